@@ -1,0 +1,41 @@
+//! The account of what was read: every row is used or counted under a reason.
+
+use std::collections::BTreeMap;
+
+use serde::Serialize;
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize)]
+pub struct ReadSummary {
+    #[serde(skip)]
+    pub file: String,
+    pub rows: usize,
+    pub jobs: usize,
+    pub skipped: BTreeMap<&'static str, usize>,
+    #[serde(skip)]
+    pub warnings: Vec<String>,
+}
+
+impl ReadSummary {
+    pub fn skip_row(&mut self, reason: &'static str) {
+        self.rows += 1;
+        *self.skipped.entry(reason).or_default() += 1;
+    }
+
+    /// Takes back jobs that were first counted as used.
+    pub fn drop_jobs(&mut self, reason: &'static str, count: usize) {
+        if count > 0 {
+            self.jobs -= count;
+            *self.skipped.entry(reason).or_default() += count;
+        }
+    }
+
+    pub fn warn(&mut self, warning: impl std::fmt::Display) {
+        self.warnings.push(format!("{}: {warning}", self.file));
+    }
+
+    pub fn sentence(&self) -> String {
+        let reasons: Vec<String> = self.skipped.iter().map(|(reason, count)| format!("{count} {}", reason.replace('_', " "))).collect();
+        let skipped = if reasons.is_empty() { "none skipped".into() } else { format!("skipped: {}", reasons.join(", ")) };
+        format!("Read {} rows from {}: {} used, {skipped}.", self.rows, self.file, self.jobs)
+    }
+}

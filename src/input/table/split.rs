@@ -1,0 +1,159 @@
+//! One line into cells.
+//!
+//! The `csv` crate cannot serve here: it has no delimiters of several characters, no unescaped
+//! free text and no spaces before an opening quote, and real files have all three.
+
+use std::ops::Range;
+
+/// One row's cells, in a buffer that is reused from row to row.
+#[derive(Debug, Clone, Default)]
+pub struct Record {
+    pub text: String,
+    pub cells: Vec<Range<usize>>,
+    pub line: u64,
+}
+
+impl Record {
+    pub fn clear(&mut self) {
+        self.text.clear();
+        self.cells.clear();
+    }
+
+    pub fn push(&mut self, cell: &str) {
+        self.cells.push(self.text.len()..self.text.len() + cell.len());
+        self.text.push_str(cell);
+    }
+
+    /// A cell with its spaces; empty past the end of the row.
+    #[inline]
+    pub fn raw(&self, index: usize) -> &str {
+        self.cells.get(index).map_or("", |cell| &self.text[cell.clone()])
+    }
+
+    #[inline]
+    pub fn cell(&self, index: usize) -> &str {
+        let raw = self.raw(index);
+        match raw.as_bytes() {
+            [] | [b'!'..=b'~'] | [b'!'..=b'~', .., b'!'..=b'~'] => raw,
+            _ => raw.trim_matches(|c: char| c.is_whitespace() || matches!(c, '\u{feff}' | '\u{200b}')),
+        }
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = &str> {
+        (0..self.cells.len()).map(|index| self.cell(index))
+    }
+
+    pub fn is_blank(&self) -> bool {
+        self.iter().all(str::is_empty)
+    }
+
+    /// Splits `text` at every delimiter; quotes mean nothing.
+    pub fn split_plain(&mut self, delimiter: &str) {
+        self.cells.clear();
+        let mut start = 0;
+        let mut cut = |at: usize| self.cells.push(std::mem::replace(&mut start, at + delimiter.len())..at);
+        match delimiter.as_bytes() {
+            [byte] => memchr::memchr_iter(*byte, self.text.as_bytes()).for_each(&mut cut),
+            _ => self.text.match_indices(delimiter).for_each(|(at, _)| cut(at)),
+        }
+        cut(self.text.len());
+    }
+
+    /// Adds the cells of `line`, undoing quotes. `open` says that the line goes on with a quoted
+    /// cell of the line before; the result says the same of the next line.
+    pub fn split_quoted(&mut self, mut line: &str, delimiter: &str, mut open: bool) -> bool {
+        loop {
+            let mut start = self.text.len();
+            if open {
+                start = self.cells.pop().map_or(start, |cell| cell.start);
+                self.text.push('\n');
+            } else if let Some(inside) = line.trim_start_matches(' ').strip_prefix('"') {
+                (line, open) = (inside, true);
+            }
+            while open {
+                let Some((inside, after)) = line.split_once('"') else {
+                    self.text.push_str(line);
+                    self.cells.push(start..self.text.len());
+                    return true;
+                };
+                self.text.push_str(inside);
+                open = after.starts_with('"');
+                self.text.extend(open.then_some('"'));
+                line = &after[usize::from(open)..];
+            }
+            let (rest_of_cell, after) = line.split_once(delimiter).map_or((line, None), |(cell, after)| (cell, Some(after)));
+            self.text.push_str(rest_of_cell);
+            self.cells.push(start..self.text.len());
+            match after {
+                Some(after) => line = after,
+                None => return false,
+            }
+        }
+    }
+
+    /// Splits `text` at runs of white space, 64 bytes at a time: SWF logs spend most of their reading here.
+    pub fn split_words(&mut self) {
+        self.cells.clear();
+        let (mut start, mut inside) = (0, false);
+        for (block, bytes) in self.text.as_bytes().chunks(64).enumerate() {
+            let mut padded = [0; 64];
+            padded[..bytes.len()].copy_from_slice(bytes);
+            let visible = visible_bytes(&padded);
+            let mut edges = visible ^ (visible << 1 | u64::from(inside));
+            while edges != 0 {
+                let at = block * 64 + edges.trailing_zeros() as usize;
+                if inside {
+                    self.cells.push(start..at);
+                }
+                (start, inside) = (at, !inside);
+                edges &= edges - 1;
+            }
+        }
+        if inside {
+            self.cells.push(start..self.text.len());
+        }
+    }
+
+    /// Cuts `line` at fixed positions. Slurm pads by bytes; other tools pad by characters.
+    pub fn split_fixed(&mut self, line: &str, starts: &[usize]) {
+        self.clear();
+        let bytes = line.as_bytes();
+        let by_bytes = starts.iter().skip(1).all(|&start| bytes.get(start - 1).is_none_or(|&before| before == b' '));
+        let offset = |position: usize| match by_bytes {
+            true => position.min(line.len()),
+            false => line.char_indices().nth(position).map_or(line.len(), |(at, _)| at),
+        };
+        for (index, &start) in starts.iter().enumerate() {
+            let end = starts.get(index + 1).map_or(line.len(), |&next| offset(next));
+            self.push(line.get(offset(start)..end).unwrap_or_default());
+        }
+    }
+}
+
+/// One bit for each byte that is above the space character.
+fn visible_bytes(bytes: &[u8; 64]) -> u64 {
+    const EACH: u64 = 0x0101_0101_0101_0101;
+    bytes.as_chunks::<8>().0.iter().enumerate().fold(0, |mask, (index, eight)| {
+        let word = u64::from_le_bytes(*eight);
+        let high_bits = (((word & (0x7f * EACH)) + 0x5f * EACH) | word) & (0x80 * EACH);
+        mask | ((high_bits >> 7).wrapping_mul(0x0102_0408_1020_4080) >> 56) << (8 * index)
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(crate::testing::seeded(200))]
+
+        #[test]
+        fn words_are_those_of_the_standard_library(text in "[ \t!-9é]{0,200}") {
+            let mut record = Record { text: text.clone(), ..Record::default() };
+            record.split_words();
+            prop_assert_eq!(record.iter().collect::<Vec<_>>(), text.split_ascii_whitespace().collect::<Vec<_>>());
+        }
+    }
+}

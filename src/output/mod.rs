@@ -1,0 +1,8 @@
+//! Writing files: whole or not at all, and in the format that the extension names.
+
+mod file;
+mod table;
+mod typed;
+
+pub use file::{Destination, Staged};
+pub use table::{Seconds, TableWriter};

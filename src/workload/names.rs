@@ -1,0 +1,90 @@
+//! Compact storage for the text that jobs carry.
+
+use std::hash::BuildHasher;
+
+use hashbrown::HashTable;
+use rustc_hash::FxBuildHasher;
+
+/// Many strings in one allocation.
+#[derive(Debug, Clone, Default)]
+pub struct Texts {
+    text: String,
+    ends: Vec<usize>,
+}
+
+impl Texts {
+    pub fn push(&mut self, text: &str) {
+        self.text.push_str(text);
+        self.ends.push(self.text.len());
+    }
+
+    pub fn get(&self, index: usize) -> &str {
+        let start = index.checked_sub(1).map_or(0, |previous| self.ends[previous]);
+        &self.text[start..self.ends[index]]
+    }
+
+    pub fn len(&self) -> usize {
+        self.ends.len()
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.text.len() + size_of_val(self.ends.as_slice())
+    }
+}
+
+/// Distinct names, numbered in order of appearance. Number 0 is the empty name: "none".
+#[derive(Debug, Clone)]
+pub struct Names {
+    texts: Texts,
+    numbers: HashTable<u32>,
+}
+
+impl Default for Names {
+    fn default() -> Self {
+        let mut texts = Texts::default();
+        texts.push("");
+        Self { texts, numbers: HashTable::new() }
+    }
+}
+
+impl Names {
+    pub fn intern(&mut self, name: &str) -> u32 {
+        self.find(name).unwrap_or_else(|| {
+            let number = self.texts.len() as u32;
+            self.texts.push(name);
+            let rehash = |&number: &u32| FxBuildHasher.hash_one(self.texts.get(number as usize));
+            self.numbers.insert_unique(FxBuildHasher.hash_one(name), number, rehash);
+            number
+        })
+    }
+
+    pub fn find(&self, name: &str) -> Option<u32> {
+        if name.is_empty() {
+            return Some(0);
+        }
+        self.numbers.find(FxBuildHasher.hash_one(name), |&number| self.get(number) == name).copied()
+    }
+
+    pub fn get(&self, number: u32) -> &str {
+        self.texts.get(number as usize)
+    }
+
+    /// How many numbers are in use, 0 included.
+    pub fn len(&self) -> usize {
+        self.texts.len()
+    }
+
+    pub fn has_any(&self) -> bool {
+        self.len() > 1
+    }
+
+    /// Every name, the empty one first.
+    pub fn iter(&self) -> impl Iterator<Item = &str> {
+        (0..self.len()).map(|index| self.texts.get(index))
+    }
+}
+
+/// FNV-1a in 64 bits. Model files hold these hashes, so the function must never change.
+pub fn stable_hash(bytes: impl IntoIterator<Item = u8>) -> u64 {
+    bytes.into_iter().fold(0xcbf2_9ce4_8422_2325, |hash, byte| (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3))
+}

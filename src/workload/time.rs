@@ -1,0 +1,160 @@
+//! Time as whole milliseconds, and how users write it.
+
+use std::fmt;
+use std::str::FromStr;
+
+use serde::{Deserialize, Serialize};
+
+use crate::error::quoted;
+use crate::limits;
+
+/// A time or a duration, in milliseconds.
+pub type Millis = i64;
+
+pub const SECOND: Millis = 1000;
+pub const MINUTE: Millis = 60 * SECOND;
+pub const HOUR: Millis = 60 * MINUTE;
+pub const DAY: Millis = 24 * HOUR;
+pub const WEEK: Millis = 7 * DAY;
+
+pub fn minutes(time: Millis) -> f64 {
+    time as f64 / MINUTE as f64
+}
+
+pub fn seconds(time: Millis) -> f64 {
+    time as f64 / SECOND as f64
+}
+
+/// Rounds half up, and saturates at the ends of the range.
+pub fn round_millis(millis: f64) -> Millis {
+    if millis >= 0.0 { (millis + 0.5) as Millis } else { (millis + 0.5).floor() as Millis }
+}
+
+/// Milliseconds in the unit of that lower-case name.
+pub fn unit_named(name: &str) -> Option<f64> {
+    Some(match name {
+        "ns" | "nanos" | "nanoseconds" => 1e-6,
+        "us" | "µs" | "usec" | "micros" | "microseconds" => 1e-3,
+        "ms" | "msec" | "millis" | "milliseconds" => 1.0,
+        "s" | "sec" | "secs" | "second" | "seconds" => SECOND as f64,
+        "m" | "min" | "mins" | "minute" | "minutes" => MINUTE as f64,
+        "h" | "hr" | "hrs" | "hour" | "hours" => HOUR as f64,
+        "d" | "day" | "days" => DAY as f64,
+        "w" | "week" | "weeks" => WEEK as f64,
+        _ => return None,
+    })
+}
+
+/// Milliseconds in text such as `90s`, `1.5 hours` or `1h30m`.
+pub fn parse_with_units(text: &str) -> Option<f64> {
+    let (mut rest, mut total) = (text.trim(), None);
+    while !rest.is_empty() {
+        let (number, tail) = rest.split_at(rest.find(char::is_alphabetic)?);
+        let (unit, tail) = tail.split_at(tail.find(|c: char| !c.is_alphabetic()).unwrap_or(tail.len()));
+        let number = number.trim().parse::<f64>().ok().filter(|number| *number >= 0.0)?;
+        total = Some(total.unwrap_or(0.0) + number * unit_named(&unit.to_lowercase())?);
+        rest = tail.trim_start();
+    }
+    total
+}
+
+/// A duration as users write it in options and settings: `90s`, `6m`, `2h`, `1d` or `0`.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(try_from = "Scalar", into = "String")]
+pub struct Span(pub Millis);
+
+impl FromStr for Span {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let millis = if text.trim() == "0" { Some(0.0) } else { parse_with_units(text) };
+        match millis.map(round_millis) {
+            Some(millis) if millis <= limits::TIME_SPAN => Ok(Self(millis)),
+            Some(_) => Err(format!("{} is longer than the limit of 100 years", quoted(text))),
+            None => Err(format!("expected a duration such as 90s, 6m, 2h, 1d or 0, found {}", quoted(text))),
+        }
+    }
+}
+
+impl fmt::Display for Span {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let units = [(DAY, "d"), (HOUR, "h"), (MINUTE, "m"), (SECOND, "s")];
+        match units.into_iter().find(|(unit, _)| self.0 % unit == 0) {
+            _ if self.0 == 0 => f.write_str("0"),
+            Some((unit, name)) => write!(f, "{}{name}", self.0 / unit),
+            None => write!(f, "{}ms", self.0),
+        }
+    }
+}
+
+impl From<Span> for String {
+    fn from(span: Span) -> Self {
+        span.to_string()
+    }
+}
+
+/// A value in a settings file that may be written with or without quotes.
+#[derive(Deserialize)]
+#[serde(untagged)]
+enum Scalar {
+    Text(String),
+    Whole(i64),
+}
+
+impl TryFrom<Scalar> for Span {
+    type Error = String;
+
+    fn try_from(value: Scalar) -> Result<Self, String> {
+        match value {
+            Scalar::Text(text) => text.parse(),
+            Scalar::Whole(number) => number.to_string().parse(),
+        }
+    }
+}
+
+/// A duration for a sentence, in the unit that suits its size.
+pub fn spoken(time: Millis) -> String {
+    let (unit, name) = match time.abs() {
+        size if size < 2 * MINUTE => return format!("{:.0} s", seconds(time)),
+        size if size < 10 * HOUR => (MINUTE, "min"),
+        size if size < 5 * DAY => (HOUR, "h"),
+        _ => (DAY, "days"),
+    };
+    format!("{:.1} {name}", time as f64 / unit as f64)
+}
+
+/// [`spoken`], from minutes.
+pub fn spoken_minutes(minutes: f64) -> String {
+    spoken(round_millis(minutes * MINUTE as f64))
+}
+
+/// Milliseconds since 1970 in a `strftime` format, on the trace's own clock.
+pub fn format_timestamp(time: Millis, format: &str) -> String {
+    jiff::Timestamp::from_millisecond(time).map_or_else(|_| spoken(time), |at| at.strftime(format).to_string())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn durations_are_read_and_written_alike() {
+        for (text, millis) in [("90s", 90_000), ("6m", 360_000), ("2h", 7_200_000), ("1d", DAY), ("0", 0)] {
+            assert_eq!(text.parse(), Ok(Span(millis)));
+            assert_eq!(Span(millis).to_string(), text);
+        }
+        assert_eq!("1h 30min".parse(), Ok(Span(90 * MINUTE)));
+    }
+
+    #[test]
+    fn a_duration_needs_a_unit_and_a_sane_size() {
+        for text in ["6", "", "-1h", "m", "3 parsecs", "99999999999d"] {
+            assert!(text.parse::<Span>().is_err(), "{text}");
+        }
+    }
+
+    #[test]
+    fn halves_round_up() {
+        assert_eq!([0.5, 1.49, 2.5, -0.5, -0.6].map(round_millis), [1, 1, 3, 0, -1]);
+    }
+}
