@@ -1,5 +1,11 @@
 #![allow(dead_code, unused_imports)]
 mod error;
+mod estimate;
+mod features;
+mod learn;
+mod model;
+mod state;
+pub use error::Error;
 mod input;
 mod limits;
 mod output;

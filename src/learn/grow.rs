@@ -1,0 +1,292 @@
+//! Grows one regression tree by squared error.
+
+use std::ops::Range;
+
+use rand::RngCore;
+use rand_chacha::ChaCha8Rng;
+
+use super::ValidEnsembleParams;
+use super::columns::{Columns, Item, between};
+use super::ensemble::Node;
+
+/// A row that the tree has drawn.
+#[derive(Debug, Clone, Copy, Default)]
+struct Sample {
+    bits: u64,
+    target: f64,
+    weight: u32,
+    row: u32,
+}
+
+/// The weight and the weighted sum of targets of some rows.
+#[derive(Debug, Clone, Copy, Default)]
+struct Mass {
+    weight: f64,
+    sum: f64,
+}
+
+/// A node that waits to be split. Its rows fill the same range of every list.
+struct Pending {
+    node: usize,
+    rows: Range<usize>,
+    depth: usize,
+    /// The values that monotone constraints leave open below this node.
+    bounds: (f64, f64),
+}
+
+#[derive(Debug, Clone, Copy)]
+enum Cut {
+    Binary(usize),
+    /// A sorted column, and how many of the node's rows go left.
+    Sorted(usize, usize),
+}
+
+/// The best split found so far at one node.
+struct Best {
+    total: Mass,
+    gain: f64,
+    left: Mass,
+    cut: Option<Cut>,
+}
+
+impl Best {
+    /// The fall in squared error is this fraction, up to a factor that all splits of the node share.
+    #[inline]
+    fn gain_of(&self, left: Mass) -> (f64, f64) {
+        let imbalance = left.sum * self.total.weight - self.total.sum * left.weight;
+        (imbalance * imbalance, left.weight * (self.total.weight - left.weight))
+    }
+
+    fn means(&self, left: Mass) -> (f64, f64) {
+        (left.sum / left.weight, (self.total.sum - left.sum) / (self.total.weight - left.weight))
+    }
+
+    #[inline]
+    fn obeys(&self, left: Mass, direction: i8) -> bool {
+        direction == 0 || f64::from(direction) * (self.total.sum * left.weight - left.sum * self.total.weight) > 0.0
+    }
+}
+
+/// Buffers that one thread reuses from tree to tree.
+pub struct Grower<'a> {
+    columns: &'a Columns,
+    params: &'a ValidEnsembleParams,
+    /// How many columns each split draws.
+    draws: usize,
+    samples: Vec<Sample>,
+    lists: Vec<Vec<Item>>,
+    mass_of_row: Vec<Mass>,
+    goes_right: Vec<bool>,
+    spare_samples: Vec<Sample>,
+    spare_items: Vec<Item>,
+    /// The columns that vary at the node in hand.
+    open: Vec<Cut>,
+}
+
+impl<'a> Grower<'a> {
+    pub fn new(columns: &'a Columns, params: &'a ValidEnsembleParams) -> Self {
+        let rows = columns.bits.len();
+        Self {
+            columns,
+            params,
+            draws: ((params.max_features * columns.width as f64) as usize).max(1),
+            samples: Vec::new(),
+            lists: vec![vec![Item::default(); rows + 1]; columns.sorted.len()],
+            mass_of_row: vec![Mass::default(); rows],
+            goes_right: vec![false; rows],
+            spare_samples: vec![Sample::default(); rows],
+            spare_items: vec![Item::default(); rows],
+            open: Vec::new(),
+        }
+    }
+
+    /// A tree on the rows whose `weights` are not 0. A node's children stand side by side.
+    pub fn grow(&mut self, targets: &[f64], weights: &[u32], random: &mut ChaCha8Rng) -> Vec<Node> {
+        self.load(targets, weights);
+        let mut nodes = vec![Node::leaf(0, 0.0, 0)];
+        let mut stack = vec![Pending { node: 0, rows: 0..self.samples.len(), depth: 0, bounds: (f64::NEG_INFINITY, f64::INFINITY) }];
+        while let Some(Pending { node, rows, depth, bounds }) = stack.pop() {
+            let samples = &self.samples[rows.clone()];
+            let (mut total, mut varying_bits, mut is_mixed) = (Mass::default(), 0, false);
+            for sample in samples {
+                total.weight += f64::from(sample.weight);
+                total.sum += f64::from(sample.weight) * sample.target;
+                varying_bits |= sample.bits ^ samples[0].bits;
+                is_mixed |= sample.target != samples[0].target;
+            }
+            let mean = if is_mixed { total.sum / total.weight } else { samples[0].target };
+            let mut best = Best { total, gain: -1.0, left: Mass::default(), cut: None };
+            if is_mixed && rows.len() / 2 >= self.params.min_leaf && self.params.max_depth.is_none_or(|most| depth < most) {
+                self.search(&mut best, &rows, varying_bits, random);
+            }
+            let Some(cut) = best.cut else {
+                nodes[node] = Node::leaf(node, mean.clamp(bounds.0, bounds.1), total.weight as u32);
+                continue;
+            };
+            let threshold = self.threshold(cut, &rows);
+            let middle = self.partition(cut, &rows, self.params.max_depth == Some(depth + 1));
+            let (left_bounds, right_bounds) = self.child_bounds(&best, cut, bounds);
+            let left = nodes.len();
+            nodes[node] = Node::split(self.column(cut), threshold, left);
+            nodes.extend([Node::leaf(0, 0.0, 0); 2]);
+            stack.push(Pending { node: left + 1, rows: middle..rows.end, depth: depth + 1, bounds: right_bounds });
+            stack.push(Pending { node: left, rows: rows.start..middle, depth: depth + 1, bounds: left_bounds });
+        }
+        nodes
+    }
+
+    fn load(&mut self, targets: &[f64], weights: &[u32]) {
+        self.samples.clear();
+        for (row, (&weight, &target)) in weights.iter().zip(targets).enumerate().filter(|(_, (weight, _))| **weight > 0) {
+            self.samples.push(Sample { bits: self.columns.bits[row], target, weight, row: row as u32 });
+            self.mass_of_row[row] = Mass { weight: f64::from(weight), sum: f64::from(weight) * target };
+        }
+        for (list, column) in self.lists.iter_mut().zip(&self.columns.sorted) {
+            let mut length = 0;
+            for &item in &column.items {
+                list[length] = item;
+                length += usize::from(weights[item.row as usize] > 0);
+            }
+        }
+    }
+
+    fn column(&self, cut: Cut) -> usize {
+        match cut {
+            Cut::Binary(index) => self.columns.binary[index].column,
+            Cut::Sorted(index, _) => self.columns.sorted[index].column,
+        }
+    }
+
+    fn direction(&self, cut: Cut) -> i8 {
+        if self.params.directions.is_empty() { 0 } else { self.params.directions[self.column(cut)] }
+    }
+
+    /// Tries the drawn columns in random order. As in scikit-learn, a column that is constant here
+    /// uses up a draw, but the search goes on until one column has given a split.
+    fn search(&mut self, best: &mut Best, rows: &Range<usize>, mut varying_bits: u64, random: &mut ChaCha8Rng) {
+        self.open.clear();
+        while varying_bits != 0 {
+            self.open.push(Cut::Binary(varying_bits.trailing_zeros() as usize));
+            varying_bits &= varying_bits - 1;
+        }
+        let varying = self.lists.iter().enumerate().filter(|(_, list)| list[rows.start].code != list[rows.end - 1].code);
+        self.open.extend(varying.map(|(index, _)| Cut::Sorted(index, 0)));
+        let mut below = |count: usize| ((u64::from(random.next_u32()) * count as u64) >> 32) as usize;
+        let mut drawn = 0;
+        for unseen in 0..self.open.len() {
+            drawn += usize::from(below(self.columns.width - unseen) + drawn < self.draws);
+        }
+        // Any column that varies parts two rows equally well.
+        let drawn = if rows.len() == 2 { 1 } else { drawn };
+        for tried in 0..self.open.len() {
+            if tried >= drawn && best.cut.is_some() {
+                break;
+            }
+            let pick = tried + below(self.open.len() - tried);
+            self.open.swap(tried, pick);
+            match self.open[tried] {
+                Cut::Binary(index) => self.try_binary(best, rows, index),
+                Cut::Sorted(index, _) => self.try_sorted(best, rows, index),
+            }
+        }
+    }
+
+    fn try_binary(&self, best: &mut Best, rows: &Range<usize>, index: usize) {
+        let (mut weight, mut sum, mut count) = (0, 0.0, 0);
+        for sample in &self.samples[rows.clone()] {
+            let is_left = (!sample.bits >> index & 1) as u32;
+            weight += sample.weight * is_left;
+            sum += f64::from(sample.weight * is_left) * sample.target;
+            count += is_left as usize;
+        }
+        let (left, cut) = (Mass { weight: f64::from(weight), sum }, Cut::Binary(index));
+        let (top, bottom) = best.gain_of(left);
+        if top > best.gain * bottom && count.min(rows.len() - count) >= self.params.min_leaf && best.obeys(left, self.direction(cut)) {
+            (best.gain, best.left, best.cut) = (top / bottom, left, Some(cut));
+        }
+    }
+
+    fn try_sorted(&self, best: &mut Best, rows: &Range<usize>, index: usize) {
+        let direction = self.direction(Cut::Sorted(index, 0));
+        let items = &self.lists[index][rows.start..=rows.end - self.params.min_leaf];
+        let (mut left, mut gain, mut found) = (Mass::default(), best.gain, 0);
+        for (count, pair) in (1..).zip(items.windows(2)) {
+            let mass = self.mass_of_row[pair[0].row as usize];
+            left.weight += mass.weight;
+            left.sum += mass.sum;
+            let (top, bottom) = best.gain_of(left);
+            let is_allowed = (pair[0].code != pair[1].code) & (count >= self.params.min_leaf) & best.obeys(left, direction);
+            // Whether a position is the best so far is all but random, so a branch would mostly be mispredicted.
+            let here = std::hint::select_unpredictable(is_allowed, top / bottom, -1.0);
+            found = std::hint::select_unpredictable(here > gain, count, found);
+            gain = if here > gain { here } else { gain };
+        }
+        if found > 0 {
+            (best.gain, best.cut) = (gain, Some(Cut::Sorted(index, found)));
+            if direction != 0 {
+                let masses = items[..found].iter().map(|item| self.mass_of_row[item.row as usize]);
+                best.left = masses.fold(Mass::default(), |left, mass| Mass { weight: left.weight + mass.weight, sum: left.sum + mass.sum });
+            }
+        }
+    }
+
+    fn threshold(&self, cut: Cut, rows: &Range<usize>) -> f64 {
+        match cut {
+            Cut::Binary(index) => self.columns.binary[index].threshold,
+            Cut::Sorted(index, count) => {
+                let value = |at: usize| self.columns.sorted[index].values[self.lists[index][at].code as usize];
+                between(value(rows.start + count - 1), value(rows.start + count))
+            }
+        }
+    }
+
+    /// Moves the rows that go left to the front of every list that is still needed, keeping their
+    /// order, and returns where the others start.
+    fn partition(&mut self, cut: Cut, rows: &Range<usize>, into_leaves: bool) -> usize {
+        match cut {
+            Cut::Binary(index) => self.samples[rows.clone()].iter().for_each(|sample| self.goes_right[sample.row as usize] = sample.bits >> index & 1 == 1),
+            Cut::Sorted(index, count) => {
+                self.lists[index][rows.clone()].iter().enumerate().for_each(|(at, item)| self.goes_right[item.row as usize] = at >= count);
+            }
+        }
+        let left = move_left(&mut self.samples[rows.clone()], &mut self.spare_samples, |sample| self.goes_right[sample.row as usize]);
+        if !into_leaves && rows.len() > 2 {
+            // A list that is constant here stays as it is: whichever rows it names, it is constant below too.
+            for open in &self.open {
+                match (*open, cut) {
+                    (Cut::Sorted(index, _), Cut::Sorted(chosen, _)) if index == chosen => {}
+                    (Cut::Sorted(index, _), _) => _ = move_left(&mut self.lists[index][rows.clone()], &mut self.spare_items, |item| self.goes_right[item.row as usize]),
+                    (Cut::Binary(_), _) => {}
+                }
+            }
+        }
+        rows.start + left
+    }
+
+    /// Under a constraint, the two sides of a split may not cross the middle of their means.
+    fn child_bounds(&self, best: &Best, cut: Cut, (least, most): (f64, f64)) -> ((f64, f64), (f64, f64)) {
+        let direction = self.direction(cut);
+        if direction == 0 {
+            return ((least, most), (least, most));
+        }
+        let (left, right) = best.means(best.left);
+        let middle = (left / 2.0 + right / 2.0).clamp(least, most);
+        if direction > 0 { ((least, middle), (middle, most)) } else { ((middle, most), (least, middle)) }
+    }
+}
+
+/// A stable partition without branches; returns how many stay on the left.
+#[inline]
+fn move_left<T: Copy>(list: &mut [T], spare: &mut [T], goes_right: impl Fn(&T) -> bool) -> usize {
+    let (mut left, mut right) = (0, 0);
+    for at in 0..list.len() {
+        let entry = list[at];
+        let is_right = goes_right(&entry);
+        list[left] = entry;
+        spare[right] = entry;
+        left += usize::from(!is_right);
+        right += usize::from(is_right);
+    }
+    list[left..].copy_from_slice(&spare[..right]);
+    left
+}
