@@ -5,6 +5,8 @@ mod features;
 mod learn;
 mod model;
 mod state;
+mod policy;
+mod replay;
 pub use error::Error;
 mod input;
 mod limits;

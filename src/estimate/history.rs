@@ -4,7 +4,7 @@ use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
 use super::classes::{Classes, LEVELS, OWNER};
-use crate::workload::Request;
+use crate::workload::{Request, Workload};
 use crate::workload::time::{Millis, SECOND};
 
 /// The least weight of the newest job in a class's mean. Narrow classes change quickly.
@@ -58,6 +58,17 @@ impl<'c> History<'c> {
             class.finished = class.finished.saturating_add(1).min(u32::MAX - 1);
             class.log_ratio += (log_ratio - class.log_ratio) * recency.max(1.0 / class.finished as f32);
         }
+    }
+
+    /// Learns from jobs that are over, in the order given.
+    pub fn learn_from(&mut self, workload: &Workload, jobs: impl IntoIterator<Item = usize>) {
+        jobs.into_iter().for_each(|job| self.finished(job, &workload.requests[job], workload.run_time(job)));
+    }
+
+    /// The estimate of a job that is submitted now.
+    pub fn estimate_afresh(&mut self, job: usize, request: &Request) -> Millis {
+        self.submitted(job);
+        self.estimate(job, request)
     }
 
     /// Changes whenever the job's estimate may have.

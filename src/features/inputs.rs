@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use crate::error::{Error, Result, quoted};
 use crate::input::Field;
 use crate::state::{Cluster, Waiting};
-use crate::workload::time::seconds;
+use crate::workload::time::{Millis, seconds};
 use crate::workload::{ExtraColumn, NO_LIMIT};
 
 /// A position in a job's row of inputs. The user's own columns follow these. Times are seconds.
@@ -105,6 +105,12 @@ impl InputReader {
 
     #[inline]
     pub fn read(&mut self, job: &Waiting, cluster: &Cluster) -> &[f64] {
+        self.read_at(job, cluster, cluster.now)
+    }
+
+    /// With the wait as it was at an earlier `time`.
+    #[inline]
+    pub fn read_at(&mut self, job: &Waiting, cluster: &Cluster, time: Millis) -> &[f64] {
         let request = job.request;
         let limit = if request.limit == NO_LIMIT { request.declared_estimate() } else { request.limit };
         let (builtin, own) = self.inputs.split_at_mut(Input::COUNT);
@@ -115,7 +121,7 @@ impl InputReader {
             f64::from(request.may_be_yielded),
             f64::from(request.tokens),
             f64::from(cluster.catalog.quota(request.au)),
-            seconds(job.waited_ms(cluster)),
+            seconds((time - job.waiting_since).max(0)),
             seconds(job.remaining_ms()),
             f64::from(cluster.is_full(request.au)),
             f64::from(request.sla),

@@ -95,14 +95,6 @@ impl Ensemble {
         self.nodes.len()
     }
 
-    /// The sorted thresholds on one column: between two of them, predictions do not change with it.
-    pub(crate) fn thresholds(&self, column: usize) -> Vec<f64> {
-        let mut thresholds: Vec<f64> = self.nodes.iter().filter(|node| node.slot() == column + 1).map(|node| node.value).collect();
-        thresholds.sort_unstable_by(f64::total_cmp);
-        thresholds.dedup();
-        thresholds
-    }
-
     fn combine(&self, sum: f64, trees: usize) -> f64 {
         self.base.map_or(sum / trees as f64, |base| base + sum)
     }

@@ -74,11 +74,13 @@ pub struct Waiting<'t> {
     pub(crate) estimated_at: u32,
 }
 
-/// A value that holds for as long as its `key` is the same.
+/// A score that holds for as long as its `key` is the same.
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct Memo {
     pub key: u64,
     pub value: f64,
+    /// The change for each second waited.
+    pub slope: f64,
 }
 
 impl<'t> Waiting<'t> {
@@ -141,15 +143,15 @@ impl<'t> Waiting<'t> {
         self.waiting_since - self.request.submit
     }
 
-    /// The remembered value for `key`, or else a new one.
+    /// The remembered value and slope for `key`, or else new ones.
     #[inline]
-    pub(crate) fn remembered(&self, key: u64, work_out: impl FnOnce() -> f64) -> f64 {
+    pub(crate) fn remembered(&self, key: u64, work_out: impl FnOnce() -> (f64, f64)) -> (f64, f64) {
         match self.memo.get() {
-            Some(memo) if memo.key == key => memo.value,
+            Some(memo) if memo.key == key => (memo.value, memo.slope),
             _ => {
-                let value = work_out();
-                self.memo.set(Some(Memo { key, value }));
-                value
+                let (value, slope) = work_out();
+                self.memo.set(Some(Memo { key, value, slope }));
+                (value, slope)
             }
         }
     }

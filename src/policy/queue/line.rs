@@ -1,0 +1,154 @@
+//! The jobs of one lane, in order. It finds the next job that could start without looking at those
+//! that could not, which keeps an overloaded cluster from turning quadratic.
+
+use crate::state::Waiting;
+
+const FANOUT: usize = 32;
+
+/// The lane's key as sortable bits, then the job's index.
+pub type Key = (u64, u32);
+
+#[derive(Debug, Clone)]
+pub struct Entry<'t> {
+    pub key: Key,
+    /// With the tokens, all that decides whether the job can start: see [`super::Cost`].
+    pub cost: i64,
+    pub job: Waiting<'t>,
+}
+
+/// A B-tree whose branches know the cheapest jobs below each child.
+#[derive(Debug)]
+pub enum Line<'t> {
+    Leaf(Vec<Entry<'t>>),
+    Branch(Vec<Child<'t>>),
+}
+
+#[derive(Debug)]
+pub struct Child<'t> {
+    line: Line<'t>,
+    /// Pairs of tokens and cost such that every job below needs at least as much as one of them.
+    cheapest: Vec<(u32, i64)>,
+    /// A removal leaves `cheapest` valid but too hopeful. It is tightened when it next misleads a search.
+    is_slack: bool,
+}
+
+fn admit(cheapest: &mut Vec<(u32, i64)>, (tokens, cost): (u32, i64)) {
+    if !cheapest.iter().any(|&(fewer, less)| fewer <= tokens && less <= cost) {
+        cheapest.retain(|&(more, dearer)| more < tokens || dearer < cost);
+        cheapest.push((tokens, cost));
+    }
+}
+
+impl<'t> Child<'t> {
+    fn new(line: Line<'t>) -> Self {
+        let mut child = Self { line, cheapest: Vec::new(), is_slack: true };
+        child.tighten();
+        child
+    }
+
+    fn tighten(&mut self) {
+        self.cheapest.clear();
+        self.is_slack = false;
+        match &self.line {
+            Line::Leaf(entries) => entries.iter().for_each(|entry| admit(&mut self.cheapest, (entry.job.tokens, entry.cost))),
+            Line::Branch(children) => {
+                children.iter().flat_map(|child| &child.cheapest).for_each(|&pair| admit(&mut self.cheapest, pair));
+                self.is_slack = children.iter().any(|child| child.is_slack);
+            }
+        }
+    }
+}
+
+impl<'t> Line<'t> {
+    pub fn last(&self) -> Option<&Entry<'t>> {
+        match self {
+            Self::Leaf(entries) => entries.last(),
+            Self::Branch(children) => children.last()?.line.last(),
+        }
+    }
+
+    fn child_for(children: &[Child], key: Key) -> usize {
+        children.partition_point(|child| child.line.last().is_some_and(|last| last.key < key)).min(children.len() - 1)
+    }
+
+    pub fn insert(&mut self, entry: Entry<'t>) {
+        if let Some(right) = self.insert_below(entry) {
+            let left = std::mem::replace(self, Self::Leaf(Vec::new()));
+            *self = Self::Branch(vec![Child::new(left), Child::new(right)]);
+        }
+    }
+
+    /// Returns the upper half of this node, if it overflowed.
+    fn insert_below(&mut self, entry: Entry<'t>) -> Option<Self> {
+        match self {
+            Self::Leaf(entries) => {
+                entries.insert(entries.partition_point(|other| other.key < entry.key), entry);
+                (entries.len() > FANOUT).then(|| Self::Leaf(entries.split_off(FANOUT / 2)))
+            }
+            Self::Branch(children) => {
+                let at = Self::child_for(children, entry.key);
+                admit(&mut children[at].cheapest, (entry.job.tokens, entry.cost));
+                let right = children[at].line.insert_below(entry)?;
+                children[at].tighten();
+                children.insert(at + 1, Child::new(right));
+                (children.len() > FANOUT).then(|| Self::Branch(children.split_off(FANOUT / 2)))
+            }
+        }
+    }
+
+    pub fn remove(&mut self, key: Key) {
+        self.remove_below(key);
+        while let Self::Branch(children) = self
+            && children.len() <= 1
+        {
+            *self = children.pop().map_or(Self::Leaf(Vec::new()), |only| only.line);
+        }
+    }
+
+    fn remove_below(&mut self, key: Key) {
+        match self {
+            Self::Leaf(entries) => {
+                if let Ok(at) = entries.binary_search_by_key(&key, |entry| entry.key) {
+                    entries.remove(at);
+                }
+            }
+            Self::Branch(children) => {
+                let at = Self::child_for(children, key);
+                children[at].line.remove_below(key);
+                children[at].is_slack = true;
+                if children[at].line.last().is_none() {
+                    children.remove(at);
+                }
+            }
+        }
+    }
+
+    /// The first entry that is not behind the walk and that `could_start` accepts. If that accepts
+    /// some tokens and cost, it must accept fewer tokens and a lower cost.
+    pub fn first(&mut self, is_behind: &mut impl FnMut(&Entry<'t>) -> bool, could_start: &impl Fn(u32, i64) -> bool) -> Option<Entry<'t>> {
+        match self {
+            Self::Leaf(entries) => {
+                let start = entries.partition_point(is_behind);
+                entries[start..].iter().find(|entry| could_start(entry.job.tokens, entry.cost)).cloned()
+            }
+            Self::Branch(children) => {
+                let start = children.partition_point(|child| child.line.last().is_some_and(&mut *is_behind));
+                let mut hopeful = children[start..].iter_mut().filter(|child| child.cheapest.iter().any(|&(tokens, cost)| could_start(tokens, cost)));
+                hopeful.find_map(|child| {
+                    let found = child.line.first(is_behind, could_start);
+                    if found.is_none() && child.is_slack {
+                        child.tighten();
+                    }
+                    found
+                })
+            }
+        }
+    }
+
+    pub fn iter(&self) -> Box<dyn Iterator<Item = &Waiting<'t>> + '_> {
+        match self {
+            Self::Leaf(entries) => Box::new(entries.iter().map(|entry| &entry.job)),
+            Self::Branch(children) => Box::new(children.iter().flat_map(|child| child.line.iter())),
+        }
+    }
+}

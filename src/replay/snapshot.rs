@@ -1,0 +1,93 @@
+//! Queue states taken from a replay, as rows of inputs.
+
+use ndarray::Array2;
+use rand::{Rng, SeedableRng};
+use rand_chacha::ChaCha8Rng;
+
+use super::{Observer, Replay, RoundReport};
+use crate::error::{Error, Result};
+use crate::features::{Extra, Input, InputReader};
+use crate::workload::time::{MINUTE, Millis};
+
+/// Waiting jobs as a model would have seen them.
+pub struct QueueStates {
+    /// Positions in the workload.
+    pub jobs: Vec<usize>,
+    pub inputs: Array2<f64>,
+}
+
+impl QueueStates {
+    fn of(rows: Vec<(usize, Vec<f64>)>, width: usize) -> Self {
+        Self { inputs: Array2::from_shape_fn((rows.len(), width), |(row, input)| rows[row].1[input]), jobs: rows.into_iter().map(|(job, _)| job).collect() }
+    }
+}
+
+struct OneRound {
+    from: Millis,
+    reader: InputReader,
+    found: Option<(Millis, Vec<(usize, Vec<f64>)>)>,
+}
+
+impl Observer for OneRound {
+    fn wants(&mut self, now: Millis, queue_length: usize) -> bool {
+        self.found.is_none() && now >= self.from && queue_length >= 2
+    }
+
+    fn round(&mut self, report: &RoundReport) {
+        let rows = report.ranking.iter().map(|(_, job)| (job.index as usize, self.reader.read(job, report.cluster).to_vec()));
+        self.found = Some((report.cluster.now, rows.collect()));
+    }
+}
+
+/// The time and the ranked queue of the first round at or after `time` that has jobs to compare.
+pub fn round_at(replay: &Replay, time: Millis, extras: &[Extra]) -> Result<(Millis, QueueStates)> {
+    let mut observer = OneRound { from: time, reader: InputReader::new(extras, &replay.workload.catalog.extras)?, found: None };
+    replay.watched_by(Some(&mut observer))?;
+    let (at, rows) = observer.found.ok_or_else(|| Error::Unsuitable("no round at or after --at has two jobs waiting; give an earlier time".into()))?;
+    Ok((at, QueueStates::of(rows, Input::COUNT + extras.len())))
+}
+
+/// Keeps a random sample for each band of waiting times, since long waits are rare and matter most.
+struct Sampler {
+    wanted: usize,
+    reader: InputReader,
+    random: ChaCha8Rng,
+    /// For each band, how many states it has been offered, and those that it holds.
+    bands: Vec<(u64, Vec<(usize, Vec<f64>)>)>,
+}
+
+impl Observer for Sampler {
+    /// Long queues are looked at less often, so that the work stays in proportion to the rounds.
+    fn wants(&mut self, _: Millis, queue_length: usize) -> bool {
+        self.random.random_range(0..queue_length as u64) < 200
+    }
+
+    fn round(&mut self, report: &RoundReport) {
+        for (_, job) in report.ranking {
+            let band = (job.waited_ms(report.cluster) / MINUTE + 1).ilog2() as usize;
+            self.bands.resize_with(self.bands.len().max(band + 1), Default::default);
+            let (offered, kept) = &mut self.bands[band];
+            *offered += 1;
+            let mut state = || (job.index as usize, self.reader.read(job, report.cluster).to_vec());
+            if kept.len() < self.wanted {
+                kept.push(state());
+                // Any first few of a band must be a fair sample of it.
+                let (last, other) = (kept.len() - 1, self.random.random_range(0..kept.len() as u64) as usize);
+                kept.swap(last, other);
+            } else if let Some(replaced) = kept.get_mut(self.random.random_range(0..*offered) as usize) {
+                *replaced = state();
+            }
+        }
+    }
+}
+
+/// At most `wanted` states of waiting jobs, spread evenly over short and long waits.
+pub fn sample(replay: &Replay, wanted: usize, seed: u64) -> Result<QueueStates> {
+    let mut sampler = Sampler { wanted, reader: InputReader::new(&[], &[])?, random: ChaCha8Rng::seed_from_u64(seed), bands: Vec::new() };
+    replay.watched_by(Some(&mut sampler))?;
+    let mut rows: Vec<(usize, (usize, Vec<f64>))> = sampler.bands.into_iter().flat_map(|(_, kept)| kept.into_iter().enumerate()).collect();
+    rows.sort_by_key(|&(turn, _)| turn);
+    rows.truncate(wanted);
+    rows.sort_by_key(|(_, (job, _))| *job);
+    Ok(QueueStates::of(rows.into_iter().map(|(_, row)| row).collect(), Input::COUNT))
+}
