@@ -1,14 +1,12 @@
 //! The user's changes to the standard features.
 
-use serde::{Deserialize, Serialize};
 
 use super::inputs::Extra;
 use super::schema::{Direction, Encoding, Feature, Origin, Schema};
 use crate::error::{Error, Result, quoted};
 use crate::limits;
 
-#[derive(Debug, Clone, Default, PartialEq, clap::Args, Serialize, Deserialize)]
-#[serde(default, rename_all = "kebab-case")]
+#[derive(Debug, Clone, Default, PartialEq, clap::Args)]
 #[command(next_help_heading = "Features")]
 pub struct FeatureChoice {
     /// Leave a feature out (repeatable)

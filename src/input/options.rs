@@ -1,14 +1,12 @@
 //! The options that settle how a file is read. The command line and scenario files share them.
 
-use serde::Deserialize;
 
 use super::cell::date::DateOrder;
 use super::cell::number::Decimal;
 use crate::error::{Error, Result, quoted};
 
 /// How to read any table.
-#[derive(Debug, Clone, Default, clap::Args, Deserialize)]
-#[serde(default, rename_all = "kebab-case")]
+#[derive(Debug, Clone, Default, clap::Args)]
 #[command(next_help_heading = "Reading")]
 pub struct TableOptions {
     /// Read FIELD from the column HEADER, or from column number N with `#N` (repeatable)
@@ -22,7 +20,6 @@ pub struct TableOptions {
     pub unit: Vec<String>,
     /// Keep only the rows in which a field or a column has one of these values (repeatable)
     #[arg(long = "where", value_name = "FIELD=VALUE[,VALUE]")]
-    #[serde(rename = "where")]
     pub filters: Vec<String>,
     /// The kind of file [default: detected from its content]
     #[arg(long, value_enum)]
@@ -57,7 +54,7 @@ impl TableOptions {
     }
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, clap::ValueEnum, Deserialize, serde::Serialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, clap::ValueEnum, serde::Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Format {
     /// Any table with a header: delimited text, a workbook, JSON, Parquet or Arrow
@@ -71,8 +68,7 @@ pub enum Format {
 }
 
 /// What one token is.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, clap::ValueEnum, Deserialize)]
-#[serde(rename_all = "lowercase")]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
 pub enum TokenKind {
     #[value(alias = "cores")]
     Cpus,

@@ -4,6 +4,8 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
+use crate::workload::Window;
+
 #[derive(Debug, Clone, Default, PartialEq, Serialize)]
 pub struct ReadSummary {
     #[serde(skip)]
@@ -27,6 +29,14 @@ impl ReadSummary {
             self.jobs -= count;
             *self.skipped.entry(reason).or_default() += count;
         }
+    }
+
+    /// The account once only the jobs of `window` count.
+    pub fn within(&self, window: &Window) -> Self {
+        let mut summary = self.clone();
+        summary.drop_jobs("warm_up", window.counted.start - window.warm_from);
+        summary.drop_jobs("outside_window", summary.jobs - window.counted.len());
+        summary
     }
 
     pub fn warn(&mut self, warning: impl std::fmt::Display) {

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 
 use super::field::{ARES_X_HEADERS, folded};
 use super::job_rows::{ExtraReader, ImportanceMap, JobReader, TokenSource};
@@ -20,8 +20,7 @@ pub const SACCT_CALL: &str = "SLURM_TIME_FORMAT=%s sacct -a -X -D -P --array -S 
 const EARLIEST_EPOCH_TIME: Millis = 300_000_000 * SECOND;
 
 /// The cluster that a trace is replayed on.
-#[derive(Debug, Clone, Default, clap::Args, Deserialize)]
-#[serde(default, rename_all = "kebab-case")]
+#[derive(Debug, Clone, Default, clap::Args)]
 #[command(next_help_heading = "Cluster")]
 pub struct TraceOptions {
     /// The AU tree: a table with AUID, ParentID and QuotaTokens

@@ -2,7 +2,7 @@
 
 use linfa::ParamGuard;
 use ndarray::{Array1, Axis};
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 
 use super::{Model, Provenance, Scorer, Steering, Trees};
 use crate::error::{Error, Result};
@@ -17,8 +17,7 @@ use crate::learn::{Ensemble, EnsembleParams, Learner, ValidEnsembleParams};
 const DEFAULT_MOST_NODES: usize = 32_000_000;
 const FOLDS_UNLESS_GIVEN: usize = 5;
 
-#[derive(Debug, Clone, Default, clap::Args, Deserialize)]
-#[serde(default, rename_all = "kebab-case")]
+#[derive(Debug, Clone, Default, clap::Args)]
 #[command(next_help_heading = "Learning")]
 pub struct TrainOptions {
     /// The kind of model [default: forest]
@@ -52,7 +51,6 @@ pub struct TrainOptions {
     #[arg(long)]
     pub search: bool,
     #[command(flatten)]
-    #[serde(flatten)]
     pub features: FeatureChoice,
 }
 

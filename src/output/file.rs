@@ -40,6 +40,11 @@ impl Destination {
         destination.stage().map(|_| destination)
     }
 
+    /// For a file of our own, in a folder that has just been made.
+    pub fn unchecked(path: PathBuf) -> Self {
+        Self { path }
+    }
+
     pub fn path(&self) -> &Path {
         &self.path
     }

@@ -4,7 +4,6 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
-use serde::Deserialize;
 
 use super::orders::{CapacitySettings, SiteTerm};
 use super::parameters::Parameters;
@@ -20,8 +19,7 @@ const ORDERS: [&str; 12] = ["quota", "fcfs", "sjf", "saf", "wfp3", "f1", "priori
 const DEFAULT_AGING: Span = Span(30 * MINUTE);
 
 /// What all the policies of one call share.
-#[derive(Debug, Clone, Default, clap::Args, Deserialize)]
-#[serde(default, rename_all = "kebab-case")]
+#[derive(Debug, Clone, Default, clap::Args)]
 #[command(next_help_heading = "Policy settings")]
 pub struct PolicyOptions {
     /// A parameter for every policy that has it, as in `half-life=1d` (repeatable)

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
 use rayon::prelude::*;
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 
 use super::metrics::Metrics;
 use super::{Replay, Rules, Schedule};
@@ -18,8 +18,7 @@ use crate::workload::time::{Millis, Span, round_millis};
 use crate::workload::{AuTree, Trace, Window, Workload};
 
 /// A time in a trace: an offset from its first submission, a share of its span, or a timestamp.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-#[serde(try_from = "String", into = "String")]
+#[derive(Debug, Clone, PartialEq)]
 pub struct Moment {
     text: String,
     kind: MomentKind,
@@ -47,20 +46,6 @@ impl FromStr for Moment {
     }
 }
 
-impl TryFrom<String> for Moment {
-    type Error = String;
-
-    fn try_from(text: String) -> Result<Self, String> {
-        text.parse()
-    }
-}
-
-impl From<Moment> for String {
-    fn from(moment: Moment) -> Self {
-        moment.text
-    }
-}
-
 impl fmt::Display for Moment {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.text)
@@ -68,8 +53,7 @@ impl fmt::Display for Moment {
 }
 
 /// The rounds and the window of a replay.
-#[derive(Debug, Clone, Default, clap::Args, Deserialize)]
-#[serde(default, rename_all = "kebab-case")]
+#[derive(Debug, Clone, Default, clap::Args)]
 #[command(next_help_heading = "Rounds and window")]
 pub struct WindowOptions {
     /// The time between rounds; 0 for a round at every event [default: 6m for an Ares trace, else 0]
@@ -90,20 +74,15 @@ pub struct WindowOptions {
 }
 
 /// Every option of a replay but its policies.
-#[derive(Debug, Clone, Default, clap::Args, Deserialize)]
-#[serde(default)]
+#[derive(Debug, Clone, Default, clap::Args)]
 pub struct ReplayOptions {
     #[command(flatten)]
-    #[serde(flatten)]
     pub cluster: TraceOptions,
     #[command(flatten)]
-    #[serde(flatten)]
     pub window: WindowOptions,
     #[command(flatten)]
-    #[serde(flatten)]
     pub policy: PolicyOptions,
     #[command(flatten)]
-    #[serde(flatten)]
     pub table: TableOptions,
 }
 
@@ -159,9 +138,8 @@ impl Setup {
         let sources = [source.clone()].into_iter().chain(quotas).collect();
         let mut setup = Self { window: trace.whole(), rules: Rules::defaults(trace.is_ares), trace, read, capacity_origin, sources, zone: table.zone().cloned() };
         (setup.window, setup.rules) = setup.resolve(&options.window)?;
-        let (warm, counted) = (setup.window.counted.start - setup.window.warm_from, setup.window.counted.len());
-        setup.read.drop_jobs("warm_up", warm);
-        setup.read.drop_jobs("outside_window", setup.read.jobs - counted);
+        setup.read = setup.read.within(&setup.window);
+        let counted = setup.read.jobs;
         match setup.workload().offered_load() {
             _ if counted == 0 => setup.read.warn("no job is left to replay, so there are no figures"),
             Some(load) if counted > 100 && !(1e-4..1e3).contains(&load) => {

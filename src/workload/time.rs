@@ -60,7 +60,7 @@ pub fn parse_with_units(text: &str) -> Option<f64> {
 
 /// A duration as users write it in options and settings: `90s`, `6m`, `2h`, `1d` or `0`.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(try_from = "Scalar", into = "String")]
+#[serde(try_from = "String", into = "String")]
 pub struct Span(pub Millis);
 
 impl FromStr for Span {
@@ -93,22 +93,11 @@ impl From<Span> for String {
     }
 }
 
-/// A value in a settings file that may be written with or without quotes.
-#[derive(Deserialize)]
-#[serde(untagged)]
-enum Scalar {
-    Text(String),
-    Whole(i64),
-}
-
-impl TryFrom<Scalar> for Span {
+impl TryFrom<String> for Span {
     type Error = String;
 
-    fn try_from(value: Scalar) -> Result<Self, String> {
-        match value {
-            Scalar::Text(text) => text.parse(),
-            Scalar::Whole(number) => number.to_string().parse(),
-        }
+    fn try_from(text: String) -> Result<Self, String> {
+        text.parse()
     }
 }
 

@@ -2,14 +2,12 @@
 
 use jiff::civil::DateTime;
 use jiff::tz::{Offset, TimeZone};
-use serde::Deserialize;
 
 use super::Reading;
 use crate::workload::time::{Millis, SECOND, round_millis};
 
 /// Which number comes first in a date such as 01/02/2024.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, clap::ValueEnum, Deserialize)]
-#[serde(rename_all = "lowercase")]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
 pub enum DateOrder {
     Dmy,
     Mdy,

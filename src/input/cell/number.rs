@@ -1,12 +1,10 @@
 //! Numbers with either decimal mark, and with or without thousands separators.
 
-use serde::Deserialize;
 
 use super::Reading;
 
 /// The decimal mark.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, clap::ValueEnum, Deserialize)]
-#[serde(rename_all = "lowercase")]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
 pub enum Decimal {
     #[value(alias = ".", alias = "dot")]
     Point,

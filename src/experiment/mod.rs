@@ -1,0 +1,5 @@
+//! Comparisons, scenarios and sweeps.
+
+pub mod comparison;
+pub mod settings;
+pub mod sweep;

@@ -1,0 +1,149 @@
+//! A result as headings, sentences, tables and charts.
+
+use serde::Serialize;
+
+use super::chart::Chart;
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Tone {
+    #[default]
+    Plain,
+    Better,
+    Worse,
+}
+
+#[derive(Debug, Clone, Default, Serialize)]
+pub struct Cell {
+    pub text: String,
+    /// Set after the text, in the colour of `tone`.
+    pub remark: String,
+    pub tone: Tone,
+}
+
+impl<T: Into<String>> From<T> for Cell {
+    fn from(text: T) -> Self {
+        Self { text: text.into(), ..Self::default() }
+    }
+}
+
+#[derive(Debug, Clone, Default)]
+pub struct Table {
+    /// Empty for a list of names and values.
+    pub headers: Vec<String>,
+    pub rows: Vec<Vec<Cell>>,
+}
+
+impl Table {
+    pub fn new<H: Into<String>>(headers: impl IntoIterator<Item = H>) -> Self {
+        Self { headers: headers.into_iter().map(Into::into).collect(), rows: Vec::new() }
+    }
+
+    pub fn row<C: Into<Cell>>(&mut self, cells: impl IntoIterator<Item = C>) {
+        self.rows.push(cells.into_iter().map(Into::into).collect());
+    }
+
+    /// A row of a list of names and values.
+    pub fn fact(&mut self, name: &str, value: impl ToString) {
+        self.row([name.to_owned(), value.to_string()]);
+    }
+
+    pub fn with_rows<C: Into<Cell>, R: IntoIterator<Item = C>>(mut self, rows: impl IntoIterator<Item = R>) -> Self {
+        rows.into_iter().for_each(|cells| self.row(cells));
+        self
+    }
+
+    /// For each column, whether it holds figures, which line up on the right.
+    pub fn figures(&self) -> Vec<bool> {
+        let is_figure = |cell: &Cell| cell.text.len() < 24 && cell.text.chars().next().is_none_or(|first| first.is_ascii_digit() || "+-".contains(first));
+        let width = self.rows.iter().map(Vec::len).max().unwrap_or(0).max(self.headers.len());
+        (0..width).map(|column| !self.headers.is_empty() && column > 0 && self.rows.iter().filter_map(|row| row.get(column)).all(is_figure)).collect()
+    }
+}
+
+#[derive(Debug, Clone)]
+pub enum Block {
+    Heading(String),
+    Text(String),
+    List(Vec<String>),
+    Code(String),
+    Table(Table),
+    Chart(Box<Chart>),
+}
+
+#[derive(Debug, Clone, Default)]
+pub struct Document {
+    pub title: String,
+    /// The answer in two or three sentences, which comes first.
+    pub verdict: Vec<String>,
+    /// Each block, and whether the terminal shows it too.
+    pub blocks: Vec<(Block, bool)>,
+    /// Whether a page will be written. If not, what only a page shows need not be worked out.
+    pub has_page: bool,
+    is_in_detail: bool,
+}
+
+impl Document {
+    pub fn new(title: impl Into<String>, has_page: bool) -> Self {
+        Self { title: title.into(), has_page, ..Self::default() }
+    }
+
+    fn add(&mut self, block: Block) {
+        self.blocks.push((block, !self.is_in_detail));
+    }
+
+    pub fn heading(&mut self, text: impl Into<String>) {
+        self.add(Block::Heading(text.into()));
+    }
+
+    pub fn text(&mut self, text: impl Into<String>) {
+        self.add(Block::Text(text.into()));
+    }
+
+    pub fn code(&mut self, text: impl Into<String>) {
+        self.add(Block::Code(text.into()));
+    }
+
+    pub fn list(&mut self, items: impl IntoIterator<Item = String>) {
+        let items: Vec<String> = items.into_iter().collect();
+        if !items.is_empty() {
+            self.add(Block::List(items));
+        }
+    }
+
+    pub fn table(&mut self, table: Table) {
+        if !table.rows.is_empty() {
+            self.add(Block::Table(table));
+        }
+    }
+
+    /// Adds a chart, unless it has nothing to show or there is no page for it.
+    pub fn chart(&mut self, chart: impl FnOnce() -> Chart) {
+        if let Some(chart) = self.has_page.then(chart).filter(Chart::has_data) {
+            self.blocks.push((Block::Chart(Box::new(chart)), false));
+        }
+    }
+
+    /// Adds blocks that only the page shows. `fill` is not called if there is no page.
+    pub fn details<T>(&mut self, fill: impl FnOnce(&mut Self) -> T) -> Option<T> {
+        let before = std::mem::replace(&mut self.is_in_detail, true);
+        let result = self.has_page.then(|| fill(self));
+        self.is_in_detail = before;
+        result
+    }
+
+    /// Adds another result as a later part, with its verdict as plain text.
+    pub fn append(&mut self, other: Self) {
+        if self.verdict.is_empty() {
+            self.verdict = other.verdict;
+        } else {
+            self.heading(other.title);
+            self.text(other.verdict.join(" "));
+        }
+        self.blocks.extend(other.blocks);
+    }
+
+    pub fn charts(&self) -> impl Iterator<Item = &Chart> {
+        self.blocks.iter().filter_map(|(block, _)| if let Block::Chart(chart) = block { Some(&**chart) } else { None })
+    }
+}

@@ -1,0 +1,11 @@
+//! Results for people to read. A command describes its result once, as a [`Document`]; the
+//! terminal and the HTML page are two renderings of it.
+
+pub mod chart;
+mod document;
+pub mod html;
+pub mod numbers;
+pub mod pages;
+pub mod terminal;
+
+pub use document::{Cell, Document, Table, Tone};

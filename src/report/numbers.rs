@@ -1,0 +1,58 @@
+//! Numbers as a reader wants them.
+
+use super::{Cell, Tone};
+
+/// About three significant digits, with thousands separators; a dash for no value.
+pub fn figure(value: impl Into<Option<f64>>) -> String {
+    match value.into().filter(|value| value.is_finite()) {
+        None => "-".into(),
+        Some(value) if value.abs() >= 1e15 => format!("{value:.2e}"),
+        Some(value) if value.abs() >= 999.5 || value.fract() == 0.0 => grouped(value.round() as i64),
+        Some(value) if value.abs() >= 9.995 => format!("{value:.1}"),
+        Some(value) if value.abs() >= 0.1 => format!("{value:.2}"),
+        Some(value) => format!("{value:.3}"),
+    }
+}
+
+pub fn count(count: usize) -> String {
+    grouped(count as i64)
+}
+
+fn grouped(whole: i64) -> String {
+    let digits = whole.unsigned_abs().to_string();
+    let groups: Vec<_> = digits.as_bytes().rchunks(3).rev().map(String::from_utf8_lossy).collect();
+    format!("{}{}", if whole < 0 { "-" } else { "" }, groups.join(","))
+}
+
+pub fn percent(share: impl Into<Option<f64>>) -> String {
+    share.into().map_or("-".into(), |share| format!("{:.1}%", share * 100.0))
+}
+
+/// The relative change from the baseline; `None` where it is too small to speak of.
+pub fn change(value: f64, baseline: f64) -> Option<f64> {
+    Some(value / baseline - 1.0).filter(|change| change.abs() >= 0.005)
+}
+
+/// A value with its change from the baseline. `lower_is_better` is `None` for a figure that is neither good nor bad.
+pub fn compared(text: String, value: Option<f64>, baseline: Option<f64>, lower_is_better: Option<bool>) -> Cell {
+    let Some(change) = value.zip(baseline).and_then(|(value, baseline)| change(value, baseline)) else { return text.into() };
+    let size = match change {
+        _ if change.is_infinite() => "from 0".into(),
+        _ if change >= 9.0 => format!("x{}", figure(change + 1.0)),
+        _ => format!("{:+.0}%", change * 100.0),
+    };
+    let (tone, word) = match lower_is_better {
+        None => (Tone::Plain, ""),
+        Some(lower) if lower == (change < 0.0) => (Tone::Better, " better"),
+        Some(_) => (Tone::Worse, " worse"),
+    };
+    Cell { text, remark: format!("{size}{word}"), tone }
+}
+
+/// Items joined as in a sentence: "a, b and c".
+pub fn enumerated(items: &[String]) -> String {
+    match items {
+        [most @ .., last] if !most.is_empty() => format!("{} and {last}", most.join(", ")),
+        _ => items.concat(),
+    }
+}

@@ -1,0 +1,12 @@
+//! What each command's result says, as a [`super::Document`].
+
+pub mod audit;
+pub mod compare;
+pub mod explain;
+pub mod replay;
+mod replay_charts;
+pub mod sweep;
+pub mod tasks;
+pub mod train;
+pub mod tune;
+mod verdict;
