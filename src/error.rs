@@ -2,6 +2,7 @@
 
 use std::fmt;
 use std::path::Path;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 /// The result of anything in this crate that can fail.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -77,7 +78,12 @@ impl Error {
         Self::at(file, Some(line), None, problem)
     }
 
-    pub(crate) fn at(file: impl fmt::Display, line: Option<u64>, column: Option<String>, problem: impl fmt::Display) -> Self {
+    pub(crate) fn at(
+        file: impl fmt::Display,
+        line: Option<u64>,
+        column: Option<String>,
+        problem: impl fmt::Display,
+    ) -> Self {
         Self::Input { place: Place { file: file.to_string(), line, column }, problem: problem.to_string() }
     }
 
@@ -109,4 +115,18 @@ pub(crate) fn listed<S: AsRef<str>>(names: impl IntoIterator<Item = S>) -> Strin
         shown.push("...".into());
     }
     shown.join(", ")
+}
+
+static CONTAINING_PANICS: AtomicUsize = AtomicUsize::new(0);
+
+/// Runs a third-party parser on untrusted input; `None` if it panicked.
+pub(crate) fn contain_panic<T>(parse: impl FnOnce() -> T) -> Option<T> {
+    CONTAINING_PANICS.fetch_add(1, Ordering::SeqCst);
+    let result = std::panic::catch_unwind(std::panic::AssertUnwindSafe(parse));
+    CONTAINING_PANICS.fetch_sub(1, Ordering::SeqCst);
+    result.ok()
+}
+
+pub(crate) fn is_containing_panics() -> bool {
+    CONTAINING_PANICS.load(Ordering::SeqCst) > 0
 }

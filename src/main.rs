@@ -1,1 +1,5 @@
-fn main() {}
+//! The `ares` command.
+
+fn main() -> std::process::ExitCode {
+    ares::run_command_line()
+}

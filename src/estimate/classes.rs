@@ -22,7 +22,8 @@ impl Classes {
         let hashes = |names: &Names, hash: fn(&str) -> u64| names.iter().map(hash).collect::<Vec<u64>>();
         let users = hashes(&catalog.users, |name| stable_hash(name.bytes()));
         let patterns = hashes(&catalog.names, |name| stable_hash(name_pattern(name).bytes()));
-        let aus: Vec<u64> = catalog.aus.all().map(|au| stable_hash(catalog.aus.name(au).to_lowercase().bytes())).collect();
+        let aus: Vec<u64> =
+            catalog.aus.all().map(|au| stable_hash(catalog.aus.name(au).to_lowercase().bytes())).collect();
         let mut classes = Self::default();
         let mut numbers = FxHashMap::default();
         for job in requests {
@@ -57,9 +58,14 @@ fn combined(parts: &[u64]) -> u64 {
 
 /// A job's name without its dates, counters and ids.
 fn name_pattern(name: &str) -> String {
-    let is_id = |word: &&str| word.len() >= 4 && word.bytes().all(|byte| byte.is_ascii_hexdigit()) && word.contains(|c: char| c.is_ascii_digit());
+    let is_id = |word: &&str| {
+        word.len() >= 4
+            && word.bytes().all(|byte| byte.is_ascii_hexdigit())
+            && word.contains(|c: char| c.is_ascii_digit())
+    };
     let words = name.split(|c: char| !c.is_alphanumeric()).filter(|word| !is_id(word));
-    let words = words.map(|word| word.replace(|c: char| c.is_ascii_digit(), "").to_lowercase()).filter(|word| !word.is_empty());
+    let words =
+        words.map(|word| word.replace(|c: char| c.is_ascii_digit(), "").to_lowercase()).filter(|word| !word.is_empty());
     let pattern = words.collect::<Vec<_>>().join(" ");
     // A name that is nothing but an id, as in an anonymised log, stands for itself.
     if pattern.is_empty() { name.into() } else { pattern }
@@ -71,7 +77,9 @@ mod tests {
 
     #[test]
     fn dates_counters_and_ids_leave_a_name() {
-        for name in ["Daily-ETL_2024-01-31", "daily etl 7", "daily_etl.3fa85f64-5717-4562-b3fc-2c963f66afa6", "daily-etl17"] {
+        for name in
+            ["Daily-ETL_2024-01-31", "daily etl 7", "daily_etl.3fa85f64-5717-4562-b3fc-2c963f66afa6", "daily-etl17"]
+        {
             assert_eq!(name_pattern(name), "daily etl", "{name}");
         }
         assert_ne!(name_pattern("307"), name_pattern("195"));

@@ -4,8 +4,8 @@ use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
 use super::classes::{Classes, LEVELS, OWNER};
-use crate::workload::{Request, Workload};
 use crate::workload::time::{Millis, SECOND};
+use crate::workload::{Request, Workload};
 
 /// The least weight of the newest job in a class's mean. Narrow classes change quickly.
 const RECENCY: [f32; LEVELS] = [0.02, 0.15, 0.3, 0.4];
@@ -41,7 +41,8 @@ pub struct History<'c> {
 
 impl<'c> History<'c> {
     pub fn new(classes: &'c Classes, memory: &Memory) -> Self {
-        let known: FxHashMap<u64, Class> = memory.0.iter().map(|&(key, log_ratio, finished)| (key, Class { log_ratio, finished })).collect();
+        let known: FxHashMap<u64, Class> =
+            memory.0.iter().map(|&(key, log_ratio, finished)| (key, Class { log_ratio, finished })).collect();
         let learned = classes.keys.iter().map(|key| known.get(key).copied().unwrap_or_default()).collect();
         Self { classes, learned, priors: vec![0.0; classes.of_job.len()] }
     }
@@ -105,7 +106,8 @@ mod tests {
     fn a_series_is_learned_from_its_finished_jobs_and_can_be_carried() {
         let mut catalog = Catalog::default();
         let mut job = |name: &str| Request { name: catalog.names.intern(name), limit: 10 * HOUR, ..Request::default() };
-        let jobs: Vec<Request> = (0..10).flat_map(|day| [job(&format!("quick-{day}")), job(&format!("slow-{day}"))]).collect();
+        let jobs: Vec<Request> =
+            (0..10).flat_map(|day| [job(&format!("quick-{day}")), job(&format!("slow-{day}"))]).collect();
         let classes = Classes::new(&catalog, &jobs);
         let mut history = History::new(&classes, &Memory::default());
         assert_eq!(history.estimate(0, &jobs[0]), 10 * HOUR);

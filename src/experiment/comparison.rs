@@ -65,7 +65,11 @@ pub struct Inversion {
 impl Comparison {
     pub fn new(model: &Model, inputs: &Array2<f64>, ids: &Texts, scheduler: &[f64]) -> Self {
         // A formula may give NaN, which ranks last in a replay too.
-        let predicted: Vec<f64> = model.score_all(inputs).into_iter().map(|score| if score.is_nan() { f64::INFINITY } else { score }).collect();
+        let predicted: Vec<f64> = model
+            .score_all(inputs)
+            .into_iter()
+            .map(|score| if score.is_nan() { f64::INFINITY } else { score })
+            .collect();
         let (scheduler_ranks, model_ranks) = (ranks(scheduler), ranks(&predicted));
         let ranked = |job: usize| Ranked {
             scheduler_priority: scheduler[job],
@@ -75,7 +79,11 @@ impl Comparison {
             rank_difference: model_ranks[job] - scheduler_ranks[job],
         };
         let jobs: Vec<Ranked> = (0..scheduler.len()).map(ranked).collect();
-        let xs: Vec<Level> = inputs.column(Input::X as usize).iter().map(|&x| if x.is_nan() { Level::MISSING } else { Level(x as u16) }).collect();
+        let xs: Vec<Level> = inputs
+            .column(Input::X as usize)
+            .iter()
+            .map(|&x| if x.is_nan() { Level::MISSING } else { Level(x as u16) })
+            .collect();
         Self {
             rows: jobs.len(),
             spearman: spearman(scheduler, &predicted),
@@ -99,8 +107,16 @@ fn disagreements(model: &Model, inputs: &Array2<f64>, ids: &Texts, jobs: &[Ranke
     let contributions = model.contributions(&inputs.select(Axis(0), &rows));
     let (own, typical) = contributions.parts.split_at(listed);
     let disagreement = |(&job, parts): (&usize, &Vec<f64>)| {
-        let moves = parts.iter().enumerate().map(|(feature, part)| part - typical.iter().map(|parts| parts[feature]).sum::<f64>() / typical.len() as f64);
-        let mut reasons: Vec<(String, f64)> = contributions.names.iter().cloned().zip(moves).filter(|(_, size)| size * jobs[job].rank_difference > 0.0).collect();
+        let moves = parts.iter().enumerate().map(|(feature, part)| {
+            part - typical.iter().map(|parts| parts[feature]).sum::<f64>() / typical.len() as f64
+        });
+        let mut reasons: Vec<(String, f64)> = contributions
+            .names
+            .iter()
+            .cloned()
+            .zip(moves)
+            .filter(|(_, size)| size * jobs[job].rank_difference > 0.0)
+            .collect();
         reasons.sort_by(|a, b| b.1.abs().total_cmp(&a.1.abs()));
         reasons.truncate(3);
         Disagreement { job: ids.get(job).into(), ranked: jobs[job], reasons }

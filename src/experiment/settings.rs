@@ -26,16 +26,28 @@ impl Section {
     pub fn read(path: &Path) -> Result<(Self, Source)> {
         let source = Source::open(path)?;
         let folder = path.parent().unwrap_or(Path::new("")).into();
-        let mut top = Self { file: Arc::new((source.name().into(), source.text()?)), folder, values: source.toml()?, known: Vec::new() };
+        let mut top = Self {
+            file: Arc::new((source.name().into(), source.text()?)),
+            folder,
+            values: source.toml()?,
+            known: Vec::new(),
+        };
         match top.take("version") {
             None | Some(Value::Integer(1..=FORMAT_VERSION)) => Ok((top, source)),
-            Some(_) => Err(top.fault("version", format!("this ares reads files up to version {FORMAT_VERSION}; install a newer ares"))),
+            Some(_) => Err(top.fault(
+                "version",
+                format!("this ares reads files up to version {FORMAT_VERSION}; install a newer ares"),
+            )),
         }
     }
 
     /// An error at the first line that sets `key`.
     pub fn fault(&self, key: &str, problem: impl std::fmt::Display) -> Error {
-        let sets_key = |line: &str| line.trim_start_matches([' ', '\t', '[']).strip_prefix(key).is_some_and(|rest| rest.trim_start().starts_with(['=', ']']));
+        let sets_key = |line: &str| {
+            line.trim_start_matches([' ', '\t', '['])
+                .strip_prefix(key)
+                .is_some_and(|rest| rest.trim_start().starts_with(['=', ']']))
+        };
         Error::at(&self.file.0, self.file.1.lines().position(sets_key).map(|line| line as u64 + 1), None, problem)
     }
 
@@ -58,7 +70,8 @@ impl Section {
     }
 
     pub fn required_path(&mut self, key: &str) -> Result<PathBuf> {
-        self.path(key).ok_or_else(|| Error::in_file(&self.file.0, format!("the key {} is missing; it names a file", quoted(key))))
+        self.path(key)
+            .ok_or_else(|| Error::in_file(&self.file.0, format!("the key {} is missing; it names a file", quoted(key))))
     }
 
     /// The tables under `key`. A bare text stands for a table that has only `main_key`.
@@ -68,7 +81,11 @@ impl Section {
             single => single.into_iter().collect(),
         };
         let section = |item| {
-            let values = if let Value::Table(values) = item { values } else { [(main_key.to_owned(), item)].into_iter().collect() };
+            let values = if let Value::Table(values) = item {
+                values
+            } else {
+                [(main_key.to_owned(), item)].into_iter().collect()
+            };
             Self { values, known: Vec::new(), ..self.clone() }
         };
         items.into_iter().map(section).collect()
@@ -96,16 +113,26 @@ impl Section {
     /// The keys that are left, as options of type `T`.
     pub fn options<T: Args>(&self) -> Result<T> {
         let command = || T::augment_args(Command::new("settings").no_binary_name(true).disable_help_flag(true));
-        let valid: Vec<String> = self.known.iter().cloned().chain(command().get_arguments().filter_map(|option| option.get_long().map(String::from))).collect();
-        let reason = |error: clap::Error| error.to_string().lines().next().unwrap_or_default().trim_start_matches("error: ").replace("--", "");
+        let valid: Vec<String> = self
+            .known
+            .iter()
+            .cloned()
+            .chain(command().get_arguments().filter_map(|option| option.get_long().map(String::from)))
+            .collect();
+        let reason = |error: clap::Error| {
+            error.to_string().lines().next().unwrap_or_default().trim_start_matches("error: ").replace("--", "")
+        };
         for (key, value) in &self.values {
             if !valid.contains(&key.replace('_', "-")) {
-                return Err(self.fault(key, format!("unknown key {}; the valid ones here are: {}", quoted(key), listed(&valid))));
+                return Err(self
+                    .fault(key, format!("unknown key {}; the valid ones here are: {}", quoted(key), listed(&valid))));
             }
             command().try_get_matches_from(arguments(key, value)).map_err(|error| self.fault(key, reason(error)))?;
         }
         let matches = command().try_get_matches_from(self.arguments());
-        matches.and_then(|matches| T::from_arg_matches(&matches)).map_err(|error| Error::in_file(&self.file.0, reason(error)))
+        matches
+            .and_then(|matches| T::from_arg_matches(&matches))
+            .map_err(|error| Error::in_file(&self.file.0, reason(error)))
     }
 }
 

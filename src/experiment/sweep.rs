@@ -12,8 +12,8 @@ use crate::input::{Source, sha256_hex};
 use crate::limits;
 use crate::output::Destination;
 use crate::policy::Policy;
-use crate::replay::setup::{ReplayOptions, Run, Setup, WindowOptions};
 use crate::replay::Replay;
+use crate::replay::setup::{ReplayOptions, Run, Setup, WindowOptions};
 use crate::workload::time::Span;
 
 /// One replay of the grid.
@@ -68,35 +68,59 @@ impl Sweep {
     pub fn read(path: &Path, store: Option<&Path>) -> Result<Self> {
         let (mut top, source) = Section::read(path)?;
         let (traces, windows) = (top.sections("traces", "trace"), top.sections("windows", "from"));
-        let (policies, capacities, rounds) = (top.texts("policies"), axis(top.texts("capacities")), axis(top.texts("rounds")));
+        let (policies, capacities, rounds) =
+            (top.texts("policies"), axis(top.texts("capacities")), axis(top.texts("rounds")));
         let store = store.map_or_else(|| path.with_extension("cells"), Path::to_owned);
-        let mut sweep = Self { cells: Vec::new(), sources: vec![source], store, slurm: top.section("slurm"), clusters: Vec::new() };
+        let mut sweep =
+            Self { cells: Vec::new(), sources: vec![source], store, slurm: top.section("slurm"), clusters: Vec::new() };
         let sizes = [traces.len(), windows.len().max(1), policies.len(), capacities.len(), rounds.len()];
         if !(1..=limits::SWEEP_CELLS).contains(&sizes.into_iter().fold(1, usize::saturating_mul)) {
-            return Err(Error::in_file(path.display(), format!("expected lists `traces` and `policies`, and a grid of at most {} cells", limits::SWEEP_CELLS)));
+            return Err(Error::in_file(
+                path.display(),
+                format!("expected lists `traces` and `policies`, and a grid of at most {} cells", limits::SWEEP_CELLS),
+            ));
         }
-        let windows: Vec<Option<Section>> = if windows.is_empty() { vec![None] } else { windows.into_iter().map(Some).collect() };
+        let windows: Vec<Option<Section>> =
+            if windows.is_empty() { vec![None] } else { windows.into_iter().map(Some).collect() };
         for mut trace in traces {
-            let name = trace.text("trace").ok_or_else(|| top.fault("traces", "each of the traces needs a key `trace` with its file"))?;
+            let name = trace
+                .text("trace")
+                .ok_or_else(|| top.fault("traces", "each of the traces needs a key `trace` with its file"))?;
             trace.inherit(&top);
             let mut options: ReplayOptions = trace.options()?;
             options.files().for_each(|file| *file = top.folder.join(&*file));
             let (read_policies, contents) = sweep.read_inputs(&top.folder, &name, &options, &policies)?;
             for capacity in &capacities {
-                sweep.clusters.push(Cluster::new(&top, &name, options.clone(), capacity.as_deref(), read_policies.clone())?);
-                for (window, round) in windows.iter().flat_map(|window| rounds.iter().map(move |round| (window, round))) {
+                sweep.clusters.push(Cluster::new(
+                    &top,
+                    &name,
+                    options.clone(),
+                    capacity.as_deref(),
+                    read_policies.clone(),
+                )?);
+                for (window, round) in windows.iter().flat_map(|window| rounds.iter().map(move |round| (window, round)))
+                {
                     let mut settings = window.clone().unwrap_or_else(|| trace.clone());
                     settings.inherit(&trace);
                     round.iter().for_each(|round| settings.set("round", round));
                     let options = settings.options::<ReplayOptions>()?.window;
-                    let ends = [("from", &options.from), ("until", &options.until)].map(|(word, end)| end.as_ref().map(|end| format!("{word} {end}")));
-                    let window = Some(ends.into_iter().flatten().collect::<Vec<_>>().join(" ")).filter(|text| !text.is_empty()).unwrap_or("all".into());
+                    let ends = [("from", &options.from), ("until", &options.until)]
+                        .map(|(word, end)| end.as_ref().map(|end| format!("{word} {end}")));
+                    let window = Some(ends.into_iter().flatten().collect::<Vec<_>>().join(" "))
+                        .filter(|text| !text.is_empty())
+                        .unwrap_or("all".into());
                     for (policy_number, (policy, contents)) in policies.iter().zip(&contents).enumerate() {
-                        let inputs = format!("{}\n{contents}\n{policy}\n{capacity:?}\n{:?}", env!("CARGO_PKG_VERSION"), settings.arguments());
+                        let inputs = format!(
+                            "{}\n{contents}\n{policy}\n{capacity:?}\n{:?}",
+                            env!("CARGO_PKG_VERSION"),
+                            settings.arguments()
+                        );
                         let [capacity, round] = [capacity, round].map(|value| value.as_deref().unwrap_or("default"));
                         sweep.cells.push(Cell {
                             key: sha256_hex(inputs.as_bytes()).unwrap_or_default(),
-                            description: format!("trace {name}, window {window}, policy {policy}, capacity {capacity}, round {round}"),
+                            description: format!(
+                                "trace {name}, window {window}, policy {policy}, capacity {capacity}, round {round}"
+                            ),
                             trace: name.clone(),
                             window: window.clone(),
                             policy: policy.clone(),
@@ -112,10 +136,22 @@ impl Sweep {
     }
 
     /// The policies for one trace, each with the checksums of all the files that its cells read.
-    fn read_inputs(&mut self, folder: &Path, trace: &str, options: &ReplayOptions, texts: &[String]) -> Result<(Vec<Result<Policy, String>>, Vec<String>)> {
-        let checksums = |sources: &[Source]| sources.iter().map(|source| Ok(source.fingerprint()?.sha256)).collect::<Result<String>>();
+    fn read_inputs(
+        &mut self,
+        folder: &Path,
+        trace: &str,
+        options: &ReplayOptions,
+        texts: &[String],
+    ) -> Result<(Vec<Result<Policy, String>>, Vec<String>)> {
+        let checksums = |sources: &[Source]| {
+            sources.iter().map(|source| Ok(source.fingerprint()?.sha256)).collect::<Result<String>>()
+        };
         // A file that is missing is reported by the cells that need it.
-        let files: Vec<Source> = [folder.join(trace)].iter().chain(&options.cluster.quotas).filter_map(|path| Source::open(path).ok()).collect();
+        let files: Vec<Source> = [folder.join(trace)]
+            .iter()
+            .chain(&options.cluster.quotas)
+            .filter_map(|path| Source::open(path).ok())
+            .collect();
         let shared = checksums(&files)?;
         self.sources.extend(files);
         let (mut policies, mut contents) = (Vec::new(), Vec::new());
@@ -143,7 +179,8 @@ impl Sweep {
 
     /// The cell, and why it has no result.
     pub fn failure(&self, cell: &Cell) -> String {
-        let reason = std::fs::read_to_string(self.file(cell, "error")).unwrap_or_else(|_| "it was stopped before it wrote a result".into());
+        let reason = std::fs::read_to_string(self.file(cell, "error"))
+            .unwrap_or_else(|_| "it was stopped before it wrote a result".into());
         format!("{}: {reason}", cell.description)
     }
 
@@ -163,11 +200,16 @@ impl Sweep {
             cells.par_iter().try_for_each(|cell| {
                 let policy = cluster.policies[cell.policy_number].as_ref();
                 let outcome = policy.and_then(|policy| Ok((policy, setup.as_ref()?))).map_err(String::clone);
-                let (extension, content) = match outcome.and_then(|(policy, setup)| cell.run(setup, policy).map_err(|error| error.to_string())) {
+                let (extension, content) = match outcome
+                    .and_then(|(policy, setup)| cell.run(setup, policy).map_err(|error| error.to_string()))
+                {
                     Ok(result) => ("json", serde_json::json!(result).to_string()),
                     Err(reason) => ("error", reason),
                 };
-                Destination::unchecked(self.file(cell, extension)).staged_with(content.as_bytes())?.commit().map(|()| done())
+                Destination::unchecked(self.file(cell, extension))
+                    .staged_with(content.as_bytes())?
+                    .commit()
+                    .map(|()| done())
             })?;
         }
         Ok(())
@@ -175,12 +217,32 @@ impl Sweep {
 }
 
 impl Cluster {
-    fn new(top: &Section, trace: &str, mut options: ReplayOptions, capacity: Option<&str>, policies: Vec<Result<Policy, String>>) -> Result<Self> {
+    fn new(
+        top: &Section,
+        trace: &str,
+        mut options: ReplayOptions,
+        capacity: Option<&str>,
+        policies: Vec<Result<Policy, String>>,
+    ) -> Result<Self> {
         let mut share = None;
         if let Some(text) = capacity {
-            let bad = || top.fault("capacities", format!("expected tokens, or a percentage such as \"90%\", found {}", quoted(text)));
+            let bad = || {
+                top.fault(
+                    "capacities",
+                    format!("expected tokens, or a percentage such as \"90%\", found {}", quoted(text)),
+                )
+            };
             match text.strip_suffix('%') {
-                Some(percent) => share = Some(percent.parse::<f64>().ok().filter(|percent| percent.is_normal() && *percent > 0.0).ok_or_else(bad)? / 100.0),
+                Some(percent) => {
+                    share = Some(
+                        percent
+                            .parse::<f64>()
+                            .ok()
+                            .filter(|percent| percent.is_normal() && *percent > 0.0)
+                            .ok_or_else(bad)?
+                            / 100.0,
+                    )
+                }
                 None => options.cluster.capacity = Some(text.parse().map_err(|_| bad())?),
             }
         }
@@ -189,7 +251,8 @@ impl Cluster {
     }
 
     fn load(&self) -> Result<Setup> {
-        let (source, policies): (_, Vec<Policy>) = (Source::open(&self.path)?, self.policies.iter().flatten().cloned().collect());
+        let (source, policies): (_, Vec<Policy>) =
+            (Source::open(&self.path)?, self.policies.iter().flatten().cloned().collect());
         let setup = Setup::load(&source, &self.options, &policies)?;
         let Some(share) = self.share.filter(|&share| share != 1.0) else { return Ok(setup) };
         let mut options = self.options.clone();
@@ -204,6 +267,11 @@ impl Cell {
         let (window, rules) = setup.resolve(&self.options)?;
         let run = Run::of(&Replay::new(setup.trace.workload(&window), policy, rules))?;
         let read = serde_json::json!(setup.read.within(&window));
-        Ok(CellResult { capacity: setup.trace.catalog.capacity, round: Span(rules.round), read, run: serde_json::json!(run) })
+        Ok(CellResult {
+            capacity: setup.trace.catalog.capacity,
+            round: Span(rules.round),
+            read,
+            run: serde_json::json!(run),
+        })
     }
 }

@@ -1,6 +1,5 @@
 //! The user's changes to the standard features.
 
-
 use super::inputs::Extra;
 use super::schema::{Direction, Encoding, Feature, Origin, Schema};
 use crate::error::{Error, Result, quoted};
@@ -29,7 +28,9 @@ impl FeatureChoice {
     /// The user's columns, with the levels of categories still to be learned.
     pub fn extras(&self) -> Vec<Extra> {
         let numbers = self.add_numeric.iter().map(|column| Extra { column: column.clone(), levels: None });
-        numbers.chain(self.add_categorical.iter().map(|column| Extra { column: column.clone(), levels: Some(Vec::new()) })).collect()
+        numbers
+            .chain(self.add_categorical.iter().map(|column| Extra { column: column.clone(), levels: Some(Vec::new()) }))
+            .collect()
     }
 
     /// The schema for these `extras`. One-hot columns have no order, so a monotone model gets X and Y as ranks.
@@ -52,7 +53,11 @@ impl FeatureChoice {
                 features.push(ratio);
             }
         }
-        if let Some(twice) = features.iter().enumerate().find(|(at, feature)| features[..*at].iter().any(|other| other.name == feature.name)) {
+        if let Some(twice) = features
+            .iter()
+            .enumerate()
+            .find(|(at, feature)| features[..*at].iter().any(|other| other.name == feature.name))
+        {
             return Err(Error::Usage(format!("{} is already a feature", quoted(&twice.1.name))));
         }
         for name in &self.drop {
@@ -60,7 +65,11 @@ impl FeatureChoice {
         }
         let schema = Schema { features, extras };
         if !(1..=limits::MODEL_COLUMNS).contains(&schema.width()) {
-            return Err(Error::Usage(format!("a model takes 1 to {} columns, and these features make {}", limits::MODEL_COLUMNS, schema.width())));
+            return Err(Error::Usage(format!(
+                "a model takes 1 to {} columns, and these features make {}",
+                limits::MODEL_COLUMNS,
+                schema.width()
+            )));
         }
         Ok(schema)
     }
@@ -69,19 +78,35 @@ impl FeatureChoice {
 fn position(features: &[Feature], name: &str) -> Result<usize> {
     let named = |name: &str| features.iter().position(|feature| feature.name.eq_ignore_ascii_case(name.trim()));
     let by_header = || named(name.parse::<crate::input::Field>().ok()?.name());
-    named(name).or_else(by_header).ok_or_else(|| Error::unknown("feature", name, features.iter().map(|feature| &feature.name)))
+    named(name)
+        .or_else(by_header)
+        .ok_or_else(|| Error::unknown("feature", name, features.iter().map(|feature| &feature.name)))
 }
 
 fn ratio(features: &[Feature], text: &str, monotone: bool) -> Result<Feature> {
-    let (top, bottom) = text.split_once('/').ok_or_else(|| Error::Usage(format!("--add-ratio expects A/B, found {}", quoted(text))))?;
+    let (top, bottom) =
+        text.split_once('/').ok_or_else(|| Error::Usage(format!("--add-ratio expects A/B, found {}", quoted(text))))?;
     let (top, bottom) = (&features[position(features, top)?], &features[position(features, bottom)?]);
     if !top.is_continuous() || !bottom.is_continuous() {
         return Err(Error::Usage(format!("both sides of the ratio {} must be numeric features", quoted(text))));
     }
     let direction = if top.direction.sign() == -bottom.direction.sign() { top.direction } else { Direction::Free };
-    if monotone && direction == Direction::Free && (top.direction != Direction::Free || bottom.direction != Direction::Free) {
-        return Err(Error::Usage(format!("the ratio {} has no one direction, so --monotone cannot be guaranteed with it", quoted(text))));
+    if monotone
+        && direction == Direction::Free
+        && (top.direction != Direction::Free || bottom.direction != Direction::Free)
+    {
+        return Err(Error::Usage(format!(
+            "the ratio {} has no one direction, so --monotone cannot be guaranteed with it",
+            quoted(text)
+        )));
     }
     let encoding = if top.encoding == bottom.encoding { top.encoding } else { Encoding::Plain };
-    Ok(Feature { name: format!("{}/{}", top.name, bottom.name), origin: top.origin, divisor: Some(bottom.origin), encoding, direction, range: None })
+    Ok(Feature {
+        name: format!("{}/{}", top.name, bottom.name),
+        origin: top.origin,
+        divisor: Some(bottom.origin),
+        encoding,
+        direction,
+        range: None,
+    })
 }

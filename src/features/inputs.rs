@@ -33,7 +33,18 @@ pub enum Input {
 impl Input {
     pub const COUNT: usize = Self::Submit as usize + 1;
     /// The inputs of the standard features.
-    pub const STANDARD: [Self; 10] = [Self::X, Self::Y, Self::MayYieldOthers, Self::MayBeYielded, Self::Tokens, Self::Quota, Self::Waiting, Self::Remaining, Self::Full, Self::Sla];
+    pub const STANDARD: [Self; 10] = [
+        Self::X,
+        Self::Y,
+        Self::MayYieldOthers,
+        Self::MayBeYielded,
+        Self::Tokens,
+        Self::Quota,
+        Self::Waiting,
+        Self::Remaining,
+        Self::Full,
+        Self::Sla,
+    ];
 
     /// The column of a job table that holds this input.
     pub fn field(self) -> Field {
@@ -82,7 +93,11 @@ impl Extra {
     /// The input for each distinct cell: its number or the position of its level, else NaN.
     pub fn values(&self, column: &ExtraColumn) -> Vec<f64> {
         let Some(levels) = &self.levels else { return column.numbers.clone() };
-        column.texts.iter().map(|text| levels.iter().position(|level| level == text).map_or(f64::NAN, |at| at as f64)).collect()
+        column
+            .texts
+            .iter()
+            .map(|text| levels.iter().position(|level| level == text).map_or(f64::NAN, |at| at as f64))
+            .collect()
     }
 }
 
@@ -97,10 +112,18 @@ impl InputReader {
     pub fn new(extras: &[Extra], columns: &[ExtraColumn]) -> Result<Self> {
         let find = |extra: &Extra| {
             let at = columns.iter().position(|column| column.name == extra.column);
-            let missing = || Error::Unsuitable(format!("the model needs the column {}, which these jobs do not have", quoted(&extra.column)));
+            let missing = || {
+                Error::Unsuitable(format!(
+                    "the model needs the column {}, which these jobs do not have",
+                    quoted(&extra.column)
+                ))
+            };
             at.map(|at| (at, extra.values(&columns[at]))).ok_or_else(missing)
         };
-        Ok(Self { extras: extras.iter().map(find).collect::<Result<_>>()?, inputs: vec![0.0; Input::COUNT + extras.len()] })
+        Ok(Self {
+            extras: extras.iter().map(find).collect::<Result<_>>()?,
+            inputs: vec![0.0; Input::COUNT + extras.len()],
+        })
     }
 
     #[inline]

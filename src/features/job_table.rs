@@ -45,12 +45,15 @@ impl JobTable {
         }
         let mut own = ExtraReader::new(table, &Extra::wanted(&needs.extras))?;
         let width = Input::COUNT + needs.extras.len();
-        let (mut values, mut labels, mut ids, mut lines, mut rows) = (Vec::new(), Vec::new(), Texts::default(), Vec::new(), 0u64);
+        let (mut values, mut labels, mut ids, mut lines, mut rows) =
+            (Vec::new(), Vec::new(), Texts::default(), Vec::new(), 0u64);
         let mut read = table.read(|row| {
             rows += 1;
             let label = if needs.labels { row.number(Field::Label)? } else { None };
             if label.is_some_and(|label| label.abs() > LARGEST_LABEL) {
-                return Err(row.expected(Field::Label, format!("a label between -{LARGEST_LABEL:e} and {LARGEST_LABEL:e}")));
+                return Err(
+                    row.expected(Field::Label, format!("a label between -{LARGEST_LABEL:e} and {LARGEST_LABEL:e}"))
+                );
             }
             let Some(tokens) = tokens.read(row)? else { return Ok(Verdict::Skipped("tokens_not_positive")) };
             if needs.labels && label.is_none() {
@@ -67,14 +70,19 @@ impl JobTable {
             lines.push(row.line());
             Ok(Verdict::Used)
         })?;
-        let mut inputs = Array2::from_shape_vec((lines.len(), width), values).map_err(|error| Error::in_file(table.file(), error))?;
+        let mut inputs = Array2::from_shape_vec((lines.len(), width), values)
+            .map_err(|error| Error::in_file(table.file(), error))?;
         let mut extras = needs.extras.clone();
         for (index, (extra, column)) in extras.iter_mut().zip(&own.columns).enumerate() {
             if let Some(levels) = extra.levels.as_mut().filter(|levels| levels.is_empty()) {
                 *levels = frequent_values(column);
             }
             let values = extra.values(column);
-            inputs.column_mut(Input::COUNT + index).iter_mut().zip(&column.cells).for_each(|(input, &cell)| *input = values[cell as usize]);
+            inputs
+                .column_mut(Input::COUNT + index)
+                .iter_mut()
+                .zip(&column.cells)
+                .for_each(|(input, &cell)| *input = values[cell as usize]);
         }
         warn_of_absent_columns(table, needs, &mut read);
         Ok(Self { inputs, labels, ids, lines, extras, read })
@@ -91,13 +99,17 @@ impl JobTable {
 
 fn row_inputs(row: &Row, tokens: u32, needs: &Needs) -> Result<[f64; Input::COUNT]> {
     let time = |field| match row.duration_in(field, SECOND)? {
-        Some(time) if time > seconds(limits::TIME_SPAN) && field == Field::Waiting => Err(row.expected(field, "a time of at most 100 years")),
+        Some(time) if time > seconds(limits::TIME_SPAN) && field == Field::Waiting => {
+            Err(row.expected(field, "a time of at most 100 years"))
+        }
         Some(time) if time < 0.0 && field == Field::Waiting => Err(row.expected(field, "a time of 0 or more")),
         time => Ok(time.filter(|&time| time > 0.0).map(|time| time.min(seconds(limits::TIME_SPAN)))),
     };
     let quota = match row.count(Field::Quota)? {
         Some(quota) if quota >= 0 => quota as f64,
-        _ if needs.inputs.contains(&Input::Quota) => return Err(row.expected(Field::Quota, "a quota of 0 or more tokens")),
+        _ if needs.inputs.contains(&Input::Quota) => {
+            return Err(row.expected(Field::Quota, "a quota of 0 or more tokens"));
+        }
         _ => 0.0,
     };
     let limit = time(Field::Limit)?;
@@ -136,11 +148,20 @@ fn warn_of_absent_columns(table: &Table, needs: &Needs, read: &mut ReadSummary) 
         (Field::Full, "no"),
         (Field::Sla, "no"),
     ];
-    for (field, default) in defaults.into_iter().filter(|(field, _)| needs.inputs.iter().any(|input| input.field() == *field)) {
+    for (field, default) in
+        defaults.into_iter().filter(|(field, _)| needs.inputs.iter().any(|input| input.field() == *field))
+    {
         match table.columns.get(field) {
-            None => read.warn(format!("no {} column ({}); it is taken as {default} for every job", field.name(), field.spellings()[0])),
+            None => read.warn(format!(
+                "no {} column ({}); it is taken as {default} for every job",
+                field.name(),
+                field.spellings()[0]
+            )),
             Some(column) if field.is_time() && column.unit.is_none() => {
-                read.warn(format!("the {0} column states no unit; bare numbers are read as seconds, and --unit {0}=m changes that", field.name()));
+                read.warn(format!(
+                    "the {0} column states no unit; bare numbers are read as seconds, and --unit {0}=m changes that",
+                    field.name()
+                ));
             }
             Some(_) => {}
         }

@@ -113,7 +113,8 @@ impl Feature {
     }
 
     pub fn is_continuous(&self) -> bool {
-        self.encoding == Encoding::Log1p || (self.encoding == Encoding::Plain && (self.divisor.is_some() || matches!(self.origin, Origin::Extra(_))))
+        self.encoding == Encoding::Log1p
+            || (self.encoding == Encoding::Plain && (self.divisor.is_some() || matches!(self.origin, Origin::Extra(_))))
     }
 
     pub fn unit(&self) -> &'static str {
@@ -178,7 +179,11 @@ impl Schema {
 
     /// The feature behind each column.
     pub fn owners(&self) -> Vec<usize> {
-        self.features.iter().enumerate().flat_map(|(index, feature)| std::iter::repeat_n(index, feature.width())).collect()
+        self.features
+            .iter()
+            .enumerate()
+            .flat_map(|(index, feature)| std::iter::repeat_n(index, feature.width()))
+            .collect()
     }
 
     #[inline]
@@ -187,9 +192,13 @@ impl Schema {
         for feature in &self.features {
             let value = feature.value(inputs);
             match feature.encoding {
-                Encoding::OneHot(values) => (0..values).for_each(|hot| columns[at + hot] = f64::from(value == hot as f64)),
+                Encoding::OneHot(values) => {
+                    (0..values).for_each(|hot| columns[at + hot] = f64::from(value == hot as f64))
+                }
                 Encoding::Log1p => columns[at] = value.max(0.0).ln_1p(),
-                Encoding::Plain => columns[at] = if value.is_nan() { -2.0 * LARGEST } else { value.clamp(-LARGEST, LARGEST) },
+                Encoding::Plain => {
+                    columns[at] = if value.is_nan() { -2.0 * LARGEST } else { value.clamp(-LARGEST, LARGEST) }
+                }
             }
             at += feature.width();
         }
@@ -207,7 +216,8 @@ impl Schema {
 
     pub fn learn_ranges(&mut self, inputs: &Array2<f64>) {
         for feature in &mut self.features {
-            feature.range = extent(inputs.rows().into_iter().filter_map(|row| row.to_slice()).map(|row| feature.value(row)));
+            feature.range =
+                extent(inputs.rows().into_iter().filter_map(|row| row.to_slice()).map(|row| feature.value(row)));
         }
     }
 
@@ -220,9 +230,13 @@ impl Schema {
         match levels {
             _ if value.is_nan() => "missing".into(),
             Some(levels) => levels.get(value as usize).cloned().unwrap_or_default(),
-            None if feature.origin.is_level() && feature.divisor.is_none() => ["0", "1", "2+", "missing"][(value as usize).min(3)].into(),
+            None if feature.origin.is_level() && feature.divisor.is_none() => {
+                ["0", "1", "2+", "missing"][(value as usize).min(3)].into()
+            }
             None if !feature.is_continuous() => if value == 0.0 { "no" } else { "yes" }.into(),
-            None if value.abs() >= 10.0 || value.fract() == 0.0 => format!("{value:.0} {}", feature.unit()).trim_end().into(),
+            None if value.abs() >= 10.0 || value.fract() == 0.0 => {
+                format!("{value:.0} {}", feature.unit()).trim_end().into()
+            }
             None => format!("{value:.2} {}", feature.unit()).trim_end().into(),
         }
     }
@@ -259,7 +273,11 @@ impl RangeCount {
         let features: Vec<String> = self.by_feature.iter().map(|(name, count)| format!("{name} {count}")).collect();
         match self.outside {
             0 => format!("None of the model's {} inputs lay outside its training range.", self.inputs),
-            outside => format!("{outside} of the model's {} inputs lay outside its training range, where it is flat ({}).", self.inputs, features.join(", ")),
+            outside => format!(
+                "{outside} of the model's {} inputs lay outside its training range, where it is flat ({}).",
+                self.inputs,
+                features.join(", ")
+            ),
         }
     }
 }

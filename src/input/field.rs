@@ -123,7 +123,8 @@ impl Field {
 pub fn unit_suffix(header: &str) -> Option<f64> {
     let header = header.trim_end_matches(|c: char| !c.is_alphanumeric());
     let after_break = header.rsplit(|c: char| !c.is_alphanumeric()).next()?;
-    let after_capital = after_break.rfind(char::is_uppercase).map(|at| &after_break[at..]).filter(|word| word.len() > 1);
+    let after_capital =
+        after_break.rfind(char::is_uppercase).map(|at| &after_break[at..]).filter(|word| word.len() > 1);
     let words = [Some(after_break), after_capital];
     words.into_iter().flatten().find_map(|word| unit_named(&word.to_lowercase()))
 }

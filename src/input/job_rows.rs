@@ -17,7 +17,9 @@ impl ImportanceMap {
         let entry = |pair: &str| {
             let (name, x) = name_and_value("--importance", pair)?;
             let x = x.parse().ok().map(Level).filter(|&x| x != Level::MISSING);
-            let x = x.ok_or_else(|| Error::Usage(format!("--importance expects QOS=X with a whole X from 0, found {}", quoted(pair))))?;
+            let x = x.ok_or_else(|| {
+                Error::Usage(format!("--importance expects QOS=X with a whole X from 0, found {}", quoted(pair)))
+            })?;
             Ok((swf::queue_number(swf_preamble, name).to_owned(), x))
         };
         pairs.iter().flat_map(|pairs| pairs.split(',')).map(entry).collect::<Result<_>>().map(Self)
@@ -25,12 +27,17 @@ impl ImportanceMap {
 
     /// X by the job's QOS or queue, or else by its partition.
     pub fn level(&self, qos: &str, partition: &str) -> Option<Level> {
-        [qos, partition].into_iter().find_map(|name| self.0.iter().find(|(known, _)| known.eq_ignore_ascii_case(name))).map(|&(_, x)| x)
+        [qos, partition]
+            .into_iter()
+            .find_map(|name| self.0.iter().find(|(known, _)| known.eq_ignore_ascii_case(name)))
+            .map(|&(_, x)| x)
     }
 
     /// The mapped names that no job has.
     pub fn unused<'a>(&'a self, catalog: &'a Catalog) -> impl Iterator<Item = &'a str> {
-        let is_used = |name: &str| catalog.qos.iter().chain(catalog.partitions.iter()).any(|used| used.eq_ignore_ascii_case(name));
+        let is_used = |name: &str| {
+            catalog.qos.iter().chain(catalog.partitions.iter()).any(|used| used.eq_ignore_ascii_case(name))
+        };
         self.0.iter().map(|(name, _)| name.as_str()).filter(move |name| !is_used(name))
     }
 }
@@ -47,16 +54,35 @@ impl ExtraReader {
     /// `wanted` holds each column's header, and whether it must hold numbers.
     pub fn new(table: &Table, wanted: &[(String, bool)]) -> Result<Self> {
         const OUTCOMES: [&str; 14] = [
-            "exitcode", "derivedexitcode", "cputime", "cputimeraw", "totalcpu", "usercpu", "systemcpu", "maxrss", "averss", "status",
-            "finalstatus", "averagecputime", "usedmemory", "nodelist",
+            "exitcode",
+            "derivedexitcode",
+            "cputime",
+            "cputimeraw",
+            "totalcpu",
+            "usercpu",
+            "systemcpu",
+            "maxrss",
+            "averss",
+            "status",
+            "finalstatus",
+            "averagecputime",
+            "usedmemory",
+            "nodelist",
         ];
         let mut reader = Self { positions: Vec::new(), numeric: Vec::new(), columns: Vec::new() };
         for (name, numeric) in wanted {
             let header = super::field::folded(name);
             let position = table.position(name);
-            let is_mapped_outcome = position.as_ref().is_ok_and(|&at| table.columns.fields_at(at).any(Field::is_outcome));
-            if is_mapped_outcome || OUTCOMES.contains(&header.as_str()) || Field::ALL.iter().any(|field| field.is_outcome() && field.recognise(&header).is_some()) {
-                return Err(Error::Usage(format!("the column {} is only known once a job has run, so it cannot be a feature", quoted(name))));
+            let is_mapped_outcome =
+                position.as_ref().is_ok_and(|&at| table.columns.fields_at(at).any(Field::is_outcome));
+            if is_mapped_outcome
+                || OUTCOMES.contains(&header.as_str())
+                || Field::ALL.iter().any(|field| field.is_outcome() && field.recognise(&header).is_some())
+            {
+                return Err(Error::Usage(format!(
+                    "the column {} is only known once a job has run, so it cannot be a feature",
+                    quoted(name)
+                )));
             }
             reader.positions.push(position?);
             reader.numeric.push(*numeric);
@@ -99,7 +125,9 @@ impl TokenSource {
             Some(TokenKind::Gpus) => (&[Field::Gpus], "gres/gpu"),
         };
         let column = fields.iter().find(|&&field| table.has(field)).map(|&field| Self::Column(field));
-        column.or(table.has(Field::Tres).then_some(Self::Tres(tres))).ok_or_else(|| table.missing_column(fields[0], &fields[1..]))
+        column
+            .or(table.has(Field::Tres).then_some(Self::Tres(tres)))
+            .ok_or_else(|| table.missing_column(fields[0], &fields[1..]))
     }
 
     pub fn field(self) -> Field {
@@ -114,7 +142,10 @@ impl TokenSource {
     pub fn read(self, row: &Row) -> Result<Option<u32>> {
         let count = match self {
             Self::Column(field) => row.count(field)?,
-            Self::Tres(name) => Some(tres_count(row.text(Field::Tres), name).ok_or_else(|| row.expected(Field::Tres, "counts such as cpu=4,node=1"))?),
+            Self::Tres(name) => Some(
+                tres_count(row.text(Field::Tres), name)
+                    .ok_or_else(|| row.expected(Field::Tres, "counts such as cpu=4,node=1"))?,
+            ),
         };
         Ok(count.filter(|&count| count > 0).map(|count| count as u32))
     }
@@ -156,7 +187,8 @@ impl JobReader {
         if self.format == Format::Sacct && row.text(Field::Id).contains('.') {
             return Ok(Err("job_step"));
         }
-        let [start, end] = [row.moment(Field::Start)?, row.moment(Field::End)?].map(|moment| moment.map(|(time, _)| time));
+        let [start, end] =
+            [row.moment(Field::Start)?, row.moment(Field::End)?].map(|moment| moment.map(|(time, _)| time));
         let stated_runtime = row.duration(Field::Runtime)?;
         if (self.format == Format::Sacct || stated_runtime.is_none())
             && let Some(reason) = self.unfinished(row, start, end)
@@ -164,10 +196,15 @@ impl JobReader {
             return Ok(Err(reason));
         }
         let arrival = row.moment(Field::Eligible)?.or(row.moment(Field::Submit)?);
-        let Some((submit, is_dated)) = arrival.filter(|&(time, is_dated)| is_dated || time >= 0) else { return Ok(Err("no_submit_time")) };
+        let Some((submit, is_dated)) = arrival.filter(|&(time, is_dated)| is_dated || time >= 0) else {
+            return Ok(Err("no_submit_time"));
+        };
         let runtime = stated_runtime.or_else(|| Some(end? - start?)).unwrap_or(0);
         if runtime > limits::RUN_TIME {
-            return Err(row.expected(if stated_runtime.is_some() { Field::Runtime } else { Field::End }, "a run time of at most 10 years (see --unit)"));
+            return Err(row.expected(
+                if stated_runtime.is_some() { Field::Runtime } else { Field::End },
+                "a run time of at most 10 years (see --unit)",
+            ));
         }
         let mut tokens = self.tokens.read(row)?;
         if self.format == Format::Swf && tokens.is_none() {
@@ -177,7 +214,9 @@ impl JobReader {
             return Ok(Err("run_time_not_positive"));
         }
         let Some(tokens) = tokens else { return Ok(Err("tokens_not_positive")) };
-        let positive = |field| Ok::<_, Error>(row.duration(field)?.filter(|&time| time > 0).map(|time| time.min(limits::TIME_SPAN)));
+        let positive = |field| {
+            Ok::<_, Error>(row.duration(field)?.filter(|&time| time > 0).map(|time| time.min(limits::TIME_SPAN)))
+        };
         let recorded_wait = row.duration(Field::Wait)?.or(start.map(|start| start - submit));
         let (qos, partition) = (row.text(Field::Qos), row.text(Field::Partition));
         let request = Request {
@@ -197,7 +236,12 @@ impl JobReader {
             qos: catalog.qos.intern(qos),
             partition: catalog.partitions.intern(partition),
         };
-        Ok(Ok(JobRow { request, runtime, recorded_wait: recorded_wait.filter(|wait| (0..=limits::RUN_TIME).contains(wait)), is_dated }))
+        Ok(Ok(JobRow {
+            request,
+            runtime,
+            recorded_wait: recorded_wait.filter(|wait| (0..=limits::RUN_TIME).contains(wait)),
+            is_dated,
+        }))
     }
 
     fn unfinished(&self, row: &Row, start: Option<Millis>, end: Option<Millis>) -> Option<&'static str> {

@@ -22,4 +22,4 @@ pub use quotas::read_quotas;
 pub use source::{Fingerprint, Source, sha256_hex};
 pub use summary::ReadSummary;
 pub use table::{Row, Table, Verdict};
-pub use trace::{CapacityOrigin, LoadedTrace, TraceOptions, read_trace};
+pub use trace::{CapacityOrigin, LoadedTrace, SACCT_FIELDS, TraceOptions, read_trace};

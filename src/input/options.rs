@@ -1,6 +1,5 @@
 //! The options that settle how a file is read. The command line and scenario files share them.
 
-
 use super::cell::date::DateOrder;
 use super::cell::number::Decimal;
 use crate::error::{Error, Result, quoted};

@@ -11,9 +11,16 @@ pub fn read_quotas(source: &Source, options: &TableOptions) -> Result<AuTree> {
     let mut tree = AuTree::default();
     let mut lines = Vec::new();
     table.read(|row| {
-        let au = Some(tree.intern(row.text(Field::Au))).filter(|&au| au != 0).ok_or_else(|| row.expected(Field::Au, "an AU's id"))?;
-        if let Some((_, first)) = tree.is_defined(au).then(|| lines.iter().find(|(earlier, _)| *earlier == au)).flatten() {
-            return Err(row.fault(Field::Au, format!("the AU {} is already on line {first}; keep one row for it", quoted(tree.name(au)))));
+        let au = Some(tree.intern(row.text(Field::Au)))
+            .filter(|&au| au != 0)
+            .ok_or_else(|| row.expected(Field::Au, "an AU's id"))?;
+        if let Some((_, first)) =
+            tree.is_defined(au).then(|| lines.iter().find(|(earlier, _)| *earlier == au)).flatten()
+        {
+            return Err(row.fault(
+                Field::Au,
+                format!("the AU {} is already on line {first}; keep one row for it", quoted(tree.name(au))),
+            ));
         }
         let quota = row.count(Field::Quota)?.and_then(|quota| u32::try_from(quota).ok());
         let quota = quota.ok_or_else(|| row.expected(Field::Quota, "a quota of 0 or more tokens"))?;
@@ -30,8 +37,16 @@ pub fn read_quotas(source: &Source, options: &TableOptions) -> Result<AuTree> {
     if lines.is_empty() {
         return Err(Error::in_file(table.file(), "it has a header but no AUs"));
     }
-    if let Some((au, parent)) = tree.all().find_map(|au| Some((au, tree.parent(au).filter(|&parent| !tree.is_defined(parent))?))) {
-        return Err(fault(au, format!("the parent {} has no row; add one, or leave the parent empty for a root", quoted(tree.name(parent)))));
+    if let Some((au, parent)) =
+        tree.all().find_map(|au| Some((au, tree.parent(au).filter(|&parent| !tree.is_defined(parent))?)))
+    {
+        return Err(fault(
+            au,
+            format!(
+                "the parent {} has no row; add one, or leave the parent empty for a root",
+                quoted(tree.name(parent))
+            ),
+        ));
     }
     depth_order(tree.len(), |au| tree.parent(au as u32).map(|parent| parent as usize)).map_err(|au| {
         let (au, name) = (au as u32, quoted(tree.name(au as u32)));

@@ -105,7 +105,9 @@ impl Source {
             raw.by_ref().take(4).read_to_end(&mut magic)?;
             let whole = io::Cursor::new(magic.clone()).chain(raw);
             let inner: Box<dyn Read> = match magic.as_slice() {
-                [0x1f, 0x8b, ..] => Box::new(flate2::bufread::MultiGzDecoder::new(BufReader::with_capacity(1 << 16, whole))),
+                [0x1f, 0x8b, ..] => {
+                    Box::new(flate2::bufread::MultiGzDecoder::new(BufReader::with_capacity(1 << 16, whole)))
+                }
                 [0x28, 0xb5, 0x2f, 0xfd] => Box::new(zstd::Decoder::new(whole)?),
                 _ => Box::new(whole),
             };
@@ -116,9 +118,10 @@ impl Source {
 
     pub fn unreadable(&self, source: io::Error) -> Error {
         match source.kind() {
-            io::ErrorKind::UnexpectedEof | io::ErrorKind::InvalidInput => {
-                Error::in_file(&self.name, format!("the compressed data is damaged or cut short ({source}); copy the file again"))
-            }
+            io::ErrorKind::UnexpectedEof | io::ErrorKind::InvalidInput => Error::in_file(
+                &self.name,
+                format!("the compressed data is damaged or cut short ({source}); copy the file again"),
+            ),
             _ => Error::io("read", &self.name, source),
         }
     }
@@ -152,7 +155,8 @@ impl Source {
     pub fn toml<T: DeserializeOwned>(&self) -> Result<T> {
         let text = self.text()?;
         toml::from_str(&text).map_err(|error| {
-            let line = error.span().map(|span| text.bytes().take(span.start).filter(|&byte| byte == b'\n').count() as u64 + 1);
+            let line =
+                error.span().map(|span| text.bytes().take(span.start).filter(|&byte| byte == b'\n').count() as u64 + 1);
             Error::at(&self.name, line, None, error.message())
         })
     }

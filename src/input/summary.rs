@@ -44,8 +44,10 @@ impl ReadSummary {
     }
 
     pub fn sentence(&self) -> String {
-        let reasons: Vec<String> = self.skipped.iter().map(|(reason, count)| format!("{count} {}", reason.replace('_', " "))).collect();
-        let skipped = if reasons.is_empty() { "none skipped".into() } else { format!("skipped: {}", reasons.join(", ")) };
+        let reasons: Vec<String> =
+            self.skipped.iter().map(|(reason, count)| format!("{count} {}", reason.replace('_', " "))).collect();
+        let skipped =
+            if reasons.is_empty() { "none skipped".into() } else { format!("skipped: {}", reasons.join(", ")) };
         format!("Read {} rows from {}: {} used, {skipped}.", self.rows, self.file, self.jobs)
     }
 }

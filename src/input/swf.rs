@@ -29,9 +29,15 @@ pub const HEADERS: [&str; 18] = [
 pub const ALLOCATED_PROCESSORS: usize = 4;
 
 pub fn is_log(lines: &[String]) -> bool {
-    let mut rows = lines.iter().map(|line| line.trim()).filter(|line| !line.is_empty() && !line.starts_with([';', '#'])).peekable();
-    let has_header = lines.iter().any(|line| line.starts_with(';') && (line.contains("MaxProcs") || line.contains("MaxNodes")));
-    let is_row = |line: &str| line.split_whitespace().take_while(|word| word.parse::<f64>().is_ok()).count() >= HEADERS.len();
+    let mut rows = lines
+        .iter()
+        .map(|line| line.trim())
+        .filter(|line| !line.is_empty() && !line.starts_with([';', '#']))
+        .peekable();
+    let has_header =
+        lines.iter().any(|line| line.starts_with(';') && (line.contains("MaxProcs") || line.contains("MaxNodes")));
+    let is_row =
+        |line: &str| line.split_whitespace().take_while(|word| word.parse::<f64>().is_ok()).count() >= HEADERS.len();
     has_header || rows.peek().is_some_and(|first| is_row(first))
 }
 
@@ -45,7 +51,10 @@ fn first_number(preamble: &[String], key: &str) -> Option<i64> {
 }
 
 pub fn capacity(preamble: &[String]) -> Option<u64> {
-    ["MaxProcs", "MaxNodes"].into_iter().find_map(|key| first_number(preamble, key).filter(|&count| count > 0)).map(|count| count as u64)
+    ["MaxProcs", "MaxNodes"]
+        .into_iter()
+        .find_map(|key| first_number(preamble, key).filter(|&count| count > 0))
+        .map(|count| count as u64)
 }
 
 /// Time 0 of the log, on the site's own clock.

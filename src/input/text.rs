@@ -74,7 +74,9 @@ impl Lines {
                     return Ok(Some((self.position + end, self.position + end + width)));
                 }
                 // Old DOS tools end a file with Ctrl-Z.
-                None if self.at_end => return Ok((!matches!(rest, [] | [0x1a])).then_some((self.text.len(), self.text.len()))),
+                None if self.at_end => {
+                    return Ok((!matches!(rest, [] | [0x1a])).then_some((self.text.len(), self.text.len())));
+                }
                 _ => self.refill()?,
             }
         }
@@ -84,7 +86,12 @@ impl Lines {
         self.text.drain(..self.position);
         self.position = 0;
         self.chunk.clear();
-        let count = self.reader.by_ref().take(CHUNK).read_to_end(&mut self.chunk).map_err(|error| self.source.unreadable(error))?;
+        let count = self
+            .reader
+            .by_ref()
+            .take(CHUNK)
+            .read_to_end(&mut self.chunk)
+            .map_err(|error| self.source.unreadable(error))?;
         self.at_end = (count as u64) < CHUNK;
         if self.decoder.is_none() {
             match std::str::from_utf8(&self.chunk) {
@@ -114,7 +121,12 @@ impl Lines {
             (0, 0) => {}
             (even, odd) if odd > many && even <= few => return Ok(UTF_16LE),
             (even, odd) if even > many && odd <= few => return Ok(UTF_16BE),
-            _ => return Err(Error::in_file(self.file(), "it holds binary data, not text; save it as CSV, or name its --encoding")),
+            _ => {
+                return Err(Error::in_file(
+                    self.file(),
+                    "it holds binary data, not text; save it as CSV, or name its --encoding",
+                ));
+            }
         }
         // Fixed-width output can cut a character in half, so a few faults do not rule out UTF-8.
         let (mut valid, mut invalid) = (0, 0);
@@ -122,7 +134,8 @@ impl Lines {
             valid += piece.valid().chars().filter(|c| !c.is_ascii()).count();
             invalid += usize::from(!piece.invalid().is_empty());
         }
-        let is_cut_by_chunk = !self.at_end && std::str::from_utf8(bytes).is_err_and(|error| error.error_len().is_none());
+        let is_cut_by_chunk =
+            !self.at_end && std::str::from_utf8(bytes).is_err_and(|error| error.error_len().is_none());
         if valid > 2 * invalid || is_cut_by_chunk {
             return Ok(UTF_8);
         }

@@ -13,8 +13,8 @@ use crate::limits;
 use crate::workload::time::{Millis, SECOND};
 use crate::workload::{AuTree, Catalog, Trace};
 
-/// The `sacct` call that gives every column that Ares can use.
-pub const SACCT_CALL: &str = "SLURM_TIME_FORMAT=%s sacct -a -X -D -P --array -S 2024-01-01 -E now -o JobID,User,Account,Partition,QOS,Submit,Eligible,Start,End,ElapsedRaw,TimelimitRaw,NCPUS,NNodes,AllocTRES,State,JobName";
+/// The `sacct` columns that Ares can use. The name is last, so that a `|` in it does no harm.
+pub const SACCT_FIELDS: &str = "JobID,User,Account,Partition,QOS,Submit,Eligible,Start,End,ElapsedRaw,TimelimitRaw,NCPUS,NNodes,AllocTRES,State,JobName";
 
 /// Seconds past this are taken to count from 1970.
 const EARLIEST_EPOCH_TIME: Millis = 300_000_000 * SECOND;
@@ -66,8 +66,16 @@ pub struct LoadedTrace {
 }
 
 /// Reads the jobs of `table`. `extras` names the user's own columns, each with whether it must be numeric.
-pub fn read_trace(table: &Table, aus: AuTree, options: &TraceOptions, extras: &[(String, bool)]) -> Result<LoadedTrace> {
-    let is_ares = table.header_of(Field::X).and_then(|header| Field::X.recognise(&folded(header))).is_some_and(|(place, _)| place < ARES_X_HEADERS);
+pub fn read_trace(
+    table: &Table,
+    aus: AuTree,
+    options: &TraceOptions,
+    extras: &[(String, bool)],
+) -> Result<LoadedTrace> {
+    let is_ares = table
+        .header_of(Field::X)
+        .and_then(|header| Field::X.recognise(&folded(header)))
+        .is_some_and(|(place, _)| place < ARES_X_HEADERS);
     check_columns(table, is_ares)?;
     let reader = JobReader {
         format: table.format(),
@@ -89,7 +97,12 @@ pub fn read_trace(table: &Table, aus: AuTree, options: &TraceOptions, extras: &[
         if first_is_dated.get_or_insert(job.is_dated) != &job.is_dated && !is_dated {
             return Err(row.expected(Field::Submit, "a date, as on the rows before"));
         }
-        if job.is_dated && trace.requests.first().is_some_and(|first| first_is_dated == Some(false) && first.submit < EARLIEST_EPOCH_TIME) {
+        if job.is_dated
+            && trace
+                .requests
+                .first()
+                .is_some_and(|first| first_is_dated == Some(false) && first.submit < EARLIEST_EPOCH_TIME)
+        {
             return Err(row.expected(Field::Submit, "a number, as on the rows before"));
         }
         extras.push(row)?;
@@ -111,21 +124,30 @@ pub fn read_trace(table: &Table, aus: AuTree, options: &TraceOptions, extras: &[
     }
 
     let capacity = find_capacity(table, &trace, options)?;
-    trace.catalog.capacity = capacity.map_or_else(|| trace.requests.iter().map(|job| job.tokens).max().unwrap_or(1), |(tokens, _)| tokens);
+    trace.catalog.capacity =
+        capacity.map_or_else(|| trace.requests.iter().map(|job| job.tokens).max().unwrap_or(1), |(tokens, _)| tokens);
     arrange(&mut trace);
     read.drop_jobs("wider_than_cluster", read.jobs - trace.requests.len());
     set_clock(table, &mut trace, first_is_dated == Some(true))?;
     warn(table, &trace, &reader.importance, &mut read);
-    Ok(LoadedTrace { trace, read, capacity_origin: capacity.map(|(_, origin)| origin), token_field: reader.tokens.field() })
+    Ok(LoadedTrace {
+        trace,
+        read,
+        capacity_origin: capacity.map(|(_, origin)| origin),
+        token_field: reader.tokens.field(),
+    })
 }
 
 fn check_columns(table: &Table, is_ares: bool) -> Result<()> {
     let has_runtime = table.has(Field::Runtime) || (table.has(Field::Start) && table.has(Field::End));
     let has_arrival = table.has(Field::Submit) || table.has(Field::Eligible);
     match table.format() {
-        Format::Sacct if !has_runtime || !has_arrival => {
-            Err(Error::in_file(table.file(), format!("this sacct dump lacks Submit or Elapsed; make it with: {SACCT_CALL}")))
-        }
+        Format::Sacct if !has_runtime || !has_arrival => Err(Error::in_file(
+            table.file(),
+            format!(
+                "this sacct dump lacks Submit or Elapsed; make it with: SLURM_TIME_FORMAT=%s sacct -a -X -D -P -S now-90days -E now -o {SACCT_FIELDS}"
+            ),
+        )),
         _ if !has_arrival => table.require(Field::Submit),
         _ if !has_runtime => table.require(Field::Runtime),
         _ if is_ares => table.require(Field::Au),
@@ -141,7 +163,11 @@ fn find_capacity(table: &Table, trace: &Trace, options: &TraceOptions) -> Result
         .or_else(|| recorded_peak(trace).map(|tokens| (tokens, CapacityOrigin::RecordedPeak)));
     match found {
         Some((tokens, origin)) if tokens == 0 || tokens > u64::from(limits::TOKENS) => {
-            let problem = format!("the capacity, {}, is {tokens} tokens; pass --capacity with 1 to {}", origin.phrase(), limits::TOKENS);
+            let problem = format!(
+                "the capacity, {}, is {tokens} tokens; pass --capacity with 1 to {}",
+                origin.phrase(),
+                limits::TOKENS
+            );
             Err(if origin == CapacityOrigin::Given { Error::Usage(problem) } else { Error::Unsuitable(problem) })
         }
         found => Ok(found.map(|(tokens, origin)| (tokens as u32, origin))),
@@ -152,7 +178,9 @@ fn find_capacity(table: &Table, trace: &Trace, options: &TraceOptions) -> Result
 fn recorded_peak(trace: &Trace) -> Option<u64> {
     let jobs = trace.requests.iter().zip(&trace.runtimes).zip(&trace.recorded_waits).filter(|(_, wait)| **wait >= 0);
     let mut changes: Vec<(Millis, i64)> = jobs
-        .flat_map(|((job, runtime), wait)| [(job.submit + wait, i64::from(job.tokens)), (job.submit + wait + runtime, -i64::from(job.tokens))])
+        .flat_map(|((job, runtime), wait)| {
+            [(job.submit + wait, i64::from(job.tokens)), (job.submit + wait + runtime, -i64::from(job.tokens))]
+        })
         .collect();
     if changes.len() < trace.requests.len() {
         return None;
@@ -180,21 +208,40 @@ fn arrange(trace: &mut Trace) {
 
 /// Counts time from the first submission.
 fn set_clock(table: &Table, trace: &mut Trace, has_dates: bool) -> Result<()> {
-    let (Some(first), Some(last)) = (trace.requests.first().map(|job| job.submit), trace.requests.last().map(|job| job.submit)) else {
+    let (Some(first), Some(last)) =
+        (trace.requests.first().map(|job| job.submit), trace.requests.last().map(|job| job.submit))
+    else {
         return Ok(());
     };
-    let fault = |problem: &str| Err(Error::at(table.file(), None, table.header_of(Field::Submit).map(crate::error::quoted), problem));
+    let fault = |problem: &str| {
+        Err(Error::at(table.file(), None, table.header_of(Field::Submit).map(crate::error::quoted), problem))
+    };
     if last - first > limits::TIME_SPAN {
-        return fault("the submissions span more than the limit of 100 years; if they are not in seconds, pass --unit submit=ms or --unit submit=us");
+        return fault(
+            "the submissions span more than the limit of 100 years; if they are not in seconds, pass --unit submit=ms or --unit submit=us",
+        );
     }
     // Spreadsheets count days from 1900, so that recent dates are numbers near 45000.
     let is_bare = !has_dates && table.columns.get(Field::Submit).is_some_and(|column| column.unit.is_none());
-    if is_bare && first > 35_000 * SECOND && last < 55_000 * SECOND && last - first < 2000 * SECOND && trace.requests.iter().any(|job| job.submit % SECOND != 0) {
+    if is_bare
+        && first > 35_000 * SECOND
+        && last < 55_000 * SECOND
+        && last - first < 2000 * SECOND
+        && trace.requests.iter().any(|job| job.submit % SECOND != 0)
+    {
         return fault("these could be seconds or a spreadsheet's day numbers; pass --unit submit=s or --unit submit=d");
     }
     // Run one after another, the jobs must still end within the range of our clock.
-    if trace.runtimes.iter().try_fold(0, |sum: Millis, runtime| sum.checked_add(*runtime)).is_none_or(|sum| sum > Millis::MAX / 8) {
-        return Err(Error::in_file(table.file(), "its run times add up to millions of years; check their unit (see --unit)"));
+    if trace
+        .runtimes
+        .iter()
+        .try_fold(0, |sum: Millis, runtime| sum.checked_add(*runtime))
+        .is_none_or(|sum| sum > Millis::MAX / 8)
+    {
+        return Err(Error::in_file(
+            table.file(),
+            "its run times add up to millions of years; check their unit (see --unit)",
+        ));
     }
     let is_epoch = has_dates || (first >= EARLIEST_EPOCH_TIME && first < 4 * 1_000_000_000 * SECOND);
     trace.epoch = if is_epoch { Some(first) } else { swf::start_time(table.preamble()).map(|start| start + first) };
@@ -207,10 +254,15 @@ fn warn(table: &Table, trace: &Trace, importance: &ImportanceMap, read: &mut Rea
     if aus.has_quotas() {
         let mut is_used = vec![false; aus.len()];
         trace.requests.iter().for_each(|job| is_used[job.au as usize] = true);
-        let strangers: Vec<&str> = aus.all().filter(|&au| is_used[au as usize] && !aus.is_defined(au)).map(|au| aus.name(au)).collect();
+        let strangers: Vec<&str> =
+            aus.all().filter(|&au| is_used[au as usize] && !aus.is_defined(au)).map(|au| aus.name(au)).collect();
         if !strangers.is_empty() {
             let some = strangers.iter().take(5).map(|name| if name.is_empty() { "(no AU)" } else { name });
-            read.warn(format!("the tree lacks {} of its AUs, which get a quota of 0: {}", strangers.len(), listed(some)));
+            read.warn(format!(
+                "the tree lacks {} of its AUs, which get a quota of 0: {}",
+                strangers.len(),
+                listed(some)
+            ));
         }
     }
     for field in [Field::MayYieldOthers, Field::MayBeYielded, Field::Sla] {
@@ -222,15 +274,29 @@ fn warn(table: &Table, trace: &Trace, importance: &ImportanceMap, read: &mut Rea
         read.warn("no EstimatedRunningTimeInMins column; every job is estimated at 360 min");
     }
     for name in importance.unused(&trace.catalog) {
-        read.warn(format!("--importance names {}, which no job has as its QOS, queue or partition", crate::error::quoted(name)));
+        read.warn(format!(
+            "--importance names {}, which no job has as its QOS, queue or partition",
+            crate::error::quoted(name)
+        ));
     }
-    let exact = trace.requests.iter().zip(&trace.runtimes).filter(|(job, runtime)| job.own_estimate() == Some(**runtime)).count();
+    let exact = trace
+        .requests
+        .iter()
+        .zip(&trace.runtimes)
+        .filter(|(job, runtime)| job.own_estimate() == Some(**runtime))
+        .count();
     if trace.requests.len() >= 10 && exact * 10 >= trace.requests.len() * 9 {
         read.warn(format!("the limit or estimate equals the true run time on {exact} of {} jobs, which leaks the future to any policy that uses it", trace.requests.len()));
     }
-    let bare = [Field::Runtime, Field::Limit, Field::Estimate].into_iter().filter(|&field| table.columns.get(field).is_some_and(|column| column.unit.is_none()));
-    let bare: Vec<String> = bare.filter_map(|field| Some(format!("{} ({})", table.header_of(field)?, field.name()))).collect();
+    let bare = [Field::Runtime, Field::Limit, Field::Estimate]
+        .into_iter()
+        .filter(|&field| table.columns.get(field).is_some_and(|column| column.unit.is_none()));
+    let bare: Vec<String> =
+        bare.filter_map(|field| Some(format!("{} ({})", table.header_of(field)?, field.name()))).collect();
     if table.format() == Format::Table && !bare.is_empty() {
-        read.warn(format!("no unit is stated for {}; bare numbers are read as seconds, and --unit FIELD=m changes that", listed(bare)));
+        read.warn(format!(
+            "no unit is stated for {}; bare numbers are read as seconds, and --unit FIELD=m changes that",
+            listed(bare)
+        ));
     }
 }

@@ -43,36 +43,64 @@ impl Audit {
     /// Labels cannot be asked "what if", so shallow boosted trees stand in for them.
     pub fn of_labels(jobs: &JobTable, seed: u64) -> Result<Self> {
         let schema = Schema::standard();
-        let examples = Examples { records: schema.encode_all(&jobs.inputs), targets: Array1::from(jobs.labels.clone()) };
+        let examples =
+            Examples { records: schema.encode_all(&jobs.inputs), targets: Array1::from(jobs.labels.clone()) };
         let fit_half = |half: u64| {
             let rows = shuffled(examples.len(), seed.wrapping_add(half / 2));
             let count = (rows.len() / 2).clamp(1, MOST_ROWS_IN_HALF);
             let rows = if half % 2 == 0 { &rows[..count] } else { &rows[rows.len() - count..] };
-            let params = ValidEnsembleParams { trees: 100, learning_rate: 0.3, max_features: 1.0, bootstrap: false, min_leaf: 3, seed, ..EnsembleParams::boosted().0 };
+            let params = ValidEnsembleParams {
+                trees: 100,
+                learning_rate: 0.3,
+                max_features: 1.0,
+                bootstrap: false,
+                min_leaf: 3,
+                seed,
+                ..EnsembleParams::boosted().0
+            };
             examples.select(rows).fit(&params)
         };
         let fits = (0..HALVES).into_par_iter().map(fit_half).collect::<Result<Vec<_>>>()?;
-        let score = |fit: usize, inputs: &Array2<f64>| fits[fit].predict_with(schema.encode_all(inputs).view(), usize::MAX);
+        let score =
+            |fit: usize, inputs: &Array2<f64>| fits[fit].predict_with(schema.encode_all(inputs).view(), usize::MAX);
         Ok(Self::of_scorers(&schema, &jobs.inputs, examples.targets.std(0.0), fits.len(), score, seed))
     }
 
     /// Looks at the model around `inputs`.
     pub fn of_model(model: &Model, inputs: &Array2<f64>, seed: u64) -> Self {
-        let scores: Array1<f64> = model.score_all(&sample(inputs, 1000, seed)).into_iter().filter(|score| score.is_finite()).collect();
+        let scores: Array1<f64> =
+            model.score_all(&sample(inputs, 1000, seed)).into_iter().filter(|score| score.is_finite()).collect();
         let spread = if scores.is_empty() { 0.0 } else { scores.std(0.0) };
         Self::of_scorers(&schema_of(model), inputs, spread, 1, |_, inputs| model.score_all(inputs), seed)
     }
 
-    fn of_scorers(schema: &Schema, inputs: &Array2<f64>, spread: f64, scorers: usize, score: impl Fn(usize, &Array2<f64>) -> Vec<f64>, seed: u64) -> Self {
+    fn of_scorers(
+        schema: &Schema,
+        inputs: &Array2<f64>,
+        spread: f64,
+        scorers: usize,
+        score: impl Fn(usize, &Array2<f64>) -> Vec<f64>,
+        seed: u64,
+    ) -> Self {
         let (held, covered) = (sample(inputs, HELD_JOBS, seed), sample(inputs, 20_000, seed));
         let mut audit = Self::default();
         for feature in schema.features.iter().filter(|feature| feature.divisor.is_none()) {
             let values = grid(feature, &covered, &PERCENTILES);
-            let curve = |scorer| Curve::of(feature, values.clone(), &responses(feature.origin, &values, &held, |inputs| score(scorer, inputs)));
+            let curve = |scorer| {
+                Curve::of(
+                    feature,
+                    values.clone(),
+                    &responses(feature.origin, &values, &held, |inputs| score(scorer, inputs)),
+                )
+            };
             let curves: Vec<Curve> = (0..scorers).map(curve).collect();
             audit.violations.extend(worst_move(schema, feature, &curves, spread));
             let mean_at = |at: usize| curves.iter().map(|curve| curve.priorities[at]).sum::<f64>() / scorers as f64;
-            audit.effects.push(Curve { feature: feature.name.clone(), priorities: (0..values.len()).map(mean_at).collect(), values });
+            audit.effects.push(Curve {
+                feature: feature.name.clone(),
+                priorities: (0..values.len()).map(mean_at).collect(),
+                values,
+            });
         }
         audit
     }
@@ -91,12 +119,20 @@ fn worst_move(schema: &Schema, feature: &Feature, curves: &[Curve], spread: f64)
     let values = &curves.first()?.values;
     let pairs = (0..values.len()).flat_map(|to| (0..to).map(move |from| (from, to)));
     let moves = pairs.filter_map(|(from, to)| {
-        let sizes: Array1<f64> = curves.iter().map(|curve| (curve.priorities[from] - curve.priorities[to]) * f64::from(feature.direction.sign())).collect();
+        let sizes: Array1<f64> = curves
+            .iter()
+            .map(|curve| (curve.priorities[from] - curve.priorities[to]) * f64::from(feature.direction.sign()))
+            .collect();
         let size = sizes.mean()?;
-        (size > TOLERANCE * spread && size > 3.0 * sizes.std(0.0) && size > 1e-9).then_some((size, values[from], values[to]))
+        (size > TOLERANCE * spread && size > 3.0 * sizes.std(0.0) && size > 1e-9).then_some((
+            size,
+            values[from],
+            values[to],
+        ))
     });
     let (size, from, to) = moves.max_by(|a, b| a.0.total_cmp(&b.0))?;
-    let (moves, effect) = if feature.direction == Direction::MoreUrgent { ("raises", "less") } else { ("lowers", "more") };
+    let (moves, effect) =
+        if feature.direction == Direction::MoreUrgent { ("raises", "less") } else { ("lowers", "more") };
     let message = format!(
         "{} going from {} to {} {moves} the priority number by {size:.1} with the other features held fixed: the job becomes {effect} urgent, which is the wrong way",
         feature.name,

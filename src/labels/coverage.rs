@@ -30,7 +30,13 @@ pub fn thin_spots(jobs: &JobTable) -> Vec<ThinSpot> {
             }
             let long = values.iter().filter(|&&value| value >= LONG_WAIT_MINUTES).count();
             if let Some(&longest) = values.last().filter(|_| feature.reads(Input::Waiting) && long < enough) {
-                note(long, format!("only {long} rows have waited 4 h or more, and none past {}", schema.show(feature, longest)));
+                note(
+                    long,
+                    format!(
+                        "only {long} rows have waited 4 h or more, and none past {}",
+                        schema.show(feature, longest)
+                    ),
+                );
             }
             continue;
         }
@@ -55,12 +61,21 @@ pub struct Contradiction {
 /// The largest disagreements first.
 pub fn contradictions(jobs: &JobTable) -> Vec<Contradiction> {
     let mut alike: FxHashMap<[u64; 10], Vec<usize>> = FxHashMap::default();
-    (0..jobs.len()).for_each(|job| alike.entry(Input::STANDARD.map(|input| input.of(jobs.row(job)).to_bits())).or_default().push(job));
+    (0..jobs.len()).for_each(|job| {
+        alike.entry(Input::STANDARD.map(|input| input.of(jobs.row(job)).to_bits())).or_default().push(job)
+    });
     let found = alike.into_values().filter_map(|rows| {
-        let (least_label, greatest_label) = extent(rows.iter().map(|&job| jobs.labels[job])).filter(|(least, greatest)| least < greatest)?;
-        Some(Contradiction { lines: rows.into_iter().map(|job| jobs.lines[job]).collect(), least_label, greatest_label })
+        let (least_label, greatest_label) =
+            extent(rows.iter().map(|&job| jobs.labels[job])).filter(|(least, greatest)| least < greatest)?;
+        Some(Contradiction {
+            lines: rows.into_iter().map(|job| jobs.lines[job]).collect(),
+            least_label,
+            greatest_label,
+        })
     });
     let mut found: Vec<Contradiction> = found.collect();
-    found.sort_by(|a, b| (b.greatest_label - b.least_label).total_cmp(&(a.greatest_label - a.least_label)).then(a.lines.cmp(&b.lines)));
+    found.sort_by(|a, b| {
+        (b.greatest_label - b.least_label).total_cmp(&(a.greatest_label - a.least_label)).then(a.lines.cmp(&b.lines))
+    });
     found
 }

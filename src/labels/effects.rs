@@ -31,10 +31,18 @@ pub fn probes(schema: &Schema, seed: u64) -> Array2<f64> {
     let mut inputs = Array2::ones((400, Input::COUNT + schema.extras.len()));
     for row in inputs.rows_mut().into_iter().filter_map(|row| row.into_slice()) {
         for feature in schema.features.iter().filter(|feature| feature.divisor.is_none()) {
-            let usual = if feature.is_continuous() { (1.0, 2000.0) } else { (0.0, if feature.origin.is_level() { 3.0 } else { 1.0 }) };
+            let usual = if feature.is_continuous() {
+                (1.0, 2000.0)
+            } else {
+                (0.0, if feature.origin.is_level() { 3.0 } else { 1.0 })
+            };
             let (least, most) = feature.range.unwrap_or(usual);
             let share: f64 = random.random();
-            let value = if feature.is_continuous() { least + ((most - least).ln_1p() * share).exp_m1() } else { (least + (most - least + 1.0) * share).floor() };
+            let value = if feature.is_continuous() {
+                least + ((most - least).ln_1p() * share).exp_m1()
+            } else {
+                (least + (most - least + 1.0) * share).floor()
+            };
             feature.origin.set(row, value);
         }
         row[Input::Limit as usize] = Input::Estimate.of(row);
@@ -44,7 +52,13 @@ pub fn probes(schema: &Schema, seed: u64) -> Array2<f64> {
 
 /// Values that the data covers: percentiles of a number, or each frequent enough level.
 pub fn grid(feature: &Feature, inputs: &Array2<f64>, percents: &[usize]) -> Vec<f64> {
-    let mut values: Vec<f64> = inputs.rows().into_iter().filter_map(|row| row.to_slice()).map(|row| feature.value(row)).filter(|value| !value.is_nan()).collect();
+    let mut values: Vec<f64> = inputs
+        .rows()
+        .into_iter()
+        .filter_map(|row| row.to_slice())
+        .map(|row| feature.value(row))
+        .filter(|value| !value.is_nan())
+        .collect();
     values.sort_by(f64::total_cmp);
     let mut grid: Vec<f64> = if feature.is_continuous() {
         percents.iter().filter_map(|&percent| values.get(nearest_rank(values.len(), percent)).copied()).collect()
@@ -56,7 +70,12 @@ pub fn grid(feature: &Feature, inputs: &Array2<f64>, percents: &[usize]) -> Vec<
 }
 
 /// The priority of each of `jobs` at each of `values`.
-pub fn responses(origin: Origin, values: &[f64], jobs: &Array2<f64>, score: impl Fn(&Array2<f64>) -> Vec<f64>) -> Vec<Vec<f64>> {
+pub fn responses(
+    origin: Origin,
+    values: &[f64],
+    jobs: &Array2<f64>,
+    score: impl Fn(&Array2<f64>) -> Vec<f64>,
+) -> Vec<Vec<f64>> {
     let mut changed = jobs.clone();
     let at = |&value: &f64| {
         changed.rows_mut().into_iter().filter_map(|row| row.into_slice()).for_each(|row| origin.set(row, value));

@@ -63,14 +63,18 @@ impl LabelRules {
         }
         for pair in weights {
             let (name, weight) = name_and_value("--weight", pair)?;
-            let weight: f64 = weight.parse().map_err(|_| Error::Usage(format!("--weight expects a number, found {}", quoted(weight))))?;
+            let weight: f64 = weight
+                .parse()
+                .map_err(|_| Error::Usage(format!("--weight expects a number, found {}", quoted(weight))))?;
             if let Some(toml::Value::Table(known)) = merged.get_mut("weights") {
                 let unknown = Error::unknown("weight", name, known.keys());
                 *known.get_mut(name).ok_or(unknown)? = weight.into();
             }
         }
         let name = file.map_or("--weight", Source::name);
-        let rules: Self = merged.try_into().map_err(|error: toml::de::Error| Error::in_file(name, error.to_string().trim().replace('\n', " ")))?;
+        let rules: Self = merged
+            .try_into()
+            .map_err(|error: toml::de::Error| Error::in_file(name, error.to_string().trim().replace('\n', " ")))?;
         rules.fault().map_or(Ok(rules), |problem| Err(Error::in_file(name, problem)))
     }
 
@@ -80,11 +84,20 @@ impl LabelRules {
         let Midpoints { tokens, quota, estimate_minutes } = self.midpoints;
         let takes_all = |group: &Group| group.max_x.is_none() && group.sla.is_none() && group.full.is_none();
         let checks = [
-            ([self.group_width, tokens, quota, estimate_minutes].into_iter().all(|size| is_size(size) && size > 0.0), "group_width and the midpoints must be above 0"),
+            (
+                [self.group_width, tokens, quota, estimate_minutes].into_iter().all(|size| is_size(size) && size > 0.0),
+                "group_width and the midpoints must be above 0",
+            ),
             ((0.0..1.0).contains(&self.overlap), "overlap must be from 0 to below 1"),
             (is_size(self.halved_after_minutes), "halved_after_minutes must be 0 or more"),
-            (weights.into_iter().all(is_size) && weights.iter().sum::<f64>() > 0.0, "weights must be 0 or more, and not all 0"),
-            (self.groups.last().is_some_and(takes_all), "the last group must have no conditions, so that every job has a group"),
+            (
+                weights.into_iter().all(is_size) && weights.iter().sum::<f64>() > 0.0,
+                "weights must be 0 or more, and not all 0",
+            ),
+            (
+                self.groups.last().is_some_and(takes_all),
+                "the last group must have no conditions, so that every job has a group",
+            ),
         ];
         checks.into_iter().find(|(holds, _)| !holds).map(|(_, problem)| problem)
     }
@@ -109,12 +122,24 @@ impl LabelRules {
 
     /// The job's group, from 0, and its label.
     pub fn label(&self, inputs: &[f64]) -> (usize, f64) {
-        let matches = |wanted: Option<bool>, input: Input| wanted.is_none_or(|wanted| f64::from(wanted) == input.of(inputs));
-        let takes = |group: &Group| group.max_x.is_none_or(|worst| Input::X.of(inputs) <= f64::from(worst)) && matches(group.sla, Input::Sla) && matches(group.full, Input::Full);
+        let matches =
+            |wanted: Option<bool>, input: Input| wanted.is_none_or(|wanted| f64::from(wanted) == input.of(inputs));
+        let takes = |group: &Group| {
+            group.max_x.is_none_or(|worst| Input::X.of(inputs) <= f64::from(worst))
+                && matches(group.sla, Input::Sla)
+                && matches(group.full, Input::Full)
+        };
         let group = self.groups.iter().position(takes).unwrap_or(0);
-        let (earned, possible) = self.strengths(inputs).into_iter().fold((0.0, 0.0), |(earned, possible), (weight, strength)| (earned + weight * strength, possible + weight));
+        let (earned, possible) = self
+            .strengths(inputs)
+            .into_iter()
+            .fold((0.0, 0.0), |(earned, possible), (weight, strength)| (earned + weight * strength, possible + weight));
         let place = 0.5 + (0.5 - earned / possible) * (1.0 + 2.0 * self.overlap);
-        let aging = if self.halved_after_minutes > 0.0 { 1.0 + Input::Waiting.of(inputs) / 60.0 / self.halved_after_minutes } else { 1.0 };
+        let aging = if self.halved_after_minutes > 0.0 {
+            1.0 + Input::Waiting.of(inputs) / 60.0 / self.halved_after_minutes
+        } else {
+            1.0
+        };
         let label = self.group_width * (group as f64 + 1.0 + place) / aging;
         (group, (label * 1e4).round() / 1e4)
     }
@@ -131,7 +156,13 @@ mod tests {
         let (rules, schema) = (LabelRules::read(None, &[]).unwrap(), Schema::standard());
         for job in probes(&schema, 1).rows() {
             for feature in &schema.features {
-                let steps: &[f64] = if feature.is_continuous() { &[1.0, 50.0, 5000.0] } else if feature.origin.is_level() { &[0.0, 1.0, 2.0, 3.0] } else { &[0.0, 1.0] };
+                let steps: &[f64] = if feature.is_continuous() {
+                    &[1.0, 50.0, 5000.0]
+                } else if feature.origin.is_level() {
+                    &[0.0, 1.0, 2.0, 3.0]
+                } else {
+                    &[0.0, 1.0]
+                };
                 let label = |value: f64| {
                     let mut inputs = job.to_vec();
                     feature.origin.set(&mut inputs, value);
@@ -147,7 +178,21 @@ mod tests {
         let rules = LabelRules::read(None, &[]).unwrap();
         let label = |x, tokens, waited_days: f64, is_strong: bool| {
             let [good, bad] = [f64::from(is_strong), f64::from(!is_strong)];
-            rules.label(&[x, 2.0 * bad, good, good, tokens, 1e4 * good, waited_days * 86_400.0, 60.0 + 3e4 * bad, bad, 0.0, 0.0, 0.0, 0.0])
+            rules.label(&[
+                x,
+                2.0 * bad,
+                good,
+                good,
+                tokens,
+                1e4 * good,
+                waited_days * 86_400.0,
+                60.0 + 3e4 * bad,
+                bad,
+                0.0,
+                0.0,
+                0.0,
+                0.0,
+            ])
         };
         let (strong, weak) = (label(2.0, 5.0, 0.0, true), label(1.0, 5000.0, 0.0, false));
         assert!(strong.0 == weak.0 + 1 && strong.1 < weak.1);

@@ -37,7 +37,9 @@ impl Baseline {
         }
         let dataset = Dataset::new(standard.apply(&training.records), (&training.targets - centre) / spread);
         let records = standard.apply(records);
-        let failed = |error: &dyn std::fmt::Display| Error::Unsuitable(format!("the {} baseline could not be fitted: {error}", self.name()));
+        let failed = |error: &dyn std::fmt::Display| {
+            Error::Unsuitable(format!("the {} baseline could not be fitted: {error}", self.name()))
+        };
         let predictions: Array1<f64> = match self {
             Self::Linear => LinearRegression::new().fit(&dataset).map_err(|error| failed(&error))?.predict(&records),
             Self::Ridge | Self::Lasso => {

@@ -33,7 +33,8 @@ pub struct Columns {
 
 impl Columns {
     pub fn new(records: ArrayView2<f64>) -> Self {
-        let mut columns = Self { width: records.ncols(), sorted: Vec::new(), binary: Vec::new(), bits: vec![0; records.nrows()] };
+        let mut columns =
+            Self { width: records.ncols(), sorted: Vec::new(), binary: Vec::new(), bits: vec![0; records.nrows()] };
         for (column, cells) in records.columns().into_iter().enumerate() {
             let mut order: Vec<(f64, u32)> = cells.iter().map(|value| value + 0.0).zip(0..).collect();
             order.sort_by(|a, b| a.0.total_cmp(&b.0));
@@ -47,7 +48,9 @@ impl Columns {
             match values[..] {
                 [] | [_] => {}
                 [low, high] if columns.binary.len() < u64::BITS as usize => {
-                    items.iter().for_each(|item| columns.bits[item.row as usize] |= u64::from(item.code) << columns.binary.len());
+                    items.iter().for_each(|item| {
+                        columns.bits[item.row as usize] |= u64::from(item.code) << columns.binary.len()
+                    });
                     columns.binary.push(BinaryColumn { column, threshold: between(low, high) });
                 }
                 _ => columns.sorted.push(SortedColumn { column, items, values }),

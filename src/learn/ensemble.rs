@@ -48,7 +48,9 @@ impl Node {
 
 /// The positions from `root` down to the leaf of a row.
 fn path(nodes: &[Node], root: u32, row: impl Fn(usize) -> f64) -> impl Iterator<Item = usize> {
-    std::iter::successors(Some(root as usize), move |&at| (!nodes[at].is_leaf()).then(|| nodes[at].child(row(nodes[at].slot() - 1)) as usize))
+    std::iter::successors(Some(root as usize), move |&at| {
+        (!nodes[at].is_leaf()).then(|| nodes[at].child(row(nodes[at].slot() - 1)) as usize)
+    })
 }
 
 pub(super) fn leaf_value(tree: &[Node], row: impl Fn(usize) -> f64) -> f64 {
@@ -81,7 +83,8 @@ impl Ensemble {
     /// Adds a tree whose positions count from its own root.
     pub(super) fn push(&mut self, tree: &[Node]) {
         let root = self.nodes.len() as u32;
-        let is_inside = |node: &Node| node.left as usize + usize::from(!node.is_leaf()) < tree.len() && node.slot() <= self.width;
+        let is_inside =
+            |node: &Node| node.left as usize + usize::from(!node.is_leaf()) < tree.len() && node.slot() <= self.width;
         assert!(!tree.is_empty() && tree.iter().all(is_inside), "the unchecked walk relies on this");
         self.roots.push(root);
         self.nodes.extend(tree.iter().map(|node| Node { left: node.left + root, ..*node }));
@@ -130,7 +133,8 @@ impl Ensemble {
         let mut slots = [f64::NAN; limits::MODEL_COLUMNS + 1];
         slots[1..].iter_mut().zip(row).for_each(|(slot, value)| *slot = *value);
         let (groups, rest) = self.roots.as_chunks::<LANES>();
-        let grouped = groups.iter().fold(0.0, |sum, &roots| self.walk(roots, &slots, 0).iter().fold(sum, |sum, leaf| sum + leaf));
+        let grouped =
+            groups.iter().fold(0.0, |sum, &roots| self.walk(roots, &slots, 0).iter().fold(sum, |sum, leaf| sum + leaf));
         self.combine(rest.iter().fold(grouped, |sum, &root| sum + self.walk([root], &slots, 0)[0]), self.roots.len())
     }
 
@@ -194,7 +198,10 @@ impl Ensemble {
 
 impl<D: Data<Elem = f64>> PredictInplace<ArrayBase<D, Ix2>, Array1<f64>> for Ensemble {
     fn predict_inplace(&self, records: &ArrayBase<D, Ix2>, targets: &mut Array1<f64>) {
-        targets.iter_mut().zip(self.predict_with(records.view(), usize::MAX)).for_each(|(target, prediction)| *target = prediction);
+        targets
+            .iter_mut()
+            .zip(self.predict_with(records.view(), usize::MAX))
+            .for_each(|(target, prediction)| *target = prediction);
     }
 
     fn default_target(&self, records: &ArrayBase<D, Ix2>) -> Array1<f64> {

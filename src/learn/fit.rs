@@ -14,19 +14,30 @@ use super::{Learner, ValidEnsembleParams};
 use crate::error::{Error, Result};
 use crate::limits;
 
-impl<R: Data<Elem = f64>, T: Data<Elem = f64>> Fit<ArrayBase<R, Ix2>, ArrayBase<T, Ix1>, Error> for ValidEnsembleParams {
+impl<R: Data<Elem = f64>, T: Data<Elem = f64>> Fit<ArrayBase<R, Ix2>, ArrayBase<T, Ix1>, Error>
+    for ValidEnsembleParams
+{
     type Object = Ensemble;
 
     fn fit(&self, dataset: &DatasetBase<ArrayBase<R, Ix2>, ArrayBase<T, Ix1>>) -> Result<Ensemble> {
         let (records, targets) = (dataset.records.view(), dataset.targets.to_vec());
         let checks = [
-            (!targets.is_empty() && targets.len() == records.nrows(), "there must be one target for each row, and at least one row"),
+            (
+                !targets.is_empty() && targets.len() == records.nrows(),
+                "there must be one target for each row, and at least one row",
+            ),
             (targets.len() <= limits::ROWS, "there are too many rows"),
             ((1..=limits::MODEL_COLUMNS).contains(&records.ncols()), "there must be 1 to 255 columns"),
-            (self.directions.is_empty() || self.directions.len() == records.ncols(), "there must be one direction for each column"),
+            (
+                self.directions.is_empty() || self.directions.len() == records.ncols(),
+                "there must be one direction for each column",
+            ),
             (records.iter().all(|value| value.is_finite()), "every value must be finite"),
             (targets.iter().all(|target| target.abs() < 1e100), "every target must be finite, and below 1e100 in size"),
-            (self.node_bound(targets.len()) <= Ensemble::MOST_NODES, "the model could outgrow its size limit; lower --trees, or raise --min-leaf"),
+            (
+                self.node_bound(targets.len()) <= Ensemble::MOST_NODES,
+                "the model could outgrow its size limit; lower --trees, or raise --min-leaf",
+            ),
         ];
         if let Some((_, problem)) = checks.into_iter().find(|(holds, _)| !holds) {
             return Err(Error::Unsuitable(format!("cannot fit: {problem}")));
@@ -60,14 +71,18 @@ impl ValidEnsembleParams {
         let buffers = || (Grower::new(columns, self), vec![1; targets.len()]);
         // Batches keep the trees from being held twice, once alone and once in the flat array.
         for first in (0..self.trees).step_by(TREES_AT_ONCE) {
-            let batch = (first..self.trees.min(first + TREES_AT_ONCE)).into_par_iter().map_init(buffers, |(grower, counts), tree| {
-                let mut random = self.random(tree);
-                if self.bootstrap {
-                    counts.fill(0);
-                    (0..targets.len()).for_each(|_| counts[random.random_range(0..targets.len() as u32) as usize] += 1);
-                }
-                grower.grow(targets, counts, &mut random)
-            });
+            let batch = (first..self.trees.min(first + TREES_AT_ONCE)).into_par_iter().map_init(
+                buffers,
+                |(grower, counts), tree| {
+                    let mut random = self.random(tree);
+                    if self.bootstrap {
+                        counts.fill(0);
+                        (0..targets.len())
+                            .for_each(|_| counts[random.random_range(0..targets.len() as u32) as usize] += 1);
+                    }
+                    grower.grow(targets, counts, &mut random)
+                },
+            );
             batch.collect::<Vec<Vec<Node>>>().into_iter().for_each(|tree| forest.push(&tree));
         }
         forest

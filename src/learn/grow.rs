@@ -104,7 +104,12 @@ impl<'a> Grower<'a> {
     pub fn grow(&mut self, targets: &[f64], weights: &[u32], random: &mut ChaCha8Rng) -> Vec<Node> {
         self.load(targets, weights);
         let mut nodes = vec![Node::leaf(0, 0.0, 0)];
-        let mut stack = vec![Pending { node: 0, rows: 0..self.samples.len(), depth: 0, bounds: (f64::NEG_INFINITY, f64::INFINITY) }];
+        let mut stack = vec![Pending {
+            node: 0,
+            rows: 0..self.samples.len(),
+            depth: 0,
+            bounds: (f64::NEG_INFINITY, f64::INFINITY),
+        }];
         while let Some(Pending { node, rows, depth, bounds }) = stack.pop() {
             let samples = &self.samples[rows.clone()];
             let (mut total, mut varying_bits, mut is_mixed) = (Mass::default(), 0, false);
@@ -116,7 +121,10 @@ impl<'a> Grower<'a> {
             }
             let mean = if is_mixed { total.sum / total.weight } else { samples[0].target };
             let mut best = Best { total, gain: -1.0, left: Mass::default(), cut: None };
-            if is_mixed && rows.len() / 2 >= self.params.min_leaf && self.params.max_depth.is_none_or(|most| depth < most) {
+            if is_mixed
+                && rows.len() / 2 >= self.params.min_leaf
+                && self.params.max_depth.is_none_or(|most| depth < most)
+            {
                 self.search(&mut best, &rows, varying_bits, random);
             }
             let Some(cut) = best.cut else {
@@ -137,7 +145,8 @@ impl<'a> Grower<'a> {
 
     fn load(&mut self, targets: &[f64], weights: &[u32]) {
         self.samples.clear();
-        for (row, (&weight, &target)) in weights.iter().zip(targets).enumerate().filter(|(_, (weight, _))| **weight > 0) {
+        for (row, (&weight, &target)) in weights.iter().zip(targets).enumerate().filter(|(_, (weight, _))| **weight > 0)
+        {
             self.samples.push(Sample { bits: self.columns.bits[row], target, weight, row: row as u32 });
             self.mass_of_row[row] = Mass { weight: f64::from(weight), sum: f64::from(weight) * target };
         }
@@ -169,7 +178,8 @@ impl<'a> Grower<'a> {
             self.open.push(Cut::Binary(varying_bits.trailing_zeros() as usize));
             varying_bits &= varying_bits - 1;
         }
-        let varying = self.lists.iter().enumerate().filter(|(_, list)| list[rows.start].code != list[rows.end - 1].code);
+        let varying =
+            self.lists.iter().enumerate().filter(|(_, list)| list[rows.start].code != list[rows.end - 1].code);
         self.open.extend(varying.map(|(index, _)| Cut::Sorted(index, 0)));
         let mut below = |count: usize| ((u64::from(random.next_u32()) * count as u64) >> 32) as usize;
         let mut drawn = 0;
@@ -201,7 +211,10 @@ impl<'a> Grower<'a> {
         }
         let (left, cut) = (Mass { weight: f64::from(weight), sum }, Cut::Binary(index));
         let (top, bottom) = best.gain_of(left);
-        if top > best.gain * bottom && count.min(rows.len() - count) >= self.params.min_leaf && best.obeys(left, self.direction(cut)) {
+        if top > best.gain * bottom
+            && count.min(rows.len() - count) >= self.params.min_leaf
+            && best.obeys(left, self.direction(cut))
+        {
             (best.gain, best.left, best.cut) = (top / bottom, left, Some(cut));
         }
     }
@@ -215,7 +228,8 @@ impl<'a> Grower<'a> {
             left.weight += mass.weight;
             left.sum += mass.sum;
             let (top, bottom) = best.gain_of(left);
-            let is_allowed = (pair[0].code != pair[1].code) & (count >= self.params.min_leaf) & best.obeys(left, direction);
+            let is_allowed =
+                (pair[0].code != pair[1].code) & (count >= self.params.min_leaf) & best.obeys(left, direction);
             // Whether a position is the best so far is all but random, so a branch would mostly be mispredicted.
             let here = std::hint::select_unpredictable(is_allowed, top / bottom, -1.0);
             found = std::hint::select_unpredictable(here > gain, count, found);
@@ -225,7 +239,10 @@ impl<'a> Grower<'a> {
             (best.gain, best.cut) = (gain, Some(Cut::Sorted(index, found)));
             if direction != 0 {
                 let masses = items[..found].iter().map(|item| self.mass_of_row[item.row as usize]);
-                best.left = masses.fold(Mass::default(), |left, mass| Mass { weight: left.weight + mass.weight, sum: left.sum + mass.sum });
+                best.left = masses.fold(Mass::default(), |left, mass| Mass {
+                    weight: left.weight + mass.weight,
+                    sum: left.sum + mass.sum,
+                });
             }
         }
     }
@@ -244,18 +261,29 @@ impl<'a> Grower<'a> {
     /// order, and returns where the others start.
     fn partition(&mut self, cut: Cut, rows: &Range<usize>, into_leaves: bool) -> usize {
         match cut {
-            Cut::Binary(index) => self.samples[rows.clone()].iter().for_each(|sample| self.goes_right[sample.row as usize] = sample.bits >> index & 1 == 1),
+            Cut::Binary(index) => self.samples[rows.clone()]
+                .iter()
+                .for_each(|sample| self.goes_right[sample.row as usize] = sample.bits >> index & 1 == 1),
             Cut::Sorted(index, count) => {
-                self.lists[index][rows.clone()].iter().enumerate().for_each(|(at, item)| self.goes_right[item.row as usize] = at >= count);
+                self.lists[index][rows.clone()]
+                    .iter()
+                    .enumerate()
+                    .for_each(|(at, item)| self.goes_right[item.row as usize] = at >= count);
             }
         }
-        let left = move_left(&mut self.samples[rows.clone()], &mut self.spare_samples, |sample| self.goes_right[sample.row as usize]);
+        let left = move_left(&mut self.samples[rows.clone()], &mut self.spare_samples, |sample| {
+            self.goes_right[sample.row as usize]
+        });
         if !into_leaves && rows.len() > 2 {
             // A list that is constant here stays as it is: whichever rows it names, it is constant below too.
             for open in &self.open {
                 match (*open, cut) {
                     (Cut::Sorted(index, _), Cut::Sorted(chosen, _)) if index == chosen => {}
-                    (Cut::Sorted(index, _), _) => _ = move_left(&mut self.lists[index][rows.clone()], &mut self.spare_items, |item| self.goes_right[item.row as usize]),
+                    (Cut::Sorted(index, _), _) => {
+                        _ = move_left(&mut self.lists[index][rows.clone()], &mut self.spare_items, |item| {
+                            self.goes_right[item.row as usize]
+                        })
+                    }
                     (Cut::Binary(_), _) => {}
                 }
             }

@@ -54,7 +54,13 @@ impl EnsembleParams {
 
     /// Gradient-boosted trees of depth 2.
     pub fn boosted() -> Self {
-        Self(ValidEnsembleParams { learner: Learner::Boosted, trees: 1000, max_depth: Some(2), learning_rate: 0.1, ..Self::forest().0 })
+        Self(ValidEnsembleParams {
+            learner: Learner::Boosted,
+            trees: 1000,
+            max_depth: Some(2),
+            learning_rate: 0.1,
+            ..Self::forest().0
+        })
     }
 
     /// Sets the number of trees.

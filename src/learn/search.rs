@@ -30,20 +30,33 @@ pub struct Search {
 impl Search {
     /// The first trees of an ensemble are the smaller ensemble, so one fit serves every count.
     pub fn run(examples: &Examples, params: &ValidEnsembleParams) -> Result<Self> {
-        let mut counts: Vec<usize> = NINTHS.iter().map(|ninths| (params.trees * ninths / 9).clamp(1, crate::limits::TREES)).collect();
+        let mut counts: Vec<usize> =
+            NINTHS.iter().map(|ninths| (params.trees * ninths / 9).clamp(1, crate::limits::TREES)).collect();
         counts.dedup();
         let folds = Folds::new(examples.len(), FOLDS, params.seed)?;
         let mut trials = Vec::new();
         for max_features in SHARES {
             let mut squares = vec![0.0; counts.len()];
             for (training, held_out) in folds.splits(examples) {
-                let ensemble = training.fit(&ValidEnsembleParams { trees: counts[counts.len() - 1], max_features, ..params.clone() })?;
+                let ensemble = training.fit(&ValidEnsembleParams {
+                    trees: counts[counts.len() - 1],
+                    max_features,
+                    ..params.clone()
+                })?;
                 for (sum, &trees) in squares.iter_mut().zip(&counts) {
                     let predictions = ensemble.predict_with(held_out.records.view(), trees);
-                    *sum += predictions.iter().zip(&held_out.targets).map(|(prediction, target)| (prediction - target).powi(2)).sum::<f64>();
+                    *sum += predictions
+                        .iter()
+                        .zip(&held_out.targets)
+                        .map(|(prediction, target)| (prediction - target).powi(2))
+                        .sum::<f64>();
                 }
             }
-            trials.extend(counts.iter().zip(squares).map(|(&trees, sum)| Trial { trees, max_features, rmse: (sum / examples.len() as f64).sqrt() }));
+            trials.extend(counts.iter().zip(squares).map(|(&trees, sum)| Trial {
+                trees,
+                max_features,
+                rmse: (sum / examples.len() as f64).sqrt(),
+            }));
         }
         let best = trials.iter().fold(trials[0], |best, trial| if trial.rmse < best.rmse { *trial } else { best });
         Ok(Self {

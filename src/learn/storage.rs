@@ -28,7 +28,8 @@ impl Ensemble {
     pub(crate) fn read_from(bytes: &[u8], width: usize) -> Option<Self> {
         let (base, bytes) = bytes.split_first_chunk()?;
         let (count, bytes) = bytes.split_first_chunk()?;
-        let count = usize::try_from(u64::from_le_bytes(*count)).ok().filter(|count| (1..=Self::MOST_NODES).contains(count))?;
+        let count =
+            usize::try_from(u64::from_le_bytes(*count)).ok().filter(|count| (1..=Self::MOST_NODES).contains(count))?;
         let (slots, bytes) = bytes.split_at_checked(count)?;
         let (values, weights) = bytes.split_at_checked(count * 8)?;
         let (weights, []) = weights.as_chunks() else { return None };
@@ -36,7 +37,8 @@ impl Ensemble {
         let mut ensemble = Self::empty(width, Some(f64::from_le_bytes(*base)).filter(|base| base.is_finite()));
         let (mut tree, mut unfilled) = (vec![Node::leaf(0, 0.0, 0)], vec![0]);
         for (&slot, value) in slots.iter().zip(values.as_chunks().0) {
-            let value = Some(f64::from_le_bytes(*value)).filter(|value| value.is_finite() && usize::from(slot) <= width)?;
+            let value =
+                Some(f64::from_le_bytes(*value)).filter(|value| value.is_finite() && usize::from(slot) <= width)?;
             let at = unfilled.pop()?;
             if slot == 0 {
                 tree[at] = Node::leaf(at, Some(value).filter(|value| value.abs() < 1e101)?, weights.next()?);

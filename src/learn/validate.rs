@@ -48,7 +48,11 @@ impl Scores {
     pub fn of(predictions: &[f64], targets: &Array1<f64>) -> Self {
         let errors = || predictions.iter().zip(targets).map(|(prediction, target)| prediction - target);
         let squared = mean(errors().map(|error| error * error)).unwrap_or(0.0);
-        Self { rmse: squared.sqrt(), mae: mean(errors().map(f64::abs)).unwrap_or(0.0), r2: ratio(squared, targets.var(0.0)).map(|lost| 1.0 - lost) }
+        Self {
+            rmse: squared.sqrt(),
+            mae: mean(errors().map(f64::abs)).unwrap_or(0.0),
+            r2: ratio(squared, targets.var(0.0)).map(|lost| 1.0 - lost),
+        }
     }
 }
 
@@ -67,7 +71,9 @@ impl Folds {
             return Err(Error::Usage("--cv needs at least 2 folds".into()));
         }
         if count > rows {
-            return Err(Error::Unsuitable(format!("too few rows: {count} folds need at least {count}, and there are {rows}; lower --cv")));
+            return Err(Error::Unsuitable(format!(
+                "too few rows: {count} folds need at least {count}, and there are {rows}; lower --cv"
+            )));
         }
         let order = shuffled(rows, seed);
         Ok(Self((0..count).map(|fold| order[fold * rows / count..(fold + 1) * rows / count].to_vec()).collect()))
@@ -76,16 +82,28 @@ impl Folds {
     /// Each fold's training rows and held-out rows.
     pub fn splits<'a>(&'a self, all: &'a Examples) -> impl Iterator<Item = (Examples, Examples)> {
         (0..self.0.len()).map(|fold| {
-            let others: Vec<usize> = self.0.iter().enumerate().filter(|(other, _)| *other != fold).flat_map(|(_, rows)| rows.iter().copied()).collect();
+            let others: Vec<usize> = self
+                .0
+                .iter()
+                .enumerate()
+                .filter(|(other, _)| *other != fold)
+                .flat_map(|(_, rows)| rows.iter().copied())
+                .collect();
             (all.select(&others), all.select(&self.0[fold]))
         })
     }
 
     /// For each row, the prediction of a fit that did not see it.
-    pub fn predict(&self, all: &Examples, mut fit_and_predict: impl FnMut(&Examples, &Examples) -> Result<Vec<f64>>) -> Result<Vec<f64>> {
+    pub fn predict(
+        &self,
+        all: &Examples,
+        mut fit_and_predict: impl FnMut(&Examples, &Examples) -> Result<Vec<f64>>,
+    ) -> Result<Vec<f64>> {
         let mut predictions = vec![0.0; all.len()];
         for ((training, held_out), rows) in self.splits(all).zip(&self.0) {
-            rows.iter().zip(fit_and_predict(&training, &held_out)?).for_each(|(&row, prediction)| predictions[row] = prediction);
+            rows.iter()
+                .zip(fit_and_predict(&training, &held_out)?)
+                .for_each(|(&row, prediction)| predictions[row] = prediction);
         }
         Ok(predictions)
     }

@@ -111,6 +111,8 @@ impl LinearScore {
 impl fmt::Display for LinearScore {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}", self.offset)?;
-        self.terms.iter().try_for_each(|(term, weight)| write!(f, " {} {} * {}", if *weight < 0.0 { '-' } else { '+' }, weight.abs(), term.formula()))
+        self.terms.iter().try_for_each(|(term, weight)| {
+            write!(f, " {} {} * {}", if *weight < 0.0 { '-' } else { '+' }, weight.abs(), term.formula())
+        })
     }
 }

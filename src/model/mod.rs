@@ -65,7 +65,16 @@ pub struct Provenance {
 impl Provenance {
     pub fn new(trained_on: Fingerprint, rows: usize, first_id: &str, seed: u64) -> Self {
         let synthetic = first_id.starts_with(SYNTHETIC_PREFIX);
-        Self { ares_version: env!("CARGO_PKG_VERSION").into(), seed, trained_on, rows, synthetic, cv: None, window_ms: None, baseline: None }
+        Self {
+            ares_version: env!("CARGO_PKG_VERSION").into(),
+            seed,
+            trained_on,
+            rows,
+            synthetic,
+            cv: None,
+            window_ms: None,
+            baseline: None,
+        }
     }
 }
 
@@ -103,7 +112,9 @@ impl Model {
 
     /// What a job table must give for this model to score it.
     pub fn needs(&self, labels: bool) -> Needs {
-        let inputs = Input::STANDARD.into_iter().filter(|&input| self.reads(input) || (input == Input::Remaining && self.reads(Input::Estimate)));
+        let inputs = Input::STANDARD
+            .into_iter()
+            .filter(|&input| self.reads(input) || (input == Input::Remaining && self.reads(Input::Estimate)));
         Needs { inputs: inputs.collect(), extras: self.extras().to_vec(), labels }
     }
 
@@ -154,7 +165,9 @@ impl Model {
             Scorer::Linear(score) => Contributions {
                 start: score.offset,
                 names: score.terms.iter().map(|(term, _)| term.name().into()).collect(),
-                parts: rows(inputs).map(|row| score.terms.iter().map(|(term, weight)| weight * term.value(row)).collect()).collect(),
+                parts: rows(inputs)
+                    .map(|row| score.terms.iter().map(|(term, weight)| weight * term.value(row)).collect())
+                    .collect(),
             },
         }
     }

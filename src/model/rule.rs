@@ -7,7 +7,7 @@ use exmex::{Express, FlatEx};
 use serde::{Deserialize, Serialize};
 
 use super::Contributions;
-use crate::error::{Error, Result, listed, quoted};
+use crate::error::{Error, Result, contain_panic, listed, quoted};
 use crate::features::{Extra, Input, level_group};
 use crate::input::Source;
 use crate::limits;
@@ -90,20 +90,44 @@ impl Rule {
     }
 
     pub fn compile(file: RuleFile) -> Result<Self, String> {
-        if let Some((name, _)) = file.constants.iter().find(|(name, value)| !value.is_finite() || VARIABLES.iter().any(|(taken, ..)| taken == name)) {
-            return Err(format!("the constant {} must be a finite number, and not have the name of a feature", quoted(name)));
+        if let Some((name, _)) = file
+            .constants
+            .iter()
+            .find(|(name, value)| !value.is_finite() || VARIABLES.iter().any(|(taken, ..)| taken == name))
+        {
+            return Err(format!(
+                "the constant {} must be a finite number, and not have the name of a feature",
+                quoted(name)
+            ));
         }
         let text = prepared(&file.score)?;
         // exmex can panic on some malformed text, such as a comma outside a function.
-        let parsed = std::panic::catch_unwind(|| exmex::parse::<f64>(&text).map_err(|error| error.to_string()));
-        let formula = parsed.unwrap_or(Err("it is malformed".into())).map_err(|problem| format!("cannot read the formula {}: {problem}", quoted(&file.score)))?;
+        let parsed = contain_panic(|| exmex::parse::<f64>(&text).map_err(|error| error.to_string()));
+        let formula = parsed
+            .unwrap_or(Err("it is malformed".into()))
+            .map_err(|problem| format!("cannot read the formula {}: {problem}", quoted(&file.score)))?;
         let resolve = |name: &String| {
-            let feature = VARIABLES.iter().find(|(known, ..)| known == name).map(|&(_, input, reading)| Variable::Input(input as usize, reading));
-            let column = || file.columns.iter().position(|column| column == name).map(|at| Variable::Input(Input::COUNT + at, Reading::Plain));
-            feature.or_else(|| file.constants.get(name).copied().map(Variable::Constant)).or_else(column).ok_or_else(|| {
-                let known = VARIABLES.iter().map(|(name, ..)| *name).chain(file.constants.keys().map(String::as_str));
-                format!("unknown name {} in the formula; add it under [constants] or to `columns`, or use one of: {}", quoted(name), listed(known))
-            })
+            let feature = VARIABLES
+                .iter()
+                .find(|(known, ..)| known == name)
+                .map(|&(_, input, reading)| Variable::Input(input as usize, reading));
+            let column = || {
+                file.columns
+                    .iter()
+                    .position(|column| column == name)
+                    .map(|at| Variable::Input(Input::COUNT + at, Reading::Plain))
+            };
+            feature.or_else(|| file.constants.get(name).copied().map(Variable::Constant)).or_else(column).ok_or_else(
+                || {
+                    let known =
+                        VARIABLES.iter().map(|(name, ..)| *name).chain(file.constants.keys().map(String::as_str));
+                    format!(
+                        "unknown name {} in the formula; add it under [constants] or to `columns`, or use one of: {}",
+                        quoted(name),
+                        listed(known)
+                    )
+                },
+            )
         };
         let variables = formula.var_names().iter().map(resolve).collect::<Result<Vec<_>, _>>()?;
         if variables.len() > MOST_VARIABLES {
@@ -146,9 +170,12 @@ impl Rule {
     /// Starts from the mean job and sets one variable after another to the job's own value.
     pub(super) fn contributions(&self, rows: &[&[f64]]) -> Contributions {
         let mut mean = [0.0; MOST_VARIABLES];
-        rows.iter().for_each(|row| mean.iter_mut().zip(self.values(row)).for_each(|(mean, value)| *mean += value / rows.len() as f64));
+        rows.iter().for_each(|row| {
+            mean.iter_mut().zip(self.values(row)).for_each(|(mean, value)| *mean += value / rows.len() as f64)
+        });
         let start = self.evaluate(&mean);
-        let features: Vec<usize> = (0..self.variables.len()).filter(|&at| matches!(self.variables[at], Variable::Input(..))).collect();
+        let features: Vec<usize> =
+            (0..self.variables.len()).filter(|&at| matches!(self.variables[at], Variable::Input(..))).collect();
         let parts = rows.iter().map(|row| {
             let (own, mut values, mut before) = (self.values(row), mean, start);
             let step = |&at: &usize| {
@@ -158,7 +185,11 @@ impl Rule {
             };
             features.iter().map(step).collect()
         });
-        Contributions { start, names: features.iter().map(|&at| self.formula.var_names()[at].clone()).collect(), parts: parts.collect() }
+        Contributions {
+            start,
+            names: features.iter().map(|&at| self.formula.var_names()[at].clone()).collect(),
+            parts: parts.collect(),
+        }
     }
 }
 
@@ -170,19 +201,25 @@ fn prepared(formula: &str) -> Result<String, String> {
         Some(*depth)
     });
     if formula.len() > limits::FORMULA_BYTES || depths.max().unwrap_or(0) > MOST_NESTING {
-        return Err(format!("the formula is past the limit of {} bytes or {MOST_NESTING} nested brackets", limits::FORMULA_BYTES));
+        return Err(format!(
+            "the formula is past the limit of {} bytes or {MOST_NESTING} nested brackets",
+            limits::FORMULA_BYTES
+        ));
     }
     let (mut text, mut rest) = (String::new(), formula.trim());
     while let Some(next) = rest.chars().next() {
         let length = match next {
             '0'..='9' | '.' => {
-                let mut ends = (1..=rest.len().min(40)).rev().filter_map(|end| Some((end, rest.get(..end)?.parse::<f64>().ok()?)));
-                let (end, number) = ends.next().filter(|(_, number)| number.is_finite()).ok_or("the formula has a malformed number")?;
+                let mut ends =
+                    (1..=rest.len().min(40)).rev().filter_map(|end| Some((end, rest.get(..end)?.parse::<f64>().ok()?)));
+                let (end, number) =
+                    ends.next().filter(|(_, number)| number.is_finite()).ok_or("the formula has a malformed number")?;
                 text.push_str(&number.to_string());
                 end
             }
             'a'..='z' | 'A'..='Z' | '_' => {
-                let (name, after) = rest.split_at(rest.find(|c: char| !c.is_ascii_alphanumeric() && c != '_').unwrap_or(rest.len()));
+                let (name, after) =
+                    rest.split_at(rest.find(|c: char| !c.is_ascii_alphanumeric() && c != '_').unwrap_or(rest.len()));
                 text.push_str(&if after.trim_start().starts_with('(') { name.into() } else { format!("{{{name}}}") });
                 name.len()
             }
@@ -198,7 +235,12 @@ fn prepared(formula: &str) -> Result<String, String> {
                 text.push(' ');
                 space.len_utf8()
             }
-            other => return Err(format!("the formula cannot hold {}; it takes + - * / ^ and functions such as ln, min and max", quoted(&other.to_string()))),
+            other => {
+                return Err(format!(
+                    "the formula cannot hold {}; it takes + - * / ^ and functions such as ln, min and max",
+                    quoted(&other.to_string())
+                ));
+            }
         };
         rest = &rest[length..];
     }
@@ -207,7 +249,8 @@ fn prepared(formula: &str) -> Result<String, String> {
 
 impl fmt::Display for Rule {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let constants: Vec<String> = self.file.constants.iter().map(|(name, value)| format!("{name} = {value}")).collect();
+        let constants: Vec<String> =
+            self.file.constants.iter().map(|(name, value)| format!("{name} = {value}")).collect();
         f.write_str(self.file.score.trim())?;
         if constants.is_empty() { Ok(()) } else { write!(f, ", where {}", constants.join(", ")) }
     }

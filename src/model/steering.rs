@@ -119,7 +119,8 @@ impl SlurmWeights {
     };
 
     /// For want of a `slurm.conf`: Slurm's own weights are all 0, which would be plain FCFS.
-    pub const TYPICAL: Self = Self { age: 1000, fairshare: 10_000, size: 1000, partition: 1000, qos: 1000, ..Self::UNSET };
+    pub const TYPICAL: Self =
+        Self { age: 1000, fairshare: 10_000, size: 1000, partition: 1000, qos: 1000, ..Self::UNSET };
 
     /// The most that the weighted factors can add up to.
     pub fn total(&self) -> u64 {
@@ -135,6 +136,9 @@ impl SlurmWeights {
 impl fmt::Display for SlurmWeights {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self { age, fairshare, size, partition, qos, max_age, .. } = self;
-        write!(f, "age {age} (full at {max_age}), fair share {fairshare}, size {size}, partition {partition}, QOS {qos}")
+        write!(
+            f,
+            "age {age} (full at {max_age}), fair share {fairshare}, size {size}, partition {partition}, QOS {qos}"
+        )
     }
 }

@@ -83,7 +83,8 @@ pub struct Training {
 
 impl TrainOptions {
     fn params(&self, seed: u64) -> Result<ValidEnsembleParams> {
-        let defaults = if self.learner == Some(Learner::Boosted) { EnsembleParams::boosted() } else { EnsembleParams::forest() }.0;
+        let defaults =
+            if self.learner == Some(Learner::Boosted) { EnsembleParams::boosted() } else { EnsembleParams::forest() }.0;
         let params = ValidEnsembleParams {
             trees: self.trees.unwrap_or(defaults.trees),
             max_features: self.max_features.unwrap_or(defaults.max_features),
@@ -111,7 +112,8 @@ impl TrainOptions {
         self.params(0)?;
         let extras = self.features.extras();
         let schema = self.schema(extras.clone(), self.monotone)?;
-        let inputs = Input::STANDARD.into_iter().filter(|&input| schema.features.iter().any(|feature| feature.reads(input)));
+        let inputs =
+            Input::STANDARD.into_iter().filter(|&input| schema.features.iter().any(|feature| feature.reads(input)));
         Ok(Needs { inputs: inputs.collect(), extras, labels: true })
     }
 }
@@ -119,8 +121,12 @@ impl TrainOptions {
 /// Refuses labels that nothing can be learned from.
 pub fn check_labels(jobs: &JobTable, fewest: usize) -> Result<()> {
     let problem = match jobs.labels.as_slice() {
-        labels if labels.len() < fewest => format!("too few rows: {} have a label, and at least {fewest} are needed", labels.len()),
-        [first, rest @ ..] if rest.iter().all(|label| label == first) => format!("the label is constant ({first} on every row), so there is nothing to learn"),
+        labels if labels.len() < fewest => {
+            format!("too few rows: {} have a label, and at least {fewest} are needed", labels.len())
+        }
+        [first, rest @ ..] if rest.iter().all(|label| label == first) => {
+            format!("the label is constant ({first} on every row), so there is nothing to learn")
+        }
         _ => return Ok(()),
     };
     Err(Error::in_file(&jobs.read.file, problem))
@@ -135,13 +141,22 @@ pub fn train(jobs: &JobTable, trained_on: Fingerprint, options: &TrainOptions, s
     let mut params = options.params(seed)?;
     if options.min_leaf.is_none() && params.node_bound(jobs.len()) > DEFAULT_MOST_NODES {
         params.min_leaf = params.node_bound(jobs.len()).div_ceil(DEFAULT_MOST_NODES);
-        warnings.push(format!("with {} rows, leaves hold at least {} so that the model fits in memory; --min-leaf overrides that", jobs.len(), params.min_leaf));
+        warnings.push(format!(
+            "with {} rows, leaves hold at least {} so that the model fits in memory; --min-leaf overrides that",
+            jobs.len(),
+            params.min_leaf
+        ));
     }
     if options.monotone {
-        params.directions = schema.owners().into_iter().map(|feature| schema.features[feature].direction.sign()).collect();
+        params.directions =
+            schema.owners().into_iter().map(|feature| schema.features[feature].direction.sign()).collect();
     }
     if jobs.len() < 5 * schema.features.len() {
-        warnings.push(format!("{} rows are too few for {} features; the model will say little of other jobs", jobs.len(), schema.features.len()));
+        warnings.push(format!(
+            "{} rows are too few for {} features; the model will say little of other jobs",
+            jobs.len(),
+            schema.features.len()
+        ));
     }
 
     let search = options.search.then(|| Search::run(&examples, &params)).transpose()?;
@@ -157,28 +172,48 @@ pub fn train(jobs: &JobTable, trained_on: Fingerprint, options: &TrainOptions, s
             rivals = score_rivals(jobs, &examples, &folds, options, &chosen)?;
             // Each fold searches anew, so no row is judged by settings that it helped to choose.
             folds.predict(&examples, |training, held_out| {
-                let params = if options.search { Search::run(training, &params)?.chosen(&params) } else { params.clone() };
+                let params =
+                    if options.search { Search::run(training, &params)?.chosen(&params) } else { params.clone() };
                 Ok(shuffler.predict(&training.fit(&params)?, held_out))
             })?
         }
     };
     let validation = fold_count.map(|count| (count, Scores::of(&predictions, &examples.targets)));
     let importances = shuffler.importances();
-    let provenance = Provenance { cv: validation.map(|(_, scores)| scores), ..Provenance::new(trained_on, jobs.len(), jobs.ids.get(0), seed) };
-    let model = Model { scorer: Scorer::Trees(Box::new(Trees { schema, params: chosen, ensemble })), steering: Steering::default(), provenance: Some(provenance) };
+    let provenance = Provenance {
+        cv: validation.map(|(_, scores)| scores),
+        ..Provenance::new(trained_on, jobs.len(), jobs.ids.get(0), seed)
+    };
+    let model = Model {
+        scorer: Scorer::Trees(Box::new(Trees { schema, params: chosen, ensemble })),
+        steering: Steering::default(),
+        provenance: Some(provenance),
+    };
     Ok(Training { model, validation, predictions, importances, search, rivals, warnings })
 }
 
-fn score_rivals(jobs: &JobTable, examples: &Examples, folds: &Folds, options: &TrainOptions, params: &ValidEnsembleParams) -> Result<Vec<Rival>> {
+fn score_rivals(
+    jobs: &JobTable,
+    examples: &Examples,
+    folds: &Folds,
+    options: &TrainOptions,
+    params: &ValidEnsembleParams,
+) -> Result<Vec<Rival>> {
     let mut rivals = Vec::new();
     if options.monotone {
-        let free = Examples { records: options.schema(jobs.extras.clone(), false)?.encode_all(&jobs.inputs), targets: examples.targets.clone() };
+        let free = Examples {
+            records: options.schema(jobs.extras.clone(), false)?.encode_all(&jobs.inputs),
+            targets: examples.targets.clone(),
+        };
         let params = ValidEnsembleParams { directions: Vec::new(), ..params.clone() };
-        let predictions = folds.predict(&free, |training, held_out| Ok(training.fit(&params)?.predict_with(held_out.records.view(), usize::MAX)))?;
+        let predictions = folds.predict(&free, |training, held_out| {
+            Ok(training.fit(&params)?.predict_with(held_out.records.view(), usize::MAX))
+        })?;
         rivals.push(Rival { name: "unconstrained", scores: Scores::of(&predictions, &examples.targets) });
     }
     for baseline in Baseline::ALL.into_iter().filter(|_| options.search) {
-        let predictions = folds.predict(examples, |training, held_out| baseline.fit_and_predict(training, &held_out.records))?;
+        let predictions =
+            folds.predict(examples, |training, held_out| baseline.fit_and_predict(training, &held_out.records))?;
         rivals.push(Rival { name: baseline.name(), scores: Scores::of(&predictions, &examples.targets) });
     }
     Ok(rivals)
@@ -197,7 +232,13 @@ struct Shuffler<'s> {
 impl<'s> Shuffler<'s> {
     fn new(schema: &'s Schema, seed: u64, calls: usize) -> Self {
         const MOST_ROWS: usize = 1000;
-        Self { schema, seed, rows_per_call: (MOST_ROWS / calls.max(1)).max(20), rows: 0, squares: vec![0.0; schema.features.len() + 1] }
+        Self {
+            schema,
+            seed,
+            rows_per_call: (MOST_ROWS / calls.max(1)).max(20),
+            rows: 0,
+            squares: vec![0.0; schema.features.len() + 1],
+        }
     }
 
     /// Predicts the rows, and on the way measures how each feature matters to a sample of them.
@@ -208,8 +249,11 @@ impl<'s> Shuffler<'s> {
         let owners = self.schema.owners();
         for (feature, square) in self.squares.iter_mut().enumerate() {
             let mut records = sample.records.clone();
-            (0..owners.len()).filter(|&column| owners[column] == feature).for_each(|column| records.column_mut(column).assign(&donors.column(column)));
-            *square += Scores::of(&ensemble.predict_with(records.view(), usize::MAX), &sample.targets).rmse.powi(2) * sample.len() as f64;
+            (0..owners.len())
+                .filter(|&column| owners[column] == feature)
+                .for_each(|column| records.column_mut(column).assign(&donors.column(column)));
+            *square += Scores::of(&ensemble.predict_with(records.view(), usize::MAX), &sample.targets).rmse.powi(2)
+                * sample.len() as f64;
         }
         self.rows += sample.len();
         ensemble.predict_with(examples.records.view(), usize::MAX)
@@ -218,8 +262,12 @@ impl<'s> Shuffler<'s> {
     fn importances(&self) -> Vec<Importance> {
         let rmse = |index: usize| (self.squares[index] / self.rows as f64).sqrt();
         let features = self.schema.features.iter().enumerate();
-        let mut importances: Vec<Importance> =
-            features.map(|(index, feature)| Importance { feature: feature.name.clone(), rmse_increase: rmse(index) - rmse(self.squares.len() - 1) }).collect();
+        let mut importances: Vec<Importance> = features
+            .map(|(index, feature)| Importance {
+                feature: feature.name.clone(),
+                rmse_increase: rmse(index) - rmse(self.squares.len() - 1),
+            })
+            .collect();
         importances.sort_by(|a, b| b.rmse_increase.total_cmp(&a.rmse_increase));
         importances
     }

@@ -27,17 +27,12 @@ enum Sink {
 }
 
 impl Destination {
-    /// Refuses a path that cannot be written, or that is one of the `inputs`.
-    pub fn check<P: AsRef<Path>>(path: &Path, inputs: impl IntoIterator<Item = P>) -> Result<Self> {
+    pub fn check(path: &Path) -> Result<Self> {
         let destination = Self { path: path.into() };
-        if destination.is_stream() {
-            return Ok(destination);
+        if !destination.is_stream() {
+            destination.stage()?;
         }
-        let real = fs::canonicalize(path).ok();
-        if real.is_some() && inputs.into_iter().any(|input| fs::canonicalize(input).ok() == real) {
-            return Err(Error::Usage(format!("{} is also an input; write the output to another file", path.display())));
-        }
-        destination.stage().map(|_| destination)
+        Ok(destination)
     }
 
     /// For a file of our own, in a folder that has just been made.
@@ -49,7 +44,7 @@ impl Destination {
         &self.path
     }
 
-    pub fn is_standard_output(&self) -> bool {
+    fn is_standard_output(&self) -> bool {
         self.path == Path::new("-")
     }
 

@@ -56,7 +56,8 @@ pub struct TableWriter {
 }
 
 fn kind_of(path: &Path) -> Result<(Kind, Packing)> {
-    let extension = |path: &Path| path.extension().map(|extension| extension.to_string_lossy().to_lowercase()).unwrap_or_default();
+    let extension =
+        |path: &Path| path.extension().map(|extension| extension.to_string_lossy().to_lowercase()).unwrap_or_default();
     let (packing, inner) = match extension(path).as_str() {
         "gz" => (Packing::Gzip, path.with_extension("")),
         "zst" => (Packing::Zstd, path.with_extension("")),
@@ -72,17 +73,24 @@ fn kind_of(path: &Path) -> Result<(Kind, Packing)> {
         #[cfg(feature = "parquet")]
         "arrow" | "ipc" | "feather" => Kind::Arrow,
         #[cfg(not(feature = "parquet"))]
-        "parquet" | "pq" | "arrow" | "ipc" | "feather" => return Err(Error::in_file(path.display(), crate::input::table::PARQUET_ADVICE)),
-        other => return Err(Error::unknown("table extension", other, ["csv", "tsv", "json", "xlsx", "parquet", "arrow", "csv.gz", "csv.zst"])),
+        "parquet" | "pq" | "arrow" | "ipc" | "feather" => {
+            return Err(Error::in_file(path.display(), crate::input::table::PARQUET_ADVICE));
+        }
+        other => {
+            return Err(Error::unknown(
+                "table extension",
+                other,
+                ["csv", "tsv", "json", "xlsx", "parquet", "arrow", "csv.gz", "csv.zst"],
+            ));
+        }
     };
     Ok((kind, packing))
 }
 
 impl TableWriter {
-    /// Checks that a table can be written to `path`, in a format that this build has.
-    pub fn destination<P: AsRef<Path>>(path: &Path, inputs: impl IntoIterator<Item = P>) -> Result<Destination> {
-        kind_of(path)?;
-        Destination::check(path, inputs)
+    /// Checks that the path's extension names a format that this build has.
+    pub fn check_format(path: &Path) -> Result<()> {
+        kind_of(path).map(drop)
     }
 
     pub fn create<H: Display>(destination: &Destination, headers: impl IntoIterator<Item = H>) -> Result<Self> {
@@ -91,10 +99,14 @@ impl TableWriter {
         let stream = match packing {
             Packing::Plain => Stream::Plain(staged),
             Packing::Gzip => Stream::Gzip(flate2::write::GzEncoder::new(staged, flate2::Compression::default())),
-            Packing::Zstd => Stream::Zstd(zstd::Encoder::new(staged, 0).map_err(|source| Error::io("write", destination.path(), source))?),
+            Packing::Zstd => Stream::Zstd(
+                zstd::Encoder::new(staged, 0).map_err(|source| Error::io("write", destination.path(), source))?,
+            ),
         };
         let body = match kind {
-            Kind::Delimited(delimiter) => Body::Delimited(Box::new(csv::WriterBuilder::new().delimiter(delimiter).buffer_capacity(1 << 16).from_writer(stream))),
+            Kind::Delimited(delimiter) => Body::Delimited(Box::new(
+                csv::WriterBuilder::new().delimiter(delimiter).buffer_capacity(1 << 16).from_writer(stream),
+            )),
             typed => Body::Typed(Cells::default(), typed, stream),
         };
         let mut writer = Self { destination: destination.clone(), body, buffer: String::new() };
@@ -132,7 +144,9 @@ impl TableWriter {
                 cells.end_row();
                 Ok(())
             }
-            Body::Delimited(writer) => writer.write_record(None::<&[u8]>).map_err(|error| failed(&self.destination, error)),
+            Body::Delimited(writer) => {
+                writer.write_record(None::<&[u8]>).map_err(|error| failed(&self.destination, error))
+            }
         }
     }
 

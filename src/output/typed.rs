@@ -107,14 +107,25 @@ impl Cells {
         let columns = self.columns().into_iter().enumerate().map(|(column, (name, kind))| {
             let texts = self.column(column);
             match kind {
-                Type::Whole => Column::new(name.into(), texts.map(|text| text.parse().ok()).collect::<Vec<Option<i64>>>()),
-                Type::Real => Column::new(name.into(), texts.map(|text| text.parse().ok()).collect::<Vec<Option<f64>>>()),
-                Type::Text => Column::new(name.into(), texts.map(|text| Some(text).filter(|text| !text.is_empty())).collect::<Vec<_>>()),
+                Type::Whole => {
+                    Column::new(name.into(), texts.map(|text| text.parse().ok()).collect::<Vec<Option<i64>>>())
+                }
+                Type::Real => {
+                    Column::new(name.into(), texts.map(|text| text.parse().ok()).collect::<Vec<Option<f64>>>())
+                }
+                Type::Text => Column::new(
+                    name.into(),
+                    texts.map(|text| Some(text).filter(|text| !text.is_empty())).collect::<Vec<_>>(),
+                ),
             }
         });
         let mut frame = DataFrame::new_infer_height(columns.collect()).map_err(io::Error::other)?;
         let mut bytes = Vec::new();
-        let written = if as_parquet { ParquetWriter::new(&mut bytes).finish(&mut frame).map(drop) } else { IpcWriter::new(&mut bytes).finish(&mut frame) };
+        let written = if as_parquet {
+            ParquetWriter::new(&mut bytes).finish(&mut frame).map(drop)
+        } else {
+            IpcWriter::new(&mut bytes).finish(&mut frame)
+        };
         written.map_err(io::Error::other)?;
         Ok(bytes)
     }

@@ -69,7 +69,10 @@ impl QueueTree {
 
     /// The leaf for a job: one that it names, else one that a mapping gives, else `default`.
     pub fn place(&self, names: &[&str], user: &str, group: &str) -> Result<usize> {
-        let mapped = self.mappings.iter().filter(|(is_user, name, _)| if *is_user { name == user || name == "%user" } else { name == group });
+        let mapped = self
+            .mappings
+            .iter()
+            .filter(|(is_user, name, _)| if *is_user { name == user || name == "%user" } else { name == group });
         let mapped = mapped.map(|(.., queue)| queue.replace("%user", user).replace("%primary_group", group));
         let mut candidates = names.iter().map(|name| name.to_string()).chain(mapped).chain(["default".into()]);
         candidates.find_map(|name| self.leaf_named(&name)).ok_or_else(|| self.unknown(names.first().unwrap_or(&"")))
@@ -117,7 +120,11 @@ impl QueueState {
 
     pub fn member(&mut self, queue: usize, user: &str) -> usize {
         *self.member_numbers.entry((queue, user.into())).or_insert_with(|| {
-            let weight = self.tree.queues[queue].user_weights.iter().find(|(name, _)| name == user).map_or(1.0, |&(_, weight)| weight);
+            let weight = self.tree.queues[queue]
+                .user_weights
+                .iter()
+                .find(|(name, _)| name == user)
+                .map_or(1.0, |&(_, weight)| weight);
             self.members.push(Member { queue, weight, used: 0, waiting: 0 });
             self.members.len() - 1
         })
@@ -136,12 +143,14 @@ impl QueueState {
         let member = &mut self.members[member];
         let leaf = &mut self.uses[member.queue];
         if member.waiting > 0 {
-            (leaf.active_weight, leaf.active_used) = (leaf.active_weight - member.weight, leaf.active_used - member.used);
+            (leaf.active_weight, leaf.active_used) =
+                (leaf.active_weight - member.weight, leaf.active_used - member.used);
         }
         member.waiting = member.waiting.saturating_add_signed(waiting);
         member.used = member.used.saturating_add_signed(tokens);
         if member.waiting > 0 {
-            (leaf.active_weight, leaf.active_used) = (leaf.active_weight + member.weight, leaf.active_used + member.used);
+            (leaf.active_weight, leaf.active_used) =
+                (leaf.active_weight + member.weight, leaf.active_used + member.used);
         }
         let mut queue = Some(member.queue);
         while let Some(at) = queue {
@@ -163,7 +172,9 @@ impl QueueState {
             let (children, from) = (&self.uses[queue].children, stack.len());
             leaves.extend(children.is_empty().then_some(queue));
             stack.extend(children);
-            stack[from..].sort_by(|&a, &b| standing(b).partial_cmp(&standing(a)).unwrap_or(std::cmp::Ordering::Equal).then(b.cmp(&a)));
+            stack[from..].sort_by(|&a, &b| {
+                standing(b).partial_cmp(&standing(a)).unwrap_or(std::cmp::Ordering::Equal).then(b.cmp(&a))
+            });
         }
     }
 
@@ -191,7 +202,10 @@ impl QueueState {
         let current = if f64::from(leaf.used) + SLACK < guarantee { guarantee } else { f64::from(leaf.used) + 1.0 };
         let equal_part = (f64::from(leaf.active_used) + 1.0) / leaf.active_weight.max(member.weight).max(SLACK);
         let limit = (equal_part.max(current * spec.user_percent / 100.0) - SLACK).ceil();
-        let cap = spec.user_factor.filter(|_| spec.guarantee > 0.0).map_or(spec.maximum * self.capacity, |factor| guarantee * factor);
+        let cap = spec
+            .user_factor
+            .filter(|_| spec.guarantee > 0.0)
+            .map_or(spec.maximum * self.capacity, |factor| guarantee * factor);
         (limit.min((cap + SLACK).floor()) * member.weight).ceil()
     }
 
@@ -272,7 +286,8 @@ mod tests {
         for (guarantee, percent, factor, users, used, expected) in cases {
             let mut tree = QueueTree::root();
             let queue = tree.add(0, "q", f64::from(guarantee) / 100.0);
-            (tree.queues[queue].user_percent, tree.queues[queue].user_factor) = (f64::from(percent), Some(f64::from(factor)));
+            (tree.queues[queue].user_percent, tree.queues[queue].user_factor) =
+                (f64::from(percent), Some(f64::from(factor)));
             let mut state = QueueState::new(tree, 100);
             for user in 0..users {
                 let member = state.member(queue, &user.to_string());

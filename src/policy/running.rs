@@ -34,7 +34,14 @@ pub struct RunningSet<'t> {
 
 impl<'t> RunningSet<'t> {
     pub fn new(plans: bool, yields: bool, victim_weights: Option<VictimWeights>, learned_factor: Option<f64>) -> Self {
-        Self { slots: Vec::new(), spare_slots: Vec::new(), ends: plans.then(BTreeMap::new), victims: yields.then(BTreeMap::new), victim_weights, learned_factor }
+        Self {
+            slots: Vec::new(),
+            spare_slots: Vec::new(),
+            ends: plans.then(BTreeMap::new),
+            victims: yields.then(BTreeMap::new),
+            victim_weights,
+            learned_factor,
+        }
     }
 
     pub fn get(&self, slot: u32) -> Option<&Running<'t>> {
@@ -70,7 +77,11 @@ impl<'t> RunningSet<'t> {
         }
         let preference = self.victim_weights.map_or(u64::from(job.tokens), |weights| {
             let (remaining, waited) = (minutes(job.remaining_ms()), minutes(running.started - job.waiting_since));
-            sortable(weights.log_tokens * f64::from(job.tokens).ln() + weights.log_remaining * remaining.ln_1p() + weights.log_waited * waited.ln_1p())
+            sortable(
+                weights.log_tokens * f64::from(job.tokens).ln()
+                    + weights.log_remaining * remaining.ln_1p()
+                    + weights.log_waited * waited.ln_1p(),
+            )
         });
         Some(Reverse((job.request.x, preference, running.started, job.request.row)))
     }
@@ -116,7 +127,9 @@ impl<'t> RunningSet<'t> {
 
 /// The estimate, doubled until it is longer than the time already run.
 pub fn doubled_past(estimate: Millis, run: Millis) -> Millis {
-    std::iter::successors(Some(estimate.max(1)), |estimate| estimate.checked_mul(2)).find(|&estimate| estimate > run).unwrap_or(Millis::MAX)
+    std::iter::successors(Some(estimate.max(1)), |estimate| estimate.checked_mul(2))
+        .find(|&estimate| estimate > run)
+        .unwrap_or(Millis::MAX)
 }
 
 /// The job's ranking estimate times a factor, within its limit.

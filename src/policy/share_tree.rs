@@ -27,7 +27,15 @@ impl ShareTree {
     pub const ROOT: usize = 0;
 
     pub fn new() -> Self {
-        Self { nodes: vec![Node { parent: 0, shares: Some(1.0), is_user: false, children: Vec::new(), children_shares: 0.0 }] }
+        Self {
+            nodes: vec![Node {
+                parent: 0,
+                shares: Some(1.0),
+                is_user: false,
+                children: Vec::new(),
+                children_shares: 0.0,
+            }],
+        }
     }
 
     pub fn len(&self) -> usize {
@@ -71,10 +79,15 @@ impl ShareTree {
                 None => (parent_share, parent_usage),
                 Some(_) if siblings == 0.0 => (0.0, parent_usage),
                 Some(shares) if node.parent == Self::ROOT => (shares / siblings, own_usage),
-                Some(shares) => (parent_share * shares / siblings, own_usage + (parent_usage - own_usage) * shares / siblings),
+                Some(shares) => {
+                    (parent_share * shares / siblings, own_usage + (parent_usage - own_usage) * shares / siblings)
+                }
             };
         }
-        standing.into_iter().map(|(share, usage)| if share > 0.0 { (-usage / share / dampening).exp2() } else { 0.0 }).collect()
+        standing
+            .into_iter()
+            .map(|(share, usage)| if share > 0.0 { (-usage / share / dampening).exp2() } else { 0.0 })
+            .collect()
     }
 
     /// The Fair Tree factor of every user. Ties follow Slurm's documentation, which does not depend on input order.
@@ -82,7 +95,9 @@ impl ShareTree {
         let totals = self.totals(usage);
         let level = |(index, node): (usize, &Node)| match node.shares {
             Some(0.0) => 0.0,
-            Some(shares) if totals[index] > 0.0 => (shares / self.nodes[node.parent].children_shares) / (totals[index] / totals[node.parent]),
+            Some(shares) if totals[index] > 0.0 => {
+                (shares / self.nodes[node.parent].children_shares) / (totals[index] / totals[node.parent])
+            }
             _ => f64::INFINITY,
         };
         let levels: Vec<f64> = self.nodes.iter().enumerate().map(level).collect();
@@ -142,9 +157,13 @@ mod tests {
 
     #[test]
     fn classic_factors_are_those_of_slurms_worked_example() {
-        let (tree, usage, nodes) = tree("A//40 B/A/30 C/A/10 D//60 E/D/25 F/D/35 idle//0 u1/B/1/20 u2/C/1/25 u3/C/1/0 u4/E/1/25 u5/F/1/0 rest/idle/1/30");
+        let (tree, usage, nodes) = tree(
+            "A//40 B/A/30 C/A/10 D//60 E/D/25 F/D/35 idle//0 u1/B/1/20 u2/C/1/25 u3/C/1/0 u4/E/1/25 u5/F/1/0 rest/idle/1/30",
+        );
         let factors = tree.classic(&usage, 1.0);
-        for (user, expected) in [("u1", 0.408_479), ("u2", 0.022_097), ("u3", 0.125), ("u4", 0.5), ("u5", 0.749_154), ("rest", 0.0)] {
+        for (user, expected) in
+            [("u1", 0.408_479), ("u2", 0.022_097), ("u3", 0.125), ("u4", 0.5), ("u5", 0.749_154), ("rest", 0.0)]
+        {
             assert!((factors[nodes[user]] - expected).abs() < 1e-6, "{user}: {}", factors[nodes[user]]);
         }
     }

@@ -15,7 +15,20 @@ use crate::input::{Source, TableOptions};
 use crate::model::{Guard, Model, Reserve, Rule, Scorer, SlurmWeights};
 use crate::workload::time::{MINUTE, Span};
 
-const ORDERS: [&str; 12] = ["quota", "fcfs", "sjf", "saf", "wfp3", "f1", "priority", "fairshare", "multifactor", "capacity", "static", "recorded"];
+const ORDERS: [&str; 12] = [
+    "quota",
+    "fcfs",
+    "sjf",
+    "saf",
+    "wfp3",
+    "f1",
+    "priority",
+    "fairshare",
+    "multifactor",
+    "capacity",
+    "static",
+    "recorded",
+];
 const DEFAULT_AGING: Span = Span(30 * MINUTE);
 
 /// What all the policies of one call share.
@@ -73,7 +86,11 @@ pub struct PolicyReader {
 impl PolicyReader {
     pub fn new(options: &PolicyOptions, table: &TableOptions, folder: &Path) -> Result<Self> {
         let mut shared = options.set.iter().map(|pair| Parameters::pair("--set", pair)).collect::<Result<Vec<_>>>()?;
-        let flags = [("depth", options.depth.map(|depth| depth.to_string())), ("estimates", options.estimates.clone()), ("guard", options.guard.clone())];
+        let flags = [
+            ("depth", options.depth.map(|depth| depth.to_string())),
+            ("estimates", options.estimates.clone()),
+            ("guard", options.guard.clone()),
+        ];
         shared.extend(flags.into_iter().filter_map(|(name, value)| Some((name.into(), value?))));
         let mut reader = Self {
             site: SlurmSite::with_weights(SlurmWeights::TYPICAL),
@@ -88,7 +105,8 @@ impl PolicyReader {
         };
         if let Some(path) = &options.slurm_conf {
             let conf = SlurmConf::read(&reader.open(path)?)?;
-            let left_out = if conf.not_modelled.is_empty() { "nothing that it sets".into() } else { listed(&conf.not_modelled) };
+            let left_out =
+                if conf.not_modelled.is_empty() { "nothing that it sets".into() } else { listed(&conf.not_modelled) };
             reader.warnings.push(format!("{}: not modelled: {left_out}", path.display()));
             reader.site = conf.site;
         }
@@ -119,13 +137,19 @@ impl PolicyReader {
         let policies = texts.iter().map(|text| self.read(text.as_ref())).collect::<Result<Vec<_>>>()?;
         self.asked.sort();
         self.asked.dedup();
-        let unused = self.shared[..self.set].iter().find(|(name, _)| !self.asked.iter().any(|asked| Parameters::same_name(asked, name)));
+        let unused = self.shared[..self.set]
+            .iter()
+            .find(|(name, _)| !self.asked.iter().any(|asked| Parameters::same_name(asked, name)));
         unused.map_or(Ok(policies), |(name, _)| Err(Error::unknown("parameter for these policies:", name, &self.asked)))
     }
 
     pub fn read(&mut self, text: &str) -> Result<Policy> {
-        let (rest, own) = text.split_once(':').filter(|(_, own)| own.contains('=') && !self.is_file(text)).unwrap_or((text, ""));
-        let (order, admission) = rest.rsplit_once('+').filter(|_| !self.is_file(rest)).map_or((rest, None), |(order, rule)| (order, Some(rule)));
+        let (rest, own) =
+            text.split_once(':').filter(|(_, own)| own.contains('=') && !self.is_file(text)).unwrap_or((text, ""));
+        let (order, admission) = rest
+            .rsplit_once('+')
+            .filter(|_| !self.is_file(rest))
+            .map_or((rest, None), |(order, rule)| (order, Some(rule)));
         let unknown = |name| Error::unknown("admission rule", name, Admission::ALL.map(Admission::name));
         let admission = admission.map(|name| Admission::named(name.trim()).ok_or_else(|| unknown(name))).transpose()?;
         let mut parameters = Parameters::new(&self.shared, own)?;
@@ -137,7 +161,9 @@ impl PolicyReader {
         if let Some(Admission::Conservative { depth }) = &mut policy.admission {
             *depth = parameters.whole("depth", 1)?.map_or(*depth, |given| given as usize);
         }
-        let guard = |text: &str| if text == "off" { Some(None) } else { text.parse().ok().map(|Span(wait)| Some(Guard::fixed(wait))) };
+        let guard = |text: &str| {
+            if text == "off" { Some(None) } else { text.parse().ok().map(|Span(wait)| Some(Guard::fixed(wait))) }
+        };
         policy.guard = parameters.get("guard", "a duration such as 2h, or off", guard)?.unwrap_or(policy.guard);
         if let Some(source) = parameters.choice("estimates", &["declared", "history", "history-rank"])? {
             policy.history = (source > 0).then(|| policy.history.take().unwrap_or_default());
@@ -174,11 +200,23 @@ impl PolicyReader {
             }),
             name => {
                 let model = match Rule::BUILT_IN.iter().find(|(known, _)| *known == name) {
-                    Some((_, formula)) => Arc::new(Model::of_rule(Rule::of_formula(formula).map_err(Error::Unsuitable)?)),
+                    Some((_, formula)) => {
+                        Arc::new(Model::of_rule(Rule::of_formula(formula).map_err(Error::Unsuitable)?))
+                    }
                     None if self.is_file(order) || order.contains(['.', '/']) => self.model(order, parameters)?,
-                    None => return Err(Error::unknown("policy", order, ORDERS.into_iter().chain(["a model file", "a rule in a .toml file"]))),
+                    None => {
+                        return Err(Error::unknown(
+                            "policy",
+                            order,
+                            ORDERS.into_iter().chain(["a model file", "a rule in a .toml file"]),
+                        ));
+                    }
                 };
-                return if model.steering.site.is_some() { self.multifactor(text, Some(model), parameters) } else { Ok(Policy::of_model(text, model)) };
+                return if model.steering.site.is_some() {
+                    self.multifactor(text, Some(model), parameters)
+                } else {
+                    Ok(Policy::of_model(text, model))
+                };
             }
         };
         Ok(Policy::new(text, kind))
@@ -196,7 +234,10 @@ impl PolicyReader {
         for (constant, value) in &mut file.constants {
             *value = parameters.number(constant, f64::MIN..=f64::MAX)?.unwrap_or(*value);
         }
-        Ok(Arc::new(Model { scorer: Scorer::Rule(Box::new(Rule::compile(file).map_err(Error::Usage)?)), ..(**model).clone() }))
+        Ok(Arc::new(Model {
+            scorer: Scorer::Rule(Box::new(Rule::compile(file).map_err(Error::Usage)?)),
+            ..(**model).clone()
+        }))
     }
 
     fn multifactor(&mut self, text: &str, model: Option<Arc<Model>>, parameters: &mut Parameters) -> Result<Policy> {
@@ -205,13 +246,23 @@ impl PolicyReader {
         match map {
             Some(map) if !self.has_slurm_conf() => site.weights = map.tuned_for.clone(),
             Some(map) if map.tuned_for != site.weights => {
-                self.warnings.push(format!("{} was tuned for other weights than those of --slurm-conf: {}", quoted(text), map.tuned_for));
+                self.warnings.push(format!(
+                    "{} was tuned for other weights than those of --slurm-conf: {}",
+                    quoted(text),
+                    map.tuned_for
+                ));
             }
             _ => {}
         }
         let mut site = with_fair_share(site, parameters)?;
         let SlurmWeights { age, fairshare, size, partition, qos, max_age, favor_small, .. } = &mut site.weights;
-        for (name, weight) in [("weight-age", age), ("weight-fairshare", fairshare), ("weight-size", size), ("weight-partition", partition), ("weight-qos", qos)] {
+        for (name, weight) in [
+            ("weight-age", age),
+            ("weight-fairshare", fairshare),
+            ("weight-size", size),
+            ("weight-partition", partition),
+            ("weight-qos", qos),
+        ] {
             *weight = parameters.whole(name, 0)?.unwrap_or(*weight);
         }
         *max_age = parameters.span("max-age")?.unwrap_or(*max_age);
@@ -221,9 +272,17 @@ impl PolicyReader {
         let history = model.as_ref().and_then(|model| model.steering.history.clone()).map(Arc::new);
         let term = |model| {
             let range = parameters.whole("site-range", 0)?.unwrap_or(range);
-            Ok::<_, Error>(SiteTerm { model, range, refresh: parameters.span("site-refresh")?.map_or(SiteTerm::DEFAULT_REFRESH, |span| span.0) })
+            Ok::<_, Error>(SiteTerm {
+                model,
+                range,
+                refresh: parameters.span("site-refresh")?.map_or(SiteTerm::DEFAULT_REFRESH, |span| span.0),
+            })
         };
-        Ok(Policy { admission, history, ..Policy::new(text, OrderKind::Multifactor(Arc::new(site), model.map(term).transpose()?)) })
+        Ok(Policy {
+            admission,
+            history,
+            ..Policy::new(text, OrderKind::Multifactor(Arc::new(site), model.map(term).transpose()?))
+        })
     }
 }
 
@@ -231,7 +290,8 @@ fn with_fair_share(mut site: SlurmSite, parameters: &mut Parameters) -> Result<S
     let weights = &mut site.weights;
     weights.half_life = parameters.span("half-life")?.unwrap_or(weights.half_life);
     weights.period = parameters.span("period")?.unwrap_or(weights.period);
-    weights.classic = parameters.choice("algorithm", &["fair-tree", "classic"])?.map_or(weights.classic, |choice| choice == 1);
+    weights.classic =
+        parameters.choice("algorithm", &["fair-tree", "classic"])?.map_or(weights.classic, |choice| choice == 1);
     weights.dampening = parameters.number("dampening", 1.0..=1e6)?.unwrap_or(weights.dampening);
     Ok(site)
 }

@@ -7,8 +7,13 @@ use crate::stats::ratio;
 use crate::workload::time::{HOUR, MINUTE, Millis, minutes};
 use crate::workload::{Level, Workload};
 
-const RUN_TIME_CLASSES: [(Millis, &str); 5] =
-    [(MINUTE, "under 1 min"), (10 * MINUTE, "1 to 10 min"), (HOUR, "10 to 60 min"), (10 * HOUR, "1 to 10 h"), (Millis::MAX, "10 h or more")];
+const RUN_TIME_CLASSES: [(Millis, &str); 5] = [
+    (MINUTE, "under 1 min"),
+    (10 * MINUTE, "1 to 10 min"),
+    (HOUR, "10 to 60 min"),
+    (10 * HOUR, "1 to 10 h"),
+    (Millis::MAX, "10 h or more"),
+];
 
 #[derive(Debug, Clone, PartialEq, Serialize)]
 pub struct Group {
@@ -52,13 +57,25 @@ impl Breakdown {
             let request = &workload.requests[job];
             let run_time_class = RUN_TIME_CLASSES.iter().filter(|&&(bound, _)| workload.run_time(job) >= bound).count();
             let x = usize::from(request.x.0.wrapping_add(1));
-            let groups = [x, usize::from(request.sla), request.tokens.ilog2() as usize / 2, run_time_class, request.au as usize, request.user as usize];
+            let groups = [
+                x,
+                usize::from(request.sla),
+                request.tokens.ilog2() as usize / 2,
+                run_time_class,
+                request.au as usize,
+                request.user as usize,
+            ];
             for (tallies, group) in tallies.iter_mut().zip(groups) {
                 if group >= tallies.len() {
                     tallies.resize(group + 1, Tally::default());
                 }
                 let Tally { jobs, delay: sum, longest, token_time } = tallies[group];
-                tallies[group] = Tally { jobs: jobs + 1, delay: sum + delay as f64, longest: longest.max(delay), token_time: token_time + workload.token_time(job) };
+                tallies[group] = Tally {
+                    jobs: jobs + 1,
+                    delay: sum + delay as f64,
+                    longest: longest.max(delay),
+                    token_time: token_time + workload.token_time(job),
+                };
             }
         }
         let [x, sla, size, run_time, au, user] = &tallies;
@@ -79,15 +96,25 @@ impl Breakdown {
             tallies.iter().enumerate().filter(|(_, tally)| tally.jobs > 0).map(group).collect()
         };
         let kept = catalog.aus.kept_quotas(catalog.capacity);
-        let quota_share = |au: usize| catalog.aus.has_quotas().then(|| f64::from(kept[au]) / f64::from(catalog.capacity));
+        let quota_share =
+            |au: usize| catalog.aus.has_quotas().then(|| f64::from(kept[au]) / f64::from(catalog.capacity));
         let by_au = groups(au, &|au| (catalog.aus.name(au as u32).into(), quota_share(au)));
-        let worst = |groups: &[Group]| groups.iter().rev().filter(|group| !group.group.is_empty()).max_by(|a, b| a.mean_delay_min.total_cmp(&b.mean_delay_min)).cloned();
+        let worst = |groups: &[Group]| {
+            groups
+                .iter()
+                .rev()
+                .filter(|group| !group.group.is_empty())
+                .max_by(|a, b| a.mean_delay_min.total_cmp(&b.mean_delay_min))
+                .cloned()
+        };
         let mut by_x = groups(x, &|x| (format!("X={}", Level((x as u16).wrapping_sub(1))), None));
         by_x.rotate_left(usize::from(x.first().is_some_and(|missing| missing.jobs > 0)));
         Self {
             by_x,
             by_sla: groups(sla, &|sla| (["no SLA", "SLA"][sla].into(), None)),
-            by_size: groups(size, &|class| (format!("{} to {} tokens", 1u64 << (2 * class), (4u64 << (2 * class)) - 1), None)),
+            by_size: groups(size, &|class| {
+                (format!("{} to {} tokens", 1u64 << (2 * class), (4u64 << (2 * class)) - 1), None)
+            }),
             by_run_time: groups(run_time, &|class| (RUN_TIME_CLASSES[class].1.into(), None)),
             worst_served_au: worst(&by_au),
             worst_served_user: worst(&groups(user, &|user| (catalog.users.get(user as u32).into(), None))),

@@ -70,9 +70,16 @@ impl<'r> Replay<'r> {
     /// Runs with this order in place of the policy's own.
     pub fn with_order(&self, order: &mut dyn Order, observer: Option<&mut dyn Observer>) -> Schedule {
         let (workload, policy, admission) = (self.workload, self.policy, self.admission());
-        let own_classes = (policy.history.is_some() && self.classes.is_none()).then(|| Classes::new(workload.catalog, workload.requests));
-        let history = policy.history.as_ref().zip(self.classes.or(own_classes.as_ref())).map(|(memory, classes)| History::new(classes, memory));
-        let yields = admission == Admission::FirstFit && self.rules.yield_limit > 0 && workload.requests.iter().any(|job| job.may_yield_others);
+        let own_classes = (policy.history.is_some() && self.classes.is_none())
+            .then(|| Classes::new(workload.catalog, workload.requests));
+        let history = policy
+            .history
+            .as_ref()
+            .zip(self.classes.or(own_classes.as_ref()))
+            .map(|(memory, classes)| History::new(classes, memory));
+        let yields = admission == Admission::FirstFit
+            && self.rules.yield_limit > 0
+            && workload.requests.iter().any(|job| job.may_yield_others);
         let engine = Engine {
             replay: self,
             admission,
@@ -82,11 +89,20 @@ impl<'r> Replay<'r> {
             guard: policy.guard.map(GuardClock::new),
             cluster: Cluster::new(workload.catalog, workload.origin()),
             queue: Queue::new(admission.cost()),
-            running: RunningSet::new(admission.plans_ahead(), yields, policy.victims, policy.reserve.map(|reserve| reserve.running_factor)),
+            running: RunningSet::new(
+                admission.plans_ahead(),
+                yields,
+                policy.victims,
+                policy.reserve.map(|reserve| reserve.running_factor),
+            ),
             ends: BinaryHeap::new(),
             decisions: Decisions::default(),
             open_pauses: FxHashMap::default(),
-            schedule: Schedule { slots: vec![Slot::REJECTED; workload.requests.len()], round: self.rules.round, ..Schedule::default() },
+            schedule: Schedule {
+                slots: vec![Slot::REJECTED; workload.requests.len()],
+                round: self.rules.round,
+                ..Schedule::default()
+            },
         };
         engine.run(observer)
     }
@@ -115,7 +131,9 @@ impl<'t> Engine<'_, 't> {
     fn run(mut self, mut observer: Option<&mut dyn Observer>) -> Schedule {
         let (requests, interval) = (self.replay.workload.requests, self.replay.rules.round);
         let (mut arrived, mut next_round) = (0, None);
-        while let Some(now) = [requests.get(arrived).map(|job| job.submit), self.next_end(), next_round].into_iter().flatten().min() {
+        while let Some(now) =
+            [requests.get(arrived).map(|job| job.submit), self.next_end(), next_round].into_iter().flatten().min()
+        {
             self.cluster.now = now;
             while self.next_end() == Some(now) {
                 self.finish();
@@ -125,7 +143,8 @@ impl<'t> Engine<'_, 't> {
                 arrived += 1;
             }
             // A round in which nothing can change is never held, so gaps in a trace cost nothing.
-            next_round = next_round.or_else(|| (self.queue.len() > 0).then(|| round_from(now, self.cluster.origin, interval)));
+            next_round =
+                next_round.or_else(|| (self.queue.len() > 0).then(|| round_from(now, self.cluster.origin, interval)));
             if next_round == Some(now) {
                 let may_change = self.round(&mut observer);
                 let is_alive = arrived < requests.len() || !self.ends.is_empty();
@@ -173,7 +192,8 @@ impl<'t> Engine<'_, 't> {
 
     fn enqueue(&mut self, job: Waiting<'t>) {
         // A guard or a changing estimate can move any job, whatever the order promises.
-        let lane = if self.guard.is_none() && self.history.is_none() { self.order.lane(&job, &self.cluster) } else { None };
+        let lane =
+            if self.guard.is_none() && self.history.is_none() { self.order.lane(&job, &self.cluster) } else { None };
         self.queue.push(job, lane);
     }
 
@@ -182,12 +202,16 @@ impl<'t> Engine<'_, 't> {
         // 1. Bring the queue up to date.
         self.schedule.effort += self.queue.len() as u64;
         if let Some(history) = self.history.as_ref().filter(|_| std::mem::take(&mut self.has_news)) {
-            let outdated = self.queue.loose().iter_mut().filter(|job| job.estimated_at != history.version(job.index as usize));
+            let outdated =
+                self.queue.loose().iter_mut().filter(|job| job.estimated_at != history.version(job.index as usize));
             outdated.for_each(|job| estimate(job, history, self.replay.policy));
         }
         self.order.begin_round(&mut self.queue.iter(), &self.cluster);
-        let overdue = self.guard.as_mut().map_or(Overdue::NOBODY, |guard| guard.check(self.queue.loose(), &self.cluster));
-        let observer = observer.as_deref_mut().and_then(|observer| observer.wants(self.cluster.now, self.queue.len()).then_some(observer));
+        let overdue =
+            self.guard.as_mut().map_or(Overdue::NOBODY, |guard| guard.check(self.queue.loose(), &self.cluster));
+        let observer = observer
+            .as_deref_mut()
+            .and_then(|observer| observer.wants(self.cluster.now, self.queue.len()).then_some(observer));
         let ranking = observer.is_some().then(|| rank_all(self.queue.iter(), self.order, &self.cluster, overdue));
 
         // 2. Let the admission rule decide. Only `first-fit` can start a job that does not fit.
@@ -200,9 +224,21 @@ impl<'t> Engine<'_, 't> {
             self.admission.run(&mut round, self.replay.rules.yield_limit);
         }
         if let Some((observer, ranking)) = observer.zip(ranking) {
-            let started = self.decisions.starts.iter().filter_map(|&(slot, ..)| Some(self.running.get(slot)?.job.index)).collect();
+            let started = self
+                .decisions
+                .starts
+                .iter()
+                .filter_map(|&(slot, ..)| Some(self.running.get(slot)?.job.index))
+                .collect();
             let (decisions, admission) = (&self.decisions, self.admission);
-            observer.round(&RoundReport { cluster: &self.cluster, ranking: &ranking, started, decisions, order: self.order, admission });
+            observer.round(&RoundReport {
+                cluster: &self.cluster,
+                ranking: &ranking,
+                started,
+                decisions,
+                order: self.order,
+                admission,
+            });
         }
 
         // 3. Carry the decisions out.

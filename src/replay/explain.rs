@@ -52,7 +52,8 @@ struct Watcher<'s> {
 impl Observer for Watcher<'_> {
     fn wants(&mut self, now: Millis, queue_length: usize) -> bool {
         let waits = |&(job, submit, _): &(usize, Millis, _)| {
-            (submit..self.schedule.slots[job].first_start).contains(&now) || self.schedule.pauses_of(job).iter().any(|pause| (pause.from..pause.until).contains(&now))
+            (submit..self.schedule.slots[job].first_start).contains(&now)
+                || self.schedule.pauses_of(job).iter().any(|pause| (pause.from..pause.until).contains(&now))
         };
         self.rounds += 1;
         let wants = self.rounds % (1 << (self.ranked / self.allowance).min(20)) == 0 && self.jobs.iter().any(waits);
@@ -62,15 +63,31 @@ impl Observer for Watcher<'_> {
 
     fn round(&mut self, report: &RoundReport) {
         for (job, _, notes) in &mut self.jobs {
-            let Some(place) = report.ranking.iter().position(|(_, waiting)| waiting.index as usize == *job) else { continue };
+            let Some(place) = report.ranking.iter().position(|(_, waiting)| waiting.index as usize == *job) else {
+                continue;
+            };
             let Some(reason) = report.reason(place) else { continue };
             let now = report.cluster.now;
-            let yielded_since = |since: Millis| self.schedule.pauses_of(*job).iter().any(|pause| (since..now).contains(&pause.from));
-            match notes.last_mut().filter(|(since, _)| !yielded_since(*since)).and_then(|(_, last)| Some((merged(last.reason, reason)?, last))) {
+            let yielded_since =
+                |since: Millis| self.schedule.pauses_of(*job).iter().any(|pause| (since..now).contains(&pause.from));
+            match notes
+                .last_mut()
+                .filter(|(since, _)| !yielded_since(*since))
+                .and_then(|(_, last)| Some((merged(last.reason, reason)?, last)))
+            {
                 Some((reason, last)) => (last.reason, last.rounds, last.ranks.1) = (reason, last.rounds + 1, place + 1),
                 None => {
                     let ahead = report.ranking[..place.min(JOBS_NAMED)].iter().map(|(_, job)| job.index).collect();
-                    notes.push((now, PassedOver { reason, rounds: 1, ranks: (place + 1, place + 1), queue_length: report.ranking.len(), ahead }));
+                    notes.push((
+                        now,
+                        PassedOver {
+                            reason,
+                            rounds: 1,
+                            ranks: (place + 1, place + 1),
+                            queue_length: report.ranking.len(),
+                            ahead,
+                        },
+                    ));
                 }
             }
         }
@@ -80,7 +97,9 @@ impl Observer for Watcher<'_> {
 /// The reason that stands for both, if they are the same but for their numbers.
 fn merged(earlier: Reason, later: Reason) -> Option<Reason> {
     match (earlier, later) {
-        (Reason::TooFewTokens { free }, Reason::TooFewTokens { free: later }) => Some(Reason::TooFewTokens { free: free.max(later) }),
+        (Reason::TooFewTokens { free }, Reason::TooFewTokens { free: later }) => {
+            Some(Reason::TooFewTokens { free: free.max(later) })
+        }
         (Reason::Reservation { job, .. }, Reason::Reservation { job: later, .. }) if job == later => Some(earlier),
         _ => (earlier == later).then_some(earlier),
     }
@@ -99,10 +118,20 @@ pub fn timelines(replay: &Replay, schedule: &Schedule, jobs: &[usize], allowance
         let mut changes = vec![(submit, Phase::AwaitingRound)];
         changes.extend(notes.into_iter().map(|(time, passed)| (time, Phase::PassedOver(passed))));
         changes.push((slot.first_start, Phase::Running));
-        changes.extend(schedule.pauses_of(job).iter().flat_map(|pause| [(pause.from, Phase::Yielded(pause.claimant)), (pause.until, Phase::Running)]));
+        changes.extend(
+            schedule
+                .pauses_of(job)
+                .iter()
+                .flat_map(|pause| [(pause.from, Phase::Yielded(pause.claimant)), (pause.until, Phase::Running)]),
+        );
         changes.sort_by_key(|&(time, _)| time);
         let ends: Vec<Millis> = changes.iter().skip(1).map(|&(time, _)| time).chain([slot.finish]).collect();
-        changes.into_iter().zip(ends).filter(|((from, _), until)| from < until).map(|((from, phase), until)| Stretch { from, until, phase }).collect()
+        changes
+            .into_iter()
+            .zip(ends)
+            .filter(|((from, _), until)| from < until)
+            .map(|((from, phase), until)| Stretch { from, until, phase })
+            .collect()
     };
     Ok(watcher.jobs.into_iter().map(timeline).collect())
 }
@@ -135,18 +164,35 @@ pub fn forecast(replay: &Replay, schedule: &Schedule, job: usize, time: Millis) 
         .collect();
     let start_with = |runtimes| {
         let workload = Workload { requests: &workload.requests[..known], runtimes, recorded_waits: &[], ..workload };
-        Replay { workload, classes: None, ..*replay }.run().map(|schedule| Some(schedule.slots[job]).filter(Slot::ran).map(|slot| slot.first_start))
+        Replay { workload, classes: None, ..*replay }
+            .run()
+            .map(|schedule| Some(schedule.slots[job]).filter(Slot::ran).map(|slot| slot.first_start))
     };
     let start = start_with(&expected)?;
     let actual = schedule.slots[job].first_start;
     let horizon = round_from(actual.max(start.unwrap_or(actual)), workload.origin(), schedule.round);
-    let in_the_way = |other: &usize| *other != job && schedule.slots[*other].ran() && schedule.slots[*other].first_start < horizon && schedule.slots[*other].finish > time;
-    let surprise = |other: usize| (workload.run_time(other) - expected[other]) as f64 * f64::from(workload.requests[other].tokens);
-    let mut surprising: Vec<usize> = (0..known).filter(in_the_way).filter(|&other| actual > time && surprise(other) != 0.0).collect();
+    let in_the_way = |other: &usize| {
+        *other != job
+            && schedule.slots[*other].ran()
+            && schedule.slots[*other].first_start < horizon
+            && schedule.slots[*other].finish > time
+    };
+    let surprise =
+        |other: usize| (workload.run_time(other) - expected[other]) as f64 * f64::from(workload.requests[other].tokens);
+    let mut surprising: Vec<usize> =
+        (0..known).filter(in_the_way).filter(|&other| actual > time && surprise(other) != 0.0).collect();
     surprising.sort_by(|&a, &b| surprise(b).abs().total_cmp(&surprise(a).abs()));
     let (ended_late, ended_early) = surprising.into_iter().partition(|&other| surprise(other) > 0.0);
-    let overtaken_by = (known..workload.requests.len()).filter(|&other| schedule.slots[other].ran() && schedule.slots[other].first_start < actual).collect();
-    Ok(Forecast { start, with_true_run_times: start_with(&workload.runtimes[..known])?, overtaken_by, ended_early, ended_late })
+    let overtaken_by = (known..workload.requests.len())
+        .filter(|&other| schedule.slots[other].ran() && schedule.slots[other].first_start < actual)
+        .collect();
+    Ok(Forecast {
+        start,
+        with_true_run_times: start_with(&workload.runtimes[..known])?,
+        overtaken_by,
+        ended_early,
+        ended_late,
+    })
 }
 
 /// How long a job had run by `time`.
@@ -158,9 +204,12 @@ fn progress(schedule: &Schedule, job: usize, time: Millis) -> Millis {
 /// The estimates of the first `known` jobs, as the policy had them at `time`.
 fn estimates_at(replay: &Replay, schedule: &Schedule, known: usize, time: Millis) -> Vec<Millis> {
     let (workload, requests) = (&replay.workload, &replay.workload.requests[..known]);
-    let Some(memory) = &replay.policy.history else { return requests.iter().map(|request| request.declared_estimate()).collect() };
+    let Some(memory) = &replay.policy.history else {
+        return requests.iter().map(|request| request.declared_estimate()).collect();
+    };
     let classes = Classes::new(workload.catalog, requests);
-    let mut finished: Vec<usize> = (0..known).filter(|&job| schedule.slots[job].ran() && schedule.slots[job].finish <= time).collect();
+    let mut finished: Vec<usize> =
+        (0..known).filter(|&job| schedule.slots[job].ran() && schedule.slots[job].finish <= time).collect();
     finished.sort_by_key(|&job| schedule.slots[job].finish);
     let mut history = History::new(&classes, memory);
     history.learn_from(workload, finished);

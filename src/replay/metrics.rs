@@ -79,8 +79,12 @@ impl EstimateErrors {
     fn of(workload: &Workload, schedule: &Schedule) -> Option<Self> {
         let learned = schedule.estimates.get(workload.counted())?;
         Some(Self {
-            history: Accuracy::of(learned.iter().zip(workload.counted()).map(|(&estimate, job)| (estimate, workload.run_time(job))))?,
-            declared: Accuracy::of(workload.counted().map(|job| (workload.requests[job].declared_estimate(), workload.run_time(job))))?,
+            history: Accuracy::of(
+                learned.iter().zip(workload.counted()).map(|(&estimate, job)| (estimate, workload.run_time(job))),
+            )?,
+            declared: Accuracy::of(
+                workload.counted().map(|job| (workload.requests[job].declared_estimate(), workload.run_time(job))),
+            )?,
         })
     }
 }
@@ -88,9 +92,11 @@ impl EstimateErrors {
 impl Metrics {
     pub fn of(workload: &Workload, schedule: &Schedule) -> Self {
         let capacity = workload.catalog.capacity;
-        let (mut idle_queued, mut idle_passed_over, mut held, mut peak_tokens, mut peak_queue) = (0i128, 0i128, 0i128, 0, 0);
+        let (mut idle_queued, mut idle_passed_over, mut held, mut peak_tokens, mut peak_queue) =
+            (0i128, 0i128, 0i128, 0, 0);
         sweep(workload, schedule, |from, until, load| {
-            let over = |amount: i64, applies: bool| if applies { i128::from(amount) * i128::from(until - from) } else { 0 };
+            let over =
+                |amount: i64, applies: bool| if applies { i128::from(amount) * i128::from(until - from) } else { 0 };
             idle_queued += over(load.free(capacity), load.waiting > 0);
             idle_passed_over += over(load.free(capacity), load.passed_over > 0);
             held += over(load.important_waiting, load.is_busy(capacity));
@@ -98,10 +104,17 @@ impl Metrics {
         });
         let in_minutes = |millis: i128| millis as f64 / MINUTE as f64;
         let delays = || schedule.delays(workload);
-        let of_class = |important| Spread::of(delays().filter(|&(job, _)| workload.requests[job].x.is_important() == important).map(|(_, delay)| delay));
+        let of_class = |important| {
+            Spread::of(
+                delays()
+                    .filter(|&(job, _)| workload.requests[job].x.is_important() == important)
+                    .map(|(_, delay)| delay),
+            )
+        };
         let (delay_min, important_delay_min) = (Spread::of(delays().map(|(_, delay)| delay)), of_class(true));
         let slots = &schedule.slots[workload.counted()];
-        let makespan = slots.iter().filter(|slot| slot.ran()).map(|slot| slot.finish - workload.origin()).max().unwrap_or(0);
+        let makespan =
+            slots.iter().filter(|slot| slot.ran()).map(|slot| slot.finish - workload.origin()).max().unwrap_or(0);
         let count = |state| slots.iter().filter(|slot| slot.state == state).count();
         Self {
             delay_min,
@@ -112,7 +125,10 @@ impl Metrics {
             important_held_job_min_at_high_usage: in_minutes(held),
             mean_bounded_slowdown: mean(delays().map(|(job, delay)| bounded_slowdown(delay, workload.run_time(job)))),
             makespan_min: minutes(makespan),
-            utilization: ratio(delays().map(|(job, _)| workload.token_time(job)).sum(), f64::from(capacity) * makespan as f64),
+            utilization: ratio(
+                delays().map(|(job, _)| workload.token_time(job)).sum(),
+                f64::from(capacity) * makespan as f64,
+            ),
             yields: slots.iter().map(|slot| u64::from(slot.yields)).sum(),
             rejected: count(State::Rejected),
             timed_out: count(State::TimedOut),

@@ -17,4 +17,4 @@ mod tests;
 
 pub use self::engine::{Replay, Rules};
 pub use self::observer::{Observer, Reason, RoundReport};
-pub use self::schedule::{Pause, Schedule, Slot, State};
+pub use self::schedule::{Schedule, Slot, State};

@@ -18,13 +18,22 @@ pub trait Observer {
 pub enum Reason {
     /// Over the limit of that name.
     Ineligible(&'static str),
-    TooFewTokens { free: u32 },
+    TooFewTokens {
+        free: u32,
+    },
     /// Under `strict`: that job stood in front and did not fit.
-    Behind { job: u32 },
+    Behind {
+        job: u32,
+    },
     /// Starting would have delayed that job's reservation.
-    Reservation { job: u32, at: Millis },
+    Reservation {
+        job: u32,
+        at: Millis,
+    },
     /// Tokens were held for that job, which was past the guard.
-    Guarded { job: u32 },
+    Guarded {
+        job: u32,
+    },
     BeyondDepth,
 }
 
@@ -39,7 +48,12 @@ pub struct RoundReport<'r, 't> {
     pub(super) admission: Admission,
 }
 
-pub(super) fn rank_all<'j, 't: 'j>(queue: impl Iterator<Item = &'j Waiting<'t>>, order: &mut dyn Order, cluster: &Cluster, overdue: Overdue) -> Vec<(Rank, Waiting<'t>)> {
+pub(super) fn rank_all<'j, 't: 'j>(
+    queue: impl Iterator<Item = &'j Waiting<'t>>,
+    order: &mut dyn Order,
+    cluster: &Cluster,
+    overdue: Overdue,
+) -> Vec<(Rank, Waiting<'t>)> {
     let mut ranking: Vec<_> = queue.map(|job| (Rank::of(job, order, cluster, overdue), job.clone())).collect();
     ranking.sort_unstable_by_key(|&(rank, _)| rank);
     ranking
@@ -55,7 +69,11 @@ impl RoundReport<'_, '_> {
         if job.tokens > self.order.headroom(job) {
             return Some(Reason::Ineligible(self.order.limit_name(job)));
         }
-        let mut earlier = self.decisions.starts.iter().filter(|(_, start, _)| self.order.ranks_after_each_start() || *start < Some(*rank));
+        let mut earlier = self
+            .decisions
+            .starts
+            .iter()
+            .filter(|(_, start, _)| self.order.ranks_after_each_start() || *start < Some(*rank));
         let free = earlier.next_back().map_or(self.cluster.free_tokens(), |&(.., free)| free);
         if job.tokens > free {
             return Some(Reason::TooFewTokens { free });
@@ -64,7 +82,9 @@ impl RoundReport<'_, '_> {
         let end = self.cluster.now.saturating_add(job.reserve);
         let hold = match self.admission {
             Admission::Conservative { depth } if place >= depth => return Some(Reason::BeyondDepth),
-            Admission::Conservative { .. } => holds.min_by_key(|hold| (hold.at >= Some(end), hold.spare >= job.tokens, hold.at)),
+            Admission::Conservative { .. } => {
+                holds.min_by_key(|hold| (hold.at >= Some(end), hold.spare >= job.tokens, hold.at))
+            }
             _ => holds.next(),
         };
         Some(match (hold.map(|hold| (hold.job, hold.at)), self.admission) {

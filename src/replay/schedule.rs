@@ -72,7 +72,9 @@ impl Schedule {
     /// The schedule of the real cluster.
     pub fn recorded(workload: &Workload) -> Result<Self> {
         if workload.recorded_waits.is_empty() && !workload.requests.is_empty() {
-            return Err(Error::Unsuitable("the policy `recorded` needs a trace with start times or waits, and this one has neither".into()));
+            return Err(Error::Unsuitable(
+                "the policy `recorded` needs a trace with start times or waits, and this one has neither".into(),
+            ));
         }
         let slot = |(job, &wait): (usize, &Millis)| {
             let first_start = workload.requests[job].submit + wait;

@@ -12,7 +12,9 @@ use super::{Replay, Rules, Schedule};
 use crate::error::{Error, Result, quoted};
 use crate::features::Extra;
 use crate::input::cell::{Reading, date};
-use crate::input::{CapacityOrigin, LoadedTrace, ReadSummary, Source, Table, TableOptions, TraceOptions, read_quotas, read_trace};
+use crate::input::{
+    CapacityOrigin, LoadedTrace, ReadSummary, Source, Table, TableOptions, TraceOptions, read_quotas, read_trace,
+};
 use crate::policy::{OrderKind, Policy, PolicyOptions, PolicyReader};
 use crate::workload::time::{Millis, Span, round_millis};
 use crate::workload::{AuTree, Trace, Window, Workload};
@@ -35,13 +37,24 @@ impl FromStr for Moment {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        let share = text.strip_suffix('%').and_then(|percent| percent.trim().parse::<f64>().ok()).filter(|percent| (0.0..=100.0).contains(percent));
+        let share = text
+            .strip_suffix('%')
+            .and_then(|percent| percent.trim().parse::<f64>().ok())
+            .filter(|percent| (0.0..=100.0).contains(percent));
         let stamp = || match date::read(text)? {
             Reading::Plain(stamp) | Reading::Styled(stamp, _) => Some(MomentKind::Stamp(stamp)),
             Reading::Either(..) => None,
         };
-        let kind = share.map(|percent| MomentKind::Share(percent / 100.0)).or_else(|| text.parse().ok().map(|Span(offset)| MomentKind::Offset(offset))).or_else(stamp);
-        let expected = || format!("expected an offset (1d), a share from 0% to 100%, or a timestamp (2024-01-31T14:00), found {}", quoted(text));
+        let kind = share
+            .map(|percent| MomentKind::Share(percent / 100.0))
+            .or_else(|| text.parse().ok().map(|Span(offset)| MomentKind::Offset(offset)))
+            .or_else(stamp);
+        let expected = || {
+            format!(
+                "expected an offset (1d), a share from 0% to 100%, or a timestamp (2024-01-31T14:00), found {}",
+                quoted(text)
+            )
+        };
         Ok(Self { text: text.into(), kind: kind.ok_or_else(expected)? })
     }
 }
@@ -97,7 +110,12 @@ impl ReplayOptions {
 }
 
 /// Reads a trace and its AU tree. The capacity may still be unknown.
-pub fn load_trace(table: &Table, cluster: &TraceOptions, options: &TableOptions, extras: &[Extra]) -> Result<(LoadedTrace, Option<Source>)> {
+pub fn load_trace(
+    table: &Table,
+    cluster: &TraceOptions,
+    options: &TableOptions,
+    extras: &[Extra],
+) -> Result<(LoadedTrace, Option<Source>)> {
     let quotas = cluster.quotas.as_deref().map(Source::open).transpose()?;
     let aus = quotas.as_ref().map_or(Ok(AuTree::default()), |source| read_quotas(source, &options.for_companion()))?;
     Ok((read_trace(table, aus, cluster, &Extra::wanted(extras))?, quotas))
@@ -131,12 +149,25 @@ impl Setup {
     pub fn load(source: &Source, options: &ReplayOptions, policies: &[Policy]) -> Result<Self> {
         let table = Table::open(source, &options.table)?;
         let extras: Vec<Extra> = policies.iter().flat_map(|policy| policy.extras()).cloned().collect();
-        let (LoadedTrace { trace, read, capacity_origin, .. }, quotas) = load_trace(&table, &options.cluster, &options.table, &extras)?;
-        let capacity_origin = capacity_origin.or(trace.requests.is_empty().then_some(CapacityOrigin::RecordedPeak)).ok_or_else(|| {
-            Error::in_file(source.name(), "nothing in it gives the cluster's size; pass --capacity N, or --quotas with its AU tree")
-        })?;
+        let (LoadedTrace { trace, read, capacity_origin, .. }, quotas) =
+            load_trace(&table, &options.cluster, &options.table, &extras)?;
+        let capacity_origin =
+            capacity_origin.or(trace.requests.is_empty().then_some(CapacityOrigin::RecordedPeak)).ok_or_else(|| {
+                Error::in_file(
+                    source.name(),
+                    "nothing in it gives the cluster's size; pass --capacity N, or --quotas with its AU tree",
+                )
+            })?;
         let sources = [source.clone()].into_iter().chain(quotas).collect();
-        let mut setup = Self { window: trace.whole(), rules: Rules::defaults(trace.is_ares), trace, read, capacity_origin, sources, zone: table.zone().cloned() };
+        let mut setup = Self {
+            window: trace.whole(),
+            rules: Rules::defaults(trace.is_ares),
+            trace,
+            read,
+            capacity_origin,
+            sources,
+            zone: table.zone().cloned(),
+        };
         (setup.window, setup.rules) = setup.resolve(&options.window)?;
         setup.read = setup.read.within(&setup.window);
         let counted = setup.read.jobs;
@@ -160,7 +191,11 @@ impl Setup {
             return Err(Error::Usage("--from must be before --until".into()));
         }
         let defaults = Rules::defaults(self.trace.is_ares);
-        let rules = Rules { round: options.round.map_or(defaults.round, |span| span.0), yield_limit: options.yield_limit.unwrap_or(defaults.yield_limit), ..defaults };
+        let rules = Rules {
+            round: options.round.map_or(defaults.round, |span| span.0),
+            yield_limit: options.yield_limit.unwrap_or(defaults.yield_limit),
+            ..defaults
+        };
         Ok((self.trace.window(from, until, options.warmup.map_or(0, |span| span.0)), rules))
     }
 
@@ -169,9 +204,16 @@ impl Setup {
         match moment.kind {
             MomentKind::Offset(offset) => Ok(offset),
             MomentKind::Share(share) => Ok(round_millis(share * self.trace.span() as f64)),
-            MomentKind::Stamp(stamp) => stamp.millis(self.zone.as_ref()).zip(self.trace.epoch).map(|(time, epoch)| time - epoch).ok_or_else(|| {
-                Error::Usage(format!("the trace has no dates, so {} means nothing in it; give an offset (1d) or a share (50%)", quoted(&moment.text)))
-            }),
+            MomentKind::Stamp(stamp) => {
+                stamp.millis(self.zone.as_ref()).zip(self.trace.epoch).map(|(time, epoch)| time - epoch).ok_or_else(
+                    || {
+                        Error::Usage(format!(
+                            "the trace has no dates, so {} means nothing in it; give an offset (1d) or a share (50%)",
+                            quoted(&moment.text)
+                        ))
+                    },
+                )
+            }
         }
     }
 
@@ -196,10 +238,16 @@ impl Setup {
     pub fn doubts(&self, policies: &[Policy]) -> Result<Vec<String>> {
         let (workload, mut doubts) = (self.workload(), Vec::new());
         for policy in policies.iter().filter(|_| !workload.requests.is_empty()) {
-            let lacks = policy.order.lacks(&workload).into_iter().filter(|what| policy.history.is_none() || !what.starts_with("estimates"));
+            let lacks = policy
+                .order
+                .lacks(&workload)
+                .into_iter()
+                .filter(|what| policy.history.is_none() || !what.starts_with("estimates"));
             doubts.extend(lacks.map(|what| format!("{} leans on {what}", quoted(&policy.name))));
             if let Some(provenance) = policy.model().and_then(|model| model.provenance.as_ref())
-                && provenance.window_ms.is_some_and(|(from, until)| workload.origin() <= until && from <= workload.origin() + workload.span())
+                && provenance.window_ms.is_some_and(|(from, until)| {
+                    workload.origin() <= until && from <= workload.origin() + workload.span()
+                })
                 && provenance.trained_on.sha256 == self.sources[0].fingerprint()?.sha256
             {
                 doubts.push(format!("{} was tuned on some of these jobs, so its figures flatter it; test it on a later window with --from", quoted(&policy.name)));
@@ -212,7 +260,9 @@ impl Setup {
         // Each replay in progress holds working memory in proportion to its jobs.
         const JOBS_IN_FLIGHT: usize = 8_000_000;
         let at_once = (JOBS_IN_FLIGHT / self.window.counted.len().max(1)).max(1);
-        let batches = policies.chunks(at_once).flat_map(|batch| batch.par_iter().map(|policy| Run::of(&self.replay(policy))).collect::<Vec<_>>());
+        let batches = policies
+            .chunks(at_once)
+            .flat_map(|batch| batch.par_iter().map(|policy| Run::of(&self.replay(policy))).collect::<Vec<_>>());
         batches.collect()
     }
 }
@@ -221,6 +271,11 @@ impl Run {
     pub fn of(replay: &Replay) -> Result<Self> {
         let schedule = replay.run()?;
         let admission = (!matches!(replay.policy.order, OrderKind::Recorded)).then(|| replay.admission().to_string());
-        Ok(Self { policy: replay.policy.name.clone(), admission, metrics: Metrics::of(&replay.workload, &schedule), schedule })
+        Ok(Self {
+            policy: replay.policy.name.clone(),
+            admission,
+            metrics: Metrics::of(&replay.workload, &schedule),
+            schedule,
+        })
     }
 }

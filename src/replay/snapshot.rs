@@ -4,9 +4,11 @@ use ndarray::Array2;
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
+use super::setup::Setup;
 use super::{Observer, Replay, RoundReport};
 use crate::error::{Error, Result};
 use crate::features::{Extra, Input, InputReader};
+use crate::workload::Texts;
 use crate::workload::time::{MINUTE, Millis};
 
 /// Waiting jobs as a model would have seen them.
@@ -17,8 +19,17 @@ pub struct QueueStates {
 }
 
 impl QueueStates {
+    pub fn ids(&self, setup: &Setup) -> Texts {
+        let mut ids = Texts::default();
+        self.jobs.iter().for_each(|&job| ids.push(setup.trace.id(&setup.workload().requests[job])));
+        ids
+    }
+
     fn of(rows: Vec<(usize, Vec<f64>)>, width: usize) -> Self {
-        Self { inputs: Array2::from_shape_fn((rows.len(), width), |(row, input)| rows[row].1[input]), jobs: rows.into_iter().map(|(job, _)| job).collect() }
+        Self {
+            inputs: Array2::from_shape_fn((rows.len(), width), |(row, input)| rows[row].1[input]),
+            jobs: rows.into_iter().map(|(job, _)| job).collect(),
+        }
     }
 }
 
@@ -34,16 +45,20 @@ impl Observer for OneRound {
     }
 
     fn round(&mut self, report: &RoundReport) {
-        let rows = report.ranking.iter().map(|(_, job)| (job.index as usize, self.reader.read(job, report.cluster).to_vec()));
+        let rows =
+            report.ranking.iter().map(|(_, job)| (job.index as usize, self.reader.read(job, report.cluster).to_vec()));
         self.found = Some((report.cluster.now, rows.collect()));
     }
 }
 
 /// The time and the ranked queue of the first round at or after `time` that has jobs to compare.
 pub fn round_at(replay: &Replay, time: Millis, extras: &[Extra]) -> Result<(Millis, QueueStates)> {
-    let mut observer = OneRound { from: time, reader: InputReader::new(extras, &replay.workload.catalog.extras)?, found: None };
+    let mut observer =
+        OneRound { from: time, reader: InputReader::new(extras, &replay.workload.catalog.extras)?, found: None };
     replay.watched_by(Some(&mut observer))?;
-    let (at, rows) = observer.found.ok_or_else(|| Error::Unsuitable("no round at or after --at has two jobs waiting; give an earlier time".into()))?;
+    let (at, rows) = observer.found.ok_or_else(|| {
+        Error::Unsuitable("no round at or after --at has two jobs waiting; give an earlier time".into())
+    })?;
     Ok((at, QueueStates::of(rows, Input::COUNT + extras.len())))
 }
 
@@ -83,9 +98,15 @@ impl Observer for Sampler {
 
 /// At most `wanted` states of waiting jobs, spread evenly over short and long waits.
 pub fn sample(replay: &Replay, wanted: usize, seed: u64) -> Result<QueueStates> {
-    let mut sampler = Sampler { wanted, reader: InputReader::new(&[], &[])?, random: ChaCha8Rng::seed_from_u64(seed), bands: Vec::new() };
+    let mut sampler = Sampler {
+        wanted,
+        reader: InputReader::new(&[], &[])?,
+        random: ChaCha8Rng::seed_from_u64(seed),
+        bands: Vec::new(),
+    };
     replay.watched_by(Some(&mut sampler))?;
-    let mut rows: Vec<(usize, (usize, Vec<f64>))> = sampler.bands.into_iter().flat_map(|(_, kept)| kept.into_iter().enumerate()).collect();
+    let mut rows: Vec<(usize, (usize, Vec<f64>))> =
+        sampler.bands.into_iter().flat_map(|(_, kept)| kept.into_iter().enumerate()).collect();
     rows.sort_by_key(|&(turn, _)| turn);
     rows.truncate(wanted);
     rows.sort_by_key(|(_, (job, _))| *job);

@@ -113,7 +113,9 @@ pub fn buckets(workload: &Workload, schedule: &Schedule, width: Millis, count: u
     let mut buckets = vec![Bucket::default(); count];
     sweep(workload, schedule, |from, until, load| {
         let (from, until) = (from - origin, until - origin);
-        for (bucket, start) in buckets.iter_mut().zip(0..).skip((from / width) as usize).map(|(bucket, index)| (bucket, index * width)) {
+        for (bucket, start) in
+            buckets.iter_mut().zip(0..).skip((from / width) as usize).map(|(bucket, index)| (bucket, index * width))
+        {
             if start >= until {
                 break;
             }

@@ -55,9 +55,18 @@ impl Table {
 
     /// For each column, whether it holds figures, which line up on the right.
     pub fn figures(&self) -> Vec<bool> {
-        let is_figure = |cell: &Cell| cell.text.len() < 24 && cell.text.chars().next().is_none_or(|first| first.is_ascii_digit() || "+-".contains(first));
+        let is_figure = |cell: &Cell| {
+            cell.text.len() < 24
+                && cell.text.chars().next().is_none_or(|first| first.is_ascii_digit() || "+-".contains(first))
+        };
         let width = self.rows.iter().map(Vec::len).max().unwrap_or(0).max(self.headers.len());
-        (0..width).map(|column| !self.headers.is_empty() && column > 0 && self.rows.iter().filter_map(|row| row.get(column)).all(is_figure)).collect()
+        (0..width)
+            .map(|column| {
+                !self.headers.is_empty()
+                    && column > 0
+                    && self.rows.iter().filter_map(|row| row.get(column)).all(is_figure)
+            })
+            .collect()
     }
 }
 

@@ -29,7 +29,9 @@ pub fn render(document: &Document, recipe: &Recipe) -> Result<String> {
             Block::Text(text) => json!({"kind": "text", "text": text}),
             Block::Code(text) => json!({"kind": "code", "text": text}),
             Block::List(items) => json!({"kind": "list", "entries": items}),
-            Block::Table(table) => json!({"kind": "table", "headers": table.headers, "rows": table.rows, "figures": table.figures()}),
+            Block::Table(table) => {
+                json!({"kind": "table", "headers": table.headers, "rows": table.rows, "figures": table.figures()})
+            }
             // Text in a picture shrinks with it, so a phone gets a drawing of its own.
             Block::Chart(chart) => json!({
                 "kind": "chart", "id": chart.id, "title": chart.title, "caption": chart.caption,

@@ -35,7 +35,9 @@ pub fn change(value: f64, baseline: f64) -> Option<f64> {
 
 /// A value with its change from the baseline. `lower_is_better` is `None` for a figure that is neither good nor bad.
 pub fn compared(text: String, value: Option<f64>, baseline: Option<f64>, lower_is_better: Option<bool>) -> Cell {
-    let Some(change) = value.zip(baseline).and_then(|(value, baseline)| change(value, baseline)) else { return text.into() };
+    let Some(change) = value.zip(baseline).and_then(|(value, baseline)| change(value, baseline)) else {
+        return text.into();
+    };
     let size = match change {
         _ if change.is_infinite() => "from 0".into(),
         _ if change >= 9.0 => format!("x{}", figure(change + 1.0)),

@@ -36,11 +36,14 @@ fn wrapped(text: &str, first: &str, indent: &str) -> String {
 
 fn tabulated(table: &Table) -> String {
     let mut text = comfy_table::Table::new();
-    text.load_style(NOTHING.header_separator(LineStyle::none().fill('-').junction(' '))).set_content_arrangement(ContentArrangement::Disabled);
+    text.load_style(NOTHING.header_separator(LineStyle::none().fill('-').junction(' ')))
+        .set_content_arrangement(ContentArrangement::Disabled);
     if !table.headers.is_empty() {
         text.set_header(table.headers.iter().map(|header| printable(header)).collect::<Vec<_>>());
     }
-    let shown = |cell: &Cell| printable(&if cell.remark.is_empty() { cell.text.clone() } else { format!("{} ({})", cell.text, cell.remark) });
+    let shown = |cell: &Cell| {
+        printable(&if cell.remark.is_empty() { cell.text.clone() } else { format!("{} ({})", cell.text, cell.remark) })
+    };
     text.add_rows(table.rows.iter().map(|row| row.iter().map(shown).collect::<Vec<_>>()));
     for (column, is_figure) in text.column_iter_mut().zip(table.figures()) {
         column.set_cell_alignment(if is_figure { CellAlignment::Right } else { CellAlignment::Left });

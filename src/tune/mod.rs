@@ -57,7 +57,11 @@ pub struct TuneOptions {
 }
 
 fn percent(text: &str) -> Result<f64, String> {
-    text.trim_end_matches('%').parse().ok().filter(|percent| (0.0..=90.0).contains(percent)).ok_or("expected a percentage from 0 to 90".into())
+    text.trim_end_matches('%')
+        .parse()
+        .ok()
+        .filter(|percent| (0.0..=90.0).contains(percent))
+        .ok_or("expected a percentage from 0 to 90".into())
 }
 
 impl TuneOptions {
@@ -84,14 +88,27 @@ pub struct Tuning {
 }
 
 /// `rivals` are the classical orders that the result is also set against.
-pub fn tune(setup: &Setup, baseline: &Policy, rivals: &[Policy], fixed: Fixed, options: &TuneOptions, seed: u64, progress: &dyn Progress) -> Result<Tuning> {
+pub fn tune(
+    setup: &Setup,
+    baseline: &Policy,
+    rivals: &[Policy],
+    fixed: Fixed,
+    options: &TuneOptions,
+    seed: u64,
+    progress: &dyn Progress,
+) -> Result<Tuning> {
     let (trace, counted) = (&setup.trace, setup.window.counted.clone());
     let split = counted.end - (counted.len() as f64 * options.holdback / 100.0) as usize;
     if split - counted.start < FEWEST_JOBS {
-        return Err(Error::Unsuitable(format!("too few jobs to tune on: {} are left for training, and it takes {FEWEST_JOBS}", split - counted.start)));
+        return Err(Error::Unsuitable(format!(
+            "too few jobs to tune on: {} are left for training, and it takes {FEWEST_JOBS}",
+            split - counted.start
+        )));
     }
     if matches!(baseline.order, OrderKind::Recorded) {
-        return Err(Error::Usage("--baseline must be a policy that can be replayed at other loads, which `recorded` is not".into()));
+        return Err(Error::Usage(
+            "--baseline must be a policy that can be replayed at other loads, which `recorded` is not".into(),
+        ));
     }
     let training = trace.workload(&Window { warm_from: setup.window.warm_from, counted: counted.start..split });
     let held_back = trace.workload(&Window { warm_from: split, counted: split..counted.end });
@@ -105,7 +122,8 @@ pub fn tune(setup: &Setup, baseline: &Policy, rivals: &[Policy], fixed: Fixed, o
         model.steering.history = model.steering.history.map(|_| memory_of(seen));
         model
     };
-    let [from_scratch, trained] = [model.clone(), with_memory(model.clone(), &training)].map(|model| space.policy(Arc::new(model)));
+    let [from_scratch, trained] =
+        [model.clone(), with_memory(model.clone(), &training)].map(|model| space.policy(Arc::new(model)));
     let judge = |workload, tuned| Trial::run(workload, setup.rules, baseline, tuned, rivals);
     let unseen = (!held_back.requests.is_empty()).then(|| judge(held_back, &trained)).transpose()?;
     let verdict = Verdict::new(judge(training, &from_scratch)?, unseen, options, &setup.workload());

@@ -24,7 +24,8 @@ impl Figures {
     pub fn of(workload: &Workload, schedule: &Schedule) -> Self {
         let delays = || schedule.delays(workload);
         let mut all: Vec<f64> = delays().map(|(_, delay)| seconds(delay)).collect();
-        let important = delays().filter(|&(job, _)| workload.requests[job].x.is_important()).map(|(_, delay)| seconds(delay));
+        let important =
+            delays().filter(|&(job, _)| workload.requests[job].x.is_important()).map(|(_, delay)| seconds(delay));
         let soft = |delay: Option<f64>| delay.unwrap_or(0.0) + SOFTENING;
         Self([
             soft(mean(all.iter().copied())),
@@ -50,22 +51,36 @@ impl Objective {
     pub fn new(options: &TuneOptions) -> Result<Self> {
         let mut weights = [0.0; 5];
         for goal in options.objective.split(',') {
-            let (name, weight) = if goal.contains('=') { name_and_value("--objective", goal)? } else { (goal.trim(), "1") };
-            let at = GOALS.iter().position(|known| *known == name).ok_or_else(|| Error::unknown("objective", name, GOALS))?;
+            let (name, weight) =
+                if goal.contains('=') { name_and_value("--objective", goal)? } else { (goal.trim(), "1") };
+            let at = GOALS
+                .iter()
+                .position(|known| *known == name)
+                .ok_or_else(|| Error::unknown("objective", name, GOALS))?;
             let weight = weight.parse().ok().filter(|weight| (0.0..1e6).contains(weight));
-            weights[at] = weight.ok_or_else(|| Error::Usage(format!("--objective expects weights of 0 or more, found {}", quoted(goal))))?;
+            weights[at] = weight.ok_or_else(|| {
+                Error::Usage(format!("--objective expects weights of 0 or more, found {}", quoted(goal)))
+            })?;
         }
         let total: f64 = weights.iter().sum();
         if !(total > 0.0 && options.max_delay_ratio > 0.0 && options.important_ratio > 0.0) {
-            return Err(Error::Usage("--objective needs a weight above 0, and --max-delay-ratio and --important-ratio must be above 0".into()));
+            return Err(Error::Usage(
+                "--objective needs a weight above 0, and --max-delay-ratio and --important-ratio must be above 0"
+                    .into(),
+            ));
         }
-        Ok(Self { weights: weights.map(|weight| weight / total), max_delay_ratio: options.max_delay_ratio, important_ratio: options.important_ratio })
+        Ok(Self {
+            weights: weights.map(|weight| weight / total),
+            max_delay_ratio: options.max_delay_ratio,
+            important_ratio: options.important_ratio,
+        })
     }
 
     /// The weighted mean of the log ratios to the baseline, plus penalties for the limits. Lower is better.
     pub fn loss(&self, candidate: &Figures, baseline: &Figures) -> f64 {
         let ratios: [f64; 5] = std::array::from_fn(|goal| (candidate.0[goal] / baseline.0[goal]).ln());
-        let excess = (ratios[4] - (self.max_delay_ratio * MARGIN).ln()).max(0.0) + (ratios[2] - self.important_ratio.ln()).max(0.0);
+        let excess = (ratios[4] - (self.max_delay_ratio * MARGIN).ln()).max(0.0)
+            + (ratios[2] - self.important_ratio.ln()).max(0.0);
         ratios.iter().zip(self.weights).map(|(ratio, weight)| ratio * weight).sum::<f64>() + PENALTY * excess / 3.0
     }
 }

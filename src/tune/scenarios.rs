@@ -33,9 +33,16 @@ pub struct Scenarios<'t> {
 impl<'t> Scenario<'t> {
     fn new(training: &Workload<'t>, jobs: std::ops::Range<usize>, load: f64) -> Self {
         let warmup = training.warmup.saturating_sub(jobs.start);
-        let part = Workload { requests: &training.requests[jobs.clone()], runtimes: &training.runtimes[jobs], recorded_waits: &[], warmup, ..*training };
+        let part = Workload {
+            requests: &training.requests[jobs.clone()],
+            runtimes: &training.runtimes[jobs],
+            recorded_waits: &[],
+            warmup,
+            ..*training
+        };
         let load = load.min(part.offered_load().map_or(load, |offered| (HIGHEST_LOAD / offered).max(1.0)));
-        let requests: Vec<Request> = part.requests.iter().map(|job| Request { submit: (job.submit as f64 / load) as Millis, ..*job }).collect();
+        let requests: Vec<Request> =
+            part.requests.iter().map(|job| Request { submit: (job.submit as f64 / load) as Millis, ..*job }).collect();
         Self { classes: Classes::new(part.catalog, &requests), part, requests }
     }
 
@@ -57,7 +64,9 @@ impl<'t> Scenarios<'t> {
         let room = MOST_JOBS / (counted.len() / parts);
         for turn in 0..LOADS.len() {
             let chosen = (0..parts.min(room)).map(|at| at * parts / parts.min(room));
-            plans.extend(chosen.enumerate().map(|(at, part)| (if part == 0 { 0 } else { bound(part) }..bound(part + 1), LOADS[(at + turn) % LOADS.len()])));
+            plans.extend(chosen.enumerate().map(|(at, part)| {
+                (if part == 0 { 0 } else { bound(part) }..bound(part + 1), LOADS[(at + turn) % LOADS.len()])
+            }));
         }
         plans.truncate(room);
         if parts == 1 && counted.len() >= 200 {
@@ -84,6 +93,9 @@ impl<'t> Scenarios<'t> {
             Ok((objective.loss(&figures, baseline), effort + 60 * scenario.requests.len() as u64))
         });
         let each = each.collect::<Result<Vec<_>>>()?;
-        Ok((each.iter().map(|(loss, _)| loss).sum::<f64>() / each.len() as f64, each.iter().map(|(_, effort)| effort).sum()))
+        Ok((
+            each.iter().map(|(loss, _)| loss).sum::<f64>() / each.len() as f64,
+            each.iter().map(|(_, effort)| effort).sum(),
+        ))
     }
 }

@@ -34,7 +34,14 @@ pub trait Progress {
     fn step(&self, step: &Step, done: f64);
 }
 
-pub fn run(space: &Space, scenarios: &Scenarios, objective: &Objective, options: &TuneOptions, seed: u64, progress: &dyn Progress) -> Result<(Vec<f64>, Vec<Step>)> {
+pub fn run(
+    space: &Space,
+    scenarios: &Scenarios,
+    objective: &Objective,
+    options: &TuneOptions,
+    seed: u64,
+    progress: &dyn Progress,
+) -> Result<(Vec<f64>, Vec<Step>)> {
     let began = Instant::now();
     let effort = AtomicU64::new(0);
     let judge = |point: &[f64]| {
@@ -47,9 +54,14 @@ pub fn run(space: &Space, scenarios: &Scenarios, objective: &Objective, options:
     let done = |evaluations: usize| {
         // The last evaluation is kept for the centre of the search.
         let by_count = |most: usize| (evaluations + POPULATION + 1) as f64 / (most as f64 + 1.0);
-        let by_time = options.time.map(|time| began.elapsed().as_secs_f64() / Duration::from_millis(time.0.max(1) as u64).as_secs_f64());
-        let given = [options.evaluations.map(|most| by_count(most as usize)), by_time].into_iter().flatten().reduce(f64::max);
-        given.unwrap_or_else(|| by_count(DEFAULT_MOST_EVALUATIONS).max(effort.load(Ordering::Relaxed) as f64 / DEFAULT_EFFORT as f64))
+        let by_time = options
+            .time
+            .map(|time| began.elapsed().as_secs_f64() / Duration::from_millis(time.0.max(1) as u64).as_secs_f64());
+        let given =
+            [options.evaluations.map(|most| by_count(most as usize)), by_time].into_iter().flatten().reduce(f64::max);
+        given.unwrap_or_else(|| {
+            by_count(DEFAULT_MOST_EVALUATIONS).max(effort.load(Ordering::Relaxed) as f64 / DEFAULT_EFFORT as f64)
+        })
     };
     let mut search = CMAESOptions::new(start.clone(), 0.8)
         .population_size(POPULATION)

@@ -33,11 +33,22 @@ fn rounded(value: f64) -> f64 {
 }
 
 impl Space {
-    pub fn new(training: &Workload, baseline: &Policy, rules: Rules, fixed: Fixed, site_range: Option<u32>, longest_delay: Millis) -> Result<Self> {
+    pub fn new(
+        training: &Workload,
+        baseline: &Policy,
+        rules: Rules,
+        fixed: Fixed,
+        site_range: Option<u32>,
+        longest_delay: Millis,
+    ) -> Result<Self> {
         let site = match &baseline.order {
             _ if !fixed.as_site_term => None,
             OrderKind::Multifactor(site, _) => Some((site.clone(), site_range.unwrap_or(site.weights.site_range()))),
-            _ => return Err(Error::Usage("with --slurm-conf the baseline is `multifactor`, since the model is added to that sum".into())),
+            _ => {
+                return Err(Error::Usage(
+                    "with --slurm-conf the baseline is `multifactor`, since the model is added to that sum".into(),
+                ));
+            }
         };
         if fixed.rule.as_ref().is_some_and(|rule| rule.file.constants.is_empty()) {
             return Err(Error::Unsuitable("the rule has no [constants] to tune".into()));
@@ -51,7 +62,10 @@ impl Space {
             has_x,
             has_sla: jobs.iter().any(|job| job.sla),
             has_limits: jobs.iter().any(|job| job.own_estimate().is_some()),
-            has_yields: has_x && site.is_none() && admission == Admission::FirstFit && jobs.iter().any(|job| job.may_yield_others),
+            has_yields: has_x
+                && site.is_none()
+                && admission == Admission::FirstFit
+                && jobs.iter().any(|job| job.may_yield_others),
             site,
         })
     }
@@ -94,13 +108,26 @@ impl Space {
             // A live cluster's advice keeps no state between runs, so there the guard cannot follow the load.
             Some(Guard { least, backlog_factor: if self.site.is_none() { around(0.5, 0.5) } else { 0.0 } })
         });
-        let reserve = plans_on_history.then(|| Reserve { waiting_factor: around(1.0, 1.0), running_factor: around(2.0, 1.0) });
+        let reserve =
+            plans_on_history.then(|| Reserve { waiting_factor: around(1.0, 1.0), running_factor: around(2.0, 1.0) });
         let site = self.site.as_ref().map(|(site, range)| {
             let (centre, reach) = (5.0 + 2.0 * next(), 5.0 * (0.5 * next()).exp());
-            SiteMap { range: *range, scores: (rounded(centre - reach), rounded(centre + reach)), tuned_for: site.weights.clone() }
+            SiteMap {
+                range: *range,
+                scores: (rounded(centre - reach), rounded(centre + reach)),
+                tuned_for: site.weights.clone(),
+            }
         });
-        let victims = self.has_yields.then(|| VictimWeights { log_tokens: 1.0, log_remaining: rounded(0.5 + next()), log_waited: rounded(next() - 0.5) });
-        Model { scorer, steering: Steering { guard, history: uses_history.then(Memory::default), reserve, victims, site }, provenance: None }
+        let victims = self.has_yields.then(|| VictimWeights {
+            log_tokens: 1.0,
+            log_remaining: rounded(0.5 + next()),
+            log_waited: rounded(next() - 0.5),
+        });
+        Model {
+            scorer,
+            steering: Steering { guard, history: uses_history.then(Memory::default), reserve, victims, site },
+            provenance: None,
+        }
     }
 
     /// Only the order of scores matters, so the estimate's weight is fixed at 1. The signs of
@@ -121,6 +148,8 @@ impl Space {
 /// A constant keeps its sign and changes by a factor; one that is 0 changes by an amount.
 fn tuned_rule(rule: &Rule, next: &mut dyn FnMut() -> f64) -> Scorer {
     let mut file = rule.file.clone();
-    file.constants.values_mut().for_each(|value| *value = rounded(if *value == 0.0 { next() } else { *value * next().exp() }));
+    file.constants
+        .values_mut()
+        .for_each(|value| *value = rounded(if *value == 0.0 { next() } else { *value * next().exp() }));
     Scorer::Rule(Box::new(Rule::compile(file).unwrap_or_else(|_| rule.clone())))
 }

@@ -50,11 +50,17 @@ pub struct Trial {
 impl Trial {
     pub fn run(workload: Workload, rules: Rules, baseline: &Policy, tuned: &Policy, rivals: &[Policy]) -> Result<Self> {
         let policies: Vec<&Policy> = [baseline, tuned].into_iter().chain(rivals).collect();
-        let mut runs = policies.into_par_iter().map(|policy| Run::of(&Replay::new(workload, policy, rules))).collect::<Result<Vec<_>>>()?;
+        let mut runs = policies
+            .into_par_iter()
+            .map(|policy| Run::of(&Replay::new(workload, policy, rules)))
+            .collect::<Result<Vec<_>>>()?;
         let mean_delay = |run: &Run| run.metrics.delay_min.map_or(0.0, |delay| delay.mean);
         runs[2..].sort_by(|a, b| mean_delay(a).total_cmp(&mean_delay(b)));
         runs.truncate(3);
-        let (period, length) = [("week", WEEK), ("day", DAY)].into_iter().find(|(_, length)| workload.span() >= 3 * length).unwrap_or(("hour", HOUR));
+        let (period, length) = [("week", WEEK), ("day", DAY)]
+            .into_iter()
+            .find(|(_, length)| workload.span() >= 3 * length)
+            .unwrap_or(("hour", HOUR));
         let mut sums = vec![[0.0; 2]; (workload.span() / length + 1) as usize];
         for (side, run) in runs.iter().enumerate().take(2) {
             for (job, delay) in run.schedule.delays(&workload) {
@@ -91,7 +97,11 @@ impl Verdict {
         let shortfalls = match &unseen {
             None => vec!["nothing was held back to test it on".into()],
             Some(Trial { ratios, .. }) => {
-                let over = |what: &str, ratio: Option<f64>, limit: f64| ratio.filter(|&ratio| ratio > limit).map(|ratio| format!("{what} is {ratio:.2} times the baseline's"));
+                let over = |what: &str, ratio: Option<f64>, limit: f64| {
+                    ratio
+                        .filter(|&ratio| ratio > limit)
+                        .map(|ratio| format!("{what} is {ratio:.2} times the baseline's"))
+                };
                 let found = [
                     ratios.mean_delay.is_none().then(|| "no job waited under the baseline".into()),
                     over("the mean delay", ratios.mean_delay, Self::WORTHWHILE),
@@ -101,14 +111,24 @@ impl Verdict {
                 found.into_iter().flatten().collect()
             }
         };
-        let replayed = [Some(&training), unseen.as_ref()].into_iter().flatten().filter_map(|trial| trial.runs[0].metrics.delay_min);
-        Self { recommended: shortfalls.is_empty(), shortfalls, mock_warning: mock_warning(replayed, whole), training, unseen }
+        let replayed = [Some(&training), unseen.as_ref()]
+            .into_iter()
+            .flatten()
+            .filter_map(|trial| trial.runs[0].metrics.delay_min);
+        Self {
+            recommended: shortfalls.is_empty(),
+            shortfalls,
+            mock_warning: mock_warning(replayed, whole),
+            training,
+            unseen,
+        }
     }
 }
 
 fn mock_warning(replayed: impl Iterator<Item = Spread>, workload: &Workload) -> Option<String> {
     let recorded = mean(Schedule::recorded(workload).ok()?.delays(workload).map(|(_, delay)| minutes(delay)))?;
-    let (sum, jobs) = replayed.fold((0.0, 0.0), |(sum, jobs), delay| (sum + delay.mean * delay.jobs as f64, jobs + delay.jobs as f64));
+    let (sum, jobs) = replayed
+        .fold((0.0, 0.0), |(sum, jobs), delay| (sum + delay.mean * delay.jobs as f64, jobs + delay.jobs as f64));
     let replayed = ratio(sum, jobs)?;
     let is_far = replayed.max(recorded) > 2.0 * replayed.min(recorded) + minutes(MINUTE);
     is_far.then(|| {

@@ -79,7 +79,11 @@ impl Generator {
         let mut tree = vec![SyntheticAu { id: "cluster", parent: None, quota: quotas.iter().sum() }];
         for ((division, teams), quotas) in DIVISIONS.into_iter().zip(quotas.chunks(3)) {
             tree.push(SyntheticAu { id: division, parent: Some("cluster"), quota: quotas.iter().sum() });
-            tree.extend(teams.into_iter().zip(quotas).map(|(id, &quota)| SyntheticAu { id, parent: Some(division), quota }));
+            tree.extend(teams.into_iter().zip(quotas).map(|(id, &quota)| SyntheticAu {
+                id,
+                parent: Some(division),
+                quota,
+            }));
         }
         tree
     }
@@ -125,13 +129,15 @@ impl Generator {
 
 impl Kind {
     fn draw(random: &mut ChaCha8Rng) -> Self {
-        let typical_runtime = (9.0 * MINUTE as f64 * (1.1 * random.sample::<f64, _>(StandardNormal)).exp()).min(3.0 * HOUR as f64);
+        let typical_runtime =
+            (9.0 * MINUTE as f64 * (1.1 * random.sample::<f64, _>(StandardNormal)).exp()).min(3.0 * HOUR as f64);
         let missing = Level::MISSING.0;
         let mut level = |choices: &[u16]| Level(choices.choose(random).copied().unwrap_or(missing));
         let x = level(&[0, 1, 1, 1, 2, 2, missing, missing, missing, missing]);
         let y = if x == Level::MISSING { x } else { level(&[0, 0, 0, 1, 2]) };
         let declares = random.random_bool(0.4);
-        let estimate = (typical_runtime * random.random_range(1.2..4.0) / (5 * MINUTE) as f64).ceil() as Millis * 5 * MINUTE;
+        let estimate =
+            (typical_runtime * random.random_range(1.2..4.0) / (5 * MINUTE) as f64).ceil() as Millis * 5 * MINUTE;
         let request = Request {
             tokens: WIDTHS[random.random_range(0..WIDTHS.len())],
             estimate: if declares { estimate } else { 0 },

@@ -13,8 +13,20 @@ pub enum DateOrder {
     Mdy,
 }
 
-const MONTHS: [&str; 12] =
-    ["january", "february", "march", "april", "may", "june", "july", "august", "september", "october", "november", "december"];
+const MONTHS: [&str; 12] = [
+    "january",
+    "february",
+    "march",
+    "april",
+    "may",
+    "june",
+    "july",
+    "august",
+    "september",
+    "october",
+    "november",
+    "december",
+];
 const WEEKDAYS: [&str; 7] = ["monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday"];
 
 /// A timestamp as written: a wall-clock time, and its offset if it states one.
@@ -67,7 +79,9 @@ pub fn read(text: &str) -> Option<Reading<Stamp, DateOrder>> {
         (Some(month), &[year @ (_, 4), (day, _)] | &[(day, _), year]) => stamp(year, month, day).map(Reading::Plain),
         (None, &[year @ (_, 4), (month, _), (day, _)]) => stamp(year, month, day).map(Reading::Plain),
         // No country puts the month first in a date with dots.
-        (None, &[(day, _), (month, _), year]) if pieces.dotted || day == month => stamp(year, month, day).map(Reading::Plain),
+        (None, &[(day, _), (month, _), year]) if pieces.dotted || day == month => {
+            stamp(year, month, day).map(Reading::Plain)
+        }
         (None, &[(first, _), (second, _), year]) => match (stamp(year, second, first), stamp(year, first, second)) {
             (Some(day_first), Some(month_first)) => Some(Reading::Either(day_first, month_first)),
             (Some(day_first), None) => Some(Reading::Styled(day_first, DateOrder::Dmy)),
@@ -121,7 +135,8 @@ impl Pieces {
             millis = Millis::from(digits(rest).parse::<u8>().ok().filter(|second| *second <= 60)?) * SECOND;
             if let Some(tail) = rest.strip_prefix(['.', ',']) {
                 *rest = tail;
-                let fraction = digits(rest).bytes().rev().fold(0.0, |sum, digit| (sum + f64::from(digit - b'0') * 1000.0) / 10.0);
+                let fraction =
+                    digits(rest).bytes().rev().fold(0.0, |sum, digit| (sum + f64::from(digit - b'0') * 1000.0) / 10.0);
                 millis += round_millis(fraction);
             }
         }

@@ -12,19 +12,22 @@ pub enum Written {
 }
 
 pub fn read(text: &str) -> Option<Written> {
-    const UNLIMITED: [&str; 7] = ["unlimited", "partition_limit", "partition+", "infinite", "inf", "not_set", "invalid"];
+    const UNLIMITED: [&str; 7] =
+        ["unlimited", "partition_limit", "partition+", "infinite", "inf", "not_set", "invalid"];
     if UNLIMITED.iter().any(|word| text.eq_ignore_ascii_case(word)) {
         return Some(Written::Unlimited);
     }
     // Slurm writes `2-03:04:05`, pandas `2 days 03:04:05`.
-    let (days, clock) = match ["-", " days, ", " day, ", " days ", " day "].iter().find_map(|mark| text.split_once(mark)) {
-        Some((days, clock)) => (Some(f64::from(days.parse::<u32>().ok()?)), clock),
-        None => (None, text),
-    };
+    let (days, clock) =
+        match ["-", " days, ", " day, ", " days ", " day "].iter().find_map(|mark| text.split_once(mark)) {
+            Some((days, clock)) => (Some(f64::from(days.parse::<u32>().ok()?)), clock),
+            None => (None, text),
+        };
     if days.is_none() && !clock.contains(':') {
         return parse_with_units(text).map(Written::Millis);
     }
-    let part = |text: &str| text.replace(',', ".").parse::<f64>().ok().filter(|value| value.is_finite() && *value >= 0.0);
+    let part =
+        |text: &str| text.replace(',', ".").parse::<f64>().ok().filter(|value| value.is_finite() && *value >= 0.0);
     let parts = clock.split(':').map(part).collect::<Option<Vec<f64>>>()?;
     match (days, parts.as_slice()) {
         (None, &[first, second]) => Some(Written::TwoParts(first * 60.0 + second)),
@@ -54,7 +57,14 @@ mod tests {
 
     #[test]
     fn slurm_durations_have_their_documented_values() {
-        let cases = [("30", 1800), ("30:00", 1800), ("1:30:00", 5400), ("2-12", 216_000), ("1-02:03", 93_780), ("1-00:00:00", 86_400)];
+        let cases = [
+            ("30", 1800),
+            ("30:00", 1800),
+            ("1:30:00", 5400),
+            ("2-12", 216_000),
+            ("1-02:03", 93_780),
+            ("1-00:00:00", 86_400),
+        ];
         for (text, seconds) in cases {
             assert_eq!(slurm(text), Some(f64::from(seconds) * 1000.0), "{text}");
         }

@@ -16,7 +16,8 @@ pub enum Reading<T, Style> {
 }
 
 pub fn is_missing(text: &str) -> bool {
-    const SPELLINGS: [&str; 13] = ["null", "nan", "n/a", "na", "#n/a", "none", "nil", "<na>", "nat", "(null)", "\\n", "-", "—"];
+    const SPELLINGS: [&str; 13] =
+        ["null", "nan", "n/a", "na", "#n/a", "none", "nil", "<na>", "nat", "(null)", "\\n", "-", "—"];
     match text.as_bytes().first() {
         None => true,
         Some(b'0'..=b'9') => false,
@@ -25,8 +26,10 @@ pub fn is_missing(text: &str) -> bool {
 }
 
 pub fn boolean(text: &str) -> Option<bool> {
-    const TRUE: [&str; 13] = ["1", "true", "yes", "y", "t", "on", "1.0", "1,0", "wahr", "vrai", "verdadero", "ja", "oui"];
-    const FALSE: [&str; 13] = ["0", "false", "no", "n", "f", "off", "0.0", "0,0", "falsch", "faux", "falso", "nein", "non"];
+    const TRUE: [&str; 13] =
+        ["1", "true", "yes", "y", "t", "on", "1.0", "1,0", "wahr", "vrai", "verdadero", "ja", "oui"];
+    const FALSE: [&str; 13] =
+        ["0", "false", "no", "n", "f", "off", "0.0", "0,0", "falsch", "faux", "falso", "nein", "non"];
     let among = |spellings: &[&str]| spellings.iter().any(|spelling| text.eq_ignore_ascii_case(spelling));
     match text {
         "1" => Some(true),
@@ -34,7 +37,11 @@ pub fn boolean(text: &str) -> Option<bool> {
         _ if among(&TRUE) => Some(true),
         _ if among(&FALSE) => Some(false),
         _ => match number::read(text)? {
-            Reading::Plain(value) | Reading::Styled(value, _) | Reading::Either(value, _) if value == 0.0 || value == 1.0 => Some(value == 1.0),
+            Reading::Plain(value) | Reading::Styled(value, _) | Reading::Either(value, _)
+                if value == 0.0 || value == 1.0 =>
+            {
+                Some(value == 1.0)
+            }
             Reading::Either(_, 1.0) => Some(true),
             _ => None,
         },

@@ -1,6 +1,5 @@
 //! Numbers with either decimal mark, and with or without thousands separators.
 
-
 use super::Reading;
 
 /// The decimal mark.
@@ -66,7 +65,8 @@ fn with_mark(text: &str, mark: char, separator: char) -> Option<f64> {
         let is_grouped = (1..=3).contains(&first.len())
             && !first.starts_with('0')
             && last.len() == 3
-            && (middle.iter().all(|group| group.len() == 3) || separator == ',' && middle.iter().all(|group| group.len() == 2));
+            && (middle.iter().all(|group| group.len() == 3)
+                || separator == ',' && middle.iter().all(|group| group.len() == 2));
         if !is_grouped {
             return None;
         }

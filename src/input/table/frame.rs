@@ -13,7 +13,8 @@ use crate::workload::time::{DAY, format_timestamp};
 
 pub fn read(source: &Source) -> Result<Grid> {
     let file = source.name();
-    let unreadable = |error: PolarsError| Error::in_file(file, format!("not a readable Parquet or Arrow file ({error})"));
+    let unreadable =
+        |error: PolarsError| Error::in_file(file, format!("not a readable Parquet or Arrow file ({error})"));
     let bytes = source.bytes(limits::IN_MEMORY_BYTES)?;
     let frame = if bytes.starts_with(b"PAR1") {
         let mut reader = ParquetReader::new(Cursor::new(bytes));

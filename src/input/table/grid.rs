@@ -1,7 +1,7 @@
 //! A table held in memory, for the formats that are not lines of text.
 
 use super::split::Record;
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, contain_panic};
 use crate::input::source::too_large;
 use crate::limits;
 use crate::workload::Texts;
@@ -20,10 +20,18 @@ impl Grid {
 
     pub fn end_row(&mut self, file: &str, number: u64) -> Result<()> {
         if self.cells.len() - self.rows.last().map_or(0, |&(_, end)| end) > limits::COLUMNS {
-            return Err(Error::at_line(file, number, format!("the row has more than the limit of {} columns", limits::COLUMNS)));
+            return Err(Error::at_line(
+                file,
+                number,
+                format!("the row has more than the limit of {} columns", limits::COLUMNS),
+            ));
         }
         self.rows.push((number, self.cells.len()));
-        if self.cells.bytes() as u64 > limits::IN_MEMORY_BYTES { Err(too_large(file, limits::IN_MEMORY_BYTES)) } else { Ok(()) }
+        if self.cells.bytes() as u64 > limits::IN_MEMORY_BYTES {
+            Err(too_large(file, limits::IN_MEMORY_BYTES))
+        } else {
+            Ok(())
+        }
     }
 
     /// Copies a row into `record`; false past the last one.
@@ -39,6 +47,5 @@ impl Grid {
 
 /// Runs a third-party decoder, and reports a panic on a damaged file as the input error that it is.
 pub fn decoded<T>(file: &str, decode: impl FnOnce() -> Result<T>) -> Result<T> {
-    std::panic::catch_unwind(std::panic::AssertUnwindSafe(decode))
-        .unwrap_or_else(|_| Err(Error::in_file(file, "the file is damaged; save it again")))
+    contain_panic(decode).unwrap_or_else(|| Err(Error::in_file(file, "the file is damaged; save it again")))
 }

@@ -33,8 +33,22 @@ struct SacctDump {
 }
 
 const SACCT_HEADERS: [&str; 16] = [
-    "JobID", "User", "Account", "Partition", "QOS", "Submit", "Eligible", "Start", "End", "ElapsedRaw", "TimelimitRaw", "NCPUS", "NNodes",
-    "AllocTRES", "State", "JobName",
+    "JobID",
+    "User",
+    "Account",
+    "Partition",
+    "QOS",
+    "Submit",
+    "Eligible",
+    "Start",
+    "End",
+    "ElapsedRaw",
+    "TimelimitRaw",
+    "NCPUS",
+    "NNodes",
+    "AllocTRES",
+    "State",
+    "JobName",
 ];
 
 pub fn read(source: &Source) -> Result<Grid> {
@@ -50,7 +64,11 @@ pub fn read(source: &Source) -> Result<Grid> {
         serde_json::Deserializer::from_str(&text).into_iter().collect()
     };
     let objects = objects.map_err(|error| {
-        Error::at_line(file, error.line() as u64, format!("expected the output of `sacct --json` or a list of objects: {error}"))
+        Error::at_line(
+            file,
+            error.line() as u64,
+            format!("expected the output of `sacct --json` or a list of objects: {error}"),
+        )
     })?;
     let mut keys = Names::default();
     objects.iter().flat_map(Map::keys).for_each(|key| _ = keys.intern(key));
@@ -84,7 +102,8 @@ fn sacct_grid(file: &str, jobs: &[SacctJob]) -> Result<Grid> {
     for (job, number) in jobs.iter().zip(1..) {
         let moment = |key: &str| Some(text_of(&job.time[key])).filter(|seconds| seconds != "0").unwrap_or_default();
         let allocated = job.tres["allocated"].as_array().map_or(&[][..], Vec::as_slice);
-        let cpus = allocated.iter().find(|tres| tres["type"] == "cpu").map_or(&job.required["CPUs"], |tres| &tres["count"]);
+        let cpus =
+            allocated.iter().find(|tres| tres["type"] == "cpu").map_or(&job.required["CPUs"], |tres| &tres["count"]);
         let tres = allocated.iter().map(|tres| {
             let name = [text_of(&tres["type"]), text_of(&tres["name"])].join("/");
             format!("{}={}", name.trim_end_matches('/'), text_of(&tres["count"]))
@@ -96,7 +115,9 @@ fn sacct_grid(file: &str, jobs: &[SacctJob]) -> Result<Grid> {
         grid.push(&id);
         [&job.user, &job.account, &job.partition, &job.qos].into_iter().for_each(|value| grid.push(&text_of(value)));
         ["submission", "eligible", "start", "end"].into_iter().for_each(|key| grid.push(&moment(key)));
-        [&job.time["elapsed"], &job.time["limit"], cpus, &job.allocation_nodes].into_iter().for_each(|value| grid.push(&text_of(value)));
+        [&job.time["elapsed"], &job.time["limit"], cpus, &job.allocation_nodes]
+            .into_iter()
+            .for_each(|value| grid.push(&text_of(value)));
         grid.push(&tres.collect::<Vec<_>>().join(","));
         [&job.state["current"], &job.name].into_iter().for_each(|value| grid.push(&text_of(value)));
         grid.end_row(file, number)?;

@@ -55,9 +55,14 @@ impl Layout {
                 decoded(file, || workbook::read(source, options.sheet.as_deref(), is_known))?
             }
             [b'P', b'A', b'R', b'1', ..] | [b'A', b'R', b'R', b'O', b'W', b'1', ..] => read_frame(source)?,
-            [0xd0, 0xcf, 0x11, 0xe0, ..] => return Err(Error::in_file(file, "this is an old xls or an encrypted workbook; save it as xlsx or CSV")),
+            [0xd0, 0xcf, 0x11, 0xe0, ..] => {
+                return Err(Error::in_file(file, "this is an old xls or an encrypted workbook; save it as xlsx or CSV"));
+            }
             [b'B', b'Z', b'h', b'1'..=b'9', 0x31, ..] | [0xfd, b'7', b'z', b'X', b'Z', ..] => {
-                return Err(Error::in_file(file, "only gzip and zstd are unpacked; pipe it through bzcat or xzcat, and read `-`"));
+                return Err(Error::in_file(
+                    file,
+                    "only gzip and zstd are unpacked; pipe it through bzcat or xzcat, and read `-`",
+                ));
             }
             _ => {
                 let lines = sample(source, encoding)?;
@@ -73,11 +78,24 @@ impl Layout {
 
     fn of_text(file: &str, lines: &[String], finder: &HeaderFinder) -> Result<Self> {
         let options = finder.options;
-        if options.format.map_or_else(|| options.header.is_none() && swf::is_log(lines), |format| format == Format::Swf) {
-            let preamble = lines.iter().filter_map(|line| line.trim_start().strip_prefix(';')).map(|note| note.trim().into()).collect();
-            return Ok(Self { shape: Shape::Words, format: Format::Swf, headers: swf::HEADERS.map(String::from).into(), skip: 0, preamble });
+        if options.format.map_or_else(|| options.header.is_none() && swf::is_log(lines), |format| format == Format::Swf)
+        {
+            let preamble = lines
+                .iter()
+                .filter_map(|line| line.trim_start().strip_prefix(';'))
+                .map(|note| note.trim().into())
+                .collect();
+            return Ok(Self {
+                shape: Shape::Words,
+                format: Format::Swf,
+                headers: swf::HEADERS.map(String::from).into(),
+                skip: 0,
+                preamble,
+            });
         }
-        if let Some((index, starts)) = lines.iter().enumerate().skip(1).find_map(|(index, line)| Some((index, dashed_columns(line)?))) {
+        if let Some((index, starts)) =
+            lines.iter().enumerate().skip(1).find_map(|(index, line)| Some((index, dashed_columns(line)?)))
+        {
             let mut record = Record::default();
             record.split_fixed(&lines[index - 1], &starts);
             if let Some(header) = finder.best(&[record]).filter(|header| header.merit.0 > 1) {
@@ -99,8 +117,11 @@ impl Layout {
             Some((finder.best(&lines.iter().map(split).collect::<Vec<_>>())?, delimiter))
         });
         // A title of many words must not make a table look as if spaces split it.
-        let tried = tried.filter(|(header, delimiter)| delimiter != " " || header.merit.0 > 1 || options.header.is_some());
-        let Some((header, delimiter)) = tried.reduce(|best, next| if next.0.merit > best.0.merit { next } else { best }) else {
+        let tried =
+            tried.filter(|(header, delimiter)| delimiter != " " || header.merit.0 > 1 || options.header.is_some());
+        let Some((header, delimiter)) =
+            tried.reduce(|best, next| if next.0.merit > best.0.merit { next } else { best })
+        else {
             return finder.settle(file, None, Shape::Words);
         };
         let has_quotes = lines[header.index].starts_with('"');
@@ -131,7 +152,9 @@ fn sample(source: &Source, encoding: Option<&'static Encoding>) -> Result<Vec<St
     let mut sample = Vec::new();
     let (mut rows, mut bytes) = (0, 0);
     // JSON may be one line of any length, so it has to be recognised before a line is asked for.
-    if let Some(start) = Some(String::from_utf8_lossy(&source.head(64)?).into_owned()).filter(|start| is_json(std::slice::from_ref(start))) {
+    if let Some(start) = Some(String::from_utf8_lossy(&source.head(64)?).into_owned())
+        .filter(|start| is_json(std::slice::from_ref(start)))
+    {
         return Ok(vec![start]);
     }
     while rows < SAMPLE_ROWS && sample.len() < SAMPLE_LINES && bytes < SAMPLE_BYTES {
@@ -170,8 +193,11 @@ fn delimiters(lines: &[String], options: &TableOptions) -> Vec<String> {
     }
     // Whatever follows the first word may be what was given to `sacct --delimiter`.
     let after_first_word = lines.first().map(|line| line.trim_start_matches(|c: char| c.is_alphanumeric() || c == '_'));
-    let own = after_first_word.and_then(|rest| rest.split(|c: char| c.is_alphanumeric() || c.is_whitespace() || c == '"').next());
-    let own = own.filter(|own| (1..=4).contains(&own.len()) && lines[0].matches(own).count() > 1 && !own.starts_with([',', ';', '.', '-']));
+    let own = after_first_word
+        .and_then(|rest| rest.split(|c: char| c.is_alphanumeric() || c.is_whitespace() || c == '"').next());
+    let own = own.filter(|own| {
+        (1..=4).contains(&own.len()) && lines[0].matches(own).count() > 1 && !own.starts_with([',', ';', '.', '-'])
+    });
     let own = own.filter(|own| *own != "||" && lines[0].starts_with(char::is_alphabetic));
     own.into_iter().chain([",", ";", "\t", "|", " "]).map(String::from).collect()
 }
@@ -185,15 +211,19 @@ struct HeaderFinder<'o> {
 
 impl<'o> HeaderFinder<'o> {
     fn new(options: &'o TableOptions) -> Self {
-        let named = options.column.iter().filter_map(|pair| pair.split_once('=')).map(|(_, header)| folded(header)).collect();
+        let named =
+            options.column.iter().filter_map(|pair| pair.split_once('=')).map(|(_, header)| folded(header)).collect();
         let given = options.header.as_ref().map(|names| names.split(',').map(|name| name.trim().into()).collect());
         Self { options, named, given }
     }
 
     fn known(&self, record: &Record) -> usize {
-        let words = record.iter().take(limits::COLUMNS).filter(|cell| cell.len() < 80 && cell.contains(char::is_alphabetic));
+        let words =
+            record.iter().take(limits::COLUMNS).filter(|cell| cell.len() < 80 && cell.contains(char::is_alphabetic));
         let mut known: Vec<String> = words.map(folded).collect();
-        known.retain(|header| self.named.contains(header) || Field::ALL.iter().any(|field| field.recognise(header).is_some()));
+        known.retain(|header| {
+            self.named.contains(header) || Field::ALL.iter().any(|field| field.recognise(header).is_some())
+        });
         known.sort_unstable();
         known.dedup();
         known.len()
@@ -208,30 +238,47 @@ impl<'o> HeaderFinder<'o> {
             let width = record.cells.len();
             let is_comment = record.cell(0).starts_with('#');
             let filled = record.iter().filter(|cell| !cell.is_empty()).count();
-            let alike = records[index..].iter().take(2 * SAMPLE_ROWS).filter(|below| below.cells.len() == width).count();
+            let alike =
+                records[index..].iter().take(2 * SAMPLE_ROWS).filter(|below| below.cells.len() == width).count();
             let merit = match &self.given {
-                Some(given) => (usize::from(!is_comment && filled > 1 && width >= given.len()), usize::from(width <= given.len() + 1), 0),
+                Some(given) => (
+                    usize::from(!is_comment && filled > 1 && width >= given.len()),
+                    usize::from(width <= given.len() + 1),
+                    0,
+                ),
                 None if filled <= widest_data => continue,
                 // A comment that lists the columns loses to the real header below it.
-                None => (self.known(record).saturating_sub(usize::from(is_comment)), if filled > 1 { alike.min(2) } else { 0 }, filled),
+                None => (
+                    self.known(record).saturating_sub(usize::from(is_comment)),
+                    if filled > 1 { alike.min(2) } else { 0 },
+                    filled,
+                ),
             };
             if is_numeric(record) && !is_comment && filled > 2 {
                 widest_data = widest_data.max(filled);
             }
             if best.as_ref().is_none_or(|best| merit > best.merit) {
-                best = Some(Candidate { index, cells: record.iter().map(|cell| unescape_formula(cell).into()).collect(), merit });
+                best = Some(Candidate {
+                    index,
+                    cells: record.iter().map(|cell| unescape_formula(cell).into()).collect(),
+                    merit,
+                });
             }
         }
         best
     }
 
     fn settle(&self, file: &str, header: Option<Candidate>, shape: Shape) -> Result<Layout> {
-        let header = header.ok_or_else(|| Error::in_file(file, "the file is empty; expected a header row and then the data"))?;
+        let header =
+            header.ok_or_else(|| Error::in_file(file, "the file is empty; expected a header row and then the data"))?;
         let is_data = header.merit.0 < 2 && header.cells.iter().any(|cell| number::read(cell).is_some());
         let (mut headers, skip) = match &self.given {
             Some(given) => (given.clone(), header.index),
             None if is_data => {
-                let problem = format!("expected a header row, found data; name its {} columns with --header A,B,...", header.cells.len());
+                let problem = format!(
+                    "expected a header row, found data; name its {} columns with --header A,B,...",
+                    header.cells.len()
+                );
                 return Err(Error::at_line(file, header.index as u64 + 1, problem));
             }
             None => (header.cells, header.index + 1),

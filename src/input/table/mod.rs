@@ -17,7 +17,7 @@ use std::cell::OnceCell;
 use encoding_rs::Encoding;
 use jiff::tz::TimeZone;
 
-pub use self::columns::{Column, Columns};
+use self::columns::Columns;
 use self::layout::{Layout, Shape};
 use self::records::Records;
 pub use self::row::Row;
@@ -37,7 +37,8 @@ pub enum Verdict {
 
 /// The advice for a build without the `parquet` feature.
 #[cfg(not(feature = "parquet"))]
-pub const PARQUET_ADVICE: &str = "this build has no Parquet or Arrow support; install with `cargo install --path . --features parquet`, or use CSV";
+pub const PARQUET_ADVICE: &str =
+    "this build has no Parquet or Arrow support; install with `cargo install --path . --features parquet`, or use CSV";
 
 /// An open table. Rows are streamed, and can be read more than once.
 pub struct Table {
@@ -54,16 +55,22 @@ pub struct Table {
 impl Table {
     pub fn open(source: &Source, options: &TableOptions) -> Result<Self> {
         let encoding = options.encoding.as_ref().map(|label| {
-            Encoding::for_label(label.as_bytes())
-                .ok_or_else(|| Error::Usage(format!("unknown --encoding {}; try utf-8, utf-16le or windows-1252", quoted(label))))
+            Encoding::for_label(label.as_bytes()).ok_or_else(|| {
+                Error::Usage(format!("unknown --encoding {}; try utf-8, utf-16le or windows-1252", quoted(label)))
+            })
         });
         let encoding = encoding.transpose()?;
         let zone = options.timezone.as_ref().map(|name| {
-            TimeZone::get(name).map_err(|_| Error::Usage(format!("unknown --timezone {}; expected a name such as Europe/Berlin", quoted(name))))
+            TimeZone::get(name).map_err(|_| {
+                Error::Usage(format!("unknown --timezone {}; expected a name such as Europe/Berlin", quoted(name)))
+            })
         });
         let layout = Layout::detect(source, options, encoding)?;
         if layout.headers.len() > limits::COLUMNS {
-            return Err(Error::in_file(source.name(), format!("it has more than the limit of {} columns", limits::COLUMNS)));
+            return Err(Error::in_file(
+                source.name(),
+                format!("it has more than the limit of {} columns", limits::COLUMNS),
+            ));
         }
         Ok(Self {
             source: source.clone(),
@@ -74,10 +81,6 @@ impl Table {
             columns: Columns::map(source.name(), &layout, options)?,
             layout,
         })
-    }
-
-    pub fn source(&self) -> &Source {
-        &self.source
     }
 
     pub fn file(&self) -> &str {
@@ -143,7 +146,9 @@ impl Table {
             let verdict = if row.repeats_header() {
                 Ok(Verdict::Skipped("repeated_header"))
             } else {
-                row.check_shape().and_then(|()| if self.columns.keeps(&row) { visit(&row) } else { Ok(Verdict::Skipped("filtered_out")) })
+                row.check_shape().and_then(|()| {
+                    if self.columns.keeps(&row) { visit(&row) } else { Ok(Verdict::Skipped("filtered_out")) }
+                })
             };
             match verdict {
                 Ok(Verdict::Used) => (summary.rows, summary.jobs) = (summary.rows + 1, summary.jobs + 1),
@@ -157,7 +162,10 @@ impl Table {
                 Err(error) => return Err(error),
             }
             if summary.rows > limits::ROWS {
-                return Err(Error::in_file(self.file(), format!("it has more than the limit of {} rows; split it", limits::ROWS)));
+                return Err(Error::in_file(
+                    self.file(),
+                    format!("it has more than the limit of {} rows; split it", limits::ROWS),
+                ));
             }
         }
         Ok(summary)

@@ -11,7 +11,8 @@ use crate::input::text::Lines;
 use crate::limits;
 
 /// The `sacct` columns that hold what users typed.
-const FREE_TEXT: [&str; 8] = ["JobName", "SubmitLine", "Comment", "AdminComment", "SystemComment", "WorkDir", "Constraints", "Extra"];
+const FREE_TEXT: [&str; 8] =
+    ["JobName", "SubmitLine", "Comment", "AdminComment", "SystemComment", "WorkDir", "Constraints", "Extra"];
 
 pub struct Records<'t> {
     table: &'t Table,
@@ -30,7 +31,12 @@ impl<'t> Records<'t> {
             }
         }
         let position = |name: &&str| table.headers().iter().position(|header| header.eq_ignore_ascii_case(name));
-        Ok(Self { table, lines, next_grid_row: table.layout.skip, free_text: FREE_TEXT.iter().filter_map(position).collect() })
+        Ok(Self {
+            table,
+            lines,
+            next_grid_row: table.layout.skip,
+            free_text: FREE_TEXT.iter().filter_map(position).collect(),
+        })
     }
 
     /// Loads the next row that is neither empty nor a comment; false at the end.
@@ -45,7 +51,8 @@ impl<'t> Records<'t> {
 
     fn is_comment(&self, record: &Record) -> bool {
         let first = record.cell(0);
-        let is_full_row = || record.cells.len() >= self.table.headers().len() && record.iter().skip(1).any(|cell| !cell.is_empty());
+        let is_full_row =
+            || record.cells.len() >= self.table.headers().len() && record.iter().skip(1).any(|cell| !cell.is_empty());
         match self.table.layout.shape {
             Shape::Words => first.starts_with([';', '#']),
             Shape::Fixed(_) if first.starts_with("--") => true,
@@ -68,8 +75,16 @@ impl<'t> Records<'t> {
                 let mut open = record.split_quoted(line, delimiter, false) && !line.starts_with('#');
                 while open {
                     match lines.next_line()? {
-                        Some(line) if record.text.len() <= limits::LINE_BYTES => open = record.split_quoted(line, delimiter, true),
-                        _ => return Err(Error::at_line(lines.file(), record.line, "a quote opens on this line and never closes")),
+                        Some(line) if record.text.len() <= limits::LINE_BYTES => {
+                            open = record.split_quoted(line, delimiter, true)
+                        }
+                        _ => {
+                            return Err(Error::at_line(
+                                lines.file(),
+                                record.line,
+                                "a quote opens on this line and never closes",
+                            ));
+                        }
                     }
                 }
             }
@@ -110,7 +125,9 @@ impl Unescaped<'_> {
     fn mend(&self, lines: &mut Lines, record: &mut Record) -> Result<()> {
         const MOST_LINE_BREAKS: usize = 1000;
         let width = self.table.headers().len();
-        let Some(&first_text) = self.free_text.iter().min().filter(|&&first| first < record.cells.len()) else { return Ok(()) };
+        let Some(&first_text) = self.free_text.iter().min().filter(|&&first| first < record.cells.len()) else {
+            return Ok(());
+        };
         let ends_in_text = self.free_text.contains(&(width - 1));
         for _ in 0..MOST_LINE_BREAKS {
             let Some(next) = lines.peek()? else { break };
@@ -140,7 +157,9 @@ impl Unescaped<'_> {
     fn starts_row(&self, line: &str, first_text: usize) -> bool {
         let cells = line.split(self.delimiter).count();
         let id = self.table.columns.get(Field::Id).filter(|id| id.index < first_text);
-        let has_id = id.and_then(|id| line.split(self.delimiter).nth(id.index)).is_some_and(|id| id.starts_with(|c: char| c.is_ascii_digit()));
+        let has_id = id
+            .and_then(|id| line.split(self.delimiter).nth(id.index))
+            .is_some_and(|id| id.starts_with(|c: char| c.is_ascii_digit()));
         cells >= self.table.headers().len() || (cells > 1 && has_id)
     }
 

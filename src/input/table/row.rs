@@ -113,7 +113,10 @@ impl<'r> Row<'r> {
                 Some(Decimal::Point) => Some(point),
                 Some(Decimal::Comma) => Some(comma),
                 None => {
-                    let problem = format!("{} could be {point} or {comma}; pass --decimal point for the first, --decimal comma for the second", quoted(text));
+                    let problem = format!(
+                        "{} could be {point} or {comma}; pass --decimal point for the first, --decimal comma for the second",
+                        quoted(text)
+                    );
                     return Err(self.fault_at(index, problem));
                 }
             },
@@ -144,10 +147,17 @@ impl<'r> Row<'r> {
 
     fn unusual_count(&self, index: usize, text: &str) -> Result<i64> {
         // sacct shortens 2048 to 2K.
-        let (digits, scale) = text.strip_suffix('K').filter(|_| self.table.format() == Format::Sacct).map_or((text, 1.0), |digits| (digits, 1024.0));
-        let value = self.parse_number(index, digits, true)?.map(|value| if scale > 1.0 { (value * scale).round() } else { value });
+        let (digits, scale) = text
+            .strip_suffix('K')
+            .filter(|_| self.table.format() == Format::Sacct)
+            .map_or((text, 1.0), |digits| (digits, 1024.0));
+        let value = self
+            .parse_number(index, digits, true)?
+            .map(|value| if scale > 1.0 { (value * scale).round() } else { value });
         let whole = value.filter(|&value| value <= 0.0 || (value.fract() == 0.0 && value <= f64::from(limits::TOKENS)));
-        whole.map(|value| value.floor() as i64).ok_or_else(|| self.expected_at(index, format!("a whole number of at most {}", limits::TOKENS)))
+        whole
+            .map(|value| value.floor() as i64)
+            .ok_or_else(|| self.expected_at(index, format!("a whole number of at most {}", limits::TOKENS)))
     }
 
     #[inline]
@@ -161,7 +171,9 @@ impl<'r> Row<'r> {
             return Ok(Level::MISSING);
         }
         let level = self.count(field).ok().flatten().and_then(|value| u16::try_from(value).ok()).map(Level);
-        level.filter(|&level| level != Level::MISSING).ok_or_else(|| self.expected(field, "a whole number from 0 to 65534, or nothing"))
+        level
+            .filter(|&level| level != Level::MISSING)
+            .ok_or_else(|| self.expected(field, "a whole number from 0 to 65534, or nothing"))
     }
 
     /// A yes or no; missing is no.
@@ -195,11 +207,20 @@ impl<'r> Row<'r> {
         match duration::read(text) {
             Some(Written::Millis(millis)) => Ok(Some(millis / unit as f64)),
             Some(Written::Unlimited) if matches!(field, Field::Limit | Field::Estimate) => Ok(None),
-            Some(Written::TwoParts(count)) if self.table.format() == Format::Sacct => Ok(Some(count * SECOND as f64 / unit as f64)),
-            Some(Written::TwoParts(count)) if self.unit(field).is_some_and(|unit| unit == 1e3 || unit == 6e4) => Ok(Some(count * scale)),
+            Some(Written::TwoParts(count)) if self.table.format() == Format::Sacct => {
+                Ok(Some(count * SECOND as f64 / unit as f64))
+            }
+            Some(Written::TwoParts(count)) if self.unit(field).is_some_and(|unit| unit == 1e3 || unit == 6e4) => {
+                Ok(Some(count * scale))
+            }
             Some(Written::TwoParts(_)) => {
                 let (text, name) = (quoted(text), field.name());
-                Err(self.fault_at(index, format!("{text} could be minutes:seconds or hours:minutes; pass --unit {name}=s or --unit {name}=m")))
+                Err(self.fault_at(
+                    index,
+                    format!(
+                        "{text} could be minutes:seconds or hours:minutes; pass --unit {name}=s or --unit {name}=m"
+                    ),
+                ))
             }
             _ => Err(self.expected_at(index, "a duration: a number, 01:30:00 or 90s")),
         }
@@ -224,7 +245,10 @@ impl<'r> Row<'r> {
         let time = round_millis(count * self.unit(field).unwrap_or(SECOND as f64));
         if time >= SANE_TIMES.end {
             let name = field.name();
-            let problem = format!("{} lies past the year 2199; if it is not in seconds, pass --unit {name}=ms or --unit {name}=us", quoted(text));
+            let problem = format!(
+                "{} lies past the year 2199; if it is not in seconds, pass --unit {name}=ms or --unit {name}=us",
+                quoted(text)
+            );
             return Err(self.fault_at(index, problem));
         }
         Ok(Some((time.max(SANE_TIMES.start), false)))
@@ -241,7 +265,10 @@ impl<'r> Row<'r> {
                 Some(DateOrder::Dmy) => day_first,
                 Some(DateOrder::Mdy) => month_first,
                 None => {
-                    let problem = format!("{} could have the day or the month first; pass --date-order dmy or --date-order mdy", quoted(text));
+                    let problem = format!(
+                        "{} could have the day or the month first; pass --date-order dmy or --date-order mdy",
+                        quoted(text)
+                    );
                     return Err(self.fault_at(index, problem));
                 }
             },
@@ -267,14 +294,20 @@ impl<'r> Row<'r> {
             _ => self.table.is_grid(),
         };
         if !fits {
-            let cause = if found > width { "quote any text that holds the delimiter" } else { "the row may be cut short, or be a note" };
+            let cause = if found > width {
+                "quote any text that holds the delimiter"
+            } else {
+                "the row may be cut short, or be a note"
+            };
             let problem = format!("expected {width} cells, found {found}: {cause}. Mend it, or pass --skip-bad-rows");
             return Err(Error::at_line(self.table.file(), self.line(), problem));
         }
         match self.table.columns.twins.iter().find(|&&(first, twin)| self.cell(first) != self.cell(twin)) {
             Some(&(first, twin)) => {
                 let (first_number, twin_number) = (first + 1, twin + 1);
-                let problem = format!("columns {first_number} and {twin_number} share this header but differ; pick one with --column FIELD=#{first_number}");
+                let problem = format!(
+                    "columns {first_number} and {twin_number} share this header but differ; pick one with --column FIELD=#{first_number}"
+                );
                 Err(self.fault_at(first, problem))
             }
             None => Ok(()),

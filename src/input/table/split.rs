@@ -81,7 +81,8 @@ impl Record {
                 self.text.extend(open.then_some('"'));
                 line = &after[usize::from(open)..];
             }
-            let (rest_of_cell, after) = line.split_once(delimiter).map_or((line, None), |(cell, after)| (cell, Some(after)));
+            let (rest_of_cell, after) =
+                line.split_once(delimiter).map_or((line, None), |(cell, after)| (cell, Some(after)));
             self.text.push_str(rest_of_cell);
             self.cells.push(start..self.text.len());
             match after {

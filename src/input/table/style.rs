@@ -30,7 +30,9 @@ impl Table {
                 Reading::Styled(_, mark) => Some(mark == Decimal::Point),
                 _ => None,
             };
-            self.styles[column][0].get_or_init(|| self.vote(column, is_point)).map(|point| if point { Decimal::Point } else { Decimal::Comma })
+            self.styles[column][0]
+                .get_or_init(|| self.vote(column, is_point))
+                .map(|point| if point { Decimal::Point } else { Decimal::Comma })
         };
         // The places that group thousands with a point do not split cells with commas.
         let may_group_with_point = match &self.layout.shape {
@@ -48,18 +50,23 @@ impl Table {
             _ => None,
         };
         let shown = || *self.styles[column][1].get_or_init(|| self.vote(column, is_day_first));
-        self.options.date_order.or_else(|| shown().map(|day_first| if day_first { DateOrder::Dmy } else { DateOrder::Mdy }))
+        self.options
+            .date_order
+            .or_else(|| shown().map(|day_first| if day_first { DateOrder::Dmy } else { DateOrder::Mdy }))
     }
 
     /// Whether the column, or failing that the rest of the file, uses the first of two styles throughout.
     fn vote(&self, column: usize, is_first_style: impl Fn(&str) -> Option<bool>) -> Option<bool> {
         const ENOUGH_ROWS: usize = 2000;
-        let others: Vec<usize> = (0..self.headers().len()).filter(|&other| other != column && !self.columns.holds_names(other)).collect();
+        let others: Vec<usize> =
+            (0..self.headers().len()).filter(|&other| other != column && !self.columns.holds_names(other)).collect();
         let (mut records, mut record) = (Records::open(self).ok()?, Record::default());
         let (mut own, mut rest, mut rows) = (Votes::default(), Votes::default(), 0);
         // A fault further down is reported when the reading proper gets there.
         while (rows < ENOUGH_ROWS || !own.any()) && records.next(&mut record).unwrap_or(false) {
-            let count = |votes: &mut Votes, column| is_first_style(record.cell(column)).map(|first| votes.0[usize::from(!first)] = true);
+            let count = |votes: &mut Votes, column| {
+                is_first_style(record.cell(column)).map(|first| votes.0[usize::from(!first)] = true)
+            };
             count(&mut own, column);
             if rows < ENOUGH_ROWS {
                 others.iter().for_each(|&other| _ = count(&mut rest, other));

@@ -19,7 +19,10 @@ pub fn read(source: &Source, sheet: Option<&str>, is_known: impl Fn(&Grid) -> bo
     let mut workbook = Xlsx::new(Cursor::new(bytes)).map_err(|error| unreadable(file, error))?;
     let names = workbook.sheet_names();
     if let Some(wanted) = sheet {
-        let name = names.iter().find(|name| name.eq_ignore_ascii_case(wanted)).ok_or_else(|| Error::unknown("sheet", wanted, &names))?;
+        let name = names
+            .iter()
+            .find(|name| name.eq_ignore_ascii_case(wanted))
+            .ok_or_else(|| Error::unknown("sheet", wanted, &names))?;
         return read_sheet(file, &mut workbook, name);
     }
     let mut first = None;
@@ -85,7 +88,9 @@ fn text_of(value: &DataRef) -> String {
         DataRef::String(text) | DataRef::DateTimeIso(text) | DataRef::DurationIso(text) => text.clone(),
         DataRef::Error(error) => error.to_string(),
         // A time of day with no date is how a spreadsheet stores 01:30:00.
-        DataRef::DateTime(time) if time.is_duration() || time.as_f64() < 1.0 => format!("{}ms", round_millis(time.as_f64() * DAY as f64)),
+        DataRef::DateTime(time) if time.is_duration() || time.as_f64() < 1.0 => {
+            format!("{}ms", round_millis(time.as_f64() * DAY as f64))
+        }
         DataRef::DateTime(time) => {
             let (year, month, day, hour, minute, second, milli) = time.to_ymd_hms_milli();
             format!("{year:04}-{month:02}-{day:02} {hour:02}:{minute:02}:{second:02}.{milli:03}")

@@ -38,7 +38,9 @@ pub fn easy(round: &mut Round) {
     let (window, mut spare) = (at - round.now(), expected_free.saturating_sub(blocked.tokens));
     round.decisions.holds.push(Hold { job: blocked.index, at: Some(at), spare: 0 });
     let is_guarding = round.walk.overdue.includes(&blocked);
-    let fits = |free: u32, spare: u32| move |tokens: u32, duration: Millis| tokens <= free && (duration <= window || tokens <= spare);
+    let fits = |free: u32, spare: u32| {
+        move |tokens: u32, duration: Millis| tokens <= free && (duration <= window || tokens <= spare)
+    };
     round.walk.narrow(fits(round.free, spare));
     while round.free > 0
         && let Some(job) = round.walk.next(fits(round.free, spare))
@@ -54,7 +56,8 @@ pub fn easy(round: &mut Round) {
 /// Planning only ever takes tokens away, so a job that cannot start beside the plan so far cannot
 /// start at all. Its reservation is therefore put off until a later job has to be checked against it.
 pub fn conservative(round: &mut Round, depth: usize) {
-    let (mut profile, mut unplanned) = (std::mem::take(&mut round.decisions.profile), std::mem::take(&mut round.decisions.unplanned));
+    let (mut profile, mut unplanned) =
+        (std::mem::take(&mut round.decisions.profile), std::mem::take(&mut round.decisions.unplanned));
     round.running.extend_overruns(round.now());
     profile.reset(round.now(), round.free, round.running.expected_ends());
     unplanned.clear();

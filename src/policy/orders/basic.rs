@@ -106,7 +106,11 @@ impl Order for Static<'_> {
     }
 
     fn headroom(&self, job: &Waiting) -> u32 {
-        if self.catalog.aus.has_quotas() { self.widest(job).saturating_sub(self.used[job.request.au as usize]) } else { u32::MAX }
+        if self.catalog.aus.has_quotas() {
+            self.widest(job).saturating_sub(self.used[job.request.au as usize])
+        } else {
+            u32::MAX
+        }
     }
 
     fn widest(&self, job: &Waiting) -> u32 {

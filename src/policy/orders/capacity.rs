@@ -33,10 +33,12 @@ pub struct Capacity {
 impl Capacity {
     pub fn new(settings: &CapacitySettings, workload: &Workload) -> Result<Self> {
         let catalog = workload.catalog;
-        let (mut tree, leaf_of_au) = settings.queues.as_ref().map_or_else(|| queues_of_aus(workload), |tree| ((**tree).clone(), Vec::new()));
+        let (mut tree, leaf_of_au) =
+            settings.queues.as_ref().map_or_else(|| queues_of_aus(workload), |tree| ((**tree).clone(), Vec::new()));
         for leaf in tree.leaves() {
             let queue = &mut tree.queues[leaf];
-            queue.maximum = settings.maximum_percent.map_or(queue.maximum, |percent| (percent / 100.0).max(queue.guarantee));
+            queue.maximum =
+                settings.maximum_percent.map_or(queue.maximum, |percent| (percent / 100.0).max(queue.guarantee));
             queue.user_percent = settings.user_percent.unwrap_or(queue.user_percent);
             queue.user_factor = settings.user_factor.or(queue.user_factor);
         }
@@ -49,7 +51,8 @@ impl Capacity {
             }
             let (au, user) = (catalog.aus.name(job.au), catalog.users.get(job.user));
             let names = [au, catalog.qos.get(job.qos), catalog.partitions.get(job.partition)];
-            let leaf = leaf_of_au.get(job.au as usize).map_or_else(|| tree.place(&names, user, au), |&leaf| Ok(leaf))?;
+            let leaf =
+                leaf_of_au.get(job.au as usize).map_or_else(|| tree.place(&names, user, au), |&leaf| Ok(leaf))?;
             // Without user names, an AU is the nearest thing to a user.
             let member = state.member(leaf, if user.is_empty() { au } else { user }) as u32;
             Ok(*known.entry(key).or_insert(member))
@@ -69,15 +72,24 @@ fn queues_of_aus(workload: &Workload) -> (QueueTree, Vec<usize>) {
     let (catalog, aus) = (workload.catalog, &workload.catalog.aus);
     let (mut has_jobs, mut has_children) = (vec![false; aus.len()], vec![false; aus.len()]);
     workload.requests.iter().for_each(|job| has_jobs[job.au as usize] = true);
-    aus.all().filter(|&au| has_jobs[au as usize]).flat_map(|au| aus.lineage(au).skip(1)).for_each(|ancestor| has_children[ancestor as usize] = true);
-    let whole = f64::from(catalog.capacity) * if aus.has_quotas() { 1.0 } else { has_jobs.iter().filter(|has| **has).count() as f64 };
+    aus.all()
+        .filter(|&au| has_jobs[au as usize])
+        .flat_map(|au| aus.lineage(au).skip(1))
+        .for_each(|ancestor| has_children[ancestor as usize] = true);
+    let whole = f64::from(catalog.capacity)
+        * if aus.has_quotas() { 1.0 } else { has_jobs.iter().filter(|has| **has).count() as f64 };
     let (mut tree, mut nodes, mut leaves) = (QueueTree::root(), vec![0; aus.len()], vec![0; aus.len()]);
     let kept = aus.kept_quotas(catalog.capacity);
-    let parents_first = depth_order(aus.len(), |au| aus.parent(au as u32).map(|parent| parent as usize)).unwrap_or_default();
+    let parents_first =
+        depth_order(aus.len(), |au| aus.parent(au as u32).map(|parent| parent as usize)).unwrap_or_default();
     for au in parents_first.into_iter().filter(|&au| has_jobs[au] || has_children[au]) {
         let parent = aus.parent(au as u32).map_or(0, |parent| nodes[parent as usize]);
         nodes[au] = tree.add(parent, aus.name(au as u32), f64::from(catalog.quota(au as u32)) / whole);
-        leaves[au] = if has_jobs[au] && has_children[au] { tree.add(nodes[au], "own", f64::from(kept[au]) / whole) } else { nodes[au] };
+        leaves[au] = if has_jobs[au] && has_children[au] {
+            tree.add(nodes[au], "own", f64::from(kept[au]) / whole)
+        } else {
+            nodes[au]
+        };
     }
     (tree, leaves)
 }

@@ -40,8 +40,14 @@ impl Ledger {
     fn new(weights: &SlurmWeights, nodes: usize, start: Millis) -> Self {
         let period = weights.period.0.max(SECOND);
         // Slurm's first-order stand-in for an exact half-life.
-        let per_second = if weights.half_life.0 > 0 { (1.0 - 0.693 / seconds(weights.half_life.0)).max(0.0) } else { 1.0 };
-        Self { period, decay: per_second.powf(seconds(period)), settled_at: start - start.rem_euclid(period), accounts: vec![Account::default(); nodes] }
+        let per_second =
+            if weights.half_life.0 > 0 { (1.0 - 0.693 / seconds(weights.half_life.0)).max(0.0) } else { 1.0 };
+        Self {
+            period,
+            decay: per_second.powf(seconds(period)),
+            settled_at: start - start.rem_euclid(period),
+            accounts: vec![Account::default(); nodes],
+        }
     }
 
     /// Closes every period that has ended by `now`, however many, in one step.
@@ -53,7 +59,8 @@ impl Ledger {
         let first_end = self.settled_at + self.period;
         self.settled_at += periods * self.period;
         let later_decay = self.decay.powf((periods - 1) as f64);
-        let later_periods = if self.decay < 1.0 { self.decay * (1.0 - later_decay) / (1.0 - self.decay) } else { (periods - 1) as f64 };
+        let later_periods =
+            if self.decay < 1.0 { self.decay * (1.0 - later_decay) / (1.0 - self.decay) } else { (periods - 1) as f64 };
         for account in &mut self.accounts {
             let after_first = (account.settled + account.pending_at(first_end)) * self.decay;
             account.settled = after_first * later_decay + account.running * seconds(self.period) * later_periods;
@@ -64,7 +71,12 @@ impl Ledger {
     fn change(&mut self, node: usize, tokens: i32, now: Millis) {
         self.settle(now);
         let account = &mut self.accounts[node];
-        *account = Account { pending: account.pending_at(now), charged_until: now, running: account.running + f64::from(tokens), ..*account };
+        *account = Account {
+            pending: account.pending_at(now),
+            charged_until: now,
+            running: account.running + f64::from(tokens),
+            ..*account
+        };
     }
 }
 
@@ -83,7 +95,14 @@ impl<'s> Standing<'s> {
     pub fn new(site: &'s SlurmSite, workload: &Workload) -> Self {
         let (tree, leaves) = share_tree(site, workload);
         let start = workload.requests.first().map_or(0, |first| first.submit - workload.origin());
-        Self { weights: &site.weights, ledger: Ledger::new(&site.weights, tree.len(), start), tree, leaves, factors: Vec::new(), factors_at: None }
+        Self {
+            weights: &site.weights,
+            ledger: Ledger::new(&site.weights, tree.len(), start),
+            tree,
+            leaves,
+            factors: Vec::new(),
+            factors_at: None,
+        }
     }
 
     pub fn leaf(&self, job: &Request) -> usize {
@@ -105,8 +124,17 @@ impl<'s> Standing<'s> {
         if self.factors_at.replace(time) != Some(time) {
             self.ledger.settle(time);
             let is_between = time > self.ledger.settled_at;
-            let usage: Vec<f64> = self.ledger.accounts.iter().map(|account| account.settled + if is_between { account.pending_at(time) } else { 0.0 }).collect();
-            self.factors = if self.weights.classic { self.tree.classic(&usage, self.weights.dampening) } else { self.tree.fair_tree(&usage) };
+            let usage: Vec<f64> = self
+                .ledger
+                .accounts
+                .iter()
+                .map(|account| account.settled + if is_between { account.pending_at(time) } else { 0.0 })
+                .collect();
+            self.factors = if self.weights.classic {
+                self.tree.classic(&usage, self.weights.dampening)
+            } else {
+                self.tree.fair_tree(&usage)
+            };
         }
         self.factors[self.leaf(job)]
     }
@@ -115,25 +143,40 @@ impl<'s> Standing<'s> {
 /// Shares come from Slurm's database where there is a dump of it, else from the quotas, else they are equal.
 fn share_tree(site: &SlurmSite, workload: &Workload) -> (ShareTree, FxHashMap<(u32, u32), usize>) {
     let (catalog, aus) = (workload.catalog, &workload.catalog.aus);
-    let mut pairs: Vec<(u32, u32)> = workload.requests.iter().map(|job| (job.au, job.user)).collect::<rustc_hash::FxHashSet<_>>().into_iter().collect();
+    let mut pairs: Vec<(u32, u32)> = workload
+        .requests
+        .iter()
+        .map(|job| (job.au, job.user))
+        .collect::<rustc_hash::FxHashSet<_>>()
+        .into_iter()
+        .collect();
     pairs.sort_unstable();
     let mut tree = ShareTree::new();
     if let Some(shares) = &site.shares {
         let mut nodes = shares.build(&mut tree);
-        let leaves = pairs.into_iter().map(|(au, user)| ((au, user), nodes.user(&mut tree, aus.name(au), catalog.users.get(user)))).collect();
+        let leaves = pairs
+            .into_iter()
+            .map(|(au, user)| ((au, user), nodes.user(&mut tree, aus.name(au), catalog.users.get(user))))
+            .collect();
         return (tree, leaves);
     }
     let mut members = vec![0.0; aus.len()];
     pairs.iter().for_each(|&(au, _)| members[au as usize] += 1.0);
     let mut nodes = vec![ShareTree::ROOT; aus.len()];
-    let parents_first = depth_order(aus.len(), |au| aus.parent(au as u32).map(|parent| parent as usize)).unwrap_or_default();
+    let parents_first =
+        depth_order(aus.len(), |au| aus.parent(au as u32).map(|parent| parent as usize)).unwrap_or_default();
     for au in parents_first.into_iter().filter(|&au| members[au] > 0.0 || aus.is_defined(au as u32)) {
         let parent = aus.parent(au as u32).map_or(ShareTree::ROOT, |parent| nodes[parent as usize]);
         nodes[au] = tree.add_account(parent, Some(catalog.quota(au as u32).into()));
     }
     // An AU's own users stand beside its child AUs, and share what it has not handed down to those.
     let kept = aus.kept_quotas(catalog.capacity);
-    let leaves = pairs.into_iter().map(|(au, user)| ((au, user), tree.add_user(nodes[au as usize], Some(f64::from(kept[au as usize].max(1)) / members[au as usize]))));
+    let leaves = pairs.into_iter().map(|(au, user)| {
+        (
+            (au, user),
+            tree.add_user(nodes[au as usize], Some(f64::from(kept[au as usize].max(1)) / members[au as usize])),
+        )
+    });
     let leaves = leaves.collect();
     (tree, leaves)
 }

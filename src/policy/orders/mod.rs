@@ -30,7 +30,9 @@ pub enum OrderKind {
     Quota,
     Fcfs,
     Sjf,
-    Priority { aging: Millis },
+    Priority {
+        aging: Millis,
+    },
     Static,
     FairShare(Arc<SlurmSite>),
     Multifactor(Arc<SlurmSite>, Option<SiteTerm>),
@@ -49,7 +51,9 @@ impl OrderKind {
             Self::Priority { aging } => Box::new(basic::Priority::new(*aging)),
             Self::Static => Box::new(basic::Static::new(workload.catalog)),
             Self::FairShare(site) => Box::new(fair_share::FairShare::new(site, workload)),
-            Self::Multifactor(site, term) => Box::new(multifactor::Multifactor::new(site, term.as_ref(), workload, log)?),
+            Self::Multifactor(site, term) => {
+                Box::new(multifactor::Multifactor::new(site, term.as_ref(), workload, log)?)
+            }
             Self::Capacity(settings) => Box::new(capacity::Capacity::new(settings, workload)?),
             Self::Model(model) => Box::new(scored::Scored::new(model, workload.catalog, log)?),
         })
@@ -67,16 +71,23 @@ impl OrderKind {
             Self::Multifactor(site, _) => (false, false, false, site.weights.fairshare > 0),
             Self::Capacity(settings) => (false, settings.queues.is_none(), false, false),
             Self::Model(model) => {
-                let declared = model.steering.history.is_none() && (model.reads(Input::Remaining) || model.reads(Input::Estimate));
+                let declared =
+                    model.steering.history.is_none() && (model.reads(Input::Remaining) || model.reads(Input::Estimate));
                 (model.reads(Input::X), model.reads(Input::Quota) || model.reads(Input::Full), declared, false)
             }
             Self::Fcfs | Self::Recorded => (false, false, false, false),
         };
         let lacks_qos = matches!(self, Self::Multifactor(site, _) if site.weights.qos > 0 && site.qos.is_empty() && catalog.qos.has_any());
         let checks = [
-            (x && workload.requests.iter().all(|job| job.x == Level::MISSING), "X, which no job has (--importance can map it from a QOS or queue)"),
+            (
+                x && workload.requests.iter().all(|job| job.x == Level::MISSING),
+                "X, which no job has (--importance can map it from a QOS or queue)",
+            ),
             (quotas && !catalog.aus.has_quotas(), "quotas, and there is no AU tree (see --quotas)"),
-            (estimates && workload.requests.iter().all(|job| job.own_estimate().is_none()), "estimates, which no job has (see --estimates history)"),
+            (
+                estimates && workload.requests.iter().all(|job| job.own_estimate().is_none()),
+                "estimates, which no job has (see --estimates history)",
+            ),
             (owners && catalog.aus.len() <= 1 && !catalog.users.has_any(), "users or AUs, which no job has"),
             (lacks_qos, "QOS priorities, which are all 0 without --qos"),
         ];

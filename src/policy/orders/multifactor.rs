@@ -35,7 +35,12 @@ impl<'s> Multifactor<'s> {
     pub fn new(site: &'s SlurmSite, term: Option<&'s SiteTerm>, workload: &Workload, log: &RangeLog) -> Result<Self> {
         let catalog = workload.catalog;
         let refreshed = |term: &'s SiteTerm| {
-            SiteFactors::new(term, catalog, log).map(|source| Refreshed { every: term.refresh, at: None, source, factors: FxHashMap::default() })
+            SiteFactors::new(term, catalog, log).map(|source| Refreshed {
+                every: term.refresh,
+                at: None,
+                source,
+                factors: FxHashMap::default(),
+            })
         };
         Ok(Self {
             weights: &site.weights,
@@ -64,7 +69,8 @@ fn age_factor(weights: &SlurmWeights, waited: Millis) -> f64 {
 /// From the factors of age, fair share, size, partition and QOS. Slurm truncates once, at the end.
 fn priority(weights: &SlurmWeights, factors: [f64; 5], site: f64) -> u32 {
     let weights = [weights.age, weights.fairshare, weights.size, weights.partition, weights.qos];
-    (weights.into_iter().zip(factors).map(|(weight, factor)| f64::from(weight) * factor).sum::<f64>() + site).max(1.0) as u32
+    (weights.into_iter().zip(factors).map(|(weight, factor)| f64::from(weight) * factor).sum::<f64>() + site).max(1.0)
+        as u32
 }
 
 impl Order for Multifactor<'_> {
@@ -76,7 +82,13 @@ impl Order for Multifactor<'_> {
         let work_out = || {
             let age = age_factor(self.weights, period_end + cluster.origin - job.waiting_since);
             let fair_share = if self.weights.fairshare > 0 { self.standing.factor(request, period_end) } else { 0.0 };
-            let factors = [age, fair_share, size_factor(self.weights, request, cluster.capacity()), partition, self.qos[request.qos as usize]];
+            let factors = [
+                age,
+                fair_share,
+                size_factor(self.weights, request, cluster.capacity()),
+                partition,
+                self.qos[request.qos as usize],
+            ];
             let site = self.site.as_ref().and_then(|site| site.factors.get(&job.index)).copied().unwrap_or(0);
             (-((u64::from(tier) << 32 | u64::from(priority(self.weights, factors, site.into()))) as f64), 0.0)
         };
@@ -89,7 +101,9 @@ impl Order for Multifactor<'_> {
         let leaf = if self.weights.fairshare > 0 { self.standing.leaf(request) } else { 0 };
         let next = self.groups.len() as u64;
         let is_by_age_alone = self.site.is_none() && job.progress() == 0;
-        is_by_age_alone.then(|| Lane::new(*self.groups.entry((leaf, request.partition, request.qos, size.to_bits())).or_insert(next), 0.0))
+        is_by_age_alone.then(|| {
+            Lane::new(*self.groups.entry((leaf, request.partition, request.qos, size.to_bits())).or_insert(next), 0.0)
+        })
     }
 
     fn begin_round(&mut self, queue: &mut dyn Iterator<Item = &Waiting>, cluster: &Cluster) {
@@ -123,7 +137,9 @@ mod tests {
     fn age_and_size_factors_follow_slurm() {
         assert_eq!([0, DAY * 7 / 2, 9 * DAY].map(|waited| age_factor(&SlurmWeights::UNSET, waited)), [0.0, 0.5, 1.0]);
         let job = Request { tokens: 64, limit: HOUR, ..Request::default() };
-        let size = |favor_small, size_relative_to_time| size_factor(&SlurmWeights { favor_small, size_relative_to_time, ..SlurmWeights::UNSET }, &job, 320);
+        let size = |favor_small, size_relative_to_time| {
+            size_factor(&SlurmWeights { favor_small, size_relative_to_time, ..SlurmWeights::UNSET }, &job, 320)
+        };
         assert_eq!([size(false, false), size(true, false), size(false, true)], [0.2, 0.8, 0.2 / 60.0]);
     }
 }

@@ -22,8 +22,19 @@ pub struct Scored<'m> {
 impl<'m> Scored<'m> {
     pub fn new(model: &'m Model, catalog: &Catalog, log: &RangeLog) -> Result<Self> {
         let longest_in_training = match &model.scorer {
-            Scorer::Trees(trees) if trees.schema.features.iter().all(|feature| feature.divisor.is_none() || !feature.reads(Input::Waiting)) => {
-                trees.schema.features.iter().find(|feature| feature.reads(Input::Waiting)).and_then(|feature| feature.range)
+            Scorer::Trees(trees)
+                if trees
+                    .schema
+                    .features
+                    .iter()
+                    .all(|feature| feature.divisor.is_none() || !feature.reads(Input::Waiting)) =>
+            {
+                trees
+                    .schema
+                    .features
+                    .iter()
+                    .find(|feature| feature.reads(Input::Waiting))
+                    .and_then(|feature| feature.range)
             }
             _ => None,
         };
@@ -33,7 +44,8 @@ impl<'m> Scored<'m> {
             log: log.clone(),
             reads_wait: model.reads(Input::Waiting),
             reads_full: model.reads(Input::Full),
-            settled_after: longest_in_training.map_or(f64::INFINITY, |(_, longest)| longest * Origin::Builtin(Input::Waiting).scale()),
+            settled_after: longest_in_training
+                .map_or(f64::INFINITY, |(_, longest)| longest * Origin::Builtin(Input::Waiting).scale()),
         })
     }
 }
@@ -49,7 +61,8 @@ impl Order for Scored<'_> {
         if let Scorer::Trees(trees) = &self.model.scorer {
             self.log.borrow_mut().add(&trees.schema, self.reader.read(job, cluster));
         }
-        let wait_key = if self.reads_wait && waited <= self.settled_after { job.waited_ms(cluster) as u64 + 1 } else { 0 };
+        let wait_key =
+            if self.reads_wait && waited <= self.settled_after { job.waited_ms(cluster) as u64 + 1 } else { 0 };
         let key = wait_key << 1 | u64::from(self.reads_full && cluster.is_full(job.request.au));
         job.remembered(key, || (self.model.score(self.reader.read(job, cluster)), 0.0)).0
     }

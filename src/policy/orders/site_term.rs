@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use super::RangeLog;
 use crate::error::Result;
-use crate::model::{Model, Scorer, SiteMap};
 use crate::features::InputReader;
+use crate::model::{Model, Scorer, SiteMap};
 use crate::state::{Cluster, Waiting};
 use crate::stats::extent;
 use crate::workload::Catalog;
@@ -41,12 +41,22 @@ pub struct SiteFactors<'m> {
 
 impl<'m> SiteFactors<'m> {
     pub fn new(term: &'m SiteTerm, catalog: &Catalog, log: &RangeLog) -> Result<Self> {
-        Ok(Self { term, reader: InputReader::new(term.model.extras(), &catalog.extras)?, log: log.clone(), ratings: Vec::new() })
+        Ok(Self {
+            term,
+            reader: InputReader::new(term.model.extras(), &catalog.extras)?,
+            log: log.clone(),
+            ratings: Vec::new(),
+        })
     }
 
     /// Rates jobs by their waits at time `at`. A model with no mapping of its own spreads the
     /// queue's scores over the range. A job that is past the model's guard gets all of it.
-    pub fn rate<'j, 't: 'j>(&mut self, jobs: impl Iterator<Item = &'j Waiting<'t>>, cluster: &Cluster, at: Millis) -> &[Rating] {
+    pub fn rate<'j, 't: 'j>(
+        &mut self,
+        jobs: impl Iterator<Item = &'j Waiting<'t>>,
+        cluster: &Cluster,
+        at: Millis,
+    ) -> &[Rating] {
         let steering = &self.term.model.steering;
         self.ratings.clear();
         for job in jobs {
@@ -57,10 +67,16 @@ impl<'m> SiteFactors<'m> {
             let is_overdue = steering.guard.is_some_and(|guard| at - job.waiting_since > guard.least.0);
             self.ratings.push(Rating { job: job.index, score: self.term.model.score(inputs), is_overdue, factor: 0 });
         }
-        let of_queue = || extent(self.ratings.iter().map(|rating| rating.score).filter(|score| score.is_finite())).unwrap_or_default();
+        let of_queue = || {
+            extent(self.ratings.iter().map(|rating| rating.score).filter(|score| score.is_finite())).unwrap_or_default()
+        };
         let scores = steering.site.as_ref().map_or_else(of_queue, |map| map.scores);
         for rating in &mut self.ratings {
-            rating.factor = if rating.is_overdue { self.term.range } else { SiteMap::factor(rating.score, scores, self.term.range) };
+            rating.factor = if rating.is_overdue {
+                self.term.range
+            } else {
+                SiteMap::factor(rating.score, scores, self.term.range)
+            };
         }
         &self.ratings
     }

@@ -50,7 +50,9 @@ impl<'t> Child<'t> {
         self.cheapest.clear();
         self.is_slack = false;
         match &self.line {
-            Line::Leaf(entries) => entries.iter().for_each(|entry| admit(&mut self.cheapest, (entry.job.tokens, entry.cost))),
+            Line::Leaf(entries) => {
+                entries.iter().for_each(|entry| admit(&mut self.cheapest, (entry.job.tokens, entry.cost)))
+            }
             Line::Branch(children) => {
                 children.iter().flat_map(|child| &child.cheapest).for_each(|&pair| admit(&mut self.cheapest, pair));
                 self.is_slack = children.iter().any(|child| child.is_slack);
@@ -125,7 +127,11 @@ impl<'t> Line<'t> {
 
     /// The first entry that is not behind the walk and that `could_start` accepts. If that accepts
     /// some tokens and cost, it must accept fewer tokens and a lower cost.
-    pub fn first(&mut self, is_behind: &mut impl FnMut(&Entry<'t>) -> bool, could_start: &impl Fn(u32, i64) -> bool) -> Option<Entry<'t>> {
+    pub fn first(
+        &mut self,
+        is_behind: &mut impl FnMut(&Entry<'t>) -> bool,
+        could_start: &impl Fn(u32, i64) -> bool,
+    ) -> Option<Entry<'t>> {
         match self {
             Self::Leaf(entries) => {
                 let start = entries.partition_point(is_behind);
@@ -133,7 +139,9 @@ impl<'t> Line<'t> {
             }
             Self::Branch(children) => {
                 let start = children.partition_point(|child| child.line.last().is_some_and(&mut *is_behind));
-                let mut hopeful = children[start..].iter_mut().filter(|child| child.cheapest.iter().any(|&(tokens, cost)| could_start(tokens, cost)));
+                let mut hopeful = children[start..]
+                    .iter_mut()
+                    .filter(|child| child.cheapest.iter().any(|&(tokens, cost)| could_start(tokens, cost)));
                 hopeful.find_map(|child| {
                     let found = child.line.first(is_behind, could_start);
                     if found.is_none() && child.is_slack {

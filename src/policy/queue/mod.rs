@@ -60,7 +60,15 @@ pub struct Queue<'t> {
 
 impl<'t> Queue<'t> {
     pub fn new(cost: Cost) -> Self {
-        Self { cost, groups: Vec::new(), group_numbers: FxHashMap::default(), occupied: Vec::new(), loose: Vec::new(), len: 0, scratch: walk::Scratch::default() }
+        Self {
+            cost,
+            groups: Vec::new(),
+            group_numbers: FxHashMap::default(),
+            occupied: Vec::new(),
+            loose: Vec::new(),
+            len: 0,
+            scratch: walk::Scratch::default(),
+        }
     }
 
     pub fn len(&self) -> usize {
@@ -91,7 +99,9 @@ impl<'t> Queue<'t> {
     }
 
     pub fn any_fits(&mut self, free: u32) -> bool {
-        let in_group = |&group: &u32| self.groups[group as usize].line.first(&mut |_| false, &|tokens, _| tokens <= free).is_some();
+        let in_group = |&group: &u32| {
+            self.groups[group as usize].line.first(&mut |_| false, &|tokens, _| tokens <= free).is_some()
+        };
         free > 0 && (self.loose.iter().any(|job| job.tokens <= free) || self.occupied.iter().any(in_group))
     }
 }

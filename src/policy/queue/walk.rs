@@ -55,7 +55,15 @@ pub struct Walk<'w, 't> {
 
 impl<'w, 't> Walk<'w, 't> {
     pub fn new(queue: &'w mut Queue<'t>, order: &'w mut dyn Order, cluster: &'w Cluster<'t>, overdue: Overdue) -> Self {
-        let mut walk = Self { queue, reranks: order.ranks_after_each_start(), order, cluster, overdue, current: None, is_stale: true };
+        let mut walk = Self {
+            queue,
+            reranks: order.ranks_after_each_start(),
+            order,
+            cluster,
+            overdue,
+            current: None,
+            is_stale: true,
+        };
         walk.queue.scratch.marks.clear();
         walk.queue.scratch.marks.resize(walk.queue.loose.len(), Mark::Unseen);
         walk.forget_visits();
@@ -79,7 +87,9 @@ impl<'w, 't> Walk<'w, 't> {
     pub fn next(&mut self, could_start: impl Fn(u32, i64) -> bool) -> Option<Waiting<'t>> {
         match self.current {
             _ if self.is_stale => self.find_heads(&could_start),
-            Some((_, Spot::Group(group))) => self.advance(group, self.queue.groups[group as usize].visited, None, &could_start),
+            Some((_, Spot::Group(group))) => {
+                self.advance(group, self.queue.groups[group as usize].visited, None, &could_start)
+            }
             _ => {}
         }
         while let Some(Reverse((rank, spot))) = self.queue.scratch.heads.pop() {
@@ -106,7 +116,8 @@ impl<'w, 't> Walk<'w, 't> {
 
     #[inline]
     fn accepts(&self, job: &Waiting, could_start: &impl Fn(u32, i64) -> bool) -> bool {
-        (could_start(job.tokens, self.queue.cost.of(job)) || self.overdue.includes(job)) && job.tokens <= self.order.headroom(job)
+        (could_start(job.tokens, self.queue.cost.of(job)) || self.overdue.includes(job))
+            && job.tokens <= self.order.headroom(job)
     }
 
     fn find_heads(&mut self, could_start: &impl Fn(u32, i64) -> bool) {
@@ -116,7 +127,9 @@ impl<'w, 't> Walk<'w, 't> {
         let mut heads = std::mem::take(&mut self.queue.scratch.heads).into_vec();
         heads.clear();
         for (at, job) in self.queue.loose.iter().enumerate() {
-            if self.queue.scratch.marks[at] == Mark::Unseen && (could_start(job.tokens, self.queue.cost.of(job)) || self.overdue.includes(job)) {
+            if self.queue.scratch.marks[at] == Mark::Unseen
+                && (could_start(job.tokens, self.queue.cost.of(job)) || self.overdue.includes(job))
+            {
                 let rank = Rank::of(job, self.order, self.cluster, self.overdue);
                 if passed < Some(rank) {
                     heads.push(Reverse((rank, Spot::Loose(at as u32))));
@@ -134,10 +147,17 @@ impl<'w, 't> Walk<'w, 't> {
     fn advance(&mut self, group: u32, key: Option<Key>, rank: Option<Rank>, could_start: &impl Fn(u32, i64) -> bool) {
         let members = &mut self.queue.groups[group as usize];
         let Some(headroom) = members.line.last().map(|entry| self.order.headroom(&entry.job)) else { return };
-        let mut is_behind = |entry: &Entry| Some(entry.key) <= key || rank.is_some_and(|rank| Rank::of(&entry.job, self.order, self.cluster, self.overdue) <= rank);
-        members.front = members.line.first(&mut is_behind, &|tokens, cost| tokens <= headroom && could_start(tokens, cost));
+        let mut is_behind = |entry: &Entry| {
+            Some(entry.key) <= key
+                || rank.is_some_and(|rank| Rank::of(&entry.job, self.order, self.cluster, self.overdue) <= rank)
+        };
+        members.front =
+            members.line.first(&mut is_behind, &|tokens, cost| tokens <= headroom && could_start(tokens, cost));
         if let Some(front) = &members.front {
-            self.queue.scratch.heads.push(Reverse((Rank::of(&front.job, self.order, self.cluster, self.overdue), Spot::Group(group))));
+            self.queue
+                .scratch
+                .heads
+                .push(Reverse((Rank::of(&front.job, self.order, self.cluster, self.overdue), Spot::Group(group))));
         }
     }
 

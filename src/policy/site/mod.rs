@@ -36,7 +36,15 @@ impl SlurmSite {
     pub const DEFAULT_DEPTH: usize = 500;
 
     pub fn with_weights(weights: SlurmWeights) -> Self {
-        Self { weights, admission: None, partitions: Vec::new(), qos: Vec::new(), shares: None, raw_partition: false, raw_qos: false }
+        Self {
+            weights,
+            admission: None,
+            partitions: Vec::new(),
+            qos: Vec::new(),
+            shares: None,
+            raw_partition: false,
+            raw_qos: false,
+        }
     }
 
     pub fn partition_factor_and_tier(&self, name: &str) -> (f64, u16) {
@@ -46,7 +54,8 @@ impl SlurmSite {
     }
 
     pub fn qos_factor(&self, name: &str) -> f64 {
-        let own = self.qos.iter().find(|(known, _)| known.eq_ignore_ascii_case(name)).map_or(0, |&(_, priority)| priority);
+        let own =
+            self.qos.iter().find(|(known, _)| known.eq_ignore_ascii_case(name)).map_or(0, |&(_, priority)| priority);
         normalised(own, self.qos.iter().map(|&(_, priority)| priority), self.raw_qos)
     }
 }

@@ -11,8 +11,18 @@ use crate::workload::time::{Span, round_millis};
 
 /// Settings that shape a real schedule and that the mock leaves out, by the start of their names.
 const NOT_MODELLED: [&str; 12] = [
-    "priority", "preempt", "select", "topology", "accountingstorageenforce", "jobsubmitplugins", "overtimelimit", "killwait", "include",
-    "licenses", "suspendtime", "schedulertimeslice",
+    "priority",
+    "preempt",
+    "select",
+    "topology",
+    "accountingstorageenforce",
+    "jobsubmitplugins",
+    "overtimelimit",
+    "killwait",
+    "include",
+    "licenses",
+    "suspendtime",
+    "schedulertimeslice",
 ];
 
 pub struct SlurmConf {
@@ -20,6 +30,8 @@ pub struct SlurmConf {
     /// `priority/basic`: plain FCFS, on which no factor has any effect.
     pub is_basic: bool,
     pub site_factor_plugin: Option<String>,
+    pub cluster_name: String,
+    /// The most tasks in one job array.
     pub max_array_size: usize,
     pub not_modelled: Vec<String>,
     depth: usize,
@@ -34,6 +46,7 @@ impl SlurmConf {
             site: SlurmSite::with_weights(SlurmWeights::UNSET),
             is_basic: false,
             site_factor_plugin: None,
+            cluster_name: String::new(),
             max_array_size: 1001,
             not_modelled: Vec::new(),
             depth: SlurmSite::DEFAULT_DEPTH,
@@ -48,17 +61,28 @@ impl SlurmConf {
                 continue;
             }
             for (key, value) in settings(&std::mem::take(&mut joined)) {
-                is_conf |= ["priority", "sched", "clustername", "slurmctld", "nodename", "partitionname"].iter().any(|start| key.to_lowercase().starts_with(start));
-                conf.set(&key, &value).map_err(|expected| Error::at_line(source.name(), number, format!("{key} expects {expected}, found {}", quoted(&value))))?;
+                is_conf |= ["priority", "sched", "clustername", "slurmctld", "nodename", "partitionname"]
+                    .iter()
+                    .any(|start| key.to_lowercase().starts_with(start));
+                conf.set(&key, &value).map_err(|expected| {
+                    Error::at_line(source.name(), number, format!("{key} expects {expected}, found {}", quoted(&value)))
+                })?;
             }
         }
         if !is_conf {
-            return Err(Error::in_file(source.name(), "it has no Slurm settings; expected a slurm.conf, with lines such as PriorityWeightAge=1000"));
+            return Err(Error::in_file(
+                source.name(),
+                "it has no Slurm settings; expected a slurm.conf, with lines such as PriorityWeightAge=1000",
+            ));
         }
+        let most_tasks =
+            conf.not_modelled.iter().find_map(|setting| setting.strip_prefix("max_array_tasks=")?.parse().ok());
+        conf.max_array_size = conf.max_array_size.min(most_tasks.unwrap_or(usize::MAX));
         if conf.is_basic {
             conf.site.weights = SlurmWeights::UNSET;
         }
-        conf.site.admission = Some(if conf.backfills { Admission::Conservative { depth: conf.depth } } else { Admission::Strict });
+        conf.site.admission =
+            Some(if conf.backfills { Admission::Conservative { depth: conf.depth } } else { Admission::Strict });
         Ok(conf)
     }
 
@@ -70,9 +94,16 @@ impl SlurmConf {
 
     fn set(&mut self, key: &str, value: &str) -> Result<(), &'static str> {
         let whole = || value.parse::<u32>().map_err(|_| "a whole number");
-        let span = || duration::slurm(value).map(round_millis).filter(|&time| time <= limits::TIME_SPAN).map(Span).ok_or("minutes, H:M:S or D-H");
+        let span = || {
+            duration::slurm(value)
+                .map(round_millis)
+                .filter(|&time| time <= limits::TIME_SPAN)
+                .map(Span)
+                .ok_or("minutes, H:M:S or D-H")
+        };
         let (weights, lower) = (&mut self.site.weights, value.to_lowercase());
-        let is_unset = matches!(lower.as_str(), "" | "0" | "none" | "(null)" | "off" | "no" | "preempt/none" | "site_factor/none");
+        let is_unset =
+            matches!(lower.as_str(), "" | "0" | "none" | "(null)" | "off" | "no" | "preempt/none" | "site_factor/none");
         match key.to_lowercase().as_str() {
             "prioritytype" => self.is_basic = lower == "priority/basic",
             "priorityweightage" => weights.age = whole()?,
@@ -87,7 +118,10 @@ impl SlurmConf {
             "fairsharedampeningfactor" => weights.dampening = whole()?.max(1).into(),
             "priorityflags" => value.split(',').for_each(|flag| self.set_flag(flag.trim())),
             "schedulertype" => self.backfills = lower != "sched/builtin",
-            "schedulerparameters" if !is_unset => value.split(',').try_for_each(|parameter| self.set_scheduler_parameter(parameter.trim()))?,
+            "schedulerparameters" if !is_unset => {
+                value.split(',').try_for_each(|parameter| self.set_scheduler_parameter(parameter.trim()))?
+            }
+            "clustername" => self.cluster_name = value.into(),
             "maxarraysize" => self.max_array_size = whole()? as usize,
             "partitionname" => self.add_partition(value)?,
             "nodename" => self.leave_out("nodes (NodeName)".into()),
@@ -116,7 +150,9 @@ impl SlurmConf {
 
     fn set_scheduler_parameter(&mut self, parameter: &str) -> Result<(), &'static str> {
         match parameter.to_lowercase().strip_prefix("bf_max_job_test=") {
-            Some(depth) => self.depth = depth.parse().ok().filter(|&depth| depth > 0).ok_or("a bf_max_job_test of at least 1")?,
+            Some(depth) => {
+                self.depth = depth.parse().ok().filter(|&depth| depth > 0).ok_or("a bf_max_job_test of at least 1")?
+            }
             None => self.leave_out(parameter.into()),
         }
         Ok(())
@@ -147,7 +183,8 @@ impl SlurmConf {
 /// The settings on one line. A node's or a partition's line is one setting, with all the rest as its value.
 fn settings(line: &str) -> Vec<(String, String)> {
     let tight = line.split('=').map(str::trim).collect::<Vec<_>>().join("=");
-    let pair = |text: &str| text.split_once('=').map(|(key, value)| (key.to_owned(), value.trim_matches('"').to_owned()));
+    let pair =
+        |text: &str| text.split_once('=').map(|(key, value)| (key.to_owned(), value.trim_matches('"').to_owned()));
     match tight.split_once([' ', '\t', '=']).map(|(first, rest)| (first.to_lowercase(), rest)) {
         Some((first, rest)) if first == "include" => vec![("Include".into(), rest.into())],
         Some((first, _)) if first == "partitionname" || first == "nodename" => pair(&tight).into_iter().collect(),
@@ -171,7 +208,13 @@ mod tests {
              SchedulerParameters=bf_window=10080,\\\n bf_max_job_test=1000\nPriorityUsageResetPeriod=NONE\nPreemptType=preempt/qos\n",
         )
         .unwrap();
-        let expected = SlurmWeights { age: 500, max_age: Span(28 * DAY), period: Span(MINUTE), classic: true, ..SlurmWeights::UNSET };
+        let expected = SlurmWeights {
+            age: 500,
+            max_age: Span(28 * DAY),
+            period: Span(MINUTE),
+            classic: true,
+            ..SlurmWeights::UNSET
+        };
         assert_eq!(conf.site.weights, expected);
         assert_eq!(conf.site.admission, Some(Admission::Conservative { depth: 1000 }));
         assert_eq!(conf.not_modelled, ["PriorityFlags=ACCRUE_ALWAYS", "bf_window=10080", "PreemptType=preempt/qos"]);
@@ -181,7 +224,10 @@ mod tests {
     fn partition_factors_are_normalised_unless_a_flag_says_not() {
         let partitions = "PartitionName=a PriorityJobFactor=20\nPartitionName=b PriorityJobFactor=10 PriorityTier=3\n";
         assert_eq!(read(partitions).unwrap().site.partition_factor_and_tier("b"), (0.5, 3));
-        assert_eq!(read(&format!("PriorityFlags=NO_NORMAL_PART\n{partitions}")).unwrap().site.partition_factor_and_tier("b"), (10.0, 3));
+        assert_eq!(
+            read(&format!("PriorityFlags=NO_NORMAL_PART\n{partitions}")).unwrap().site.partition_factor_and_tier("b"),
+            (10.0, 3)
+        );
     }
 
     #[test]

@@ -50,20 +50,34 @@ impl Shares {
                 return Ok(Verdict::Used);
             }
             above.retain(|&(indent, _)| indent < row.indent(Field::Au));
-            let parent = if table.has(Field::Parent) { dump.account(row.text(Field::Parent)) } else { above.last().map_or(0, |&(_, parent)| parent) };
+            let parent = if table.has(Field::Parent) {
+                dump.account(row.text(Field::Parent))
+            } else {
+                above.last().map_or(0, |&(_, parent)| parent)
+            };
             above.push((row.indent(Field::Au), account));
             dump.accounts[account] = (parent, shares);
             Ok(Verdict::Used)
         })?;
-        dump.parents_first = depth_order(dump.accounts.len(), |account| (account != 0).then(|| dump.accounts[account].0)).map_err(|account| {
-            let name = quoted(dump.names.get(account as u32));
-            Error::in_file(source.name(), format!("the parents of {name} form a cycle, or go deeper than the limit of {} levels", limits::HIERARCHY_DEPTH))
-        })?;
+        dump.parents_first =
+            depth_order(dump.accounts.len(), |account| (account != 0).then(|| dump.accounts[account].0)).map_err(
+                |account| {
+                    let name = quoted(dump.names.get(account as u32));
+                    Error::in_file(
+                        source.name(),
+                        format!(
+                            "the parents of {name} form a cycle, or go deeper than the limit of {} levels",
+                            limits::HIERARCHY_DEPTH
+                        ),
+                    )
+                },
+            )?;
         Ok(dump)
     }
 
     fn account(&mut self, name: &str) -> usize {
-        let account = if name.eq_ignore_ascii_case("root") { 0 } else { self.names.intern(&name.to_lowercase()) as usize };
+        let account =
+            if name.eq_ignore_ascii_case("root") { 0 } else { self.names.intern(&name.to_lowercase()) as usize };
         self.accounts.resize(self.names.len(), (0, Some(1.0)));
         account
     }
@@ -75,20 +89,30 @@ impl Shares {
             let (parent, shares) = self.accounts[account];
             nodes[account] = tree.add_account(nodes[parent], shares);
         }
-        let name = |account: usize| if account == 0 { "root".into() } else { self.names.get(account as u32).to_owned() };
+        let name =
+            |account: usize| if account == 0 { "root".into() } else { self.names.get(account as u32).to_owned() };
         let mut users = FxHashMap::default();
         for (account, user, shares) in &self.users {
             // A user has one row for each partition that has settings of its own.
             users.entry((name(*account), user.clone())).or_insert_with(|| tree.add_user(nodes[*account], *shares));
         }
-        Associations { accounts: nodes.iter().enumerate().map(|(account, &node)| (name(account), node)).collect(), users }
+        Associations {
+            accounts: nodes.iter().enumerate().map(|(account, &node)| (name(account), node)).collect(),
+            users,
+        }
     }
 }
 
 impl Associations {
     pub fn user(&mut self, tree: &mut ShareTree, account: &str, user: &str) -> usize {
-        let parent = *self.accounts.entry(account.to_lowercase()).or_insert_with(|| tree.add_account(ShareTree::ROOT, Some(1.0)));
-        *self.users.entry((account.to_lowercase(), user.to_lowercase())).or_insert_with(|| tree.add_user(parent, Some(1.0)))
+        let parent = *self
+            .accounts
+            .entry(account.to_lowercase())
+            .or_insert_with(|| tree.add_account(ShareTree::ROOT, Some(1.0)));
+        *self
+            .users
+            .entry((account.to_lowercase(), user.to_lowercase()))
+            .or_insert_with(|| tree.add_user(parent, Some(1.0)))
     }
 }
 
@@ -99,8 +123,12 @@ pub fn read_qos(source: &Source, options: &TableOptions) -> Result<Vec<(String, 
     [name, Field::Label].into_iter().try_for_each(|field| table.require(field))?;
     let mut priorities = Vec::new();
     table.read(|row| {
-        let priority = Some(row.number(Field::Label)?.unwrap_or(0.0)).filter(|priority| (0.0..=f64::from(u32::MAX)).contains(priority));
-        priorities.push((row.text(name).into(), priority.ok_or_else(|| row.expected(Field::Label, "a priority of 0 or more"))? as u32));
+        let priority = Some(row.number(Field::Label)?.unwrap_or(0.0))
+            .filter(|priority| (0.0..=f64::from(u32::MAX)).contains(priority));
+        priorities.push((
+            row.text(name).into(),
+            priority.ok_or_else(|| row.expected(Field::Label, "a priority of 0 or more"))? as u32,
+        ));
         Ok(Verdict::Used)
     })?;
     Ok(priorities)
@@ -116,7 +144,8 @@ mod tests {
         let sshare = "Account|User|RawShares|NormShares\nroot|||0.0\n science||40|0.4\n  lab||30|0.4\n   lab|ann|parent|0.4\n arts||60|0.6\n  arts|bo|2|0.6\n";
         for text in [sacctmgr, sshare] {
             let mut tree = ShareTree::new();
-            let mut nodes = Shares::read(&Source::from_bytes("shares", text), &TableOptions::default()).unwrap().build(&mut tree);
+            let mut nodes =
+                Shares::read(&Source::from_bytes("shares", text), &TableOptions::default()).unwrap().build(&mut tree);
             let (ann, bo) = (nodes.user(&mut tree, "LAB", "ann"), nodes.user(&mut tree, "arts", "bo"));
             let mut usage = vec![0.0; tree.len()];
             (usage[ann], usage[bo]) = (40.0, 60.0);

@@ -52,12 +52,41 @@ impl Axis {
         let (least, most) = extent(places.filter(|place| place.abs() < 1e300)).unwrap_or((0.0, 1.0));
         let span = if most - least > 1e-9 * most.abs().max(1e-9) { most - least } else { most.abs().max(1.0) };
         let (range, mut ticks): (_, Vec<(f64, String)>) = match &self.scale {
-            Scale::Categories(names) => (-0.5..names.len().max(1) as f64 - 0.5, names.iter().enumerate().map(|(at, name)| (at as f64, name.clone())).collect()),
-            Scale::Linear => (least - if least == 0.0 { 0.0 } else { span * 0.04 }..least + span * 1.04, linear_ticks(least, span, room)),
-            Scale::LogShare => (least - 0.1..most + 0.1, (0i32..10).map(|power| (-f64::from(power), format!("{:.*}%", (power - 2).max(0) as usize, 100.0 / 10f64.powi(power)))).collect()),
+            Scale::Categories(names) => (
+                -0.5..names.len().max(1) as f64 - 0.5,
+                names.iter().enumerate().map(|(at, name)| (at as f64, name.clone())).collect(),
+            ),
+            Scale::Linear => (
+                least - if least == 0.0 { 0.0 } else { span * 0.04 }..least + span * 1.04,
+                linear_ticks(least, span, room),
+            ),
+            Scale::LogShare => (
+                least - 0.1..most + 0.1,
+                (0i32..10)
+                    .map(|power| {
+                        (-f64::from(power), format!("{:.*}%", (power - 2).max(0) as usize, 100.0 / 10f64.powi(power)))
+                    })
+                    .collect(),
+            ),
             Scale::LogMinutes => {
-                let marks = [(SECOND, "1 s"), (10 * SECOND, "10 s"), (MINUTE, "1 min"), (10 * MINUTE, "10 min"), (HOUR, "1 h"), (6 * HOUR, "6 h"), (DAY, "1 day"), (WEEK, "1 week"), (365 * DAY, "1 year")];
-                (least..least + span + 0.1, marks.into_iter().map(|(time, name)| ((time as f64 / MINUTE as f64).log10(), name.into())).collect())
+                let marks = [
+                    (SECOND, "1 s"),
+                    (10 * SECOND, "10 s"),
+                    (MINUTE, "1 min"),
+                    (10 * MINUTE, "10 min"),
+                    (HOUR, "1 h"),
+                    (6 * HOUR, "6 h"),
+                    (DAY, "1 day"),
+                    (WEEK, "1 week"),
+                    (365 * DAY, "1 year"),
+                ];
+                (
+                    least..least + span + 0.1,
+                    marks
+                        .into_iter()
+                        .map(|(time, name)| ((time as f64 / MINUTE as f64).log10(), name.into()))
+                        .collect(),
+                )
             }
             Scale::Time(epoch) => (least..least + span, time_ticks(*epoch, least as Millis, span as Millis, room)),
         };
@@ -71,15 +100,37 @@ impl Axis {
 fn linear_ticks(least: f64, span: f64, room: usize) -> Vec<(f64, String)> {
     let rough = span / room as f64;
     let power = 10f64.powf(rough.log10().floor());
-    let step = [1.0, 2.0, 5.0].into_iter().map(|digit| digit * power).find(|&step| step >= rough).unwrap_or(10.0 * power);
-    let (unit, suffix) = [(1e9, "G"), (1e6, "M"), (1e3, "k")].into_iter().find(|&(unit, _)| step >= unit).unwrap_or((1.0, ""));
+    let step =
+        [1.0, 2.0, 5.0].into_iter().map(|digit| digit * power).find(|&step| step >= rough).unwrap_or(10.0 * power);
+    let (unit, suffix) =
+        [(1e9, "G"), (1e6, "M"), (1e3, "k")].into_iter().find(|&(unit, _)| step >= unit).unwrap_or((1.0, ""));
     let decimals = (-(step / unit).log10().floor()).clamp(0.0, 9.0) as usize;
     let values = (-1..=room as i32 + 1).map(|tick| ((least / step).ceil() + f64::from(tick)) * step + 0.0);
-    values.map(|value| (value, if value == 0.0 { "0".into() } else { format!("{:.decimals$}{suffix}", value / unit) })).collect()
+    values
+        .map(|value| (value, if value == 0.0 { "0".into() } else { format!("{:.decimals$}{suffix}", value / unit) }))
+        .collect()
 }
 
 fn time_ticks(epoch: Option<Millis>, least: Millis, span: Millis, room: usize) -> Vec<(f64, String)> {
-    let steps = [SECOND, 10 * SECOND, MINUTE, 10 * MINUTE, HOUR, 3 * HOUR, 6 * HOUR, 12 * HOUR, DAY, 2 * DAY, WEEK, 2 * WEEK, 30 * DAY, 60 * DAY, 90 * DAY, 180 * DAY, 365 * DAY];
+    let steps = [
+        SECOND,
+        10 * SECOND,
+        MINUTE,
+        10 * MINUTE,
+        HOUR,
+        3 * HOUR,
+        6 * HOUR,
+        12 * HOUR,
+        DAY,
+        2 * DAY,
+        WEEK,
+        2 * WEEK,
+        30 * DAY,
+        60 * DAY,
+        90 * DAY,
+        180 * DAY,
+        365 * DAY,
+    ];
     let room = (room * 3 / 4).max(2) as Millis;
     let step = steps.into_iter().find(|step| span / step < room).unwrap_or(span / room);
     let first = least + (-least - epoch.unwrap_or(0)).rem_euclid(step);

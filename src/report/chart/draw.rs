@@ -52,11 +52,14 @@ pub fn draw(chart: &Chart, size: Size) -> Result<String> {
     };
     let ys: Vec<Ruler> = chart.panels.iter().map(y_ruler).collect();
     let longest_tick = ys.iter().flat_map(|y| &y.ticks).map(|(_, name)| name.chars().count()).max().unwrap_or(0);
-    let left = (longest_tick * CHARACTER) as u32 + 16 + if chart.panels.iter().any(|panel| !panel.y.label.is_empty()) { LINE } else { 0 };
+    let left = (longest_tick * CHARACTER) as u32
+        + 16
+        + if chart.panels.iter().any(|panel| !panel.y.label.is_empty()) { LINE } else { 0 };
     let legend = legend(chart, width);
     let legend_height = legend.last().map_or(0, |&((_, y), _)| y as u32 + LINE);
     let title_height = |panel: &Panel| if panel.title.is_empty() { GAP } else { GAP + LINE };
-    let height = legend_height + chart.panels.iter().map(|panel| panel.height + title_height(panel)).sum::<u32>() + X_AXIS;
+    let height =
+        legend_height + chart.panels.iter().map(|panel| panel.height + title_height(panel)).sum::<u32>() + X_AXIS;
 
     let mut svg = String::new();
     let paint = |svg: &mut String| -> Drawn {
@@ -64,7 +67,10 @@ pub fn draw(chart: &Chart, size: Size) -> Result<String> {
         canvas.fill(&WHITE)?;
         for &((x, y), series) in &legend {
             let thickness = if matches!(series.mark, Mark::Line(_) | Mark::Dashed(_)) { 1 } else { 6 };
-            canvas.draw(&Rectangle::new([(x, y + 9 - thickness), (x + 14, y + 10 + thickness)], rgb(series.colour).filled()))?;
+            canvas.draw(&Rectangle::new(
+                [(x, y + 9 - thickness), (x + 14, y + 10 + thickness)],
+                rgb(series.colour).filled(),
+            ))?;
             canvas.draw_text(&shortened(&series.name, 48), &font(INK), (x + 19, y + 4))?;
         }
         let mut rest = canvas.split_vertically(legend_height).1;
@@ -80,7 +86,8 @@ pub fn draw(chart: &Chart, size: Size) -> Result<String> {
         }
         canvas.present()
     };
-    paint(&mut svg).map_err(|error| Error::Unsuitable(format!("the chart {} could not be drawn: {error}", chart.id)))?;
+    paint(&mut svg)
+        .map_err(|error| Error::Unsuitable(format!("the chart {} could not be drawn: {error}", chart.id)))?;
     Ok(svg)
 }
 
@@ -101,30 +108,52 @@ fn legend(chart: &Chart, width: u32) -> Vec<((i32, i32), &Series)> {
     entries
 }
 
-fn draw_panel(canvas: &Canvas, chart: &Chart, panel: &Panel, (x, y): (&Ruler, &Ruler), (left, bottom): (u32, u32)) -> Drawn {
-    let mut plot = ChartBuilder::on(canvas).y_label_area_size(left).x_label_area_size(bottom).build_cartesian_2d(x.clone(), y.clone())?;
+fn draw_panel(
+    canvas: &Canvas,
+    chart: &Chart,
+    panel: &Panel,
+    (x, y): (&Ruler, &Ruler),
+    (left, bottom): (u32, u32),
+) -> Drawn {
+    let mut plot = ChartBuilder::on(canvas)
+        .y_label_area_size(left)
+        .x_label_area_size(bottom)
+        .build_cartesian_2d(x.clone(), y.clone())?;
     let mut mesh = plot.configure_mesh();
-    mesh.bold_line_style(RGBColor(230, 233, 238)).axis_style(RGBColor(154, 164, 177)).label_style(font(INK)).axis_desc_style(font(INK));
+    mesh.bold_line_style(RGBColor(230, 233, 238))
+        .axis_style(RGBColor(154, 164, 177))
+        .label_style(font(INK))
+        .axis_desc_style(font(INK));
     if matches!(panel.y.scale, Scale::Categories(_)) {
         mesh.disable_y_mesh();
     }
     mesh.x_desc(printable(&chart.x.label)).y_desc(printable(&panel.y.label)).draw()?;
     let place = |&(x, y): &(f64, f64)| (chart.x.place(x), panel.y.place(y));
-    let placed = |points: &[(f64, f64)]| points.iter().map(place).filter(|(x, y)| x.is_finite() && y.is_finite()).collect::<Vec<_>>();
+    let placed = |points: &[(f64, f64)]| {
+        points.iter().map(place).filter(|(x, y)| x.is_finite() && y.is_finite()).collect::<Vec<_>>()
+    };
     for series in &panel.series {
         let colour = rgb(series.colour);
         match &series.mark {
             Mark::Line(points) => plot.draw_series(LineSeries::new(placed(points), colour.stroke_width(2)))?,
-            Mark::Dashed(points) => plot.draw_series(DashedLineSeries::new(placed(points), 6, 4, colour.stroke_width(1)))?,
+            Mark::Dashed(points) => {
+                plot.draw_series(DashedLineSeries::new(placed(points), 6, 4, colour.stroke_width(1)))?
+            }
             Mark::Area(points) => plot.draw_series(AreaSeries::new(placed(points), 0.0, colour))?,
             Mark::Points(points) => {
                 let opacity = if points.len() > 50 { 0.4 } else { 1.0 };
-                plot.draw_series(placed(points).into_iter().map(|point| Circle::new(point, 3, colour.mix(opacity).filled())))?
+                plot.draw_series(
+                    placed(points).into_iter().map(|point| Circle::new(point, 3, colour.mix(opacity).filled())),
+                )?
             }
-            Mark::Boxes(boxes) => plot.draw_series(boxes.iter().map(|corners| Rectangle::new(corners.each_ref().map(place), colour.filled())))?,
+            Mark::Boxes(boxes) => plot.draw_series(
+                boxes.iter().map(|corners| Rectangle::new(corners.each_ref().map(place), colour.filled())),
+            )?,
             Mark::Labels(labels) => {
                 let style = font(series.colour).pos(Pos::new(HPos::Center, VPos::Center));
-                plot.draw_series(labels.iter().map(|(x, y, text)| Text::new(printable(text), place(&(*x, *y)), style.clone())))?
+                plot.draw_series(
+                    labels.iter().map(|(x, y, text)| Text::new(printable(text), place(&(*x, *y)), style.clone())),
+                )?
             }
         };
     }

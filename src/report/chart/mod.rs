@@ -9,7 +9,16 @@ pub use self::draw::{Size, draw};
 pub type Colour = (u8, u8, u8);
 
 /// Okabe and Ito's colours, which colour-blind readers can tell apart. The baseline gets the grey.
-const PALETTE: [Colour; 8] = [(90, 98, 110), (0, 114, 178), (230, 159, 0), (0, 158, 115), (204, 121, 167), (86, 180, 233), (213, 94, 0), (0, 0, 0)];
+const PALETTE: [Colour; 8] = [
+    (90, 98, 110),
+    (0, 114, 178),
+    (230, 159, 0),
+    (0, 158, 115),
+    (204, 121, 167),
+    (86, 180, 233),
+    (213, 94, 0),
+    (0, 0, 0),
+];
 pub const INK: Colour = (29, 37, 48);
 pub const GREY: Colour = PALETTE[0];
 pub const BLUE: Colour = PALETTE[1];
@@ -94,7 +103,8 @@ impl Chart {
         let height = rows.len() as u32 * (12 + 9 * count as u32) + 4;
         let bars = series.into_iter().enumerate().map(|(place, (name, colour, values))| {
             let top = |row: usize| row as f64 - 0.38 + thickness * place as f64;
-            let bars = values.into_iter().enumerate().map(|(row, value)| [(0.0, top(row)), (value, top(row) + thickness)]);
+            let bars =
+                values.into_iter().enumerate().map(|(row, value)| [(0.0, top(row)), (value, top(row) + thickness)]);
             Series::new(name, colour, Mark::Boxes(bars.collect()))
         });
         self.panel(title, Axis::new("", Scale::Categories(rows)), height, bars.collect())
@@ -103,7 +113,9 @@ impl Chart {
     /// Points against the line on which both axes agree. Very many are thinned evenly.
     pub fn against_diagonal(self, y_label: &str, points: Vec<(f64, f64)>) -> Self {
         const MOST_POINTS: usize = 3000;
-        let (least, most) = crate::stats::extent(points.iter().flat_map(|&(x, y)| [x, y]).filter(|value| value.is_finite())).unwrap_or_default();
+        let (least, most) =
+            crate::stats::extent(points.iter().flat_map(|&(x, y)| [x, y]).filter(|value| value.is_finite()))
+                .unwrap_or_default();
         let is_far = {
             let mut gaps: Vec<f64> = points.iter().map(|(x, y)| -(x - y).abs()).collect();
             gaps.sort_by(f64::total_cmp);
@@ -111,8 +123,15 @@ impl Chart {
             move |(x, y): &(f64, f64)| (x - y).abs() > far
         };
         let step = points.len() / MOST_POINTS + 1;
-        let shown = points.into_iter().enumerate().filter(|(at, point)| at % step == 0 || is_far(point)).map(|(_, point)| point);
-        let series = vec![Series::new("", GREY, Mark::Dashed(vec![(least, least), (most, most)])), Series::new("", BLUE, Mark::Points(shown.collect()))];
+        let shown = points
+            .into_iter()
+            .enumerate()
+            .filter(|(at, point)| at % step == 0 || is_far(point))
+            .map(|(_, point)| point);
+        let series = vec![
+            Series::new("", GREY, Mark::Dashed(vec![(least, least), (most, most)])),
+            Series::new("", BLUE, Mark::Points(shown.collect())),
+        ];
         self.panel("", Axis::linear(y_label), 340, series)
     }
 

@@ -32,17 +32,28 @@ pub fn document(comparison: &Comparison, scheduler: &str, has_page: bool) -> Doc
     if !comparison.disagreements.is_empty() {
         document.heading("The largest disagreements");
         let row = |found: &Disagreement| {
-            let reasons: Vec<String> = found.reasons.iter().map(|(feature, size)| format!("{feature} {size:+.1}")).collect();
+            let reasons: Vec<String> =
+                found.reasons.iter().map(|(feature, size)| format!("{feature} {size:+.1}")).collect();
             let ranked = found.ranked;
-            [found.job.clone(), figure(ranked.scheduler_rank), figure(ranked.model_rank), format!("{:+}", ranked.rank_difference), reasons.join(", ")]
+            [
+                found.job.clone(),
+                figure(ranked.scheduler_rank),
+                figure(ranked.model_rank),
+                format!("{:+}", ranked.rank_difference),
+                reasons.join(", "),
+            ]
         };
         let headers = ["Job", "Scheduler's rank", "Model's rank", "Difference", "Why (points against the mean job)"];
         document.table(Table::new(headers).with_rows(comparison.disagreements.iter().map(row)));
     }
     let mut pairs = Table::new(["Ranked by", "Less important, ranked first", "More important, ranked later"]);
     for (who, inversions) in [("the model", by_model), (scheduler, by_scheduler)] {
-        for Inversion { first, first_x, first_rank, second, second_x, second_rank } in inversions.pairs.iter().take(PAIRS_SHOWN) {
-            let job = |id: &str, x: &Option<u16>, rank: f64| format!("job {id} ({}, rank {rank})", x.map_or("no X".into(), |x| format!("X={x}")));
+        for Inversion { first, first_x, first_rank, second, second_x, second_rank } in
+            inversions.pairs.iter().take(PAIRS_SHOWN)
+        {
+            let job = |id: &str, x: &Option<u16>, rank: f64| {
+                format!("job {id} ({}, rank {rank})", x.map_or("no X".into(), |x| format!("X={x}")))
+            };
             pairs.row([who.to_owned(), job(first, first_x, *first_rank), job(second, second_x, *second_rank)]);
         }
     }

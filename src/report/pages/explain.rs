@@ -31,18 +31,28 @@ fn id(setup: &Setup, job: usize) -> String {
 
 /// A phase's name in JSON, its words, and the other job in it.
 fn describe(setup: &Setup, phase: &Phase) -> (&'static str, String, Option<String>) {
-    let about = |kind, job: u32, words: &dyn Fn(&str) -> String| (kind, words(&id(setup, job as usize)), Some(id(setup, job as usize)));
+    let about = |kind, job: u32, words: &dyn Fn(&str) -> String| {
+        (kind, words(&id(setup, job as usize)), Some(id(setup, job as usize)))
+    };
     match phase {
         Phase::AwaitingRound => ("awaiting_round", "waiting for the next round".into(), None),
         Phase::Running => ("running", "running".into(), None),
         Phase::Yielded(job) => about("yielded", *job, &|id| format!("yielded to job {id}")),
         Phase::PassedOver(passed) => match passed.reason {
             Reason::Ineligible(limit) => ("ineligible", format!("over {limit}"), None),
-            Reason::TooFewTokens { free } => ("too_few_tokens", format!("too few free tokens (at most {} at its turn)", count(free as usize)), None),
-            Reason::BeyondDepth => ("beyond_depth", "too far back in the queue to be planned (see --depth)".into(), None),
+            Reason::TooFewTokens { free } => {
+                ("too_few_tokens", format!("too few free tokens (at most {} at its turn)", count(free as usize)), None)
+            }
+            Reason::BeyondDepth => {
+                ("beyond_depth", "too far back in the queue to be planned (see --depth)".into(), None)
+            }
             Reason::Behind { job } => about("behind", job, &|id| format!("held behind job {id}, which did not fit")),
-            Reason::Guarded { job } => about("guard", job, &|id| format!("tokens held for job {id}, which was past the guard")),
-            Reason::Reservation { job, at } => about("reservation", job, &|id| format!("held behind a reservation for job {id} at {}", setup.trace.moment(at))),
+            Reason::Guarded { job } => {
+                about("guard", job, &|id| format!("tokens held for job {id}, which was past the guard"))
+            }
+            Reason::Reservation { job, at } => about("reservation", job, &|id| {
+                format!("held behind a reservation for job {id} at {}", setup.trace.moment(at))
+            }),
         },
     }
 }
@@ -74,7 +84,8 @@ pub fn table(setup: &Setup, stretches: &[Stretch], lines: &[Line]) -> Table {
     let mut lengths: Vec<Millis> = stretches.iter().map(|stretch| stretch.until - stretch.from).collect();
     lengths.sort_unstable();
     let shortest = if lengths.len() > 2 * MOST_LINES { lengths[lengths.len() - MOST_LINES] } else { 0 };
-    let is_minor = |stretch: &Stretch| stretch.until - stretch.from < shortest && matches!(stretch.phase, Phase::PassedOver(_));
+    let is_minor =
+        |stretch: &Stretch| stretch.until - stretch.from < shortest && matches!(stretch.phase, Phase::PassedOver(_));
     let mut table = Table::new(["From", "For", "Rounds", "Rank", "What happened"]);
     let pairs: Vec<(&Stretch, &Line)> = stretches.iter().zip(lines).collect();
     for run in pairs.chunk_by(|a, b| is_minor(a.0) && is_minor(b.0)) {
@@ -84,11 +95,22 @@ pub fn table(setup: &Setup, stretches: &[Stretch], lines: &[Line]) -> Table {
             (Some((rank, length)), _) => format!("{rank} of {length}"),
             _ => String::new(),
         };
-        let mut text = if run.len() == 1 { line.text.clone() } else { format!("mostly {}", main_reason(setup, &run.iter().map(|pair| pair.0.clone()).collect::<Vec<_>>())) };
+        let mut text = if run.len() == 1 {
+            line.text.clone()
+        } else {
+            format!("mostly {}", main_reason(setup, &run.iter().map(|pair| pair.0.clone()).collect::<Vec<_>>()))
+        };
         if !line.ahead.is_empty() {
-            text += &format!("; ahead: {}{}", line.ahead.join(", "), if line.rank > Some(line.ahead.len() + 1) { ", ..." } else { "" });
+            text += &format!(
+                "; ahead: {}{}",
+                line.ahead.join(", "),
+                if line.rank > Some(line.ahead.len() + 1) { ", ..." } else { "" }
+            );
         }
-        let rounds = Some(run.iter().map(|(_, line)| line.rounds).sum::<usize>()).filter(|&rounds| rounds > 0).map(count).unwrap_or_default();
+        let rounds = Some(run.iter().map(|(_, line)| line.rounds).sum::<usize>())
+            .filter(|&rounds| rounds > 0)
+            .map(count)
+            .unwrap_or_default();
         table.row([setup.trace.moment(first.from), spoken(last.until - first.from), rounds, rank, text]);
     }
     table
@@ -96,7 +118,8 @@ pub fn table(setup: &Setup, stretches: &[Stretch], lines: &[Line]) -> Table {
 
 /// The kind of reason that took most of the time in `waits`, in the words of its longest stretch.
 pub fn main_reason(setup: &Setup, waits: &[Stretch]) -> String {
-    let described: Vec<(Millis, (&str, String, _))> = waits.iter().map(|wait| (wait.until - wait.from, describe(setup, &wait.phase))).collect();
+    let described: Vec<(Millis, (&str, String, _))> =
+        waits.iter().map(|wait| (wait.until - wait.from, describe(setup, &wait.phase))).collect();
     let mut totals = std::collections::BTreeMap::new();
     described.iter().for_each(|(length, (kind, ..))| *totals.entry(*kind).or_insert(0) += length);
     let main = described.iter().max_by_key(|(length, (kind, ..))| (totals[kind], *length));
@@ -111,13 +134,30 @@ pub fn differences(setup: &Setup, schedule: &Schedule, job: usize, forecast: &Fo
     let (Some(expected), Some(informed)) = (forecast.start, forecast.with_true_run_times) else { return Vec::new() };
     let some = |jobs: &[usize], what: &str| {
         let named: Vec<String> = jobs.iter().take(3).map(|&job| id(setup, job)).collect();
-        (!jobs.is_empty()).then(|| format!("{} {what} ({}{})", count(jobs.len()), named.join(", "), if jobs.len() > 3 { ", ..." } else { "" }))
+        (!jobs.is_empty()).then(|| {
+            format!("{} {what} ({}{})", count(jobs.len()), named.join(", "), if jobs.len() > 3 { ", ..." } else { "" })
+        })
     };
     let moved = |cause: &str, by: Millis, details: Vec<Option<String>>| {
         let details = details.into_iter().flatten().collect::<Vec<_>>().join("; ");
-        (by != 0).then(|| format!("{cause} made it {} {}{}{details}.", spoken(by.abs()), if by < 0 { "earlier" } else { "later" }, if details.is_empty() { "" } else { ": " }))
+        (by != 0).then(|| {
+            format!(
+                "{cause} made it {} {}{}{details}.",
+                spoken(by.abs()),
+                if by < 0 { "earlier" } else { "later" },
+                if details.is_empty() { "" } else { ": " }
+            )
+        })
     };
-    let run_times = moved("Run times", informed - expected, vec![some(&forecast.ended_early, "ended early"), some(&forecast.ended_late, "ended late")]);
-    let arrivals = moved("Later arrivals", schedule.slots[job].first_start - informed, vec![some(&forecast.overtaken_by, "ranked higher or were backfilled, and started first")]);
+    let run_times = moved(
+        "Run times",
+        informed - expected,
+        vec![some(&forecast.ended_early, "ended early"), some(&forecast.ended_late, "ended late")],
+    );
+    let arrivals = moved(
+        "Later arrivals",
+        schedule.slots[job].first_start - informed,
+        vec![some(&forecast.overtaken_by, "ranked higher or were backfilled, and started first")],
+    );
     [run_times, arrivals].into_iter().flatten().collect()
 }

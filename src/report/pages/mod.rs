@@ -3,6 +3,7 @@
 pub mod audit;
 pub mod compare;
 pub mod explain;
+pub mod inspect;
 pub mod replay;
 mod replay_charts;
 pub mod sweep;

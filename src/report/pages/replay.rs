@@ -24,12 +24,20 @@ const ROWS: [Row; 18] = [
     ("Longest delay (min)", |metrics| Some(metrics.delay_min?.max), LOWER),
     ("Important jobs: mean delay (min)", |metrics| Some(metrics.important_delay_min?.mean), LOWER),
     ("Important jobs: longest delay (min)", |metrics| Some(metrics.important_delay_min?.max), LOWER),
-    ("Other jobs: mean delay (min)", |metrics| Some(metrics.important_delay_min.and(metrics.other_delay_min)?.mean), LOWER),
+    (
+        "Other jobs: mean delay (min)",
+        |metrics| Some(metrics.important_delay_min.and(metrics.other_delay_min)?.mean),
+        LOWER,
+    ),
     ("Mean bounded slowdown", |metrics| metrics.mean_bounded_slowdown, LOWER),
     ("Mean turnaround (min)", |metrics| Some(metrics.turnaround_min?.mean), LOWER),
     ("Idle while jobs queued (token-min)", |metrics| Some(metrics.idle_token_min_while_queued), LOWER),
     ("Idle while passed over (token-min)", |metrics| Some(metrics.idle_token_min_while_passed_over), LOWER),
-    ("Important jobs held when busy (job-min)", |metrics| metrics.important_delay_min.map(|_| metrics.important_held_job_min_at_high_usage), LOWER),
+    (
+        "Important jobs held when busy (job-min)",
+        |metrics| metrics.important_delay_min.map(|_| metrics.important_held_job_min_at_high_usage),
+        LOWER,
+    ),
     ("Utilization (%)", |metrics| metrics.utilization.map(|share| share * 100.0), Some(false)),
     ("Makespan (min)", |metrics| Some(metrics.makespan_min), LOWER),
     ("Yields", |metrics| Some(metrics.yields as f64), None),
@@ -39,13 +47,21 @@ const ROWS: [Row; 18] = [
 
 /// The metrics of each run, with its change from the first. Rows that say nothing are left out.
 pub fn side_by_side(runs: &[Run]) -> Table {
-    let names = runs.iter().enumerate().map(|(at, run)| if at == 0 && runs.len() > 1 { format!("{} (baseline)", run.policy) } else { run.policy.clone() });
+    let names = runs.iter().enumerate().map(|(at, run)| {
+        if at == 0 && runs.len() > 1 { format!("{} (baseline)", run.policy) } else { run.policy.clone() }
+    });
     let mut table = Table::new([String::new()].into_iter().chain(names));
-    table.row(["Jobs".to_owned()].into_iter().chain(runs.iter().map(|run| count(run.metrics.delay_min.map_or(0, |delay| delay.jobs)))));
+    table.row(
+        ["Jobs".to_owned()]
+            .into_iter()
+            .chain(runs.iter().map(|run| count(run.metrics.delay_min.map_or(0, |delay| delay.jobs)))),
+    );
     for (name, of, lower_is_better) in ROWS {
         let is_count = name.starts_with("Jobs") || name == "Yields";
         if runs.iter().any(|run| of(&run.metrics).is_some_and(|value| value != 0.0 || !is_count)) {
-            let cells = runs.iter().map(|run| compared(figure(of(&run.metrics)), of(&run.metrics), of(&runs[0].metrics), lower_is_better));
+            let cells = runs
+                .iter()
+                .map(|run| compared(figure(of(&run.metrics)), of(&run.metrics), of(&runs[0].metrics), lower_is_better));
             table.row([Cell::from(name)].into_iter().chain(cells));
         }
     }
@@ -55,14 +71,26 @@ pub fn side_by_side(runs: &[Run]) -> Table {
 /// The cluster and the defaults that were chosen.
 pub fn settings(setup: &Setup, runs: &[Run]) -> String {
     let workload = setup.workload();
-    let round = if setup.rules.round == 0 { "a round at every arrival and end (--round 0)".into() } else { format!("a round every {}", Span(setup.rules.round)) };
+    let round = if setup.rules.round == 0 {
+        "a round at every arrival and end (--round 0)".into()
+    } else {
+        format!("a round every {}", Span(setup.rules.round))
+    };
     let mut rules: Vec<&str> = runs.iter().filter_map(|run| run.admission.as_deref()).collect();
     rules.dedup();
     let admission = match rules[..] {
         [rule] => rule.into(),
-        _ => runs.iter().filter_map(|run| Some(format!("{} for {}", run.admission.as_ref()?, run.policy))).collect::<Vec<_>>().join("; "),
+        _ => runs
+            .iter()
+            .filter_map(|run| Some(format!("{} for {}", run.admission.as_ref()?, run.policy)))
+            .collect::<Vec<_>>()
+            .join("; "),
     };
-    let yields = if rules.contains(&"first-fit") { format!(", with at most {} yields a round", setup.rules.yield_limit) } else { String::new() };
+    let yields = if rules.contains(&"first-fit") {
+        format!(", with at most {} yields a round", setup.rules.yield_limit)
+    } else {
+        String::new()
+    };
     format!(
         "{} jobs over {} from {}, on {} tokens ({}), with {round}. Admission: {admission}{yields}.",
         count(workload.counted().len()),
@@ -98,7 +126,9 @@ pub fn document(setup: &Setup, policies: &[Policy], runs: &[Run], has_page: bool
     fairness(&mut document, runs);
     document.details(|page| longest_waits(page, setup, policies, runs)).transpose()?;
     estimates(&mut document, runs);
-    let ranges = runs.iter().filter_map(|run| Some(format!("{}: {}", run.policy, run.metrics.outside_training_range.as_ref()?.sentence())));
+    let ranges = runs
+        .iter()
+        .filter_map(|run| Some(format!("{}: {}", run.policy, run.metrics.outside_training_range.as_ref()?.sentence())));
     ranges.for_each(|sentence| document.text(sentence));
     Ok(document)
 }
@@ -107,10 +137,20 @@ fn fairness(document: &mut Document, runs: &[Run]) {
     const AUS_LISTED: usize = 12;
     document.heading("Who gains and who pays");
     document.chart(|| replay_charts::winners(runs));
-    let headers = |first: &[&str]| first.iter().map(|header| header.to_string()).chain(runs.iter().map(|run| run.policy.clone())).collect::<Vec<_>>();
+    let headers = |first: &[&str]| {
+        first
+            .iter()
+            .map(|header| header.to_string())
+            .chain(runs.iter().map(|run| run.policy.clone()))
+            .collect::<Vec<_>>()
+    };
     let delays = |own: &Group, groups: fn(&Metrics) -> &Vec<Group>| {
-        let delay = |run: &Run| groups(&run.metrics).iter().find(|group| group.group == own.group).map(|group| group.mean_delay_min);
-        runs.iter().map(|run| compared(figure(delay(run)), delay(run), Some(own.mean_delay_min), LOWER)).collect::<Vec<_>>()
+        let delay = |run: &Run| {
+            groups(&run.metrics).iter().find(|group| group.group == own.group).map(|group| group.mean_delay_min)
+        };
+        runs.iter()
+            .map(|run| compared(figure(delay(run)), delay(run), Some(own.mean_delay_min), LOWER))
+            .collect::<Vec<_>>()
     };
     let mut table = Table::new(headers(&["Mean delay (min)", "Jobs"]));
     let kinds: [(&str, fn(&Metrics) -> &Vec<Group>); 4] = [
@@ -121,15 +161,28 @@ fn fairness(document: &mut Document, runs: &[Run]) {
     ];
     for (prefix, groups) in kinds.into_iter().filter(|(_, groups)| groups(&runs[0].metrics).len() > 1) {
         for group in groups(&runs[0].metrics) {
-            table.row([format!("{prefix}{}", group.group).into(), count(group.jobs).into()].into_iter().chain(delays(group, groups)));
+            table.row(
+                [format!("{prefix}{}", group.group).into(), count(group.jobs).into()]
+                    .into_iter()
+                    .chain(delays(group, groups)),
+            );
         }
     }
     document.table(table);
     let mut aus: Vec<&Group> = runs[0].metrics.breakdown.by_au.iter().collect();
     aus.sort_by(|a, b| b.share_of_use.unwrap_or(0.0).total_cmp(&a.share_of_use.unwrap_or(0.0)));
     let add_aus = |document: &mut Document| {
-        let row = |au: &&Group| [au.group.clone(), percent(au.share_of_use), percent(au.share_of_quota)].map(Cell::from).into_iter().chain(delays(au, |metrics| &metrics.breakdown.by_au));
-        let title = if aus.len() > AUS_LISTED { format!("The {AUS_LISTED} largest AUs: mean delay (min)") } else { "AU: mean delay (min)".into() };
+        let row = |au: &&Group| {
+            [au.group.clone(), percent(au.share_of_use), percent(au.share_of_quota)]
+                .map(Cell::from)
+                .into_iter()
+                .chain(delays(au, |metrics| &metrics.breakdown.by_au))
+        };
+        let title = if aus.len() > AUS_LISTED {
+            format!("The {AUS_LISTED} largest AUs: mean delay (min)")
+        } else {
+            "AU: mean delay (min)".into()
+        };
         document.table(Table::new(headers(&[&title, "Use", "Quota"])).with_rows(aus.iter().take(AUS_LISTED).map(row)));
     };
     match aus.first() {
@@ -139,10 +192,21 @@ fn fairness(document: &mut Document, runs: &[Run]) {
     }
     document.list(runs.iter().filter_map(|run| {
         let breakdown = &run.metrics.breakdown;
-        let worst = [("AU", &breakdown.worst_served_au), ("user", &breakdown.worst_served_user)].into_iter().filter_map(|(kind, group)| {
-            group.as_ref().map(|group| format!("{kind} {} ({} on average over {} jobs)", group.group, spoken_minutes(group.mean_delay_min), count(group.jobs)))
-        });
-        Some(worst.collect::<Vec<_>>().join(" and ")).filter(|worst| !worst.is_empty()).map(|worst| format!("Worst served under {}: {worst}.", run.policy))
+        let worst = [("AU", &breakdown.worst_served_au), ("user", &breakdown.worst_served_user)]
+            .into_iter()
+            .filter_map(|(kind, group)| {
+                group.as_ref().map(|group| {
+                    format!(
+                        "{kind} {} ({} on average over {} jobs)",
+                        group.group,
+                        spoken_minutes(group.mean_delay_min),
+                        count(group.jobs)
+                    )
+                })
+            });
+        Some(worst.collect::<Vec<_>>().join(" and "))
+            .filter(|worst| !worst.is_empty())
+            .map(|worst| format!("Worst served under {}: {worst}.", run.policy))
     }));
 }
 
@@ -152,14 +216,32 @@ fn longest_waits(page: &mut Document, setup: &Setup, policies: &[Policy], runs: 
     let workload = setup.workload();
     let mut table = Table::new(["Policy", "Job", "Tokens", "X", "Delay", "Main reason"]);
     for (policy, run) in policies.iter().zip(runs) {
-        let mut longest: Vec<_> = run.schedule.delays(&workload).filter(|&(_, delay)| delay > 0).map(|(job, delay)| (std::cmp::Reverse(delay), job)).collect();
+        let mut longest: Vec<_> = run
+            .schedule
+            .delays(&workload)
+            .filter(|&(_, delay)| delay > 0)
+            .map(|(job, delay)| (std::cmp::Reverse(delay), job))
+            .collect();
         longest.sort_unstable();
         let jobs: Vec<usize> = longest.iter().take(JOBS_LISTED).map(|&(_, job)| job).collect();
-        for (stretches, (delay, job)) in timelines(&setup.replay(policy), &run.schedule, &jobs, JOBS_RANKED)?.into_iter().zip(longest) {
+        for (stretches, (delay, job)) in
+            timelines(&setup.replay(policy), &run.schedule, &jobs, JOBS_RANKED)?.into_iter().zip(longest)
+        {
             let waits: Vec<_> = stretches.into_iter().filter(|stretch| stretch.phase != Phase::Running).collect();
-            let reason = if run.admission.is_some() { explain::main_reason(setup, &waits) } else { "the trace does not say".into() };
+            let reason = if run.admission.is_some() {
+                explain::main_reason(setup, &waits)
+            } else {
+                "the trace does not say".into()
+            };
             let request = &workload.requests[job];
-            table.row([run.policy.clone(), setup.trace.id(request).into(), count(request.tokens as usize), request.x.to_string(), spoken(delay.0), reason]);
+            table.row([
+                run.policy.clone(),
+                setup.trace.id(request).into(),
+                count(request.tokens as usize),
+                request.x.to_string(),
+                spoken(delay.0),
+                reason,
+            ]);
         }
     }
     if !table.rows.is_empty() {
@@ -172,13 +254,23 @@ fn longest_waits(page: &mut Document, setup: &Setup, policies: &[Policy], runs: 
 pub fn accuracy_table<'a>(rows: impl IntoIterator<Item = (String, &'a Accuracy)>) -> Table {
     let row = |(name, accuracy): (String, &Accuracy)| {
         let Accuracy { jobs, median_error_factor, mean_absolute_error_min, within_factor_two, too_short } = *accuracy;
-        [name, count(jobs), figure(median_error_factor), figure(mean_absolute_error_min), percent(within_factor_two), percent(too_short)]
+        [
+            name,
+            count(jobs),
+            figure(median_error_factor),
+            figure(mean_absolute_error_min),
+            percent(within_factor_two),
+            percent(too_short),
+        ]
     };
-    Table::new(["Run-time estimates", "Jobs", "Median error factor", "Mean error (min)", "Within 2x", "Too short"]).with_rows(rows.into_iter().map(row))
+    Table::new(["Run-time estimates", "Jobs", "Median error factor", "Mean error (min)", "Within 2x", "Too short"])
+        .with_rows(rows.into_iter().map(row))
 }
 
 pub fn estimates(document: &mut Document, runs: &[Run]) {
     let errors = || runs.iter().filter_map(|run| Some((run, run.metrics.estimates.as_ref()?)));
     let declared = errors().take(1).map(|(_, errors)| ("declared".into(), &errors.declared));
-    document.table(accuracy_table(declared.chain(errors().map(|(run, errors)| (format!("from history, under {}", run.policy), &errors.history)))));
+    document.table(accuracy_table(
+        declared.chain(errors().map(|(run, errors)| (format!("from history, under {}", run.policy), &errors.history))),
+    ));
 }

@@ -38,30 +38,54 @@ fn listed(ratios: Ratios) -> [Option<f64>; 4] {
 
 pub fn document(setup: &Setup, tuning: &Tuning, has_page: bool) -> Document {
     let mut document = Document::new("A priority tuned on the trace", has_page);
-    let (judged, training) = (tuning.verdict.unseen.as_ref().unwrap_or(&tuning.verdict.training), &tuning.verdict.training);
+    let (judged, training) =
+        (tuning.verdict.unseen.as_ref().unwrap_or(&tuning.verdict.training), &tuning.verdict.training);
     let (baseline, jobs) = (&judged.runs[0].policy, judged.runs[0].metrics.delay_min.map_or(0, |delay| delay.jobs));
     let part = if tuning.verdict.unseen.is_some() { "unseen" } else { "training" };
     document.verdict.push(match &tuning.verdict.shortfalls[..] {
-        [] => format!("On the {} jobs held back from training, the tuned model beats {baseline} within the limits set.", count(jobs)),
-        shortfalls => format!("Keep the baseline, {baseline}: the tuned model is not shown to be better on unseen jobs, since {}.", enumerated(shortfalls)),
+        [] => format!(
+            "On the {} jobs held back from training, the tuned model beats {baseline} within the limits set.",
+            count(jobs)
+        ),
+        shortfalls => format!(
+            "Keep the baseline, {baseline}: the tuned model is not shown to be better on unseen jobs, since {}.",
+            enumerated(shortfalls)
+        ),
     });
     document.verdict.extend(verdict::against(&judged.runs[0], &judged.runs[1], "").into_iter().take(2));
 
     let mut columns = vec![("tuned, training".to_owned(), tint(BLUE, 0.45), training.ratios)];
     columns.extend(tuning.verdict.unseen.iter().map(|unseen| ("tuned, unseen".to_owned(), BLUE, unseen.ratios)));
-    columns.extend(judged.classical_ratios.map(|ratios| (format!("{}, {part}", judged.runs[2].policy), colour(2), ratios)));
-    let rows: Vec<usize> = (0..FIGURES.len()).filter(|&row| columns.iter().any(|(.., ratios)| listed(*ratios)[row].is_some())).collect();
-    let mut table = Table::new([format!("Ratio to {baseline}")].into_iter().chain(columns.iter().map(|(name, ..)| name.clone())));
+    columns.extend(
+        judged.classical_ratios.map(|ratios| (format!("{}, {part}", judged.runs[2].policy), colour(2), ratios)),
+    );
+    let rows: Vec<usize> =
+        (0..FIGURES.len()).filter(|&row| columns.iter().any(|(.., ratios)| listed(*ratios)[row].is_some())).collect();
+    let mut table =
+        Table::new([format!("Ratio to {baseline}")].into_iter().chain(columns.iter().map(|(name, ..)| name.clone())));
     for &row in &rows {
-        table.row([FIGURES[row].to_owned()].into_iter().chain(columns.iter().map(|(.., ratios)| listed(*ratios)[row].map_or("-".into(), |ratio| format!("{ratio:.2}")))));
+        table.row([FIGURES[row].to_owned()].into_iter().chain(
+            columns.iter().map(|(.., ratios)| listed(*ratios)[row].map_or("-".into(), |ratio| format!("{ratio:.2}"))),
+        ));
     }
     document.table(table);
     document.text(format!("{} {}", classical(judged, part), spread(judged, part)).trim());
     document.chart(|| {
-        let series = columns.iter().map(|(name, shade, ratios)| (name.clone(), *shade, rows.iter().map(|&row| listed(*ratios)[row].unwrap_or(0.0)).collect()));
-        let mut chart = Chart::new("ratios", "Training against unseen results", "Shorter bars are better; the dashed line is the baseline.", Axis::linear(&format!("Ratio to {baseline}")))
-            .bars("", rows.iter().map(|&row| FIGURES[row].into()).collect(), series.collect());
-        chart.panels[0].series.push(Series::new("", GREY, Mark::Dashed(vec![(1.0, -0.5), (1.0, rows.len() as f64 - 0.5)])));
+        let series = columns.iter().map(|(name, shade, ratios)| {
+            (name.clone(), *shade, rows.iter().map(|&row| listed(*ratios)[row].unwrap_or(0.0)).collect())
+        });
+        let mut chart = Chart::new(
+            "ratios",
+            "Training against unseen results",
+            "Shorter bars are better; the dashed line is the baseline.",
+            Axis::linear(&format!("Ratio to {baseline}")),
+        )
+        .bars("", rows.iter().map(|&row| FIGURES[row].into()).collect(), series.collect());
+        chart.panels[0].series.push(Series::new(
+            "",
+            GREY,
+            Mark::Dashed(vec![(1.0, -0.5), (1.0, rows.len() as f64 - 0.5)]),
+        ));
         chart
     });
     add_rule(&mut document, &tuning.model);
@@ -69,12 +93,27 @@ pub fn document(setup: &Setup, tuning: &Tuning, has_page: bool) -> Document {
     document.table(replay::side_by_side(&judged.runs));
     replay::estimates(&mut document, &judged.runs[..2]);
     let evaluations = tuning.steps.last().map_or(0, |step| step.evaluations);
-    document.text(format!("{} candidates were tried. The whole window: {}", count(evaluations), replay::settings(setup, &judged.runs[..1])));
+    document.text(format!(
+        "{} candidates were tried. The whole window: {}",
+        count(evaluations),
+        replay::settings(setup, &judged.runs[..1])
+    ));
     document.chart(|| {
-        let line = |of: fn(&crate::tune::Step) -> f64| Mark::Line(tuning.steps.iter().map(|step| (step.evaluations as f64, of(step).exp())).collect());
-        let series = vec![Series::new("best of each generation", tint(BLUE, 0.4), line(|step| step.loss)), Series::new("best so far", BLUE, line(|step| step.best_loss))];
-        let caption = "The objective on the training replays, with its penalties, as a ratio to the baseline. Lower is better.";
-        Chart::new("search", "Progress of the search", caption, Axis::linear("Candidates tried")).panel("", Axis::linear("Objective"), 220, series)
+        let line = |of: fn(&crate::tune::Step) -> f64| {
+            Mark::Line(tuning.steps.iter().map(|step| (step.evaluations as f64, of(step).exp())).collect())
+        };
+        let series = vec![
+            Series::new("best of each generation", tint(BLUE, 0.4), line(|step| step.loss)),
+            Series::new("best so far", BLUE, line(|step| step.best_loss)),
+        ];
+        let caption =
+            "The objective on the training replays, with its penalties, as a ratio to the baseline. Lower is better.";
+        Chart::new("search", "Progress of the search", caption, Axis::linear("Candidates tried")).panel(
+            "",
+            Axis::linear("Objective"),
+            220,
+            series,
+        )
     });
     document
 }
@@ -92,6 +131,21 @@ fn classical(trial: &Trial, part: &str) -> String {
 fn spread(trial: &Trial, part: &str) -> String {
     let mut ratios = trial.period_ratios.clone();
     let better = ratios.iter().filter(|&&ratio| ratio < 1.0).count();
-    let [Some(least), Some(median), Some(most)] = [0, 50, 100].map(|percent| percentile(&mut ratios, percent)) else { return String::new() };
-    format!("By {0}, the tuned model's mean delay is {least:.2} to {most:.2} times the baseline's (median {median:.2}), and lower in {better} of {1} {part} {0}s.", trial.period, ratios.len())
+    let [Some(least), Some(median), Some(most)] = [0, 50, 100].map(|percent| percentile(&mut ratios, percent)) else {
+        return String::new();
+    };
+    format!(
+        "By {0}, the tuned model's mean delay is {least:.2} to {most:.2} times the baseline's (median {median:.2}), and lower in {better} of {1} {part} {0}s.",
+        trial.period,
+        ratios.len()
+    )
+}
+
+/// The same as [`add_rule`], for scripts.
+pub fn rule_json(model: &Model) -> serde_json::Value {
+    let steering = &model.steering;
+    serde_json::json!({
+        "score": model.formula(), "guard": steering.guard, "estimates_from_history": steering.history.is_some(),
+        "reserve": steering.reserve, "victims": steering.victims, "site": steering.site,
+    })
 }

@@ -29,14 +29,33 @@ pub fn sentences(runs: &[Run]) -> Vec<String> {
         return vec!["No job ran, so there is nothing to compare.".into()];
     };
     // A policy that rejects jobs has its delays over easier ones, and `recorded` is no candidate.
-    let merit = |run: &&Run| (run.admission.is_none(), run.metrics.rejected, run.metrics.delay_min.map_or(u64::MAX, |delay| delay.mean.to_bits()));
+    let merit = |run: &&Run| {
+        (
+            run.admission.is_none(),
+            run.metrics.rejected,
+            run.metrics.delay_min.map_or(u64::MAX, |delay| delay.mean.to_bits()),
+        )
+    };
     let Some(best) = runs[1..].iter().min_by_key(merit) else {
         return vec![
-            format!("Under {}, the {} jobs waited {} on average, and {} at the longest.", baseline.policy, count(delay.jobs), spoken_minutes(delay.mean), spoken_minutes(delay.max)),
-            format!("The cluster was {} used. Give a second --policy to compare with this one.", percent(baseline.metrics.utilization)),
+            format!(
+                "Under {}, the {} jobs waited {} on average, and {} at the longest.",
+                baseline.policy,
+                count(delay.jobs),
+                spoken_minutes(delay.mean),
+                spoken_minutes(delay.max)
+            ),
+            format!(
+                "The cluster was {} used. Give a second --policy to compare with this one.",
+                percent(baseline.metrics.utilization)
+            ),
         ];
     };
-    let among = if runs.len() > 2 { format!(", the best of the {} others by mean delay,", runs.len() - 1) } else { String::new() };
+    let among = if runs.len() > 2 {
+        format!(", the best of the {} others by mean delay,", runs.len() - 1)
+    } else {
+        String::new()
+    };
     against(baseline, best, &among)
 }
 
@@ -46,17 +65,32 @@ pub fn against(baseline: &Run, run: &Run, aside: &str) -> Vec<String> {
         let Some((before, after)) = of(&baseline.metrics).zip(of(&run.metrics)) else { continue };
         let Some(change) = change(after, before).filter(|change| change.abs() >= NOTABLE) else { continue };
         let size = if change.is_finite() { format!(" by {:.0}%", change.abs() * 100.0) } else { String::new() };
-        if change < 0.0 { &mut gains } else { &mut losses }.push(format!("{name}{size} ({} to {})", show(before), show(after)));
+        if change < 0.0 { &mut gains } else { &mut losses }.push(format!(
+            "{name}{size} ({} to {})",
+            show(before),
+            show(after)
+        ));
     }
     gains.truncate(3);
     losses.truncate(3);
     if run.metrics.rejected > baseline.metrics.rejected {
-        losses.push(format!("the number of rejected jobs to {}, so its delays cover fewer jobs", count(run.metrics.rejected)));
+        losses.push(format!(
+            "the number of rejected jobs to {}, so its delays cover fewer jobs",
+            count(run.metrics.rejected)
+        ));
     }
     let subject = format!("Against {}, {}{aside}", baseline.policy, run.policy);
     let mut sentences = vec![
-        if gains.is_empty() { format!("{subject} improves none of the main figures.") } else { format!("{subject} lowers {}.", enumerated(&gains)) },
-        if losses.is_empty() { "None of the main figures gets worse.".into() } else { format!("It raises {}.", enumerated(&losses)) },
+        if gains.is_empty() {
+            format!("{subject} improves none of the main figures.")
+        } else {
+            format!("{subject} lowers {}.", enumerated(&gains))
+        },
+        if losses.is_empty() {
+            "None of the main figures gets worse.".into()
+        } else {
+            format!("It raises {}.", enumerated(&losses))
+        },
     ];
     sentences.extend(winners_and_losers(&baseline.metrics, &run.metrics));
     sentences
@@ -64,26 +98,45 @@ pub fn against(baseline: &Run, run: &Run, aside: &str) -> Vec<String> {
 
 /// Each group that both runs have, with its figures before and after.
 pub fn paired<'m>(before: &'m [Group], after: &'m [Group]) -> impl Iterator<Item = (&'m Group, &'m Group)> {
-    let by_name: rustc_hash::FxHashMap<&str, &Group> = after.iter().map(|group| (group.group.as_str(), group)).collect();
+    let by_name: rustc_hash::FxHashMap<&str, &Group> =
+        after.iter().map(|group| (group.group.as_str(), group)).collect();
     before.iter().filter_map(move |group| Some((group, *by_name.get(group.group.as_str())?)))
 }
 
 fn winners_and_losers(before: &Metrics, after: &Metrics) -> Option<String> {
     let (old, new) = (&before.breakdown, &after.breakdown);
-    let kinds = [("jobs with ", &old.by_x, &new.by_x), ("jobs of ", &old.by_size, &new.by_size), ("the jobs of AU ", &old.by_au, &new.by_au)];
-    let groups = kinds.into_iter().filter(|(_, old, _)| old.len() > 1).flat_map(|(prefix, old, new)| paired(old, new).map(move |(old, new)| (prefix, old, new)));
+    let kinds = [
+        ("jobs with ", &old.by_x, &new.by_x),
+        ("jobs of ", &old.by_size, &new.by_size),
+        ("the jobs of AU ", &old.by_au, &new.by_au),
+    ];
+    let groups = kinds
+        .into_iter()
+        .filter(|(_, old, _)| old.len() > 1)
+        .flat_map(|(prefix, old, new)| paired(old, new).map(move |(old, new)| (prefix, old, new)));
     // Weighed by their number of jobs, so that one unlucky job does not make the headline.
     let mut moves: Vec<(f64, String)> = groups
-        .filter(|(_, old, new)| change(new.mean_delay_min, old.mean_delay_min).is_some_and(|change| change.abs() >= NOTABLE))
+        .filter(|(_, old, new)| {
+            change(new.mean_delay_min, old.mean_delay_min).is_some_and(|change| change.abs() >= NOTABLE)
+        })
         .map(|(prefix, old, new)| {
-            let text = format!("{prefix}{} (mean delay {} to {})", old.group.replace("X=none", "no X"), spoken_minutes(old.mean_delay_min), spoken_minutes(new.mean_delay_min));
+            let text = format!(
+                "{prefix}{} (mean delay {} to {})",
+                old.group.replace("X=none", "no X"),
+                spoken_minutes(old.mean_delay_min),
+                spoken_minutes(new.mean_delay_min)
+            );
             ((new.mean_delay_min - old.mean_delay_min) * old.jobs as f64, text)
         })
         .collect();
     moves.sort_by(|a, b| a.0.total_cmp(&b.0));
     match (moves.first().filter(|(size, _)| *size < 0.0), moves.last().filter(|(size, _)| *size > 0.0)) {
-        (Some((_, winner)), Some((_, loser))) => Some(format!("Most is gained by {winner}, and most is paid by {loser}.")),
-        (Some((_, winner)), None) => Some(format!("Most is gained by {winner}; no X, size or AU waits longer on average.")),
+        (Some((_, winner)), Some((_, loser))) => {
+            Some(format!("Most is gained by {winner}, and most is paid by {loser}."))
+        }
+        (Some((_, winner)), None) => {
+            Some(format!("Most is gained by {winner}; no X, size or AU waits longer on average."))
+        }
         (None, Some((_, loser))) => Some(format!("Most is paid by {loser}; no X, size or AU gains on average.")),
         (None, None) => None,
     }
@@ -91,12 +144,18 @@ fn winners_and_losers(before: &Metrics, after: &Metrics) -> Option<String> {
 
 /// The three questions that an operator asks, each with an answer for every policy.
 pub fn questions(runs: &[Run], capacity: u32) -> [(&'static str, Vec<String>); 3] {
-    let answers = |answer: &dyn Fn(&Metrics) -> String| runs.iter().map(|run| format!("{}: {}", run.policy, answer(&run.metrics))).collect();
+    let answers = |answer: &dyn Fn(&Metrics) -> String| {
+        runs.iter().map(|run| format!("{}: {}", run.policy, answer(&run.metrics))).collect()
+    };
     let none_important = || "there are no important jobs (X of 0 or 1).".to_owned();
     let held = |metrics: &Metrics| match (metrics.important_delay_min, metrics.important_held_job_min_at_high_usage) {
         (None, _) => none_important(),
         (_, 0.0) => "no, never.".into(),
-        (Some(delay), held) => format!("yes, for {} job-minutes at 90% use or more, or {} for each important job.", figure(held), spoken_minutes(held / delay.jobs as f64)),
+        (Some(delay), held) => format!(
+            "yes, for {} job-minutes at 90% use or more, or {} for each important job.",
+            figure(held),
+            spoken_minutes(held / delay.jobs as f64)
+        ),
     };
     let idle = |metrics: &Metrics| match metrics.idle_token_min_while_queued {
         0.0 => "no, never.".into(),
@@ -109,7 +168,12 @@ pub fn questions(runs: &[Run], capacity: u32) -> [(&'static str, Vec<String>); 3
     };
     let waited = |metrics: &Metrics| {
         metrics.important_delay_min.map_or_else(none_important, |delay| {
-            format!("{} on average; 95% waited at most {}, and the longest {}.", spoken_minutes(delay.mean), spoken_minutes(delay.p95), spoken_minutes(delay.max))
+            format!(
+                "{} on average; 95% waited at most {}, and the longest {}.",
+                spoken_minutes(delay.mean),
+                spoken_minutes(delay.p95),
+                spoken_minutes(delay.max)
+            )
         })
     };
     [

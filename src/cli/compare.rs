@@ -1,0 +1,136 @@
+//! `ares compare`
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use serde_json::{Value, json};
+
+use super::job_columns::JobColumns;
+use super::session::{ReportOptions, Session};
+use crate::error::{Error, Result};
+use crate::experiment::comparison::Comparison;
+use crate::features::JobTable;
+use crate::input::{ReadSummary, Table, TableOptions};
+use crate::model::Model;
+use crate::output::Destination;
+use crate::policy::Policy;
+use crate::replay::setup::{Moment, ReplayOptions};
+use crate::replay::snapshot::round_at;
+use crate::report::{Document, pages};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// A model file, or a rule in a .toml file
+    model: PathBuf,
+    /// A table of queued jobs, with the scheduler's own Priority
+    #[arg(required_unless_present = "trace", conflicts_with = "trace")]
+    snapshot: Option<PathBuf>,
+    /// Write each job with both priorities, both ranks and their difference
+    #[arg(short, long, value_name = "FILE")]
+    output: Option<PathBuf>,
+    /// In place of a snapshot, take one round of a replay of this trace
+    #[arg(long, value_name = "FILE", requires = "at")]
+    trace: Option<PathBuf>,
+    /// The first round from this time on: an offset (1d), a share (50%) or a timestamp
+    #[arg(long, value_name = "T", requires = "trace")]
+    at: Option<Moment>,
+    /// The policy that the trace is replayed under [default: quota, or fcfs+easy]
+    #[arg(long, value_name = "POLICY", alias = "policy", requires = "trace")]
+    baseline: Option<String>,
+    #[command(flatten)]
+    report: ReportOptions,
+    #[command(flatten)]
+    replay: ReplayOptions,
+}
+
+pub fn run(args: Args, mut session: Session) -> Result<()> {
+    let output = session.table_destination(args.output.as_ref())?;
+    session.plan_report(&args.report)?;
+    let model = Arc::new(Model::read(&session.open(&args.model)?)?);
+    let (document, json) = match (&args.snapshot, args.trace.as_ref().zip(args.at.as_ref())) {
+        (_, Some((trace, at))) => of_round(&args, &model, trace, at, output.as_ref(), &mut session)?,
+        (snapshot, None) => step(
+            &model,
+            snapshot.as_deref().unwrap_or(Path::new("-")),
+            output.as_ref(),
+            &args.replay.table,
+            &mut session,
+        )?,
+    };
+    session.finish(&document, json)
+}
+
+pub fn step(
+    model: &Model,
+    snapshot: &Path,
+    output: Option<&Destination>,
+    options: &TableOptions,
+    session: &mut Session,
+) -> Result<(Document, Value)> {
+    let table = Table::open(&session.open(snapshot)?, options)?;
+    let jobs = JobTable::read(&table, &model.needs(true))?;
+    session.account(&jobs.read);
+    if jobs.len() == 0 {
+        return Err(Error::in_file(table.file(), "it has no jobs with a priority, so there is nothing to compare"));
+    }
+    let comparison = Comparison::new(model, &jobs.inputs, &jobs.ids, &jobs.labels);
+    conclude(&comparison, "the scheduler", &jobs.read, &JobColumns::Copied(&table, &jobs), output, session)
+}
+
+fn of_round(
+    args: &Args,
+    model: &Arc<Model>,
+    trace: &Path,
+    at: &Moment,
+    output: Option<&Destination>,
+    session: &mut Session,
+) -> Result<(Document, Value)> {
+    let (source, own) = (session.open(trace)?, [Policy::of_model("", model.clone())]);
+    let (setup, mut policies) = session.load(
+        &source,
+        &args.replay,
+        &mut args.replay.policy_reader(Path::new(""))?,
+        args.baseline.as_slice(),
+        &own,
+    )?;
+    // A model that ranks by estimates from history must be shown those.
+    policies[0].history = policies[0].history.take().or(own[0].history.clone());
+    let (time, queue) = round_at(&setup.replay(&policies[0]), setup.time_of(at)?, model.extras())?;
+    let ids = queue.ids(&setup);
+    let places: Vec<f64> = (1..=queue.jobs.len()).map(|place| place as f64).collect();
+    let comparison = Comparison::new(model, &queue.inputs, &ids, &places);
+    let (mut document, mut json) = conclude(
+        &comparison,
+        &policies[0].name,
+        &setup.read,
+        &JobColumns::Sampled(&ids, &queue.inputs),
+        output,
+        session,
+    )?;
+    document.verdict.insert(0, format!("This is the queue in the round at {}.", setup.trace.moment(time)));
+    json["at_s"] = json!(crate::workload::time::seconds(time - setup.workload().origin()));
+    Ok((document, json))
+}
+
+fn conclude(
+    comparison: &Comparison,
+    scheduler: &str,
+    read: &ReadSummary,
+    columns: &JobColumns,
+    output: Option<&Destination>,
+    session: &mut Session,
+) -> Result<(Document, Value)> {
+    if let Some(output) = output {
+        let added = ["scheduler_priority", "predicted_priority", "scheduler_rank", "model_rank", "rank_difference"]
+            .map(String::from);
+        session.stage(columns.write(output, &added, |writer, job| {
+            let job = comparison.jobs[job];
+            [job.scheduler_priority, job.predicted_priority, job.scheduler_rank, job.model_rank, job.rank_difference]
+                .into_iter()
+                .try_for_each(|value| writer.cell(value))
+        })?);
+    }
+    let mut json = json!(comparison);
+    json["read"] = json!(read);
+    Ok((pages::compare::document(comparison, scheduler, session.has_page()), json))
+}

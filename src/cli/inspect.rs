@@ -1,0 +1,54 @@
+//! `ares inspect`
+
+use std::path::PathBuf;
+
+use super::session::Session;
+use crate::error::Result;
+use crate::features::{JobTable, Needs};
+use crate::input::options::Format;
+use crate::input::{Field, Table, TableOptions, TokenSource, TraceOptions, Verdict, read_quotas};
+use crate::model::{Model, is_model_file};
+use crate::replay::setup::load_trace;
+use crate::report::pages::inspect;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// A trace, a table of jobs, an AU tree, a model or a rule; `-` for standard input
+    file: PathBuf,
+    #[command(flatten)]
+    cluster: TraceOptions,
+    #[command(flatten)]
+    table: TableOptions,
+}
+
+/// Whether a table is meant as a trace: it says when jobs came, or how long they ran.
+pub fn is_trace(table: &Table) -> bool {
+    table.format() != Format::Table || [Field::Submit, Field::Runtime].into_iter().any(|field| table.has(field))
+}
+
+pub fn run(args: &Args, mut session: Session) -> Result<()> {
+    let source = session.open(&args.file)?;
+    if is_model_file(&source)?
+        || args.file.extension().is_some_and(|extension| extension == "ares" || extension == "toml")
+    {
+        let (document, json) = inspect::model(&Model::read(&source)?, &source.fingerprint()?);
+        return session.finish(&document, json);
+    }
+    let table = Table::open(&source, &args.table)?;
+    let is_schedule = table.position("first_start_s").is_ok() && table.position("policy").is_ok();
+    let (read, facts) = if is_trace(&table) && !is_schedule {
+        let (loaded, _) = load_trace(&table, &args.cluster, &args.table, &[])?;
+        (loaded.read.clone(), inspect::trace(&table, &loaded))
+    } else if table.has(Field::Parent) && table.has(Field::Quota) {
+        (table.read(|_| Ok(Verdict::Used))?, inspect::quotas(&table, &read_quotas(&source, &args.table)?))
+    } else if table.has(Field::Work) || is_schedule {
+        (table.read(|_| Ok(Verdict::Used))?, inspect::plain(&table))
+    } else {
+        TokenSource::choose(&table, None)?;
+        let jobs = JobTable::read(&table, &Needs { labels: table.has(Field::Label), ..Needs::default() })?;
+        (jobs.read.clone(), inspect::jobs(&table, &jobs))
+    };
+    session.warn(read.warnings.iter().cloned());
+    let (document, json) = facts.conclude(&read);
+    session.finish(&document, json)
+}
