@@ -4,7 +4,6 @@ use ndarray::Array2;
 
 use crate::error::Result;
 use crate::features::{Input, JobTable};
-use crate::input::cell::unescape_formula;
 use crate::input::field::folded;
 use crate::input::{Table, Verdict};
 use crate::output::{Destination, Staged, TableWriter};
@@ -29,9 +28,10 @@ impl JobColumns<'_> {
         match *self {
             Self::Copied(table, jobs) => {
                 let is_taken = |header: &str| added.iter().any(|ours| folded(ours) == folded(header));
-                let own = table.headers().iter().map(|header| {
-                    if is_taken(header) { format!("original_{header}") } else { unescape_formula(header).into() }
-                });
+                let own = table
+                    .headers()
+                    .iter()
+                    .map(|header| if is_taken(header) { format!("original_{header}") } else { header.clone() });
                 let mut writer = TableWriter::create(destination, own.chain(added.iter().cloned()))?;
                 let mut job = 0;
                 table.read(|row| {

@@ -5,9 +5,10 @@ use std::path::{Path, PathBuf};
 use serde_json::{Value, json};
 
 use super::session::{ReportOptions, Session};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::output::{Destination, Seconds, Staged, TableWriter};
 use crate::policy::PolicyReader;
+use crate::replay::check::check;
 use crate::replay::setup::{ReplayOptions, Run, Setup};
 use crate::report::{Document, pages};
 use crate::workload::time::seconds;
@@ -23,6 +24,9 @@ pub struct Args {
     /// Write one row for each policy and job
     #[arg(long, value_name = "FILE")]
     jobs_out: Option<PathBuf>,
+    /// Verify each schedule with the independent check
+    #[arg(long)]
+    check: bool,
     #[command(flatten)]
     report: ReportOptions,
     #[command(flatten)]
@@ -33,8 +37,13 @@ pub fn run(args: Args, mut session: Session) -> Result<()> {
     let jobs_out = session.table_destination(args.jobs_out.as_ref())?;
     session.plan_report(&args.report)?;
     let mut reader = args.options.policy_reader(Path::new(""))?;
-    let (document, json) =
+    let (document, json, setup, runs) =
         step(&args.trace, &args.policy, jobs_out.as_ref(), &args.options, &mut reader, &mut session)?;
+    for run in runs.iter().filter(|run| args.check && run.admission.is_some()) {
+        check(&setup.workload(), &run.schedule, setup.rules.yield_limit).map_err(|fault| {
+            Error::Unsuitable(format!("the schedule of `{}` is wrong: {fault}. Please report this", run.policy))
+        })?;
+    }
     session.finish(&document, json)
 }
 
@@ -45,7 +54,7 @@ pub fn step(
     options: &ReplayOptions,
     reader: &mut PolicyReader,
     session: &mut Session,
-) -> Result<(Document, Value)> {
+) -> Result<(Document, Value, Setup, Vec<Run>)> {
     let source = session.open(trace)?;
     let (setup, policies) = session.load(&source, options, reader, policies, &[])?;
     let runs = setup.run_all(&policies)?;
@@ -63,7 +72,8 @@ pub fn step(
         "capacity": setup.trace.catalog.capacity, "capacity_from": setup.capacity_origin,
         "round_s": seconds(setup.rules.round), "yield_limit": setup.rules.yield_limit,
     });
-    Ok((document, json!({"read": setup.read, "settings": settings, "runs": runs})))
+    let json = json!({"read": setup.read, "settings": settings, "runs": runs});
+    Ok((document, json, setup, runs))
 }
 
 /// Jobs are written in the order of the input.

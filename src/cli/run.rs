@@ -87,7 +87,7 @@ pub fn run(args: &Args, mut session: Session) -> Result<()> {
             let path = model_out.as_ref().and_then(|file| file.path().strip_prefix(&top.folder).ok()?.to_str());
             reader.models.extend([TRAINED].into_iter().chain(path).map(|name| (name.to_owned(), model.clone())));
         }
-        let (document, mut result) =
+        let (document, mut result, ..) =
             replay::step(&trace, &policies, jobs_out.as_ref(), &options, &mut reader, &mut session)?;
         result.as_object_mut().into_iter().flatten().for_each(|(key, value)| json[key] = value.take());
         parts.insert(0, document);

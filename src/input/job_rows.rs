@@ -1,6 +1,6 @@
 //! One row of a trace to one job, for every format.
 
-use super::cell::{is_missing, number, unescape_formula};
+use super::cell::{is_missing, number};
 use super::options::{Format, TokenKind, name_and_value};
 use super::{Field, Row, Table, swf};
 use crate::error::{Error, Result, quoted};
@@ -26,6 +26,7 @@ impl ImportanceMap {
     }
 
     /// X by the job's QOS or queue, or else by its partition.
+    #[inline]
     pub fn level(&self, qos: &str, partition: &str) -> Option<Level> {
         [qos, partition]
             .into_iter()
@@ -97,7 +98,7 @@ impl ExtraReader {
             row.number_at(position)?;
         }
         for (column, &position) in self.columns.iter_mut().zip(&self.positions) {
-            let text = Some(row.cell(position)).filter(|text| !is_missing(text)).map_or("", unescape_formula);
+            let text = Some(row.text_at(position)).filter(|text| !is_missing(text)).unwrap_or_default();
             let cell = column.texts.intern(&text.to_lowercase());
             if cell as usize == column.numbers.len() {
                 column.numbers.push(row.number_at(position).ok().flatten().unwrap_or(f64::NAN));

@@ -84,7 +84,6 @@ impl Term {
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct LinearScore {
-    pub offset: f64,
     pub terms: Vec<(Term, f64)>,
 }
 
@@ -92,7 +91,7 @@ impl LinearScore {
     /// The score before any waiting, and its change for each second waited.
     #[inline]
     pub fn line(&self, inputs: &[f64]) -> (f64, f64) {
-        self.terms.iter().fold((self.offset, 0.0), |(start, slope), &(term, weight)| {
+        self.terms.iter().fold((0.0, 0.0), |(start, slope), &(term, weight)| {
             let part = weight * term.level(inputs);
             if term.grows_with_wait() { (start, slope + part / 3600.0) } else { (start + part, slope) }
         })
@@ -110,9 +109,9 @@ impl LinearScore {
 
 impl fmt::Display for LinearScore {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}", self.offset)?;
-        self.terms.iter().try_for_each(|(term, weight)| {
-            write!(f, " {} {} * {}", if *weight < 0.0 { '-' } else { '+' }, weight.abs(), term.formula())
-        })
+        let sign = |weight: f64| if weight < 0.0 { '-' } else { '+' };
+        let terms =
+            self.terms.iter().map(|&(term, weight)| format!(" {} {} * {}", sign(weight), weight.abs(), term.formula()));
+        f.write_str(terms.collect::<String>().trim_start_matches([' ', '+']))
     }
 }

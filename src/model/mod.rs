@@ -163,7 +163,7 @@ impl Model {
             }
             Scorer::Rule(rule) => rule.contributions(&rows(inputs).collect::<Vec<_>>()),
             Scorer::Linear(score) => Contributions {
-                start: score.offset,
+                start: 0.0,
                 names: score.terms.iter().map(|(term, _)| term.name().into()).collect(),
                 parts: rows(inputs)
                     .map(|row| score.terms.iter().map(|(term, weight)| weight * term.value(row)).collect())

@@ -23,13 +23,22 @@ pub struct Steering {
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub struct Guard {
     pub least: Span,
-    /// The guard is at least this many times the recent peak backlog, so that it follows the load.
+    /// This many times the recent peak backlog is added, so that the guard follows the load.
     pub backlog_factor: f64,
+    /// The share of the guard that a job as wide as the cluster is spared, since the cluster must first drain for it.
+    pub width_discount: f64,
 }
 
 impl Guard {
     pub fn fixed(wait: Millis) -> Self {
-        Self { least: Span(wait), backlog_factor: 0.0 }
+        Self { least: Span(wait), backlog_factor: 0.0, width_discount: 0.0 }
+    }
+
+    /// The guard's wait for a job of no width, and how much each token takes off it.
+    pub fn wait_and_discount(&self, peak_backlog: f64, capacity: u32) -> (Millis, Millis) {
+        let wait =
+            (self.least.0 as f64 + self.backlog_factor * peak_backlog).clamp(0.0, crate::limits::TIME_SPAN as f64);
+        (wait as Millis, (wait * self.width_discount.clamp(0.0, 1.0) / f64::from(capacity)) as Millis)
     }
 }
 
@@ -37,7 +46,10 @@ impl fmt::Display for Guard {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&spoken(self.least.0))?;
         if self.backlog_factor > 0.0 {
-            write!(f, ", or {:.2} times the recent peak backlog if that is longer", self.backlog_factor)?;
+            write!(f, " plus {} times the recent peak backlog", self.backlog_factor)?;
+        }
+        if self.width_discount > 0.0 {
+            write!(f, ", less {:.0}% of that times its share of the cluster", self.width_discount * 100.0)?;
         }
         Ok(())
     }
@@ -53,6 +65,8 @@ pub struct Reserve {
 }
 
 impl Reserve {
+    /// A factor so large that the job's limit takes over.
+    pub const UP_TO_LIMIT: f64 = 1e6;
     pub const AS_ESTIMATED: Self = Self { waiting_factor: 1.0, running_factor: 1.0 };
 }
 

@@ -20,6 +20,8 @@ pub struct GuardClock {
 pub struct Overdue {
     /// Jobs that have waited since before this.
     before: Millis,
+    /// How much later that is for each of a job's tokens.
+    per_token: Millis,
     /// Whether a job that is not important is among them.
     includes_others: bool,
 }
@@ -30,28 +32,25 @@ impl GuardClock {
     }
 
     pub fn check(&mut self, queue: &[Waiting], cluster: &Cluster) -> Overdue {
-        let (mut work, mut oldest_other) = (0.0, Millis::MAX);
-        for job in queue {
-            work += f64::from(job.tokens) * job.estimate as f64;
-            oldest_other = oldest_other.min(if job.request.x.is_important() { Millis::MAX } else { job.waiting_since });
-        }
+        let work: f64 = queue.iter().map(|job| f64::from(job.tokens) * job.estimate as f64).sum();
         // Hyperbolic decay: it needs no exponential in each round, and a long gap cannot underflow it.
         let mut peak = self.peak_backlog / (1.0 + (cluster.now - self.peak_at) as f64 / PEAK_HALF_LIFE as f64);
         let backlog = work / f64::from(cluster.capacity());
         if backlog > peak {
             (peak, self.peak_backlog, self.peak_at) = (backlog, backlog, cluster.now);
         }
-        let before = cluster.now.saturating_sub(self.guard.least.0.max((self.guard.backlog_factor * peak) as Millis));
-        Overdue { before, includes_others: oldest_other < before }
+        let (wait, per_token) = self.guard.wait_and_discount(peak, cluster.capacity());
+        let overdue = Overdue { before: cluster.now - wait, per_token, includes_others: false };
+        Overdue { includes_others: queue.iter().any(|job| overdue.includes(job) && !job.is_important), ..overdue }
     }
 }
 
 impl Overdue {
-    pub const NOBODY: Self = Self { before: Millis::MIN, includes_others: false };
+    pub const NOBODY: Self = Self { before: Millis::MIN, per_token: 0, includes_others: false };
 
     #[inline]
     pub fn includes(self, job: &Waiting) -> bool {
-        job.waiting_since < self.before
+        job.waiting_since < self.before + self.per_token * Millis::from(job.tokens)
     }
 
     /// Overdue important jobs go first. While another job is overdue, it goes behind the important
@@ -61,6 +60,6 @@ impl Overdue {
         if !self.includes_others {
             return u8::from(!self.includes(job));
         }
-        2 * u8::from(!job.request.x.is_important()) + u8::from(!self.includes(job))
+        2 * u8::from(!job.is_important) + u8::from(!self.includes(job))
     }
 }

@@ -4,10 +4,10 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use super::queue::sortable;
-use crate::model::VictimWeights;
+use crate::model::{Reserve, VictimWeights};
 use crate::state::Waiting;
-use crate::workload::Level;
 use crate::workload::time::{Millis, minutes};
+use crate::workload::{Level, NO_LIMIT};
 
 /// Worst X, then most tokens or the learned preference, then latest start, then latest input row.
 type VictimKey = Reverse<(Level, u64, Millis, u32)>;
@@ -28,19 +28,19 @@ pub struct RunningSet<'t> {
     /// Kept only under a rule that yields.
     victims: Option<BTreeMap<VictimKey, u32>>,
     victim_weights: Option<VictimWeights>,
-    /// Set when estimates come from history: the factor on them for a running job.
-    learned_factor: Option<f64>,
+    /// Set when backfilling plans on estimates from history.
+    reserve: Option<Reserve>,
 }
 
 impl<'t> RunningSet<'t> {
-    pub fn new(plans: bool, yields: bool, victim_weights: Option<VictimWeights>, learned_factor: Option<f64>) -> Self {
+    pub fn new(plans: bool, yields: bool, victim_weights: Option<VictimWeights>, reserve: Option<Reserve>) -> Self {
         Self {
             slots: Vec::new(),
             spare_slots: Vec::new(),
             ends: plans.then(BTreeMap::new),
             victims: yields.then(BTreeMap::new),
             victim_weights,
-            learned_factor,
+            reserve,
         }
     }
 
@@ -49,7 +49,7 @@ impl<'t> RunningSet<'t> {
     }
 
     pub fn insert(&mut self, job: Waiting<'t>, now: Millis) -> u32 {
-        let expected = self.learned_factor.map_or(job.reserve, |factor| scaled_estimate(&job, factor));
+        let expected = self.reserve.map_or(job.reserve, |reserve| scaled_estimate(&job, reserve.running_factor));
         let slot = self.spare_slots.pop().unwrap_or_else(|| {
             self.slots.push(None);
             self.slots.len() as u32 - 1
@@ -111,7 +111,7 @@ impl<'t> RunningSet<'t> {
             let ((_, slot), tokens) = first.remove_entry();
             let Some(running) = &mut self.slots[slot as usize] else { continue };
             let mut expected = doubled_past(running.expected_end - running.started, now - running.started);
-            if self.learned_factor.is_some() {
+            if self.reserve.is_some() {
                 expected = expected.min(running.job.request.limit);
             }
             running.expected_end = running.started + expected;
@@ -132,7 +132,12 @@ pub fn doubled_past(estimate: Millis, run: Millis) -> Millis {
         .unwrap_or(Millis::MAX)
 }
 
-/// The job's ranking estimate times a factor, within its limit.
+/// The job's ranking estimate times a factor, within its limit. With no limit, a factor cannot lift it past the declared estimate.
 pub fn scaled_estimate(job: &Waiting, factor: f64) -> Millis {
-    ((job.estimate as f64 * factor) as Millis).clamp(1, job.request.limit.min(crate::limits::TIME_SPAN))
+    let most = if job.request.limit == NO_LIMIT {
+        job.request.declared_estimate().max(job.estimate)
+    } else {
+        job.request.limit
+    };
+    ((job.estimate as f64 * factor) as Millis).clamp(1, most)
 }

@@ -14,7 +14,7 @@ use crate::policy::orders::RangeLog;
 use crate::policy::queue::{Queue, Walk};
 use crate::policy::running::{RunningSet, scaled_estimate};
 use crate::policy::{Admission, Event, GuardClock, Order, OrderKind, Overdue, Policy};
-use crate::state::{Cluster, Waiting};
+use crate::state::{Cluster, Memo, Waiting};
 use crate::workload::Workload;
 use crate::workload::time::{MINUTE, Millis};
 
@@ -89,12 +89,7 @@ impl<'r> Replay<'r> {
             guard: policy.guard.map(GuardClock::new),
             cluster: Cluster::new(workload.catalog, workload.origin()),
             queue: Queue::new(admission.cost()),
-            running: RunningSet::new(
-                admission.plans_ahead(),
-                yields,
-                policy.victims,
-                policy.reserve.map(|reserve| reserve.running_factor),
-            ),
+            running: RunningSet::new(admission.plans_ahead(), yields, policy.victims, policy.reserve),
             ends: BinaryHeap::new(),
             decisions: Decisions::default(),
             open_pauses: FxHashMap::default(),
@@ -260,7 +255,7 @@ impl<'t> Engine<'_, 't> {
             self.open_pauses.insert(job.index, self.schedule.pauses.len());
             self.schedule.pauses.push(Pause { job: job.index, claimant, from: now, until: now });
             job.waiting_since += now - running.started;
-            job.memo.set(None);
+            job.memo.set(Memo::NONE);
             if let Some(history) = &self.history {
                 estimate(&mut job, history, self.replay.policy);
             }
@@ -289,7 +284,7 @@ impl<'t> Engine<'_, 't> {
 fn estimate(job: &mut Waiting, history: &History, policy: &Policy) {
     job.estimate = history.estimate(job.index as usize, job.request);
     job.estimated_at = history.version(job.index as usize);
-    job.memo.set(None);
+    job.memo.set(Memo::NONE);
     if let Some(reserve) = policy.reserve {
         job.reserve = scaled_estimate(job, reserve.waiting_factor);
     }

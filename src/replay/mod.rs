@@ -1,7 +1,6 @@
 //! The mock cluster: the event loop, what it records, and the metrics of a schedule.
 
 pub mod breakdown;
-#[cfg(test)]
 pub mod check;
 mod engine;
 pub mod explain;

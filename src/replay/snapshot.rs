@@ -62,7 +62,7 @@ pub fn round_at(replay: &Replay, time: Millis, extras: &[Extra]) -> Result<(Mill
     Ok((at, QueueStates::of(rows, Input::COUNT + extras.len())))
 }
 
-/// Keeps a random sample for each band of waiting times, since long waits are rare and matter most.
+/// Keeps a random sample for each band of waiting time and importance, since long waits are rare and matter most.
 struct Sampler {
     wanted: usize,
     reader: InputReader,
@@ -79,7 +79,8 @@ impl Observer for Sampler {
 
     fn round(&mut self, report: &RoundReport) {
         for (_, job) in report.ranking {
-            let band = (job.waited_ms(report.cluster) / MINUTE + 1).ilog2() as usize;
+            let band = (job.waited_ms(report.cluster) / MINUTE + 1).ilog2() as usize * 2
+                + usize::from(job.request.x.is_important());
             self.bands.resize_with(self.bands.len().max(band + 1), Default::default);
             let (offered, kept) = &mut self.bands[band];
             *offered += 1;

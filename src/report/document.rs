@@ -53,6 +53,13 @@ impl Table {
         self
     }
 
+    /// For each column, whether any cell has a remark. The others then leave room for one, so that figures line up.
+    pub fn remarks(&self) -> Vec<bool> {
+        (0..self.headers.len())
+            .map(|column| self.rows.iter().filter_map(|row| row.get(column)).any(|cell| !cell.remark.is_empty()))
+            .collect()
+    }
+
     /// For each column, whether it holds figures, which line up on the right.
     pub fn figures(&self) -> Vec<bool> {
         let is_figure = |cell: &Cell| {

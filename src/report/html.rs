@@ -30,7 +30,7 @@ pub fn render(document: &Document, recipe: &Recipe) -> Result<String> {
             Block::Code(text) => json!({"kind": "code", "text": text}),
             Block::List(items) => json!({"kind": "list", "entries": items}),
             Block::Table(table) => {
-                json!({"kind": "table", "headers": table.headers, "rows": table.rows, "figures": table.figures()})
+                json!({"kind": "table", "headers": table.headers, "rows": table.rows, "figures": table.figures(), "remarks": table.remarks()})
             }
             // Text in a picture shrinks with it, so a phone gets a drawing of its own.
             Block::Chart(chart) => json!({

@@ -45,8 +45,8 @@ pub fn compared(text: String, value: Option<f64>, baseline: Option<f64>, lower_i
     };
     let (tone, word) = match lower_is_better {
         None => (Tone::Plain, ""),
-        Some(lower) if lower == (change < 0.0) => (Tone::Better, " better"),
-        Some(_) => (Tone::Worse, " worse"),
+        Some(lower) if lower == (change < 0.0) => (Tone::Better, ", better"),
+        Some(_) => (Tone::Worse, ", worse"),
     };
     Cell { text, remark: format!("{size}{word}"), tone }
 }

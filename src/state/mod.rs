@@ -61,7 +61,9 @@ pub struct Waiting<'t> {
     pub(crate) request: &'t Request,
     /// The job's position in order of submission, which breaks every tie.
     pub(crate) index: u32,
+    /// Copies from the request, which every round would otherwise have to fetch.
     pub(crate) tokens: u32,
+    pub(crate) is_important: bool,
     /// Now minus this is the time waited: the submission, moved on by the time already run.
     pub(crate) waiting_since: Millis,
     /// The estimate that ranks.
@@ -69,7 +71,7 @@ pub struct Waiting<'t> {
     /// The estimate that reserves.
     pub(crate) reserve: Millis,
     /// What the order worked out for this job earlier. It is cleared when the estimate changes.
-    pub(crate) memo: Cell<Option<Memo>>,
+    pub(crate) memo: Cell<Memo>,
     /// The history's version at which the estimates were made.
     pub(crate) estimated_at: u32,
 }
@@ -83,6 +85,11 @@ pub(crate) struct Memo {
     pub slope: f64,
 }
 
+impl Memo {
+    /// No order uses this key.
+    pub const NONE: Self = Self { key: 1 << 62, value: 0.0, slope: 0.0 };
+}
+
 impl<'t> Waiting<'t> {
     pub(crate) fn new(request: &'t Request, index: u32) -> Self {
         let estimate = request.declared_estimate();
@@ -90,10 +97,11 @@ impl<'t> Waiting<'t> {
             request,
             index,
             tokens: request.tokens,
+            is_important: request.x.is_important(),
             waiting_since: request.submit,
             estimate,
             reserve: estimate,
-            memo: Cell::new(None),
+            memo: Cell::new(Memo::NONE),
             estimated_at: u32::MAX,
         }
     }
@@ -147,10 +155,10 @@ impl<'t> Waiting<'t> {
     #[inline]
     pub(crate) fn remembered(&self, key: u64, work_out: impl FnOnce() -> (f64, f64)) -> (f64, f64) {
         match self.memo.get() {
-            Some(memo) if memo.key == key => (memo.value, memo.slope),
+            memo if memo.key == key => (memo.value, memo.slope),
             _ => {
                 let (value, slope) = work_out();
-                self.memo.set(Some(Memo { key, value, slope }));
+                self.memo.set(Memo { key, value, slope });
                 (value, slope)
             }
         }

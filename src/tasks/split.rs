@@ -7,7 +7,6 @@ use serde::Serialize;
 
 use super::read_work;
 use crate::error::{Error, Result};
-use crate::input::cell::unescape_formula;
 use crate::input::{Field, ReadSummary, Table, Verdict};
 use crate::stats::ratio;
 
@@ -53,7 +52,7 @@ impl Keys {
         let (mut keys, column) = (Vec::new(), table.columns.get(Field::Key).map_or(0, |column| column.index));
         let read = table.read(|row| {
             // `NULL` is a key like any other, and often the largest.
-            keys.push((fnv1a_32(unescape_formula(row.cell(column))), read_work(row)?));
+            keys.push((fnv1a_32(row.text_at(column)), read_work(row)?));
             Ok(Verdict::Used)
         })?;
         if keys.is_empty() {

@@ -43,7 +43,7 @@ pub struct TuneOptions {
     #[arg(long, value_name = "PERCENT", default_value = "20", alias = "holdout", value_parser = percent)]
     pub holdback: f64,
     /// What to lower, with weights: delay, slowdown, important, p99, max
-    #[arg(long, value_name = "NAME=WEIGHT,...", default_value = "delay=1,slowdown=0.5,important=0.5")]
+    #[arg(long, value_name = "NAME=WEIGHT,...", default_value = "delay=1,slowdown=1,important=0.5")]
     pub objective: String,
     /// The most that the longest delay may be, as a ratio to the baseline's
     #[arg(long, value_name = "RATIO", default_value = "1")]
@@ -114,7 +114,7 @@ pub fn tune(
     let held_back = trace.workload(&Window { warm_from: split, counted: split..counted.end });
     let objective = Objective::new(options)?;
     let scenarios = Scenarios::new(&training, baseline, setup.rules)?;
-    let space = Space::new(&training, baseline, setup.rules, fixed, options.site_range, scenarios.longest_delay())?;
+    let space = Space::new(&training, baseline, setup.rules, fixed, options.site_range, scenarios.longest_delay)?;
     let (point, steps) = search::run(&space, &scenarios, &objective, options, seed, progress)?;
 
     let mut model = space.model(&point);

@@ -11,8 +11,8 @@ use crate::workload::time::seconds;
 
 const GOALS: [&str; 5] = ["delay", "slowdown", "important", "p99", "max"];
 /// Limits are aimed at with this much to spare, since unseen weeks will differ from those trained on.
-const MARGIN: f64 = 0.8;
-const PENALTY: f64 = 3.0;
+const MARGIN: f64 = 0.95;
+const PENALTY: f64 = 1.5;
 /// Seconds added to delays, so that a scenario in which nobody waits does not divide by zero.
 const SOFTENING: f64 = 5.0;
 
@@ -34,6 +34,12 @@ impl Figures {
             soft(percentile(&mut all, 99)),
             soft(all.iter().copied().reduce(f64::max)),
         ])
+    }
+
+    /// The same figures, with a longest delay of at least `floor_s`.
+    pub fn with_longest_delay(mut self, floor_s: f64) -> Self {
+        self.0[4] = self.0[4].max(floor_s);
+        self
     }
 
     pub fn longest_delay_s(&self) -> f64 {
@@ -81,6 +87,6 @@ impl Objective {
         let ratios: [f64; 5] = std::array::from_fn(|goal| (candidate.0[goal] / baseline.0[goal]).ln());
         let excess = (ratios[4] - (self.max_delay_ratio * MARGIN).ln()).max(0.0)
             + (ratios[2] - self.important_ratio.ln()).max(0.0);
-        ratios.iter().zip(self.weights).map(|(ratio, weight)| ratio * weight).sum::<f64>() + PENALTY * excess / 3.0
+        ratios.iter().zip(self.weights).map(|(ratio, weight)| ratio * weight).sum::<f64>() + PENALTY * excess
     }
 }

@@ -14,6 +14,8 @@ use crate::workload::{Request, Workload};
 const LOADS: [f64; 3] = [1.0, 1.15, 0.88];
 /// A load is not raised past this, where the queue would only grow and say nothing of the order.
 const HIGHEST_LOAD: f64 = 0.92;
+/// A quiet part's longest delay counts as at least this share of the whole window's, which is the one that users judge by.
+const QUIET_FLOOR: f64 = 0.7;
 /// The jobs that one candidate is replayed on, at most.
 const MOST_JOBS: usize = 64_000;
 const MOST_JOBS_IN_PART: usize = 8000;
@@ -23,11 +25,14 @@ struct Scenario<'t> {
     part: Workload<'t>,
     requests: Vec<Request>,
     classes: Classes,
+    load: f64,
 }
 
 pub struct Scenarios<'t> {
     scenarios: Vec<(Scenario<'t>, Figures)>,
     rules: Rules,
+    /// The baseline's, at the recorded load.
+    pub longest_delay: Millis,
 }
 
 impl<'t> Scenario<'t> {
@@ -43,7 +48,7 @@ impl<'t> Scenario<'t> {
         let load = load.min(part.offered_load().map_or(load, |offered| (HIGHEST_LOAD / offered).max(1.0)));
         let requests: Vec<Request> =
             part.requests.iter().map(|job| Request { submit: (job.submit as f64 / load) as Millis, ..*job }).collect();
-        Self { classes: Classes::new(part.catalog, &requests), part, requests }
+        Self { classes: Classes::new(part.catalog, &requests), part, requests, load }
     }
 
     /// The figures, and the work that they took.
@@ -77,13 +82,11 @@ impl<'t> Scenarios<'t> {
             let scenario = Scenario::new(training, jobs, load);
             scenario.run(baseline, rules).map(|(figures, _)| (scenario, figures))
         });
-        Ok(Self { scenarios: judged.collect::<Result<_>>()?, rules })
-    }
-
-    /// The baseline's longest delay in a typical scenario.
-    pub fn longest_delay(&self) -> Millis {
-        let mut longest: Vec<f64> = self.scenarios.iter().map(|(_, baseline)| baseline.longest_delay_s()).collect();
-        (crate::stats::percentile(&mut longest, 50).unwrap_or(1.0) * SECOND as f64) as Millis
+        let mut scenarios: Vec<(Scenario, Figures)> = judged.collect::<Result<_>>()?;
+        let recorded = scenarios.iter().filter(|(scenario, _)| scenario.load == 1.0);
+        let longest_s = recorded.map(|(_, baseline)| baseline.longest_delay_s()).fold(0.0, f64::max);
+        scenarios.iter_mut().for_each(|(_, baseline)| *baseline = baseline.with_longest_delay(longest_s * QUIET_FLOOR));
+        Ok(Self { scenarios, rules, longest_delay: (longest_s * SECOND as f64) as Millis })
     }
 
     /// The policy's mean loss, and the work that it took to find: queue entries looked at, with each job as 60.

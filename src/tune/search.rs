@@ -15,10 +15,11 @@ use crate::error::{Error, Result};
 
 const POPULATION: usize = 12;
 /// The default budget, in the work that [`Scenarios::judge`] reports. Unlike a time, it gives the same result on any machine.
-const DEFAULT_EFFORT: u64 = 5_000_000_000;
-const DEFAULT_MOST_EVALUATIONS: usize = 1200;
-/// Pulls a coordinate that the replays say little about back to its start.
-const SHRINKAGE: f64 = 0.003;
+const DEFAULT_EFFORT: u64 = 3_000_000_000;
+const DEFAULT_MOST_EVALUATIONS: usize = 720;
+/// Pulls each coordinate back to its start. Schedules are chaotic, and without this the search fits their noise.
+const SHRINKAGE: f64 = 0.03;
+const FIRST_STEP: f64 = 0.5;
 
 /// The state of the search after one generation. Losses are logs of ratios to the baseline, so 0 is no better.
 #[derive(Debug, Clone, Copy, Serialize)]
@@ -63,7 +64,7 @@ pub fn run(
             by_count(DEFAULT_MOST_EVALUATIONS).max(effort.load(Ordering::Relaxed) as f64 / DEFAULT_EFFORT as f64)
         })
     };
-    let mut search = CMAESOptions::new(start.clone(), 0.8)
+    let mut search = CMAESOptions::new(start.clone(), FIRST_STEP)
         .population_size(POPULATION)
         .seed(seed)
         .build(|point: &DVector<f64>| judge(point.as_slice()).unwrap_or(f64::MAX))

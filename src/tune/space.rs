@@ -1,4 +1,6 @@
 //! From a point of the search to a model. Every coordinate starts at 0, and a step of 1 is a large change.
+//!
+//! The start is the same for every trace: short and narrow jobs first, with aging and a guard.
 
 use std::sync::Arc;
 
@@ -104,12 +106,16 @@ impl Space {
         let plans_on_history = uses_history && self.site.is_none() && self.admission.plans_ahead();
         let mut around = |centre: f64, step: f64| rounded(centre * (step * next()).exp());
         let guard = self.fixed.guard.unwrap_or_else(|| {
-            let least = Span((around(0.4, 0.5) * (self.longest_delay / SECOND) as f64) as Millis * SECOND);
+            let least = Span((around(0.35, 0.6) * (self.longest_delay / SECOND) as f64) as Millis * SECOND);
             // A live cluster's advice keeps no state between runs, so there the guard cannot follow the load.
-            Some(Guard { least, backlog_factor: if self.site.is_none() { around(0.5, 0.5) } else { 0.0 } })
+            let backlog_factor = if self.site.is_none() { around(0.6, 0.5) } else { 0.0 };
+            let odds = around(2.0, 1.0);
+            Some(Guard { least, backlog_factor, width_discount: rounded(odds / (1.0 + odds)) })
         });
-        let reserve =
-            plans_on_history.then(|| Reserve { waiting_factor: around(1.0, 1.0), running_factor: around(2.0, 1.0) });
+        let reserve = plans_on_history.then(|| Reserve {
+            waiting_factor: around(0.7, 1.0),
+            running_factor: if self.has_limits { Reserve::UP_TO_LIMIT } else { around(4.0, 1.0) },
+        });
         let site = self.site.as_ref().map(|(site, range)| {
             let (centre, reach) = (5.0 + 2.0 * next(), 5.0 * (0.5 * next()).exp());
             SiteMap {
@@ -134,14 +140,16 @@ impl Space {
     /// importance and waiting are fixed too: no search may make either count against a job.
     fn linear_score(&self, next: &mut dyn FnMut() -> f64) -> LinearScore {
         let per_hour = HOUR as f64 / self.longest_delay as f64;
-        let mut terms = vec![(Term::LogRemaining, 1.0), (Term::LogTokens, 0.7 + 0.5 * next())];
-        terms.extend(self.has_limits.then(|| (Term::LogLimit, 0.3 * next())));
+        // With nothing reserved, the smallest area should go first. Reserving for wide jobs late is costly, so there width counts for less.
+        let width = if self.admission == Admission::FirstFit { 1.0 + next() } else { 0.3 + 0.5 * next() };
+        let mut terms = vec![(Term::LogRemaining, 1.0), (Term::LogTokens, width)];
+        terms.extend(self.has_limits.then(|| (Term::LogLimit, 0.4 + 0.3 * next())));
         if self.has_x {
             terms.extend([(Term::Important, -3.0 * (0.7 * next()).exp()), (Term::X, 0.3 * next().exp())]);
         }
         terms.extend(self.has_sla.then(|| (Term::Sla, -0.1 * next().exp())));
-        terms.extend([(Term::Wait, -2.0 * per_hour * next().exp()), (Term::WideWait, -0.5 * per_hour * next().exp())]);
-        LinearScore { offset: 0.0, terms: terms.into_iter().map(|(term, weight)| (term, rounded(weight))).collect() }
+        terms.extend([(Term::Wait, -3.0 * per_hour * next().exp()), (Term::WideWait, -0.5 * per_hour * next().exp())]);
+        LinearScore { terms: terms.into_iter().map(|(term, weight)| (term, rounded(weight))).collect() }
     }
 }
 

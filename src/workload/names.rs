@@ -48,6 +48,7 @@ impl Default for Names {
 }
 
 impl Names {
+    #[inline]
     pub fn intern(&mut self, name: &str) -> u32 {
         self.find(name).unwrap_or_else(|| {
             let number = self.texts.len() as u32;
@@ -58,6 +59,7 @@ impl Names {
         })
     }
 
+    #[inline]
     pub fn find(&self, name: &str) -> Option<u32> {
         if name.is_empty() {
             return Some(0);

@@ -15,6 +15,7 @@ pub enum Reading<T, Style> {
     Either(T, T),
 }
 
+#[inline]
 pub fn is_missing(text: &str) -> bool {
     const SPELLINGS: [&str; 13] =
         ["null", "nan", "n/a", "na", "#n/a", "none", "nil", "<na>", "nat", "(null)", "\\n", "-", "—"];
@@ -54,6 +55,7 @@ pub fn looks_like_formula(text: &str) -> bool {
 }
 
 /// Removes the apostrophe that our own exports put before text that looks like a formula.
+#[inline]
 pub fn unescape_formula(text: &str) -> &str {
     text.strip_prefix('\'').filter(|rest| looks_like_formula(rest)).unwrap_or(text)
 }

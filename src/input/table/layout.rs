@@ -56,7 +56,10 @@ impl Layout {
             }
             [b'P', b'A', b'R', b'1', ..] | [b'A', b'R', b'R', b'O', b'W', b'1', ..] => read_frame(source)?,
             [0xd0, 0xcf, 0x11, 0xe0, ..] => {
-                return Err(Error::in_file(file, "this is an old xls or an encrypted workbook; save it as xlsx or CSV"));
+                return Err(Error::in_file(
+                    file,
+                    "this is an old xls or an encrypted workbook; save it as xlsx or CSV",
+                ));
             }
             [b'B', b'Z', b'h', b'1'..=b'9', 0x31, ..] | [0xfd, b'7', b'z', b'X', b'Z', ..] => {
                 return Err(Error::in_file(
@@ -116,11 +119,12 @@ impl Layout {
             };
             Some((finder.best(&lines.iter().map(split).collect::<Vec<_>>())?, delimiter))
         });
-        // A title of many words must not make a table look as if spaces split it.
-        let tried =
-            tried.filter(|(header, delimiter)| delimiter != " " || header.merit.0 > 1 || options.header.is_some());
-        let Some((header, delimiter)) =
-            tried.reduce(|best, next| if next.0.merit > best.0.merit { next } else { best })
+        // Titles and headers have spaces in them, so those only split a table that nothing else does.
+        let enough = if options.header.is_some() { 1 } else { 2 };
+        let wins = |(next, delimiter): &(Candidate, String), best: &Candidate| {
+            next.merit > best.merit && (delimiter != " " || (next.merit.0 >= enough && best.merit.0 < enough))
+        };
+        let Some((header, delimiter)) = tried.reduce(|best, next| if wins(&next, &best.0) { next } else { best })
         else {
             return finder.settle(file, None, Shape::Words);
         };

@@ -43,21 +43,27 @@ impl<'r> Row<'r> {
     }
 
     /// The field's column and cell, unless the column is absent or the value is missing.
-    #[inline]
+    #[inline(always)]
     fn present(&self, field: Field) -> Option<(usize, &'r str)> {
         let index = self.table.columns.get(field)?.index;
         Some((index, self.cell(index))).filter(|(_, text)| !is_missing(text))
     }
 
     /// The field's text; empty where it is missing.
-    #[inline]
+    #[inline(always)]
     pub fn text(&self, field: Field) -> &'r str {
-        self.present(field).map_or("", |(_, text)| cell::unescape_formula(text))
+        self.present(field).map_or("", |(index, _)| self.text_at(index))
+    }
+
+    /// A cell's text, without the apostrophe by which our text exports keep it from being a formula.
+    #[inline]
+    pub fn text_at(&self, index: usize) -> &'r str {
+        if self.table.is_grid() { self.cell(index) } else { cell::unescape_formula(self.cell(index)) }
     }
 
     /// A cell as a clean file would hold it, for copying to an output.
     pub fn clean_cell(&self, index: usize) -> Cow<'r, str> {
-        let text = cell::unescape_formula(self.cell(index));
+        let text = self.text_at(index);
         let columns = &self.table.columns;
         let in_commas = matches!(&self.table.layout.shape, Shape::Delimited(delimiter) if delimiter == ",");
         if text.starts_with(|c: char| c.is_ascii_digit() || c == '-')
@@ -160,12 +166,12 @@ impl<'r> Row<'r> {
             .ok_or_else(|| self.expected_at(index, format!("a whole number of at most {}", limits::TOKENS)))
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn count(&self, field: Field) -> Result<Option<i64>> {
         self.table.columns.get(field).map_or(Ok(None), |column| self.count_at(column.index))
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn level(&self, field: Field) -> Result<Level> {
         if self.present(field).is_none() {
             return Ok(Level::MISSING);
@@ -177,7 +183,7 @@ impl<'r> Row<'r> {
     }
 
     /// A yes or no; missing is no.
-    #[inline]
+    #[inline(always)]
     pub fn flag(&self, field: Field) -> Result<bool> {
         let Some((index, text)) = self.present(field) else { return Ok(false) };
         cell::boolean(text).ok_or_else(|| self.expected_at(index, "1 or 0, true or false, yes or no"))
@@ -194,7 +200,6 @@ impl<'r> Row<'r> {
     }
 
     /// A duration in multiples of `unit` milliseconds; `None` where it is missing or unlimited.
-    #[inline]
     pub fn duration_in(&self, field: Field, unit: Millis) -> Result<Option<f64>> {
         let Some((index, text)) = self.present(field) else { return Ok(None) };
         let scale = self.unit(field).unwrap_or(SECOND as f64) / unit as f64;
@@ -226,15 +231,22 @@ impl<'r> Row<'r> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn duration(&self, field: Field) -> Result<Option<Millis>> {
+        let Some((_, text)) = self.present(field) else { return Ok(None) };
+        if let Some(seconds) = number::whole(text).filter(|_| self.unit(field).is_none()) {
+            return Ok(Some(seconds.saturating_mul(SECOND)));
+        }
         Ok(self.duration_in(field, 1)?.map(round_millis))
     }
 
     /// Milliseconds since 1970, or on the file's own clock; and whether the cell was a date.
-    #[inline]
+    #[inline(always)]
     pub fn moment(&self, field: Field) -> Result<Option<(Millis, bool)>> {
-        let Some((index, text)) = self.present(field) else { return Ok(None) };
+        self.present(field).map_or(Ok(None), |(index, text)| self.parse_moment(field, index, text))
+    }
+
+    fn parse_moment(&self, field: Field, index: usize, text: &str) -> Result<Option<(Millis, bool)>> {
         let count = match number::whole(text) {
             Some(count) => Some(count as f64),
             None if text.eq_ignore_ascii_case("unknown") => return Ok(None),

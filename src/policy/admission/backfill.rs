@@ -20,9 +20,9 @@ pub fn strict(round: &mut Round) {
     }
 }
 
-/// How long a job is taken to run. Next to an overdue job, no hopeful estimate from history counts.
+/// How long a job is taken to run. Next to an overdue job, a hopeful estimate from history does not count.
 fn duration(job: &Waiting, is_guarding: bool) -> Millis {
-    if is_guarding { job.reserve.max(job.request.own_estimate().unwrap_or(0)) } else { job.reserve }
+    if is_guarding { job.reserve.max(job.request.declared_estimate()) } else { job.reserve }
 }
 
 pub fn easy(round: &mut Round) {

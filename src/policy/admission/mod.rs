@@ -50,6 +50,10 @@ impl Admission {
     }
 
     pub fn run(self, round: &mut Round, yield_limit: usize) {
+        round.walk.skip_ranking_if_all_fit(
+            round.free,
+            if let Self::Conservative { depth } = self { depth } else { usize::MAX },
+        );
         match self {
             Self::FirstFit => first_fit::run(round, yield_limit),
             Self::Strict => backfill::strict(round),

@@ -58,13 +58,15 @@ impl<'m> SiteFactors<'m> {
         at: Millis,
     ) -> &[Rating] {
         let steering = &self.term.model.steering;
+        let guard = steering.guard.map(|guard| guard.wait_and_discount(0.0, cluster.capacity()));
         self.ratings.clear();
         for job in jobs {
             let inputs = self.reader.read_at(job, cluster, at);
             if let Scorer::Trees(trees) = &self.term.model.scorer {
                 self.log.borrow_mut().add(&trees.schema, inputs);
             }
-            let is_overdue = steering.guard.is_some_and(|guard| at - job.waiting_since > guard.least.0);
+            let is_overdue = guard
+                .is_some_and(|(wait, per_token)| at - job.waiting_since > wait - per_token * Millis::from(job.tokens));
             self.ratings.push(Rating { job: job.index, score: self.term.model.score(inputs), is_overdue, factor: 0 });
         }
         let of_queue = || {

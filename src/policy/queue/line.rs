@@ -62,6 +62,7 @@ impl<'t> Child<'t> {
 }
 
 impl<'t> Line<'t> {
+    #[inline]
     pub fn last(&self) -> Option<&Entry<'t>> {
         match self {
             Self::Leaf(entries) => entries.last(),
@@ -150,6 +151,13 @@ impl<'t> Line<'t> {
                     found
                 })
             }
+        }
+    }
+
+    pub fn any_fits(&mut self, free: u32) -> bool {
+        match self {
+            Self::Leaf(entries) => entries.iter().any(|entry| entry.job.tokens <= free),
+            Self::Branch(_) => self.first(&mut |_| false, &|tokens, _| tokens <= free).is_some(),
         }
     }
 

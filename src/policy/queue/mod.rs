@@ -1,5 +1,6 @@
 //! The waiting jobs. Those that have a lane stay sorted; the rest are loose, and scored in each round.
 
+mod heads;
 mod line;
 mod walk;
 
@@ -99,9 +100,7 @@ impl<'t> Queue<'t> {
     }
 
     pub fn any_fits(&mut self, free: u32) -> bool {
-        let in_group = |&group: &u32| {
-            self.groups[group as usize].line.first(&mut |_| false, &|tokens, _| tokens <= free).is_some()
-        };
+        let in_group = |&group: &u32| self.groups[group as usize].line.any_fits(free);
         free > 0 && (self.loose.iter().any(|job| job.tokens <= free) || self.occupied.iter().any(in_group))
     }
 }

@@ -1,8 +1,6 @@
 //! One round's pass over the queue in rank order, merging the lanes and the loose jobs.
 
-use std::cmp::Reverse;
-use std::collections::BinaryHeap;
-
+use super::heads::Heads;
 use super::line::{Entry, Key};
 use super::{Queue, sortable};
 use crate::policy::{Order, Overdue};
@@ -36,7 +34,7 @@ enum Mark {
 /// Buffers that outlive a round, so that rounds do not allocate.
 #[derive(Default)]
 pub(super) struct Scratch {
-    heads: BinaryHeap<Reverse<(Rank, Spot)>>,
+    heads: Heads<(Rank, Spot)>,
     marks: Vec<Mark>,
     taken: Vec<u32>,
 }
@@ -49,8 +47,12 @@ pub struct Walk<'w, 't> {
     reranks: bool,
     /// The job last handed out.
     current: Option<(Rank, Spot)>,
+    /// Whether every job will start, whatever the ranking.
+    is_uncontested: bool,
     /// Whether the heads must be found again from the start.
     is_stale: bool,
+    /// Whether the jobs already visited get another turn then.
+    must_restart: bool,
 }
 
 impl<'w, 't> Walk<'w, 't> {
@@ -62,12 +64,25 @@ impl<'w, 't> Walk<'w, 't> {
             cluster,
             overdue,
             current: None,
+            is_uncontested: false,
             is_stale: true,
+            must_restart: false,
         };
         walk.queue.scratch.marks.clear();
         walk.queue.scratch.marks.resize(walk.queue.loose.len(), Mark::Unseen);
         walk.forget_visits();
         walk
+    }
+
+    /// Spares the scoring if all jobs fit together into `free` tokens, and the round may start `most` jobs.
+    pub fn skip_ranking_if_all_fit(&mut self, free: u32, most: usize) {
+        let Queue { loose, len, .. } = &*self.queue;
+        let left = || {
+            loose.iter().try_fold(free, |left, job| {
+                left.checked_sub(job.tokens).filter(|_| self.order.headroom(job) == u32::MAX)
+            })
+        };
+        self.is_uncontested = !self.reranks && loose.len() == *len && *len <= most && left().is_some();
     }
 
     fn forget_visits(&mut self) {
@@ -92,7 +107,7 @@ impl<'w, 't> Walk<'w, 't> {
             }
             _ => {}
         }
-        while let Some(Reverse((rank, spot))) = self.queue.scratch.heads.pop() {
+        while let Some((rank, spot)) = self.queue.scratch.heads.pop() {
             match spot {
                 Spot::Loose(at) if self.accepts(&self.queue.loose[at as usize], &could_start) => {
                     self.queue.scratch.marks[at as usize] = Mark::Visited;
@@ -122,21 +137,26 @@ impl<'w, 't> Walk<'w, 't> {
 
     fn find_heads(&mut self, could_start: &impl Fn(u32, i64) -> bool) {
         self.is_stale = false;
+        if std::mem::take(&mut self.must_restart) {
+            self.forget_visits();
+        }
         // Where ranks hold for the round, the walk goes on from its rank; otherwise, with the jobs not yet visited.
         let passed = self.rank().filter(|_| !self.reranks);
-        let mut heads = std::mem::take(&mut self.queue.scratch.heads).into_vec();
-        heads.clear();
+        self.queue.scratch.heads.clear();
         for (at, job) in self.queue.loose.iter().enumerate() {
             if self.queue.scratch.marks[at] == Mark::Unseen
                 && (could_start(job.tokens, self.queue.cost.of(job)) || self.overdue.includes(job))
             {
-                let rank = Rank::of(job, self.order, self.cluster, self.overdue);
+                let rank = if self.is_uncontested {
+                    Rank(job.index.into())
+                } else {
+                    Rank::of(job, self.order, self.cluster, self.overdue)
+                };
                 if passed < Some(rank) {
-                    heads.push(Reverse((rank, Spot::Loose(at as u32))));
+                    self.queue.scratch.heads.push((rank, Spot::Loose(at as u32)));
                 }
             }
         }
-        self.queue.scratch.heads = heads.into();
         for at in 0..self.queue.occupied.len() {
             let group = self.queue.occupied[at];
             self.advance(group, self.queue.groups[group as usize].visited, passed, could_start);
@@ -157,14 +177,14 @@ impl<'w, 't> Walk<'w, 't> {
             self.queue
                 .scratch
                 .heads
-                .push(Reverse((Rank::of(&front.job, self.order, self.cluster, self.overdue), Spot::Group(group))));
+                .push((Rank::of(&front.job, self.order, self.cluster, self.overdue), Spot::Group(group)));
         }
     }
 
     /// Drops at once the loose jobs that a much stricter `could_start` would drop one by one.
     pub fn narrow(&mut self, could_start: impl Fn(u32, i64) -> bool) {
         let Queue { scratch, loose, cost, .. } = &mut *self.queue;
-        scratch.heads.retain(|&Reverse((_, spot))| match spot {
+        scratch.heads.retain(|&(_, spot)| match spot {
             Spot::Loose(at) => could_start(loose[at as usize].tokens, cost.of(&loose[at as usize])),
             Spot::Group(_) => true,
         });
@@ -191,9 +211,7 @@ impl<'w, 't> Walk<'w, 't> {
     /// Says that tokens have been freed, so that jobs further on may fit after all.
     pub fn reopen(&mut self) {
         self.is_stale = true;
-        if self.reranks {
-            self.forget_visits();
-        }
+        self.must_restart = self.reranks;
     }
 }
 

@@ -38,12 +38,12 @@ fn shortened(text: &str, most: usize) -> String {
 }
 
 pub fn draw(chart: &Chart, size: Size) -> Result<String> {
-    let (width, longest_name) = if size == Size::Wide { (860, 24) } else { (380, 15) };
+    let (width, longest_name) = if size == Size::Wide { (860, 21) } else { (380, 14) };
     let points = |panel: &Panel| panel.series.iter().flat_map(Series::points).collect::<Vec<_>>();
     let mut x = chart.x.lay_out(chart.panels.iter().flat_map(points).map(|(x, _)| x), width as usize / 95);
     x.ticks.iter_mut().for_each(|(_, name)| *name = shortened(name, longest_name));
     let y_ruler = |panel: &Panel| {
-        let mut y = panel.y.lay_out(points(panel).into_iter().map(|(_, y)| y), (panel.height as usize / 36).max(2));
+        let mut y = panel.y.lay_out(points(panel).into_iter().map(|(_, y)| y), (panel.height as usize / 26).max(2));
         y.ticks.iter_mut().for_each(|(_, name)| *name = shortened(name, longest_name));
         if matches!(panel.y.scale, Scale::Categories(_)) {
             y.range = y.range.end..y.range.start;
@@ -52,7 +52,7 @@ pub fn draw(chart: &Chart, size: Size) -> Result<String> {
     };
     let ys: Vec<Ruler> = chart.panels.iter().map(y_ruler).collect();
     let longest_tick = ys.iter().flat_map(|y| &y.ticks).map(|(_, name)| name.chars().count()).max().unwrap_or(0);
-    let left = (longest_tick * CHARACTER) as u32
+    let left = (longest_tick * (CHARACTER + 1)) as u32
         + 16
         + if chart.panels.iter().any(|panel| !panel.y.label.is_empty()) { LINE } else { 0 };
     let legend = legend(chart, width);

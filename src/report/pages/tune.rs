@@ -1,7 +1,7 @@
 //! What a tuning learned, and whether to use it.
 
 use super::{replay, verdict};
-use crate::model::Model;
+use crate::model::{Model, Reserve};
 use crate::replay::setup::Setup;
 use crate::report::chart::{Axis, BLUE, Chart, GREY, Mark, Series, colour, tint};
 use crate::report::numbers::{count, enumerated};
@@ -18,7 +18,8 @@ pub fn add_rule(document: &mut Document, model: &Model) {
         steering.guard.map(|guard| format!("Guard: a job goes first once it has waited {guard}.")),
         steering.history.as_ref().map(|memory| format!("Estimates come from finished jobs; the model remembers {} classes of them.", count(memory.classes()))),
         steering.reserve.map(|reserve| {
-            format!("Backfilling plans on {} times the estimate for a waiting job and {} times for a running one, within the limit.", reserve.waiting_factor, reserve.running_factor)
+            let running = if reserve.running_factor < Reserve::UP_TO_LIMIT { format!("{} times its estimate", reserve.running_factor) } else { "until its limit".into() };
+            format!("Backfilling takes a waiting job to run {} times its estimate (its limit, beside an overdue job), and a running job {running}.", reserve.waiting_factor)
         }),
         steering.victims.map(|weights| {
             format!("Within the X rule, the job with the highest {} * ln(tokens) {:+} * ln(1 + remaining) {:+} * ln(1 + wait) yields first.", weights.log_tokens, weights.log_remaining, weights.log_waited)

@@ -1,0 +1,57 @@
+"""Timing of calls and processes, and the lines of the result."""
+
+import os
+import subprocess
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+
+@dataclass(frozen=True)
+class Bench:
+    """Where the binaries, the real data and the scratch files are."""
+
+    release: Path
+    data: Path
+    scratch: Path
+
+    def ares(self, *arguments: object, repeats: int = 1) -> "Usage":
+        return process(self.release / "ares", *arguments, repeats=repeats)
+
+
+@dataclass(frozen=True, order=True)
+class Usage:
+    cpu: float
+    wall: float
+    megabytes: float
+
+
+def process(*command: object, repeats: int = 1) -> Usage:
+    """The run that took the least CPU time, since noise only ever adds."""
+
+    def once() -> Usage:
+        began = time.perf_counter()
+        child = subprocess.Popen([str(word) for word in command], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+        _, status, used = os.wait4(child.pid, 0)
+        child.returncode = os.waitstatus_to_exitcode(status)
+        if child.returncode != 0:
+            raise subprocess.CalledProcessError(child.returncode, child.args)
+        return Usage(used.ru_utime + used.ru_stime, time.perf_counter() - began, used.ru_maxrss / 1024)
+
+    return min(once() for _ in range(repeats))
+
+
+def cpu_seconds(call: Callable[[], object], repeats: int) -> float:
+    def once() -> float:
+        began = time.process_time()
+        call()
+        return time.process_time() - began
+
+    return min(once() for _ in range(repeats))
+
+
+def report(work: str, figures: str, ratio: float, at_least: float = 0, at_most: float = float("inf")) -> None:
+    goal = f"at least {at_least}" if at_least else f"at most {at_most}"
+    verdict = "met" if at_least <= ratio <= at_most else "MISSED"
+    print(f"| {work} | {figures} | {ratio:.2f} | {goal} | {verdict} |", flush=True)

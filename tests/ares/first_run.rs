@@ -1,0 +1,90 @@
+use crate::support::{Folder, column, number, succeeded};
+
+#[test]
+fn the_demo_does_the_main_job_in_an_empty_folder() {
+    let folder = Folder::empty();
+    let text = folder.run("demo");
+    for expected in [
+        "Against quota, model",
+        "How long did important jobs wait?",
+        "5-fold validation",
+        "Spearman",
+        "Wrote ares-demo/mock_run/out/report.html",
+    ] {
+        assert!(text.contains(expected), "{expected} is not in:\n{text}");
+    }
+    assert_eq!(column(&folder.text("ares-demo/mock_run/out/jobs.csv"), "policy").len(), 12_000);
+}
+
+#[test]
+fn a_scenario_gives_what_the_three_commands_give() {
+    let folder = Folder::with_samples();
+    let scenario = folder.json("run mock_run/scenario.toml");
+    let trained = folder.json("train data/labelled.csv -o m.ares --cv 5");
+    let replayed = folder.json("replay data/trace.csv --quotas data/quotas.csv --policy quota --policy m.ares");
+    folder.run("compare m.ares data/snapshot.csv -o comparison.csv");
+    assert_eq!(scenario["train"]["cv"], trained["cv"]);
+    assert_eq!(number(&scenario, "/runs/1/delay_min/mean"), number(&replayed, "/runs/1/delay_min/mean"));
+    assert_eq!(folder.text("mock_run/out/comparison.csv"), folder.text("comparison.csv"));
+}
+
+#[test]
+fn a_scenario_of_version_1_still_runs() {
+    let folder = Folder::with_samples();
+    folder.write("old.toml", include_str!("../fixtures/scenario-v1.toml"));
+    let json = folder.json("run old.toml");
+    assert_eq!(
+        (
+            json["runs"][1]["policy"].as_str(),
+            number(&json, "/settings/round_s"),
+            number(&json, "/train/parameters/seed")
+        ),
+        (Some("priority"), 0.0, 7.0)
+    );
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn the_shipped_samples_are_what_their_script_makes() {
+    let folder = Folder::with_samples();
+    succeeded(
+        std::process::Command::new("sh")
+            .arg(folder.path("data/regenerate.sh"))
+            .env("ARES", env!("CARGO_BIN_EXE_ares"))
+            .output()
+            .unwrap(),
+    );
+    for name in ["data/trace.csv", "data/quotas.csv", "data/labelled.csv", "data/snapshot.csv"] {
+        assert!(folder.bytes(name) == std::fs::read(name).unwrap(), "{name} is out of date; run data/regenerate.sh");
+    }
+    let predictions = |model: &str| folder.run(&format!("predict '{model}' data/snapshot.csv"));
+    assert_eq!(
+        predictions("models/sample.ares"),
+        predictions(concat!(env!("CARGO_MANIFEST_DIR"), "/models/sample.ares"))
+    );
+}
+
+#[test]
+fn the_example_in_each_commands_help_works() {
+    let folder = Folder::with_samples();
+    let help = folder.run("--help");
+    let listed = help.lines().skip_while(|line| *line != "Commands:").skip(1).take_while(|line| !line.is_empty());
+    let commands: Vec<&str> =
+        listed.filter(|line| !line.starts_with("   ")).filter_map(|line| line.split_whitespace().next()).collect();
+    assert!(commands.len() > 15);
+    // `advise` needs a cluster, and the Slurm tests run it.
+    for command in commands.into_iter().filter(|command| !["help", "advise"].contains(command)) {
+        let help = folder.run(&format!("{command} --help"));
+        let example = help.split_once("Example:\n  ares ").unwrap_or_else(|| panic!("{command} has no example")).1;
+        assert!(!folder.run(example).is_empty() || folder.path("man1/ares-replay.1").exists(), "{example}");
+    }
+}
+
+#[test]
+fn the_task_example_shows_that_queues_and_locality_matter() {
+    let json = Folder::with_samples().json(
+        "tasks mock_run/tasks.csv --nodes 6 --slots-per-node 2 --queues mock_run/queues.toml -p fifo -p capacity",
+    );
+    assert!(number(&json, "/runs/1/finish/query-a") < number(&json, "/runs/0/finish/query-a") / 1.5);
+    assert!(number(&json, "/runs/1/local_share") > number(&json, "/runs/0/local_share"));
+}

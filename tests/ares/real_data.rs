@@ -1,0 +1,204 @@
+//! Tests on third-party data, in the folder that `ARES_REAL_DATA` names.
+
+use std::io::Read;
+
+use serde_json::Value;
+
+use crate::support::{Folder, column, number, numbers};
+
+const COSMOS: &str = "real/data/cosmos/Jobs_OrderBySubmitTime.csv --quotas real/data/cosmos/AU_Hierarchy.csv";
+const LABELS: &str = "real/data/cosmos/data_v3_2.csv";
+const KTH: &str = "real/data/swf/KTH-SP2-1996-2.1-cln.swf.gz";
+const CTC: &str = "real/data/swf/CTC-SP2-1996-3.1-cln.swf.gz";
+const SDSC: &str = "real/data/swf/SDSC-BLUE-2000-4.2-cln.swf.gz";
+const NASA: &str = "real/data/swf/NASA-iPSC-1993-3.1-cln.swf.gz";
+
+fn folder() -> Folder {
+    let (folder, data) = (Folder::empty(), std::fs::canonicalize(std::env::var("ARES_REAL_DATA").unwrap()).unwrap());
+    #[cfg(unix)]
+    std::os::unix::fs::symlink(data, folder.path("real")).unwrap();
+    #[cfg(windows)]
+    std::os::windows::fs::symlink_dir(data, folder.path("real")).unwrap();
+    folder
+}
+
+fn assert_contains(found: &Value, expected: &Value, place: &str) {
+    match expected {
+        Value::Object(fields) => {
+            fields.iter().for_each(|(key, expected)| assert_contains(&found[key], expected, &format!("{place}/{key}")))
+        }
+        _ => assert!(
+            (number(found, "") - number(expected, "")).abs() <= 1e-9 * number(expected, "").abs(),
+            "{place}: {found} is not {expected}"
+        ),
+    }
+}
+
+#[test]
+#[cfg_attr(not(real_data), ignore = "set ARES_REAL_DATA")]
+fn schedules_equal_the_expected_ones() {
+    let folder = folder();
+    let cases = [
+        ("cosmos/quota", COSMOS, "quota", true),
+        ("cosmos/fcfs", COSMOS, "fcfs", true),
+        ("cosmos/quota-round0", COSMOS, "quota --round 0", true),
+        ("cosmos/quota-day2", COSMOS, "quota --from 1d", false),
+        ("swf/kth-fcfs-strict", KTH, "fcfs+strict", true),
+        ("swf/kth-fcfs-easy", KTH, "fcfs+easy", true),
+        ("swf/kth-fcfs-conservative", KTH, "fcfs+conservative", true),
+        ("swf/kth-sjf-easy", KTH, "sjf+easy", true),
+        ("swf/ctc-fcfs-easy", CTC, "fcfs+easy", false),
+        ("swf/nasa-fcfs-easy", NASA, "fcfs+easy", false),
+        ("swf/sdsc-blue-fcfs-easy", SDSC, "fcfs+easy", false),
+    ];
+    for (name, trace, policy, has_jobs) in cases {
+        let json = folder.json(&format!(
+            "replay {trace} --check --policy {policy} {}",
+            if has_jobs { "--jobs-out jobs.csv" } else { "" }
+        ));
+        assert_contains(
+            &json["runs"][0],
+            &serde_json::from_slice(&folder.bytes(&format!("real/expected/{name}.json"))).unwrap(),
+            name,
+        );
+        if has_jobs {
+            let (found, mut expected) = (folder.text("jobs.csv"), String::new());
+            flate2::read::GzDecoder::new(&folder.bytes(&format!("real/expected/{name}.jobs.csv.gz"))[..])
+                .read_to_string(&mut expected)
+                .unwrap();
+            assert!(column(&found, "job_id") == column(&expected, "job_id"), "{name}");
+            for header in expected.lines().next().unwrap().split(',').skip(1) {
+                assert!(numbers(&found, header) == numbers(&expected, header), "{name}: {header}");
+            }
+        }
+    }
+    assert_eq!(folder.json(&format!("replay {COSMOS} --policy static"))["runs"][0]["rejected"], 994);
+}
+
+#[test]
+#[cfg_attr(not(real_data), ignore = "set ARES_REAL_DATA")]
+fn the_main_job_gains_on_the_mean_and_loses_on_the_worst_case() {
+    let folder = folder();
+    assert!(number(&folder.json(&format!("train {LABELS} -o m.ares --cv 10")), "/cv/rmse") <= 2.70);
+    let replayed = folder.json(&format!("replay {COSMOS} --policy quota --policy m.ares --check"));
+    assert!(number(&replayed, "/runs/1/delay_min/mean") < 11.0 && number(&replayed, "/runs/1/delay_min/max") > 350.0);
+    let compared = folder.json("compare m.ares real/data/cosmos/compare_data.csv");
+    assert!(compared["rows"] == 141 && (0.55..0.65).contains(&number(&compared, "/spearman")));
+}
+
+#[test]
+#[cfg_attr(not(real_data), ignore = "set ARES_REAL_DATA")]
+fn boosting_fits_the_labels_and_the_audit_finds_their_one_fault() {
+    let folder = folder();
+    assert!(number(&folder.json(&format!("train {LABELS} -o m.ares --cv 10 --learner boosted")), "/cv/rmse") <= 1.6);
+    for seed in 0..5 {
+        let violations = folder.json(&format!("audit {LABELS} --seed {seed}"))["violations"].clone();
+        assert!(
+            violations[0]["feature"] == "waiting" && number(&violations, "/0/size") > 10.0 && violations[1].is_null(),
+            "{violations}"
+        );
+    }
+}
+
+#[test]
+#[cfg_attr(not(real_data), ignore = "set ARES_REAL_DATA")]
+fn every_file_is_read_or_says_what_to_pass() {
+    let folder = folder();
+    let sacct = "JobID,JobIDRaw,Cluster,Partition,QOS,Account,Group,GID,User,UID,Submit,Eligible,Start,End,Elapsed,ExitCode,State,NNodes,NCPUS,ReqCPUS,ReqMem,ReqTRES,AllocTRES,Timelimit,NodeList,JobName";
+    let options = [
+        ("helios", "--unit", "submit=us"),
+        ("headerless", "--header", sacct),
+        ("V1", "--header", "n,x,y,IsYieldForEnabled,IsYieldedEnabled,tokens,quota,waiting_min,full,sla,label,a,b"),
+    ];
+    let counts = [
+        ("KTH", 28_467),
+        ("CTC", 77_205),
+        ("SDSC", 232_536),
+        ("NASA", 18_066),
+        ("headerless", 4285),
+        ("multiline", 4),
+        ("steps", 1),
+        ("22.05", 1),
+        ("23.11", 0),
+    ];
+    let folders = ["cosmos", "cosmos/exports", "swf", "slurm", "csv"]
+        .map(|name| std::fs::read_dir(folder.path("real/data").join(name)).unwrap());
+    let files = folders
+        .into_iter()
+        .flatten()
+        .map(|entry| entry.unwrap().path())
+        .filter(|path| path.is_file() && path.extension().unwrap() != "conf");
+    for file in files {
+        let (name, mut line) = (file.file_name().unwrap().to_str().unwrap(), format!("inspect '{}'", file.display()));
+        if let Some((_, option, value)) = options.iter().find(|(part, ..)| name.contains(part)) {
+            assert!(folder.fails(1, &line).contains(option), "{name}");
+            line += &format!(" {option} {value}");
+        }
+        let read = folder.json(&line)["read"].clone();
+        let skipped: f64 = read["skipped"].as_object().unwrap().values().map(|count| number(count, "")).sum();
+        assert!(number(&read, "/rows") > 0.0 && number(&read, "/rows") == number(&read, "/jobs") + skipped, "{name}");
+        counts
+            .iter()
+            .filter(|(part, _)| name.contains(part))
+            .for_each(|(_, jobs)| assert_eq!(read["jobs"], *jobs, "{name}"));
+    }
+}
+
+#[test]
+#[cfg_attr(not(real_data), ignore = "set ARES_REAL_DATA")]
+fn real_scheduler_settings_are_read() {
+    let folder = folder();
+    let cirrus =
+        folder.json(&format!("replay {KTH} --until 10% --check --slurm-conf real/data/slurm/cirrus-slurm.conf"));
+    assert!(
+        cirrus["runs"][0]["admission"] == "conservative, depth 1000"
+            && cirrus["warnings"].to_string().contains("bf_window=10080")
+    );
+    folder.write(
+        "t.csv",
+        "submit,runtime_s,tokens,queue\n0,10,50,Quality\n0,10,1,Quality\n0,10,51,Development\n0,10,1,other\n",
+    );
+    let jobs = folder.run(
+        "replay t.csv --capacity 100 -p capacity --capacity-conf real/data/hadoop/ddimatos-nested.xml --jobs-out -",
+    );
+    assert_eq!(
+        column(&jobs, "first_start_s"),
+        ["0.000", "10.000", "", ""],
+        "each leaf may take half, and `default` is stopped"
+    );
+}
+
+#[test]
+#[cfg_attr(not(real_data), ignore = "set ARES_REAL_DATA")]
+fn tuning_reaches_its_floors_on_the_unseen_part() {
+    let folder = folder();
+    let cosmos = [("delay_min/mean", 0.8), ("important_delay_min/mean", 0.75), ("delay_min/max", 1.05)];
+    let logs = [("mean_bounded_slowdown", 0.5), ("delay_min/mean", 0.8), ("delay_min/max", 1.15)];
+    for (trace, split, baseline, floors) in
+        [(COSMOS, "1d", "quota", cosmos), (KTH, "50%", "fcfs+easy", logs), (CTC, "50%", "fcfs+easy", logs)]
+    {
+        folder.run(&format!("tune {trace} --until {split} -o t.ares"));
+        let json = folder.json(&format!("replay {trace} --from {split} --check -p {baseline} -p t.ares"));
+        for (metric, floor) in floors {
+            let ratio = number(&json, &format!("/runs/1/{metric}")) / number(&json, &format!("/runs/0/{metric}"));
+            assert!(ratio <= floor, "{trace}: {metric} is {ratio}");
+        }
+    }
+}
+
+#[test]
+#[cfg_attr(not(real_data), ignore = "set ARES_REAL_DATA")]
+fn the_task_level_gives_the_expected_makespans() {
+    let folder = folder();
+    let split = folder.json("split real/expected/tasks/keys.csv --tasks 4,8,16,32 --slots 1,2,4,8,16");
+    let makespans: Vec<f64> = split["cells"].as_array().unwrap().iter().map(|cell| number(cell, "/makespan")).collect();
+    assert_eq!(
+        makespans,
+        [2400, 1200, 611, 611, 611, 2600, 1300, 650, 336, 336, 3000, 1500, 750, 386, 215, 3800, 1900, 950, 475, 243]
+            .map(f64::from)
+    );
+    assert_eq!(split["recommended_tasks"], 8);
+    let tasks = folder.json("tasks real/expected/tasks/two-jobs.csv --slots 8 -p priority -p shared");
+    let figures = |run| ["finish/A", "finish/B", "fixed_cost"].map(|key| number(&tasks, &format!("/runs/{run}/{key}")));
+    assert_eq!([figures(0), figures(1)], [[336.0, 683.0, 600.0], [650.0, 347.0, 600.0]]);
+}

@@ -1,0 +1,227 @@
+//! Tests against a real Slurm. Run them under `scripts/slurm-cluster.sh run`.
+
+use std::fs::{self, File, Permissions};
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
+use std::os::unix::process::CommandExt;
+use std::process::{Child, Command};
+use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use serde_json::Value;
+
+use crate::support::{Folder, column, failed, numbers, succeeded};
+
+const NOBODY: u32 = 65534;
+
+/// The one cluster, emptied, and a folder in which its user can work.
+struct Cluster {
+    folder: Folder,
+    user: u32,
+    _turn: MutexGuard<'static, ()>,
+}
+
+fn eventually(what: &str, mut holds: impl FnMut() -> bool) {
+    assert!(
+        (0..600).any(|_| holds() || {
+            std::thread::sleep(Duration::from_millis(200));
+            false
+        }),
+        "timed out before {what}"
+    );
+}
+
+impl Cluster {
+    fn take() -> Self {
+        static TURN: Mutex<()> = Mutex::new(());
+        let turn = TURN.lock().unwrap_or_else(PoisonError::into_inner);
+        let home = std::env::var("ARES_SLURM_DIR")
+            .expect("these tests run only on the private cluster of scripts/slurm-cluster.sh");
+        let cluster = Self { folder: Folder::with_samples(), user: fs::metadata(home).unwrap().uid(), _turn: turn };
+        fs::set_permissions(cluster.folder.path(""), Permissions::from_mode(0o777)).unwrap();
+        fs::copy(env!("CARGO_BIN_EXE_ares"), cluster.folder.path("ares")).unwrap();
+        cluster.folder.write("short.toml", "score = 'limit'");
+        cluster.run("scancel --user=slurm");
+        cluster.drain();
+        cluster
+    }
+
+    fn command(&self, line: &str) -> Command {
+        let words = shlex::split(line).unwrap();
+        let mut command =
+            Command::new(if words[0] == "ares" { self.folder.path("ares") } else { words[0].clone().into() });
+        command
+            .args(&words[1..])
+            .current_dir(self.folder.path(""))
+            .uid(self.user)
+            .env("XDG_STATE_HOME", self.folder.path("state"));
+        command
+    }
+
+    fn run(&self, line: &str) -> String {
+        succeeded(self.command(line).output().unwrap()).trim().into()
+    }
+
+    fn json(&self, line: &str) -> Value {
+        serde_json::from_str(&self.run(&format!("{line} --json"))).unwrap()
+    }
+
+    fn spawn(&self, line: &str) -> Child {
+        let log = File::create(self.folder.path("log")).unwrap();
+        self.command(line).stdout(log.try_clone().unwrap()).stderr(log).spawn().unwrap()
+    }
+
+    /// A job that notes its id when it starts.
+    fn submit(&self, options: &str) -> String {
+        self.run(&format!(
+            "sbatch --parsable --output=/dev/null {options} --wrap 'echo $SLURM_JOB_ID >> started; sleep 1'"
+        ))
+    }
+
+    /// A job that takes the only CPU until it is cancelled.
+    fn block(&self) -> String {
+        let id = self.run("sbatch --parsable --output=/dev/null --time=10 --wrap 'sleep 600'");
+        eventually("the blocker ran", || self.run(&format!("squeue -h -j {id} -o %t")) == "R");
+        id
+    }
+
+    fn drain(&self) {
+        eventually("the queue emptied", || self.run("squeue -h").is_empty());
+    }
+
+    fn factors(&self, ids: &[String]) -> Vec<String> {
+        ids.iter().map(|id| self.run(&format!("sprio -h -j {id} -o %S"))).collect()
+    }
+
+    fn controller(&self, action: &str) {
+        assert!(
+            Command::new("scripts/slurm-cluster.sh").arg(format!("{action}-controller")).status().unwrap().success()
+        );
+    }
+}
+
+#[test]
+#[ignore = "needs Slurm"]
+fn applied_advice_starts_real_jobs_in_the_order_of_the_mock() {
+    let cluster = Cluster::take();
+    let (blocker, limits) = (cluster.block(), [40, 10, 30, 20]);
+    let ids = limits.map(|limit| cluster.submit(&format!("--time={limit} --job-name='a|b $(touch hacked)'")));
+    cluster.run("ares advise short.toml");
+    assert_eq!(cluster.factors(&ids), ["0"; 4], "a dry run changes nothing");
+    assert_eq!(cluster.json("ares advise short.toml --apply --range 900")["updates"]["sent"], 3);
+    assert_eq!(cluster.factors(&ids), ["0", "900", "300", "600"]);
+    assert_eq!(
+        cluster.json("ares advise short.toml --apply --range 900")["updates"]["sent"],
+        0,
+        "only changes are sent"
+    );
+    cluster.run(&format!("scancel {blocker}"));
+    cluster.drain();
+
+    let rows: String = ids.iter().zip(limits).map(|(id, limit)| format!("{id},1,1,1,{limit}\n")).collect();
+    cluster.folder.write("jobs.csv", format!("id,submit,runtime_s,cpus,limit_min\n{blocker},0,5,1,10\n{rows}"));
+    let conf = std::env::var("SLURM_CONF").unwrap();
+    let mock = cluster.run(&format!("ares replay jobs.csv --capacity 1 --slurm-conf {conf} -p multifactor:site=short.toml,site-range=900,site-refresh=0 --jobs-out -"));
+    let mut expected: Vec<(f64, String)> =
+        numbers(&mock, "first_start_s").into_iter().zip(column(&mock, "job_id")).skip(1).collect();
+    expected.sort_by(|a, b| a.0.total_cmp(&b.0));
+    let started = cluster.folder.text("started");
+    assert_eq!(started.lines().collect::<Vec<_>>(), expected.iter().map(|(_, id)| id).collect::<Vec<_>>());
+    assert!(started.lines().ne(&ids) && !cluster.folder.path("hacked").exists());
+
+    let manual = fs::read_to_string("docs/slurm.md").unwrap();
+    let call =
+        manual.lines().find_map(|line| line.strip_prefix("SLURM_TIME_FORMAT=%s sacct")?.split(" > ").next()).unwrap();
+    eventually("the manual's sacct call gave the four jobs", || {
+        cluster.folder.write("history.psv", cluster.run(&format!("env SLURM_TIME_FORMAT=%s sacct {call}")));
+        cluster.json("ares inspect history.psv --where 'name=a|b $(touch hacked)'")["read"]["jobs"] == 4
+    });
+    for form in ["--json", "-o JobID,Submit,Start,End,NCPUS,State", "-p -o JobName,JobID,Submit,Elapsed,NCPUS,State"] {
+        cluster.folder.write("other", cluster.run(&format!("sacct -a {form}")));
+        assert_eq!(
+            cluster.json("ares inspect other")["read"]["jobs"],
+            cluster.json("ares inspect history.psv")["read"]["jobs"],
+            "{form}"
+        );
+    }
+}
+
+#[test]
+#[ignore = "needs Slurm"]
+fn undo_restores_what_is_still_ours_and_held_jobs_are_left_alone() {
+    let cluster = Cluster::take();
+    cluster.block();
+    let ids = [10, 20, 50].map(|limit| cluster.submit(&format!("--time={limit}")));
+    let (held, array) = (cluster.submit("--time=1 --hold"), cluster.submit("--time=30 --array=1-2"));
+    cluster.run(&format!("scontrol update JobId={} SiteFactor=7", ids[0]));
+    assert_eq!(cluster.json("ares advise short.toml --apply --range 400 --max-updates 3")["updates"]["postponed"], 1);
+    let applied = cluster.json("ares advise short.toml --apply --range 400");
+    let order: Vec<&str> = applied["jobs"].as_array().unwrap().iter().map(|job| job["id"].as_str().unwrap()).collect();
+    assert_eq!(order, [&ids[0], &ids[1], &format!("{array}_1"), &format!("{array}_2"), &ids[2]], "{held} is held");
+    cluster.run(&format!("scontrol update JobId={} SiteFactor=55", ids[1]));
+    assert_eq!(cluster.json("ares advise short.toml --apply --range 400")["updates"]["not_ours"], 1);
+    assert_eq!(cluster.json("ares advise --undo")["updates"]["sent"], 3);
+    assert_eq!(cluster.factors(&ids), ["7", "55", "0"]);
+    assert_eq!(cluster.run("sprio -h -o %S").split_whitespace().filter(|factor| *factor != "0").count(), 2);
+
+    let nice = || ids.each_ref().map(|id| cluster.run(&format!("squeue -h -j {id} -o %y")));
+    cluster.run("ares advise short.toml --apply --nice --range 40");
+    assert_eq!(nice(), ["0", "10", "40"]);
+    cluster.run("ares advise --undo");
+    assert_eq!(nice(), ["0"; 3]);
+}
+
+#[test]
+#[ignore = "needs Slurm"]
+fn each_obstacle_gets_a_clear_message() {
+    let cluster = Cluster::take();
+    cluster.block();
+    let ids = [10, 20].map(|limit| cluster.submit(&format!("--time={limit}")));
+    let said = |command: &mut Command| failed(1, command.output().unwrap());
+    assert!(
+        said(cluster.command("ares advise short.toml").env("PATH", cluster.folder.path("")))
+            .contains("squeue was not found")
+    );
+    assert!(
+        said(cluster.command("ares advise short.toml --apply --journal j.json").uid(NOBODY))
+            .contains("Slurm refused to set SiteFactor")
+    );
+    assert!(said(&mut cluster.command("ares advise models/sample.ares --apply")).contains("trained on synthetic data"));
+    cluster.folder.write("newest.toml", "score = 'wait'");
+    assert!(
+        said(&mut cluster.command("ares advise newest.toml --apply"))
+            .contains("waiting longer makes a job less urgent")
+    );
+    assert_eq!(cluster.factors(&ids), ["0"; 2]);
+
+    cluster.controller("stop");
+    let once = cluster.command("ares advise short.toml").output().unwrap();
+    let mut watcher = cluster.spawn("ares advise short.toml --apply --range 5 --every 1s");
+    eventually("the watcher noticed", || cluster.folder.text("log").contains("Trying again"));
+    cluster.controller("start");
+    eventually("the watcher went on", || cluster.folder.text("log").contains("Updated"));
+    let second = cluster.command("ares advise --undo").output().unwrap();
+    watcher.kill().and_then(|()| watcher.wait()).unwrap();
+    assert!(
+        failed(1, once).contains("the Slurm controller does not answer")
+            && failed(1, second).contains("holds the lock")
+    );
+    assert_eq!(cluster.factors(&ids), ["5", "0"]);
+}
+
+#[test]
+#[ignore = "needs Slurm"]
+fn a_sweep_through_sbatch_equals_the_local_one_even_after_a_cancelled_task() {
+    let cluster = Cluster::take();
+    cluster.folder.write("s.toml", include_str!("../fixtures/sweep-v1.toml"));
+    cluster.run("ares sweep s.toml --cells local -o local.csv");
+    let (blocker, line) = (cluster.block(), "ares sweep s.toml --cells 'on slurm' --executor slurm -o slurm.csv");
+    let mut sweep = cluster.spawn(line);
+    let tasks = || cluster.run("squeue -h -r -n ares-sweep -o %i");
+    eventually("16 cells became 4 tasks", || tasks().lines().count() == 4);
+    cluster.run(&format!("scancel {}", tasks().lines().nth(1).unwrap()));
+    cluster.run(&format!("scancel {blocker}"));
+    assert_eq!(sweep.wait().unwrap().code(), Some(1));
+    assert!(cluster.folder.text("log").contains("4 cells failed"), "{}", cluster.folder.text("log"));
+    cluster.run(line);
+    assert_eq!(cluster.folder.text("slurm.csv"), cluster.folder.text("local.csv"));
+}
