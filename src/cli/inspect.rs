@@ -29,7 +29,10 @@ pub fn is_trace(table: &Table) -> bool {
 pub fn run(args: &Args, mut session: Session) -> Result<()> {
     let source = session.open(&args.file)?;
     if is_model_file(&source)?
-        || args.file.extension().is_some_and(|extension| extension == "ares" || extension == "toml")
+        || args
+            .file
+            .extension()
+            .is_some_and(|extension| extension.eq_ignore_ascii_case("ares") || extension.eq_ignore_ascii_case("toml"))
     {
         let (document, json) = inspect::model(&Model::read(&source)?, &source.fingerprint()?);
         return session.finish(&document, json);

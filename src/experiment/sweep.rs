@@ -40,14 +40,16 @@ pub struct CellResult {
     pub run: serde_json::Value,
 }
 
+/// A policy that cannot be read fails its own cells only.
+type ReadPolicy = Result<Policy, String>;
+
 /// A trace at one capacity: the cells that can share one reading of it.
 struct Cluster {
     path: PathBuf,
     options: ReplayOptions,
     /// A share of the trace's own capacity.
     share: Option<f64>,
-    /// A policy that cannot be read fails its own cells only.
-    policies: Vec<Result<Policy, String>>,
+    policies: Vec<ReadPolicy>,
 }
 
 pub struct Sweep {
@@ -142,7 +144,7 @@ impl Sweep {
         trace: &str,
         options: &ReplayOptions,
         texts: &[String],
-    ) -> Result<(Vec<Result<Policy, String>>, Vec<String>)> {
+    ) -> Result<(Vec<ReadPolicy>, Vec<String>)> {
         let checksums = |sources: &[Source]| {
             sources.iter().map(|source| Ok(source.fingerprint()?.sha256)).collect::<Result<String>>()
         };
@@ -222,7 +224,7 @@ impl Cluster {
         trace: &str,
         mut options: ReplayOptions,
         capacity: Option<&str>,
-        policies: Vec<Result<Policy, String>>,
+        policies: Vec<ReadPolicy>,
     ) -> Result<Self> {
         let mut share = None;
         if let Some(text) = capacity {

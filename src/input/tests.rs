@@ -28,7 +28,10 @@ fn error(text: impl AsRef<[u8]>) -> String {
 fn a_file_as_people_save_it_reads_as_the_clean_one() {
     let mut gzip = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
     gzip.write_all(CLEAN.as_bytes()).unwrap();
-    let saved: [Vec<u8>; 11] = [
+    let saved: [Vec<u8>; 14] = [
+        format!("{CLEAN}Total,,,1235.75,1204,1\n\n").into(),
+        format!("```csv\n{CLEAN}```\n").into(),
+        CLEAN.replace("sla\n", "sla,\n").replace(",1\n", ",1,note\n").replace(",0\n", ",0,\n").into(),
         CLEAN.replace('\n', "\r").into(),
         format!("\u{feff}Jobs, by user\n\n# exported\n{}\n,,,,,\n", CLEAN.replace('\n', "\r\n\r\n")).into(),
         CLEAN.replace(',', " | ").into(),

@@ -243,7 +243,7 @@ fn set_clock(table: &Table, trace: &mut Trace, has_dates: bool) -> Result<()> {
             "its run times add up to millions of years; check their unit (see --unit)",
         ));
     }
-    let is_epoch = has_dates || (first >= EARLIEST_EPOCH_TIME && first < 4 * 1_000_000_000 * SECOND);
+    let is_epoch = has_dates || first >= EARLIEST_EPOCH_TIME;
     trace.epoch = if is_epoch { Some(first) } else { swf::start_time(table.preamble()).map(|start| start + first) };
     trace.requests.iter_mut().for_each(|job| job.submit -= first);
     Ok(())

@@ -1,12 +1,12 @@
 //! Checks that labels, or a model, move the right way with each feature.
 
-use ndarray::{Array1, Array2};
+use ndarray::{Array1, Array2, Axis};
 use rayon::prelude::*;
 use serde::Serialize;
 
-use super::effects::{Curve, grid, responses, sample};
+use super::effects::{Curve, FEWEST_ROWS, grid, responses, sample};
 use crate::error::Result;
-use crate::features::{Direction, Feature, JobTable, Schema};
+use crate::features::{Direction, Feature, Input, JobTable, Schema};
 use crate::learn::validate::{Examples, shuffled};
 use crate::learn::{EnsembleParams, ValidEnsembleParams};
 use crate::model::{Model, Scorer};
@@ -16,6 +16,8 @@ const PERCENTILES: [usize; 7] = [5, 20, 35, 50, 65, 80, 95];
 const HELD_JOBS: usize = 64;
 /// A wrong-way move smaller than this share of the priorities' standard deviation is not reported.
 const TOLERANCE: f64 = 0.05;
+/// The same for a move against a feature that goes the right way overall, which is more often an artefact of the fit.
+const LOCAL_TOLERANCE: f64 = 0.25;
 /// Labels are judged by fits on this many random halves of the rows, which must all agree.
 const HALVES: u64 = 6;
 const MOST_ROWS_IN_HALF: usize = 1500;
@@ -48,7 +50,7 @@ impl Audit {
         let fit_half = |half: u64| {
             let rows = shuffled(examples.len(), seed.wrapping_add(half / 2));
             let count = (rows.len() / 2).clamp(1, MOST_ROWS_IN_HALF);
-            let rows = if half % 2 == 0 { &rows[..count] } else { &rows[rows.len() - count..] };
+            let rows = if half.is_multiple_of(2) { &rows[..count] } else { &rows[rows.len() - count..] };
             let params = ValidEnsembleParams {
                 trees: 100,
                 learning_rate: 0.3,
@@ -83,14 +85,19 @@ impl Audit {
         seed: u64,
     ) -> Self {
         let (held, covered) = (sample(inputs, HELD_JOBS, seed), sample(inputs, 20_000, seed));
+        let declared = declared_if_missing_together(&covered).map(|declared| sample(&declared, HELD_JOBS, seed));
         let mut audit = Self::default();
         for feature in schema.features.iter().filter(|feature| feature.divisor.is_none()) {
             let values = grid(feature, &covered, &PERCENTILES);
+            let declared = declared.as_ref().filter(|_| feature.origin.is_level());
             let curve = |scorer| {
+                let score = |inputs: &Array2<f64>| {
+                    if declared.is_some() { score(scorer, &missing_together(inputs)) } else { score(scorer, inputs) }
+                };
                 Curve::of(
                     feature,
                     values.clone(),
-                    &responses(feature.origin, &values, &held, |inputs| score(scorer, inputs)),
+                    &responses(feature.origin, &values, declared.unwrap_or(&held), score),
                 )
             };
             let curves: Vec<Curve> = (0..scorers).map(curve).collect();
@@ -106,6 +113,24 @@ impl Audit {
     }
 }
 
+/// The jobs that declare X and Y, if hardly any job declares only one. The data then cannot say
+/// which of the two being missing matters, so the audit does not ask.
+fn declared_if_missing_together(inputs: &Array2<f64>) -> Option<Array2<f64>> {
+    let missing =
+        |job: usize| [Input::X, Input::Y].into_iter().filter(|&input| inputs[(job, input as usize)].is_nan()).count();
+    let declared: Vec<usize> = (0..inputs.nrows()).filter(|&job| missing(job) == 0).collect();
+    let halves = (0..inputs.nrows()).filter(|&job| missing(job) == 1).count();
+    (halves < FEWEST_ROWS && declared.len() >= FEWEST_ROWS).then(|| inputs.select(Axis(0), &declared))
+}
+
+fn missing_together(inputs: &Array2<f64>) -> Array2<f64> {
+    let (mut inputs, levels) = (inputs.clone(), [Input::X as usize, Input::Y as usize]);
+    for mut job in inputs.rows_mut().into_iter().filter(|job| levels.iter().any(|&level| job[level].is_nan())) {
+        levels.iter().for_each(|&level| job[level] = f64::NAN);
+    }
+    inputs
+}
+
 /// The features to vary: a tree model's own, or else the standard ones.
 pub fn schema_of(model: &Model) -> Schema {
     match &model.scorer {
@@ -116,19 +141,17 @@ pub fn schema_of(model: &Model) -> Schema {
 
 /// The largest wrong-way move between two values that stands clear of the disagreement between the curves.
 fn worst_move(schema: &Schema, feature: &Feature, curves: &[Curve], spread: f64) -> Option<Violation> {
-    let values = &curves.first()?.values;
+    let values = Some(&curves.first()?.values).filter(|values| values.len() > 1)?;
+    let wrong_way = |curve: &Curve, from: usize, to: usize| {
+        (curve.priorities[from] - curve.priorities[to]) * f64::from(feature.direction.sign())
+    };
+    let overall: f64 = curves.iter().map(|curve| wrong_way(curve, 0, values.len() - 1)).sum();
+    let tolerance = spread * if overall > 0.0 { TOLERANCE } else { LOCAL_TOLERANCE };
     let pairs = (0..values.len()).flat_map(|to| (0..to).map(move |from| (from, to)));
     let moves = pairs.filter_map(|(from, to)| {
-        let sizes: Array1<f64> = curves
-            .iter()
-            .map(|curve| (curve.priorities[from] - curve.priorities[to]) * f64::from(feature.direction.sign()))
-            .collect();
+        let sizes: Array1<f64> = curves.iter().map(|curve| wrong_way(curve, from, to)).collect();
         let size = sizes.mean()?;
-        (size > TOLERANCE * spread && size > 3.0 * sizes.std(0.0) && size > 1e-9).then_some((
-            size,
-            values[from],
-            values[to],
-        ))
+        (size > tolerance && size > 3.0 * sizes.std(0.0) && size > 1e-9).then_some((size, values[from], values[to]))
     });
     let (size, from, to) = moves.max_by(|a, b| a.0.total_cmp(&b.0))?;
     let (moves, effect) =

@@ -46,7 +46,7 @@ enum Stream {
 enum Body {
     Delimited(Box<csv::Writer<Stream>>),
     /// Formats whose columns have types, which are only known once every row is.
-    Typed(Cells, Kind, Stream),
+    Typed(Cells, Kind, Box<Stream>),
 }
 
 pub struct TableWriter {
@@ -107,7 +107,7 @@ impl TableWriter {
             Kind::Delimited(delimiter) => Body::Delimited(Box::new(
                 csv::WriterBuilder::new().delimiter(delimiter).buffer_capacity(1 << 16).from_writer(stream),
             )),
-            typed => Body::Typed(Cells::default(), typed, stream),
+            typed => Body::Typed(Cells::default(), typed, Box::new(stream)),
         };
         let mut writer = Self { destination: destination.clone(), body, buffer: String::new() };
         headers.into_iter().try_for_each(|header| writer.cell(header))?;
@@ -166,7 +166,7 @@ impl TableWriter {
                         Kind::Parquet | Kind::Arrow => cells.frame(kind == Kind::Parquet)?,
                         _ => cells.json()?,
                     })?;
-                    stream
+                    *stream
                 }
             };
             match stream {

@@ -39,10 +39,13 @@ pub struct Stretch {
     pub phase: Phase,
 }
 
+/// When each stretch of like rounds began.
+type Notes = Vec<(Millis, PassedOver)>;
+
 struct Watcher<'s> {
     schedule: &'s Schedule,
     /// Each watched job with its submission, and what the rounds did with it.
-    jobs: Vec<(usize, Millis, Vec<(Millis, PassedOver)>)>,
+    jobs: Vec<(usize, Millis, Notes)>,
     /// Ranking a long queue in every round would be quadratic; past this many jobs ranked, rounds are sampled.
     allowance: u64,
     ranked: u64,
@@ -56,7 +59,8 @@ impl Observer for Watcher<'_> {
                 || self.schedule.pauses_of(job).iter().any(|pause| (pause.from..pause.until).contains(&now))
         };
         self.rounds += 1;
-        let wants = self.rounds % (1 << (self.ranked / self.allowance).min(20)) == 0 && self.jobs.iter().any(waits);
+        let wants =
+            self.rounds.is_multiple_of(1 << (self.ranked / self.allowance).min(20)) && self.jobs.iter().any(waits);
         self.ranked += if wants { queue_length as u64 } else { 0 };
         wants
     }
@@ -110,7 +114,7 @@ pub fn timelines(replay: &Replay, schedule: &Schedule, jobs: &[usize], allowance
     let watched = jobs.iter().map(|&job| (job, replay.workload.requests[job].submit, Vec::new())).collect();
     let mut watcher = Watcher { schedule, jobs: watched, allowance, ranked: 0, rounds: 0 };
     replay.watched_by(Some(&mut watcher))?;
-    let timeline = |(job, submit, notes): (usize, Millis, Vec<(Millis, PassedOver)>)| {
+    let timeline = |(job, submit, notes): (usize, Millis, Notes)| {
         let slot = &schedule.slots[job];
         if !slot.ran() {
             return Vec::new();

@@ -11,6 +11,9 @@ use crate::features::{Extra, Input, InputReader};
 use crate::workload::Texts;
 use crate::workload::time::{MINUTE, Millis};
 
+/// A job, and its inputs in one round.
+type State = (usize, Vec<f64>);
+
 /// Waiting jobs as a model would have seen them.
 pub struct QueueStates {
     /// Positions in the workload.
@@ -25,7 +28,7 @@ impl QueueStates {
         ids
     }
 
-    fn of(rows: Vec<(usize, Vec<f64>)>, width: usize) -> Self {
+    fn of(rows: Vec<State>, width: usize) -> Self {
         Self {
             inputs: Array2::from_shape_fn((rows.len(), width), |(row, input)| rows[row].1[input]),
             jobs: rows.into_iter().map(|(job, _)| job).collect(),
@@ -36,7 +39,7 @@ impl QueueStates {
 struct OneRound {
     from: Millis,
     reader: InputReader,
-    found: Option<(Millis, Vec<(usize, Vec<f64>)>)>,
+    found: Option<(Millis, Vec<State>)>,
 }
 
 impl Observer for OneRound {
@@ -68,7 +71,7 @@ struct Sampler {
     reader: InputReader,
     random: ChaCha8Rng,
     /// For each band, how many states it has been offered, and those that it holds.
-    bands: Vec<(u64, Vec<(usize, Vec<f64>)>)>,
+    bands: Vec<(u64, Vec<State>)>,
 }
 
 impl Observer for Sampler {
@@ -106,7 +109,7 @@ pub fn sample(replay: &Replay, wanted: usize, seed: u64) -> Result<QueueStates> 
         bands: Vec::new(),
     };
     replay.watched_by(Some(&mut sampler))?;
-    let mut rows: Vec<(usize, (usize, Vec<f64>))> =
+    let mut rows: Vec<(usize, State)> =
         sampler.bands.into_iter().flat_map(|(_, kept)| kept.into_iter().enumerate()).collect();
     rows.sort_by_key(|&(turn, _)| turn);
     rows.truncate(wanted);

@@ -120,7 +120,7 @@ fn parse_queue(output: &str, mark: &str, tokens: Option<TokenKind>, now: Millis)
             name,
         ] = row.map(str::trim);
         let number = |text: &str| text.split('-').next().and_then(|least| least.parse::<i64>().ok());
-        let time = |text: &str| Some(number(text)?.checked_mul(SECOND)?);
+        let time = |text: &str| number(text)?.checked_mul(SECOND);
         let named = |text: &str| if text == "(null)" { String::new() } else { text.to_owned() };
         let count = match tokens {
             Some(TokenKind::Nodes) => number(nodes),

@@ -50,7 +50,7 @@ impl TaskSet {
             if submit.is_some_and(|submit| !(0.0..=MOST_WORK).contains(&submit)) {
                 return Err(row.expected(Field::Submit, "a time from 0 to 1e15"));
             }
-            let number = jobs.intern(name) as usize - 1;
+            let number = jobs.intern(&name.to_lowercase()) as usize - 1;
             if number == set.jobs.len() {
                 set.jobs.push(TaskJob {
                     name: name.into(),

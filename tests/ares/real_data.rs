@@ -115,7 +115,7 @@ fn every_file_is_read_or_says_what_to_pass() {
         ("CTC", 77_205),
         ("SDSC", 232_536),
         ("NASA", 18_066),
-        ("headerless", 4285),
+        ("headerless", 4024),
         ("multiline", 4),
         ("steps", 1),
         ("22.05", 1),

@@ -1,6 +1,6 @@
 //! Tests against a real Slurm. Run them under `scripts/slurm-cluster.sh run`.
 
-use std::fs::{self, File, Permissions};
+use std::fs::{self, File, Metadata, Permissions};
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::os::unix::process::CommandExt;
 use std::process::{Child, Command};
@@ -16,13 +16,14 @@ const NOBODY: u32 = 65534;
 /// The one cluster, emptied, and a folder in which its user can work.
 struct Cluster {
     folder: Folder,
-    user: u32,
+    /// The user `slurm` and its group.
+    owner: Metadata,
     _turn: MutexGuard<'static, ()>,
 }
 
 fn eventually(what: &str, mut holds: impl FnMut() -> bool) {
     assert!(
-        (0..600).any(|_| holds() || {
+        (0..300).any(|_| holds() || {
             std::thread::sleep(Duration::from_millis(200));
             false
         }),
@@ -36,7 +37,7 @@ impl Cluster {
         let turn = TURN.lock().unwrap_or_else(PoisonError::into_inner);
         let home = std::env::var("ARES_SLURM_DIR")
             .expect("these tests run only on the private cluster of scripts/slurm-cluster.sh");
-        let cluster = Self { folder: Folder::with_samples(), user: fs::metadata(home).unwrap().uid(), _turn: turn };
+        let cluster = Self { folder: Folder::with_samples(), owner: fs::metadata(home).unwrap(), _turn: turn };
         fs::set_permissions(cluster.folder.path(""), Permissions::from_mode(0o777)).unwrap();
         fs::copy(env!("CARGO_BIN_EXE_ares"), cluster.folder.path("ares")).unwrap();
         cluster.folder.write("short.toml", "score = 'limit'");
@@ -52,7 +53,8 @@ impl Cluster {
         command
             .args(&words[1..])
             .current_dir(self.folder.path(""))
-            .uid(self.user)
+            .uid(self.owner.uid())
+            .gid(self.owner.gid())
             .env("XDG_STATE_HOME", self.folder.path("state"));
         command
     }

@@ -57,5 +57,5 @@ pub fn looks_like_formula(text: &str) -> bool {
 /// Removes the apostrophe that our own exports put before text that looks like a formula.
 #[inline]
 pub fn unescape_formula(text: &str) -> &str {
-    text.strip_prefix('\'').filter(|rest| looks_like_formula(rest)).unwrap_or(text)
+    text.strip_prefix('\'').filter(|rest| looks_like_formula(rest)).map_or(text, str::trim_start)
 }

@@ -91,6 +91,7 @@ fn text_of(value: &Value) -> String {
         Value::Object(_) if value["infinite"] == true => "UNLIMITED".into(),
         Value::Object(_) if value["set"] == false => String::new(),
         Value::Object(_) if value["set"] == true => text_of(&value["number"]),
+        Value::Number(number) if number.is_f64() => number.as_f64().unwrap_or_default().to_string(),
         other => other.to_string(),
     }
 }

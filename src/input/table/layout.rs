@@ -41,6 +41,8 @@ pub struct Layout {
 struct Candidate {
     index: usize,
     cells: Vec<String>,
+    /// The cells up to the last that is filled, in the widest row from here on.
+    widest_row: usize,
     /// More is better: known headers, then rows below with as many cells, then cells.
     merit: (usize, usize, usize),
 }
@@ -262,8 +264,14 @@ impl<'o> HeaderFinder<'o> {
                 widest_data = widest_data.max(filled);
             }
             if best.as_ref().is_none_or(|best| merit > best.merit) {
+                let reach = |row: &Record| {
+                    (0..row.cells.len()).rposition(|cell| !row.cell(cell).is_empty()).map_or(0, |last| last + 1)
+                };
+                let widest_row =
+                    records[index..].iter().filter(|row| row.cells.len() == width).map(reach).max().unwrap_or(0);
                 best = Some(Candidate {
                     index,
+                    widest_row,
                     cells: record.iter().map(|cell| unescape_formula(cell).into()).collect(),
                     merit,
                 });
@@ -287,7 +295,9 @@ impl<'o> HeaderFinder<'o> {
             }
             None => (header.cells, header.index + 1),
         };
-        while headers.last().is_some_and(String::is_empty) && self.given.is_none() {
+        // An unnamed last column with nothing in it is only a delimiter at the end of each line.
+        while headers.last().is_some_and(String::is_empty) && headers.len() > header.widest_row && self.given.is_none()
+        {
             headers.pop();
         }
         let format = self.options.format.unwrap_or(if is_sacct(&headers) { Format::Sacct } else { Format::Table });

@@ -145,6 +145,8 @@ impl Table {
             let row = Row { table: self, record: &record };
             let verdict = if row.repeats_header() {
                 Ok(Verdict::Skipped("repeated_header"))
+            } else if row.is_named_total() && records.is_at_end() {
+                Ok(Verdict::Skipped("total_row"))
             } else {
                 row.check_shape().and_then(|()| {
                     if self.columns.keeps(&row) { visit(&row) } else { Ok(Verdict::Skipped("filtered_out")) }
@@ -153,6 +155,7 @@ impl Table {
             match verdict {
                 Ok(Verdict::Used) => (summary.rows, summary.jobs) = (summary.rows + 1, summary.jobs + 1),
                 Ok(Verdict::Skipped(reason)) => summary.skip_row(reason),
+                Err(Error::Input { .. }) if row.names_its_fields() => summary.skip_row("repeated_header"),
                 Err(error @ Error::Input { .. }) if self.options.skip_bad_rows => {
                     if !summary.skipped.contains_key("not_understood") {
                         summary.warnings.push(format!("skipping this row and any like it: {error}"));

@@ -49,11 +49,25 @@ impl<'t> Records<'t> {
         Ok(false)
     }
 
+    /// Whether no row follows. Blank lines may be passed over to find out.
+    pub fn is_at_end(&mut self) -> bool {
+        let Some(lines) = &mut self.lines else {
+            return !matches!(&self.table.layout.shape, Shape::Grid(grid) if grid.load(self.next_grid_row, &mut Record::default()));
+        };
+        loop {
+            match lines.peek() {
+                Ok(Some(line)) if !line.contains(char::is_alphanumeric) => _ = lines.next_line(),
+                next => return matches!(next, Ok(None)),
+            }
+        }
+    }
+
     fn is_comment(&self, record: &Record) -> bool {
         let first = record.cell(0);
         let is_full_row =
             || record.cells.len() >= self.table.headers().len() && record.iter().skip(1).any(|cell| !cell.is_empty());
         match self.table.layout.shape {
+            _ if first.starts_with("```") && record.cells.len() == 1 => true,
             Shape::Words => first.starts_with([';', '#']),
             Shape::Fixed(_) if first.starts_with("--") => true,
             // An id may be `#12`, so only a row of the wrong shape counts as a comment.

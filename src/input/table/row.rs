@@ -297,6 +297,22 @@ impl<'r> Row<'r> {
             && pairs.all(|(cell, header)| cell.len().abs_diff(header.len()) <= 3 && folded(cell) == folded(header))
     }
 
+    /// Whether the row starts as the line of sums under a spreadsheet does.
+    #[inline]
+    pub(super) fn is_named_total(&self) -> bool {
+        let first = self.record.iter().find(|cell| !cell.is_empty()).unwrap_or_default().trim_end_matches(':');
+        ["total", "totals", "grand total"].iter().any(|word| first.eq_ignore_ascii_case(word))
+    }
+
+    /// Whether this is a header in other words, as when a spreadsheet has sorted it in among the rows.
+    pub(super) fn names_its_fields(&self) -> bool {
+        let names = |&index: &usize| {
+            self.table.columns.fields_at(index).any(|field| field.recognise(&folded(self.cell(index))).is_some())
+        };
+        (0..self.table.headers().len()).filter(names).count() >= 3
+            && self.record.iter().all(|cell| number::read(cell).is_none())
+    }
+
     pub(super) fn check_shape(&self) -> Result<()> {
         let (found, width) = (self.record.cells.len(), self.table.headers().len());
         let fits = match self.table.format() {

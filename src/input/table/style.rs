@@ -40,7 +40,11 @@ impl Table {
             _ => false,
         };
         let is_typed = self.is_grid() && text.contains('.');
-        let usual = || (text.contains('.') && !may_group_with_point).then_some(Decimal::Point);
+        // A count has no fraction, and a file that is split by commas has no decimal comma without showing it.
+        let is_grouped_count =
+            is_whole && matches!(&self.layout.shape, Shape::Delimited(delimiter) if delimiter == ",");
+        let usual =
+            || (if text.contains('.') { !may_group_with_point } else { is_grouped_count }).then_some(Decimal::Point);
         if is_typed { Some(Decimal::Point) } else { self.options.decimal.or_else(shown).or_else(usual) }
     }
 

@@ -1,5 +1,6 @@
 //! Policies side by side.
 
+use super::verdict::Grouping;
 use super::{explain, replay_charts, verdict};
 use crate::error::Result;
 use crate::estimate::Accuracy;
@@ -144,7 +145,7 @@ fn fairness(document: &mut Document, runs: &[Run]) {
             .chain(runs.iter().map(|run| run.policy.clone()))
             .collect::<Vec<_>>()
     };
-    let delays = |own: &Group, groups: fn(&Metrics) -> &Vec<Group>| {
+    let delays = |own: &Group, groups: Grouping| {
         let delay = |run: &Run| {
             groups(&run.metrics).iter().find(|group| group.group == own.group).map(|group| group.mean_delay_min)
         };
@@ -153,7 +154,7 @@ fn fairness(document: &mut Document, runs: &[Run]) {
             .collect::<Vec<_>>()
     };
     let mut table = Table::new(headers(&["Mean delay (min)", "Jobs"]));
-    let kinds: [(&str, fn(&Metrics) -> &Vec<Group>); 4] = [
+    let kinds: [(&str, Grouping); 4] = [
         ("", |metrics| &metrics.breakdown.by_x),
         ("", |metrics| &metrics.breakdown.by_sla),
         ("", |metrics| &metrics.breakdown.by_size),

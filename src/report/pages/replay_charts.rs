@@ -1,13 +1,13 @@
 //! The pictures of a replay.
 
-use super::verdict::paired;
-use crate::replay::breakdown::Group;
-use crate::replay::metrics::Metrics;
+use super::verdict::{Grouping, paired};
 use crate::replay::setup::{Run, Setup};
 use crate::replay::timeline::{Bucket, buckets};
 use crate::report::chart::{Axis, Chart, INK, Mark, Scale, Series, colour, tint};
 use crate::workload::Workload;
 use crate::workload::time::{MINUTE, Millis, SECOND, minutes, round_millis, spoken};
+
+type Measure = fn(&Bucket) -> f64;
 
 const STEPS: usize = 380;
 const IDLE_COLOUR: (u8, u8, u8) = (222, 200, 30);
@@ -35,7 +35,7 @@ pub fn usage(setup: &Setup, runs: &[Run]) -> Chart {
         let spans = || {
             buckets.iter().zip(0..).map(|(bucket, step)| ((step * width) as f64, ((step + 1) * width) as f64, bucket))
         };
-        let area = |of: fn(&Bucket) -> f64| {
+        let area = |of: Measure| {
             Mark::Area(spans().flat_map(|(from, until, bucket)| [(from, of(bucket)), (until, of(bucket))]).collect())
         };
         let own = colour(position);
@@ -44,7 +44,7 @@ pub fn usage(setup: &Setup, runs: &[Run]) -> Chart {
             Series::new("", own, area(|bucket| bucket.mean_used)),
             Series::new("", INK, Mark::Dashed(vec![(0.0, capacity), ((STEPS as Millis * width) as f64, capacity)])),
         ];
-        let strips: [(&str, _, f64, fn(&Bucket) -> f64); 2] = [
+        let strips: [(&str, _, f64, Measure); 2] = [
             ("jobs passed over while over 10% was idle", IDLE_COLOUR, 1.06, |bucket| bucket.idle_beside_queue),
             ("important jobs held at 90% use or more", HELD_COLOUR, 1.15, |bucket| bucket.important_held),
         ];
@@ -115,7 +115,7 @@ pub fn winners(runs: &[Run]) -> Chart {
         (format!("The change in mean delay from {}", runs[0].policy), caption, "Change in mean delay (min)")
     };
     let mut chart = Chart::new("winners", title, caption, Axis::linear(label).including(&[0.0]));
-    let kinds: [(&str, fn(&Metrics) -> &Vec<Group>); 3] = [
+    let kinds: [(&str, Grouping); 3] = [
         ("By importance", |metrics| &metrics.breakdown.by_x),
         ("By job size", |metrics| &metrics.breakdown.by_size),
         ("By AU", |metrics| &metrics.breakdown.by_au),

@@ -107,13 +107,15 @@ pub fn document(jobs: &JobTable, training: &Training, labels: &Audit, seed: u64,
     document
 }
 
+type Setting = fn(&Trial) -> f64;
+
 fn add_search(document: &mut Document, search: &Search) {
     document.heading("The search");
     document.text(format!(
         "It chose {} trees and max-features {}. The errors below chose them, so they flatter; the one above comes from folds that each ran their own search.",
         search.best.trees, search.best.max_features
     ));
-    let curves: [(&str, &str, &Vec<Trial>, fn(&Trial) -> f64); 2] = [
+    let curves: [(&str, &str, &Vec<Trial>, Setting); 2] = [
         ("search-trees", "Trees", &search.by_trees, |trial| trial.trees as f64),
         ("search-features", "Max features", &search.by_max_features, |trial| trial.max_features),
     ];

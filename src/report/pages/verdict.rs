@@ -96,6 +96,9 @@ pub fn against(baseline: &Run, run: &Run, aside: &str) -> Vec<String> {
     sentences
 }
 
+/// One way of dividing a run's jobs.
+pub type Grouping = fn(&Metrics) -> &Vec<Group>;
+
 /// Each group that both runs have, with its figures before and after.
 pub fn paired<'m>(before: &'m [Group], after: &'m [Group]) -> impl Iterator<Item = (&'m Group, &'m Group)> {
     let by_name: rustc_hash::FxHashMap<&str, &Group> =
