@@ -126,9 +126,12 @@ impl<'t> Engine<'_, 't> {
     fn run(mut self, mut observer: Option<&mut dyn Observer>) -> Schedule {
         let (requests, interval) = (self.replay.workload.requests, self.replay.rules.round);
         let (mut arrived, mut next_round) = (0, None);
-        while let Some(now) =
-            [requests.get(arrived).map(|job| job.submit), self.next_end(), next_round].into_iter().flatten().min()
-        {
+        loop {
+            let times = [requests.get(arrived).map(|job| job.submit), self.next_end(), next_round];
+            let now = times.into_iter().fold(Millis::MAX, |first, time| first.min(time.unwrap_or(Millis::MAX)));
+            if now == Millis::MAX {
+                break;
+            }
             self.cluster.now = now;
             while self.next_end() == Some(now) {
                 self.finish();
@@ -150,11 +153,12 @@ impl<'t> Engine<'_, 't> {
         self.schedule
     }
 
+    #[inline]
     fn next_end(&mut self) -> Option<Millis> {
         loop {
             let &Reverse((end, job, _)) = self.ends.peek()?;
             let slot = &self.schedule.slots[job as usize];
-            if slot.finish == end && slot.ran() {
+            if self.schedule.pauses.is_empty() || (slot.finish == end && slot.ran()) {
                 return Some(end);
             }
             self.ends.pop();

@@ -18,6 +18,7 @@ impl Texts {
         self.ends.push(self.text.len());
     }
 
+    #[inline]
     pub fn get(&self, index: usize) -> &str {
         let start = index.checked_sub(1).map_or(0, |previous| self.ends[previous]);
         &self.text[start..self.ends[index]]
@@ -64,7 +65,9 @@ impl Names {
         if name.is_empty() {
             return Some(0);
         }
-        self.numbers.find(FxBuildHasher.hash_one(name), |&number| self.get(number) == name).copied()
+        // Names are short, and comparing them in line is quicker than a call to `memcmp`.
+        let is_name = |&number: &u32| self.get(number).bytes().eq(name.bytes());
+        self.numbers.find(FxBuildHasher.hash_one(name), is_name).copied()
     }
 
     pub fn get(&self, number: u32) -> &str {

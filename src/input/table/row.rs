@@ -247,6 +247,11 @@ impl<'r> Row<'r> {
     }
 
     fn parse_moment(&self, field: Field, index: usize, text: &str) -> Result<Option<(Millis, bool)>> {
+        if let Some(seconds) = number::whole(text)
+            .filter(|seconds| (0..SANE_TIMES.end / SECOND).contains(seconds) && self.unit(field).is_none())
+        {
+            return Ok(Some((seconds * SECOND, false)));
+        }
         let count = match number::whole(text) {
             Some(count) => Some(count as f64),
             None if text.eq_ignore_ascii_case("unknown") => return Ok(None),

@@ -30,12 +30,12 @@ impl Record {
         self.cells.get(index).map_or("", |cell| &self.text[cell.clone()])
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn cell(&self, index: usize) -> &str {
         let raw = self.raw(index);
         match raw.as_bytes() {
             [] | [b'!'..=b'~'] | [b'!'..=b'~', .., b'!'..=b'~'] => raw,
-            _ => raw.trim_matches(|c: char| c.is_whitespace() || matches!(c, '\u{feff}' | '\u{200b}')),
+            _ => trimmed(raw),
         }
     }
 
@@ -129,6 +129,11 @@ impl Record {
             self.push(line.get(offset(start)..end).unwrap_or_default());
         }
     }
+}
+
+#[inline(never)]
+fn trimmed(raw: &str) -> &str {
+    raw.trim_matches(|c: char| c.is_whitespace() || matches!(c, '\u{feff}' | '\u{200b}'))
 }
 
 /// One bit for each byte that is above the space character.

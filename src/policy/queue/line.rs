@@ -85,7 +85,11 @@ impl<'t> Line<'t> {
     fn insert_below(&mut self, entry: Entry<'t>) -> Option<Self> {
         match self {
             Self::Leaf(entries) => {
-                entries.insert(entries.partition_point(|other| other.key < entry.key), entry);
+                // Most jobs join at the back.
+                entries.insert(
+                    entries.iter().rposition(|other| other.key < entry.key).map_or(0, |before| before + 1),
+                    entry,
+                );
                 (entries.len() > FANOUT).then(|| Self::Leaf(entries.split_off(FANOUT / 2)))
             }
             Self::Branch(children) => {
@@ -111,7 +115,7 @@ impl<'t> Line<'t> {
     fn remove_below(&mut self, key: Key) {
         match self {
             Self::Leaf(entries) => {
-                if let Ok(at) = entries.binary_search_by_key(&key, |entry| entry.key) {
+                if let Some(at) = entries.iter().position(|entry| entry.key == key) {
                     entries.remove(at);
                 }
             }
@@ -135,7 +139,8 @@ impl<'t> Line<'t> {
     ) -> Option<Entry<'t>> {
         match self {
             Self::Leaf(entries) => {
-                let start = entries.partition_point(is_behind);
+                let start =
+                    if entries.first().is_some_and(&mut *is_behind) { entries.partition_point(is_behind) } else { 0 };
                 entries[start..].iter().find(|entry| could_start(entry.job.tokens, entry.cost)).cloned()
             }
             Self::Branch(children) => {

@@ -2,7 +2,7 @@
 
 use super::heads::Heads;
 use super::line::{Entry, Key};
-use super::{Queue, sortable};
+use super::{Group, Queue, sortable};
 use crate::policy::{Order, Overdue};
 use crate::state::{Cluster, Waiting};
 
@@ -100,6 +100,9 @@ impl<'w, 't> Walk<'w, 't> {
     /// The next eligible job that `could_start` accepts, or that is overdue. Within a round
     /// `could_start` may only grow stricter, unless [`Self::reopen`] is called.
     pub fn next(&mut self, could_start: impl Fn(u32, i64) -> bool) -> Option<Waiting<'t>> {
+        if let ([group], [], false) = (&self.queue.occupied[..], &self.queue.loose[..], self.reranks) {
+            return self.next_in_only_group(*group, &could_start);
+        }
         match self.current {
             _ if self.is_stale => self.find_heads(&could_start),
             Some((_, Spot::Group(group))) => {
@@ -127,6 +130,19 @@ impl<'w, 't> Walk<'w, 't> {
             }
         }
         None
+    }
+
+    /// With one lane there is nothing to merge.
+    #[inline]
+    fn next_in_only_group(&mut self, group: u32, could_start: &impl Fn(u32, i64) -> bool) -> Option<Waiting<'t>> {
+        let Group { line, visited, .. } = &mut self.queue.groups[group as usize];
+        let headroom = self.order.headroom(&line.last()?.job);
+        let Entry { key, job, .. } = line.first(&mut |entry| Some(entry.key) <= *visited, &|tokens, cost| {
+            tokens <= headroom && could_start(tokens, cost)
+        })?;
+        *visited = Some(key);
+        self.current = Some((Rank::of(&job, self.order, self.cluster, self.overdue), Spot::Group(group)));
+        Some(job)
     }
 
     #[inline]

@@ -174,9 +174,10 @@ fn fairness(document: &mut Document, runs: &[Run]) {
     aus.sort_by(|a, b| b.share_of_use.unwrap_or(0.0).total_cmp(&a.share_of_use.unwrap_or(0.0)));
     let add_aus = |document: &mut Document| {
         let row = |au: &&Group| {
-            [au.group.clone(), percent(au.share_of_use), percent(au.share_of_quota)]
-                .map(Cell::from)
+            [Some(au.group.clone()), Some(percent(au.share_of_use)), au.share_of_quota.map(percent)]
                 .into_iter()
+                .flatten()
+                .map(Cell::from)
                 .chain(delays(au, |metrics| &metrics.breakdown.by_au))
         };
         let title = if aus.len() > AUS_LISTED {
@@ -184,7 +185,10 @@ fn fairness(document: &mut Document, runs: &[Run]) {
         } else {
             "AU: mean delay (min)".into()
         };
-        document.table(Table::new(headers(&[&title, "Use", "Quota"])).with_rows(aus.iter().take(AUS_LISTED).map(row)));
+        document.table(
+            Table::new(headers(&[&title, "Use", "Quota"][..2 + usize::from(aus[0].share_of_quota.is_some())]))
+                .with_rows(aus.iter().take(AUS_LISTED).map(row)),
+        );
     };
     match aus.first() {
         Some(au) if au.share_of_quota.is_some() => add_aus(document),

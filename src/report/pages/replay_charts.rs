@@ -107,7 +107,9 @@ pub fn delays(workload: &Workload, runs: &[Run]) -> Chart {
 
 pub fn winners(runs: &[Run]) -> Chart {
     const MOST_GROUPS: usize = 10;
-    let is_alone = runs.len() == 1;
+    // The real cluster's waits would dwarf the differences between replays.
+    let is_compared = |run: &Run| run.admission.is_some() || runs.len() == 2;
+    let is_alone = !runs[1..].iter().any(is_compared);
     let (title, caption, label) = if is_alone {
         ("Mean delay by group".into(), "AUs are the ten with the most delay in all.", "Mean delay (min)")
     } else {
@@ -136,7 +138,7 @@ pub fn winners(runs: &[Run]) -> Chart {
         let shown: Vec<(usize, Vec<f64>)> = runs
             .iter()
             .enumerate()
-            .skip(usize::from(!is_alone))
+            .filter(|&(position, run)| if is_alone { position == 0 } else { position > 0 && is_compared(run) })
             .map(|(position, run)| (position, values(run)))
             .collect();
         let mut rows: Vec<usize> = (0..groups.len()).collect();

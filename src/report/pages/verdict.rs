@@ -4,19 +4,27 @@ use crate::replay::breakdown::Group;
 use crate::replay::metrics::Metrics;
 use crate::replay::setup::Run;
 use crate::report::numbers::{change, count, enumerated, figure, percent};
-use crate::workload::time::spoken_minutes;
+use crate::workload::time::{spoken_change, spoken_minutes};
 
 /// A change smaller than this is not called a gain or a loss.
 const NOTABLE: f64 = 0.02;
 
-type Figure = (&'static str, fn(&Metrics) -> Option<f64>, fn(f64) -> String);
+type Figure = (&'static str, fn(&Metrics) -> Option<f64>, fn(f64, f64) -> String);
 
 const HEADLINES: [Figure; 5] = [
-    ("the mean delay", |metrics| Some(metrics.delay_min?.mean), spoken_minutes),
-    ("the longest delay", |metrics| Some(metrics.delay_min?.max), spoken_minutes),
-    ("the mean delay of important jobs", |metrics| Some(metrics.important_delay_min?.mean), spoken_minutes),
-    ("the mean slowdown", |metrics| metrics.mean_bounded_slowdown, figure),
-    ("the token-minutes idle beside passed-over jobs", |metrics| Some(metrics.idle_token_min_while_passed_over), rough),
+    ("the mean delay", |metrics| Some(metrics.delay_min?.mean), spoken_change),
+    ("the longest delay", |metrics| Some(metrics.delay_min?.max), spoken_change),
+    ("the mean delay of important jobs", |metrics| Some(metrics.important_delay_min?.mean), spoken_change),
+    (
+        "the mean slowdown",
+        |metrics| metrics.mean_bounded_slowdown,
+        |before, after| format!("{} to {}", figure(before), figure(after)),
+    ),
+    (
+        "the token-minutes idle beside passed-over jobs",
+        |metrics| Some(metrics.idle_token_min_while_passed_over),
+        |before, after| format!("{} to {}", rough(before), rough(after)),
+    ),
 ];
 
 fn rough(value: f64) -> String {
@@ -51,11 +59,9 @@ pub fn sentences(runs: &[Run]) -> Vec<String> {
             ),
         ];
     };
-    let among = if runs.len() > 2 {
-        format!(", the best of the {} others by mean delay,", runs.len() - 1)
-    } else {
-        String::new()
-    };
+    let candidates = runs[1..].iter().filter(|run| run.admission.is_some()).count();
+    let among =
+        if candidates > 1 { format!(", the best of the {candidates} others by mean delay,") } else { String::new() };
     against(baseline, best, &among)
 }
 
@@ -65,11 +71,7 @@ pub fn against(baseline: &Run, run: &Run, aside: &str) -> Vec<String> {
         let Some((before, after)) = of(&baseline.metrics).zip(of(&run.metrics)) else { continue };
         let Some(change) = change(after, before).filter(|change| change.abs() >= NOTABLE) else { continue };
         let size = if change.is_finite() { format!(" by {:.0}%", change.abs() * 100.0) } else { String::new() };
-        if change < 0.0 { &mut gains } else { &mut losses }.push(format!(
-            "{name}{size} ({} to {})",
-            show(before),
-            show(after)
-        ));
+        if change < 0.0 { &mut gains } else { &mut losses }.push(format!("{name}{size} ({})", show(before, after)));
     }
     gains.truncate(3);
     losses.truncate(3);
@@ -124,10 +126,9 @@ fn winners_and_losers(before: &Metrics, after: &Metrics) -> Option<String> {
         })
         .map(|(prefix, old, new)| {
             let text = format!(
-                "{prefix}{} (mean delay {} to {})",
+                "{prefix}{} (mean delay {})",
                 old.group.replace("X=none", "no X"),
-                spoken_minutes(old.mean_delay_min),
-                spoken_minutes(new.mean_delay_min)
+                spoken_change(old.mean_delay_min, new.mean_delay_min)
             );
             ((new.mean_delay_min - old.mean_delay_min) * old.jobs as f64, text)
         })
