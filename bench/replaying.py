@@ -48,7 +48,8 @@ def shaped(bench: Bench, jobs: int, submit: Callable[[int], float]) -> Path:
 
 def shapes(bench: Bench) -> None:
     def seconds(policy: str, jobs: int, submit: Callable[[int], float], *options: object) -> float:
-        return bench.ares("replay", shaped(bench, jobs, submit), "--capacity", 1000, "-p", policy, *options).cpu
+        trace = shaped(bench, jobs, submit)
+        return bench.ares("replay", trace, "--capacity", 1000, "-p", policy, *options, repeats=3).cpu
 
     arrivals: dict[str, Callable[[int], float]] = {"burst": lambda _: 0, "overload": lambda job: job * 9}
     for policy in POLICIES:

@@ -5,10 +5,10 @@ use serde::Serialize;
 use super::live::LiveJob;
 use crate::error::Result;
 use crate::estimate::{Classes, History};
-use crate::features::RangeCount;
+use crate::features::{Input, RangeCount, Schema};
 use crate::input::ImportanceMap;
 use crate::labels::audit::schema_of;
-use crate::labels::effects::{grid, probes, responses};
+use crate::labels::effects::{Curve, grid, probes, responses};
 use crate::model::Model;
 use crate::policy::orders::{RangeLog, SiteFactors, SiteTerm};
 use crate::policy::site::SlurmConf;
@@ -92,15 +92,11 @@ pub fn objections(model: &Model, conf: &SlurmConf, sets_site_factor: bool) -> Ve
 
 /// Stricter than an audit: any real loss of rank by waiting can starve a job.
 fn waiting_hurts(model: &Model) -> bool {
-    let schema = schema_of(model);
-    let jobs = probes(&schema, DEFAULT_SEED);
-    let Some(feature) = schema.features.iter().find(|feature| feature.reads(crate::features::Input::Waiting)) else {
-        return false;
-    };
-    let waiting = &crate::features::Schema::standard().features[crate::features::Input::Waiting as usize];
+    let jobs = probes(&schema_of(model), DEFAULT_SEED);
+    let waiting = &Schema::standard().features[Input::Waiting as usize];
     let values = grid(waiting, &jobs, &[0, 20, 40, 60, 80, 100]);
     let scores = responses(waiting.origin, &values, &jobs, |inputs| model.score_all(inputs));
-    let curve = crate::labels::effects::Curve::of(feature, values, &scores).priorities;
+    let curve = Curve::of(waiting, values, &scores).priorities;
     let (least, most) =
         crate::stats::extent(scores.concat().into_iter().filter(|score| score.is_finite())).unwrap_or_default();
     let ends_worse = curve.first().zip(curve.last()).is_some_and(|(first, last)| last - first > 1e-9 * (most - least));

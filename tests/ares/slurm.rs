@@ -154,6 +154,9 @@ fn undo_restores_what_is_still_ours_and_held_jobs_are_left_alone() {
     cluster.block();
     let ids = [10, 20, 50].map(|limit| cluster.submit(&format!("--time={limit}")));
     let (held, array) = (cluster.submit("--time=1 --hold"), cluster.submit("--time=30 --array=1-2"));
+    eventually("Slurm made the array eligible", || {
+        cluster.run("sprio -h -o %i").split_whitespace().any(|id| id == array)
+    });
     cluster.run(&format!("scontrol update JobId={} SiteFactor=7", ids[0]));
     assert_eq!(cluster.json("ares advise short.toml --apply --range 400 --max-updates 3")["updates"]["postponed"], 1);
     let applied = cluster.json("ares advise short.toml --apply --range 400");

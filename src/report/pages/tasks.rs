@@ -7,9 +7,9 @@ use crate::stats::extent;
 use crate::tasks::split::{Split, SplitCell};
 use crate::tasks::{TaskCluster, TaskRun, TaskSet};
 
-/// Work is in the user's unit, and is shown in full so that it can be searched for.
+/// Small whole amounts read better without separators.
 fn amount(value: f64) -> String {
-    if value.fract() == 0.0 && value < 1e15 { value.to_string() } else { figure(value) }
+    if value.fract() == 0.0 && value < 1e5 { value.to_string() } else { figure(value) }
 }
 
 pub fn split(split: &Split, slots: &[u32], has_page: bool) -> Document {
@@ -117,7 +117,6 @@ pub fn runs(set: &TaskSet, cluster: &TaskCluster, runs: &[TaskRun], has_page: bo
 
 fn timeline(set: &TaskSet, cluster: &TaskCluster, runs: &[TaskRun]) -> Chart {
     const MOST_SLOTS: u32 = 32;
-    const STEPS: f64 = 400.0;
     const COLOURS: usize = 7;
     let (slots, longest) = (cluster.slots.min(MOST_SLOTS), runs.iter().map(|run| run.makespan).fold(0.0, f64::max));
     let caption = format!(
@@ -138,9 +137,9 @@ fn timeline(set: &TaskSet, cluster: &TaskCluster, runs: &[TaskRun]) -> Chart {
             (vec![Vec::new(); COLOURS], Vec::new(), rustc_hash::FxHashSet::default());
         for (placed, task) in run.placements.iter().zip(&set.tasks).filter(|(placed, _)| placed.slot < slots) {
             // Tasks too short to see are drawn once for each step of the axis.
-            let step = longest / STEPS;
+            let step = longest / if set.tasks.len() > 3000 { 100.0 } else { 400.0 };
             if placed.end - placed.start >= step || drawn.insert((placed.slot, (placed.start / step) as u32)) {
-                let (row, end) = (f64::from(placed.slot), (placed.end - step / 2.0).max(placed.start + step));
+                let (row, end) = (f64::from(placed.slot), (placed.end - longest / 800.0).max(placed.start + step));
                 boxes[task.job as usize % COLOURS].push([(placed.start, row - 0.4), (end, row + 0.4)]);
                 stripes.extend(placed.is_remote.then_some([(placed.start, row - 0.05), (end, row + 0.05)]));
             }

@@ -11,7 +11,7 @@ const NOTABLE: f64 = 0.02;
 
 type Figure = (&'static str, fn(&Metrics) -> Option<f64>, fn(f64, f64) -> String);
 
-const HEADLINES: [Figure; 5] = [
+const HEADLINES: [Figure; 7] = [
     ("the mean delay", |metrics| Some(metrics.delay_min?.mean), spoken_change),
     ("the longest delay", |metrics| Some(metrics.delay_min?.max), spoken_change),
     ("the mean delay of important jobs", |metrics| Some(metrics.important_delay_min?.mean), spoken_change),
@@ -20,6 +20,8 @@ const HEADLINES: [Figure; 5] = [
         |metrics| metrics.mean_bounded_slowdown,
         |before, after| format!("{} to {}", figure(before), figure(after)),
     ),
+    ("the longest delay of important jobs", |metrics| Some(metrics.important_delay_min?.max), spoken_change),
+    ("the 99th percentile of delay", |metrics| Some(metrics.delay_min?.p99), spoken_change),
     (
         "the token-minutes idle beside passed-over jobs",
         |metrics| Some(metrics.idle_token_min_while_passed_over),
