@@ -3,7 +3,7 @@
 import json
 import os
 import subprocess
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import onnxruntime
@@ -14,7 +14,7 @@ from sklearn.ensemble import RandomForestRegressor
 
 from measure import Bench, cpu_seconds, report
 
-Matrix = NDArray[np.float64]
+Matrix: TypeAlias = NDArray[np.float64]
 
 
 def peer() -> Any:  # noqa: ANN401

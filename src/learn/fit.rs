@@ -69,21 +69,20 @@ impl ValidEnsembleParams {
         const TREES_AT_ONCE: usize = 64;
         let mut forest = Ensemble::empty(columns.width, None);
         let buffers = || (Grower::new(columns, self), vec![1; targets.len()]);
-        // Batches keep the trees from being held twice, once alone and once in the flat array.
-        for first in (0..self.trees).step_by(TREES_AT_ONCE) {
-            let batch = (first..self.trees.min(first + TREES_AT_ONCE)).into_par_iter().map_init(
-                buffers,
-                |(grower, counts), tree| {
-                    let mut random = self.random(tree);
-                    if self.bootstrap {
-                        counts.fill(0);
-                        (0..targets.len())
-                            .for_each(|_| counts[random.random_range(0..targets.len() as u32) as usize] += 1);
-                    }
-                    grower.grow(targets, counts, &mut random)
-                },
-            );
-            batch.collect::<Vec<Vec<Node>>>().into_iter().for_each(|tree| forest.push(&tree));
+        let grow = |(grower, counts): &mut (Grower, Vec<u32>), tree| {
+            let mut random = self.random(tree);
+            if self.bootstrap {
+                counts.fill(0);
+                (0..targets.len()).for_each(|_| counts[random.random_range(0..targets.len() as u32) as usize] += 1);
+            }
+            grower.grow(targets, counts, &mut random)
+        };
+        // Batches keep the trees from being held twice. Each is copied into the flat array while the next one grows.
+        let mut grown: Vec<Vec<Node>> = Vec::new();
+        for first in (0..self.trees + TREES_AT_ONCE).step_by(TREES_AT_ONCE) {
+            let batch = (first..self.trees.min(first + TREES_AT_ONCE)).into_par_iter().with_max_len(2);
+            let store = || grown.into_iter().for_each(|tree| forest.push(&tree));
+            grown = rayon::join(store, || batch.map_init(buffers, grow).collect()).1;
         }
         forest
     }
