@@ -73,6 +73,8 @@ pub fn propose(jobs: &[LiveJob], advice: Vec<Advice>, lever: Lever, journal: &mu
             let change = proposed.zip(current).map_or(0, |(proposed, current)| {
                 if lever == Lever::Nice { current - proposed } else { proposed - current }
             });
+            // Slurm raises a sum of 0 to 1, which a new job with no other factor has.
+            let sum = if job.priority == 1 { 0 } else { i64::from(job.priority) };
             Proposal {
                 id: job.id.clone(),
                 user: job.user.clone(),
@@ -82,7 +84,7 @@ pub fn propose(jobs: &[LiveJob], advice: Vec<Advice>, lever: Lever, journal: &mu
                 slurm_rank: 0,
                 proposed_rank: 0,
                 slurm_priority: job.priority,
-                proposed_priority: (i64::from(job.priority) + change).max(1),
+                proposed_priority: (sum + change).max(1),
                 current,
                 proposed,
             }

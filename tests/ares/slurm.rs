@@ -138,7 +138,7 @@ fn applied_advice_starts_real_jobs_in_the_order_of_the_mock() {
         cluster.json("ares inspect history.psv --where 'name=a|b $(touch hacked)'")["read"]["jobs"] == 4
     });
     for form in ["--json", "-o JobID,Submit,Start,End,NCPUS,State", "-p -o JobName,JobID,Submit,Elapsed,NCPUS,State"] {
-        cluster.folder.write("other", cluster.run(&format!("sacct -a {form}")));
+        cluster.folder.write("other", cluster.run(&format!("sacct -a -D -S now-2hours {form}")));
         assert_eq!(
             cluster.json("ares inspect other")["read"]["jobs"],
             cluster.json("ares inspect history.psv")["read"]["jobs"],
@@ -160,7 +160,10 @@ fn undo_restores_what_is_still_ours_and_held_jobs_are_left_alone() {
     cluster.run(&format!("scontrol update JobId={} SiteFactor=7", ids[0]));
     assert_eq!(cluster.json("ares advise short.toml --apply --range 400 --max-updates 3")["updates"]["postponed"], 1);
     let applied = cluster.json("ares advise short.toml --apply --range 400");
-    let order: Vec<&str> = applied["jobs"].as_array().unwrap().iter().map(|job| job["id"].as_str().unwrap()).collect();
+    let mut order: Vec<&str> =
+        applied["jobs"].as_array().unwrap().iter().map(|job| job["id"].as_str().unwrap()).collect();
+    // The two tasks are alike, and Slurm may have aged them at different moments.
+    order[2..4].sort_unstable();
     assert_eq!(order, [&ids[0], &ids[1], &format!("{array}_1"), &format!("{array}_2"), &ids[2]], "{held} is held");
     cluster.run(&format!("scontrol update JobId={} SiteFactor=55", ids[1]));
     assert_eq!(cluster.json("ares advise short.toml --apply --range 400")["updates"]["not_ours"], 1);
@@ -203,7 +206,7 @@ fn each_obstacle_gets_a_clear_message() {
     let mut watcher = cluster.spawn("ares advise short.toml --apply --range 5 --every 1s");
     eventually("the watcher noticed", || cluster.folder.text("log").contains("Trying again"));
     cluster.controller("start");
-    eventually("the watcher went on", || cluster.folder.text("log").contains("Updated"));
+    eventually("the watcher went on", || cluster.folder.text("log").contains("Updated 1 jobs"));
     let second = cluster.command("ares advise --undo").output().unwrap();
     watcher.kill().and_then(|()| watcher.wait()).unwrap();
     assert!(
