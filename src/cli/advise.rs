@@ -7,7 +7,7 @@ use std::time::Duration;
 use serde_json::json;
 
 use super::console;
-use super::session::Session;
+use super::context::Context;
 use crate::error::{Error, Result};
 use crate::input::{ImportanceMap, Source, Table, TableOptions, TraceOptions, read_quotas};
 use crate::model::Model;
@@ -67,7 +67,7 @@ pub struct Args {
     table: TableOptions,
 }
 
-pub fn run(args: &Args, mut session: Session) -> Result<()> {
+pub fn run(args: &Args, mut context: Context) -> Result<()> {
     if args.every.is_some_and(|every| every.0 < SECOND) {
         return Err(Error::Usage("--every must be at least 1s".into()));
     }
@@ -75,7 +75,7 @@ pub fn run(args: &Args, mut session: Session) -> Result<()> {
         .model
         .as_deref()
         .filter(|_| !args.undo)
-        .map(|path| Model::read(&session.open(path)?))
+        .map(|path| Model::read(&context.open(path)?))
         .transpose()?
         .map(Arc::new);
     let mut journal = None;
@@ -87,17 +87,17 @@ pub fn run(args: &Args, mut session: Session) -> Result<()> {
             "Restored {} jobs. {} had ended, and {} were left as someone else has since set them.",
             tally.sent, tally.ended, tally.not_ours
         ));
-        session.warn((tally.postponed > 0).then(|| {
+        context.warn((tally.postponed > 0).then(|| {
             format!(
                 "Slurm does not show the factors of {} held jobs; run --undo again once they are released",
                 tally.postponed
             )
         }));
-        return session.finish(&document, json!({"updates": tally, "journal": journal.path}));
+        return context.finish(&document, json!({"updates": tally, "journal": journal.path}));
     };
-    let Some(every) = args.every else { return cycle(args, &model, &mut journal, session) };
+    let Some(every) = args.every else { return cycle(args, &model, &mut journal, context) };
     loop {
-        match cycle(args, &model, &mut journal, Session::new(session.json, session.given_seed)) {
+        match cycle(args, &model, &mut journal, Context::new(context.json, context.given_seed)) {
             // A missing command will not mend itself; a controller that is down may.
             Err(Error::Slurm(problem)) if !problem.contains("was not found") => {
                 console::note(format!("warning: {problem}. Trying again in {every}."))
@@ -126,7 +126,7 @@ fn look<'j>(args: &Args, journal: &'j mut Option<Journal>) -> Result<(Vec<LiveJo
 }
 
 /// The finished jobs that the model can use, on a cluster of the right size.
-fn past(args: &Args, model: &Model, session: &mut Session) -> Result<Trace> {
+fn past(args: &Args, model: &Model, context: &mut Context) -> Result<Trace> {
     let mut cluster = args.cluster.clone();
     if cluster.capacity.is_none() && cluster.quotas.is_none() {
         cluster.capacity = Some(live::capacity(cluster.tokens)?);
@@ -136,7 +136,7 @@ fn past(args: &Args, model: &Model, session: &mut Session) -> Result<Trace> {
         None if model.steering.history.is_none() => None,
         None => live::history(args.since)
             .map_err(|error| {
-                session.warn([format!(
+                context.warn([format!(
                     "{error}. Run times are estimated from what the model remembers; --history gives it more"
                 )])
             })
@@ -144,7 +144,7 @@ fn past(args: &Args, model: &Model, session: &mut Session) -> Result<Trace> {
     };
     if let Some(source) = source {
         let (loaded, _) = load_trace(&Table::open(&source, &args.table)?, &cluster, &args.table, &[])?;
-        session.account(&loaded.read);
+        context.account(&loaded.read);
         return Ok(loaded.trace);
     }
     let mut trace = Trace::default();
@@ -156,7 +156,7 @@ fn past(args: &Args, model: &Model, session: &mut Session) -> Result<Trace> {
     Ok(trace)
 }
 
-fn cycle(args: &Args, model: &Arc<Model>, journal: &mut Option<Journal>, mut session: Session) -> Result<()> {
+fn cycle(args: &Args, model: &Arc<Model>, journal: &mut Option<Journal>, mut context: Context) -> Result<()> {
     let (jobs, conf, journal) = look(args, journal)?;
     let lever = if args.nice { Lever::Nice } else { Lever::SiteFactor };
     let objections = objections(model, &conf, lever == Lever::SiteFactor);
@@ -166,9 +166,9 @@ fn cycle(args: &Args, model: &Arc<Model>, journal: &mut Option<Journal>, mut ses
             objections.join("; ")
         )));
     }
-    session.warn(objections);
+    context.warn(objections);
     let (map, weights) = (model.steering.site.as_ref(), &conf.site.weights);
-    session.warn(map.filter(|map| map.tuned_for != *weights).map(|map| {
+    context.warn(map.filter(|map| map.tuned_for != *weights).map(|map| {
         format!("the model was tuned for the weights {}, and the cluster has {weights}; tune it again", map.tuned_for)
     }));
     let term = SiteTerm {
@@ -177,13 +177,13 @@ fn cycle(args: &Args, model: &Arc<Model>, journal: &mut Option<Journal>, mut ses
         refresh: 0,
     };
     let importance = ImportanceMap::parse(&args.cluster.importance, &[])?;
-    let (advice, outside) = rate(&term, &jobs, past(args, model, &mut session)?, &importance, live::now())?;
+    let (advice, outside) = rate(&term, &jobs, past(args, model, &mut context)?, &importance, live::now())?;
     let proposals = steer::propose(&jobs, advice, lever, journal);
     let flattened = proposals
         .iter()
         .filter(|proposal| lever == Lever::Nice && proposal.proposed_priority == 1 && proposal.proposed > Some(0))
         .count();
-    session.warn((flattened > 1).then(|| {
+    context.warn((flattened > 1).then(|| {
         format!(
             "Nice would push {flattened} jobs to Slurm's lowest priority, where they go by submission; lower --range"
         )
@@ -209,7 +209,7 @@ fn cycle(args: &Args, model: &Arc<Model>, journal: &mut Option<Journal>, mut ses
         ),
     });
     let json = json!({"lever": lever, "range": term.range, "applied": args.apply, "updates": tally, "jobs": proposals, "outside_training_range": outside});
-    session.finish(&document, json)
+    context.finish(&document, json)
 }
 
 fn table(proposals: &[Proposal], lever: Lever) -> report::Table {

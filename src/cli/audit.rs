@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use serde_json::json;
 
-use super::session::{ReportOptions, Session};
+use super::context::{Context, ReportOptions};
 use crate::error::Result;
 use crate::features::{Input, JobTable, Needs, Schema};
 use crate::input::{Table, TableOptions};
@@ -30,19 +30,19 @@ pub struct Args {
     table: TableOptions,
 }
 
-pub fn run(args: &Args, mut session: Session) -> Result<()> {
-    session.plan_report(&args.report)?;
-    let model = args.model.as_deref().map(|path| Model::read(&session.open(path)?)).transpose()?;
+pub fn run(args: &Args, mut context: Context) -> Result<()> {
+    context.plan_report(&args.report)?;
+    let model = args.model.as_deref().map(|path| Model::read(&context.open(path)?)).transpose()?;
     let needs = model
         .as_ref()
         .map_or(Needs { inputs: Input::STANDARD.into(), extras: Vec::new(), labels: true }, |model| model.needs(false));
     let jobs = args
         .labelled
         .as_deref()
-        .map(|path| JobTable::read(&Table::open(&session.open(path)?, &args.table)?, &needs))
+        .map(|path| JobTable::read(&Table::open(&context.open(path)?, &args.table)?, &needs))
         .transpose()?;
-    jobs.iter().for_each(|jobs| session.account(&jobs.read));
-    let seed = session.seed();
+    jobs.iter().for_each(|jobs| context.account(&jobs.read));
+    let seed = context.seed();
     match (model, jobs) {
         (Some(model), jobs) => {
             let schema = schema_of(&model);
@@ -51,9 +51,9 @@ pub fn run(args: &Args, mut session: Session) -> Result<()> {
                 .filter(|inputs| !inputs.is_empty())
                 .unwrap_or_else(|| probes(&schema, seed));
             let (audit, outside) = (Audit::of_model(&model, &inputs, seed), model.outside_range(&inputs));
-            let mut document = document(&schema, &audit, "model", None, session.has_page());
+            let mut document = document(&schema, &audit, "model", None, context.has_page());
             outside.iter().filter(|_| args.labelled.is_some()).for_each(|range| document.text(range.sentence()));
-            session.finish(&document, json!({"violations": audit.violations, "effects": audit.effects, "rows": inputs.nrows(), "outside_training_range": outside}))
+            context.finish(&document, json!({"violations": audit.violations, "effects": audit.effects, "rows": inputs.nrows(), "outside_training_range": outside}))
         }
         (None, Some(jobs)) => {
             check_labels(&jobs, FEWEST_LABELS)?;
@@ -67,8 +67,8 @@ pub fn run(args: &Args, mut session: Session) -> Result<()> {
                 "violations": audit.violations, "effects": audit.effects, "rows": jobs.len(), "read": jobs.read,
                 "thin_coverage": found.thin, "contradictions": found.contradictions, "groups": found.groups,
             });
-            let document = document(&Schema::standard(), &audit, "labelling", Some(&found), session.has_page());
-            session.finish(&document, json)
+            let document = document(&Schema::standard(), &audit, "labelling", Some(&found), context.has_page());
+            context.finish(&document, json)
         }
         (None, None) => Ok(()),
     }

@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use serde_json::{Value, json};
 
+use super::context::{Context, ReportOptions};
 use super::job_columns::JobColumns;
-use super::session::{ReportOptions, Session};
 use crate::error::{Error, Result};
 use crate::experiment::comparison::Comparison;
 use crate::features::JobTable;
@@ -43,21 +43,21 @@ pub struct Args {
     replay: ReplayOptions,
 }
 
-pub fn run(args: Args, mut session: Session) -> Result<()> {
-    let output = session.table_destination(args.output.as_ref())?;
-    session.plan_report(&args.report)?;
-    let model = Arc::new(Model::read(&session.open(&args.model)?)?);
+pub fn run(args: Args, mut context: Context) -> Result<()> {
+    let output = context.table_destination(args.output.as_ref())?;
+    context.plan_report(&args.report)?;
+    let model = Arc::new(Model::read(&context.open(&args.model)?)?);
     let (document, json) = match (&args.snapshot, args.trace.as_ref().zip(args.at.as_ref())) {
-        (_, Some((trace, at))) => of_round(&args, &model, trace, at, output.as_ref(), &mut session)?,
+        (_, Some((trace, at))) => of_round(&args, &model, trace, at, output.as_ref(), &mut context)?,
         (snapshot, None) => step(
             &model,
             snapshot.as_deref().unwrap_or(Path::new("-")),
             output.as_ref(),
             &args.replay.table,
-            &mut session,
+            &mut context,
         )?,
     };
-    session.finish(&document, json)
+    context.finish(&document, json)
 }
 
 pub fn step(
@@ -65,16 +65,16 @@ pub fn step(
     snapshot: &Path,
     output: Option<&Destination>,
     options: &TableOptions,
-    session: &mut Session,
+    context: &mut Context,
 ) -> Result<(Document, Value)> {
-    let table = Table::open(&session.open(snapshot)?, options)?;
+    let table = Table::open(&context.open(snapshot)?, options)?;
     let jobs = JobTable::read(&table, &model.needs(true))?;
-    session.account(&jobs.read);
+    context.account(&jobs.read);
     if jobs.len() == 0 {
         return Err(Error::in_file(table.file(), "it has no jobs with a priority, so there is nothing to compare"));
     }
     let comparison = Comparison::new(model, &jobs.inputs, &jobs.ids, &jobs.labels);
-    conclude(&comparison, "the scheduler", &jobs.read, &JobColumns::Copied(&table, &jobs), output, session)
+    conclude(&comparison, "the scheduler", &jobs.read, &JobColumns::Copied(&table, &jobs), output, context)
 }
 
 fn of_round(
@@ -83,10 +83,10 @@ fn of_round(
     trace: &Path,
     at: &Moment,
     output: Option<&Destination>,
-    session: &mut Session,
+    context: &mut Context,
 ) -> Result<(Document, Value)> {
-    let (source, own) = (session.open(trace)?, [Policy::of_model("", model.clone())]);
-    let (setup, mut policies) = session.load(
+    let (source, own) = (context.open(trace)?, [Policy::of_model("", model.clone())]);
+    let (setup, mut policies) = context.load(
         &source,
         &args.replay,
         &mut args.replay.policy_reader(Path::new(""))?,
@@ -105,7 +105,7 @@ fn of_round(
         &setup.read,
         &JobColumns::Sampled(&ids, &queue.inputs),
         output,
-        session,
+        context,
     )?;
     document.verdict.insert(0, format!("This is the queue in the round at {}.", setup.trace.moment(time)));
     json["at_s"] = json!(crate::workload::time::seconds(time - setup.workload().origin()));
@@ -118,12 +118,12 @@ fn conclude(
     read: &ReadSummary,
     columns: &JobColumns,
     output: Option<&Destination>,
-    session: &mut Session,
+    context: &mut Context,
 ) -> Result<(Document, Value)> {
     if let Some(output) = output {
         let added = ["scheduler_priority", "predicted_priority", "scheduler_rank", "model_rank", "rank_difference"]
             .map(String::from);
-        session.stage(columns.write(output, &added, |writer, job| {
+        context.stage(columns.write(output, &added, |writer, job| {
             let job = comparison.jobs[job];
             [job.scheduler_priority, job.predicted_priority, job.scheduler_rank, job.model_rank, job.rank_difference]
                 .into_iter()
@@ -132,5 +132,5 @@ fn conclude(
     }
     let mut json = json!(comparison);
     json["read"] = json!(read);
-    Ok((pages::compare::document(comparison, scheduler, session.has_page()), json))
+    Ok((pages::compare::document(comparison, scheduler, context.has_page()), json))
 }

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use super::session::{ReportOptions, Session, create_folder};
+use super::context::{Context, ReportOptions, create_folder};
 use super::{console, run};
 use crate::error::Result;
 use crate::output::Destination;
@@ -23,7 +23,7 @@ pub struct Args {
     report: ReportOptions,
 }
 
-pub fn run(args: Args, session: Session) -> Result<()> {
+pub fn run(args: Args, context: Context) -> Result<()> {
     for (name, content) in FILES {
         let path = args.dir.join(name);
         create_folder(path.parent().unwrap_or(Path::new("")))?;
@@ -39,5 +39,5 @@ pub fn run(args: Args, session: Session) -> Result<()> {
         "The sample data in {} is synthetic, and its labels are made by rule.",
         args.dir.join("data").display()
     ));
-    run::run(&run::Args { scenario: args.dir.join(FILES[0].0), report: args.report }, session)
+    run::run(&run::Args { scenario: args.dir.join(FILES[0].0), report: args.report }, context)
 }

@@ -4,8 +4,8 @@ use std::path::{Path, PathBuf};
 
 use serde_json::{Value, json};
 
+use super::context::Context;
 use super::replay::POLICY_HELP;
-use super::session::Session;
 use crate::error::{Error, Result, quoted};
 use crate::policy::{OrderKind, Policy};
 use crate::replay::explain::{forecast, timelines};
@@ -34,7 +34,7 @@ pub struct Args {
     options: ReplayOptions,
 }
 
-pub fn run(args: &Args, mut session: Session) -> Result<()> {
+pub fn run(args: &Args, mut context: Context) -> Result<()> {
     let at = args
         .at
         .as_deref()
@@ -42,9 +42,9 @@ pub fn run(args: &Args, mut session: Session) -> Result<()> {
         .map(str::parse::<Moment>)
         .transpose()
         .map_err(|problem| Error::Usage(format!("--at: {problem}")))?;
-    let source = session.open(&args.trace)?;
+    let source = context.open(&args.trace)?;
     let (setup, policies) =
-        session.load(&source, &args.options, &mut args.options.policy_reader(Path::new(""))?, &args.policy, &[])?;
+        context.load(&source, &args.options, &mut args.options.policy_reader(Path::new(""))?, &args.policy, &[])?;
     let workload = setup.workload();
     let attempts: Vec<usize> = workload
         .counted()
@@ -64,7 +64,7 @@ pub fn run(args: &Args, mut session: Session) -> Result<()> {
             ),
         ));
     };
-    session.warn(
+    context.warn(
         (attempts.len() > 1)
             .then(|| format!("{} jobs have this id; this is the first, and --from picks a later one", attempts.len())),
     );
@@ -80,7 +80,7 @@ pub fn run(args: &Args, mut session: Session) -> Result<()> {
     let runs =
         policies.iter().map(|policy| explain(&setup, policy, job, at, &mut document)).collect::<Result<Vec<_>>>()?;
     let json = json!({"read": setup.read, "job": setup.trace.id(&workload.requests[job]), "submit_s": seconds(submit - workload.origin()), "runs": runs});
-    session.finish(&document, json)
+    context.finish(&document, json)
 }
 
 fn explain(setup: &Setup, policy: &Policy, job: usize, at: Option<Millis>, document: &mut Document) -> Result<Value> {

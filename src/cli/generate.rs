@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use serde_json::json;
 
-use super::session::Session;
+use super::context::Context;
 use crate::error::{Error, Result};
 use crate::limits;
 use crate::model::SYNTHETIC_PREFIX;
@@ -46,18 +46,18 @@ pub struct Args {
     load: f64,
 }
 
-pub fn run(args: &Args, mut session: Session) -> Result<()> {
+pub fn run(args: &Args, mut context: Context) -> Result<()> {
     if !(0.01..=3.0).contains(&args.load) {
         return Err(Error::Usage("--load must be from 0.01 to 3".into()));
     }
-    let output = session.table_destination(Some(args.output.as_ref().unwrap_or(&"-".into())))?;
-    let quotas_out = session.table_destination(args.quotas_out.as_ref())?;
-    let mut generator = Generator::new(session.seed());
+    let output = context.table_destination(Some(args.output.as_ref().unwrap_or(&"-".into())))?;
+    let quotas_out = context.table_destination(args.quotas_out.as_ref())?;
+    let mut generator = Generator::new(context.seed());
     let tree = generator.tree(args.load);
     if let Some(destination) = &quotas_out {
         let mut writer = TableWriter::create(destination, ["AUID", "ParentID", "QuotaTokens"])?;
         tree.iter().try_for_each(|au| writer.row(&[&au.id, &au.parent.unwrap_or_default(), &au.quota]))?;
-        session.stage(writer.finish()?);
+        context.stage(writer.finish()?);
     }
     if let Some(destination) = &output {
         let mut writer = TableWriter::create(destination, HEADERS)?;
@@ -77,7 +77,7 @@ pub fn run(args: &Args, mut session: Session) -> Result<()> {
             writer.optional(request.own_estimate().map(|estimate| estimate / MINUTE))?;
             writer.row(&[&job.user, &job.name])?;
         }
-        session.stage(writer.finish()?);
+        context.stage(writer.finish()?);
     }
     let mut document = Document::default();
     document.text(format!(
@@ -85,6 +85,6 @@ pub fn run(args: &Args, mut session: Session) -> Result<()> {
         count(args.jobs as usize),
         count(tree[0].quota as usize)
     ));
-    let json = json!({"jobs": args.jobs, "capacity": tree[0].quota, "aus": tree.len(), "seed": session.seed()});
-    session.finish(&document, json)
+    let json = json!({"jobs": args.jobs, "capacity": tree[0].quota, "aus": tree.len(), "seed": context.seed()});
+    context.finish(&document, json)
 }

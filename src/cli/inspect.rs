@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use super::session::Session;
+use super::context::Context;
 use crate::error::Result;
 use crate::features::{JobTable, Needs};
 use crate::input::options::Format;
@@ -26,8 +26,8 @@ pub fn is_trace(table: &Table) -> bool {
     table.format() != Format::Table || [Field::Submit, Field::Runtime].into_iter().any(|field| table.has(field))
 }
 
-pub fn run(args: &Args, mut session: Session) -> Result<()> {
-    let source = session.open(&args.file)?;
+pub fn run(args: &Args, mut context: Context) -> Result<()> {
+    let source = context.open(&args.file)?;
     if is_model_file(&source)?
         || args
             .file
@@ -35,7 +35,7 @@ pub fn run(args: &Args, mut session: Session) -> Result<()> {
             .is_some_and(|extension| extension.eq_ignore_ascii_case("ares") || extension.eq_ignore_ascii_case("toml"))
     {
         let (document, json) = inspect::model(&Model::read(&source)?, &source.fingerprint()?);
-        return session.finish(&document, json);
+        return context.finish(&document, json);
     }
     let table = Table::open(&source, &args.table)?;
     let is_schedule = table.position("first_start_s").is_ok() && table.position("policy").is_ok();
@@ -51,7 +51,7 @@ pub fn run(args: &Args, mut session: Session) -> Result<()> {
         let jobs = JobTable::read(&table, &Needs { labels: table.has(Field::Label), ..Needs::default() })?;
         (jobs.read.clone(), inspect::jobs(&table, &jobs))
     };
-    session.warn(read.warnings.iter().cloned());
+    context.warn(read.warnings.iter().cloned());
     let (document, json) = facts.conclude(&read);
-    session.finish(&document, json)
+    context.finish(&document, json)
 }

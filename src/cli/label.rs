@@ -6,9 +6,9 @@ use ndarray::Array2;
 use serde_json::json;
 
 use super::console;
+use super::context::Context;
 use super::inspect::is_trace;
 use super::job_columns::JobColumns;
-use super::session::Session;
 use crate::error::Result;
 use crate::features::{Input, JobTable, Needs};
 use crate::input::{Field, ReadSummary, Table};
@@ -53,22 +53,22 @@ pub struct Args {
     replay: ReplayOptions,
 }
 
-pub fn run(args: Args, mut session: Session) -> Result<()> {
+pub fn run(args: Args, mut context: Context) -> Result<()> {
     let Some(path) = args.jobs.as_ref().or(args.trace.as_ref()).filter(|_| !args.print_rules) else {
         return console::print(LabelRules::DEFAULT_TEXT);
     };
     let output =
-        session.table_destination(args.output.clone().or_else(|| (!session.json).then(|| "-".into())).as_ref())?;
+        context.table_destination(args.output.clone().or_else(|| (!context.json).then(|| "-".into())).as_ref())?;
     let rules =
-        LabelRules::read(args.rules.as_deref().map(|path| session.open(path)).transpose()?.as_ref(), &args.weight)?;
-    let source = session.open(path)?;
+        LabelRules::read(args.rules.as_deref().map(|path| context.open(path)).transpose()?.as_ref(), &args.weight)?;
+    let source = context.open(path)?;
     let table = Table::open(&source, &args.replay.table)?;
     if !is_trace(&table) || table.has(Field::Quota) {
         let jobs = JobTable::read(&table, &Needs { inputs: Input::STANDARD.into(), ..Needs::default() })?;
-        session.account(&jobs.read);
-        return label(&rules, &jobs.inputs, &JobColumns::Copied(&table, &jobs), &jobs.read, output, session);
+        context.account(&jobs.read);
+        return label(&rules, &jobs.inputs, &JobColumns::Copied(&table, &jobs), &jobs.read, output, context);
     }
-    let (setup, policies) = session.load(
+    let (setup, policies) = context.load(
         &source,
         &args.replay,
         &mut args.replay.policy_reader(Path::new(""))?,
@@ -78,7 +78,7 @@ pub fn run(args: Args, mut session: Session) -> Result<()> {
     let replay = setup.replay(&policies[0]);
     let states = match &args.at {
         Some(at) => round_at(&replay, setup.time_of(at)?, &[])?.1,
-        None => sample(&replay, args.samples as usize, session.seed())?,
+        None => sample(&replay, args.samples as usize, context.seed())?,
     };
     label(
         &rules,
@@ -86,7 +86,7 @@ pub fn run(args: Args, mut session: Session) -> Result<()> {
         &JobColumns::Sampled(&states.ids(&setup), &states.inputs),
         &setup.read,
         output,
-        session,
+        context,
     )
 }
 
@@ -96,13 +96,13 @@ fn label(
     columns: &JobColumns,
     read: &ReadSummary,
     output: Option<Destination>,
-    mut session: Session,
+    mut context: Context,
 ) -> Result<()> {
     let labels: Vec<(usize, f64)> =
         inputs.rows().into_iter().filter_map(|row| row.to_slice()).map(|row| rules.label(row)).collect();
     if let Some(output) = &output {
         let added = ["PriorityGroup", "Priority"].map(String::from);
-        session.stage(columns.write(output, &added, |writer, job| {
+        context.stage(columns.write(output, &added, |writer, job| {
             writer.cell(labels[job].0 + 1).and_then(|()| writer.cell(labels[job].1))
         })?);
     }
@@ -122,5 +122,5 @@ fn label(
     });
     let json = json!({"rows": labels.len(), "read": read, "groups": groups.collect::<Vec<_>>()});
     document.table(table);
-    session.finish(&document, json)
+    context.finish(&document, json)
 }

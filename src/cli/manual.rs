@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use clap::CommandFactory;
 
-use super::session::create_folder;
+use super::context::create_folder;
 use super::{Cli, console};
 use crate::error::{Error, Result};
 

@@ -4,6 +4,7 @@ mod advise;
 mod audit;
 mod compare;
 mod console;
+mod context;
 mod demo;
 mod explain;
 mod generate;
@@ -14,7 +15,6 @@ mod manual;
 mod predict;
 mod replay;
 mod run;
-mod session;
 mod split;
 mod sweep;
 mod tasks;
@@ -25,7 +25,7 @@ use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
 
-use self::session::Session;
+use self::context::Context;
 use crate::error::{Error, Result};
 
 /// Learn job priorities, replay a real job trace under them, and see who gains and who pays.
@@ -139,24 +139,24 @@ fn dispatch(cli: Cli) -> Result<()> {
     let pool = rayon::ThreadPoolBuilder::new().num_threads(cli.threads.map_or(0, usize::from)).use_current_thread();
     pool.build_global()
         .map_err(|error| Error::Unsuitable(format!("cannot start the threads: {error}; lower --threads")))?;
-    let session = Session::new(cli.json, cli.seed);
+    let context = Context::new(cli.json, cli.seed);
     match cli.command {
-        Command::Demo(args) => demo::run(args, session),
-        Command::Run(args) => run::run(&args, session),
-        Command::Train(args) => train::run(args, session),
-        Command::Predict(args) => predict::run(&args, session),
-        Command::Compare(args) => compare::run(args, session),
-        Command::Replay(args) => replay::run(args, session),
-        Command::Inspect(args) => inspect::run(&args, session),
-        Command::Explain(args) => explain::run(&args, session),
-        Command::Label(args) => label::run(args, session),
-        Command::Audit(args) => audit::run(&args, session),
-        Command::Tune(args) => tune::run(args, session),
-        Command::Generate(args) => generate::run(&args, session),
-        Command::Split(args) => split::run(&args, session),
-        Command::Tasks(args) => tasks::run(&args, session),
-        Command::Sweep(args) => sweep::run(&args, session),
-        Command::Advise(args) => advise::run(&args, session),
+        Command::Demo(args) => demo::run(args, context),
+        Command::Run(args) => run::run(&args, context),
+        Command::Train(args) => train::run(args, context),
+        Command::Predict(args) => predict::run(&args, context),
+        Command::Compare(args) => compare::run(args, context),
+        Command::Replay(args) => replay::run(args, context),
+        Command::Inspect(args) => inspect::run(&args, context),
+        Command::Explain(args) => explain::run(&args, context),
+        Command::Label(args) => label::run(args, context),
+        Command::Audit(args) => audit::run(&args, context),
+        Command::Tune(args) => tune::run(args, context),
+        Command::Generate(args) => generate::run(&args, context),
+        Command::Split(args) => split::run(&args, context),
+        Command::Tasks(args) => tasks::run(&args, context),
+        Command::Sweep(args) => sweep::run(&args, context),
+        Command::Advise(args) => advise::run(&args, context),
         Command::Completions(args) => manual::completions(&args),
         Command::Man(args) => manual::man(&args),
     }

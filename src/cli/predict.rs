@@ -4,8 +4,8 @@ use std::path::PathBuf;
 
 use serde_json::json;
 
+use super::context::Context;
 use super::job_columns::JobColumns;
-use super::session::Session;
 use crate::error::Result;
 use crate::features::JobTable;
 use crate::input::{Table, TableOptions};
@@ -28,13 +28,13 @@ pub struct Args {
     table: TableOptions,
 }
 
-pub fn run(args: &Args, mut session: Session) -> Result<()> {
-    let path = args.output.clone().or_else(|| (!session.json).then(|| "-".into()));
-    let output = session.table_destination(path.as_ref())?;
-    let model = Model::read(&session.open(&args.model)?)?;
-    let table = Table::open(&session.open(&args.jobs)?, &args.table)?;
+pub fn run(args: &Args, mut context: Context) -> Result<()> {
+    let path = args.output.clone().or_else(|| (!context.json).then(|| "-".into()));
+    let output = context.table_destination(path.as_ref())?;
+    let model = Model::read(&context.open(&args.model)?)?;
+    let table = Table::open(&context.open(&args.jobs)?, &args.table)?;
     let jobs = JobTable::read(&table, &model.needs(false))?;
-    session.account(&jobs.read);
+    context.account(&jobs.read);
     let predictions = model.score_all(&jobs.inputs);
     let contributions = args.explain.then(|| model.contributions(&jobs.inputs));
     if let Some(output) = &output {
@@ -46,7 +46,7 @@ pub fn run(args: &Args, mut session: Session) -> Result<()> {
                     .chain(contributions.names.iter().map(|name| format!("contribution_{name}"))),
             );
         }
-        session.stage(JobColumns::Copied(&table, &jobs).write(output, &added, |writer, job| {
+        context.stage(JobColumns::Copied(&table, &jobs).write(output, &added, |writer, job| {
             let parts = contributions.iter().flat_map(|all| [&all.start].into_iter().chain(&all.parts[job]));
             [&predictions[job]]
                 .into_iter()
@@ -58,11 +58,11 @@ pub fn run(args: &Args, mut session: Session) -> Result<()> {
     let mut document = Document::default();
     outside.iter().for_each(|range| document.text(range.sentence()));
     let mut json = json!({"rows": jobs.len(), "read": jobs.read, "outside_training_range": outside});
-    if session.json {
+    if context.json {
         json["predictions"] = json!(predictions);
         if let Some(all) = contributions {
             json["contributions"] = json!({"base": all.start, "features": all.names, "rows": all.parts});
         }
     }
-    session.finish(&document, json)
+    context.finish(&document, json)
 }

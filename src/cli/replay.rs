@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use serde_json::{Value, json};
 
-use super::session::{ReportOptions, Session};
+use super::context::{Context, ReportOptions};
 use crate::error::{Error, Result};
 use crate::output::{Destination, Seconds, Staged, TableWriter};
 use crate::policy::PolicyReader;
@@ -33,18 +33,18 @@ pub struct Args {
     options: ReplayOptions,
 }
 
-pub fn run(args: Args, mut session: Session) -> Result<()> {
-    let jobs_out = session.table_destination(args.jobs_out.as_ref())?;
-    session.plan_report(&args.report)?;
+pub fn run(args: Args, mut context: Context) -> Result<()> {
+    let jobs_out = context.table_destination(args.jobs_out.as_ref())?;
+    context.plan_report(&args.report)?;
     let mut reader = args.options.policy_reader(Path::new(""))?;
     let (document, json, setup, runs) =
-        step(&args.trace, &args.policy, jobs_out.as_ref(), &args.options, &mut reader, &mut session)?;
+        step(&args.trace, &args.policy, jobs_out.as_ref(), &args.options, &mut reader, &mut context)?;
     for run in runs.iter().filter(|run| args.check && run.admission.is_some()) {
         check(&setup.workload(), &run.schedule, setup.rules.yield_limit).map_err(|fault| {
             Error::Unsuitable(format!("the schedule of `{}` is wrong: {fault}. Please report this", run.policy))
         })?;
     }
-    session.finish(&document, json)
+    context.finish(&document, json)
 }
 
 pub fn step(
@@ -53,21 +53,21 @@ pub fn step(
     jobs_out: Option<&Destination>,
     options: &ReplayOptions,
     reader: &mut PolicyReader,
-    session: &mut Session,
+    context: &mut Context,
 ) -> Result<(Document, Value, Setup, Vec<Run>)> {
-    let source = session.open(trace)?;
-    let (setup, policies) = session.load(&source, options, reader, policies, &[])?;
+    let source = context.open(trace)?;
+    let (setup, policies) = context.load(&source, options, reader, policies, &[])?;
     let runs = setup.run_all(&policies)?;
     for run in runs.iter().filter(|run| run.metrics.rejected > 0) {
-        session.warn([format!(
+        context.warn([format!(
             "`{}` rejects {} jobs that it could never start, so its delays cover fewer jobs",
             run.policy, run.metrics.rejected
         )]);
     }
     if let Some(destination) = jobs_out {
-        session.stage(write_jobs(destination, &setup, &runs)?);
+        context.stage(write_jobs(destination, &setup, &runs)?);
     }
-    let document = pages::replay::document(&setup, &policies, &runs, session.has_page())?;
+    let document = pages::replay::document(&setup, &policies, &runs, context.has_page())?;
     let settings = json!({
         "capacity": setup.trace.catalog.capacity, "capacity_from": setup.capacity_origin,
         "round_s": seconds(setup.rules.round), "yield_limit": setup.rules.yield_limit,

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use serde_json::json;
 
-use super::session::{ReportOptions, Session, create_folder};
+use super::context::{Context, ReportOptions, create_folder};
 use super::{compare, replay, train};
 use crate::error::{Error, Result};
 use crate::experiment::settings::{NoOptions, Section};
@@ -32,18 +32,18 @@ fn output(section: &mut Section, key: &str) -> Result<Option<PathBuf>> {
     Ok(path)
 }
 
-pub fn run(args: &Args, mut session: Session) -> Result<()> {
+pub fn run(args: &Args, mut context: Context) -> Result<()> {
     let (mut top, source) = Section::read(&args.scenario)?;
-    session.add_inputs([source])?;
+    context.add_inputs([source])?;
     let seed = top
         .text("seed")
         .map(|seed| seed.parse().map_err(|_| top.fault("seed", "expected a whole number of 0 or more")));
-    session.given_seed = session.given_seed.or(seed.transpose()?);
+    context.given_seed = context.given_seed.or(seed.transpose()?);
     let report = ReportOptions {
         report: args.report.report.clone().or(output(&mut top, "report")?),
         svg: args.report.svg.clone().or(top.path("svg")),
     };
-    session.plan_report(&report)?;
+    context.plan_report(&report)?;
     let [training, replaying, comparing] = ["train", "replay", "compare"].map(|name| top.section(name));
     top.options::<NoOptions>()?;
     if training.is_none() && replaying.is_none() && comparing.is_none() {
@@ -55,30 +55,30 @@ pub fn run(args: &Args, mut session: Session) -> Result<()> {
 
     // Everything is read and checked before the first step starts.
     let training = training.map(|mut section| {
-        let model_out = output(&mut section, "output")?.map(|path| session.destination(&path)).transpose()?;
+        let model_out = output(&mut section, "output")?.map(|path| context.destination(&path)).transpose()?;
         Ok::<_, Error>((section.required_path("labelled")?, model_out, section.options::<train::Options>()?))
     });
     let training = training.transpose()?;
     let replaying = replaying.map(|mut section| {
-        let jobs_out = session.table_destination(output(&mut section, "jobs-out")?.as_ref())?;
+        let jobs_out = context.table_destination(output(&mut section, "jobs-out")?.as_ref())?;
         let (trace, policies) =
             (section.required_path("trace")?, [section.texts("policies"), section.texts("policy")].concat());
         let mut options: ReplayOptions = section.options()?;
         options.files().for_each(|file| *file = top.folder.join(&*file));
-        session.open(&trace)?;
+        context.open(&trace)?;
         Ok::<_, Error>((trace, policies, jobs_out, options.policy_reader(&top.folder)?, options))
     });
     let replaying = replaying.transpose()?;
     let comparing = comparing.map(|mut section| {
-        let table_out = session.table_destination(output(&mut section, "output")?.as_ref())?;
-        let model = section.path("model").map(|path| Model::read(&session.open(&path)?)).transpose()?;
+        let table_out = context.table_destination(output(&mut section, "output")?.as_ref())?;
+        let model = section.path("model").map(|path| Model::read(&context.open(&path)?)).transpose()?;
         Ok::<_, Error>((section.required_path("snapshot")?, model, table_out, section.options::<TableOptions>()?))
     });
     let comparing = comparing.transpose()?;
 
     let (mut parts, mut json, mut trained) = (Vec::new(), json!({}), None);
     if let Some((labelled, model_out, options)) = training {
-        let (document, result, model) = train::step(&labelled, model_out.as_ref(), &options, &mut session)?;
+        let (document, result, model) = train::step(&labelled, model_out.as_ref(), &options, &mut context)?;
         (json["train"], trained) = (result, Some((Arc::new(model), model_out)));
         parts.push(document);
     }
@@ -88,7 +88,7 @@ pub fn run(args: &Args, mut session: Session) -> Result<()> {
             reader.models.extend([TRAINED].into_iter().chain(path).map(|name| (name.to_owned(), model.clone())));
         }
         let (document, mut result, ..) =
-            replay::step(&trace, &policies, jobs_out.as_ref(), &options, &mut reader, &mut session)?;
+            replay::step(&trace, &policies, jobs_out.as_ref(), &options, &mut reader, &mut context)?;
         result.as_object_mut().into_iter().flatten().for_each(|(key, value)| json[key] = value.take());
         parts.insert(0, document);
     }
@@ -97,11 +97,11 @@ pub fn run(args: &Args, mut session: Session) -> Result<()> {
         let model = model.ok_or_else(|| {
             top.fault("compare", "[compare] needs a model: add a [train] table, or a key `model` with its file")
         })?;
-        let (document, result) = compare::step(model, &snapshot, table_out.as_ref(), &options, &mut session)?;
+        let (document, result) = compare::step(model, &snapshot, table_out.as_ref(), &options, &mut context)?;
         json["compare"] = result;
         parts.push(document);
     }
-    let mut document = Document::new(&parts[0].title, session.has_page());
+    let mut document = Document::new(&parts[0].title, context.has_page());
     parts.into_iter().for_each(|part| document.append(part));
-    session.finish(&document, json)
+    context.finish(&document, json)
 }

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use serde_json::{Value, json};
 
-use super::session::{ReportOptions, Session};
+use super::context::{Context, ReportOptions};
 use crate::error::Result;
 use crate::input::{Table, TableOptions};
 use crate::limits;
@@ -59,13 +59,13 @@ pub fn with_whole_numbers(value: Value) -> Value {
     }
 }
 
-pub fn run(args: &Args, mut session: Session) -> Result<()> {
-    session.plan_report(&args.report)?;
-    let (keys, read) = Keys::read(&Table::open(&session.open(&args.keys)?, &args.table)?)?;
-    session.account(&read);
+pub fn run(args: &Args, mut context: Context) -> Result<()> {
+    context.plan_report(&args.report)?;
+    let (keys, read) = Keys::read(&Table::open(&context.open(&args.keys)?, &args.table)?)?;
+    context.account(&read);
     let split = keys.split(&args.tasks, &args.slots, args.overhead);
     let mut json = with_whole_numbers(json!(split));
     json["read"] = json!(read);
-    let document = pages::tasks::split(&split, &args.slots, session.has_page());
-    session.finish(&document, json)
+    let document = pages::tasks::split(&split, &args.slots, context.has_page());
+    context.finish(&document, json)
 }

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use serde_json::{Value, json};
 
 use super::console;
-use super::session::{ReportOptions, Session};
+use super::context::{Context, ReportOptions};
 use crate::error::{Error, Result};
 use crate::experiment::sweep::{Cell, Sweep};
 use crate::output::{Destination, Staged, TableWriter};
@@ -61,11 +61,11 @@ pub struct Args {
     report: ReportOptions,
 }
 
-pub fn run(args: &Args, mut session: Session) -> Result<()> {
-    let output = session.table_destination(args.output.as_ref())?;
-    session.plan_report(&args.report)?;
+pub fn run(args: &Args, mut context: Context) -> Result<()> {
+    let output = context.table_destination(args.output.as_ref())?;
+    context.plan_report(&args.report)?;
     let sweep = Sweep::read(&args.sweep, args.cells.as_deref())?;
-    session.add_inputs(sweep.sources.iter().cloned())?;
+    context.add_inputs(sweep.sources.iter().cloned())?;
     if let Some(list) = &args.task {
         return array::run_task(&sweep, list);
     }
@@ -92,7 +92,7 @@ pub fn run(args: &Args, mut session: Session) -> Result<()> {
         }
     }
     if let Some(output) = output.filter(|_| failures.is_empty()) {
-        session.stage(write_table(&output, &done)?);
+        context.stage(write_table(&output, &done)?);
     }
     let cell_json = |(cell, result): &(&Cell, _)| {
         let crate::experiment::sweep::CellResult { capacity, round, read, run } = result;
@@ -105,12 +105,12 @@ pub fn run(args: &Args, mut session: Session) -> Result<()> {
             .collect::<Value>()
     };
     let json = json!({"cells": done.iter().map(cell_json).collect::<Vec<_>>(), "failed": failures});
-    let document = document(&done, &failures, session.has_page());
+    let document = document(&done, &failures, context.has_page());
     if failures.is_empty() {
-        return session.finish(&document, json);
+        return context.finish(&document, json);
     }
-    session.plan_report(&ReportOptions::default())?;
-    session.finish(&document, json)?;
+    context.plan_report(&ReportOptions::default())?;
+    context.finish(&document, json)?;
     Err(Error::Unsuitable(format!(
         "{} cells failed, so no file was written; run the sweep again to retry only those:\n{}",
         failures.len(),

@@ -6,7 +6,7 @@ use clap::ValueEnum;
 use rayon::prelude::*;
 use serde_json::json;
 
-use super::session::{ReportOptions, Session};
+use super::context::{Context, ReportOptions};
 use super::split::{amount, positive_count, with_whole_numbers};
 use crate::error::{Error, Result, listed};
 use crate::input::{Table, TableOptions};
@@ -68,16 +68,16 @@ fn shape(args: &Args, named_nodes: u32) -> Result<(u32, u32)> {
     }
 }
 
-pub fn run(args: &Args, mut session: Session) -> Result<()> {
-    session.plan_report(&args.report)?;
-    let queues = args.queues.as_deref().map(|path| read_queues(&session.open(path)?)).transpose()?;
-    let (set, read) = TaskSet::read(&Table::open(&session.open(&args.tasks)?, &args.table)?)?;
-    session.account(&read);
+pub fn run(args: &Args, mut context: Context) -> Result<()> {
+    context.plan_report(&args.report)?;
+    let queues = args.queues.as_deref().map(|path| read_queues(&context.open(path)?)).transpose()?;
+    let (set, read) = TaskSet::read(&Table::open(&context.open(&args.tasks)?, &args.table)?)?;
+    context.account(&read);
     queues.as_ref().map(|queues| place_jobs(&set, Some(queues))).transpose()?;
     let (slots, slots_per_node) = shape(args, set.node_names.len() as u32)?;
     let nodes = slots.div_ceil(slots_per_node);
     let outside = set.node_names.get(nodes as usize..).filter(|outside| !outside.is_empty());
-    session.warn(
+    context.warn(
         outside.map(|names| {
             format!("the cluster has {nodes} nodes, so data on these is always remote: {}", listed(names))
         }),
@@ -103,7 +103,7 @@ pub fn run(args: &Args, mut session: Session) -> Result<()> {
         json["finish"] = set.jobs.iter().zip(&run.finishes).map(|(job, &finish)| (&job.name, finish)).collect();
         with_whole_numbers(json)
     };
-    let json = json!({"read": read, "slots": slots, "nodes": nodes, "runs": runs.iter().filter(|_| session.json).map(run_json).collect::<Vec<_>>()});
-    let document = pages::tasks::runs(&set, &cluster, &runs, session.has_page());
-    session.finish(&document, json)
+    let json = json!({"read": read, "slots": slots, "nodes": nodes, "runs": runs.iter().filter(|_| context.json).map(run_json).collect::<Vec<_>>()});
+    let document = pages::tasks::runs(&set, &cluster, &runs, context.has_page());
+    context.finish(&document, json)
 }

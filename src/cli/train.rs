@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use serde_json::{Value, json};
 
-use super::session::{ReportOptions, Session};
+use super::context::{Context, ReportOptions};
 use crate::error::Result;
 use crate::features::JobTable;
 use crate::input::{Table, TableOptions};
@@ -37,31 +37,31 @@ pub struct Options {
     table: TableOptions,
 }
 
-pub fn run(args: Args, mut session: Session) -> Result<()> {
-    let output = session.destination(&args.output)?;
-    session.plan_report(&args.report)?;
-    let (document, json, _) = step(&args.labelled, Some(&output), &args.options, &mut session)?;
-    session.finish(&document, json)
+pub fn run(args: Args, mut context: Context) -> Result<()> {
+    let output = context.destination(&args.output)?;
+    context.plan_report(&args.report)?;
+    let (document, json, _) = step(&args.labelled, Some(&output), &args.options, &mut context)?;
+    context.finish(&document, json)
 }
 
 pub fn step(
     labelled: &std::path::Path,
     output: Option<&Destination>,
     options: &Options,
-    session: &mut Session,
+    context: &mut Context,
 ) -> Result<(Document, Value, Model)> {
     let needs = options.learning.needs()?;
-    let source = session.open(labelled)?;
+    let source = context.open(labelled)?;
     let jobs = JobTable::read(&Table::open(&source, &options.table)?, &needs)?;
-    session.account(&jobs.read);
-    let training = train(&jobs, source.fingerprint()?, &options.learning, session.seed())?;
-    let audit = if jobs.len() >= FEWEST_LABELS { Audit::of_labels(&jobs, session.seed())? } else { Audit::default() };
+    context.account(&jobs.read);
+    let training = train(&jobs, source.fingerprint()?, &options.learning, context.seed())?;
+    let audit = if jobs.len() >= FEWEST_LABELS { Audit::of_labels(&jobs, context.seed())? } else { Audit::default() };
     let remedy = if options.learning.monotone {
         "--monotone keeps that out of the model"
     } else {
         "See `ares audit`, or train with --monotone"
     };
-    session.warn(
+    context.warn(
         training
             .warnings
             .iter()
@@ -69,7 +69,7 @@ pub fn step(
             .chain(audit.violations.iter().map(|found| format!("in the labels, {}. {remedy}", found.message))),
     );
     if let Some(output) = output {
-        session.stage(output.staged_with(&training.model.to_bytes()?)?);
+        context.stage(output.staged_with(&training.model.to_bytes()?)?);
     }
     let mut json = json!({"rows": jobs.len(), "read": jobs.read, "importance": training.importances, "violations": audit.violations});
     if let Scorer::Trees(trees) = &training.model.scorer {
@@ -84,5 +84,5 @@ pub fn step(
     if let Some(search) = &training.search {
         json["search"] = json!(search);
     }
-    Ok((pages::train::document(&jobs, &training, &audit, session.seed(), session.has_page()), json, training.model))
+    Ok((pages::train::document(&jobs, &training, &audit, context.seed(), context.has_page()), json, training.model))
 }

@@ -7,7 +7,7 @@ use indicatif::ProgressBar;
 use serde_json::json;
 
 use super::console;
-use super::session::{ReportOptions, Session};
+use super::context::{Context, ReportOptions};
 use crate::error::{Error, Result};
 use crate::model::{Guard, Model, Rule};
 use crate::policy::Policy;
@@ -50,16 +50,16 @@ impl Progress for Bar {
     }
 }
 
-pub fn run(mut args: Args, mut session: Session) -> Result<()> {
+pub fn run(mut args: Args, mut context: Context) -> Result<()> {
     args.search.check()?;
-    let output = session.destination(&args.output)?;
-    session.plan_report(&args.report)?;
+    let output = context.destination(&args.output)?;
+    context.plan_report(&args.report)?;
     // Here these two describe the model to be learned, and must not change the baseline.
     let (guard, estimates) = (args.replay.policy.guard.take(), args.replay.policy.estimates.take());
     let guard = guard
         .map(|text| if text == "off" { Ok(None) } else { text.parse().map(|Span(wait)| Some(Guard::fixed(wait))) });
     let fixed = Fixed {
-        rule: args.search.rule.as_deref().map(|path| Rule::read(&session.open(path)?)).transpose()?,
+        rule: args.search.rule.as_deref().map(|path| Rule::read(&context.open(path)?)).transpose()?,
         guard: guard.transpose().map_err(|problem| Error::Usage(format!("--guard: {problem}")))?,
         declared_estimates: match estimates.as_deref() {
             None | Some("history") => false,
@@ -70,8 +70,8 @@ pub fn run(mut args: Args, mut session: Session) -> Result<()> {
     };
     let own: Vec<Policy> =
         fixed.rule.iter().map(|rule| Policy::of_model("", Model::of_rule(rule.clone()).into())).collect();
-    let (source, mut reader) = (session.open(&args.trace)?, args.replay.policy_reader(Path::new(""))?);
-    let (setup, policies) = session.load(&source, &args.replay, &mut reader, args.search.baseline.as_slice(), &own)?;
+    let (source, mut reader) = (context.open(&args.trace)?, args.replay.policy_reader(Path::new(""))?);
+    let (setup, policies) = context.load(&source, &args.replay, &mut reader, args.search.baseline.as_slice(), &own)?;
     let baseline = &policies[0];
     let admission = setup.replay(baseline).admission();
     let rival = |order: &&str| {
@@ -84,21 +84,21 @@ pub fn run(mut args: Args, mut session: Session) -> Result<()> {
         &rivals,
         fixed,
         &args.search,
-        session.seed(),
+        context.seed(),
         &Bar(console::progress_bar(100), Cell::new(0)),
     )?;
 
-    session.stage(output.staged_with(&tuning.model.to_bytes()?)?);
+    context.stage(output.staged_with(&tuning.model.to_bytes()?)?);
     let is_usual = admission == setup.rules.admission || tuning.model.steering.site.is_some();
-    session.warn((!is_usual).then(|| {
+    context.warn((!is_usual).then(|| {
         format!("the model is tuned for {0} admission; replay it as {1}+{0}", admission.name(), args.output.display())
     }));
-    session.warn(tuning.verdict.mock_warning.clone());
+    context.warn(tuning.verdict.mock_warning.clone());
     let json = json!({
         "read": setup.read, "baseline": baseline.name, "rule": pages::tune::rule_json(&tuning.model),
         "recommended": tuning.verdict.recommended, "shortfalls": tuning.verdict.shortfalls,
         "unseen": tuning.verdict.unseen, "training": tuning.verdict.training, "search": tuning.steps,
     });
-    let document = pages::tune::document(&setup, &tuning, session.has_page());
-    session.finish(&document, json)
+    let document = pages::tune::document(&setup, &tuning, context.has_page());
+    context.finish(&document, json)
 }

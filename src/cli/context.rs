@@ -26,7 +26,7 @@ pub struct ReportOptions {
     pub svg: Option<PathBuf>,
 }
 
-pub struct Session {
+pub struct Context {
     pub json: bool,
     pub given_seed: Option<u64>,
     sources: Vec<Source>,
@@ -37,7 +37,7 @@ pub struct Session {
     chart_folder: Option<PathBuf>,
 }
 
-impl Session {
+impl Context {
     pub fn new(json: bool, given_seed: Option<u64>) -> Self {
         Self {
             json,
