@@ -3,7 +3,7 @@
 use super::{Field, Source, Table, TableOptions, Verdict};
 use crate::error::{Error, Result, quoted};
 use crate::limits;
-use crate::workload::{AuTree, depth_order};
+use crate::workload::AuTree;
 
 pub fn read_quotas(source: &Source, options: &TableOptions) -> Result<AuTree> {
     let table = Table::open(source, options)?;
@@ -48,7 +48,7 @@ pub fn read_quotas(source: &Source, options: &TableOptions) -> Result<AuTree> {
             ),
         ));
     }
-    depth_order(tree.len(), |au| tree.parent(au as u32).map(|parent| parent as usize)).map_err(|au| {
+    tree.parents_first().map_err(|au| {
         let (au, name) = (au as u32, quoted(tree.name(au as u32)));
         let ancestors: Vec<u32> = tree.lineage(au).take(tree.len() + 1).collect();
         match ancestors.len() > tree.len() {

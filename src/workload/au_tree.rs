@@ -47,7 +47,7 @@ impl AuTree {
         self.au_of_spelling[spelling as usize]
     }
 
-    /// Places an AU in the tree. The caller rules out cycles with [`depth_order`].
+    /// Places an AU in the tree. The caller rules out cycles with [`Self::parents_first`].
     pub fn define(&mut self, au: u32, parent: Option<u32>, quota: u32) {
         let node = &mut self.nodes[au as usize];
         (node.parent, node.quota) = (parent, Some(quota));
@@ -96,6 +96,11 @@ impl AuTree {
 
     pub fn root_quota(&self) -> u64 {
         self.nodes.iter().filter(|node| node.parent.is_none()).filter_map(|node| node.quota).map(u64::from).sum()
+    }
+
+    /// Every AU after its parent, or else an AU that is in a cycle or too deep.
+    pub fn parents_first(&self) -> Result<Vec<usize>, usize> {
+        depth_order(self.nodes.len(), |au| self.nodes[au].parent.map(|parent| parent as usize))
     }
 
     /// The AU and its ancestors, from the AU upwards.

@@ -8,7 +8,7 @@ use crate::error::Result;
 use crate::policy::queue_tree::{QueueState, QueueTree};
 use crate::policy::{Event, Lane, Order};
 use crate::state::{Cluster, Waiting};
-use crate::workload::{Request, Workload, depth_order};
+use crate::workload::{Request, Workload};
 
 /// The settings other than `queues` apply to every leaf, over what its file says.
 #[derive(Debug, Clone, Default)]
@@ -80,9 +80,7 @@ fn queues_of_aus(workload: &Workload) -> (QueueTree, Vec<usize>) {
         * if aus.has_quotas() { 1.0 } else { has_jobs.iter().filter(|has| **has).count() as f64 };
     let (mut tree, mut nodes, mut leaves) = (QueueTree::root(), vec![0; aus.len()], vec![0; aus.len()]);
     let kept = aus.kept_quotas(catalog.capacity);
-    let parents_first =
-        depth_order(aus.len(), |au| aus.parent(au as u32).map(|parent| parent as usize)).unwrap_or_default();
-    for au in parents_first.into_iter().filter(|&au| has_jobs[au] || has_children[au]) {
+    for au in aus.parents_first().unwrap_or_default().into_iter().filter(|&au| has_jobs[au] || has_children[au]) {
         let parent = aus.parent(au as u32).map_or(0, |parent| nodes[parent as usize]);
         nodes[au] = tree.add(parent, aus.name(au as u32), f64::from(catalog.quota(au as u32)) / whole);
         leaves[au] = if has_jobs[au] && has_children[au] {

@@ -8,7 +8,7 @@ use crate::policy::site::SlurmSite;
 use crate::policy::{Event, Lane, Order};
 use crate::state::{Cluster, Waiting};
 use crate::workload::time::{Millis, SECOND, seconds};
-use crate::workload::{Request, Workload, depth_order};
+use crate::workload::{Request, Workload};
 
 /// What each node has used. As in Slurm, usage decays and is charged once in every period.
 struct Ledger {
@@ -163,9 +163,9 @@ fn share_tree(site: &SlurmSite, workload: &Workload) -> (ShareTree, FxHashMap<(u
     let mut members = vec![0.0; aus.len()];
     pairs.iter().for_each(|&(au, _)| members[au as usize] += 1.0);
     let mut nodes = vec![ShareTree::ROOT; aus.len()];
-    let parents_first =
-        depth_order(aus.len(), |au| aus.parent(au as u32).map(|parent| parent as usize)).unwrap_or_default();
-    for au in parents_first.into_iter().filter(|&au| members[au] > 0.0 || aus.is_defined(au as u32)) {
+    for au in
+        aus.parents_first().unwrap_or_default().into_iter().filter(|&au| members[au] > 0.0 || aus.is_defined(au as u32))
+    {
         let parent = aus.parent(au as u32).map_or(ShareTree::ROOT, |parent| nodes[parent as usize]);
         nodes[au] = tree.add_account(parent, Some(catalog.quota(au as u32).into()));
     }
