@@ -4,6 +4,7 @@ mod browser;
 mod failures;
 mod first_run;
 mod learning;
+mod pinned;
 mod real_data;
 mod replaying;
 #[cfg(unix)]
