@@ -1,7 +1,20 @@
 //! Learns job priorities, and replays a cluster's job trace under them and under today's scheduler.
 //!
-//! Most of the work is done by the `ares` command. This library is for what a command line cannot
-//! say: an [`Order`] of your own, or the forest on data of your own.
+//! [`train`] or [`tune`] a [`Model`], replay a trace in a [`Simulation`], and [`compare`] rankings:
+//!
+//! ```
+//! use ares::{Estimates, Policy, ReplaySettings, Simulation, TrainSettings};
+//!
+//! let model = ares::train("data/labelled.csv", &TrainSettings::new().trees(20))?.model;
+//! let simulation = Simulation::with_settings("data/trace.csv", &ReplaySettings::new().quotas("data/quotas.csv"))?;
+//! let baseline = simulation.replay(&Policy::named("quota"))?;
+//! let learned = simulation.replay(&Policy::of_model(&model).estimates(Estimates::History))?;
+//! assert!(learned.mean_delay_min() < baseline.mean_delay_min());
+//! assert_eq!(learned.jobs().len(), 6000);
+//! # Ok::<(), ares::Error>(())
+//! ```
+//!
+//! An [`Order`] of your own says what no formula can:
 //!
 //! ```
 //! use ares::{Cluster, Order, Simulation, Waiting};
@@ -21,38 +34,34 @@
 //! assert!(own.mean_delay_min() < baseline.mean_delay_min());
 //! # Ok::<(), ares::Error>(())
 //! ```
+//!
+//! The default feature `cli` holds the `ares` command. A library user can leave it out.
 
 #![warn(missing_docs, clippy::undocumented_unsafe_blocks)]
 #![cfg_attr(not(test), warn(clippy::unwrap_used, clippy::expect_used, clippy::print_stdout, clippy::print_stderr))]
+// Some studies have no front but the command line.
+#![cfg_attr(not(feature = "cli"), allow(dead_code, unused_imports))]
 
-mod cli;
-mod error;
-mod estimate;
-mod experiment;
-mod features;
-mod input;
-mod labels;
-mod learn;
-mod limits;
-mod model;
-mod output;
-mod policy;
-mod replay;
-mod report;
-mod simulation;
-mod slurm;
-mod state;
-mod stats;
-mod tasks;
+mod core;
+mod edges;
+mod fronts;
+mod studies;
 #[cfg(test)]
 mod testing;
-mod tune;
-mod workload;
 
+pub use self::core::error::{Error, Place, Result};
+pub use self::core::learn::{Ensemble, EnsembleParams, Learner, ValidEnsembleParams};
+pub use self::core::message::Message;
+pub use self::core::policy::{Event, Lane};
+pub use self::core::replay::Fate;
+pub use self::edges::input::settings::TokenKind;
+pub use self::fronts::api::{
+    Admission, Cluster, Comparison, JobResult, Model, Order, Outcome, Policy, RankedJob, Simulation, Trained, Tuned,
+    Waiting, compare, train, tune,
+};
+#[cfg(feature = "cli")]
 #[doc(hidden)]
-pub use cli::main as run_command_line;
-pub use error::{Error, Place, Result};
-pub use learn::{Ensemble, EnsembleParams, ValidEnsembleParams};
-pub use policy::{Event, Lane, Order};
-pub use simulation::{Outcome, Simulation};
-pub use state::{Cluster, Waiting};
+pub use self::fronts::cli::main as run_command_line;
+pub use self::studies::replay::{Estimates, Moment, ReplaySettings};
+pub use self::studies::train::TrainSettings;
+pub use self::studies::tune::TuneSettings;

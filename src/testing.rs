@@ -2,25 +2,25 @@
 
 use proptest::test_runner::{Config, RngSeed};
 
-use crate::error::Result;
-use crate::input::Source;
-use crate::policy::Policy;
-use crate::replay::setup::{ReplayOptions, Setup};
+use crate::core::error::Result;
+use crate::core::policy::Policy;
+use crate::edges::input::Source;
+use crate::edges::settings_file::Section;
+use crate::studies::replay::{PolicyReader, ReplaySettings, Setup};
 
 pub fn seeded(cases: u32) -> Config {
     Config { cases, rng_seed: RngSeed::Fixed(7), failure_persistence: None, ..Config::default() }
 }
 
-/// Options as the command line would give them, from words split by spaces.
-pub fn options<T: clap::Args>(words: &str) -> T {
-    let command = T::augment_args(clap::Command::new("test").no_binary_name(true));
-    T::from_arg_matches(&command.try_get_matches_from(words.split_whitespace()).unwrap()).unwrap()
+/// Settings as the command line would give them, from words split by spaces.
+pub fn section(words: &str) -> Section {
+    Section::of_words(words.split_whitespace().map(String::from)).unwrap()
 }
 
 pub fn setup(trace: impl AsRef<[u8]>, words: &str) -> Result<Setup> {
-    Setup::load(&Source::from_bytes("trace", trace), &options(words), &[])
+    Setup::load(&Source::from_bytes("trace", trace), &ReplaySettings::of_section(section(words))?, &[])
 }
 
 pub fn policy(text: &str) -> Policy {
-    ReplayOptions::default().policy_reader("".as_ref()).unwrap().read(text).unwrap()
+    PolicyReader::new(&ReplaySettings::default(), "".as_ref()).unwrap().read(text).unwrap()
 }

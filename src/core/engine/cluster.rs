@@ -1,0 +1,52 @@
+//! The pool of tokens, and who holds them.
+
+use std::sync::Arc;
+
+use crate::core::workload::time::Millis;
+use crate::core::workload::{Catalog, Request};
+
+#[derive(Debug, Clone)]
+pub struct Cluster {
+    pub catalog: Arc<Catalog>,
+    pub now: Millis,
+    /// Time 0 of the replay, on the trace's clock.
+    pub origin: Millis,
+    used: u32,
+    /// Running tokens of each AU and its descendants.
+    au_used: Vec<u32>,
+}
+
+impl Cluster {
+    pub fn new(catalog: Arc<Catalog>, origin: Millis) -> Self {
+        Self { now: origin, origin, used: 0, au_used: vec![0; catalog.aus.len()], catalog }
+    }
+
+    pub fn capacity(&self) -> u32 {
+        self.catalog.capacity
+    }
+
+    pub fn free(&self) -> u32 {
+        self.capacity().saturating_sub(self.used)
+    }
+
+    pub fn elapsed(&self) -> Millis {
+        self.now - self.origin
+    }
+
+    pub fn is_full(&self, au: u32) -> bool {
+        self.catalog.aus.has_quotas() && self.au_used[au as usize] >= self.catalog.quota(au)
+    }
+
+    /// A live cluster can run more than the capacity that it was given, so the sums saturate.
+    pub fn occupy(&mut self, job: &Request) {
+        self.used = self.used.saturating_add(job.tokens);
+        for au in self.catalog.aus.lineage(job.au) {
+            self.au_used[au as usize] = self.au_used[au as usize].saturating_add(job.tokens);
+        }
+    }
+
+    pub(super) fn release(&mut self, job: &Request) {
+        self.used -= job.tokens;
+        self.catalog.aus.lineage(job.au).for_each(|au| self.au_used[au as usize] -= job.tokens);
+    }
+}

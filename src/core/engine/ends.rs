@@ -1,0 +1,75 @@
+//! When the running jobs will end, as the future has told the engine.
+
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
+
+use super::future::Future;
+use super::job::{Handle, JobId};
+use super::state::State;
+use crate::core::workload::time::Millis;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct End {
+    pub at: Millis,
+    id: JobId,
+    pub handle: Handle,
+    started: Millis,
+    pub is_timed_out: bool,
+}
+
+#[derive(Default)]
+pub struct Ends {
+    heap: BinaryHeap<Reverse<End>>,
+    /// Whether every running job is in the heap.
+    is_complete: bool,
+    /// How many entries yielded jobs have left behind.
+    outdated: usize,
+}
+
+/// A fork takes nothing of the future along. It asks the one that it is run with.
+impl Clone for Ends {
+    fn clone(&self) -> Self {
+        Self::default()
+    }
+}
+
+impl Ends {
+    /// Asks for the ends of the jobs that were running when this fork was made.
+    pub fn catch_up(&mut self, state: &State, future: &mut dyn Future) {
+        if !std::mem::replace(&mut self.is_complete, true) {
+            state.jobs().for_each(|(handle, _)| self.add(handle, state, future));
+        }
+    }
+
+    /// Does nothing for a job that waits.
+    pub fn add(&mut self, handle: Handle, state: &State, future: &mut dyn Future) {
+        let job = state.unestimated(handle);
+        let Some(started) = job.started else { return };
+        let (needed, limit) = (future.run_time(job), job.request.limit);
+        let at = started.saturating_add(needed.min(limit) - job.progress()).max(state.now() + 1);
+        self.heap.push(Reverse(End { at, id: job.id, handle, started, is_timed_out: needed > limit }));
+    }
+
+    pub fn note_yield(&mut self) {
+        self.outdated += 1;
+    }
+
+    #[inline]
+    pub fn first(&mut self, state: &State) -> Option<End> {
+        loop {
+            let &Reverse(end) = self.heap.peek()?;
+            if self.outdated == 0 || state.is_running_since(end.handle, end.id, end.started) {
+                return Some(end);
+            }
+            self.heap.pop();
+            self.outdated -= 1;
+        }
+    }
+
+    /// Takes out the next end, if it is now.
+    #[inline]
+    pub fn take_due(&mut self, state: &State) -> Option<End> {
+        self.first(state).filter(|end| end.at == state.now())?;
+        self.heap.pop().map(|Reverse(end)| end)
+    }
+}

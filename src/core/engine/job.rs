@@ -1,0 +1,116 @@
+//! A job that waits or runs.
+
+use std::cell::Cell;
+
+use crate::core::estimate::{History, Kin};
+use crate::core::workload::Request;
+use crate::core::workload::time::Millis;
+
+/// A job's position in order of submission. It breaks every tie.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct JobId(pub u32);
+
+impl JobId {
+    pub fn index(self) -> usize {
+        self.0 as usize
+    }
+}
+
+/// Where the state keeps a job. Another job gets the same handle once this one has ended.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Handle(pub(super) u32);
+
+impl Handle {
+    pub fn index(self) -> usize {
+        self.0 as usize
+    }
+}
+
+#[derive(Debug, Clone)]
+pub struct Job {
+    pub id: JobId,
+    pub request: Request,
+    /// Now minus this is the time waited: the submission, moved on by the time already run.
+    pub waiting_since: Millis,
+    /// When it last started, while it runs.
+    pub started: Option<Millis>,
+    /// The request's declared estimate, which every round would otherwise have to work out.
+    pub declared: Millis,
+    pub kin: Kin,
+    estimate: Cell<Millis>,
+    /// The history's version at which the estimate was made.
+    estimated_at: Cell<u32>,
+    memo: Cell<Option<(u64, [f64; 2])>>,
+}
+
+impl Job {
+    pub(super) fn new(id: JobId, request: Request, kin: Kin) -> Self {
+        let declared = request.declared_estimate();
+        Self {
+            id,
+            request,
+            waiting_since: request.submit,
+            started: None,
+            declared,
+            kin,
+            estimate: Cell::new(declared),
+            estimated_at: Cell::new(u32::MAX),
+            memo: Cell::new(None),
+        }
+    }
+
+    #[inline]
+    pub fn tokens(&self) -> u32 {
+        self.request.tokens
+    }
+
+    /// The estimate that ranks: from history where that is used, else the declared one.
+    #[inline]
+    pub fn estimate(&self) -> Millis {
+        self.estimate.get()
+    }
+
+    /// The time run before the job was last yielded.
+    #[inline]
+    pub fn progress(&self) -> Millis {
+        self.waiting_since - self.request.submit
+    }
+
+    #[inline]
+    pub fn remaining(&self) -> Millis {
+        (self.estimate() - self.progress()).max(0)
+    }
+
+    /// All the time that the job has run by `time`.
+    pub fn run_by(&self, time: Millis) -> Millis {
+        self.progress() + self.started.map_or(0, |started| time - started)
+    }
+
+    /// What the ranker noted on this job under `key`. A new estimate or a yield wipes the note.
+    #[inline]
+    pub fn noted(&self, key: u64) -> Option<[f64; 2]> {
+        self.memo.get().filter(|(known, _)| *known == key).map(|(_, note)| note)
+    }
+
+    #[inline]
+    pub fn note(&self, key: u64, note: [f64; 2]) -> [f64; 2] {
+        self.memo.set(Some((key, note)));
+        note
+    }
+
+    /// Renews the estimate if one of the owner's jobs has ended since it was made.
+    #[inline]
+    pub(super) fn keep_up_with(&self, history: &History) {
+        let version = history.version(self.kin);
+        if self.estimated_at.replace(version) != version {
+            self.estimate.set(history.estimate(self.kin, &self.request));
+            self.memo.set(None);
+        }
+    }
+
+    pub(super) fn pause(&mut self, now: Millis) {
+        self.waiting_since = self.request.submit + self.run_by(now);
+        self.started = None;
+        self.memo.set(None);
+    }
+}

@@ -1,0 +1,110 @@
+//! The event loop.
+
+use super::ends::Ends;
+use super::future::Future;
+use super::scheduler::{Alarm, Decision, Scheduler};
+use super::sink::{Change, Sink};
+use super::state::State;
+use crate::core::error::Result;
+use crate::core::workload::Request;
+use crate::core::workload::time::Millis;
+
+/// A cluster and its scheduler. A clone is a fork: it costs what waits and runs, and goes on under any future.
+#[derive(Clone)]
+pub struct Sim<S> {
+    state: State,
+    scheduler: S,
+    alarm: Option<Alarm>,
+    ends: Ends,
+    decisions: Vec<Decision>,
+}
+
+impl<S: Scheduler> Sim<S> {
+    pub fn new(state: State, scheduler: S) -> Self {
+        Self { state, scheduler, alarm: None, ends: Ends::default(), decisions: Vec::new() }
+    }
+
+    pub fn state(&self) -> &State {
+        &self.state
+    }
+
+    pub fn scheduler(&self) -> &S {
+        &self.scheduler
+    }
+
+    pub fn run_to_end(&mut self, future: &mut dyn Future, out: &mut dyn Sink) -> Result<()> {
+        self.run_until(Millis::MAX, future, out)
+    }
+
+    /// Goes through every instant up to and including `time`. One in which nothing can change is never visited, so
+    /// gaps in a trace cost nothing.
+    pub fn run_until(&mut self, time: Millis, future: &mut dyn Future, out: &mut dyn Sink) -> Result<()> {
+        self.ends.catch_up(&self.state, future);
+        let mut arrival = future.request(self.state.next_id());
+        while let Some(now) = self.next_instant(arrival.as_ref()).filter(|&now| now <= time) {
+            self.state.cluster.now = now;
+            // 1. Jobs end.
+            while let Some(end) = self.ends.take_due(&self.state) {
+                self.state.finish(end.handle);
+                self.scheduler.finished(end.handle, &self.state)?;
+                out.changed(Change::Finished { is_timed_out: end.is_timed_out }, self.state.job(end.handle), now);
+                self.state.forget(end.handle);
+            }
+            // 2. Jobs arrive.
+            while let Some(request) = arrival.filter(|request| request.submit <= now) {
+                self.submit(request, out)?;
+                arrival = future.request(self.state.next_id());
+            }
+            // 3. The scheduler decides, and the engine does as it says.
+            self.alarm = self.scheduler.wake(&self.state, &mut self.decisions, out)?;
+            self.carry_out(future, out);
+        }
+        if time < Millis::MAX {
+            self.state.cluster.now = time.max(self.state.now());
+            self.alarm = self.alarm.filter(|&(Alarm::At(at) | Alarm::Retry(at))| at > time);
+        }
+        Ok(())
+    }
+
+    #[inline]
+    fn next_instant(&mut self, arrival: Option<&Request>) -> Option<Millis> {
+        let event = match (arrival, self.ends.first(&self.state)) {
+            (Some(arrival), Some(end)) => Some(arrival.submit.min(end.at)),
+            (arrival, end) => arrival.map(|arrival| arrival.submit).or(end.map(|end| end.at)),
+        };
+        match self.alarm {
+            Some(Alarm::At(at)) => Some(event.map_or(at, |event| event.min(at))),
+            Some(Alarm::Retry(at)) => event.map(|event| event.min(at)),
+            None => event,
+        }
+    }
+
+    fn submit(&mut self, request: Request, out: &mut dyn Sink) -> Result<()> {
+        let handle = self.state.submit(request);
+        out.changed(Change::Submitted, self.state.job(handle), request.submit);
+        if request.tokens > self.state.cluster.capacity() || !self.scheduler.submitted(handle, &self.state)? {
+            self.state.forget(handle);
+        }
+        Ok(())
+    }
+
+    fn carry_out(&mut self, future: &mut dyn Future, out: &mut dyn Sink) {
+        let now = self.state.now();
+        for decision in self.decisions.drain(..) {
+            match decision {
+                Decision::Start(job) => {
+                    self.state.start(job);
+                    self.ends.add(job, &self.state, future);
+                    out.changed(Change::Started, self.state.job(job), now);
+                }
+                Decision::Yield { victim, claimant } => {
+                    self.state.pause(victim);
+                    self.ends.note_yield();
+                    self.scheduler.paused(victim, &self.state);
+                    let claimant = self.state.unestimated(claimant).id;
+                    out.changed(Change::Yielded { claimant }, self.state.job(victim), now);
+                }
+            }
+        }
+    }
+}

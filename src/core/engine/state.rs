@@ -1,0 +1,99 @@
+//! All that is known at one moment. It holds no arrival to come and no run time of an unfinished job.
+
+use slab::Slab;
+
+use super::cluster::Cluster;
+use super::job::{Handle, Job, JobId};
+use crate::core::estimate::{History, Kin};
+use crate::core::workload::Request;
+use crate::core::workload::time::Millis;
+
+/// A scheduler only gets to read this. It stays as it is during a round.
+#[derive(Debug, Clone)]
+pub struct State {
+    pub cluster: Cluster,
+    /// Set if estimates come from the jobs that have finished.
+    pub history: Option<History>,
+    /// The jobs that wait or run.
+    jobs: Slab<Job>,
+    submitted: u32,
+}
+
+impl State {
+    pub fn new(cluster: Cluster, history: Option<History>) -> Self {
+        Self { cluster, history, jobs: Slab::new(), submitted: 0 }
+    }
+
+    #[inline]
+    pub fn now(&self) -> Millis {
+        self.cluster.now
+    }
+
+    /// The job, with its estimate up to date. A running job keeps the estimate that it started with.
+    #[inline]
+    pub fn job(&self, handle: Handle) -> &Job {
+        let job = &self.jobs[handle.index()];
+        if let (Some(history), None) = (&self.history, job.started) {
+            job.keep_up_with(history);
+        }
+        job
+    }
+
+    /// The job, for a caller that does not read its estimate.
+    #[inline]
+    pub fn unestimated(&self, handle: Handle) -> &Job {
+        &self.jobs[handle.index()]
+    }
+
+    pub fn jobs(&self) -> impl Iterator<Item = (Handle, &Job)> {
+        self.jobs.iter().map(|(at, _)| (Handle(at as u32), self.job(Handle(at as u32))))
+    }
+
+    /// The id that the next job to arrive will get.
+    pub fn next_id(&self) -> JobId {
+        JobId(self.submitted)
+    }
+
+    /// The estimate that the job would get if it were submitted now.
+    pub fn estimate_afresh(&self, job: &Job) -> Millis {
+        self.history.as_ref().map_or(job.declared, |history| history.estimate(history.renewed(job.kin), &job.request))
+    }
+
+    pub fn submit(&mut self, request: Request) -> Handle {
+        let kin =
+            self.history.as_mut().map_or(Kin::default(), |history| history.kin_of(&self.cluster.catalog, &request));
+        let job = Job::new(self.next_id(), request, kin);
+        self.submitted += 1;
+        Handle(self.jobs.insert(job) as u32)
+    }
+
+    pub(super) fn is_running_since(&self, handle: Handle, id: JobId, started: Millis) -> bool {
+        self.jobs.get(handle.index()).is_some_and(|job| job.id == id && job.started == Some(started))
+    }
+
+    pub(super) fn start(&mut self, handle: Handle) {
+        self.job(handle);
+        let job = &mut self.jobs[handle.index()];
+        job.started = Some(self.cluster.now);
+        self.cluster.occupy(&job.request);
+    }
+
+    pub(super) fn pause(&mut self, handle: Handle) {
+        let job = &mut self.jobs[handle.index()];
+        job.pause(self.cluster.now);
+        self.cluster.release(&job.request);
+    }
+
+    /// Frees a running job's tokens, and learns from its run time.
+    pub(super) fn finish(&mut self, handle: Handle) {
+        let job = &self.jobs[handle.index()];
+        self.cluster.release(&job.request);
+        if let Some(history) = &mut self.history {
+            history.finished(job.kin, &job.request, job.run_by(self.cluster.now));
+        }
+    }
+
+    pub(super) fn forget(&mut self, handle: Handle) {
+        self.jobs.remove(handle.index());
+    }
+}

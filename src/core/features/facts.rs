@@ -1,0 +1,145 @@
+//! From a job to its inputs. A table's row, a waiting job and a live one all become [`Facts`] first.
+
+use std::sync::Arc;
+
+use super::inputs::{Extra, Input};
+use crate::core::engine::{Cluster, Job};
+use crate::core::error::{Error, Result, quoted};
+use crate::core::stats::Interval;
+use crate::core::workload::time::{Millis, seconds};
+use crate::core::workload::{ExtraColumn, Request};
+
+/// What a scorer may know of a job at one moment. Times are seconds, since a table can give them more finely than
+/// the engine's clock.
+#[derive(Debug, Clone, Copy)]
+pub struct Facts<'r> {
+    /// Gives the importance and the flags.
+    pub request: &'r Request,
+    pub tokens: u32,
+    pub quota: f64,
+    pub is_full: bool,
+    pub waited: f64,
+    pub estimate: f64,
+    pub remaining: f64,
+    /// The limit, or else the declared estimate.
+    pub limit: f64,
+    /// From the first submission.
+    pub submit: f64,
+}
+
+impl<'r> Facts<'r> {
+    /// With the wait as it is, or was, at `time`.
+    #[inline]
+    fn of_job(job: &'r Job, cluster: &Cluster, time: Millis) -> Self {
+        let request = &job.request;
+        Self {
+            request,
+            tokens: request.tokens,
+            quota: cluster.catalog.quota(request.au).into(),
+            is_full: cluster.is_full(request.au),
+            waited: seconds((time - job.waiting_since).max(0)),
+            estimate: seconds(job.estimate()),
+            remaining: seconds(job.remaining()),
+            limit: seconds(request.limit_or_estimate()),
+            submit: seconds(request.submit - cluster.origin),
+        }
+    }
+
+    /// In the order of [`Input`].
+    #[inline]
+    pub fn inputs(&self) -> [f64; Input::COUNT] {
+        [
+            self.request.x.number(),
+            self.request.y.number(),
+            self.request.may_yield_others.into(),
+            self.request.may_be_yielded.into(),
+            self.tokens.into(),
+            self.quota,
+            self.waited,
+            self.remaining,
+            self.is_full.into(),
+            self.request.sla.into(),
+            self.estimate,
+            self.limit,
+            self.submit,
+        ]
+    }
+}
+
+/// Waiting jobs that are `like` one of them in all but these sizes and times.
+pub struct Extent<'j> {
+    pub like: &'j Job,
+    pub tokens: Interval<u32>,
+    pub submit: Interval<Millis>,
+    pub waiting_since: Interval<Millis>,
+    pub progress: Interval<Millis>,
+    pub estimate: Interval<Millis>,
+    pub limit: Interval<Millis>,
+}
+
+impl Extent<'_> {
+    pub fn remaining(&self) -> Interval<Millis> {
+        Interval {
+            least: (self.estimate.least - self.progress.most).max(0),
+            most: (self.estimate.most - self.progress.least).max(0),
+        }
+    }
+
+    /// The least and the most of each input, now.
+    pub fn inputs(&self, cluster: &Cluster) -> Interval<[f64; Input::COUNT]> {
+        let (like, remaining) = (Facts::of_job(self.like, cluster, cluster.now), self.remaining());
+        let waited =
+            Interval { least: cluster.now - self.waiting_since.most, most: cluster.now - self.waiting_since.least };
+        let end = |tokens: u32, of: fn(Interval<Millis>) -> Millis| Facts {
+            tokens,
+            waited: seconds(of(waited)),
+            estimate: seconds(of(self.estimate)),
+            remaining: seconds(of(remaining)),
+            limit: seconds(of(self.limit)),
+            submit: seconds(of(self.submit) - cluster.origin),
+            ..like
+        };
+        Interval {
+            least: end(self.tokens.least, |range| range.least).inputs(),
+            most: end(self.tokens.most, |range| range.most).inputs(),
+        }
+    }
+}
+
+/// Makes the inputs of waiting jobs, into one buffer.
+#[derive(Clone)]
+pub struct InputReader {
+    /// Each extra's position in the catalog, and its input for each distinct cell.
+    extras: Arc<[(usize, Vec<f64>)]>,
+    inputs: Vec<f64>,
+}
+
+impl InputReader {
+    pub fn new(extras: &[Extra], columns: &[ExtraColumn]) -> Result<Self> {
+        let find = |extra: &Extra| {
+            let at = columns.iter().position(|column| column.name == extra.column);
+            let missing = || {
+                Error::Unsuitable(format!(
+                    "the model needs the column {}, which these jobs do not have",
+                    quoted(&extra.column)
+                ))
+            };
+            at.map(|at| (at, extra.values(&columns[at]))).ok_or_else(missing)
+        };
+        Ok(Self {
+            extras: extras.iter().map(find).collect::<Result<_>>()?,
+            inputs: vec![0.0; Input::COUNT + extras.len()],
+        })
+    }
+
+    /// With the wait as it is, or was, at `time`.
+    #[inline]
+    pub fn read(&mut self, job: &Job, cluster: &Cluster, time: Millis) -> &mut [f64] {
+        let (builtin, own) = self.inputs.split_at_mut(Input::COUNT);
+        builtin.copy_from_slice(&Facts::of_job(job, cluster, time).inputs());
+        for (input, (column, values)) in own.iter_mut().zip(self.extras.iter()) {
+            *input = values[cluster.catalog.extras[*column].cells[job.request.row as usize] as usize];
+        }
+        &mut self.inputs
+    }
+}

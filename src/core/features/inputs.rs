@@ -1,0 +1,123 @@
+//! The plain facts about a job that any scorer starts from.
+
+use serde::{Deserialize, Serialize};
+
+use crate::core::workload::ExtraColumn;
+
+/// A position in a job's row of inputs. The user's own columns follow these. Times are seconds.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Input {
+    /// NaN where missing; likewise `Y`.
+    X,
+    Y,
+    MayYieldOthers,
+    MayBeYielded,
+    Tokens,
+    Quota,
+    Waiting,
+    /// The estimate less the time already run.
+    Remaining,
+    Full,
+    Sla,
+    Estimate,
+    /// The limit, or else the declared estimate.
+    Limit,
+    Submit,
+}
+
+impl Input {
+    pub const COUNT: usize = Self::Submit as usize + 1;
+    pub const ALL: [Self; Self::COUNT] = [
+        Self::X,
+        Self::Y,
+        Self::MayYieldOthers,
+        Self::MayBeYielded,
+        Self::Tokens,
+        Self::Quota,
+        Self::Waiting,
+        Self::Remaining,
+        Self::Full,
+        Self::Sla,
+        Self::Estimate,
+        Self::Limit,
+        Self::Submit,
+    ];
+    /// The inputs of the standard features.
+    pub const STANDARD: [Self; 10] = [
+        Self::X,
+        Self::Y,
+        Self::MayYieldOthers,
+        Self::MayBeYielded,
+        Self::Tokens,
+        Self::Quota,
+        Self::Waiting,
+        Self::Remaining,
+        Self::Full,
+        Self::Sla,
+    ];
+
+    /// The name of the feature that is made of it.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::X => "x",
+            Self::Y => "y",
+            Self::MayYieldOthers => "may_yield_others",
+            Self::MayBeYielded => "may_be_yielded",
+            Self::Tokens => "tokens",
+            Self::Quota => "quota",
+            Self::Waiting => "waiting",
+            Self::Remaining | Self::Estimate => "estimate",
+            Self::Full => "full",
+            Self::Sla => "sla",
+            Self::Limit => "limit",
+            Self::Submit => "submit",
+        }
+    }
+
+    #[inline]
+    pub fn of(self, inputs: &[f64]) -> f64 {
+        inputs[self as usize]
+    }
+}
+
+/// X or Y as 0, 1, 2 for two or more, and 3 for missing.
+#[inline]
+pub fn level_group(level: f64) -> f64 {
+    if level.is_nan() { 3.0 } else { level.min(2.0) }
+}
+
+/// What a command wants from a job table.
+#[derive(Debug, Clone, Default)]
+pub struct Needs {
+    /// The inputs that will be used. Their absence is an error or a warning.
+    pub inputs: Vec<Input>,
+    /// A category with no levels yet takes them from the table.
+    pub extras: Vec<Extra>,
+    pub labels: bool,
+}
+
+/// A column of the user's own that a scorer needs.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Extra {
+    pub column: String,
+    /// For a category, the values that the scorer tells apart. `None` for a number.
+    pub levels: Option<Vec<String>>,
+}
+
+impl Extra {
+    /// The form in which readers are asked for the columns.
+    pub fn wanted(extras: &[Self]) -> Vec<(String, bool)> {
+        extras.iter().map(|extra| (extra.column.clone(), extra.levels.is_none())).collect()
+    }
+
+    /// The input for each distinct cell: its number or the position of its level, else NaN.
+    pub fn values(&self, column: &ExtraColumn) -> Vec<f64> {
+        let Some(levels) = &self.levels else { return column.numbers.clone() };
+        column
+            .texts
+            .iter()
+            .map(|text| levels.iter().position(|level| level == text).map_or(f64::NAN, |at| at as f64))
+            .collect()
+    }
+}

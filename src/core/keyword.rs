@@ -1,0 +1,71 @@
+//! Settings whose value is one of a few words. Files, the command line and its help all take the words from here.
+
+pub struct Word<T> {
+    pub value: T,
+    pub name: &'static str,
+    pub aliases: &'static [&'static str],
+    pub help: &'static str,
+}
+
+pub trait Keyword: Copy + PartialEq + 'static {
+    const WORDS: &'static [Word<Self>];
+
+    fn word(self) -> &'static str {
+        Self::WORDS.iter().find(|word| word.value == self).map_or("", |word| word.name)
+    }
+
+    fn from_word(text: &str) -> Option<Self> {
+        let is_spelled =
+            |word: &&Word<Self>| word.aliases.iter().chain([&word.name]).any(|name| name.eq_ignore_ascii_case(text));
+        Self::WORDS.iter().find(is_spelled).map(|word| word.value)
+    }
+}
+
+/// Declares an enum whose variants are written `Variant = "name" | "alias"`, each under one line of help.
+macro_rules! keywords {
+    ($(#[$attribute:meta])* pub enum $enum:ident {
+        $(#[doc = $help:literal] $variant:ident = $name:literal $(| $alias:literal)*,)*
+    }) => {
+        $(#[$attribute])*
+        #[derive(Debug, Clone, Copy, PartialEq, Eq, serde::Serialize)]
+        pub enum $enum {
+            $(#[doc = $help] #[serde(rename = $name)] $variant,)*
+        }
+
+        impl $crate::core::keyword::Keyword for $enum {
+            const WORDS: &'static [$crate::core::keyword::Word<Self>] = &[$($crate::core::keyword::Word {
+                value: Self::$variant,
+                name: $name,
+                aliases: &[$($alias),*],
+                help: $help,
+            }),*];
+        }
+
+        impl<'de> serde::Deserialize<'de> for $enum {
+            fn deserialize<D: serde::Deserializer<'de>>(from: D) -> std::result::Result<Self, D::Error> {
+                let text = String::deserialize(from)?;
+                let unknown = || serde::de::Error::custom(concat!("expected one of:" $(, " ", $name)*));
+                $crate::core::keyword::Keyword::from_word(&text).ok_or_else(unknown)
+            }
+        }
+    };
+}
+
+/// Lets serde take a type as the text that its `FromStr` reads and its `Display` writes.
+macro_rules! serde_as_text {
+    ($type:ty) => {
+        impl serde::Serialize for $type {
+            fn serialize<S: serde::Serializer>(&self, to: S) -> std::result::Result<S::Ok, S::Error> {
+                to.collect_str(self)
+            }
+        }
+
+        impl<'de> serde::Deserialize<'de> for $type {
+            fn deserialize<D: serde::Deserializer<'de>>(from: D) -> std::result::Result<Self, D::Error> {
+                String::deserialize(from)?.parse().map_err(serde::de::Error::custom)
+            }
+        }
+    };
+}
+
+pub(crate) use {keywords, serde_as_text};

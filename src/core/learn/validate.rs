@@ -1,0 +1,112 @@
+//! Shuffled k-fold validation. linfa's own does not shuffle, and leaves out the last rows.
+
+use linfa::DatasetBase;
+use linfa::traits::Fit;
+use ndarray::{Array1, Array2, ArrayView1, ArrayView2, Axis};
+use rand::SeedableRng;
+use rand::seq::SliceRandom;
+use rand_chacha::ChaCha8Rng;
+use serde::{Deserialize, Serialize};
+
+use super::{Ensemble, ValidEnsembleParams};
+use crate::core::error::{Error, Result};
+use crate::core::message::Message;
+use crate::core::stats::{mean, ratio};
+
+/// Rows with their targets.
+#[derive(Debug, Clone)]
+pub struct Examples {
+    pub records: Array2<f64>,
+    pub targets: Array1<f64>,
+}
+
+impl Examples {
+    pub fn len(&self) -> usize {
+        self.targets.len()
+    }
+
+    pub fn select(&self, rows: &[usize]) -> Self {
+        Self { records: self.records.select(Axis(0), rows), targets: self.targets.select(Axis(0), rows) }
+    }
+
+    pub fn dataset(&self) -> DatasetBase<ArrayView2<'_, f64>, ArrayView1<'_, f64>> {
+        DatasetBase::new(self.records.view(), self.targets.view())
+    }
+
+    pub fn fit(&self, params: &ValidEnsembleParams) -> Result<Ensemble> {
+        params.fit(&self.dataset())
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub struct Scores {
+    pub rmse: f64,
+    pub mae: f64,
+    pub r2: Option<f64>,
+}
+
+impl Scores {
+    pub fn of(predictions: &[f64], targets: &Array1<f64>) -> Self {
+        let errors = || predictions.iter().zip(targets).map(|(prediction, target)| prediction - target);
+        let squared = mean(errors().map(|error| error * error)).unwrap_or(0.0);
+        Self {
+            rmse: squared.sqrt(),
+            mae: mean(errors().map(f64::abs)).unwrap_or(0.0),
+            r2: ratio(squared, targets.var(0.0)).map(|lost| 1.0 - lost),
+        }
+    }
+}
+
+pub fn shuffled(rows: usize, seed: u64) -> Vec<usize> {
+    let mut order: Vec<usize> = (0..rows).collect();
+    order.shuffle(&mut ChaCha8Rng::seed_from_u64(seed));
+    order
+}
+
+/// Every row is held out in exactly one fold.
+pub struct Folds(Vec<Vec<usize>>);
+
+impl Folds {
+    pub fn new(rows: usize, count: usize, seed: u64) -> Result<Self> {
+        if count < 2 {
+            return Err(Error::setting("%s needs at least 2 folds", &["cv"]));
+        }
+        if count > rows {
+            return Err(Error::unsuitable(Message::new(
+                format!("too few rows: {count} folds need at least {count}, and there are {rows}; lower %s"),
+                &["cv"],
+            )));
+        }
+        let order = shuffled(rows, seed);
+        Ok(Self((0..count).map(|fold| order[fold * rows / count..(fold + 1) * rows / count].to_vec()).collect()))
+    }
+
+    /// Each fold's training rows and held-out rows.
+    pub fn splits<'a>(&'a self, all: &'a Examples) -> impl Iterator<Item = (Examples, Examples)> {
+        (0..self.0.len()).map(|fold| {
+            let others: Vec<usize> = self
+                .0
+                .iter()
+                .enumerate()
+                .filter(|(other, _)| *other != fold)
+                .flat_map(|(_, rows)| rows.iter().copied())
+                .collect();
+            (all.select(&others), all.select(&self.0[fold]))
+        })
+    }
+
+    /// For each row, the prediction of a fit that did not see it.
+    pub fn predict(
+        &self,
+        all: &Examples,
+        mut fit_and_predict: impl FnMut(&Examples, &Examples) -> Result<Vec<f64>>,
+    ) -> Result<Vec<f64>> {
+        let mut predictions = vec![0.0; all.len()];
+        for ((training, held_out), rows) in self.splits(all).zip(&self.0) {
+            rows.iter()
+                .zip(fit_and_predict(&training, &held_out)?)
+                .for_each(|(&row, prediction)| predictions[row] = prediction);
+        }
+        Ok(predictions)
+    }
+}

@@ -1,0 +1,15 @@
+//! The ground floor: jobs, the engine, policies, features, trees and metrics. It touches no file, clock or flag.
+
+pub mod engine;
+pub mod error;
+pub mod estimate;
+pub mod features;
+pub mod keyword;
+pub mod learn;
+pub mod limits;
+pub mod message;
+pub mod model;
+pub mod policy;
+pub mod replay;
+pub mod stats;
+pub mod workload;

@@ -1,0 +1,219 @@
+//! A scorer with its settings and provenance, and the file that holds it.
+
+mod formula;
+mod linear;
+mod rule;
+mod steering;
+mod wait_steps;
+
+use ndarray::Array2;
+use serde::{Deserialize, Serialize};
+
+pub use self::linear::{LinearScore, Term};
+pub use self::rule::{Rule, RuleFile};
+pub use self::steering::{Guard, Reserve, SiteMap, SlurmWeights, Steering, VictimWeights};
+pub use self::wait_steps::WaitSteps;
+use crate::core::features::{Extra, Input, Needs, RangeCount, Schema};
+use crate::core::learn::validate::Scores;
+use crate::core::learn::{Ensemble, ValidEnsembleParams};
+use crate::core::limits;
+use crate::core::stats::Interval;
+use crate::core::workload::time::Millis;
+
+/// Ids that `ares generate` gives its jobs start with this, so a model can know what it was trained on.
+pub const SYNTHETIC_PREFIX: &str = "synthetic-";
+
+#[derive(Debug, Clone)]
+pub struct Model {
+    pub scorer: Scorer,
+    pub steering: Steering,
+    /// `None` for a rule file, which was not trained.
+    pub provenance: Option<Provenance>,
+}
+
+#[derive(Debug, Clone)]
+pub enum Scorer {
+    Trees(Box<Trees>),
+    Rule(Box<Rule>),
+    Linear(LinearScore),
+}
+
+#[derive(Debug, Clone)]
+pub struct Trees {
+    pub schema: Schema,
+    pub params: ValidEnsembleParams,
+    pub ensemble: Ensemble,
+}
+
+/// What identifies an input, for repeating a run.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Fingerprint {
+    pub file: String,
+    pub sha256: String,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Provenance {
+    pub ares_version: String,
+    pub seed: u64,
+    pub trained_on: Fingerprint,
+    pub rows: usize,
+    pub synthetic: bool,
+    pub cv: Option<Scores>,
+    /// For a tuned model, the submissions that it learned from, as offsets in its trace.
+    pub window_ms: Option<(Millis, Millis)>,
+    /// For a tuned model, the policy that it was tuned against.
+    pub baseline: Option<String>,
+}
+
+impl Provenance {
+    pub fn new(trained_on: Fingerprint, rows: usize, first_id: &str, seed: u64) -> Self {
+        let synthetic = first_id.starts_with(SYNTHETIC_PREFIX);
+        Self {
+            ares_version: env!("CARGO_PKG_VERSION").into(),
+            seed,
+            trained_on,
+            rows,
+            synthetic,
+            cv: None,
+            window_ms: None,
+            baseline: None,
+        }
+    }
+}
+
+/// Predictions split into a start and one part for each feature, which add up to the prediction.
+pub struct Contributions {
+    pub start: f64,
+    pub names: Vec<String>,
+    pub parts: Vec<Vec<f64>>,
+}
+
+fn rows(inputs: &Array2<f64>) -> impl Iterator<Item = &[f64]> {
+    inputs.rows().into_iter().filter_map(|row| row.to_slice())
+}
+
+impl Model {
+    pub fn of_rule(rule: Rule) -> Self {
+        Self { scorer: Scorer::Rule(Box::new(rule)), steering: Steering::default(), provenance: None }
+    }
+
+    pub fn extras(&self) -> &[Extra] {
+        match &self.scorer {
+            Scorer::Trees(trees) => &trees.schema.extras,
+            Scorer::Rule(rule) => rule.extras(),
+            Scorer::Linear(_) => &[],
+        }
+    }
+
+    pub fn reads(&self, input: Input) -> bool {
+        match &self.scorer {
+            Scorer::Trees(trees) => trees.schema.features.iter().any(|feature| feature.reads(input)),
+            Scorer::Rule(rule) => rule.reads(input),
+            Scorer::Linear(score) => score.reads(input),
+        }
+    }
+
+    /// What a job table must give for this model to score it.
+    pub fn needs(&self, labels: bool) -> Needs {
+        let inputs = Input::STANDARD
+            .into_iter()
+            .chain([Input::Submit])
+            .filter(|&input| self.reads(input) || (input == Input::Remaining && self.reads(Input::Estimate)));
+        Needs { inputs: inputs.collect(), extras: self.extras().to_vec(), labels }
+    }
+
+    /// The priority of one job; lower is more urgent.
+    #[inline]
+    pub fn score(&self, inputs: &[f64]) -> f64 {
+        match &self.scorer {
+            Scorer::Trees(trees) => {
+                let mut columns = [0.0; limits::MODEL_COLUMNS];
+                trees.schema.encode(inputs, &mut columns);
+                trees.ensemble.predict_row(&columns[..trees.schema.width()])
+            }
+            Scorer::Rule(rule) => rule.score(inputs),
+            Scorer::Linear(score) => score.score(inputs),
+        }
+    }
+
+    /// [`Self::score`], which also counts the rows that trees are given outside their training range.
+    #[inline]
+    pub fn score_counting(&self, inputs: &[f64], outside: &mut RangeCount) -> f64 {
+        if let Scorer::Trees(trees) = &self.scorer {
+            outside.add(&trees.schema, inputs);
+        }
+        self.score(inputs)
+    }
+
+    /// The waits at which the score can change; `None` if it can at any.
+    pub fn wait_steps(&self) -> Option<WaitSteps> {
+        match &self.scorer {
+            Scorer::Trees(trees) => WaitSteps::of(&trees.schema, &trees.ensemble),
+            _ => (!self.reads(Input::Waiting)).then(WaitSteps::default),
+        }
+    }
+
+    /// Whether [`Self::floor`] says anything.
+    pub fn has_floor(&self) -> bool {
+        !matches!(self.scorer, Scorer::Trees(_)) && self.extras().is_empty()
+    }
+
+    /// A number that no job scores below whose inputs lie between these. X and Y must be the same at both ends.
+    pub fn floor(&self, inputs: &Interval<[f64; Input::COUNT]>) -> f64 {
+        match &self.scorer {
+            Scorer::Linear(score) => score.floor(&inputs.least, &inputs.most),
+            Scorer::Rule(rule) if self.has_floor() => rule.floor(&inputs.least, &inputs.most),
+            _ => f64::NEG_INFINITY,
+        }
+    }
+
+    /// The same as [`Self::score`] on each row, but faster.
+    pub fn score_all(&self, inputs: &Array2<f64>) -> Vec<f64> {
+        match &self.scorer {
+            Scorer::Trees(trees) => trees.ensemble.predict_with(trees.schema.encode_all(inputs).view(), usize::MAX),
+            _ => rows(inputs).map(|row| self.score(row)).collect(),
+        }
+    }
+
+    /// `None` for a formula, which has no training range.
+    pub fn outside_range(&self, inputs: &Array2<f64>) -> Option<RangeCount> {
+        let Scorer::Trees(trees) = &self.scorer else { return None };
+        let mut count = RangeCount::default();
+        rows(inputs).for_each(|row| count.add(&trees.schema, row));
+        Some(count)
+    }
+
+    pub fn contributions(&self, inputs: &Array2<f64>) -> Contributions {
+        match &self.scorer {
+            Scorer::Trees(trees) => {
+                let (start, by_column) = trees.ensemble.contributions(trees.schema.encode_all(inputs).view());
+                let owners = trees.schema.owners();
+                let by_feature = |columns: Vec<f64>| {
+                    let mut parts = vec![0.0; trees.schema.features.len()];
+                    owners.iter().zip(columns).for_each(|(&feature, part)| parts[feature] += part);
+                    parts
+                };
+                let names = trees.schema.features.iter().map(|feature| feature.name.clone()).collect();
+                Contributions { start, names, parts: by_column.into_iter().map(by_feature).collect() }
+            }
+            Scorer::Rule(rule) => rule.contributions(&rows(inputs).collect::<Vec<_>>()),
+            Scorer::Linear(score) => Contributions {
+                start: 0.0,
+                names: score.terms.iter().map(|(term, _)| term.name().into()).collect(),
+                parts: rows(inputs)
+                    .map(|row| score.terms.iter().map(|(term, weight)| weight * term.value(row)).collect())
+                    .collect(),
+            },
+        }
+    }
+
+    /// The scoring function as text, unless it is made of trees.
+    pub fn formula(&self) -> Option<String> {
+        match &self.scorer {
+            Scorer::Trees(_) => None,
+            Scorer::Rule(rule) => Some(rule.to_string()),
+            Scorer::Linear(score) => Some(score.to_string()),
+        }
+    }
+}

@@ -1,0 +1,158 @@
+//! What a tuned model sets besides the order of the queue.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use crate::core::estimate::Memory;
+use crate::core::workload::time::{DAY, MINUTE, Millis, Span, spoken};
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Steering {
+    pub guard: Option<Guard>,
+    /// Set if the model ranks by estimates from history: what it had learned by the end of its training.
+    pub history: Option<Memory>,
+    /// Set if backfilling plans on those estimates too.
+    pub reserve: Option<Reserve>,
+    pub victims: Option<VictimWeights>,
+    /// Set if the model is meant as the site term of Slurm's multifactor sum.
+    pub site: Option<SiteMap>,
+}
+
+/// How long a job may wait before it goes first.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub struct Guard {
+    pub least: Span,
+    /// This many times the recent peak backlog is added, so that the guard follows the load.
+    pub backlog_factor: f64,
+    /// The share of the guard that a job as wide as the cluster is spared, since the cluster must first drain for it.
+    pub width_discount: f64,
+}
+
+impl Guard {
+    pub fn fixed(wait: Millis) -> Self {
+        Self { least: Span(wait), backlog_factor: 0.0, width_discount: 0.0 }
+    }
+
+    /// The guard's wait for a job of no width, and how much each token takes off it.
+    pub fn wait_and_discount(&self, peak_backlog: f64, capacity: u32) -> (Millis, Millis) {
+        let wait = (self.least.0 as f64 + self.backlog_factor * peak_backlog)
+            .clamp(0.0, crate::core::limits::TIME_SPAN as f64);
+        (wait as Millis, (wait * self.width_discount.clamp(0.0, 1.0) / f64::from(capacity)) as Millis)
+    }
+}
+
+impl fmt::Display for Guard {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&spoken(self.least.0))?;
+        if self.backlog_factor > 0.0 {
+            write!(f, " plus {} times the recent peak backlog", self.backlog_factor)?;
+        }
+        if self.width_discount > 0.0 {
+            write!(f, ", less {:.0}% of that times its share of the cluster", self.width_discount * 100.0)?;
+        }
+        Ok(())
+    }
+}
+
+/// The estimate that reserves: the one from history times a factor, and never more than the limit.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub struct Reserve {
+    /// For a job that asks to be backfilled.
+    pub waiting_factor: f64,
+    /// For the expected end of a running job.
+    pub running_factor: f64,
+}
+
+impl Reserve {
+    /// A factor so large that the job's limit takes over.
+    pub const UP_TO_LIMIT: f64 = 1e6;
+    pub const AS_ESTIMATED: Self = Self { waiting_factor: 1.0, running_factor: 1.0 };
+}
+
+/// Among running jobs of the same X, the one with the highest weighted sum yields first.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub struct VictimWeights {
+    pub log_tokens: f64,
+    pub log_remaining: f64,
+    pub log_waited: f64,
+}
+
+/// How a score becomes Slurm's site factor.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct SiteMap {
+    /// The factor runs from 0 to this.
+    pub range: u32,
+    /// The score that gets the whole range, and the score that gets none of it.
+    pub scores: (f64, f64),
+    /// The cluster's settings that the mapping was tuned for.
+    pub tuned_for: SlurmWeights,
+}
+
+impl SiteMap {
+    pub fn factor(score: f64, (best, worst): (f64, f64), range: u32) -> u32 {
+        let share = if worst > best { (worst - score) / (worst - best) } else { 0.0 };
+        (share.clamp(0.0, 1.0) * f64::from(range)).round() as u32
+    }
+}
+
+/// The settings of Slurm's multifactor sum.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct SlurmWeights {
+    pub age: u32,
+    pub fairshare: u32,
+    pub size: u32,
+    pub partition: u32,
+    pub qos: u32,
+    pub max_age: Span,
+    /// 0 for no decay.
+    pub half_life: Span,
+    pub period: Span,
+    pub favor_small: bool,
+    pub size_relative_to_time: bool,
+    /// Classic fair share in place of Fair Tree.
+    pub classic: bool,
+    pub dampening: f64,
+}
+
+impl SlurmWeights {
+    /// What a `slurm.conf` that sets nothing means.
+    pub const UNSET: Self = Self {
+        age: 0,
+        fairshare: 0,
+        size: 0,
+        partition: 0,
+        qos: 0,
+        max_age: Span(7 * DAY),
+        half_life: Span(7 * DAY),
+        period: Span(5 * MINUTE),
+        favor_small: false,
+        size_relative_to_time: false,
+        classic: false,
+        dampening: 1.0,
+    };
+
+    /// For want of a `slurm.conf`: Slurm's own weights are all 0, which would be plain FCFS.
+    pub const TYPICAL: Self =
+        Self { age: 1000, fairshare: 10_000, size: 1000, partition: 1000, qos: 1000, ..Self::UNSET };
+
+    /// The most that the weighted factors can add up to.
+    pub fn total(&self) -> u64 {
+        [self.age, self.fairshare, self.size, self.partition, self.qos].into_iter().map(u64::from).sum()
+    }
+
+    /// The default bound of the site term: as much as all other factors together, within what Slurm takes.
+    pub fn site_range(&self) -> u32 {
+        self.total().clamp(1000, crate::core::limits::SLURM_FACTOR.into()) as u32
+    }
+}
+
+impl fmt::Display for SlurmWeights {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { age, fairshare, size, partition, qos, max_age, .. } = self;
+        write!(
+            f,
+            "age {age} (full at {max_age}), fair share {fairshare}, size {size}, partition {partition}, QOS {qos}"
+        )
+    }
+}

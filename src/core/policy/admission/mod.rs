@@ -1,0 +1,97 @@
+//! Admission rules: each walks the ranking once and starts jobs.
+
+mod conservative;
+mod easy;
+mod first_fit;
+mod minutes;
+mod profile;
+mod round;
+
+use std::fmt;
+
+pub use self::conservative::Buffers;
+pub use self::minutes::Minutes;
+pub use self::round::Round;
+use super::durations::Durations;
+use super::queue::Cost;
+use crate::core::engine::Reason;
+use crate::core::error::{Error, Result};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Admission {
+    FirstFit,
+    Strict,
+    Easy,
+    /// Plans at most `depth` jobs in a round.
+    Conservative {
+        depth: usize,
+    },
+}
+
+impl Admission {
+    pub const NO_DEPTH: usize = usize::MAX;
+    pub const ALL: [Self; 4] = [Self::FirstFit, Self::Strict, Self::Easy, Self::Conservative { depth: Self::NO_DEPTH }];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::FirstFit => "first-fit",
+            Self::Strict => "strict",
+            Self::Easy => "easy",
+            Self::Conservative { .. } => "conservative",
+        }
+    }
+
+    pub fn named(name: &str) -> Result<Self> {
+        let rule = Self::ALL.into_iter().find(|rule| rule.name().eq_ignore_ascii_case(&name.trim().replace('_', "-")));
+        rule.ok_or_else(|| Error::unknown("admission rule", name, Self::ALL.map(Self::name)))
+    }
+
+    pub fn plans_ahead(self) -> bool {
+        matches!(self, Self::Easy | Self::Conservative { .. })
+    }
+
+    /// The most jobs that one round looks at.
+    pub fn depth(self) -> usize {
+        if let Self::Conservative { depth } = self { depth } else { Self::NO_DEPTH }
+    }
+
+    pub(super) fn cost(self, durations: Durations) -> Cost {
+        if self.plans_ahead() { Cost::Duration { durations, is_guarding: false } } else { Cost::Claim }
+    }
+
+    /// Says whether the next round could differ even if no job arrives or ends.
+    pub(super) fn admit(self, round: &mut Round, buffers: &mut Buffers) -> bool {
+        if self != Self::FirstFit && !round.has_room() {
+            return false;
+        }
+        round.skip_ranking_if_all_fit(self.depth());
+        match self {
+            Self::FirstFit => return first_fit::admit(round),
+            Self::Strict => strict(round),
+            Self::Easy => easy::admit(round),
+            Self::Conservative { depth } => conservative::admit(round, depth, buffers),
+        }
+        true
+    }
+}
+
+fn strict(round: &mut Round) {
+    if let Some(blocked) = round.start_from_front(Admission::NO_DEPTH) {
+        round.hold_the_rest(Reason::Behind { job: round.job(blocked).id });
+    }
+}
+
+impl fmt::Display for Admission {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.depth() {
+            Self::NO_DEPTH => f.write_str(self.name()),
+            depth => write!(f, "conservative, depth {depth}"),
+        }
+    }
+}
+
+impl serde::Serialize for Admission {
+    fn serialize<S: serde::Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
+        to.collect_str(self)
+    }
+}

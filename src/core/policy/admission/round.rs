@@ -1,0 +1,192 @@
+//! A round in progress: what an admission rule can ask and do.
+
+use super::minutes::Minutes;
+use crate::core::engine::{Decision, Handle, Job, Ranked, Reason};
+use crate::core::policy::expected_ends::ExpectedEnds;
+use crate::core::policy::queue::{Judge, Walk, Wanted};
+use crate::core::policy::ranker::Event;
+use crate::core::policy::victims::{Victims, claim_of};
+use crate::core::workload::time::Millis;
+
+pub struct Round<'r, 'j> {
+    pub(super) walk: Walk<'r, 'j>,
+    pub(super) free: u32,
+    victims: &'r mut Victims,
+    ends: Option<&'r mut ExpectedEnds>,
+    decisions: &'r mut Vec<Decision>,
+    /// How many of the decisions `ends` has been told of.
+    settled: usize,
+    /// What holds back the jobs that fit, from here on.
+    obstacle: Option<Reason>,
+    minutes: Option<Minutes>,
+}
+
+/// Why a job that the walk has got past still waits.
+fn reason(job: Handle, judge: &Judge, free: u32, obstacle: Option<Reason>) -> Option<Reason> {
+    let job = judge.state.job(job);
+    judge.check_limit(job).err().or(if job.tokens() > free { Some(Reason::TooFewTokens { free }) } else { obstacle })
+}
+
+impl<'r, 'j> Round<'r, 'j> {
+    pub fn new(
+        walk: Walk<'r, 'j>,
+        victims: &'r mut Victims,
+        ends: Option<&'r mut ExpectedEnds>,
+        decisions: &'r mut Vec<Decision>,
+        minutes: Option<Minutes>,
+    ) -> Self {
+        Self {
+            free: walk.judge.state.cluster.free(),
+            walk,
+            victims,
+            ends,
+            decisions,
+            settled: 0,
+            obstacle: None,
+            minutes,
+        }
+    }
+
+    pub(super) fn now(&self) -> Millis {
+        self.walk.judge.state.now()
+    }
+
+    /// The job, whose estimate may be out of date.
+    pub(super) fn job(&self, handle: Handle) -> &'j Job {
+        self.walk.judge.state.unestimated(handle)
+    }
+
+    pub(super) fn is_overdue(&self, job: Handle) -> bool {
+        self.walk.judge.overdue.includes(self.job(job))
+    }
+
+    pub(super) fn is_watched(&self) -> bool {
+        self.minutes.is_some()
+    }
+
+    pub(super) fn started(&self) -> impl Iterator<Item = Handle> {
+        self.decisions.iter().filter_map(|decision| if let Decision::Start(job) = decision { Some(*job) } else { None })
+    }
+
+    /// Whether some job fits, or could make room for itself.
+    pub(super) fn has_room(&mut self) -> bool {
+        self.walk.any_fits(self.free + self.victims.most_freed())
+    }
+
+    pub(super) fn skip_ranking_if_all_fit(&mut self, most: usize) {
+        if !self.is_watched() {
+            self.walk.skip_ranking_if_all_fit(self.free, most);
+        }
+    }
+
+    /// The next eligible job that is wanted. Those before it are passed over.
+    #[inline]
+    pub(super) fn next(&mut self, wanted: &Wanted<impl Fn(u32, i64) -> bool>) -> Option<Handle> {
+        let next = self.walk.next(wanted);
+        self.pass_over_until(next)
+    }
+
+    #[inline]
+    pub(super) fn next_of_any_size(&mut self) -> Option<Handle> {
+        self.next(&Wanted { most_tokens: u32::MAX, could_start: |_, _| true, or_overdue: false })
+    }
+
+    /// The next job that fits, can make room for itself, or is overdue.
+    pub(super) fn next_with_a_claim(&mut self) -> Option<Handle> {
+        let (free, victims) = (self.free, &*self.victims);
+        let could_start = |tokens, claim| tokens <= free || victims.needed(claim, tokens - free).is_some();
+        let next = self.walk.next(&Wanted { most_tokens: free + victims.most_freed(), could_start, or_overdue: true });
+        self.pass_over_until(next)
+    }
+
+    /// Where the ranking changes with each start, a job that was skipped may still get a turn.
+    #[inline]
+    fn pass_over_until(&mut self, next: Option<Handle>) -> Option<Handle> {
+        if let Some(minutes) = self.minutes.as_mut().filter(|_| next.is_some() && !self.walk.reranks()) {
+            minutes.pass_over(next, |job| reason(job, self.walk.judge, self.free, self.obstacle));
+        }
+        next
+    }
+
+    /// Starts the job that the walk last handed out, making others yield if it must and may. Says whether it did.
+    #[inline]
+    pub(super) fn try_start(&mut self, handle: Handle) -> bool {
+        let job = self.walk.judge.state.job(handle);
+        if job.tokens() > self.free {
+            self.victims
+                .choose(claim_of(job), job.tokens() - self.free)
+                .into_iter()
+                .for_each(|victim| self.evict(victim, handle));
+        }
+        if job.tokens() > self.free {
+            self.refuse(handle, None);
+            return false;
+        }
+        self.walk.take();
+        self.free -= job.tokens();
+        self.walk.judge.observe(Event::Started, job);
+        self.victims.insert(handle, job, self.walk.judge.state.now());
+        self.decisions.push(Decision::Start(handle));
+        self.minutes.iter_mut().for_each(|minutes| minutes.record(handle, None));
+        true
+    }
+
+    fn evict(&mut self, victim: Handle, claimant: Handle) {
+        let job = self.job(victim);
+        self.victims.remove(job);
+        self.ends.iter_mut().for_each(|ends| ends.remove(victim));
+        self.free += job.tokens();
+        self.walk.judge.observe(Event::Yielded, job);
+        self.decisions.push(Decision::Yield { victim, claimant });
+        self.walk.reopen();
+    }
+
+    /// Starts at most `most` jobs from the front, and returns the first that cannot start.
+    pub(super) fn start_from_front(&mut self, most: usize) -> Option<Handle> {
+        for _ in 0..most {
+            let job = self.next_of_any_size()?;
+            if !self.try_start(job) {
+                return Some(job);
+            }
+        }
+        None
+    }
+
+    /// Notes why the job last handed out does not start: too few tokens, or else the `obstacle`.
+    #[inline]
+    pub(super) fn refuse(&mut self, job: Handle, obstacle: Option<Reason>) {
+        if let Some(minutes) = &mut self.minutes {
+            minutes.record(job, reason(job, self.walk.judge, self.free, obstacle));
+        }
+    }
+
+    /// Notes why the jobs further on do not start, even if they fit.
+    pub(super) fn hold_the_rest(&mut self, obstacle: Reason) {
+        self.obstacle = Some(obstacle);
+    }
+
+    /// Adds the jobs that this round has started so far to the expected ends.
+    pub(super) fn settle_starts(&mut self) {
+        let (Some(ends), state) = (&mut self.ends, self.walk.judge.state) else { return };
+        for decision in &self.decisions[std::mem::replace(&mut self.settled, self.decisions.len())..] {
+            if let Decision::Start(job) = *decision {
+                ends.insert(job, state.job(job), state.now());
+            }
+        }
+    }
+
+    /// The ends of the jobs that ran before this round, and of those settled since. All lie ahead.
+    pub(super) fn expected_ends(&mut self) -> Option<&ExpectedEnds> {
+        let ends = self.ends.as_deref_mut()?;
+        ends.extend_overruns(self.walk.judge.state);
+        Some(ends)
+    }
+
+    /// Ends the round. If someone listens, returns its queue with the reason of each job that still waits.
+    pub fn close(mut self) -> Option<Vec<Ranked>> {
+        self.settle_starts();
+        let mut minutes = self.minutes.take().filter(|_| !self.walk.judge.has_failed())?;
+        minutes.pass_over(None, |job| reason(job, self.walk.judge, self.free, self.obstacle));
+        Some(minutes.into_queue())
+    }
+}

@@ -1,0 +1,124 @@
+//! A policy is an order, limits, an admission rule and a choice of victims. Any of each goes with any of the others.
+
+mod admission;
+mod durations;
+mod expected_ends;
+mod guard;
+mod limit;
+pub mod orders;
+mod queue;
+pub mod queue_tree;
+mod ranker;
+mod rounds;
+pub mod share_tree;
+pub mod slurm_site;
+mod victims;
+
+use std::sync::Arc;
+
+pub use self::admission::Admission;
+pub use self::limit::Limit;
+use self::limit::{OwnedLimit, QuotaLimit};
+use self::orders::{Capacity, CapacitySettings};
+pub use self::orders::{Lack, OrderKind};
+pub use self::ranker::{Event, Lane, Likeness, Ranker, score_each};
+pub use self::rounds::{Judges, OwnedJudges, Rounds, Rules};
+use crate::core::error::Result;
+use crate::core::estimate::Memory;
+use crate::core::features::Extra;
+use crate::core::model::{Guard, Model, Reserve, VictimWeights};
+use crate::core::workload::{Catalog, Workload};
+
+#[derive(Debug, Clone)]
+pub struct Policy {
+    /// As the user wrote it.
+    pub name: String,
+    pub order: OrderKind,
+    pub limits: Limits,
+    /// `None` for the trace's default.
+    pub admission: Option<Admission>,
+    /// Whether jobs yield; `None` to leave that to the admission rule.
+    pub yields: Option<bool>,
+    pub victims: Option<VictimWeights>,
+    pub guard: Option<Guard>,
+    /// Set if jobs are ranked by estimates from history: what that history starts from.
+    pub history: Option<Arc<Memory>>,
+    pub reserve: Option<Reserve>,
+}
+
+#[derive(Debug, Clone)]
+pub enum Limits {
+    None,
+    /// Each AU is held to its quota.
+    Quotas,
+    /// Hadoop's queue maxima and user limits.
+    Queues(CapacitySettings),
+}
+
+impl Policy {
+    pub fn new(name: &str, order: OrderKind) -> Self {
+        Self {
+            name: name.into(),
+            order,
+            limits: Limits::None,
+            admission: None,
+            yields: None,
+            victims: None,
+            guard: None,
+            history: None,
+            reserve: None,
+        }
+    }
+
+    /// A model as the order, with all else that it sets.
+    pub fn of_model(name: &str, model: Arc<Model>) -> Self {
+        let steering = &model.steering;
+        Self {
+            guard: steering.guard,
+            history: steering.history.clone().map(Arc::new),
+            reserve: steering.reserve,
+            victims: steering.victims,
+            ..Self::new(name, OrderKind::Model(model.clone()))
+        }
+    }
+
+    /// Whether this is no policy at all, but the schedule that the trace recorded.
+    pub fn is_recorded(&self) -> bool {
+        matches!(self.order, OrderKind::Recorded)
+    }
+
+    pub fn model(&self) -> Option<&Arc<Model>> {
+        match &self.order {
+            OrderKind::Model(model) => Some(model),
+            OrderKind::Multifactor(_, site) => site.as_ref().map(|site| &site.model),
+            _ => None,
+        }
+    }
+
+    /// The columns of the user's own that the trace must be read with.
+    pub fn extras(&self) -> &[Extra] {
+        self.model().map_or(&[], |model| model.extras())
+    }
+
+    /// What this policy leans on and the workload lacks.
+    pub fn lacks(&self, workload: &Workload) -> Vec<Lack> {
+        let limits_by_quota =
+            matches!(self.limits, Limits::Quotas | Limits::Queues(CapacitySettings { queues: None, .. }));
+        let is_needed = |lack: Lack| match lack {
+            Lack::Quotas if limits_by_quota => true,
+            Lack::Estimates if self.history.is_some() => false,
+            _ => self.order.needs(lack),
+        };
+        Lack::ALL.into_iter().filter(|&lack| is_needed(lack) && lack.holds_of(workload)).collect()
+    }
+
+    /// The policy's order and limit, as they are before any job has come.
+    pub fn judges(&self, catalog: &Catalog) -> Result<OwnedJudges> {
+        let limit: Option<Box<dyn OwnedLimit>> = match &self.limits {
+            Limits::None => None,
+            Limits::Quotas => Some(Box::new(QuotaLimit::new(catalog))),
+            Limits::Queues(settings) => Some(Box::new(Capacity::new(settings, catalog))),
+        };
+        Ok(OwnedJudges { ranker: self.order.ranker(catalog)?, limit })
+    }
+}

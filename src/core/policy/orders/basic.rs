@@ -1,0 +1,111 @@
+//! The orders that need little or no state.
+
+use crate::core::engine::{Handle, Job, State};
+use crate::core::error::Result;
+use crate::core::features::Extent;
+use crate::core::policy::ranker::{Event, Lane, Likeness, Ranker, score_each};
+use crate::core::workload::time::Millis;
+
+#[derive(Clone)]
+pub struct Fcfs;
+
+impl Ranker for Fcfs {
+    fn score(&mut self, _: &[Handle], _: &State, scores: &mut [f64]) -> Result<()> {
+        scores.fill(0.0);
+        Ok(())
+    }
+
+    fn lane(&mut self, _: &Job, _: &State) -> Option<Lane> {
+        Some(Lane::new(0, 0.0))
+    }
+}
+
+#[derive(Clone)]
+pub struct Sjf;
+
+impl Ranker for Sjf {
+    fn score(&mut self, jobs: &[Handle], state: &State, scores: &mut [f64]) -> Result<()> {
+        score_each(jobs, state, scores, |job| job.remaining() as f64)
+    }
+
+    fn lane(&mut self, job: &Job, state: &State) -> Option<Lane> {
+        state.history.is_none().then(|| Lane::new(0, job.remaining() as f64))
+    }
+
+    fn likeness(&mut self, job: &Job, state: &State) -> Option<Likeness> {
+        Some(self.lane(job, state).map_or(Likeness::Bounded { group: 0 }, Likeness::from))
+    }
+
+    fn floor(&mut self, jobs: &Extent, _: &State) -> f64 {
+        jobs.remaining().least as f64
+    }
+}
+
+/// X, then Y, then SLA jobs first, then jobs whose AU is not full first.
+#[derive(Clone)]
+pub struct Quota;
+
+impl Quota {
+    fn declared(job: &Job) -> f64 {
+        job.request.importance() * 2.0 + f64::from(!job.request.sla)
+    }
+}
+
+impl Ranker for Quota {
+    fn score(&mut self, jobs: &[Handle], state: &State, scores: &mut [f64]) -> Result<()> {
+        score_each(jobs, state, scores, |job| {
+            Self::declared(job) * 2.0 + f64::from(state.cluster.is_full(job.request.au))
+        })
+    }
+
+    fn lane(&mut self, job: &Job, state: &State) -> Option<Lane> {
+        let group = if state.cluster.catalog.aus.has_quotas() { job.request.au } else { 0 };
+        Some(Lane::new(group.into(), Self::declared(job)))
+    }
+}
+
+/// The lane of a job in a group that ranks by age alone. One that has run has waited less than its submission
+/// suggests, so it keeps no place in line.
+pub(super) fn lane_by_age(group: u64, job: &Job) -> Option<Lane> {
+    (job.progress() == 0).then(|| Lane::new(group, 0.0))
+}
+
+pub(super) fn likeness_by_age(group: u64, job: &Job) -> Likeness {
+    Lane::new(group, job.waiting_since as f64).into()
+}
+
+/// X, one step better for each aging period waited, then Y.
+#[derive(Clone)]
+pub struct Priority {
+    aging: Millis,
+    worst_seen: u16,
+}
+
+impl Priority {
+    pub fn new(aging: Millis) -> Self {
+        Self { aging, worst_seen: 0 }
+    }
+}
+
+impl Ranker for Priority {
+    fn score(&mut self, jobs: &[Handle], state: &State, scores: &mut [f64]) -> Result<()> {
+        score_each(jobs, state, scores, |job| {
+            let steps = (state.now() - job.waiting_since).checked_div(self.aging).unwrap_or(0);
+            (i64::from(job.request.x.value().unwrap_or(self.worst_seen + 1)) - steps) as f64 * 65536.0
+                + f64::from(job.request.y.0)
+        })
+    }
+
+    fn lane(&mut self, job: &Job, _: &State) -> Option<Lane> {
+        lane_by_age(job.request.importance() as u64, job)
+    }
+
+    fn likeness(&mut self, job: &Job, _: &State) -> Option<Likeness> {
+        Some(likeness_by_age(job.request.importance() as u64, job))
+    }
+
+    fn observe(&mut self, _: Event, job: &Job, _: &State) -> Result<()> {
+        self.worst_seen = self.worst_seen.max(job.request.x.value().unwrap_or(0));
+        Ok(())
+    }
+}

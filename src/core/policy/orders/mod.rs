@@ -1,0 +1,95 @@
+//! The built-in orders.
+
+mod basic;
+mod capacity;
+mod fair_share;
+mod ledger;
+mod multifactor;
+mod scored;
+mod site_term;
+
+use std::sync::Arc;
+
+pub use self::capacity::{Capacity, CapacitySettings};
+pub use self::site_term::{SiteFactors, SiteTerm};
+use super::ranker::OwnedRanker;
+use super::slurm_site::SlurmSite;
+use crate::core::error::Result;
+use crate::core::features::Input;
+use crate::core::model::Model;
+use crate::core::workload::time::Millis;
+use crate::core::workload::{Catalog, Level, Workload};
+
+/// An order with its settings, from which each replay gets a ranker of its own.
+#[derive(Debug, Clone)]
+pub enum OrderKind {
+    Quota,
+    Fcfs,
+    Sjf,
+    Priority {
+        aging: Millis,
+    },
+    FairShare(Arc<SlurmSite>),
+    Multifactor(Arc<SlurmSite>, Option<SiteTerm>),
+    Capacity(CapacitySettings),
+    Model(Arc<Model>),
+    /// No order at all: the schedule that the trace recorded.
+    Recorded,
+}
+
+/// Something that a policy can lean on, and a trace can lack.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Lack {
+    X,
+    Quotas,
+    Estimates,
+    Owners,
+    QosPriorities,
+}
+
+impl Lack {
+    pub const ALL: [Self; 5] = [Self::X, Self::Quotas, Self::Estimates, Self::Owners, Self::QosPriorities];
+
+    pub(super) fn holds_of(self, workload: &Workload) -> bool {
+        let catalog = workload.catalog;
+        match self {
+            Self::X => workload.requests.iter().all(|job| job.x == Level::MISSING),
+            Self::Quotas => !catalog.aus.has_quotas(),
+            Self::Estimates => workload.requests.iter().all(|job| job.own_estimate().is_none()),
+            Self::Owners => catalog.aus.len() <= 1 && !catalog.users.has_any(),
+            Self::QosPriorities => catalog.qos.has_any(),
+        }
+    }
+}
+
+impl OrderKind {
+    pub(super) fn ranker(&self, catalog: &Catalog) -> Result<Box<dyn OwnedRanker>> {
+        Ok(match self {
+            Self::Quota => Box::new(basic::Quota),
+            Self::Fcfs | Self::Recorded => Box::new(basic::Fcfs),
+            Self::Sjf => Box::new(basic::Sjf),
+            Self::Priority { aging } => Box::new(basic::Priority::new(*aging)),
+            Self::FairShare(site) => Box::new(fair_share::FairShare::new(site, catalog)),
+            Self::Multifactor(site, term) => Box::new(multifactor::Multifactor::new(site, term.as_ref(), catalog)?),
+            Self::Capacity(settings) => Box::new(Capacity::new(settings, catalog)),
+            Self::Model(model) => Box::new(scored::Scored::new(model, catalog)?),
+        })
+    }
+
+    /// Whether this order leans on that.
+    pub(super) fn needs(&self, lack: Lack) -> bool {
+        match (self, lack) {
+            (Self::Quota, Lack::X | Lack::Quotas)
+            | (Self::Sjf, Lack::Estimates)
+            | (Self::Priority { .. }, Lack::X)
+            | (Self::FairShare(_), Lack::Owners) => true,
+            (Self::Multifactor(site, _), Lack::Owners) => site.weights.fairshare > 0,
+            (Self::Multifactor(site, _), Lack::QosPriorities) => site.weights.qos > 0 && site.qos.is_empty(),
+            (Self::Capacity(settings), Lack::Quotas) => settings.queues.is_none(),
+            (Self::Model(model), Lack::X) => model.reads(Input::X),
+            (Self::Model(model), Lack::Quotas) => model.reads(Input::Quota) || model.reads(Input::Full),
+            (Self::Model(model), Lack::Estimates) => model.reads(Input::Remaining) || model.reads(Input::Estimate),
+            _ => false,
+        }
+    }
+}

@@ -1,0 +1,164 @@
+//! Slurm's `priority/multifactor`.
+
+use std::sync::Arc;
+
+use rustc_hash::FxHashMap;
+
+use super::basic::{lane_by_age, likeness_by_age};
+use super::fair_share::Standing;
+use super::site_term::{SiteFactors, SiteTerm};
+use crate::core::engine::{Handle, Job, JobId, State};
+use crate::core::error::Result;
+use crate::core::features::RangeCount;
+use crate::core::model::SlurmWeights;
+use crate::core::policy::ranker::{Event, Lane, Likeness, Ranker, score_each};
+use crate::core::policy::slurm_site::SlurmSite;
+use crate::core::workload::time::{Millis, minutes};
+use crate::core::workload::{Catalog, NO_LIMIT, Request};
+
+#[derive(Clone)]
+pub struct Multifactor {
+    weights: SlurmWeights,
+    standing: Standing,
+    /// Each partition's factor and tier, and each QOS's factor.
+    partitions: Arc<[(f64, u16)]>,
+    qos: Arc<[f64]>,
+    site: Option<Refreshed>,
+    groups: FxHashMap<(usize, u32, u32, u64), u64>,
+    /// Priorities only change at the end of a period, when a user joins, or when the site factors are written.
+    /// These are the last of each, and the number of such changes so far.
+    edition: ((Millis, usize, Option<Millis>), u64),
+}
+
+/// The site factors as they were last written to the cluster. A job that came later has none yet.
+#[derive(Clone)]
+struct Refreshed {
+    every: Millis,
+    at: Option<Millis>,
+    source: SiteFactors,
+    factors: FxHashMap<JobId, u32>,
+}
+
+impl Multifactor {
+    pub fn new(site: &SlurmSite, term: Option<&SiteTerm>, catalog: &Catalog) -> Result<Self> {
+        let refreshed = |term: &SiteTerm| {
+            let (every, factors) = (term.refresh, FxHashMap::default());
+            SiteFactors::new(term, catalog).map(|source| Refreshed { every, at: None, source, factors })
+        };
+        Ok(Self {
+            weights: site.weights.clone(),
+            standing: Standing::new(site, catalog),
+            partitions: catalog.partitions.iter().map(|name| site.partition_factor_and_tier(name)).collect(),
+            qos: catalog.qos.iter().map(|name| site.qos_factor(name)).collect(),
+            site: term.map(refreshed).transpose()?,
+            groups: FxHashMap::default(),
+            edition: Default::default(),
+        })
+    }
+
+    /// The jobs whose priorities differ from this one's by age alone. With a site term there are none.
+    fn group(&mut self, job: &Request, state: &State) -> Option<u64> {
+        let size = f64::from(self.weights.size) * size_factor(&self.weights, job, state.cluster.capacity());
+        let user = if self.weights.fairshare > 0 { self.standing.user(job) } else { 0 };
+        let next = self.groups.len() as u64;
+        self.site.is_none().then(|| *self.groups.entry((user, job.partition, job.qos, size.to_bits())).or_insert(next))
+    }
+}
+
+/// Slurm averages the job's shares of the nodes and of the CPUs. With one kind of token they are the same.
+fn size_factor(weights: &SlurmWeights, job: &Request, capacity: u32) -> f64 {
+    let mut share = f64::from(job.tokens) / f64::from(capacity);
+    if weights.size_relative_to_time {
+        share = if job.limit == NO_LIMIT { 0.0 } else { share / minutes(job.limit).ceil() };
+    }
+    (if weights.favor_small { 1.0 - share } else { share }).clamp(0.0, 1.0)
+}
+
+fn age_factor(weights: &SlurmWeights, waited: Millis) -> f64 {
+    (waited as f64 / weights.max_age.0.max(1) as f64).clamp(0.0, 1.0)
+}
+
+/// From the factors of age, fair share, size, partition and QOS. Slurm truncates once, at the end.
+fn priority(weights: &SlurmWeights, factors: [f64; 5], site: f64) -> u32 {
+    let weights = [weights.age, weights.fairshare, weights.size, weights.partition, weights.qos];
+    (weights.into_iter().zip(factors).map(|(weight, factor)| f64::from(weight) * factor).sum::<f64>() + site).max(1.0)
+        as u32
+}
+
+impl Ranker for Multifactor {
+    fn score(&mut self, jobs: &[Handle], state: &State, scores: &mut [f64]) -> Result<()> {
+        let period_end = self.standing.last_period_end(state);
+        let basis = (period_end, self.standing.size(), self.site.as_ref().and_then(|site| site.at));
+        if basis != self.edition.0 {
+            self.edition = (basis, self.edition.1 + 1);
+        }
+        score_each(jobs, state, scores, |job| {
+            if let Some([score, _]) = job.noted(self.edition.1) {
+                return score;
+            }
+            let (request, weights) = (&job.request, &self.weights);
+            let (partition, tier) = self.partitions[request.partition as usize];
+            let factors = [
+                age_factor(weights, period_end + state.cluster.origin - job.waiting_since),
+                if weights.fairshare > 0 { self.standing.factor(request, period_end) } else { 0.0 },
+                size_factor(weights, request, state.cluster.capacity()),
+                partition,
+                self.qos[request.qos as usize],
+            ];
+            let site = self.site.as_ref().and_then(|site| site.factors.get(&job.id)).copied().unwrap_or(0);
+            let score = -((u64::from(tier) << 32 | u64::from(priority(weights, factors, site.into()))) as f64);
+            job.note(self.edition.1, [score, 0.0])[0]
+        })
+    }
+
+    fn lane(&mut self, job: &Job, state: &State) -> Option<Lane> {
+        lane_by_age(self.group(&job.request, state)?, job)
+    }
+
+    fn likeness(&mut self, job: &Job, state: &State) -> Option<Likeness> {
+        Some(likeness_by_age(self.group(&job.request, state)?, job))
+    }
+
+    fn begin_round(&mut self, queue: &mut dyn Iterator<Item = &Job>, state: &State) {
+        self.standing.last_period_end(state);
+        let Some(site) = &mut self.site else { return };
+        let due = state.now() - state.cluster.elapsed().checked_rem_euclid(site.every).unwrap_or(0);
+        if site.at.replace(due) != Some(due) {
+            site.factors.clear();
+            let ratings = site.source.rate(queue.filter(|job| job.request.submit <= due), state, due);
+            site.factors.extend(ratings.iter().map(|rating| (rating.job, rating.factor)));
+        }
+    }
+
+    fn observe(&mut self, event: Event, job: &Job, state: &State) -> Result<()> {
+        self.standing.observe(event, job, state);
+        Ok(())
+    }
+
+    fn outside_range(&self) -> Option<&RangeCount> {
+        self.site.as_ref().map(|site| site.source.outside_range())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::core::workload::time::{DAY, HOUR};
+
+    #[test]
+    fn the_sum_is_truncated_once_and_never_below_one() {
+        let weights = SlurmWeights { qos: 0, ..SlurmWeights::TYPICAL };
+        assert_eq!(priority(&weights, [0.5, 0.408_479, 0.15, 0.5, 1.0], 100.0 - 50.0), 5284);
+        assert_eq!(priority(&SlurmWeights::UNSET, [1.0; 5], 0.0), 1);
+    }
+
+    #[test]
+    fn age_and_size_factors_follow_slurm() {
+        assert_eq!([0, DAY * 7 / 2, 9 * DAY].map(|waited| age_factor(&SlurmWeights::UNSET, waited)), [0.0, 0.5, 1.0]);
+        let job = Request { tokens: 64, limit: HOUR, ..Request::default() };
+        let size = |favor_small, size_relative_to_time| {
+            size_factor(&SlurmWeights { favor_small, size_relative_to_time, ..SlurmWeights::UNSET }, &job, 320)
+        };
+        assert_eq!([size(false, false), size(true, false), size(false, true)], [0.2, 0.8, 0.2 / 60.0]);
+    }
+}

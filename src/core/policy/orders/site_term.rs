@@ -1,0 +1,79 @@
+//! A model as Slurm's bounded site factor. A replay and `ares advise` both get their factors here.
+
+use std::sync::Arc;
+
+use crate::core::engine::{Job, JobId, State};
+use crate::core::error::Result;
+use crate::core::features::{InputReader, RangeCount};
+use crate::core::model::{Model, SiteMap};
+use crate::core::policy::guard::Overdue;
+use crate::core::stats::extent;
+use crate::core::workload::Catalog;
+use crate::core::workload::time::{MINUTE, Millis};
+
+#[derive(Debug, Clone)]
+pub struct SiteTerm {
+    pub model: Arc<Model>,
+    /// Factors run from 0 to this.
+    pub range: u32,
+    /// How often the factors are written; 0 for every round.
+    pub refresh: Millis,
+}
+
+impl SiteTerm {
+    pub const DEFAULT_REFRESH: Millis = 5 * MINUTE;
+}
+
+#[derive(Debug, Clone, Copy)]
+pub struct Rating {
+    pub job: JobId,
+    pub score: f64,
+    pub is_overdue: bool,
+    pub factor: u32,
+}
+
+#[derive(Clone)]
+pub struct SiteFactors {
+    term: SiteTerm,
+    reader: InputReader,
+    outside_range: RangeCount,
+    ratings: Vec<Rating>,
+}
+
+impl SiteFactors {
+    pub fn new(term: &SiteTerm, catalog: &Catalog) -> Result<Self> {
+        let reader = InputReader::new(term.model.extras(), &catalog.extras)?;
+        Ok(Self { term: term.clone(), reader, outside_range: RangeCount::default(), ratings: Vec::new() })
+    }
+
+    pub fn outside_range(&self) -> &RangeCount {
+        &self.outside_range
+    }
+
+    /// Rates jobs by their waits at time `at`. A model with no mapping of its own spreads the
+    /// queue's scores over the range. A job that is past the model's guard gets all of it.
+    pub fn rate<'j>(&mut self, jobs: impl Iterator<Item = &'j Job>, state: &State, at: Millis) -> &[Rating] {
+        let (model, steering) = (&self.term.model, &self.term.model.steering);
+        let overdue =
+            steering.guard.map_or(Overdue::NOBODY, |guard| Overdue::at(at, guard, 0.0, state.cluster.capacity()));
+        self.ratings.clear();
+        self.ratings.extend(jobs.map(|job| Rating {
+            job: job.id,
+            score: model.score_counting(self.reader.read(job, &state.cluster, at), &mut self.outside_range),
+            is_overdue: overdue.includes(job),
+            factor: 0,
+        }));
+        let of_queue = || {
+            extent(self.ratings.iter().map(|rating| rating.score).filter(|score| score.is_finite())).unwrap_or_default()
+        };
+        let scores = steering.site.as_ref().map_or_else(of_queue, |map| map.scores);
+        for rating in &mut self.ratings {
+            rating.factor = if rating.is_overdue {
+                self.term.range
+            } else {
+                SiteMap::factor(rating.score, scores, self.term.range)
+            };
+        }
+        &self.ratings
+    }
+}

@@ -1,0 +1,258 @@
+//! Jobs that are alike, but whose order changes as they wait or as estimates do.
+//!
+//! A cohort is a tree of summaries over its members. A summary bounds the ranks below it, so a walk opens only the
+//! branches that could hold the next job, and scores only the few jobs there.
+
+use super::cost::Cost;
+use super::judge::{Judge, Rank};
+use crate::core::engine::{Handle, Job, JobId, State};
+use crate::core::features::Extent;
+use crate::core::policy::guard::Overdue;
+use crate::core::stats::Interval;
+use crate::core::workload::time::Millis;
+
+/// The members under one leaf of the tree.
+const BUCKET: usize = 8;
+/// Node `n` has the children `2n` and `2n + 1`.
+pub const ROOT: u32 = 1;
+
+#[derive(Debug, Clone, Copy)]
+pub struct Member {
+    pub job: Handle,
+    /// In a sorted cohort, its two keys as sortable bits.
+    pub keys: [u64; 2],
+}
+
+#[derive(Debug, Clone, Copy)]
+struct Summary {
+    first: JobId,
+    /// The member with the least of each key.
+    best: [(u64, Handle); 2],
+    tokens: Interval<u32>,
+    submit: Interval<Millis>,
+    waiting_since: Interval<Millis>,
+    progress: Interval<Millis>,
+    declared: Interval<Millis>,
+    limit: Interval<Millis>,
+    prior: Interval<f32>,
+    /// Where costs do not follow the history.
+    least_cost: i64,
+}
+
+impl Summary {
+    fn of(member: Member, cost: Cost, state: &State) -> Self {
+        let job = state.unestimated(member.job);
+        Self {
+            first: job.id,
+            best: member.keys.map(|key| (key, member.job)),
+            tokens: Interval::point(job.tokens()),
+            submit: Interval::point(job.request.submit),
+            waiting_since: Interval::point(job.waiting_since),
+            progress: Interval::point(job.progress()),
+            declared: Interval::point(job.declared),
+            limit: Interval::point(job.request.limit_or_estimate()),
+            prior: Interval::point(job.kin.prior),
+            least_cost: if cost.follows_history() { 0 } else { cost.of(member.job, state) },
+        }
+    }
+
+    fn join(self, other: Self) -> Self {
+        Self {
+            first: self.first.min(other.first),
+            best: [0, 1].map(|key| if other.best[key].0 < self.best[key].0 { other.best[key] } else { self.best[key] }),
+            tokens: self.tokens.join(other.tokens),
+            submit: self.submit.join(other.submit),
+            waiting_since: self.waiting_since.join(other.waiting_since),
+            progress: self.progress.join(other.progress),
+            declared: self.declared.join(other.declared),
+            limit: self.limit.join(other.limit),
+            prior: self.prior.join(other.prior),
+            least_cost: self.least_cost.min(other.least_cost),
+        }
+    }
+
+    fn any_member<'s>(&self, state: &'s State) -> &'s Job {
+        state.unestimated(self.best[0].1)
+    }
+
+    /// With a history, this holds only if the members are of one kind and limit.
+    fn estimates(&self, state: &State) -> Interval<Millis> {
+        let job = self.any_member(state);
+        state
+            .history
+            .as_ref()
+            .map_or(self.declared, |history| history.estimates_between(job.kin, &job.request, self.prior))
+    }
+
+    fn may_be_overdue(&self, overdue: Overdue) -> bool {
+        overdue.reaches(self.waiting_since.least, self.tokens.most)
+    }
+}
+
+/// All members have the same headroom, and all or none are important.
+#[derive(Debug, Clone)]
+pub struct Cohort {
+    is_sorted: bool,
+    /// In the order in which they came, with gaps where members have left.
+    members: Vec<Option<Member>>,
+    len: usize,
+    /// The second half are the leaves.
+    nodes: Vec<Option<Summary>>,
+    /// The members' tokens times their estimates, and the history's version for which that holds.
+    work: Option<(u32, f64)>,
+}
+
+pub fn work_of(job: &Job) -> f64 {
+    f64::from(job.tokens()) * job.estimate() as f64
+}
+
+fn version(job: &Job, state: &State) -> u32 {
+    state.history.as_ref().map_or(0, |history| history.version(job.kin))
+}
+
+impl Cohort {
+    pub fn new(is_sorted: bool) -> Self {
+        Self { is_sorted, members: Vec::new(), len: 0, nodes: vec![None; 2], work: None }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.len == 0
+    }
+
+    fn leaves(&self) -> usize {
+        self.nodes.len() / 2
+    }
+
+    pub fn handles(&self) -> impl Iterator<Item = Handle> {
+        self.members.iter().flatten().map(|member| member.job)
+    }
+
+    pub fn member(&self, position: u32) -> Option<Handle> {
+        self.members[position as usize].map(|member| member.job)
+    }
+
+    pub fn any_member(&self) -> Option<Handle> {
+        self.nodes[ROOT as usize].as_ref().map(|summary| summary.best[0].1)
+    }
+
+    /// The positions of the members right under a node; `None` unless it is a leaf.
+    pub fn bucket(&self, node: u32) -> Option<std::ops::Range<u32>> {
+        let first = (node as usize).checked_sub(self.leaves())? * BUCKET;
+        Some(first as u32..(first + BUCKET).min(self.members.len()) as u32)
+    }
+
+    pub fn push(&mut self, member: Member, cost: Cost, state: &State) {
+        if self.members.len() == self.leaves() * BUCKET {
+            self.rebuild(cost, state);
+        }
+        let (summary, mut node) = (Summary::of(member, cost, state), self.leaves() + self.members.len() / BUCKET);
+        while node > 0 {
+            self.nodes[node] = Some(self.nodes[node].map_or(summary, |known| known.join(summary)));
+            node /= 2;
+        }
+        self.members.push(Some(member));
+        self.len += 1;
+        self.count_work(member.job, 1.0, state);
+    }
+
+    /// Leaves every other member in its position, so that a walk can go on.
+    pub fn remove(&mut self, position: u32, cost: Cost, state: &State) {
+        let Some(member) = self.members[position as usize].take() else { return };
+        self.len -= 1;
+        self.count_work(member.job, -1.0, state);
+        let mut node = self.leaves() + position as usize / BUCKET;
+        while node > 0 {
+            self.summarise(node, cost, state);
+            node /= 2;
+        }
+    }
+
+    fn summarise(&mut self, node: usize, cost: Cost, state: &State) {
+        self.nodes[node] = match self.bucket(node as u32) {
+            Some(bucket) => {
+                let members = bucket.filter_map(|position| self.members[position as usize]);
+                members.map(|member| Summary::of(member, cost, state)).reduce(Summary::join)
+            }
+            None => self.nodes[2 * node..2 * node + 2].iter().flatten().copied().reduce(Summary::join),
+        };
+    }
+
+    /// Closes the gaps, and leaves room for half as many members again.
+    fn rebuild(&mut self, cost: Cost, state: &State) {
+        self.members.retain(Option::is_some);
+        self.nodes = vec![None; 2 * (self.len * 3 / 2 / BUCKET + 1).next_power_of_two()];
+        (1..self.nodes.len()).rev().for_each(|node| self.summarise(node, cost, state));
+    }
+
+    fn count_work(&mut self, job: Handle, sign: f64, state: &State) {
+        let current = self.work.filter(|&(at, _)| at == version(state.unestimated(job), state));
+        self.work = current.map(|(at, work)| (at, work + sign * work_of(state.job(job))));
+    }
+
+    fn known_work(&self, state: &State) -> Option<f64> {
+        let job = state.unestimated(self.any_member()?);
+        self.work.filter(|&(at, _)| at == version(job, state)).map(|(_, work)| work)
+    }
+
+    /// At least the members' tokens times their estimates. It takes no look at each member.
+    pub fn most_work(&self, state: &State) -> f64 {
+        let bound = |all: &Summary| self.len as f64 * f64::from(all.tokens.most) * all.estimates(state).most as f64;
+        self.known_work(state).unwrap_or_else(|| self.nodes[ROOT as usize].as_ref().map_or(0.0, bound))
+    }
+
+    pub fn work(&mut self, state: &State) -> f64 {
+        let Some(job) = self.any_member() else { return 0.0 };
+        let work = self.known_work(state).unwrap_or_else(|| self.handles().map(|job| work_of(state.job(job))).sum());
+        self.work = Some((version(state.unestimated(job), state), work));
+        work
+    }
+
+    /// Tokens and a cost that no member under the node needs less than.
+    #[inline]
+    pub fn least_needs(&self, node: u32, cost: Cost, most_tokens: u32, state: &State) -> Option<(u32, i64)> {
+        let summary = self.nodes[node as usize].as_ref().filter(|summary| summary.tokens.least <= most_tokens)?;
+        let least_cost = match cost {
+            Cost::Duration { durations, is_guarding } if cost.follows_history() && summary.progress.most == 0 => {
+                durations.in_all(summary.any_member(state), summary.estimates(state).least, is_guarding)
+            }
+            _ => summary.least_cost,
+        };
+        Some((summary.tokens.least, least_cost))
+    }
+
+    #[inline]
+    pub fn may_be_overdue(&self, node: u32, overdue: Overdue) -> bool {
+        self.nodes[node as usize].as_ref().is_some_and(|summary| summary.may_be_overdue(overdue))
+    }
+
+    /// The first member that `is_wanted`, looking only under nodes that are `hopeful`.
+    pub fn find(
+        &self,
+        node: u32,
+        hopeful: &impl Fn(u32) -> bool,
+        is_wanted: &impl Fn(Handle) -> bool,
+    ) -> Option<Handle> {
+        match self.bucket(node) {
+            _ if !hopeful(node) => None,
+            Some(bucket) => bucket.filter_map(|position| self.member(position)).find(|&job| is_wanted(job)),
+            None => [2 * node, 2 * node + 1].into_iter().find_map(|child| self.find(child, hopeful, is_wanted)),
+        }
+    }
+
+    /// A rank that no member under the node goes before.
+    pub fn floor(&self, node: u32, judge: &mut Judge) -> Option<Rank> {
+        let (summary, state) = (self.nodes[node as usize].as_ref()?, judge.state);
+        let (like, is_overdue) = (summary.any_member(state), summary.may_be_overdue(judge.overdue));
+        let score = match summary.best {
+            _ if is_overdue => summary.waiting_since.least as f64,
+            [(_, first), (_, second)] if self.is_sorted && first == second => judge.score(first),
+            [(_, first), (_, second)] if self.is_sorted => judge.score(first).min(judge.score(second)),
+            _ => {
+                let Summary { tokens, submit, waiting_since, progress, limit, .. } = *summary;
+                let estimate = summary.estimates(state);
+                judge.ranker.floor(&Extent { like, tokens, submit, waiting_since, progress, estimate, limit }, state)
+            }
+        };
+        Some(Rank::new(judge.overdue.tier(is_overdue, like.request.x.is_important()), score, summary.first))
+    }
+}

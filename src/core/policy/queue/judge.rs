@@ -1,0 +1,146 @@
+//! The order, the limit and the guard, as a round asks them.
+
+use crate::core::engine::{Handle, Job, JobId, Reason, State};
+use crate::core::error::{Error, Result};
+use crate::core::policy::guard::Overdue;
+use crate::core::policy::limit::Limit;
+use crate::core::policy::ranker::{Event, Ranker};
+use crate::core::stats::sortable;
+
+/// A job's place in one round's ranking: its guard tier, its score and its id.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Rank(u128);
+
+impl Rank {
+    #[inline]
+    pub fn new(tier: u8, score: f64, id: JobId) -> Self {
+        Self(u128::from(tier) << 96 | u128::from(sortable(score)) << 32 | u128::from(id.0))
+    }
+}
+
+pub struct Judge<'j> {
+    pub ranker: &'j mut dyn Ranker,
+    limit: Option<&'j mut dyn Limit>,
+    pub state: &'j State,
+    pub overdue: Overdue,
+    /// The ranker's first failure. It ends the walk, and then the replay.
+    fault: Option<Box<Error>>,
+}
+
+/// Buffers for ranking many jobs with one call of the ranker.
+#[derive(Clone, Default)]
+pub struct Batch {
+    to_score: Vec<Handle>,
+    tags: Vec<u32>,
+    scores: Vec<f64>,
+}
+
+impl<'j> Judge<'j> {
+    #[inline]
+    pub fn new(ranker: &'j mut dyn Ranker, limit: Option<&'j mut dyn Limit>, state: &'j State) -> Self {
+        Self { ranker, limit, state, overdue: Overdue::NOBODY, fault: None }
+    }
+
+    #[inline]
+    pub fn has_failed(&self) -> bool {
+        self.fault.is_some()
+    }
+
+    #[inline]
+    pub fn outcome(self) -> Result<()> {
+        self.fault.map_or(Ok(()), |fault| Err(*fault))
+    }
+
+    #[inline]
+    fn score_into(&mut self, jobs: &[Handle], scores: &mut [f64]) {
+        if !self.has_failed()
+            && let Err(fault) = self.ranker.score(jobs, self.state, scores)
+        {
+            self.fault = Some(Box::new(fault));
+        }
+    }
+
+    #[inline]
+    pub fn score(&mut self, job: Handle) -> f64 {
+        let mut score = [f64::NAN];
+        self.score_into(&[job], &mut score);
+        score[0]
+    }
+
+    /// Overdue jobs go by age, and need no score.
+    #[inline]
+    fn rank_if_overdue(&self, job: &Job) -> Option<Rank> {
+        let tier = || self.overdue.tier(true, job.request.x.is_important());
+        self.overdue.includes(job).then(|| Rank::new(tier(), job.waiting_since as f64, job.id))
+    }
+
+    #[inline]
+    fn rank_by(&self, score: f64, job: &Job) -> Rank {
+        Rank::new(self.overdue.tier(false, job.request.x.is_important()), score, job.id)
+    }
+
+    #[inline]
+    pub fn rank(&mut self, handle: Handle) -> Rank {
+        let job = self.state.unestimated(handle);
+        self.rank_if_overdue(job).unwrap_or_else(|| {
+            let score = self.score(handle);
+            self.rank_by(score, job)
+        })
+    }
+
+    /// Adds a job to the batch, unless its rank is known without a score.
+    #[inline]
+    pub fn add(&self, batch: &mut Batch, handle: Handle, tag: u32) -> Option<Rank> {
+        let rank = self.rank_if_overdue(self.state.unestimated(handle));
+        if rank.is_none() {
+            batch.to_score.push(handle);
+            batch.tags.push(tag);
+        }
+        rank
+    }
+
+    /// Empties the batch, and hands out each job's rank with its tag.
+    #[inline]
+    pub fn rank_batch(&mut self, batch: &mut Batch, mut ranked: impl FnMut(Rank, u32)) {
+        if batch.to_score.is_empty() {
+            return;
+        }
+        batch.scores.resize(batch.to_score.len(), f64::NAN);
+        self.score_into(&batch.to_score, &mut batch.scores);
+        for ((job, tag), &score) in batch.to_score.drain(..).zip(batch.tags.drain(..)).zip(&batch.scores) {
+            ranked(self.rank_by(score, self.state.unestimated(job)), tag);
+        }
+    }
+
+    #[inline]
+    pub fn observe(&mut self, event: Event, job: &Job) {
+        if let Err(fault) = self.ranker.observe(event, job, self.state) {
+            self.fault.get_or_insert(Box::new(fault));
+        }
+        self.limit.iter_mut().for_each(|limit| limit.observe(event, job, self.state));
+    }
+
+    #[inline]
+    pub fn widest(&mut self, job: &Job) -> Result<u32> {
+        self.limit.as_mut().map_or(Ok(u32::MAX), |limit| limit.widest(job, self.state))
+    }
+
+    #[inline]
+    pub fn headroom(&self, job: Handle) -> u32 {
+        self.limit.as_ref().map_or(u32::MAX, |limit| limit.headroom(self.state.job(job), self.state))
+    }
+
+    #[inline]
+    pub fn limit_group(&self, job: &Job) -> u32 {
+        self.limit.as_ref().map_or(0, |limit| limit.group(job))
+    }
+
+    /// Whether a start can change the ranking, or who is eligible.
+    pub fn changes_with_each_start(&self) -> bool {
+        self.ranker.ranks_after_each_start() || self.limit.as_ref().is_some_and(|limit| limit.can_grow_within_round())
+    }
+
+    pub fn check_limit(&self, job: &Job) -> Result<(), Reason> {
+        self.limit.as_ref().map_or(Ok(()), |limit| limit.check(job, self.state))
+    }
+}

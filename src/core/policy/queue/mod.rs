@@ -1,0 +1,223 @@
+//! The waiting jobs, kept so that a round need not look at them all.
+//!
+//! A job is in one of three places. A *lane* stays sorted. A *cohort* bounds the ranks of its members. The rest
+//! are *loose*, and scored in each round, which is the quickest way while they are few.
+
+mod cohort;
+mod cost;
+mod heads;
+mod judge;
+mod lane;
+mod walk;
+
+use rustc_hash::FxHashMap;
+
+use self::cohort::{Cohort, Member, ROOT, work_of};
+pub use self::cost::Cost;
+pub use self::judge::{Batch, Judge};
+use self::lane::{Entry, Key, LaneTree};
+pub use self::walk::{Walk, Wanted};
+use super::guard::Overdue;
+use super::ranker::Likeness;
+use crate::core::engine::{Handle, State};
+use crate::core::model::Guard;
+use crate::core::stats::sortable;
+use crate::core::workload::time::Millis;
+
+#[derive(Clone)]
+struct OpenLane {
+    tree: LaneTree,
+    /// The next job that the walk in progress will consider.
+    front: Option<Entry>,
+    /// The last job that it has handed out.
+    visited: Option<Key>,
+}
+
+#[derive(Debug, Clone, Copy)]
+struct Loose {
+    job: Handle,
+    tokens: u32,
+}
+
+/// What the members of a cohort have in common.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+struct CohortKey {
+    ranker_group: u128,
+    limit_group: u32,
+    is_sorted: bool,
+    is_important: bool,
+    was_yielded: bool,
+    /// Where estimates from history matter, the jobs' kind and limit.
+    kind: Option<(u32, Millis)>,
+    /// The rough size of their tokens, estimates and limits. The narrower that is, the tighter are the bounds.
+    sizes: [u16; 3],
+}
+
+/// When loose jobs are gathered into cohorts.
+#[derive(Clone, Copy)]
+struct Gathering {
+    fewest_loose: usize,
+    fewest_members: usize,
+    /// Twice the fewest loose jobs since the last time, so that the work of gathering stays in proportion.
+    next_at: usize,
+}
+
+#[derive(Clone)]
+pub struct Queue {
+    cost: Cost,
+    /// A guard can move any job, and a lane cannot follow a cost that changes.
+    has_lanes: bool,
+    /// Whether the queue itself reads estimates, whatever the ranker does.
+    reads_estimates: bool,
+    lanes: Vec<OpenLane>,
+    lane_numbers: FxHashMap<(u64, u32), u32>,
+    /// The lanes that hold jobs.
+    occupied: Vec<u32>,
+    cohorts: Vec<(CohortKey, Cohort)>,
+    cohort_numbers: FxHashMap<CohortKey, usize>,
+    loose: Vec<Loose>,
+    gathering: Gathering,
+    len: usize,
+    scratch: walk::Scratch,
+}
+
+/// The number's order of magnitude, in steps of which `1 << bits` make a doubling.
+fn rough_size(number: i64, bits: u32) -> u16 {
+    ((number as f32).to_bits() >> (23 - bits)) as u16
+}
+
+impl Queue {
+    pub fn new(cost: Cost, guard: Option<Guard>) -> Self {
+        Self {
+            cost,
+            has_lanes: guard.is_none() && !cost.follows_history(),
+            reads_estimates: cost.follows_history() || guard.is_some_and(|guard| guard.backlog_factor != 0.0),
+            lanes: Vec::new(),
+            lane_numbers: FxHashMap::default(),
+            occupied: Vec::new(),
+            cohorts: Vec::new(),
+            cohort_numbers: FxHashMap::default(),
+            loose: Vec::new(),
+            gathering: Gathering { fewest_loose: 256, fewest_members: 8, next_at: 0 },
+            len: 0,
+            scratch: walk::Scratch::default(),
+        }
+    }
+
+    #[cfg(test)]
+    pub fn gather_early(&mut self) {
+        self.gathering = Gathering { fewest_loose: 2, fewest_members: 1, next_at: 0 };
+    }
+
+    pub fn len(&self) -> usize {
+        self.len
+    }
+
+    pub fn push(&mut self, handle: Handle, judge: &mut Judge) {
+        let (state, job) = (judge.state, judge.state.job(handle));
+        self.len += 1;
+        if let Some(lane) = self.has_lanes.then(|| judge.ranker.lane(job, state)).flatten() {
+            let number = *self.lane_numbers.entry((lane.group, judge.limit_group(job))).or_insert_with(|| {
+                self.lanes.push(OpenLane { tree: LaneTree::Leaf(Vec::new()), front: None, visited: None });
+                self.lanes.len() as u32 - 1
+            });
+            let tree = &mut self.lanes[number as usize].tree;
+            if tree.last().is_none() {
+                self.occupied.push(number);
+            }
+            let (key, cost) = ((sortable(lane.key), job.id), self.cost.of(handle, state));
+            return tree.insert(Entry { key, cost, tokens: job.tokens(), job: handle });
+        }
+        let place = (!self.cohorts.is_empty()).then(|| self.cohort_place(handle, judge)).flatten();
+        match place.and_then(|(key, member)| Some((*self.cohort_numbers.get(&key)?, member))) {
+            Some((number, member)) => self.cohorts[number].1.push(member, self.cost, state),
+            None => self.loose.push(Loose { job: handle, tokens: job.tokens() }),
+        }
+    }
+
+    fn cohort_place(&self, handle: Handle, judge: &mut Judge) -> Option<(CohortKey, Member)> {
+        let (state, job) = (judge.state, judge.state.job(handle));
+        let (ranker_group, keys) = match judge.ranker.likeness(job, state)? {
+            Likeness::Sorted { group, keys } => (group.into(), Some(keys.map(sortable))),
+            Likeness::Bounded { group } => (group, None),
+        };
+        let is_by_kind = state.history.is_some() && (self.reads_estimates || keys.is_none());
+        let key = CohortKey {
+            ranker_group,
+            limit_group: judge.limit_group(job),
+            is_sorted: keys.is_some(),
+            is_important: job.request.x.is_important(),
+            was_yielded: job.progress() > 0,
+            kind: is_by_kind.then(|| (job.kin.kind(), job.request.limit)),
+            sizes: match keys {
+                Some(_) => [rough_size(job.tokens().into(), 0), 0, 0],
+                None => [job.tokens().into(), job.declared, job.request.limit].map(|size| rough_size(size, 2)),
+            },
+        };
+        Some((key, Member { job: handle, keys: keys.unwrap_or_default() }))
+    }
+
+    /// Once many jobs are loose, moves those that have enough like them into cohorts.
+    pub fn gather(&mut self, judge: &mut Judge) {
+        let Gathering { fewest_loose, fewest_members, next_at } = self.gathering;
+        if self.loose.len() < fewest_loose.max(next_at) {
+            self.gathering.next_at = next_at.min(2 * self.loose.len());
+            return;
+        }
+        let mut loose = std::mem::take(&mut self.loose);
+        loose.sort_unstable_by_key(|loose| judge.state.unestimated(loose.job).id);
+        let places: Vec<_> = loose.iter().map(|loose| self.cohort_place(loose.job, judge)).collect();
+        let mut counts: FxHashMap<CohortKey, usize> = FxHashMap::default();
+        places.iter().flatten().for_each(|(key, _)| *counts.entry(*key).or_default() += 1);
+        for (loose, place) in loose.into_iter().zip(places) {
+            match place.filter(|(key, _)| counts[key] >= fewest_members || self.cohort_numbers.contains_key(key)) {
+                None => self.loose.push(loose),
+                Some((key, member)) => {
+                    let number = *self.cohort_numbers.entry(key).or_insert_with(|| {
+                        self.cohorts.push((key, Cohort::new(key.is_sorted)));
+                        self.cohorts.len() - 1
+                    });
+                    self.cohorts[number].1.push(member, self.cost, judge.state);
+                }
+            }
+        }
+        self.gathering.next_at = 2 * self.loose.len();
+    }
+
+    fn drop_cohort(&mut self, number: usize) {
+        self.cohort_numbers.remove(&self.cohorts.swap_remove(number).0);
+        if let Some((moved, _)) = self.cohorts.get(number) {
+            self.cohort_numbers.insert(*moved, number);
+        }
+    }
+
+    /// Every job, in no particular order.
+    pub fn handles(&self) -> impl Iterator<Item = Handle> {
+        let in_lanes = self.occupied.iter().flat_map(|&lane| self.lanes[lane as usize].tree.iter());
+        let in_cohorts = self.cohorts.iter().flat_map(|(_, cohort)| cohort.handles());
+        self.loose.iter().map(|loose| loose.job).chain(in_lanes).chain(in_cohorts)
+    }
+
+    /// How long the cluster would need to work off the queue by the estimates, if that is more than `peak`.
+    /// Only a guard asks this and the next, so there are no lanes.
+    pub fn backlog_above(&mut self, peak: f64, state: &State) -> Option<f64> {
+        let loose: f64 = self.loose.iter().map(|loose| work_of(state.job(loose.job))).sum();
+        let above = |in_cohorts: f64| {
+            Some((loose + in_cohorts) / f64::from(state.cluster.capacity())).filter(|&backlog| backlog > peak)
+        };
+        above(self.cohorts.iter().map(|(_, cohort)| cohort.most_work(state)).sum())?;
+        above(self.cohorts.iter_mut().map(|(_, cohort)| cohort.work(state)).sum())
+    }
+
+    /// Whether a job that is not important is overdue.
+    pub fn has_unimportant_job(&self, overdue: Overdue, state: &State) -> bool {
+        let is_one = |job: Handle| {
+            let job = state.unestimated(job);
+            overdue.includes(job) && !job.request.x.is_important()
+        };
+        let has_one =
+            |cohort: &Cohort| cohort.find(ROOT, &|node| cohort.may_be_overdue(node, overdue), &is_one).is_some();
+        self.loose.iter().any(|loose| is_one(loose.job))
+            || self.cohorts.iter().any(|(key, cohort)| !key.is_important && has_one(cohort))
+    }
+}

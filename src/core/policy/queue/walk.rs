@@ -1,0 +1,386 @@
+//! One round's pass over the queue in rank order, merging the lanes, the cohorts and the loose jobs.
+
+use super::cohort::ROOT;
+use super::cost::Cost;
+use super::heads::Heads;
+use super::judge::{Batch, Judge, Rank};
+use super::lane::{Entry, Key};
+use super::{OpenLane, Queue};
+use crate::core::engine::Handle;
+
+/// Where a candidate is. A node of a cohort stands for all the members under it.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Spot {
+    Lane(u32),
+    Loose(u32),
+    Node { cohort: u32, node: u32 },
+    Member { cohort: u32, position: u32 },
+}
+
+/// Buffers that outlive a round, so that rounds do not allocate.
+#[derive(Clone, Default)]
+pub(super) struct Scratch {
+    heads: Heads<(Rank, Spot)>,
+    batch: Batch,
+    /// By handle, the pass in which a job outside the lanes was last handed out.
+    visited_in: Vec<u64>,
+    pass: u64,
+    taken_loose: Vec<u32>,
+    emptied_cohorts: Vec<u32>,
+}
+
+/// The jobs that an admission rule has a use for.
+#[derive(Clone, Copy)]
+pub struct Wanted<F> {
+    /// No wider job is wanted. It spares asking `could_start`.
+    pub most_tokens: u32,
+    /// Takes tokens and a cost. If it accepts a pair, it must accept fewer tokens and a lower cost.
+    pub could_start: F,
+    /// Whether an overdue job is wanted even if it cannot start.
+    pub or_overdue: bool,
+}
+
+pub struct Walk<'w, 'j> {
+    queue: &'w mut Queue,
+    pub judge: &'w mut Judge<'j>,
+    cost: Cost,
+    reranks: bool,
+    /// The job last handed out. With a single lane nothing is ranked.
+    current: Option<(Option<Rank>, Spot)>,
+    /// Whether every job will start, whatever the ranking.
+    is_uncontested: bool,
+    /// Whether the heads must be found again from the start.
+    is_stale: bool,
+    /// Whether the jobs already visited get another turn then.
+    must_restart: bool,
+}
+
+/// The tokens of a loose job that has been taken. It keeps its position until the walk is over.
+const TAKEN: u32 = 0;
+
+impl<'w, 'j> Walk<'w, 'j> {
+    pub fn new(queue: &'w mut Queue, judge: &'w mut Judge<'j>) -> Self {
+        let (cost, reranks) = (queue.cost, judge.changes_with_each_start());
+        let mut walk = Self {
+            queue,
+            judge,
+            cost,
+            reranks,
+            current: None,
+            is_uncontested: false,
+            is_stale: true,
+            must_restart: false,
+        };
+        walk.forget_visits();
+        walk
+    }
+
+    pub fn jobs_left(&self) -> usize {
+        self.queue.len
+    }
+
+    /// Whether the ranking can change within the round.
+    pub fn reranks(&self) -> bool {
+        self.reranks
+    }
+
+    pub fn cost_of(&self, job: Handle) -> i64 {
+        self.cost.of(job, self.judge.state)
+    }
+
+    /// From here on, jobs are taken to run for at least their declared estimates. Says whether that is new.
+    pub fn start_guarding(&mut self) -> bool {
+        let Cost::Duration { is_guarding, .. } = &mut self.cost else { return false };
+        !std::mem::replace(is_guarding, true)
+    }
+
+    /// Spares the scoring if all jobs fit together into `free` tokens, and the round may start `most` jobs.
+    pub fn skip_ranking_if_all_fit(&mut self, free: u32, most: usize) {
+        let Queue { loose, len, .. } = &*self.queue;
+        let left = || {
+            loose.iter().try_fold(free, |left, loose| {
+                left.checked_sub(loose.tokens).filter(|_| self.judge.headroom(loose.job) == u32::MAX)
+            })
+        };
+        self.is_uncontested = !self.reranks && loose.len() == *len && *len <= most && left().is_some();
+    }
+
+    /// Whether any job needs at most `free` tokens, whatever its limit.
+    pub fn any_fits(&mut self, free: u32) -> bool {
+        let Queue { loose, lanes, occupied, cohorts, .. } = &mut *self.queue;
+        let state = self.judge.state;
+        free > 0
+            && (loose.iter().any(|loose| loose.tokens <= free)
+                || occupied.iter().any(|&lane| lanes[lane as usize].tree.any_fits(free))
+                || cohorts.iter().any(|(_, cohort)| cohort.least_needs(ROOT, Cost::Claim, free, state).is_some()))
+    }
+
+    /// The tokens and cost of some eligible job that is wanted, whatever its rank.
+    pub fn any(&mut self, wanted: &Wanted<impl Fn(u32, i64) -> bool>) -> Option<(u32, i64)> {
+        let is_wanted = |job: Handle| self.accepts(job, wanted);
+        let in_cohort = |cohort: usize| {
+            self.queue.cohorts[cohort].1.find(ROOT, &|node| self.is_hopeful(cohort as u32, node, wanted), &is_wanted)
+        };
+        let mut loose =
+            self.queue.loose.iter().filter(|loose| (TAKEN + 1..=wanted.most_tokens).contains(&loose.tokens));
+        let found = loose.find(|loose| is_wanted(loose.job)).map(|loose| loose.job);
+        let found = found.or_else(|| (0..self.queue.cohorts.len()).find_map(in_cohort)).or_else(|| {
+            (0..self.queue.occupied.len()).find_map(|at| {
+                let tree = &mut self.queue.lanes[self.queue.occupied[at] as usize].tree;
+                let headroom = self.judge.headroom(tree.last()?.job).min(wanted.most_tokens);
+                Some(
+                    tree.first(&mut |_| false, &|tokens, cost| {
+                        tokens <= headroom && (wanted.could_start)(tokens, cost)
+                    })?
+                    .job,
+                )
+            })
+        });
+        found.map(|job| (self.judge.state.unestimated(job).tokens(), self.cost_of(job)))
+    }
+
+    fn forget_visits(&mut self) {
+        let Queue { lanes, occupied, scratch, .. } = &mut *self.queue;
+        occupied.iter().for_each(|&lane| lanes[lane as usize].visited = None);
+        scratch.pass += 1;
+    }
+
+    #[inline]
+    fn is_visited(&self, job: Handle) -> bool {
+        let scratch = &self.queue.scratch;
+        self.reranks && scratch.visited_in.get(job.index()) == Some(&scratch.pass)
+    }
+
+    /// The next eligible job that is wanted. Within a round, what is wanted may only grow stricter, unless
+    /// [`Self::reopen`] is called.
+    pub fn next(&mut self, wanted: &Wanted<impl Fn(u32, i64) -> bool>) -> Option<Handle> {
+        let Queue { occupied, loose, cohorts, .. } = &*self.queue;
+        if let (&[lane], true) = (&occupied[..], loose.is_empty() && cohorts.is_empty() && !self.reranks) {
+            return self.next_in_only_lane(lane, wanted);
+        }
+        match self.current {
+            _ if self.is_stale => self.find_heads(wanted),
+            Some((_, Spot::Lane(lane))) => self.advance(lane, self.queue.lanes[lane as usize].visited, None, wanted),
+            _ => {}
+        }
+        while let Some((rank, spot)) = self.queue.scratch.heads.pop().filter(|_| !self.judge.has_failed()) {
+            let job = match spot {
+                Spot::Loose(at) => self.queue.loose[at as usize].job,
+                Spot::Member { cohort, position } => self.queue.cohorts[cohort as usize].1.member(position)?,
+                Spot::Node { cohort, node } => {
+                    self.open(cohort, node, wanted);
+                    continue;
+                }
+                Spot::Lane(lane) => {
+                    let Entry { key, job, .. } = self.queue.lanes[lane as usize].front.take()?;
+                    if !self.accepts(job, wanted) {
+                        self.advance(lane, Some(key), None, wanted);
+                        continue;
+                    }
+                    self.queue.lanes[lane as usize].visited = Some(key);
+                    self.current = Some((Some(rank), spot));
+                    return Some(job);
+                }
+            };
+            if self.accepts(job, wanted) {
+                self.mark_visited(job);
+                self.current = Some((Some(rank), spot));
+                return Some(job);
+            }
+        }
+        None
+    }
+
+    /// Where ranks hold for the round, the walk's own rank already says who has had a turn.
+    fn mark_visited(&mut self, job: Handle) {
+        let Scratch { visited_in, pass, .. } = &mut self.queue.scratch;
+        if self.reranks {
+            visited_in.resize(visited_in.len().max(job.index() + 1), 0);
+            visited_in[job.index()] = *pass;
+        }
+    }
+
+    /// With one lane there is nothing to merge.
+    #[inline]
+    fn next_in_only_lane(&mut self, lane: u32, wanted: &Wanted<impl Fn(u32, i64) -> bool>) -> Option<Handle> {
+        let OpenLane { tree, visited, .. } = &mut self.queue.lanes[lane as usize];
+        let headroom = self.judge.headroom(tree.last()?.job).min(wanted.most_tokens);
+        let Entry { key, job, .. } = tree.first(&mut |entry| Some(entry.key) <= *visited, &|tokens, cost| {
+            tokens <= headroom && (wanted.could_start)(tokens, cost)
+        })?;
+        *visited = Some(key);
+        self.current = Some((None, Spot::Lane(lane)));
+        Some(job)
+    }
+
+    #[inline]
+    fn is_wanted(&self, job: Handle, tokens: u32, wanted: &Wanted<impl Fn(u32, i64) -> bool>) -> bool {
+        (tokens <= wanted.most_tokens && (wanted.could_start)(tokens, self.cost_of(job)))
+            || (wanted.or_overdue && self.judge.overdue.includes(self.judge.state.unestimated(job)))
+    }
+
+    #[inline]
+    fn accepts(&self, job: Handle, wanted: &Wanted<impl Fn(u32, i64) -> bool>) -> bool {
+        let tokens = self.judge.state.unestimated(job).tokens();
+        self.is_wanted(job, tokens, wanted) && tokens <= self.judge.headroom(job)
+    }
+
+    /// Whether a job under this node of a cohort could be accepted.
+    #[inline]
+    fn is_hopeful(&self, cohort: u32, node: u32, wanted: &Wanted<impl Fn(u32, i64) -> bool>) -> bool {
+        let (cohort, state) = (&self.queue.cohorts[cohort as usize].1, self.judge.state);
+        let headroom = cohort.any_member().map_or(0, |job| self.judge.headroom(job));
+        if wanted.or_overdue && cohort.may_be_overdue(node, self.judge.overdue) {
+            return cohort.least_needs(node, self.cost, headroom, state).is_some();
+        }
+        let needs = cohort.least_needs(node, self.cost, headroom.min(wanted.most_tokens), state);
+        needs.is_some_and(|(tokens, cost)| (wanted.could_start)(tokens, cost))
+    }
+
+    /// Where ranks hold for the round, the walk goes on from its rank; otherwise, with the jobs not yet visited.
+    fn passed(&self) -> Option<Rank> {
+        self.current.and_then(|(rank, _)| rank).filter(|_| !self.reranks)
+    }
+
+    fn find_heads(&mut self, wanted: &Wanted<impl Fn(u32, i64) -> bool>) {
+        self.is_stale = false;
+        if std::mem::take(&mut self.must_restart) {
+            self.forget_visits();
+        }
+        self.queue.scratch.heads.clear();
+        let passed = self.passed();
+        for at in 0..self.queue.loose.len() as u32 {
+            let loose = self.queue.loose[at as usize];
+            if self.is_uncontested {
+                let id = self.judge.state.unestimated(loose.job).id;
+                self.queue.scratch.heads.push((Rank::new(0, 0.0, id), Spot::Loose(at)));
+            } else if loose.tokens != TAKEN && self.is_wanted(loose.job, loose.tokens, wanted) {
+                self.offer(loose.job, at, passed, Spot::Loose);
+            }
+        }
+        self.rank_offered(passed, Spot::Loose);
+        for at in 0..self.queue.occupied.len() {
+            let lane = self.queue.occupied[at];
+            self.advance(lane, self.queue.lanes[lane as usize].visited, passed, wanted);
+        }
+        (0..self.queue.cohorts.len() as u32).for_each(|cohort| self.offer_node(cohort, ROOT, wanted));
+    }
+
+    /// Makes a job a candidate: at once if it is overdue, else with the rest of its batch.
+    #[inline]
+    fn offer(&mut self, job: Handle, tag: u32, passed: Option<Rank>, spot: impl Fn(u32) -> Spot) {
+        if !self.is_visited(job)
+            && let Some(rank) = self.judge.add(&mut self.queue.scratch.batch, job, tag)
+            && passed < Some(rank)
+        {
+            self.queue.scratch.heads.push((rank, spot(tag)));
+        }
+    }
+
+    #[inline]
+    fn rank_offered(&mut self, passed: Option<Rank>, spot: impl Fn(u32) -> Spot) {
+        let Scratch { heads, batch, .. } = &mut self.queue.scratch;
+        self.judge.rank_batch(batch, |rank, tag| {
+            if passed < Some(rank) {
+                heads.push((rank, spot(tag)));
+            }
+        });
+    }
+
+    #[inline]
+    fn offer_node(&mut self, cohort: u32, node: u32, wanted: &Wanted<impl Fn(u32, i64) -> bool>) {
+        if self.is_hopeful(cohort, node, wanted)
+            && let Some(floor) = self.queue.cohorts[cohort as usize].1.floor(node, self.judge)
+        {
+            self.queue.scratch.heads.push((floor, Spot::Node { cohort, node }));
+        }
+    }
+
+    /// Puts a node's children, or its members, in its place among the candidates.
+    fn open(&mut self, cohort: u32, node: u32, wanted: &Wanted<impl Fn(u32, i64) -> bool>) {
+        if !self.is_hopeful(cohort, node, wanted) {
+            return;
+        }
+        let Some(bucket) = self.queue.cohorts[cohort as usize].1.bucket(node) else {
+            return (2 * node..2 * node + 2).for_each(|child| self.offer_node(cohort, child, wanted));
+        };
+        let (passed, spot) = (self.passed(), |position| Spot::Member { cohort, position });
+        for position in bucket {
+            if let Some(job) = self.queue.cohorts[cohort as usize].1.member(position)
+                && self.is_wanted(job, self.judge.state.unestimated(job).tokens(), wanted)
+            {
+                self.offer(job, position, passed, spot);
+            }
+        }
+        self.rank_offered(passed, spot);
+    }
+
+    /// Finds a lane's next candidate past `key` and past `rank`.
+    fn advance(&mut self, lane: u32, key: Option<Key>, rank: Option<Rank>, wanted: &Wanted<impl Fn(u32, i64) -> bool>) {
+        let OpenLane { tree, front, .. } = &mut self.queue.lanes[lane as usize];
+        let Some(headroom) = tree.last().map(|entry| self.judge.headroom(entry.job).min(wanted.most_tokens)) else {
+            return;
+        };
+        let mut is_behind =
+            |entry: &Entry| Some(entry.key) <= key || rank.is_some_and(|rank| self.judge.rank(entry.job) <= rank);
+        *front = tree.first(&mut is_behind, &|tokens, cost| tokens <= headroom && (wanted.could_start)(tokens, cost));
+        if let Some(front) = front {
+            self.queue.scratch.heads.push((self.judge.rank(front.job), Spot::Lane(lane)));
+        }
+    }
+
+    /// Drops at once the loose jobs that a much stricter rule would drop one by one.
+    pub fn narrow(&mut self, wanted: &Wanted<impl Fn(u32, i64) -> bool>) {
+        let mut heads = std::mem::take(&mut self.queue.scratch.heads);
+        heads.retain(|&(_, spot)| match spot {
+            Spot::Loose(at) => {
+                let loose = self.queue.loose[at as usize];
+                self.is_wanted(loose.job, loose.tokens, wanted)
+            }
+            _ => true,
+        });
+        self.queue.scratch.heads = heads;
+    }
+
+    /// Takes the job last handed out from the queue.
+    pub fn take(&mut self) {
+        let queue = &mut *self.queue;
+        match self.current {
+            Some((_, Spot::Loose(at))) => {
+                queue.loose[at as usize].tokens = TAKEN;
+                queue.scratch.taken_loose.push(at);
+            }
+            Some((_, Spot::Lane(lane))) => {
+                let lane = &mut queue.lanes[lane as usize];
+                lane.visited.into_iter().for_each(|key| lane.tree.remove(key));
+            }
+            Some((_, Spot::Member { cohort: number, position })) => {
+                let (_, cohort) = &mut queue.cohorts[number as usize];
+                cohort.remove(position, queue.cost, self.judge.state);
+                queue.scratch.emptied_cohorts.extend(cohort.is_empty().then_some(number));
+            }
+            Some((_, Spot::Node { .. })) | None => return,
+        }
+        queue.len -= 1;
+        self.is_stale |= self.reranks;
+    }
+
+    /// Says that tokens have been freed, so that jobs further on may fit after all.
+    pub fn reopen(&mut self) {
+        self.is_stale = true;
+        self.must_restart = self.reranks;
+    }
+}
+
+impl Drop for Walk<'_, '_> {
+    fn drop(&mut self) {
+        let Queue { lanes, occupied, loose, scratch, .. } = &mut *self.queue;
+        scratch.taken_loose.sort_unstable();
+        scratch.taken_loose.drain(..).rev().for_each(|at| _ = loose.swap_remove(at as usize));
+        occupied.retain(|&lane| lanes[lane as usize].tree.last().is_some());
+        scratch.emptied_cohorts.sort_unstable();
+        while let Some(number) = self.queue.scratch.emptied_cohorts.pop() {
+            self.queue.drop_cohort(number as usize);
+        }
+    }
+}

@@ -1,0 +1,197 @@
+//! The scheduler of the pool: in each round it ranks the queue, and an admission rule walks that ranking once.
+
+use super::Policy;
+use super::admission::{Admission, Buffers, Minutes, Round};
+use super::durations::Durations;
+use super::expected_ends::ExpectedEnds;
+use super::guard::{Overdue, PeakBacklog};
+use super::limit::{Limit, OwnedLimit};
+use super::queue::{Judge, Queue, Walk};
+use super::ranker::{Event, OwnedRanker, Ranker};
+use super::victims::Victims;
+use crate::core::engine::{Alarm, Decision, Handle, Scheduler, Sink, State};
+use crate::core::error::Result;
+use crate::core::features::RangeCount;
+use crate::core::model::Guard;
+use crate::core::workload::time::{MINUTE, Millis, round_from};
+
+/// The mock cluster's settings, the same for every policy of a comparison.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Rules {
+    /// The interval between rounds; 0 for a round at every event.
+    pub round: Millis,
+    pub yield_limit: usize,
+    /// For policies that name none.
+    pub admission: Admission,
+}
+
+impl Rules {
+    pub fn defaults(is_ares_trace: bool) -> Self {
+        let (round, admission) = if is_ares_trace { (6 * MINUTE, Admission::FirstFit) } else { (0, Admission::Easy) };
+        Self { round, yield_limit: 15, admission }
+    }
+
+    pub fn admission_of(self, policy: &Policy) -> Admission {
+        policy.admission.unwrap_or(self.admission)
+    }
+
+    /// The most jobs that the policy may yield in a round.
+    pub fn yields_of(self, policy: &Policy) -> usize {
+        if policy.yields.unwrap_or(self.admission_of(policy) == Admission::FirstFit) { self.yield_limit } else { 0 }
+    }
+}
+
+/// A policy's order and its limit, however they are owned.
+pub trait Judges {
+    fn split(&mut self) -> (&mut dyn Ranker, Option<&mut dyn Limit>);
+}
+
+#[derive(Clone)]
+pub struct OwnedJudges {
+    pub(super) ranker: Box<dyn OwnedRanker>,
+    pub(super) limit: Option<Box<dyn OwnedLimit>>,
+}
+
+impl Judges for OwnedJudges {
+    #[inline]
+    fn split(&mut self) -> (&mut dyn Ranker, Option<&mut dyn Limit>) {
+        (&mut *self.ranker, self.limit.as_deref_mut().map(|limit| limit as _))
+    }
+}
+
+#[derive(Clone)]
+pub struct Rounds<J = OwnedJudges> {
+    judges: J,
+    core: Core,
+}
+
+/// All but the judges, so that this code is compiled once.
+#[derive(Clone)]
+struct Core {
+    interval: Millis,
+    admission: Admission,
+    guard: Option<(Guard, PeakBacklog)>,
+    queue: Queue,
+    victims: Victims,
+    ends: Option<ExpectedEnds>,
+    buffers: Buffers,
+    effort: u64,
+}
+
+impl<J: Judges> Rounds<J> {
+    /// `judges` stand in for the policy's own order and limits.
+    pub fn new(policy: &Policy, rules: Rules, judges: J) -> Self {
+        let (admission, durations) =
+            (rules.admission_of(policy), Durations(policy.history.as_ref().and(policy.reserve)));
+        let core = Core {
+            interval: rules.round,
+            admission,
+            guard: policy.guard.map(|guard| (guard, PeakBacklog::default())),
+            queue: Queue::new(admission.cost(durations), policy.guard),
+            victims: Victims::new(policy.victims, rules.yields_of(policy)),
+            ends: admission.plans_ahead().then(|| ExpectedEnds::new(durations)),
+            buffers: Buffers::default(),
+            effort: 0,
+        };
+        Self { judges, core }
+    }
+
+    /// The queue's length summed over the rounds: a measure of the work done that is the same on any machine.
+    pub fn effort(&self) -> u64 {
+        self.core.effort
+    }
+
+    /// Makes even the shortest queue use cohorts.
+    #[cfg(test)]
+    pub fn gathering_early(mut self) -> Self {
+        self.core.queue.gather_early();
+        self
+    }
+}
+
+impl Rounds {
+    pub fn outside_range(&self) -> Option<&RangeCount> {
+        self.judges.ranker.outside_range()
+    }
+}
+
+fn judge<'j>(judges: &'j mut impl Judges, state: &'j State) -> Judge<'j> {
+    let (ranker, limit) = judges.split();
+    Judge::new(ranker, limit.map(|limit| limit as _), state)
+}
+
+impl<J: Judges> Scheduler for Rounds<J> {
+    fn submitted(&mut self, handle: Handle, state: &State) -> Result<bool> {
+        let (mut judge, job) = (judge(&mut self.judges, state), state.job(handle));
+        if job.tokens() > judge.widest(job)? {
+            return Ok(false);
+        }
+        judge.observe(Event::Submitted, job);
+        self.core.queue.push(handle, &mut judge);
+        judge.outcome().map(|()| true)
+    }
+
+    fn paused(&mut self, handle: Handle, state: &State) {
+        self.core.queue.push(handle, &mut judge(&mut self.judges, state));
+    }
+
+    fn finished(&mut self, handle: Handle, state: &State) -> Result<()> {
+        let (mut judge, job) = (judge(&mut self.judges, state), state.job(handle));
+        self.core.victims.remove(job);
+        self.core.ends.iter_mut().for_each(|ends| ends.remove(handle));
+        judge.observe(Event::Finished, job);
+        judge.outcome()
+    }
+
+    fn wake(&mut self, state: &State, decisions: &mut Vec<Decision>, out: &mut dyn Sink) -> Result<Option<Alarm>> {
+        if self.core.queue.len() == 0 {
+            return Ok(None);
+        }
+        let (now, interval) = (state.now(), self.core.interval);
+        let due = round_from(now, state.cluster.origin, interval);
+        if due > now {
+            return Ok(Some(Alarm::At(due)));
+        }
+        let mut judge = judge(&mut self.judges, state);
+        let may_change = self.core.hold_round(&mut judge, decisions, out);
+        judge.outcome().map(|()| (may_change && interval > 0).then_some(Alarm::Retry(now + interval)))
+    }
+}
+
+impl Core {
+    /// Says whether the next round could differ even if no job arrives or ends.
+    fn hold_round(&mut self, judge: &mut Judge, decisions: &mut Vec<Decision>, out: &mut dyn Sink) -> bool {
+        // 1. Bring the queue up to date, and find who is past the guard.
+        let state = judge.state;
+        self.effort += self.queue.len() as u64;
+        judge.ranker.begin_round(&mut self.queue.handles().map(|job| state.job(job)), state);
+        self.queue.gather(judge);
+        judge.overdue = self.overdue(state);
+        let minutes = out.wants_reasons(state.now(), self.queue.len()).then(|| Minutes::new(&self.queue, judge));
+
+        // 2. Let the admission rule decide.
+        self.victims.begin_round();
+        let walk = Walk::new(&mut self.queue, judge);
+        let mut round = Round::new(walk, &mut self.victims, self.ends.as_mut(), decisions, minutes);
+        let may_change = self.admission.admit(&mut round, &mut self.buffers);
+
+        // 3. Tell whoever listens why the other jobs still wait.
+        if let Some(queue) = round.close() {
+            out.round(&queue, state);
+        }
+        may_change
+    }
+
+    fn overdue(&mut self, state: &State) -> Overdue {
+        let Some((guard, peak)) = &mut self.guard else { return Overdue::NOBODY };
+        let (now, capacity) = (state.now(), state.cluster.capacity());
+        if guard.backlog_factor != 0.0
+            && let Some(backlog) = self.queue.backlog_above(peak.faded(now), state)
+        {
+            peak.raise(backlog, now);
+        }
+        let mut overdue = Overdue::at(now, *guard, peak.faded(now), capacity);
+        overdue.includes_others = self.queue.has_unimportant_job(overdue, state);
+        overdue
+    }
+}

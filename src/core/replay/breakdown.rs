@@ -1,0 +1,124 @@
+//! Who got what: delays by importance, SLA, size, run time, AU and user.
+
+use serde::Serialize;
+
+use super::Schedule;
+use crate::core::stats::ratio;
+use crate::core::workload::time::{HOUR, MINUTE, Millis, minutes};
+use crate::core::workload::{Level, Workload};
+
+const RUN_TIME_CLASSES: [(Millis, &str); 5] = [
+    (MINUTE, "under 1 min"),
+    (10 * MINUTE, "1 to 10 min"),
+    (HOUR, "10 to 60 min"),
+    (10 * HOUR, "1 to 10 h"),
+    (Millis::MAX, "10 h or more"),
+];
+
+#[derive(Debug, Clone, PartialEq, Serialize)]
+pub struct Group {
+    pub group: String,
+    pub jobs: usize,
+    pub mean_delay_min: f64,
+    pub max_delay_min: f64,
+    pub jobs_per_hour: Option<f64>,
+    /// The group's part of all token-time used.
+    pub share_of_use: Option<f64>,
+    /// For an AU in a tree: its quota, less what it hands down, over the capacity.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub share_of_quota: Option<f64>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize)]
+pub struct Breakdown {
+    pub by_x: Vec<Group>,
+    pub by_sla: Vec<Group>,
+    pub by_size: Vec<Group>,
+    pub by_run_time: Vec<Group>,
+    pub by_au: Vec<Group>,
+    /// By mean delay.
+    pub worst_served_au: Option<Group>,
+    pub worst_served_user: Option<Group>,
+}
+
+#[derive(Debug, Clone, Copy, Default)]
+struct Tally {
+    jobs: usize,
+    delay: f64,
+    longest: Millis,
+    token_time: f64,
+}
+
+impl Breakdown {
+    pub fn of(workload: &Workload, schedule: &Schedule, makespan: Millis) -> Self {
+        let catalog = workload.catalog;
+        let mut tallies: [Vec<Tally>; 6] = Default::default();
+        for (job, delay) in schedule.delays(workload) {
+            let request = &workload.requests[job];
+            let run_time_class = RUN_TIME_CLASSES.iter().filter(|&&(bound, _)| workload.run_time(job) >= bound).count();
+            let x = usize::from(request.x.0.wrapping_add(1));
+            let groups = [
+                x,
+                usize::from(request.sla),
+                request.tokens.ilog2() as usize / 2,
+                run_time_class,
+                request.au as usize,
+                request.user as usize,
+            ];
+            for (tallies, group) in tallies.iter_mut().zip(groups) {
+                if group >= tallies.len() {
+                    tallies.resize(group + 1, Tally::default());
+                }
+                let Tally { jobs, delay: sum, longest, token_time } = tallies[group];
+                tallies[group] = Tally {
+                    jobs: jobs + 1,
+                    delay: sum + delay as f64,
+                    longest: longest.max(delay),
+                    token_time: token_time + workload.token_time(job),
+                };
+            }
+        }
+        let [x, sla, size, run_time, au, user] = &tallies;
+        let all_use: f64 = sla.iter().map(|tally| tally.token_time).sum();
+        let groups = |tallies: &[Tally], describe: &dyn Fn(usize) -> (String, Option<f64>)| -> Vec<Group> {
+            let group = |(index, tally): (usize, &Tally)| {
+                let (group, share_of_quota) = describe(index);
+                Group {
+                    group,
+                    jobs: tally.jobs,
+                    mean_delay_min: tally.delay / tally.jobs as f64 / MINUTE as f64,
+                    max_delay_min: minutes(tally.longest),
+                    jobs_per_hour: ratio(tally.jobs as f64, makespan as f64 / HOUR as f64),
+                    share_of_use: ratio(tally.token_time, all_use),
+                    share_of_quota,
+                }
+            };
+            tallies.iter().enumerate().filter(|(_, tally)| tally.jobs > 0).map(group).collect()
+        };
+        let kept = catalog.aus.kept_quotas(catalog.capacity);
+        let quota_share =
+            |au: usize| catalog.aus.has_quotas().then(|| f64::from(kept[au]) / f64::from(catalog.capacity));
+        let by_au = groups(au, &|au| (catalog.aus.name(au as u32).into(), quota_share(au)));
+        let worst = |groups: &[Group]| {
+            groups
+                .iter()
+                .rev()
+                .filter(|group| !group.group.is_empty())
+                .max_by(|a, b| a.mean_delay_min.total_cmp(&b.mean_delay_min))
+                .cloned()
+        };
+        let mut by_x = groups(x, &|x| (format!("X={}", Level((x as u16).wrapping_sub(1))), None));
+        by_x.rotate_left(usize::from(x.first().is_some_and(|missing| missing.jobs > 0)));
+        Self {
+            by_x,
+            by_sla: groups(sla, &|sla| (["no SLA", "SLA"][sla].into(), None)),
+            by_size: groups(size, &|class| {
+                (format!("{} to {} tokens", 1u64 << (2 * class), (4u64 << (2 * class)) - 1), None)
+            }),
+            by_run_time: groups(run_time, &|class| (RUN_TIME_CLASSES[class].1.into(), None)),
+            worst_served_au: worst(&by_au),
+            worst_served_user: worst(&groups(user, &|user| (catalog.users.get(user as u32).into(), None))),
+            by_au,
+        }
+    }
+}

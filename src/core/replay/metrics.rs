@@ -1,0 +1,147 @@
+//! The figures by which schedules are compared. `docs/replay.md` defines each.
+
+use serde::Serialize;
+
+use super::breakdown::Breakdown;
+use super::timeline::sweep;
+use super::{Fate, Schedule};
+use crate::core::estimate::Accuracy;
+use crate::core::features::RangeCount;
+use crate::core::stats::{mean, nearest_rank, ratio};
+use crate::core::workload::Workload;
+use crate::core::workload::time::{MINUTE, Millis, SECOND, minutes};
+
+/// A distribution of durations, in minutes.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize)]
+pub struct Spread {
+    pub jobs: usize,
+    pub mean: f64,
+    pub p50: f64,
+    pub p95: f64,
+    pub p99: f64,
+    pub max: f64,
+}
+
+impl Spread {
+    pub fn of(times: impl Iterator<Item = Millis>) -> Option<Self> {
+        let mut times: Vec<Millis> = times.collect();
+        let jobs = times.len();
+        let mean = ratio(times.iter().map(|&time| i128::from(time)).sum::<i128>() as f64 / MINUTE as f64, jobs as f64)?;
+        // Each selection leaves the larger values to its right, so the next only has to look there.
+        let mut from = 0;
+        let [p50, p95, p99, max] = [50, 95, 99, 100].map(|percent| {
+            let position = nearest_rank(jobs, percent);
+            let value = *times[from..].select_nth_unstable(position - from).1;
+            from = position;
+            minutes(value)
+        });
+        Some(Self { jobs, mean, p50, p95, p99, max })
+    }
+}
+
+pub fn bounded_slowdown(delay: Millis, run_time: Millis) -> f64 {
+    ((delay + run_time) as f64 / run_time.max(10 * SECOND) as f64).max(1.0)
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize)]
+pub struct Metrics {
+    pub delay_min: Option<Spread>,
+    pub important_delay_min: Option<Spread>,
+    pub other_delay_min: Option<Spread>,
+    pub idle_token_min_while_queued: f64,
+    pub idle_token_min_while_passed_over: f64,
+    pub important_held_job_min_at_high_usage: f64,
+    pub mean_bounded_slowdown: Option<f64>,
+    pub makespan_min: f64,
+    pub utilization: Option<f64>,
+    pub yields: u64,
+    pub rejected: usize,
+    pub timed_out: usize,
+    pub peak_tokens: i64,
+    pub peak_queue: i64,
+    pub turnaround_min: Option<Spread>,
+    #[serde(flatten)]
+    pub breakdown: Breakdown,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub estimates: Option<EstimateErrors>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub outside_training_range: Option<RangeCount>,
+}
+
+/// The errors of the estimates at submission, over the same jobs.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize)]
+pub struct EstimateErrors {
+    pub declared: Accuracy,
+    pub history: Accuracy,
+}
+
+impl EstimateErrors {
+    fn of(workload: &Workload, schedule: &Schedule) -> Option<Self> {
+        let learned = schedule.estimates.get(workload.counted())?;
+        Some(Self {
+            history: Accuracy::of(
+                learned.iter().zip(workload.counted()).map(|(&estimate, job)| (estimate, workload.run_time(job))),
+            )?,
+            declared: Accuracy::of(
+                workload.counted().map(|job| (workload.requests[job].declared_estimate(), workload.run_time(job))),
+            )?,
+        })
+    }
+}
+
+impl Metrics {
+    pub fn of(workload: &Workload, schedule: &Schedule) -> Self {
+        let capacity = workload.catalog.capacity;
+        let (mut idle_queued, mut idle_passed_over, mut held, mut peak_tokens, mut peak_queue) =
+            (0i128, 0i128, 0i128, 0, 0);
+        sweep(workload, schedule, |from, until, load| {
+            let over =
+                |amount: i64, applies: bool| if applies { i128::from(amount) * i128::from(until - from) } else { 0 };
+            idle_queued += over(load.free(capacity), load.waiting > 0);
+            idle_passed_over += over(load.free(capacity), load.passed_over > 0);
+            held += over(load.important_waiting, load.is_busy(capacity));
+            (peak_tokens, peak_queue) = (load.used.max(peak_tokens), load.waiting.max(peak_queue));
+        });
+        let in_minutes = |millis: i128| millis as f64 / MINUTE as f64;
+        let delays = || schedule.delays(workload);
+        let of_class = |important| {
+            Spread::of(
+                delays()
+                    .filter(|&(job, _)| workload.requests[job].x.is_important() == important)
+                    .map(|(_, delay)| delay),
+            )
+        };
+        let (delay_min, important_delay_min) = (Spread::of(delays().map(|(_, delay)| delay)), of_class(true));
+        let records = &schedule.jobs[workload.counted()];
+        let makespan = records
+            .iter()
+            .filter(|record| record.ran())
+            .map(|record| record.finish - workload.origin())
+            .max()
+            .unwrap_or(0);
+        let count = |fate| records.iter().filter(|record| record.fate == fate).count();
+        Self {
+            delay_min,
+            important_delay_min,
+            other_delay_min: if important_delay_min.is_some() { of_class(false) } else { delay_min },
+            idle_token_min_while_queued: in_minutes(idle_queued),
+            idle_token_min_while_passed_over: in_minutes(idle_passed_over),
+            important_held_job_min_at_high_usage: in_minutes(held),
+            mean_bounded_slowdown: mean(delays().map(|(job, delay)| bounded_slowdown(delay, workload.run_time(job)))),
+            makespan_min: minutes(makespan),
+            utilization: ratio(
+                delays().map(|(job, _)| workload.token_time(job)).sum(),
+                f64::from(capacity) * makespan as f64,
+            ),
+            yields: records.iter().map(|record| u64::from(record.yields)).sum(),
+            rejected: count(Fate::Rejected),
+            timed_out: count(Fate::TimedOut),
+            peak_tokens,
+            peak_queue,
+            turnaround_min: Spread::of(delays().map(|(job, delay)| delay + workload.run_time(job))),
+            breakdown: Breakdown::of(workload, schedule, makespan),
+            estimates: EstimateErrors::of(workload, schedule),
+            outside_training_range: schedule.outside_range.clone(),
+        }
+    }
+}

@@ -1,0 +1,13 @@
+//! A trace replayed under a policy: the schedule, its metrics, and the checks of both.
+
+pub mod breakdown;
+pub mod check;
+pub mod metrics;
+pub mod reason_check;
+mod recorder;
+mod run;
+mod schedule;
+pub mod timeline;
+
+pub use self::run::Replay;
+pub use self::schedule::{Fate, Schedule};

@@ -1,0 +1,48 @@
+//! The sink that writes a schedule down.
+
+use rustc_hash::FxHashMap;
+
+use super::schedule::{Fate, JobRecord, Pause, Schedule};
+use crate::core::engine::{Change, Job, JobId, Sink};
+use crate::core::workload::time::Millis;
+
+#[derive(Clone)]
+pub struct Recorder {
+    schedule: Schedule,
+    keeps_estimates: bool,
+    /// Each paused job's position in the schedule's pauses.
+    open_pauses: FxHashMap<JobId, usize>,
+}
+
+impl Recorder {
+    pub fn new(expected_jobs: usize, round: Millis, keeps_estimates: bool) -> Self {
+        let schedule = Schedule { jobs: Vec::with_capacity(expected_jobs), round, ..Schedule::default() };
+        Self { schedule, keeps_estimates, open_pauses: FxHashMap::default() }
+    }
+
+    /// The schedule, once nothing more can happen. A job that has not finished by then never could.
+    pub fn finish(mut self) -> Schedule {
+        self.schedule.pauses.sort_unstable_by_key(|pause| (pause.job, pause.from));
+        self.schedule
+    }
+}
+
+impl Sink for Recorder {
+    fn changed(&mut self, change: Change, job: &Job, now: Millis) {
+        let (Schedule { jobs, pauses, estimates, .. }, at) = (&mut self.schedule, job.id.index());
+        match change {
+            Change::Submitted => {
+                jobs.push(JobRecord { first_start: 0, finish: 0, yields: 0, fate: Fate::Rejected });
+                estimates.extend(self.keeps_estimates.then(|| job.estimate()));
+            }
+            Change::Started if jobs[at].yields == 0 => jobs[at].first_start = now,
+            Change::Started => self.open_pauses.remove(&job.id).into_iter().for_each(|pause| pauses[pause].until = now),
+            Change::Yielded { claimant } => {
+                jobs[at].yields += 1;
+                self.open_pauses.insert(job.id, pauses.len());
+                pauses.push(Pause { job: job.id, claimant, from: now, until: now });
+            }
+            Change::Finished { is_timed_out } => (jobs[at].finish, jobs[at].fate) = (now, Fate::of_end(is_timed_out)),
+        }
+    }
+}

@@ -1,0 +1,74 @@
+//! One replay.
+
+use super::recorder::Recorder;
+use super::schedule::Schedule;
+use crate::core::engine::{Cluster, Sim, Sink, State};
+use crate::core::error::Result;
+use crate::core::estimate::History;
+use crate::core::policy::{Admission, Judges, Policy, Rounds, Rules};
+use crate::core::workload::Workload;
+
+#[derive(Clone, Copy)]
+pub struct Replay<'r> {
+    pub workload: Workload<'r>,
+    pub policy: &'r Policy,
+    pub rules: Rules,
+}
+
+impl<'r> Replay<'r> {
+    pub fn new(workload: Workload<'r>, policy: &'r Policy, rules: Rules) -> Self {
+        Self { workload, policy, rules }
+    }
+
+    pub fn admission(&self) -> Admission {
+        self.rules.admission_of(self.policy)
+    }
+
+    /// The cluster before any job has come.
+    pub fn empty_state(&self) -> State {
+        let mut cluster = Cluster::new(self.workload.catalog.clone(), self.workload.origin());
+        cluster.now = self.workload.requests.first().map_or(cluster.origin, |first| first.submit);
+        State::new(cluster, self.policy.history.as_deref().map(History::new))
+    }
+
+    /// The engine before any job has come. Its future is the workload.
+    pub fn start(&self) -> Result<Sim<Rounds>> {
+        Ok(self.start_with(self.policy.judges(self.workload.catalog)?))
+    }
+
+    fn start_with<J: Judges>(&self, judges: J) -> Sim<Rounds<J>> {
+        Sim::new(self.empty_state(), Rounds::new(self.policy, self.rules, judges))
+    }
+
+    pub fn recorder(&self) -> Recorder {
+        Recorder::new(self.workload.requests.len(), self.rules.round, self.policy.history.is_some())
+    }
+
+    fn record<J: Judges>(&self, sim: &mut Sim<Rounds<J>>) -> Result<Schedule> {
+        let mut recorder = self.recorder();
+        sim.run_to_end(&mut { self.workload }, &mut recorder)?;
+        Ok(Schedule { effort: sim.scheduler().effort(), ..recorder.finish() })
+    }
+
+    pub fn run(&self) -> Result<Schedule> {
+        if self.policy.is_recorded() {
+            return Schedule::recorded(&self.workload);
+        }
+        let mut sim = self.start()?;
+        let schedule = self.record(&mut sim)?;
+        Ok(Schedule {
+            outside_range: sim.scheduler().outside_range().filter(|count| count.inputs > 0).cloned(),
+            ..schedule
+        })
+    }
+
+    /// Runs with these in place of the policy's own order and limits.
+    pub fn run_with(&self, judges: impl Judges) -> Result<Schedule> {
+        self.record(&mut self.start_with(judges))
+    }
+
+    /// Runs for the sake of a listener. What the trace recorded has no rounds to listen to.
+    pub fn watch(&self, listener: &mut dyn Sink) -> Result<()> {
+        if self.policy.is_recorded() { Ok(()) } else { self.start()?.run_to_end(&mut { self.workload }, listener) }
+    }
+}

@@ -1,0 +1,131 @@
+//! The cluster's state over time, read back from a schedule.
+
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
+
+use super::schedule::Schedule;
+use crate::core::workload::Workload;
+use crate::core::workload::time::{Millis, round_from};
+
+/// What holds during a stretch of time. Warm-up jobs use tokens, but do not count as waiting.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub struct Load {
+    pub used: i64,
+    pub waiting: i64,
+    pub important_waiting: i64,
+    /// Waiting jobs that a round has already seen, or has yielded.
+    pub passed_over: i64,
+}
+
+impl Load {
+    pub fn free(&self, capacity: u32) -> i64 {
+        (i64::from(capacity) - self.used).max(0)
+    }
+
+    /// Whether at least 90% of the tokens are in use.
+    pub fn is_busy(&self, capacity: u32) -> bool {
+        self.used * 10 >= i64::from(capacity) * 9
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Change {
+    PassedOver,
+    Start,
+    Pause,
+    /// A job that did not wait starts.
+    Take,
+    Finish,
+}
+
+/// Calls `visit` with each stretch `from..until` and its load, in order. Only the changes of the
+/// jobs in flight are held in memory.
+pub fn sweep(workload: &Workload, schedule: &Schedule, mut visit: impl FnMut(Millis, Millis, &Load)) {
+    let origin = workload.origin();
+    let (mut load, mut now) = (Load::default(), origin);
+    let mut future: BinaryHeap<Reverse<(Millis, u32, Change)>> = BinaryHeap::new();
+    let mut move_to = |time: Millis, load: &Load| {
+        if time > now {
+            visit(std::mem::replace(&mut now, time), time, load);
+        }
+    };
+    let apply = |load: &mut Load, job: usize, change| {
+        let request = &workload.requests[job];
+        let (used, waiting, passed_over) = match change {
+            Change::PassedOver => (0, 0, 1),
+            Change::Start => (1, -1, -1),
+            Change::Pause => (-1, 1, 1),
+            Change::Take => (1, 0, 0),
+            Change::Finish => (-1, 0, 0),
+        };
+        let counts = i64::from(job >= workload.warmup);
+        load.used += used * i64::from(request.tokens);
+        load.waiting += waiting * counts;
+        load.important_waiting += waiting * counts * i64::from(request.x.is_important());
+        load.passed_over += passed_over * counts;
+    };
+    for job in (0..workload.requests.len()).filter(|&job| schedule.jobs[job].ran()).map(Some).chain([None]) {
+        let submit = job.map_or(Millis::MAX, |job| workload.requests[job].submit);
+        while let Some(&Reverse((time, job, change))) = future.peek().filter(|next| next.0.0 <= submit) {
+            future.pop();
+            move_to(time, &load);
+            apply(&mut load, job as usize, change);
+        }
+        let Some(job) = job else { break };
+        move_to(submit, &load);
+        let record = &schedule.jobs[job];
+        let mut plan = |time, change| future.push(Reverse((time, job as u32, change)));
+        plan(record.finish, Change::Finish);
+        for pause in schedule.pauses_of(job) {
+            plan(pause.from, Change::Pause);
+            plan(pause.until, Change::Start);
+        }
+        if record.first_start == submit {
+            apply(&mut load, job, Change::Take);
+            continue;
+        }
+        let counts = i64::from(job >= workload.warmup);
+        load.waiting += counts;
+        load.important_waiting += counts * i64::from(workload.requests[job].x.is_important());
+        match round_from(submit, origin, schedule.round) {
+            seen if seen == submit => apply(&mut load, job, Change::PassedOver),
+            seen => plan(seen, Change::PassedOver),
+        }
+        plan(record.first_start, Change::Start);
+    }
+}
+
+/// One step of a timeline that is thinned for a chart. It keeps extremes, so that no peak is hidden.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Bucket {
+    pub mean_used: f64,
+    pub most_used: i64,
+    pub most_waiting: i64,
+    /// The share of the time in which jobs were passed over while more than a tenth of the tokens was idle.
+    pub idle_beside_queue: f64,
+    /// The share of the time in which important jobs waited at 90% use or more.
+    pub important_held: f64,
+}
+
+/// The load in `count` steps of `width` from the origin.
+pub fn buckets(workload: &Workload, schedule: &Schedule, width: Millis, count: usize) -> Vec<Bucket> {
+    let (origin, capacity) = (workload.origin(), workload.catalog.capacity);
+    let mut buckets = vec![Bucket::default(); count];
+    sweep(workload, schedule, |from, until, load| {
+        let (from, until) = (from - origin, until - origin);
+        for (bucket, start) in
+            buckets.iter_mut().zip(0..).skip((from / width) as usize).map(|(bucket, index)| (bucket, index * width))
+        {
+            if start >= until {
+                break;
+            }
+            let share = (until.min(start + width) - from.max(start)) as f64 / width as f64;
+            bucket.mean_used += share * load.used as f64;
+            bucket.most_used = bucket.most_used.max(load.used);
+            bucket.most_waiting = bucket.most_waiting.max(load.waiting);
+            bucket.idle_beside_queue += share * f64::from(load.passed_over > 0 && !load.is_busy(capacity));
+            bucket.important_held += share * f64::from(load.important_waiting > 0 && load.is_busy(capacity));
+        }
+    });
+    buckets
+}

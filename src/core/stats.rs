@@ -1,0 +1,150 @@
+//! Small statistics that several modules share.
+
+/// The position, counted from 0, of a nearest-rank percentile among `count` sorted values.
+pub fn nearest_rank(count: usize, percent: usize) -> usize {
+    (percent * count).div_ceil(100).max(1) - 1
+}
+
+/// The nearest-rank percentile. Reorders `values`.
+pub fn percentile(values: &mut [f64], percent: usize) -> Option<f64> {
+    let position = nearest_rank(values.len(), percent);
+    (!values.is_empty()).then(|| *values.select_nth_unstable_by(position, f64::total_cmp).1)
+}
+
+pub fn mean(values: impl IntoIterator<Item = f64>) -> Option<f64> {
+    let (sum, count) = values.into_iter().fold((0.0, 0.0), |(sum, count), value| (sum + value, count + 1.0));
+    ratio(sum, count)
+}
+
+/// A quotient, or `None` where it would be infinite or NaN.
+pub fn ratio(numerator: f64, denominator: f64) -> Option<f64> {
+    Some(numerator / denominator).filter(|quotient| quotient.is_finite())
+}
+
+/// The smallest and the largest value that is not NaN.
+pub fn extent(values: impl IntoIterator<Item = f64>) -> Option<(f64, f64)> {
+    let numbers = values.into_iter().filter(|value| !value.is_nan());
+    numbers.map(|value| (value, value)).reduce(|a, b| (a.0.min(b.0), a.1.max(b.1)))
+}
+
+/// The positions of `values` from the smallest to the largest; equal ones stay in order.
+pub fn ascending(values: &[f64]) -> Vec<usize> {
+    let mut order: Vec<usize> = (0..values.len()).collect();
+    order.sort_by(|&a, &b| (values[a] + 0.0).total_cmp(&(values[b] + 0.0)));
+    order
+}
+
+/// Ranks from 1 for the smallest; equal values share the mean of their ranks.
+pub fn ranks(values: &[f64]) -> Vec<f64> {
+    let mut ranks = vec![0.0; values.len()];
+    let mut below = 0;
+    for tied in ascending(values).chunk_by(|&a, &b| values[a] == values[b]) {
+        for &index in tied {
+            ranks[index] = below as f64 + (tied.len() + 1) as f64 / 2.0;
+        }
+        below += tied.len();
+    }
+    ranks
+}
+
+/// Spearman's rho, as Pearson's correlation of mean ranks, which corrects for ties.
+pub fn spearman(a: &[f64], b: &[f64]) -> Option<f64> {
+    let centre = (a.len() + 1) as f64 / 2.0;
+    let (mut product, mut spread_a, mut spread_b) = (0.0, 0.0, 0.0);
+    for (a, b) in ranks(a).into_iter().zip(ranks(b)) {
+        product += (a - centre) * (b - centre);
+        spread_a += (a - centre).powi(2);
+        spread_b += (b - centre).powi(2);
+    }
+    ratio(product, (spread_a * spread_b).sqrt())
+}
+
+/// Kendall's tau-b, in O(n log n).
+pub fn kendall(a: &[f64], b: &[f64]) -> Option<f64> {
+    // Mean ranks are multiples of a half, so doubled they index a Fenwick tree.
+    let keys: Vec<usize> = ranks(b).into_iter().map(|rank| (rank * 2.0) as usize).collect();
+    let mut counts = vec![0i64; 2 * b.len() + 1];
+    let up_to = |counts: &[i64], mut key: usize| {
+        let mut sum = 0;
+        while key > 0 {
+            sum += counts[key];
+            key &= key - 1;
+        }
+        sum
+    };
+    let (mut agreement, mut seen) = (0, 0);
+    for tied in ascending(a).chunk_by(|&i, &j| a[i] == a[j]) {
+        for &index in tied {
+            agreement += up_to(&counts, keys[index] - 1) - (seen - up_to(&counts, keys[index]));
+        }
+        for &index in tied {
+            let mut key = keys[index];
+            while key < counts.len() {
+                counts[key] += 1;
+                key += key & key.wrapping_neg();
+            }
+        }
+        seen += tied.len() as i64;
+    }
+    ratio(agreement as f64, (untied_pairs(a) * untied_pairs(b)).sqrt())
+}
+
+fn untied_pairs(values: &[f64]) -> f64 {
+    let pairs = |count: usize| (count * count.saturating_sub(1) / 2) as f64;
+    let order = ascending(values);
+    let tied: f64 = order.chunk_by(|&a, &b| values[a] == values[b]).map(|run| pairs(run.len())).sum();
+    pairs(values.len()) - tied
+}
+
+/// Bits that sort as the number does, with NaN last.
+#[inline]
+pub fn sortable(number: f64) -> u64 {
+    let bits = (number + 0.0).to_bits();
+    if number.is_nan() { u64::MAX } else { bits ^ ((bits as i64 >> 63) as u64 | 1 << 63) }
+}
+
+/// The values from `least` to `most`, both included.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub struct Interval<T> {
+    pub least: T,
+    pub most: T,
+}
+
+impl<T: Copy + PartialOrd> Interval<T> {
+    pub fn point(value: T) -> Self {
+        Self { least: value, most: value }
+    }
+
+    #[inline]
+    pub fn join(self, other: Self) -> Self {
+        Self {
+            least: if other.least < self.least { other.least } else { self.least },
+            most: if other.most > self.most { other.most } else { self.most },
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn rank_correlations_correct_for_ties() {
+        // By hand: 2 concordant and 6 discordant pairs, with 8 and 9 pairs untied.
+        let (a, b) = ([12.0, 2.0, 1.0, 12.0, 2.0], [1.0, 4.0, 7.0, 1.0, 0.0]);
+        assert!((kendall(&a, &b).unwrap() + 4.0 / 72f64.sqrt()).abs() < 1e-12);
+        assert!((spearman(&a, &b).unwrap() + 5.0 / 85.5f64.sqrt()).abs() < 1e-12);
+    }
+
+    #[test]
+    fn a_constant_column_has_no_correlation() {
+        assert_eq!(spearman(&[1.0, 1.0], &[1.0, 2.0]), None);
+        assert_eq!(kendall(&[1.0, 1.0], &[1.0, 2.0]), None);
+    }
+
+    #[test]
+    fn percentiles_are_nearest_rank() {
+        let mut values = [40.0, 15.0, 50.0, 20.0, 35.0];
+        assert_eq!([30, 40, 50, 100].map(|p| percentile(&mut values, p).unwrap()), [20.0, 20.0, 35.0, 50.0]);
+    }
+}

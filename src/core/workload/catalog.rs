@@ -1,0 +1,85 @@
+//! The names that a trace's jobs refer to by number.
+
+use std::sync::OnceLock;
+
+use super::au_tree::AuTree;
+use super::names::{Names, stable_hash};
+
+/// The names behind the numbers in a [`Request`], and the cluster's size.
+#[derive(Debug, Clone, Default)]
+pub struct Catalog {
+    pub capacity: u32,
+    pub aus: AuTree,
+    pub users: Names,
+    pub names: Names,
+    pub qos: Names,
+    pub partitions: Names,
+    pub extras: Vec<ExtraColumn>,
+    /// Worked out when first asked for, by which time every name is known.
+    pub(crate) stable_keys: OnceLock<StableKeys>,
+}
+
+/// A number for each name that is the same in every trace.
+#[derive(Debug, Clone)]
+pub struct StableKeys {
+    pub users: Vec<u64>,
+    pub aus: Vec<u64>,
+    /// The same for the names of jobs that recur.
+    pub series: Vec<u64>,
+}
+
+impl Catalog {
+    pub fn quota(&self, au: u32) -> u32 {
+        self.aus.quota(au, self.capacity)
+    }
+
+    pub fn stable_keys(&self) -> &StableKeys {
+        self.stable_keys.get_or_init(|| StableKeys {
+            users: self.users.iter().map(|name| stable_hash(name.bytes())).collect(),
+            aus: self.aus.all().map(|au| stable_hash(self.aus.name(au).to_lowercase().bytes())).collect(),
+            series: self.names.iter().map(|name| stable_hash(name_pattern(name).bytes())).collect(),
+        })
+    }
+}
+
+/// A column of the user's own, for a model or a rule.
+#[derive(Debug, Clone, Default)]
+pub struct ExtraColumn {
+    pub name: String,
+    /// The distinct cells, in lower case.
+    pub texts: Names,
+    /// Each distinct cell as a number, or NaN.
+    pub numbers: Vec<f64>,
+    /// The distinct cell of each row.
+    pub cells: Vec<u32>,
+}
+
+/// A job's name without its dates, counters and ids.
+fn name_pattern(name: &str) -> String {
+    let is_id = |word: &&str| {
+        word.len() >= 4
+            && word.bytes().all(|byte| byte.is_ascii_hexdigit())
+            && word.contains(|c: char| c.is_ascii_digit())
+    };
+    let words = name.split(|c: char| !c.is_alphanumeric()).filter(|word| !is_id(word));
+    let words =
+        words.map(|word| word.replace(|c: char| c.is_ascii_digit(), "").to_lowercase()).filter(|word| !word.is_empty());
+    let pattern = words.collect::<Vec<_>>().join(" ");
+    // A name that is nothing but an id, as in an anonymised log, stands for itself.
+    if pattern.is_empty() { name.into() } else { pattern }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::name_pattern;
+
+    #[test]
+    fn dates_counters_and_ids_leave_a_name() {
+        for name in
+            ["Daily-ETL_2024-01-31", "daily etl 7", "daily_etl.3fa85f64-5717-4562-b3fc-2c963f66afa6", "daily-etl17"]
+        {
+            assert_eq!(name_pattern(name), "daily etl", "{name}");
+        }
+        assert_ne!(name_pattern("307"), name_pattern("195"));
+    }
+}

@@ -1,0 +1,18 @@
+//! Jobs, the AUs that own them, and time.
+
+mod au_tree;
+mod catalog;
+pub mod generate;
+mod names;
+mod request;
+pub mod time;
+mod trace;
+
+pub use au_tree::{AuTree, depth_order};
+pub use catalog::{Catalog, ExtraColumn};
+pub use names::{Names, Texts, stable_hash};
+pub use request::{DEFAULT_ESTIMATE, Level, NO_LIMIT, Request};
+pub use trace::{Trace, Window, Workload};
+
+/// The seed of everything random, unless the user gives another.
+pub const DEFAULT_SEED: u64 = 42;

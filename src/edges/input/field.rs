@@ -1,0 +1,177 @@
+//! The fields that Ares understands, and the headers under which tables hold them.
+
+use std::str::FromStr;
+
+use crate::core::error::Error;
+use crate::core::features::Input;
+use crate::core::workload::time::{MINUTE, SECOND, unit_named};
+
+macro_rules! fields {
+    ($($field:ident $name:literal [$($header:literal),*];)*) => {
+        #[derive(Debug, Clone, Copy, PartialEq, Eq)]
+        pub enum Field { $($field),* }
+
+        impl Field {
+            pub const ALL: &[Self] = &[$(Self::$field),*];
+
+            /// The name used in `--column` and in messages.
+            pub fn name(self) -> &'static str {
+                match self { $(Self::$field => $name),* }
+            }
+
+            /// The headers accepted, the most trusted first. Case, spaces and punctuation do not count.
+            pub fn headers(self) -> &'static [&'static str] {
+                match self { $(Self::$field => &[$($header),*]),* }
+            }
+        }
+    };
+}
+
+fields! {
+    Id "id" ["JobId", "id", "job", "job_number", "JobIDRaw"];
+    Submit "submit" ["SubmitTime", "submit", "submission_time", "submitted", "submitted_at", "submit_date", "arrival_time", "arrival", "queued_timestamp"];
+    Eligible "eligible" ["Eligible", "eligible_time"];
+    Start "start" ["Start", "start_time", "started", "started_at", "start_timestamp"];
+    End "end" ["End", "end_time", "finish_time", "ended", "ended_at", "end_timestamp"];
+    Runtime "runtime" ["TotalRunningTime", "ElapsedRaw", "Elapsed", "run_time", "duration", "elapsed_time", "execution_time", "wallclock_used"];
+    Wait "wait" ["wait_time", "wait", "queue_wait", "queued_wait"];
+    Tokens "tokens" ["TokenAllocation", "jobToken", "Allocation", "tokens"];
+    Cpus "cpus" ["NCPUS", "AllocCPUS", "ReqCPUS", "cpus", "cpu_num", "num_cpus", "cores", "num_cores", "cores_requested", "processors", "processors_req", "procs", "nprocs"];
+    Gpus "gpus" ["gpus", "gpu_num", "num_gpus", "num_gpu", "gpus_req", "ngpus", "num_chips"];
+    Nodes "nodes" ["NNodes", "AllocNodes", "ReqNodes", "nodes", "node_num", "num_nodes", "nodes_req", "nodes_requested"];
+    Tres "tres" ["AllocTRES", "ReqTRES"];
+    Limit "limit" ["TimelimitRaw", "Timelimit", "limit", "wall_time", "wallclock_req", "walltime_limit", "walltime_req", "requested_time", "req_time"];
+    Estimate "estimate" ["EstimatedRemainingRunningTime", "EstimatedRunningTime", "estimate", "estimated_time", "estimated_run_time"];
+    User "user" ["User", "user_name", "user_id", "owner", "uid"];
+    Au "au" ["AUId", "au", "Account", "project", "project_name", "tenant", "vc", "team", "group"];
+    Name "name" ["JobName", "name", "application"];
+    Qos "qos" ["QOS", "queue", "queue_name"];
+    Partition "partition" ["Partition"];
+    State "state" ["State"];
+    X "x" ["YieldScopePriority_X", "priorityX", "x"];
+    Y "y" ["YieldScopePriority_Y", "priorityY", "y"];
+    MayYieldOthers "may_yield_others" ["IsYieldForEnabled", "may_yield_others"];
+    MayBeYielded "may_be_yielded" ["IsYieldedEnabled", "may_be_yielded"];
+    Sla "sla" ["WhetherHasSLA", "SLA"];
+    Quota "quota" ["QuotaTokens", "quota"];
+    Waiting "waiting" ["TotalWaitingTime", "waiting", "waiting_time"];
+    Full "full" ["IsQuotaFullyLoad", "full"];
+    Label "label" ["Priority", "label"];
+    Parent "parent" ["ParentID", "parent", "ParentName", "Par Name"];
+    Shares "shares" ["RawShares", "Share", "shares", "Fairshare"];
+    Key "key" ["key"];
+    Work "work" ["work"];
+    Locations "locations" ["nodes", "locations", "data_nodes", "hosts"];
+}
+
+/// How many of X's headers, from the first, make a trace an Ares trace.
+pub const ARES_X_HEADERS: usize = 2;
+
+/// A header reduced to what counts: its letters and digits, in lower case.
+pub fn folded(header: &str) -> String {
+    header.chars().filter(|c| c.is_alphanumeric()).flat_map(char::to_lowercase).collect()
+}
+
+/// Whether `text`, already [`folded`], is this spelling.
+fn spells(text: &str, spelling: &str) -> bool {
+    text.bytes().eq(spelling.bytes().filter(u8::is_ascii_alphanumeric).map(|byte| byte.to_ascii_lowercase()))
+}
+
+impl Field {
+    /// The column of a job table that holds this input.
+    pub fn of(input: Input) -> Self {
+        match input {
+            Input::X => Self::X,
+            Input::Y => Self::Y,
+            Input::MayYieldOthers => Self::MayYieldOthers,
+            Input::MayBeYielded => Self::MayBeYielded,
+            Input::Tokens => Self::Tokens,
+            Input::Quota => Self::Quota,
+            Input::Waiting => Self::Waiting,
+            Input::Remaining | Input::Estimate => Self::Estimate,
+            Input::Full => Self::Full,
+            Input::Sla => Self::Sla,
+            Input::Limit => Self::Limit,
+            Input::Submit => Self::Submit,
+        }
+    }
+
+    pub fn is_time(self) -> bool {
+        use Field::{Eligible, End, Estimate, Limit, Runtime, Start, Submit, Wait, Waiting};
+        matches!(self, Submit | Eligible | Start | End | Runtime | Wait | Limit | Estimate | Waiting)
+    }
+
+    /// Whether the field is only known once the job has run.
+    pub fn is_outcome(self) -> bool {
+        matches!(self, Self::Start | Self::End | Self::Runtime | Self::Wait | Self::State)
+    }
+
+    /// The place of a [`folded`] header among this field's headers, and the unit that its suffix names.
+    pub fn recognise(self, header: &str) -> Option<(usize, Option<f64>)> {
+        let place = |text: &str| self.headers().iter().position(|spelling| spells(text, spelling));
+        if let Some(place) = place(header) {
+            let unit = match header {
+                "timelimitraw" => Some(MINUTE as f64),
+                "elapsedraw" => Some(SECOND as f64),
+                _ => None,
+            };
+            return Some((place, unit));
+        }
+        if !self.is_time() {
+            return None;
+        }
+        header.char_indices().rev().take("nanoseconds".len() + 1).find_map(|(at, _)| {
+            let (stem, suffix) = header.split_at(at);
+            let unit = unit_named(suffix)?;
+            Some((place(stem).or_else(|| place(stem.strip_suffix("in")?))?, Some(unit)))
+        })
+    }
+
+    /// The headers accepted, as a message lists them.
+    pub fn spellings(self) -> Vec<String> {
+        let as_exported = |header: &&str| match *header {
+            "TotalRunningTime" => format!("{header}InMinutes"),
+            "TotalWaitingTime" | "EstimatedRemainingRunningTime" | "EstimatedRunningTime" => format!("{header}InMins"),
+            _ => header.to_string(),
+        };
+        self.headers().iter().map(as_exported).collect()
+    }
+}
+
+/// The unit that the last word of any header names, as in `cost_ms`, `Took (min)` or `SpentInMins`.
+pub fn unit_suffix(header: &str) -> Option<f64> {
+    let header = header.trim_end_matches(|c: char| !c.is_alphanumeric());
+    let after_break = header.rsplit(|c: char| !c.is_alphanumeric()).next()?;
+    let after_capital =
+        after_break.rfind(char::is_uppercase).map(|at| &after_break[at..]).filter(|word| word.len() > 1);
+    let words = [Some(after_break), after_capital];
+    words.into_iter().flatten().find_map(|word| unit_named(&word.to_lowercase()))
+}
+
+impl FromStr for Field {
+    type Err = Error;
+
+    fn from_str(name: &str) -> Result<Self, Error> {
+        let text = folded(name);
+        let by_name = Self::ALL.iter().find(|field| spells(&text, field.name()));
+        let field = by_name.or_else(|| Self::ALL.iter().find(|field| field.recognise(&text).is_some()));
+        field.copied().ok_or_else(|| Error::unknown("field", name, Self::ALL.iter().map(|field| field.name())))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_suffix_gives_the_unit() {
+        let unit = |field: Field, header| field.recognise(&folded(header)).map(|(_, unit)| unit);
+        assert_eq!(unit(Field::Runtime, "TotalRunningTimeInMinutes"), Some(Some(60_000.0)));
+        assert_eq!(unit(Field::Runtime, "duration_s"), Some(Some(1000.0)));
+        assert_eq!(unit(Field::Runtime, "Run time (ms)"), Some(Some(1.0)));
+        assert_eq!(unit(Field::Runtime, "run_time"), Some(None));
+        assert_eq!(unit(Field::Limit, "TimelimitRaw"), Some(Some(60_000.0)));
+        assert_eq!(unit(Field::Runtime, "status"), None);
+        assert_eq!(["Took (min)", "SpentInMins", "status"].map(unit_suffix), [Some(60_000.0), Some(60_000.0), None]);
+    }
+}

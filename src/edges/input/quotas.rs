@@ -1,0 +1,60 @@
+//! The AU tree's file.
+
+use super::{Field, Source, Table, TableSettings, Verdict};
+use crate::core::error::{Error, Result, quoted};
+use crate::core::limits;
+use crate::core::workload::AuTree;
+
+pub fn read_quotas(source: &Source, settings: &TableSettings) -> Result<AuTree> {
+    let table = Table::open(source, settings)?;
+    [Field::Au, Field::Parent, Field::Quota].into_iter().try_for_each(|field| table.require(field))?;
+    let mut tree = AuTree::default();
+    let mut lines = Vec::new();
+    table.read(|row| {
+        let au = Some(tree.intern(row.text(Field::Au)))
+            .filter(|&au| au != 0)
+            .ok_or_else(|| row.expected(Field::Au, "an AU's id"))?;
+        if let Some((_, first)) =
+            tree.is_defined(au).then(|| lines.iter().find(|(earlier, _)| *earlier == au)).flatten()
+        {
+            return Err(row.fault(
+                Field::Au,
+                format!("the AU {} is already on line {first}; keep one row for it", quoted(tree.name(au))),
+            ));
+        }
+        let quota = row.count(Field::Quota)?.and_then(|quota| u32::try_from(quota).ok());
+        let quota = quota.ok_or_else(|| row.expected(Field::Quota, "a quota of 0 or more tokens"))?;
+        let parent = Some(tree.intern(row.text(Field::Parent))).filter(|&parent| parent != 0);
+        tree.define(au, parent, quota);
+        lines.push((au, row.line()));
+        Ok(Verdict::Used)
+    })?;
+
+    let fault = |au: u32, problem: String| {
+        let line = lines.iter().find(|(defined, _)| *defined == au).map(|&(_, line)| line);
+        Error::at(table.file(), line, table.header_of(Field::Parent).map(quoted), problem)
+    };
+    if lines.is_empty() {
+        return Err(Error::in_file(table.file(), "it has a header but no AUs"));
+    }
+    if let Some((au, parent)) =
+        tree.all().find_map(|au| Some((au, tree.parent(au).filter(|&parent| !tree.is_defined(parent))?)))
+    {
+        return Err(fault(
+            au,
+            format!(
+                "the parent {} has no row; add one, or leave the parent empty for a root",
+                quoted(tree.name(parent))
+            ),
+        ));
+    }
+    tree.parents_first().map_err(|au| {
+        let (au, name) = (au as u32, quoted(tree.name(au as u32)));
+        let ancestors: Vec<u32> = tree.lineage(au).take(tree.len() + 1).collect();
+        match ancestors.len() > tree.len() {
+            true => fault(au, format!("the parents of {name} form a cycle; every chain must end at a root")),
+            false => fault(au, format!("{name} lies deeper than the limit of {} levels", limits::HIERARCHY_DEPTH)),
+        }
+    })?;
+    Ok(tree)
+}

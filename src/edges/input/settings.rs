@@ -1,0 +1,108 @@
+//! The settings that say how a file is read.
+
+use std::fmt;
+use std::path::PathBuf;
+use std::str::FromStr;
+
+use serde::{Deserialize, Serialize};
+
+use super::cell::date::DateOrder;
+use super::cell::number::Decimal;
+use crate::core::error::quoted;
+use crate::core::keyword::{keywords, serde_as_text};
+
+/// How to read any table. `docs/inputs.md` describes each setting.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "kebab-case")]
+pub struct TableSettings {
+    /// Fields, each with the header or the `#N` of its column.
+    pub column: Vec<Pair>,
+    pub header: Option<String>,
+    /// Time fields, each with the unit of its bare numbers.
+    pub unit: Vec<Pair>,
+    /// Fields or headers, each with the values to keep.
+    #[serde(rename = "where")]
+    pub filters: Vec<Pair>,
+    pub format: Option<Format>,
+    pub delimiter: Option<String>,
+    pub decimal: Option<Decimal>,
+    pub date_order: Option<DateOrder>,
+    pub timezone: Option<String>,
+    pub encoding: Option<String>,
+    pub sheet: Option<String>,
+    pub skip_bad_rows: bool,
+}
+
+impl TableSettings {
+    /// The settings that also hold for a second file of the same call, which has columns of its own.
+    pub fn for_companion(&self) -> Self {
+        Self { decimal: self.decimal, date_order: self.date_order, encoding: self.encoding.clone(), ..Self::default() }
+    }
+}
+
+/// The cluster that a trace is replayed on.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "kebab-case")]
+pub struct ClusterSettings {
+    /// The AU tree.
+    pub quotas: Option<PathBuf>,
+    pub capacity: Option<u64>,
+    pub tokens: Option<TokenKind>,
+    /// Lists of the form `high=0,normal=2`, which give X to a QOS, queue or partition.
+    #[serde(alias = "x-map")]
+    pub importance: Vec<String>,
+}
+
+keywords! {
+    pub enum Format {
+        /// Any table with a header: delimited text, a workbook, JSON, Parquet or Arrow
+        Table = "table" | "csv" | "tsv" | "ares" | "xlsx" | "parquet" | "json",
+        /// The Standard Workload Format
+        Swf = "swf",
+        /// The output of Slurm's sacct
+        Sacct = "sacct" | "slurm",
+    }
+}
+
+keywords! {
+    /// What one token is.
+    #[non_exhaustive]
+    pub enum TokenKind {
+        /// A CPU
+        Cpus = "cpus" | "cores",
+        /// A whole node
+        Nodes = "nodes",
+        /// A GPU
+        Gpus = "gpus",
+    }
+}
+
+/// `NAME=VALUE`.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Pair {
+    pub name: String,
+    pub value: String,
+}
+
+impl Pair {
+    pub fn new(name: &str, value: impl fmt::Display) -> Self {
+        Self { name: name.trim().into(), value: value.to_string().trim().into() }
+    }
+}
+
+impl FromStr for Pair {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let pair = text.split_once('=').map(|(name, value)| Self::new(name, value));
+        pair.ok_or_else(|| format!("expected NAME=VALUE, found {}", quoted(text)))
+    }
+}
+
+impl fmt::Display for Pair {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}={}", self.name, self.value)
+    }
+}
+
+serde_as_text!(Pair);

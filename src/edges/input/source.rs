@@ -1,0 +1,191 @@
+//! An input file as bytes: standard input, pipes and compression are dealt with here.
+
+use std::fs::File;
+use std::io::{self, BufReader, Read};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use serde::de::DeserializeOwned;
+use sha2::{Digest, Sha256};
+use tempfile::NamedTempFile;
+
+use super::text::Lines;
+use crate::core::error::{Error, Result};
+use crate::core::limits;
+use crate::core::model::Fingerprint;
+
+/// A file that can be opened any number of times, even if it came through a pipe.
+#[derive(Debug, Clone)]
+pub struct Source {
+    name: String,
+    content: Content,
+}
+
+#[derive(Debug, Clone)]
+enum Content {
+    File(PathBuf),
+    Spooled(Arc<NamedTempFile>),
+    Memory(Arc<[u8]>),
+}
+
+pub fn sha256_hex(mut reader: impl Read) -> io::Result<String> {
+    let (mut digest, mut buffer) = (Sha256::new(), vec![0; 1 << 16]);
+    loop {
+        match reader.read(&mut buffer)? {
+            0 => return Ok(digest.finalize().iter().map(|byte| format!("{byte:02x}")).collect()),
+            count => digest.update(&buffer[..count]),
+        }
+    }
+}
+
+impl Source {
+    /// The file at `path`, or standard input for `-`.
+    pub fn open(path: &Path) -> Result<Self> {
+        if path == Path::new("-") {
+            return Self::spool("standard input".into(), io::stdin().lock());
+        }
+        let failed = |source| Error::io("read", path, source);
+        let file = File::open(path).map_err(failed)?;
+        let name = path.display().to_string();
+        match file.metadata().map_err(failed)? {
+            kind if kind.is_dir() => Err(Error::in_file(name, "this is a folder; name a file")),
+            kind if kind.is_file() => Ok(Self { name, content: Content::File(path.into()) }),
+            _ => Self::spool(name, file),
+        }
+    }
+
+    pub fn from_bytes(name: &str, bytes: impl AsRef<[u8]>) -> Self {
+        Self { name: name.into(), content: Content::Memory(bytes.as_ref().into()) }
+    }
+
+    fn spool(name: String, mut reader: impl Read) -> Result<Self> {
+        let failed = |source| Error::io("read", &name, source);
+        let mut head = Vec::new();
+        reader.by_ref().take(limits::LINE_BYTES as u64 + 1).read_to_end(&mut head).map_err(failed)?;
+        if head.len() <= limits::LINE_BYTES {
+            return Ok(Self::from_bytes(&name, head));
+        }
+        if head.iter().all(|&byte| byte == head[0]) {
+            return Err(Error::in_file(name, "it holds one byte over and over, not a table"));
+        }
+        let mut copy = NamedTempFile::new().map_err(failed)?;
+        let size = io::copy(&mut head.chain(reader).take(limits::TEXT_BYTES + 1), &mut copy).map_err(failed)?;
+        if size > limits::TEXT_BYTES {
+            return Err(too_large(&name, limits::TEXT_BYTES));
+        }
+        Ok(Self { name, content: Content::Spooled(Arc::new(copy)) })
+    }
+
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    fn raw(&self) -> io::Result<(Box<dyn Read>, u64)> {
+        let file = match &self.content {
+            Content::Memory(bytes) => return Ok((Box::new(io::Cursor::new(bytes.clone())), bytes.len() as u64)),
+            Content::File(path) => File::open(path)?,
+            Content::Spooled(copy) => copy.reopen()?,
+        };
+        let size = file.metadata()?.len();
+        Ok((Box::new(file), size))
+    }
+
+    /// The content from its start, with gzip or zstd undone.
+    pub fn reader(&self) -> Result<Box<dyn Read>> {
+        let open = || -> io::Result<Box<dyn Read>> {
+            let (mut raw, size) = self.raw()?;
+            let mut magic = Vec::new();
+            raw.by_ref().take(4).read_to_end(&mut magic)?;
+            let whole = io::Cursor::new(magic.clone()).chain(raw);
+            let inner: Box<dyn Read> = match magic.as_slice() {
+                [0x1f, 0x8b, ..] => {
+                    Box::new(flate2::bufread::MultiGzDecoder::new(BufReader::with_capacity(1 << 16, whole)))
+                }
+                [0x28, 0xb5, 0x2f, 0xfd] => Box::new(zstd::Decoder::new(whole)?),
+                _ => Box::new(whole),
+            };
+            Ok(Box::new(Bounded { inner, left: unpacked_limit(size) }))
+        };
+        open().map_err(|source| self.unreadable(source))
+    }
+
+    pub fn unreadable(&self, source: io::Error) -> Error {
+        match source.kind() {
+            io::ErrorKind::UnexpectedEof | io::ErrorKind::InvalidInput => Error::in_file(
+                &self.name,
+                format!("the compressed data is damaged or cut short ({source}); copy the file again"),
+            ),
+            _ => Error::io("read", &self.name, source),
+        }
+    }
+
+    /// At most `count` bytes from the start.
+    pub fn head(&self, count: u64) -> Result<Vec<u8>> {
+        let mut bytes = Vec::new();
+        self.reader()?.take(count).read_to_end(&mut bytes).map_err(|source| self.unreadable(source))?;
+        Ok(bytes)
+    }
+
+    pub fn bytes(&self, limit: u64) -> Result<Vec<u8>> {
+        let (_, size) = self.raw().map_err(|source| self.unreadable(source))?;
+        let bytes = if size > limit { None } else { Some(self.head(limit + 1)?) };
+        bytes.filter(|bytes| bytes.len() as u64 <= limit).ok_or_else(|| too_large(&self.name, limit))
+    }
+
+    /// A settings file as text, in whatever encoding and with whatever line ends it was saved.
+    pub fn text(&self) -> Result<String> {
+        let (mut lines, mut text) = (Lines::new(self, None)?, String::new());
+        while let Some(line) = lines.next_line()? {
+            text.push_str(line);
+            text.push('\n');
+            if text.len() as u64 > limits::SETTINGS_BYTES {
+                return Err(too_large(&self.name, limits::SETTINGS_BYTES));
+            }
+        }
+        Ok(text)
+    }
+
+    pub fn toml<T: DeserializeOwned>(&self) -> Result<T> {
+        let text = self.text()?;
+        toml::from_str(&text).map_err(|error| {
+            let line =
+                error.span().map(|span| text.bytes().take(span.start).filter(|&byte| byte == b'\n').count() as u64 + 1);
+            Error::at(&self.name, line, None, error.message())
+        })
+    }
+
+    /// The file's name without its folder, and the checksum of its bytes as stored.
+    pub fn fingerprint(&self) -> Result<Fingerprint> {
+        let sha256 = self.raw().and_then(|(raw, _)| sha256_hex(raw)).map_err(|source| self.unreadable(source))?;
+        let file = Path::new(&self.name).file_name().map_or(self.name.clone(), |name| name.to_string_lossy().into());
+        Ok(Fingerprint { file, sha256 })
+    }
+}
+
+/// How many bytes a compressed file of `size` bytes may unpack to.
+pub fn unpacked_limit(size: u64) -> u64 {
+    size.saturating_mul(limits::COMPRESSION_RATIO).clamp(limits::ALWAYS_ALLOWED_BYTES, limits::TEXT_BYTES)
+}
+
+pub fn too_large(name: &str, limit: u64) -> Error {
+    Error::in_file(name, format!("its content is larger than the limit of {} MiB for this kind of file", limit >> 20))
+}
+
+struct Bounded {
+    inner: Box<dyn Read>,
+    left: u64,
+}
+
+impl Read for Bounded {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let count = self.inner.read(buffer)?;
+        self.left = self.left.checked_sub(count as u64).ok_or_else(|| {
+            io::Error::other(format!(
+                "it is past the size limit ({} GiB, or {} times its compressed size); unpack or split it first",
+                limits::TEXT_BYTES >> 30,
+                limits::COMPRESSION_RATIO
+            ))
+        })?;
+        Ok(count)
+    }
+}

@@ -1,0 +1,62 @@
+//! The account of what was read: every row is used or counted under a reason.
+
+use std::collections::BTreeMap;
+
+use serde::Serialize;
+
+use crate::core::workload::Window;
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize)]
+pub struct ReadSummary {
+    #[serde(skip)]
+    pub file: String,
+    pub rows: usize,
+    pub jobs: usize,
+    pub skipped: BTreeMap<&'static str, usize>,
+    #[serde(skip)]
+    pub warnings: Vec<String>,
+}
+
+impl ReadSummary {
+    pub fn skip_row(&mut self, reason: &'static str) {
+        self.rows += 1;
+        *self.skipped.entry(reason).or_default() += 1;
+    }
+
+    /// Takes back jobs that were first counted as used.
+    pub fn drop_jobs(&mut self, reason: &'static str, count: usize) {
+        if count > 0 {
+            self.jobs -= count;
+            *self.skipped.entry(reason).or_default() += count;
+        }
+    }
+
+    /// The account once only the jobs of `window` count.
+    pub fn within(&self, window: &Window) -> Self {
+        let mut summary = self.clone();
+        summary.drop_jobs("warm_up", window.counted.start - window.warm_from);
+        summary.drop_jobs("outside_window", summary.jobs - window.counted.len());
+        summary
+    }
+
+    pub fn warn(&mut self, warning: impl std::fmt::Display) {
+        self.warnings.push(format!("{}: {warning}", self.file));
+    }
+
+    /// Warns of a load that only a wrong unit or capacity would give.
+    pub fn doubt_load(&mut self, load: Option<f64>) {
+        if let Some(load) = load.filter(|load| self.jobs > 100 && !(1e-4..1e3).contains(load)) {
+            self.warn(format!(
+                "the offered load is {load:.1e} of the capacity; check the units of its times (--unit) and --capacity"
+            ));
+        }
+    }
+
+    pub fn sentence(&self) -> String {
+        let reasons: Vec<String> =
+            self.skipped.iter().map(|(reason, count)| format!("{count} {}", reason.replace('_', " "))).collect();
+        let skipped =
+            if reasons.is_empty() { "none skipped".into() } else { format!("skipped: {}", reasons.join(", ")) };
+        format!("Read {} rows from {}: {} used, {skipped}.", self.rows, self.file, self.jobs)
+    }
+}

@@ -1,0 +1,71 @@
+//! What is particular to the Standard Workload Format.
+
+use super::cell::number;
+use crate::core::workload::time::{Millis, SECOND};
+
+/// The 18 fields, under names that the table reader maps as it does any other header.
+pub const HEADERS: [&str; 18] = [
+    "job_number",
+    "submit_time",
+    "wait_time",
+    "run_time",
+    "allocated_processors",
+    "average_cpu_time",
+    "used_memory",
+    "processors_req",
+    "requested_time",
+    "requested_memory",
+    "status",
+    "user",
+    "group",
+    "application",
+    "queue",
+    "partition",
+    "preceding_job",
+    "think_time",
+];
+
+/// Stands in for the requested processors where those are unknown.
+pub const ALLOCATED_PROCESSORS: usize = 4;
+
+pub fn is_log(lines: &[String]) -> bool {
+    let mut rows = lines
+        .iter()
+        .map(|line| line.trim())
+        .filter(|line| !line.is_empty() && !line.starts_with([';', '#']))
+        .peekable();
+    let has_header =
+        lines.iter().any(|line| line.starts_with(';') && (line.contains("MaxProcs") || line.contains("MaxNodes")));
+    let is_row =
+        |line: &str| line.split_whitespace().take_while(|word| word.parse::<f64>().is_ok()).count() >= HEADERS.len();
+    has_header || rows.peek().is_some_and(|first| is_row(first))
+}
+
+fn values<'p>(preamble: &'p [String], key: &str) -> impl Iterator<Item = &'p str> {
+    let pairs = preamble.iter().filter_map(|note| note.split_once(':'));
+    pairs.filter(move |(name, _)| name.trim().eq_ignore_ascii_case(key)).map(|(_, value)| value.trim())
+}
+
+fn first_number(preamble: &[String], key: &str) -> Option<i64> {
+    number::whole(values(preamble, key).next()?.split([' ', '\t', '(']).next()?)
+}
+
+pub fn capacity(preamble: &[String]) -> Option<u64> {
+    ["MaxProcs", "MaxNodes"]
+        .into_iter()
+        .find_map(|key| first_number(preamble, key).filter(|&count| count > 0))
+        .map(|count| count as u64)
+}
+
+/// Time 0 of the log, on the site's own clock.
+pub fn start_time(preamble: &[String]) -> Option<Millis> {
+    let seconds = first_number(preamble, "UnixStartTime")? + first_number(preamble, "TimeZone").unwrap_or(0);
+    (0..1 << 33).contains(&seconds).then(|| seconds * SECOND)
+}
+
+/// The number of the queue that the log's header calls `name`; or else `name` itself.
+pub fn queue_number<'a>(preamble: &'a [String], name: &'a str) -> &'a str {
+    let mut queues = values(preamble, "Queue").filter_map(|queue| queue.split_once(char::is_whitespace));
+    let named = queues.find(|(_, known)| number::whole(name).is_none() && known.trim().eq_ignore_ascii_case(name));
+    named.map_or(name, |(number, _)| number)
+}

@@ -1,0 +1,51 @@
+//! A table held in memory, for the formats that are not lines of text.
+
+use super::split::Record;
+use crate::core::error::{Error, Result, contain_panic};
+use crate::core::limits;
+use crate::core::workload::Texts;
+use crate::edges::input::source::too_large;
+
+#[derive(Debug, Default)]
+pub struct Grid {
+    cells: Texts,
+    /// Each row's number in its file, and where its cells end.
+    rows: Vec<(u64, usize)>,
+}
+
+impl Grid {
+    pub fn push(&mut self, cell: &str) {
+        self.cells.push(cell);
+    }
+
+    pub fn end_row(&mut self, file: &str, number: u64) -> Result<()> {
+        if self.cells.len() - self.rows.last().map_or(0, |&(_, end)| end) > limits::COLUMNS {
+            return Err(Error::at_line(
+                file,
+                number,
+                format!("the row has more than the limit of {} columns", limits::COLUMNS),
+            ));
+        }
+        self.rows.push((number, self.cells.len()));
+        if self.cells.bytes() as u64 > limits::IN_MEMORY_BYTES {
+            Err(too_large(file, limits::IN_MEMORY_BYTES))
+        } else {
+            Ok(())
+        }
+    }
+
+    /// Copies a row into `record`; false past the last one.
+    pub fn load(&self, row: usize, record: &mut Record) -> bool {
+        let Some(&(number, end)) = self.rows.get(row) else { return false };
+        record.clear();
+        record.line = number;
+        let start = row.checked_sub(1).map_or(0, |previous| self.rows[previous].1);
+        (start..end).for_each(|cell| record.push(self.cells.get(cell)));
+        true
+    }
+}
+
+/// Runs a third-party decoder, and reports a panic on a damaged file as the input error that it is.
+pub fn decoded<T>(file: &str, decode: impl FnOnce() -> Result<T>) -> Result<T> {
+    contain_panic(decode).unwrap_or_else(|| Err(Error::in_file(file, "the file is damaged; save it again")))
+}

@@ -1,0 +1,127 @@
+//! JSON as a table: `sacct --json`, a list of objects, or one object a line.
+
+use serde::Deserialize;
+use serde_json::{Map, Value};
+
+use super::grid::Grid;
+use crate::core::error::{Error, Result};
+use crate::core::limits;
+use crate::core::workload::Names;
+use crate::edges::input::Source;
+
+/// Only the parts that are used, so that a dump's steps and scripts take no memory.
+#[derive(Deserialize, Default)]
+#[serde(default)]
+struct SacctJob {
+    job_id: Value,
+    array: Value,
+    user: Value,
+    account: Value,
+    partition: Value,
+    qos: Value,
+    name: Value,
+    state: Value,
+    time: Value,
+    tres: Value,
+    required: Value,
+    allocation_nodes: Value,
+}
+
+#[derive(Deserialize)]
+struct SacctDump {
+    jobs: Vec<SacctJob>,
+}
+
+const SACCT_HEADERS: [&str; 16] = [
+    "JobID",
+    "User",
+    "Account",
+    "Partition",
+    "QOS",
+    "Submit",
+    "Eligible",
+    "Start",
+    "End",
+    "ElapsedRaw",
+    "TimelimitRaw",
+    "NCPUS",
+    "NNodes",
+    "AllocTRES",
+    "State",
+    "JobName",
+];
+
+pub fn read(source: &Source) -> Result<Grid> {
+    let file = source.name();
+    let bytes = source.bytes(limits::IN_MEMORY_BYTES)?;
+    let (text, ..) = encoding_rs::UTF_8.decode(&bytes);
+    if let Ok(dump) = serde_json::from_str::<SacctDump>(&text) {
+        return sacct_grid(file, &dump.jobs);
+    }
+    let objects: serde_json::Result<Vec<Map<String, Value>>> = if text.trim_start().starts_with('[') {
+        serde_json::from_str(&text)
+    } else {
+        serde_json::Deserializer::from_str(&text).into_iter().collect()
+    };
+    let objects = objects.map_err(|error| {
+        Error::at_line(
+            file,
+            error.line() as u64,
+            format!("expected the output of `sacct --json` or a list of objects: {error}"),
+        )
+    })?;
+    let mut keys = Names::default();
+    objects.iter().flat_map(Map::keys).for_each(|key| _ = keys.intern(key));
+    let mut grid = Grid::default();
+    keys.iter().skip(1).for_each(|key| grid.push(key));
+    grid.end_row(file, 0)?;
+    for (object, number) in objects.iter().zip(1..) {
+        keys.iter().skip(1).for_each(|key| grid.push(&object.get(key).map(text_of).unwrap_or_default()));
+        grid.end_row(file, number)?;
+    }
+    Ok(grid)
+}
+
+/// Also undoes the `{set, infinite, number}` of Slurm 23.02 and the state list of 23.11.
+fn text_of(value: &Value) -> String {
+    match value {
+        Value::Null => String::new(),
+        Value::String(text) => text.clone(),
+        Value::Array(items) => items.iter().map(text_of).collect::<Vec<_>>().join(","),
+        Value::Object(_) if value["infinite"] == true => "UNLIMITED".into(),
+        Value::Object(_) if value["set"] == false => String::new(),
+        Value::Object(_) if value["set"] == true => text_of(&value["number"]),
+        Value::Number(number) if number.is_f64() => number.as_f64().unwrap_or_default().to_string(),
+        other => other.to_string(),
+    }
+}
+
+fn sacct_grid(file: &str, jobs: &[SacctJob]) -> Result<Grid> {
+    let mut grid = Grid::default();
+    SACCT_HEADERS.iter().for_each(|header| grid.push(header));
+    grid.end_row(file, 0)?;
+    for (job, number) in jobs.iter().zip(1..) {
+        let moment = |key: &str| Some(text_of(&job.time[key])).filter(|seconds| seconds != "0").unwrap_or_default();
+        let allocated = job.tres["allocated"].as_array().map_or(&[][..], Vec::as_slice);
+        let cpus =
+            allocated.iter().find(|tres| tres["type"] == "cpu").map_or(&job.required["CPUs"], |tres| &tres["count"]);
+        let tres = allocated.iter().map(|tres| {
+            let name = [text_of(&tres["type"]), text_of(&tres["name"])].join("/");
+            format!("{}={}", name.trim_end_matches('/'), text_of(&tres["count"]))
+        });
+        let id = match text_of(&job.array["task_id"]) {
+            task if task.is_empty() => text_of(&job.job_id),
+            task => format!("{}_{task}", text_of(&job.array["job_id"])),
+        };
+        grid.push(&id);
+        [&job.user, &job.account, &job.partition, &job.qos].into_iter().for_each(|value| grid.push(&text_of(value)));
+        ["submission", "eligible", "start", "end"].into_iter().for_each(|key| grid.push(&moment(key)));
+        [&job.time["elapsed"], &job.time["limit"], cpus, &job.allocation_nodes]
+            .into_iter()
+            .for_each(|value| grid.push(&text_of(value)));
+        grid.push(&tres.collect::<Vec<_>>().join(","));
+        [&job.state["current"], &job.name].into_iter().for_each(|value| grid.push(&text_of(value)));
+        grid.end_row(file, number)?;
+    }
+    Ok(grid)
+}

@@ -1,0 +1,314 @@
+//! Works out from a file's first lines what kind of table it is, and where its header stands.
+
+use encoding_rs::Encoding;
+
+use super::grid::{Grid, decoded};
+use super::split::Record;
+use super::{json, workbook};
+use crate::core::error::{Error, Result};
+use crate::core::limits;
+use crate::edges::input::cell::{number, unescape_formula};
+use crate::edges::input::field::{Field, folded};
+use crate::edges::input::settings::{Format, TableSettings};
+use crate::edges::input::text::Lines;
+use crate::edges::input::{Source, swf};
+
+/// How many rows, comments aside, may stand above the header.
+const SAMPLE_ROWS: usize = 30;
+const SAMPLE_LINES: usize = 5000;
+const SAMPLE_BYTES: usize = 1 << 20;
+
+pub enum Shape {
+    Delimited(String),
+    /// `sacct -P`: quotes mean nothing, and free text can hold the delimiter or a line break.
+    Unescaped(String),
+    /// The position at which each column starts.
+    Fixed(Vec<usize>),
+    Words,
+    Grid(Grid),
+}
+
+pub struct Layout {
+    pub shape: Shape,
+    pub format: Format,
+    pub headers: Vec<String>,
+    /// How many lines, or rows of a grid, come before the data.
+    pub skip: usize,
+    pub preamble: Vec<String>,
+}
+
+/// The row that looks most like a header.
+struct Candidate {
+    index: usize,
+    cells: Vec<String>,
+    /// The cells up to the last that is filled, in the widest row from here on.
+    widest_row: usize,
+    /// More is better: known headers, then rows below with as many cells, then cells.
+    merit: (usize, usize, usize),
+}
+
+impl Layout {
+    pub fn detect(source: &Source, settings: &TableSettings, encoding: Option<&'static Encoding>) -> Result<Self> {
+        let file = source.name();
+        let finder = HeaderFinder::new(settings);
+        let grid = match source.head(8)?.as_slice() {
+            [b'P', b'K', 3, 4, ..] => {
+                let is_known = |grid: &Grid| finder.best(&first_rows(grid)).is_some_and(|header| header.merit.0 > 1);
+                decoded(file, || workbook::read(source, settings.sheet.as_deref(), is_known))?
+            }
+            [b'P', b'A', b'R', b'1', ..] | [b'A', b'R', b'R', b'O', b'W', b'1', ..] => read_frame(source)?,
+            [0xd0, 0xcf, 0x11, 0xe0, ..] => {
+                return Err(Error::in_file(
+                    file,
+                    "this is an old xls or an encrypted workbook; save it as xlsx or CSV",
+                ));
+            }
+            [b'B', b'Z', b'h', b'1'..=b'9', 0x31, ..] | [0xfd, b'7', b'z', b'X', b'Z', ..] => {
+                return Err(Error::in_file(
+                    file,
+                    "only gzip and zstd are unpacked; pipe it through bzcat or xzcat, and read `-`",
+                ));
+            }
+            _ => {
+                let lines = sample(source, encoding)?;
+                if !is_json(&lines) {
+                    return Self::of_text(file, &lines, &finder);
+                }
+                json::read(source)?
+            }
+        };
+        let header = finder.best(&first_rows(&grid));
+        finder.settle(file, header, Shape::Grid(grid))
+    }
+
+    fn of_text(file: &str, lines: &[String], finder: &HeaderFinder) -> Result<Self> {
+        let settings = finder.settings;
+        if settings
+            .format
+            .map_or_else(|| settings.header.is_none() && swf::is_log(lines), |format| format == Format::Swf)
+        {
+            let preamble = lines
+                .iter()
+                .filter_map(|line| line.trim_start().strip_prefix(';'))
+                .map(|note| note.trim().into())
+                .collect();
+            return Ok(Self {
+                shape: Shape::Words,
+                format: Format::Swf,
+                headers: swf::HEADERS.map(String::from).into(),
+                skip: 0,
+                preamble,
+            });
+        }
+        if let Some((index, starts)) =
+            lines.iter().enumerate().skip(1).find_map(|(index, line)| Some((index, dashed_columns(line)?)))
+        {
+            let mut record = Record::default();
+            record.split_fixed(&lines[index - 1], &starts);
+            if let Some(header) = finder.best(&[record]).filter(|header| header.merit.0 > 1) {
+                let layout = finder.settle(file, Some(header), Shape::Fixed(starts))?;
+                return Ok(Self { skip: index + 1, ..layout });
+            }
+        }
+        let tried = delimiters(lines, settings).into_iter().filter_map(|delimiter| {
+            let split = |line: &String| {
+                let mut record = Record::default();
+                if delimiter == " " {
+                    record.text.clone_from(line);
+                    record.split_words();
+                } else {
+                    record.split_quoted(line, &delimiter, false);
+                }
+                record
+            };
+            Some((finder.best(&lines.iter().map(split).collect::<Vec<_>>())?, delimiter))
+        });
+        // Titles and headers have spaces in them, so those only split a table that nothing else does.
+        let enough = if settings.header.is_some() { 1 } else { 2 };
+        let wins = |(next, delimiter): &(Candidate, String), best: &Candidate| {
+            next.merit > best.merit && (delimiter != " " || (next.merit.0 >= enough && best.merit.0 < enough))
+        };
+        let Some((header, delimiter)) = tried.reduce(|best, next| if wins(&next, &best.0) { next } else { best })
+        else {
+            return finder.settle(file, None, Shape::Words);
+        };
+        let has_quotes = lines[header.index].starts_with('"');
+        let shape = if delimiter == " " { Shape::Words } else { Shape::Delimited(delimiter) };
+        let mut layout = finder.settle(file, Some(header), shape)?;
+        match &layout.shape {
+            Shape::Delimited(delimiter) if layout.format == Format::Sacct && delimiter.contains('|') && !has_quotes => {
+                layout.shape = Shape::Unescaped(delimiter.clone());
+            }
+            _ => {}
+        }
+        Ok(layout)
+    }
+}
+
+#[cfg(feature = "parquet")]
+fn read_frame(source: &Source) -> Result<Grid> {
+    decoded(source.name(), || super::frame::read(source))
+}
+
+#[cfg(not(feature = "parquet"))]
+fn read_frame(source: &Source) -> Result<Grid> {
+    Err(Error::in_file(source.name(), super::PARQUET_ADVICE))
+}
+
+fn sample(source: &Source, encoding: Option<&'static Encoding>) -> Result<Vec<String>> {
+    let mut lines = Lines::new(source, encoding)?;
+    let mut sample = Vec::new();
+    let (mut rows, mut bytes) = (0, 0);
+    // JSON may be one line of any length, so it has to be recognised before a line is asked for.
+    if let Some(start) = Some(String::from_utf8_lossy(&source.head(64)?).into_owned())
+        .filter(|start| is_json(std::slice::from_ref(start)))
+    {
+        return Ok(vec![start]);
+    }
+    while rows < SAMPLE_ROWS && sample.len() < SAMPLE_LINES && bytes < SAMPLE_BYTES {
+        let Some(line) = lines.next_line()? else { break };
+        rows += usize::from(line.contains(char::is_alphanumeric) && !line.starts_with(['#', ';']));
+        bytes += line.len();
+        sample.push(line.to_owned());
+    }
+    Ok(sample)
+}
+
+fn first_rows(grid: &Grid) -> Vec<Record> {
+    let load = |row| {
+        let mut record = Record::default();
+        grid.load(row, &mut record).then_some(record)
+    };
+    (0..SAMPLE_ROWS).map_while(load).collect()
+}
+
+fn is_json(lines: &[String]) -> bool {
+    let mut visible = lines.iter().flat_map(|line| line.chars()).filter(|&c| !c.is_whitespace() && c != '\u{feff}');
+    matches!((visible.next(), visible.next()), (Some('{'), Some('"' | '}')) | (Some('['), Some('{' | ']')))
+}
+
+/// Where the columns start, if this is the line of dashes under a fixed-width header.
+fn dashed_columns(line: &str) -> Option<Vec<usize>> {
+    let bytes = line.as_bytes();
+    let starts = (0..bytes.len()).filter(|&at| bytes[at] == b'-' && (at == 0 || bytes[at - 1] == b' '));
+    let is_rule = bytes.iter().all(|byte| b"- ".contains(byte)) && line.contains("--");
+    is_rule.then(|| starts.collect::<Vec<_>>()).filter(|starts| starts.len() > 1)
+}
+
+fn delimiters(lines: &[String], settings: &TableSettings) -> Vec<String> {
+    if let Some(given) = settings.delimiter.as_deref().filter(|given| !given.is_empty()) {
+        return vec![if matches!(given, "tab" | "\\t") { "\t".into() } else { given.into() }];
+    }
+    // Whatever follows the first word may be what was given to `sacct --delimiter`.
+    let after_first_word = lines.first().map(|line| line.trim_start_matches(|c: char| c.is_alphanumeric() || c == '_'));
+    let own = after_first_word
+        .and_then(|rest| rest.split(|c: char| c.is_alphanumeric() || c.is_whitespace() || c == '"').next());
+    let own = own.filter(|own| {
+        (1..=4).contains(&own.len()) && lines[0].matches(own).count() > 1 && !own.starts_with([',', ';', '.', '-'])
+    });
+    let own = own.filter(|own| *own != "||" && lines[0].starts_with(char::is_alphabetic));
+    own.into_iter().chain([",", ";", "\t", "|", " "]).map(String::from).collect()
+}
+
+struct HeaderFinder<'o> {
+    settings: &'o TableSettings,
+    /// The headers that `--column` names, folded.
+    named: Vec<String>,
+    given: Option<Vec<String>>,
+}
+
+impl<'o> HeaderFinder<'o> {
+    fn new(settings: &'o TableSettings) -> Self {
+        let named = settings.column.iter().map(|pair| folded(&pair.value)).collect();
+        let given = settings.header.as_ref().map(|names| names.split(',').map(|name| name.trim().into()).collect());
+        Self { settings, named, given }
+    }
+
+    fn known(&self, record: &Record) -> usize {
+        let words =
+            record.iter().take(limits::COLUMNS).filter(|cell| cell.len() < 80 && cell.contains(char::is_alphabetic));
+        let mut known: Vec<String> = words.map(folded).collect();
+        known.retain(|header| {
+            self.named.contains(header) || Field::ALL.iter().any(|field| field.recognise(header).is_some())
+        });
+        known.sort_unstable();
+        known.dedup();
+        known.len()
+    }
+
+    fn best(&self, records: &[Record]) -> Option<Candidate> {
+        let is_numeric = |record: &Record| record.iter().any(|cell| number::read(cell).is_some());
+        // Data ends the search: a header is never below a row of numbers as wide as itself.
+        let mut widest_data = 0;
+        let mut best: Option<Candidate> = None;
+        for (index, record) in records.iter().enumerate().filter(|(_, record)| !record.is_blank()) {
+            let width = record.cells.len();
+            let is_comment = record.cell(0).starts_with('#');
+            let filled = record.iter().filter(|cell| !cell.is_empty()).count();
+            let alike =
+                records[index..].iter().take(2 * SAMPLE_ROWS).filter(|below| below.cells.len() == width).count();
+            let merit = match &self.given {
+                Some(given) => (
+                    usize::from(!is_comment && filled > 1 && width >= given.len()),
+                    usize::from(width <= given.len() + 1),
+                    0,
+                ),
+                None if filled <= widest_data => continue,
+                // A comment that lists the columns loses to the real header below it.
+                None => (
+                    self.known(record).saturating_sub(usize::from(is_comment)),
+                    if filled > 1 { alike.min(2) } else { 0 },
+                    filled,
+                ),
+            };
+            if is_numeric(record) && !is_comment && filled > 2 {
+                widest_data = widest_data.max(filled);
+            }
+            if best.as_ref().is_none_or(|best| merit > best.merit) {
+                let reach = |row: &Record| {
+                    (0..row.cells.len()).rposition(|cell| !row.cell(cell).is_empty()).map_or(0, |last| last + 1)
+                };
+                let widest_row =
+                    records[index..].iter().filter(|row| row.cells.len() == width).map(reach).max().unwrap_or(0);
+                best = Some(Candidate {
+                    index,
+                    widest_row,
+                    cells: record.iter().map(|cell| unescape_formula(cell).into()).collect(),
+                    merit,
+                });
+            }
+        }
+        best
+    }
+
+    fn settle(&self, file: &str, header: Option<Candidate>, shape: Shape) -> Result<Layout> {
+        let header =
+            header.ok_or_else(|| Error::in_file(file, "the file is empty; expected a header row and then the data"))?;
+        let is_data = header.merit.0 < 2 && header.cells.iter().any(|cell| number::read(cell).is_some());
+        let (mut headers, skip) = match &self.given {
+            Some(given) => (given.clone(), header.index),
+            None if is_data => {
+                let problem = format!(
+                    "expected a header row, found data; name its {} columns with --header A,B,...",
+                    header.cells.len()
+                );
+                return Err(Error::at_line(file, header.index as u64 + 1, problem));
+            }
+            None => (header.cells, header.index + 1),
+        };
+        // An unnamed last column with nothing in it is only a delimiter at the end of each line.
+        while headers.last().is_some_and(String::is_empty) && headers.len() > header.widest_row && self.given.is_none()
+        {
+            headers.pop();
+        }
+        let format = self.settings.format.unwrap_or(if is_sacct(&headers) { Format::Sacct } else { Format::Table });
+        Ok(Layout { shape, format, headers, skip, preamble: Vec::new() })
+    }
+}
+
+fn is_sacct(headers: &[String]) -> bool {
+    let has = |names: &[&str]| headers.iter().any(|header| names.iter().any(|name| header.eq_ignore_ascii_case(name)));
+    has(&["JobID", "JobIDRaw", "NCPUS", "AllocCPUS", "ReqCPUS", "AllocTRES"])
+        && has(&["Submit", "Eligible", "ExitCode"])
+        && has(&["Elapsed", "ElapsedRaw", "End", "ExitCode"])
+}

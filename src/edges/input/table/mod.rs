@@ -1,0 +1,183 @@
+//! The one table reader: finds a file's layout and header, and hands out its rows.
+
+mod columns;
+#[cfg(feature = "parquet")]
+mod frame;
+mod grid;
+mod json;
+mod layout;
+mod records;
+mod row;
+mod split;
+mod style;
+mod workbook;
+
+use std::cell::OnceCell;
+
+use encoding_rs::Encoding;
+use jiff::tz::TimeZone;
+
+use self::columns::Columns;
+use self::layout::{Layout, Shape};
+use self::records::Records;
+pub use self::row::Row;
+use self::split::Record;
+use super::field::Field;
+use super::settings::{Format, TableSettings};
+use super::{ReadSummary, Source};
+use crate::core::error::{Error, Result, listed, quoted};
+use crate::core::limits;
+
+/// What a reader made of a row.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Verdict {
+    Used,
+    Skipped(&'static str),
+}
+
+/// The advice for a build without the `parquet` feature.
+#[cfg(not(feature = "parquet"))]
+pub const PARQUET_ADVICE: &str =
+    "this build has no Parquet or Arrow support; install with `cargo install --path . --features parquet`, or use CSV";
+
+/// An open table. Rows are streamed, and can be read more than once.
+pub struct Table {
+    source: Source,
+    settings: TableSettings,
+    encoding: Option<&'static Encoding>,
+    zone: Option<TimeZone>,
+    layout: Layout,
+    /// What the rest of the file says about each column's decimal mark and date order.
+    styles: Vec<[OnceCell<Option<bool>>; 2]>,
+    pub columns: Columns,
+}
+
+impl Table {
+    pub fn open(source: &Source, settings: &TableSettings) -> Result<Self> {
+        let encoding = settings.encoding.as_ref().map(|label| {
+            Encoding::for_label(label.as_bytes()).ok_or_else(|| {
+                Error::Usage(format!("unknown --encoding {}; try utf-8, utf-16le or windows-1252", quoted(label)))
+            })
+        });
+        let encoding = encoding.transpose()?;
+        let zone = settings.timezone.as_ref().map(|name| {
+            TimeZone::get(name).map_err(|_| {
+                Error::Usage(format!("unknown --timezone {}; expected a name such as Europe/Berlin", quoted(name)))
+            })
+        });
+        let layout = Layout::detect(source, settings, encoding)?;
+        if layout.headers.len() > limits::COLUMNS {
+            return Err(Error::in_file(
+                source.name(),
+                format!("it has more than the limit of {} columns", limits::COLUMNS),
+            ));
+        }
+        Ok(Self {
+            source: source.clone(),
+            settings: settings.clone(),
+            encoding,
+            zone: zone.transpose()?,
+            styles: vec![Default::default(); layout.headers.len()],
+            columns: Columns::map(source.name(), &layout, settings)?,
+            layout,
+        })
+    }
+
+    pub fn file(&self) -> &str {
+        self.source.name()
+    }
+
+    pub fn format(&self) -> Format {
+        self.layout.format
+    }
+
+    pub fn headers(&self) -> &[String] {
+        &self.layout.headers
+    }
+
+    /// The comment lines that open an SWF log.
+    pub fn preamble(&self) -> &[String] {
+        &self.layout.preamble
+    }
+
+    pub fn zone(&self) -> Option<&TimeZone> {
+        self.zone.as_ref()
+    }
+
+    pub fn has(&self, field: Field) -> bool {
+        self.columns.get(field).is_some()
+    }
+
+    pub fn header_of(&self, field: Field) -> Option<&str> {
+        self.columns.get(field).map(|column| self.layout.headers[column.index].as_str())
+    }
+
+    pub fn require(&self, field: Field) -> Result<()> {
+        if self.has(field) { Ok(()) } else { Err(self.missing_column(field, &[])) }
+    }
+
+    /// The error for a table that has no column for `field`, nor for any of its `stand_ins`.
+    pub fn missing_column(&self, field: Field, stand_ins: &[Field]) -> Error {
+        let spellings = [field].into_iter().chain(stand_ins.iter().copied()).flat_map(Field::spellings);
+        let name = field.name();
+        let problem = format!(
+            "no {name} column; expected one of {}, or name yours with --column {name}=HEADER. Its columns are: {}",
+            listed(spellings),
+            listed(self.headers())
+        );
+        Error::in_file(self.file(), problem)
+    }
+
+    pub fn unknown_capacity(&self) -> Error {
+        Error::in_file(
+            self.file(),
+            "nothing in it gives the cluster's size; pass --capacity N, or --quotas with its AU tree",
+        )
+    }
+
+    /// The position of a column that the user named.
+    pub fn position(&self, header: &str) -> Result<usize> {
+        columns::position(self.file(), self.headers(), header)
+    }
+
+    pub fn is_grid(&self) -> bool {
+        matches!(self.layout.shape, Shape::Grid(_))
+    }
+
+    /// Shows each row to `visit`, and accounts for all of them.
+    pub fn read(&self, mut visit: impl FnMut(&Row) -> Result<Verdict>) -> Result<ReadSummary> {
+        let mut summary = ReadSummary { file: self.file().into(), ..ReadSummary::default() };
+        let (mut records, mut record) = (Records::open(self)?, Record::default());
+        while records.next(&mut record)? {
+            let row = Row { table: self, record: &record };
+            let verdict = if row.repeats_header() {
+                Ok(Verdict::Skipped("repeated_header"))
+            } else if row.is_named_total() && records.is_at_end() {
+                Ok(Verdict::Skipped("total_row"))
+            } else {
+                row.check_shape().and_then(|()| {
+                    if self.columns.keeps(&row) { visit(&row) } else { Ok(Verdict::Skipped("filtered_out")) }
+                })
+            };
+            match verdict {
+                Ok(Verdict::Used) => (summary.rows, summary.jobs) = (summary.rows + 1, summary.jobs + 1),
+                Ok(Verdict::Skipped(reason)) => summary.skip_row(reason),
+                Err(Error::Input { .. }) if row.names_its_fields() => summary.skip_row("repeated_header"),
+                Err(error @ Error::Input { .. }) if self.settings.skip_bad_rows => {
+                    if !summary.skipped.contains_key("not_understood") {
+                        summary.warnings.push(format!("skipping this row and any like it: {error}"));
+                    }
+                    summary.skip_row("not_understood");
+                }
+                Err(error) => return Err(error),
+            }
+            if summary.rows > limits::ROWS {
+                return Err(Error::in_file(
+                    self.file(),
+                    format!("it has more than the limit of {} rows; split it", limits::ROWS),
+                ));
+            }
+        }
+        Ok(summary)
+    }
+}

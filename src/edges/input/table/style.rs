@@ -1,0 +1,82 @@
+//! Settles `1,234` and `01/02/2024` from the cells of the same file that can be read in only one way.
+
+use super::Table;
+use super::layout::Shape;
+use super::records::Records;
+use super::split::Record;
+use crate::edges::input::cell::Reading;
+use crate::edges::input::cell::date::{self, DateOrder};
+use crate::edges::input::cell::number::{self, Decimal};
+
+/// Which of the two styles a file has been seen to use.
+#[derive(Default, Clone, Copy, PartialEq)]
+struct Votes([bool; 2]);
+
+impl Votes {
+    fn any(self) -> bool {
+        self != Self::default()
+    }
+
+    fn first_style(self) -> Option<bool> {
+        (self.0[0] != self.0[1]).then_some(self.0[0])
+    }
+}
+
+impl Table {
+    /// The decimal mark of an ambiguous `text` in that column. A whole number is more likely to be grouped.
+    pub(super) fn decimal(&self, column: usize, text: &str, is_whole: bool) -> Option<Decimal> {
+        let shown = || {
+            let is_point = |text: &str| match number::read(text)? {
+                Reading::Styled(_, mark) => Some(mark == Decimal::Point),
+                _ => None,
+            };
+            self.styles[column][0]
+                .get_or_init(|| self.vote(column, is_point))
+                .map(|point| if point { Decimal::Point } else { Decimal::Comma })
+        };
+        // The places that group thousands with a point do not split cells with commas.
+        let may_group_with_point = match &self.layout.shape {
+            Shape::Delimited(delimiter) => delimiter == ";" || (delimiter != "," && is_whole),
+            _ => false,
+        };
+        let is_typed = self.is_grid() && text.contains('.');
+        // A count has no fraction, and a file that is split by commas has no decimal comma without showing it.
+        let is_grouped_count =
+            is_whole && matches!(&self.layout.shape, Shape::Delimited(delimiter) if delimiter == ",");
+        let usual =
+            || (if text.contains('.') { !may_group_with_point } else { is_grouped_count }).then_some(Decimal::Point);
+        if is_typed { Some(Decimal::Point) } else { self.settings.decimal.or_else(shown).or_else(usual) }
+    }
+
+    pub(super) fn date_order(&self, column: usize) -> Option<DateOrder> {
+        let is_day_first = |text: &str| match date::read(text)? {
+            Reading::Styled(_, order) => Some(order == DateOrder::Dmy),
+            _ => None,
+        };
+        let shown = || *self.styles[column][1].get_or_init(|| self.vote(column, is_day_first));
+        self.settings
+            .date_order
+            .or_else(|| shown().map(|day_first| if day_first { DateOrder::Dmy } else { DateOrder::Mdy }))
+    }
+
+    /// Whether the column, or failing that the rest of the file, uses the first of two styles throughout.
+    fn vote(&self, column: usize, is_first_style: impl Fn(&str) -> Option<bool>) -> Option<bool> {
+        const ENOUGH_ROWS: usize = 2000;
+        let others: Vec<usize> =
+            (0..self.headers().len()).filter(|&other| other != column && !self.columns.holds_names(other)).collect();
+        let (mut records, mut record) = (Records::open(self).ok()?, Record::default());
+        let (mut own, mut rest, mut rows) = (Votes::default(), Votes::default(), 0);
+        // A fault further down is reported when the reading proper gets there.
+        while (rows < ENOUGH_ROWS || !own.any()) && records.next(&mut record).unwrap_or(false) {
+            let count = |votes: &mut Votes, column| {
+                is_first_style(record.cell(column)).map(|first| votes.0[usize::from(!first)] = true)
+            };
+            count(&mut own, column);
+            if rows < ENOUGH_ROWS {
+                others.iter().for_each(|&other| _ = count(&mut rest, other));
+            }
+            rows += 1;
+        }
+        if own.any() { own.first_style() } else { rest.first_style() }
+    }
+}

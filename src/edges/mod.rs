@@ -1,0 +1,8 @@
+//! Where data comes in and goes out: tables, sites' files, model files and live Slurm. No scheduling rule lives here.
+
+pub mod input;
+pub mod model_file;
+pub mod output;
+pub mod settings_file;
+pub mod site;
+pub mod slurm;

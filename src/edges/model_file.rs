@@ -1,0 +1,138 @@
+//! The model file. `docs/models.md` describes its layout.
+
+use std::io::{Read, Write};
+
+use serde::{Deserialize, Serialize};
+
+use crate::core::error::{Error, Result};
+use crate::core::features::Schema;
+use crate::core::learn::{Ensemble, ValidEnsembleParams};
+use crate::core::limits;
+use crate::core::model::{LinearScore, Model, Provenance, Rule, RuleFile, Scorer, Steering, Trees};
+use crate::edges::input::Source;
+
+const MAGIC: &[u8; 8] = b"ARESMODL";
+pub const FORMAT_VERSION: u32 = 1;
+/// The magic, the version, the payload's length, and the checksum of those three.
+const HEAD_BYTES: usize = 24;
+
+#[derive(Serialize, Deserialize)]
+struct Description {
+    scorer: StoredScorer,
+    steering: Steering,
+    provenance: Option<Provenance>,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum StoredScorer {
+    Trees { schema: Schema, params: ValidEnsembleParams },
+    Rule(RuleFile),
+    Linear(LinearScore),
+}
+
+/// Whether a file starts as a model does, allowing for one damaged byte or an early end.
+pub fn is_model_file(source: &Source) -> Result<bool> {
+    let head = source.head(MAGIC.len() as u64)?;
+    let wrong = head.iter().zip(MAGIC).filter(|(found, expected)| found != expected).count();
+    Ok(head.len() >= 4 && wrong <= usize::from(head.len() == MAGIC.len()))
+}
+
+/// Reads a rule file.
+pub fn read_rule(source: &Source) -> Result<Rule> {
+    Rule::compile(source.toml()?).map_err(|problem| Error::in_file(source.name(), problem))
+}
+
+impl Model {
+    pub fn to_bytes(&self) -> Result<Vec<u8>> {
+        let scorer = match &self.scorer {
+            Scorer::Trees(trees) => StoredScorer::Trees { schema: trees.schema.clone(), params: trees.params.clone() },
+            Scorer::Rule(rule) => StoredScorer::Rule(rule.file.clone()),
+            Scorer::Linear(score) => StoredScorer::Linear(score.clone()),
+        };
+        let pack = || {
+            let description = serde_json::to_vec(&Description {
+                scorer,
+                steering: self.steering.clone(),
+                provenance: self.provenance.clone(),
+            })?;
+            let mut content = [&(description.len() as u64).to_le_bytes()[..], &description].concat();
+            if let Scorer::Trees(trees) = &self.scorer {
+                trees.ensemble.write_to(&mut content);
+            }
+            let mut encoder = zstd::Encoder::new(Vec::new(), 1)?;
+            encoder.write_all(&content)?;
+            encoder.finish()
+        };
+        Ok(sealed(FORMAT_VERSION, &pack().map_err(|source| Error::io("write", "the model", source))?))
+    }
+
+    /// Reads a model file, or a rule file by its `.toml` extension.
+    pub fn read(source: &Source) -> Result<Self> {
+        if source.name().to_lowercase().ends_with(".toml") {
+            return read_rule(source).map(Self::of_rule);
+        }
+        let bytes =
+            if is_model_file(source)? { source.bytes(limits::MODEL_BYTES)? } else { source.head(HEAD_BYTES as u64)? };
+        Self::from_bytes(&bytes).map_err(|problem| Error::in_file(source.name(), problem))
+    }
+
+    pub fn from_bytes(bytes: &[u8]) -> Result<Self, String> {
+        let payload = unsealed(bytes)?;
+        Self::decode(payload)
+            .ok_or_else(|| "the model's content is not valid, or past the size limit; train it again".into())
+    }
+
+    fn decode(payload: &[u8]) -> Option<Self> {
+        let mut content = Vec::new();
+        let most =
+            (payload.len() as u64).saturating_mul(10_000).clamp(limits::ALWAYS_ALLOWED_BYTES, limits::MODEL_BYTES);
+        zstd::Decoder::with_buffer(payload).ok()?.take(most).read_to_end(&mut content).ok()?;
+        let (length, content) = content.split_first_chunk()?;
+        let (description, trees) = content.split_at_checked(u64::from_le_bytes(*length).try_into().ok()?)?;
+        let Description { scorer, steering, provenance } = serde_json::from_slice(description).ok()?;
+        let scorer = match scorer {
+            StoredScorer::Trees { schema, params } => {
+                let width =
+                    Some(schema.width()).filter(|width| *width <= limits::MODEL_COLUMNS && schema.is_sound())?;
+                Scorer::Trees(Box::new(Trees { ensemble: Ensemble::read_from(trees, width)?, schema, params }))
+            }
+            StoredScorer::Rule(file) => Scorer::Rule(Box::new(Rule::compile(file).ok()?)),
+            StoredScorer::Linear(score) => Scorer::Linear(score),
+        };
+        Some(Self { scorer, steering, provenance })
+    }
+}
+
+/// The head has a checksum of its own, so that damage to it is not taken for a later version or a short file.
+pub fn sealed(version: u32, payload: &[u8]) -> Vec<u8> {
+    let head = [&MAGIC[..], &version.to_le_bytes(), &(payload.len() as u64).to_le_bytes()].concat();
+    [&head[..], &crc32fast::hash(&head).to_le_bytes(), payload, &crc32fast::hash(payload).to_le_bytes()].concat()
+}
+
+pub fn unsealed(bytes: &[u8]) -> Result<&[u8], String> {
+    const DAMAGED: &str = "the model file is damaged: its checksum does not match. Copy it again, or train it again";
+    const SHORT: &str = "the model file is cut short (truncated). Copy it again, or train it again";
+    if bytes.iter().zip(MAGIC).filter(|(found, expected)| found != expected).count() > 1 {
+        return Err(
+            "not an Ares model; expected a file from `ares train` or `ares tune`, or a rule in a .toml file".into()
+        );
+    }
+    let (head, rest) = bytes.split_first_chunk::<HEAD_BYTES>().ok_or(SHORT)?;
+    let number =
+        |range: std::ops::Range<usize>| head[range].iter().rev().fold(0, |number, &byte| number << 8 | u64::from(byte));
+    let (version, length, is_sound) =
+        (number(8..12), number(12..20), u64::from(crc32fast::hash(&head[..20])) == number(20..24));
+    if version > u64::from(FORMAT_VERSION) {
+        let doubt = if is_sound { "" } else { " (its checksum does not match, so it may be damaged instead)" };
+        return Err(format!(
+            "the model has format version {version}, and this ares reads up to {FORMAT_VERSION}; install a newer ares{doubt}"
+        ));
+    }
+    if !is_sound {
+        return Err(DAMAGED.into());
+    }
+    let (payload, checksum) =
+        rest.split_last_chunk().filter(|(payload, _)| payload.len() as u64 >= length).ok_or(SHORT)?;
+    if crc32fast::hash(payload) == u32::from_le_bytes(*checksum) { Ok(payload) } else { Err(DAMAGED.into()) }
+}

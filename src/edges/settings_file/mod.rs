@@ -1,0 +1,140 @@
+//! Scenario and sweep files. Their keys are the fields of the settings types, which serde fills.
+
+mod loose;
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use serde::de::DeserializeOwned;
+use toml::Value;
+
+use self::loose::{Fields, words};
+use crate::core::error::{Error, Result, listed, quoted};
+use crate::edges::input::Source;
+
+pub const FORMAT_VERSION: i64 = 1;
+
+/// One table of a settings file. Keys are taken out as they are understood.
+#[derive(Clone)]
+pub struct Section {
+    /// The file's name and text; `None` for settings that came as words.
+    file: Option<Arc<(String, String)>>,
+    pub folder: PathBuf,
+    values: toml::Table,
+    /// The keys that have been asked for, to list beside an unknown one.
+    known: Vec<&'static str>,
+}
+
+impl Section {
+    pub fn read(path: &Path) -> Result<(Self, Source)> {
+        let source = Source::open(path)?;
+        let folder = path.parent().unwrap_or(Path::new("")).into();
+        let file = Some(Arc::new((source.name().into(), source.text()?)));
+        let mut top = Self { file, folder, values: source.toml()?, known: Vec::new() };
+        let problem = match top.text("version").map(|version| version.parse::<i64>()) {
+            None | Some(Ok(1..=FORMAT_VERSION)) => return Ok((top, source)),
+            Some(Ok(version)) if version > FORMAT_VERSION => {
+                format!("this ares reads files up to version {FORMAT_VERSION}; install a newer ares")
+            }
+            Some(_) => format!("the version must be a whole number; write version = {FORMAT_VERSION}"),
+        };
+        Err(top.fault("version", problem))
+    }
+
+    /// Settings written as on a command line: `--key value`, `--key=value`, or `--key` for true.
+    pub fn of_words(words: impl IntoIterator<Item = String>) -> Result<Self> {
+        let (mut words, mut values) = (words.into_iter().peekable(), toml::Table::new());
+        while let Some(word) = words.next() {
+            let option = word
+                .strip_prefix("--")
+                .ok_or_else(|| Error::Usage(format!("expected an option, found {}", quoted(&word))))?;
+            let (key, value) = match option.split_once('=') {
+                Some((key, value)) => (key, value.into()),
+                None => (option, words.next_if(|next| !next.starts_with("--")).map_or(true.into(), Value::from)),
+            };
+            let value = match values.remove(key) {
+                Some(earlier) => Value::Array(vec![earlier, value]),
+                None => value,
+            };
+            values.insert(key.into(), value);
+        }
+        Ok(Self { file: None, folder: PathBuf::new(), values, known: Vec::new() })
+    }
+
+    /// An error at the first line that sets `key`.
+    pub fn fault(&self, key: &str, problem: impl std::fmt::Display) -> Error {
+        let Some((file, text)) = self.file.as_deref() else { return Error::Usage(problem.to_string()) };
+        let sets_key = |line: &str| {
+            let line = line.trim_start_matches([' ', '\t', '[']).replace('_', "-");
+            line.strip_prefix(&key.replace('_', "-")).is_some_and(|rest| rest.trim_start().starts_with(['=', ']']))
+        };
+        Error::at(file, text.lines().position(sets_key).map(|line| line as u64 + 1), None, problem)
+    }
+
+    fn take(&mut self, key: &'static str) -> Option<Value> {
+        self.known.push(key);
+        self.values.remove(key).or_else(|| self.values.remove(&key.replace('-', "_")))
+    }
+
+    /// Takes out the keys that are fields of `T`.
+    pub fn settings<T: DeserializeOwned>(&mut self) -> Result<T> {
+        let mut fields = Fields::new(self);
+        T::deserialize(&mut fields).map_err(|problem| fields.fault(&problem))
+    }
+
+    /// Refuses a key that nothing has taken.
+    pub fn finish(&self) -> Result<()> {
+        self.values.keys().next().map_or(Ok(()), |key| {
+            Err(self
+                .fault(key, format!("unknown key {}; the valid ones here are: {}", quoted(key), listed(&self.known))))
+        })
+    }
+
+    /// A list, or a single value as a list of one.
+    pub fn texts(&mut self, key: &'static str) -> Vec<String> {
+        self.take(key).map(|value| words(&value)).unwrap_or_default()
+    }
+
+    pub fn text(&mut self, key: &'static str) -> Option<String> {
+        self.texts(key).pop()
+    }
+
+    pub fn path(&mut self, key: &'static str) -> Option<PathBuf> {
+        self.text(key).map(|path| self.folder.join(path))
+    }
+
+    pub fn required_path(&mut self, key: &'static str) -> Result<PathBuf> {
+        self.path(key).ok_or_else(|| self.fault(key, format!("the key {} is missing; it names a file", quoted(key))))
+    }
+
+    /// The tables under `key`. A bare text stands for a table that has only `main_key`.
+    pub fn sections(&mut self, key: &'static str, main_key: &str) -> Vec<Self> {
+        let items = match self.take(key) {
+            Some(Value::Array(items)) => items,
+            single => single.into_iter().collect(),
+        };
+        let section = |item| {
+            let values = if let Value::Table(values) = item {
+                values
+            } else {
+                [(main_key.to_owned(), item)].into_iter().collect()
+            };
+            Self { file: self.file.clone(), folder: self.folder.clone(), values, known: Vec::new() }
+        };
+        items.into_iter().map(section).collect()
+    }
+
+    pub fn section(&mut self, key: &'static str) -> Option<Self> {
+        self.sections(key, "file").pop()
+    }
+
+    /// Takes over the keys of `other` that this section does not set itself.
+    pub fn inherit(&mut self, other: &Self) {
+        for (key, value) in &other.values {
+            if !self.values.keys().any(|own| own.replace('_', "-") == key.replace('_', "-")) {
+                self.values.insert(key.clone(), value.clone());
+            }
+        }
+        self.known.extend(&other.known);
+    }
+}

@@ -1,5 +1,0 @@
-//! Comparisons, scenarios and sweeps.
-
-pub mod comparison;
-pub mod settings;
-pub mod sweep;

@@ -1,0 +1,161 @@
+//! Training, tuning and comparing as calls.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use crate::core::error::Result;
+use crate::core::message::Message;
+use crate::core::model;
+use crate::edges::input::{JobTable, Source, Table, TableSettings};
+use crate::edges::output::Destination;
+use crate::studies::train::{TrainSettings, read_labelled};
+use crate::studies::tune::{TuneSettings, Tuner};
+use crate::studies::{comparison, train as training};
+
+/// A learned priority or a rule. Lower scores are more urgent. It is cheap to clone.
+#[derive(Debug, Clone)]
+pub struct Model(pub(super) Arc<model::Model>);
+
+fn table(file: &Path) -> Result<Table> {
+    Table::open(&Source::open(file)?, &TableSettings::default())
+}
+
+impl Model {
+    /// Reads a model file, or a rule in a `.toml` file.
+    pub fn load(file: impl AsRef<Path>) -> Result<Self> {
+        model::Model::read(&Source::open(file.as_ref())?).map(Arc::new).map(Self)
+    }
+
+    /// Writes the model file, whole or not at all.
+    pub fn save(&self, file: impl AsRef<Path>) -> Result<()> {
+        Destination::check(file.as_ref())?.staged_with(&self.0.to_bytes()?)?.commit()
+    }
+
+    /// The id and the score of each job in a table. A row with no id has its number, and one with no tokens is no job.
+    pub fn predict(&self, jobs: impl AsRef<Path>) -> Result<Vec<(String, f64)>> {
+        let jobs = JobTable::read(&table(jobs.as_ref())?, &self.0.needs(false))?;
+        Ok(self
+            .0
+            .score_all(&jobs.inputs)
+            .into_iter()
+            .enumerate()
+            .map(|(job, score)| (jobs.ids.get(job).into(), score))
+            .collect())
+    }
+
+    /// The scoring function as text; `None` for trees.
+    pub fn formula(&self) -> Option<String> {
+        self.0.formula()
+    }
+}
+
+/// What [`train`] gives.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct Trained {
+    /// The model.
+    pub model: Model,
+    /// The rows that it learned from.
+    pub rows: usize,
+    /// The root of the mean squared error on held-out rows, if it was validated.
+    pub rmse: Option<f64>,
+    /// The share of the labels' variance that it explains on those rows.
+    pub r2: Option<f64>,
+    /// Doubts about the table and its labels.
+    pub warnings: Vec<Message>,
+}
+
+/// Learns a priority from a table of jobs with a `Priority` column, as `ares train` does.
+pub fn train(labelled: impl AsRef<Path>, settings: &TrainSettings) -> Result<Trained> {
+    let source = Source::open(labelled.as_ref())?;
+    let jobs = read_labelled(&source, settings)?;
+    let training = training::train(&jobs, source.fingerprint()?, settings)?;
+    Ok(Trained {
+        rows: jobs.len(),
+        rmse: training.validation.map(|(_, scores)| scores.rmse),
+        r2: training.validation.and_then(|(_, scores)| scores.r2.into()),
+        warnings: super::warnings(&jobs.read, &training.warnings),
+        model: Model(Arc::new(training.model)),
+    })
+}
+
+/// What [`tune`] gives.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct Tuned {
+    /// The model, whether or not it is recommended.
+    pub model: Model,
+    /// Whether it beat the baseline, within the limits, on jobs that the search had not seen.
+    pub is_recommended: bool,
+    /// Why not.
+    pub shortfalls: Vec<String>,
+    /// Its mean delay on those jobs, over the baseline's.
+    pub mean_delay_ratio: Option<f64>,
+    /// Its longest delay on those jobs, over the baseline's.
+    pub max_delay_ratio: Option<f64>,
+    /// Doubts about the trace and the result.
+    pub warnings: Vec<Message>,
+}
+
+/// Learns a priority from replays of a trace alone, as `ares tune` does.
+pub fn tune(trace: impl AsRef<Path>, settings: &TuneSettings) -> Result<Tuned> {
+    let tuner = Tuner::prepare(&Source::open(trace.as_ref())?, settings)?;
+    let tuning = tuner.tune(&())?;
+    let ratios = tuning.verdict.unseen.as_ref().map(|trial| trial.ratios);
+    Ok(Tuned {
+        warnings: super::warnings(
+            &tuner.replays.setup.read,
+            tuner.replays.warnings.iter().chain(&tuning.warnings("MODEL")),
+        ),
+        model: Model(Arc::new(tuning.model)),
+        is_recommended: tuning.verdict.recommended,
+        shortfalls: tuning.verdict.shortfalls,
+        mean_delay_ratio: ratios.and_then(|ratios| ratios.mean_delay),
+        max_delay_ratio: ratios.and_then(|ratios| ratios.max_delay),
+    })
+}
+
+/// What [`compare`] gives.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct Comparison {
+    /// Spearman's correlation of the two rankings; `None` if either ranks all jobs alike.
+    pub spearman: Option<f64>,
+    /// Kendall's, likewise.
+    pub kendall: Option<f64>,
+    /// The jobs, in the snapshot's order.
+    pub jobs: Vec<RankedJob>,
+    /// Doubts about the snapshot.
+    pub warnings: Vec<Message>,
+}
+
+/// One job of a [`Comparison`]. Ranks count from 1, and equal priorities share the mean of theirs.
+#[derive(Debug, Clone, PartialEq)]
+#[non_exhaustive]
+pub struct RankedJob {
+    /// Its id, or else its row's number.
+    pub id: String,
+    /// Its score under the model.
+    pub predicted_priority: f64,
+    /// Its rank under the model.
+    pub model_rank: f64,
+    /// Its rank by the snapshot's `Priority` column.
+    pub scheduler_rank: f64,
+}
+
+/// Sets a model's ranking of a queue beside the scheduler's own, as `ares compare` does.
+pub fn compare(model: &Model, snapshot: impl AsRef<Path>) -> Result<Comparison> {
+    let (found, jobs) = comparison::Comparison::of_snapshot(&model.0, &table(snapshot.as_ref())?)?;
+    let ranked = found.jobs.iter().enumerate().map(|(at, job)| RankedJob {
+        id: jobs.ids.get(at).into(),
+        predicted_priority: job.predicted_priority,
+        model_rank: job.model_rank,
+        scheduler_rank: job.scheduler_rank,
+    });
+    Ok(Comparison {
+        spearman: found.spearman,
+        kendall: found.kendall,
+        jobs: ranked.collect(),
+        warnings: super::warnings(&jobs.read, []),
+    })
+}

@@ -1,0 +1,96 @@
+//! What a replay gave.
+
+use std::fmt;
+use std::sync::Arc;
+
+use crate::core::message::Message;
+use crate::core::replay::Fate;
+use crate::studies::replay::{Run, Setup};
+
+/// The metrics of one replay, and what became of each job.
+#[derive(Clone)]
+pub struct Outcome {
+    setup: Arc<Setup>,
+    run: Arc<Run>,
+    warnings: Vec<Message>,
+}
+
+/// One job of a replay. Times are milliseconds from the window's first submission, and `None` if the job never ran.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct JobResult<'o> {
+    /// The job's id in the trace.
+    pub id: &'o str,
+    /// Its AU; empty where the trace has none.
+    pub au: &'o str,
+    /// Its user; empty where the trace has none.
+    pub user: &'o str,
+    /// The tokens that it needs.
+    pub tokens: u32,
+    /// Its submission.
+    pub submit_ms: i64,
+    /// Its first start.
+    pub first_start_ms: Option<i64>,
+    /// Its finish.
+    pub finish_ms: Option<i64>,
+    /// All the time that it spent waiting.
+    pub delay_ms: Option<i64>,
+    /// How many times it was yielded.
+    pub yields: u32,
+    /// How it ended.
+    pub fate: Fate,
+}
+
+impl Outcome {
+    pub(super) fn new(setup: Arc<Setup>, run: Run, mut warnings: Vec<Message>) -> Self {
+        warnings.extend(run.warnings());
+        Self { setup, run: Arc::new(run), warnings }
+    }
+
+    /// The mean delay in minutes; `None` if no job ran.
+    pub fn mean_delay_min(&self) -> Option<f64> {
+        self.run.metrics.delay_min.map(|delay| delay.mean)
+    }
+
+    /// The longest delay in minutes; `None` if no job ran.
+    pub fn max_delay_min(&self) -> Option<f64> {
+        self.run.metrics.delay_min.map(|delay| delay.max)
+    }
+
+    /// The jobs of the window, in order of submission.
+    pub fn jobs(&self) -> impl ExactSizeIterator<Item = JobResult<'_>> {
+        let (trace, workload, schedule) = (&self.setup.trace, self.setup.workload(), &self.run.schedule);
+        workload.counted().map(move |job| {
+            let (request, record) = (&workload.requests[job], schedule.jobs[job]);
+            let if_ran = |time: i64| record.ran().then(|| time - workload.origin());
+            JobResult {
+                id: trace.id(request),
+                au: trace.catalog.aus.name(request.au),
+                user: trace.catalog.users.get(request.user),
+                tokens: request.tokens,
+                submit_ms: request.submit - workload.origin(),
+                first_start_ms: if_ran(record.first_start),
+                finish_ms: if_ran(record.finish),
+                delay_ms: schedule.delay(&workload, job),
+                yields: record.yields,
+                fate: record.fate,
+            }
+        })
+    }
+
+    /// What to know before trusting the figures, such as that the policy leans on something that the trace lacks.
+    pub fn warnings(&self) -> &[Message] {
+        &self.warnings
+    }
+
+    /// Every metric, as one of the `runs` of `ares replay --json`.
+    pub fn to_json(&self) -> String {
+        serde_json::json!(self.run.metrics).to_string()
+    }
+}
+
+impl fmt::Debug for Outcome {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Outcome").field(&self.run.metrics).finish()
+    }
+}

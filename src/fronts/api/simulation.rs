@@ -1,0 +1,85 @@
+//! Replays from Rust.
+
+use std::cell::RefCell;
+use std::ffi::OsString;
+use std::path::Path;
+use std::sync::Arc;
+
+use super::order::{Order, OrderJudges};
+use super::outcome::Outcome;
+use super::policy::Policy;
+use crate::core::error::{Error, Result};
+use crate::core::message::Message;
+use crate::core::policy;
+use crate::edges::input::Source;
+use crate::edges::settings_file::Section;
+use crate::studies::replay::{PolicyReader, ReplaySettings, Run, Setup};
+
+/// A trace on a mock cluster, ready to be replayed any number of times.
+pub struct Simulation {
+    setup: Arc<Setup>,
+    settings: ReplaySettings,
+}
+
+/// The methods that take the command line's words answer in its words too.
+fn with_flags(error: Error) -> Error {
+    error.spelled(|setting| format!("--{setting}"))
+}
+
+impl Simulation {
+    /// Reads a trace.
+    pub fn with_settings(trace: impl AsRef<Path>, settings: &ReplaySettings) -> Result<Self> {
+        let setup = Setup::load(&Source::open(trace.as_ref())?, settings, &[])?;
+        Ok(Self { setup: Arc::new(setup), settings: settings.clone() })
+    }
+
+    /// Reads a trace with the options of `ares replay`, such as `["--capacity", "128"]`.
+    pub fn open<A: Into<OsString> + Clone>(
+        trace: impl AsRef<Path>,
+        options: impl IntoIterator<Item = A>,
+    ) -> Result<Self> {
+        let words = options.into_iter().map(|word| word.into().to_string_lossy().into_owned());
+        Self::with_settings(trace, &ReplaySettings::of_section(Section::of_words(words)?)?).map_err(with_flags)
+    }
+
+    /// What reading the trace gave cause to doubt.
+    pub fn warnings(&self) -> Vec<Message> {
+        super::warnings(&self.setup.read, [])
+    }
+
+    fn reader(&self) -> Result<PolicyReader> {
+        PolicyReader::new(&self.settings, Path::new(""))
+    }
+
+    /// Replays under a policy.
+    pub fn replay(&self, policy: &Policy) -> Result<Outcome> {
+        let mut reader = self.reader()?;
+        self.outcome(&policy.resolve(&mut reader)?, reader.warnings)
+    }
+
+    /// Replays under a policy as `--policy` names it, such as `quota` or `my.ares+easy`.
+    pub fn run(&self, policy: &str) -> Result<Outcome> {
+        let mut reader = self.reader()?;
+        self.outcome(&reader.read(policy)?, reader.warnings).map_err(with_flags)
+    }
+
+    /// A model that needs columns of the user's own has the trace read again, with those.
+    fn outcome(&self, policy: &policy::Policy, mut warnings: Vec<Message>) -> Result<Outcome> {
+        let policies = std::slice::from_ref(policy);
+        let setup = match policy.extras() {
+            [] => self.setup.clone(),
+            _ => Arc::new(Setup::load(&self.setup.sources[0], &self.settings, policies)?),
+        };
+        let run = Run::of(&setup.replay(policy))?;
+        warnings.extend(setup.doubts(policies)?);
+        Ok(Outcome::new(setup, run, warnings))
+    }
+
+    /// Replays under an order of your own and an admission rule: `first-fit`, `strict`, `easy` or `conservative`.
+    pub fn run_order(&self, order: &mut dyn Order, admission: &str) -> Result<Outcome> {
+        let policy = self.reader()?.read(&format!("fcfs+{admission}"))?;
+        let (replay, order) = (self.setup.replay(&policy), RefCell::new(order));
+        let schedule = replay.run_with(OrderJudges::new(&order))?;
+        Ok(Outcome::new(self.setup.clone(), Run::with_schedule(&replay, schedule), Vec::new()))
+    }
+}

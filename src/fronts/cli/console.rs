@@ -1,0 +1,38 @@
+//! Standard output, standard error and progress bars. A closed pipe never panics.
+
+use std::fmt::Display;
+use std::io::{self, Write};
+
+use indicatif::{ProgressBar, ProgressStyle};
+
+use crate::core::error::{Error, Result, printable};
+
+pub fn print(bytes: impl AsRef<[u8]>) -> Result<()> {
+    let mut out = io::stdout().lock();
+    out.write_all(bytes.as_ref())
+        .and_then(|()| out.flush())
+        .map_err(|source| Error::io("write", "standard output", source))
+}
+
+/// Writes as it goes, so that a large result is never held as text.
+pub fn print_json(value: &impl serde::Serialize) -> Result<()> {
+    let mut out = io::BufWriter::new(io::stdout().lock());
+    let written = serde_json::to_writer_pretty(&mut out, value).map_err(io::Error::from);
+    written
+        .and_then(|()| writeln!(out))
+        .and_then(|()| out.flush())
+        .map_err(|source| Error::io("write", "standard output", source))
+}
+
+pub fn note(text: impl Display) {
+    for line in text.to_string().lines() {
+        let _ = writeln!(io::stderr(), "{}", printable(line));
+    }
+}
+
+/// A bar on standard error, which is only drawn on a terminal.
+pub fn progress_bar(length: u64) -> ProgressBar {
+    let style =
+        ProgressStyle::with_template("{bar:30} {percent}% {msg}").unwrap_or_else(|_| ProgressStyle::default_bar());
+    ProgressBar::new(length).with_style(style).with_finish(indicatif::ProgressFinish::AndClear)
+}

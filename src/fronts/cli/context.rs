@@ -1,0 +1,207 @@
+//! What every command shares: its inputs, its warnings, and outputs that appear together or not at all.
+
+use std::path::{Path, PathBuf};
+
+use serde::Serialize;
+
+use super::console;
+use super::options::flag;
+use crate::core::error::{Error, Result};
+use crate::core::message::Message;
+use crate::core::policy::Policy;
+use crate::core::workload::DEFAULT_SEED;
+use crate::edges::input::{ReadSummary, Source};
+use crate::edges::output::{Destination, Staged, TableWriter};
+use crate::fronts::report::chart::{Size, draw};
+use crate::fronts::report::html::{self, Recipe};
+use crate::fronts::report::{Document, terminal};
+use crate::studies::replay::{PolicyReader, ReplaySettings, Replays};
+
+#[derive(Debug, Clone, Default, clap::Args)]
+#[command(next_help_heading = "Report")]
+pub struct ReportOptions {
+    /// Write a self-contained HTML page with the verdict, tables and charts
+    #[arg(long, value_name = "FILE.html")]
+    pub report: Option<PathBuf>,
+    /// Write each chart as an SVG file into this folder
+    #[arg(long, value_name = "DIR", alias = "charts")]
+    pub svg: Option<PathBuf>,
+}
+
+#[derive(Serialize)]
+struct WithWarnings<T> {
+    #[serde(flatten)]
+    result: T,
+    warnings: Vec<String>,
+}
+
+pub struct Context {
+    pub json: bool,
+    pub given_seed: Option<u64>,
+    sources: Vec<Source>,
+    outputs: Vec<PathBuf>,
+    staged: Vec<Staged>,
+    recipe: Recipe,
+    page: Option<Destination>,
+    chart_folder: Option<PathBuf>,
+}
+
+impl Context {
+    pub fn new(json: bool, given_seed: Option<u64>) -> Self {
+        Self {
+            json,
+            given_seed,
+            sources: Vec::new(),
+            outputs: Vec::new(),
+            staged: Vec::new(),
+            recipe: Recipe::default(),
+            page: None,
+            chart_folder: None,
+        }
+    }
+
+    pub fn seed(&self) -> u64 {
+        self.given_seed.unwrap_or(DEFAULT_SEED)
+    }
+
+    pub fn open(&mut self, path: &Path) -> Result<Source> {
+        let source = Source::open(path)?;
+        self.add_inputs([source.clone()])?;
+        Ok(source)
+    }
+
+    pub fn add_inputs(&mut self, sources: impl IntoIterator<Item = Source>) -> Result<()> {
+        for source in sources {
+            self.outputs.iter().try_for_each(|output| refuse_same(output, Path::new(source.name()), "an input"))?;
+            if self.sources.iter().all(|known| known.name() != source.name()) {
+                self.sources.push(source);
+            }
+        }
+        Ok(())
+    }
+
+    /// Checks that a file can be written there, and is neither an input nor another output.
+    pub fn destination(&mut self, path: &Path) -> Result<Destination> {
+        if path == Path::new("-") && (self.json || self.outputs.iter().any(|other| other == path)) {
+            return Err(Error::Usage("standard output can take one table or --json, not both; name a file".into()));
+        }
+        self.sources.iter().try_for_each(|source| refuse_same(path, Path::new(source.name()), "an input"))?;
+        self.outputs.iter().try_for_each(|other| refuse_same(path, other, "another output"))?;
+        self.outputs.push(path.into());
+        Destination::check(path)
+    }
+
+    pub fn table_destination(&mut self, path: Option<&PathBuf>) -> Result<Option<Destination>> {
+        path.map(|path| TableWriter::check_format(path).and_then(|()| self.destination(path))).transpose()
+    }
+
+    pub fn plan_report(&mut self, options: &ReportOptions) -> Result<()> {
+        self.page = options.report.as_deref().map(|path| self.destination(path)).transpose()?;
+        if let Some(folder) = &options.svg {
+            create_folder(folder)?;
+            Destination::check(&folder.join("chart.svg"))?;
+        }
+        self.chart_folder.clone_from(&options.svg);
+        Ok(())
+    }
+
+    pub fn has_page(&self) -> bool {
+        self.page.is_some() || self.chart_folder.is_some()
+    }
+
+    /// Holds a finished file until the whole command has succeeded.
+    pub fn stage(&mut self, staged: Staged) {
+        self.staged.push(staged);
+    }
+
+    pub fn warn(&mut self, warnings: impl IntoIterator<Item = impl Into<Message>>) {
+        for warning in warnings.into_iter().map(|warning| warning.into().spelled(flag)) {
+            if !self.recipe.warnings.contains(&warning) {
+                console::note(format!("warning: {warning}"));
+                self.recipe.warnings.push(warning);
+            }
+        }
+    }
+
+    pub fn account(&mut self, read: &ReadSummary) {
+        console::note(read.sentence());
+        self.recipe.reads.push(read.sentence());
+        self.warn(read.warnings.iter().cloned());
+    }
+
+    /// Reads a trace with its policies; with none named, it takes the trace's usual baseline.
+    pub fn load(
+        &mut self,
+        trace: &Source,
+        settings: &ReplaySettings,
+        names: &[String],
+        others: &[Policy],
+    ) -> Result<Replays> {
+        let mut reader = PolicyReader::new(settings, Path::new(""))?;
+        let replays = Replays::prepare(trace, settings, &mut reader, names, others)?;
+        self.take_up(&replays, reader.sources).map(|()| replays)
+    }
+
+    /// Notes the files that a trace and its policies came from, and says what was read.
+    pub fn take_up(&mut self, replays: &Replays, sources: Vec<Source>) -> Result<()> {
+        self.add_inputs(sources.into_iter().chain(replays.setup.sources.iter().cloned()))?;
+        self.account(&replays.setup.read);
+        self.warn(replays.warnings.iter().cloned());
+        Ok(())
+    }
+
+    /// Writes the report, puts every file in its place, and prints the result.
+    pub fn finish(mut self, document: &Document, result: impl Serialize) -> Result<()> {
+        if let Some(page) = &self.page {
+            self.recipe.inputs = self.sources.iter().map(Source::fingerprint).collect::<Result<_>>()?;
+            (self.recipe.command, self.recipe.seed) = (command_line(), self.seed());
+            self.staged.push(page.staged_with(html::render(document, &self.recipe)?.as_bytes())?);
+        }
+        for (folder, chart) in
+            self.chart_folder.iter().flat_map(|folder| document.charts().map(move |chart| (folder, chart)))
+        {
+            let file = Destination::unchecked(folder.join(&chart.id).with_extension("svg"));
+            self.staged.push(file.staged_with(draw(chart, Size::Wide)?.as_bytes())?);
+        }
+        let written: Vec<String> = self.staged.iter().map(|file| file.path().display().to_string()).collect();
+        self.staged.into_iter().try_for_each(Staged::commit)?;
+        if self.json {
+            return console::print_json(&WithWarnings { result, warnings: self.recipe.warnings });
+        }
+        let text = terminal::render(document);
+        if written.iter().any(|path| path == "-") {
+            console::note(text);
+            return Ok(());
+        }
+        let files: String = written.iter().map(|path| format!("Wrote {path}\n")).collect();
+        console::print([text, files].into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join("\n"))
+    }
+}
+
+pub fn create_folder(folder: &Path) -> Result<()> {
+    std::fs::create_dir_all(folder).map_err(|source| Error::io("create", folder, source))
+}
+
+fn refuse_same(output: &Path, other: &Path, role: &str) -> Result<()> {
+    let real = |path: &Path| path.canonicalize().or_else(|_| std::path::absolute(path)).ok();
+    if real(output) == real(other) && (output.is_file() || !output.exists()) && output != Path::new("-") {
+        return Err(Error::Usage(format!("{} is also {role}; write to another file", output.display())));
+    }
+    Ok(())
+}
+
+/// The call as a shell would take it. `--threads` is left out, since it must not change a byte of the output.
+fn command_line() -> String {
+    let (mut words, mut arguments) = (vec!["ares".to_owned()], std::env::args_os().skip(1));
+    while let Some(word) = arguments.next().map(|word| word.to_string_lossy().into_owned()) {
+        match word.strip_prefix("--threads") {
+            Some("") => _ = arguments.next(),
+            Some(_) => {}
+            None if !word.is_empty() && word.chars().all(|c| c.is_ascii_alphanumeric() || "-_./+=:,%".contains(c)) => {
+                words.push(word)
+            }
+            None => words.push(shlex::try_quote(&word).unwrap_or_default().into()),
+        }
+    }
+    words.join(" ")
+}

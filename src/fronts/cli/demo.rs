@@ -1,0 +1,43 @@
+//! `ares demo`
+
+use std::path::{Path, PathBuf};
+
+use super::context::{Context, ReportOptions, create_folder};
+use super::{console, run};
+use crate::core::error::Result;
+use crate::edges::output::Destination;
+
+macro_rules! shipped {
+    ($($path:literal),*) => { [$(($path, include_bytes!(concat!("../../../", $path)).as_slice())),*] };
+}
+
+const FILES: [(&str, &[u8]); 5] =
+    shipped!("mock_run/scenario.toml", "data/trace.csv", "data/quotas.csv", "data/labelled.csv", "data/snapshot.csv");
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The folder to write into
+    #[arg(default_value = "ares-demo")]
+    dir: PathBuf,
+    #[command(flatten)]
+    report: ReportOptions,
+}
+
+pub fn run(args: Args, context: Context) -> Result<()> {
+    for (name, content) in FILES {
+        let path = args.dir.join(name);
+        create_folder(path.parent().unwrap_or(Path::new("")))?;
+        match std::fs::read(&path) {
+            Ok(existing) if existing == content => {}
+            Ok(_) => {
+                console::note(format!("Keeping your version of {}; delete it to get the sample back.", path.display()))
+            }
+            Err(_) => Destination::check(&path)?.staged_with(content)?.commit()?,
+        }
+    }
+    console::note(format!(
+        "The sample data in {} is synthetic, and its labels are made by rule.",
+        args.dir.join("data").display()
+    ));
+    run::run(&run::Args { scenario: args.dir.join(FILES[0].0), report: args.report }, context)
+}

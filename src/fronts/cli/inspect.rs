@@ -1,0 +1,60 @@
+//! `ares inspect`
+
+use std::path::PathBuf;
+
+use super::context::Context;
+use super::options::{ClusterOptions, TableOptions};
+use crate::core::error::Result;
+use crate::core::features::Needs;
+use crate::core::model::Model;
+use crate::edges::input::JobTable;
+use crate::edges::input::settings::Format;
+use crate::edges::input::{Field, Table, TokenSource, Verdict, read_quotas};
+use crate::edges::model_file::is_model_file;
+use crate::fronts::report::pages::inspect;
+use crate::studies::replay::load_trace;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// A trace, a table of jobs, an AU tree, a model or a rule; `-` for standard input
+    file: PathBuf,
+    #[command(flatten)]
+    cluster: ClusterOptions,
+    #[command(flatten)]
+    table: TableOptions,
+}
+
+/// Whether a table is meant as a trace: it says when jobs came, or how long they ran.
+pub fn is_trace(table: &Table) -> bool {
+    table.format() != Format::Table || [Field::Submit, Field::Runtime].into_iter().any(|field| table.has(field))
+}
+
+pub fn run(args: &Args, mut context: Context) -> Result<()> {
+    let source = context.open(&args.file)?;
+    if is_model_file(&source)?
+        || args
+            .file
+            .extension()
+            .is_some_and(|extension| extension.eq_ignore_ascii_case("ares") || extension.eq_ignore_ascii_case("toml"))
+    {
+        let (document, json) = inspect::model(&Model::read(&source)?, &source.fingerprint()?);
+        return context.finish(&document, json);
+    }
+    let table = Table::open(&source, &args.table.settings())?;
+    let is_schedule = table.position("first_start_s").is_ok() && table.position("policy").is_ok();
+    let (read, facts) = if is_trace(&table) && !is_schedule {
+        let (loaded, _) = load_trace(&table, &args.cluster.settings(), &args.table.settings(), &[])?;
+        (loaded.read.clone(), inspect::trace(&table, &loaded))
+    } else if table.has(Field::Parent) && table.has(Field::Quota) {
+        (table.read(|_| Ok(Verdict::Used))?, inspect::quotas(&table, &read_quotas(&source, &args.table.settings())?))
+    } else if table.has(Field::Work) || is_schedule {
+        (table.read(|_| Ok(Verdict::Used))?, inspect::plain(&table))
+    } else {
+        TokenSource::choose(&table, None)?;
+        let jobs = JobTable::read(&table, &Needs { labels: table.has(Field::Label), ..Needs::default() })?;
+        (jobs.read.clone(), inspect::jobs(&table, &jobs))
+    };
+    context.warn(read.warnings.iter().cloned());
+    let (document, json) = facts.conclude(&read);
+    context.finish(&document, json)
+}

@@ -1,0 +1,122 @@
+//! `ares label`
+
+use std::path::PathBuf;
+
+use ndarray::Array2;
+use serde_json::json;
+
+use super::console;
+use super::context::Context;
+use super::inspect::is_trace;
+use super::job_columns::JobColumns;
+use super::options::ReplayOptions;
+use crate::core::error::Result;
+use crate::core::features::{Input, Needs};
+use crate::core::stats::extent;
+use crate::edges::input::JobTable;
+use crate::edges::input::{Field, Pair, ReadSummary, Table};
+use crate::edges::output::Destination;
+use crate::fronts::report::numbers::{count, figure};
+use crate::fronts::report::{self, Document};
+use crate::studies::labels::LabelRules;
+use crate::studies::replay::Moment;
+use crate::studies::replay::snapshot::{round_at, sample};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// A table of queued jobs; or a trace, which is replayed to sample its queue
+    #[arg(required_unless_present_any = ["print_rules", "trace"])]
+    jobs: Option<PathBuf>,
+    /// The same as giving the trace as JOBS
+    #[arg(long, value_name = "FILE", conflicts_with = "jobs", hide = true)]
+    trace: Option<PathBuf>,
+    /// The labelled table to write [default: CSV on standard output]
+    #[arg(short, long, value_name = "FILE")]
+    output: Option<PathBuf>,
+    /// A TOML file that changes the default rules
+    #[arg(long, value_name = "FILE")]
+    rules: Option<PathBuf>,
+    /// Change one weight of the rules, as in `tokens=5` (repeatable)
+    #[arg(long, value_name = "FEATURE=WEIGHT")]
+    weight: Vec<Pair>,
+    /// Print the default rules, to start a file of your own from
+    #[arg(long)]
+    print_rules: bool,
+    /// From a trace: how many queue states to sample, spread over short and long waits
+    #[arg(long, value_name = "N", default_value_t = 2000, value_parser = clap::value_parser!(u32).range(1..=1_000_000))]
+    samples: u32,
+    /// From a trace: take the whole queue of one round, the first from this time on
+    #[arg(long, value_name = "T", conflicts_with = "samples")]
+    at: Option<Moment>,
+    /// From a trace: the policy that it is replayed under [default: quota, or fcfs+easy]
+    #[arg(long)]
+    policy: Option<String>,
+    #[command(flatten)]
+    replay: ReplayOptions,
+}
+
+pub fn run(args: Args, mut context: Context) -> Result<()> {
+    let Some(path) = args.jobs.as_ref().or(args.trace.as_ref()).filter(|_| !args.print_rules) else {
+        return console::print(LabelRules::DEFAULT_TEXT);
+    };
+    let output =
+        context.table_destination(args.output.clone().or_else(|| (!context.json).then(|| "-".into())).as_ref())?;
+    let rules =
+        LabelRules::read(args.rules.as_deref().map(|path| context.open(path)).transpose()?.as_ref(), &args.weight)?;
+    let (source, settings) = (context.open(path)?, args.replay.settings());
+    let table = Table::open(&source, &settings.table)?;
+    if !is_trace(&table) || table.has(Field::Quota) {
+        let jobs = JobTable::read(&table, &Needs { inputs: Input::STANDARD.into(), ..Needs::default() })?;
+        context.account(&jobs.read);
+        return label(&rules, &jobs.inputs, &JobColumns::Copied(&table, &jobs), &jobs.read, output, context);
+    }
+    let replays = context.load(&source, &settings, args.policy.as_slice(), &[])?;
+    let (setup, replay) = (&replays.setup, replays.baseline());
+    let states = match &args.at {
+        Some(at) => round_at(&replay, setup.time_of(at)?, &[])?.1,
+        None => sample(&replay, args.samples as usize, context.seed())?,
+    };
+    label(
+        &rules,
+        &states.inputs,
+        &JobColumns::Sampled(&states.ids(setup), &states.inputs),
+        &setup.read,
+        output,
+        context,
+    )
+}
+
+fn label(
+    rules: &LabelRules,
+    inputs: &Array2<f64>,
+    columns: &JobColumns,
+    read: &ReadSummary,
+    output: Option<Destination>,
+    mut context: Context,
+) -> Result<()> {
+    let labels: Vec<(usize, f64)> =
+        inputs.rows().into_iter().filter_map(|row| row.to_slice()).map(|row| rules.label(row)).collect();
+    if let Some(output) = &output {
+        let added = ["PriorityGroup", "Priority"].map(String::from);
+        context.stage(columns.write(output, &added, |writer, job| {
+            writer.cell(labels[job].0 + 1).and_then(|()| writer.cell(labels[job].1))
+        })?);
+    }
+    let mut document = Document::default();
+    let longest = inputs.column(Input::Waiting as usize).fold(0.0, |longest: f64, &wait| longest.max(wait / 60.0));
+    document.text(format!(
+        "Labelled {} rows by rule. The longest wait among them is {} min.",
+        count(labels.len()),
+        figure(longest)
+    ));
+    let mut table = report::Table::new(["Group", "Rows", "Least label", "Greatest label"]);
+    let groups = rules.groups.iter().enumerate().map(|(number, group)| {
+        let own = || labels.iter().filter(|(of, _)| *of == number).map(|&(_, label)| label);
+        let (least, greatest) = extent(own()).unzip();
+        table.row([format!("{} {}", number + 1, group.name), count(own().count()), figure(least), figure(greatest)]);
+        json!({"name": group.name, "rows": own().count(), "least_label": least, "greatest_label": greatest})
+    });
+    let json = json!({"rows": labels.len(), "read": read, "groups": groups.collect::<Vec<_>>()});
+    document.table(table);
+    context.finish(&document, json)
+}

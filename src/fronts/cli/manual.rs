@@ -1,0 +1,40 @@
+//! `ares completions` and `ares man`
+
+use std::path::PathBuf;
+
+use clap::CommandFactory;
+
+use super::context::create_folder;
+use super::{Cli, console};
+use crate::core::error::{Error, Result};
+
+#[derive(clap::Args)]
+pub struct CompletionArgs {
+    /// The shell
+    shell: clap_complete::Shell,
+}
+
+#[derive(clap::Args)]
+pub struct ManArgs {
+    /// Write ares.1 and a page for each command here
+    #[arg(long)]
+    dir: Option<PathBuf>,
+}
+
+pub fn completions(args: &CompletionArgs) -> Result<()> {
+    let mut script = Vec::new();
+    clap_complete::generate(args.shell, &mut Cli::command(), "ares", &mut script);
+    console::print(script)
+}
+
+pub fn man(args: &ManArgs) -> Result<()> {
+    if let Some(folder) = &args.dir {
+        create_folder(folder)?;
+        return clap_mangen::generate_to(Cli::command(), folder).map_err(|source| Error::io("write", folder, source));
+    }
+    let mut page = Vec::new();
+    clap_mangen::Man::new(Cli::command())
+        .render(&mut page)
+        .map_err(|source| Error::io("write", "the man page", source))?;
+    console::print(page)
+}

@@ -1,0 +1,164 @@
+//! The command line: one file for each command. This is the only code that prints.
+
+mod advise;
+mod audit;
+mod compare;
+mod console;
+mod context;
+mod demo;
+mod explain;
+mod generate;
+mod inspect;
+mod job_columns;
+mod label;
+mod manual;
+mod options;
+mod predict;
+mod replay;
+mod run;
+mod split;
+mod sweep;
+mod tasks;
+mod train;
+mod tune;
+
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+
+use self::context::Context;
+use crate::core::error::{Error, Result};
+
+/// Learn job priorities, replay a real job trace under them, and see who gains and who pays.
+#[derive(Parser)]
+#[command(
+    name = "ares",
+    version,
+    max_term_width = 110,
+    after_help = "Example:\n  ares demo\n\n`ares help COMMAND` shows a command's options and an example."
+)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    /// Print one JSON object in place of the tables
+    #[arg(long, global = true, help_heading = "General")]
+    json: bool,
+    /// The seed of everything random [default: 42]
+    #[arg(long, global = true, value_name = "N", help_heading = "General")]
+    seed: Option<u64>,
+    /// The threads to use; results do not depend on it [default: all cores]
+    #[arg(long, global = true, value_name = "N", help_heading = "General", value_parser = clap::value_parser!(u16).range(1..=1024))]
+    threads: Option<u16>,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Write the sample data and a scenario into a folder, and run it
+    #[command(after_help = "Example:\n  ares demo")]
+    Demo(demo::Args),
+    /// Train, replay and compare as a scenario file says
+    #[command(after_help = "Example:\n  ares run mock_run/scenario.toml")]
+    Run(run::Args),
+    /// Learn a priority from labelled jobs
+    #[command(after_help = "Example:\n  ares train data/labelled.csv -o my.ares --cv 10")]
+    Train(train::Args),
+    /// Add a model's priority to each row of a table
+    #[command(after_help = "Example:\n  ares predict models/sample.ares data/snapshot.csv --explain -o scored.csv")]
+    Predict(predict::Args),
+    /// Set a model's ranking of a queue beside the scheduler's
+    #[command(after_help = "Example:\n  ares compare models/sample.ares data/snapshot.csv -o comparison.csv")]
+    Compare(compare::Args),
+    /// Replay a trace under each policy, and set the results side by side
+    #[command(
+        after_help = "Example:\n  ares replay data/trace.csv --quotas data/quotas.csv --policy quota --policy models/sample.ares --report report.html"
+    )]
+    Replay(replay::Args),
+    /// Show what was understood of a trace, a table or a model
+    #[command(after_help = "Example:\n  ares inspect data/trace.csv --quotas data/quotas.csv")]
+    Inspect(inspect::Args),
+    /// Say why a job waited, and when it could have been expected to start
+    #[command(after_help = "Example:\n  ares explain data/trace.csv --quotas data/quotas.csv --job synthetic-1900")]
+    Explain(explain::Args),
+    /// Label jobs, or queue states sampled from a trace, by rule
+    #[command(after_help = "Example:\n  ares label data/trace.csv --quotas data/quotas.csv -o labelled.csv")]
+    Label(label::Args),
+    /// Check labels, or a model, against the directions of a sound priority
+    #[command(after_help = "Example:\n  ares audit data/labelled.csv")]
+    Audit(audit::Args),
+    /// Learn a priority from replays of a trace alone
+    #[command(
+        after_help = "Example:\n  ares tune data/trace.csv --quotas data/quotas.csv --until 1d --evaluations 50 -o tuned.ares"
+    )]
+    Tune(tune::Args),
+    /// Write a synthetic trace and its AU tree
+    #[command(after_help = "Example:\n  ares generate --jobs 20000 -o trace.csv --quotas-out quotas.csv")]
+    Generate(generate::Args),
+    /// Find how many tasks a job should be split into
+    #[command(after_help = "Example:\n  ares split mock_run/keys.csv --tasks 4,8,16,32 --slots 1,2,4,8,16")]
+    Split(split::Args),
+    /// Schedule jobs' tasks on slots under each policy
+    #[command(
+        after_help = "Example:\n  ares tasks mock_run/tasks.csv --nodes 6 --slots-per-node 2 --queues mock_run/queues.toml --policy fifo --policy capacity"
+    )]
+    Tasks(tasks::Args),
+    /// Replay a grid of traces, windows, policies, capacities and rounds
+    #[command(after_help = "Example:\n  ares sweep mock_run/sweep.toml -o sweep.csv")]
+    Sweep(sweep::Args),
+    /// Propose an order for a live Slurm queue, and apply it on request
+    #[command(
+        after_help = "Examples:\n  ares advise tuned.ares\n  ares advise tuned.ares --apply --every 5m\n  ares advise --undo"
+    )]
+    Advise(advise::Args),
+    /// Print a completion script for a shell
+    #[command(after_help = "Example:\n  ares completions bash")]
+    Completions(manual::CompletionArgs),
+    /// Print the man page, or write one for each command into a folder
+    #[command(after_help = "Example:\n  ares man --dir man1")]
+    Man(manual::ManArgs),
+}
+
+/// Runs the command that the process was started with.
+pub fn main() -> ExitCode {
+    // A decoder that panics on a damaged file is caught and reported; a trace of its insides would only confuse.
+    let report_panic = std::panic::take_hook();
+    std::panic::set_hook(Box::new(move |panic| {
+        if !crate::core::error::is_containing_panics() {
+            report_panic(panic);
+        }
+    }));
+    match dispatch(Cli::parse()).map_err(|error| error.spelled(options::flag)) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(Error::Io { source, .. }) if source.kind() == std::io::ErrorKind::BrokenPipe => ExitCode::SUCCESS,
+        Err(error) => {
+            console::note(format!("error: {error}"));
+            ExitCode::from(if matches!(error, Error::Usage(_)) { 2 } else { 1 })
+        }
+    }
+}
+
+fn dispatch(cli: Cli) -> Result<()> {
+    let pool = rayon::ThreadPoolBuilder::new().num_threads(cli.threads.map_or(0, usize::from)).use_current_thread();
+    pool.build_global()
+        .map_err(|error| Error::Unsuitable(format!("cannot start the threads: {error}; lower --threads")))?;
+    let context = Context::new(cli.json, cli.seed);
+    match cli.command {
+        Command::Demo(args) => demo::run(args, context),
+        Command::Run(args) => run::run(&args, context),
+        Command::Train(args) => train::run(args, context),
+        Command::Predict(args) => predict::run(&args, context),
+        Command::Compare(args) => compare::run(args, context),
+        Command::Replay(args) => replay::run(args, context),
+        Command::Inspect(args) => inspect::run(&args, context),
+        Command::Explain(args) => explain::run(&args, context),
+        Command::Label(args) => label::run(args, context),
+        Command::Audit(args) => audit::run(&args, context),
+        Command::Tune(args) => tune::run(args, context),
+        Command::Generate(args) => generate::run(&args, context),
+        Command::Split(args) => split::run(&args, context),
+        Command::Tasks(args) => tasks::run(&args, context),
+        Command::Sweep(args) => sweep::run(&args, context),
+        Command::Advise(args) => advise::run(&args, context),
+        Command::Completions(args) => manual::completions(&args),
+        Command::Man(args) => manual::man(&args),
+    }
+}

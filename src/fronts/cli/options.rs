@@ -1,0 +1,261 @@
+//! The options that fill the settings, with their help.
+
+use std::num::NonZeroU32;
+use std::path::PathBuf;
+
+use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
+
+use crate::core::keyword::Keyword;
+use crate::core::learn::Learner;
+use crate::core::workload::time::Span;
+use crate::edges::input::cell::date::DateOrder;
+use crate::edges::input::cell::number::Decimal;
+use crate::edges::input::settings::{Format, TokenKind};
+use crate::edges::input::{ClusterSettings, Pair, TableSettings};
+use crate::edges::slurm::array::ArraySettings;
+use crate::studies::replay::{Estimates, GuardSetting, Moment, PolicySettings, ReplaySettings, WindowSettings};
+use crate::studies::train::{FeatureSettings, LearningSettings};
+use crate::studies::tune::SearchSettings;
+
+/// An option for each field of a settings type. A field with no option does not compile.
+macro_rules! options {
+    ($options:ident for $settings:ident, $heading:literal; $($(#[$($attribute:tt)*])* $field:ident: $type:ident $(<$inner:ty>)?,)*) => {
+        #[derive(Clone, clap::Args)]
+        #[command(next_help_heading = $heading)]
+        pub struct $options {
+            $($(#[$($attribute)*])* $field: $type $(<$inner>)?,)*
+        }
+
+        impl $options {
+            pub fn settings(&self) -> $settings {
+                let Self { $($field),* } = self.clone();
+                $settings { $($field),* }
+            }
+        }
+    };
+}
+
+options! { TableOptions for TableSettings, "Reading";
+    /// Read FIELD from the column HEADER, or from column number N with `#N` (repeatable)
+    #[arg(long, value_name = "FIELD=HEADER")]
+    column: Vec<Pair>,
+    /// The column names of a file that has no header row
+    #[arg(long, value_name = "A,B,...")]
+    header: Option<String>,
+    /// The unit of a time column that holds bare numbers: us, ms, s, m, h or d (repeatable)
+    #[arg(long, value_name = "FIELD=UNIT")]
+    unit: Vec<Pair>,
+    /// Keep only the rows in which a field or a column has one of these values (repeatable)
+    #[arg(long = "where", value_name = "FIELD=VALUE[,VALUE]")]
+    filters: Vec<Pair>,
+    /// The kind of file [default: detected from its content]
+    #[arg(long, value_parser = keyword::<Format>())]
+    format: Option<Format>,
+    /// The text between cells, or `tab` [default: detected]
+    #[arg(long, value_name = "TEXT")]
+    delimiter: Option<String>,
+    /// The decimal mark, for a file in which `1,234` could mean two things
+    #[arg(long, value_parser = keyword::<Decimal>())]
+    decimal: Option<Decimal>,
+    /// Day or month first, for a file in which `01/02/2024` could mean two things
+    #[arg(long, value_parser = keyword::<DateOrder>())]
+    date_order: Option<DateOrder>,
+    /// The zone of timestamps that state none, such as Europe/Berlin [default: taken as written]
+    #[arg(long, value_name = "ZONE")]
+    timezone: Option<String>,
+    /// The text encoding, such as windows-1250 [default: detected]
+    #[arg(long, value_name = "NAME")]
+    encoding: Option<String>,
+    /// The sheet of a workbook [default: the first that has known headers]
+    #[arg(long, value_name = "NAME")]
+    sheet: Option<String>,
+    /// Count rows that cannot be understood, and go on without them
+    #[arg(long)]
+    skip_bad_rows: bool,
+}
+
+options! { ClusterOptions for ClusterSettings, "Cluster";
+    /// The AU tree: a table with AUID, ParentID and QuotaTokens
+    #[arg(long, value_name = "FILE")]
+    quotas: Option<PathBuf>,
+    /// The tokens in the cluster [default: the root quotas, the log's header, or the recorded peak use]
+    #[arg(long, value_name = "N")]
+    capacity: Option<u64>,
+    /// What counts as a token [default: the token column, or else cpus]
+    #[arg(long, value_parser = keyword::<TokenKind>())]
+    tokens: Option<TokenKind>,
+    /// Give X to the jobs of a QOS, queue or partition, as in `high=0,normal=2` (repeatable)
+    #[arg(long, value_name = "QOS=X", alias = "x-map")]
+    importance: Vec<String>,
+}
+
+options! { WindowOptions for WindowSettings, "Rounds and window";
+    /// The time between rounds; 0 for a round at every event [default: 6m for an Ares trace, else 0]
+    #[arg(long, value_name = "DURATION")]
+    round: Option<Span>,
+    /// The most jobs that one round may yield [default: 15]
+    #[arg(long, value_name = "N")]
+    yield_limit: Option<usize>,
+    /// Keep jobs submitted from T on: an offset (1d), a share of the trace (50%) or a timestamp
+    #[arg(long, value_name = "T")]
+    from: Option<Moment>,
+    /// Keep jobs submitted before T
+    #[arg(long, value_name = "T")]
+    until: Option<Moment>,
+    /// Also replay this much before --from, without counting those jobs [default: 0]
+    #[arg(long, value_name = "DURATION")]
+    warmup: Option<Span>,
+}
+
+options! { PolicyOptions for PolicySettings, "Policy settings";
+    /// A parameter for every policy that has it, as in `half-life=1d` (repeatable)
+    #[arg(long, value_name = "NAME=VALUE", alias = "param")]
+    set: Vec<Pair>,
+    /// Take the multifactor weights, and conservative backfilling, from a slurm.conf
+    #[arg(long, value_name = "FILE")]
+    slurm_conf: Option<PathBuf>,
+    /// Fair-share accounts: the output of `sshare -aP` or `sacctmgr -P show assoc format=Account,User,ParentName,Share`
+    #[arg(long, value_name = "FILE")]
+    shares: Option<PathBuf>,
+    /// QOS priorities: the output of `sacctmgr -P show qos format=Name,Priority`
+    #[arg(long, value_name = "FILE")]
+    qos: Option<PathBuf>,
+    /// The queues of `capacity`: a capacity-scheduler.xml or a TOML file [default: the AU tree]
+    #[arg(long, value_name = "FILE")]
+    capacity_conf: Option<PathBuf>,
+    /// How many jobs `conservative` plans in a round [default: all, or bf_max_job_test]
+    #[arg(long, value_name = "N")]
+    depth: Option<u32>,
+    /// Where run-time estimates come from
+    #[arg(long, value_name = "SOURCE", value_parser = keyword::<Estimates>(), ignore_case = true)]
+    estimates: Option<Estimates>,
+    /// A job that has waited this long goes first, and tokens are held for it; or `off`
+    #[arg(long, value_name = "DURATION")]
+    guard: Option<GuardSetting>,
+}
+
+options! { LearningOptions for LearningSettings, "Learning";
+    /// The kind of model [default: forest]
+    #[arg(long, value_parser = keyword::<Learner>(), value_name = "NAME")]
+    learner: Option<Learner>,
+    /// The number of trees [default: 225 in a forest, 1000 boosted]
+    #[arg(long, value_name = "N")]
+    trees: Option<usize>,
+    /// The share of the columns that each split chooses from [default: 0.75]
+    #[arg(long, value_name = "SHARE")]
+    max_features: Option<f64>,
+    /// The most splits from a root to a leaf [default: no limit in a forest, 2 boosted]
+    #[arg(long, value_name = "N")]
+    max_depth: Option<usize>,
+    /// The fewest rows in a leaf [default: 1, or more where memory needs it]
+    #[arg(long, value_name = "N", alias = "min-samples-leaf")]
+    min_leaf: Option<usize>,
+    /// Give every tree all the rows
+    #[arg(long)]
+    no_bootstrap: bool,
+    /// The share of each boosted tree that is added [default: 0.1]
+    #[arg(long, value_name = "SHARE")]
+    learning_rate: Option<f64>,
+    /// Guarantee the directions of a sound priority, such as "waiting longer never hurts"
+    #[arg(long)]
+    monotone: bool,
+    /// Report the error by shuffled K-fold validation
+    #[arg(long, value_name = "K")]
+    cv: Option<usize>,
+    /// Choose --trees and --max-features by validation, and compare with linear models
+    #[arg(long)]
+    search: bool,
+}
+
+options! { FeatureOptions for FeatureSettings, "Features";
+    /// Leave a feature out (repeatable)
+    #[arg(long, value_name = "FEATURE")]
+    drop: Vec<String>,
+    /// Add a column of numbers as a feature (repeatable)
+    #[arg(long, value_name = "HEADER")]
+    add_numeric: Vec<String>,
+    /// Add a column of categories as a feature; its 24 most frequent values are told apart (repeatable)
+    #[arg(long, value_name = "HEADER")]
+    add_categorical: Vec<String>,
+    /// Add the ratio of two numeric features, as in `quota/tokens` (repeatable)
+    #[arg(long, value_name = "A/B")]
+    add_ratio: Vec<String>,
+}
+
+options! { SearchOptions for SearchSettings, "Search";
+    /// The policy to beat, whose admission rule is used throughout [default: quota, fcfs+easy, or multifactor with --slurm-conf]
+    #[arg(long, value_name = "POLICY")]
+    baseline: Option<String>,
+    /// Tune the constants of this rule file, in place of the built-in score
+    #[arg(long, value_name = "FILE")]
+    rule: Option<PathBuf>,
+    /// The most candidates to try [default: by the size of the trace]
+    #[arg(long, value_name = "N", alias = "evals")]
+    evaluations: Option<u32>,
+    /// The longest time to search; the result then depends on the machine
+    #[arg(long, value_name = "DURATION", alias = "budget")]
+    time: Option<Span>,
+    /// The last part of the window, in percent of its jobs, on which the result is judged and not trained
+    #[arg(long, value_name = "PERCENT", default_value_t = SearchSettings::default().holdback, alias = "holdout", value_parser = percent)]
+    holdback: f64,
+    /// What to lower, with weights: delay, slowdown, important, p99, max
+    #[arg(long, value_name = "NAME=WEIGHT,...", default_value_t = SearchSettings::default().objective)]
+    objective: String,
+    /// The most that the longest delay may be, as a ratio to the baseline's
+    #[arg(long, value_name = "RATIO", default_value_t = SearchSettings::default().max_delay_ratio)]
+    max_delay_ratio: f64,
+    /// The most that the mean delay of important jobs may be, as a ratio to the baseline's
+    #[arg(long, value_name = "RATIO", default_value_t = SearchSettings::default().important_ratio)]
+    important_ratio: f64,
+    /// With --slurm-conf: the bound of the site factor [default: the sum of the other weights]
+    #[arg(long, value_name = "N")]
+    site_range: Option<u32>,
+}
+
+options! { ArrayOptions for ArraySettings, "With --executor slurm";
+    /// The most tasks that run at once [default: 20]
+    #[arg(long, value_name = "N")]
+    throttle: Option<NonZeroU32>,
+    /// An option for sbatch, as in `--sbatch=--partition=short` (repeatable)
+    #[arg(long, value_name = "OPTION", allow_hyphen_values = true)]
+    sbatch: Vec<String>,
+}
+
+fn percent(text: &str) -> Result<f64, &'static str> {
+    text.trim_end_matches('%').parse().map_err(|_| "expected a percentage")
+}
+
+#[derive(clap::Args)]
+pub struct ReplayOptions {
+    #[command(flatten)]
+    cluster: ClusterOptions,
+    #[command(flatten)]
+    window: WindowOptions,
+    #[command(flatten)]
+    policy: PolicyOptions,
+    #[command(flatten)]
+    table: TableOptions,
+}
+
+impl ReplayOptions {
+    pub fn settings(&self) -> ReplaySettings {
+        let Self { cluster, window, policy, table } = self;
+        ReplaySettings {
+            cluster: cluster.settings(),
+            window: window.settings(),
+            policy: policy.settings(),
+            table: table.settings(),
+        }
+    }
+}
+
+/// The parser of an option whose value is a keyword.
+pub fn keyword<K: Keyword + Send + Sync>() -> impl TypedValueParser<Value = K> {
+    let values = K::WORDS.iter().map(|word| PossibleValue::new(word.name).aliases(word.aliases).help(word.help.trim()));
+    PossibleValuesParser::new(values).try_map(|word| K::from_word(&word).ok_or("unknown value"))
+}
+
+/// A setting as the command line spells it.
+pub fn flag(setting: &str) -> String {
+    format!("--{setting}")
+}

@@ -1,0 +1,69 @@
+//! `ares predict`
+
+use std::path::PathBuf;
+
+use serde_json::json;
+
+use super::context::Context;
+use super::job_columns::JobColumns;
+use super::options::TableOptions;
+use crate::core::error::Result;
+use crate::core::model::Model;
+use crate::edges::input::JobTable;
+use crate::edges::input::Table;
+use crate::fronts::report::Document;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// A model file, or a rule in a .toml file
+    model: PathBuf,
+    /// A table of jobs
+    jobs: PathBuf,
+    /// The table to write; its extension picks the format [default: CSV on standard output]
+    #[arg(short, long, value_name = "FILE")]
+    output: Option<PathBuf>,
+    /// Add each feature's contribution; with base_priority they add up to the prediction
+    #[arg(long)]
+    explain: bool,
+    #[command(flatten)]
+    table: TableOptions,
+}
+
+pub fn run(args: &Args, mut context: Context) -> Result<()> {
+    let path = args.output.clone().or_else(|| (!context.json).then(|| "-".into()));
+    let output = context.table_destination(path.as_ref())?;
+    let model = Model::read(&context.open(&args.model)?)?;
+    let table = Table::open(&context.open(&args.jobs)?, &args.table.settings())?;
+    let jobs = JobTable::read(&table, &model.needs(false))?;
+    context.account(&jobs.read);
+    let predictions = model.score_all(&jobs.inputs);
+    let contributions = args.explain.then(|| model.contributions(&jobs.inputs));
+    if let Some(output) = &output {
+        let mut added = vec!["predicted_priority".to_owned()];
+        if let Some(contributions) = &contributions {
+            added.extend(
+                ["base_priority".into()]
+                    .into_iter()
+                    .chain(contributions.names.iter().map(|name| format!("contribution_{name}"))),
+            );
+        }
+        context.stage(JobColumns::Copied(&table, &jobs).write(output, &added, |writer, job| {
+            let parts = contributions.iter().flat_map(|all| [&all.start].into_iter().chain(&all.parts[job]));
+            [&predictions[job]]
+                .into_iter()
+                .chain(parts)
+                .try_for_each(|value| writer.optional(Some(value + 0.0).filter(|value| value.is_finite())))
+        })?);
+    }
+    let outside = model.outside_range(&jobs.inputs);
+    let mut document = Document::default();
+    outside.iter().for_each(|range| document.text(range.sentence()));
+    let mut json = json!({"rows": jobs.len(), "read": jobs.read, "outside_training_range": outside});
+    if context.json {
+        json["predictions"] = json!(predictions);
+        if let Some(all) = contributions {
+            json["contributions"] = json!({"base": all.start, "features": all.names, "rows": all.parts});
+        }
+    }
+    context.finish(&document, json)
+}

@@ -1,0 +1,84 @@
+//! `ares run`
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use serde_json::json;
+
+use super::context::{Context, ReportOptions, create_folder};
+use super::{compare, replay, train};
+use crate::core::error::Result;
+use crate::core::model::Model;
+use crate::fronts::report::Document;
+use crate::studies::replay::{PolicyReader, Replays};
+use crate::studies::scenario::Scenario;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// A TOML file with the tables [train], [replay] and [compare]; paths in it are relative to it
+    pub scenario: PathBuf,
+    #[command(flatten)]
+    pub report: ReportOptions,
+}
+
+/// An output's path, with its folder made, since a scenario should run on a fresh checkout.
+fn output(path: &Option<PathBuf>) -> Result<Option<&PathBuf>> {
+    path.as_deref().and_then(Path::parent).map(create_folder).transpose()?;
+    Ok(path.as_ref())
+}
+
+pub fn run(args: &Args, mut context: Context) -> Result<()> {
+    let scenario = Scenario::read(&args.scenario)?;
+    context.add_inputs([scenario.source.clone()])?;
+    context.given_seed = context.given_seed.or(scenario.seed);
+    context.plan_report(&ReportOptions {
+        report: args.report.report.clone().or(output(&scenario.report)?.cloned()),
+        svg: args.report.svg.clone().or(scenario.svg.clone()),
+    })?;
+
+    // Every path is checked before the first step starts.
+    let (mut training, mut replaying, mut comparing) = (None, None, None);
+    if let Some(step) = &scenario.train {
+        training = Some((step, output(&step.output)?.map(|path| context.destination(path)).transpose()?));
+    }
+    if let Some(step) = &scenario.replay {
+        let (jobs_out, trace) = (context.table_destination(output(&step.jobs_out)?)?, context.open(&step.trace)?);
+        replaying = Some((step, trace, jobs_out, PolicyReader::new(&step.settings, &scenario.folder)?));
+    }
+    if let Some(step) = &scenario.compare {
+        let model = step.model.as_ref().map(|path| Model::read(&context.open(path)?).map(Arc::new)).transpose()?;
+        comparing = Some((step, model, context.table_destination(output(&step.output)?)?));
+    }
+
+    let (mut parts, mut json, mut trained) = (Vec::new(), json!({}), None);
+    if let Some((step, model_out)) = training {
+        let (document, result, model) =
+            train::step(&step.labelled, model_out.as_ref(), step.settings.clone(), &mut context)?;
+        let path = step.output.as_ref().and_then(|file| file.strip_prefix(&scenario.folder).ok()?.to_str());
+        let model = trained.insert(Arc::new(model));
+        if let Some((.., reader)) = &mut replaying {
+            reader
+                .models
+                .extend([Scenario::TRAINED].into_iter().chain(path).map(|name| (name.to_owned(), model.clone())));
+        }
+        json["train"] = result;
+        parts.push(document);
+    }
+    if let Some((step, trace, jobs_out, mut reader)) = replaying {
+        let replays = Replays::prepare(&trace, &step.settings, &mut reader, &step.policies, &[])?;
+        context.take_up(&replays, reader.sources)?;
+        let (document, mut result) = replay::step(&replays, false, jobs_out.as_ref(), &mut context)?;
+        result.as_object_mut().into_iter().flatten().for_each(|(key, value)| json[key] = value.take());
+        parts.insert(0, document);
+    }
+    if let Some((step, model, table_out)) = comparing
+        && let Some(model) = model.or(trained)
+    {
+        let (document, result) = compare::step(&model, &step.snapshot, table_out.as_ref(), &step.table, &mut context)?;
+        json["compare"] = result;
+        parts.push(document);
+    }
+    let mut document = Document::new(&parts[0].title, context.has_page());
+    parts.into_iter().for_each(|part| document.append(part));
+    context.finish(&document, json)
+}

@@ -1,0 +1,129 @@
+//! `ares sweep`
+
+use std::path::PathBuf;
+
+use serde::{Serialize, Serializer};
+use serde_json::{Value, json};
+
+use super::console;
+use super::context::{Context, ReportOptions};
+use super::options::{ArrayOptions, flag};
+use crate::core::error::{Error, Result};
+use crate::core::workload::time::seconds;
+use crate::edges::output::{Destination, Staged, TableWriter};
+use crate::edges::slurm::array;
+use crate::fronts::report::pages::sweep::{Done, document};
+use crate::studies::sweep::{CellResult, FIGURES, Sweep};
+
+#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+enum Executor {
+    /// Threads of this process
+    Local,
+    /// A job array; the nodes must see this binary and all files at the same paths
+    Slurm,
+}
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// A TOML file with the lists traces, policies, windows, capacities and rounds
+    sweep: PathBuf,
+    /// Write one row for each cell
+    #[arg(short, long, value_name = "FILE")]
+    output: Option<PathBuf>,
+    /// The folder that keeps each cell's result [default: SWEEP with the extension .cells]
+    #[arg(long, value_name = "DIR")]
+    cells: Option<PathBuf>,
+    /// Where the cells run
+    #[arg(long, value_enum, default_value = "local")]
+    executor: Executor,
+    /// Run one task of a job array: the cells on its line of this file
+    #[arg(long, value_name = "FILE", hide = true)]
+    task: Option<PathBuf>,
+    #[command(flatten)]
+    array: ArrayOptions,
+    #[command(flatten)]
+    report: ReportOptions,
+}
+
+pub fn run(args: &Args, mut context: Context) -> Result<()> {
+    let output = context.table_destination(args.output.as_ref())?;
+    context.plan_report(&args.report)?;
+    let sweep = Sweep::read(&args.sweep, args.cells.as_deref(), |error| error.spelled(flag).to_string())?;
+    context.add_inputs(sweep.sources.iter().cloned())?;
+    if let Some(list) = &args.task {
+        return sweep.run_keys(&array::keys_of_task(list)?);
+    }
+    let pending = sweep.pending()?;
+    console::note(format!(
+        "{} cells: {} have a stored result, {} to run.",
+        sweep.cells.len(),
+        sweep.cells.len() - pending.len(),
+        pending.len()
+    ));
+    if args.executor == Executor::Local {
+        let bar = console::progress_bar(pending.len() as u64);
+        sweep.run(&pending, &|| bar.inc(1))?;
+    } else if !pending.is_empty() {
+        let (keys, settings): (Vec<&str>, _) =
+            (pending.iter().map(|cell| cell.key.as_str()).collect(), args.array.settings().or(sweep.slurm.clone()));
+        array::submit_and_wait(&sweep.store, &args.sweep, &keys, &settings, &console::note)?;
+    }
+
+    let (mut done, mut failures) = (Vec::new(), Vec::new());
+    for cell in &sweep.cells {
+        match sweep.result(cell) {
+            Some(result) => done.push((cell, result.figures())),
+            None => failures.push(sweep.failure(cell)),
+        }
+    }
+    if let Some(output) = output.filter(|_| failures.is_empty()) {
+        context.stage(write_table(&output, &done)?);
+    }
+    let json = Json { cells: StoredCells(&sweep, &done), failed: &failures };
+    let document = document(&done, &failures, context.has_page());
+    if failures.is_empty() {
+        return context.finish(&document, json);
+    }
+    context.plan_report(&ReportOptions::default())?;
+    context.finish(&document, json)?;
+    Err(Error::Unsuitable(format!(
+        "{} cells failed, so no file was written; run the sweep again to retry only those:\n{}",
+        failures.len(),
+        failures.join("\n")
+    )))
+}
+
+#[derive(Serialize)]
+struct Json<'s> {
+    cells: StoredCells<'s>,
+    failed: &'s [String],
+}
+
+/// Reads each cell's whole result only as it is written out.
+struct StoredCells<'s>(&'s Sweep, &'s [Done<'s>]);
+
+impl Serialize for StoredCells<'_> {
+    fn serialize<S: Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
+        to.collect_seq(self.1.iter().map(|(cell, _)| {
+            let CellResult { capacity, round, read, run } = self.0.result(cell)?;
+            let place = json!({"trace": cell.trace, "window": cell.window, "capacity": capacity, "round_s": seconds(round.0), "read": read});
+            let fields = [&place, &run].into_iter().filter_map(Value::as_object).flatten();
+            Some(fields.map(|(key, value)| (key, value.clone())).collect::<Value>())
+        }))
+    }
+}
+
+fn write_table(destination: &Destination, done: &[Done]) -> Result<Staged> {
+    let mut writer = TableWriter::create(
+        destination,
+        ["trace", "window", "capacity", "round_s", "policy"].into_iter().chain(FIGURES.map(|(name, _)| name)),
+    )?;
+    for (cell, result) in done {
+        let names: [&dyn std::fmt::Display; 5] =
+            [&cell.trace, &cell.window, &result.capacity, &seconds(result.round.0), &cell.policy];
+        names.into_iter().try_for_each(|name| writer.cell(name))?;
+        result.values.into_iter().try_for_each(|value| writer.optional(value))?;
+        writer.end_row()?;
+    }
+    writer.finish()
+}

@@ -1,0 +1,78 @@
+//! `ares train`
+
+use std::path::{Path, PathBuf};
+
+use serde_json::{Value, json};
+
+use super::context::{Context, ReportOptions};
+use super::options::{FeatureOptions, LearningOptions, TableOptions};
+use crate::core::error::Result;
+use crate::core::model::{Model, Scorer};
+use crate::edges::output::Destination;
+use crate::fronts::report::{Document, pages};
+use crate::studies::train::{TrainSettings, read_labelled, train};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// A table of jobs with a Priority column; lower is more urgent
+    labelled: PathBuf,
+    /// The model file to write
+    #[arg(short, long, value_name = "MODEL")]
+    output: PathBuf,
+    #[command(flatten)]
+    learning: LearningOptions,
+    #[command(flatten)]
+    features: FeatureOptions,
+    #[command(flatten)]
+    table: TableOptions,
+    #[command(flatten)]
+    report: ReportOptions,
+}
+
+pub fn run(args: Args, mut context: Context) -> Result<()> {
+    let output = context.destination(&args.output)?;
+    context.plan_report(&args.report)?;
+    let Args { learning, features, table, .. } = &args;
+    let settings = TrainSettings {
+        learning: learning.settings(),
+        features: features.settings(),
+        table: table.settings(),
+        seed: None,
+    };
+    let (document, json, _) = step(&args.labelled, Some(&output), settings, &mut context)?;
+    context.finish(&document, json)
+}
+
+pub fn step(
+    labelled: &Path,
+    output: Option<&Destination>,
+    settings: TrainSettings,
+    context: &mut Context,
+) -> Result<(Document, Value, Model)> {
+    let (source, settings) = (context.open(labelled)?, settings.seed(context.seed()));
+    let jobs = read_labelled(&source, &settings)?;
+    context.account(&jobs.read);
+    let training = train(&jobs, source.fingerprint()?, &settings)?;
+    context.warn(training.warnings.iter().cloned());
+    if let Some(output) = output {
+        context.stage(output.staged_with(&training.model.to_bytes()?)?);
+    }
+    let mut json = json!({"rows": jobs.len(), "read": jobs.read, "importance": training.importances, "violations": training.audit.violations});
+    if let Scorer::Trees(trees) = &training.model.scorer {
+        json["parameters"] = json!(trees.params);
+    }
+    if let Some((folds, scores)) = training.validation {
+        // Scripts may take the presence of `cv` to mean that --cv was given.
+        json[if settings.learning.cv.is_some() { "cv" } else { "validation" }] =
+            json!({"folds": folds, "rmse": scores.rmse, "mae": scores.mae, "r2": scores.r2});
+        json["rivals"] = json!(training.rivals);
+    }
+    if let Some(search) = &training.search {
+        json["search"] = json!(search);
+    }
+    Ok((
+        pages::train::document(&jobs, &training, &training.audit, context.seed(), context.has_page()),
+        json,
+        training.model,
+    ))
+}

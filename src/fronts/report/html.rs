@@ -1,0 +1,49 @@
+//! A document as one self-contained page, with no script and nothing to fetch.
+
+use minijinja::Environment;
+use minijinja::value::Serde;
+use serde::Serialize;
+use serde_json::json;
+
+use super::Document;
+use super::chart::{Size, draw};
+use super::document::Block;
+use crate::core::error::{Error, Result};
+use crate::core::model::Fingerprint;
+
+/// What it takes to repeat a run.
+#[derive(Debug, Clone, Default, Serialize)]
+pub struct Recipe {
+    pub command: String,
+    pub seed: u64,
+    pub inputs: Vec<Fingerprint>,
+    /// The account of each file's rows.
+    pub reads: Vec<String>,
+    pub warnings: Vec<String>,
+}
+
+pub fn render(document: &Document, recipe: &Recipe) -> Result<String> {
+    let blocks = document.blocks.iter().map(|(block, _)| {
+        Ok(match block {
+            Block::Heading(text) => json!({"kind": "heading", "text": text}),
+            Block::Text(text) => json!({"kind": "text", "text": text}),
+            Block::Code(text) => json!({"kind": "code", "text": text}),
+            Block::List(items) => json!({"kind": "list", "entries": items}),
+            Block::Table(table) => {
+                json!({"kind": "table", "headers": table.headers, "rows": table.rows, "figures": table.figures(), "remarks": table.remarks()})
+            }
+            // Text in a picture shrinks with it, so a phone gets a drawing of its own.
+            Block::Chart(chart) => json!({
+                "kind": "chart", "id": chart.id, "title": chart.title, "caption": chart.caption,
+                "wide": draw(chart, Size::Wide)?, "narrow": draw(chart, Size::Narrow)?,
+            }),
+        })
+    });
+    let context = json!({
+        "title": document.title, "verdict": document.verdict, "blocks": blocks.collect::<Result<Vec<_>>>()?,
+        "recipe": recipe, "version": env!("CARGO_PKG_VERSION"),
+    });
+    // The name's extension turns on the escaping of every value.
+    let page = Environment::new().render_named_str("page.html", include_str!("page.html"), Serde(context));
+    page.map_err(|error| Error::Unsuitable(format!("the report could not be made: {error}")))
+}

@@ -1,0 +1,249 @@
+//! What was understood of a file.
+
+use serde::Serialize;
+use serde_json::{Value, json};
+
+use super::replay::accuracy_table;
+use super::{train, tune};
+use crate::core::estimate::Accuracy;
+use crate::core::features::Schema;
+use crate::core::model::{Fingerprint, Model, Scorer};
+use crate::core::replay::metrics::Spread;
+use crate::core::stats::{extent, mean};
+use crate::core::workload::time::{minutes, round_millis, spoken, spoken_minutes};
+use crate::core::workload::{AuTree, Request};
+use crate::edges::input::JobTable;
+use crate::edges::input::settings::Format;
+use crate::edges::input::{self, Field, LoadedTrace, ReadSummary};
+use crate::edges::model_file::FORMAT_VERSION;
+use crate::fronts::report::numbers::{count, figure, percent};
+use crate::fronts::report::{Document, Table};
+
+/// Facts about a file, each given once for people and for JSON.
+#[derive(Default)]
+pub struct Facts {
+    list: Table,
+    more: Vec<Table>,
+    json: serde_json::Map<String, Value>,
+}
+
+impl Facts {
+    fn add(&mut self, key: &str, value: impl Serialize, name: &str, text: impl ToString) {
+        self.json.insert(key.into(), json!(value));
+        self.list.fact(name, text);
+    }
+
+    /// The kind of table, and the column of each field that `is_used`.
+    fn of_table(table: &input::Table, kind: &str, is_used: impl Fn(Field) -> bool) -> Self {
+        let mut facts = Self::default();
+        let format = match table.format() {
+            Format::Table => "a table",
+            Format::Swf => "an SWF log",
+            Format::Sacct => "sacct output",
+        };
+        facts.add("kind", kind, "Read as", format!("{kind}, from {format}"));
+        facts.json.insert("format".into(), json!(table.format()));
+        let mapped: Vec<(Field, &str)> = Field::ALL
+            .iter()
+            .filter(|&&field| is_used(field))
+            .filter_map(|&field| Some((field, table.header_of(field)?)))
+            .collect();
+        let unit = |field: Field| match table.columns.get(field).and_then(|column| column.unit) {
+            _ if !field.is_time() => String::new(),
+            Some(unit) if unit < 1.0 => format!("{} us", unit * 1000.0),
+            unit => crate::core::workload::time::Span(round_millis(unit.unwrap_or(1000.0))).to_string(),
+        };
+        let rows = mapped.iter().map(|&(field, header)| [field.name().to_owned(), header.into(), unit(field)]);
+        facts.more.push(Table::new(["Field", "Column", "Unit of a bare number"]).with_rows(rows));
+        facts.json.insert("columns".into(), mapped.iter().map(|&(field, header)| (field.name(), header)).collect());
+        let unused: Vec<&String> = table
+            .headers()
+            .iter()
+            .filter(|header| !header.is_empty() && mapped.iter().all(|(_, used)| used != header))
+            .collect();
+        if !unused.is_empty() {
+            facts.add("unused_columns", &unused, "Columns not used", crate::core::error::listed(&unused));
+        }
+        facts
+    }
+
+    pub fn conclude(self, read: &ReadSummary) -> (Document, Value) {
+        let mut document = Document::default();
+        document.text(read.sentence());
+        [self.list].into_iter().chain(self.more).for_each(|table| document.table(table));
+        (document, [("read".to_owned(), json!(read))].into_iter().chain(self.json).collect())
+    }
+}
+
+pub fn plain(table: &input::Table) -> Facts {
+    Facts::of_table(table, "table", |_| true)
+}
+
+pub fn trace(table: &input::Table, loaded: &LoadedTrace) -> Facts {
+    use Field::{Cpus, Full, Gpus, Key, Label, Locations, Nodes, Parent, Quota, Shares, Tokens, Tres, Waiting, Work};
+    let is_other = |field| {
+        [Tokens, Cpus, Gpus, Nodes, Tres, Quota, Waiting, Full, Label, Parent, Shares, Key, Work, Locations]
+            .contains(&field)
+    };
+    let mut facts = Facts::of_table(table, "trace", |field| field == loaded.token_field || !is_other(field));
+    let (trace, catalog) = (&loaded.trace, &loaded.trace.catalog);
+    let (workload, jobs) = (trace.workload(&trace.whole()), &trace.requests);
+    let distinct = |of: fn(&Request) -> u32| {
+        jobs.iter().map(of).filter(|&name| name != 0).collect::<rustc_hash::FxHashSet<_>>().len()
+    };
+    let dates = trace
+        .epoch
+        .map(|_| format!(", from {} to {}", trace.moment(0), trace.moment(trace.span())))
+        .unwrap_or_default();
+    facts.add("span_min", minutes(trace.span()), "Span", format!("{}{dates}", spoken(trace.span())));
+    let (capacity, load) =
+        (loaded.capacity_origin.map(|_| catalog.capacity), loaded.capacity_origin.and(workload.offered_load()));
+    let known = loaded
+        .capacity_origin
+        .map(|origin| format!("{} tokens, {}", count(catalog.capacity as usize), origin.phrase()));
+    facts.add(
+        "capacity",
+        capacity,
+        "Capacity",
+        known.unwrap_or("not stated, and no waits to infer it from; pass --capacity N or --quotas FILE".into()),
+    );
+    facts.json.insert("capacity_from".into(), json!(loaded.capacity_origin));
+    facts.add("offered_load", load, "Offered load", percent(load));
+    let widest = jobs.iter().map(|job| job.tokens).max();
+    facts.add("widest_job", widest, "Widest job", format!("{} tokens", figure(widest.map(f64::from))));
+    let (users, aus, important) =
+        (distinct(|job| job.user), distinct(|job| job.au), jobs.iter().filter(|job| job.x.is_important()).count());
+    facts.add("users", users, "Users", count(users));
+    facts.add("aus", aus, "AUs", count(aus));
+    facts.add("important_jobs", important, "Important jobs", count(important));
+    for (key, name, names) in
+        [("qos", "QOS or queues", &catalog.qos), ("partitions", "Partitions", &catalog.partitions)]
+            .into_iter()
+            .filter(|(.., names)| names.has_any())
+    {
+        facts.add(
+            key,
+            names.iter().skip(1).collect::<Vec<_>>(),
+            name,
+            crate::core::error::listed(names.iter().skip(1)),
+        );
+    }
+    let mut spread = |key, name, spread: Option<Spread>| {
+        let text = spread.map(|times| {
+            format!(
+                "mean {}, median {}, longest {}",
+                spoken_minutes(times.mean),
+                spoken_minutes(times.p50),
+                spoken_minutes(times.max)
+            )
+        });
+        facts.add(key, spread, name, text.unwrap_or("none".into()));
+    };
+    spread("run_time_min", "Run times", Spread::of(trace.runtimes.iter().copied()));
+    spread(
+        "recorded_wait_min",
+        "Recorded waits",
+        Spread::of(trace.recorded_waits.iter().copied().filter(|&wait| wait >= 0)),
+    );
+    let accuracy = Accuracy::of(
+        jobs.iter().zip(&trace.runtimes).filter_map(|(job, &runtime)| Some((job.own_estimate()?, runtime))),
+    );
+    let share = mean(jobs.iter().map(|job| f64::from(job.own_estimate().is_some())));
+    facts.add("estimates", accuracy, "Jobs with an estimate or limit", percent(share));
+    facts.more.push(accuracy_table(accuracy.iter().map(|accuracy| ("declared".into(), accuracy))));
+    facts
+}
+
+pub fn quotas(table: &input::Table, tree: &AuTree) -> Facts {
+    let mut facts =
+        Facts::of_table(table, "AU tree", |field| [Field::Au, Field::Parent, Field::Quota].contains(&field));
+    let roots = tree.all().filter(|&au| tree.is_defined(au) && tree.parent(au).is_none()).count();
+    let depth = tree.all().map(|au| tree.lineage(au).count()).max().unwrap_or(0);
+    facts.add("aus", tree.len() - 1, "AUs", count(tree.len() - 1));
+    facts.add("roots", roots, "Roots", count(roots));
+    facts.add("depth", depth, "Levels", depth);
+    facts.add("capacity", tree.root_quota(), "Capacity", format!("{} tokens", count(tree.root_quota() as usize)));
+    facts
+}
+
+pub fn jobs(table: &input::Table, jobs: &JobTable) -> Facts {
+    let mut schema = Schema::standard();
+    schema.learn_ranges(&jobs.inputs);
+    let is_input = |field| crate::core::features::Input::STANDARD.iter().any(|&input| Field::of(input) == field);
+    let mut facts = Facts::of_table(table, "job table", |field| {
+        is_input(field) || [Field::Id, Field::Label, Field::Limit].contains(&field)
+    });
+    let labels = extent(jobs.labels.iter().copied());
+    facts.add(
+        "label_range",
+        labels,
+        "Labels",
+        labels.map_or("none".into(), |(least, most)| format!("{least} to {most}")),
+    );
+    facts.json.insert("features".into(), json!(schema.features));
+    facts.more.push(features_table(&schema));
+    facts
+}
+
+fn features_table(schema: &Schema) -> Table {
+    Table::new(["Feature", "Encoding", "Range"]).with_rows(schema.features.iter().map(|feature| {
+        let range = feature
+            .range
+            .map(|(least, most)| format!("{} to {}", schema.show(feature, least), schema.show(feature, most)));
+        [feature.name.clone(), feature.encoding_name(), range.map_or_else(String::new, |range| format!("from {range}"))]
+    }))
+}
+
+pub fn model(model: &Model, file: &Fingerprint) -> (Document, Value) {
+    let mut facts = Facts::default();
+    match &model.scorer {
+        Scorer::Trees(trees) => {
+            let params = &trees.params;
+            facts.add(
+                "kind",
+                params.learner,
+                "Model",
+                format!("a {}, with {} nodes", train::kind(trees), count(trees.ensemble.node_count())),
+            );
+            let depth = params.max_depth.map_or("none".into(), |depth| depth.to_string());
+            let text = format!(
+                "trees {}, max-features {}, max-depth {depth}, min-leaf {}, bootstrap {}, learning-rate {}",
+                params.trees, params.max_features, params.min_leaf, params.bootstrap, params.learning_rate
+            );
+            facts.add("parameters", params, "Parameters", text);
+            facts.json.insert("features".into(), json!(trees.schema.features));
+            facts.more.push(features_table(&trees.schema));
+        }
+        Scorer::Rule(_) | Scorer::Linear(_) => facts.add("kind", "rule", "Model", "a rule"),
+    }
+    if let Some(provenance) = &model.provenance {
+        facts.add(
+            "format_version",
+            FORMAT_VERSION,
+            "Format version",
+            format!("{FORMAT_VERSION}, written by ares {}", provenance.ares_version),
+        );
+        facts.add("checksum", &file.sha256, "Checksum", format!("verified; SHA-256 {}", file.sha256));
+        facts.add("seed", provenance.seed, "Seed", provenance.seed);
+        let synthetic = if provenance.synthetic { "synthetic " } else { "" };
+        let against = provenance.baseline.as_ref().map(|baseline| format!(", against {baseline}")).unwrap_or_default();
+        facts.add(
+            "trained_on",
+            provenance,
+            "Trained on",
+            format!("{} {synthetic}jobs of {}{against}", count(provenance.rows), provenance.trained_on.file),
+        );
+        facts.list.fact("", format!("SHA-256 {}", provenance.trained_on.sha256));
+        provenance
+            .cv
+            .iter()
+            .for_each(|cv| facts.list.fact("Validation", format!("RMSE {:.2}, MAE {:.2}", cv.rmse, cv.mae)));
+    }
+    let mut document = Document::default();
+    [facts.list].into_iter().chain(facts.more).for_each(|table| document.table(table));
+    if model.formula().is_some() {
+        tune::add_rule(&mut document, model);
+        facts.json.insert("rule".into(), tune::rule_json(model));
+    }
+    (document, facts.json.into())
+}

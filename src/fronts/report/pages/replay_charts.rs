@@ -1,0 +1,160 @@
+//! The pictures of a replay.
+
+use super::verdict::{Grouping, paired};
+use crate::core::replay::timeline::{Bucket, buckets};
+use crate::core::workload::Workload;
+use crate::core::workload::time::{MINUTE, Millis, SECOND, minutes, round_millis, spoken};
+use crate::fronts::report::chart::{Axis, Chart, INK, Mark, Scale, Series, colour, tint};
+use crate::studies::replay::{Run, Setup};
+
+type Measure = fn(&Bucket) -> f64;
+
+const STEPS: usize = 380;
+const IDLE_COLOUR: (u8, u8, u8) = (222, 200, 30);
+const HELD_COLOUR: (u8, u8, u8) = (136, 34, 85);
+
+pub fn usage(setup: &Setup, runs: &[Run]) -> Chart {
+    let workload = setup.workload();
+    let makespan = round_millis(runs.iter().map(|run| run.metrics.makespan_min).fold(0.0, f64::max) * MINUTE as f64);
+    let width = makespan / STEPS as Millis + 1;
+    let capacity = f64::from(workload.catalog.capacity);
+    let highest = runs.iter().map(|run| run.metrics.peak_tokens as f64).fold(capacity, f64::max);
+    let longest_queue = runs.iter().map(|run| run.metrics.peak_queue).max().unwrap_or(0).max(2) as f64;
+    let epoch = setup.trace.epoch.map(|epoch| epoch + workload.origin());
+    let caption = format!(
+        "Each step covers {}. Dark is its mean use and light its peak, under the dashed capacity; the queue is shown at its peak. The strips above mark trouble, and are stronger the more of a step it took up.",
+        spoken(width)
+    );
+    let label = epoch.map_or("Time since the first submission".into(), |epoch| {
+        format!("Date, from {}", crate::core::workload::time::format_timestamp(epoch, "%-d %B %Y"))
+    });
+    let mut chart =
+        Chart::new("usage", "Tokens in use, and jobs waiting", caption, Axis::new(&label, Scale::Time(epoch)));
+    for (position, run) in runs.iter().enumerate() {
+        let buckets = buckets(&workload, &run.schedule, width, STEPS);
+        let spans = || {
+            buckets.iter().zip(0..).map(|(bucket, step)| ((step * width) as f64, ((step + 1) * width) as f64, bucket))
+        };
+        let area = |of: Measure| {
+            Mark::Area(spans().flat_map(|(from, until, bucket)| [(from, of(bucket)), (until, of(bucket))]).collect())
+        };
+        let own = colour(position);
+        let mut series = vec![
+            Series::new("", tint(own, 0.3), area(|bucket| bucket.most_used as f64)),
+            Series::new("", own, area(|bucket| bucket.mean_used)),
+            Series::new("", INK, Mark::Dashed(vec![(0.0, capacity), ((STEPS as Millis * width) as f64, capacity)])),
+        ];
+        let strips: [(&str, _, f64, Measure); 2] = [
+            ("jobs passed over while over 10% was idle", IDLE_COLOUR, 1.06, |bucket| bucket.idle_beside_queue),
+            ("important jobs held at 90% use or more", HELD_COLOUR, 1.15, |bucket| bucket.important_held),
+        ];
+        for (name, strip_colour, level, share) in
+            strips.into_iter().filter(|(.., share)| buckets.iter().any(|bucket| share(bucket) > 0.0))
+        {
+            for (above, strength) in [(0.0, 0.25), (0.25, 0.6), (0.6, 1.0)] {
+                let marked = spans()
+                    .filter(|(.., bucket)| share(bucket) > above)
+                    .map(|(from, until, _)| [(from, highest * level), (until, highest * (level + 0.07))]);
+                series.push(Series::new(
+                    if strength == 1.0 { name } else { "" },
+                    tint(strip_colour, strength),
+                    Mark::Boxes(marked.collect()),
+                ));
+            }
+        }
+        chart = chart.panel(&run.policy, Axis::linear("Tokens").including(&[0.0, highest * 1.2]), 140, series);
+        let queue = Series::new("", own, area(|bucket| bucket.most_waiting as f64));
+        chart = chart.panel("", Axis::linear("Waiting").including(&[0.0, longest_queue]), 72, vec![queue]);
+    }
+    chart
+}
+
+pub fn delays(workload: &Workload, runs: &[Run]) -> Chart {
+    const POINTS_PER_DECADE: f64 = 40.0;
+    let caption = "The share of jobs that waited at least so long. Lower is better, and the right end of a line is the longest delay.";
+    let mut chart = Chart::new(
+        "delays",
+        "The distribution of delay",
+        caption,
+        Axis::new("Delay (log scale)", Scale::LogMinutes).including(&[minutes(10 * SECOND)]),
+    );
+    let has_important = runs.iter().any(|run| run.metrics.important_delay_min.is_some());
+    for (title, important) in [("Important jobs", true), (if has_important { "Other jobs" } else { "All jobs" }, false)]
+    {
+        let line = |(position, run): (usize, &Run)| {
+            let own =
+                run.schedule.delays(workload).filter(|&(job, _)| workload.requests[job].x.is_important() == important);
+            let mut delays: Vec<Millis> = own.map(|(_, delay)| delay).collect();
+            delays.sort_unstable();
+            let longest = *delays.last()?;
+            let marks = (0..)
+                .map(|step| (10.0 * SECOND as f64 * 10f64.powf(f64::from(step) / POINTS_PER_DECADE)) as Millis)
+                .take_while(|&mark| mark < longest);
+            let share = |mark: Millis| 1.0 - delays.partition_point(|&delay| delay < mark) as f64 / delays.len() as f64;
+            Some(Series::new(
+                &run.policy,
+                colour(position),
+                Mark::Line(marks.chain([longest.max(SECOND)]).map(|mark| (minutes(mark), share(mark))).collect()),
+            ))
+        };
+        let lines: Vec<Series> = runs.iter().enumerate().filter_map(line).collect();
+        if !lines.is_empty() {
+            chart = chart.panel(title, Axis::new("Share of jobs", Scale::LogShare).including(&[1.0]), 190, lines);
+        }
+    }
+    chart
+}
+
+pub fn winners(runs: &[Run]) -> Chart {
+    const MOST_GROUPS: usize = 10;
+    // The real cluster's waits would dwarf the differences between replays.
+    let is_compared = |run: &Run| run.admission.is_some() || runs.len() == 2;
+    let is_alone = !runs[1..].iter().any(is_compared);
+    let (title, caption, label) = if is_alone {
+        ("Mean delay by group".into(), "AUs are the ten with the most delay in all.", "Mean delay (min)")
+    } else {
+        let caption = "Bars to the left are gains, and bars to the right are losses. AUs are the ten whose total delay changed most.";
+        (format!("The change in mean delay from {}", runs[0].policy), caption, "Change in mean delay (min)")
+    };
+    let mut chart = Chart::new("winners", title, caption, Axis::linear(label).including(&[0.0]));
+    let kinds: [(&str, Grouping); 3] = [
+        ("By importance", |metrics| &metrics.breakdown.by_x),
+        ("By job size", |metrics| &metrics.breakdown.by_size),
+        ("By AU", |metrics| &metrics.breakdown.by_au),
+    ];
+    for (title, of) in kinds {
+        let groups = of(&runs[0].metrics);
+        if groups.len() < 2 && title != "By job size" {
+            continue;
+        }
+        let values = |run: &Run| {
+            let changes: rustc_hash::FxHashMap<&str, f64> = paired(groups, of(&run.metrics))
+                .map(|(old, new)| {
+                    (old.group.as_str(), new.mean_delay_min - if is_alone { 0.0 } else { old.mean_delay_min })
+                })
+                .collect();
+            groups.iter().map(|group| changes.get(group.group.as_str()).copied().unwrap_or(0.0)).collect::<Vec<f64>>()
+        };
+        let shown: Vec<(usize, Vec<f64>)> = runs
+            .iter()
+            .enumerate()
+            .filter(|&(position, run)| if is_alone { position == 0 } else { position > 0 && is_compared(run) })
+            .map(|(position, run)| (position, values(run)))
+            .collect();
+        let mut rows: Vec<usize> = (0..groups.len()).collect();
+        if title == "By AU" {
+            let weight = |row: usize| {
+                shown.iter().map(|(_, values)| values[row].abs()).fold(0.0, f64::max) * groups[row].jobs as f64
+            };
+            rows.sort_by(|&a, &b| weight(b).total_cmp(&weight(a)));
+            rows.truncate(MOST_GROUPS);
+            rows.sort_by(|&a, &b| shown[0].1[a].total_cmp(&shown[0].1[b]));
+        }
+        rows.truncate(2 * MOST_GROUPS);
+        let series = shown.iter().map(|(position, values)| {
+            (runs[*position].policy.clone(), colour(*position), rows.iter().map(|&row| values[row]).collect())
+        });
+        chart = chart.bars(title, rows.iter().map(|&row| groups[row].group.clone()).collect(), series.collect());
+    }
+    chart
+}

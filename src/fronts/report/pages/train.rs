@@ -1,0 +1,140 @@
+//! What training found.
+
+use super::audit;
+use crate::core::learn::Learner;
+use crate::core::learn::search::{Search, Trial};
+use crate::core::learn::validate::Scores;
+use crate::core::model::{Scorer, Trees};
+use crate::edges::input::JobTable;
+use crate::fronts::report::chart::{Axis, BLUE, Chart, Mark, Series};
+use crate::fronts::report::numbers::{count, figure};
+use crate::fronts::report::{Document, Table};
+use crate::studies::labels::audit::Audit;
+use crate::studies::train::Training;
+
+pub fn kind(trees: &Trees) -> String {
+    let monotone = if trees.params.directions.is_empty() { "" } else { "monotone " };
+    match trees.params.learner {
+        Learner::Forest => format!("{monotone}random forest of {} trees", trees.params.trees),
+        Learner::Boosted => format!("{monotone}model of {} boosted trees", trees.params.trees),
+    }
+}
+
+pub fn document(jobs: &JobTable, training: &Training, labels: &Audit, seed: u64, has_page: bool) -> Document {
+    let mut document = Document::new("The priority model", has_page);
+    let Scorer::Trees(trees) = &training.model.scorer else { return document };
+    document.verdict.push(format!("Trained a {} on {} labelled jobs.", kind(trees), count(jobs.len())));
+    document.verdict.push(match training.validation {
+        Some((folds, scores)) => format!(
+            "In {folds}-fold validation its RMSE is {:.2}, its MAE {:.2} and its R² {:.3}.",
+            scores.rmse,
+            scores.mae,
+            scores.r2.unwrap_or(0.0)
+        ),
+        None => "Pass --cv 10 to measure its error on rows that it has not seen.".into(),
+    });
+    if let Some((free, (_, own))) =
+        training.rivals.iter().find(|rival| rival.name == "unconstrained").zip(training.validation)
+    {
+        let cost = own.rmse - free.scores.rmse;
+        document.verdict.push(format!(
+            "The guarantee {} {:.2} in RMSE ({:.2} without it).",
+            if cost > 0.0 { "costs" } else { "gains" },
+            cost.abs(),
+            free.scores.rmse
+        ));
+    } else if !labels.violations.is_empty() {
+        let features: Vec<&str> = labels.violations.iter().map(|violation| violation.feature.as_str()).collect();
+        document
+            .verdict
+            .push(format!("The labels go the wrong way on {}, and the model learns that too.", features.join(" and ")));
+    }
+    if let Some((_, own)) = training.validation.filter(|_| !training.rivals.is_empty()) {
+        let row = |name: &str, scores: Scores| {
+            [
+                name.to_owned(),
+                figure(scores.rmse),
+                figure(scores.mae),
+                scores.r2.map_or("-".into(), |r2| format!("{r2:.3}")),
+            ]
+        };
+        let rows = [row("this model", own)]
+            .into_iter()
+            .chain(training.rivals.iter().map(|rival| row(rival.name, rival.scores)));
+        document.table(Table::new(["On the same folds", "RMSE", "MAE", "R²"]).with_rows(rows));
+    }
+    let basis = if training.validation.is_some() { "held-out" } else { "training" };
+    document.chart(|| {
+        let points = jobs.labels.iter().copied().zip(training.predictions.iter().copied()).collect();
+        let caption = format!("Each point is one of the {basis} rows. On the dashed line the model is exactly right.");
+        Chart::new("fit", "Predicted against label", caption, Axis::linear("Label (lower is more urgent)"))
+            .against_diagonal("Predicted", points)
+    });
+    if let Some(search) = &training.search {
+        add_search(&mut document, search);
+    }
+    if !training.importances.is_empty() {
+        document.heading("What the model leans on");
+        let (names, rises) = training
+            .importances
+            .iter()
+            .map(|importance| (importance.feature.clone(), importance.rmse_increase))
+            .unzip();
+        document.chart(|| {
+            let caption = format!("How much the error on {basis} rows rises when one feature is shuffled.");
+            Chart::new("importance", "Permutation importance", caption, Axis::linear("Rise in RMSE").including(&[0.0]))
+                .bars("", names, vec![(String::new(), BLUE, rises)])
+        });
+        let rows = training
+            .importances
+            .iter()
+            .map(|importance| [importance.feature.clone(), figure(importance.rmse_increase)]);
+        document.table(
+            Table::new(["Feature".to_owned(), format!("Rise in RMSE when shuffled ({basis} rows)")]).with_rows(rows),
+        );
+    }
+    document.details(|page| {
+        let of_model = Audit::of_model(&training.model, &jobs.inputs, seed);
+        page.chart(|| audit::effects_chart(&trees.schema, &of_model, "model"));
+        page.heading("Audit of the labels");
+        page.list(audit::findings(labels));
+        page.list(
+            crate::studies::labels::coverage::thin_spots(jobs)
+                .into_iter()
+                .map(|spot| format!("Thin coverage: {}.", spot.message)),
+        );
+    });
+    document
+}
+
+type Setting = fn(&Trial) -> f64;
+
+fn add_search(document: &mut Document, search: &Search) {
+    document.heading("The search");
+    document.text(format!(
+        "It chose {} trees and max-features {}. The errors below chose them, so they flatter; the one above comes from folds that each ran their own search.",
+        search.best.trees, search.best.max_features
+    ));
+    let curves: [(&str, &str, &Vec<Trial>, Setting); 2] = [
+        ("search-trees", "Trees", &search.by_trees, |trial| trial.trees as f64),
+        ("search-features", "Max features", &search.by_max_features, |trial| trial.max_features),
+    ];
+    for (id, name, trials, setting) in curves {
+        let mut table =
+            Table::new([name.to_owned()].into_iter().chain(trials.iter().map(|trial| figure(setting(trial)))));
+        table.row(["RMSE".to_owned()].into_iter().chain(trials.iter().map(|trial| format!("{:.3}", trial.rmse))));
+        document.table(table);
+        document.chart(|| {
+            let points: Vec<(f64, f64)> = trials.iter().map(|trial| (setting(trial), trial.rmse)).collect();
+            let series =
+                vec![Series::new("", BLUE, Mark::Line(points.clone())), Series::new("", BLUE, Mark::Points(points))];
+            Chart::new(
+                id,
+                format!("Error by {}", name.to_lowercase()),
+                "The other setting is at its best value.",
+                Axis::linear(name),
+            )
+            .panel("", Axis::linear("RMSE"), 160, series)
+        });
+    }
+}

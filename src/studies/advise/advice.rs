@@ -1,0 +1,116 @@
+//! A model's site factors for a live queue, from the same code that a replay runs.
+
+use serde::Serialize;
+
+use crate::core::engine::{Cluster, State};
+use crate::core::error::Result;
+use crate::core::estimate::History;
+use crate::core::features::{Input, RangeCount, Schema};
+use crate::core::message::Message;
+use crate::core::model::Model;
+use crate::core::policy::orders::{SiteFactors, SiteTerm};
+use crate::core::workload::time::{Millis, minutes};
+use crate::core::workload::{DEFAULT_SEED, Level, Request, Trace};
+use crate::edges::input::ImportanceMap;
+use crate::edges::site::SlurmConf;
+use crate::edges::slurm::live::LiveJob;
+use crate::studies::labels::audit::schema_of;
+use crate::studies::labels::effects::{Curve, grid, probes, responses};
+
+/// The advice on one pending job.
+#[derive(Debug, Clone, Serialize)]
+pub struct Advice {
+    #[serde(skip)]
+    pub job: usize,
+    pub waited_min: f64,
+    pub score: f64,
+    pub is_overdue: bool,
+    pub factor: u32,
+}
+
+/// Rates the eligible pending jobs. `past` holds the finished jobs, and the cluster's size and AUs.
+pub fn rate(
+    term: &SiteTerm,
+    jobs: &[LiveJob],
+    mut past: Trace,
+    importance: &ImportanceMap,
+    now: Millis,
+) -> Result<(Vec<Advice>, RangeCount)> {
+    let catalog = std::sync::Arc::make_mut(&mut past.catalog);
+    let live: Vec<Request> = jobs
+        .iter()
+        .map(|job| Request {
+            submit: job.eligible.unwrap_or(job.submit).min(now),
+            limit: job.limit,
+            tokens: job.tokens.max(1),
+            x: importance.level(&job.qos, &job.partition).unwrap_or(Level::MISSING),
+            au: catalog.aus.intern(&job.account),
+            user: catalog.users.intern(&job.user),
+            name: catalog.names.intern(&job.name),
+            ..Request::default()
+        })
+        .collect();
+    let mut history = term.model.steering.history.as_ref().map(History::new);
+    history.iter_mut().for_each(|history| history.learn_from(&past.workload(&past.whole())));
+    let mut cluster = Cluster::new(past.catalog.clone(), live.iter().map(|job| job.submit).min().unwrap_or(now));
+    cluster.now = now;
+    jobs.iter().zip(&live).filter(|(job, _)| job.is_running).for_each(|(_, request)| cluster.occupy(request));
+    let mut state = State::new(cluster, history);
+    let pending: Vec<usize> = (0..jobs.len())
+        .filter(|&job| !jobs[job].is_running && jobs[job].eligible.is_some() && jobs[job].tokens > 0)
+        .collect();
+    pending.iter().for_each(|&job| _ = state.submit(live[job]));
+    let mut factors = SiteFactors::new(term, &past.catalog)?;
+    let advice = factors.rate(state.jobs().map(|(_, job)| job), &state, now).iter().map(|rating| {
+        let job = pending[rating.job.index()];
+        Advice {
+            job,
+            waited_min: minutes(now - live[job].submit),
+            score: rating.score,
+            is_overdue: rating.is_overdue,
+            factor: rating.factor,
+        }
+    });
+    Ok((advice.collect(), factors.outside_range().clone()))
+}
+
+/// The reasons not to put this model to work on this cluster.
+pub fn objections(model: &Model, conf: &SlurmConf, sets_site_factor: bool) -> Vec<Message> {
+    let plugin = conf.site_factor_plugin.as_ref().filter(|_| sets_site_factor);
+    let found = [
+        model
+            .provenance
+            .as_ref()
+            .is_some_and(|provenance| provenance.synthetic)
+            .then(|| "the model was trained on synthetic data".to_owned().into()),
+        waiting_hurts(model).then(|| {
+            Message::new(
+                "under this model, waiting longer makes a job less urgent (see `ares audit %s`; train with %s)",
+                &["model", "monotone"],
+            )
+        }),
+        conf.is_basic.then(|| "the cluster runs priority/basic, on which the factor has no effect".to_owned().into()),
+        plugin.map(|plugin| {
+            Message::new(
+                format!("the cluster's site-factor plugin ({plugin}) would overwrite the factor; use %s"),
+                &["nice"],
+            )
+        }),
+    ];
+    found.into_iter().flatten().collect()
+}
+
+/// Stricter than an audit: any real loss of rank by waiting can starve a job.
+fn waiting_hurts(model: &Model) -> bool {
+    let jobs = probes(&schema_of(model), DEFAULT_SEED);
+    let waiting = &Schema::standard().features[Input::Waiting as usize];
+    let values = grid(waiting, &jobs, &[0, 20, 40, 60, 80, 100]);
+    let scores = responses(waiting.origin, &values, &jobs, |inputs| model.score_all(inputs));
+    let curve = Curve::of(waiting, values, &scores).priorities;
+    let (least, most) =
+        crate::core::stats::extent(scores.concat().into_iter().filter(|score| score.is_finite())).unwrap_or_default();
+    let ends_worse = curve.first().zip(curve.last()).is_some_and(|(first, last)| last - first > 1e-9 * (most - least));
+    ends_worse
+        || (0..curve.len())
+            .any(|later| curve[..later].iter().any(|earlier| curve[later] - earlier > 0.01 * (most - least)))
+}

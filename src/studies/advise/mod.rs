@@ -1,0 +1,166 @@
+//! A model's advice on a live Slurm queue.
+
+mod advice;
+pub mod steer;
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use self::advice::{objections, rate};
+use self::steer::{Proposal, Tally};
+use super::replay::load_trace;
+use crate::core::error::{Error, Result};
+use crate::core::features::RangeCount;
+use crate::core::limits;
+use crate::core::message::Message;
+use crate::core::model::Model;
+use crate::core::policy::orders::SiteTerm;
+use crate::core::workload::time::Span;
+use crate::core::workload::{Catalog, Trace};
+use crate::edges::input::{ClusterSettings, ImportanceMap, ReadSummary, Source, Table, TableSettings, read_quotas};
+use crate::edges::site::SlurmConf;
+use crate::edges::slurm::journal::{Journal, Lever};
+use crate::edges::slurm::live::{self, LiveJob};
+
+#[derive(Debug, Clone)]
+pub struct AdviseSettings {
+    pub apply: bool,
+    /// Whether to apply even what would be refused.
+    pub force: bool,
+    pub lever: Lever,
+    pub range: Option<u32>,
+    pub max_updates: usize,
+    pub journal: Option<PathBuf>,
+    /// A trace of finished jobs, in place of those of the last `since` from Slurm's database.
+    pub history: Option<PathBuf>,
+    pub since: Span,
+    pub cluster: ClusterSettings,
+    pub table: TableSettings,
+}
+
+/// Holds the journal, which is opened and locked only once.
+pub struct Adviser {
+    settings: AdviseSettings,
+    journal: Option<Journal>,
+}
+
+/// One look at the queue, and what came of it.
+pub struct Cycle {
+    /// The eligible pending jobs, in the proposed order.
+    pub proposals: Vec<Proposal>,
+    pub running: usize,
+    /// Pending jobs that are held or not yet eligible.
+    pub left_alone: usize,
+    pub range: u32,
+    pub outside_range: RangeCount,
+    /// `None` in a dry run.
+    pub tally: Option<Tally>,
+    pub journal: PathBuf,
+    pub read: Option<ReadSummary>,
+    pub warnings: Vec<Message>,
+}
+
+impl Adviser {
+    pub fn new(settings: AdviseSettings) -> Self {
+        Self { settings, journal: None }
+    }
+
+    /// The queue and the controller's settings now.
+    fn look(&mut self, will_write: bool) -> Result<(Vec<LiveJob>, SlurmConf, &mut Journal)> {
+        let mut jobs = live::queue(self.settings.cluster.tokens)?;
+        let conf = live::configuration()?;
+        if !conf.is_basic {
+            live::read_site_factors(&mut jobs)?;
+        }
+        let path = || self.settings.journal.clone().map_or_else(|| Journal::usual_path(&conf.cluster_name), Ok);
+        let journal = self.journal.take().map_or_else(|| Journal::open(&path()?, will_write), Ok)?;
+        Ok((jobs, conf, self.journal.insert(journal)))
+    }
+
+    /// Restores the values that are still ours, and says in which journal they were.
+    pub fn undo(&mut self) -> Result<(Tally, PathBuf)> {
+        let (jobs, _, journal) = self.look(true)?;
+        Ok((steer::undo(&jobs, journal)?, journal.path.clone()))
+    }
+
+    pub fn cycle(&mut self, model: &Arc<Model>) -> Result<Cycle> {
+        let settings = self.settings.clone();
+        let (lever, (jobs, conf, journal)) = (settings.lever, self.look(settings.apply)?);
+        let mut warnings = objections(model, &conf, lever == Lever::SiteFactor);
+        if settings.apply && !settings.force && !warnings.is_empty() {
+            let refusal = Message::joined(
+                "refusing to apply: ",
+                &warnings,
+                Message::new(". Pass %s to apply all the same", &["force"]),
+            );
+            return Err(Error::unsuitable(refusal));
+        }
+        let (map, weights) = (model.steering.site.as_ref(), &conf.site.weights);
+        warnings.extend(map.filter(|map| map.tuned_for != *weights).map(|map| {
+            format!(
+                "the model was tuned for the weights {}, and the cluster has {weights}; tune it again",
+                map.tuned_for
+            )
+            .into()
+        }));
+        let range = settings.range.unwrap_or(map.map_or(weights.site_range(), |map| map.range));
+        let (past, read) = past(&settings, model, &mut warnings)?;
+        let importance = ImportanceMap::parse(&settings.cluster.importance, &[])?;
+        let term = SiteTerm { model: model.clone(), range, refresh: 0 };
+        let (advice, outside_range) = rate(&term, &jobs, past, &importance, live::now())?;
+        let proposals = steer::propose(&jobs, advice, lever, journal);
+        let is_flattened = |proposal: &&Proposal| proposal.proposed_priority == 1 && proposal.proposed > Some(0);
+        let flattened = proposals.iter().filter(is_flattened).count();
+        warnings.extend((lever == Lever::Nice && flattened > 1).then(|| {
+            let text = format!(
+                "Nice would push {flattened} jobs to Slurm's lowest priority, where they go by submission; lower %s"
+            );
+            Message::new(text, &["range"])
+        }));
+        let tally = settings
+            .apply
+            .then(|| steer::apply(&jobs, &proposals, lever, settings.max_updates, journal))
+            .transpose()?;
+        let running = jobs.iter().filter(|job| job.is_running).count();
+        let left_alone = jobs.len() - running - proposals.len();
+        Ok(Cycle {
+            proposals,
+            running,
+            left_alone,
+            range,
+            outside_range,
+            tally,
+            journal: journal.path.clone(),
+            read,
+            warnings,
+        })
+    }
+}
+
+/// The finished jobs that the model can use, on a cluster of the right size.
+fn past(settings: &AdviseSettings, model: &Model, warnings: &mut Vec<Message>) -> Result<(Trace, Option<ReadSummary>)> {
+    let (mut cluster, table) = (settings.cluster.clone(), &settings.table);
+    if cluster.capacity.is_none() && cluster.quotas.is_none() {
+        cluster.capacity = Some(live::capacity(cluster.tokens)?);
+    }
+    let source = match &settings.history {
+        Some(path) => Some(Source::open(path)?),
+        None if model.steering.history.is_none() => None,
+        None => live::history(settings.since)
+            .map_err(|error| {
+                let text = format!("{error}. Run times are estimated from what the model remembers; %s gives it more");
+                warnings.push(Message::new(text, &["history"]));
+            })
+            .ok(),
+    };
+    if let Some(source) = source {
+        let (loaded, _) = load_trace(&Table::open(&source, table)?, &cluster, table, &[])?;
+        return Ok((loaded.trace, Some(loaded.read)));
+    }
+    let mut catalog = Catalog::default();
+    if let Some(path) = &cluster.quotas {
+        catalog.aus = read_quotas(&Source::open(path)?, &table.for_companion())?;
+    }
+    catalog.capacity = cluster.capacity.unwrap_or(catalog.aus.root_quota()).clamp(1, limits::TOKENS.into()) as u32;
+    Ok((Trace { catalog: catalog.into(), ..Trace::default() }, None))
+}

@@ -1,0 +1,11 @@
+//! The questions that Ares answers: typed settings in, a typed result out. Nothing here prints, or spells a flag.
+
+pub mod advise;
+pub mod comparison;
+pub mod labels;
+pub mod replay;
+pub mod scenario;
+pub mod sweep;
+pub mod tasks;
+pub mod train;
+pub mod tune;

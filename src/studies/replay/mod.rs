@@ -1,0 +1,20 @@
+//! Replays of a trace file: side by side, explained, or sampled for queue states.
+
+pub mod explain;
+pub mod forecast;
+mod moment;
+mod parameters;
+mod policies;
+mod runs;
+mod settings;
+mod setup;
+pub mod snapshot;
+
+#[cfg(test)]
+mod tests;
+
+pub use self::moment::Moment;
+pub use self::policies::{PolicyReader, PolicySpec};
+pub use self::runs::{LongWait, Replays, Run};
+pub use self::settings::{Estimates, GuardSetting, PolicySettings, ReplaySettings, WindowSettings};
+pub use self::setup::{Setup, load_trace};

@@ -1,0 +1,94 @@
+//! A time in a trace, as users give it.
+
+use std::fmt;
+use std::str::FromStr;
+use std::time::Duration;
+
+use jiff::tz::TimeZone;
+
+use crate::core::error::{Error, Result, quoted};
+use crate::core::keyword::serde_as_text;
+use crate::core::workload::Trace;
+use crate::core::workload::time::{Millis, Span, round_millis};
+use crate::edges::input::cell::{Reading, date};
+
+/// A time in a trace: an offset from its first submission, a share of its span, or a timestamp.
+///
+/// It is parsed from text such as `1d`, `50%` or `2024-01-31T14:00`, or made from a [`Duration`].
+#[derive(Debug, Clone, PartialEq)]
+pub struct Moment {
+    text: String,
+    kind: MomentKind,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+enum MomentKind {
+    Offset(Millis),
+    Share(f64),
+    Stamp(date::Stamp),
+}
+
+impl FromStr for Moment {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        let share = text
+            .strip_suffix('%')
+            .and_then(|percent| percent.trim().parse::<f64>().ok())
+            .filter(|percent| (0.0..=100.0).contains(percent));
+        let stamp = || match date::read(text)? {
+            Reading::Plain(stamp) | Reading::Styled(stamp, _) => Some(MomentKind::Stamp(stamp)),
+            Reading::Either(..) => None,
+        };
+        let kind = share
+            .map(|percent| MomentKind::Share(percent / 100.0))
+            .or_else(|| text.parse().ok().map(|Span(offset)| MomentKind::Offset(offset)))
+            .or_else(stamp);
+        let expected = || {
+            format!(
+                "expected an offset (1d), a share from 0% to 100%, or a timestamp (2024-01-31T14:00), found {}",
+                quoted(text)
+            )
+        };
+        Ok(Self { text: text.into(), kind: kind.ok_or_else(|| Error::Usage(expected()))? })
+    }
+}
+
+impl fmt::Display for Moment {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.text)
+    }
+}
+
+serde_as_text!(Moment);
+
+impl From<Duration> for Moment {
+    fn from(offset: Duration) -> Self {
+        let offset = Span::from(offset);
+        Self { text: offset.to_string(), kind: MomentKind::Offset(offset.0) }
+    }
+}
+
+impl Moment {
+    /// Whether it is `100%`, which as an end includes the last job.
+    pub(super) fn is_whole_span(&self) -> bool {
+        self.kind == MomentKind::Share(1.0)
+    }
+
+    /// The moment on the trace's clock. A timestamp with no offset is in `zone`.
+    pub(super) fn time_in(&self, trace: &Trace, zone: Option<&TimeZone>) -> Result<Millis> {
+        let undated = || {
+            let text = quoted(&self.text);
+            Error::Usage(format!(
+                "the trace has no dates, so {text} means nothing in it; give an offset (1d) or a share (50%)"
+            ))
+        };
+        match self.kind {
+            MomentKind::Offset(offset) => Ok(offset),
+            MomentKind::Share(share) => Ok(round_millis(share * trace.span() as f64)),
+            MomentKind::Stamp(stamp) => {
+                stamp.millis(zone).zip(trace.epoch).map(|(time, epoch)| time - epoch).ok_or_else(undated)
+            }
+        }
+    }
+}

@@ -1,0 +1,77 @@
+//! The `NAME=VALUE` parameters of one policy.
+
+use std::ops::RangeInclusive;
+
+use crate::core::error::{Error, Result, quoted};
+use crate::core::keyword::Keyword;
+use crate::core::workload::time::Span;
+use crate::edges::input::Pair;
+use crate::edges::input::cell::boolean;
+
+/// Hands out parameters by name. The names asked for are the valid ones, so there is no second list of them.
+pub struct Parameters {
+    /// Those given for every policy, and then this policy's own, which therefore win.
+    given: Vec<Pair>,
+    shared: usize,
+    pub asked: Vec<String>,
+}
+
+impl Parameters {
+    pub fn new(shared: &[Pair], own: &[Pair]) -> Self {
+        Self { given: [shared, own].concat(), shared: shared.len(), asked: Vec::new() }
+    }
+
+    /// Whether something has asked for this name already.
+    pub fn is_taken(&self, name: &str) -> bool {
+        self.asked.iter().any(|asked| Self::same_name(asked, name))
+    }
+
+    pub fn same_name(a: &str, b: &str) -> bool {
+        a.replace('_', "-") == b.replace('_', "-")
+    }
+
+    pub fn get<T>(&mut self, name: &str, expected: &str, parse: impl FnOnce(&str) -> Option<T>) -> Result<Option<T>> {
+        self.asked.push(name.into());
+        let Some(Pair { value, .. }) = self.given.iter().rfind(|given| Self::same_name(&given.name, name)) else {
+            return Ok(None);
+        };
+        parse(value)
+            .map(Some)
+            .ok_or_else(|| Error::Usage(format!("the parameter {name} expects {expected}, found {}", quoted(value))))
+    }
+
+    pub fn span(&mut self, name: &str) -> Result<Option<Span>> {
+        self.get(name, "a duration such as 90s, 6m, 2h or 1d", |text| text.parse().ok())
+    }
+
+    pub fn whole(&mut self, name: &str, least: u32) -> Result<Option<u32>> {
+        self.get(name, &format!("a whole number from {least}"), |text| {
+            text.parse().ok().filter(|number| *number >= least)
+        })
+    }
+
+    pub fn number(&mut self, name: &str, range: RangeInclusive<f64>) -> Result<Option<f64>> {
+        let expected = if *range.end() == f64::MAX {
+            "a number".into()
+        } else {
+            format!("a number from {} to {}", range.start(), range.end())
+        };
+        self.get(name, &expected, |text| text.parse().ok().filter(|number| range.contains(number)))
+    }
+
+    pub fn keyword<K: Keyword>(&mut self, name: &str) -> Result<Option<K>> {
+        self.get(name, &K::WORDS.iter().map(|word| word.name).collect::<Vec<_>>().join(" or "), K::from_word)
+    }
+
+    pub fn flag(&mut self, name: &str) -> Result<Option<bool>> {
+        self.get(name, "yes or no", boolean)
+    }
+
+    /// Refuses a parameter of the policy's own that nothing asked for.
+    pub fn check_own(&self, policy: &str) -> Result<()> {
+        let unknown = self.given[self.shared..].iter().find(|given| !self.is_taken(&given.name));
+        unknown.map_or(Ok(()), |Pair { name, .. }| {
+            Err(Error::unknown(&format!("parameter of {policy}:"), name, &self.asked))
+        })
+    }
+}

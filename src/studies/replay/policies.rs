@@ -1,0 +1,334 @@
+//! From `ORDER[+ADMISSION][:NAME=VALUE,...]` and the settings around it to a [`Policy`].
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use rustc_hash::FxHashMap;
+
+use super::parameters::Parameters;
+use super::settings::{Estimates, GuardSetting, ReplaySettings};
+use crate::core::error::{Error, Result, listed, quoted};
+use crate::core::keyword::{Keyword, keywords};
+use crate::core::message::Message;
+use crate::core::model::{Model, Reserve, Rule, Scorer, SlurmWeights};
+use crate::core::policy::orders::{CapacitySettings, SiteTerm};
+use crate::core::policy::queue_tree::QueueTree;
+use crate::core::policy::slurm_site::SlurmSite;
+use crate::core::policy::{Admission, Limits, OrderKind, Policy};
+use crate::core::workload::time::{MINUTE, Span};
+use crate::edges::input::{Pair, Source};
+use crate::edges::site::{SlurmConf, read_qos, read_queues, read_shares};
+
+const ORDERS: [&str; 12] = [
+    "quota",
+    "fcfs",
+    "sjf",
+    "saf",
+    "wfp3",
+    "f1",
+    "priority",
+    "fairshare",
+    "multifactor",
+    "capacity",
+    "static",
+    "recorded",
+];
+const DEFAULT_AGING: Span = Span(30 * MINUTE);
+
+keywords! {
+    pub enum LimitKind {
+        /// No limits
+        None = "none",
+        /// Each AU is held to its quota
+        Quotas = "quotas",
+        /// Hadoop's queue maxima and user limits
+        Queues = "queues",
+    }
+}
+
+keywords! {
+    pub enum Algorithm {
+        /// Slurm's default
+        FairTree = "fair-tree",
+        /// Slurm's older formula
+        Classic = "classic",
+    }
+}
+
+/// A policy as it was asked for, before any file is read.
+#[derive(Debug, Clone)]
+pub struct PolicySpec {
+    /// What results call it.
+    pub name: String,
+    /// The name of a built-in order, or of a model.
+    pub order: String,
+    pub admission: Option<Admission>,
+    pub parameters: Vec<Pair>,
+}
+
+pub struct PolicyReader {
+    pub site: SlurmSite,
+    queues: Option<Arc<QueueTree>>,
+    shared: Vec<Pair>,
+    /// How many of `shared` came from the setting `set`.
+    set: usize,
+    asked: Vec<String>,
+    /// Where the files that policies name are looked for.
+    folder: PathBuf,
+    /// Models by the name that policies use for them; one that is put here needs no file.
+    pub models: FxHashMap<String, Arc<Model>>,
+    /// Every file read so far.
+    pub sources: Vec<Source>,
+    pub warnings: Vec<Message>,
+}
+
+impl PolicyReader {
+    pub fn new(settings: &ReplaySettings, folder: &Path) -> Result<Self> {
+        let (table, options) = (&settings.table, &settings.policy);
+        let own_settings = [
+            options.depth.map(|depth| Pair::new("depth", depth)),
+            options.estimates.map(|estimates| Pair::new("estimates", estimates.word())),
+            options.guard.map(|guard| Pair::new("guard", guard)),
+        ];
+        let shared = options.set.iter().cloned().chain(own_settings.into_iter().flatten()).collect();
+        let mut reader = Self {
+            site: SlurmSite::with_weights(SlurmWeights::TYPICAL),
+            queues: None,
+            shared,
+            set: options.set.len(),
+            asked: Vec::new(),
+            folder: folder.into(),
+            models: FxHashMap::default(),
+            sources: Vec::new(),
+            warnings: Vec::new(),
+        };
+        if let Some(path) = &options.slurm_conf {
+            let conf = SlurmConf::read(&reader.open(path)?)?;
+            if !conf.not_modelled.is_empty() {
+                reader
+                    .warnings
+                    .push(format!("{}: not modelled: {}", path.display(), listed(&conf.not_modelled)).into());
+            }
+            reader.site = conf.site;
+        }
+        if let Some(path) = &options.shares {
+            reader.site.shares = Some(read_shares(&reader.open(path)?, &table.for_companion())?);
+        }
+        if let Some(path) = &options.qos {
+            reader.site.qos = read_qos(&reader.open(path)?, &table.for_companion())?;
+        }
+        if let Some(path) = &options.capacity_conf {
+            reader.queues = Some(Arc::new(read_queues(&reader.open(path)?)?));
+        }
+        Ok(reader)
+    }
+
+    fn open(&mut self, path: &Path) -> Result<Source> {
+        let source = Source::open(path)?;
+        self.sources.push(source.clone());
+        Ok(source)
+    }
+
+    pub fn has_slurm_conf(&self) -> bool {
+        self.site.admission.is_some()
+    }
+
+    /// Reads every policy, and refuses a shared parameter that none of them has a use for.
+    pub fn read_all<S: AsRef<str>>(&mut self, texts: &[S]) -> Result<Vec<Policy>> {
+        let policies = texts.iter().map(|text| self.read(text.as_ref())).collect::<Result<Vec<_>>>()?;
+        self.asked.sort();
+        self.asked.dedup();
+        let unused = self.shared[..self.set]
+            .iter()
+            .find(|Pair { name, .. }| !self.asked.iter().any(|asked| Parameters::same_name(asked, name)));
+        unused.map_or(Ok(policies), |Pair { name, .. }| {
+            Err(Error::unknown("parameter for these policies:", name, &self.asked))
+        })
+    }
+
+    pub fn read(&mut self, text: &str) -> Result<Policy> {
+        self.resolve(&self.parse(text)?)
+    }
+
+    /// The name of a file may itself hold a `+` or a `:`.
+    fn parse(&self, text: &str) -> Result<PolicySpec> {
+        let (rest, own) =
+            text.split_once(':').filter(|(_, own)| own.contains('=') && !self.is_file(text)).unwrap_or((text, ""));
+        let (order, admission) = rest
+            .rsplit_once('+')
+            .filter(|_| !self.is_file(rest))
+            .map_or((rest, None), |(order, rule)| (order, Some(rule)));
+        let parameters =
+            own.split(',').filter(|pair| !pair.trim().is_empty()).map(str::parse).collect::<Result<_, String>>();
+        Ok(PolicySpec {
+            name: text.into(),
+            order: order.trim().into(),
+            admission: admission.map(Admission::named).transpose()?,
+            parameters: parameters.map_err(|problem| Error::Usage(format!("the parameters of {order}: {problem}")))?,
+        })
+    }
+
+    pub fn resolve(&mut self, spec: &PolicySpec) -> Result<Policy> {
+        let (admission, mut parameters) = (spec.admission, Parameters::new(&self.shared, &spec.parameters));
+        let mut policy = self.read_order(&spec.name, &spec.order, &mut parameters)?;
+        policy.admission = match (admission, self.site.admission) {
+            (Some(Admission::Conservative { .. }), Some(slurms @ Admission::Conservative { .. })) => Some(slurms),
+            _ => admission.or(self.site.admission).or(policy.admission),
+        };
+        if let Some(Admission::Conservative { depth }) = &mut policy.admission {
+            *depth = parameters.whole("depth", 1)?.map_or(*depth, |given| given as usize);
+        }
+        let guard = parameters.get("guard", "a duration such as 2h, or off", |text| text.parse().ok())?;
+        policy.guard = guard.map_or(policy.guard, GuardSetting::guard);
+        if let Some(source) = parameters.keyword::<Estimates>("estimates")? {
+            policy.history = (source != Estimates::Declared).then(|| policy.history.take().unwrap_or_default());
+            policy.reserve = (source == Estimates::History).then(|| policy.reserve.unwrap_or(Reserve::AS_ESTIMATED));
+        }
+        // A stored rule may have a constant of either name, and that keeps its meaning.
+        if !parameters.is_taken("limits") {
+            policy.limits = match parameters.keyword("limits")? {
+                None => policy.limits,
+                Some(LimitKind::None) => Limits::None,
+                Some(LimitKind::Quotas) => Limits::Quotas,
+                Some(LimitKind::Queues) => Limits::Queues(self.capacity_settings(&mut parameters)?),
+            };
+        }
+        if !parameters.is_taken("yields") {
+            policy.yields = parameters.flag("yields")?;
+        }
+        parameters.check_own(&spec.order)?;
+        self.asked.append(&mut parameters.asked);
+        Ok(policy)
+    }
+
+    fn capacity_settings(&self, parameters: &mut Parameters) -> Result<CapacitySettings> {
+        Ok(CapacitySettings {
+            queues: self.queues.clone(),
+            maximum_percent: parameters.number("maximum-capacity", 0.0..=100.0)?,
+            user_percent: parameters.number("minimum-user-limit-percent", 0.0..=100.0)?,
+            user_factor: parameters.number("user-limit-factor", 0.0..=1e9)?,
+        })
+    }
+
+    fn is_file(&self, name: &str) -> bool {
+        self.models.contains_key(name) || self.folder.join(name).is_file()
+    }
+
+    fn read_order(&mut self, text: &str, order: &str, parameters: &mut Parameters) -> Result<Policy> {
+        let kind = match order.to_lowercase().as_str() {
+            "quota" => OrderKind::Quota,
+            "fcfs" | "fifo" => OrderKind::Fcfs,
+            "sjf" => OrderKind::Sjf,
+            "static" => return Ok(Policy { limits: Limits::Quotas, ..Policy::new(text, OrderKind::Fcfs) }),
+            "recorded" => OrderKind::Recorded,
+            "priority" => OrderKind::Priority { aging: parameters.span("aging")?.unwrap_or(DEFAULT_AGING).0 },
+            "fairshare" => OrderKind::FairShare(Arc::new(with_fair_share(self.site.clone(), parameters)?)),
+            "multifactor" => {
+                let model = parameters.get("site", "a model or rule file", |name| Some(name.to_owned()))?;
+                let model = model.map(|name| self.model(&name, parameters)).transpose()?;
+                return self.multifactor(text, model, parameters);
+            }
+            "capacity" => {
+                let settings = self.capacity_settings(parameters)?;
+                return Ok(Policy {
+                    limits: Limits::Queues(settings.clone()),
+                    ..Policy::new(text, OrderKind::Capacity(settings))
+                });
+            }
+            name => {
+                let model = match Rule::BUILT_IN.iter().find(|(known, _)| *known == name) {
+                    Some((_, formula)) => {
+                        Arc::new(Model::of_rule(Rule::of_formula(formula).map_err(Error::Unsuitable)?))
+                    }
+                    None if self.is_file(order) || order.contains(['.', '/']) => self.model(order, parameters)?,
+                    None => {
+                        return Err(Error::unknown(
+                            "policy",
+                            order,
+                            ORDERS.into_iter().chain(["a model file", "a rule in a .toml file"]),
+                        ));
+                    }
+                };
+                return if model.steering.site.is_some() {
+                    self.multifactor(text, Some(model), parameters)
+                } else {
+                    Ok(Policy::of_model(text, model))
+                };
+            }
+        };
+        Ok(Policy::new(text, kind))
+    }
+
+    /// The model in a file. A rule's constants are its parameters.
+    fn model(&mut self, name: &str, parameters: &mut Parameters) -> Result<Arc<Model>> {
+        if !self.models.contains_key(name) {
+            let model = Model::read(&self.open(&self.folder.join(name))?)?;
+            self.models.insert(name.into(), Arc::new(model));
+        }
+        let model = &self.models[name];
+        let Scorer::Rule(rule) = &model.scorer else { return Ok(model.clone()) };
+        let mut file = rule.file.clone();
+        for (constant, value) in &mut file.constants {
+            *value = parameters.number(constant, f64::MIN..=f64::MAX)?.unwrap_or(*value);
+        }
+        Ok(Arc::new(Model {
+            scorer: Scorer::Rule(Box::new(Rule::compile(file).map_err(Error::Usage)?)),
+            ..(**model).clone()
+        }))
+    }
+
+    fn multifactor(&mut self, text: &str, model: Option<Arc<Model>>, parameters: &mut Parameters) -> Result<Policy> {
+        let map = model.as_ref().and_then(|model| model.steering.site.as_ref());
+        let mut site = self.site.clone();
+        match map {
+            Some(map) if !self.has_slurm_conf() => site.weights = map.tuned_for.clone(),
+            Some(map) if map.tuned_for != site.weights => {
+                self.warnings.push(Message::new(
+                    format!("{} was tuned for other weights than those of %s: {}", quoted(text), map.tuned_for),
+                    &["slurm-conf"],
+                ));
+            }
+            _ => {}
+        }
+        let mut site = with_fair_share(site, parameters)?;
+        let SlurmWeights { age, fairshare, size, partition, qos, max_age, favor_small, .. } = &mut site.weights;
+        for (name, weight) in [
+            ("weight-age", age),
+            ("weight-fairshare", fairshare),
+            ("weight-size", size),
+            ("weight-partition", partition),
+            ("weight-qos", qos),
+        ] {
+            *weight = parameters.whole(name, 0)?.unwrap_or(*weight);
+        }
+        *max_age = parameters.span("max-age")?.unwrap_or(*max_age);
+        *favor_small = parameters.flag("favor-small")?.unwrap_or(*favor_small);
+        let admission = map.map(|_| Admission::Conservative { depth: SlurmSite::DEFAULT_DEPTH });
+        let range = map.map_or(site.weights.site_range(), |map| map.range);
+        let history = model.as_ref().and_then(|model| model.steering.history.clone()).map(Arc::new);
+        let term = |model| {
+            let range = parameters.whole("site-range", 0)?.unwrap_or(range);
+            Ok::<_, Error>(SiteTerm {
+                model,
+                range,
+                refresh: parameters.span("site-refresh")?.map_or(SiteTerm::DEFAULT_REFRESH, |span| span.0),
+            })
+        };
+        Ok(Policy {
+            admission,
+            history,
+            ..Policy::new(text, OrderKind::Multifactor(Arc::new(site), model.map(term).transpose()?))
+        })
+    }
+}
+
+fn with_fair_share(mut site: SlurmSite, parameters: &mut Parameters) -> Result<SlurmSite> {
+    let weights = &mut site.weights;
+    weights.half_life = parameters.span("half-life")?.unwrap_or(weights.half_life);
+    weights.period = parameters.span("period")?.unwrap_or(weights.period);
+    weights.classic = parameters
+        .keyword("algorithm")?
+        .map_or(weights.classic, |algorithm: Algorithm| algorithm == Algorithm::Classic);
+    weights.dampening = parameters.number("dampening", 1.0..=1e6)?.unwrap_or(weights.dampening);
+    Ok(site)
+}

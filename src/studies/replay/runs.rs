@@ -1,0 +1,147 @@
+//! Policies side by side on one trace.
+
+use rayon::prelude::*;
+use serde::Serialize;
+
+use super::explain::{Phase, Stretch, timelines};
+use super::policies::PolicyReader;
+use super::settings::ReplaySettings;
+use super::setup::Setup;
+use crate::core::error::{Error, Result, quoted};
+use crate::core::message::Message;
+use crate::core::policy::{Admission, Policy};
+use crate::core::replay::check::check;
+use crate::core::replay::metrics::Metrics;
+use crate::core::replay::reason_check::check_reasons;
+use crate::core::replay::{Replay, Schedule};
+use crate::core::workload::time::Millis;
+use crate::edges::input::Source;
+
+/// One policy's schedule and its figures.
+#[derive(Debug, Serialize)]
+pub struct Run {
+    pub policy: String,
+    /// `None` for what the trace recorded.
+    pub admission: Option<Admission>,
+    #[serde(flatten)]
+    pub metrics: Metrics,
+    #[serde(skip)]
+    pub schedule: Schedule,
+}
+
+impl Run {
+    pub fn of(replay: &Replay) -> Result<Self> {
+        replay.run().map(|schedule| Self::with_schedule(replay, schedule))
+    }
+
+    pub fn with_schedule(replay: &Replay, schedule: Schedule) -> Self {
+        Self {
+            policy: replay.policy.name.clone(),
+            admission: (!replay.policy.is_recorded()).then(|| replay.admission()),
+            metrics: Metrics::of(&replay.workload, &schedule),
+            schedule,
+        }
+    }
+
+    /// What a reader should know before trusting these figures, or before waiting for more like them.
+    pub fn warnings(&self) -> Vec<Message> {
+        /// From about here, planning the whole queue in each round takes most of a replay's time.
+        const LONG_QUEUE: i64 = 2000;
+        let (name, Metrics { rejected, peak_queue, .. }) = (quoted(&self.policy), &self.metrics);
+        let plans_all = self.admission == Some(Admission::Conservative { depth: Admission::NO_DEPTH });
+        let found = [
+            (*rejected > 0).then(|| {
+                format!("{name} rejects {rejected} jobs that it could never start, so its delays cover fewer jobs").into()
+            }),
+            (plans_all && *peak_queue > LONG_QUEUE).then(|| {
+                let text = format!("{name} planned a queue of up to {peak_queue} jobs, which is slow; %s bounds that, as Slurm does at 500");
+                Message::new(text, &["depth"])
+            }),
+        ];
+        found.into_iter().flatten().collect()
+    }
+}
+
+/// One of the jobs that waited longest under a policy.
+pub struct LongWait {
+    pub job: usize,
+    pub delay: Millis,
+    /// Empty for what the trace recorded, which does not say why jobs waited.
+    pub waits: Vec<Stretch>,
+}
+
+/// A trace with the policies to replay it under.
+pub struct Replays {
+    pub setup: Setup,
+    /// The first is the baseline.
+    pub policies: Vec<Policy>,
+    /// Beside those of reading the trace.
+    pub warnings: Vec<Message>,
+}
+
+impl Replays {
+    /// With no policy named, it takes the trace's usual baseline. The trace is also read with the columns that the
+    /// models of `others` need.
+    pub fn prepare(
+        trace: &Source,
+        settings: &ReplaySettings,
+        reader: &mut PolicyReader,
+        names: &[String],
+        others: &[Policy],
+    ) -> Result<Self> {
+        let mut policies = if names.is_empty() { Vec::new() } else { reader.read_all(names)? };
+        let setup = Setup::load(trace, settings, &[&policies, others].concat())?;
+        if names.is_empty() {
+            policies = reader.read_all(&[setup.usual_baseline(reader.has_slurm_conf())])?;
+        }
+        let warnings = reader.warnings.drain(..).chain(setup.doubts(&policies)?).collect();
+        Ok(Self { setup, policies, warnings })
+    }
+
+    pub fn baseline(&self) -> Replay<'_> {
+        self.setup.replay(&self.policies[0])
+    }
+
+    pub fn run(&self) -> Result<Vec<Run>> {
+        // Each replay in progress holds working memory in proportion to its jobs.
+        const JOBS_IN_FLIGHT: usize = 8_000_000;
+        let at_once = (JOBS_IN_FLIGHT / self.setup.window.counted.len().max(1)).max(1);
+        let run = |policy| Run::of(&self.setup.replay(policy));
+        self.policies.chunks(at_once).flat_map(|batch| batch.par_iter().map(run).collect::<Vec<_>>()).collect()
+    }
+
+    /// Verifies each schedule, and the reasons that its rounds give, with code that shares nothing with the engine.
+    pub fn check(&self, runs: &[Run]) -> Result<()> {
+        self.policies.par_iter().zip(runs).filter(|(policy, _)| !policy.is_recorded()).try_for_each(|(policy, run)| {
+            let replay = self.setup.replay(policy);
+            let fault = match check(&replay.workload, &run.schedule, replay.rules.yields_of(policy)) {
+                Ok(()) => check_reasons(&replay, &run.schedule)?,
+                Err(fault) => Some(fault),
+            };
+            fault.map_or(Ok(()), |fault| {
+                Err(Error::Unsuitable(format!(
+                    "the schedule of `{}` is wrong: {fault}. Please report this",
+                    run.policy
+                )))
+            })
+        })
+    }
+
+    /// For each run, the few jobs that waited longest, and why.
+    pub fn longest_waits(&self, runs: &[Run]) -> Result<Vec<Vec<LongWait>>> {
+        const JOBS_LISTED: usize = 5;
+        const JOBS_RANKED: u64 = 2_000_000;
+        let of_run = |(policy, run): (&Policy, &Run)| {
+            let replay = self.setup.replay(policy);
+            let mut longest: Vec<_> = run.schedule.delays(&replay.workload).filter(|&(_, delay)| delay > 0).collect();
+            longest.sort_unstable_by_key(|&(job, delay)| (std::cmp::Reverse(delay), job));
+            let jobs: Vec<usize> = longest.iter().take(JOBS_LISTED).map(|&(job, _)| job).collect();
+            let long_wait = |(mut waits, (job, delay)): (Vec<Stretch>, _)| {
+                waits.retain(|stretch| stretch.phase != Phase::Running && !policy.is_recorded());
+                LongWait { job, delay, waits }
+            };
+            Ok(timelines(&replay, &run.schedule, &jobs, JOBS_RANKED)?.into_iter().zip(longest).map(long_wait).collect())
+        };
+        self.policies.iter().zip(runs).map(of_run).collect()
+    }
+}

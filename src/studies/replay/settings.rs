@@ -1,0 +1,125 @@
+//! The settings of a replay. The command line, scenario and sweep files, and Rust callers all fill these.
+
+use std::fmt;
+use std::path::{Path, PathBuf};
+use std::str::FromStr;
+
+use serde::{Deserialize, Serialize};
+
+use super::moment::Moment;
+use crate::core::error::Result;
+use crate::core::keyword::{keywords, serde_as_text};
+use crate::core::model::Guard;
+use crate::core::workload::time::Span;
+use crate::edges::input::{ClusterSettings, Pair, TableSettings};
+use crate::edges::settings_file::Section;
+
+/// Every setting of a replay but its policies.
+///
+/// With serde, the keys are those of a scenario file's `[replay]` table.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct ReplaySettings {
+    #[serde(flatten)]
+    pub(crate) cluster: ClusterSettings,
+    #[serde(flatten)]
+    pub(crate) window: WindowSettings,
+    #[serde(flatten)]
+    pub(crate) policy: PolicySettings,
+    #[serde(flatten)]
+    pub(crate) table: TableSettings,
+}
+
+impl ReplaySettings {
+    /// Takes all the keys that are left in the section.
+    pub(crate) fn of_section(mut section: Section) -> Result<Self> {
+        let settings = Self {
+            cluster: section.settings()?,
+            window: section.settings()?,
+            policy: section.settings()?,
+            table: section.settings()?,
+        };
+        section.finish().map(|()| settings)
+    }
+
+    /// The same settings, for files that are named from `folder`.
+    pub(crate) fn relative_to(mut self, folder: &Path) -> Self {
+        let PolicySettings { slurm_conf, shares, qos, capacity_conf, .. } = &mut self.policy;
+        for file in [&mut self.cluster.quotas, slurm_conf, shares, qos, capacity_conf].into_iter().flatten() {
+            *file = folder.join(&*file);
+        }
+        self
+    }
+}
+
+/// The rounds and the window of a replay.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "kebab-case")]
+pub struct WindowSettings {
+    pub round: Option<Span>,
+    pub yield_limit: Option<usize>,
+    pub from: Option<Moment>,
+    pub until: Option<Moment>,
+    pub warmup: Option<Span>,
+}
+
+/// What all the policies of one call share.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "kebab-case")]
+pub struct PolicySettings {
+    /// Parameters for every policy that has them.
+    #[serde(alias = "param")]
+    pub set: Vec<Pair>,
+    pub slurm_conf: Option<PathBuf>,
+    pub shares: Option<PathBuf>,
+    pub qos: Option<PathBuf>,
+    pub capacity_conf: Option<PathBuf>,
+    pub depth: Option<u32>,
+    pub estimates: Option<Estimates>,
+    pub guard: Option<GuardSetting>,
+}
+
+keywords! {
+    /// Where run-time estimates come from.
+    #[non_exhaustive]
+    pub enum Estimates {
+        /// The job's own estimate, or its limit
+        Declared = "declared",
+        /// Learned from the jobs that have finished
+        History = "history",
+        /// Rank by the learned ones, and plan on the declared ones
+        HistoryRank = "history-rank",
+    }
+}
+
+/// The wait after which a job goes first; `None` for `off`.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct GuardSetting(pub Option<Span>);
+
+impl GuardSetting {
+    pub fn guard(self) -> Option<Guard> {
+        self.0.map(|Span(wait)| Guard::fixed(wait))
+    }
+}
+
+impl FromStr for GuardSetting {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        if text == "off" {
+            Ok(Self(None))
+        } else {
+            text.parse().map(Some).map(Self).map_err(|problem| problem + "; or `off`")
+        }
+    }
+}
+
+impl fmt::Display for GuardSetting {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.0 {
+            Some(wait) => wait.fmt(f),
+            None => f.write_str("off"),
+        }
+    }
+}
+
+serde_as_text!(GuardSetting);

@@ -1,0 +1,140 @@
+//! From a trace file and its settings to something that can be replayed.
+
+use super::moment::Moment;
+use super::settings::{ReplaySettings, WindowSettings};
+use crate::core::error::{Error, Result, quoted};
+use crate::core::features::Extra;
+use crate::core::message::Message;
+use crate::core::policy::{Lack, Policy, Rules};
+use crate::core::replay::Replay;
+use crate::core::workload::time::Millis;
+use crate::core::workload::{AuTree, Trace, Window, Workload};
+use crate::edges::input::{
+    CapacityOrigin, ClusterSettings, LoadedTrace, ReadSummary, Source, Table, TableSettings, read_quotas, read_trace,
+};
+
+/// Reads a trace and its AU tree. The capacity may still be unknown.
+pub fn load_trace(
+    table: &Table,
+    cluster: &ClusterSettings,
+    settings: &TableSettings,
+    extras: &[Extra],
+) -> Result<(LoadedTrace, Option<Source>)> {
+    let quotas = cluster.quotas.as_deref().map(Source::open).transpose()?;
+    let aus = quotas.as_ref().map_or(Ok(AuTree::default()), |source| read_quotas(source, &settings.for_companion()))?;
+    Ok((read_trace(table, aus, cluster, &Extra::wanted(extras))?, quotas))
+}
+
+/// A trace on a cluster, with its window and rules.
+pub struct Setup {
+    pub trace: Trace,
+    pub window: Window,
+    pub rules: Rules,
+    pub read: ReadSummary,
+    pub capacity_origin: CapacityOrigin,
+    /// The trace's file, then its AU tree's if it has one.
+    pub sources: Vec<Source>,
+    zone: Option<jiff::tz::TimeZone>,
+}
+
+impl Setup {
+    /// `policies` are those that will be replayed: their models may need columns of the user's own.
+    pub fn load(source: &Source, settings: &ReplaySettings, policies: &[Policy]) -> Result<Self> {
+        let table = Table::open(source, &settings.table)?;
+        let extras: Vec<Extra> = policies.iter().flat_map(|policy| policy.extras()).cloned().collect();
+        let (LoadedTrace { trace, read, capacity_origin, .. }, quotas) =
+            load_trace(&table, &settings.cluster, &settings.table, &extras)?;
+        let capacity_origin = capacity_origin.or(trace.requests.is_empty().then_some(CapacityOrigin::RecordedPeak));
+        let capacity_origin = capacity_origin.ok_or_else(|| table.unknown_capacity())?;
+        let sources = [source.clone()].into_iter().chain(quotas).collect();
+        let mut setup = Self {
+            window: trace.whole(),
+            rules: Rules::defaults(trace.is_ares),
+            trace,
+            read,
+            capacity_origin,
+            sources,
+            zone: table.zone().cloned(),
+        };
+        (setup.window, setup.rules) = setup.resolve(&settings.window)?;
+        setup.read = setup.read.within(&setup.window);
+        if setup.read.jobs == 0 {
+            setup.read.warn("no job is left to replay, so there are no figures");
+        }
+        let load = setup.workload().offered_load();
+        setup.read.doubt_load(load);
+        Ok(setup)
+    }
+
+    pub fn resolve(&self, settings: &WindowSettings) -> Result<(Window, Rules)> {
+        let from = settings.from.as_ref().map_or(Ok(0), |from| self.time_of(from))?;
+        let until = match &settings.until {
+            Some(until) if !until.is_whole_span() => self.time_of(until)?,
+            _ => Millis::MAX,
+        };
+        if settings.from.is_some() && from > until {
+            return Err(Error::setting("%s must be before %s", &["from", "until"]));
+        }
+        let defaults = Rules::defaults(self.trace.is_ares);
+        let rules = Rules {
+            round: settings.round.map_or(defaults.round, |span| span.0),
+            yield_limit: settings.yield_limit.unwrap_or(defaults.yield_limit),
+            ..defaults
+        };
+        Ok((self.trace.window(from, until, settings.warmup.map_or(0, |span| span.0)), rules))
+    }
+
+    /// The moment on the trace's clock.
+    pub fn time_of(&self, moment: &Moment) -> Result<Millis> {
+        moment.time_in(&self.trace, self.zone.as_ref())
+    }
+
+    pub fn workload(&self) -> Workload<'_> {
+        self.trace.workload(&self.window)
+    }
+
+    pub fn replay<'s>(&'s self, policy: &'s Policy) -> Replay<'s> {
+        Replay::new(self.workload(), policy, self.rules)
+    }
+
+    /// The scheduler that such a trace most likely ran under.
+    pub fn usual_baseline(&self, has_slurm_conf: bool) -> &'static str {
+        match (has_slurm_conf, self.trace.is_ares) {
+            (true, _) => "multifactor",
+            (false, true) => "quota",
+            (false, false) => "fcfs+easy",
+        }
+    }
+
+    /// Warnings about what the policies lean on and the trace lacks, and about tests on training data.
+    pub fn doubts(&self, policies: &[Policy]) -> Result<Vec<Message>> {
+        let (workload, mut doubts) = (self.workload(), Vec::new());
+        for policy in policies.iter().filter(|_| !workload.requests.is_empty()) {
+            doubts.extend(policy.lacks(&workload).into_iter().map(|lack| leaning(policy, lack)));
+            if let Some(provenance) = policy.model().and_then(|model| model.provenance.as_ref())
+                && provenance.window_ms.is_some_and(|(from, until)| {
+                    workload.origin() <= until && from <= workload.origin() + workload.span()
+                })
+                && provenance.trained_on.sha256 == self.sources[0].fingerprint()?.sha256
+            {
+                let text = format!(
+                    "{} was tuned on some of these jobs, so its figures flatter it; test it on a later window with %s",
+                    quoted(&policy.name)
+                );
+                doubts.push(Message::new(text, &["from"]));
+            }
+        }
+        Ok(doubts)
+    }
+}
+
+fn leaning(policy: &Policy, lack: Lack) -> Message {
+    let (what, settings): (_, &[_]) = match lack {
+        Lack::X => ("X, which no job has (%s can map it from a QOS or queue)", &["importance"]),
+        Lack::Quotas => ("quotas, and there is no AU tree (see %s)", &["quotas"]),
+        Lack::Estimates => ("estimates, which no job has (see %s history)", &["estimates"]),
+        Lack::Owners => ("users or AUs, which no job has", &[]),
+        Lack::QosPriorities => ("QOS priorities, which are all 0 without %s", &["qos"]),
+    };
+    Message::new(format!("{} leans on {what}", quoted(&policy.name)), settings)
+}

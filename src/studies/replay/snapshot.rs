@@ -1,0 +1,123 @@
+//! Queue states taken from a replay, as rows of inputs.
+
+use ndarray::Array2;
+use rand::{Rng, SeedableRng};
+use rand_chacha::ChaCha8Rng;
+
+use super::setup::Setup;
+use crate::core::engine::{Job, Ranked, Sink, State};
+use crate::core::error::{Error, Result};
+use crate::core::features::{Extra, Input, InputReader};
+use crate::core::message::Message;
+use crate::core::replay::Replay;
+use crate::core::workload::Texts;
+use crate::core::workload::time::{MINUTE, Millis};
+
+/// A job, and its inputs in one round.
+type Row = (usize, Vec<f64>);
+
+fn row_of(job: &Job, state: &State, reader: &mut InputReader) -> Row {
+    (job.id.index(), reader.read(job, &state.cluster, state.now()).to_vec())
+}
+
+/// Waiting jobs as a model would have seen them.
+pub struct QueueStates {
+    /// Positions in the workload.
+    pub jobs: Vec<usize>,
+    pub inputs: Array2<f64>,
+}
+
+impl QueueStates {
+    pub fn ids(&self, setup: &Setup) -> Texts {
+        let mut ids = Texts::default();
+        self.jobs.iter().for_each(|&job| ids.push(setup.trace.id(&setup.workload().requests[job])));
+        ids
+    }
+
+    fn of(rows: Vec<Row>, width: usize) -> Self {
+        Self {
+            inputs: Array2::from_shape_fn((rows.len(), width), |(row, input)| rows[row].1[input]),
+            jobs: rows.into_iter().map(|(job, _)| job).collect(),
+        }
+    }
+}
+
+struct OneRound {
+    from: Millis,
+    reader: InputReader,
+    found: Option<(Millis, Vec<Row>)>,
+}
+
+impl Sink for OneRound {
+    fn wants_reasons(&mut self, now: Millis, queue_length: usize) -> bool {
+        self.found.is_none() && now >= self.from && queue_length >= 2
+    }
+
+    fn round(&mut self, queue: &[Ranked], state: &State) {
+        let rows = queue.iter().map(|ranked| row_of(state.job(ranked.handle), state, &mut self.reader));
+        self.found = Some((state.now(), rows.collect()));
+    }
+}
+
+/// The time and the ranked queue of the first round at or after `time` that has jobs to compare.
+pub fn round_at(replay: &Replay, time: Millis, extras: &[Extra]) -> Result<(Millis, QueueStates)> {
+    let mut observer =
+        OneRound { from: time, reader: InputReader::new(extras, &replay.workload.catalog.extras)?, found: None };
+    replay.watch(&mut observer)?;
+    let (at, rows) = observer.found.ok_or_else(|| {
+        Error::unsuitable(Message::new("no round at or after %s has two jobs waiting; give an earlier time", &["at"]))
+    })?;
+    Ok((at, QueueStates::of(rows, Input::COUNT + extras.len())))
+}
+
+/// Keeps a random sample for each band of waiting time and importance, since long waits are rare and matter most.
+struct Sampler {
+    wanted: usize,
+    reader: InputReader,
+    random: ChaCha8Rng,
+    /// For each band, how many states it has been offered, and those that it holds.
+    bands: Vec<(u64, Vec<Row>)>,
+}
+
+impl Sink for Sampler {
+    /// Long queues are looked at less often, so that the work stays in proportion to the rounds.
+    fn wants_reasons(&mut self, _: Millis, queue_length: usize) -> bool {
+        self.random.random_range(0..queue_length as u64) < 200
+    }
+
+    fn round(&mut self, queue: &[Ranked], state: &State) {
+        for job in queue.iter().map(|ranked| state.job(ranked.handle)) {
+            let band = ((state.now() - job.waiting_since) / MINUTE + 1).ilog2() as usize * 2
+                + usize::from(job.request.x.is_important());
+            self.bands.resize_with(self.bands.len().max(band + 1), Default::default);
+            let (offered, kept) = &mut self.bands[band];
+            *offered += 1;
+            let mut row = || row_of(job, state, &mut self.reader);
+            if kept.len() < self.wanted {
+                kept.push(row());
+                // Any first few of a band must be a fair sample of it.
+                let (last, other) = (kept.len() - 1, self.random.random_range(0..kept.len() as u64) as usize);
+                kept.swap(last, other);
+            } else if let Some(replaced) = kept.get_mut(self.random.random_range(0..*offered) as usize) {
+                *replaced = row();
+            }
+        }
+    }
+}
+
+/// At most `wanted` states of waiting jobs, spread evenly over short and long waits.
+pub fn sample(replay: &Replay, wanted: usize, seed: u64) -> Result<QueueStates> {
+    let mut sampler = Sampler {
+        wanted,
+        reader: InputReader::new(&[], &[])?,
+        random: ChaCha8Rng::seed_from_u64(seed),
+        bands: Vec::new(),
+    };
+    replay.watch(&mut sampler)?;
+    let mut rows: Vec<(usize, Row)> =
+        sampler.bands.into_iter().flat_map(|(_, kept)| kept.into_iter().enumerate()).collect();
+    rows.sort_by_key(|&(turn, _)| turn);
+    rows.truncate(wanted);
+    rows.sort_by_key(|(_, (job, _))| *job);
+    Ok(QueueStates::of(rows.into_iter().map(|(_, row)| row).collect(), Input::COUNT))
+}

@@ -1,0 +1,346 @@
+//! A grid of replays. Each cell's result is stored under a key of its inputs, so that a sweep can
+//! be stopped, resumed and spread over machines.
+
+use std::path::{Path, PathBuf};
+
+use rayon::prelude::*;
+use serde::{Deserialize, Serialize};
+
+use super::replay::{PolicyReader, ReplaySettings, Run, Setup, WindowSettings};
+use crate::core::error::{Error, Result, quoted};
+use crate::core::limits;
+use crate::core::policy::Policy;
+use crate::core::replay::Replay;
+use crate::core::workload::time::Span;
+use crate::edges::input::{Source, sha256_hex};
+use crate::edges::output::Destination;
+use crate::edges::settings_file::Section;
+use crate::edges::slurm::array::ArraySettings;
+
+/// One replay of the grid.
+#[derive(Debug, Clone)]
+pub struct Cell {
+    pub key: String,
+    pub trace: String,
+    pub window: String,
+    pub policy: String,
+    /// Which trace and capacity it belongs to, and which of that trace's policies it runs.
+    cluster: usize,
+    policy_number: usize,
+    settings: WindowSettings,
+    description: String,
+}
+
+/// What is stored for a cell.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct CellResult {
+    pub capacity: u32,
+    pub round: Span,
+    /// As in the JSON of `replay`.
+    pub read: serde_json::Value,
+    pub run: serde_json::Value,
+}
+
+/// The figures of a sweep's table, and where each is in a run's JSON.
+pub const FIGURES: [(&str, &str); 14] = [
+    ("jobs", "/delay_min/jobs"),
+    ("rejected", "/rejected"),
+    ("mean_delay_min", "/delay_min/mean"),
+    ("p95_delay_min", "/delay_min/p95"),
+    ("p99_delay_min", "/delay_min/p99"),
+    ("max_delay_min", "/delay_min/max"),
+    ("important_mean_delay_min", "/important_delay_min/mean"),
+    ("mean_bounded_slowdown", "/mean_bounded_slowdown"),
+    ("idle_token_min_while_queued", "/idle_token_min_while_queued"),
+    ("idle_token_min_while_passed_over", "/idle_token_min_while_passed_over"),
+    ("important_held_job_min_at_high_usage", "/important_held_job_min_at_high_usage"),
+    ("makespan_min", "/makespan_min"),
+    ("utilization", "/utilization"),
+    ("yields", "/yields"),
+];
+
+/// The little that is held in memory for each cell.
+#[derive(Debug, Clone, Copy)]
+pub struct CellFigures {
+    pub capacity: u32,
+    pub round: Span,
+    pub values: [Option<f64>; FIGURES.len()],
+}
+
+impl CellResult {
+    pub fn figures(&self) -> CellFigures {
+        let values = FIGURES.map(|(_, pointer)| self.run.pointer(pointer)?.as_f64());
+        CellFigures { capacity: self.capacity, round: self.round, values }
+    }
+}
+
+impl CellFigures {
+    /// The figure in the column of that name.
+    pub fn get(&self, name: &str) -> Option<f64> {
+        self.values[FIGURES.iter().position(|(known, _)| *known == name)?]
+    }
+}
+
+/// A policy that cannot be read fails its own cells only.
+type ReadPolicy = Result<Policy, String>;
+
+/// Turns the failure of a cell into the words that are stored for it.
+pub type Wording = fn(Error) -> String;
+
+/// A trace at one capacity: the cells that can share one reading of it.
+struct Cluster {
+    path: PathBuf,
+    settings: ReplaySettings,
+    /// A share of the trace's own capacity.
+    share: Option<f64>,
+    policies: Vec<ReadPolicy>,
+}
+
+pub struct Sweep {
+    pub cells: Vec<Cell>,
+    pub sources: Vec<Source>,
+    pub store: PathBuf,
+    /// The `[slurm]` table.
+    pub slurm: ArraySettings,
+    clusters: Vec<Cluster>,
+    word: Wording,
+}
+
+/// The values of one axis of the grid; an axis that is not given has one, the default.
+fn axis(values: Vec<String>) -> Vec<Option<String>> {
+    if values.is_empty() { vec![None] } else { values.into_iter().map(Some).collect() }
+}
+
+impl Sweep {
+    pub fn read(path: &Path, store: Option<&Path>, word: Wording) -> Result<Self> {
+        let (mut top, source) = Section::read(path)?;
+        let (traces, windows) = (top.sections("traces", "trace"), top.sections("windows", "from"));
+        let (policies, capacities, rounds) =
+            (top.texts("policies"), axis(top.texts("capacities")), axis(top.texts("rounds")));
+        let store = store.map_or_else(|| path.with_extension("cells"), Path::to_owned);
+        let slurm = top.section("slurm").map_or(Ok(ArraySettings::default()), |mut section| {
+            let settings = section.settings()?;
+            section.finish().map(|()| settings)
+        })?;
+        let round = |text: Option<String>| {
+            text.map(|text| text.parse().map_err(|problem| top.fault("rounds", problem))).transpose()
+        };
+        let rounds: Vec<Option<Span>> = rounds.into_iter().map(round).collect::<Result<_>>()?;
+        let mut sweep = Self { cells: Vec::new(), sources: vec![source], store, slurm, clusters: Vec::new(), word };
+        let sizes = [traces.len(), windows.len().max(1), policies.len(), capacities.len(), rounds.len()];
+        if !(1..=limits::SWEEP_CELLS).contains(&sizes.into_iter().fold(1, usize::saturating_mul)) {
+            return Err(Error::in_file(
+                path.display(),
+                format!("expected lists `traces` and `policies`, and a grid of at most {} cells", limits::SWEEP_CELLS),
+            ));
+        }
+        let windows: Vec<Option<Section>> =
+            if windows.is_empty() { vec![None] } else { windows.into_iter().map(Some).collect() };
+        for mut trace in traces {
+            let name = trace
+                .text("trace")
+                .ok_or_else(|| top.fault("traces", "each of the traces needs a key `trace` with its file"))?;
+            trace.inherit(&top);
+            let settings = ReplaySettings::of_section(trace.clone())?.relative_to(&top.folder);
+            let of_window = |window: &Option<Section>| {
+                let mut section = window.clone().unwrap_or_else(|| trace.clone());
+                section.inherit(&trace);
+                ReplaySettings::of_section(section)
+            };
+            let windows = windows.iter().map(of_window).collect::<Result<Vec<_>>>()?;
+            let (read_policies, contents) = sweep.read_inputs(&top.folder, &name, &settings, &policies)?;
+            for capacity in &capacities {
+                sweep.clusters.push(Cluster::new(
+                    &top,
+                    &name,
+                    settings.clone(),
+                    capacity.as_deref(),
+                    read_policies.clone(),
+                )?);
+                for (window, round) in windows.iter().flat_map(|window| rounds.iter().map(move |round| (window, round)))
+                {
+                    let mut of_cell = window.clone();
+                    of_cell.window.round = round.or(of_cell.window.round);
+                    let settings = &of_cell.window;
+                    let ends = [("from", &settings.from), ("until", &settings.until)]
+                        .map(|(word, end)| end.as_ref().map(|end| format!("{word} {end}")));
+                    let window = Some(ends.into_iter().flatten().collect::<Vec<_>>().join(" "))
+                        .filter(|text| !text.is_empty())
+                        .unwrap_or("all".into());
+                    for (policy_number, (policy, contents)) in policies.iter().zip(&contents).enumerate() {
+                        let inputs = format!(
+                            "{}\n{contents}\n{policy}\n{capacity:?}\n{}",
+                            env!("CARGO_PKG_VERSION"),
+                            serde_json::json!(of_cell)
+                        );
+                        let [capacity, round] = [capacity.clone(), round.map(|round| round.to_string())]
+                            .map(|value| value.unwrap_or("default".into()));
+                        sweep.cells.push(Cell {
+                            key: sha256_hex(inputs.as_bytes()).unwrap_or_default(),
+                            description: format!(
+                                "trace {name}, window {window}, policy {policy}, capacity {capacity}, round {round}"
+                            ),
+                            trace: name.clone(),
+                            window: window.clone(),
+                            policy: policy.clone(),
+                            cluster: sweep.clusters.len() - 1,
+                            policy_number,
+                            settings: settings.clone(),
+                        });
+                    }
+                }
+            }
+        }
+        Ok(sweep)
+    }
+
+    /// The policies for one trace, each with the checksums of all the files that its cells read.
+    fn read_inputs(
+        &mut self,
+        folder: &Path,
+        trace: &str,
+        settings: &ReplaySettings,
+        texts: &[String],
+    ) -> Result<(Vec<ReadPolicy>, Vec<String>)> {
+        let checksums = |sources: &[Source]| {
+            sources.iter().map(|source| Ok(source.fingerprint()?.sha256)).collect::<Result<String>>()
+        };
+        // A file that is missing is reported by the cells that need it.
+        let files: Vec<Source> = [folder.join(trace)]
+            .iter()
+            .chain(&settings.cluster.quotas)
+            .filter_map(|path| Source::open(path).ok())
+            .collect();
+        let shared = checksums(&files)?;
+        self.sources.extend(files);
+        let (mut policies, mut contents) = (Vec::new(), Vec::new());
+        for text in texts {
+            let mut reader = PolicyReader::new(settings, folder)?;
+            let policy = reader.read(text).map_err(self.word);
+            contents.push(format!("{shared} {} {}", checksums(&reader.sources)?, policy.is_ok()));
+            policies.push(policy);
+            self.sources.extend(reader.sources);
+        }
+        if policies.iter().all(Result::is_ok) {
+            PolicyReader::new(settings, folder)?.read_all(texts)?;
+        }
+        Ok((policies, contents))
+    }
+
+    fn file(&self, cell: &Cell, extension: &str) -> PathBuf {
+        self.store.join(&cell.key).with_extension(extension)
+    }
+
+    /// The stored result. One that cannot be read counts as missing, and is made again.
+    pub fn result(&self, cell: &Cell) -> Option<CellResult> {
+        serde_json::from_slice(&std::fs::read(self.file(cell, "json")).ok()?).ok()
+    }
+
+    /// The cell, and why it has no result.
+    pub fn failure(&self, cell: &Cell) -> String {
+        let reason = std::fs::read_to_string(self.file(cell, "error"))
+            .unwrap_or_else(|_| "it was stopped before it wrote a result".into());
+        format!("{}: {reason}", cell.description)
+    }
+
+    /// Makes the store, and returns the cells that are still to be run, with their old failures cleared.
+    pub fn pending(&self) -> Result<Vec<&Cell>> {
+        std::fs::create_dir_all(&self.store).map_err(|source| Error::io("create", &self.store, source))?;
+        let pending: Vec<&Cell> = self.cells.iter().filter(|cell| self.result(cell).is_none()).collect();
+        pending.iter().for_each(|cell| _ = std::fs::remove_file(self.file(cell, "error")));
+        Ok(pending)
+    }
+
+    /// Runs the cells with these keys that have no result yet, and fails if one of them does.
+    pub fn run_keys(&self, keys: &[String]) -> Result<()> {
+        let changed = || Error::Unsuitable("the sweep's inputs have changed since this array was submitted".into());
+        let cells = keys.iter().map(|key| self.cells.iter().find(|cell| cell.key == *key).ok_or_else(changed));
+        let mut cells = cells.collect::<Result<Vec<&Cell>>>()?;
+        cells.retain(|cell| self.result(cell).is_none());
+        self.run(&cells, &|| ())?;
+        let failed = cells.into_iter().find(|cell| self.result(cell).is_none());
+        failed.map_or(Ok(()), |cell| Err(Error::Unsuitable(self.failure(cell))))
+    }
+
+    /// Runs cells, and stores each result or failure as soon as it is known.
+    pub fn run(&self, cells: &[&Cell], done: &(dyn Fn() + Sync)) -> Result<()> {
+        for cells in cells.chunk_by(|a, b| a.cluster == b.cluster) {
+            let cluster = &self.clusters[cells[0].cluster];
+            let setup = cluster.load().map_err(self.word);
+            cells.par_iter().try_for_each(|cell| {
+                let policy = cluster.policies[cell.policy_number].as_ref();
+                let outcome = policy.and_then(|policy| Ok((policy, setup.as_ref()?))).map_err(String::clone);
+                let (extension, content) =
+                    match outcome.and_then(|(policy, setup)| cell.run(setup, policy).map_err(self.word)) {
+                        Ok(result) => ("json", serde_json::json!(result).to_string()),
+                        Err(reason) => ("error", reason),
+                    };
+                Destination::unchecked(self.file(cell, extension))
+                    .staged_with(content.as_bytes())?
+                    .commit()
+                    .map(|()| done())
+            })?;
+        }
+        Ok(())
+    }
+}
+
+impl Cluster {
+    fn new(
+        top: &Section,
+        trace: &str,
+        mut settings: ReplaySettings,
+        capacity: Option<&str>,
+        policies: Vec<ReadPolicy>,
+    ) -> Result<Self> {
+        let mut share = None;
+        if let Some(text) = capacity {
+            let bad = || {
+                top.fault(
+                    "capacities",
+                    format!("expected tokens, or a percentage such as \"90%\", found {}", quoted(text)),
+                )
+            };
+            match text.strip_suffix('%') {
+                Some(percent) => {
+                    share = Some(
+                        percent
+                            .parse::<f64>()
+                            .ok()
+                            .filter(|percent| percent.is_normal() && *percent > 0.0)
+                            .ok_or_else(bad)?
+                            / 100.0,
+                    )
+                }
+                None => settings.cluster.capacity = Some(text.parse().map_err(|_| bad())?),
+            }
+        }
+        settings.window = WindowSettings::default();
+        Ok(Self { path: top.folder.join(trace), settings, share, policies })
+    }
+
+    fn load(&self) -> Result<Setup> {
+        let (source, policies): (_, Vec<Policy>) =
+            (Source::open(&self.path)?, self.policies.iter().flatten().cloned().collect());
+        let setup = Setup::load(&source, &self.settings, &policies)?;
+        let Some(share) = self.share.filter(|&share| share != 1.0) else { return Ok(setup) };
+        let mut settings = self.settings.clone();
+        settings.cluster.capacity = Some((f64::from(setup.trace.catalog.capacity) * share).round() as u64);
+        drop(setup);
+        Setup::load(&source, &settings, &policies)
+    }
+}
+
+impl Cell {
+    fn run(&self, setup: &Setup, policy: &Policy) -> Result<CellResult> {
+        let (window, rules) = setup.resolve(&self.settings)?;
+        let run = Run::of(&Replay::new(setup.trace.workload(&window), policy, rules))?;
+        let read = serde_json::json!(setup.read.within(&window));
+        Ok(CellResult {
+            capacity: setup.trace.catalog.capacity,
+            round: Span(rules.round),
+            read,
+            run: serde_json::json!(run),
+        })
+    }
+}

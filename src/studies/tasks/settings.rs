@@ -1,0 +1,86 @@
+//! From the settings of the task level to its cluster and its runs.
+
+use rayon::prelude::*;
+
+use super::capacity::place_jobs;
+use super::engine::{TaskCluster, TaskPolicy, TaskRun};
+use super::simple::Shared;
+use super::workload::TaskSet;
+use crate::core::error::{Error, Result, listed};
+use crate::core::keyword::Keyword;
+use crate::core::limits;
+use crate::core::message::Message;
+use crate::core::policy::queue_tree::QueueTree;
+
+#[derive(Debug, Clone)]
+pub struct TaskSettings {
+    /// Empty for all that can run.
+    pub policy: Vec<TaskPolicy>,
+    pub slots: Option<u32>,
+    pub nodes: Option<u32>,
+    pub slots_per_node: Option<u32>,
+    pub overhead: f64,
+    pub remote_penalty: f64,
+    pub locality_wait: u32,
+    pub nodes_per_job: Option<u32>,
+}
+
+pub struct TaskRuns {
+    pub cluster: TaskCluster,
+    pub runs: Vec<TaskRun>,
+    pub warnings: Vec<Message>,
+}
+
+impl TaskSettings {
+    /// The slots, and the slots in each node.
+    fn shape(&self, named_nodes: u32) -> Result<(u32, u32)> {
+        let nodes = self.nodes.or(Some(named_nodes).filter(|&named| named > 0 && self.slots_per_node.is_none()));
+        let per_node = self
+            .slots_per_node
+            .unwrap_or_else(|| self.slots.zip(nodes).map_or(1, |(slots, nodes)| (slots / nodes).max(1)));
+        let implied = self.nodes.map(|nodes| u64::from(nodes) * u64::from(per_node));
+        match self.slots.map(u64::from).or(implied) {
+            Some(slots) if slots <= limits::SLOTS as u64 && implied.is_none_or(|implied| implied == slots) => {
+                Ok((slots as u32, per_node))
+            }
+            _ => Err(Error::setting(
+                format!("%s must be %s times %s, and at most {}", limits::SLOTS),
+                &["slots", "nodes", "slots-per-node"],
+            )),
+        }
+    }
+
+    pub fn run(&self, set: &TaskSet, queues: Option<QueueTree>) -> Result<TaskRuns> {
+        queues.as_ref().map(|queues| place_jobs(set, Some(queues))).transpose()?;
+        let (slots, slots_per_node) = self.shape(set.node_names.len() as u32)?;
+        let (nodes, mut warnings) = (slots.div_ceil(slots_per_node), Vec::new());
+        if let Some(names) = set.node_names.get(nodes as usize..).filter(|outside| !outside.is_empty()) {
+            warnings.push(
+                format!("the cluster has {nodes} nodes, so data on these is always remote: {}", listed(names)).into(),
+            );
+        }
+        let cluster = TaskCluster {
+            slots,
+            slots_per_node,
+            overhead: self.overhead,
+            remote_penalty: self.remote_penalty,
+            locality_wait: self.locality_wait,
+            nodes_per_job: self.nodes_per_job.unwrap_or(nodes.div_ceil(2)),
+            queues,
+        };
+        let mut policies = self.policy.clone();
+        if policies.is_empty() {
+            policies.extend(TaskPolicy::WORDS.iter().map(|word| word.value));
+            if set.jobs.len() > slots as usize {
+                policies.retain(|&policy| policy != TaskPolicy::Shared);
+                warnings.push(Message::joined(
+                    "one policy is left out: ",
+                    &[],
+                    Shared::too_few_slots(slots, set.jobs.len()),
+                ));
+            }
+        }
+        let runs = policies.par_iter().map(|policy| policy.run(set, &cluster)).collect::<Result<_>>()?;
+        Ok(TaskRuns { cluster, runs, warnings })
+    }
+}

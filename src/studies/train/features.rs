@@ -1,0 +1,111 @@
+//! The user's changes to the standard features.
+
+use serde::{Deserialize, Serialize};
+
+use crate::core::error::{Error, Result, quoted};
+use crate::core::features::{Direction, Encoding, Extra, Feature, Origin, Schema};
+use crate::core::limits;
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "kebab-case")]
+pub struct FeatureSettings {
+    /// Features to leave out, alone or in lists with commas.
+    pub drop: Vec<String>,
+    /// Headers of the user's own columns.
+    pub add_numeric: Vec<String>,
+    pub add_categorical: Vec<String>,
+    /// Each as in `quota/tokens`.
+    pub add_ratio: Vec<String>,
+}
+
+impl FeatureSettings {
+    pub fn dropped(&self) -> impl Iterator<Item = &str> {
+        self.drop.iter().flat_map(|names| names.split(','))
+    }
+
+    /// The user's columns, with the levels of categories still to be learned.
+    pub fn extras(&self) -> Vec<Extra> {
+        let numbers = self.add_numeric.iter().map(|column| Extra { column: column.clone(), levels: None });
+        numbers
+            .chain(self.add_categorical.iter().map(|column| Extra { column: column.clone(), levels: Some(Vec::new()) }))
+            .collect()
+    }
+
+    /// The schema for these `extras`. One-hot columns have no order, so a monotone model gets X and Y as ranks.
+    pub fn schema(&self, extras: Vec<Extra>, monotone: bool) -> Result<Schema> {
+        let mut features = Schema::standard().features;
+        for feature in features.iter_mut().filter(|feature| monotone && feature.origin.is_level()) {
+            feature.encoding = Encoding::Plain;
+        }
+        features.extend(extras.iter().enumerate().map(|(index, extra)| Feature {
+            name: extra.column.clone(),
+            origin: Origin::Extra(index),
+            divisor: None,
+            encoding: extra.levels.as_ref().map_or(Encoding::Plain, |levels| Encoding::OneHot(levels.len())),
+            direction: Direction::Free,
+            range: None,
+        }));
+        for text in &self.add_ratio {
+            let ratio = ratio(&features, text, monotone)?;
+            if features.iter().all(|feature| feature.name != ratio.name) {
+                features.push(ratio);
+            }
+        }
+        if let Some(twice) = features
+            .iter()
+            .enumerate()
+            .find(|(at, feature)| features[..*at].iter().any(|other| other.name == feature.name))
+        {
+            return Err(Error::Usage(format!("{} is already a feature", quoted(&twice.1.name))));
+        }
+        for name in self.dropped() {
+            features.remove(position(&features, name)?);
+        }
+        let schema = Schema { features, extras };
+        if !(1..=limits::MODEL_COLUMNS).contains(&schema.width()) {
+            return Err(Error::Usage(format!(
+                "a model takes 1 to {} columns, and these features make {}",
+                limits::MODEL_COLUMNS,
+                schema.width()
+            )));
+        }
+        Ok(schema)
+    }
+}
+
+fn position(features: &[Feature], name: &str) -> Result<usize> {
+    let named = |name: &str| features.iter().position(|feature| feature.name.eq_ignore_ascii_case(name.trim()));
+    let by_header = || named(name.parse::<crate::edges::input::Field>().ok()?.name());
+    named(name)
+        .or_else(by_header)
+        .ok_or_else(|| Error::unknown("feature", name, features.iter().map(|feature| &feature.name)))
+}
+
+fn ratio(features: &[Feature], text: &str, monotone: bool) -> Result<Feature> {
+    let (top, bottom) = text
+        .split_once('/')
+        .ok_or_else(|| Error::setting(format!("%s expects A/B, found {}", quoted(text)), &["add-ratio"]))?;
+    let (top, bottom) = (&features[position(features, top)?], &features[position(features, bottom)?]);
+    if !top.is_continuous() || !bottom.is_continuous() {
+        return Err(Error::Usage(format!("both sides of the ratio {} must be numeric features", quoted(text))));
+    }
+    let direction = if top.direction.sign() == -bottom.direction.sign() { top.direction } else { Direction::Free };
+    if monotone
+        && direction == Direction::Free
+        && (top.direction != Direction::Free || bottom.direction != Direction::Free)
+    {
+        return Err(Error::setting(
+            format!("the ratio {} has no one direction, so %s cannot be guaranteed with it", quoted(text)),
+            &["monotone"],
+        ));
+    }
+    let encoding = if top.encoding == bottom.encoding { top.encoding } else { Encoding::Plain };
+    Ok(Feature {
+        name: format!("{}/{}", top.name, bottom.name),
+        origin: top.origin,
+        divisor: Some(bottom.origin),
+        encoding,
+        direction,
+        range: None,
+    })
+}

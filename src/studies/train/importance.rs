@@ -1,0 +1,69 @@
+//! How much each feature matters to a model.
+
+use ndarray::Axis;
+use serde::Serialize;
+
+use crate::core::features::Schema;
+use crate::core::learn::Ensemble;
+use crate::core::learn::validate::{Examples, Scores, shuffled};
+
+#[derive(Debug, Clone, Serialize)]
+pub struct Importance {
+    pub feature: String,
+    /// How much the RMSE rises when the feature is shuffled.
+    pub rmse_increase: f64,
+}
+
+/// Permutation importance. A feature's one-hot columns are shuffled together.
+pub struct Shuffler<'s> {
+    schema: &'s Schema,
+    seed: u64,
+    rows_per_call: usize,
+    rows: usize,
+    /// Squared errors with each feature shuffled, and last with none.
+    squares: Vec<f64>,
+}
+
+impl<'s> Shuffler<'s> {
+    pub fn new(schema: &'s Schema, seed: u64, calls: usize) -> Self {
+        const MOST_ROWS: usize = 1000;
+        Self {
+            schema,
+            seed,
+            rows_per_call: (MOST_ROWS / calls.max(1)).max(20),
+            rows: 0,
+            squares: vec![0.0; schema.features.len() + 1],
+        }
+    }
+
+    /// Predicts the rows, and on the way measures how each feature matters to a sample of them.
+    pub fn predict(&mut self, ensemble: &Ensemble, examples: &Examples) -> Vec<f64> {
+        let order = shuffled(examples.len(), self.seed);
+        let sample = examples.select(&order[..order.len().min(self.rows_per_call)]);
+        let donors = sample.records.select(Axis(0), &shuffled(sample.len(), self.seed.wrapping_add(1)));
+        let owners = self.schema.owners();
+        for (feature, square) in self.squares.iter_mut().enumerate() {
+            let mut records = sample.records.clone();
+            (0..owners.len())
+                .filter(|&column| owners[column] == feature)
+                .for_each(|column| records.column_mut(column).assign(&donors.column(column)));
+            *square += Scores::of(&ensemble.predict_with(records.view(), usize::MAX), &sample.targets).rmse.powi(2)
+                * sample.len() as f64;
+        }
+        self.rows += sample.len();
+        ensemble.predict_with(examples.records.view(), usize::MAX)
+    }
+
+    pub fn importances(&self) -> Vec<Importance> {
+        let rmse = |index: usize| (self.squares[index] / self.rows as f64).sqrt();
+        let features = self.schema.features.iter().enumerate();
+        let mut importances: Vec<Importance> = features
+            .map(|(index, feature)| Importance {
+                feature: feature.name.clone(),
+                rmse_increase: rmse(index) - rmse(self.squares.len() - 1),
+            })
+            .collect();
+        importances.sort_by(|a, b| b.rmse_increase.total_cmp(&a.rmse_increase));
+        importances
+    }
+}

@@ -1,0 +1,165 @@
+//! From a labelled table to a model, with its validation.
+
+mod features;
+mod importance;
+mod settings;
+
+#[cfg(test)]
+mod tests;
+
+use ndarray::Array1;
+use serde::Serialize;
+
+pub use self::features::FeatureSettings;
+use self::importance::{Importance, Shuffler};
+pub use self::settings::{LearningSettings, TrainSettings};
+use super::labels::audit::{Audit, FEWEST_LABELS, check_labels};
+use crate::core::error::Result;
+use crate::core::learn::ValidEnsembleParams;
+use crate::core::learn::baselines::Baseline;
+use crate::core::learn::search::Search;
+use crate::core::learn::validate::{Examples, Folds, Scores};
+use crate::core::message::Message;
+use crate::core::model::{Fingerprint, Model, Provenance, Scorer, Steering, Trees};
+use crate::core::workload::DEFAULT_SEED;
+use crate::edges::input::{JobTable, Source, Table};
+
+/// By default leaves grow until the model stays near this many nodes, of 16 bytes each.
+const DEFAULT_MOST_NODES: usize = 32_000_000;
+const FOLDS_UNLESS_GIVEN: usize = 5;
+
+#[derive(Debug, Clone, Serialize)]
+pub struct Rival {
+    pub name: &'static str,
+    #[serde(flatten)]
+    pub scores: Scores,
+}
+
+pub struct Training {
+    pub model: Model,
+    /// The number of folds and the error on held-out rows, if the model was validated.
+    pub validation: Option<(usize, Scores)>,
+    /// For each row: held out if the model was validated, else from the final model.
+    pub predictions: Vec<f64>,
+    pub importances: Vec<Importance>,
+    pub search: Option<Search>,
+    /// Other models on the same folds.
+    pub rivals: Vec<Rival>,
+    /// Of the labels; empty if they are too few.
+    pub audit: Audit,
+    pub warnings: Vec<Message>,
+}
+
+/// Checks the settings, and reads the table as they need it.
+pub fn read_labelled(source: &Source, settings: &TrainSettings) -> Result<JobTable> {
+    let needs = settings.needs()?;
+    JobTable::read(&Table::open(source, &settings.table)?, &needs)
+}
+
+pub fn train(jobs: &JobTable, trained_on: Fingerprint, settings: &TrainSettings) -> Result<Training> {
+    let seed = settings.seed.unwrap_or(DEFAULT_SEED);
+    check_labels(jobs, 2)?;
+    let mut warnings = Vec::new();
+    let mut schema = settings.schema(jobs.extras.clone(), settings.learning.monotone)?;
+    schema.learn_ranges(&jobs.inputs);
+    let examples = Examples { records: schema.encode_all(&jobs.inputs), targets: Array1::from(jobs.labels.clone()) };
+    let mut params = settings.params(seed)?;
+    if settings.learning.min_leaf.is_none() && params.node_bound(jobs.len()) > DEFAULT_MOST_NODES {
+        params.min_leaf = params.node_bound(jobs.len()).div_ceil(DEFAULT_MOST_NODES);
+        warnings.push(Message::new(
+            format!(
+                "with {} rows, leaves hold at least {} so that the model fits in memory; %s overrides that",
+                jobs.len(),
+                params.min_leaf
+            ),
+            &["min-leaf"],
+        ));
+    }
+    if settings.learning.monotone {
+        params.directions =
+            schema.owners().into_iter().map(|feature| schema.features[feature].direction.sign()).collect();
+    }
+    if jobs.len() < 5 * schema.features.len() {
+        warnings.push(
+            format!(
+                "{} rows are too few for {} features; the model will say little of other jobs",
+                jobs.len(),
+                schema.features.len()
+            )
+            .into(),
+        );
+    }
+
+    let search = settings.learning.search.then(|| Search::run(&examples, &params)).transpose()?;
+    let chosen = search.as_ref().map_or_else(|| params.clone(), |search| search.chosen(&params));
+    let ensemble = examples.fit(&chosen)?;
+    let fold_count = settings
+        .learning
+        .cv
+        .or((settings.learning.search || settings.learning.monotone).then_some(FOLDS_UNLESS_GIVEN.min(jobs.len())));
+    let mut shuffler = Shuffler::new(&schema, seed, fold_count.unwrap_or(1));
+    let mut rivals = Vec::new();
+    let predictions = match fold_count {
+        None => shuffler.predict(&ensemble, &examples),
+        Some(count) => {
+            let folds = Folds::new(jobs.len(), count, seed)?;
+            rivals = score_rivals(jobs, &examples, &folds, settings, &chosen)?;
+            // Each fold searches anew, so no row is judged by settings that it helped to choose.
+            folds.predict(&examples, |training, held_out| {
+                let params = if settings.learning.search {
+                    Search::run(training, &params)?.chosen(&params)
+                } else {
+                    params.clone()
+                };
+                Ok(shuffler.predict(&training.fit(&params)?, held_out))
+            })?
+        }
+    };
+    let validation = fold_count.map(|count| (count, Scores::of(&predictions, &examples.targets)));
+    let importances = shuffler.importances();
+    let provenance = Provenance {
+        cv: validation.map(|(_, scores)| scores),
+        ..Provenance::new(trained_on, jobs.len(), jobs.ids.get(0), seed)
+    };
+    let model = Model {
+        scorer: Scorer::Trees(Box::new(Trees { schema, params: chosen, ensemble })),
+        steering: Steering::default(),
+        provenance: Some(provenance),
+    };
+    let audit = if jobs.len() >= FEWEST_LABELS { Audit::of_labels(jobs, seed)? } else { Audit::default() };
+    let remedy = if settings.learning.monotone {
+        "%s keeps that out of the model"
+    } else {
+        "See `ares audit`, or train with %s"
+    };
+    let wrong_ways = audit.violations.iter().map(|found| format!("in the labels, {}. {remedy}", found.message));
+    warnings.extend(wrong_ways.map(|text| Message::new(text, &["monotone"])));
+    Ok(Training { model, validation, predictions, importances, search, rivals, audit, warnings })
+}
+
+fn score_rivals(
+    jobs: &JobTable,
+    examples: &Examples,
+    folds: &Folds,
+    settings: &TrainSettings,
+    params: &ValidEnsembleParams,
+) -> Result<Vec<Rival>> {
+    let mut rivals = Vec::new();
+    if settings.learning.monotone {
+        let free = Examples {
+            records: settings.schema(jobs.extras.clone(), false)?.encode_all(&jobs.inputs),
+            targets: examples.targets.clone(),
+        };
+        let params = ValidEnsembleParams { directions: Vec::new(), ..params.clone() };
+        let predictions = folds.predict(&free, |training, held_out| {
+            Ok(training.fit(&params)?.predict_with(held_out.records.view(), usize::MAX))
+        })?;
+        rivals.push(Rival { name: "unconstrained", scores: Scores::of(&predictions, &examples.targets) });
+    }
+    for baseline in Baseline::ALL.into_iter().filter(|_| settings.learning.search) {
+        let predictions =
+            folds.predict(examples, |training, held_out| baseline.fit_and_predict(training, &held_out.records))?;
+        rivals.push(Rival { name: baseline.name(), scores: Scores::of(&predictions, &examples.targets) });
+    }
+    Ok(rivals)
+}

@@ -1,0 +1,102 @@
+//! The replays that each candidate is judged on: parts of the training window at several loads.
+
+use rayon::prelude::*;
+
+use super::objective::{Figures, Objective};
+use crate::core::error::Result;
+use crate::core::policy::{Policy, Rules};
+use crate::core::replay::Replay;
+use crate::core::workload::time::{Millis, SECOND};
+use crate::core::workload::{Request, Workload};
+
+/// Arrivals are brought closer together, or moved apart, to make these multiples of the recorded load.
+const LOADS: [f64; 3] = [1.0, 1.15, 0.88];
+/// A load is not raised past this, where the queue would only grow and say nothing of the order.
+const HIGHEST_LOAD: f64 = 0.92;
+/// A quiet part's longest delay counts as at least this share of the whole window's, which is the one that users judge by.
+const QUIET_FLOOR: f64 = 0.7;
+/// The jobs that one candidate is replayed on, at most.
+const MOST_JOBS: usize = 64_000;
+const MOST_JOBS_IN_PART: usize = 8000;
+
+struct Scenario<'t> {
+    /// The part of the training window, whose requests are replaced by the scaled ones.
+    part: Workload<'t>,
+    requests: Vec<Request>,
+    load: f64,
+}
+
+pub struct Scenarios<'t> {
+    scenarios: Vec<(Scenario<'t>, Figures)>,
+    rules: Rules,
+    /// The baseline's, at the recorded load.
+    pub longest_delay: Millis,
+}
+
+impl<'t> Scenario<'t> {
+    fn new(training: &Workload<'t>, jobs: std::ops::Range<usize>, load: f64) -> Self {
+        let warmup = training.warmup.saturating_sub(jobs.start);
+        let part = Workload {
+            requests: &training.requests[jobs.clone()],
+            runtimes: &training.runtimes[jobs],
+            recorded_waits: &[],
+            warmup,
+            ..*training
+        };
+        let load = load.min(part.offered_load().map_or(load, |offered| (HIGHEST_LOAD / offered).max(1.0)));
+        let requests: Vec<Request> =
+            part.requests.iter().map(|job| Request { submit: (job.submit as f64 / load) as Millis, ..*job }).collect();
+        Self { part, requests, load }
+    }
+
+    /// The figures, and the work that they took.
+    fn run(&self, policy: &Policy, rules: Rules) -> Result<(Figures, u64)> {
+        let workload = Workload { requests: &self.requests, ..self.part };
+        let schedule = Replay::new(workload, policy, rules).run()?;
+        Ok((Figures::of(&workload, &schedule), schedule.effort))
+    }
+}
+
+impl<'t> Scenarios<'t> {
+    pub fn new(training: &Workload<'t>, baseline: &Policy, rules: Rules) -> Result<Self> {
+        let counted = training.counted();
+        let parts = counted.len().div_ceil(MOST_JOBS_IN_PART);
+        let bound = |part: usize| counted.start + part * counted.len() / parts;
+        let mut plans: Vec<_> = Vec::new();
+        // A long window is sampled: first each part at one load, and then, if there is room, at the others.
+        let room = MOST_JOBS / (counted.len() / parts);
+        for turn in 0..LOADS.len() {
+            let chosen = (0..parts.min(room)).map(|at| at * parts / parts.min(room));
+            plans.extend(chosen.enumerate().map(|(at, part)| {
+                (if part == 0 { 0 } else { bound(part) }..bound(part + 1), LOADS[(at + turn) % LOADS.len()])
+            }));
+        }
+        plans.truncate(room);
+        if parts == 1 && counted.len() >= 200 {
+            let middle = counted.start + counted.len() / 2;
+            plans.extend([(0..middle, LOADS[1]), (middle..counted.end, LOADS[1])]);
+        }
+        let judged = plans.into_par_iter().map(|(jobs, load)| {
+            let scenario = Scenario::new(training, jobs, load);
+            scenario.run(baseline, rules).map(|(figures, _)| (scenario, figures))
+        });
+        let mut scenarios: Vec<(Scenario, Figures)> = judged.collect::<Result<_>>()?;
+        let recorded = scenarios.iter().filter(|(scenario, _)| scenario.load == 1.0);
+        let longest_s = recorded.map(|(_, baseline)| baseline.longest_delay_s()).fold(0.0, f64::max);
+        scenarios.iter_mut().for_each(|(_, baseline)| *baseline = baseline.with_longest_delay(longest_s * QUIET_FLOOR));
+        Ok(Self { scenarios, rules, longest_delay: (longest_s * SECOND as f64) as Millis })
+    }
+
+    /// The policy's mean loss, and the work that it took to find: queue entries looked at, with each job as 60.
+    pub fn judge(&self, policy: &Policy, objective: &Objective) -> Result<(f64, u64)> {
+        let each = self.scenarios.par_iter().map(|(scenario, baseline)| {
+            let (figures, effort) = scenario.run(policy, self.rules)?;
+            Ok((objective.loss(&figures, baseline), effort + 60 * scenario.requests.len() as u64))
+        });
+        let each = each.collect::<Result<Vec<_>>>()?;
+        Ok((
+            each.iter().map(|(loss, _)| loss).sum::<f64>() / each.len() as f64,
+            each.iter().map(|(_, effort)| effort).sum(),
+        ))
+    }
+}

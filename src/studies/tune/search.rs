@@ -1,0 +1,96 @@
+//! CMA-ES over the space of models.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::{Duration, Instant};
+
+use cmaes::{CMAESOptions, DVector};
+use serde::Serialize;
+
+use super::SearchSettings;
+use super::objective::Objective;
+use super::scenarios::Scenarios;
+use super::space::Space;
+use crate::core::error::{Error, Result};
+
+const POPULATION: usize = 12;
+/// The default budget, in the work that [`Scenarios::judge`] reports. Unlike a time, it gives the same result on any machine.
+const DEFAULT_EFFORT: u64 = 3_000_000_000;
+const DEFAULT_MOST_EVALUATIONS: usize = 720;
+/// Pulls each coordinate back to its start. Schedules are chaotic, and without this the search fits their noise.
+const SHRINKAGE: f64 = 0.03;
+const FIRST_STEP: f64 = 0.5;
+
+/// The state of the search after one generation. Losses are logs of ratios to the baseline, so 0 is no better.
+#[derive(Debug, Clone, Copy, Serialize)]
+pub struct Step {
+    pub evaluations: usize,
+    /// The loss of the generation's best candidate, and of the best so far.
+    pub loss: f64,
+    pub best_loss: f64,
+}
+
+pub trait Progress {
+    /// `done` is the share of the budget that has been used.
+    fn step(&self, step: &Step, done: f64);
+}
+
+/// Shows nothing.
+impl Progress for () {
+    fn step(&self, _: &Step, _: f64) {}
+}
+
+pub fn run(
+    space: &Space,
+    scenarios: &Scenarios,
+    objective: &Objective,
+    settings: &SearchSettings,
+    seed: u64,
+    progress: &dyn Progress,
+) -> Result<(Vec<f64>, Vec<Step>)> {
+    let began = Instant::now();
+    let effort = AtomicU64::new(0);
+    let judge = |point: &[f64]| {
+        let (loss, work) = scenarios.judge(&space.policy(Arc::new(space.model(point))), objective)?;
+        effort.fetch_add(work, Ordering::Relaxed);
+        Ok::<_, Error>(loss + SHRINKAGE * point.iter().map(|coordinate| coordinate * coordinate).sum::<f64>())
+    };
+    let start = vec![0.0; space.dimensions().max(2)];
+    let start_loss = judge(&start)?;
+    let done = |evaluations: usize| {
+        // The last evaluation is kept for the centre of the search.
+        let by_count = |most: usize| (evaluations + POPULATION + 1) as f64 / (most as f64 + 1.0);
+        let by_time = settings
+            .time
+            .map(|time| began.elapsed().as_secs_f64() / Duration::from_millis(time.0.max(1) as u64).as_secs_f64());
+        let given =
+            [settings.evaluations.map(|most| by_count(most as usize)), by_time].into_iter().flatten().reduce(f64::max);
+        given.unwrap_or_else(|| {
+            by_count(DEFAULT_MOST_EVALUATIONS).max(effort.load(Ordering::Relaxed) as f64 / DEFAULT_EFFORT as f64)
+        })
+    };
+    let mut search = CMAESOptions::new(start.clone(), FIRST_STEP)
+        .population_size(POPULATION)
+        .seed(seed)
+        .build(|point: &DVector<f64>| judge(point.as_slice()).unwrap_or(f64::MAX))
+        .map_err(|error| Error::Unsuitable(format!("the search could not start: {error:?}")))?;
+    let mut steps = vec![Step { evaluations: 1, loss: start_loss, best_loss: start_loss }];
+    let mut best = (start_loss, start);
+    while done(1 + search.function_evals()) < 1.0 {
+        let has_converged = search.next_parallel().is_some();
+        let Some(candidate) = search.current_best_individual() else { break };
+        if candidate.value < best.0 {
+            best = (candidate.value, candidate.point.as_slice().to_vec());
+        }
+        let step = Step { evaluations: 1 + search.function_evals(), loss: candidate.value, best_loss: best.0 };
+        progress.step(&step, done(step.evaluations));
+        steps.push(step);
+        if has_converged {
+            break;
+        }
+    }
+    // The single best candidate owes much to luck in these very replays; the centre of the search carries over better.
+    let centre = search.mean().as_slice().to_vec();
+    let is_sound = steps.len() > 1 && judge(&centre)? < start_loss;
+    Ok((if is_sound { centre } else { best.1 }, steps))
+}

@@ -1,0 +1,75 @@
+//! The settings of a tuning.
+
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+
+use super::objective::Objective;
+use crate::core::error::{Error, Result};
+use crate::core::limits::SLURM_FACTOR;
+use crate::core::workload::time::Span;
+use crate::studies::replay::ReplaySettings;
+
+/// How to learn a priority from replays alone.
+///
+/// With serde, the keys are the options of `ares tune` without their dashes.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct TuneSettings {
+    #[serde(flatten)]
+    pub(crate) search: SearchSettings,
+    #[serde(flatten)]
+    pub(crate) replay: ReplaySettings,
+    pub(crate) seed: Option<u64>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "kebab-case")]
+pub struct SearchSettings {
+    /// The policy to beat, whose admission rule is used throughout.
+    pub baseline: Option<String>,
+    /// A rule file whose constants are tuned, in place of the built-in score.
+    pub rule: Option<PathBuf>,
+    pub evaluations: Option<u32>,
+    pub time: Option<Span>,
+    /// The last part of the window, in percent of its jobs, on which the result is judged and not trained.
+    pub holdback: f64,
+    /// What to lower, as `NAME=WEIGHT,...`.
+    pub objective: String,
+    pub max_delay_ratio: f64,
+    pub important_ratio: f64,
+    pub site_range: Option<u32>,
+}
+
+impl Default for SearchSettings {
+    fn default() -> Self {
+        Self {
+            baseline: None,
+            rule: None,
+            evaluations: None,
+            time: None,
+            holdback: 20.0,
+            objective: "delay=1,slowdown=1,important=0.5".into(),
+            max_delay_ratio: 1.0,
+            important_ratio: 1.0,
+            site_range: None,
+        }
+    }
+}
+
+impl SearchSettings {
+    pub(super) fn check(&self) -> Result<()> {
+        let checks = [
+            ("evaluations", self.evaluations != Some(0), "%s must be at least 1".into()),
+            ("holdback", (0.0..=90.0).contains(&self.holdback), "%s must be a percentage from 0 to 90".into()),
+            (
+                "site-range",
+                self.site_range.is_none_or(|range| (1..=SLURM_FACTOR).contains(&range)),
+                format!("%s must be from 1 to {SLURM_FACTOR}"),
+            ),
+        ];
+        match checks.into_iter().find(|(_, holds, _)| !holds) {
+            Some((setting, _, problem)) => Err(Error::setting(problem, &[setting])),
+            None => Objective::new(self).map(drop),
+        }
+    }
+}

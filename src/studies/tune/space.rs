@@ -1,0 +1,164 @@
+//! From a point of the search to a model. Every coordinate starts at 0, and a step of 1 is a large change.
+//!
+//! The start is the same for every trace: short and narrow jobs first, with aging and a guard.
+
+use std::sync::Arc;
+
+use super::Fixed;
+use crate::core::error::{Error, Result};
+use crate::core::estimate::Memory;
+use crate::core::model::{Guard, LinearScore, Model, Reserve, Rule, Scorer, SiteMap, Steering, Term, VictimWeights};
+use crate::core::policy::Rules;
+use crate::core::policy::orders::SiteTerm;
+use crate::core::policy::slurm_site::SlurmSite;
+use crate::core::policy::{Admission, OrderKind, Policy};
+use crate::core::workload::time::{HOUR, MINUTE, Millis, SECOND, Span};
+use crate::core::workload::{Level, Workload};
+
+pub struct Space {
+    fixed: Fixed,
+    admission: Admission,
+    /// The site, and the bound of the site factor, when the model is to be a site term.
+    site: Option<(Arc<SlurmSite>, u32)>,
+    /// The baseline's longest delay, which is the unit of waiting.
+    longest_delay: Millis,
+    /// Terms are only searched for what the trace has.
+    has_x: bool,
+    has_sla: bool,
+    has_limits: bool,
+    has_yields: bool,
+}
+
+/// Three significant digits keep the rule readable. They are cut before a candidate is judged.
+fn rounded(value: f64) -> f64 {
+    format!("{value:.2e}").parse().unwrap_or(value)
+}
+
+impl Space {
+    pub fn new(
+        training: &Workload,
+        baseline: &Policy,
+        rules: Rules,
+        fixed: Fixed,
+        site_range: Option<u32>,
+        longest_delay: Millis,
+    ) -> Result<Self> {
+        let site = match &baseline.order {
+            _ if !fixed.as_site_term => None,
+            OrderKind::Multifactor(site, _) => Some((site.clone(), site_range.unwrap_or(site.weights.site_range()))),
+            _ => {
+                return Err(Error::setting(
+                    "with %s the baseline is `multifactor`, since the model is added to that sum",
+                    &["slurm-conf"],
+                ));
+            }
+        };
+        if fixed.rule.as_ref().is_some_and(|rule| rule.file.constants.is_empty()) {
+            return Err(Error::Unsuitable("the rule has no [constants] to tune".into()));
+        }
+        let (admission, jobs) = (baseline.admission.unwrap_or(rules.admission), training.requests);
+        let has_x = jobs.iter().any(|job| job.x != Level::MISSING);
+        Ok(Self {
+            fixed,
+            admission,
+            longest_delay: longest_delay.max(MINUTE),
+            has_x,
+            has_sla: jobs.iter().any(|job| job.sla),
+            has_limits: jobs.iter().any(|job| job.own_estimate().is_some()),
+            has_yields: has_x
+                && site.is_none()
+                && admission == Admission::FirstFit
+                && jobs.iter().any(|job| job.may_yield_others),
+            site,
+        })
+    }
+
+    pub fn dimensions(&self) -> usize {
+        let mut count = 0;
+        self.build(&mut || {
+            count += 1;
+            0.0
+        });
+        count
+    }
+
+    pub fn model(&self, point: &[f64]) -> Model {
+        let mut coordinates = point.iter().map(|coordinate| coordinate.clamp(-8.0, 8.0));
+        self.build(&mut || coordinates.next().unwrap_or(0.0))
+    }
+
+    pub fn policy(&self, model: Arc<Model>) -> Policy {
+        let policy = Policy { admission: Some(self.admission), ..Policy::of_model("tuned", model.clone()) };
+        match &self.site {
+            None => policy,
+            Some((site, range)) => {
+                let term = SiteTerm { model, range: *range, refresh: SiteTerm::DEFAULT_REFRESH };
+                Policy { order: OrderKind::Multifactor(site.clone(), Some(term)), guard: None, ..policy }
+            }
+        }
+    }
+
+    fn build(&self, next: &mut dyn FnMut() -> f64) -> Model {
+        let scorer = match &self.fixed.rule {
+            Some(rule) => tuned_rule(rule, next),
+            None => Scorer::Linear(self.linear_score(next)),
+        };
+        let uses_history = !self.fixed.declared_estimates;
+        let plans_on_history = uses_history && self.site.is_none() && self.admission.plans_ahead();
+        let mut around = |centre: f64, step: f64| rounded(centre * (step * next()).exp());
+        let guard = self.fixed.guard.unwrap_or_else(|| {
+            let least = Span((around(0.35, 0.6) * (self.longest_delay / SECOND) as f64) as Millis * SECOND);
+            // A live cluster's advice keeps no state between runs, so there the guard cannot follow the load.
+            let backlog_factor = if self.site.is_none() { around(0.6, 0.5) } else { 0.0 };
+            let odds = around(2.0, 1.0);
+            Some(Guard { least, backlog_factor, width_discount: rounded(odds / (1.0 + odds)) })
+        });
+        let reserve = plans_on_history.then(|| Reserve {
+            waiting_factor: around(0.7, 1.0),
+            running_factor: if self.has_limits { Reserve::UP_TO_LIMIT } else { around(4.0, 1.0) },
+        });
+        let site = self.site.as_ref().map(|(site, range)| {
+            let (centre, reach) = (5.0 + 2.0 * next(), 5.0 * (0.5 * next()).exp());
+            SiteMap {
+                range: *range,
+                scores: (rounded(centre - reach), rounded(centre + reach)),
+                tuned_for: site.weights.clone(),
+            }
+        });
+        let victims = self.has_yields.then(|| VictimWeights {
+            log_tokens: 1.0,
+            log_remaining: rounded(0.5 + next()),
+            log_waited: rounded(next() - 0.5),
+        });
+        Model {
+            scorer,
+            steering: Steering { guard, history: uses_history.then(Memory::default), reserve, victims, site },
+            provenance: None,
+        }
+    }
+
+    /// Only the order of scores matters, so the estimate's weight is fixed at 1. The signs of
+    /// importance and waiting are fixed too: no search may make either count against a job.
+    fn linear_score(&self, next: &mut dyn FnMut() -> f64) -> LinearScore {
+        let per_hour = HOUR as f64 / self.longest_delay as f64;
+        // With nothing reserved, the smallest area should go first. Reserving for wide jobs late is costly, so there width counts for less.
+        let width = if self.admission == Admission::FirstFit { 1.0 + next() } else { 0.3 + 0.5 * next() };
+        let mut terms = vec![(Term::LogRemaining, 1.0), (Term::LogTokens, width)];
+        terms.extend(self.has_limits.then(|| (Term::LogLimit, 0.4 + 0.3 * next())));
+        if self.has_x {
+            terms.extend([(Term::Important, -3.0 * (0.7 * next()).exp()), (Term::X, 0.3 * next().exp())]);
+        }
+        terms.extend(self.has_sla.then(|| (Term::Sla, -0.1 * next().exp())));
+        terms.extend([(Term::Wait, -3.0 * per_hour * next().exp()), (Term::WideWait, -0.5 * per_hour * next().exp())]);
+        LinearScore { terms: terms.into_iter().map(|(term, weight)| (term, rounded(weight))).collect() }
+    }
+}
+
+/// A constant keeps its sign and changes by a factor; one that is 0 changes by an amount.
+fn tuned_rule(rule: &Rule, next: &mut dyn FnMut() -> f64) -> Scorer {
+    let mut file = rule.file.clone();
+    file.constants
+        .values_mut()
+        .for_each(|value| *value = rounded(if *value == 0.0 { next() } else { *value * next().exp() }));
+    Scorer::Rule(Box::new(Rule::compile(file).unwrap_or_else(|_| rule.clone())))
+}

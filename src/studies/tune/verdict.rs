@@ -1,0 +1,141 @@
+//! The judgement of a tuned model, on jobs that it was not trained on.
+
+use rayon::prelude::*;
+use serde::Serialize;
+
+use super::SearchSettings;
+use crate::core::error::Result;
+use crate::core::policy::{Policy, Rules};
+use crate::core::replay::metrics::{Metrics, Spread};
+use crate::core::replay::{Replay, Schedule};
+use crate::core::stats::{mean, ratio};
+use crate::core::workload::Workload;
+use crate::core::workload::time::{DAY, HOUR, MINUTE, WEEK, minutes, spoken_minutes};
+use crate::studies::replay::Run;
+
+/// A policy's figures over the baseline's.
+#[derive(Debug, Clone, Copy, Serialize)]
+pub struct Ratios {
+    pub mean_delay: Option<f64>,
+    pub bounded_slowdown: Option<f64>,
+    pub important_delay: Option<f64>,
+    pub max_delay: Option<f64>,
+}
+
+impl Ratios {
+    pub fn of(own: &Metrics, baseline: &Metrics) -> Self {
+        let of = |figure: fn(&Metrics) -> Option<f64>| ratio(figure(own)?, figure(baseline)?);
+        Self {
+            mean_delay: of(|metrics| Some(metrics.delay_min?.mean)),
+            bounded_slowdown: of(|metrics| metrics.mean_bounded_slowdown),
+            important_delay: of(|metrics| Some(metrics.important_delay_min?.mean)),
+            max_delay: of(|metrics| Some(metrics.delay_min?.max)),
+        }
+    }
+}
+
+/// The baseline, the tuned model and the best classical order on one window.
+#[derive(Serialize)]
+pub struct Trial {
+    /// In that order. The classical order is the one with the lowest mean delay on this very window.
+    pub runs: Vec<Run>,
+    pub ratios: Ratios,
+    pub classical_ratios: Option<Ratios>,
+    /// `hour`, `day` or `week`.
+    pub period: &'static str,
+    /// The ratio of mean delays in each period in which the baseline had any delay.
+    pub period_ratios: Vec<f64>,
+}
+
+impl Trial {
+    pub fn run(workload: Workload, rules: Rules, baseline: &Policy, tuned: &Policy, rivals: &[Policy]) -> Result<Self> {
+        let policies: Vec<&Policy> = [baseline, tuned].into_iter().chain(rivals).collect();
+        let mut runs = policies
+            .into_par_iter()
+            .map(|policy| Run::of(&Replay::new(workload, policy, rules)))
+            .collect::<Result<Vec<_>>>()?;
+        let mean_delay = |run: &Run| run.metrics.delay_min.map_or(0.0, |delay| delay.mean);
+        runs[2..].sort_by(|a, b| mean_delay(a).total_cmp(&mean_delay(b)));
+        runs.truncate(3);
+        let (period, length) = [("week", WEEK), ("day", DAY)]
+            .into_iter()
+            .find(|(_, length)| workload.span() >= 3 * length)
+            .unwrap_or(("hour", HOUR));
+        let mut sums = vec![[0.0; 2]; (workload.span() / length + 1) as usize];
+        for (side, run) in runs.iter().enumerate().take(2) {
+            for (job, delay) in run.schedule.delays(&workload) {
+                sums[((workload.requests[job].submit - workload.origin()) / length) as usize][side] += delay as f64;
+            }
+        }
+        Ok(Self {
+            ratios: Ratios::of(&runs[1].metrics, &runs[0].metrics),
+            classical_ratios: runs.get(2).map(|rival| Ratios::of(&rival.metrics, &runs[0].metrics)),
+            period,
+            period_ratios: sums.into_iter().filter_map(|[baseline, tuned]| ratio(tuned, baseline)).collect(),
+            runs,
+        })
+    }
+}
+
+#[derive(Serialize)]
+pub struct Verdict {
+    /// Whether the model did better on the unseen part, within the limits.
+    pub recommended: bool,
+    /// Why not.
+    pub shortfalls: Vec<String>,
+    pub training: Trial,
+    pub unseen: Option<Trial>,
+    /// Set if the replayed baseline is far from what the real cluster did.
+    pub mock_warning: Option<String>,
+}
+
+impl Verdict {
+    /// A mean delay above this share of the baseline's is no gain worth a change.
+    const WORTHWHILE: f64 = 0.98;
+
+    pub fn new(training: Trial, unseen: Option<Trial>, settings: &SearchSettings, whole: &Workload) -> Self {
+        let shortfalls = match &unseen {
+            None => vec!["nothing was held back to test it on".into()],
+            Some(Trial { ratios, .. }) => {
+                let over = |what: &str, ratio: Option<f64>, limit: f64| {
+                    ratio
+                        .filter(|&ratio| ratio > limit)
+                        .map(|ratio| format!("{what} is {ratio:.2} times the baseline's"))
+                };
+                let found = [
+                    ratios.mean_delay.is_none().then(|| "no job waited under the baseline".into()),
+                    over("the mean delay", ratios.mean_delay, Self::WORTHWHILE),
+                    over("the longest delay", ratios.max_delay, settings.max_delay_ratio),
+                    over("the mean delay of important jobs", ratios.important_delay, settings.important_ratio),
+                ];
+                found.into_iter().flatten().collect()
+            }
+        };
+        let replayed = [Some(&training), unseen.as_ref()]
+            .into_iter()
+            .flatten()
+            .filter_map(|trial| trial.runs[0].metrics.delay_min);
+        Self {
+            recommended: shortfalls.is_empty(),
+            shortfalls,
+            mock_warning: mock_warning(replayed, whole),
+            training,
+            unseen,
+        }
+    }
+}
+
+fn mock_warning(replayed: impl Iterator<Item = Spread>, workload: &Workload) -> Option<String> {
+    let recorded = mean(Schedule::recorded(workload).ok()?.delays(workload).map(|(_, delay)| minutes(delay)))?;
+    let (sum, jobs) = replayed
+        .fold((0.0, 0.0), |(sum, jobs), delay| (sum + delay.mean * delay.jobs as f64, jobs + delay.jobs as f64));
+    let replayed = ratio(sum, jobs)?;
+    let is_far = replayed.max(recorded) > 2.0 * replayed.min(recorded) + minutes(MINUTE);
+    is_far.then(|| {
+        format!(
+            "the baseline's mean delay is {} in the mock, but the trace recorded {}; the real cluster had limits that the mock leaves out, so take the gain as a guide only",
+            spoken_minutes(replayed),
+            spoken_minutes(recorded)
+        )
+    })
+}
