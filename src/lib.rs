@@ -42,6 +42,11 @@
 // Some studies have no front but the command line.
 #![cfg_attr(not(feature = "cli"), allow(dead_code, unused_imports))]
 
+/// Runs the manual's example as a test.
+#[cfg(doctest)]
+#[doc = include_str!("../docs/rust.md")]
+struct Manual;
+
 mod core;
 mod edges;
 mod fronts;

@@ -6,3 +6,4 @@ pub mod output;
 pub mod settings_file;
 pub mod site;
 pub mod slurm;
+pub mod value;

@@ -5,6 +5,7 @@ use proptest::prelude::*;
 use super::{Field, Source, Table, TableSettings, Verdict, read_quotas};
 use crate::core::workload::NO_LIMIT;
 use crate::edges::output::{Destination, TableWriter};
+use crate::edges::value::{ColumnType, Scalar, Value};
 use crate::testing::{seeded, setup};
 
 const CLEAN: &str = "JobId,User,SubmitTime,run_time_min,tokens,sla\n\
@@ -36,7 +37,7 @@ fn a_file_as_people_save_it_reads_as_the_clean_one() {
         format!("\u{feff}Jobs, by user\n\n# exported\n{}\n,,,,,\n", CLEAN.replace('\n', "\r\n\r\n")).into(),
         CLEAN.replace(',', " | ").into(),
         CLEAN.replace(',', "\t").replace("JobId", " JOB ID").into(),
-        CLEAN.encode_utf16().flat_map(u16::to_le_bytes).collect(),
+        format!("\u{feff}{CLEAN}").encode_utf16().flat_map(u16::to_le_bytes).collect(),
         format!("\u{feff}{CLEAN}").encode_utf16().flat_map(u16::to_be_bytes).collect(),
         encoding_rs::WINDOWS_1252.encode(CLEAN).0.into(),
         gzip.finish().unwrap(),
@@ -50,6 +51,31 @@ fn a_file_as_people_save_it_reads_as_the_clean_one() {
         assert_eq!(jobs(bytes, ""), expected, "variant {number}");
     }
     assert_eq!(jobs(CLEAN.split_once('\n').unwrap().1, "--header id,user,submit,runtime_min,tokens,sla"), expected);
+}
+
+#[test]
+fn utf_16_with_no_mark_asks_for_its_encoding() {
+    let bytes: Vec<u8> = CLEAN.encode_utf16().flat_map(u16::to_le_bytes).collect();
+    assert!(error(&bytes).contains("--encoding utf-16le"));
+    assert_eq!(jobs(&bytes, "--encoding utf-16le"), jobs(CLEAN, ""));
+}
+
+#[test]
+fn a_name_far_down_a_file_is_read_whichever_chunk_it_falls_in() {
+    for padding in 65_440..65_520 {
+        let text = format!("# {}\n{CLEAN}", "x".repeat(padding));
+        for bytes in [text.as_bytes(), &encoding_rs::WINDOWS_1252.encode(&text).0] {
+            assert_eq!(jobs(bytes, "")[0].1, "Zoë Müller", "{padding}");
+        }
+    }
+}
+
+#[test]
+fn quotes_work_with_any_delimiter() {
+    for delimiter in [",", "||", "§"] {
+        let text = "id,user,submit,runtime_s,tokens\na, \"x,\"\"y\"\"\n\nz\",0,1,1\n".replace(',', delimiter);
+        assert_eq!(jobs(text, &format!("--delimiter {delimiter}"))[0].1, format!("x{delimiter}\"y\"\n\nz"));
+    }
 }
 
 #[test]
@@ -197,10 +223,47 @@ const FORMATS: &[&str] = &[
 fn written(extension: &str, rows: &[(String, f64)]) -> Vec<u8> {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join(format!("table.{extension}"));
-    let mut writer = TableWriter::create(&Destination::check(&path).unwrap(), ["name", "work"]).unwrap();
-    rows.iter().for_each(|(name, work)| writer.row(&[name, work]).unwrap());
+    let mut writer = TableWriter::create(
+        &Destination::check(&path).unwrap(),
+        [("name", ColumnType::Text), ("work", ColumnType::Real)],
+    )
+    .unwrap();
+    rows.iter().for_each(|(name, work)| writer.row([name.as_str().into(), (*work).into()]).unwrap());
     writer.finish().unwrap().commit().unwrap();
     std::fs::read(path).unwrap()
+}
+
+#[test]
+fn a_column_keeps_its_type_from_file_to_file() {
+    let row: [Value; 7] = [
+        "007".into(),
+        "12".into(),
+        3.0.into(),
+        Scalar::Flag(true).into(),
+        Scalar::WallTime(1_700_000_000_250).into(),
+        Scalar::Duration(90_000).into(),
+        Scalar::Instant(1_700_000_000_000).into(),
+    ];
+    // JSON has no times, and a workbook has no zones.
+    for (extension, kept) in
+        [("json", 4), ("xlsx", 6), ("parquet", 7), ("arrow", 7)].into_iter().filter(|(name, _)| FORMATS.contains(name))
+    {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join(format!("table.{extension}"));
+        let columns = ["id", "user", "work", "sla", "submit", "runtime", "start"]
+            .into_iter()
+            .zip(row.map(|value| value.column_type().unwrap()));
+        let mut writer = TableWriter::create(&Destination::check(&path).unwrap(), columns).unwrap();
+        writer.row(row).and_then(|()| writer.finish()?.commit()).unwrap();
+        let table = Table::open(&Source::open(&path).unwrap(), &TableSettings::default()).unwrap();
+        let read = table.read(|found| {
+            (0..kept)
+                .for_each(|column| assert_eq!(found.copied(column, &mut String::new()), row[column], "{extension}"));
+            assert_eq!(found.moment(Field::Start)?, Some((1_700_000_000_000, true)));
+            Ok(Verdict::Used)
+        });
+        assert_eq!((read.unwrap().rows, table.column_type(1)), (1, ColumnType::Text));
+    }
 }
 
 #[test]

@@ -1,9 +1,10 @@
 //! Bytes to lines: encodings and line ends.
 
-use std::io::Read;
+use std::io::{self, Cursor, Read};
 
 use chardetng::{EncodingDetector, Iso2022JpDetection, Utf8Detection};
-use encoding_rs::{Decoder, Encoding, UTF_8, UTF_16BE, UTF_16LE};
+use encoding_rs::Encoding;
+use encoding_rs_io::DecodeReaderBytesBuilder;
 
 use super::source::Source;
 use crate::core::error::{Error, Result};
@@ -15,8 +16,7 @@ const CHUNK: u64 = 1 << 16;
 pub struct Lines {
     source: Source,
     reader: Box<dyn Read>,
-    /// Chosen at the first chunk that is not plain ASCII, however late that comes.
-    decoder: Option<Decoder>,
+    is_decoding: bool,
     chunk: Vec<u8>,
     text: String,
     position: usize,
@@ -26,16 +26,18 @@ pub struct Lines {
 
 impl Lines {
     pub fn new(source: &Source, encoding: Option<&'static Encoding>) -> Result<Self> {
-        Ok(Self {
+        let mut lines = Self {
             source: source.clone(),
             reader: source.reader()?,
-            decoder: encoding.map(Encoding::new_decoder),
+            is_decoding: false,
             chunk: Vec::new(),
             text: String::new(),
             position: 0,
             at_end: false,
             number: 0,
-        })
+        };
+        encoding.into_iter().for_each(|encoding| lines.decode_as(encoding));
+        Ok(lines)
     }
 
     /// The number of the line last returned, from 1.
@@ -85,62 +87,38 @@ impl Lines {
     fn refill(&mut self) -> Result<()> {
         self.text.drain(..self.position);
         self.position = 0;
-        self.chunk.clear();
-        let count = self
-            .reader
-            .by_ref()
-            .take(CHUNK)
-            .read_to_end(&mut self.chunk)
-            .map_err(|error| self.source.unreadable(error))?;
-        self.at_end = (count as u64) < CHUNK;
-        if self.decoder.is_none() {
-            match std::str::from_utf8(&self.chunk) {
-                Ok(text) if text.is_ascii() && memchr::memchr(0, &self.chunk).is_none() => {
-                    self.text.push_str(text);
-                    return Ok(());
-                }
-                _ => self.decoder = Some(self.detect()?.new_decoder()),
-            }
+        self.read_chunk()?;
+        // ASCII reads the same in any encoding, so the choice waits for the first chunk that is not.
+        if !self.is_decoding && !self.chunk.is_ascii() {
+            self.read_chunk()?;
+            let mut detector = EncodingDetector::new(Iso2022JpDetection::Deny);
+            detector.feed(&self.chunk, self.at_end);
+            self.decode_as(detector.guess(None, Utf8Detection::Allow));
+            self.read_chunk()?;
         }
-        if let Some(decoder) = &mut self.decoder {
-            self.text.reserve(decoder.max_utf8_buffer_length(count).unwrap_or(0));
-            // With room for the worst case the whole chunk is consumed.
-            let _ = decoder.decode_to_string(&self.chunk, &mut self.text, self.at_end);
+        if memchr::memchr(0, &self.chunk).is_some() {
+            let problem = "it holds binary data, or UTF-16 with no byte-order mark; save it as UTF-8, or pass --encoding utf-16le";
+            return Err(Error::in_file(self.file(), problem));
         }
+        // A character that the chunk's end cuts stays behind for the next.
+        let whole = str::from_utf8(&self.chunk)
+            .unwrap_or_else(|_| self.chunk.utf8_chunks().next().map_or("", |first| first.valid()));
+        self.text.push_str(whole);
+        self.chunk.drain(..whole.len());
         Ok(())
     }
 
-    fn detect(&self) -> Result<&'static Encoding> {
-        let bytes = &self.chunk;
-        if let Some((encoding, _)) = Encoding::for_bom(bytes) {
-            return Ok(encoding);
-        }
-        let zeros = |first: usize| bytes.iter().skip(first).step_by(2).filter(|&&byte| byte == 0).count();
-        let (many, few) = (bytes.len() / 4, bytes.len() / 40);
-        match (zeros(0), zeros(1)) {
-            (0, 0) => {}
-            (even, odd) if odd > many && even <= few => return Ok(UTF_16LE),
-            (even, odd) if even > many && odd <= few => return Ok(UTF_16BE),
-            _ => {
-                return Err(Error::in_file(
-                    self.file(),
-                    "it holds binary data, not text; save it as CSV, or name its --encoding",
-                ));
-            }
-        }
-        // Fixed-width output can cut a character in half, so a few faults do not rule out UTF-8.
-        let (mut valid, mut invalid) = (0, 0);
-        for piece in bytes.utf8_chunks() {
-            valid += piece.valid().chars().filter(|c| !c.is_ascii()).count();
-            invalid += usize::from(!piece.invalid().is_empty());
-        }
-        let is_cut_by_chunk =
-            !self.at_end && std::str::from_utf8(bytes).is_err_and(|error| error.error_len().is_none());
-        if valid > 2 * invalid || is_cut_by_chunk {
-            return Ok(UTF_8);
-        }
-        let mut detector = EncodingDetector::new(Iso2022JpDetection::Deny);
-        detector.feed(bytes, self.at_end);
-        Ok(detector.guess(None, Utf8Detection::Deny))
+    fn read_chunk(&mut self) -> Result<()> {
+        let read = self.reader.by_ref().take(CHUNK).read_to_end(&mut self.chunk);
+        self.at_end = (read.map_err(|error| self.source.unreadable(error))? as u64) < CHUNK;
+        Ok(())
+    }
+
+    /// Decodes from the chunk in hand onwards. A byte-order mark overrules the encoding.
+    fn decode_as(&mut self, encoding: &'static Encoding) {
+        let rest = Cursor::new(std::mem::take(&mut self.chunk))
+            .chain(std::mem::replace(&mut self.reader, Box::new(io::empty())));
+        self.reader = Box::new(DecodeReaderBytesBuilder::new().encoding(Some(encoding)).bom_override(true).build(rest));
+        self.is_decoding = true;
     }
 }

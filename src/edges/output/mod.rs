@@ -5,4 +5,4 @@ mod table;
 mod typed;
 
 pub use file::{Destination, Staged};
-pub use table::{Seconds, TableWriter};
+pub use table::TableWriter;

@@ -1,23 +1,14 @@
 //! The one table writer.
 
-use std::fmt::{self, Display, Write as _};
+use std::fmt::Write as _;
 use std::io::{self, Write};
 use std::path::Path;
 
 use super::typed::Cells;
 use super::{Destination, Staged};
 use crate::core::error::{Error, Result};
-use crate::core::workload::time::Millis;
 use crate::edges::input::cell::looks_like_formula;
-
-/// A time in seconds, exact to the millisecond.
-pub struct Seconds(pub Millis);
-
-impl Display for Seconds {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}{}.{:03}", if self.0 < 0 { "-" } else { "" }, self.0.abs() / 1000, self.0.abs() % 1000)
-    }
-}
+use crate::edges::value::{ColumnType, Value};
 
 #[derive(Clone, Copy, PartialEq)]
 enum Kind {
@@ -45,7 +36,7 @@ enum Stream {
 
 enum Body {
     Delimited(Box<csv::Writer<Stream>>),
-    /// Formats whose columns have types, which are only known once every row is.
+    /// Formats whose columns have types. They are written once every row is known.
     Typed(Cells, Kind, Box<Stream>),
 }
 
@@ -93,7 +84,10 @@ impl TableWriter {
         kind_of(path).map(drop)
     }
 
-    pub fn create<H: Display>(destination: &Destination, headers: impl IntoIterator<Item = H>) -> Result<Self> {
+    pub fn create<H: Into<String>>(
+        destination: &Destination,
+        columns: impl IntoIterator<Item = (H, ColumnType)>,
+    ) -> Result<Self> {
         let (kind, packing) = kind_of(destination.path())?;
         let staged = destination.stage()?;
         let stream = match packing {
@@ -103,55 +97,41 @@ impl TableWriter {
                 zstd::Encoder::new(staged, 0).map_err(|source| Error::io("write", destination.path(), source))?,
             ),
         };
-        let body = match kind {
-            Kind::Delimited(delimiter) => Body::Delimited(Box::new(
-                csv::WriterBuilder::new().delimiter(delimiter).buffer_capacity(1 << 16).from_writer(stream),
-            )),
-            typed => Body::Typed(Cells::default(), typed, Box::new(stream)),
+        let columns: Vec<(String, ColumnType)> =
+            columns.into_iter().map(|(header, kind)| (header.into(), kind)).collect();
+        let (destination, buffer) = (destination.clone(), String::new());
+        let Kind::Delimited(delimiter) = kind else {
+            return Ok(Self { destination, body: Body::Typed(Cells::new(columns), kind, Box::new(stream)), buffer });
         };
-        let mut writer = Self { destination: destination.clone(), body, buffer: String::new() };
-        headers.into_iter().try_for_each(|header| writer.cell(header))?;
-        writer.end_row()?;
-        Ok(writer)
+        let text = csv::WriterBuilder::new().delimiter(delimiter).buffer_capacity(1 << 16).from_writer(stream);
+        let mut writer = Self { destination, body: Body::Delimited(Box::new(text)), buffer };
+        writer.row(columns.iter().map(|(header, _)| header.as_str().into())).map(|()| writer)
     }
 
-    pub fn cell(&mut self, value: impl Display) -> Result<()> {
-        self.buffer.clear();
-        let _ = write!(self.buffer, "{value}");
-        match &mut self.body {
-            Body::Typed(cells, ..) => cells.push(&self.buffer),
-            Body::Delimited(writer) => {
-                if looks_like_formula(&self.buffer) && !self.buffer.parse::<f64>().is_ok_and(f64::is_finite) {
-                    self.buffer.insert(0, '\'');
-                }
-                writer.write_field(&self.buffer).map_err(|error| failed(&self.destination, error))?;
+    pub fn cell<'v>(&mut self, value: impl Into<Value<'v>>) -> Result<()> {
+        let writer = match &mut self.body {
+            Body::Typed(cells, ..) => {
+                cells.push(value.into());
+                return Ok(());
             }
+            Body::Delimited(writer) => writer,
+        };
+        self.buffer.clear();
+        let _ = write!(self.buffer, "{}", value.into());
+        if looks_like_formula(&self.buffer) && !self.buffer.parse::<f64>().is_ok_and(f64::is_finite) {
+            self.buffer.insert(0, '\'');
         }
-        Ok(())
-    }
-
-    /// A cell that is empty for `None`.
-    pub fn optional(&mut self, value: Option<impl Display>) -> Result<()> {
-        match value {
-            Some(value) => self.cell(value),
-            None => self.cell(""),
-        }
+        writer.write_field(&self.buffer).map_err(|error| failed(&self.destination, error))
     }
 
     pub fn end_row(&mut self) -> Result<()> {
-        match &mut self.body {
-            Body::Typed(cells, ..) => {
-                cells.end_row();
-                Ok(())
-            }
-            Body::Delimited(writer) => {
-                writer.write_record(None::<&[u8]>).map_err(|error| failed(&self.destination, error))
-            }
-        }
+        let Body::Delimited(writer) = &mut self.body else { return Ok(()) };
+        writer.write_record(None::<&[u8]>).map_err(|error| failed(&self.destination, error))
     }
 
-    pub fn row(&mut self, cells: &[&dyn Display]) -> Result<()> {
-        cells.iter().try_for_each(|cell| self.cell(cell))?;
+    /// Writes the rest of a row.
+    pub fn row<'v>(&mut self, cells: impl IntoIterator<Item = Value<'v>>) -> Result<()> {
+        cells.into_iter().try_for_each(|cell| self.cell(cell))?;
         self.end_row()
     }
 

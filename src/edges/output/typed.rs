@@ -2,97 +2,140 @@
 
 use std::io;
 
-use rust_xlsxwriter::{DocProperties, ExcelDateTime, Workbook, XlsxError};
-use serde_json::{Map, Value};
+use rust_xlsxwriter::{DocProperties, ExcelDateTime, Format, Workbook, XlsxError};
 
-use crate::core::workload::Texts;
+use crate::core::workload::time::DAY;
+use crate::edges::value::{ColumnType, Scalar, Value, Values};
 
-/// A whole table as text; its first row is the header.
-#[derive(Default)]
+/// A whole table, row by row.
 pub struct Cells {
-    texts: Texts,
-    width: usize,
+    columns: Vec<(String, ColumnType)>,
+    values: Values,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Type {
-    Whole,
-    Real,
-    Text,
-}
-
-/// Ids such as `007`, `1e5` or twenty digits would not come back from a number.
-fn type_of(text: &str) -> Type {
+/// The number that a cell of a file with no types spells. Ids such as `007`, `1e5` or twenty digits would not come
+/// back from one, so they spell none.
+fn spelled_number(text: &str) -> Option<Scalar> {
     let is_plain = text.bytes().all(|byte| byte.is_ascii_digit() || matches!(byte, b'.' | b'-'));
     match text.parse::<i64>() {
-        _ if text.is_empty() => Type::Whole,
-        Ok(whole) if whole.unsigned_abs() < 1 << 53 && whole.to_string() == text => Type::Whole,
-        _ if is_plain && text.contains('.') && text.parse::<f64>().is_ok_and(f64::is_finite) => Type::Real,
-        _ => Type::Text,
+        Ok(whole) if whole.unsigned_abs() < 1 << 53 && whole.to_string() == text => Some(Scalar::Whole(whole)),
+        _ if is_plain && text.contains('.') => {
+            text.parse().ok().filter(|real: &f64| real.is_finite()).map(Scalar::Real)
+        }
+        _ => None,
     }
 }
 
 impl Cells {
-    pub fn push(&mut self, text: &str) {
-        self.texts.push(text);
+    pub fn new(columns: Vec<(String, ColumnType)>) -> Self {
+        Self { columns, values: Values::default() }
     }
 
-    pub fn end_row(&mut self) {
-        if self.width == 0 {
-            self.width = self.texts.len();
+    pub fn push(&mut self, value: Value) {
+        self.values.push(value);
+    }
+
+    fn rows(&self) -> usize {
+        self.values.len().checked_div(self.columns.len()).unwrap_or(0)
+    }
+
+    /// The cell, for a column of that type.
+    fn cell(&self, row: usize, column: usize, kind: ColumnType) -> Value<'_> {
+        let value = self.values.get(row * self.columns.len() + column);
+        match (value, kind) {
+            (Value::Text(text), ColumnType::Real) => {
+                spelled_number(text).and_then(Scalar::number).map_or(value, Value::from)
+            }
+            (Value::Text(text), _) if kind != ColumnType::Text => spelled_number(text).map_or(value, Value::Scalar),
+            (Value::Scalar(Scalar::Real(real)), ColumnType::Whole | ColumnType::UntypedNames)
+                if real.fract() == 0.0 && real.abs() < 9e15 =>
+            {
+                (real as i64).into()
+            }
+            (Value::Scalar(scalar), ColumnType::Real) => scalar.number().map_or(value, Value::from),
+            _ => value,
         }
     }
 
-    fn column(&self, column: usize) -> impl Iterator<Item = &str> {
-        (self.width + column..self.texts.len()).step_by(self.width).map(|cell| self.texts.get(cell))
-    }
-
-    /// Each column's header, made distinct and not empty, with its type.
-    fn columns(&self) -> Vec<(String, Type)> {
-        let mut columns: Vec<(String, Type)> = Vec::new();
-        for column in 0..self.width {
-            let mut name = self.texts.get(column).to_owned();
-            if name.is_empty() || columns.iter().any(|(taken, _)| *taken == name) {
-                name = format!("{name}column_{}", column + 1);
-            }
-            columns.push((name, self.column(column).map(type_of).max().unwrap_or(Type::Text)));
+    /// Each column's header, made distinct and not empty, with a type that is no longer open.
+    fn settled_columns(&self) -> Vec<(String, ColumnType)> {
+        let mut columns: Vec<(String, ColumnType)> = Vec::new();
+        for (column, (name, declared)) in self.columns.iter().enumerate() {
+            let is_taken = name.is_empty() || columns.iter().any(|(taken, _)| taken == name);
+            let found = || {
+                (0..self.rows())
+                    .filter_map(|row| self.cell(row, column, *declared).column_type())
+                    .reduce(ColumnType::with)
+            };
+            let kind = match declared {
+                ColumnType::Untyped => {
+                    found().filter(|&found| found != ColumnType::Untyped).unwrap_or(ColumnType::Text)
+                }
+                ColumnType::UntypedNames => {
+                    found().filter(|&found| found == ColumnType::Whole).unwrap_or(ColumnType::Text)
+                }
+                declared => *declared,
+            };
+            columns.push((if is_taken { format!("{name}column_{}", column + 1) } else { name.clone() }, kind));
         }
         columns
     }
 
     pub fn json(&self) -> io::Result<Vec<u8>> {
-        let columns = self.columns();
-        let mut bytes = b"[".to_vec();
-        for start in (self.width..self.texts.len()).step_by(self.width.max(1)) {
+        let (columns, mut bytes) = (self.settled_columns(), b"[".to_vec());
+        for row in 0..self.rows() {
             let object = columns.iter().enumerate().map(|(column, (name, kind))| {
-                let text = self.texts.get(start + column);
-                let value = match kind {
-                    _ if text.is_empty() => Value::Null,
-                    Type::Whole => text.parse::<i64>().ok().into(),
-                    Type::Real => text.parse::<f64>().ok().into(),
-                    Type::Text => text.into(),
+                let value = match (self.cell(row, column, *kind), kind) {
+                    (Value::Missing, _) => serde_json::Value::Null,
+                    (Value::Scalar(Scalar::Whole(whole)), ColumnType::Whole) => whole.into(),
+                    (Value::Scalar(Scalar::Real(real)), ColumnType::Real) => real.into(),
+                    (Value::Scalar(Scalar::Flag(flag)), ColumnType::Flag) => flag.into(),
+                    (other, _) => other.to_string().into(),
                 };
                 (name.clone(), value)
             });
-            bytes.extend_from_slice(if start == self.width { b"\n" } else { b",\n" });
-            serde_json::to_writer(&mut bytes, &object.collect::<Map<_, _>>())?;
+            bytes.extend_from_slice(if row == 0 { b"\n" } else { b",\n" });
+            serde_json::to_writer(&mut bytes, &object.collect::<serde_json::Map<_, _>>())?;
         }
         bytes.extend_from_slice(b"\n]\n");
         Ok(bytes)
     }
 
     pub fn workbook(&self) -> io::Result<Vec<u8>> {
+        /// A spreadsheet counts days, and this is the first of 1970.
+        const DAY_OF_1970: f64 = 25_569.0;
+        let [date, duration] = ["yyyy-mm-dd hh:mm:ss", "[h]:mm:ss"].map(|format| Format::new().set_num_format(format));
+        let days = |time: i64| time as f64 / DAY as f64;
         let write = || -> Result<Vec<u8>, XlsxError> {
             let mut workbook = Workbook::new();
             // The default is the time of writing, and the same input must give the same bytes.
             workbook.set_properties(&DocProperties::new().set_creation_datetime(&ExcelDateTime::from_ymd(2000, 1, 1)?));
             let sheet = workbook.add_worksheet();
-            for (column, (_, kind)) in self.columns().into_iter().enumerate() {
-                sheet.write_string(0, column as u16, self.texts.get(column))?;
-                for (text, row) in self.column(column).zip(1..) {
-                    match text.parse::<f64>() {
-                        Ok(number) if kind != Type::Text => sheet.write_number(row, column as u16, number)?,
-                        _ => sheet.write_string(row, column as u16, text)?,
+            for (column, (_, kind)) in self.settled_columns().into_iter().enumerate() {
+                let across = column as u16;
+                sheet.write_string(0, across, &self.columns[column].0)?;
+                if kind == ColumnType::WallTime {
+                    sheet.set_column_width(across, 19)?;
+                }
+                for (value, down) in (0..self.rows()).map(|row| self.cell(row, column, kind)).zip(1..) {
+                    let scalar = if let (Value::Scalar(scalar), false) = (value, kind == ColumnType::Text) {
+                        Some(scalar)
+                    } else {
+                        None
+                    };
+                    match scalar {
+                        Some(Scalar::Whole(whole)) if whole.unsigned_abs() < 1 << 53 => {
+                            sheet.write_number(down, across, whole as f64)?
+                        }
+                        Some(Scalar::Real(real)) => sheet.write_number(down, across, real)?,
+                        Some(Scalar::Flag(flag)) => sheet.write_boolean(down, across, flag)?,
+                        Some(Scalar::WallTime(time)) => {
+                            sheet.write_number_with_format(down, across, DAY_OF_1970 + days(time), &date)?
+                        }
+                        Some(Scalar::Duration(time)) => {
+                            sheet.write_number_with_format(down, across, days(time), &duration)?
+                        }
+                        _ => sheet.write_string(down, across, value.to_string())?,
                     };
                 }
             }
@@ -103,19 +146,40 @@ impl Cells {
 
     #[cfg(feature = "parquet")]
     pub fn frame(&self, as_parquet: bool) -> io::Result<Vec<u8>> {
-        use polars::prelude::{Column, DataFrame, IpcWriter, ParquetWriter, SerWriter};
-        let columns = self.columns().into_iter().enumerate().map(|(column, (name, kind))| {
-            let texts = self.column(column);
+        use polars::prelude::{
+            Column, DataFrame, Int64Chunked, IntoColumn, IpcWriter, ParquetWriter, SerWriter, TimeUnit, TimeZone,
+        };
+        let columns = self.settled_columns().into_iter().enumerate().map(|(column, (name, kind))| {
+            let values = (0..self.rows()).map(|row| self.cell(row, column, kind));
+            let scalars =
+                values.clone().map(|value| if let Value::Scalar(scalar) = value { Some(scalar) } else { None });
+            let counts = || {
+                let count = |scalar: Option<Scalar>| match scalar? {
+                    Scalar::Whole(count)
+                    | Scalar::WallTime(count)
+                    | Scalar::Instant(count)
+                    | Scalar::Duration(count) => Some(count),
+                    _ => None,
+                };
+                scalars.clone().map(count).collect::<Int64Chunked>().with_name(name.as_str().into())
+            };
             match kind {
-                Type::Whole => {
-                    Column::new(name.into(), texts.map(|text| text.parse().ok()).collect::<Vec<Option<i64>>>())
+                ColumnType::Whole => counts().into_column(),
+                ColumnType::WallTime => counts().into_datetime(TimeUnit::Milliseconds, None).into_column(),
+                ColumnType::Instant => {
+                    counts().into_datetime(TimeUnit::Milliseconds, Some(TimeZone::UTC)).into_column()
                 }
-                Type::Real => {
-                    Column::new(name.into(), texts.map(|text| text.parse().ok()).collect::<Vec<Option<f64>>>())
+                ColumnType::Duration => counts().into_duration(TimeUnit::Milliseconds).into_column(),
+                ColumnType::Real => {
+                    Column::new(name.into(), scalars.map(|scalar| scalar?.number()).collect::<Vec<_>>())
                 }
-                Type::Text => Column::new(
+                ColumnType::Flag => Column::new(
                     name.into(),
-                    texts.map(|text| Some(text).filter(|text| !text.is_empty())).collect::<Vec<_>>(),
+                    scalars.map(|scalar| Some(scalar? == Scalar::Flag(true))).collect::<Vec<_>>(),
+                ),
+                _ => Column::new(
+                    name.into(),
+                    values.map(|value| (value != Value::Missing).then(|| value.to_string())).collect::<Vec<_>>(),
                 ),
             }
         });

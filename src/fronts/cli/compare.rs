@@ -14,6 +14,7 @@ use crate::core::policy::Policy;
 use crate::core::workload::time::seconds;
 use crate::edges::input::{ReadSummary, Table, TableSettings};
 use crate::edges::output::Destination;
+use crate::edges::value::ColumnType;
 use crate::fronts::report::{Document, pages};
 use crate::studies::comparison::Comparison;
 use crate::studies::replay::Moment;
@@ -102,7 +103,7 @@ fn conclude(
 ) -> Result<(Document, Value)> {
     if let Some(output) = output {
         let added = ["scheduler_priority", "predicted_priority", "scheduler_rank", "model_rank", "rank_difference"]
-            .map(String::from);
+            .map(|header| (header.into(), ColumnType::Real));
         context.stage(columns.write(output, &added, |writer, job| {
             let job = comparison.jobs[job];
             [job.scheduler_priority, job.predicted_priority, job.scheduler_rank, job.model_rank, job.rank_difference]

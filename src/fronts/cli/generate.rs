@@ -9,25 +9,27 @@ use crate::core::error::{Error, Result};
 use crate::core::limits;
 use crate::core::model::SYNTHETIC_PREFIX;
 use crate::core::workload::generate::Generator;
-use crate::core::workload::time::{MINUTE, format_timestamp, minutes};
+use crate::core::workload::time::{MINUTE, SECOND, minutes};
 use crate::edges::output::TableWriter;
+use crate::edges::value::ColumnType::{self, Real, Text, WallTime, Whole};
+use crate::edges::value::Scalar;
 use crate::fronts::report::Document;
 use crate::fronts::report::numbers::count;
 
-const HEADERS: [&str; 13] = [
-    "JobId",
-    "AUId",
-    "SLA",
-    "jobToken",
-    "SubmitTime",
-    "TotalRunningTimeInMinutes",
-    "priorityX",
-    "priorityY",
-    "IsYieldForEnabled",
-    "IsYieldedEnabled",
-    "EstimatedRunningTimeInMins",
-    "User",
-    "JobName",
+const COLUMNS: [(&str, ColumnType); 13] = [
+    ("JobId", Text),
+    ("AUId", Text),
+    ("SLA", Whole),
+    ("jobToken", Whole),
+    ("SubmitTime", WallTime),
+    ("TotalRunningTimeInMinutes", Real),
+    ("priorityX", Whole),
+    ("priorityY", Whole),
+    ("IsYieldForEnabled", Whole),
+    ("IsYieldedEnabled", Whole),
+    ("EstimatedRunningTimeInMins", Whole),
+    ("User", Text),
+    ("JobName", Text),
 ];
 
 #[derive(clap::Args)]
@@ -55,27 +57,31 @@ pub fn run(args: &Args, mut context: Context) -> Result<()> {
     let mut generator = Generator::new(context.seed());
     let tree = generator.tree(args.load);
     if let Some(destination) = &quotas_out {
-        let mut writer = TableWriter::create(destination, ["AUID", "ParentID", "QuotaTokens"])?;
-        tree.iter().try_for_each(|au| writer.row(&[&au.id, &au.parent.unwrap_or_default(), &au.quota]))?;
+        let mut writer =
+            TableWriter::create(destination, [("AUID", Text), ("ParentID", Text), ("QuotaTokens", Whole)])?;
+        tree.iter().try_for_each(|au| writer.row([au.id.into(), au.parent.into(), au.quota.into()]))?;
         context.stage(writer.finish()?);
     }
     if let Some(destination) = &output {
-        let mut writer = TableWriter::create(destination, HEADERS)?;
+        let mut writer = TableWriter::create(destination, COLUMNS)?;
         for number in 1..=args.jobs {
             let job = generator.next_job();
             let request = job.request;
-            writer.cell(format_args!("{SYNTHETIC_PREFIX}{number}"))?;
-            writer.cell(job.au)?;
-            writer.cell(u8::from(request.sla))?;
-            writer.cell(request.tokens)?;
-            writer.cell(format_timestamp(request.submit, "%Y-%m-%d %H:%M:%S"))?;
-            writer.cell((minutes(job.runtime) * 100.0).round() / 100.0)?;
-            [request.x, request.y].into_iter().try_for_each(|level| writer.optional(level.value()))?;
-            [request.may_yield_others, request.may_be_yielded]
-                .into_iter()
-                .try_for_each(|flag| writer.cell(u8::from(flag)))?;
-            writer.optional(request.own_estimate().map(|estimate| estimate / MINUTE))?;
-            writer.row(&[&job.user, &job.name])?;
+            writer.row([
+                format!("{SYNTHETIC_PREFIX}{number}").as_str().into(),
+                job.au.into(),
+                u8::from(request.sla).into(),
+                request.tokens.into(),
+                Scalar::WallTime(request.submit / SECOND * SECOND).into(),
+                ((minutes(job.runtime) * 100.0).round() / 100.0).into(),
+                request.x.value().into(),
+                request.y.value().into(),
+                u8::from(request.may_yield_others).into(),
+                u8::from(request.may_be_yielded).into(),
+                request.own_estimate().map(|estimate| estimate / MINUTE).into(),
+                job.user.as_str().into(),
+                job.name.as_str().into(),
+            ])?;
         }
         context.stage(writer.finish()?);
     }

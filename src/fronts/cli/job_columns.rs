@@ -4,12 +4,14 @@ use ndarray::Array2;
 
 use crate::core::error::Result;
 use crate::core::features::Input;
+use crate::core::features::Origin;
 use crate::core::workload::Texts;
 use crate::edges::input::Field;
 use crate::edges::input::JobTable;
 use crate::edges::input::field::folded;
 use crate::edges::input::{Table, Verdict};
 use crate::edges::output::{Destination, Staged, TableWriter};
+use crate::edges::value::ColumnType;
 
 /// Where the first columns of each row come from.
 pub enum JobColumns<'a> {
@@ -24,20 +26,22 @@ impl JobColumns<'_> {
     pub fn write(
         &self,
         destination: &Destination,
-        added: &[String],
+        added: &[(String, ColumnType)],
         mut fill: impl FnMut(&mut TableWriter, usize) -> Result<()>,
     ) -> Result<Staged> {
         match *self {
             Self::Copied(table, jobs) => {
-                let is_taken = |header: &str| added.iter().any(|ours| folded(ours) == folded(header));
-                let own = table
-                    .headers()
-                    .iter()
-                    .map(|header| if is_taken(header) { format!("original_{header}") } else { header.clone() });
+                let is_taken = |header: &str| added.iter().any(|(ours, _)| folded(ours) == folded(header));
+                let own = table.headers().iter().enumerate().map(|(index, header)| {
+                    (
+                        if is_taken(header) { format!("original_{header}") } else { header.clone() },
+                        table.column_type(index),
+                    )
+                });
                 let mut writer = TableWriter::create(destination, own.chain(added.iter().cloned()))?;
-                let mut job = 0;
+                let (mut job, mut buffer) = (0, String::new());
                 table.read(|row| {
-                    (0..table.headers().len()).try_for_each(|index| writer.cell(row.clean_cell(index)))?;
+                    (0..table.headers().len()).try_for_each(|index| writer.cell(row.copied(index, &mut buffer)))?;
                     if jobs.lines.get(job) == Some(&row.line()) {
                         fill(&mut writer, job)?;
                         job += 1;
@@ -49,14 +53,20 @@ impl JobColumns<'_> {
                 writer.finish()
             }
             Self::Sampled(ids, inputs) => {
-                let own = Input::STANDARD.map(|input| Field::of(input).spellings().swap_remove(0));
-                let mut writer =
-                    TableWriter::create(destination, ["JobId".to_owned()].iter().chain(&own).chain(added))?;
+                let column = |input: Input| {
+                    let is_time = Origin::Builtin(input).scale() > 1.0;
+                    (
+                        Field::of(input).spellings().swap_remove(0),
+                        if is_time { ColumnType::Real } else { ColumnType::Whole },
+                    )
+                };
+                let own =
+                    [("JobId".to_owned(), ColumnType::UntypedNames)].into_iter().chain(Input::STANDARD.map(column));
+                let mut writer = TableWriter::create(destination, own.chain(added.iter().cloned()))?;
                 for (job, row) in inputs.rows().into_iter().enumerate() {
                     writer.cell(ids.get(job))?;
                     for input in Input::STANDARD {
-                        let value = row[input as usize] / crate::core::features::Origin::Builtin(input).scale();
-                        writer.optional(Some(value).filter(|value| !value.is_nan()))?;
+                        writer.cell(row[input as usize] / Origin::Builtin(input).scale())?;
                     }
                     fill(&mut writer, job)?;
                     writer.end_row()?;

@@ -16,6 +16,7 @@ use crate::core::stats::extent;
 use crate::edges::input::JobTable;
 use crate::edges::input::{Field, Pair, ReadSummary, Table};
 use crate::edges::output::Destination;
+use crate::edges::value::ColumnType;
 use crate::fronts::report::numbers::{count, figure};
 use crate::fronts::report::{self, Document};
 use crate::studies::labels::LabelRules;
@@ -97,9 +98,9 @@ fn label(
     let labels: Vec<(usize, f64)> =
         inputs.rows().into_iter().filter_map(|row| row.to_slice()).map(|row| rules.label(row)).collect();
     if let Some(output) = &output {
-        let added = ["PriorityGroup", "Priority"].map(String::from);
+        let added = [("PriorityGroup".into(), ColumnType::Whole), ("Priority".into(), ColumnType::Real)];
         context.stage(columns.write(output, &added, |writer, job| {
-            writer.cell(labels[job].0 + 1).and_then(|()| writer.cell(labels[job].1))
+            writer.cell(labels[job].0 as i64 + 1).and_then(|()| writer.cell(labels[job].1))
         })?);
     }
     let mut document = Document::default();

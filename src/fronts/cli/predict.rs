@@ -11,6 +11,7 @@ use crate::core::error::Result;
 use crate::core::model::Model;
 use crate::edges::input::JobTable;
 use crate::edges::input::Table;
+use crate::edges::value::ColumnType;
 use crate::fronts::report::Document;
 
 #[derive(clap::Args)]
@@ -47,12 +48,13 @@ pub fn run(args: &Args, mut context: Context) -> Result<()> {
                     .chain(contributions.names.iter().map(|name| format!("contribution_{name}"))),
             );
         }
+        let added: Vec<_> = added.into_iter().map(|header| (header, ColumnType::Real)).collect();
         context.stage(JobColumns::Copied(&table, &jobs).write(output, &added, |writer, job| {
             let parts = contributions.iter().flat_map(|all| [&all.start].into_iter().chain(&all.parts[job]));
             [&predictions[job]]
                 .into_iter()
                 .chain(parts)
-                .try_for_each(|value| writer.optional(Some(value + 0.0).filter(|value| value.is_finite())))
+                .try_for_each(|value| writer.cell(Some(value + 0.0).filter(|value| value.is_finite())))
         })?);
     }
     let outside = model.outside_range(&jobs.inputs);

@@ -8,7 +8,8 @@ use super::context::{Context, ReportOptions};
 use super::options::ReplayOptions;
 use crate::core::error::Result;
 use crate::core::workload::time::seconds;
-use crate::edges::output::{Destination, Seconds, Staged, TableWriter};
+use crate::edges::output::{Destination, Staged, TableWriter};
+use crate::edges::value::{ColumnType, Scalar};
 use crate::fronts::report::{Document, pages};
 use crate::studies::replay::{Replays, Run, Setup};
 
@@ -67,22 +68,24 @@ pub fn step(
 
 /// Jobs are written in the order of the input.
 fn write_jobs(destination: &Destination, setup: &Setup, runs: &[Run]) -> Result<Staged> {
-    let headers = [
-        "policy",
-        "job_id",
-        "submit_s",
-        "first_start_s",
-        "finish_s",
-        "yields",
-        "state",
-        "delay_s",
-        "run_s",
-        "tokens",
-        "x",
-        "au",
-        "user",
+    use ColumnType::{Real, Text, Whole};
+    let [id, au, user] = setup.name_types;
+    let columns = [
+        ("policy", Text),
+        ("job_id", id),
+        ("submit_s", Real),
+        ("first_start_s", Real),
+        ("finish_s", Real),
+        ("yields", Whole),
+        ("state", Text),
+        ("delay_s", Real),
+        ("run_s", Real),
+        ("tokens", Whole),
+        ("x", Whole),
+        ("au", au),
+        ("user", user),
     ];
-    let mut writer = TableWriter::create(destination, headers)?;
+    let mut writer = TableWriter::create(destination, columns)?;
     let (workload, catalog) = (setup.workload(), &setup.trace.catalog);
     let mut jobs: Vec<u32> = workload.counted().map(|job| job as u32).collect();
     jobs.sort_by_key(|&job| workload.requests[job as usize].row);
@@ -90,19 +93,22 @@ fn write_jobs(destination: &Destination, setup: &Setup, runs: &[Run]) -> Result<
         for &job in &jobs {
             let (job, origin) = (job as usize, workload.origin());
             let (request, record) = (&workload.requests[job], &run.schedule.jobs[job]);
-            writer.cell(&run.policy)?;
-            writer.cell(setup.trace.id(request))?;
-            writer.cell(Seconds(request.submit - origin))?;
-            [record.first_start, record.finish]
-                .into_iter()
-                .try_for_each(|time| writer.optional(record.ran().then_some(Seconds(time - origin))))?;
-            writer.cell(record.yields)?;
-            writer.cell(record.fate.name())?;
-            writer.optional(run.schedule.delay(&workload, job).map(Seconds))?;
-            writer.cell(Seconds(workload.run_time(job)))?;
-            writer.cell(request.tokens)?;
-            writer.optional(request.x.value())?;
-            writer.row(&[&catalog.aus.name(request.au), &catalog.users.get(request.user)])?;
+            let if_ran = |time| record.ran().then_some(Scalar::Seconds(time - origin));
+            writer.row([
+                run.policy.as_str().into(),
+                setup.trace.id(request).into(),
+                Scalar::Seconds(request.submit - origin).into(),
+                if_ran(record.first_start).into(),
+                if_ran(record.finish).into(),
+                record.yields.into(),
+                record.fate.name().into(),
+                run.schedule.delay(&workload, job).map(Scalar::Seconds).into(),
+                Scalar::Seconds(workload.run_time(job)).into(),
+                request.tokens.into(),
+                request.x.value().into(),
+                catalog.aus.name(request.au).into(),
+                catalog.users.get(request.user).into(),
+            ])?;
         }
     }
     writer.finish()

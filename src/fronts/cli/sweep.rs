@@ -12,6 +12,7 @@ use crate::core::error::{Error, Result};
 use crate::core::workload::time::seconds;
 use crate::edges::output::{Destination, Staged, TableWriter};
 use crate::edges::slurm::array;
+use crate::edges::value::ColumnType;
 use crate::fronts::report::pages::sweep::{Done, document};
 use crate::studies::sweep::{CellResult, FIGURES, Sweep};
 
@@ -114,16 +115,15 @@ impl Serialize for StoredCells<'_> {
 }
 
 fn write_table(destination: &Destination, done: &[Done]) -> Result<Staged> {
-    let mut writer = TableWriter::create(
-        destination,
-        ["trace", "window", "capacity", "round_s", "policy"].into_iter().chain(FIGURES.map(|(name, _)| name)),
-    )?;
+    use ColumnType::{Real, Text, Whole};
+    let place = [("trace", Text), ("window", Text), ("capacity", Whole), ("round_s", Real), ("policy", Text)];
+    let figures =
+        FIGURES.map(|(name, _)| (name, if matches!(name, "jobs" | "rejected" | "yields") { Whole } else { Real }));
+    let mut writer = TableWriter::create(destination, place.into_iter().chain(figures))?;
     for (cell, result) in done {
-        let names: [&dyn std::fmt::Display; 5] =
-            [&cell.trace, &cell.window, &result.capacity, &seconds(result.round.0), &cell.policy];
-        names.into_iter().try_for_each(|name| writer.cell(name))?;
-        result.values.into_iter().try_for_each(|value| writer.optional(value))?;
-        writer.end_row()?;
+        let [trace, window, policy] = [&cell.trace, &cell.window, &cell.policy].map(|name| name.as_str().into());
+        let place = [trace, window, result.capacity.into(), seconds(result.round.0).into(), policy];
+        writer.row(place.into_iter().chain(result.values.map(Into::into)))?;
     }
     writer.finish()
 }

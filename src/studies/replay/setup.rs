@@ -10,8 +10,10 @@ use crate::core::replay::Replay;
 use crate::core::workload::time::Millis;
 use crate::core::workload::{AuTree, Trace, Window, Workload};
 use crate::edges::input::{
-    CapacityOrigin, ClusterSettings, LoadedTrace, ReadSummary, Source, Table, TableSettings, read_quotas, read_trace,
+    CapacityOrigin, ClusterSettings, Field, LoadedTrace, ReadSummary, Source, Table, TableSettings, read_quotas,
+    read_trace,
 };
+use crate::edges::value::ColumnType;
 
 /// Reads a trace and its AU tree. The capacity may still be unknown.
 pub fn load_trace(
@@ -34,6 +36,8 @@ pub struct Setup {
     pub capacity_origin: CapacityOrigin,
     /// The trace's file, then its AU tree's if it has one.
     pub sources: Vec<Source>,
+    /// The types under which its jobs' ids, AUs and users are written out.
+    pub name_types: [ColumnType; 3],
     zone: Option<jiff::tz::TimeZone>,
 }
 
@@ -54,6 +58,7 @@ impl Setup {
             read,
             capacity_origin,
             sources,
+            name_types: [Field::Id, Field::Au, Field::User].map(|field| table.name_type(field)),
             zone: table.zone().cloned(),
         };
         (setup.window, setup.rules) = setup.resolve(&settings.window)?;

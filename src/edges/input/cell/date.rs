@@ -1,11 +1,14 @@
 //! Timestamps in the spellings that databases, spreadsheets and people use.
 
-use jiff::civil::DateTime;
+use jiff::Timestamp;
+use jiff::civil::{Date, DateTime, Time};
+use jiff::fmt::strtime::{BrokenDownTime, Meridiem};
+use jiff::fmt::temporal::Pieces;
 use jiff::tz::{Offset, TimeZone};
 
 use super::Reading;
 use crate::core::keyword::keywords;
-use crate::core::workload::time::{Millis, SECOND, round_millis};
+use crate::core::workload::time::{Millis, SECOND};
 
 keywords! {
     /// Which number comes first in a date such as 01/02/2024.
@@ -17,160 +20,120 @@ keywords! {
     }
 }
 
-const MONTHS: [&str; 12] = [
-    "january",
-    "february",
-    "march",
-    "april",
-    "may",
-    "june",
-    "july",
-    "august",
-    "september",
-    "october",
-    "november",
-    "december",
-];
-const WEEKDAYS: [&str; 7] = ["monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday"];
-
 /// A timestamp as written: a wall-clock time, and its offset if it states one.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub struct Stamp {
-    minute: DateTime,
-    millis: Millis,
+    time: DateTime,
     offset: Option<Offset>,
 }
 
 impl Stamp {
+    /// A time in no zone, from the milliseconds since 1970 on its clock.
+    pub fn of_wall_time(time: Millis) -> Option<Self> {
+        Some(Self { time: Offset::UTC.to_datetime(Timestamp::from_millisecond(time).ok()?), offset: None })
+    }
+
     /// Milliseconds since 1970. A time without an offset is in `zone`, or else taken as written.
     pub fn millis(self, zone: Option<&TimeZone>) -> Option<Millis> {
         let instant = match (self.offset, zone) {
-            (None, Some(zone)) => zone.to_timestamp(self.minute),
-            (offset, _) => offset.unwrap_or(Offset::UTC).to_timestamp(self.minute),
+            (None, Some(zone)) => zone.to_timestamp(self.time),
+            (offset, _) => offset.unwrap_or(Offset::UTC).to_timestamp(self.time),
         };
-        Some(instant.ok()?.as_millisecond() + self.millis)
+        instant.ok().map(|instant| {
+            instant.as_second() * SECOND + (Millis::from(instant.subsec_nanosecond()) + 500_000).div_euclid(1_000_000)
+        })
     }
 }
 
-/// The pieces of a timestamp, before the order of day and month is settled.
-#[derive(Default)]
-struct Pieces {
-    /// The date's numbers, each with its count of digits.
-    numbers: [(i16, usize); 3],
-    count: usize,
-    month_name: Option<i16>,
-    dotted: bool,
-    /// Hour, minute and milliseconds.
-    clock: Option<(i8, i8, Millis)>,
-    offset: Option<Offset>,
-}
+const CLOCKS: [&str; 3] = ["%H:%M:%S,%f", "%H:%M:%S%.f", "%H:%M"];
+const OFFSETS: [&str; 3] = [" %:z", " %z", " %:::z"];
+/// Dates have their three words set apart by spaces first. `%Y` also stands for a year of two digits.
+const YEAR_FIRST: [&str; 2] = ["%Y %m %d", "%Y %b %d"];
+const MONTH_BY_NAME: [&str; 2] = ["%d %b %Y", "%b %d %Y"];
+const DAY_FIRST: &str = "%d %m %Y";
+const MONTH_FIRST: &str = "%m %d %Y";
+const FILLERS: [&str; 6] = ["t", "at", "st", "nd", "rd", "th"];
+const UTC_NAMES: [&str; 3] = ["z", "utc", "gmt"];
 
 /// Reads a timestamp. `Either` holds its value with the day first, then with the month first.
 pub fn read(text: &str) -> Option<Reading<Stamp, DateOrder>> {
-    let pieces = Pieces::split(text)?;
-    let (hour, minute, millis) = pieces.clock.unwrap_or_default();
-    let stamp = |(year, digits): (i16, usize), month: i16, day: i16| {
-        let year = match digits {
-            2 if year < 69 => year + 2000,
-            2 => year + 1900,
-            4 => year,
+    if text.as_bytes().get(4) == Some(&b'-')
+        && let Ok(iso) = Pieces::parse(text)
+    {
+        let time = iso.date().to_datetime(iso.time().unwrap_or_default());
+        return Some(Reading::Plain(Stamp { time, offset: iso.to_numeric_offset() }));
+    }
+    let text = text.replace(char::is_whitespace, " ").to_ascii_lowercase();
+    let (before, mut rest) =
+        text.split_at(text.split_once(':').map_or(text.len(), |(start, _)| start.trim_end_matches(is_digit).len()));
+    let (clock, offset) = if rest.is_empty() { Default::default() } else { take_clock(&mut rest)? };
+    let mut words: Vec<&str> = words(before).chain(words(rest)).collect();
+    let offset = offset.or(words.iter().any(|word| UTC_NAMES.contains(word)).then_some(Offset::UTC));
+    words.retain(|word| {
+        word.starts_with(is_digit) || !(FILLERS.contains(word) || UTC_NAMES.contains(word) || is_weekday(word))
+    });
+    let [first, second, third] =
+        <[&str; 3]>::try_from(words).ok()?.map(|word| if word == "sept" { "sep" } else { word });
+    let (date, is_year_first) = (format!("{first} {second} {third}"), first.len() == 4 && first.starts_with(is_digit));
+    let stamp = |format: &str| {
+        let format = match (is_year_first, third.len()) {
+            (true, _) | (_, 4) => format.into(),
+            (_, 2) => format.replace("%Y", "%y"),
             _ => return None,
         };
-        let minute = DateTime::new(year, month.try_into().ok()?, day.try_into().ok()?, hour, minute, 0, 0).ok()?;
-        Some(Stamp { minute, millis, offset: pieces.offset })
+        let day = Date::strptime(format.replace("%b", "%B"), &date).or_else(|_| Date::strptime(format, &date)).ok()?;
+        Some(Stamp { time: day.to_datetime(clock), offset })
     };
-    match (pieces.month_name, &pieces.numbers[..pieces.count]) {
-        (Some(month), &[year @ (_, 4), (day, _)] | &[(day, _), year]) => stamp(year, month, day).map(Reading::Plain),
-        (None, &[year @ (_, 4), (month, _), (day, _)]) => stamp(year, month, day).map(Reading::Plain),
-        // No country puts the month first in a date with dots.
-        (None, &[(day, _), (month, _), year]) if pieces.dotted || day == month => {
-            stamp(year, month, day).map(Reading::Plain)
-        }
-        (None, &[(first, _), (second, _), year]) => match (stamp(year, second, first), stamp(year, first, second)) {
-            (Some(day_first), Some(month_first)) => Some(Reading::Either(day_first, month_first)),
-            (Some(day_first), None) => Some(Reading::Styled(day_first, DateOrder::Dmy)),
-            (None, month_first) => month_first.map(|stamp| Reading::Styled(stamp, DateOrder::Mdy)),
-        },
-        _ => None,
+    if is_year_first || !first.starts_with(is_digit) || !second.starts_with(is_digit) {
+        return if is_year_first { YEAR_FIRST } else { MONTH_BY_NAME }.into_iter().find_map(stamp).map(Reading::Plain);
+    }
+    // No country puts the month first in a date with dots.
+    if text.contains(&format!("{first}.{second}")) || text.contains(&format!("{first}. {second}")) {
+        return stamp(DAY_FIRST).map(Reading::Plain);
+    }
+    match (stamp(DAY_FIRST), stamp(MONTH_FIRST)) {
+        (Some(day_first), Some(month_first)) if day_first == month_first => Some(Reading::Plain(day_first)),
+        (Some(day_first), Some(month_first)) => Some(Reading::Either(day_first, month_first)),
+        (Some(day_first), None) => Some(Reading::Styled(day_first, DateOrder::Dmy)),
+        (None, month_first) => month_first.map(|stamp| Reading::Styled(stamp, DateOrder::Mdy)),
     }
 }
 
-fn take<'a>(rest: &mut &'a str, wanted: impl Fn(u8) -> bool) -> &'a str {
-    let (taken, tail) = rest.split_at(rest.bytes().position(|byte| !wanted(byte)).unwrap_or(rest.len()));
-    *rest = tail;
-    taken
+fn is_digit(c: char) -> bool {
+    c.is_ascii_digit()
 }
 
-fn digits<'a>(rest: &mut &'a str) -> &'a str {
-    take(rest, |byte| byte.is_ascii_digit())
+fn is_weekday(word: &str) -> bool {
+    word.len() >= 3 && BrokenDownTime::parse_prefix("%a", word).is_ok()
 }
 
-impl Pieces {
-    fn split(mut rest: &str) -> Option<Self> {
-        let mut pieces = Self::default();
-        while let Some(next) = rest.chars().next() {
-            match next {
-                '0'..='9' => {
-                    let number = digits(&mut rest);
-                    if rest.starts_with(':') && pieces.clock.is_none() {
-                        pieces.clock = Some(Self::clock(number, &mut rest)?);
-                    } else {
-                        *pieces.numbers.get_mut(pieces.count)? = (number.parse().ok()?, number.len());
-                        pieces.count += 1;
-                        pieces.dotted |= pieces.count == 1 && rest.starts_with('.');
-                    }
-                }
-                '+' | '-' if pieces.clock.is_some() => pieces.offset = Some(Self::offset(&mut rest)?),
-                'a'..='z' | 'A'..='Z' => pieces.word(take(&mut rest, |byte| byte.is_ascii_alphabetic()))?,
-                '-' | '/' | '.' | ',' | '_' => rest = &rest[1..],
-                space if space.is_whitespace() => rest = &rest[space.len_utf8()..],
-                _ => return None,
-            }
-        }
-        Some(pieces)
-    }
+/// The runs of digits and of letters.
+fn words(text: &str) -> impl Iterator<Item = &str> {
+    let parts = text
+        .split([' ', '-', '/', '.', ',', '_'])
+        .flat_map(|part| part.as_bytes().chunk_by(|a, b| a.is_ascii_digit() == b.is_ascii_digit()));
+    parts.filter_map(|word| str::from_utf8(word).ok())
+}
 
-    fn clock(hour: &str, rest: &mut &str) -> Option<(i8, i8, Millis)> {
-        *rest = rest.strip_prefix(':')?;
-        let minute = digits(rest).parse().ok()?;
-        let mut millis = 0;
-        if let Some(tail) = rest.strip_prefix(':') {
-            *rest = tail;
-            millis = Millis::from(digits(rest).parse::<u8>().ok().filter(|second| *second <= 60)?) * SECOND;
-            if let Some(tail) = rest.strip_prefix(['.', ',']) {
-                *rest = tail;
-                let fraction =
-                    digits(rest).bytes().rev().fold(0.0, |sum, digit| (sum + f64::from(digit - b'0') * 1000.0) / 10.0);
-                millis += round_millis(fraction);
-            }
-        }
-        Some((hour.parse().ok()?, minute, millis))
-    }
+/// Takes what the first of these formats matches off the front of `text`.
+fn take(formats: &[&str], text: &mut &str) -> Option<BrokenDownTime> {
+    let (parsed, length) = formats.iter().find_map(|format| BrokenDownTime::parse_prefix(format, *text).ok())?;
+    *text = text.get(length..)?;
+    Some(parsed)
+}
 
-    fn offset(rest: &mut &str) -> Option<Offset> {
-        let sign = if rest.starts_with('-') { -1 } else { 1 };
-        *rest = &rest[1..];
-        let text = take(rest, |byte| byte.is_ascii_digit() || byte == b':').replace(':', "");
-        let (hours, minutes) = if text.len() > 2 { text.split_at(text.len() - 2) } else { (text.as_str(), "0") };
-        let minutes = i32::from(hours.parse::<u8>().ok()?) * 60 + i32::from(minutes.parse::<u8>().ok()?);
-        Offset::from_seconds(sign * minutes * 60).ok()
+/// Takes the time of day, with its AM or PM and its offset.
+fn take_clock(text: &mut &str) -> Option<(Time, Option<Offset>)> {
+    let mut clock = take(&CLOCKS, text)?.to_time().ok()?;
+    if let Some(half) = take(&[" %p"], text).and_then(|parsed| parsed.meridiem()) {
+        let hour = Some(clock.hour()).filter(|&hour| hour <= 12)? % 12 + if half == Meridiem::PM { 12 } else { 0 };
+        clock = clock.with().hour(hour).build().ok()?;
     }
-
-    fn word(&mut self, word: &str) -> Option<()> {
-        let word = word.to_ascii_lowercase();
-        let abbreviates = |name: &&str| word.len() >= 3 && name.starts_with(&word);
-        match word.as_str() {
-            "t" | "at" | "st" | "nd" | "rd" | "th" => {}
-            "z" | "utc" | "gmt" => self.offset = Some(Offset::UTC),
-            "am" | "pm" => {
-                let (hour, ..) = self.clock.as_mut().filter(|(hour, ..)| (0..=12).contains(hour))?;
-                *hour = *hour % 12 + if word == "pm" { 12 } else { 0 };
-            }
-            _ if WEEKDAYS.iter().any(abbreviates) => {}
-            _ => self.month_name = Some(MONTHS.iter().position(abbreviates)? as i16 + 1),
-        }
-        Some(())
-    }
+    // As in `GMT+0200`.
+    let named = UTC_NAMES.iter().find_map(|name| text.trim_start().strip_prefix(name));
+    *text = named.filter(|rest| rest.starts_with(['+', '-'])).unwrap_or(text);
+    let offset = if text.trim_start().starts_with(['+', '-']) { take(&OFFSETS, text)?.offset() } else { None };
+    Some((clock, offset))
 }
 
 #[cfg(test)]
@@ -198,6 +161,12 @@ mod tests {
             "13-Sep-2021 14:05:03",
             "September 13, 2021 14:05:03",
             "Mon Sep 13 14:05:03 2021",
+            "Mon Sep 13 14:05:03 UTC 2021",
+            "Mon Sep 13 2021 16:05:03 GMT+0200",
+            "Monday, Sept 13th, 2021 at 2:05:03\u{202f}pm",
+            "13Sep2021 14:05:03,0",
+            "2021-9-13T14:05:03 UTC",
+            "14:05:03 13. 9. 2021",
         ];
         for text in spellings {
             assert_eq!(millis(text), Some(1_631_541_903_000), "{text}");
@@ -213,7 +182,16 @@ mod tests {
 
     #[test]
     fn impossible_dates_are_refused() {
-        for text in ["2021-02-30", "2021-09-13 25:00", "00:34.0", "13/13/2021", "yesterday", "1.5"] {
+        for text in [
+            "2021-02-30",
+            "2021-09-13 25:00",
+            "00:34.0",
+            "13/13/2021",
+            "yesterday",
+            "1.5",
+            "1.2.3",
+            "2021-09-13 14:05 CEST",
+        ] {
             assert_eq!(read(text), None, "{text}");
         }
     }

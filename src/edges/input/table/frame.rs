@@ -7,9 +7,10 @@ use polars::prelude::{AnyValue, IpcReader, ParquetReader, PolarsError, SerReader
 use super::grid::Grid;
 use crate::core::error::{Error, Result};
 use crate::core::limits;
-use crate::core::workload::time::{DAY, format_timestamp};
+use crate::core::workload::time::DAY;
 use crate::edges::input::Source;
 use crate::edges::input::source::too_large;
+use crate::edges::value::Scalar;
 
 pub fn read(source: &Source) -> Result<Grid> {
     let file = source.name();
@@ -29,32 +30,40 @@ pub fn read(source: &Source) -> Result<Grid> {
     let frame = frame.map_err(unreadable)?;
     let columns: Vec<_> = frame.columns().iter().map(|column| column.as_materialized_series().rechunk()).collect();
     let mut grid = Grid::default();
-    columns.iter().for_each(|column| grid.push(column.name()));
+    columns.iter().for_each(|column| grid.push(column.name().as_str()));
     grid.end_row(file, 1)?;
     for row in 0..frame.height() {
         for column in &columns {
-            grid.push(&text_of(&column.get(row).map_err(unreadable)?));
+            let cell = column.get(row).map_err(unreadable)?;
+            match scalar_of(&cell) {
+                Some(Scalar::Real(number)) => grid.push(number),
+                None if !cell.is_null() => grid.push(&*cell.str_value()),
+                scalar => grid.push(scalar),
+            }
         }
         grid.end_row(file, row as u64 + 2)?;
     }
     Ok(grid)
 }
 
-fn text_of(value: &AnyValue) -> String {
+/// `None` for text, and for what has no type of ours.
+fn scalar_of(value: &AnyValue) -> Option<Scalar> {
     let per_milli = |unit: &TimeUnit| match unit {
         TimeUnit::Nanoseconds => 1_000_000,
         TimeUnit::Microseconds => 1000,
         TimeUnit::Milliseconds => 1,
     };
     let millis = |count: i64, unit| count.saturating_add(per_milli(unit) / 2).div_euclid(per_milli(unit));
-    match value {
-        AnyValue::Null => String::new(),
-        // Polars would round these for display.
-        AnyValue::Float64(number) => number.to_string(),
-        AnyValue::Float32(number) => number.to_string(),
-        AnyValue::Date(days) => format_timestamp(i64::from(*days) * DAY, "%Y-%m-%d"),
-        AnyValue::Datetime(count, unit, _) => format_timestamp(millis(*count, unit), "%Y-%m-%d %H:%M:%S%.3f"),
-        AnyValue::Duration(count, unit) => format!("{}ms", millis(*count, unit)),
-        other => other.str_value().into_owned(),
-    }
+    Some(match value {
+        AnyValue::Boolean(flag) => Scalar::Flag(*flag),
+        AnyValue::Float64(number) => Scalar::Real(*number),
+        // The number that was meant, such as 0.1, and not the nearest that single precision has.
+        AnyValue::Float32(number) => Scalar::Real(number.to_string().parse().ok()?),
+        AnyValue::Date(days) => Scalar::WallTime(i64::from(*days) * DAY),
+        AnyValue::Datetime(count, unit, None) => Scalar::WallTime(millis(*count, unit)),
+        AnyValue::Datetime(count, unit, Some(_)) => Scalar::Instant(millis(*count, unit)),
+        AnyValue::Duration(count, unit) => Scalar::Duration(millis(*count, unit)),
+        whole if whole.dtype().is_integer() => Scalar::Whole(whole.extract()?),
+        _ => return None,
+    })
 }

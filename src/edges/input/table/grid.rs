@@ -3,19 +3,19 @@
 use super::split::Record;
 use crate::core::error::{Error, Result, contain_panic};
 use crate::core::limits;
-use crate::core::workload::Texts;
 use crate::edges::input::source::too_large;
+use crate::edges::value::{ColumnType, Value, Values};
 
 #[derive(Debug, Default)]
 pub struct Grid {
-    cells: Texts,
+    cells: Values,
     /// Each row's number in its file, and where its cells end.
     rows: Vec<(u64, usize)>,
 }
 
 impl Grid {
-    pub fn push(&mut self, cell: &str) {
-        self.cells.push(cell);
+    pub fn push<'v>(&mut self, cell: impl Into<Value<'v>>) {
+        self.cells.push(cell.into());
     }
 
     pub fn end_row(&mut self, file: &str, number: u64) -> Result<()> {
@@ -40,8 +40,16 @@ impl Grid {
         record.clear();
         record.line = number;
         let start = row.checked_sub(1).map_or(0, |previous| self.rows[previous].1);
-        (start..end).for_each(|cell| record.push(self.cells.get(cell)));
+        (start..end).for_each(|cell| record.push_value(self.cells.get(cell)));
         true
+    }
+
+    /// The type of a column's cells from row `first` on.
+    pub fn column_type(&self, column: usize, first: usize) -> ColumnType {
+        let starts = [0].into_iter().chain(self.rows.iter().map(|&(_, end)| end));
+        let cells = starts.zip(&self.rows).skip(first).filter(|&(start, &(_, end))| start + column < end);
+        let types = cells.filter_map(|(start, _)| self.cells.get(start + column).column_type());
+        types.reduce(ColumnType::with).unwrap_or(ColumnType::Untyped)
     }
 }
 

@@ -8,6 +8,7 @@ use crate::core::error::{Error, Result};
 use crate::core::limits;
 use crate::core::workload::Names;
 use crate::edges::input::Source;
+use crate::edges::value::Scalar;
 
 /// Only the parts that are used, so that a dump's steps and scripts take no memory.
 #[derive(Deserialize, Default)]
@@ -76,10 +77,20 @@ pub fn read(source: &Source) -> Result<Grid> {
     keys.iter().skip(1).for_each(|key| grid.push(key));
     grid.end_row(file, 0)?;
     for (object, number) in objects.iter().zip(1..) {
-        keys.iter().skip(1).for_each(|key| grid.push(&object.get(key).map(text_of).unwrap_or_default()));
+        for cell in keys.iter().skip(1).map(|key| object.get(key).unwrap_or(&Value::Null)) {
+            match scalar_of(cell) {
+                Some(scalar) => grid.push(scalar),
+                None => grid.push(text_of(cell).as_str()),
+            }
+        }
         grid.end_row(file, number)?;
     }
     Ok(grid)
+}
+
+fn scalar_of(value: &Value) -> Option<Scalar> {
+    let real = || value.as_f64().filter(|_| value.is_f64()).map(Scalar::Real);
+    value.as_i64().map(Scalar::Whole).or_else(real).or(value.as_bool().map(Scalar::Flag))
 }
 
 /// Also undoes the `{set, infinite, number}` of Slurm 23.02 and the state list of 23.11.
@@ -98,7 +109,7 @@ fn text_of(value: &Value) -> String {
 
 fn sacct_grid(file: &str, jobs: &[SacctJob]) -> Result<Grid> {
     let mut grid = Grid::default();
-    SACCT_HEADERS.iter().for_each(|header| grid.push(header));
+    SACCT_HEADERS.iter().for_each(|header| grid.push(*header));
     grid.end_row(file, 0)?;
     for (job, number) in jobs.iter().zip(1..) {
         let moment = |key: &str| Some(text_of(&job.time[key])).filter(|seconds| seconds != "0").unwrap_or_default();
@@ -113,14 +124,16 @@ fn sacct_grid(file: &str, jobs: &[SacctJob]) -> Result<Grid> {
             task if task.is_empty() => text_of(&job.job_id),
             task => format!("{}_{task}", text_of(&job.array["job_id"])),
         };
-        grid.push(&id);
-        [&job.user, &job.account, &job.partition, &job.qos].into_iter().for_each(|value| grid.push(&text_of(value)));
-        ["submission", "eligible", "start", "end"].into_iter().for_each(|key| grid.push(&moment(key)));
+        grid.push(id.as_str());
+        [&job.user, &job.account, &job.partition, &job.qos]
+            .into_iter()
+            .for_each(|value| grid.push(text_of(value).as_str()));
+        ["submission", "eligible", "start", "end"].into_iter().for_each(|key| grid.push(moment(key).as_str()));
         [&job.time["elapsed"], &job.time["limit"], cpus, &job.allocation_nodes]
             .into_iter()
-            .for_each(|value| grid.push(&text_of(value)));
-        grid.push(&tres.collect::<Vec<_>>().join(","));
-        [&job.state["current"], &job.name].into_iter().for_each(|value| grid.push(&text_of(value)));
+            .for_each(|value| grid.push(text_of(value).as_str()));
+        grid.push(tres.collect::<Vec<_>>().join(",").as_str());
+        [&job.state["current"], &job.name].into_iter().for_each(|value| grid.push(text_of(value).as_str()));
         grid.end_row(file, number)?;
     }
     Ok(grid)

@@ -3,6 +3,7 @@
 use encoding_rs::Encoding;
 
 use super::grid::{Grid, decoded};
+use super::quoted::QuotedCells;
 use super::split::Record;
 use super::{json, workbook};
 use crate::core::error::{Error, Result};
@@ -111,13 +112,14 @@ impl Layout {
             }
         }
         let tried = delimiters(lines, settings).into_iter().filter_map(|delimiter| {
+            let mut quoted = QuotedCells::new(&delimiter);
             let split = |line: &String| {
                 let mut record = Record::default();
                 if delimiter == " " {
                     record.text.clone_from(line);
                     record.split_words();
                 } else {
-                    record.split_quoted(line, &delimiter, false);
+                    quoted.split(line, &mut record, false);
                 }
                 record
             };

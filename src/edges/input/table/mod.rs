@@ -6,6 +6,7 @@ mod frame;
 mod grid;
 mod json;
 mod layout;
+mod quoted;
 mod records;
 mod row;
 mod split;
@@ -27,6 +28,7 @@ use super::settings::{Format, TableSettings};
 use super::{ReadSummary, Source};
 use crate::core::error::{Error, Result, listed, quoted};
 use crate::core::limits;
+use crate::edges::value::ColumnType;
 
 /// What a reader made of a row.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -142,6 +144,24 @@ impl Table {
 
     pub fn is_grid(&self) -> bool {
         matches!(self.layout.shape, Shape::Grid(_))
+    }
+
+    /// The type that the file gives a column, so that an output can keep it.
+    pub fn column_type(&self, index: usize) -> ColumnType {
+        let declared = match &self.layout.shape {
+            Shape::Grid(grid) if self.format() == Format::Table => grid.column_type(index, self.layout.skip),
+            _ => ColumnType::Untyped,
+        };
+        match declared {
+            ColumnType::Untyped | ColumnType::Real if self.columns.holds_names(index) => ColumnType::UntypedNames,
+            declared => declared,
+        }
+    }
+
+    /// The type under which a field's ids or names are written out.
+    pub fn name_type(&self, field: Field) -> ColumnType {
+        let is_text = self.columns.get(field).is_some_and(|column| self.column_type(column.index) == ColumnType::Text);
+        if is_text { ColumnType::Text } else { ColumnType::UntypedNames }
     }
 
     /// Shows each row to `visit`, and accounts for all of them.

@@ -2,6 +2,7 @@
 
 use super::Table;
 use super::layout::Shape;
+use super::quoted::QuotedCells;
 use super::split::Record;
 use crate::core::error::{Error, Result};
 use crate::core::limits;
@@ -20,6 +21,8 @@ pub struct Records<'t> {
     lines: Option<Lines>,
     next_grid_row: usize,
     free_text: Vec<usize>,
+    /// Made at the first line that has a quote.
+    quoted: Option<QuotedCells>,
 }
 
 impl<'t> Records<'t> {
@@ -36,6 +39,7 @@ impl<'t> Records<'t> {
             lines,
             next_grid_row: table.layout.skip,
             free_text: FREE_TEXT.iter().filter_map(position).collect(),
+            quoted: None,
         })
     }
 
@@ -86,11 +90,12 @@ impl<'t> Records<'t> {
         let Some(line) = lines.next_line()? else { return Ok(false) };
         match shape {
             Shape::Delimited(delimiter) if memchr::memchr(b'"', line.as_bytes()).is_some() => {
-                let mut open = record.split_quoted(line, delimiter, false) && !line.starts_with('#');
+                let quoted = self.quoted.get_or_insert_with(|| QuotedCells::new(delimiter));
+                let mut open = quoted.split(line, record, false) && !line.starts_with('#');
                 while open {
                     match lines.next_line()? {
                         Some(line) if record.text.len() <= limits::LINE_BYTES => {
-                            open = record.split_quoted(line, delimiter, true)
+                            open = quoted.split(line, record, true)
                         }
                         _ => {
                             return Err(Error::at_line(

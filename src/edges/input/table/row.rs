@@ -1,6 +1,5 @@
 //! One row's cells as typed values. Every fault names its file, line and column.
 
-use std::borrow::Cow;
 use std::fmt::Display;
 
 use super::Table;
@@ -17,6 +16,7 @@ use crate::edges::input::cell::{self, Reading, is_missing};
 use crate::edges::input::field::{Field, folded};
 use crate::edges::input::settings::Format;
 use crate::edges::input::swf;
+use crate::edges::value::{Scalar, Value};
 
 /// The years 1900 to 2199, in milliseconds since 1970.
 const SANE_TIMES: std::ops::Range<Millis> = -2_208_988_800_000..7_258_118_400_000;
@@ -61,19 +61,25 @@ impl<'r> Row<'r> {
         if self.table.is_grid() { self.cell(index) } else { cell::unescape_formula(self.cell(index)) }
     }
 
-    /// A cell as a clean file would hold it, for copying to an output.
-    pub fn clean_cell(&self, index: usize) -> Cow<'r, str> {
-        let text = self.text_at(index);
-        let columns = &self.table.columns;
+    /// A cell as a clean file would hold it, for copying to an output. A number that is respelled goes into `buffer`.
+    pub fn copied<'b>(&self, index: usize, buffer: &'b mut String) -> Value<'b>
+    where
+        'r: 'b,
+    {
+        if let Some(scalar) = self.record.scalar(index) {
+            return scalar.into();
+        }
+        let (text, columns) = (self.text_at(index), &self.table.columns);
         let in_commas = matches!(&self.table.layout.shape, Shape::Delimited(delimiter) if delimiter == ",");
         if text.starts_with(|c: char| c.is_ascii_digit() || c == '-')
             && number::whole(text).is_none()
             && !columns.holds_names(index)
-            && (!in_commas || columns.fields_at(index).next().is_some())
+            && (!(in_commas || self.table.is_grid()) || columns.fields_at(index).next().is_some())
             && let Ok(Some(value)) = self.number_at(index)
             && text.parse() != Ok(value)
         {
-            return value.to_string().into();
+            *buffer = value.to_string();
+            return buffer.as_str().into();
         }
         text.into()
     }
@@ -108,6 +114,9 @@ impl<'r> Row<'r> {
     }
 
     fn parse_number(&self, index: usize, text: &str, is_whole: bool) -> Result<Option<f64>> {
+        if let Some(scalar) = self.record.scalar(index) {
+            return Ok(scalar.number().filter(|number| number.is_finite()));
+        }
         let given = self.table.settings.decimal.filter(|_| !self.table.is_grid());
         Ok(match number::read(text) {
             None => None,
@@ -209,6 +218,9 @@ impl<'r> Row<'r> {
         if let Some(value) = self.parse_number(index, text, false)? {
             return Ok(Some(value * scale));
         }
+        if let Some(Scalar::Duration(millis)) = self.record.scalar(index) {
+            return Ok(Some(millis as f64 / unit as f64));
+        }
         match duration::read(text) {
             Some(Written::Millis(millis)) => Ok(Some(millis / unit as f64)),
             Some(Written::Unlimited) if matches!(field, Field::Limit | Field::Estimate) => Ok(None),
@@ -272,7 +284,12 @@ impl<'r> Row<'r> {
     }
 
     fn date(&self, index: usize, text: &str) -> Result<Millis> {
-        let stamp = match date::read(text) {
+        let reading = match self.record.scalar(index) {
+            Some(Scalar::Instant(time)) if SANE_TIMES.contains(&time) => return Ok(time),
+            Some(Scalar::WallTime(time)) => date::Stamp::of_wall_time(time).map(Reading::Plain),
+            _ => date::read(text),
+        };
+        let stamp = match reading {
             None => return Err(self.expected_at(index, "a timestamp such as 2024-01-31 14:05:00, or seconds")),
             Some(Reading::Styled(_, order)) if self.table.settings.date_order.is_some_and(|given| given != order) => {
                 return Err(self.expected_at(index, "a date in the order that --date-order names"));

@@ -1,15 +1,17 @@
-//! One line into cells.
-//!
-//! The `csv` crate cannot serve here: it has no delimiters of several characters, no unescaped
-//! free text and no spaces before an opening quote, and real files have all three.
+//! One line into cells. Quoted cells are in `quoted.rs`; these are the layouts that the `csv` crate does not have.
 
+use std::fmt::Write;
 use std::ops::Range;
+
+use crate::edges::value::{Scalar, Value};
 
 /// One row's cells, in a buffer that is reused from row to row.
 #[derive(Debug, Clone, Default)]
 pub struct Record {
     pub text: String,
     pub cells: Vec<Range<usize>>,
+    /// In a format that has types, the cells that are not text. Those have their text too, for messages and names.
+    pub scalars: Vec<Option<Scalar>>,
     pub line: u64,
 }
 
@@ -17,6 +19,19 @@ impl Record {
     pub fn clear(&mut self) {
         self.text.clear();
         self.cells.clear();
+        self.scalars.clear();
+    }
+
+    pub fn push_value(&mut self, value: Value) {
+        let start = self.text.len();
+        let _ = write!(self.text, "{value}");
+        self.cells.push(start..self.text.len());
+        self.scalars.push(if let Value::Scalar(scalar) = value { Some(scalar) } else { None });
+    }
+
+    #[inline]
+    pub fn scalar(&self, index: usize) -> Option<Scalar> {
+        self.scalars.get(index).copied().flatten()
     }
 
     pub fn push(&mut self, cell: &str) {
@@ -57,39 +72,6 @@ impl Record {
             _ => self.text.match_indices(delimiter).for_each(|(at, _)| cut(at)),
         }
         cut(self.text.len());
-    }
-
-    /// Adds the cells of `line`, undoing quotes. `open` says that the line goes on with a quoted
-    /// cell of the line before; the result says the same of the next line.
-    pub fn split_quoted(&mut self, mut line: &str, delimiter: &str, mut open: bool) -> bool {
-        loop {
-            let mut start = self.text.len();
-            if open {
-                start = self.cells.pop().map_or(start, |cell| cell.start);
-                self.text.push('\n');
-            } else if let Some(inside) = line.trim_start_matches(' ').strip_prefix('"') {
-                (line, open) = (inside, true);
-            }
-            while open {
-                let Some((inside, after)) = line.split_once('"') else {
-                    self.text.push_str(line);
-                    self.cells.push(start..self.text.len());
-                    return true;
-                };
-                self.text.push_str(inside);
-                open = after.starts_with('"');
-                self.text.extend(open.then_some('"'));
-                line = &after[usize::from(open)..];
-            }
-            let (rest_of_cell, after) =
-                line.split_once(delimiter).map_or((line, None), |(cell, after)| (cell, Some(after)));
-            self.text.push_str(rest_of_cell);
-            self.cells.push(start..self.text.len());
-            match after {
-                Some(after) => line = after,
-                None => return false,
-            }
-        }
     }
 
     /// Splits `text` at runs of white space, 64 bytes at a time: SWF logs spend most of their reading here.

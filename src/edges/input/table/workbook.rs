@@ -2,7 +2,9 @@
 
 use std::io::{self, Cursor, Read};
 
-use calamine::{DataRef, Reader, Xlsx};
+use calamine::{CellErrorType, DataRef, Reader, Xlsx};
+use jiff::civil::DateTime;
+use jiff::tz::Offset;
 
 use super::grid::Grid;
 use crate::core::error::{Error, Result};
@@ -10,6 +12,7 @@ use crate::core::limits;
 use crate::core::workload::time::{DAY, round_millis};
 use crate::edges::input::Source;
 use crate::edges::input::source::{too_large, unpacked_limit};
+use crate::edges::value::{Scalar, Value};
 
 /// The sheet of that name; or else the first that `is_known` accepts, or failing that the first.
 pub fn read(source: &Source, sheet: Option<&str>, is_known: impl Fn(&Grid) -> bool) -> Result<Grid> {
@@ -59,8 +62,8 @@ fn read_sheet(file: &str, workbook: &mut Xlsx<Cursor<Vec<u8>>>, name: &str) -> R
     let mut grid = Grid::default();
     let (mut current, mut width) = (None, 0);
     while let Some(cell) = cells.next_cell().map_err(|error| unreadable(file, error))? {
-        let (text, (row, column)) = (text_of(cell.get_value()), cell.get_position());
-        if text.is_empty() {
+        let (value, (row, column)) = (value_of(cell.get_value()), cell.get_position());
+        if value == Value::Missing {
             continue;
         }
         if let Some(finished) = current.replace(row).filter(|&previous| previous != row) {
@@ -69,7 +72,7 @@ fn read_sheet(file: &str, workbook: &mut Xlsx<Cursor<Vec<u8>>>, name: &str) -> R
         }
         let column = (column as usize).min(limits::COLUMNS);
         (width..column).for_each(|_| grid.push(""));
-        grid.push(&text);
+        grid.push(value);
         width = column + 1;
     }
     if let Some(last) = current {
@@ -78,22 +81,26 @@ fn read_sheet(file: &str, workbook: &mut Xlsx<Cursor<Vec<u8>>>, name: &str) -> R
     Ok(grid)
 }
 
-fn text_of(value: &DataRef) -> String {
-    match value {
-        DataRef::Empty => String::new(),
-        DataRef::Int(number) => number.to_string(),
-        DataRef::Float(number) => number.to_string(),
-        DataRef::Bool(flag) => flag.to_string(),
+fn value_of<'c>(cell: &'c DataRef) -> Value<'c> {
+    match cell {
+        DataRef::Empty => Value::Missing,
+        DataRef::Int(number) => (*number).into(),
+        DataRef::Float(number) => (*number).into(),
+        DataRef::Bool(flag) => Scalar::Flag(*flag).into(),
         DataRef::SharedString(text) => (*text).into(),
-        DataRef::String(text) | DataRef::DateTimeIso(text) | DataRef::DurationIso(text) => text.clone(),
-        DataRef::Error(error) => error.to_string(),
-        // A time of day with no date is how a spreadsheet stores 01:30:00.
-        DataRef::DateTime(time) if time.is_duration() || time.as_f64() < 1.0 => {
-            format!("{}ms", round_millis(time.as_f64() * DAY as f64))
+        DataRef::String(text) | DataRef::DateTimeIso(text) | DataRef::DurationIso(text) => text.as_str().into(),
+        DataRef::Error(CellErrorType::NA) => "#N/A".into(),
+        DataRef::Error(_) => "#ERROR!".into(),
+        // A format such as h:mm:ss only changes how a count of days is shown, and no job dates from around 1900.
+        DataRef::DateTime(time) if time.is_duration() || time.as_f64() * (DAY as f64) <= limits::RUN_TIME as f64 => {
+            Scalar::Duration(round_millis(time.as_f64() * DAY as f64)).into()
         }
         DataRef::DateTime(time) => {
             let (year, month, day, hour, minute, second, milli) = time.to_ymd_hms_milli();
-            format!("{year:04}-{month:02}-{day:02} {hour:02}:{minute:02}:{second:02}.{milli:03}")
+            let civil = DateTime::new(year as i16, month as i8, day as i8, hour as i8, minute as i8, second as i8, 0);
+            let instant = civil.and_then(|civil| Offset::UTC.to_timestamp(civil));
+            instant
+                .map_or("#DATE!".into(), |instant| Scalar::WallTime(instant.as_millisecond() + i64::from(milli)).into())
         }
     }
 }

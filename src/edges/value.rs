@@ -1,0 +1,165 @@
+//! Cells that have a type, so that it is kept from file to file.
+
+use std::fmt;
+
+use crate::core::workload::time::{Millis, SECOND, format_timestamp};
+
+/// A cell that is not text.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Scalar {
+    Whole(i64),
+    Real(f64),
+    /// A real number of seconds that is exact to the millisecond.
+    Seconds(Millis),
+    Flag(bool),
+    /// A date and time in no zone, as milliseconds from 1970 on that clock.
+    WallTime(Millis),
+    /// Milliseconds since 1970 began in UTC.
+    #[cfg_attr(not(feature = "parquet"), allow(dead_code, reason = "only Parquet and Arrow have zones"))]
+    Instant(Millis),
+    Duration(Millis),
+}
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Value<'t> {
+    Missing,
+    Text(&'t str),
+    Scalar(Scalar),
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum ColumnType {
+    Text,
+    Whole,
+    Real,
+    Flag,
+    WallTime,
+    Instant,
+    Duration,
+    /// Copied from a file with no types: numbers if every cell is a plain one, else text.
+    Untyped,
+    /// The same for ids and names, which are whole numbers at most.
+    UntypedNames,
+}
+
+impl Scalar {
+    #[inline]
+    pub fn number(self) -> Option<f64> {
+        match self {
+            Self::Whole(number) => Some(number as f64),
+            Self::Real(number) => Some(number),
+            Self::Seconds(time) => Some(time as f64 / SECOND as f64),
+            _ => None,
+        }
+    }
+}
+
+impl Value<'_> {
+    /// `None` for a missing value, which fits any column.
+    pub fn column_type(self) -> Option<ColumnType> {
+        Some(match self {
+            Self::Missing => return None,
+            Self::Text(_) => ColumnType::Text,
+            Self::Scalar(Scalar::Whole(_)) => ColumnType::Whole,
+            Self::Scalar(Scalar::Real(_) | Scalar::Seconds(_)) => ColumnType::Real,
+            Self::Scalar(Scalar::Flag(_)) => ColumnType::Flag,
+            Self::Scalar(Scalar::WallTime(_)) => ColumnType::WallTime,
+            Self::Scalar(Scalar::Instant(_)) => ColumnType::Instant,
+            Self::Scalar(Scalar::Duration(_)) => ColumnType::Duration,
+        })
+    }
+}
+
+impl ColumnType {
+    /// The type of a column that holds cells of both.
+    pub fn with(self, other: Self) -> Self {
+        match (self, other) {
+            _ if self == other => self,
+            (Self::Whole, Self::Real) | (Self::Real, Self::Whole) => Self::Real,
+            _ => Self::Untyped,
+        }
+    }
+}
+
+/// As a text file holds it.
+impl fmt::Display for Value<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let date = |time: Millis| format_timestamp(time, if time % SECOND == 0 { "%F %T" } else { "%F %T%.3f" });
+        match *self {
+            Self::Missing => Ok(()),
+            Self::Text(text) => f.write_str(text),
+            Self::Scalar(Scalar::Whole(number)) => number.fmt(f),
+            Self::Scalar(Scalar::Real(number)) => number.fmt(f),
+            Self::Scalar(Scalar::Seconds(time)) => {
+                write!(f, "{}{}.{:03}", if time < 0 { "-" } else { "" }, time.abs() / SECOND, time.abs() % SECOND)
+            }
+            Self::Scalar(Scalar::Flag(flag)) => flag.fmt(f),
+            Self::Scalar(Scalar::WallTime(time)) => f.write_str(&date(time)),
+            Self::Scalar(Scalar::Instant(time)) => write!(f, "{}Z", date(time)),
+            Self::Scalar(Scalar::Duration(time)) => write!(f, "{time}ms"),
+        }
+    }
+}
+
+impl<'t> From<&'t str> for Value<'t> {
+    fn from(text: &'t str) -> Self {
+        if text.is_empty() { Self::Missing } else { Self::Text(text) }
+    }
+}
+
+impl From<Scalar> for Value<'_> {
+    fn from(scalar: Scalar) -> Self {
+        Self::Scalar(scalar)
+    }
+}
+
+impl From<f64> for Value<'_> {
+    fn from(number: f64) -> Self {
+        if number.is_nan() { Self::Missing } else { Scalar::Real(number).into() }
+    }
+}
+
+impl<T: Into<Self>> From<Option<T>> for Value<'_> {
+    fn from(value: Option<T>) -> Self {
+        value.map_or(Self::Missing, Into::into)
+    }
+}
+
+macro_rules! from_whole {
+    ($($type:ty),*) => {$(
+        impl From<$type> for Value<'_> {
+            fn from(number: $type) -> Self {
+                Scalar::Whole(number.into()).into()
+            }
+        }
+    )*};
+}
+
+from_whole!(u8, u16, u32, i64);
+
+/// Many values in little memory.
+#[derive(Debug, Default)]
+pub struct Values {
+    /// Empty for a scalar.
+    texts: crate::core::workload::Texts,
+    scalars: Vec<Option<Scalar>>,
+}
+
+impl Values {
+    pub fn push(&mut self, value: Value) {
+        self.texts.push(if let Value::Text(text) = value { text } else { "" });
+        self.scalars.push(if let Value::Scalar(scalar) = value { Some(scalar) } else { None });
+    }
+
+    pub fn get(&self, index: usize) -> Value<'_> {
+        self.scalars[index].map_or_else(|| self.texts.get(index).into(), Value::Scalar)
+    }
+
+    pub fn len(&self) -> usize {
+        self.scalars.len()
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.texts.bytes() + size_of_val(self.scalars.as_slice())
+    }
+}
