@@ -57,11 +57,15 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         scratch = Path(folder)
         for call in calls(arguments.real_data / "data", arguments.release, scratch):
-            (old, old_jobs), (new, new_jobs) = (result(at, call, scratch) for at in (arguments.release, arguments.current))
+            (old, old_jobs), (new, new_jobs) = (
+                result(at, call, scratch) for at in (arguments.release, arguments.current)
+            )
             keys = [key for key in old if key not in FREE and old[key] != new.get(key)]
             verdicts.append(not keys and old_jobs == new_jobs)
             if not verdicts[-1]:
-                print(f"differs: {Path(call[1]).name} {Path(call[-1]).name}: {', '.join(keys[:3]) or 'jobs'}", flush=True)
+                print(
+                    f"differs: {Path(call[1]).name} {Path(call[-1]).name}: {', '.join(keys[:3]) or 'jobs'}", flush=True
+                )
     print(f"{sum(verdicts)} of {len(verdicts)} replays are equal")
     sys.exit(not all(verdicts))
 

@@ -62,6 +62,51 @@ def shapes(bench: Bench) -> None:
     report("a year's gap, 10 s rounds", f"{close:.2f} s, then {apart:.2f} s", apart / close, at_most=1.2)
 
 
+def overload(bench: Bench) -> None:
+    """Four times the jobs at a load of 1.5, under the policies whose ranks change as jobs wait."""
+    quotas, tuned = bench.scratch / "quotas.csv", bench.scratch / "tuned.ares"
+    traces = {jobs: bench.scratch / f"busy-{jobs}.csv" for jobs in (25_000, 100_000)}
+    for jobs, trace in traces.items():
+        bench.ares("generate", "--jobs", jobs, "--load", 1.5, "-o", trace, "--quotas-out", quotas)
+    bench.ares("tune", "data/trace.csv", "--quotas", "data/quotas.csv", "--until", "1d", "-o", tuned)
+    policies = {
+        "a guard": "quota:guard=3h",
+        "estimates from history": "sjf:estimates=history",
+        "both, under easy": "saf+easy:guard=3h,estimates=history",
+        "a tuned model": str(tuned),
+        "a tuned model under easy": f"{tuned}+easy",
+        "a forest": "models/sample.ares",
+        "wfp3": "wfp3",
+        "priority": "priority",
+        "multifactor": "multifactor",
+        "conservative at depth 500": "fcfs+conservative:depth=500",
+    }
+    for name, policy in policies.items():
+        few, many = (
+            bench.ares("replay", at, "--quotas", quotas, "-p", policy, repeats=3).cpu for at in traces.values()
+        )
+        report(f"load 1.5, 25k to 100k, {name}", f"{few:.2f} s, then {many:.2f} s", many / few, at_most=7)
+
+
+def scale(bench: Bench) -> None:
+    """What should not add to the cost of a round: idle users, and running jobs that no plan reaches."""
+
+    def seconds(policy: str, cpus: int, jobs: int, users: int, load: float) -> float:
+        draw, path = random.Random(1), bench.scratch / "scaled.csv"
+        with path.open("w") as file:
+            file.write("submit_s,runtime_s,limit_s,cpus,user,account\n")
+            for job in range(jobs):
+                user, runtime, width = draw.randrange(users), draw.randint(600, 3000), draw.choice((1, 1, 2, 4))
+                file.write(f"{job * 3600 / cpus / load:.2f},{runtime},3600,{width},u{user},a{user // 5}\n")
+        return bench.ares("replay", path, "--capacity", cpus, "-p", policy, repeats=3).cpu
+
+    for policy in ("fairshare", "capacity"):
+        few, many = (seconds(policy, 100, 50_000, users, 0.8) for users in (100, 4000))
+        report(f"100 to 4,000 users, {policy}", f"{few:.2f} s, then {many:.2f} s", many / few, at_most=4)
+    few, many = (seconds("fcfs+conservative:depth=100", cpus, 4 * cpus, 1, 1.15) for cpus in (5000, 40_000))
+    report("8 times the CPUs and jobs, conservative", f"{few:.2f} s, then {many:.2f} s", many / few, at_most=20)
+
+
 def conservative(bench: Bench) -> None:
     used = bench.ares("replay", log(bench, "RICC"), "--policy", "fcfs+conservative", "--depth", 500)
     report("RICC, conservative at depth 500, minutes", f"{used.cpu:.0f} s", used.cpu / 60, at_most=10)

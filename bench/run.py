@@ -12,6 +12,8 @@ PARTS = {
     "logs": "replaying",
     "growth": "replaying",
     "shapes": "replaying",
+    "overload": "replaying",
+    "scale": "replaying",
     "conservative": "replaying",
     "small": "learning",
     "large": "learning",
