@@ -112,11 +112,10 @@ impl<'r, 'j> Round<'r, 'j> {
     #[inline]
     pub(super) fn try_start(&mut self, handle: Handle) -> bool {
         let job = self.walk.judge.state.job(handle);
-        if job.tokens() > self.free {
-            self.victims
-                .choose(claim_of(job), job.tokens() - self.free)
-                .into_iter()
-                .for_each(|victim| self.evict(victim, handle));
+        let before = self.free;
+        if job.tokens() > before {
+            let victims = self.victims.choose(claim_of(job), job.tokens() - before);
+            victims.into_iter().for_each(|victim| self.evict(victim, handle));
         }
         if job.tokens() > self.free {
             self.refuse(handle, None);
@@ -124,6 +123,9 @@ impl<'r, 'j> Round<'r, 'j> {
         }
         self.walk.take();
         self.free -= job.tokens();
+        if job.tokens() > before {
+            self.walk.reopen(self.free > before);
+        }
         self.walk.judge.observe(Event::Started, job);
         self.victims.insert(handle, job, self.walk.judge.state.now());
         self.decisions.push(Decision::Start(handle));
@@ -138,7 +140,6 @@ impl<'r, 'j> Round<'r, 'j> {
         self.free += job.tokens();
         self.walk.judge.observe(Event::Yielded, job);
         self.decisions.push(Decision::Yield { victim, claimant });
-        self.walk.reopen();
     }
 
     /// Starts at most `most` jobs from the front, and returns the first that cannot start.

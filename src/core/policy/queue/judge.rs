@@ -135,6 +135,10 @@ impl<'j> Judge<'j> {
         self.limit.as_ref().map_or(0, |limit| limit.group(job))
     }
 
+    pub fn has_limit(&self) -> bool {
+        self.limit.is_some()
+    }
+
     /// Whether a start can change the ranking, or who is eligible.
     pub fn changes_with_each_start(&self) -> bool {
         self.ranker.ranks_after_each_start() || self.limit.as_ref().is_some_and(|limit| limit.can_grow_within_round())

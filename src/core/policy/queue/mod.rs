@@ -150,6 +150,8 @@ impl Queue {
             was_yielded: job.progress() > 0,
             kind: is_by_kind.then(|| (job.kin.kind(), job.request.limit)),
             sizes: match keys {
+                // With one claim, a branch's fewest tokens say exactly whether it holds a job that could start.
+                Some(_) if matches!(self.cost, Cost::Claim) => [self.cost.of(handle, state) as u16, 0, 0],
                 Some(_) => [rough_size(job.tokens().into(), 0), 0, 0],
                 None => [job.tokens().into(), job.declared, job.request.limit].map(|size| rough_size(size, 2)),
             },

@@ -21,6 +21,8 @@ enum Spot {
 #[derive(Clone, Default)]
 pub(super) struct Scratch {
     heads: Heads<(Rank, Spot)>,
+    /// The candidates outside the lanes that were not wanted. A yield may change that.
+    parked: Vec<Spot>,
     batch: Batch,
     /// By handle, the pass in which a job outside the lanes was last handed out.
     visited_in: Vec<u64>,
@@ -51,6 +53,8 @@ pub struct Walk<'w, 'j> {
     is_uncontested: bool,
     /// Whether the heads must be found again from the start.
     is_stale: bool,
+    /// Whether more is wanted than when the heads were found.
+    is_wider: bool,
     /// Whether the jobs already visited get another turn then.
     must_restart: bool,
 }
@@ -69,6 +73,7 @@ impl<'w, 'j> Walk<'w, 'j> {
             current: None,
             is_uncontested: false,
             is_stale: true,
+            is_wider: false,
             must_restart: false,
         };
         walk.forget_visits();
@@ -160,6 +165,7 @@ impl<'w, 'j> Walk<'w, 'j> {
         }
         match self.current {
             _ if self.is_stale => self.find_heads(wanted),
+            _ if self.is_wider => self.widen(wanted),
             Some((_, Spot::Lane(lane))) => self.advance(lane, self.queue.lanes[lane as usize].visited, None, wanted),
             _ => {}
         }
@@ -243,35 +249,75 @@ impl<'w, 'j> Walk<'w, 'j> {
     }
 
     fn find_heads(&mut self, wanted: &Wanted<impl Fn(u32, i64) -> bool>) {
-        self.is_stale = false;
+        (self.is_stale, self.is_wider) = (false, false);
         if std::mem::take(&mut self.must_restart) {
             self.forget_visits();
         }
         self.queue.scratch.heads.clear();
+        self.queue.scratch.parked.clear();
         let passed = self.passed();
         for at in 0..self.queue.loose.len() as u32 {
             let loose = self.queue.loose[at as usize];
             if self.is_uncontested {
                 let id = self.judge.state.unestimated(loose.job).id;
                 self.queue.scratch.heads.push((Rank::new(0, 0.0, id), Spot::Loose(at)));
-            } else if loose.tokens != TAKEN && self.is_wanted(loose.job, loose.tokens, wanted) {
-                self.offer(loose.job, at, passed, Spot::Loose);
+            } else if loose.tokens != TAKEN {
+                self.offer(loose.job, loose.tokens, at, Spot::Loose, wanted);
             }
         }
         self.rank_offered(passed, Spot::Loose);
-        for at in 0..self.queue.occupied.len() {
-            let lane = self.queue.occupied[at];
-            self.advance(lane, self.queue.lanes[lane as usize].visited, passed, wanted);
-        }
+        self.advance_lanes(wanted);
         (0..self.queue.cohorts.len() as u32).for_each(|cohort| self.offer_node(cohort, ROOT, wanted));
     }
 
-    /// Makes a job a candidate: at once if it is overdue, else with the rest of its batch.
+    fn advance_lanes(&mut self, wanted: &Wanted<impl Fn(u32, i64) -> bool>) {
+        for at in 0..self.queue.occupied.len() {
+            let lane = self.queue.occupied[at];
+            self.advance(lane, self.queue.lanes[lane as usize].visited, self.passed(), wanted);
+        }
+    }
+
+    /// Keeps the heads that are ranked already, and gives what was not wanted another look.
+    fn widen(&mut self, wanted: &Wanted<impl Fn(u32, i64) -> bool>) {
+        self.is_wider = false;
+        self.queue.scratch.heads.retain(|(_, spot)| !matches!(spot, Spot::Lane(_)));
+        self.advance_lanes(wanted);
+        // What is parked again goes to the back.
+        let parked = self.queue.scratch.parked.len();
+        for at in 0..parked {
+            let spot = self.queue.scratch.parked[at];
+            let job = match spot {
+                Spot::Loose(at) => Some(self.queue.loose[at as usize].job),
+                Spot::Member { cohort, position } => self.queue.cohorts[cohort as usize].1.member(position),
+                Spot::Node { cohort, node } => {
+                    self.offer_node(cohort, node, wanted);
+                    None
+                }
+                Spot::Lane(_) => None,
+            };
+            if let Some(job) = job {
+                self.offer(job, self.judge.state.unestimated(job).tokens(), 0, |_| spot, wanted);
+                self.rank_offered(self.passed(), |_| spot);
+            }
+        }
+        self.queue.scratch.parked.drain(..parked);
+    }
+
+    /// Makes a wanted job a candidate: at once if it is overdue, else with the rest of its batch.
     #[inline]
-    fn offer(&mut self, job: Handle, tag: u32, passed: Option<Rank>, spot: impl Fn(u32) -> Spot) {
-        if !self.is_visited(job)
+    fn offer(
+        &mut self,
+        job: Handle,
+        tokens: u32,
+        tag: u32,
+        spot: impl Fn(u32) -> Spot,
+        wanted: &Wanted<impl Fn(u32, i64) -> bool>,
+    ) {
+        if !self.is_wanted(job, tokens, wanted) {
+            self.queue.scratch.parked.push(spot(tag));
+        } else if !self.is_visited(job)
             && let Some(rank) = self.judge.add(&mut self.queue.scratch.batch, job, tag)
-            && passed < Some(rank)
+            && self.passed() < Some(rank)
         {
             self.queue.scratch.heads.push((rank, spot(tag)));
         }
@@ -289,9 +335,9 @@ impl<'w, 'j> Walk<'w, 'j> {
 
     #[inline]
     fn offer_node(&mut self, cohort: u32, node: u32, wanted: &Wanted<impl Fn(u32, i64) -> bool>) {
-        if self.is_hopeful(cohort, node, wanted)
-            && let Some(floor) = self.queue.cohorts[cohort as usize].1.floor(node, self.judge)
-        {
+        if !self.is_hopeful(cohort, node, wanted) {
+            self.queue.scratch.parked.push(Spot::Node { cohort, node });
+        } else if let Some(floor) = self.queue.cohorts[cohort as usize].1.floor(node, self.judge) {
             self.queue.scratch.heads.push((floor, Spot::Node { cohort, node }));
         }
     }
@@ -299,17 +345,15 @@ impl<'w, 'j> Walk<'w, 'j> {
     /// Puts a node's children, or its members, in its place among the candidates.
     fn open(&mut self, cohort: u32, node: u32, wanted: &Wanted<impl Fn(u32, i64) -> bool>) {
         if !self.is_hopeful(cohort, node, wanted) {
-            return;
+            return self.queue.scratch.parked.push(Spot::Node { cohort, node });
         }
         let Some(bucket) = self.queue.cohorts[cohort as usize].1.bucket(node) else {
             return (2 * node..2 * node + 2).for_each(|child| self.offer_node(cohort, child, wanted));
         };
         let (passed, spot) = (self.passed(), |position| Spot::Member { cohort, position });
         for position in bucket {
-            if let Some(job) = self.queue.cohorts[cohort as usize].1.member(position)
-                && self.is_wanted(job, self.judge.state.unestimated(job).tokens(), wanted)
-            {
-                self.offer(job, position, passed, spot);
+            if let Some(job) = self.queue.cohorts[cohort as usize].1.member(position) {
+                self.offer(job, self.judge.state.unestimated(job).tokens(), position, spot, wanted);
             }
         }
         self.rank_offered(passed, spot);
@@ -321,15 +365,21 @@ impl<'w, 'j> Walk<'w, 'j> {
         let Some(headroom) = tree.last().map(|entry| self.judge.headroom(entry.job).min(wanted.most_tokens)) else {
             return;
         };
-        let mut is_behind =
-            |entry: &Entry| Some(entry.key) <= key || rank.is_some_and(|rank| self.judge.rank(entry.job) <= rank);
-        *front = tree.first(&mut is_behind, &|tokens, cost| tokens <= headroom && (wanted.could_start)(tokens, cost));
-        if let Some(front) = front {
-            self.queue.scratch.heads.push((self.judge.rank(front.job), Spot::Lane(lane)));
+        let could_start = |tokens, cost| tokens <= headroom && (wanted.could_start)(tokens, cost);
+        *front = tree.first(&mut |entry| Some(entry.key) <= key, &could_start);
+        let mut found = front.map(|front| self.judge.rank(front.job));
+        // A search by rank scores many jobs, and few lanes need one.
+        if found.is_some() && found <= rank {
+            let mut is_behind = |entry: &Entry| Some(entry.key) <= key || Some(self.judge.rank(entry.job)) <= rank;
+            *front = tree.first(&mut is_behind, &could_start);
+            found = front.map(|front| self.judge.rank(front.job));
+        }
+        if let Some(found) = found {
+            self.queue.scratch.heads.push((found, Spot::Lane(lane)));
         }
     }
 
-    /// Drops at once the loose jobs that a much stricter rule would drop one by one.
+    /// Drops at once the loose jobs that a much stricter rule would drop one by one. No yield may follow.
     pub fn narrow(&mut self, wanted: &Wanted<impl Fn(u32, i64) -> bool>) {
         let mut heads = std::mem::take(&mut self.queue.scratch.heads);
         heads.retain(|&(_, spot)| match spot {
@@ -365,9 +415,10 @@ impl<'w, 'j> Walk<'w, 'j> {
         self.is_stale |= self.reranks;
     }
 
-    /// Says that tokens have been freed, so that jobs further on may fit after all.
-    pub fn reopen(&mut self) {
-        self.is_stale = true;
+    /// Says that jobs have yielded. Those further on may fit after all if that left `more_free`, or freed a quota.
+    pub fn reopen(&mut self, more_free: bool) {
+        self.is_wider |= more_free || self.judge.has_limit();
+        self.is_stale |= self.reranks;
         self.must_restart = self.reranks;
     }
 }
