@@ -138,9 +138,14 @@ pub(crate) fn quoted(text: &str) -> String {
     format!("`{}{ellipsis}`", printable(&shown))
 }
 
-/// Text without the control characters that would steer a terminal.
+/// Text without the characters that would steer a terminal, or turn the text after them around.
 pub(crate) fn printable(text: &str) -> String {
-    text.chars().map(|c| if c.is_control() { ' ' } else { c }).collect()
+    text.replace(|c: char| c.is_control() || steers_layout(c), " ")
+}
+
+/// Unicode's controls of direction, and its separators of lines.
+pub(crate) fn steers_layout(c: char) -> bool {
+    matches!(c, '\u{61c}' | '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
 
 /// Names for a message, cut off when there are very many.
@@ -152,6 +157,12 @@ pub(crate) fn listed<S: AsRef<str>>(names: impl IntoIterator<Item = S>) -> Strin
         shown.push("...".into());
     }
     shown.join(", ")
+}
+
+/// The first few of some names.
+pub(crate) fn some_of<S: AsRef<str>>(names: &[S]) -> String {
+    const SHOWN: usize = 5;
+    listed(names.iter().take(SHOWN).map(AsRef::as_ref).chain((names.len() > SHOWN).then_some("...")))
 }
 
 static CONTAINING_PANICS: AtomicUsize = AtomicUsize::new(0);

@@ -28,3 +28,5 @@ pub const SLOTS: usize = 1_000_000;
 pub const SWEEP_CELLS: usize = 100_000;
 /// The largest site factor or nice value that Slurm takes.
 pub const SLURM_FACTOR: u32 = 2_147_483_645;
+/// A trace that spans more is read, with a doubt about its unit.
+pub const LIKELY_SPAN: i64 = TIME_SPAN / 4;

@@ -9,9 +9,8 @@ use crate::core::features::Schema;
 use crate::core::learn::{Ensemble, ValidEnsembleParams};
 use crate::core::limits;
 use crate::core::model::{LinearScore, Model, Provenance, Rule, RuleFile, Scorer, Steering, Trees};
-use crate::edges::input::Source;
+use crate::edges::input::{MODEL_MAGIC as MAGIC, Source};
 
-const MAGIC: &[u8; 8] = b"ARESMODL";
 pub const FORMAT_VERSION: u32 = 1;
 /// The magic, the version, the payload's length, and the checksum of those three.
 const HEAD_BYTES: usize = 24;
@@ -36,6 +35,11 @@ pub fn is_model_file(source: &Source) -> Result<bool> {
     let head = source.head(MAGIC.len() as u64)?;
     let wrong = head.iter().zip(MAGIC).filter(|(found, expected)| found != expected).count();
     Ok(head.len() >= 4 && wrong <= usize::from(head.len() == MAGIC.len()))
+}
+
+/// Refuses a name for a model that promises another format.
+pub fn check_model_name(path: &std::path::Path) -> Result<()> {
+    crate::edges::output::Destination::check_extension(path, "an Ares model", &["ares"])
 }
 
 /// Reads a rule file.

@@ -16,6 +16,7 @@ use crate::edges::input::{Source, sha256_hex};
 use crate::edges::output::Destination;
 use crate::edges::settings_file::Section;
 use crate::edges::slurm::array::ArraySettings;
+use crate::studies::replay::SideFiles;
 
 /// One replay of the grid.
 #[derive(Debug, Clone)]
@@ -39,6 +40,8 @@ pub struct CellResult {
     /// As in the JSON of `replay`.
     pub read: serde_json::Value,
     pub run: serde_json::Value,
+    #[serde(default)]
+    pub warnings: Vec<String>,
 }
 
 /// The figures of a sweep's table, and where each is in a run's JSON.
@@ -266,12 +269,12 @@ impl Sweep {
     pub fn run(&self, cells: &[&Cell], done: &(dyn Fn() + Sync)) -> Result<()> {
         for cells in cells.chunk_by(|a, b| a.cluster == b.cluster) {
             let cluster = &self.clusters[cells[0].cluster];
-            let setup = cluster.load().map_err(self.word);
+            let setup = cluster.load().and_then(|setup| cluster.with_side_files(setup)).map_err(self.word);
             cells.par_iter().try_for_each(|cell| {
                 let policy = cluster.policies[cell.policy_number].as_ref();
                 let outcome = policy.and_then(|policy| Ok((policy, setup.as_ref()?))).map_err(String::clone);
                 let (extension, content) =
-                    match outcome.and_then(|(policy, setup)| cell.run(setup, policy).map_err(self.word)) {
+                    match outcome.and_then(|(policy, setup)| cell.run(setup, policy, self.word).map_err(self.word)) {
                         Ok(result) => ("json", serde_json::json!(result).to_string()),
                         Err(reason) => ("error", reason),
                     };
@@ -319,6 +322,11 @@ impl Cluster {
         Ok(Self { path: top.folder.join(trace), settings, share, policies })
     }
 
+    fn with_side_files(&self, mut setup: Setup) -> Result<Setup> {
+        setup.read.take_up(&SideFiles::read(&self.settings, &mut Vec::new())?.against(&setup));
+        Ok(setup)
+    }
+
     fn load(&self) -> Result<Setup> {
         let (source, policies): (_, Vec<Policy>) =
             (Source::open(&self.path)?, self.policies.iter().flatten().cloned().collect());
@@ -332,11 +340,13 @@ impl Cluster {
 }
 
 impl Cell {
-    fn run(&self, setup: &Setup, policy: &Policy) -> Result<CellResult> {
+    fn run(&self, setup: &Setup, policy: &Policy, word: Wording) -> Result<CellResult> {
         let (window, rules) = setup.resolve(&self.settings)?;
         let run = Run::of(&Replay::new(setup.trace.workload(&window), policy, rules))?;
         let read = serde_json::json!(setup.read.within(&window));
+        let worded = run.warnings().into_iter().map(|warning| word(Error::unsuitable(warning)));
         Ok(CellResult {
+            warnings: setup.read.warnings.iter().cloned().chain(worded).collect(),
             capacity: setup.trace.catalog.capacity,
             round: Span(rules.round),
             read,

@@ -1,13 +1,17 @@
 //! The `ares` command, run as a user would run it.
 
+mod advice;
 mod browser;
 mod failures;
 mod first_run;
 mod learning;
+mod outputs;
 mod pinned;
 mod real_data;
 mod replaying;
+mod side_files;
 #[cfg(unix)]
 mod slurm;
 mod support;
 mod sweeping;
+mod verdicts;

@@ -116,7 +116,8 @@ fn every_file_is_read_or_says_what_to_pass() {
         ("SDSC", 232_536),
         ("NASA", 18_066),
         ("headerless", 4024),
-        ("multiline", 4),
+        // Three of its four job rows are the same job.
+        ("multiline", 2),
         ("steps", 1),
         ("22.05", 1),
         ("23.11", 0),
@@ -137,6 +138,7 @@ fn every_file_is_read_or_says_what_to_pass() {
         let read = folder.json(&line)["read"].clone();
         let skipped: f64 = read["skipped"].as_object().unwrap().values().map(|count| number(count, "")).sum();
         assert!(number(&read, "/rows") > 0.0 && number(&read, "/rows") == number(&read, "/jobs") + skipped, "{name}");
+        assert!(!name.contains("tacc") || read["rows"] == 24_777);
         counts
             .iter()
             .filter(|(part, _)| name.contains(part))

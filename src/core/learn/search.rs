@@ -33,7 +33,7 @@ impl Search {
         let mut counts: Vec<usize> =
             NINTHS.iter().map(|ninths| (params.trees * ninths / 9).clamp(1, crate::core::limits::TREES)).collect();
         counts.dedup();
-        let folds = Folds::new(examples.len(), FOLDS, params.seed)?;
+        let folds = Folds::new(examples, FOLDS, params.seed)?;
         let mut trials = Vec::new();
         for max_features in SHARES {
             let mut squares = vec![0.0; counts.len()];

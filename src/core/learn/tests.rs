@@ -21,7 +21,7 @@ fn examples(rows: usize, seed: u64) -> Examples {
         .into_iter()
         .map(|row| (6.0 * row[0]).sin() + row[1] * row[2] + 0.2 * random.random::<f64>())
         .collect();
-    Examples { records, targets }
+    Examples::new(records, targets)
 }
 
 fn exact_tree() -> ValidEnsembleParams {
@@ -32,15 +32,14 @@ fn exact_tree() -> ValidEnsembleParams {
 fn rows_that_differ_at_all_get_their_own_labels() {
     for (low, high) in [(0.0, 1e-7), (1_700_000_000.0, 1_700_000_060.0), (0.1, 0.1f64.next_up()), (-f64::MAX, f64::MAX)]
     {
-        let two = Examples { records: array![[3.0, low], [3.0, high]], targets: array![0.1, 0.7] };
+        let two = Examples::new(array![[3.0, low], [3.0, high]], array![0.1, 0.7]);
         assert_eq!(two.fit(&exact_tree()).unwrap().predict(&two.records), two.targets, "{low} and {high}");
     }
 }
 
 #[test]
 fn a_split_is_the_one_with_the_least_squared_error() {
-    let data =
-        Examples { records: array![[1.0], [2.0], [3.0], [4.0], [5.0]], targets: array![0.0, 2.0, 1.0, 9.0, 11.0] };
+    let data = Examples::new(array![[1.0], [2.0], [3.0], [4.0], [5.0]], array![0.0, 2.0, 1.0, 9.0, 11.0]);
     let stump = |min_leaf| data.fit(&ValidEnsembleParams { max_depth: Some(1), min_leaf, ..exact_tree() }).unwrap();
     assert_eq!([3.5, 3.6].map(|value| stump(1).predict_row(&[value])), [1.0, 10.0]);
     assert_eq!(stump(3).predict_row(&[1.0]), 4.6, "no split leaves three rows on each side");
@@ -49,7 +48,7 @@ fn a_split_is_the_one_with_the_least_squared_error() {
 #[test]
 fn both_learners_beat_a_line_on_rows_that_they_have_not_seen() {
     let all = examples(600, 1);
-    let folds = Folds::new(all.len(), 3, 1).unwrap();
+    let folds = Folds::new(&all, 3, 1).unwrap();
     let rmse = |predictions: Vec<f64>| Scores::of(&predictions, &all.targets).rmse;
     for baseline in Baseline::ALL {
         assert!(
@@ -72,8 +71,8 @@ fn both_learners_beat_a_line_on_rows_that_they_have_not_seen() {
 
 #[test]
 fn every_row_is_held_out_once_and_never_trained_on_then() {
-    let all = Examples { records: Array2::zeros((23, 1)), targets: Array1::range(0.0, 23.0, 1.0) };
-    let echoed = Folds::new(23, 5, 1).unwrap().predict(&all, |training, held_out| {
+    let all = Examples::new(Array2::zeros((23, 1)), Array1::range(0.0, 23.0, 1.0));
+    let echoed = Folds::new(&all, 5, 1).unwrap().predict(&all, |training, held_out| {
         assert!(
             training.len() + held_out.len() == 23
                 && held_out.targets.iter().all(|row| training.targets.iter().all(|other| other != row))
@@ -89,15 +88,13 @@ fn bad_settings_and_values_are_errors() {
         EnsembleParams::forest().trees(0).check().is_err()
             && EnsembleParams::forest().max_features(f64::NAN).check().is_err()
     );
-    assert!(Examples { records: array![[f64::NAN]], targets: array![1.0] }.fit(&exact_tree()).is_err());
+    assert!(Examples::new(array![[f64::NAN]], array![1.0]).fit(&exact_tree()).is_err());
 }
 
 #[test]
 fn a_threshold_survives_storage_to_the_bit() {
     let threshold = 0.091_443_385_120_928_87_f64;
-    let tree = Examples { records: array![[threshold], [threshold.next_up()]], targets: array![1.0, 2.0] }
-        .fit(&exact_tree())
-        .unwrap();
+    let tree = Examples::new(array![[threshold], [threshold.next_up()]], array![1.0, 2.0]).fit(&exact_tree()).unwrap();
     let mut bytes = Vec::new();
     tree.write_to(&mut bytes);
     let loaded = Ensemble::read_from(&bytes, 1).unwrap();

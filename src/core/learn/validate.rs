@@ -1,11 +1,14 @@
 //! Shuffled k-fold validation. linfa's own does not shuffle, and leaves out the last rows.
 
+use std::hash::BuildHasher;
+
 use linfa::DatasetBase;
 use linfa::traits::Fit;
 use ndarray::{Array1, Array2, ArrayView1, ArrayView2, Axis};
 use rand::SeedableRng;
 use rand::seq::SliceRandom;
 use rand_chacha::ChaCha8Rng;
+use rustc_hash::FxBuildHasher;
 use serde::{Deserialize, Serialize};
 
 use super::{Ensemble, ValidEnsembleParams};
@@ -18,15 +21,49 @@ use crate::core::stats::{mean, ratio};
 pub struct Examples {
     pub records: Array2<f64>,
     pub targets: Array1<f64>,
+    /// Rows with the same number are copies of one job.
+    origins: Vec<u32>,
+}
+
+/// A number for each row, which rows of the same values share.
+fn number_rows(rows: &Array2<f64>) -> Vec<u32> {
+    let bits = |row: u32| rows.row(row as usize).into_iter().map(|value| (value + 0.0).to_bits());
+    let hash = |&row: &u32| FxBuildHasher.hash_one(bits(row).collect::<Vec<_>>());
+    let mut firsts = hashbrown::HashTable::new();
+    let first = |row| *firsts.entry(hash(&row), |&other| bits(other).eq(bits(row)), hash).or_insert(row).get();
+    (0..rows.nrows() as u32).map(first).collect()
 }
 
 impl Examples {
+    pub fn new(records: Array2<f64>, targets: Array1<f64>) -> Self {
+        Self { origins: (0..targets.len() as u32).collect(), records, targets }
+    }
+
+    /// Takes the rows whose `inputs` are all equal for copies of one job.
+    pub fn with_copies(self, inputs: &Array2<f64>) -> Self {
+        Self { origins: number_rows(inputs), ..self }
+    }
+
+    /// The rows of each job, in the order of their first.
+    pub fn jobs(&self) -> Vec<Vec<usize>> {
+        let mut rows: Vec<usize> = (0..self.len()).collect();
+        rows.sort_by_key(|&row| self.origins[row]);
+        let mut jobs: Vec<Vec<usize>> =
+            rows.chunk_by(|&a, &b| self.origins[a] == self.origins[b]).map(<[usize]>::to_vec).collect();
+        jobs.sort_unstable_by_key(|rows| rows[0]);
+        jobs
+    }
+
     pub fn len(&self) -> usize {
         self.targets.len()
     }
 
     pub fn select(&self, rows: &[usize]) -> Self {
-        Self { records: self.records.select(Axis(0), rows), targets: self.targets.select(Axis(0), rows) }
+        Self {
+            records: self.records.select(Axis(0), rows),
+            targets: self.targets.select(Axis(0), rows),
+            origins: rows.iter().map(|&row| self.origins[row]).collect(),
+        }
     }
 
     pub fn dataset(&self) -> DatasetBase<ArrayView2<'_, f64>, ArrayView1<'_, f64>> {
@@ -63,22 +100,27 @@ pub fn shuffled(rows: usize, seed: u64) -> Vec<usize> {
     order
 }
 
-/// Every row is held out in exactly one fold.
+/// Every row is held out in exactly one fold, together with its copies.
 pub struct Folds(Vec<Vec<usize>>);
 
 impl Folds {
-    pub fn new(rows: usize, count: usize, seed: u64) -> Result<Self> {
+    pub fn new(examples: &Examples, count: usize, seed: u64) -> Result<Self> {
+        let jobs = examples.jobs();
+        let rows = jobs.len();
         if count < 2 {
             return Err(Error::setting("%s needs at least 2 folds", &["cv"]));
         }
         if count > rows {
             return Err(Error::unsuitable(Message::new(
-                format!("too few rows: {count} folds need at least {count}, and there are {rows}; lower %s"),
+                format!(
+                    "too few rows: {count} folds need at least {count} that differ, and there are {rows}; lower %s"
+                ),
                 &["cv"],
             )));
         }
         let order = shuffled(rows, seed);
-        Ok(Self((0..count).map(|fold| order[fold * rows / count..(fold + 1) * rows / count].to_vec()).collect()))
+        let part = |fold: usize| &order[fold * rows / count..(fold + 1) * rows / count];
+        Ok(Self((0..count).map(|fold| part(fold).iter().flat_map(|&job| &jobs[job]).copied().collect()).collect()))
     }
 
     /// Each fold's training rows and held-out rows.

@@ -33,6 +33,8 @@ pub struct QueueTree {
 }
 
 impl QueueTree {
+    pub const DEFAULT: &str = "default";
+
     pub fn root() -> Self {
         let root = QueueSpec {
             path: "root".into(),
@@ -67,15 +69,20 @@ impl QueueTree {
         self.leaves().into_iter().find(|&leaf| format!(".{}", self.queues[leaf].path.to_lowercase()).ends_with(&ending))
     }
 
-    /// The leaf for a job: one that it names, else one that a mapping gives, else `default`.
+    /// The leaf for a job: its own, else `default`.
     pub fn place(&self, names: &[&str], user: &str, group: &str) -> Result<usize> {
+        let leaf = self.own_leaf(names, user, group).or_else(|| self.leaf_named(Self::DEFAULT));
+        leaf.ok_or_else(|| self.unknown(names.first().unwrap_or(&"")))
+    }
+
+    /// A leaf that the job names, else one that a mapping gives.
+    pub fn own_leaf(&self, names: &[&str], user: &str, group: &str) -> Option<usize> {
         let mapped = self
             .mappings
             .iter()
             .filter(|(is_user, name, _)| if *is_user { name == user || name == "%user" } else { name == group });
         let mapped = mapped.map(|(.., queue)| queue.replace("%user", user).replace("%primary_group", group));
-        let mut candidates = names.iter().map(|name| name.to_string()).chain(mapped).chain(["default".into()]);
-        candidates.find_map(|name| self.leaf_named(&name)).ok_or_else(|| self.unknown(names.first().unwrap_or(&"")))
+        names.iter().map(|name| name.to_string()).chain(mapped).find_map(|name| self.leaf_named(&name))
     }
 
     pub fn unknown(&self, name: &str) -> Error {

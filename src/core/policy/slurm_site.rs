@@ -45,7 +45,7 @@ impl SlurmSite {
     }
 
     pub fn partition_factor_and_tier(&self, name: &str) -> (f64, u16) {
-        let own = self.partitions.iter().find(|partition| partition.name.eq_ignore_ascii_case(name));
+        let own = self.partitions.iter().find(|partition| partition.name == name);
         let (factor, tier) = own.map_or((1, 1), |partition| (partition.job_factor, partition.tier));
         (normalised(factor, self.partitions.iter().map(|partition| partition.job_factor), self.raw_partition), tier)
     }

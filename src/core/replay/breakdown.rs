@@ -7,6 +7,8 @@ use crate::core::stats::ratio;
 use crate::core::workload::time::{HOUR, MINUTE, Millis, minutes};
 use crate::core::workload::{Level, Workload};
 
+pub const WITH_SLA: &str = "SLA";
+
 const RUN_TIME_CLASSES: [(Millis, &str); 5] = [
     (MINUTE, "under 1 min"),
     (10 * MINUTE, "1 to 10 min"),
@@ -24,7 +26,7 @@ pub struct Group {
     pub jobs_per_hour: Option<f64>,
     /// The group's part of all token-time used.
     pub share_of_use: Option<f64>,
-    /// For an AU in a tree: its quota, less what it hands down, over the capacity.
+    /// For an AU in a tree: its quota, less what it hands down, over the tree's whole quota.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub share_of_quota: Option<f64>,
 }
@@ -55,7 +57,8 @@ impl Breakdown {
         let mut tallies: [Vec<Tally>; 6] = Default::default();
         for (job, delay) in schedule.delays(workload) {
             let request = &workload.requests[job];
-            let run_time_class = RUN_TIME_CLASSES.iter().filter(|&&(bound, _)| workload.run_time(job) >= bound).count();
+            let run_time_class =
+                RUN_TIME_CLASSES.iter().filter(|&&(bound, _)| schedule.run_time(workload, job) >= bound).count();
             let x = usize::from(request.x.0.wrapping_add(1));
             let groups = [
                 x,
@@ -74,7 +77,7 @@ impl Breakdown {
                     jobs: jobs + 1,
                     delay: sum + delay as f64,
                     longest: longest.max(delay),
-                    token_time: token_time + workload.token_time(job),
+                    token_time: token_time + schedule.token_time(workload, job),
                 };
             }
         }
@@ -96,8 +99,9 @@ impl Breakdown {
             tallies.iter().enumerate().filter(|(_, tally)| tally.jobs > 0).map(group).collect()
         };
         let kept = catalog.aus.kept_quotas(catalog.capacity);
+        let whole = catalog.aus.root_quota() as f64;
         let quota_share =
-            |au: usize| catalog.aus.has_quotas().then(|| f64::from(kept[au]) / f64::from(catalog.capacity));
+            |au: usize| catalog.aus.has_quotas().then(|| ratio(f64::from(kept[au]), whole).unwrap_or(0.0));
         let by_au = groups(au, &|au| (catalog.aus.name(au as u32).into(), quota_share(au)));
         let worst = |groups: &[Group]| {
             groups
@@ -111,7 +115,7 @@ impl Breakdown {
         by_x.rotate_left(usize::from(x.first().is_some_and(|missing| missing.jobs > 0)));
         Self {
             by_x,
-            by_sla: groups(sla, &|sla| (["no SLA", "SLA"][sla].into(), None)),
+            by_sla: groups(sla, &|sla| (["no SLA", WITH_SLA][sla].into(), None)),
             by_size: groups(size, &|class| {
                 (format!("{} to {} tokens", 1u64 << (2 * class), (4u64 << (2 * class)) - 1), None)
             }),

@@ -127,10 +127,12 @@ impl Metrics {
             idle_token_min_while_queued: in_minutes(idle_queued),
             idle_token_min_while_passed_over: in_minutes(idle_passed_over),
             important_held_job_min_at_high_usage: in_minutes(held),
-            mean_bounded_slowdown: mean(delays().map(|(job, delay)| bounded_slowdown(delay, workload.run_time(job)))),
+            mean_bounded_slowdown: mean(
+                delays().map(|(job, delay)| bounded_slowdown(delay, schedule.run_time(workload, job))),
+            ),
             makespan_min: minutes(makespan),
             utilization: ratio(
-                delays().map(|(job, _)| workload.token_time(job)).sum(),
+                delays().map(|(job, _)| schedule.token_time(workload, job)).sum(),
                 f64::from(capacity) * makespan as f64,
             ),
             yields: records.iter().map(|record| u64::from(record.yields)).sum(),
@@ -138,7 +140,7 @@ impl Metrics {
             timed_out: count(Fate::TimedOut),
             peak_tokens,
             peak_queue,
-            turnaround_min: Spread::of(delays().map(|(job, delay)| delay + workload.run_time(job))),
+            turnaround_min: Spread::of(delays().map(|(job, delay)| delay + schedule.run_time(workload, job))),
             breakdown: Breakdown::of(workload, schedule, makespan),
             estimates: EstimateErrors::of(workload, schedule),
             outside_training_range: schedule.outside_range.clone(),

@@ -73,6 +73,8 @@ pub struct Schedule {
     pub outside_range: Option<RangeCount>,
     /// The queue's length summed over the rounds: a measure of the work done that is the same on any machine.
     pub effort: u64,
+    /// Whether it is what the real cluster did.
+    pub is_record: bool,
 }
 
 impl Schedule {
@@ -84,22 +86,31 @@ impl Schedule {
             ));
         }
         let record = |(job, &wait): (usize, &Millis)| {
-            let first_start = workload.requests[job].submit + wait;
-            let fate = if wait < 0 {
-                Fate::Unrecorded
-            } else {
-                Fate::of_end(workload.runtimes[job] > workload.requests[job].limit)
-            };
-            JobRecord { first_start, finish: first_start + workload.run_time(job), yields: 0, fate }
+            let request = &workload.requests[job];
+            let (first_start, end) =
+                (request.submit + wait, workload.recorded_ends.get(&request.row).copied().unwrap_or_default());
+            let fate = if wait < 0 { Fate::Unrecorded } else { Fate::of_end(end.is_timed_out) };
+            JobRecord { first_start, finish: first_start + workload.runtimes[job] + end.paused, yields: 0, fate }
         };
-        Ok(Self { jobs: workload.recorded_waits.iter().enumerate().map(record).collect(), ..Self::default() })
+        let jobs = workload.recorded_waits.iter().enumerate().map(record).collect();
+        Ok(Self { jobs, is_record: true, ..Self::default() })
+    }
+
+    /// How long a job ran. A replay ends it at its limit, and the record does not.
+    #[inline]
+    pub fn run_time(&self, workload: &Workload, job: usize) -> Millis {
+        if self.is_record { workload.runtimes[job] } else { workload.run_time(job) }
+    }
+
+    pub fn token_time(&self, workload: &Workload, job: usize) -> f64 {
+        f64::from(workload.requests[job].tokens) * self.run_time(workload, job) as f64
     }
 
     /// Finish less submission less run time; `None` for a job that never ran.
     #[inline]
     pub fn delay(&self, workload: &Workload, job: usize) -> Option<Millis> {
         let record = &self.jobs[job];
-        record.ran().then(|| record.finish - workload.requests[job].submit - workload.run_time(job))
+        record.ran().then(|| record.finish - workload.requests[job].submit - self.run_time(workload, job))
     }
 
     /// Each counted job that ran, with its delay.

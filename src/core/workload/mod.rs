@@ -12,7 +12,7 @@ pub use au_tree::{AuTree, depth_order};
 pub use catalog::{Catalog, ExtraColumn};
 pub use names::{Names, Texts, stable_hash};
 pub use request::{DEFAULT_ESTIMATE, Level, NO_LIMIT, Request};
-pub use trace::{Trace, Window, Workload};
+pub use trace::{RecordedEnd, Trace, Window, Workload};
 
 /// The seed of everything random, unless the user gives another.
 pub const DEFAULT_SEED: u64 = 42;

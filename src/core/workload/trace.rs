@@ -3,7 +3,11 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::time::{Millis, format_timestamp, spoken};
+use jiff::Timestamp;
+use jiff::tz::TimeZone;
+use rustc_hash::FxHashMap;
+
+use super::time::{Millis, SECOND, format_timestamp, spoken};
 use super::{Catalog, Request, Texts};
 use crate::core::stats::ratio;
 
@@ -16,12 +20,24 @@ pub struct Trace {
     pub runtimes: Vec<Millis>,
     /// The waits on the real cluster, negative where unknown; empty if the trace has none.
     pub recorded_waits: Vec<Millis>,
+    /// By [`Request::row`], for the jobs that did not simply run to their end.
+    pub recorded_ends: FxHashMap<u32, RecordedEnd>,
     /// Job ids, by [`Request::row`].
     pub ids: Texts,
     /// The first submission in milliseconds since 1970, where the trace has dates.
     pub epoch: Option<Millis>,
+    /// The zone in which its times are given and shown; `None` for dates that are taken as written.
+    pub zone: Option<TimeZone>,
     /// Whether it has an X column under an Ares header, which changes the defaults of a replay.
     pub is_ares: bool,
+}
+
+/// What the real cluster did with a job after its start.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub struct RecordedEnd {
+    /// The time for which it was suspended.
+    pub paused: Millis,
+    pub is_timed_out: bool,
 }
 
 /// The jobs that one replay covers, as positions in the trace.
@@ -40,6 +56,7 @@ pub struct Workload<'t> {
     pub runtimes: &'t [Millis],
     /// Empty, or one for each request.
     pub recorded_waits: &'t [Millis],
+    pub recorded_ends: &'t FxHashMap<u32, RecordedEnd>,
     /// How many jobs at the front count in no metric.
     pub warmup: usize,
 }
@@ -71,14 +88,26 @@ impl Trace {
             requests: &self.requests[jobs.clone()],
             runtimes: &self.runtimes[jobs.clone()],
             recorded_waits: self.recorded_waits.get(jobs).unwrap_or_default(),
+            recorded_ends: &self.recorded_ends,
             warmup: window.counted.start - window.warm_from,
         }
     }
 
+    /// A moment as the site's clocks showed it: milliseconds since 1970 on those, and the zone's short name.
+    pub fn wall_time(&self, time: Millis) -> Option<(Millis, Option<String>)> {
+        let time = self.epoch?.saturating_add(time);
+        let zoned = self.zone.as_ref().zip(Timestamp::from_millisecond(time).ok());
+        Some(zoned.map_or((time, None), |(zone, instant)| {
+            let info = zone.to_offset_info(instant);
+            (time + Millis::from(info.offset().seconds()) * SECOND, Some(info.abbreviation().into()))
+        }))
+    }
+
     /// A moment of the trace for people to read: a date where there are dates.
     pub fn moment(&self, time: Millis) -> String {
-        match self.epoch {
-            Some(epoch) => format_timestamp(epoch.saturating_add(time), "%Y-%m-%d %H:%M:%S"),
+        match self.wall_time(time) {
+            Some((time, Some(zone))) => format!("{} {zone}", format_timestamp(time, "%F %T")),
+            Some((time, None)) => format_timestamp(time, "%F %T"),
             None => format!("+{}", spoken(time)),
         }
     }

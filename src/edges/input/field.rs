@@ -64,6 +64,9 @@ fields! {
     Locations "locations" ["nodes", "locations", "data_nodes", "hosts"];
 }
 
+/// The fields that a kind of table cannot do without: one of each group.
+pub type Needed = &'static [&'static [Field]];
+
 /// How many of X's headers, from the first, make a trace an Ares trace.
 pub const ARES_X_HEADERS: usize = 2;
 
@@ -99,6 +102,13 @@ impl Field {
     pub fn is_time(self) -> bool {
         use Field::{Eligible, End, Estimate, Limit, Runtime, Start, Submit, Wait, Waiting};
         matches!(self, Submit | Eligible | Start | End | Runtime | Wait | Limit | Estimate | Waiting)
+    }
+
+    /// Whether the field holds names or ids, which stay as they are however much they look like numbers.
+    #[inline]
+    pub fn is_name(self) -> bool {
+        use Field::{Au, Id, Key, Name, Parent, Partition, Qos, User};
+        matches!(self, Id | User | Au | Name | Qos | Partition | Parent | Key)
     }
 
     /// Whether the field is only known once the job has run.

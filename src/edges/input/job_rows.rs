@@ -1,12 +1,13 @@
 //! One row of a trace to one job, for every format.
 
-use super::cell::{is_missing, number};
-use super::settings::{Format, Pair, TokenKind};
-use super::{Field, Row, Table, swf};
+use super::job_times::JobTimes;
+use super::settings::{ClusterSettings, Format, Pair};
+use super::table::Clock;
+use super::{Field, Row, Table, TokenSource, swf};
 use crate::core::error::{Error, Result, quoted};
 use crate::core::limits;
 use crate::core::workload::time::Millis;
-use crate::core::workload::{Catalog, ExtraColumn, Level, NO_LIMIT, Request};
+use crate::core::workload::{Catalog, Level, NO_LIMIT, Request};
 
 /// Gives X to the jobs of a Slurm QOS or an SWF queue.
 #[derive(Debug, Clone, Default)]
@@ -42,167 +43,54 @@ impl ImportanceMap {
     }
 }
 
-/// Collects the user's own columns.
-pub struct ExtraReader {
-    positions: Vec<usize>,
-    /// Whether each column must hold numbers.
-    numeric: Vec<bool>,
-    pub columns: Vec<ExtraColumn>,
-}
-
-impl ExtraReader {
-    /// `wanted` holds each column's header, and whether it must hold numbers.
-    pub fn new(table: &Table, wanted: &[(String, bool)]) -> Result<Self> {
-        const OUTCOMES: [&str; 14] = [
-            "exitcode",
-            "derivedexitcode",
-            "cputime",
-            "cputimeraw",
-            "totalcpu",
-            "usercpu",
-            "systemcpu",
-            "maxrss",
-            "averss",
-            "status",
-            "finalstatus",
-            "averagecputime",
-            "usedmemory",
-            "nodelist",
-        ];
-        let mut reader = Self { positions: Vec::new(), numeric: Vec::new(), columns: Vec::new() };
-        for (name, numeric) in wanted {
-            let header = super::field::folded(name);
-            let position = table.position(name);
-            let is_mapped_outcome =
-                position.as_ref().is_ok_and(|&at| table.columns.fields_at(at).any(Field::is_outcome));
-            if is_mapped_outcome
-                || OUTCOMES.contains(&header.as_str())
-                || Field::ALL.iter().any(|field| field.is_outcome() && field.recognise(&header).is_some())
-            {
-                return Err(Error::Usage(format!(
-                    "the column {} is only known once a job has run, so it cannot be a feature",
-                    quoted(name)
-                )));
-            }
-            reader.positions.push(position?);
-            reader.numeric.push(*numeric);
-            reader.columns.push(ExtraColumn { name: name.clone(), numbers: vec![f64::NAN], ..ExtraColumn::default() });
-        }
-        Ok(reader)
-    }
-
-    /// Adds the row's cells to every column, or to none.
-    pub fn push(&mut self, row: &Row) -> Result<()> {
-        for (&position, _) in self.positions.iter().zip(&self.numeric).filter(|(_, numeric)| **numeric) {
-            row.number_at(position)?;
-        }
-        for (column, &position) in self.columns.iter_mut().zip(&self.positions) {
-            let text = Some(row.text_at(position)).filter(|text| !is_missing(text)).unwrap_or_default();
-            let cell = column.texts.intern(&text.to_lowercase());
-            if cell as usize == column.numbers.len() {
-                column.numbers.push(row.number_at(position).ok().flatten().unwrap_or(f64::NAN));
-            }
-            column.cells.push(cell);
-        }
-        Ok(())
-    }
-}
-
-/// Where a row's token count comes from.
-#[derive(Debug, Clone, Copy, PartialEq)]
-pub enum TokenSource {
-    Column(Field),
-    /// An entry of Slurm's `cpu=4,gres/gpu=1,node=1`.
-    Tres(&'static str),
-}
-
-impl TokenSource {
-    pub fn choose(table: &Table, kind: Option<TokenKind>) -> Result<Self> {
-        let (fields, tres): (&[Field], _) = match kind {
-            None => (&[Field::Tokens, Field::Cpus, Field::Gpus, Field::Nodes], "cpu"),
-            Some(TokenKind::Cpus) => (&[Field::Cpus], "cpu"),
-            Some(TokenKind::Nodes) => (&[Field::Nodes], "node"),
-            Some(TokenKind::Gpus) => (&[Field::Gpus], "gres/gpu"),
-        };
-        let column = fields.iter().find(|&&field| table.has(field)).map(|&field| Self::Column(field));
-        column
-            .or(table.has(Field::Tres).then_some(Self::Tres(tres)))
-            .ok_or_else(|| table.missing_column(fields[0], &fields[1..]))
-    }
-
-    pub fn field(self) -> Field {
-        match self {
-            Self::Column(field) => field,
-            Self::Tres(_) => Field::Tres,
-        }
-    }
-
-    /// The tokens, or `None` where they are missing or not positive.
-    #[inline]
-    pub fn read(self, row: &Row) -> Result<Option<u32>> {
-        let count = match self {
-            Self::Column(field) => row.count(field)?,
-            Self::Tres(name) => Some(
-                tres_count(row.text(Field::Tres), name)
-                    .ok_or_else(|| row.expected(Field::Tres, "counts such as cpu=4,node=1"))?,
-            ),
-        };
-        Ok(count.filter(|&count| count > 0).map(|count| count as u32))
-    }
-}
-
-/// The count of one resource in a TRES list; 0 where it is absent, `None` where it is no count.
-pub fn tres_count(list: &str, name: &str) -> Option<i64> {
-    let entries = || list.split(',').filter_map(|entry| entry.split_once(['=']));
-    // Typed GPUs (`gres/gpu:a100=2`) repeat the plain total where both are tracked.
-    let total = match entries().find(|(key, _)| *key == name) {
-        Some((_, count)) => number::whole(count)?,
-        None => {
-            let typed = entries().filter(|(key, _)| key.strip_prefix(name).is_some_and(|rest| rest.starts_with(':')));
-            typed.map(|(_, count)| number::whole(count)).try_fold(0, |sum: i64, count| sum.checked_add(count?))?
-        }
-    };
-    (total <= i64::from(limits::TOKENS)).then_some(total)
-}
-
 /// A job as read, with its time still on the file's clock.
 pub struct JobRow {
     pub request: Request,
     pub runtime: Millis,
-    pub recorded_wait: Option<Millis>,
-    pub is_dated: bool,
+    pub times: JobTimes,
+    pub is_timed_out: bool,
 }
 
 pub struct JobReader {
-    pub format: Format,
     pub tokens: TokenSource,
     pub importance: ImportanceMap,
-    pub has_start: bool,
-    pub has_end: bool,
+    format: Format,
+    has_start: bool,
+    has_end: bool,
+    are_limits_estimates: bool,
 }
 
 impl JobReader {
+    pub fn new(table: &Table, settings: &ClusterSettings) -> Result<Self> {
+        Ok(Self {
+            tokens: TokenSource::choose(table, settings.tokens)?,
+            importance: ImportanceMap::parse(&settings.importance, table.preamble())?,
+            format: table.format(),
+            has_start: table.has(Field::Start),
+            has_end: table.has(Field::End),
+            are_limits_estimates: swf::allows_overuse(table.preamble()),
+        })
+    }
+
     /// The job on a row, or the reason to skip it.
     pub fn read(&self, row: &Row, catalog: &mut Catalog) -> Result<Result<JobRow, &'static str>> {
-        if self.format == Format::Sacct && row.text(Field::Id).contains('.') {
-            return Ok(Err("job_step"));
+        let (times, state) = (JobTimes::read(row)?, row.text(Field::State));
+        let is_in = |states: &[&str]| states.iter().any(|known| state.eq_ignore_ascii_case(known));
+        if self.format == Format::Sacct || times.elapsed.is_none() {
+            if (self.has_start && times.start.is_none()) || is_in(&["PENDING", "PD"]) {
+                return Ok(Err("never_started"));
+            }
+            if (self.has_end && times.end.is_none()) || is_in(&["RUNNING", "R", "SUSPENDED", "S"]) {
+                return Ok(Err("not_ended"));
+            }
         }
-        let [start, end] =
-            [row.moment(Field::Start)?, row.moment(Field::End)?].map(|moment| moment.map(|(time, _)| time));
-        let stated_runtime = row.duration(Field::Runtime)?;
-        if (self.format == Format::Sacct || stated_runtime.is_none())
-            && let Some(reason) = self.unfinished(row, start, end)
-        {
-            return Ok(Err(reason));
-        }
-        let arrival = row.moment(Field::Eligible)?.or(row.moment(Field::Submit)?);
-        let Some((submit, is_dated)) = arrival.filter(|&(time, is_dated)| is_dated || time >= 0) else {
+        let Some(arrival) = times.arrival.filter(|time| time.clock != Clock::Count || time.at >= 0) else {
             return Ok(Err("no_submit_time"));
         };
-        let runtime = stated_runtime.or_else(|| Some(end? - start?)).unwrap_or(0);
+        let runtime = times.elapsed.or_else(|| Some(times.end? - times.start?)).unwrap_or(0);
         if runtime > limits::RUN_TIME {
             return Err(row.expected(
-                if stated_runtime.is_some() { Field::Runtime } else { Field::End },
+                if times.elapsed.is_some() { Field::Runtime } else { Field::End },
                 "a run time of at most 10 years (see --unit)",
             ));
         }
@@ -217,13 +105,18 @@ impl JobReader {
         let positive = |field| {
             Ok::<_, Error>(row.duration(field)?.filter(|&time| time > 0).map(|time| time.min(limits::TIME_SPAN)))
         };
-        let recorded_wait = row.duration(Field::Wait)?.or(start.map(|start| start - submit));
+        let (limit, estimate) = match (positive(Field::Limit)?, positive(Field::Estimate)?) {
+            (limit, _) if self.are_limits_estimates => (None, limit),
+            // No site allows a century: this is Slurm's number for "not set".
+            (Some(limits::TIME_SPAN), estimate) if self.format == Format::Sacct => (None, estimate),
+            both => both,
+        };
         let (qos, partition) = (row.text(Field::Qos), row.text(Field::Partition));
         let request = Request {
-            submit,
+            submit: arrival.at,
             tokens,
-            limit: positive(Field::Limit)?.unwrap_or(NO_LIMIT),
-            estimate: positive(Field::Estimate)?.unwrap_or(0),
+            limit: limit.unwrap_or(NO_LIMIT),
+            estimate: estimate.unwrap_or(0),
             x: self.importance.level(qos, partition).map_or_else(|| row.level(Field::X), Ok)?,
             y: row.level(Field::Y)?,
             may_yield_others: row.flag(Field::MayYieldOthers)?,
@@ -236,22 +129,6 @@ impl JobReader {
             qos: catalog.qos.intern(qos),
             partition: catalog.partitions.intern(partition),
         };
-        Ok(Ok(JobRow {
-            request,
-            runtime,
-            recorded_wait: recorded_wait.filter(|wait| (0..=limits::RUN_TIME).contains(wait)),
-            is_dated,
-        }))
-    }
-
-    fn unfinished(&self, row: &Row, start: Option<Millis>, end: Option<Millis>) -> Option<&'static str> {
-        let state = row.text(Field::State).to_ascii_uppercase();
-        if (self.has_start && start.is_none()) || matches!(state.as_str(), "PENDING" | "PD") {
-            Some("never_started")
-        } else if (self.has_end && end.is_none()) || matches!(state.as_str(), "RUNNING" | "R" | "SUSPENDED" | "S") {
-            Some("not_ended")
-        } else {
-            None
-        }
+        Ok(Ok(JobRow { request, runtime, times, is_timed_out: is_in(&["TIMEOUT", "TO"]) }))
     }
 }

@@ -115,7 +115,7 @@ fn row_inputs(row: &Row, tokens: u32, needs: &Needs) -> Result<[f64; Input::COUN
     let limit = time(Field::Limit)?;
     let estimate = time(Field::Estimate)?.or(limit).unwrap_or(seconds(DEFAULT_ESTIMATE));
     let submit = match needs.inputs.contains(&Input::Submit) {
-        true => row.moment(Field::Submit)?.ok_or_else(|| row.expected(Field::Submit, "a time of submission"))?.0,
+        true => row.time(Field::Submit)?.ok_or_else(|| row.expected(Field::Submit, "a time of submission"))?.at,
         false => 0,
     };
     let request = Request {

@@ -1,27 +1,37 @@
 //! Bytes to rows to jobs. One table reader lies under every format's mapping.
 
 pub mod cell;
+mod doubts;
+mod extras;
 pub mod field;
 mod job_rows;
 mod job_table;
+mod job_times;
 mod quotas;
+mod sacct;
+mod same_id;
 pub mod settings;
 mod source;
 mod summary;
 mod swf;
 pub mod table;
 mod text;
+mod tokens;
 mod trace;
+mod trace_rows;
 
 #[cfg(test)]
 mod tests;
 
+pub use extras::ExtraReader;
 pub use field::Field;
-pub use job_rows::{ExtraReader, ImportanceMap, TokenSource, tres_count};
+pub use job_rows::ImportanceMap;
 pub use job_table::JobTable;
 pub use quotas::read_quotas;
+pub use sacct::SACCT_FIELDS;
 pub use settings::{ClusterSettings, Pair, TableSettings};
-pub use source::{Source, sha256_hex};
+pub use source::{MODEL_MAGIC, Source, sha256_hex};
 pub use summary::ReadSummary;
 pub use table::{Row, Table, Verdict};
-pub use trace::{CapacityOrigin, LoadedTrace, SACCT_FIELDS, read_trace};
+pub use tokens::{TokenSource, tres_count};
+pub use trace::{CapacityOrigin, LoadedTrace, TRACE_FIELDS, read_trace};

@@ -1,16 +1,23 @@
 //! The AU tree's file.
 
-use super::{Field, Source, Table, TableSettings, Verdict};
+use super::cell::is_missing;
+use super::{Field, ReadSummary, Source, Table, TableSettings, Verdict};
 use crate::core::error::{Error, Result, quoted};
 use crate::core::limits;
 use crate::core::workload::AuTree;
 
-pub fn read_quotas(source: &Source, settings: &TableSettings) -> Result<AuTree> {
-    let table = Table::open(source, settings)?;
+pub fn read_quotas(source: &Source, settings: &TableSettings) -> Result<(AuTree, ReadSummary)> {
+    let table = Table::open_with(source, settings, &[&[Field::Au], &[Field::Parent], &[Field::Quota]])?;
     [Field::Au, Field::Parent, Field::Quota].into_iter().try_for_each(|field| table.require(field))?;
     let mut tree = AuTree::default();
     let mut lines = Vec::new();
-    table.read(|row| {
+    // As a parent, `None` or `NA` marks a root, unless an AU has that name.
+    let mut odd_names = std::collections::BTreeSet::new();
+    table.any_row(|row| {
+        odd_names.extend(Some(row.text(Field::Au)).filter(|name| is_missing(name)).map(str::to_lowercase));
+        false
+    });
+    let read = table.read(|row| {
         let au = Some(tree.intern(row.text(Field::Au)))
             .filter(|&au| au != 0)
             .ok_or_else(|| row.expected(Field::Au, "an AU's id"))?;
@@ -24,7 +31,9 @@ pub fn read_quotas(source: &Source, settings: &TableSettings) -> Result<AuTree> 
         }
         let quota = row.count(Field::Quota)?.and_then(|quota| u32::try_from(quota).ok());
         let quota = quota.ok_or_else(|| row.expected(Field::Quota, "a quota of 0 or more tokens"))?;
-        let parent = Some(tree.intern(row.text(Field::Parent))).filter(|&parent| parent != 0);
+        let parent =
+            Some(row.text(Field::Parent)).filter(|name| !is_missing(name) || odd_names.contains(&name.to_lowercase()));
+        let parent = parent.map(|name| tree.intern(name)).filter(|&parent| parent != 0);
         tree.define(au, parent, quota);
         lines.push((au, row.line()));
         Ok(Verdict::Used)
@@ -56,5 +65,5 @@ pub fn read_quotas(source: &Source, settings: &TableSettings) -> Result<AuTree> 
             false => fault(au, format!("{name} lies deeper than the limit of {} levels", limits::HIERARCHY_DEPTH)),
         }
     })?;
-    Ok(tree)
+    Ok((tree, read))
 }

@@ -31,12 +31,26 @@ pub struct TableSettings {
     pub encoding: Option<String>,
     pub sheet: Option<String>,
     pub skip_bad_rows: bool,
+    /// Set by [`Self::for_companion`].
+    #[serde(skip)]
+    pub(crate) is_companion: bool,
 }
 
 impl TableSettings {
     /// The settings that also hold for a second file of the same call, which has columns of its own.
     pub fn for_companion(&self) -> Self {
-        Self { decimal: self.decimal, date_order: self.date_order, encoding: self.encoding.clone(), ..Self::default() }
+        Self {
+            decimal: self.decimal,
+            date_order: self.date_order,
+            encoding: self.encoding.clone(),
+            is_companion: true,
+            ..Self::default()
+        }
+    }
+
+    /// The fix for a fault: `option` where that reaches the file, else an `edit` of the file.
+    pub fn remedy(&self, option: impl Into<String>, edit: impl Into<String>) -> String {
+        if self.is_companion { edit.into() } else { option.into() }
     }
 }
 

@@ -1,18 +1,21 @@
 //! An input file as bytes: standard input, pipes and compression are dealt with here.
 
 use std::fs::File;
-use std::io::{self, BufReader, Read};
+use std::io::{self, BufReader, Read, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
 
 use serde::de::DeserializeOwned;
 use sha2::{Digest, Sha256};
-use tempfile::NamedTempFile;
 
 use super::text::Lines;
 use crate::core::error::{Error, Result};
 use crate::core::limits;
 use crate::core::model::Fingerprint;
+
+/// How a model file starts.
+pub const MODEL_MAGIC: &[u8; 8] = b"ARESMODL";
+const STANDARD_INPUT: &str = "standard input";
 
 /// A file that can be opened any number of times, even if it came through a pipe.
 #[derive(Debug, Clone)]
@@ -24,7 +27,8 @@ pub struct Source {
 #[derive(Debug, Clone)]
 enum Content {
     File(PathBuf),
-    Spooled(Arc<NamedTempFile>),
+    /// A copy that has no name, so that nothing is left of it after an interrupt.
+    Spooled(Arc<Mutex<File>>, u64),
     Memory(Arc<[u8]>),
 }
 
@@ -42,7 +46,7 @@ impl Source {
     /// The file at `path`, or standard input for `-`.
     pub fn open(path: &Path) -> Result<Self> {
         if path == Path::new("-") {
-            return Self::spool("standard input".into(), io::stdin().lock());
+            return Self::spool(STANDARD_INPUT.into(), io::stdin().lock());
         }
         let failed = |source| Error::io("read", path, source);
         let file = File::open(path).map_err(failed)?;
@@ -68,23 +72,32 @@ impl Source {
         if head.iter().all(|&byte| byte == head[0]) {
             return Err(Error::in_file(name, "it holds one byte over and over, not a table"));
         }
-        let mut copy = NamedTempFile::new().map_err(failed)?;
+        let mut copy = tempfile::tempfile().map_err(failed)?;
         let size = io::copy(&mut head.chain(reader).take(limits::TEXT_BYTES + 1), &mut copy).map_err(failed)?;
         if size > limits::TEXT_BYTES {
             return Err(too_large(&name, limits::TEXT_BYTES));
         }
-        Ok(Self { name, content: Content::Spooled(Arc::new(copy)) })
+        Ok(Self { name, content: Content::Spooled(Arc::new(copy.into()), size) })
     }
 
     pub fn name(&self) -> &str {
         &self.name
     }
 
+    /// A path that leads to what was read. The shell may have opened a file as standard input.
+    pub fn path(&self) -> &Path {
+        match &self.content {
+            Content::File(path) => path,
+            _ if self.name == STANDARD_INPUT => Path::new("/dev/stdin"),
+            _ => Path::new(&self.name),
+        }
+    }
+
     fn raw(&self) -> io::Result<(Box<dyn Read>, u64)> {
         let file = match &self.content {
             Content::Memory(bytes) => return Ok((Box::new(io::Cursor::new(bytes.clone())), bytes.len() as u64)),
             Content::File(path) => File::open(path)?,
-            Content::Spooled(copy) => copy.reopen()?,
+            Content::Spooled(copy, size) => return Ok((Box::new(Shared { file: copy.clone(), position: 0 }), *size)),
         };
         let size = file.metadata()?.len();
         Ok((Box::new(file), size))
@@ -134,7 +147,7 @@ impl Source {
 
     /// A settings file as text, in whatever encoding and with whatever line ends it was saved.
     pub fn text(&self) -> Result<String> {
-        let (mut lines, mut text) = (Lines::new(self, None)?, String::new());
+        let (mut lines, mut text) = (Lines::of_settings(self)?, String::new());
         while let Some(line) = lines.next_line()? {
             text.push_str(line);
             text.push('\n');
@@ -169,6 +182,20 @@ pub fn unpacked_limit(size: u64) -> u64 {
 
 pub fn too_large(name: &str, limit: u64) -> Error {
     Error::in_file(name, format!("its content is larger than the limit of {} MiB for this kind of file", limit >> 20))
+}
+
+/// One of several readers of an open file, each at a place of its own.
+struct Shared {
+    file: Arc<Mutex<File>>,
+    position: u64,
+}
+
+impl Read for Shared {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let mut file = self.file.lock().unwrap_or_else(PoisonError::into_inner);
+        file.seek(SeekFrom::Start(self.position))?;
+        file.read(buffer).inspect(|&count| self.position += count as u64)
+    }
 }
 
 struct Bounded {

@@ -15,6 +15,9 @@ pub struct ReadSummary {
     pub skipped: BTreeMap<&'static str, usize>,
     #[serde(skip)]
     pub warnings: Vec<String>,
+    /// What is worth saying, and is no cause for doubt.
+    #[serde(skip)]
+    pub notes: Vec<String>,
 }
 
 impl ReadSummary {
@@ -41,6 +44,17 @@ impl ReadSummary {
 
     pub fn warn(&mut self, warning: impl std::fmt::Display) {
         self.warnings.push(format!("{}: {warning}", self.file));
+    }
+
+    pub fn note(&mut self, note: impl std::fmt::Display) {
+        self.notes.push(format!("{}: {note}", self.file));
+    }
+
+    /// Adds what there is to say of a file that goes with this one.
+    pub fn take_up(&mut self, companion: &Self) {
+        self.notes.extend((!companion.skipped.is_empty()).then(|| companion.sentence()));
+        self.notes.extend(companion.notes.iter().cloned());
+        self.warnings.extend(companion.warnings.iter().cloned());
     }
 
     /// Warns of a load that only a wrong unit or capacity would give.

@@ -1,5 +1,7 @@
 //! What is particular to the Standard Workload Format.
 
+use jiff::tz::{Offset, TimeZone};
+
 use super::cell::number;
 use crate::core::workload::time::{Millis, SECOND};
 
@@ -27,6 +29,14 @@ pub const HEADERS: [&str; 18] = [
 
 /// Stands in for the requested processors where those are unknown.
 pub const ALLOCATED_PROCESSORS: usize = 4;
+
+pub const STATUS: usize = 10;
+
+/// Whether a row of this status is one stretch of a job that was swapped out.
+#[inline]
+pub fn is_part(status: &str) -> bool {
+    matches!(status, "2" | "3" | "4")
+}
 
 pub fn is_log(lines: &[String]) -> bool {
     let mut rows = lines
@@ -57,10 +67,24 @@ pub fn capacity(preamble: &[String]) -> Option<u64> {
         .map(|count| count as u64)
 }
 
-/// Time 0 of the log, on the site's own clock.
+/// Time 0 of the log, in milliseconds since 1970.
 pub fn start_time(preamble: &[String]) -> Option<Millis> {
-    let seconds = first_number(preamble, "UnixStartTime")? + first_number(preamble, "TimeZone").unwrap_or(0);
+    let seconds = first_number(preamble, "UnixStartTime")?;
     (0..1 << 33).contains(&seconds).then(|| seconds * SECOND)
+}
+
+/// The site's zone by its name, or else by its offset.
+pub fn zone(preamble: &[String]) -> Option<TimeZone> {
+    let offset = || {
+        let seconds = values(preamble, "TimeZone").next()?.split_whitespace().next()?.parse().ok()?;
+        Offset::from_seconds(seconds).ok().map(TimeZone::fixed)
+    };
+    values(preamble, "TimeZoneString").find_map(|name| TimeZone::get(name).ok()).or_else(offset)
+}
+
+/// Whether the site let jobs run past their requested time, which is then only an estimate.
+pub fn allows_overuse(preamble: &[String]) -> bool {
+    values(preamble, "AllowOveruse").any(|value| super::cell::boolean(value) == Some(true))
 }
 
 /// The number of the queue that the log's header calls `name`; or else `name` itself.

@@ -6,7 +6,7 @@ use chardetng::{EncodingDetector, Iso2022JpDetection, Utf8Detection};
 use encoding_rs::Encoding;
 use encoding_rs_io::DecodeReaderBytesBuilder;
 
-use super::source::Source;
+use super::source::{MODEL_MAGIC, Source};
 use crate::core::error::{Error, Result};
 use crate::core::limits;
 
@@ -17,6 +17,8 @@ pub struct Lines {
     source: Source,
     reader: Box<dyn Read>,
     is_decoding: bool,
+    /// Whether `--encoding` reaches this file.
+    takes_encoding: bool,
     chunk: Vec<u8>,
     text: String,
     position: usize,
@@ -30,6 +32,7 @@ impl Lines {
             source: source.clone(),
             reader: source.reader()?,
             is_decoding: false,
+            takes_encoding: true,
             chunk: Vec::new(),
             text: String::new(),
             position: 0,
@@ -38,6 +41,10 @@ impl Lines {
         };
         encoding.into_iter().for_each(|encoding| lines.decode_as(encoding));
         Ok(lines)
+    }
+
+    pub fn of_settings(source: &Source) -> Result<Self> {
+        Ok(Self { takes_encoding: false, ..Self::new(source, None)? })
     }
 
     /// The number of the line last returned, from 1.
@@ -97,8 +104,7 @@ impl Lines {
             self.read_chunk()?;
         }
         if memchr::memchr(0, &self.chunk).is_some() {
-            let problem = "it holds binary data, or UTF-16 with no byte-order mark; save it as UTF-8, or pass --encoding utf-16le";
-            return Err(Error::in_file(self.file(), problem));
+            return Err(self.not_text());
         }
         // A character that the chunk's end cuts stays behind for the next.
         let whole = str::from_utf8(&self.chunk)
@@ -106,6 +112,20 @@ impl Lines {
         self.text.push_str(whole);
         self.chunk.drain(..whole.len());
         Ok(())
+    }
+
+    fn not_text(&self) -> Error {
+        const BINARY: &str = "it holds binary data, or UTF-16 with no byte-order mark; save it as UTF-8";
+        let problem = match self.source.head(MODEL_MAGIC.len() as u64).unwrap_or_default().as_slice() {
+            head if head == MODEL_MAGIC => {
+                "this is a trained model, where a table, rules or settings should be; check the order of the files"
+                    .into()
+            }
+            [0, ..] if self.takes_encoding => format!("{BINARY}, or pass --encoding utf-16be"),
+            _ if self.takes_encoding => format!("{BINARY}, or pass --encoding utf-16le"),
+            _ => BINARY.into(),
+        };
+        Error::in_file(self.file(), problem)
     }
 
     fn read_chunk(&mut self) -> Result<()> {

@@ -1,21 +1,21 @@
 //! A table to a trace: its jobs in order of submission, and the cluster's size.
 
+use jiff::tz::TimeZone;
+use rustc_hash::FxHashSet;
 use serde::Serialize;
 
-use super::field::{ARES_X_HEADERS, folded};
-use super::job_rows::{ExtraReader, ImportanceMap, JobReader, TokenSource};
+use super::field::{ARES_X_HEADERS, Needed, folded};
+use super::sacct::SACCT_FIELDS;
 use super::settings::{ClusterSettings, Format};
-use super::{Field, ReadSummary, Table, Verdict, swf};
-use crate::core::error::{Error, Result, listed};
+use super::table::{Clock, Time};
+use super::trace_rows::TraceRows;
+use super::{Field, ReadSummary, Table, doubts, swf};
+use crate::core::error::{Error, Result};
 use crate::core::limits;
 use crate::core::workload::time::{Millis, SECOND};
-use crate::core::workload::{AuTree, Catalog, Trace};
+use crate::core::workload::{AuTree, Trace};
 
-/// The `sacct` columns that Ares can use. The name is last, so that a `|` in it does no harm.
-pub const SACCT_FIELDS: &str = "JobID,User,Account,Partition,QOS,Submit,Eligible,Start,End,ElapsedRaw,TimelimitRaw,NCPUS,NNodes,AllocTRES,State,JobName";
-
-/// Seconds past this are taken to count from 1970.
-const EARLIEST_EPOCH_TIME: Millis = 300_000_000 * SECOND;
+pub const TRACE_FIELDS: Needed = &[&[Field::Submit, Field::Eligible], &[Field::Runtime, Field::End]];
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
@@ -57,60 +57,19 @@ pub fn read_trace(
         .and_then(|header| Field::X.recognise(&folded(header)))
         .is_some_and(|(place, _)| place < ARES_X_HEADERS);
     check_columns(table, is_ares)?;
-    let reader = JobReader {
-        format: table.format(),
-        tokens: TokenSource::choose(table, settings.tokens)?,
-        importance: ImportanceMap::parse(&settings.importance, table.preamble())?,
-        has_start: table.has(Field::Start),
-        has_end: table.has(Field::End),
-    };
-    let mut extras = ExtraReader::new(table, extras)?;
-    let (mut trace, mut catalog) = (Trace { is_ares, ..Trace::default() }, Catalog { aus, ..Catalog::default() });
-    let (mut rows, mut first_is_dated) = (0u64, None);
-    let mut read = table.read(|row| {
-        rows += 1;
-        let job = match reader.read(row, &mut catalog)? {
-            Ok(job) => job,
-            Err(reason) => return Ok(Verdict::Skipped(reason)),
-        };
-        let is_dated = job.is_dated || job.request.submit >= EARLIEST_EPOCH_TIME;
-        if first_is_dated.get_or_insert(job.is_dated) != &job.is_dated && !is_dated {
-            return Err(row.expected(Field::Submit, "a date, as on the rows before"));
-        }
-        if job.is_dated
-            && trace
-                .requests
-                .first()
-                .is_some_and(|first| first_is_dated == Some(false) && first.submit < EARLIEST_EPOCH_TIME)
-        {
-            return Err(row.expected(Field::Submit, "a number, as on the rows before"));
-        }
-        extras.push(row)?;
-        match row.text(Field::Id) {
-            "" => trace.ids.push(&rows.to_string()),
-            id => trace.ids.push(id),
-        }
-        if let Some(wait) = job.recorded_wait {
-            trace.recorded_waits.resize(trace.requests.len(), -1);
-            trace.recorded_waits.push(wait);
-        }
-        trace.requests.push(crate::core::workload::Request { row: trace.requests.len() as u32, ..job.request });
-        trace.runtimes.push(job.runtime);
-        Ok(Verdict::Used)
-    })?;
-    catalog.extras = extras.columns;
-    if !trace.recorded_waits.is_empty() {
-        trace.recorded_waits.resize(trace.requests.len(), -1);
-    }
+    let mut rows = TraceRows::new(table, aus, settings, extras)?;
+    let mut read = table.read(|row| rows.add(row))?;
+    let unsteady = rows.finish(&mut read);
+    let TraceRows { mut trace, mut catalog, reader, first_arrival, .. } = rows;
 
-    let capacity = find_capacity(table, &trace, &catalog.aus, settings)?;
+    let capacity = find_capacity(table, &trace, &unsteady, &catalog.aus, settings)?;
     catalog.capacity =
         capacity.map_or_else(|| trace.requests.iter().map(|job| job.tokens).max().unwrap_or(1), |(tokens, _)| tokens);
-    trace.catalog = catalog.into();
+    (trace.catalog, trace.is_ares) = (catalog.into(), is_ares);
     arrange(&mut trace);
     read.drop_jobs("wider_than_cluster", read.jobs - trace.requests.len());
-    set_clock(table, &mut trace, first_is_dated == Some(true))?;
-    warn(table, &trace, &reader.importance, &mut read);
+    set_clock(table, &mut trace, first_arrival.map_or(Clock::Count, |time| time.clock))?;
+    doubts::warn(table, &trace, &reader.importance, &mut read);
     Ok(LoadedTrace {
         trace,
         read,
@@ -139,13 +98,14 @@ fn check_columns(table: &Table, is_ares: bool) -> Result<()> {
 fn find_capacity(
     table: &Table,
     trace: &Trace,
+    unsteady: &FxHashSet<u32>,
     aus: &AuTree,
     settings: &ClusterSettings,
 ) -> Result<Option<(u32, CapacityOrigin)>> {
     let found = (settings.capacity.map(|tokens| (tokens, CapacityOrigin::Given)))
         .or_else(|| aus.has_quotas().then(|| (aus.root_quota(), CapacityOrigin::Quotas)))
         .or_else(|| swf::capacity(table.preamble()).map(|tokens| (tokens, CapacityOrigin::Header)))
-        .or_else(|| recorded_peak(trace).map(|tokens| (tokens, CapacityOrigin::RecordedPeak)));
+        .or_else(|| recorded_peak(trace, unsteady).map(|tokens| (tokens, CapacityOrigin::RecordedPeak)));
     match found {
         Some((tokens, origin)) if tokens == 0 || tokens > u64::from(limits::TOKENS) => {
             let problem = format!(
@@ -159,28 +119,32 @@ fn find_capacity(
     }
 }
 
-/// The most tokens that the real cluster had in use at once. It takes the waits of most jobs to say.
-fn recorded_peak(trace: &Trace) -> Option<u64> {
-    let jobs = trace.requests.iter().zip(&trace.runtimes).zip(&trace.recorded_waits).filter(|(_, wait)| **wait >= 0);
-    let mut changes: Vec<(Millis, i64)> = jobs
-        .flat_map(|((job, runtime), wait)| {
-            [(job.submit + wait, i64::from(job.tokens)), (job.submit + wait + runtime, -i64::from(job.tokens))]
-        })
-        .collect();
-    if changes.len() < trace.requests.len() {
+/// The most tokens that the real cluster had in use at once. It takes the waits of most jobs to say. Of the `unsteady`
+/// jobs it is only known that each fitted.
+fn recorded_peak(trace: &Trace, unsteady: &FxHashSet<u32>) -> Option<u64> {
+    let (mut changes, mut known, mut widest) = (Vec::new(), 0, 0);
+    for job in &trace.requests {
+        let Some(wait) = trace.recorded_waits.get(job.row as usize).filter(|&&wait| wait >= 0) else { continue };
+        let (start, tokens) = (job.submit + wait, i64::from(job.tokens));
+        (known, widest) = (known + 1, tokens.max(widest));
+        if !unsteady.contains(&job.row) {
+            changes.extend([(start, tokens), (start + trace.runtimes[job.row as usize], -tokens)]);
+        }
+    }
+    if known == 0 || 2 * known < trace.requests.len() {
         return None;
     }
     changes.sort_unstable();
     let used = changes.iter().scan(0, |used, (_, change)| {
         *used += change;
-        Some(*used as u64)
+        Some(*used)
     });
-    used.max()
+    Some(used.fold(widest, i64::max) as u64)
 }
 
 /// Drops the jobs that are wider than the cluster, and sorts the rest by submission and then by row.
 fn arrange(trace: &mut Trace) {
-    let (capacity, count) = (trace.catalog.capacity, trace.requests.len());
+    let (capacity, count) = (trace.catalog.capacity, trace.runtimes.len());
     trace.requests.retain(|job| job.tokens <= capacity);
     if trace.requests.len() == count && trace.requests.is_sorted_by_key(|job| job.submit) {
         return;
@@ -191,8 +155,8 @@ fn arrange(trace: &mut Trace) {
     }
 }
 
-/// Counts time from the first submission.
-fn set_clock(table: &Table, trace: &mut Trace, has_dates: bool) -> Result<()> {
+/// Counts time from the first submission. Instants are shown in UTC unless a zone is named.
+fn set_clock(table: &Table, trace: &mut Trace, clock: Clock) -> Result<()> {
     let (Some(first), Some(last)) =
         (trace.requests.first().map(|job| job.submit), trace.requests.last().map(|job| job.submit))
     else {
@@ -203,11 +167,11 @@ fn set_clock(table: &Table, trace: &mut Trace, has_dates: bool) -> Result<()> {
     };
     if last - first > limits::TIME_SPAN {
         return fault(
-            "the submissions span more than the limit of 100 years; if they are not in seconds, pass --unit submit=ms or --unit submit=us",
+            "the submissions span more than the limit of 100 years; if they are not in seconds, pass --unit submit=ms",
         );
     }
     // Spreadsheets count days from 1900, so that recent dates are numbers near 45000.
-    let is_bare = !has_dates && table.columns.get(Field::Submit).is_some_and(|column| column.unit.is_none());
+    let is_bare = clock == Clock::Count && table.columns.get(Field::Submit).is_some_and(|column| column.unit.is_none());
     if is_bare
         && first > 35_000 * SECOND
         && last < 55_000 * SECOND
@@ -228,60 +192,9 @@ fn set_clock(table: &Table, trace: &mut Trace, has_dates: bool) -> Result<()> {
             "its run times add up to millions of years; check their unit (see --unit)",
         ));
     }
-    let is_epoch = has_dates || first >= EARLIEST_EPOCH_TIME;
-    trace.epoch = if is_epoch { Some(first) } else { swf::start_time(table.preamble()).map(|start| start + first) };
+    let is_dated = Time { at: first, repeat: 0, clock }.is_dated();
+    trace.epoch = if is_dated { Some(first) } else { swf::start_time(table.preamble()).map(|start| start + first) };
+    trace.zone = table.zone().cloned().or((clock != Clock::Wall).then_some(TimeZone::UTC));
     trace.requests.iter_mut().for_each(|job| job.submit -= first);
     Ok(())
-}
-
-fn warn(table: &Table, trace: &Trace, importance: &ImportanceMap, read: &mut ReadSummary) {
-    let aus = &trace.catalog.aus;
-    if aus.has_quotas() {
-        let mut is_used = vec![false; aus.len()];
-        trace.requests.iter().for_each(|job| is_used[job.au as usize] = true);
-        let strangers: Vec<&str> =
-            aus.all().filter(|&au| is_used[au as usize] && !aus.is_defined(au)).map(|au| aus.name(au)).collect();
-        if !strangers.is_empty() {
-            let some = strangers.iter().take(5).map(|name| if name.is_empty() { "(no AU)" } else { name });
-            read.warn(format!(
-                "the tree lacks {} of its AUs, which get a quota of 0: {}",
-                strangers.len(),
-                listed(some)
-            ));
-        }
-    }
-    for field in [Field::MayYieldOthers, Field::MayBeYielded, Field::Sla] {
-        if trace.is_ares && !table.has(field) {
-            read.warn(format!("no {} column; it is taken as no for every job", field.headers()[0]));
-        }
-    }
-    if trace.is_ares && !table.has(Field::Estimate) && !table.has(Field::Limit) {
-        read.warn("no EstimatedRunningTimeInMins column; every job is estimated at 360 min");
-    }
-    for name in importance.unused(&trace.catalog) {
-        read.warn(format!(
-            "--importance names {}, which no job has as its QOS, queue or partition",
-            crate::core::error::quoted(name)
-        ));
-    }
-    let exact = trace
-        .requests
-        .iter()
-        .zip(&trace.runtimes)
-        .filter(|(job, runtime)| job.own_estimate() == Some(**runtime))
-        .count();
-    if trace.requests.len() >= 10 && exact * 10 >= trace.requests.len() * 9 {
-        read.warn(format!("the limit or estimate equals the true run time on {exact} of {} jobs, which leaks the future to any policy that uses it", trace.requests.len()));
-    }
-    let bare = [Field::Runtime, Field::Limit, Field::Estimate]
-        .into_iter()
-        .filter(|&field| table.columns.get(field).is_some_and(|column| column.unit.is_none()));
-    let bare: Vec<String> =
-        bare.filter_map(|field| Some(format!("{} ({})", table.header_of(field)?, field.name()))).collect();
-    if table.format() == Format::Table && !bare.is_empty() {
-        read.warn(format!(
-            "no unit is stated for {}; bare numbers are read as seconds, and --unit FIELD=m changes that",
-            listed(bare)
-        ));
-    }
 }

@@ -1,47 +1,120 @@
-//! Output that replaces its target only once it is complete.
+//! Output that replaces its target only once it is complete, and has no name until then.
 
-use std::fs;
-use std::io::{self, Write};
+use std::fs::{self, File};
+use std::io::{self, Seek, Write};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
-use tempfile::NamedTempFile;
+use tempfile::TempPath;
 
 use crate::core::error::{Error, Result};
+
+/// The extensions of formats that other programs expect.
+const KNOWN_FORMATS: [&str; 36] = [
+    "ares",
+    "html",
+    "htm",
+    "csv",
+    "tsv",
+    "json",
+    "jsonl",
+    "xlsx",
+    "xls",
+    "ods",
+    "parquet",
+    "arrow",
+    "feather",
+    "toml",
+    "yaml",
+    "yml",
+    "xml",
+    "md",
+    "pdf",
+    "docx",
+    "png",
+    "jpg",
+    "svg",
+    "gz",
+    "zst",
+    "zip",
+    "onnx",
+    "pmml",
+    "pkl",
+    "pickle",
+    "joblib",
+    "pt",
+    "h5",
+    "safetensors",
+    "ubj",
+    "swf",
+];
 
 /// A place that has been checked to take a file, before any slow work starts.
 #[derive(Debug, Clone)]
 pub struct Destination {
     path: PathBuf,
+    makes_folders: bool,
+    is_closed: Arc<AtomicBool>,
 }
 
-/// A file being written. Dropped without [`Staged::commit`], it leaves the old file as it was.
+/// A file being written. Unless it is committed, it leaves the old file as it was, even after an interrupt.
 pub struct Staged {
-    path: PathBuf,
+    destination: Destination,
     sink: Sink,
 }
 
 enum Sink {
-    Temporary(NamedTempFile, PathBuf),
+    Unnamed {
+        file: File,
+        target: PathBuf,
+        must_sync: bool,
+    },
     /// Standard output, a pipe or a device: there is nothing to replace.
     Stream(Box<dyn Write + Send + Sync>),
 }
 
 impl Destination {
     pub fn check(path: &Path) -> Result<Self> {
-        let destination = Self { path: path.into() };
-        if !destination.is_stream() {
-            destination.stage()?;
-        }
-        Ok(destination)
+        Self::unchecked(path.into()).checked()
     }
 
-    /// For a file of our own, in a folder that has just been made.
     pub fn unchecked(path: PathBuf) -> Self {
-        Self { path }
+        Self { path, makes_folders: false, is_closed: Arc::default() }
+    }
+
+    /// The folders that it lacks are made when the file is committed.
+    pub fn with_folders(self) -> Self {
+        Self { makes_folders: true, ..self }
+    }
+
+    pub fn checked(self) -> Result<Self> {
+        if !self.is_stream() {
+            self.stage()?;
+        }
+        Ok(self)
+    }
+
+    /// Refuses a name that promises another format than one of the `own` extensions.
+    pub fn check_extension(path: &Path, what: &str, own: &[&str]) -> Result<()> {
+        let extension = path.extension().unwrap_or_default().to_string_lossy().to_lowercase();
+        if KNOWN_FORMATS.contains(&extension.as_str()) && !own.contains(&extension.as_str()) {
+            let (given, fitting) = (path.display(), path.with_extension(own[0]));
+            return Err(Error::Usage(format!(
+                "{given} promises another format than that of {what}; name it {}",
+                fitting.display()
+            )));
+        }
+        Ok(())
     }
 
     pub fn path(&self) -> &Path {
         &self.path
+    }
+
+    /// Whether it is a pipe whose reader has left. What is still written to it is dropped.
+    pub fn is_closed(&self) -> bool {
+        self.is_closed.load(Ordering::Relaxed)
     }
 
     fn is_standard_output(&self) -> bool {
@@ -52,9 +125,12 @@ impl Destination {
         self.is_standard_output() || fs::metadata(&self.path).is_ok_and(|kind| !kind.is_file() && !kind.is_dir())
     }
 
+    fn failed(&self, source: io::Error) -> Error {
+        Error::io("write", &self.path, source)
+    }
+
     pub fn stage(&self) -> Result<Staged> {
-        let sink = self.open().map_err(|source| Error::io("write", &self.path, source))?;
-        Ok(Staged { path: self.path.clone(), sink })
+        Ok(Staged { sink: self.open().map_err(|source| self.failed(source))?, destination: self.clone() })
     }
 
     fn open(&self) -> io::Result<Sink> {
@@ -62,63 +138,128 @@ impl Destination {
             return Ok(Sink::Stream(Box::new(io::stdout())));
         }
         if self.is_stream() {
-            return Ok(Sink::Stream(Box::new(fs::OpenOptions::new().write(true).open(&self.path)?)));
+            return Ok(Sink::Stream(Box::new(File::options().write(true).open(&self.path)?)));
         }
         if self.path.is_dir() || self.path.to_string_lossy().ends_with('/') {
             return Err(io::Error::other("it is a folder; name a file"));
         }
         // Through a link, the file that it points to is the one replaced.
         let target = fs::canonicalize(&self.path).unwrap_or_else(|_| self.path.clone());
-        let folder = target.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
+        // Renaming would replace a file that may not be written.
+        match fs::metadata(&target) {
+            Ok(old) if old.permissions().readonly() => {
+                return Err(io::Error::other("it is read-only; make it writable, or name another file"));
+            }
+            Ok(_) => drop(File::options().write(true).open(&target)?),
+            Err(error) if error.kind() == io::ErrorKind::NotFound => {}
+            Err(error) => return Err(error),
+        }
+        let mut folder = folder_of(&target);
+        while self.makes_folders && !folder.exists() && folder != folder_of(folder) {
+            folder = folder_of(folder);
+        }
         if !folder.is_dir() {
             return Err(io::Error::other(format!("there is no folder {}; create it first", folder.display())));
         }
-        let create = |path: &Path| fs::OpenOptions::new().write(true).create_new(true).open(path);
-        let temporary = tempfile::Builder::new().prefix(".ares-").make_in(folder, create)?;
-        if let Ok(old) = fs::metadata(&target) {
-            temporary.as_file().set_permissions(old.permissions())?;
-        }
-        Ok(Sink::Temporary(temporary, target))
+        Ok(Sink::Unnamed { file: tempfile::tempfile_in(folder)?, target, must_sync: false })
     }
 
     pub fn staged_with(&self, bytes: &[u8]) -> Result<Staged> {
         let mut staged = self.stage()?;
-        staged.write_all(bytes).map_err(|source| Error::io("write", &self.path, source))?;
+        staged.write_all(bytes).map_err(|source| self.failed(source))?;
         Ok(staged)
     }
 }
 
+fn folder_of(path: &Path) -> &Path {
+    path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."))
+}
+
 impl Staged {
-    pub fn path(&self) -> &Path {
-        &self.path
+    pub fn destination(&self) -> &Destination {
+        &self.destination
     }
 
-    /// Waits until the content is on the disk, for a file that must outlive a crash of the machine.
-    pub fn synced(self) -> Result<Self> {
-        if let Sink::Temporary(file, _) = &self.sink {
-            file.as_file().sync_all().map_err(|source| Error::io("write", &self.path, source))?;
+    /// For a file that must outlive a crash of the machine: committing waits until it is on the disk.
+    pub fn synced(mut self) -> Self {
+        if let Sink::Unnamed { must_sync, .. } = &mut self.sink {
+            *must_sync = true;
         }
-        Ok(self)
+        self
     }
 
     pub fn commit(self) -> Result<()> {
-        let done = match self.sink {
-            Sink::Temporary(file, target) => file.persist(target).map(drop).map_err(|failure| failure.error),
-            Sink::Stream(mut stream) => stream.flush(),
-        };
-        done.map_err(|source| Error::io("write", &self.path, source))
+        Self::commit_all(vec![self])
     }
+
+    /// No target is replaced until every file stands beside its own.
+    pub fn commit_all(mut files: Vec<Self>) -> Result<()> {
+        let named = files.iter_mut().map(|file| file.name().map_err(|source| file.destination.failed(source)));
+        for (named, file) in named.collect::<Result<Vec<_>>>()?.into_iter().zip(&files) {
+            if let Some((temporary, target)) = named {
+                temporary.persist(target).map_err(|failure| file.destination.failed(failure.error))?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Gives the content a passing name in its target's folder.
+    fn name(&mut self) -> io::Result<Option<(TempPath, PathBuf)>> {
+        let Sink::Unnamed { file, target, must_sync } = &mut self.sink else { return self.flush().map(|()| None) };
+        fs::create_dir_all(folder_of(target))?;
+        let mut names = tempfile::Builder::new();
+        names.prefix(".ares-");
+        let named = match names.make_in(folder_of(target), |path| link(file, path).and_then(|()| file.try_clone())) {
+            Ok(linked) => linked,
+            Err(_) => {
+                let mut copy = names.make_in(folder_of(target), |path| File::create_new(path))?;
+                file.rewind().and_then(|()| io::copy(file, copy.as_file_mut())).map(|_| copy)?
+            }
+        };
+        if let Ok(old) = fs::metadata(&target) {
+            named.as_file().set_permissions(old.permissions())?;
+        }
+        if *must_sync {
+            named.as_file().sync_all()?;
+        }
+        Ok(Some((named.into_temp_path(), target.clone())))
+    }
+
+    /// A reader that leaves early, as `head` does, is no reason to lose the other outputs.
+    fn unless_closed<T>(&self, result: io::Result<T>, dropped: T) -> io::Result<T> {
+        if result.as_ref().is_err_and(|error| error.kind() == io::ErrorKind::BrokenPipe) {
+            self.destination.is_closed.store(true, Ordering::Relaxed);
+            return Ok(dropped);
+        }
+        result
+    }
+}
+
+/// Names an open file without copying it, where the file system can.
+#[cfg(target_os = "linux")]
+fn link(file: &File, path: &Path) -> io::Result<()> {
+    use rustix::fs::{AtFlags, CWD, linkat};
+    let descriptor = format!("/proc/self/fd/{}", std::os::fd::AsRawFd::as_raw_fd(file));
+    Ok(linkat(CWD, descriptor, CWD, path, AtFlags::SYMLINK_FOLLOW)?)
+}
+
+#[cfg(not(target_os = "linux"))]
+fn link(_: &File, _: &Path) -> io::Result<()> {
+    Err(io::ErrorKind::Unsupported.into())
 }
 
 impl Write for Staged {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        match &mut self.sink {
-            Sink::Temporary(file, _) => file.as_file_mut().write(bytes),
+        let written = match &mut self.sink {
+            Sink::Unnamed { file, .. } => return file.write(bytes),
             Sink::Stream(stream) => stream.write(bytes),
-        }
+        };
+        self.unless_closed(written, bytes.len())
     }
 
     fn flush(&mut self) -> io::Result<()> {
-        Ok(())
+        let Sink::Stream(stream) = &mut self.sink else { return Ok(()) };
+        let flushed = stream.flush();
+        self.unless_closed(flushed, ())
     }
 }

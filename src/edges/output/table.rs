@@ -159,7 +159,6 @@ impl TableWriter {
     }
 }
 
-/// Keeps the system's error whole, so that a closed pipe is still known for one.
 fn failed(destination: &Destination, error: csv::Error) -> Error {
     let source = match error.into_kind() {
         csv::ErrorKind::Io(source) => source,

@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 
 use serde::Deserialize;
 
-use crate::core::error::{Error, Result, quoted};
+use crate::core::error::{Error, Result, listed, quoted, some_of};
 use crate::core::limits;
 use crate::core::policy::queue_tree::QueueTree;
-use crate::edges::input::Source;
+use crate::edges::input::{ReadSummary, Source};
 
 const PREFIX: &str = "yarn.scheduler.capacity.";
 const MOST_QUEUES: usize = 10_000;
@@ -33,14 +33,33 @@ struct QueueEntry {
     user_limit_factor: Option<f64>,
 }
 
-pub fn read_queues(source: &Source) -> Result<QueueTree> {
-    let text = source.text()?;
+pub fn read_queues(source: &Source) -> Result<(QueueTree, ReadSummary)> {
+    let (text, mut read) = (source.text()?, ReadSummary { file: source.name().into(), ..ReadSummary::default() });
     let properties =
-        if text.trim_start().starts_with('<') { from_xml(source.name(), &text)? } else { from_toml(source.toml()?) };
-    build(&properties).map_err(|problem| Error::in_file(source.name(), problem))
+        if text.trim_start().starts_with('<') { from_xml(&text, &mut read)? } else { from_toml(source.toml()?) };
+    let tree = build(&properties).map_err(|problem| Error::in_file(source.name(), problem))?;
+    let ignored = ignored(&properties, &tree);
+    if !ignored.is_empty() {
+        read.warn(format!("not modelled, or of no listed queue: {}", listed(ignored)));
+    }
+    Ok((tree, read))
 }
 
-fn from_xml(file: &str, text: &str) -> Result<Properties> {
+fn ignored<'p>(properties: &'p Properties, tree: &QueueTree) -> Vec<&'p String> {
+    const APPLIED: [&str; 6] =
+        ["queues", "capacity", "maximum-capacity", "minimum-user-limit-percent", "user-limit-factor", "state"];
+    let paths: rustc_hash::FxHashSet<&str> = tree.queues.iter().map(|queue| queue.path.as_str()).collect();
+    let is_applied = |key: &str| match key.split_once(".user-settings.") {
+        Some((path, setting)) => paths.contains(path) && setting.ends_with(".weight"),
+        None => key.rsplit_once('.').is_some_and(|(path, setting)| paths.contains(path) && APPLIED.contains(&setting)),
+    };
+    // Who may submit or administer has no bearing on jobs that did run.
+    let matters = |key: &str, value: &str| !value.is_empty() && key != "queue-mappings" && !key.contains(".acl_");
+    properties.iter().filter(|(key, value)| matters(key, value) && !is_applied(key)).map(|(key, _)| key).collect()
+}
+
+fn from_xml(text: &str, read: &mut ReadSummary) -> Result<Properties> {
+    let file = &read.file;
     // The parser recurses, so deep nesting must be refused before it starts.
     let steps = text
         .split('<')
@@ -57,11 +76,21 @@ fn from_xml(file: &str, text: &str) -> Result<Properties> {
         .map_err(|error| Error::at_line(file, error.pos().row.into(), format!("not valid XML: {error}")))?;
     let properties = document.descendants().filter(|node| node.has_tag_name("property")).filter_map(|property| {
         let child = |tag: &str| {
-            property.children().find(|node| node.has_tag_name(tag)).map(|node| node.text().unwrap_or_default().trim())
+            // A comment splits the text around it.
+            let texts =
+                property.children().find(|node| node.has_tag_name(tag))?.children().filter(|node| node.is_text());
+            Some(texts.filter_map(|node| node.text()).collect::<String>().trim().to_owned())
         };
-        Some((child("name")?.strip_prefix(PREFIX)?.to_owned(), child("value")?.to_owned()))
+        Some((child("name")?.strip_prefix(PREFIX)?.to_owned(), child("value")?))
     });
-    Ok(properties.collect())
+    let (mut all, mut twice) = (Properties::new(), Vec::new());
+    for (key, value) in properties {
+        twice.extend(all.insert(key.clone(), value).map(|_| key));
+    }
+    if !twice.is_empty() {
+        read.warn(format!("these are set twice, and as in Hadoop the last value counts: {}", some_of(&twice)));
+    }
+    Ok(all)
 }
 
 fn from_toml(file: QueueFile) -> Properties {
@@ -110,6 +139,9 @@ fn add_children(tree: &mut QueueTree, parent: usize, properties: &Properties) ->
     let above = tree.queues[parent].clone();
     let names = properties.get(&format!("{}.queues", above.path)).map_or("", String::as_str);
     let names: Vec<&str> = names.split(',').map(str::trim).filter(|name| !name.is_empty()).collect();
+    if names.iter().collect::<rustc_hash::FxHashSet<_>>().len() < names.len() {
+        return Err(format!("a queue is listed twice under {}; keep one entry for it", above.path));
+    }
     if !names.is_empty()
         && (above.path.split('.').count() > limits::HIERARCHY_DEPTH || tree.queues.len() + names.len() > MOST_QUEUES)
     {
@@ -181,11 +213,32 @@ mod tests {
         let xml = format!("<configuration>{}</configuration>", pairs.split(' ').map(property).collect::<String>());
         let toml = "queue = [{name='a', capacity=60, maximum-capacity=80}, {name='b', capacity=40}, \
                     {name='a.x', capacity=50, maximum-capacity=50}, {name='a.y', capacity=50}]";
-        let tree = read_queues(&Source::from_bytes("queues.xml", xml)).unwrap();
-        assert_eq!(tree, read_queues(&Source::from_bytes("queues.toml", toml)).unwrap());
+        let tree = read_queues(&Source::from_bytes("queues.xml", xml)).unwrap().0;
+        assert_eq!(tree, read_queues(&Source::from_bytes("queues.toml", toml)).unwrap().0);
         let x = &tree.queues[tree.leaf_named("x").unwrap()];
         assert_eq!((x.path.as_str(), x.guarantee, x.maximum), ("root.a.x", 0.3, 0.4));
         assert_eq!(tree.leaf_named("a"), None, "only leaves take work");
+    }
+
+    #[test]
+    fn comments_leave_a_value_whole_and_what_is_not_applied_is_named() {
+        let pairs = [
+            ("root.queues", "a,<!-- c, -->b"),
+            ("root.a.capacity", "1"),
+            ("root.a.capacity", "<!-- 9 -->60"),
+            ("root.b.capacity", "40"),
+            ("root.c.capacity", "5"),
+            ("root.a.priority", "2"),
+        ];
+        let properties = pairs
+            .map(|(name, value)| format!("<property><name>{PREFIX}{name}</name><value>{value}</value></property>"));
+        let (tree, read) =
+            read_queues(&Source::from_bytes("q.xml", format!("<c>{}</c>", properties.concat()))).unwrap();
+        assert_eq!(tree.queues.iter().map(|queue| queue.guarantee).collect::<Vec<_>>(), [1.0, 0.6, 0.4]);
+        assert!(
+            read.warnings[0].ends_with("counts: root.a.capacity")
+                && read.warnings[1].ends_with("root.a.priority, root.c.capacity")
+        );
     }
 
     #[test]

@@ -114,7 +114,7 @@ impl Journal {
 
     pub fn save(&self) -> Result<()> {
         let content = serde_json::json!(Content { version: FORMAT_VERSION, entries: self.entries.clone() });
-        Destination::unchecked(self.path.clone()).staged_with(format!("{content:#}\n").as_bytes())?.synced()?.commit()
+        Destination::unchecked(self.path.clone()).staged_with(format!("{content:#}\n").as_bytes())?.synced().commit()
     }
 }
 

@@ -28,6 +28,7 @@ impl Model {
 
     /// Writes the model file, whole or not at all.
     pub fn save(&self, file: impl AsRef<Path>) -> Result<()> {
+        crate::edges::model_file::check_model_name(file.as_ref())?;
         Destination::check(file.as_ref())?.staged_with(&self.0.to_bytes()?)?.commit()
     }
 

@@ -54,24 +54,25 @@ impl Simulation {
     /// Replays under a policy.
     pub fn replay(&self, policy: &Policy) -> Result<Outcome> {
         let mut reader = self.reader()?;
-        self.outcome(&policy.resolve(&mut reader)?, reader.warnings)
+        self.outcome(&policy.resolve(&mut reader)?, reader)
     }
 
     /// Replays under a policy as `--policy` names it, such as `quota` or `my.ares+easy`.
     pub fn run(&self, policy: &str) -> Result<Outcome> {
         let mut reader = self.reader()?;
-        self.outcome(&reader.read(policy)?, reader.warnings).map_err(with_flags)
+        self.outcome(&reader.read(policy)?, reader).map_err(with_flags)
     }
 
     /// A model that needs columns of the user's own has the trace read again, with those.
-    fn outcome(&self, policy: &policy::Policy, mut warnings: Vec<Message>) -> Result<Outcome> {
+    fn outcome(&self, policy: &policy::Policy, reader: PolicyReader) -> Result<Outcome> {
         let policies = std::slice::from_ref(policy);
         let setup = match policy.extras() {
             [] => self.setup.clone(),
             _ => Arc::new(Setup::load(&self.setup.sources[0], &self.settings, policies)?),
         };
         let run = Run::of(&setup.replay(policy))?;
-        warnings.extend(setup.doubts(policies)?);
+        let warnings =
+            super::warnings(&reader.side.against(&setup), reader.warnings.iter().chain(&setup.doubts(policies)?));
         Ok(Outcome::new(setup, run, warnings))
     }
 

@@ -1,16 +1,20 @@
 //! What every command shares: its inputs, its warnings, and outputs that appear together or not at all.
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 
 use serde::Serialize;
+use signal_hook::consts::{SIGINT, SIGTERM};
 
 use super::console;
 use super::options::flag;
-use crate::core::error::{Error, Result};
+use crate::core::error::{Error, Result, printable};
 use crate::core::message::Message;
 use crate::core::policy::Policy;
 use crate::core::workload::DEFAULT_SEED;
 use crate::edges::input::{ReadSummary, Source};
+use crate::edges::model_file::check_model_name;
 use crate::edges::output::{Destination, Staged, TableWriter};
 use crate::fronts::report::chart::{Size, draw};
 use crate::fronts::report::html::{self, Recipe};
@@ -38,6 +42,8 @@ struct WithWarnings<T> {
 pub struct Context {
     pub json: bool,
     pub given_seed: Option<u64>,
+    /// Whether the folders that outputs lack are made.
+    pub makes_folders: bool,
     sources: Vec<Source>,
     outputs: Vec<PathBuf>,
     staged: Vec<Staged>,
@@ -51,6 +57,7 @@ impl Context {
         Self {
             json,
             given_seed,
+            makes_folders: false,
             sources: Vec::new(),
             outputs: Vec::new(),
             staged: Vec::new(),
@@ -72,7 +79,7 @@ impl Context {
 
     pub fn add_inputs(&mut self, sources: impl IntoIterator<Item = Source>) -> Result<()> {
         for source in sources {
-            self.outputs.iter().try_for_each(|output| refuse_same(output, Path::new(source.name()), "an input"))?;
+            self.outputs.iter().try_for_each(|output| refuse_same(output, source.path(), "an input"))?;
             if self.sources.iter().all(|known| known.name() != source.name()) {
                 self.sources.push(source);
             }
@@ -81,14 +88,19 @@ impl Context {
     }
 
     /// Checks that a file can be written there, and is neither an input nor another output.
-    pub fn destination(&mut self, path: &Path) -> Result<Destination> {
+    fn destination(&mut self, path: &Path) -> Result<Destination> {
         if path == Path::new("-") && (self.json || self.outputs.iter().any(|other| other == path)) {
             return Err(Error::Usage("standard output can take one table or --json, not both; name a file".into()));
         }
-        self.sources.iter().try_for_each(|source| refuse_same(path, Path::new(source.name()), "an input"))?;
+        self.sources.iter().try_for_each(|source| refuse_same(path, source.path(), "an input"))?;
         self.outputs.iter().try_for_each(|other| refuse_same(path, other, "another output"))?;
         self.outputs.push(path.into());
-        Destination::check(path)
+        let destination = Destination::unchecked(path.into());
+        if self.makes_folders { destination.with_folders() } else { destination }.checked()
+    }
+
+    pub fn model_destination(&mut self, path: &Path) -> Result<Destination> {
+        check_model_name(path).and_then(|()| self.destination(path))
     }
 
     pub fn table_destination(&mut self, path: Option<&PathBuf>) -> Result<Option<Destination>> {
@@ -96,10 +108,12 @@ impl Context {
     }
 
     pub fn plan_report(&mut self, options: &ReportOptions) -> Result<()> {
-        self.page = options.report.as_deref().map(|path| self.destination(path)).transpose()?;
+        if let Some(path) = &options.report {
+            Destination::check_extension(path, "a report", &["html", "htm"])?;
+            self.page = Some(self.destination(path)?);
+        }
         if let Some(folder) = &options.svg {
-            create_folder(folder)?;
-            Destination::check(&folder.join("chart.svg"))?;
+            Destination::unchecked(folder.join("chart.svg")).with_folders().checked()?;
         }
         self.chart_folder.clone_from(&options.svg);
         Ok(())
@@ -124,8 +138,10 @@ impl Context {
     }
 
     pub fn account(&mut self, read: &ReadSummary) {
-        console::note(read.sentence());
-        self.recipe.reads.push(read.sentence());
+        for sentence in [read.sentence()].into_iter().chain(read.notes.iter().cloned()) {
+            console::note(&sentence);
+            self.recipe.reads.push(sentence);
+        }
         self.warn(read.warnings.iter().cloned());
     }
 
@@ -160,11 +176,16 @@ impl Context {
         for (folder, chart) in
             self.chart_folder.iter().flat_map(|folder| document.charts().map(move |chart| (folder, chart)))
         {
-            let file = Destination::unchecked(folder.join(&chart.id).with_extension("svg"));
+            let file = Destination::unchecked(folder.join(&chart.id).with_extension("svg")).with_folders();
             self.staged.push(file.staged_with(draw(chart, Size::Wide)?.as_bytes())?);
         }
-        let written: Vec<String> = self.staged.iter().map(|file| file.path().display().to_string()).collect();
-        self.staged.into_iter().try_for_each(Staged::commit)?;
+        let destinations: Vec<Destination> = self.staged.iter().map(|file| file.destination().clone()).collect();
+        uninterrupted(|| Staged::commit_all(self.staged))?;
+        let (closed, written): (Vec<_>, Vec<_>) = destinations.iter().partition(|file| file.is_closed());
+        let written: Vec<String> = written.iter().map(|file| file.path().display().to_string()).collect();
+        if closed.iter().any(|file| file.path() == Path::new("-")) {
+            return Ok(());
+        }
         if self.json {
             return console::print_json(&WithWarnings { result, warnings: self.recipe.warnings });
         }
@@ -173,13 +194,24 @@ impl Context {
             console::note(text);
             return Ok(());
         }
-        let files: String = written.iter().map(|path| format!("Wrote {path}\n")).collect();
+        let files: String = written.iter().map(|path| format!("Wrote {}\n", printable(path))).collect();
         console::print([text, files].into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join("\n"))
     }
 }
 
-pub fn create_folder(folder: &Path) -> Result<()> {
-    std::fs::create_dir_all(folder).map_err(|source| Error::io("create", folder, source))
+/// While files are put in place they have passing names, which an interrupt would leave behind. It waits until then.
+fn uninterrupted<T>(work: impl FnOnce() -> T) -> T {
+    let (is_done, caught) = (Arc::new(AtomicBool::new(false)), Arc::new(AtomicUsize::new(0)));
+    for signal in [SIGINT, SIGTERM] {
+        _ = signal_hook::flag::register_conditional_default(signal, is_done.clone());
+        _ = signal_hook::flag::register_usize(signal, caught.clone(), signal as usize);
+    }
+    let result = work();
+    is_done.store(true, Ordering::SeqCst);
+    if let signal @ 1.. = caught.load(Ordering::SeqCst) {
+        _ = signal_hook::low_level::emulate_default_handler(signal as i32);
+    }
+    result
 }
 
 fn refuse_same(output: &Path, other: &Path, role: &str) -> Result<()> {

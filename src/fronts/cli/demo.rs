@@ -1,8 +1,8 @@
 //! `ares demo`
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
-use super::context::{Context, ReportOptions, create_folder};
+use super::context::{Context, ReportOptions};
 use super::{console, run};
 use crate::core::error::Result;
 use crate::edges::output::Destination;
@@ -26,13 +26,12 @@ pub struct Args {
 pub fn run(args: Args, context: Context) -> Result<()> {
     for (name, content) in FILES {
         let path = args.dir.join(name);
-        create_folder(path.parent().unwrap_or(Path::new("")))?;
         match std::fs::read(&path) {
             Ok(existing) if existing == content => {}
             Ok(_) => {
                 console::note(format!("Keeping your version of {}; delete it to get the sample back.", path.display()))
             }
-            Err(_) => Destination::check(&path)?.staged_with(content)?.commit()?,
+            Err(_) => Destination::unchecked(path).with_folders().staged_with(content)?.commit()?,
         }
     }
     console::note(format!(

@@ -93,10 +93,13 @@ fn describe(setup: &Setup, policy: &Policy, job: usize, at: Option<Millis>, docu
         setup.trace.moment(request.submit)
     );
     let Some(delay) = schedule.delay(&workload, job) else {
-        document.text(format!(
-            "{about} is rejected under {}: it is wider than its quota or queue could ever allow.",
-            policy.name
-        ));
+        document.text(match policy.is_recorded() {
+            true => format!("{about} has no recorded start."),
+            false => format!(
+                "{about} is rejected under {}: it is wider than its quota or queue could ever allow.",
+                policy.name
+            ),
+        });
         return Ok(json!({"policy": policy.name, "state": record.fate.name(), "timeline": []}));
     };
     document.text(format!(
@@ -105,25 +108,32 @@ fn describe(setup: &Setup, policy: &Policy, job: usize, at: Option<Millis>, docu
         policy.name,
         setup.trace.moment(record.first_start)
     ));
+    let recorded = workload.recorded_waits.get(job).filter(|&&wait| wait >= 0).map(|wait| request.submit + wait);
+    if let Some(start) = recorded.filter(|_| !policy.is_recorded()) {
+        document
+            .text(format!("That is in the replay. On the real cluster it started at {}.", setup.trace.moment(start)));
+    }
     let lines = lines(setup, &stretches);
     document.table(table(setup, &stretches, &lines));
     schedule.outside_range.iter().for_each(|range| document.text(range.sentence()));
     let mut json = json!({
         "policy": policy.name, "state": record.fate.name(), "first_start_s": time_s(record.first_start), "finish_s": time_s(record.finish),
-        "delay_s": seconds(delay), "yields": record.yields, "timeline": lines, "outside_training_range": schedule.outside_range,
+        "recorded_start_s": recorded.map(time_s), "delay_s": seconds(delay), "yields": record.yields, "timeline": lines, "outside_training_range": schedule.outside_range,
     });
     let Some((at, forecast)) = forecast.map(|forecast| (forecast.at, forecast)) else { return Ok(json) };
-    let (known, actual) = (setup.trace.moment(at), setup.trace.moment(record.first_start));
+    let (known, replayed) = (setup.trace.moment(at), setup.trace.moment(record.first_start));
     document.text(match forecast.start {
-        _ if record.first_start < at => format!("By {known} the job had already started, at {actual}."),
+        _ if record.first_start < at => format!("By {known} the job had already started in the replay, at {replayed}."),
         Some(start) if start == record.first_start => {
-            format!("From what was known at {known}, the forecast start is {actual}, and so was the actual start.")
+            format!("From what was known at {known}, the forecast start is {replayed}, and the replay starts it then.")
         }
         Some(start) => format!(
-            "From what was known at {known}, the forecast start is {}. The actual start was {actual}.",
+            "From what was known at {known}, the forecast start is {}. The replay starts it at {replayed}.",
             setup.trace.moment(start)
         ),
-        None => format!("From what was known at {known}, the job would never start. The actual start was {actual}."),
+        None => {
+            format!("From what was known at {known}, the job would never start. The replay starts it at {replayed}.")
+        }
     });
     document.list(differences(setup, &schedule, job, &forecast));
     let ids = |jobs: &[usize]| jobs.iter().map(|&job| setup.trace.id(&workload.requests[job])).collect::<Vec<_>>();

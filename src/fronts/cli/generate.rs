@@ -64,7 +64,7 @@ pub fn run(args: &Args, mut context: Context) -> Result<()> {
     }
     if let Some(destination) = &output {
         let mut writer = TableWriter::create(destination, COLUMNS)?;
-        for number in 1..=args.jobs {
+        for number in (1..=args.jobs).take_while(|_| !destination.is_closed()) {
             let job = generator.next_job();
             let request = job.request;
             writer.row([

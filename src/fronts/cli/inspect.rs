@@ -46,7 +46,8 @@ pub fn run(args: &Args, mut context: Context) -> Result<()> {
         let (loaded, _) = load_trace(&table, &args.cluster.settings(), &args.table.settings(), &[])?;
         (loaded.read.clone(), inspect::trace(&table, &loaded))
     } else if table.has(Field::Parent) && table.has(Field::Quota) {
-        (table.read(|_| Ok(Verdict::Used))?, inspect::quotas(&table, &read_quotas(&source, &args.table.settings())?))
+        let (tree, read) = read_quotas(&source, &args.table.settings())?;
+        (read, inspect::quotas(&table, &tree))
     } else if table.has(Field::Work) || is_schedule {
         (table.read(|_| Ok(Verdict::Used))?, inspect::plain(&table))
     } else {
@@ -54,6 +55,7 @@ pub fn run(args: &Args, mut context: Context) -> Result<()> {
         let jobs = JobTable::read(&table, &Needs { labels: table.has(Field::Label), ..Needs::default() })?;
         (jobs.read.clone(), inspect::jobs(&table, &jobs))
     };
+    read.notes.iter().for_each(super::console::note);
     context.warn(read.warnings.iter().cloned());
     let (document, json) = facts.conclude(&read);
     context.finish(&document, json)

@@ -4,7 +4,6 @@ use std::path::PathBuf;
 
 use clap::CommandFactory;
 
-use super::context::create_folder;
 use super::{Cli, console};
 use crate::core::error::{Error, Result};
 
@@ -29,7 +28,7 @@ pub fn completions(args: &CompletionArgs) -> Result<()> {
 
 pub fn man(args: &ManArgs) -> Result<()> {
     if let Some(folder) = &args.dir {
-        create_folder(folder)?;
+        std::fs::create_dir_all(folder).map_err(|source| Error::io("create", folder, source))?;
         return clap_mangen::generate_to(Cli::command(), folder).map_err(|source| Error::io("write", folder, source));
     }
     let mut page = Vec::new();

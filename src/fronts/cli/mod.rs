@@ -126,11 +126,18 @@ pub fn main() -> ExitCode {
             report_panic(panic);
         }
     }));
-    match dispatch(Cli::parse()).map_err(|error| error.spelled(options::flag)) {
+    let cli = Cli::parse();
+    let takes_keys = matches!(cli.command, Command::Run(_) | Command::Sweep(_));
+    match dispatch(cli).map_err(|error| error.spelled(options::flag)) {
         Ok(()) => ExitCode::SUCCESS,
         Err(Error::Io { source, .. }) if source.kind() == std::io::ErrorKind::BrokenPipe => ExitCode::SUCCESS,
         Err(error) => {
             console::note(format!("error: {error}"));
+            if takes_keys && !matches!(error, Error::Io { .. } | Error::Slurm(_) | Error::SlurmMissing { .. }) {
+                console::note(
+                    "In a scenario or sweep file, an option is a key: --capacity 64 is written capacity = 64.",
+                );
+            }
             ExitCode::from(if matches!(error, Error::Usage(_)) { 2 } else { 1 })
         }
     }

@@ -17,7 +17,7 @@ use crate::studies::replay::{Estimates, GuardSetting, Moment, PolicySettings, Re
 use crate::studies::train::{FeatureSettings, LearningSettings};
 use crate::studies::tune::SearchSettings;
 
-/// An option for each field of a settings type. A field with no option does not compile.
+/// An option for each field of a settings type.
 macro_rules! options {
     ($options:ident for $settings:ident, $heading:literal; $($(#[$($attribute:tt)*])* $field:ident: $type:ident $(<$inner:ty>)?,)*) => {
         #[derive(Clone, clap::Args)]
@@ -27,9 +27,10 @@ macro_rules! options {
         }
 
         impl $options {
+            #[allow(clippy::needless_update, reason = "only some settings have fields that no option sets")]
             pub fn settings(&self) -> $settings {
                 let Self { $($field),* } = self.clone();
-                $settings { $($field),* }
+                $settings { $($field,)* ..Default::default() }
             }
         }
     };

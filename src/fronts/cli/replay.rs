@@ -103,7 +103,7 @@ fn write_jobs(destination: &Destination, setup: &Setup, runs: &[Run]) -> Result<
                 record.yields.into(),
                 record.fate.name().into(),
                 run.schedule.delay(&workload, job).map(Scalar::Seconds).into(),
-                Scalar::Seconds(workload.run_time(job)).into(),
+                Scalar::Seconds(run.schedule.run_time(&workload, job)).into(),
                 request.tokens.into(),
                 request.x.value().into(),
                 catalog.aus.name(request.au).into(),

@@ -1,11 +1,11 @@
 //! `ares run`
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use serde_json::json;
 
-use super::context::{Context, ReportOptions, create_folder};
+use super::context::{Context, ReportOptions};
 use super::{compare, replay, train};
 use crate::core::error::Result;
 use crate::core::model::Model;
@@ -21,33 +21,29 @@ pub struct Args {
     pub report: ReportOptions,
 }
 
-/// An output's path, with its folder made, since a scenario should run on a fresh checkout.
-fn output(path: &Option<PathBuf>) -> Result<Option<&PathBuf>> {
-    path.as_deref().and_then(Path::parent).map(create_folder).transpose()?;
-    Ok(path.as_ref())
-}
-
 pub fn run(args: &Args, mut context: Context) -> Result<()> {
     let scenario = Scenario::read(&args.scenario)?;
     context.add_inputs([scenario.source.clone()])?;
     context.given_seed = context.given_seed.or(scenario.seed);
+    // A scenario should run on a fresh checkout.
+    context.makes_folders = true;
     context.plan_report(&ReportOptions {
-        report: args.report.report.clone().or(output(&scenario.report)?.cloned()),
+        report: args.report.report.clone().or(scenario.report.clone()),
         svg: args.report.svg.clone().or(scenario.svg.clone()),
     })?;
 
     // Every path is checked before the first step starts.
     let (mut training, mut replaying, mut comparing) = (None, None, None);
     if let Some(step) = &scenario.train {
-        training = Some((step, output(&step.output)?.map(|path| context.destination(path)).transpose()?));
+        training = Some((step, step.output.as_ref().map(|path| context.model_destination(path)).transpose()?));
     }
     if let Some(step) = &scenario.replay {
-        let (jobs_out, trace) = (context.table_destination(output(&step.jobs_out)?)?, context.open(&step.trace)?);
+        let (jobs_out, trace) = (context.table_destination(step.jobs_out.as_ref())?, context.open(&step.trace)?);
         replaying = Some((step, trace, jobs_out, PolicyReader::new(&step.settings, &scenario.folder)?));
     }
     if let Some(step) = &scenario.compare {
         let model = step.model.as_ref().map(|path| Model::read(&context.open(path)?).map(Arc::new)).transpose()?;
-        comparing = Some((step, model, context.table_destination(output(&step.output)?)?));
+        comparing = Some((step, model, context.table_destination(step.output.as_ref())?));
     }
 
     let (mut parts, mut json, mut trained) = (Vec::new(), json!({}), None);

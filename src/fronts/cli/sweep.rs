@@ -73,7 +73,10 @@ pub fn run(args: &Args, mut context: Context) -> Result<()> {
     let (mut done, mut failures) = (Vec::new(), Vec::new());
     for cell in &sweep.cells {
         match sweep.result(cell) {
-            Some(result) => done.push((cell, result.figures())),
+            Some(result) => {
+                done.push((cell, result.figures()));
+                context.warn(result.warnings);
+            }
             None => failures.push(sweep.failure(cell)),
         }
     }
@@ -106,7 +109,7 @@ struct StoredCells<'s>(&'s Sweep, &'s [Done<'s>]);
 impl Serialize for StoredCells<'_> {
     fn serialize<S: Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
         to.collect_seq(self.1.iter().map(|(cell, _)| {
-            let CellResult { capacity, round, read, run } = self.0.result(cell)?;
+            let CellResult { capacity, round, read, run, .. } = self.0.result(cell)?;
             let place = json!({"trace": cell.trace, "window": cell.window, "capacity": capacity, "round_s": seconds(round.0), "read": read});
             let fields = [&place, &run].into_iter().filter_map(Value::as_object).flatten();
             Some(fields.map(|(key, value)| (key, value.clone())).collect::<Value>())

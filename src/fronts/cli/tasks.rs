@@ -53,6 +53,8 @@ pub struct Args {
 pub fn run(args: &Args, mut context: Context) -> Result<()> {
     context.plan_report(&args.report)?;
     let queues = args.queues.as_deref().map(|path| read_queues(&context.open(path)?)).transpose()?;
+    let (queues, queues_read) = queues.unzip();
+    context.warn(queues_read.unwrap_or_default().warnings);
     let (set, read) = TaskSet::read(&Table::open(&context.open(&args.tasks)?, &args.table.settings())?)?;
     context.account(&read);
     let Args { slots, nodes, slots_per_node, overhead, remote_penalty, locality_wait, nodes_per_job, .. } = *args;

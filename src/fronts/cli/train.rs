@@ -30,7 +30,7 @@ pub struct Args {
 }
 
 pub fn run(args: Args, mut context: Context) -> Result<()> {
-    let output = context.destination(&args.output)?;
+    let output = context.model_destination(&args.output)?;
     context.plan_report(&args.report)?;
     let Args { learning, features, table, .. } = &args;
     let settings = TrainSettings {

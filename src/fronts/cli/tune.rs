@@ -46,7 +46,7 @@ impl Progress for Bar {
 }
 
 pub fn run(args: Args, mut context: Context) -> Result<()> {
-    let output = context.destination(&args.output)?;
+    let output = context.model_destination(&args.output)?;
     context.plan_report(&args.report)?;
     let settings =
         TuneSettings { search: args.search.settings(), replay: args.replay.settings(), seed: context.given_seed };

@@ -8,7 +8,7 @@ use serde_json::json;
 use super::Document;
 use super::chart::{Size, draw};
 use super::document::Block;
-use crate::core::error::{Error, Result};
+use crate::core::error::{Error, Result, steers_layout};
 use crate::core::model::Fingerprint;
 
 /// What it takes to repeat a run.
@@ -45,5 +45,6 @@ pub fn render(document: &Document, recipe: &Recipe) -> Result<String> {
     });
     // The name's extension turns on the escaping of every value.
     let page = Environment::new().render_named_str("page.html", include_str!("page.html"), Serde(context));
-    page.map_err(|error| Error::Unsuitable(format!("the report could not be made: {error}")))
+    page.map(|page| page.replace(steers_layout, " "))
+        .map_err(|error| Error::Unsuitable(format!("the report could not be made: {error}")))
 }

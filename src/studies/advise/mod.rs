@@ -17,6 +17,7 @@ use crate::core::model::Model;
 use crate::core::policy::orders::SiteTerm;
 use crate::core::workload::time::Span;
 use crate::core::workload::{Catalog, Trace};
+use crate::edges::input::TRACE_FIELDS;
 use crate::edges::input::{ClusterSettings, ImportanceMap, ReadSummary, Source, Table, TableSettings, read_quotas};
 use crate::edges::site::SlurmConf;
 use crate::edges::slurm::journal::{Journal, Lever};
@@ -154,12 +155,12 @@ fn past(settings: &AdviseSettings, model: &Model, warnings: &mut Vec<Message>) -
             .ok(),
     };
     if let Some(source) = source {
-        let (loaded, _) = load_trace(&Table::open(&source, table)?, &cluster, table, &[])?;
+        let (loaded, _) = load_trace(&Table::open_with(&source, table, TRACE_FIELDS)?, &cluster, table, &[])?;
         return Ok((loaded.trace, Some(loaded.read)));
     }
     let mut catalog = Catalog::default();
     if let Some(path) = &cluster.quotas {
-        catalog.aus = read_quotas(&Source::open(path)?, &table.for_companion())?;
+        catalog.aus = read_quotas(&Source::open(path)?, &table.for_companion())?.0;
     }
     catalog.capacity = cluster.capacity.unwrap_or(catalog.aus.root_quota()).clamp(1, limits::TOKENS.into()) as u32;
     Ok((Trace { catalog: catalog.into(), ..Trace::default() }, None))

@@ -60,8 +60,7 @@ impl Audit {
     /// Labels cannot be asked "what if", so shallow boosted trees stand in for them.
     pub fn of_labels(jobs: &JobTable, seed: u64) -> Result<Self> {
         let schema = Schema::standard();
-        let examples =
-            Examples { records: schema.encode_all(&jobs.inputs), targets: Array1::from(jobs.labels.clone()) };
+        let examples = Examples::new(schema.encode_all(&jobs.inputs), Array1::from(jobs.labels.clone()));
         let fit_half = |half: u64| {
             let rows = shuffled(examples.len(), seed.wrapping_add(half / 2));
             let count = (rows.len() / 2).clamp(1, MOST_ROWS_IN_HALF);

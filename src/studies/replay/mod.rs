@@ -8,6 +8,7 @@ mod policies;
 mod runs;
 mod settings;
 mod setup;
+mod side_files;
 pub mod snapshot;
 
 #[cfg(test)]
@@ -18,3 +19,4 @@ pub use self::policies::{PolicyReader, PolicySpec};
 pub use self::runs::{LongWait, Replays, Run};
 pub use self::settings::{Estimates, GuardSetting, PolicySettings, ReplaySettings, WindowSettings};
 pub use self::setup::{Setup, load_trace};
+pub use self::side_files::SideFiles;

@@ -4,8 +4,6 @@ use std::fmt;
 use std::str::FromStr;
 use std::time::Duration;
 
-use jiff::tz::TimeZone;
-
 use crate::core::error::{Error, Result, quoted};
 use crate::core::keyword::serde_as_text;
 use crate::core::workload::Trace;
@@ -75,8 +73,13 @@ impl Moment {
         self.kind == MomentKind::Share(1.0)
     }
 
-    /// The moment on the trace's clock. A timestamp with no offset is in `zone`.
-    pub(super) fn time_in(&self, trace: &Trace, zone: Option<&TimeZone>) -> Result<Millis> {
+    /// Whether it is a timestamp, and then whether it has an offset.
+    pub(super) fn has_offset(&self) -> Option<bool> {
+        if let MomentKind::Stamp(stamp) = self.kind { Some(stamp.has_offset()) } else { None }
+    }
+
+    /// The moment on the trace's clock. A timestamp with no offset is in the trace's zone.
+    pub(super) fn time_in(&self, trace: &Trace) -> Result<Millis> {
         let undated = || {
             let text = quoted(&self.text);
             Error::Usage(format!(
@@ -87,7 +90,7 @@ impl Moment {
             MomentKind::Offset(offset) => Ok(offset),
             MomentKind::Share(share) => Ok(round_millis(share * trace.span() as f64)),
             MomentKind::Stamp(stamp) => {
-                stamp.millis(zone).zip(trace.epoch).map(|(time, epoch)| time - epoch).ok_or_else(undated)
+                stamp.millis(trace.zone.as_ref()).zip(trace.epoch).map(|(time, epoch)| time - epoch).ok_or_else(undated)
             }
         }
     }

@@ -7,17 +7,16 @@ use rustc_hash::FxHashMap;
 
 use super::parameters::Parameters;
 use super::settings::{Estimates, GuardSetting, ReplaySettings};
-use crate::core::error::{Error, Result, listed, quoted};
+use super::side_files::SideFiles;
+use crate::core::error::{Error, Result, quoted};
 use crate::core::keyword::{Keyword, keywords};
 use crate::core::message::Message;
 use crate::core::model::{Model, Reserve, Rule, Scorer, SlurmWeights};
 use crate::core::policy::orders::{CapacitySettings, SiteTerm};
-use crate::core::policy::queue_tree::QueueTree;
 use crate::core::policy::slurm_site::SlurmSite;
 use crate::core::policy::{Admission, Limits, OrderKind, Policy};
 use crate::core::workload::time::{MINUTE, Span};
 use crate::edges::input::{Pair, Source};
-use crate::edges::site::{SlurmConf, read_qos, read_queues, read_shares};
 
 const ORDERS: [&str; 12] = [
     "quota",
@@ -67,8 +66,7 @@ pub struct PolicySpec {
 }
 
 pub struct PolicyReader {
-    pub site: SlurmSite,
-    queues: Option<Arc<QueueTree>>,
+    pub side: SideFiles,
     shared: Vec<Pair>,
     /// How many of `shared` came from the setting `set`.
     set: usize,
@@ -84,43 +82,24 @@ pub struct PolicyReader {
 
 impl PolicyReader {
     pub fn new(settings: &ReplaySettings, folder: &Path) -> Result<Self> {
-        let (table, options) = (&settings.table, &settings.policy);
+        let options = &settings.policy;
         let own_settings = [
             options.depth.map(|depth| Pair::new("depth", depth)),
             options.estimates.map(|estimates| Pair::new("estimates", estimates.word())),
             options.guard.map(|guard| Pair::new("guard", guard)),
         ];
         let shared = options.set.iter().cloned().chain(own_settings.into_iter().flatten()).collect();
-        let mut reader = Self {
-            site: SlurmSite::with_weights(SlurmWeights::TYPICAL),
-            queues: None,
+        let mut sources = Vec::new();
+        Ok(Self {
+            side: SideFiles::read(settings, &mut sources)?,
             shared,
             set: options.set.len(),
             asked: Vec::new(),
             folder: folder.into(),
             models: FxHashMap::default(),
-            sources: Vec::new(),
+            sources,
             warnings: Vec::new(),
-        };
-        if let Some(path) = &options.slurm_conf {
-            let conf = SlurmConf::read(&reader.open(path)?)?;
-            if !conf.not_modelled.is_empty() {
-                reader
-                    .warnings
-                    .push(format!("{}: not modelled: {}", path.display(), listed(&conf.not_modelled)).into());
-            }
-            reader.site = conf.site;
-        }
-        if let Some(path) = &options.shares {
-            reader.site.shares = Some(read_shares(&reader.open(path)?, &table.for_companion())?);
-        }
-        if let Some(path) = &options.qos {
-            reader.site.qos = read_qos(&reader.open(path)?, &table.for_companion())?;
-        }
-        if let Some(path) = &options.capacity_conf {
-            reader.queues = Some(Arc::new(read_queues(&reader.open(path)?)?));
-        }
-        Ok(reader)
+        })
     }
 
     fn open(&mut self, path: &Path) -> Result<Source> {
@@ -130,7 +109,7 @@ impl PolicyReader {
     }
 
     pub fn has_slurm_conf(&self) -> bool {
-        self.site.admission.is_some()
+        self.side.site.admission.is_some()
     }
 
     /// Reads every policy, and refuses a shared parameter that none of them has a use for.
@@ -171,9 +150,9 @@ impl PolicyReader {
     pub fn resolve(&mut self, spec: &PolicySpec) -> Result<Policy> {
         let (admission, mut parameters) = (spec.admission, Parameters::new(&self.shared, &spec.parameters));
         let mut policy = self.read_order(&spec.name, &spec.order, &mut parameters)?;
-        policy.admission = match (admission, self.site.admission) {
+        policy.admission = match (admission, self.side.site.admission) {
             (Some(Admission::Conservative { .. }), Some(slurms @ Admission::Conservative { .. })) => Some(slurms),
-            _ => admission.or(self.site.admission).or(policy.admission),
+            _ => admission.or(self.side.site.admission).or(policy.admission),
         };
         if let Some(Admission::Conservative { depth }) = &mut policy.admission {
             *depth = parameters.whole("depth", 1)?.map_or(*depth, |given| given as usize);
@@ -203,7 +182,7 @@ impl PolicyReader {
 
     fn capacity_settings(&self, parameters: &mut Parameters) -> Result<CapacitySettings> {
         Ok(CapacitySettings {
-            queues: self.queues.clone(),
+            queues: self.side.queues.clone(),
             maximum_percent: parameters.number("maximum-capacity", 0.0..=100.0)?,
             user_percent: parameters.number("minimum-user-limit-percent", 0.0..=100.0)?,
             user_factor: parameters.number("user-limit-factor", 0.0..=1e9)?,
@@ -222,7 +201,7 @@ impl PolicyReader {
             "static" => return Ok(Policy { limits: Limits::Quotas, ..Policy::new(text, OrderKind::Fcfs) }),
             "recorded" => OrderKind::Recorded,
             "priority" => OrderKind::Priority { aging: parameters.span("aging")?.unwrap_or(DEFAULT_AGING).0 },
-            "fairshare" => OrderKind::FairShare(Arc::new(with_fair_share(self.site.clone(), parameters)?)),
+            "fairshare" => OrderKind::FairShare(Arc::new(with_fair_share(self.side.site.clone(), parameters)?)),
             "multifactor" => {
                 let model = parameters.get("site", "a model or rule file", |name| Some(name.to_owned()))?;
                 let model = model.map(|name| self.model(&name, parameters)).transpose()?;
@@ -279,7 +258,7 @@ impl PolicyReader {
 
     fn multifactor(&mut self, text: &str, model: Option<Arc<Model>>, parameters: &mut Parameters) -> Result<Policy> {
         let map = model.as_ref().and_then(|model| model.steering.site.as_ref());
-        let mut site = self.site.clone();
+        let mut site = self.side.site.clone();
         match map {
             Some(map) if !self.has_slurm_conf() => site.weights = map.tuned_for.clone(),
             Some(map) if map.tuned_for != site.weights => {

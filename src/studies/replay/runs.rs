@@ -90,11 +90,13 @@ impl Replays {
         others: &[Policy],
     ) -> Result<Self> {
         let mut policies = if names.is_empty() { Vec::new() } else { reader.read_all(names)? };
-        let setup = Setup::load(trace, settings, &[&policies, others].concat())?;
+        let mut setup = Setup::load(trace, settings, &[&policies, others].concat())?;
         if names.is_empty() {
             policies = reader.read_all(&[setup.usual_baseline(reader.has_slurm_conf())])?;
         }
-        let warnings = reader.warnings.drain(..).chain(setup.doubts(&policies)?).collect();
+        setup.read.take_up(&reader.side.against(&setup));
+        let warnings =
+            reader.warnings.drain(..).chain(setup.doubts(&policies)?).chain(reader.side.unused(&policies)).collect();
         Ok(Self { setup, policies, warnings })
     }
 

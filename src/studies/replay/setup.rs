@@ -8,10 +8,10 @@ use crate::core::message::Message;
 use crate::core::policy::{Lack, Policy, Rules};
 use crate::core::replay::Replay;
 use crate::core::workload::time::Millis;
-use crate::core::workload::{AuTree, Trace, Window, Workload};
+use crate::core::workload::{Trace, Window, Workload};
 use crate::edges::input::{
-    CapacityOrigin, ClusterSettings, Field, LoadedTrace, ReadSummary, Source, Table, TableSettings, read_quotas,
-    read_trace,
+    CapacityOrigin, ClusterSettings, Field, LoadedTrace, ReadSummary, Source, TRACE_FIELDS, Table, TableSettings,
+    read_quotas, read_trace,
 };
 use crate::edges::value::ColumnType;
 
@@ -23,8 +23,11 @@ pub fn load_trace(
     extras: &[Extra],
 ) -> Result<(LoadedTrace, Option<Source>)> {
     let quotas = cluster.quotas.as_deref().map(Source::open).transpose()?;
-    let aus = quotas.as_ref().map_or(Ok(AuTree::default()), |source| read_quotas(source, &settings.for_companion()))?;
-    Ok((read_trace(table, aus, cluster, &Extra::wanted(extras))?, quotas))
+    let tree = quotas.as_ref().map(|source| read_quotas(source, &settings.for_companion())).transpose()?;
+    let (aus, tree_read) = tree.unwrap_or_default();
+    let mut loaded = read_trace(table, aus, cluster, &Extra::wanted(extras))?;
+    loaded.read.take_up(&tree_read);
+    Ok((loaded, quotas))
 }
 
 /// A trace on a cluster, with its window and rules.
@@ -38,13 +41,12 @@ pub struct Setup {
     pub sources: Vec<Source>,
     /// The types under which its jobs' ids, AUs and users are written out.
     pub name_types: [ColumnType; 3],
-    zone: Option<jiff::tz::TimeZone>,
 }
 
 impl Setup {
     /// `policies` are those that will be replayed: their models may need columns of the user's own.
     pub fn load(source: &Source, settings: &ReplaySettings, policies: &[Policy]) -> Result<Self> {
-        let table = Table::open(source, &settings.table)?;
+        let table = Table::open_with(source, &settings.table, TRACE_FIELDS)?;
         let extras: Vec<Extra> = policies.iter().flat_map(|policy| policy.extras()).cloned().collect();
         let (LoadedTrace { trace, read, capacity_origin, .. }, quotas) =
             load_trace(&table, &settings.cluster, &settings.table, &extras)?;
@@ -59,10 +61,16 @@ impl Setup {
             capacity_origin,
             sources,
             name_types: [Field::Id, Field::Au, Field::User].map(|field| table.name_type(field)),
-            zone: table.zone().cloned(),
         };
         (setup.window, setup.rules) = setup.resolve(&settings.window)?;
         setup.read = setup.read.within(&setup.window);
+        let bounds = [&settings.window.from, &settings.window.until].into_iter().flatten();
+        let is_zoned = setup.trace.zone.is_some();
+        if table.zone().is_none() && bounds.filter_map(Moment::has_offset).any(|has_offset| has_offset != is_zoned) {
+            setup
+                .read
+                .warn("no zone is known for it, so times with no offset count as UTC; --timezone names the site's");
+        }
         if setup.read.jobs == 0 {
             setup.read.warn("no job is left to replay, so there are no figures");
         }
@@ -91,7 +99,7 @@ impl Setup {
 
     /// The moment on the trace's clock.
     pub fn time_of(&self, moment: &Moment) -> Result<Millis> {
-        moment.time_in(&self.trace, self.zone.as_ref())
+        moment.time_in(&self.trace)
     }
 
     pub fn workload(&self) -> Workload<'_> {

@@ -12,7 +12,7 @@ fn read(text: &str) -> crate::Result<TaskSet> {
 /// One slot in each node, no overhead, and a remote read that doubles the work.
 fn cluster(slots: u32, queues: &str) -> TaskCluster {
     let queues = (!queues.is_empty())
-        .then(|| read_queues(&Source::from_bytes("queues", format!("queue = [{queues}]"))).unwrap());
+        .then(|| read_queues(&Source::from_bytes("queues", format!("queue = [{queues}]"))).unwrap().0);
     TaskCluster {
         slots,
         slots_per_node: 1,

@@ -2,6 +2,7 @@
 
 mod features;
 mod importance;
+mod leaks;
 mod settings;
 
 #[cfg(test)]
@@ -22,7 +23,7 @@ use crate::core::learn::validate::{Examples, Folds, Scores};
 use crate::core::message::Message;
 use crate::core::model::{Fingerprint, Model, Provenance, Scorer, Steering, Trees};
 use crate::core::workload::DEFAULT_SEED;
-use crate::edges::input::{JobTable, Source, Table};
+use crate::edges::input::{Field, JobTable, Source, Table};
 
 /// By default leaves grow until the model stays near this many nodes, of 16 bytes each.
 const DEFAULT_MOST_NODES: usize = 32_000_000;
@@ -53,7 +54,9 @@ pub struct Training {
 /// Checks the settings, and reads the table as they need it.
 pub fn read_labelled(source: &Source, settings: &TrainSettings) -> Result<JobTable> {
     let needs = settings.needs()?;
-    JobTable::read(&Table::open(source, &settings.table)?, &needs)
+    let table = Table::open_with(source, &settings.table, &[&[Field::Label]])?;
+    let mut jobs = JobTable::read(&table, &needs)?;
+    leaks::check(&table, &needs, &mut jobs).map(|()| jobs)
 }
 
 pub fn train(jobs: &JobTable, trained_on: Fingerprint, settings: &TrainSettings) -> Result<Training> {
@@ -62,7 +65,9 @@ pub fn train(jobs: &JobTable, trained_on: Fingerprint, settings: &TrainSettings)
     let mut warnings = Vec::new();
     let mut schema = settings.schema(jobs.extras.clone(), settings.learning.monotone)?;
     schema.learn_ranges(&jobs.inputs);
-    let examples = Examples { records: schema.encode_all(&jobs.inputs), targets: Array1::from(jobs.labels.clone()) };
+    let examples =
+        Examples::new(schema.encode_all(&jobs.inputs), Array1::from(jobs.labels.clone())).with_copies(&jobs.inputs);
+    let distinct = examples.jobs().len();
     let mut params = settings.params(seed)?;
     if settings.learning.min_leaf.is_none() && params.node_bound(jobs.len()) > DEFAULT_MOST_NODES {
         params.min_leaf = params.node_bound(jobs.len()).div_ceil(DEFAULT_MOST_NODES);
@@ -93,16 +98,22 @@ pub fn train(jobs: &JobTable, trained_on: Fingerprint, settings: &TrainSettings)
     let search = settings.learning.search.then(|| Search::run(&examples, &params)).transpose()?;
     let chosen = search.as_ref().map_or_else(|| params.clone(), |search| search.chosen(&params));
     let ensemble = examples.fit(&chosen)?;
-    let fold_count = settings
-        .learning
-        .cv
-        .or((settings.learning.search || settings.learning.monotone).then_some(FOLDS_UNLESS_GIVEN.min(jobs.len())));
+    let fold_count = settings.learning.cv.or((settings.learning.search || settings.learning.monotone)
+        .then_some(FOLDS_UNLESS_GIVEN.min(distinct))
+        .filter(|&count| count > 1));
+    if fold_count.is_some() && distinct < jobs.len() {
+        let copies = jobs.len() - distinct;
+        warnings.push(
+            format!("{copies} rows repeat the inputs of an earlier row; validation holds each out with its copies")
+                .into(),
+        );
+    }
     let mut shuffler = Shuffler::new(&schema, seed, fold_count.unwrap_or(1));
     let mut rivals = Vec::new();
     let predictions = match fold_count {
         None => shuffler.predict(&ensemble, &examples),
         Some(count) => {
-            let folds = Folds::new(jobs.len(), count, seed)?;
+            let folds = Folds::new(&examples, count, seed)?;
             rivals = score_rivals(jobs, &examples, &folds, settings, &chosen)?;
             // Each fold searches anew, so no row is judged by settings that it helped to choose.
             folds.predict(&examples, |training, held_out| {
@@ -146,10 +157,8 @@ fn score_rivals(
 ) -> Result<Vec<Rival>> {
     let mut rivals = Vec::new();
     if settings.learning.monotone {
-        let free = Examples {
-            records: settings.schema(jobs.extras.clone(), false)?.encode_all(&jobs.inputs),
-            targets: examples.targets.clone(),
-        };
+        let records = settings.schema(jobs.extras.clone(), false)?.encode_all(&jobs.inputs);
+        let free = Examples::new(records, examples.targets.clone());
         let params = ValidEnsembleParams { directions: Vec::new(), ..params.clone() };
         let predictions = folds.predict(&free, |training, held_out| {
             Ok(training.fit(&params)?.predict_with(held_out.records.view(), usize::MAX))

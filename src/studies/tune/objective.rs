@@ -28,7 +28,7 @@ impl Figures {
         let soft = |delay: Option<f64>| delay.unwrap_or(0.0) + SOFTENING;
         Self([
             soft(mean(all.iter().copied())),
-            mean(delays().map(|(job, delay)| bounded_slowdown(delay, workload.run_time(job)))).unwrap_or(1.0),
+            mean(delays().map(|(job, delay)| bounded_slowdown(delay, schedule.run_time(workload, job)))).unwrap_or(1.0),
             soft(mean(important)),
             soft(percentile(&mut all, 99)),
             soft(all.iter().copied().reduce(f64::max)),

@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use jiff::civil::{Date, DateTime, Time};
 use jiff::fmt::strtime::{BrokenDownTime, Meridiem};
 use jiff::fmt::temporal::Pieces;
-use jiff::tz::{Offset, TimeZone};
+use jiff::tz::{AmbiguousOffset, Offset, TimeZone};
 
 use super::Reading;
 use crate::core::keyword::keywords;
@@ -31,6 +31,18 @@ impl Stamp {
     /// A time in no zone, from the milliseconds since 1970 on its clock.
     pub fn of_wall_time(time: Millis) -> Option<Self> {
         Some(Self { time: Offset::UTC.to_datetime(Timestamp::from_millisecond(time).ok()?), offset: None })
+    }
+
+    pub fn has_offset(self) -> bool {
+        self.offset.is_some()
+    }
+
+    /// How much later the clocks of `zone` show this time again, in the hour that autumn repeats; else 0.
+    pub fn repeat(self, zone: Option<&TimeZone>) -> Millis {
+        match zone.filter(|_| !self.has_offset()).map(|zone| zone.to_ambiguous_timestamp(self.time).offset()) {
+            Some(AmbiguousOffset::Fold { before, after }) => Millis::from(before.seconds() - after.seconds()) * SECOND,
+            _ => 0,
+        }
     }
 
     /// Milliseconds since 1970. A time without an offset is in `zone`, or else taken as written.

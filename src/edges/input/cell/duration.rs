@@ -17,12 +17,16 @@ pub fn read(text: &str) -> Option<Written> {
     if UNLIMITED.iter().any(|word| text.eq_ignore_ascii_case(word)) {
         return Some(Written::Unlimited);
     }
-    // Slurm writes `2-03:04:05`, pandas `2 days 03:04:05`.
-    let (days, clock) =
-        match ["-", " days, ", " day, ", " days ", " day "].iter().find_map(|mark| text.split_once(mark)) {
-            Some((days, clock)) => (Some(f64::from(days.parse::<u32>().ok()?)), clock),
-            None => (None, text),
-        };
+    // Slurm writes `2-03:04:05`, pandas `2 days 03:04:05`, .NET `2.03:04:05`.
+    let dotted = || text.split_once('.').filter(|(days, clock)| !days.contains(':') && clock.matches(':').count() == 2);
+    let (days, clock) = match ["-", " days, ", " day, ", " days ", " day "]
+        .iter()
+        .find_map(|mark| text.split_once(mark))
+        .or_else(dotted)
+    {
+        Some((days, clock)) => (Some(f64::from(days.parse::<u32>().ok()?)), clock),
+        None => (None, text),
+    };
     if days.is_none() && !clock.contains(':') {
         return parse_with_units(text).map(Written::Millis);
     }
@@ -30,6 +34,7 @@ pub fn read(text: &str) -> Option<Written> {
         |text: &str| text.replace(',', ".").parse::<f64>().ok().filter(|value| value.is_finite() && *value >= 0.0);
     let parts = clock.split(':').map(part).collect::<Option<Vec<f64>>>()?;
     match (days, parts.as_slice()) {
+        (_, [larger @ .., _]) if larger.iter().any(|part| part.fract() != 0.0) => None,
         (None, &[first, second]) => Some(Written::TwoParts(first * 60.0 + second)),
         (_, parts) if parts.len() <= 3 => {
             let clock: f64 = parts.iter().zip([HOUR, MINUTE, SECOND]).map(|(part, unit)| part * unit as f64).sum();
@@ -70,5 +75,7 @@ mod tests {
         }
         assert_eq!(read("Partition_Limit"), Some(Written::Unlimited));
         assert_eq!(read("1 days 00:00:01"), Some(Written::Millis(86_401_000.0)));
+        assert_eq!(read("1.03:46:40.5"), Some(Written::Millis(100_000_500.0)));
+        assert_eq!(read("1.03:46"), None);
     }
 }

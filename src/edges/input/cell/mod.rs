@@ -26,6 +26,25 @@ pub fn is_missing(text: &str) -> bool {
     }
 }
 
+/// Whether a cell that should hold a name holds none. `nan`, `None` and `NA` are names that people and teams have.
+#[inline]
+pub fn is_no_name(text: &str) -> bool {
+    is_missing(text)
+        && (matches!(text, "NULL" | "NaN") || !text.bytes().all(|byte| byte.is_ascii_alphabetic()) || text.is_empty())
+}
+
+/// The id in `12.0`, as a data frame writes the ids of a column that has a gap.
+#[inline]
+pub fn id_in_float(text: &str) -> Option<&str> {
+    text.strip_suffix('0')?.strip_suffix(['.', ',']).filter(|id| number::whole(id).is_some())
+}
+
+/// Whether Slurm has cut this cell to its column's width.
+#[inline]
+pub fn is_cut(text: &str) -> bool {
+    text.ends_with('+')
+}
+
 pub fn boolean(text: &str) -> Option<bool> {
     const TRUE: [&str; 13] =
         ["1", "true", "yes", "y", "t", "on", "1.0", "1,0", "wahr", "vrai", "verdadero", "ja", "oui"];

@@ -20,6 +20,8 @@ pub struct Columns {
     /// Pairs of columns with the same header. They may stand as long as they agree.
     pub(super) twins: Vec<(usize, usize)>,
     filters: Vec<(usize, Vec<String>)>,
+    /// The columns of the fields that are names.
+    names: Vec<usize>,
 }
 
 pub(super) fn position(file: &str, headers: &[String], wanted: &str) -> Result<usize> {
@@ -35,7 +37,8 @@ pub(super) fn position(file: &str, headers: &[String], wanted: &str) -> Result<u
 impl Columns {
     pub(super) fn map(file: &str, layout: &Layout, settings: &TableSettings) -> Result<Self> {
         let headers: Vec<String> = layout.headers.iter().map(|header| folded(header)).collect();
-        let mut columns = Self { by_field: [None; Field::ALL.len()], twins: Vec::new(), filters: Vec::new() };
+        let mut columns =
+            Self { by_field: [None; Field::ALL.len()], twins: Vec::new(), filters: Vec::new(), names: Vec::new() };
         for Pair { name: field, value: header } in &settings.column {
             let (field, index): (Field, _) = (field.parse()?, position(file, &layout.headers, header)?);
             let known_unit = Field::ALL.iter().find_map(|field| field.recognise(&headers[index])?.1);
@@ -55,6 +58,8 @@ impl Columns {
                 );
             }
         }
+        let names = Field::ALL.iter().filter(|field| field.is_name());
+        columns.names = names.filter_map(|&field| Some(columns.get(field)?.index)).collect();
         for pair in &settings.unit {
             columns.set_unit(pair)?;
         }
@@ -102,12 +107,8 @@ impl Columns {
         Field::ALL.iter().copied().filter(move |&field| self.get(field).is_some_and(|column| column.index == index))
     }
 
-    /// Whether the column holds names, which stay as they are however much they look like numbers.
-    pub(super) fn holds_names(&self, index: usize) -> bool {
-        use Field::{Au, Id, Key, Name, Parent, Partition, Qos, User};
-        [Id, User, Au, Name, Qos, Partition, Parent, Key]
-            .iter()
-            .any(|&field| self.get(field).is_some_and(|column| column.index == index))
+    pub fn holds_names(&self, index: usize) -> bool {
+        self.names.contains(&index)
     }
 
     pub(super) fn keeps(&self, row: &Row) -> bool {

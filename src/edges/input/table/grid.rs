@@ -6,6 +6,9 @@ use crate::core::limits;
 use crate::edges::input::source::too_large;
 use crate::edges::value::{ColumnType, Value, Values};
 
+/// How many rows, comments aside, may stand above the header.
+pub const SAMPLE_ROWS: usize = 30;
+
 #[derive(Debug, Default)]
 pub struct Grid {
     cells: Values,

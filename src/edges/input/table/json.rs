@@ -1,4 +1,4 @@
-//! JSON as a table: `sacct --json`, a list of objects, or one object a line.
+//! JSON as a table: `sacct --json`, a list of objects, that list under the key `jobs`, or one object a line.
 
 use serde::Deserialize;
 use serde_json::{Map, Value};
@@ -16,6 +16,8 @@ use crate::edges::value::Scalar;
 struct SacctJob {
     job_id: Value,
     array: Value,
+    het: Value,
+    cluster: Value,
     user: Value,
     account: Value,
     partition: Value,
@@ -29,11 +31,11 @@ struct SacctJob {
 }
 
 #[derive(Deserialize)]
-struct SacctDump {
-    jobs: Vec<SacctJob>,
+struct Listing<Job> {
+    jobs: Vec<Job>,
 }
 
-const SACCT_HEADERS: [&str; 16] = [
+const SACCT_HEADERS: [&str; 17] = [
     "JobID",
     "User",
     "Account",
@@ -50,19 +52,18 @@ const SACCT_HEADERS: [&str; 16] = [
     "AllocTRES",
     "State",
     "JobName",
+    "Cluster",
 ];
 
 pub fn read(source: &Source) -> Result<Grid> {
     let file = source.name();
     let bytes = source.bytes(limits::IN_MEMORY_BYTES)?;
     let (text, ..) = encoding_rs::UTF_8.decode(&bytes);
-    if let Ok(dump) = serde_json::from_str::<SacctDump>(&text) {
-        return sacct_grid(file, &dump.jobs);
-    }
-    let objects: serde_json::Result<Vec<Map<String, Value>>> = if text.trim_start().starts_with('[') {
-        serde_json::from_str(&text)
-    } else {
-        serde_json::Deserializer::from_str(&text).into_iter().collect()
+    let objects: serde_json::Result<Vec<Map<String, Value>>> = match serde_json::from_str::<Listing<SacctJob>>(&text) {
+        Ok(Listing { jobs }) if jobs.iter().all(|job| job.time.is_object()) => return sacct_grid(file, &jobs),
+        Ok(_) => serde_json::from_str(&text).map(|Listing { jobs }| jobs),
+        Err(_) if text.trim_start().starts_with('[') => serde_json::from_str(&text),
+        Err(_) => serde_json::Deserializer::from_str(&text).into_iter().collect(),
     };
     let objects = objects.map_err(|error| {
         Error::at_line(
@@ -71,6 +72,13 @@ pub fn read(source: &Source) -> Result<Grid> {
             format!("expected the output of `sacct --json` or a list of objects: {error}"),
         )
     })?;
+    if objects.iter().any(|job| {
+        ["job_state", "batch_flag"].iter().all(|key| job.contains_key(*key))
+            || job.get("submit_time").is_some_and(Value::is_object)
+    }) {
+        let problem = "this is the queue of one moment, from `squeue --json` or `scontrol`; for the jobs that have run, use `sacct --json`";
+        return Err(Error::in_file(file, problem));
+    }
     let mut keys = Names::default();
     objects.iter().flat_map(Map::keys).for_each(|key| _ = keys.intern(key));
     let mut grid = Grid::default();
@@ -120,10 +128,12 @@ fn sacct_grid(file: &str, jobs: &[SacctJob]) -> Result<Grid> {
             let name = [text_of(&tres["type"]), text_of(&tres["name"])].join("/");
             format!("{}={}", name.trim_end_matches('/'), text_of(&tres["count"]))
         });
-        let id = match text_of(&job.array["task_id"]) {
-            task if task.is_empty() => text_of(&job.job_id),
-            task => format!("{}_{task}", text_of(&job.array["job_id"])),
+        let member = |group: &Value, key: &str, mark: char| {
+            let (leader, place) = (text_of(&group["job_id"]), text_of(&group[key]));
+            (!matches!(leader.as_str(), "" | "0") && !place.is_empty()).then(|| format!("{leader}{mark}{place}"))
         };
+        let id = member(&job.array, "task_id", '_').or_else(|| member(&job.het, "job_offset", '+'));
+        let id = id.unwrap_or_else(|| text_of(&job.job_id));
         grid.push(id.as_str());
         [&job.user, &job.account, &job.partition, &job.qos]
             .into_iter()
@@ -133,7 +143,9 @@ fn sacct_grid(file: &str, jobs: &[SacctJob]) -> Result<Grid> {
             .into_iter()
             .for_each(|value| grid.push(text_of(value).as_str()));
         grid.push(tres.collect::<Vec<_>>().join(",").as_str());
-        [&job.state["current"], &job.name].into_iter().for_each(|value| grid.push(text_of(value).as_str()));
+        [&job.state["current"], &job.name, &job.cluster]
+            .into_iter()
+            .for_each(|value| grid.push(text_of(value).as_str()));
         grid.end_row(file, number)?;
     }
     Ok(grid)

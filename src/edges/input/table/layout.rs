@@ -2,20 +2,19 @@
 
 use encoding_rs::Encoding;
 
-use super::grid::{Grid, decoded};
+use super::grid::{Grid, SAMPLE_ROWS, decoded};
 use super::quoted::QuotedCells;
 use super::split::Record;
+use super::workbook::{Fit, Sheets};
 use super::{json, workbook};
 use crate::core::error::{Error, Result};
 use crate::core::limits;
 use crate::edges::input::cell::{number, unescape_formula};
-use crate::edges::input::field::{Field, folded};
+use crate::edges::input::field::{Field, Needed, folded};
 use crate::edges::input::settings::{Format, TableSettings};
 use crate::edges::input::text::Lines;
 use crate::edges::input::{Source, swf};
 
-/// How many rows, comments aside, may stand above the header.
-const SAMPLE_ROWS: usize = 30;
 const SAMPLE_LINES: usize = 5000;
 const SAMPLE_BYTES: usize = 1 << 20;
 
@@ -36,6 +35,7 @@ pub struct Layout {
     /// How many lines, or rows of a grid, come before the data.
     pub skip: usize,
     pub preamble: Vec<String>,
+    pub sheets: Sheets,
 }
 
 /// The row that looks most like a header.
@@ -49,13 +49,19 @@ struct Candidate {
 }
 
 impl Layout {
-    pub fn detect(source: &Source, settings: &TableSettings, encoding: Option<&'static Encoding>) -> Result<Self> {
+    pub fn detect(
+        source: &Source,
+        settings: &TableSettings,
+        encoding: Option<&'static Encoding>,
+        needed: Needed,
+    ) -> Result<Self> {
         let file = source.name();
         let finder = HeaderFinder::new(settings);
+        let mut sheets = Sheets::default();
         let grid = match source.head(8)?.as_slice() {
             [b'P', b'K', 3, 4, ..] => {
-                let is_known = |grid: &Grid| finder.best(&first_rows(grid)).is_some_and(|header| header.merit.0 > 1);
-                decoded(file, || workbook::read(source, settings.sheet.as_deref(), is_known))?
+                let fit = |grid: &Grid| finder.fit(&first_rows(grid), needed);
+                decoded(file, || workbook::read(source, settings.sheet.as_deref(), &mut sheets, fit))?
             }
             [b'P', b'A', b'R', b'1', ..] | [b'A', b'R', b'R', b'O', b'W', b'1', ..] => read_frame(source)?,
             [0xd0, 0xcf, 0x11, 0xe0, ..] => {
@@ -79,7 +85,7 @@ impl Layout {
             }
         };
         let header = finder.best(&first_rows(&grid));
-        finder.settle(file, header, Shape::Grid(grid))
+        Ok(Self { sheets, ..finder.settle(file, header, Shape::Grid(grid))? })
     }
 
     fn of_text(file: &str, lines: &[String], finder: &HeaderFinder) -> Result<Self> {
@@ -99,6 +105,7 @@ impl Layout {
                 headers: swf::HEADERS.map(String::from).into(),
                 skip: 0,
                 preamble,
+                sheets: Sheets::default(),
             });
         }
         if let Some((index, starts)) =
@@ -106,8 +113,12 @@ impl Layout {
         {
             let mut record = Record::default();
             record.split_fixed(&lines[index - 1], &starts);
-            if let Some(header) = finder.best(&[record]).filter(|header| header.merit.0 > 1) {
-                let layout = finder.settle(file, Some(header), Shape::Fixed(starts))?;
+            if let Some(header) = finder.best(&[with_whole_headers(&record)]).filter(|header| header.merit.0 > 1) {
+                // A script that rewrites the rows with tabs leaves the header as it was.
+                let first_row = lines[index + 1..].iter().find(|line| !line.trim().is_empty());
+                let has_tabs = first_row.is_some_and(|row| row.split('\t').count() >= starts.len());
+                let shape = if has_tabs { Shape::Unescaped("\t".into()) } else { Shape::Fixed(starts) };
+                let layout = finder.settle(file, Some(header), shape)?;
                 return Ok(Self { skip: index + 1, ..layout });
             }
         }
@@ -197,6 +208,21 @@ fn dashed_columns(line: &str) -> Option<Vec<usize>> {
     is_rule.then(|| starts.collect::<Vec<_>>()).filter(|starts| starts.len() > 1)
 }
 
+/// Slurm cuts a header to its column's width without a mark, as `TimelimitRaw` to `TimelimitR`.
+fn with_whole_headers(header: &Record) -> Record {
+    let mut whole = Record::default();
+    for (index, cell) in header.iter().enumerate() {
+        let is_known = || Field::ALL.iter().any(|field| field.recognise(&folded(cell)).is_some());
+        let may_be_cut = cell.len() > 2 && header.raw(index).len() <= cell.len() + 1 && !is_known();
+        let mut longer = Field::ALL.iter().flat_map(|field| field.headers()).filter(|known| known.starts_with(cell));
+        whole.push(match (longer.next(), longer.next()) {
+            (Some(only), None) if may_be_cut => only,
+            _ => cell,
+        });
+    }
+    whole
+}
+
 fn delimiters(lines: &[String], settings: &TableSettings) -> Vec<String> {
     if let Some(given) = settings.delimiter.as_deref().filter(|given| !given.is_empty()) {
         return vec![if matches!(given, "tab" | "\\t") { "\t".into() } else { given.into() }];
@@ -236,6 +262,22 @@ impl<'o> HeaderFinder<'o> {
         known.sort_unstable();
         known.dedup();
         known.len()
+    }
+
+    /// How well a sheet that starts with these rows would serve.
+    fn fit(&self, records: &[Record], needed: Needed) -> Fit {
+        let Some(header) = self.best(records).filter(|header| header.merit.0 > 1) else { return Fit::Unknown };
+        let headers: Vec<String> = header.cells.iter().map(|cell| folded(cell)).collect();
+        let has = |field: &Field| {
+            let mut named = self
+                .settings
+                .column
+                .iter()
+                .filter(|pair| pair.name.parse::<Field>().is_ok_and(|named| named == *field));
+            headers.iter().any(|header| field.recognise(header).is_some())
+                || named.any(|pair| headers.contains(&folded(&pair.value)))
+        };
+        if needed.iter().all(|group| group.iter().any(has)) { Fit::Whole } else { Fit::Partial }
     }
 
     fn best(&self, records: &[Record]) -> Option<Candidate> {
@@ -290,10 +332,9 @@ impl<'o> HeaderFinder<'o> {
         let (mut headers, skip) = match &self.given {
             Some(given) => (given.clone(), header.index),
             None if is_data => {
-                let problem = format!(
-                    "expected a header row, found data; name its {} columns with --header A,B,...",
-                    header.cells.len()
-                );
+                let option = format!("name its {} columns with --header A,B,...", header.cells.len());
+                let remedy = self.settings.remedy(option, "add a first row that names its columns");
+                let problem = format!("expected a header row, found data; {remedy}");
                 return Err(Error::at_line(file, header.index as u64 + 1, problem));
             }
             None => (header.cells, header.index + 1),
@@ -304,13 +345,13 @@ impl<'o> HeaderFinder<'o> {
             headers.pop();
         }
         let format = self.settings.format.unwrap_or(if is_sacct(&headers) { Format::Sacct } else { Format::Table });
-        Ok(Layout { shape, format, headers, skip, preamble: Vec::new() })
+        Ok(Layout { shape, format, headers, skip, preamble: Vec::new(), sheets: Sheets::default() })
     }
 }
 
 fn is_sacct(headers: &[String]) -> bool {
     let has = |names: &[&str]| headers.iter().any(|header| names.iter().any(|name| header.eq_ignore_ascii_case(name)));
-    has(&["JobID", "JobIDRaw", "NCPUS", "AllocCPUS", "ReqCPUS", "AllocTRES"])
+    has(&["JobID", "JobIDRaw", "NCPUS", "AllocCPUS", "ReqCPUS", "AllocTRES", "ReqTRES", "NNodes", "AllocNodes"])
         && has(&["Submit", "Eligible", "ExitCode"])
         && has(&["Elapsed", "ElapsedRaw", "End", "ExitCode"])
 }

@@ -1,6 +1,7 @@
 //! The one table reader: finds a file's layout and header, and hands out its rows.
 
 mod columns;
+mod cut;
 #[cfg(feature = "parquet")]
 mod frame;
 mod grid;
@@ -11,21 +12,24 @@ mod records;
 mod row;
 mod split;
 mod style;
+mod time;
 mod workbook;
-
-use std::cell::OnceCell;
 
 use encoding_rs::Encoding;
 use jiff::tz::TimeZone;
 
 use self::columns::Columns;
+use self::cut::CutCells;
+pub use self::cut::UNCUT_ADVICE;
 use self::layout::{Layout, Shape};
 use self::records::Records;
 pub use self::row::Row;
 use self::split::Record;
-use super::field::Field;
+use self::style::Style;
+pub use self::time::{Clock, Time};
+use super::field::{Field, Needed};
 use super::settings::{Format, TableSettings};
-use super::{ReadSummary, Source};
+use super::{ReadSummary, Source, swf};
 use crate::core::error::{Error, Result, listed, quoted};
 use crate::core::limits;
 use crate::edges::value::ColumnType;
@@ -49,25 +53,31 @@ pub struct Table {
     encoding: Option<&'static Encoding>,
     zone: Option<TimeZone>,
     layout: Layout,
-    /// What the rest of the file says about each column's decimal mark and date order.
-    styles: Vec<[OnceCell<Option<bool>>; 2]>,
+    styles: Vec<Style>,
     pub columns: Columns,
 }
 
 impl Table {
     pub fn open(source: &Source, settings: &TableSettings) -> Result<Self> {
+        Self::open_with(source, settings, &[])
+    }
+
+    /// Of a workbook, opens the sheet that has the `needed` fields.
+    pub fn open_with(source: &Source, settings: &TableSettings, needed: Needed) -> Result<Self> {
         let encoding = settings.encoding.as_ref().map(|label| {
             Encoding::for_label(label.as_bytes()).ok_or_else(|| {
                 Error::Usage(format!("unknown --encoding {}; try utf-8, utf-16le or windows-1252", quoted(label)))
             })
         });
-        let encoding = encoding.transpose()?;
+        // One setting serves all the tables of a call, and those that have no zero byte are not UTF-16.
+        let is_wide = || source.head(4096).is_ok_and(|head| head.contains(&0));
+        let encoding = encoding.transpose()?.filter(|encoding| encoding.is_ascii_compatible() || is_wide());
         let zone = settings.timezone.as_ref().map(|name| {
             TimeZone::get(name).map_err(|_| {
                 Error::Usage(format!("unknown --timezone {}; expected a name such as Europe/Berlin", quoted(name)))
             })
         });
-        let layout = Layout::detect(source, settings, encoding)?;
+        let layout = Layout::detect(source, settings, encoding, needed)?;
         if layout.headers.len() > limits::COLUMNS {
             return Err(Error::in_file(
                 source.name(),
@@ -78,7 +88,7 @@ impl Table {
             source: source.clone(),
             settings: settings.clone(),
             encoding,
-            zone: zone.transpose()?,
+            zone: zone.transpose()?.or_else(|| swf::zone(&layout.preamble)),
             styles: vec![Default::default(); layout.headers.len()],
             columns: Columns::map(source.name(), &layout, settings)?,
             layout,
@@ -102,12 +112,18 @@ impl Table {
         &self.layout.preamble
     }
 
+    /// The zone that the settings or the file name.
     pub fn zone(&self) -> Option<&TimeZone> {
         self.zone.as_ref()
     }
 
     pub fn has(&self, field: Field) -> bool {
         self.columns.get(field).is_some()
+    }
+
+    /// Whether the user has picked this field's column.
+    pub fn is_named(&self, field: Field) -> bool {
+        self.settings.column.iter().any(|pair| pair.name.parse::<Field>().is_ok_and(|named| named == field))
     }
 
     pub fn header_of(&self, field: Field) -> Option<&str> {
@@ -123,9 +139,11 @@ impl Table {
         let spellings = [field].into_iter().chain(stand_ins.iter().copied()).flat_map(Field::spellings);
         let name = field.name();
         let problem = format!(
-            "no {name} column; expected one of {}, or name yours with --column {name}=HEADER. Its columns are: {}",
+            "no {name} column; expected one of {}{}. Its columns are: {}{}",
             listed(spellings),
-            listed(self.headers())
+            self.settings.remedy(format!(", or name yours with --column {name}=HEADER"), ", so rename yours"),
+            listed(self.headers()),
+            self.layout.sheets.others(&self.settings).map(|others| format!(". {others}")).unwrap_or_default()
         );
         Error::in_file(self.file(), problem)
     }
@@ -164,10 +182,23 @@ impl Table {
         if is_text { ColumnType::Text } else { ColumnType::UntypedNames }
     }
 
+    /// Whether any row passes `test`. A fault in the file is left for the reading proper to report.
+    pub fn any_row(&self, mut test: impl FnMut(&Row) -> bool) -> bool {
+        let (Ok(mut records), mut record) = (Records::open(self), Record::default()) else { return false };
+        while records.next(&mut record).unwrap_or(false) {
+            let row = Row { table: self, record: &record };
+            if !row.repeats_header() && test(&row) {
+                return true;
+            }
+        }
+        false
+    }
+
     /// Shows each row to `visit`, and accounts for all of them.
     pub fn read(&self, mut visit: impl FnMut(&Row) -> Result<Verdict>) -> Result<ReadSummary> {
         let mut summary = ReadSummary { file: self.file().into(), ..ReadSummary::default() };
         let (mut records, mut record) = (Records::open(self)?, Record::default());
+        let mut cut = CutCells::of(self);
         while records.next(&mut record)? {
             let row = Row { table: self, record: &record };
             let verdict = if row.repeats_header() {
@@ -180,7 +211,10 @@ impl Table {
                 })
             };
             match verdict {
-                Ok(Verdict::Used) => (summary.rows, summary.jobs) = (summary.rows + 1, summary.jobs + 1),
+                Ok(Verdict::Used) => {
+                    (summary.rows, summary.jobs) = (summary.rows + 1, summary.jobs + 1);
+                    cut.look_at(&row);
+                }
                 Ok(Verdict::Skipped(reason)) => summary.skip_row(reason),
                 Err(Error::Input { .. }) if row.names_its_fields() => summary.skip_row("repeated_header"),
                 Err(error @ Error::Input { .. }) if self.settings.skip_bad_rows => {
@@ -198,6 +232,7 @@ impl Table {
                 ));
             }
         }
+        cut.warning().into_iter().chain(self.layout.sheets.doubt(&self.settings)).for_each(|text| summary.warn(text));
         Ok(summary)
     }
 }

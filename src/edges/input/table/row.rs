@@ -2,14 +2,13 @@
 
 use std::fmt::Display;
 
-use super::Table;
 use super::layout::Shape;
 use super::split::Record;
+use super::{Table, UNCUT_ADVICE};
 use crate::core::error::{Error, Result, quoted};
 use crate::core::limits;
 use crate::core::workload::Level;
 use crate::core::workload::time::{Millis, SECOND, round_millis};
-use crate::edges::input::cell::date::{self, DateOrder};
 use crate::edges::input::cell::duration::{self, Written};
 use crate::edges::input::cell::number::{self, Decimal};
 use crate::edges::input::cell::{self, Reading, is_missing};
@@ -17,9 +16,6 @@ use crate::edges::input::field::{Field, folded};
 use crate::edges::input::settings::Format;
 use crate::edges::input::swf;
 use crate::edges::value::{Scalar, Value};
-
-/// The years 1900 to 2199, in milliseconds since 1970.
-const SANE_TIMES: std::ops::Range<Millis> = -2_208_988_800_000..7_258_118_400_000;
 
 pub struct Row<'r> {
     pub(super) table: &'r Table,
@@ -44,7 +40,7 @@ impl<'r> Row<'r> {
 
     /// The field's column and cell, unless the column is absent or the value is missing.
     #[inline(always)]
-    fn present(&self, field: Field) -> Option<(usize, &'r str)> {
+    pub(super) fn present(&self, field: Field) -> Option<(usize, &'r str)> {
         let index = self.table.columns.get(field)?.index;
         Some((index, self.cell(index))).filter(|(_, text)| !is_missing(text))
     }
@@ -52,7 +48,26 @@ impl<'r> Row<'r> {
     /// The field's text; empty where it is missing.
     #[inline(always)]
     pub fn text(&self, field: Field) -> &'r str {
-        self.present(field).map_or("", |(index, _)| self.text_at(index))
+        match field.is_name() {
+            true => self.table.columns.get(field).map_or("", |column| self.name_at(column.index)),
+            false => self.present(field).map_or("", |(index, _)| self.text_at(index)),
+        }
+    }
+
+    /// A cell as a name or an id; empty where it has none.
+    #[inline(always)]
+    pub fn name_at(&self, index: usize) -> &'r str {
+        match self.text_at(index) {
+            text if cell::is_no_name(text) => "",
+            text => cell::id_in_float(text).filter(|_| self.table.has_float_ids(index)).unwrap_or(text),
+        }
+    }
+
+    /// Whether the cell was cut to the fixed width of its column.
+    pub fn is_cut(&self, index: usize) -> bool {
+        matches!(self.table.layout.shape, Shape::Fixed(_))
+            && cell::is_cut(self.cell(index))
+            && self.record.raw(index).len() <= self.cell(index).len() + 1
     }
 
     /// A cell's text, without the apostrophe by which our text exports keep it from being a formula.
@@ -100,9 +115,14 @@ impl<'r> Row<'r> {
     }
 
     #[cold]
-    fn expected_at(&self, index: usize, what: impl Display) -> Error {
+    pub(super) fn expected_at(&self, index: usize, what: impl Display) -> Error {
         let found = Some(self.cell(index)).filter(|text| !text.is_empty()).map_or("nothing".into(), quoted);
-        self.fault_at(index, format!("expected {what}, found {found}"))
+        let cause = if self.is_cut(index) {
+            format!(", which is cut to its column's width; {UNCUT_ADVICE}")
+        } else {
+            String::new()
+        };
+        self.fault_at(index, format!("expected {what}, found {found}{cause}"))
     }
 
     #[cold]
@@ -113,7 +133,7 @@ impl<'r> Row<'r> {
         }
     }
 
-    fn parse_number(&self, index: usize, text: &str, is_whole: bool) -> Result<Option<f64>> {
+    pub(super) fn parse_number(&self, index: usize, text: &str, is_whole: bool) -> Result<Option<f64>> {
         if let Some(scalar) = self.record.scalar(index) {
             return Ok(scalar.number().filter(|number| number.is_finite()));
         }
@@ -204,7 +224,7 @@ impl<'r> Row<'r> {
         self.present(Field::Sla).is_some_and(|(_, text)| cell::boolean(text) != Some(false))
     }
 
-    fn unit(&self, field: Field) -> Option<f64> {
+    pub(super) fn unit(&self, field: Field) -> Option<f64> {
         self.table.columns.get(field).and_then(|column| column.unit)
     }
 
@@ -252,65 +272,6 @@ impl<'r> Row<'r> {
         Ok(self.duration_in(field, 1)?.map(round_millis))
     }
 
-    /// Milliseconds since 1970, or on the file's own clock; and whether the cell was a date.
-    #[inline(always)]
-    pub fn moment(&self, field: Field) -> Result<Option<(Millis, bool)>> {
-        self.present(field).map_or(Ok(None), |(index, text)| self.parse_moment(field, index, text))
-    }
-
-    fn parse_moment(&self, field: Field, index: usize, text: &str) -> Result<Option<(Millis, bool)>> {
-        if let Some(seconds) = number::whole(text)
-            .filter(|seconds| (0..SANE_TIMES.end / SECOND).contains(seconds) && self.unit(field).is_none())
-        {
-            return Ok(Some((seconds * SECOND, false)));
-        }
-        let count = match number::whole(text) {
-            Some(count) => Some(count as f64),
-            None if text.eq_ignore_ascii_case("unknown") => return Ok(None),
-            None if text.contains(':') => None,
-            None => self.parse_number(index, text, false)?,
-        };
-        let Some(count) = count else { return self.date(index, text).map(|time| Some((time, true))) };
-        let time = round_millis(count * self.unit(field).unwrap_or(SECOND as f64));
-        if time >= SANE_TIMES.end {
-            let name = field.name();
-            let problem = format!(
-                "{} lies past the year 2199; if it is not in seconds, pass --unit {name}=ms or --unit {name}=us",
-                quoted(text)
-            );
-            return Err(self.fault_at(index, problem));
-        }
-        Ok(Some((time.max(SANE_TIMES.start), false)))
-    }
-
-    fn date(&self, index: usize, text: &str) -> Result<Millis> {
-        let reading = match self.record.scalar(index) {
-            Some(Scalar::Instant(time)) if SANE_TIMES.contains(&time) => return Ok(time),
-            Some(Scalar::WallTime(time)) => date::Stamp::of_wall_time(time).map(Reading::Plain),
-            _ => date::read(text),
-        };
-        let stamp = match reading {
-            None => return Err(self.expected_at(index, "a timestamp such as 2024-01-31 14:05:00, or seconds")),
-            Some(Reading::Styled(_, order)) if self.table.settings.date_order.is_some_and(|given| given != order) => {
-                return Err(self.expected_at(index, "a date in the order that --date-order names"));
-            }
-            Some(Reading::Plain(stamp) | Reading::Styled(stamp, _)) => stamp,
-            Some(Reading::Either(day_first, month_first)) => match self.table.date_order(index) {
-                Some(DateOrder::Dmy) => day_first,
-                Some(DateOrder::Mdy) => month_first,
-                None => {
-                    let problem = format!(
-                        "{} could have the day or the month first; pass --date-order dmy or --date-order mdy",
-                        quoted(text)
-                    );
-                    return Err(self.fault_at(index, problem));
-                }
-            },
-        };
-        let time = stamp.millis(self.table.zone()).filter(|time| SANE_TIMES.contains(time));
-        time.ok_or_else(|| self.expected_at(index, "a date in the years 1900 to 2199"))
-    }
-
     /// Dumps that were joined with `cat` repeat their header.
     pub(super) fn repeats_header(&self) -> bool {
         let mut pairs = self.record.iter().zip(self.table.headers());
@@ -349,15 +310,18 @@ impl<'r> Row<'r> {
             } else {
                 "the row may be cut short, or be a note"
             };
-            let problem = format!("expected {width} cells, found {found}: {cause}. Mend it, or pass --skip-bad-rows");
+            let remedy = self.table.settings.remedy("Mend it, or pass --skip-bad-rows", "Mend it");
+            let problem = format!("expected {width} cells, found {found}: {cause}. {remedy}");
             return Err(Error::at_line(self.table.file(), self.line(), problem));
         }
         match self.table.columns.twins.iter().find(|&&(first, twin)| self.cell(first) != self.cell(twin)) {
             Some(&(first, twin)) => {
                 let (first_number, twin_number) = (first + 1, twin + 1);
-                let problem = format!(
-                    "columns {first_number} and {twin_number} share this header but differ; pick one with --column FIELD=#{first_number}"
-                );
+                let field = self.table.columns.fields_at(first).next().map_or("FIELD", Field::name);
+                let remedy =
+                    self.table.settings.remedy(format!("pick one with --column {field}=#{first_number}"), "keep one");
+                let problem =
+                    format!("columns {first_number} and {twin_number} share this header but differ; {remedy}");
                 Err(self.fault_at(first, problem))
             }
             None => Ok(()),

@@ -97,19 +97,23 @@ impl Record {
         }
     }
 
-    /// Cuts `line` at fixed positions. Slurm pads by bytes; other tools pad by characters.
+    /// Cuts `line` at fixed positions. Slurm pads by bytes, and lets a long time or number push the rest of its row
+    /// to the right; other tools pad by characters.
     pub fn split_fixed(&mut self, line: &str, starts: &[usize]) {
         self.clear();
-        let bytes = line.as_bytes();
-        let by_bytes = starts.iter().skip(1).all(|&start| bytes.get(start - 1).is_none_or(|&before| before == b' '));
-        let offset = |position: usize| match by_bytes {
-            true => position.min(line.len()),
-            false => line.char_indices().nth(position).map_or(line.len(), |(at, _)| at),
-        };
-        for (index, &start) in starts.iter().enumerate() {
-            let end = starts.get(index + 1).map_or(line.len(), |&next| offset(next));
-            self.push(line.get(offset(start)..end).unwrap_or_default());
+        let is_gap = |end: usize| line.as_bytes().get(end - 1).is_none_or(|&before| before == b' ');
+        let of_character = |position: usize| line.char_indices().nth(position).map_or(line.len(), |(at, _)| at);
+        let ends = || starts.iter().skip(1).copied();
+        let by_characters = !line.is_ascii() && !ends().all(is_gap) && ends().map(of_character).all(is_gap);
+        let (mut start, mut pushed) = (0, 0);
+        for mut end in ends().map(|end| if by_characters { of_character(end) } else { end }) {
+            while !is_gap(end + pushed) {
+                pushed += 1;
+            }
+            end = (end + pushed).min(line.len());
+            self.push(&line[std::mem::replace(&mut start, end)..end]);
         }
+        self.push(&line[start..]);
     }
 }
 

@@ -1,12 +1,24 @@
-//! Settles `1,234` and `01/02/2024` from the cells of the same file that can be read in only one way.
+//! Settles a cell such as `1,234`, `01/02/2024` or `7.0` from the other cells of its file.
+
+use std::cell::OnceCell;
 
 use super::Table;
 use super::layout::Shape;
 use super::records::Records;
 use super::split::Record;
-use crate::edges::input::cell::Reading;
+use crate::edges::input::Field;
 use crate::edges::input::cell::date::{self, DateOrder};
 use crate::edges::input::cell::number::{self, Decimal};
+use crate::edges::input::cell::{Reading, id_in_float, is_missing};
+
+/// What the file shows of one column, each worked out when a cell first needs it.
+#[derive(Default, Clone)]
+pub(super) struct Style {
+    has_decimal_point: OnceCell<Option<bool>>,
+    is_day_first: OnceCell<Option<bool>>,
+    has_float_ids: OnceCell<bool>,
+    pub likely_unit: OnceCell<&'static str>,
+}
 
 /// Which of the two styles a file has been seen to use.
 #[derive(Default, Clone, Copy, PartialEq)]
@@ -30,7 +42,8 @@ impl Table {
                 Reading::Styled(_, mark) => Some(mark == Decimal::Point),
                 _ => None,
             };
-            self.styles[column][0]
+            self.styles[column]
+                .has_decimal_point
                 .get_or_init(|| self.vote(column, is_point))
                 .map(|point| if point { Decimal::Point } else { Decimal::Comma })
         };
@@ -53,10 +66,19 @@ impl Table {
             Reading::Styled(_, order) => Some(order == DateOrder::Dmy),
             _ => None,
         };
-        let shown = || *self.styles[column][1].get_or_init(|| self.vote(column, is_day_first));
+        let shown = || *self.styles[column].is_day_first.get_or_init(|| self.vote(column, is_day_first));
         self.settings
             .date_order
             .or_else(|| shown().map(|day_first| if day_first { DateOrder::Dmy } else { DateOrder::Mdy }))
+    }
+
+    /// Whether the column's `7.0` is the id 7. Beside the job 7 it would be a step, and beside `7.1` a name.
+    pub(super) fn has_float_ids(&self, column: usize) -> bool {
+        let has_steps = self.columns.get(Field::Id).is_some_and(|id| id.index == column);
+        let agrees = |text: &str| {
+            id_in_float(text).is_some() || is_missing(text) || (!has_steps && number::whole(text).is_some())
+        };
+        *self.styles[column].has_float_ids.get_or_init(|| !self.any_row(|row| !agrees(row.cell(column))))
     }
 
     /// Whether the column, or failing that the rest of the file, uses the first of two styles throughout.

@@ -6,37 +6,69 @@ use calamine::{CellErrorType, DataRef, Reader, Xlsx};
 use jiff::civil::DateTime;
 use jiff::tz::Offset;
 
-use super::grid::Grid;
-use crate::core::error::{Error, Result};
+use super::grid::{Grid, SAMPLE_ROWS};
+use crate::core::error::{Error, Result, listed, quoted};
 use crate::core::limits;
 use crate::core::workload::time::{DAY, round_millis};
-use crate::edges::input::Source;
 use crate::edges::input::source::{too_large, unpacked_limit};
+use crate::edges::input::{Source, TableSettings};
 use crate::edges::value::{Scalar, Value};
 
-/// The sheet of that name; or else the first that `is_known` accepts, or failing that the first.
-pub fn read(source: &Source, sheet: Option<&str>, is_known: impl Fn(&Grid) -> bool) -> Result<Grid> {
+/// How many of the needed columns a sheet has.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Fit {
+    Unknown,
+    Partial,
+    Whole,
+}
+
+/// Which sheet was read, and which were not.
+#[derive(Default)]
+pub struct Sheets {
+    read: String,
+    others: Vec<(String, Fit)>,
+}
+
+impl Sheets {
+    fn sentence(&self, least: Fit, what: &str, settings: &TableSettings) -> Option<String> {
+        let others: Vec<&String> = self.others.iter().filter(|(_, fit)| *fit >= least).map(|(name, _)| name).collect();
+        let remedy = settings.remedy("--sheet picks one", "put the right one first");
+        (!others.is_empty())
+            .then(|| format!("Only the sheet {} was read. {what}: {}; {remedy}", quoted(&self.read), listed(others)))
+    }
+
+    pub fn others(&self, settings: &TableSettings) -> Option<String> {
+        self.sentence(Fit::Unknown, "The other sheets are", settings)
+    }
+
+    pub fn doubt(&self, settings: &TableSettings) -> Option<String> {
+        self.sentence(Fit::Whole, "These have such columns too", settings)
+    }
+}
+
+/// The sheet of that name, or else the first of those that `fit` best.
+pub fn read(source: &Source, sheet: Option<&str>, sheets: &mut Sheets, fit: impl Fn(&Grid) -> Fit) -> Result<Grid> {
     let file = source.name();
     let bytes = source.bytes(limits::IN_MEMORY_BYTES)?;
     check_unpacked_size(file, &bytes)?;
     let mut workbook = Xlsx::new(Cursor::new(bytes)).map_err(|error| unreadable(file, error))?;
     let names = workbook.sheet_names();
-    if let Some(wanted) = sheet {
-        let name = names
-            .iter()
-            .find(|name| name.eq_ignore_ascii_case(wanted))
-            .ok_or_else(|| Error::unknown("sheet", wanted, &names))?;
-        return read_sheet(file, &mut workbook, name);
-    }
-    let mut first = None;
-    for name in &names {
-        let grid = read_sheet(file, &mut workbook, name)?;
-        if is_known(&grid) {
-            return Ok(grid);
+    sheets.read = match sheet {
+        Some(wanted) => {
+            let name = names.iter().find(|name| name.eq_ignore_ascii_case(wanted));
+            name.ok_or_else(|| Error::unknown("sheet", wanted, &names))?.clone()
         }
-        first.get_or_insert(grid);
-    }
-    Ok(first.unwrap_or_default())
+        None => {
+            for name in names {
+                let start = read_sheet(file, &mut workbook, &name, SAMPLE_ROWS);
+                sheets.others.push((name, start.map_or(Fit::Unknown, |start| fit(&start))));
+            }
+            let best = (0..sheets.others.len()).rev().max_by_key(|&sheet| sheets.others[sheet].1);
+            let Some(best) = best else { return Ok(Grid::default()) };
+            sheets.others.remove(best).0
+        }
+    };
+    read_sheet(file, &mut workbook, &sheets.read, usize::MAX)
 }
 
 fn unreadable(file: &str, error: impl std::fmt::Display) -> Error {
@@ -57,10 +89,10 @@ fn check_unpacked_size(file: &str, bytes: &[u8]) -> Result<()> {
 }
 
 /// Reads cell by cell, so that one stray cell in a far corner costs no memory.
-fn read_sheet(file: &str, workbook: &mut Xlsx<Cursor<Vec<u8>>>, name: &str) -> Result<Grid> {
+fn read_sheet(file: &str, workbook: &mut Xlsx<Cursor<Vec<u8>>>, name: &str, most_rows: usize) -> Result<Grid> {
     let mut cells = workbook.worksheet_cells_reader(name).map_err(|error| unreadable(file, error))?;
     let mut grid = Grid::default();
-    let (mut current, mut width) = (None, 0);
+    let (mut current, mut width, mut rows) = (None, 0, 0);
     while let Some(cell) = cells.next_cell().map_err(|error| unreadable(file, error))? {
         let (value, (row, column)) = (value_of(cell.get_value()), cell.get_position());
         if value == Value::Missing {
@@ -68,7 +100,10 @@ fn read_sheet(file: &str, workbook: &mut Xlsx<Cursor<Vec<u8>>>, name: &str) -> R
         }
         if let Some(finished) = current.replace(row).filter(|&previous| previous != row) {
             grid.end_row(file, u64::from(finished) + 1)?;
-            width = 0;
+            (width, rows) = (0, rows + 1);
+            if rows == most_rows {
+                return Ok(grid);
+            }
         }
         let column = (column as usize).min(limits::COLUMNS);
         (width..column).for_each(|_| grid.push(""));

@@ -131,7 +131,7 @@ pub fn main_reason(setup: &Setup, waits: &[Stretch]) -> String {
     })
 }
 
-/// What made the actual start differ from the forecast.
+/// What made the replay's start differ from the forecast.
 pub fn differences(setup: &Setup, schedule: &Schedule, job: usize, forecast: &Forecast) -> Vec<String> {
     let (Some(expected), Some(informed)) = (forecast.start, forecast.with_true_run_times) else { return Vec::new() };
     let some = |jobs: &[usize], what: &str| {

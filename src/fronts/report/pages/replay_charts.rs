@@ -20,13 +20,15 @@ pub fn usage(setup: &Setup, runs: &[Run]) -> Chart {
     let capacity = f64::from(workload.catalog.capacity);
     let highest = runs.iter().map(|run| run.metrics.peak_tokens as f64).fold(capacity, f64::max);
     let longest_queue = runs.iter().map(|run| run.metrics.peak_queue).max().unwrap_or(0).max(2) as f64;
-    let epoch = setup.trace.epoch.map(|epoch| epoch + workload.origin());
+    let start = setup.trace.wall_time(workload.origin());
+    let epoch = start.as_ref().map(|&(time, _)| time);
     let caption = format!(
         "Each step covers {}. Dark is its mean use and light its peak, under the dashed capacity; the queue is shown at its peak. The strips above mark trouble, and are stronger the more of a step it took up.",
         spoken(width)
     );
-    let label = epoch.map_or("Time since the first submission".into(), |epoch| {
-        format!("Date, from {}", crate::core::workload::time::format_timestamp(epoch, "%-d %B %Y"))
+    let label = start.map_or("Time since the first submission".into(), |(time, zone)| {
+        let day = crate::core::workload::time::format_timestamp(time, "%-d %B %Y");
+        format!("Date, from {day}{}", zone.map(|zone| format!(" ({zone})")).unwrap_or_default())
     });
     let mut chart =
         Chart::new("usage", "Tokens in use, and jobs waiting", caption, Axis::new(&label, Scale::Time(epoch)));

@@ -1,6 +1,6 @@
 //! A comparison of policies in plain words: what got better, what got worse, and for whom.
 
-use crate::core::replay::breakdown::Group;
+use crate::core::replay::breakdown::{Group, WITH_SLA};
 use crate::core::replay::metrics::Metrics;
 use crate::core::workload::time::{spoken_change, spoken_minutes};
 use crate::fronts::report::numbers::{change, count, enumerated, figure, percent};
@@ -97,6 +97,7 @@ pub fn against(baseline: &Run, run: &Run, aside: &str) -> Vec<String> {
         },
     ];
     sentences.extend(winners_and_losers(&baseline.metrics, &run.metrics));
+    sentences.extend(sla_loss(&baseline.metrics, &run.metrics));
     sentences
 }
 
@@ -110,11 +111,23 @@ pub fn paired<'m>(before: &'m [Group], after: &'m [Group]) -> impl Iterator<Item
     before.iter().filter_map(move |group| Some((group, *by_name.get(group.group.as_str())?)))
 }
 
+/// A promise is at stake for these jobs, so their loss is told however few they are.
+fn sla_loss(before: &Metrics, after: &Metrics) -> Option<String> {
+    let (old, new) =
+        paired(&before.breakdown.by_sla, &after.breakdown.by_sla).find(|(old, _)| old.group == WITH_SLA)?;
+    let figures = [("mean", old.mean_delay_min, new.mean_delay_min), ("longest", old.max_delay_min, new.max_delay_min)];
+    let worse = figures.into_iter().filter(|&(_, old, new)| change(new, old).is_some_and(|change| change >= NOTABLE));
+    let worse: Vec<String> =
+        worse.map(|(name, old, new)| format!("{name} delay goes from {}", spoken_change(old, new))).collect();
+    (!worse.is_empty()).then(|| format!("Jobs with an SLA pay: their {}.", worse.join(", and their ")))
+}
+
 fn winners_and_losers(before: &Metrics, after: &Metrics) -> Option<String> {
     let (old, new) = (&before.breakdown, &after.breakdown);
     let kinds = [
         ("jobs with ", &old.by_x, &new.by_x),
         ("jobs of ", &old.by_size, &new.by_size),
+        ("jobs that run for ", &old.by_run_time, &new.by_run_time),
         ("the jobs of AU ", &old.by_au, &new.by_au),
     ];
     let groups = kinds
@@ -141,9 +154,9 @@ fn winners_and_losers(before: &Metrics, after: &Metrics) -> Option<String> {
             Some(format!("Most is gained by {winner}, and most is paid by {loser}."))
         }
         (Some((_, winner)), None) => {
-            Some(format!("Most is gained by {winner}; no X, size or AU waits longer on average."))
+            Some(format!("Most is gained by {winner}; no class of job or AU waits longer on average."))
         }
-        (None, Some((_, loser))) => Some(format!("Most is paid by {loser}; no X, size or AU gains on average.")),
+        (None, Some((_, loser))) => Some(format!("Most is paid by {loser}; no class of job or AU gains on average.")),
         (None, None) => None,
     }
 }

@@ -1,3 +1,6 @@
+mod clocks;
+mod rows;
+
 use std::io::Write;
 
 use proptest::prelude::*;
@@ -85,7 +88,7 @@ fn what_could_mean_two_things_names_the_option_that_settles_it() {
         ("submit;runtime;tokens\n0;1;1\n5;1,234;1\n", "--decimal", "comma", (5000, 1234)),
         ("submit,runtime,tokens\n0,1,1\n5,12:30,1\n", "--unit", "runtime=m", (5000, 45_000_000)),
         ("submit,runtime,tokens\n45000.25,1,1\n45000.75,1,1\n", "--unit", "submit=d", (43_200_000, 1000)),
-        ("submit,runtime,tokens\n0,1,1\n9000000000,1,1\n", "--unit", "submit=us", (9_000_000, 1000)),
+        ("submit,runtime,tokens\n0,1,1\n9000000000,1,1\n", "--unit", "submit=ms", (9_000_000_000, 1000)),
     ];
     for (text, option, value, expected) in cases {
         assert!(error(text).contains(&format!("{option} {value}")), "{}", error(text));
@@ -128,55 +131,6 @@ fn every_row_is_used_or_counted() {
         "wider_than_cluster",
     ];
     assert_eq!((read.rows, read.jobs, read.skipped), (8, 1, reasons.map(|reason| (reason, 1)).into()));
-}
-
-#[test]
-fn sacct_rows_are_read_by_slurms_rules() {
-    let times = "2024-01-01T00:00:00|2024-01-01T00:00:30|2024-01-01T00:01:00|2024-01-01T00:02:00";
-    let text = format!(
-        "JobID|Submit|Eligible|Start|End|Timelimit|NCPUS|State|JobName\n5|{times}|UNLIMITED|2|COMPLETED|fit|eval\n\
-         5.batch|{times}||2|COMPLETED|batch\n5.interactive|{times}||2|COMPLETED|i\n5.0|{times}||2|COMPLETED|s\n\
-         6|{times}|Partition_Limit|1K|FAILED|two\nlines\n6|{times}|1-00:00:00|1|REQUEUED|\"q\n\
-         7|2024-01-01T00:00:00|Unknown|None|Unknown|10:00|1|CANCELLED by 1001|c\n\
-         8|2024-01-01T00:00:00|Unknown|2024-01-01T00:01:00|Unknown|10:00|1|RUNNING|r\n"
-    );
-    let loaded = setup(&text, "").unwrap();
-    let seen: Vec<_> = loaded
-        .trace
-        .requests
-        .iter()
-        .map(|job| (loaded.trace.catalog.names.get(job.name), job.limit, job.tokens))
-        .collect();
-    assert_eq!(seen, [("fit|eval", NO_LIMIT, 2), ("two\nlines", NO_LIMIT, 1024), ("\"q", 86_400_000, 1)]);
-    assert_eq!(loaded.read.skipped, [("job_step", 3), ("never_started", 1), ("not_ended", 1)].into());
-    assert_eq!(
-        (loaded.trace.recorded_waits[0], loaded.trace.catalog.capacity),
-        (30_000, 1027),
-        "the wait counts from Eligible"
-    );
-    assert!(
-        error(text + "9|2024-01-01T00:00:00").contains("line 11: expected 9 cells"),
-        "a cut row is not part of a name"
-    );
-}
-
-#[test]
-fn every_form_of_sacct_gives_the_same_job() {
-    let json = |limit: &str, state: &str| {
-        format!(
-            r#"{{"jobs":[{{"job_id":5,"user":"ann","state":{{"current":{state}}},"required":{{"CPUs":2}},"time":{{"submission":1700000000,"start":1700000001,"end":1700000091,"elapsed":90,"limit":{limit}}}}}]}}"#
-        )
-    };
-    let forms = [
-        "JobID|User|Submit|Elapsed|NCPUS|\n5|ann|1700000000|01:30|2|\n".into(),
-        "JobID;;User;;Submit;;ElapsedRaw;;NCPUS\n5;;ann;;1700000000;;90;;2\n".replace(";;", "|#"),
-        "JobID   User              Submit    Elapsed NCPUS \n----- ------ ------------------- ---------- ----- \n5        ann 2023-11-14T22:13:20   00:01:30     2 \n".into(),
-        json("10", r#""COMPLETED""#),
-        json(r#"{"set":true,"infinite":false,"number":10}"#, r#"["COMPLETED"]"#),
-    ];
-    for form in forms {
-        assert_eq!(jobs(&form, ""), [("5".into(), "ann".into(), 0, 90_000, 2, false)], "{form}");
-    }
 }
 
 #[test]
@@ -259,7 +213,7 @@ fn a_column_keeps_its_type_from_file_to_file() {
         let read = table.read(|found| {
             (0..kept)
                 .for_each(|column| assert_eq!(found.copied(column, &mut String::new()), row[column], "{extension}"));
-            assert_eq!(found.moment(Field::Start)?, Some((1_700_000_000_000, true)));
+            assert_eq!(found.time(Field::Start)?.map(|time| time.at), Some(1_700_000_000_000));
             Ok(Verdict::Used)
         });
         assert_eq!((read.unwrap().rows, table.column_type(1)), (1, ColumnType::Text));

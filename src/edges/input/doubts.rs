@@ -1,0 +1,93 @@
+//! What a reader should know of a trace before trusting a replay of it.
+
+use super::job_rows::ImportanceMap;
+use super::settings::Format;
+use super::{Field, ReadSummary, Table};
+use crate::core::error::{listed, quoted, some_of};
+use crate::core::limits;
+use crate::core::workload::Trace;
+use crate::core::workload::time::{DAY, MINUTE};
+
+pub fn warn(table: &Table, trace: &Trace, importance: &ImportanceMap, read: &mut ReadSummary) {
+    doubt_aus(trace, read);
+    doubt_times(trace, read);
+    for field in [Field::MayYieldOthers, Field::MayBeYielded, Field::Sla] {
+        if trace.is_ares && !table.has(field) {
+            read.warn(format!("no {} column; it is taken as no for every job", field.headers()[0]));
+        }
+    }
+    if trace.is_ares && !table.has(Field::Estimate) && !table.has(Field::Limit) {
+        read.warn("no EstimatedRunningTimeInMins column; every job is estimated at 360 min");
+    }
+    for name in importance.unused(&trace.catalog) {
+        read.warn(format!("--importance names {}, which no job has as its QOS, queue or partition", quoted(name)));
+    }
+    let exact = trace
+        .requests
+        .iter()
+        .zip(&trace.runtimes)
+        .filter(|(job, runtime)| job.own_estimate() == Some(**runtime))
+        .count();
+    if trace.requests.len() >= 10 && exact * 10 >= trace.requests.len() * 9 {
+        read.warn(format!("the limit or estimate equals the true run time on {exact} of {} jobs, which leaks the future to any policy that uses it", trace.requests.len()));
+    }
+    let bare = [Field::Runtime, Field::Limit, Field::Estimate]
+        .into_iter()
+        .filter(|&field| table.columns.get(field).is_some_and(|column| column.unit.is_none()));
+    let bare: Vec<String> =
+        bare.filter_map(|field| Some(format!("{} ({})", table.header_of(field)?, field.name()))).collect();
+    if table.format() == Format::Table && !bare.is_empty() {
+        read.warn(format!(
+            "no unit is stated for {}; bare numbers are read as seconds, and --unit FIELD=m changes that",
+            listed(bare)
+        ));
+    }
+}
+
+/// The AU tree against the jobs.
+fn doubt_aus(trace: &Trace, read: &mut ReadSummary) {
+    let aus = &trace.catalog.aus;
+    if !aus.has_quotas() {
+        return;
+    }
+    let mut is_used = vec![false; aus.len()];
+    trace.requests.iter().for_each(|job| is_used[job.au as usize] = true);
+    let name = |au| if au == 0 { "(no AU)" } else { aus.name(au) };
+    let strangers: Vec<&str> = aus.all().filter(|&au| is_used[au as usize] && !aus.is_defined(au)).map(name).collect();
+    if !strangers.is_empty() {
+        read.warn(format!(
+            "the tree lacks {} of its AUs, which get a quota of 0: {}",
+            strangers.len(),
+            some_of(&strangers)
+        ));
+    }
+    aus.all().filter_map(|au| aus.parent(au)).for_each(|parent| is_used[parent as usize] = true);
+    let idle: Vec<&str> = aus.all().filter(|&au| !is_used[au as usize] && aus.is_defined(au)).map(name).collect();
+    if !idle.is_empty() {
+        read.note(format!("it has no job of {} of the tree's AUs: {}.", idle.len(), some_of(&idle)));
+    }
+}
+
+fn doubt_times(trace: &Trace, read: &mut ReadSummary) {
+    /// Schedulers take a few minutes to end a job at its limit.
+    const GRACE: i64 = 5 * MINUTE;
+    if trace.span() > limits::LIKELY_SPAN {
+        read.warn(format!(
+            "its submissions span {} years; look for a stray time, and check their unit (--unit submit=UNIT)",
+            trace.span() / (365 * DAY)
+        ));
+    }
+    let (mut overruns, mut cut, mut all) = (0, 0.0, 0.0);
+    for (job, &runtime) in trace.requests.iter().zip(&trace.runtimes) {
+        all += f64::from(job.tokens) * runtime as f64;
+        if runtime - GRACE > job.limit {
+            (overruns, cut) = (overruns + 1, cut + f64::from(job.tokens) * (runtime - job.limit) as f64);
+        }
+    }
+    if cut > 0.01 * all {
+        read.warn(format!(
+            "{overruns} jobs ran well past their limits; a replay ends them there, which takes away {:.0}% of the work. Only `recorded` lets them run on",
+            100.0 * cut / all
+        ));
+    }
+}

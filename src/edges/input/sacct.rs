@@ -1,0 +1,198 @@
+//! What a row of `sacct` is: a job, a step of one, a repeat, or a piece that belongs with other rows.
+
+use rustc_hash::FxHashSet;
+
+use super::cell::{duration, is_cut};
+use super::job_times::{JobTimes, ROUNDING};
+use super::same_id::groups_of;
+use super::table::UNCUT_ADVICE;
+use super::{Field, ReadSummary, Row, Table};
+use crate::core::limits;
+use crate::core::workload::time::{HOUR, Millis, round_millis};
+use crate::core::workload::{Names, Trace};
+
+/// The `sacct` columns that Ares can use. The name is last, so that a `|` in it does no harm.
+pub const SACCT_FIELDS: &str = "JobID,User,Account,Partition,QOS,Submit,Eligible,Start,End,ElapsedRaw,TimelimitRaw,NCPUS,NNodes,AllocTRES,State,JobName";
+
+const NAMED_STEPS: [&str; 4] = ["batch", "extern", "interactive", "TBD"];
+
+pub struct SacctRows {
+    raw_id: Option<usize>,
+    /// Whether the dump has ids such as `7`, beside which `7.0` is a step.
+    has_plain_ids: bool,
+    /// The columns that Slurm fills for jobs, and leaves empty for steps.
+    job_only: Vec<usize>,
+    suspended: Option<usize>,
+    has_zone: bool,
+    cluster: Option<usize>,
+    cluster_names: Names,
+    /// Each job's cluster, if the dump has that column.
+    clusters: Vec<u32>,
+    resizing: FxHashSet<usize>,
+    /// Jobs that did not hold their tokens from start to end.
+    pub unsteady: FxHashSet<u32>,
+    unsure_rows: usize,
+    off_by_an_hour: usize,
+}
+
+impl SacctRows {
+    pub fn new(table: &Table) -> Self {
+        let column = |field| table.columns.get(field).map(|column| column.index);
+        let mut job_only: Vec<usize> =
+            [Field::User, Field::Partition, Field::Qos, Field::Limit].into_iter().filter_map(column).collect();
+        if !table.any_row(|row| job_only.iter().any(|&at| !row.cell(at).is_empty())) {
+            job_only.clear();
+        }
+        let is_plain = |id: &str| !id.is_empty() && !id.contains('.');
+        Self {
+            raw_id: table.position("JobIDRaw").ok(),
+            has_plain_ids: column(Field::Id).is_some_and(|at| table.any_row(|row| is_plain(row.cell(at)))),
+            job_only,
+            suspended: table.position("Suspended").ok(),
+            has_zone: table.zone().is_some(),
+            cluster: table.position("Cluster").ok(),
+            cluster_names: Names::default(),
+            clusters: Vec::new(),
+            resizing: FxHashSet::default(),
+            unsteady: FxHashSet::default(),
+            unsure_rows: 0,
+            off_by_an_hour: 0,
+        }
+    }
+
+    pub fn is_step(&mut self, row: &Row, id_column: Option<usize>) -> bool {
+        let ids = [id_column, self.raw_id].into_iter().flatten().map(|at| row.cell(at));
+        let id = ids.filter(|id| id.contains('.') || !is_cut(id)).find(|id| !id.is_empty());
+        match id.map(|id| id.split_once('.').map(|(_, step)| step)) {
+            Some(None) => false,
+            Some(Some(step)) if NAMED_STEPS.contains(&step) || is_cut(step) => true,
+            // As in PBS's `7.head01`.
+            Some(Some(step)) if !step.bytes().all(|byte| byte.is_ascii_digit() || byte == b'+') => false,
+            Some(Some(_)) if self.has_plain_ids => true,
+            _ if !self.job_only.is_empty() => self.job_only.iter().all(|&at| row.cell(at).is_empty()),
+            _ => {
+                let is_step = matches!(row.text(Field::Name), "batch" | "extern");
+                self.unsure_rows += usize::from(!is_step && id.is_none());
+                is_step
+            }
+        }
+    }
+
+    /// Takes note of the job that this row has become, and returns the time for which it was suspended.
+    pub fn add(&mut self, job: usize, row: &Row, times: &JobTimes) -> Millis {
+        self.clusters.extend(self.cluster.map(|at| self.cluster_names.intern(row.cell(at))));
+        if matches!(row.text(Field::State), "RESIZING" | "RS") {
+            self.resizing.insert(job);
+        }
+        let stated = self.suspended.and_then(|at| duration::slurm(row.cell(at)).filter(|_| row.cell(at).contains(':')));
+        let is_clock_change =
+            times.clocks[0] && !self.has_zone && times.gap().is_some_and(|gap| gap.abs_diff(0) == HOUR as u64);
+        let paused = match stated.map(round_millis) {
+            Some(stated) if stated > 0 => stated,
+            _ if is_clock_change => {
+                self.off_by_an_hour += 1;
+                0
+            }
+            _ => times.gap().filter(|&gap| gap > ROUNDING).unwrap_or(0),
+        };
+        if paused > 0 {
+            self.unsteady.insert(job as u32);
+        }
+        paused.min(limits::RUN_TIME)
+    }
+
+    /// Leaves one job for the rows that belong together. The jobs must still be in the order of their rows.
+    pub fn join(&mut self, trace: &mut Trace, read: &mut ReadSummary) {
+        let suspended = self.unsteady.len();
+        let mut gone = vec![false; trace.requests.len()];
+        let (repeats, pieces, resized) = self.join_pieces(trace, &mut gone);
+        let components = self.join_components(trace, &mut gone);
+        trace.requests.retain(|job| !gone[job.row as usize]);
+        read.drop_jobs("repeated_job", repeats);
+        read.drop_jobs("part_of_job", pieces + components);
+        let findings = [
+            (self.unsure_rows, format!("rows have a cut id or none, and nothing else tells a step from a job; if steps are among them, add -X and {UNCUT_ADVICE}")),
+            (self.off_by_an_hour, "jobs have Start and End an hour off their Elapsed, as across a change of summer time; pass --timezone".into()),
+            (suspended, "jobs were suspended; a replay runs them without a break, and they are left out of the recorded peak use".into()),
+            (resized, "jobs were resized; each is one job at its first size, and is left out of the recorded peak use".into()),
+            (components, "rows are further components of heterogeneous jobs; each such job counts once, with the tokens of all".into()),
+        ];
+        findings
+            .into_iter()
+            .filter(|(count, _)| *count > 0)
+            .for_each(|(count, what)| read.warn(format!("{count} {what}")));
+    }
+
+    fn cluster(&self, job: usize) -> u32 {
+        self.clusters.get(job).copied().unwrap_or(0)
+    }
+
+    /// Under one id, a row may repeat another, as where dumps overlap, or go on where it ended, as after a resize or
+    /// under `sacct -T`. Any other is a new attempt of a requeued job. Returns the repeats, pieces and resized jobs.
+    fn join_pieces(&mut self, trace: &mut Trace, gone: &mut [bool]) -> (usize, usize, usize) {
+        let (mut repeats, mut pieces, mut resized) = (0, 0, FxHashSet::default());
+        let key = |job| Some((trace.ids.get(job), self.cluster(job))).filter(|(id, _)| !is_cut(id));
+        for mut rows in groups_of(gone.len(), key) {
+            let start = |job: usize| {
+                trace.recorded_waits.get(job).filter(|&&wait| wait >= 0).map(|wait| trace.requests[job].submit + wait)
+            };
+            let facts = |job: usize| {
+                let request = &trace.requests[job];
+                (
+                    start(job).unwrap_or(request.submit),
+                    trace.runtimes[job],
+                    request.submit,
+                    request.tokens,
+                    request.user,
+                )
+            };
+            rows.sort_by_key(|&job| facts(job));
+            for pair in rows.windows(2).filter(|pair| facts(pair[0]) == facts(pair[1])) {
+                (gone[pair[1]], repeats) = (true, repeats + 1);
+            }
+            rows.retain(|&job| !gone[job]);
+            let paused = |job: usize| trace.recorded_ends.get(&(job as u32)).map_or(0, |end| end.paused);
+            let end = |job: usize| Some(start(job)? + trace.runtimes[job] + paused(job));
+            let goes_on = |&before: &usize, &next: &usize| {
+                self.resizing.contains(&before) || end(before).is_some_and(|end| Some(end) == start(next))
+            };
+            for job in rows.chunk_by(goes_on).map(<[usize]>::to_vec).collect::<Vec<_>>() {
+                let first = job[0];
+                for &piece in &job[1..] {
+                    (gone[piece], pieces) = (true, pieces + 1);
+                    trace.runtimes[first] = (trace.runtimes[first] + trace.runtimes[piece]).min(limits::RUN_TIME);
+                    if let Some(last) = trace.recorded_ends.remove(&(piece as u32)) {
+                        let end = trace.recorded_ends.entry(first as u32).or_default();
+                        (end.paused, end.is_timed_out) =
+                            ((end.paused + last.paused).min(limits::RUN_TIME), last.is_timed_out);
+                    }
+                    if trace.requests[piece].tokens != trace.requests[first].tokens {
+                        resized.insert(first as u32);
+                    }
+                }
+            }
+        }
+        self.unsteady.extend(&resized);
+        (repeats, pieces, resized.len())
+    }
+
+    /// The components `7+0`, `7+1`, ... of a heterogeneous job start together or not at all.
+    fn join_components(&self, trace: &mut Trace, gone: &mut [bool]) -> usize {
+        let key = |job: usize| {
+            let (leader, _) =
+                trace.ids.get(job).split_once('+').filter(|(_, offset)| !gone[job] && offset.parse::<u32>().is_ok())?;
+            let start = trace.requests[job].submit + trace.recorded_waits.get(job).unwrap_or(&0);
+            Some((leader, self.cluster(job), start))
+        };
+        let mut joined = 0;
+        for rows in groups_of(gone.len(), key) {
+            for &component in &rows[1..] {
+                let (other, first) = (trace.requests[component], &mut trace.requests[rows[0]]);
+                (first.tokens, first.limit) = (first.tokens.saturating_add(other.tokens), first.limit.max(other.limit));
+                trace.runtimes[rows[0]] = trace.runtimes[rows[0]].max(trace.runtimes[component]);
+                (gone[component], joined) = (true, joined + 1);
+            }
+        }
+        joined
+    }
+}

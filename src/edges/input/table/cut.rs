@@ -1,0 +1,38 @@
+//! Finds the names that a fixed width has cut short.
+
+use super::layout::Shape;
+use super::{Row, Table};
+use crate::core::error::{listed, quoted};
+use crate::edges::input::Field;
+
+pub const UNCUT_ADVICE: &str = "make the dump again with -P, which cuts nothing";
+
+pub struct CutCells {
+    /// The columns in which none has been found yet.
+    whole: Vec<usize>,
+    examples: Vec<String>,
+}
+
+impl CutCells {
+    pub fn of(table: &Table) -> Self {
+        let matters =
+            |&index: &usize| table.columns.fields_at(index).any(|field| field.is_name() || field == Field::Tres);
+        let columns = if matches!(table.layout.shape, Shape::Fixed(_)) { table.headers().len() } else { 0 };
+        Self { whole: (0..columns).filter(matters).collect(), examples: Vec::new() }
+    }
+
+    #[inline]
+    pub fn look_at(&mut self, row: &Row) {
+        let cut = self.whole.extract_if(.., |&mut index| row.is_cut(index));
+        self.examples.extend(cut.map(|index| format!("{} ({})", row.table.headers()[index], quoted(row.cell(index)))));
+    }
+
+    pub fn warning(&self) -> Option<String> {
+        (!self.examples.is_empty()).then(|| {
+            format!(
+                "cells are cut to their column's width in {}, so names may run together or match no other file; {UNCUT_ADVICE}",
+                listed(&self.examples)
+            )
+        })
+    }
+}

@@ -1,0 +1,164 @@
+//! Gathers a table's rows into jobs, in the order of the file.
+
+use rustc_hash::FxHashSet;
+
+use super::job_rows::{JobReader, JobRow};
+use super::sacct::SacctRows;
+use super::same_id::groups_of;
+use super::settings::{ClusterSettings, Format};
+use super::table::{Clock, Time};
+use super::{ExtraReader, Field, ReadSummary, Row, Table, Verdict, swf};
+use crate::core::error::Result;
+use crate::core::limits;
+use crate::core::workload::{AuTree, Catalog, RecordedEnd, Request, Trace};
+
+pub struct TraceRows<'t> {
+    table: &'t Table,
+    pub trace: Trace,
+    pub catalog: Catalog,
+    pub reader: JobReader,
+    pub first_arrival: Option<Time>,
+    extras: ExtraReader,
+    sacct: Option<SacctRows>,
+    rows: u64,
+    /// In an SWF log: whether the last job has only had records of its parts so far.
+    is_in_parts: bool,
+    clocks: [bool; 2],
+    times_in_doubt: usize,
+    negative_waits: usize,
+}
+
+impl<'t> TraceRows<'t> {
+    pub fn new(table: &'t Table, aus: AuTree, settings: &ClusterSettings, extras: &[(String, bool)]) -> Result<Self> {
+        Ok(Self {
+            table,
+            trace: Trace::default(),
+            catalog: Catalog { aus, ..Catalog::default() },
+            reader: JobReader::new(table, settings)?,
+            first_arrival: None,
+            extras: ExtraReader::new(table, extras)?,
+            sacct: (table.format() == Format::Sacct).then(|| SacctRows::new(table)),
+            rows: 0,
+            is_in_parts: false,
+            clocks: [false; 2],
+            times_in_doubt: 0,
+            negative_waits: 0,
+        })
+    }
+
+    pub fn add(&mut self, row: &Row) -> Result<Verdict> {
+        self.rows += 1;
+        let id_column = self.table.columns.get(Field::Id).map(|column| column.index);
+        if self.sacct.as_mut().is_some_and(|sacct| sacct.is_step(row, id_column)) {
+            return Ok(Verdict::Skipped("job_step"));
+        }
+        let is_part = self.table.format() == Format::Swf && swf::is_part(row.cell(swf::STATUS));
+        if (is_part || self.is_in_parts) && self.adds_to_last_job(row, is_part)? {
+            return Ok(Verdict::Skipped("part_of_job"));
+        }
+        let JobRow { request, runtime, times, is_timed_out } = match self.reader.read(row, &mut self.catalog)? {
+            Ok(job) => job,
+            Err(reason) => return Ok(Verdict::Skipped(reason)),
+        };
+        times.arrival.map_or(Ok(()), |arrival| self.check_clock(row, arrival))?;
+        self.extras.push(row)?;
+        self.is_in_parts = is_part;
+        let (job, trace) = (self.trace.requests.len(), &mut self.trace);
+        match row.text(Field::Id) {
+            "" => trace.ids.push(&self.rows.to_string()),
+            id => trace.ids.push(id),
+        }
+        if let Some(wait) = times.wait.filter(|wait| (0..=limits::RUN_TIME).contains(wait)) {
+            trace.recorded_waits.resize(job, -1);
+            trace.recorded_waits.push(wait);
+        }
+        let paused = self.sacct.as_mut().map_or(0, |sacct| sacct.add(job, row, &times));
+        if paused > 0 || is_timed_out {
+            trace.recorded_ends.insert(job as u32, RecordedEnd { paused, is_timed_out });
+        }
+        trace.requests.push(Request { row: job as u32, ..request });
+        trace.runtimes.push(runtime);
+        self.clocks = [0, 1].map(|clock| self.clocks[clock] | times.clocks[clock]);
+        self.times_in_doubt += usize::from(times.is_in_doubt);
+        self.negative_waits += usize::from(times.start.is_some() && times.wait.is_some_and(|wait| wait < 0));
+        Ok(Verdict::Used)
+    }
+
+    /// SWF lists the stretches of a swapped job one after another, with or without a record that sums them up.
+    fn adds_to_last_job(&mut self, row: &Row, is_part: bool) -> Result<bool> {
+        let last =
+            self.trace.runtimes.len().checked_sub(1).filter(|&last| self.trace.ids.get(last) == row.text(Field::Id));
+        let Some(last) = last else { return Ok(false) };
+        if is_part && self.is_in_parts {
+            let time = |field| row.duration(field).map(|time| time.unwrap_or(0).clamp(0, limits::RUN_TIME));
+            let (runtime, wait) = (time(Field::Runtime)?, time(Field::Wait)?);
+            let end = self.trace.recorded_ends.entry(last as u32).or_default();
+            end.paused = (end.paused + wait).min(limits::RUN_TIME);
+            self.trace.runtimes[last] = (self.trace.runtimes[last] + runtime).min(limits::RUN_TIME);
+        }
+        Ok(true)
+    }
+
+    /// Dates may stand among numbers only if those count from 1970.
+    #[inline]
+    fn check_clock(&mut self, row: &Row, arrival: Time) -> Result<()> {
+        let first = *self.first_arrival.get_or_insert(arrival);
+        match (first.clock == Clock::Count, arrival.clock == Clock::Count) {
+            (false, true) if !arrival.is_dated() => Err(row.expected(Field::Submit, "a date, as on the rows before")),
+            (true, false) if !first.is_dated() => Err(row.expected(Field::Submit, "a number, as on the rows before")),
+            _ => Ok(()),
+        }
+    }
+
+    /// Joins the rows that are one job, and returns the jobs that did not hold their tokens from start to end.
+    pub fn finish(&mut self, read: &mut ReadSummary) -> FxHashSet<u32> {
+        self.catalog.extras = std::mem::take(&mut self.extras.columns);
+        if !self.trace.recorded_waits.is_empty() {
+            self.trace.recorded_waits.resize(self.trace.requests.len(), -1);
+        }
+        let lacks_zone = self.clocks[0] && self.table.zone().is_none();
+        if lacks_zone && self.clocks[1] {
+            read.warn("some times are in no zone and others are instants, so the former count as UTC; --timezone names their zone");
+        }
+        if self.times_in_doubt > 0 {
+            read.warn(format!(
+                "{} jobs have a time in the hour that is repeated when summer time ends, and their rows do not say in which; the earlier is taken",
+                self.times_in_doubt
+            ));
+        }
+        if self.negative_waits > 0 {
+            let advice = if lacks_zone { "; across a change of summer time, --timezone mends that" } else { "" };
+            read.warn(format!(
+                "{} jobs started before they were submitted, so they have no recorded wait{advice}",
+                self.negative_waits
+            ));
+        }
+        match self.sacct.take() {
+            Some(mut sacct) => {
+                sacct.join(&mut self.trace, read);
+                sacct.unsteady
+            }
+            None => {
+                self.doubt_repeats(read);
+                FxHashSet::default()
+            }
+        }
+    }
+
+    /// Only Slurm is known never to give two jobs one id, so other tables keep their repeats.
+    fn doubt_repeats(&self, read: &mut ReadSummary) {
+        let Trace { ids, requests, runtimes, .. } = &self.trace;
+        if (0..ids.len()).map(|job| ids.get(job)).is_sorted_by(|a, b| (a.len(), a) < (b.len(), b)) {
+            return;
+        }
+        let key = |job: usize| Some((ids.get(job), requests[job].submit, requests[job].tokens, runtimes[job]));
+        let groups = groups_of(ids.len(), key);
+        if let Some(example) = groups.iter().map(|rows| rows[0]).min() {
+            read.warn(format!(
+                "{} rows repeat an earlier row's id, submission, run time and tokens, as for job {}; each counts as a job, so remove them if they are duplicates",
+                groups.iter().map(|rows| rows.len() - 1).sum::<usize>(),
+                crate::core::error::quoted(ids.get(example))
+            ));
+        }
+    }
+}

@@ -1,0 +1,205 @@
+//! The syntax of `slurm.conf`: comments, continued lines, quotes, `Include`, and how values are written.
+
+use std::path::{Path, PathBuf};
+
+use winnow::ascii::space0;
+use winnow::combinator::{alt, delimited, opt};
+use winnow::token::{take_till, take_while};
+use winnow::{ModalResult, Parser};
+
+use crate::core::error::{Error, Result, quoted};
+use crate::core::limits;
+use crate::core::workload::time::{MINUTE, Span, round_from, round_millis};
+use crate::edges::input::cell::duration;
+use crate::edges::input::{ReadSummary, Source};
+
+/// Keys that open a line whose other keys belong to them.
+const RECORDS: [&str; 5] = ["nodename", "partitionname", "nodeset", "downnodes", "frontendname"];
+const MOST_FILES: usize = 1000;
+
+/// One `Key=Value`, and where it stands.
+#[derive(Debug, Clone)]
+pub struct Setting {
+    pub key: String,
+    pub value: String,
+    file: std::rc::Rc<str>,
+    line: u64,
+}
+
+/// A file with all that it includes.
+#[derive(Default)]
+pub struct Parsed {
+    /// In order. A key may come more than once.
+    pub settings: Vec<Setting>,
+    /// The lines of nodes and partitions. Each starts with the setting that names it.
+    pub records: Vec<Vec<Setting>>,
+    pub included: Vec<Source>,
+    pub read: ReadSummary,
+    folder: PathBuf,
+    /// The files being read, the outermost first.
+    open: Vec<PathBuf>,
+    bytes: usize,
+}
+
+impl Parsed {
+    pub fn of(source: &Source) -> Result<Self> {
+        let folder = Path::new(source.name()).parent().unwrap_or(Path::new("")).into();
+        let read = ReadSummary { file: source.name().into(), ..ReadSummary::default() };
+        let mut parsed = Self { folder, read, ..Self::default() };
+        parsed.add_file(source).map(|()| parsed)
+    }
+
+    fn add_file(&mut self, source: &Source) -> Result<()> {
+        let (text, file) = (source.text()?, std::rc::Rc::<str>::from(source.name()));
+        self.bytes += text.len();
+        if self.bytes as u64 > limits::SETTINGS_BYTES
+            || self.included.len() > MOST_FILES
+            || self.open.len() > limits::HIERARCHY_DEPTH
+        {
+            return Err(Error::in_file(
+                file,
+                "with the files that it includes, it is past the limits for a settings file",
+            ));
+        }
+        self.open.push(source.path().canonicalize().unwrap_or_default());
+        // `scontrol show config` has headings, and units after its values.
+        let is_listing = text.trim_start().starts_with("Configuration data as of");
+        let mut strays = Vec::new();
+        for (line, text) in logical_lines(&text) {
+            if let Some((_, name)) =
+                text.trim().split_once([' ', '\t']).filter(|(word, _)| word.eq_ignore_ascii_case("include"))
+            {
+                self.include(name.trim().trim_matches('"'), &file, line)?;
+                continue;
+            }
+            let mut rest = text.as_str();
+            let setting =
+                |(key, value): (&str, &str)| Setting { key: key.into(), value: value.into(), file: file.clone(), line };
+            let settings: Vec<Setting> =
+                std::iter::from_fn(|| opt(pair).parse_next(&mut rest).ok()?).map(setting).collect();
+            if !is_listing && !rest.trim().is_empty() {
+                strays.push((line, quoted(rest.trim())));
+            }
+            match settings.first().is_some_and(|first| RECORDS.iter().any(|record| first.is(record))) {
+                true => self.records.push(settings),
+                false => self.settings.extend(settings),
+            }
+        }
+        if let Some((line, text)) = strays.first() {
+            let others = if strays.len() > 1 {
+                format!(", as is such text on {} more lines", strays.len() - 1)
+            } else {
+                String::new()
+            };
+            self.read.warnings.push(format!("{file}, line {line}: {text} is not Key=Value, and is ignored{others}"));
+        }
+        self.open.pop();
+        Ok(())
+    }
+
+    fn include(&mut self, name: &str, file: &str, line: u64) -> Result<()> {
+        let cluster = self.settings.iter().rfind(|setting| setting.is("clustername"));
+        let path =
+            self.folder.join(cluster.map_or(name.into(), |cluster| name.replace("%c", &cluster.value.to_lowercase())));
+        match path.canonicalize().ok().filter(|real| real.is_file()) {
+            Some(real) if self.open.contains(&real) => {
+                Err(Error::at_line(file, line, format!("{} includes itself; remove this Include", quoted(name))))
+            }
+            Some(real) => {
+                let source = Source::open(if path == Path::new("-") { &real } else { &path })?;
+                self.included.push(source.clone());
+                self.add_file(&source)
+            }
+            None => {
+                self.read.warnings.push(format!(
+                    "{file}, line {line}: the included file {} is not there, so its settings are missing; copy it, or change the Include",
+                    quoted(&path.to_string_lossy())
+                ));
+                Ok(())
+            }
+        }
+    }
+}
+
+/// Lines without their comments, joined where they end in `\`, each with the number of its first.
+fn logical_lines(text: &str) -> Vec<(u64, String)> {
+    let (mut lines, mut goes_on) = (Vec::<(u64, String)>::new(), false);
+    for (line, number) in text.lines().zip(1..) {
+        let comment = line.match_indices('#').map(|(at, _)| at).find(|&at| !line[..at].ends_with('\\'));
+        let line = line[..comment.unwrap_or(line.len())].trim_end().replace("\\#", "#");
+        let content = line.strip_suffix('\\').unwrap_or(&line);
+        match lines.last_mut().filter(|_| goes_on) {
+            // A list that is continued after an indent is still one list.
+            Some((_, joined)) if joined.ends_with(',') => joined.push_str(content.trim_start()),
+            Some((_, joined)) => joined.push_str(content),
+            None => lines.push((number, content.into())),
+        }
+        goes_on = content.len() < line.len();
+    }
+    lines
+}
+
+fn pair<'t>(text: &mut &'t str) -> ModalResult<(&'t str, &'t str)> {
+    let key =
+        delimited(space0, take_while(1.., |c: char| c.is_alphanumeric() || "_.[]".contains(c)), (space0, '=', space0));
+    (key, alt((delimited('"', take_till(0.., '"'), '"'), take_till(0.., char::is_whitespace)))).parse_next(text)
+}
+
+impl Setting {
+    pub fn is(&self, key: &str) -> bool {
+        self.key.eq_ignore_ascii_case(key)
+    }
+
+    pub fn expects(&self, what: &str) -> Error {
+        Error::at_line(&self.file, self.line, format!("{} expects {what}, found {}", self.key, quoted(&self.value)))
+    }
+
+    fn is_unlimited(&self) -> bool {
+        ["unlimited", "infinite"].iter().any(|word| self.value.eq_ignore_ascii_case(word))
+    }
+
+    /// Slurm reads numbers as C does, so that `0x10` is 16 and `010` is 8, and takes `k` for 1024.
+    pub fn number(&self) -> Result<u32> {
+        let text = self.value.to_lowercase();
+        let (digits, scale) = text.strip_suffix('k').map_or((text.as_str(), 1), |digits| (digits, 1024));
+        let (digits, radix) = digits
+            .strip_prefix("0x")
+            .map_or((digits, if digits.starts_with('0') { 8 } else { 10 }), |digits| (digits, 16));
+        let number = u32::from_str_radix(digits, radix).ok().and_then(|number| number.checked_mul(scale));
+        number.or(self.is_unlimited().then_some(u32::MAX)).ok_or_else(|| self.expects("a whole number"))
+    }
+
+    pub fn small_number(&self) -> Result<u16> {
+        let number = if self.is_unlimited() { Some(u16::MAX) } else { self.number()?.try_into().ok() };
+        number.ok_or_else(|| self.expects("a number from 0 to 65533"))
+    }
+
+    /// Slurm rounds these up to minutes.
+    pub fn span(&self) -> Result<Span> {
+        let time =
+            if self.is_unlimited() { Some(limits::TIME_SPAN) } else { duration::slurm(&self.value).map(round_millis) };
+        let time = time.map(|time| round_from(time.min(limits::TIME_SPAN), 0, MINUTE));
+        time.map(Span).ok_or_else(|| self.expects("minutes, H:M:S or D-H"))
+    }
+
+    /// How many hosts a list such as `r[1-2]n[01-03,7],gpu1` names.
+    pub fn host_count(&self) -> Result<u64> {
+        let span = |range: &str| {
+            let (first, last) = range.split_once('-').unwrap_or((range, range));
+            Some(u64::from(last.parse::<u32>().ok()?.checked_sub(first.parse().ok()?)?) + 1)
+        };
+        let (mut total, mut of_name, mut rest) = (0u64, 1u64, self.value.as_str());
+        while let Some(at) = rest.find(['[', ',']) {
+            if rest[at..].starts_with(',') {
+                (total, of_name, rest) = (total.saturating_add(of_name), 1, &rest[at + 1..]);
+                continue;
+            }
+            let group = rest[at + 1..].split_once(']');
+            let counted =
+                group.and_then(|(ranges, after)| Some((ranges.split(',').map(span).sum::<Option<u64>>()?, after)));
+            let (count, after) = counted.ok_or_else(|| self.expects("a list of hosts such as n[01-03,7]"))?;
+            (of_name, rest) = (of_name.saturating_mul(count), after);
+        }
+        Ok(total.saturating_add(of_name))
+    }
+}

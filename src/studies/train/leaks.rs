@@ -1,0 +1,45 @@
+//! Keeps the label out of the features, where it would make any model look perfect.
+
+use crate::core::error::{Error, Result, quoted};
+use crate::core::features::{Input, Needs};
+use crate::core::stats::spearman;
+use crate::edges::input::{Field, JobTable, Table, TokenSource};
+use crate::studies::labels::audit::FEWEST_LABELS;
+
+/// Beyond this rank correlation, a column of the user's own is hardly anything but the label.
+const SUSPICIOUS: f64 = 0.995;
+
+pub fn check(table: &Table, needs: &Needs, jobs: &mut JobTable) -> Result<()> {
+    let column = |field| table.columns.get(field).map(|column| column.index);
+    let tokens = TokenSource::choose(table, None)?.field();
+    let standard =
+        needs.inputs.iter().map(|&input| column(if input == Input::Tokens { tokens } else { Field::of(input) }));
+    let mut features = standard.chain(needs.extras.iter().map(|extra| table.position(&extra.column).ok()));
+    let refuse = |name: &str, what: &str| {
+        Err(Error::Usage(format!("the column {} is {what}, so it cannot be a feature", quoted(name))))
+    };
+    if let Some(header) = table.header_of(Field::Label).filter(|_| features.any(|at| at == column(Field::Label))) {
+        return refuse(header, "the label");
+    }
+    for extra in needs.extras.iter().filter(|_| jobs.labels.len() >= FEWEST_LABELS) {
+        let (Ok(position), mut known) = (table.position(&extra.column), Vec::new()) else { continue };
+        // From the file, since a category's values have been replaced by its levels.
+        let mut labels = jobs.lines.iter().zip(&jobs.labels).peekable();
+        table.any_row(|row| {
+            let label = labels.next_if(|(line, _)| **line == row.line()).map(|(_, &label)| label);
+            known.extend(row.number_at(position).ok().flatten().zip(label));
+            false
+        });
+        let (values, labels): (Vec<f64>, Vec<f64>) = known.into_iter().unzip();
+        if 2 * values.len() >= jobs.len() && spearman(&values, &labels).is_some_and(|rho| rho.abs() >= SUSPICIOUS) {
+            if values == labels {
+                return refuse(&extra.column, "a copy of the label");
+            }
+            jobs.read.warn(format!(
+                "{} orders the jobs as the label does; if it was made from the label, it leaks that, and validation flatters the model",
+                quoted(&extra.column)
+            ));
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,84 @@
+//! What Ares says of a result neither flatters nor misleads.
+
+use crate::support::{Folder, number};
+
+fn in_one_line(text: String) -> String {
+    text.split_whitespace().collect::<Vec<_>>().join(" ")
+}
+
+/// Rows whose labels are noise, each `copies` times over.
+fn noise(copies: usize) -> String {
+    let scrambled = |row: u64, salt: u64| ((row + salt).pow(3).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 40) % 100 + 1;
+    let row = |row| {
+        let [tokens, waited, label] = [1000, 2000, 3000].map(|salt| scrambled(row, salt));
+        format!("{tokens},500,{waited},{label},{label},{}\n", label * 2)
+    };
+    format!("tokens,quota,waiting_min,Priority,Copy,Double\n{}", (0..150).map(row).collect::<String>().repeat(copies))
+}
+
+#[test]
+fn repeated_rows_do_not_make_noise_look_learnable() {
+    let folder = Folder::empty();
+    folder.write("labels.csv", noise(4));
+    let json = folder.json("train labels.csv -o m.ares --trees 20 --cv 5");
+    assert!(number(&json, "/cv/r2") < 0.1 && json["warnings"].to_string().contains("rows repeat the inputs"), "{json}");
+}
+
+#[test]
+fn the_label_cannot_be_a_feature() {
+    let folder = Folder::empty();
+    folder.write("labels.csv", noise(1));
+    for options in
+        ["--add-numeric priority", "--add-categorical '#4'", "--column tokens=Priority", "--add-numeric Copy"]
+    {
+        assert!(
+            folder
+                .fails(2, &format!("train labels.csv -o m.ares {options}"))
+                .contains("the label, so it cannot be a feature")
+        );
+    }
+    assert!(
+        folder.json("train labels.csv -o m.ares --trees 2 --add-numeric Double")["warnings"]
+            .to_string()
+            .contains("leaks")
+    );
+}
+
+#[test]
+fn the_verdict_says_when_jobs_with_an_sla_pay() {
+    let folder = Folder::empty();
+    let short = "5,60,100,1,0\n".repeat(20);
+    folder.write("trace.csv", format!("submit_s,runtime_s,limit_s,tokens,sla\n0,600,700,1,0\n2,600,700,1,1\n{short}"));
+    let said = in_one_line(folder.run("replay trace.csv --capacity 1 --policy fcfs --policy sjf"));
+    assert!(said.contains("Jobs with an SLA pay: their mean delay goes from 10.0 to 30.0 min"), "{said}");
+}
+
+#[test]
+fn a_replayed_start_is_told_from_the_real_one() {
+    let folder = Folder::empty();
+    folder.write("trace.csv", "id,submit_s,wait_s,runtime_s,tokens\n1,0,0,600,4\n2,60,2940,600,4\n");
+    let said = in_one_line(folder.run("explain trace.csv --job 2 --at submit"));
+    assert!(
+        said.contains("On the real cluster it started at +50.0 min")
+            && said.contains("The replay starts it at +10.0 min"),
+        "{said}"
+    );
+}
+
+#[test]
+fn shares_of_the_quota_do_not_change_with_the_capacity() {
+    let folder = Folder::empty();
+    folder.write("trace.csv", "submit_s,runtime_s,tokens,au\n0,60,1,a\n0,60,1,b\n");
+    folder.write("tree.csv", "AUID,ParentID,QuotaTokens\ntop,,10\na,top,8\nb,top,2\n");
+    let json = folder.json("replay trace.csv --quotas tree.csv --capacity 5");
+    assert_eq!([0, 1].map(|au| number(&json, &format!("/runs/0/by_au/{au}/share_of_quota"))), [0.8, 0.2]);
+}
+
+#[test]
+fn a_name_cannot_turn_the_text_around() {
+    let folder = Folder::empty();
+    folder.write("trace.csv", "submit_s,runtime_s,tokens,au\n0,60,1,a\u{202e}b\n0,60,1,c\u{2067}\n");
+    let shown =
+        folder.run("replay trace.csv --capacity 1 -p fcfs -p sjf --report page.html") + &folder.text("page.html");
+    assert!(shown.contains("a b") && !shown.contains(['\u{202e}', '\u{2067}']));
+}
