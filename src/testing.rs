@@ -6,7 +6,7 @@ use crate::core::error::Result;
 use crate::core::policy::Policy;
 use crate::edges::input::Source;
 use crate::edges::settings_file::Section;
-use crate::studies::replay::{PolicyReader, ReplaySettings, Setup};
+use crate::studies::replay::{PolicyReader, ReplaySettings, Setup, TraceFile};
 
 pub fn seeded(cases: u32) -> Config {
     Config { cases, rng_seed: RngSeed::Fixed(7), failure_persistence: None, ..Config::default() }
@@ -18,9 +18,14 @@ pub fn section(words: &str) -> Section {
 }
 
 pub fn setup(trace: impl AsRef<[u8]>, words: &str) -> Result<Setup> {
-    Setup::load(&Source::from_bytes("trace", trace), &ReplaySettings::of_section(section(words))?, &[])
+    Setup::load(
+        &TraceFile::of(Source::from_bytes("trace", trace), &ReplaySettings::of_section(section(words))?)?,
+        None,
+        &[],
+    )
 }
 
 pub fn policy(text: &str) -> Policy {
-    PolicyReader::new(&ReplaySettings::default(), "".as_ref()).unwrap().read(text).unwrap()
+    let trace = TraceFile::of(Source::from_bytes("trace", ""), &ReplaySettings::default()).unwrap();
+    PolicyReader::new(&trace, "".as_ref()).unwrap().read(text).unwrap()
 }

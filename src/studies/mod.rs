@@ -9,3 +9,4 @@ pub mod sweep;
 pub mod tasks;
 pub mod train;
 pub mod tune;
+pub mod validate;

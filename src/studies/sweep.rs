@@ -6,7 +6,8 @@ use std::path::{Path, PathBuf};
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
-use super::replay::{PolicyReader, ReplaySettings, Run, Setup, WindowSettings};
+use super::replay::fidelity::Fidelity;
+use super::replay::{PolicyReader, ReplaySettings, Run, Setup, SideFiles, TraceFile, WindowSettings};
 use crate::core::error::{Error, Result, quoted};
 use crate::core::limits;
 use crate::core::policy::Policy;
@@ -16,7 +17,6 @@ use crate::edges::input::{Source, sha256_hex};
 use crate::edges::output::Destination;
 use crate::edges::settings_file::Section;
 use crate::edges::slurm::array::ArraySettings;
-use crate::studies::replay::SideFiles;
 
 /// One replay of the grid.
 #[derive(Debug, Clone)]
@@ -42,6 +42,9 @@ pub struct CellResult {
     pub run: serde_json::Value,
     #[serde(default)]
     pub warnings: Vec<String>,
+    /// For the cells of the first policy at the trace's own capacity.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub fidelity: Option<Fidelity>,
 }
 
 /// The figures of a sweep's table, and where each is in a run's JSON.
@@ -92,10 +95,11 @@ pub type Wording = fn(Error) -> String;
 
 /// A trace at one capacity: the cells that can share one reading of it.
 struct Cluster {
-    path: PathBuf,
-    settings: ReplaySettings,
+    /// A file that is missing is reported by the cells that need it.
+    trace: Result<TraceFile, String>,
     /// A share of the trace's own capacity.
     share: Option<f64>,
+    is_as_recorded: bool,
     policies: Vec<ReadPolicy>,
 }
 
@@ -151,15 +155,12 @@ impl Sweep {
                 ReplaySettings::of_section(section)
             };
             let windows = windows.iter().map(of_window).collect::<Result<Vec<_>>>()?;
-            let (read_policies, contents) = sweep.read_inputs(&top.folder, &name, &settings, &policies)?;
+            // Capacities are those of the pool.
+            let mut file = TraceFile::open(&top.folder.join(&name), &settings).map_err(word);
+            file.iter_mut().for_each(|file| file.wants_nodes &= capacities == [None]);
+            let (read_policies, contents) = sweep.read_inputs(&top.folder, &file, &policies)?;
             for capacity in &capacities {
-                sweep.clusters.push(Cluster::new(
-                    &top,
-                    &name,
-                    settings.clone(),
-                    capacity.as_deref(),
-                    read_policies.clone(),
-                )?);
+                sweep.clusters.push(Cluster::new(&top, file.clone(), capacity.as_deref(), read_policies.clone())?);
                 for (window, round) in windows.iter().flat_map(|window| rounds.iter().map(move |round| (window, round)))
                 {
                     let mut of_cell = window.clone();
@@ -201,31 +202,30 @@ impl Sweep {
     fn read_inputs(
         &mut self,
         folder: &Path,
-        trace: &str,
-        settings: &ReplaySettings,
+        trace: &Result<TraceFile, String>,
         texts: &[String],
     ) -> Result<(Vec<ReadPolicy>, Vec<String>)> {
         let checksums = |sources: &[Source]| {
             sources.iter().map(|source| Ok(source.fingerprint()?.sha256)).collect::<Result<String>>()
         };
-        // A file that is missing is reported by the cells that need it.
-        let files: Vec<Source> = [folder.join(trace)]
-            .iter()
-            .chain(&settings.cluster.quotas)
-            .filter_map(|path| Source::open(path).ok())
-            .collect();
+        let trace = match trace {
+            Ok(trace) => trace,
+            Err(reason) => return Ok((vec![Err(reason.clone()); texts.len()], vec![String::new(); texts.len()])),
+        };
+        let quotas = trace.settings.cluster.quotas.as_deref().and_then(|path| Source::open(path).ok());
+        let files: Vec<Source> = [trace.source.clone()].into_iter().chain(quotas).collect();
         let shared = checksums(&files)?;
         self.sources.extend(files);
         let (mut policies, mut contents) = (Vec::new(), Vec::new());
         for text in texts {
-            let mut reader = PolicyReader::new(settings, folder)?;
+            let mut reader = PolicyReader::new(trace, folder)?;
             let policy = reader.read(text).map_err(self.word);
             contents.push(format!("{shared} {} {}", checksums(&reader.sources)?, policy.is_ok()));
             policies.push(policy);
             self.sources.extend(reader.sources);
         }
         if policies.iter().all(Result::is_ok) {
-            PolicyReader::new(settings, folder)?.read_all(texts)?;
+            PolicyReader::new(trace, folder)?.read_all(texts)?;
         }
         Ok((policies, contents))
     }
@@ -269,15 +269,17 @@ impl Sweep {
     pub fn run(&self, cells: &[&Cell], done: &(dyn Fn() + Sync)) -> Result<()> {
         for cells in cells.chunk_by(|a, b| a.cluster == b.cluster) {
             let cluster = &self.clusters[cells[0].cluster];
-            let setup = cluster.load().and_then(|setup| cluster.with_side_files(setup)).map_err(self.word);
+            let setup =
+                cluster.trace.as_ref().map_err(String::clone).and_then(|trace| cluster.load(trace).map_err(self.word));
             cells.par_iter().try_for_each(|cell| {
                 let policy = cluster.policies[cell.policy_number].as_ref();
                 let outcome = policy.and_then(|policy| Ok((policy, setup.as_ref()?))).map_err(String::clone);
-                let (extension, content) =
-                    match outcome.and_then(|(policy, setup)| cell.run(setup, policy, self.word).map_err(self.word)) {
-                        Ok(result) => ("json", serde_json::json!(result).to_string()),
-                        Err(reason) => ("error", reason),
-                    };
+                let (extension, content) = match outcome.and_then(|(policy, loaded)| {
+                    cell.run(loaded, policy, cluster.is_as_recorded, self.word).map_err(self.word)
+                }) {
+                    Ok(result) => ("json", serde_json::json!(result).to_string()),
+                    Err(reason) => ("error", reason),
+                };
                 Destination::unchecked(self.file(cell, extension))
                     .staged_with(content.as_bytes())?
                     .commit()
@@ -291,12 +293,11 @@ impl Sweep {
 impl Cluster {
     fn new(
         top: &Section,
-        trace: &str,
-        mut settings: ReplaySettings,
+        mut trace: Result<TraceFile, String>,
         capacity: Option<&str>,
         policies: Vec<ReadPolicy>,
     ) -> Result<Self> {
-        let mut share = None;
+        let (mut share, mut tokens) = (None, None);
         if let Some(text) = capacity {
             let bad = || {
                 top.fault(
@@ -315,41 +316,56 @@ impl Cluster {
                             / 100.0,
                     )
                 }
-                None => settings.cluster.capacity = Some(text.parse().map_err(|_| bad())?),
+                None => tokens = Some(text.parse().map_err(|_| bad())?),
             }
         }
-        settings.window = WindowSettings::default();
-        Ok(Self { path: top.folder.join(trace), settings, share, policies })
+        if let Ok(TraceFile { settings, .. }) = &mut trace {
+            (settings.cluster.capacity, settings.window) =
+                (tokens.or(settings.cluster.capacity), WindowSettings::default());
+        }
+        Ok(Self { trace, is_as_recorded: tokens.is_none() && share.is_none_or(|share| share == 1.0), share, policies })
     }
 
-    fn with_side_files(&self, mut setup: Setup) -> Result<Setup> {
-        setup.read.take_up(&SideFiles::read(&self.settings, &mut Vec::new())?.against(&setup));
-        Ok(setup)
-    }
-
-    fn load(&self) -> Result<Setup> {
-        let (source, policies): (_, Vec<Policy>) =
-            (Source::open(&self.path)?, self.policies.iter().flatten().cloned().collect());
-        let setup = Setup::load(&source, &self.settings, &policies)?;
-        let Some(share) = self.share.filter(|&share| share != 1.0) else { return Ok(setup) };
-        let mut settings = self.settings.clone();
-        settings.cluster.capacity = Some((f64::from(setup.trace.catalog.capacity) * share).round() as u64);
-        drop(setup);
-        Setup::load(&source, &settings, &policies)
+    /// With Slurm's own policy, if there is a `slurm.conf`.
+    fn load(&self, trace: &TraceFile) -> Result<(Setup, Option<Policy>)> {
+        let (side, policies) =
+            (SideFiles::read(trace, &mut Vec::new())?, Vec::from_iter(self.policies.iter().flatten().cloned()));
+        let mut setup = Setup::load(trace, side.plan.as_ref(), &policies)?;
+        if let Some(share) = self.share.filter(|&share| share != 1.0) {
+            let mut scaled = trace.clone();
+            scaled.settings.cluster.capacity = Some((f64::from(setup.trace.catalog.capacity) * share).round() as u64);
+            drop(setup);
+            setup = Setup::load(&scaled, None, &policies)?;
+        }
+        setup.read.take_up(&setup.check(&side));
+        Ok((setup, side.own_policy()))
     }
 }
 
 impl Cell {
-    fn run(&self, setup: &Setup, policy: &Policy, word: Wording) -> Result<CellResult> {
+    fn run(
+        &self,
+        (setup, own): &(Setup, Option<Policy>),
+        policy: &Policy,
+        is_as_recorded: bool,
+        word: Wording,
+    ) -> Result<CellResult> {
         let (window, rules) = setup.resolve(&self.settings)?;
-        let run = Run::of(&Replay::new(setup.trace.workload(&window), policy, rules))?;
-        let read = serde_json::json!(setup.read.within(&window));
+        let workload = setup.trace.workload(&window);
+        let run = Run::of(&Replay::new(workload, policy, rules))?;
+        let read = serde_json::json!(setup.read.within(&setup.trace, &window));
+        let fidelity = match own {
+            _ if self.policy_number > 0 || !is_as_recorded => None,
+            Some(own) => Fidelity::of_replay(&Replay::new(workload, own, rules))?,
+            None => Fidelity::of(&policy.name, &workload, &run.schedule).filter(|_| !policy.is_recorded()),
+        };
         let worded = run.warnings().into_iter().map(|warning| word(Error::unsuitable(warning)));
         Ok(CellResult {
             warnings: setup.read.warnings.iter().cloned().chain(worded).collect(),
             capacity: setup.trace.catalog.capacity,
             round: Span(rules.round),
             read,
+            fidelity,
             run: serde_json::json!(run),
         })
     }

@@ -13,7 +13,8 @@ pub struct End {
     pub at: Millis,
     id: JobId,
     pub handle: Handle,
-    started: Millis,
+    /// `None` for a deadline, which holds whether the job runs or waits.
+    started: Option<Millis>,
     pub is_timed_out: bool,
 }
 
@@ -22,8 +23,8 @@ pub struct Ends {
     heap: BinaryHeap<Reverse<End>>,
     /// Whether every running job is in the heap.
     is_complete: bool,
-    /// How many entries yielded jobs have left behind.
-    outdated: usize,
+    /// Whether any job has left an entry behind, or may.
+    has_outdated: bool,
 }
 
 /// A fork takes nothing of the future along. It asks the one that it is run with.
@@ -37,7 +38,10 @@ impl Ends {
     /// Asks for the ends of the jobs that were running when this fork was made.
     pub fn catch_up(&mut self, state: &State, future: &mut dyn Future) {
         if !std::mem::replace(&mut self.is_complete, true) {
-            state.jobs().for_each(|(handle, _)| self.add(handle, state, future));
+            for (handle, _) in state.jobs() {
+                self.add(handle, state, future);
+                self.add_deadline(handle, state, future);
+            }
         }
     }
 
@@ -46,23 +50,32 @@ impl Ends {
         let job = state.unestimated(handle);
         let Some(started) = job.started else { return };
         let (needed, limit) = (future.run_time(job), job.request.limit);
-        let at = started.saturating_add(needed.min(limit) - job.progress()).max(state.now() + 1);
-        self.heap.push(Reverse(End { at, id: job.id, handle, started, is_timed_out: needed > limit }));
+        let held = if state.cluster.catalog.site.is_some() { needed } else { needed.min(limit) };
+        let at = started.saturating_add(held - job.progress()).max(state.now() + 1);
+        self.heap.push(Reverse(End { at, id: job.id, handle, started: job.started, is_timed_out: needed > limit }));
+    }
+
+    #[inline]
+    pub fn add_deadline(&mut self, handle: Handle, state: &State, future: &mut dyn Future) {
+        let job = state.unestimated(handle);
+        if let Some(at) = future.deadline(job).map(|at| at.max(state.now() + 1)) {
+            self.has_outdated = true;
+            self.heap.push(Reverse(End { at, id: job.id, handle, started: None, is_timed_out: false }));
+        }
     }
 
     pub fn note_yield(&mut self) {
-        self.outdated += 1;
+        self.has_outdated = true;
     }
 
     #[inline]
     pub fn first(&mut self, state: &State) -> Option<End> {
         loop {
             let &Reverse(end) = self.heap.peek()?;
-            if self.outdated == 0 || state.is_running_since(end.handle, end.id, end.started) {
+            if !self.has_outdated || state.holds(end.handle, end.id, end.started) {
                 return Some(end);
             }
             self.heap.pop();
-            self.outdated -= 1;
         }
     }
 

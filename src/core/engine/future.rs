@@ -1,6 +1,7 @@
 //! What no scheduler may see.
 
 use super::job::{Job, JobId};
+use crate::core::workload::site::Site;
 use crate::core::workload::time::Millis;
 use crate::core::workload::{Request, Workload};
 
@@ -11,6 +12,23 @@ pub trait Future {
 
     /// How long the job would run in all, if no limit killed it.
     fn run_time(&mut self, job: &Job) -> Millis;
+
+    /// When the job is cancelled, whether it has started or not.
+    fn deadline(&mut self, _job: &Job) -> Option<Millis> {
+        None
+    }
+
+    /// Asked of a job that was submitted before the replay begins.
+    fn past(&mut self, _job: JobId) -> Past<'_> {
+        Past::Waiting
+    }
+}
+
+/// Where a job is when the replay begins.
+pub enum Past<'f> {
+    Gone,
+    Waiting,
+    Running { since: Millis, nodes: &'f [u32] },
 }
 
 impl Future for Workload<'_> {
@@ -19,6 +37,26 @@ impl Future for Workload<'_> {
     }
 
     fn run_time(&mut self, job: &Job) -> Millis {
-        self.runtimes[job.id.index()]
+        let recorded = self.runtimes[job.id.index()];
+        // How long it would have run is not known.
+        if self.deadline(job).is_some() { recorded.max(Site::planned_limit(&job.request)) } else { recorded }
+    }
+
+    #[inline]
+    fn deadline(&mut self, job: &Job) -> Option<Millis> {
+        let request = self.requests.get(job.id.index()).filter(|request| request.is_bystander)?;
+        Some(request.submit + self.recorded_ends.get(&request.row)?.patience?)
+    }
+
+    fn past(&mut self, job: JobId) -> Past<'_> {
+        let (job, opens) = (job.index(), self.opens.unwrap_or(Millis::MIN));
+        let end = self.recorded_ends.get(&self.requests[job].row).copied().unwrap_or_default();
+        // Of a requeued job, only the last attempt runs to its end.
+        let start = self.recorded_start(job).map(|start| start + end.first_attempt.map_or(0, |_| end.paused));
+        match start.filter(|&start| start < opens) {
+            _ if self.recorded_end(job).is_none_or(|end| end <= opens) => Past::Gone,
+            Some(since) => Past::Running { since, nodes: self.recorded_nodes.of(&self.requests[job]) },
+            None => Past::Waiting,
+        }
     }
 }

@@ -37,6 +37,8 @@ pub struct Job {
     /// The request's declared estimate, which every round would otherwise have to work out.
     pub declared: Millis,
     pub kin: Kin,
+    /// Whether it was preempted and submitted anew. Its request then has the time at which it became eligible again.
+    pub is_requeued: bool,
     estimate: Cell<Millis>,
     /// The history's version at which the estimate was made.
     estimated_at: Cell<u32>,
@@ -53,6 +55,7 @@ impl Job {
             started: None,
             declared,
             kin,
+            is_requeued: false,
             estimate: Cell::new(declared),
             estimated_at: Cell::new(u32::MAX),
             memo: Cell::new(None),
@@ -106,6 +109,12 @@ impl Job {
             self.estimate.set(history.estimate(self.kin, &self.request));
             self.memo.set(None);
         }
+    }
+
+    pub(super) fn requeue(&mut self, eligible: Millis) {
+        (self.request.submit, self.waiting_since) = (eligible, eligible);
+        (self.started, self.is_requeued) = (None, true);
+        self.memo.set(None);
     }
 
     pub(super) fn pause(&mut self, now: Millis) {

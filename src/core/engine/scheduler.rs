@@ -1,6 +1,6 @@
 //! Events in, decisions out.
 
-use super::job::Handle;
+use super::job::{Handle, JobId};
 use super::sink::Sink;
 use super::state::State;
 use crate::core::error::Result;
@@ -14,6 +14,14 @@ pub enum Decision {
         victim: Handle,
         claimant: Handle,
     },
+    /// The victim loses its progress, and may start again from that time.
+    Requeue {
+        victim: Handle,
+        claimant: JobId,
+        eligible: Millis,
+    },
+    /// A running job is ended for good.
+    Cancel(Handle),
 }
 
 /// When a scheduler wants to be woken, if nothing arrives or ends before.
@@ -27,6 +35,23 @@ pub enum Alarm {
 pub trait Scheduler {
     /// A job has arrived. Returns false if it could never start.
     fn submitted(&mut self, job: Handle, state: &State) -> Result<bool>;
+
+    /// A job was already running on these nodes when the replay began. Returns false if it has to queue instead.
+    fn adopted(
+        &mut self,
+        _job: Handle,
+        _since: Millis,
+        _nodes: &[u32],
+        _state: &State,
+        _out: &mut dyn Sink,
+    ) -> Result<bool> {
+        Ok(false)
+    }
+
+    /// A waiting job was cancelled. Only a site has such jobs.
+    fn withdrawn(&mut self, _job: Handle, _state: &State) -> Result<()> {
+        Ok(())
+    }
 
     /// A job that this scheduler yielded waits again.
     fn paused(&mut self, job: Handle, state: &State);

@@ -1,7 +1,8 @@
 //! The event loop.
 
 use super::ends::Ends;
-use super::future::Future;
+use super::future::{Future, Past};
+use super::job::Handle;
 use super::scheduler::{Alarm, Decision, Scheduler};
 use super::sink::{Change, Sink};
 use super::state::State;
@@ -45,14 +46,18 @@ impl<S: Scheduler> Sim<S> {
             self.state.cluster.now = now;
             // 1. Jobs end.
             while let Some(end) = self.ends.take_due(&self.state) {
-                self.state.finish(end.handle);
-                self.scheduler.finished(end.handle, &self.state)?;
-                out.changed(Change::Finished { is_timed_out: end.is_timed_out }, self.state.job(end.handle), now);
+                if self.state.unestimated(end.handle).started.is_some() {
+                    self.state.finish(end.handle);
+                    self.scheduler.finished(end.handle, &self.state)?;
+                    out.changed(Change::Finished { is_timed_out: end.is_timed_out }, self.state.job(end.handle), now);
+                } else {
+                    self.scheduler.withdrawn(end.handle, &self.state)?;
+                }
                 self.state.forget(end.handle);
             }
             // 2. Jobs arrive.
             while let Some(request) = arrival.filter(|request| request.submit <= now) {
-                self.submit(request, out)?;
+                self.submit(request, future, out)?;
                 arrival = future.request(self.state.next_id());
             }
             // 3. The scheduler decides, and the engine does as it says.
@@ -68,9 +73,9 @@ impl<S: Scheduler> Sim<S> {
 
     #[inline]
     fn next_instant(&mut self, arrival: Option<&Request>) -> Option<Millis> {
-        let event = match (arrival, self.ends.first(&self.state)) {
-            (Some(arrival), Some(end)) => Some(arrival.submit.min(end.at)),
-            (arrival, end) => arrival.map(|arrival| arrival.submit).or(end.map(|end| end.at)),
+        let event = match (arrival.map(|arrival| arrival.submit.max(self.state.now())), self.ends.first(&self.state)) {
+            (Some(arrival), Some(end)) => Some(arrival.min(end.at)),
+            (arrival, end) => arrival.or(end.map(|end| end.at)),
         };
         match self.alarm {
             Some(Alarm::At(at)) => Some(event.map_or(at, |event| event.min(at))),
@@ -79,23 +84,47 @@ impl<S: Scheduler> Sim<S> {
         }
     }
 
-    fn submit(&mut self, request: Request, out: &mut dyn Sink) -> Result<()> {
-        let handle = self.state.submit(request);
+    fn submit(&mut self, request: Request, future: &mut dyn Future, out: &mut dyn Sink) -> Result<()> {
+        let (id, handle) = (self.state.next_id(), self.state.submit(request));
         out.changed(Change::Submitted, self.state.job(handle), request.submit);
-        if request.tokens > self.state.cluster.capacity() || !self.scheduler.submitted(handle, &self.state)? {
-            self.state.forget(handle);
+        let is_taken = match if request.submit < self.state.now() { future.past(id) } else { Past::Waiting } {
+            Past::Gone => false,
+            Past::Running { since, nodes } if self.scheduler.adopted(handle, since, nodes, &self.state, out)? => {
+                self.start(handle, since, future, out);
+                true
+            }
+            _ => request.tokens <= self.state.cluster.capacity() && self.scheduler.submitted(handle, &self.state)?,
+        };
+        match is_taken {
+            true if request.is_bystander => self.ends.add_deadline(handle, &self.state, future),
+            true => {}
+            false => self.state.forget(handle),
         }
         Ok(())
     }
 
+    #[inline]
+    fn start(&mut self, job: Handle, since: Millis, future: &mut dyn Future, out: &mut dyn Sink) {
+        self.state.start(job, since);
+        self.ends.add(job, &self.state, future);
+        out.changed(Change::Started, self.state.job(job), since);
+    }
+
     fn carry_out(&mut self, future: &mut dyn Future, out: &mut dyn Sink) {
         let now = self.state.now();
-        for decision in self.decisions.drain(..) {
-            match decision {
-                Decision::Start(job) => {
-                    self.state.start(job);
-                    self.ends.add(job, &self.state, future);
-                    out.changed(Change::Started, self.state.job(job), now);
+        for at in 0..self.decisions.len() {
+            match self.decisions[at] {
+                Decision::Start(job) => self.start(job, now, future, out),
+                Decision::Requeue { victim, claimant, eligible } => {
+                    self.state.requeue(victim, eligible);
+                    self.ends.note_yield();
+                    out.changed(Change::Yielded { claimant }, self.state.job(victim), now);
+                }
+                Decision::Cancel(victim) => {
+                    self.state.requeue(victim, now);
+                    self.ends.note_yield();
+                    out.changed(Change::Cancelled, self.state.job(victim), now);
+                    self.state.forget(victim);
                 }
                 Decision::Yield { victim, claimant } => {
                     self.state.pause(victim);
@@ -106,5 +135,6 @@ impl<S: Scheduler> Sim<S> {
                 }
             }
         }
+        self.decisions.clear();
     }
 }

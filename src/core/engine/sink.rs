@@ -2,14 +2,21 @@
 
 use super::job::{Handle, Job, JobId};
 use super::state::State;
+use crate::core::workload::site::Share;
 use crate::core::workload::time::Millis;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Change {
     Submitted,
     Started,
-    Yielded { claimant: JobId },
-    Finished { is_timed_out: bool },
+    Yielded {
+        claimant: JobId,
+    },
+    Finished {
+        is_timed_out: bool,
+    },
+    /// It was preempted, and does not come back.
+    Cancelled,
 }
 
 /// Why a round did not start a job.
@@ -27,6 +34,16 @@ pub enum Reason {
     Guarded { job: JobId },
     /// Too far back in the queue to be planned.
     BeyondDepth,
+    /// On a site: the word that `squeue` would show.
+    Slurm(&'static str),
+}
+
+impl Reason {
+    pub const PRIORITY: Self = Self::Slurm("Priority");
+    pub const RESOURCES: Self = Self::Slurm("Resources");
+    pub const RESERVATION: Self = Self::Slurm("Reservation");
+    pub const BEGIN_TIME: Self = Self::Slurm("BeginTime");
+    pub const NODES_NOT_AVAILABLE: Self = Self::Slurm("ReqNodeNotAvail");
 }
 
 /// A job's place in one round.
@@ -39,6 +56,9 @@ pub struct Ranked {
 
 pub trait Sink {
     fn changed(&mut self, _change: Change, _job: &Job, _now: Millis) {}
+
+    /// On a site, told before the job's start: what it holds of which nodes.
+    fn placed(&mut self, _job: JobId, _since: Millis, _shares: &[Share]) {}
 
     /// Asked before each round. Reasons take a ranking of the whole queue, and cost nothing unless they are wanted.
     fn wants_reasons(&mut self, _now: Millis, _queue_length: usize) -> bool {

@@ -67,20 +67,28 @@ impl State {
         Handle(self.jobs.insert(job) as u32)
     }
 
-    pub(super) fn is_running_since(&self, handle: Handle, id: JobId, started: Millis) -> bool {
-        self.jobs.get(handle.index()).is_some_and(|job| job.id == id && job.started == Some(started))
+    /// Whether the job is still there; and with a time, whether it has run since then.
+    pub(super) fn holds(&self, handle: Handle, id: JobId, started: Option<Millis>) -> bool {
+        self.jobs.get(handle.index()).is_some_and(|job| job.id == id && (started.is_none() || job.started == started))
     }
 
-    pub(super) fn start(&mut self, handle: Handle) {
+    pub(super) fn start(&mut self, handle: Handle, since: Millis) {
         self.job(handle);
         let job = &mut self.jobs[handle.index()];
-        job.started = Some(self.cluster.now);
+        job.started = Some(since);
         self.cluster.occupy(&job.request);
     }
 
     pub(super) fn pause(&mut self, handle: Handle) {
         let job = &mut self.jobs[handle.index()];
         job.pause(self.cluster.now);
+        self.cluster.release(&job.request);
+    }
+
+    /// Frees a running job's tokens. It loses its progress, and nothing is learned from it.
+    pub(super) fn requeue(&mut self, handle: Handle, eligible: Millis) {
+        let job = &mut self.jobs[handle.index()];
+        job.requeue(eligible);
         self.cluster.release(&job.request);
     }
 

@@ -1,6 +1,7 @@
 //! A policy is an order, limits, an admission rule and a choice of victims. Any of each goes with any of the others.
 
 mod admission;
+mod controller;
 mod durations;
 mod expected_ends;
 mod guard;
@@ -10,6 +11,7 @@ mod queue;
 pub mod queue_tree;
 mod ranker;
 mod rounds;
+mod schedulers;
 pub mod share_tree;
 pub mod slurm_site;
 mod victims;
@@ -17,12 +19,14 @@ mod victims;
 use std::sync::Arc;
 
 pub use self::admission::Admission;
+pub use self::controller::Controller;
 pub use self::limit::Limit;
 use self::limit::{OwnedLimit, QuotaLimit};
 use self::orders::{Capacity, CapacitySettings};
 pub use self::orders::{Lack, OrderKind};
 pub use self::ranker::{Event, Lane, Likeness, Ranker, score_each};
 pub use self::rounds::{Judges, OwnedJudges, Rounds, Rules};
+pub use self::schedulers::AnyScheduler;
 use crate::core::error::Result;
 use crate::core::estimate::Memory;
 use crate::core::features::Extra;

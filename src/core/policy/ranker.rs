@@ -18,13 +18,15 @@ pub enum Event {
     Yielded,
     /// It ended, or was killed at its limit.
     Finished,
+    /// It was cancelled while it waited. This only happens on a site.
+    Withdrawn,
 }
 
 impl Event {
     /// How the tokens that the job holds change.
     pub(crate) fn tokens_taken(self, job: &Job) -> i32 {
         match self {
-            Self::Submitted => 0,
+            Self::Submitted | Self::Withdrawn => 0,
             Self::Started => job.tokens() as i32,
             Self::Yielded | Self::Finished => -(job.tokens() as i32),
         }
@@ -34,7 +36,7 @@ impl Event {
     pub(crate) fn jobs_queued(self) -> isize {
         match self {
             Self::Submitted | Self::Yielded => 1,
-            Self::Started => -1,
+            Self::Started | Self::Withdrawn => -1,
             Self::Finished => 0,
         }
     }

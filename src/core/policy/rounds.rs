@@ -11,7 +11,6 @@ use super::ranker::{Event, OwnedRanker, Ranker};
 use super::victims::Victims;
 use crate::core::engine::{Alarm, Decision, Handle, Scheduler, Sink, State};
 use crate::core::error::Result;
-use crate::core::features::RangeCount;
 use crate::core::model::Guard;
 use crate::core::workload::time::{MINUTE, Millis, round_from};
 
@@ -61,7 +60,7 @@ impl Judges for OwnedJudges {
 
 #[derive(Clone)]
 pub struct Rounds<J = OwnedJudges> {
-    judges: J,
+    pub(super) judges: J,
     core: Core,
 }
 
@@ -109,13 +108,7 @@ impl<J: Judges> Rounds<J> {
     }
 }
 
-impl Rounds {
-    pub fn outside_range(&self) -> Option<&RangeCount> {
-        self.judges.ranker.outside_range()
-    }
-}
-
-fn judge<'j>(judges: &'j mut impl Judges, state: &'j State) -> Judge<'j> {
+pub(super) fn judge<'j>(judges: &'j mut impl Judges, state: &'j State) -> Judge<'j> {
     let (ranker, limit) = judges.split();
     Judge::new(ranker, limit.map(|limit| limit as _), state)
 }

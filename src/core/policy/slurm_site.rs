@@ -69,14 +69,15 @@ pub struct Shares {
     /// Each account's parent and shares.
     pub accounts: Vec<(usize, Option<f64>)>,
     pub parents_first: Vec<usize>,
-    pub users: Vec<(usize, String, Option<f64>)>,
+    /// Each user's account, name, partition if it has one, and shares.
+    pub users: Vec<(usize, String, String, Option<f64>)>,
 }
 
 /// Finds associations in a tree, and adds those that the dump lacks with one share.
 #[derive(Clone)]
 pub struct Associations {
     accounts: FxHashMap<String, usize>,
-    users: FxHashMap<(String, String), usize>,
+    users: FxHashMap<[String; 3], usize>,
 }
 
 impl Shares {
@@ -88,7 +89,7 @@ impl Shares {
     }
 
     /// Adds every account and user, idle ones too, since they count in Fair Tree's ranks.
-    pub fn build(&self, tree: &mut ShareTree) -> Associations {
+    pub fn build(&self, tree: &mut ShareTree, is_by_partition: bool) -> Associations {
         let mut nodes = vec![ShareTree::ROOT; self.accounts.len()];
         for &account in self.parents_first.iter().filter(|&&account| account != 0) {
             let (parent, shares) = self.accounts[account];
@@ -97,9 +98,12 @@ impl Shares {
         let name =
             |account: usize| if account == 0 { "root".into() } else { self.names.get(account as u32).to_owned() };
         let mut users = FxHashMap::default();
-        for (account, user, shares) in &self.users {
+        for (account, user, partition, shares) in &self.users {
             // A user has one row for each partition that has settings of its own.
-            users.entry((name(*account), user.clone())).or_insert_with(|| tree.add_user(nodes[*account], *shares));
+            let partition = if is_by_partition { partition.clone() } else { String::new() };
+            users
+                .entry([name(*account), user.clone(), partition])
+                .or_insert_with(|| tree.add_user(nodes[*account], *shares));
         }
         Associations {
             accounts: nodes.iter().enumerate().map(|(account, &node)| (name(account), node)).collect(),
@@ -109,14 +113,15 @@ impl Shares {
 }
 
 impl Associations {
-    pub fn user(&mut self, tree: &mut ShareTree, account: &str, user: &str) -> usize {
+    pub fn user(&mut self, tree: &mut ShareTree, account: &str, user: &str, partition: &str) -> usize {
+        let key = |partition: &str| [account.to_lowercase(), user.to_lowercase(), partition.into()];
+        if let Some(&own) = self.users.get(&key(partition)) {
+            return own;
+        }
         let parent = *self
             .accounts
             .entry(account.to_lowercase())
             .or_insert_with(|| tree.add_account(ShareTree::ROOT, Some(1.0)));
-        *self
-            .users
-            .entry((account.to_lowercase(), user.to_lowercase()))
-            .or_insert_with(|| tree.add_user(parent, Some(1.0)))
+        *self.users.entry(key("")).or_insert_with(|| tree.add_user(parent, Some(1.0)))
     }
 }

@@ -1,4 +1,4 @@
-//! Who got what: delays by importance, SLA, size, run time, AU and user.
+//! Who got what: delays by importance, SLA, size, run time, AU, user and partition.
 
 use serde::Serialize;
 
@@ -38,6 +38,9 @@ pub struct Breakdown {
     pub by_size: Vec<Group>,
     pub by_run_time: Vec<Group>,
     pub by_au: Vec<Group>,
+    /// For a site.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub by_partition: Vec<Group>,
     /// By mean delay.
     pub worst_served_au: Option<Group>,
     pub worst_served_user: Option<Group>,
@@ -54,7 +57,8 @@ struct Tally {
 impl Breakdown {
     pub fn of(workload: &Workload, schedule: &Schedule, makespan: Millis) -> Self {
         let catalog = workload.catalog;
-        let mut tallies: [Vec<Tally>; 6] = Default::default();
+        let mut tallies: [Vec<Tally>; 7] = Default::default();
+        let kinds = tallies.len() - usize::from(catalog.site.is_none());
         for (job, delay) in schedule.delays(workload) {
             let request = &workload.requests[job];
             let run_time_class =
@@ -67,8 +71,9 @@ impl Breakdown {
                 run_time_class,
                 request.au as usize,
                 request.user as usize,
+                request.partition as usize,
             ];
-            for (tallies, group) in tallies.iter_mut().zip(groups) {
+            for (tallies, group) in tallies.iter_mut().zip(groups).take(kinds) {
                 if group >= tallies.len() {
                     tallies.resize(group + 1, Tally::default());
                 }
@@ -81,7 +86,7 @@ impl Breakdown {
                 };
             }
         }
-        let [x, sla, size, run_time, au, user] = &tallies;
+        let [x, sla, size, run_time, au, user, partition] = &tallies;
         let all_use: f64 = sla.iter().map(|tally| tally.token_time).sum();
         let groups = |tallies: &[Tally], describe: &dyn Fn(usize) -> (String, Option<f64>)| -> Vec<Group> {
             let group = |(index, tally): (usize, &Tally)| {
@@ -120,6 +125,7 @@ impl Breakdown {
                 (format!("{} to {} tokens", 1u64 << (2 * class), (4u64 << (2 * class)) - 1), None)
             }),
             by_run_time: groups(run_time, &|class| (RUN_TIME_CLASSES[class].1.into(), None)),
+            by_partition: groups(partition, &|partition| (catalog.partitions.get(partition as u32).into(), None)),
             worst_served_au: worst(&by_au),
             worst_served_user: worst(&groups(user, &|user| (catalog.users.get(user as u32).into(), None))),
             by_au,

@@ -3,6 +3,7 @@
 use serde::Serialize;
 
 use super::breakdown::Breakdown;
+use super::resources::ResourceUse;
 use super::timeline::sweep;
 use super::{Fate, Schedule};
 use crate::core::estimate::Accuracy;
@@ -62,6 +63,9 @@ pub struct Metrics {
     pub turnaround_min: Option<Spread>,
     #[serde(flatten)]
     pub breakdown: Breakdown,
+    /// For a site.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub by_resource: Vec<ResourceUse>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub estimates: Option<EstimateErrors>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -77,13 +81,11 @@ pub struct EstimateErrors {
 
 impl EstimateErrors {
     fn of(workload: &Workload, schedule: &Schedule) -> Option<Self> {
-        let learned = schedule.estimates.get(workload.counted())?;
+        schedule.estimates.get(workload.counted())?;
         Some(Self {
-            history: Accuracy::of(
-                learned.iter().zip(workload.counted()).map(|(&estimate, job)| (estimate, workload.run_time(job))),
-            )?,
+            history: Accuracy::of(workload.measured().map(|job| (schedule.estimates[job], workload.run_time(job))))?,
             declared: Accuracy::of(
-                workload.counted().map(|job| (workload.requests[job].declared_estimate(), workload.run_time(job))),
+                workload.measured().map(|job| (workload.requests[job].declared_estimate(), workload.run_time(job))),
             )?,
         })
     }
@@ -112,14 +114,11 @@ impl Metrics {
             )
         };
         let (delay_min, important_delay_min) = (Spread::of(delays().map(|(_, delay)| delay)), of_class(true));
-        let records = &schedule.jobs[workload.counted()];
-        let makespan = records
-            .iter()
-            .filter(|record| record.ran())
-            .map(|record| record.finish - workload.origin())
-            .max()
-            .unwrap_or(0);
-        let count = |fate| records.iter().filter(|record| record.fate == fate).count();
+        let records = || workload.measured().map(|job| &schedule.jobs[job]);
+        let makespan =
+            records().filter(|record| record.ran()).map(|record| record.finish - workload.origin()).max().unwrap_or(0);
+        let by_resource = ResourceUse::all(workload, schedule, makespan);
+        let count = |fate| records().filter(|record| record.fate == fate).count();
         Self {
             delay_min,
             important_delay_min,
@@ -131,17 +130,23 @@ impl Metrics {
                 delays().map(|(job, delay)| bounded_slowdown(delay, schedule.run_time(workload, job))),
             ),
             makespan_min: minutes(makespan),
-            utilization: ratio(
-                delays().map(|(job, _)| schedule.token_time(workload, job)).sum(),
-                f64::from(capacity) * makespan as f64,
+            utilization: by_resource.first().map_or_else(
+                || {
+                    ratio(
+                        delays().map(|(job, _)| schedule.token_time(workload, job)).sum(),
+                        f64::from(capacity) * makespan as f64,
+                    )
+                },
+                |cpus| cpus.utilization,
             ),
-            yields: records.iter().map(|record| u64::from(record.yields)).sum(),
+            yields: records().map(|record| u64::from(record.yields)).sum(),
             rejected: count(Fate::Rejected),
             timed_out: count(Fate::TimedOut),
             peak_tokens,
             peak_queue,
             turnaround_min: Spread::of(delays().map(|(job, delay)| delay + schedule.run_time(workload, job))),
             breakdown: Breakdown::of(workload, schedule, makespan),
+            by_resource,
             estimates: EstimateErrors::of(workload, schedule),
             outside_training_range: schedule.outside_range.clone(),
         }

@@ -5,8 +5,10 @@ pub mod check;
 pub mod metrics;
 pub mod reason_check;
 mod recorder;
+pub mod resources;
 mod run;
 mod schedule;
+pub mod site_check;
 pub mod timeline;
 
 pub use self::run::Replay;

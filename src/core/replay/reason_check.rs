@@ -135,6 +135,7 @@ impl<'c> ReasonCheck<'c> {
                 let age = now - workload.requests[other.index()].submit;
                 is_in_the_way(other, job) && tokens(other) > after && age as f64 >= shortest
             }),
+            Reason::Slurm(_) => false,
             Reason::BeyondDepth => queue.len() > admission.depth() && tokens(job) <= most_free,
             Reason::Ineligible(_) => match policy.limits {
                 Limits::None => false,

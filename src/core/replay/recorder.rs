@@ -2,8 +2,9 @@
 
 use rustc_hash::FxHashMap;
 
-use super::schedule::{Fate, JobRecord, Pause, Schedule};
+use super::schedule::{Fate, JobRecord, Pause, Schedule, Stint};
 use crate::core::engine::{Change, Job, JobId, Sink};
+use crate::core::workload::site::Share;
 use crate::core::workload::time::Millis;
 
 #[derive(Clone)]
@@ -12,24 +13,30 @@ pub struct Recorder {
     keeps_estimates: bool,
     /// Each paused job's position in the schedule's pauses.
     open_pauses: FxHashMap<JobId, usize>,
+    /// On a site, each running job's position in the schedule's stints.
+    open_stints: FxHashMap<JobId, usize>,
 }
 
 impl Recorder {
     pub fn new(expected_jobs: usize, round: Millis, keeps_estimates: bool) -> Self {
         let schedule = Schedule { jobs: Vec::with_capacity(expected_jobs), round, ..Schedule::default() };
-        Self { schedule, keeps_estimates, open_pauses: FxHashMap::default() }
+        Self { schedule, keeps_estimates, open_pauses: FxHashMap::default(), open_stints: FxHashMap::default() }
     }
 
     /// The schedule, once nothing more can happen. A job that has not finished by then never could.
     pub fn finish(mut self) -> Schedule {
         self.schedule.pauses.sort_unstable_by_key(|pause| (pause.job, pause.from));
+        self.schedule.stints.sort_unstable_by_key(|stint| (stint.job, stint.from));
         self.schedule
     }
 }
 
 impl Sink for Recorder {
     fn changed(&mut self, change: Change, job: &Job, now: Millis) {
-        let (Schedule { jobs, pauses, estimates, .. }, at) = (&mut self.schedule, job.id.index());
+        let (Schedule { jobs, pauses, estimates, stints, .. }, at) = (&mut self.schedule, job.id.index());
+        if !stints.is_empty() && change != Change::Started {
+            self.open_stints.remove(&job.id).into_iter().for_each(|stint| stints[stint].until = now);
+        }
         match change {
             Change::Submitted => {
                 jobs.push(JobRecord { first_start: 0, finish: 0, yields: 0, fate: Fate::Rejected });
@@ -43,6 +50,14 @@ impl Sink for Recorder {
                 pauses.push(Pause { job: job.id, claimant, from: now, until: now });
             }
             Change::Finished { is_timed_out } => (jobs[at].finish, jobs[at].fate) = (now, Fate::of_end(is_timed_out)),
+            Change::Cancelled => (jobs[at].finish, jobs[at].fate) = (now, Fate::Preempted),
         }
+    }
+
+    fn placed(&mut self, job: JobId, since: Millis, own: &[Share]) {
+        let Schedule { stints, shares, .. } = &mut self.schedule;
+        self.open_stints.insert(job, stints.len());
+        stints.push(Stint { job, from: since, until: since, shares: shares.len()..shares.len() + own.len() });
+        shares.extend(own);
     }
 }

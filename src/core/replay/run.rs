@@ -5,7 +5,7 @@ use super::schedule::Schedule;
 use crate::core::engine::{Cluster, Sim, Sink, State};
 use crate::core::error::Result;
 use crate::core::estimate::History;
-use crate::core::policy::{Admission, Judges, Policy, Rounds, Rules};
+use crate::core::policy::{Admission, AnyScheduler, Controller, Judges, Policy, Rounds, Rules};
 use crate::core::workload::Workload;
 
 #[derive(Clone, Copy)]
@@ -27,24 +27,32 @@ impl<'r> Replay<'r> {
     /// The cluster before any job has come.
     pub fn empty_state(&self) -> State {
         let mut cluster = Cluster::new(self.workload.catalog.clone(), self.workload.origin());
-        cluster.now = self.workload.requests.first().map_or(cluster.origin, |first| first.submit);
+        let first = self.workload.requests.first().map_or(cluster.origin, |first| first.submit);
+        cluster.now = self.workload.opens.map_or(first, |opens| first.max(opens));
         State::new(cluster, self.policy.history.as_deref().map(History::new))
     }
 
     /// The engine before any job has come. Its future is the workload.
-    pub fn start(&self) -> Result<Sim<Rounds>> {
+    pub fn start(&self) -> Result<Sim<AnyScheduler>> {
         Ok(self.start_with(self.policy.judges(self.workload.catalog)?))
     }
 
-    fn start_with<J: Judges>(&self, judges: J) -> Sim<Rounds<J>> {
-        Sim::new(self.empty_state(), Rounds::new(self.policy, self.rules, judges))
+    fn start_with<J: Judges>(&self, judges: J) -> Sim<AnyScheduler<J>> {
+        let scheduler = match self.workload.catalog.site.clone() {
+            None => AnyScheduler::Pool(Box::new(Rounds::new(self.policy, self.rules, judges))),
+            Some(site) => {
+                let calendar = if self.workload.keeps_calendar { site.calendar.clone() } else { Default::default() };
+                AnyScheduler::Site(Box::new(Controller::new(self.policy, self.admission(), site, calendar, judges)))
+            }
+        };
+        Sim::new(self.empty_state(), scheduler)
     }
 
     pub fn recorder(&self) -> Recorder {
         Recorder::new(self.workload.requests.len(), self.rules.round, self.policy.history.is_some())
     }
 
-    fn record<J: Judges>(&self, sim: &mut Sim<Rounds<J>>) -> Result<Schedule> {
+    fn record<J: Judges>(&self, sim: &mut Sim<AnyScheduler<J>>) -> Result<Schedule> {
         let mut recorder = self.recorder();
         sim.run_to_end(&mut { self.workload }, &mut recorder)?;
         Ok(Schedule { effort: sim.scheduler().effort(), ..recorder.finish() })

@@ -1,9 +1,12 @@
 //! What happened to each job.
 
+use std::ops::Range;
+
 use crate::core::engine::JobId;
 use crate::core::error::{Error, Result};
 use crate::core::features::RangeCount;
 use crate::core::workload::Workload;
+use crate::core::workload::site::Share;
 use crate::core::workload::time::Millis;
 
 /// How a job ended.
@@ -18,6 +21,8 @@ pub enum Fate {
     Rejected,
     /// Under `recorded`: the trace does not say when it started.
     Unrecorded,
+    /// On a site: it was cancelled to make room for another job.
+    Preempted,
 }
 
 impl Fate {
@@ -31,6 +36,7 @@ impl Fate {
             Self::TimedOut => "timed_out",
             Self::Rejected => "rejected",
             Self::Unrecorded => "unrecorded",
+            Self::Preempted => "preempted",
         }
     }
 }
@@ -46,7 +52,7 @@ pub struct JobRecord {
 
 impl JobRecord {
     pub fn ran(&self) -> bool {
-        matches!(self.fate, Fate::Completed | Fate::TimedOut)
+        matches!(self.fate, Fate::Completed | Fate::TimedOut | Fate::Preempted)
     }
 }
 
@@ -60,12 +66,25 @@ pub struct Pause {
     pub until: Millis,
 }
 
+/// On a site: one stay of a job on its nodes.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Stint {
+    pub job: JobId,
+    pub from: Millis,
+    pub until: Millis,
+    /// Positions in the schedule's shares.
+    pub shares: Range<usize>,
+}
+
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Schedule {
     /// One for each job of the workload.
     pub jobs: Vec<JobRecord>,
     /// By job, then by time.
     pub pauses: Vec<Pause>,
+    /// By job, then by time. Empty for the pool, and for what the trace recorded.
+    pub stints: Vec<Stint>,
+    pub shares: Vec<Share>,
     /// The interval between rounds.
     pub round: Millis,
     /// Each job's estimate from history when it was submitted; empty unless those were used.
@@ -85,21 +104,41 @@ impl Schedule {
                 "the policy `recorded` needs a trace with start times or waits, and this one has neither".into(),
             ));
         }
+        let mut pauses = Vec::new();
         let record = |(job, &wait): (usize, &Millis)| {
             let request = &workload.requests[job];
             let (first_start, end) =
                 (request.submit + wait, workload.recorded_ends.get(&request.row).copied().unwrap_or_default());
             let fate = if wait < 0 { Fate::Unrecorded } else { Fate::of_end(end.is_timed_out) };
-            JobRecord { first_start, finish: first_start + workload.runtimes[job] + end.paused, yields: 0, fate }
+            let id = JobId(job as u32);
+            let lost = end.first_attempt.filter(|&ran| wait >= 0 && ran < end.paused);
+            pauses.extend(lost.map(|ran| Pause {
+                job: id,
+                claimant: id,
+                from: first_start + ran,
+                until: first_start + end.paused,
+            }));
+            JobRecord {
+                first_start,
+                finish: first_start + workload.runtimes[job] + end.paused,
+                yields: lost.is_some().into(),
+                fate,
+            }
         };
         let jobs = workload.recorded_waits.iter().enumerate().map(record).collect();
-        Ok(Self { jobs, is_record: true, ..Self::default() })
+        Ok(Self { jobs, pauses, is_record: true, ..Self::default() })
     }
 
-    /// How long a job ran. A replay ends it at its limit, and the record does not.
+    /// How long a job ran. The pool ends it at its limit, and the record does not. On a site, only its last attempt counts.
     #[inline]
     pub fn run_time(&self, workload: &Workload, job: usize) -> Millis {
-        if self.is_record { workload.runtimes[job] } else { workload.run_time(job) }
+        match &self.jobs[job] {
+            _ if self.is_record => workload.runtimes[job],
+            record if !self.stints.is_empty() && record.ran() => {
+                record.finish - self.pauses_of(job).last().map_or(record.first_start, |pause| pause.until)
+            }
+            _ => workload.run_time(job),
+        }
     }
 
     pub fn token_time(&self, workload: &Workload, job: usize) -> f64 {
@@ -113,9 +152,23 @@ impl Schedule {
         record.ran().then(|| record.finish - workload.requests[job].submit - self.run_time(workload, job))
     }
 
-    /// Each counted job that ran, with its delay.
+    /// Each measured job that ran, with its delay.
     pub fn delays<'a>(&'a self, workload: &'a Workload) -> impl Iterator<Item = (usize, Millis)> + Clone {
-        workload.counted().filter_map(|job| Some((job, self.delay(workload, job)?)))
+        workload.measured().filter_map(|job| Some((job, self.delay(workload, job)?)))
+    }
+
+    /// On a site: where the job last ran.
+    pub fn nodes_of(&self, workload: &Workload, job: usize) -> Vec<u32> {
+        match self.stints_of(job).last() {
+            Some(stint) => self.shares[stint.shares.clone()].iter().map(|share| share.node).collect(),
+            None if self.is_record => workload.recorded_nodes.of(&workload.requests[job]).into(),
+            None => Vec::new(),
+        }
+    }
+
+    pub fn stints_of(&self, job: usize) -> &[Stint] {
+        let from = |job: usize| self.stints.partition_point(|stint| stint.job.index() < job);
+        &self.stints[from(job)..from(job + 1)]
     }
 
     pub fn pauses_of(&self, job: usize) -> &[Pause] {

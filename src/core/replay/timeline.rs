@@ -7,7 +7,7 @@ use super::schedule::Schedule;
 use crate::core::workload::Workload;
 use crate::core::workload::time::{Millis, round_from};
 
-/// What holds during a stretch of time. Warm-up jobs use tokens, but do not count as waiting.
+/// What holds during a stretch of time. Warm-up jobs and bystanders use tokens, but do not count as waiting.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub struct Load {
     pub used: i64,
@@ -58,7 +58,7 @@ pub fn sweep(workload: &Workload, schedule: &Schedule, mut visit: impl FnMut(Mil
             Change::Take => (1, 0, 0),
             Change::Finish => (-1, 0, 0),
         };
-        let counts = i64::from(job >= workload.warmup);
+        let counts = i64::from(workload.is_measured(job));
         load.used += used * i64::from(request.tokens);
         load.waiting += waiting * counts;
         load.important_waiting += waiting * counts * i64::from(request.x.is_important());
@@ -84,7 +84,7 @@ pub fn sweep(workload: &Workload, schedule: &Schedule, mut visit: impl FnMut(Mil
             apply(&mut load, job, Change::Take);
             continue;
         }
-        let counts = i64::from(job >= workload.warmup);
+        let counts = i64::from(workload.is_measured(job));
         load.waiting += counts;
         load.important_waiting += counts * i64::from(workload.requests[job].x.is_important());
         match round_from(submit, origin, schedule.round) {

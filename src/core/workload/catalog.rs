@@ -1,9 +1,10 @@
 //! The names that a trace's jobs refer to by number.
 
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 
 use super::au_tree::AuTree;
 use super::names::{Names, stable_hash};
+use super::site::Site;
 
 /// The names behind the numbers in a [`Request`], and the cluster's size.
 #[derive(Debug, Clone, Default)]
@@ -15,6 +16,8 @@ pub struct Catalog {
     pub qos: Names,
     pub partitions: Names,
     pub extras: Vec<ExtraColumn>,
+    /// Set for a cluster of nodes, on which a token is a CPU.
+    pub site: Option<Arc<Site>>,
     /// Worked out when first asked for, by which time every name is known.
     pub(crate) stable_keys: OnceLock<StableKeys>,
 }
@@ -55,7 +58,7 @@ pub struct ExtraColumn {
 }
 
 /// A job's name without its dates, counters and ids.
-fn name_pattern(name: &str) -> String {
+pub fn name_pattern(name: &str) -> String {
     let is_id = |word: &&str| {
         word.len() >= 4
             && word.bytes().all(|byte| byte.is_ascii_hexdigit())

@@ -5,14 +5,15 @@ mod catalog;
 pub mod generate;
 mod names;
 mod request;
+pub mod site;
 pub mod time;
 mod trace;
 
 pub use au_tree::{AuTree, depth_order};
-pub use catalog::{Catalog, ExtraColumn};
+pub use catalog::{Catalog, ExtraColumn, name_pattern};
 pub use names::{Names, Texts, stable_hash};
 pub use request::{DEFAULT_ESTIMATE, Level, NO_LIMIT, Request};
-pub use trace::{RecordedEnd, Trace, Window, Workload};
+pub use trace::{RecordedEnd, RecordedNodes, Trace, Window, Workload};
 
 /// The seed of everything random, unless the user gives another.
 pub const DEFAULT_SEED: u64 = 42;

@@ -58,6 +58,8 @@ pub struct Request {
     pub may_yield_others: bool,
     pub may_be_yielded: bool,
     pub sla: bool,
+    /// It takes its place on a site, and counts in no figure. No scheduler reads this.
+    pub is_bystander: bool,
 }
 
 impl Default for Request {
@@ -78,6 +80,7 @@ impl Default for Request {
             may_yield_others: false,
             may_be_yielded: false,
             sla: false,
+            is_bystander: false,
         }
     }
 }

@@ -22,6 +22,9 @@ pub struct Trace {
     pub recorded_waits: Vec<Millis>,
     /// By [`Request::row`], for the jobs that did not simply run to their end.
     pub recorded_ends: FxHashMap<u32, RecordedEnd>,
+    pub recorded_nodes: RecordedNodes,
+    /// For a site: the time from which the dump has every job. Of those before, it has only the ones still there.
+    pub complete_from: Millis,
     /// Job ids, by [`Request::row`].
     pub ids: Texts,
     /// The first submission in milliseconds since 1970, where the trace has dates.
@@ -38,6 +41,24 @@ pub struct RecordedEnd {
     /// The time for which it was suspended.
     pub paused: Millis,
     pub is_timed_out: bool,
+    /// For a job that was preempted and requeued: how long its first attempt ran. Its last began `paused` after that one.
+    pub first_attempt: Option<Millis>,
+    /// For a job that was cancelled while it waited, or that the dump ends on: how long after its submission that was.
+    pub patience: Option<Millis>,
+}
+
+/// The nodes on which the real cluster ran each job.
+#[derive(Debug, Clone, Default)]
+pub struct RecordedNodes {
+    pub lists: Vec<Box<[u32]>>,
+    /// By [`Request::row`].
+    pub of_row: Vec<u32>,
+}
+
+impl RecordedNodes {
+    pub fn of(&self, request: &Request) -> &[u32] {
+        self.of_row.get(request.row as usize).map_or(&[], |&list| &self.lists[list as usize])
+    }
 }
 
 /// The jobs that one replay covers, as positions in the trace.
@@ -46,6 +67,8 @@ pub struct Window {
     /// Where the warm-up jobs start; they end where `counted` starts.
     pub warm_from: usize,
     pub counted: Range<usize>,
+    /// For a site: when the replay takes over from the record. Of the jobs before, only those still there take part.
+    pub opens: Option<Millis>,
 }
 
 /// What the engine replays.
@@ -57,8 +80,13 @@ pub struct Workload<'t> {
     /// Empty, or one for each request.
     pub recorded_waits: &'t [Millis],
     pub recorded_ends: &'t FxHashMap<u32, RecordedEnd>,
+    pub recorded_nodes: &'t RecordedNodes,
     /// How many jobs at the front count in no metric.
     pub warmup: usize,
+    /// As in [`Window::opens`].
+    pub opens: Option<Millis>,
+    /// Whether its times are the recorded ones, so that a site's outages and reservations line up with them.
+    pub keeps_calendar: bool,
 }
 
 impl Trace {
@@ -72,13 +100,33 @@ impl Trace {
     }
 
     pub fn whole(&self) -> Window {
-        Window { warm_from: 0, counted: 0..self.requests.len() }
+        self.window(0, Millis::MAX, 0)
     }
 
     /// The jobs submitted in `[from, until)`, after those of the `warmup` before.
     pub fn window(&self, from: Millis, until: Millis, warmup: Millis) -> Window {
         let first_at = |time: Millis| self.requests.partition_point(|request| request.submit < time);
-        Window { warm_from: first_at(from.saturating_sub(warmup)), counted: first_at(from)..first_at(until.max(from)) }
+        let (opens, from) = (from.saturating_sub(warmup).max(self.complete_from), from.max(self.complete_from));
+        self.window_from(opens, first_at(from)..first_at(until.max(from)))
+    }
+
+    /// These jobs, in a replay that begins at `opens`.
+    pub fn window_from(&self, opens: Millis, counted: Range<usize>) -> Window {
+        let warm_from = self.requests[..counted.start].partition_point(|request| request.submit < opens);
+        if self.catalog.site.is_none() {
+            return Window { warm_from, counted, opens: None };
+        }
+        let all = self.workload(&Window { warm_from: 0, counted: 0..warm_from, opens: None });
+        let first_left = (0..warm_from).find(|&job| all.recorded_end(job).is_some_and(|end| end > opens));
+        Window { warm_from: first_left.unwrap_or(warm_from), counted, opens: Some(opens) }
+    }
+
+    /// How many of these jobs are not bystanders.
+    pub fn count_measured(&self, jobs: Range<usize>) -> usize {
+        match self.catalog.site {
+            Some(_) => self.requests[jobs].iter().filter(|request| !request.is_bystander).count(),
+            None => jobs.len(),
+        }
     }
 
     pub fn workload(&self, window: &Window) -> Workload<'_> {
@@ -89,7 +137,10 @@ impl Trace {
             runtimes: &self.runtimes[jobs.clone()],
             recorded_waits: self.recorded_waits.get(jobs).unwrap_or_default(),
             recorded_ends: &self.recorded_ends,
+            recorded_nodes: &self.recorded_nodes,
             warmup: window.counted.start - window.warm_from,
+            opens: window.opens,
+            keeps_calendar: true,
         }
     }
 
@@ -123,9 +174,31 @@ impl Workload<'_> {
         self.warmup..self.requests.len()
     }
 
-    /// How long a job runs, given that its limit kills it.
+    /// Whether the job counts in the figures.
+    #[inline]
+    pub fn is_measured(&self, job: usize) -> bool {
+        job >= self.warmup && !self.requests[job].is_bystander
+    }
+
+    pub fn measured(&self) -> impl Iterator<Item = usize> + Clone {
+        self.counted().filter(|&job| !self.requests[job].is_bystander)
+    }
+
+    /// How long a job runs. In the pool its limit kills it; on a site the record already shows when Slurm did.
     pub fn run_time(&self, job: usize) -> Millis {
-        self.runtimes[job].min(self.requests[job].limit)
+        if self.catalog.site.is_some() { self.runtimes[job] } else { self.runtimes[job].min(self.requests[job].limit) }
+    }
+
+    pub fn recorded_start(&self, job: usize) -> Option<Millis> {
+        self.recorded_waits.get(job).filter(|&&wait| wait >= 0).map(|wait| self.requests[job].submit + wait)
+    }
+
+    /// When the job left the real cluster, if that is known.
+    pub fn recorded_end(&self, job: usize) -> Option<Millis> {
+        let request = &self.requests[job];
+        let end = self.recorded_ends.get(&request.row).copied().unwrap_or_default();
+        let left = end.patience.map(|patience| request.submit + patience);
+        left.or_else(|| Some(self.recorded_start(job)? + self.runtimes[job] + end.paused))
     }
 
     pub fn token_time(&self, job: usize) -> f64 {

@@ -84,7 +84,13 @@ fn doubt_times(trace: &Trace, read: &mut ReadSummary) {
             (overruns, cut) = (overruns + 1, cut + f64::from(job.tokens) * (runtime - job.limit) as f64);
         }
     }
-    if cut > 0.01 * all {
+    if trace.complete_from > 0 {
+        read.note(format!(
+            "it begins at {}, with jobs that were already there. They go on where they were, and count in no figure.",
+            trace.moment(trace.complete_from)
+        ));
+    }
+    if cut > 0.01 * all && trace.catalog.site.is_none() {
         read.warn(format!(
             "{overruns} jobs ran well past their limits; a replay ends them there, which takes away {:.0}% of the work. Only `recorded` lets them run on",
             100.0 * cut / all

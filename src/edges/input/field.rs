@@ -31,8 +31,8 @@ fields! {
     Id "id" ["JobId", "id", "job", "job_number", "JobIDRaw"];
     Submit "submit" ["SubmitTime", "submit", "submission_time", "submitted", "submitted_at", "submit_date", "arrival_time", "arrival", "queued_timestamp"];
     Eligible "eligible" ["Eligible", "eligible_time"];
-    Start "start" ["Start", "start_time", "started", "started_at", "start_timestamp"];
-    End "end" ["End", "end_time", "finish_time", "ended", "ended_at", "end_timestamp"];
+    Start "start" ["Start", "start_time", "started", "started_at", "start_timestamp", "TimeStart"];
+    End "end" ["End", "end_time", "finish_time", "ended", "ended_at", "end_timestamp", "TimeEnd"];
     Runtime "runtime" ["TotalRunningTime", "ElapsedRaw", "Elapsed", "run_time", "duration", "elapsed_time", "execution_time", "wallclock_used"];
     Wait "wait" ["wait_time", "wait", "queue_wait", "queued_wait"];
     Tokens "tokens" ["TokenAllocation", "jobToken", "Allocation", "tokens"];

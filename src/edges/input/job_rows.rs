@@ -49,7 +49,12 @@ pub struct JobRow {
     pub runtime: Millis,
     pub times: JobTimes,
     pub is_timed_out: bool,
+    /// On a site, why a job that takes its place cannot be measured.
+    pub unfinished: Option<&'static str>,
 }
+
+pub const NEVER_STARTED: &str = "never_started";
+pub const NOT_ENDED: &str = "not_ended";
 
 pub struct JobReader {
     pub tokens: TokenSource,
@@ -58,11 +63,13 @@ pub struct JobReader {
     has_start: bool,
     has_end: bool,
     are_limits_estimates: bool,
+    is_for_site: bool,
 }
 
 impl JobReader {
-    pub fn new(table: &Table, settings: &ClusterSettings) -> Result<Self> {
+    pub fn new(table: &Table, settings: &ClusterSettings, is_for_site: bool) -> Result<Self> {
         Ok(Self {
+            is_for_site,
             tokens: TokenSource::choose(table, settings.tokens)?,
             importance: ImportanceMap::parse(&settings.importance, table.preamble())?,
             format: table.format(),
@@ -74,15 +81,21 @@ impl JobReader {
 
     /// The job on a row, or the reason to skip it.
     pub fn read(&self, row: &Row, catalog: &mut Catalog) -> Result<Result<JobRow, &'static str>> {
-        let (times, state) = (JobTimes::read(row)?, row.text(Field::State));
+        let (mut times, state) = (JobTimes::read(row)?, row.text(Field::State));
         let is_in = |states: &[&str]| states.iter().any(|known| state.eq_ignore_ascii_case(known));
-        if self.format == Format::Sacct || times.elapsed.is_none() {
-            if (self.has_start && times.start.is_none()) || is_in(&["PENDING", "PD"]) {
-                return Ok(Err("never_started"));
+        // Older versions of Slurm give a job that was cancelled in the queue a start at its end.
+        if self.is_for_site && state.starts_with("CA") && times.start == times.end && times.elapsed.unwrap_or(0) == 0 {
+            (times.start, times.wait) = (None, None);
+        }
+        let unfinished = match self.format == Format::Sacct || times.elapsed.is_none() {
+            true if (self.has_start && times.start.is_none()) || is_in(&["PENDING", "PD"]) => Some(NEVER_STARTED),
+            true if (self.has_end && times.end.is_none()) || is_in(&["RUNNING", "R", "SUSPENDED", "S"]) => {
+                Some(NOT_ENDED)
             }
-            if (self.has_end && times.end.is_none()) || is_in(&["RUNNING", "R", "SUSPENDED", "S"]) {
-                return Ok(Err("not_ended"));
-            }
+            _ => None,
+        };
+        if let Some(reason) = unfinished.filter(|_| !self.is_for_site) {
+            return Ok(Err(reason));
         }
         let Some(arrival) = times.arrival.filter(|time| time.clock != Clock::Count || time.at >= 0) else {
             return Ok(Err("no_submit_time"));
@@ -98,6 +111,9 @@ impl JobReader {
         if self.format == Format::Swf && tokens.is_none() {
             tokens = row.count_at(swf::ALLOCATED_PROCESSORS)?.filter(|&count| count > 0).map(|count| count as u32);
         }
+        // On a site, a job that ran for no time still waited for its nodes, and its tokens come from all that it asks for.
+        let (runtime, tokens) =
+            if self.is_for_site && runtime >= 0 { (runtime.max(1), tokens.or(Some(0))) } else { (runtime, tokens) };
         if runtime <= 0 {
             return Ok(Err("run_time_not_positive"));
         }
@@ -122,6 +138,7 @@ impl JobReader {
             may_yield_others: row.flag(Field::MayYieldOthers)?,
             may_be_yielded: row.flag(Field::MayBeYielded)?,
             sla: row.has_sla(),
+            is_bystander: false,
             row: 0,
             au: catalog.aus.intern(row.text(Field::Au)),
             user: catalog.users.intern(row.text(Field::User)),
@@ -129,6 +146,6 @@ impl JobReader {
             qos: catalog.qos.intern(qos),
             partition: catalog.partitions.intern(partition),
         };
-        Ok(Ok(JobRow { request, runtime, times, is_timed_out: is_in(&["TIMEOUT", "TO"]) }))
+        Ok(Ok(JobRow { request, runtime, times, is_timed_out: is_in(&["TIMEOUT", "TO"]), unfinished }))
     }
 }

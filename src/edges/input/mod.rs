@@ -1,9 +1,12 @@
 //! Bytes to rows to jobs. One table reader lies under every format's mapping.
 
+mod asks;
 pub mod cell;
 mod doubts;
+mod dump_start;
 mod extras;
 pub mod field;
+pub mod hosts;
 mod job_rows;
 mod job_table;
 mod job_times;
@@ -11,6 +14,7 @@ mod quotas;
 mod sacct;
 mod same_id;
 pub mod settings;
+mod site_rows;
 mod source;
 mod summary;
 mod swf;
@@ -19,6 +23,7 @@ mod text;
 mod tokens;
 mod trace;
 mod trace_rows;
+pub mod tres;
 
 #[cfg(test)]
 mod tests;

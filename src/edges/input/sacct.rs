@@ -1,6 +1,6 @@
 //! What a row of `sacct` is: a job, a step of one, a repeat, or a piece that belongs with other rows.
 
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::cell::{duration, is_cut};
 use super::job_times::{JobTimes, ROUNDING};
@@ -15,6 +15,17 @@ use crate::core::workload::{Names, Trace};
 pub const SACCT_FIELDS: &str = "JobID,User,Account,Partition,QOS,Submit,Eligible,Start,End,ElapsedRaw,TimelimitRaw,NCPUS,NNodes,AllocTRES,State,JobName";
 
 const NAMED_STEPS: [&str; 4] = ["batch", "extern", "interactive", "TBD"];
+
+/// What has become of the rows. Until [`SacctRows::finish`], a job's position is its row.
+#[derive(Default)]
+pub struct Joined {
+    /// Why each row is no job of its own.
+    pub gone: Vec<Option<&'static str>>,
+    /// The rows of each heterogeneous job, by its first.
+    pub components: FxHashMap<usize, Vec<usize>>,
+    suspended: usize,
+    resized: usize,
+}
 
 pub struct SacctRows {
     raw_id: Option<usize>,
@@ -101,15 +112,22 @@ impl SacctRows {
         paused.min(limits::RUN_TIME)
     }
 
-    /// Leaves one job for the rows that belong together. The jobs must still be in the order of their rows.
-    pub fn join(&mut self, trace: &mut Trace, read: &mut ReadSummary) {
-        let suspended = self.unsteady.len();
-        let mut gone = vec![false; trace.requests.len()];
-        let (repeats, pieces, resized) = self.join_pieces(trace, &mut gone);
-        let components = self.join_components(trace, &mut gone);
-        trace.requests.retain(|job| !gone[job.row as usize]);
-        read.drop_jobs("repeated_job", repeats);
-        read.drop_jobs("part_of_job", pieces + components);
+    /// Finds the rows that belong together, and makes the first of them the job. Those that are `open` are not over.
+    pub fn join(&mut self, trace: &mut Trace, is_open: impl Fn(usize) -> bool) -> Joined {
+        let mut joined =
+            Joined { gone: vec![None; trace.requests.len()], suspended: self.unsteady.len(), ..Joined::default() };
+        joined.resized = self.join_pieces(trace, &mut joined.gone, is_open);
+        joined
+    }
+
+    /// Takes the rows that are gone out of the trace, and accounts for them.
+    pub fn finish(&self, trace: &mut Trace, joined: &Joined, read: &mut ReadSummary) {
+        let Joined { gone, suspended, resized, .. } = joined;
+        let (suspended, resized, components) =
+            (*suspended, *resized, joined.components.values().map(|rows| rows.len() - 1).sum());
+        trace.requests.retain(|job| {
+            gone[job.row as usize].inspect(|reason| read.drop_jobs(reason, usize::from(!job.is_bystander))).is_none()
+        });
         let findings = [
             (self.unsure_rows, format!("rows have a cut id or none, and nothing else tells a step from a job; if steps are among them, add -X and {UNCUT_ADVICE}")),
             (self.off_by_an_hour, "jobs have Start and End an hour off their Elapsed, as across a change of summer time; pass --timezone".into()),
@@ -128,10 +146,15 @@ impl SacctRows {
     }
 
     /// Under one id, a row may repeat another, as where dumps overlap, or go on where it ended, as after a resize or
-    /// under `sacct -T`. Any other is a new attempt of a requeued job. Returns the repeats, pieces and resized jobs.
-    fn join_pieces(&mut self, trace: &mut Trace, gone: &mut [bool]) -> (usize, usize, usize) {
-        let (mut repeats, mut pieces, mut resized) = (0, 0, FxHashSet::default());
-        let key = |job| Some((trace.ids.get(job), self.cluster(job))).filter(|(id, _)| !is_cut(id));
+    /// under `sacct -T`. Any other is a new attempt of a requeued job. Returns how many jobs were resized.
+    fn join_pieces(
+        &mut self,
+        trace: &mut Trace,
+        gone: &mut [Option<&'static str>],
+        is_open: impl Fn(usize) -> bool,
+    ) -> usize {
+        let mut resized = FxHashSet::default();
+        let key = |job| Some((trace.ids.get(job), self.cluster(job))).filter(|(id, _)| !is_cut(id) && !is_open(job));
         for mut rows in groups_of(gone.len(), key) {
             let start = |job: usize| {
                 trace.recorded_waits.get(job).filter(|&&wait| wait >= 0).map(|wait| trace.requests[job].submit + wait)
@@ -148,9 +171,9 @@ impl SacctRows {
             };
             rows.sort_by_key(|&job| facts(job));
             for pair in rows.windows(2).filter(|pair| facts(pair[0]) == facts(pair[1])) {
-                (gone[pair[1]], repeats) = (true, repeats + 1);
+                gone[pair[1]] = Some("repeated_job");
             }
-            rows.retain(|&job| !gone[job]);
+            rows.retain(|&job| gone[job].is_none());
             let paused = |job: usize| trace.recorded_ends.get(&(job as u32)).map_or(0, |end| end.paused);
             let end = |job: usize| Some(start(job)? + trace.runtimes[job] + paused(job));
             let goes_on = |&before: &usize, &next: &usize| {
@@ -159,7 +182,7 @@ impl SacctRows {
             for job in rows.chunk_by(goes_on).map(<[usize]>::to_vec).collect::<Vec<_>>() {
                 let first = job[0];
                 for &piece in &job[1..] {
-                    (gone[piece], pieces) = (true, pieces + 1);
+                    gone[piece] = Some("part_of_job");
                     trace.runtimes[first] = (trace.runtimes[first] + trace.runtimes[piece]).min(limits::RUN_TIME);
                     if let Some(last) = trace.recorded_ends.remove(&(piece as u32)) {
                         let end = trace.recorded_ends.entry(first as u32).or_default();
@@ -173,26 +196,28 @@ impl SacctRows {
             }
         }
         self.unsteady.extend(&resized);
-        (repeats, pieces, resized.len())
+        resized.len()
     }
 
     /// The components `7+0`, `7+1`, ... of a heterogeneous job start together or not at all.
-    fn join_components(&self, trace: &mut Trace, gone: &mut [bool]) -> usize {
+    pub fn join_components(&self, trace: &mut Trace, Joined { gone, components, .. }: &mut Joined) {
         let key = |job: usize| {
-            let (leader, _) =
-                trace.ids.get(job).split_once('+').filter(|(_, offset)| !gone[job] && offset.parse::<u32>().is_ok())?;
+            let (leader, _) = trace
+                .ids
+                .get(job)
+                .split_once('+')
+                .filter(|(_, offset)| gone[job].is_none() && offset.parse::<u32>().is_ok())?;
             let start = trace.requests[job].submit + trace.recorded_waits.get(job).unwrap_or(&0);
             Some((leader, self.cluster(job), start))
         };
-        let mut joined = 0;
         for rows in groups_of(gone.len(), key) {
             for &component in &rows[1..] {
                 let (other, first) = (trace.requests[component], &mut trace.requests[rows[0]]);
                 (first.tokens, first.limit) = (first.tokens.saturating_add(other.tokens), first.limit.max(other.limit));
                 trace.runtimes[rows[0]] = trace.runtimes[rows[0]].max(trace.runtimes[component]);
-                (gone[component], joined) = (true, joined + 1);
+                gone[component] = Some("part_of_job");
             }
+            components.insert(rows[0], rows);
         }
-        joined
     }
 }

@@ -67,6 +67,12 @@ pub struct ClusterSettings {
     pub importance: Vec<String>,
 }
 
+impl ClusterSettings {
+    pub fn asks_for_pool(&self) -> bool {
+        self.capacity.is_some() || self.tokens.is_some()
+    }
+}
+
 keywords! {
     pub enum Format {
         /// Any table with a header: delimited text, a workbook, JSON, Parquet or Arrow

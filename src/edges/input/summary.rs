@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
-use crate::core::workload::Window;
+use crate::core::workload::{Trace, Window};
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize)]
 pub struct ReadSummary {
@@ -35,10 +35,10 @@ impl ReadSummary {
     }
 
     /// The account once only the jobs of `window` count.
-    pub fn within(&self, window: &Window) -> Self {
+    pub fn within(&self, trace: &Trace, window: &Window) -> Self {
         let mut summary = self.clone();
-        summary.drop_jobs("warm_up", window.counted.start - window.warm_from);
-        summary.drop_jobs("outside_window", summary.jobs - window.counted.len());
+        summary.drop_jobs("warm_up", trace.count_measured(window.warm_from..window.counted.start));
+        summary.drop_jobs("outside_window", summary.jobs - trace.count_measured(window.counted.clone()));
         summary
     }
 

@@ -9,11 +9,12 @@ use super::sacct::SACCT_FIELDS;
 use super::settings::{ClusterSettings, Format};
 use super::table::{Clock, Time};
 use super::trace_rows::TraceRows;
-use super::{Field, ReadSummary, Table, doubts, swf};
+use super::{Field, ReadSummary, Table, doubts, dump_start, swf};
 use crate::core::error::{Error, Result};
 use crate::core::limits;
+use crate::core::workload::site::SitePlan;
 use crate::core::workload::time::{Millis, SECOND};
-use crate::core::workload::{AuTree, Trace};
+use crate::core::workload::{AuTree, Catalog, Trace};
 
 pub const TRACE_FIELDS: Needed = &[&[Field::Submit, Field::Eligible], &[Field::Runtime, Field::End]];
 
@@ -24,6 +25,7 @@ pub enum CapacityOrigin {
     Quotas,
     Header,
     RecordedPeak,
+    Nodes,
 }
 
 impl CapacityOrigin {
@@ -33,6 +35,7 @@ impl CapacityOrigin {
             Self::Quotas => "the sum of the root quotas",
             Self::Header => "from the log's header",
             Self::RecordedPeak => "inferred from the recorded peak use",
+            Self::Nodes => "the CPUs of the nodes in slurm.conf",
         }
     }
 }
@@ -51,24 +54,28 @@ pub fn read_trace(
     aus: AuTree,
     settings: &ClusterSettings,
     extras: &[(String, bool)],
+    site: Option<&SitePlan>,
 ) -> Result<LoadedTrace> {
     let is_ares = table
         .header_of(Field::X)
         .and_then(|header| Field::X.recognise(&folded(header)))
         .is_some_and(|(place, _)| place < ARES_X_HEADERS);
     check_columns(table, is_ares)?;
-    let mut rows = TraceRows::new(table, aus, settings, extras)?;
-    let mut read = table.read(|row| rows.add(row))?;
+    let mut rows = TraceRows::new(table, aus, settings, extras, site)?;
+    let mut read = rows.read()?;
     let unsteady = rows.finish(&mut read);
     let TraceRows { mut trace, mut catalog, reader, first_arrival, .. } = rows;
 
-    let capacity = find_capacity(table, &trace, &unsteady, &catalog.aus, settings)?;
+    let capacity = find_capacity(table, &trace, &unsteady, &catalog, settings)?;
     catalog.capacity =
         capacity.map_or_else(|| trace.requests.iter().map(|job| job.tokens).max().unwrap_or(1), |(tokens, _)| tokens);
     (trace.catalog, trace.is_ares) = (catalog.into(), is_ares);
     arrange(&mut trace);
-    read.drop_jobs("wider_than_cluster", read.jobs - trace.requests.len());
+    read.drop_jobs("wider_than_cluster", read.jobs - trace.count_measured(0..trace.requests.len()));
     set_clock(table, &mut trace, first_arrival.map_or(Clock::Count, |time| time.clock))?;
+    if site.is_some() {
+        trace.complete_from = dump_start::complete_from(&trace);
+    }
     doubts::warn(table, &trace, &reader.importance, &mut read);
     Ok(LoadedTrace {
         trace,
@@ -99,10 +106,11 @@ fn find_capacity(
     table: &Table,
     trace: &Trace,
     unsteady: &FxHashSet<u32>,
-    aus: &AuTree,
+    Catalog { aus, site, .. }: &Catalog,
     settings: &ClusterSettings,
 ) -> Result<Option<(u32, CapacityOrigin)>> {
     let found = (settings.capacity.map(|tokens| (tokens, CapacityOrigin::Given)))
+        .or_else(|| site.as_ref().map(|site| (site.size.cpus, CapacityOrigin::Nodes)))
         .or_else(|| aus.has_quotas().then(|| (aus.root_quota(), CapacityOrigin::Quotas)))
         .or_else(|| swf::capacity(table.preamble()).map(|tokens| (tokens, CapacityOrigin::Header)))
         .or_else(|| recorded_peak(trace, unsteady).map(|tokens| (tokens, CapacityOrigin::RecordedPeak)));
@@ -145,6 +153,10 @@ fn recorded_peak(trace: &Trace, unsteady: &FxHashSet<u32>) -> Option<u64> {
 /// Drops the jobs that are wider than the cluster, and sorts the rest by submission and then by row.
 fn arrange(trace: &mut Trace) {
     let (capacity, count) = (trace.catalog.capacity, trace.runtimes.len());
+    if trace.catalog.site.is_some() {
+        // Each job is known to fit, though its record may show larger nodes than there are now.
+        trace.requests.iter_mut().for_each(|job| job.tokens = job.tokens.min(capacity));
+    }
     trace.requests.retain(|job| job.tokens <= capacity);
     if trace.requests.len() == count && trace.requests.is_sorted_by_key(|job| job.submit) {
         return;

@@ -6,10 +6,12 @@ use super::job_rows::{JobReader, JobRow};
 use super::sacct::SacctRows;
 use super::same_id::groups_of;
 use super::settings::{ClusterSettings, Format};
+use super::site_rows::SiteRows;
 use super::table::{Clock, Time};
 use super::{ExtraReader, Field, ReadSummary, Row, Table, Verdict, swf};
 use crate::core::error::Result;
 use crate::core::limits;
+use crate::core::workload::site::SitePlan;
 use crate::core::workload::{AuTree, Catalog, RecordedEnd, Request, Trace};
 
 pub struct TraceRows<'t> {
@@ -20,6 +22,7 @@ pub struct TraceRows<'t> {
     pub first_arrival: Option<Time>,
     extras: ExtraReader,
     sacct: Option<SacctRows>,
+    site: Option<SiteRows<'t>>,
     rows: u64,
     /// In an SWF log: whether the last job has only had records of its parts so far.
     is_in_parts: bool,
@@ -29,12 +32,19 @@ pub struct TraceRows<'t> {
 }
 
 impl<'t> TraceRows<'t> {
-    pub fn new(table: &'t Table, aus: AuTree, settings: &ClusterSettings, extras: &[(String, bool)]) -> Result<Self> {
+    pub fn new(
+        table: &'t Table,
+        aus: AuTree,
+        settings: &ClusterSettings,
+        extras: &[(String, bool)],
+        site: Option<&'t SitePlan>,
+    ) -> Result<Self> {
         Ok(Self {
             table,
             trace: Trace::default(),
             catalog: Catalog { aus, ..Catalog::default() },
-            reader: JobReader::new(table, settings)?,
+            reader: JobReader::new(table, settings, site.is_some())?,
+            site: site.map(|plan| SiteRows::new(table, plan)),
             first_arrival: None,
             extras: ExtraReader::new(table, extras)?,
             sacct: (table.format() == Format::Sacct).then(|| SacctRows::new(table)),
@@ -46,7 +56,17 @@ impl<'t> TraceRows<'t> {
         })
     }
 
-    pub fn add(&mut self, row: &Row) -> Result<Verdict> {
+    /// On a site, the jobs that a filter leaves out still run.
+    pub fn read(&mut self) -> Result<ReadSummary> {
+        match self.site {
+            None => self.table.read(|row| self.add(row)),
+            Some(_) => self.table.read_unfiltered(|row| {
+                self.add(row).map(|verdict| if row.is_kept() { verdict } else { Verdict::FILTERED_OUT })
+            }),
+        }
+    }
+
+    fn add(&mut self, row: &Row) -> Result<Verdict> {
         self.rows += 1;
         let id_column = self.table.columns.get(Field::Id).map(|column| column.index);
         if self.sacct.as_mut().is_some_and(|sacct| sacct.is_step(row, id_column)) {
@@ -56,15 +76,34 @@ impl<'t> TraceRows<'t> {
         if (is_part || self.is_in_parts) && self.adds_to_last_job(row, is_part)? {
             return Ok(Verdict::Skipped("part_of_job"));
         }
-        let JobRow { request, runtime, times, is_timed_out } = match self.reader.read(row, &mut self.catalog)? {
+        let mut job = match self.reader.read(row, &mut self.catalog)? {
             Ok(job) => job,
             Err(reason) => return Ok(Verdict::Skipped(reason)),
         };
-        times.arrival.map_or(Ok(()), |arrival| self.check_clock(row, arrival))?;
+        job.times.arrival.map_or(Ok(()), |arrival| self.check_clock(row, arrival))?;
+        let Some(site) = &mut self.site else {
+            self.push(row, &job, row.text(Field::Id))?;
+            self.is_in_parts = is_part;
+            return Ok(Verdict::Used);
+        };
+        let facts = match site.read(row, &mut job)? {
+            Ok(facts) => facts,
+            Err(reason) => return Ok(Verdict::Skipped(reason)),
+        };
+        let tasks = job.unfinished.and_then(|_| site.tasks_of(row.text(Field::Id))).unwrap_or_default();
+        for id in tasks.iter().map(String::as_str).chain(tasks.is_empty().then(|| row.text(Field::Id))) {
+            self.push(row, &job, id)?;
+            self.site.iter_mut().for_each(|site| site.push(facts));
+        }
+        Ok(job.unfinished.map_or(Verdict::Used, Verdict::Skipped))
+    }
+
+    #[inline]
+    fn push(&mut self, row: &Row, job: &JobRow, id: &str) -> Result<()> {
         self.extras.push(row)?;
-        self.is_in_parts = is_part;
+        let &JobRow { request, runtime, times, is_timed_out, .. } = job;
         let (job, trace) = (self.trace.requests.len(), &mut self.trace);
-        match row.text(Field::Id) {
+        match id {
             "" => trace.ids.push(&self.rows.to_string()),
             id => trace.ids.push(id),
         }
@@ -74,14 +113,14 @@ impl<'t> TraceRows<'t> {
         }
         let paused = self.sacct.as_mut().map_or(0, |sacct| sacct.add(job, row, &times));
         if paused > 0 || is_timed_out {
-            trace.recorded_ends.insert(job as u32, RecordedEnd { paused, is_timed_out });
+            trace.recorded_ends.insert(job as u32, RecordedEnd { paused, is_timed_out, ..RecordedEnd::default() });
         }
         trace.requests.push(Request { row: job as u32, ..request });
         trace.runtimes.push(runtime);
         self.clocks = [0, 1].map(|clock| self.clocks[clock] | times.clocks[clock]);
         self.times_in_doubt += usize::from(times.is_in_doubt);
         self.negative_waits += usize::from(times.start.is_some() && times.wait.is_some_and(|wait| wait < 0));
-        Ok(Verdict::Used)
+        Ok(())
     }
 
     /// SWF lists the stretches of a swapped job one after another, with or without a record that sums them up.
@@ -135,7 +174,12 @@ impl<'t> TraceRows<'t> {
         }
         match self.sacct.take() {
             Some(mut sacct) => {
-                sacct.join(&mut self.trace, read);
+                let (trace, mut site) = (&mut self.trace, self.site.take());
+                let mut joined = sacct.join(trace, |job| site.as_ref().is_some_and(|site| site.is_open(job)));
+                site.iter_mut().for_each(|site| site.join(trace, &mut joined));
+                sacct.join_components(trace, &mut joined);
+                self.catalog.site = site.map(|site| site.finish(trace, &self.catalog, &mut joined, read).into());
+                sacct.finish(trace, &joined, read);
                 sacct.unsteady
             }
             None => {

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::slurm_limits;
 use crate::core::error::{Error, Result, listed, quoted, some_of};
 use crate::core::limits;
 use crate::core::policy::slurm_site::Shares;
@@ -31,17 +32,19 @@ const NOT_MODELLED: [(&str, &str); 11] = [
 ];
 
 /// Warns of the columns that are ignored and hold something.
-fn warn_of_ignored(table: &Table, others: &[(&str, &str)], read: &mut ReadSummary) {
+fn warn_of_ignored(table: &Table, others: &[(&str, &str)], applied: &[&str], read: &mut ReadSummary) {
     let is_set = |&(at, header): &(usize, &String)| {
         let neutral = NOT_MODELLED.iter().chain(others).find(|(start, _)| folded(header).starts_with(start));
         // GrpTRESRaw is a count of past use, not a limit.
-        neutral.filter(|_| folded(header) != "grptresraw").is_some_and(|(_, neutral)| {
-            let is_neutral = |cell: &str| {
-                cell.eq_ignore_ascii_case(neutral)
-                    || cell.parse::<f64>().is_ok_and(|value| neutral.parse() == Ok(value))
-            };
-            table.any_row(|row| !is_missing(row.cell(at)) && !is_neutral(row.cell(at)))
-        })
+        neutral
+            .filter(|_| !applied.iter().chain(&["grptresraw"]).any(|applied| folded(header) == folded(applied)))
+            .is_some_and(|(_, neutral)| {
+                let is_neutral = |cell: &str| {
+                    cell.eq_ignore_ascii_case(neutral)
+                        || cell.parse::<f64>().is_ok_and(|value| neutral.parse() == Ok(value))
+                };
+                table.any_row(|row| !is_missing(row.cell(at)) && !is_neutral(row.cell(at)))
+            })
     };
     let ignored: Vec<&String> = table.headers().iter().enumerate().filter(is_set).map(|(_, header)| header).collect();
     if !ignored.is_empty() {
@@ -73,7 +76,8 @@ fn shares_on(row: &Row, may_be_factor: bool) -> Result<Option<f64>> {
     }
 }
 
-pub fn read_shares(source: &Source, options: &TableSettings) -> Result<(Shares, ReadSummary)> {
+/// On a site, the limits in the same file are applied, and a user's partitions have shares of their own.
+pub fn read_shares(source: &Source, options: &TableSettings, is_for_site: bool) -> Result<(Shares, ReadSummary)> {
     let table = Table::open_with(source, options, &[&[Field::Au], &[Field::Shares]])?;
     [Field::Au, Field::Shares].into_iter().try_for_each(|field| table.require(field))?;
     let may_be_factor = table.header_of(Field::Shares).is_some_and(|header| folded(header) == "fairshare");
@@ -89,11 +93,11 @@ pub fn read_shares(source: &Source, options: &TableSettings) -> Result<(Shares, 
         match earlier {
             None => _ = seen.insert((account, user.to_lowercase()), (partition.to_owned(), shares)),
             // A user has a row for each partition that has settings of its own.
-            Some((other, same)) if other != partition && *same == shares => {}
+            Some((other, same)) if other != partition && (is_for_site || *same == shares) => {}
             Some(_) => _ = twice.insert(if user.is_empty() { name.into() } else { format!("{user} in {name}") }),
         }
         if !user.is_empty() {
-            dump.users.push((account, user.to_lowercase(), shares));
+            dump.users.push((account, user.to_lowercase(), partition.into(), shares));
             return Ok(Verdict::Used);
         }
         above.retain(|&(indent, _)| indent < row.indent(Field::Au));
@@ -130,12 +134,21 @@ pub fn read_shares(source: &Source, options: &TableSettings) -> Result<(Shares, 
         ));
     }
     warn_of_repeats(twice, &mut read);
-    warn_of_ignored(&table, &[("priority", "0")], &mut read);
+    warn_of_ignored(
+        &table,
+        &[("priority", "0")],
+        if is_for_site { &slurm_limits::OF_ASSOCIATIONS } else { &[] },
+        &mut read,
+    );
     Ok((dump, read))
 }
 
 /// Each QOS with its priority, from `sacctmgr show qos`.
-pub fn read_qos(source: &Source, options: &TableSettings) -> Result<(Vec<(String, u32)>, ReadSummary)> {
+pub fn read_qos(
+    source: &Source,
+    options: &TableSettings,
+    is_for_site: bool,
+) -> Result<(Vec<(String, u32)>, ReadSummary)> {
     let table = Table::open_with(source, options, &[&[Field::Name, Field::Qos], &[Field::Label]])?;
     let name = if table.has(Field::Name) { Field::Name } else { Field::Qos };
     [name, Field::Label].into_iter().try_for_each(|field| table.require(field))?;
@@ -151,7 +164,7 @@ pub fn read_qos(source: &Source, options: &TableSettings) -> Result<(Vec<(String
         Ok(Verdict::Used)
     })?;
     warn_of_repeats(twice, &mut read);
-    warn_of_ignored(&table, &[], &mut read);
+    warn_of_ignored(&table, &[], if is_for_site { &slurm_limits::OF_QOS } else { &[] }, &mut read);
     Ok((priorities, read))
 }
 
@@ -166,9 +179,11 @@ mod tests {
         let sshare = "Account|User|RawShares|NormShares\nroot|||0.0\n science||40|0.4\n  lab||30|0.4\n   lab|ann|parent|0.4\n arts||60|0.6\n  arts|bo|2|0.6\n";
         for text in [sacctmgr, sshare] {
             let mut tree = ShareTree::new();
-            let mut nodes =
-                read_shares(&Source::from_bytes("shares", text), &TableSettings::default()).unwrap().0.build(&mut tree);
-            let (ann, bo) = (nodes.user(&mut tree, "LAB", "ann"), nodes.user(&mut tree, "arts", "bo"));
+            let mut nodes = read_shares(&Source::from_bytes("shares", text), &TableSettings::default(), false)
+                .unwrap()
+                .0
+                .build(&mut tree, false);
+            let (ann, bo) = (nodes.user(&mut tree, "LAB", "ann", ""), nodes.user(&mut tree, "arts", "bo", ""));
             let mut usage = vec![0.0; tree.len()];
             for (user, used) in [(ann, 40.0), (bo, 60.0)] {
                 tree.lineage(user).for_each(|node| usage[node] += used);

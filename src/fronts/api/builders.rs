@@ -51,12 +51,18 @@ builder! { ReplaySettings, own;
     until(time: impl Into<Moment>) => own.window.until = Some(time.into());
     /// Also replays this much before the window, without counting those jobs.
     warmup(length: Duration) => own.window.warmup = Some(length.into());
-    /// Takes Slurm's weights and its backfilling from a `slurm.conf`.
+    /// Takes Slurm's scheduler from a `slurm.conf`, and for a dump of `sacct` its nodes too.
     slurm_conf(file: impl Into<PathBuf>) => own.policy.slurm_conf = Some(file.into());
     /// The fair-share accounts, as `sshare` or `sacctmgr` lists them.
     shares(file: impl Into<PathBuf>) => own.policy.shares = Some(file.into());
     /// The QOS priorities, as `sacctmgr` lists them.
     qos(file: impl Into<PathBuf>) => own.policy.qos = Some(file.into());
+    /// A site's associations with their shares and limits, as `sacctmgr` lists them.
+    assoc(file: impl Into<PathBuf>) => own.policy.assoc = Some(file.into());
+    /// When a site's nodes were down or drained, as `sacctmgr` lists it.
+    events(file: impl Into<PathBuf>) => own.policy.events = Some(file.into());
+    /// A site's reservations, as `sacctmgr` lists them.
+    reservations(file: impl Into<PathBuf>) => own.policy.reservations = Some(file.into());
     /// The queues of `capacity`: a `capacity-scheduler.xml` or a TOML file.
     capacity_conf(file: impl Into<PathBuf>) => own.policy.capacity_conf = Some(file.into());
     /// Reads a field from the column with that header.

@@ -100,7 +100,7 @@ pub struct Tuned {
 
 /// Learns a priority from replays of a trace alone, as `ares tune` does.
 pub fn tune(trace: impl AsRef<Path>, settings: &TuneSettings) -> Result<Tuned> {
-    let tuner = Tuner::prepare(&Source::open(trace.as_ref())?, settings)?;
+    let tuner = Tuner::prepare(trace.as_ref(), settings)?;
     let tuning = tuner.tune(&())?;
     let ratios = tuning.verdict.unseen.as_ref().map(|trial| trial.ratios);
     Ok(Tuned {

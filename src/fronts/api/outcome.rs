@@ -60,7 +60,7 @@ impl Outcome {
     /// The jobs of the window, in order of submission.
     pub fn jobs(&self) -> impl ExactSizeIterator<Item = JobResult<'_>> {
         let (trace, workload, schedule) = (&self.setup.trace, self.setup.workload(), &self.run.schedule);
-        workload.counted().map(move |job| {
+        workload.measured().collect::<Vec<_>>().into_iter().map(move |job| {
             let (request, record) = (&workload.requests[job], schedule.jobs[job]);
             let if_ran = |time: i64| record.ran().then(|| time - workload.origin());
             JobResult {

@@ -11,14 +11,13 @@ use super::policy::Policy;
 use crate::core::error::{Error, Result};
 use crate::core::message::Message;
 use crate::core::policy;
-use crate::edges::input::Source;
 use crate::edges::settings_file::Section;
-use crate::studies::replay::{PolicyReader, ReplaySettings, Run, Setup};
+use crate::studies::replay::{PolicyReader, ReplaySettings, Run, Setup, SideFiles, TraceFile};
 
 /// A trace on a mock cluster, ready to be replayed any number of times.
 pub struct Simulation {
     setup: Arc<Setup>,
-    settings: ReplaySettings,
+    trace: TraceFile,
 }
 
 /// The methods that take the command line's words answer in its words too.
@@ -27,10 +26,12 @@ fn with_flags(error: Error) -> Error {
 }
 
 impl Simulation {
-    /// Reads a trace.
+    /// Reads a trace, or the folder of a site.
     pub fn with_settings(trace: impl AsRef<Path>, settings: &ReplaySettings) -> Result<Self> {
-        let setup = Setup::load(&Source::open(trace.as_ref())?, settings, &[])?;
-        Ok(Self { setup: Arc::new(setup), settings: settings.clone() })
+        let trace = TraceFile::open(trace.as_ref(), settings)?;
+        let side = trace.wants_nodes.then(|| SideFiles::read(&trace, &mut Vec::new())).transpose()?;
+        let setup = Setup::load(&trace, side.and_then(|side| side.plan).as_ref(), &[])?;
+        Ok(Self { setup: Arc::new(setup), trace })
     }
 
     /// Reads a trace with the options of `ares replay`, such as `["--capacity", "128"]`.
@@ -48,7 +49,7 @@ impl Simulation {
     }
 
     fn reader(&self) -> Result<PolicyReader> {
-        PolicyReader::new(&self.settings, Path::new(""))
+        PolicyReader::new(&self.trace, Path::new(""))
     }
 
     /// Replays under a policy.
@@ -68,15 +69,15 @@ impl Simulation {
         let policies = std::slice::from_ref(policy);
         let setup = match policy.extras() {
             [] => self.setup.clone(),
-            _ => Arc::new(Setup::load(&self.setup.sources[0], &self.settings, policies)?),
+            _ => Arc::new(Setup::load(&self.trace, reader.side.plan.as_ref(), policies)?),
         };
         let run = Run::of(&setup.replay(policy))?;
         let warnings =
-            super::warnings(&reader.side.against(&setup), reader.warnings.iter().chain(&setup.doubts(policies)?));
+            super::warnings(&setup.check(&reader.side), reader.warnings.iter().chain(&setup.doubts(policies)?));
         Ok(Outcome::new(setup, run, warnings))
     }
 
-    /// Replays under an order of your own and an admission rule: `first-fit`, `strict`, `easy` or `conservative`.
+    /// Replays under an order of your own and an admission rule: `first-fit`, `strict`, `easy`, `conservative`, or on a site `slurm`.
     pub fn run_order(&self, order: &mut dyn Order, admission: &str) -> Result<Outcome> {
         let policy = self.reader()?.read(&format!("fcfs+{admission}"))?;
         let (replay, order) = (self.setup.replay(&policy), RefCell::new(order));

@@ -82,8 +82,8 @@ fn of_round(
     output: Option<&Destination>,
     context: &mut Context,
 ) -> Result<(Document, Value)> {
-    let (source, own) = (context.open(trace)?, [Policy::of_model("", model.clone())]);
-    let replays = context.load(&source, &args.replay.settings(), args.baseline.as_slice(), &own)?;
+    let (trace, own) = (context.open_trace(trace, &args.replay.settings())?, [Policy::of_model("", model.clone())]);
+    let replays = context.load(&trace, args.baseline.as_slice(), &own)?;
     let (setup, (comparison, queue)) = (&replays.setup, Comparison::of_round(model, &replays, at)?);
     let columns = JobColumns::Sampled(&queue.ids, &queue.inputs);
     let (mut document, mut json) =

@@ -19,7 +19,7 @@ use crate::edges::output::{Destination, Staged, TableWriter};
 use crate::fronts::report::chart::{Size, draw};
 use crate::fronts::report::html::{self, Recipe};
 use crate::fronts::report::{Document, terminal};
-use crate::studies::replay::{PolicyReader, ReplaySettings, Replays};
+use crate::studies::replay::{PolicyReader, ReplaySettings, Replays, TraceFile};
 
 #[derive(Debug, Clone, Default, clap::Args)]
 #[command(next_help_heading = "Report")]
@@ -75,6 +75,11 @@ impl Context {
         let source = Source::open(path)?;
         self.add_inputs([source.clone()])?;
         Ok(source)
+    }
+
+    pub fn open_trace(&mut self, path: &Path, settings: &ReplaySettings) -> Result<TraceFile> {
+        let trace = TraceFile::open(path, settings)?;
+        self.add_inputs([trace.source.clone()]).map(|()| trace)
     }
 
     pub fn add_inputs(&mut self, sources: impl IntoIterator<Item = Source>) -> Result<()> {
@@ -146,15 +151,9 @@ impl Context {
     }
 
     /// Reads a trace with its policies; with none named, it takes the trace's usual baseline.
-    pub fn load(
-        &mut self,
-        trace: &Source,
-        settings: &ReplaySettings,
-        names: &[String],
-        others: &[Policy],
-    ) -> Result<Replays> {
-        let mut reader = PolicyReader::new(settings, Path::new(""))?;
-        let replays = Replays::prepare(trace, settings, &mut reader, names, others)?;
+    pub fn load(&mut self, trace: &TraceFile, names: &[String], others: &[Policy]) -> Result<Replays> {
+        let mut reader = PolicyReader::new(trace, Path::new(""))?;
+        let replays = Replays::prepare(trace, &mut reader, names, others)?;
         self.take_up(&replays, reader.sources).map(|()| replays)
     }
 

@@ -11,14 +11,13 @@ use crate::core::error::{Error, Result, quoted};
 use crate::core::policy::Policy;
 use crate::core::workload::time::{Millis, seconds, spoken};
 use crate::fronts::report::Document;
-use crate::fronts::report::numbers::count;
-use crate::fronts::report::pages::explain::{differences, lines, table};
+use crate::fronts::report::pages::explain::{demands, differences, lines, table};
 use crate::studies::replay::explain::{Explanation, explain};
 use crate::studies::replay::{Moment, Replays, Setup};
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// The trace
+    /// The trace, or the folder of a site
     trace: PathBuf,
     /// The job's id
     #[arg(long, value_name = "ID", allow_hyphen_values = true)]
@@ -40,11 +39,11 @@ pub fn run(args: &Args, mut context: Context) -> Result<()> {
         .map(str::parse::<Moment>)
         .transpose()
         .map_err(|problem| Error::Usage(format!("--at: {problem}")))?;
-    let source = context.open(&args.trace)?;
-    let Replays { setup, policies, .. } = context.load(&source, &args.options.settings(), &args.policy, &[])?;
+    let trace = context.open_trace(&args.trace, &args.options.settings())?;
+    let Replays { setup, policies, .. } = context.load(&trace, &args.policy, &[])?;
     let workload = setup.workload();
     let attempts: Vec<usize> = workload
-        .counted()
+        .measured()
         .filter(|&job| setup.trace.id(&workload.requests[job]).eq_ignore_ascii_case(args.job.trim()))
         .collect();
     let Some(&job) = attempts.first() else {
@@ -54,7 +53,7 @@ pub fn run(args: &Args, mut context: Context) -> Result<()> {
             .map(|last| format!("; ids look like {}", quoted(setup.trace.id(last))))
             .unwrap_or_default();
         return Err(Error::in_file(
-            source.name(),
+            trace.source.name(),
             format!(
                 "no job {} among those replayed. It may be skipped, or outside the window{example}",
                 quoted(&args.job)
@@ -86,17 +85,17 @@ fn describe(setup: &Setup, policy: &Policy, job: usize, at: Option<Millis>, docu
     let (request, record) = (&workload.requests[job], schedule.jobs[job]);
     let time_s = |time: Millis| seconds(time - workload.origin());
     let about = format!(
-        "Job {} ({} tokens, X {}, submitted {})",
+        "Job {} ({}, {} {})",
         setup.trace.id(request),
-        count(request.tokens as usize),
-        request.x,
+        demands(setup, request),
+        if workload.catalog.site.is_some() { "eligible" } else { "submitted" },
         setup.trace.moment(request.submit)
     );
     let Some(delay) = schedule.delay(&workload, job) else {
         document.text(match policy.is_recorded() {
             true => format!("{about} has no recorded start."),
             false => format!(
-                "{about} is rejected under {}: it is wider than its quota or queue could ever allow.",
+                "{about} is rejected under {}: it is wider than its quota, queue or limits could ever allow.",
                 policy.name
             ),
         });
@@ -108,6 +107,9 @@ fn describe(setup: &Setup, policy: &Policy, job: usize, at: Option<Millis>, docu
         policy.name,
         setup.trace.moment(record.first_start)
     ));
+    if let Some(site) = &workload.catalog.site {
+        document.text(format!("It ran on {}.", site.config.names_of(schedule.nodes_of(&workload, job))));
+    }
     let recorded = workload.recorded_waits.get(job).filter(|&&wait| wait >= 0).map(|wait| request.submit + wait);
     if let Some(start) = recorded.filter(|_| !policy.is_recorded()) {
         document

@@ -12,11 +12,11 @@ use crate::edges::input::settings::Format;
 use crate::edges::input::{Field, Table, TokenSource, Verdict, read_quotas};
 use crate::edges::model_file::is_model_file;
 use crate::fronts::report::pages::inspect;
-use crate::studies::replay::load_trace;
+use crate::studies::replay::{ReplaySettings, SideFiles, load_trace};
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// A trace, a table of jobs, an AU tree, a model or a rule; `-` for standard input
+    /// A trace, a site, a table of jobs, an AU tree, a model or a rule; `-` for standard input
     file: PathBuf,
     #[command(flatten)]
     cluster: ClusterOptions,
@@ -30,7 +30,10 @@ pub fn is_trace(table: &Table) -> bool {
 }
 
 pub fn run(args: &Args, mut context: Context) -> Result<()> {
-    let source = context.open(&args.file)?;
+    let settings =
+        ReplaySettings { cluster: args.cluster.settings(), table: args.table.settings(), ..Default::default() };
+    let trace = context.open_trace(&args.file, &settings)?;
+    let source = trace.source.clone();
     if is_model_file(&source)?
         || args
             .file
@@ -43,7 +46,9 @@ pub fn run(args: &Args, mut context: Context) -> Result<()> {
     let table = Table::open(&source, &args.table.settings())?;
     let is_schedule = table.position("first_start_s").is_ok() && table.position("policy").is_ok();
     let (read, facts) = if is_trace(&table) && !is_schedule {
-        let (loaded, _) = load_trace(&table, &args.cluster.settings(), &args.table.settings(), &[])?;
+        let side = SideFiles::read(&trace, &mut Vec::new())?;
+        let (mut loaded, _) = load_trace(&table, &settings.cluster, &settings.table, &[], side.plan.as_ref())?;
+        loaded.read.take_up(&side.against(&loaded.trace, &loaded.trace.whole(), loaded.capacity_origin));
         (loaded.read.clone(), inspect::trace(&table, &loaded))
     } else if table.has(Field::Parent) && table.has(Field::Quota) {
         let (tree, read) = read_quotas(&source, &args.table.settings())?;

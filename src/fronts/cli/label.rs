@@ -64,14 +64,14 @@ pub fn run(args: Args, mut context: Context) -> Result<()> {
         context.table_destination(args.output.clone().or_else(|| (!context.json).then(|| "-".into())).as_ref())?;
     let rules =
         LabelRules::read(args.rules.as_deref().map(|path| context.open(path)).transpose()?.as_ref(), &args.weight)?;
-    let (source, settings) = (context.open(path)?, args.replay.settings());
-    let table = Table::open(&source, &settings.table)?;
+    let trace = context.open_trace(path, &args.replay.settings())?;
+    let table = Table::open(&trace.source, &trace.settings.table)?;
     if !is_trace(&table) || table.has(Field::Quota) {
         let jobs = JobTable::read(&table, &Needs { inputs: Input::STANDARD.into(), ..Needs::default() })?;
         context.account(&jobs.read);
         return label(&rules, &jobs.inputs, &JobColumns::Copied(&table, &jobs), &jobs.read, output, context);
     }
-    let replays = context.load(&source, &settings, args.policy.as_slice(), &[])?;
+    let replays = context.load(&trace, args.policy.as_slice(), &[])?;
     let (setup, replay) = (&replays.setup, replays.baseline());
     let states = match &args.at {
         Some(at) => round_at(&replay, setup.time_of(at)?, &[])?.1,

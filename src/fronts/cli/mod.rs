@@ -21,6 +21,7 @@ mod sweep;
 mod tasks;
 mod train;
 mod tune;
+mod validate;
 
 use std::process::ExitCode;
 
@@ -73,6 +74,9 @@ enum Command {
         after_help = "Example:\n  ares replay data/trace.csv --quotas data/quotas.csv --policy quota --policy models/sample.ares --report report.html"
     )]
     Replay(replay::Args),
+    /// Set a replay's waits beside the recorded ones, and say how far it can be trusted
+    #[command(after_help = "Example:\n  ares validate data/site --report validation.html")]
+    Validate(validate::Args),
     /// Show what was understood of a trace, a table or a model
     #[command(after_help = "Example:\n  ares inspect data/trace.csv --quotas data/quotas.csv")]
     Inspect(inspect::Args),
@@ -155,6 +159,7 @@ fn dispatch(cli: Cli) -> Result<()> {
         Command::Predict(args) => predict::run(&args, context),
         Command::Compare(args) => compare::run(args, context),
         Command::Replay(args) => replay::run(args, context),
+        Command::Validate(args) => validate::run(args, context),
         Command::Inspect(args) => inspect::run(&args, context),
         Command::Explain(args) => explain::run(&args, context),
         Command::Label(args) => label::run(args, context),

@@ -46,7 +46,7 @@ options! { TableOptions for TableSettings, "Reading";
     /// The unit of a time column that holds bare numbers: us, ms, s, m, h or d (repeatable)
     #[arg(long, value_name = "FIELD=UNIT")]
     unit: Vec<Pair>,
-    /// Keep only the rows in which a field or a column has one of these values (repeatable)
+    /// Keep only the rows in which a field or a column has one of these values; on a site, the others still run (repeatable)
     #[arg(long = "where", value_name = "FIELD=VALUE[,VALUE]")]
     filters: Vec<Pair>,
     /// The kind of file [default: detected from its content]
@@ -79,7 +79,7 @@ options! { ClusterOptions for ClusterSettings, "Cluster";
     /// The AU tree: a table with AUID, ParentID and QuotaTokens
     #[arg(long, value_name = "FILE")]
     quotas: Option<PathBuf>,
-    /// The tokens in the cluster [default: the root quotas, the log's header, or the recorded peak use]
+    /// The tokens in the cluster; on a site, this asks for the pool [default: the root quotas, the log's header, or the recorded peak use]
     #[arg(long, value_name = "N")]
     capacity: Option<u64>,
     /// What counts as a token [default: the token column, or else cpus]
@@ -112,15 +112,24 @@ options! { PolicyOptions for PolicySettings, "Policy settings";
     /// A parameter for every policy that has it, as in `half-life=1d` (repeatable)
     #[arg(long, value_name = "NAME=VALUE", alias = "param")]
     set: Vec<Pair>,
-    /// Take the multifactor weights, and conservative backfilling, from a slurm.conf
+    /// Slurm's settings. With a dump of sacct, the nodes that it names replace the pool of tokens
     #[arg(long, value_name = "FILE")]
     slurm_conf: Option<PathBuf>,
     /// Fair-share accounts: the output of `sshare -aP` or `sacctmgr -P show assoc format=Account,User,ParentName,Share`
     #[arg(long, value_name = "FILE")]
     shares: Option<PathBuf>,
-    /// QOS priorities: the output of `sacctmgr -P show qos format=Name,Priority`
+    /// QOS priorities and limits: the output of `sacctmgr -P show qos`
     #[arg(long, value_name = "FILE")]
     qos: Option<PathBuf>,
+    /// Associations with their shares and limits: the output of `sacctmgr -P show assoc`
+    #[arg(long, value_name = "FILE")]
+    assoc: Option<PathBuf>,
+    /// When a site's nodes were down or drained: the output of `sacctmgr -P show event`
+    #[arg(long, value_name = "FILE")]
+    events: Option<PathBuf>,
+    /// A site's reservations: the output of `sacctmgr -P show reservation`
+    #[arg(long, value_name = "FILE")]
+    reservations: Option<PathBuf>,
     /// The queues of `capacity`: a capacity-scheduler.xml or a TOML file [default: the AU tree]
     #[arg(long, value_name = "FILE")]
     capacity_conf: Option<PathBuf>,
@@ -184,7 +193,7 @@ options! { FeatureOptions for FeatureSettings, "Features";
 }
 
 options! { SearchOptions for SearchSettings, "Search";
-    /// The policy to beat, whose admission rule is used throughout [default: quota, fcfs+easy, or multifactor with --slurm-conf]
+    /// The policy to beat, whose admission rule is used throughout [default: quota, fcfs+easy, or Slurm's own with a slurm.conf]
     #[arg(long, value_name = "POLICY")]
     baseline: Option<String>,
     /// Tune the constants of this rule file, in place of the built-in score
@@ -208,7 +217,7 @@ options! { SearchOptions for SearchSettings, "Search";
     /// The most that the mean delay of important jobs may be, as a ratio to the baseline's
     #[arg(long, value_name = "RATIO", default_value_t = SearchSettings::default().important_ratio)]
     important_ratio: f64,
-    /// With --slurm-conf: the bound of the site factor [default: the sum of the other weights]
+    /// With a slurm.conf: the bound of the site factor [default: the sum of the other weights]
     #[arg(long, value_name = "N")]
     site_range: Option<u32>,
 }

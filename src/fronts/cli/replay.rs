@@ -13,11 +13,11 @@ use crate::edges::value::{ColumnType, Scalar};
 use crate::fronts::report::{Document, pages};
 use crate::studies::replay::{Replays, Run, Setup};
 
-pub const POLICY_HELP: &str = "ORDER[+ADMISSION][:NAME=VALUE,...]. Orders: quota, fcfs, sjf, saf, wfp3, f1, priority, fairshare, multifactor, capacity, static, recorded, a model, a rule.toml. Admission: first-fit, strict, easy, conservative [default: quota, or fcfs+easy]";
+pub const POLICY_HELP: &str = "ORDER[+ADMISSION][:NAME=VALUE,...]. Orders: quota, fcfs, sjf, saf, wfp3, f1, priority, fairshare, multifactor, slurm, capacity, static, recorded, a model, a rule.toml. Admission: first-fit, strict, easy, conservative, slurm [default: quota, fcfs+easy, or on a site slurm]";
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// The jobs: an Ares export, sacct output, an SWF log or any table; `-` for standard input
+    /// The jobs: an Ares export, sacct output, an SWF log, any table, or the folder of a site; `-` for standard input
     trace: PathBuf,
     #[arg(long, short, help = format!("Repeatable; the first is the baseline. {POLICY_HELP}"))]
     policy: Vec<String>,
@@ -36,8 +36,8 @@ pub struct Args {
 pub fn run(args: Args, mut context: Context) -> Result<()> {
     let jobs_out = context.table_destination(args.jobs_out.as_ref())?;
     context.plan_report(&args.report)?;
-    let source = context.open(&args.trace)?;
-    let replays = context.load(&source, &args.options.settings(), &args.policy, &[])?;
+    let trace = context.open_trace(&args.trace, &args.options.settings())?;
+    let replays = context.load(&trace, &args.policy, &[])?;
     let (document, json) = step(&replays, args.check, jobs_out.as_ref(), &mut context)?;
     context.finish(&document, json)
 }
@@ -57,12 +57,15 @@ pub fn step(
         context.stage(write_jobs(destination, setup, &runs)?);
     }
     let longest_waits = context.has_page().then(|| replays.longest_waits(&runs)).transpose()?;
-    let document = pages::replay::document(setup, &runs, longest_waits.as_deref());
+    let is_asked = runs.len() > 1 || setup.trace.catalog.site.is_some();
+    let fidelity = if is_asked { replays.fidelity(&runs)? } else { None };
+    let document = pages::replay::document(setup, &runs, fidelity.as_ref(), longest_waits.as_deref());
     let settings = json!({
         "capacity": setup.trace.catalog.capacity, "capacity_from": setup.capacity_origin,
         "round_s": seconds(setup.rules.round), "yield_limit": setup.rules.yield_limit,
     });
-    let json = json!({"read": setup.read, "settings": settings, "runs": runs});
+    let mut json = json!({"read": setup.read, "settings": settings, "runs": runs});
+    fidelity.into_iter().for_each(|fidelity| json["fidelity"] = json!(fidelity));
     Ok((document, json))
 }
 
@@ -85,30 +88,39 @@ fn write_jobs(destination: &Destination, setup: &Setup, runs: &[Run]) -> Result<
         ("au", au),
         ("user", user),
     ];
-    let mut writer = TableWriter::create(destination, columns)?;
     let (workload, catalog) = (setup.workload(), &setup.trace.catalog);
-    let mut jobs: Vec<u32> = workload.counted().map(|job| job as u32).collect();
+    let of_site = catalog.site.iter().flat_map(|_| [("partition", Text), ("nodes", Text)]);
+    let mut writer = TableWriter::create(destination, columns.into_iter().chain(of_site))?;
+    let mut jobs: Vec<u32> = workload.measured().map(|job| job as u32).collect();
     jobs.sort_by_key(|&job| workload.requests[job as usize].row);
     for run in runs {
         for &job in &jobs {
             let (job, origin) = (job as usize, workload.origin());
             let (request, record) = (&workload.requests[job], &run.schedule.jobs[job]);
             let if_ran = |time| record.ran().then_some(Scalar::Seconds(time - origin));
-            writer.row([
-                run.policy.as_str().into(),
-                setup.trace.id(request).into(),
-                Scalar::Seconds(request.submit - origin).into(),
-                if_ran(record.first_start).into(),
-                if_ran(record.finish).into(),
-                record.yields.into(),
-                record.fate.name().into(),
-                run.schedule.delay(&workload, job).map(Scalar::Seconds).into(),
-                Scalar::Seconds(run.schedule.run_time(&workload, job)).into(),
-                request.tokens.into(),
-                request.x.value().into(),
-                catalog.aus.name(request.au).into(),
-                catalog.users.get(request.user).into(),
-            ])?;
+            let nodes = catalog.site.as_ref().map(|site| site.config.names_of(run.schedule.nodes_of(&workload, job)));
+            let of_site = nodes
+                .iter()
+                .flat_map(|nodes| [catalog.partitions.get(request.partition).into(), nodes.as_str().into()]);
+            writer.row(
+                [
+                    run.policy.as_str().into(),
+                    setup.trace.id(request).into(),
+                    Scalar::Seconds(request.submit - origin).into(),
+                    if_ran(record.first_start).into(),
+                    if_ran(record.finish).into(),
+                    record.yields.into(),
+                    record.fate.name().into(),
+                    run.schedule.delay(&workload, job).map(Scalar::Seconds).into(),
+                    Scalar::Seconds(run.schedule.run_time(&workload, job)).into(),
+                    request.tokens.into(),
+                    request.x.value().into(),
+                    catalog.aus.name(request.au).into(),
+                    catalog.users.get(request.user).into(),
+                ]
+                .into_iter()
+                .chain(of_site),
+            )?;
         }
     }
     writer.finish()

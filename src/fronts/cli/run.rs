@@ -38,8 +38,10 @@ pub fn run(args: &Args, mut context: Context) -> Result<()> {
         training = Some((step, step.output.as_ref().map(|path| context.model_destination(path)).transpose()?));
     }
     if let Some(step) = &scenario.replay {
-        let (jobs_out, trace) = (context.table_destination(step.jobs_out.as_ref())?, context.open(&step.trace)?);
-        replaying = Some((step, trace, jobs_out, PolicyReader::new(&step.settings, &scenario.folder)?));
+        let (jobs_out, trace) =
+            (context.table_destination(step.jobs_out.as_ref())?, context.open_trace(&step.trace, &step.settings)?);
+        let reader = PolicyReader::new(&trace, &scenario.folder)?;
+        replaying = Some((step, trace, jobs_out, reader));
     }
     if let Some(step) = &scenario.compare {
         let model = step.model.as_ref().map(|path| Model::read(&context.open(path)?).map(Arc::new)).transpose()?;
@@ -61,7 +63,7 @@ pub fn run(args: &Args, mut context: Context) -> Result<()> {
         parts.push(document);
     }
     if let Some((step, trace, jobs_out, mut reader)) = replaying {
-        let replays = Replays::prepare(&trace, &step.settings, &mut reader, &step.policies, &[])?;
+        let replays = Replays::prepare(&trace, &mut reader, &step.policies, &[])?;
         context.take_up(&replays, reader.sources)?;
         let (document, mut result) = replay::step(&replays, false, jobs_out.as_ref(), &mut context)?;
         result.as_object_mut().into_iter().flatten().for_each(|(key, value)| json[key] = value.take());

@@ -70,12 +70,13 @@ pub fn run(args: &Args, mut context: Context) -> Result<()> {
         array::submit_and_wait(&sweep.store, &args.sweep, &keys, &settings, &console::note)?;
     }
 
-    let (mut done, mut failures) = (Vec::new(), Vec::new());
+    let (mut done, mut failures, mut fidelities) = (Vec::new(), Vec::new(), Vec::new());
     for cell in &sweep.cells {
         match sweep.result(cell) {
             Some(result) => {
                 done.push((cell, result.figures()));
                 context.warn(result.warnings);
+                fidelities.extend(result.fidelity.map(|fidelity| (cell, fidelity)));
             }
             None => failures.push(sweep.failure(cell)),
         }
@@ -84,7 +85,7 @@ pub fn run(args: &Args, mut context: Context) -> Result<()> {
         context.stage(write_table(&output, &done)?);
     }
     let json = Json { cells: StoredCells(&sweep, &done), failed: &failures };
-    let document = document(&done, &failures, context.has_page());
+    let document = document(&done, &failures, &fidelities, context.has_page());
     if failures.is_empty() {
         return context.finish(&document, json);
     }
@@ -109,8 +110,9 @@ struct StoredCells<'s>(&'s Sweep, &'s [Done<'s>]);
 impl Serialize for StoredCells<'_> {
     fn serialize<S: Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
         to.collect_seq(self.1.iter().map(|(cell, _)| {
-            let CellResult { capacity, round, read, run, .. } = self.0.result(cell)?;
-            let place = json!({"trace": cell.trace, "window": cell.window, "capacity": capacity, "round_s": seconds(round.0), "read": read});
+            let CellResult { capacity, round, read, run, fidelity, .. } = self.0.result(cell)?;
+            let mut place = json!({"trace": cell.trace, "window": cell.window, "capacity": capacity, "round_s": seconds(round.0), "read": read});
+            fidelity.into_iter().for_each(|fidelity| place["fidelity"] = json!(fidelity));
             let fields = [&place, &run].into_iter().filter_map(Value::as_object).flatten();
             Some(fields.map(|(key, value)| (key, value.clone())).collect::<Value>())
         }))

@@ -15,7 +15,7 @@ use crate::studies::tune::{Progress, Step, TuneSettings, Tuner};
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// The trace to learn from
+    /// The trace or the site to learn from
     trace: PathBuf,
     /// The model file to write
     #[arg(short, long, value_name = "MODEL")]
@@ -50,7 +50,7 @@ pub fn run(args: Args, mut context: Context) -> Result<()> {
     context.plan_report(&args.report)?;
     let settings =
         TuneSettings { search: args.search.settings(), replay: args.replay.settings(), seed: context.given_seed };
-    let tuner = Tuner::prepare(&context.open(&args.trace)?, &settings)?;
+    let tuner = Tuner::prepare(&args.trace, &settings)?;
     context.take_up(&tuner.replays, tuner.sources.clone())?;
     let tuning = tuner.tune(&Bar(console::progress_bar(100), Cell::new(0)))?;
     context.stage(output.staged_with(&tuning.model.to_bytes()?)?);
@@ -60,6 +60,7 @@ pub fn run(args: Args, mut context: Context) -> Result<()> {
         "read": setup.read, "baseline": baseline.name, "rule": pages::tune::rule_json(&tuning.model),
         "recommended": tuning.verdict.recommended, "shortfalls": tuning.verdict.shortfalls,
         "unseen": tuning.verdict.unseen, "training": tuning.verdict.training, "search": tuning.steps,
+        "fidelity": tuning.fidelity,
     });
     let document = pages::tune::document(setup, &tuning, context.has_page());
     context.finish(&document, json)

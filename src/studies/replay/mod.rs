@@ -1,8 +1,10 @@
 //! Replays of a trace file: side by side, explained, or sampled for queue states.
 
 pub mod explain;
+pub mod fidelity;
 pub mod forecast;
 mod moment;
+mod name_checks;
 mod parameters;
 mod policies;
 mod runs;
@@ -10,6 +12,7 @@ mod settings;
 mod setup;
 mod side_files;
 pub mod snapshot;
+mod trace_file;
 
 #[cfg(test)]
 mod tests;
@@ -20,3 +23,4 @@ pub use self::runs::{LongWait, Replays, Run};
 pub use self::settings::{Estimates, GuardSetting, PolicySettings, ReplaySettings, WindowSettings};
 pub use self::setup::{Setup, load_trace};
 pub use self::side_files::SideFiles;
+pub use self::trace_file::TraceFile;

@@ -6,8 +6,9 @@ use std::sync::Arc;
 use rustc_hash::FxHashMap;
 
 use super::parameters::Parameters;
-use super::settings::{Estimates, GuardSetting, ReplaySettings};
+use super::settings::{Estimates, GuardSetting};
 use super::side_files::SideFiles;
+use super::trace_file::TraceFile;
 use crate::core::error::{Error, Result, quoted};
 use crate::core::keyword::{Keyword, keywords};
 use crate::core::message::Message;
@@ -18,7 +19,7 @@ use crate::core::policy::{Admission, Limits, OrderKind, Policy};
 use crate::core::workload::time::{MINUTE, Span};
 use crate::edges::input::{Pair, Source};
 
-const ORDERS: [&str; 12] = [
+const ORDERS: [&str; 13] = [
     "quota",
     "fcfs",
     "sjf",
@@ -28,6 +29,7 @@ const ORDERS: [&str; 12] = [
     "priority",
     "fairshare",
     "multifactor",
+    "slurm",
     "capacity",
     "static",
     "recorded",
@@ -81,8 +83,8 @@ pub struct PolicyReader {
 }
 
 impl PolicyReader {
-    pub fn new(settings: &ReplaySettings, folder: &Path) -> Result<Self> {
-        let options = &settings.policy;
+    pub fn new(trace: &TraceFile, folder: &Path) -> Result<Self> {
+        let options = &trace.settings.policy;
         let own_settings = [
             options.depth.map(|depth| Pair::new("depth", depth)),
             options.estimates.map(|estimates| Pair::new("estimates", estimates.word())),
@@ -91,7 +93,7 @@ impl PolicyReader {
         let shared = options.set.iter().cloned().chain(own_settings.into_iter().flatten()).collect();
         let mut sources = Vec::new();
         Ok(Self {
-            side: SideFiles::read(settings, &mut sources)?,
+            side: SideFiles::read(trace, &mut sources)?,
             shared,
             set: options.set.len(),
             asked: Vec::new(),
@@ -108,7 +110,12 @@ impl PolicyReader {
         Ok(source)
     }
 
-    pub fn has_slurm_conf(&self) -> bool {
+    /// Whether any setting changes every policy.
+    pub fn has_shared_parameters(&self) -> bool {
+        !self.shared.is_empty()
+    }
+
+    fn has_slurm_conf(&self) -> bool {
         self.side.site.admission.is_some()
     }
 
@@ -151,11 +158,26 @@ impl PolicyReader {
         let (admission, mut parameters) = (spec.admission, Parameters::new(&self.shared, &spec.parameters));
         let mut policy = self.read_order(&spec.name, &spec.order, &mut parameters)?;
         policy.admission = match (admission, self.side.site.admission) {
+            (Some(Admission::Slurm), _) if self.side.plan.is_none() => {
+                let text = "the admission rule `slurm` needs a site: a dump of sacct with a %s that names nodes, and no %s or %s";
+                return Err(Error::setting(text, &["slurm-conf", "capacity", "tokens"]));
+            }
+            (Some(Admission::Conservative { .. }), _) if let Some(plan) = &self.side.plan => {
+                Some(Admission::Conservative { depth: plan.config.passes.tests })
+            }
             (Some(Admission::Conservative { .. }), Some(slurms @ Admission::Conservative { .. })) => Some(slurms),
             _ => admission.or(self.side.site.admission).or(policy.admission),
         };
-        if let Some(Admission::Conservative { depth }) = &mut policy.admission {
-            *depth = parameters.whole("depth", 1)?.map_or(*depth, |given| given as usize);
+        match &mut policy.admission {
+            Some(Admission::Conservative { depth }) => {
+                *depth = parameters.whole("depth", 1)?.map_or(*depth, |given| given as usize)
+            }
+            Some(Admission::Slurm) if parameters.whole("depth", 1)?.is_some() => {
+                let text =
+                    "%s changes nothing in Slurm's own passes, which go by bf_max_job_test; it takes `conservative`";
+                self.warnings.push(Message::new(text, &["depth"]));
+            }
+            _ => {}
         }
         let guard = parameters.get("guard", "a duration such as 2h, or off", |text| text.parse().ok())?;
         policy.guard = guard.map_or(policy.guard, GuardSetting::guard);
@@ -174,6 +196,10 @@ impl PolicyReader {
         }
         if !parameters.is_taken("yields") {
             policy.yields = parameters.flag("yields")?;
+        }
+        if policy.yields.is_some() && self.side.plan.is_some() {
+            self.warnings
+                .push("`yields` changes nothing on a site, where slurm.conf says who is preempted".to_owned().into());
         }
         parameters.check_own(&spec.order)?;
         self.asked.append(&mut parameters.asked);
@@ -202,7 +228,8 @@ impl PolicyReader {
             "recorded" => OrderKind::Recorded,
             "priority" => OrderKind::Priority { aging: parameters.span("aging")?.unwrap_or(DEFAULT_AGING).0 },
             "fairshare" => OrderKind::FairShare(Arc::new(with_fair_share(self.side.site.clone(), parameters)?)),
-            "multifactor" => {
+            // A model may have the newer of these names.
+            name @ ("multifactor" | "slurm") if name == "multifactor" || !self.is_file(order) => {
                 let model = parameters.get("site", "a model or rule file", |name| Some(name.to_owned()))?;
                 let model = model.map(|name| self.model(&name, parameters)).transpose()?;
                 return self.multifactor(text, model, parameters);

@@ -4,18 +4,19 @@ use rayon::prelude::*;
 use serde::Serialize;
 
 use super::explain::{Phase, Stretch, timelines};
+use super::fidelity::Fidelity;
 use super::policies::PolicyReader;
-use super::settings::ReplaySettings;
 use super::setup::Setup;
+use super::trace_file::TraceFile;
 use crate::core::error::{Error, Result, quoted};
 use crate::core::message::Message;
 use crate::core::policy::{Admission, Policy};
 use crate::core::replay::check::check;
 use crate::core::replay::metrics::Metrics;
 use crate::core::replay::reason_check::check_reasons;
+use crate::core::replay::site_check;
 use crate::core::replay::{Replay, Schedule};
 use crate::core::workload::time::Millis;
-use crate::edges::input::Source;
 
 /// One policy's schedule and its figures.
 #[derive(Debug, Serialize)]
@@ -77,27 +78,31 @@ pub struct Replays {
     pub policies: Vec<Policy>,
     /// Beside those of reading the trace.
     pub warnings: Vec<Message>,
+    /// The policy that stands for the real cluster's, if it is none of those.
+    unlisted_own: Option<Policy>,
+    own_name: Option<String>,
 }
 
 impl Replays {
     /// With no policy named, it takes the trace's usual baseline. The trace is also read with the columns that the
     /// models of `others` need.
-    pub fn prepare(
-        trace: &Source,
-        settings: &ReplaySettings,
-        reader: &mut PolicyReader,
-        names: &[String],
-        others: &[Policy],
-    ) -> Result<Self> {
+    pub fn prepare(trace: &TraceFile, reader: &mut PolicyReader, names: &[String], others: &[Policy]) -> Result<Self> {
         let mut policies = if names.is_empty() { Vec::new() } else { reader.read_all(names)? };
-        let mut setup = Setup::load(trace, settings, &[&policies, others].concat())?;
+        let mut setup = Setup::load(trace, reader.side.plan.as_ref(), &[&policies, others].concat())?;
+        let own = reader.side.own_policy();
         if names.is_empty() {
-            policies = reader.read_all(&[setup.usual_baseline(reader.has_slurm_conf())])?;
+            policies = reader.read_all(&[own.as_ref().map_or(setup.usual_baseline(), |own| &own.name)])?;
         }
-        setup.read.take_up(&reader.side.against(&setup));
+        let is_own = |policy: &&Policy| match own {
+            Some(_) => ["slurm", "multifactor"].contains(&policy.name.as_str()) && !reader.has_shared_parameters(),
+            None => !policy.is_recorded(),
+        };
+        let own_name = policies.iter().find(is_own).map(|policy| policy.name.clone());
+        let unlisted_own = own.filter(|_| own_name.is_none());
+        setup.read.take_up(&setup.check(&reader.side));
         let warnings =
             reader.warnings.drain(..).chain(setup.doubts(&policies)?).chain(reader.side.unused(&policies)).collect();
-        Ok(Self { setup, policies, warnings })
+        Ok(Self { setup, policies, warnings, unlisted_own, own_name })
     }
 
     pub fn baseline(&self) -> Replay<'_> {
@@ -112,13 +117,32 @@ impl Replays {
         self.policies.chunks(at_once).flat_map(|batch| batch.par_iter().map(run).collect::<Vec<_>>()).collect()
     }
 
+    /// How far the replay of the real cluster's policy is from the record. Without a `slurm.conf`, the baseline stands
+    /// for that policy. One of the `runs` is used if it can be.
+    pub fn fidelity(&self, runs: &[Run]) -> Result<Option<Fidelity>> {
+        let workload = self.setup.workload();
+        if let Some(run) = runs.iter().find(|run| Some(&run.policy) == self.own_name.as_ref()) {
+            return Ok(Fidelity::of(&run.policy, &workload, &run.schedule));
+        }
+        let own =
+            self.unlisted_own.as_ref().or(self.policies.iter().find(|own| Some(&own.name) == self.own_name.as_ref()));
+        own.map_or(Ok(None), |own| Fidelity::of_replay(&self.setup.replay(own)))
+    }
+
     /// Verifies each schedule, and the reasons that its rounds give, with code that shares nothing with the engine.
     pub fn check(&self, runs: &[Run]) -> Result<()> {
         self.policies.par_iter().zip(runs).filter(|(policy, _)| !policy.is_recorded()).try_for_each(|(policy, run)| {
             let replay = self.setup.replay(policy);
-            let fault = match check(&replay.workload, &run.schedule, replay.rules.yields_of(policy)) {
-                Ok(()) => check_reasons(&replay, &run.schedule)?,
-                Err(fault) => Some(fault),
+            let (workload, schedule) = (&replay.workload, &run.schedule);
+            let fault = match workload.catalog.site.as_deref() {
+                None => match check(workload, schedule, replay.rules.yields_of(policy)) {
+                    Ok(()) => check_reasons(&replay, schedule)?,
+                    Err(fault) => Some(fault),
+                },
+                Some(site) => match site_check::check(workload, site, schedule) {
+                    Ok(()) => site_check::check_reasons(&replay, site, schedule)?,
+                    Err(fault) => Some(fault),
+                },
             };
             fault.map_or(Ok(()), |fault| {
                 Err(Error::Unsuitable(format!(

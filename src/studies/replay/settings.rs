@@ -43,8 +43,12 @@ impl ReplaySettings {
 
     /// The same settings, for files that are named from `folder`.
     pub(crate) fn relative_to(mut self, folder: &Path) -> Self {
-        let PolicySettings { slurm_conf, shares, qos, capacity_conf, .. } = &mut self.policy;
-        for file in [&mut self.cluster.quotas, slurm_conf, shares, qos, capacity_conf].into_iter().flatten() {
+        let PolicySettings { slurm_conf, shares, qos, assoc, events, reservations, capacity_conf, .. } =
+            &mut self.policy;
+        for file in [&mut self.cluster.quotas, slurm_conf, shares, qos, assoc, events, reservations, capacity_conf]
+            .into_iter()
+            .flatten()
+        {
             *file = folder.join(&*file);
         }
         self
@@ -72,6 +76,9 @@ pub struct PolicySettings {
     pub slurm_conf: Option<PathBuf>,
     pub shares: Option<PathBuf>,
     pub qos: Option<PathBuf>,
+    pub assoc: Option<PathBuf>,
+    pub events: Option<PathBuf>,
+    pub reservations: Option<PathBuf>,
     pub capacity_conf: Option<PathBuf>,
     pub depth: Option<u32>,
     pub estimates: Option<Estimates>,

@@ -1,14 +1,18 @@
 //! From a trace file and its settings to something that can be replayed.
 
 use super::moment::Moment;
-use super::settings::{ReplaySettings, WindowSettings};
+use super::settings::WindowSettings;
+use super::side_files::SideFiles;
+use super::trace_file::TraceFile;
 use crate::core::error::{Error, Result, quoted};
 use crate::core::features::Extra;
 use crate::core::message::Message;
-use crate::core::policy::{Lack, Policy, Rules};
+use crate::core::policy::{Admission, Lack, Policy, Rules};
 use crate::core::replay::Replay;
+use crate::core::workload::site::SitePlan;
 use crate::core::workload::time::Millis;
 use crate::core::workload::{Trace, Window, Workload};
+use crate::edges::input::settings::Format;
 use crate::edges::input::{
     CapacityOrigin, ClusterSettings, Field, LoadedTrace, ReadSummary, Source, TRACE_FIELDS, Table, TableSettings,
     read_quotas, read_trace,
@@ -21,11 +25,12 @@ pub fn load_trace(
     cluster: &ClusterSettings,
     settings: &TableSettings,
     extras: &[Extra],
+    site: Option<&SitePlan>,
 ) -> Result<(LoadedTrace, Option<Source>)> {
     let quotas = cluster.quotas.as_deref().map(Source::open).transpose()?;
     let tree = quotas.as_ref().map(|source| read_quotas(source, &settings.for_companion())).transpose()?;
     let (aus, tree_read) = tree.unwrap_or_default();
-    let mut loaded = read_trace(table, aus, cluster, &Extra::wanted(extras))?;
+    let mut loaded = read_trace(table, aus, cluster, &Extra::wanted(extras), site)?;
     loaded.read.take_up(&tree_read);
     Ok((loaded, quotas))
 }
@@ -41,15 +46,23 @@ pub struct Setup {
     pub sources: Vec<Source>,
     /// The types under which its jobs' ids, AUs and users are written out.
     pub name_types: [ColumnType; 3],
+    /// Set for the output of `sacct`: its headers.
+    pub sacct_headers: Option<Vec<String>>,
+    /// What in the settings does not suit the trace.
+    doubts: Vec<Message>,
 }
 
 impl Setup {
     /// `policies` are those that will be replayed: their models may need columns of the user's own.
-    pub fn load(source: &Source, settings: &ReplaySettings, policies: &[Policy]) -> Result<Self> {
+    pub fn load(
+        TraceFile { source, settings, .. }: &TraceFile,
+        site: Option<&SitePlan>,
+        policies: &[Policy],
+    ) -> Result<Self> {
         let table = Table::open_with(source, &settings.table, TRACE_FIELDS)?;
         let extras: Vec<Extra> = policies.iter().flat_map(|policy| policy.extras()).cloned().collect();
         let (LoadedTrace { trace, read, capacity_origin, .. }, quotas) =
-            load_trace(&table, &settings.cluster, &settings.table, &extras)?;
+            load_trace(&table, &settings.cluster, &settings.table, &extras, site)?;
         let capacity_origin = capacity_origin.or(trace.requests.is_empty().then_some(CapacityOrigin::RecordedPeak));
         let capacity_origin = capacity_origin.ok_or_else(|| table.unknown_capacity())?;
         let sources = [source.clone()].into_iter().chain(quotas).collect();
@@ -61,15 +74,26 @@ impl Setup {
             capacity_origin,
             sources,
             name_types: [Field::Id, Field::Au, Field::User].map(|field| table.name_type(field)),
+            sacct_headers: (table.format() == Format::Sacct).then(|| table.headers().into()),
+            doubts: Vec::new(),
         };
         (setup.window, setup.rules) = setup.resolve(&settings.window)?;
-        setup.read = setup.read.within(&setup.window);
+        setup.read = setup.read.within(&setup.trace, &setup.window);
         let bounds = [&settings.window.from, &settings.window.until].into_iter().flatten();
         let is_zoned = setup.trace.zone.is_some();
         if table.zone().is_none() && bounds.filter_map(Moment::has_offset).any(|has_offset| has_offset != is_zoned) {
-            setup
-                .read
-                .warn("no zone is known for it, so times with no offset count as UTC; --timezone names the site's");
+            let text = format!(
+                "no zone is known for {}, so times with no offset count as UTC; %s names the site's",
+                source.name()
+            );
+            setup.doubts.push(Message::new(text, &["timezone"]));
+        }
+        let of_the_pool =
+            [("round", settings.window.round.is_some()), ("yield-limit", settings.window.yield_limit.is_some())];
+        for (setting, _) in of_the_pool.into_iter().filter(|&(_, is_set)| is_set && site.is_some()) {
+            let text =
+                "%s changes nothing on a site, where slurm.conf says when jobs start and yield; %s asks for the pool";
+            setup.doubts.push(Message::new(text, &[setting, "capacity"]));
         }
         if setup.read.jobs == 0 {
             setup.read.warn("no job is left to replay, so there are no figures");
@@ -89,10 +113,13 @@ impl Setup {
             return Err(Error::setting("%s must be before %s", &["from", "until"]));
         }
         let defaults = Rules::defaults(self.trace.is_ares);
-        let rules = Rules {
-            round: settings.round.map_or(defaults.round, |span| span.0),
-            yield_limit: settings.yield_limit.unwrap_or(defaults.yield_limit),
-            ..defaults
+        let rules = match self.trace.catalog.site {
+            Some(_) => Rules { round: 0, yield_limit: 0, admission: Admission::Slurm },
+            None => Rules {
+                round: settings.round.map_or(defaults.round, |span| span.0),
+                yield_limit: settings.yield_limit.unwrap_or(defaults.yield_limit),
+                ..defaults
+            },
         };
         Ok((self.trace.window(from, until, settings.warmup.map_or(0, |span| span.0)), rules))
     }
@@ -110,18 +137,19 @@ impl Setup {
         Replay::new(self.workload(), policy, self.rules)
     }
 
-    /// The scheduler that such a trace most likely ran under.
-    pub fn usual_baseline(&self, has_slurm_conf: bool) -> &'static str {
-        match (has_slurm_conf, self.trace.is_ares) {
-            (true, _) => "multifactor",
-            (false, true) => "quota",
-            (false, false) => "fcfs+easy",
-        }
+    /// All that there is to say of the side files, given the jobs that are replayed.
+    pub fn check(&self, side: &SideFiles) -> ReadSummary {
+        side.against(&self.trace, &self.window, Some(self.capacity_origin))
+    }
+
+    /// The scheduler that such a trace most likely ran under, if no `slurm.conf` says.
+    pub fn usual_baseline(&self) -> &'static str {
+        if self.trace.is_ares { "quota" } else { "fcfs+easy" }
     }
 
     /// Warnings about what the policies lean on and the trace lacks, and about tests on training data.
     pub fn doubts(&self, policies: &[Policy]) -> Result<Vec<Message>> {
-        let (workload, mut doubts) = (self.workload(), Vec::new());
+        let (workload, mut doubts) = (self.workload(), self.doubts.clone());
         for policy in policies.iter().filter(|_| !workload.requests.is_empty()) {
             doubts.extend(policy.lacks(&workload).into_iter().map(|lack| leaning(policy, lack)));
             if let Some(provenance) = policy.model().and_then(|model| model.provenance.as_ref())

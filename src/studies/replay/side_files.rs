@@ -1,63 +1,148 @@
 //! The files that describe a site's scheduler, and how they square with its trace.
 
-use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use rustc_hash::FxHashSet;
-
-use super::settings::ReplaySettings;
-use super::setup::Setup;
+use super::name_checks::{Names, check_queues, check_shares, compare, distinct};
+use super::trace_file::TraceFile;
 use crate::core::error::{Result, some_of};
 use crate::core::message::Message;
 use crate::core::model::SlurmWeights;
 use crate::core::policy::queue_tree::QueueTree;
-use crate::core::policy::slurm_site::{Shares, SlurmSite};
+use crate::core::policy::slurm_site::SlurmSite;
 use crate::core::policy::{Limits, OrderKind, Policy};
-use crate::core::workload::{Request, Workload};
-use crate::edges::input::{CapacityOrigin, ReadSummary, Source};
-use crate::edges::site::{SlurmConf, read_qos, read_queues, read_shares};
+use crate::core::workload::site::{SiteConfig, SitePlan};
+use crate::core::workload::{Trace, Window, Workload};
+use crate::edges::input::{CapacityOrigin, ReadSummary, Source, TableSettings};
+use crate::edges::site::slurm_limits::{read_associations, read_qos_rules};
+use crate::edges::site::{Dump, SlurmConf, read_events, read_qos, read_queues, read_reservations, read_shares};
 
 #[derive(Clone)]
 pub struct SideFiles {
     pub site: SlurmSite,
+    /// Set for a cluster of nodes.
+    pub plan: Option<SitePlan>,
     pub queues: Option<Arc<QueueTree>>,
+    /// The settings of `slurm.conf` that the mock leaves out.
+    pub not_modelled: Vec<String>,
     /// What reading each file gave.
     conf_read: Option<ReadSummary>,
     shares_read: Option<ReadSummary>,
     qos_read: Option<ReadSummary>,
     queues_read: Option<ReadSummary>,
+    limits_read: Option<ReadSummary>,
+    /// Each with whether its times are in no zone.
+    calendars_read: Vec<(ReadSummary, Option<bool>)>,
+    /// The settings whose files only a cluster of nodes has a use for, if there is none.
+    idle_settings: Vec<&'static str>,
+    is_folder: bool,
     /// The nodes in `slurm.conf`, and their CPUs.
     size: (u64, u64),
 }
 
-type Names = BTreeSet<String>;
-
 impl SideFiles {
     /// Adds the files that it reads to `sources`.
-    pub fn read(settings: &ReplaySettings, sources: &mut Vec<Source>) -> Result<Self> {
-        let (paths, table) = (&settings.policy, settings.table.for_companion());
+    pub fn read(trace: &TraceFile, sources: &mut Vec<Source>) -> Result<Self> {
+        let (paths, table) = (&trace.settings.policy, trace.settings.table.for_companion());
         let mut open = |path: &Option<PathBuf>| {
             path.as_deref().map(Source::open).transpose().inspect(|source| sources.extend(source.clone()))
         };
-        let conf = open(&paths.slurm_conf)?.as_ref().map(SlurmConf::read).transpose()?;
-        let (shares, shares_read) = open(&paths.shares)?.map(|file| read_shares(&file, &table)).transpose()?.unzip();
-        let (qos, qos_read) = open(&paths.qos)?.map(|file| read_qos(&file, &table)).transpose()?.unzip();
+        let mut conf =
+            open(&paths.slurm_conf)?.map(|file| SlurmConf::read_for(&file, trace.wants_nodes)).transpose()?;
+        let config = conf.as_mut().and_then(|conf| conf.cluster.take());
+        let [shares_file, assoc_file, qos_file] = [open(&paths.shares)?, open(&paths.assoc)?, open(&paths.qos)?];
+        let [events, reservations] = [open(&paths.events)?, open(&paths.reservations)?];
         let (queues, queues_read) = open(&paths.capacity_conf)?.as_ref().map(read_queues).transpose()?.unzip();
-        let (site, conf_read, size) = match conf {
-            Some(SlurmConf { site, read, size, included, .. }) => {
+        let shares =
+            shares_file.as_ref().or(assoc_file.as_ref()).map(|file| read_shares(file, &table, config.is_some()));
+        let (shares, shares_read) = shares.transpose()?.unzip();
+        let (qos, qos_read) =
+            qos_file.as_ref().map(|file| read_qos(file, &table, config.is_some())).transpose()?.unzip();
+        let (site, conf_read, size, not_modelled) = match conf {
+            Some(SlurmConf { site, read, size, included, not_modelled, .. }) => {
                 sources.extend(included);
-                (site, Some(read), size)
+                (site, Some(read), size, not_modelled)
             }
-            None => (SlurmSite::with_weights(SlurmWeights::TYPICAL), None, (0, 0)),
+            None => (SlurmSite::with_weights(SlurmWeights::TYPICAL), None, (0, 0), Vec::new()),
         };
-        let site = SlurmSite { shares, qos: qos.unwrap_or_default(), ..site };
-        Ok(Self { site, queues: queues.map(Arc::new), conf_read, shares_read, qos_read, queues_read, size })
+        let mut side = Self {
+            site: SlurmSite { shares, qos: qos.unwrap_or_default(), ..site },
+            plan: None,
+            queues: queues.map(Arc::new),
+            not_modelled,
+            conf_read,
+            shares_read,
+            qos_read,
+            queues_read,
+            limits_read: None,
+            calendars_read: Vec::new(),
+            idle_settings: Vec::new(),
+            is_folder: trace.is_folder,
+            size,
+        };
+        let Some(mut config) = config else {
+            let files = [("events", &events), ("reservations", &reservations)];
+            side.idle_settings.extend(files.into_iter().filter(|(_, file)| file.is_some()).map(|(setting, _)| setting));
+            return Ok(side);
+        };
+        side.read_limits(&mut config, assoc_file.or(shares_file), qos_file, &table)?;
+        let table = TableSettings { timezone: trace.settings.table.timezone.clone(), ..table };
+        let outages = events.map(|file| read_events(&file, &table, &config)).transpose()?;
+        let bookings = reservations.map(|file| read_reservations(&file, &table, &config)).transpose()?;
+        side.plan =
+            Some(SitePlan { outages: side.take(outages), bookings: side.take(bookings), config: config.into() });
+        Ok(side)
+    }
+
+    fn take<T>(&mut self, dump: Option<Dump<T>>) -> Vec<T> {
+        let Some(Dump { items, read, is_zoneless }) = dump else { return Vec::new() };
+        self.calendars_read.push((read, is_zoneless));
+        items
+    }
+
+    fn read_limits(
+        &mut self,
+        config: &mut SiteConfig,
+        associations: Option<Source>,
+        qos: Option<Source>,
+        table: &TableSettings,
+    ) -> Result<()> {
+        if let Some(file) = associations {
+            let read = self.limits_read.insert(ReadSummary { file: file.name().into(), ..ReadSummary::default() });
+            config.associations = read_associations(&file, table, read)?;
+        }
+        if let Some((file, read)) = qos.zip(self.qos_read.as_mut()) {
+            config.qos = read_qos_rules(&file, table, &self.site.qos, read)?;
+        }
+        let Some(read) = &mut self.conf_read else { return Ok(()) };
+        let of_qos = config.qos.iter().map(|qos| &qos.ceilings);
+        let has_limits =
+            of_qos.chain(config.associations.all.iter().map(|own| &own.ceilings)).any(|own| !own.is_empty());
+        if has_limits && !config.enforces_limits {
+            read.warn("its AccountingStorageEnforce has no `limits`, so Slurm ignores the limits of QOS and associations, such as GrpTRES and MaxJobs, and so does the replay");
+        }
+        let named = config.partitions.iter().map(|partition| &partition.qos);
+        let lacking: Names = named.filter(|qos| !qos.is_empty() && config.qos_named(qos).is_none()).cloned().collect();
+        if !lacking.is_empty() && config.enforces_limits {
+            read.warn(format!(
+                "the limits of its partitions' QOS are not known: {}",
+                some_of(&Vec::from_iter(lacking))
+            ));
+        }
+        Ok(())
+    }
+
+    /// Slurm's own policy, as the files have it and with nothing changed.
+    pub fn own_policy(&self) -> Option<Policy> {
+        let order = OrderKind::Multifactor(Arc::new(self.site.clone()), None);
+        // Scripts know a dump's default by the name of its order.
+        let name = if self.is_folder && self.plan.is_some() { "slurm" } else { "multifactor" };
+        self.site.admission.map(|admission| Policy { admission: Some(admission), ..Policy::new(name, order) })
     }
 
     /// All that there is to say of the files, given the jobs that are replayed.
-    pub fn against(&self, setup: &Setup) -> ReadSummary {
-        let (workload, mut all) = (setup.workload(), ReadSummary::default());
+    pub fn against(&self, trace: &Trace, window: &Window, capacity: Option<CapacityOrigin>) -> ReadSummary {
+        let (workload, mut all) = (trace.workload(window), ReadSummary::default());
         let mut check = |read: &Option<ReadSummary>, compare: &dyn Fn(&mut ReadSummary)| {
             if let Some(mut read) = read.clone() {
                 if !workload.requests.is_empty() {
@@ -66,7 +151,7 @@ impl SideFiles {
                 all.take_up(&read);
             }
         };
-        check(&self.conf_read, &|read| self.check_conf(setup, read));
+        check(&self.conf_read, &|read| self.check_conf(&workload, capacity, read));
         check(&self.shares_read, &|read| {
             self.site.shares.iter().for_each(|shares| check_shares(shares, &workload, read))
         });
@@ -76,19 +161,30 @@ impl SideFiles {
             compare("QOS", "priority 0", &used.collect(), &listed.collect(), read);
         });
         check(&self.queues_read, &|read| self.queues.iter().for_each(|queues| check_queues(queues, &workload, read)));
+        check(&self.limits_read, &|_| {});
+        for (read, is_zoneless) in &self.calendars_read {
+            check(&Some(read.clone()), &|read| {
+                if is_zoneless.is_some_and(|is_zoneless| is_zoneless != trace.zone.is_none()) {
+                    read.warn("only one of it and the jobs' file has its times in a zone, so the other counts as UTC; make both dumps with SLURM_TIME_FORMAT=%s");
+                }
+            });
+        }
         all
     }
 
-    fn check_conf(&self, setup: &Setup, read: &mut ReadSummary) {
-        let (workload, (nodes, cpus)) = (setup.workload(), self.size);
+    fn check_conf(&self, workload: &Workload, origin: Option<CapacityOrigin>, read: &mut ReadSummary) {
+        let (nodes, cpus) = self.size;
         if !self.site.partitions.is_empty() {
-            let used =
-                distinct(&workload, |job| job.partition).map(|name| workload.catalog.partitions.get(name).into());
+            let used = distinct(workload, |job| job.partition)
+                .flat_map(|name| workload.catalog.partitions.get(name).split(','))
+                .map(String::from);
             let listed = self.site.partitions.iter().map(|partition| partition.name.clone());
-            compare("partitions", "tier 1 and job factor 1", &used.collect(), &listed.collect(), read);
+            let default =
+                if self.plan.is_some() { "every node, tier 1 and job factor 1" } else { "tier 1 and job factor 1" };
+            compare("partitions", default, &used.collect(), &listed.collect(), read);
         }
         let capacity = u64::from(workload.catalog.capacity);
-        if nodes > 0 && setup.capacity_origin == CapacityOrigin::RecordedPeak && ![nodes, cpus].contains(&capacity) {
+        if nodes > 0 && origin == Some(CapacityOrigin::RecordedPeak) && ![nodes, cpus].contains(&capacity) {
             read.warn(format!(
                 "it names {nodes} nodes with {cpus} CPUs, and the replay has the {capacity} tokens of the recorded peak use, since no capacity is set"
             ));
@@ -112,82 +208,17 @@ impl SideFiles {
             (&self.qos_read, weighs(|weights| weights.qos), "qos", "`multifactor` with a weight on QOS"),
             (&self.queues_read, uses_queues, "capacity-conf", "`capacity`, or limits=queues"),
         ];
-        let unused = files.into_iter().filter(|(read, is_used, ..)| read.is_some() && !is_used);
+        // A site's files hold its limits too, and those of a folder were not asked for one by one.
+        let is_own = |setting| setting != "capacity-conf" && (self.is_folder || self.plan.is_some());
+        let unused =
+            files.into_iter().filter(|(read, is_used, setting, _)| read.is_some() && !is_used && !is_own(*setting));
+        let of_nodes = self
+            .idle_settings
+            .iter()
+            .map(|&setting| (setting, "a site, which is a dump of sacct with a slurm.conf that names nodes"));
+        let unused = unused.map(|(.., setting, users)| (setting, users)).chain(of_nodes);
         unused
-            .map(|(.., setting, users)| Message::new(format!("%s changes nothing here; it takes {users}"), &[setting]))
+            .map(|(setting, users)| Message::new(format!("%s changes nothing here; it takes {users}"), &[setting]))
             .collect()
-    }
-}
-
-fn distinct<T: std::hash::Hash + Eq>(workload: &Workload, of: impl Fn(&Request) -> T) -> impl Iterator<Item = T> {
-    workload.requests.iter().map(of).collect::<FxHashSet<T>>().into_iter()
-}
-
-/// Warns of the names that only the trace has, which get `default`, and notes those that only the file has.
-fn compare(kind: &str, default: &str, used: &Names, listed: &Names, read: &mut ReadSummary) {
-    if used.iter().all(String::is_empty) {
-        return read.warn(format!("the trace names no {kind}, so all its jobs get {default}"));
-    }
-    let lacking: Vec<&str> =
-        used.difference(listed).map(|name| if name.is_empty() { "(none)" } else { name }).collect();
-    if !lacking.is_empty() {
-        read.warn(format!(
-            "it lacks {} of the trace's {kind}, which get {default}: {}",
-            lacking.len(),
-            some_of(&lacking)
-        ));
-    }
-    let idle: Vec<&String> = listed.difference(used).collect();
-    if !idle.is_empty() {
-        read.note(format!("{} of its {kind} have no job: {}.", idle.len(), some_of(&idle)));
-    }
-}
-
-fn check_shares(shares: &Shares, workload: &Workload, read: &mut ReadSummary) {
-    let catalog = workload.catalog;
-    let named = |(au, user)| (catalog.aus.name(au).to_lowercase(), catalog.users.get(user).to_lowercase());
-    let pairs: Vec<(String, String)> = distinct(workload, |job| (job.au, job.user)).map(named).collect();
-    let used: Names = pairs.iter().map(|(account, _)| account.clone()).collect();
-    let name = |account: usize| if account == 0 { "root" } else { shares.names.get(account as u32) };
-    // An account that holds others needs no jobs of its own.
-    let parents: FxHashSet<usize> = shares.accounts.iter().map(|&(parent, _)| parent).collect();
-    let accounts =
-        (0..shares.accounts.len()).filter(|&account| !parents.contains(&account) || used.contains(name(account)));
-    let listed: Names = accounts.map(|account| name(account).into()).collect();
-    compare("accounts", "1 share under the root", &used, &listed, read);
-
-    let member =
-        |account: &str, user: &str| if user.is_empty() { String::new() } else { format!("{user} in {account}") };
-    let members =
-        pairs.iter().filter(|(account, _)| listed.contains(account)).map(|(account, user)| member(account, user));
-    let members: Names = members.collect();
-    let users = shares.users.iter().filter(|(account, ..)| used.contains(name(*account)));
-    let users: Names = users.map(|(account, user, _)| member(name(*account), user)).collect();
-    if !users.is_empty() || members.iter().any(|member| !member.is_empty()) {
-        compare("users", "1 share in their account", &members, &users, read);
-    }
-}
-
-fn check_queues(tree: &QueueTree, workload: &Workload, read: &mut ReadSummary) {
-    let catalog = workload.catalog;
-    let (mut used, mut strays) = (FxHashSet::default(), Names::new());
-    for [au, user, qos, partition] in distinct(workload, |job| [job.au, job.user, job.qos, job.partition]) {
-        let names = [catalog.aus.name(au), catalog.qos.get(qos), catalog.partitions.get(partition)];
-        let leaf = tree.own_leaf(&names, catalog.users.get(user), names[0]);
-        used.extend(leaf.or(tree.leaf_named(QueueTree::DEFAULT)));
-        strays.extend(names.iter().find(|name| leaf.is_none() && !name.is_empty()).map(|name| name.to_string()));
-    }
-    if !strays.is_empty() && tree.leaf_named(QueueTree::DEFAULT).is_some() {
-        let strays = Vec::from_iter(strays);
-        read.warn(format!(
-            "it has no queue for {} of the trace's names, whose jobs go to `default`: {}",
-            strays.len(),
-            some_of(&strays)
-        ));
-    }
-    let idle: Vec<&String> =
-        tree.leaves().into_iter().filter(|leaf| !used.contains(leaf)).map(|leaf| &tree.queues[leaf].path).collect();
-    if !idle.is_empty() {
-        read.note(format!("{} of its queues have no job: {}.", idle.len(), some_of(&idle)));
     }
 }

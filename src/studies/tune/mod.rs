@@ -22,10 +22,12 @@ use crate::core::keyword::Keyword;
 use crate::core::message::Message;
 use crate::core::model::{Guard, Model, Provenance, Rule};
 use crate::core::policy::{Admission, Policy};
+use crate::core::workload::time::spoken_minutes;
 use crate::core::workload::{DEFAULT_SEED, Window, Workload};
 use crate::edges::input::Source;
 use crate::edges::model_file::read_rule;
-use crate::studies::replay::{Estimates, GuardSetting, PolicyReader, Replays};
+use crate::studies::replay::fidelity::{Closeness, Fidelity};
+use crate::studies::replay::{Estimates, GuardSetting, PolicyReader, Replays, TraceFile};
 
 const FEWEST_JOBS: usize = 20;
 
@@ -46,6 +48,7 @@ pub struct Tuning {
     pub model: Model,
     pub steps: Vec<Step>,
     pub verdict: Verdict,
+    pub fidelity: Option<Fidelity>,
     /// Set if the model is tuned for another admission rule than the trace's default, and must be replayed with it.
     unusual_admission: Option<Admission>,
 }
@@ -55,7 +58,11 @@ impl Tuning {
     pub fn warnings(&self, name: &str) -> Vec<Message> {
         let rule = self.unusual_admission.map(Admission::name);
         let unusual = rule.map(|rule| format!("the model is tuned for {rule} admission; replay it as {name}+{rule}"));
-        unusual.into_iter().chain(self.verdict.mock_warning.clone()).map(Message::from).collect()
+        let far = self.fidelity.as_ref().filter(|fidelity| fidelity.verdict == Closeness::Far).map(|Fidelity { wait, .. }| {
+            let [replayed, recorded] = [wait.replayed_mean_min, wait.recorded_mean_min].map(spoken_minutes);
+            format!("the mock is far from the real cluster: the mean wait is {replayed} in the mock, but the trace recorded {recorded}; take the gain as a guide only")
+        });
+        unusual.into_iter().chain(far).map(Message::from).collect()
     }
 }
 
@@ -72,7 +79,7 @@ pub struct Tuner {
 }
 
 impl Tuner {
-    pub fn prepare(trace: &Source, settings: &TuneSettings) -> Result<Self> {
+    pub fn prepare(trace: &Path, settings: &TuneSettings) -> Result<Self> {
         let TuneSettings { search, mut replay, seed } = settings.clone();
         search.check()?;
         // Here these two describe the model to be learned, and must not change the baseline.
@@ -80,17 +87,18 @@ impl Tuner {
         if estimates == Some(Estimates::HistoryRank) {
             return Err(Error::unknown("source of estimates", Estimates::HistoryRank.word(), ["declared", "history"]));
         }
+        let trace = TraceFile::open(trace, &replay)?;
         let rule_file = search.rule.as_deref().map(Source::open).transpose()?;
         let fixed = Fixed {
             rule: rule_file.as_ref().map(read_rule).transpose()?,
             guard: guard.map(GuardSetting::guard),
             declared_estimates: estimates == Some(Estimates::Declared),
-            as_site_term: replay.policy.slurm_conf.is_some(),
+            as_site_term: trace.settings.policy.slurm_conf.is_some(),
         };
         let own: Vec<Policy> =
             fixed.rule.iter().map(|rule| Policy::of_model("", Model::of_rule(rule.clone()).into())).collect();
-        let mut reader = PolicyReader::new(&replay, Path::new(""))?;
-        let replays = Replays::prepare(trace, &replay, &mut reader, search.baseline.as_slice(), &own)?;
+        let mut reader = PolicyReader::new(&trace, Path::new(""))?;
+        let replays = Replays::prepare(&trace, &mut reader, search.baseline.as_slice(), &own)?;
         let admission = replays.baseline().admission();
         let rival = |order: &&str| {
             Ok(Policy { admission: Some(admission), ..reader.read(&format!("{order}+{}", admission.name()))? })
@@ -111,10 +119,10 @@ impl Tuner {
         let (baseline, seed) = (&policies[0], self.seed);
         let (trace, counted) = (&setup.trace, setup.window.counted.clone());
         let split = counted.end - (counted.len() as f64 * settings.holdback / 100.0) as usize;
-        if split - counted.start < FEWEST_JOBS {
+        let trained_on = trace.count_measured(counted.start..split);
+        if trained_on < FEWEST_JOBS {
             return Err(Error::Unsuitable(format!(
-                "too few jobs to tune on: {} are left for training, and it takes {FEWEST_JOBS}",
-                split - counted.start
+                "too few jobs to tune on: {trained_on} are left for training, and it takes {FEWEST_JOBS}"
             )));
         }
         if baseline.is_recorded() {
@@ -123,8 +131,8 @@ impl Tuner {
                 &["baseline"],
             ));
         }
-        let training = trace.workload(&Window { warm_from: setup.window.warm_from, counted: counted.start..split });
-        let held_back = trace.workload(&Window { warm_from: split, counted: split..counted.end });
+        let training = trace.workload(&Window { counted: counted.start..split, ..setup.window });
+        let held_back = trace.workload(&Window { warm_from: split, counted: split..counted.end, opens: None });
         let objective = Objective::new(settings)?;
         let scenarios = Scenarios::new(&training, baseline, setup.rules)?;
         let space =
@@ -140,7 +148,7 @@ impl Tuner {
             [model.clone(), with_memory(model.clone(), &training)].map(|model| space.policy(Arc::new(model)));
         let judge = |workload, tuned| Trial::run(workload, setup.rules, baseline, tuned, rivals);
         let unseen = (!held_back.requests.is_empty()).then(|| judge(held_back, &trained)).transpose()?;
-        let verdict = Verdict::new(judge(training, &from_scratch)?, unseen, settings, &setup.workload());
+        let verdict = Verdict::new(judge(training, &from_scratch)?, unseen, settings);
 
         // The rule stays as it was judged; only the run times of the held-back jobs are added to what it remembers.
         let whole = setup.workload();
@@ -148,12 +156,12 @@ impl Tuner {
         model.provenance = Some(Provenance {
             window_ms: Some((whole.origin(), whole.origin() + whole.span())),
             baseline: Some(baseline.name.clone()),
-            ..Provenance::new(setup.sources[0].fingerprint()?, split - counted.start, trace.ids.get(0), seed)
+            ..Provenance::new(setup.sources[0].fingerprint()?, trained_on, trace.ids.get(0), seed)
         });
         let admission = self.replays.baseline().admission();
         let unusual_admission =
             (admission != setup.rules.admission && model.steering.site.is_none()).then_some(admission);
-        Ok(Tuning { model, steps, verdict, unusual_admission })
+        Ok(Tuning { model, steps, verdict, fidelity: self.replays.fidelity(&[])?, unusual_admission })
     }
 }
 

@@ -35,18 +35,22 @@ pub struct Scenarios<'t> {
 
 impl<'t> Scenario<'t> {
     fn new(training: &Workload<'t>, jobs: std::ops::Range<usize>, load: f64) -> Self {
+        // The jobs that a site's replay takes over from the record have no place at another load.
+        let first = training.opens.map_or(0, |opens| training.requests.partition_point(|job| job.submit < opens));
+        let jobs = jobs.start.max(first)..jobs.end;
         let warmup = training.warmup.saturating_sub(jobs.start);
         let part = Workload {
             requests: &training.requests[jobs.clone()],
             runtimes: &training.runtimes[jobs],
             recorded_waits: &[],
             warmup,
+            opens: None,
             ..*training
         };
         let load = load.min(part.offered_load().map_or(load, |offered| (HIGHEST_LOAD / offered).max(1.0)));
         let requests: Vec<Request> =
             part.requests.iter().map(|job| Request { submit: (job.submit as f64 / load) as Millis, ..*job }).collect();
-        Self { part, requests, load }
+        Self { part: Workload { keeps_calendar: load == 1.0, ..part }, requests, load }
     }
 
     /// The figures, and the work that they took.

@@ -6,11 +6,11 @@ use serde::Serialize;
 use super::SearchSettings;
 use crate::core::error::Result;
 use crate::core::policy::{Policy, Rules};
-use crate::core::replay::metrics::{Metrics, Spread};
-use crate::core::replay::{Replay, Schedule};
-use crate::core::stats::{mean, ratio};
+use crate::core::replay::Replay;
+use crate::core::replay::metrics::Metrics;
+use crate::core::stats::ratio;
 use crate::core::workload::Workload;
-use crate::core::workload::time::{DAY, HOUR, MINUTE, WEEK, minutes, spoken_minutes};
+use crate::core::workload::time::{DAY, HOUR, WEEK};
 use crate::studies::replay::Run;
 
 /// A policy's figures over the baseline's.
@@ -85,15 +85,13 @@ pub struct Verdict {
     pub shortfalls: Vec<String>,
     pub training: Trial,
     pub unseen: Option<Trial>,
-    /// Set if the replayed baseline is far from what the real cluster did.
-    pub mock_warning: Option<String>,
 }
 
 impl Verdict {
     /// A mean delay above this share of the baseline's is no gain worth a change.
     const WORTHWHILE: f64 = 0.98;
 
-    pub fn new(training: Trial, unseen: Option<Trial>, settings: &SearchSettings, whole: &Workload) -> Self {
+    pub fn new(training: Trial, unseen: Option<Trial>, settings: &SearchSettings) -> Self {
         let shortfalls = match &unseen {
             None => vec!["nothing was held back to test it on".into()],
             Some(Trial { ratios, .. }) => {
@@ -111,31 +109,6 @@ impl Verdict {
                 found.into_iter().flatten().collect()
             }
         };
-        let replayed = [Some(&training), unseen.as_ref()]
-            .into_iter()
-            .flatten()
-            .filter_map(|trial| trial.runs[0].metrics.delay_min);
-        Self {
-            recommended: shortfalls.is_empty(),
-            shortfalls,
-            mock_warning: mock_warning(replayed, whole),
-            training,
-            unseen,
-        }
+        Self { recommended: shortfalls.is_empty(), shortfalls, training, unseen }
     }
-}
-
-fn mock_warning(replayed: impl Iterator<Item = Spread>, workload: &Workload) -> Option<String> {
-    let recorded = mean(Schedule::recorded(workload).ok()?.delays(workload).map(|(_, delay)| minutes(delay)))?;
-    let (sum, jobs) = replayed
-        .fold((0.0, 0.0), |(sum, jobs), delay| (sum + delay.mean * delay.jobs as f64, jobs + delay.jobs as f64));
-    let replayed = ratio(sum, jobs)?;
-    let is_far = replayed.max(recorded) > 2.0 * replayed.min(recorded) + minutes(MINUTE);
-    is_far.then(|| {
-        format!(
-            "the baseline's mean delay is {} in the mock, but the trace recorded {}; the real cluster had limits that the mock leaves out, so take the gain as a guide only",
-            spoken_minutes(replayed),
-            spoken_minutes(recorded)
-        )
-    })
 }

@@ -26,10 +26,13 @@ pub enum Admission {
     Conservative {
         depth: usize,
     },
+    /// A site's own main and backfill passes.
+    Slurm,
 }
 
 impl Admission {
     pub const NO_DEPTH: usize = usize::MAX;
+    /// Those that the pool has.
     pub const ALL: [Self; 4] = [Self::FirstFit, Self::Strict, Self::Easy, Self::Conservative { depth: Self::NO_DEPTH }];
 
     pub fn name(self) -> &'static str {
@@ -38,16 +41,18 @@ impl Admission {
             Self::Strict => "strict",
             Self::Easy => "easy",
             Self::Conservative { .. } => "conservative",
+            Self::Slurm => "slurm",
         }
     }
 
     pub fn named(name: &str) -> Result<Self> {
-        let rule = Self::ALL.into_iter().find(|rule| rule.name().eq_ignore_ascii_case(&name.trim().replace('_', "-")));
-        rule.ok_or_else(|| Error::unknown("admission rule", name, Self::ALL.map(Self::name)))
+        let all = || Self::ALL.into_iter().chain([Self::Slurm]);
+        let rule = all().find(|rule| rule.name().eq_ignore_ascii_case(&name.trim().replace('_', "-")));
+        rule.ok_or_else(|| Error::unknown("admission rule", name, all().map(Self::name)))
     }
 
     pub fn plans_ahead(self) -> bool {
-        matches!(self, Self::Easy | Self::Conservative { .. })
+        matches!(self, Self::Easy | Self::Conservative { .. } | Self::Slurm)
     }
 
     /// The most jobs that one round looks at.
@@ -69,7 +74,7 @@ impl Admission {
             Self::FirstFit => return first_fit::admit(round),
             Self::Strict => strict(round),
             Self::Easy => easy::admit(round),
-            Self::Conservative { depth } => conservative::admit(round, depth, buffers),
+            Self::Conservative { .. } | Self::Slurm => conservative::admit(round, self.depth(), buffers),
         }
         true
     }

@@ -26,8 +26,9 @@ pub struct Standing {
     classic: Option<f64>,
     tree: ShareTree,
     accounts: Accounts,
-    /// The node of each pair of AU and user.
-    users: FxHashMap<(u32, u32), usize>,
+    /// The node of each AU, user and partition. Only on a site can a partition have an association of its own.
+    users: FxHashMap<(u32, u32, u32), usize>,
+    is_by_partition: bool,
     ledger: Ledger,
     ranks: FairTree,
     /// The time for which `ranks` has all users.
@@ -37,8 +38,11 @@ pub struct Standing {
 impl Standing {
     pub fn new(site: &SlurmSite, catalog: &Catalog) -> Self {
         let (mut tree, aus) = (ShareTree::new(), &catalog.aus);
-        let accounts =
-            site.shares.as_ref().map(|shares| Accounts::Listed(shares.build(&mut tree))).unwrap_or_else(|| {
+        let accounts = site
+            .shares
+            .as_ref()
+            .map(|shares| Accounts::Listed(shares.build(&mut tree, catalog.site.is_some())))
+            .unwrap_or_else(|| {
                 let mut nodes: Vec<_> =
                     aus.kept_quotas(catalog.capacity).into_iter().map(|kept| (None, kept)).collect();
                 for au in aus.parents_first().unwrap_or_default().into_iter().filter(|&au| aus.is_defined(au as u32)) {
@@ -54,6 +58,7 @@ impl Standing {
             tree,
             accounts,
             users: FxHashMap::default(),
+            is_by_partition: catalog.site.is_some() && site.shares.is_some(),
             ledger: Ledger::new(&site.weights),
             ranks: FairTree::default(),
             ranked_at: None,
@@ -67,14 +72,20 @@ impl Standing {
 
     /// The node of a job that has been submitted.
     pub fn user(&self, job: &Request) -> usize {
-        self.users[&(job.au, job.user)]
+        self.users[&self.key(job)]
+    }
+
+    fn key(&self, job: &Request) -> (u32, u32, u32) {
+        (job.au, job.user, if self.is_by_partition { job.partition } else { 0 })
     }
 
     fn join(&mut self, job: &Request, state: &State) -> usize {
-        let (catalog, tree, size) = (&state.cluster.catalog, &mut self.tree, self.users.len());
+        let (key, catalog, tree, size) = (self.key(job), &state.cluster.catalog, &mut self.tree, self.users.len());
         let nodes = tree.len();
-        let user = *self.users.entry((job.au, job.user)).or_insert_with(|| match &mut self.accounts {
-            Accounts::Listed(listed) => listed.user(tree, catalog.aus.name(job.au), catalog.users.get(job.user)),
+        let user = *self.users.entry(key).or_insert_with(|| match &mut self.accounts {
+            Accounts::Listed(listed) => {
+                listed.user(tree, catalog.aus.name(job.au), catalog.users.get(job.user), catalog.partitions.get(key.2))
+            }
             Accounts::OfAus(nodes) => {
                 let (node, kept) = &mut nodes[job.au as usize];
                 let shares = Some(catalog.quota(job.au).into());
@@ -92,9 +103,9 @@ impl Standing {
     /// Returns the job's node.
     pub fn observe(&mut self, event: Event, job: &Job, state: &State) -> usize {
         let user = self.join(&job.request, state);
-        self.tree
-            .lineage(user)
-            .for_each(|node| self.ledger.change(node, event.tokens_taken(job), state.cluster.elapsed()));
+        let (tokens, site) = (event.tokens_taken(job), state.cluster.catalog.site.as_ref());
+        let rate = site.map_or(tokens.into(), |site| f64::from(tokens.signum()) * site.charge(&job.request));
+        self.tree.lineage(user).for_each(|node| self.ledger.change(node, rate, state.cluster.elapsed()));
         user
     }
 

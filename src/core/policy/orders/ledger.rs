@@ -71,13 +71,14 @@ impl Ledger {
         }
     }
 
-    pub fn change(&mut self, node: usize, tokens: i32, now: Millis) {
+    pub fn change(&mut self, node: usize, rate: f64, now: Millis) {
         self.settle(now);
         let account = &mut self.accounts[node];
         *account = Account {
             pending: account.pending_at(now),
             charged_until: now,
-            running: account.running + f64::from(tokens),
+            // Fractions that are added and taken away leave a little dust.
+            running: Some(account.running + rate).filter(|&running| running > 1e-6).unwrap_or(0.0),
             ..*account
         };
     }
@@ -92,8 +93,8 @@ mod tests {
     fn usage_is_charged_and_decays_as_in_slurm() {
         let mut ledger = Ledger::new(&SlurmWeights::UNSET);
         ledger.open(1, 0);
-        ledger.change(0, 10, 0);
-        ledger.change(0, -10, 5 * MINUTE);
+        ledger.change(0, 10.0, 0);
+        ledger.change(0, -10.0, 5 * MINUTE);
         let charged = ledger.accounts[0].settled;
         assert!((charged - 2998.969).abs() < 1e-3);
         ledger.settle(5 * MINUTE + 7 * DAY);
@@ -105,7 +106,7 @@ mod tests {
         let settled = |step: usize| {
             let mut ledger = Ledger::new(&SlurmWeights::UNSET);
             ledger.open(1, 0);
-            ledger.change(0, 3, MINUTE);
+            ledger.change(0, 3.0, MINUTE);
             (0..=DAY).step_by(step).for_each(|time| ledger.settle(time));
             ledger.accounts[0].settled
         };

@@ -1,5 +1,6 @@
 //! The built-in orders.
 
+mod accrual;
 mod basic;
 mod capacity;
 mod fair_share;

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
+use super::accrual::Accrual;
 use super::basic::{lane_by_age, likeness_by_age};
 use super::fair_share::Standing;
 use super::site_term::{SiteFactors, SiteTerm};
@@ -20,6 +21,7 @@ use crate::core::workload::{Catalog, NO_LIMIT, Request};
 pub struct Multifactor {
     weights: SlurmWeights,
     standing: Standing,
+    accrual: Accrual,
     /// Each partition's factor and tier, and each QOS's factor.
     partitions: Arc<[(f64, u16)]>,
     qos: Arc<[f64]>,
@@ -48,6 +50,7 @@ impl Multifactor {
         Ok(Self {
             weights: site.weights.clone(),
             standing: Standing::new(site, catalog),
+            accrual: Accrual::default(),
             partitions: catalog.partitions.iter().map(|name| site.partition_factor_and_tier(name)).collect(),
             qos: catalog.qos.iter().map(|name| site.qos_factor(name)).collect(),
             site: term.map(refreshed).transpose()?,
@@ -58,7 +61,7 @@ impl Multifactor {
 
     /// The jobs whose priorities differ from this one's by age alone. With a site term there are none.
     fn group(&mut self, job: &Request, state: &State) -> Option<u64> {
-        let size = f64::from(self.weights.size) * size_factor(&self.weights, job, state.cluster.capacity());
+        let size = f64::from(self.weights.size) * size_factor(&self.weights, job, &state.cluster.catalog);
         let user = if self.weights.fairshare > 0 { self.standing.user(job) } else { 0 };
         let next = self.groups.len() as u64;
         self.site.is_none().then(|| *self.groups.entry((user, job.partition, job.qos, size.to_bits())).or_insert(next))
@@ -66,11 +69,17 @@ impl Multifactor {
 }
 
 /// Slurm averages the job's shares of the nodes and of the CPUs. With one kind of token they are the same.
-fn size_factor(weights: &SlurmWeights, job: &Request, capacity: u32) -> f64 {
-    let mut share = f64::from(job.tokens) / f64::from(capacity);
-    if weights.size_relative_to_time {
-        share = if job.limit == NO_LIMIT { 0.0 } else { share / minutes(job.limit).ceil() };
-    }
+fn size_factor(weights: &SlurmWeights, job: &Request, catalog: &Catalog) -> f64 {
+    let [nodes, cpus] =
+        catalog.site.as_ref().map_or([f64::from(job.tokens) / f64::from(catalog.capacity); 2], |site| {
+            let shape = site.shape(job);
+            [shape.totals.nodes as f64 / site.size.nodes as f64, shape.asked_cpus as f64 / site.size.cpus as f64]
+        });
+    let share = match weights.size_relative_to_time {
+        true if job.limit == NO_LIMIT => 0.0,
+        true => nodes.max(cpus) / minutes(job.limit).ceil(),
+        false => (nodes + cpus) / 2.0,
+    };
     (if weights.favor_small { 1.0 - share } else { share }).clamp(0.0, 1.0)
 }
 
@@ -78,10 +87,10 @@ fn age_factor(weights: &SlurmWeights, waited: Millis) -> f64 {
     (waited as f64 / weights.max_age.0.max(1) as f64).clamp(0.0, 1.0)
 }
 
-/// From the factors of age, fair share, size, partition and QOS. Slurm truncates once, at the end.
-fn priority(weights: &SlurmWeights, factors: [f64; 5], site: f64) -> u32 {
+/// From the factors of age, fair share, size, partition and QOS, and the other `points`. Slurm truncates once, at the end.
+fn priority(weights: &SlurmWeights, factors: [f64; 5], points: f64) -> u32 {
     let weights = [weights.age, weights.fairshare, weights.size, weights.partition, weights.qos];
-    (weights.into_iter().zip(factors).map(|(weight, factor)| f64::from(weight) * factor).sum::<f64>() + site).max(1.0)
+    (weights.into_iter().zip(factors).map(|(weight, factor)| f64::from(weight) * factor).sum::<f64>() + points).max(1.0)
         as u32
 }
 
@@ -96,17 +105,21 @@ impl Ranker for Multifactor {
             if let Some([score, _]) = job.noted(self.edition.1) {
                 return score;
             }
-            let (request, weights) = (&job.request, &self.weights);
+            let (request, weights, catalog) = (&job.request, &self.weights, &state.cluster.catalog);
+            let (since, points) = catalog.site.as_ref().map_or((Some(job.waiting_since), 0.0), |site| {
+                (self.accrual.since(job, site), site.shape(request).points + site.class(request).points)
+            });
             let (partition, tier) = self.partitions[request.partition as usize];
             let factors = [
-                age_factor(weights, period_end + state.cluster.origin - job.waiting_since),
+                since.map_or(0.0, |since| age_factor(weights, period_end + state.cluster.origin - since)),
                 if weights.fairshare > 0 { self.standing.factor(request, period_end) } else { 0.0 },
-                size_factor(weights, request, state.cluster.capacity()),
+                size_factor(weights, request, catalog),
                 partition,
                 self.qos[request.qos as usize],
             ];
             let site = self.site.as_ref().and_then(|site| site.factors.get(&job.id)).copied().unwrap_or(0);
-            let score = -((u64::from(tier) << 32 | u64::from(priority(weights, factors, site.into()))) as f64);
+            let score =
+                -((u64::from(tier) << 32 | u64::from(priority(weights, factors, points + f64::from(site)))) as f64);
             job.note(self.edition.1, [score, 0.0])[0]
         })
     }
@@ -132,6 +145,9 @@ impl Ranker for Multifactor {
 
     fn observe(&mut self, event: Event, job: &Job, state: &State) -> Result<()> {
         self.standing.observe(event, job, state);
+        if let Some(site) = &state.cluster.catalog.site {
+            self.accrual.observe(event, job, site, state.now());
+        }
         Ok(())
     }
 
@@ -156,8 +172,9 @@ mod tests {
     fn age_and_size_factors_follow_slurm() {
         assert_eq!([0, DAY * 7 / 2, 9 * DAY].map(|waited| age_factor(&SlurmWeights::UNSET, waited)), [0.0, 0.5, 1.0]);
         let job = Request { tokens: 64, limit: HOUR, ..Request::default() };
+        let catalog = Catalog { capacity: 320, ..Catalog::default() };
         let size = |favor_small, size_relative_to_time| {
-            size_factor(&SlurmWeights { favor_small, size_relative_to_time, ..SlurmWeights::UNSET }, &job, 320)
+            size_factor(&SlurmWeights { favor_small, size_relative_to_time, ..SlurmWeights::UNSET }, &job, &catalog)
         };
         assert_eq!([size(false, false), size(true, false), size(false, true)], [0.2, 0.8, 0.2 / 60.0]);
     }

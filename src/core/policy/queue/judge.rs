@@ -16,6 +16,17 @@ impl Rank {
     pub fn new(tier: u8, score: f64, id: JobId) -> Self {
         Self(u128::from(tier) << 96 | u128::from(sortable(score)) << 32 | u128::from(id.0))
     }
+
+    /// For a scheduler that breaks ties in its own way.
+    pub fn without_id(self) -> (u8, u64) {
+        ((self.0 >> 96) as u8, (self.0 >> 32) as u64)
+    }
+
+    /// `None` for a job that is past the guard.
+    pub fn score(self) -> Option<f64> {
+        let (tier, bits) = self.without_id();
+        (tier % 2 == 1).then(|| f64::from_bits(if bits >> 63 == 1 { bits ^ 1 << 63 } else { !bits }))
+    }
 }
 
 pub struct Judge<'j> {

@@ -12,9 +12,10 @@ mod walk;
 
 use rustc_hash::FxHashMap;
 
-use self::cohort::{Cohort, Member, ROOT, work_of};
+pub use self::cohort::work_of;
+use self::cohort::{Cohort, Member, ROOT};
 pub use self::cost::Cost;
-pub use self::judge::{Batch, Judge};
+pub use self::judge::{Batch, Judge, Rank};
 use self::lane::{Entry, Key, LaneTree};
 pub use self::walk::{Walk, Wanted};
 use super::guard::Overdue;

@@ -41,6 +41,10 @@ pub enum Verdict {
     Skipped(&'static str),
 }
 
+impl Verdict {
+    pub const FILTERED_OUT: Self = Self::Skipped("filtered_out");
+}
+
 /// The advice for a build without the `parquet` feature.
 #[cfg(not(feature = "parquet"))]
 pub const PARQUET_ADVICE: &str =
@@ -194,8 +198,12 @@ impl Table {
         false
     }
 
-    /// Shows each row to `visit`, and accounts for all of them.
+    /// Shows each row that the user's filters keep to `visit`, and accounts for all rows.
     pub fn read(&self, mut visit: impl FnMut(&Row) -> Result<Verdict>) -> Result<ReadSummary> {
+        self.read_unfiltered(|row| if row.is_kept() { visit(row) } else { Ok(Verdict::FILTERED_OUT) })
+    }
+
+    pub fn read_unfiltered(&self, mut visit: impl FnMut(&Row) -> Result<Verdict>) -> Result<ReadSummary> {
         let mut summary = ReadSummary { file: self.file().into(), ..ReadSummary::default() };
         let (mut records, mut record) = (Records::open(self)?, Record::default());
         let mut cut = CutCells::of(self);
@@ -206,9 +214,7 @@ impl Table {
             } else if row.is_named_total() && records.is_at_end() {
                 Ok(Verdict::Skipped("total_row"))
             } else {
-                row.check_shape().and_then(|()| {
-                    if self.columns.keeps(&row) { visit(&row) } else { Ok(Verdict::Skipped("filtered_out")) }
-                })
+                row.check_shape().and_then(|()| visit(&row))
             };
             match verdict {
                 Ok(Verdict::Used) => {

@@ -13,7 +13,26 @@ use crate::edges::input::text::Lines;
 
 /// The `sacct` columns that hold what users typed.
 const FREE_TEXT: [&str; 8] =
-    ["JobName", "SubmitLine", "Comment", "AdminComment", "SystemComment", "WorkDir", "Constraints", "Extra"];
+    ["Constraints", "JobName", "SubmitLine", "Comment", "AdminComment", "SystemComment", "WorkDir", "Extra"];
+/// How the names of Slurm's job states begin.
+const STATES: [&str; 16] = [
+    "BOOT_FAIL",
+    "CANCELLED",
+    "COMPLET",
+    "CONFIGURING",
+    "DEADLINE",
+    "FAILED",
+    "NODE_FAIL",
+    "OUT_OF_ME",
+    "PENDING",
+    "PREEMPTED",
+    "REQUEUE",
+    "RESIZING",
+    "REVOKED",
+    "RUNNING",
+    "SUSPENDED",
+    "TIMEOUT",
+];
 
 pub struct Records<'t> {
     table: &'t Table,
@@ -164,12 +183,26 @@ impl Unescaped<'_> {
             record.cells.pop();
         }
         if let Some(surplus) = record.cells.len().checked_sub(width).filter(|&surplus| surplus > 0)
-            && let Some(&text) = self.free_text.iter().find(|&&text| self.fits(record, text, surplus))
+            && let Some(text) = self.owner_of(record, surplus)
         {
             record.cells[text].end = record.cells[text + surplus].end;
             record.cells.drain(text + 1..=text + surplus);
         }
         Ok(())
+    }
+
+    /// The column that the surplus cells belong to. The state and the form of a constraint tell one text from another.
+    fn owner_of(&self, record: &Record, surplus: usize) -> Option<usize> {
+        let is_likely = |&text: &usize| {
+            let state = self.table.columns.get(Field::State).map(|state| state.index);
+            let state = state.map(|at| record.cell(at + if at > text { surplus } else { 0 }));
+            let is_feature = |at| !record.cell(at).is_empty() && !record.cell(at).contains(' ');
+            state.is_none_or(|state| STATES.iter().any(|known| state.starts_with(known)))
+                && (!self.table.headers()[text].eq_ignore_ascii_case("Constraints")
+                    || (text..=text + surplus).all(is_feature))
+        };
+        let fitting = || self.free_text.iter().copied().filter(|&text| self.fits(record, text, surplus));
+        fitting().find(is_likely).or_else(|| fitting().next())
     }
 
     /// A row that was cut short must count as a row, not vanish into the name before it.

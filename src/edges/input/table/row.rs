@@ -23,6 +23,11 @@ pub struct Row<'r> {
 }
 
 impl<'r> Row<'r> {
+    /// Whether the user's filters keep it.
+    pub fn is_kept(&self) -> bool {
+        self.table.columns.keeps(self)
+    }
+
     pub fn line(&self) -> u64 {
         self.record.line
     }
@@ -115,7 +120,7 @@ impl<'r> Row<'r> {
     }
 
     #[cold]
-    pub(super) fn expected_at(&self, index: usize, what: impl Display) -> Error {
+    pub fn expected_at(&self, index: usize, what: impl Display) -> Error {
         let found = Some(self.cell(index)).filter(|text| !text.is_empty()).map_or("nothing".into(), quoted);
         let cause = if self.is_cut(index) {
             format!(", which is cut to its column's width; {UNCUT_ADVICE}")

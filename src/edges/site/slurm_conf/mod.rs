@@ -1,5 +1,8 @@
 //! The scheduling settings in a `slurm.conf`, or in the output of `scontrol show config`.
 
+mod cluster;
+mod nodes;
+mod passes;
 mod records;
 mod syntax;
 #[cfg(test)]
@@ -15,6 +18,7 @@ use crate::core::error::{Error, Result, listed, some_of};
 use crate::core::model::SlurmWeights;
 use crate::core::policy::Admission;
 use crate::core::policy::slurm_site::SlurmSite;
+use crate::core::workload::site::SiteConfig;
 use crate::edges::input::{ReadSummary, Source};
 
 /// Settings that shape a real schedule and that the mock leaves out, by the start of their names.
@@ -50,17 +54,24 @@ pub struct SlurmConf {
     pub max_array_size: usize,
     /// The nodes that it names, and their CPUs.
     pub size: (u64, u64),
+    /// Set if it was read as a site's, and names nodes.
+    pub cluster: Option<SiteConfig>,
     pub included: Vec<Source>,
     /// Holds the warnings.
     pub read: ReadSummary,
-    not_modelled: Vec<String>,
+    pub not_modelled: Vec<String>,
     most_array_tasks: usize,
     depth: usize,
     backfills: bool,
 }
 
 impl SlurmConf {
+    /// For the pool.
     pub fn read(source: &Source) -> Result<Self> {
+        Self::read_for(source, false)
+    }
+
+    pub fn read_for(source: &Source, is_for_site: bool) -> Result<Self> {
         let Parsed { mut settings, records, included, read, .. } = Parsed::of(source)?;
         let is_slurms = |setting: &Setting| {
             ["priority", "sched", "clustername", "slurmctld"]
@@ -80,6 +91,7 @@ impl SlurmConf {
             cluster_name: String::new(),
             max_array_size: 1001,
             size: (0, 0),
+            cluster: None,
             included,
             read,
             not_modelled: Vec::new(),
@@ -97,6 +109,11 @@ impl SlurmConf {
         conf.settle_weights(&settings);
         conf.site.admission =
             Some(if conf.backfills { Admission::Conservative { depth: conf.depth } } else { Admission::Strict });
+        if is_for_site && conf.size.0 > 0 {
+            let (config, not_modelled) = cluster::read(&settings, &records, &mut conf)?;
+            (conf.cluster, conf.not_modelled, conf.site.admission) =
+                (Some(config), not_modelled, Some(Admission::Slurm));
+        }
         if !conf.not_modelled.is_empty() {
             conf.read.warn(format!("not modelled: {}", listed(&conf.not_modelled)));
         }
@@ -106,8 +123,7 @@ impl SlurmConf {
     fn set(&mut self, setting: &Setting) -> Result<()> {
         let Setting { key, value, .. } = setting;
         let (weights, lower) = (&mut self.site.weights, value.to_lowercase());
-        let is_unset =
-            matches!(lower.as_str(), "" | "0" | "none" | "(null)" | "off" | "no" | "preempt/none" | "site_factor/none");
+        let is_unset = setting.is_off();
         match key.to_lowercase().as_str() {
             "prioritytype" => self.is_basic = lower.ends_with("basic"),
             "priorityweightage" => weights.age = setting.number()?,
@@ -118,7 +134,7 @@ impl SlurmConf {
             "prioritymaxage" => weights.max_age = setting.span()?,
             "prioritydecayhalflife" => weights.half_life = setting.span()?,
             "prioritycalcperiod" => weights.period = setting.span()?,
-            "priorityfavorsmall" => weights.favor_small = matches!(lower.as_str(), "yes" | "true" | "1" | "up"),
+            "priorityfavorsmall" => weights.favor_small = setting.is_yes(),
             "fairsharedampeningfactor" => weights.dampening = setting.number()?.max(1).into(),
             "priorityflags" => value.split(',').for_each(|flag| self.set_flag(flag.trim())),
             "schedulertype" => self.backfills = !lower.ends_with("builtin"),

@@ -28,12 +28,17 @@ pub fn with_defaults<'s>(lines: &'s [Vec<Setting>], kind: &str) -> Vec<Record<'s
 }
 
 impl Record<'_> {
-    fn get(&self, key: &str) -> Option<&Setting> {
+    pub fn get(&self, key: &str) -> Option<&Setting> {
         self.own.get(key).or_else(|| self.defaults.get(key)).copied()
     }
 
+    pub fn settings(&self) -> impl Iterator<Item = &Setting> {
+        let inherited = self.defaults.iter().filter(|(key, _)| !self.own.contains_key(*key));
+        self.own.iter().chain(inherited).map(|(_, setting)| *setting)
+    }
+
     /// The first of these keys that is set, or else 1.
-    fn number(&self, keys: &[&str]) -> Result<u64> {
+    pub fn number(&self, keys: &[&str]) -> Result<u64> {
         keys.iter().find_map(|key| self.get(key)).map_or(Ok(1), |setting| setting.small_number().map(u64::from))
     }
 
@@ -58,6 +63,6 @@ impl Record<'_> {
             None => sockets * self.number(&["corespersocket"])? * threads,
         };
         let kept = self.get("corespeccount").map_or(Ok(0), Setting::small_number)?;
-        Ok((self.name.host_count()?, cpus.saturating_sub(u64::from(kept) * threads)))
+        Ok((self.name.hosts()?.count(), cpus.saturating_sub(u64::from(kept) * threads)))
     }
 }

@@ -11,6 +11,7 @@ use crate::core::error::{Error, Result, quoted};
 use crate::core::limits;
 use crate::core::workload::time::{MINUTE, Span, round_from, round_millis};
 use crate::edges::input::cell::duration;
+use crate::edges::input::hosts::HostList;
 use crate::edges::input::{ReadSummary, Source};
 
 /// Keys that open a line whose other keys belong to them.
@@ -151,10 +152,10 @@ impl Setting {
     }
 
     pub fn expects(&self, what: &str) -> Error {
-        Error::at_line(&self.file, self.line, format!("{} expects {what}, found {}", self.key, quoted(&self.value)))
+        self.fault(format!("{} expects {what}, found {}", self.key, quoted(&self.value)))
     }
 
-    fn is_unlimited(&self) -> bool {
+    pub fn is_unlimited(&self) -> bool {
         ["unlimited", "infinite"].iter().any(|word| self.value.eq_ignore_ascii_case(word))
     }
 
@@ -182,24 +183,31 @@ impl Setting {
         time.map(Span).ok_or_else(|| self.expects("minutes, H:M:S or D-H"))
     }
 
-    /// How many hosts a list such as `r[1-2]n[01-03,7],gpu1` names.
-    pub fn host_count(&self) -> Result<u64> {
-        let span = |range: &str| {
-            let (first, last) = range.split_once('-').unwrap_or((range, range));
-            Some(u64::from(last.parse::<u32>().ok()?.checked_sub(first.parse().ok()?)?) + 1)
-        };
-        let (mut total, mut of_name, mut rest) = (0u64, 1u64, self.value.as_str());
-        while let Some(at) = rest.find(['[', ',']) {
-            if rest[at..].starts_with(',') {
-                (total, of_name, rest) = (total.saturating_add(of_name), 1, &rest[at + 1..]);
-                continue;
-            }
-            let group = rest[at + 1..].split_once(']');
-            let counted =
-                group.and_then(|(ranges, after)| Some((ranges.split(',').map(span).sum::<Option<u64>>()?, after)));
-            let (count, after) = counted.ok_or_else(|| self.expects("a list of hosts such as n[01-03,7]"))?;
-            (of_name, rest) = (of_name.saturating_mul(count), after);
-        }
-        Ok(total.saturating_add(of_name))
+    pub fn hosts(&self) -> Result<HostList<'_>> {
+        HostList::parse(&self.value).ok_or_else(|| self.expects(HostList::EXAMPLE))
+    }
+
+    pub fn fault(&self, problem: impl std::fmt::Display) -> Error {
+        Error::at_line(&self.file, self.line, problem)
+    }
+
+    pub fn lower(&self) -> String {
+        self.value.to_lowercase()
+    }
+
+    pub fn is_yes(&self) -> bool {
+        matches!(self.lower().as_str(), "yes" | "true" | "1" | "up")
+    }
+
+    /// Whether it has a value that turns nothing on.
+    pub fn is_off(&self) -> bool {
+        let value = self.lower();
+        matches!(value.as_str(), "" | "0" | "none" | "(null)" | "off" | "no" | "0 min" | "00:00:00")
+            || value.ends_with("/none")
+    }
+
+    /// The items of a list, in lower case.
+    pub fn words(&self) -> Vec<String> {
+        self.lower().split(',').map(str::trim).filter(|word| !word.is_empty()).map(String::from).collect()
     }
 }

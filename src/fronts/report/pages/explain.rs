@@ -4,6 +4,7 @@ use serde::Serialize;
 
 use crate::core::engine::{JobId, Reason};
 use crate::core::replay::Schedule;
+use crate::core::workload::Request;
 use crate::core::workload::time::{Millis, seconds, spoken};
 use crate::fronts::report::Table;
 use crate::fronts::report::numbers::{count, percent};
@@ -31,6 +32,39 @@ fn id(setup: &Setup, job: usize) -> String {
     setup.trace.id(&setup.workload().requests[job]).into()
 }
 
+/// What the job asks for.
+pub fn demands(setup: &Setup, request: &Request) -> String {
+    let catalog = &setup.trace.catalog;
+    let Some(totals) = catalog.site.as_ref().map(|site| site.shape(request).totals) else {
+        return format!("{} tokens, X {}", count(request.tokens as usize), request.x);
+    };
+    let amounts = [
+        ("node", totals.nodes, ""),
+        ("cpu", totals.cpus, ""),
+        ("mem", totals.memory, "M"),
+        ("gres/gpu", totals.gpus, ""),
+    ];
+    let amounts = amounts
+        .into_iter()
+        .filter(|&(_, amount, _)| amount > 0)
+        .map(|(name, amount, unit)| format!("{name}={amount}{unit}"));
+    let partition = Some(catalog.partitions.get(request.partition)).filter(|name| !name.is_empty());
+    amounts.collect::<Vec<_>>().join(",") + &partition.map(|name| format!(" in {name}")).unwrap_or_default()
+}
+
+/// Of a reason that `squeue` shows.
+fn meaning(word: &'static str) -> &'static str {
+    match Reason::Slurm(word) {
+        Reason::PRIORITY => "other jobs come first",
+        Reason::RESOURCES => "next in line, and its nodes are busy",
+        Reason::RESERVATION => "its reservation has not begun",
+        Reason::NODES_NOT_AVAILABLE => "its nodes are reserved before its limit would be over",
+        Reason::BEGIN_TIME => "held for two minutes after its requeue",
+        _ if word.starts_with("Assoc") => "over a limit of its account or user",
+        _ => "over a limit of a QOS",
+    }
+}
+
 /// A phase's name in JSON, its words, and the other job in it.
 fn describe(setup: &Setup, phase: &Phase) -> (&'static str, String, Option<String>) {
     let about = |kind, job: JobId, words: &dyn Fn(&str) -> String| {
@@ -39,8 +73,12 @@ fn describe(setup: &Setup, phase: &Phase) -> (&'static str, String, Option<Strin
     match phase {
         Phase::AwaitingRound => ("awaiting_round", "waiting for the next round".into(), None),
         Phase::Running => ("running", "running".into(), None),
+        Phase::Yielded(job) if setup.trace.catalog.site.is_some() => {
+            about("yielded", *job, &|id| format!("preempted by job {id}, and requeued"))
+        }
         Phase::Yielded(job) => about("yielded", *job, &|id| format!("yielded to job {id}")),
         Phase::PassedOver(passed) => match passed.reason {
+            Reason::Slurm(word) => (word, format!("{word}: {}", meaning(word)), None),
             Reason::Ineligible(limit) => ("ineligible", format!("over {limit}"), None),
             Reason::TooFewTokens { free } => {
                 ("too_few_tokens", format!("too few free tokens (at most {} at its turn)", count(free as usize)), None)

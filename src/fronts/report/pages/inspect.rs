@@ -61,7 +61,7 @@ impl Facts {
             .iter()
             .filter(|header| !header.is_empty() && mapped.iter().all(|(_, used)| used != header))
             .collect();
-        if !unused.is_empty() {
+        if !unused.is_empty() && kind != "site" {
             facts.add("unused_columns", &unused, "Columns not used", crate::core::error::listed(&unused));
         }
         facts
@@ -85,7 +85,10 @@ pub fn trace(table: &input::Table, loaded: &LoadedTrace) -> Facts {
         [Tokens, Cpus, Gpus, Nodes, Tres, Quota, Waiting, Full, Label, Parent, Shares, Key, Work, Locations]
             .contains(&field)
     };
-    let mut facts = Facts::of_table(table, "trace", |field| field == loaded.token_field || !is_other(field));
+    let mut facts =
+        Facts::of_table(table, if loaded.trace.catalog.site.is_some() { "site" } else { "trace" }, |field| {
+            field == loaded.token_field || !is_other(field)
+        });
     let (trace, catalog) = (&loaded.trace, &loaded.trace.catalog);
     let (workload, jobs) = (trace.workload(&trace.whole()), &trace.requests);
     let distinct = |of: fn(&Request) -> u32| {
@@ -108,6 +111,9 @@ pub fn trace(table: &input::Table, loaded: &LoadedTrace) -> Facts {
         known.unwrap_or("not stated, and no waits to infer it from; pass --capacity N or --quotas FILE".into()),
     );
     facts.json.insert("capacity_from".into(), json!(loaded.capacity_origin));
+    if let Some(site) = &catalog.site {
+        facts.add("nodes", site.config.nodes.len(), "Site", super::site::size(site));
+    }
     facts.add("offered_load", load, "Offered load", percent(load));
     let widest = jobs.iter().map(|job| job.tokens).max();
     facts.add("widest_job", widest, "Widest job", format!("{} tokens", figure(widest.map(f64::from))));
@@ -128,6 +134,7 @@ pub fn trace(table: &input::Table, loaded: &LoadedTrace) -> Facts {
             crate::core::error::listed(names.iter().skip(1)),
         );
     }
+    let ended = || (0..jobs.len()).filter(|&job| !jobs[job].is_bystander);
     let mut spread = |key, name, spread: Option<Spread>| {
         let text = spread.map(|times| {
             format!(
@@ -139,15 +146,13 @@ pub fn trace(table: &input::Table, loaded: &LoadedTrace) -> Facts {
         });
         facts.add(key, spread, name, text.unwrap_or("none".into()));
     };
-    spread("run_time_min", "Run times", Spread::of(trace.runtimes.iter().copied()));
+    spread("run_time_min", "Run times", Spread::of(ended().map(|job| trace.runtimes[job])));
     spread(
         "recorded_wait_min",
         "Recorded waits",
-        Spread::of(trace.recorded_waits.iter().copied().filter(|&wait| wait >= 0)),
+        Spread::of(ended().filter_map(|job| trace.recorded_waits.get(job).copied()).filter(|&wait| wait >= 0)),
     );
-    let accuracy = Accuracy::of(
-        jobs.iter().zip(&trace.runtimes).filter_map(|(job, &runtime)| Some((job.own_estimate()?, runtime))),
-    );
+    let accuracy = Accuracy::of(ended().filter_map(|job| Some((jobs[job].own_estimate()?, trace.runtimes[job]))));
     let share = mean(jobs.iter().map(|job| f64::from(job.own_estimate().is_some())));
     facts.add("estimates", accuracy, "Jobs with an estimate or limit", percent(share));
     facts.more.push(accuracy_table(accuracy.iter().map(|accuracy| ("declared".into(), accuracy))));

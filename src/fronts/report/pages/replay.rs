@@ -1,7 +1,7 @@
 //! Policies side by side.
 
 use super::verdict::Grouping;
-use super::{explain, replay_charts, verdict};
+use super::{explain, replay_charts, site, validate, verdict};
 use crate::core::estimate::Accuracy;
 use crate::core::policy::Admission;
 use crate::core::replay::breakdown::Group;
@@ -9,6 +9,7 @@ use crate::core::replay::metrics::Metrics;
 use crate::core::workload::time::{Span, spoken, spoken_minutes};
 use crate::fronts::report::numbers::{compared, count, figure, percent};
 use crate::fronts::report::{Cell, Document, Table};
+use crate::studies::replay::fidelity::Fidelity;
 use crate::studies::replay::{LongWait, Run, Setup};
 
 /// A row's name, its figure, and whether lower is better.
@@ -47,10 +48,29 @@ const COUNTS: [Row; 3] = [
     ("Jobs rejected", |metrics| Some(metrics.rejected as f64), LOWER),
 ];
 
-/// The metrics of each run, with its change from the first. Rows that say nothing are left out.
+/// The first policy that is replayed. A difference from the record is the mock's error, and nobody's gain.
+pub fn baseline(runs: &[Run]) -> Option<&Run> {
+    runs.iter().find(|run| run.admission.is_some())
+}
+
+fn beside_baseline(runs: &[Run], run: &Run, of: impl Fn(&Run) -> Option<f64>, lower_is_better: Option<bool>) -> Cell {
+    compared(
+        figure(of(run)),
+        of(run),
+        baseline(runs).filter(|_| run.admission.is_some()).and_then(&of),
+        lower_is_better,
+    )
+}
+
+/// The metrics of each run, with its change from the baseline. Rows that say nothing are left out.
 pub fn side_by_side(runs: &[Run]) -> Table {
-    let names = runs.iter().enumerate().map(|(at, run)| {
-        if at == 0 && runs.len() > 1 { format!("{} (baseline)", run.policy) } else { run.policy.clone() }
+    let is_compared = runs.iter().filter(|run| run.admission.is_some()).count() > 1;
+    let names = runs.iter().map(|run| {
+        if is_compared && baseline(runs).is_some_and(|baseline| std::ptr::eq(baseline, run)) {
+            format!("{} (baseline)", run.policy)
+        } else {
+            run.policy.clone()
+        }
     });
     let mut table = Table::new([String::new()].into_iter().chain(names));
     table.row(
@@ -62,9 +82,7 @@ pub fn side_by_side(runs: &[Run]) -> Table {
         FIGURES.map(|row| (row, false)).into_iter().chain(COUNTS.map(|row| (row, true)))
     {
         if runs.iter().any(|run| of(&run.metrics).is_some_and(|value| value != 0.0 || !is_count)) {
-            let cells = runs
-                .iter()
-                .map(|run| compared(figure(of(&run.metrics)), of(&run.metrics), of(&runs[0].metrics), lower_is_better));
+            let cells = runs.iter().map(|run| beside_baseline(runs, run, |run| of(&run.metrics), lower_is_better));
             table.row([Cell::from(name)].into_iter().chain(cells));
         }
     }
@@ -94,23 +112,37 @@ pub fn settings(setup: &Setup, runs: &[Run]) -> String {
     } else {
         String::new()
     };
-    format!(
-        "{} jobs over {} from {}, on {} tokens ({}), with {round}. Admission: {admission}{yields}.",
-        count(workload.counted().len()),
-        spoken(workload.span()),
-        setup.trace.moment(workload.origin()),
-        count(setup.trace.catalog.capacity as usize),
-        setup.capacity_origin.phrase(),
-    )
+    let (measured, origin) = (workload.measured().count(), setup.trace.moment(workload.origin()));
+    let jobs = format!("{} jobs over {} from {origin}", count(measured), spoken(workload.span()));
+    let Some(site) = &workload.catalog.site else {
+        let (tokens, origin) = (count(workload.catalog.capacity as usize), setup.capacity_origin.phrase());
+        return format!("{jobs}, on {tokens} tokens ({origin}), with {round}. Admission: {admission}{yields}.");
+    };
+    let others = Some(workload.counted().len() - measured).filter(|&others| others > 0);
+    let others = others.map(|others| format!(" {} more take their place, and count in no delay.", count(others)));
+    format!("{jobs}, on {}; a token is a CPU.{} Admission: {admission}.", site::size(site), others.unwrap_or_default())
+}
+
+/// The trace's file, or a site's folder.
+pub fn name(setup: &Setup) -> String {
+    let file = std::path::Path::new(&setup.read.file);
+    let folder =
+        file.parent().filter(|_| file.ends_with(crate::edges::site::folder::JOBS)).and_then(std::path::Path::file_name);
+    folder.or(file.file_name()).unwrap_or_default().to_string_lossy().into()
 }
 
 /// `long_waits` are given for a page, and not for the terminal.
-pub fn document(setup: &Setup, runs: &[Run], long_waits: Option<&[Vec<LongWait>]>) -> Document {
+pub fn document(
+    setup: &Setup,
+    runs: &[Run],
+    fidelity: Option<&Fidelity>,
+    long_waits: Option<&[Vec<LongWait>]>,
+) -> Document {
     let has_page = long_waits.is_some();
-    let file = std::path::Path::new(&setup.read.file).file_name().unwrap_or_default().to_string_lossy();
-    let mut document = Document::new(format!("Replay of {file}"), has_page);
+    let mut document = Document::new(format!("Replay of {}", name(setup)), has_page);
     document.verdict = verdict::sentences(runs);
-    if setup.window.counted.is_empty() {
+    document.verdict.extend(fidelity.map(validate::caution));
+    if setup.read.jobs == 0 {
         return document;
     }
     document.table(side_by_side(runs));
@@ -128,6 +160,7 @@ pub fn document(setup: &Setup, runs: &[Run], long_waits: Option<&[Vec<LongWait>]
         page.heading("How long jobs waited");
         page.chart(|| replay_charts::delays(&setup.workload(), runs));
     });
+    setup.trace.catalog.site.iter().for_each(|own| site::add_resources(&mut document, setup, own, runs));
     fairness(&mut document, runs);
     document.details(|page| longest_waits(page, setup, runs, long_waits.unwrap_or_default()));
     estimates(&mut document, runs);
@@ -140,7 +173,8 @@ pub fn document(setup: &Setup, runs: &[Run], long_waits: Option<&[Vec<LongWait>]
 
 fn fairness(document: &mut Document, runs: &[Run]) {
     const AUS_LISTED: usize = 12;
-    document.heading("Who gains and who pays");
+    let has_record_only = runs.len() > 1 && runs.iter().filter(|run| run.admission.is_some()).count() < 2;
+    document.heading(if has_record_only { "Delay by group" } else { "Who gains and who pays" });
     document.chart(|| replay_charts::winners(runs));
     let headers = |first: &[&str]| {
         first
@@ -153,12 +187,11 @@ fn fairness(document: &mut Document, runs: &[Run]) {
         let delay = |run: &Run| {
             groups(&run.metrics).iter().find(|group| group.group == own.group).map(|group| group.mean_delay_min)
         };
-        runs.iter()
-            .map(|run| compared(figure(delay(run)), delay(run), Some(own.mean_delay_min), LOWER))
-            .collect::<Vec<_>>()
+        runs.iter().map(|run| beside_baseline(runs, run, delay, LOWER)).collect::<Vec<_>>()
     };
     let mut table = Table::new(headers(&["Mean delay (min)", "Jobs"]));
-    let kinds: [(&str, Grouping); 4] = [
+    let kinds: [(&str, Grouping); 5] = [
+        ("partition ", |metrics| &metrics.breakdown.by_partition),
         ("", |metrics| &metrics.breakdown.by_x),
         ("", |metrics| &metrics.breakdown.by_sla),
         ("", |metrics| &metrics.breakdown.by_size),

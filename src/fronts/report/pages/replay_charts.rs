@@ -9,29 +9,36 @@ use crate::studies::replay::{Run, Setup};
 
 type Measure = fn(&Bucket) -> f64;
 
-const STEPS: usize = 380;
+pub const STEPS: usize = 380;
 const IDLE_COLOUR: (u8, u8, u8) = (222, 200, 30);
 const HELD_COLOUR: (u8, u8, u8) = (136, 34, 85);
 
-pub fn usage(setup: &Setup, runs: &[Run]) -> Chart {
-    let workload = setup.workload();
+pub fn step_width(runs: &[Run]) -> Millis {
     let makespan = round_millis(runs.iter().map(|run| run.metrics.makespan_min).fold(0.0, f64::max) * MINUTE as f64);
-    let width = makespan / STEPS as Millis + 1;
-    let capacity = f64::from(workload.catalog.capacity);
-    let highest = runs.iter().map(|run| run.metrics.peak_tokens as f64).fold(capacity, f64::max);
-    let longest_queue = runs.iter().map(|run| run.metrics.peak_queue).max().unwrap_or(0).max(2) as f64;
-    let start = setup.trace.wall_time(workload.origin());
+    makespan / STEPS as Millis + 1
+}
+
+/// From the window's first submission.
+pub fn time_axis(setup: &Setup) -> Axis {
+    let start = setup.trace.wall_time(setup.workload().origin());
     let epoch = start.as_ref().map(|&(time, _)| time);
-    let caption = format!(
-        "Each step covers {}. Dark is its mean use and light its peak, under the dashed capacity; the queue is shown at its peak. The strips above mark trouble, and are stronger the more of a step it took up.",
-        spoken(width)
-    );
     let label = start.map_or("Time since the first submission".into(), |(time, zone)| {
         let day = crate::core::workload::time::format_timestamp(time, "%-d %B %Y");
         format!("Date, from {day}{}", zone.map(|zone| format!(" ({zone})")).unwrap_or_default())
     });
-    let mut chart =
-        Chart::new("usage", "Tokens in use, and jobs waiting", caption, Axis::new(&label, Scale::Time(epoch)));
+    Axis::new(&label, Scale::Time(epoch))
+}
+
+pub fn usage(setup: &Setup, runs: &[Run]) -> Chart {
+    let (workload, width) = (setup.workload(), step_width(runs));
+    let capacity = f64::from(workload.catalog.capacity);
+    let highest = runs.iter().map(|run| run.metrics.peak_tokens as f64).fold(capacity, f64::max);
+    let longest_queue = runs.iter().map(|run| run.metrics.peak_queue).max().unwrap_or(0).max(2) as f64;
+    let caption = format!(
+        "Each step covers {}. Dark is its mean use and light its peak, under the dashed capacity; the queue is shown at its peak. The strips above mark trouble, and are stronger the more of a step it took up.",
+        spoken(width)
+    );
+    let mut chart = Chart::new("usage", "Tokens in use, and jobs waiting", caption, time_axis(setup));
     for (position, run) in runs.iter().enumerate() {
         let buckets = buckets(&workload, &run.schedule, width, STEPS);
         let spans = || {
@@ -109,23 +116,27 @@ pub fn delays(workload: &Workload, runs: &[Run]) -> Chart {
 
 pub fn winners(runs: &[Run]) -> Chart {
     const MOST_GROUPS: usize = 10;
-    // The real cluster's waits would dwarf the differences between replays.
-    let is_compared = |run: &Run| run.admission.is_some() || runs.len() == 2;
-    let is_alone = !runs[1..].iter().any(is_compared);
+    // A difference from the record is the mock's error, and nobody's gain.
+    let runs: Vec<(usize, &Run)> =
+        runs.iter().enumerate().filter(|(_, run)| run.admission.is_some() || runs.len() == 1).collect();
+    let (Some(&(_, baseline)), is_alone) = (runs.first(), runs.len() == 1) else {
+        return Chart::new("", "", "", Axis::linear(""));
+    };
     let (title, caption, label) = if is_alone {
         ("Mean delay by group".into(), "AUs are the ten with the most delay in all.", "Mean delay (min)")
     } else {
         let caption = "Bars to the left are gains, and bars to the right are losses. AUs are the ten whose total delay changed most.";
-        (format!("The change in mean delay from {}", runs[0].policy), caption, "Change in mean delay (min)")
+        (format!("The change in mean delay from {}", baseline.policy), caption, "Change in mean delay (min)")
     };
     let mut chart = Chart::new("winners", title, caption, Axis::linear(label).including(&[0.0]));
-    let kinds: [(&str, Grouping); 3] = [
+    let kinds: [(&str, Grouping); 4] = [
+        ("By partition", |metrics| &metrics.breakdown.by_partition),
         ("By importance", |metrics| &metrics.breakdown.by_x),
         ("By job size", |metrics| &metrics.breakdown.by_size),
         ("By AU", |metrics| &metrics.breakdown.by_au),
     ];
     for (title, of) in kinds {
-        let groups = of(&runs[0].metrics);
+        let groups = of(&baseline.metrics);
         if groups.len() < 2 && title != "By job size" {
             continue;
         }
@@ -137,12 +148,7 @@ pub fn winners(runs: &[Run]) -> Chart {
                 .collect();
             groups.iter().map(|group| changes.get(group.group.as_str()).copied().unwrap_or(0.0)).collect::<Vec<f64>>()
         };
-        let shown: Vec<(usize, Vec<f64>)> = runs
-            .iter()
-            .enumerate()
-            .filter(|&(position, run)| if is_alone { position == 0 } else { position > 0 && is_compared(run) })
-            .map(|(position, run)| (position, values(run)))
-            .collect();
+        let shown: Vec<_> = runs[usize::from(!is_alone)..].iter().map(|own| (own, values(own.1))).collect();
         let mut rows: Vec<usize> = (0..groups.len()).collect();
         if title == "By AU" {
             let weight = |row: usize| {
@@ -153,8 +159,8 @@ pub fn winners(runs: &[Run]) -> Chart {
             rows.sort_by(|&a, &b| shown[0].1[a].total_cmp(&shown[0].1[b]));
         }
         rows.truncate(2 * MOST_GROUPS);
-        let series = shown.iter().map(|(position, values)| {
-            (runs[*position].policy.clone(), colour(*position), rows.iter().map(|&row| values[row]).collect())
+        let series = shown.iter().map(|((position, run), values)| {
+            (run.policy.clone(), colour(*position), rows.iter().map(|&row| values[row]).collect())
         });
         chart = chart.bars(title, rows.iter().map(|&row| groups[row].group.clone()).collect(), series.collect());
     }

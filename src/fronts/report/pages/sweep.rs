@@ -1,9 +1,11 @@
 //! A sweep's table, and what it says of capacity and rounds.
 
+use super::validate;
 use crate::core::workload::time::spoken_minutes;
 use crate::fronts::report::chart::{Axis, Chart, Mark, Series, colour};
 use crate::fronts::report::numbers::{count, figure, percent};
 use crate::fronts::report::{Document, Table};
+use crate::studies::replay::fidelity::Fidelity;
 use crate::studies::sweep::{Cell, CellFigures};
 
 pub type Done<'s> = (&'s Cell, CellFigures);
@@ -70,7 +72,8 @@ fn savings(cells: &[&Done]) -> Vec<String> {
             own[0].0.policy
         ),
     };
-    policies[1..].iter().map(sentence).collect()
+    let is_replayed = |own: &&Vec<&Done>| !own[0].0.policy.eq_ignore_ascii_case("recorded");
+    policies[1..].iter().filter(|own| is_replayed(own) && is_replayed(&&policies[0])).map(sentence).collect()
 }
 
 fn round_cost(cells: &[&Done]) -> Option<String> {
@@ -92,7 +95,7 @@ fn round_cost(cells: &[&Done]) -> Option<String> {
     })
 }
 
-pub fn document(done: &[Done], failures: &[String], has_page: bool) -> Document {
+pub fn document(done: &[Done], failures: &[String], fidelities: &[(&Cell, Fidelity)], has_page: bool) -> Document {
     const MOST_LISTED: usize = 12;
     let mut document = Document::new("A sweep of replays", has_page);
     let by_place = grouped(done, |(cell, result)| (&cell.trace, &cell.window, result.round.0));
@@ -133,9 +136,17 @@ pub fn document(done: &[Done], failures: &[String], has_page: bool) -> Document 
         "Used",
     ];
     document.table(Table::new(headers).with_rows(done.iter().map(row)));
-    for (heading, sentences) in
-        [("Tokens saved at equal delay", savings), ("What the round costs", costs), ("Failed cells", failures.to_vec())]
-    {
+    let mut fidelities: Vec<String> = fidelities
+        .iter()
+        .map(|(cell, fidelity)| format!("{} ({}): {}", cell.trace, cell.window, validate::line(fidelity)))
+        .collect();
+    fidelities.dedup_by(|a, b| a.split("): ").next() == b.split("): ").next());
+    for (heading, sentences) in [
+        ("How far the replays can be trusted", fidelities),
+        ("Tokens saved at equal delay", savings),
+        ("What the round costs", costs),
+        ("Failed cells", failures.to_vec()),
+    ] {
         if !sentences.is_empty() {
             document.heading(heading);
             document.list(sentences.into_iter().take(MOST_LISTED));

@@ -1,6 +1,6 @@
 //! What a tuning learned, and whether to use it.
 
-use super::{replay, verdict};
+use super::{replay, validate, verdict};
 use crate::core::model::{Model, Reserve};
 use crate::core::stats::percentile;
 use crate::fronts::report::chart::{Axis, BLUE, Chart, GREY, Mark, Series, colour, tint};
@@ -54,6 +54,7 @@ pub fn document(setup: &Setup, tuning: &Tuning, has_page: bool) -> Document {
         ),
     });
     document.verdict.extend(verdict::against(&judged.runs[0], &judged.runs[1], "").into_iter().take(2));
+    document.verdict.extend(tuning.fidelity.as_ref().map(validate::caution));
 
     let mut columns = vec![("tuned, training".to_owned(), tint(BLUE, 0.45), training.ratios)];
     columns.extend(tuning.verdict.unseen.iter().map(|unseen| ("tuned, unseen".to_owned(), BLUE, unseen.ratios)));

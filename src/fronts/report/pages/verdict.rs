@@ -35,18 +35,20 @@ fn rough(value: f64) -> String {
 
 /// The verdict on the policy with the lowest mean delay after the baseline.
 pub fn sentences(runs: &[Run]) -> Vec<String> {
-    let Some((baseline, delay)) = runs.first().and_then(|run| Some((run, run.metrics.delay_min?))) else {
+    let replayed: Vec<&Run> = runs.iter().filter(|run| run.admission.is_some()).collect();
+    let Some((baseline, delay)) =
+        replayed.first().copied().or(runs.first()).and_then(|run| Some((run, run.metrics.delay_min?)))
+    else {
         return vec!["No job ran, so there is nothing to compare.".into()];
     };
-    // A policy that rejects jobs has its delays over easier ones, and `recorded` is no candidate.
-    let merit = |run: &&Run| {
-        (
-            run.admission.is_none(),
-            run.metrics.rejected,
-            run.metrics.delay_min.map_or(u64::MAX, |delay| delay.mean.to_bits()),
-        )
-    };
-    let Some(best) = runs[1..].iter().min_by_key(merit) else {
+    // A policy that rejects jobs has its delays over easier ones.
+    let merit =
+        |run: &&&Run| (run.metrics.rejected, run.metrics.delay_min.map_or(u64::MAX, |delay| delay.mean.to_bits()));
+    let Some(best) = replayed.iter().skip(1).min_by_key(merit) else {
+        let record = runs
+            .iter()
+            .find(|run| run.admission.is_none() && !replayed.is_empty())
+            .and_then(|run| run.metrics.delay_min);
         return vec![
             format!(
                 "Under {}, the {} jobs waited {} on average, and {} at the longest.",
@@ -55,13 +57,19 @@ pub fn sentences(runs: &[Run]) -> Vec<String> {
                 spoken_minutes(delay.mean),
                 spoken_minutes(delay.max)
             ),
-            format!(
-                "The cluster was {} used. Give a second --policy to compare with this one.",
-                percent(baseline.metrics.utilization)
-            ),
+            match record {
+                Some(record) => format!(
+                    "On the real cluster they waited {} on average. That difference is the mock's error; to judge a policy, set it against another replay.",
+                    spoken_minutes(record.mean)
+                ),
+                None => format!(
+                    "The cluster was {} used. Give a second --policy to compare with this one.",
+                    percent(baseline.metrics.utilization)
+                ),
+            },
         ];
     };
-    let candidates = runs[1..].iter().filter(|run| run.admission.is_some()).count();
+    let candidates = replayed.len() - 1;
     let among =
         if candidates > 1 { format!(", the best of the {candidates} others by mean delay,") } else { String::new() };
     against(baseline, best, &among)
@@ -128,6 +136,7 @@ fn winners_and_losers(before: &Metrics, after: &Metrics) -> Option<String> {
         ("jobs with ", &old.by_x, &new.by_x),
         ("jobs of ", &old.by_size, &new.by_size),
         ("jobs that run for ", &old.by_run_time, &new.by_run_time),
+        ("the jobs of partition ", &old.by_partition, &new.by_partition),
         ("the jobs of AU ", &old.by_au, &new.by_au),
     ];
     let groups = kinds

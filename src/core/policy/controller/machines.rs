@@ -1,0 +1,132 @@
+//! The nodes: which are up, what is free on each, and what runs there.
+
+use rustc_hash::FxHashMap;
+
+use super::waiting::Entry;
+use crate::core::engine::Handle;
+use crate::core::workload::site::{Amounts, Calendar, NodeSet, Share, Site};
+use crate::core::workload::time::Millis;
+
+#[derive(Debug, Clone)]
+pub struct Running {
+    pub entry: Entry,
+    pub since: Millis,
+    pub shares: Box<[Share]>,
+    /// When it is expected to end.
+    until: Millis,
+}
+
+/// One job on one node.
+#[derive(Debug, Clone, Copy)]
+pub struct Tenant {
+    pub handle: Handle,
+    pub class: u32,
+    pub since: Millis,
+    /// When it is expected to end.
+    pub until: Millis,
+    pub amounts: Amounts,
+}
+
+#[derive(Clone)]
+pub struct Machines {
+    pub free: Vec<Amounts>,
+    /// For each node, by their expected ends.
+    pub tenants: Vec<Vec<Tenant>>,
+    pub up: NodeSet,
+    /// The nodes that have a free CPU.
+    pub open: NodeSet,
+    pub running: FxHashMap<Handle, Running>,
+    /// How many of the running jobs could be preempted.
+    pub preemptable: usize,
+    /// For each node, the outages that it is in.
+    outages: Vec<i32>,
+    /// How many of the calendar's changes have come.
+    changes_seen: usize,
+}
+
+impl Machines {
+    pub fn new(site: &Site) -> Self {
+        let nodes = &site.config.nodes;
+        let mut all = NodeSet::with_capacity(nodes.len());
+        all.insert_range(..);
+        Self {
+            free: nodes.iter().map(|node| node.size).collect(),
+            tenants: vec![Vec::new(); nodes.len()],
+            up: all.clone(),
+            open: all,
+            running: FxHashMap::default(),
+            preemptable: 0,
+            outages: vec![0; nodes.len()],
+            changes_seen: 0,
+        }
+    }
+
+    /// Takes in the calendar up to now, and says whether that held any change.
+    pub fn follow(&mut self, calendar: &Calendar, now: Millis) -> bool {
+        let before = self.changes_seen;
+        for &(_, outage) in calendar.changes[before..].iter().take_while(|&&(time, _)| time <= now) {
+            self.changes_seen += 1;
+            if let Some((node, change)) = outage {
+                self.outages[node as usize] += change;
+                self.up.set(node as usize, self.outages[node as usize] == 0);
+            }
+        }
+        self.changes_seen > before
+    }
+
+    pub fn next_change(&self, calendar: &Calendar) -> Option<Millis> {
+        calendar.changes.get(self.changes_seen).map(|&(time, _)| time)
+    }
+
+    pub fn occupy(&mut self, site: &Site, entry: &Entry, shares: &[Share], since: Millis, expected: Millis) {
+        let until = since + expected;
+        for &Share { node, amounts } in shares {
+            let (node, tenant) =
+                (node as usize, Tenant { handle: entry.handle, class: entry.class, since, until, amounts });
+            self.free[node] = self.free[node] - amounts;
+            self.open.set(node, self.free[node].cpus > 0);
+            let tenants = &mut self.tenants[node];
+            tenants.insert(tenants.partition_point(|other| other.until <= until), tenant);
+        }
+        self.preemptable += usize::from(entry.class(site).eviction.is_some());
+        self.running.insert(entry.handle, Running { entry: *entry, since, shares: shares.into(), until });
+    }
+
+    pub fn vacate(&mut self, site: &Site, handle: Handle) -> Option<Running> {
+        let running = self.running.remove(&handle)?;
+        for &Share { node, amounts } in &running.shares {
+            let node = node as usize;
+            self.free[node] = self.free[node] + amounts;
+            self.open.insert(node);
+            self.tenants[node].retain(|tenant| tenant.handle != handle);
+        }
+        self.preemptable -= usize::from(running.entry.class(site).eviction.is_some());
+        Some(running)
+    }
+
+    /// A job that has outrun a hopeful estimate is now expected to run until its limit.
+    pub fn extend_overruns(&mut self, now: Millis) {
+        let has_overrun =
+            |running: &&mut Running| running.until <= now && running.until < running.since + running.entry.limit;
+        for running in self.running.values_mut().filter(has_overrun) {
+            running.until = running.since + running.entry.limit;
+            for share in &running.shares {
+                let tenants = &mut self.tenants[share.node as usize];
+                tenants
+                    .iter_mut()
+                    .filter(|own| own.handle == running.entry.handle)
+                    .for_each(|own| own.until = running.until);
+                tenants.sort_by_key(|tenant| tenant.until);
+            }
+        }
+    }
+
+    /// What would be free on the node without the tenants that are `gone`.
+    #[inline]
+    pub fn free_without(&self, node: usize, is_gone: impl Fn(&Tenant) -> bool) -> Amounts {
+        self.tenants[node]
+            .iter()
+            .filter(|tenant| is_gone(tenant))
+            .fold(self.free[node], |free, gone| free + gone.amounts)
+    }
+}

@@ -1,0 +1,151 @@
+//! The main pass: jobs start in order, and the first of a partition that cannot start stops the rest.
+
+use super::pass::{Fit, Pass};
+use super::waiting::Entry;
+use crate::core::engine::{Ranked, Reason};
+use crate::core::workload::site::NodeSet;
+
+/// What the jobs at the front have closed to those behind them.
+struct Blocks {
+    /// The nodes that are up, and in no blocked partition.
+    available: NodeSet,
+    partitions: Vec<bool>,
+    bookings: Vec<u32>,
+}
+
+enum Turn {
+    Start,
+    Skip(Reason),
+    Block(Reason),
+}
+
+impl Pass<'_, '_> {
+    fn no_blocks(&self) -> Blocks {
+        let partitions = vec![false; self.site.config.partitions.len()];
+        Blocks { available: self.core.machines.up.clone(), partitions, bookings: Vec::new() }
+    }
+
+    fn booking(&self, entry: &Entry) -> Option<u32> {
+        let calendar = &self.core.calendar;
+        calendar.has_bookings().then(|| calendar.binding(entry.shape(self.site).booking, self.now))?
+    }
+
+    #[inline]
+    fn is_blocked(&self, entry: &Entry, blocks: &Blocks) -> bool {
+        match self.booking(entry) {
+            Some(booking) => blocks.bookings.contains(&booking),
+            None => blocks.partitions[entry.class(self.site).partition],
+        }
+    }
+
+    /// A job in a reservation blocks only that. Any other withdraws its partition's nodes from every partition.
+    fn block(&self, entry: &Entry, blocks: &mut Blocks) {
+        let partition = entry.class(self.site).partition;
+        match self.booking(entry) {
+            _ if !self.core.passes.blocks || !self.may_hold_nodes(entry) => {}
+            Some(booking) => blocks.bookings.push(booking),
+            None => {
+                blocks.partitions[partition] = true;
+                blocks.available.difference_with(&self.site.config.partitions[partition].nodes);
+            }
+        }
+    }
+
+    /// What becomes of a job whose partition is not blocked.
+    fn turn(&mut self, entry: &Entry, blocks: &Blocks) -> Turn {
+        let (site, now, shape) = (self.site, self.now, entry.shape(self.site));
+        if self.booking(entry).is_some_and(|booking| !self.core.calendar.is_open(booking, now)) {
+            return Turn::Skip(Reason::RESERVATION);
+        }
+        let nodes = &site.config.partitions[entry.class(site).partition].nodes;
+        if nodes.intersection_count(&blocks.available) < shape.parts[0].nodes as usize {
+            return Turn::Block(Reason::RESOURCES);
+        }
+        let limit = match self.limit_on(entry).map_or_else(|| self.fit(entry, &blocks.available), Fit::Capped) {
+            Fit::Yes => return Turn::Start,
+            Fit::Capped(limit) => limit,
+            Fit::No => {
+                let super::Core { placer, calendar, passes, .. } = &mut *self.core;
+                let is_unbooked = |node| calendar.earliest(node, shape.booking, now, entry.limit) == now;
+                let is_only_busy =
+                    !passes.blocks || placer.fits_when_idle(site, shape, Some(&blocks.available), is_unbooked);
+                return if is_only_busy {
+                    Turn::Block(Reason::RESOURCES)
+                } else {
+                    Turn::Skip(Reason::NODES_NOT_AVAILABLE)
+                };
+            }
+        };
+        // A limit on the number of jobs blocks only in the pass that finds it.
+        let is_known = entry.is_at_job_limit && self.core.usage.is_at_job_limit(site, entry);
+        if self.core.passes.limits_block && !is_known { Turn::Block(limit) } else { Turn::Skip(limit) }
+    }
+
+    /// Looks at the first `depth` jobs.
+    pub fn hold_main(&mut self, depth: usize) {
+        if self.core.waiting.line.is_empty() {
+            return;
+        }
+        let (site, mut blocks) = (self.site, self.no_blocks());
+        let mut seen = vec![0; blocks.partitions.len()];
+        // Slurm leaves heterogeneous jobs to its backfill pass.
+        let takes_all_shapes = self.core.passes.backfill_interval.is_none();
+        let mut has_room = self.has_room(&blocks.available);
+        for at in 0..self.core.waiting.line.len().min(depth) {
+            if !has_room || self.judge.has_failed() {
+                break;
+            }
+            let entry = &self.core.waiting.line[at];
+            let seen = &mut seen[entry.class(site).partition];
+            (*seen, self.core.effort) = (*seen + 1, self.core.effort + 1);
+            if *seen > self.core.passes.partition_depth
+                || self.is_blocked(entry, &blocks)
+                || !(takes_all_shapes || entry.shape(site).parts.len() == 1)
+            {
+                continue;
+            }
+            let entry = *entry;
+            let has_blocked = match self.turn(&entry, &blocks) {
+                Turn::Skip(_) => continue,
+                Turn::Start => !self.start(at),
+                Turn::Block(_) => true,
+            };
+            if has_blocked {
+                self.core.waiting.line[at].is_at_job_limit = self.core.usage.is_at_job_limit(site, &entry);
+                self.block(&entry, &mut blocks);
+            }
+            has_room = self.has_room(&blocks.available);
+        }
+        self.close();
+    }
+
+    /// The whole queue in order, each job with what a main pass would say of it now.
+    pub fn reasons(&mut self) -> Vec<Ranked> {
+        let mut blocks = self.no_blocks();
+        let mut queue: Vec<_> =
+            self.started.iter().map(|&(key, handle)| (key, Ranked { handle, reason: None })).collect();
+        for at in 0..self.core.waiting.line.len() {
+            let entry = self.core.waiting.line[at];
+            let reason = match self.is_blocked(&entry, &blocks) {
+                true => self.limit_on(&entry).unwrap_or(Reason::PRIORITY),
+                false => match self.turn(&entry, &blocks) {
+                    // It would fit, but no pass has come to it, or the plan keeps the nodes for another job.
+                    Turn::Start => Reason::PRIORITY,
+                    Turn::Skip(reason) => reason,
+                    Turn::Block(reason) => {
+                        self.block(&entry, &mut blocks);
+                        self.limit_on(&entry).unwrap_or(reason)
+                    }
+                },
+            };
+            queue.push((entry.key, Ranked { handle: entry.handle, reason: Some(reason) }));
+        }
+        self.close();
+        queue.sort_by_key(|&(key, _)| key);
+        let requeued = self.core.waiting.outside.iter().map(|entry| entry.handle);
+        // Those that were preempted just now still run in the state that the listener sees.
+        let requeued = requeued.filter(|&handle| self.judge.state.unestimated(handle).started.is_none());
+        let requeued = requeued.map(|handle| Ranked { handle, reason: Some(Reason::BEGIN_TIME) });
+        queue.into_iter().map(|(_, ranked)| ranked).chain(requeued).collect()
+    }
+}

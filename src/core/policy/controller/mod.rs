@@ -1,0 +1,261 @@
+//! The scheduler of a site: Slurm's main pass and its backfill pass, over nodes.
+//!
+//! The textbook admission rules are the same two passes with other parameters.
+
+mod backfill;
+mod machines;
+mod main_pass;
+mod pass;
+mod placement;
+mod plan;
+mod preemption;
+mod timers;
+mod usage;
+mod waiting;
+
+use std::sync::Arc;
+
+use self::machines::Machines;
+use self::pass::Pass;
+use self::placement::Placer;
+use self::plan::Plan;
+use self::preemption::Doomed;
+use self::timers::Timers;
+use self::usage::Usage;
+use self::waiting::{Entry, Waiting};
+use super::admission::Admission;
+use super::durations::Durations;
+use super::guard::{Overdue, PeakBacklog};
+use super::queue::{Judge, work_of};
+use super::ranker::Event;
+use super::rounds::{Judges, OwnedJudges, judge};
+use super::{OrderKind, Policy};
+use crate::core::engine::{Alarm, Decision, Handle, Scheduler, Sink, State};
+use crate::core::error::Result;
+use crate::core::model::Guard;
+use crate::core::workload::site::{Calendar, NodeSet, Passes, Site};
+use crate::core::workload::time::Millis;
+
+#[derive(Clone)]
+pub struct Controller<J = OwnedJudges> {
+    pub(super) judges: J,
+    site: Arc<Site>,
+    core: Core,
+}
+
+/// All but the judges, so that this code is compiled once.
+#[derive(Clone)]
+struct Core {
+    passes: Passes,
+    calendar: Arc<Calendar>,
+    durations: Durations,
+    guard: Option<(Guard, PeakBacklog)>,
+    /// Whether scores only compare within one ranking, so that each pass needs a new one.
+    is_order_volatile: bool,
+    waiting: Waiting,
+    machines: Machines,
+    usage: Usage,
+    timers: Timers,
+    doomed: Vec<Doomed>,
+    plan: Plan,
+    placer: Placer,
+    effort: u64,
+}
+
+fn passes_of(admission: Admission, site: &Site) -> Passes {
+    let planning = Passes { main_interval: None, backfill_interval: Some(0), ..Passes::PLAIN };
+    match admission {
+        Admission::Slurm => site.config.passes.clone(),
+        Admission::Strict => Passes::PLAIN,
+        Admission::FirstFit => Passes { blocks: false, ..Passes::PLAIN },
+        Admission::Easy => Passes { partition_reservations: 1, ..planning },
+        Admission::Conservative { depth } => Passes { tests: depth, ..planning },
+    }
+}
+
+impl<J: Judges> Controller<J> {
+    /// `judges` stand in for the policy's own order and limits.
+    pub fn new(policy: &Policy, admission: Admission, site: Arc<Site>, calendar: Arc<Calendar>, judges: J) -> Self {
+        let mut passes = passes_of(admission, &site);
+        let period = match &policy.order {
+            OrderKind::Multifactor(settings, _) => settings.weights.period.0,
+            _ => {
+                // No other order has priorities to set against this.
+                passes.least_priority_to_reserve = 0;
+                site.config.terms.period
+            }
+        };
+        let core = Core {
+            calendar,
+            durations: Durations(policy.history.as_ref().and(policy.reserve)),
+            guard: policy.guard.map(|guard| (guard, PeakBacklog::default())),
+            is_order_volatile: matches!(policy.order, OrderKind::FairShare(_) | OrderKind::Capacity(_)),
+            waiting: Waiting::default(),
+            machines: Machines::new(&site),
+            usage: Usage::default(),
+            timers: Timers::new(&passes, period),
+            doomed: Vec::new(),
+            plan: Plan::new(&site),
+            placer: Placer::default(),
+            effort: 0,
+            passes,
+        };
+        Self { judges, site, core }
+    }
+
+    /// The jobs that its passes have looked at: a measure of the work done that is the same on any machine.
+    pub fn effort(&self) -> u64 {
+        self.core.effort
+    }
+}
+
+impl<J: Judges> Scheduler for Controller<J> {
+    fn submitted(&mut self, handle: Handle, state: &State) -> Result<bool> {
+        let (mut judge, job, site) = (judge(&mut self.judges, state), state.job(handle), &*self.site);
+        let entry = Entry::new(handle, job, site);
+        let shape = entry.shape(site);
+        // Each part is known to fit by itself.
+        let fits = shape.parts.len() == 1 || self.core.placer.fits_when_idle(site, shape, None, |_| true);
+        if !fits || job.tokens() > judge.widest(job)? || Usage::never_admits(site, &entry) {
+            return Ok(false);
+        }
+        judge.observe(Event::Submitted, job);
+        self.core.waiting.add(entry);
+        self.core.timers.note_event(&state.cluster);
+        judge.outcome().map(|()| true)
+    }
+
+    fn adopted(
+        &mut self,
+        handle: Handle,
+        since: Millis,
+        nodes: &[u32],
+        state: &State,
+        out: &mut dyn Sink,
+    ) -> Result<bool> {
+        let (mut judge, job, site, core) =
+            (judge(&mut self.judges, state), state.job(handle), &*self.site, &mut self.core);
+        let entry = Entry::new(handle, job, site);
+        let mut recorded = NodeSet::with_capacity(site.config.nodes.len());
+        recorded.extend(nodes.iter().map(|&node| node as usize));
+        // The record does not say how its CPUs were split, so the jobs before it may have taken its place.
+        let is_placed = [&recorded, &core.machines.open]
+            .into_iter()
+            .any(|nodes| core.placer.place(site, entry.shape(site), nodes, |node| Some(core.machines.free[node])));
+        if is_placed {
+            judge.widest(job)?;
+            judge.observe(Event::Submitted, job);
+            core.occupy(&entry, since, site, &mut judge, out);
+        }
+        judge.outcome().map(|()| is_placed)
+    }
+
+    /// The pass that preempted it has already put it back.
+    fn paused(&mut self, _: Handle, _: &State) {}
+
+    fn finished(&mut self, handle: Handle, state: &State) -> Result<()> {
+        let mut judge = judge(&mut self.judges, state);
+        self.core.vacate(handle, &self.site);
+        self.core.timers.note_event(&state.cluster);
+        judge.observe(Event::Finished, state.job(handle));
+        judge.outcome()
+    }
+
+    fn withdrawn(&mut self, handle: Handle, state: &State) -> Result<()> {
+        let (mut judge, job) = (judge(&mut self.judges, state), state.job(handle));
+        self.core.waiting.withdraw(job.id);
+        self.core.timers.note_change(&state.cluster);
+        judge.observe(Event::Withdrawn, job);
+        judge.outcome()
+    }
+
+    fn wake(&mut self, state: &State, decisions: &mut Vec<Decision>, out: &mut dyn Sink) -> Result<Option<Alarm>> {
+        let mut judge = judge(&mut self.judges, state);
+        let alarm = self.core.wake(&self.site, &mut judge, decisions, out);
+        judge.outcome().map(|()| alarm)
+    }
+}
+
+impl Core {
+    fn wake(
+        &mut self,
+        site: &Site,
+        judge: &mut Judge,
+        decisions: &mut Vec<Decision>,
+        out: &mut dyn Sink,
+    ) -> Option<Alarm> {
+        // 1. Bring the nodes and the queue up to date.
+        let (state, cluster) = (judge.state, &judge.state.cluster);
+        if self.machines.follow(&self.calendar, cluster.now) {
+            self.timers.note_event(cluster);
+        }
+        let mut pass = Pass::new(site, self, judge, decisions, out);
+        pass.evict_the_doomed();
+        pass.core.rank(site, pass.judge);
+        let queue_length = pass.core.waiting.len();
+        let wants_reasons = queue_length > 0 && pass.out.wants_reasons(cluster.now, queue_length);
+
+        // 2. Hold the passes that are due.
+        if let Some(depth) = pass.core.timers.take_main(cluster.now) {
+            pass.hold_main(depth);
+        }
+        if pass.core.timers.take_backfill(cluster.now) {
+            pass.hold_backfill();
+        }
+
+        // 3. Tell whoever listens why the other jobs still wait.
+        if wants_reasons {
+            let queue = pass.reasons();
+            pass.out.round(&queue, state);
+        }
+        let dooms = self.doomed.iter().map(|doomed| doomed.at);
+        let changes = [self.waiting.next_eligible(), self.machines.next_change(&self.calendar)];
+        match self.waiting.len() {
+            0 => dooms.min().map(Alarm::At),
+            _ => Some(self.timers.alarm(cluster, changes.into_iter().flatten().chain(dooms).min())),
+        }
+    }
+
+    /// As in Slurm, a job is scored when it becomes eligible, and the whole queue once in each period.
+    fn rank(&mut self, site: &Site, judge: &mut Judge) {
+        let (state, cluster) = (judge.state, &judge.state.cluster);
+        let has_newcomers = self.waiting.prepare(cluster.now);
+        let is_new_period = self.timers.takes_period(cluster);
+        if has_newcomers || is_new_period {
+            self.timers.note_change(cluster);
+        }
+        let ranks_all = is_new_period || self.is_order_volatile || judge.changes_with_each_start();
+        if self.waiting.len() == 0 || !(has_newcomers || ranks_all) {
+            return;
+        }
+        let jobs = || self.waiting.eligible(cluster.now).map(|entry| state.job(entry.handle));
+        judge.ranker.begin_round(&mut jobs(), state);
+        if let Some((guard, peak)) = self.guard.as_mut().filter(|_| ranks_all) {
+            let backlog = jobs().map(work_of).sum::<f64>() / f64::from(cluster.capacity());
+            if backlog > peak.faded(cluster.now) {
+                peak.raise(backlog, cluster.now);
+            }
+            let mut overdue = Overdue::at(cluster.now, *guard, peak.faded(cluster.now), cluster.capacity());
+            overdue.includes_others = jobs().any(|job| overdue.includes(job) && !job.request.x.is_important());
+            self.waiting.overdue = overdue;
+        }
+        self.effort += self.waiting.rank(ranks_all, site, &self.calendar, judge) as u64;
+    }
+
+    /// Gives the job the shares that the placer has just found.
+    fn occupy(&mut self, entry: &Entry, since: Millis, site: &Site, judge: &mut Judge, out: &mut dyn Sink) {
+        let (job, shares) = (judge.state.job(entry.handle), &self.placer.shares);
+        let expected = if self.durations.0.is_some() { self.durations.running(job) } else { entry.limit };
+        self.machines.occupy(site, entry, shares, since, expected);
+        self.usage.count(site, entry, shares, since, 1);
+        judge.observe(Event::Started, job);
+        out.placed(job.id, since, shares);
+    }
+
+    fn vacate(&mut self, handle: Handle, site: &Site) -> Option<Entry> {
+        let running = self.machines.vacate(site, handle)?;
+        self.usage.count(site, &running.entry, &running.shares, running.since, -1);
+        self.doomed.retain(|doomed| doomed.victim != handle);
+        Some(running.entry)
+    }
+}

@@ -1,0 +1,150 @@
+//! What both passes do with a job: test its limits, find it nodes, and start it.
+
+use rustc_hash::FxHashMap;
+
+use super::Core;
+use super::waiting::{Entry, Key};
+use crate::core::engine::{Decision, Handle, Reason, Sink};
+use crate::core::policy::queue::Judge;
+use crate::core::workload::site::{NodeSet, Site};
+use crate::core::workload::time::Millis;
+
+/// One instant's work.
+pub struct Pass<'p, 'j> {
+    pub site: &'p Site,
+    pub core: &'p mut Core,
+    pub judge: &'p mut Judge<'j>,
+    pub decisions: &'p mut Vec<Decision>,
+    pub out: &'p mut dyn Sink,
+    pub now: Millis,
+    pub started: Vec<(Key, Handle)>,
+    /// Where in the line the pass in progress has started jobs.
+    taken: Vec<usize>,
+    /// The jobs that must go for the last [`Self::fit`] to hold.
+    pub victims: Vec<Handle>,
+    /// For each shape, the shortest limit and length with which it has not fitted. Within a pass, room only shrinks.
+    misfits: FxHashMap<u32, (Millis, Millis)>,
+    pub nodes: NodeSet,
+}
+
+/// Whether a job can have nodes now.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Fit {
+    /// The placer has its shares.
+    Yes,
+    No,
+    /// Not within a cap on nodes.
+    Capped(Reason),
+}
+
+impl<'p, 'j> Pass<'p, 'j> {
+    pub fn new(
+        site: &'p Site,
+        core: &'p mut Core,
+        judge: &'p mut Judge<'j>,
+        decisions: &'p mut Vec<Decision>,
+        out: &'p mut dyn Sink,
+    ) -> Self {
+        Self {
+            now: judge.state.now(),
+            site,
+            core,
+            judge,
+            decisions,
+            out,
+            started: Vec::new(),
+            taken: Vec::new(),
+            victims: Vec::new(),
+            misfits: FxHashMap::default(),
+            nodes: NodeSet::new(),
+        }
+    }
+
+    /// Whether any job at all could start on these nodes.
+    pub fn has_room(&self, nodes: &NodeSet) -> bool {
+        let machines = &self.core.machines;
+        !nodes.is_disjoint(if machines.preemptable > 0 { &machines.up } else { &machines.open })
+    }
+
+    /// The limit that holds the job back, wherever it would run.
+    #[inline]
+    pub fn limit_on(&self, entry: &Entry) -> Option<Reason> {
+        let of_site = self.core.usage.exceeded(self.site, entry, self.now).map(|cap| Reason::Slurm(cap.reason));
+        of_site.or_else(|| {
+            self.judge.has_limit().then(|| self.judge.check_limit(self.judge.state.job(entry.handle)).err())?
+        })
+    }
+
+    /// How long a plan takes the job to run.
+    #[inline]
+    pub fn length(&self, entry: &Entry) -> Millis {
+        match self.core.durations.0 {
+            Some(_) => self.core.durations.waiting(self.judge.state.job(entry.handle), false),
+            None => entry.limit,
+        }
+    }
+
+    /// Looks for nodes among those `within` that neither a reservation nor the plan keeps from the job.
+    pub fn fit(&mut self, entry: &Entry, within: &NodeSet) -> Fit {
+        let (site, now, length) = (self.site, self.now, self.length(entry));
+        let (shape, may_preempt) = (entry.shape(site), self.may_preempt(entry));
+        let is_known = |&(limit, shortest): &(Millis, Millis)| limit <= entry.limit && shortest <= length;
+        let is_hopeless = !may_preempt && self.misfits.get(&entry.shape).is_some_and(is_known);
+        if is_hopeless && entry.class(site).caps.is_empty() {
+            return Fit::No;
+        }
+        self.victims.clear();
+        self.nodes.clone_from(within);
+        let cap = self.core.usage.confine(site, entry, &mut self.nodes);
+        if !is_hopeless {
+            let Core { machines, placer, calendar, plan, .. } = &mut *self.core;
+            if !may_preempt {
+                self.nodes.intersect_with(&machines.open);
+            }
+            let may_have = |node: usize| {
+                plan.earliest(node, now, length) == now
+                    && calendar.earliest(node, shape.booking, now, entry.limit) == now
+            };
+            let free = |node: usize| may_have(node).then(|| machines.free[node]);
+            if placer.place(site, shape, &self.nodes, free) || (may_preempt && self.find_victims(entry, length)) {
+                return Fit::Yes;
+            }
+            if cap.is_none() && shape.parts.len() == 1 {
+                self.misfits.insert(entry.shape, (entry.limit, length));
+            }
+        }
+        cap.map_or(Fit::No, |cap| Fit::Capped(Reason::Slurm(cap.reason)))
+    }
+
+    /// Starts the job at this position as [`Self::fit`] has just found. False if its victims still have time to end.
+    pub fn start(&mut self, at: usize) -> bool {
+        let entry = self.core.waiting.line[at];
+        if !self.victims.is_empty() {
+            self.misfits.clear();
+            if !self.preempt(entry.id) {
+                return false;
+            }
+        }
+        self.core.occupy(&entry, self.now, self.site, self.judge, self.out);
+        self.core.waiting.line[at].has_started = true;
+        self.core.timers.note_start(&self.judge.state.cluster);
+        self.decisions.push(Decision::Start(entry.handle));
+        self.started.push((entry.key, entry.handle));
+        self.taken.push(at);
+        true
+    }
+
+    /// Ends a pass.
+    pub fn close(&mut self) {
+        self.core.waiting.remove_started(&self.taken);
+        self.core.plan.clear();
+        self.taken.clear();
+        self.misfits.clear();
+    }
+
+    /// A job that is too young or too low may start, but it neither blocks nor reserves.
+    pub fn may_hold_nodes(&self, entry: &Entry) -> bool {
+        let passes = &self.core.passes;
+        self.now - entry.eligible >= passes.least_age_to_reserve && entry.priority >= passes.least_priority_to_reserve
+    }
+}

@@ -1,0 +1,121 @@
+//! A job that cannot be placed removes running jobs that rank below it.
+
+use super::Core;
+use super::machines::Tenant;
+use super::pass::Pass;
+use super::waiting::Entry;
+use crate::core::engine::{Decision, Handle, JobId};
+use crate::core::policy::ranker::Event;
+use crate::core::workload::site::{Amounts, Site};
+use crate::core::workload::time::{Millis, SECOND};
+
+/// Slurm holds a requeued job until its credential has run out.
+const REQUEUE_DELAY: Millis = 121 * SECOND;
+
+/// A job in its grace time.
+#[derive(Debug, Clone, Copy)]
+pub struct Doomed {
+    pub victim: Handle,
+    pub at: Millis,
+    claimant: JobId,
+}
+
+pub fn is_prey(site: &Site, claimant: &Entry, tenant: &Tenant, now: Millis) -> bool {
+    now - tenant.since >= site.config.preemption_exempt.max(1)
+        && site.can_preempt(claimant.class(site), &site.classes[tenant.class as usize])
+}
+
+impl Pass<'_, '_> {
+    #[inline]
+    pub fn may_preempt(&self, entry: &Entry) -> bool {
+        self.core.machines.preemptable > 0 && entry.class(self.site).may_preempt
+    }
+
+    /// Takes victims in order until the job fits on `self.nodes`, and spares those that are not on the nodes chosen.
+    pub fn find_victims(&mut self, entry: &Entry, length: Millis) -> bool {
+        let (site, now, shape) = (self.site, self.now, entry.shape(self.site));
+        let Core { machines, placer, calendar, plan, doomed, .. } = &mut *self.core;
+        let may_have = |&node: &usize| {
+            shape.parts.iter().any(|part| part.eligible.contains(node))
+                && plan.earliest(node, now, length) == now
+                && calendar.earliest(node, shape.booking, now, entry.limit) == now
+        };
+        let usable: Vec<usize> = self.nodes.ones().filter(may_have).collect();
+        self.nodes.clear();
+        self.nodes.extend(usable);
+        let tenants = self.nodes.ones().flat_map(|node| &machines.tenants[node]);
+        let order = |tenant: &Tenant| {
+            let (running, is_spared) =
+                (&machines.running[&tenant.handle], doomed.iter().all(|doomed| doomed.victim != tenant.handle));
+            (
+                is_spared,
+                site.victim_rank(running.entry.class(site)),
+                running.shares.len(),
+                running.entry.id,
+                tenant.handle,
+            )
+        };
+        let mut prey: Vec<_> = tenants.filter(|tenant| is_prey(site, entry, tenant, now)).map(order).collect();
+        prey.sort_unstable();
+        prey.dedup();
+        let mut free: Vec<Amounts> = Vec::new();
+        let mut fits_without = |count: usize| {
+            free.clone_from(&machines.free);
+            for share in prey[..count].iter().flat_map(|(.., handle)| &machines.running[handle].shares) {
+                free[share.node as usize] = free[share.node as usize] + share.amounts;
+            }
+            placer.place(site, shape, &self.nodes, |node| Some(free[node]))
+        };
+        if prey.is_empty() || !fits_without(prey.len()) {
+            return false;
+        }
+        // More victims never hurt, so the fewest that do can be found by halving.
+        let (mut too_few, mut enough) = (0, prey.len());
+        while enough - too_few > 1 {
+            let middle = (too_few + enough) / 2;
+            *(if fits_without(middle) { &mut enough } else { &mut too_few }) = middle;
+        }
+        fits_without(enough);
+        self.nodes.clear();
+        self.nodes.extend(placer.shares.iter().map(|share| share.node as usize));
+        let is_in_the_way = |handle: &Handle| {
+            machines.running[handle].shares.iter().any(|share| self.nodes.contains(share.node as usize))
+        };
+        self.victims.extend(prey[..enough].iter().map(|&(.., handle)| handle).filter(is_in_the_way));
+        true
+    }
+
+    /// Removes the victims, or gives them their grace time. Says whether all are gone.
+    pub fn preempt(&mut self, claimant: JobId) -> bool {
+        for victim in std::mem::take(&mut self.victims) {
+            if self.core.doomed.iter().all(|doomed| doomed.victim != victim) {
+                let eviction = self.core.machines.running[&victim].entry.class(self.site).eviction;
+                self.core.doomed.push(Doomed {
+                    victim,
+                    at: self.now + eviction.map_or(0, |eviction| eviction.grace),
+                    claimant,
+                });
+            }
+            self.victims.push(victim);
+        }
+        self.evict_the_doomed();
+        self.victims.iter().all(|victim| !self.core.machines.running.contains_key(victim))
+    }
+
+    pub fn evict_the_doomed(&mut self) {
+        let (now, state) = (self.now, self.judge.state);
+        while let Some(&Doomed { victim, claimant, .. }) = self.core.doomed.iter().find(|doomed| doomed.at <= now) {
+            let Some(entry) = self.core.vacate(victim, self.site) else { return };
+            self.core.timers.note_event(&state.cluster);
+            if entry.class(self.site).eviction.is_some_and(|eviction| eviction.requeues) {
+                let eligible = now + REQUEUE_DELAY;
+                self.judge.observe(Event::Yielded, state.job(victim));
+                self.core.waiting.add(entry.requeued(now, eligible));
+                self.decisions.push(Decision::Requeue { victim, claimant, eligible });
+            } else {
+                self.judge.observe(Event::Finished, state.job(victim));
+                self.decisions.push(Decision::Cancel(victim));
+            }
+        }
+    }
+}

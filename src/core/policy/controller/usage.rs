@@ -1,0 +1,95 @@
+//! What the running jobs use of each cap.
+
+use rustc_hash::FxHashMap;
+
+use super::waiting::Entry;
+use crate::core::workload::site::{Cap, NodeSet, Scope, Share, Site, Tres};
+use crate::core::workload::time::{MINUTE, Millis};
+
+#[derive(Debug, Clone, Default)]
+struct Count {
+    amount: i128,
+    /// The sum of each job's amount times the end of its limit.
+    amount_by_end: i128,
+    /// Under a cap on nodes, the jobs on each.
+    nodes: FxHashMap<u32, i32>,
+}
+
+/// Only the caps that are in use have a count, so that a fork stays cheap.
+#[derive(Debug, Clone, Default)]
+pub struct Usage(FxHashMap<u32, Count>);
+
+fn enforced<'s>(site: &'s Site, entry: &Entry) -> impl Iterator<Item = (u32, &'s Cap)> {
+    entry
+        .class(site)
+        .caps
+        .iter()
+        .filter(|(_, is_enforced)| *is_enforced)
+        .map(|&(cap, _)| (cap, &site.caps[cap as usize]))
+}
+
+fn is_exceeded(cap: &Cap, count: Option<&Count>, site: &Site, entry: &Entry, now: Millis) -> bool {
+    let (own, most) = (i128::from(cap.amount(entry.shape(site))), i128::from(cap.ceiling.most));
+    let (amount, amount_by_end) = count.map_or((0, 0), |count| (count.amount, count.amount_by_end));
+    own > 0
+        && match cap.ceiling.scope {
+            Scope::GroupMinutes => {
+                let left = (amount_by_end - amount * i128::from(now)).max(0);
+                left + own * i128::from(entry.limit) > most * i128::from(MINUTE)
+            }
+            _ if cap.counts_distinct_nodes() => own > most,
+            _ => amount + own > most,
+        }
+}
+
+impl Usage {
+    /// Whether the job is over a cap all by itself.
+    pub fn never_admits(site: &Site, entry: &Entry) -> bool {
+        enforced(site, entry).any(|(_, cap)| is_exceeded(cap, None, site, entry, 0))
+    }
+
+    /// Adds a job with a `sign` of 1, and takes it away with -1.
+    pub fn count(&mut self, site: &Site, entry: &Entry, shares: &[Share], since: Millis, sign: i32) {
+        for &(number, _) in &entry.class(site).caps {
+            let (cap, count) = (&site.caps[number as usize], self.0.entry(number).or_default());
+            let amount = i128::from(sign) * i128::from(cap.amount(entry.shape(site)));
+            count.amount += amount;
+            count.amount_by_end += amount * i128::from(since + entry.limit);
+            if cap.counts_distinct_nodes() {
+                shares.iter().for_each(|share| *count.nodes.entry(share.node).or_default() += sign);
+                count.nodes.retain(|_, jobs| *jobs > 0);
+            }
+            if count.amount == 0 {
+                self.0.remove(&number);
+            }
+        }
+    }
+
+    /// The first cap that holds the job back, wherever it would run. Caps on the number of jobs come first.
+    #[inline]
+    pub fn exceeded<'s>(&self, site: &'s Site, entry: &Entry, now: Millis) -> Option<&'s Cap> {
+        enforced(site, entry)
+            .find(|(number, cap)| is_exceeded(cap, self.0.get(number), site, entry, now))
+            .map(|(_, cap)| cap)
+    }
+
+    pub fn is_at_job_limit(&self, site: &Site, entry: &Entry) -> bool {
+        let mut on_jobs = enforced(site, entry).take_while(|(_, cap)| cap.ceiling.tres == Tres::Jobs);
+        on_jobs.any(|(number, cap)| is_exceeded(cap, self.0.get(&number), site, entry, 0))
+    }
+
+    /// A job that would pass a cap on nodes may still run on those that already count. Narrows `nodes` to them.
+    pub fn confine<'s>(&self, site: &'s Site, entry: &Entry, nodes: &mut NodeSet) -> Option<&'s Cap> {
+        let mut confining = None;
+        for (number, cap) in enforced(site, entry).filter(|(_, cap)| cap.counts_distinct_nodes()) {
+            let Some(Count { nodes: used, .. }) = self.0.get(&number) else { continue };
+            if used.len() as u64 + cap.amount(entry.shape(site)) > cap.ceiling.most {
+                let mut kept = NodeSet::with_capacity(nodes.len());
+                kept.extend(used.keys().map(|&node| node as usize));
+                nodes.intersect_with(&kept);
+                confining = confining.or(Some(cap));
+            }
+        }
+        confining
+    }
+}

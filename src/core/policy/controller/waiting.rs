@@ -1,0 +1,173 @@
+//! The queue, in Slurm's order.
+
+use std::collections::VecDeque;
+
+use rustc_hash::FxHashSet;
+
+use crate::core::engine::{Handle, Job, JobId};
+use crate::core::policy::guard::Overdue;
+use crate::core::policy::queue::{Batch, Judge, Rank};
+use crate::core::workload::site::{Calendar, Class, Shape, Site};
+use crate::core::workload::time::Millis;
+
+/// The lowest goes first.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Key {
+    /// What no priority can lift a job past: preemption, a reservation, and its partition's tier.
+    standing: u32,
+    rank: (u8, u64),
+    submit: Millis,
+    row: u32,
+}
+
+/// A job, with what the passes read of it.
+#[derive(Debug, Clone, Copy)]
+pub struct Entry {
+    pub key: Key,
+    pub handle: Handle,
+    pub id: JobId,
+    pub shape: u32,
+    pub class: u32,
+    pub array: u32,
+    /// Slurm's priority, under an order that has one.
+    pub priority: u32,
+    pub limit: Millis,
+    pub eligible: Millis,
+    /// Whether a main pass has already found it over a limit on jobs.
+    pub is_at_job_limit: bool,
+    pub has_started: bool,
+}
+
+impl Entry {
+    pub fn new(handle: Handle, job: &Job, site: &Site) -> Self {
+        let (request, facts) = (&job.request, site.job(&job.request));
+        Self {
+            key: Key { submit: request.submit - facts.held_for, row: request.row, ..Key::default() },
+            handle,
+            id: job.id,
+            shape: facts.shape,
+            class: facts.class,
+            array: facts.array,
+            priority: 0,
+            limit: Site::planned_limit(request),
+            eligible: request.submit,
+            is_at_job_limit: false,
+            has_started: false,
+        }
+    }
+
+    /// The same job, submitted anew.
+    pub fn requeued(self, now: Millis, eligible: Millis) -> Self {
+        Self { key: Key { submit: now, ..self.key }, eligible, is_at_job_limit: false, has_started: false, ..self }
+    }
+
+    #[inline]
+    pub fn shape<'s>(&self, site: &'s Site) -> &'s Shape {
+        &site.shapes[self.shape as usize]
+    }
+
+    #[inline]
+    pub fn class<'s>(&self, site: &'s Site) -> &'s Class {
+        &site.classes[self.class as usize]
+    }
+
+    fn set_rank(&mut self, rank: Rank, site: &Site, calendar: &Calendar, now: Millis) {
+        let class = self.class(site);
+        let is_unbooked = calendar.binding(self.shape(site).booking, now).is_none();
+        let tier = site.config.partitions[class.partition].tier;
+        self.key.standing = u32::from(class.preemption_depth) << 17 | u32::from(is_unbooked) << 16 | u32::from(!tier);
+        self.key.rank = rank.without_id();
+        // A multifactor score has the priority in its low bits. An overdue job has no score, and may always reserve.
+        self.priority = rank.score().map_or(u32::MAX, |score| -score as u64 as u32);
+    }
+}
+
+#[derive(Clone)]
+pub struct Waiting {
+    pub line: VecDeque<Entry>,
+    /// Jobs that are not in line yet: those that have just come, and requeued ones that are not yet eligible.
+    pub outside: Vec<Entry>,
+    /// Who was past the guard when the whole queue was last scored.
+    pub overdue: Overdue,
+    withdrawn: FxHashSet<JobId>,
+    batch: Batch,
+}
+
+impl Default for Waiting {
+    fn default() -> Self {
+        Self {
+            line: VecDeque::new(),
+            outside: Vec::new(),
+            overdue: Overdue::NOBODY,
+            withdrawn: FxHashSet::default(),
+            batch: Batch::default(),
+        }
+    }
+}
+
+impl Waiting {
+    pub fn len(&self) -> usize {
+        self.line.len() + self.outside.len()
+    }
+
+    pub fn add(&mut self, entry: Entry) {
+        self.outside.push(entry);
+    }
+
+    /// The job leaves at the next [`Self::prepare`], so that many at once take one sweep.
+    pub fn withdraw(&mut self, job: JobId) {
+        self.withdrawn.insert(job);
+    }
+
+    /// Removes the withdrawn jobs, and says whether any other is about to join the line.
+    pub fn prepare(&mut self, now: Millis) -> bool {
+        if !self.withdrawn.is_empty() {
+            self.line.retain(|entry| !self.withdrawn.contains(&entry.id));
+            self.outside.retain(|entry| !self.withdrawn.contains(&entry.id));
+            self.withdrawn.clear();
+        }
+        self.outside.iter().any(|entry| entry.eligible <= now)
+    }
+
+    pub fn eligible(&self, now: Millis) -> impl Iterator<Item = &Entry> {
+        self.line.iter().chain(self.outside.iter().filter(move |entry| entry.eligible <= now))
+    }
+
+    pub fn next_eligible(&self) -> Option<Millis> {
+        self.outside.iter().map(|entry| entry.eligible).min()
+    }
+
+    /// Puts the newcomers in line, and with `ranks_all` scores the others again. Returns how many were scored.
+    pub fn rank(&mut self, ranks_all: bool, site: &Site, calendar: &Calendar, judge: &mut Judge) -> usize {
+        /// Past this many newcomers, one sort is quicker than finding each its place.
+        const FEW: usize = 16;
+        let (now, known) = (judge.state.now(), self.line.len());
+        self.line.extend(self.outside.extract_if(.., |entry| entry.eligible <= now));
+        let scored = if ranks_all { 0 } else { known }..self.line.len();
+        judge.overdue = self.overdue;
+        for at in scored.clone() {
+            if let Some(rank) = judge.add(&mut self.batch, self.line[at].handle, at as u32) {
+                self.line[at].set_rank(rank, site, calendar, now);
+            }
+        }
+        judge.rank_batch(&mut self.batch, |rank, at| self.line[at as usize].set_rank(rank, site, calendar, now));
+        if ranks_all || scored.len() > FEW {
+            self.line.make_contiguous().sort_by_key(|entry| entry.key);
+        } else {
+            for entry in self.line.split_off(known) {
+                self.line.insert(self.line.partition_point(|other| other.key < entry.key), entry);
+            }
+        }
+        scored.len()
+    }
+
+    /// Takes out the jobs at these rising positions.
+    pub fn remove_started(&mut self, positions: &[usize]) {
+        const FEW: usize = 8;
+        if positions.len() > FEW {
+            self.line.retain(|entry| !entry.has_started);
+        } else {
+            positions.iter().rev().for_each(|&at| _ = self.line.remove(at));
+        }
+    }
+}

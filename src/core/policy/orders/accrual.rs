@@ -1,0 +1,54 @@
+//! Slurm's `MaxJobsAccrue`: only so many of a user's waiting jobs gain age.
+
+use std::collections::BTreeSet;
+
+use rustc_hash::FxHashMap;
+
+use crate::core::engine::{Job, JobId};
+use crate::core::policy::ranker::Event;
+use crate::core::workload::site::Site;
+use crate::core::workload::time::Millis;
+
+#[derive(Clone, Default)]
+pub struct Accrual {
+    /// For each cap: how many jobs gain age, and those that wait for their turn.
+    caps: FxHashMap<u32, (u64, BTreeSet<JobId>)>,
+    /// For each job under a cap, when it began to gain age.
+    since: FxHashMap<JobId, Option<Millis>>,
+}
+
+impl Accrual {
+    pub fn observe(&mut self, event: Event, job: &Job, site: &Site, now: Millis) {
+        let Some(cap) = site.class(&job.request).accrual else { return };
+        let (ageing, next) = self.caps.entry(cap).or_default();
+        match event.jobs_queued() {
+            1 => {
+                next.insert(job.id);
+                self.since.insert(job.id, None);
+            }
+            -1 => {
+                next.remove(&job.id);
+                *ageing -= u64::from(self.since.remove(&job.id).flatten().is_some());
+            }
+            _ => {}
+        }
+        while *ageing < site.caps[cap as usize].ceiling.most
+            && let Some(job) = next.pop_first()
+        {
+            *ageing += 1;
+            self.since.insert(job, Some(now));
+        }
+    }
+
+    /// The time from which the job's age counts; `None` if it has not begun to.
+    pub fn since(&self, job: &Job, site: &Site) -> Option<Millis> {
+        let is_first_attempt = !job.is_requeued;
+        match self.since.get(&job.id) {
+            _ if site.config.terms.accrues_always && is_first_attempt => {
+                Some(job.waiting_since - site.job(&job.request).held_for)
+            }
+            Some(since) => since.map(|since| since.max(job.waiting_since)),
+            None => Some(job.waiting_since),
+        }
+    }
+}

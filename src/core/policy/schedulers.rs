@@ -1,0 +1,72 @@
+//! The scheduler that suits a cluster.
+
+use super::controller::Controller;
+use super::rounds::{Judges, OwnedJudges, Rounds};
+use crate::core::engine::{Alarm, Decision, Handle, Scheduler, Sink, State};
+use crate::core::error::Result;
+use crate::core::features::RangeCount;
+use crate::core::workload::time::Millis;
+
+#[derive(Clone)]
+pub enum AnyScheduler<J = OwnedJudges> {
+    Pool(Box<Rounds<J>>),
+    Site(Box<Controller<J>>),
+}
+
+macro_rules! either {
+    ($any:expr, $scheduler:ident => $work:expr) => {
+        match $any {
+            AnyScheduler::Pool($scheduler) => $work,
+            AnyScheduler::Site($scheduler) => $work,
+        }
+    };
+}
+
+impl<J: Judges> AnyScheduler<J> {
+    /// A measure of the work done that is the same on any machine.
+    pub fn effort(&self) -> u64 {
+        either!(self, scheduler => scheduler.effort())
+    }
+}
+
+impl AnyScheduler {
+    pub fn outside_range(&self) -> Option<&RangeCount> {
+        either!(self, scheduler => scheduler.judges.ranker.outside_range())
+    }
+}
+
+impl<J: Judges> Scheduler for AnyScheduler<J> {
+    #[inline]
+    fn submitted(&mut self, job: Handle, state: &State) -> Result<bool> {
+        either!(self, scheduler => scheduler.submitted(job, state))
+    }
+
+    fn adopted(
+        &mut self,
+        job: Handle,
+        since: Millis,
+        nodes: &[u32],
+        state: &State,
+        out: &mut dyn Sink,
+    ) -> Result<bool> {
+        either!(self, scheduler => scheduler.adopted(job, since, nodes, state, out))
+    }
+
+    fn withdrawn(&mut self, job: Handle, state: &State) -> Result<()> {
+        either!(self, scheduler => scheduler.withdrawn(job, state))
+    }
+
+    fn paused(&mut self, job: Handle, state: &State) {
+        either!(self, scheduler => scheduler.paused(job, state))
+    }
+
+    #[inline]
+    fn finished(&mut self, job: Handle, state: &State) -> Result<()> {
+        either!(self, scheduler => scheduler.finished(job, state))
+    }
+
+    #[inline]
+    fn wake(&mut self, state: &State, decisions: &mut Vec<Decision>, out: &mut dyn Sink) -> Result<Option<Alarm>> {
+        either!(self, scheduler => scheduler.wake(state, decisions, out))
+    }
+}

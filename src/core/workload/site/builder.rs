@@ -1,0 +1,269 @@
+//! From what jobs ask for to the shapes and classes of a [`Site`].
+
+use std::sync::Arc;
+
+use rustc_hash::FxHashMap;
+
+use super::caps::{Cap, Ceiling, Scope, Tres};
+use super::config::{Eviction, Node, Preemption, SiteConfig};
+use super::shape::{Amounts, Part, Shape, Totals};
+use super::{Calendar, Class, NodeSet, Site, SiteJob};
+
+/// What a job, or one component of it, asks for.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
+pub struct Ask {
+    pub partition: usize,
+    /// With 0 nodes if that is not known.
+    pub totals: Totals,
+    pub asked_cpus: u64,
+    pub is_whole: bool,
+    pub gpu_type: String,
+    pub constraint: String,
+    pub booking: Option<u32>,
+}
+
+/// Whose job it is.
+#[derive(Debug, Clone, Copy)]
+pub struct Owner<'n> {
+    pub account: &'n str,
+    pub user: &'n str,
+    pub qos: &'n str,
+    pub partition: usize,
+}
+
+/// Why a job cannot run as it asks.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Misfit {
+    /// It runs without its constraint or its type of GPU.
+    Constraint,
+    PartitionDown,
+    Size,
+}
+
+pub struct SiteBuilder {
+    config: Arc<SiteConfig>,
+    partition_sizes: Vec<Totals>,
+    shapes: Vec<Shape>,
+    classes: Vec<Class>,
+    caps: Vec<Cap>,
+    /// By whether a QOS sets it, the position of what sets it, its place there, and whose jobs it counts.
+    cap_numbers: FxHashMap<(bool, usize, usize, String), u32>,
+    node_sets: FxHashMap<NodeSet, Arc<NodeSet>>,
+    preemption_depths: Vec<u16>,
+}
+
+/// Whether the node has the features of `a&b` or `a|b`. Brackets and counts are read as if they were not there.
+fn satisfies(node: &Node, constraint: &str) -> bool {
+    let has = |term: &str| {
+        let name = term.split('*').next().unwrap_or(term).trim_matches(['[', ']', '(', ')', ' ']);
+        node.features.iter().any(|feature| feature == name)
+    };
+    constraint.is_empty() || constraint.split(['&', ',']).all(|group| group.split('|').any(has))
+}
+
+impl SiteBuilder {
+    pub fn new(config: Arc<SiteConfig>) -> Self {
+        Self {
+            partition_sizes: config.partitions.iter().map(|partition| config.size_of(partition.nodes.ones())).collect(),
+            preemption_depths: preemption_depths(&config),
+            config,
+            shapes: Vec::new(),
+            classes: Vec::new(),
+            caps: Vec::new(),
+            cap_numbers: FxHashMap::default(),
+            node_sets: FxHashMap::default(),
+        }
+    }
+
+    /// A new shape, unless no nodes could hold it; and what was wrong with it.
+    pub fn shape(&mut self, asks: &[&Ask]) -> (Option<u32>, Option<Misfit>) {
+        let (mut parts, mut misfit) = (Vec::new(), None);
+        for ask in asks {
+            if !self.config.partitions[ask.partition].is_up {
+                return (None, Some(Misfit::PartitionDown));
+            }
+            let part = self.part(ask, true).or_else(|| {
+                misfit = Some(Misfit::Constraint);
+                self.part(ask, false)
+            });
+            let Some(part) = part else { return (None, Some(Misfit::Size)) };
+            parts.push(part);
+        }
+        let totals = || asks.iter().zip(&parts).map(|(ask, part)| Totals { nodes: part.nodes.into(), ..ask.totals });
+        self.shapes.push(Shape {
+            totals: totals().sum(),
+            asked_cpus: asks.iter().map(|ask| ask.asked_cpus).sum(),
+            gpu_type: asks[0].gpu_type.clone(),
+            billing: asks.iter().zip(totals()).map(|(ask, totals)| self.billing(ask, totals)).sum(),
+            points: asks.iter().zip(totals()).map(|(ask, totals)| self.points(ask, totals)).sum(),
+            booking: asks[0].booking,
+            parts,
+        });
+        (Some(self.shapes.len() as u32 - 1), misfit)
+    }
+
+    fn part(&mut self, ask: &Ask, is_particular: bool) -> Option<Part> {
+        let config = &*self.config;
+        let partition = &config.partitions[ask.partition];
+        let is_whole = ask.is_whole || partition.gives_whole_nodes;
+        let size = |node: usize| {
+            let Node { size, gpu_types, .. } = &config.nodes[node];
+            let of_type = || gpu_types.iter().filter(|(kind, _)| *kind == ask.gpu_type).map(|(_, count)| count).sum();
+            Amounts { gpus: if is_particular && !ask.gpu_type.is_empty() { of_type() } else { size.gpus }, ..*size }
+        };
+        let mut eligible: Vec<usize> = partition.nodes.ones().collect();
+        eligible.retain(|&node| !is_particular || satisfies(&config.nodes[node], &ask.constraint));
+        let widest = eligible.iter().map(|&node| size(node).cpus).max().filter(|&cpus| cpus > 0)?;
+        let cpus = u32::try_from(if is_whole { ask.asked_cpus.min(ask.totals.cpus) } else { ask.totals.cpus }).ok()?;
+        let nodes = if ask.totals.nodes == 0 { cpus.div_ceil(widest) } else { ask.totals.nodes.try_into().ok()? };
+        let mut part = Part {
+            nodes: nodes.max(1),
+            cpus: cpus.max(nodes).max(1),
+            memory: if config.counts_memory { ask.totals.memory } else { 0 },
+            gpus: ask.totals.gpus.try_into().ok()?,
+            is_whole,
+            partition: ask.partition,
+            eligible: Arc::default(),
+            least: Amounts::default(),
+        };
+        let least = part.cpus.saturating_sub((part.nodes - 1).saturating_mul(widest)).max(1);
+        part.least = Amounts { cpus: least, memory: part.memory_for(least), gpus: part.gpus.div_ceil(part.nodes) };
+        eligible.retain(|&node| part.suits(size(node), size(node)));
+        if !part.fits_in(&mut eligible.iter().map(|&node| part.room(size(node))).collect::<Vec<_>>()) {
+            return None;
+        }
+        let mut set = NodeSet::with_capacity(config.nodes.len());
+        set.extend(eligible);
+        part.eligible = self.node_sets.entry(set).or_insert_with_key(|set| Arc::new(set.clone())).clone();
+        Some(part)
+    }
+
+    fn billing(&self, ask: &Ask, totals: Totals) -> f64 {
+        let weights = &self.config.partitions[ask.partition].billing;
+        let charges = weights.iter().map(|(tres, weight)| weight * tres.amount_in(totals, &ask.gpu_type) as f64);
+        match weights.is_empty() {
+            true => totals.cpus as f64,
+            false if self.config.terms.bills_dearest => charges.fold(0.0, f64::max),
+            false => charges.sum(),
+        }
+    }
+
+    fn points(&self, ask: &Ask, totals: Totals) -> f64 {
+        let (terms, asked) = (&self.config.terms, Totals { cpus: ask.asked_cpus, ..totals });
+        let points = terms.tres.iter().map(|(tres, weight)| {
+            let all =
+                if terms.raw_tres { 1 } else { tres.amount_in(self.partition_sizes[ask.partition], &ask.gpu_type) };
+            weight * tres.amount_in(asked, &ask.gpu_type) as f64 / all.max(1) as f64
+        });
+        points.sum()
+    }
+
+    /// A new class.
+    pub fn class(&mut self, owner: Owner) -> u32 {
+        let config = self.config.clone();
+        let (partition, number) = (&config.partitions[owner.partition], config.qos_named(owner.qos));
+        let qos = number.map(|qos| &config.qos[qos]);
+        let (own, lineage) = config.associations.lineage(owner.account, owner.user, &partition.name);
+        let all = &config.associations.all;
+        let priority = lineage.iter().find_map(|&at| all[at].priority).unwrap_or(0);
+        let highest = match config.terms.association {
+            weight if weight == 0 || config.terms.raw_association => 1,
+            _ => all.iter().filter_map(|association| association.priority).max().unwrap_or(1).max(1),
+        };
+        let eviction = match config.preemption {
+            Preemption::Off => None,
+            Preemption::ByPartition => partition.eviction,
+            Preemption::ByQos => qos.and_then(|qos| {
+                let requeues = qos.preempt_mode.unwrap_or(config.eviction.map(|eviction| eviction.requeues))?;
+                Some(Eviction { requeues, grace: qos.grace })
+            }),
+        };
+        let mut class = Class {
+            caps: Vec::new(),
+            accrual: None,
+            qos: number,
+            partition: owner.partition,
+            usage_factor: qos.map_or(1.0, |qos| qos.usage_factor),
+            points: f64::from(config.terms.association) * f64::from(priority) / f64::from(highest),
+            may_reserve: qos.is_none_or(|qos| qos.may_reserve),
+            preemption_depth: number.map_or(0, |qos| self.preemption_depths[qos]),
+            may_preempt: match config.preemption {
+                Preemption::Off => false,
+                Preemption::ByQos => qos.is_some_and(|qos| !qos.preempts.is_empty()),
+                Preemption::ByPartition => config.partitions.iter().any(|other| {
+                    other.tier < partition.tier
+                        && other.eviction.is_some()
+                        && !other.nodes.is_disjoint(&partition.nodes)
+                }),
+            },
+            eviction: eviction
+                .map(|eviction| Eviction { requeues: eviction.requeues && config.may_requeue, ..eviction }),
+        };
+        if config.enforces_limits {
+            self.add_caps(&mut class, owner, own, &lineage);
+        }
+        self.classes.push(class);
+        self.classes.len() as u32 - 1
+    }
+
+    /// For each limit the first to set it wins, even if it is looser: the partition's QOS, the job's, the association.
+    fn add_caps(&mut self, class: &mut Class, owner: Owner, own: Option<usize>, lineage: &[usize]) {
+        let config = self.config.clone();
+        let mut both: Vec<usize> =
+            [config.qos_named(&config.partitions[owner.partition].qos), class.qos].into_iter().flatten().collect();
+        both.dedup();
+        if class.qos.is_some_and(|qos| config.qos[qos].overrides_partition) {
+            both.reverse();
+        }
+        let of_qos = both.iter().map(|&qos| (true, qos, &config.qos[qos].ceilings));
+        let of_associations = lineage.iter().map(|&at| (false, at, &config.associations.all[at].ceilings));
+        let mut settled: Vec<(Scope, &Tres)> = Vec::new();
+        for (is_of_qos, setter, ceilings) in of_qos.chain(of_associations) {
+            for (place, ceiling @ Ceiling { scope, tres, .. }) in ceilings.iter().enumerate() {
+                let is_replaced = !is_of_qos && *scope == Scope::User && settled.contains(&(Scope::Account, tres));
+                let is_enforced = !settled.contains(&(*scope, tres)) && !is_replaced;
+                let member = match (scope, is_of_qos) {
+                    (Scope::Group | Scope::GroupMinutes, _) => String::new(),
+                    (Scope::Account, _) => owner.account.to_lowercase(),
+                    (Scope::User | Scope::Accrual, true) => owner.user.to_lowercase(),
+                    (Scope::User | Scope::Accrual, false) => format!("{own:?} {}\n{}", owner.account, owner.user),
+                };
+                // An association's group limits hold at every level up to the root.
+                if is_of_qos || matches!(scope, Scope::User | Scope::Accrual) {
+                    settled.push((*scope, tres));
+                }
+                let cap = *self.cap_numbers.entry((is_of_qos, setter, place, member)).or_insert_with(|| {
+                    self.caps.push(Cap::new(ceiling, is_of_qos));
+                    self.caps.len() as u32 - 1
+                });
+                match scope {
+                    Scope::Accrual => _ = class.accrual.get_or_insert(cap),
+                    _ => class.caps.push((cap, is_enforced)),
+                }
+            }
+        }
+        // Slurm tests the counts of jobs before it looks for nodes.
+        class.caps.sort_by_key(|&(cap, _)| self.caps[cap as usize].ceiling.tres != Tres::Jobs);
+    }
+
+    pub fn finish(self, jobs: Vec<SiteJob>, calendar: Calendar) -> Site {
+        let Self { config, shapes, classes, caps, .. } = self;
+        let size = config.size_of(0..config.nodes.len());
+        Site { config, calendar: Arc::new(calendar), size, shapes, classes, caps, jobs }
+    }
+}
+
+/// Slurm puts a job before any that it can preempt. That is no total order, so a QOS goes after all that can preempt it.
+fn preemption_depths(config: &SiteConfig) -> Vec<u16> {
+    const MOST_LEVELS: usize = 16;
+    let mut depths = vec![0; config.qos.len()];
+    for _ in (0..MOST_LEVELS).filter(|_| config.preemption == Preemption::ByQos) {
+        let before = depths.clone();
+        for (above, qos) in config.qos.iter().enumerate() {
+            for &below in qos.preempts.iter().filter(|&&below| below != above) {
+                depths[below] = depths[below].max(before[above] + 1);
+            }
+        }
+    }
+    depths
+}

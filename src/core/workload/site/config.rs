@@ -1,0 +1,186 @@
+//! What `slurm.conf` and Slurm's database say of a cluster.
+
+use std::sync::Arc;
+
+use rustc_hash::FxHashMap;
+
+use super::NodeSet;
+use super::calendar::{Booking, Outage};
+use super::caps::{Associations, Qos, Tres};
+use super::shape::{Amounts, Totals};
+use crate::core::workload::time::{DAY, MINUTE, Millis, SECOND};
+
+/// A site before its jobs are read. Times are on the clock of its dumps.
+#[derive(Debug, Clone, Default)]
+pub struct SitePlan {
+    pub config: Arc<SiteConfig>,
+    /// One that is not over ends at [`Millis::MAX`].
+    pub outages: Vec<Outage>,
+    pub bookings: Vec<Booking>,
+}
+
+#[derive(Debug, Clone, Default)]
+pub struct SiteConfig {
+    pub name: String,
+    /// In Slurm's order, which is by name with `n2` before `n10`.
+    pub nodes: Vec<Node>,
+    pub node_numbers: FxHashMap<String, u32>,
+    /// The last has every node and no name. It takes the jobs of a partition that is not listed.
+    pub partitions: Vec<Partition>,
+    pub counts_memory: bool,
+    pub passes: Passes,
+    pub preemption: Preemption,
+    /// How long a job runs before it can be preempted.
+    pub preemption_exempt: Millis,
+    /// For a QOS that names no mode of its own.
+    pub eviction: Option<Eviction>,
+    pub may_requeue: bool,
+    pub terms: PriorityTerms,
+    pub enforces_limits: bool,
+    pub qos: Vec<Qos>,
+    pub associations: Associations,
+}
+
+#[derive(Debug, Clone)]
+pub struct Node {
+    pub name: String,
+    pub size: Amounts,
+    pub weight: u32,
+    pub features: Arc<[String]>,
+    /// How many of its GPUs are of each named type.
+    pub gpu_types: Arc<[(String, u32)]>,
+}
+
+#[derive(Debug, Clone, Default)]
+pub struct Partition {
+    pub name: String,
+    pub nodes: NodeSet,
+    pub tier: u16,
+    pub is_default: bool,
+    pub is_up: bool,
+    pub gives_whole_nodes: bool,
+    pub prefers_least_loaded: bool,
+    /// The limit of a job that gives none.
+    pub default_limit: Option<Millis>,
+    /// The megabytes of a job that asks for none: for each CPU, and for each node.
+    pub default_memory: (u64, u64),
+    /// In lower case; empty for none.
+    pub qos: String,
+    pub billing: Weights,
+    pub eviction: Option<Eviction>,
+}
+
+/// A number for each of some resources. Memory is in megabytes.
+pub type Weights = Vec<(Tres, f64)>;
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub enum Preemption {
+    #[default]
+    Off,
+    ByPartition,
+    ByQos,
+}
+
+/// What happens to a job that is preempted.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Eviction {
+    /// Otherwise it is cancelled.
+    pub requeues: bool,
+    pub grace: Millis,
+}
+
+/// The parts of the priority formula that only a cluster of nodes has.
+#[derive(Debug, Clone, Default)]
+pub struct PriorityTerms {
+    pub period: Millis,
+    pub tres: Weights,
+    pub raw_tres: bool,
+    pub association: u32,
+    pub raw_association: bool,
+    /// Age counts from the submission, even while a job is not eligible.
+    pub accrues_always: bool,
+    /// `MAX_TRES`: a job is billed for its dearest resource, not for their sum.
+    pub bills_dearest: bool,
+}
+
+/// The parameters of the main and the backfill pass. A count with no bound is [`Self::ALL`].
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Passes {
+    /// Between main passes over the whole queue; `None` for no main pass at all.
+    pub main_interval: Option<Millis>,
+    /// The jobs that the main pass after an event sees.
+    pub event_depth: usize,
+    pub partition_depth: usize,
+    /// Whether a job that does not fit stops its partition.
+    pub blocks: bool,
+    /// Whether a job that is over a limit stops its partition, and reserves.
+    pub limits_block: bool,
+    /// 0 for a pass at every event; `None` for never.
+    pub backfill_interval: Option<Millis>,
+    pub window: Millis,
+    /// The grid of the plan; 0 for none.
+    pub resolution: Millis,
+    pub tests: usize,
+    /// The tests for each user, partition, association, and user in a partition.
+    pub tests_each: [usize; 4],
+    pub least_age_to_reserve: Millis,
+    pub least_priority_to_reserve: u32,
+    pub partition_reservations: usize,
+    pub array_reservations: usize,
+    pub backfill_starts: usize,
+}
+
+impl Passes {
+    pub const ALL: usize = usize::MAX;
+
+    /// A main pass over the whole queue at every event, and nothing else.
+    pub const PLAIN: Self = Self {
+        main_interval: Some(0),
+        event_depth: Self::ALL,
+        partition_depth: Self::ALL,
+        blocks: true,
+        limits_block: false,
+        backfill_interval: None,
+        window: crate::core::limits::TIME_SPAN,
+        resolution: 0,
+        tests: Self::ALL,
+        tests_each: [Self::ALL; 4],
+        least_age_to_reserve: 0,
+        least_priority_to_reserve: 0,
+        partition_reservations: Self::ALL,
+        array_reservations: Self::ALL,
+        backfill_starts: Self::ALL,
+    };
+}
+
+/// Slurm's own defaults.
+impl Default for Passes {
+    fn default() -> Self {
+        Self {
+            main_interval: Some(MINUTE),
+            event_depth: 101,
+            backfill_interval: Some(30 * SECOND),
+            window: DAY,
+            resolution: MINUTE,
+            tests: 500,
+            array_reservations: 20,
+            ..Self::PLAIN
+        }
+    }
+}
+
+impl SiteConfig {
+    pub fn size_of(&self, nodes: impl IntoIterator<Item = usize>) -> Totals {
+        nodes.into_iter().map(|node| Totals::of_node(self.nodes[node].size)).sum()
+    }
+
+    pub fn names_of(&self, mut nodes: Vec<u32>) -> String {
+        nodes.sort_unstable();
+        nodes.dedup();
+        nodes.iter().map(|&node| self.nodes[node as usize].name.as_str()).collect::<Vec<_>>().join(",")
+    }
+
+    pub fn qos_named(&self, name: &str) -> Option<usize> {
+        self.qos.iter().position(|qos| qos.name.eq_ignore_ascii_case(name))
+    }
+}

@@ -1,0 +1,113 @@
+//! A Slurm cluster of nodes, and what each job of a trace asks of it.
+
+mod builder;
+mod calendar;
+mod caps;
+mod config;
+mod shape;
+
+use std::sync::Arc;
+
+pub use self::builder::{Ask, Misfit, Owner, SiteBuilder};
+pub use self::calendar::{Booking, Calendar, Outage};
+pub use self::caps::{Association, Associations, Cap, Ceiling, Qos, Scope, Tres};
+pub use self::config::{Eviction, Node, Partition, Passes, Preemption, PriorityTerms, SiteConfig, SitePlan, Weights};
+pub use self::shape::{Amounts, Part, Shape, Share, Totals};
+use super::Request;
+use super::time::{DAY, Millis};
+
+/// Some of a site's nodes, by their positions.
+pub type NodeSet = fixedbitset::FixedBitSet;
+
+#[derive(Debug, Clone)]
+pub struct Site {
+    pub config: Arc<SiteConfig>,
+    pub calendar: Arc<Calendar>,
+    /// All the nodes together.
+    pub size: Totals,
+    pub shapes: Vec<Shape>,
+    pub classes: Vec<Class>,
+    pub caps: Vec<Cap>,
+    /// By [`Request::row`].
+    pub jobs: Vec<SiteJob>,
+}
+
+/// What Slurm knows of a job at its submission, beside its [`Request`].
+#[derive(Debug, Clone, Copy, Default)]
+pub struct SiteJob {
+    pub shape: u32,
+    pub class: u32,
+    /// The same for the tasks of one array, and 0 for any other job.
+    pub array: u32,
+    /// How long before it became eligible it was submitted.
+    pub held_for: Millis,
+}
+
+/// What the jobs of one user, account, QOS and partition have in common.
+#[derive(Debug, Clone)]
+pub struct Class {
+    /// The caps that its jobs count towards, each with whether it also holds them back.
+    pub caps: Vec<(u32, bool)>,
+    /// The cap on how many of its waiting jobs gain age.
+    pub accrual: Option<u32>,
+    /// Its position among the site's QOS.
+    pub qos: Option<usize>,
+    pub partition: usize,
+    pub usage_factor: f64,
+    /// What its association adds to a priority.
+    pub points: f64,
+    pub may_reserve: bool,
+    /// How many levels of QOS can preempt it.
+    pub preemption_depth: u16,
+    pub may_preempt: bool,
+    /// Set if its jobs can be preempted.
+    pub eviction: Option<Eviction>,
+}
+
+impl Site {
+    #[inline]
+    pub fn job(&self, request: &Request) -> SiteJob {
+        self.jobs[request.row as usize]
+    }
+
+    #[inline]
+    pub fn shape(&self, request: &Request) -> &Shape {
+        &self.shapes[self.job(request).shape as usize]
+    }
+
+    #[inline]
+    pub fn class(&self, request: &Request) -> &Class {
+        &self.classes[self.job(request).class as usize]
+    }
+
+    /// What fair share is charged for each second that the job runs.
+    pub fn charge(&self, request: &Request) -> f64 {
+        self.shape(request).billing * self.class(request).usage_factor
+    }
+
+    /// Slurm plans a job that has no limit as a year.
+    #[inline]
+    pub fn planned_limit(request: &Request) -> Millis {
+        request.limit.min(365 * DAY)
+    }
+
+    pub fn can_preempt(&self, claimant: &Class, victim: &Class) -> bool {
+        let SiteConfig { partitions, qos, preemption, .. } = &*self.config;
+        victim.eviction.is_some()
+            && match preemption {
+                Preemption::Off => false,
+                Preemption::ByPartition => partitions[victim.partition].tier < partitions[claimant.partition].tier,
+                Preemption::ByQos => {
+                    claimant.qos.zip(victim.qos).is_some_and(|(own, other)| qos[own].preempts.contains(&other))
+                }
+            }
+    }
+
+    /// Of the jobs that can be preempted, those with the lowest of this go first.
+    pub fn victim_rank(&self, class: &Class) -> u32 {
+        match self.config.preemption {
+            Preemption::ByQos => class.qos.map_or(0, |qos| self.config.qos[qos].priority),
+            _ => self.config.partitions[class.partition].tier.into(),
+        }
+    }
+}

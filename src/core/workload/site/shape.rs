@@ -1,0 +1,132 @@
+//! What a job needs of the nodes, and what it gets of each.
+
+use std::ops::{Add, Sub};
+use std::sync::Arc;
+
+use super::NodeSet;
+
+/// Resources on one node. Memory is in megabytes.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub struct Amounts {
+    pub cpus: u32,
+    pub memory: u32,
+    pub gpus: u32,
+}
+
+impl Add for Amounts {
+    type Output = Self;
+
+    #[inline]
+    fn add(self, other: Self) -> Self {
+        Self { cpus: self.cpus + other.cpus, memory: self.memory + other.memory, gpus: self.gpus + other.gpus }
+    }
+}
+
+impl Sub for Amounts {
+    type Output = Self;
+
+    #[inline]
+    fn sub(self, other: Self) -> Self {
+        Self { cpus: self.cpus - other.cpus, memory: self.memory - other.memory, gpus: self.gpus - other.gpus }
+    }
+}
+
+/// Resources over several nodes. Memory is in megabytes.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash)]
+pub struct Totals {
+    pub nodes: u64,
+    pub cpus: u64,
+    pub memory: u64,
+    pub gpus: u64,
+}
+
+impl Totals {
+    pub fn of_node(Amounts { cpus, memory, gpus }: Amounts) -> Self {
+        Self { nodes: 1, cpus: cpus.into(), memory: memory.into(), gpus: gpus.into() }
+    }
+}
+
+impl std::iter::Sum for Totals {
+    fn sum<I: Iterator<Item = Self>>(all: I) -> Self {
+        all.fold(Self::default(), |a, b| Self {
+            nodes: a.nodes + b.nodes,
+            cpus: a.cpus + b.cpus,
+            memory: a.memory + b.memory,
+            gpus: a.gpus + b.gpus,
+        })
+    }
+}
+
+/// What a running job holds of one node.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Share {
+    pub node: u32,
+    pub amounts: Amounts,
+}
+
+/// All that a job asks for. Jobs that ask for the same have the same shape.
+#[derive(Debug, Clone)]
+pub struct Shape {
+    /// One, or one for each component of a heterogeneous job.
+    pub parts: Vec<Part>,
+    /// What it is accounted for, which on whole nodes is more than its parts need.
+    pub totals: Totals,
+    /// The CPUs that count in its size factor.
+    pub asked_cpus: u64,
+    /// In lower case; empty for any.
+    pub gpu_type: String,
+    pub billing: f64,
+    /// What its resources add to a priority.
+    pub points: f64,
+    /// The name of the reservation that it runs in.
+    pub booking: Option<u32>,
+}
+
+/// Exactly so many nodes, with the GPUs spread evenly, the CPUs in any split, and memory in step with the CPUs.
+#[derive(Debug, Clone)]
+pub struct Part {
+    pub nodes: u32,
+    pub cpus: u32,
+    /// 0 where memory does not count.
+    pub memory: u64,
+    pub gpus: u32,
+    pub is_whole: bool,
+    pub partition: usize,
+    /// The nodes of its partition that have its features, and could hold a share of it.
+    pub eligible: Arc<NodeSet>,
+    /// The least that a node must have free, given what the others could hold.
+    pub least: Amounts,
+}
+
+impl Part {
+    pub fn memory_for(&self, cpus: u32) -> u32 {
+        (u128::from(self.memory) * u128::from(cpus) / u128::from(self.cpus)).min(u32::MAX.into()) as u32
+    }
+
+    /// Whether a node of this `size` can take a share.
+    #[inline]
+    pub fn suits(&self, free: Amounts, size: Amounts) -> bool {
+        free.cpus >= self.least.cpus
+            && free.memory >= self.least.memory
+            && free.gpus >= self.least.gpus
+            && (!self.is_whole || free.cpus == size.cpus)
+    }
+
+    /// The free CPUs of a node that suits, as far as its memory goes with them.
+    #[inline]
+    pub fn room(&self, free: Amounts) -> u32 {
+        let backed = u64::from(free.memory) * u64::from(self.cpus);
+        if self.memory.saturating_mul(free.cpus.into()) <= backed {
+            free.cpus
+        } else {
+            ((backed / self.memory) as u32).max(self.least.cpus)
+        }
+    }
+
+    /// Whether some of the nodes with these rooms can hold all of it. Reorders them.
+    pub fn fits_in(&self, rooms: &mut [u32]) -> bool {
+        let Some(spare) = rooms.len().checked_sub(self.nodes as usize) else { return false };
+        rooms.select_nth_unstable(spare);
+        rooms[spare..].iter().map(|&room| u64::from(room)).sum::<u64>() >= self.cpus.into()
+    }
+}

@@ -1,0 +1,9 @@
+//! The files in a site's folder.
+
+pub const JOBS: &str = "sacct.psv";
+pub const CONF: &str = "slurm.conf";
+pub const ASSOCIATIONS: &str = "assoc.txt";
+pub const SHARES: &str = "shares.txt";
+pub const QOS: &str = "qos.txt";
+pub const EVENTS: &str = "events.txt";
+pub const RESERVATIONS: &str = "reservations.txt";

@@ -1,0 +1,152 @@
+//! The nodes of a `slurm.conf`, and the lists that name them.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use rustc_hash::FxHashMap;
+
+use super::records::{Record, with_defaults};
+use super::syntax::Setting;
+use crate::core::error::{Result, some_of};
+use crate::core::limits;
+use crate::core::workload::site::{Amounts, Node, NodeSet};
+use crate::edges::input::ReadSummary;
+use crate::edges::input::tres::gpus_in_gres;
+
+/// 256 TiB, so that sums on one node stay within 32 bits.
+const MOST_MEMORY: u32 = 1 << 28;
+
+#[derive(Default)]
+pub struct Nodes {
+    pub all: Vec<Node>,
+    pub numbers: FxHashMap<String, u32>,
+    /// Those whose state in the file lets them take jobs.
+    pub usable: NodeSet,
+    pub has_other_gres: bool,
+    sets: FxHashMap<String, NodeSet>,
+    listed: u64,
+    unknown: BTreeSet<String>,
+}
+
+impl Nodes {
+    pub fn read(lines: &[Vec<Setting>], read: &mut ReadSummary) -> Result<Self> {
+        let (mut nodes, mut found) = (Self::default(), Vec::new());
+        for record in with_defaults(lines, "nodename") {
+            let hosts = record.name.hosts()?;
+            if hosts.count().saturating_add(found.len() as u64) > limits::NODES {
+                return Err(record.name.fault(format!(
+                    "with this line it names more than the limit of {} nodes; check the ranges in its NodeName",
+                    limits::NODES
+                )));
+            }
+            let (node, is_usable) = (nodes.of_line(&record)?, record.get("state").is_none_or(|state| !is_out(state)));
+            hosts.for_each(|name| found.push((Node { name: name.into(), ..node.clone() }, is_usable)));
+        }
+        found.sort_by_cached_key(|(node, _)| natural_key(&node.name));
+        let twice: Vec<&str> =
+            found.windows(2).filter(|pair| pair[0].0.name == pair[1].0.name).map(|pair| &*pair[0].0.name).collect();
+        if !twice.is_empty() {
+            read.warn(format!("these nodes are listed twice, and the first line of each counts: {}", some_of(&twice)));
+        }
+        found.dedup_by(|a, b| a.0.name == b.0.name);
+        nodes.usable = NodeSet::with_capacity(found.len());
+        for ((node, is_usable), number) in found.into_iter().zip(0..) {
+            nodes.usable.set(number as usize, is_usable);
+            nodes.numbers.insert(node.name.clone(), number);
+            nodes.all.push(node);
+        }
+        for record in with_defaults(lines, "nodeset") {
+            let mut set = nodes.named(record.get("nodes"))?;
+            if let Some(feature) = record.get("feature") {
+                nodes.count_listed(feature, nodes.all.len() as u64)?;
+                set.extend((0..nodes.all.len()).filter(|&node| nodes.all[node].features.contains(&feature.value)));
+            }
+            nodes.sets.insert(record.name.value.clone(), set);
+        }
+        for record in with_defaults(lines, "downnodes") {
+            let down = nodes.named(Some(record.name))?;
+            nodes.usable.difference_with(&down);
+        }
+        let out: Vec<&str> = nodes.usable.zeroes().map(|node| &*nodes.all[node].name).collect();
+        if !out.is_empty() {
+            read.warn(format!(
+                "{} nodes are down, drained or yet to come, so they take no job: {}",
+                out.len(),
+                some_of(&out)
+            ));
+        }
+        Ok(nodes)
+    }
+
+    fn of_line(&mut self, record: &Record) -> Result<Node> {
+        let number = |key, default| record.get(key).map_or(Ok(default), Setting::number);
+        let gres = record
+            .get("gres")
+            .map(|gres| gpus_in_gres(&gres.value).ok_or_else(|| gres.expects("a list such as gpu:a100:4")));
+        let (gpu_types, has_others) = gres.transpose()?.unwrap_or_default();
+        self.has_other_gres |= has_others;
+        let features = record.get("features").or(record.get("feature")).map_or("", |features| &features.value);
+        let size = Amounts {
+            cpus: record.nodes()?.1.min(u16::MAX.into()) as u32,
+            memory: number("realmemory", 1)?.saturating_sub(number("memspeclimit", 0)?).min(MOST_MEMORY),
+            gpus: gpu_types.iter().map(|&(_, count)| count).fold(0, u32::saturating_add).min(u16::MAX.into()),
+        };
+        let is_future = record.get("state").is_some_and(|state| state.lower() == "future");
+        Ok(Node {
+            name: String::new(),
+            size: if is_future { Amounts::default() } else { size },
+            weight: number("weight", 1)?,
+            features: features.split(',').map(|feature| feature.trim().to_owned()).collect(),
+            gpu_types: Arc::from(gpu_types),
+        })
+    }
+
+    fn count_listed(&mut self, setting: &Setting, hosts: u64) -> Result<()> {
+        self.listed = self.listed.saturating_add(hosts);
+        match hosts > limits::NODES || self.listed > limits::LISTED_HOSTS {
+            true => Err(setting.fault(format!(
+                "this list is past the limit of {} nodes, or of {} in all lists together; check its ranges",
+                limits::NODES,
+                limits::LISTED_HOSTS
+            ))),
+            false => Ok(()),
+        }
+    }
+
+    /// The nodes in a list of hosts and of sets.
+    pub fn named(&mut self, list: Option<&Setting>) -> Result<NodeSet> {
+        let mut set = NodeSet::with_capacity(self.all.len());
+        let Some(list) = list else { return Ok(set) };
+        let hosts = list.hosts()?;
+        self.count_listed(list, hosts.count())?;
+        hosts.for_each(|name| match (self.numbers.get(name), self.sets.get(name)) {
+            (Some(&node), _) => set.insert(node as usize),
+            (_, Some(nodes)) => set.union_with(nodes),
+            _ if name.eq_ignore_ascii_case("all") => set.insert_range(..),
+            _ if self.unknown.len() < limits::NODES as usize => _ = self.unknown.insert(name.into()),
+            _ => {}
+        });
+        Ok(set)
+    }
+
+    pub fn warn_of_unknown(&self, read: &mut ReadSummary) {
+        let unknown = Vec::from_iter(&self.unknown);
+        if !unknown.is_empty() {
+            read.warn(format!(
+                "{} nodes are in a list and on no NodeName line, so they are left out: {}",
+                unknown.len(),
+                some_of(&unknown)
+            ));
+        }
+    }
+}
+
+fn is_out(state: &Setting) -> bool {
+    ["down", "drain", "fail", "future"].iter().any(|out| state.lower().starts_with(out))
+}
+
+/// Puts `n2` before `n10`.
+fn natural_key(name: &str) -> Vec<(usize, Vec<u8>)> {
+    let stretches = name.as_bytes().chunk_by(|a, b| a.is_ascii_digit() == b.is_ascii_digit());
+    stretches.map(|stretch| (if stretch[0].is_ascii_digit() { stretch.len() } else { 0 }, stretch.to_vec())).collect()
+}

@@ -1,0 +1,63 @@
+//! `SchedulerParameters`.
+
+use super::syntax::Setting;
+use crate::core::error::Result;
+use crate::core::workload::site::Passes;
+use crate::core::workload::time::{MINUTE, Millis, SECOND};
+
+/// These change no schedule of the mock, whose passes take no time and so are never broken off.
+const WITHOUT_EFFECT: [&str; 9] = [
+    "bf_continue",
+    "bf_yield_interval",
+    "bf_yield_sleep",
+    "bf_yield_rpc_cnt",
+    "max_array_tasks",
+    "max_script_size",
+    "max_submit_line_size",
+    "kill_invalid_depend",
+    "nohold_on_prolog_fail",
+];
+
+/// Adds the parameters that it does not apply to `not_modelled`.
+pub fn read(setting: Option<&Setting>, backfills: bool, not_modelled: &mut Vec<String>) -> Result<Passes> {
+    let mut passes = Passes::default();
+    for (setting, parameter) in setting
+        .into_iter()
+        .filter(|setting| !setting.is_off())
+        .flat_map(|setting| setting.words().into_iter().map(move |word| (setting, word)))
+    {
+        let (name, value) = parameter.split_once('=').unwrap_or((&parameter, ""));
+        let from = |least: Millis| {
+            let number = value.parse::<u32>().ok().map(Millis::from).filter(|&number| number >= least);
+            number.ok_or_else(|| setting.expects(&format!("a {name} of {least} or more")))
+        };
+        let count = || from(0).map(|count| if count == 0 { Passes::ALL } else { count as usize });
+        let interval = || (value != "-1").then(|| from(0).map(|seconds| seconds.max(1) * SECOND)).transpose();
+        match name {
+            "sched_interval" => passes.main_interval = interval()?,
+            "default_queue_depth" => passes.event_depth = from(0)? as usize + 1,
+            "partition_job_depth" => passes.partition_depth = count()?,
+            "assoc_limit_stop" => passes.limits_block = true,
+            "bf_interval" => passes.backfill_interval = interval()?,
+            "bf_window" => passes.window = from(1)? * MINUTE,
+            "bf_resolution" => passes.resolution = from(1)? * SECOND,
+            "bf_max_job_test" => passes.tests = from(1)? as usize,
+            "bf_max_job_user" => passes.tests_each[0] = count()?,
+            "bf_max_job_part" => passes.tests_each[1] = count()?,
+            "bf_max_job_assoc" => passes.tests_each[2] = count()?,
+            "bf_max_job_user_part" => passes.tests_each[3] = count()?,
+            "bf_min_age_reserve" => passes.least_age_to_reserve = from(0)? * SECOND,
+            "bf_min_prio_reserve" => passes.least_priority_to_reserve = from(0)? as u32,
+            "bf_job_part_count_reserve" => passes.partition_reservations = count()?,
+            "bf_max_job_array_resv" => passes.array_reservations = from(0)? as usize,
+            "bf_max_job_start" => passes.backfill_starts = count()?,
+            _ if WITHOUT_EFFECT.contains(&name) => {}
+            _ => not_modelled.push(parameter.clone()),
+        }
+    }
+    // Of these two, Slurm keeps only the one for associations.
+    if passes.tests_each[2] != Passes::ALL {
+        passes.tests_each[0] = Passes::ALL;
+    }
+    Ok(Passes { backfill_interval: passes.backfill_interval.filter(|_| backfills), ..passes })
+}

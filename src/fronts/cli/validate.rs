@@ -1,0 +1,37 @@
+//! `ares validate`
+
+use std::path::PathBuf;
+
+use serde_json::json;
+
+use super::context::{Context, ReportOptions};
+use super::options::{ReplayOptions, flag};
+use crate::core::error::Result;
+use crate::fronts::report::pages;
+use crate::studies::validate::Validator;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The folder of a site, or any trace that records starts or waits
+    trace: PathBuf,
+    /// The policy that the real cluster ran, as in `replay` [default: Slurm's own with a slurm.conf, else quota or fcfs+easy]
+    #[arg(long, short)]
+    policy: Option<String>,
+    #[command(flatten)]
+    report: ReportOptions,
+    #[command(flatten)]
+    options: ReplayOptions,
+}
+
+pub fn run(args: Args, mut context: Context) -> Result<()> {
+    context.plan_report(&args.report)?;
+    let validator = Validator::prepare(context.open_trace(&args.trace, &args.options.settings())?, args.policy)?;
+    context.take_up(&validator.replays, validator.sources.clone())?;
+    let (setup, validation) = (&validator.replays.setup, validator.validate()?);
+    context.warn(validation.run.warnings());
+    let causes: Vec<String> = validation.causes.iter().map(|cause| cause.spelled(flag)).collect();
+    let document = pages::validate::document(setup, &validation, &causes, context.has_page());
+    let mut json = json!(validation);
+    (json["causes"], json["read"]) = (json!(causes), json!(setup.read));
+    context.finish(&document, json)
+}

@@ -1,0 +1,54 @@
+//! What stands where a trace is asked for: a file, or the folder of a site.
+
+use std::path::Path;
+
+use super::settings::ReplaySettings;
+use crate::core::error::{Error, Result};
+use crate::edges::input::settings::Format;
+use crate::edges::input::{Source, TRACE_FIELDS, Table};
+use crate::edges::site::folder;
+
+/// The jobs' file, and the settings with a site's own files filled in.
+#[derive(Clone)]
+pub struct TraceFile {
+    pub source: Source,
+    pub settings: ReplaySettings,
+    pub is_folder: bool,
+    /// Whether it is replayed on nodes, provided that its `slurm.conf` names any.
+    pub wants_nodes: bool,
+}
+
+impl TraceFile {
+    pub fn open(path: &Path, settings: &ReplaySettings) -> Result<Self> {
+        if !path.is_dir() {
+            return Self::of(Source::open(path)?, settings);
+        }
+        let find = |name: &str| {
+            ["", ".gz", ".zst"].map(|end| path.join(format!("{name}{end}"))).into_iter().find(|file| file.exists())
+        };
+        let lacks = |name| {
+            let problem = format!(
+                "this folder has no {name}, so it is no site; name a file, or a folder that `ares collect` wrote"
+            );
+            Error::in_file(path.display(), problem)
+        };
+        let (jobs, mut settings) = (find(folder::JOBS).ok_or_else(|| lacks(folder::JOBS))?, settings.clone());
+        let (files, is_pool) = (&mut settings.policy, settings.cluster.asks_for_pool());
+        files.slurm_conf =
+            Some(files.slurm_conf.take().or_else(|| find(folder::CONF)).ok_or_else(|| lacks(folder::CONF))?);
+        files.qos = files.qos.take().or_else(|| find(folder::QOS));
+        files.assoc = files.assoc.take().or_else(|| find(folder::ASSOCIATIONS));
+        // The associations hold the shares too.
+        files.shares = files.shares.take().or_else(|| find(folder::SHARES).filter(|_| files.assoc.is_none()));
+        files.events = files.events.take().or_else(|| find(folder::EVENTS).filter(|_| !is_pool));
+        files.reservations = files.reservations.take().or_else(|| find(folder::RESERVATIONS).filter(|_| !is_pool));
+        Ok(Self { is_folder: true, ..Self::of(Source::open(&jobs)?, &settings)? })
+    }
+
+    pub fn of(source: Source, settings: &ReplaySettings) -> Result<Self> {
+        let wants_nodes = settings.policy.slurm_conf.is_some()
+            && !settings.cluster.asks_for_pool()
+            && Table::open_with(&source, &settings.table, TRACE_FIELDS)?.format() == Format::Sacct;
+        Ok(Self { source, settings: settings.clone(), is_folder: false, wants_nodes })
+    }
+}

@@ -1,0 +1,119 @@
+//! Replayed waits beside the recorded ones, and what may part them.
+
+mod causes;
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use serde::Serialize;
+
+use super::replay::fidelity::{Agreement, Closeness, Fidelity, Wait, waits};
+use super::replay::{PolicyReader, Replays, Run, SideFiles, TraceFile};
+use crate::core::error::{Error, Result};
+use crate::core::message::Message;
+use crate::core::workload::time::{DAY, HOUR, MINUTE, Millis, WEEK, seconds};
+use crate::edges::input::Source;
+
+#[derive(Debug, Clone, Serialize)]
+pub struct OfPartition {
+    pub partition: String,
+    pub verdict: Closeness,
+    #[serde(flatten)]
+    pub wait: Agreement,
+}
+
+/// The jobs that joined the queue in one stretch of time.
+#[derive(Debug, Clone, Serialize)]
+pub struct OfPeriod {
+    pub from_s: f64,
+    pub until_s: f64,
+    #[serde(flatten)]
+    pub wait: Agreement,
+}
+
+#[derive(Serialize)]
+pub struct Validation {
+    #[serde(flatten)]
+    pub fidelity: Fidelity,
+    /// Those with the most jobs first. Empty if the trace names none.
+    pub by_partition: Vec<OfPartition>,
+    pub over_time: Vec<OfPeriod>,
+    /// The likeliest first. Empty if the replay is close.
+    #[serde(skip)]
+    pub causes: Vec<Message>,
+    #[serde(skip)]
+    pub waits: Vec<Wait>,
+    #[serde(skip)]
+    pub run: Run,
+}
+
+/// A trace with the one policy that stands for its cluster's.
+pub struct Validator {
+    pub replays: Replays,
+    /// Every file read beside the trace's own.
+    pub sources: Vec<Source>,
+    side: SideFiles,
+    trace: TraceFile,
+    is_policy_given: bool,
+}
+
+impl Validator {
+    pub fn prepare(trace: TraceFile, policy: Option<String>) -> Result<Self> {
+        let mut reader = PolicyReader::new(&trace, Path::new(""))?;
+        let replays = Replays::prepare(&trace, &mut reader, policy.as_slice(), &[])?;
+        if replays.policies[0].is_recorded() {
+            return Err(Error::setting(
+                "%s must be one that is replayed; `recorded` is what it is set against",
+                &["policy"],
+            ));
+        }
+        Ok(Self { replays, sources: reader.sources, side: reader.side, trace, is_policy_given: policy.is_some() })
+    }
+
+    pub fn validate(&self) -> Result<Validation> {
+        let (replay, file) = (self.replays.baseline(), self.trace.source.name());
+        let workload = &replay.workload;
+        if self.replays.setup.trace.recorded_waits.is_empty() {
+            let problem = "it does not say when its jobs started, so there is nothing to set a replay against; it needs a column Start, or one of waits";
+            return Err(Error::in_file(file, problem));
+        }
+        let run = Run::of(&replay)?;
+        let waits = waits(workload, &run.schedule);
+        let fidelity = Fidelity::of_waits(&run.policy, &waits)
+            .ok_or_else(|| Error::in_file(file, "no job of the window started both in the record and in the replay"))?;
+
+        let request = |wait: &Wait| &workload.requests[wait.job];
+        let partitions =
+            grouped(&waits, |wait| request(wait).partition).filter(|_| workload.catalog.partitions.has_any());
+        let mut by_partition: Vec<OfPartition> = partitions
+            .map(|(name, wait)| OfPartition {
+                partition: workload.catalog.partitions.get(name).into(),
+                verdict: wait.closeness(),
+                wait,
+            })
+            .collect();
+        by_partition.sort_by_key(|own| std::cmp::Reverse(own.wait.jobs));
+        let width = period_for(workload.span());
+        let over_time = grouped(&waits, |wait| (request(wait).submit - workload.origin()) / width)
+            .map(|(step, wait)| OfPeriod { from_s: seconds(step * width), until_s: seconds((step + 1) * width), wait })
+            .collect();
+        let mut validation = Validation { fidelity, by_partition, over_time, causes: Vec::new(), waits, run };
+        if validation.fidelity.verdict != Closeness::Close {
+            validation.causes = causes::find(self, &validation)?;
+        }
+        Ok(validation)
+    }
+}
+
+fn grouped<K: Ord>(waits: &[Wait], key: impl Fn(&Wait) -> K) -> impl Iterator<Item = (K, Agreement)> {
+    let mut groups = BTreeMap::<K, Vec<Wait>>::new();
+    waits.iter().for_each(|wait| groups.entry(key(wait)).or_default().push(*wait));
+    groups.into_iter().filter_map(|(key, waits)| Some((key, Agreement::of(&waits)?)))
+}
+
+/// A round length that cuts the span into a table's worth of periods.
+fn period_for(span: Millis) -> Millis {
+    const MOST_PERIODS: Millis = 16;
+    let lengths = [MINUTE, 5 * MINUTE, 15 * MINUTE, HOUR, 3 * HOUR, 12 * HOUR, DAY, 2 * DAY, WEEK, 2 * WEEK, 4 * WEEK];
+    lengths.into_iter().find(|length| span / length < MOST_PERIODS).unwrap_or((span / MOST_PERIODS / WEEK + 1) * WEEK)
+}
