@@ -1,8 +1,9 @@
 #!/usr/bin/env bash
-# A private one-node Slurm cluster with accounting, for tests. It needs root and Debian.
+# A private Slurm cluster with accounting, for tests. It needs root and Debian.
 #
-#   slurm-cluster.sh install       installs Debian's packages
-#   slurm-cluster.sh run CMD...    starts the cluster, runs CMD beside it, and stops it again
+#   slurm-cluster.sh install          installs Debian's packages
+#   slurm-cluster.sh run CMD...       starts one node, runs CMD beside it, and stops it again
+#   slurm-cluster.sh run-site CMD...  the same with four nodes, two partitions, limits and backfilling
 #
 # CMD can call `stop-controller` and `start-controller` on this script. The cluster has no
 # authentication, so it lives in a network namespace of its own, where nothing else can reach it.
@@ -40,12 +41,39 @@ await() {
   return 1
 }
 
-node_is_up() { sinfo -h -o %t | grep -Eq 'idle|alloc'; }
+node_is_up() { sinfo -h -o %t | grep -Eq 'idle|alloc' && ! sinfo -h -o %t | grep -Evq '^(idle|alloc|mix)$'; }
 listens() { ss -Hltn "sport = :$1" | grep -q .; }
 
 start_controller() {
   daemon slurmctld slurmctld -D
   await listens 16817
+}
+
+one_node() {
+  cat <<CONF
+SelectTypeParameters=CR_CPU
+SchedulerParameters=sched_interval=1,batch_sched_delay=0,bf_interval=1
+MaxArraySize=4
+PriorityWeightAge=1000
+NodeName=n1 NodeAddr=127.0.0.1 NodeHostname=localhost CPUs=1
+PartitionName=p Nodes=n1 Default=YES State=UP
+CONF
+}
+
+four_nodes() {
+  cat <<CONF
+SelectTypeParameters=CR_CPU_Memory
+DefMemPerCPU=500
+SchedulerParameters=batch_sched_delay=0,bf_interval=2,bf_resolution=10
+PriorityWeightJobSize=1000
+PriorityFavorSmall=NO
+AccountingStorageEnforce=associations,limits
+NodeName=DEFAULT NodeAddr=127.0.0.1 NodeHostname=localhost CPUs=4 RealMemory=4000
+NodeName=n[1-3] Port=[17001-17003] Features=old
+NodeName=n4 Port=17004 Features=new RealMemory=16000 Weight=10
+PartitionName=p Nodes=n[1-4] Default=YES MaxTime=60
+PartitionName=big Nodes=n4 PriorityTier=2 MaxTime=60
+CONF
 }
 
 configure() {
@@ -62,9 +90,9 @@ SlurmctldPort=16817
 SlurmdPort=16818
 MessageTimeout=3
 StateSaveLocation=$dir/state
-SlurmdSpoolDir=$dir/spool
+SlurmdSpoolDir=$dir/spool/%n
 SlurmctldPidFile=$dir/slurmctld.pid
-SlurmdPidFile=$dir/slurmd.pid
+SlurmdPidFile=$dir/slurmd-%n.pid
 ProctrackType=proctrack/pgid
 TaskPlugin=task/none
 JobAcctGatherType=jobacct_gather/none
@@ -74,16 +102,12 @@ AccountingStoragePort=16819
 MpiDefault=none
 MailProg=$(type -P true)
 SelectType=select/cons_tres
-SelectTypeParameters=CR_CPU
-SchedulerParameters=sched_interval=1,batch_sched_delay=0,bf_interval=1
-MaxArraySize=4
 PriorityType=priority/multifactor
-PriorityWeightAge=1000
 SlurmdParameters=config_overrides
 ReturnToService=2
-NodeName=n1 NodeAddr=127.0.0.1 NodeHostname=localhost CPUs=1
-PartitionName=p Nodes=n1 Default=YES State=UP
+Include cluster.conf
 CONF
+  "$layout" >"$dir/cluster.conf"
   cat >"$dir/slurmdbd.conf" <<CONF
 AuthType=auth/none
 DbdHost=localhost
@@ -98,7 +122,7 @@ StoragePort=13306
 StorageUser=slurm
 CONF
   echo CgroupPlugin=cgroup/v1 >"$dir/cgroup.conf"
-  mkdir "$dir/state" "$dir/spool"
+  mkdir -p "$dir/state" "$dir"/spool/n{1..4}
   chmod 755 "$dir"
   chmod 600 "$dir/slurmdbd.conf"
   chown -R slurm:slurm "$dir"
@@ -106,7 +130,7 @@ CONF
 
 clean_up() {
   scancel --user=slurm 2>/dev/null || true
-  for name in slurmd slurmctld slurmdbd mariadb; do stop $name; done
+  for name in n{1..4} slurmctld slurmdbd mariadb; do stop $name; done
   rm -rf "$ARES_SLURM_DIR"
 }
 
@@ -123,12 +147,11 @@ install)
   apt-get update -qq
   DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "${packages[@]}" >/dev/null
   ;;
-run)
-  shift
-  exec unshare --net --uts bash "$0" run-inside "$@"
-  ;;
+run) exec unshare --net --uts bash "$0" run-inside one_node "${@:2}" ;;
+run-site) exec unshare --net --uts bash "$0" run-inside four_nodes "${@:2}" ;;
 run-inside)
-  shift
+  layout=$2
+  shift 2
   [[ $(ip -o link show up | wc -l) == 0 ]] || { echo "use \`run\`, which makes the namespace" >&2; exit 2; }
   hostname localhost
   ip link set lo up
@@ -146,14 +169,14 @@ run-inside)
   await listens 16819
   sacctmgr -i add cluster test >/dev/null
   start_controller
-  daemon slurmd slurmd -D -N n1
+  for node in $(sinfo -h -N -o %N | sort -u); do daemon "$node" slurmd -D -N "$node"; done
   await node_is_up
   "$@"
   ;;
 stop-controller) stop slurmctld ;;
 start-controller) start_controller && await node_is_up ;;
 *)
-  sed -n '2,8s/^# \?//p' "$0" >&2
+  sed -n '2,9s/^# \?//p' "$0" >&2
   exit 2
   ;;
 esac

@@ -1,6 +1,7 @@
 //! The questions that Ares answers: typed settings in, a typed result out. Nothing here prints, or spells a flag.
 
 pub mod advise;
+pub mod collect;
 pub mod comparison;
 pub mod labels;
 pub mod replay;

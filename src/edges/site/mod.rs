@@ -9,5 +9,5 @@ pub mod slurm_limits;
 
 pub use self::hadoop::read_queues;
 pub use self::slurm_calendar::{Dump, read_events, read_reservations};
-pub use self::slurm_conf::SlurmConf;
+pub use self::slurm_conf::{Parsed, Setting, SlurmConf};
 pub use self::slurm_db::{read_qos, read_shares};

@@ -56,7 +56,18 @@ impl From<Refusal> for Error {
 
 /// The command's output, or its refusal. It is an error only if the command cannot be run.
 pub fn ask(program: &str, arguments: &[&str]) -> Result<Result<String, Refusal>> {
-    let output = prepared(program, arguments).output().map_err(|error| not_started(program, &error))?;
+    answer(program, prepared(program, arguments))
+}
+
+/// The same, with the dates among the arguments in UTC, where no hour is repeated.
+pub fn ask_in_utc(program: &str, arguments: &[&str]) -> Result<Result<String, Refusal>> {
+    let mut command = prepared(program, arguments);
+    command.env("TZ", "UTC0");
+    answer(program, command)
+}
+
+fn answer(program: &str, mut command: Command) -> Result<Result<String, Refusal>> {
+    let output = command.output().map_err(|error| not_started(program, &error))?;
     Ok(if output.status.success() {
         Ok(String::from_utf8_lossy(&output.stdout).into_owned())
     } else {

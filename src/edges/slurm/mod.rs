@@ -2,8 +2,11 @@
 
 pub mod array;
 mod command;
+pub mod dumps;
+pub mod job_dump;
 pub mod journal;
 pub mod live;
+pub mod own_conf;
 mod update;
 
 pub use self::update::update;

@@ -2,6 +2,7 @@
 
 mod advise;
 mod audit;
+mod collect;
 mod compare;
 mod console;
 mod context;
@@ -74,6 +75,9 @@ enum Command {
         after_help = "Example:\n  ares replay data/trace.csv --quotas data/quotas.csv --policy quota --policy models/sample.ares --report report.html"
     )]
     Replay(replay::Args),
+    /// Write a site from the Slurm cluster that this machine belongs to; it only reads
+    #[command(after_help = "Examples:\n  ares collect my-site\n  ares collect shared-site --since 30d --anonymise")]
+    Collect(collect::Args),
     /// Set a replay's waits beside the recorded ones, and say how far it can be trusted
     #[command(after_help = "Example:\n  ares validate data/site --report validation.html")]
     Validate(validate::Args),
@@ -159,6 +163,7 @@ fn dispatch(cli: Cli) -> Result<()> {
         Command::Predict(args) => predict::run(&args, context),
         Command::Compare(args) => compare::run(args, context),
         Command::Replay(args) => replay::run(args, context),
+        Command::Collect(args) => collect::run(&args, context),
         Command::Validate(args) => validate::run(args, context),
         Command::Inspect(args) => inspect::run(&args, context),
         Command::Explain(args) => explain::run(&args, context),

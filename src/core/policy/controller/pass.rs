@@ -22,10 +22,13 @@ pub struct Pass<'p, 'j> {
     taken: Vec<usize>,
     /// The jobs that must go for the last [`Self::fit`] to hold.
     pub victims: Vec<Handle>,
-    /// For each shape, the shortest limit and length with which it has not fitted. Within a pass, room only shrinks.
-    misfits: FxHashMap<u32, (Millis, Millis)>,
+    /// For each kind of job, the shortest limit and length with which it has not fitted. Within a pass, room only shrinks.
+    misfits: FxHashMap<Kind, (Millis, Millis)>,
     pub nodes: NodeSet,
 }
+
+/// Jobs of one kind have the same nodes to choose from: their shape, and the QOS by which they may preempt.
+pub type Kind = (u32, Option<usize>);
 
 /// Whether a job can have nodes now.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -75,6 +78,11 @@ impl<'p, 'j> Pass<'p, 'j> {
         })
     }
 
+    #[inline]
+    pub fn kind(&self, entry: &Entry) -> Kind {
+        (entry.shape, self.may_preempt(entry).then(|| entry.class(self.site).qos.map_or(0, |qos| qos + 1)))
+    }
+
     /// How long a plan takes the job to run.
     #[inline]
     pub fn length(&self, entry: &Entry) -> Millis {
@@ -89,7 +97,7 @@ impl<'p, 'j> Pass<'p, 'j> {
         let (site, now, length) = (self.site, self.now, self.length(entry));
         let (shape, may_preempt) = (entry.shape(site), self.may_preempt(entry));
         let is_known = |&(limit, shortest): &(Millis, Millis)| limit <= entry.limit && shortest <= length;
-        let is_hopeless = !may_preempt && self.misfits.get(&entry.shape).is_some_and(is_known);
+        let is_hopeless = self.misfits.get(&self.kind(entry)).is_some_and(is_known);
         if is_hopeless && entry.class(site).caps.is_empty() {
             return Fit::No;
         }
@@ -110,7 +118,7 @@ impl<'p, 'j> Pass<'p, 'j> {
                 return Fit::Yes;
             }
             if cap.is_none() && shape.parts.len() == 1 {
-                self.misfits.insert(entry.shape, (entry.limit, length));
+                self.misfits.insert(self.kind(entry), (entry.limit, length));
             }
         }
         cap.map_or(Fit::No, |cap| Fit::Capped(Reason::Slurm(cap.reason)))
@@ -121,6 +129,7 @@ impl<'p, 'j> Pass<'p, 'j> {
         let entry = self.core.waiting.line[at];
         if !self.victims.is_empty() {
             self.misfits.clear();
+            self.core.plan.forget_searches();
             if !self.preempt(entry.id) {
                 return false;
             }

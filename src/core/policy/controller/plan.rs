@@ -4,7 +4,7 @@ use rustc_hash::FxHashMap;
 
 use super::Core;
 use super::machines::Tenant;
-use super::pass::Pass;
+use super::pass::{Kind, Pass};
 use super::waiting::Entry;
 use crate::core::engine::Cluster;
 use crate::core::workload::site::{NodeSet, Part, Passes, Share, Site};
@@ -17,8 +17,8 @@ pub struct Plan {
     used: Vec<usize>,
     /// The plan's grid: a time on it, and its step.
     grid: (Millis, Millis),
-    /// For each shape: a limit and a length, and a time before which no job with as much can be placed.
-    found: FxHashMap<u32, (Millis, Millis, Millis)>,
+    /// For each kind of job: a limit and a length, and a time before which no job with as much can be placed.
+    found: FxHashMap<Kind, (Millis, Millis, Millis)>,
     times: Vec<(Millis, usize)>,
     ready: NodeSet,
 }
@@ -42,6 +42,11 @@ impl Plan {
 
     pub fn clear(&mut self) {
         self.used.drain(..).for_each(|node| self.held[node].clear());
+        self.forget_searches();
+    }
+
+    /// They only hold while room shrinks.
+    pub fn forget_searches(&mut self) {
         self.found.clear();
     }
 
@@ -73,17 +78,15 @@ impl Plan {
 impl Pass<'_, '_> {
     /// The first time within the window at which the job can be placed. The placer then has its shares.
     pub fn first_place(&mut self, entry: &Entry) -> Option<Millis> {
-        if self.may_preempt(entry) {
-            let (site, now) = (self.site, self.now);
-            self.search(entry, self.now, |tenant| super::preemption::is_prey(site, entry, tenant, now))
-        } else {
-            let length = self.length(entry);
-            let is_no_shorter = |known: &&(Millis, Millis, Millis)| known.0 <= entry.limit && known.1 <= length;
-            let from = self.core.plan.found.get(&entry.shape).filter(is_no_shorter).map_or(self.now, |known| known.2);
-            let start = self.search(entry, from, |_| false);
-            self.core.plan.found.insert(entry.shape, (entry.limit, length, start.unwrap_or(Millis::MAX)));
-            start
-        }
+        let (site, now, kind, length) = (self.site, self.now, self.kind(entry), self.length(entry));
+        let is_no_shorter = |known: &&(Millis, Millis, Millis)| known.0 <= entry.limit && known.1 <= length;
+        let from = self.core.plan.found.get(&kind).filter(is_no_shorter).map_or(now, |known| known.2);
+        let start = match self.may_preempt(entry) {
+            true => self.search(entry, from, |tenant| super::preemption::is_prey(site, entry, tenant, now)),
+            false => self.search(entry, from, |_| false),
+        };
+        self.core.plan.found.insert(kind, (entry.limit, length, start.unwrap_or(Millis::MAX)));
+        start
     }
 
     /// Running jobs are taken to end as expected, and those that are `prey` to be gone.

@@ -187,15 +187,7 @@ impl SiteBuilder {
             points: f64::from(config.terms.association) * f64::from(priority) / f64::from(highest),
             may_reserve: qos.is_none_or(|qos| qos.may_reserve),
             preemption_depth: number.map_or(0, |qos| self.preemption_depths[qos]),
-            may_preempt: match config.preemption {
-                Preemption::Off => false,
-                Preemption::ByQos => qos.is_some_and(|qos| !qos.preempts.is_empty()),
-                Preemption::ByPartition => config.partitions.iter().any(|other| {
-                    other.tier < partition.tier
-                        && other.eviction.is_some()
-                        && !other.nodes.is_disjoint(&partition.nodes)
-                }),
-            },
+            may_preempt: false,
             eviction: eviction
                 .map(|eviction| Eviction { requeues: eviction.requeues && config.may_requeue, ..eviction }),
         };
@@ -249,7 +241,27 @@ impl SiteBuilder {
     pub fn finish(self, jobs: Vec<SiteJob>, calendar: Calendar) -> Site {
         let Self { config, shapes, classes, caps, .. } = self;
         let size = config.size_of(0..config.nodes.len());
-        Site { config, calendar: Arc::new(calendar), size, shapes, classes, caps, jobs }
+        let mut site = Site { config, calendar: Arc::new(calendar), size, shapes, classes, caps, jobs };
+        settle_preemption(&mut site);
+        site
+    }
+}
+
+/// Finds the classes that could preempt another, and spares the scheduler those that none could preempt.
+fn settle_preemption(site: &mut Site) {
+    let kind = |class: &Class| (class.partition, class.qos.filter(|_| site.config.preemption == Preemption::ByQos));
+    let kinds: FxHashMap<_, &Class> = site.classes.iter().map(|class| (kind(class), class)).collect();
+    let nodes = |class: &Class| &site.config.partitions[class.partition].nodes;
+    let threatens = |claimant: &Class, victim: &Class| {
+        site.can_preempt(claimant, victim) && !nodes(claimant).is_disjoint(nodes(victim))
+    };
+    let role = |own: &Class| {
+        (kinds.values().any(|other| threatens(own, other)), kinds.values().any(|other| threatens(other, own)))
+    };
+    let roles: FxHashMap<_, _> = kinds.iter().map(|(&kind, own)| (kind, role(own))).collect();
+    let roles: Vec<(bool, bool)> = site.classes.iter().map(|class| roles[&kind(class)]).collect();
+    for (class, (is_claimant, is_victim)) in site.classes.iter_mut().zip(roles) {
+        (class.may_preempt, class.eviction) = (is_claimant, class.eviction.filter(|_| is_victim));
     }
 }
 

@@ -91,6 +91,7 @@ impl Site {
         request.limit.min(365 * DAY)
     }
 
+    #[inline]
     pub fn can_preempt(&self, claimant: &Class, victim: &Class) -> bool {
         let SiteConfig { partitions, qos, preemption, .. } = &*self.config;
         victim.eviction.is_some()

@@ -45,6 +45,29 @@ pub fn is_cut(text: &str) -> bool {
     text.ends_with('+')
 }
 
+pub fn is_slurm_state(text: &str) -> bool {
+    /// How the names of Slurm's job states begin.
+    const STATES: [&str; 16] = [
+        "BOOT_FAIL",
+        "CANCELLED",
+        "COMPLET",
+        "CONFIGURING",
+        "DEADLINE",
+        "FAILED",
+        "NODE_FAIL",
+        "OUT_OF_ME",
+        "PENDING",
+        "PREEMPTED",
+        "REQUEUE",
+        "RESIZING",
+        "REVOKED",
+        "RUNNING",
+        "SUSPENDED",
+        "TIMEOUT",
+    ];
+    STATES.iter().any(|known| text.starts_with(known))
+}
+
 pub fn boolean(text: &str) -> Option<bool> {
     const TRUE: [&str; 13] =
         ["1", "true", "yes", "y", "t", "on", "1.0", "1,0", "wahr", "vrai", "verdadero", "ja", "oui"];

@@ -6,7 +6,7 @@ use super::quoted::QuotedCells;
 use super::split::Record;
 use crate::core::error::{Error, Result};
 use crate::core::limits;
-use crate::edges::input::cell::{date, duration, is_missing, number};
+use crate::edges::input::cell::{date, duration, is_missing, is_slurm_state, number};
 use crate::edges::input::field::Field;
 use crate::edges::input::settings::Format;
 use crate::edges::input::text::Lines;
@@ -14,25 +14,6 @@ use crate::edges::input::text::Lines;
 /// The `sacct` columns that hold what users typed.
 const FREE_TEXT: [&str; 8] =
     ["Constraints", "JobName", "SubmitLine", "Comment", "AdminComment", "SystemComment", "WorkDir", "Extra"];
-/// How the names of Slurm's job states begin.
-const STATES: [&str; 16] = [
-    "BOOT_FAIL",
-    "CANCELLED",
-    "COMPLET",
-    "CONFIGURING",
-    "DEADLINE",
-    "FAILED",
-    "NODE_FAIL",
-    "OUT_OF_ME",
-    "PENDING",
-    "PREEMPTED",
-    "REQUEUE",
-    "RESIZING",
-    "REVOKED",
-    "RUNNING",
-    "SUSPENDED",
-    "TIMEOUT",
-];
 
 pub struct Records<'t> {
     table: &'t Table,
@@ -197,7 +178,7 @@ impl Unescaped<'_> {
             let state = self.table.columns.get(Field::State).map(|state| state.index);
             let state = state.map(|at| record.cell(at + if at > text { surplus } else { 0 }));
             let is_feature = |at| !record.cell(at).is_empty() && !record.cell(at).contains(' ');
-            state.is_none_or(|state| STATES.iter().any(|known| state.starts_with(known)))
+            state.is_none_or(is_slurm_state)
                 && (!self.table.headers()[text].eq_ignore_ascii_case("Constraints")
                     || (text..=text + surplus).all(is_feature))
         };

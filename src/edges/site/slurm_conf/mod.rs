@@ -13,7 +13,7 @@ use std::collections::BTreeSet;
 use rustc_hash::FxHashSet;
 
 use self::records::with_defaults;
-use self::syntax::{Parsed, Setting};
+pub use self::syntax::{Parsed, Setting};
 use crate::core::error::{Error, Result, listed, some_of};
 use crate::core::model::SlurmWeights;
 use crate::core::policy::Admission;
@@ -43,6 +43,23 @@ const NOT_MODELLED: [&str; 17] = [
 ];
 /// The keys of a partition that are applied, or that change no schedule.
 const PARTITION_KEYS: [&str; 5] = ["priority", "priorityjobfactor", "prioritytier", "default", "hidden"];
+
+impl Setting {
+    /// Whether a replay reads it, or names it as not modelled.
+    pub fn shapes_schedules(&self) -> bool {
+        let read = [
+            "clustername",
+            "scheduler",
+            "fairshare",
+            "accountingstoragetype",
+            "accountingstoragetres",
+            "jobrequeue",
+            "maxarraysize",
+            "grestypes",
+        ];
+        NOT_MODELLED.iter().chain(&read).any(|start| self.key.to_lowercase().starts_with(start))
+    }
+}
 
 pub struct SlurmConf {
     pub site: SlurmSite,

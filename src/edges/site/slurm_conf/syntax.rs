@@ -34,6 +34,8 @@ pub struct Parsed {
     pub settings: Vec<Setting>,
     /// The lines of nodes and partitions. Each starts with the setting that names it.
     pub records: Vec<Vec<Setting>>,
+    /// All of it as one file, without its passwords.
+    pub text: String,
     pub included: Vec<Source>,
     pub read: ReadSummary,
     folder: PathBuf,
@@ -48,6 +50,11 @@ impl Parsed {
         let read = ReadSummary { file: source.name().into(), ..ReadSummary::default() };
         let mut parsed = Self { folder, read, ..Self::default() };
         parsed.add_file(source).map(|()| parsed)
+    }
+
+    /// The value that counts.
+    pub fn get(&self, key: &str) -> Option<&Setting> {
+        self.settings.iter().rfind(|setting| setting.is(key))
     }
 
     fn add_file(&mut self, source: &Source) -> Result<()> {
@@ -66,10 +73,11 @@ impl Parsed {
         // `scontrol show config` has headings, and units after its values.
         let is_listing = text.trim_start().starts_with("Configuration data as of");
         let mut strays = Vec::new();
-        for (line, text) in logical_lines(&text) {
+        for (line, text, written) in logical_lines(&text) {
             if let Some((_, name)) =
                 text.trim().split_once([' ', '\t']).filter(|(word, _)| word.eq_ignore_ascii_case("include"))
             {
+                self.text.push_str(&format!("# {}\n", text.trim()));
                 self.include(name.trim().trim_matches('"'), &file, line)?;
                 continue;
             }
@@ -80,6 +88,14 @@ impl Parsed {
                 std::iter::from_fn(|| opt(pair).parse_next(&mut rest).ok()?).map(setting).collect();
             if !is_listing && !rest.trim().is_empty() {
                 strays.push((line, quoted(rest.trim())));
+            }
+            if written.to_lowercase().replace(' ', "").contains("pass=") || settings.iter().any(Setting::is_secret) {
+                self.text.extend(
+                    settings.iter().filter(|setting| !setting.is_secret()).map(|setting| format!("{setting} ")),
+                );
+                self.text.push('\n');
+            } else {
+                self.text.push_str(&written);
             }
             match settings.first().is_some_and(|first| RECORDS.iter().any(|record| first.is(record))) {
                 true => self.records.push(settings),
@@ -99,7 +115,7 @@ impl Parsed {
     }
 
     fn include(&mut self, name: &str, file: &str, line: u64) -> Result<()> {
-        let cluster = self.settings.iter().rfind(|setting| setting.is("clustername"));
+        let cluster = self.get("clustername");
         let path =
             self.folder.join(cluster.map_or(name.into(), |cluster| name.replace("%c", &cluster.value.to_lowercase())));
         match path.canonicalize().ok().filter(|real| real.is_file()) {
@@ -122,19 +138,21 @@ impl Parsed {
     }
 }
 
-/// Lines without their comments, joined where they end in `\`, each with the number of its first.
-fn logical_lines(text: &str) -> Vec<(u64, String)> {
-    let (mut lines, mut goes_on) = (Vec::<(u64, String)>::new(), false);
+/// Lines without their comments, joined where they end in `\`, each with the number of its first, and as it was written.
+fn logical_lines(text: &str) -> Vec<(u64, String, String)> {
+    let (mut lines, mut goes_on) = (Vec::<(u64, String, String)>::new(), false);
     for (line, number) in text.lines().zip(1..) {
+        let written = line;
         let comment = line.match_indices('#').map(|(at, _)| at).find(|&at| !line[..at].ends_with('\\'));
         let line = line[..comment.unwrap_or(line.len())].trim_end().replace("\\#", "#");
         let content = line.strip_suffix('\\').unwrap_or(&line);
         match lines.last_mut().filter(|_| goes_on) {
             // A list that is continued after an indent is still one list.
-            Some((_, joined)) if joined.ends_with(',') => joined.push_str(content.trim_start()),
-            Some((_, joined)) => joined.push_str(content),
-            None => lines.push((number, content.into())),
+            Some((_, joined, _)) if joined.ends_with(',') => joined.push_str(content.trim_start()),
+            Some((_, joined, _)) => joined.push_str(content),
+            None => lines.push((number, content.into(), String::new())),
         }
+        lines.last_mut().into_iter().for_each(|(.., all)| all.extend([written, "\n"]));
         goes_on = content.len() < line.len();
     }
     lines
@@ -146,7 +164,19 @@ fn pair<'t>(text: &mut &'t str) -> ModalResult<(&'t str, &'t str)> {
     (key, alt((delimited('"', take_till(0.., '"'), '"'), take_till(0.., char::is_whitespace)))).parse_next(text)
 }
 
+impl std::fmt::Display for Setting {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let quote = if self.value.is_empty() || self.value.contains(char::is_whitespace) { "\"" } else { "" };
+        write!(f, "{}={quote}{}{quote}", self.key, self.value.replace('#', "\\#"))
+    }
+}
+
 impl Setting {
+    /// A password, or an address that may hold one.
+    fn is_secret(&self) -> bool {
+        self.key.to_lowercase().ends_with("pass") || self.is("jobcomploc") || self.is("jobcompparams")
+    }
+
     pub fn is(&self, key: &str) -> bool {
         self.key.eq_ignore_ascii_case(key)
     }

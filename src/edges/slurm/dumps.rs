@@ -1,0 +1,69 @@
+//! The dumps of Slurm's database that a site has beside its jobs. Every command here only reads.
+
+use super::command::ask_in_utc;
+use crate::core::error::Result;
+use crate::core::workload::time::{Millis, format_timestamp};
+use crate::edges::site::folder;
+use crate::edges::site::slurm_limits::{OF_ASSOCIATIONS, OF_QOS};
+
+pub struct Dump {
+    pub file: &'static str,
+    /// What a replay lacks without it.
+    pub content: &'static str,
+    program: &'static str,
+    arguments: Vec<String>,
+}
+
+pub(super) fn date(time: Millis) -> String {
+    format_timestamp(time, "%FT%T")
+}
+
+/// Budgets of past use are asked for so that a replay can say that it leaves them out.
+pub fn all(cluster: &str, from: Millis) -> [Dump; 5] {
+    let (start, cluster) = (
+        format!("Start={}", date(from)),
+        if cluster.is_empty() { String::new() } else { format!("Cluster={cluster}") },
+    );
+    let (of_associations, of_qos) = (OF_ASSOCIATIONS.join(","), OF_QOS.join(","));
+    let dump = |file, content, program, arguments: String| Dump {
+        file,
+        content,
+        program,
+        arguments: arguments.split_whitespace().map(String::from).collect(),
+    };
+    [
+        dump(
+            folder::ASSOCIATIONS,
+            "the shares and limits of accounts and users",
+            "sacctmgr",
+            format!(
+                "-P show assoc {cluster} format=Account,User,Partition,ParentName,Share,{of_associations},GrpTRESMins,GrpWall"
+            ),
+        ),
+        dump(folder::SHARES, "a second record of the shares", "sshare", "-a -P".into()),
+        dump(
+            folder::QOS,
+            "the priorities and limits of QOS",
+            "sacctmgr",
+            format!("-P show qos format=Name,Priority,{of_qos},GrpTRESMins,GrpWall"),
+        ),
+        dump(
+            folder::EVENTS,
+            "outages",
+            "sacctmgr",
+            format!("-P show event Event=Node {cluster} {start} format=NodeName,Start,End,State,Reason"),
+        ),
+        dump(
+            folder::RESERVATIONS,
+            "reservations",
+            "sacctmgr",
+            format!("-P show reservation {cluster} {start} format=Name,Start,End,NodeNames,Flags,Associations"),
+        ),
+    ]
+}
+
+impl Dump {
+    pub fn take(&self) -> Result<String> {
+        Ok(ask_in_utc(self.program, &self.arguments.iter().map(String::as_str).collect::<Vec<_>>())??)
+    }
+}

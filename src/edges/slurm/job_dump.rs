@@ -1,0 +1,108 @@
+//! A long period of `sacct`, asked for in pieces.
+
+use std::hash::{BuildHasher, RandomState};
+
+use rustc_hash::FxHashSet;
+
+use super::command::ask_in_utc;
+use super::dumps::date;
+use crate::core::error::{Error, Result, quoted};
+use crate::core::workload::time::{HOUR, Millis, WEEK};
+use crate::edges::input::cell::is_slurm_state;
+
+/// The state stands between the two that hold what users typed, so that a `|` in either does no harm.
+const FIELDS: &str = "JobID,JobIDRaw,User,Account,Partition,QOS,Submit,Eligible,Start,End,ElapsedRaw,Suspended,TimelimitRaw,NNodes,NCPUS,ReqTRES,AllocTRES,NodeList,Reservation,Constraints,State,JobName";
+/// Older versions of Slurm lack some of these.
+const OPTIONAL: [&str; 6] = ["JobIDRaw", "Suspended", "ReqTRES", "AllocTRES", "Reservation", "Constraints"];
+
+pub struct JobDump {
+    /// The header of the rows.
+    pub fields: Vec<&'static str>,
+    from: Millis,
+    until: Millis,
+    piece: Millis,
+    /// The jobs given out so far. One that spans pieces is in each of them.
+    seen: FxHashSet<u64>,
+    hasher: RandomState,
+}
+
+impl JobDump {
+    pub fn new(from: Millis, until: Millis) -> Self {
+        Self {
+            fields: FIELDS.split(',').collect(),
+            from,
+            until,
+            piece: WEEK,
+            seen: FxHashSet::default(),
+            hasher: RandomState::new(),
+        }
+    }
+
+    /// How much of the period is still to come.
+    pub fn left(&self) -> Millis {
+        self.until - self.from
+    }
+
+    /// Slurm's database refuses a period that is too long or has too many jobs, so a refused piece is halved.
+    fn ask(&mut self) -> Result<(String, Millis)> {
+        loop {
+            let end = (self.from + self.piece).min(self.until);
+            let (from, until) = (date(self.from), if end == self.until { "now".into() } else { date(end) });
+            let arguments = ["-a", "-X", "-D", "-P", "-S", &from, "-E", &until, "-o", &self.fields.join(",")];
+            let refusal = match ask_in_utc("sacct", &arguments)? {
+                Ok(text) => return Ok((text, end)),
+                Err(refusal) => refusal,
+            };
+            let is_unknown = |field: &&str| OPTIONAL.contains(field) && refusal.said.contains(&format!("\"{field}\""));
+            match self.fields.iter().position(is_unknown) {
+                Some(unknown) => _ = self.fields.remove(unknown),
+                None if end - self.from > HOUR => self.piece = ((end - self.from) / 2 / HOUR).max(1) * HOUR,
+                None => {
+                    return Err(Error::Slurm(format!(
+                        "sacct refuses even an hour, from {from} UTC, so nothing was written. It said: {}",
+                        refusal.said
+                    )));
+                }
+            }
+        }
+    }
+
+    /// The rows of the next piece that are new, each with a cell for every field.
+    pub fn next_piece(&mut self) -> Result<Vec<Vec<String>>> {
+        let (text, end) = self.ask()?;
+        self.from = end;
+        let (mut lines, mut rows) =
+            (text.lines().skip_while(|line| line.starts_with("JobID|")), Vec::<Vec<String>>::new());
+        lines.try_for_each(|line| {
+            match (self.cells(line), rows.last_mut().and_then(|row| row.last_mut())) {
+                (Some(cells), _) => rows.push(cells),
+                // A line break in the name before.
+                (None, Some(name)) => name.extend([" ", &line.replace('|', " ")]),
+                (None, None) => {
+                    return Err(Error::Slurm(format!("sacct gave a line that is no job: {}", quoted(line))));
+                }
+            }
+            Ok(())
+        })?;
+        let at = |field| self.fields.iter().position(|own| *own == field).unwrap_or(0);
+        let ([id, submit, start, finish], is_last) = (["JobID", "Submit", "Start", "End"].map(at), end == self.until);
+        // A job that is not over is in the last piece too, as it is by then.
+        rows.retain(|row| {
+            (is_last || row[finish].parse::<u64>().is_ok())
+                && self.seen.insert(self.hasher.hash_one([&row[id], &row[submit], &row[start]]))
+        });
+        Ok(rows)
+    }
+
+    fn cells(&self, line: &str) -> Option<Vec<String>> {
+        let (cells, state) = (Vec::from_iter(line.split('|')), self.fields.len() - 2);
+        let found = (state..cells.len().checked_sub(1)?).find(|&at| is_slurm_state(cells[at]));
+        let found = found.or((cells.len() >= self.fields.len()).then_some(state))?;
+        let fixed = cells[..state - 1].iter().map(|cell| cell.to_string());
+        Some(
+            fixed
+                .chain([cells[state - 1..found].join("|"), cells[found].into(), cells[found + 1..].join(" ")])
+                .collect(),
+        )
+    }
+}

@@ -1,0 +1,43 @@
+//! `ares collect`
+
+use std::path::PathBuf;
+
+use super::console;
+use super::context::Context;
+use crate::core::error::Result;
+use crate::core::workload::time::Span;
+use crate::fronts::report::Document;
+use crate::fronts::report::numbers::count;
+use crate::studies::collect::{CollectSettings, collect};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The folder to write the site into
+    dir: PathBuf,
+    /// How far back to go
+    #[arg(long, value_name = "DURATION", default_value = "90d")]
+    since: Span,
+    /// Replace the names of users, accounts, jobs and reservations, and leave out comments and free text
+    #[arg(long, alias = "anonymize")]
+    anonymise: bool,
+}
+
+pub fn run(args: &Args, mut context: Context) -> Result<()> {
+    let (settings, bar) =
+        (CollectSettings { since: args.since, anonymise: args.anonymise }, console::progress_bar(100));
+    let mut collection = collect(&args.dir, settings, &|done| bar.set_position((done * 100.0) as u64))?;
+    drop(bar);
+    context.warn(collection.warnings.drain(..));
+    collection.staged.drain(..).for_each(|file| context.stage(file));
+    let mut document = Document::default();
+    document.text(format!("Collected {} rows of jobs from the last {}.", count(collection.rows), args.since));
+    if args.anonymise {
+        document.text("Users, accounts, jobs and reservations have new names. The cluster, its nodes, partitions and QOS keep theirs.");
+    }
+    let folder = args.dir.to_string_lossy();
+    document.text(format!(
+        "To see how well it is replayed, run: ares validate {}",
+        shlex::try_quote(&folder).unwrap_or_default()
+    ));
+    context.finish(&document, collection)
+}
