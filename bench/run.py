@@ -15,6 +15,7 @@ PARTS = {
     "overload": "replaying",
     "scale": "replaying",
     "conservative": "replaying",
+    "sites": "sites",
     "small": "learning",
     "large": "learning",
 }

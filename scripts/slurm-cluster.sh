@@ -61,16 +61,23 @@ CONF
 }
 
 four_nodes() {
+  local here="NodeAddr=127.0.0.1 NodeHostname=localhost"
   cat <<CONF
 SelectTypeParameters=CR_CPU_Memory
 DefMemPerCPU=500
 SchedulerParameters=batch_sched_delay=0,bf_interval=2,bf_resolution=10
+PriorityWeightAge=1000
+PriorityWeightFairshare=2000
 PriorityWeightJobSize=1000
-PriorityFavorSmall=NO
+PriorityMaxAge=10
+PriorityDecayHalfLife=10
+PriorityCalcPeriod=1
 AccountingStorageEnforce=associations,limits
-NodeName=DEFAULT NodeAddr=127.0.0.1 NodeHostname=localhost CPUs=4 RealMemory=4000
-NodeName=n[1-3] Port=[17001-17003] Features=old
-NodeName=n4 Port=17004 Features=new RealMemory=16000 Weight=10
+NodeName=DEFAULT CPUs=4 RealMemory=4000 Features=old
+NodeName=n1 $here Port=17001
+NodeName=n2 $here Port=17002
+NodeName=n3 $here Port=17003
+NodeName=n4 $here Port=17004 RealMemory=16000 Features=new Weight=10
 PartitionName=p Nodes=n[1-4] Default=YES MaxTime=60
 PartitionName=big Nodes=n4 PriorityTier=2 MaxTime=60
 CONF

@@ -72,8 +72,8 @@ fn the_example_in_each_commands_help_works() {
     let commands: Vec<&str> =
         listed.filter(|line| !line.starts_with("   ")).filter_map(|line| line.split_whitespace().next()).collect();
     assert!(commands.len() > 15);
-    // `advise` needs a cluster, and the Slurm tests run it.
-    for command in commands.into_iter().filter(|command| !["help", "advise"].contains(command)) {
+    // `advise` and `collect` need a cluster, and the Slurm tests run them.
+    for command in commands.into_iter().filter(|command| !["help", "advise", "collect"].contains(command)) {
         let help = folder.run(&format!("{command} --help"));
         let example = help.split_once("Example:\n  ares ").unwrap_or_else(|| panic!("{command} has no example")).1;
         assert!(!folder.run(example).is_empty() || folder.path("man1/ares-replay.1").exists(), "{example}");

@@ -2,6 +2,8 @@
 
 mod advice;
 mod browser;
+#[cfg(unix)]
+mod collecting;
 mod failures;
 mod first_run;
 mod learning;
@@ -10,6 +12,7 @@ mod pinned;
 mod real_data;
 mod replaying;
 mod side_files;
+mod sites;
 #[cfg(unix)]
 mod slurm;
 mod support;

@@ -205,3 +205,33 @@ fn the_task_level_gives_the_expected_makespans() {
     let figures = |run| ["finish/A", "finish/B", "fixed_cost"].map(|key| number(&tasks, &format!("/runs/{run}/{key}")));
     assert_eq!([figures(0), figures(1)], [[336.0, 683.0, 600.0], [650.0, 347.0, 600.0]]);
 }
+
+#[test]
+#[cfg_attr(not(real_data), ignore = "set ARES_REAL_DATA")]
+fn recorded_sites_are_reproduced() {
+    let folder = folder();
+    let figures = |call: &str| {
+        let json = folder.json(&format!("validate real/data/sites/{call}"));
+        ["recorded_mean_min", "replayed_mean_min", "mean_abs_error_min", "spearman"]
+            .map(|key| number(&json, &format!("/wait/{key}")))
+    };
+    for (site, run) in
+        ["mixed", "mixed-reweighted", "limits", "events"].into_iter().flat_map(|site| [(site, 1), (site, 2)])
+    {
+        let [recorded, replayed, error, spearman] = figures(&format!("{site}/run{run}"));
+        assert!(
+            (replayed / recorded - 1.0).abs() <= 0.1 && error <= 0.25 * recorded && spearman >= 0.88,
+            "{site} {run}"
+        );
+        folder
+            .run(&format!("replay real/data/sites/{site}/run{run} -p slurm -p sjf+easy -p fcfs+conservative --check"));
+    }
+    let [_, replayed, ..] = figures("mixed/run1 --slurm-conf real/data/sites/mixed-reweighted/run1/slurm.conf");
+    assert!(
+        (replayed / figures("mixed-reweighted/run1")[0] - 1.0).abs() <= 0.1,
+        "another slurm.conf gives that site's wait"
+    );
+    assert_eq!(folder.json("validate real/data/sites/ub-micro")["verdict"], "close");
+    assert_ne!(folder.json("validate real/data/sites/ub-micro --tokens cpus")["verdict"], "close");
+    assert_eq!(folder.json(&format!("validate {KTH}"))["verdict"], "far");
+}

@@ -54,7 +54,7 @@ fn what_one_has_and_the_other_lacks_or_lists_twice_is_said() {
             "PartitionName=batch\nPartitionName=GPU".into(),
             "partitions, which get tier 1 and job factor 1: gpu",
         ),
-        ("slurm-conf", "NodeName=n[1-3] CPUs=8".into(), "3 nodes with 24 CPUs, and the replay has the 4 tokens"),
+        ("events", "NodeName|TimeStart|TimeEnd".into(), "--events changes nothing here; it takes a site"),
         ("capacity-conf", queues.into(), "whose jobs go to `default`: astro"),
         ("capacity-conf", queues.into(), "have no job: root.art"),
     ];

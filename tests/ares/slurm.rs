@@ -233,3 +233,40 @@ fn a_sweep_through_sbatch_equals_the_local_one_even_after_a_cancelled_task() {
     cluster.run(line);
     assert_eq!(cluster.folder.text("slurm.csv"), cluster.folder.text("local.csv"));
 }
+
+/// Run it under `scripts/slurm-cluster.sh run-site`.
+#[test]
+#[ignore = "needs Slurm"]
+fn a_collected_site_of_several_nodes_replays_as_slurm_ran_it() {
+    let cluster = Cluster::take();
+    for change in ["add account lab", "add account class GrpJobs=1", "add user slurm Account=lab,class"] {
+        cluster.run(&format!("sacctmgr -i {change}"));
+    }
+    eventually("the accounts were known", || {
+        cluster.command("sbatch --test-only -A class --wrap true").status().unwrap().success()
+    });
+    let submit = |options: &str, seconds: u32| {
+        cluster.run(&format!("sbatch --parsable --output=/dev/null {options} --wrap 'exec sleep {seconds}'"))
+    };
+    submit("-A lab -N3 --ntasks-per-node=4 -t 5", 30);
+    let wide = submit("-A lab -N4 --ntasks-per-node=4 -t 5", 10);
+    let long = submit("-A lab -n1 -t 30 -C 'old|new'", 3);
+    let backfilled = submit("-A lab -n2 --mem=9000 -t 1", 5);
+    let limited = [5, 5, 5].map(|seconds| submit("-A class -n1 -t 1", seconds));
+    cluster.drain();
+    eventually("every end was recorded", || !cluster.run("sacct -a -X -n -o End").contains("Unknown"));
+
+    assert!(cluster.json("ares collect site --since 30d")["missing"].as_array().unwrap().is_empty());
+    let jobs = cluster.run("ares replay site -p recorded -p slurm --check --jobs-out -");
+    let (ids, starts) = (column(&jobs, "job_id"), numbers(&jobs, "first_start_s"));
+    for (ids, starts) in ids.chunks(7).zip(starts.chunks(7)) {
+        let start = |job: &String| starts[ids.iter().position(|id| id == job).unwrap()];
+        assert!(start(&backfilled) < 10.0 && start(&wide) >= 30.0 && start(&long) >= 40.0, "{jobs}");
+        assert!(start(&limited[2]) >= start(&limited[0]) + 10.0 && start(&limited[2]) < 30.0, "{jobs}");
+    }
+    let json = cluster.json("ares validate site");
+    assert!(json["verdict"] == "close" && json["wait"]["mean_abs_error_min"].as_f64() < Some(0.1), "{json}");
+    cluster.run("ares collect shared --anonymise");
+    assert!(!cluster.folder.text("shared/assoc.txt").contains("class"));
+    assert_eq!(cluster.json("ares validate shared")["wait"], json["wait"]);
+}

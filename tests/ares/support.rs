@@ -17,7 +17,7 @@ impl Folder {
 
     pub fn with_samples() -> Self {
         let folder = Self::empty();
-        for name in ["data", "models", "mock_run"] {
+        for name in ["data", "data/site", "models", "mock_run"] {
             fs::create_dir(folder.path(name)).unwrap();
             for file in fs::read_dir(name).unwrap().map(|entry| entry.unwrap().path()).filter(|path| path.is_file()) {
                 fs::copy(&file, folder.path(&file)).unwrap();

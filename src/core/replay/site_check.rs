@@ -17,7 +17,7 @@ struct Audit<'a> {
     workload: &'a Workload<'a>,
     site: &'a Site,
     schedule: &'a Schedule,
-    /// When each stint ends and starts, the latest first. At one time, ends come before starts.
+    /// When each stint ends and starts, the latest first. At one time, ends come first, and starts in the order they were placed.
     turns: Vec<(Millis, bool, usize)>,
     used: Vec<Totals>,
     /// The running stints that count towards each cap, and the sum of their amounts.
@@ -29,7 +29,9 @@ impl<'a> Audit<'a> {
     fn new(workload: &'a Workload, site: &'a Site, schedule: &'a Schedule) -> Self {
         let turns = |(at, stint): (usize, &Stint)| [(stint.from, true, at), (stint.until, false, at)];
         let mut turns: Vec<_> = schedule.stints.iter().enumerate().flat_map(turns).collect();
-        turns.sort_unstable_by(|a, b| b.cmp(a));
+        turns.sort_unstable_by_key(|&(time, is_start, at)| {
+            std::cmp::Reverse((time, is_start, schedule.stints[at].shares.start))
+        });
         let mut outages: FxHashMap<u32, Vec<_>> = FxHashMap::default();
         for outage in site.calendar.outages.iter().filter(|_| workload.keeps_calendar) {
             outages.entry(outage.node).or_default().push((outage.from, outage.until));
@@ -102,13 +104,9 @@ impl<'a> Audit<'a> {
         }
         let closed = shares.iter().find(|share| self.is_closed(share.node, request, now));
         let enforced = site.class(request).caps.iter().filter(|(_, is_enforced)| *is_enforced);
-        let broken = enforced.map(|&(cap, _)| (cap, &site.caps[cap as usize])).find(|&(number, cap)| {
-            let is_new_to_it = cap.amount(site.shape(request)) > 0;
-            // Adopted jobs may already be over a cap on nodes, and more may join them there.
-            is_new_to_it
-                && self.is_over(number, cap, None, now)
-                && !(cap.counts_distinct_nodes() && self.adds_no_node(number, stint))
-        });
+        let is_broken =
+            |&(number, cap): &(u32, &Cap)| cap.amount(site.shape(request)) > 0 && self.is_over(number, cap, None, now);
+        let broken = enforced.map(|&(cap, _)| (cap, &site.caps[cap as usize])).find(is_broken);
         (closed.map(|share| {
             format!("starts on {}, which is down or reserved", site.config.nodes[share.node as usize].name)
         }))
@@ -117,12 +115,6 @@ impl<'a> Audit<'a> {
 
     fn stints_under(&self, cap: u32) -> impl Iterator<Item = &'a Stint> {
         self.under_cap.get(&cap).into_iter().flat_map(|(stints, _)| stints).map(|&at| &self.schedule.stints[at])
-    }
-
-    fn adds_no_node(&self, cap: u32, stint: &Stint) -> bool {
-        let others = self.stints_under(cap).filter(|other| other.job != stint.job);
-        let nodes: FxHashSet<u32> = others.flat_map(|other| self.shares(other)).map(|share| share.node).collect();
-        self.shares(stint).iter().all(|share| nodes.contains(&share.node))
     }
 
     /// Whether the running jobs are over the cap, with a `newcomer` if there is one.

@@ -212,7 +212,13 @@ impl<'p> SiteRows<'p> {
                 let (account, user) = (catalog.aus.name(request.au), catalog.users.get(request.user));
                 builder.class(Owner { account, user, qos: catalog.qos.get(request.qos), partition })
             });
-            jobs[job] = SiteJob { shape, class, array: own.array, held_for: own.held_for };
+            jobs[job] = SiteJob {
+                shape,
+                class,
+                number: number_of(trace.ids.get(job)),
+                array: own.array,
+                held_for: own.held_for,
+            };
             deadlines.extend(deadline.map(|deadline| (job, deadline)));
         }
         let calendar = calendar(plan, origin(&joined.gone).unwrap_or(0), dump_time);
@@ -243,6 +249,12 @@ impl<'p> SiteRows<'p> {
         trace.recorded_nodes.of_row = facts.iter().map(|own| own.nodes).collect();
         builder.finish(jobs, calendar)
     }
+}
+
+/// The two numbers of an id such as `7_3` or `7+0`.
+fn number_of(id: &str) -> (u32, u32) {
+    let mut numbers = id.split(['_', '+']).map(|number| number.parse().unwrap_or(0));
+    (numbers.next().unwrap_or(0), numbers.next().unwrap_or(0))
 }
 
 /// The outages and reservations from `origin` on. A node that is still out comes back when the dump ends.

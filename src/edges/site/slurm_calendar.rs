@@ -7,6 +7,7 @@ use crate::core::limits;
 use crate::core::workload::site::{Booking, Outage, SiteConfig};
 use crate::core::workload::time::Millis;
 use crate::edges::input::hosts::HostList;
+use crate::edges::input::settings::Format;
 use crate::edges::input::{Field, ReadSummary, Row, Source, Table, TableSettings, Verdict};
 
 /// What both dumps have on a row.
@@ -66,7 +67,9 @@ fn read_stretches<T>(
 /// From `sacctmgr show event`.
 pub fn read_events(source: &Source, options: &TableSettings, config: &SiteConfig) -> Result<Dump<Outage>> {
     const OUT: [&str; 7] = ["DOWN", "DRAIN", "DRNG", "FAIL", "INVAL", "BOOT", "FUT"];
-    let table = Table::open_with(source, options, &[&[Field::Start], &[Field::End]])?;
+    // Like `sacct`, it neither quotes nor escapes what was typed as a reason.
+    let options = TableSettings { format: Some(Format::Sacct), ..options.clone() };
+    let table = Table::open_with(source, &options, &[&[Field::Start], &[Field::End]])?;
     read_stretches(&table, config, |row, Stretch { nodes, from, until }, outages| {
         let state = row.text(Field::State).to_uppercase();
         // A node that is only powered down still takes jobs.

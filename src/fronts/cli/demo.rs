@@ -11,8 +11,17 @@ macro_rules! shipped {
     ($($path:literal),*) => { [$(($path, include_bytes!(concat!("../../../", $path)).as_slice())),*] };
 }
 
-const FILES: [(&str, &[u8]); 5] =
-    shipped!("mock_run/scenario.toml", "data/trace.csv", "data/quotas.csv", "data/labelled.csv", "data/snapshot.csv");
+const FILES: [(&str, &[u8]); 9] = shipped!(
+    "mock_run/scenario.toml",
+    "data/trace.csv",
+    "data/quotas.csv",
+    "data/labelled.csv",
+    "data/snapshot.csv",
+    "data/site/sacct.psv",
+    "data/site/slurm.conf",
+    "data/site/assoc.txt",
+    "data/site/qos.txt"
+);
 
 #[derive(clap::Args)]
 pub struct Args {

@@ -45,8 +45,8 @@ pub struct Agreement {
 }
 
 impl Agreement {
-    /// Slurm's own passes come about this far apart, so a smaller error says nothing.
-    const NEGLIGIBLE_MIN: f64 = 0.5;
+    /// A real scheduler takes a few seconds to start any job, so a smaller error says nothing.
+    const NEGLIGIBLE_MIN: f64 = 5.0 / 60.0;
 
     pub fn of(waits: &[Wait]) -> Option<Self> {
         let (recorded, replayed): (Vec<f64>, Vec<f64>) =

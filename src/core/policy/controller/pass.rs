@@ -130,7 +130,7 @@ impl<'p, 'j> Pass<'p, 'j> {
         if !self.victims.is_empty() {
             self.misfits.clear();
             self.core.plan.forget_searches();
-            if !self.preempt(entry.id) {
+            if !self.preempt(at) {
                 return false;
             }
         }

@@ -85,19 +85,22 @@ impl Pass<'_, '_> {
         true
     }
 
-    /// Removes the victims, or gives them their grace time. Says whether all are gone.
-    pub fn preempt(&mut self, claimant: JobId) -> bool {
-        for victim in std::mem::take(&mut self.victims) {
-            if self.core.doomed.iter().all(|doomed| doomed.victim != victim) {
-                let eviction = self.core.machines.running[&victim].entry.class(self.site).eviction;
-                self.core.doomed.push(Doomed {
-                    victim,
-                    at: self.now + eviction.map_or(0, |eviction| eviction.grace),
-                    claimant,
-                });
-            }
-            self.victims.push(victim);
+    /// Removes the victims of the job at this position, or gives them their grace time. Says whether all are gone.
+    ///
+    /// It waits out one grace time only. Others may take the freed nodes first, and it could otherwise preempt for ever.
+    pub fn preempt(&mut self, at: usize) -> bool {
+        let Core { waiting, doomed, machines, .. } = &mut *self.core;
+        let (claimant, mut latest) = (&mut waiting.line[at], self.now);
+        for &victim in &self.victims {
+            let grace = machines.running[&victim].entry.class(self.site).eviction.map_or(0, |eviction| eviction.grace);
+            let known = doomed.iter().position(|doomed| doomed.victim == victim).unwrap_or_else(|| {
+                doomed.push(Doomed { victim, at: self.now + grace, claimant: claimant.id });
+                doomed.len() - 1
+            });
+            doomed[known].at = doomed[known].at.min(claimant.grace_ends);
+            latest = latest.max(doomed[known].at);
         }
+        claimant.grace_ends = claimant.grace_ends.min(latest);
         self.evict_the_doomed();
         self.victims.iter().all(|victim| !self.core.machines.running.contains_key(victim))
     }

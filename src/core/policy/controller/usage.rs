@@ -37,7 +37,7 @@ fn is_exceeded(cap: &Cap, count: Option<&Count>, site: &Site, entry: &Entry, now
                 let left = (amount_by_end - amount * i128::from(now)).max(0);
                 left + own * i128::from(entry.limit) > most * i128::from(MINUTE)
             }
-            _ if cap.counts_distinct_nodes() => own > most,
+            _ if cap.counts_distinct_nodes() => own.max(count.map_or(0, |count| count.nodes.len() as i128)) > most,
             _ => amount + own > most,
         }
 }

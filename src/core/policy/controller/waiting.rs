@@ -17,6 +17,7 @@ pub struct Key {
     standing: u32,
     rank: (u8, u64),
     submit: Millis,
+    number: (u32, u32),
     row: u32,
 }
 
@@ -35,6 +36,8 @@ pub struct Entry {
     pub eligible: Millis,
     /// Whether a main pass has already found it over a limit on jobs.
     pub is_at_job_limit: bool,
+    /// When the grace time of the first jobs that it preempted ends.
+    pub grace_ends: Millis,
     pub has_started: bool,
 }
 
@@ -42,7 +45,12 @@ impl Entry {
     pub fn new(handle: Handle, job: &Job, site: &Site) -> Self {
         let (request, facts) = (&job.request, site.job(&job.request));
         Self {
-            key: Key { submit: request.submit - facts.held_for, row: request.row, ..Key::default() },
+            key: Key {
+                submit: request.submit - facts.held_for,
+                number: facts.number,
+                row: request.row,
+                ..Key::default()
+            },
             handle,
             id: job.id,
             shape: facts.shape,
@@ -52,13 +60,21 @@ impl Entry {
             limit: Site::planned_limit(request),
             eligible: request.submit,
             is_at_job_limit: false,
+            grace_ends: Millis::MAX,
             has_started: false,
         }
     }
 
     /// The same job, submitted anew.
     pub fn requeued(self, now: Millis, eligible: Millis) -> Self {
-        Self { key: Key { submit: now, ..self.key }, eligible, is_at_job_limit: false, has_started: false, ..self }
+        Self {
+            key: Key { submit: now, ..self.key },
+            eligible,
+            is_at_job_limit: false,
+            grace_ends: Millis::MAX,
+            has_started: false,
+            ..self
+        }
     }
 
     #[inline]

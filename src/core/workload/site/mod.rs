@@ -39,6 +39,8 @@ pub struct SiteJob {
     pub class: u32,
     /// The same for the tasks of one array, and 0 for any other job.
     pub array: u32,
+    /// Its id and its index in an array, by which Slurm breaks ties.
+    pub number: (u32, u32),
     /// How long before it became eligible it was submitted.
     pub held_for: Millis,
 }
@@ -99,7 +101,9 @@ impl Site {
                 Preemption::Off => false,
                 Preemption::ByPartition => partitions[victim.partition].tier < partitions[claimant.partition].tier,
                 Preemption::ByQos => {
-                    claimant.qos.zip(victim.qos).is_some_and(|(own, other)| qos[own].preempts.contains(&other))
+                    // Slurm refuses QOS that preempt each other, which would never end.
+                    claimant.preemption_depth < victim.preemption_depth
+                        && claimant.qos.zip(victim.qos).is_some_and(|(own, other)| qos[own].preempts.contains(&other))
                 }
             }
     }

@@ -11,9 +11,9 @@ use crate::edges::input::field::Field;
 use crate::edges::input::settings::Format;
 use crate::edges::input::text::Lines;
 
-/// The `sacct` columns that hold what users typed.
-const FREE_TEXT: [&str; 8] =
-    ["Constraints", "JobName", "SubmitLine", "Comment", "AdminComment", "SystemComment", "WorkDir", "Extra"];
+/// The columns of `sacct` and `sacctmgr` that hold what users typed.
+const FREE_TEXT: [&str; 9] =
+    ["Constraints", "JobName", "SubmitLine", "Comment", "AdminComment", "SystemComment", "WorkDir", "Extra", "Reason"];
 
 pub struct Records<'t> {
     table: &'t Table,

@@ -13,8 +13,8 @@ use crate::core::workload::time::{Millis, SECOND, round_millis};
 use crate::edges::input::cell::duration;
 use crate::edges::input::tres::{entries, scaled, tres_named};
 
-/// Of the settings that the pool leaves out, those that a site applies or finds in the record, by the start of their names.
-const APPLIED: [&str; 18] = [
+/// Of the settings that the pool leaves out, those that a site applies, finds in the record, or names by another, by the start of their names.
+const APPLIED: [&str; 20] = [
     "prioritytype",
     "priorityweight",
     "prioritymaxage",
@@ -33,6 +33,8 @@ const APPLIED: [&str; 18] = [
     "maxmem",
     "defcpupergpu",
     "maxjobcount",
+    "schedulertimeslice",
+    "suspendtimeout",
 ];
 const APPLIED_FLAGS: [&str; 12] = [
     "fair_tree",

@@ -51,7 +51,7 @@ pub fn read(setting: Option<&Setting>, backfills: bool, not_modelled: &mut Vec<S
             "bf_job_part_count_reserve" => passes.partition_reservations = count()?,
             "bf_max_job_array_resv" => passes.array_reservations = from(0)? as usize,
             "bf_max_job_start" => passes.backfill_starts = count()?,
-            _ if WITHOUT_EFFECT.contains(&name) => {}
+            _ if WITHOUT_EFFECT.contains(&name) || parameter == "batch_sched_delay=0" => {}
             _ => not_modelled.push(parameter.clone()),
         }
     }

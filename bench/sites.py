@@ -1,0 +1,52 @@
+"""Replays on nodes: a real site beside its pool, and how a synthetic one grows."""
+
+import random
+from pathlib import Path
+
+from measure import Bench, report
+
+CONF = """PriorityType=priority/multifactor
+AccountingStorageType=accounting_storage/slurmdbd
+PriorityWeightAge=1000
+PriorityWeightFairshare=10000
+PriorityWeightJobSize=1000
+NodeName=c[1-{plain}] CPUs=32 RealMemory=128000
+NodeName=g[1-{with_gpus}] CPUs=32 RealMemory=256000 Gres=gpu:4 Weight=10
+PartitionName=batch Nodes=c[1-{plain}] Default=YES
+PartitionName=gpu Nodes=g[1-{with_gpus}]
+"""
+
+
+def generated(bench: Bench, jobs: int, nodes: int) -> Path:
+    """A synthetic site whose jobs come in bursts, and ask for 85% of its CPUs."""
+    draw, folder = random.Random(1), bench.scratch / f"site-{nodes}"
+    folder.mkdir()
+    (folder / "slurm.conf").write_text(CONF.format(plain=nodes - nodes // 10, with_gpus=nodes // 10))
+    sizes = [(1, 1)] * 8 + [(1, 4)] * 6 + [(1, 8)] * 3 + [(1, 16), (1, 32), (4, 32)]
+    with (folder / "sacct.psv").open("w") as file:
+        file.write("JobID|User|Account|Partition|Submit|ElapsedRaw|TimelimitRaw|AllocTRES|State\n")
+        job, submit = 0, 1_700_000_000.0
+        while job < jobs:
+            user, limit, has_gpu = draw.randrange(nodes), draw.choice((30, 120, 480, 1440)), draw.random() < 0.1
+            width, cpus = (1, 8) if has_gpu else draw.choice(sizes)
+            tres = f"cpu={width * cpus},mem={width * cpus * draw.choice((1000, 2000, 4000))}M,node={width}"
+            owner = f"u{user}|a{user // 5}|{'gpu' if has_gpu else 'batch'}"
+            tres += ",gres/gpu=1" if has_gpu else ""
+            work = 0
+            for _ in range(min(draw.choice((1, 1, 1, 2, 5, 20)), jobs - job)):
+                job, runtime = job + 1, max(1, int(limit * 60 * draw.random() ** 3))
+                work += runtime * width * cpus
+                file.write(f"{job}|{owner}|{int(submit)}|{runtime}|{limit}|{tres}|COMPLETED\n")
+            submit += draw.expovariate(1) * work / (nodes * 32 * 0.85)
+    return folder
+
+
+def sites(bench: Bench) -> None:
+    week = bench.data / "sites" / "ub-week"
+    pool = bench.ares("replay", week, "--capacity", 7968, "-p", "fcfs+easy", repeats=9).cpu
+    nodes = bench.ares("replay", week, repeats=3).cpu
+    report("ub-week, nodes over pool", f"pool {pool * 1e3:.0f} ms, nodes {nodes:.2f} s", nodes / pool, at_most=50)
+    few, many = (bench.ares("replay", generated(bench, 1000 * size, size)) for size in (100, 1000))
+    work = "100k jobs on 100 nodes to 1M on 1,000"
+    report(work, f"{few.cpu:.1f} s, then {many.cpu:.1f} s", many.cpu / few.cpu, at_most=25)
+    report("1M jobs on 1,000 nodes, GB", f"{many.megabytes:.0f} MB at the peak", many.megabytes / 1024, at_most=2)

@@ -1,0 +1,94 @@
+//! `collect` beside stand-ins for Slurm's commands, which refuse what a real cluster might.
+
+use std::os::unix::fs::PermissionsExt;
+use std::process::Output;
+
+use crate::support::{Folder, failed, succeeded};
+
+/// It refuses more than a day, and does not know `Constraints`. Job 1 is in every piece, and job 2 is still running.
+const SACCT: &str = r#"
+case "$*" in *Constraints*) echo 'sacct: error: Invalid field requested: "Constraints"' >&2; exit 1;; esac
+[ $(( $(date -d "$8" +%s) - $(date -d "$6" +%s) )) -le 86460 ] || { echo 'Too wide of a date range in query' >&2; exit 1; }
+echo "JobID|and the rest"
+tres='cpu=1,node=1|cpu=1,node=1|n1|annsclass'
+echo "1|1|ann|lab|p|normal|1700000000|1700000000|1700000000|1700000060|60|00:00:00|5|1|1|$tres|CANCELLED by 1001|secret|plan_1"
+echo "goes on"
+echo "2|2|bo|lab|p|normal|1700000000|1700000000|1700000060|Unknown|9|00:00:00|5|1|1|$tres|RUNNING|secret plan_2 goes on"
+"#;
+const SACCTMGR: &str = r#"
+case "$3" in
+assoc) printf 'Account|User|ParentName|Share\nroot|||1\nlab||root|1\nlab|ann||1\nlab|bo||1\n';;
+reservation) printf 'Name|TimeStart|TimeEnd|NodeName|Flags\nannsclass|1600000000|1800000000|n1|\n';;
+*) echo 'Access/permission denied' >&2; exit 1;;
+esac
+"#;
+
+fn cluster() -> Folder {
+    let folder = Folder::empty();
+    std::fs::create_dir(folder.path("bin")).unwrap();
+    for (name, script) in [("sacct", SACCT), ("sacctmgr", SACCTMGR), ("scontrol", "exit 1"), ("sshare", "exit 1")] {
+        folder.write(&format!("bin/{name}"), format!("#!/bin/sh\n{script}"));
+        std::fs::set_permissions(folder.path(format!("bin/{name}")), PermissionsExt::from_mode(0o755)).unwrap();
+    }
+    folder.write(
+        "slurm.conf",
+        "ClusterName=c # ask ann\nAccountingStoragePass=hunter2\n#JobCompPass=hunter3\nInclude nodes.conf",
+    );
+    folder.write("nodes.conf", "NodeName=n1\nPartitionName=p Nodes=n1 AllowAccounts=lab");
+    folder
+}
+
+fn collect(folder: &Folder, line: &str) -> Output {
+    let path = format!("{}:/usr/bin:/bin", folder.path("bin").display());
+    folder
+        .command(&format!("collect {line}"))
+        .env("PATH", path)
+        .env("SLURM_CONF", folder.path("slurm.conf"))
+        .output()
+        .unwrap()
+}
+
+fn everything(folder: &Folder) -> String {
+    ["slurm.conf", "sacct.psv", "assoc.txt", "reservations.txt"]
+        .map(|file| folder.text(&format!("site/{file}")))
+        .concat()
+}
+
+#[test]
+fn refusals_lose_no_job_and_repeat_none() {
+    let folder = cluster();
+    let output = collect(&folder, "site --since 10d");
+    let warned = String::from_utf8_lossy(&output.stderr).into_owned();
+    assert!(
+        succeeded(output).contains("Collected 2 rows")
+            && warned.contains("qos.txt is left out")
+            && warned.contains("permission denied")
+    );
+    assert!(everything(&folder).contains("NodeName=n1") && !everything(&folder).contains("hunter"));
+    assert_eq!(folder.json("validate site")["read"].to_string(), r#"{"rows":2,"jobs":1,"skipped":{"not_ended":1}}"#);
+}
+
+#[test]
+fn an_anonymised_site_names_nobody_and_replays_alike() {
+    let folder = cluster();
+    succeeded(collect(&folder, "plain --since 1h"));
+    succeeded(collect(&folder, "site --since 1h --anonymise"));
+    let all = everything(&folder);
+    assert!(!["ann", "|bo", "lab", "secret", "1001"].iter().any(|name| all.contains(name)), "{all}");
+    assert_eq!(folder.json("validate site")["wait"], folder.json("validate plain")["wait"]);
+}
+
+#[test]
+fn a_failure_leaves_nothing_behind_and_no_old_file_is_mixed_in() {
+    let folder = cluster();
+    std::fs::create_dir(folder.path("old")).unwrap();
+    folder.write("old/qos.txt", "Name|Priority");
+    assert!(
+        failed(1, collect(&folder, "old --since 1h")).contains("remove it") && !folder.path("old/sacct.psv").exists()
+    );
+    folder.write("bin/sacct", "#!/bin/sh\necho 'Problem talking to the database' >&2; exit 1");
+    assert!(
+        failed(1, collect(&folder, "site")).contains("Problem talking to the database")
+            && !folder.path("site").exists()
+    );
+}

@@ -1,0 +1,99 @@
+//! The sample site, through every command that takes a trace.
+
+use crate::support::{Folder, column, number, numbers};
+
+fn in_one_line(text: String) -> String {
+    text.split_whitespace().collect::<Vec<_>>().join(" ")
+}
+
+#[test]
+fn a_site_is_validated_and_its_pool_is_told_from_it() {
+    let folder = Folder::with_samples();
+    let json = folder.json("validate data/site --report page.html");
+    assert_eq!(
+        (json["verdict"].as_str(), json["by_partition"].as_array().unwrap().len()),
+        (Some("close"), 2),
+        "{json}"
+    );
+    assert_eq!(folder.text("page.html").matches("<figure").count(), 3);
+    let jobs = folder.run("replay data/site -p recorded -p slurm --jobs-out -");
+    let waits: Vec<f64> = numbers(&jobs, "delay_s").iter().map(|wait| wait / 60.0).collect();
+    let (recorded, replayed) = waits.split_at(waits.len() / 2);
+    let error = recorded.iter().zip(replayed).map(|(a, b)| (a - b).abs()).sum::<f64>() / recorded.len() as f64;
+    assert!((number(&json, "/wait/mean_abs_error_min") - error).abs() < 1e-3);
+
+    let pool = folder.json("validate data/site --capacity 64");
+    assert!(pool["verdict"] == "far" && pool["causes"].to_string().contains("Without --capacity"), "{pool}");
+    std::fs::remove_file(folder.path("data/site/assoc.txt")).unwrap();
+    folder.write("larger.conf", folder.text("data/site/slurm.conf").replace("CPUs=4", "CPUs=8"));
+    let without_limits = folder.json("validate data/site --slurm-conf larger.conf");
+    assert!(
+        without_limits["verdict"] != "close" && without_limits["causes"].to_string().contains("assoc.txt"),
+        "{without_limits}"
+    );
+    assert!(folder.fails(1, "validate data/trace.csv --quotas data/quotas.csv").contains("it needs a column Start"));
+    assert!(folder.fails(1, "validate data").contains("no sacct.psv"));
+}
+
+#[test]
+fn a_dump_with_its_files_as_options_is_the_same_site() {
+    let folder = Folder::with_samples();
+    let of_folder = folder.run("replay data/site -p slurm --jobs-out -");
+    assert_eq!(of_folder, folder.run("replay data/site/sacct.psv --slurm-conf data/site/slurm.conf --assoc data/site/assoc.txt -p slurm --jobs-out -"));
+    assert!(
+        column(&of_folder, "nodes").iter().any(|nodes| nodes.contains(','))
+            && column(&of_folder, "partition").contains(&"big".into())
+    );
+    folder.write(
+        "other.conf",
+        folder.text("data/site/slurm.conf").replace("PriorityWeightJobSize=1000", "PriorityWeightJobSize=99000"),
+    );
+    assert_ne!(of_folder, folder.run("replay data/site --slurm-conf other.conf --jobs-out -"));
+}
+
+#[test]
+fn every_comparison_says_how_far_the_mock_can_be_trusted() {
+    let folder = Folder::with_samples();
+    folder.write("sweep.toml", "traces = ['data/site']\npolicies = ['sjf', 'slurm']");
+    let line = in_one_line(folder.run("validate data/site")).split_once(" The mock").unwrap().0.to_owned();
+    for call in [
+        "replay data/site -p sjf -p models/sample.ares+easy --check",
+        "tune data/site -o t.ares --evaluations 10",
+        "sweep sweep.toml",
+    ] {
+        assert!(in_one_line(folder.run(call)).contains(&line), "{line} is not in the output of {call}");
+    }
+    let json = folder.json("replay data/site -p slurm -p t.ares --check --report page.html");
+    assert!(json["fidelity"]["verdict"] == "close" && json["runs"][1]["by_resource"][1]["resource"] == "memory_mb");
+    assert!(["Resources in use", "By partition"].iter().all(|title| folder.text("page.html").contains(title)));
+    assert!(folder.run("replay data/site/sacct.psv -p fcfs -p sjf").contains("Fidelity: "));
+}
+
+#[test]
+fn a_difference_from_the_record_is_no_gain() {
+    let folder = Folder::with_samples();
+    for policies in ["-p recorded -p sjf", "-p sjf -p recorded"] {
+        let said = in_one_line(folder.run(&format!("replay data/site --capacity 64 {policies} --report page.html")));
+        let shown = said.clone() + &folder.text("page.html");
+        assert!(
+            said.contains("the mock's error")
+                && !["lowers", ", better", ", worse", "gained", "Who gains"].iter().any(|word| shown.contains(word)),
+            "{said}"
+        );
+    }
+    assert!(in_one_line(folder.run("replay data/site -p recorded -p slurm -p sjf")).starts_with("Against slurm, sjf"));
+}
+
+#[test]
+fn a_wait_is_explained_in_slurms_own_words() {
+    let folder = Folder::with_samples();
+    folder.write("data/site/assoc.txt", folder.text("data/site/assoc.txt").replace("cpu=3", "cpu=1"));
+    let jobs = folder.run("replay data/site --where au=account3 --jobs-out -");
+    let (ids, delays) = (column(&jobs, "job_id"), numbers(&jobs, "delay_s"));
+    let longest = (0..ids.len()).max_by(|&a, &b| delays[a].total_cmp(&delays[b])).unwrap();
+    let json = folder.json(&format!("explain data/site --job {} --at submit", ids[longest]));
+    assert!(
+        json["runs"][0]["timeline"].as_array().unwrap().iter().any(|line| line["reason"] == "AssocGrpCpuLimit"),
+        "{json}"
+    );
+}
