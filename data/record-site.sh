@@ -33,3 +33,5 @@ done
 while [[ -n $(squeue -h) ]]; do sleep 5; done
 sleep 5
 "${ARES:-ares}" collect "$1" --since 1h --anonymise
+# Reports know a synthetic site by its name.
+sed -i 's/^ClusterName=.*/ClusterName=synthetic-sample/' "$1/slurm.conf"

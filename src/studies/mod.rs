@@ -11,3 +11,4 @@ pub mod tasks;
 pub mod train;
 pub mod tune;
 pub mod validate;
+pub mod verdict;

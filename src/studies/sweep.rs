@@ -1,6 +1,7 @@
 //! A grid of replays. Each cell's result is stored under a key of its inputs, so that a sweep can
 //! be stopped, resumed and spread over machines.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use rayon::prelude::*;
@@ -8,10 +9,12 @@ use serde::{Deserialize, Serialize};
 
 use super::replay::fidelity::Fidelity;
 use super::replay::{PolicyReader, ReplaySettings, Run, Setup, SideFiles, TraceFile, WindowSettings};
+use super::verdict::{Judgement, Repeats, Sample};
 use crate::core::error::{Error, Result, quoted};
 use crate::core::limits;
 use crate::core::policy::Policy;
 use crate::core::replay::Replay;
+use crate::core::workload::DEFAULT_SEED;
 use crate::core::workload::time::Span;
 use crate::edges::input::{Source, sha256_hex};
 use crate::edges::output::Destination;
@@ -28,6 +31,10 @@ pub struct Cell {
     /// Which trace and capacity it belongs to, and which of that trace's policies it runs.
     cluster: usize,
     policy_number: usize,
+    /// The position of the cell that it is set against: the first policy that is replayed, in the same place.
+    baseline: Option<usize>,
+    /// Set if there is anything to compare.
+    repeats: Option<Repeats>,
     settings: WindowSettings,
     description: String,
 }
@@ -45,6 +52,11 @@ pub struct CellResult {
     /// For the cells of the first policy at the trace's own capacity.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub fidelity: Option<Fidelity>,
+    /// Empty unless the sweep compares policies.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub samples: Vec<Sample>,
+    #[serde(default)]
+    pub is_synthetic: bool,
 }
 
 /// The figures of a sweep's table, and where each is in a run's JSON.
@@ -65,19 +77,25 @@ pub const FIGURES: [(&str, &str); 14] = [
     ("yields", "/yields"),
 ];
 
-/// The little that is held in memory for each cell.
-#[derive(Debug, Clone, Copy)]
+/// What is held in memory for each cell.
+#[derive(Debug, Clone)]
 pub struct CellFigures {
     pub capacity: u32,
     pub round: Span,
     pub values: [Option<f64>; FIGURES.len()],
+    pub samples: Vec<Sample>,
+    /// Against the first policy in the same place.
+    pub judgement: Option<Judgement>,
+    pub fidelity: Option<Fidelity>,
+    pub is_synthetic: bool,
 }
 
-impl CellResult {
-    pub fn figures(&self) -> CellFigures {
-        let values = FIGURES.map(|(_, pointer)| self.run.pointer(pointer)?.as_f64());
-        CellFigures { capacity: self.capacity, round: self.round, values }
-    }
+/// What a sweep's store holds by now.
+#[derive(Default)]
+pub struct Results<'s> {
+    pub done: Vec<(&'s Cell, CellFigures)>,
+    pub failures: Vec<String>,
+    pub warnings: BTreeSet<String>,
 }
 
 impl CellFigures {
@@ -159,6 +177,8 @@ impl Sweep {
             let mut file = TraceFile::open(&top.folder.join(&name), &settings).map_err(word);
             file.iter_mut().for_each(|file| file.wants_nodes &= capacities == [None]);
             let (read_policies, contents) = sweep.read_inputs(&top.folder, &file, &policies)?;
+            let is_replayed = |policy: &usize| !read_policies[*policy].as_ref().is_ok_and(Policy::is_recorded);
+            let replayed: Vec<usize> = (0..policies.len()).filter(is_replayed).collect();
             for capacity in &capacities {
                 sweep.clusters.push(Cluster::new(&top, file.clone(), capacity.as_deref(), read_policies.clone())?);
                 for (window, round) in windows.iter().flat_map(|window| rounds.iter().map(move |round| (window, round)))
@@ -171,10 +191,13 @@ impl Sweep {
                     let window = Some(ends.into_iter().flatten().collect::<Vec<_>>().join(" "))
                         .filter(|text| !text.is_empty())
                         .unwrap_or("all".into());
+                    let (first_cell, repeats) =
+                        (sweep.cells.len(), (replayed.len() > 1).then(|| of_cell.policy.repeats(DEFAULT_SEED)));
                     for (policy_number, (policy, contents)) in policies.iter().zip(&contents).enumerate() {
                         let inputs = format!(
-                            "{}\n{contents}\n{policy}\n{capacity:?}\n{}",
+                            "{}\n{contents}\n{policy}\n{capacity:?}\n{repeats:?} {}\n{}",
                             env!("CARGO_PKG_VERSION"),
+                            policy_number == 0,
                             serde_json::json!(of_cell)
                         );
                         let [capacity, round] = [capacity.clone(), round.map(|round| round.to_string())]
@@ -189,6 +212,11 @@ impl Sweep {
                             policy: policy.clone(),
                             cluster: sweep.clusters.len() - 1,
                             policy_number,
+                            baseline: replayed
+                                .first()
+                                .filter(|&&first| first < policy_number && is_replayed(&policy_number))
+                                .map(|first| first_cell + first),
+                            repeats,
                             settings: settings.clone(),
                         });
                     }
@@ -239,8 +267,30 @@ impl Sweep {
         serde_json::from_slice(&std::fs::read(self.file(cell, "json")).ok()?).ok()
     }
 
+    pub fn results(&self) -> Results<'_> {
+        let (mut results, mut places) = (Results::default(), Vec::new());
+        for cell in &self.cells {
+            let Some(CellResult { capacity, round, run, warnings, fidelity, samples, is_synthetic, .. }) =
+                self.result(cell)
+            else {
+                results.failures.push(self.failure(cell));
+                places.push(None);
+                continue;
+            };
+            let baseline = cell.baseline.and_then(|baseline| places[baseline]).map(|at: usize| &results.done[at].1);
+            let judgement = baseline.map(|baseline| Judgement::of(&baseline.samples, &samples));
+            let values = FIGURES.map(|(_, pointer)| run.pointer(pointer)?.as_f64());
+            places.push(Some(results.done.len()));
+            results
+                .done
+                .push((cell, CellFigures { capacity, round, values, samples, judgement, fidelity, is_synthetic }));
+            results.warnings.extend(warnings);
+        }
+        results
+    }
+
     /// The cell, and why it has no result.
-    pub fn failure(&self, cell: &Cell) -> String {
+    fn failure(&self, cell: &Cell) -> String {
         let reason = std::fs::read_to_string(self.file(cell, "error"))
             .unwrap_or_else(|_| "it was stopped before it wrote a result".into());
         format!("{}: {reason}", cell.description)
@@ -352,7 +402,17 @@ impl Cell {
     ) -> Result<CellResult> {
         let (window, rules) = setup.resolve(&self.settings)?;
         let workload = setup.trace.workload(&window);
-        let run = Run::of(&Replay::new(workload, policy, rules))?;
+        let replay = Replay::new(workload, policy, rules);
+        let (run, mut samples) = (Run::of(&replay)?, Vec::new());
+        if let Some(repeats) = self.repeats.filter(|_| !policy.is_recorded()) {
+            samples.push(Sample::of(&run.metrics, workload.catalog.capacity));
+            samples.extend(
+                (0..repeats.count)
+                    .into_par_iter()
+                    .map(|number| repeats.sample(&replay, number))
+                    .collect::<Result<Vec<_>>>()?,
+            );
+        }
         let read = serde_json::json!(setup.read.within(&setup.trace, &window));
         let fidelity = match own {
             _ if self.policy_number > 0 || !is_as_recorded => None,
@@ -366,6 +426,8 @@ impl Cell {
             round: Span(rules.round),
             read,
             fidelity,
+            samples,
+            is_synthetic: setup.is_synthetic(),
             run: serde_json::json!(run),
         })
     }

@@ -38,12 +38,44 @@ pub struct Breakdown {
     pub by_size: Vec<Group>,
     pub by_run_time: Vec<Group>,
     pub by_au: Vec<Group>,
-    /// For a site.
+    /// If the trace names any.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub by_partition: Vec<Group>,
+    #[serde(skip)]
+    pub by_user: Vec<Group>,
     /// By mean delay.
     pub worst_served_au: Option<Group>,
     pub worst_served_user: Option<Group>,
+}
+
+/// One way of dividing the jobs. Of two groups that hold the same jobs, the earlier kind says more.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Kind {
+    Sla,
+    Importance,
+    Partition,
+    Au,
+    User,
+    Size,
+    RunTime,
+}
+
+impl Kind {
+    pub const ALL: [Self; 7] =
+        [Self::Sla, Self::Importance, Self::Partition, Self::Au, Self::User, Self::Size, Self::RunTime];
+
+    pub fn of(self, breakdown: &Breakdown) -> &[Group] {
+        match self {
+            Self::Sla => &breakdown.by_sla,
+            Self::Importance => &breakdown.by_x,
+            Self::Partition => &breakdown.by_partition,
+            Self::Au => &breakdown.by_au,
+            Self::User => &breakdown.by_user,
+            Self::Size => &breakdown.by_size,
+            Self::RunTime => &breakdown.by_run_time,
+        }
+    }
 }
 
 #[derive(Debug, Clone, Copy, Default)]
@@ -58,7 +90,7 @@ impl Breakdown {
     pub fn of(workload: &Workload, schedule: &Schedule, makespan: Millis) -> Self {
         let catalog = workload.catalog;
         let mut tallies: [Vec<Tally>; 7] = Default::default();
-        let kinds = tallies.len() - usize::from(catalog.site.is_none());
+        let kinds = tallies.len() - usize::from(!catalog.partitions.has_any());
         for (job, delay) in schedule.delays(workload) {
             let request = &workload.requests[job];
             let run_time_class =
@@ -108,6 +140,7 @@ impl Breakdown {
         let quota_share =
             |au: usize| catalog.aus.has_quotas().then(|| ratio(f64::from(kept[au]), whole).unwrap_or(0.0));
         let by_au = groups(au, &|au| (catalog.aus.name(au as u32).into(), quota_share(au)));
+        let by_user = groups(user, &|user| (catalog.users.get(user as u32).into(), None));
         let worst = |groups: &[Group]| {
             groups
                 .iter()
@@ -127,7 +160,8 @@ impl Breakdown {
             by_run_time: groups(run_time, &|class| (RUN_TIME_CLASSES[class].1.into(), None)),
             by_partition: groups(partition, &|partition| (catalog.partitions.get(partition as u32).into(), None)),
             worst_served_au: worst(&by_au),
-            worst_served_user: worst(&groups(user, &|user| (catalog.users.get(user as u32).into(), None))),
+            worst_served_user: worst(&by_user),
+            by_user,
             by_au,
         }
     }

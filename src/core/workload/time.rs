@@ -101,7 +101,7 @@ impl From<std::time::Duration> for Span {
 }
 
 /// The unit that suits a duration's size, its name, and the decimals to show.
-fn fitting_unit(time: Millis) -> (Millis, &'static str, usize) {
+pub fn fitting_unit(time: Millis) -> (Millis, &'static str, usize) {
     match time.abs() {
         size if size < MINUTE => (SECOND, "s", 0),
         size if size < 10 * HOUR => (MINUTE, "min", 1),
@@ -114,13 +114,6 @@ fn fitting_unit(time: Millis) -> (Millis, &'static str, usize) {
 pub fn spoken(time: Millis) -> String {
     let (unit, name, decimals) = fitting_unit(time);
     format!("{:.decimals$} {name}", time as f64 / unit as f64)
-}
-
-/// Two durations in minutes as "14.5 to 10.2 min", in the unit that suits the shorter.
-pub fn spoken_change(before: f64, after: f64) -> String {
-    let (unit, name, decimals) = fitting_unit(round_millis(before.min(after) * MINUTE as f64));
-    let [before, after] = [before, after].map(|time| time / minutes(unit));
-    format!("{before:.decimals$} to {after:.decimals$} {name}")
 }
 
 /// [`spoken`], from minutes.

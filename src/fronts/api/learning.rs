@@ -102,15 +102,15 @@ pub struct Tuned {
 pub fn tune(trace: impl AsRef<Path>, settings: &TuneSettings) -> Result<Tuned> {
     let tuner = Tuner::prepare(trace.as_ref(), settings)?;
     let tuning = tuner.tune(&())?;
-    let ratios = tuning.verdict.unseen.as_ref().map(|trial| trial.ratios);
+    let ratios = tuning.assessment.unseen.as_ref().map(|trial| trial.ratios);
     Ok(Tuned {
         warnings: super::warnings(
             &tuner.replays.setup.read,
             tuner.replays.warnings.iter().chain(&tuning.warnings("MODEL")),
         ),
         model: Model(Arc::new(tuning.model)),
-        is_recommended: tuning.verdict.recommended,
-        shortfalls: tuning.verdict.shortfalls,
+        is_recommended: tuning.assessment.recommended,
+        shortfalls: tuning.assessment.shortfalls,
         mean_delay_ratio: ratios.and_then(|ratios| ratios.mean_delay),
         max_delay_ratio: ratios.and_then(|ratios| ratios.max_delay),
     })

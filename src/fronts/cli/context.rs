@@ -9,7 +9,7 @@ use signal_hook::consts::{SIGINT, SIGTERM};
 
 use super::console;
 use super::options::flag;
-use crate::core::error::{Error, Result, printable};
+use crate::core::error::{Error, Result};
 use crate::core::message::Message;
 use crate::core::policy::Policy;
 use crate::core::workload::DEFAULT_SEED;
@@ -41,6 +41,7 @@ struct WithWarnings<T> {
 
 pub struct Context {
     pub json: bool,
+    pub has_details: bool,
     pub given_seed: Option<u64>,
     /// Whether the folders that outputs lack are made.
     pub makes_folders: bool,
@@ -56,6 +57,7 @@ impl Context {
     pub fn new(json: bool, given_seed: Option<u64>) -> Self {
         Self {
             json,
+            has_details: false,
             given_seed,
             makes_folders: false,
             sources: Vec::new(),
@@ -188,13 +190,11 @@ impl Context {
         if self.json {
             return console::print_json(&WithWarnings { result, warnings: self.recipe.warnings });
         }
-        let text = terminal::render(document);
         if written.iter().any(|path| path == "-") {
-            console::note(text);
+            console::note(terminal::render(document, self.has_details, &[]));
             return Ok(());
         }
-        let files: String = written.iter().map(|path| format!("Wrote {}\n", printable(path))).collect();
-        console::print([text, files].into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join("\n"))
+        console::print(terminal::render(document, self.has_details, &written))
     }
 }
 

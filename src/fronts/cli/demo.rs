@@ -43,9 +43,5 @@ pub fn run(args: Args, context: Context) -> Result<()> {
             Err(_) => Destination::unchecked(path).with_folders().staged_with(content)?.commit()?,
         }
     }
-    console::note(format!(
-        "The sample data in {} is synthetic, and its labels are made by rule.",
-        args.dir.join("data").display()
-    ));
     run::run(&run::Args { scenario: args.dir.join(FILES[0].0), report: args.report }, context)
 }

@@ -9,6 +9,7 @@ mod context;
 mod demo;
 mod explain;
 mod generate;
+mod help;
 mod inspect;
 mod job_columns;
 mod label;
@@ -26,7 +27,7 @@ mod validate;
 
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use self::context::Context;
 use crate::core::error::{Error, Result};
@@ -45,6 +46,9 @@ struct Cli {
     /// Print one JSON object in place of the tables
     #[arg(long, global = true, help_heading = "General")]
     json: bool,
+    /// Print every table, and not only the summary
+    #[arg(long, global = true, help_heading = "General")]
+    details: bool,
     /// The seed of everything random [default: 42]
     #[arg(long, global = true, value_name = "N", help_heading = "General")]
     seed: Option<u64>,
@@ -70,15 +74,15 @@ enum Command {
     /// Set a model's ranking of a queue beside the scheduler's
     #[command(after_help = "Example:\n  ares compare models/sample.ares data/snapshot.csv -o comparison.csv")]
     Compare(compare::Args),
-    /// Replay a trace under each policy, and set the results side by side
+    /// Replay a trace under each policy, and say which is better
     #[command(
         after_help = "Example:\n  ares replay data/trace.csv --quotas data/quotas.csv --policy quota --policy models/sample.ares --report report.html"
     )]
     Replay(replay::Args),
-    /// Write a site from the Slurm cluster that this machine belongs to; it only reads
+    /// Write this Slurm cluster's jobs and settings into a folder; it only reads
     #[command(after_help = "Examples:\n  ares collect my-site\n  ares collect shared-site --since 30d --anonymise")]
     Collect(collect::Args),
-    /// Set a replay's waits beside the recorded ones, and say how far it can be trusted
+    /// Say how far a replay is from what the real cluster did
     #[command(after_help = "Example:\n  ares validate data/site --report validation.html")]
     Validate(validate::Args),
     /// Show what was understood of a trace, a table or a model
@@ -98,7 +102,7 @@ enum Command {
         after_help = "Example:\n  ares tune data/trace.csv --quotas data/quotas.csv --until 1d --evaluations 50 -o tuned.ares"
     )]
     Tune(tune::Args),
-    /// Write a synthetic trace and its AU tree
+    /// Write a synthetic trace and its tree of quotas
     #[command(after_help = "Example:\n  ares generate --jobs 20000 -o trace.csv --quotas-out quotas.csv")]
     Generate(generate::Args),
     /// Find how many tasks a job should be split into
@@ -134,7 +138,7 @@ pub fn main() -> ExitCode {
             report_panic(panic);
         }
     }));
-    let cli = Cli::parse();
+    let cli = Cli::from_arg_matches(&help::grouped(Cli::command()).get_matches()).unwrap_or_else(|error| error.exit());
     let takes_keys = matches!(cli.command, Command::Run(_) | Command::Sweep(_));
     match dispatch(cli).map_err(|error| error.spelled(options::flag)) {
         Ok(()) => ExitCode::SUCCESS,
@@ -155,7 +159,8 @@ fn dispatch(cli: Cli) -> Result<()> {
     let pool = rayon::ThreadPoolBuilder::new().num_threads(cli.threads.map_or(0, usize::from)).use_current_thread();
     pool.build_global()
         .map_err(|error| Error::Unsuitable(format!("cannot start the threads: {error}; lower --threads")))?;
-    let context = Context::new(cli.json, cli.seed);
+    let mut context = Context::new(cli.json, cli.seed);
+    context.has_details = cli.details;
     match cli.command {
         Command::Demo(args) => demo::run(args, context),
         Command::Run(args) => run::run(&args, context),

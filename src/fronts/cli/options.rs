@@ -142,6 +142,9 @@ options! { PolicyOptions for PolicySettings, "Policy settings";
     /// A job that has waited this long goes first, and tokens are held for it; or `off`
     #[arg(long, value_name = "DURATION")]
     guard: Option<GuardSetting>,
+    /// How often a comparison is repeated with slightly changed run times, to tell a gain from chance; 0 is quick, and decides nothing [default: 7]
+    #[arg(long, value_name = "N")]
+    repeats: Option<u8>,
 }
 
 options! { LearningOptions for LearningSettings, "Learning";

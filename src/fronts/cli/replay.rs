@@ -48,7 +48,7 @@ pub fn step(
     jobs_out: Option<&Destination>,
     context: &mut Context,
 ) -> Result<(Document, Value)> {
-    let (setup, runs) = (&replays.setup, replays.run()?);
+    let (setup, runs) = (&replays.setup, replays.compare(context.seed())?);
     context.warn(runs.iter().flat_map(Run::warnings));
     if checks {
         replays.check(&runs)?;
@@ -65,6 +65,7 @@ pub fn step(
         "round_s": seconds(setup.rules.round), "yield_limit": setup.rules.yield_limit,
     });
     let mut json = json!({"read": setup.read, "settings": settings, "runs": runs});
+    pages::verdict::add_reasons(&mut json["runs"], &runs, setup.words);
     fidelity.into_iter().for_each(|fidelity| json["fidelity"] = json!(fidelity));
     Ok((document, json))
 }

@@ -9,7 +9,6 @@ use super::context::{Context, ReportOptions};
 use super::{compare, replay, train};
 use crate::core::error::Result;
 use crate::core::model::Model;
-use crate::fronts::report::Document;
 use crate::studies::replay::{PolicyReader, Replays};
 use crate::studies::scenario::Scenario;
 
@@ -76,7 +75,7 @@ pub fn run(args: &Args, mut context: Context) -> Result<()> {
         json["compare"] = result;
         parts.push(document);
     }
-    let mut document = Document::new(&parts[0].title, context.has_page());
+    let mut document = parts.remove(0);
     parts.into_iter().for_each(|part| document.append(part));
     context.finish(&document, json)
 }

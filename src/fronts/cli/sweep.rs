@@ -14,7 +14,7 @@ use crate::edges::output::{Destination, Staged, TableWriter};
 use crate::edges::slurm::array;
 use crate::edges::value::ColumnType;
 use crate::fronts::report::pages::sweep::{Done, document};
-use crate::studies::sweep::{CellResult, FIGURES, Sweep};
+use crate::studies::sweep::{CellResult, FIGURES, Results, Sweep};
 
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
 enum Executor {
@@ -70,22 +70,13 @@ pub fn run(args: &Args, mut context: Context) -> Result<()> {
         array::submit_and_wait(&sweep.store, &args.sweep, &keys, &settings, &console::note)?;
     }
 
-    let (mut done, mut failures, mut fidelities) = (Vec::new(), Vec::new(), Vec::new());
-    for cell in &sweep.cells {
-        match sweep.result(cell) {
-            Some(result) => {
-                done.push((cell, result.figures()));
-                context.warn(result.warnings);
-                fidelities.extend(result.fidelity.map(|fidelity| (cell, fidelity)));
-            }
-            None => failures.push(sweep.failure(cell)),
-        }
-    }
+    let Results { done, failures, warnings } = sweep.results();
+    context.warn(warnings);
     if let Some(output) = output.filter(|_| failures.is_empty()) {
         context.stage(write_table(&output, &done)?);
     }
     let json = Json { cells: StoredCells(&sweep, &done), failed: &failures };
-    let document = document(&done, &failures, &fidelities, context.has_page());
+    let document = document(&done, &failures, context.has_page());
     if failures.is_empty() {
         return context.finish(&document, json);
     }
@@ -109,10 +100,13 @@ struct StoredCells<'s>(&'s Sweep, &'s [Done<'s>]);
 
 impl Serialize for StoredCells<'_> {
     fn serialize<S: Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
-        to.collect_seq(self.1.iter().map(|(cell, _)| {
+        to.collect_seq(self.1.iter().map(|(cell, figures)| {
             let CellResult { capacity, round, read, run, fidelity, .. } = self.0.result(cell)?;
             let mut place = json!({"trace": cell.trace, "window": cell.window, "capacity": capacity, "round_s": seconds(round.0), "read": read});
             fidelity.into_iter().for_each(|fidelity| place["fidelity"] = json!(fidelity));
+            for (key, value) in json!(figures.judgement).as_object().into_iter().flatten().filter(|(key, _)| !key.starts_with("who")) {
+                place[key] = value.clone();
+            }
             let fields = [&place, &run].into_iter().filter_map(Value::as_object).flatten();
             Some(fields.map(|(key, value)| (key, value.clone())).collect::<Value>())
         }))
@@ -124,11 +118,12 @@ fn write_table(destination: &Destination, done: &[Done]) -> Result<Staged> {
     let place = [("trace", Text), ("window", Text), ("capacity", Whole), ("round_s", Real), ("policy", Text)];
     let figures =
         FIGURES.map(|(name, _)| (name, if matches!(name, "jobs" | "rejected" | "yields") { Whole } else { Real }));
-    let mut writer = TableWriter::create(destination, place.into_iter().chain(figures))?;
+    let mut writer = TableWriter::create(destination, place.into_iter().chain(figures).chain([("verdict", Text)]))?;
     for (cell, result) in done {
         let [trace, window, policy] = [&cell.trace, &cell.window, &cell.policy].map(|name| name.as_str().into());
         let place = [trace, window, result.capacity.into(), seconds(result.round.0).into(), policy];
-        writer.row(place.into_iter().chain(result.values.map(Into::into)))?;
+        let verdict = result.judgement.as_ref().map_or("", |judgement| judgement.verdict.word());
+        writer.row(place.into_iter().chain(result.values.map(Into::into)).chain([verdict.into()]))?;
     }
     writer.finish()
 }

@@ -56,12 +56,18 @@ pub fn run(args: Args, mut context: Context) -> Result<()> {
     context.stage(output.staged_with(&tuning.model.to_bytes()?)?);
     context.warn(tuning.warnings(&args.output.display().to_string()));
     let (setup, baseline) = (&tuner.replays.setup, &tuner.replays.policies[0]);
-    let json = json!({
-        "read": setup.read, "baseline": baseline.name, "rule": pages::tune::rule_json(&tuning.model),
-        "recommended": tuning.verdict.recommended, "shortfalls": tuning.verdict.shortfalls,
-        "unseen": tuning.verdict.unseen, "training": tuning.verdict.training, "search": tuning.steps,
+    let assessment = &tuning.assessment;
+    let mut json = json!({
+        "read": setup.read, "baseline": baseline.name, "rule": pages::rule::json(&tuning.model),
+        "recommended": assessment.recommended, "shortfalls": assessment.shortfalls,
+        "unseen": assessment.unseen, "training": assessment.training, "search": tuning.steps,
         "fidelity": tuning.fidelity,
     });
-    let document = pages::tune::document(setup, &tuning, context.has_page());
+    let judged = if assessment.unseen.is_some() { "unseen" } else { "training" };
+    pages::verdict::add_reasons(&mut json[judged]["runs"], &assessment.judged().runs, setup.words);
+    for key in ["verdict", "advice", "reason"] {
+        json[key] = json[judged]["runs"][1][key].clone();
+    }
+    let document = pages::tune::document(setup, &tuning, &args.output.to_string_lossy(), context.has_page());
     context.finish(&document, json)
 }

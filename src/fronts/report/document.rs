@@ -87,16 +87,29 @@ pub enum Block {
     Chart(Box<Chart>),
 }
 
+/// Where a block is shown.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Place {
+    #[default]
+    Summary,
+    /// Folded away on the page, and on the terminal only on request.
+    Details,
+    /// Folded away on the page, and never on the terminal.
+    Page,
+}
+
 #[derive(Debug, Clone, Default)]
 pub struct Document {
     pub title: String,
-    /// The answer in two or three sentences, which comes first.
+    pub is_synthetic: bool,
+    /// The answer in a few sentences, which comes first.
     pub verdict: Vec<String>,
-    /// Each block, and whether the terminal shows it too.
-    pub blocks: Vec<(Block, bool)>,
+    pub blocks: Vec<(Block, Place)>,
+    /// What to do now, as a sentence that follows "Next:".
+    pub next: Option<String>,
     /// Whether a page will be written. If not, what only a page shows need not be worked out.
     pub has_page: bool,
-    is_in_detail: bool,
+    place: Place,
 }
 
 impl Document {
@@ -105,7 +118,16 @@ impl Document {
     }
 
     fn add(&mut self, block: Block) {
-        self.blocks.push((block, !self.is_in_detail));
+        self.blocks.push((block, self.place));
+    }
+
+    /// Ends the summary.
+    pub fn fold(&mut self) {
+        self.place = Place::Details;
+    }
+
+    pub fn has_details(&self) -> bool {
+        self.blocks.iter().any(|(_, place)| *place == Place::Details)
     }
 
     pub fn heading(&mut self, text: impl Into<String>) {
@@ -136,27 +158,25 @@ impl Document {
     /// Adds a chart, unless it has nothing to show or there is no page for it.
     pub fn chart(&mut self, chart: impl FnOnce() -> Chart) {
         if let Some(chart) = self.has_page.then(chart).filter(Chart::has_data) {
-            self.blocks.push((Block::Chart(Box::new(chart)), false));
+            self.add(Block::Chart(Box::new(chart)));
         }
     }
 
     /// Adds blocks that only the page shows. `fill` is not called if there is no page.
-    pub fn details<T>(&mut self, fill: impl FnOnce(&mut Self) -> T) -> Option<T> {
-        let before = std::mem::replace(&mut self.is_in_detail, true);
+    pub fn on_page<T>(&mut self, fill: impl FnOnce(&mut Self) -> T) -> Option<T> {
+        let before = std::mem::replace(&mut self.place, Place::Page);
         let result = self.has_page.then(|| fill(self));
-        self.is_in_detail = before;
+        self.place = before;
         result
     }
 
-    /// Adds another result as a later part, with its verdict as plain text.
+    /// Adds another result as details, under its title.
     pub fn append(&mut self, other: Self) {
-        if self.verdict.is_empty() {
-            self.verdict = other.verdict;
-        } else {
-            self.heading(other.title);
-            self.text(other.verdict.join(" "));
-        }
-        self.blocks.extend(other.blocks);
+        self.fold();
+        self.heading(other.title);
+        self.text(other.verdict.join(" "));
+        self.blocks.extend(other.blocks.into_iter().map(|(block, place)| (block, place.max(Place::Details))));
+        self.is_synthetic |= other.is_synthetic;
     }
 
     pub fn charts(&self) -> impl Iterator<Item = &Chart> {

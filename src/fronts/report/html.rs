@@ -3,11 +3,11 @@
 use minijinja::Environment;
 use minijinja::value::Serde;
 use serde::Serialize;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::Document;
 use super::chart::{Size, draw};
-use super::document::Block;
+use super::document::{Block, Place};
 use crate::core::error::{Error, Result, steers_layout};
 use crate::core::model::Fingerprint;
 
@@ -23,7 +23,7 @@ pub struct Recipe {
 }
 
 pub fn render(document: &Document, recipe: &Recipe) -> Result<String> {
-    let blocks = document.blocks.iter().map(|(block, _)| {
+    let shown = |block: &Block| -> Result<Value> {
         Ok(match block {
             Block::Heading(text) => json!({"kind": "heading", "text": text}),
             Block::Text(text) => json!({"kind": "text", "text": text}),
@@ -38,9 +38,25 @@ pub fn render(document: &Document, recipe: &Recipe) -> Result<String> {
                 "wide": draw(chart, Size::Wide)?, "narrow": draw(chart, Size::Narrow)?,
             }),
         })
-    });
+    };
+    // Each heading among the details opens a part that is folded away.
+    let (mut summary, mut folded) = (Vec::new(), Vec::<(&str, Vec<Value>)>::new());
+    for (block, place) in &document.blocks {
+        match (block, folded.last_mut()) {
+            _ if *place == Place::Summary => summary.push(shown(block)?),
+            (Block::Heading(title), _) => folded.push((title, Vec::new())),
+            (_, Some((_, part))) => part.push(shown(block)?),
+            (_, None) => folded.push(("Details", vec![shown(block)?])),
+        }
+    }
+    folded.retain(|(_, part)| !part.is_empty());
+    // A table and the chart after it stand side by side where there is room, so that both are on the first screen.
+    let has_lead =
+        !folded.is_empty() && summary.iter().take(2).map(|block| &block["kind"]).eq(["table", "chart"].iter());
+    let lead: Vec<Value> = summary.drain(..if has_lead { 2 } else { 0 }).collect();
     let context = json!({
-        "title": document.title, "verdict": document.verdict, "blocks": blocks.collect::<Result<Vec<_>>>()?,
+        "title": document.title, "is_synthetic": document.is_synthetic, "verdict": document.verdict, "next": document.next,
+        "lead": lead, "summary": summary, "folded": folded,
         "recipe": recipe, "version": env!("CARGO_PKG_VERSION"),
     });
     // The name's extension turns on the escaping of every value.

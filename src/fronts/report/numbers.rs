@@ -28,27 +28,25 @@ pub fn percent(share: impl Into<Option<f64>>) -> String {
     share.into().map_or("-".into(), |share| format!("{:.1}%", share * 100.0))
 }
 
-/// The relative change from the baseline; `None` where it is too small to speak of.
-pub fn change(value: f64, baseline: f64) -> Option<f64> {
-    Some(value / baseline - 1.0).filter(|change| change.abs() >= 0.005)
-}
-
-/// A value with its change from the baseline. `lower_is_better` is `None` for a figure that is neither good nor bad.
-pub fn compared(text: String, value: Option<f64>, baseline: Option<f64>, lower_is_better: Option<bool>) -> Cell {
-    let Some(change) = value.zip(baseline).and_then(|(value, baseline)| change(value, baseline)) else {
-        return text.into();
-    };
-    let size = match change {
+/// A relative change, such as `-14%`.
+pub fn signed(change: f64) -> String {
+    match change {
         _ if change.is_infinite() => "from 0".into(),
         _ if change >= 9.0 => format!("x{}", figure(change + 1.0)),
+        _ if change.abs() < 0.005 => "0%".into(),
         _ => format!("{:+.0}%", change * 100.0),
-    };
-    let (tone, word) = match lower_is_better {
+    }
+}
+
+/// A value with its relative change. Only one that `is_better` or not gets a colour and a word.
+pub fn compared(text: String, change: Option<f64>, is_better: Option<bool>) -> Cell {
+    let Some(change) = change.filter(|change| change.abs() >= 0.005) else { return text.into() };
+    let (tone, word) = match is_better {
         None => (Tone::Plain, ""),
-        Some(lower) if lower == (change < 0.0) => (Tone::Better, ", better"),
-        Some(_) => (Tone::Worse, ", worse"),
+        Some(true) => (Tone::Better, ", better"),
+        Some(false) => (Tone::Worse, ", worse"),
     };
-    Cell { text, remark: format!("{size}{word}"), tone }
+    Cell { text, remark: format!("{}{word}", signed(change)), tone }
 }
 
 /// Items joined as in a sentence: "a, b and c".

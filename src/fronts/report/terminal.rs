@@ -3,15 +3,19 @@
 use comfy_table::presets::NOTHING;
 use comfy_table::{CellAlignment, ColumnConstraint, ContentArrangement, LineStyle, Width};
 
-use super::document::Block;
+use super::document::{Block, Place};
 use super::{Cell, Document, Table};
 use crate::core::error::printable;
 
 const WIDTH: usize = 100;
 
-pub fn render(document: &Document) -> String {
-    let verdict = (!document.verdict.is_empty()).then(|| wrapped(&document.verdict.join(" "), "", "") + "\n");
-    let blocks = document.blocks.iter().filter(|(_, is_shown)| *is_shown).map(|(block, _)| match block {
+/// `written` names the files that the command has written.
+pub fn render(document: &Document, has_details: bool, written: &[String]) -> String {
+    let verdict = document.verdict.iter().map(|sentence| wrapped(sentence, "", "") + "\n");
+    let verdict = (!document.verdict.is_empty()).then(|| verdict.collect());
+    let shown = if has_details { Place::Details } else { Place::Summary };
+    let blocks = document.blocks.iter().filter(|(block, place)| *place <= shown && !matches!(block, Block::Chart(_)));
+    let blocks = blocks.map(|(block, _)| match block {
         Block::Heading(text) => format!("{}:", printable(text)).replace("?:", "?"),
         Block::Text(text) => wrapped(text, "", "") + "\n",
         Block::Code(text) => text.lines().map(|line| format!("    {}\n", printable(line))).collect(),
@@ -19,7 +23,15 @@ pub fn render(document: &Document) -> String {
         Block::Table(table) => tabulated(table) + "\n",
         Block::Chart(_) => String::new(),
     });
-    verdict.into_iter().chain(blocks).collect::<Vec<_>>().join("\n")
+    let synthetic =
+        document.is_synthetic.then(|| "The data is synthetic, so this says nothing of any real cluster.\n".to_owned());
+    let files = written.iter().map(|path| format!("Wrote {}\n", printable(path)));
+    let more = (document.has_details() && !has_details).then_some("--details prints the rest.");
+    let next = [document.next.as_ref().map(|next| format!("Next: {next}")), more.map(String::from)];
+    let next = Some(next.into_iter().flatten().collect::<Vec<_>>().join(" ")).filter(|next| !next.is_empty());
+    let ending: String =
+        synthetic.into_iter().chain(files).chain(next.map(|next| wrapped(&next, "", "") + "\n")).collect();
+    verdict.into_iter().chain(blocks).chain((!ending.is_empty()).then_some(ending)).collect::<Vec<_>>().join("\n")
 }
 
 fn wrapped(text: &str, first: &str, indent: &str) -> String {

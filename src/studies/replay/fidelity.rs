@@ -8,7 +8,7 @@ use crate::core::stats::{mean, ratio, spearman};
 use crate::core::workload::Workload;
 use crate::core::workload::time::minutes;
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Closeness {
     Close,

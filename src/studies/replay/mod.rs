@@ -7,20 +7,24 @@ mod moment;
 mod name_checks;
 mod parameters;
 mod policies;
+mod run;
 mod runs;
 mod settings;
 mod setup;
 mod side_files;
 pub mod snapshot;
 mod trace_file;
+mod vocabulary;
 
 #[cfg(test)]
 mod tests;
 
 pub use self::moment::Moment;
 pub use self::policies::{PolicyReader, PolicySpec};
-pub use self::runs::{LongWait, Replays, Run};
+pub use self::run::{Run, judge};
+pub use self::runs::{LongWait, Replays};
 pub use self::settings::{Estimates, GuardSetting, PolicySettings, ReplaySettings, WindowSettings};
 pub use self::setup::{Setup, load_trace};
 pub use self::side_files::SideFiles;
 pub use self::trace_file::TraceFile;
+pub use self::vocabulary::Vocabulary;

@@ -1,67 +1,23 @@
 //! Policies side by side on one trace.
 
 use rayon::prelude::*;
-use serde::Serialize;
 
 use super::explain::{Phase, Stretch, timelines};
 use super::fidelity::Fidelity;
 use super::policies::PolicyReader;
+use super::run::{Run, each, judge};
 use super::setup::Setup;
 use super::trace_file::TraceFile;
-use crate::core::error::{Error, Result, quoted};
+use crate::core::error::{Error, Result};
 use crate::core::message::Message;
-use crate::core::policy::{Admission, Policy};
+use crate::core::policy::Policy;
+use crate::core::replay::Replay;
 use crate::core::replay::check::check;
-use crate::core::replay::metrics::Metrics;
 use crate::core::replay::reason_check::check_reasons;
 use crate::core::replay::site_check;
-use crate::core::replay::{Replay, Schedule};
+use crate::core::workload::DEFAULT_SEED;
 use crate::core::workload::time::Millis;
-
-/// One policy's schedule and its figures.
-#[derive(Debug, Serialize)]
-pub struct Run {
-    pub policy: String,
-    /// `None` for what the trace recorded.
-    pub admission: Option<Admission>,
-    #[serde(flatten)]
-    pub metrics: Metrics,
-    #[serde(skip)]
-    pub schedule: Schedule,
-}
-
-impl Run {
-    pub fn of(replay: &Replay) -> Result<Self> {
-        replay.run().map(|schedule| Self::with_schedule(replay, schedule))
-    }
-
-    pub fn with_schedule(replay: &Replay, schedule: Schedule) -> Self {
-        Self {
-            policy: replay.policy.name.clone(),
-            admission: (!replay.policy.is_recorded()).then(|| replay.admission()),
-            metrics: Metrics::of(&replay.workload, &schedule),
-            schedule,
-        }
-    }
-
-    /// What a reader should know before trusting these figures, or before waiting for more like them.
-    pub fn warnings(&self) -> Vec<Message> {
-        /// From about here, planning the whole queue in each round takes most of a replay's time.
-        const LONG_QUEUE: i64 = 2000;
-        let (name, Metrics { rejected, peak_queue, .. }) = (quoted(&self.policy), &self.metrics);
-        let plans_all = self.admission == Some(Admission::Conservative { depth: Admission::NO_DEPTH });
-        let found = [
-            (*rejected > 0).then(|| {
-                format!("{name} rejects {rejected} jobs that it could never start, so its delays cover fewer jobs").into()
-            }),
-            (plans_all && *peak_queue > LONG_QUEUE).then(|| {
-                let text = format!("{name} planned a queue of up to {peak_queue} jobs, which is slow; %s bounds that, as Slurm does at 500");
-                Message::new(text, &["depth"])
-            }),
-        ];
-        found.into_iter().flatten().collect()
-    }
-}
+use crate::studies::verdict::Repeats;
 
 /// One of the jobs that waited longest under a policy.
 pub struct LongWait {
@@ -81,6 +37,7 @@ pub struct Replays {
     /// The policy that stands for the real cluster's, if it is none of those.
     unlisted_own: Option<Policy>,
     own_name: Option<String>,
+    pub repeats: Repeats,
 }
 
 impl Replays {
@@ -102,7 +59,14 @@ impl Replays {
         setup.read.take_up(&setup.check(&reader.side));
         let warnings =
             reader.warnings.drain(..).chain(setup.doubts(&policies)?).chain(reader.side.unused(&policies)).collect();
-        Ok(Self { setup, policies, warnings, unlisted_own, own_name })
+        Ok(Self {
+            setup,
+            policies,
+            warnings,
+            unlisted_own,
+            own_name,
+            repeats: trace.settings.policy.repeats(DEFAULT_SEED),
+        })
     }
 
     pub fn baseline(&self) -> Replay<'_> {
@@ -110,11 +74,14 @@ impl Replays {
     }
 
     pub fn run(&self) -> Result<Vec<Run>> {
-        // Each replay in progress holds working memory in proportion to its jobs.
-        const JOBS_IN_FLIGHT: usize = 8_000_000;
-        let at_once = (JOBS_IN_FLIGHT / self.setup.window.counted.len().max(1)).max(1);
-        let run = |policy| Run::of(&self.setup.replay(policy));
-        self.policies.chunks(at_once).flat_map(|batch| batch.par_iter().map(run).collect::<Vec<_>>()).collect()
+        each(&self.policies, self.setup.workload().requests.len(), |policy| Run::of(&self.setup.replay(policy)))
+    }
+
+    /// The same, with a verdict on each policy after the first. One policy alone is replayed only once.
+    pub fn compare(&self, seed: u64) -> Result<Vec<Run>> {
+        let (mut runs, replays) =
+            (self.run()?, Vec::from_iter(self.policies.iter().map(|policy| self.setup.replay(policy))));
+        judge(&replays, &mut runs, Repeats { seed, ..self.repeats }).map(|()| runs)
     }
 
     /// How far the replay of the real cluster's policy is from the record. Without a `slurm.conf`, the baseline stands

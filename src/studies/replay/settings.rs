@@ -13,6 +13,7 @@ use crate::core::model::Guard;
 use crate::core::workload::time::Span;
 use crate::edges::input::{ClusterSettings, Pair, TableSettings};
 use crate::edges::settings_file::Section;
+use crate::studies::verdict::Repeats;
 
 /// Every setting of a replay but its policies.
 ///
@@ -83,6 +84,14 @@ pub struct PolicySettings {
     pub depth: Option<u32>,
     pub estimates: Option<Estimates>,
     pub guard: Option<GuardSetting>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub repeats: Option<u8>,
+}
+
+impl PolicySettings {
+    pub fn repeats(&self, seed: u64) -> Repeats {
+        Repeats { count: self.repeats.map_or(Repeats::DEFAULT_COUNT, usize::from), seed }
+    }
 }
 
 keywords! {

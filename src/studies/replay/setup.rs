@@ -4,9 +4,11 @@ use super::moment::Moment;
 use super::settings::WindowSettings;
 use super::side_files::SideFiles;
 use super::trace_file::TraceFile;
+use super::vocabulary::Vocabulary;
 use crate::core::error::{Error, Result, quoted};
 use crate::core::features::Extra;
 use crate::core::message::Message;
+use crate::core::model::SYNTHETIC_PREFIX;
 use crate::core::policy::{Admission, Lack, Policy, Rules};
 use crate::core::replay::Replay;
 use crate::core::workload::site::SitePlan;
@@ -46,6 +48,7 @@ pub struct Setup {
     pub sources: Vec<Source>,
     /// The types under which its jobs' ids, AUs and users are written out.
     pub name_types: [ColumnType; 3],
+    pub words: Vocabulary,
     /// Set for the output of `sacct`: its headers.
     pub sacct_headers: Option<Vec<String>>,
     /// What in the settings does not suit the trace.
@@ -61,7 +64,7 @@ impl Setup {
     ) -> Result<Self> {
         let table = Table::open_with(source, &settings.table, TRACE_FIELDS)?;
         let extras: Vec<Extra> = policies.iter().flat_map(|policy| policy.extras()).cloned().collect();
-        let (LoadedTrace { trace, read, capacity_origin, .. }, quotas) =
+        let (LoadedTrace { trace, read, capacity_origin, token_field }, quotas) =
             load_trace(&table, &settings.cluster, &settings.table, &extras, site)?;
         let capacity_origin = capacity_origin.or(trace.requests.is_empty().then_some(CapacityOrigin::RecordedPeak));
         let capacity_origin = capacity_origin.ok_or_else(|| table.unknown_capacity())?;
@@ -75,6 +78,11 @@ impl Setup {
             sources,
             name_types: [Field::Id, Field::Au, Field::User].map(|field| table.name_type(field)),
             sacct_headers: (table.format() == Format::Sacct).then(|| table.headers().into()),
+            words: Vocabulary::of(
+                &table,
+                if site.is_some() { Field::Cpus } else { token_field },
+                settings.cluster.tokens,
+            ),
             doubts: Vec::new(),
         };
         (setup.window, setup.rules) = setup.resolve(&settings.window)?;
@@ -140,6 +148,13 @@ impl Setup {
     /// All that there is to say of the side files, given the jobs that are replayed.
     pub fn check(&self, side: &SideFiles) -> ReadSummary {
         side.against(&self.trace, &self.window, Some(self.capacity_origin))
+    }
+
+    /// By the mark that `ares generate` and the samples carry.
+    pub fn is_synthetic(&self) -> bool {
+        let name = self.trace.catalog.site.as_ref().map(|site| site.config.name.as_str());
+        let id = self.trace.requests.first().map(|first| self.trace.id(first));
+        name.into_iter().chain(id).any(|text| text.starts_with(SYNTHETIC_PREFIX))
     }
 
     /// The scheduler that such a trace most likely ran under, if no `slurm.conf` says.

@@ -5,7 +5,7 @@ mod scenarios;
 mod search;
 mod settings;
 mod space;
-mod verdict;
+mod trial;
 
 use std::path::Path;
 use std::sync::Arc;
@@ -15,7 +15,7 @@ use self::scenarios::Scenarios;
 pub use self::search::{Progress, Step};
 pub use self::settings::{SearchSettings, TuneSettings};
 use self::space::Space;
-pub use self::verdict::{Ratios, Trial, Verdict};
+pub use self::trial::{Assessment, Ratios, Trial};
 use crate::core::error::{Error, Result};
 use crate::core::estimate::{History, Memory};
 use crate::core::keyword::Keyword;
@@ -28,6 +28,7 @@ use crate::edges::input::Source;
 use crate::edges::model_file::read_rule;
 use crate::studies::replay::fidelity::{Closeness, Fidelity};
 use crate::studies::replay::{Estimates, GuardSetting, PolicyReader, Replays, TraceFile};
+use crate::studies::verdict::Repeats;
 
 const FEWEST_JOBS: usize = 20;
 
@@ -47,7 +48,7 @@ pub struct Fixed {
 pub struct Tuning {
     pub model: Model,
     pub steps: Vec<Step>,
-    pub verdict: Verdict,
+    pub assessment: Assessment,
     pub fidelity: Option<Fidelity>,
     /// Set if the model is tuned for another admission rule than the trace's default, and must be replayed with it.
     unusual_admission: Option<Admission>,
@@ -146,9 +147,11 @@ impl Tuner {
         };
         let [from_scratch, trained] =
             [model.clone(), with_memory(model.clone(), &training)].map(|model| space.policy(Arc::new(model)));
-        let judge = |workload, tuned| Trial::run(workload, setup.rules, baseline, tuned, rivals);
-        let unseen = (!held_back.requests.is_empty()).then(|| judge(held_back, &trained)).transpose()?;
-        let verdict = Verdict::new(judge(training, &from_scratch)?, unseen, settings);
+        let judge = |workload, tuned, repeats| Trial::run(workload, setup.rules, baseline, tuned, rivals, repeats);
+        let repeats = Some(Repeats { seed, ..self.replays.repeats });
+        let unseen = (!held_back.requests.is_empty()).then(|| judge(held_back, &trained, repeats)).transpose()?;
+        let assessment =
+            Assessment::new(judge(training, &from_scratch, repeats.filter(|_| unseen.is_none()))?, unseen, settings);
 
         // The rule stays as it was judged; only the run times of the held-back jobs are added to what it remembers.
         let whole = setup.workload();
@@ -161,7 +164,7 @@ impl Tuner {
         let admission = self.replays.baseline().admission();
         let unusual_admission =
             (admission != setup.rules.admission && model.steering.site.is_none()).then_some(admission);
-        Ok(Tuning { model, steps, verdict, fidelity: self.replays.fidelity(&[])?, unusual_admission })
+        Ok(Tuning { model, steps, assessment, fidelity: self.replays.fidelity(&[])?, unusual_admission })
     }
 }
 

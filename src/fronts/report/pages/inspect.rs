@@ -4,7 +4,7 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::replay::accuracy_table;
-use super::{train, tune};
+use super::{rule, train};
 use crate::core::estimate::Accuracy;
 use crate::core::features::Schema;
 use crate::core::model::{Fingerprint, Model, Scorer};
@@ -247,8 +247,9 @@ pub fn model(model: &Model, file: &Fingerprint) -> (Document, Value) {
     let mut document = Document::default();
     [facts.list].into_iter().chain(facts.more).for_each(|table| document.table(table));
     if model.formula().is_some() {
-        tune::add_rule(&mut document, model);
-        facts.json.insert("rule".into(), tune::rule_json(model));
+        rule::add_words(&mut document, model);
+        rule::add_formula(&mut document, model);
+        facts.json.insert("rule".into(), rule::json(model));
     }
     (document, facts.json.into())
 }

@@ -3,13 +3,17 @@
 pub mod audit;
 pub mod compare;
 pub mod explain;
+mod groups;
 pub mod inspect;
 pub mod replay;
 mod replay_charts;
+pub mod rule;
+mod scorecard;
 mod site;
 pub mod sweep;
 pub mod tasks;
 pub mod train;
 pub mod tune;
 pub mod validate;
-mod verdict;
+pub mod verdict;
+mod words;

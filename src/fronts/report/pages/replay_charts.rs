@@ -1,6 +1,6 @@
 //! The pictures of a replay.
 
-use super::verdict::{Grouping, paired};
+use super::words::capitalised;
 use crate::core::replay::timeline::{Bucket, buckets};
 use crate::core::workload::Workload;
 use crate::core::workload::time::{MINUTE, Millis, SECOND, minutes, round_millis, spoken};
@@ -31,6 +31,7 @@ pub fn time_axis(setup: &Setup) -> Axis {
 
 pub fn usage(setup: &Setup, runs: &[Run]) -> Chart {
     let (workload, width) = (setup.workload(), step_width(runs));
+    let tokens = capitalised(setup.words.token) + "s";
     let capacity = f64::from(workload.catalog.capacity);
     let highest = runs.iter().map(|run| run.metrics.peak_tokens as f64).fold(capacity, f64::max);
     let longest_queue = runs.iter().map(|run| run.metrics.peak_queue).max().unwrap_or(0).max(2) as f64;
@@ -38,7 +39,7 @@ pub fn usage(setup: &Setup, runs: &[Run]) -> Chart {
         "Each step covers {}. Dark is its mean use and light its peak, under the dashed capacity; the queue is shown at its peak. The strips above mark trouble, and are stronger the more of a step it took up.",
         spoken(width)
     );
-    let mut chart = Chart::new("usage", "Tokens in use, and jobs waiting", caption, time_axis(setup));
+    let mut chart = Chart::new("usage", format!("{tokens} in use, and jobs waiting"), caption, time_axis(setup));
     for (position, run) in runs.iter().enumerate() {
         let buckets = buckets(&workload, &run.schedule, width, STEPS);
         let spans = || {
@@ -71,7 +72,7 @@ pub fn usage(setup: &Setup, runs: &[Run]) -> Chart {
                 ));
             }
         }
-        chart = chart.panel(&run.policy, Axis::linear("Tokens").including(&[0.0, highest * 1.2]), 140, series);
+        chart = chart.panel(&run.policy, Axis::linear(&tokens).including(&[0.0, highest * 1.2]), 140, series);
         let queue = Series::new("", own, area(|bucket| bucket.most_waiting as f64));
         chart = chart.panel("", Axis::linear("Waiting").including(&[0.0, longest_queue]), 72, vec![queue]);
     }
@@ -110,59 +111,6 @@ pub fn delays(workload: &Workload, runs: &[Run]) -> Chart {
         if !lines.is_empty() {
             chart = chart.panel(title, Axis::new("Share of jobs", Scale::LogShare).including(&[1.0]), 190, lines);
         }
-    }
-    chart
-}
-
-pub fn winners(runs: &[Run]) -> Chart {
-    const MOST_GROUPS: usize = 10;
-    // A difference from the record is the mock's error, and nobody's gain.
-    let runs: Vec<(usize, &Run)> =
-        runs.iter().enumerate().filter(|(_, run)| run.admission.is_some() || runs.len() == 1).collect();
-    let (Some(&(_, baseline)), is_alone) = (runs.first(), runs.len() == 1) else {
-        return Chart::new("", "", "", Axis::linear(""));
-    };
-    let (title, caption, label) = if is_alone {
-        ("Mean delay by group".into(), "AUs are the ten with the most delay in all.", "Mean delay (min)")
-    } else {
-        let caption = "Bars to the left are gains, and bars to the right are losses. AUs are the ten whose total delay changed most.";
-        (format!("The change in mean delay from {}", baseline.policy), caption, "Change in mean delay (min)")
-    };
-    let mut chart = Chart::new("winners", title, caption, Axis::linear(label).including(&[0.0]));
-    let kinds: [(&str, Grouping); 4] = [
-        ("By partition", |metrics| &metrics.breakdown.by_partition),
-        ("By importance", |metrics| &metrics.breakdown.by_x),
-        ("By job size", |metrics| &metrics.breakdown.by_size),
-        ("By AU", |metrics| &metrics.breakdown.by_au),
-    ];
-    for (title, of) in kinds {
-        let groups = of(&baseline.metrics);
-        if groups.len() < 2 && title != "By job size" {
-            continue;
-        }
-        let values = |run: &Run| {
-            let changes: rustc_hash::FxHashMap<&str, f64> = paired(groups, of(&run.metrics))
-                .map(|(old, new)| {
-                    (old.group.as_str(), new.mean_delay_min - if is_alone { 0.0 } else { old.mean_delay_min })
-                })
-                .collect();
-            groups.iter().map(|group| changes.get(group.group.as_str()).copied().unwrap_or(0.0)).collect::<Vec<f64>>()
-        };
-        let shown: Vec<_> = runs[usize::from(!is_alone)..].iter().map(|own| (own, values(own.1))).collect();
-        let mut rows: Vec<usize> = (0..groups.len()).collect();
-        if title == "By AU" {
-            let weight = |row: usize| {
-                shown.iter().map(|(_, values)| values[row].abs()).fold(0.0, f64::max) * groups[row].jobs as f64
-            };
-            rows.sort_by(|&a, &b| weight(b).total_cmp(&weight(a)));
-            rows.truncate(MOST_GROUPS);
-            rows.sort_by(|&a, &b| shown[0].1[a].total_cmp(&shown[0].1[b]));
-        }
-        rows.truncate(2 * MOST_GROUPS);
-        let series = shown.iter().map(|((position, run), values)| {
-            (run.policy.clone(), colour(*position), rows.iter().map(|&row| values[row]).collect())
-        });
-        chart = chart.bars(title, rows.iter().map(|&row| groups[row].group.clone()).collect(), series.collect());
     }
     chart
 }

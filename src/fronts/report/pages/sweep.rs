@@ -1,12 +1,16 @@
 //! A sweep's table, and what it says of capacity and rounds.
 
 use super::validate;
+use super::words::named;
+use crate::core::stats::extent;
 use crate::core::workload::time::spoken_minutes;
 use crate::fronts::report::chart::{Axis, Chart, Mark, Series, colour};
-use crate::fronts::report::numbers::{count, figure, percent};
+use crate::fronts::report::numbers::{count, enumerated, figure, percent, signed};
 use crate::fronts::report::{Document, Table};
 use crate::studies::replay::fidelity::Fidelity;
 use crate::studies::sweep::{Cell, CellFigures};
+use crate::studies::verdict::figures::{LONGEST_DELAY, MEAN_DELAY};
+use crate::studies::verdict::{Change, Verdict};
 
 pub type Done<'s> = (&'s Cell, CellFigures);
 
@@ -36,8 +40,9 @@ fn place((cell, result): &Done) -> String {
     format!("{} ({}, round {})", cell.trace, cell.window, result.round)
 }
 
-/// For each policy, the fewest tokens at which it matches the first policy's mean delay at the most tokens.
-fn savings(cells: &[&Done]) -> Vec<String> {
+/// For each policy, the fewest tokens at which it matches the first policy's mean delay at the most tokens,
+/// in every pair of replays; and whether those are fewer.
+fn savings(cells: &[&Done]) -> Vec<(bool, String)> {
     let policies = grouped(cells.iter().copied(), |(cell, _)| &cell.policy);
     let Some(reference) =
         policies[0].iter().max_by_key(|(_, result)| result.capacity).filter(|_| policies[0].len() > 1)
@@ -48,28 +53,34 @@ fn savings(cells: &[&Done]) -> Vec<String> {
         reference.1.capacity,
         format!(
             "the mean delay of {} on {} tokens ({})",
-            reference.0.policy,
+            named(&reference.0.policy),
             count(reference.1.capacity as usize),
             spoken_minutes(mean_delay(reference))
         ),
     );
     // A smaller cluster that cannot take the widest jobs is no fair match.
-    let matches =
-        |done: &&&Done| mean_delay(done) <= mean_delay(reference) && metric(done, "jobs") >= metric(reference, "jobs");
+    let matches = |done: &&&Done| {
+        let change = Change::of_figure(&reference.1.samples, &done.1.samples, MEAN_DELAY);
+        change.is_some_and(|change| change.interval[1] <= 0.0) && metric(done, "jobs") >= metric(reference, "jobs")
+    };
     let sentence = |own: &Vec<&Done>| match own.iter().filter(matches).map(|(_, result)| result.capacity).min() {
-        Some(tokens) if tokens < full => {
+        Some(tokens) if tokens < full => (
+            true,
             format!(
                 "On {}, {} reaches {goal} with {} fewer, or {}.",
                 place(reference),
-                own[0].0.policy,
+                named(&own[0].0.policy),
                 count((full - tokens) as usize),
                 percent(f64::from(full - tokens) / f64::from(full))
-            )
-        }
-        _ => format!(
-            "On {}, {} does not reach {goal} at any smaller capacity of the grid.",
-            place(reference),
-            own[0].0.policy
+            ),
+        ),
+        _ => (
+            false,
+            format!(
+                "On {}, {} does not reach {goal} at any smaller capacity of the grid.",
+                place(reference),
+                named(&own[0].0.policy)
+            ),
         ),
     };
     let is_replayed = |own: &&Vec<&Done>| !own[0].0.policy.eq_ignore_ascii_case("recorded");
@@ -84,30 +95,145 @@ fn round_cost(cells: &[&Done]) -> Option<String> {
     let ((cell, result), [quick, slow]) = (longest, [shortest, longest].map(|done| spoken_minutes(mean_delay(done))));
     (shortest.1.round != result.round).then(|| {
         format!(
-            "On {} ({}, {} tokens), a round of {} gives {} a mean delay of {slow}, against {quick} with {}.",
+            "On {} ({}, {} tokens), a round of {} gives {} a mean delay of {slow}, against {quick} with a round of {}.",
             cell.trace,
             cell.window,
             count(result.capacity as usize),
             result.round,
-            cell.policy,
+            named(&cell.policy),
             shortest.1.round
         )
     })
 }
 
-pub fn document(done: &[Done], failures: &[String], fidelities: &[(&Cell, Fidelity)], has_page: bool) -> Document {
+/// The verdicts of one policy in all its cells.
+struct Tally<'d> {
+    policy: &'d str,
+    /// In the order of [`Verdict::ALL`].
+    verdicts: [usize; 4],
+    /// Of the mean delay and of the longest, in each cell.
+    changes: [Vec<f64>; 2],
+}
+
+impl<'d> Tally<'d> {
+    fn of(cells: &[&'d Done]) -> Option<Self> {
+        let judgements = || cells.iter().filter_map(|(_, result)| result.judgement.as_ref());
+        judgements().next()?;
+        Some(Self {
+            policy: &cells[0].0.policy,
+            verdicts: Verdict::ALL.map(|verdict| judgements().filter(|own| own.verdict == verdict).count()),
+            changes: [MEAN_DELAY, LONGEST_DELAY]
+                .map(|figure| judgements().filter_map(|own| Some(own.changes[figure]?.share())).collect()),
+        })
+    }
+
+    fn ranges(&self) -> [String; 2] {
+        self.changes.each_ref().map(|changes| {
+            match extent(changes.iter().copied()).map(|(low, high)| (signed(low), signed(high))) {
+                Some((low, high)) if low != high => format!("{low} to {high}"),
+                range => range.map_or("-".into(), |(low, _)| low),
+            }
+        })
+    }
+
+    /// It is better if it gains somewhere and loses nowhere.
+    fn verdict(&self) -> Verdict {
+        let [better, mixed, _, worse] = self.verdicts;
+        Verdict::of(better + mixed > 0, worse + mixed > 0)
+    }
+
+    fn sentences(&self, baseline: &str) -> [String; 2] {
+        let (policy, baseline, [mean, longest]) = (named(self.policy), named(baseline), self.ranges());
+        let advice = if self.verdict() == Verdict::Better {
+            format!("Adopt {policy} in place of {baseline}")
+        } else {
+            format!("Keep {baseline}")
+        };
+        let counts = Verdict::ALL.into_iter().zip(self.verdicts).filter(|&(_, cells)| cells > 0);
+        let counts: Vec<String> = counts.map(|(verdict, cells)| format!("{} in {cells}", verdict.word())).collect();
+        let all: usize = self.verdicts.iter().sum();
+        [
+            format!("Verdict: {}. {advice}.", self.verdict().word()),
+            format!(
+                "Of {all} settings, the policy {policy} is {}. It changes the mean delay by {mean}, and the longest by {longest}.",
+                enumerated(&counts)
+            ),
+        ]
+    }
+}
+
+/// For a sweep with one policy.
+fn extremes(done: &[Done]) -> Option<String> {
+    let with_jobs = || done.iter().filter(|done| !mean_delay(done).is_nan());
+    let by_delay = |a: &&Done, b: &&Done| mean_delay(a).total_cmp(&mean_delay(b));
+    let [least, most] = [with_jobs().min_by(by_delay)?, with_jobs().max_by(by_delay)?].map(|done| {
+        format!(
+            "{} on {} with {} tokens",
+            spoken_minutes(mean_delay(done)),
+            place(done),
+            count(done.1.capacity as usize)
+        )
+    });
+    Some(if least == most {
+        format!("The mean delay is {least}.")
+    } else {
+        format!("The mean delay runs from {least} to {most}.")
+    })
+}
+
+pub fn document(done: &[Done], failures: &[String], has_page: bool) -> Document {
     const MOST_LISTED: usize = 12;
     let mut document = Document::new("A sweep of replays", has_page);
     let by_place = grouped(done, |(cell, result)| (&cell.trace, &cell.window, result.round.0));
-    let savings: Vec<String> = by_place.iter().flat_map(|cells| savings(cells)).collect();
+    let savings: Vec<(bool, String)> = by_place.iter().flat_map(|cells| savings(cells)).collect();
     let by_round = grouped(done, |(cell, result)| (&cell.trace, &cell.window, &cell.policy, result.capacity));
     let costs: Vec<String> = by_round.iter().filter_map(|cells| round_cost(cells)).collect();
-    document.verdict.push(format!(
-        "{} of {} cells have a result.",
-        count(done.len()),
-        count(done.len() + failures.len())
-    ));
-    document.verdict.extend([savings.first(), costs.first()].into_iter().flatten().cloned());
+    let policies = grouped(done, |(cell, _)| &cell.policy);
+    let tallies: Vec<Tally> = policies.iter().filter_map(|cells| Tally::of(cells)).collect();
+    let baseline = done.iter().find(|(_, result)| !result.samples.is_empty()).map(|(cell, _)| &cell.policy);
+    let best = tallies.iter().min_by_key(|tally| (tally.verdict(), std::cmp::Reverse(tally.verdicts)));
+    match best.zip(baseline) {
+        Some((best, baseline)) => document.verdict.extend(best.sentences(baseline)),
+        None => document.verdict.extend(extremes(done)),
+    }
+    document.verdict.extend(
+        savings
+            .iter()
+            .find(|(saves, _)| *saves)
+            .map(|(_, sentence)| sentence)
+            .into_iter()
+            .chain(costs.first())
+            .cloned(),
+    );
+    let by_window =
+        grouped(done.iter().filter(|(_, result)| result.fidelity.is_some()), |(cell, _)| (&cell.trace, &cell.window));
+    let mut fidelities: Vec<(&Cell, &Fidelity)> =
+        by_window.iter().filter_map(|cells| Some((cells[0].0, cells[0].1.fidelity.as_ref()?))).collect();
+    fidelities.sort_by_key(|(_, fidelity)| std::cmp::Reverse(fidelity.verdict));
+    let fidelities: Vec<String> = fidelities
+        .iter()
+        .map(|(cell, fidelity)| format!("{} That is on {} ({}).", validate::line(fidelity), cell.trace, cell.window))
+        .collect();
+    document.verdict.extend(fidelities.first().cloned());
+    document.verdict.extend((!failures.is_empty()).then(|| {
+        format!("{} of the {} cells have no result.", count(failures.len()), count(done.len() + failures.len()))
+    }));
+    document.is_synthetic = done.iter().any(|(_, result)| result.is_synthetic);
+    document.next =
+        best.map(|best| format!("`ares replay` of one setting shows who pays under {}.", named(best.policy)));
+    let tally_row =
+        |tally: &Tally| [tally.policy.to_owned()].into_iter().chain(tally.verdicts.map(count)).chain(tally.ranges());
+    let headers = ["Settings in which it is"]
+        .into_iter()
+        .chain(Verdict::ALL.map(Verdict::word))
+        .chain(["Mean delay", "Longest delay"]);
+    document.table(Table::new(headers).with_rows(tallies.iter().map(tally_row)));
+    let mut charts = by_place.iter().take(MOST_LISTED).zip(1..).map(|(cells, number)| chart(cells, &policies, number));
+    charts.next().into_iter().for_each(|chart| document.chart(|| chart));
+    if !tallies.is_empty() || done.len() > MOST_LISTED {
+        document.fold();
+    }
+    document.heading("Every cell");
     let row = |done: &Done| {
         let (cell, result) = done;
         let figures =
@@ -121,7 +247,10 @@ pub fn document(done: &[Done], failures: &[String], fidelities: &[(&Cell, Fideli
         ]
         .into_iter()
         .chain(figures)
-        .chain([percent(metric(done, "utilization"))])
+        .chain([
+            percent(metric(done, "utilization")),
+            result.judgement.as_ref().map_or("", |own| own.verdict.word()).into(),
+        ])
     };
     let headers = [
         "Trace",
@@ -134,13 +263,11 @@ pub fn document(done: &[Done], failures: &[String], fidelities: &[(&Cell, Fideli
         "Longest (min)",
         "Slowdown",
         "Used",
+        "Verdict",
     ];
     document.table(Table::new(headers).with_rows(done.iter().map(row)));
-    let mut fidelities: Vec<String> = fidelities
-        .iter()
-        .map(|(cell, fidelity)| format!("{} ({}): {}", cell.trace, cell.window, validate::line(fidelity)))
-        .collect();
-    fidelities.dedup_by(|a, b| a.split("): ").next() == b.split("): ").next());
+    document.fold();
+    let savings = savings.into_iter().map(|(_, sentence)| sentence).collect();
     for (heading, sentences) in [
         ("How far the replays can be trusted", fidelities),
         ("Tokens saved at equal delay", savings),
@@ -152,29 +279,28 @@ pub fn document(done: &[Done], failures: &[String], fidelities: &[(&Cell, Fideli
             document.list(sentences.into_iter().take(MOST_LISTED));
         }
     }
-    let policies = grouped(done, |(cell, _)| &cell.policy);
-    for (cells, number) in by_place.iter().take(MOST_LISTED).zip(1..) {
-        document.chart(|| {
-            let series = policies.iter().enumerate().flat_map(|(position, all)| {
-                let mut points: Vec<(f64, f64)> = cells
-                    .iter()
-                    .filter(|(cell, _)| cell.policy == all[0].0.policy)
-                    .map(|done| (done.1.capacity.into(), mean_delay(done)))
-                    .collect();
-                points.sort_by(|a, b| a.0.total_cmp(&b.0));
-                [
-                    Series::new(&all[0].0.policy, colour(position), Mark::Line(points.clone())),
-                    Series::new("", colour(position), Mark::Points(points)),
-                ]
-            });
-            Chart::new(
-                &format!("capacity-{number}"),
-                format!("Mean delay by capacity: {}", place(cells[0])),
-                "Lower and further left is better.",
-                Axis::linear("Tokens in the cluster"),
-            )
-            .panel("", Axis::linear("Mean delay (min)").including(&[0.0]), 220, series.collect())
-        });
-    }
+    document.on_page(|page| {
+        page.heading("Mean delay by capacity");
+        charts.for_each(|chart| page.chart(|| chart));
+    });
     document
+}
+
+fn chart(cells: &[&Done], policies: &[Vec<&Done>], number: usize) -> Chart {
+    let series = policies.iter().enumerate().flat_map(|(position, all)| {
+        let own = cells.iter().filter(|(cell, _)| cell.policy == all[0].0.policy);
+        let mut points: Vec<(f64, f64)> = own.map(|done| (done.1.capacity.into(), mean_delay(done))).collect();
+        points.sort_by(|a, b| a.0.total_cmp(&b.0));
+        [
+            Series::new(&all[0].0.policy, colour(position), Mark::Line(points.clone())),
+            Series::new("", colour(position), Mark::Points(points)),
+        ]
+    });
+    let (id, title) = (format!("capacity-{number}"), format!("Mean delay by capacity: {}", place(cells[0])));
+    Chart::new(&id, title, "Lower and further left is better.", Axis::linear("Tokens (units of capacity)")).panel(
+        "",
+        Axis::linear("Mean delay (min)").including(&[0.0]),
+        200,
+        series.collect(),
+    )
 }

@@ -92,9 +92,10 @@ pub fn runs(set: &TaskSet, cluster: &TaskCluster, runs: &[TaskRun], has_page: bo
     }
     let mut table = Table::new([String::new()].into_iter().chain(runs.iter().map(|run| run.policy.name())));
     let mut add = |name: &str, of: &dyn Fn(&TaskRun) -> Option<f64>, show: fn(f64) -> String, lower_is_better| {
-        let cells = runs
-            .iter()
-            .map(|run| compared(of(run).map_or("-".into(), show), of(run), of(&runs[0]), Some(lower_is_better)));
+        let cells = runs.iter().map(|run| {
+            let change = of(run).zip(of(&runs[0])).map(|(own, first)| own / first - 1.0);
+            compared(of(run).map_or("-".into(), show), change, change.map(|change| (change < 0.0) == lower_is_better))
+        });
         table.row([Cell::from(name)].into_iter().chain(cells));
     };
     add("Makespan", &|run| Some(run.makespan), amount, true);

@@ -23,6 +23,7 @@ pub fn kind(trees: &Trees) -> String {
 pub fn document(jobs: &JobTable, training: &Training, labels: &Audit, seed: u64, has_page: bool) -> Document {
     let mut document = Document::new("The priority model", has_page);
     let Scorer::Trees(trees) = &training.model.scorer else { return document };
+    document.is_synthetic = training.model.provenance.as_ref().is_some_and(|provenance| provenance.synthetic);
     document.verdict.push(format!("Trained a {} on {} labelled jobs.", kind(trees), count(jobs.len())));
     document.verdict.push(match training.validation {
         Some((folds, scores)) => format!(
@@ -93,8 +94,9 @@ pub fn document(jobs: &JobTable, training: &Training, labels: &Audit, seed: u64,
             Table::new(["Feature".to_owned(), format!("Rise in RMSE when shuffled ({basis} rows)")]).with_rows(rows),
         );
     }
-    document.details(|page| {
+    document.on_page(|page| {
         let of_model = Audit::of_model(&training.model, &jobs.inputs, seed);
+        page.heading("How each feature moves the priority");
         page.chart(|| audit::effects_chart(&trees.schema, &of_model, "model"));
         page.heading("Audit of the labels");
         page.list(audit::findings(labels));

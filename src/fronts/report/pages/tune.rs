@@ -1,35 +1,14 @@
 //! What a tuning learned, and whether to use it.
 
-use super::{replay, validate, verdict};
-use crate::core::model::{Model, Reserve};
+use super::words::{Words, named};
+use super::{replay, rule, scorecard, validate, verdict};
 use crate::core::stats::percentile;
 use crate::fronts::report::chart::{Axis, BLUE, Chart, GREY, Mark, Series, colour, tint};
 use crate::fronts::report::numbers::{count, enumerated};
 use crate::fronts::report::{Document, Table};
 use crate::studies::replay::Setup;
 use crate::studies::tune::{Ratios, Trial, Tuning};
-
-/// A model's formula and all else that it sets, for an operator to read.
-pub fn add_rule(document: &mut Document, model: &Model) {
-    let steering = &model.steering;
-    document.heading("The rule (the lowest score goes first; times are in minutes)");
-    model.formula().into_iter().for_each(|formula| document.code(format!("score = {formula}")));
-    let notes = [
-        steering.guard.map(|guard| format!("Guard: a job goes first once it has waited {guard}.")),
-        steering.history.as_ref().map(|memory| format!("Estimates come from finished jobs; the model remembers {} classes of them.", count(memory.classes()))),
-        steering.reserve.map(|reserve| {
-            let running = if reserve.running_factor < Reserve::UP_TO_LIMIT { format!("{} times its estimate", reserve.running_factor) } else { "until its limit".into() };
-            format!("Backfilling takes a waiting job to run {} times its estimate (its limit, beside an overdue job), and a running job {running}.", reserve.waiting_factor)
-        }),
-        steering.victims.map(|weights| {
-            format!("Within the X rule, the job with the highest {} * ln(tokens) {:+} * ln(1 + remaining) {:+} * ln(1 + wait) yields first.", weights.log_tokens, weights.log_remaining, weights.log_waited)
-        }),
-        steering.site.as_ref().map(|site| {
-            format!("As Slurm's site factor: {} at a score of {} or less, falling to 0 at {}. Tuned for the weights {}.", site.range, site.scores.0, site.scores.1, site.tuned_for)
-        }),
-    ];
-    document.list(notes.into_iter().flatten());
-}
+use crate::studies::verdict::Verdict;
 
 const FIGURES: [&str; 4] = ["Mean delay", "Bounded slowdown", "Important jobs' delay", "Longest delay"];
 
@@ -37,27 +16,48 @@ fn listed(ratios: Ratios) -> [Option<f64>; 4] {
     [ratios.mean_delay, ratios.bounded_slowdown, ratios.important_delay, ratios.max_delay]
 }
 
-pub fn document(setup: &Setup, tuning: &Tuning, has_page: bool) -> Document {
-    let mut document = Document::new("A priority tuned on the trace", has_page);
-    let (judged, training) =
-        (tuning.verdict.unseen.as_ref().unwrap_or(&tuning.verdict.training), &tuning.verdict.training);
-    let (baseline, jobs) = (&judged.runs[0].policy, judged.runs[0].metrics.delay_min.map_or(0, |delay| delay.jobs));
-    let part = if tuning.verdict.unseen.is_some() { "unseen" } else { "training" };
-    document.verdict.push(match &tuning.verdict.shortfalls[..] {
-        [] => format!(
-            "On the {} jobs held back from training, the tuned model beats {baseline} within the limits set.",
-            count(jobs)
-        ),
-        shortfalls => format!(
-            "Keep the baseline, {baseline}: the tuned model is not shown to be better on unseen jobs, since {}.",
-            enumerated(shortfalls)
-        ),
+/// `name` is what the model is called as a policy.
+pub fn document(setup: &Setup, tuning: &Tuning, name: &str, has_page: bool) -> Document {
+    let mut document = Document::new(format!("A priority tuned on {}", replay::name(setup)), has_page);
+    let (assessment, judged, training) = (&tuning.assessment, tuning.assessment.judged(), &tuning.assessment.training);
+    let (pair, words) = (&judged.runs[..2], Words::new(setup.words, &judged.runs));
+    let (baseline, jobs) = (named(&pair[0].policy), count(pair[0].metrics.delay_min.map_or(0, |delay| delay.jobs)));
+    let part = if assessment.unseen.is_some() { "unseen" } else { "training" };
+    document.is_synthetic = setup.is_synthetic();
+    document.verdict.extend(verdict::candidates(pair).flat_map(|tuned| verdict::on(&pair[0], tuned, words)));
+    let is_better = verdict::candidates(pair).any(|(_, judgement)| judgement.verdict == Verdict::Better);
+    document.verdict.push(match assessment.unseen {
+        None => {
+            "Nothing was held back, so this is measured on the jobs that it was tuned on, which flatters it.".into()
+        }
+        Some(_) if is_better && !assessment.recommended => {
+            format!(
+                "On the {jobs} jobs that were held back from the search, it misses your limits: {}.",
+                enumerated(&assessment.shortfalls)
+            )
+        }
+        Some(_) if assessment.recommended && !is_better => {
+            format!(
+                "On the {jobs} jobs that were held back from the search, its losses are within the limits that you set."
+            )
+        }
+        Some(_) => format!("This is measured on the {jobs} jobs that were held back from the search."),
     });
-    document.verdict.extend(verdict::against(&judged.runs[0], &judged.runs[1], "").into_iter().take(2));
     document.verdict.extend(tuning.fidelity.as_ref().map(validate::caution));
+    document.next = Some(match assessment.recommended {
+        true => format!("replay later jobs under {baseline} and {}, to check that the gain holds.", named(name)),
+        false => {
+            format!("tune on a longer or busier window, or replay other jobs under {baseline} and {}.", named(name))
+        }
+    });
+    replay::add_scorecard(&mut document, setup, pair, words);
+    rule::add_words(&mut document, &tuning.model);
+    document.fold();
+    rule::add_formula(&mut document, &tuning.model);
+    document.heading("Training against unseen jobs");
 
     let mut columns = vec![("tuned, training".to_owned(), tint(BLUE, 0.45), training.ratios)];
-    columns.extend(tuning.verdict.unseen.iter().map(|unseen| ("tuned, unseen".to_owned(), BLUE, unseen.ratios)));
+    columns.extend(assessment.unseen.iter().map(|unseen| ("tuned, unseen".to_owned(), BLUE, unseen.ratios)));
     columns.extend(
         judged.classical_ratios.map(|ratios| (format!("{}, {part}", judged.runs[2].policy), colour(2), ratios)),
     );
@@ -90,10 +90,10 @@ pub fn document(setup: &Setup, tuning: &Tuning, has_page: bool) -> Document {
         ));
         chart
     });
-    add_rule(&mut document, &tuning.model);
-    document.heading(format!("On the {part} jobs"));
-    document.table(replay::side_by_side(&judged.runs));
+    document.heading(format!("All figures of the {part} jobs"));
+    document.table(scorecard::all_figures(&judged.runs, words));
     replay::estimates(&mut document, &judged.runs[..2]);
+    document.heading("The search");
     let evaluations = tuning.steps.last().map_or(0, |step| step.evaluations);
     document.text(format!(
         "{} candidates were tried. The whole window: {}",
@@ -123,11 +123,11 @@ pub fn document(setup: &Setup, tuning: &Tuning, has_page: bool) -> Document {
 fn classical(trial: &Trial, part: &str) -> String {
     let Some((rival, ratios)) = trial.runs.get(2).zip(trial.classical_ratios) else { return String::new() };
     let outcome = match (ratios.mean_delay < trial.ratios.mean_delay, ratios.max_delay <= trial.ratios.max_delay) {
-        (true, true) => "beats the tuned model on the mean, with no longer worst case",
+        (true, true) => "has a lower mean than the tuned model in this replay, and no longer worst case",
         (true, false) => "has a lower mean than the tuned model, but a longer worst case",
-        (false, _) => "does not beat the tuned model on the mean",
+        (false, _) => "has no lower mean than the tuned model",
     };
-    format!("The best classical order on the {part} jobs is {}, which {outcome}.", rival.policy)
+    format!("The best classical order on the {part} jobs is {}, which {outcome}.", named(&rival.policy))
 }
 
 fn spread(trial: &Trial, part: &str) -> String {
@@ -141,13 +141,4 @@ fn spread(trial: &Trial, part: &str) -> String {
         trial.period,
         ratios.len()
     )
-}
-
-/// The same as [`add_rule`], for scripts.
-pub fn rule_json(model: &Model) -> serde_json::Value {
-    let steering = &model.steering;
-    serde_json::json!({
-        "score": model.formula(), "guard": steering.guard, "estimates_from_history": steering.history.is_some(),
-        "reserve": steering.reserve, "victims": steering.victims, "site": steering.site,
-    })
 }

@@ -34,7 +34,7 @@ pub fn line(Fidelity { verdict, policy, wait }: &Fidelity) -> String {
     let ranks =
         wait.spearman.map(|_| format!(", with a rank correlation of {}", correlation(wait))).unwrap_or_default();
     format!(
-        "Fidelity: {}. Replayed under {policy}, the mean wait is {replayed}, {of_recorded} the recorded {recorded}{ranks}.",
+        "Fidelity: {}. Replayed under \"{policy}\", the mean wait is {replayed}, {of_recorded} the recorded {recorded}{ranks}.",
         word(*verdict)
     )
 }
@@ -43,7 +43,7 @@ pub fn line(Fidelity { verdict, policy, wait }: &Fidelity) -> String {
 pub fn caution(fidelity: &Fidelity) -> String {
     let advice = match fidelity.verdict {
         Closeness::Close => "",
-        Closeness::Rough => " Trust the direction of a large difference, and not its size; `ares validate` says why.",
+        Closeness::Rough => " Trust only the direction of a large change; `ares validate` says why.",
         Closeness::Far => " What holds in this mock may not hold on the real cluster; `ares validate` says why.",
     };
     line(fidelity) + advice
@@ -84,14 +84,26 @@ pub fn document(setup: &Setup, validation: &Validation, causes: &[String], has_p
         table("Mean wait (min)", Some("Verdict"))
             .with_rows([("all".into(), &fidelity.wait)].into_iter().chain(named).map(row)),
     );
-    document.text(replay::settings(setup, std::slice::from_ref(run)));
-    document.details(|page| page.text("A wait runs until a job's first start. The error is the mean distance between a job's two waits. The rank correlation is 1 if the same jobs waited longest in both, and 0 if one says nothing of the other."));
+    document.chart(|| each_job(validation));
+    document.text("A wait runs until a job's first start. The error is the mean distance between a job's two waits. The rank correlation is 1 if the same jobs waited longest in both, and 0 if one says nothing of the other.");
     if !causes.is_empty() {
         document.heading("Likely causes");
         document.list(causes.iter().cloned());
     }
-    document.chart(|| each_job(validation));
-    document.chart(|| partitions(validation));
+    document.is_synthetic = setup.is_synthetic();
+    document.next = Some(match fidelity.verdict {
+        Closeness::Close => {
+            "`ares tune` looks for a better priority, and `ares replay` compares any that you name.".into()
+        }
+        _ => "mend the first cause that you can, and validate again.".into(),
+    });
+    document.fold();
+    document.heading("What was replayed");
+    document.text(replay::settings(setup, std::slice::from_ref(run)));
+    document.on_page(|page| {
+        page.heading("By partition");
+        page.chart(|| partitions(validation));
+    });
     if over_time.len() > 1 {
         document.heading("Over time");
         document.chart(|| periods(setup, over_time));

@@ -1,212 +1,168 @@
-//! A comparison of policies in plain words: what got better, what got worse, and for whom.
+//! A comparison in plain words: the verdict, its reason, who pays, and what to do next.
 
-use crate::core::replay::breakdown::{Group, WITH_SLA};
-use crate::core::replay::metrics::Metrics;
-use crate::core::workload::time::{spoken_change, spoken_minutes};
-use crate::fronts::report::numbers::{change, count, enumerated, figure, percent};
-use crate::studies::replay::Run;
+use super::words::{Words, named};
+use crate::core::workload::time::{HOUR, MINUTE, Span, round_from, round_millis};
+use crate::fronts::report::numbers::{count, enumerated, figure, percent};
+use crate::studies::replay::{Run, Vocabulary};
+use crate::studies::verdict::figures::{FIGURES, LONGEST_DELAY, MEAN_DELAY, Role, Unit};
+use crate::studies::verdict::{Advice, Affected, Change, Direction, FEWEST_PAIRS, Judgement, Verdict};
 
-/// A change smaller than this is not called a gain or a loss.
-const NOTABLE: f64 = 0.02;
+/// A policy with its verdict.
+pub type Judged<'r> = (&'r Run, &'r Judgement);
 
-type Figure = (&'static str, fn(&Metrics) -> Option<f64>, fn(f64, f64) -> String);
-
-const HEADLINES: [Figure; 7] = [
-    ("the mean delay", |metrics| Some(metrics.delay_min?.mean), spoken_change),
-    ("the longest delay", |metrics| Some(metrics.delay_min?.max), spoken_change),
-    ("the mean delay of important jobs", |metrics| Some(metrics.important_delay_min?.mean), spoken_change),
-    (
-        "the mean slowdown",
-        |metrics| metrics.mean_bounded_slowdown,
-        |before, after| format!("{} to {}", figure(before), figure(after)),
-    ),
-    ("the longest delay of important jobs", |metrics| Some(metrics.important_delay_min?.max), spoken_change),
-    ("the 99th percentile of delay", |metrics| Some(metrics.delay_min?.p99), spoken_change),
-    (
-        "the token-minutes idle beside passed-over jobs",
-        |metrics| Some(metrics.idle_token_min_while_passed_over),
-        |before, after| format!("{} to {}", rough(before), rough(after)),
-    ),
-];
-
-fn rough(value: f64) -> String {
-    if value >= 1e6 { format!("{} million", figure(value / 1e6)) } else { figure(value) }
+/// The first policy that is replayed. A difference from the record is the mock's error, and nobody's gain.
+pub fn baseline(runs: &[Run]) -> Option<&Run> {
+    runs.iter().find(|run| run.admission.is_some())
 }
 
-/// The verdict on the policy with the lowest mean delay after the baseline.
-pub fn sentences(runs: &[Run]) -> Vec<String> {
-    let replayed: Vec<&Run> = runs.iter().filter(|run| run.admission.is_some()).collect();
-    let Some((baseline, delay)) =
-        replayed.first().copied().or(runs.first()).and_then(|run| Some((run, run.metrics.delay_min?)))
+/// The policies that are set against the baseline.
+pub fn candidates(runs: &[Run]) -> impl Iterator<Item = Judged<'_>> {
+    runs.iter().filter(|run| run.admission.is_some()).skip(1).filter_map(|run| Some((run, run.judgement.as_ref()?)))
+}
+
+/// By its verdict, and then by its mean delay.
+fn best(runs: &[Run]) -> Option<Judged<'_>> {
+    let mean_delay = |run: &Run| run.metrics.delay_min.map_or(u64::MAX, |delay| delay.mean.to_bits());
+    candidates(runs).min_by_key(|(run, judgement)| (judgement.verdict, run.metrics.rejected, mean_delay(run)))
+}
+
+pub fn sentences(runs: &[Run], words: Words) -> Vec<String> {
+    let Some((first, delay)) = baseline(runs).or(runs.first()).and_then(|run| Some((run, run.metrics.delay_min?)))
     else {
         return vec!["No job ran, so there is nothing to compare.".into()];
     };
-    // A policy that rejects jobs has its delays over easier ones.
-    let merit =
-        |run: &&&Run| (run.metrics.rejected, run.metrics.delay_min.map_or(u64::MAX, |delay| delay.mean.to_bits()));
-    let Some(best) = replayed.iter().skip(1).min_by_key(merit) else {
+    let Some(best) = best(runs) else {
+        let (jobs, mean, longest) = (count(delay.jobs), words.delay(delay.mean), words.delay(delay.max));
         let record = runs
             .iter()
-            .find(|run| run.admission.is_none() && !replayed.is_empty())
+            .find(|run| run.admission.is_none() && first.admission.is_some())
             .and_then(|run| run.metrics.delay_min);
+        let under = if first.admission.is_some() {
+            format!("Under {}", named(&first.policy))
+        } else {
+            "On the real cluster".into()
+        };
         return vec![
-            format!(
-                "Under {}, the {} jobs waited {} on average, and {} at the longest.",
-                baseline.policy,
-                count(delay.jobs),
-                spoken_minutes(delay.mean),
-                spoken_minutes(delay.max)
-            ),
+            format!("{under}, the {jobs} jobs waited {mean} on average, and {longest} at the longest."),
             match record {
                 Some(record) => format!(
-                    "On the real cluster they waited {} on average. That difference is the mock's error; to judge a policy, set it against another replay.",
-                    spoken_minutes(record.mean)
+                    "On the real cluster they waited {} on average. That difference is the mock's error.",
+                    words.delay(record.mean)
                 ),
-                None => format!(
-                    "The cluster was {} used. Give a second --policy to compare with this one.",
-                    percent(baseline.metrics.utilization)
-                ),
+                None => format!("They used {} of the cluster's capacity.", percent(first.metrics.utilization)),
             },
         ];
     };
-    let candidates = replayed.len() - 1;
-    let among =
-        if candidates > 1 { format!(", the best of the {candidates} others by mean delay,") } else { String::new() };
-    against(baseline, best, &among)
-}
-
-pub fn against(baseline: &Run, run: &Run, aside: &str) -> Vec<String> {
-    let (mut gains, mut losses) = (Vec::new(), Vec::new());
-    for (name, of, show) in HEADLINES {
-        let Some((before, after)) = of(&baseline.metrics).zip(of(&run.metrics)) else { continue };
-        let Some(change) = change(after, before).filter(|change| change.abs() >= NOTABLE) else { continue };
-        let size = if change.is_finite() { format!(" by {:.0}%", change.abs() * 100.0) } else { String::new() };
-        if change < 0.0 { &mut gains } else { &mut losses }.push(format!("{name}{size} ({})", show(before, after)));
-    }
-    gains.truncate(3);
-    losses.truncate(3);
-    if run.metrics.rejected > baseline.metrics.rejected {
-        losses.push(format!(
-            "the number of rejected jobs to {}, so its delays cover fewer jobs",
-            count(run.metrics.rejected)
-        ));
-    }
-    let subject = format!("Against {}, {}{aside}", baseline.policy, run.policy);
-    let mut sentences = vec![
-        if gains.is_empty() {
-            format!("{subject} improves none of the main figures.")
-        } else {
-            format!("{subject} lowers {}.", enumerated(&gains))
-        },
-        if losses.is_empty() {
-            "None of the main figures gets worse.".into()
-        } else {
-            format!("It raises {}.", enumerated(&losses))
-        },
-    ];
-    sentences.extend(winners_and_losers(&baseline.metrics, &run.metrics));
-    sentences.extend(sla_loss(&baseline.metrics, &run.metrics));
+    let others: Vec<String> = candidates(runs)
+        .filter(|(run, _)| !std::ptr::eq(*run, best.0))
+        .map(|(run, judgement)| format!("{} is {}", named(&run.policy), judgement.verdict.word()))
+        .collect();
+    let mut sentences = on(first, best, words);
+    sentences.extend((!others.is_empty()).then(|| format!("Of the other policies, {}.", enumerated(&others))));
     sentences
 }
 
-/// One way of dividing a run's jobs.
-pub type Grouping = fn(&Metrics) -> &Vec<Group>;
-
-/// Each group that both runs have, with its figures before and after.
-pub fn paired<'m>(before: &'m [Group], after: &'m [Group]) -> impl Iterator<Item = (&'m Group, &'m Group)> {
-    let by_name: rustc_hash::FxHashMap<&str, &Group> =
-        after.iter().map(|group| (group.group.as_str(), group)).collect();
-    before.iter().filter_map(move |group| Some((group, *by_name.get(group.group.as_str())?)))
-}
-
-/// A promise is at stake for these jobs, so their loss is told however few they are.
-fn sla_loss(before: &Metrics, after: &Metrics) -> Option<String> {
-    let (old, new) =
-        paired(&before.breakdown.by_sla, &after.breakdown.by_sla).find(|(old, _)| old.group == WITH_SLA)?;
-    let figures = [("mean", old.mean_delay_min, new.mean_delay_min), ("longest", old.max_delay_min, new.max_delay_min)];
-    let worse = figures.into_iter().filter(|&(_, old, new)| change(new, old).is_some_and(|change| change >= NOTABLE));
-    let worse: Vec<String> =
-        worse.map(|(name, old, new)| format!("{name} delay goes from {}", spoken_change(old, new))).collect();
-    (!worse.is_empty()).then(|| format!("Jobs with an SLA pay: their {}.", worse.join(", and their ")))
-}
-
-fn winners_and_losers(before: &Metrics, after: &Metrics) -> Option<String> {
-    let (old, new) = (&before.breakdown, &after.breakdown);
-    let kinds = [
-        ("jobs with ", &old.by_x, &new.by_x),
-        ("jobs of ", &old.by_size, &new.by_size),
-        ("jobs that run for ", &old.by_run_time, &new.by_run_time),
-        ("the jobs of partition ", &old.by_partition, &new.by_partition),
-        ("the jobs of AU ", &old.by_au, &new.by_au),
-    ];
-    let groups = kinds
+/// The verdict on one policy.
+pub fn on(baseline: &Run, (run, judgement): Judged, words: Words) -> Vec<String> {
+    let advice = match judgement.advice {
+        Advice::Adopt => format!("Adopt {} in place of {}.", named(&run.policy), named(&baseline.policy)),
+        Advice::Keep => format!("Keep {}.", named(&baseline.policy)),
+    };
+    let affected = |Affected { kind, group, mean_delay_min: change, .. }: &Affected| {
+        format!(
+            "{}, whose mean delay goes from {}",
+            words.jobs_of(*kind, group),
+            words.from_to(Unit::Minutes, change.baseline, change.value)
+        )
+    };
+    let pays = match (&judgement.who_pays, judgement.verdict) {
+        (Some(group), _) => Some(format!("Who pays: {}.", affected(group))),
+        (None, Verdict::Inconclusive) => None,
+        (None, _) => Some("Who pays: no group of jobs clearly waits longer on average.".into()),
+    };
+    [format!("Verdict: {}. {advice}", judgement.verdict.word()), reason(baseline, run, words)]
         .into_iter()
-        .filter(|(_, old, _)| old.len() > 1)
-        .flat_map(|(prefix, old, new)| paired(old, new).map(move |(old, new)| (prefix, old, new)));
-    // Weighed by their number of jobs, so that one unlucky job does not make the headline.
-    let mut moves: Vec<(f64, String)> = groups
-        .filter(|(_, old, new)| {
-            change(new.mean_delay_min, old.mean_delay_min).is_some_and(|change| change.abs() >= NOTABLE)
-        })
-        .map(|(prefix, old, new)| {
-            let text = format!(
-                "{prefix}{} (mean delay {})",
-                old.group.replace("X=none", "no X"),
-                spoken_change(old.mean_delay_min, new.mean_delay_min)
-            );
-            ((new.mean_delay_min - old.mean_delay_min) * old.jobs as f64, text)
-        })
-        .collect();
-    moves.sort_by(|a, b| a.0.total_cmp(&b.0));
-    match (moves.first().filter(|(size, _)| *size < 0.0), moves.last().filter(|(size, _)| *size > 0.0)) {
-        (Some((_, winner)), Some((_, loser))) => {
-            Some(format!("Most is gained by {winner}, and most is paid by {loser}."))
+        .chain(pays)
+        .collect()
+}
+
+/// Why a run has its verdict, in one sentence.
+pub fn reason(baseline: &Run, run: &Run, words: Words) -> String {
+    const MOST_NAMED: usize = 3;
+    let policy = format!("The policy {}", named(&run.policy));
+    let Some(judgement) = run.judgement.as_ref().filter(|_| !run.samples.is_empty() && !std::ptr::eq(baseline, run))
+    else {
+        return "A replay is only judged against another replay, since a difference from the record is the mock's error.".into();
+    };
+    let told = |(at, change): (usize, Change)| {
+        let size = match change.share() {
+            share if share.is_infinite() => String::new(),
+            share if share >= 1.0 => format!(" to {} times as much", figure(((share + 1.0) * 10.0).round() / 10.0)),
+            share => format!(" by {:.0}%", share.abs() * 100.0),
+        };
+        // The scorecard has the values of the others.
+        let is_elsewhere = FIGURES[at].role != Role::Scorecard;
+        let values = (is_elsewhere || size.is_empty())
+            .then(|| format!(" ({})", words.from_to(FIGURES[at].unit, change.baseline, change.value)));
+        format!("{}{size}{}", FIGURES[at].name, values.unwrap_or_default())
+    };
+    let gains: Vec<String> = judgement.main_changes(Direction::Better).take(MOST_NAMED - 1).map(told).collect();
+    let mut losses: Vec<String> = judgement.main_changes(Direction::Worse).map(told).collect();
+    if losses.len() > MOST_NAMED + 1 {
+        let more = format!("{} more figures", losses.len() - MOST_NAMED);
+        losses.splice(MOST_NAMED.., [more]);
+    }
+    losses.extend(
+        (judgement.more_rejected > 0)
+            .then(|| format!("the number of jobs that never start by {}", count(judgement.more_rejected))),
+    );
+    let [gains, losses] = [gains, losses].map(|figures| enumerated(&figures));
+    match judgement.verdict {
+        Verdict::Better => format!("{policy} lowers {gains}, and no main figure is clearly worse."),
+        Verdict::Mixed => format!("{policy} lowers {gains}, but raises {losses}."),
+        Verdict::Worse => format!("{policy} raises {losses}, and no main figure is clearly better."),
+        Verdict::Inconclusive if run.schedule.jobs == baseline.schedule.jobs => {
+            format!("{policy} gives the very same schedule.")
         }
-        (Some((_, winner)), None) => {
-            Some(format!("Most is gained by {winner}; no class of job or AU waits longer on average."))
+        Verdict::Inconclusive if run.samples.len() < FEWEST_PAIRS => {
+            format!("With fewer than {} repeats, no change can be told from chance.", FEWEST_PAIRS - 1)
         }
-        (None, Some((_, loser))) => Some(format!("Most is paid by {loser}; no class of job or AU gains on average.")),
-        (None, None) => None,
+        Verdict::Inconclusive => {
+            format!("{policy} changes no main figure by enough to matter and to be told from chance.")
+        }
     }
 }
 
-/// The three questions that an operator asks, each with an answer for every policy.
-pub fn questions(runs: &[Run], capacity: u32) -> [(&'static str, Vec<String>); 3] {
-    let answers = |answer: &dyn Fn(&Metrics) -> String| {
-        runs.iter().map(|run| format!("{}: {}", run.policy, answer(&run.metrics))).collect()
+/// Adds each judged run's reason to its JSON.
+pub fn add_reasons(json: &mut serde_json::Value, runs: &[Run], vocabulary: Vocabulary) {
+    let words = Words::new(vocabulary, runs);
+    for (at, run) in runs.iter().enumerate().filter(|(_, run)| run.judgement.is_some()) {
+        json[at]["reason"] = reason(baseline(runs).unwrap_or(&runs[0]), run, words).into();
+    }
+}
+
+pub fn next_step(runs: &[Run]) -> Option<String> {
+    let first = baseline(runs)?;
+    let Some((run, judgement)) = best(runs) else {
+        return Some(format!(
+            "set another policy against this one, as with --policy {} --policy sjf.",
+            shlex::try_quote(&first.policy).ok()?
+        ));
     };
-    let none_important = || "there are no important jobs (X of 0 or 1).".to_owned();
-    let held = |metrics: &Metrics| match (metrics.important_delay_min, metrics.important_held_job_min_at_high_usage) {
-        (None, _) => none_important(),
-        (_, 0.0) => "no, never.".into(),
-        (Some(delay), held) => format!(
-            "yes, for {} job-minutes at 90% use or more, or {} for each important job.",
-            figure(held),
-            spoken_minutes(held / delay.jobs as f64)
-        ),
-    };
-    let idle = |metrics: &Metrics| match metrics.idle_token_min_while_queued {
-        0.0 => "no, never.".into(),
-        idle => format!(
-            "yes, beside {} idle token-minutes, or {} of all capacity. In {} of that, a round had already passed a job over.",
-            rough(idle),
-            percent(idle / (f64::from(capacity) * metrics.makespan_min)),
-            percent(metrics.idle_token_min_while_passed_over / idle)
-        ),
-    };
-    let waited = |metrics: &Metrics| {
-        metrics.important_delay_min.map_or_else(none_important, |delay| {
-            format!(
-                "{} on average; 95% waited at most {}, and the longest {}.",
-                spoken_minutes(delay.mean),
-                spoken_minutes(delay.p95),
-                spoken_minutes(delay.max)
-            )
-        })
-    };
-    [
-        ("Were important jobs held while the cluster was busy?", answers(&held)),
-        ("Did jobs queue while tokens were idle?", answers(&idle)),
-        ("How long did important jobs wait?", answers(&waited)),
-    ]
+    let is_tail_worse = judgement.main_changes(Direction::Worse).any(|(figure, _)| figure == LONGEST_DELAY);
+    let mean_gains = judgement.main_changes(Direction::Better).any(|(figure, _)| figure == MEAN_DELAY);
+    Some(match judgement.verdict {
+        Verdict::Better => "check that it holds on other jobs too, with --from and --until.".into(),
+        Verdict::Inconclusive if run.samples.len() >= FEWEST_PAIRS => {
+            "try a longer or busier window, where the order of the queue matters more.".into()
+        }
+        Verdict::Inconclusive => "leave out --repeats to get a verdict.".into(),
+        _ if is_tail_worse && mean_gains && !run.policy.contains("guard=") => {
+            let half = round_millis(first.metrics.delay_min?.max * MINUTE as f64 / 2.0);
+            let guard = Span(round_from(half.max(1), 0, if half > HOUR { HOUR } else { MINUTE }));
+            let policy = format!("{}{}guard={guard}", run.policy, if run.policy.contains('=') { ',' } else { ':' });
+            format!("try the policy {}, under which a job that has waited that long goes first.", named(&policy))
+        }
+        _ => "`ares tune` looks for a policy that gains without a longer worst case.".into(),
+    })
 }

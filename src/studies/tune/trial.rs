@@ -11,7 +11,9 @@ use crate::core::replay::metrics::Metrics;
 use crate::core::stats::ratio;
 use crate::core::workload::Workload;
 use crate::core::workload::time::{DAY, HOUR, WEEK};
-use crate::studies::replay::Run;
+use crate::studies::replay::{Run, judge};
+use crate::studies::verdict::figures::{FIGURES, IMPORTANT_DELAY, LONGEST_DELAY, Role};
+use crate::studies::verdict::{Advice, Change, Direction, Judgement, Repeats};
 
 /// A policy's figures over the baseline's.
 #[derive(Debug, Clone, Copy, Serialize)]
@@ -48,7 +50,15 @@ pub struct Trial {
 }
 
 impl Trial {
-    pub fn run(workload: Workload, rules: Rules, baseline: &Policy, tuned: &Policy, rivals: &[Policy]) -> Result<Self> {
+    /// With `repeats`, the tuned model gets a verdict.
+    pub fn run(
+        workload: Workload,
+        rules: Rules,
+        baseline: &Policy,
+        tuned: &Policy,
+        rivals: &[Policy],
+        repeats: Option<Repeats>,
+    ) -> Result<Self> {
         let policies: Vec<&Policy> = [baseline, tuned].into_iter().chain(rivals).collect();
         let mut runs = policies
             .into_par_iter()
@@ -57,6 +67,9 @@ impl Trial {
         let mean_delay = |run: &Run| run.metrics.delay_min.map_or(0.0, |delay| delay.mean);
         runs[2..].sort_by(|a, b| mean_delay(a).total_cmp(&mean_delay(b)));
         runs.truncate(3);
+        if let Some(repeats) = repeats {
+            judge(&[baseline, tuned].map(|policy| Replay::new(workload, policy, rules)), &mut runs[..2], repeats)?;
+        }
         let (period, length) = [("week", WEEK), ("day", DAY)]
             .into_iter()
             .find(|(_, length)| workload.span() >= 3 * length)
@@ -78,8 +91,8 @@ impl Trial {
 }
 
 #[derive(Serialize)]
-pub struct Verdict {
-    /// Whether the model did better on the unseen part, within the limits.
+pub struct Assessment {
+    /// Whether the model clearly gains on the unseen part, and clearly loses only what the user's limits allow.
     pub recommended: bool,
     /// Why not.
     pub shortfalls: Vec<String>,
@@ -87,28 +100,38 @@ pub struct Verdict {
     pub unseen: Option<Trial>,
 }
 
-impl Verdict {
-    /// A mean delay above this share of the baseline's is no gain worth a change.
-    const WORTHWHILE: f64 = 0.98;
-
-    pub fn new(training: Trial, unseen: Option<Trial>, settings: &SearchSettings) -> Self {
-        let shortfalls = match &unseen {
+impl Assessment {
+    pub fn new(mut training: Trial, mut unseen: Option<Trial>, settings: &SearchSettings) -> Self {
+        let shortfalls = match unseen.as_ref().and_then(|trial| trial.runs[1].judgement.as_ref()) {
             None => vec!["nothing was held back to test it on".into()],
-            Some(Trial { ratios, .. }) => {
-                let over = |what: &str, ratio: Option<f64>, limit: f64| {
-                    ratio
-                        .filter(|&ratio| ratio > limit)
-                        .map(|ratio| format!("{what} is {ratio:.2} times the baseline's"))
-                };
-                let found = [
-                    ratios.mean_delay.is_none().then(|| "no job waited under the baseline".into()),
-                    over("the mean delay", ratios.mean_delay, Self::WORTHWHILE),
-                    over("the longest delay", ratios.max_delay, settings.max_delay_ratio),
-                    over("the mean delay of important jobs", ratios.important_delay, settings.important_ratio),
-                ];
-                found.into_iter().flatten().collect()
-            }
+            Some(judgement) => shortfalls(judgement, settings),
         };
+        let advice = if shortfalls.is_empty() { Advice::Adopt } else { Advice::Keep };
+        unseen.as_mut().unwrap_or(&mut training).runs[1]
+            .judgement
+            .iter_mut()
+            .for_each(|judgement| judgement.advice = advice);
         Self { recommended: shortfalls.is_empty(), shortfalls, training, unseen }
     }
+
+    /// The trial that the verdict is on.
+    pub fn judged(&self) -> &Trial {
+        self.unseen.as_ref().unwrap_or(&self.training)
+    }
+}
+
+fn shortfalls(judgement: &Judgement, settings: &SearchSettings) -> Vec<String> {
+    let limits = [(LONGEST_DELAY, settings.max_delay_ratio), (IMPORTANT_DELAY, settings.important_ratio)];
+    let changes = judgement.changes.iter().enumerate().filter_map(|(figure, change)| Some((figure, (*change)?)));
+    let is_shortfall = |(figure, change): &(usize, Change)| match limits.iter().find(|(limited, _)| limited == figure) {
+        Some(&(_, limit)) if limit != 1.0 => change.share() + 1.0 > limit,
+        _ => FIGURES[*figure].role != Role::Shown && change.direction == Some(Direction::Worse),
+    };
+    let losses = changes.filter(is_shortfall).map(|(figure, change)| {
+        format!("{} is {:.2} times the baseline's", FIGURES[figure].name, change.share() + 1.0)
+    });
+    let no_gain =
+        judgement.main_changes(Direction::Better).next().is_none().then(|| "no main figure is clearly better".into());
+    let rejects = (judgement.more_rejected > 0).then(|| "it rejects more jobs".into());
+    no_gain.into_iter().chain(losses).chain(rejects).collect()
 }

@@ -1,0 +1,102 @@
+//! A tuned model: in words, in a picture, and as its formula.
+
+use super::words::capitalised;
+use crate::core::model::{LinearScore, Model, Reserve, Scorer, Term};
+use crate::core::workload::time::{HOUR, round_millis, spoken};
+use crate::fronts::report::Document;
+use crate::fronts::report::chart::{Axis, BLUE, Chart};
+use crate::fronts::report::numbers::{count, enumerated};
+
+/// For a job of one token: what each trait is worth, in hours of waiting. The weightiest come first.
+fn head_starts(score: &LinearScore) -> Vec<(&'static str, &'static str, f64)> {
+    let Some(&(_, per_hour)) = score.terms.iter().find(|&&(term, weight)| term == Term::Wait && weight < 0.0) else {
+        return Vec::new();
+    };
+    let worth = |&(term, weight): &(Term, f64)| {
+        let (short, long, step) = match term {
+            Term::Important => ("Important", "being important", -1.0),
+            Term::X => ("A level higher", "each level of importance", 1.0),
+            Term::Sla => ("An SLA", "an SLA", -1.0),
+            Term::LogTokens => ("Half the size", "half the size", 2f64.ln()),
+            Term::LogRemaining => ("Half as long", "half the expected run time", 2f64.ln()),
+            Term::LogLimit => ("Half the limit", "half the time limit", 2f64.ln()),
+            Term::Wait | Term::WideWait => return None,
+        };
+        Some((short, long, weight * step / -per_hour))
+    };
+    let mut all: Vec<_> = score.terms.iter().filter_map(worth).collect();
+    all.sort_by(|a, b| b.2.abs().total_cmp(&a.2.abs()));
+    all
+}
+
+/// Adds nothing for a formula of the user's own.
+pub fn add_words(document: &mut Document, model: &Model) {
+    const MOST_TOLD: usize = 3;
+    let Scorer::Linear(score) = &model.scorer else { return };
+    let starts = head_starts(score);
+    let told = |&(_, what, hours): &(_, &str, f64)| {
+        format!(
+            "{what} {} {}",
+            if hours < 0.0 { "costs" } else { "is worth" },
+            spoken(round_millis(hours.abs() * HOUR as f64))
+        )
+    };
+    let traits = capitalised(&enumerated(&starts.iter().take(MOST_TOLD).map(told).collect::<Vec<_>>()));
+    let guard = model.steering.guard.map(|guard| {
+        format!(
+            " A job goes first once it has waited {}{}.",
+            spoken(guard.least.0),
+            if guard.backlog_factor > 0.0 { ", or longer after a large backlog" } else { "" }
+        )
+    });
+    if !starts.is_empty() {
+        document.text(format!(
+            "Under the model, jobs move up as they wait, wide ones faster, and some get a head start. {traits}.{}",
+            guard.unwrap_or_default()
+        ));
+    }
+    document.chart(|| {
+        let caption =
+            "How much waiting each trait is worth, for the narrowest jobs. A bar to the left sets a job back.";
+        let (names, hours) = starts.iter().map(|&(name, _, hours)| (name.to_owned(), hours)).unzip();
+        Chart::new(
+            "head-starts",
+            "What moves a job up the queue",
+            caption,
+            Axis::linear("Head start (h)").including(&[0.0]),
+        )
+        .bars("", names, vec![(String::new(), BLUE, hours)])
+    });
+}
+
+/// A model's formula and all else that it sets, for an operator to read.
+pub fn add_formula(document: &mut Document, model: &Model) {
+    let steering = &model.steering;
+    document.heading("The formula");
+    document.text("The lowest score goes first, and times are in minutes.");
+    model.formula().into_iter().for_each(|formula| document.code(format!("score = {formula}")));
+    let notes = [
+        steering.guard.map(|guard| format!("Guard: a job goes first once it has waited {guard}.")),
+        steering.history.as_ref().map(|memory| format!("Estimates come from finished jobs; the model remembers {} classes of them.", count(memory.classes()))),
+        steering.reserve.map(|reserve| {
+            let running = if reserve.running_factor < Reserve::UP_TO_LIMIT { format!("{} times its estimate", reserve.running_factor) } else { "until its limit".into() };
+            format!("Backfilling takes a waiting job to run {} times its estimate (its limit, beside an overdue job), and a running job {running}.", reserve.waiting_factor)
+        }),
+        steering.victims.map(|weights| {
+            format!("Within the X rule, the job with the highest {} * ln(tokens) {:+} * ln(1 + remaining) {:+} * ln(1 + wait) yields first.", weights.log_tokens, weights.log_remaining, weights.log_waited)
+        }),
+        steering.site.as_ref().map(|site| {
+            format!("As Slurm's site factor: {} at a score of {} or less, falling to 0 at {}. Tuned for the weights {}.", site.range, site.scores.0, site.scores.1, site.tuned_for)
+        }),
+    ];
+    document.list(notes.into_iter().flatten());
+}
+
+/// The same as [`add_formula`], for scripts.
+pub fn json(model: &Model) -> serde_json::Value {
+    let steering = &model.steering;
+    serde_json::json!({
+        "score": model.formula(), "guard": steering.guard, "estimates_from_history": steering.history.is_some(),
+        "reserve": steering.reserve, "victims": steering.victims, "site": steering.site,
+    })
+}

@@ -1,0 +1,188 @@
+//! The figures of a comparison, side by side.
+
+use super::verdict::{baseline, candidates};
+use super::words::{Words, named};
+use crate::core::replay::metrics::Metrics;
+use crate::core::workload::time::Span;
+use crate::fronts::report::chart::{Axis, Chart, GREY, Mark, Scale, Series, colour, tint};
+use crate::fronts::report::numbers::{compared, count, percent, signed};
+use crate::fronts::report::{Cell, Table};
+use crate::studies::replay::{Run, Setup, Vocabulary};
+use crate::studies::verdict::figures::{FIGURES, Role, Unit};
+use crate::studies::verdict::{Change, Direction, JITTER, winners};
+
+fn change(run: &Run, figure: usize) -> Option<Change> {
+    run.judgement.as_ref()?.changes[figure]
+}
+
+/// A change that could be chance gets no colour and no word.
+pub fn cell(text: String, change: Option<Change>) -> Cell {
+    compared(
+        text,
+        change.map(|change| change.share()),
+        change.and_then(|change| change.direction).map(|way| way == Direction::Better),
+    )
+}
+
+fn cells<'r>(runs: &'r [Run], figure: usize, words: Words) -> impl Iterator<Item = Cell> + 'r {
+    runs.iter().map(move |run| {
+        cell(words.value(FIGURES[figure].unit, (FIGURES[figure].of)(&run.metrics)), change(run, figure))
+    })
+}
+
+pub fn headers(first: &[&str], runs: &[Run]) -> Vec<String> {
+    first.iter().map(|header| header.to_string()).chain(runs.iter().map(|run| run.policy.clone())).collect()
+}
+
+/// The figures that these runs have. A question that cannot apply is left out.
+fn figures(runs: &[Run]) -> impl Iterator<Item = usize> {
+    (0..FIGURES.len()).filter(|&figure| runs.iter().any(|run| (FIGURES[figure].of)(&run.metrics).is_some()))
+}
+
+fn main_figures(runs: &[Run]) -> impl Iterator<Item = usize> {
+    figures(runs).filter(|&figure| FIGURES[figure].role == Role::Scorecard)
+}
+
+fn interval(change: Option<Change>) -> String {
+    change.map_or(String::new(), |Change { interval: [low, high], .. }| format!("{} to {}", signed(low), signed(high)))
+}
+
+/// The interval has a column where one policy is judged.
+fn only_candidate(runs: &[Run]) -> Option<&Run> {
+    candidates(runs)
+        .next()
+        .filter(|(run, _)| candidates(runs).count() == 1 && run.samples.len() > 1)
+        .map(|(run, _)| run)
+}
+
+pub fn scorecard(setup: &Setup, runs: &[Run], words: Words) -> Table {
+    let (only, is_contest) = (only_candidate(runs), candidates(runs).next().is_some());
+    let samples: Vec<_> = runs.iter().map(|run| run.samples.as_slice()).collect();
+    let mut table = Table::new(
+        headers(&[""], runs)
+            .into_iter()
+            .chain(only.map(|_| "Interval".into()))
+            .chain(is_contest.then(|| "Winner".into())),
+    );
+    for figure in main_figures(runs) {
+        let winners: Vec<&str> = winners(&samples, figure).into_iter().map(|at| runs[at].policy.as_str()).collect();
+        let winner = is_contest.then(|| if winners.is_empty() { "too close".into() } else { winners.join(", ") });
+        let last = only.map(|run| interval(change(run, figure))).into_iter().chain(winner).map(Cell::from);
+        table.row([words.label(figure).into()].into_iter().chain(cells(runs, figure, words)).chain(last));
+    }
+    if runs.iter().any(|run| run.idle_split.is_some()) {
+        let width = table.headers.len();
+        let row = |name: String, is_of_round: bool| {
+            let parts = runs.iter().map(move |run| {
+                run.idle_split
+                    .map(|own| if is_of_round { own.idle_token_min_from_round } else { own.idle_token_min_from_order })
+            });
+            let cells = parts.map(|part| words.value(Unit::TokenMinutes, part));
+            [name].into_iter().chain(cells).chain(std::iter::repeat(String::new())).take(width)
+        };
+        table.row(row(format!("- from the {} round", Span(setup.rules.round)), true));
+        table.row(row("- from the order".into(), false));
+    }
+    table
+}
+
+/// What the scorecard's words mean, and what to do about the round.
+pub fn notes(setup: &Setup, runs: &[Run], words: Words) -> String {
+    let first = baseline(runs).unwrap_or(&runs[0]);
+    let Metrics {
+        idle_token_min_while_queued: idle, idle_token_min_while_passed_over: seen, important_delay_min, ..
+    } = first.metrics;
+    // Without a second replay, only the idle time before any round has seen a job is known to be the round's.
+    let (at_least, of_round) =
+        first.idle_split.map_or(("at least ", idle - seen), |split| ("", split.idle_token_min_from_round));
+    let has_rounds = setup.rules.round > 0 && first.admission.is_some();
+    let notes = [
+        (words.token == Vocabulary::TOKEN).then(|| "A token is one unit of capacity.".into()),
+        important_delay_min
+            .map(|_| "Important jobs declare an importance (X) of 0 or 1, and busy is 90% use or more.".into()),
+        has_rounds.then(|| format!("Jobs only start in rounds, one every {}.", Span(setup.rules.round))),
+        (has_rounds && of_round > idle / 2.0).then(|| {
+            format!("That causes {at_least}{} of the idle time, and --round 0 is the remedy.", percent(of_round / idle))
+        }),
+        only_candidate(runs).map(|run| {
+            format!(
+                "An interval spans {} replays whose run times differ by up to {:.0}%.",
+                run.samples.len(),
+                JITTER * 100.0
+            )
+        }),
+    ];
+    notes.into_iter().flatten().collect::<Vec<String>>().join(" ")
+}
+
+pub fn all_figures(runs: &[Run], words: Words) -> Table {
+    type Count = (&'static str, fn(&Metrics) -> usize);
+    const COUNTS: [Count; 4] = [
+        ("Jobs", |own| own.delay_min.map_or(0, |delay| delay.jobs)),
+        ("Yields (a job paused for another)", |own| own.yields as usize),
+        ("Jobs killed at their limit", |own| own.timed_out),
+        ("Jobs rejected", |own| own.rejected),
+    ];
+    let only = only_candidate(runs);
+    let mut table = Table::new(headers(&[""], runs).into_iter().chain(only.map(|_| "Interval".into())));
+    for figure in figures(runs) {
+        let last = only.map(|run| interval(change(run, figure)).into());
+        table.row([words.label(figure).into()].into_iter().chain(cells(runs, figure, words)).chain(last));
+    }
+    for (name, of) in COUNTS.into_iter().filter(|(_, of)| runs.iter().any(|run| of(&run.metrics) > 0)) {
+        table.row(
+            [name.into()]
+                .into_iter()
+                .chain(runs.iter().map(|run| count(of(&run.metrics))))
+                .chain(only.map(|_| String::new())),
+        );
+    }
+    table
+}
+
+pub fn chart(runs: &[Run]) -> Chart {
+    /// A change from almost nothing would squeeze all others into a point.
+    const MOST_SHOWN: f64 = 3.0;
+    let rows: Vec<usize> = main_figures(runs).collect();
+    let name = |&figure: &usize| match FIGURES[figure].key {
+        "idle_while_queued" => "Idle",
+        "important_delay" => "Important",
+        "important_held" => "Held if busy",
+        "mean_delay" => "Mean delay",
+        _ => "Longest delay",
+    };
+    let judged: Vec<(usize, &Run)> =
+        runs.iter().enumerate().filter(|(_, run)| candidates(runs).any(|(own, _)| std::ptr::eq(own, *run))).collect();
+    let (step, shown) = (0.6 / judged.len().max(1) as f64, |share: f64| 100.0 * share.min(MOST_SHOWN));
+    let mut series = Vec::new();
+    for (place, &(position, run)) in judged.iter().enumerate() {
+        let changes = || {
+            rows.iter().zip(0..).filter_map(|(&figure, row)| {
+                Some((change(run, figure)?, f64::from(row) - 0.3 + step * (place as f64 + 0.5)))
+            })
+        };
+        let bars = changes().map(|(Change { interval: [low, high], .. }, y)| {
+            [(shown(low), y - step * 0.35), (shown(high), y + step * 0.35)]
+        });
+        series.push(Series::new("", tint(colour(position), 0.35), Mark::Boxes(bars.collect())));
+        let points = changes().map(|(change, y)| (shown(change.share()), y));
+        series.push(Series::new(
+            if judged.len() > 1 { &run.policy } else { "" },
+            colour(position),
+            Mark::Points(points.collect()),
+        ));
+    }
+    series.extend(
+        (!series.is_empty())
+            .then(|| Series::new("", GREY, Mark::Dashed(vec![(0.0, -0.5), (0.0, rows.len() as f64 - 0.5)]))),
+    );
+    let title = format!("The change from {}", named(baseline(runs).map_or("", |run| &run.policy)));
+    let height = rows.len() as u32 * (20 + 10 * judged.len() as u32).max(36);
+    Chart::new(
+        "changes",
+        title,
+        "Left is better. A bar that touches 0 could be chance.",
+        Axis::linear("Change (%)").including(&[-10.0, 10.0]),
+    )
+    .panel("", Axis::new("", Scale::Categories(rows.iter().map(name).map(String::from).collect())), height, series)
+}

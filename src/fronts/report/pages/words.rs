@@ -1,0 +1,124 @@
+//! How one comparison names things, and the one unit in which it gives every delay.
+
+use crate::core::replay::breakdown::{Kind, WITH_SLA};
+use crate::core::workload::time::{HOUR, MINUTE, SECOND, fitting_unit, minutes, round_millis};
+use crate::fronts::report::numbers::figure;
+use crate::studies::replay::{Run, Vocabulary};
+use crate::studies::verdict::figures::{FIGURES, Unit};
+
+/// A policy's name in a sentence.
+pub fn named(policy: &str) -> String {
+    format!("\"{policy}\"")
+}
+
+pub fn capitalised(text: &str) -> String {
+    let mut letters = text.chars();
+    letters.next().into_iter().flat_map(char::to_uppercase).chain(letters).collect()
+}
+
+#[derive(Clone, Copy)]
+pub struct Words {
+    pub token: &'static str,
+    pub au: &'static str,
+    /// The unit of delays: its name, and its length in minutes.
+    time: (&'static str, f64),
+}
+
+impl Words {
+    /// The unit suits the first run's mean delay. Short waits beside long ones stay in minutes.
+    pub fn new(Vocabulary { token, au }: Vocabulary, runs: &[Run]) -> Self {
+        let delay = runs.first().and_then(|run| run.metrics.delay_min);
+        let [mean, longest] =
+            delay.map_or([0; 2], |delay| [delay.mean, delay.max].map(|time| round_millis(time * MINUTE as f64)));
+        let (length, name, _) = fitting_unit(match mean {
+            _ if mean < MINUTE && longest < 10 * MINUTE => SECOND,
+            _ => mean.clamp(MINUTE, 10 * HOUR),
+        });
+        Self { token, au, time: (name, minutes(length)) }
+    }
+
+    pub fn unit(&self, unit: Unit) -> String {
+        match unit {
+            Unit::Minutes => self.time.0.into(),
+            Unit::JobMinutes => format!("job-{}", self.time.0),
+            Unit::TokenMinutes => format!("{}-hours", self.token),
+            Unit::Ratio => String::new(),
+            Unit::Share => "%".into(),
+        }
+    }
+
+    pub fn scaled(&self, unit: Unit, value: f64) -> f64 {
+        value
+            / match unit {
+                Unit::Minutes | Unit::JobMinutes => self.time.1,
+                Unit::TokenMinutes => minutes(HOUR),
+                Unit::Ratio => 1.0,
+                Unit::Share => 0.01,
+            }
+    }
+
+    /// A value in that unit, without its name.
+    pub fn value(&self, unit: Unit, value: impl Into<Option<f64>>) -> String {
+        figure(value.into().map(|value| self.scaled(unit, value)))
+    }
+
+    pub fn delay(&self, minutes: f64) -> String {
+        format!("{} {}", self.value(Unit::Minutes, minutes), self.time.0)
+    }
+
+    /// As in "14.5 to 10.2 min".
+    pub fn from_to(&self, unit: Unit, before: f64, after: f64) -> String {
+        format!("{} to {} {}", self.value(unit, before), self.value(unit, after), self.unit(unit)).trim_end().into()
+    }
+
+    /// A figure's name in a table.
+    pub fn label(&self, figure: usize) -> String {
+        let name = match FIGURES[figure].key {
+            "important_delay" => "Important jobs' mean delay".into(),
+            "important_held" => "Important jobs held while busy".into(),
+            "idle_while_queued" => "Idle while jobs wait".into(),
+            _ => capitalised(FIGURES[figure].name.trim_start_matches("the ")),
+        };
+        match self.unit(FIGURES[figure].unit) {
+            unit if unit.is_empty() => name,
+            unit => format!("{name} ({unit})"),
+        }
+    }
+
+    /// The word for a kind of group.
+    pub fn kind(&self, kind: Kind) -> &'static str {
+        match kind {
+            Kind::Sla => "SLA",
+            Kind::Importance => "importance",
+            Kind::Partition => "partition",
+            Kind::Au => self.au,
+            Kind::User => "user",
+            Kind::Size => "size",
+            Kind::RunTime => "run time",
+        }
+    }
+
+    /// A group's name among those of its kind.
+    pub fn group(&self, kind: Kind, group: &str) -> String {
+        match kind {
+            Kind::Importance => group.trim_start_matches("X=").into(),
+            Kind::Size => group.replace(Vocabulary::TOKEN, self.token),
+            _ if group.is_empty() => "none".into(),
+            _ => group.into(),
+        }
+    }
+
+    /// A group as the subject of a sentence.
+    pub fn jobs_of(&self, kind: Kind, group: &str) -> String {
+        match (kind, self.group(kind, group)) {
+            (Kind::Sla, _) => format!("jobs {} an SLA", if group == WITH_SLA { "with" } else { "without" }),
+            (Kind::Importance, level) if level == "none" => "jobs that declare no importance".into(),
+            (Kind::Importance, level) => format!("jobs of importance {level} (0 is the highest)"),
+            (Kind::Size, size) => format!("jobs of {size}"),
+            (Kind::RunTime, time) => format!("jobs that run for {time}"),
+            _ if group.is_empty() => format!("jobs with no {}", self.kind(kind)),
+            (Kind::Partition, name) => format!("jobs in the partition {}", named(&name)),
+            (Kind::Au | Kind::User, name) => format!("jobs from the {} {}", self.kind(kind), named(&name)),
+        }
+    }
+}

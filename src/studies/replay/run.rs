@@ -1,0 +1,115 @@
+//! One policy's replay, and what it comes to beside the baseline's.
+
+use rayon::prelude::*;
+use serde::Serialize;
+
+use crate::core::error::{Result, quoted};
+use crate::core::message::Message;
+use crate::core::policy::{Admission, Rules};
+use crate::core::replay::metrics::Metrics;
+use crate::core::replay::{Replay, Schedule};
+use crate::studies::verdict::{Judgement, Repeats, Sample};
+
+/// One policy's schedule and its figures.
+#[derive(Debug, Serialize)]
+pub struct Run {
+    pub policy: String,
+    /// `None` for what the trace recorded.
+    pub admission: Option<Admission>,
+    /// For every run of a comparison but the first.
+    #[serde(flatten)]
+    pub judgement: Option<Judgement>,
+    #[serde(flatten)]
+    pub metrics: Metrics,
+    /// In a comparison with rounds.
+    #[serde(flatten)]
+    pub idle_split: Option<IdleSplit>,
+    /// In a comparison: of the trace as it is, and then of each repeat.
+    #[serde(skip)]
+    pub samples: Vec<Sample>,
+    #[serde(skip)]
+    pub schedule: Schedule,
+}
+
+impl Run {
+    pub fn of(replay: &Replay) -> Result<Self> {
+        replay.run().map(|schedule| Self::with_schedule(replay, schedule))
+    }
+
+    pub fn with_schedule(replay: &Replay, schedule: Schedule) -> Self {
+        Self {
+            policy: replay.policy.name.clone(),
+            admission: (!replay.policy.is_recorded()).then(|| replay.admission()),
+            metrics: Metrics::of(&replay.workload, &schedule),
+            schedule,
+            judgement: None,
+            idle_split: None,
+            samples: Vec::new(),
+        }
+    }
+
+    /// What a reader should know before trusting these figures, or before waiting for more like them.
+    pub fn warnings(&self) -> Vec<Message> {
+        /// From about here, planning the whole queue in each round takes most of a replay's time.
+        const LONG_QUEUE: i64 = 2000;
+        let (name, Metrics { rejected, peak_queue, .. }) = (quoted(&self.policy), &self.metrics);
+        let plans_all = self.admission == Some(Admission::Conservative { depth: Admission::NO_DEPTH });
+        let found = [
+            (*rejected > 0).then(|| {
+                format!("{name} rejects {rejected} jobs that it could never start, so its delays cover fewer jobs").into()
+            }),
+            (plans_all && *peak_queue > LONG_QUEUE).then(|| {
+                let text = format!("{name} planned a queue of up to {peak_queue} jobs, which is slow; %s bounds that, as Slurm does at 500");
+                Message::new(text, &["depth"])
+            }),
+        ];
+        found.into_iter().flatten().collect()
+    }
+}
+
+/// The idle token-minutes beside waiting jobs, by their cause.
+#[derive(Debug, Clone, Copy, Serialize)]
+pub struct IdleSplit {
+    /// What goes away with a round at every event.
+    pub idle_token_min_from_round: f64,
+    pub idle_token_min_from_order: f64,
+}
+
+/// Does the work for each item, as many at once as memory allows. A replay in progress holds some for each of its jobs.
+pub fn each<I: Sync, T: Send>(items: &[I], jobs: usize, work: impl Fn(&I) -> Result<T> + Sync) -> Result<Vec<T>> {
+    const JOBS_IN_FLIGHT: usize = 8_000_000;
+    let batches = items.chunks((JOBS_IN_FLIGHT / jobs.max(1)).max(1));
+    batches.flat_map(|batch| batch.par_iter().with_max_len(1).map(&work).collect::<Vec<_>>()).collect()
+}
+
+/// Judges each run against the first that is replayed. `replays` are those that gave the `runs`.
+pub fn judge(replays: &[Replay], runs: &mut [Run], repeats: Repeats) -> Result<()> {
+    let replayed: Vec<usize> = (0..runs.len()).filter(|&at| runs[at].admission.is_some()).collect();
+    if let [baseline, _, ..] = replayed[..] {
+        let jobs = replays[baseline].workload.requests.len();
+        let turns: Vec<_> =
+            replayed.iter().flat_map(|&at| (0..repeats.count).map(move |number| (at, number))).collect();
+        let mut repeated = each(&turns, jobs, |&(at, number)| repeats.sample(&replays[at], number))?.into_iter();
+        let splits = each(&replayed, jobs, |&at| idle_split(&replays[at], &runs[at].metrics))?;
+        for (&at, idle_split) in replayed.iter().zip(splits) {
+            let exact = Sample::of(&runs[at].metrics, replays[at].workload.catalog.capacity);
+            (runs[at].samples, runs[at].idle_split) =
+                ([exact].into_iter().chain(repeated.by_ref().take(repeats.count)).collect(), idle_split);
+        }
+    }
+    for at in 1..runs.len() {
+        let baseline =
+            replayed.first().filter(|&&baseline| baseline != at).map_or(&[][..], |&baseline| &runs[baseline].samples);
+        runs[at].judgement = Some(Judgement::of(baseline, &runs[at].samples));
+    }
+    Ok(())
+}
+
+fn idle_split(replay: &Replay, metrics: &Metrics) -> Result<Option<IdleSplit>> {
+    if replay.rules.round == 0 {
+        return Ok(None);
+    }
+    let at_once = Run::of(&Replay { rules: Rules { round: 0, ..replay.rules }, ..*replay })?;
+    let (all, left) = (metrics.idle_token_min_while_queued, at_once.metrics.idle_token_min_while_queued);
+    Ok(Some(IdleSplit { idle_token_min_from_round: (all - left).max(0.0), idle_token_min_from_order: left.min(all) }))
+}
