@@ -26,8 +26,9 @@ pub struct Member {
 #[derive(Debug, Clone, Copy)]
 struct Summary {
     first: JobId,
-    /// The member with the least of each key.
+    /// The member with the least of each key, and that with the most.
     best: [(u64, Handle); 2],
+    worst: [(u64, Handle); 2],
     tokens: Interval<u32>,
     submit: Interval<Millis>,
     waiting_since: Interval<Millis>,
@@ -45,6 +46,7 @@ impl Summary {
         Self {
             first: job.id,
             best: member.keys.map(|key| (key, member.job)),
+            worst: member.keys.map(|key| (key, member.job)),
             tokens: Interval::point(job.tokens()),
             submit: Interval::point(job.request.submit),
             waiting_since: Interval::point(job.waiting_since),
@@ -60,6 +62,8 @@ impl Summary {
         Self {
             first: self.first.min(other.first),
             best: [0, 1].map(|key| if other.best[key].0 < self.best[key].0 { other.best[key] } else { self.best[key] }),
+            worst: [0, 1]
+                .map(|key| if other.worst[key].0 > self.worst[key].0 { other.worst[key] } else { self.worst[key] }),
             tokens: self.tokens.join(other.tokens),
             submit: self.submit.join(other.submit),
             waiting_since: self.waiting_since.join(other.waiting_since),
@@ -93,8 +97,10 @@ impl Summary {
 #[derive(Debug, Clone)]
 pub struct Cohort {
     is_sorted: bool,
-    /// In the order in which they came, with gaps where members have left.
+    /// By their first key as of the last rebuild, and then as they came, with gaps where members have left.
     members: Vec<Option<Member>>,
+    /// How many have come out of that order. Each loosens the bounds above it.
+    strays: usize,
     len: usize,
     /// The second half are the leaves.
     nodes: Vec<Option<Summary>>,
@@ -112,7 +118,7 @@ fn version(job: &Job, state: &State) -> u32 {
 
 impl Cohort {
     pub fn new(is_sorted: bool) -> Self {
-        Self { is_sorted, members: Vec::new(), len: 0, nodes: vec![None; 2], work: None }
+        Self { is_sorted, members: Vec::new(), strays: 0, len: 0, nodes: vec![None; 2], work: None }
     }
 
     pub fn is_empty(&self) -> bool {
@@ -142,7 +148,9 @@ impl Cohort {
     }
 
     pub fn push(&mut self, member: Member, cost: Cost, state: &State) {
-        if self.members.len() == self.leaves() * BUCKET {
+        let is_stray = self.nodes[ROOT as usize].as_ref().is_some_and(|all| member.keys[0] < all.worst[0].0);
+        self.strays += usize::from(is_stray);
+        if self.members.len() == self.leaves() * BUCKET || self.strays > BUCKET + self.len / 32 {
             self.rebuild(cost, state);
         }
         let (summary, mut node) = (Summary::of(member, cost, state), self.leaves() + self.members.len() / BUCKET);
@@ -177,9 +185,11 @@ impl Cohort {
         };
     }
 
-    /// Closes the gaps, and leaves room for half as many members again.
+    /// Sorts the members, closes the gaps, and leaves room for half as many members again.
     fn rebuild(&mut self, cost: Cost, state: &State) {
         self.members.retain(Option::is_some);
+        self.members.sort_by_key(|member| member.map(|member| member.keys[0]));
+        self.strays = 0;
         self.nodes = vec![None; 2 * (self.len * 3 / 2 / BUCKET + 1).next_power_of_two()];
         (1..self.nodes.len()).rev().for_each(|node| self.summarise(node, cost, state));
     }
@@ -237,6 +247,15 @@ impl Cohort {
             Some(bucket) => bucket.filter_map(|position| self.member(position)).find(|&job| is_wanted(job)),
             None => [2 * node, 2 * node + 1].into_iter().find_map(|child| self.find(child, hopeful, is_wanted)),
         }
+    }
+
+    /// Whether every member under the node is known to go before this rank.
+    pub fn is_before(&self, node: u32, rank: Rank, judge: &mut Judge) -> bool {
+        let Some(summary) = self.nodes[node as usize].as_ref().filter(|_| self.is_sorted) else { return false };
+        let tier = judge.overdue.tier(false, summary.any_member(judge.state).request.x.is_important());
+        let [(_, first), (_, second)] = summary.worst;
+        let mut is_before = |job| Rank::new(tier, judge.score(job), JobId(u32::MAX)) < rank;
+        is_before(first) && (first == second || is_before(second))
     }
 
     /// A rank that no member under the node goes before.

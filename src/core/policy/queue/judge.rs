@@ -17,6 +17,10 @@ impl Rank {
         Self(u128::from(tier) << 96 | u128::from(sortable(score)) << 32 | u128::from(id.0))
     }
 
+    pub fn is_of(self, job: JobId) -> bool {
+        self.0 as u32 == job.0
+    }
+
     /// For a scheduler that breaks ties in its own way.
     pub fn without_id(self) -> (u8, u64) {
         ((self.0 >> 96) as u8, (self.0 >> 32) as u64)

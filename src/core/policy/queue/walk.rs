@@ -178,7 +178,9 @@ impl<'w, 'j> Walk<'w, 'j> {
                     continue;
                 }
                 Spot::Lane(lane) => {
-                    let Entry { key, job, .. } = self.queue.lanes[lane as usize].front.take()?;
+                    // A head whose lane has since found another front is passed over here, which is cheaper than removing it.
+                    let front = self.queue.lanes[lane as usize].front.take_if(|front| rank.is_of(front.key.1));
+                    let Some(Entry { key, job, .. }) = front else { continue };
                     if !self.accepts(job, wanted) {
                         self.advance(lane, Some(key), None, wanted);
                         continue;
@@ -255,6 +257,8 @@ impl<'w, 'j> Walk<'w, 'j> {
         }
         self.queue.scratch.heads.clear();
         self.queue.scratch.parked.clear();
+        let Queue { lanes, occupied, .. } = &mut *self.queue;
+        occupied.iter().for_each(|&lane| lanes[lane as usize].front = None);
         let passed = self.passed();
         for at in 0..self.queue.loose.len() as u32 {
             let loose = self.queue.loose[at as usize];
@@ -280,7 +284,7 @@ impl<'w, 'j> Walk<'w, 'j> {
     /// Keeps the heads that are ranked already, and gives what was not wanted another look.
     fn widen(&mut self, wanted: &Wanted<impl Fn(u32, i64) -> bool>) {
         self.is_wider = false;
-        self.queue.scratch.heads.retain(|(_, spot)| !matches!(spot, Spot::Lane(_)));
+
         self.advance_lanes(wanted);
         // What is parked again goes to the back.
         let parked = self.queue.scratch.parked.len();
@@ -338,7 +342,12 @@ impl<'w, 'j> Walk<'w, 'j> {
         if !self.is_hopeful(cohort, node, wanted) {
             self.queue.scratch.parked.push(Spot::Node { cohort, node });
         } else if let Some(floor) = self.queue.cohorts[cohort as usize].1.floor(node, self.judge) {
-            self.queue.scratch.heads.push((floor, Spot::Node { cohort, node }));
+            // After a yield, many jobs that have had their turn may fit. Opening their nodes would score them all.
+            let (passed, members) =
+                (self.passed().filter(|&passed| floor < passed), &self.queue.cohorts[cohort as usize].1);
+            if !passed.is_some_and(|passed| members.is_before(node, passed, self.judge)) {
+                self.queue.scratch.heads.push((floor, Spot::Node { cohort, node }));
+            }
         }
     }
 
@@ -366,7 +375,11 @@ impl<'w, 'j> Walk<'w, 'j> {
             return;
         };
         let could_start = |tokens, cost| tokens <= headroom && (wanted.could_start)(tokens, cost);
+        let known = front.map(|front| front.key);
         *front = tree.first(&mut |entry| Some(entry.key) <= key, &could_start);
+        if front.map(|front| front.key) == known {
+            return;
+        }
         let mut found = front.map(|front| self.judge.rank(front.job));
         // A search by rank scores many jobs, and few lanes need one.
         if found.is_some() && found <= rank {
@@ -374,7 +387,7 @@ impl<'w, 'j> Walk<'w, 'j> {
             *front = tree.first(&mut is_behind, &could_start);
             found = front.map(|front| self.judge.rank(front.job));
         }
-        if let Some(found) = found {
+        if let Some(found) = found.filter(|_| front.map(|front| front.key) != known) {
             self.queue.scratch.heads.push((found, Spot::Lane(lane)));
         }
     }
