@@ -60,12 +60,12 @@ fn the_checks_notice_a_page_that_misbehaves() {
 fn every_report_is_whole_quiet_and_offline() {
     let folder = Folder::with_samples();
     let reports = [
-        ("run mock_run/scenario.toml".to_owned(), "usage delays winners fit importance effects ranks"),
+        ("run mock_run/scenario.toml".to_owned(), "changes usage delays winners fit importance effects ranks"),
         (
             "train data/labelled.csv -o m.ares --search --trees 9".into(),
             "fit search-trees search-features importance effects",
         ),
-        (format!("tune {TRACE} --until 1d --evaluations 30 -o t.ares"), "ratios search"),
+        (format!("tune {TRACE} --until 1d --evaluations 30 -o t.ares"), "changes head-starts ratios search"),
         ("sweep mock_run/sweep.toml".into(), "capacity-1 capacity-2"),
         ("split mock_run/keys.csv".into(), "makespan"),
         ("tasks mock_run/tasks.csv --slots 12".into(), "slots"),

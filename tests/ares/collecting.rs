@@ -3,7 +3,7 @@
 use std::os::unix::fs::PermissionsExt;
 use std::process::Output;
 
-use crate::support::{Folder, failed, succeeded};
+use crate::support::{Folder, failed, number, succeeded};
 
 /// It refuses more than a day, and does not know `Constraints`. Job 1 is in every piece, and job 2 is still running.
 const SACCT: &str = r#"
@@ -11,14 +11,15 @@ case "$*" in *Constraints*) echo 'sacct: error: Invalid field requested: "Constr
 [ $(( $(date -d "$8" +%s) - $(date -d "$6" +%s) )) -le 86460 ] || { echo 'Too wide of a date range in query' >&2; exit 1; }
 echo "JobID|and the rest"
 tres='cpu=1,node=1|cpu=1,node=1|n1|annsclass'
-echo "1|1|ann|lab|p|normal|1700000000|1700000000|1700000000|1700000060|60|00:00:00|5|1|1|$tres|CANCELLED by 1001|secret|plan_1"
+echo "1|1|ann|lab|p|normal|$t|$t|$t|$((t + 60))|60|00:00:00|5|1|1|$tres|CANCELLED by 1001|secret|plan_1"
 echo "goes on"
-echo "2|2|bo|lab|p|normal|1700000000|1700000000|1700000060|Unknown|9|00:00:00|5|1|1|$tres|RUNNING|secret plan_2 goes on"
+echo "2|2|bo|lab|p|normal|$t|$t|$((t + 60))|Unknown|9|00:00:00|5|1|1|$tres|RUNNING|secret plan_2 goes on"
+echo "3|3|bo|lab|p|normal|$((t + 1))|$((t + 1))|$((t + 600))|$((t + 660))|60|00:00:00|5|1|1|$tres|COMPLETED|secret"
 "#;
 const SACCTMGR: &str = r#"
 case "$3" in
 assoc) printf 'Account|User|ParentName|Share\nroot|||1\nlab||root|1\nlab|ann||1\nlab|bo||1\n';;
-reservation) printf 'Name|TimeStart|TimeEnd|NodeName|Flags\nannsclass|1600000000|1800000000|n1|\n';;
+reservation) printf 'Name|TimeStart|TimeEnd|NodeName|Flags\nannsclass|1600000000|4000000000|n1|\n';;
 *) echo 'Access/permission denied' >&2; exit 1;;
 esac
 "#;
@@ -26,8 +27,9 @@ esac
 fn cluster() -> Folder {
     let folder = Folder::empty();
     std::fs::create_dir(folder.path("bin")).unwrap();
+    let a_while_ago = std::time::UNIX_EPOCH.elapsed().unwrap().as_secs() - 1800;
     for (name, script) in [("sacct", SACCT), ("sacctmgr", SACCTMGR), ("scontrol", "exit 1"), ("sshare", "exit 1")] {
-        folder.write(&format!("bin/{name}"), format!("#!/bin/sh\n{script}"));
+        folder.write(&format!("bin/{name}"), format!("#!/bin/sh\nt={a_while_ago}\n{script}"));
         std::fs::set_permissions(folder.path(format!("bin/{name}")), PermissionsExt::from_mode(0o755)).unwrap();
     }
     folder.write(
@@ -60,12 +62,12 @@ fn refusals_lose_no_job_and_repeat_none() {
     let output = collect(&folder, "site --since 10d");
     let warned = String::from_utf8_lossy(&output.stderr).into_owned();
     assert!(
-        succeeded(output).contains("Collected 2 rows")
+        succeeded(output).contains("Collected 3 rows")
             && warned.contains("qos.txt is left out")
             && warned.contains("permission denied")
     );
     assert!(everything(&folder).contains("NodeName=n1") && !everything(&folder).contains("hunter"));
-    assert_eq!(folder.json("validate site")["read"].to_string(), r#"{"rows":2,"jobs":1,"skipped":{"not_ended":1}}"#);
+    assert_eq!(folder.json("validate site")["read"].to_string(), r#"{"rows":3,"jobs":2,"skipped":{"not_ended":1}}"#);
 }
 
 #[test]
@@ -75,7 +77,11 @@ fn an_anonymised_site_names_nobody_and_replays_alike() {
     succeeded(collect(&folder, "site --since 1h --anonymise"));
     let all = everything(&folder);
     assert!(!["ann", "|bo", "lab", "secret", "1001"].iter().any(|name| all.contains(name)), "{all}");
-    assert_eq!(folder.json("validate site")["wait"], folder.json("validate plain")["wait"]);
+    let [hidden, plain] = ["site", "plain"].map(|site| folder.json(&format!("validate {site}"))["wait"].clone());
+    assert_eq!((&hidden["jobs"], &hidden["recorded_mean_min"]), (&plain["jobs"], &plain["recorded_mean_min"]));
+    // The job that is still running lasts until each call, and those are moments apart.
+    let [hidden, plain] = [hidden, plain].map(|wait| number(&wait, "/replayed_mean_min"));
+    assert!(plain > 1.0 && (hidden - plain).abs() < 1.0, "{hidden} and {plain}");
 }
 
 #[test]

@@ -5,14 +5,18 @@ fn the_demo_does_the_main_job_in_an_empty_folder() {
     let folder = Folder::empty();
     let text = folder.run("demo");
     for expected in [
-        "Against quota, model",
-        "How long did important jobs wait?",
-        "5-fold validation",
-        "Spearman",
+        "Verdict: mixed. Keep \"quota\".",
+        "Who pays: jobs with an SLA",
+        "Important jobs' mean delay",
+        "--round 0 is the remedy",
+        "synthetic",
         "Wrote ares-demo/mock_run/out/report.html",
     ] {
         assert!(text.contains(expected), "{expected} is not in:\n{text}");
     }
+    assert!(text.lines().count() <= 30, "{text}");
+    let details = folder.run("run ares-demo/mock_run/scenario.toml --details");
+    assert!(["5-fold validation", "Spearman"].iter().all(|words| details.contains(words)), "{details}");
     assert_eq!(column(&folder.text("ares-demo/mock_run/out/jobs.csv"), "policy").len(), 12_000);
 }
 
@@ -68,7 +72,7 @@ fn the_shipped_samples_are_what_their_script_makes() {
 fn the_example_in_each_commands_help_works() {
     let folder = Folder::with_samples();
     let help = folder.run("--help");
-    let listed = help.lines().skip_while(|line| *line != "Commands:").skip(1).take_while(|line| !line.is_empty());
+    let listed = help.lines().take_while(|line| *line != "Options:").filter(|line| line.starts_with("  "));
     let commands: Vec<&str> =
         listed.filter(|line| !line.starts_with("   ")).filter_map(|line| line.split_whitespace().next()).collect();
     assert!(commands.len() > 15);

@@ -172,7 +172,7 @@ fn tuning_never_looks_past_its_window() {
 fn where_nothing_can_be_gained_the_baseline_is_recommended() {
     let text =
         Folder::with_samples().run("tune data/trace.csv --capacity 1000000 --until 6h --evaluations 14 -o t.ares");
-    assert!(text.starts_with("Keep the baseline"), "{text}");
+    assert!(text.starts_with("Verdict: inconclusive. Keep \"quota\"."), "{text}");
 }
 
 #[test]

@@ -81,7 +81,8 @@ fn a_difference_from_the_record_is_no_gain() {
             "{said}"
         );
     }
-    assert!(in_one_line(folder.run("replay data/site -p recorded -p slurm -p sjf")).starts_with("Against slurm, sjf"));
+    let runs = &folder.json("replay data/site -p recorded -p slurm -p sjf")["runs"];
+    assert_eq!([0, 1, 2].map(|run| runs[run]["verdict"].is_string()), [false, false, true]);
 }
 
 #[test]
@@ -96,4 +97,29 @@ fn a_wait_is_explained_in_slurms_own_words() {
         json["runs"][0]["timeline"].as_array().unwrap().iter().any(|line| line["reason"] == "AssocGrpCpuLimit"),
         "{json}"
     );
+}
+
+#[test]
+fn jobs_after_the_window_still_overtake_those_in_it() {
+    let folder = Folder::with_samples();
+    let starts =
+        |window: &str| numbers(&folder.run(&format!("replay data/site {window} --jobs-out -")), "first_start_s");
+    let (all, early) = (starts(""), starts("--until 50%"));
+    assert!(early.len() < all.len() && all.starts_with(&early));
+}
+
+#[test]
+fn a_replay_that_leaves_out_many_jobs_is_not_close() {
+    let folder = Folder::empty();
+    folder.write("slurm.conf", "NodeName=n1 CPUs=4\nPartitionName=p Nodes=n1");
+    let row = |job: u64| {
+        let (at, cpus) = (1_700_000_000 + job * 100, if job < 4 { 8 } else { 4 });
+        format!("{job}|p|{at}|{at}|{}|1|{cpus}|COMPLETED\n", at + 10)
+    };
+    folder.write(
+        "sacct.psv",
+        format!("JobID|Partition|Submit|Start|End|NNodes|NCPUS|State\n{}", (0..10).map(row).collect::<String>()),
+    );
+    let json = folder.json("validate .");
+    assert!(json["verdict"] == "far" && number(&json, "/wait/mean_abs_error_min") < 0.05, "{json}");
 }

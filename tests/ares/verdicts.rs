@@ -1,6 +1,6 @@
 //! What Ares says of a result neither flatters nor misleads.
 
-use crate::support::{Folder, number};
+use crate::support::{Folder, TRACE, number};
 
 fn in_one_line(text: String) -> String {
     text.split_whitespace().collect::<Vec<_>>().join(" ")
@@ -50,7 +50,41 @@ fn the_verdict_says_when_jobs_with_an_sla_pay() {
     let short = "5,60,100,1,0\n".repeat(20);
     folder.write("trace.csv", format!("submit_s,runtime_s,limit_s,tokens,sla\n0,600,700,1,0\n2,600,700,1,1\n{short}"));
     let said = in_one_line(folder.run("replay trace.csv --capacity 1 --policy fcfs --policy sjf"));
-    assert!(said.contains("Jobs with an SLA pay: their mean delay goes from 10.0 to 30.0 min"), "{said}");
+    assert!(said.contains("Who pays: jobs with an SLA, whose mean delay goes from 9.97 to 30.0 min"), "{said}");
+}
+
+#[test]
+fn a_thousandth_of_a_weight_is_neither_better_nor_worse() {
+    let folder = Folder::with_samples();
+    let call = format!("replay {TRACE} -p multifactor:weight-age=1000 -p multifactor:weight-age=1001");
+    let (json, said) = (folder.json(&call), folder.run(&format!("{call} --details")));
+    assert!(json["runs"][1]["verdict"] == "inconclusive" && json["runs"][1]["advice"] == "keep", "{said}");
+    assert!(![", better)", ", worse)"].iter().any(|word| said.contains(word)), "{said}");
+}
+
+#[test]
+fn a_clear_gain_is_adopted_and_questions_that_cannot_apply_are_left_out() {
+    let folder = Folder::empty();
+    let pair = |at: u32| format!("{at},600,2\n{},600,4\n{},100,2\n", at + 1, at + 2);
+    folder.write(
+        "trace.csv",
+        format!("submit_s,runtime_s,cpus\n{}", (0..20).map(|hour| pair(hour * 3600)).collect::<String>()),
+    );
+    let call = "replay trace.csv --capacity 4 -p fcfs+strict -p fcfs+first-fit";
+    let (run, said) = (&folder.json(call)["runs"][1], folder.run(call));
+    assert!(run["verdict"] == "better" && run["advice"] == "adopt" && run["who_pays"].is_null(), "{said}");
+    assert!(number(run, "/changes/mean_delay/interval/1") < -0.5 && !said.contains("mportant"), "{said}");
+}
+
+#[test]
+fn idle_capacity_is_split_between_the_round_and_the_order() {
+    let folder = Folder::empty();
+    // Beside 2 free tokens, job 2 waits 11 minutes for a third. Beside 4, job 3 waits 5 minutes for a round.
+    folder.write("trace.csv", "submit_s,runtime_s,tokens\n0,720,2\n60,60,3\n1500,60,1\n");
+    let run = &folder.json("replay trace.csv --capacity 4 --round 6m -p fcfs -p sjf")["runs"][0];
+    let parts =
+        ["while_queued", "from_round", "from_order"].map(|part| number(run, &format!("/idle_token_min_{part}")));
+    assert_eq!(parts, [42.0, 20.0, 22.0]);
 }
 
 #[test]
@@ -78,7 +112,7 @@ fn shares_of_the_quota_do_not_change_with_the_capacity() {
 fn a_name_cannot_turn_the_text_around() {
     let folder = Folder::empty();
     folder.write("trace.csv", "submit_s,runtime_s,tokens,au\n0,60,1,a\u{202e}b\n0,60,1,c\u{2067}\n");
-    let shown =
-        folder.run("replay trace.csv --capacity 1 -p fcfs -p sjf --report page.html") + &folder.text("page.html");
+    let shown = folder.run("replay trace.csv --capacity 1 -p fcfs -p sjf --details --report page.html")
+        + &folder.text("page.html");
     assert!(shown.contains("a b") && !shown.contains(['\u{202e}', '\u{2067}']));
 }

@@ -47,7 +47,8 @@ impl<S: Scheduler> Sim<S> {
             // 1. Jobs end.
             while let Some(end) = self.ends.take_due(&self.state) {
                 if self.state.unestimated(end.handle).started.is_some() {
-                    self.state.finish(end.handle);
+                    let job = self.state.unestimated(end.handle);
+                    self.state.finish(end.handle, !job.request.is_bystander || future.deadline(job).is_none());
                     self.scheduler.finished(end.handle, &self.state)?;
                     out.changed(Change::Finished { is_timed_out: end.is_timed_out }, self.state.job(end.handle), now);
                 } else {

@@ -92,11 +92,11 @@ impl State {
         self.cluster.release(&job.request);
     }
 
-    /// Frees a running job's tokens, and learns from its run time.
-    pub(super) fn finish(&mut self, handle: Handle) {
+    /// Frees a running job's tokens, and learns from its run time if that `is_whole`.
+    pub(super) fn finish(&mut self, handle: Handle, is_whole: bool) {
         let job = &self.jobs[handle.index()];
         self.cluster.release(&job.request);
-        if let Some(history) = &mut self.history {
+        if let Some(history) = self.history.as_mut().filter(|_| is_whole) {
             history.finished(job.kin, &job.request, job.run_by(self.cluster.now));
         }
     }

@@ -96,7 +96,9 @@ impl History {
 
     /// Learns from jobs that are all over, in order of submission.
     pub fn learn_from(&mut self, workload: &Workload) {
-        for (job, request) in workload.requests.iter().enumerate().filter(|(_, request)| !request.is_bystander) {
+        for (job, request) in
+            workload.requests[..workload.counted().end].iter().enumerate().filter(|(_, request)| !request.is_bystander)
+        {
             let kin = self.kin_of(workload.catalog, request);
             self.finished(kin, request, workload.run_time(job));
         }

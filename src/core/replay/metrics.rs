@@ -10,6 +10,7 @@ use crate::core::estimate::Accuracy;
 use crate::core::features::RangeCount;
 use crate::core::stats::{mean, nearest_rank, ratio};
 use crate::core::workload::Workload;
+use crate::core::workload::site::Preemption;
 use crate::core::workload::time::{MINUTE, Millis, SECOND, minutes};
 
 /// A distribution of durations, in minutes.
@@ -58,6 +59,9 @@ pub struct Metrics {
     pub yields: u64,
     pub rejected: usize,
     pub timed_out: usize,
+    /// On a site that preempts: the jobs that were cancelled for others.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub preempted: Option<usize>,
     pub peak_tokens: i64,
     pub peak_queue: i64,
     pub turnaround_min: Option<Spread>,
@@ -142,6 +146,12 @@ impl Metrics {
             yields: records().map(|record| u64::from(record.yields)).sum(),
             rejected: count(Fate::Rejected),
             timed_out: count(Fate::TimedOut),
+            preempted: workload
+                .catalog
+                .site
+                .as_ref()
+                .filter(|site| site.config.preemption != Preemption::Off)
+                .map(|_| count(Fate::Preempted)),
             peak_tokens,
             peak_queue,
             turnaround_min: Spread::of(delays().map(|(job, delay)| delay + schedule.run_time(workload, job))),

@@ -39,7 +39,11 @@ pub fn use_over_time(
     let (mut steps, origin) = (vec![0.0; count], workload.origin());
     let Some(site) = &workload.catalog.site else { return steps };
     for (job, record) in schedule.jobs.iter().enumerate().filter(|(_, record)| record.ran()) {
-        let amount = amount(site.shape(&workload.requests[job]).totals) as f64;
+        // On whole nodes, a job holds what its nodes have.
+        let held = schedule.stints_of(job).last().map(|stint| {
+            schedule.shares[stint.shares.clone()].iter().map(|share| Totals::of_node(share.amounts)).sum()
+        });
+        let amount = amount(held.unwrap_or(site.shape(&workload.requests[job]).totals)) as f64;
         let pauses = schedule.pauses_of(job);
         let starts = [record.first_start].into_iter().chain(pauses.iter().map(|pause| pause.until));
         for (from, until) in starts.zip(pauses.iter().map(|pause| pause.from).chain([record.finish])) {

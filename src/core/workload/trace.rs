@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use jiff::tz::TimeZone;
 use rustc_hash::FxHashMap;
 
-use super::time::{Millis, SECOND, format_timestamp, spoken};
+use super::time::{DAY, Millis, SECOND, format_timestamp, spoken};
 use super::{Catalog, Request, Texts};
 use crate::core::stats::ratio;
 
@@ -69,6 +69,8 @@ pub struct Window {
     pub counted: Range<usize>,
     /// For a site: when the replay takes over from the record. Of the jobs before, only those still there take part.
     pub opens: Option<Millis>,
+    /// For a site: how many later jobs still run, since they overtake those that wait.
+    pub cooldown: usize,
 }
 
 /// What the engine replays.
@@ -83,6 +85,8 @@ pub struct Workload<'t> {
     pub recorded_nodes: &'t RecordedNodes,
     /// How many jobs at the front count in no metric.
     pub warmup: usize,
+    /// How many at the back do not either.
+    pub cooldown: usize,
     /// As in [`Window::opens`].
     pub opens: Option<Millis>,
     /// Whether its times are the recorded ones, so that a site's outages and reservations line up with them.
@@ -114,11 +118,16 @@ impl Trace {
     pub fn window_from(&self, opens: Millis, counted: Range<usize>) -> Window {
         let warm_from = self.requests[..counted.start].partition_point(|request| request.submit < opens);
         if self.catalog.site.is_none() {
-            return Window { warm_from, counted, opens: None };
+            return Window { warm_from, counted, opens: None, cooldown: 0 };
         }
-        let all = self.workload(&Window { warm_from: 0, counted: 0..warm_from, opens: None });
+        let all = self.workload(&Window { warm_from: 0, counted: 0..warm_from, opens: None, cooldown: 0 });
         let first_left = (0..warm_from).find(|&job| all.recorded_end(job).is_some_and(|end| end > opens));
-        Window { warm_from: first_left.unwrap_or(warm_from), counted, opens: Some(opens) }
+        // Those of as long a time again, or of a day.
+        let last = self.requests[counted.clone()]
+            .last()
+            .map(|last| last.submit + (last.submit - self.requests[counted.start].submit).max(DAY));
+        let cooldown = self.requests[counted.end..].partition_point(|request| Some(request.submit) <= last);
+        Window { warm_from: first_left.unwrap_or(warm_from), counted, opens: Some(opens), cooldown }
     }
 
     /// How many of these jobs are not bystanders.
@@ -130,7 +139,7 @@ impl Trace {
     }
 
     pub fn workload(&self, window: &Window) -> Workload<'_> {
-        let jobs = window.warm_from..window.counted.end;
+        let jobs = window.warm_from..window.counted.end + window.cooldown;
         Workload {
             catalog: &self.catalog,
             requests: &self.requests[jobs.clone()],
@@ -139,6 +148,7 @@ impl Trace {
             recorded_ends: &self.recorded_ends,
             recorded_nodes: &self.recorded_nodes,
             warmup: window.counted.start - window.warm_from,
+            cooldown: window.cooldown,
             opens: window.opens,
             keeps_calendar: true,
         }
@@ -171,13 +181,13 @@ impl Workload<'_> {
     }
 
     pub fn counted(&self) -> Range<usize> {
-        self.warmup..self.requests.len()
+        self.warmup..self.requests.len() - self.cooldown
     }
 
     /// Whether the job counts in the figures.
     #[inline]
     pub fn is_measured(&self, job: usize) -> bool {
-        job >= self.warmup && !self.requests[job].is_bystander
+        self.counted().contains(&job) && !self.requests[job].is_bystander
     }
 
     pub fn measured(&self) -> impl Iterator<Item = usize> + Clone {
@@ -207,7 +217,7 @@ impl Workload<'_> {
 
     /// From the first counted submission to the last.
     pub fn span(&self) -> Millis {
-        self.requests[self.warmup..].last().map_or(0, |last| last.submit - self.origin())
+        self.requests[self.counted()].last().map_or(0, |last| last.submit - self.origin())
     }
 
     /// The work submitted over what the cluster could do in the same time.

@@ -198,6 +198,7 @@ impl Asks {
             totals: Totals { nodes, cpus, memory: memory.unwrap_or(default_memory).min(1 << 48), gpus },
             asked_cpus: first(&[asked_cpus, cpus]),
             is_whole: stated_cpus == listed_cpus || stated_cpus == 0,
+            held_gpu_type: if let [(kind, _)] = &given.typed_gpus[..] { kind.clone() } else { gpu_type.clone() },
             gpu_type,
             constraint: self.text(row, Column::Constraints).into(),
             booking: (!reservation.is_empty()).then(|| self.reservations.intern(reservation)),

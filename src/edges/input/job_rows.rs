@@ -49,7 +49,7 @@ pub struct JobRow {
     pub runtime: Millis,
     pub times: JobTimes,
     pub is_timed_out: bool,
-    /// On a site, why a job that takes its place cannot be measured.
+    /// Why the row cannot be measured, though it is kept for now.
     pub unfinished: Option<&'static str>,
 }
 
@@ -94,7 +94,10 @@ impl JobReader {
             }
             _ => None,
         };
-        if let Some(reason) = unfinished.filter(|_| !self.is_for_site) {
+        // In a dump, a row that is not over may be a piece of a job that has other rows.
+        if let Some(reason) =
+            unfinished.filter(|&reason| !self.is_for_site && (reason == NEVER_STARTED || self.format != Format::Sacct))
+        {
             return Ok(Err(reason));
         }
         let Some(arrival) = times.arrival.filter(|time| time.clock != Clock::Count || time.at >= 0) else {
@@ -115,9 +118,9 @@ impl JobReader {
         let (runtime, tokens) =
             if self.is_for_site && runtime >= 0 { (runtime.max(1), tokens.or(Some(0))) } else { (runtime, tokens) };
         if runtime <= 0 {
-            return Ok(Err("run_time_not_positive"));
+            return Ok(Err(unfinished.unwrap_or("run_time_not_positive")));
         }
-        let Some(tokens) = tokens else { return Ok(Err("tokens_not_positive")) };
+        let Some(tokens) = tokens else { return Ok(Err(unfinished.unwrap_or("tokens_not_positive"))) };
         let positive = |field| {
             Ok::<_, Error>(row.duration(field)?.filter(|&time| time > 0).map(|time| time.min(limits::TIME_SPAN)))
         };
@@ -138,7 +141,7 @@ impl JobReader {
             may_yield_others: row.flag(Field::MayYieldOthers)?,
             may_be_yielded: row.flag(Field::MayBeYielded)?,
             sla: row.has_sla(),
-            is_bystander: false,
+            is_bystander: unfinished.is_some(),
             row: 0,
             au: catalog.aus.intern(row.text(Field::Au)),
             user: catalog.users.intern(row.text(Field::User)),

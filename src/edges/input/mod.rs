@@ -35,6 +35,7 @@ pub use job_table::JobTable;
 pub use quotas::read_quotas;
 pub use sacct::SACCT_FIELDS;
 pub use settings::{ClusterSettings, Pair, TableSettings};
+pub use site_rows::FITS_NO_NODES;
 pub use source::{MODEL_MAGIC, Source, sha256_hex};
 pub use summary::ReadSummary;
 pub use table::{Row, Table, Verdict};

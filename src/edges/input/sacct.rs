@@ -3,13 +3,14 @@
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::cell::{duration, is_cut};
+use super::job_rows::NOT_ENDED;
 use super::job_times::{JobTimes, ROUNDING};
 use super::same_id::groups_of;
 use super::table::UNCUT_ADVICE;
 use super::{Field, ReadSummary, Row, Table};
 use crate::core::limits;
-use crate::core::workload::time::{HOUR, Millis, round_millis};
-use crate::core::workload::{Names, Trace};
+use crate::core::workload::time::{HOUR, Millis, SECOND, round_millis};
+use crate::core::workload::{Names, RecordedEnd, Request, Trace};
 
 /// The `sacct` columns that Ares can use. The name is last, so that a `|` in it does no harm.
 pub const SACCT_FIELDS: &str = "JobID,User,Account,Partition,QOS,Submit,Eligible,Start,End,ElapsedRaw,TimelimitRaw,NCPUS,NNodes,AllocTRES,State,JobName";
@@ -23,6 +24,8 @@ pub struct Joined {
     pub gone: Vec<Option<&'static str>>,
     /// The rows of each heterogeneous job, by its first.
     pub components: FxHashMap<usize, Vec<usize>>,
+    /// The jobs whose last piece is another row than their first, with that row.
+    pub last_pieces: Vec<(usize, usize)>,
     suspended: usize,
     resized: usize,
 }
@@ -40,6 +43,8 @@ pub struct SacctRows {
     /// Each job's cluster, if the dump has that column.
     clusters: Vec<u32>,
     resizing: FxHashSet<usize>,
+    /// The rows of jobs that were still running.
+    running: FxHashSet<usize>,
     /// Jobs that did not hold their tokens from start to end.
     pub unsteady: FxHashSet<u32>,
     unsure_rows: usize,
@@ -65,6 +70,7 @@ impl SacctRows {
             cluster_names: Names::default(),
             clusters: Vec::new(),
             resizing: FxHashSet::default(),
+            running: FxHashSet::default(),
             unsteady: FxHashSet::default(),
             unsure_rows: 0,
             off_by_an_hour: 0,
@@ -90,7 +96,8 @@ impl SacctRows {
     }
 
     /// Takes note of the job that this row has become, and returns the time for which it was suspended.
-    pub fn add(&mut self, job: usize, row: &Row, times: &JobTimes) -> Millis {
+    pub fn add(&mut self, job: usize, row: &Row, times: &JobTimes, unfinished: Option<&str>) -> Millis {
+        self.running.extend((unfinished == Some(NOT_ENDED)).then_some(job));
         self.clusters.extend(self.cluster.map(|at| self.cluster_names.intern(row.cell(at))));
         if matches!(row.text(Field::State), "RESIZING" | "RS") {
             self.resizing.insert(job);
@@ -112,28 +119,55 @@ impl SacctRows {
         paused.min(limits::RUN_TIME)
     }
 
-    /// Finds the rows that belong together, and makes the first of them the job. Those that are `open` are not over.
-    pub fn join(&mut self, trace: &mut Trace, is_open: impl Fn(usize) -> bool) -> Joined {
+    /// Finds the rows that belong together, and makes the first of them the job.
+    pub fn join(&mut self, trace: &mut Trace, read: &mut ReadSummary) -> Joined {
         let mut joined =
             Joined { gone: vec![None; trace.requests.len()], suspended: self.unsteady.len(), ..Joined::default() };
-        joined.resized = self.join_pieces(trace, &mut joined.gone, is_open);
+        self.join_pieces(trace, &mut joined, read);
         joined
     }
 
     /// Takes the rows that are gone out of the trace, and accounts for them.
-    pub fn finish(&self, trace: &mut Trace, joined: &Joined, read: &mut ReadSummary) {
+    pub fn finish(&self, trace: &mut Trace, joined: &Joined, is_site: bool, read: &mut ReadSummary) {
         let Joined { gone, suspended, resized, .. } = joined;
         let (suspended, resized, components) =
             (*suspended, *resized, joined.components.values().map(|rows| rows.len() - 1).sum());
         trace.requests.retain(|job| {
             gone[job.row as usize].inspect(|reason| read.drop_jobs(reason, usize::from(!job.is_bystander))).is_none()
+                && (is_site || !job.is_bystander)
         });
         let findings = [
-            (self.unsure_rows, format!("rows have a cut id or none, and nothing else tells a step from a job; if steps are among them, add -X and {UNCUT_ADVICE}")),
-            (self.off_by_an_hour, "jobs have Start and End an hour off their Elapsed, as across a change of summer time; pass --timezone".into()),
-            (suspended, "jobs were suspended; a replay runs them without a break, and they are left out of the recorded peak use".into()),
-            (resized, "jobs were resized; each is one job at its first size, and is left out of the recorded peak use".into()),
-            (components, "rows are further components of heterogeneous jobs; each such job counts once, with the tokens of all".into()),
+            (
+                self.unsure_rows,
+                format!(
+                    "rows have a cut id or none, and nothing else tells a step from a job; if steps are among them, add -X and {UNCUT_ADVICE}"
+                ),
+            ),
+            (
+                self.off_by_an_hour,
+                "jobs have Start and End an hour off their Elapsed, as across a change of summer time; pass --timezone"
+                    .into(),
+            ),
+            (
+                suspended,
+                format!(
+                    "jobs were suspended; {}",
+                    if is_site {
+                        "they keep their nodes meanwhile"
+                    } else {
+                        "a replay runs them without a break, and they are left out of the recorded peak use"
+                    }
+                ),
+            ),
+            (
+                resized,
+                "jobs were resized; each is one job at its first size, and is left out of the recorded peak use".into(),
+            ),
+            (
+                components,
+                "rows are further components of heterogeneous jobs; each such job counts once, with all that they hold"
+                    .into(),
+            ),
         ];
         findings
             .into_iter()
@@ -145,16 +179,15 @@ impl SacctRows {
         self.clusters.get(job).copied().unwrap_or(0)
     }
 
-    /// Under one id, a row may repeat another, as where dumps overlap, or go on where it ended, as after a resize or
-    /// under `sacct -T`. Any other is a new attempt of a requeued job. Returns how many jobs were resized.
+    /// Under one id, a row may repeat another, as where dumps overlap. It may go on from one that has not ended before
+    /// it, as after a resize or under `sacct -T`. Any other is a new attempt of a requeued job.
     fn join_pieces(
         &mut self,
         trace: &mut Trace,
-        gone: &mut [Option<&'static str>],
-        is_open: impl Fn(usize) -> bool,
-    ) -> usize {
-        let mut resized = FxHashSet::default();
-        let key = |job| Some((trace.ids.get(job), self.cluster(job))).filter(|(id, _)| !is_cut(id) && !is_open(job));
+        Joined { gone, last_pieces, resized, .. }: &mut Joined,
+        read: &mut ReadSummary,
+    ) {
+        let key = |job| Some((trace.ids.get(job), self.cluster(job))).filter(|(id, _)| !is_cut(id));
         for mut rows in groups_of(gone.len(), key) {
             let start = |job: usize| {
                 trace.recorded_waits.get(job).filter(|&&wait| wait >= 0).map(|wait| trace.requests[job].submit + wait)
@@ -169,34 +202,44 @@ impl SacctRows {
                     request.user,
                 )
             };
-            rows.sort_by_key(|&job| facts(job));
+            rows.sort_by_key(|&job| (facts(job), !self.running.contains(&job)));
             for pair in rows.windows(2).filter(|pair| facts(pair[0]) == facts(pair[1])) {
-                gone[pair[1]] = Some("repeated_job");
+                gone[pair[usize::from(!self.running.contains(&pair[0]))]] = Some("repeated_job");
             }
-            rows.retain(|&job| gone[job].is_none());
             let paused = |job: usize| trace.recorded_ends.get(&(job as u32)).map_or(0, |end| end.paused);
-            let end = |job: usize| Some(start(job)? + trace.runtimes[job] + paused(job));
-            let goes_on = |&before: &usize, &next: &usize| {
-                self.resizing.contains(&before) || end(before).is_some_and(|end| Some(end) == start(next))
+            let stretch = |&job: &usize| Some((job, start(job)?, start(job)? + trace.runtimes[job] + paused(job)));
+            let stretches: Vec<(usize, Millis, Millis)> =
+                rows.iter().filter(|&&job| gone[job].is_none()).filter_map(stretch).collect();
+            // Periods are often cut at 23:59:59, and go on at midnight.
+            let goes_on = |before: &(usize, Millis, Millis), next: &(usize, Millis, Millis)| {
+                self.resizing.contains(&before.0) || next.1 <= before.2 + SECOND
             };
-            for job in rows.chunk_by(goes_on).map(<[usize]>::to_vec).collect::<Vec<_>>() {
-                let first = job[0];
-                for &piece in &job[1..] {
-                    gone[piece] = Some("part_of_job");
-                    trace.runtimes[first] = (trace.runtimes[first] + trace.runtimes[piece]).min(limits::RUN_TIME);
-                    if let Some(last) = trace.recorded_ends.remove(&(piece as u32)) {
-                        let end = trace.recorded_ends.entry(first as u32).or_default();
-                        (end.paused, end.is_timed_out) =
-                            ((end.paused + last.paused).min(limits::RUN_TIME), last.is_timed_out);
-                    }
-                    if trace.requests[piece].tokens != trace.requests[first].tokens {
-                        resized.insert(first as u32);
-                    }
+            for pieces in stretches.chunk_by(goes_on).filter(|pieces| pieces.len() > 1) {
+                // A row that is not over has been counted as skipped, so the first that is over stands for the job.
+                let (first, last) = (pieces[0].0, pieces[pieces.len() - 1].0);
+                let job =
+                    pieces.iter().map(|piece| piece.0).find(|&row| !trace.requests[row].is_bystander).unwrap_or(first);
+                let (mut runtime, mut end, mut reach) = (0, RecordedEnd::default(), Millis::MIN);
+                for &(piece, from, until) in pieces {
+                    let own = trace.recorded_ends.remove(&(piece as u32)).unwrap_or_default();
+                    runtime += (trace.runtimes[piece] - (reach.max(from) - from)).max(0);
+                    (end.paused, end.is_timed_out, reach) =
+                        ((end.paused + own.paused).min(limits::RUN_TIME), own.is_timed_out, reach.max(until));
+                    gone[piece] = (piece != job).then_some("part_of_job");
                 }
+                if pieces.iter().any(|piece| trace.requests[piece.0].tokens != trace.requests[first].tokens) {
+                    *resized += 1;
+                    self.unsteady.insert(job as u32);
+                }
+                let is_bystander = trace.requests[job].is_bystander || self.running.contains(&last);
+                read.drop_jobs(NOT_ENDED, usize::from(is_bystander != trace.requests[job].is_bystander));
+                trace.requests[job] = Request { row: job as u32, is_bystander, ..trace.requests[first] };
+                (trace.runtimes[job], trace.recorded_waits[job]) =
+                    (runtime.min(limits::RUN_TIME), trace.recorded_waits[first]);
+                trace.recorded_ends.insert(job as u32, end);
+                last_pieces.push((job, last));
             }
         }
-        self.unsteady.extend(&resized);
-        resized.len()
     }
 
     /// The components `7+0`, `7+1`, ... of a heterogeneous job start together or not at all.
@@ -207,10 +250,20 @@ impl SacctRows {
                 .get(job)
                 .split_once('+')
                 .filter(|(_, offset)| gone[job].is_none() && offset.parse::<u32>().is_ok())?;
-            let start = trace.requests[job].submit + trace.recorded_waits.get(job).unwrap_or(&0);
-            Some((leader, self.cluster(job), start))
+            Some((leader, self.cluster(job)))
         };
-        for rows in groups_of(gone.len(), key) {
+        let start = |job: usize| trace.requests[job].submit + trace.recorded_waits.get(job).unwrap_or(&0);
+        let mut attempts = Vec::new();
+        for mut rows in groups_of(gone.len(), key) {
+            rows.sort_by_key(|&job| start(job));
+            attempts.extend(
+                rows.chunk_by(|&a, &b| start(b) - start(a) <= ROUNDING)
+                    .filter(|rows| rows.len() > 1)
+                    .map(<[usize]>::to_vec),
+            );
+        }
+        for mut rows in attempts {
+            rows.sort_unstable();
             for &component in &rows[1..] {
                 let (other, first) = (trace.requests[component], &mut trace.requests[rows[0]]);
                 (first.tokens, first.limit) = (first.tokens.saturating_add(other.tokens), first.limit.max(other.limit));

@@ -9,13 +9,15 @@ use super::job_rows::{JobRow, NEVER_STARTED, NOT_ENDED};
 use super::sacct::Joined;
 use super::same_id::groups_of;
 use super::{Field, ReadSummary, Row, Table};
-use crate::core::error::{Result, quoted};
+use crate::core::error::{Result, quoted, some_of};
 use crate::core::limits;
 use crate::core::workload::site::{
     Ask, Booking, Calendar, Misfit, Outage, Owner, Site, SiteBuilder, SiteJob, SitePlan,
 };
 use crate::core::workload::time::{DAY, MINUTE, Millis};
 use crate::core::workload::{Catalog, NO_LIMIT, Names, Trace};
+
+pub const FITS_NO_NODES: &str = "fits_no_nodes";
 
 /// In the order in which a job goes through them.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -46,6 +48,7 @@ pub struct SiteRows<'p> {
     /// The column of a dump that has this cluster's jobs, and maybe others'.
     cluster: Option<usize>,
     has_eligible: bool,
+    has_limits: bool,
     /// The latest time that the dump knows of.
     dump_time: Millis,
     /// How many more jobs the rows of waiting arrays may stand for.
@@ -62,6 +65,7 @@ impl<'p> SiteRows<'p> {
             facts: Vec::new(),
             arrays: Names::default(),
             cluster: table.position("Cluster").ok().filter(is_own),
+            has_limits: table.has(Field::Limit),
             has_eligible: table.has(Field::Eligible),
             dump_time: Millis::MIN,
             spare_tasks: 200_000,
@@ -75,6 +79,11 @@ impl<'p> SiteRows<'p> {
             return Ok(Err("other_cluster"));
         }
         let (times, request) = (job.times, &mut job.request);
+        let (ask, nodes) = self.asks.read(row)?;
+        let Ask { totals, partition, .. } = &self.asks.all[ask as usize];
+        if request.limit == NO_LIMIT && !row.text(Field::Limit).eq_ignore_ascii_case("unlimited") {
+            request.limit = self.plan.config.partitions[*partition].default_limit.unwrap_or(NO_LIMIT);
+        }
         let stage = match (job.unfinished, times.end) {
             (None, _) => Stage::Ended,
             (Some(NEVER_STARTED), _) if self.has_eligible && row.time(Field::Eligible)?.is_none() => {
@@ -88,15 +97,10 @@ impl<'p> SiteRows<'p> {
             }
             _ => Stage::Running,
         };
-        let (ask, nodes) = self.asks.read(row)?;
-        let Ask { totals, partition, .. } = &self.asks.all[ask as usize];
         if totals.cpus == 0 {
             return Ok(Err(job.unfinished.unwrap_or("tokens_not_positive")));
         }
         request.tokens = totals.cpus.min(limits::TOKENS.into()) as u32;
-        if request.limit == NO_LIMIT && !row.text(Field::Limit).eq_ignore_ascii_case("unlimited") {
-            request.limit = self.plan.config.partitions[*partition].default_limit.unwrap_or(NO_LIMIT);
-        }
         request.is_bystander = stage != Stage::Ended || !row.is_kept();
         let submit = row.time(Field::Submit)?.map_or(request.submit, |time| time.at.min(request.submit));
         let last_seen = times.end.filter(|_| stage != Stage::Running).or(times.start.map(|start| start + job.runtime));
@@ -132,12 +136,16 @@ impl<'p> SiteRows<'p> {
     }
 
     /// Whether a later dump may show the row's job further on.
-    pub fn is_open(&self, job: usize) -> bool {
+    fn is_open(&self, job: usize) -> bool {
         self.facts[job].stage <= Stage::Running
     }
 
     /// Drops the rows that a later dump supersedes, and makes one job of the attempts of a preempted one.
     pub fn join(&mut self, trace: &mut Trace, joined: &mut Joined) {
+        for &(job, last) in &joined.last_pieces {
+            (self.facts[job].stage, self.facts[job].is_preempted) =
+                (self.facts[last].stage, self.facts[last].is_preempted);
+        }
         for mut rows in groups_of(self.facts.len(), |job| joined.gone[job].is_none().then(|| trace.ids.get(job))) {
             let submitted = |job: usize| trace.requests[job].submit - self.facts[job].held_for;
             rows.sort_by_key(|&job| (submitted(job), self.facts[job].stage, trace.runtimes[job]));
@@ -170,10 +178,17 @@ impl<'p> SiteRows<'p> {
         let origin = |gone: &[Option<&str>]| {
             trace.requests.iter().filter(|job| gone[job.row as usize].is_none()).map(|job| job.submit).min()
         };
-        let Self { plan, mut asks, facts, dump_time, runaways, .. } = self;
+        let Self { plan, mut asks, facts, dump_time, runaways, has_limits, .. } = self;
         let mut builder = SiteBuilder::new(plan.config.clone());
         // The calendar numbers its reservations in the same way at any origin.
         let names = calendar(plan, 0, dump_time).names;
+        let unknown: Vec<&str> = asks.reservations.iter().skip(1).filter(|name| names.find(name).is_none()).collect();
+        if !unknown.is_empty() {
+            read.warn(format!(
+                "these reservations are not known, so their jobs run as any other: {}",
+                some_of(&unknown)
+            ));
+        }
         for ask in &mut asks.all {
             ask.booking = ask.booking.and_then(|name| names.find(asks.reservations.get(name)));
         }
@@ -204,7 +219,7 @@ impl<'p> SiteRows<'p> {
             let (shape, misfit) = shapes[&parts];
             misfit.into_iter().for_each(|misfit| misfits.entry(misfit).or_insert((0, job)).0 += 1);
             let Some(shape) = shape else {
-                joined.gone[job] = Some("fits_no_nodes");
+                joined.gone[job] = Some(FITS_NO_NODES);
                 continue;
             };
             let partition = asks.all[own.ask as usize].partition;
@@ -228,8 +243,16 @@ impl<'p> SiteRows<'p> {
             // The last attempt of a job that was preempted may be the one that is unfinished.
             read.drop_jobs(NOT_ENDED, usize::from(!std::mem::replace(&mut request.is_bystander, true)));
         }
+        // A suspended job keeps its memory, and the record does not say who had its CPUs.
+        for (&job, end) in trace.recorded_ends.iter_mut().filter(|(_, end)| end.first_attempt.is_none()) {
+            trace.runtimes[job as usize] += std::mem::take(&mut end.paused);
+        }
+        let left_out = joined.gone.iter().filter(|&&reason| reason == Some(FITS_NO_NODES)).count();
         for (misfit, (count, job)) in misfits {
             read.warn(misfit_warning(misfit, count, trace.ids.get(job), &asks.all[facts[job].ask as usize], plan));
+        }
+        if !has_limits && !facts.is_empty() {
+            read.warn("it has no time limits, by which Slurm backfills, so each job gets its partition's; add the column TimelimitRaw");
         }
         if runaways > 0 {
             read.warn(format!("{runaways} jobs show as running over a day past their limits, and are left out; see `sacctmgr show runawayjobs`"));
@@ -247,7 +270,7 @@ impl<'p> SiteRows<'p> {
         }
         trace.recorded_nodes = asks.recorded;
         trace.recorded_nodes.of_row = facts.iter().map(|own| own.nodes).collect();
-        builder.finish(jobs, calendar)
+        Site { left_out: left_out as f64 / facts.len().max(1) as f64, ..builder.finish(jobs, calendar) }
     }
 }
 

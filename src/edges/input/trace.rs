@@ -73,8 +73,9 @@ pub fn read_trace(
     arrange(&mut trace);
     read.drop_jobs("wider_than_cluster", read.jobs - trace.count_measured(0..trace.requests.len()));
     set_clock(table, &mut trace, first_arrival.map_or(Clock::Count, |time| time.clock))?;
-    if site.is_some() {
-        trace.complete_from = dump_start::complete_from(&trace);
+    if let Some(site) = site {
+        let stated = site.complete_from.zip(trace.epoch).map(|(since, epoch)| (since - epoch).max(0));
+        trace.complete_from = stated.unwrap_or_else(|| dump_start::complete_from(&trace));
     }
     doubts::warn(table, &trace, &reader.importance, &mut read);
     Ok(LoadedTrace {

@@ -84,7 +84,7 @@ impl<'t> TraceRows<'t> {
         let Some(site) = &mut self.site else {
             self.push(row, &job, row.text(Field::Id))?;
             self.is_in_parts = is_part;
-            return Ok(Verdict::Used);
+            return Ok(job.unfinished.map_or(Verdict::Used, Verdict::Skipped));
         };
         let facts = match site.read(row, &mut job)? {
             Ok(facts) => facts,
@@ -101,7 +101,7 @@ impl<'t> TraceRows<'t> {
     #[inline]
     fn push(&mut self, row: &Row, job: &JobRow, id: &str) -> Result<()> {
         self.extras.push(row)?;
-        let &JobRow { request, runtime, times, is_timed_out, .. } = job;
+        let &JobRow { request, runtime, times, is_timed_out, unfinished } = job;
         let (job, trace) = (self.trace.requests.len(), &mut self.trace);
         match id {
             "" => trace.ids.push(&self.rows.to_string()),
@@ -111,7 +111,7 @@ impl<'t> TraceRows<'t> {
             trace.recorded_waits.resize(job, -1);
             trace.recorded_waits.push(wait);
         }
-        let paused = self.sacct.as_mut().map_or(0, |sacct| sacct.add(job, row, &times));
+        let paused = self.sacct.as_mut().map_or(0, |sacct| sacct.add(job, row, &times, unfinished));
         if paused > 0 || is_timed_out {
             trace.recorded_ends.insert(job as u32, RecordedEnd { paused, is_timed_out, ..RecordedEnd::default() });
         }
@@ -175,11 +175,11 @@ impl<'t> TraceRows<'t> {
         match self.sacct.take() {
             Some(mut sacct) => {
                 let (trace, mut site) = (&mut self.trace, self.site.take());
-                let mut joined = sacct.join(trace, |job| site.as_ref().is_some_and(|site| site.is_open(job)));
+                let mut joined = sacct.join(trace, read);
                 site.iter_mut().for_each(|site| site.join(trace, &mut joined));
                 sacct.join_components(trace, &mut joined);
                 self.catalog.site = site.map(|site| site.finish(trace, &self.catalog, &mut joined, read).into());
-                sacct.finish(trace, &joined, read);
+                sacct.finish(trace, &joined, self.catalog.site.is_some(), read);
                 sacct.unsteady
             }
             None => {

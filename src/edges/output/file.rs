@@ -11,7 +11,11 @@ use tempfile::TempPath;
 use crate::core::error::{Error, Result};
 
 /// The extensions of formats that other programs expect.
-const KNOWN_FORMATS: [&str; 36] = [
+const KNOWN_FORMATS: [&str; 40] = [
+    "keras",
+    "npz",
+    "bz2",
+    "xz",
     "ares",
     "html",
     "htm",
@@ -117,8 +121,8 @@ impl Destination {
         self.is_closed.load(Ordering::Relaxed)
     }
 
-    fn is_standard_output(&self) -> bool {
-        self.path == Path::new("-")
+    pub fn is_standard_output(&self) -> bool {
+        ["-", "/dev/stdout", "/dev/fd/1", "/proc/self/fd/1"].iter().any(|name| self.path == Path::new(name))
     }
 
     fn is_stream(&self) -> bool {
@@ -144,7 +148,9 @@ impl Destination {
             return Err(io::Error::other("it is a folder; name a file"));
         }
         // Through a link, the file that it points to is the one replaced.
-        let target = fs::canonicalize(&self.path).unwrap_or_else(|_| self.path.clone());
+        let target = fs::canonicalize(&self.path)
+            .or_else(|_| fs::read_link(&self.path).map(|link| folder_of(&self.path).join(link)));
+        let target = target.unwrap_or_else(|_| self.path.clone());
         // Renaming would replace a file that may not be written.
         match fs::metadata(&target) {
             Ok(old) if old.permissions().readonly() => {

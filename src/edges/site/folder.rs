@@ -7,3 +7,5 @@ pub const SHARES: &str = "shares.txt";
 pub const QOS: &str = "qos.txt";
 pub const EVENTS: &str = "events.txt";
 pub const RESERVATIONS: &str = "reservations.txt";
+/// The time from which the jobs were asked for, in seconds since 1970.
+pub const SINCE: &str = "since.txt";

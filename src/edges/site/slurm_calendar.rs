@@ -2,13 +2,13 @@
 
 use std::collections::BTreeSet;
 
-use crate::core::error::{Result, listed, some_of};
+use crate::core::error::{Error, Result, listed, some_of};
 use crate::core::limits;
 use crate::core::workload::site::{Booking, Outage, SiteConfig};
 use crate::core::workload::time::Millis;
 use crate::edges::input::hosts::HostList;
 use crate::edges::input::settings::Format;
-use crate::edges::input::{Field, ReadSummary, Row, Source, Table, TableSettings, Verdict};
+use crate::edges::input::{Field, ReadSummary, Row, Source, Table, TableSettings, Verdict, tres_count};
 
 /// What both dumps have on a row.
 struct Stretch {
@@ -31,8 +31,13 @@ fn read_stretches<T>(
     mut add: impl FnMut(&Row, Stretch, &mut Vec<T>) -> Verdict,
 ) -> Result<Dump<T>> {
     [Field::Start, Field::End].into_iter().try_for_each(|field| table.require(field))?;
-    let at =
-        table.position("NodeNames").or_else(|_| table.position("Nodes")).or_else(|_| table.position("NodeName"))?;
+    let at = ["NodeName", "NodeNames", "Nodes"].into_iter().find_map(|header| table.position(header).ok());
+    let at = at.ok_or_else(|| {
+        Error::in_file(
+            table.file(),
+            "it names no nodes; make it with sacctmgr -P, and with NodeName or NodeNames in its format=",
+        )
+    })?;
     let (mut items, mut unknown, mut listed, mut is_zoneless) = (Vec::new(), BTreeSet::new(), 0, None);
     let mut read = table.read(|row| {
         let hosts = HostList::parse(row.cell(at)).ok_or_else(|| row.expected_at(at, HostList::EXAMPLE))?;
@@ -70,7 +75,7 @@ pub fn read_events(source: &Source, options: &TableSettings, config: &SiteConfig
     // Like `sacct`, it neither quotes nor escapes what was typed as a reason.
     let options = TableSettings { format: Some(Format::Sacct), ..options.clone() };
     let table = Table::open_with(source, &options, &[&[Field::Start], &[Field::End]])?;
-    read_stretches(&table, config, |row, Stretch { nodes, from, until }, outages| {
+    let mut dump = read_stretches(&table, config, |row, Stretch { nodes, from, until }, outages| {
         let state = row.text(Field::State).to_uppercase();
         // A node that is only powered down still takes jobs.
         let is_out = |word: &str| !word.contains("POW") && OUT.iter().any(|out| word.contains(out));
@@ -79,15 +84,26 @@ pub fn read_events(source: &Source, options: &TableSettings, config: &SiteConfig
         }
         outages.extend(nodes.into_iter().map(|node| Outage { node, from, until }));
         Verdict::Used
-    })
+    })?;
+    // In joined dumps, an outage that is open in one has its end in the next.
+    dump.items.sort_by_key(|outage: &Outage| (outage.node, outage.from, outage.until));
+    dump.items.dedup_by_key(|outage| (outage.node, outage.from));
+    Ok(dump)
 }
 
 /// From `sacctmgr show reservation`.
 pub fn read_reservations(source: &Source, options: &TableSettings, config: &SiteConfig) -> Result<Dump<Booking>> {
     let table = Table::open_with(source, options, &[&[Field::Start], &[Field::End]])?;
     table.require(Field::Name)?;
+    let at_tres = table.position("TRES").ok();
     let (at_flags, mut not_modelled) = (table.position("Flags").ok(), BTreeSet::new());
     let mut dump = read_stretches(&table, config, |row, Stretch { nodes, from, until }, bookings| {
+        let list = at_tres.map_or("", |at| row.cell(at));
+        let cpus = tres_count(list, "cpu").filter(|&cpus| cpus > 0);
+        if cpus.is_some_and(|cpus| (cpus as u64) < config.size_of(nodes.iter().map(|&node| node as usize)).cpus) {
+            not_modelled.insert("reservations of cores, which are left out");
+            return Verdict::Skipped("of_cores");
+        }
         let flags = at_flags.map(|at| row.cell(at).to_uppercase()).unwrap_or_default();
         let has = |flag: &&str| flags.split(',').any(|own| own == *flag);
         not_modelled.extend(["FLEX", "MAGNETIC", "TIME_FLOAT"].into_iter().filter(has));
@@ -101,7 +117,7 @@ pub fn read_reservations(source: &Source, options: &TableSettings, config: &Site
         Verdict::Used
     })?;
     if !not_modelled.is_empty() {
-        dump.read.warn(format!("these flags are not modelled: {}", listed(not_modelled)));
+        dump.read.warn(format!("not modelled: {}", listed(not_modelled)));
     }
     Ok(dump)
 }

@@ -155,8 +155,8 @@ pub fn read_qos(
     let (mut priorities, mut seen, mut twice) = (Vec::new(), FxHashSet::default(), BTreeSet::new());
     let mut read = table.read(|row| {
         let priority = Some(row.number(Field::Label)?.unwrap_or(0.0))
-            .filter(|priority| (0.0..=f64::from(u32::MAX)).contains(priority))
-            .ok_or_else(|| row.expected(Field::Label, "a priority of 0 or more"))?;
+            .filter(|priority| (0.0..=f64::from(u32::MAX)).contains(priority) && priority.fract() == 0.0)
+            .ok_or_else(|| row.expected(Field::Label, "a whole priority of 0 or more"))?;
         match seen.insert(row.text(name).to_lowercase()) {
             true => priorities.push((row.text(name).into(), priority as u32)),
             false => _ = twice.insert(row.text(name).to_owned()),

@@ -2,7 +2,7 @@
 
 use super::command::ask_in_utc;
 use crate::core::error::Result;
-use crate::core::workload::time::{Millis, format_timestamp};
+use crate::core::workload::time::{DAY, Millis, format_timestamp};
 use crate::edges::site::folder;
 use crate::edges::site::slurm_limits::{OF_ASSOCIATIONS, OF_QOS};
 
@@ -18,12 +18,14 @@ pub(super) fn date(time: Millis) -> String {
     format_timestamp(time, "%FT%T")
 }
 
-/// Budgets of past use are asked for so that a replay can say that it leaves them out.
-pub fn all(cluster: &str, from: Millis) -> [Dump; 5] {
+/// Some limits are only asked for so that a replay can say that it leaves them out. Jobs already wait for a reservation
+/// that has not begun, so those are asked for too.
+pub fn all(cluster: &str, from: Millis, now: Millis) -> [Dump; 5] {
     let (start, cluster) = (
         format!("Start={}", date(from)),
         if cluster.is_empty() { String::new() } else { format!("Cluster={cluster}") },
     );
+    let later = date(now + 365 * DAY);
     let (of_associations, of_qos) = (OF_ASSOCIATIONS.join(","), OF_QOS.join(","));
     let dump = |file, content, program, arguments: String| Dump {
         file,
@@ -37,7 +39,7 @@ pub fn all(cluster: &str, from: Millis) -> [Dump; 5] {
             "the shares and limits of accounts and users",
             "sacctmgr",
             format!(
-                "-P show assoc {cluster} format=Account,User,Partition,ParentName,Share,{of_associations},GrpTRESMins,GrpWall"
+                "-P show assoc {cluster} format=Account,User,Partition,ParentName,Share,{of_associations},GrpTRESMins,GrpWall,GrpJobsAccrue,MinPrioThreshold"
             ),
         ),
         dump(folder::SHARES, "a second record of the shares", "sshare", "-a -P".into()),
@@ -45,19 +47,21 @@ pub fn all(cluster: &str, from: Millis) -> [Dump; 5] {
             folder::QOS,
             "the priorities and limits of QOS",
             "sacctmgr",
-            format!("-P show qos format=Name,Priority,{of_qos},GrpTRESMins,GrpWall"),
+            format!(
+                "-P show qos format=Name,Priority,{of_qos},GrpTRESMins,GrpWall,GrpJobsAccrue,MinPrioThreshold,UsageThreshold,MaxTRESRunMinsPU,MaxTRESRunMinsPA"
+            ),
         ),
         dump(
             folder::EVENTS,
             "outages",
             "sacctmgr",
-            format!("-P show event Event=Node {cluster} {start} format=NodeName,Start,End,State,Reason"),
+            format!("-P show event Event=Node {cluster} {start} format=NodeName,Start,End,State"),
         ),
         dump(
             folder::RESERVATIONS,
             "reservations",
             "sacctmgr",
-            format!("-P show reservation {cluster} {start} format=Name,Start,End,NodeNames,Flags,Associations"),
+            format!("-P show reservation {cluster} {start} End={later} format=Name,Start,End,NodeNames,Flags,TRES"),
         ),
     ]
 }

@@ -1,4 +1,4 @@
-//! The `slurm.conf` of the cluster that this machine belongs to, as one text.
+//! The `slurm.conf` of the cluster that this machine belongs to.
 
 use std::path::PathBuf;
 
@@ -21,8 +21,8 @@ const OF_NODES: [(&str, &str); 7] = [
     ("Weight", "Weight"),
 ];
 
-/// The text, and what to warn of.
-pub fn text() -> Result<(String, Vec<String>)> {
+/// With what to warn of in its account of the reading.
+pub fn read() -> Result<Parsed> {
     let listing = run("scontrol", &["show", "config"])
         .and_then(|text| Parsed::of(&Source::from_bytes("the output of scontrol", text)));
     let stated =
@@ -34,22 +34,22 @@ pub fn text() -> Result<(String, Vec<String>)> {
         .chain(USUAL_PLACES.map(PathBuf::from));
     let Some(file) = places.find_map(|path| path.is_file().then(|| Source::open(&path).ok())?) else {
         let warning = "no slurm.conf can be read here, so one was put together from what scontrol shows";
-        return Ok((put_together(&listing?)?, vec![warning.into()]));
+        let mut parsed = Parsed::of(&Source::from_bytes("the output of scontrol", put_together(&listing?)?))?;
+        parsed.read.warnings.push(warning.into());
+        return Ok(parsed);
     };
     let mut parsed = Parsed::of(&file)?;
     match &listing {
         Ok(listing) => {
             let lacking = BY_VERSION.iter().filter(|key| parsed.get(key).is_none()).filter_map(|key| listing.get(key));
-            let lines: String =
-                lacking.filter(|setting| !setting.is_off()).map(|setting| format!("{setting}\n")).collect();
-            parsed.text.extend((!lines.is_empty()).then(|| format!("# The controller's defaults:\n{lines}")));
+            parsed.settings.extend(lacking.filter(|setting| !setting.is_off()).cloned().collect::<Vec<_>>());
         }
         Err(error) => parsed
             .read
             .warnings
             .push(format!("{} is copied without a look at the running settings: {error}", file.name())),
     }
-    Ok((parsed.text, parsed.read.warnings))
+    Ok(parsed)
 }
 
 fn put_together(listing: &Parsed) -> Result<String> {

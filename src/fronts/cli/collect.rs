@@ -17,7 +17,7 @@ pub struct Args {
     /// How far back to go
     #[arg(long, value_name = "DURATION", default_value = "90d")]
     since: Span,
-    /// Replace the names of users, accounts, jobs and reservations, and leave out comments and free text
+    /// Replace the names of users, accounts, jobs and reservations, and leave out who may use a partition
     #[arg(long, alias = "anonymize")]
     anonymise: bool,
 }
@@ -34,10 +34,7 @@ pub fn run(args: &Args, mut context: Context) -> Result<()> {
     if args.anonymise {
         document.text("Users, accounts, jobs and reservations have new names. The cluster, its nodes, partitions and QOS keep theirs.");
     }
-    let folder = args.dir.to_string_lossy();
-    document.text(format!(
-        "To see how well it is replayed, run: ares validate {}",
-        shlex::try_quote(&folder).unwrap_or_default()
-    ));
+    let folder = shlex::try_quote(&args.dir.to_string_lossy()).unwrap_or_default().into_owned();
+    document.next = (collection.rows > 0).then(|| format!("`ares validate {folder}` says how well it is replayed."));
     context.finish(&document, collection)
 }

@@ -96,6 +96,7 @@ impl Context {
 
     /// Checks that a file can be written there, and is neither an input nor another output.
     fn destination(&mut self, path: &Path) -> Result<Destination> {
+        let path = if Destination::unchecked(path.into()).is_standard_output() { Path::new("-") } else { path };
         if path == Path::new("-") && (self.json || self.outputs.iter().any(|other| other == path)) {
             return Err(Error::Usage("standard output can take one table or --json, not both; name a file".into()));
         }

@@ -55,7 +55,7 @@ pub fn run(args: &Args, mut context: Context) -> Result<()> {
         return Err(Error::in_file(
             trace.source.name(),
             format!(
-                "no job {} among those replayed. It may be skipped, or outside the window{example}",
+                "no job {} among those measured. It may be skipped, unfinished, or outside the window{example}",
                 quoted(&args.job)
             ),
         ));

@@ -43,7 +43,7 @@ options! { TableOptions for TableSettings, "Reading";
     /// The column names of a file that has no header row
     #[arg(long, value_name = "A,B,...")]
     header: Option<String>,
-    /// The unit of a time column that holds bare numbers: us, ms, s, m, h or d (repeatable)
+    /// The unit of a time column that holds bare numbers: ns, us, ms, s, m, h or d (repeatable)
     #[arg(long, value_name = "FIELD=UNIT")]
     unit: Vec<Pair>,
     /// Keep only the rows in which a field or a column has one of these values; on a site, the others still run (repeatable)
@@ -142,7 +142,7 @@ options! { PolicyOptions for PolicySettings, "Policy settings";
     /// A job that has waited this long goes first, and tokens are held for it; or `off`
     #[arg(long, value_name = "DURATION")]
     guard: Option<GuardSetting>,
-    /// How often a comparison is repeated with slightly changed run times, to tell a gain from chance; 0 is quick, and decides nothing [default: 7]
+    /// How often a comparison is repeated with slightly changed times, to tell a gain from chance; 0 is quick, and decides nothing [default: 7]
     #[arg(long, value_name = "N")]
     repeats: Option<u8>,
 }

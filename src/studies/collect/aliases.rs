@@ -3,7 +3,6 @@
 use rustc_hash::FxHashMap;
 
 use crate::core::workload::{Names, name_pattern};
-use crate::edges::site::{Parsed, Setting};
 
 /// Each name gets the next number, so a stand-in says nothing of it.
 #[derive(Default)]
@@ -34,7 +33,6 @@ impl Aliases {
             "JobName" if !text.is_empty() => self.job(text),
             // As in `CANCELLED by 1234`.
             "State" => text.split(' ').next().unwrap_or_default().into(),
-            "Reason" => String::new(),
             _ => text.into(),
         }
     }
@@ -50,32 +48,16 @@ impl Aliases {
         alias.clone()
     }
 
-    /// The output of a command with `-P`. What is past the last column is part of its text.
+    /// The output of a command with `-P`.
     pub fn table(&mut self, text: &str, name_header: &str) -> String {
         let mut lines = text.lines();
         let header = lines.next().unwrap_or_default();
         let headers: Vec<&str> = header.split('|').map(|own| if own == "Name" { name_header } else { own }).collect();
-        let rows = lines.filter(|line| line.split('|').count() >= headers.len()).map(|line| {
-            let cells =
-                headers.iter().zip(line.splitn(headers.len(), '|')).map(|(header, cell)| self.cell(header, cell));
+        let rows = lines.map(|line| {
+            let cells = headers.iter().zip(line.split('|')).map(|(header, cell)| self.cell(header, cell));
             cells.collect::<Vec<_>>().join("|") + "\n"
         });
         [format!("{header}\n")].into_iter().chain(rows).collect()
-    }
-
-    /// Only what shapes a schedule: no comment, path, host or list of people.
-    pub fn conf(parsed: &Parsed) -> String {
-        let is_private = |setting: &&Setting| {
-            ["allow", "deny", "nodeaddr", "nodehostname", "bcastaddr", "reason", "comment", "allocnodes"]
-                .iter()
-                .any(|start| setting.key.to_lowercase().starts_with(start))
-        };
-        let settings =
-            parsed.settings.iter().filter(|setting| setting.shapes_schedules()).map(|setting| format!("{setting}\n"));
-        let record = |line: &Vec<Setting>| {
-            line.iter().filter(|own| !is_private(own)).map(Setting::to_string).collect::<Vec<_>>().join(" ") + "\n"
-        };
-        settings.chain(parsed.records.iter().map(record)).collect()
     }
 
     /// Whether this is the name of a user or an account.
@@ -91,9 +73,8 @@ mod tests {
     #[test]
     fn names_are_replaced_alike_everywhere_and_series_stay_series() {
         let mut aliases = Aliases::default();
-        let table = aliases
-            .table("Account|User|ParentName|Reason\nroot|||\n Lab||root|\n  lab|ann||ask ann|now\nor bo\n", "Name");
-        assert_eq!(table, "Account|User|ParentName|Reason\nroot|||\n account1||root|\n  account1|user1||\n");
+        let table = aliases.table("Account|User|ParentName\nroot||\n Lab||root\n  lab|ann|\n", "Name");
+        assert_eq!(table, "Account|User|ParentName\nroot||\n account1||root\n  account1|user1|\n");
         assert_eq!(aliases.cell("User", "ann"), "user1");
         let names = ["fold_1", "fold_2", "scan_1", "fold_1", "307", "195"].map(|name| aliases.cell("JobName", name));
         let patterns = names.each_ref().map(|name| name_pattern(name));

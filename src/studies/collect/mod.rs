@@ -1,6 +1,7 @@
 //! Writes a site from the Slurm that this machine belongs to.
 
 mod aliases;
+mod conf;
 
 use std::collections::BTreeSet;
 use std::io::{BufWriter, Write};
@@ -12,9 +13,8 @@ use self::aliases::Aliases;
 use crate::core::error::{Error, Result, some_of};
 use crate::core::limits;
 use crate::core::workload::time::{Millis, SECOND, Span};
-use crate::edges::input::Source;
 use crate::edges::output::{Destination, Staged};
-use crate::edges::site::{Parsed, folder};
+use crate::edges::site::folder;
 use crate::edges::slurm::job_dump::JobDump;
 use crate::edges::slurm::{dumps, own_conf};
 
@@ -42,7 +42,7 @@ pub struct Collection {
 struct Collector<'p> {
     folder: &'p Path,
     aliases: Option<Aliases>,
-    /// The names of partitions and QOS, which stay as they are.
+    /// The names of partitions, QOS and features, which stay as they are.
     kept_names: BTreeSet<String>,
     users: BTreeSet<String>,
     result: Collection,
@@ -59,20 +59,21 @@ pub fn collect(folder: &Path, settings: CollectSettings, progress: &dyn Fn(f64))
     let mut collector = Collector { folder, aliases, kept_names: BTreeSet::new(), users: BTreeSet::new(), result };
     let jobs = collector.destination(folder::JOBS).stage()?;
 
-    let (text, warnings) = own_conf::text()?;
-    let conf = Parsed::of(&Source::from_bytes(folder::CONF, &text))?;
+    let conf = own_conf::read()?;
     collector.result.cluster = conf.get("clustername").map(|name| name.lower()).unwrap_or_default();
-    collector.result.warnings = warnings;
-    collector.add(folder::CONF, &if settings.anonymise { Aliases::conf(&conf) } else { text })?;
+    collector.result.warnings.clone_from(&conf.read.warnings);
+    collector.kept_names.extend(conf::names(&conf));
+    collector.add(folder::CONF, &conf::text(&conf, !settings.anonymise))?;
+    collector.add(folder::SINCE, &format!("{}\n", from / SECOND))?;
     collector.add_jobs(jobs, from, now, progress)?;
-    collector.add_dumps(from)?;
+    collector.add_dumps(from, now)?;
 
     let Collector { aliases, kept_names, users, mut result, .. } = collector;
     let telling: Vec<&String> =
         kept_names.iter().filter(|name| aliases.as_ref().is_some_and(|aliases| aliases.hides(name))).collect();
     let is_private = conf.get("privatedata").is_some_and(|setting| setting.lower().contains("jobs"));
     let doubts = [
-        (!telling.is_empty()).then(|| format!("partitions and QOS keep their names, and these are also those of users or accounts: {}", some_of(&telling))),
+        (!telling.is_empty()).then(|| format!("partitions, QOS and features keep their names, and these are also those of users or accounts: {}", some_of(&telling))),
         (result.rows == 0).then(|| format!("sacct shows no job in the last {}", settings.since)),
         (is_private && users.len() <= 1).then(|| "PrivateData may hide other users' jobs from you, and a replay needs them all; collect as root or as an operator".into()),
     ];
@@ -105,9 +106,7 @@ impl Collector<'_> {
             for mut row in rows {
                 for (&field, cell) in dump.fields.iter().zip(&mut row) {
                     match field {
-                        "Partition" | "QOS" if !self.kept_names.contains(cell) => {
-                            _ = self.kept_names.insert(cell.clone())
-                        }
+                        "Partition" | "QOS" => self.kept_names.extend(cell.split(',').map(String::from)),
                         "User" if self.users.len() < 2 => _ = self.users.insert(cell.clone()),
                         _ => {}
                     }
@@ -125,11 +124,13 @@ impl Collector<'_> {
         Ok(())
     }
 
-    fn add_dumps(&mut self, from: Millis) -> Result<()> {
-        for dump in dumps::all(&self.result.cluster, from) {
+    fn add_dumps(&mut self, from: Millis, now: Millis) -> Result<()> {
+        for dump in dumps::all(&self.result.cluster, from, now) {
             let name_header = if dump.file == folder::RESERVATIONS { "Reservation" } else { "Name" };
             match dump.take() {
                 Ok(text) if text.contains('|') => {
+                    let qos = text.lines().skip(1).filter(|_| dump.file == folder::QOS);
+                    self.kept_names.extend(qos.filter_map(|line| line.split('|').next()).map(String::from));
                     let text = self.aliases.as_mut().map(|aliases| aliases.table(&text, name_header)).unwrap_or(text);
                     self.add(dump.file, &text)?;
                 }

@@ -90,16 +90,29 @@ pub struct Fidelity {
     /// The one that stands for the real cluster's.
     pub policy: String,
     pub wait: Agreement,
+    /// The share of the jobs that really ran, and that the replay could not run.
+    #[serde(default)]
+    pub left_out: f64,
 }
 
 impl Fidelity {
+    /// A replay that leaves out more of the jobs is not close, however well it does on the rest.
+    pub const FEW: f64 = 0.05;
+
     /// `None` without recorded waits.
     pub fn of(policy: &str, workload: &Workload, schedule: &Schedule) -> Option<Self> {
-        Self::of_waits(policy, &waits(workload, schedule))
+        Self::of_waits(policy, workload, &waits(workload, schedule))
     }
 
-    pub fn of_waits(policy: &str, waits: &[Wait]) -> Option<Self> {
-        Agreement::of(waits).map(|wait| Self { verdict: wait.closeness(), policy: policy.into(), wait })
+    pub fn of_waits(policy: &str, workload: &Workload, waits: &[Wait]) -> Option<Self> {
+        let (wait, recorded) =
+            (Agreement::of(waits)?, workload.measured().filter_map(|job| workload.recorded_start(job)).count());
+        let placed = 1.0 - workload.catalog.site.as_ref().map_or(0.0, |site| site.left_out);
+        let left_out = 1.0 - placed * waits.len() as f64 / recorded as f64;
+        let at_best =
+            [(0.25, Closeness::Far), (Self::FEW, Closeness::Rough)].into_iter().find(|&(share, _)| left_out > share);
+        let verdict = wait.closeness().max(at_best.map_or(Closeness::Close, |(_, verdict)| verdict));
+        Some(Self { verdict, policy: policy.into(), wait, left_out })
     }
 
     pub fn of_replay(replay: &Replay) -> Result<Option<Self>> {

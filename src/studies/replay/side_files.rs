@@ -13,7 +13,7 @@ use crate::core::policy::slurm_site::SlurmSite;
 use crate::core::policy::{Limits, OrderKind, Policy};
 use crate::core::workload::site::{SiteConfig, SitePlan};
 use crate::core::workload::{Trace, Window, Workload};
-use crate::edges::input::{CapacityOrigin, ReadSummary, Source, TableSettings};
+use crate::edges::input::{CapacityOrigin, Pair, ReadSummary, Source, Table, TableSettings};
 use crate::edges::site::slurm_limits::{read_associations, read_qos_rules};
 use crate::edges::site::{Dump, SlurmConf, read_events, read_qos, read_queues, read_reservations, read_shares};
 
@@ -53,8 +53,11 @@ impl SideFiles {
         let [shares_file, assoc_file, qos_file] = [open(&paths.shares)?, open(&paths.assoc)?, open(&paths.qos)?];
         let [events, reservations] = [open(&paths.events)?, open(&paths.reservations)?];
         let (queues, queues_read) = open(&paths.capacity_conf)?.as_ref().map(read_queues).transpose()?.unzip();
-        let shares =
-            shares_file.as_ref().or(assoc_file.as_ref()).map(|file| read_shares(file, &table, config.is_some()));
+        let of_cluster = |file: &Source| of_cluster(file, &table, config.as_ref().map_or("", |config| &config.name));
+        let shares = shares_file
+            .as_ref()
+            .or(assoc_file.as_ref())
+            .map(|file| read_shares(file, &of_cluster(file), config.is_some()));
         let (shares, shares_read) = shares.transpose()?.unzip();
         let (qos, qos_read) =
             qos_file.as_ref().map(|file| read_qos(file, &table, config.is_some())).transpose()?.unzip();
@@ -81,7 +84,8 @@ impl SideFiles {
             size,
         };
         let Some(mut config) = config else {
-            let files = [("events", &events), ("reservations", &reservations)];
+            let assoc = assoc_file.filter(|_| shares_file.is_some() && !trace.is_folder);
+            let files = [("events", &events), ("reservations", &reservations), ("assoc", &assoc)];
             side.idle_settings.extend(files.into_iter().filter(|(_, file)| file.is_some()).map(|(setting, _)| setting));
             return Ok(side);
         };
@@ -89,8 +93,12 @@ impl SideFiles {
         let table = TableSettings { timezone: trace.settings.table.timezone.clone(), ..table };
         let outages = events.map(|file| read_events(&file, &table, &config)).transpose()?;
         let bookings = reservations.map(|file| read_reservations(&file, &table, &config)).transpose()?;
-        side.plan =
-            Some(SitePlan { outages: side.take(outages), bookings: side.take(bookings), config: config.into() });
+        side.plan = Some(SitePlan {
+            complete_from: trace.complete_from,
+            outages: side.take(outages),
+            bookings: side.take(bookings),
+            config: config.into(),
+        });
         Ok(side)
     }
 
@@ -109,7 +117,7 @@ impl SideFiles {
     ) -> Result<()> {
         if let Some(file) = associations {
             let read = self.limits_read.insert(ReadSummary { file: file.name().into(), ..ReadSummary::default() });
-            config.associations = read_associations(&file, table, read)?;
+            config.associations = read_associations(&file, &of_cluster(&file, table, &config.name), read)?;
         }
         if let Some((file, read)) = qos.zip(self.qos_read.as_mut()) {
             config.qos = read_qos_rules(&file, table, &self.site.qos, read)?;
@@ -221,4 +229,14 @@ impl SideFiles {
             .map(|(setting, users)| Message::new(format!("%s changes nothing here; it takes {users}"), &[setting]))
             .collect()
     }
+}
+
+/// Of a dump that has the associations of several clusters, only this one's are read.
+fn of_cluster(file: &Source, settings: &TableSettings, cluster: &str) -> TableSettings {
+    let has_it = |table: Table| {
+        table.position("Cluster").is_ok_and(|at| table.any_row(|row| row.cell(at).eq_ignore_ascii_case(cluster)))
+    };
+    let filter =
+        (!cluster.is_empty() && Table::open(file, settings).is_ok_and(has_it)).then(|| Pair::new("Cluster", cluster));
+    TableSettings { filters: filter.into_iter().collect(), ..settings.clone() }
 }

@@ -4,6 +4,7 @@ use std::path::Path;
 
 use super::settings::ReplaySettings;
 use crate::core::error::{Error, Result};
+use crate::core::workload::time::{Millis, SECOND};
 use crate::edges::input::settings::Format;
 use crate::edges::input::{Source, TRACE_FIELDS, Table};
 use crate::edges::site::folder;
@@ -16,6 +17,8 @@ pub struct TraceFile {
     pub is_folder: bool,
     /// Whether it is replayed on nodes, provided that its `slurm.conf` names any.
     pub wants_nodes: bool,
+    /// The time from which a site's dump has every job, if the site says.
+    pub complete_from: Option<Millis>,
 }
 
 impl TraceFile {
@@ -42,13 +45,21 @@ impl TraceFile {
         files.shares = files.shares.take().or_else(|| find(folder::SHARES).filter(|_| files.assoc.is_none()));
         files.events = files.events.take().or_else(|| find(folder::EVENTS).filter(|_| !is_pool));
         files.reservations = files.reservations.take().or_else(|| find(folder::RESERVATIONS).filter(|_| !is_pool));
-        Ok(Self { is_folder: true, ..Self::of(Source::open(&jobs)?, &settings)? })
+        let complete_from = find(folder::SINCE).map(|file| read_since(&Source::open(&file)?)).transpose()?;
+        Ok(Self { is_folder: true, complete_from, ..Self::of(Source::open(&jobs)?, &settings)? })
     }
 
     pub fn of(source: Source, settings: &ReplaySettings) -> Result<Self> {
         let wants_nodes = settings.policy.slurm_conf.is_some()
             && !settings.cluster.asks_for_pool()
             && Table::open_with(&source, &settings.table, TRACE_FIELDS)?.format() == Format::Sacct;
-        Ok(Self { source, settings: settings.clone(), is_folder: false, wants_nodes })
+        Ok(Self { source, settings: settings.clone(), is_folder: false, complete_from: None, wants_nodes })
     }
+}
+
+fn read_since(file: &Source) -> Result<Millis> {
+    let seconds = file.text()?.trim().parse::<u32>();
+    seconds
+        .map(|seconds| Millis::from(seconds) * SECOND)
+        .map_err(|_| Error::in_file(file.name(), "expected seconds since 1970, or 0 for a dump that has every job"))
 }

@@ -14,15 +14,24 @@ pub fn check(table: &Table, needs: &Needs, jobs: &mut JobTable) -> Result<()> {
     let tokens = TokenSource::choose(table, None)?.field();
     let standard =
         needs.inputs.iter().map(|&input| column(if input == Input::Tokens { tokens } else { Field::of(input) }));
-    let mut features = standard.chain(needs.extras.iter().map(|extra| table.position(&extra.column).ok()));
+    let features: Vec<usize> =
+        standard.chain(needs.extras.iter().map(|extra| table.position(&extra.column).ok())).flatten().collect();
     let refuse = |name: &str, what: &str| {
         Err(Error::Usage(format!("the column {} is {what}, so it cannot be a feature", quoted(name))))
     };
-    if let Some(header) = table.header_of(Field::Label).filter(|_| features.any(|at| at == column(Field::Label))) {
+    if let Some(header) =
+        table.header_of(Field::Label).filter(|_| features.iter().any(|&at| Some(at) == column(Field::Label)))
+    {
         return refuse(header, "the label");
     }
-    for extra in needs.extras.iter().filter(|_| jobs.labels.len() >= FEWEST_LABELS) {
-        let (Ok(position), mut known) = (table.position(&extra.column), Vec::new()) else { continue };
+    // The usual columns may well decide the label alone, so only those that the user has picked are doubted.
+    let is_picked = |&at: &usize| {
+        table.columns.fields_at(at).any(|field| table.is_named(field))
+            || needs.extras.iter().any(|extra| table.position(&extra.column).ok() == Some(at))
+    };
+    let is_enough = jobs.labels.len() >= FEWEST_LABELS;
+    for position in features.into_iter().filter(is_picked).filter(|_| is_enough) {
+        let (header, mut known) = (&table.headers()[position], Vec::new());
         // From the file, since a category's values have been replaced by its levels.
         let mut labels = jobs.lines.iter().zip(&jobs.labels).peekable();
         table.any_row(|row| {
@@ -33,11 +42,11 @@ pub fn check(table: &Table, needs: &Needs, jobs: &mut JobTable) -> Result<()> {
         let (values, labels): (Vec<f64>, Vec<f64>) = known.into_iter().unzip();
         if 2 * values.len() >= jobs.len() && spearman(&values, &labels).is_some_and(|rho| rho.abs() >= SUSPICIOUS) {
             if values == labels {
-                return refuse(&extra.column, "a copy of the label");
+                return refuse(header, "a copy of the label");
             }
             jobs.read.warn(format!(
                 "{} orders the jobs as the label does; if it was made from the label, it leaks that, and validation flatters the model",
-                quoted(&extra.column)
+                quoted(header)
             ));
         }
     }

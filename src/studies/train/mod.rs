@@ -101,7 +101,7 @@ pub fn train(jobs: &JobTable, trained_on: Fingerprint, settings: &TrainSettings)
     let fold_count = settings.learning.cv.or((settings.learning.search || settings.learning.monotone)
         .then_some(FOLDS_UNLESS_GIVEN.min(distinct))
         .filter(|&count| count > 1));
-    if fold_count.is_some() && distinct < jobs.len() {
+    if fold_count.is_some() && 100 * (jobs.len() - distinct) > jobs.len() {
         let copies = jobs.len() - distinct;
         warnings.push(
             format!("{copies} rows repeat the inputs of an earlier row; validation holds each out with its copies")

@@ -132,8 +132,11 @@ impl Tuner {
                 &["baseline"],
             ));
         }
-        let training = trace.workload(&Window { counted: counted.start..split, ..setup.window });
-        let held_back = trace.workload(&Window { warm_from: split, counted: split..counted.end, opens: None });
+        let training = trace.workload(&Window { counted: counted.start..split, cooldown: 0, ..setup.window });
+        let held_back = trace.workload(&match trace.requests.get(split).filter(|_| trace.catalog.site.is_some()) {
+            Some(first) => trace.window_from(first.submit, split..counted.end),
+            None => Window { warm_from: split, counted: split..counted.end, opens: None, cooldown: 0 },
+        });
         let objective = Objective::new(settings)?;
         let scenarios = Scenarios::new(&training, baseline, setup.rules)?;
         let space =
@@ -149,7 +152,7 @@ impl Tuner {
             [model.clone(), with_memory(model.clone(), &training)].map(|model| space.policy(Arc::new(model)));
         let judge = |workload, tuned, repeats| Trial::run(workload, setup.rules, baseline, tuned, rivals, repeats);
         let repeats = Some(Repeats { seed, ..self.replays.repeats });
-        let unseen = (!held_back.requests.is_empty()).then(|| judge(held_back, &trained, repeats)).transpose()?;
+        let unseen = (!held_back.counted().is_empty()).then(|| judge(held_back, &trained, repeats)).transpose()?;
         let assessment =
             Assessment::new(judge(training, &from_scratch, repeats.filter(|_| unseen.is_none()))?, unseen, settings);
 

@@ -45,6 +45,7 @@ impl<'t> Scenario<'t> {
             recorded_waits: &[],
             warmup,
             opens: None,
+            cooldown: 0,
             ..*training
         };
         let load = load.min(part.offered_load().map_or(load, |offered| (HIGHEST_LOAD / offered).max(1.0)));

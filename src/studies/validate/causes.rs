@@ -8,7 +8,7 @@ use crate::core::replay::metrics::Metrics;
 use crate::core::stats::ratio;
 use crate::core::workload::NO_LIMIT;
 use crate::core::workload::site::{Preemption, Site};
-use crate::edges::input::CapacityOrigin;
+use crate::edges::input::{CapacityOrigin, FITS_NO_NODES};
 use crate::edges::site::folder;
 use crate::studies::replay::fidelity::{Agreement, Closeness};
 
@@ -26,7 +26,27 @@ pub fn find(validator: &Validator, validation: &Validation) -> Result<Vec<Messag
         Some(site) => of_site(validator, site, is_too_quick),
         None => of_pool(validator, validation, is_too_quick),
     };
-    let has_no_limits = workload.requests.iter().all(|job| job.limit == NO_LIMIT && job.estimate == 0);
+    let has_no_limits = workload.requests.iter().all(|job| job.limit == NO_LIMIT && job.estimate == 0)
+        || (lacks(validator, "TimelimitRaw") && lacks(validator, "Timelimit"));
+    let unfinished: usize =
+        ["never_started", "not_ended"].iter().filter_map(|reason| setup.read.skipped.get(reason)).sum();
+    let rejected = validation.run.metrics.rejected;
+    let of_jobs = [
+        when(
+            rejected > 0,
+            format!(
+                "{rejected} jobs really ran, and are over a limit that would never let them. The limits of that time would help."
+            ),
+            &[],
+        ),
+        when(
+            !is_too_quick && unfinished * 10 > setup.read.jobs,
+            format!(
+                "{unfinished} jobs were not over at the dump, so the record has mostly those that waited little. End the window earlier, with %s."
+            ),
+            &["until"],
+        ),
+    ];
     let of_any = [
         when(
             lacks(validator, "Eligible"),
@@ -47,8 +67,9 @@ pub fn find(validator: &Validator, validation: &Validation) -> Result<Vec<Messag
             &[],
         ),
     ];
-    Ok([idle_capacity(validator, validation)?]
+    Ok(of_jobs
         .into_iter()
+        .chain([idle_capacity(validator, validation)?])
         .chain(of_cluster)
         .chain(of_any)
         .chain([worst_partition(validation)])
@@ -124,12 +145,12 @@ fn of_site(validator: &Validator, site: &Site, is_too_quick: bool) -> Vec<Cause>
         when(matters, format!("{what} not known. The site's {file}, or %s, would help."), &[setting])
     };
     let needs_qos = weights.qos > 0 || config.enforces_limits || config.preemption == Preemption::ByQos;
-    let columns: Vec<&str> = ["AllocTRES", "ReqTRES", "NodeList", "Constraints", "Reservation"]
+    let columns: Vec<&str> = ["Partition", "State", "AllocTRES", "ReqTRES", "NodeList", "Constraints", "Reservation"]
         .into_iter()
         .filter(|header| lacks(validator, header))
         .collect();
     let warm_up = workload.origin() - workload.opens.unwrap_or(0);
-    let misfits = setup.read.skipped.get("fits_no_nodes").copied().unwrap_or(0);
+    let misfits = setup.read.skipped.get(FITS_NO_NODES).copied().unwrap_or(0);
     vec![
         when(
             misfits > 0,
@@ -147,6 +168,11 @@ fn of_site(validator: &Validator, site: &Site, is_too_quick: bool) -> Vec<Cause>
             "The shares of accounts and users are",
             folder::ASSOCIATIONS,
             "assoc",
+        ),
+        when(
+            config.enforces_limits && files.assoc.is_some() && site.caps.is_empty() && is_too_quick,
+            "Slurm enforces limits here, and the files show none. They may lack those columns; `ares collect` writes them all.",
+            &[],
         ),
         missing(files.qos.is_none() && needs_qos, "The priorities and limits of the QOS are", folder::QOS, "qos"),
         missing(
@@ -169,7 +195,7 @@ fn of_site(validator: &Validator, site: &Site, is_too_quick: bool) -> Vec<Cause>
         when(
             !columns.is_empty(),
             format!(
-                "The dump lacks {}, by which jobs are placed. `ares collect` writes every column.",
+                "The dump lacks {}, by which jobs are queued and placed. `ares collect` writes every column.",
                 listed(&columns)
             ),
             &[],

@@ -73,13 +73,13 @@ impl Validator {
     pub fn validate(&self) -> Result<Validation> {
         let (replay, file) = (self.replays.baseline(), self.trace.source.name());
         let workload = &replay.workload;
-        if self.replays.setup.trace.recorded_waits.is_empty() {
+        if self.replays.setup.trace.recorded_waits.is_empty() && self.replays.setup.read.jobs > 0 {
             let problem = "it does not say when its jobs started, so there is nothing to set a replay against; it needs a column Start, or one of waits";
             return Err(Error::in_file(file, problem));
         }
         let run = Run::of(&replay)?;
         let waits = waits(workload, &run.schedule);
-        let fidelity = Fidelity::of_waits(&run.policy, &waits)
+        let fidelity = Fidelity::of_waits(&run.policy, workload, &waits)
             .ok_or_else(|| Error::in_file(file, "no job of the window started both in the record and in the replay"))?;
 
         let request = |wait: &Wait| &workload.requests[wait.job];

@@ -51,7 +51,7 @@ pub const LONGEST_DELAY: usize = 1;
 pub const IMPORTANT_DELAY: usize = 3;
 
 /// The weightiest first. A sweep stores values in this order.
-pub const FIGURES: [Figure; 16] = {
+pub const FIGURES: [Figure; 17] = {
     use Role::{Scorecard, Shown, Watched};
     use Unit::{JobMinutes, Minutes, Ratio, Share, TokenMinutes};
     [
@@ -80,6 +80,9 @@ pub const FIGURES: [Figure; 16] = {
             Some(own.important_delay_min?.max)
         }),
         figure("slowdown", "the mean slowdown", Watched, Ratio, |own| own.mean_bounded_slowdown),
+        figure("preempted", "the number of jobs that preemption cancels", Watched, Ratio, |own| {
+            own.preempted.map(|jobs| jobs as f64)
+        }),
         figure("other_delay", "the mean delay of other jobs", Shown, Minutes, |own| {
             Some(own.important_delay_min.and(own.other_delay_min)?.mean)
         }),

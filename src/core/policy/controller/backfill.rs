@@ -53,7 +53,7 @@ impl Pass<'_, '_> {
     }
 
     pub fn hold_backfill(&mut self) {
-        if self.core.waiting.line.is_empty() || !self.has_room(&self.core.machines.up) {
+        if self.core.waiting.line.is_empty() || !self.has_room(&self.core.machines.up) || self.is_all_held() {
             return;
         }
         if self.core.durations.0.is_some() {

@@ -83,7 +83,7 @@ impl Pass<'_, '_> {
 
     /// Looks at the first `depth` jobs.
     pub fn hold_main(&mut self, depth: usize) {
-        if self.core.waiting.line.is_empty() {
+        if self.core.waiting.line.is_empty() || self.is_all_held() {
             return;
         }
         let (site, mut blocks) = (self.site, self.no_blocks());
@@ -114,7 +114,7 @@ impl Pass<'_, '_> {
                 self.core.waiting.line[at].is_at_job_limit = self.core.usage.is_at_job_limit(site, &entry);
                 self.block(&entry, &mut blocks);
             }
-            has_room = self.has_room(&blocks.available);
+            has_room = self.has_room(&blocks.available) && !self.is_all_held();
         }
         self.close();
     }

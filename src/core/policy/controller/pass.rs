@@ -69,6 +69,13 @@ impl<'p, 'j> Pass<'p, 'j> {
         !nodes.is_disjoint(if machines.preemptable > 0 { &machines.up } else { &machines.open })
     }
 
+    /// Whether limits on the number of jobs hold back the whole line, however long it is.
+    pub fn is_all_held(&self) -> bool {
+        let Core { waiting, usage, passes, .. } = &*self.core;
+        let mut classes = waiting.of_each_class.values();
+        !passes.limits_block && classes.len() > 0 && classes.all(|entry| usage.is_at_job_limit(self.site, entry))
+    }
+
     /// The limit that holds the job back, wherever it would run.
     #[inline]
     pub fn limit_on(&self, entry: &Entry) -> Option<Reason> {

@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::core::engine::{Handle, Job, JobId};
 use crate::core::policy::guard::Overdue;
@@ -105,6 +105,8 @@ pub struct Waiting {
     pub outside: Vec<Entry>,
     /// Who was past the guard when the whole queue was last scored.
     pub overdue: Overdue,
+    /// One job of each class that has joined the line since it was last empty or scored whole.
+    pub of_each_class: FxHashMap<u32, Entry>,
     withdrawn: FxHashSet<JobId>,
     batch: Batch,
 }
@@ -115,6 +117,7 @@ impl Default for Waiting {
             line: VecDeque::new(),
             outside: Vec::new(),
             overdue: Overdue::NOBODY,
+            of_each_class: FxHashMap::default(),
             withdrawn: FxHashSet::default(),
             batch: Batch::default(),
         }
@@ -160,6 +163,14 @@ impl Waiting {
         let (now, known) = (judge.state.now(), self.line.len());
         self.line.extend(self.outside.extract_if(.., |entry| entry.eligible <= now));
         let scored = if ranks_all { 0 } else { known }..self.line.len();
+        if !site.caps.is_empty() {
+            if scored.start == 0 {
+                self.of_each_class.clear();
+            }
+            self.line
+                .range(scored.clone())
+                .for_each(|entry| _ = self.of_each_class.entry(entry.class).or_insert(*entry));
+        }
         judge.overdue = self.overdue;
         for at in scored.clone() {
             if let Some(rank) = judge.add(&mut self.batch, self.line[at].handle, at as u32) {

@@ -17,7 +17,9 @@ pub struct Ask {
     pub totals: Totals,
     pub asked_cpus: u64,
     pub is_whole: bool,
+    /// The type that it asked for, and the one that it is accounted for.
     pub gpu_type: String,
+    pub held_gpu_type: String,
     pub constraint: String,
     pub booking: Option<u32>,
 }
@@ -52,13 +54,22 @@ pub struct SiteBuilder {
     preemption_depths: Vec<u16>,
 }
 
-/// Whether the node has the features of `a&b` or `a|b`. Brackets and counts are read as if they were not there.
+/// Whether the node has the features of `a&b`, `a|b` or `(a&b)|c`. Square brackets and counts are read as if they were not there.
 fn satisfies(node: &Node, constraint: &str) -> bool {
     let has = |term: &str| {
-        let name = term.split('*').next().unwrap_or(term).trim_matches(['[', ']', '(', ')', ' ']);
+        let name = term.split('*').next().unwrap_or(term).trim_matches(['[', ']', ' ']);
         node.features.iter().any(|feature| feature == name)
     };
-    constraint.is_empty() || constraint.split(['&', ',']).all(|group| group.split('|').any(has))
+    let plain =
+        |terms: &str, has: &dyn Fn(&str) -> bool| terms.split(['&', ',']).all(|group| group.split('|').any(has));
+    // Slurm does not nest parentheses, so each pair can be replaced by what it comes to.
+    let outcome = |inner| if plain(inner, &has) { "(" } else { ")" };
+    let reduced: String = constraint
+        .split(['(', ')'])
+        .enumerate()
+        .map(|(at, text)| if at % 2 == 1 { outcome(text) } else { text })
+        .collect();
+    constraint.is_empty() || plain(&reduced, &|term| term.contains('(') || has(term))
 }
 
 impl SiteBuilder {
@@ -93,7 +104,7 @@ impl SiteBuilder {
         self.shapes.push(Shape {
             totals: totals().sum(),
             asked_cpus: asks.iter().map(|ask| ask.asked_cpus).sum(),
-            gpu_type: asks[0].gpu_type.clone(),
+            gpu_type: asks[0].held_gpu_type.clone(),
             billing: asks.iter().zip(totals()).map(|(ask, totals)| self.billing(ask, totals)).sum(),
             points: asks.iter().zip(totals()).map(|(ask, totals)| self.points(ask, totals)).sum(),
             booking: asks[0].booking,
@@ -140,7 +151,7 @@ impl SiteBuilder {
 
     fn billing(&self, ask: &Ask, totals: Totals) -> f64 {
         let weights = &self.config.partitions[ask.partition].billing;
-        let charges = weights.iter().map(|(tres, weight)| weight * tres.amount_in(totals, &ask.gpu_type) as f64);
+        let charges = weights.iter().map(|(tres, weight)| weight * tres.amount_in(totals, &ask.held_gpu_type) as f64);
         match weights.is_empty() {
             true => totals.cpus as f64,
             false if self.config.terms.bills_dearest => charges.fold(0.0, f64::max),
@@ -241,7 +252,7 @@ impl SiteBuilder {
     pub fn finish(self, jobs: Vec<SiteJob>, calendar: Calendar) -> Site {
         let Self { config, shapes, classes, caps, .. } = self;
         let size = config.size_of(0..config.nodes.len());
-        let mut site = Site { config, calendar: Arc::new(calendar), size, shapes, classes, caps, jobs };
+        let mut site = Site { config, calendar: Arc::new(calendar), size, shapes, classes, caps, jobs, left_out: 0.0 };
         settle_preemption(&mut site);
         site
     }

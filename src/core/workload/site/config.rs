@@ -17,6 +17,8 @@ pub struct SitePlan {
     /// One that is not over ends at [`Millis::MAX`].
     pub outages: Vec<Outage>,
     pub bookings: Vec<Booking>,
+    /// The time from which the dump has every job, if that is known.
+    pub complete_from: Option<Millis>,
 }
 
 #[derive(Debug, Clone, Default)]

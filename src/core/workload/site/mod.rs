@@ -30,6 +30,8 @@ pub struct Site {
     pub caps: Vec<Cap>,
     /// By [`Request::row`].
     pub jobs: Vec<SiteJob>,
+    /// The share of the dump's jobs that no nodes could hold.
+    pub left_out: f64,
 }
 
 /// What Slurm knows of a job at its submission, beside its [`Request`].

@@ -222,6 +222,10 @@ impl Table {
                     cut.look_at(&row);
                 }
                 Ok(Verdict::Skipped(reason)) => summary.skip_row(reason),
+                Err(Error::Input { .. }) if row.is_other_header() && !records.is_at_end() => {
+                    let problem = "a header with other columns or units begins here; give all parts the same columns, or read them as files of their own";
+                    return Err(Error::at_line(self.file(), row.line(), problem));
+                }
                 Err(Error::Input { .. }) if row.names_its_fields() => summary.skip_row("repeated_header"),
                 Err(error @ Error::Input { .. }) if self.settings.skip_bad_rows => {
                     if !summary.skipped.contains_key("not_understood") {

@@ -301,6 +301,24 @@ impl<'r> Row<'r> {
             && self.record.iter().all(|cell| number::read(cell).is_none())
     }
 
+    /// Whether this is a header under which the rows that follow would mean something else.
+    pub(super) fn is_other_header(&self) -> bool {
+        let header = |index: usize| folded(self.cell(index));
+        let is_known = |index: &usize| Field::ALL.iter().any(|field| field.recognise(&header(*index)).is_some());
+        let means_the_same = |index: usize| {
+            let own = folded(&self.table.headers()[index]);
+            let unit =
+                |field: Field, header: &str| field.recognise(header).map(|(_, unit)| unit.unwrap_or(SECOND as f64));
+            self.table.columns.fields_at(index).all(|field| {
+                own == header(index) || unit(field, &own).is_none() || unit(field, &own) == unit(field, &header(index))
+            })
+        };
+        (0..self.record.cells.len()).filter(is_known).count() >= 3
+            && self.record.iter().all(|cell| number::read(cell).is_none())
+            && !(self.record.cells.len() >= self.table.headers().len()
+                && (0..self.table.headers().len()).all(means_the_same))
+    }
+
     pub(super) fn check_shape(&self) -> Result<()> {
         let (found, width) = (self.record.cells.len(), self.table.headers().len());
         let fits = match self.table.format() {

@@ -104,6 +104,12 @@ impl Row<'_> {
             [("ms", 1.0), ("us", 1e-3)].into_iter().find(|&(_, millis)| fits(millis)).map_or("ns", |(name, _)| name)
         });
         let (text, name) = (quoted(self.cell(index)), field.name());
+        if jiff::civil::DateTime::strptime("%Y%m%d%H%M%S", self.cell(index)).is_ok() && self.cell(index).len() == 14 {
+            return self.fault_at(
+                index,
+                format!("{text} looks like a date without separators; write it as 2024-01-31 14:05:00"),
+            );
+        }
         self.fault_at(
             index,
             format!("{text} lies past the year 2199; if it is not in seconds, pass --unit {name}={unit}"),

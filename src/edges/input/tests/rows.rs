@@ -36,7 +36,7 @@ fn sacct_rows_are_read_by_slurms_rules() {
     let text = format!(
         "JobID|Submit|Eligible|Start|End|Timelimit|NCPUS|State|JobName\n5|{times}|UNLIMITED|2|COMPLETED|fit|eval\n\
          5.batch|{times}||2|COMPLETED|batch\n5.interactive|{times}||2|COMPLETED|i\n5.0|{times}||2|COMPLETED|s\n\
-         6|{times}|Partition_Limit|1K|FAILED|two\nlines\n6|{times}|1-00:00:00|1|REQUEUED|\"q\n\
+         6|{times}|Partition_Limit|1K|FAILED|two\nlines\n66|{times}|1-00:00:00|1|REQUEUED|\"q\n\
          7|2024-01-01T00:00:00|Unknown|None|Unknown|10:00|1|CANCELLED by 1001|c\n\
          8|2024-01-01T00:00:00|Unknown|2024-01-01T00:01:00|Unknown|10:00|1|RUNNING|r\n"
     );
@@ -209,4 +209,22 @@ fn a_name_is_never_missing_and_an_id_is_never_a_float() {
         super::read_quotas(&source, &Default::default()).unwrap().0.root_quota()
     };
     assert_eq!(["1,,9\n2,1.0,5", "a,NA,9\nb,a,5", "NA,,9\nb,NA,5"].map(root_quota), [9; 3]);
+}
+
+#[test]
+fn pieces_that_a_period_cuts_are_one_job() {
+    let dump = |rows: &str| gist(&format!("JobID|Submit|Start|End|NCPUS|State\n{rows}"), "--capacity 9");
+    let cut = "1|1700000000|1700000000|1700000099|2|RUNNING\n";
+    let whole = dump(&format!("{cut}1|1700000000|1700000100|1700000200|2|COMPLETED\n"));
+    assert!(whole.starts_with("1 2 199, "), "{whole}");
+    let overlapping = dump(&format!("{cut}1|1700000000|1700000050|1700000200|2|COMPLETED\n"));
+    assert!(overlapping.starts_with("1 2 200, "), "{overlapping}");
+}
+
+#[test]
+fn a_joined_part_with_other_columns_or_units_is_refused() {
+    for header in ["id,submit_s,tokens,runtime_s", "id,submit_s,runtime_min,tokens"] {
+        let said = error(format!("id,submit_s,runtime_s,tokens\n1,0,60,2\n{header}\n2,5,3,4\n"));
+        assert!(said.contains("line 3: a header with other columns or units"), "{said}");
+    }
 }

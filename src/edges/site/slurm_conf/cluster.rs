@@ -14,7 +14,7 @@ use crate::edges::input::cell::duration;
 use crate::edges::input::tres::{entries, scaled, tres_named};
 
 /// Of the settings that the pool leaves out, those that a site applies, finds in the record, or names by another, by the start of their names.
-const APPLIED: [&str; 20] = [
+const APPLIED: [&str; 21] = [
     "prioritytype",
     "priorityweight",
     "prioritymaxage",
@@ -29,7 +29,8 @@ const APPLIED: [&str; 20] = [
     "accountingstorageenforce",
     "overtimelimit",
     "killwait",
-    "defmem",
+    "defmempercpu",
+    "defmempernode",
     "maxmem",
     "defcpupergpu",
     "maxjobcount",
@@ -51,7 +52,7 @@ const APPLIED_FLAGS: [&str; 12] = [
     "(null)",
 ];
 /// The keys of a partition that shape a schedule and are not applied. The others are applied, or a job that ran has passed them.
-const PARTITION_KEYS: [&str; 8] = [
+const PARTITION_KEYS: [&str; 9] = [
     "maxcpuspernode",
     "maxcpuspersocket",
     "exclusiveuser",
@@ -60,6 +61,7 @@ const PARTITION_KEYS: [&str; 8] = [
     "selecttypeparameters",
     "topology",
     "reqresv",
+    "defmempergpu",
 ];
 
 struct Reader<'s> {
@@ -89,8 +91,8 @@ pub fn read(settings: &[Setting], lines: &[Vec<Setting>], conf: &mut SlurmConf) 
     partitions.push(everywhere);
 
     let is_linear = has("selecttype", "linear");
-    let counts_memory =
-        has("selecttypeparameters", "memory") || (!is_linear && reader.get("selecttypeparameters").is_none());
+    let names_memory = has("selecttypeparameters", "memory");
+    let counts_memory = names_memory || (!is_linear && reader.get("selecttypeparameters").is_none());
     let exempt =
         reader.get("preemptexempttime").filter(|time| !time.is_unlimited() && time.value != "-1").map(|time| {
             duration::slurm(&time.value).map(round_millis).ok_or_else(|| time.expects("minutes, H:M:S or D-H"))
@@ -114,7 +116,10 @@ pub fn read(settings: &[Setting], lines: &[Vec<Setting>], conf: &mut SlurmConf) 
         eviction,
         ..SiteConfig::default()
     };
-    reader.not_modelled.extend(nodes.has_other_gres.then(|| "Gres other than gpu".into()));
+    reader.not_modelled.extend(nodes.not_modelled.into_iter().map(String::from));
+    reader
+        .not_modelled
+        .extend((names_memory && !config.counts_memory).then(|| "memory, since no node has a RealMemory".into()));
     Ok((config, reader.all_not_modelled()))
 }
 
@@ -229,8 +234,11 @@ impl<'s> Reader<'s> {
             .collect();
         let flags = self.words("priorityflags").into_iter().filter(|flag| !APPLIED_FLAGS.contains(&flag.as_str()));
         all.extend(flags.map(|flag| format!("PriorityFlags={}", flag.to_uppercase())));
-        let packing = self.words("selecttypeparameters").into_iter().filter(|word| word == "cr_pack_nodes");
-        all.extend(packing.map(|_| "CR_Pack_Nodes".into()));
+        let packing = self
+            .words("selecttypeparameters")
+            .into_iter()
+            .filter(|word| word == "cr_pack_nodes" || word.starts_with("cr_socket"));
+        all.extend(packing.map(|word| format!("SelectTypeParameters={}", word.to_uppercase())));
         let mut seen = BTreeSet::new();
         self.not_modelled.retain(|name| seen.insert(name.clone()));
         all.extend(self.not_modelled);

@@ -22,7 +22,7 @@ use crate::core::workload::site::SiteConfig;
 use crate::edges::input::{ReadSummary, Source};
 
 /// Settings that shape a real schedule and that the mock leaves out, by the start of their names.
-const NOT_MODELLED: [&str; 17] = [
+const NOT_MODELLED: [&str; 18] = [
     "priority",
     "preempt",
     "select",
@@ -40,6 +40,7 @@ const NOT_MODELLED: [&str; 17] = [
     "defcpupergpu",
     "maxjobcount",
     "resvoverrun",
+    "mcs",
 ];
 /// The keys of a partition that are applied, or that change no schedule.
 const PARTITION_KEYS: [&str; 5] = ["priority", "priorityjobfactor", "prioritytier", "default", "hidden"];
@@ -142,7 +143,7 @@ impl SlurmConf {
         let (weights, lower) = (&mut self.site.weights, value.to_lowercase());
         let is_unset = setting.is_off();
         match key.to_lowercase().as_str() {
-            "prioritytype" => self.is_basic = lower.ends_with("basic"),
+            "prioritytype" => self.is_basic = setting.plugin(&["basic", "multifactor"])? == "basic",
             "priorityweightage" => weights.age = setting.number()?,
             "priorityweightfairshare" => weights.fairshare = setting.number()?,
             "priorityweightjobsize" => weights.size = setting.number()?,
@@ -151,10 +152,13 @@ impl SlurmConf {
             "prioritymaxage" => weights.max_age = setting.span()?,
             "prioritydecayhalflife" => weights.half_life = setting.span()?,
             "prioritycalcperiod" => weights.period = setting.span()?,
+            "priorityfavorsmall" if !setting.is_yes() && !["no", "false", "0", "down"].contains(&lower.as_str()) => {
+                return Err(setting.expects("YES or NO"));
+            }
             "priorityfavorsmall" => weights.favor_small = setting.is_yes(),
             "fairsharedampeningfactor" => weights.dampening = setting.number()?.max(1).into(),
             "priorityflags" => value.split(',').for_each(|flag| self.set_flag(flag.trim())),
-            "schedulertype" => self.backfills = !lower.ends_with("builtin"),
+            "schedulertype" => self.backfills = setting.plugin(&["backfill", "builtin"])? == "backfill",
             "schedulerparameters" if !is_unset => {
                 let known = value.split(',').try_for_each(|parameter| self.set_scheduler_parameter(parameter.trim()));
                 known.ok_or_else(|| setting.expects("a bf_max_job_test of at least 1"))?

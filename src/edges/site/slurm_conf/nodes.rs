@@ -22,7 +22,7 @@ pub struct Nodes {
     pub numbers: FxHashMap<String, u32>,
     /// Those whose state in the file lets them take jobs.
     pub usable: NodeSet,
-    pub has_other_gres: bool,
+    pub not_modelled: BTreeSet<&'static str>,
     sets: FxHashMap<String, NodeSet>,
     listed: u64,
     unknown: BTreeSet<String>,
@@ -84,7 +84,13 @@ impl Nodes {
             .get("gres")
             .map(|gres| gpus_in_gres(&gres.value).ok_or_else(|| gres.expects("a list such as gpu:a100:4")));
         let (gpu_types, has_others) = gres.transpose()?.unwrap_or_default();
-        self.has_other_gres |= has_others;
+        let is_mixed = gpu_types.iter().any(|(kind, _)| *kind != gpu_types[0].0);
+        let left_out = [
+            (has_others, "Gres other than gpu"),
+            (is_mixed, "several types of GPU on one node"),
+            (record.get("cpuspeclist").is_some(), "CpuSpecList"),
+        ];
+        self.not_modelled.extend(left_out.into_iter().filter(|(is_set, _)| *is_set).map(|(_, name)| name));
         let features = record.get("features").or(record.get("feature")).map_or("", |features| &features.value);
         let size = Amounts {
             cpus: record.nodes()?.1.min(u16::MAX.into()) as u32,

@@ -34,8 +34,6 @@ pub struct Parsed {
     pub settings: Vec<Setting>,
     /// The lines of nodes and partitions. Each starts with the setting that names it.
     pub records: Vec<Vec<Setting>>,
-    /// All of it as one file, without its passwords.
-    pub text: String,
     pub included: Vec<Source>,
     pub read: ReadSummary,
     folder: PathBuf,
@@ -57,6 +55,15 @@ impl Parsed {
         self.settings.iter().rfind(|setting| setting.is(key))
     }
 
+    /// As one file, without comments, and with only the settings and the keys of nodes and partitions that are wanted.
+    pub fn text(&self, wants: impl Fn(&Setting) -> bool, wants_of_record: impl Fn(&Setting) -> bool) -> String {
+        let settings = self.settings.iter().filter(|setting| wants(setting)).map(|setting| format!("{setting}\n"));
+        let record = |line: &Vec<Setting>| {
+            line.iter().filter(|own| wants_of_record(own)).map(Setting::to_string).collect::<Vec<_>>().join(" ") + "\n"
+        };
+        settings.chain(self.records.iter().map(record)).collect()
+    }
+
     fn add_file(&mut self, source: &Source) -> Result<()> {
         let (text, file) = (source.text()?, std::rc::Rc::<str>::from(source.name()));
         self.bytes += text.len();
@@ -73,11 +80,10 @@ impl Parsed {
         // `scontrol show config` has headings, and units after its values.
         let is_listing = text.trim_start().starts_with("Configuration data as of");
         let mut strays = Vec::new();
-        for (line, text, written) in logical_lines(&text) {
+        for (line, text) in logical_lines(&text) {
             if let Some((_, name)) =
                 text.trim().split_once([' ', '\t']).filter(|(word, _)| word.eq_ignore_ascii_case("include"))
             {
-                self.text.push_str(&format!("# {}\n", text.trim()));
                 self.include(name.trim().trim_matches('"'), &file, line)?;
                 continue;
             }
@@ -88,14 +94,6 @@ impl Parsed {
                 std::iter::from_fn(|| opt(pair).parse_next(&mut rest).ok()?).map(setting).collect();
             if !is_listing && !rest.trim().is_empty() {
                 strays.push((line, quoted(rest.trim())));
-            }
-            if written.to_lowercase().replace(' ', "").contains("pass=") || settings.iter().any(Setting::is_secret) {
-                self.text.extend(
-                    settings.iter().filter(|setting| !setting.is_secret()).map(|setting| format!("{setting} ")),
-                );
-                self.text.push('\n');
-            } else {
-                self.text.push_str(&written);
             }
             match settings.first().is_some_and(|first| RECORDS.iter().any(|record| first.is(record))) {
                 true => self.records.push(settings),
@@ -138,21 +136,19 @@ impl Parsed {
     }
 }
 
-/// Lines without their comments, joined where they end in `\`, each with the number of its first, and as it was written.
-fn logical_lines(text: &str) -> Vec<(u64, String, String)> {
-    let (mut lines, mut goes_on) = (Vec::<(u64, String, String)>::new(), false);
+/// Lines without their comments, joined where they end in `\`, each with the number of its first.
+fn logical_lines(text: &str) -> Vec<(u64, String)> {
+    let (mut lines, mut goes_on) = (Vec::<(u64, String)>::new(), false);
     for (line, number) in text.lines().zip(1..) {
-        let written = line;
         let comment = line.match_indices('#').map(|(at, _)| at).find(|&at| !line[..at].ends_with('\\'));
         let line = line[..comment.unwrap_or(line.len())].trim_end().replace("\\#", "#");
         let content = line.strip_suffix('\\').unwrap_or(&line);
         match lines.last_mut().filter(|_| goes_on) {
             // A list that is continued after an indent is still one list.
-            Some((_, joined, _)) if joined.ends_with(',') => joined.push_str(content.trim_start()),
-            Some((_, joined, _)) => joined.push_str(content),
-            None => lines.push((number, content.into(), String::new())),
+            Some((_, joined)) if joined.ends_with(',') => joined.push_str(content.trim_start()),
+            Some((_, joined)) => joined.push_str(content),
+            None => lines.push((number, content.into())),
         }
-        lines.last_mut().into_iter().for_each(|(.., all)| all.extend([written, "\n"]));
         goes_on = content.len() < line.len();
     }
     lines
@@ -172,11 +168,6 @@ impl std::fmt::Display for Setting {
 }
 
 impl Setting {
-    /// A password, or an address that may hold one.
-    fn is_secret(&self) -> bool {
-        self.key.to_lowercase().ends_with("pass") || self.is("jobcomploc") || self.is("jobcompparams")
-    }
-
     pub fn is(&self, key: &str) -> bool {
         self.key.eq_ignore_ascii_case(key)
     }
@@ -219,6 +210,12 @@ impl Setting {
 
     pub fn fault(&self, problem: impl std::fmt::Display) -> Error {
         Error::at_line(&self.file, self.line, problem)
+    }
+
+    /// Which of these plugins a value such as `sched/backfill` names.
+    pub fn plugin(&self, names: &[&'static str]) -> Result<&'static str> {
+        let known = names.iter().find(|name| self.lower().rsplit('/').next() == Some(**name));
+        known.copied().ok_or_else(|| self.expects(&format!("the plugin {}", names.join(" or "))))
     }
 
     pub fn lower(&self) -> String {

@@ -97,7 +97,7 @@ pub fn document(
 
 /// With its one chart and its notes.
 pub(super) fn add_scorecard(document: &mut Document, setup: &Setup, runs: &[Run], words: Words) {
-    document.table(scorecard::scorecard(setup, runs, words));
+    document.table(scorecard::scorecard(runs, words));
     document.chart(|| match verdict::candidates(runs).next() {
         Some(_) => scorecard::chart(runs),
         None => replay_charts::delays(&setup.workload(), runs),

@@ -2,7 +2,7 @@
 
 use super::words::capitalised;
 use crate::core::model::{LinearScore, Model, Reserve, Scorer, Term};
-use crate::core::workload::time::{HOUR, round_millis, spoken};
+use crate::core::workload::time::HOUR;
 use crate::fronts::report::Document;
 use crate::fronts::report::chart::{Axis, BLUE, Chart};
 use crate::fronts::report::numbers::{count, enumerated};
@@ -34,18 +34,17 @@ pub fn add_words(document: &mut Document, model: &Model) {
     const MOST_TOLD: usize = 3;
     let Scorer::Linear(score) = &model.scorer else { return };
     let starts = head_starts(score);
+    let (unit, name) =
+        if starts.first().is_some_and(|first| first.2.abs() >= 2.0) { (1.0, "h") } else { (60.0, "min") };
+    let shown = |hours: f64| format!("{:.1} {name}", hours * unit);
     let told = |&(_, what, hours): &(_, &str, f64)| {
-        format!(
-            "{what} {} {}",
-            if hours < 0.0 { "costs" } else { "is worth" },
-            spoken(round_millis(hours.abs() * HOUR as f64))
-        )
+        format!("{what} {} {}", if hours < 0.0 { "costs" } else { "is worth" }, shown(hours.abs()))
     };
     let traits = capitalised(&enumerated(&starts.iter().take(MOST_TOLD).map(told).collect::<Vec<_>>()));
     let guard = model.steering.guard.map(|guard| {
         format!(
             " A job goes first once it has waited {}{}.",
-            spoken(guard.least.0),
+            shown(guard.least.0 as f64 / HOUR as f64),
             if guard.backlog_factor > 0.0 { ", or longer after a large backlog" } else { "" }
         )
     });
@@ -58,12 +57,12 @@ pub fn add_words(document: &mut Document, model: &Model) {
     document.chart(|| {
         let caption =
             "How much waiting each trait is worth, for the narrowest jobs. A bar to the left sets a job back.";
-        let (names, hours) = starts.iter().map(|&(name, _, hours)| (name.to_owned(), hours)).unzip();
+        let (names, hours) = starts.iter().map(|&(name, _, hours)| (name.to_owned(), hours * unit)).unzip();
         Chart::new(
             "head-starts",
             "What moves a job up the queue",
             caption,
-            Axis::linear("Head start (h)").including(&[0.0]),
+            Axis::linear(&format!("Head start ({name})")).including(&[0.0]),
         )
         .bars("", names, vec![(String::new(), BLUE, hours)])
     });

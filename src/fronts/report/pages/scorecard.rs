@@ -3,7 +3,7 @@
 use super::verdict::{baseline, candidates};
 use super::words::{Words, named};
 use crate::core::replay::metrics::Metrics;
-use crate::core::workload::time::Span;
+use crate::core::workload::time::spoken;
 use crate::fronts::report::chart::{Axis, Chart, GREY, Mark, Scale, Series, colour, tint};
 use crate::fronts::report::numbers::{compared, count, percent, signed};
 use crate::fronts::report::{Cell, Table};
@@ -55,18 +55,18 @@ fn only_candidate(runs: &[Run]) -> Option<&Run> {
         .map(|(run, _)| run)
 }
 
-pub fn scorecard(setup: &Setup, runs: &[Run], words: Words) -> Table {
+pub fn scorecard(runs: &[Run], words: Words) -> Table {
     let (only, is_contest) = (only_candidate(runs), candidates(runs).next().is_some());
     let samples: Vec<_> = runs.iter().map(|run| run.samples.as_slice()).collect();
     let mut table = Table::new(
-        headers(&[""], runs)
+        headers(&["Scorecard"], runs)
             .into_iter()
             .chain(only.map(|_| "Interval".into()))
             .chain(is_contest.then(|| "Winner".into())),
     );
     for figure in main_figures(runs) {
         let winners: Vec<&str> = winners(&samples, figure).into_iter().map(|at| runs[at].policy.as_str()).collect();
-        let winner = is_contest.then(|| if winners.is_empty() { "too close".into() } else { winners.join(", ") });
+        let winner = is_contest.then(|| if winners.is_empty() { "none".into() } else { winners.join(", ") });
         let last = only.map(|run| interval(change(run, figure))).into_iter().chain(winner).map(Cell::from);
         table.row([words.label(figure).into()].into_iter().chain(cells(runs, figure, words)).chain(last));
     }
@@ -80,7 +80,7 @@ pub fn scorecard(setup: &Setup, runs: &[Run], words: Words) -> Table {
             let cells = parts.map(|part| words.value(Unit::TokenMinutes, part));
             [name].into_iter().chain(cells).chain(std::iter::repeat(String::new())).take(width)
         };
-        table.row(row(format!("- from the {} round", Span(setup.rules.round)), true));
+        table.row(row("- from waiting for a round".into(), true));
         table.row(row("- from the order".into(), false));
     }
     table
@@ -100,13 +100,15 @@ pub fn notes(setup: &Setup, runs: &[Run], words: Words) -> String {
         (words.token == Vocabulary::TOKEN).then(|| "A token is one unit of capacity.".into()),
         important_delay_min
             .map(|_| "Important jobs declare an importance (X) of 0 or 1, and busy is 90% use or more.".into()),
-        has_rounds.then(|| format!("Jobs only start in rounds, one every {}.", Span(setup.rules.round))),
+        has_rounds.then(|| {
+            format!("Jobs only start in rounds, one every {}.", spoken(setup.rules.round).replace(".0 ", " "))
+        }),
         (has_rounds && of_round > idle / 2.0).then(|| {
             format!("That causes {at_least}{} of the idle time, and --round 0 is the remedy.", percent(of_round / idle))
         }),
         only_candidate(runs).map(|run| {
             format!(
-                "An interval spans {} replays whose run times differ by up to {:.0}%.",
+                "An interval spans {} replays with run times off by up to {:.0}%. A change that could be chance, or is too small to notice, has no winner.",
                 run.samples.len(),
                 JITTER * 100.0
             )

@@ -52,7 +52,7 @@ fn savings(cells: &[&Done]) -> Vec<(bool, String)> {
     let (full, goal) = (
         reference.1.capacity,
         format!(
-            "the mean delay of {} on {} tokens ({})",
+            "the mean delay that {} has on {} ({})",
             named(&reference.0.policy),
             count(reference.1.capacity as usize),
             spoken_minutes(mean_delay(reference))
@@ -67,7 +67,7 @@ fn savings(cells: &[&Done]) -> Vec<(bool, String)> {
         Some(tokens) if tokens < full => (
             true,
             format!(
-                "On {}, {} reaches {goal} with {} fewer, or {}.",
+                "On {}, {} needs {} fewer tokens ({}) to match {goal}.",
                 place(reference),
                 named(&own[0].0.policy),
                 count((full - tokens) as usize),
@@ -77,7 +77,7 @@ fn savings(cells: &[&Done]) -> Vec<(bool, String)> {
         _ => (
             false,
             format!(
-                "On {}, {} does not reach {goal} at any smaller capacity of the grid.",
+                "On {}, no smaller capacity of the grid lets {} match {goal}.",
                 place(reference),
                 named(&own[0].0.policy)
             ),
@@ -155,7 +155,7 @@ impl<'d> Tally<'d> {
         [
             format!("Verdict: {}. {advice}.", self.verdict().word()),
             format!(
-                "Of {all} settings, the policy {policy} is {}. It changes the mean delay by {mean}, and the longest by {longest}.",
+                "The policy {policy} is {} of its {all} cells. It changes the mean delay by {mean}, and the longest by {longest}.",
                 enumerated(&counts)
             ),
         ]
@@ -219,14 +219,11 @@ pub fn document(done: &[Done], failures: &[String], has_page: bool) -> Document 
         format!("{} of the {} cells have no result.", count(failures.len()), count(done.len() + failures.len()))
     }));
     document.is_synthetic = done.iter().any(|(_, result)| result.is_synthetic);
-    document.next =
-        best.map(|best| format!("`ares replay` of one setting shows who pays under {}.", named(best.policy)));
+    document.next = best.map(|best| format!("`ares replay` of one cell shows who pays under {}.", named(best.policy)));
     let tally_row =
         |tally: &Tally| [tally.policy.to_owned()].into_iter().chain(tally.verdicts.map(count)).chain(tally.ranges());
-    let headers = ["Settings in which it is"]
-        .into_iter()
-        .chain(Verdict::ALL.map(Verdict::word))
-        .chain(["Mean delay", "Longest delay"]);
+    let headers =
+        ["Cells that are"].into_iter().chain(Verdict::ALL.map(Verdict::word)).chain(["Mean delay", "Longest delay"]);
     document.table(Table::new(headers).with_rows(tallies.iter().map(tally_row)));
     let mut charts = by_place.iter().take(MOST_LISTED).zip(1..).map(|(cells, number)| chart(cells, &policies, number));
     charts.next().into_iter().for_each(|chart| document.chart(|| chart));

@@ -1,7 +1,8 @@
 //! Replayed waits beside the recorded ones.
 
+use super::words::named;
 use super::{replay, replay_charts};
-use crate::core::workload::time::{SECOND, round_millis, spoken_minutes};
+use crate::core::workload::time::{MINUTE, SECOND, fitting_unit, minutes, round_millis};
 use crate::fronts::report::chart::{Axis, BLUE, Chart, GREY, Mark, Series};
 use crate::fronts::report::numbers::{count, figure};
 use crate::fronts::report::{Document, Table};
@@ -9,7 +10,8 @@ use crate::studies::replay::Setup;
 use crate::studies::replay::fidelity::{Agreement, Closeness, Fidelity};
 use crate::studies::validate::{OfPeriod, Validation};
 
-const MOST_PARTITIONS: usize = 20;
+const MOST_PARTITIONS: usize = 12;
+const FEW_JOBS: usize = 50;
 
 fn word(verdict: Closeness) -> &'static str {
     match verdict {
@@ -28,14 +30,24 @@ fn correlation(wait: &Agreement) -> String {
 }
 
 /// The verdict in one line.
-pub fn line(Fidelity { verdict, policy, wait }: &Fidelity) -> String {
-    let [replayed, recorded] = [wait.replayed_mean_min, wait.recorded_mean_min].map(spoken_minutes);
-    let of_recorded = if wait.share().is_some() { format!("{} of", share(wait)) } else { "against".into() };
+pub fn line(Fidelity { verdict, policy, wait, left_out }: &Fidelity) -> String {
+    let (unit, name, decimals) =
+        fitting_unit(round_millis(wait.recorded_mean_min.max(wait.replayed_mean_min) * MINUTE as f64));
+    let [replayed, recorded] = [wait.replayed_mean_min, wait.recorded_mean_min]
+        .map(|time| format!("{:.decimals$} {name}", time / minutes(unit)));
+    let of_recorded =
+        if wait.share().is_some_and(|share| share < 10.0) { format!("{} of", share(wait)) } else { "against".into() };
     let ranks =
         wait.spearman.map(|_| format!(", with a rank correlation of {}", correlation(wait))).unwrap_or_default();
+    let missing = if *left_out > Fidelity::FEW {
+        format!(" It cannot run {:.0}% of the jobs.", left_out * 100.0)
+    } else {
+        String::new()
+    };
     format!(
-        "Fidelity: {}. Replayed under \"{policy}\", the mean wait is {replayed}, {of_recorded} the recorded {recorded}{ranks}.",
-        word(*verdict)
+        "Fidelity: {}. Replayed under {}, the mean wait is {replayed}, {of_recorded} the recorded {recorded}{ranks}.{missing}",
+        word(*verdict),
+        named(policy)
     )
 }
 
@@ -64,7 +76,8 @@ pub fn document(setup: &Setup, validation: &Validation, causes: &[String], has_p
     let Validation { fidelity, by_partition, over_time, run, .. } = validation;
     let mut document = Document::new(format!("The replay of {} against its record", replay::name(setup)), has_page);
     let meaning = match fidelity.verdict {
-        _ if fidelity.wait.is_uncongested() => {
+        Closeness::Close if fidelity.wait.jobs < FEW_JOBS => "That is on so few jobs that it says little.",
+        Closeness::Close if fidelity.wait.is_uncongested() => {
             "Jobs hardly waited, so this says little of how a busy queue is replayed."
         }
         Closeness::Close => "The mock reproduces this cluster, so a comparison in it should carry over.",
@@ -75,14 +88,14 @@ pub fn document(setup: &Setup, validation: &Validation, causes: &[String], has_p
     };
     document.verdict = vec![line(fidelity), meaning.into()];
 
-    let named = by_partition.iter().take(MOST_PARTITIONS).filter(|_| by_partition.len() > 1);
-    let named = named.map(|own| (format!("partition {}", own.partition), &own.wait));
-    let row = |(name, wait): (String, &Agreement)| {
-        [name].into_iter().chain(figures(wait)).chain([word(wait.closeness()).into()])
+    let own = by_partition.iter().take(MOST_PARTITIONS).filter(|_| by_partition.len() > 1);
+    let own = own.map(|own| (format!("partition {}", own.partition), &own.wait, own.verdict));
+    let row = |(name, wait, verdict): (String, &Agreement, Closeness)| {
+        [name].into_iter().chain(figures(wait)).chain([word(verdict).into()])
     };
     document.table(
         table("Mean wait (min)", Some("Verdict"))
-            .with_rows([("all".into(), &fidelity.wait)].into_iter().chain(named).map(row)),
+            .with_rows([("all".into(), &fidelity.wait, fidelity.verdict)].into_iter().chain(own).map(row)),
     );
     document.chart(|| each_job(validation));
     document.text("A wait runs until a job's first start. The error is the mean distance between a job's two waits. The rank correlation is 1 if the same jobs waited longest in both, and 0 if one says nothing of the other.");

@@ -2,7 +2,7 @@
 
 use super::words::{Words, named};
 use crate::core::workload::time::{HOUR, MINUTE, Span, round_from, round_millis};
-use crate::fronts::report::numbers::{count, enumerated, figure, percent};
+use crate::fronts::report::numbers::{count, enumerated, percent};
 use crate::studies::replay::{Run, Vocabulary};
 use crate::studies::verdict::figures::{FIGURES, LONGEST_DELAY, MEAN_DELAY, Role, Unit};
 use crate::studies::verdict::{Advice, Affected, Change, Direction, FEWEST_PAIRS, Judgement, Verdict};
@@ -97,7 +97,7 @@ pub fn reason(baseline: &Run, run: &Run, words: Words) -> String {
     let told = |(at, change): (usize, Change)| {
         let size = match change.share() {
             share if share.is_infinite() => String::new(),
-            share if share >= 1.0 => format!(" to {} times as much", figure(((share + 1.0) * 10.0).round() / 10.0)),
+            share if share >= 1.0 => format!(" {:.1}-fold", share + 1.0),
             share => format!(" by {:.0}%", share.abs() * 100.0),
         };
         // The scorecard has the values of the others.
