@@ -1,4 +1,4 @@
-//! The same jobs again, with run times that are slightly off.
+//! The same jobs again, with run times and arrivals that are slightly off.
 //!
 //! Schedules are chaotic: one job that ends a little sooner changes much of what follows. A difference between two
 //! policies that survives such changes is the policies' own.
@@ -10,11 +10,14 @@ use super::figures::Sample;
 use crate::core::error::Result;
 use crate::core::replay::Replay;
 use crate::core::replay::metrics::Metrics;
-use crate::core::workload::Workload;
-use crate::core::workload::time::Millis;
+use crate::core::workload::time::{Millis, SECOND};
+use crate::core::workload::{Request, Workload};
 
 /// The most that a run time is off, as a share of it.
 pub const JITTER: f64 = 0.05;
+
+/// The most that an arrival is off.
+const SHIFT: Millis = 30 * SECOND;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Repeats {
@@ -26,7 +29,7 @@ impl Repeats {
     /// With the trace as it is, eight pairs. Two like policies fall the same way in all of them once in 128 times.
     pub const DEFAULT_COUNT: usize = 7;
 
-    /// Every policy gets the same run times in the repeat of one `number`.
+    /// Every policy gets the same times in the repeat of one `number`.
     pub fn sample(self, replay: &Replay, number: usize) -> Result<Sample> {
         let mut random = ChaCha8Rng::seed_from_u64(self.seed);
         random.set_stream(number as u64);
@@ -37,8 +40,21 @@ impl Repeats {
             if runtime <= request.limit { changed.clamp(1, request.limit) } else { runtime }
         });
         let runtimes: Vec<Millis> = jittered.collect();
-        let workload = Workload { runtimes: &runtimes, ..replay.workload };
+        let requests = shifted(&replay.workload, &mut random);
+        let workload = Workload { requests: &requests, runtimes: &runtimes, ..replay.workload };
         let schedule = Replay { workload, ..*replay }.run()?;
         Ok(Sample::of(&Metrics::of(&workload, &schedule), workload.catalog.capacity))
     }
+}
+
+/// The counted jobs in their order, each moved by at most half of the mean time between two. Without this, a job's
+/// luck with a round or a tie would be the same in every repeat.
+fn shifted(workload: &Workload, random: &mut ChaCha8Rng) -> Vec<Request> {
+    let (mut requests, first, span) = (workload.requests.to_vec(), workload.origin(), workload.span());
+    let Some((_, later)) = requests[workload.counted()].split_first_mut() else { return requests };
+    let most = SHIFT.min(span / (2 * later.len().max(1) as Millis));
+    let mut times: Vec<Millis> = later.iter().map(|job| job.submit + random.random_range(-most..=most)).collect();
+    times.sort_unstable();
+    later.iter_mut().zip(times).for_each(|(job, time)| job.submit = time.clamp(first, first + span));
+    requests
 }
