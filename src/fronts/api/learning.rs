@@ -74,7 +74,7 @@ pub fn train(labelled: impl AsRef<Path>, settings: &TrainSettings) -> Result<Tra
     Ok(Trained {
         rows: jobs.len(),
         rmse: training.validation.map(|(_, scores)| scores.rmse),
-        r2: training.validation.and_then(|(_, scores)| scores.r2.into()),
+        r2: training.validation.and_then(|(_, scores)| scores.r2),
         warnings: super::warnings(&jobs.read, &training.warnings),
         model: Model(Arc::new(training.model)),
     })

@@ -72,7 +72,7 @@ pub fn on(baseline: &Run, (run, judgement): Judged, words: Words) -> Vec<String>
         format!(
             "{}, whose mean delay goes from {}",
             words.jobs_of(*kind, group),
-            words.from_to(Unit::Minutes, change.baseline, change.value)
+            words.before_and_after(Unit::Minutes, change.baseline, change.value)
         )
     };
     let pays = match (&judgement.who_pays, judgement.verdict) {
@@ -103,7 +103,7 @@ pub fn reason(baseline: &Run, run: &Run, words: Words) -> String {
         // The scorecard has the values of the others.
         let is_elsewhere = FIGURES[at].role != Role::Scorecard;
         let values = (is_elsewhere || size.is_empty())
-            .then(|| format!(" ({})", words.from_to(FIGURES[at].unit, change.baseline, change.value)));
+            .then(|| format!(" ({})", words.before_and_after(FIGURES[at].unit, change.baseline, change.value)));
         format!("{}{size}{}", FIGURES[at].name, values.unwrap_or_default())
     };
     let gains: Vec<String> = judgement.main_changes(Direction::Better).take(MOST_NAMED - 1).map(told).collect();

@@ -67,7 +67,7 @@ impl Words {
     }
 
     /// As in "14.5 to 10.2 min".
-    pub fn from_to(&self, unit: Unit, before: f64, after: f64) -> String {
+    pub fn before_and_after(&self, unit: Unit, before: f64, after: f64) -> String {
         format!("{} to {} {}", self.value(unit, before), self.value(unit, after), self.unit(unit)).trim_end().into()
     }
 
