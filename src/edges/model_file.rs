@@ -8,10 +8,11 @@ use crate::core::error::{Error, Result};
 use crate::core::features::Schema;
 use crate::core::learn::{Ensemble, ValidEnsembleParams};
 use crate::core::limits;
-use crate::core::model::{LinearScore, Model, Provenance, Rule, RuleFile, Scorer, Steering, Trees};
+use crate::core::model::{Aging, LinearScore, Model, Provenance, Rule, RuleFile, Scorer, Steering, Trees};
 use crate::edges::input::{MODEL_MAGIC as MAGIC, Source};
 
-pub const FORMAT_VERSION: u32 = 1;
+/// The latest that can be read.
+const FORMAT_VERSION: u32 = 2;
 /// The magic, the version, the payload's length, and the checksum of those three.
 const HEAD_BYTES: usize = 24;
 
@@ -25,7 +26,12 @@ struct Description {
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 enum StoredScorer {
-    Trees { schema: Schema, params: ValidEnsembleParams },
+    Trees {
+        schema: Schema,
+        params: ValidEnsembleParams,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        aging: Option<Aging>,
+    },
     Rule(RuleFile),
     Linear(LinearScore),
 }
@@ -48,9 +54,17 @@ pub fn read_rule(source: &Source) -> Result<Rule> {
 }
 
 impl Model {
+    /// The earliest version that can hold the model, so that an older release reads what it can and misreads nothing.
+    pub fn format_version(&self) -> u32 {
+        let ages = matches!(&self.scorer, Scorer::Trees(trees) if trees.aging.is_some());
+        if ages || self.steering.plan.is_some() { 2 } else { 1 }
+    }
+
     pub fn to_bytes(&self) -> Result<Vec<u8>> {
         let scorer = match &self.scorer {
-            Scorer::Trees(trees) => StoredScorer::Trees { schema: trees.schema.clone(), params: trees.params.clone() },
+            Scorer::Trees(trees) => {
+                StoredScorer::Trees { schema: trees.schema.clone(), params: trees.params.clone(), aging: trees.aging }
+            }
             Scorer::Rule(rule) => StoredScorer::Rule(rule.file.clone()),
             Scorer::Linear(score) => StoredScorer::Linear(score.clone()),
         };
@@ -68,7 +82,7 @@ impl Model {
             encoder.write_all(&content)?;
             encoder.finish()
         };
-        Ok(sealed(FORMAT_VERSION, &pack().map_err(|source| Error::io("write", "the model", source))?))
+        Ok(sealed(self.format_version(), &pack().map_err(|source| Error::io("write", "the model", source))?))
     }
 
     /// Reads a model file, or a rule file by its `.toml` extension.
@@ -96,15 +110,15 @@ impl Model {
         let (description, trees) = content.split_at_checked(u64::from_le_bytes(*length).try_into().ok()?)?;
         let Description { scorer, steering, provenance } = serde_json::from_slice(description).ok()?;
         let scorer = match scorer {
-            StoredScorer::Trees { schema, params } => {
+            StoredScorer::Trees { schema, params, aging } => {
                 let width =
                     Some(schema.width()).filter(|width| *width <= limits::MODEL_COLUMNS && schema.is_sound())?;
-                Scorer::Trees(Box::new(Trees { ensemble: Ensemble::read_from(trees, width)?, schema, params }))
+                Scorer::Trees(Box::new(Trees { ensemble: Ensemble::read_from(trees, width)?, schema, params, aging }))
             }
             StoredScorer::Rule(file) => Scorer::Rule(Box::new(Rule::compile(file).ok()?)),
             StoredScorer::Linear(score) => Scorer::Linear(score),
         };
-        Some(Self { scorer, steering, provenance })
+        steering.plan.is_none_or(|plan| plan.is_sound()).then_some(Self { scorer, steering, provenance })
     }
 }
 

@@ -1,9 +1,10 @@
-//! A scenario file: what to train, replay and compare.
+//! A scenario file: what to train, tune, replay and compare.
 
 use std::path::{Path, PathBuf};
 
 use super::replay::ReplaySettings;
 use super::train::TrainSettings;
+use super::tune::TuneSettings;
 use crate::core::error::{Error, Result};
 use crate::edges::input::{Source, TableSettings};
 use crate::edges::settings_file::Section;
@@ -17,6 +18,7 @@ pub struct Scenario {
     pub report: Option<PathBuf>,
     pub svg: Option<PathBuf>,
     pub train: Option<TrainStep>,
+    pub tune: Option<TuneStep>,
     pub replay: Option<ReplayStep>,
     pub compare: Option<CompareStep>,
 }
@@ -25,6 +27,12 @@ pub struct TrainStep {
     pub labelled: PathBuf,
     pub output: Option<PathBuf>,
     pub settings: TrainSettings,
+}
+
+pub struct TuneStep {
+    pub trace: PathBuf,
+    pub output: Option<PathBuf>,
+    pub settings: TuneSettings,
 }
 
 pub struct ReplayStep {
@@ -45,6 +53,8 @@ pub struct CompareStep {
 impl Scenario {
     /// The name by which its policies mean the model that it trains.
     pub const TRAINED: &str = "model";
+    /// Likewise, for the model that it tunes.
+    pub const TUNED: &str = "tuned";
 
     pub fn read(path: &Path) -> Result<Self> {
         let (mut top, source) = Section::read(path)?;
@@ -52,7 +62,7 @@ impl Scenario {
             .text("seed")
             .map(|seed| seed.parse().map_err(|_| top.fault("seed", "expected a whole number of 0 or more")));
         let (report, svg) = (top.path("report"), top.path("svg"));
-        let [train, replay, compare] = ["train", "replay", "compare"].map(|name| top.section(name));
+        let [train, tune, replay, compare] = ["train", "tune", "replay", "compare"].map(|name| top.section(name));
         top.finish()?;
         let scenario = Self {
             source,
@@ -61,12 +71,13 @@ impl Scenario {
             report,
             svg,
             train: train.map(TrainStep::read).transpose()?,
+            tune: tune.map(TuneStep::read).transpose()?,
             replay: replay.map(ReplayStep::read).transpose()?,
             compare: compare.map(CompareStep::read).transpose()?,
         };
         match (&scenario.train, &scenario.replay, &scenario.compare) {
-            (None, None, None) => {
-                Err(Error::in_file(path.display(), "it has none of the tables [train], [replay] and [compare]"))
+            (None, None, None) if scenario.tune.is_none() => {
+                Err(Error::in_file(path.display(), "it has none of the tables [train], [tune], [replay] and [compare]"))
             }
             (None, _, Some(CompareStep { model: None, .. })) => {
                 Err(top
@@ -81,6 +92,13 @@ impl TrainStep {
     fn read(mut section: Section) -> Result<Self> {
         let (labelled, output) = (section.required_path("labelled")?, section.path("output"));
         Ok(Self { labelled, output, settings: TrainSettings::of_section(section)? })
+    }
+}
+
+impl TuneStep {
+    fn read(mut section: Section) -> Result<Self> {
+        let (trace, output) = (section.required_path("trace")?, section.path("output"));
+        Ok(Self { trace, output, settings: TuneSettings::of_section(section)? })
     }
 }
 

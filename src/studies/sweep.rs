@@ -14,7 +14,6 @@ use crate::core::error::{Error, Result, quoted};
 use crate::core::limits;
 use crate::core::policy::Policy;
 use crate::core::replay::Replay;
-use crate::core::workload::DEFAULT_SEED;
 use crate::core::workload::time::Span;
 use crate::edges::input::{Source, sha256_hex};
 use crate::edges::output::Destination;
@@ -137,7 +136,7 @@ fn axis(values: Vec<String>) -> Vec<Option<String>> {
 }
 
 impl Sweep {
-    pub fn read(path: &Path, store: Option<&Path>, word: Wording) -> Result<Self> {
+    pub fn read(path: &Path, store: Option<&Path>, seed: u64, word: Wording) -> Result<Self> {
         let (mut top, source) = Section::read(path)?;
         let (traces, windows) = (top.sections("traces", "trace"), top.sections("windows", "from"));
         let (policies, capacities, rounds) =
@@ -192,7 +191,7 @@ impl Sweep {
                         .filter(|text| !text.is_empty())
                         .unwrap_or("all".into());
                     let (first_cell, repeats) =
-                        (sweep.cells.len(), (replayed.len() > 1).then(|| of_cell.policy.repeats(DEFAULT_SEED)));
+                        (sweep.cells.len(), (replayed.len() > 1).then(|| of_cell.policy.repeats(seed)));
                     for (policy_number, (policy, contents)) in policies.iter().zip(&contents).enumerate() {
                         let inputs = format!(
                             "{}\n{contents}\n{policy}\n{capacity:?}\n{repeats:?} {}\n{}",

@@ -249,6 +249,9 @@ fn a_collected_site_of_several_nodes_replays_as_slurm_ran_it() {
         cluster.run(&format!("sbatch --parsable --output=/dev/null {options} --wrap 'exec sleep {seconds}'"))
     };
     submit("-A lab -N3 --ntasks-per-node=4 -t 5", 30);
+    eventually("the first job ran", || !cluster.run("squeue -h -t running").trim().is_empty());
+    // The dump has whole seconds, and must show that it ran before the others came.
+    std::thread::sleep(std::time::Duration::from_millis(1100));
     let wide = submit("-A lab -N4 --ntasks-per-node=4 -t 5", 10);
     let long = submit("-A lab -n1 -t 30 -C 'old|new'", 3);
     let backfilled = submit("-A lab -n2 --mem=9000 -t 1", 5);

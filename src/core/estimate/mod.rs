@@ -3,9 +3,12 @@
 mod accuracy;
 mod classes;
 mod history;
+mod run_times;
 
 pub use accuracy::Accuracy;
+pub use classes::Traits;
 pub use history::{History, Kin, Memory};
+pub use run_times::{Outlook, Relatives, RunTimes};
 
 use crate::core::workload::time::Millis;
 

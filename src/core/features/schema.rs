@@ -258,10 +258,11 @@ pub struct RangeCount {
 }
 
 impl RangeCount {
+    /// A model that `keeps_aging` is not flat at any wait.
     #[inline]
-    pub fn add(&mut self, schema: &Schema, inputs: &[f64]) {
+    pub fn add(&mut self, schema: &Schema, inputs: &[f64], keeps_aging: bool) {
         let mut is_outside = false;
-        for feature in &schema.features {
+        for feature in schema.features.iter().filter(|feature| !(keeps_aging && feature.reads(Input::Waiting))) {
             let value = feature.value(inputs);
             let is_new_level = value.is_nan() && matches!(feature.encoding, Encoding::OneHot(_));
             if is_new_level || feature.range.is_some_and(|(least, greatest)| value < least || value > greatest) {

@@ -11,14 +11,14 @@ use serde::{Deserialize, Serialize};
 
 pub use self::linear::{LinearScore, Term};
 pub use self::rule::{Rule, RuleFile};
-pub use self::steering::{Guard, Reserve, SiteMap, SlurmWeights, Steering, VictimWeights};
+pub use self::steering::{Guard, PlanSettings, Reserve, SiteMap, SlurmWeights, Steering, VictimWeights};
 pub use self::wait_steps::WaitSteps;
 use crate::core::features::{Extra, Input, Needs, RangeCount, Schema};
 use crate::core::learn::validate::Scores;
 use crate::core::learn::{Ensemble, ValidEnsembleParams};
 use crate::core::limits;
 use crate::core::stats::Interval;
-use crate::core::workload::time::Millis;
+use crate::core::workload::time::{HOUR, Millis, Span, seconds};
 
 /// Ids that `ares generate` gives its jobs start with this, so a model can know what it was trained on.
 pub const SYNTHETIC_PREFIX: &str = "synthetic-";
@@ -43,6 +43,24 @@ pub struct Trees {
     pub schema: Schema,
     pub params: ValidEnsembleParams,
     pub ensemble: Ensemble,
+    pub aging: Option<Aging>,
+}
+
+/// Trees are flat past the longest wait that they were trained on. This keeps the score falling from there.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub struct Aging {
+    pub after: Span,
+    pub points_per_hour: f64,
+}
+
+impl Trees {
+    /// What aging adds to the score of the trees.
+    #[inline]
+    fn aged(&self, inputs: &[f64]) -> f64 {
+        self.aging.map_or(0.0, |Aging { after, points_per_hour }| {
+            -points_per_hour * (Input::Waiting.of(inputs) - seconds(after.0)).max(0.0) / seconds(HOUR)
+        })
+    }
 }
 
 /// What identifies an input, for repeating a run.
@@ -130,7 +148,7 @@ impl Model {
             Scorer::Trees(trees) => {
                 let mut columns = [0.0; limits::MODEL_COLUMNS];
                 trees.schema.encode(inputs, &mut columns);
-                trees.ensemble.predict_row(&columns[..trees.schema.width()])
+                trees.ensemble.predict_row(&columns[..trees.schema.width()]) + trees.aged(inputs)
             }
             Scorer::Rule(rule) => rule.score(inputs),
             Scorer::Linear(score) => score.score(inputs),
@@ -141,7 +159,7 @@ impl Model {
     #[inline]
     pub fn score_counting(&self, inputs: &[f64], outside: &mut RangeCount) -> f64 {
         if let Scorer::Trees(trees) = &self.scorer {
-            outside.add(&trees.schema, inputs);
+            outside.add(&trees.schema, inputs, trees.aging.is_some());
         }
         self.score(inputs)
     }
@@ -149,7 +167,7 @@ impl Model {
     /// The waits at which the score can change; `None` if it can at any.
     pub fn wait_steps(&self) -> Option<WaitSteps> {
         match &self.scorer {
-            Scorer::Trees(trees) => WaitSteps::of(&trees.schema, &trees.ensemble),
+            Scorer::Trees(trees) => WaitSteps::of(trees),
             _ => (!self.reads(Input::Waiting)).then(WaitSteps::default),
         }
     }
@@ -171,7 +189,10 @@ impl Model {
     /// The same as [`Self::score`] on each row, but faster.
     pub fn score_all(&self, inputs: &Array2<f64>) -> Vec<f64> {
         match &self.scorer {
-            Scorer::Trees(trees) => trees.ensemble.predict_with(trees.schema.encode_all(inputs).view(), usize::MAX),
+            Scorer::Trees(trees) => {
+                let of_trees = trees.ensemble.predict_with(trees.schema.encode_all(inputs).view(), usize::MAX);
+                of_trees.into_iter().zip(rows(inputs)).map(|(score, row)| score + trees.aged(row)).collect()
+            }
             _ => rows(inputs).map(|row| self.score(row)).collect(),
         }
     }
@@ -180,7 +201,7 @@ impl Model {
     pub fn outside_range(&self, inputs: &Array2<f64>) -> Option<RangeCount> {
         let Scorer::Trees(trees) = &self.scorer else { return None };
         let mut count = RangeCount::default();
-        rows(inputs).for_each(|row| count.add(&trees.schema, row));
+        rows(inputs).for_each(|row| count.add(&trees.schema, row, trees.aging.is_some()));
         Some(count)
     }
 
@@ -189,13 +210,15 @@ impl Model {
             Scorer::Trees(trees) => {
                 let (start, by_column) = trees.ensemble.contributions(trees.schema.encode_all(inputs).view());
                 let owners = trees.schema.owners();
-                let by_feature = |columns: Vec<f64>| {
+                let waiting = trees.schema.features.iter().position(|feature| feature.reads(Input::Waiting));
+                let by_feature = |(columns, row): (Vec<f64>, &[f64])| {
                     let mut parts = vec![0.0; trees.schema.features.len()];
+                    waiting.into_iter().for_each(|feature| parts[feature] += trees.aged(row));
                     owners.iter().zip(columns).for_each(|(&feature, part)| parts[feature] += part);
                     parts
                 };
                 let names = trees.schema.features.iter().map(|feature| feature.name.clone()).collect();
-                Contributions { start, names, parts: by_column.into_iter().map(by_feature).collect() }
+                Contributions { start, names, parts: by_column.into_iter().zip(rows(inputs)).map(by_feature).collect() }
             }
             Scorer::Rule(rule) => rule.contributions(&rows(inputs).collect::<Vec<_>>()),
             Scorer::Linear(score) => Contributions {

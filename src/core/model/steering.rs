@@ -17,6 +17,29 @@ pub struct Steering {
     pub victims: Option<VictimWeights>,
     /// Set if the model is meant as the site term of Slurm's multifactor sum.
     pub site: Option<SiteMap>,
+    /// Set if a replay orders the queue by looking ahead. The score then only says which jobs a plan would favour.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub plan: Option<PlanSettings>,
+}
+
+/// The settings of the order `plan`.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub struct PlanSettings {
+    /// The wait that a job should not pass, as a share of the longest that the baseline has had lately.
+    pub deadline: f64,
+    /// The changes to the order that one round tries.
+    pub moves: u32,
+    pub seed: u64,
+}
+
+impl PlanSettings {
+    pub const DEFAULT: Self = Self { deadline: 0.7, moves: 20, seed: crate::core::workload::DEFAULT_SEED };
+    pub const DEADLINES: std::ops::RangeInclusive<f64> = 0.01..=100.0;
+    pub const MOST_MOVES: u32 = 10_000;
+
+    pub fn is_sound(&self) -> bool {
+        Self::DEADLINES.contains(&self.deadline) && self.moves <= Self::MOST_MOVES
+    }
 }
 
 /// How long a job may wait before it goes first.

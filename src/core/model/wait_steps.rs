@@ -1,17 +1,21 @@
 //! The score of trees is a step function of the wait.
 
-use crate::core::features::{Input, Schema};
-use crate::core::learn::Ensemble;
+use super::Trees;
+use crate::core::features::Input;
 use crate::core::limits;
 use crate::core::workload::time::{Millis, seconds};
 
 /// The waits at which some split sends a job the other way, from the shortest.
 #[derive(Debug, Clone, Default)]
-pub struct WaitSteps(Vec<Millis>);
+pub struct WaitSteps {
+    steps: Vec<Millis>,
+    /// Past this, every millisecond is a step.
+    ages_after: Option<Millis>,
+}
 
 impl WaitSteps {
     /// `None` if the wait is part of a ratio, whose steps differ from job to job.
-    pub fn of(schema: &Schema, ensemble: &Ensemble) -> Option<Self> {
+    pub fn of(Trees { schema, ensemble, aging, .. }: &Trees) -> Option<Self> {
         let mut steps = Vec::new();
         for (column, feature) in schema.owners().into_iter().map(|owner| &schema.features[owner]).enumerate() {
             if !feature.reads(Input::Waiting) {
@@ -32,16 +36,20 @@ impl WaitSteps {
             }));
         }
         steps.sort_unstable();
-        Some(Self(steps))
+        Some(Self { steps, ages_after: aging.map(|aging| aging.after.0) })
     }
 
     #[inline]
     pub fn passed(&self, wait: Millis) -> usize {
-        if self.are_all_passed(wait) { self.0.len() } else { self.0.partition_point(|&step| step <= wait) }
+        if self.are_all_passed(wait) {
+            return self.steps.len();
+        }
+        self.steps.partition_point(|&step| step <= wait)
+            + self.ages_after.map_or(0, |after| (wait - after).max(0)) as usize
     }
 
     #[inline]
     pub fn are_all_passed(&self, wait: Millis) -> bool {
-        self.0.last().is_none_or(|&last| last <= wait)
+        self.ages_after.is_none() && self.steps.last().is_none_or(|&last| last <= wait)
     }
 }

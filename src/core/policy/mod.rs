@@ -19,13 +19,14 @@ mod victims;
 use std::sync::Arc;
 
 pub use self::admission::Admission;
-pub use self::controller::Controller;
 pub use self::limit::Limit;
 use self::limit::{OwnedLimit, QuotaLimit};
 use self::orders::{Capacity, CapacitySettings};
 pub use self::orders::{Lack, OrderKind};
 pub use self::ranker::{Event, Lane, Likeness, Ranker, score_each};
-pub use self::rounds::{Judges, OwnedJudges, Rounds, Rules};
+#[cfg(test)]
+pub use self::rounds::Rounds;
+pub use self::rounds::{Judges, OwnedJudges, Rules};
 pub use self::schedulers::AnyScheduler;
 use crate::core::error::Result;
 use crate::core::estimate::Memory;
@@ -77,12 +78,14 @@ impl Policy {
     /// A model as the order, with all else that it sets.
     pub fn of_model(name: &str, model: Arc<Model>) -> Self {
         let steering = &model.steering;
+        let order = steering.plan.map_or_else(|| OrderKind::Model(model.clone()), |plan| OrderKind::Plan(plan, None));
         Self {
+            admission: steering.plan.map(|_| Admission::Easy),
             guard: steering.guard,
             history: steering.history.clone().map(Arc::new),
             reserve: steering.reserve,
             victims: steering.victims,
-            ..Self::new(name, OrderKind::Model(model.clone()))
+            ..Self::new(name, order)
         }
     }
 
@@ -117,12 +120,12 @@ impl Policy {
     }
 
     /// The policy's order and limit, as they are before any job has come.
-    pub fn judges(&self, catalog: &Catalog) -> Result<OwnedJudges> {
+    pub fn judges(&self, catalog: &Arc<Catalog>, rules: Rules) -> Result<OwnedJudges> {
         let limit: Option<Box<dyn OwnedLimit>> = match &self.limits {
             Limits::None => None,
             Limits::Quotas => Some(Box::new(QuotaLimit::new(catalog))),
             Limits::Queues(settings) => Some(Box::new(Capacity::new(settings, catalog))),
         };
-        Ok(OwnedJudges { ranker: self.order.ranker(catalog)?, limit })
+        Ok(OwnedJudges { ranker: self.order.ranker(catalog, rules)?, limit })
     }
 }

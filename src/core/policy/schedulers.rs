@@ -1,10 +1,12 @@
 //! The scheduler that suits a cluster.
 
+use super::Policy;
 use super::controller::Controller;
-use super::rounds::{Judges, OwnedJudges, Rounds};
+use super::rounds::{Judges, OwnedJudges, Rounds, Rules};
 use crate::core::engine::{Alarm, Decision, Handle, Scheduler, Sink, State};
 use crate::core::error::Result;
 use crate::core::features::RangeCount;
+use crate::core::workload::Catalog;
 use crate::core::workload::time::Millis;
 
 #[derive(Clone)]
@@ -23,6 +25,13 @@ macro_rules! either {
 }
 
 impl<J: Judges> AnyScheduler<J> {
+    /// `judges` stand in for the policy's own order and limits. A site's calendar holds its outages and reservations.
+    pub fn new(policy: &Policy, rules: Rules, catalog: &Catalog, keeps_calendar: bool, judges: J) -> Self {
+        let Some(site) = catalog.site.clone() else { return Self::Pool(Box::new(Rounds::new(policy, rules, judges))) };
+        let calendar = if keeps_calendar { site.calendar.clone() } else { Default::default() };
+        Self::Site(Box::new(Controller::new(policy, rules.admission_of(policy), site, calendar, judges)))
+    }
+
     /// A measure of the work done that is the same on any machine.
     pub fn effort(&self) -> u64 {
         either!(self, scheduler => scheduler.effort())

@@ -4,7 +4,7 @@ use serde::Serialize;
 
 use super::breakdown::Breakdown;
 use super::resources::ResourceUse;
-use super::timeline::sweep;
+use super::timeline::Totals;
 use super::{Fate, Schedule};
 use crate::core::estimate::Accuracy;
 use crate::core::features::RangeCount;
@@ -98,17 +98,7 @@ impl EstimateErrors {
 impl Metrics {
     pub fn of(workload: &Workload, schedule: &Schedule) -> Self {
         let capacity = workload.catalog.capacity;
-        let (mut idle_queued, mut idle_passed_over, mut held, mut peak_tokens, mut peak_queue) =
-            (0i128, 0i128, 0i128, 0, 0);
-        sweep(workload, schedule, |from, until, load| {
-            let over =
-                |amount: i64, applies: bool| if applies { i128::from(amount) * i128::from(until - from) } else { 0 };
-            idle_queued += over(load.free(capacity), load.waiting > 0);
-            idle_passed_over += over(load.free(capacity), load.passed_over > 0);
-            held += over(load.important_waiting, load.is_busy(capacity));
-            (peak_tokens, peak_queue) = (load.used.max(peak_tokens), load.waiting.max(peak_queue));
-        });
-        let in_minutes = |millis: i128| millis as f64 / MINUTE as f64;
+        let totals = Totals::of(workload, schedule);
         let delays = || schedule.delays(workload);
         let of_class = |important| {
             Spread::of(
@@ -127,9 +117,9 @@ impl Metrics {
             delay_min,
             important_delay_min,
             other_delay_min: if important_delay_min.is_some() { of_class(false) } else { delay_min },
-            idle_token_min_while_queued: in_minutes(idle_queued),
-            idle_token_min_while_passed_over: in_minutes(idle_passed_over),
-            important_held_job_min_at_high_usage: in_minutes(held),
+            idle_token_min_while_queued: totals.idle_while_queued,
+            idle_token_min_while_passed_over: totals.idle_while_passed_over,
+            important_held_job_min_at_high_usage: totals.important_held,
             mean_bounded_slowdown: mean(
                 delays().map(|(job, delay)| bounded_slowdown(delay, schedule.run_time(workload, job))),
             ),
@@ -152,8 +142,8 @@ impl Metrics {
                 .as_ref()
                 .filter(|site| site.config.preemption != Preemption::Off)
                 .map(|_| count(Fate::Preempted)),
-            peak_tokens,
-            peak_queue,
+            peak_tokens: totals.peak_tokens,
+            peak_queue: totals.peak_queue,
             turnaround_min: Spread::of(delays().map(|(job, delay)| delay + schedule.run_time(workload, job))),
             breakdown: Breakdown::of(workload, schedule, makespan),
             by_resource,

@@ -5,7 +5,7 @@ use super::schedule::Schedule;
 use crate::core::engine::{Cluster, Sim, Sink, State};
 use crate::core::error::Result;
 use crate::core::estimate::History;
-use crate::core::policy::{Admission, AnyScheduler, Controller, Judges, Policy, Rounds, Rules};
+use crate::core::policy::{Admission, AnyScheduler, Judges, Policy, Rules};
 use crate::core::workload::Workload;
 
 #[derive(Clone, Copy)]
@@ -34,18 +34,12 @@ impl<'r> Replay<'r> {
 
     /// The engine before any job has come. Its future is the workload.
     pub fn start(&self) -> Result<Sim<AnyScheduler>> {
-        Ok(self.start_with(self.policy.judges(self.workload.catalog)?))
+        Ok(self.start_with(self.policy.judges(self.workload.catalog, self.rules)?))
     }
 
     fn start_with<J: Judges>(&self, judges: J) -> Sim<AnyScheduler<J>> {
-        let scheduler = match self.workload.catalog.site.clone() {
-            None => AnyScheduler::Pool(Box::new(Rounds::new(self.policy, self.rules, judges))),
-            Some(site) => {
-                let calendar = if self.workload.keeps_calendar { site.calendar.clone() } else { Default::default() };
-                AnyScheduler::Site(Box::new(Controller::new(self.policy, self.admission(), site, calendar, judges)))
-            }
-        };
-        Sim::new(self.empty_state(), scheduler)
+        let Workload { catalog, keeps_calendar, .. } = self.workload;
+        Sim::new(self.empty_state(), AnyScheduler::new(self.policy, self.rules, catalog, keeps_calendar, judges))
     }
 
     pub fn recorder(&self) -> Recorder {

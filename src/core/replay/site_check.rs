@@ -136,7 +136,7 @@ impl<'a> Audit<'a> {
         } else {
             self.under_cap.get(&number).map_or(0, |&(_, sum)| sum)
         };
-        i128::from(used) + newcomer.map_or(0, amount) > cap.ceiling.most.into()
+        i128::from(used) + newcomer.map_or(0, amount) > i128::from(cap.ceiling.most)
     }
 
     /// Whether the node is down, or a reservation keeps the job off it.

@@ -5,7 +5,7 @@ use std::collections::BinaryHeap;
 
 use super::schedule::Schedule;
 use crate::core::workload::Workload;
-use crate::core::workload::time::{Millis, round_from};
+use crate::core::workload::time::{MINUTE, Millis, round_from};
 
 /// What holds during a stretch of time. Warm-up jobs and bystanders use tokens, but do not count as waiting.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -92,6 +92,31 @@ pub fn sweep(workload: &Workload, schedule: &Schedule, mut visit: impl FnMut(Mil
             seen => plan(seen, Change::PassedOver),
         }
         plan(record.first_start, Change::Start);
+    }
+}
+
+/// The load summed over time, in token-minutes or job-minutes, and its peaks.
+pub struct Totals {
+    pub idle_while_queued: f64,
+    pub idle_while_passed_over: f64,
+    pub important_held: f64,
+    pub peak_tokens: i64,
+    pub peak_queue: i64,
+}
+
+impl Totals {
+    pub fn of(workload: &Workload, schedule: &Schedule) -> Self {
+        let (capacity, mut sums, mut peak_tokens, mut peak_queue) = (workload.catalog.capacity, [0i128; 3], 0, 0);
+        sweep(workload, schedule, |from, until, load| {
+            let over =
+                |amount: i64, applies: bool| if applies { i128::from(amount) * i128::from(until - from) } else { 0 };
+            sums[0] += over(load.free(capacity), load.waiting > 0);
+            sums[1] += over(load.free(capacity), load.passed_over > 0);
+            sums[2] += over(load.important_waiting, load.is_busy(capacity));
+            (peak_tokens, peak_queue) = (load.used.max(peak_tokens), load.waiting.max(peak_queue));
+        });
+        let [idle_while_queued, idle_while_passed_over, important_held] = sums.map(|sum| sum as f64 / MINUTE as f64);
+        Self { idle_while_queued, idle_while_passed_over, important_held, peak_tokens, peak_queue }
     }
 }
 

@@ -126,13 +126,15 @@ impl<'de> Deserializer<'de> for Loose {
     }
 
     parsed! {
+        deserialize_u8 visit_u64 "expected a whole number of 0 or more";
+        deserialize_u16 visit_u64 "expected a whole number of 0 or more";
         deserialize_u32 visit_u64 "expected a whole number of 0 or more";
         deserialize_u64 visit_u64 "expected a whole number of 0 or more";
         deserialize_f64 visit_f64 "expected a number";
     }
 
     forward_to_deserialize_any! {
-        i8 i16 i32 i64 u8 u16 f32 char str string bytes byte_buf unit unit_struct newtype_struct tuple tuple_struct
+        i8 i16 i32 i64 f32 char str string bytes byte_buf unit unit_struct newtype_struct tuple tuple_struct
         map struct enum identifier ignored_any
     }
 }

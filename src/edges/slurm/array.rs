@@ -36,6 +36,7 @@ fn absolute(path: &Path) -> Result<PathBuf> {
 pub fn submit_and_wait(
     store: &Path,
     sweep_file: &Path,
+    seed: u64,
     keys: &[&str],
     settings: &ArraySettings,
     note: &dyn Fn(String),
@@ -68,6 +69,7 @@ pub fn submit_and_wait(
         "sweep".into(),
         text(&absolute(sweep_file)?),
         format!("--cells={}", text(&store)),
+        format!("--seed={seed}"),
         format!("--task={}", text(&list_file)),
     ];
     let fixed = ["--parsable", "--wait", "--job-name=ares-sweep"].into_iter();

@@ -8,7 +8,7 @@ use crate::edges::input::Pair;
 use crate::edges::input::settings::TokenKind;
 use crate::studies::replay::{GuardSetting, Moment, ReplaySettings};
 use crate::studies::train::TrainSettings;
-use crate::studies::tune::TuneSettings;
+use crate::studies::tune::{Form, TuneSettings};
 
 /// Writes `new`, and for each line a method that makes its change to `$own`.
 macro_rules! builder {
@@ -113,6 +113,10 @@ builder! { TuneSettings, own;
     baseline(policy: &str) => own.search.baseline = Some(policy.into());
     /// Tunes the constants of this rule file, in place of the built-in score.
     rule(file: impl Into<PathBuf>) => own.search.rule = Some(file.into());
+    /// Learns a random forest, on labels that come from replays.
+    forest() => own.search.learner = Some(Form::Forest);
+    /// Keeps the scores of the model in this file, and learns only its guard and estimates.
+    around(file: impl Into<PathBuf>) => own.search.around = Some(file.into());
     /// The most candidates to try.
     evaluations(count: u32) => own.search.evaluations = Some(count);
     /// The last part of the window, in percent of its jobs, on which the result is judged and not trained.

@@ -75,7 +75,7 @@ pub fn run(args: Args, mut context: Context) -> Result<()> {
     let (setup, replay) = (&replays.setup, replays.baseline());
     let states = match &args.at {
         Some(at) => round_at(&replay, setup.time_of(at)?, &[])?.1,
-        None => sample(&replay, args.samples as usize, context.seed())?,
+        None => sample(&replay, args.samples as usize, &[], context.seed())?,
     };
     label(
         &rules,

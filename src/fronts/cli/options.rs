@@ -15,7 +15,7 @@ use crate::edges::input::{ClusterSettings, Pair, TableSettings};
 use crate::edges::slurm::array::ArraySettings;
 use crate::studies::replay::{Estimates, GuardSetting, Moment, PolicySettings, ReplaySettings, WindowSettings};
 use crate::studies::train::{FeatureSettings, LearningSettings};
-use crate::studies::tune::SearchSettings;
+use crate::studies::tune::{Form, SearchSettings};
 
 /// An option for each field of a settings type.
 macro_rules! options {
@@ -199,6 +199,12 @@ options! { SearchOptions for SearchSettings, "Search";
     /// The policy to beat, whose admission rule is used throughout [default: quota, fcfs+easy, or Slurm's own with a slurm.conf]
     #[arg(long, value_name = "POLICY")]
     baseline: Option<String>,
+    /// What to learn [default: best]
+    #[arg(long, value_parser = keyword::<Form>(), value_name = "NAME", ignore_case = true)]
+    learner: Option<Form>,
+    /// Keep this model's scores, and learn only the guard and the estimates that go with it
+    #[arg(long, value_name = "MODEL")]
+    around: Option<PathBuf>,
     /// Tune the constants of this rule file, in place of the built-in score
     #[arg(long, value_name = "FILE")]
     rule: Option<PathBuf>,
@@ -211,7 +217,10 @@ options! { SearchOptions for SearchSettings, "Search";
     /// The last part of the window, in percent of its jobs, on which the result is judged and not trained
     #[arg(long, value_name = "PERCENT", default_value_t = SearchSettings::default().holdback, alias = "holdout", value_parser = percent)]
     holdback: f64,
-    /// What to lower, with weights: delay, slowdown, important, p99, max
+    /// Hold back the jobs from this time on, in place of a share
+    #[arg(long, value_name = "T", conflicts_with = "holdback")]
+    holdback_from: Option<Moment>,
+    /// What to lower, with weights: delay, slowdown, median, p99, max, important, held, sla, idle, passed-over
     #[arg(long, value_name = "NAME=WEIGHT,...", default_value_t = SearchSettings::default().objective)]
     objective: String,
     /// The most that the longest delay may be, as a ratio to the baseline's
@@ -220,6 +229,9 @@ options! { SearchOptions for SearchSettings, "Search";
     /// The most that the mean delay of important jobs may be, as a ratio to the baseline's
     #[arg(long, value_name = "RATIO", default_value_t = SearchSettings::default().important_ratio)]
     important_ratio: f64,
+    /// The most that another of those figures may be, as in `idle=1.2` (repeatable) [default: 1, and no limit on p99]
+    #[arg(long, value_name = "NAME=RATIO", value_delimiter = ',')]
+    allow: Vec<Pair>,
     /// With a slurm.conf: the bound of the site factor [default: the sum of the other weights]
     #[arg(long, value_name = "N")]
     site_range: Option<u32>,

@@ -6,15 +6,16 @@ use std::sync::Arc;
 use serde_json::json;
 
 use super::context::{Context, ReportOptions};
-use super::{compare, replay, train};
+use super::{compare, replay, train, tune};
 use crate::core::error::Result;
 use crate::core::model::Model;
 use crate::studies::replay::{PolicyReader, Replays};
 use crate::studies::scenario::Scenario;
+use crate::studies::tune::{TuneSettings, Tuner};
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// A TOML file with the tables [train], [replay] and [compare]; paths in it are relative to it
+    /// A TOML file with the tables [train], [tune], [replay] and [compare]; paths in it are relative to it
     pub scenario: PathBuf,
     #[command(flatten)]
     pub report: ReportOptions,
@@ -36,6 +37,13 @@ pub fn run(args: &Args, mut context: Context) -> Result<()> {
     if let Some(step) = &scenario.train {
         training = Some((step, step.output.as_ref().map(|path| context.model_destination(path)).transpose()?));
     }
+    let tuned_out = scenario
+        .tune
+        .iter()
+        .flat_map(|step| &step.output)
+        .next()
+        .map(|path| context.model_destination(path))
+        .transpose()?;
     if let Some(step) = &scenario.replay {
         let (jobs_out, trace) =
             (context.table_destination(step.jobs_out.as_ref())?, context.open_trace(&step.trace, &step.settings)?);
@@ -48,23 +56,33 @@ pub fn run(args: &Args, mut context: Context) -> Result<()> {
     }
 
     let (mut parts, mut json, mut trained) = (Vec::new(), json!({}), None);
+    // Later steps name a model by its step's word, or by the file that it is about to be written to.
+    let mut models: Vec<(String, Arc<Model>)> = Vec::new();
+    let names = |word: &str, output: &Option<PathBuf>, model: &Arc<Model>| {
+        let path = output.as_ref().and_then(|file| file.strip_prefix(&scenario.folder).ok()?.to_str());
+        [word].into_iter().chain(path).map(|name| (name.to_owned(), model.clone())).collect::<Vec<_>>()
+    };
     if let Some((step, model_out)) = training {
         let (document, result, model) =
             train::step(&step.labelled, model_out.as_ref(), step.settings.clone(), &mut context)?;
-        let path = step.output.as_ref().and_then(|file| file.strip_prefix(&scenario.folder).ok()?.to_str());
-        let model = trained.insert(Arc::new(model));
-        if let Some((.., reader)) = &mut replaying {
-            reader
-                .models
-                .extend([Scenario::TRAINED].into_iter().chain(path).map(|name| (name.to_owned(), model.clone())));
-        }
+        models.extend(names(Scenario::TRAINED, &step.output, trained.insert(Arc::new(model))));
         json["train"] = result;
         parts.push(document);
     }
+    let (mut tuning, mut replayed) = (None, None);
+    if let Some(step) = &scenario.tune {
+        let settings = TuneSettings { seed: context.given_seed, ..step.settings.clone() };
+        let tuner = Tuner::prepare_in(&scenario.folder, &step.trace, &settings, &models)?;
+        let (document, result, tuned) = tune::step(&tuner, tuned_out.as_ref(), Scenario::TUNED, &mut context)?;
+        models.extend(names(Scenario::TUNED, &step.output, &Arc::new(tuned.model)));
+        (json["tune"], tuning) = (result, Some(document));
+    }
     if let Some((step, trace, jobs_out, mut reader)) = replaying {
+        reader.models.extend(models);
         let replays = Replays::prepare(&trace, &mut reader, &step.policies, &[])?;
         context.take_up(&replays, reader.sources)?;
         let (document, mut result) = replay::step(&replays, false, jobs_out.as_ref(), &mut context)?;
+        replayed = result["runs"][1]["reason"].as_str().map(|reason| format!("On the whole trace: {reason}"));
         result.as_object_mut().into_iter().flatten().for_each(|(key, value)| json[key] = value.take());
         parts.insert(0, document);
     }
@@ -74,6 +92,11 @@ pub fn run(args: &Args, mut context: Context) -> Result<()> {
         let (document, result) = compare::step(&model, &step.snapshot, table_out.as_ref(), &step.table, &mut context)?;
         json["compare"] = result;
         parts.push(document);
+    }
+    if let Some(mut tuning) = tuning {
+        // The comparison of the replay stays in sight, in one sentence.
+        tuning.verdict.extend(replayed);
+        parts.insert(0, tuning);
     }
     let mut document = parts.remove(0);
     parts.into_iter().for_each(|part| document.append(part));

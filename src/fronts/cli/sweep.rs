@@ -13,7 +13,7 @@ use crate::core::workload::time::seconds;
 use crate::edges::output::{Destination, Staged, TableWriter};
 use crate::edges::slurm::array;
 use crate::edges::value::ColumnType;
-use crate::fronts::report::pages::sweep::{Done, document};
+use crate::fronts::report::pages::sweep::{Done, document, verdicts};
 use crate::studies::sweep::{CellResult, FIGURES, Results, Sweep};
 
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
@@ -49,7 +49,8 @@ pub struct Args {
 pub fn run(args: &Args, mut context: Context) -> Result<()> {
     let output = context.table_destination(args.output.as_ref())?;
     context.plan_report(&args.report)?;
-    let sweep = Sweep::read(&args.sweep, args.cells.as_deref(), |error| error.spelled(flag).to_string())?;
+    let sweep =
+        Sweep::read(&args.sweep, args.cells.as_deref(), context.seed(), |error| error.spelled(flag).to_string())?;
     context.add_inputs(sweep.sources.iter().cloned())?;
     if let Some(list) = &args.task {
         return sweep.run_keys(&array::keys_of_task(list)?);
@@ -67,7 +68,7 @@ pub fn run(args: &Args, mut context: Context) -> Result<()> {
     } else if !pending.is_empty() {
         let (keys, settings): (Vec<&str>, _) =
             (pending.iter().map(|cell| cell.key.as_str()).collect(), args.array.settings().or(sweep.slurm.clone()));
-        array::submit_and_wait(&sweep.store, &args.sweep, &keys, &settings, &console::note)?;
+        array::submit_and_wait(&sweep.store, &args.sweep, context.seed(), &keys, &settings, &console::note)?;
     }
 
     let Results { done, failures, warnings } = sweep.results();
@@ -75,7 +76,7 @@ pub fn run(args: &Args, mut context: Context) -> Result<()> {
     if let Some(output) = output.filter(|_| failures.is_empty()) {
         context.stage(write_table(&output, &done)?);
     }
-    let json = Json { cells: StoredCells(&sweep, &done), failed: &failures };
+    let json = Json { cells: StoredCells(&sweep, &done), failed: &failures, verdicts: verdicts(&done) };
     let document = document(&done, &failures, context.has_page());
     if failures.is_empty() {
         return context.finish(&document, json);
@@ -93,6 +94,7 @@ pub fn run(args: &Args, mut context: Context) -> Result<()> {
 struct Json<'s> {
     cells: StoredCells<'s>,
     failed: &'s [String],
+    verdicts: Value,
 }
 
 /// Reads each cell's whole result only as it is written out.

@@ -4,14 +4,17 @@ use std::cell::Cell;
 use std::path::PathBuf;
 
 use indicatif::ProgressBar;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::console;
 use super::context::{Context, ReportOptions};
+use super::job_columns::JobColumns;
 use super::options::{ReplayOptions, SearchOptions};
-use crate::core::error::Result;
-use crate::fronts::report::pages;
-use crate::studies::tune::{Progress, Step, TuneSettings, Tuner};
+use crate::core::error::{Error, Result};
+use crate::edges::output::Destination;
+use crate::edges::value::ColumnType;
+use crate::fronts::report::{Document, pages};
+use crate::studies::tune::{Form, Labelled, Progress, Step, TuneSettings, Tuner, Tuning};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -20,6 +23,9 @@ pub struct Args {
     /// The model file to write
     #[arg(short, long, value_name = "MODEL")]
     output: PathBuf,
+    /// With --learner forest: also write the labelled table that the forest is trained on
+    #[arg(long, value_name = "FILE")]
+    labels_out: Option<PathBuf>,
     #[command(flatten)]
     search: SearchOptions,
     #[command(flatten)]
@@ -46,28 +52,48 @@ impl Progress for Bar {
 }
 
 pub fn run(args: Args, mut context: Context) -> Result<()> {
-    let output = context.model_destination(&args.output)?;
+    let (output, labels_out) =
+        (context.model_destination(&args.output)?, context.table_destination(args.labels_out.as_ref())?);
     context.plan_report(&args.report)?;
     let settings =
         TuneSettings { search: args.search.settings(), replay: args.replay.settings(), seed: context.given_seed };
+    if labels_out.is_some() && settings.search.learner != Some(Form::Forest) {
+        return Err(Error::setting("only a forest has labels: %s needs %s forest", &["labels-out", "learner"]));
+    }
     let tuner = Tuner::prepare(&args.trace, &settings)?;
+    let (document, json, tuning) = step(&tuner, Some(&output), &args.output.to_string_lossy(), &mut context)?;
+    if let Some((Labelled { states, labels }, output)) = tuning.labelled.as_ref().zip(labels_out) {
+        let (ids, added) = (states.ids(&tuner.replays.setup), [("Priority".into(), ColumnType::Real)]);
+        let columns = JobColumns::Sampled(&ids, &states.inputs);
+        context.stage(columns.write(&output, &added, |writer, row| writer.cell(labels[row]))?);
+    }
+    context.finish(&document, json)
+}
+
+/// `name` is what the model will be called as a policy.
+pub fn step(
+    tuner: &Tuner,
+    output: Option<&Destination>,
+    name: &str,
+    context: &mut Context,
+) -> Result<(Document, Value, Tuning)> {
     context.take_up(&tuner.replays, tuner.sources.clone())?;
     let tuning = tuner.tune(&Bar(console::progress_bar(100), Cell::new(0)))?;
-    context.stage(output.staged_with(&tuning.model.to_bytes()?)?);
-    context.warn(tuning.warnings(&args.output.display().to_string()));
+    if let Some(output) = output {
+        context.stage(output.staged_with(&tuning.model.to_bytes()?)?);
+    }
+    context.warn(tuning.warnings(name));
     let (setup, baseline) = (&tuner.replays.setup, &tuner.replays.policies[0]);
     let assessment = &tuning.assessment;
     let mut json = json!({
         "read": setup.read, "baseline": baseline.name, "rule": pages::rule::json(&tuning.model),
+        "verdict": assessment.verdict, "advice": assessment.advice(),
         "recommended": assessment.recommended, "shortfalls": assessment.shortfalls,
-        "unseen": assessment.unseen, "training": assessment.training, "search": tuning.steps,
-        "fidelity": tuning.fidelity,
+        "unseen": assessment.unseen, "training": assessment.training, "windows": assessment.windows,
+        "finalists": tuning.finalists, "search": tuning.steps, "fidelity": tuning.fidelity,
     });
     let judged = if assessment.unseen.is_some() { "unseen" } else { "training" };
     pages::verdict::add_reasons(&mut json[judged]["runs"], &assessment.judged().runs, setup.words);
-    for key in ["verdict", "advice", "reason"] {
-        json[key] = json[judged]["runs"][1][key].clone();
-    }
-    let document = pages::tune::document(setup, &tuning, &args.output.to_string_lossy(), context.has_page());
-    context.finish(&document, json)
+    json["reason"] = json[judged]["runs"][1]["reason"].clone();
+    Ok((pages::tune::document(setup, &tuning, name, context.has_page()), json, tuning))
 }

@@ -32,7 +32,7 @@ pub fn percent(share: impl Into<Option<f64>>) -> String {
 pub fn signed(change: f64) -> String {
     match change {
         _ if change.is_infinite() => "from 0".into(),
-        _ if change >= 9.0 => format!("x{}", figure(change + 1.0)),
+        _ if change >= 1.0 => format!("x{:.1}", change + 1.0),
         _ if change.abs() < 0.005 => "0%".into(),
         _ => format!("{:+.0}%", change * 100.0),
     }

@@ -89,6 +89,10 @@ pub fn objections(model: &Model, conf: &SlurmConf, sets_site_factor: bool) -> Ve
                 &["model", "monotone"],
             )
         }),
+        model.steering.plan.map(|_| {
+            let text = "the model is a plan, which a priority cannot carry out; only its plain score would apply (tune with %s)";
+            Message::new(text, &["slurm-conf"])
+        }),
         conf.is_basic.then(|| "the cluster runs priority/basic, on which the factor has no effect".to_owned().into()),
         plugin.map(|plugin| {
             Message::new(

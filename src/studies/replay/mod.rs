@@ -21,7 +21,7 @@ mod tests;
 
 pub use self::moment::Moment;
 pub use self::policies::{PolicyReader, PolicySpec};
-pub use self::run::{Run, judge};
+pub use self::run::{Run, each, judge};
 pub use self::runs::{LongWait, Replays};
 pub use self::settings::{Estimates, GuardSetting, PolicySettings, ReplaySettings, WindowSettings};
 pub use self::setup::{Setup, load_trace};

@@ -12,20 +12,21 @@ use super::trace_file::TraceFile;
 use crate::core::error::{Error, Result, quoted};
 use crate::core::keyword::{Keyword, keywords};
 use crate::core::message::Message;
-use crate::core::model::{Model, Reserve, Rule, Scorer, SlurmWeights};
+use crate::core::model::{Model, PlanSettings, Reserve, Rule, Scorer, SlurmWeights};
 use crate::core::policy::orders::{CapacitySettings, SiteTerm};
 use crate::core::policy::slurm_site::SlurmSite;
 use crate::core::policy::{Admission, Limits, OrderKind, Policy};
 use crate::core::workload::time::{MINUTE, Span};
 use crate::edges::input::{Pair, Source};
 
-const ORDERS: [&str; 13] = [
+const ORDERS: [&str; 14] = [
     "quota",
     "fcfs",
     "sjf",
     "saf",
     "wfp3",
     "f1",
+    "plan",
     "priority",
     "fairshare",
     "multifactor",
@@ -157,6 +158,13 @@ impl PolicyReader {
     pub fn resolve(&mut self, spec: &PolicySpec) -> Result<Policy> {
         let (admission, mut parameters) = (spec.admission, Parameters::new(&self.shared, &spec.parameters));
         let mut policy = self.read_order(&spec.name, &spec.order, &mut parameters)?;
+        if let OrderKind::Plan(settings, baseline) = &mut policy.order {
+            settings.deadline = parameters.number("deadline", PlanSettings::DEADLINES)?.unwrap_or(settings.deadline);
+            let moves = parameters.number("moves", 0.0..=PlanSettings::MOST_MOVES.into())?;
+            settings.moves = moves.map_or(settings.moves, |moves| moves as u32);
+            settings.seed = parameters.whole("seed", 0)?.map_or(settings.seed, u64::from);
+            *baseline = self.side.own_policy().map(Arc::new);
+        }
         policy.admission = match (admission, self.side.site.admission) {
             (Some(Admission::Slurm), _) if self.side.plan.is_none() => {
                 let text = "the admission rule `slurm` needs a site: a dump of sacct with a %s that names nodes, and no %s or %s";
@@ -234,6 +242,10 @@ impl PolicyReader {
                 let model = model.map(|name| self.model(&name, parameters)).transpose()?;
                 return self.multifactor(text, model, parameters);
             }
+            "plan" if !self.is_file(order) => {
+                let order = OrderKind::Plan(PlanSettings::DEFAULT, None);
+                return Ok(Policy { admission: Some(Admission::Easy), ..Policy::new(text, order) });
+            }
             "capacity" => {
                 let settings = self.capacity_settings(parameters)?;
                 return Ok(Policy {
@@ -265,21 +277,25 @@ impl PolicyReader {
         Ok(Policy::new(text, kind))
     }
 
-    /// The model in a file. A rule's constants are its parameters.
-    fn model(&mut self, name: &str, parameters: &mut Parameters) -> Result<Arc<Model>> {
+    pub fn model_in(&mut self, name: &str) -> Result<Arc<Model>> {
         if !self.models.contains_key(name) {
             let model = Model::read(&self.open(&self.folder.join(name))?)?;
             self.models.insert(name.into(), Arc::new(model));
         }
-        let model = &self.models[name];
-        let Scorer::Rule(rule) = &model.scorer else { return Ok(model.clone()) };
+        Ok(self.models[name].clone())
+    }
+
+    /// The model in a file. A rule's constants are its parameters.
+    fn model(&mut self, name: &str, parameters: &mut Parameters) -> Result<Arc<Model>> {
+        let model = self.model_in(name)?;
+        let Scorer::Rule(rule) = &model.scorer else { return Ok(model) };
         let mut file = rule.file.clone();
         for (constant, value) in &mut file.constants {
             *value = parameters.number(constant, f64::MIN..=f64::MAX)?.unwrap_or(*value);
         }
         Ok(Arc::new(Model {
             scorer: Scorer::Rule(Box::new(Rule::compile(file).map_err(Error::Usage)?)),
-            ..(**model).clone()
+            ..(*model).clone()
         }))
     }
 

@@ -97,9 +97,8 @@ pub fn judge(replays: &[Replay], runs: &mut [Run], repeats: Repeats) -> Result<(
                 ([exact].into_iter().chain(repeated.by_ref().take(repeats.count)).collect(), idle_split);
         }
     }
-    for at in 1..runs.len() {
-        let baseline =
-            replayed.first().filter(|&&baseline| baseline != at).map_or(&[][..], |&baseline| &runs[baseline].samples);
+    for at in (1..runs.len()).filter(|at| replayed.first() != Some(at)) {
+        let baseline = replayed.first().map_or(&[][..], |&baseline| &runs[baseline].samples);
         runs[at].judgement = Some(Judgement::of(baseline, &runs[at].samples));
     }
     Ok(())

@@ -106,10 +106,10 @@ impl Sink for Sampler {
 }
 
 /// At most `wanted` states of waiting jobs, spread evenly over short and long waits.
-pub fn sample(replay: &Replay, wanted: usize, seed: u64) -> Result<QueueStates> {
+pub fn sample(replay: &Replay, wanted: usize, extras: &[Extra], seed: u64) -> Result<QueueStates> {
     let mut sampler = Sampler {
         wanted,
-        reader: InputReader::new(&[], &[])?,
+        reader: InputReader::new(extras, &replay.workload.catalog.extras)?,
         random: ChaCha8Rng::seed_from_u64(seed),
         bands: Vec::new(),
     };
@@ -119,5 +119,5 @@ pub fn sample(replay: &Replay, wanted: usize, seed: u64) -> Result<QueueStates> 
     rows.sort_by_key(|&(turn, _)| turn);
     rows.truncate(wanted);
     rows.sort_by_key(|(_, (job, _))| *job);
-    Ok(QueueStates::of(rows.into_iter().map(|(_, row)| row).collect(), Input::COUNT))
+    Ok(QueueStates::of(rows.into_iter().map(|(_, row)| row).collect(), Input::COUNT + extras.len()))
 }

@@ -8,7 +8,7 @@ mod settings;
 #[cfg(test)]
 mod tests;
 
-use ndarray::Array1;
+use ndarray::{Array1, Array2};
 use serde::Serialize;
 
 pub use self::features::FeatureSettings;
@@ -68,7 +68,7 @@ pub fn train(jobs: &JobTable, trained_on: Fingerprint, settings: &TrainSettings)
     let examples =
         Examples::new(schema.encode_all(&jobs.inputs), Array1::from(jobs.labels.clone())).with_copies(&jobs.inputs);
     let distinct = examples.jobs().len();
-    let mut params = settings.params(seed)?;
+    let mut params = settings.params_for(&schema, seed)?;
     if settings.learning.min_leaf.is_none() && params.node_bound(jobs.len()) > DEFAULT_MOST_NODES {
         params.min_leaf = params.node_bound(jobs.len()).div_ceil(DEFAULT_MOST_NODES);
         warnings.push(Message::new(
@@ -79,10 +79,6 @@ pub fn train(jobs: &JobTable, trained_on: Fingerprint, settings: &TrainSettings)
             ),
             &["min-leaf"],
         ));
-    }
-    if settings.learning.monotone {
-        params.directions =
-            schema.owners().into_iter().map(|feature| schema.features[feature].direction.sign()).collect();
     }
     if jobs.len() < 5 * schema.features.len() {
         warnings.push(
@@ -133,7 +129,7 @@ pub fn train(jobs: &JobTable, trained_on: Fingerprint, settings: &TrainSettings)
         ..Provenance::new(trained_on, jobs.len(), jobs.ids.get(0), seed)
     };
     let model = Model {
-        scorer: Scorer::Trees(Box::new(Trees { schema, params: chosen, ensemble })),
+        scorer: Scorer::Trees(Box::new(Trees { schema, params: chosen, ensemble, aging: None })),
         steering: Steering::default(),
         provenance: Some(provenance),
     };
@@ -146,6 +142,17 @@ pub fn train(jobs: &JobTable, trained_on: Fingerprint, settings: &TrainSettings)
     let wrong_ways = audit.violations.iter().map(|found| format!("in the labels, {}. {remedy}", found.message));
     warnings.extend(wrong_ways.map(|text| Message::new(text, &["monotone"])));
     Ok(Training { model, validation, predictions, importances, search, rivals, audit, warnings })
+}
+
+/// The trees that `train` grows with `monotone` and so many `trees`, with no validation.
+pub fn monotone_forest(inputs: &Array2<f64>, labels: &[f64], trees: usize, seed: u64) -> Result<Trees> {
+    let learning = LearningSettings { trees: Some(trees), monotone: true, ..LearningSettings::default() };
+    let settings = TrainSettings { learning, ..TrainSettings::default() };
+    let mut schema = settings.schema(Vec::new(), true)?;
+    schema.learn_ranges(inputs);
+    let params = settings.params_for(&schema, seed)?;
+    let ensemble = Examples::new(schema.encode_all(inputs), Array1::from(labels.to_vec())).fit(&params)?;
+    Ok(Trees { schema, params, ensemble, aging: None })
 }
 
 fn score_rivals(

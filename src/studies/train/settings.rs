@@ -53,7 +53,12 @@ impl TrainSettings {
         section.finish().map(|()| settings)
     }
 
-    pub(super) fn params(&self, seed: u64) -> Result<ValidEnsembleParams> {
+    pub(super) fn params_for(&self, schema: &Schema, seed: u64) -> Result<ValidEnsembleParams> {
+        let signs = schema.owners().into_iter().map(|feature| schema.features[feature].direction.sign());
+        Ok(ValidEnsembleParams { directions: signs.filter(|_| self.learning.monotone).collect(), ..self.params(seed)? })
+    }
+
+    fn params(&self, seed: u64) -> Result<ValidEnsembleParams> {
         let defaults = if self.learning.learner == Some(Learner::Boosted) {
             EnsembleParams::boosted()
         } else {

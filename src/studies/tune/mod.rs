@@ -1,53 +1,64 @@
 //! Learning a priority from replays alone.
 
+mod assessment;
+mod finalists;
+mod forest;
 mod objective;
 mod scenarios;
 mod search;
 mod settings;
 mod space;
 mod trial;
+mod windows;
 
+use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
 
+pub use self::assessment::Assessment;
+pub use self::finalists::Standing;
+use self::finalists::{Finalist, TRAINING_WINDOWS};
+pub use self::forest::Labelled;
 use self::objective::Objective;
 use self::scenarios::Scenarios;
 pub use self::search::{Progress, Step};
-pub use self::settings::{SearchSettings, TuneSettings};
-use self::space::Space;
-pub use self::trial::{Assessment, Ratios, Trial};
+pub use self::settings::{Form, SearchSettings, TuneSettings};
+use self::space::{Fixed, Space};
+pub use self::trial::{Ratios, Trial};
+use self::windows::Windows;
 use crate::core::error::{Error, Result};
 use crate::core::estimate::{History, Memory};
 use crate::core::keyword::Keyword;
 use crate::core::message::Message;
-use crate::core::model::{Guard, Model, Provenance, Rule};
+use crate::core::model::{Model, Provenance, Reserve, Scorer};
 use crate::core::policy::{Admission, Policy};
+use crate::core::replay::Replay;
+use crate::core::stats::extent;
 use crate::core::workload::time::spoken_minutes;
 use crate::core::workload::{DEFAULT_SEED, Window, Workload};
 use crate::edges::input::Source;
 use crate::edges::model_file::read_rule;
 use crate::studies::replay::fidelity::{Closeness, Fidelity};
+use crate::studies::replay::snapshot::sample;
 use crate::studies::replay::{Estimates, GuardSetting, PolicyReader, Replays, TraceFile};
 use crate::studies::verdict::Repeats;
 
+const SAMPLED_FOR_SITE_MAP: usize = 2000;
+const UNSEEN_WINDOWS: usize = 2;
+/// Finalists are replayed on at most this many of the latest training jobs. Trees take far longer for each.
+const MOST_JOBS_IN_FINAL: usize = 250_000;
+const MOST_JOBS_FOR_TREES: usize = 16_000;
 const FEWEST_JOBS: usize = 20;
 
 const CLASSICAL: [&str; 7] = ["fcfs", "quota", "sjf", "saf", "wfp3", "f1", "priority"];
 
-/// What the user has fixed, and the search must leave alone.
-#[derive(Debug, Clone, Default)]
-pub struct Fixed {
-    pub rule: Option<Rule>,
-    /// `Some(None)` for no guard at all.
-    pub guard: Option<Option<Guard>>,
-    pub declared_estimates: bool,
-    /// Whether to search what Slurm can do: the baseline's multifactor sum plus a site term.
-    pub as_site_term: bool,
-}
-
 pub struct Tuning {
     pub model: Model,
     pub steps: Vec<Step>,
+    /// From the best, which is the model.
+    pub finalists: Vec<Standing>,
+    /// What a forest was trained on.
+    pub labelled: Option<Labelled>,
     pub assessment: Assessment,
     pub fidelity: Option<Fidelity>,
     /// Set if the model is tuned for another admission rule than the trace's default, and must be replayed with it.
@@ -75,12 +86,24 @@ pub struct Tuner {
     /// The classical orders that the result is also set against.
     rivals: Vec<Policy>,
     fixed: Fixed,
+    /// The model whose scores are kept.
+    kept: Option<Arc<Model>>,
     search: SearchSettings,
     seed: u64,
 }
 
 impl Tuner {
     pub fn prepare(trace: &Path, settings: &TuneSettings) -> Result<Self> {
+        Self::prepare_in(Path::new(""), trace, settings, &[])
+    }
+
+    /// Models and rules are looked for among the `known` ones, and then in `folder`.
+    pub fn prepare_in(
+        folder: &Path,
+        trace: &Path,
+        settings: &TuneSettings,
+        known: &[(String, Arc<Model>)],
+    ) -> Result<Self> {
         let TuneSettings { search, mut replay, seed } = settings.clone();
         search.check()?;
         // Here these two describe the model to be learned, and must not change the baseline.
@@ -89,16 +112,22 @@ impl Tuner {
             return Err(Error::unknown("source of estimates", Estimates::HistoryRank.word(), ["declared", "history"]));
         }
         let trace = TraceFile::open(trace, &replay)?;
-        let rule_file = search.rule.as_deref().map(Source::open).transpose()?;
+        let rule_file = search.rule.as_ref().map(|file| Source::open(&folder.join(file))).transpose()?;
         let fixed = Fixed {
             rule: rule_file.as_ref().map(read_rule).transpose()?,
             guard: guard.map(GuardSetting::guard),
             declared_estimates: estimates == Some(Estimates::Declared),
             as_site_term: trace.settings.policy.slurm_conf.is_some(),
+            is_for_forest: search.learner == Some(Form::Forest),
         };
-        let own: Vec<Policy> =
-            fixed.rule.iter().map(|rule| Policy::of_model("", Model::of_rule(rule.clone()).into())).collect();
-        let mut reader = PolicyReader::new(&trace, Path::new(""))?;
+        let mut reader = PolicyReader::new(&trace, folder)?;
+        reader.models.extend(known.iter().cloned());
+        let kept = search.around.as_ref().map(|file| reader.model_in(&file.to_string_lossy())).transpose()?;
+        if kept.as_ref().is_some_and(|model| model.steering.plan.is_some()) {
+            return Err(Error::setting("%s takes a model that scores jobs, and this one is a plan", &["around"]));
+        }
+        let own = fixed.rule.iter().map(|rule| Model::of_rule(rule.clone()).into()).chain(kept.clone());
+        let own: Vec<Policy> = own.map(|model| Policy::of_model("", model)).collect();
         let replays = Replays::prepare(&trace, &mut reader, search.baseline.as_slice(), &own)?;
         let admission = replays.baseline().admission();
         let rival = |order: &&str| {
@@ -110,16 +139,72 @@ impl Tuner {
             sources: rule_file.into_iter().chain(reader.sources).collect(),
             rivals,
             fixed,
+            kept,
             search,
             seed: seed.unwrap_or(DEFAULT_SEED),
         })
+    }
+
+    /// The first job that is held back.
+    fn split(&self) -> Result<usize> {
+        let (setup, counted) = (&self.replays.setup, self.replays.setup.window.counted.clone());
+        let Some(moment) = &self.search.holdback_from else {
+            return Ok(counted.end - (counted.len() as f64 * self.search.holdback / 100.0) as usize);
+        };
+        let time = setup.time_of(moment)?;
+        Ok(counted.start + setup.trace.requests[counted].partition_point(|job| job.submit < time))
+    }
+
+    /// Later jobs of the window, on an empty pool, or on a site as its record has it.
+    fn later(&self, jobs: Range<usize>) -> Workload<'_> {
+        let trace = &self.replays.setup.trace;
+        trace.workload(&match trace.requests.get(jobs.start).filter(|_| trace.catalog.site.is_some()) {
+            Some(first) => trace.window_from(first.submit, jobs),
+            None => Window { warm_from: jobs.start, counted: jobs, opens: None, cooldown: 0 },
+        })
+    }
+
+    /// What there is to choose from, the search that led to it, and any labels.
+    fn finalists(
+        &self,
+        training: &Replay,
+        space: &Space,
+        scenarios: &Scenarios,
+        progress: &dyn Progress,
+    ) -> Result<(Vec<Finalist>, Vec<Step>, Option<Labelled>)> {
+        let Self { fixed, search: settings, seed, .. } = self;
+        if let Some(kept) = &self.kept {
+            let mut model = Model::clone(kept);
+            if fixed.as_site_term {
+                let states = sample(training, SAMPLED_FOR_SITE_MAP, model.extras(), *seed)?;
+                model.steering.site = space.site_map(extent(model.score_all(&states.inputs)).unwrap_or_default());
+            }
+            let reserve = Reserve { waiting_factor: 1.0, running_factor: Reserve::UP_TO_LIMIT };
+            let reserve = space.plans_on_history().then_some(reserve);
+            return Ok((finalists::around(&model, fixed, scenarios.longest_delay, reserve), Vec::new(), None));
+        }
+        let (point, steps) = search::run(space, scenarios, &Objective::new(settings)?, settings, *seed, progress)?;
+        let model = space.model(&point);
+        if let (true, Scorer::Linear(formula)) = (fixed.is_for_forest, &model.scorer) {
+            let policy = space.policy(Arc::new(model.clone()));
+            let labelled =
+                forest::label(&Replay { policy: &policy, ..*training }, formula, scenarios.longest_delay, *seed)?;
+            let model = Model { scorer: Scorer::Trees(Box::new(forest::grow(&labelled, formula, *seed)?)), ..model };
+            return Ok((finalists::with_tighter_guards("the forest", &model, fixed), steps, Some(labelled)));
+        }
+        let mut all = finalists::with_tighter_guards("the formula", &model, fixed);
+        if settings.learner != Some(Form::Formula) && fixed.rule.is_none() && !fixed.as_site_term {
+            all.extend(finalists::plans(fixed, *seed).into_iter().filter(|_| space.plans_on_history()));
+            all.extend(finalists::classical(fixed)?);
+        }
+        Ok((all, steps, None))
     }
 
     pub fn tune(&self, progress: &dyn Progress) -> Result<Tuning> {
         let (Replays { setup, policies, .. }, Self { rivals, fixed, search: settings, .. }) = (&self.replays, self);
         let (baseline, seed) = (&policies[0], self.seed);
         let (trace, counted) = (&setup.trace, setup.window.counted.clone());
-        let split = counted.end - (counted.len() as f64 * settings.holdback / 100.0) as usize;
+        let split = self.split()?;
         let trained_on = trace.count_measured(counted.start..split);
         if trained_on < FEWEST_JOBS {
             return Err(Error::Unsuitable(format!(
@@ -133,17 +218,27 @@ impl Tuner {
             ));
         }
         let training = trace.workload(&Window { counted: counted.start..split, cooldown: 0, ..setup.window });
-        let held_back = trace.workload(&match trace.requests.get(split).filter(|_| trace.catalog.site.is_some()) {
-            Some(first) => trace.window_from(first.submit, split..counted.end),
-            None => Window { warm_from: split, counted: split..counted.end, opens: None, cooldown: 0 },
-        });
+        let held_back = self.later(split..counted.end);
         let objective = Objective::new(settings)?;
         let scenarios = Scenarios::new(&training, baseline, setup.rules)?;
         let space =
             Space::new(&training, baseline, setup.rules, fixed.clone(), settings.site_range, scenarios.longest_delay)?;
-        let (point, steps) = search::run(&space, &scenarios, &objective, settings, seed, progress)?;
+        let (finalists, steps, labelled) =
+            self.finalists(&Replay::new(training, baseline, setup.rules), &space, &scenarios, progress)?;
 
-        let mut model = space.model(&point);
+        let has_trees = matches!(finalists[0].model.scorer, Scorer::Trees(_));
+        let first = split.saturating_sub(if has_trees { MOST_JOBS_FOR_TREES } else { MOST_JOBS_IN_FINAL });
+        let latest = if first > counted.start { self.later(first..split) } else { training };
+        let standings = finalists::standings(
+            &finalists,
+            &Replay::new(latest, baseline, setup.rules),
+            &space,
+            &scenarios,
+            &objective,
+        )?;
+        let mut ranked: Vec<(Standing, Finalist)> = standings.into_iter().zip(finalists).collect();
+        ranked.sort_by(|a, b| a.0.loss.total_cmp(&b.0.loss));
+        let mut model = Model::clone(&ranked[0].1.model);
         let with_memory = |mut model: Model, seen: &Workload| {
             model.steering.history = model.steering.history.map(|_| memory_of(seen));
             model
@@ -153,21 +248,37 @@ impl Tuner {
         let judge = |workload, tuned, repeats| Trial::run(workload, setup.rules, baseline, tuned, rivals, repeats);
         let repeats = Some(Repeats { seed, ..self.replays.repeats });
         let unseen = (!held_back.counted().is_empty()).then(|| judge(held_back, &trained, repeats)).transpose()?;
-        let assessment =
-            Assessment::new(judge(training, &from_scratch, repeats.filter(|_| unseen.is_none()))?, unseen, settings);
+        let seen = judge(latest, &from_scratch, repeats.filter(|_| unseen.is_none()))?;
+        let mut windows = Windows::default();
+        windows.add(&latest, seen.schedules(), TRAINING_WINDOWS, false);
+        unseen.iter().for_each(|trial| windows.add(&held_back, trial.schedules(), UNSEEN_WINDOWS, true));
+        let assessment = Assessment::new(seen, unseen, windows, &objective);
 
         // The rule stays as it was judged; only the run times of the held-back jobs are added to what it remembers.
         let whole = setup.workload();
         model = with_memory(model, &whole);
-        model.provenance = Some(Provenance {
+        let own = Provenance {
             window_ms: Some((whole.origin(), whole.origin() + whole.span())),
             baseline: Some(baseline.name.clone()),
             ..Provenance::new(setup.sources[0].fingerprint()?, trained_on, trace.ids.get(0), seed)
+        };
+        model.provenance = Some(match self.kept.as_ref().and_then(|kept| kept.provenance.clone()) {
+            Some(kept) => Provenance { synthetic: kept.synthetic || own.synthetic, baseline: own.baseline, ..kept },
+            None => own,
         });
         let admission = self.replays.baseline().admission();
         let unusual_admission =
             (admission != setup.rules.admission && model.steering.site.is_none()).then_some(admission);
-        Ok(Tuning { model, steps, assessment, fidelity: self.replays.fidelity(&[])?, unusual_admission })
+        let finalists = ranked.into_iter().map(|(standing, _)| standing).collect();
+        Ok(Tuning {
+            model,
+            steps,
+            finalists,
+            labelled,
+            assessment,
+            fidelity: self.replays.fidelity(&[])?,
+            unusual_admission,
+        })
     }
 }
 

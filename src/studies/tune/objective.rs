@@ -1,70 +1,104 @@
-//! How a candidate's delays are weighed against the baseline's.
+//! How a candidate's figures are weighed against the baseline's.
 
 use super::SearchSettings;
 use crate::core::error::{Error, Result, quoted};
 use crate::core::replay::Schedule;
 use crate::core::replay::metrics::bounded_slowdown;
+use crate::core::replay::timeline::Totals;
 use crate::core::stats::{mean, percentile};
-use crate::core::workload::Workload;
-use crate::core::workload::time::seconds;
+use crate::core::workload::time::{minutes, seconds};
+use crate::core::workload::{Request, Workload};
+use crate::edges::input::Pair;
 
-const GOALS: [&str; 5] = ["delay", "slowdown", "important", "p99", "max"];
-/// Limits are aimed at with this much to spare, since unseen weeks will differ from those trained on.
+/// The short name of each figure, and its key in a verdict. Either names it in a setting.
+const GOALS: [(&str, &str); 10] = [
+    ("delay", "mean_delay"),
+    ("slowdown", "slowdown"),
+    ("important", "important_delay"),
+    ("p99", "p99_delay"),
+    ("max", "longest_delay"),
+    ("held", "important_held"),
+    ("idle", "idle_while_queued"),
+    ("passed-over", "idle_while_passed_over"),
+    ("sla", "sla_delay"),
+    ("median", "median_delay"),
+];
+const DELAY: usize = 0;
+const IMPORTANT: usize = 2;
+const P99: usize = 3;
+const LONGEST: usize = 4;
+/// The longest delay is aimed at with this much to spare, since unseen weeks will differ from those trained on.
 const MARGIN: f64 = 0.95;
 const PENALTY: f64 = 1.5;
 /// Seconds added to delays, so that a scenario in which nobody waits does not divide by zero.
 const SOFTENING: f64 = 5.0;
+/// The share of all capacity that is added to idle capacity, likewise.
+const IDLE_SOFTENING: f64 = 0.01;
 
 /// One replay's figures, in the order of [`GOALS`]. They are cheaper than the full metrics.
 #[derive(Debug, Clone, Copy)]
-pub struct Figures([f64; 5]);
+pub struct Figures([f64; GOALS.len()]);
 
 impl Figures {
     pub fn of(workload: &Workload, schedule: &Schedule) -> Self {
         let delays = || schedule.delays(workload);
         let mut all: Vec<f64> = delays().map(|(_, delay)| seconds(delay)).collect();
-        let important =
-            delays().filter(|&(job, _)| workload.requests[job].x.is_important()).map(|(_, delay)| seconds(delay));
+        let of_some = |is_one: fn(&Request) -> bool| {
+            delays().filter(move |&(job, _)| is_one(&workload.requests[job])).map(|(_, delay)| seconds(delay))
+        };
+        let important = || of_some(|job| job.x.is_important());
         let soft = |delay: Option<f64>| delay.unwrap_or(0.0) + SOFTENING;
+        let totals = Totals::of(workload, schedule);
+        let little_idle = 1.0 + IDLE_SOFTENING * f64::from(workload.catalog.capacity) * minutes(workload.span());
         Self([
             soft(mean(all.iter().copied())),
             mean(delays().map(|(job, delay)| bounded_slowdown(delay, schedule.run_time(workload, job)))).unwrap_or(1.0),
-            soft(mean(important)),
+            soft(mean(important())),
             soft(percentile(&mut all, 99)),
             soft(all.iter().copied().reduce(f64::max)),
+            soft(Some(totals.important_held * 60.0 / important().count().max(1) as f64)),
+            totals.idle_while_queued + little_idle,
+            totals.idle_while_passed_over + little_idle,
+            soft(mean(of_some(|job| job.sla))),
+            soft(percentile(&mut all, 50)),
         ])
     }
 
-    /// The same figures, with a longest delay of at least `floor_s`.
-    pub fn with_longest_delay(mut self, floor_s: f64) -> Self {
-        self.0[4] = self.0[4].max(floor_s);
+    /// The same figures, with another longest delay.
+    pub fn with_longest_delay(mut self, seconds: f64) -> Self {
+        self.0[LONGEST] = seconds;
         self
     }
 
     pub fn longest_delay_s(&self) -> f64 {
-        self.0[4]
+        self.0[LONGEST]
+    }
+
+    pub fn mean_delay_s(&self) -> f64 {
+        self.0[DELAY]
     }
 }
 
 pub struct Objective {
-    weights: [f64; 5],
-    max_delay_ratio: f64,
-    important_ratio: f64,
+    weights: [f64; GOALS.len()],
+    /// The most that each figure may be, as a ratio to the baseline's.
+    limits: [f64; GOALS.len()],
+}
+
+fn goal(name: &str) -> Result<usize> {
+    let is_it = |known: &str| known.replace('-', "_").eq_ignore_ascii_case(&name.trim().replace('-', "_"));
+    let position = GOALS.iter().position(|(short, key)| is_it(short) || is_it(key));
+    position.ok_or_else(|| Error::unknown("objective", name.trim(), GOALS.map(|(short, _)| short)))
 }
 
 impl Objective {
     pub fn new(settings: &SearchSettings) -> Result<Self> {
-        let mut weights = [0.0; 5];
-        for goal in settings.objective.split(',') {
-            let (name, weight) =
-                goal.split_once('=').map_or((goal.trim(), "1"), |(name, weight)| (name.trim(), weight.trim()));
-            let at = GOALS
-                .iter()
-                .position(|known| *known == name)
-                .ok_or_else(|| Error::unknown("objective", name, GOALS))?;
-            let weight = weight.parse().ok().filter(|weight| (0.0..1e6).contains(weight));
+        let mut weights = [0.0; GOALS.len()];
+        for text in settings.objective.split(',') {
+            let (name, weight) = text.split_once('=').unwrap_or((text, "1"));
+            let (at, weight) = (goal(name)?, weight.trim().parse().ok().filter(|weight| (0.0..1e6).contains(weight)));
             weights[at] = weight.ok_or_else(|| {
-                Error::setting(format!("%s expects weights of 0 or more, found {}", quoted(goal)), &["objective"])
+                Error::setting(format!("%s expects weights of 0 or more, found {}", quoted(text)), &["objective"])
             })?;
         }
         let total: f64 = weights.iter().sum();
@@ -74,18 +108,54 @@ impl Objective {
                 &["objective", "max-delay-ratio", "important-ratio"],
             ));
         }
-        Ok(Self {
-            weights: weights.map(|weight| weight / total),
-            max_delay_ratio: settings.max_delay_ratio,
-            important_ratio: settings.important_ratio,
-        })
+        let mut limits = [1.0; GOALS.len()];
+        // Long waits that are evened out below the longest must raise this one.
+        limits[P99] = f64::INFINITY;
+        (limits[LONGEST], limits[IMPORTANT]) = (settings.max_delay_ratio, settings.important_ratio);
+        for Pair { name, value } in &settings.allow {
+            limits[goal(name)?] = value.parse().ok().filter(|&ratio: &f64| ratio > 0.0).ok_or_else(|| {
+                Error::setting(format!("%s expects a ratio above 0, found {}", quoted(value)), &["allow"])
+            })?;
+        }
+        Ok(Self { weights: weights.map(|weight| weight / total), limits })
+    }
+
+    /// The most that the figure with this key in a verdict may be, over the baseline's. `None` if it is free.
+    pub fn limit(&self, key: &str) -> Option<f64> {
+        GOALS.iter().position(|&(_, known)| known == key).map(|at| self.limits[at]).filter(|limit| limit.is_finite())
     }
 
     /// The weighted mean of the log ratios to the baseline, plus penalties for the limits. Lower is better.
     pub fn loss(&self, candidate: &Figures, baseline: &Figures) -> f64 {
-        let ratios: [f64; 5] = std::array::from_fn(|goal| (candidate.0[goal] / baseline.0[goal]).ln());
-        let excess = (ratios[4] - (self.max_delay_ratio * MARGIN).ln()).max(0.0)
-            + (ratios[2] - self.important_ratio.ln()).max(0.0);
-        ratios.iter().zip(self.weights).map(|(ratio, weight)| ratio * weight).sum::<f64>() + PENALTY * excess
+        let part = |goal: usize| {
+            let ratio = (candidate.0[goal] / baseline.0[goal]).ln();
+            let aim = self.limits[goal] * if goal == LONGEST { MARGIN } else { 1.0 };
+            self.weights[goal] * ratio + PENALTY * (ratio - aim.ln()).max(0.0)
+        };
+        (0..GOALS.len()).map(part).sum()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::studies::verdict::figures::{FIGURES, Role};
+
+    #[test]
+    fn every_figure_of_the_scorecard_can_be_named_and_may_not_get_worse() {
+        let (usual, baseline) = (Objective::new(&SearchSettings::default()).unwrap(), Figures([100.0; GOALS.len()]));
+        for figure in FIGURES.iter().filter(|figure| figure.role == Role::Scorecard) {
+            let with = |value: f64| {
+                let mut figures = Figures([90.0; GOALS.len()]);
+                figures.0[goal(figure.key).unwrap()] = value;
+                figures
+            };
+            assert!(usual.loss(&with(120.0), &baseline) > 0.0, "{}", figure.key);
+            let allow = vec![Pair::new(figure.key, 2)];
+            let lenient = Objective::new(&SearchSettings { allow, ..SearchSettings::default() }).unwrap();
+            assert!(lenient.loss(&with(120.0), &baseline) < 0.02, "{}", figure.key);
+            let named = Objective::new(&SearchSettings { objective: figure.key.into(), ..SearchSettings::default() });
+            assert_eq!(named.unwrap().loss(&with(50.0), &baseline), 0.5f64.ln(), "{}", figure.key);
+        }
     }
 }

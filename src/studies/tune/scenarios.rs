@@ -31,6 +31,8 @@ pub struct Scenarios<'t> {
     rules: Rules,
     /// The baseline's, at the recorded load.
     pub longest_delay: Millis,
+    /// Whether the window was short enough to be replayed in one part.
+    pub is_whole: bool,
 }
 
 impl<'t> Scenario<'t> {
@@ -88,8 +90,10 @@ impl<'t> Scenarios<'t> {
         let mut scenarios: Vec<(Scenario, Figures)> = judged.collect::<Result<_>>()?;
         let recorded = scenarios.iter().filter(|(scenario, _)| scenario.load == 1.0);
         let longest_s = recorded.map(|(_, baseline)| baseline.longest_delay_s()).fold(0.0, f64::max);
-        scenarios.iter_mut().for_each(|(_, baseline)| *baseline = baseline.with_longest_delay(longest_s * QUIET_FLOOR));
-        Ok(Self { scenarios, rules, longest_delay: (longest_s * SECOND as f64) as Millis })
+        scenarios.iter_mut().for_each(|(_, baseline)| {
+            *baseline = baseline.with_longest_delay(baseline.longest_delay_s().max(longest_s * QUIET_FLOOR))
+        });
+        Ok(Self { scenarios, rules, longest_delay: (longest_s * SECOND as f64) as Millis, is_whole: parts == 1 })
     }
 
     /// The policy's mean loss, and the work that it took to find: queue entries looked at, with each job as 60.

@@ -1,14 +1,17 @@
 //! The settings of a tuning.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
 use super::objective::Objective;
 use crate::core::error::{Error, Result};
+use crate::core::keyword::keywords;
 use crate::core::limits::SLURM_FACTOR;
 use crate::core::workload::time::Span;
-use crate::studies::replay::ReplaySettings;
+use crate::edges::input::Pair;
+use crate::edges::settings_file::Section;
+use crate::studies::replay::{Moment, ReplaySettings};
 
 /// How to learn a priority from replays alone.
 ///
@@ -22,6 +25,27 @@ pub struct TuneSettings {
     pub(crate) seed: Option<u64>,
 }
 
+impl TuneSettings {
+    /// Takes all the keys that are left in the section.
+    pub(crate) fn of_section(mut section: Section) -> Result<Self> {
+        let (search, folder): (_, &Path) = (section.settings()?, &section.folder.clone());
+        Ok(Self { search, replay: ReplaySettings::of_section(section)?.relative_to(folder), seed: None })
+    }
+}
+
+keywords! {
+    /// What a tuning may return.
+    #[non_exhaustive]
+    pub enum Form {
+        /// The best of a formula, `plan` and the classical orders
+        Best = "best",
+        /// A short formula
+        Formula = "formula",
+        /// A random forest, on labels that come from replays
+        Forest = "forest",
+    }
+}
+
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "kebab-case")]
 pub struct SearchSettings {
@@ -29,14 +53,21 @@ pub struct SearchSettings {
     pub baseline: Option<String>,
     /// A rule file whose constants are tuned, in place of the built-in score.
     pub rule: Option<PathBuf>,
+    pub learner: Option<Form>,
+    /// A model whose scores are kept.
+    pub around: Option<PathBuf>,
     pub evaluations: Option<u32>,
     pub time: Option<Span>,
     /// The last part of the window, in percent of its jobs, on which the result is judged and not trained.
     pub holdback: f64,
+    /// In place of `holdback`: where the part begins that is held back.
+    pub holdback_from: Option<Moment>,
     /// What to lower, as `NAME=WEIGHT,...`.
     pub objective: String,
     pub max_delay_ratio: f64,
     pub important_ratio: f64,
+    /// The most that other figures may be, as ratios to the baseline's.
+    pub allow: Vec<Pair>,
     pub site_range: Option<u32>,
 }
 
@@ -45,6 +76,10 @@ impl Default for SearchSettings {
         Self {
             baseline: None,
             rule: None,
+            learner: None,
+            around: None,
+            holdback_from: None,
+            allow: Vec::new(),
             evaluations: None,
             time: None,
             holdback: 20.0,
@@ -58,6 +93,11 @@ impl Default for SearchSettings {
 
 impl SearchSettings {
     pub(super) fn check(&self) -> Result<()> {
+        let forms =
+            [("rule", self.rule.is_some()), ("around", self.around.is_some()), ("learner", self.learner.is_some())];
+        if let [(first, _), (second, _), ..] = forms.into_iter().filter(|&(_, is_set)| is_set).collect::<Vec<_>>()[..] {
+            return Err(Error::setting("%s and %s each say what to learn; give one of them", &[first, second]));
+        }
         let checks = [
             ("evaluations", self.evaluations != Some(0), "%s must be at least 1".into()),
             ("holdback", (0.0..=90.0).contains(&self.holdback), "%s must be a percentage from 0 to 90".into()),

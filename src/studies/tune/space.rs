@@ -4,7 +4,6 @@
 
 use std::sync::Arc;
 
-use super::Fixed;
 use crate::core::error::{Error, Result};
 use crate::core::estimate::Memory;
 use crate::core::model::{Guard, LinearScore, Model, Reserve, Rule, Scorer, SiteMap, Steering, Term, VictimWeights};
@@ -14,6 +13,19 @@ use crate::core::policy::slurm_site::SlurmSite;
 use crate::core::policy::{Admission, OrderKind, Policy};
 use crate::core::workload::time::{HOUR, MINUTE, Millis, SECOND, Span};
 use crate::core::workload::{Level, Workload};
+
+/// What the user has fixed, and the search must leave alone.
+#[derive(Debug, Clone, Default)]
+pub struct Fixed {
+    pub rule: Option<Rule>,
+    /// `Some(None)` for no guard at all.
+    pub guard: Option<Option<Guard>>,
+    pub declared_estimates: bool,
+    /// Whether to search what Slurm can do: the baseline's multifactor sum plus a site term.
+    pub as_site_term: bool,
+    /// Whether a monotone forest of the standard features must be able to follow the score.
+    pub is_for_forest: bool,
+}
 
 pub struct Space {
     fixed: Fixed,
@@ -30,7 +42,7 @@ pub struct Space {
 }
 
 /// Three significant digits keep the rule readable. They are cut before a candidate is judged.
-fn rounded(value: f64) -> f64 {
+pub fn rounded(value: f64) -> f64 {
     format!("{value:.2e}").parse().unwrap_or(value)
 }
 
@@ -73,6 +85,16 @@ impl Space {
         })
     }
 
+    /// Whether backfilling may go by estimates from history. Slurm's goes by time limits.
+    pub fn plans_on_history(&self) -> bool {
+        !self.fixed.declared_estimates && self.site.is_none() && self.admission.plans_ahead()
+    }
+
+    /// For a site term: the map that spreads these scores over its range.
+    pub fn site_map(&self, scores: (f64, f64)) -> Option<SiteMap> {
+        self.site.as_ref().map(|(site, range)| SiteMap { range: *range, scores, tuned_for: site.weights.clone() })
+    }
+
     pub fn dimensions(&self) -> usize {
         let mut count = 0;
         self.build(&mut || {
@@ -104,7 +126,6 @@ impl Space {
             None => Scorer::Linear(self.linear_score(next)),
         };
         let uses_history = !self.fixed.declared_estimates;
-        let plans_on_history = uses_history && self.site.is_none() && self.admission.plans_ahead();
         let mut around = |centre: f64, step: f64| rounded(centre * (step * next()).exp());
         let guard = self.fixed.guard.unwrap_or_else(|| {
             let least = Span((around(0.35, 0.6) * (self.longest_delay / SECOND) as f64) as Millis * SECOND);
@@ -113,17 +134,13 @@ impl Space {
             let odds = around(2.0, 1.0);
             Some(Guard { least, backlog_factor, width_discount: rounded(odds / (1.0 + odds)) })
         });
-        let reserve = plans_on_history.then(|| Reserve {
+        let reserve = self.plans_on_history().then(|| Reserve {
             waiting_factor: around(0.7, 1.0),
             running_factor: if self.has_limits { Reserve::UP_TO_LIMIT } else { around(4.0, 1.0) },
         });
-        let site = self.site.as_ref().map(|(site, range)| {
+        let site = self.site.as_ref().and_then(|_| {
             let (centre, reach) = (5.0 + 2.0 * next(), 5.0 * (0.5 * next()).exp());
-            SiteMap {
-                range: *range,
-                scores: (rounded(centre - reach), rounded(centre + reach)),
-                tuned_for: site.weights.clone(),
-            }
+            self.site_map((rounded(centre - reach), rounded(centre + reach)))
         });
         let victims = self.has_yields.then(|| VictimWeights {
             log_tokens: 1.0,
@@ -132,7 +149,14 @@ impl Space {
         });
         Model {
             scorer,
-            steering: Steering { guard, history: uses_history.then(Memory::default), reserve, victims, site },
+            steering: Steering {
+                guard,
+                history: uses_history.then(Memory::default),
+                reserve,
+                victims,
+                site,
+                plan: None,
+            },
             provenance: None,
         }
     }
@@ -143,13 +167,16 @@ impl Space {
         let per_hour = HOUR as f64 / self.longest_delay as f64;
         // With nothing reserved, the smallest area should go first. Reserving for wide jobs late is costly, so there width counts for less.
         let width = if self.admission == Admission::FirstFit { 1.0 + next() } else { 0.3 + 0.5 * next() };
-        let mut terms = vec![(Term::LogRemaining, 1.0), (Term::LogTokens, width)];
-        terms.extend(self.has_limits.then(|| (Term::LogLimit, 0.4 + 0.3 * next())));
+        let is_free = !self.fixed.is_for_forest;
+        let mut terms =
+            vec![(Term::LogRemaining, 1.0), (Term::LogTokens, if is_free { width } else { width.max(0.0) })];
+        terms.extend((self.has_limits && is_free).then(|| (Term::LogLimit, 0.4 + 0.3 * next())));
         if self.has_x {
             terms.extend([(Term::Important, -3.0 * (0.7 * next()).exp()), (Term::X, 0.3 * next().exp())]);
         }
         terms.extend(self.has_sla.then(|| (Term::Sla, -0.1 * next().exp())));
-        terms.extend([(Term::Wait, -3.0 * per_hour * next().exp()), (Term::WideWait, -0.5 * per_hour * next().exp())]);
+        terms.push((Term::Wait, -if is_free { 3.0 } else { 5.0 } * per_hour * next().exp()));
+        terms.extend(is_free.then(|| (Term::WideWait, -0.5 * per_hour * next().exp())));
         LinearScore { terms: terms.into_iter().map(|(term, weight)| (term, rounded(weight))).collect() }
     }
 }

@@ -1,19 +1,17 @@
-//! The judgement of a tuned model, on jobs that it was not trained on.
+//! A tuned model beside the baseline and the classical orders, on one window.
 
 use rayon::prelude::*;
 use serde::Serialize;
 
-use super::SearchSettings;
 use crate::core::error::Result;
 use crate::core::policy::{Policy, Rules};
-use crate::core::replay::Replay;
 use crate::core::replay::metrics::Metrics;
+use crate::core::replay::{Replay, Schedule};
 use crate::core::stats::ratio;
 use crate::core::workload::Workload;
 use crate::core::workload::time::{DAY, HOUR, WEEK};
 use crate::studies::replay::{Run, judge};
-use crate::studies::verdict::figures::{FIGURES, IMPORTANT_DELAY, LONGEST_DELAY, Role};
-use crate::studies::verdict::{Advice, Change, Direction, Judgement, Repeats};
+use crate::studies::verdict::Repeats;
 
 /// A policy's figures over the baseline's.
 #[derive(Debug, Clone, Copy, Serialize)]
@@ -50,6 +48,11 @@ pub struct Trial {
 }
 
 impl Trial {
+    /// The baseline's and the tuned model's.
+    pub fn schedules(&self) -> [&Schedule; 2] {
+        [&self.runs[0].schedule, &self.runs[1].schedule]
+    }
+
     /// With `repeats`, the tuned model gets a verdict.
     pub fn run(
         workload: Workload,
@@ -88,50 +91,4 @@ impl Trial {
             runs,
         })
     }
-}
-
-#[derive(Serialize)]
-pub struct Assessment {
-    /// Whether the model clearly gains on the unseen part, and clearly loses only what the user's limits allow.
-    pub recommended: bool,
-    /// Why not.
-    pub shortfalls: Vec<String>,
-    pub training: Trial,
-    pub unseen: Option<Trial>,
-}
-
-impl Assessment {
-    pub fn new(mut training: Trial, mut unseen: Option<Trial>, settings: &SearchSettings) -> Self {
-        let shortfalls = match unseen.as_ref().and_then(|trial| trial.runs[1].judgement.as_ref()) {
-            None => vec!["nothing was held back to test it on".into()],
-            Some(judgement) => shortfalls(judgement, settings),
-        };
-        let advice = if shortfalls.is_empty() { Advice::Adopt } else { Advice::Keep };
-        unseen.as_mut().unwrap_or(&mut training).runs[1]
-            .judgement
-            .iter_mut()
-            .for_each(|judgement| judgement.advice = advice);
-        Self { recommended: shortfalls.is_empty(), shortfalls, training, unseen }
-    }
-
-    /// The trial that the verdict is on.
-    pub fn judged(&self) -> &Trial {
-        self.unseen.as_ref().unwrap_or(&self.training)
-    }
-}
-
-fn shortfalls(judgement: &Judgement, settings: &SearchSettings) -> Vec<String> {
-    let limits = [(LONGEST_DELAY, settings.max_delay_ratio), (IMPORTANT_DELAY, settings.important_ratio)];
-    let changes = judgement.changes.iter().enumerate().filter_map(|(figure, change)| Some((figure, (*change)?)));
-    let is_shortfall = |(figure, change): &(usize, Change)| match limits.iter().find(|(limited, _)| limited == figure) {
-        Some(&(_, limit)) if limit != 1.0 => change.share() + 1.0 > limit,
-        _ => FIGURES[*figure].role != Role::Shown && change.direction == Some(Direction::Worse),
-    };
-    let losses = changes.filter(is_shortfall).map(|(figure, change)| {
-        format!("{} is {:.2} times the baseline's", FIGURES[figure].name, change.share() + 1.0)
-    });
-    let no_gain =
-        judgement.main_changes(Direction::Better).next().is_none().then(|| "no main figure is clearly better".into());
-    let rejects = (judgement.more_rejected > 0).then(|| "it rejects more jobs".into());
-    no_gain.into_iter().chain(losses).chain(rejects).collect()
 }

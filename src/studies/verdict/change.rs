@@ -27,6 +27,9 @@ pub struct Change {
     pub interval: [f64; 2],
     /// `None` for a change that could be chance, or is too small to matter.
     pub direction: Option<Direction>,
+    /// Whether it is 5% or more and could be noticed, in the trace as it is and over all pairs.
+    #[serde(skip)]
+    pub is_sizeable: bool,
 }
 
 fn share((before, after): (f64, f64)) -> f64 {
@@ -59,9 +62,21 @@ impl Change {
         let (low, high) = extent(pairs.iter().copied().map(share))?;
         let usual = (mean(pairs.iter().map(|pair| pair.0))?, mean(pairs.iter().map(|pair| pair.1))?);
         let matters = |pair: (f64, f64)| share(pair).abs() >= LEAST_SHARE && (pair.1 - pair.0).abs() >= noticeable;
-        let is_clear = pairs.len() >= FEWEST_PAIRS && (low > 0.0 || high < 0.0) && matters(exact) && matters(usual);
+        let is_sizeable = matters(exact) && matters(usual) && share(exact) * share(usual) > 0.0;
+        let is_clear = pairs.len() >= FEWEST_PAIRS && (low > 0.0 || high < 0.0) && is_sizeable;
         let direction = if (after < before) == is_less_better { Direction::Better } else { Direction::Worse };
-        Some(Self { baseline: before, value: after, interval: [low, high], direction: is_clear.then_some(direction) })
+        Some(Self {
+            baseline: before,
+            value: after,
+            interval: [low, high],
+            direction: is_clear.then_some(direction),
+            is_sizeable,
+        })
+    }
+
+    /// Whether some pair of replays shows no change, or the opposite one.
+    pub fn could_be_chance(&self) -> bool {
+        self.interval[0] <= 0.0 && self.interval[1] >= 0.0
     }
 
     /// The change in the trace as it is, as a share of the baseline's figure.

@@ -48,7 +48,6 @@ const fn figure(
 
 pub const MEAN_DELAY: usize = 0;
 pub const LONGEST_DELAY: usize = 1;
-pub const IMPORTANT_DELAY: usize = 3;
 
 /// The weightiest first. A sweep stores values in this order.
 pub const FIGURES: [Figure; 17] = {
@@ -115,7 +114,8 @@ impl Sample {
         let delay = (run_time / 10.0).min(0.5);
         let noticeable = |figure: &Figure| match figure.unit {
             Unit::Minutes => delay,
-            Unit::JobMinutes => delay * metrics.important_delay_min.map_or(0, |important| important.jobs) as f64,
+            // Few of them meet a busy cluster.
+            Unit::JobMinutes => delay * metrics.important_delay_min.map_or(0, |important| important.jobs) as f64 / 10.0,
             Unit::TokenMinutes => 0.01 * f64::from(capacity) * metrics.makespan_min,
             Unit::Ratio => 0.5,
             Unit::Share => 0.01,

@@ -8,10 +8,10 @@ mod tests;
 
 use serde::{Serialize, Serializer};
 
-pub use self::change::{Change, Direction, FEWEST_PAIRS};
+pub use self::change::{Change, Direction, FEWEST_PAIRS, LEAST_SHARE};
 pub use self::figures::Sample;
 use self::figures::{FIGURES, Role};
-pub use self::repeats::{JITTER, Repeats};
+pub use self::repeats::Repeats;
 use crate::core::replay::breakdown::Kind;
 
 /// From the best to the worst.
@@ -35,6 +35,10 @@ impl Verdict {
             (false, true) => Self::Worse,
             (false, false) => Self::Inconclusive,
         }
+    }
+
+    pub fn advice(self) -> Advice {
+        if self == Self::Better { Advice::Adopt } else { Advice::Keep }
     }
 
     pub fn word(self) -> &'static str {
@@ -97,7 +101,7 @@ impl Judgement {
         let [gains, loses] =
             [Direction::Better, Direction::Worse].map(|way| judgement.main_changes(way).next().is_some());
         judgement.verdict = Verdict::of(gains, loses || judgement.more_rejected > 0);
-        judgement.advice = if judgement.verdict == Verdict::Better { Advice::Adopt } else { Advice::Keep };
+        judgement.advice = judgement.verdict.advice();
         judgement
     }
 
@@ -106,6 +110,15 @@ impl Judgement {
         let changes = self.changes.iter().enumerate().filter_map(|(figure, change)| Some((figure, (*change)?)));
         changes
             .filter(move |(figure, change)| FIGURES[*figure].role != Role::Shown && change.direction == Some(direction))
+    }
+
+    /// The largest rise of a main figure that is sizeable, though some pair of replays lacks it.
+    pub fn doubt(&self) -> Option<(usize, Change)> {
+        let changes = self.changes.iter().enumerate().filter_map(|(figure, change)| Some((figure, (*change)?)));
+        changes
+            .filter(|(figure, change)| FIGURES[*figure].role != Role::Shown && change.direction.is_none())
+            .filter(|(_, change)| change.is_sizeable && change.share() > 0.0)
+            .max_by(|a, b| a.1.share().total_cmp(&b.1.share()))
     }
 }
 

@@ -89,7 +89,10 @@ impl<J: Judges> Controller<J> {
             calendar,
             durations: Durations(policy.history.as_ref().and(policy.reserve)),
             guard: policy.guard.map(|guard| (guard, PeakBacklog::default())),
-            is_order_volatile: matches!(policy.order, OrderKind::FairShare(_) | OrderKind::Capacity(_)),
+            is_order_volatile: matches!(
+                policy.order,
+                OrderKind::FairShare(_) | OrderKind::Capacity(_) | OrderKind::Plan(..)
+            ),
             waiting: Waiting::default(),
             machines: Machines::new(&site),
             usage: Usage::default(),

@@ -6,6 +6,7 @@ mod capacity;
 mod fair_share;
 mod ledger;
 mod multifactor;
+mod plan;
 mod scored;
 mod site_term;
 
@@ -15,9 +16,10 @@ pub use self::capacity::{Capacity, CapacitySettings};
 pub use self::site_term::{SiteFactors, SiteTerm};
 use super::ranker::OwnedRanker;
 use super::slurm_site::SlurmSite;
+use super::{Policy, Rules};
 use crate::core::error::Result;
 use crate::core::features::Input;
-use crate::core::model::Model;
+use crate::core::model::{Model, PlanSettings};
 use crate::core::workload::time::Millis;
 use crate::core::workload::{Catalog, Level, Workload};
 
@@ -34,6 +36,8 @@ pub enum OrderKind {
     Multifactor(Arc<SlurmSite>, Option<SiteTerm>),
     Capacity(CapacitySettings),
     Model(Arc<Model>),
+    /// With the policy whose waits set the deadline; `None` for the usual baseline of a pool.
+    Plan(PlanSettings, Option<Arc<Policy>>),
     /// No order at all: the schedule that the trace recorded.
     Recorded,
 }
@@ -64,7 +68,7 @@ impl Lack {
 }
 
 impl OrderKind {
-    pub(super) fn ranker(&self, catalog: &Catalog) -> Result<Box<dyn OwnedRanker>> {
+    pub(super) fn ranker(&self, catalog: &Arc<Catalog>, rules: Rules) -> Result<Box<dyn OwnedRanker>> {
         Ok(match self {
             Self::Quota => Box::new(basic::Quota),
             Self::Fcfs | Self::Recorded => Box::new(basic::Fcfs),
@@ -74,6 +78,10 @@ impl OrderKind {
             Self::Multifactor(site, term) => Box::new(multifactor::Multifactor::new(site, term.as_ref(), catalog)?),
             Self::Capacity(settings) => Box::new(Capacity::new(settings, catalog)),
             Self::Model(model) => Box::new(scored::Scored::new(model, catalog)?),
+            Self::Plan(settings, baseline) => {
+                let usual = Policy::new("", Self::Quota);
+                Box::new(plan::Planner::new(*settings, baseline.as_deref().unwrap_or(&usual), catalog, rules)?)
+            }
         })
     }
 

@@ -7,7 +7,7 @@ use super::replay::accuracy_table;
 use super::{rule, train};
 use crate::core::estimate::Accuracy;
 use crate::core::features::Schema;
-use crate::core::model::{Fingerprint, Model, Scorer};
+use crate::core::model::{Fingerprint, Model, Scorer, Steering};
 use crate::core::replay::metrics::Spread;
 use crate::core::stats::{extent, mean};
 use crate::core::workload::time::{minutes, round_millis, spoken, spoken_minutes};
@@ -15,7 +15,6 @@ use crate::core::workload::{AuTree, Request};
 use crate::edges::input::JobTable;
 use crate::edges::input::settings::Format;
 use crate::edges::input::{self, Field, LoadedTrace, ReadSummary};
-use crate::edges::model_file::FORMAT_VERSION;
 use crate::fronts::report::numbers::{count, figure, percent};
 use crate::fronts::report::{Document, Table};
 
@@ -219,14 +218,15 @@ pub fn model(model: &Model, file: &Fingerprint) -> (Document, Value) {
             facts.json.insert("features".into(), json!(trees.schema.features));
             facts.more.push(features_table(&trees.schema));
         }
+        _ if model.steering.plan.is_some() => facts.add("kind", "plan", "Model", "the order `plan`"),
         Scorer::Rule(_) | Scorer::Linear(_) => facts.add("kind", "rule", "Model", "a rule"),
     }
     if let Some(provenance) = &model.provenance {
         facts.add(
             "format_version",
-            FORMAT_VERSION,
+            model.format_version(),
             "Format version",
-            format!("{FORMAT_VERSION}, written by ares {}", provenance.ares_version),
+            format!("{}, written by ares {}", model.format_version(), provenance.ares_version),
         );
         facts.add("checksum", &file.sha256, "Checksum", format!("verified; SHA-256 {}", file.sha256));
         facts.add("seed", provenance.seed, "Seed", provenance.seed);
@@ -246,8 +246,10 @@ pub fn model(model: &Model, file: &Fingerprint) -> (Document, Value) {
     }
     let mut document = Document::default();
     [facts.list].into_iter().chain(facts.more).for_each(|table| document.table(table));
-    if model.formula().is_some() {
-        rule::add_words(&mut document, model);
+    if model.formula().is_some() || model.steering != Steering::default() {
+        if model.formula().is_some() {
+            rule::add_words(&mut document, model, false);
+        }
         rule::add_formula(&mut document, model);
         facts.json.insert("rule".into(), rule::json(model));
     }

@@ -1,8 +1,8 @@
 //! A tuned model: in words, in a picture, and as its formula.
 
 use super::words::capitalised;
-use crate::core::model::{LinearScore, Model, Reserve, Scorer, Term};
-use crate::core::workload::time::HOUR;
+use crate::core::model::{LinearScore, Model, PlanSettings, Reserve, Scorer, Term};
+use crate::core::workload::time::{HOUR, spoken};
 use crate::fronts::report::Document;
 use crate::fronts::report::chart::{Axis, BLUE, Chart};
 use crate::fronts::report::numbers::{count, enumerated};
@@ -29,10 +29,38 @@ fn head_starts(score: &LinearScore) -> Vec<(&'static str, &'static str, f64)> {
     all
 }
 
-/// Adds nothing for a formula of the user's own.
-pub fn add_words(document: &mut Document, model: &Model) {
+fn told_plan(plan: PlanSettings) -> String {
+    format!(
+        "The model is the order `plan`: it lays the queue out on predicted run times, and aims to keep every wait below {} of the baseline's longest.",
+        plan.deadline
+    )
+}
+
+/// For a model whose score is not a sum of terms.
+fn told_steering(model: &Model, is_new_forest: bool) -> String {
+    let what = match model.formula() {
+        Some(formula) => format!("The model ranks by {formula}."),
+        None if is_new_forest => "The model is a random forest, on labels that come from replays.".into(),
+        None => "The model keeps its trees.".into(),
+    };
+    let history = model.steering.history.as_ref().map(|_| " Run times are estimated from finished jobs.");
+    let guard = model.steering.guard.map(|guard| {
+        let sooner = if guard.width_discount > 0.0 { ", and a wide one sooner" } else { "" };
+        format!(" A job goes first once it has waited {}{sooner}.", spoken(guard.least.0))
+    });
+    format!("{what}{}{}", history.unwrap_or_default(), guard.unwrap_or_default())
+}
+
+pub fn add_words(document: &mut Document, model: &Model, is_new_forest: bool) {
+    match (model.steering.plan, &model.scorer) {
+        (Some(plan), _) => document.text(told_plan(plan)),
+        (None, Scorer::Linear(score)) => add_head_starts(document, model, score),
+        (None, _) => document.text(told_steering(model, is_new_forest)),
+    }
+}
+
+fn add_head_starts(document: &mut Document, model: &Model, score: &LinearScore) {
     const MOST_TOLD: usize = 3;
-    let Scorer::Linear(score) = &model.scorer else { return };
     let starts = head_starts(score);
     let (unit, name) =
         if starts.first().is_some_and(|first| first.2.abs() >= 2.0) { (1.0, "h") } else { (60.0, "min") };
@@ -50,7 +78,7 @@ pub fn add_words(document: &mut Document, model: &Model) {
     });
     if !starts.is_empty() {
         document.text(format!(
-            "Under the model, jobs move up as they wait, wide ones faster, and some get a head start. {traits}.{}",
+            "Under the model, jobs move up as they wait, wide ones faster, and some get a head start. {traits} of waiting.{}",
             guard.unwrap_or_default()
         ));
     }
@@ -71,10 +99,13 @@ pub fn add_words(document: &mut Document, model: &Model) {
 /// A model's formula and all else that it sets, for an operator to read.
 pub fn add_formula(document: &mut Document, model: &Model) {
     let steering = &model.steering;
-    document.heading("The formula");
+    document.heading(if model.formula().is_some() { "The formula" } else { "Beside the trees" });
     document.text("The lowest score goes first, and times are in minutes.");
     model.formula().into_iter().for_each(|formula| document.code(format!("score = {formula}")));
+    let aging = if let Scorer::Trees(trees) = &model.scorer { trees.aging } else { None };
     let notes = [
+        steering.plan.map(|plan| format!("{} Only `predict` and `compare` go by the score.", told_plan(plan))),
+        aging.map(|aging| format!("Past a wait of {}, the score falls by {} an hour.", spoken(aging.after.0), aging.points_per_hour)),
         steering.guard.map(|guard| format!("Guard: a job goes first once it has waited {guard}.")),
         steering.history.as_ref().map(|memory| format!("Estimates come from finished jobs; the model remembers {} classes of them.", count(memory.classes()))),
         steering.reserve.map(|reserve| {
@@ -96,6 +127,6 @@ pub fn json(model: &Model) -> serde_json::Value {
     let steering = &model.steering;
     serde_json::json!({
         "score": model.formula(), "guard": steering.guard, "estimates_from_history": steering.history.is_some(),
-        "reserve": steering.reserve, "victims": steering.victims, "site": steering.site,
+        "reserve": steering.reserve, "victims": steering.victims, "site": steering.site, "plan": steering.plan,
     })
 }

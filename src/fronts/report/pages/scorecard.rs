@@ -9,7 +9,7 @@ use crate::fronts::report::numbers::{compared, count, percent, signed};
 use crate::fronts::report::{Cell, Table};
 use crate::studies::replay::{Run, Setup, Vocabulary};
 use crate::studies::verdict::figures::{FIGURES, Role, Unit};
-use crate::studies::verdict::{Change, Direction, JITTER, winners};
+use crate::studies::verdict::{Change, Direction, winners};
 
 fn change(run: &Run, figure: usize) -> Option<Change> {
     run.judgement.as_ref()?.changes[figure]
@@ -66,7 +66,9 @@ pub fn scorecard(runs: &[Run], words: Words) -> Table {
     );
     for figure in main_figures(runs) {
         let winners: Vec<&str> = winners(&samples, figure).into_iter().map(|at| runs[at].policy.as_str()).collect();
-        let winner = is_contest.then(|| if winners.is_empty() { "none".into() } else { winners.join(", ") });
+        let is_too_small = only.and_then(|run| change(run, figure)).is_some_and(|change| !change.could_be_chance());
+        let nobody = if is_too_small { "none: too small" } else { "none" };
+        let winner = is_contest.then(|| if winners.is_empty() { nobody.into() } else { winners.join(", ") });
         let last = only.map(|run| interval(change(run, figure))).into_iter().chain(winner).map(Cell::from);
         table.row([words.label(figure).into()].into_iter().chain(cells(runs, figure, words)).chain(last));
     }
@@ -106,13 +108,11 @@ pub fn notes(setup: &Setup, runs: &[Run], words: Words) -> String {
         (has_rounds && of_round > idle / 2.0).then(|| {
             format!("That causes {at_least}{} of the idle time, and --round 0 is the remedy.", percent(of_round / idle))
         }),
-        only_candidate(runs).map(|run| {
-            format!(
-                "An interval spans {} replays with run times off by up to {:.0}%. A change that could be chance, or is too small to notice, has no winner.",
-                run.samples.len(),
-                JITTER * 100.0
-            )
-        }),
+        only_candidate(runs)
+            .map(|run| format!("An interval spans {} replays with times slightly off.", run.samples.len())),
+        candidates(runs)
+            .next()
+            .map(|_| "A change that could be chance, or is too small to notice, has no winner.".into()),
     ];
     notes.into_iter().flatten().collect::<Vec<String>>().join(" ")
 }
@@ -126,7 +126,9 @@ pub fn all_figures(runs: &[Run], words: Words) -> Table {
         ("Jobs rejected", |own| own.rejected),
     ];
     let only = only_candidate(runs);
-    let mut table = Table::new(headers(&[""], runs).into_iter().chain(only.map(|_| "Interval".into())));
+    let interval_header =
+        only.map(|run| if runs.len() > 2 { format!("Interval of {}", run.policy) } else { "Interval".into() });
+    let mut table = Table::new(headers(&[""], runs).into_iter().chain(interval_header));
     for figure in figures(runs) {
         let last = only.map(|run| interval(change(run, figure)).into());
         table.row([words.label(figure).into()].into_iter().chain(cells(runs, figure, words)).chain(last));

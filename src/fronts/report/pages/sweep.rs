@@ -1,6 +1,7 @@
 //! A sweep's table, and what it says of capacity and rounds.
 
 use super::validate;
+use super::verdict::headline;
 use super::words::named;
 use crate::core::stats::extent;
 use crate::core::workload::time::spoken_minutes;
@@ -67,9 +68,10 @@ fn savings(cells: &[&Done]) -> Vec<(bool, String)> {
         Some(tokens) if tokens < full => (
             true,
             format!(
-                "On {}, {} needs {} fewer tokens ({}) to match {goal}.",
+                "On {}, {} needs {}{} fewer tokens ({}) to match {goal}.",
                 place(reference),
                 named(&own[0].0.policy),
+                if own.iter().all(|(_, result)| result.capacity >= tokens) { "at least " } else { "" },
                 count((full - tokens) as usize),
                 percent(f64::from(full - tokens) / f64::from(full))
             ),
@@ -143,23 +145,30 @@ impl<'d> Tally<'d> {
     }
 
     fn sentences(&self, baseline: &str) -> [String; 2] {
-        let (policy, baseline, [mean, longest]) = (named(self.policy), named(baseline), self.ranges());
-        let advice = if self.verdict() == Verdict::Better {
-            format!("Adopt {policy} in place of {baseline}")
-        } else {
-            format!("Keep {baseline}")
-        };
+        let (policy, [mean, longest]) = (named(self.policy), self.ranges());
         let counts = Verdict::ALL.into_iter().zip(self.verdicts).filter(|&(_, cells)| cells > 0);
         let counts: Vec<String> = counts.map(|(verdict, cells)| format!("{} in {cells}", verdict.word())).collect();
-        let all: usize = self.verdicts.iter().sum();
+        let share = match self.verdicts.iter().sum::<usize>() {
+            1 => format!("{} in its one cell", self.verdict().word()),
+            all => format!("{} of its {all} cells", enumerated(&counts)),
+        };
         [
-            format!("Verdict: {}. {advice}.", self.verdict().word()),
+            headline(self.verdict(), self.verdict().advice(), self.policy, baseline),
             format!(
-                "The policy {policy} is {} of its {all} cells. It changes the mean delay by {mean}, and the longest by {longest}.",
-                enumerated(&counts)
+                "The policy {policy} is {share}. It changes the mean delay by {mean}, and the longest by {longest}."
             ),
         ]
     }
+}
+
+/// Each policy's verdict over all its cells, for scripts.
+pub fn verdicts(done: &[Done]) -> serde_json::Value {
+    let policies = grouped(done, |(cell, _)| &cell.policy);
+    let told = |tally: Tally| {
+        let verdict = tally.verdict();
+        serde_json::json!({"policy": tally.policy, "verdict": verdict, "advice": verdict.advice()})
+    };
+    policies.iter().filter_map(|cells| Tally::of(cells)).map(told).collect()
 }
 
 /// For a sweep with one policy.
@@ -225,7 +234,13 @@ pub fn document(done: &[Done], failures: &[String], has_page: bool) -> Document 
     let headers =
         ["Cells that are"].into_iter().chain(Verdict::ALL.map(Verdict::word)).chain(["Mean delay", "Longest delay"]);
     document.table(Table::new(headers).with_rows(tallies.iter().map(tally_row)));
-    let mut charts = by_place.iter().take(MOST_LISTED).zip(1..).map(|(cells, number)| chart(cells, &policies, number));
+    let has_capacities = |cells: &&Vec<&Done>| cells.iter().any(|done| done.1.capacity != cells[0].1.capacity);
+    let mut charts = by_place
+        .iter()
+        .filter(has_capacities)
+        .take(MOST_LISTED)
+        .zip(1..)
+        .map(|(cells, number)| chart(cells, &policies, number));
     charts.next().into_iter().for_each(|chart| document.chart(|| chart));
     if !tallies.is_empty() || done.len() > MOST_LISTED {
         document.fold();
@@ -252,7 +267,7 @@ pub fn document(done: &[Done], failures: &[String], has_page: bool) -> Document 
     let headers = [
         "Trace",
         "Window",
-        "Tokens",
+        "Capacity",
         "Round",
         "Policy",
         "Jobs",
@@ -277,7 +292,10 @@ pub fn document(done: &[Done], failures: &[String], has_page: bool) -> Document 
         }
     }
     document.on_page(|page| {
-        page.heading("Mean delay by capacity");
+        let mut charts = charts.peekable();
+        if charts.peek().is_some() {
+            page.heading("Mean delay by capacity");
+        }
         charts.for_each(|chart| page.chart(|| chart));
     });
     document

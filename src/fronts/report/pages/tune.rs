@@ -7,8 +7,9 @@ use crate::fronts::report::chart::{Axis, BLUE, Chart, GREY, Mark, Series, colour
 use crate::fronts::report::numbers::{count, enumerated};
 use crate::fronts::report::{Document, Table};
 use crate::studies::replay::Setup;
-use crate::studies::tune::{Ratios, Trial, Tuning};
+use crate::studies::tune::{Assessment, Ratios, Standing, Step, Trial, Tuning};
 use crate::studies::verdict::Verdict;
+use crate::studies::verdict::figures::Unit;
 
 const FIGURES: [&str; 4] = ["Mean delay", "Bounded slowdown", "Important jobs' delay", "Longest delay"];
 
@@ -24,34 +25,29 @@ pub fn document(setup: &Setup, tuning: &Tuning, name: &str, has_page: bool) -> D
     let (baseline, jobs) = (named(&pair[0].policy), count(pair[0].metrics.delay_min.map_or(0, |delay| delay.jobs)));
     let part = if assessment.unseen.is_some() { "unseen" } else { "training" };
     document.is_synthetic = setup.is_synthetic();
-    document.verdict.extend(verdict::candidates(pair).flat_map(|tuned| verdict::on(&pair[0], tuned, words)));
-    let is_better = verdict::candidates(pair).any(|(_, judgement)| judgement.verdict == Verdict::Better);
+    document.verdict.push(verdict::headline(assessment.verdict, assessment.advice(), name, &pair[0].policy));
+    document.verdict.extend(verdict::candidates(pair).flat_map(|tuned| verdict::grounds(&pair[0], tuned, words)));
     document.verdict.push(match assessment.unseen {
         None => {
             "Nothing was held back, so this is measured on the jobs that it was tuned on, which flatters it.".into()
         }
-        Some(_) if is_better && !assessment.recommended => {
-            format!(
-                "On the {jobs} jobs that were held back from the search, it misses your limits: {}.",
-                enumerated(&assessment.shortfalls)
-            )
-        }
-        Some(_) if assessment.recommended && !is_better => {
-            format!(
-                "On the {jobs} jobs that were held back from the search, its losses are within the limits that you set."
-            )
-        }
-        Some(_) => format!("This is measured on the {jobs} jobs that were held back from the search."),
+        Some(_) => format!("This is measured on the {jobs} jobs that were held back.{}", over_windows(assessment)),
+    });
+    document.verdict.extend(match (assessment.recommended, assessment.verdict) {
+        (true, Verdict::Mixed) => Some("Its losses are within the limits, which --allow sets.".into()),
+        (false, Verdict::Mixed) => Some(format!("It falls short: {}.", enumerated(&assessment.shortfalls))),
+        _ => None,
     });
     document.verdict.extend(tuning.fidelity.as_ref().map(validate::caution));
-    document.next = Some(match assessment.recommended {
-        true => format!("replay later jobs under {baseline} and {}, to check that the gain holds.", named(name)),
-        false => {
+    document.next = Some(match (assessment.recommended, assessment.verdict) {
+        (true, _) => format!("replay later jobs under {baseline} and {}, to check that the gain holds.", named(name)),
+        (false, Verdict::Mixed) => "tune on more jobs, or say with --allow which loss is worth the gain.".into(),
+        (false, _) => {
             format!("tune on a longer or busier window, or replay other jobs under {baseline} and {}.", named(name))
         }
     });
     replay::add_scorecard(&mut document, setup, pair, words);
-    rule::add_words(&mut document, &tuning.model);
+    rule::add_words(&mut document, &tuning.model, tuning.labelled.is_some());
     document.fold();
     rule::add_formula(&mut document, &tuning.model);
     document.heading("Training against unseen jobs");
@@ -93,16 +89,23 @@ pub fn document(setup: &Setup, tuning: &Tuning, name: &str, has_page: bool) -> D
     document.heading(format!("All figures of the {part} jobs"));
     document.table(scorecard::all_figures(&judged.runs, words));
     replay::estimates(&mut document, &judged.runs[..2]);
-    document.heading("The search");
-    let evaluations = tuning.steps.last().map_or(0, |step| step.evaluations);
-    document.text(format!(
-        "{} candidates were tried. The whole window: {}",
-        count(evaluations),
-        replay::settings(setup, &judged.runs[..1])
-    ));
+    document.heading("Window by window");
+    document.table(windows(assessment, &baseline, words));
+    document.heading("The finalists");
+    document.table(finalists(&tuning.finalists));
+    document.text(format!("The figures are ratios to the baseline on the training jobs, and the lowest objective wins. The whole window: {}", replay::settings(setup, &judged.runs[..1])));
+    if let Some(last) = tuning.steps.last() {
+        document.heading("The search");
+        document.text(format!("{} formulas were tried.", count(last.evaluations)));
+        add_search(&mut document, &tuning.steps);
+    }
+    document
+}
+
+fn add_search(document: &mut Document, steps: &[Step]) {
     document.chart(|| {
-        let line = |of: fn(&crate::studies::tune::Step) -> f64| {
-            Mark::Line(tuning.steps.iter().map(|step| (step.evaluations as f64, of(step).exp())).collect())
+        let line = |of: fn(&Step) -> f64| {
+            Mark::Line(steps.iter().map(|step| (step.evaluations as f64, of(step).exp())).collect())
         };
         let series = vec![
             Series::new("best of each generation", tint(BLUE, 0.4), line(|step| step.loss)),
@@ -117,7 +120,37 @@ pub fn document(setup: &Setup, tuning: &Tuning, name: &str, has_page: bool) -> D
             series,
         )
     });
-    document
+}
+
+fn over_windows(assessment: &Assessment) -> String {
+    let ratios = assessment.windows.mean_ratios();
+    let (Some(worst), 2..) = (assessment.windows.worst_longest_ratio(), ratios.len()) else { return String::new() };
+    format!(
+        " Over all its jobs, the mean delay is lower in {} of {} congested windows, and the longest is at most {worst:.2} times the baseline's.",
+        ratios.iter().filter(|&&ratio| ratio < 1.0).count(),
+        ratios.len()
+    )
+}
+
+fn windows(assessment: &Assessment, baseline: &str, words: Words) -> Table {
+    let unit = words.unit(Unit::Minutes);
+    let figures =
+        [format!("Mean under {baseline} ({unit})"), "tuned".into(), format!("Longest ({unit})"), "tuned".into()];
+    let rows = assessment.windows.0.iter().zip(1..).map(|(window, number)| {
+        let delays = [window.mean_delay_min, window.max_delay_min].concat();
+        [format!("{number}, {}", if window.is_unseen { "unseen" } else { "training" }), count(window.jobs)]
+            .into_iter()
+            .chain(delays.into_iter().map(move |delay| words.value(Unit::Minutes, delay)))
+    });
+    Table::new(["Window".into(), "Jobs".into()].into_iter().chain(figures)).with_rows(rows)
+}
+
+fn finalists(standings: &[Standing]) -> Table {
+    let row = |Standing { name, mean_delay, max_delay, loss }: &Standing| {
+        let ratios = [Some(*mean_delay), *max_delay, Some(loss.exp())];
+        [name.clone()].into_iter().chain(ratios.map(|ratio| ratio.map_or("-".into(), |ratio| format!("{ratio:.2}"))))
+    };
+    Table::new(["Finalist", "Mean delay", "Longest, at worst", "Objective"]).with_rows(standings.iter().map(row))
 }
 
 fn classical(trial: &Trial, part: &str) -> String {
@@ -133,7 +166,9 @@ fn classical(trial: &Trial, part: &str) -> String {
 fn spread(trial: &Trial, part: &str) -> String {
     let mut ratios = trial.period_ratios.clone();
     let better = ratios.iter().filter(|&&ratio| ratio < 1.0).count();
-    let [Some(least), Some(median), Some(most)] = [0, 50, 100].map(|percent| percentile(&mut ratios, percent)) else {
+    let (2.., [Some(least), Some(median), Some(most)]) =
+        (ratios.len(), [0, 50, 100].map(|percent| percentile(&mut ratios, percent)))
+    else {
         return String::new();
     };
     format!(

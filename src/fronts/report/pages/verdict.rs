@@ -57,22 +57,29 @@ pub fn sentences(runs: &[Run], words: Words) -> Vec<String> {
         .filter(|(run, _)| !std::ptr::eq(*run, best.0))
         .map(|(run, judgement)| format!("{} is {}", named(&run.policy), judgement.verdict.word()))
         .collect();
-    let mut sentences = on(first, best, words);
+    let mut sentences = vec![headline(best.1.verdict, best.1.advice, &best.0.policy, &first.policy)];
+    sentences.extend(grounds(first, best, words));
     sentences.extend((!others.is_empty()).then(|| format!("Of the other policies, {}.", enumerated(&others))));
     sentences
 }
 
-/// The verdict on one policy.
-pub fn on(baseline: &Run, (run, judgement): Judged, words: Words) -> Vec<String> {
-    let advice = match judgement.advice {
-        Advice::Adopt => format!("Adopt {} in place of {}.", named(&run.policy), named(&baseline.policy)),
-        Advice::Keep => format!("Keep {}.", named(&baseline.policy)),
+pub fn headline(verdict: Verdict, advice: Advice, policy: &str, baseline: &str) -> String {
+    let advice = match advice {
+        Advice::Adopt => format!("Adopt {} in place of {}.", named(policy), named(baseline)),
+        Advice::Keep => format!("Keep {}.", named(baseline)),
     };
-    let affected = |Affected { kind, group, mean_delay_min: change, .. }: &Affected| {
+    format!("Verdict: {}. {advice}", verdict.word())
+}
+
+/// The reason for one policy's verdict, and who pays.
+pub fn grounds(baseline: &Run, (run, judgement): Judged, words: Words) -> Vec<String> {
+    let affected = |Affected { kind, group, jobs, mean_delay_min: change }: &Affected| {
         format!(
-            "{}, whose mean delay goes from {}",
+            "{}, whose mean delay goes from {} ({} {})",
             words.jobs_of(*kind, group),
-            words.before_and_after(Unit::Minutes, change.baseline, change.value)
+            words.before_and_after(Unit::Minutes, change.baseline, change.value),
+            count(*jobs),
+            if *jobs == 1 { "job" } else { "jobs" }
         )
     };
     let pays = match (&judgement.who_pays, judgement.verdict) {
@@ -80,10 +87,7 @@ pub fn on(baseline: &Run, (run, judgement): Judged, words: Words) -> Vec<String>
         (None, Verdict::Inconclusive) => None,
         (None, _) => Some("Who pays: no group of jobs clearly waits longer on average.".into()),
     };
-    [format!("Verdict: {}. {advice}", judgement.verdict.word()), reason(baseline, run, words)]
-        .into_iter()
-        .chain(pays)
-        .collect()
+    [reason(baseline, run, words)].into_iter().chain(pays).collect()
 }
 
 /// Why a run has its verdict, in one sentence.
@@ -98,6 +102,7 @@ pub fn reason(baseline: &Run, run: &Run, words: Words) -> String {
         let size = match change.share() {
             share if share.is_infinite() => String::new(),
             share if share >= 1.0 => format!(" {:.1}-fold", share + 1.0),
+            share if share < -0.995 => String::new(),
             share => format!(" by {:.0}%", share.abs() * 100.0),
         };
         // The scorecard has the values of the others.
@@ -107,7 +112,12 @@ pub fn reason(baseline: &Run, run: &Run, words: Words) -> String {
         format!("{}{size}{}", FIGURES[at].name, values.unwrap_or_default())
     };
     let gains: Vec<String> = judgement.main_changes(Direction::Better).take(MOST_NAMED - 1).map(told).collect();
-    let mut losses: Vec<String> = judgement.main_changes(Direction::Worse).map(told).collect();
+    let mut losses: Vec<(usize, Change)> = judgement.main_changes(Direction::Worse).collect();
+    // The weightiest leads, and the largest must not be among those that go unnamed.
+    if let Some(others) = losses.get_mut(1..) {
+        others.sort_by(|a, b| b.1.share().total_cmp(&a.1.share()));
+    }
+    let mut losses: Vec<String> = losses.into_iter().map(told).collect();
     if losses.len() > MOST_NAMED + 1 {
         let more = format!("{} more figures", losses.len() - MOST_NAMED);
         losses.splice(MOST_NAMED.., [more]);
@@ -118,7 +128,10 @@ pub fn reason(baseline: &Run, run: &Run, words: Words) -> String {
     );
     let [gains, losses] = [gains, losses].map(|figures| enumerated(&figures));
     match judgement.verdict {
-        Verdict::Better => format!("{policy} lowers {gains}, and no main figure is clearly worse."),
+        Verdict::Better => {
+            let doubt = judgement.doubt().map(|rise| format!(" It raises {}, though not in every repeat.", told(rise)));
+            format!("{policy} lowers {gains}, and no main figure is clearly worse.{}", doubt.unwrap_or_default())
+        }
         Verdict::Mixed => format!("{policy} lowers {gains}, but raises {losses}."),
         Verdict::Worse => format!("{policy} raises {losses}, and no main figure is clearly better."),
         Verdict::Inconclusive if run.schedule.jobs == baseline.schedule.jobs => {
@@ -154,7 +167,7 @@ pub fn next_step(runs: &[Run]) -> Option<String> {
     Some(match judgement.verdict {
         Verdict::Better => "check that it holds on other jobs too, with --from and --until.".into(),
         Verdict::Inconclusive if run.samples.len() >= FEWEST_PAIRS => {
-            "try a longer or busier window, where the order of the queue matters more.".into()
+            "try a policy that differs more, or a longer window.".into()
         }
         Verdict::Inconclusive => "leave out --repeats to get a verdict.".into(),
         _ if is_tail_worse && mean_gains && !run.policy.contains("guard=") => {
@@ -163,6 +176,6 @@ pub fn next_step(runs: &[Run]) -> Option<String> {
             let policy = format!("{}{}guard={guard}", run.policy, if run.policy.contains('=') { ',' } else { ':' });
             format!("try the policy {}, under which a job that has waited that long goes first.", named(&policy))
         }
-        _ => "`ares tune` looks for a policy that gains without a longer worst case.".into(),
+        _ => "`ares tune` looks for a policy that gains without such losses.".into(),
     })
 }

@@ -147,7 +147,7 @@ impl<S: Sink> Sink for Watching<S> {
 
 /// An engine whose queue uses cohorts however short it is.
 fn gathering(replay: &Replay) -> Sim<Rounds> {
-    let judges = replay.policy.judges(replay.workload.catalog).unwrap();
+    let judges = replay.policy.judges(replay.workload.catalog, replay.rules).unwrap();
     Sim::new(replay.empty_state(), Rounds::new(replay.policy, replay.rules, judges).gathering_early())
 }
 
@@ -192,7 +192,7 @@ proptest! {
         let (trace, rules) = random_trace(seed);
         let mut workload = trace.workload(&trace.whole());
         for policy in &*EVERY_POLICY {
-            let (replay, judges) = (Replay::new(workload, policy, rules), policy.judges(&trace.catalog).unwrap());
+            let (replay, judges) = (Replay::new(workload, policy, rules), policy.judges(&trace.catalog, rules).unwrap());
             let mut plain = Watching(replay.recorder());
             let rounds = Rounds::new(policy, rules, With(Unsorted(judges.clone()), judges));
             Sim::new(replay.empty_state(), rounds).run_to_end(&mut workload, &mut plain).unwrap();
@@ -275,7 +275,8 @@ fn a_rankers_failure_ends_the_replay_with_its_error() {
     let setup = crate::testing::setup("submit,runtime,tokens\n0,5,1\n0,5,1\n0,5,1\n", "--capacity 1").unwrap();
     for admission in Admission::ALL.map(Some) {
         let policy = Policy { admission, ..policy("fcfs") };
-        let outcome = setup.replay(&policy).run_with(With(Failing, policy.judges(&setup.trace.catalog).unwrap()));
+        let outcome =
+            setup.replay(&policy).run_with(With(Failing, policy.judges(&setup.trace.catalog, setup.rules).unwrap()));
         assert_eq!(outcome.unwrap_err().to_string(), "cannot score 3 jobs", "the queue is scored in one batch");
     }
 }

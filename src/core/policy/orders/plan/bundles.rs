@@ -1,0 +1,117 @@
+//! The waiting jobs, with those that no plan could tell apart taken together.
+
+use std::collections::VecDeque;
+
+use rustc_hash::FxHashMap;
+use slab::Slab;
+
+use crate::core::engine::{Job, JobId, State};
+use crate::core::estimate::{Outlook, Relatives, RunTimes, Traits};
+use crate::core::workload::Request;
+use crate::core::workload::time::{MINUTE, Millis};
+
+/// A job of this length has half of the extra weight that the shortest have.
+const SHORT: f64 = (10 * MINUTE) as f64;
+
+/// A job that has run is in a bundle of its own.
+type Key = (Traits, Option<JobId>);
+
+#[derive(Clone)]
+pub struct Bundle {
+    key: Key,
+    /// Tells it from an earlier bundle of the same number.
+    pub first_ever: JobId,
+    /// Of that job.
+    pub request: Request,
+    progress: Millis,
+    /// Each with the time since which it waits, the oldest first.
+    pub jobs: VecDeque<(JobId, Millis)>,
+    pub relatives: Relatives,
+    pub outlook: Outlook,
+    /// The run time that a plan gives each job.
+    pub duration: f64,
+    /// From 0 for a job that is sure to be long, to 1 for one that ends at once.
+    pub shortness: f64,
+    /// In the latest plan: the last job that starts now, its score, and the score of the others.
+    pub last_to_start: Option<JobId>,
+    pub scores: [f64; 2],
+}
+
+#[derive(Clone, Default)]
+pub struct Bundles {
+    pub all: Slab<Bundle>,
+    by_key: FxHashMap<Key, usize>,
+    by_job: FxHashMap<JobId, usize>,
+    pub tokens: u64,
+}
+
+impl Bundle {
+    fn expect(&mut self, outlook: Outlook) {
+        self.outlook = outlook;
+        self.duration = match self.progress {
+            0 => outlook.mean_of(|run| run),
+            run => outlook.left_after(run, self.request.limit),
+        };
+        self.shortness = outlook.mean_of(|run| SHORT / (SHORT + run));
+    }
+
+    /// Takes in what has been learned from its owner's jobs.
+    pub fn keep_up_with(&mut self, run_times: &RunTimes, now: Millis) {
+        if !run_times.is_current(&self.outlook, self.relatives) {
+            self.expect(run_times.outlook(self.relatives, &self.request, now));
+        }
+    }
+}
+
+impl Bundles {
+    pub fn jobs(&self) -> usize {
+        self.by_job.len()
+    }
+
+    pub fn number_of(&self, job: JobId) -> Option<usize> {
+        self.by_job.get(&job).copied()
+    }
+
+    /// For a job that was yielded, `progress` is how much of its run it keeps.
+    pub fn insert(&mut self, job: &Job, progress: Option<Millis>, run_times: &mut RunTimes, state: &State) -> &Bundle {
+        let traits = Traits::of(&state.cluster.catalog, &job.request);
+        let (key, progress) = ((traits, progress.map(|_| job.id)), progress.unwrap_or(0));
+        let number = *self.by_key.entry(key).or_insert_with(|| {
+            let relatives = run_times.relatives(traits);
+            let outlook = run_times.outlook(relatives, &job.request, state.now());
+            let mut bundle = Bundle {
+                key,
+                first_ever: job.id,
+                request: job.request,
+                progress,
+                jobs: VecDeque::new(),
+                relatives,
+                outlook,
+                duration: 0.0,
+                shortness: 0.0,
+                last_to_start: None,
+                scores: [0.0; 2],
+            };
+            bundle.expect(outlook);
+            self.all.insert(bundle)
+        });
+        self.by_job.insert(job.id, number);
+        self.tokens += u64::from(job.tokens());
+        self.all[number].jobs.push_back((job.id, job.request.submit + progress));
+        &self.all[number]
+    }
+
+    /// Returns what was expected of the job.
+    pub fn remove(&mut self, job: &Job) -> Option<(Relatives, Outlook)> {
+        let number = self.by_job.remove(&job.id)?;
+        self.tokens -= u64::from(job.tokens());
+        let Bundle { key, jobs, relatives, outlook, .. } = &mut self.all[number];
+        let expected = (*relatives, *outlook);
+        jobs.remove(jobs.partition_point(|&(id, _)| id < job.id));
+        if jobs.is_empty() {
+            self.by_key.remove(key);
+            self.all.remove(number);
+        }
+        Some(expected)
+    }
+}

@@ -1,0 +1,275 @@
+//! `plan`: lays the queue out on predicted run times, and improves the order by local search.
+//!
+//! It stays an order. The jobs that the plan starts now rank first, then the job that backfilling should reserve
+//! for, and then the rest as they are planned.
+
+mod bundles;
+mod layout;
+mod running;
+mod shadow;
+
+use std::sync::Arc;
+
+use rand::SeedableRng;
+use rand_chacha::ChaCha8Rng;
+
+use self::bundles::{Bundle, Bundles};
+use self::layout::{Item, Layout, Reservation};
+use self::running::Running;
+use self::shadow::Shadow;
+use crate::core::engine::{Handle, Job, JobId, State};
+use crate::core::error::{Error, Result};
+use crate::core::estimate::RunTimes;
+use crate::core::model::PlanSettings;
+use crate::core::policy::ranker::{Event, Lane, Ranker, score_each};
+use crate::core::policy::{Policy, Rules};
+use crate::core::workload::Catalog;
+use crate::core::workload::time::Millis;
+
+/// The most bundles in a plan, and the most of those that are in it for their age.
+const PLANNED: usize = 12;
+const OLDEST: usize = 4;
+/// What a job's wait weighs, beyond 1: for the shortest jobs, and for each mean area of a job.
+const SHORT_WEIGHT: f64 = 4.0;
+const AREA_WEIGHT: f64 = 0.3;
+/// An important job's weight is multiplied by this.
+const IMPORTANCE: f64 = 20.0;
+/// The weight of lateness.
+const LATENESS: f64 = 10.0;
+/// The share of the deadline that a job as wide as the cluster is spared, since the cluster must first drain for it.
+const WIDTH_DISCOUNT: f64 = 0.4;
+/// The share of the deadline by which the reservation may lie past it. Few jobs run to their limits.
+const GRACE: f64 = 0.25;
+/// The most outlooks that a round renews beside those of the plan, so that a long queue stays cheap.
+const RENEWALS: usize = 32;
+
+#[derive(Clone)]
+pub struct Planner {
+    settings: PlanSettings,
+    run_times: RunTimes,
+    shadow: Shadow,
+    waiting: Bundles,
+    running: Running,
+    declared: Mean,
+    area: Mean,
+    /// The last round's order, each bundle with its first job then.
+    order: Vec<(usize, JobId)>,
+    next_renewal: usize,
+    layout: Layout,
+    random: ChaCha8Rng,
+    /// A failure of the shadow, until a score is asked for.
+    fault: Option<String>,
+}
+
+/// A mean that follows about the last ten thousand values.
+#[derive(Clone, Copy, Default)]
+struct Mean {
+    value: f64,
+    count: f64,
+}
+
+impl Mean {
+    fn add(&mut self, value: f64) {
+        self.count = (self.count + 1.0).min(1e4);
+        self.value += (value - self.value) / self.count;
+    }
+}
+
+impl Planner {
+    pub fn new(settings: PlanSettings, baseline: &Policy, catalog: &Arc<Catalog>, rules: Rules) -> Result<Self> {
+        Ok(Self {
+            settings,
+            run_times: RunTimes::new(settings.seed),
+            shadow: Shadow::new(baseline, catalog, rules)?,
+            waiting: Bundles::default(),
+            running: Running::default(),
+            declared: Mean::default(),
+            area: Mean::default(),
+            order: Vec::new(),
+            next_renewal: 0,
+            layout: Layout::default(),
+            random: ChaCha8Rng::seed_from_u64(settings.seed),
+            fault: None,
+        })
+    }
+
+    fn item(&self, number: usize, bundle: &Bundle, deadline: f64, state: &State) -> Item {
+        let (capacity, tokens) = (state.cluster.capacity(), bundle.request.tokens);
+        let areas = if self.area.value > 0.0 { bundle.duration * f64::from(tokens) / self.area.value } else { 0.0 };
+        let importance = if bundle.request.x.is_important() { IMPORTANCE } else { 1.0 };
+        let waited = bundle.jobs.front().map_or(0, |&(_, since)| state.now() - since);
+        Item {
+            bundle: number,
+            // More than would fill the cluster twice lie too far ahead to plan.
+            jobs: (bundle.jobs.len() as i64).min(2 * i64::from(capacity / tokens.max(1)).max(1)),
+            tokens: tokens.max(1).into(),
+            duration: bundle.duration,
+            declared: bundle.request.declared_estimate() as f64,
+            weight: importance * (1.0 + SHORT_WEIGHT * bundle.shortness + AREA_WEIGHT * areas),
+            due: deadline * (1.0 - WIDTH_DISCOUNT * f64::from(tokens) / f64::from(capacity)) - waited as f64,
+        }
+    }
+
+    fn renew_outlooks(&mut self, now: Millis) {
+        let slots = self.waiting.all.capacity();
+        let from = std::mem::replace(&mut self.next_renewal, 0);
+        let planned = self.order.iter().map(|&(number, _)| number);
+        let others = (from..slots).chain(0..from).filter(|&number| self.waiting.all.contains(number)).take(RENEWALS);
+        for number in planned.chain(others).collect::<Vec<_>>() {
+            self.waiting.all.get_mut(number).into_iter().for_each(|bundle| bundle.keep_up_with(&self.run_times, now));
+            self.next_renewal = number + 1;
+        }
+    }
+
+    /// The bundles to plan: those nearest to their deadlines, from the nearest, and then the densest. All others
+    /// get their scores here, behind every planned one.
+    fn choose(&mut self, deadline: f64, state: &State) -> Vec<Item> {
+        let mut items: Vec<Item> =
+            self.waiting.all.iter().map(|(number, bundle)| self.item(number, bundle, deadline, state)).collect();
+        for item in &items {
+            let bundle = &mut self.waiting.all[item.bundle];
+            (bundle.last_to_start, bundle.scores) = (None, [item.density(); 2]);
+        }
+        bring_forward(&mut items, OLDEST, |item| item.due);
+        let old = items.iter().take(OLDEST).take_while(|item| item.due < deadline / 2.0).count().max(1);
+        bring_forward(&mut items[old..], PLANNED - old, Item::density);
+        items.truncate(PLANNED);
+        items
+    }
+
+    /// The last round's order, with each newcomer in front if it is late, and else among those as dense as it.
+    fn resumed(&self, chosen: &[Item]) -> Vec<Item> {
+        let is_same = |item: &Item, &(number, first): &(usize, JobId)| {
+            item.bundle == number && self.waiting.all[number].first_ever == first
+        };
+        let mut order: Vec<Item> =
+            self.order.iter().filter_map(|old| chosen.iter().find(|item| is_same(item, old))).copied().collect();
+        for item in chosen.iter().filter(|item| !self.order.iter().any(|old| is_same(item, old))) {
+            let denser = order.iter().filter(|other| other.density() <= item.density()).count();
+            order.insert(if item.due < 0.0 { 0 } else { denser }, *item);
+        }
+        order
+    }
+
+    fn plan(&mut self, state: &State) -> Result<()> {
+        let (now, free) = (state.now(), state.cluster.free());
+        // Until the baseline has had a long wait, a job's usual limit stands in for one.
+        let deadline = self.settings.deadline * self.shadow.longest_wait(now)?.max(self.declared.value);
+        self.renew_outlooks(now);
+        let chosen = self.choose(deadline, state);
+        let oldest = chosen[0];
+        let (at, spare) =
+            self.running.safe_start(oldest.tokens, free, now + (oldest.due + GRACE * deadline).max(0.0) as Millis);
+        self.layout.reservation = Reservation { bundle: oldest.bundle, at: (at - now) as f64, spare };
+        self.layout.lateness = LATENESS * (self.waiting.jobs() as f64).sqrt() / deadline;
+        self.running.predicted(now, free, &mut self.layout.free);
+        let mut order = self.resumed(&chosen);
+        self.layout.improve(&mut order, self.settings.moves as usize, &mut self.random);
+        self.order.clear();
+        self.order.extend(order.iter().map(|item| (item.bundle, self.waiting.all[item.bundle].first_ever)));
+        self.give_scores(&order, free.into());
+        Ok(())
+    }
+
+    /// Planned jobs get scores below 0, which is where densities begin.
+    fn give_scores(&mut self, order: &[Item], mut free: i64) {
+        let (reservation, mut later) = (self.layout.reservation, Vec::new());
+        let mut spare = reservation.spare;
+        for (at, (item, placed)) in order.iter().zip(self.layout.placed.iter().flatten()).enumerate() {
+            let bundle = &mut self.waiting.all[item.bundle];
+            let starting = placed.starting_now as usize;
+            bundle.last_to_start = starting.checked_sub(1).map(|last| bundle.jobs[last].0);
+            bundle.scores[0] = at as f64 - (3 * PLANNED) as f64;
+            free -= placed.starting_now * item.tokens;
+            spare -= if item.declared > reservation.at { placed.starting_now * item.tokens } else { 0 };
+            later.extend((starting < bundle.jobs.len()).then_some((placed.first_start, item)));
+        }
+        later.sort_by(|a, b| a.0.total_cmp(&b.0));
+        // Backfilling protects one job. That is the oldest, if another could take what is reserved for it.
+        let could_intrude = |(_, bundle): (usize, &Bundle)| {
+            let tokens = i64::from(bundle.request.tokens);
+            tokens <= free
+                && bundle.request.declared_estimate() as f64 > reservation.at
+                && tokens * bundle.jobs.len() as i64 > spare
+        };
+        let is_at_risk = free > spare && self.waiting.all.iter().any(could_intrude);
+        let oldest = later.iter().position(|(_, item)| item.bundle == reservation.bundle).filter(|_| is_at_risk);
+        if let Some(head) = oldest.or_else(|| later.iter().position(|(_, item)| item.tokens > free)) {
+            later[..=head].rotate_right(1);
+        }
+        for (at, (_, item)) in later.into_iter().enumerate() {
+            self.waiting.all[item.bundle].scores[1] = at as f64 - PLANNED as f64;
+        }
+    }
+}
+
+/// Puts the `count` items with the least keys first, in order.
+fn bring_forward(items: &mut [Item], count: usize, key: impl Fn(&Item) -> f64) {
+    let by_key = |a: &Item, b: &Item| key(a).total_cmp(&key(b)).then(a.bundle.cmp(&b.bundle));
+    let count = count.min(items.len());
+    if count < items.len() {
+        items.select_nth_unstable_by(count, by_key);
+    }
+    items[..count].sort_unstable_by(by_key);
+}
+
+impl Ranker for Planner {
+    fn score(&mut self, jobs: &[Handle], state: &State, scores: &mut [f64]) -> Result<()> {
+        if let Some(fault) = self.fault.take() {
+            return Err(Error::Unsuitable(fault));
+        }
+        score_each(jobs, state, scores, |job| {
+            let bundle = self.waiting.number_of(job.id).map(|number| &self.waiting.all[number]);
+            bundle.map_or(f64::NAN, |bundle| bundle.scores[usize::from(Some(job.id) > bundle.last_to_start)])
+        })
+    }
+
+    fn lane(&mut self, job: &Job, _: &State) -> Option<Lane> {
+        self.waiting.number_of(job.id).map(|number| Lane::new(number as u64, 0.0))
+    }
+
+    /// There is nothing to decide if every job fits, or none does.
+    fn begin_round(&mut self, _: &mut dyn Iterator<Item = &Job>, state: &State) {
+        let free = state.cluster.free();
+        let may_start =
+            |(_, bundle): (usize, &Bundle)| bundle.request.tokens <= free || bundle.request.may_yield_others;
+        if self.waiting.tokens > u64::from(free) && self.waiting.all.iter().any(may_start) {
+            self.fault = self.plan(state).err().map(|fault| fault.to_string());
+        }
+    }
+
+    fn observe(&mut self, event: Event, job: &Job, state: &State) -> Result<()> {
+        let now = state.now();
+        match event {
+            Event::Submitted => {
+                self.declared.add(job.declared as f64);
+                let guess = self.waiting.insert(job, None, &mut self.run_times, state).outlook.typical();
+                self.shadow.submitted(job, guess as Millis, &state.cluster);
+            }
+            Event::Started => {
+                if let Some((relatives, outlook)) = self.waiting.remove(job) {
+                    self.running.insert(job, relatives, outlook, now);
+                }
+            }
+            Event::Yielded => {
+                self.running.remove(job.id);
+                // On a site, a preempted job starts anew.
+                let progress = if state.cluster.catalog.site.is_some() { 0 } else { job.run_by(now) };
+                self.waiting.insert(job, Some(progress), &mut self.run_times, state);
+            }
+            Event::Finished => {
+                let run = job.run_by(now);
+                self.shadow.left(job.id, run);
+                self.area.add(run as f64 * f64::from(job.tokens()));
+                if let Some(stint) = self.running.remove(job.id) {
+                    self.run_times.finished(stint.relatives, &job.request, &stint.outlook, run, now)?;
+                }
+            }
+            Event::Withdrawn => {
+                self.waiting.remove(job);
+                self.shadow.left(job.id, 0);
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,97 @@
+//! When the running jobs will free their tokens: as predicted, and by what they declared.
+
+use std::collections::BTreeMap;
+
+use rustc_hash::FxHashMap;
+use slab::Slab;
+
+use super::layout::Step;
+use crate::core::engine::{Job, JobId};
+use crate::core::estimate::{Outlook, Relatives};
+use crate::core::workload::time::Millis;
+
+#[derive(Clone, Copy)]
+pub struct Stint {
+    pub relatives: Relatives,
+    pub outlook: Outlook,
+    /// When the job would have started, had it never been yielded.
+    since: Millis,
+    limit: Millis,
+    declared_end: Millis,
+}
+
+/// Kept apart from the rest, since every plan reads them all.
+#[derive(Clone, Copy)]
+struct End {
+    at: Millis,
+    /// The longer a job has run, the later it is expected to end. This is when to think again.
+    review_at: Millis,
+    tokens: u32,
+}
+
+#[derive(Clone, Default)]
+pub struct Running {
+    stints: Slab<Stint>,
+    /// Under the same keys.
+    ends: Slab<End>,
+    keys: FxHashMap<JobId, usize>,
+    declared_ends: BTreeMap<(Millis, JobId), u32>,
+}
+
+impl Running {
+    pub fn insert(&mut self, job: &Job, relatives: Relatives, outlook: Outlook, now: Millis) {
+        let since = now - job.progress();
+        let stint = Stint { relatives, outlook, since, limit: job.request.limit, declared_end: since + job.declared };
+        self.keys.insert(job.id, self.stints.insert(stint));
+        self.ends.insert(End { at: now, review_at: now, tokens: job.tokens() });
+        self.declared_ends.insert((stint.declared_end, job.id), job.tokens());
+    }
+
+    pub fn remove(&mut self, job: JobId) -> Option<Stint> {
+        let key = self.keys.remove(&job)?;
+        self.ends.remove(key);
+        let stint = self.stints.remove(key);
+        self.declared_ends.remove(&(stint.declared_end, job));
+        Some(stint)
+    }
+
+    /// The tokens that are predicted to be free from now on. Ends within about a fifth of each other make one step.
+    pub fn predicted(&mut self, now: Millis, free: u32, steps: &mut Vec<Step>) {
+        const BITS_PER_DOUBLING: u32 = 2;
+        let mut freed = [(0, 0); 64 << BITS_PER_DOUBLING];
+        for (key, end) in &mut self.ends {
+            if end.review_at <= now {
+                let stint = &self.stints[key];
+                let likely = stint.outlook.left_after(now - stint.since, stint.limit);
+                // A plan that counts on an early end loses more than one that is surprised by it.
+                let at_most = ((stint.declared_end - now) as f64).max(likely);
+                let left = ((likely * at_most).sqrt() as Millis).max(1);
+                (end.at, end.review_at) = (now + left, now + (left / 4).min(now - stint.since).max(1));
+            }
+            let left = end.at - now;
+            let size = ((left as f32).to_bits() - 1f32.to_bits()) >> (23 - BITS_PER_DOUBLING);
+            let (latest, tokens) = &mut freed[size as usize];
+            (*latest, *tokens) = (left.max(*latest), *tokens + i64::from(end.tokens));
+        }
+        let mut free = i64::from(free);
+        steps.clear();
+        steps.push(Step { from: 0.0, free });
+        for (left, tokens) in freed.into_iter().filter(|&(_, tokens)| tokens > 0) {
+            free += tokens;
+            steps.push(Step { from: left as f64, free });
+        }
+    }
+
+    /// The first time from `earliest` on at which so many tokens are free even if every job runs for as long as it
+    /// declared, and how many more are free then.
+    pub fn safe_start(&self, needed: i64, free: u32, earliest: Millis) -> (Millis, i64) {
+        let (mut at, mut free) = (earliest, i64::from(free));
+        for (&(end, _), &tokens) in &self.declared_ends {
+            if free >= needed && end > at {
+                break;
+            }
+            (at, free) = (at.max(end), free + i64::from(tokens));
+        }
+        (at, free - needed)
+    }
+}

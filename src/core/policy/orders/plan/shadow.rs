@@ -1,0 +1,138 @@
+//! The baseline, replayed beside the real cluster on the jobs that have come so far. It says how long waits would be.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use crate::core::engine::{Change, Cluster, Future, Job, JobId, Sim, Sink, State};
+use crate::core::error::Result;
+use crate::core::policy::{AnyScheduler, Policy, Rules};
+use crate::core::workload::time::{DAY, Millis};
+use crate::core::workload::{Catalog, Request};
+
+/// After this long, a past wait counts for half.
+const HALF_LIFE: Millis = 365 * DAY;
+/// The jobs that the shadow may replay on guesses, for each arrival or round that has passed since it last did.
+const GUESSES_PER_EVENT: usize = 8;
+
+#[derive(Clone)]
+pub struct Shadow {
+    /// It stops short of the first job whose run time is not known yet. `None` until a job has come.
+    sim: Option<Sim<AnyScheduler>>,
+    scheduler: AnyScheduler,
+    jobs: Seen,
+    longest: LongestWait,
+    /// The longest wait up to the present, by a fork that guesses the run times that are not known.
+    guessed_longest: f64,
+    events: usize,
+}
+
+/// The jobs that the shadow has not finished with, in order of submission.
+#[derive(Clone, Default)]
+struct Seen {
+    first: usize,
+    jobs: VecDeque<SeenJob>,
+    /// The first, from the start of the trace, that has not left the real cluster.
+    first_open: usize,
+    /// The shadow's number for each job of the real cluster, which may have rejected some.
+    numbers: rustc_hash::FxHashMap<JobId, usize>,
+}
+
+#[derive(Clone, Copy)]
+struct SeenJob {
+    request: Request,
+    run_time: Millis,
+    is_known: bool,
+}
+
+#[derive(Clone, Copy, Default)]
+struct LongestWait {
+    wait: f64,
+    at: Millis,
+}
+
+impl Future for Seen {
+    fn request(&mut self, id: JobId) -> Option<Request> {
+        self.jobs.get(id.index().checked_sub(self.first)?).map(|job| job.request)
+    }
+
+    fn run_time(&mut self, job: &Job) -> Millis {
+        self.jobs[job.id.index() - self.first].run_time
+    }
+}
+
+impl LongestWait {
+    fn faded(self, now: Millis) -> f64 {
+        self.wait / (1.0 + (now - self.at).max(0) as f64 / HALF_LIFE as f64)
+    }
+
+    fn note(&mut self, job: &Job, now: Millis) {
+        let wait = (now - job.waiting_since) as f64;
+        if wait > self.faded(now) {
+            *self = Self { wait, at: now };
+        }
+    }
+}
+
+impl Sink for LongestWait {
+    fn changed(&mut self, change: Change, job: &Job, now: Millis) {
+        if change == Change::Started {
+            self.note(job, now);
+        }
+    }
+}
+
+impl Shadow {
+    pub fn new(baseline: &Policy, catalog: &Arc<Catalog>, rules: Rules) -> Result<Self> {
+        Ok(Self {
+            sim: None,
+            scheduler: AnyScheduler::new(baseline, rules, catalog, false, baseline.judges(catalog, rules)?),
+            jobs: Seen::default(),
+            longest: LongestWait::default(),
+            guessed_longest: 0.0,
+            events: 0,
+        })
+    }
+
+    pub fn submitted(&mut self, job: &Job, guess: Millis, cluster: &Cluster) {
+        self.sim.get_or_insert_with(|| {
+            let mut empty = Cluster::new(cluster.catalog.clone(), cluster.origin);
+            empty.now = cluster.now;
+            Sim::new(State::new(empty, None), self.scheduler.clone())
+        });
+        self.jobs.numbers.insert(job.id, self.jobs.first + self.jobs.jobs.len());
+        // A job from before the replay has waited for reasons that the shadow does not know.
+        let request = Request { submit: cluster.now, is_bystander: false, ..job.request };
+        self.jobs.jobs.push_back(SeenJob { request, run_time: guess.max(1), is_known: false });
+        self.events += 1;
+    }
+
+    /// The job has left the real cluster, after running for so long.
+    pub fn left(&mut self, job: JobId, run_time: Millis) {
+        let Seen { first, jobs, first_open, numbers } = &mut self.jobs;
+        if let Some(job) = numbers.remove(&job).and_then(|number| jobs.get_mut(number - *first)) {
+            (job.run_time, job.is_known) = (run_time.max(1), true);
+        }
+        while jobs.get(*first_open - *first).is_some_and(|job| job.is_known) {
+            *first_open += 1;
+        }
+    }
+
+    /// The longest that a job has waited under the baseline lately, in milliseconds.
+    pub fn longest_wait(&mut self, now: Millis) -> Result<f64> {
+        self.events += 1;
+        let Self { sim: Some(sim), jobs, longest, .. } = self else { return Ok(0.0) };
+        if self.events * GUESSES_PER_EVENT >= jobs.jobs.len() {
+            let open = jobs.jobs.get(jobs.first_open - jobs.first);
+            sim.run_until(open.map_or(now, |job| job.request.submit) - 1, jobs, longest)?;
+            let held = sim.state().jobs().map(|(_, job)| job.id);
+            let oldest = held.fold(sim.state().next_id(), JobId::min).index();
+            jobs.jobs.drain(..oldest - std::mem::replace(&mut jobs.first, oldest));
+
+            let (mut fork, mut guessed) = (sim.clone(), *longest);
+            fork.run_until(now, jobs, &mut guessed)?;
+            fork.state().jobs().filter(|(_, job)| job.started.is_none()).for_each(|(_, job)| guessed.note(job, now));
+            (self.guessed_longest, self.events) = (guessed.faded(now), 0);
+        }
+        Ok(self.guessed_longest)
+    }
+}
