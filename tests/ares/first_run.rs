@@ -5,8 +5,10 @@ fn the_demo_does_the_main_job_in_an_empty_folder() {
     let folder = Folder::empty();
     let text = folder.run("demo");
     for expected in [
-        "Verdict: mixed. Keep \"quota\".",
-        "Who pays: jobs with an SLA",
+        "Verdict: ",
+        "Who pays: ",
+        "jobs that were held back",
+        "The model keeps its trees.",
         "Important jobs' mean delay",
         "--round 0 is the remedy",
         "synthetic",

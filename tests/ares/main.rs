@@ -17,4 +17,5 @@ mod sites;
 mod slurm;
 mod support;
 mod sweeping;
+mod tuning;
 mod verdicts;

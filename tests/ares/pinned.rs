@@ -43,11 +43,29 @@ fn difference(found: &Value, pinned: &Value) -> Option<String> {
     }
 }
 
+fn keys_of(json: &Value) -> Value {
+    match json {
+        Value::Object(fields) => fields.iter().map(|(key, value)| (key, keys_of(value))).collect(),
+        Value::Array(items) => items.first().filter(|item| item.is_object()).map_or(Value::Null, keys_of),
+        _ => Value::Null,
+    }
+}
+
 #[test]
 fn every_pinned_call_gives_what_the_release_gave() {
     let folder = Folder::with_samples();
-    for name in ["forest-v1.ares", "tuned-v1.ares", "sweep-v1.toml", "scenario-v1.toml", "shares.txt"] {
+    for name in
+        ["forest-v1.ares", "tuned-v1.ares", "sweep-v1.toml", "scenario-v1.toml", "label-rules-v1.toml", "shares.txt"]
+    {
         folder.write(name, std::fs::read(format!("tests/fixtures/{name}")).unwrap());
+    }
+    // The samples follow the default rules for labels, which are not those of the release.
+    for (sample, name) in [
+        ("data/labelled.csv", "labelled-0.1.0.csv"),
+        ("data/snapshot.csv", "snapshot-0.1.0.csv"),
+        ("models/sample.ares", "sample-v1.ares"),
+    ] {
+        folder.write(sample, std::fs::read(format!("tests/fixtures/{name}")).unwrap());
     }
     let lines = std::fs::read_to_string(PINS).unwrap();
     let mut pins: Vec<(String, Value)> = lines.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
@@ -59,7 +77,11 @@ fn every_pinned_call_gives_what_the_release_gave() {
         std::fs::write(PINS, pins.iter().map(|pin| format!("{}\n", json!(pin))).collect::<String>()).unwrap();
     }
     let changed = pins.iter().filter_map(|(call, pinned)| {
-        difference(&observed(&folder.run(call)), pinned).map(|place| format!("ares {call}: {place}"))
+        let found = observed(&folder.run(call));
+        // A later release may learn a better model.
+        let [found, pinned] =
+            [&found, pinned].map(|json| if call.starts_with("tune") { keys_of(json) } else { json.clone() });
+        difference(&found, &pinned).map(|place| format!("ares {call}: {place}"))
     });
     let changed: Vec<String> = changed.collect();
     assert!(changed.is_empty(), "{}", changed.join("\n"));

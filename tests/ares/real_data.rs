@@ -186,6 +186,32 @@ fn tuning_keeps_its_gains_on_the_unseen_part() {
             let ratio = number(&json, &format!("/runs/1/{metric}")) / number(&json, &format!("/runs/0/{metric}"));
             assert!(ratio <= floor, "{trace}: {metric} is {ratio}");
         }
+        assert_eq!(
+            json["runs"][1]["changes"]["mean_delay"]["direction"], "better",
+            "the verdict misses the gain on {trace}"
+        );
+    }
+}
+
+#[test]
+#[cfg_attr(not(real_data), ignore = "set ARES_REAL_DATA")]
+fn forests_from_day_1_win_on_day_2_with_no_longer_worst_case() {
+    let folder = folder();
+    folder.run(&format!("tune {COSMOS} --until 1d --learner forest -o tuned.ares"));
+    folder.run(&format!("label {COSMOS} --until 1d -o labelled.csv"));
+    folder.run("train labelled.csv -o by-rule.ares");
+    let json =
+        folder.json(&format!("replay {COSMOS} --from 1d --repeats 0 --check -p quota -p tuned.ares -p by-rule.ares"));
+    for (metric, bounds) in [
+        ("delay_min/mean", [0.8, 1.0]),
+        ("delay_min/max", [1.0, 1.0]),
+        ("important_delay_min/mean", [0.8, 1.0]),
+        ("important_held_job_min_at_high_usage", [0.8, 1.0]),
+    ] {
+        for (run, bound) in (1..).zip(bounds) {
+            let ratio = number(&json, &format!("/runs/{run}/{metric}")) / number(&json, &format!("/runs/0/{metric}"));
+            assert!(ratio <= bound, "run {run}: {metric} is {ratio}");
+        }
     }
 }
 

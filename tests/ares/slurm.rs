@@ -130,11 +130,10 @@ fn applied_advice_starts_real_jobs_in_the_order_of_the_mock() {
     assert_eq!(started.lines().collect::<Vec<_>>(), expected.iter().map(|(_, id)| id).collect::<Vec<_>>());
     assert!(started.lines().ne(&ids) && !cluster.folder.path("hacked").exists());
 
-    let manual = fs::read_to_string("docs/slurm.md").unwrap();
-    let call =
-        manual.lines().find_map(|line| line.strip_prefix("SLURM_TIME_FORMAT=%s sacct")?.split(" > ").next()).unwrap();
+    let manual = fs::read_to_string("docs/sites.md").unwrap();
+    let call = manual.lines().find_map(|line| line.strip_prefix("    sacct -a")).unwrap();
     eventually("the manual's sacct call gave the four jobs", || {
-        cluster.folder.write("history.psv", cluster.run(&format!("env SLURM_TIME_FORMAT=%s sacct {call}")));
+        cluster.folder.write("history.psv", cluster.run(&format!("env SLURM_TIME_FORMAT=%s sacct -a{call}")));
         cluster.json("ares inspect history.psv --where 'name=a|b $(touch hacked)'")["read"]["jobs"] == 4
     });
     for form in ["--json", "-o JobID,Submit,Start,End,NCPUS,State", "-p -o JobName,JobID,Submit,Elapsed,NCPUS,State"] {

@@ -23,6 +23,7 @@ pub use self::limit::Limit;
 use self::limit::{OwnedLimit, QuotaLimit};
 use self::orders::{Capacity, CapacitySettings};
 pub use self::orders::{Lack, OrderKind};
+pub use self::queue::work_of;
 pub use self::ranker::{Event, Lane, Likeness, Ranker, score_each};
 #[cfg(test)]
 pub use self::rounds::Rounds;

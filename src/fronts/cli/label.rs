@@ -75,7 +75,12 @@ pub fn run(args: Args, mut context: Context) -> Result<()> {
     let (setup, replay) = (&replays.setup, replays.baseline());
     let states = match &args.at {
         Some(at) => round_at(&replay, setup.time_of(at)?, &[])?.1,
-        None => sample(&replay, args.samples as usize, &[], context.seed())?,
+        None => {
+            let mut states = sample(&replay, args.samples as usize, &[], context.seed())?;
+            // A model must go on aging jobs on a day that is busier than those sampled.
+            states.redraw_waits(4, 4.0 * states.longest_wait_s(), context.seed());
+            states
+        }
     };
     label(
         &rules,

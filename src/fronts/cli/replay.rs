@@ -13,7 +13,7 @@ use crate::edges::value::{ColumnType, Scalar};
 use crate::fronts::report::{Document, pages};
 use crate::studies::replay::{Replays, Run, Setup};
 
-pub const POLICY_HELP: &str = "ORDER[+ADMISSION][:NAME=VALUE,...]. Orders: quota, fcfs, sjf, saf, wfp3, f1, priority, fairshare, multifactor, slurm, capacity, static, recorded, a model, a rule.toml. Admission: first-fit, strict, easy, conservative, slurm [default: quota, fcfs+easy, or on a site slurm]";
+pub const POLICY_HELP: &str = "ORDER[+ADMISSION][:NAME=VALUE,...]. Orders: quota, fcfs, sjf, saf, wfp3, f1, plan, priority, fairshare, multifactor, slurm, capacity, static, recorded, a model, a rule.toml. Admission: first-fit, strict, easy, conservative, slurm [default: quota, fcfs+easy, or on a site slurm]";
 
 #[derive(clap::Args)]
 pub struct Args {

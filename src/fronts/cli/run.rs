@@ -9,6 +9,7 @@ use super::context::{Context, ReportOptions};
 use super::{compare, replay, train, tune};
 use crate::core::error::Result;
 use crate::core::model::Model;
+use crate::fronts::report::pages::words::named;
 use crate::studies::replay::{PolicyReader, Replays};
 use crate::studies::scenario::Scenario;
 use crate::studies::tune::{TuneSettings, Tuner};
@@ -82,7 +83,10 @@ pub fn run(args: &Args, mut context: Context) -> Result<()> {
         let replays = Replays::prepare(&trace, &mut reader, &step.policies, &[])?;
         context.take_up(&replays, reader.sources)?;
         let (document, mut result) = replay::step(&replays, false, jobs_out.as_ref(), &mut context)?;
-        replayed = result["runs"][1]["reason"].as_str().map(|reason| format!("On the whole trace: {reason}"));
+        let run = &result["runs"][1];
+        replayed = run["policy"].as_str().zip(run["verdict"].as_str()).map(|(policy, verdict)| {
+            format!("In the scenario's replay, the verdict on {} is {verdict}.", named(policy))
+        });
         result.as_object_mut().into_iter().flatten().for_each(|(key, value)| json[key] = value.take());
         parts.insert(0, document);
     }

@@ -171,7 +171,15 @@ impl Document {
     }
 
     /// Adds another result as details, under its title.
-    pub fn append(&mut self, other: Self) {
+    pub fn append(&mut self, mut other: Self) {
+        // A chart's id names its file.
+        for (block, _) in &mut other.blocks {
+            if let Block::Chart(chart) = block
+                && self.charts().any(|own| own.id == chart.id)
+            {
+                chart.id += "-2";
+            }
+        }
         self.fold();
         self.heading(other.title);
         self.text(other.verdict.join(" "));

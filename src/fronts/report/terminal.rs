@@ -1,5 +1,8 @@
 //! A document as plain text.
 
+use std::path::Path;
+
+use super::numbers::enumerated;
 use comfy_table::presets::NOTHING;
 use comfy_table::{CellAlignment, ColumnConstraint, ContentArrangement, LineStyle, Width};
 
@@ -25,13 +28,31 @@ pub fn render(document: &Document, has_details: bool, written: &[String]) -> Str
     });
     let synthetic =
         document.is_synthetic.then(|| "The data is synthetic, so this says nothing of any real cluster.\n".to_owned());
-    let files = written.iter().map(|path| format!("Wrote {}\n", printable(path)));
+    let files = files_written(written);
     let more = (document.has_details() && !has_details).then_some("--details prints the rest.");
     let next = [document.next.as_ref().map(|next| format!("Next: {next}")), more.map(String::from)];
     let next = Some(next.into_iter().flatten().collect::<Vec<_>>().join(" ")).filter(|next| !next.is_empty());
     let ending: String =
         synthetic.into_iter().chain(files).chain(next.map(|next| wrapped(&next, "", "") + "\n")).collect();
     verdict.into_iter().chain(blocks).chain((!ending.is_empty()).then_some(ending)).collect::<Vec<_>>().join("\n")
+}
+
+/// Many files in one folder share a sentence.
+fn files_written(paths: &[String]) -> Vec<String> {
+    let beside = |path: &String, last: &String| {
+        let name = Path::new(path).strip_prefix(Path::new(last).parent()?).ok()?;
+        Some(name.display().to_string())
+    };
+    if let [others @ .., last] = paths
+        && others.len() > 2
+        && let Some(names) = others.iter().map(|path| beside(path, last)).collect::<Option<Vec<_>>>()
+    {
+        return vec![
+            format!("Wrote {},\n", printable(last)),
+            wrapped(&format!("and beside it {}.", enumerated(&names)), "", "") + "\n",
+        ];
+    }
+    paths.iter().map(|path| format!("Wrote {}\n", printable(path))).collect()
 }
 
 fn wrapped(text: &str, first: &str, indent: &str) -> String {

@@ -23,6 +23,7 @@ pub struct LabelRules {
 pub struct Group {
     pub name: String,
     max_x: Option<u16>,
+    max_y: Option<u16>,
     sla: Option<bool>,
     full: Option<bool>,
 }
@@ -81,7 +82,8 @@ impl LabelRules {
         let is_size = |value: f64| (0.0..1e9).contains(&value);
         let weights = self.strengths(&[0.0; Input::COUNT]).map(|(weight, _)| weight);
         let Midpoints { tokens, quota, estimate_minutes } = self.midpoints;
-        let takes_all = |group: &Group| group.max_x.is_none() && group.sla.is_none() && group.full.is_none();
+        let takes_all =
+            |group: &Group| group.max_x.or(group.max_y).is_none() && group.sla.is_none() && group.full.is_none();
         let checks = [
             (
                 [self.group_width, tokens, quota, estimate_minutes].into_iter().all(|size| is_size(size) && size > 0.0),
@@ -125,6 +127,7 @@ impl LabelRules {
             |wanted: Option<bool>, input: Input| wanted.is_none_or(|wanted| f64::from(wanted) == input.of(inputs));
         let takes = |group: &Group| {
             group.max_x.is_none_or(|worst| Input::X.of(inputs) <= f64::from(worst))
+                && group.max_y.is_none_or(|worst| Input::Y.of(inputs) <= f64::from(worst))
                 && matches(group.sla, Input::Sla)
                 && matches(group.full, Input::Full)
         };
@@ -193,8 +196,8 @@ mod tests {
                 0.0,
             ])
         };
-        let (strong, weak) = (label(2.0, 5.0, 0.0, true), label(1.0, 5000.0, 0.0, false));
+        let (strong, weak) = (label(f64::NAN, 5.0, 0.0, true), label(2.0, 5000.0, 0.0, false));
         assert!(strong.0 == weak.0 + 1 && strong.1 < weak.1);
-        assert!(label(f64::NAN, 1e5, 3.0, false).1 < label(0.0, 1.0, 0.0, true).1);
+        assert!(label(f64::NAN, 1e5, 30.0, false).1 < label(0.0, 1.0, 0.0, true).1);
     }
 }

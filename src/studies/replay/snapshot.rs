@@ -34,6 +34,18 @@ impl QueueStates {
         ids
     }
 
+    /// Gives every so many rows a wait that is drawn from up to `longest_s`. Trees learn nothing of waits that no row has.
+    pub fn redraw_waits(&mut self, every: usize, longest_s: f64, seed: u64) {
+        let mut random = ChaCha8Rng::seed_from_u64(seed);
+        for wait in self.inputs.column_mut(Input::Waiting as usize).into_iter().skip(every - 1).step_by(every) {
+            *wait = (random.random::<f64>() * longest_s).round();
+        }
+    }
+
+    pub fn longest_wait_s(&self) -> f64 {
+        self.inputs.column(Input::Waiting as usize).fold(0.0, |longest: f64, &wait| longest.max(wait))
+    }
+
     fn of(rows: Vec<Row>, width: usize) -> Self {
         Self {
             inputs: Array2::from_shape_fn((rows.len(), width), |(row, input)| rows[row].1[input]),

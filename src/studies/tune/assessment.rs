@@ -53,12 +53,9 @@ impl Assessment {
 }
 
 fn doubts(judgement: &Judgement, windows: &Windows) -> Vec<String> {
-    let ratios = windows.mean_ratios();
-    let higher = ratios.iter().filter(|&&ratio| ratio > 1.0 + LEAST_SHARE).count();
     let found = [
         judgement.main_changes(Direction::Better).next().is_none().then(|| "no main figure is clearly better".into()),
-        (2 * higher > ratios.len())
-            .then(|| format!("the mean delay is higher in {higher} of {} congested windows", ratios.len())),
+        windows.mostly_loses(LEAST_SHARE).then(|| "the mean delay is higher in the most congested windows".into()),
     ];
     found.into_iter().flatten().collect()
 }
@@ -68,7 +65,7 @@ fn losses(judgement: &Judgement, windows: &Windows, objective: &Objective) -> Ve
     let loss = |(at, change): (usize, &Option<Change>)| {
         let (name, limit) = (FIGURES[at].name, objective.limit(FIGURES[at].key)?);
         if at == LONGEST_DELAY {
-            let worst = windows.worst_longest_ratio().filter(|&worst| worst > limit * (1.0 + LEAST_SHARE))?;
+            let worst = windows.worst_longest_ratio().filter(|&worst| objective.is_too_long(worst))?;
             return Some(format!("{name} is up to {worst:.2} times the baseline's"));
         }
         let change = change.as_ref()?;

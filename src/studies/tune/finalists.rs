@@ -4,19 +4,26 @@ use std::sync::Arc;
 
 use serde::Serialize;
 
+use super::guards::Guards;
 use super::objective::{Figures, Objective};
 use super::scenarios::Scenarios;
-use super::space::{Fixed, Space, rounded};
+use super::space::{Fixed, Space};
 use super::windows::Windows;
 use crate::core::error::{Error, Result};
-use crate::core::model::{Guard, LinearScore, Model, PlanSettings, Reserve, Rule, Scorer, Steering, Term};
+use crate::core::model::{LinearScore, Model, PlanSettings, Rule, Scorer, Steering, Term};
 use crate::core::replay::Replay;
-use crate::core::workload::time::{Millis, SECOND, Span, spoken};
 use crate::studies::replay::each;
 
 /// The training window is cut into at most this many.
 pub const TRAINING_WINDOWS: usize = 8;
-const DEADLINES: [f64; 3] = [0.5, 0.65, 0.8];
+/// For a model that has no guard of its own.
+const WIDTH_DISCOUNT: f64 = 0.6;
+/// Chance alone moves a loss by about this much.
+const AS_GOOD: f64 = 0.04;
+/// On later jobs, the longest delay tends to be this much worse than on those that a policy was chosen on. A plan is
+/// spared this, since its deadline follows the baseline.
+const OPTIMISM: f64 = 1.12;
+const DEADLINES: [f64; 3] = [0.45, 0.6, 0.75];
 
 pub struct Finalist {
     pub name: String,
@@ -30,6 +37,9 @@ pub struct Standing {
     pub mean_delay: f64,
     /// In the window where it is highest.
     pub max_delay: Option<f64>,
+    /// What that is expected to be on later jobs.
+    #[serde(skip)]
+    expected_max_delay: f64,
     pub loss: f64,
 }
 
@@ -37,21 +47,14 @@ fn finalist(name: impl Into<String>, scorer: &Scorer, steering: Steering) -> Fin
     Finalist { name: name.into(), model: Arc::new(Model { scorer: scorer.clone(), steering, provenance: None }) }
 }
 
-fn scaled(wait: Millis, factor: f64) -> Span {
-    Span((rounded((wait / SECOND) as f64 * factor) as Millis).max(1) * SECOND)
-}
-
-/// The model as it is, and with tighter guards: a search tends to fit its guard to the very peaks that it saw.
-pub fn with_tighter_guards(name: &str, model: &Model, fixed: &Fixed) -> Vec<Finalist> {
-    let learned = model.steering.guard.filter(|_| fixed.guard.is_none());
-    let tighter = learned.into_iter().flat_map(|guard| {
-        [0.75, 0.5].map(|factor| {
-            let (least, backlog_factor) = (scaled(guard.least.0, factor), rounded(guard.backlog_factor * factor));
-            let steering = Steering { guard: Some(Guard { least, backlog_factor, ..guard }), ..model.steering.clone() };
-            finalist(format!("{name}, with {factor} of its guard"), &model.scorer, steering)
-        })
+/// The model as it is, and under other guards: a search tends to fit its guard to the very peaks that it saw.
+pub fn with_guards(name: &str, model: &Model, guards: Option<&Guards>) -> Vec<Finalist> {
+    let width_discount = model.steering.guard.map_or(WIDTH_DISCOUNT, |guard| guard.width_discount);
+    let others = guards.into_iter().flat_map(|guards| guards.all(width_discount)).map(|(share, guard)| {
+        let steering = Steering { guard: Some(guard), ..model.steering.clone() };
+        finalist(format!("{name}, guarded at {share} of the longest delay"), &model.scorer, steering)
     });
-    [finalist(name, &model.scorer, model.steering.clone())].into_iter().chain(tighter).collect()
+    [finalist(name, &model.scorer, model.steering.clone())].into_iter().chain(others).collect()
 }
 
 pub fn plans(fixed: &Fixed, seed: u64) -> Vec<Finalist> {
@@ -72,28 +75,6 @@ pub fn classical(fixed: &Fixed) -> Result<Vec<Finalist>> {
     [("sjf", "remaining_s")].into_iter().chain(Rule::BUILT_IN).map(order).collect()
 }
 
-/// A model's own scores, under guards from a fifth of the baseline's longest delay to nearly all of it, with and
-/// without estimates from history.
-pub fn around(model: &Model, fixed: &Fixed, longest_delay: Millis, reserve: Option<Reserve>) -> Vec<Finalist> {
-    let guard = |factor, width_discount| {
-        Some(Guard { least: scaled(longest_delay, factor), backlog_factor: 0.0, width_discount })
-    };
-    let tried = [0.2, 0.3, 0.45, 0.65, 0.9].into_iter().flat_map(|factor| [guard(factor, 0.0), guard(factor, 0.67)]);
-    let guards: Vec<Option<Guard>> = fixed.guard.map_or_else(|| tried.collect(), |guard| vec![guard]);
-    let sources = [false, true].into_iter().filter(|&is_history| !(is_history && fixed.declared_estimates));
-    let steered = |(is_history, guard): (bool, Option<Guard>)| {
-        let name = format!(
-            "{}, {}{}",
-            if is_history { "estimates from history" } else { "declared estimates" },
-            guard.map_or("no guard".into(), |guard| format!("a guard of {}", spoken(guard.least.0))),
-            if guard.is_some_and(|guard| guard.width_discount > 0.0) { ", less for wide jobs" } else { "" }
-        );
-        let (history, reserve) = (is_history.then(Default::default), reserve.filter(|_| is_history));
-        finalist(name, &model.scorer, Steering { guard, history, reserve, ..model.steering.clone() })
-    };
-    sources.flat_map(|is_history| guards.iter().map(move |&guard| (is_history, guard))).map(steered).collect()
-}
-
 /// Replays each finalist where the baseline is replayed. A short window holds few spells of congestion, so there the
 /// other loads count for half.
 pub fn standings(
@@ -111,12 +92,54 @@ pub fn standings(
         let mut windows = Windows::default();
         windows.add(workload, [&usual, &schedule], TRAINING_WINDOWS, false);
         let (figures, max_delay) = (Figures::of(workload, &schedule), windows.worst_longest_ratio());
-        let worst = max_delay.map_or(figures.longest_delay_s(), |ratio| ratio * usual_figures.longest_delay_s());
-        let mut loss = objective.loss(&figures.with_longest_delay(worst.max(1.0)), &usual_figures);
+        let expected_max_delay =
+            max_delay.map_or(1.0, |ratio| ratio * if model.steering.plan.is_some() { 1.0 } else { OPTIMISM });
+        let worst = (expected_max_delay * usual_figures.longest_delay_s()).max(1.0);
+        let mut loss = objective.loss(&figures.with_longest_delay(worst), &usual_figures);
         if scenarios.is_whole {
             loss = (loss + scenarios.judge(&policy, objective)?.0) / 2.0;
         }
         let mean_delay = figures.mean_delay_s() / usual_figures.mean_delay_s();
-        Ok(Standing { name: name.clone(), mean_delay, max_delay, loss })
+        Ok(Standing { name: name.clone(), mean_delay, max_delay, expected_max_delay, loss })
     })
+}
+
+/// The position of the winner. A finalist that gains and keeps the limit on the longest delay beats any other. Of
+/// those that are as good as the best of them, the one with the shortest worst case wins.
+pub fn winner(standings: &[Standing], objective: &Objective) -> usize {
+    let worst = |at: usize| standings[at].expected_max_delay;
+    let is_safe = |&at: &usize| standings[at].loss < 0.0 && !objective.is_too_long(worst(at));
+    let has_safe = (0..standings.len()).any(|at| is_safe(&at));
+    let field = || (0..standings.len()).filter(|at| !has_safe || is_safe(at));
+    let least = field().map(|at| standings[at].loss).fold(f64::INFINITY, f64::min);
+    field()
+        .filter(|&at| standings[at].loss <= least + AS_GOOD)
+        .min_by(|&a, &b| worst(a).total_cmp(&worst(b)))
+        .unwrap_or(0)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::studies::tune::SearchSettings;
+
+    #[test]
+    fn a_lower_loss_does_not_buy_a_longer_worst_case() {
+        let winner_of = |field: &[(f64, f64)]| {
+            let standing = |&(loss, worst)| Standing {
+                name: String::new(),
+                mean_delay: 1.0,
+                max_delay: None,
+                expected_max_delay: worst,
+                loss,
+            };
+            winner(
+                &field.iter().map(standing).collect::<Vec<_>>(),
+                &Objective::new(&SearchSettings::default()).unwrap(),
+            )
+        };
+        assert_eq!(winner_of(&[(-0.9, 1.2), (-0.3, 1.0), (-0.1, 0.7)]), 1);
+        assert_eq!(winner_of(&[(-0.3, 1.0), (-0.29, 0.8)]), 1);
+        assert_eq!(winner_of(&[(-0.9, 1.2), (0.1, 1.0)]), 0);
+    }
 }

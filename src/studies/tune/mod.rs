@@ -3,6 +3,7 @@
 mod assessment;
 mod finalists;
 mod forest;
+mod guards;
 mod objective;
 mod scenarios;
 mod search;
@@ -19,6 +20,7 @@ pub use self::assessment::Assessment;
 pub use self::finalists::Standing;
 use self::finalists::{Finalist, TRAINING_WINDOWS};
 pub use self::forest::Labelled;
+use self::guards::Guards;
 use self::objective::Objective;
 use self::scenarios::Scenarios;
 pub use self::search::{Progress, Step};
@@ -55,7 +57,7 @@ const CLASSICAL: [&str; 7] = ["fcfs", "quota", "sjf", "saf", "wfp3", "f1", "prio
 pub struct Tuning {
     pub model: Model,
     pub steps: Vec<Step>,
-    /// From the best, which is the model.
+    /// The first is the model.
     pub finalists: Vec<Standing>,
     /// What a forest was trained on.
     pub labelled: Option<Labelled>,
@@ -173,28 +175,49 @@ impl Tuner {
         progress: &dyn Progress,
     ) -> Result<(Vec<Finalist>, Vec<Step>, Option<Labelled>)> {
         let Self { fixed, search: settings, seed, .. } = self;
+        let guarded = |name: &str, model: &Model| {
+            let guards = match (fixed.guard, fixed.as_site_term) {
+                (Some(_), _) => None,
+                // A live cluster's advice keeps no state between runs.
+                (None, true) => Some(Guards::fixed(scenarios.longest_delay)),
+                (None, false) => {
+                    Some(Guards::following(training, scenarios.longest_delay, model.steering.history.is_some())?)
+                }
+            };
+            Ok::<_, Error>(finalists::with_guards(name, model, guards.as_ref()))
+        };
         if let Some(kept) = &self.kept {
             let mut model = Model::clone(kept);
             if fixed.as_site_term {
                 let states = sample(training, SAMPLED_FOR_SITE_MAP, model.extras(), *seed)?;
                 model.steering.site = space.site_map(extent(model.score_all(&states.inputs)).unwrap_or_default());
             }
-            let reserve = Reserve { waiting_factor: 1.0, running_factor: Reserve::UP_TO_LIMIT };
-            let reserve = space.plans_on_history().then_some(reserve);
-            return Ok((finalists::around(&model, fixed, scenarios.longest_delay, reserve), Vec::new(), None));
+            let (steering, is_by_history) = (&mut model.steering, !fixed.declared_estimates);
+            steering.guard = fixed.guard.flatten();
+            steering.history = is_by_history.then(Memory::default);
+            steering.reserve = space
+                .plans_on_history()
+                .then_some(Reserve { running_factor: Reserve::UP_TO_LIMIT, ..Reserve::AS_ESTIMATED });
+            return Ok((guarded("the model", &model)?, Vec::new(), None));
         }
-        let (point, steps) = search::run(space, scenarios, &Objective::new(settings)?, settings, *seed, progress)?;
+        let has_rivals =
+            matches!(settings.learner, None | Some(Form::Best)) && fixed.rule.is_none() && !fixed.as_site_term;
+        let has_plans = has_rivals && space.plans_on_history();
+        // Plans take long to replay, and the time for them comes from the search.
+        let budget_share = if has_plans { 0.5 } else { 1.0 };
+        let (point, steps) =
+            search::run(space, scenarios, &Objective::new(settings)?, settings, budget_share, *seed, progress)?;
         let model = space.model(&point);
         if let (true, Scorer::Linear(formula)) = (fixed.is_for_forest, &model.scorer) {
             let policy = space.policy(Arc::new(model.clone()));
             let labelled =
                 forest::label(&Replay { policy: &policy, ..*training }, formula, scenarios.longest_delay, *seed)?;
             let model = Model { scorer: Scorer::Trees(Box::new(forest::grow(&labelled, formula, *seed)?)), ..model };
-            return Ok((finalists::with_tighter_guards("the forest", &model, fixed), steps, Some(labelled)));
+            return Ok((guarded("the forest", &model)?, steps, Some(labelled)));
         }
-        let mut all = finalists::with_tighter_guards("the formula", &model, fixed);
-        if settings.learner != Some(Form::Formula) && fixed.rule.is_none() && !fixed.as_site_term {
-            all.extend(finalists::plans(fixed, *seed).into_iter().filter(|_| space.plans_on_history()));
+        let mut all = guarded("the formula", &model)?;
+        if has_rivals {
+            all.extend(finalists::plans(fixed, *seed).into_iter().filter(|_| has_plans));
             all.extend(finalists::classical(fixed)?);
         }
         Ok((all, steps, None))
@@ -229,16 +252,17 @@ impl Tuner {
         let has_trees = matches!(finalists[0].model.scorer, Scorer::Trees(_));
         let first = split.saturating_sub(if has_trees { MOST_JOBS_FOR_TREES } else { MOST_JOBS_IN_FINAL });
         let latest = if first > counted.start { self.later(first..split) } else { training };
-        let standings = finalists::standings(
+        let mut standings = finalists::standings(
             &finalists,
             &Replay::new(latest, baseline, setup.rules),
             &space,
             &scenarios,
             &objective,
         )?;
-        let mut ranked: Vec<(Standing, Finalist)> = standings.into_iter().zip(finalists).collect();
-        ranked.sort_by(|a, b| a.0.loss.total_cmp(&b.0.loss));
-        let mut model = Model::clone(&ranked[0].1.model);
+        let winner = finalists::winner(&standings, &objective);
+        let mut model = Model::clone(&finalists[winner].model);
+        standings.swap(0, winner);
+        standings[1..].sort_by(|a, b| a.loss.total_cmp(&b.loss));
         let with_memory = |mut model: Model, seen: &Workload| {
             model.steering.history = model.steering.history.map(|_| memory_of(seen));
             model
@@ -269,11 +293,10 @@ impl Tuner {
         let admission = self.replays.baseline().admission();
         let unusual_admission =
             (admission != setup.rules.admission && model.steering.site.is_none()).then_some(admission);
-        let finalists = ranked.into_iter().map(|(standing, _)| standing).collect();
         Ok(Tuning {
             model,
             steps,
-            finalists,
+            finalists: standings,
             labelled,
             assessment,
             fidelity: self.replays.fidelity(&[])?,

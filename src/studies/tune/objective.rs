@@ -9,6 +9,7 @@ use crate::core::stats::{mean, percentile};
 use crate::core::workload::time::{minutes, seconds};
 use crate::core::workload::{Request, Workload};
 use crate::edges::input::Pair;
+use crate::studies::verdict::LEAST_SHARE;
 
 /// The short name of each figure, and its key in a verdict. Either names it in a setting.
 const GOALS: [(&str, &str); 10] = [
@@ -123,6 +124,11 @@ impl Objective {
     /// The most that the figure with this key in a verdict may be, over the baseline's. `None` if it is free.
     pub fn limit(&self, key: &str) -> Option<f64> {
         GOALS.iter().position(|&(_, known)| known == key).map(|at| self.limits[at]).filter(|limit| limit.is_finite())
+    }
+
+    /// Whether a longest delay of so many times the baseline's passes its limit by enough to matter.
+    pub fn is_too_long(&self, ratio: f64) -> bool {
+        ratio > self.limits[LONGEST] * (1.0 + LEAST_SHARE)
     }
 
     /// The weighted mean of the log ratios to the baseline, plus penalties for the limits. Lower is better.

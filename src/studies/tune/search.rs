@@ -40,11 +40,13 @@ impl Progress for () {
     fn step(&self, _: &Step, _: f64) {}
 }
 
+/// `budget_share` is how much of the default budget it may use.
 pub fn run(
     space: &Space,
     scenarios: &Scenarios,
     objective: &Objective,
     settings: &SearchSettings,
+    budget_share: f64,
     seed: u64,
     progress: &dyn Progress,
 ) -> Result<(Vec<f64>, Vec<Step>)> {
@@ -67,6 +69,7 @@ pub fn run(
             [settings.evaluations.map(|most| by_count(most as usize)), by_time].into_iter().flatten().reduce(f64::max);
         given.unwrap_or_else(|| {
             by_count(DEFAULT_MOST_EVALUATIONS).max(effort.load(Ordering::Relaxed) as f64 / DEFAULT_EFFORT as f64)
+                / budget_share
         })
     };
     let mut search = CMAESOptions::new(start.clone(), FIRST_STEP)

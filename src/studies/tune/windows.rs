@@ -53,6 +53,15 @@ impl Windows {
         congested.filter_map(|[baseline, own]| ratio(own, baseline)).collect()
     }
 
+    /// Whether the candidate's mean delay is higher, by more than that share, in windows that hold most of the baseline's delay.
+    pub fn mostly_loses(&self, share: f64) -> bool {
+        let weighed = |window: &JudgedWindow| {
+            let [baseline, own] = window.mean_delay_min;
+            window.jobs as f64 * if own > baseline * (1.0 + share) { baseline } else { -baseline }
+        };
+        self.0.iter().map(weighed).sum::<f64>() > 0.0
+    }
+
     /// The candidate's longest delay over the baseline's, in the window where that is highest.
     pub fn worst_longest_ratio(&self) -> Option<f64> {
         let floor = QUIET_FLOOR * self.0.iter().map(|window| window.max_delay_min[0]).fold(0.0, f64::max);
@@ -73,6 +82,7 @@ mod tests {
         let (busy, quiet) = (window([100.0, 50.0], [1000.0, 950.0]), window([1.0, 3.0], [10.0, 90.0]));
         let windows = Windows(vec![busy, quiet]);
         assert_eq!((windows.mean_ratios(), windows.worst_longest_ratio()), (vec![0.5], Some(0.95)));
+        assert!(!windows.mostly_loses(0.05) && Windows(vec![quiet]).mostly_loses(0.05));
         let windows = Windows(vec![busy, quiet, window([80.0, 20.0], [500.0, 1350.0])]);
         assert_eq!((windows.mean_ratios(), windows.worst_longest_ratio()), (vec![0.5, 0.25], Some(1.5)));
     }

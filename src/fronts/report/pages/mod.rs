@@ -16,4 +16,4 @@ pub mod train;
 pub mod tune;
 pub mod validate;
 pub mod verdict;
-mod words;
+pub mod words;

@@ -1,7 +1,7 @@
 //! A tuned model: in words, in a picture, and as its formula.
 
 use super::words::capitalised;
-use crate::core::model::{LinearScore, Model, PlanSettings, Reserve, Scorer, Term};
+use crate::core::model::{Guard, LinearScore, Model, PlanSettings, Reserve, Scorer, Term};
 use crate::core::workload::time::{HOUR, spoken};
 use crate::fronts::report::Document;
 use crate::fronts::report::chart::{Axis, BLUE, Chart};
@@ -29,6 +29,10 @@ fn head_starts(score: &LinearScore) -> Vec<(&'static str, &'static str, f64)> {
     all
 }
 
+fn follows(guard: Guard) -> &'static str {
+    if guard.backlog_factor > 0.0 { ", or longer after a large backlog" } else { "" }
+}
+
 fn told_plan(plan: PlanSettings) -> String {
     format!(
         "The model is the order `plan`: it lays the queue out on predicted run times, and aims to keep every wait below {} of the baseline's longest.",
@@ -44,11 +48,11 @@ fn told_steering(model: &Model, is_new_forest: bool) -> String {
         None => "The model keeps its trees.".into(),
     };
     let history = model.steering.history.as_ref().map(|_| " Run times are estimated from finished jobs.");
-    let guard = model.steering.guard.map(|guard| {
-        let sooner = if guard.width_discount > 0.0 { ", and a wide one sooner" } else { "" };
-        format!(" A job goes first once it has waited {}{sooner}.", spoken(guard.least.0))
-    });
-    format!("{what}{}{}", history.unwrap_or_default(), guard.unwrap_or_default())
+    let guard = model
+        .steering
+        .guard
+        .map(|guard| format!(" A job goes first once it has waited {}{}.", spoken(guard.least.0), follows(guard)));
+    format!("{what}{}{}", history.unwrap_or_default(), guard.unwrap_or(" It has no guard.".into()))
 }
 
 pub fn add_words(document: &mut Document, model: &Model, is_new_forest: bool) {
@@ -70,11 +74,7 @@ fn add_head_starts(document: &mut Document, model: &Model, score: &LinearScore) 
     };
     let traits = capitalised(&enumerated(&starts.iter().take(MOST_TOLD).map(told).collect::<Vec<_>>()));
     let guard = model.steering.guard.map(|guard| {
-        format!(
-            " A job goes first once it has waited {}{}.",
-            shown(guard.least.0 as f64 / HOUR as f64),
-            if guard.backlog_factor > 0.0 { ", or longer after a large backlog" } else { "" }
-        )
+        format!(" A job goes first once it has waited {}{}.", shown(guard.least.0 as f64 / HOUR as f64), follows(guard))
     });
     if !starts.is_empty() {
         document.text(format!(

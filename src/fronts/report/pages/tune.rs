@@ -31,7 +31,7 @@ pub fn document(setup: &Setup, tuning: &Tuning, name: &str, has_page: bool) -> D
         None => {
             "Nothing was held back, so this is measured on the jobs that it was tuned on, which flatters it.".into()
         }
-        Some(_) => format!("This is measured on the {jobs} jobs that were held back.{}", over_windows(assessment)),
+        Some(_) => format!("This is on the {jobs} jobs that were held back.{}", over_windows(assessment)),
     });
     document.verdict.extend(match (assessment.recommended, assessment.verdict) {
         (true, Verdict::Mixed) => Some("Its losses are within the limits, which --allow sets.".into()),
@@ -40,7 +40,7 @@ pub fn document(setup: &Setup, tuning: &Tuning, name: &str, has_page: bool) -> D
     });
     document.verdict.extend(tuning.fidelity.as_ref().map(validate::caution));
     document.next = Some(match (assessment.recommended, assessment.verdict) {
-        (true, _) => format!("replay later jobs under {baseline} and {}, to check that the gain holds.", named(name)),
+        (true, _) => "replay later jobs, to check that the gain holds.".into(),
         (false, Verdict::Mixed) => "tune on more jobs, or say with --allow which loss is worth the gain.".into(),
         (false, _) => {
             format!("tune on a longer or busier window, or replay other jobs under {baseline} and {}.", named(name))
@@ -93,7 +93,10 @@ pub fn document(setup: &Setup, tuning: &Tuning, name: &str, has_page: bool) -> D
     document.table(windows(assessment, &baseline, words));
     document.heading("The finalists");
     document.table(finalists(&tuning.finalists));
-    document.text(format!("The figures are ratios to the baseline on the training jobs, and the lowest objective wins. The whole window: {}", replay::settings(setup, &judged.runs[..1])));
+    document.text(format!(
+        "The figures are ratios to the baseline on the training jobs, and the first is the model. The whole window: {}",
+        replay::settings(setup, &judged.runs[..1])
+    ));
     if let Some(last) = tuning.steps.last() {
         document.heading("The search");
         document.text(format!("{} formulas were tried.", count(last.evaluations)));
@@ -126,7 +129,7 @@ fn over_windows(assessment: &Assessment) -> String {
     let ratios = assessment.windows.mean_ratios();
     let (Some(worst), 2..) = (assessment.windows.worst_longest_ratio(), ratios.len()) else { return String::new() };
     format!(
-        " Over all its jobs, the mean delay is lower in {} of {} congested windows, and the longest is at most {worst:.2} times the baseline's.",
+        " Over all jobs, the mean delay is lower in {} of {} congested windows, and the longest is at most {worst:.2} times the baseline's.",
         ratios.iter().filter(|&&ratio| ratio < 1.0).count(),
         ratios.len()
     )
@@ -146,7 +149,7 @@ fn windows(assessment: &Assessment, baseline: &str, words: Words) -> Table {
 }
 
 fn finalists(standings: &[Standing]) -> Table {
-    let row = |Standing { name, mean_delay, max_delay, loss }: &Standing| {
+    let row = |Standing { name, mean_delay, max_delay, loss, .. }: &Standing| {
         let ratios = [Some(*mean_delay), *max_delay, Some(loss.exp())];
         [name.clone()].into_iter().chain(ratios.map(|ratio| ratio.map_or("-".into(), |ratio| format!("{ratio:.2}"))))
     };

@@ -18,7 +18,9 @@ use crate::core::workload::time::Span;
 use crate::core::workload::{Catalog, Level, NO_LIMIT, Request, Trace, Workload};
 use crate::testing::{policy, seeded};
 
-const POLICIES: [&str; 25] = [
+const POLICIES: [&str; 27] = [
+    "plan",
+    "plan:deadline=0.3,guard=5m,yields=yes",
     "quota",
     "fcfs",
     "sjf",

@@ -11,8 +11,9 @@ use crate::core::workload::Workload;
 use crate::studies::replay::Replays;
 use crate::testing::seeded;
 
-const POLICIES: [&str; 12] = [
+const POLICIES: [&str; 13] = [
     "slurm",
+    "plan",
     "slurm:site=mock_run/express.toml",
     "slurm+easy",
     "slurm+conservative",

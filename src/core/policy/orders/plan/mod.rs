@@ -28,18 +28,18 @@ use crate::core::workload::time::Millis;
 
 /// The most bundles in a plan, and the most of those that are in it for their age.
 const PLANNED: usize = 12;
-const OLDEST: usize = 4;
+const OLDEST: usize = 6;
 /// What a job's wait weighs, beyond 1: for the shortest jobs, and for each mean area of a job.
-const SHORT_WEIGHT: f64 = 4.0;
-const AREA_WEIGHT: f64 = 0.3;
+const SHORT_WEIGHT: f64 = 2.0;
+const AREA_WEIGHT: f64 = 0.5;
 /// An important job's weight is multiplied by this.
 const IMPORTANCE: f64 = 20.0;
 /// The weight of lateness.
-const LATENESS: f64 = 10.0;
+const LATENESS: f64 = 30.0;
 /// The share of the deadline that a job as wide as the cluster is spared, since the cluster must first drain for it.
-const WIDTH_DISCOUNT: f64 = 0.4;
+const WIDTH_DISCOUNT: f64 = 0.6;
 /// The share of the deadline by which the reservation may lie past it. Few jobs run to their limits.
-const GRACE: f64 = 0.25;
+const GRACE: f64 = 0.1;
 /// The most outlooks that a round renews beside those of the plan, so that a long queue stays cheap.
 const RENEWALS: usize = 32;
 
@@ -185,7 +185,7 @@ impl Planner {
             later.extend((starting < bundle.jobs.len()).then_some((placed.first_start, item)));
         }
         later.sort_by(|a, b| a.0.total_cmp(&b.0));
-        // Backfilling protects one job. That is the oldest, if another could take what is reserved for it.
+        // Backfilling protects one job. That is the oldest, if it is late or another could take what is reserved for it.
         let could_intrude = |(_, bundle): (usize, &Bundle)| {
             let tokens = i64::from(bundle.request.tokens);
             tokens <= free
@@ -193,11 +193,12 @@ impl Planner {
                 && tokens * bundle.jobs.len() as i64 > spare
         };
         let is_at_risk = free > spare && self.waiting.all.iter().any(could_intrude);
-        let oldest = later.iter().position(|(_, item)| item.bundle == reservation.bundle).filter(|_| is_at_risk);
-        if let Some(head) = oldest.or_else(|| later.iter().position(|(_, item)| item.tokens > free)) {
-            later[..=head].rotate_right(1);
-        }
-        for (at, (_, item)) in later.into_iter().enumerate() {
+        let oldest =
+            later.iter().position(|(_, item)| item.bundle == reservation.bundle && (is_at_risk || item.due < 0.0));
+        let head =
+            oldest.or_else(|| later.iter().position(|(_, item)| item.tokens > free)).map(|head| later.remove(head));
+        later.sort_by(|a, b| a.1.due.min(0.0).total_cmp(&b.1.due.min(0.0)));
+        for (at, (_, item)) in head.into_iter().chain(later).enumerate() {
             self.waiting.all[item.bundle].scores[1] = at as f64 - PLANNED as f64;
         }
     }

@@ -1,0 +1,66 @@
+//! Guards to try, in the measure of what the baseline did on the training jobs.
+
+use super::space::rounded;
+use crate::core::engine::{Ranked, Sink, State};
+use crate::core::error::Result;
+use crate::core::model::Guard;
+use crate::core::policy::{Policy, work_of};
+use crate::core::replay::Replay;
+use crate::core::workload::time::{Millis, SECOND, Span};
+
+/// At the training jobs' peak, the guards come to these shares of the baseline's longest delay.
+const SHARES: [f64; 4] = [0.5, 0.65, 0.8, 0.95];
+/// The part of a guard that follows the backlog. A guard that stays put sends every job first in a busier week,
+/// and the backlog grows faster than the longest delay does.
+const FOLLOWING: f64 = 0.4;
+
+#[derive(Default)]
+struct PeakWork {
+    work: f64,
+    rounds: usize,
+}
+
+impl Sink for PeakWork {
+    /// Long queues are looked at less often, so that the work stays in proportion to the rounds.
+    fn wants_reasons(&mut self, _: Millis, queue_length: usize) -> bool {
+        self.rounds += 1;
+        self.rounds.is_multiple_of(queue_length / 200 + 1)
+    }
+
+    fn round(&mut self, queue: &[Ranked], state: &State) {
+        self.work = self.work.max(queue.iter().map(|ranked| work_of(state.job(ranked.handle))).sum());
+    }
+}
+
+pub struct Guards {
+    longest_delay: Millis,
+    /// `None` where a guard cannot follow the backlog.
+    peak_backlog: Option<f64>,
+}
+
+impl Guards {
+    pub fn fixed(longest_delay: Millis) -> Self {
+        Self { longest_delay, peak_backlog: None }
+    }
+
+    /// The backlog is by estimates from history if it `is_by_history`, and else by the declared ones.
+    pub fn following(baseline: &Replay, longest_delay: Millis, is_by_history: bool) -> Result<Self> {
+        let policy = Policy { history: is_by_history.then(Default::default), reserve: None, ..baseline.policy.clone() };
+        let mut peak = PeakWork::default();
+        Replay { policy: &policy, ..*baseline }.watch(&mut peak)?;
+        let backlog = peak.work / f64::from(baseline.workload.catalog.capacity);
+        Ok(Self { longest_delay, peak_backlog: (backlog > 0.0).then_some(backlog) })
+    }
+
+    /// Each with its share, from the loosest.
+    pub fn all(&self, width_discount: f64) -> impl Iterator<Item = (f64, Guard)> {
+        SHARES.into_iter().rev().map(move |share| {
+            let wait = share * self.longest_delay as f64;
+            let (least, backlog_factor) = self
+                .peak_backlog
+                .map_or((wait, 0.0), |peak| (wait * (1.0 - FOLLOWING), rounded(wait * FOLLOWING / peak)));
+            let least = Span((rounded(least / SECOND as f64) as Millis).max(1) * SECOND);
+            (share, Guard { least, backlog_factor, width_discount })
+        })
+    }
+}
