@@ -32,6 +32,7 @@ pub struct TrainStep {
 pub struct TuneStep {
     pub trace: PathBuf,
     pub output: Option<PathBuf>,
+    pub labels_out: Option<PathBuf>,
     pub settings: TuneSettings,
 }
 
@@ -44,7 +45,7 @@ pub struct ReplayStep {
 
 pub struct CompareStep {
     pub snapshot: PathBuf,
-    /// `None` for the model that the scenario trains.
+    /// `None` for the model that the scenario trains, or else tunes.
     pub model: Option<PathBuf>,
     pub output: Option<PathBuf>,
     pub table: TableSettings,
@@ -79,7 +80,7 @@ impl Scenario {
             (None, None, None) if scenario.tune.is_none() => {
                 Err(Error::in_file(path.display(), "it has none of the tables [train], [tune], [replay] and [compare]"))
             }
-            (None, _, Some(CompareStep { model: None, .. })) => {
+            (None, _, Some(CompareStep { model: None, .. })) if scenario.tune.is_none() => {
                 Err(top
                     .fault("compare", "[compare] needs a model: add a [train] table, or a key `model` with its file"))
             }
@@ -98,7 +99,7 @@ impl TrainStep {
 impl TuneStep {
     fn read(mut section: Section) -> Result<Self> {
         let (trace, output) = (section.required_path("trace")?, section.path("output"));
-        Ok(Self { trace, output, settings: TuneSettings::of_section(section)? })
+        Ok(Self { trace, output, labels_out: section.path("labels-out"), settings: TuneSettings::of_section(section)? })
     }
 }
 

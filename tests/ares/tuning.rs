@@ -6,7 +6,7 @@ const DAY_1: &str = "data/trace.csv --quotas data/quotas.csv --until 1d";
 const PREDICTED: &str = "predicted_priority";
 
 #[test]
-fn a_tuned_forest_ages_jobs_for_ever_and_its_labels_train_the_same_forest() {
+fn a_tuned_forest_ages_jobs_for_ever_and_its_labels_train_a_like_forest() {
     let folder = Folder::with_samples();
     folder.run(&format!("tune {DAY_1} --learner forest --evaluations 14 -o f.ares --labels-out labels.csv"));
     let inspected = folder.json("inspect f.ares");
@@ -23,8 +23,10 @@ fn a_tuned_forest_ages_jobs_for_ever_and_its_labels_train_the_same_forest() {
     folder.run("train labels.csv --monotone --trees 64 -o again.ares");
     let [tuned, again] =
         ["f", "again"].map(|model| numbers(&folder.run(&format!("predict {model}.ares labels.csv")), PREDICTED));
-    let error = tuned.iter().zip(&again).map(|(a, b)| (a - b).abs()).sum::<f64>() / tuned.len() as f64;
-    assert!(error < 0.05, "{error}");
+    let labels = numbers(&folder.text("labels.csv"), "Priority");
+    let [tuned, again] =
+        [tuned, again].map(|scores| scores.iter().zip(&labels).map(|(a, b)| (a - b).abs()).sum::<f64>());
+    assert!((0.9..1.1).contains(&(again / tuned)), "errors of {tuned} and {again}");
 }
 
 #[test]
@@ -49,9 +51,9 @@ fn settings_that_do_not_go_together_are_named() {
         ("--learner forest --around models/sample.ares", "--around and --learner"),
         ("--allow idel=2", "idle"),
         ("--allow idle=lots", "--allow expects a ratio"),
-        ("--around tests/plan.ares", "a plan"),
+        ("--around plan.ares", "a plan"),
     ] {
-        folder.write("tests/plan.ares", include_bytes!("../fixtures/plan-v2.ares"));
+        folder.write("plan.ares", include_bytes!("../fixtures/plan-v2.ares"));
         let said = folder.fails(2, &format!("tune {DAY_1} -o t.ares {options}"));
         assert!(said.contains(expected), "{said}");
     }

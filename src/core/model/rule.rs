@@ -79,6 +79,11 @@ impl Rule {
         ("f1", "log10(max(estimate_s, 1)) * tokens + 870 * log10(max(submit_s, 1))"),
     ];
 
+    /// Those, and `sjf`, which has a ranker of its own as an order.
+    pub fn classical() -> impl Iterator<Item = (&'static str, &'static str)> {
+        [("sjf", "remaining_s")].into_iter().chain(Self::BUILT_IN)
+    }
+
     pub fn of_formula(score: &str) -> Result<Self, String> {
         Self::compile(RuleFile { score: score.into(), constants: BTreeMap::new(), columns: Vec::new() })
     }

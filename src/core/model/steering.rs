@@ -33,7 +33,7 @@ pub struct PlanSettings {
 }
 
 impl PlanSettings {
-    pub const DEFAULT: Self = Self { deadline: 0.6, moves: 20, seed: crate::core::workload::DEFAULT_SEED };
+    pub const DEFAULT: Self = Self { deadline: 0.7, moves: 20, seed: crate::core::workload::DEFAULT_SEED };
     pub const DEADLINES: std::ops::RangeInclusive<f64> = 0.01..=100.0;
     pub const MOST_MOVES: u32 = 10_000;
 

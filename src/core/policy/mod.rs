@@ -32,7 +32,7 @@ pub use self::schedulers::AnyScheduler;
 use crate::core::error::Result;
 use crate::core::estimate::Memory;
 use crate::core::features::Extra;
-use crate::core::model::{Guard, Model, Reserve, VictimWeights};
+use crate::core::model::{Guard, Model, PlanSettings, Reserve, VictimWeights};
 use crate::core::workload::{Catalog, Workload};
 
 #[derive(Debug, Clone)]
@@ -76,17 +76,26 @@ impl Policy {
         }
     }
 
+    /// A plan does its own backfilling.
+    pub fn of_plan(name: &str, settings: PlanSettings) -> Self {
+        Self {
+            admission: Some(Admission::Strict),
+            yields: Some(true),
+            ..Self::new(name, OrderKind::Plan(settings, None))
+        }
+    }
+
     /// A model as the order, with all else that it sets.
     pub fn of_model(name: &str, model: Arc<Model>) -> Self {
         let steering = &model.steering;
-        let order = steering.plan.map_or_else(|| OrderKind::Model(model.clone()), |plan| OrderKind::Plan(plan, None));
         Self {
-            admission: steering.plan.map(|_| Admission::Easy),
             guard: steering.guard,
             history: steering.history.clone().map(Arc::new),
             reserve: steering.reserve,
             victims: steering.victims,
-            ..Self::new(name, order)
+            ..steering
+                .plan
+                .map_or_else(|| Self::new(name, OrderKind::Model(model.clone())), |plan| Self::of_plan(name, plan))
         }
     }
 

@@ -8,7 +8,6 @@ use super::context::{Context, ReportOptions};
 use super::options::TableOptions;
 use crate::core::error::Result;
 use crate::core::features::{Input, Needs, Schema};
-use crate::core::model::Model;
 use crate::edges::input::JobTable;
 use crate::edges::input::Table;
 use crate::fronts::report::pages::audit::{LabelFindings, document};
@@ -33,7 +32,7 @@ pub struct Args {
 
 pub fn run(args: &Args, mut context: Context) -> Result<()> {
     context.plan_report(&args.report)?;
-    let model = args.model.as_deref().map(|path| Model::read(&context.open(path)?)).transpose()?;
+    let model = args.model.as_deref().map(|path| context.scoring_model(path)).transpose()?;
     let needs = model
         .as_ref()
         .map_or(Needs { inputs: Input::STANDARD.into(), extras: Vec::new(), labels: true }, |model| model.needs(false));

@@ -47,7 +47,7 @@ pub struct Args {
 pub fn run(args: Args, mut context: Context) -> Result<()> {
     let output = context.table_destination(args.output.as_ref())?;
     context.plan_report(&args.report)?;
-    let model = Arc::new(Model::read(&context.open(&args.model)?)?);
+    let model = Arc::new(context.scoring_model(&args.model)?);
     let (document, json) = match (&args.snapshot, args.trace.as_ref().zip(args.at.as_ref())) {
         (_, Some((trace, at))) => of_round(&args, &model, trace, at, output.as_ref(), &mut context)?,
         (snapshot, None) => step(

@@ -11,6 +11,7 @@ use super::console;
 use super::options::flag;
 use crate::core::error::{Error, Result};
 use crate::core::message::Message;
+use crate::core::model::Model;
 use crate::core::policy::Policy;
 use crate::core::workload::DEFAULT_SEED;
 use crate::edges::input::{ReadSummary, Source};
@@ -77,6 +78,14 @@ impl Context {
         let source = Source::open(path)?;
         self.add_inputs([source.clone()])?;
         Ok(source)
+    }
+
+    /// For a command that goes by a model's scores.
+    pub fn scoring_model(&mut self, path: &Path) -> Result<Model> {
+        let model = Model::read(&self.open(path)?)?;
+        let note = "the model is a plan, which only a replay carries out; these scores just rank jobs by area";
+        self.warn(model.steering.plan.map(|_| note.to_owned()));
+        Ok(model)
     }
 
     pub fn open_trace(&mut self, path: &Path, settings: &ReplaySettings) -> Result<TraceFile> {

@@ -8,7 +8,6 @@ use super::context::Context;
 use super::job_columns::JobColumns;
 use super::options::TableOptions;
 use crate::core::error::Result;
-use crate::core::model::Model;
 use crate::edges::input::JobTable;
 use crate::edges::input::Table;
 use crate::edges::value::ColumnType;
@@ -33,7 +32,7 @@ pub struct Args {
 pub fn run(args: &Args, mut context: Context) -> Result<()> {
     let path = args.output.clone().or_else(|| (!context.json).then(|| "-".into()));
     let output = context.table_destination(path.as_ref())?;
-    let model = Model::read(&context.open(&args.model)?)?;
+    let model = context.scoring_model(&args.model)?;
     let table = Table::open(&context.open(&args.jobs)?, &args.table.settings())?;
     let jobs = JobTable::read(&table, &model.needs(false))?;
     context.account(&jobs.read);

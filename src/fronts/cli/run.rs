@@ -38,21 +38,24 @@ pub fn run(args: &Args, mut context: Context) -> Result<()> {
     if let Some(step) = &scenario.train {
         training = Some((step, step.output.as_ref().map(|path| context.model_destination(path)).transpose()?));
     }
-    let tuned_out = scenario
-        .tune
-        .iter()
-        .flat_map(|step| &step.output)
-        .next()
-        .map(|path| context.model_destination(path))
-        .transpose()?;
+    let (mut tuned_out, mut labels_out) = (None, None);
+    if let Some(step) = &scenario.tune {
+        tuned_out = step.output.as_ref().map(|path| context.model_destination(path)).transpose()?;
+        labels_out = context.table_destination(step.labels_out.as_ref())?;
+    }
     if let Some(step) = &scenario.replay {
         let (jobs_out, trace) =
             (context.table_destination(step.jobs_out.as_ref())?, context.open_trace(&step.trace, &step.settings)?);
         let reader = PolicyReader::new(&trace, &scenario.folder)?;
         replaying = Some((step, trace, jobs_out, reader));
     }
+    let named_model = scenario.compare.as_ref().and_then(|step| step.model.as_ref());
+    let compares_tuned = scenario.tune.is_some() && named_model == Some(&scenario.folder.join(Scenario::TUNED));
     if let Some(step) = &scenario.compare {
-        let model = step.model.as_ref().map(|path| Model::read(&context.open(path)?).map(Arc::new)).transpose()?;
+        let model = named_model
+            .filter(|_| !compares_tuned)
+            .map(|path| context.scoring_model(path).map(Arc::new))
+            .transpose()?;
         comparing = Some((step, model, context.table_destination(step.output.as_ref())?));
     }
 
@@ -74,8 +77,13 @@ pub fn run(args: &Args, mut context: Context) -> Result<()> {
     if let Some(step) = &scenario.tune {
         let settings = TuneSettings { seed: context.given_seed, ..step.settings.clone() };
         let tuner = Tuner::prepare_in(&scenario.folder, &step.trace, &settings, &models)?;
-        let (document, result, tuned) = tune::step(&tuner, tuned_out.as_ref(), Scenario::TUNED, &mut context)?;
-        models.extend(names(Scenario::TUNED, &step.output, &Arc::new(tuned.model)));
+        let (document, result, tuned) =
+            tune::step(&tuner, [tuned_out.as_ref(), labels_out.as_ref()], Scenario::TUNED, &mut context)?;
+        let model = Arc::new(tuned.model);
+        models.extend(names(Scenario::TUNED, &step.output, &model));
+        if trained.is_none() || compares_tuned {
+            trained = Some(model);
+        }
         (json["tune"], tuning) = (result, Some(document));
     }
     if let Some((step, trace, jobs_out, mut reader)) = replaying {

@@ -14,7 +14,7 @@ use crate::core::error::{Error, Result};
 use crate::edges::output::Destination;
 use crate::edges::value::ColumnType;
 use crate::fronts::report::{Document, pages};
-use crate::studies::tune::{Form, Labelled, Progress, Step, TuneSettings, Tuner, Tuning};
+use crate::studies::tune::{Labelled, Progress, Step, TuneSettings, Tuner, Tuning};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -57,30 +57,31 @@ pub fn run(args: Args, mut context: Context) -> Result<()> {
     context.plan_report(&args.report)?;
     let settings =
         TuneSettings { search: args.search.settings(), replay: args.replay.settings(), seed: context.given_seed };
-    if labels_out.is_some() && settings.search.learner != Some(Form::Forest) {
-        return Err(Error::setting("only a forest has labels: %s needs %s forest", &["labels-out", "learner"]));
-    }
     let tuner = Tuner::prepare(&args.trace, &settings)?;
-    let (document, json, tuning) = step(&tuner, Some(&output), &args.output.to_string_lossy(), &mut context)?;
-    if let Some((Labelled { states, labels }, output)) = tuning.labelled.as_ref().zip(labels_out) {
-        let (ids, added) = (states.ids(&tuner.replays.setup), [("Priority".into(), ColumnType::Real)]);
-        let columns = JobColumns::Sampled(&ids, &states.inputs);
-        context.stage(columns.write(&output, &added, |writer, row| writer.cell(labels[row]))?);
-    }
+    let (document, json, _) =
+        step(&tuner, [Some(&output), labels_out.as_ref()], &args.output.to_string_lossy(), &mut context)?;
     context.finish(&document, json)
 }
 
 /// `name` is what the model will be called as a policy.
 pub fn step(
     tuner: &Tuner,
-    output: Option<&Destination>,
+    [output, labels_out]: [Option<&Destination>; 2],
     name: &str,
     context: &mut Context,
 ) -> Result<(Document, Value, Tuning)> {
+    if labels_out.is_some() && !tuner.makes_labels() {
+        return Err(Error::setting("only a forest has labels: %s needs %s forest", &["labels-out", "learner"]));
+    }
     context.take_up(&tuner.replays, tuner.sources.clone())?;
     let tuning = tuner.tune(&Bar(console::progress_bar(100), Cell::new(0)))?;
     if let Some(output) = output {
         context.stage(output.staged_with(&tuning.model.to_bytes()?)?);
+    }
+    if let Some((Labelled { states, labels }, output)) = tuning.labelled.as_ref().zip(labels_out) {
+        let (ids, added) = (states.ids(&tuner.replays.setup), [("Priority".into(), ColumnType::Real)]);
+        let columns = JobColumns::Sampled(&ids, &states.inputs);
+        context.stage(columns.write(output, &added, |writer, row| writer.cell(labels[row]))?);
     }
     context.warn(tuning.warnings(name));
     let (setup, baseline) = (&tuner.replays.setup, &tuner.replays.policies[0]);

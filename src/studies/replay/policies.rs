@@ -160,8 +160,10 @@ impl PolicyReader {
         let mut policy = self.read_order(&spec.name, &spec.order, &mut parameters)?;
         if let OrderKind::Plan(settings, baseline) = &mut policy.order {
             settings.deadline = parameters.number("deadline", PlanSettings::DEADLINES)?.unwrap_or(settings.deadline);
-            let moves = parameters.number("moves", 0.0..=PlanSettings::MOST_MOVES.into())?;
-            settings.moves = moves.map_or(settings.moves, |moves| moves as u32);
+            let is_few = |moves: &u32| *moves <= PlanSettings::MOST_MOVES;
+            let moves =
+                parameters.get("moves", "a whole number up to 10000", |text| text.parse().ok().filter(is_few))?;
+            settings.moves = moves.unwrap_or(settings.moves);
             settings.seed = parameters.whole("seed", 0)?.map_or(settings.seed, u64::from);
             *baseline = self.side.own_policy().map(Arc::new);
         }
@@ -202,10 +204,9 @@ impl PolicyReader {
                 Some(LimitKind::Queues) => Limits::Queues(self.capacity_settings(&mut parameters)?),
             };
         }
-        if !parameters.is_taken("yields") {
-            policy.yields = parameters.flag("yields")?;
-        }
-        if policy.yields.is_some() && self.side.plan.is_some() {
+        let yields = if parameters.is_taken("yields") { None } else { parameters.flag("yields")? };
+        policy.yields = yields.or(policy.yields);
+        if yields.is_some() && self.side.plan.is_some() {
             self.warnings
                 .push("`yields` changes nothing on a site, where slurm.conf says who is preempted".to_owned().into());
         }
@@ -242,10 +243,7 @@ impl PolicyReader {
                 let model = model.map(|name| self.model(&name, parameters)).transpose()?;
                 return self.multifactor(text, model, parameters);
             }
-            "plan" if !self.is_file(order) => {
-                let order = OrderKind::Plan(PlanSettings::DEFAULT, None);
-                return Ok(Policy { admission: Some(Admission::Easy), ..Policy::new(text, order) });
-            }
+            "plan" if !self.is_file(order) => return Ok(Policy::of_plan(text, PlanSettings::DEFAULT)),
             "capacity" => {
                 let settings = self.capacity_settings(parameters)?;
                 return Ok(Policy {

@@ -23,7 +23,7 @@ const AS_GOOD: f64 = 0.04;
 /// On later jobs, the longest delay tends to be this much worse than on those that a policy was chosen on. A plan is
 /// spared this, since its deadline follows the baseline.
 const OPTIMISM: f64 = 1.12;
-const DEADLINES: [f64; 3] = [0.45, 0.6, 0.75];
+const DEADLINES: [f64; 3] = [0.55, 0.7, 0.8];
 
 pub struct Finalist {
     pub name: String,
@@ -72,7 +72,7 @@ pub fn classical(fixed: &Fixed) -> Result<Vec<Finalist>> {
         let scorer = Scorer::Rule(Box::new(Rule::of_formula(formula).map_err(Error::Unsuitable)?));
         Ok(finalist(name, &scorer, Steering { guard: fixed.guard.flatten(), ..Steering::default() }))
     };
-    [("sjf", "remaining_s")].into_iter().chain(Rule::BUILT_IN).map(order).collect()
+    Rule::classical().map(order).collect()
 }
 
 /// Replays each finalist where the baseline is replayed. A short window holds few spells of congestion, so there the

@@ -147,6 +147,10 @@ impl Tuner {
         })
     }
 
+    pub fn makes_labels(&self) -> bool {
+        self.fixed.is_for_forest
+    }
+
     /// The first job that is held back.
     fn split(&self) -> Result<usize> {
         let (setup, counted) = (&self.replays.setup, self.replays.setup.window.counted.clone());
@@ -193,7 +197,7 @@ impl Tuner {
                 model.steering.site = space.site_map(extent(model.score_all(&states.inputs)).unwrap_or_default());
             }
             let (steering, is_by_history) = (&mut model.steering, !fixed.declared_estimates);
-            steering.guard = fixed.guard.flatten();
+            steering.guard = fixed.guard.unwrap_or(steering.guard);
             steering.history = is_by_history.then(Memory::default);
             steering.reserve = space
                 .plans_on_history()
@@ -231,7 +235,7 @@ impl Tuner {
         let trained_on = trace.count_measured(counted.start..split);
         if trained_on < FEWEST_JOBS {
             return Err(Error::Unsuitable(format!(
-                "too few jobs to tune on: {trained_on} are left for training, and it takes {FEWEST_JOBS}"
+                "too few jobs to tune on: {trained_on} are left for training, and it needs at least {FEWEST_JOBS}"
             )));
         }
         if baseline.is_recorded() {
@@ -292,7 +296,8 @@ impl Tuner {
         });
         let admission = self.replays.baseline().admission();
         let unusual_admission =
-            (admission != setup.rules.admission && model.steering.site.is_none()).then_some(admission);
+            (admission != setup.rules.admission && model.steering.site.is_none() && model.steering.plan.is_none())
+                .then_some(admission);
         Ok(Tuning {
             model,
             steps,

@@ -89,7 +89,7 @@ pub struct Objective {
 fn goal(name: &str) -> Result<usize> {
     let is_it = |known: &str| known.replace('-', "_").eq_ignore_ascii_case(&name.trim().replace('-', "_"));
     let position = GOALS.iter().position(|(short, key)| is_it(short) || is_it(key));
-    position.ok_or_else(|| Error::unknown("objective", name.trim(), GOALS.map(|(short, _)| short)))
+    position.ok_or_else(|| Error::unknown("figure", name.trim(), GOALS.map(|(short, _)| short)))
 }
 
 impl Objective {

@@ -110,7 +110,8 @@ impl Space {
     }
 
     pub fn policy(&self, model: Arc<Model>) -> Policy {
-        let policy = Policy { admission: Some(self.admission), ..Policy::of_model("tuned", model.clone()) };
+        let mut policy = Policy::of_model("tuned", model.clone());
+        policy.admission.get_or_insert(self.admission);
         match &self.site {
             None => policy,
             Some((site, range)) => {
@@ -174,7 +175,7 @@ impl Space {
         if self.has_x {
             terms.extend([(Term::Important, -3.0 * (0.7 * next()).exp()), (Term::X, 0.3 * next().exp())]);
         }
-        terms.extend(self.has_sla.then(|| (Term::Sla, -0.1 * next().exp())));
+        terms.extend(self.has_sla.then(|| (Term::Sla, -1.5 * (0.7 * next()).exp())));
         terms.push((Term::Wait, -if is_free { 3.0 } else { 5.0 } * per_hour * next().exp()));
         terms.extend(is_free.then(|| (Term::WideWait, -0.5 * per_hour * next().exp())));
         LinearScore { terms: terms.into_iter().map(|(term, weight)| (term, rounded(weight))).collect() }

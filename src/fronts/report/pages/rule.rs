@@ -1,7 +1,7 @@
 //! A tuned model: in words, in a picture, and as its formula.
 
 use super::words::capitalised;
-use crate::core::model::{Guard, LinearScore, Model, PlanSettings, Reserve, Scorer, Term};
+use crate::core::model::{Guard, LinearScore, Model, PlanSettings, Reserve, Rule, Scorer, Term};
 use crate::core::workload::time::{HOUR, spoken};
 use crate::fronts::report::Document;
 use crate::fronts::report::chart::{Axis, BLUE, Chart};
@@ -43,7 +43,10 @@ fn told_plan(plan: PlanSettings) -> String {
 /// For a model whose score is not a sum of terms.
 fn told_steering(model: &Model, is_new_forest: bool) -> String {
     let what = match model.formula() {
-        Some(formula) => format!("The model ranks by {formula}."),
+        Some(formula) => match Rule::classical().find(|&(_, known)| known == formula) {
+            Some((name, _)) => format!("The model is the classical order `{name}`."),
+            None => format!("The model ranks by {formula}."),
+        },
         None if is_new_forest => "The model is a random forest, on labels that come from replays.".into(),
         None => "The model keeps its trees.".into(),
     };
@@ -100,11 +103,11 @@ fn add_head_starts(document: &mut Document, model: &Model, score: &LinearScore) 
 pub fn add_formula(document: &mut Document, model: &Model) {
     let steering = &model.steering;
     document.heading(if model.formula().is_some() { "The formula" } else { "Beside the trees" });
-    document.text("The lowest score goes first, and times are in minutes.");
+    document.text("The lowest score goes first, and times are in minutes unless their names end in _s.");
     model.formula().into_iter().for_each(|formula| document.code(format!("score = {formula}")));
     let aging = if let Scorer::Trees(trees) = &model.scorer { trees.aging } else { None };
     let notes = [
-        steering.plan.map(|plan| format!("{} Only `predict` and `compare` go by the score.", told_plan(plan))),
+        steering.plan.map(|_| "Replays go by the plan, and other commands by this score.".into()),
         aging.map(|aging| format!("Past a wait of {}, the score falls by {} an hour.", spoken(aging.after.0), aging.points_per_hour)),
         steering.guard.map(|guard| format!("Guard: a job goes first once it has waited {guard}.")),
         steering.history.as_ref().map(|memory| format!("Estimates come from finished jobs; the model remembers {} classes of them.", count(memory.classes()))),

@@ -1,5 +1,7 @@
 //! A sweep's table, and what it says of capacity and rounds.
 
+use std::collections::BTreeSet;
+
 use super::validate;
 use super::verdict::headline;
 use super::words::named;
@@ -10,8 +12,8 @@ use crate::fronts::report::numbers::{count, enumerated, figure, percent, signed}
 use crate::fronts::report::{Document, Table};
 use crate::studies::replay::fidelity::Fidelity;
 use crate::studies::sweep::{Cell, CellFigures};
-use crate::studies::verdict::figures::{LONGEST_DELAY, MEAN_DELAY};
-use crate::studies::verdict::{Change, Verdict};
+use crate::studies::verdict::figures::{FIGURES, LONGEST_DELAY, MEAN_DELAY};
+use crate::studies::verdict::{Change, Direction, Verdict};
 
 pub type Done<'s> = (&'s Cell, CellFigures);
 
@@ -115,6 +117,8 @@ struct Tally<'d> {
     verdicts: [usize; 4],
     /// Of the mean delay and of the longest, in each cell.
     changes: [Vec<f64>; 2],
+    /// The other figures that are clearly worse in some cell.
+    other_losses: BTreeSet<usize>,
 }
 
 impl<'d> Tally<'d> {
@@ -123,6 +127,11 @@ impl<'d> Tally<'d> {
         judgements().next()?;
         Some(Self {
             policy: &cells[0].0.policy,
+            other_losses: judgements()
+                .flat_map(|own| own.main_changes(Direction::Worse))
+                .map(|(figure, _)| figure)
+                .filter(|&figure| figure > LONGEST_DELAY)
+                .collect(),
             verdicts: Verdict::ALL.map(|verdict| judgements().filter(|own| own.verdict == verdict).count()),
             changes: [MEAN_DELAY, LONGEST_DELAY]
                 .map(|figure| judgements().filter_map(|own| Some(own.changes[figure]?.share())).collect()),
@@ -146,6 +155,8 @@ impl<'d> Tally<'d> {
 
     fn sentences(&self, baseline: &str) -> [String; 2] {
         let (policy, [mean, longest]) = (named(self.policy), self.ranges());
+        let losses: Vec<String> = self.other_losses.iter().take(3).map(|&figure| FIGURES[figure].name.into()).collect();
+        let losses = if losses.is_empty() { String::new() } else { format!(" It can raise {}.", enumerated(&losses)) };
         let counts = Verdict::ALL.into_iter().zip(self.verdicts).filter(|&(_, cells)| cells > 0);
         let counts: Vec<String> = counts.map(|(verdict, cells)| format!("{} in {cells}", verdict.word())).collect();
         let share = match self.verdicts.iter().sum::<usize>() {
@@ -155,7 +166,7 @@ impl<'d> Tally<'d> {
         [
             headline(self.verdict(), self.verdict().advice(), self.policy, baseline),
             format!(
-                "The policy {policy} is {share}. It changes the mean delay by {mean}, and the longest by {longest}."
+                "The policy {policy} is {share}. It changes the mean delay by {mean}, and the longest by {longest}.{losses}"
             ),
         ]
     }

@@ -34,7 +34,9 @@ pub fn document(setup: &Setup, tuning: &Tuning, name: &str, has_page: bool) -> D
         Some(_) => format!("This is on the {jobs} jobs that were held back.{}", over_windows(assessment)),
     });
     document.verdict.extend(match (assessment.recommended, assessment.verdict) {
-        (true, Verdict::Mixed) => Some("Its losses are within the limits, which --allow sets.".into()),
+        (true, Verdict::Mixed) => {
+            Some("Judged over all those windows, its losses are within the limits, which --allow sets.".into())
+        }
         (false, Verdict::Mixed) => Some(format!("It falls short: {}.", enumerated(&assessment.shortfalls))),
         _ => None,
     });
@@ -94,7 +96,7 @@ pub fn document(setup: &Setup, tuning: &Tuning, name: &str, has_page: bool) -> D
     document.heading("The finalists");
     document.table(finalists(&tuning.finalists));
     document.text(format!(
-        "The figures are ratios to the baseline on the training jobs, and the first is the model. The whole window: {}",
+        "The first is the model. The figures are ratios to the baseline on the training jobs; the objective includes the penalties for passing a limit. The whole window: {}",
         replay::settings(setup, &judged.runs[..1])
     ));
     if let Some(last) = tuning.steps.last() {
@@ -129,7 +131,7 @@ fn over_windows(assessment: &Assessment) -> String {
     let ratios = assessment.windows.mean_ratios();
     let (Some(worst), 2..) = (assessment.windows.worst_longest_ratio(), ratios.len()) else { return String::new() };
     format!(
-        " Over all jobs, the mean delay is lower in {} of {} congested windows, and the longest is at most {worst:.2} times the baseline's.",
+        " With the training jobs, the mean is lower in {} of {} congested windows, and the longest delay at most {worst:.2} times that of the baseline's bad spells.",
         ratios.iter().filter(|&&ratio| ratio < 1.0).count(),
         ratios.len()
     )

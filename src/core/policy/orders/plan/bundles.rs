@@ -32,9 +32,9 @@ pub struct Bundle {
     pub duration: f64,
     /// From 0 for a job that is sure to be long, to 1 for one that ends at once.
     pub shortness: f64,
-    /// In the latest plan: the last job that starts now, its score, and the score of the others.
+    /// In the latest plan: the last job that starts now, and the score of the others.
     pub last_to_start: Option<JobId>,
-    pub scores: [f64; 2],
+    pub score: f64,
 }
 
 #[derive(Clone, Default)]
@@ -49,10 +49,15 @@ impl Bundle {
     fn expect(&mut self, outlook: Outlook) {
         self.outlook = outlook;
         self.duration = match self.progress {
-            0 => outlook.mean_of(|run| run),
+            // The wider the spread, the more a job is taken to last: an overrun spoils a plan, and an early end does not.
+            0 => outlook.mean_of(|run| run).powf(1.5) / outlook.typical().sqrt(),
             run => outlook.left_after(run, self.request.limit),
         };
         self.shortness = outlook.mean_of(|run| SHORT / (SHORT + run));
+    }
+
+    pub fn start_now(&mut self, jobs: i64) {
+        self.last_to_start = (jobs as usize).checked_sub(1).map(|last| self.jobs[last].0);
     }
 
     /// Takes in what has been learned from its owner's jobs.
@@ -90,7 +95,7 @@ impl Bundles {
                 duration: 0.0,
                 shortness: 0.0,
                 last_to_start: None,
-                scores: [0.0; 2],
+                score: 0.0,
             };
             bundle.expect(outlook);
             self.all.insert(bundle)

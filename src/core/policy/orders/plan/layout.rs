@@ -53,7 +53,7 @@ pub struct Layout {
     pub placed: Vec<Option<Placed>>,
     steps: Vec<Step>,
     /// What the reservation still leaves.
-    spare: i64,
+    pub spare: i64,
     cost: f64,
     trial: Vec<Item>,
 }
@@ -93,6 +93,17 @@ impl Layout {
         self.cost_of(order, f64::INFINITY);
     }
 
+    /// Starts as many of an item that is not in the order as fit now and disturb nothing, and returns their number.
+    pub fn fill_in(&mut self, item: &Item) -> i64 {
+        let during = self.steps.partition_point(|step| step.from < item.duration);
+        let outlasts = item.declared > self.reservation.at;
+        let room = self.steps[..during].iter().map(|step| step.free).chain(outlasts.then_some(self.spare)).min();
+        let jobs = (room.unwrap_or(0) / item.tokens).clamp(0, item.jobs);
+        self.steps[..during].iter_mut().for_each(|step| step.free -= jobs * item.tokens);
+        self.spare -= if outlasts { jobs * item.tokens } else { 0 };
+        jobs
+    }
+
     /// Gives up once the cost reaches `bound`.
     fn cost_of(&mut self, order: &[Item], bound: f64) -> f64 {
         self.steps.clone_from(&self.free);
@@ -121,7 +132,11 @@ impl Layout {
             Some(held) => self.lay_out(item, self.spare.max(0) / item.tokens, held.first_start),
             None => self.lay_out(item, item.jobs, 0.0),
         };
-        self.spare -= if outlasts { placed.starting_now * item.tokens } else { 0 };
+        match placed.starting_now {
+            1.. if at == holder => self.spare = i64::MAX,
+            jobs if outlasts => self.spare -= jobs * item.tokens,
+            _ => {}
+        }
         *self.placed[at].insert(placed)
     }
 

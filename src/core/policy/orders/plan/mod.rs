@@ -1,7 +1,7 @@
 //! `plan`: lays the queue out on predicted run times, and improves the order by local search.
 //!
-//! It stays an order. The jobs that the plan starts now rank first, then the job that backfilling should reserve
-//! for, and then the rest as they are planned.
+//! It stays an order. The jobs that the plan starts now rank first, and then a job that does not fit. Under `strict`
+//! that one holds back the rest, so the plan is carried out as it is. Backfilling would reserve for it.
 
 mod bundles;
 mod layout;
@@ -31,7 +31,7 @@ const PLANNED: usize = 12;
 const OLDEST: usize = 6;
 /// What a job's wait weighs, beyond 1: for the shortest jobs, and for each mean area of a job.
 const SHORT_WEIGHT: f64 = 2.0;
-const AREA_WEIGHT: f64 = 0.5;
+const AREA_WEIGHT: f64 = 2.5;
 /// An important job's weight is multiplied by this.
 const IMPORTANCE: f64 = 20.0;
 /// The weight of lateness.
@@ -40,6 +40,8 @@ const LATENESS: f64 = 30.0;
 const WIDTH_DISCOUNT: f64 = 0.6;
 /// The share of the deadline by which the reservation may lie past it. Few jobs run to their limits.
 const GRACE: f64 = 0.1;
+/// A job is near its deadline with less than this share of it left.
+const NEAR: f64 = 0.7;
 /// The most outlooks that a round renews beside those of the plan, so that a long queue stays cheap.
 const RENEWALS: usize = 32;
 
@@ -121,19 +123,18 @@ impl Planner {
         }
     }
 
-    /// The bundles to plan: those nearest to their deadlines, from the nearest, and then the densest. All others
-    /// get their scores here, behind every planned one.
+    /// All bundles, with those to plan in front: the nearest to their deadlines, from the nearest, and then the densest.
+    /// Each gets a score here that lies behind every planned one.
     fn choose(&mut self, deadline: f64, state: &State) -> Vec<Item> {
         let mut items: Vec<Item> =
             self.waiting.all.iter().map(|(number, bundle)| self.item(number, bundle, deadline, state)).collect();
         for item in &items {
             let bundle = &mut self.waiting.all[item.bundle];
-            (bundle.last_to_start, bundle.scores) = (None, [item.density(); 2]);
+            (bundle.last_to_start, bundle.score) = (None, item.density());
         }
         bring_forward(&mut items, OLDEST, |item| item.due);
-        let old = items.iter().take(OLDEST).take_while(|item| item.due < deadline / 2.0).count().max(1);
+        let old = items.iter().take(OLDEST).take_while(|item| item.due < NEAR * deadline).count().max(1);
         bring_forward(&mut items[old..], PLANNED - old, Item::density);
-        items.truncate(PLANNED);
         items
     }
 
@@ -156,33 +157,44 @@ impl Planner {
         // Until the baseline has had a long wait, a job's usual limit stands in for one.
         let deadline = self.settings.deadline * self.shadow.longest_wait(now)?.max(self.declared.value);
         self.renew_outlooks(now);
-        let chosen = self.choose(deadline, state);
+        let mut items = self.choose(deadline, state);
+        let late = items.iter().filter(|item| item.due < 0.0).count();
+        let planned = items.len().min(PLANNED);
+        let (chosen, others) = items.split_at_mut(planned);
         let oldest = chosen[0];
         let (at, spare) =
             self.running.safe_start(oldest.tokens, free, now + (oldest.due + GRACE * deadline).max(0.0) as Millis);
         self.layout.reservation = Reservation { bundle: oldest.bundle, at: (at - now) as f64, spare };
-        self.layout.lateness = LATENESS * (self.waiting.jobs() as f64).sqrt() / deadline;
+        self.layout.lateness = LATENESS * (self.waiting.jobs() as f64).sqrt() * (1 + late) as f64 / deadline;
         self.running.predicted(now, free, &mut self.layout.free);
-        let mut order = self.resumed(&chosen);
+        let mut order = self.resumed(chosen);
         self.layout.improve(&mut order, self.settings.moves as usize, &mut self.random);
         self.order.clear();
         self.order.extend(order.iter().map(|item| (item.bundle, self.waiting.all[item.bundle].first_ever)));
-        self.give_scores(&order, free.into());
+        let mut free = i64::from(free)
+            - order
+                .iter()
+                .zip(self.layout.placed.iter().flatten())
+                .map(|(item, placed)| item.tokens * placed.starting_now)
+                .sum::<i64>();
+        let mut small: Vec<&Item> = others.iter().filter(|item| item.tokens <= free).collect();
+        small.sort_by(|a, b| a.density().total_cmp(&b.density()));
+        for item in small {
+            let jobs = self.layout.fill_in(item);
+            self.waiting.all[item.bundle].start_now(jobs);
+            free -= jobs * item.tokens;
+        }
+        self.give_scores(&order, free);
         Ok(())
     }
 
-    /// Planned jobs get scores below 0, which is where densities begin.
-    fn give_scores(&mut self, order: &[Item], mut free: i64) {
-        let (reservation, mut later) = (self.layout.reservation, Vec::new());
-        let mut spare = reservation.spare;
-        for (at, (item, placed)) in order.iter().zip(self.layout.placed.iter().flatten()).enumerate() {
+    /// Planned jobs get scores below 0, which is where densities begin. `free` is what the starts leave.
+    fn give_scores(&mut self, order: &[Item], free: i64) {
+        let (reservation, spare, mut later) = (self.layout.reservation, self.layout.spare, Vec::new());
+        for (item, placed) in order.iter().zip(self.layout.placed.iter().flatten()) {
             let bundle = &mut self.waiting.all[item.bundle];
-            let starting = placed.starting_now as usize;
-            bundle.last_to_start = starting.checked_sub(1).map(|last| bundle.jobs[last].0);
-            bundle.scores[0] = at as f64 - (3 * PLANNED) as f64;
-            free -= placed.starting_now * item.tokens;
-            spare -= if item.declared > reservation.at { placed.starting_now * item.tokens } else { 0 };
-            later.extend((starting < bundle.jobs.len()).then_some((placed.first_start, item)));
+            bundle.start_now(placed.starting_now);
+            later.extend((placed.starting_now < bundle.jobs.len() as i64).then_some((placed.first_start, item)));
         }
         later.sort_by(|a, b| a.0.total_cmp(&b.0));
         // Backfilling protects one job. That is the oldest, if it is late or another could take what is reserved for it.
@@ -193,13 +205,15 @@ impl Planner {
                 && tokens * bundle.jobs.len() as i64 > spare
         };
         let is_at_risk = free > spare && self.waiting.all.iter().any(could_intrude);
-        let oldest =
-            later.iter().position(|(_, item)| item.bundle == reservation.bundle && (is_at_risk || item.due < 0.0));
-        let head =
-            oldest.or_else(|| later.iter().position(|(_, item)| item.tokens > free)).map(|head| later.remove(head));
-        later.sort_by(|a, b| a.1.due.min(0.0).total_cmp(&b.1.due.min(0.0)));
-        for (at, (_, item)) in head.into_iter().chain(later).enumerate() {
-            self.waiting.all[item.bundle].scores[1] = at as f64 - PLANNED as f64;
+        let protects_oldest = |item: &Item| item.bundle == reservation.bundle && (is_at_risk || item.due < 0.0);
+        let may_make_room = |item: &Item| {
+            let request = &self.waiting.all[item.bundle].request;
+            request.may_yield_others && request.x.is_important()
+        };
+        // A job that fits would start, so it cannot stand in front.
+        later.sort_by_key(|(_, item)| (item.tokens <= free, !may_make_room(item), !protects_oldest(item)));
+        for (at, (_, item)) in later.into_iter().enumerate() {
+            self.waiting.all[item.bundle].score = at as f64 - PLANNED as f64;
         }
     }
 }
@@ -221,7 +235,7 @@ impl Ranker for Planner {
         }
         score_each(jobs, state, scores, |job| {
             let bundle = self.waiting.number_of(job.id).map(|number| &self.waiting.all[number]);
-            bundle.map_or(f64::NAN, |bundle| bundle.scores[usize::from(Some(job.id) > bundle.last_to_start)])
+            bundle.map_or(f64::NAN, |bundle| if Some(job.id) <= bundle.last_to_start { f64::MIN } else { bundle.score })
         })
     }
 

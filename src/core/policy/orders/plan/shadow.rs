@@ -9,8 +9,8 @@ use crate::core::policy::{AnyScheduler, Policy, Rules};
 use crate::core::workload::time::{DAY, Millis};
 use crate::core::workload::{Catalog, Request};
 
-/// After this long, a past wait counts for half.
-const HALF_LIFE: Millis = 365 * DAY;
+/// A past wait counts in full for this long, and for half after twice as long.
+const REMEMBERED: Millis = 180 * DAY;
 /// The jobs that the shadow may replay on guesses, for each arrival or round that has passed since it last did.
 const GUESSES_PER_EVENT: usize = 8;
 
@@ -62,7 +62,7 @@ impl Future for Seen {
 
 impl LongestWait {
     fn faded(self, now: Millis) -> f64 {
-        self.wait / (1.0 + (now - self.at).max(0) as f64 / HALF_LIFE as f64)
+        self.wait / ((now - self.at) as f64 / REMEMBERED as f64).max(1.0)
     }
 
     fn note(&mut self, job: &Job, now: Millis) {
