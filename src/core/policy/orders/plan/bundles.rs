@@ -50,7 +50,7 @@ impl Bundle {
         self.outlook = outlook;
         self.duration = match self.progress {
             // The wider the spread, the more a job is taken to last: an overrun spoils a plan, and an early end does not.
-            0 => outlook.mean_of(|run| run).powf(1.5) / outlook.typical().sqrt(),
+            0 => outlook.mean_of(|run| run).powf(1.25) / outlook.typical().powf(0.25),
             run => outlook.left_after(run, self.request.limit),
         };
         self.shortness = outlook.mean_of(|run| SHORT / (SHORT + run));

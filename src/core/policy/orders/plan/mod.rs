@@ -29,9 +29,11 @@ use crate::core::workload::time::Millis;
 /// The most bundles in a plan, and the most of those that are in it for their age.
 const PLANNED: usize = 12;
 const OLDEST: usize = 6;
-/// What a job's wait weighs, beyond 1: for the shortest jobs, and for each mean area of a job.
+/// What a job's wait weighs, beyond 1: for the shortest jobs, and for a job of the mean area.
 const SHORT_WEIGHT: f64 = 2.0;
-const AREA_WEIGHT: f64 = 2.5;
+const AREA_WEIGHT: f64 = 2.0;
+/// Below 1, so that a huge job does not outweigh all the small ones that it would hold up.
+const AREA_POWER: f64 = 0.75;
 /// An important job's weight is multiplied by this.
 const IMPORTANCE: f64 = 20.0;
 /// The weight of lateness.
@@ -107,7 +109,7 @@ impl Planner {
             tokens: tokens.max(1).into(),
             duration: bundle.duration,
             declared: bundle.request.declared_estimate() as f64,
-            weight: importance * (1.0 + SHORT_WEIGHT * bundle.shortness + AREA_WEIGHT * areas),
+            weight: importance * (1.0 + SHORT_WEIGHT * bundle.shortness + AREA_WEIGHT * areas.powf(AREA_POWER)),
             due: deadline * (1.0 - WIDTH_DISCOUNT * f64::from(tokens) / f64::from(capacity)) - waited as f64,
         }
     }

@@ -65,7 +65,7 @@ impl Running {
                 let likely = stint.outlook.left_after(now - stint.since, stint.limit);
                 // A plan that counts on an early end loses more than one that is surprised by it.
                 let at_most = ((stint.declared_end - now) as f64).max(likely);
-                let left = ((likely.powf(0.3) * at_most.powf(0.7)) as Millis).max(1);
+                let left = ((likely.powf(0.45) * at_most.powf(0.55)) as Millis).max(1);
                 (end.at, end.review_at) = (now + left, now + (left / 4).min(now - stint.since).max(1));
             }
             let left = end.at - now;
