@@ -150,7 +150,7 @@ pub(crate) fn steers_layout(c: char) -> bool {
 
 /// Names for a message, cut off when there are very many.
 pub(crate) fn listed<S: AsRef<str>>(names: impl IntoIterator<Item = S>) -> String {
-    const SHOWN: usize = 40;
+    const SHOWN: usize = 50;
     let mut names = names.into_iter();
     let mut shown: Vec<String> = names.by_ref().take(SHOWN).map(|name| printable(name.as_ref())).collect();
     if names.next().is_some() {

@@ -14,6 +14,7 @@ pub const IN_MEMORY_BYTES: u64 = 2 << 30;
 /// Scenario, rule, configuration and journal files.
 pub const SETTINGS_BYTES: u64 = 16 << 20;
 pub const MODEL_BYTES: u64 = 2 << 30;
+pub const ONNX_BYTES: u64 = 1 << 30;
 pub const ROWS: usize = 100_000_000;
 pub const TOKENS: u32 = 2_000_000_000;
 /// Levels of an AU, share or queue tree.

@@ -1,5 +1,6 @@
 //! The ground floor: jobs, the engine, policies, features, trees and metrics. It touches no file, clock or flag.
 
+pub mod caller;
 pub mod engine;
 pub mod error;
 pub mod estimate;

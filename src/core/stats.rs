@@ -103,6 +103,22 @@ pub fn sortable(number: f64) -> u64 {
     if number.is_nan() { u64::MAX } else { bits ^ ((bits as i64 >> 63) as u64 | 1 << 63) }
 }
 
+/// The greatest number of which `holds` is true, given that it is true of all below. Minus infinity if there is none.
+pub fn last_where(holds: impl Fn(f64) -> bool) -> f64 {
+    let (mut within, mut past) = (sortable(f64::NEG_INFINITY), sortable(f64::INFINITY));
+    while past - within > 1 {
+        let middle = within.midpoint(past);
+        *(if holds(of_sortable(middle)) { &mut within } else { &mut past }) = middle;
+    }
+    of_sortable(within)
+}
+
+/// Undoes [`sortable`].
+#[inline]
+pub fn of_sortable(bits: u64) -> f64 {
+    f64::from_bits(if bits >> 63 == 1 { bits ^ 1 << 63 } else { !bits })
+}
+
 /// The values from `least` to `most`, both included.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub struct Interval<T> {

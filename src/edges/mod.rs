@@ -1,7 +1,8 @@
-//! Where data comes in and goes out: tables, sites' files, model files and live Slurm. No scheduling rule lives here.
+//! Where data comes in and goes out: tables, sites' files, model files, ONNX and live Slurm. No scheduling rule lives here.
 
 pub mod input;
 pub mod model_file;
+pub mod onnx;
 pub mod output;
 pub mod settings_file;
 pub mod site;

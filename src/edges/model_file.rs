@@ -28,7 +28,7 @@ struct Description {
 enum StoredScorer {
     Trees {
         schema: Schema,
-        params: ValidEnsembleParams,
+        params: Option<ValidEnsembleParams>,
         #[serde(default, skip_serializing_if = "Option::is_none")]
         aging: Option<Aging>,
     },
@@ -57,7 +57,7 @@ impl Model {
     /// The earliest version that can hold the model, so that an older release reads what it can and misreads nothing.
     pub fn format_version(&self) -> u32 {
         let ages = matches!(&self.scorer, Scorer::Trees(trees) if trees.aging.is_some());
-        if ages || self.steering.plan.is_some() { 2 } else { 1 }
+        if ages || self.is_imported() || self.steering.plan.is_some() { 2 } else { 1 }
     }
 
     pub fn to_bytes(&self) -> Result<Vec<u8>> {
@@ -89,6 +89,9 @@ impl Model {
     pub fn read(source: &Source) -> Result<Self> {
         if source.name().to_lowercase().ends_with(".toml") {
             return read_rule(source).map(Self::of_rule);
+        }
+        if source.name().to_lowercase().ends_with(".onnx") && !is_model_file(source)? {
+            return Err(Error::in_file(source.name(), "this is an ONNX file; make a model of it with `ares import`"));
         }
         let bytes =
             if is_model_file(source)? { source.bytes(limits::MODEL_BYTES)? } else { source.head(HEAD_BYTES as u64)? };

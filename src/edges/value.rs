@@ -15,7 +15,7 @@ pub enum Scalar {
     /// A date and time in no zone, as milliseconds from 1970 on that clock.
     WallTime(Millis),
     /// Milliseconds since 1970 began in UTC.
-    #[cfg_attr(not(feature = "parquet"), allow(dead_code, reason = "only Parquet and Arrow have zones"))]
+    #[cfg_attr(not(any(feature = "parquet", feature = "python")), allow(dead_code, reason = "only frames have zones"))]
     Instant(Millis),
     Duration(Millis),
 }
@@ -136,6 +136,17 @@ macro_rules! from_whole {
 }
 
 from_whole!(u8, u16, u32, i64);
+
+/// A whole column of one type, as a data frame holds it.
+#[cfg_attr(not(any(feature = "parquet", feature = "python")), allow(dead_code, reason = "only frames have columns"))]
+#[derive(Clone)]
+pub enum Series {
+    /// Whole numbers, or milliseconds of that kind.
+    Counts(ColumnType, Vec<Option<i64>>),
+    Reals(Vec<Option<f64>>),
+    Flags(Vec<Option<bool>>),
+    Texts(Vec<Option<String>>),
+}
 
 /// Many values in little memory.
 #[derive(Debug, Default)]

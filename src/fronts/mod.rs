@@ -3,5 +3,7 @@
 pub mod api;
 #[cfg(feature = "cli")]
 pub mod cli;
+#[cfg(feature = "python")]
+mod python;
 #[cfg(feature = "cli")]
 mod report;

@@ -11,4 +11,5 @@ pub mod tasks;
 pub mod train;
 pub mod tune;
 pub mod validate;
+pub mod vectors;
 pub mod verdict;

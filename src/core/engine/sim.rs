@@ -6,6 +6,7 @@ use super::job::Handle;
 use super::scheduler::{Alarm, Decision, Scheduler};
 use super::sink::{Change, Sink};
 use super::state::State;
+use crate::core::caller;
 use crate::core::error::Result;
 use crate::core::workload::Request;
 use crate::core::workload::time::Millis;
@@ -40,35 +41,65 @@ impl<S: Scheduler> Sim<S> {
     /// Goes through every instant up to and including `time`. One in which nothing can change is never visited, so
     /// gaps in a trace cost nothing.
     pub fn run_until(&mut self, time: Millis, future: &mut dyn Future, out: &mut dyn Sink) -> Result<()> {
+        const INSTANTS_BETWEEN_CHECKS: u32 = 16;
         self.ends.catch_up(&self.state, future);
-        let mut arrival = future.request(self.state.next_id());
+        let (mut arrival, mut instants) = (future.request(self.state.next_id()), 0u32);
         while let Some(now) = self.next_instant(arrival.as_ref()).filter(|&now| now <= time) {
-            self.state.cluster.now = now;
-            // 1. Jobs end.
-            while let Some(end) = self.ends.take_due(&self.state) {
-                if self.state.unestimated(end.handle).started.is_some() {
-                    let job = self.state.unestimated(end.handle);
-                    self.state.finish(end.handle, !job.request.is_bystander || future.deadline(job).is_none());
-                    self.scheduler.finished(end.handle, &self.state)?;
-                    out.changed(Change::Finished { is_timed_out: end.is_timed_out }, self.state.job(end.handle), now);
-                } else {
-                    self.scheduler.withdrawn(end.handle, &self.state)?;
-                }
-                self.state.forget(end.handle);
+            self.take_events(now, &mut arrival, future, out)?;
+            self.decide(future, out)?;
+            instants = instants.wrapping_add(1);
+            if instants.is_multiple_of(INSTANTS_BETWEEN_CHECKS) {
+                caller::go_on()?;
             }
-            // 2. Jobs arrive.
-            while let Some(request) = arrival.filter(|request| request.submit <= now) {
-                self.submit(request, future, out)?;
-                arrival = future.request(self.state.next_id());
-            }
-            // 3. The scheduler decides, and the engine does as it says.
-            self.alarm = self.scheduler.wake(&self.state, &mut self.decisions, out)?;
-            self.carry_out(future, out);
         }
         if time < Millis::MAX {
             self.state.cluster.now = time.max(self.state.now());
             self.alarm = self.alarm.filter(|&(Alarm::At(at) | Alarm::Retry(at))| at > time);
         }
+        Ok(())
+    }
+
+    /// Goes to the next instant, and stops short of [`Self::decide`], which must follow. False if there is none.
+    #[cfg(feature = "python")]
+    pub fn advance(&mut self, future: &mut dyn Future, out: &mut dyn Sink) -> Result<bool> {
+        let mut arrival = future.request(self.state.next_id());
+        let Some(now) = self.next_instant(arrival.as_ref()) else { return Ok(false) };
+        self.take_events(now, &mut arrival, future, out).map(|()| true)
+    }
+
+    /// Jobs end, and then jobs arrive. `arrival` is kept as the next to come.
+    #[inline]
+    fn take_events(
+        &mut self,
+        now: Millis,
+        arrival: &mut Option<Request>,
+        future: &mut dyn Future,
+        out: &mut dyn Sink,
+    ) -> Result<()> {
+        self.state.cluster.now = now;
+        while let Some(end) = self.ends.take_due(&self.state) {
+            if self.state.unestimated(end.handle).started.is_some() {
+                let job = self.state.unestimated(end.handle);
+                self.state.finish(end.handle, !job.request.is_bystander || future.deadline(job).is_none());
+                self.scheduler.finished(end.handle, &self.state)?;
+                out.changed(Change::Finished { is_timed_out: end.is_timed_out }, self.state.job(end.handle), now);
+            } else {
+                self.scheduler.withdrawn(end.handle, &self.state)?;
+            }
+            self.state.forget(end.handle);
+        }
+        while let Some(request) = arrival.filter(|request| request.submit <= now) {
+            self.submit(request, future, out)?;
+            *arrival = future.request(self.state.next_id());
+        }
+        Ok(())
+    }
+
+    /// The scheduler decides, and the engine does as it says.
+    #[inline]
+    pub fn decide(&mut self, future: &mut dyn Future, out: &mut dyn Sink) -> Result<()> {
+        self.alarm = self.scheduler.wake(&self.state, &mut self.decisions, out)?;
+        self.carry_out(future, out);
         Ok(())
     }
 

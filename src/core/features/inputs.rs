@@ -75,6 +75,14 @@ impl Input {
         }
     }
 
+    pub fn is_time(self) -> bool {
+        matches!(self, Self::Waiting | Self::Remaining | Self::Estimate | Self::Limit | Self::Submit)
+    }
+
+    pub fn is_flag(self) -> bool {
+        matches!(self, Self::MayYieldOthers | Self::MayBeYielded | Self::Full | Self::Sla)
+    }
+
     #[inline]
     pub fn of(self, inputs: &[f64]) -> f64 {
         inputs[self as usize]
@@ -95,6 +103,10 @@ pub struct Needs {
     /// A category with no levels yet takes them from the table.
     pub extras: Vec<Extra>,
     pub labels: bool,
+    /// Whether an empty cell stays missing, in place of its field's default.
+    pub keeps_gaps: bool,
+    /// Headers whose bare numbers are minutes, since a model from elsewhere has a feature of that name.
+    pub in_minutes: Vec<(&'static str, Input)>,
 }
 
 /// A column of the user's own that a scorer needs.

@@ -7,4 +7,4 @@ mod schema;
 
 pub use facts::{Extent, Facts, InputReader};
 pub use inputs::{Extra, Input, Needs, level_group};
-pub use schema::{Direction, Encoding, Feature, Origin, RangeCount, Schema};
+pub use schema::{Direction, Encoding, Feature, LARGEST, Origin, RangeCount, Schema};

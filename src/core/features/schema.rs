@@ -1,5 +1,7 @@
 //! Features, and their encoding as the columns that a learner sees.
 
+use std::num::NonZeroU32;
+
 use ndarray::Array2;
 use serde::{Deserialize, Serialize};
 
@@ -33,19 +35,29 @@ pub enum Origin {
     Builtin(Input),
     /// A position among the schema's extras.
     Extra(usize),
+    /// As a model from elsewhere was given it: X and Y as they are, and a time in units of so many seconds.
+    Raw(Input, NonZeroU32),
 }
 
 impl Origin {
     pub fn position(self) -> usize {
         match self {
-            Self::Builtin(input) => input as usize,
+            Self::Builtin(input) | Self::Raw(input, _) => input as usize,
             Self::Extra(extra) => Input::COUNT + extra,
         }
     }
 
+    pub fn input(self) -> Option<Input> {
+        Input::ALL.get(self.position()).copied()
+    }
+
     /// Inputs per unit in which users see the value: times are shown in minutes.
     pub fn scale(self) -> f64 {
-        if matches!(self, Self::Builtin(Input::Waiting | Input::Remaining)) { 60.0 } else { 1.0 }
+        match self {
+            Self::Builtin(Input::Waiting | Input::Remaining) => 60.0,
+            Self::Raw(_, unit) => unit.get().into(),
+            _ => 1.0,
+        }
     }
 
     pub fn is_level(self) -> bool {
@@ -61,7 +73,7 @@ impl Origin {
     /// Makes [`Self::value`] give `value`.
     pub fn set(self, inputs: &mut [f64], value: f64) {
         inputs[self.position()] = if self.is_level() && value >= 3.0 { f64::NAN } else { value * self.scale() };
-        if self == Self::Builtin(Input::Remaining) {
+        if self.input() == Some(Input::Remaining) {
             inputs[Input::Estimate as usize] = value * self.scale();
         }
     }
@@ -75,6 +87,9 @@ pub enum Encoding {
     Log1p,
     /// As it is; a missing number goes below every other.
     Plain,
+    /// For trees from elsewhere, in which each split has its own side for a missing number. It goes below every other
+    /// in one column, and above in the next. Then comes a column for each of the feature's codes.
+    Gapped,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -87,12 +102,19 @@ pub struct Feature {
     pub direction: Direction,
     /// The least and the greatest value in training.
     pub range: Option<(f64, f64)>,
+    /// The values that a gapped feature is tested to equal.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub codes: Vec<f64>,
 }
 
 /// Keeps sums of two values, and so the midpoints between them, finite.
-const LARGEST: f64 = 1e300;
+pub const LARGEST: f64 = 1e300;
 
 impl Feature {
+    pub fn new(name: &str, origin: Origin, encoding: Encoding, direction: Direction) -> Self {
+        Self { name: name.into(), origin, divisor: None, encoding, direction, range: None, codes: Vec::new() }
+    }
+
     /// The value as users see it, before encoding.
     #[inline]
     pub fn value(&self, inputs: &[f64]) -> f64 {
@@ -115,20 +137,50 @@ impl Feature {
     }
 
     pub fn width(&self) -> usize {
-        if let Encoding::OneHot(values) = self.encoding { values } else { 1 }
+        match self.encoding {
+            Encoding::OneHot(values) => values,
+            Encoding::Gapped => 2 + self.codes.len(),
+            _ => 1,
+        }
+    }
+
+    /// The value for which one of its columns is 1 and else 0; `None` for a column that rises with the value.
+    #[inline]
+    pub fn marked_by(&self, column: usize) -> Option<f64> {
+        match self.encoding {
+            Encoding::OneHot(_) => Some(column as f64),
+            _ => self.codes.get(column.checked_sub(2)?).copied(),
+        }
+    }
+
+    #[inline]
+    pub fn column(&self, column: usize, value: f64) -> f64 {
+        match self.marked_by(column) {
+            Some(marked) => f64::from(value == marked),
+            None if column == 1 && value.is_nan() => 2.0 * LARGEST,
+            None => self.encoded(value),
+        }
     }
 
     pub fn reads(&self, input: Input) -> bool {
-        [Some(self.origin), self.divisor].contains(&Some(Origin::Builtin(input)))
+        [self.origin.input(), self.divisor.and_then(Origin::input)].contains(&Some(input))
     }
 
     pub fn is_continuous(&self) -> bool {
-        self.encoding == Encoding::Log1p
-            || (self.encoding == Encoding::Plain && (self.divisor.is_some() || matches!(self.origin, Origin::Extra(_))))
+        match self.encoding {
+            Encoding::OneHot(_) => false,
+            Encoding::Log1p => true,
+            Encoding::Plain => self.divisor.is_some() || matches!(self.origin, Origin::Extra(_)),
+            Encoding::Gapped => {
+                !self.origin.input().is_some_and(|input| input.is_flag() || Origin::Builtin(input).is_level())
+            }
+        }
     }
 
     pub fn unit(&self) -> &'static str {
-        if self.divisor.is_none() && self.origin.scale() > 1.0 { "min" } else { "" }
+        let is_time = self.divisor.is_none() && self.origin.input().is_some_and(Input::is_time);
+        let units = [(1.0, "s"), (60.0, "min"), (3600.0, "h"), (86_400.0, "d"), (604_800.0, "weeks")];
+        units.into_iter().find(|&(scale, _)| is_time && scale == self.origin.scale()).map_or("", |(_, unit)| unit)
     }
 
     pub fn encoding_name(&self) -> String {
@@ -139,6 +191,8 @@ impl Feature {
             Encoding::Plain if self.origin.is_level() => "ordered: 0, 1, 2 or more, missing".into(),
             Encoding::Plain if self.is_continuous() => "number".into(),
             Encoding::Plain => "0/1".into(),
+            Encoding::Gapped if self.unit().is_empty() => "as it is".into(),
+            Encoding::Gapped => format!("in {}", self.unit()),
         }
     }
 }
@@ -166,13 +220,8 @@ impl Schema {
             (Input::Full, Plain, LessUrgent),
             (Input::Sla, Plain, MoreUrgent),
         ];
-        let feature = |(input, encoding, direction): (Input, _, _)| Feature {
-            name: input.name().into(),
-            origin: Origin::Builtin(input),
-            divisor: None,
-            encoding,
-            direction,
-            range: None,
+        let feature = |(input, encoding, direction): (Input, _, _)| {
+            Feature::new(input.name(), Origin::Builtin(input), encoding, direction)
         };
         Self { features: features.map(feature).into(), extras: Vec::new() }
     }
@@ -185,6 +234,11 @@ impl Schema {
     pub fn is_sound(&self) -> bool {
         let exists = |origin: Origin| !matches!(origin, Origin::Extra(extra) if extra >= self.extras.len());
         self.features.iter().all(|feature| exists(feature.origin) && feature.divisor.is_none_or(exists))
+    }
+
+    /// Whether the trees come from elsewhere, and have their own way with missing values.
+    pub fn is_foreign(&self) -> bool {
+        self.features.iter().any(|feature| feature.encoding == Encoding::Gapped)
     }
 
     /// The feature behind each column.
@@ -205,6 +259,7 @@ impl Schema {
                 Encoding::OneHot(values) => {
                     (0..values).for_each(|hot| columns[at + hot] = f64::from(value == hot as f64))
                 }
+                Encoding::Gapped => (0..feature.width()).for_each(|own| columns[at + own] = feature.column(own, value)),
                 _ => columns[at] = feature.encoded(value),
             }
             at += feature.width();
@@ -240,7 +295,9 @@ impl Schema {
             None if feature.origin.is_level() && feature.divisor.is_none() => {
                 ["0", "1", "2+", "missing"][(value as usize).min(3)].into()
             }
-            None if !feature.is_continuous() => if value == 0.0 { "no" } else { "yes" }.into(),
+            None if feature.origin.input().is_some_and(Input::is_flag) => {
+                if value == 0.0 { "no" } else { "yes" }.into()
+            }
             None if value.abs() >= 10.0 || value.fract() == 0.0 => {
                 format!("{value:.0} {}", feature.unit()).trim_end().into()
             }

@@ -4,12 +4,12 @@ use linfa::traits::PredictInplace;
 use ndarray::{Array1, ArrayBase, ArrayView2, Data, Ix2};
 use rayon::prelude::*;
 
-use crate::core::limits;
+use crate::core::{caller, limits};
 
 /// A split or a leaf. A leaf points to itself and reads slot 0 of the row, which holds NaN, so
 /// that many walks can take their steps together without a branch.
 #[derive(Debug, Clone, Copy, PartialEq)]
-pub(super) struct Node {
+pub struct Node {
     /// A split's threshold, or a leaf's prediction.
     pub value: f64,
     /// The child for values up to the threshold; the other follows it.
@@ -76,12 +76,12 @@ impl Ensemble {
     /// Keeps a model's file within its limit.
     pub(crate) const MOST_NODES: usize = (limits::MODEL_BYTES / 16) as usize;
 
-    pub(super) fn empty(width: usize, base: Option<f64>) -> Self {
+    pub(crate) fn empty(width: usize, base: Option<f64>) -> Self {
         Self { nodes: Vec::new(), roots: Vec::new(), width, base }
     }
 
     /// Adds a tree whose positions count from its own root.
-    pub(super) fn push(&mut self, tree: &[Node]) {
+    pub(crate) fn push(&mut self, tree: &[Node]) {
         let root = self.nodes.len() as u32;
         let is_inside =
             |node: &Node| node.left as usize + usize::from(!node.is_leaf()) < tree.len() && node.slot() <= self.width;
@@ -90,8 +90,12 @@ impl Ensemble {
         self.nodes.extend(tree.iter().map(|node| Node { left: node.left + root, ..*node }));
     }
 
-    pub(super) fn parts(&self) -> (&[Node], &[u32], Option<f64>) {
+    pub(crate) fn parts(&self) -> (&[Node], &[u32], Option<f64>) {
         (&self.nodes, &self.roots, self.base)
+    }
+
+    pub(crate) fn tree_count(&self) -> usize {
+        self.roots.len()
     }
 
     pub(crate) fn node_count(&self) -> usize {
@@ -167,7 +171,7 @@ impl Ensemble {
                 slots[1..].iter_mut().enumerate().for_each(|(column, slot)| *slot = cell(row, column));
             }
             let mut sums = vec![[0.0; LANES]; block.len().div_ceil(LANES)];
-            for &root in roots {
+            for &root in roots.iter().take_while(|_| !caller::wants_to_stop()) {
                 for (sums, rows) in sums.iter_mut().zip(slots.chunks(LANES * stride)) {
                     sums.iter_mut().zip(self.walk([root; LANES], rows, stride)).for_each(|(sum, leaf)| *sum += leaf);
                 }
@@ -197,7 +201,7 @@ impl Ensemble {
         let share = if self.base.is_some() { 1.0 } else { 1.0 / self.roots.len() as f64 };
         let of_row = |row: usize| {
             let mut parts = vec![0.0; self.width];
-            for &root in &self.roots {
+            for &root in if caller::wants_to_stop() { &[][..] } else { &self.roots } {
                 path(&self.nodes, root, |column| records[(row, column)]).reduce(|parent, child| {
                     parts[self.nodes[parent].slot() - 1] += (means[child].0 - means[parent].0) * share;
                     child

@@ -12,7 +12,7 @@ use super::ensemble::{Ensemble, Node, leaf_value};
 use super::grow::Grower;
 use super::{Learner, ValidEnsembleParams};
 use crate::core::error::{Error, Result};
-use crate::core::limits;
+use crate::core::{caller, limits};
 
 impl<R: Data<Elem = f64>, T: Data<Elem = f64>> Fit<ArrayBase<R, Ix2>, ArrayBase<T, Ix1>, Error>
     for ValidEnsembleParams
@@ -43,10 +43,11 @@ impl<R: Data<Elem = f64>, T: Data<Elem = f64>> Fit<ArrayBase<R, Ix2>, ArrayBase<
             return Err(Error::Unsuitable(format!("cannot fit: {problem}")));
         }
         let columns = Columns::new(records);
-        Ok(match self.learner {
+        let ensemble = match self.learner {
             Learner::Forest => self.fit_forest(&columns, &targets),
             Learner::Boosted => self.fit_boosted(&columns, records, &targets),
-        })
+        };
+        caller::go_on().map(|()| ensemble)
     }
 }
 
@@ -70,6 +71,9 @@ impl ValidEnsembleParams {
         let mut forest = Ensemble::empty(columns.width, None);
         let buffers = || (Grower::new(columns, self), vec![1; targets.len()]);
         let grow = |(grower, counts): &mut (Grower, Vec<u32>), tree| {
+            if caller::wants_to_stop() {
+                return vec![Node::leaf(0, 0.0, 0)];
+            }
             let mut random = self.random(tree);
             if self.bootstrap {
                 counts.fill(0);
@@ -92,7 +96,7 @@ impl ValidEnsembleParams {
         let mut ensemble = Ensemble::empty(columns.width, Some(mean));
         let mut residuals: Vec<f64> = targets.iter().map(|target| target - mean).collect();
         let (mut grower, mut weights) = (Grower::new(columns, self), vec![1; targets.len()]);
-        for tree in 0..self.trees {
+        for tree in (0..self.trees).take_while(|_| !caller::wants_to_stop()) {
             let mut random = self.random(tree);
             if self.bootstrap {
                 weights.iter_mut().for_each(|weight| *weight = random.next_u32() & 1);

@@ -13,7 +13,7 @@ pub mod validate;
 #[cfg(test)]
 mod tests;
 
-pub use ensemble::Ensemble;
+pub use ensemble::{Ensemble, Node};
 pub use params::{EnsembleParams, Learner, ValidEnsembleParams};
 
 impl From<linfa::Error> for crate::core::error::Error {

@@ -1,6 +1,6 @@
 //! A scorer with its settings and provenance, and the file that holds it.
 
-mod formula;
+pub mod formula;
 mod linear;
 mod rule;
 mod steering;
@@ -10,10 +10,10 @@ use ndarray::Array2;
 use serde::{Deserialize, Serialize};
 
 pub use self::linear::{LinearScore, Term};
-pub use self::rule::{Rule, RuleFile};
+pub use self::rule::{Reading, Rule, RuleFile, VARIABLES, Variable};
 pub use self::steering::{Guard, PlanSettings, Reserve, SiteMap, SlurmWeights, Steering, VictimWeights};
 pub use self::wait_steps::WaitSteps;
-use crate::core::features::{Extra, Input, Needs, RangeCount, Schema};
+use crate::core::features::{Extra, Feature, Input, Needs, Origin, RangeCount, Schema};
 use crate::core::learn::validate::Scores;
 use crate::core::learn::{Ensemble, ValidEnsembleParams};
 use crate::core::limits;
@@ -41,7 +41,8 @@ pub enum Scorer {
 #[derive(Debug, Clone)]
 pub struct Trees {
     pub schema: Schema,
-    pub params: ValidEnsembleParams,
+    /// `None` for trees that were imported.
+    pub params: Option<ValidEnsembleParams>,
     pub ensemble: Ensemble,
     pub aging: Option<Aging>,
 }
@@ -116,6 +117,21 @@ impl Model {
         Self { scorer: Scorer::Rule(Box::new(rule)), steering: Steering::default(), provenance: None }
     }
 
+    /// For a caller that goes by its scores.
+    pub fn doubt_of_scores(&self) -> Option<String> {
+        let note = "the model is a plan, which only a replay carries out; these scores just rank jobs by area";
+        self.steering.plan.map(|_| note.into())
+    }
+
+    pub fn is_imported(&self) -> bool {
+        matches!(&self.scorer, Scorer::Trees(trees) if trees.schema.is_foreign())
+    }
+
+    /// The trees, if their training range is known.
+    fn trained_trees(&self) -> Option<&Trees> {
+        if let Scorer::Trees(trees) = &self.scorer { trees.params.is_some().then_some(trees) } else { None }
+    }
+
     pub fn extras(&self) -> &[Extra] {
         match &self.scorer {
             Scorer::Trees(trees) => &trees.schema.extras,
@@ -138,7 +154,20 @@ impl Model {
             .into_iter()
             .chain([Input::Submit])
             .filter(|&input| self.reads(input) || (input == Input::Remaining && self.reads(Input::Estimate)));
-        Needs { inputs: inputs.collect(), extras: self.extras().to_vec(), labels }
+        let takes_minutes = |input: Input| {
+            let input = if input == Input::Estimate { Input::Remaining } else { input };
+            let is_it = |feature: &Feature| matches!(feature.origin, Origin::Raw(own, unit) if own == input && unit.get() == 60);
+            matches!(&self.scorer, Scorer::Trees(trees) if trees.schema.features.iter().any(is_it))
+        };
+        let in_minutes =
+            VARIABLES.iter().filter(|&&(_, input, reading)| reading == Reading::Minutes && takes_minutes(input));
+        Needs {
+            inputs: inputs.collect(),
+            extras: self.extras().to_vec(),
+            labels,
+            keeps_gaps: self.is_imported(),
+            in_minutes: in_minutes.map(|&(name, input, _)| (name, input)).collect(),
+        }
     }
 
     /// The priority of one job; lower is more urgent.
@@ -158,7 +187,7 @@ impl Model {
     /// [`Self::score`], which also counts the rows that trees are given outside their training range.
     #[inline]
     pub fn score_counting(&self, inputs: &[f64], outside: &mut RangeCount) -> f64 {
-        if let Scorer::Trees(trees) = &self.scorer {
+        if let Some(trees) = self.trained_trees() {
             outside.add(&trees.schema, inputs, trees.aging.is_some());
         }
         self.score(inputs)
@@ -197,10 +226,9 @@ impl Model {
         }
     }
 
-    /// `None` for a formula, which has no training range.
+    /// `None` for a formula or imported trees, which have no training range.
     pub fn outside_range(&self, inputs: &Array2<f64>) -> Option<RangeCount> {
-        let Scorer::Trees(trees) = &self.scorer else { return None };
-        let mut count = RangeCount::default();
+        let (trees, mut count) = (self.trained_trees()?, RangeCount::default());
         rows(inputs).for_each(|row| count.add(&trees.schema, row, trees.aging.is_some()));
         Some(count)
     }

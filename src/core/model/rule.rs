@@ -14,7 +14,7 @@ use crate::core::stats::Interval;
 const MOST_VARIABLES: usize = 48;
 
 /// Each variable's name, its input, and how that is turned into its value.
-const VARIABLES: [(&str, Input, Reading); 20] = [
+pub const VARIABLES: [(&str, Input, Reading); 20] = [
     ("x", Input::X, Reading::Level),
     ("y", Input::Y, Reading::Level),
     ("important", Input::X, Reading::Important),
@@ -38,15 +38,27 @@ const VARIABLES: [(&str, Input, Reading); 20] = [
 ];
 
 #[derive(Debug, Clone, Copy, PartialEq)]
-enum Reading {
+pub enum Reading {
     Plain,
     Minutes,
     Level,
     Important,
 }
 
+impl Reading {
+    #[inline]
+    pub fn of(self, input: f64) -> f64 {
+        match self {
+            Self::Plain => input,
+            Self::Minutes => input / 60.0,
+            Self::Level => level_group(input),
+            Self::Important => f64::from(input <= 1.0),
+        }
+    }
+}
+
 #[derive(Debug, Clone, Copy, PartialEq)]
-enum Variable {
+pub enum Variable {
     Input(usize, Reading),
     Constant(f64),
 }
@@ -132,6 +144,11 @@ impl Rule {
         Ok(Self { file, formula, variables, extras })
     }
 
+    /// The formula, and what each of its names stands for.
+    pub fn syntax(&self) -> (&Formula, &[Variable]) {
+        (&self.formula, &self.variables)
+    }
+
     pub fn extras(&self) -> &[Extra] {
         &self.extras
     }
@@ -145,10 +162,7 @@ impl Rule {
         for (value, variable) in values.iter_mut().zip(&self.variables) {
             *value = match *variable {
                 Variable::Constant(constant) => constant,
-                Variable::Input(at, Reading::Plain) => inputs[at],
-                Variable::Input(at, Reading::Minutes) => inputs[at] / 60.0,
-                Variable::Input(at, Reading::Level) => level_group(inputs[at]),
-                Variable::Input(at, Reading::Important) => f64::from(inputs[at] <= 1.0),
+                Variable::Input(at, reading) => reading.of(inputs[at]),
             };
         }
         values

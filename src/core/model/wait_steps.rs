@@ -14,14 +14,14 @@ pub struct WaitSteps {
 }
 
 impl WaitSteps {
-    /// `None` if the wait is part of a ratio, whose steps differ from job to job.
+    /// `None` if the wait is part of a ratio, whose steps differ from job to job, or is tested for equality.
     pub fn of(Trees { schema, ensemble, aging, .. }: &Trees) -> Option<Self> {
         let mut steps = Vec::new();
         for (column, feature) in schema.owners().into_iter().map(|owner| &schema.features[owner]).enumerate() {
             if !feature.reads(Input::Waiting) {
                 continue;
             }
-            if feature.divisor.is_some() || feature.width() > 1 {
+            if feature.divisor.is_some() || feature.marked_by(feature.width() - 1).is_some() {
                 return None;
             }
             let encoded = |wait: Millis| feature.encoded(seconds(wait) / feature.origin.scale());

@@ -114,7 +114,10 @@ impl Policy {
 
     /// The columns of the user's own that the trace must be read with.
     pub fn extras(&self) -> &[Extra] {
-        self.model().map_or(&[], |model| model.extras())
+        match &self.order {
+            OrderKind::Outside(scorer) => scorer.extras(),
+            _ => self.model().map_or(&[], |model| model.extras()),
+        }
     }
 
     /// What this policy leans on and the workload lacks.

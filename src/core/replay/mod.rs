@@ -11,5 +11,6 @@ mod schedule;
 pub mod site_check;
 pub mod timeline;
 
+pub use self::recorder::Recorder;
 pub use self::run::Replay;
 pub use self::schedule::{Fate, Schedule};

@@ -28,6 +28,8 @@ pub struct JobTable {
 
 impl JobTable {
     pub fn read(table: &Table, needs: &Needs) -> Result<Self> {
+        let in_minutes = table.with_minutes(needs.in_minutes.iter().map(|&(name, input)| (name, Field::of(input))))?;
+        let table = in_minutes.as_ref().unwrap_or(table);
         let tokens = TokenSource::choose(table, None)?;
         if needs.inputs.contains(&Input::Quota) {
             table.require(Field::Quota)?;
@@ -54,7 +56,10 @@ impl JobTable {
             if needs.labels && label.is_none() {
                 return Ok(Verdict::Skipped("no_label"));
             }
-            let inputs = row_inputs(row, tokens, needs)?;
+            let mut inputs = row_inputs(row, tokens, needs)?;
+            if needs.keeps_gaps {
+                undo_defaults(table, row, &mut inputs)?;
+            }
             own.push(row)?;
             values.extend(inputs.into_iter().chain(std::iter::repeat_n(f64::NAN, needs.extras.len())));
             labels.extend(label);
@@ -107,6 +112,7 @@ fn row_inputs(row: &Row, tokens: u32, needs: &Needs) -> Result<[f64; Input::COUN
     };
     let quota = match row.count(Field::Quota)? {
         Some(quota) if quota >= 0 => quota as f64,
+        None if needs.keeps_gaps => 0.0,
         _ if needs.inputs.contains(&Input::Quota) => {
             return Err(row.expected(Field::Quota, "a quota of 0 or more tokens"));
         }
@@ -138,6 +144,18 @@ fn row_inputs(row: &Row, tokens: u32, needs: &Needs) -> Result<[f64; Input::COUN
         submit: submit as f64,
     };
     Ok(facts.inputs())
+}
+
+/// Trees from elsewhere get each cell as their own trainer got it.
+fn undo_defaults(table: &Table, row: &Row, inputs: &mut [f64; Input::COUNT]) -> Result<()> {
+    for input in Input::ALL.into_iter().filter(|&input| table.has(Field::of(input)) && input != Input::Submit) {
+        if input.is_time() {
+            inputs[input as usize] = row.duration_in(Field::of(input), SECOND)?.unwrap_or(f64::NAN);
+        } else if row.text(Field::of(input)).is_empty() {
+            inputs[input as usize] = f64::NAN;
+        }
+    }
+    Ok(())
 }
 
 fn frequent_values(column: &ExtraColumn) -> Vec<String> {

@@ -8,6 +8,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use serde::de::DeserializeOwned;
 use sha2::{Digest, Sha256};
 
+use super::table::Grid;
 use super::text::Lines;
 use crate::core::error::{Error, Result};
 use crate::core::limits;
@@ -30,6 +31,8 @@ enum Content {
     /// A copy that has no name, so that nothing is left of it after an interrupt.
     Spooled(Arc<Mutex<File>>, u64),
     Memory(Arc<[u8]>),
+    /// A table that never was a file. Its first row is the header.
+    Grid(Arc<Grid>),
 }
 
 pub fn sha256_hex(mut reader: impl Read) -> io::Result<String> {
@@ -58,8 +61,24 @@ impl Source {
         }
     }
 
+    /// The same, unless one of the sources that a caller has `given` has that name.
+    pub fn open_among(path: &Path, given: &[Self]) -> Result<Self> {
+        given
+            .iter()
+            .find(|source| Path::new(&source.name) == path)
+            .map_or_else(|| Self::open(path), |own| Ok(own.clone()))
+    }
+
     pub fn from_bytes(name: &str, bytes: impl AsRef<[u8]>) -> Self {
         Self { name: name.into(), content: Content::Memory(bytes.as_ref().into()) }
+    }
+
+    pub fn from_grid(name: &str, grid: Grid) -> Self {
+        Self { name: name.into(), content: Content::Grid(grid.into()) }
+    }
+
+    pub(super) fn grid(&self) -> Option<&Arc<Grid>> {
+        if let Content::Grid(grid) = &self.content { Some(grid) } else { None }
     }
 
     fn spool(name: String, mut reader: impl Read) -> Result<Self> {
@@ -96,6 +115,11 @@ impl Source {
     fn raw(&self) -> io::Result<(Box<dyn Read>, u64)> {
         let file = match &self.content {
             Content::Memory(bytes) => return Ok((Box::new(io::Cursor::new(bytes.clone())), bytes.len() as u64)),
+            Content::Grid(grid) => {
+                let text = grid.text();
+                let size = text.len() as u64;
+                return Ok((Box::new(io::Cursor::new(text)), size));
+            }
             Content::File(path) => File::open(path)?,
             Content::Spooled(copy, size) => return Ok((Box::new(Shared { file: copy.clone(), position: 0 }), *size)),
         };

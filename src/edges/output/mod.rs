@@ -2,7 +2,11 @@
 
 mod file;
 mod table;
+mod target;
 mod typed;
 
 pub use file::{Destination, Staged};
 pub use table::TableWriter;
+#[cfg(feature = "python")]
+pub use target::memory::{Frame, Memory};
+pub use target::{Rows, Target};

@@ -8,17 +8,16 @@ use super::typed::Cells;
 use super::{Destination, Staged};
 use crate::core::error::{Error, Result};
 use crate::edges::input::cell::looks_like_formula;
+use crate::edges::input::table::frame_codec::FrameCodec;
 use crate::edges::value::{ColumnType, Value};
 
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy)]
 enum Kind {
     Delimited(u8),
     Json,
     Workbook,
-    #[cfg(feature = "parquet")]
-    Parquet,
-    #[cfg(feature = "parquet")]
-    Arrow,
+    /// Parquet, or else Arrow.
+    Frame(FrameCodec, bool),
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -59,14 +58,8 @@ fn kind_of(path: &Path) -> Result<(Kind, Packing)> {
         "tsv" | "tab" => Kind::Delimited(b'\t'),
         "json" => Kind::Json,
         "xlsx" => Kind::Workbook,
-        #[cfg(feature = "parquet")]
-        "parquet" | "pq" => Kind::Parquet,
-        #[cfg(feature = "parquet")]
-        "arrow" | "ipc" | "feather" => Kind::Arrow,
-        #[cfg(not(feature = "parquet"))]
-        "parquet" | "pq" | "arrow" | "ipc" | "feather" => {
-            return Err(Error::in_file(path.display(), crate::edges::input::table::PARQUET_ADVICE));
-        }
+        "parquet" | "pq" => Kind::Frame(FrameCodec::for_file(path.display())?, true),
+        "arrow" | "ipc" | "feather" => Kind::Frame(FrameCodec::for_file(path.display())?, false),
         other => {
             return Err(Error::unknown(
                 "table extension",
@@ -142,8 +135,7 @@ impl TableWriter {
                 Body::Typed(cells, kind, mut stream) => {
                     stream.write_all(&match kind {
                         Kind::Workbook => cells.workbook()?,
-                        #[cfg(feature = "parquet")]
-                        Kind::Parquet | Kind::Arrow => cells.frame(kind == Kind::Parquet)?,
+                        Kind::Frame(codec, as_parquet) => (codec.write)(cells.series(), as_parquet)?,
                         _ => cells.json()?,
                     })?;
                     *stream

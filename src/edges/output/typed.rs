@@ -5,7 +5,7 @@ use std::io;
 use rust_xlsxwriter::{DocProperties, ExcelDateTime, Format, Workbook, XlsxError};
 
 use crate::core::workload::time::DAY;
-use crate::edges::value::{ColumnType, Scalar, Value, Values};
+use crate::edges::value::{ColumnType, Scalar, Series, Value, Values};
 
 /// A whole table, row by row.
 pub struct Cells {
@@ -144,53 +144,27 @@ impl Cells {
         write().map_err(|error| io::Error::other(format!("{error} Write CSV instead")))
     }
 
-    #[cfg(feature = "parquet")]
-    pub fn frame(&self, as_parquet: bool) -> io::Result<Vec<u8>> {
-        use polars::prelude::{
-            Column, DataFrame, Int64Chunked, IntoColumn, IpcWriter, ParquetWriter, SerWriter, TimeUnit, TimeZone,
-        };
-        let columns = self.settled_columns().into_iter().enumerate().map(|(column, (name, kind))| {
+    pub fn series(&self) -> Vec<(String, Series)> {
+        let series = |(column, (name, kind)): (usize, (String, ColumnType))| {
             let values = (0..self.rows()).map(|row| self.cell(row, column, kind));
             let scalars =
                 values.clone().map(|value| if let Value::Scalar(scalar) = value { Some(scalar) } else { None });
-            let counts = || {
-                let count = |scalar: Option<Scalar>| match scalar? {
-                    Scalar::Whole(count)
-                    | Scalar::WallTime(count)
-                    | Scalar::Instant(count)
-                    | Scalar::Duration(count) => Some(count),
-                    _ => None,
-                };
-                scalars.clone().map(count).collect::<Int64Chunked>().with_name(name.as_str().into())
+            let count = |scalar: Option<Scalar>| match scalar? {
+                Scalar::Whole(count) | Scalar::WallTime(count) | Scalar::Instant(count) | Scalar::Duration(count) => {
+                    Some(count)
+                }
+                _ => None,
             };
-            match kind {
-                ColumnType::Whole => counts().into_column(),
-                ColumnType::WallTime => counts().into_datetime(TimeUnit::Milliseconds, None).into_column(),
-                ColumnType::Instant => {
-                    counts().into_datetime(TimeUnit::Milliseconds, Some(TimeZone::UTC)).into_column()
+            let series = match kind {
+                ColumnType::Whole | ColumnType::WallTime | ColumnType::Instant | ColumnType::Duration => {
+                    Series::Counts(kind, scalars.map(count).collect())
                 }
-                ColumnType::Duration => counts().into_duration(TimeUnit::Milliseconds).into_column(),
-                ColumnType::Real => {
-                    Column::new(name.into(), scalars.map(|scalar| scalar?.number()).collect::<Vec<_>>())
-                }
-                ColumnType::Flag => Column::new(
-                    name.into(),
-                    scalars.map(|scalar| Some(scalar? == Scalar::Flag(true))).collect::<Vec<_>>(),
-                ),
-                _ => Column::new(
-                    name.into(),
-                    values.map(|value| (value != Value::Missing).then(|| value.to_string())).collect::<Vec<_>>(),
-                ),
-            }
-        });
-        let mut frame = DataFrame::new_infer_height(columns.collect()).map_err(io::Error::other)?;
-        let mut bytes = Vec::new();
-        let written = if as_parquet {
-            ParquetWriter::new(&mut bytes).finish(&mut frame).map(drop)
-        } else {
-            IpcWriter::new(&mut bytes).finish(&mut frame)
+                ColumnType::Real => Series::Reals(scalars.map(|scalar| scalar?.number()).collect()),
+                ColumnType::Flag => Series::Flags(scalars.map(|scalar| Some(scalar? == Scalar::Flag(true))).collect()),
+                _ => Series::Texts(values.map(|value| (value != Value::Missing).then(|| value.to_string())).collect()),
+            };
+            (name, series)
         };
-        written.map_err(io::Error::other)?;
-        Ok(bytes)
+        self.settled_columns().into_iter().enumerate().map(series).collect()
     }
 }

@@ -17,7 +17,7 @@ pub const FORMAT_VERSION: i64 = 1;
 /// One table of a settings file. Keys are taken out as they are understood.
 #[derive(Clone)]
 pub struct Section {
-    /// The file's name and text; `None` for settings that came as words.
+    /// The file's name and text; `None` for settings that came from no file.
     file: Option<Arc<(String, String)>>,
     pub folder: PathBuf,
     values: toml::Table,
@@ -58,7 +58,11 @@ impl Section {
             };
             values.insert(key.into(), value);
         }
-        Ok(Self { file: None, folder: PathBuf::new(), values, known: Vec::new() })
+        Ok(Self::of_values(values))
+    }
+
+    pub fn of_values(values: toml::Table) -> Self {
+        Self { file: None, folder: PathBuf::new(), values, known: Vec::new() }
     }
 
     /// An error at the first line that sets `key`.

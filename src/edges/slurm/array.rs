@@ -20,11 +20,18 @@ pub struct ArraySettings {
     pub throttle: Option<NonZeroU32>,
     /// Options for sbatch.
     pub sbatch: Vec<String>,
+    /// The words that start `ares`, if this process's own binary is another program.
+    #[serde(skip)]
+    pub program: Vec<String>,
 }
 
 impl ArraySettings {
     pub fn or(&self, defaults: Self) -> Self {
-        Self { throttle: self.throttle.or(defaults.throttle), sbatch: [defaults.sbatch, self.sbatch.clone()].concat() }
+        Self {
+            throttle: self.throttle.or(defaults.throttle),
+            sbatch: [defaults.sbatch, self.sbatch.clone()].concat(),
+            program: self.program.clone(),
+        }
     }
 }
 
@@ -57,15 +64,15 @@ pub fn submit_and_wait(
     // The script holds no path or name: sbatch hands it the command as arguments, which no shell reads again.
     let script = store.join("task.sh");
     Destination::unchecked(script.clone()).staged_with(b"#!/bin/sh\nexec \"$@\"\n")?.commit()?;
-    let program = std::env::current_exe().map_err(|source| Error::io("find", "the ares binary", source))?;
     let text = |path: &Path| path.to_string_lossy().into_owned();
+    let own_binary = std::env::current_exe().map_err(|source| Error::io("find", "the ares binary", source))?;
+    let program = if settings.program.is_empty() { vec![text(&own_binary)] } else { settings.program.clone() };
     let own = [
         format!("--array=0-{}%{}", tasks.len() - 1, settings.throttle.map_or(DEFAULT_THROTTLE, NonZeroU32::get)),
         format!("--output={}/task-%A_%a.log", text(&store).replace('%', "%%")),
     ];
+    let launch = [vec![text(&script)], program].concat();
     let call = [
-        text(&script),
-        text(&program),
         "sweep".into(),
         text(&absolute(sweep_file)?),
         format!("--cells={}", text(&store)),
@@ -74,7 +81,7 @@ pub fn submit_and_wait(
     ];
     let fixed = ["--parsable", "--wait", "--job-name=ares-sweep"].into_iter();
     let arguments: Vec<&str> = fixed
-        .chain(own.iter().chain(&settings.sbatch).chain(&call).map(String::as_str))
+        .chain(own.iter().chain(&settings.sbatch).chain(&launch).chain(&call).map(String::as_str))
         .chain(["--threads=1"])
         .collect();
     command::run_until_done("sbatch", &arguments, |id| {

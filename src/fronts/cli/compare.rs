@@ -6,7 +6,6 @@ use std::sync::Arc;
 use serde_json::{Value, json};
 
 use super::context::{Context, ReportOptions};
-use super::job_columns::JobColumns;
 use super::options::ReplayOptions;
 use crate::core::error::Result;
 use crate::core::model::Model;
@@ -14,8 +13,8 @@ use crate::core::policy::Policy;
 use crate::core::workload::time::seconds;
 use crate::edges::input::{ReadSummary, Table, TableSettings};
 use crate::edges::output::Destination;
-use crate::edges::value::ColumnType;
-use crate::fronts::report::{Document, pages};
+use crate::fronts::report::job_columns::JobColumns;
+use crate::fronts::report::{Document, json, pages, tables};
 use crate::studies::comparison::Comparison;
 use crate::studies::replay::Moment;
 
@@ -102,16 +101,7 @@ fn conclude(
     context: &mut Context,
 ) -> Result<(Document, Value)> {
     if let Some(output) = output {
-        let added = ["scheduler_priority", "predicted_priority", "scheduler_rank", "model_rank", "rank_difference"]
-            .map(|header| (header.into(), ColumnType::Real));
-        context.stage(columns.write(output, &added, |writer, job| {
-            let job = comparison.jobs[job];
-            [job.scheduler_priority, job.predicted_priority, job.scheduler_rank, job.model_rank, job.rank_difference]
-                .into_iter()
-                .try_for_each(|value| writer.cell(value))
-        })?);
+        context.stage(tables::rankings(output, columns, comparison)?);
     }
-    let mut json = json!(comparison);
-    json["read"] = json!(read);
-    Ok((pages::compare::document(comparison, scheduler, context.has_page()), json))
+    Ok((pages::compare::document(comparison, scheduler, context.has_page()), json::compare(comparison, read)))
 }

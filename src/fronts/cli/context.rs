@@ -1,5 +1,6 @@
 //! What every command shares: its inputs, its warnings, and outputs that appear together or not at all.
 
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
@@ -40,7 +41,16 @@ struct WithWarnings<T> {
     warnings: Vec<String>,
 }
 
+/// How the command was started.
+#[derive(Default)]
+pub struct Call {
+    /// The words that start `ares`, if this process's own binary is another program.
+    pub program: Vec<String>,
+    pub arguments: Vec<OsString>,
+}
+
 pub struct Context {
+    pub call: Call,
     pub json: bool,
     pub has_details: bool,
     pub given_seed: Option<u64>,
@@ -57,6 +67,7 @@ pub struct Context {
 impl Context {
     pub fn new(json: bool, given_seed: Option<u64>) -> Self {
         Self {
+            call: Call::default(),
             json,
             has_details: false,
             given_seed,
@@ -83,8 +94,7 @@ impl Context {
     /// For a command that goes by a model's scores.
     pub fn scoring_model(&mut self, path: &Path) -> Result<Model> {
         let model = Model::read(&self.open(path)?)?;
-        let note = "the model is a plan, which only a replay carries out; these scores just rank jobs by area";
-        self.warn(model.steering.plan.map(|_| note.to_owned()));
+        self.warn(model.doubt_of_scores());
         Ok(model)
     }
 
@@ -104,7 +114,7 @@ impl Context {
     }
 
     /// Checks that a file can be written there, and is neither an input nor another output.
-    fn destination(&mut self, path: &Path) -> Result<Destination> {
+    pub fn destination(&mut self, path: &Path) -> Result<Destination> {
         let path = if Destination::unchecked(path.into()).is_standard_output() { Path::new("-") } else { path };
         if path == Path::new("-") && (self.json || self.outputs.iter().any(|other| other == path)) {
             return Err(Error::Usage("standard output can take one table or --json, not both; name a file".into()));
@@ -181,7 +191,7 @@ impl Context {
     pub fn finish(mut self, document: &Document, result: impl Serialize) -> Result<()> {
         if let Some(page) = &self.page {
             self.recipe.inputs = self.sources.iter().map(Source::fingerprint).collect::<Result<_>>()?;
-            (self.recipe.command, self.recipe.seed) = (command_line(), self.seed());
+            (self.recipe.command, self.recipe.seed) = (command_line(&self.call.arguments), self.seed());
             self.staged.push(page.staged_with(html::render(document, &self.recipe)?.as_bytes())?);
         }
         for (folder, chart) in
@@ -232,8 +242,8 @@ fn refuse_same(output: &Path, other: &Path, role: &str) -> Result<()> {
 }
 
 /// The call as a shell would take it. `--threads` is left out, since it must not change a byte of the output.
-fn command_line() -> String {
-    let (mut words, mut arguments) = (vec!["ares".to_owned()], std::env::args_os().skip(1));
+fn command_line(arguments: &[OsString]) -> String {
+    let (mut words, mut arguments) = (vec!["ares".to_owned()], arguments.iter());
     while let Some(word) = arguments.next().map(|word| word.to_string_lossy().into_owned()) {
         match word.strip_prefix("--threads") {
             Some("") => _ = arguments.next(),

@@ -2,10 +2,11 @@
 
 use std::fmt::Write;
 
-const GROUPS: [(&str, &[&str]); 7] = [
+const GROUPS: [(&str, &[&str]); 8] = [
     ("Start here", &["demo", "run", "inspect"]),
     ("Compare policies", &["replay", "explain", "sweep"]),
     ("Learn a priority", &["tune", "train", "label", "audit", "predict", "compare"]),
+    ("To and from other tools", &["export", "import"]),
     ("On a Slurm cluster", &["collect", "validate", "advise"]),
     ("Tasks within a job", &["split", "tasks"]),
     ("Make test data", &["generate"]),

@@ -8,11 +8,10 @@ use crate::core::error::Result;
 use crate::core::features::Needs;
 use crate::core::model::Model;
 use crate::edges::input::JobTable;
-use crate::edges::input::settings::Format;
 use crate::edges::input::{Field, Table, TokenSource, Verdict, read_quotas};
 use crate::edges::model_file::is_model_file;
 use crate::fronts::report::pages::inspect;
-use crate::studies::replay::{ReplaySettings, SideFiles, load_trace};
+use crate::studies::replay::{ReplaySettings, look_at};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -22,11 +21,6 @@ pub struct Args {
     cluster: ClusterOptions,
     #[command(flatten)]
     table: TableOptions,
-}
-
-/// Whether a table is meant as a trace: it says when jobs came, or how long they ran.
-pub fn is_trace(table: &Table) -> bool {
-    table.format() != Format::Table || [Field::Submit, Field::Runtime].into_iter().any(|field| table.has(field))
 }
 
 pub fn run(args: &Args, mut context: Context) -> Result<()> {
@@ -45,10 +39,8 @@ pub fn run(args: &Args, mut context: Context) -> Result<()> {
     }
     let table = Table::open(&source, &args.table.settings())?;
     let is_schedule = table.position("first_start_s").is_ok() && table.position("policy").is_ok();
-    let (read, facts) = if is_trace(&table) && !is_schedule {
-        let side = SideFiles::read(&trace, &mut Vec::new())?;
-        let (mut loaded, _) = load_trace(&table, &settings.cluster, &settings.table, &[], side.plan.as_ref())?;
-        loaded.read.take_up(&side.against(&loaded.trace, &loaded.trace.whole(), loaded.capacity_origin));
+    let (read, facts) = if table.is_trace() && !is_schedule {
+        let loaded = look_at(&trace, &table)?;
         (loaded.read.clone(), inspect::trace(&table, &loaded))
     } else if table.has(Field::Parent) && table.has(Field::Quota) {
         let (tree, read) = read_quotas(&source, &args.table.settings())?;

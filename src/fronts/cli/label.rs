@@ -7,8 +7,6 @@ use serde_json::json;
 
 use super::console;
 use super::context::Context;
-use super::inspect::is_trace;
-use super::job_columns::JobColumns;
 use super::options::ReplayOptions;
 use crate::core::error::Result;
 use crate::core::features::{Input, Needs};
@@ -17,6 +15,7 @@ use crate::edges::input::JobTable;
 use crate::edges::input::{Field, Pair, ReadSummary, Table};
 use crate::edges::output::Destination;
 use crate::edges::value::ColumnType;
+use crate::fronts::report::job_columns::JobColumns;
 use crate::fronts::report::numbers::{count, figure};
 use crate::fronts::report::{self, Document};
 use crate::studies::labels::LabelRules;
@@ -66,7 +65,7 @@ pub fn run(args: Args, mut context: Context) -> Result<()> {
         LabelRules::read(args.rules.as_deref().map(|path| context.open(path)).transpose()?.as_ref(), &args.weight)?;
     let trace = context.open_trace(path, &args.replay.settings())?;
     let table = Table::open(&trace.source, &trace.settings.table)?;
-    if !is_trace(&table) || table.has(Field::Quota) {
+    if !table.is_trace() || table.has(Field::Quota) {
         let jobs = JobTable::read(&table, &Needs { inputs: Input::STANDARD.into(), ..Needs::default() })?;
         context.account(&jobs.read);
         return label(&rules, &jobs.inputs, &JobColumns::Copied(&table, &jobs), &jobs.read, output, context);

@@ -11,9 +11,9 @@ mod explain;
 mod generate;
 mod help;
 mod inspect;
-mod job_columns;
 mod label;
 mod manual;
+mod onnx;
 mod options;
 mod predict;
 mod replay;
@@ -29,6 +29,7 @@ use std::process::ExitCode;
 
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
+pub use self::context::Call;
 use self::context::Context;
 use crate::core::error::{Error, Result};
 
@@ -102,6 +103,12 @@ enum Command {
         after_help = "Example:\n  ares tune data/trace.csv --quotas data/quotas.csv --until 1d --evaluations 50 -o tuned.ares"
     )]
     Tune(tune::Args),
+    /// Write a model as ONNX, for a service to call with raw job fields
+    #[command(after_help = "Example:\n  ares export models/sample.ares -o priority.onnx --vectors vectors.csv")]
+    Export(onnx::ExportArgs),
+    /// Make a model of an ONNX tree ensemble from scikit-learn, LightGBM or XGBoost
+    #[command(after_help = "Example:\n  ares import trees.onnx --features tokens,waiting,estimate -o trees.ares")]
+    Import(onnx::ImportArgs),
     /// Write a synthetic trace and its tree of quotas
     #[command(after_help = "Example:\n  ares generate --jobs 20000 -o trace.csv --quotas-out quotas.csv")]
     Generate(generate::Args),
@@ -131,6 +138,11 @@ enum Command {
 
 /// Runs the command that the process was started with.
 pub fn main() -> ExitCode {
+    run_call(Call { program: Vec::new(), arguments: std::env::args_os().skip(1).collect() }).into()
+}
+
+/// Takes the process over for one command, and returns its exit status.
+pub fn run_call(call: Call) -> u8 {
     // A decoder that panics on a damaged file is caught and reported; a trace of its insides would only confuse.
     let report_panic = std::panic::take_hook();
     std::panic::set_hook(Box::new(move |panic| {
@@ -138,11 +150,13 @@ pub fn main() -> ExitCode {
             report_panic(panic);
         }
     }));
-    let cli = Cli::from_arg_matches(&help::grouped(Cli::command()).get_matches()).unwrap_or_else(|error| error.exit());
+    let words = ["ares".into()].into_iter().chain(call.arguments.clone());
+    let cli = Cli::from_arg_matches(&help::grouped(Cli::command()).get_matches_from(words))
+        .unwrap_or_else(|error| error.exit());
     let takes_keys = matches!(cli.command, Command::Run(_) | Command::Sweep(_));
-    match dispatch(cli).map_err(|error| error.spelled(options::flag)) {
-        Ok(()) => ExitCode::SUCCESS,
-        Err(Error::Io { source, .. }) if source.kind() == std::io::ErrorKind::BrokenPipe => ExitCode::SUCCESS,
+    match dispatch(cli, call).map_err(|error| error.spelled(options::flag)) {
+        Ok(()) => 0,
+        Err(Error::Io { source, .. }) if source.kind() == std::io::ErrorKind::BrokenPipe => 0,
         Err(error) => {
             console::note(format!("error: {error}"));
             if takes_keys && !matches!(error, Error::Io { .. } | Error::Slurm(_) | Error::SlurmMissing { .. }) {
@@ -150,17 +164,17 @@ pub fn main() -> ExitCode {
                     "In a scenario or sweep file, an option is a key: --capacity 64 is written capacity = 64.",
                 );
             }
-            ExitCode::from(if matches!(error, Error::Usage(_)) { 2 } else { 1 })
+            if matches!(error, Error::Usage(_)) { 2 } else { 1 }
         }
     }
 }
 
-fn dispatch(cli: Cli) -> Result<()> {
+fn dispatch(cli: Cli, call: Call) -> Result<()> {
     let pool = rayon::ThreadPoolBuilder::new().num_threads(cli.threads.map_or(0, usize::from)).use_current_thread();
     pool.build_global()
         .map_err(|error| Error::Unsuitable(format!("cannot start the threads: {error}; lower --threads")))?;
     let mut context = Context::new(cli.json, cli.seed);
-    context.has_details = cli.details;
+    (context.has_details, context.call) = (cli.details, call);
     match cli.command {
         Command::Demo(args) => demo::run(args, context),
         Command::Run(args) => run::run(&args, context),
@@ -175,6 +189,8 @@ fn dispatch(cli: Cli) -> Result<()> {
         Command::Label(args) => label::run(args, context),
         Command::Audit(args) => audit::run(&args, context),
         Command::Tune(args) => tune::run(args, context),
+        Command::Export(args) => onnx::export(&args, context),
+        Command::Import(args) => onnx::import(args, context),
         Command::Generate(args) => generate::run(&args, context),
         Command::Split(args) => split::run(&args, context),
         Command::Tasks(args) => tasks::run(&args, context),

@@ -5,13 +5,12 @@ use std::path::PathBuf;
 use serde_json::json;
 
 use super::context::Context;
-use super::job_columns::JobColumns;
 use super::options::TableOptions;
 use crate::core::error::Result;
 use crate::edges::input::JobTable;
 use crate::edges::input::Table;
-use crate::edges::value::ColumnType;
-use crate::fronts::report::Document;
+use crate::fronts::report::job_columns::JobColumns;
+use crate::fronts::report::{Document, tables};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -39,22 +38,12 @@ pub fn run(args: &Args, mut context: Context) -> Result<()> {
     let predictions = model.score_all(&jobs.inputs);
     let contributions = args.explain.then(|| model.contributions(&jobs.inputs));
     if let Some(output) = &output {
-        let mut added = vec!["predicted_priority".to_owned()];
-        if let Some(contributions) = &contributions {
-            added.extend(
-                ["base_priority".into()]
-                    .into_iter()
-                    .chain(contributions.names.iter().map(|name| format!("contribution_{name}"))),
-            );
-        }
-        let added: Vec<_> = added.into_iter().map(|header| (header, ColumnType::Real)).collect();
-        context.stage(JobColumns::Copied(&table, &jobs).write(output, &added, |writer, job| {
-            let parts = contributions.iter().flat_map(|all| [&all.start].into_iter().chain(&all.parts[job]));
-            [&predictions[job]]
-                .into_iter()
-                .chain(parts)
-                .try_for_each(|value| writer.cell(Some(value + 0.0).filter(|value| value.is_finite())))
-        })?);
+        context.stage(tables::predictions(
+            output,
+            &JobColumns::Copied(&table, &jobs),
+            &predictions,
+            contributions.as_ref(),
+        )?);
     }
     let outside = model.outside_range(&jobs.inputs);
     let mut document = Document::default();

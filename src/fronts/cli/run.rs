@@ -10,7 +10,7 @@ use super::{compare, replay, train, tune};
 use crate::core::error::Result;
 use crate::core::model::Model;
 use crate::fronts::report::pages::words::named;
-use crate::studies::replay::{PolicyReader, Replays};
+use crate::studies::replay::{PolicyReader, Replays, TraceFile};
 use crate::studies::scenario::Scenario;
 use crate::studies::tune::{TuneSettings, Tuner};
 
@@ -76,7 +76,8 @@ pub fn run(args: &Args, mut context: Context) -> Result<()> {
     let (mut tuning, mut replayed) = (None, None);
     if let Some(step) = &scenario.tune {
         let settings = TuneSettings { seed: context.given_seed, ..step.settings.clone() };
-        let tuner = Tuner::prepare_in(&scenario.folder, &step.trace, &settings, &models)?;
+        let tuner =
+            Tuner::prepare_in(&scenario.folder, |replay| TraceFile::open(&step.trace, replay), &settings, &models)?;
         let (document, result, tuned) =
             tune::step(&tuner, [tuned_out.as_ref(), labels_out.as_ref()], Scenario::TUNED, &mut context)?;
         let model = Arc::new(tuned.model);

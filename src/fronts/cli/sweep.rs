@@ -11,7 +11,7 @@ use super::options::{ArrayOptions, flag};
 use crate::core::error::{Error, Result};
 use crate::core::workload::time::seconds;
 use crate::edges::output::{Destination, Staged, TableWriter};
-use crate::edges::slurm::array;
+use crate::edges::slurm::array::{self, ArraySettings};
 use crate::edges::value::ColumnType;
 use crate::fronts::report::pages::sweep::{Done, document, verdicts};
 use crate::studies::sweep::{CellResult, FIGURES, Results, Sweep};
@@ -68,6 +68,7 @@ pub fn run(args: &Args, mut context: Context) -> Result<()> {
     } else if !pending.is_empty() {
         let (keys, settings): (Vec<&str>, _) =
             (pending.iter().map(|cell| cell.key.as_str()).collect(), args.array.settings().or(sweep.slurm.clone()));
+        let settings = ArraySettings { program: context.call.program.clone(), ..settings };
         array::submit_and_wait(&sweep.store, &args.sweep, context.seed(), &keys, &settings, &console::note)?;
     }
 

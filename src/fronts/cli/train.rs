@@ -2,14 +2,14 @@
 
 use std::path::{Path, PathBuf};
 
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use super::context::{Context, ReportOptions};
 use super::options::{FeatureOptions, LearningOptions, TableOptions};
 use crate::core::error::Result;
-use crate::core::model::{Model, Scorer};
+use crate::core::model::Model;
 use crate::edges::output::Destination;
-use crate::fronts::report::{Document, pages};
+use crate::fronts::report::{Document, json, pages};
 use crate::studies::train::{TrainSettings, read_labelled, train};
 
 #[derive(clap::Args)]
@@ -57,19 +57,7 @@ pub fn step(
     if let Some(output) = output {
         context.stage(output.staged_with(&training.model.to_bytes()?)?);
     }
-    let mut json = json!({"rows": jobs.len(), "read": jobs.read, "importance": training.importances, "violations": training.audit.violations});
-    if let Scorer::Trees(trees) = &training.model.scorer {
-        json["parameters"] = json!(trees.params);
-    }
-    if let Some((folds, scores)) = training.validation {
-        // Scripts may take the presence of `cv` to mean that --cv was given.
-        json[if settings.learning.cv.is_some() { "cv" } else { "validation" }] =
-            json!({"folds": folds, "rmse": scores.rmse, "mae": scores.mae, "r2": scores.r2});
-        json["rivals"] = json!(training.rivals);
-    }
-    if let Some(search) = &training.search {
-        json["search"] = json!(search);
-    }
+    let json = json::train(&jobs, &training, &settings);
     Ok((
         pages::train::document(&jobs, &training, &training.audit, context.seed(), context.has_page()),
         json,

@@ -4,17 +4,15 @@ use std::cell::Cell;
 use std::path::PathBuf;
 
 use indicatif::ProgressBar;
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use super::console;
 use super::context::{Context, ReportOptions};
-use super::job_columns::JobColumns;
 use super::options::{ReplayOptions, SearchOptions};
 use crate::core::error::{Error, Result};
 use crate::edges::output::Destination;
-use crate::edges::value::ColumnType;
-use crate::fronts::report::{Document, pages};
-use crate::studies::tune::{Labelled, Progress, Step, TuneSettings, Tuner, Tuning};
+use crate::fronts::report::{Document, json, pages, tables};
+use crate::studies::tune::{Progress, Step, TuneSettings, Tuner, Tuning};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -78,23 +76,10 @@ pub fn step(
     if let Some(output) = output {
         context.stage(output.staged_with(&tuning.model.to_bytes()?)?);
     }
-    if let Some((Labelled { states, labels }, output)) = tuning.labelled.as_ref().zip(labels_out) {
-        let (ids, added) = (states.ids(&tuner.replays.setup), [("Priority".into(), ColumnType::Real)]);
-        let columns = JobColumns::Sampled(&ids, &states.inputs);
-        context.stage(columns.write(output, &added, |writer, row| writer.cell(labels[row]))?);
+    if let Some((labelled, output)) = tuning.labelled.as_ref().zip(labels_out) {
+        context.stage(tables::labels(output, &tuner.replays.setup, labelled)?);
     }
     context.warn(tuning.warnings(name));
-    let (setup, baseline) = (&tuner.replays.setup, &tuner.replays.policies[0]);
-    let assessment = &tuning.assessment;
-    let mut json = json!({
-        "read": setup.read, "baseline": baseline.name, "rule": pages::rule::json(&tuning.model),
-        "verdict": assessment.verdict, "advice": assessment.advice(),
-        "recommended": assessment.recommended, "shortfalls": assessment.shortfalls,
-        "unseen": assessment.unseen, "training": assessment.training, "windows": assessment.windows,
-        "finalists": tuning.finalists, "search": tuning.steps, "fidelity": tuning.fidelity,
-    });
-    let judged = if assessment.unseen.is_some() { "unseen" } else { "training" };
-    pages::verdict::add_reasons(&mut json[judged]["runs"], &assessment.judged().runs, setup.words);
-    json["reason"] = json[judged]["runs"][1]["reason"].clone();
-    Ok((pages::tune::document(setup, &tuning, name, context.has_page()), json, tuning))
+    let document = pages::tune::document(&tuner.replays.setup, &tuning, name, context.has_page());
+    Ok((document, json::tune(&tuner.replays, &tuning), tuning))
 }

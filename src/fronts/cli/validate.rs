@@ -2,12 +2,10 @@
 
 use std::path::PathBuf;
 
-use serde_json::json;
-
 use super::context::{Context, ReportOptions};
 use super::options::{ReplayOptions, flag};
 use crate::core::error::Result;
-use crate::fronts::report::pages;
+use crate::fronts::report::{json, pages};
 use crate::studies::validate::Validator;
 
 #[derive(clap::Args)]
@@ -31,7 +29,5 @@ pub fn run(args: Args, mut context: Context) -> Result<()> {
     context.warn(validation.run.warnings());
     let causes: Vec<String> = validation.causes.iter().map(|cause| cause.spelled(flag)).collect();
     let document = pages::validate::document(setup, &validation, &causes, context.has_page());
-    let mut json = json!(validation);
-    (json["causes"], json["read"]) = (json!(causes), json!(setup.read));
-    context.finish(&document, json)
+    context.finish(&document, json::validate(setup, &validation, &causes))
 }

@@ -126,6 +126,11 @@ impl Document {
         self.place = Place::Details;
     }
 
+    #[cfg(feature = "python")]
+    pub fn keep_summary(&mut self) {
+        self.blocks.retain(|(_, place)| *place == Place::Summary);
+    }
+
     pub fn has_details(&self) -> bool {
         self.blocks.iter().any(|(_, place)| *place == Place::Details)
     }

@@ -23,6 +23,16 @@ pub struct Recipe {
 }
 
 pub fn render(document: &Document, recipe: &Recipe) -> Result<String> {
+    fill(include_str!("page.html"), document, recipe)
+}
+
+/// The verdict and the summary alone, to stand in another page such as a notebook.
+#[cfg(feature = "python")]
+pub fn summary(document: &Document) -> Result<String> {
+    fill(include_str!("summary.html"), document, &Recipe::default())
+}
+
+fn fill(template: &str, document: &Document, recipe: &Recipe) -> Result<String> {
     let shown = |block: &Block| -> Result<Value> {
         Ok(match block {
             Block::Heading(text) => json!({"kind": "heading", "text": text}),
@@ -60,7 +70,9 @@ pub fn render(document: &Document, recipe: &Recipe) -> Result<String> {
         "recipe": recipe, "version": env!("CARGO_PKG_VERSION"),
     });
     // The name's extension turns on the escaping of every value.
-    let page = Environment::new().render_named_str("page.html", include_str!("page.html"), Serde(context));
+    let mut templates = Environment::new();
+    let page = (templates.add_template("blocks.html", include_str!("blocks.html")))
+        .and_then(|()| templates.render_named_str("page.html", template, Serde(context)));
     page.map(|page| page.replace(steers_layout, " "))
         .map_err(|error| Error::Unsuitable(format!("the report could not be made: {error}")))
 }

@@ -155,7 +155,8 @@ fn past(settings: &AdviseSettings, model: &Model, warnings: &mut Vec<Message>) -
             .ok(),
     };
     if let Some(source) = source {
-        let (loaded, _) = load_trace(&Table::open_with(&source, table, TRACE_FIELDS)?, &cluster, table, &[], None)?;
+        let (loaded, _) =
+            load_trace(&Table::open_with(&source, table, TRACE_FIELDS)?, &cluster, table, &[], None, &[])?;
         return Ok((loaded.trace, Some(loaded.read)));
     }
     let mut catalog = Catalog::default();

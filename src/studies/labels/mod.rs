@@ -4,6 +4,7 @@ pub mod audit;
 pub mod coverage;
 pub mod effects;
 pub mod groups;
+pub mod review;
 mod rules;
 
 pub use rules::LabelRules;

@@ -1,5 +1,7 @@
 //! Replays of a trace file: side by side, explained, or sampled for queue states.
 
+#[cfg(feature = "python")]
+pub mod episode;
 pub mod explain;
 pub mod fidelity;
 pub mod forecast;
@@ -24,7 +26,7 @@ pub use self::policies::{PolicyReader, PolicySpec};
 pub use self::run::{Run, each, judge};
 pub use self::runs::{LongWait, Replays};
 pub use self::settings::{Estimates, GuardSetting, PolicySettings, ReplaySettings, WindowSettings};
-pub use self::setup::{Setup, load_trace};
+pub use self::setup::{Setup, load_trace, look_at};
 pub use self::side_files::SideFiles;
 pub use self::trace_file::TraceFile;
 pub use self::vocabulary::Vocabulary;

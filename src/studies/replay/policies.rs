@@ -13,7 +13,7 @@ use crate::core::error::{Error, Result, quoted};
 use crate::core::keyword::{Keyword, keywords};
 use crate::core::message::Message;
 use crate::core::model::{Model, PlanSettings, Reserve, Rule, Scorer, SlurmWeights};
-use crate::core::policy::orders::{CapacitySettings, SiteTerm};
+use crate::core::policy::orders::{CapacitySettings, QueueScorer, SiteTerm};
 use crate::core::policy::slurm_site::SlurmSite;
 use crate::core::policy::{Admission, Limits, OrderKind, Policy};
 use crate::core::workload::time::{MINUTE, Span};
@@ -78,6 +78,10 @@ pub struct PolicyReader {
     folder: PathBuf,
     /// Models by the name that policies use for them; one that is put here needs no file.
     pub models: FxHashMap<String, Arc<Model>>,
+    /// Likewise, orders that live outside Ares.
+    pub outside: FxHashMap<String, Arc<dyn QueueScorer>>,
+    /// What results call the policies that do not go by their text.
+    pub titles: FxHashMap<String, String>,
     /// Every file read so far.
     pub sources: Vec<Source>,
     pub warnings: Vec<Message>,
@@ -100,6 +104,8 @@ impl PolicyReader {
             asked: Vec::new(),
             folder: folder.into(),
             models: FxHashMap::default(),
+            outside: FxHashMap::default(),
+            titles: FxHashMap::default(),
             sources,
             warnings: Vec::new(),
         })
@@ -148,7 +154,7 @@ impl PolicyReader {
         let parameters =
             own.split(',').filter(|pair| !pair.trim().is_empty()).map(str::parse).collect::<Result<_, String>>();
         Ok(PolicySpec {
-            name: text.into(),
+            name: self.titles.get(text).map_or(text, String::as_str).into(),
             order: order.trim().into(),
             admission: admission.map(Admission::named).transpose()?,
             parameters: parameters.map_err(|problem| Error::Usage(format!("the parameters of {order}: {problem}")))?,
@@ -230,6 +236,7 @@ impl PolicyReader {
 
     fn read_order(&mut self, text: &str, order: &str, parameters: &mut Parameters) -> Result<Policy> {
         let kind = match order.to_lowercase().as_str() {
+            _ if let Some(scorer) = self.outside.get(order) => OrderKind::Outside(scorer.clone()),
             "quota" => OrderKind::Quota,
             "fcfs" | "fifo" => OrderKind::Fcfs,
             "sjf" => OrderKind::Sjf,

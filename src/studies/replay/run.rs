@@ -3,6 +3,7 @@
 use rayon::prelude::*;
 use serde::Serialize;
 
+use crate::core::caller;
 use crate::core::error::{Result, quoted};
 use crate::core::message::Message;
 use crate::core::policy::{Admission, Rules};
@@ -78,6 +79,9 @@ pub struct IdleSplit {
 /// Does the work for each item, as many at once as memory allows. A replay in progress holds some for each of its jobs.
 pub fn each<I: Sync, T: Send>(items: &[I], jobs: usize, work: impl Fn(&I) -> Result<T> + Sync) -> Result<Vec<T>> {
     const JOBS_IN_FLIGHT: usize = 8_000_000;
+    if caller::keeps_replays() {
+        return items.iter().map(work).collect();
+    }
     let batches = items.chunks((JOBS_IN_FLIGHT / jobs.max(1)).max(1));
     batches.flat_map(|batch| batch.par_iter().with_max_len(1).map(&work).collect::<Vec<_>>()).collect()
 }

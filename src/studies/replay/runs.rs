@@ -1,7 +1,5 @@
 //! Policies side by side on one trace.
 
-use rayon::prelude::*;
-
 use super::explain::{Phase, Stretch, timelines};
 use super::fidelity::Fidelity;
 use super::policies::PolicyReader;
@@ -96,9 +94,15 @@ impl Replays {
         own.map_or(Ok(None), |own| Fidelity::of_replay(&self.setup.replay(own)))
     }
 
+    /// The same, where a reader needs it: beside a comparison, and on a site.
+    pub fn fidelity_to_show(&self, runs: &[Run]) -> Result<Option<Fidelity>> {
+        if runs.len() > 1 || self.setup.trace.catalog.site.is_some() { self.fidelity(runs) } else { Ok(None) }
+    }
+
     /// Verifies each schedule, and the reasons that its rounds give, with code that shares nothing with the engine.
     pub fn check(&self, runs: &[Run]) -> Result<()> {
-        self.policies.par_iter().zip(runs).filter(|(policy, _)| !policy.is_recorded()).try_for_each(|(policy, run)| {
+        let replayed = Vec::from_iter(self.policies.iter().zip(runs).filter(|(policy, _)| !policy.is_recorded()));
+        each(&replayed, self.setup.workload().requests.len(), |&(policy, run)| {
             let replay = self.setup.replay(policy);
             let (workload, schedule) = (&replay.workload, &run.schedule);
             let fault = match workload.catalog.site.as_deref() {
@@ -118,6 +122,7 @@ impl Replays {
                 )))
             })
         })
+        .map(drop)
     }
 
     /// For each run, the few jobs that waited longest, and why.

@@ -28,13 +28,22 @@ pub fn load_trace(
     settings: &TableSettings,
     extras: &[Extra],
     site: Option<&SitePlan>,
+    given: &[Source],
 ) -> Result<(LoadedTrace, Option<Source>)> {
-    let quotas = cluster.quotas.as_deref().map(Source::open).transpose()?;
+    let quotas = cluster.quotas.as_deref().map(|path| Source::open_among(path, given)).transpose()?;
     let tree = quotas.as_ref().map(|source| read_quotas(source, &settings.for_companion())).transpose()?;
     let (aus, tree_read) = tree.unwrap_or_default();
     let mut loaded = read_trace(table, aus, cluster, &Extra::wanted(extras), site)?;
     loaded.read.take_up(&tree_read);
     Ok((loaded, quotas))
+}
+
+/// A trace as it is understood, with all that there is to say of its side files. It needs no capacity.
+pub fn look_at(trace: &TraceFile, table: &Table) -> Result<LoadedTrace> {
+    let (side, settings) = (SideFiles::read(trace, &mut Vec::new())?, &trace.settings);
+    let (mut loaded, _) = load_trace(table, &settings.cluster, &settings.table, &[], side.plan.as_ref(), &trace.given)?;
+    loaded.read.take_up(&side.against(&loaded.trace, &loaded.trace.whole(), loaded.capacity_origin));
+    Ok(loaded)
 }
 
 /// A trace on a cluster, with its window and rules.
@@ -58,14 +67,14 @@ pub struct Setup {
 impl Setup {
     /// `policies` are those that will be replayed: their models may need columns of the user's own.
     pub fn load(
-        TraceFile { source, settings, .. }: &TraceFile,
+        TraceFile { source, settings, given, .. }: &TraceFile,
         site: Option<&SitePlan>,
         policies: &[Policy],
     ) -> Result<Self> {
         let table = Table::open_with(source, &settings.table, TRACE_FIELDS)?;
         let extras: Vec<Extra> = policies.iter().flat_map(|policy| policy.extras()).cloned().collect();
         let (LoadedTrace { trace, read, capacity_origin, token_field }, quotas) =
-            load_trace(&table, &settings.cluster, &settings.table, &extras, site)?;
+            load_trace(&table, &settings.cluster, &settings.table, &extras, site, given)?;
         let capacity_origin = capacity_origin.or(trace.requests.is_empty().then_some(CapacityOrigin::RecordedPeak));
         let capacity_origin = capacity_origin.ok_or_else(|| table.unknown_capacity())?;
         let sources = [source.clone()].into_iter().chain(quotas).collect();

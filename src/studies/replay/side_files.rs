@@ -45,7 +45,10 @@ impl SideFiles {
     pub fn read(trace: &TraceFile, sources: &mut Vec<Source>) -> Result<Self> {
         let (paths, table) = (&trace.settings.policy, trace.settings.table.for_companion());
         let mut open = |path: &Option<PathBuf>| {
-            path.as_deref().map(Source::open).transpose().inspect(|source| sources.extend(source.clone()))
+            path.as_deref()
+                .map(|path| Source::open_among(path, &trace.given))
+                .transpose()
+                .inspect(|source| sources.extend(source.clone()))
         };
         let mut conf =
             open(&paths.slurm_conf)?.map(|file| SlurmConf::read_for(&file, trace.wants_nodes)).transpose()?;

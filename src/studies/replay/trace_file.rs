@@ -19,6 +19,8 @@ pub struct TraceFile {
     pub wants_nodes: bool,
     /// The time from which a site's dump has every job, if the site says.
     pub complete_from: Option<Millis>,
+    /// Tables in memory, which the settings name in place of files.
+    pub given: Vec<Source>,
 }
 
 impl TraceFile {
@@ -53,7 +55,14 @@ impl TraceFile {
         let wants_nodes = settings.policy.slurm_conf.is_some()
             && !settings.cluster.asks_for_pool()
             && Table::open_with(&source, &settings.table, TRACE_FIELDS)?.format() == Format::Sacct;
-        Ok(Self { source, settings: settings.clone(), is_folder: false, complete_from: None, wants_nodes })
+        Ok(Self {
+            source,
+            settings: settings.clone(),
+            is_folder: false,
+            complete_from: None,
+            wants_nodes,
+            given: Vec::new(),
+        })
     }
 }
 

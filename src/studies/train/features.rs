@@ -37,13 +37,9 @@ impl FeatureSettings {
         for feature in features.iter_mut().filter(|feature| monotone && feature.origin.is_level()) {
             feature.encoding = Encoding::Plain;
         }
-        features.extend(extras.iter().enumerate().map(|(index, extra)| Feature {
-            name: extra.column.clone(),
-            origin: Origin::Extra(index),
-            divisor: None,
-            encoding: extra.levels.as_ref().map_or(Encoding::Plain, |levels| Encoding::OneHot(levels.len())),
-            direction: Direction::Free,
-            range: None,
+        features.extend(extras.iter().enumerate().map(|(index, extra)| {
+            let encoding = extra.levels.as_ref().map_or(Encoding::Plain, |levels| Encoding::OneHot(levels.len()));
+            Feature::new(&extra.column, Origin::Extra(index), encoding, Direction::Free)
         }));
         for text in &self.add_ratio {
             let ratio = ratio(&features, text, monotone)?;
@@ -100,12 +96,6 @@ fn ratio(features: &[Feature], text: &str, monotone: bool) -> Result<Feature> {
         ));
     }
     let encoding = if top.encoding == bottom.encoding { top.encoding } else { Encoding::Plain };
-    Ok(Feature {
-        name: format!("{}/{}", top.name, bottom.name),
-        origin: top.origin,
-        divisor: Some(bottom.origin),
-        encoding,
-        direction,
-        range: None,
-    })
+    let name = format!("{}/{}", top.name, bottom.name);
+    Ok(Feature { divisor: Some(bottom.origin), ..Feature::new(&name, top.origin, encoding, direction) })
 }

@@ -129,7 +129,7 @@ pub fn train(jobs: &JobTable, trained_on: Fingerprint, settings: &TrainSettings)
         ..Provenance::new(trained_on, jobs.len(), jobs.ids.get(0), seed)
     };
     let model = Model {
-        scorer: Scorer::Trees(Box::new(Trees { schema, params: chosen, ensemble, aging: None })),
+        scorer: Scorer::Trees(Box::new(Trees { schema, params: Some(chosen), ensemble, aging: None })),
         steering: Steering::default(),
         provenance: Some(provenance),
     };
@@ -152,7 +152,7 @@ pub fn monotone_forest(inputs: &Array2<f64>, labels: &[f64], trees: usize, seed:
     schema.learn_ranges(inputs);
     let params = settings.params_for(&schema, seed)?;
     let ensemble = Examples::new(schema.encode_all(inputs), Array1::from(labels.to_vec())).fit(&params)?;
-    Ok(Trees { schema, params, ensemble, aging: None })
+    Ok(Trees { schema, params: Some(params), ensemble, aging: None })
 }
 
 fn score_rivals(

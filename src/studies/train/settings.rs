@@ -94,6 +94,6 @@ impl TrainSettings {
         let schema = self.schema(extras.clone(), self.learning.monotone)?;
         let inputs =
             Input::STANDARD.into_iter().filter(|&input| schema.features.iter().any(|feature| feature.reads(input)));
-        Ok(Needs { inputs: inputs.collect(), extras, labels: true })
+        Ok(Needs { inputs: inputs.collect(), extras, labels: true, ..Needs::default() })
     }
 }

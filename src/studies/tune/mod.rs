@@ -42,7 +42,7 @@ use crate::edges::input::Source;
 use crate::edges::model_file::read_rule;
 use crate::studies::replay::fidelity::{Closeness, Fidelity};
 use crate::studies::replay::snapshot::sample;
-use crate::studies::replay::{Estimates, GuardSetting, PolicyReader, Replays, TraceFile};
+use crate::studies::replay::{Estimates, GuardSetting, PolicyReader, ReplaySettings, Replays, TraceFile};
 use crate::studies::verdict::Repeats;
 
 const SAMPLED_FOR_SITE_MAP: usize = 2000;
@@ -96,13 +96,13 @@ pub struct Tuner {
 
 impl Tuner {
     pub fn prepare(trace: &Path, settings: &TuneSettings) -> Result<Self> {
-        Self::prepare_in(Path::new(""), trace, settings, &[])
+        Self::prepare_in(Path::new(""), |replay| TraceFile::open(trace, replay), settings, &[])
     }
 
     /// Models and rules are looked for among the `known` ones, and then in `folder`.
     pub fn prepare_in(
         folder: &Path,
-        trace: &Path,
+        open_trace: impl FnOnce(&ReplaySettings) -> Result<TraceFile>,
         settings: &TuneSettings,
         known: &[(String, Arc<Model>)],
     ) -> Result<Self> {
@@ -113,7 +113,7 @@ impl Tuner {
         if estimates == Some(Estimates::HistoryRank) {
             return Err(Error::unknown("source of estimates", Estimates::HistoryRank.word(), ["declared", "history"]));
         }
-        let trace = TraceFile::open(trace, &replay)?;
+        let trace = open_trace(&replay)?;
         let rule_file = search.rule.as_ref().map(|file| Source::open(&folder.join(file))).transpose()?;
         let fixed = Fixed {
             rule: rule_file.as_ref().map(read_rule).transpose()?,

@@ -11,6 +11,7 @@ use super::SearchSettings;
 use super::objective::Objective;
 use super::scenarios::Scenarios;
 use super::space::Space;
+use crate::core::caller;
 use crate::core::error::{Error, Result};
 
 const POPULATION: usize = 12;
@@ -81,6 +82,7 @@ pub fn run(
     let mut best = (start_loss, start);
     while done(1 + search.function_evals()) < 1.0 {
         let has_converged = search.next_parallel().is_some();
+        caller::go_on()?;
         let Some(candidate) = search.current_best_individual() else { break };
         if candidate.value < best.0 {
             best = (candidate.value, candidate.point.as_slice().to_vec());

@@ -43,7 +43,7 @@ enum Slope {
 
 #[derive(Debug)]
 pub struct Function {
-    name: &'static str,
+    pub name: &'static str,
     apply: fn(f64) -> f64,
     slope: Slope,
 }
@@ -93,6 +93,10 @@ pub struct Formula {
 }
 
 impl Formula {
+    pub fn root(&self) -> &Node {
+        &self.root
+    }
+
     pub fn names(&self) -> &[String] {
         &self.names
     }

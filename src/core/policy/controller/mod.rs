@@ -91,7 +91,7 @@ impl<J: Judges> Controller<J> {
             guard: policy.guard.map(|guard| (guard, PeakBacklog::default())),
             is_order_volatile: matches!(
                 policy.order,
-                OrderKind::FairShare(_) | OrderKind::Capacity(_) | OrderKind::Plan(..)
+                OrderKind::FairShare(_) | OrderKind::Capacity(_) | OrderKind::Plan(..) | OrderKind::Outside(_)
             ),
             waiting: Waiting::default(),
             machines: Machines::new(&site),

@@ -6,6 +6,7 @@ mod capacity;
 mod fair_share;
 mod ledger;
 mod multifactor;
+mod outside;
 mod plan;
 mod scored;
 mod site_term;
@@ -13,6 +14,9 @@ mod site_term;
 use std::sync::Arc;
 
 pub use self::capacity::{Capacity, CapacitySettings};
+#[cfg(feature = "python")]
+pub use self::outside::QueueCopy;
+pub use self::outside::QueueScorer;
 pub use self::site_term::{SiteFactors, SiteTerm};
 use super::ranker::OwnedRanker;
 use super::slurm_site::SlurmSite;
@@ -38,6 +42,7 @@ pub enum OrderKind {
     Model(Arc<Model>),
     /// With the policy whose waits set the deadline; `None` for the usual baseline of a pool.
     Plan(PlanSettings, Option<Arc<Policy>>),
+    Outside(Arc<dyn QueueScorer>),
     /// No order at all: the schedule that the trace recorded.
     Recorded,
 }
@@ -78,6 +83,7 @@ impl OrderKind {
             Self::Multifactor(site, term) => Box::new(multifactor::Multifactor::new(site, term.as_ref(), catalog)?),
             Self::Capacity(settings) => Box::new(Capacity::new(settings, catalog)),
             Self::Model(model) => Box::new(scored::Scored::new(model, catalog)?),
+            Self::Outside(scorer) => Box::new(outside::Outside::new(scorer, catalog)?),
             Self::Plan(settings, baseline) => {
                 let usual = Policy::new("", Self::Quota);
                 Box::new(plan::Planner::new(*settings, baseline.as_deref().unwrap_or(&usual), catalog, rules)?)

@@ -5,7 +5,7 @@ use crate::core::error::{Error, Result};
 use crate::core::policy::guard::Overdue;
 use crate::core::policy::limit::Limit;
 use crate::core::policy::ranker::{Event, Ranker};
-use crate::core::stats::sortable;
+use crate::core::stats::{of_sortable, sortable};
 
 /// A job's place in one round's ranking: its guard tier, its score and its id.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -29,7 +29,7 @@ impl Rank {
     /// `None` for a job that is past the guard.
     pub fn score(self) -> Option<f64> {
         let (tier, bits) = self.without_id();
-        (tier % 2 == 1).then(|| f64::from_bits(if bits >> 63 == 1 { bits ^ 1 << 63 } else { !bits }))
+        (tier % 2 == 1).then(|| of_sortable(bits))
     }
 }
 

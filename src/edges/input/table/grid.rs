@@ -47,6 +47,11 @@ impl Grid {
         true
     }
 
+    /// All cells, so that tables can be told apart by a checksum.
+    pub fn text(&self) -> String {
+        (0..self.cells.len()).map(|cell| format!("{}\t", self.cells.get(cell))).collect()
+    }
+
     /// The type of a column's cells from row `first` on.
     pub fn column_type(&self, column: usize, first: usize) -> ColumnType {
         let starts = [0].into_iter().chain(self.rows.iter().map(|&(_, end)| end));

@@ -1,7 +1,10 @@
 //! Works out from a file's first lines what kind of table it is, and where its header stands.
 
+use std::sync::Arc;
+
 use encoding_rs::Encoding;
 
+use super::frame_codec::FrameCodec;
 use super::grid::{Grid, SAMPLE_ROWS, decoded};
 use super::quoted::QuotedCells;
 use super::split::Record;
@@ -25,7 +28,7 @@ pub enum Shape {
     /// The position at which each column starts.
     Fixed(Vec<usize>),
     Words,
-    Grid(Grid),
+    Grid(Arc<Grid>),
 }
 
 pub struct Layout {
@@ -57,13 +60,19 @@ impl Layout {
     ) -> Result<Self> {
         let file = source.name();
         let finder = HeaderFinder::new(settings);
+        if let Some(grid) = source.grid() {
+            let header = finder.best(first_rows(grid).get(..1).unwrap_or_default());
+            return Ok(Self { skip: 1, ..finder.settle(file, header, Shape::Grid(grid.clone()))? });
+        }
         let mut sheets = Sheets::default();
         let grid = match source.head(8)?.as_slice() {
             [b'P', b'K', 3, 4, ..] => {
                 let fit = |grid: &Grid| finder.fit(&first_rows(grid), needed);
                 decoded(file, || workbook::read(source, settings.sheet.as_deref(), &mut sheets, fit))?
             }
-            [b'P', b'A', b'R', b'1', ..] | [b'A', b'R', b'R', b'O', b'W', b'1', ..] => read_frame(source)?,
+            [b'P', b'A', b'R', b'1', ..] | [b'A', b'R', b'R', b'O', b'W', b'1', ..] => {
+                decoded(file, || (FrameCodec::for_file(file)?.read)(source))?
+            }
             [0xd0, 0xcf, 0x11, 0xe0, ..] => {
                 return Err(Error::in_file(
                     file,
@@ -85,7 +94,7 @@ impl Layout {
             }
         };
         let header = finder.best(&first_rows(&grid));
-        Ok(Self { sheets, ..finder.settle(file, header, Shape::Grid(grid))? })
+        Ok(Self { sheets, ..finder.settle(file, header, Shape::Grid(grid.into()))? })
     }
 
     fn of_text(file: &str, lines: &[String], finder: &HeaderFinder) -> Result<Self> {
@@ -156,16 +165,6 @@ impl Layout {
         }
         Ok(layout)
     }
-}
-
-#[cfg(feature = "parquet")]
-fn read_frame(source: &Source) -> Result<Grid> {
-    decoded(source.name(), || super::frame::read(source))
-}
-
-#[cfg(not(feature = "parquet"))]
-fn read_frame(source: &Source) -> Result<Grid> {
-    Err(Error::in_file(source.name(), super::PARQUET_ADVICE))
 }
 
 fn sample(source: &Source, encoding: Option<&'static Encoding>) -> Result<Vec<String>> {

@@ -2,11 +2,12 @@
 
 mod columns;
 mod cut;
-#[cfg(feature = "parquet")]
-mod frame;
+pub mod frame_codec;
 mod grid;
 mod json;
 mod layout;
+#[cfg(feature = "parquet")]
+mod polars_codec;
 mod quoted;
 mod records;
 mod row;
@@ -21,6 +22,7 @@ use jiff::tz::TimeZone;
 use self::columns::Columns;
 use self::cut::CutCells;
 pub use self::cut::UNCUT_ADVICE;
+pub use self::grid::Grid;
 use self::layout::{Layout, Shape};
 use self::records::Records;
 pub use self::row::Row;
@@ -29,9 +31,9 @@ use self::style::Style;
 pub use self::time::{Clock, Time};
 use super::field::{Field, Needed};
 use super::settings::{Format, TableSettings};
-use super::{ReadSummary, Source, swf};
+use super::{Pair, ReadSummary, Source, swf};
 use crate::core::error::{Error, Result, listed, quoted};
-use crate::core::limits;
+use crate::core::{caller, limits};
 use crate::edges::value::ColumnType;
 
 /// What a reader made of a row.
@@ -44,11 +46,6 @@ pub enum Verdict {
 impl Verdict {
     pub const FILTERED_OUT: Self = Self::Skipped("filtered_out");
 }
-
-/// The advice for a build without the `parquet` feature.
-#[cfg(not(feature = "parquet"))]
-pub const PARQUET_ADVICE: &str =
-    "this build has no Parquet or Arrow support; install with `cargo install --path . --features parquet`, or use CSV";
 
 /// An open table. Rows are streamed, and can be read more than once.
 pub struct Table {
@@ -99,6 +96,20 @@ impl Table {
         })
     }
 
+    /// The same table with each of these headers as its field, in minutes, unless something says otherwise.
+    /// `None` if that changes nothing.
+    pub fn with_minutes(&self, headers: impl Iterator<Item = (&'static str, Field)>) -> Result<Option<Self>> {
+        let mut settings = self.settings.clone();
+        for (header, field) in headers {
+            let is_open = |index| self.columns.get(field).is_none_or(|own| own.index == index && own.unit.is_none());
+            if self.position(header).is_ok_and(is_open) {
+                settings.column.push(Pair::new(field.name(), header));
+                settings.unit.insert(0, Pair::new(field.name(), "m"));
+            }
+        }
+        (settings != self.settings).then(|| Self::open(&self.source, &settings)).transpose()
+    }
+
     pub fn file(&self) -> &str {
         self.source.name()
     }
@@ -123,6 +134,11 @@ impl Table {
 
     pub fn has(&self, field: Field) -> bool {
         self.columns.get(field).is_some()
+    }
+
+    /// Whether it is meant as a trace: it says when jobs came, or how long they ran.
+    pub fn is_trace(&self) -> bool {
+        self.format() != Format::Table || [Field::Submit, Field::Runtime].into_iter().any(|field| self.has(field))
     }
 
     /// Whether the user has picked this field's column.
@@ -234,6 +250,9 @@ impl Table {
                     summary.skip_row("not_understood");
                 }
                 Err(error) => return Err(error),
+            }
+            if summary.rows.is_multiple_of(1024) {
+                caller::go_on()?;
             }
             if summary.rows > limits::ROWS {
                 return Err(Error::in_file(

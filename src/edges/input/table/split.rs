@@ -24,7 +24,15 @@ impl Record {
 
     pub fn push_value(&mut self, value: Value) {
         let start = self.text.len();
-        let _ = write!(self.text, "{value}");
+        match value {
+            Value::Text(text) => self.text.push_str(text),
+            Value::Scalar(Scalar::Whole(whole)) => self.text.push_str(itoa::Buffer::new().format(whole)),
+            // The same text as below, several times as fast.
+            Value::Scalar(Scalar::Real(real)) if real.fract() == 0.0 && (1.0..1e15).contains(&real) => {
+                self.text.push_str(itoa::Buffer::new().format(real as i64))
+            }
+            _ => _ = write!(self.text, "{value}"),
+        }
         self.cells.push(start..self.text.len());
         self.scalars.push(if let Value::Scalar(scalar) = value { Some(scalar) } else { None });
     }

@@ -5,8 +5,8 @@ use crate::fronts::report::chart::{Axis, BLUE, Chart, colour};
 use crate::fronts::report::numbers::{count, figure, percent};
 use crate::fronts::report::{Document, Table};
 use crate::studies::labels::audit::Audit;
-use crate::studies::labels::coverage::{Contradiction, ThinSpot};
 use crate::studies::labels::groups::GroupRule;
+use crate::studies::labels::review::{LabelFindings, Review};
 
 pub fn findings(audit: &Audit) -> Vec<String> {
     if audit.violations.is_empty() {
@@ -40,14 +40,14 @@ pub fn effects_chart(schema: &Schema, audit: &Audit, subject: &str) -> Chart {
     chart
 }
 
-/// What only a labelled set has.
-pub struct LabelFindings {
-    pub thin: Vec<ThinSpot>,
-    pub contradictions: Vec<Contradiction>,
-    pub groups: Vec<GroupRule>,
+pub fn document(review: &Review, has_page: bool) -> Document {
+    let subject = if review.labels.is_some() { "labelling" } else { "model" };
+    let mut document = of_findings(&review.schema, &review.audit, subject, review.labels.as_ref(), has_page);
+    review.outside_range.iter().filter(|_| review.has_jobs).for_each(|range| document.text(range.sentence()));
+    document
 }
 
-pub fn document(
+fn of_findings(
     schema: &Schema,
     audit: &Audit,
     subject: &str,

@@ -7,6 +7,7 @@ use super::replay::accuracy_table;
 use super::{rule, train};
 use crate::core::estimate::Accuracy;
 use crate::core::features::Schema;
+use crate::core::keyword::Keyword;
 use crate::core::model::{Fingerprint, Model, Scorer, Steering};
 use crate::core::replay::metrics::Spread;
 use crate::core::stats::{extent, mean};
@@ -202,19 +203,16 @@ pub fn model(model: &Model, file: &Fingerprint) -> (Document, Value) {
     let mut facts = Facts::default();
     match &model.scorer {
         Scorer::Trees(trees) => {
-            let params = &trees.params;
-            facts.add(
-                "kind",
-                params.learner,
-                "Model",
-                format!("a {}, with {} nodes", train::kind(trees), count(trees.ensemble.node_count())),
-            );
-            let depth = params.max_depth.map_or("none".into(), |depth| depth.to_string());
-            let text = format!(
-                "trees {}, max-features {}, max-depth {depth}, min-leaf {}, bootstrap {}, learning-rate {}",
-                params.trees, params.max_features, params.min_leaf, params.bootstrap, params.learning_rate
-            );
-            facts.add("parameters", params, "Parameters", text);
+            let text = format!("a {}, with {} nodes", train::kind(trees), count(trees.ensemble.node_count()));
+            facts.add("kind", trees.params.as_ref().map_or("imported", |params| params.learner.word()), "Model", text);
+            if let Some(params) = &trees.params {
+                let depth = params.max_depth.map_or("none".into(), |depth| depth.to_string());
+                let text = format!(
+                    "trees {}, max-features {}, max-depth {depth}, min-leaf {}, bootstrap {}, learning-rate {}",
+                    params.trees, params.max_features, params.min_leaf, params.bootstrap, params.learning_rate
+                );
+                facts.add("parameters", params, "Parameters", text);
+            }
             facts.json.insert("features".into(), json!(trees.schema.features));
             facts.more.push(features_table(&trees.schema));
         }
@@ -229,15 +227,16 @@ pub fn model(model: &Model, file: &Fingerprint) -> (Document, Value) {
             format!("{}, written by ares {}", model.format_version(), provenance.ares_version),
         );
         facts.add("checksum", &file.sha256, "Checksum", format!("verified; SHA-256 {}", file.sha256));
-        facts.add("seed", provenance.seed, "Seed", provenance.seed);
-        let synthetic = if provenance.synthetic { "synthetic " } else { "" };
-        let against = provenance.baseline.as_ref().map(|baseline| format!(", against {baseline}")).unwrap_or_default();
-        facts.add(
-            "trained_on",
-            provenance,
-            "Trained on",
-            format!("{} {synthetic}jobs of {}{against}", count(provenance.rows), provenance.trained_on.file),
-        );
+        if model.is_imported() {
+            facts.add("trained_on", provenance, "Imported from", &provenance.trained_on.file);
+        } else {
+            facts.add("seed", provenance.seed, "Seed", provenance.seed);
+            let synthetic = if provenance.synthetic { "synthetic " } else { "" };
+            let against =
+                provenance.baseline.as_ref().map(|baseline| format!(", against {baseline}")).unwrap_or_default();
+            let text = format!("{} {synthetic}jobs of {}{against}", count(provenance.rows), provenance.trained_on.file);
+            facts.add("trained_on", provenance, "Trained on", text);
+        }
         facts.list.fact("", format!("SHA-256 {}", provenance.trained_on.sha256));
         provenance
             .cv

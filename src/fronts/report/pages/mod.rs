@@ -5,6 +5,7 @@ pub mod compare;
 pub mod explain;
 mod groups;
 pub mod inspect;
+pub mod onnx;
 pub mod replay;
 mod replay_charts;
 pub mod rule;

@@ -13,10 +13,12 @@ use crate::studies::labels::audit::Audit;
 use crate::studies::train::Training;
 
 pub fn kind(trees: &Trees) -> String {
-    let monotone = if trees.params.directions.is_empty() { "" } else { "monotone " };
-    match trees.params.learner {
-        Learner::Forest => format!("{monotone}random forest of {} trees", trees.params.trees),
-        Learner::Boosted => format!("{monotone}model of {} boosted trees", trees.params.trees),
+    let count = trees.ensemble.tree_count();
+    let Some(params) = &trees.params else { return format!("sum of {count} imported trees") };
+    let monotone = if params.directions.is_empty() { "" } else { "monotone " };
+    match params.learner {
+        Learner::Forest => format!("{monotone}random forest of {count} trees"),
+        Learner::Boosted => format!("{monotone}model of {count} boosted trees"),
     }
 }
 

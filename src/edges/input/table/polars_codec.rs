@@ -1,8 +1,11 @@
 //! Parquet and Arrow IPC files, through polars.
 
-use std::io::Cursor;
+use std::io::{self, Cursor};
 
-use polars::prelude::{AnyValue, IpcReader, ParquetReader, PolarsError, SerReader, TimeUnit};
+use polars::prelude::{
+    AnyValue, Column, DataFrame, Int64Chunked, IntoColumn, IpcReader, IpcWriter, ParquetReader, ParquetWriter,
+    PolarsError, SerReader, SerWriter, TimeUnit, TimeZone,
+};
 
 use super::grid::Grid;
 use crate::core::error::{Error, Result};
@@ -10,7 +13,7 @@ use crate::core::limits;
 use crate::core::workload::time::DAY;
 use crate::edges::input::Source;
 use crate::edges::input::source::too_large;
-use crate::edges::value::Scalar;
+use crate::edges::value::{ColumnType, Scalar, Series};
 
 pub fn read(source: &Source) -> Result<Grid> {
     let file = source.name();
@@ -44,6 +47,32 @@ pub fn read(source: &Source) -> Result<Grid> {
         grid.end_row(file, row as u64 + 2)?;
     }
     Ok(grid)
+}
+
+pub fn write(columns: Vec<(String, Series)>, as_parquet: bool) -> io::Result<Vec<u8>> {
+    let column = |(name, series): (String, Series)| match series {
+        Series::Counts(kind, counts) => {
+            let counts = counts.into_iter().collect::<Int64Chunked>().with_name(name.into());
+            match kind {
+                ColumnType::WallTime => counts.into_datetime(TimeUnit::Milliseconds, None).into_column(),
+                ColumnType::Instant => counts.into_datetime(TimeUnit::Milliseconds, Some(TimeZone::UTC)).into_column(),
+                ColumnType::Duration => counts.into_duration(TimeUnit::Milliseconds).into_column(),
+                _ => counts.into_column(),
+            }
+        }
+        Series::Reals(reals) => Column::new(name.into(), reals),
+        Series::Flags(flags) => Column::new(name.into(), flags),
+        Series::Texts(texts) => Column::new(name.into(), texts),
+    };
+    let mut frame = DataFrame::new_infer_height(columns.into_iter().map(column).collect()).map_err(io::Error::other)?;
+    let mut bytes = Vec::new();
+    let written = if as_parquet {
+        ParquetWriter::new(&mut bytes).finish(&mut frame).map(drop)
+    } else {
+        IpcWriter::new(&mut bytes).finish(&mut frame)
+    };
+    written.map_err(io::Error::other)?;
+    Ok(bytes)
 }
 
 /// `None` for text, and for what has no type of ours.

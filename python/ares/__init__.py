@@ -1,0 +1,61 @@
+"""Learn job priorities, replay a cluster's jobs under them, and compare the result with today's scheduler.
+
+    result = ares.replay("jobs.csv", quotas="tree.csv", policies=["quota", lambda queue: queue["estimate"]])
+    result.runs[1]["delay_min"]["mean"]
+
+Every table is a path, or a pandas, polars or Arrow frame. Every option of the ``ares`` command is a keyword.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from ._calls import audit, compare, predict, read, replay, report, train, tune, validate
+from ._errors import AresError, AresWarning
+from ._model import Model
+from ._native import Cluster, Queue, __version__
+from ._policies import Policy
+from ._results import Audit, Comparison, Replay, Result, Training, Tuning, Validation
+
+if TYPE_CHECKING:
+    from ._environment import SchedulingEnv as SchedulingEnv
+    from ._estimator import ForestRegressor as ForestRegressor
+
+# The names that need an extra are left out, so that `from ares import *` works without it.
+__all__ = [
+    "AresError",
+    "AresWarning",
+    "Audit",
+    "Cluster",
+    "Comparison",
+    "Model",
+    "Policy",
+    "Queue",
+    "Replay",
+    "Result",
+    "Training",
+    "Tuning",
+    "Validation",
+    "__version__",
+    "audit",
+    "compare",
+    "predict",
+    "read",
+    "replay",
+    "report",
+    "train",
+    "tune",
+    "validate",
+]
+
+_OPTIONAL = {"ForestRegressor": ("._estimator", "scikit-learn>=1.6"), "SchedulingEnv": ("._environment", "gymnasium")}
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> type:
+        if name not in _OPTIONAL:
+            raise AttributeError(f"module 'ares' has no attribute {name!r}")
+        module, package = _OPTIONAL[name]
+        try:
+            return getattr(import_module(module, __name__), name)
+        except ImportError as error:
+            raise ImportError(f"ares.{name} needs another package; run: pip install '{package}'") from error

@@ -1,0 +1,107 @@
+"""The mock cluster as a Gymnasium environment."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import gymnasium
+import numpy as np
+from gymnasium import spaces
+from numpy.typing import NDArray
+
+from . import _native
+from ._errors import AresError, warn
+from ._model import names
+from ._options import ReplayOptions, Table
+from ._settings import Call, given, with_capacity
+
+if TYPE_CHECKING:
+    import pandas as pd
+    from typing_extensions import Unpack
+
+Observation = dict[str, NDArray[Any]]
+LARGEST = float(np.finfo(np.float32).max)
+
+
+class SchedulingEnv(gymnasium.Env[Observation, np.int64]):
+    """An agent picks the job that goes next, among the ``places`` oldest that wait.
+
+    An episode is ``jobs`` jobs in a row on an empty cluster, or the whole trace with ``jobs=None``. The seed of
+    ``reset`` picks where they begin, unless ``options={"first": n}`` does. The rewards of an episode add up to minus its
+    mean delay in minutes.
+
+    An observation has ``jobs``, with the ``features`` of each place; ``cluster``, with the free tokens and all tokens;
+    and ``action_mask``. Picking an empty place picks the oldest job. The last ``info`` has the episode's ``figures``.
+    """
+
+    __module__ = "ares"
+
+    def __init__(
+        self,
+        trace: Table,
+        *,
+        jobs: int | None = 1024,
+        places: int = 128,
+        features: Sequence[str] = ("wait", "estimate", "tokens", "x"),
+        admission: str | None = None,
+        render_mode: None = None,
+        **options: Unpack[ReplayOptions],
+    ) -> None:
+        self.features, self.places = names(features), places
+        if not 1 <= places <= 1_000_000 or (jobs is not None and jobs < 1) or not self.features:
+            raise AresError("an environment needs a job, a feature, and from 1 to 1,000,000 places")
+        call = Call("SchedulingEnv", [trace], with_capacity(trace, options))
+        policy = f"fcfs+{admission}" if admission else "fcfs"
+        self._episodes = _native.Episodes(given(trace, "trace"), policy, self.features, call)
+        warn(self._episodes.warnings)
+        self._all_jobs, self._capacity = self._episodes.size()
+        self._jobs = min(jobs or self._all_jobs, self._all_jobs)
+        self._waiting = 0
+        self.action_space = spaces.Discrete(places)
+        self.observation_space = spaces.Dict(
+            jobs=spaces.Box(0, LARGEST, (places, len(self.features))),
+            cluster=spaces.Box(0, self._capacity, (2,)),
+            action_mask=spaces.MultiBinary(places),
+        )
+
+    def reset(
+        self, *, seed: int | None = None, options: dict[str, Any] | None = None
+    ) -> tuple[Observation, dict[str, Any]]:
+        """Begins an episode. Its ``info`` has ``first``, the position of its first job in the trace."""
+        super().reset(seed=seed)
+        last = self._all_jobs - self._jobs
+        first = int(options["first"] if options and "first" in options else self.np_random.integers(last + 1))
+        if not 0 <= first <= last:
+            raise AresError(f"an episode of {self._jobs} jobs can begin from 0 to {last}, and not at {first}")
+        self._episodes.reset(first, self._jobs)
+        return self._observe(), {"first": first}
+
+    def step(self, action: int | np.int64) -> tuple[Observation, float, bool, bool, dict[str, Any]]:
+        """Ranks the job at that place next, and runs on until there is a choice again."""
+        if not 0 <= action < self.places:
+            raise AresError(f"an action is a place from 0 to {self.places - 1}, and not {action}")
+        added_delay = self._episodes.pick(int(action) if action < self._waiting else 0)
+        observation = self._observe()
+        is_over = self._waiting == 0
+        info = {"figures": json.loads(self._episodes.figures())} if is_over else {}
+        return observation, -added_delay, is_over, False, info
+
+    def action_masks(self) -> NDArray[np.bool_]:
+        """Which places hold a job, as sb3-contrib's ``MaskablePPO`` asks."""
+        return np.arange(self.places) < self._waiting
+
+    def schedule(self) -> pd.DataFrame:
+        """Once the episode is over: its jobs, as a replay's ``jobs`` has them."""
+        from . import _frames
+
+        return _frames.frame(self._episodes.jobs())
+
+    def _observe(self) -> Observation:
+        values, free, self._waiting = self._episodes.observe(self.places)
+        return {
+            "jobs": values.reshape(self.places, -1),
+            "cluster": np.array([free, self._capacity], np.float32),
+            "action_mask": self.action_masks().view(np.int8),
+        }

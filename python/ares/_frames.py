@@ -1,0 +1,134 @@
+"""Data frames as the typed columns that the native half takes and gives."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from ._errors import AresError
+
+Lists = Sequence[tuple[str, str, Sequence[object]]]
+MISSING = np.iinfo(np.int64).min
+ARROW_TYPES = {
+    "whole": pa.int64(),
+    "real": pa.float64(),
+    "flag": pa.bool_(),
+    "text": pa.string(),
+    "wall_time": pa.timestamp("ms"),
+    "instant": pa.timestamp("ms", "UTC"),
+    "duration": pa.duration("ms"),
+}
+
+
+@dataclass
+class Column:
+    """Each value is 64 bits: those of a real number, a position among the texts, or a count."""
+
+    name: str
+    kind: str
+    values: NDArray[np.int64]
+    texts: list[str] = field(default_factory=list)
+
+
+def _counts(values: pa.Array) -> NDArray[np.int64]:
+    return np.ascontiguousarray(values.cast(pa.int64()).fill_null(MISSING))
+
+
+def _as_texts(values: Sequence[object]) -> pa.Array:
+    return pa.array([None if value is None else str(value) for value in values], pa.large_string())
+
+
+def _kind(values: pa.Array) -> str:
+    of = values.type
+    if pa.types.is_integer(of):
+        return "text" if of == pa.uint64() and (pc.max(values).as_py() or 0) >> 63 else "whole"
+    if pa.types.is_timestamp(of) or pa.types.is_date(of):
+        return "instant" if getattr(of, "tz", None) else "wall_time"
+    if pa.types.is_floating(of) or (pa.types.is_decimal(of) and of.scale > 0):
+        return "real"
+    return "flag" if pa.types.is_boolean(of) else "duration" if pa.types.is_duration(of) else "text"
+
+
+def _column(name: str, values: pa.Array | pa.ChunkedArray) -> Column:
+    if pa.types.is_dictionary(values.type) and not pa.types.is_string_view(values.type.value_type):
+        values = values.cast(values.type.value_type)
+    kind = _kind(values)
+    if kind == "text":
+        is_plain = pa.types.is_string(values.type) or pa.types.is_large_string(values.type)
+        coded = pa.chunked_array(
+            values if is_plain else [_as_texts(values.to_pylist())], values.type if is_plain else None
+        )
+        coded = coded.cast(pa.large_string()).combine_chunks().dictionary_encode()
+        return Column(name, kind, _counts(coded.indices), coded.dictionary.to_pylist())
+    # Times are cut to milliseconds, which a safe cast would refuse.
+    values = values.cast(ARROW_TYPES[kind], safe=False)
+    if kind == "real":
+        return Column(name, kind, np.ascontiguousarray(values.fill_null(np.nan)).view(np.int64))
+    return Column(name, kind, _counts(values))
+
+
+def _of_series(series: pd.Series) -> pa.ChunkedArray:
+    try:
+        values = pa.array(series, from_pandas=True)
+    except (pa.ArrowException, OverflowError):
+        # A column of mixed types is read as a text file's would be.
+        values = _as_texts([None if is_gap else value for value, is_gap in zip(series, series.isna(), strict=True)])
+    return values if isinstance(values, pa.ChunkedArray) else pa.chunked_array([values])
+
+
+def columns(frame: object, name: str) -> list[Column]:
+    """The columns of a pandas, polars or Arrow frame, or of a dict of arrays."""
+    if isinstance(frame, pd.DataFrame):
+        levels = [(own, frame.index.get_level_values(own).to_series()) for own in frame.index.names if own]
+        named = [level for level in levels if level[0] not in frame.columns] + list(frame.items())
+        return [_column(str(header), _of_series(series)) for header, series in named]
+    if not (hasattr(frame, "__arrow_c_stream__") or isinstance(frame, Mapping)):
+        raise TypeError(f"{name} must be a path, or a pandas, polars or Arrow frame; it is a {type(frame).__name__}")
+    try:
+        table = pa.table(frame)
+    except pa.ArrowException as error:
+        raise AresError(f"{name} is not a table of named columns: {error}") from error
+    return [_column(header, values) for header, values in zip(table.column_names, table.columns, strict=True)]
+
+
+def _table(lists: Lists) -> pa.Table:
+    arrays = [pa.array(values, ARROW_TYPES[kind]) for _, kind, values in lists]
+    return pa.Table.from_arrays(arrays, names=[name for name, _, _ in lists])
+
+
+def frame(lists: Lists) -> pd.DataFrame:
+    """Whole numbers stay whole where some are missing, so that an id is never a float."""
+    table = _table(lists)
+    result: pd.DataFrame = table.to_pandas()
+    for at, values in enumerate(table.columns):
+        if values.null_count and values.type == pa.int64():
+            result.isetitem(at, pd.Int64Dtype().__from_arrow__(values))  # type: ignore[attr-defined]
+    return result
+
+
+def decode(content: bytes, max_cells: int) -> list[Column]:
+    """Reads a Parquet or Arrow file."""
+    import pyarrow.parquet as pq
+
+    if content.startswith(b"PAR1"):
+        file = pq.ParquetFile(pa.BufferReader(content))
+        if file.metadata.num_rows * file.metadata.num_columns > max_cells:
+            raise AresError(f"it has more than {max_cells:,} cells; split it")
+        return columns(file.read(), "the file")
+    return columns(pa.ipc.open_file(content).read_all(), "the file")
+
+
+def encode(lists: Lists, as_parquet: bool) -> bytes:
+    """Writes a Parquet or Arrow file."""
+    import pyarrow.parquet as pq
+
+    table, sink = _table(lists), pa.BufferOutputStream()
+    with (pq.ParquetWriter if as_parquet else pa.ipc.new_file)(sink, table.schema) as writer:
+        writer.write_table(table)
+    return bytes(sink.getvalue())

@@ -1,0 +1,95 @@
+"""The types of the keywords. Each is an option of the ``ares`` command, with ``_`` for ``-``."""
+
+from collections.abc import Mapping, Sequence
+from datetime import datetime, timedelta
+from os import PathLike
+from typing import Any, Literal, Protocol, TypedDict
+
+
+class Frame(Protocol):
+    """A pandas, polars or Arrow frame."""
+
+    @property
+    def shape(self) -> tuple[int, ...]: ...
+
+
+Path = str | PathLike[str]
+Table = Path | Frame | Mapping[str, Any]
+Names = str | Sequence[str]
+Pairs = Names | Mapping[str, Any]
+Span = str | float | timedelta
+Moment = Span | datetime
+
+
+class TableOptions(TypedDict, total=False):
+    column: Pairs
+    header: str
+    unit: Pairs
+    where: Pairs
+    format: str
+    delimiter: str
+    decimal: str
+    date_order: str
+    timezone: str
+    encoding: str
+    sheet: str
+    skip_bad_rows: bool
+
+
+class ReadOptions(TableOptions, total=False):
+    quotas: Table
+    capacity: int
+    tokens: str
+    importance: Pairs
+
+
+class ReplayOptions(ReadOptions, total=False):
+    round: Span
+    yield_limit: int
+    from_: Moment
+    until: Moment
+    warmup: Span
+    set: Pairs
+    slurm_conf: Path
+    shares: Table
+    qos: Table
+    assoc: Table
+    events: Table
+    reservations: Path
+    capacity_conf: Path
+    depth: int
+    estimates: Literal["declared", "history", "history-rank"]
+    guard: Span
+    repeats: int
+
+
+class TrainOptions(TableOptions, total=False):
+    learner: Literal["forest", "boosted"]
+    trees: int
+    max_features: float
+    max_depth: int
+    min_leaf: int
+    no_bootstrap: bool
+    learning_rate: float
+    monotone: bool
+    cv: int
+    search: bool
+    drop: Names
+    add_numeric: Names
+    add_categorical: Names
+    add_ratio: Names
+
+
+class TuneOptions(ReplayOptions, total=False):
+    baseline: str
+    rule: Path
+    learner: Literal["best", "formula", "forest"]
+    evaluations: int
+    time: Span
+    holdback: float
+    holdback_from: Moment
+    objective: str
+    max_delay_ratio: float
+    important_ratio: float
+    allow: Pairs
+    site_range: int

@@ -1,0 +1,188 @@
+"""Policies: the command line's own, models, and Python's callables and predictors."""
+
+from __future__ import annotations
+
+import inspect
+import json
+import os
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, field, replace
+from typing import TYPE_CHECKING, Any, Protocol
+
+from . import _native
+from ._errors import AresError
+from ._model import Model, names
+from ._native import Cluster, Queue
+from ._options import Path
+from ._settings import plain
+
+if TYPE_CHECKING:
+    import numpy as np
+    from numpy.typing import ArrayLike, NDArray
+
+    Score = Callable[[Queue, Cluster], ArrayLike]
+
+
+class Predictor(Protocol):
+    """A model of another library, such as scikit-learn, LightGBM or XGBoost."""
+
+    @property
+    def predict(self) -> Callable[..., Any]: ...
+
+
+Order = Path | Model | Predictor | Callable[[Queue], Any] | Callable[[Queue, Cluster], Any]
+
+
+@dataclass(frozen=True)
+class Policy:
+    """An order with its name and its rules: ``Policy(score, admission="easy", parameters={"guard": "3h"})``.
+
+    The order is one of:
+
+    - the command line's text for a policy, such as ``"sjf+easy"`` or the path of a model;
+    - an ``ares.Model``;
+    - a callable ``score(queue)`` or ``score(queue, cluster)`` that gives one number for each waiting job;
+    - an object with ``predict``, whose features are named by itself or by ``features``.
+
+    The lowest score goes first, unless ``higher_is_urgent``. ``columns`` are numeric columns of the trace's own that a
+    callable reads.
+    """
+
+    order: Order
+    _: KW_ONLY
+    name: str | None = None
+    admission: str | None = None
+    parameters: Mapping[str, object] = field(default_factory=dict)
+    features: Sequence[str] = ()
+    columns: Sequence[str] = ()
+    higher_is_urgent: bool = False
+
+
+@dataclass
+class Entry:
+    """One policy, as the native half takes it."""
+
+    text: str
+    title: str
+    key: str
+    model: _native.Model | None = None
+    score: Score | None = None
+    features: list[str] = field(default_factory=list)
+    columns: list[str] = field(default_factory=list)
+
+
+def _checked(score: Score, title: str, sign: float) -> Score:
+    import numpy as np
+
+    def checked(queue: Queue, cluster: Cluster) -> NDArray[np.float64]:
+        returned = score(queue, cluster)
+        try:
+            scores = np.asarray(returned)
+        except ValueError:
+            scores = np.asarray(None)
+        if scores.dtype.kind not in "biuf" or scores.ndim == 0:
+            raise TypeError(
+                f"the policy {title!r} must return one number for each waiting job, and returned {returned!r:.80}"
+            )
+        if scores.shape not in ((len(queue),), (len(queue), 1)):
+            raise AresError(
+                f"the policy {title!r} must return one score for each of the {len(queue)} waiting jobs, "
+                f"and returned the shape {scores.shape}"
+            )
+        return np.multiply(scores.ravel(), sign, dtype=np.float64)
+
+    return checked
+
+
+def _with_cluster(score: Callable[..., Any]) -> Score:
+    """The second argument is the cluster only where it is needed, or is called so."""
+    second = list(inspect.signature(score).parameters.values())[1:2]
+    for own in second:
+        if own.kind in (own.POSITIONAL_ONLY, own.POSITIONAL_OR_KEYWORD) and (
+            own.default is own.empty or own.name == "cluster"
+        ):
+            return score
+    return lambda queue, _: score(queue)
+
+
+def _own_features(predictor: object) -> list[str]:
+    # As scikit-learn, LightGBM, XGBoost and CatBoost keep them.
+    for attribute in ("feature_names_in_", "feature_name", "feature_names", "feature_names_"):
+        found = getattr(predictor, attribute, None)
+        own = names(found() if callable(found) else () if found is None else found)
+        # LightGBM makes these up for a bare matrix.
+        if own and own[0] != "Column_0":
+            return own
+    return []
+
+
+def _predicting(predictor: Predictor, features: Sequence[str]) -> tuple[Score, list[str]]:
+    import pandas as pd
+
+    own = _own_features(predictor)
+    features = names(features) or own
+    if not features:
+        raise AresError(
+            f"this {type(predictor).__name__} does not name its features; "
+            "fit it on a data frame, or name them: ares.Policy(model, features=['tokens', 'wait'])"
+        )
+    if own and len(own) != len(features):
+        raise AresError(f"this {type(predictor).__name__} has {len(own)} features, and {len(features)} are named")
+    # XGBoost's bare booster has `predict` only for its own kind of matrix.
+    predict = getattr(predictor, "inplace_predict", predictor.predict)
+    headers = pd.Index(own)
+    return lambda queue, _: predict(
+        pd.DataFrame(queue._matrix(), columns=headers) if own else queue._matrix()
+    ), features
+
+
+def _word(value: object) -> str:
+    return str(json.loads(json.dumps(value, default=plain)))
+
+
+def _entry(policy: Policy, taken: set[str]) -> Entry:
+    order = policy.order
+    rules = f"+{policy.admission}" if policy.admission else ""
+    if policy.parameters:
+        rules += ":" + ",".join(f"{name}={_word(value)}" for name, value in policy.parameters.items())
+    is_python = not isinstance(order, str | os.PathLike | Model)
+    if not is_python and (policy.features or policy.columns or policy.higher_is_urgent):
+        raise AresError("`features`, `columns` and `higher_is_urgent` are only for callables and objects with predict")
+    if isinstance(order, str | os.PathLike):
+        text = os.fsdecode(order) + rules
+        return Entry(text, policy.name or text, "")
+
+    own_name = "model" if isinstance(order, Model) else getattr(order, "__name__", type(order).__name__).strip("<>")
+    title = first = policy.name or own_name + rules
+    for count in range(2, len(taken) + 3):
+        title = f"{first} {count}" if title in taken else title
+    key = f"<policy {len(taken) + 1}>"
+    if isinstance(order, Model):
+        return Entry(key + rules, title, key, model=order._native)
+    if hasattr(order, "predict"):
+        score, features = _predicting(order, policy.features)  # type: ignore[arg-type]
+    elif callable(order):
+        score, features = _with_cluster(order), []
+    else:
+        raise TypeError(
+            "a policy is a text, an ares.Model, a callable or an object with predict; "
+            f"found a {type(order).__name__}" + (", whose model is in .model" if hasattr(order, "model") else "")
+        )
+    score = _checked(score, title, -1.0 if policy.higher_is_urgent else 1.0)
+    return Entry(key + rules, title, key, score=score, features=features, columns=names(policy.columns))
+
+
+def entries(policies: Order | Policy | Sequence[Order | Policy] | Mapping[str, Order | Policy]) -> list[Entry]:
+    """One policy stands for a list of one, and a dict gives each its name."""
+
+    def whole(own: Order | Policy) -> Policy:
+        return own if isinstance(own, Policy) else Policy(own)
+
+    if isinstance(policies, Mapping):
+        listed = [replace(whole(own), name=name) for name, own in policies.items()]
+    else:
+        listed = [whole(own) for own in (policies if isinstance(policies, list | tuple) else [policies])]  # type: ignore[arg-type]
+    made: list[Entry] = []
+    for policy in listed:
+        made.append(_entry(policy, {entry.title for entry in made}))
+    return made

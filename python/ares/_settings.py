@@ -1,0 +1,92 @@
+"""A call's keywords, as the settings that the native half reads."""
+
+from __future__ import annotations
+
+import json
+import operator
+import os
+import reprlib
+from collections.abc import Mapping
+from datetime import date, timedelta
+from typing import TYPE_CHECKING
+
+from ._errors import AresError
+from ._native import DEFAULT_SEED
+
+if TYPE_CHECKING:
+    from ._frames import Column
+
+    Given = str | tuple[str, list[Column]]
+
+SIDE_TABLES = ("quotas", "shares", "qos", "assoc", "events")
+
+
+def is_path(value: object) -> bool:
+    return isinstance(value, str | os.PathLike)
+
+
+def given(table: object, name: str) -> Given:
+    """A path, or a frame under the name that messages use for it."""
+    if isinstance(table, str | os.PathLike):
+        return os.fsdecode(table)
+    from . import _frames
+
+    return f"<{name}>", _frames.columns(table, name)
+
+
+def plain(value: object) -> object:
+    """What JSON has no form for, as the command line writes it."""
+    if isinstance(value, os.PathLike):
+        return os.fsdecode(value)
+    if isinstance(value, timedelta):
+        return f"{value.total_seconds():f}s"
+    if isinstance(value, date):
+        return value.isoformat()
+    if isinstance(value, set | frozenset):
+        return sorted(value)
+    if hasattr(value, "tolist"):
+        return value.tolist()
+    raise TypeError(
+        f"a setting is a text, a number, a time, or a list or dict of those; found a {type(value).__name__}"
+    )
+
+
+def _shown(value: object) -> str:
+    if isinstance(value, str | os.PathLike):
+        return repr(os.fsdecode(value))
+    return f"<{type(value).__name__}>" if hasattr(value, "shape") else reprlib.repr(value)
+
+
+def _whole(name: str, value: int, most: int) -> int:
+    if not 0 <= operator.index(value) <= most:
+        raise AresError(f"`{name}` must be from 0 to {most}, and is {value}")
+    return operator.index(value)
+
+
+def with_capacity(trace: object, options: Mapping[str, object]) -> Mapping[str, object]:
+    """A frame from ``read`` knows the size of its cluster, which counts unless the call gives one."""
+    if options.get("capacity") is not None or options.get("quotas") is not None:
+        return options
+    return {**options, "capacity": getattr(trace, "attrs", {}).get("capacity")}
+
+
+class Call:
+    """What every native call takes. A keyword that is ``None`` is not set."""
+
+    def __init__(
+        self,
+        name: str,
+        arguments: list[object],
+        options: Mapping[str, object],
+        seed: int | None = None,
+        threads: int | None = None,
+    ) -> None:
+        settings = {key: value for key, value in options.items() if value is not None}
+        words = [_shown(value) for value in arguments] + [f"{key}={_shown(value)}" for key, value in settings.items()]
+        self.text = f"ares.{name}({', '.join(words)})"
+        self.seed = DEFAULT_SEED if seed is None else _whole("seed", seed, 2**64 - 1)
+        self.threads = _whole("threads", threads or 0, 1024)
+        in_memory = [key for key in SIDE_TABLES if not is_path(settings.get(key, ""))]
+        self.frames = [given(settings[key], key) for key in in_memory]
+        settings |= {key: f"<{key}>" for key in in_memory}
+        self.settings = json.dumps({key.rstrip("_"): value for key, value in settings.items()}, default=plain)

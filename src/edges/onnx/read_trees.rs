@@ -1,0 +1,190 @@
+//! ONNX's tree ensembles as ours, in which every split is `value <= threshold` in double precision.
+
+use rustc_hash::FxHashMap;
+
+use super::proto;
+use crate::core::error::quoted;
+use crate::core::features::{LARGEST, Schema};
+use crate::core::learn::{Ensemble, Node};
+use crate::core::limits;
+use crate::core::stats::last_where;
+
+const DAMAGED: &str = "its trees are damaged: their nodes do not fit together";
+/// Between a missing value that goes first and every number.
+const ONLY_MISSING: f64 = -1.5 * LARGEST;
+/// A branch that splits share is copied for each. This many nodes may come of that, beside some times the file's own.
+const COPIES: usize = 4_000_000;
+
+/// What an ensemble is given in one of its columns.
+#[derive(Clone, Copy)]
+pub struct Column {
+    pub feature: usize,
+    /// Whether the value is first rounded to single precision.
+    pub is_single: bool,
+    /// What stands in for NaN.
+    pub fill: Option<f64>,
+}
+
+/// One ensemble of a sum.
+pub struct Part<'g> {
+    pub node: &'g proto::Node,
+    pub columns: Vec<Column>,
+    pub weight: f64,
+}
+
+/// A node whose children are positions in the file's list.
+#[derive(Clone, Copy)]
+enum Branch {
+    Leaf(f64),
+    /// `column` counts among the feature's own. The first child takes values up to the threshold.
+    Split {
+        feature: usize,
+        column: usize,
+        threshold: f64,
+        children: [usize; 2],
+    },
+}
+
+/// What the splits need of the features.
+struct Splits<'s> {
+    schema: &'s mut Schema,
+    /// For a threshold, and whether the test is strict and in single precision: the greatest value on its low side.
+    boundaries: FxHashMap<(u64, bool, bool), f64>,
+}
+
+impl Splits<'_> {
+    /// `sides` are where a job goes if the test is true, and if it is false. Some splits need a second, in `branches`.
+    fn add(
+        &mut self,
+        Column { feature, is_single, fill }: Column,
+        (mode, limit, missing_is_true): (&[u8], f64, bool),
+        [yes, no]: [usize; 2],
+        branches: &mut Vec<Branch>,
+    ) -> Result<Branch, String> {
+        let missing = if missing_is_true || mode == b"BRANCH_NEQ" { yes } else { no };
+        let (is_strict, children) = match mode {
+            b"BRANCH_LEQ" => (false, [yes, no]),
+            b"BRANCH_LT" => (true, [yes, no]),
+            b"BRANCH_GT" => (false, [no, yes]),
+            b"BRANCH_GTE" => (true, [no, yes]),
+            b"BRANCH_EQ" | b"BRANCH_NEQ" => {
+                let (children, codes) = (
+                    if mode == b"BRANCH_EQ" { [no, yes] } else { [yes, no] },
+                    &mut self.schema.features[feature].codes,
+                );
+                if !codes.contains(&limit) && limit.is_finite() && codes.len() < limits::MODEL_COLUMNS {
+                    codes.push(limit);
+                }
+                let code = codes.iter().position(|&code| code == limit).ok_or_else(too_wide)?;
+                let test = Branch::Split { feature, column: 2 + code, threshold: 0.5, children };
+                if fill.map_or(missing, |fill| children[usize::from(fill == limit)]) == children[0] {
+                    return Ok(test);
+                }
+                branches.push(test);
+                return Ok(Branch::Split {
+                    feature,
+                    column: 0,
+                    threshold: ONLY_MISSING,
+                    children: [children[1], branches.len() - 1],
+                });
+            }
+            _ => return Err(format!("the comparison {} is not supported", quoted(&String::from_utf8_lossy(mode)))),
+        };
+        let threshold = *self.boundaries.entry((limit.to_bits(), is_strict, is_single)).or_insert_with(|| {
+            let seen = |value: f64| if is_single { f64::from(value as f32) } else { value };
+            last_where(|value| if is_strict { seen(value) < limit } else { seen(value) <= limit })
+                .clamp(ONLY_MISSING, LARGEST)
+        });
+        let goes_high = fill.map_or(missing != children[0], |fill| fill > threshold);
+        Ok(Branch::Split { feature, column: goes_high.into(), threshold, children })
+    }
+}
+
+fn too_wide() -> String {
+    format!("its features and their categories need more than the limit of {} columns", limits::MODEL_COLUMNS)
+}
+
+/// Refuses an ensemble that is no plain sum or mean, and says whether it is a mean.
+fn is_mean(node: &proto::Node) -> Result<bool, String> {
+    let word = |name| node.attribute(name).map(|own| String::from_utf8_lossy(&own.text).into_owned());
+    let targets = node.attribute("n_targets").and_then(|own| own.int).unwrap_or(1);
+    match (word("post_transform").filter(|word| word != "NONE"), word("aggregate_function").as_deref()) {
+        _ if targets != 1 => Err(format!("its trees predict {targets} targets, and a priority is one number")),
+        (Some(word), _) => {
+            Err(format!("the post_transform {} is not supported; train with squared error", quoted(&word)))
+        }
+        (_, None | Some("SUM")) => Ok(false),
+        (_, Some("AVERAGE")) => Ok(true),
+        (_, Some(word)) => Err(format!("the aggregate_function {} is not supported", quoted(word))),
+    }
+}
+
+/// The part's nodes, and the positions of its roots among them.
+fn branches(Part { node, columns, weight }: &Part, splits: &mut Splits) -> Result<(Vec<Branch>, Vec<usize>), String> {
+    let [trees, ids, features, yes, no, missing] =
+        ["treeids", "nodeids", "featureids", "truenodeids", "falsenodeids", "missing_value_tracks_true"]
+            .map(|name| node.ints(&format!("nodes_{name}")));
+    let (modes, limits) =
+        (node.attribute("nodes_modes").map_or(&[][..], |own| &own.texts), node.numbers("nodes_values"));
+    let (leaf_trees, leaf_ids, leaves) =
+        (node.ints("target_treeids"), node.ints("target_nodeids"), node.numbers("target_weights"));
+    let count = trees.len();
+    let positions: FxHashMap<(i64, i64), usize> =
+        (0..).zip(trees.iter().zip(ids)).map(|(at, (&tree, &id))| ((tree, id), at)).collect();
+    let lengths = [positions.len(), features.len(), yes.len(), no.len(), modes.len(), limits.len()];
+    if count == 0 || lengths != [count; 6] || [leaf_trees.len(), leaf_ids.len()] != [leaves.len(); 2] {
+        return Err(DAMAGED.into());
+    }
+    let position = |tree: i64, id: i64| positions.get(&(tree, id)).copied().ok_or(DAMAGED);
+    // As onnxruntime has it, a tree begins at its first node.
+    let roots: Vec<usize> = (0..count).filter(|&at| at == 0 || trees[at] != trees[at - 1]).collect();
+    let share = weight / if is_mean(node)? { roots.len() as f64 } else { 1.0 };
+    let mut branches = vec![Branch::Leaf(0.0); count];
+    for at in (0..count).filter(|&at| modes[at] != "LEAF") {
+        let column = usize::try_from(features[at]).ok().and_then(|feature| columns.get(feature)).ok_or(DAMAGED)?;
+        let test = (&modes[at][..], limits[at], missing.get(at).is_some_and(|&flag| flag != 0));
+        let sides = [position(trees[at], yes[at])?, position(trees[at], no[at])?];
+        branches[at] = splits.add(*column, test, sides, &mut branches)?;
+    }
+    for ((&tree, &id), leaf) in leaf_trees.iter().zip(leaf_ids).zip(leaves) {
+        if let Branch::Leaf(value) = &mut branches[position(tree, id)?] {
+            *value += leaf * share;
+        }
+    }
+    Ok((branches, roots))
+}
+
+/// Gives the schema's features the codes that the trees test for.
+pub fn read(parts: &[Part], base: f64, schema: &mut Schema) -> Result<Ensemble, String> {
+    let size: usize = parts.iter().map(|part| part.node.ints("nodes_treeids").len()).sum();
+    if size > Ensemble::MOST_NODES {
+        return Err(format!("it has more than the limit of {} nodes", Ensemble::MOST_NODES));
+    }
+    let mut splits = Splits { schema, boundaries: FxHashMap::default() };
+    let parts = parts.iter().map(|part| branches(part, &mut splits)).collect::<Result<Vec<_>, _>>()?;
+    if schema.width() > limits::MODEL_COLUMNS {
+        return Err(too_wide());
+    }
+    let (owners, most) = (schema.owners(), (4 * size + COPIES).min(Ensemble::MOST_NODES));
+    let mut ensemble = Ensemble::empty(schema.width(), Some(base));
+    for (branches, root) in parts.iter().flat_map(|(branches, roots)| roots.iter().map(move |&root| (branches, root))) {
+        let (mut tree, mut order) = (Vec::new(), vec![root]);
+        while let Some(&at) = order.get(tree.len()) {
+            tree.push(match branches[at] {
+                Branch::Leaf(value) if value.abs().max(base.abs()) < 1e100 && !(value + base).is_nan() => {
+                    Node::leaf(tree.len(), value, 1)
+                }
+                Branch::Leaf(_) => return Err("its trees give scores that are not finite".into()),
+                Branch::Split { feature, column, threshold, children } => {
+                    order.extend(children);
+                    Node::split(owners.partition_point(|&owner| owner < feature) + column, threshold, order.len() - 2)
+                }
+            });
+            if ensemble.node_count() + order.len() > most {
+                return Err("its trees loop, or share so many branches that they are too large as plain trees".into());
+            }
+        }
+        ensemble.push(&tree);
+    }
+    Ok(ensemble)
+}

@@ -1,0 +1,145 @@
+//! Data frames in and out, as typed columns. `python/ares/_frames.py` is the other end.
+
+use std::io;
+use std::path::PathBuf;
+
+use numpy::PyReadonlyArray1;
+use pyo3::IntoPyObjectExt;
+use pyo3::prelude::*;
+use pyo3::pybacked::PyBackedBytes;
+
+use super::work::exception;
+use crate::core::error::{Error, Result};
+use crate::core::limits;
+use crate::edges::input::Source;
+use crate::edges::input::table::Grid;
+use crate::edges::input::table::frame_codec::{FrameCodec, LENT_CODEC};
+use crate::edges::output::Frame;
+use crate::edges::value::{ColumnType, Scalar, Series, Value};
+use crate::studies::replay::{ReplaySettings, TraceFile};
+
+const KINDS: [(&str, ColumnType); 7] = [
+    ("whole", ColumnType::Whole),
+    ("real", ColumnType::Real),
+    ("flag", ColumnType::Flag),
+    ("text", ColumnType::Text),
+    ("wall_time", ColumnType::WallTime),
+    ("instant", ColumnType::Instant),
+    ("duration", ColumnType::Duration),
+];
+/// Stands for a missing value, in any kind but `real`.
+const MISSING: i64 = i64::MIN;
+
+/// Each value is 64 bits: those of a real number, a position among the `texts`, or a count.
+#[derive(FromPyObject)]
+pub struct Column<'py> {
+    name: String,
+    kind: String,
+    values: PyReadonlyArray1<'py, i64>,
+    texts: Vec<String>,
+}
+
+fn cell(kind: ColumnType, bits: i64, texts: &[String]) -> Value<'_> {
+    match kind {
+        ColumnType::Real => f64::from_bits(bits as u64).into(),
+        _ if bits == MISSING => Value::Missing,
+        ColumnType::Text => texts.get(bits as usize).map(String::as_str).into(),
+        ColumnType::Flag => Scalar::Flag(bits != 0).into(),
+        ColumnType::WallTime => Scalar::WallTime(bits).into(),
+        ColumnType::Instant => Scalar::Instant(bits).into(),
+        ColumnType::Duration => Scalar::Duration(bits).into(),
+        _ => bits.into(),
+    }
+}
+
+/// `first_row` is what messages call the first.
+fn grid_of(py: Python, name: &str, columns: &[Column], first_row: u64) -> PyResult<Grid> {
+    let mut grid = Grid::default();
+    columns.iter().for_each(|column| grid.push(column.name.as_str()));
+    grid.end_row(name, first_row.saturating_sub(1)).map_err(exception)?;
+    let kind = |column: &Column| {
+        KINDS.into_iter().find(|(name, _)| *name == column.kind).map_or(ColumnType::Whole, |own| own.1)
+    };
+    let typed = columns.iter().map(|column| Ok((kind(column), column.values.as_slice()?, &column.texts[..])));
+    let typed = typed.collect::<PyResult<Vec<_>>>()?;
+    for row in 0..typed.iter().map(|(_, values, _)| values.len()).min().unwrap_or(0) {
+        typed.iter().for_each(|&(kind, values, texts)| grid.push(cell(kind, values[row], texts)));
+        grid.end_row(name, first_row + row as u64).map_err(exception)?;
+        if row % 65_536 == 0 {
+            py.check_signals()?;
+        }
+    }
+    Ok(grid)
+}
+
+/// A path, or a frame with its name.
+pub enum Given {
+    Path(PathBuf),
+    Frame(Source),
+}
+
+impl<'py> FromPyObject<'_, 'py> for Given {
+    type Error = PyErr;
+
+    fn extract(given: Borrowed<'_, 'py, PyAny>) -> PyResult<Self> {
+        if !given.is_instance_of::<pyo3::types::PyTuple>() {
+            return given.extract().map(Self::Path);
+        }
+        let (name, columns): (String, Vec<Column>) = given.extract()?;
+        Ok(Self::Frame(Source::from_grid(&name, grid_of(given.py(), &name, &columns, 0)?)))
+    }
+}
+
+impl Given {
+    pub fn source(&self) -> Result<Source> {
+        match self {
+            Self::Path(path) => Source::open(path),
+            Self::Frame(source) => Ok(source.clone()),
+        }
+    }
+
+    /// `others` are the frames that the settings name.
+    pub fn trace(&self, settings: &ReplaySettings, others: &[Self]) -> Result<TraceFile> {
+        let trace = match self {
+            Self::Path(path) => TraceFile::open(path, settings),
+            Self::Frame(source) => TraceFile::of(source.clone(), settings),
+        };
+        Ok(TraceFile { given: others.iter().map(Self::source).collect::<Result<_>>()?, ..trace? })
+    }
+}
+
+/// Each column's name, kind and values.
+pub type Lists = Vec<(String, &'static str, Py<PyAny>)>;
+
+pub fn lists(py: Python, frame: Frame) -> PyResult<Lists> {
+    let list = |(name, series)| {
+        let (kind, values) = match series {
+            Series::Counts(kind, counts) => (kind, counts.into_py_any(py)),
+            Series::Reals(reals) => (ColumnType::Real, reals.into_py_any(py)),
+            Series::Flags(flags) => (ColumnType::Flag, flags.into_py_any(py)),
+            Series::Texts(texts) => (ColumnType::Text, texts.into_py_any(py)),
+        };
+        Ok((name, KINDS.into_iter().find(|(_, known)| *known == kind).map_or("whole", |own| own.0), values?))
+    };
+    frame.into_iter().map(list).collect()
+}
+
+/// Has pyarrow read and write Parquet and Arrow files, so that the wheel needs no polars.
+pub fn lend_codec() {
+    let read = |source: &Source| {
+        let bytes = source.bytes(limits::IN_MEMORY_BYTES)?;
+        let grid = Python::attach(|py| {
+            let columns = py.import("ares._frames")?.call_method1("decode", (bytes, limits::IN_MEMORY_BYTES / 8))?;
+            grid_of(py, source.name(), &columns.extract::<Vec<Column>>()?, 2)
+        });
+        grid.map_err(|error| Error::in_file(source.name(), format!("not a readable Parquet or Arrow file ({error})")))
+    };
+    let write = |frame: Frame, as_parquet: bool| {
+        Python::attach(|py| {
+            let bytes = py.import("ares._frames")?.call_method1("encode", (lists(py, frame)?, as_parquet))?;
+            Ok::<_, PyErr>(bytes.extract::<PyBackedBytes>()?.to_vec())
+        })
+        .map_err(io::Error::other)
+    };
+    _ = LENT_CODEC.set(FrameCodec { read, write });
+}

@@ -1,0 +1,52 @@
+//! The native half of the Python package. `python/ares` holds the half that users see, with its types and its docs.
+
+mod answer;
+mod calls;
+mod episodes;
+mod forest;
+mod frames;
+mod model;
+mod policy;
+mod reading;
+mod work;
+
+use std::ffi::OsString;
+
+use pyo3::prelude::*;
+
+use super::cli::{self, Call};
+
+/// Runs the `ares` command.
+#[pyfunction]
+fn main(py: Python, program: Vec<String>, arguments: Vec<OsString>) -> u8 {
+    py.detach(|| cli::run_call(Call { program, arguments }))
+}
+
+#[pymodule(name = "_native")]
+mod native {
+    use pyo3::prelude::*;
+
+    #[pymodule_export]
+    use super::answer::Answer;
+    #[pymodule_export]
+    use super::calls::{audit, compare, predict, replay, train, tune, validate};
+    #[pymodule_export]
+    use super::episodes::Episodes;
+    #[pymodule_export]
+    use super::forest::Forest;
+    #[pymodule_export]
+    use super::main;
+    #[pymodule_export]
+    use super::model::Model;
+    #[pymodule_export]
+    use super::policy::{Cluster, Queue};
+    #[pymodule_export]
+    use super::reading::read;
+
+    #[pymodule_init]
+    fn init(module: &Bound<PyModule>) -> PyResult<()> {
+        super::frames::lend_codec();
+        module.add("DEFAULT_SEED", crate::core::workload::DEFAULT_SEED)?;
+        module.add("__version__", env!("CARGO_PKG_VERSION"))
+    }
+}

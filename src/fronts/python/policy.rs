@@ -1,0 +1,182 @@
+//! A Python callable as an order, and the queue that it is shown.
+
+use std::sync::{Arc, OnceLock};
+
+use numpy::{PyArray1, PyArrayMethods, PyReadonlyArray1};
+use pyo3::exceptions::PyKeyError;
+use pyo3::prelude::*;
+
+use super::model::Model;
+use super::work::Raised;
+use crate::core::error::{Result, listed, quoted};
+use crate::core::features::{Extra, Input, Schema};
+use crate::core::model::VARIABLES;
+use crate::core::policy::orders::{QueueCopy, QueueScorer};
+use crate::core::workload::time::minutes;
+use crate::core::workload::{Catalog, Request, Texts};
+use crate::edges::input::raw_schema;
+use crate::studies::replay::PolicyReader;
+
+type Name = for<'c> fn(&'c Catalog, &Request) -> &'c str;
+
+const NAMES: [(&str, Name); 5] = [
+    ("user", |catalog, job| catalog.users.get(job.user)),
+    ("au", |catalog, job| catalog.aus.name(job.au)),
+    ("name", |catalog, job| catalog.names.get(job.name)),
+    ("qos", |catalog, job| catalog.qos.get(job.qos)),
+    ("partition", |catalog, job| catalog.partitions.get(job.partition)),
+];
+const ID: &str = "job_id";
+
+/// One policy of a call. `python/ares/_policies.py` makes it.
+#[derive(FromPyObject)]
+pub struct Entry {
+    /// As on the command line, with `key` for an order that is no file.
+    text: String,
+    title: String,
+    key: String,
+    model: Option<Model>,
+    score: Option<Py<PyAny>>,
+    /// What a model's matrix holds, or else the user's own columns that the callable reads.
+    features: Vec<String>,
+    columns: Vec<String>,
+}
+
+/// What the callables of one call share.
+#[derive(Debug, Clone, Default)]
+pub struct Lent {
+    pub raised: Raised,
+    /// Set once the trace has been read.
+    pub ids: Arc<OnceLock<Texts>>,
+}
+
+impl Entry {
+    pub fn calls_python(&self) -> bool {
+        self.score.is_some()
+    }
+
+    /// Makes the policy known to the reader, and returns its text.
+    pub fn enter(self, reader: &mut PolicyReader, lent: &Lent) -> Result<String> {
+        reader.models.extend(self.model.map(|model| (self.key.clone(), model.0)));
+        if let Some(score) = self.score {
+            let mut schema = raw_schema(&self.features)?;
+            schema.extras.extend(self.columns.into_iter().map(|column| Extra { column, levels: None }));
+            reader.outside.insert(self.key, Arc::new(Callable { score, schema: schema.into(), lent: lent.clone() }));
+        }
+        reader.titles.insert(self.text.clone(), self.title);
+        Ok(self.text)
+    }
+}
+
+#[derive(Debug)]
+struct Callable {
+    /// Returns one double for each job.
+    score: Py<PyAny>,
+    schema: Arc<Schema>,
+    lent: Lent,
+}
+
+impl QueueScorer for Callable {
+    fn extras(&self) -> &[Extra] {
+        &self.schema.extras
+    }
+
+    fn score(&self, jobs: QueueCopy) -> Result<Vec<f64>> {
+        let own = &jobs.cluster;
+        let cluster = Cluster {
+            now: minutes(own.elapsed()),
+            capacity: own.capacity(),
+            free: own.free(),
+            used: own.capacity() - own.free(),
+        };
+        let queue = Queue { jobs, schema: self.schema.clone(), ids: self.lent.ids.clone() };
+        let scores = Python::attach(|py| {
+            Ok::<_, PyErr>(self.score.bind(py).call1((queue, cluster))?.extract::<PyReadonlyArray1<f64>>()?.to_vec()?)
+        });
+        scores.map_err(|exception| self.lent.raised.keep(exception))
+    }
+}
+
+/// The cluster at the start of a round.
+#[pyclass(frozen, get_all, module = "ares")]
+pub struct Cluster {
+    /// Minutes since the first submission.
+    now: f64,
+    /// All its tokens.
+    capacity: u32,
+    /// The tokens that no job holds.
+    free: u32,
+    /// The tokens that running jobs hold.
+    used: u32,
+}
+
+#[pymethods]
+impl Cluster {
+    fn __repr__(&self) -> String {
+        format!("Cluster(now={}, capacity={}, free={}, used={})", self.now, self.capacity, self.free, self.used)
+    }
+}
+
+/// The waiting jobs, the oldest first. `queue["tokens"]` is a column as a NumPy array, and `len(queue)` counts the jobs.
+#[pyclass(frozen, mapping, module = "ares")]
+pub struct Queue {
+    jobs: QueueCopy,
+    schema: Arc<Schema>,
+    ids: Arc<OnceLock<Texts>>,
+}
+
+impl Queue {
+    fn rows(&self) -> impl Iterator<Item = &[f64]> {
+        self.jobs.inputs.chunks(Input::COUNT + self.schema.extras.len())
+    }
+}
+
+#[pymethods]
+impl Queue {
+    fn __len__(&self) -> usize {
+        self.jobs.requests.len()
+    }
+
+    /// The names of the columns.
+    fn keys(&self) -> Vec<&str> {
+        let own = self.schema.extras.iter().map(|extra| extra.column.as_str());
+        VARIABLES.iter().map(|(name, ..)| *name).chain([ID]).chain(NAMES.map(|(name, _)| name)).chain(own).collect()
+    }
+
+    fn __contains__(&self, name: &str) -> bool {
+        self.keys().contains(&name)
+    }
+
+    fn __getitem__<'py>(&self, py: Python<'py>, name: &str) -> PyResult<Bound<'py, PyAny>> {
+        let numbers = |of: &dyn Fn(&[f64]) -> f64| Ok(PyArray1::from_iter(py, self.rows().map(of)).into_any());
+        if let Some((_, input, reading)) = VARIABLES.iter().find(|(known, ..)| *known == name) {
+            return numbers(&|row| reading.of(input.of(row)));
+        }
+        if let Some(at) = self.schema.extras.iter().position(|extra| extra.column == name) {
+            return numbers(&|row| row[Input::COUNT + at]);
+        }
+        let jobs = self.jobs.requests.iter();
+        let texts: Vec<&str> = match (NAMES.iter().find(|(known, _)| *known == name), self.ids.get()) {
+            (Some((_, of)), _) => jobs.map(|job| of(&self.jobs.cluster.catalog, job)).collect(),
+            (_, Some(ids)) if name == ID => jobs.map(|job| ids.get(job.row as usize)).collect(),
+            _ => {
+                let (name, known) = (quoted(name), listed(self.keys()));
+                let advice = "a numeric column of the trace's own needs ares.Policy(score, columns=[...])";
+                return Err(PyKeyError::new_err(format!(
+                    "the queue has no column {name}; it has {known}, and {advice}"
+                )));
+            }
+        };
+        py.import("numpy")?.call_method1("array", (texts,))
+    }
+
+    /// The features of a model that has `predict`, with a row for each job.
+    fn _matrix<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
+        let values = self.rows().flat_map(|row| self.schema.features.iter().map(|feature| feature.value(row)));
+        Ok(PyArray1::from_iter(py, values).reshape([self.__len__(), self.schema.features.len()])?.into_any())
+    }
+
+    fn __repr__(&self) -> String {
+        format!("<Queue of {} jobs>", self.__len__())
+    }
+}

@@ -1,0 +1,83 @@
+//! Results as the JSON that `--json` prints and Python returns.
+
+use serde_json::{Value, json};
+
+use super::pages;
+use crate::core::model::Scorer;
+use crate::core::workload::time::seconds;
+use crate::edges::input::{JobTable, ReadSummary};
+use crate::studies::comparison::Comparison;
+use crate::studies::labels::review::Review;
+use crate::studies::replay::fidelity::Fidelity;
+use crate::studies::replay::{Replays, Run, Setup};
+use crate::studies::train::{TrainSettings, Training};
+use crate::studies::tune::Tuning;
+use crate::studies::validate::Validation;
+
+pub fn replay(setup: &Setup, runs: &[Run], fidelity: Option<&Fidelity>) -> Value {
+    let settings = json!({
+        "capacity": setup.trace.catalog.capacity, "capacity_from": setup.capacity_origin,
+        "round_s": seconds(setup.rules.round), "yield_limit": setup.rules.yield_limit,
+    });
+    let mut json = json!({"read": setup.read, "settings": settings, "runs": runs});
+    pages::verdict::add_reasons(&mut json["runs"], runs, setup.words);
+    fidelity.into_iter().for_each(|fidelity| json["fidelity"] = json!(fidelity));
+    json
+}
+
+pub fn train(jobs: &JobTable, training: &Training, settings: &TrainSettings) -> Value {
+    let mut json = json!({"rows": jobs.len(), "read": jobs.read, "importance": training.importances, "violations": training.audit.violations});
+    if let Scorer::Trees(trees) = &training.model.scorer {
+        json["parameters"] = json!(trees.params);
+    }
+    if let Some((folds, scores)) = training.validation {
+        // Scripts may take the presence of `cv` to mean that --cv was given.
+        json[if settings.learning.cv.is_some() { "cv" } else { "validation" }] =
+            json!({"folds": folds, "rmse": scores.rmse, "mae": scores.mae, "r2": scores.r2});
+        json["rivals"] = json!(training.rivals);
+    }
+    if let Some(search) = &training.search {
+        json["search"] = json!(search);
+    }
+    json
+}
+
+pub fn tune(Replays { setup, policies, .. }: &Replays, tuning: &Tuning) -> Value {
+    let (baseline, assessment) = (&policies[0], &tuning.assessment);
+    let mut json = json!({
+        "read": setup.read, "baseline": baseline.name, "rule": pages::rule::json(&tuning.model),
+        "verdict": assessment.verdict, "advice": assessment.advice(),
+        "recommended": assessment.recommended, "shortfalls": assessment.shortfalls,
+        "unseen": assessment.unseen, "training": assessment.training, "windows": assessment.windows,
+        "finalists": tuning.finalists, "search": tuning.steps, "fidelity": tuning.fidelity,
+    });
+    let judged = if assessment.unseen.is_some() { "unseen" } else { "training" };
+    pages::verdict::add_reasons(&mut json[judged]["runs"], &assessment.judged().runs, setup.words);
+    json["reason"] = json[judged]["runs"][1]["reason"].clone();
+    json
+}
+
+pub fn compare(comparison: &Comparison, read: &ReadSummary) -> Value {
+    let mut json = json!(comparison);
+    json["read"] = json!(read);
+    json
+}
+
+pub fn audit(Review { audit, rows, outside_range, labels, .. }: &Review) -> Value {
+    match labels {
+        None => {
+            json!({"violations": audit.violations, "effects": audit.effects, "rows": rows, "outside_training_range": outside_range})
+        }
+        Some(found) => json!({
+            "violations": audit.violations, "effects": audit.effects, "rows": rows, "read": found.read,
+            "thin_coverage": found.thin, "contradictions": found.contradictions, "groups": found.groups,
+        }),
+    }
+}
+
+/// `causes` are the validation's own, with their settings spelled.
+pub fn validate(setup: &Setup, validation: &Validation, causes: &[String]) -> Value {
+    let mut json = json!(validation);
+    (json["causes"], json["read"]) = (json!(causes), json!(setup.read));
+    json
+}

@@ -1,0 +1,118 @@
+//! The tables that results come with.
+
+use super::job_columns::JobColumns;
+use crate::core::error::Result;
+use crate::core::model::Contributions;
+use crate::core::workload::Workload;
+use crate::edges::onnx::{OUTPUT, RawField};
+use crate::edges::output::Target;
+use crate::edges::value::{ColumnType, Scalar};
+use crate::studies::comparison::Comparison;
+use crate::studies::replay::{Run, Setup};
+use crate::studies::tune::Labelled;
+use crate::studies::vectors::Vectors;
+
+fn reals<H: Into<String>>(headers: impl IntoIterator<Item = H>) -> Vec<(String, ColumnType)> {
+    headers.into_iter().map(|header| (header.into(), ColumnType::Real)).collect()
+}
+
+fn finite(value: f64) -> Option<f64> {
+    Some(value + 0.0).filter(|value| value.is_finite())
+}
+
+pub fn predictions<T: Target>(
+    target: &T,
+    jobs: &JobColumns,
+    scores: &[f64],
+    contributions: Option<&Contributions>,
+) -> Result<T::Written> {
+    let mut added = vec![OUTPUT.to_owned()];
+    if let Some(Contributions { names, .. }) = contributions {
+        added.extend(
+            ["base_priority".into()].into_iter().chain(names.iter().map(|name| format!("contribution_{name}"))),
+        );
+    }
+    jobs.write(target, &reals(added), |writer, job| {
+        let parts = contributions.iter().flat_map(|all| [&all.start].into_iter().chain(&all.parts[job]));
+        [&scores[job]].into_iter().chain(parts).try_for_each(|&value| writer.cell(finite(value)))
+    })
+}
+
+pub fn rankings<T: Target>(target: &T, jobs: &JobColumns, comparison: &Comparison) -> Result<T::Written> {
+    let added = reals(["scheduler_priority", OUTPUT, "scheduler_rank", "model_rank", "rank_difference"]);
+    jobs.write(target, &added, |writer, job| {
+        let job = comparison.jobs[job];
+        [job.scheduler_priority, job.predicted_priority, job.scheduler_rank, job.model_rank, job.rank_difference]
+            .into_iter()
+            .try_for_each(|value| writer.cell(value))
+    })
+}
+
+pub fn labels<T: Target>(target: &T, setup: &Setup, Labelled { states, labels }: &Labelled) -> Result<T::Written> {
+    JobColumns::Sampled(&states.ids(setup), &states.inputs)
+        .write(target, &reals(["Priority"]), |writer, row| writer.cell(labels[row]))
+}
+
+pub fn vectors<T: Target>(target: &T, inputs: &[RawField], Vectors { rows, scores }: &Vectors) -> Result<T::Written> {
+    target.write_table(reals(inputs.iter().map(|field| field.name.as_str()).chain([OUTPUT])), |writer| {
+        rows.iter().zip(scores).try_for_each(|(row, &score)| {
+            writer.row(row.iter().map(|&value| value.into()).chain([finite(score).into()]))
+        })
+    })
+}
+
+/// Jobs are written in the order of the input.
+pub fn schedules<T: Target>(target: &T, setup: &Setup, workload: Workload, runs: &[Run]) -> Result<T::Written> {
+    use ColumnType::{Real, Text, Whole};
+    let [id, au, user] = setup.name_types;
+    let columns = [
+        ("policy", Text),
+        ("job_id", id),
+        ("submit_s", Real),
+        ("first_start_s", Real),
+        ("finish_s", Real),
+        ("yields", Whole),
+        ("state", Text),
+        ("delay_s", Real),
+        ("run_s", Real),
+        ("tokens", Whole),
+        ("x", Whole),
+        ("au", au),
+        ("user", user),
+    ];
+    let catalog = &setup.trace.catalog;
+    let of_site = catalog.site.iter().flat_map(|_| [("partition", Text), ("nodes", Text)]);
+    let mut jobs: Vec<u32> = workload.measured().map(|job| job as u32).collect();
+    jobs.sort_by_key(|&job| workload.requests[job as usize].row);
+    target.write_table(columns.into_iter().chain(of_site), |writer| {
+        for (run, &job) in runs.iter().flat_map(|run| jobs.iter().map(move |job| (run, job))) {
+            let (job, origin) = (job as usize, workload.origin());
+            let (request, record) = (&workload.requests[job], &run.schedule.jobs[job]);
+            let if_ran = |time| record.ran().then_some(Scalar::Seconds(time - origin));
+            let nodes = catalog.site.as_ref().map(|site| site.config.names_of(run.schedule.nodes_of(&workload, job)));
+            let of_site = nodes
+                .iter()
+                .flat_map(|nodes| [catalog.partitions.get(request.partition).into(), nodes.as_str().into()]);
+            writer.row(
+                [
+                    run.policy.as_str().into(),
+                    setup.trace.id(request).into(),
+                    Scalar::Seconds(request.submit - origin).into(),
+                    if_ran(record.first_start).into(),
+                    if_ran(record.finish).into(),
+                    record.yields.into(),
+                    record.fate.name().into(),
+                    run.schedule.delay(&workload, job).map(Scalar::Seconds).into(),
+                    Scalar::Seconds(run.schedule.run_time(&workload, job)).into(),
+                    request.tokens.into(),
+                    request.x.value().into(),
+                    catalog.aus.name(request.au).into(),
+                    catalog.users.get(request.user).into(),
+                ]
+                .into_iter()
+                .chain(of_site),
+            )?;
+        }
+        Ok(())
+    })
+}

@@ -1,0 +1,90 @@
+//! Made-up inputs of an exported model, with the scores that it must give them.
+
+use rand::seq::IndexedRandom;
+use rand::{Rng, SeedableRng};
+use rand_chacha::ChaCha8Rng;
+
+use crate::core::error::Result;
+use crate::core::features::Input;
+use crate::core::model::Model;
+use crate::edges::input::table::Grid;
+use crate::edges::input::{JobTable, Pair, Source, Table, TableSettings};
+use crate::edges::onnx::RawField;
+
+const ROWS: usize = 500;
+const NAME: &str = "the test vectors";
+
+pub struct Vectors {
+    /// A value for each field; NaN is missing.
+    pub rows: Vec<Vec<f64>>,
+    pub scores: Vec<f64>,
+}
+
+/// Many values lie on a threshold or next past it, where a caller's rounding would show.
+fn draw(field: &RawField, thresholds: &[f64], row: usize, random: &mut impl Rng) -> f64 {
+    let spread = (random.random::<f64>() * 9.0).exp();
+    let near = thresholds.choose(random).filter(|_| random.random_bool(0.7)).copied();
+    let step = f64::from(random.random_bool(0.5));
+    let whole = near.map_or(spread, |near| near + step).floor();
+    match (field.input, &field.levels) {
+        (Some(Input::Tokens), _) => whole.clamp(1.0, 1e9),
+        (Some(Input::Quota), _) => whole.clamp(0.0, 1e9),
+        // Submissions count from the first.
+        (Some(Input::Submit), _) => {
+            if row == 0 {
+                0.0
+            } else {
+                whole.clamp(0.0, 1e7)
+            }
+        }
+        _ if random.random_bool(0.1) => f64::NAN,
+        (Some(Input::X | Input::Y), _) => random.random_range(0..5).into(),
+        (Some(input), _) if input.is_flag() => step,
+        (_, Some(levels)) => random.random_range(0..levels.len().max(1)) as f64,
+        (input, None) => {
+            let value =
+                near.map_or((spread * 100.0).round() / 100.0, |near| if step > 0.0 { near.next_up() } else { near });
+            if input.is_some() { value.clamp(0.0, 1e7) } else { value }
+        }
+    }
+}
+
+impl Vectors {
+    /// The scores come by the way that `predict` takes, from a table of these fields.
+    pub fn of(model: &Model, fields: &[RawField], seed: u64) -> Result<Self> {
+        let in_order = |field: &RawField| {
+            let mut thresholds: Vec<f64> =
+                field.thresholds.iter().copied().filter(|limit| limit.abs() < 1e15).collect();
+            thresholds.sort_by(f64::total_cmp);
+            thresholds
+        };
+        let (thresholds, mut random) = (Vec::from_iter(fields.iter().map(in_order)), ChaCha8Rng::seed_from_u64(seed));
+        let row = |row| fields.iter().zip(&thresholds).map(|(field, own)| draw(field, own, row, &mut random)).collect();
+        let rows: Vec<Vec<f64>> = (0..ROWS).map(row).collect();
+
+        // A table of jobs must have tokens, whether the model reads them or not.
+        let lacks_tokens = fields.iter().all(|field| field.input != Some(Input::Tokens));
+        let mut grid = Grid::default();
+        fields
+            .iter()
+            .map(|field| field.name.as_str())
+            .chain(lacks_tokens.then_some("tokens"))
+            .for_each(|name| grid.push(name));
+        grid.end_row(NAME, 1)?;
+        for (row, line) in rows.iter().zip(2..) {
+            for (field, &value) in fields.iter().zip(row) {
+                match field.levels.as_ref().filter(|_| !value.is_nan()) {
+                    Some(levels) => grid.push(levels.get(value as usize).map(String::as_str)),
+                    None => grid.push(value),
+                }
+            }
+            lacks_tokens.then(|| grid.push(1u8));
+            grid.end_row(NAME, line)?;
+        }
+        let times = fields.iter().filter(|field| field.input.is_some_and(Input::is_time));
+        let settings =
+            TableSettings { unit: times.map(|field| Pair::new(&field.name, "m")).collect(), ..Default::default() };
+        let jobs = JobTable::read(&Table::open(&Source::from_grid(NAME, grid), &settings)?, &model.needs(false))?;
+        Ok(Self { rows, scores: model.score_all(&jobs.inputs) })
+    }
+}
