@@ -110,3 +110,8 @@ def scale(bench: Bench) -> None:
 def conservative(bench: Bench) -> None:
     used = bench.ares("replay", log(bench, "RICC"), "--policy", "fcfs+conservative", "--depth", 500)
     report("RICC, conservative at depth 500, minutes", f"{used.cpu:.0f} s", used.cpu / 60, at_most=10)
+
+
+def looking_ahead(bench: Bench) -> None:
+    easy, plan = (bench.ares("replay", log(bench, "KTH-SP2"), "-p", own, repeats=3).cpu for own in ("fcfs+easy", "plan"))
+    print(f"| KTH-SP2, plan over fcfs+easy | {easy * 1e3:.0f} ms, then {plan:.2f} s | {plan / easy:.2f} | |")

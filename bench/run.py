@@ -15,7 +15,9 @@ PARTS = {
     "overload": "replaying",
     "scale": "replaying",
     "conservative": "replaying",
+    "looking_ahead": "replaying",
     "sites": "sites",
+    "python": "from_python",
     "small": "learning",
     "large": "learning",
 }

@@ -85,7 +85,9 @@ fn no_modules_import_each_other_in_a_cycle() {
 
 #[test]
 fn each_kind_of_contact_with_the_world_stays_in_its_place() {
-    let rules: [(&[&str], &[&str]); 6] = [
+    let rules: [(&[&str], &[&str]); 8] = [
+        (&["pyo3", "numpy::"], &["fronts::python"]),
+        (&["prost"], &["edges::onnx"]),
         (&["clap", "println!", "io::stderr"], &["fronts::cli"]),
         (&["process::Command", "process::{Command"], &["edges::slurm"]),
         (

@@ -60,7 +60,7 @@ class SchedulingEnv(gymnasium.Env[Observation, np.int64]):
         self._jobs = min(jobs or self._all_jobs, self._all_jobs)
         self._waiting = 0
         self.action_space = spaces.Discrete(places)
-        self.observation_space = spaces.Dict(
+        self.observation_space = spaces.Dict(  # type: ignore[assignment]
             jobs=spaces.Box(0, LARGEST, (places, len(self.features))),
             cluster=spaces.Box(0, self._capacity, (2,)),
             action_mask=spaces.MultiBinary(places),

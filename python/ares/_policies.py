@@ -89,7 +89,7 @@ def _checked(score: Score, title: str, sign: float) -> Score:
                 f"the policy {title!r} must return one score for each of the {len(queue)} waiting jobs, "
                 f"and returned the shape {scores.shape}"
             )
-        return np.multiply(scores.ravel(), sign, dtype=np.float64)
+        return scores.ravel().astype(np.float64) * sign
 
     return checked
 
@@ -160,7 +160,7 @@ def _entry(policy: Policy, taken: set[str]) -> Entry:
     if isinstance(order, Model):
         return Entry(key + rules, title, key, model=order._native)
     if hasattr(order, "predict"):
-        score, features = _predicting(order, policy.features)  # type: ignore[arg-type]
+        score, features = _predicting(order, policy.features)
     elif callable(order):
         score, features = _with_cluster(order), []
     else:

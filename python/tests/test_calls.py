@@ -120,7 +120,7 @@ def test_the_command_reads_and_writes_columnar_files(command, burst, extension):
 def test_bad_input_names_the_place_and_the_keyword(burst):
     with pytest.raises(ares.AresError, match=r"<trace>, row 2, column `runtime_s`.*soon"):
         ares.replay(burst.assign(runtime_s=[1, 2, "soon", 4]), capacity=4)
-    with pytest.raises(ares.AresError, match="`capacity`"):
+    with pytest.raises(ares.AresError, match="(?s)--capacity N.*keyword"):
         ares.replay(burst)
     with pytest.raises(ares.AresError, match="capcity"):
         ares.replay(burst, capcity=4)
@@ -134,7 +134,7 @@ def test_bad_input_names_the_place_and_the_keyword(burst):
 
 def test_a_warning_points_at_the_callers_line(burst):
     with pytest.warns(ares.AresWarning) as caught:
-        ares.replay(burst.assign(tokens=[4, 4, 4, 9]), "fcfs", capacity=4)
+        ares.replay(burst.rename(columns={"runtime_s": "runtime"}), "fcfs", capacity=4)
     assert caught[0].filename == __file__
 
 

@@ -71,11 +71,9 @@ def assert_same_scores(command, model, tables):
     np.testing.assert_allclose(served(vectors), vectors.predicted_priority, rtol=1e-9, atol=0.001)
     for table in tables:
         jobs = ares.predict(model, table).rename(columns={header: field for field, header in HEADERS.items()})
-        raw = (
-            jobs.rename(columns={"SLA": "sla"})
-            .reindex(columns=[*HEADERS, "limit"])
-            .apply(pd.to_numeric, errors="coerce")
-        )
+        if "SLA" in jobs:
+            jobs["sla"] = jobs.SLA.notna() & (jobs.SLA != "NULL")
+        raw = jobs.reindex(columns=[*HEADERS, "limit"]).apply(pd.to_numeric, errors="coerce")
         np.testing.assert_allclose(served(raw), jobs.predicted_priority, rtol=0, atol=0.001)
 
 

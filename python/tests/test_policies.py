@@ -21,7 +21,7 @@ def order(burst, policy):
 
 @pytest.mark.parametrize("admission", ["first-fit", "strict", "easy", "conservative"])
 def test_a_callable_gives_the_schedule_of_the_same_built_in_order(admission):
-    own = ares.Policy(lambda queue: -queue["wait"], admission=admission, name="own")
+    own = ares.Policy(lambda queue: queue["submit"], admission=admission, name="own")
     jobs = ares.replay(policies=[f"fcfs+{admission}", own], until="12h", check=True, **SAMPLE).jobs
     theirs, ours = (list(part.delay_s) for _, part in jobs.groupby("policy"))
     assert ours == theirs and sum(ours) > 0
@@ -44,6 +44,10 @@ def test_a_callable_reads_names_and_own_columns_and_may_rank_the_highest_first(b
     assert order(burst, lambda queue, sign=-1: list(sign * queue["limit"])) == "acdb"
     assert order(burst, ares.Policy(lambda queue: queue["memory"], columns=["memory"])) == "cadb"
     assert order(burst, ares.Policy(lambda queue: queue["limit_s"], higher_is_urgent=True)) == "acdb"
+
+
+def test_a_score_that_is_nan_ranks_last_as_a_formulas_does(burst):
+    assert order(burst, lambda queue: np.where(queue["job_id"] == "b", np.nan, queue["limit"])) == "dcab"
 
 
 def test_an_object_with_predict_gets_its_named_features(burst):
@@ -78,7 +82,6 @@ def test_an_exception_comes_back_with_its_traceback(burst):
         (lambda queue: None, TypeError, "returned None"),
         (lambda queue: 1.0, TypeError, "one number for each"),
         (lambda queue: queue["user"], TypeError, "one number for each"),
-        (lambda queue: queue["tokens"] * np.nan, ares.AresError, "NaN"),
         (lambda queue: queue["runtime"], KeyError, "it has .*estimate"),
         (7, TypeError, "a policy is"),
     ],

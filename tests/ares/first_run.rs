@@ -78,6 +78,7 @@ fn the_example_in_each_commands_help_works() {
     let commands: Vec<&str> =
         listed.filter(|line| !line.starts_with("   ")).filter_map(|line| line.split_whitespace().next()).collect();
     assert!(commands.len() > 15);
+    folder.write("trees.onnx", crate::onnx::TREES);
     // `advise` and `collect` need a cluster, and the Slurm tests run them.
     for command in commands.into_iter().filter(|command| !["help", "advise", "collect"].contains(command)) {
         let help = folder.run(&format!("{command} --help"));

@@ -7,6 +7,7 @@ mod collecting;
 mod failures;
 mod first_run;
 mod learning;
+mod onnx;
 mod outputs;
 mod pinned;
 mod real_data;

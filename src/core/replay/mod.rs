@@ -11,6 +11,7 @@ mod schedule;
 pub mod site_check;
 pub mod timeline;
 
+#[cfg(feature = "python")]
 pub use self::recorder::Recorder;
 pub use self::run::Replay;
 pub use self::schedule::{Fate, Schedule};

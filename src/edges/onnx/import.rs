@@ -94,7 +94,7 @@ fn evaluate<'g>(node: &'g Node, inputs: &[&Value], ensembles: &mut Vec<(&'g Node
             let each = inputs.iter().map(|input| if let Columns(own) = input { Some(&own[..]) } else { None });
             Columns(each.collect::<Option<Vec<_>>>()?.concat())
         }
-        ("Concat", _) if is_across() => Scores(inputs.iter().map(|input| input.sum()).collect::<Option<_>>()?),
+        ("Concat", _) => Scores(inputs.iter().map(|input| input.sum()).collect::<Option<_>>()?),
         (operator @ ("Gather" | "ArrayFeatureExtractor"), [Columns(columns), Numbers(picked)])
             if operator != "Gather" || is_across() =>
         {
@@ -135,6 +135,15 @@ fn unsupported(operator: &str) -> String {
     format!("the operator {} is not supported here; {advice}", quoted(operator))
 }
 
+/// onnxmltools 1.16 divides the sum of LightGBM's random forest by 100, however many trees it has. This gives that
+/// constant's name, and the number that the source model divides by.
+fn divisor_of_lightgbm_forest(graph: &Graph) -> Option<(&str, Value)> {
+    let [trees, divide] = &graph.nodes[..] else { return None };
+    let divisor = graph.constants.iter().find(|own| own.name == "denominator" && own.numbers() == [100.0])?;
+    let count = trees.ints("nodes_treeids").chunk_by(|a, b| a == b).count();
+    (trees.operator == TREES && divide.operator == "Div").then(|| (&*divisor.name, Value::Numbers(vec![count as f64])))
+}
+
 /// Each ensemble that the one output adds up, and the number that is added to them.
 fn follow<'g>(graph: &'g Graph, mut values: FxHashMap<&'g str, Value>) -> Result<(Vec<Part<'g>>, f64), String> {
     let too_large = || format!("its graph has more than the limit of {MOST_PARTS} parts");
@@ -142,6 +151,7 @@ fn follow<'g>(graph: &'g Graph, mut values: FxHashMap<&'g str, Value>) -> Result
         return Err(too_large());
     }
     values.extend(graph.constants.iter().map(|tensor| (tensor.name.as_str(), Value::Numbers(tensor.numbers()))));
+    values.extend(divisor_of_lightgbm_forest(graph));
     let mut ensembles = Vec::new();
     for node in &graph.nodes {
         let inputs = node.inputs.iter().filter(|name| !name.is_empty()).map(|name| values.get(name.as_str()));

@@ -73,6 +73,11 @@ impl Bundles {
         self.by_job.len()
     }
 
+    /// Tokens times the planned run time, over all jobs.
+    pub fn work(&self) -> f64 {
+        self.all.iter().map(|(_, own)| own.duration * f64::from(own.request.tokens) * own.jobs.len() as f64).sum()
+    }
+
     pub fn number_of(&self, job: JobId) -> Option<usize> {
         self.by_job.get(&job).copied()
     }

@@ -37,7 +37,9 @@ const AREA_POWER: f64 = 0.75;
 /// An important job's weight is multiplied by this.
 const IMPORTANCE: f64 = 20.0;
 /// The weight of lateness.
-const LATENESS: f64 = 30.0;
+const LATENESS: f64 = 10.0;
+/// How soon a backlog makes idle tokens cost more than a disturbed plan.
+const HASTE: f64 = 5.0;
 /// The share of the deadline that a job as wide as the cluster is spared, since the cluster must first drain for it.
 const WIDTH_DISCOUNT: f64 = 0.6;
 /// The share of the deadline by which the reservation may lie past it. Few jobs run to their limits.
@@ -163,6 +165,10 @@ impl Planner {
         let late = items.iter().filter(|item| item.due < 0.0).count();
         let planned = items.len().min(PLANNED);
         let (chosen, others) = items.split_at_mut(planned);
+        // The jobs behind the plan wait for its tokens to be used, so each planned token carries a part of their weight.
+        let behind: f64 = others.iter().map(|item| item.weight * item.jobs as f64).sum();
+        let tokens: i64 = chosen.iter().map(|item| item.tokens * item.jobs).sum();
+        chosen.iter_mut().for_each(|item| item.weight += behind * item.tokens as f64 / tokens as f64);
         let oldest = chosen[0];
         let (at, spare) =
             self.running.safe_start(oldest.tokens, free, now + (oldest.due + GRACE * deadline).max(0.0) as Millis);
@@ -181,8 +187,10 @@ impl Planner {
                 .sum::<i64>();
         let mut small: Vec<&Item> = others.iter().filter(|item| item.tokens <= free).collect();
         small.sort_by(|a, b| a.density().total_cmp(&b.density()));
+        let backlog = self.waiting.work() / f64::from(state.cluster.capacity());
         for item in small {
-            let jobs = self.layout.fill_in(item);
+            let jobs =
+                self.layout.fill_in(&Item { duration: item.duration / (1.0 + HASTE * backlog / deadline), ..*item });
             self.waiting.all[item.bundle].start_now(jobs);
             free -= jobs * item.tokens;
         }
