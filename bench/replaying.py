@@ -113,5 +113,7 @@ def conservative(bench: Bench) -> None:
 
 
 def looking_ahead(bench: Bench) -> None:
-    easy, plan = (bench.ares("replay", log(bench, "KTH-SP2"), "-p", own, repeats=3).cpu for own in ("fcfs+easy", "plan"))
+    easy, plan = (
+        bench.ares("replay", log(bench, "KTH-SP2"), "-p", own, repeats=3).cpu for own in ("fcfs+easy", "plan")
+    )
     print(f"| KTH-SP2, plan over fcfs+easy | {easy * 1e3:.0f} ms, then {plan:.2f} s | {plan / easy:.2f} | |")

@@ -85,7 +85,9 @@ def _of_series(series: pd.Series) -> pa.ChunkedArray:
 def columns(frame: object, name: str) -> list[Column]:
     """The columns of a pandas, polars or Arrow frame, or of a dict of arrays."""
     if isinstance(frame, pd.DataFrame):
-        levels = [(own, frame.index.get_level_values(at).to_series()) for at, own in enumerate(frame.index.names) if own]
+        levels = [
+            (own, frame.index.get_level_values(at).to_series()) for at, own in enumerate(frame.index.names) if own
+        ]
         named = [level for level in levels if level[0] not in frame.columns] + list(frame.items())
         return [_column(str(header), _of_series(series)) for header, series in named]
     if not (hasattr(frame, "__arrow_c_stream__") or isinstance(frame, Mapping)):

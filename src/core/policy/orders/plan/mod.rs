@@ -136,7 +136,8 @@ impl Planner {
             let bundle = &mut self.waiting.all[item.bundle];
             (bundle.last_to_start, bundle.score) = (None, item.density());
         }
-        bring_forward(&mut items, OLDEST, |item| item.due);
+        bring_forward(&mut items, usize::MAX, |item| item.due);
+        leave_time_for_later(&mut items, state.cluster.capacity());
         let old = items.iter().take(OLDEST).take_while(|item| item.due < NEAR * deadline).count().max(1);
         bring_forward(&mut items[old..], PLANNED - old, Item::density);
         items
@@ -228,6 +229,16 @@ impl Planner {
     }
 }
 
+/// Jobs that fall due together cannot all start at the last moment. So each of the items, which are in the order of
+/// their deadlines, falls due early enough for the cluster to get through it before the next one does.
+fn leave_time_for_later(items: &mut [Item], capacity: u32) {
+    let mut next_due = f64::MAX;
+    for item in items.iter_mut().rev() {
+        item.due = item.due.min(next_due - item.duration * (item.tokens * item.jobs) as f64 / f64::from(capacity));
+        next_due = item.due;
+    }
+}
+
 /// Puts the `count` items with the least keys first, in order.
 fn bring_forward(items: &mut [Item], count: usize, key: impl Fn(&Item) -> f64) {
     let by_key = |a: &Item, b: &Item| key(a).total_cmp(&key(b)).then(a.bundle.cmp(&b.bundle));
@@ -296,5 +307,18 @@ impl Ranker for Planner {
             }
         }
         Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn jobs_that_fall_due_together_are_spread_out_ahead_of_that_time() {
+        let item = |due| Item { bundle: 0, jobs: 2, tokens: 5, duration: 30.0, declared: 30.0, weight: 1.0, due };
+        let mut items = [10.0, 99.0, 100.0, 100.0].map(item);
+        leave_time_for_later(&mut items, 10);
+        assert_eq!(items.map(|item| item.due), [10.0, 40.0, 70.0, 100.0]);
     }
 }
