@@ -43,6 +43,8 @@ pub struct Bundles {
     by_key: FxHashMap<Key, usize>,
     by_job: FxHashMap<JobId, usize>,
     pub tokens: u64,
+    /// Bundles whose last job has left, until [`Self::free_numbers`].
+    emptied: Vec<usize>,
 }
 
 impl Bundle {
@@ -78,12 +80,23 @@ impl Bundles {
         self.all.iter().map(|(_, own)| own.duration * f64::from(own.request.tokens) * own.jobs.len() as f64).sum()
     }
 
+    pub fn longest_wait(&self, now: Millis) -> Millis {
+        self.all.iter().filter_map(|(_, own)| own.jobs.front()).map(|&(_, since)| now - since).max().unwrap_or(0)
+    }
+
+    /// Numbers break ties, so they must not follow the order of a round's starts, which is any if all jobs fit.
+    pub fn free_numbers(&mut self) {
+        self.emptied.sort_unstable();
+        self.emptied.drain(..).for_each(|number| drop(self.all.remove(number)));
+    }
+
     pub fn number_of(&self, job: JobId) -> Option<usize> {
         self.by_job.get(&job).copied()
     }
 
     /// For a job that was yielded, `progress` is how much of its run it keeps.
     pub fn insert(&mut self, job: &Job, progress: Option<Millis>, run_times: &mut RunTimes, state: &State) -> &Bundle {
+        self.free_numbers();
         let traits = Traits::of(&state.cluster.catalog, &job.request);
         let (key, progress) = ((traits, progress.map(|_| job.id)), progress.unwrap_or(0));
         let number = *self.by_key.entry(key).or_insert_with(|| {
@@ -120,7 +133,7 @@ impl Bundles {
         jobs.remove(jobs.partition_point(|&(id, _)| id < job.id));
         if jobs.is_empty() {
             self.by_key.remove(key);
-            self.all.remove(number);
+            self.emptied.push(number);
         }
         Some(expected)
     }

@@ -46,6 +46,9 @@ const WIDTH_DISCOUNT: f64 = 0.6;
 const GRACE: f64 = 0.1;
 /// A job is near its deadline with less than this share of it left.
 const NEAR: f64 = 0.7;
+/// Once a job has waited this share of the baseline's longest wait, the queue goes by deadlines alone. Under a long
+/// overload, what young jobs gain by passing is added to the worst case.
+const LAST_RESORT: f64 = 0.95;
 /// The most outlooks that a round renews beside those of the plan, so that a long queue stays cheap.
 const RENEWALS: usize = 32;
 
@@ -129,7 +132,7 @@ impl Planner {
 
     /// All bundles, with those to plan in front: the nearest to their deadlines, from the nearest, and then the densest.
     /// Each gets a score here that lies behind every planned one.
-    fn choose(&mut self, deadline: f64, state: &State) -> Vec<Item> {
+    fn choose(&mut self, deadline: f64, most_old: usize, state: &State) -> Vec<Item> {
         let mut items: Vec<Item> =
             self.waiting.all.iter().map(|(number, bundle)| self.item(number, bundle, deadline, state)).collect();
         for item in &items {
@@ -138,7 +141,7 @@ impl Planner {
         }
         bring_forward(&mut items, usize::MAX, |item| item.due);
         leave_time_for_later(&mut items, state.cluster.capacity());
-        let old = items.iter().take(OLDEST).take_while(|item| item.due < NEAR * deadline).count().max(1);
+        let old = items.iter().take(most_old).take_while(|item| item.due < NEAR * deadline).count().max(1);
         bring_forward(&mut items[old..], PLANNED - old, Item::density);
         items
     }
@@ -160,9 +163,11 @@ impl Planner {
     fn plan(&mut self, state: &State) -> Result<()> {
         let (now, free) = (state.now(), state.cluster.free());
         // Until the baseline has had a long wait, a job's usual limit stands in for one.
-        let deadline = self.settings.deadline * self.shadow.longest_wait(now)?.max(self.declared.value);
+        let longest = self.shadow.longest_wait(now)?.max(self.declared.value);
+        let deadline = self.settings.deadline * longest;
+        let by_deadlines = self.waiting.longest_wait(now) as f64 > deadline.max(LAST_RESORT * longest);
         self.renew_outlooks(now);
-        let mut items = self.choose(deadline, state);
+        let mut items = self.choose(deadline, if by_deadlines { PLANNED } else { OLDEST }, state);
         let late = items.iter().filter(|item| item.due < 0.0).count();
         let planned = items.len().min(PLANNED);
         let (chosen, others) = items.split_at_mut(planned);
@@ -176,8 +181,9 @@ impl Planner {
         self.layout.reservation = Reservation { bundle: oldest.bundle, at: (at - now) as f64, spare };
         self.layout.lateness = LATENESS * (self.waiting.jobs() as f64).sqrt() * (1 + late) as f64 / deadline;
         self.running.predicted(now, free, &mut self.layout.free);
-        let mut order = self.resumed(chosen);
-        self.layout.improve(&mut order, self.settings.moves as usize, &mut self.random);
+        let (mut order, moves) =
+            if by_deadlines { (chosen.to_vec(), 0) } else { (self.resumed(chosen), self.settings.moves) };
+        self.layout.improve(&mut order, moves as usize, &mut self.random);
         self.order.clear();
         self.order.extend(order.iter().map(|item| (item.bundle, self.waiting.all[item.bundle].first_ever)));
         let mut free = i64::from(free)
@@ -187,7 +193,8 @@ impl Planner {
                 .map(|(item, placed)| item.tokens * placed.starting_now)
                 .sum::<i64>();
         let mut small: Vec<&Item> = others.iter().filter(|item| item.tokens <= free).collect();
-        small.sort_by(|a, b| a.density().total_cmp(&b.density()));
+        let key = |item: &Item| if by_deadlines { item.due } else { item.density() };
+        small.sort_by(|a, b| key(a).total_cmp(&key(b)));
         let backlog = self.waiting.work() / f64::from(state.cluster.capacity());
         for item in small {
             let jobs =
@@ -266,6 +273,7 @@ impl Ranker for Planner {
 
     /// There is nothing to decide if every job fits, or none does.
     fn begin_round(&mut self, _: &mut dyn Iterator<Item = &Job>, state: &State) {
+        self.waiting.free_numbers();
         let free = state.cluster.free();
         let may_start =
             |(_, bundle): (usize, &Bundle)| bundle.request.tokens <= free || bundle.request.may_yield_others;
