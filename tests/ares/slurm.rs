@@ -179,6 +179,19 @@ fn undo_restores_what_is_still_ours_and_held_jobs_are_left_alone() {
 
 #[test]
 #[ignore = "needs Slurm"]
+fn imported_trees_give_advice() {
+    let cluster = Cluster::take();
+    cluster.folder.write("trees.onnx", crate::onnx::TREES);
+    cluster.run("ares import trees.onnx --features tokens,waiting,estimate -o trees.ares");
+    cluster.block();
+    let ids = [90, 10].map(|limit| cluster.submit(&format!("--time={limit}")));
+    cluster.run("ares advise trees.ares --apply --range 900");
+    assert_eq!(cluster.factors(&ids), ["0", "900"]);
+    cluster.run("ares advise --undo");
+}
+
+#[test]
+#[ignore = "needs Slurm"]
 fn each_obstacle_gets_a_clear_message() {
     let cluster = Cluster::take();
     cluster.block();
