@@ -23,7 +23,8 @@ const AS_GOOD: f64 = 0.04;
 /// On later jobs, the longest delay tends to be this much worse than on those that a policy was chosen on. A plan is
 /// spared this, since its deadline follows the baseline.
 const OPTIMISM: f64 = 1.12;
-const DEADLINES: [f64; 3] = [0.55, 0.7, 0.8];
+/// An earlier deadline raises the mean, and does not shorten the worst case.
+const DEADLINES: [f64; 2] = [0.7, 0.8];
 
 pub struct Finalist {
     pub name: String,

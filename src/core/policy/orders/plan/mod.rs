@@ -46,9 +46,9 @@ const WIDTH_DISCOUNT: f64 = 0.6;
 const GRACE: f64 = 0.1;
 /// A job is near its deadline with less than this share of it left.
 const NEAR: f64 = 0.7;
-/// Once a job has waited this share of the baseline's longest wait, the queue goes by deadlines alone. Under a long
-/// overload, what young jobs gain by passing is added to the worst case.
-const LAST_RESORT: f64 = 0.95;
+/// While a job is past its deadline, only jobs below this share of the mean area may pass. Under a long overload,
+/// the area that passes is added to the worst case.
+const LIGHT: f64 = 0.2;
 /// The most outlooks that a round renews beside those of the plan, so that a long queue stays cheap.
 const RENEWALS: usize = 32;
 
@@ -130,9 +130,14 @@ impl Planner {
         }
     }
 
+    fn is_light(&self, item: &Item) -> bool {
+        item.duration * (item.tokens as f64) < LIGHT * self.area.value
+    }
+
     /// All bundles, with those to plan in front: the nearest to their deadlines, from the nearest, and then the densest.
-    /// Each gets a score here that lies behind every planned one.
-    fn choose(&mut self, deadline: f64, most_old: usize, state: &State) -> Vec<Item> {
+    /// `by_deadlines`, they are the nearest, the densest light ones, and the next nearest. Each gets a score here that
+    /// lies behind every planned one.
+    fn choose(&mut self, deadline: f64, by_deadlines: bool, state: &State) -> Vec<Item> {
         let mut items: Vec<Item> =
             self.waiting.all.iter().map(|(number, bundle)| self.item(number, bundle, deadline, state)).collect();
         for item in &items {
@@ -141,8 +146,14 @@ impl Planner {
         }
         bring_forward(&mut items, usize::MAX, |item| item.due);
         leave_time_for_later(&mut items, state.cluster.capacity());
-        let old = items.iter().take(most_old).take_while(|item| item.due < NEAR * deadline).count().max(1);
-        bring_forward(&mut items[old..], PLANNED - old, Item::density);
+        if by_deadlines {
+            let light = items[1..].iter().filter(|item| self.is_light(item)).count().min(PLANNED - OLDEST);
+            bring_forward(&mut items[1..], light, |item| if self.is_light(item) { item.density() } else { f64::MAX });
+            bring_forward(&mut items[1 + light..], PLANNED - 1 - light, |item| item.due);
+        } else {
+            let old = items.iter().take(OLDEST).take_while(|item| item.due < NEAR * deadline).count().max(1);
+            bring_forward(&mut items[old..], PLANNED - old, Item::density);
+        }
         items
     }
 
@@ -163,11 +174,10 @@ impl Planner {
     fn plan(&mut self, state: &State) -> Result<()> {
         let (now, free) = (state.now(), state.cluster.free());
         // Until the baseline has had a long wait, a job's usual limit stands in for one.
-        let longest = self.shadow.longest_wait(now)?.max(self.declared.value);
-        let deadline = self.settings.deadline * longest;
-        let by_deadlines = self.waiting.longest_wait(now) as f64 > deadline.max(LAST_RESORT * longest);
+        let deadline = self.settings.deadline * self.shadow.longest_wait(now)?.max(self.declared.value);
+        let by_deadlines = self.waiting.longest_wait(now) as f64 > deadline;
         self.renew_outlooks(now);
-        let mut items = self.choose(deadline, if by_deadlines { PLANNED } else { OLDEST }, state);
+        let mut items = self.choose(deadline, by_deadlines, state);
         let late = items.iter().filter(|item| item.due < 0.0).count();
         let planned = items.len().min(PLANNED);
         let (chosen, others) = items.split_at_mut(planned);
@@ -193,8 +203,8 @@ impl Planner {
                 .map(|(item, placed)| item.tokens * placed.starting_now)
                 .sum::<i64>();
         let mut small: Vec<&Item> = others.iter().filter(|item| item.tokens <= free).collect();
-        let key = |item: &Item| if by_deadlines { item.due } else { item.density() };
-        small.sort_by(|a, b| key(a).total_cmp(&key(b)));
+        let key = |item: &Item| if by_deadlines && !self.is_light(item) { (1, item.due) } else { (0, item.density()) };
+        small.sort_by(|a, b| key(a).0.cmp(&key(b).0).then(key(a).1.total_cmp(&key(b).1)));
         let backlog = self.waiting.work() / f64::from(state.cluster.capacity());
         for item in small {
             let jobs =
