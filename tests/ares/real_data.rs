@@ -175,7 +175,6 @@ fn real_scheduler_settings_are_read() {
 fn tuning_keeps_its_gains_on_the_unseen_part() {
     let folder = folder();
     let cosmos = [("delay_min/mean", 0.8), ("important_delay_min/mean", 0.75), ("delay_min/max", 1.05)];
-    // The aim for the slowdown is 0.5. CTC-SP2 is just above it: see docs/results.md.
     let log = |slowdown| [("mean_bounded_slowdown", slowdown), ("delay_min/mean", 0.8), ("delay_min/max", 1.15)];
     for (trace, split, baseline, floors) in
         [(COSMOS, "1d", "quota", cosmos), (KTH, "50%", "fcfs+easy", log(0.5)), (CTC, "50%", "fcfs+easy", log(0.51))]

@@ -23,8 +23,6 @@ const AS_GOOD: f64 = 0.04;
 /// On later jobs, the longest delay tends to be this much worse than on those that a policy was chosen on. A plan is
 /// spared this, since its deadline follows the baseline.
 const OPTIMISM: f64 = 1.12;
-/// An earlier deadline raises the mean, and does not shorten the worst case.
-const DEADLINES: [f64; 2] = [0.7, 0.8];
 
 pub struct Finalist {
     pub name: String,
@@ -58,14 +56,11 @@ pub fn with_guards(name: &str, model: &Model, guards: Option<&Guards>) -> Vec<Fi
     [finalist(name, &model.scorer, model.steering.clone())].into_iter().chain(others).collect()
 }
 
-pub fn plans(fixed: &Fixed, seed: u64) -> Vec<Finalist> {
+/// Only the default deadline enters. Nearby ones differ from it by less than chance, so a final would pick the luckiest.
+pub fn plan(fixed: &Fixed, seed: u64) -> Finalist {
     let least_area = Scorer::Linear(LinearScore { terms: vec![(Term::LogRemaining, 1.0), (Term::LogTokens, 1.0)] });
-    let plan = |deadline| {
-        let plan = Some(PlanSettings { deadline, seed, ..PlanSettings::DEFAULT });
-        let steering = Steering { plan, guard: fixed.guard.flatten(), ..Steering::default() };
-        finalist(format!("plan, with a deadline of {deadline}"), &least_area, steering)
-    };
-    DEADLINES.map(plan).into()
+    let plan = Some(PlanSettings { seed, ..PlanSettings::DEFAULT });
+    finalist("plan", &least_area, Steering { plan, guard: fixed.guard.flatten(), ..Steering::default() })
 }
 
 pub fn classical(fixed: &Fixed) -> Result<Vec<Finalist>> {

@@ -221,7 +221,7 @@ impl Tuner {
         }
         let mut all = guarded("the formula", &model)?;
         if has_rivals {
-            all.extend(finalists::plans(fixed, *seed).into_iter().filter(|_| has_plans));
+            all.extend(has_plans.then(|| finalists::plan(fixed, *seed)));
             all.extend(finalists::classical(fixed)?);
         }
         Ok((all, steps, None))

@@ -14,7 +14,9 @@ use crate::studies::train::Training;
 
 pub fn kind(trees: &Trees) -> String {
     let count = trees.ensemble.tree_count();
-    let Some(params) = &trees.params else { return format!("sum of {count} imported trees") };
+    let Some(params) = &trees.params else {
+        return if count == 1 { "single imported tree".into() } else { format!("sum of {count} imported trees") };
+    };
     let monotone = if params.directions.is_empty() { "" } else { "monotone " };
     match params.learner {
         Learner::Forest => format!("{monotone}random forest of {count} trees"),
