@@ -60,7 +60,10 @@ fn the_checks_notice_a_page_that_misbehaves() {
 fn every_report_is_whole_quiet_and_offline() {
     let folder = Folder::with_samples();
     let reports = [
-        ("run mock_run/scenario.toml".to_owned(), "changes usage delays winners fit importance effects ranks"),
+        (
+            "run mock_run/scenario.toml".to_owned(),
+            "changes ratios changes-2 usage delays winners fit importance effects ranks",
+        ),
         (
             "train data/labelled.csv -o m.ares --search --trees 9".into(),
             "fit search-trees search-features importance effects",
