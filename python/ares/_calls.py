@@ -50,13 +50,21 @@ def predict(
     threads: int | None = None,
     **options: Unpack[TableOptions],
 ) -> pd.DataFrame:
-    """The jobs with their ``predicted_priority``; the lowest goes first. ``explain`` adds each feature's part in it."""
+    """The jobs with their ``predicted_priority``; the lowest goes first. ``explain`` adds each feature's part in it.
+
+    A pandas frame keeps its index, so that the scores can be assigned to it.
+    """
     from . import _frames
 
     call = Call("predict", [], options, threads=threads)
     lists, warnings = _native.predict(native(model), given(jobs, "jobs"), explain, call)
+    scored, index = _frames.frame(lists), _frames.index(jobs)
+    if index is not None and len(index) == len(scored):
+        scored.index = index
+    elif index is not None:
+        warnings.append("rows were left out, so the result has an index of its own; join it to the jobs by a column")
     warn(warnings)
-    return _frames.frame(lists)
+    return scored
 
 
 def compare(

@@ -99,6 +99,11 @@ def columns(frame: object, name: str) -> list[Column]:
     return [_column(header, values) for header, values in zip(table.column_names, table.columns, strict=True)]
 
 
+def index(table: object) -> pd.Index | None:
+    """A pandas frame's index, without its names: ``columns`` has made columns of those."""
+    return table.index.set_names([None] * table.index.nlevels) if isinstance(table, pd.DataFrame) else None
+
+
 def _table(lists: Lists) -> pa.Table:
     arrays = [pa.array(values, ARROW_TYPES[kind]) for _, kind, values in lists]
     return pa.Table.from_arrays(arrays, names=[name for name, _, _ in lists])

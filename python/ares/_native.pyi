@@ -9,6 +9,26 @@ from ._options import Path
 from ._policies import Entry
 from ._settings import Call, Given
 
+__all__ = [
+    "DEFAULT_SEED",
+    "Answer",
+    "Cluster",
+    "Episodes",
+    "Forest",
+    "Model",
+    "Queue",
+    "__version__",
+    "audit",
+    "compare",
+    "main",
+    "predict",
+    "read",
+    "replay",
+    "train",
+    "tune",
+    "validate",
+]
+
 __version__: str
 DEFAULT_SEED: int
 
@@ -62,6 +82,7 @@ class Answer:
 
 @final
 class Forest:
+    def __new__(cls, bytes: bytes, width: int) -> Forest: ...
     @staticmethod
     def fit(
         records: NDArray[np.float64], targets: NDArray[np.float64], params: Mapping[str, object], threads: int

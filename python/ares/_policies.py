@@ -5,6 +5,7 @@ from __future__ import annotations
 import inspect
 import json
 import os
+import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field, replace
 from typing import TYPE_CHECKING, Any, Protocol
@@ -96,7 +97,10 @@ def _checked(score: Score, title: str, sign: float) -> Score:
 
 def _with_cluster(score: Callable[..., Any]) -> Score:
     """The second argument is the cluster only where it is needed, or is called so."""
-    second = list(inspect.signature(score).parameters.values())[1:2]
+    try:
+        second = list(inspect.signature(score).parameters.values())[1:2]
+    except ValueError:  # Some callables written in C, such as itemgetter, have no signature.
+        second = []
     for own in second:
         if own.kind in (own.POSITIONAL_ONLY, own.POSITIONAL_OR_KEYWORD) and (
             own.default is own.empty or own.name == "cluster"
@@ -140,16 +144,21 @@ def _word(value: object) -> str:
     return str(json.loads(json.dumps(value, default=plain)))
 
 
+def _with_rules(order: str, policy: Policy) -> str:
+    """As ORDER+ADMISSION:NAME=VALUE, where the order's own text may have parameters already."""
+    name, *parameters = re.split(r":(?=[\w-]+=)", order, maxsplit=1)
+    parameters += [f"{key}={_word(value)}" for key, value in policy.parameters.items()]
+    admission = f"+{policy.admission}" if policy.admission else ""
+    return name + admission + (":" + ",".join(parameters) if parameters else "")
+
+
 def _entry(policy: Policy, taken: set[str]) -> Entry:
-    order = policy.order
-    rules = f"+{policy.admission}" if policy.admission else ""
-    if policy.parameters:
-        rules += ":" + ",".join(f"{name}={_word(value)}" for name, value in policy.parameters.items())
+    order, rules = policy.order, _with_rules("", policy)
     is_python = not isinstance(order, str | os.PathLike | Model)
     if not is_python and (policy.features or policy.columns or policy.higher_is_urgent):
         raise AresError("`features`, `columns` and `higher_is_urgent` are only for callables and objects with predict")
     if isinstance(order, str | os.PathLike):
-        text = os.fsdecode(order) + rules
+        text = _with_rules(os.fsdecode(order), policy)
         return Entry(text, policy.name or text, "")
 
     own_name = "model" if isinstance(order, Model) else getattr(order, "__name__", type(order).__name__).strip("<>")
@@ -184,5 +193,8 @@ def entries(policies: Order | Policy | Sequence[Order | Policy] | Mapping[str, O
         listed = [whole(own) for own in (policies if isinstance(policies, list | tuple) else [policies])]  # type: ignore[arg-type]
     made: list[Entry] = []
     for policy in listed:
-        made.append(_entry(policy, {entry.title for entry in made}))
+        own = _entry(policy, {entry.title for entry in made})
+        if twin := next((entry for entry in made if entry.text == own.text and entry.title != own.title), None):
+            raise AresError(f"{twin.title!r} and {own.title!r} are both the policy {own.text!r}; leave one out")
+        made.append(own)
     return made

@@ -152,3 +152,12 @@ def test_the_typed_keywords_are_those_that_a_call_takes(call, typed, others):
         call(TRACE, no_such=1)
     taken = set(re.findall(r"\w+", str(raised.value).split("are:")[1].replace("-", "_")))
     assert taken - others - {"x_map"} == {key.rstrip("_") for key in typed.__annotations__}
+
+
+def test_predictions_keep_a_frames_index_or_say_that_they_cannot(model):
+    jobs = pd.read_csv("data/labelled.csv")
+    shuffled = jobs.sample(frac=1, random_state=1)
+    shuffled["score"] = ares.predict(model, shuffled).predicted_priority
+    assert list(shuffled.sort_index().score) == list(ares.predict(model, jobs).predicted_priority)
+    with pytest.warns(ares.AresWarning, match="an index of its own"):
+        assert len(ares.predict(model, jobs.assign(part=jobs.index % 2), where={"part": "1"})) == len(jobs) // 2

@@ -1,3 +1,4 @@
+import operator
 import os
 import signal
 import subprocess
@@ -125,3 +126,17 @@ def test_ctrl_c_ends_the_command_and_leaves_nothing(folder):
         process.send_signal(signal.SIGINT)
         assert process.wait(60) != 0
     assert sorted(os.listdir(folder)) == ["data", "fixtures"]
+
+
+def test_a_callable_needs_no_signature(burst):
+    assert order(burst, operator.itemgetter("estimate")) == "bdca"
+
+
+def test_rules_join_those_in_an_orders_text(burst):
+    policy = ares.Policy("sjf:guard=3h", admission="easy", parameters={"estimates": "history"})
+    assert ares.replay(burst, policy, capacity=4).runs[0]["policy"] == "sjf+easy:guard=3h,estimates=history"
+
+
+def test_one_policy_under_two_names_is_refused(burst):
+    with pytest.raises(ares.AresError, match="'a' and 'b' are both the policy 'fcfs'"):
+        ares.replay(burst, {"a": "fcfs", "b": "fcfs"}, capacity=4)
