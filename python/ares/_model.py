@@ -41,7 +41,9 @@ class Model:
         ``features`` names the fields or columns that a single matrix input holds, in order.
         """
         file = source if isinstance(source, str | bytes | os.PathLike) else source.SerializeToString()
-        return cls._of(_native.Model.from_onnx(file, names(features), higher_is_urgent))
+        model, warning = _native.Model.from_onnx(file, names(features), higher_is_urgent)
+        warn(filter(None, [warning]))
+        return cls._of(model)
 
     def save(self, path: Path) -> None:
         """Writes the file that the ``ares`` command reads."""

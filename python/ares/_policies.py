@@ -5,7 +5,6 @@ from __future__ import annotations
 import inspect
 import json
 import os
-import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field, replace
 from typing import TYPE_CHECKING, Any, Protocol
@@ -65,7 +64,8 @@ class Entry:
 
     text: str
     title: str
-    key: str
+    admission: str | None
+    parameters: list[tuple[str, str]]
     model: _native.Model | None = None
     score: Score | None = None
     features: list[str] = field(default_factory=list)
@@ -144,22 +144,16 @@ def _word(value: object) -> str:
     return str(json.loads(json.dumps(value, default=plain)))
 
 
-def _with_rules(order: str, policy: Policy) -> str:
-    """As ORDER+ADMISSION:NAME=VALUE, where the order's own text may have parameters already."""
-    name, *parameters = re.split(r":(?=[\w-]+=)", order, maxsplit=1)
-    parameters += [f"{key}={_word(value)}" for key, value in policy.parameters.items()]
-    admission = f"+{policy.admission}" if policy.admission else ""
-    return name + admission + (":" + ",".join(parameters) if parameters else "")
-
-
 def _entry(policy: Policy, taken: set[str]) -> Entry:
-    order, rules = policy.order, _with_rules("", policy)
+    order, admission = policy.order, policy.admission
+    parameters = [(key, _word(value)) for key, value in policy.parameters.items()]
+    rules = (f"+{admission}" if admission else "") + (":" if parameters else "") + ",".join(map("=".join, parameters))
     is_python = not isinstance(order, str | os.PathLike | Model)
     if not is_python and (policy.features or policy.columns or policy.higher_is_urgent):
         raise AresError("`features`, `columns` and `higher_is_urgent` are only for callables and objects with predict")
     if isinstance(order, str | os.PathLike):
-        text = _with_rules(os.fsdecode(order), policy)
-        return Entry(text, policy.name or text, "")
+        text = os.fsdecode(order)
+        return Entry(text, policy.name or text + rules, admission, parameters)
 
     own_name = "model" if isinstance(order, Model) else getattr(order, "__name__", type(order).__name__).strip("<>")
     title = first = policy.name or own_name + rules
@@ -167,7 +161,7 @@ def _entry(policy: Policy, taken: set[str]) -> Entry:
         title = f"{first} {count}" if title in taken else title
     key = f"<policy {len(taken) + 1}>"
     if isinstance(order, Model):
-        return Entry(key + rules, title, key, model=order._native)
+        return Entry(key, title, admission, parameters, model=order._native)
     if hasattr(order, "predict"):
         score, features = _predicting(order, policy.features)
     elif callable(order):
@@ -178,7 +172,7 @@ def _entry(policy: Policy, taken: set[str]) -> Entry:
             f"found a {type(order).__name__}" + (", whose model is in .model" if hasattr(order, "model") else "")
         )
     score = _checked(score, title, -1.0 if policy.higher_is_urgent else 1.0)
-    return Entry(key + rules, title, key, score=score, features=features, columns=names(policy.columns))
+    return Entry(key, title, admission, parameters, score=score, features=features, columns=names(policy.columns))
 
 
 def entries(policies: Order | Policy | Sequence[Order | Policy] | Mapping[str, Order | Policy]) -> list[Entry]:
@@ -193,8 +187,5 @@ def entries(policies: Order | Policy | Sequence[Order | Policy] | Mapping[str, O
         listed = [whole(own) for own in (policies if isinstance(policies, list | tuple) else [policies])]  # type: ignore[arg-type]
     made: list[Entry] = []
     for policy in listed:
-        own = _entry(policy, {entry.title for entry in made})
-        if twin := next((entry for entry in made if entry.text == own.text and entry.title != own.title), None):
-            raise AresError(f"{twin.title!r} and {own.title!r} are both the policy {own.text!r}; leave one out")
-        made.append(own)
+        made.append(_entry(policy, {entry.title for entry in made}))
     return made

@@ -65,6 +65,7 @@ SOURCES = {
 }
 
 
+@pytest.mark.filterwarnings("ignore:skl2onnx does not write")
 @pytest.mark.filterwarnings("ignore:X does not have valid feature names")
 @pytest.mark.parametrize(("source", "with_gaps"), SOURCES.values(), ids=SOURCES)
 def test_an_imported_model_matches_its_source(source, with_gaps):
@@ -74,6 +75,15 @@ def test_an_imported_model_matches_its_source(source, with_gaps):
     for table in (known, jobs(1, with_gaps)):
         expected = source.predict(table.to_numpy())
         np.testing.assert_allclose(ares.predict(model, table).predicted_priority, expected, atol=0.001)
+
+
+def test_trees_whose_side_for_gaps_is_lost_are_warned_of(recwarn):
+    known = jobs(0, True)
+    for source, warnings in ((forest(), 1), (pipeline.make_pipeline(impute.SimpleImputer(), forest()), 0)):
+        file = converted(source.fit(known.to_numpy(), labels(known)))
+        recwarn.clear()
+        ares.Model.from_onnx(file, FEATURES)
+        assert sum("SimpleImputer" in str(warning.message) for warning in recwarn) == warnings
 
 
 def test_lightgbms_categories_match():

@@ -134,9 +134,16 @@ def test_a_callable_needs_no_signature(burst):
 
 def test_rules_join_those_in_an_orders_text(burst):
     policy = ares.Policy("sjf:guard=3h", admission="easy", parameters={"estimates": "history"})
-    assert ares.replay(burst, policy, capacity=4).runs[0]["policy"] == "sjf+easy:guard=3h,estimates=history"
+    joined, whole = ares.replay(burst, [policy, "sjf+easy:guard=3h,estimates=history"], capacity=4).runs
+    assert (joined["admission"], joined["delay_min"]) == (whole["admission"], whole["delay_min"])
+    with pytest.raises(ares.AresError, match="parameter of sjf.*`gard`"):
+        ares.replay(burst, ares.Policy("sjf:guard=3h", parameters={"gard": "1h"}), capacity=4)
 
 
-def test_one_policy_under_two_names_is_refused(burst):
-    with pytest.raises(ares.AresError, match="'a' and 'b' are both the policy 'fcfs'"):
-        ares.replay(burst, {"a": "fcfs", "b": "fcfs"}, capacity=4)
+def test_one_policy_may_have_two_names(burst):
+    assert [run["policy"] for run in ares.replay(burst, {"a": "fcfs", "b": "fcfs"}, capacity=4).runs] == ["a", "b"]
+
+
+def test_a_misspelt_keyword_is_answered_with_keywords(burst):
+    with pytest.raises(ares.AresError, match="unknown key `form`.*`yield_limit`, `from_`"):
+        ares.replay(burst, "fcfs", capacity=4, form="1d")

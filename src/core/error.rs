@@ -74,7 +74,8 @@ impl fmt::Display for Place {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.file)?;
         if let Some(line) = self.line {
-            write!(f, ", line {line}")?;
+            // A table in memory is named like `<trace>`, and has no lines.
+            write!(f, ", {} {line}", if self.file.starts_with('<') { "row" } else { "line" })?;
         }
         if let Some(column) = &self.column {
             write!(f, ", column {column}")?;

@@ -182,7 +182,14 @@ fn form_of(input: &Port) -> Result<(bool, Option<usize>), String> {
     Ok((tensor.element == FLOAT, width))
 }
 
-pub fn import(source: &Source, settings: &ImportSettings) -> Result<Model> {
+/// skl2onnx leaves every flag at 0, whichever way scikit-learn's tree sends a missing value.
+fn has_lost_missing_sides(Part { node, columns, .. }: &Part) -> bool {
+    columns.iter().any(|column| column.fill.is_none())
+        && node.ints("nodes_missing_value_tracks_true").iter().all(|&flag| flag == 0)
+}
+
+/// The model, and a warning if it may differ from the one that was converted.
+pub fn import(source: &Source, settings: &ImportSettings) -> Result<(Model, Option<String>)> {
     let fault = |problem: String| Error::in_file(source.name(), problem);
     let unreadable = || fault("this is not a whole ONNX model: it is cut short, damaged, or of another format".into());
     let file = File::decode(Bytes::from(source.bytes(limits::ONNX_BYTES)?)).map_err(|_| unreadable())?;
@@ -221,9 +228,13 @@ pub fn import(source: &Source, settings: &ImportSettings) -> Result<Model> {
     let (mut schema, sign) = (raw_schema(names)?, if settings.higher_is_urgent { -1.0 } else { 1.0 });
     parts.iter_mut().for_each(|part| part.weight *= sign);
     let ensemble = read_trees::read(&parts, base * sign, &mut schema).map_err(fault)?;
-    Ok(Model {
+    let warning = (file.producer_name == "skl2onnx" && parts.iter().all(has_lost_missing_sides)).then(|| {
+        "skl2onnx does not write where these trees send an empty cell, so such jobs may score unlike the source; if your jobs have gaps, put a SimpleImputer in front".into()
+    });
+    let model = Model {
         scorer: Scorer::Trees(Box::new(Trees { schema, params: None, ensemble, aging: None })),
         steering: Steering::default(),
         provenance: Some(Provenance::new(source.fingerprint()?, 0, "", DEFAULT_SEED)),
-    })
+    };
+    Ok((model, warning))
 }

@@ -88,9 +88,11 @@ impl Section {
 
     /// Refuses a key that nothing has taken.
     pub fn finish(&self) -> Result<()> {
-        self.values.keys().next().map_or(Ok(()), |key| {
-            Err(self
-                .fault(key, format!("unknown key {}; the valid ones here are: {}", quoted(key), listed(&self.known))))
+        let Some(key) = self.values.keys().next() else { return Ok(()) };
+        let problem = |valid: String| format!("unknown key {}; the valid ones here are: {valid}", quoted(key));
+        Err(match self.file {
+            Some(_) => self.fault(key, problem(listed(&self.known))),
+            None => Error::setting(problem(vec!["%s"; self.known.len()].join(", ")), &self.known),
         })
     }
 

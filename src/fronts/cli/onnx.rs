@@ -56,7 +56,8 @@ pub fn export(args: &ExportArgs, mut context: Context) -> Result<()> {
 
 pub fn import(ImportArgs { file, output, features, higher_is_urgent }: ImportArgs, mut context: Context) -> Result<()> {
     let output = context.model_destination(&output)?;
-    let model = onnx::import(&context.open(&file)?, &ImportSettings { features, higher_is_urgent })?;
+    let (model, warning) = onnx::import(&context.open(&file)?, &ImportSettings { features, higher_is_urgent })?;
+    context.warn(warning);
     context.stage(output.staged_with(&model.to_bytes()?)?);
     let (document, json) = pages::onnx::imported(&model, higher_is_urgent);
     context.finish(&document, json)

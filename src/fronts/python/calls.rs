@@ -94,8 +94,8 @@ pub fn replay(py: Python, trace: Given, policies: Vec<Entry>, checks: bool, call
     let work = || {
         let trace = trace.trace(&ReplaySettings::of_section(call.section()?)?, &call.frames)?;
         let mut reader = PolicyReader::new(&trace, Path::new(""))?;
-        let texts = policies.into_iter().map(|entry| entry.enter(&mut reader, &lent)).collect::<Result<Vec<_>>>()?;
-        let replays = Replays::prepare(&trace, &mut reader, &texts, &[])?;
+        let specs = policies.into_iter().map(|entry| entry.enter(&mut reader, &lent)).collect::<Result<Vec<_>>>()?;
+        let replays = Replays::of_specs(&trace, &mut reader, &specs, &[])?;
         calls_python.then(|| lent.ids.set(replays.setup.trace.ids.clone()));
         let runs = replays.compare(call.seed)?;
         if checks {

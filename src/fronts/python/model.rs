@@ -42,11 +42,16 @@ impl Model {
         py.detach(|| model::Model::read(&file.source()?)).map(|model| Self(model.into())).map_err(exception)
     }
 
+    /// With any warning.
     #[staticmethod]
-    fn from_onnx(py: Python, file: File, features: Vec<String>, higher_is_urgent: bool) -> PyResult<Self> {
-        in_parallel(py, 1, || {
-            Ok(Self(onnx::import(&file.source()?, &ImportSettings { features, higher_is_urgent })?.into()))
-        })
+    fn from_onnx(
+        py: Python,
+        file: File,
+        features: Vec<String>,
+        higher_is_urgent: bool,
+    ) -> PyResult<(Self, Option<String>)> {
+        in_parallel(py, 1, || onnx::import(&file.source()?, &ImportSettings { features, higher_is_urgent }))
+            .map(|(model, warning)| (Self(model.into()), warning))
     }
 
     fn to_bytes(&self, py: Python) -> PyResult<Vec<u8>> {

@@ -11,11 +11,12 @@ use super::work::Raised;
 use crate::core::error::{Result, listed, quoted};
 use crate::core::features::{Extra, Input, Schema};
 use crate::core::model::VARIABLES;
+use crate::core::policy::Admission;
 use crate::core::policy::orders::{QueueCopy, QueueScorer};
 use crate::core::workload::time::minutes;
 use crate::core::workload::{Catalog, Request, Texts};
-use crate::edges::input::raw_schema;
-use crate::studies::replay::PolicyReader;
+use crate::edges::input::{Pair, raw_schema};
+use crate::studies::replay::{PolicyReader, PolicySpec};
 
 type Name = for<'c> fn(&'c Catalog, &Request) -> &'c str;
 
@@ -31,10 +32,11 @@ const ID: &str = "job_id";
 /// One policy of a call. `python/ares/_policies.py` makes it.
 #[derive(FromPyObject)]
 pub struct Entry {
-    /// As on the command line, with `key` for an order that is no file.
+    /// As on the command line, or a key for the model or the callable.
     text: String,
     title: String,
-    key: String,
+    admission: Option<String>,
+    parameters: Vec<(String, String)>,
     model: Option<Model>,
     score: Option<Py<PyAny>>,
     /// What a model's matrix holds, or else the user's own columns that the callable reads.
@@ -55,16 +57,18 @@ impl Entry {
         self.score.is_some()
     }
 
-    /// Makes the policy known to the reader, and returns its text.
-    pub fn enter(self, reader: &mut PolicyReader, lent: &Lent) -> Result<String> {
-        reader.models.extend(self.model.map(|model| (self.key.clone(), model.0)));
+    /// Makes a model or a callable known to the reader.
+    pub fn enter(self, reader: &mut PolicyReader, lent: &Lent) -> Result<PolicySpec> {
+        let mut spec = PolicySpec { name: self.title, ..reader.parse(&self.text)? };
+        spec.admission = self.admission.as_deref().map(Admission::named).transpose()?.or(spec.admission);
+        spec.parameters.extend(self.parameters.into_iter().map(|(name, value)| Pair { name, value }));
+        reader.models.extend(self.model.map(|model| (self.text.clone(), model.0)));
         if let Some(score) = self.score {
             let mut schema = raw_schema(&self.features)?;
             schema.extras.extend(self.columns.into_iter().map(|column| Extra { column, levels: None }));
-            reader.outside.insert(self.key, Arc::new(Callable { score, schema: schema.into(), lent: lent.clone() }));
+            reader.outside.insert(self.text, Arc::new(Callable { score, schema: schema.into(), lent: lent.clone() }));
         }
-        reader.titles.insert(self.text.clone(), self.title);
-        Ok(self.text)
+        Ok(spec)
     }
 }
 

@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use pyo3::prelude::*;
 
 use crate::core::caller::{Wishes, replace_wishes};
-use crate::core::error::{Error, Place, Result};
+use crate::core::error::{Error, Result};
 
 const BETWEEN_LOOKS: Duration = Duration::from_millis(50);
 
@@ -24,13 +24,6 @@ pub fn exception(error: Error) -> PyErr {
     let text = match error.spelled(keyword) {
         Error::Io { action, path, source } => {
             return std::io::Error::new(source.kind(), format!("cannot {action} {path}: {source}")).into();
-        }
-        // A frame has no lines.
-        Error::Input { place: Place { file, line: Some(row), column }, problem } if file.starts_with('<') => {
-            format!(
-                "{file}, row {row}{}: {problem}",
-                column.map(|column| format!(", column {column}")).unwrap_or_default()
-            )
         }
         other => other.to_string(),
     };

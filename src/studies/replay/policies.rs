@@ -80,8 +80,6 @@ pub struct PolicyReader {
     pub models: FxHashMap<String, Arc<Model>>,
     /// Likewise, orders that live outside Ares.
     pub outside: FxHashMap<String, Arc<dyn QueueScorer>>,
-    /// What results call the policies that do not go by their text.
-    pub titles: FxHashMap<String, String>,
     /// Every file read so far.
     pub sources: Vec<Source>,
     pub warnings: Vec<Message>,
@@ -105,7 +103,6 @@ impl PolicyReader {
             folder: folder.into(),
             models: FxHashMap::default(),
             outside: FxHashMap::default(),
-            titles: FxHashMap::default(),
             sources,
             warnings: Vec::new(),
         })
@@ -126,9 +123,17 @@ impl PolicyReader {
         self.side.site.admission.is_some()
     }
 
-    /// Reads every policy, and refuses a shared parameter that none of them has a use for.
+    pub fn parse_all<S: AsRef<str>>(&self, texts: &[S]) -> Result<Vec<PolicySpec>> {
+        texts.iter().map(|text| self.parse(text.as_ref())).collect()
+    }
+
     pub fn read_all<S: AsRef<str>>(&mut self, texts: &[S]) -> Result<Vec<Policy>> {
-        let policies = texts.iter().map(|text| self.read(text.as_ref())).collect::<Result<Vec<_>>>()?;
+        self.resolve_all(&self.parse_all(texts)?)
+    }
+
+    /// Refuses a shared parameter that none of the policies has a use for.
+    pub fn resolve_all(&mut self, specs: &[PolicySpec]) -> Result<Vec<Policy>> {
+        let policies = specs.iter().map(|spec| self.resolve(spec)).collect::<Result<Vec<_>>>()?;
         self.asked.sort();
         self.asked.dedup();
         let unused = self.shared[..self.set]
@@ -144,7 +149,7 @@ impl PolicyReader {
     }
 
     /// The name of a file may itself hold a `+` or a `:`.
-    fn parse(&self, text: &str) -> Result<PolicySpec> {
+    pub fn parse(&self, text: &str) -> Result<PolicySpec> {
         let (rest, own) =
             text.split_once(':').filter(|(_, own)| own.contains('=') && !self.is_file(text)).unwrap_or((text, ""));
         let (order, admission) = rest
@@ -154,7 +159,7 @@ impl PolicyReader {
         let parameters =
             own.split(',').filter(|pair| !pair.trim().is_empty()).map(str::parse).collect::<Result<_, String>>();
         Ok(PolicySpec {
-            name: self.titles.get(text).map_or(text, String::as_str).into(),
+            name: text.into(),
             order: order.trim().into(),
             admission: admission.map(Admission::named).transpose()?,
             parameters: parameters.map_err(|problem| Error::Usage(format!("the parameters of {order}: {problem}")))?,

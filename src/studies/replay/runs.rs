@@ -2,7 +2,7 @@
 
 use super::explain::{Phase, Stretch, timelines};
 use super::fidelity::Fidelity;
-use super::policies::PolicyReader;
+use super::policies::{PolicyReader, PolicySpec};
 use super::run::{Run, each, judge};
 use super::setup::Setup;
 use super::trace_file::TraceFile;
@@ -42,10 +42,20 @@ impl Replays {
     /// With no policy named, it takes the trace's usual baseline. The trace is also read with the columns that the
     /// models of `others` need.
     pub fn prepare(trace: &TraceFile, reader: &mut PolicyReader, names: &[String], others: &[Policy]) -> Result<Self> {
-        let mut policies = if names.is_empty() { Vec::new() } else { reader.read_all(names)? };
+        let specs = reader.parse_all(names)?;
+        Self::of_specs(trace, reader, &specs, others)
+    }
+
+    pub fn of_specs(
+        trace: &TraceFile,
+        reader: &mut PolicyReader,
+        specs: &[PolicySpec],
+        others: &[Policy],
+    ) -> Result<Self> {
+        let mut policies = if specs.is_empty() { Vec::new() } else { reader.resolve_all(specs)? };
         let mut setup = Setup::load(trace, reader.side.plan.as_ref(), &[&policies, others].concat())?;
         let own = reader.side.own_policy();
-        if names.is_empty() {
+        if specs.is_empty() {
             policies = reader.read_all(&[own.as_ref().map_or(setup.usual_baseline(), |own| &own.name)])?;
         }
         let is_own = |policy: &&Policy| match own {
