@@ -7,4 +7,5 @@ pub mod output;
 pub mod settings_file;
 pub mod site;
 pub mod slurm;
+pub mod store;
 pub mod value;

@@ -3,6 +3,7 @@
 pub mod advise;
 pub mod collect;
 pub mod comparison;
+pub mod forecast;
 pub mod labels;
 pub mod replay;
 pub mod scenario;
@@ -13,3 +14,4 @@ pub mod tune;
 pub mod validate;
 pub mod vectors;
 pub mod verdict;
+pub mod whatif;

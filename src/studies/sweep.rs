@@ -1,8 +1,7 @@
-//! A grid of replays. Each cell's result is stored under a key of its inputs, so that a sweep can
-//! be stopped, resumed and spread over machines.
+//! A grid of replays, each with its result in a store.
 
 use std::collections::BTreeSet;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
@@ -16,9 +15,9 @@ use crate::core::policy::Policy;
 use crate::core::replay::Replay;
 use crate::core::workload::time::Span;
 use crate::edges::input::{Source, sha256_hex};
-use crate::edges::output::Destination;
 use crate::edges::settings_file::Section;
 use crate::edges::slurm::array::ArraySettings;
+use crate::edges::store::Store;
 
 /// One replay of the grid.
 #[derive(Debug, Clone)]
@@ -123,7 +122,7 @@ struct Cluster {
 pub struct Sweep {
     pub cells: Vec<Cell>,
     pub sources: Vec<Source>,
-    pub store: PathBuf,
+    pub store: Store,
     /// The `[slurm]` table.
     pub slurm: ArraySettings,
     clusters: Vec<Cluster>,
@@ -141,7 +140,7 @@ impl Sweep {
         let (traces, windows) = (top.sections("traces", "trace"), top.sections("windows", "from"));
         let (policies, capacities, rounds) =
             (top.texts("policies"), axis(top.texts("capacities")), axis(top.texts("rounds")));
-        let store = store.map_or_else(|| path.with_extension("cells"), Path::to_owned);
+        let store = Store(store.map_or_else(|| path.with_extension("cells"), Path::to_owned));
         let slurm = top.section("slurm").map_or(Ok(ArraySettings::default()), |mut section| {
             let settings = section.settings()?;
             section.finish().map(|()| settings)
@@ -257,13 +256,8 @@ impl Sweep {
         Ok((policies, contents))
     }
 
-    fn file(&self, cell: &Cell, extension: &str) -> PathBuf {
-        self.store.join(&cell.key).with_extension(extension)
-    }
-
-    /// The stored result. One that cannot be read counts as missing, and is made again.
     pub fn result(&self, cell: &Cell) -> Option<CellResult> {
-        serde_json::from_slice(&std::fs::read(self.file(cell, "json")).ok()?).ok()
+        self.store.result(&cell.key)
     }
 
     pub fn results(&self) -> Results<'_> {
@@ -290,16 +284,14 @@ impl Sweep {
 
     /// The cell, and why it has no result.
     fn failure(&self, cell: &Cell) -> String {
-        let reason = std::fs::read_to_string(self.file(cell, "error"))
-            .unwrap_or_else(|_| "it was stopped before it wrote a result".into());
-        format!("{}: {reason}", cell.description)
+        format!("{}: {}", cell.description, self.store.failure(&cell.key))
     }
 
     /// Makes the store, and returns the cells that are still to be run, with their old failures cleared.
     pub fn pending(&self) -> Result<Vec<&Cell>> {
-        std::fs::create_dir_all(&self.store).map_err(|source| Error::io("create", &self.store, source))?;
+        self.store.create()?;
         let pending: Vec<&Cell> = self.cells.iter().filter(|cell| self.result(cell).is_none()).collect();
-        pending.iter().for_each(|cell| _ = std::fs::remove_file(self.file(cell, "error")));
+        pending.iter().for_each(|cell| self.store.clear_failure(&cell.key));
         Ok(pending)
     }
 
@@ -323,16 +315,10 @@ impl Sweep {
             cells.par_iter().try_for_each(|cell| {
                 let policy = cluster.policies[cell.policy_number].as_ref();
                 let outcome = policy.and_then(|policy| Ok((policy, setup.as_ref()?))).map_err(String::clone);
-                let (extension, content) = match outcome.and_then(|(policy, loaded)| {
+                let outcome = outcome.and_then(|(policy, loaded)| {
                     cell.run(loaded, policy, cluster.is_as_recorded, self.word).map_err(self.word)
-                }) {
-                    Ok(result) => ("json", serde_json::json!(result).to_string()),
-                    Err(reason) => ("error", reason),
-                };
-                Destination::unchecked(self.file(cell, extension))
-                    .staged_with(content.as_bytes())?
-                    .commit()
-                    .map(|()| done())
+                });
+                self.store.put(&cell.key, outcome).map(|()| done())
             })?;
         }
         Ok(())

@@ -13,7 +13,7 @@ mod sink;
 mod state;
 
 pub use self::cluster::Cluster;
-pub use self::future::Future;
+pub use self::future::{Future, Past};
 pub use self::job::{Handle, Job, JobId};
 pub use self::scheduler::{Alarm, Decision, Scheduler};
 pub use self::sim::Sim;

@@ -34,6 +34,11 @@ impl Traits {
         }
     }
 
+    /// The same for all of an owner's jobs that recur under one name.
+    pub fn series_key(self) -> (u64, u64) {
+        (self.owner, self.series)
+    }
+
     /// The class at each level, under keys that mean the same in every trace, so that a model can carry what it learned.
     pub fn class_keys(self) -> [u64; LEVELS] {
         let Self { owner, series, declared, tokens, importance } = self;

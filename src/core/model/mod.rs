@@ -83,6 +83,18 @@ pub struct Provenance {
     pub window_ms: Option<(Millis, Millis)>,
     /// For a tuned model, the policy that it was tuned against.
     pub baseline: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub promise: Option<Promise>,
+}
+
+/// How a tuned model did in the mock.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Promise {
+    /// Over the training jobs and those that were held back.
+    pub mean_wait_min: f64,
+    pub longest_wait_min: f64,
+    /// Why the baseline should be kept. Empty if the advice was to adopt the model.
+    pub shortfalls: Vec<String>,
 }
 
 impl Provenance {
@@ -97,6 +109,7 @@ impl Provenance {
             cv: None,
             window_ms: None,
             baseline: None,
+            promise: None,
         }
     }
 }
@@ -121,6 +134,10 @@ impl Model {
     pub fn doubt_of_scores(&self) -> Option<String> {
         let note = "the model is a plan, which only a replay carries out; these scores just rank jobs by area";
         self.steering.plan.map(|_| note.into())
+    }
+
+    pub fn promise(&self) -> Option<&Promise> {
+        self.provenance.as_ref()?.promise.as_ref()
     }
 
     pub fn is_imported(&self) -> bool {

@@ -33,6 +33,7 @@ use crate::core::error::Result;
 use crate::core::estimate::Memory;
 use crate::core::features::Extra;
 use crate::core::model::{Guard, Model, PlanSettings, Reserve, VictimWeights};
+use crate::core::workload::site::Passes;
 use crate::core::workload::{Catalog, Workload};
 
 #[derive(Debug, Clone)]
@@ -50,6 +51,8 @@ pub struct Policy {
     /// Set if jobs are ranked by estimates from history: what that history starts from.
     pub history: Option<Arc<Memory>>,
     pub reserve: Option<Reserve>,
+    /// On a site: other passes than those of its `slurm.conf`.
+    pub passes: Option<Passes>,
 }
 
 #[derive(Debug, Clone)]
@@ -73,6 +76,7 @@ impl Policy {
             guard: None,
             history: None,
             reserve: None,
+            passes: None,
         }
     }
 

@@ -1,6 +1,6 @@
 //! Who got what: delays by importance, SLA, size, run time, AU, user and partition.
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use super::Schedule;
 use crate::core::stats::ratio;
@@ -49,7 +49,7 @@ pub struct Breakdown {
 }
 
 /// One way of dividing the jobs. Of two groups that hold the same jobs, the earlier kind says more.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Kind {
     Sla,

@@ -9,7 +9,7 @@ use super::hosts::HostList;
 use super::tres::{amount, entries, gpus_in_gres, tres_named};
 use super::{Field, Row, Table};
 use crate::core::error::Result;
-use crate::core::workload::site::{Ask, SiteConfig, Totals, Tres};
+use crate::core::workload::site::{Ask, SiteConfig, SitePlan, Totals, Tres};
 use crate::core::workload::{Names, RecordedNodes};
 
 #[derive(Clone, Copy)]
@@ -30,6 +30,8 @@ enum Column {
 
 pub struct Asks {
     config: Arc<SiteConfig>,
+    /// The cluster that the jobs ran on. Its nodes say which jobs had them whole.
+    ran_on: Arc<SiteConfig>,
     /// By [`Column`].
     columns: [Option<usize>; 12],
     node_list: Option<usize>,
@@ -58,11 +60,12 @@ struct Listed {
 }
 
 impl Asks {
-    pub fn new(table: &Table, config: Arc<SiteConfig>) -> Self {
+    pub fn new(table: &Table, plan: &SitePlan) -> Self {
         let (named, of) =
             (|header| table.position(header).ok(), |field| table.columns.get(field).map(|column| column.index));
         Self {
-            config,
+            config: plan.config.clone(),
+            ran_on: plan.recorded.as_ref().unwrap_or(&plan.config).clone(),
             columns: [
                 named("AllocTRES"),
                 named("ReqTRES"),
@@ -109,12 +112,17 @@ impl Asks {
     fn list_of(&mut self, text: &str) -> u32 {
         let number = self.list_texts.intern(text);
         if number as usize == self.list_cpus.len() {
-            let mut nodes = Vec::new();
-            if let Some(hosts) = HostList::parse(text).filter(|hosts| hosts.count() <= self.config.nodes.len() as u64) {
-                hosts.for_each(|name| nodes.push(self.config.node_numbers.get(name).copied()));
-            }
-            let nodes: Box<[u32]> = nodes.into_iter().collect::<Option<_>>().unwrap_or_default();
-            self.list_cpus.push(self.config.size_of(nodes.iter().map(|&node| node as usize)).cpus);
+            let nodes_in = |config: &SiteConfig| {
+                let mut nodes = Vec::new();
+                if let Some(hosts) = HostList::parse(text).filter(|hosts| hosts.count() <= config.nodes.len() as u64) {
+                    hosts.for_each(|name| nodes.push(config.node_numbers.get(name).copied()));
+                }
+                nodes.into_iter().collect::<Option<Box<[u32]>>>().unwrap_or_default()
+            };
+            let nodes = nodes_in(&self.config);
+            let then = (!Arc::ptr_eq(&self.config, &self.ran_on)).then(|| nodes_in(&self.ran_on));
+            let held = then.as_ref().unwrap_or(&nodes).iter().map(|&node| node as usize);
+            self.list_cpus.push(self.ran_on.size_of(held).cpus);
             self.recorded.lists.push(nodes);
         }
         number

@@ -56,6 +56,12 @@ impl ExtraReader {
         Ok(reader)
     }
 
+    /// Takes a cell that is no number as missing. What one user typed must not stop the advice on all jobs.
+    pub fn lenient(mut self) -> Self {
+        self.numeric.fill(false);
+        self
+    }
+
     /// Adds the row's cells to every column, or to none.
     pub fn push(&mut self, row: &Row) -> Result<()> {
         for (&position, _) in self.positions.iter().zip(&self.numeric).filter(|(_, numeric)| **numeric) {

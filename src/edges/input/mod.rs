@@ -12,6 +12,7 @@ mod job_table;
 mod job_times;
 mod quotas;
 mod raw_features;
+mod rewind;
 mod sacct;
 mod same_id;
 pub mod settings;

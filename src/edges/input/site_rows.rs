@@ -6,13 +6,14 @@ use rustc_hash::FxHashMap;
 
 use super::asks::Asks;
 use super::job_rows::{JobRow, NEVER_STARTED, NOT_ENDED};
+use super::rewind::{Then, rewind};
 use super::sacct::Joined;
 use super::same_id::groups_of;
 use super::{Field, ReadSummary, Row, Table};
 use crate::core::error::{Result, quoted, some_of};
 use crate::core::limits;
 use crate::core::workload::site::{
-    Ask, Booking, Calendar, Misfit, Outage, Owner, Site, SiteBuilder, SiteJob, SitePlan,
+    Ask, Booking, Calendar, LooseEnds, Misfit, Outage, Owner, Sidelined, Site, SiteBuilder, SiteJob, SitePlan,
 };
 use crate::core::workload::time::{DAY, MINUTE, Millis};
 use crate::core::workload::{Catalog, NO_LIMIT, Names, Trace};
@@ -54,6 +55,8 @@ pub struct SiteRows<'p> {
     /// How many more jobs the rows of waiting arrays may stand for.
     spare_tasks: usize,
     runaways: usize,
+    reason: Option<usize>,
+    loose_ends: LooseEnds,
 }
 
 impl<'p> SiteRows<'p> {
@@ -61,15 +64,17 @@ impl<'p> SiteRows<'p> {
         let is_own = |at: &usize| table.any_row(|row| row.cell(*at).eq_ignore_ascii_case(&plan.config.name));
         Self {
             plan,
-            asks: Asks::new(table, plan.config.clone()),
+            asks: Asks::new(table, plan),
             facts: Vec::new(),
             arrays: Names::default(),
             cluster: table.position("Cluster").ok().filter(is_own),
             has_limits: table.has(Field::Limit),
             has_eligible: table.has(Field::Eligible),
-            dump_time: Millis::MIN,
+            dump_time: plan.now.map_or(Millis::MIN, |now| now + 1),
             spare_tasks: 200_000,
             runaways: 0,
+            reason: table.position("Reason").ok(),
+            loose_ends: LooseEnds::default(),
         }
     }
 
@@ -77,6 +82,16 @@ impl<'p> SiteRows<'p> {
     pub fn read(&mut self, row: &Row, job: &mut JobRow) -> Result<Result<Facts, &'static str>> {
         if self.cluster.is_some_and(|at| !row.cell(at).eq_ignore_ascii_case(&self.plan.config.name)) {
             return Ok(Err("other_cluster"));
+        }
+        match self.plan.now.map(|now| rewind(row, self.reason.map_or("", |at| row.cell(at)), job, now)).transpose()? {
+            Some(Then::NotSubmitted) => return Ok(Err("submitted_later")),
+            Some(Then::NotEligible(reason)) => {
+                let [id, user, partition] =
+                    [Field::Id, Field::User, Field::Partition].map(|field| row.text(field).into());
+                self.loose_ends.sidelined.push(Sidelined { id, user, partition, reason });
+                return Ok(Err(NEVER_STARTED));
+            }
+            Some(Then::Known) | None => {}
         }
         let (times, request) = (job.times, &mut job.request);
         let (ask, nodes) = self.asks.read(row)?;
@@ -111,7 +126,8 @@ impl<'p> SiteRows<'p> {
             array: row.text(Field::Id).split_once('_').map_or(0, |(array, _)| self.arrays.intern(array)),
             held_for: request.submit - submit,
             stage,
-            is_preempted: matches!(row.text(Field::State), "PREEMPTED" | "PR"),
+            is_preempted: (stage == Stage::Ended || self.plan.now.is_none())
+                && matches!(row.text(Field::State), "PREEMPTED" | "PR"),
         }))
     }
 
@@ -128,7 +144,9 @@ impl<'p> SiteRows<'p> {
             let (first, last) = range.split_once('-').unwrap_or((range, range));
             Some((first.parse::<u32>().ok()?..=last.parse().ok()?).step_by(step.parse().ok().filter(|&step| step > 0)?))
         };
-        let most = throttle.parse().unwrap_or(usize::MAX).min(self.spare_tasks).max(1);
+        let throttle = throttle.parse::<usize>().ok();
+        self.loose_ends.throttles.extend(throttle.map(|most| (self.arrays.intern(array), most.max(1) as u64)));
+        let most = throttle.filter(|_| self.plan.now.is_none()).unwrap_or(usize::MAX).min(self.spare_tasks).max(1);
         let ids: Vec<String> =
             ranges.split(',').filter_map(tasks).flatten().take(most).map(|task| format!("{array}_{task}")).collect();
         self.spare_tasks = self.spare_tasks.saturating_sub(ids.len());
@@ -178,7 +196,7 @@ impl<'p> SiteRows<'p> {
         let origin = |gone: &[Option<&str>]| {
             trace.requests.iter().filter(|job| gone[job.row as usize].is_none()).map(|job| job.submit).min()
         };
-        let Self { plan, mut asks, facts, dump_time, runaways, has_limits, .. } = self;
+        let Self { plan, mut asks, facts, dump_time, runaways, has_limits, mut loose_ends, .. } = self;
         let mut builder = SiteBuilder::new(plan.config.clone());
         // The calendar numbers its reservations in the same way at any origin.
         let names = calendar(plan, 0, dump_time).names;
@@ -200,6 +218,8 @@ impl<'p> SiteRows<'p> {
             let deadline = match own.stage {
                 Stage::Ended => None,
                 Stage::Cancelled(end) => Some(end),
+                // A job with a begin time is yet to join the queue.
+                Stage::Pending if plan.now.is_some() => Some(dump_time.max(request.submit + 1)),
                 Stage::Pending | Stage::Running => Some(dump_time),
             };
             if deadline.is_some_and(|deadline| deadline <= request.submit) {
@@ -220,6 +240,14 @@ impl<'p> SiteRows<'p> {
             misfit.into_iter().for_each(|misfit| misfits.entry(misfit).or_insert((0, job)).0 += 1);
             let Some(shape) = shape else {
                 joined.gone[job] = Some(FITS_NO_NODES);
+                let reason = if misfit == Some(Misfit::PartitionDown) { "PartitionDown" } else { "PartitionConfig" };
+                let is_pending = plan.now.is_some() && own.stage == Stage::Pending;
+                loose_ends.sidelined.extend(is_pending.then(|| Sidelined {
+                    id: trace.ids.get(job).into(),
+                    user: catalog.users.get(request.user).into(),
+                    partition: catalog.partitions.get(request.partition).into(),
+                    reason: reason.into(),
+                }));
                 continue;
             };
             let partition = asks.all[own.ask as usize].partition;
@@ -270,7 +298,8 @@ impl<'p> SiteRows<'p> {
         }
         trace.recorded_nodes = asks.recorded;
         trace.recorded_nodes.of_row = facts.iter().map(|own| own.nodes).collect();
-        Site { left_out: left_out as f64 / facts.len().max(1) as f64, ..builder.finish(jobs, calendar) }
+        let loose_ends = LooseEnds { time: dump_time, ..loose_ends };
+        Site { left_out: left_out as f64 / facts.len().max(1) as f64, loose_ends, ..builder.finish(jobs, calendar) }
     }
 }
 

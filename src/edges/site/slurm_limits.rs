@@ -56,6 +56,24 @@ const KNOWN_FLAGS: [&str; 8] = [
     "usagefactorsafe",
 ];
 
+/// The limit as `sacctmgr` sets it, such as `GrpTRES=cpu=64`.
+pub fn spelled(Ceiling { scope, tres, most }: &Ceiling, is_of_qos: bool) -> String {
+    let own: &[&str] = if is_of_qos { &OF_QOS } else { &OF_ASSOCIATIONS };
+    let is_it = |(header, of): &&(&str, Scope)| {
+        of == scope && own.contains(header) && header.contains("Jobs") == (*tres == Tres::Jobs)
+    };
+    let header = SCOPES.iter().find(is_it).map_or("", |(header, _)| header);
+    match tres {
+        Tres::Jobs => format!("{header}={most}"),
+        Tres::Cpu => format!("{header}=cpu={most}"),
+        Tres::Memory => format!("{header}=mem={most}M"),
+        Tres::Node => format!("{header}=node={most}"),
+        Tres::Gpu(kind) if kind.is_empty() => format!("{header}=gres/gpu={most}"),
+        Tres::Gpu(kind) => format!("{header}=gres/gpu:{kind}={most}"),
+        Tres::Billing => format!("{header}=billing={most}"),
+    }
+}
+
 struct Columns {
     positions: FxHashMap<&'static str, usize>,
     not_modelled: BTreeSet<String>,

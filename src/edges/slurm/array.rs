@@ -1,4 +1,4 @@
-//! A sweep's cells as one job array. Slurm does the queueing and the retrying.
+//! The cells of a sweep, or the trials of a what-if, as one job array. Slurm does the queueing and the retrying.
 
 use std::num::NonZeroU32;
 use std::path::{Path, PathBuf};
@@ -9,6 +9,7 @@ use super::command;
 use crate::core::error::{Error, Result};
 use crate::edges::input::{Source, sha256_hex};
 use crate::edges::output::Destination;
+use crate::edges::store::Store;
 
 const DEFAULT_THROTTLE: u32 = 20;
 
@@ -35,15 +36,15 @@ impl ArraySettings {
     }
 }
 
-fn absolute(path: &Path) -> Result<PathBuf> {
+pub fn absolute(path: &Path) -> Result<PathBuf> {
     std::path::absolute(path).map_err(|source| Error::io("find", path, source))
 }
 
-/// Runs the cells with these `keys` of the sweep in `sweep_file`, whose results go to `store`.
+/// Each task makes the `call` of `ares` in this folder, with `--task` for its share of the `keys`. Results go to the store.
 pub fn submit_and_wait(
-    store: &Path,
-    sweep_file: &Path,
-    seed: u64,
+    Store(store): &Store,
+    name: &str,
+    call: &[String],
     keys: &[&str],
     settings: &ArraySettings,
     note: &dyn Fn(String),
@@ -72,17 +73,11 @@ pub fn submit_and_wait(
         format!("--output={}/task-%A_%a.log", text(&store).replace('%', "%%")),
     ];
     let launch = [vec![text(&script)], program].concat();
-    let call = [
-        "sweep".into(),
-        text(&absolute(sweep_file)?),
-        format!("--cells={}", text(&store)),
-        format!("--seed={seed}"),
-        format!("--task={}", text(&list_file)),
-    ];
-    let fixed = ["--parsable", "--wait", "--job-name=ares-sweep"].into_iter();
+    let task = [format!("--task={}", text(&list_file)), "--threads=1".into()];
+    let name = format!("--job-name=ares-{name}");
+    let fixed = ["--parsable", "--wait", &name].into_iter();
     let arguments: Vec<&str> = fixed
-        .chain(own.iter().chain(&settings.sbatch).chain(&launch).chain(&call).map(String::as_str))
-        .chain(["--threads=1"])
+        .chain(own.iter().chain(&settings.sbatch).chain(&launch).chain(call).chain(&task).map(String::as_str))
         .collect();
     command::run_until_done("sbatch", &arguments, |id| {
         note(format!("Submitted job array {id} with {} tasks; their logs go to {}.", tasks.len(), store.display()))

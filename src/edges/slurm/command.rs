@@ -9,7 +9,8 @@ use crate::edges::site::SlurmConf;
 
 fn prepared(program: &str, arguments: &[&str]) -> Command {
     let mut command = Command::new(program);
-    command.args(arguments).env("SLURM_TIME_FORMAT", "%s").stdin(Stdio::null());
+    // Without the second, a long list of an array's tasks is cut short.
+    command.args(arguments).env("SLURM_TIME_FORMAT", "%s").env("SLURM_BITSTR_LEN", "0").stdin(Stdio::null());
     // These variables act as silent filters, or change the format.
     for (name, _) in std::env::vars_os() {
         if ["SQUEUE_", "SPRIO_", "SINFO_", "SACCT_"].iter().any(|prefix| name.to_string_lossy().starts_with(prefix)) {

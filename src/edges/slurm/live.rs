@@ -1,6 +1,7 @@
 //! The queue and the history of a live cluster.
 
 use std::hash::BuildHasher;
+use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
@@ -14,12 +15,13 @@ use crate::edges::input::cell::duration;
 use crate::edges::input::settings::TokenKind;
 use crate::edges::input::{SACCT_FIELDS, Source, tres_count};
 
-const FIELDS: [&str; 17] = [
+const FIELDS: [&str; 18] = [
     "JobArrayID",
     "JobID",
     "StateCompact",
     "SubmitTime",
     "EligibleTime",
+    "StartTime",
     "NumCPUs",
     "NumNodes",
     "tres-alloc",
@@ -33,27 +35,54 @@ const FIELDS: [&str; 17] = [
     "Partition",
     "Name",
 ];
+/// More fields, which are only passed on: each with its header in `sacct`.
+pub(super) const PASSED_ON: [(&str, &str); 8] = [
+    ("NodeList", "NodeList"),
+    ("Reservation", "Reservation"),
+    ("Feature", "Constraints"),
+    ("Comment", "Comment"),
+    ("WCKey", "WCKey"),
+    ("GroupName", "Group"),
+    ("WorkDir", "WorkDir"),
+    ("Licenses", "Licenses"),
+];
+const ENDED: [&str; 10] = ["BF", "CA", "CD", "DL", "F", "NF", "OOM", "PR", "RV", "TO"];
+/// Beside these, a job that is not pending has been requeued, and has yet to come back.
+const ON_NODES: [&str; 8] = ["R", "CF", "CG", "S", "ST", "SI", "SO", "RS"];
 
-/// A pending or running job. Times are milliseconds since 1970.
+/// A job that has not ended. Times are milliseconds since 1970.
 #[derive(Debug, Clone, PartialEq)]
 pub struct LiveJob {
-    /// What an update must name: `7`, or `7_3` for a task of an array.
+    /// What an update must name: `7`, or `7_3` for a task of an array. In [`records`], also `7_[1-9%2]`.
     pub id: String,
+    /// Set once it has nodes.
+    pub start: Option<Millis>,
     pub is_running: bool,
     pub submit: Millis,
     /// `None` while it is held, or waits for a dependency or its begin time.
     pub eligible: Option<Millis>,
+    /// When it became eligible, or will by its begin time.
+    pub joins: Option<Millis>,
     pub tokens: u32,
+    pub cpus: i64,
+    pub nodes: i64,
+    pub tres: String,
     pub limit: Millis,
     pub priority: u32,
     pub nice: i64,
-    /// `None` where `sprio` does not list the job.
+    /// `None` where `sprio` does not show it.
     pub site_factor: Option<i64>,
+    /// Whether an operator has set its priority, which no factor then moves.
+    pub is_pinned: bool,
+    pub tier: u16,
+    pub reason: String,
     pub user: String,
     pub account: String,
     pub qos: String,
     pub partition: String,
     pub name: String,
+    /// By [`PASSED_ON`].
+    pub(super) passed_on: Arc<[String]>,
     /// The id of its record, which the pending tasks of an array share.
     record: String,
 }
@@ -62,40 +91,70 @@ pub fn now() -> Millis {
     jiff::Timestamp::now().as_millisecond()
 }
 
-pub fn queue(tokens: Option<TokenKind>) -> Result<Vec<LiveJob>> {
+/// The jobs as Slurm keeps them, with the pending tasks of an array as one.
+pub fn records(tokens: Option<TokenKind>) -> Result<Vec<LiveJob>> {
     // A name can hold any fixed separator, and line breaks, and so pose as another job. It cannot hold this one.
     let mark = format!("|x{:x}|", std::hash::RandomState::new().hash_one(0));
-    let format = FIELDS.map(|field| format!("{field}:{mark}")).join(",");
-    parse_queue(
-        &command::run("squeue", &["--all", "--noheader", "--array", "--states=PENDING,RUNNING", "--Format", &format])?,
-        &mark,
-        tokens,
-        now(),
-    )
+    let fields = FIELDS.into_iter().chain(PASSED_ON.map(|(field, _)| field));
+    let format = fields.map(|field| format!("{field}:{mark}")).collect::<Vec<_>>().join(",");
+    // A state with a flag, such as REQUEUE_HOLD, is neither pending nor running.
+    let output = command::run("squeue", &["--all", "--noheader", "--states=all", "--Format", &format])?;
+    parse_queue(&output, &mark, tokens, now())
+}
+
+/// Each task of an array is a job of its own.
+pub fn queue(tokens: Option<TokenKind>) -> Result<Vec<LiveJob>> {
+    let mut jobs = Vec::new();
+    for job in records(tokens)? {
+        let ids = task_ids(&job.id).ok_or_else(|| unexpected(&job.id))?;
+        jobs.extend(ids.into_iter().map(|id| LiveJob { id, ..job.clone() }));
+    }
+    Ok(jobs)
 }
 
 /// Adds the site factors, which `squeue` does not have.
 pub fn read_site_factors(jobs: &mut [LiveJob]) -> Result<()> {
-    let output = command::run("sprio", &["--noheader", "--format=%i %S"])?;
-    let factors: FxHashMap<&str, i64> = output
-        .lines()
-        .filter_map(|line| line.trim().split_once(' '))
-        .filter_map(|(id, factor)| Some((id, factor.trim().parse().ok()?)))
-        .collect();
-    jobs.iter_mut().for_each(|job| job.site_factor = factors.get(job.record.as_str()).copied());
+    let output = command::run("sprio", &["--noheader", "--format=%i %S %Y %N %A %B %F %J %P %Q %T"])?;
+    let factors: FxHashMap<&str, _> = output.lines().filter_map(parse_factors).collect();
+    for job in jobs {
+        let found = factors.get(job.record.as_str());
+        (job.site_factor, job.is_pinned) = (found.copied().flatten(), found == Some(&None));
+    }
     Ok(())
 }
 
-fn parse_queue(output: &str, mark: &str, tokens: Option<TokenKind>, now: Millis) -> Result<Vec<LiveJob>> {
-    let cells: Vec<&str> = output.split(mark).collect();
-    let (rows, rest) = cells.as_chunks::<{ FIELDS.len() }>();
-    let unexpected = |text: &str| {
-        Error::Slurm(format!(
-            "squeue printed {}, which is not what this ares expects; please report it with your Slurm version",
-            quoted(text)
-        ))
+/// A job's id and its site factor. Of a job whose priority was set by hand, `sprio` shows every factor as 0.
+fn parse_factors(line: &str) -> Option<(&str, Option<i64>)> {
+    let [id, factor, priority, others @ ..] = &line.split_whitespace().collect::<Vec<_>>()[..] else { return None };
+    let is_zero = |text: &&str| {
+        text.split(',').all(|part| !part.rsplit('=').take(1).any(|own| own.contains(|c| ('1'..='9').contains(&c))))
     };
-    if let Some(text) = rest.iter().find(|text| !text.trim().is_empty()) {
+    let is_pinned =
+        priority.parse::<u32>().is_ok_and(|priority| priority > 1) && others.iter().chain([factor]).all(is_zero);
+    Some((id, Some(factor.parse().ok()?).filter(|_| !is_pinned)))
+}
+
+/// Adds the tier of each job's partition, which comes before any priority.
+pub fn read_tiers(jobs: &mut [LiveJob]) -> Result<()> {
+    let output = command::run("sinfo", &["--all", "--noheader", "--format=%R %p"])?;
+    let pairs = output.lines().filter_map(|line| line.trim().split_once(' '));
+    let tiers: FxHashMap<&str, u16> =
+        pairs.filter_map(|(name, tier)| Some((name, tier.trim().parse().ok()?))).collect();
+    jobs.iter_mut().for_each(|job| job.tier = tiers.get(job.partition.as_str()).copied().unwrap_or(job.tier));
+    Ok(())
+}
+
+fn unexpected(text: &str) -> Error {
+    Error::Slurm(format!(
+        "squeue printed {}, which is not what this ares expects; please report it with your Slurm version",
+        quoted(text)
+    ))
+}
+
+fn parse_queue(output: &str, mark: &str, tokens: Option<TokenKind>, now: Millis) -> Result<Vec<LiveJob>> {
+    let cells: Vec<&str> = output.split(mark).map(str::trim).collect();
+    let (rows, rest) = cells.as_chunks::<{ FIELDS.len() + PASSED_ON.len() }>();
+    if let Some(text) = rest.iter().find(|text| !text.is_empty()) {
         return Err(unexpected(text));
     }
     let mut jobs = Vec::new();
@@ -106,6 +165,7 @@ fn parse_queue(output: &str, mark: &str, tokens: Option<TokenKind>, now: Millis)
             state,
             submit,
             eligible,
+            start,
             cpus,
             nodes,
             tres,
@@ -118,27 +178,35 @@ fn parse_queue(output: &str, mark: &str, tokens: Option<TokenKind>, now: Millis)
             qos,
             partition,
             name,
-        ] = row.map(str::trim);
+            passed_on @ ..,
+        ] = *row;
+        if ENDED.contains(&state) {
+            continue;
+        }
         let number = |text: &str| text.split('-').next().and_then(|least| least.parse::<i64>().ok());
         let time = |text: &str| number(text)?.checked_mul(SECOND);
         let named = |text: &str| if text == "(null)" { String::new() } else { text.to_owned() };
+        let (cpus, nodes) = (tres_count(tres, "cpu").filter(|&count| count > 0).or(number(cpus)), number(nodes));
         let count = match tokens {
-            Some(TokenKind::Nodes) => number(nodes),
+            Some(TokenKind::Nodes) => nodes,
             Some(TokenKind::Gpus) => tres_count(tres, "gres/gpu"),
-            _ => tres_count(tres, "cpu").filter(|&count| count > 0).or(number(cpus)),
+            _ => cpus,
         };
-        let priority: u32 = priority.parse().map_err(|_| unexpected(priority))?;
-        let job = LiveJob {
-            id: String::new(),
-            is_running: state == "R",
+        let (priority, is_running) =
+            (priority.parse::<u32>().map_err(|_| unexpected(priority))?, ON_NODES.contains(&state));
+        let is_held = priority == 0 || reason.starts_with("JobHeld") || reason.starts_with("Dependency");
+        let joins = time(eligible).filter(|_| is_running || (state == "PD" && !is_held));
+        jobs.push(LiveJob {
+            id: id.into(),
+            start: time(start).filter(|_| is_running),
+            is_running,
             submit: time(submit).ok_or_else(|| unexpected(submit))?,
-            eligible: time(eligible).filter(|&time| {
-                time <= now + SECOND
-                    && priority > 0
-                    && !reason.starts_with("JobHeld")
-                    && !reason.starts_with("Dependency")
-            }),
-            tokens: count.ok_or_else(|| unexpected(cpus))?.clamp(0, limits::TOKENS.into()) as u32,
+            eligible: joins.filter(|&time| time <= now + SECOND),
+            joins,
+            tokens: count.ok_or_else(|| unexpected(tres))?.clamp(0, limits::TOKENS.into()) as u32,
+            cpus: cpus.unwrap_or(0),
+            nodes: nodes.unwrap_or(0),
+            tres: named(tres),
             limit: duration::slurm(limit)
                 .map(round_millis)
                 .filter(|&limit| limit > 0)
@@ -146,14 +214,17 @@ fn parse_queue(output: &str, mark: &str, tokens: Option<TokenKind>, now: Millis)
             priority,
             nice: nice.parse().map_err(|_| unexpected(nice))?,
             site_factor: None,
+            is_pinned: false,
+            tier: 1,
+            reason: reason.into(),
             user: named(user),
             account: named(account),
             qos: named(qos),
             partition: named(partition.split(',').next().unwrap_or_default()),
             name: name.into(),
+            passed_on: passed_on.map(named).into(),
             record: record.into(),
-        };
-        jobs.extend(task_ids(id).ok_or_else(|| unexpected(id))?.into_iter().map(|id| LiveJob { id, ..job.clone() }));
+        });
     }
     Ok(jobs)
 }
@@ -209,9 +280,20 @@ mod tests {
     }
 
     #[test]
+    fn a_priority_that_no_factor_explains_was_set_by_hand() {
+        assert_eq!(parse_factors("7 0 500 0 0 0 0 0 0 0 cpu=0,gres/gpu:a100=0"), Some(("7", None)));
+        assert_eq!(parse_factors("7 0 500 0 0 0 0 0 0 0 cpu=500,mem=0"), Some(("7", Some(0))));
+        assert_eq!(parse_factors("7 0 1 0 0 0 0 0 0 0"), Some(("7", Some(0))));
+        assert_eq!(parse_factors("7 20 20 0 0 0 0 0 0 0"), Some(("7", Some(20))));
+    }
+
+    #[test]
     fn a_name_cannot_pose_as_a_job_and_a_held_job_is_not_eligible() {
         let row = |id, priority, reason, name| {
-            format!("{id}#{id}#PD#100#100#4#1#cpu=4#1-00:00:00#{priority}#-5#{reason}#ann#(null)#normal#a,b#{name}#\n")
+            let more = "#".repeat(PASSED_ON.len());
+            format!(
+                "{id}#{id}#PD#100#100#N/A#4#1#cpu=4#1-00:00:00#{priority}#-5#{reason}#ann#(null)#normal#a,b#{name}#{more}\n"
+            )
         };
         let jobs =
             parse_queue(&(row(7, 9, "Resources", "x|\n8|8|PD") + &row(9, 0, "JobHeldUser", "y")), "#", None, 200_000)

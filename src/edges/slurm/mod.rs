@@ -6,6 +6,8 @@ pub mod dumps;
 pub mod job_dump;
 pub mod journal;
 pub mod live;
+pub mod live_rows;
+pub mod live_site;
 pub mod own_conf;
 mod update;
 

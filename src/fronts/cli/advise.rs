@@ -1,10 +1,14 @@
 //! `ares advise`
 
-use std::path::PathBuf;
+use std::fs::File;
+use std::io::Write;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::Duration;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::{Duration, Instant};
 
 use serde_json::json;
+use signal_hook::consts::{SIGINT, SIGTERM};
 
 use super::console;
 use super::context::Context;
@@ -12,12 +16,19 @@ use super::options::{ClusterOptions, TableOptions};
 use crate::core::error::{Error, Result};
 use crate::core::limits::SLURM_FACTOR;
 use crate::core::model::Model;
-use crate::core::workload::time::{SECOND, Span, spoken_minutes};
+use crate::core::workload::time::{SECOND, Span};
+use crate::edges::output::Destination;
 use crate::edges::slurm::journal::Lever;
-use crate::fronts::report::numbers::{count, figure};
-use crate::fronts::report::{self, Document};
-use crate::studies::advise::steer::Proposal;
+use crate::fronts::report::{Document, pages, prometheus};
 use crate::studies::advise::{AdviseSettings, Adviser, Cycle};
+
+#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+enum WhenLate {
+    /// Say so, and go on
+    Warn,
+    /// Restore the values, and end with a failure
+    Undo,
+}
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -42,6 +53,21 @@ pub struct Args {
     /// Keep going at this interval, through any time that the controller is down
     #[arg(long, value_name = "DURATION")]
     every: Option<Span>,
+    /// With --every: leave the values in place when a signal stops it
+    #[arg(long, requires_all = ["every", "apply"])]
+    keep: bool,
+    /// Change nothing, and add a line of JSON to this file for each cycle, with what would have been written
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["apply", "undo"])]
+    shadow: Option<PathBuf>,
+    /// The longest that a job may wait [default: the longest that `tune` saw under the model]
+    #[arg(long, value_name = "DURATION")]
+    max_wait: Option<Span>,
+    /// What to do once a job has waited longer
+    #[arg(long, value_enum, default_value = "warn")]
+    when_late: WhenLate,
+    /// Write metrics for Prometheus into this text file in each cycle
+    #[arg(long, value_name = "FILE.prom", conflicts_with = "undo")]
+    metrics: Option<PathBuf>,
     /// Apply even a model, or on a cluster, that would be refused
     #[arg(long)]
     force: bool,
@@ -75,6 +101,8 @@ impl Args {
             lever: self.lever(),
             range: self.range,
             max_updates: self.max_updates,
+            max_wait: self.max_wait,
+            undoes_when_late: self.when_late == WhenLate::Undo,
             journal: self.journal.clone(),
             history: self.history.clone(),
             since: self.since,
@@ -88,97 +116,81 @@ pub fn run(args: &Args, mut context: Context) -> Result<()> {
     if args.every.is_some_and(|every| every.0 < SECOND) {
         return Err(Error::Usage("--every must be at least 1s".into()));
     }
-    let model = args
-        .model
-        .as_deref()
-        .filter(|_| !args.undo)
-        .map(|path| Model::read(&context.open(path)?))
-        .transpose()?
-        .map(Arc::new);
+    let model =
+        args.model.as_deref().filter(|_| !args.undo).map(|path| Model::read(&context.open(path)?)).transpose()?;
     let mut adviser = Adviser::new(args.settings());
-    let Some(model) = model else {
-        let (tally, journal) = adviser.undo()?;
-        let mut document = Document::default();
-        document.text(format!(
-            "Restored {} jobs. {} had ended, and {} were left as someone else has since set them.",
-            tally.sent, tally.ended, tally.not_ours
-        ));
-        context.warn((tally.postponed > 0).then(|| {
-            format!(
-                "Slurm does not show the factors of {} held jobs; run --undo again once they are released",
-                tally.postponed
-            )
-        }));
-        return context.finish(&document, json!({"updates": tally, "journal": journal}));
-    };
+    let Some(model) = model.map(Arc::new) else { return undo(&mut adviser, context) };
+    [&args.metrics, &args.shadow].into_iter().flatten().try_for_each(|path| context.destination(path).map(drop))?;
     let Some(every) = args.every else { return cycle(args, &model, &mut adviser, context) };
-    loop {
-        match cycle(args, &model, &mut adviser, Context::new(context.json, context.given_seed)) {
-            // A missing command will not mend itself; a controller that is down may.
-            Err(Error::Slurm(problem)) => console::note(format!("warning: {problem}. Trying again in {every}.")),
-            outcome => outcome?,
-        }
-        std::thread::sleep(Duration::from_millis(every.0 as u64));
+
+    let must_stop = Arc::new(AtomicBool::new(false));
+    for signal in [SIGINT, SIGTERM] {
+        // A second signal ends it at once.
+        _ = signal_hook::flag::register_conditional_default(signal, must_stop.clone());
+        _ = signal_hook::flag::register(signal, must_stop.clone());
     }
+    let new_context = || Context::new(context.json, context.given_seed).logged();
+    while !must_stop.load(Ordering::SeqCst) {
+        match cycle(args, &model, &mut adviser, new_context()) {
+            // A missing command will not mend itself; a controller that is down may.
+            Err(Error::Slurm(problem)) => console::log(format!("warning: {problem}. Trying again in {every}.")),
+            outcome => outcome.inspect_err(|_| console::log("Stopping."))?,
+        }
+        let began = Instant::now();
+        while !must_stop.load(Ordering::SeqCst) && began.elapsed() < Duration::from_millis(every.0 as u64) {
+            std::thread::sleep(Duration::from_millis(100));
+        }
+    }
+    write_metrics(args, None)?;
+    console::log(match (args.apply, args.keep) {
+        (false, _) => "Stopping, as asked. Nothing was changed.",
+        (true, true) => "Stopping, as asked. The values stay in place, and `ares advise --undo` restores them.",
+        (true, false) => "Stopping, as asked, and restoring the values.",
+    });
+    if args.apply && !args.keep { undo(&mut adviser, new_context()) } else { Ok(()) }
+}
+
+fn undo(adviser: &mut Adviser, mut context: Context) -> Result<()> {
+    let (tally, journal) = adviser.undo()?;
+    let mut document = Document::default();
+    document.text(pages::advise::restored(tally));
+    context.warn(pages::advise::not_restored(tally));
+    context.finish(&document, json!({"updates": tally, "journal": journal}))
+}
+
+/// `None` for a cycle that failed, or none at all.
+fn write_metrics(args: &Args, cycle: Option<&Cycle>) -> Result<()> {
+    let Some(path) = &args.metrics else { return Ok(()) };
+    Destination::unchecked(path.clone()).staged_with(prometheus::advice(cycle).as_bytes())?.commit()
+}
+
+fn record(path: &Path, cycle: &Cycle, lever: Lever) -> Result<()> {
+    let changed = cycle.proposals.iter().filter(|own| own.proposed.is_some() && own.proposed != own.current);
+    let line =
+        json!({"time": cycle.time / SECOND, "lever": lever, "waits": cycle.waits, "jobs": changed.collect::<Vec<_>>()});
+    let append = || File::options().create(true).append(true).open(path)?.write_all(format!("{line}\n").as_bytes());
+    append().map_err(|source| Error::io("write", path, source))
 }
 
 fn cycle(args: &Args, model: &Arc<Model>, adviser: &mut Adviser, mut context: Context) -> Result<()> {
-    let Cycle { proposals, running, left_alone, range, outside_range: outside, tally, journal, read, warnings } =
-        adviser.cycle(model)?;
-    read.iter().for_each(|read| context.account(read));
-    context.warn(warnings);
-    let lever = args.lever();
-    let mut document = Document::default();
-    document.text(format!(
-        "{} jobs are pending and {} running; {} more are held or not yet eligible, and are left alone. {lever:?} runs from 0 to {}.",
-        count(proposals.len()),
-        count(running),
-        count(left_alone),
-        range
-    ));
-    document.table(table(&proposals[..proposals.len().min(args.top)], lever));
-    (outside.inputs > 0).then(|| document.text(outside.sentence()));
-    document.text(match tally {
-        None => "This was a dry run, and nothing was changed. --apply writes these values.".into(),
-        Some(tally) => format!(
-            "Updated {} jobs; {} had ended, {} wait for the next cycle, and {} are left as someone else set them. `ares advise --undo` restores them from {}.",
-            tally.sent, tally.ended, tally.postponed, tally.not_ours, journal.display()
-        ),
+    let (outcome, lever) = (adviser.cycle(model), args.lever());
+    write_metrics(args, outcome.as_ref().ok())?;
+    let cycle = outcome?;
+    args.shadow.iter().try_for_each(|path| record(path, &cycle, lever))?;
+    cycle.read.iter().for_each(|read| context.account(read));
+    context.warn(cycle.warnings.iter().cloned());
+    context.warn(pages::advise::lateness(&cycle.waits));
+    context.warn(cycle.undone.and_then(pages::advise::not_restored));
+    let json = json!({
+        "time": cycle.time / SECOND, "lever": lever, "range": cycle.range, "applied": cycle.tally.is_some(), "updates": cycle.tally,
+        "undone": cycle.undone, "waits": cycle.waits, "left_alone": cycle.left_alone, "not_rated": cycle.not_rated,
+        "jobs": cycle.proposals, "outside_training_range": cycle.outside_range,
     });
-    let json = json!({"lever": lever, "range": range, "applied": args.apply, "updates": tally, "jobs": proposals, "outside_training_range": outside});
-    context.finish(&document, json)
-}
-
-fn table(proposals: &[Proposal], lever: Lever) -> report::Table {
-    let row = |proposal: &Proposal| {
-        let value = match (proposal.current, proposal.proposed) {
-            (Some(current), Some(proposed)) if current != proposed => format!("{current} -> {proposed}"),
-            (current, _) => current.map_or("-".into(), |current| current.to_string()),
-        };
-        let Proposal { proposed_rank, slurm_rank, id, user, tokens, advice, name, .. } = proposal;
-        let score = if advice.is_overdue { "overdue".into() } else { figure(advice.score) };
-        [
-            proposed_rank.to_string(),
-            slurm_rank.to_string(),
-            id.clone(),
-            user.clone(),
-            tokens.to_string(),
-            spoken_minutes(advice.waited_min),
-            score,
-            value,
-            name.chars().take(30).collect(),
-        ]
-    };
-    report::Table::new([
-        "Proposed",
-        "Slurm's",
-        "Job",
-        "User",
-        "Tokens",
-        "Waited",
-        "Score",
-        &format!("{lever:?}"),
-        "Name",
-    ])
-    .with_rows(proposals.iter().map(row))
+    context.finish(&pages::advise::document(&cycle, lever, args.top), json)?;
+    match cycle.undone {
+        Some(_) => Err(Error::Unsuitable(
+            "a job has waited past the limit, so the advice was undone; raise --max-wait, or tune again".into(),
+        )),
+        None => Ok(()),
+    }
 }

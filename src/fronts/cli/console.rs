@@ -30,6 +30,15 @@ pub fn note(text: impl Display) {
     }
 }
 
+/// Now, as a log has it.
+pub fn time() -> String {
+    format!("{:.0}", jiff::Timestamp::now())
+}
+
+pub fn log(text: impl Display) {
+    note(format!("{} {text}", time()));
+}
+
 /// A bar on standard error, which is only drawn on a terminal.
 pub fn progress_bar(length: u64) -> ProgressBar {
     let style =

@@ -56,6 +56,8 @@ pub struct Context {
     pub given_seed: Option<u64>,
     /// Whether the folders that outputs lack are made.
     pub makes_folders: bool,
+    /// Whether each message begins with the time.
+    is_logged: bool,
     sources: Vec<Source>,
     outputs: Vec<PathBuf>,
     staged: Vec<Staged>,
@@ -72,6 +74,7 @@ impl Context {
             has_details: false,
             given_seed,
             makes_folders: false,
+            is_logged: false,
             sources: Vec::new(),
             outputs: Vec::new(),
             staged: Vec::new(),
@@ -79,6 +82,15 @@ impl Context {
             page: None,
             chart_folder: None,
         }
+    }
+
+    /// For a command that keeps running.
+    pub fn logged(self) -> Self {
+        Self { is_logged: true, ..self }
+    }
+
+    fn note(&self, text: &str) {
+        if self.is_logged { console::log(text) } else { console::note(text) }
     }
 
     pub fn seed(&self) -> u64 {
@@ -158,7 +170,7 @@ impl Context {
     pub fn warn(&mut self, warnings: impl IntoIterator<Item = impl Into<Message>>) {
         for warning in warnings.into_iter().map(|warning| warning.into().spelled(flag)) {
             if !self.recipe.warnings.contains(&warning) {
-                console::note(format!("warning: {warning}"));
+                self.note(&format!("warning: {warning}"));
                 self.recipe.warnings.push(warning);
             }
         }
@@ -166,7 +178,7 @@ impl Context {
 
     pub fn account(&mut self, read: &ReadSummary) {
         for sentence in [read.sentence()].into_iter().chain(read.notes.iter().cloned()) {
-            console::note(&sentence);
+            self.note(&sentence);
             self.recipe.reads.push(sentence);
         }
         self.warn(read.warnings.iter().cloned());
@@ -191,7 +203,7 @@ impl Context {
     pub fn finish(mut self, document: &Document, result: impl Serialize) -> Result<()> {
         if let Some(page) = &self.page {
             self.recipe.inputs = self.sources.iter().map(Source::fingerprint).collect::<Result<_>>()?;
-            (self.recipe.command, self.recipe.seed) = (command_line(&self.call.arguments), self.seed());
+            (self.recipe.command, self.recipe.seed) = (self.call.line(), self.seed());
             self.staged.push(page.staged_with(html::render(document, &self.recipe)?.as_bytes())?);
         }
         for (folder, chart) in
@@ -201,7 +213,9 @@ impl Context {
             self.staged.push(file.staged_with(draw(chart, Size::Wide)?.as_bytes())?);
         }
         let destinations: Vec<Destination> = self.staged.iter().map(|file| file.destination().clone()).collect();
-        uninterrupted(|| Staged::commit_all(self.staged))?;
+        if !self.staged.is_empty() {
+            uninterrupted(|| Staged::commit_all(self.staged))?;
+        }
         let (closed, written): (Vec<_>, Vec<_>) = destinations.iter().partition(|file| file.is_closed());
         let written: Vec<String> = written.iter().map(|file| file.path().display().to_string()).collect();
         if closed.iter().any(|file| file.path() == Path::new("-")) {
@@ -214,7 +228,8 @@ impl Context {
             console::note(terminal::render(document, self.has_details, &[]));
             return Ok(());
         }
-        console::print(terminal::render(document, self.has_details, &written))
+        let time = if self.is_logged { console::time() + "\n" } else { String::new() };
+        console::print(time + &terminal::render(document, self.has_details, &written))
     }
 }
 
@@ -241,18 +256,28 @@ fn refuse_same(output: &Path, other: &Path, role: &str) -> Result<()> {
     Ok(())
 }
 
-/// The call as a shell would take it. `--threads` is left out, since it must not change a byte of the output.
-fn command_line(arguments: &[OsString]) -> String {
-    let (mut words, mut arguments) = (vec!["ares".to_owned()], arguments.iter());
-    while let Some(word) = arguments.next().map(|word| word.to_string_lossy().into_owned()) {
-        match word.strip_prefix("--threads") {
-            Some("") => _ = arguments.next(),
-            Some(_) => {}
-            None if !word.is_empty() && word.chars().all(|c| c.is_ascii_alphanumeric() || "-_./+=:,%".contains(c)) => {
-                words.push(word)
+impl Call {
+    /// The arguments but `--threads`, which must not change a byte of the output.
+    pub fn words(&self) -> Vec<String> {
+        let (mut words, mut arguments) = (Vec::new(), self.arguments.iter());
+        while let Some(word) = arguments.next().map(|word| word.to_string_lossy().into_owned()) {
+            match word.strip_prefix("--threads") {
+                Some("") => _ = arguments.next(),
+                Some(_) => {}
+                None => words.push(word),
             }
-            None => words.push(shlex::try_quote(&word).unwrap_or_default().into()),
         }
+        words
     }
-    words.join(" ")
+
+    /// As a shell would take it.
+    fn line(&self) -> String {
+        let words = self.words().into_iter().map(|word| format!(" {}", shell_word(&word)));
+        format!("ares{}", words.collect::<String>())
+    }
+}
+
+fn shell_word(word: &str) -> String {
+    let is_plain = !word.is_empty() && word.chars().all(|c| c.is_ascii_alphanumeric() || "-_./+=:,%".contains(c));
+    if is_plain { word.into() } else { shlex::try_quote(word).unwrap_or_default().into() }
 }

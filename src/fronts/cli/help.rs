@@ -7,7 +7,7 @@ const GROUPS: [(&str, &[&str]); 8] = [
     ("Compare policies", &["replay", "explain", "sweep"]),
     ("Learn a priority", &["tune", "train", "label", "audit", "predict", "compare"]),
     ("To and from other tools", &["export", "import"]),
-    ("On a Slurm cluster", &["collect", "validate", "advise"]),
+    ("On a Slurm cluster", &["collect", "validate", "whatif", "forecast", "advise"]),
     ("Tasks within a job", &["split", "tasks"]),
     ("Make test data", &["generate"]),
     ("Help", &["completions", "man"]),

@@ -8,6 +8,7 @@ mod console;
 mod context;
 mod demo;
 mod explain;
+mod forecast;
 mod generate;
 mod help;
 mod inspect;
@@ -24,6 +25,7 @@ mod tasks;
 mod train;
 mod tune;
 mod validate;
+mod whatif;
 
 use std::process::ExitCode;
 
@@ -86,6 +88,16 @@ enum Command {
     /// Say how far a replay is from what the real cluster did
     #[command(after_help = "Example:\n  ares validate data/site --report validation.html")]
     Validate(validate::Args),
+    /// Try changes on a site, or find what holds its jobs back
+    #[command(
+        after_help = "Examples:\n  ares whatif data/site\n  ares whatif data/site --try nodes=+1:p --try 'PartitionName=p MaxTime=1'"
+    )]
+    Whatif(whatif::Args),
+    /// Say when each pending job will start, or one that is not yet submitted
+    #[command(
+        after_help = "Examples:\n  ares forecast data/site --now 5m -o starts.csv\n  ares forecast --job 4711\n  ares forecast --gpus 4 --time 8h"
+    )]
+    Forecast(forecast::Args),
     /// Show what was understood of a trace, a table or a model
     #[command(after_help = "Example:\n  ares inspect data/trace.csv --quotas data/quotas.csv")]
     Inspect(inspect::Args),
@@ -184,6 +196,8 @@ fn dispatch(cli: Cli, call: Call) -> Result<()> {
         Command::Replay(args) => replay::run(args, context),
         Command::Collect(args) => collect::run(&args, context),
         Command::Validate(args) => validate::run(args, context),
+        Command::Whatif(args) => whatif::run(&args, context),
+        Command::Forecast(args) => forecast::run(&args, context),
         Command::Inspect(args) => inspect::run(&args, context),
         Command::Explain(args) => explain::run(&args, context),
         Command::Label(args) => label::run(args, context),

@@ -108,10 +108,7 @@ options! { WindowOptions for WindowSettings, "Rounds and window";
     warmup: Option<Span>,
 }
 
-options! { PolicyOptions for PolicySettings, "Policy settings";
-    /// A parameter for every policy that has it, as in `half-life=1d` (repeatable)
-    #[arg(long, value_name = "NAME=VALUE", alias = "param")]
-    set: Vec<Pair>,
+options! { SiteOptions for PolicySettings, "A site's files";
     /// Slurm's settings. With a dump of sacct, the nodes that it names replace the pool of tokens
     #[arg(long, value_name = "FILE")]
     slurm_conf: Option<PathBuf>,
@@ -130,6 +127,12 @@ options! { PolicyOptions for PolicySettings, "Policy settings";
     /// A site's reservations: the output of `sacctmgr -P show reservation`
     #[arg(long, value_name = "FILE")]
     reservations: Option<PathBuf>,
+}
+
+options! { PolicyOptions for PolicySettings, "Policy settings";
+    /// A parameter for every policy that has it, as in `half-life=1d` (repeatable)
+    #[arg(long, value_name = "NAME=VALUE", alias = "param")]
+    set: Vec<Pair>,
     /// The queues of `capacity`: a capacity-scheduler.xml or a TOML file [default: the AU tree]
     #[arg(long, value_name = "FILE")]
     capacity_conf: Option<PathBuf>,
@@ -237,6 +240,14 @@ options! { SearchOptions for SearchSettings, "Search";
     site_range: Option<u32>,
 }
 
+#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+pub enum Executor {
+    /// Threads of this process
+    Local,
+    /// A job array; the nodes must see this binary and all files at the same paths
+    Slurm,
+}
+
 options! { ArrayOptions for ArraySettings, "With --executor slurm";
     /// The most tasks that run at once [default: 20]
     #[arg(long, value_name = "N")]
@@ -259,16 +270,19 @@ pub struct ReplayOptions {
     #[command(flatten)]
     policy: PolicyOptions,
     #[command(flatten)]
+    site: SiteOptions,
+    #[command(flatten)]
     table: TableOptions,
 }
 
 impl ReplayOptions {
     pub fn settings(&self) -> ReplaySettings {
-        let Self { cluster, window, policy, table } = self;
+        let Self { cluster, window, policy, site, table } = self;
+        let PolicySettings { slurm_conf, shares, qos, assoc, events, reservations, .. } = site.settings();
         ReplaySettings {
             cluster: cluster.settings(),
             window: window.settings(),
-            policy: policy.settings(),
+            policy: PolicySettings { slurm_conf, shares, qos, assoc, events, reservations, ..policy.settings() },
             table: table.settings(),
         }
     }

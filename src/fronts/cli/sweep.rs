@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::console;
 use super::context::{Context, ReportOptions};
-use super::options::{ArrayOptions, flag};
+use super::options::{ArrayOptions, Executor, flag};
 use crate::core::error::{Error, Result};
 use crate::core::workload::time::seconds;
 use crate::edges::output::{Destination, Staged, TableWriter};
@@ -15,14 +15,6 @@ use crate::edges::slurm::array::{self, ArraySettings};
 use crate::edges::value::ColumnType;
 use crate::fronts::report::pages::sweep::{Done, document, verdicts};
 use crate::studies::sweep::{CellResult, FIGURES, Results, Sweep};
-
-#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
-enum Executor {
-    /// Threads of this process
-    Local,
-    /// A job array; the nodes must see this binary and all files at the same paths
-    Slurm,
-}
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -69,7 +61,14 @@ pub fn run(args: &Args, mut context: Context) -> Result<()> {
         let (keys, settings): (Vec<&str>, _) =
             (pending.iter().map(|cell| cell.key.as_str()).collect(), args.array.settings().or(sweep.slurm.clone()));
         let settings = ArraySettings { program: context.call.program.clone(), ..settings };
-        array::submit_and_wait(&sweep.store, &args.sweep, context.seed(), &keys, &settings, &console::note)?;
+        let [file, store] = [array::absolute(&args.sweep)?, array::absolute(&sweep.store.0)?];
+        let call = [
+            "sweep".into(),
+            file.display().to_string(),
+            format!("--cells={}", store.display()),
+            format!("--seed={}", context.seed()),
+        ];
+        array::submit_and_wait(&sweep.store, "sweep", &call, &keys, &settings, &console::note)?;
     }
 
     let Results { done, failures, warnings } = sweep.results();

@@ -12,13 +12,13 @@ use super::options::{ReplayOptions, SearchOptions};
 use crate::core::error::{Error, Result};
 use crate::edges::output::Destination;
 use crate::fronts::report::{Document, json, pages, tables};
-use crate::studies::tune::{Progress, Step, TuneSettings, Tuner, Tuning};
+use crate::studies::tune::{Form, Progress, Step, TuneSettings, Tuner, Tuning};
 
 #[derive(clap::Args)]
 pub struct Args {
     /// The trace or the site to learn from
     trace: PathBuf,
-    /// The model file to write
+    /// The model file to write; with --learner weights, the new slurm.conf
     #[arg(short, long, value_name = "MODEL")]
     output: PathBuf,
     /// With --learner forest: also write the labelled table that the forest is trained on
@@ -50,15 +50,31 @@ impl Progress for Bar {
 }
 
 pub fn run(args: Args, mut context: Context) -> Result<()> {
-    let (output, labels_out) =
-        (context.model_destination(&args.output)?, context.table_destination(args.labels_out.as_ref())?);
-    context.plan_report(&args.report)?;
     let settings =
         TuneSettings { search: args.search.settings(), replay: args.replay.settings(), seed: context.given_seed };
+    let is_conf = settings.search.learner == Some(Form::Weights);
+    let output = match is_conf {
+        true => Destination::check_extension(&args.output, "a slurm.conf", &["conf"])
+            .and_then(|()| context.destination(&args.output))?,
+        false => context.model_destination(&args.output)?,
+    };
+    let (labels_out, name) = (context.table_destination(args.labels_out.as_ref())?, args.output.to_string_lossy());
+    context.plan_report(&args.report)?;
     let tuner = Tuner::prepare(&args.trace, &settings)?;
-    let (document, json, _) =
-        step(&tuner, [Some(&output), labels_out.as_ref()], &args.output.to_string_lossy(), &mut context)?;
+    if is_conf && labels_out.is_none() {
+        return propose(&tuner, &output, &name, context);
+    }
+    let (document, json, _) = step(&tuner, [Some(&output), labels_out.as_ref()], &name, &mut context)?;
     context.finish(&document, json)
+}
+
+fn propose(tuner: &Tuner, output: &Destination, name: &str, mut context: Context) -> Result<()> {
+    context.take_up(&tuner.replays, tuner.sources.clone())?;
+    let proposal = tuner.propose(name, &Bar(console::progress_bar(100), Cell::new(0)))?;
+    context.stage(output.staged_with(&proposal.file.bytes)?);
+    context.warn(proposal.warnings.iter().cloned());
+    let document = pages::weights::document(&tuner.replays.setup, &proposal, name, context.has_page());
+    context.finish(&document, json::weights(&tuner.replays, &proposal))
 }
 
 /// `name` is what the model will be called as a policy.

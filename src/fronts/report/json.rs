@@ -11,8 +11,9 @@ use crate::studies::labels::review::Review;
 use crate::studies::replay::fidelity::Fidelity;
 use crate::studies::replay::{Replays, Run, Setup};
 use crate::studies::train::{TrainSettings, Training};
-use crate::studies::tune::Tuning;
+use crate::studies::tune::{Assessment, Proposal, Tuning};
 use crate::studies::validate::Validation;
+use crate::studies::whatif::Answer;
 
 pub fn replay(setup: &Setup, runs: &[Run], fidelity: Option<&Fidelity>) -> Value {
     let settings = json!({
@@ -23,6 +24,34 @@ pub fn replay(setup: &Setup, runs: &[Run], fidelity: Option<&Fidelity>) -> Value
     pages::verdict::add_reasons(&mut json["runs"], runs, setup.words);
     fidelity.into_iter().for_each(|fidelity| json["fidelity"] = json!(fidelity));
     json
+}
+
+pub fn whatif(setup: &Setup, answer: &Answer) -> Value {
+    let mut json = replay(setup, std::slice::from_ref(&answer.baseline), answer.fidelity.as_ref());
+    let trials = answer.trials.iter().map(|trial| {
+        let reason = pages::whatif::reason(trial, answer, pages::whatif::words(setup, answer));
+        joined([
+            trial.outcome.run.clone(),
+            json!(trial.judgement),
+            json!({"reason": reason, "notes": trial.outcome.notes}),
+        ])
+    });
+    json["runs"] = [json["runs"][0].take()].into_iter().chain(trials).collect();
+    if let Some(found) = &answer.diagnosis {
+        let users = answer
+            .over_requesters
+            .iter()
+            .map(|(user, change)| joined([json!(user), json!({"others_mean_delay_min": change})]));
+        json["diagnosis"] = joined([json!(found), json!({"over_requesters": users.collect::<Value>()})]);
+    }
+    json
+}
+
+/// One object with the keys of all.
+fn joined(objects: impl IntoIterator<Item = Value>) -> Value {
+    let fields =
+        objects.into_iter().filter_map(|object| if let Value::Object(fields) = object { Some(fields) } else { None });
+    fields.flatten().collect()
 }
 
 pub fn train(jobs: &JobTable, training: &Training, settings: &TrainSettings) -> Value {
@@ -42,14 +71,25 @@ pub fn train(jobs: &JobTable, training: &Training, settings: &TrainSettings) -> 
     json
 }
 
-pub fn tune(Replays { setup, policies, .. }: &Replays, tuning: &Tuning) -> Value {
-    let (baseline, assessment) = (&policies[0], &tuning.assessment);
+pub fn tune(replays: &Replays, tuning: &Tuning) -> Value {
+    let own = json!({"rule": pages::rule::json(&tuning.model), "finalists": tuning.finalists, "search": tuning.steps, "fidelity": tuning.fidelity});
+    joined([assessment(replays, &tuning.assessment), own])
+}
+
+pub fn weights(replays: &Replays, proposal: &Proposal) -> Value {
+    let Proposal { changes, file, accounts, steps, fidelity, .. } = proposal;
+    let changes: Value = changes.iter().cloned().collect();
+    let own =
+        json!({"changes": changes, "diff": file.diff, "accounts": accounts, "search": steps, "fidelity": fidelity});
+    joined([assessment(replays, &proposal.assessment), own])
+}
+
+fn assessment(Replays { setup, policies, .. }: &Replays, assessment: &Assessment) -> Value {
     let mut json = json!({
-        "read": setup.read, "baseline": baseline.name, "rule": pages::rule::json(&tuning.model),
+        "read": setup.read, "baseline": policies[0].name,
         "verdict": assessment.verdict, "advice": assessment.advice(),
         "recommended": assessment.recommended, "shortfalls": assessment.shortfalls,
         "unseen": assessment.unseen, "training": assessment.training, "windows": assessment.windows,
-        "finalists": tuning.finalists, "search": tuning.steps, "fidelity": tuning.fidelity,
     });
     let judged = if assessment.unseen.is_some() { "unseen" } else { "training" };
     pages::verdict::add_reasons(&mut json[judged]["runs"], &assessment.judged().runs, setup.words);

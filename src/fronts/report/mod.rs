@@ -8,6 +8,7 @@ pub mod job_columns;
 pub mod json;
 pub mod numbers;
 pub mod pages;
+pub mod prometheus;
 pub mod tables;
 pub mod terminal;
 

@@ -8,6 +8,7 @@ use crate::edges::onnx::{OUTPUT, RawField};
 use crate::edges::output::Target;
 use crate::edges::value::{ColumnType, Scalar};
 use crate::studies::comparison::Comparison;
+use crate::studies::forecast::Start;
 use crate::studies::replay::{Run, Setup};
 use crate::studies::tune::Labelled;
 use crate::studies::vectors::Vectors;
@@ -57,6 +58,23 @@ pub fn vectors<T: Target>(target: &T, inputs: &[RawField], Vectors { rows, score
     target.write_table(reals(inputs.iter().map(|field| field.name.as_str()).chain([OUTPUT])), |writer| {
         rows.iter().zip(scores).try_for_each(|(row, &score)| {
             writer.row(row.iter().map(|&value| value.into()).chain([finite(score).into()]))
+        })
+    })
+}
+
+pub fn starts<T: Target>(target: &T, starts: &[Start]) -> Result<T::Written> {
+    use ColumnType::{Text, Whole};
+    let times = ["start_p10", "start_p50", "start_p90"].map(|header| (header, Whole));
+    let texts = ["reason", "partition", "user"].map(|header| (header, Text));
+    target.write_table([("job_id", Text)].into_iter().chain(times).chain(texts), |writer| {
+        starts.iter().try_for_each(|Start { job_id, start_p10, start_p50, start_p90, reason, partition, user }| {
+            let (times, texts) = ([start_p10, start_p50, start_p90], [reason, partition, user]);
+            writer.row(
+                [job_id.as_str().into()]
+                    .into_iter()
+                    .chain(times.map(|&time| time.into()))
+                    .chain(texts.map(|text| text.as_str().into())),
+            )
         })
     })
 }

@@ -28,7 +28,8 @@ pub struct Advice {
     pub factor: u32,
 }
 
-/// Rates the eligible pending jobs. `past` holds the finished jobs, and the cluster's size and AUs.
+/// Rates the eligible pending jobs. The user's own columns in `past` have a row for each of the `jobs`. It also
+/// holds the finished jobs, and the cluster's size and AUs.
 pub fn rate(
     term: &SiteTerm,
     jobs: &[LiveJob],
@@ -39,7 +40,9 @@ pub fn rate(
     let catalog = std::sync::Arc::make_mut(&mut past.catalog);
     let live: Vec<Request> = jobs
         .iter()
-        .map(|job| Request {
+        .zip(0..)
+        .map(|(job, row)| Request {
+            row,
             submit: job.eligible.unwrap_or(job.submit).min(now),
             limit: job.limit,
             tokens: job.tokens.max(1),
@@ -83,6 +86,9 @@ pub fn objections(model: &Model, conf: &SlurmConf, sets_site_factor: bool) -> Ve
             .as_ref()
             .is_some_and(|provenance| provenance.synthetic)
             .then(|| "the model was trained on synthetic data".to_owned().into()),
+        model.promise().filter(|promise| !promise.shortfalls.is_empty()).map(|promise| {
+            format!("`ares tune` advised against this model, since {}", promise.shortfalls.join(", and ")).into()
+        }),
         waiting_hurts(model).then(|| {
             Message::new(
                 "under this model, waiting longer makes a job less urgent (see `ares audit %s`; train with %s)",
@@ -93,7 +99,8 @@ pub fn objections(model: &Model, conf: &SlurmConf, sets_site_factor: bool) -> Ve
             let text = "the model is a plan, which a priority cannot carry out; only its plain score would apply (tune with %s)";
             Message::new(text, &["slurm-conf"])
         }),
-        conf.is_basic.then(|| "the cluster runs priority/basic, on which the factor has no effect".to_owned().into()),
+        (conf.is_basic && sets_site_factor)
+            .then(|| Message::new("the cluster runs priority/basic, on which the factor has no effect; use %s", &["nice"])),
         plugin.map(|plugin| {
             Message::new(
                 format!("the cluster's site-factor plugin ({plugin}) would overwrite the factor; use %s"),

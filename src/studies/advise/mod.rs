@@ -1,13 +1,17 @@
 //! A model's advice on a live Slurm queue.
 
 mod advice;
+mod columns;
 pub mod steer;
+mod watch;
 
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use self::advice::{objections, rate};
 use self::steer::{Proposal, Tally};
+pub use self::watch::Waits;
+use self::watch::Watch;
 use super::replay::load_trace;
 use crate::core::error::{Error, Result};
 use crate::core::features::RangeCount;
@@ -15,7 +19,7 @@ use crate::core::limits;
 use crate::core::message::Message;
 use crate::core::model::Model;
 use crate::core::policy::orders::SiteTerm;
-use crate::core::workload::time::Span;
+use crate::core::workload::time::{Millis, Span};
 use crate::core::workload::{Catalog, Trace};
 use crate::edges::input::TRACE_FIELDS;
 use crate::edges::input::{ClusterSettings, ImportanceMap, ReadSummary, Source, Table, TableSettings, read_quotas};
@@ -31,6 +35,9 @@ pub struct AdviseSettings {
     pub lever: Lever,
     pub range: Option<u32>,
     pub max_updates: usize,
+    /// The longest that a job may wait, in place of what the model promised; and whether all is undone past it.
+    pub max_wait: Option<Span>,
+    pub undoes_when_late: bool,
     pub journal: Option<PathBuf>,
     /// A trace of finished jobs, in place of those of the last `since` from Slurm's database.
     pub history: Option<PathBuf>,
@@ -43,15 +50,23 @@ pub struct AdviseSettings {
 pub struct Adviser {
     settings: AdviseSettings,
     journal: Option<Journal>,
+    watch: Watch,
 }
 
 /// One look at the queue, and what came of it.
 pub struct Cycle {
+    /// In milliseconds since 1970.
+    pub time: Millis,
     /// The eligible pending jobs, in the proposed order.
     pub proposals: Vec<Proposal>,
     pub running: usize,
     /// Pending jobs that are held or not yet eligible.
     pub left_alone: usize,
+    /// Pending jobs that ask for no token, or that a filter leaves out.
+    pub not_rated: usize,
+    pub waits: Waits,
+    /// Set if a job has waited too long, and all was undone in place of any update.
+    pub undone: Option<Tally>,
     pub range: u32,
     pub outside_range: RangeCount,
     /// `None` in a dry run.
@@ -63,7 +78,7 @@ pub struct Cycle {
 
 impl Adviser {
     pub fn new(settings: AdviseSettings) -> Self {
-        Self { settings, journal: None }
+        Self { settings, journal: None, watch: Watch::default() }
     }
 
     /// The queue and the controller's settings now.
@@ -73,6 +88,7 @@ impl Adviser {
         if !conf.is_basic {
             live::read_site_factors(&mut jobs)?;
         }
+        live::read_tiers(&mut jobs)?;
         let path = || self.settings.journal.clone().map_or_else(|| Journal::usual_path(&conf.cluster_name), Ok);
         let journal = self.journal.take().map_or_else(|| Journal::open(&path()?, will_write), Ok)?;
         Ok((jobs, conf, self.journal.insert(journal)))
@@ -85,8 +101,21 @@ impl Adviser {
     }
 
     pub fn cycle(&mut self, model: &Arc<Model>) -> Result<Cycle> {
-        let settings = self.settings.clone();
-        let (lever, (jobs, conf, journal)) = (settings.lever, self.look(settings.apply)?);
+        let (settings, mut watch) = (self.settings.clone(), std::mem::take(&mut self.watch));
+        let cycle = self.cycle_with(model, &settings, &mut watch);
+        self.watch = watch;
+        cycle
+    }
+
+    fn cycle_with(&mut self, model: &Arc<Model>, settings: &AdviseSettings, watch: &mut Watch) -> Result<Cycle> {
+        if settings.undoes_when_late && settings.max_wait.is_none() && model.promise().is_none() {
+            return Err(Error::setting(
+                "%s undo needs %s, since this model promises no longest wait",
+                &["when-late", "max-wait"],
+            ));
+        }
+        let (lever, (all, conf, journal)) = (settings.lever, self.look(settings.apply)?);
+        steer::forget_ended(journal, &all);
         let mut warnings = objections(model, &conf, lever == Lever::SiteFactor);
         if settings.apply && !settings.force && !warnings.is_empty() {
             let refusal = Message::joined(
@@ -105,10 +134,12 @@ impl Adviser {
             .into()
         }));
         let range = settings.range.unwrap_or(map.map_or(weights.site_range(), |map| map.range));
-        let (past, read) = past(&settings, model, &mut warnings)?;
+        let ((mut past, read), time) = (past(settings, model, &mut warnings)?, live::now());
+        let (jobs, extras) = columns::select(&all, &settings.table.filters, model.extras(), time, &mut warnings)?;
+        Arc::make_mut(&mut past.catalog).extras = extras;
         let importance = ImportanceMap::parse(&settings.cluster.importance, &[])?;
         let term = SiteTerm { model: model.clone(), range, refresh: 0 };
-        let (advice, outside_range) = rate(&term, &jobs, past, &importance, live::now())?;
+        let (advice, outside_range) = rate(&term, &jobs, past, &importance, time)?;
         let proposals = steer::propose(&jobs, advice, lever, journal);
         let is_flattened = |proposal: &&Proposal| proposal.proposed_priority == 1 && proposal.proposed > Some(0);
         let flattened = proposals.iter().filter(is_flattened).count();
@@ -118,13 +149,19 @@ impl Adviser {
             );
             Message::new(text, &["range"])
         }));
-        let tally = settings
-            .apply
+        let waits = watch.look(&jobs, &proposals, model.promise(), settings.max_wait);
+        let undoes = settings.apply && settings.undoes_when_late && waits.is_past_limit;
+        let undone = undoes.then(|| steer::undo(&all, journal)).transpose()?;
+        let tally = (settings.apply && !undoes)
             .then(|| steer::apply(&jobs, &proposals, lever, settings.max_updates, journal))
             .transpose()?;
         let running = jobs.iter().filter(|job| job.is_running).count();
-        let left_alone = jobs.len() - running - proposals.len();
+        let left_alone = jobs.iter().filter(|job| !job.is_running && job.eligible.is_none() && job.tokens > 0).count();
         Ok(Cycle {
+            time,
+            not_rated: all.iter().filter(|job| !job.is_running).count() - left_alone - proposals.len(),
+            waits,
+            undone,
             proposals,
             running,
             left_alone,

@@ -19,6 +19,8 @@ pub struct Proposal {
     pub tokens: u32,
     #[serde(flatten)]
     pub advice: Advice,
+    /// That of its partition, which comes before any priority.
+    pub tier: u16,
     pub slurm_rank: usize,
     pub proposed_rank: usize,
     pub slurm_priority: u32,
@@ -35,12 +37,12 @@ pub struct Tally {
     pub ended: usize,
     /// Changes past the cap, or values that cannot be read while their job is held.
     pub postponed: usize,
-    /// Values that someone else has changed since we wrote them.
+    /// Values that someone else has set.
     pub not_ours: usize,
 }
 
 /// Drops the entries of jobs that are gone. A requeued job has a later submission, and keeps its entry.
-fn forget_ended<'j>(journal: &mut Journal, jobs: &'j [LiveJob]) -> FxHashMap<&'j str, &'j LiveJob> {
+pub fn forget_ended<'j>(journal: &mut Journal, jobs: &'j [LiveJob]) -> FxHashMap<&'j str, &'j LiveJob> {
     let by_id: FxHashMap<&str, &LiveJob> = jobs.iter().map(|job| (job.id.as_str(), job)).collect();
     journal.entries.retain(|entry| {
         by_id.get(entry.job.as_str()).is_some_and(|job| job.user == entry.user && job.submit >= entry.submit_ms)
@@ -49,8 +51,7 @@ fn forget_ended<'j>(journal: &mut Journal, jobs: &'j [LiveJob]) -> FxHashMap<&'j
 }
 
 /// The jobs in the order that Slurm would have after the updates.
-pub fn propose(jobs: &[LiveJob], advice: Vec<Advice>, lever: Lever, journal: &mut Journal) -> Vec<Proposal> {
-    forget_ended(journal, jobs);
+pub fn propose(jobs: &[LiveJob], advice: Vec<Advice>, lever: Lever, journal: &Journal) -> Vec<Proposal> {
     let entries: FxHashMap<&str, &Entry> =
         journal.entries.iter().filter(|entry| entry.lever == lever).map(|entry| (entry.job.as_str(), entry)).collect();
     let best = advice.iter().map(|advice| advice.factor).max().unwrap_or(0);
@@ -59,10 +60,12 @@ pub fn propose(jobs: &[LiveJob], advice: Vec<Advice>, lever: Lever, journal: &mu
             let job = &jobs[advice.job];
             let (current, entry) = (lever.value(job), entries.get(job.id.as_str()));
             let original = current
-                .filter(|&value| entry.is_none_or(|entry| entry.is_ours(value)))
+                .filter(|&value| !job.is_pinned && entry.is_none_or(|entry| entry.is_ours(value)))
                 .map(|value| entry.map_or(value, |entry| entry.original));
             // Nice can only lower a job, so the best gets none. A user's own nice stays on top, and a negative one is an operator's word.
             let proposed = original.and_then(|original| match lever {
+                // An administrator's own factor stands. If a release has written over it, it is put back.
+                Lever::SiteFactor if original != 0 => entry.map(|_| original),
                 Lever::SiteFactor => Some(advice.factor.into()),
                 Lever::Nice => {
                     (original >= 0).then(|| (original + i64::from(best - advice.factor)).min(SLURM_FACTOR.into()))
@@ -79,6 +82,7 @@ pub fn propose(jobs: &[LiveJob], advice: Vec<Advice>, lever: Lever, journal: &mu
                 name: job.name.clone(),
                 tokens: job.tokens,
                 advice,
+                tier: job.tier,
                 slurm_rank: 0,
                 proposed_rank: 0,
                 slurm_priority: job.priority,
@@ -94,13 +98,18 @@ pub fn propose(jobs: &[LiveJob], advice: Vec<Advice>, lever: Lever, journal: &mu
             proposal.id.split(['_', '+']).map(|part| part.parse().unwrap_or(0)).collect::<Vec<u64>>(),
         )
     };
-    proposals.sort_by_cached_key(|proposal| (std::cmp::Reverse(proposal.slurm_priority), arrival(proposal)));
+    proposals.sort_by_cached_key(|proposal| {
+        (std::cmp::Reverse((proposal.tier, proposal.slurm_priority)), arrival(proposal))
+    });
     proposals.iter_mut().zip(1..).for_each(|(proposal, rank)| proposal.slurm_rank = rank);
     // Where no value can be read or set, the model's own order is what there is to show.
-    let is_blind = proposals.iter().all(|proposal| proposal.proposed.is_none());
+    let is_blind = proposals.iter().all(|proposal| proposal.current.is_none() && !jobs[proposal.advice.job].is_pinned);
     proposals.sort_by_cached_key(|proposal| {
         (
-            std::cmp::Reverse(if is_blind { proposal.advice.factor.into() } else { proposal.proposed_priority }),
+            std::cmp::Reverse((
+                proposal.tier,
+                if is_blind { proposal.advice.factor.into() } else { proposal.proposed_priority },
+            )),
             arrival(proposal),
         )
     });
@@ -121,8 +130,9 @@ pub fn apply(
         .filter_map(|proposal| Some((&jobs[proposal.advice.job], proposal.current?, proposal.proposed?)));
     let mut changes: Vec<(&LiveJob, i64, i64)> = wanted.filter(|(_, current, proposed)| current != proposed).collect();
     changes.sort_by_key(|(_, current, proposed)| std::cmp::Reverse((proposed - current).abs()));
-    let not_ours =
-        proposals.iter().filter(|proposal| proposal.current.is_some() && proposal.proposed.is_none()).count();
+    let is_others =
+        |own: &&Proposal| (own.current.is_some() || jobs[own.advice.job].is_pinned) && own.proposed.is_none();
+    let not_ours = proposals.iter().filter(is_others).count();
     let mut tally = Tally { postponed: changes.len().saturating_sub(cap), not_ours, ..Tally::default() };
     changes.truncate(cap);
     let places: Vec<usize> = changes
@@ -162,7 +172,8 @@ pub fn undo(jobs: &[LiveJob], journal: &mut Journal) -> Result<Tally> {
     for entry in std::mem::take(&mut journal.entries) {
         let job = by_id[entry.job.as_str()];
         match entry.lever.value(job) {
-            _ if job.is_running => {}
+            // It keeps the value if it is requeued.
+            _ if job.is_running => kept.push(entry),
             Some(value) if value == entry.original => {}
             Some(value) if !entry.is_ours(value) => tally.not_ours += 1,
             Some(_) if outcome.is_ok() => {

@@ -7,12 +7,12 @@ use std::time::Duration;
 use crate::core::error::{Error, Result, quoted};
 use crate::core::keyword::serde_as_text;
 use crate::core::workload::Trace;
-use crate::core::workload::time::{Millis, Span, round_millis};
+use crate::core::workload::time::{Millis, SECOND, Span, round_millis};
 use crate::edges::input::cell::{Reading, date};
 
 /// A time in a trace: an offset from its first submission, a share of its span, or a timestamp.
 ///
-/// It is parsed from text such as `1d`, `50%` or `2024-01-31T14:00`, or made from a [`Duration`].
+/// It is parsed from text such as `1d`, `50%`, `2024-01-31T14:00` or seconds since 1970, or made from a [`Duration`].
 #[derive(Debug, Clone, PartialEq)]
 pub struct Moment {
     text: String,
@@ -24,6 +24,7 @@ enum MomentKind {
     Offset(Millis),
     Share(f64),
     Stamp(date::Stamp),
+    Since1970(Millis),
 }
 
 impl FromStr for Moment {
@@ -38,9 +39,12 @@ impl FromStr for Moment {
             Reading::Plain(stamp) | Reading::Styled(stamp, _) => Some(MomentKind::Stamp(stamp)),
             Reading::Either(..) => None,
         };
+        // Eight digits could be a date.
+        let unix_time = text.parse::<u32>().ok().filter(|_| text.len() > 8);
         let kind = share
             .map(|percent| MomentKind::Share(percent / 100.0))
             .or_else(|| text.parse().ok().map(|Span(offset)| MomentKind::Offset(offset)))
+            .or_else(|| unix_time.map(|seconds| MomentKind::Since1970(Millis::from(seconds) * SECOND)))
             .or_else(stamp);
         let expected = || {
             format!(
@@ -79,7 +83,7 @@ impl Moment {
     }
 
     /// The moment on the trace's clock. A timestamp with no offset is in the trace's zone.
-    pub(super) fn time_in(&self, trace: &Trace) -> Result<Millis> {
+    pub(crate) fn time_in(&self, trace: &Trace) -> Result<Millis> {
         let undated = || {
             let text = quoted(&self.text);
             Error::Usage(format!(
@@ -89,6 +93,7 @@ impl Moment {
         match self.kind {
             MomentKind::Offset(offset) => Ok(offset),
             MomentKind::Share(share) => Ok(round_millis(share * trace.span() as f64)),
+            MomentKind::Since1970(time) => trace.epoch.map(|epoch| time - epoch).ok_or_else(undated),
             MomentKind::Stamp(stamp) => {
                 stamp.millis(trace.zone.as_ref()).zip(trace.epoch).map(|(time, epoch)| time - epoch).ok_or_else(undated)
             }

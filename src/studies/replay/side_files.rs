@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::name_checks::{Names, check_queues, check_shares, compare, distinct};
 use super::trace_file::TraceFile;
-use crate::core::error::{Result, some_of};
+use crate::core::error::{Error, Result, some_of};
 use crate::core::message::Message;
 use crate::core::model::SlurmWeights;
 use crate::core::policy::queue_tree::QueueTree;
@@ -101,6 +101,7 @@ impl SideFiles {
             outages: side.take(outages),
             bookings: side.take(bookings),
             config: config.into(),
+            ..SitePlan::default()
         });
         Ok(side)
     }
@@ -141,6 +142,12 @@ impl SideFiles {
             ));
         }
         Ok(())
+    }
+
+    /// For work that only a site can have done.
+    pub fn require_nodes(&mut self) -> Result<&mut SitePlan> {
+        let text = "this needs a site: a folder that `ares collect` wrote, or a dump of sacct with a %s that names nodes, and no %s or %s";
+        self.plan.as_mut().ok_or_else(|| Error::setting(text, &["slurm-conf", "capacity", "tokens"]))
     }
 
     /// Slurm's own policy, as the files have it and with nothing changed.

@@ -25,11 +25,17 @@ pub struct TraceFile {
 
 impl TraceFile {
     pub fn open(path: &Path, settings: &ReplaySettings) -> Result<Self> {
+        Self::open_in(path, path, settings)
+    }
+
+    /// What a folder at `path` lacks is taken from the folder `site`.
+    pub fn open_in(path: &Path, site: &Path, settings: &ReplaySettings) -> Result<Self> {
         if !path.is_dir() {
             return Self::of(Source::open(path)?, settings);
         }
         let find = |name: &str| {
-            ["", ".gz", ".zst"].map(|end| path.join(format!("{name}{end}"))).into_iter().find(|file| file.exists())
+            let files = [path, site].map(|folder| ["", ".gz", ".zst"].map(|end| folder.join(format!("{name}{end}"))));
+            files.into_iter().flatten().find(|file| file.exists())
         };
         let lacks = |name| {
             let problem = format!(

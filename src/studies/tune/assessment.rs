@@ -4,7 +4,8 @@ use serde::Serialize;
 
 use super::objective::Objective;
 use super::trial::Trial;
-use super::windows::Windows;
+use super::windows::{JudgedWindow, Windows};
+use crate::core::model::Promise;
 use crate::studies::verdict::figures::{FIGURES, LONGEST_DELAY};
 use crate::studies::verdict::{Advice, Change, Direction, Judgement, LEAST_SHARE, Verdict};
 
@@ -23,13 +24,21 @@ pub struct Assessment {
 }
 
 impl Assessment {
-    pub fn new(mut training: Trial, mut unseen: Option<Trial>, windows: Windows, objective: &Objective) -> Self {
+    /// `other_loss` is one that the figures do not show.
+    pub fn new(
+        mut training: Trial,
+        mut unseen: Option<Trial>,
+        windows: Windows,
+        objective: &Objective,
+        other_loss: Option<String>,
+    ) -> Self {
         let is_tested = unseen.is_some();
         let judgement = unseen.as_mut().unwrap_or(&mut training).runs[1].judgement.as_mut().filter(|_| is_tested);
         let (verdict, shortfalls) = match judgement {
             None => (Verdict::Inconclusive, vec!["nothing was held back to test it on".into()]),
             Some(judgement) => {
-                let (doubts, losses) = (doubts(judgement, &windows), losses(judgement, &windows, objective));
+                let (doubts, mut losses) = (doubts(judgement, &windows), losses(judgement, &windows, objective));
+                losses.extend(other_loss);
                 let verdict = match judgement.verdict {
                     Verdict::Better => Verdict::of(doubts.is_empty(), !losses.is_empty()),
                     other => other,
@@ -45,6 +54,15 @@ impl Assessment {
     /// The trial that the verdict is on.
     pub fn judged(&self) -> &Trial {
         self.unseen.as_ref().unwrap_or(&self.training)
+    }
+
+    pub fn promise(&self) -> Promise {
+        let sum = |of: fn(&JudgedWindow) -> f64| self.windows.0.iter().map(of).sum::<f64>();
+        Promise {
+            mean_wait_min: sum(|own| own.mean_delay_min[1] * own.jobs as f64) / sum(|own| own.jobs as f64).max(1.0),
+            longest_wait_min: self.windows.0.iter().map(|own| own.max_delay_min[1]).fold(0.0, f64::max),
+            shortfalls: self.shortfalls.clone(),
+        }
     }
 
     pub fn advice(&self) -> Advice {

@@ -10,6 +10,7 @@ mod search;
 mod settings;
 mod space;
 mod trial;
+mod weights;
 mod windows;
 
 use std::ops::Range;
@@ -23,10 +24,12 @@ pub use self::forest::Labelled;
 use self::guards::Guards;
 use self::objective::Objective;
 use self::scenarios::Scenarios;
+use self::search::Budget;
 pub use self::search::{Progress, Step};
 pub use self::settings::{Form, SearchSettings, TuneSettings};
 use self::space::{Fixed, Space};
 pub use self::trial::{Ratios, Trial};
+pub use self::weights::{AccountUse, Proposal};
 use self::windows::Windows;
 use crate::core::error::{Error, Result};
 use crate::core::estimate::{History, Memory};
@@ -90,6 +93,8 @@ pub struct Tuner {
     fixed: Fixed,
     /// The model whose scores are kept.
     kept: Option<Arc<Model>>,
+    /// Set if its settings are what is tuned.
+    conf: Option<Source>,
     search: SearchSettings,
     seed: u64,
 }
@@ -124,6 +129,19 @@ impl Tuner {
         };
         let mut reader = PolicyReader::new(&trace, folder)?;
         reader.models.extend(known.iter().cloned());
+        let mut conf = None;
+        if search.learner == Some(Form::Weights) {
+            reader.side.require_nodes()?;
+            if search.baseline.is_some()
+                || reader.has_shared_parameters()
+                || fixed.guard.is_some()
+                || estimates.is_some()
+            {
+                let text = "%s weights starts from the slurm.conf as it is, so leave out %s, %s, %s and %s";
+                return Err(Error::setting(text, &["learner", "baseline", "set", "guard", "estimates"]));
+            }
+            conf = reader.sources.first().cloned();
+        }
         let kept = search.around.as_ref().map(|file| reader.model_in(&file.to_string_lossy())).transpose()?;
         if kept.as_ref().is_some_and(|model| model.steering.plan.is_some()) {
             return Err(Error::setting("%s takes a model that scores jobs, and this one is a plan", &["around"]));
@@ -142,6 +160,7 @@ impl Tuner {
             rivals,
             fixed,
             kept,
+            conf,
             search,
             seed: seed.unwrap_or(DEFAULT_SEED),
         })
@@ -159,6 +178,25 @@ impl Tuner {
         };
         let time = setup.time_of(moment)?;
         Ok(counted.start + setup.trace.requests[counted].partition_point(|job| job.submit < time))
+    }
+
+    /// The first job that is held back, and the jobs before it.
+    fn training(&self) -> Result<(usize, Workload<'_>)> {
+        let (setup, split) = (&self.replays.setup, self.split()?);
+        let (trace, counted) = (&setup.trace, &setup.window.counted);
+        let trained_on = trace.count_measured(counted.start..split);
+        if trained_on < FEWEST_JOBS {
+            return Err(Error::Unsuitable(format!(
+                "too few jobs to tune on: {trained_on} are left for training, and it needs at least {FEWEST_JOBS}"
+            )));
+        }
+        if self.replays.policies[0].is_recorded() {
+            return Err(Error::setting(
+                "%s must be a policy that can be replayed at other loads, which `recorded` is not",
+                &["baseline"],
+            ));
+        }
+        Ok((split, trace.workload(&Window { counted: counted.start..split, cooldown: 0, ..setup.window })))
     }
 
     /// Later jobs of the window, on an empty pool, or on a site as its record has it.
@@ -209,8 +247,14 @@ impl Tuner {
         let has_plans = has_rivals && space.plans_on_history();
         // Plans take long to replay, and the time for them comes from the search.
         let budget_share = if has_plans { 0.5 } else { 1.0 };
-        let (point, steps) =
-            search::run(space, scenarios, &Objective::new(settings)?, settings, budget_share, *seed, progress)?;
+        let (point, steps) = search::run(
+            space,
+            scenarios,
+            &Objective::new(settings)?,
+            &Budget::new(settings, budget_share),
+            *seed,
+            progress,
+        )?;
         let model = space.model(&point);
         if let (true, Scorer::Linear(formula)) = (fixed.is_for_forest, &model.scorer) {
             let policy = space.policy(Arc::new(model.clone()));
@@ -231,20 +275,13 @@ impl Tuner {
         let (Replays { setup, policies, .. }, Self { rivals, fixed, search: settings, .. }) = (&self.replays, self);
         let (baseline, seed) = (&policies[0], self.seed);
         let (trace, counted) = (&setup.trace, setup.window.counted.clone());
-        let split = self.split()?;
-        let trained_on = trace.count_measured(counted.start..split);
-        if trained_on < FEWEST_JOBS {
-            return Err(Error::Unsuitable(format!(
-                "too few jobs to tune on: {trained_on} are left for training, and it needs at least {FEWEST_JOBS}"
-            )));
-        }
-        if baseline.is_recorded() {
+        if self.conf.is_some() {
             return Err(Error::setting(
-                "%s must be a policy that can be replayed at other loads, which `recorded` is not",
-                &["baseline"],
+                "%s weights gives a slurm.conf and no model, and only `ares tune` writes that",
+                &["learner"],
             ));
         }
-        let training = trace.workload(&Window { counted: counted.start..split, cooldown: 0, ..setup.window });
+        let (split, training) = self.training()?;
         let held_back = self.later(split..counted.end);
         let objective = Objective::new(settings)?;
         let scenarios = Scenarios::new(&training, baseline, setup.rules)?;
@@ -280,7 +317,7 @@ impl Tuner {
         let mut windows = Windows::default();
         windows.add(&latest, seen.schedules(), TRAINING_WINDOWS, false);
         unseen.iter().for_each(|trial| windows.add(&held_back, trial.schedules(), UNSEEN_WINDOWS, true));
-        let assessment = Assessment::new(seen, unseen, windows, &objective);
+        let assessment = Assessment::new(seen, unseen, windows, &objective, None);
 
         // The rule stays as it was judged; only the run times of the held-back jobs are added to what it remembers.
         let whole = setup.workload();
@@ -288,10 +325,16 @@ impl Tuner {
         let own = Provenance {
             window_ms: Some((whole.origin(), whole.origin() + whole.span())),
             baseline: Some(baseline.name.clone()),
-            ..Provenance::new(setup.sources[0].fingerprint()?, trained_on, trace.ids.get(0), seed)
+            promise: Some(assessment.promise()),
+            ..Provenance::new(setup.sources[0].fingerprint()?, training.measured().count(), trace.ids.get(0), seed)
         };
         model.provenance = Some(match self.kept.as_ref().and_then(|kept| kept.provenance.clone()) {
-            Some(kept) => Provenance { synthetic: kept.synthetic || own.synthetic, baseline: own.baseline, ..kept },
+            Some(kept) => Provenance {
+                synthetic: kept.synthetic || own.synthetic,
+                baseline: own.baseline,
+                promise: own.promise,
+                ..kept
+            },
             None => own,
         });
         let admission = self.replays.baseline().admission();

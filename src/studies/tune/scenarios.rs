@@ -5,7 +5,7 @@ use rayon::prelude::*;
 use super::objective::{Figures, Objective};
 use crate::core::error::Result;
 use crate::core::policy::{Policy, Rules};
-use crate::core::replay::Replay;
+use crate::core::replay::{Replay, Schedule};
 use crate::core::workload::time::{Millis, SECOND};
 use crate::core::workload::{Request, Workload};
 
@@ -56,11 +56,9 @@ impl<'t> Scenario<'t> {
         Self { part: Workload { keeps_calendar: load == 1.0, ..part }, requests, load }
     }
 
-    /// The figures, and the work that they took.
-    fn run(&self, policy: &Policy, rules: Rules) -> Result<(Figures, u64)> {
+    fn run(&self, policy: &Policy, rules: Rules) -> Result<(Workload<'_>, Schedule)> {
         let workload = Workload { requests: &self.requests, ..self.part };
-        let schedule = Replay::new(workload, policy, rules).run()?;
-        Ok((Figures::of(&workload, &schedule), schedule.effort))
+        Ok((workload, Replay::new(workload, policy, rules).run()?))
     }
 }
 
@@ -85,7 +83,9 @@ impl<'t> Scenarios<'t> {
         }
         let judged = plans.into_par_iter().map(|(jobs, load)| {
             let scenario = Scenario::new(training, jobs, load);
-            scenario.run(baseline, rules).map(|(figures, _)| (scenario, figures))
+            let figures =
+                scenario.run(baseline, rules).map(|(workload, schedule)| Figures::of(&workload, &schedule))?;
+            Ok((scenario, figures))
         });
         let mut scenarios: Vec<(Scenario, Figures)> = judged.collect::<Result<_>>()?;
         let recorded = scenarios.iter().filter(|(scenario, _)| scenario.load == 1.0);
@@ -98,14 +98,26 @@ impl<'t> Scenarios<'t> {
 
     /// The policy's mean loss, and the work that it took to find: queue entries looked at, with each job as 60.
     pub fn judge(&self, policy: &Policy, objective: &Objective) -> Result<(f64, u64)> {
+        self.judge_with(policy, objective, |_, _| ()).map(|(loss, effort, _)| (loss, effort))
+    }
+
+    /// The same, with what `measure` makes of each replay.
+    pub fn judge_with<T: Send>(
+        &self,
+        policy: &Policy,
+        objective: &Objective,
+        measure: impl Fn(&Workload, &Schedule) -> T + Sync,
+    ) -> Result<(f64, u64, Vec<T>)> {
         let each = self.scenarios.par_iter().map(|(scenario, baseline)| {
-            let (figures, effort) = scenario.run(policy, self.rules)?;
-            Ok((objective.loss(&figures, baseline), effort + 60 * scenario.requests.len() as u64))
+            let (workload, schedule) = scenario.run(policy, self.rules)?;
+            let (loss, effort) = (objective.loss(&Figures::of(&workload, &schedule), baseline), schedule.effort);
+            Ok((loss, effort + 60 * scenario.requests.len() as u64, measure(&workload, &schedule)))
         });
         let each = each.collect::<Result<Vec<_>>>()?;
         Ok((
-            each.iter().map(|(loss, _)| loss).sum::<f64>() / each.len() as f64,
-            each.iter().map(|(_, effort)| effort).sum(),
+            each.iter().map(|(loss, ..)| loss).sum::<f64>() / each.len() as f64,
+            each.iter().map(|(_, effort, _)| effort).sum(),
+            each.into_iter().map(|(.., measured)| measured).collect(),
         ))
     }
 }

@@ -13,6 +13,7 @@ use super::scenarios::Scenarios;
 use super::space::Space;
 use crate::core::caller;
 use crate::core::error::{Error, Result};
+use crate::core::workload::time::Span;
 
 const POPULATION: usize = 12;
 /// The default budget, in the work that [`Scenarios::judge`] reports. Unlike a time, it gives the same result on any machine.
@@ -41,38 +42,57 @@ impl Progress for () {
     fn step(&self, _: &Step, _: f64) {}
 }
 
-/// `budget_share` is how much of the default budget it may use.
+/// How long a search may go on.
+pub struct Budget {
+    began: Instant,
+    effort: AtomicU64,
+    evaluations: Option<u32>,
+    time: Option<Span>,
+    /// How much of the default budget it has.
+    share: f64,
+}
+
+impl Budget {
+    pub fn new(SearchSettings { evaluations, time, .. }: &SearchSettings, share: f64) -> Self {
+        Self { began: Instant::now(), effort: AtomicU64::new(0), evaluations: *evaluations, time: *time, share }
+    }
+
+    pub fn spend(&self, effort: u64) {
+        self.effort.fetch_add(effort, Ordering::Relaxed);
+    }
+
+    /// The share that is gone after so many evaluations.
+    pub fn used(&self, evaluations: usize) -> f64 {
+        let by_count = |most: usize| (evaluations + 1) as f64 / (most as f64 + 1.0);
+        let by_time = self
+            .time
+            .map(|time| self.began.elapsed().as_secs_f64() / Duration::from_millis(time.0.max(1) as u64).as_secs_f64());
+        let given =
+            [self.evaluations.map(|most| by_count(most as usize)), by_time].into_iter().flatten().reduce(f64::max);
+        given.unwrap_or_else(|| {
+            by_count(DEFAULT_MOST_EVALUATIONS).max(self.effort.load(Ordering::Relaxed) as f64 / DEFAULT_EFFORT as f64)
+                / self.share
+        })
+    }
+}
+
 pub fn run(
     space: &Space,
     scenarios: &Scenarios,
     objective: &Objective,
-    settings: &SearchSettings,
-    budget_share: f64,
+    budget: &Budget,
     seed: u64,
     progress: &dyn Progress,
 ) -> Result<(Vec<f64>, Vec<Step>)> {
-    let began = Instant::now();
-    let effort = AtomicU64::new(0);
     let judge = |point: &[f64]| {
         let (loss, work) = scenarios.judge(&space.policy(Arc::new(space.model(point))), objective)?;
-        effort.fetch_add(work, Ordering::Relaxed);
+        budget.spend(work);
         Ok::<_, Error>(loss + SHRINKAGE * point.iter().map(|coordinate| coordinate * coordinate).sum::<f64>())
     };
     let start = vec![0.0; space.dimensions().max(2)];
     let start_loss = judge(&start)?;
-    let done = |evaluations: usize| {
-        // The last evaluation is kept for the centre of the search.
-        let by_count = |most: usize| (evaluations + POPULATION + 1) as f64 / (most as f64 + 1.0);
-        let by_time = settings
-            .time
-            .map(|time| began.elapsed().as_secs_f64() / Duration::from_millis(time.0.max(1) as u64).as_secs_f64());
-        let given =
-            [settings.evaluations.map(|most| by_count(most as usize)), by_time].into_iter().flatten().reduce(f64::max);
-        given.unwrap_or_else(|| {
-            by_count(DEFAULT_MOST_EVALUATIONS).max(effort.load(Ordering::Relaxed) as f64 / DEFAULT_EFFORT as f64)
-                / budget_share
-        })
-    };
+    // There must be room for another generation.
+    let done = |evaluations: usize| budget.used(evaluations + POPULATION);
     let mut search = CMAESOptions::new(start.clone(), FIRST_STEP)
         .population_size(POPULATION)
         .seed(seed)

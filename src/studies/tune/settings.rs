@@ -43,6 +43,8 @@ keywords! {
         Formula = "formula",
         /// A random forest, on labels that come from replays
         Forest = "forest",
+        /// Settings for Slurm itself, as a slurm.conf
+        Weights = "weights",
     }
 }
 

@@ -4,7 +4,7 @@ use serde::Serialize;
 
 use super::figures::{FIGURES, MEAN_DELAY, Sample, Unit};
 use crate::core::replay::breakdown::Kind;
-use crate::core::stats::{extent, mean};
+use crate::core::stats::{extent, mean, ratio};
 
 /// A smaller share of the baseline's figure is no reason for anything.
 pub const LEAST_SHARE: f64 = 0.05;
@@ -47,6 +47,18 @@ impl Change {
     pub fn of_group(baseline: &[Sample], own: &[Sample], group: &(Kind, String)) -> Option<Self> {
         let noticeable = *baseline.first()?.noticeable.get(MEAN_DELAY)?;
         Self::of(baseline, own, |sample| Some(sample.groups.get(group)?.1), noticeable, true)
+    }
+
+    /// Of the mean delay of all jobs but those of the group.
+    pub fn of_others(baseline: &[Sample], own: &[Sample], group: &(Kind, String)) -> Option<Self> {
+        let of = |sample: &Sample| {
+            // In order, since sums of fractions depend on it.
+            let mut others = Vec::from_iter(sample.groups.iter().filter(|(key, _)| key.0 == group.0 && *key != group));
+            others.sort_by_key(|(key, _)| *key);
+            let total = others.iter().map(|&(_, &(jobs, delay))| jobs as f64 * delay).sum();
+            ratio(total, others.iter().map(|(_, (jobs, _))| jobs).sum::<usize>() as f64)
+        };
+        Self::of(baseline, own, of, *baseline.first()?.noticeable.get(MEAN_DELAY)?, true)
     }
 
     fn of(

@@ -8,8 +8,8 @@ use rand_chacha::ChaCha8Rng;
 
 use super::figures::Sample;
 use crate::core::error::Result;
-use crate::core::replay::Replay;
 use crate::core::replay::metrics::Metrics;
+use crate::core::replay::{Replay, Schedule};
 use crate::core::workload::time::{Millis, SECOND};
 use crate::core::workload::{Request, Workload};
 
@@ -29,8 +29,14 @@ impl Repeats {
     /// With the trace as it is, eight pairs. Two like policies fall the same way in all of them once in 128 times.
     pub const DEFAULT_COUNT: usize = 7;
 
-    /// Every policy gets the same times in the repeat of one `number`.
     pub fn sample(self, replay: &Replay, number: usize) -> Result<Sample> {
+        self.measure(replay, number, |workload, schedule| {
+            Sample::of(&Metrics::of(workload, schedule), workload.catalog.capacity)
+        })
+    }
+
+    /// Every policy gets the same times in the repeat of one `number`.
+    pub fn measure<T>(self, replay: &Replay, number: usize, of: impl FnOnce(&Workload, &Schedule) -> T) -> Result<T> {
         let mut random = ChaCha8Rng::seed_from_u64(self.seed);
         random.set_stream(number as u64);
         let Workload { requests, runtimes, .. } = replay.workload;
@@ -43,7 +49,7 @@ impl Repeats {
         let requests = shifted(&replay.workload, &mut random);
         let workload = Workload { requests: &requests, runtimes: &runtimes, ..replay.workload };
         let schedule = Replay { workload, ..*replay }.run()?;
-        Ok(Sample::of(&Metrics::of(&workload, &schedule), workload.catalog.capacity))
+        Ok(of(&workload, &schedule))
     }
 }
 

@@ -62,10 +62,10 @@ struct Core {
     effort: u64,
 }
 
-fn passes_of(admission: Admission, site: &Site) -> Passes {
+fn passes_of(admission: Admission, configured: &Passes) -> Passes {
     let planning = Passes { main_interval: None, backfill_interval: Some(0), ..Passes::PLAIN };
     match admission {
-        Admission::Slurm => site.config.passes.clone(),
+        Admission::Slurm => configured.clone(),
         Admission::Strict => Passes::PLAIN,
         Admission::FirstFit => Passes { blocks: false, ..Passes::PLAIN },
         Admission::Easy => Passes { partition_reservations: 1, ..planning },
@@ -76,7 +76,7 @@ fn passes_of(admission: Admission, site: &Site) -> Passes {
 impl<J: Judges> Controller<J> {
     /// `judges` stand in for the policy's own order and limits.
     pub fn new(policy: &Policy, admission: Admission, site: Arc<Site>, calendar: Arc<Calendar>, judges: J) -> Self {
-        let mut passes = passes_of(admission, &site);
+        let mut passes = passes_of(admission, policy.passes.as_ref().unwrap_or(&site.config.passes));
         let period = match &policy.order {
             OrderKind::Multifactor(settings, _) => settings.weights.period.0,
             _ => {

@@ -107,7 +107,8 @@ impl Ranker for Multifactor {
             }
             let (request, weights, catalog) = (&job.request, &self.weights, &state.cluster.catalog);
             let (since, points) = catalog.site.as_ref().map_or((Some(job.waiting_since), 0.0), |site| {
-                (self.accrual.since(job, site), site.shape(request).points + site.class(request).points)
+                let lift = site.lifts.get(&request.row).copied().unwrap_or(0.0);
+                (self.accrual.since(job, site), site.shape(request).points + site.class(request).points + lift)
             });
             let (partition, tier) = self.partitions[request.partition as usize];
             let factors = [

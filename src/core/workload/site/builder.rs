@@ -4,10 +4,10 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
-use super::caps::{Cap, Ceiling, Scope, Tres};
+use super::caps::{Cap, CapKey, Ceiling, Scope, Tres};
 use super::config::{Eviction, Node, Preemption, SiteConfig};
 use super::shape::{Amounts, Part, Shape, Totals};
-use super::{Calendar, Class, NodeSet, Site, SiteJob};
+use super::{Calendar, Class, LooseEnds, NodeSet, Site, SiteJob};
 
 /// What a job, or one component of it, asks for.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
@@ -42,14 +42,14 @@ pub enum Misfit {
     Size,
 }
 
+#[derive(Clone)]
 pub struct SiteBuilder {
     config: Arc<SiteConfig>,
     partition_sizes: Vec<Totals>,
     shapes: Vec<Shape>,
     classes: Vec<Class>,
     caps: Vec<Cap>,
-    /// By whether a QOS sets it, the position of what sets it, its place there, and whose jobs it counts.
-    cap_numbers: FxHashMap<(bool, usize, usize, String), u32>,
+    cap_numbers: FxHashMap<CapKey, u32>,
     node_sets: FxHashMap<NodeSet, Arc<NodeSet>>,
     preemption_depths: Vec<u16>,
 }
@@ -84,6 +84,33 @@ impl SiteBuilder {
             cap_numbers: FxHashMap::default(),
             node_sets: FxHashMap::default(),
         }
+    }
+
+    /// For more jobs beside those of the site. Its shapes and classes keep their numbers.
+    pub fn reopen(site: &Site) -> Self {
+        let numbered = site.caps.iter().zip(0..).filter_map(|(cap, number)| Some((cap.key.clone()?, number)));
+        Self {
+            shapes: site.shapes.clone(),
+            classes: site.classes.clone(),
+            caps: site.caps.clone(),
+            cap_numbers: numbered.collect(),
+            ..Self::new(site.config.clone())
+        }
+    }
+
+    /// A shape that another trace of the same cluster has.
+    pub fn copy_shape(&mut self, shape: &Shape) -> u32 {
+        self.shapes.push(shape.clone());
+        self.shapes.len() as u32 - 1
+    }
+
+    /// A new class like that one, of whose jobs only so many run at once.
+    pub fn throttled(&mut self, class: u32, most: u64) -> u32 {
+        let mut class = self.classes[class as usize].clone();
+        class.caps.insert(0, (self.caps.len() as u32, true));
+        self.caps.push(Cap::of_array(most));
+        self.classes.push(class);
+        self.classes.len() as u32 - 1
     }
 
     /// A new shape, unless no nodes could hold it; and what was wrong with it.
@@ -235,10 +262,11 @@ impl SiteBuilder {
                 if is_of_qos || matches!(scope, Scope::User | Scope::Accrual) {
                     settled.push((*scope, tres));
                 }
-                let cap = *self.cap_numbers.entry((is_of_qos, setter, place, member)).or_insert_with(|| {
-                    self.caps.push(Cap::new(ceiling, is_of_qos));
-                    self.caps.len() as u32 - 1
-                });
+                let cap =
+                    *self.cap_numbers.entry(CapKey { is_of_qos, setter, place, member }).or_insert_with_key(|key| {
+                        self.caps.push(Cap::new(ceiling, key.clone()));
+                        self.caps.len() as u32 - 1
+                    });
                 match scope {
                     Scope::Accrual => _ = class.accrual.get_or_insert(cap),
                     _ => class.caps.push((cap, is_enforced)),
@@ -252,7 +280,8 @@ impl SiteBuilder {
     pub fn finish(self, jobs: Vec<SiteJob>, calendar: Calendar) -> Site {
         let Self { config, shapes, classes, caps, .. } = self;
         let size = config.size_of(0..config.nodes.len());
-        let mut site = Site { config, calendar: Arc::new(calendar), size, shapes, classes, caps, jobs, left_out: 0.0 };
+        let (calendar, lifts, loose_ends) = (Arc::new(calendar), FxHashMap::default(), LooseEnds::default());
+        let mut site = Site { config, calendar, size, shapes, classes, caps, jobs, lifts, left_out: 0.0, loose_ends };
         settle_preemption(&mut site);
         site
     }

@@ -92,17 +92,37 @@ impl Associations {
     }
 }
 
+/// Where a cap comes from, and whose jobs it counts.
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub struct CapKey {
+    pub is_of_qos: bool,
+    /// The position of the QOS or the association, and that of the ceiling there.
+    pub setter: usize,
+    pub place: usize,
+    pub member: String,
+}
+
 /// One limit on one set of jobs. Each has a count of its own.
 #[derive(Debug, Clone)]
 pub struct Cap {
+    /// `None` for the throttle of an array.
+    pub key: Option<CapKey>,
     pub ceiling: Ceiling,
     /// What `squeue` shows for a job that it holds back.
     pub reason: &'static str,
 }
 
 impl Cap {
-    pub fn new(ceiling: &Ceiling, is_of_qos: bool) -> Self {
-        let words = match (is_of_qos, ceiling.scope) {
+    pub fn of_array(most: u64) -> Self {
+        Self {
+            key: None,
+            ceiling: Ceiling { scope: Scope::Group, tres: Tres::Jobs, most },
+            reason: "JobArrayTaskLimit",
+        }
+    }
+
+    pub fn new(ceiling: &Ceiling, key: CapKey) -> Self {
+        let words = match (key.is_of_qos, ceiling.scope) {
             (true, Scope::Group) => {
                 "QOSGrpJobsLimit QOSGrpCpuLimit QOSGrpMemLimit QOSGrpNodeLimit QOSGrpGRES QOSGrpBilling"
             }
@@ -131,7 +151,7 @@ impl Cap {
             Tres::Gpu(_) => 4,
             Tres::Billing => 5,
         };
-        Self { ceiling: ceiling.clone(), reason: words.split(' ').nth(place).unwrap_or(words) }
+        Self { key: Some(key), ceiling: ceiling.clone(), reason: words.split(' ').nth(place).unwrap_or(words) }
     }
 
     #[inline]

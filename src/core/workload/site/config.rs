@@ -19,6 +19,10 @@ pub struct SitePlan {
     pub bookings: Vec<Booking>,
     /// The time from which the dump has every job, if that is known.
     pub complete_from: Option<Millis>,
+    /// The cluster that the jobs really ran on, if `config` is another.
+    pub recorded: Option<Arc<SiteConfig>>,
+    /// Set to read the dump as it was at this time, with every task of the arrays that wait.
+    pub now: Option<Millis>,
 }
 
 #[derive(Debug, Clone, Default)]
@@ -64,6 +68,8 @@ pub struct Partition {
     pub prefers_least_loaded: bool,
     /// The limit of a job that gives none.
     pub default_limit: Option<Millis>,
+    /// No replay holds a recorded job to it, since Slurm let that job run.
+    pub longest_limit: Option<Millis>,
     /// The megabytes of a job that asks for none: for each CPU, and for each node.
     pub default_memory: (u64, u64),
     /// In lower case; empty for none.
@@ -180,6 +186,10 @@ impl SiteConfig {
         nodes.sort_unstable();
         nodes.dedup();
         nodes.iter().map(|&node| self.nodes[node as usize].name.as_str()).collect::<Vec<_>>().join(",")
+    }
+
+    pub fn partition_named(&self, name: &str) -> Option<usize> {
+        self.partitions.iter().position(|own| own.name == name && !name.is_empty())
     }
 
     pub fn qos_named(&self, name: &str) -> Option<usize> {

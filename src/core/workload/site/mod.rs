@@ -8,6 +8,8 @@ mod shape;
 
 use std::sync::Arc;
 
+use rustc_hash::FxHashMap;
+
 pub use self::builder::{Ask, Misfit, Owner, SiteBuilder};
 pub use self::calendar::{Booking, Calendar, Outage};
 pub use self::caps::{Association, Associations, Cap, Ceiling, Qos, Scope, Tres};
@@ -30,8 +32,31 @@ pub struct Site {
     pub caps: Vec<Cap>,
     /// By [`Request::row`].
     pub jobs: Vec<SiteJob>,
+    /// By [`Request::row`]: points that a job's priority has on a live cluster, beyond those of the formula.
+    pub lifts: FxHashMap<u32, f64>,
     /// The share of the dump's jobs that no nodes could hold.
     pub left_out: f64,
+    pub loose_ends: LooseEnds,
+}
+
+/// What a dump leaves open at its end.
+#[derive(Debug, Clone, Default)]
+pub struct LooseEnds {
+    /// The latest time that it knows of, on its own clock.
+    pub time: Millis,
+    /// How many tasks may run at once, by [`SiteJob::array`].
+    pub throttles: FxHashMap<u32, u64>,
+    /// With [`SitePlan::now`]: the pending jobs that take no place in the queue.
+    pub sidelined: Vec<Sidelined>,
+}
+
+#[derive(Debug, Clone)]
+pub struct Sidelined {
+    pub id: String,
+    pub user: String,
+    pub partition: String,
+    /// Slurm's word for why.
+    pub reason: String,
 }
 
 /// What Slurm knows of a job at its submission, beside its [`Request`].

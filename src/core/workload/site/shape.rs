@@ -13,6 +13,11 @@ pub struct Amounts {
     pub gpus: u32,
 }
 
+impl Amounts {
+    /// 256 TiB, so that sums on one node stay within 32 bits.
+    pub const MOST_MEMORY: u32 = 1 << 28;
+}
+
 impl Add for Amounts {
     type Output = Self;
 

@@ -37,6 +37,10 @@ impl<'r> Row<'r> {
         self.record.cell(index)
     }
 
+    pub fn has(&self, field: Field) -> bool {
+        self.table.has(field)
+    }
+
     /// The spaces before a field's text, by which `sshare` draws its tree.
     pub fn indent(&self, field: Field) -> usize {
         let raw = self.table.columns.get(field).map_or("", |column| self.record.raw(column.index));

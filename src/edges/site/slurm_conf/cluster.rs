@@ -192,8 +192,10 @@ impl<'s> Reader<'s> {
             .chain(sharing.filter(|_| !is_exclusive))
             .filter(|setting| !setting.is_off() && !setting.is_unlimited());
         self.ignored_of_partitions.extend(ignored.map(|setting| setting.key.clone()));
-        let limit =
-            ["defaulttime", "maxtime"].into_iter().filter_map(|key| record.get(key)).find(|time| !time.is_off());
+        let first_limit = |keys: &[&str]| {
+            let limit = keys.iter().filter_map(|key| record.get(key)).find(|time| !time.is_off());
+            limit.filter(|time| !time.is_unlimited()).map(|time| time.span().map(|span| span.0)).transpose()
+        };
         let grace = Millis::from(record.get("gracetime").map_or(Ok(0), Setting::number)?) * SECOND;
         let eviction = record.get("preemptmode").map_or(usual.eviction, |mode| self.eviction(mode));
         Ok(Partition {
@@ -204,7 +206,8 @@ impl<'s> Reader<'s> {
             is_up: !["down", "inactive"].contains(&lower("state").as_str()),
             gives_whole_nodes: usual.gives_whole_nodes || is_exclusive || lower("exclusive") == "node",
             prefers_least_loaded: usual.prefers_least_loaded || record.get("lln").is_some_and(Setting::is_yes),
-            default_limit: limit.filter(|time| !time.is_unlimited()).map(Setting::span).transpose()?.map(|span| span.0),
+            default_limit: first_limit(&["defaulttime", "maxtime"])?,
+            longest_limit: first_limit(&["maxtime"])?,
             default_memory: default_memory(record.get("defmempercpu"), record.get("defmempernode"))?
                 .unwrap_or(usual.default_memory),
             qos: Some(lower("qos")).filter(|qos| qos != "n/a").unwrap_or_default(),

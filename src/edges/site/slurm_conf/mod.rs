@@ -1,9 +1,11 @@
 //! The scheduling settings in a `slurm.conf`, or in the output of `scontrol show config`.
 
 mod cluster;
+mod edit;
 mod nodes;
 mod passes;
 mod records;
+mod rewrite;
 mod syntax;
 #[cfg(test)]
 mod tests;
@@ -12,7 +14,9 @@ use std::collections::BTreeSet;
 
 use rustc_hash::FxHashSet;
 
+pub use self::edit::changeable_keys;
 use self::records::with_defaults;
+pub use self::rewrite::{Rewritten, rewrite};
 pub use self::syntax::{Parsed, Setting};
 use crate::core::error::{Error, Result, listed, some_of};
 use crate::core::model::SlurmWeights;

@@ -13,9 +13,6 @@ use crate::core::workload::site::{Amounts, Node, NodeSet};
 use crate::edges::input::ReadSummary;
 use crate::edges::input::tres::gpus_in_gres;
 
-/// 256 TiB, so that sums on one node stay within 32 bits.
-const MOST_MEMORY: u32 = 1 << 28;
-
 #[derive(Default)]
 pub struct Nodes {
     pub all: Vec<Node>,
@@ -94,7 +91,7 @@ impl Nodes {
         let features = record.get("features").or(record.get("feature")).map_or("", |features| &features.value);
         let size = Amounts {
             cpus: record.nodes()?.1.min(u16::MAX.into()) as u32,
-            memory: number("realmemory", 1)?.saturating_sub(number("memspeclimit", 0)?).min(MOST_MEMORY),
+            memory: number("realmemory", 1)?.saturating_sub(number("memspeclimit", 0)?).min(Amounts::MOST_MEMORY),
             gpus: gpu_types.iter().map(|&(_, count)| count).fold(0, u32::saturating_add).min(u16::MAX.into()),
         };
         let is_future = record.get("state").is_some_and(|state| state.lower() == "future");

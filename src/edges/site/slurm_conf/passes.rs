@@ -18,6 +18,26 @@ const WITHOUT_EFFECT: [&str; 9] = [
     "nohold_on_prolog_fail",
 ];
 
+/// The parameters that take a value and are applied.
+pub const PARAMETERS: [&str; 16] = [
+    "sched_interval",
+    "default_queue_depth",
+    "partition_job_depth",
+    "bf_interval",
+    "bf_window",
+    "bf_resolution",
+    "bf_max_job_test",
+    "bf_max_job_user",
+    "bf_max_job_part",
+    "bf_max_job_assoc",
+    "bf_max_job_user_part",
+    "bf_min_age_reserve",
+    "bf_min_prio_reserve",
+    "bf_job_part_count_reserve",
+    "bf_max_job_array_resv",
+    "bf_max_job_start",
+];
+
 /// Adds the parameters that it does not apply to `not_modelled`.
 pub fn read(setting: Option<&Setting>, backfills: bool, not_modelled: &mut Vec<String>) -> Result<Passes> {
     let mut passes = Passes::default();

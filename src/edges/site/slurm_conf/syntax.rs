@@ -23,12 +23,12 @@ const MOST_FILES: usize = 1000;
 pub struct Setting {
     pub key: String,
     pub value: String,
-    file: std::rc::Rc<str>,
-    line: u64,
+    pub(super) file: std::rc::Rc<str>,
+    pub(super) line: u64,
 }
 
 /// A file with all that it includes.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Parsed {
     /// In order. A key may come more than once.
     pub settings: Vec<Setting>,

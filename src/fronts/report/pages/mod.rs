@@ -1,8 +1,10 @@
 //! What each command's result says, as a [`super::Document`].
 
+pub mod advise;
 pub mod audit;
 pub mod compare;
 pub mod explain;
+pub mod forecast;
 mod groups;
 pub mod inspect;
 pub mod onnx;
@@ -17,4 +19,6 @@ pub mod train;
 pub mod tune;
 pub mod validate;
 pub mod verdict;
+pub mod weights;
+pub mod whatif;
 pub mod words;

@@ -43,7 +43,7 @@ fn main_figures(runs: &[Run]) -> impl Iterator<Item = usize> {
     figures(runs).filter(|&figure| FIGURES[figure].role == Role::Scorecard)
 }
 
-fn interval(change: Option<Change>) -> String {
+pub fn interval(change: Option<Change>) -> String {
     change.map_or(String::new(), |Change { interval: [low, high], .. }| format!("{} to {}", signed(low), signed(high)))
 }
 

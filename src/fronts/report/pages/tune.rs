@@ -7,6 +7,7 @@ use crate::fronts::report::chart::{Axis, BLUE, Chart, GREY, Mark, Series, colour
 use crate::fronts::report::numbers::{count, enumerated};
 use crate::fronts::report::{Document, Table};
 use crate::studies::replay::Setup;
+use crate::studies::replay::fidelity::Fidelity;
 use crate::studies::tune::{Assessment, Ratios, Standing, Step, Trial, Tuning};
 use crate::studies::verdict::Verdict;
 use crate::studies::verdict::figures::Unit;
@@ -22,25 +23,9 @@ pub fn document(setup: &Setup, tuning: &Tuning, name: &str, has_page: bool) -> D
     let mut document = Document::new(format!("A priority tuned on {}", replay::name(setup)), has_page);
     let (assessment, judged, training) = (&tuning.assessment, tuning.assessment.judged(), &tuning.assessment.training);
     let (pair, words) = (&judged.runs[..2], Words::new(setup.words, &judged.runs));
-    let (baseline, jobs) = (named(&pair[0].policy), count(pair[0].metrics.delay_min.map_or(0, |delay| delay.jobs)));
+    let baseline = named(&pair[0].policy);
     let part = if assessment.unseen.is_some() { "unseen" } else { "training" };
-    document.is_synthetic = setup.is_synthetic();
-    document.verdict.push(verdict::headline(assessment.verdict, assessment.advice(), name, &pair[0].policy));
-    document.verdict.extend(verdict::candidates(pair).flat_map(|tuned| verdict::grounds(&pair[0], tuned, words)));
-    document.verdict.push(match assessment.unseen {
-        None => {
-            "Nothing was held back, so this is measured on the jobs that it was tuned on, which flatters it.".into()
-        }
-        Some(_) => format!("This is on the {jobs} jobs that were held back.{}", over_windows(assessment)),
-    });
-    document.verdict.extend(match (assessment.recommended, assessment.verdict) {
-        (true, Verdict::Mixed) => {
-            Some("Judged over all those windows, its losses are within the limits, which --allow sets.".into())
-        }
-        (false, Verdict::Mixed) => Some(format!("It falls short: {}.", enumerated(&assessment.shortfalls))),
-        _ => None,
-    });
-    document.verdict.extend(tuning.fidelity.as_ref().map(validate::caution));
+    add_verdict(&mut document, setup, assessment, tuning.fidelity.as_ref(), name);
     document.next = Some(match (assessment.recommended, assessment.verdict) {
         (true, _) => "replay later jobs, to check that the gain holds.".into(),
         (false, Verdict::Mixed) => "tune on more jobs, or say with --allow which loss is worth the gain.".into(),
@@ -107,7 +92,35 @@ pub fn document(setup: &Setup, tuning: &Tuning, name: &str, has_page: bool) -> D
     document
 }
 
-fn add_search(document: &mut Document, steps: &[Step]) {
+pub(super) fn add_verdict(
+    document: &mut Document,
+    setup: &Setup,
+    assessment: &Assessment,
+    fidelity: Option<&Fidelity>,
+    name: &str,
+) {
+    let pair = &assessment.judged().runs[..2];
+    let (words, jobs) = (Words::new(setup.words, pair), count(pair[0].metrics.delay_min.map_or(0, |delay| delay.jobs)));
+    document.is_synthetic = setup.is_synthetic();
+    document.verdict.push(verdict::headline(assessment.verdict, assessment.advice(), name, &pair[0].policy));
+    document.verdict.extend(verdict::candidates(pair).flat_map(|tuned| verdict::grounds(&pair[0], tuned, words)));
+    document.verdict.push(match assessment.unseen {
+        None => {
+            "Nothing was held back, so this is measured on the jobs that it was tuned on, which flatters it.".into()
+        }
+        Some(_) => format!("This is on the {jobs} jobs that were held back.{}", over_windows(assessment)),
+    });
+    document.verdict.extend(match (assessment.recommended, assessment.verdict) {
+        (true, Verdict::Mixed) => {
+            Some("Judged over all those windows, its losses are within the limits, which --allow sets.".into())
+        }
+        (false, Verdict::Mixed) => Some(format!("It falls short: {}.", enumerated(&assessment.shortfalls))),
+        _ => None,
+    });
+    document.verdict.extend(fidelity.map(validate::caution));
+}
+
+pub(super) fn add_search(document: &mut Document, steps: &[Step]) {
     document.chart(|| {
         let line = |of: fn(&Step) -> f64| {
             Mark::Line(steps.iter().map(|step| (step.evaluations as f64, of(step).exp())).collect())
@@ -137,7 +150,7 @@ fn over_windows(assessment: &Assessment) -> String {
     )
 }
 
-fn windows(assessment: &Assessment, baseline: &str, words: Words) -> Table {
+pub(super) fn windows(assessment: &Assessment, baseline: &str, words: Words) -> Table {
     let unit = words.unit(Unit::Minutes);
     let figures =
         [format!("Mean under {baseline} ({unit})"), "tuned".into(), format!("Longest ({unit})"), "tuned".into()];

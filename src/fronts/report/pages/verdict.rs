@@ -73,6 +73,10 @@ pub fn headline(verdict: Verdict, advice: Advice, policy: &str, baseline: &str) 
 
 /// The reason for one policy's verdict, and who pays.
 pub fn grounds(baseline: &Run, (run, judgement): Judged, words: Words) -> Vec<String> {
+    [reason(baseline, run, words)].into_iter().chain(who_pays(judgement, words)).collect()
+}
+
+pub fn who_pays(judgement: &Judgement, words: Words) -> Option<String> {
     let affected = |Affected { kind, group, jobs, mean_delay_min: change }: &Affected| {
         format!(
             "{}, whose mean delay goes from {} ({} {})",
@@ -82,22 +86,26 @@ pub fn grounds(baseline: &Run, (run, judgement): Judged, words: Words) -> Vec<St
             if *jobs == 1 { "job" } else { "jobs" }
         )
     };
-    let pays = match (&judgement.who_pays, judgement.verdict) {
+    match (&judgement.who_pays, judgement.verdict) {
         (Some(group), _) => Some(format!("Who pays: {}.", affected(group))),
         (None, Verdict::Inconclusive) => None,
         (None, _) => Some("Who pays: no group of jobs clearly waits longer on average.".into()),
-    };
-    [reason(baseline, run, words)].into_iter().chain(pays).collect()
+    }
 }
 
 /// Why a run has its verdict, in one sentence.
 pub fn reason(baseline: &Run, run: &Run, words: Words) -> String {
-    const MOST_NAMED: usize = 3;
-    let policy = format!("The policy {}", named(&run.policy));
     let Some(judgement) = run.judgement.as_ref().filter(|_| !run.samples.is_empty() && !std::ptr::eq(baseline, run))
     else {
         return "A replay is only judged against another replay, since a difference from the record is the mock's error.".into();
     };
+    let is_same = run.schedule.jobs == baseline.schedule.jobs;
+    reason_for(&format!("The policy {}", named(&run.policy)), judgement, is_same, run.samples.len(), words)
+}
+
+/// The same for any subject, from so many `pairs` of replays. `is_same` if the two schedules are.
+pub fn reason_for(policy: &str, judgement: &Judgement, is_same: bool, pairs: usize, words: Words) -> String {
+    const MOST_NAMED: usize = 3;
     let told = |(at, change): (usize, Change)| {
         let size = match change.share() {
             share if share.is_infinite() => String::new(),
@@ -134,10 +142,10 @@ pub fn reason(baseline: &Run, run: &Run, words: Words) -> String {
         }
         Verdict::Mixed => format!("{policy} lowers {gains}, but raises {losses}."),
         Verdict::Worse => format!("{policy} raises {losses}, and no main figure is clearly better."),
-        Verdict::Inconclusive if run.schedule.jobs == baseline.schedule.jobs => {
+        Verdict::Inconclusive if is_same => {
             format!("{policy} gives the very same schedule.")
         }
-        Verdict::Inconclusive if run.samples.len() < FEWEST_PAIRS => {
+        Verdict::Inconclusive if pairs < FEWEST_PAIRS => {
             format!("With fewer than {} repeats, no change can be told from chance.", FEWEST_PAIRS - 1)
         }
         Verdict::Inconclusive => {

@@ -23,6 +23,7 @@ use crate::core::estimate::RunTimes;
 use crate::core::model::PlanSettings;
 use crate::core::policy::ranker::{Event, Lane, Ranker, score_each};
 use crate::core::policy::{Policy, Rules};
+use crate::core::stats::sortable;
 use crate::core::workload::Catalog;
 use crate::core::workload::time::Millis;
 
@@ -203,8 +204,10 @@ impl Planner {
                 .map(|(item, placed)| item.tokens * placed.starting_now)
                 .sum::<i64>();
         let mut small: Vec<&Item> = others.iter().filter(|item| item.tokens <= free).collect();
-        let key = |item: &Item| if by_deadlines && !self.is_light(item) { (1, item.due) } else { (0, item.density()) };
-        small.sort_by(|a, b| key(a).0.cmp(&key(b).0).then(key(a).1.total_cmp(&key(b).1)));
+        small.sort_by_cached_key(|item| {
+            let waits_its_turn = by_deadlines && !self.is_light(item);
+            (waits_its_turn, sortable(if waits_its_turn { item.due } else { item.density() }))
+        });
         let backlog = self.waiting.work() / f64::from(state.cluster.capacity());
         for item in small {
             let jobs =

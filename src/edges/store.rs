@@ -1,0 +1,44 @@
+//! A folder of results, each under a key of its inputs, so that work can be stopped, resumed and spread over machines.
+
+use std::path::PathBuf;
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use crate::core::error::{Error, Result};
+use crate::edges::output::Destination;
+
+pub struct Store(pub PathBuf);
+
+impl Store {
+    fn file(&self, key: &str, extension: &str) -> PathBuf {
+        self.0.join(key).with_extension(extension)
+    }
+
+    pub fn create(&self) -> Result<()> {
+        std::fs::create_dir_all(&self.0).map_err(|source| Error::io("create", &self.0, source))
+    }
+
+    /// One that cannot be read counts as missing, and is made again.
+    pub fn result<T: DeserializeOwned>(&self, key: &str) -> Option<T> {
+        serde_json::from_slice(&std::fs::read(self.file(key, "json")).ok()?).ok()
+    }
+
+    /// Why there is no result.
+    pub fn failure(&self, key: &str) -> String {
+        std::fs::read_to_string(self.file(key, "error"))
+            .unwrap_or_else(|_| "it was stopped before it wrote a result".into())
+    }
+
+    pub fn clear_failure(&self, key: &str) {
+        _ = std::fs::remove_file(self.file(key, "error"));
+    }
+
+    pub fn put(&self, key: &str, outcome: Result<impl Serialize, String>) -> Result<()> {
+        let (extension, content) = match outcome {
+            Ok(result) => ("json", serde_json::json!(result).to_string()),
+            Err(reason) => ("error", reason),
+        };
+        Destination::unchecked(self.file(key, extension)).staged_with(content.as_bytes())?.commit()
+    }
+}

@@ -1,0 +1,91 @@
+//! When pending jobs will start.
+
+use super::words::named;
+use crate::core::workload::time::{SECOND, spoken};
+use crate::fronts::report::numbers::count;
+use crate::fronts::report::{Document, Table};
+use crate::studies::forecast::{Forecast, Start};
+
+/// What Slurm's word for a wait means.
+fn meaning(reason: &str) -> &'static str {
+    match reason.split([' ', ',']).next().unwrap_or_default() {
+        "None" => "nothing holds it back",
+        "Priority" => "other jobs are ahead of it",
+        "Resources" => "it is next, and its nodes are busy",
+        "Reservation" => "its reservation has not begun",
+        "ReqNodeNotAvail" => "its nodes are reserved or down",
+        "BeginTime" => "its begin time has not come",
+        "JobArrayTaskLimit" => "its array runs as many tasks as it may",
+        "PartitionTimeLimit" => "it asks for more than the partition's MaxTime",
+        "PartitionConfig" => "no nodes of the partition could hold it",
+        "PartitionDown" => "the partition is down",
+        "AccountingPolicy" => "it alone is past a limit of its QOS or account",
+        "NotEligible" => "it is held, or waits for another job",
+        word if word.starts_with("JobHeld") => "it is held",
+        word if word.starts_with("Dependency") => "it waits for another job",
+        word if ["QOS", "Assoc", "Max"].iter().any(|start| word.starts_with(start)) => {
+            "its QOS or account is at a limit"
+        }
+        _ => "see `man squeue`",
+    }
+}
+
+pub fn document(found: &Forecast, top: usize) -> Document {
+    let mut document = Document::default();
+    let moment = |time: i64| found.trace.moment(time * SECOND - found.epoch);
+    let wait = |time: Option<i64>| time.map_or("-".into(), |time| spoken((time - found.now) * SECOND));
+    let range = |start: &Start| match (start.start_p10, start.start_p90) {
+        (None, _) => "-".into(),
+        (first, None) => format!("{} or later", wait(first)),
+        (first, last) => format!("{} to {}", wait(first), wait(last)),
+    };
+    let told = |subject: String, start: &Start| {
+        let why = format!("Its reason is {}: {}.", start.reason, meaning(&start.reason));
+        match start.start_p50 {
+            Some(time) => {
+                format!("{subject} in about {} ({}), at {}. {why}", wait(Some(time)), range(start), moment(time))
+            }
+            None => format!("No start can be foreseen. {why}"),
+        }
+    };
+    document.verdict.extend(match (&found.owner, &found.starts[..]) {
+        (Some(_), [first, ..]) => Some(told(format!("It would start first in {},", named(&first.partition)), first)),
+        (None, [only]) => Some(told(format!("Job {} should start", only.job_id), only)),
+        (_, []) => Some("No such job is pending.".into()),
+        _ => None,
+    });
+    document.verdict.push(format!(
+        "As of {}, {} jobs run and {} are pending. That state was played forward {} times, with run times drawn from {} finished jobs.",
+        moment(found.now), count(found.running), count(found.pending), found.draws, count(found.finished)
+    ));
+    if found.starts.len() > 1 {
+        let row = |start: &Start| {
+            let own = [start.job_id.clone(), start.user.clone()].into_iter().filter(|_| found.owner.is_none());
+            own.chain([start.partition.clone(), wait(start.start_p50), range(start), start.reason.clone()])
+                .collect::<Vec<_>>()
+        };
+        let headers = ["Job", "User", "Partition", "Starts in", "Range", "Reason"];
+        document.table(
+            Table::new(headers.into_iter().skip(if found.owner.is_some() { 2 } else { 0 }))
+                .with_rows(found.starts.iter().take(top).map(row)),
+        );
+    }
+    let notes = [
+        found.starts.iter().any(|start| start.start_p50.is_some()).then(|| {
+            "The time is the median. One future in ten has the start before the range, and one after it.".into()
+        }),
+        (found.starts.len() > top.max(1))
+            .then(|| format!("{} later jobs are not shown.", count(found.starts.len() - top))),
+        found.owner.as_ref().zip(found.starts.first()).map(|([account, qos], start)| {
+            format!(
+                "The job is taken as one of the user {}, the account {} and the QOS {}, who may use every partition.",
+                named(&start.user),
+                named(account),
+                named(qos)
+            )
+        }),
+    ];
+    let notes: Vec<String> = notes.into_iter().flatten().collect();
+    (!notes.is_empty()).then(|| document.text(notes.join(" ")));
+    document
+}

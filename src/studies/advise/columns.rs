@@ -1,0 +1,61 @@
+//! The live queue as a table: which jobs a filter keeps, and the user's own columns.
+
+use crate::core::error::{Error, Result, listed, quoted};
+use crate::core::features::Extra;
+use crate::core::message::Message;
+use crate::core::workload::ExtraColumn;
+use crate::core::workload::time::Millis;
+use crate::edges::input::{ExtraReader, Field, Pair, Table, TableSettings, Verdict};
+use crate::edges::slurm::live::LiveJob;
+use crate::edges::slurm::live_rows;
+
+/// The jobs that the `filters` keep, with a row of the `extras` for each. A filter on an outcome is for past jobs alone.
+pub fn select(
+    jobs: &[LiveJob],
+    filters: &[Pair],
+    extras: &[Extra],
+    now: Millis,
+    warnings: &mut Vec<Message>,
+) -> Result<(Vec<LiveJob>, Vec<ExtraColumn>)> {
+    if filters.is_empty() && extras.is_empty() {
+        return Ok((jobs.into(), Vec::new()));
+    }
+    let source = live_rows::table(jobs, now)?;
+    let all = Table::open(&source, &TableSettings::default())?;
+    let header_of = |name: &str| {
+        let by_field =
+            || all.header_of(name.parse().ok().filter(|field: &Field| !field.is_outcome() && !field.is_time())?);
+        all.position(name).ok().map(|at| all.headers()[at].as_str()).or_else(by_field)
+    };
+    let (filters, of_past): (Vec<Pair>, Vec<Pair>) =
+        filters.iter().cloned().partition(|filter| header_of(&filter.name).is_some());
+    warnings.extend(of_past.iter().map(|filter| {
+        Message::new(
+            format!("the queue has no column {}, so that %s only narrows the past jobs", quoted(&filter.name)),
+            &["where"],
+        )
+    }));
+    let live = |(name, is_numeric): (String, bool)| {
+        let lacks = || {
+            format!(
+                "the model reads the column {}, which a live job does not have; it has {}",
+                quoted(&name),
+                listed(all.headers())
+            )
+        };
+        header_of(&name).map(|header| (header.to_owned(), is_numeric)).ok_or_else(|| Error::Unsuitable(lacks()))
+    };
+    let wanted = Extra::wanted(extras).into_iter().map(live).collect::<Result<Vec<_>>>()?;
+    let table = Table::open(&source, &TableSettings { filters, ..TableSettings::default() })?;
+    let (mut reader, mut kept) = (ExtraReader::new(&table, &wanted)?.lenient(), Vec::new());
+    table.read(|row| {
+        kept.push(jobs[row.line() as usize - 2].clone());
+        reader.push(row).map(|()| Verdict::Used)
+    })?;
+    let columns = reader
+        .columns
+        .into_iter()
+        .zip(extras)
+        .map(|(column, extra)| ExtraColumn { name: extra.column.clone(), ..column });
+    Ok((kept, columns.collect()))
+}

@@ -1,0 +1,59 @@
+//! The jobs that may come: stretches of the past, played again.
+
+use rand::Rng;
+
+use super::run_times::as_long_again;
+use crate::core::workload::Request;
+use crate::core::workload::time::{DAY, MINUTE, Millis, WEEK};
+
+/// Nothing arrives after this long, or after this many jobs.
+const HORIZON: Millis = WEEK;
+const MOST_JOBS: usize = 20_000;
+/// With this much history, a day is taken from the same hours of another; with two weeks, of the same weekday.
+const SOME_DAYS: Millis = 3;
+const RECENT_DAYS: Millis = 28;
+
+/// `past` are the jobs since `known_from`, in order of submission. So is the result.
+pub fn draw(past: &[Request], known_from: Millis, now: Millis, random: &mut impl Rng) -> Vec<Request> {
+    let (known, mut jobs) = (now - known_from, Vec::new());
+    if known < MINUTE {
+        return jobs;
+    }
+    // Within a day, the pace of late may or may not be the one that holds.
+    let (days, looks_back) = ((known / DAY).min(RECENT_DAYS), (known as f64 / 8f64.powf(random.random())) as Millis);
+    let length = if days >= SOME_DAYS { DAY } else { looks_back / 2 };
+    // A short record may be of a burst, which ends.
+    let until =
+        now + if days >= SOME_DAYS { HORIZON } else { (as_long_again(known as f64, random) as Millis).min(HORIZON) };
+    for start in (now..until).step_by(length as usize) {
+        let back = match days {
+            14.. => random.random_range(1..=days / 7) * WEEK - (start - now) % WEEK,
+            SOME_DAYS.. => random.random_range(1..=days) * DAY,
+            _ => random.random_range(length..=looks_back),
+        };
+        let at = |time: Millis| past.partition_point(|job| job.submit <= time);
+        let stretch = &past[at(now - back)..at(now - back + length.min(until - start))];
+        jobs.extend(stretch.iter().map(|job| Request { submit: job.submit - (now - back) + start, ..*job }));
+        if jobs.len() >= MOST_JOBS {
+            break;
+        }
+    }
+    jobs.truncate(MOST_JOBS);
+    jobs
+}
+
+#[cfg(test)]
+mod tests {
+    use rand::SeedableRng;
+
+    use super::*;
+    use crate::core::workload::time::HOUR;
+
+    #[test]
+    fn a_long_history_keeps_its_hours_and_weekdays() {
+        let past = [0, 1, 2].map(|week| Request { submit: week * WEEK + 2 * DAY + 9 * HOUR, ..Request::default() });
+        let mut random = rand_chacha::ChaCha8Rng::seed_from_u64(1);
+        let times = Vec::from_iter(draw(&past, 0, 3 * WEEK + HOUR, &mut random).iter().map(|job| job.submit));
+        assert_eq!(times, [3 * WEEK + 2 * DAY + 9 * HOUR]);
+    }
+}

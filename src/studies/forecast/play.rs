@@ -1,0 +1,191 @@
+//! The present, played forward under one drawn future.
+
+use std::sync::{Arc, Mutex, PoisonError};
+
+use rand::SeedableRng;
+use rand_chacha::ChaCha8Rng;
+
+use super::arrivals;
+use super::present::Present;
+use super::run_times::as_long_again;
+use crate::core::engine::{Change, Cluster, Future, Job, JobId, Past, Ranked, Reason, Sim, Sink, State};
+use crate::core::error::Result;
+use crate::core::estimate::Traits;
+use crate::core::policy::{AnyScheduler, Event, Judges, OwnedJudges, Policy, Rules};
+use crate::core::workload::site::{Calendar, Outage, Site};
+use crate::core::workload::time::{DAY, MINUTE, Millis};
+use crate::core::workload::{Catalog, RecordedNodes, Request};
+
+/// A job that has not started by then counts as one that never does.
+const HORIZON: Millis = 365 * DAY;
+
+pub struct Player<'p> {
+    present: &'p Present,
+    catalog: Arc<Catalog>,
+    site: Arc<Site>,
+    policy: &'p Policy,
+    nodes: &'p RecordedNodes,
+    /// They know the use of the past.
+    judges: Mutex<OwnedJudges>,
+    /// Those on one node first, since it is only known of them what they hold there.
+    running: Vec<(Request, Millis)>,
+}
+
+/// What one future gave for each of the pending jobs.
+pub struct Play {
+    pub starts: Vec<Option<Millis>>,
+    /// In the first pass that saw it. Empty for a job that Slurm could never start.
+    pub reasons: Vec<&'static str>,
+    pub effort: u64,
+}
+
+struct Drawn<'d> {
+    player: &'d Player<'d>,
+    requests: Vec<Request>,
+    seed: u64,
+}
+
+struct Watch {
+    /// The position of each job among the pending ones, by its id.
+    places: Vec<Option<usize>>,
+    play: Play,
+    is_first_round: bool,
+}
+
+impl<'p> Player<'p> {
+    pub fn new(
+        present: &'p Present,
+        catalog: Arc<Catalog>,
+        site: Arc<Site>,
+        policy: &'p Policy,
+        rules: Rules,
+        nodes: &'p RecordedNodes,
+    ) -> Result<Self> {
+        let (mut judges, mut state) =
+            (policy.judges(&catalog, rules)?, State::new(Cluster::new(catalog.clone(), present.now), None));
+        let mut turns = Vec::new();
+        for stay in &present.stays {
+            let job = state.submit(stay.request);
+            // A job that runs is charged up to now here, and from now on once it is on its nodes.
+            turns.extend([(stay.start, false, job), (stay.end.unwrap_or(present.now), true, job)]);
+        }
+        turns.sort_unstable();
+        for (time, is_end, job) in turns {
+            state.cluster.now = time;
+            let events: &[Event] = if is_end { &[Event::Finished] } else { &[Event::Submitted, Event::Started] };
+            events.iter().try_for_each(|&event| judges.split().0.observe(event, state.job(job), &state))?;
+        }
+        let mut running = Vec::from_iter(
+            present.stays.iter().filter(|stay| stay.end.is_none()).map(|stay| (stay.request, stay.start)),
+        );
+        running.sort_by_key(|(request, _)| site.shape(request).totals.nodes);
+        Ok(Self { present, catalog, site, policy, nodes, judges: judges.into(), running })
+    }
+
+    fn judges(&self) -> OwnedJudges {
+        self.judges.lock().unwrap_or_else(PoisonError::into_inner).clone()
+    }
+
+    /// An instant after the present, so that all of it lies in the past.
+    fn state(&self) -> State {
+        let mut cluster = Cluster::new(self.catalog.clone(), self.present.now);
+        cluster.now += 1;
+        State::new(cluster, None)
+    }
+
+    /// The priority that the formula gives each pending job now.
+    pub fn priorities(&self) -> Result<Vec<u32>> {
+        let (mut state, mut judges) = (self.state(), self.judges());
+        let (jobs, ranker) =
+            (Vec::from_iter(self.present.pending.iter().map(|&job| state.submit(job))), judges.split().0);
+        jobs.iter().try_for_each(|&job| ranker.observe(Event::Submitted, state.job(job), &state))?;
+        let mut scores = vec![0.0; jobs.len()];
+        ranker.score(&jobs, &state, &mut scores)?;
+        // The tier lies above these bits.
+        Ok(scores.into_iter().map(|score| -score as u64 as u32).collect())
+    }
+
+    /// Goes on until the `wanted` of the `pending` jobs have started.
+    pub fn play(&self, pending: &[Request], wanted: &[usize], seed: u64, number: u64) -> Result<Play> {
+        let (Present { now, arrivals: past, known_from, .. }, mut random) =
+            (self.present, ChaCha8Rng::seed_from_u64(seed));
+        random.set_stream(number);
+        let mut queue = Vec::from_iter(pending.iter().copied().zip((0..).map(Some)));
+        queue.extend(arrivals::draw(past, *known_from, *now, &mut random).into_iter().map(|job| (job, None)));
+        queue.sort_by_key(|(job, _)| job.submit);
+        let (requests, places): (Vec<Request>, _) =
+            self.running.iter().map(|&(job, _)| (job, None)).chain(queue).unzip();
+        let last_known = pending.iter().map(|job| job.submit).fold(*now + 1, Millis::max);
+        let outage = |own: &Outage| Outage {
+            until: now + MINUTE + as_long_again((now - own.from).max(MINUTE) as f64, &mut random) as Millis,
+            ..*own
+        };
+        let calendar = Calendar::new(
+            self.site.config.nodes.len(),
+            self.present.outages.iter().map(outage).collect(),
+            self.present.bookings.clone(),
+        );
+        let mut sim = Sim::new(
+            self.state(),
+            AnyScheduler::with_calendar(self.policy, self.site.clone(), calendar, self.judges()),
+        );
+        let mut future = Drawn { player: self, requests, seed: rand::Rng::random(&mut random) };
+        let play = Play { starts: vec![None; pending.len()], reasons: vec![""; pending.len()], effort: 0 };
+        let mut watch = Watch { places, play, is_first_round: true };
+        let mut ahead = 1;
+        while ahead < HORIZON {
+            sim.run_until(now + ahead, &mut future, &mut watch)?;
+            let Play { starts, reasons, .. } = &watch.play;
+            let is_open =
+                |&job: &usize| starts[job].is_none() && (!reasons[job].is_empty() || pending[job].submit > *now);
+            if !wanted.iter().any(is_open) || (now + ahead > last_known && sim.state().jobs().next().is_none()) {
+                break;
+            }
+            ahead += ahead / 4 + MINUTE;
+        }
+        Ok(Play { effort: sim.scheduler().effort() + 60 * u64::from(sim.state().next_id().0), ..watch.play })
+    }
+}
+
+impl Future for Drawn<'_> {
+    fn request(&mut self, id: JobId) -> Option<Request> {
+        self.requests.get(id.index()).map(|&job| Request { is_bystander: false, ..job })
+    }
+
+    /// Each job has a stream of its own, so that another job in the queue changes nobody's run time.
+    fn run_time(&mut self, job: &Job) -> Millis {
+        let Player { present, catalog, running, .. } = self.player;
+        let mut random = ChaCha8Rng::seed_from_u64(self.seed ^ job.request.submit as u64);
+        random.set_stream(job.request.row.into());
+        let run = running.get(job.id.index()).filter(|_| !job.is_requeued).map_or(0, |&(_, since)| present.now - since);
+        present.run_times.draw(Traits::of(catalog, &job.request), &job.request, run, &mut random)
+    }
+
+    fn past(&mut self, job: JobId) -> Past<'_> {
+        let running = self.player.running.get(job.index());
+        running.map_or(Past::Waiting, |(request, since)| Past::Running {
+            since: *since,
+            nodes: self.player.nodes.of(request),
+        })
+    }
+}
+
+impl Sink for Watch {
+    fn changed(&mut self, change: Change, job: &Job, now: Millis) {
+        if let (Change::Started, Some(place)) = (change, self.places[job.id.index()]) {
+            self.play.starts[place].get_or_insert(now);
+        }
+    }
+
+    fn wants_reasons(&mut self, _: Millis, _: usize) -> bool {
+        std::mem::take(&mut self.is_first_round)
+    }
+
+    fn round(&mut self, queue: &[Ranked], state: &State) {
+        for Ranked { handle, reason } in queue {
+            if let Some(place) = self.places[state.unestimated(*handle).id.index()] {
+                self.play.reasons[place] = if let Some(Reason::Slurm(word)) = reason { word } else { "None" };
+            }
+        }
+    }
+}

@@ -1,0 +1,210 @@
+//! A site at one moment: what is over, what runs and what waits.
+
+use std::sync::Arc;
+
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::run_times::RunTimes;
+use crate::core::estimate::Traits;
+use crate::core::limits;
+use crate::core::workload::site::{Booking, LooseEnds, Outage, Owner, Shape, Site, SiteBuilder, SiteJob, SitePlan};
+use crate::core::workload::time::Millis;
+use crate::core::workload::{Catalog, Request, Trace};
+
+/// A job that has had nodes.
+#[derive(Clone, Copy)]
+pub struct Stay {
+    pub request: Request,
+    pub start: Millis,
+    /// `None` while it runs.
+    pub end: Option<Millis>,
+}
+
+/// Times are on the trace's clock.
+pub struct Present {
+    /// It lacks its site until [`Self::settle`].
+    pub names: Catalog,
+    pub builder: SiteBuilder,
+    /// By [`Request::row`]. The trace's own come first.
+    pub jobs: Vec<SiteJob>,
+    pub now: Millis,
+    /// The time from which every arrival is known.
+    pub known_from: Millis,
+    pub stays: Vec<Stay>,
+    /// In order of submission.
+    pub pending: Vec<Request>,
+    /// Jobs like those that have come, under rows of their own, in order of submission.
+    pub arrivals: Vec<Request>,
+    pub run_times: RunTimes,
+    pub bookings: Vec<Booking>,
+    /// The nodes that are out now.
+    pub outages: Vec<Outage>,
+    /// The class of each array that has a throttle.
+    throttled: FxHashMap<u32, u32>,
+}
+
+/// The job's last attempt, unless it has had none by `now`.
+fn stay_of(trace: &Trace, job: usize, now: Millis) -> Option<Stay> {
+    let request = trace.requests[job];
+    let end = trace.recorded_ends.get(&request.row).copied().unwrap_or_default();
+    let wait = trace.recorded_waits.get(job).copied().filter(|&wait| wait >= 0)?;
+    let start = request.submit + wait + end.first_attempt.map_or(0, |_| end.paused);
+    (start <= now).then(|| Stay {
+        request,
+        start,
+        end: end.patience.is_none().then(|| (start + trace.runtimes[job]).min(now)),
+    })
+}
+
+impl Present {
+    /// `trace` was read as of `now`, and begins at `epoch` on the clock of the `plan`.
+    pub fn of(trace: &Trace, site: &Site, plan: &SitePlan, epoch: Millis, now: Millis) -> Self {
+        let is_out = |outage: &&Outage| (outage.from..outage.until).contains(&(epoch + now));
+        let shift = |booking: &Booking| Booking {
+            from: booking.from - epoch,
+            until: booking.until.min(epoch + now + limits::RUN_TIME) - epoch,
+            ..booking.clone()
+        };
+        let mut present = Self {
+            names: Catalog { site: None, stable_keys: Default::default(), ..Catalog::clone(&trace.catalog) },
+            builder: SiteBuilder::reopen(site),
+            jobs: site.jobs.clone(),
+            now,
+            known_from: trace.complete_from.min(now),
+            stays: Vec::new(),
+            pending: Vec::new(),
+            arrivals: Vec::new(),
+            run_times: RunTimes::default(),
+            bookings: plan.bookings.iter().map(shift).collect(),
+            outages: plan
+                .outages
+                .iter()
+                .filter(is_out)
+                .map(|own| Outage { from: own.from - epoch, until: now, ..*own })
+                .collect(),
+            throttled: FxHashMap::default(),
+        };
+        // A pending job's row does not say that it wants whole nodes, so that is taken from the last like it that ran.
+        let mut whole = FxHashMap::default();
+        let kind_of = |job: &Request| {
+            let Shape { asked_cpus, totals, .. } = site.shape(job);
+            (Traits::of(&trace.catalog, job).series_key(), job.partition, *asked_cpus, totals.nodes, totals.gpus)
+        };
+        for (job, request) in trace.requests.iter().enumerate() {
+            let left = trace.recorded_ends.get(&request.row).and_then(|end| end.patience);
+            match stay_of(trace, job, now) {
+                Some(stay) => {
+                    let is_whole = matches!(&site.shape(request).parts[..], [part] if part.is_whole);
+                    whole.insert(kind_of(request), is_whole.then_some((site.job(request).shape, request.tokens)));
+                    present.add_stay(stay, Traits::of(&trace.catalog, request));
+                }
+                None if left.is_some_and(|patience| request.submit + patience > now) => present.pending.push(*request),
+                None => {}
+            }
+        }
+        for request in &mut present.pending {
+            if let Some(&Some((shape, tokens))) = whole.get(&kind_of(request)) {
+                (present.jobs[request.row as usize].shape, request.tokens) = (shape, tokens);
+            }
+        }
+        let came = Vec::from_iter(present.stays.iter().map(|stay| stay.request).chain(present.pending.iter().copied()));
+        came.into_iter().for_each(|request| present.add_arrival(request, &site.loose_ends));
+        present
+    }
+
+    fn add_stay(&mut self, stay: Stay, traits: Traits) {
+        self.run_times.learn(
+            traits,
+            &stay.request,
+            stay.start,
+            stay.end.unwrap_or(self.now) - stay.start,
+            stay.end.is_some(),
+        );
+        self.stays.push(stay);
+    }
+
+    /// Also holds the job itself to its array's throttle. Its like is in an array of its own.
+    fn add_arrival(&mut self, request: Request, loose_ends: &LooseEnds) {
+        let own = self.jobs[request.row as usize];
+        let mut class_in = |array: u32| match loose_ends.throttles.get(&own.array) {
+            Some(&most) => *self.throttled.entry(array).or_insert_with(|| self.builder.throttled(own.class, most)),
+            None => own.class,
+        };
+        let array = if own.array == 0 { 0 } else { u32::MAX - own.array };
+        let like = SiteJob { class: class_in(array), array, number: (u32::MAX, 0), held_for: 0, ..own };
+        self.jobs[request.row as usize].class = class_in(own.array);
+        if request.submit <= self.now {
+            self.arrivals.push(Request { row: self.jobs.len() as u32, ..request });
+            self.jobs.push(like);
+        }
+    }
+
+    /// A job that the trace does not have. `names` are those of its account, user, QOS and partition, and its own.
+    pub fn add_job(
+        &mut self,
+        request: Request,
+        shape: u32,
+        partition: usize,
+        [account, user, qos, partition_name, name]: [&str; 5],
+        class: Option<u32>,
+    ) -> Request {
+        let class = class.unwrap_or_else(|| self.builder.class(Owner { account, user, qos, partition }));
+        self.jobs.push(SiteJob { shape, class, number: (u32::MAX, 0), ..SiteJob::default() });
+        let names = &mut self.names;
+        Request {
+            row: self.jobs.len() as u32 - 1,
+            au: names.aus.intern(account),
+            user: names.users.intern(user),
+            qos: names.qos.intern(qos),
+            partition: names.partitions.intern(partition_name),
+            name: names.names.intern(name),
+            ..request
+        }
+    }
+
+    /// Learns from the jobs of `history` that were over by now and that `own` lacks, and says how many those are. Its clock
+    /// is `ahead` of ours, or `None` if it has no dates. Those of a site also count as past use, and as arrivals.
+    pub fn learn_from(&mut self, history: &Trace, ahead: Option<Millis>, own: &Trace) -> usize {
+        let known: FxHashSet<(&str, Millis)> = own.requests.iter().map(|job| (own.id(job), job.submit)).collect();
+        let (workload, catalog) = (history.workload(&history.whole()), &*history.catalog);
+        let (mut shapes, mut classes, mut count) = (FxHashMap::default(), FxHashMap::default(), 0);
+        for (job, request) in history.requests.iter().enumerate().filter(|(_, request)| !request.is_bystander) {
+            let (start, run_time) = (workload.recorded_start(job).unwrap_or(request.submit), history.runtimes[job]);
+            let shift = ahead.unwrap_or(Millis::MIN / 2);
+            let (request, start, traits) =
+                (Request { submit: request.submit + shift, ..*request }, start + shift, Traits::of(catalog, request));
+            if start + run_time > self.now || known.contains(&(history.id(&request), request.submit)) {
+                continue;
+            }
+            count += 1;
+            let Some(site) = catalog.site.as_ref().filter(|_| ahead.is_some()) else {
+                self.run_times.learn(traits, &request, start, run_time, true);
+                continue;
+            };
+            let (facts, partition) = (site.job(&request), site.class(&request).partition);
+            let shape = *shapes.entry(facts.shape).or_insert_with(|| self.builder.copy_shape(site.shape(&request)));
+            let names = [
+                catalog.aus.name(request.au),
+                catalog.users.get(request.user),
+                catalog.qos.get(request.qos),
+                catalog.partitions.get(request.partition),
+                catalog.names.get(request.name),
+            ];
+            let request = self.add_job(request, shape, partition, names, classes.get(&facts.class).copied());
+            classes.insert(facts.class, self.jobs[request.row as usize].class);
+            self.add_stay(Stay { request, start, end: Some(start + run_time) }, traits);
+            self.arrivals.push(request);
+            self.known_from = self.known_from.min(history.complete_from + shift);
+        }
+        count
+    }
+
+    /// Ends the adding of jobs.
+    pub fn settle(&mut self, lifts: FxHashMap<u32, f64>) -> Arc<Catalog> {
+        self.arrivals.retain(|job| job.submit >= self.known_from);
+        self.arrivals.sort_by_key(|job| job.submit);
+        self.run_times.settle();
+        let site = Site { lifts, ..self.builder.clone().finish(self.jobs.clone(), Default::default()) };
+        Arc::new(Catalog { site: Some(site.into()), ..self.names.clone() })
+    }
+}

@@ -1,0 +1,100 @@
+//! From a dump or the live cluster to the site as it was at one moment.
+
+use std::path::{Path, PathBuf};
+
+use crate::core::error::{Error, Result};
+use crate::core::policy::Policy;
+use crate::core::workload::site::SitePlan;
+use crate::core::workload::time::{Millis, Span};
+use crate::edges::input::{LoadedTrace, Source, TRACE_FIELDS, Table};
+use crate::edges::site::folder;
+use crate::edges::slurm::live::LiveJob;
+use crate::edges::slurm::live_site::{self, LiveSite};
+use crate::studies::replay::{Moment, ReplaySettings, SideFiles, TraceFile, load_trace};
+
+pub struct Reading {
+    pub loaded: LoadedTrace,
+    pub plan: SitePlan,
+    pub policy: Policy,
+    /// On the clock of the dump, where the trace begins at `epoch`.
+    pub now: Millis,
+    pub epoch: Millis,
+    /// Empty for a dump.
+    pub queue: Vec<LiveJob>,
+    pub sources: Vec<Source>,
+    settings: ReplaySettings,
+}
+
+impl Reading {
+    /// A folder that holds only a dump is a moment of the site in the folder above it.
+    pub fn of_dump(path: &Path, now: Option<&Moment>, settings: &ReplaySettings) -> Result<Self> {
+        let above = path.join("..");
+        let is_moment = path.is_dir() && !path.join(folder::CONF).exists() && above.join(folder::CONF).is_file();
+        let trace = TraceFile::open_in(path, if is_moment { &above } else { path }, settings)?;
+        let whole = Self::read(&trace, None)?;
+        let now =
+            now.map(|now| now.time_in(&whole.loaded.trace)).transpose()?.map_or(whole.now, |time| whole.epoch + time);
+        drop(whole);
+        Self::read(&trace, Some(now))
+    }
+
+    pub fn of_cluster(since: Span, settings: &ReplaySettings) -> Result<Self> {
+        let (LiveSite { now, queue, jobs, files, warnings }, mut settings) =
+            (live_site::read(since)?, settings.clone());
+        let own = &mut settings.policy;
+        let paths = [
+            (&mut own.slurm_conf, folder::CONF),
+            (&mut own.assoc, folder::ASSOCIATIONS),
+            (&mut own.qos, folder::QOS),
+            (&mut own.events, folder::EVENTS),
+            (&mut own.reservations, folder::RESERVATIONS),
+        ];
+        let mut given = Vec::new();
+        for (path, name) in paths.into_iter().filter(|(path, _)| path.is_none()) {
+            given.extend(
+                files.iter().find(|file| file.name() == name).inspect(|_| *path = Some(PathBuf::from(name))).cloned(),
+            );
+        }
+        let trace = TraceFile {
+            source: jobs,
+            settings,
+            is_folder: true,
+            wants_nodes: true,
+            complete_from: Some(now - since.0),
+            given,
+        };
+        let mut reading = Self::read(&trace, Some(now))?;
+        reading.loaded.read.warnings.extend(warnings);
+        Ok(Self { queue, sources: Vec::new(), ..reading })
+    }
+
+    /// With no `now`, as of the dump's end.
+    fn read(trace: &TraceFile, now: Option<Millis>) -> Result<Self> {
+        let (mut sources, settings) = (vec![trace.source.clone()], trace.settings.clone());
+        let mut side = SideFiles::read(trace, &mut sources)?;
+        let plan = SitePlan { now, ..side.require_nodes()?.clone() };
+        let table = Table::open_with(&trace.source, &settings.table, TRACE_FIELDS)?;
+        let (mut loaded, _) = load_trace(&table, &settings.cluster, &settings.table, &[], Some(&plan), &trace.given)?;
+        let jobs = &loaded.trace;
+        loaded.read.take_up(&side.against(jobs, &jobs.whole(), loaded.capacity_origin));
+        let now = now.or(jobs.catalog.site.as_ref().map(|site| site.loose_ends.time)).filter(|&time| time > 0);
+        let (Some(now), Some(policy), true) =
+            (now, side.own_policy(), jobs.epoch.is_some() || jobs.requests.is_empty())
+        else {
+            return Err(Error::in_file(
+                trace.source.name(),
+                "it has no job with a date, so there is no moment to start from",
+            ));
+        };
+        Ok(Self { epoch: jobs.epoch.unwrap_or(now), loaded, plan, policy, now, queue: Vec::new(), sources, settings })
+    }
+
+    /// A dump of `sacct` is read as one of this cluster.
+    pub fn history(&mut self, path: &Path) -> Result<LoadedTrace> {
+        let (settings, trace) = (&self.settings, TraceFile::open(path, &self.settings)?);
+        let plan = SitePlan { now: None, complete_from: trace.complete_from, ..self.plan.clone() };
+        self.sources.push(trace.source.clone());
+        let table = Table::open_with(&trace.source, &settings.table, TRACE_FIELDS)?;
+        Ok(load_trace(&table, &settings.cluster, &settings.table, &[], trace.wants_nodes.then_some(&plan), &[])?.0)
+    }
+}

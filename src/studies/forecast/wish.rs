@@ -1,0 +1,104 @@
+//! A job that has not been submitted.
+
+use super::present::Present;
+use crate::core::error::{Error, Result};
+use crate::core::workload::Request;
+use crate::core::workload::site::{Ask, SiteConfig, Totals};
+use crate::core::workload::time::Span;
+
+#[derive(Debug, Clone)]
+pub struct Wish {
+    pub time: Span,
+    /// In all. With no number of nodes, it takes the fewest.
+    pub cpus: Option<u32>,
+    pub nodes: Option<u32>,
+    pub gpus: u32,
+    pub gpu_type: String,
+    /// In megabytes, on each node.
+    pub memory: Option<u64>,
+    pub constraint: String,
+    pub is_exclusive: bool,
+    /// Empty for all.
+    pub partitions: Vec<String>,
+    pub user: String,
+    /// By default, those of the user's last job.
+    pub account: Option<String>,
+    pub qos: Option<String>,
+}
+
+/// The job in one partition, or Slurm's word for why it cannot run there.
+pub type Placed = (String, Result<Request, &'static str>);
+
+impl Wish {
+    /// The account and the QOS that it would have.
+    pub fn owner(&self, present: &Present, config: &SiteConfig) -> Result<[String; 2]> {
+        let (names, user) = (&present.names, self.user.to_lowercase());
+        let own = present.stays.iter().map(|stay| &stay.request).chain(&present.pending);
+        let last = own.filter(|job| names.users.get(job.user) == self.user).max_by_key(|job| job.submit);
+        let listed = config
+            .associations
+            .named
+            .keys()
+            .filter(|[_, own, _]| *own == user)
+            .map(|[account, ..]| account.as_str())
+            .min();
+        let account = self.account.as_deref().or(last.map(|job| names.aus.name(job.au))).or(listed).unwrap_or_default();
+        if let Some(qos) = self.qos.as_ref().filter(|qos| !config.qos.is_empty() && config.qos_named(qos).is_none()) {
+            return Err(Error::unknown("QOS", qos, config.qos.iter().map(|own| &own.name)));
+        }
+        Ok([account, self.qos.as_deref().or(last.map(|job| names.qos.get(job.qos))).unwrap_or("normal")]
+            .map(String::from))
+    }
+
+    pub fn place(&self, present: &mut Present, config: &SiteConfig) -> Result<Vec<Placed>> {
+        let all = || config.partitions.iter().map(|own| &own.name).filter(|name| !name.is_empty());
+        let names: Vec<&String> =
+            if self.partitions.is_empty() { all().collect() } else { self.partitions.iter().collect() };
+        let ([account, qos], mut placed) = (self.owner(present, config)?, Vec::new());
+        for name in names {
+            let partition = config.partition_named(name).ok_or_else(|| Error::unknown("partition", name, all()))?;
+            let (ask, own) = (self.ask(config, partition), &config.partitions[partition]);
+            let job = match present.builder.shape(&[&ask]) {
+                _ if !own.is_up => Err("PartitionDown"),
+                _ if own.longest_limit.is_some_and(|most| self.time.0 > most) => Err("PartitionTimeLimit"),
+                (Some(shape), None) => {
+                    let tokens = ask.totals.cpus.min(present.names.capacity.into()) as u32;
+                    let request = Request { submit: present.now, limit: self.time.0, tokens, ..Request::default() };
+                    Ok(present.add_job(request, shape, partition, [&account, &self.user, &qos, name, ""], None))
+                }
+                _ => Err("PartitionConfig"),
+            };
+            placed.push((name.clone(), job));
+        }
+        Ok(placed)
+    }
+
+    fn ask(&self, config: &SiteConfig, partition: usize) -> Ask {
+        let own = &config.partitions[partition];
+        let most =
+            |of: fn(Totals) -> u64| own.nodes.ones().map(|node| of(config.size_of([node]))).max().unwrap_or(0).max(1);
+        let (cpus, gpus) = (u64::from(self.cpus.unwrap_or(1)), u64::from(self.gpus));
+        let fewest = cpus.div_ceil(most(|size| size.cpus)).max(gpus.div_ceil(most(|size| size.gpus)));
+        let nodes = self.nodes.map_or(fewest, u64::from).max(1);
+        let (asked_cpus, (for_cpu, for_node)) = (cpus.max(nodes), own.default_memory);
+        let memory = match self.memory {
+            None if for_cpu > 0 => for_cpu.saturating_mul(asked_cpus),
+            each => each.unwrap_or(for_node).saturating_mul(nodes),
+        };
+        let cpus = if self.is_exclusive || own.gives_whole_nodes {
+            asked_cpus.max(nodes * most(|size| size.cpus))
+        } else {
+            asked_cpus
+        };
+        Ask {
+            partition,
+            totals: Totals { nodes, cpus, memory: memory.min(1 << 48), gpus },
+            asked_cpus,
+            is_whole: self.is_exclusive,
+            gpu_type: self.gpu_type.to_lowercase(),
+            held_gpu_type: self.gpu_type.to_lowercase(),
+            constraint: self.constraint.clone(),
+            booking: None,
+        }
+    }
+}

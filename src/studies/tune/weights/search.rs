@@ -1,0 +1,114 @@
+//! One change at a time, each of which must earn its line in the diff.
+
+use std::sync::Arc;
+
+use super::knobs::{Changes, KNOBS, Standing};
+use super::shares::{Accounts, Use};
+use crate::core::error::Result;
+use crate::core::policy::slurm_site::SlurmSite;
+use crate::core::policy::{OrderKind, Policy};
+use crate::core::workload::Workload;
+use crate::core::workload::site::Site;
+use crate::edges::input::Source;
+use crate::edges::site::{Rewritten, SlurmConf, rewrite};
+use crate::studies::replay::each;
+use crate::studies::tune::objective::Objective;
+use crate::studies::tune::scenarios::Scenarios;
+use crate::studies::tune::search::{Budget, Progress, Step};
+
+/// The least that a change must take off the loss.
+const WORTH_A_LINE: f64 = 0.03;
+/// One setting can make another worth changing, so all are tried twice.
+const TURNS: usize = 2 * KNOBS.len();
+
+pub struct Search<'s> {
+    pub source: &'s Source,
+    pub site: &'s SlurmSite,
+    pub new_name: &'s str,
+    pub scenarios: &'s Scenarios<'s>,
+    pub objective: &'s Objective,
+    pub accounts: &'s Accounts,
+}
+
+/// The `slurm.conf` with some changes, and the policy that it gives.
+pub struct Candidate {
+    pub changes: Changes,
+    pub file: Rewritten,
+    pub policy: Policy,
+    conf: SlurmConf,
+}
+
+impl Candidate {
+    fn is_like(&self, other: &Self) -> bool {
+        self.conf.site.weights == other.conf.site.weights && self.policy.passes == other.policy.passes
+    }
+}
+
+impl Search<'_> {
+    /// Of changes to one key, the last counts. The policy is read back from the very bytes that would be written.
+    fn candidate(&self, all: Changes) -> Result<Candidate> {
+        let mut changes = Changes::new();
+        for change in all {
+            changes.retain(|(key, _)| *key != change.0);
+            changes.push(change);
+        }
+        let file = rewrite(self.source, &changes, self.new_name)?;
+        let conf = SlurmConf::read_for(&Source::from_bytes(self.source.name(), &file.bytes), true)?;
+        let site = Arc::new(SlurmSite { weights: conf.site.weights.clone(), ..self.site.clone() });
+        let passes = conf.cluster.as_ref().map(|cluster| cluster.passes.clone());
+        let policy =
+            Policy { admission: site.admission, passes, ..Policy::new("proposed", OrderKind::Multifactor(site, None)) };
+        Ok(Candidate { changes, file, policy, conf })
+    }
+
+    fn judge(&self, policy: &Policy, budget: &Budget) -> Result<(f64, Use)> {
+        let (loss, effort, uses) = self
+            .scenarios
+            .judge_with(policy, self.objective, |workload, schedule| self.accounts.measure(workload, schedule))?;
+        budget.spend(effort);
+        Ok((loss, Use::sum(uses)))
+    }
+
+    pub fn run(&self, training: &Workload, budget: &Budget, progress: &dyn Progress) -> Result<(Candidate, Vec<Step>)> {
+        let limits = training.measured().map(|job| Site::planned_limit(&training.requests[job]));
+        let (longest_limit, longest_delay) = (limits.max().unwrap_or(0), self.scenarios.longest_delay);
+        let mut best = self.candidate(Changes::new())?;
+        let (mut least, usual_use) = self.judge(&best.policy, budget)?;
+        let (mut steps, mut evaluations, mut idle_turns) =
+            (vec![Step { evaluations: 1, loss: least, best_loss: least }], 1, 0);
+        for (turn, knob) in KNOBS.iter().cycle().take(TURNS).enumerate() {
+            let Some(passes) =
+                best.policy.passes.as_ref().filter(|_| idle_turns < KNOBS.len() && budget.used(evaluations) < 1.0)
+            else {
+                break;
+            };
+            let now = Standing {
+                weights: &best.conf.site.weights,
+                passes,
+                is_basic: best.conf.is_basic,
+                longest_limit,
+                longest_delay,
+            };
+            let tried = knob(&now).into_iter().map(|new| self.candidate([best.changes.clone(), new].concat()));
+            let mut tried = tried.collect::<Result<Vec<_>>>()?;
+            tried.retain(|candidate| !candidate.is_like(&best));
+            let losses =
+                each(&Vec::from_iter(tried.iter().map(|own| &own.policy)), training.requests.len(), |policy| {
+                    let (loss, own_use) = self.judge(policy, budget)?;
+                    Ok(self.accounts.compare([&usual_use, &own_use]).iter().all(|own| own.is_honoured).then_some(loss))
+                })?;
+            (evaluations, idle_turns) = (evaluations + tried.len(), idle_turns + 1);
+            let fair = tried.into_iter().zip(losses).filter_map(|(candidate, loss)| Some((candidate, loss?)));
+            let mut step = Step { evaluations, loss: least, best_loss: least };
+            if let Some((candidate, loss)) = fair.min_by(|a, b| a.1.total_cmp(&b.1)) {
+                if loss < least - WORTH_A_LINE {
+                    (best, least, idle_turns) = (candidate, loss, 0);
+                }
+                (step.loss, step.best_loss) = (loss, least);
+            }
+            progress.step(&step, budget.used(evaluations).max((turn + 1) as f64 / TURNS as f64));
+            steps.push(step);
+        }
+        Ok((best, steps))
+    }
+}

@@ -1,0 +1,179 @@
+//! What holds a site's jobs back: their waiting time, by what each lacked.
+
+use rustc_hash::FxHashMap;
+use serde::Serialize;
+
+use crate::core::engine::{Change, Job, JobId, Ranked, Reason, Sink, State};
+use crate::core::error::Result;
+use crate::core::replay::Replay;
+use crate::core::workload::site::{Amounts, NodeSet, Share, Site};
+use crate::core::workload::time::Millis;
+use crate::core::workload::{Request, Workload};
+
+/// About how many waiting jobs are looked at for each instant of a replay, times its jobs. A long queue is looked at less often.
+const LOOKS: usize = 500_000;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Hold {
+    Cpus,
+    Memory,
+    Gpus,
+    Limit,
+    Reservation,
+    Outage,
+    /// It would fit, but its nodes are kept for a job ahead, or no pass has come to it yet.
+    Turn,
+}
+
+impl Hold {
+    pub const ALL: [Self; 7] =
+        [Self::Cpus, Self::Memory, Self::Gpus, Self::Limit, Self::Reservation, Self::Outage, Self::Turn];
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Cause {
+    pub partition: usize,
+    pub hold: Hold,
+    /// For a limit, its position among the site's caps.
+    pub cap: Option<u32>,
+}
+
+struct Listener<'w> {
+    workload: Workload<'w>,
+    site: &'w Site,
+    /// For a moment, a node holds both a job and the one that preempts it.
+    used: Vec<Amounts>,
+    held: FxHashMap<JobId, Box<[Share]>>,
+    /// For each measured job that waits: the cause last seen, and the time up to which its wait is counted.
+    waiting: FxHashMap<JobId, (Option<Cause>, Millis)>,
+    totals: FxHashMap<Cause, Millis>,
+    looks_saved: usize,
+}
+
+/// The measured jobs' waiting time by its cause. Together they are the whole delay.
+pub fn find(replay: &Replay, site: &Site) -> Result<Vec<(Cause, Millis)>> {
+    let mut listener = Listener {
+        workload: replay.workload,
+        site,
+        used: vec![Amounts::default(); site.config.nodes.len()],
+        held: FxHashMap::default(),
+        waiting: FxHashMap::default(),
+        totals: FxHashMap::default(),
+        looks_saved: 0,
+    };
+    replay.watch(&mut listener)?;
+    let mut totals = Vec::from_iter(listener.totals.into_iter().filter(|&(_, time)| time > 0));
+    totals.sort_unstable();
+    Ok(totals)
+}
+
+impl Listener<'_> {
+    /// A job that lacks several things lacks the first of GPUs, CPUs and memory.
+    fn lack(&self, job: &Request, down: &NodeSet, now: Millis) -> Hold {
+        let (site, shape) = (self.site, self.site.shape(job));
+        let fits = |has: &dyn Fn(usize, Amounts) -> Option<Amounts>| {
+            shape.parts.iter().all(|part| {
+                let room = |node: usize| {
+                    let size = site.config.nodes[node].size;
+                    has(node, size).filter(|&free| part.suits(free, size)).map(|free| part.room(free))
+                };
+                part.fits_in(&mut part.eligible.ones().filter_map(room).collect::<Vec<_>>())
+            })
+        };
+        let free = |node: usize| {
+            let (size, used) = (site.config.nodes[node].size, self.used[node]);
+            size - Amounts {
+                cpus: used.cpus.min(size.cpus),
+                memory: used.memory.min(size.memory),
+                gpus: used.gpus.min(size.gpus),
+            }
+        };
+        let is_up = |node| !down.contains(node);
+        let is_unbooked = |node| site.calendar.earliest(node, shape.booking, now, Site::planned_limit(job)) == now;
+        match () {
+            () if !fits(&|node, size| Some(Amounts { gpus: free(node).gpus, ..size })) => Hold::Gpus,
+            () if !fits(&|node, size| Some(Amounts { memory: size.memory, ..free(node) })) => Hold::Cpus,
+            () if !fits(&|node, _| Some(free(node))) => Hold::Memory,
+            () if !fits(&|node, _| is_up(node).then(|| free(node))) => Hold::Outage,
+            () if !fits(&|node, _| (is_up(node) && is_unbooked(node)).then(|| free(node))) => Hold::Reservation,
+            () => Hold::Turn,
+        }
+    }
+
+    /// Of several caps for which Slurm has this word, the lowest.
+    fn cap_of(&self, job: &Request, reason: Reason) -> Option<u32> {
+        let cap = |number: u32| &self.site.caps[number as usize];
+        let own = self
+            .site
+            .class(job)
+            .caps
+            .iter()
+            .filter(|&&(number, is_enforced)| is_enforced && Reason::Slurm(cap(number).reason) == reason);
+        own.map(|&(number, _)| number).min_by_key(|&number| cap(number).ceiling.most)
+    }
+}
+
+impl Sink for Listener<'_> {
+    fn changed(&mut self, change: Change, job: &Job, now: Millis) {
+        if change != Change::Started {
+            for share in self.held.remove(&job.id).unwrap_or_default() {
+                self.used[share.node as usize] = self.used[share.node as usize] - share.amounts;
+            }
+        }
+        match change {
+            Change::Submitted | Change::Yielded { .. } if self.workload.is_measured(job.id.index()) => {
+                self.waiting.insert(job.id, (None, now));
+            }
+            Change::Started => {
+                let unseen = Cause { partition: self.site.class(&job.request).partition, hold: Hold::Turn, cap: None };
+                if let Some((cause, since)) = self.waiting.remove(&job.id) {
+                    *self.totals.entry(cause.unwrap_or(unseen)).or_default() += now - since;
+                }
+            }
+            _ => {}
+        }
+    }
+
+    fn placed(&mut self, job: JobId, _: Millis, shares: &[Share]) {
+        for share in shares {
+            self.used[share.node as usize] = self.used[share.node as usize] + share.amounts;
+        }
+        self.held.insert(job, shares.into());
+    }
+
+    fn wants_reasons(&mut self, _: Millis, queue_length: usize) -> bool {
+        self.looks_saved += (LOOKS / self.workload.requests.len()).max(2);
+        let wants = self.looks_saved >= queue_length;
+        self.looks_saved *= usize::from(!wants);
+        wants
+    }
+
+    fn round(&mut self, queue: &[Ranked], state: &State) {
+        let (site, now) = (self.site, state.now());
+        let mut down = NodeSet::with_capacity(self.used.len());
+        down.extend(
+            site.calendar
+                .outages
+                .iter()
+                .filter(|own| (own.from..own.until).contains(&now))
+                .map(|own| own.node as usize),
+        );
+        let mut lacks = FxHashMap::default();
+        for (job, reason) in queue.iter().filter_map(|ranked| Some((state.unestimated(ranked.handle), ranked.reason?)))
+        {
+            let (request, Some(&(before, since))) = (&job.request, self.waiting.get(&job.id)) else { continue };
+            let cap = self.cap_of(request, reason);
+            let kind = (site.job(request).shape, site.calendar.has_bookings().then_some(request.limit));
+            let hold = match reason {
+                _ if cap.is_some() => Hold::Limit,
+                Reason::RESERVATION => Hold::Reservation,
+                Reason::BEGIN_TIME => Hold::Turn,
+                _ => *lacks.entry(kind).or_insert_with(|| self.lack(request, &down, now)),
+            };
+            let cause = Cause { partition: site.class(request).partition, hold, cap };
+            *self.totals.entry(before.unwrap_or(cause)).or_default() += now - since;
+            self.waiting.insert(job.id, (Some(cause), now));
+        }
+    }
+}
