@@ -25,7 +25,12 @@ pub fn draw(past: &[Request], known_from: Millis, now: Millis, random: &mut impl
     // A short record may be of a burst, which ends.
     let until =
         now + if days >= SOME_DAYS { HORIZON } else { (as_long_again(known as f64, random) as Millis).min(HORIZON) };
-    for start in (now..until).step_by(length as usize) {
+    // Likewise, a silence goes on.
+    let silence = past
+        .last()
+        .filter(|_| days < SOME_DAYS)
+        .map_or(0, |last| as_long_again((now - last.submit) as f64, random) as Millis);
+    for start in (now + silence..until).step_by(length as usize) {
         let back = match days {
             14.. => random.random_range(1..=days / 7) * WEEK - (start - now) % WEEK,
             SOME_DAYS.. => random.random_range(1..=days) * DAY,

@@ -153,7 +153,7 @@ pub fn forecast(settings: &ForecastSettings) -> Result<Forecast> {
         };
         let seconds = times
             .into_iter()
-            .map(|times| times.map(|time| time.map(|time| (epoch + time - 1 + SECOND - 1).div_euclid(SECOND))));
+            .map(|times| times.map(|time| time.map(|time| (epoch + time + SECOND - 1).div_euclid(SECOND))));
         Ok::<_, Error>(wanted.iter().zip(seconds).map(start).collect::<Vec<_>>())
     };
     match &settings.subject {

@@ -2,8 +2,9 @@
 
 use std::sync::{Arc, Mutex, PoisonError};
 
-use rand::SeedableRng;
+use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
+use rand_distr::StandardNormal;
 
 use super::arrivals;
 use super::present::Present;
@@ -13,11 +14,15 @@ use crate::core::error::Result;
 use crate::core::estimate::Traits;
 use crate::core::policy::{AnyScheduler, Event, Judges, OwnedJudges, Policy, Rules};
 use crate::core::workload::site::{Calendar, Outage, Site};
-use crate::core::workload::time::{DAY, MINUTE, Millis};
+use crate::core::workload::time::{DAY, MINUTE, Millis, SECOND};
 use crate::core::workload::{Catalog, RecordedNodes, Request};
 
 /// A job that has not started by then counts as one that never does.
 const HORIZON: Millis = 365 * DAY;
+/// Even with true run times the mock is off for single jobs. This is the deviation of the log of a wait that stands for that.
+const MOCK_ERROR: f64 = 0.25;
+/// A real pass takes up to this long to start a job.
+const LAG: Millis = 10 * SECOND;
 
 pub struct Player<'p> {
     present: &'p Present,
@@ -129,7 +134,7 @@ impl<'p> Player<'p> {
             self.state(),
             AnyScheduler::with_calendar(self.policy, self.site.clone(), calendar, self.judges()),
         );
-        let mut future = Drawn { player: self, requests, seed: rand::Rng::random(&mut random) };
+        let mut future = Drawn { player: self, requests, seed: random.random() };
         let play = Play { starts: vec![None; pending.len()], reasons: vec![""; pending.len()], effort: 0 };
         let mut watch = Watch { places, play, is_first_round: true };
         let mut ahead = 1;
@@ -142,6 +147,11 @@ impl<'p> Player<'p> {
                 break;
             }
             ahead += ahead / 4 + MINUTE;
+        }
+        for (start, job) in watch.play.starts.iter_mut().zip(pending) {
+            let (from, error) = (job.submit.max(*now), MOCK_ERROR * random.sample::<f64, _>(StandardNormal));
+            let lag = random.random_range(0..LAG);
+            start.iter_mut().for_each(|start| *start = from + ((*start - from) as f64 * error.exp()) as Millis + lag);
         }
         Ok(Play { effort: sim.scheduler().effort() + 60 * u64::from(sim.state().next_id().0), ..watch.play })
     }
@@ -158,7 +168,10 @@ impl Future for Drawn<'_> {
         let mut random = ChaCha8Rng::seed_from_u64(self.seed ^ job.request.submit as u64);
         random.set_stream(job.request.row.into());
         let run = running.get(job.id.index()).filter(|_| !job.is_requeued).map_or(0, |&(_, since)| present.now - since);
-        present.run_times.draw(Traits::of(catalog, &job.request), &job.request, run, &mut random)
+        let traits = Traits::of(catalog, &job.request);
+        let (owner, series) = traits.series_key();
+        let luck = ChaCha8Rng::seed_from_u64(self.seed ^ owner ^ series.rotate_left(32)).random();
+        present.run_times.draw(traits, &job.request, run, luck, &mut random)
     }
 
     fn past(&mut self, job: JobId) -> Past<'_> {

@@ -12,6 +12,8 @@ use crate::core::workload::time::{Millis, SECOND};
 const REMEMBERED: usize = 100;
 /// The class of all jobs.
 const ALL: u64 = 0;
+/// Jobs of one series that come together tend to be long or short together. This is the chance that a job goes with the others.
+const KINSHIP: f64 = 0.5;
 
 #[derive(Clone, Copy)]
 struct Lesson {
@@ -50,17 +52,22 @@ impl RunTimes {
         }
     }
 
-    /// For a job that has `run` for so long. A class is passed over as if it had one more job, unlike all its others.
+    /// For a job that has `run` for so long. `luck` is where its series stands in this future, from 0 for short to 1 for
+    /// long. A class is passed over as if it had one more job, unlike all its others.
     ///
     /// Jobs that are over are the short ones. So those that still run are drawn too, and then a job that outlasted them:
     /// the estimate of Kaplan and Meier.
-    pub fn draw(&self, traits: Traits, job: &Request, run: Millis, random: &mut impl Rng) -> Millis {
+    pub fn draw(&self, traits: Traits, job: &Request, run: Millis, luck: f64, random: &mut impl Rng) -> Millis {
         let declared = job.declared_estimate() as f64;
         let (mut least, mut found) = (run as f64 / declared, None);
+        let mut luck = random.random_bool(KINSHIP).then_some(luck);
         for lessons in classes(traits).filter_map(|class| self.0.get(&class)) {
             while found.is_none() {
                 let longer = &lessons[lessons.partition_point(|lesson| lesson.share <= least)..];
-                let Some(lesson) = longer.get(random.random_range(0..=longer.len())) else { break };
+                if random.random_range(0..=longer.len()) == 0 {
+                    break;
+                }
+                let lesson = longer[(luck.take().unwrap_or_else(|| random.random()) * longer.len() as f64) as usize];
                 (least, found) = (lesson.share, lesson.is_over.then_some(lesson.share));
             }
         }
@@ -90,7 +97,8 @@ mod tests {
         }
         run_times.settle();
         let mut random = rand_chacha::ChaCha8Rng::seed_from_u64(1);
-        let mut draws = |run| Vec::from_iter((0..1000).map(|_| run_times.draw(traits, &job, run, &mut random)));
+        let mut draws =
+            |run| Vec::from_iter((0..1000).map(|_| run_times.draw(traits, &job, run, random.random(), &mut random)));
         let (short, long): (Vec<Millis>, Vec<Millis>) = draws(0).into_iter().partition(|&time| time <= MINUTE);
         assert!((200..300).contains(&short.len()) && long.iter().all(|time| (5 * HOUR..=10 * HOUR).contains(time)));
         assert!(draws(9 * HOUR).iter().all(|time| (9 * HOUR + 1..=10 * HOUR).contains(time)));
