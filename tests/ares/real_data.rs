@@ -260,3 +260,24 @@ fn recorded_sites_are_reproduced() {
     assert_ne!(folder.json("validate real/data/sites/ub-micro --tokens cpus")["verdict"], "close");
     assert_eq!(folder.json(&format!("validate {KTH}"))["verdict"], "far");
 }
+
+#[test]
+#[cfg_attr(not(real_data), ignore = "set ARES_REAL_DATA")]
+fn a_forecast_has_a_third_of_the_error_of_squeue() {
+    let (folder, site, moment) = (folder(), "real/data/sites/mixed/run1", "at-1798216037");
+    let times = |file: &str, at: usize| {
+        let text = folder.text(&format!("{site}/{file}"));
+        let time = |line: &str| Some((line.split('|').next()?.to_owned(), line.split('|').nth(at)?.parse().ok()?));
+        text.lines().filter_map(time).collect::<std::collections::HashMap<String, f64>>()
+    };
+    let (real, squeue) = (times("sacct.psv", 9), times(&format!("{moment}/squeue-start.txt"), 1));
+    let ours = folder.run(&format!("forecast {site}/{moment} --draws 40 -o -"));
+    let ours = column(&ours, "job_id").into_iter().zip(numbers(&ours, "start_p50"));
+    let errors = ours.filter_map(|(id, own)| Some([own, *squeue.get(&id)?].map(|time| (time - real[&id]).abs())));
+    let errors: Vec<[f64; 2]> = errors.collect();
+    let [ours, theirs] = [0, 1].map(|side| {
+        let mut own = Vec::from_iter(errors.iter().map(|pair| pair[side]));
+        *own.select_nth_unstable_by(errors.len() / 2, f64::total_cmp).1
+    });
+    assert!(errors.len() > 50 && ours <= theirs / 3.0, "{ours} s against {theirs} s");
+}

@@ -157,16 +157,17 @@ fn undo_restores_what_is_still_ours_and_held_jobs_are_left_alone() {
         cluster.run("sprio -h -o %i").split_whitespace().any(|id| id == array)
     });
     cluster.run(&format!("scontrol update JobId={} SiteFactor=7", ids[0]));
-    assert_eq!(cluster.json("ares advise short.toml --apply --range 400 --max-updates 3")["updates"]["postponed"], 1);
+    assert_eq!(cluster.json("ares advise short.toml --apply --range 400 --max-updates 2")["updates"]["postponed"], 1);
     let applied = cluster.json("ares advise short.toml --apply --range 400");
+    assert_eq!(cluster.factors(&ids), ["7", "300", "0"], "an administrator's own factor stands");
     let mut order: Vec<&str> =
         applied["jobs"].as_array().unwrap().iter().map(|job| job["id"].as_str().unwrap()).collect();
     // The two tasks are alike, and Slurm may have aged them at different moments.
-    order[2..4].sort_unstable();
-    assert_eq!(order, [&ids[0], &ids[1], &format!("{array}_1"), &format!("{array}_2"), &ids[2]], "{held} is held");
+    order[1..3].sort_unstable();
+    assert_eq!(order, [&ids[1], &format!("{array}_1"), &format!("{array}_2"), &ids[0], &ids[2]], "{held} is held");
     cluster.run(&format!("scontrol update JobId={} SiteFactor=55", ids[1]));
-    assert_eq!(cluster.json("ares advise short.toml --apply --range 400")["updates"]["not_ours"], 1);
-    assert_eq!(cluster.json("ares advise --undo")["updates"]["sent"], 3);
+    assert_eq!(cluster.json("ares advise short.toml --apply --range 400")["updates"]["not_ours"], 2);
+    assert_eq!(cluster.json("ares advise --undo")["updates"]["sent"], 2);
     assert_eq!(cluster.factors(&ids), ["7", "55", "0"]);
     assert_eq!(cluster.run("sprio -h -o %S").split_whitespace().filter(|factor| *factor != "0").count(), 2);
 
@@ -175,6 +176,61 @@ fn undo_restores_what_is_still_ours_and_held_jobs_are_left_alone() {
     assert_eq!(nice(), ["0", "10", "40"]);
     cluster.run("ares advise --undo");
     assert_eq!(nice(), ["0"; 3]);
+}
+
+#[test]
+#[ignore = "needs Slurm"]
+fn advice_that_is_left_running_reports_and_cleans_up() {
+    let cluster = Cluster::take();
+    cluster.block();
+    let ids = [(10, 1), (20, 9), (30, 5)]
+        .map(|(limit, urgency)| cluster.submit(&format!("--time={limit} --comment={urgency}")));
+    let pinned = cluster.submit("--time=1");
+    cluster.run(&format!("scontrol update JobId={pinned} Priority=77"));
+    let rated = |options: &str| {
+        let json = cluster.json(&format!("ares advise short.toml {options}"));
+        [json["jobs"].as_array().unwrap().len().into(), json["left_alone"].clone(), json["not_rated"].clone()]
+    };
+    assert_eq!(rated("--where partition=p"), [4, 0, 0]);
+    assert_eq!(rated("--where partition=other"), [0, 0, 4]);
+    assert_eq!(rated("--tokens gpus --capacity 8"), [0, 0, 4]);
+
+    cluster.folder.write("labels.csv", format!("tokens,Comment,Priority\n{}", "1,1,90\n1,5,50\n1,9,10\n".repeat(30)));
+    cluster.run("ares train labels.csv --add-numeric Comment -o own.ares");
+    let json = cluster.json("ares advise own.ares --range 8 --shadow shadow.jsonl --where limit=10,20,30");
+    assert_eq!(json["applied"], false);
+    let recorded: Value = serde_json::from_str(&cluster.folder.text("shadow.jsonl")).unwrap();
+    assert_eq!(
+        [0, 1].map(|job| (recorded["jobs"][job]["id"].as_str().unwrap(), &recorded["jobs"][job]["proposed"])),
+        [(&*ids[1], &8.into()), (&*ids[2], &4.into())]
+    );
+
+    let mut watcher = cluster.spawn("ares advise short.toml --apply --range 29 --every 1s --metrics ares.prom");
+    eventually("the values were written", || cluster.folder.text("log").contains("Updated 0 jobs"));
+    assert_eq!(cluster.factors(&ids), ["20", "10", "0"]);
+    assert!(cluster.folder.text("ares.prom").contains("\nares_advise_up 1\n"));
+    cluster.run(&format!("kill {}", watcher.id()));
+    assert!(watcher.wait().unwrap().success());
+    let (log, year) = (cluster.folder.text("log"), cluster.run("date -u +%Y-"));
+    assert!(
+        log.lines().any(|line| line.starts_with(&year) && line.contains("restoring the values"))
+            && log.contains("Restored 2 jobs"),
+        "{log}"
+    );
+    assert!(cluster.factors(&ids) == ["0"; 3] && cluster.folder.text("ares.prom").ends_with("ares_advise_up 0\n"));
+
+    let warned = cluster.json("ares advise short.toml --apply --max-wait 1s");
+    assert!(warned["warnings"].to_string().contains("past the limit") && warned["updates"]["sent"] == 2);
+    let late = cluster.command("ares advise short.toml --apply --max-wait 1s --when-late undo").output().unwrap();
+    assert!(failed(1, late).contains("the advice was undone") && cluster.factors(&ids) == ["0"; 3]);
+}
+
+#[test]
+#[ignore = "needs Slurm"]
+fn trials_through_sbatch_equal_the_local_ones() {
+    let cluster = Cluster::take();
+    assert_eq!(cluster.json("ares whatif data/site --executor slurm"), cluster.json("ares whatif data/site"));
+    assert!(cluster.folder.path("whatif.cells/task.sh").exists());
 }
 
 #[test]
@@ -211,6 +267,8 @@ fn each_obstacle_gets_a_clear_message() {
         said(&mut cluster.command("ares advise newest.toml --apply"))
             .contains("waiting longer makes a job less urgent")
     );
+    cluster.run("ares tune data/site --evaluations 1 --repeats 0 -o doubted.ares");
+    assert!(said(&mut cluster.command("ares advise doubted.ares --apply")).contains("advised against this model"));
     assert_eq!(cluster.factors(&ids), ["0"; 2]);
 
     cluster.controller("stop");
@@ -268,6 +326,14 @@ fn a_collected_site_of_several_nodes_replays_as_slurm_ran_it() {
     let long = submit("-A lab -n1 -t 30 -C 'old|new'", 3);
     let backfilled = submit("-A lab -n2 --mem=9000 -t 1", 5);
     let limited = [5, 5, 5].map(|seconds| submit("-A class -n1 -t 1", seconds));
+    let held = submit("-A lab -n1 -t 1 --hold", 1);
+    let live = cluster.command("ares forecast --json").uid(NOBODY).output().unwrap();
+    let live: Value = serde_json::from_str(&succeeded(live)).unwrap();
+    let told = |id: &String| live["jobs"].as_array().unwrap().iter().find(|job| job["job_id"] == **id).unwrap().clone();
+    assert!(told(&wide)["start_p10"].as_i64() > live["now"].as_i64() && told(&wide)["reason"] == "Resources", "{live}");
+    assert!(told(&long)["start_p50"].as_i64() > told(&wide)["start_p10"].as_i64(), "{live}");
+    assert!(told(&held)["start_p50"].is_null() && told(&held)["reason"] == "JobHeldUser", "{live}");
+    cluster.run(&format!("scancel {held}"));
     cluster.drain();
     eventually("every end was recorded", || !cluster.run("sacct -a -X -n -o End").contains("Unknown"));
 
@@ -284,4 +350,19 @@ fn a_collected_site_of_several_nodes_replays_as_slurm_ran_it() {
     cluster.run("ares collect shared --anonymise");
     assert!(!cluster.folder.text("shared/assoc.txt").contains("class"));
     assert_eq!(cluster.json("ares validate shared")["wait"], json["wait"]);
+
+    // The sample is a record of this cluster, whose scheduling settings stand in an included file.
+    let (own, new) = (std::env::var("SLURM_CONF").unwrap(), std::env::var("ARES_SLURM_DIR").unwrap() + "/new.conf");
+    let json = cluster.json(&format!(
+        "ares tune data/site --slurm-conf {own} --learner weights --allow max=9,idle=9,passed-over=9 -o {new}"
+    ));
+    cluster.run(&format!("cp {new} {own}"));
+    cluster.controller("stop");
+    cluster.controller("start");
+    let (running, changes) =
+        (cluster.run("scontrol show config").to_lowercase().replace(' ', ""), json["changes"].as_object().unwrap());
+    let plain = changes.iter().filter(|(_, value)| !value.as_str().unwrap().contains(':'));
+    let taken =
+        plain.map(|(key, value)| running.contains(&format!("{key}={}", value.as_str().unwrap()).to_lowercase()));
+    assert_eq!(taken.reduce(|a, b| a && b), Some(true), "{changes:?}");
 }

@@ -63,6 +63,37 @@ impl Folder {
     }
 }
 
+/// Where the clock of a made-up site begins, in seconds since 1970.
+pub const EPOCH: i64 = 1_700_000_000;
+
+/// A job of a made-up site: its id, user, partition and resources; its submission and start in seconds; and its run time and
+/// limit in minutes. One with no start is pending, and one with no run time is running.
+pub type SiteJob<'j> = (&'j str, &'j str, &'j str, &'j str, i64, Option<i64>, Option<i64>, i64);
+
+impl Folder {
+    /// Writes the folder `site`. Each user has an account of the same name.
+    pub fn site(conf: &str, jobs: &[SiteJob]) -> Self {
+        let (folder, time) =
+            (Self::empty(), |time: Option<i64>| time.map_or("Unknown".into(), |time| (EPOCH + time).to_string()));
+        let row = |&(id, user, partition, tres, submit, start, run, limit): &SiteJob| {
+            let state = start.map_or("PENDING", |_| run.map_or("RUNNING", |_| "COMPLETED"));
+            let [submit, start, end] =
+                [Some(submit), start, start.zip(run).map(|(start, run)| start + 60 * run)].map(time);
+            format!(
+                "{id}|{user}|{user}|{partition}|normal|{submit}|{submit}|{start}|{end}|{}|{limit}|{tres}|{state}|job\n",
+                60 * run.unwrap_or(0)
+            )
+        };
+        let header = "JobID|User|Account|Partition|QOS|Submit|Eligible|Start|End|ElapsedRaw|TimelimitRaw|ReqTRES|State|JobName\n";
+        fs::create_dir(folder.path("site")).unwrap();
+        folder.write("site/sacct.psv", header.to_owned() + &jobs.iter().map(row).collect::<String>());
+        let usual = "PriorityType=priority/multifactor\nAccountingStorageType=accounting_storage/slurmdbd\nAccountingStorageEnforce=limits";
+        folder.write("site/slurm.conf", format!("{usual}\n{conf}\n"));
+        folder.write("site/since.txt", "0");
+        folder
+    }
+}
+
 #[track_caller]
 pub fn succeeded(output: Output) -> String {
     assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));

@@ -34,6 +34,10 @@ impl<S: Scheduler> Sim<S> {
         &self.scheduler
     }
 
+    pub fn scheduler_mut(&mut self) -> &mut S {
+        &mut self.scheduler
+    }
+
     pub fn run_to_end(&mut self, future: &mut dyn Future, out: &mut dyn Sink) -> Result<()> {
         self.run_until(Millis::MAX, future, out)
     }

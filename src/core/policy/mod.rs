@@ -19,6 +19,7 @@ mod victims;
 use std::sync::Arc;
 
 pub use self::admission::Admission;
+pub use self::controller::Controller;
 pub use self::limit::Limit;
 use self::limit::{OwnedLimit, QuotaLimit};
 use self::orders::{Capacity, CapacitySettings};

@@ -1,15 +1,12 @@
 //! The scheduler that suits a cluster.
 
-use std::sync::Arc;
-
+use super::Policy;
 use super::controller::Controller;
 use super::rounds::{Judges, OwnedJudges, Rounds, Rules};
-use super::{Admission, Policy};
 use crate::core::engine::{Alarm, Decision, Handle, Scheduler, Sink, State};
 use crate::core::error::Result;
 use crate::core::features::RangeCount;
 use crate::core::workload::Catalog;
-use crate::core::workload::site::{Calendar, Site};
 use crate::core::workload::time::Millis;
 
 #[derive(Clone)]
@@ -33,11 +30,6 @@ impl<J: Judges> AnyScheduler<J> {
         let Some(site) = catalog.site.clone() else { return Self::Pool(Box::new(Rounds::new(policy, rules, judges))) };
         let calendar = if keeps_calendar { site.calendar.clone() } else { Default::default() };
         Self::Site(Box::new(Controller::new(policy, rules.admission_of(policy), site, calendar, judges)))
-    }
-
-    /// On a site whose outages and reservations are these, and not those of its record.
-    pub fn with_calendar(policy: &Policy, site: Arc<Site>, calendar: Calendar, judges: J) -> Self {
-        Self::Site(Box::new(Controller::new(policy, Admission::Slurm, site, calendar.into(), judges)))
     }
 
     /// A measure of the work done that is the same on any machine.

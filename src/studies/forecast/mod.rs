@@ -5,31 +5,30 @@ mod play;
 mod present;
 mod reading;
 mod run_times;
+mod starts;
 mod wish;
 
 use std::path::PathBuf;
 
-use rayon::prelude::*;
 use rustc_hash::FxHashMap;
-use serde::Serialize;
 
 use self::play::Player;
 use self::present::Present;
 use self::reading::Reading;
+pub use self::starts::Start;
+use self::starts::{LiveJobs, Teller, whole_seconds};
+use self::wish::Placed;
 pub use self::wish::Wish;
 use super::replay::{Moment, ReplaySettings};
 use crate::core::error::{Error, Result, quoted};
 use crate::core::message::Message;
-use crate::core::policy::{Admission, Rules};
-use crate::core::stats::{nearest_rank, percentile};
-use crate::core::workload::time::{Millis, SECOND, Span};
-use crate::core::workload::{Request, Trace};
+use crate::core::workload::Trace;
+use crate::core::workload::site::Sidelined;
+use crate::core::workload::time::{Millis, Span};
 use crate::edges::input::{ReadSummary, Source};
 
-const DRAWS: std::ops::RangeInclusive<u64> = 20..=200;
-/// The work, as a scheduler counts it, past which no more than the fewest futures are played.
-const EFFORT: u64 = 200_000_000;
-const RULES: Rules = Rules { round: 0, yield_limit: 0, admission: Admission::Slurm };
+/// The id of a job that is not submitted.
+const NEW: &str = "new";
 
 pub struct ForecastSettings {
     /// `None` for the cluster that this machine belongs to.
@@ -50,19 +49,6 @@ pub enum Subject {
         user: Option<String>,
     },
     Wish(Wish),
-}
-
-/// Times are seconds since 1970, and `None` where too many futures never start the job.
-#[derive(Debug, Clone, Default, Serialize)]
-pub struct Start {
-    pub job_id: String,
-    pub start_p10: Option<i64>,
-    pub start_p50: Option<i64>,
-    pub start_p90: Option<i64>,
-    /// The word that `squeue` has for why it waits.
-    pub reason: String,
-    pub partition: String,
-    pub user: String,
 }
 
 pub struct Forecast {
@@ -86,122 +72,41 @@ pub struct Forecast {
 }
 
 pub fn forecast(settings: &ForecastSettings) -> Result<Forecast> {
+    // 1. The site as it was at the moment.
     let mut reading = match &settings.site {
         Some(path) => Reading::of_dump(path, settings.now.as_ref(), &settings.replay)?,
         None => Reading::of_cluster(settings.since, &settings.replay)?,
     };
     let history = settings.history.as_deref().map(|path| reading.history(path)).transpose()?;
-    let Reading { loaded, plan, policy, now, epoch, queue, sources, .. } = reading;
-    let (trace, no_site) = (&loaded.trace, || Error::Unsuitable("the dump is no site".into()));
-    let site = trace.catalog.site.as_deref().ok_or_else(no_site)?;
-    let mut present = Present::of(trace, site, &plan, epoch, now - epoch);
+    let Reading { loaded, site, plan, policy, now, epoch, queue, sources, .. } = reading;
+    let (trace, sidelined) = (&loaded.trace, &site.loose_ends.sidelined);
+    let mut present = Present::of(trace, &site, &plan, epoch, now - epoch);
     let running = present.stays.iter().filter(|stay| stay.end.is_none()).count();
     let mut finished = present.stays.len() - running;
     if let Some(history) = &history {
         finished += present.learn_from(&history.trace, history.trace.epoch.map(|own| own - epoch), trace);
     }
-    let wish = if let Subject::Wish(wish) = &settings.subject { Some(wish) } else { None };
-    let owner = wish.map(|wish| wish.owner(&present, &plan.config)).transpose()?;
-    let places = wish.map(|wish| wish.place(&mut present, &plan.config)).transpose()?.unwrap_or_default();
-
-    // The pending tasks of an array share its record.
-    let record_of = |id: &str| id.split('_').next().unwrap_or_default().to_owned();
-    let pending = queue.iter().filter(|job| !job.is_running);
-    let live: FxHashMap<String, _> =
-        pending.map(|job| (if job.id.contains('[') { record_of(&job.id) } else { job.id.clone() }, job)).collect();
-    let live_of = |id: &str| live.get(id).or_else(|| live.get(&record_of(id))).copied();
-    let mut catalog = present.settle(FxHashMap::default());
-    if !live.is_empty() {
-        let player = Player::new(
-            &present,
-            catalog.clone(),
-            catalog.site.clone().ok_or_else(no_site)?,
-            &policy,
-            RULES,
-            &trace.recorded_nodes,
-        )?;
-        let real =
-            |job: &Request| live_of(trace.id(job)).filter(|live| live.eligible.is_some()).map(|live| live.priority);
-        let lifts = lifts(
-            present.pending.iter().zip(player.priorities()?).filter_map(|(job, own)| Some((job.row, real(job)?, own))),
-        );
-        catalog = present.settle(lifts);
-    }
-    let player = Player::new(
-        &present,
-        catalog.clone(),
-        catalog.site.clone().ok_or_else(no_site)?,
-        &policy,
-        RULES,
-        &trace.recorded_nodes,
-    )?;
-    let (mut starts, mut draws) = (Vec::new(), 0);
-    let mut foretell = |pending: &[Request], wanted: &[usize], id_of: &dyn Fn(&Request) -> String| {
-        let (times, reasons, count) = play_all(&player, pending, wanted, settings)?;
-        draws = count;
-        let start = |(&job, [start_p10, start_p50, start_p90]): (&usize, [Option<i64>; 3])| {
-            let (request, job_id) = (&pending[job], id_of(&pending[job]));
-            let reason = match (live_of(&job_id).filter(|live| live.reason != "None"), reasons[job]) {
-                (Some(live), _) => live.reason.clone(),
-                _ if request.submit > present.now => "BeginTime".into(),
-                (_, "") => "AccountingPolicy".into(),
-                (_, word) => word.into(),
-            };
-            let (partition, user) =
-                (catalog.partitions.get(request.partition).into(), catalog.users.get(request.user).into());
-            Start { job_id, start_p10, start_p50, start_p90, reason, partition, user }
-        };
-        let seconds = times
-            .into_iter()
-            .map(|times| times.map(|time| time.map(|time| (epoch + time + SECOND - 1).div_euclid(SECOND))));
-        Ok::<_, Error>(wanted.iter().zip(seconds).map(start).collect::<Vec<_>>())
+    let (owner, places) = match &settings.subject {
+        Subject::Wish(wish) => (Some(wish.owner(&present, &plan.config)?), wish.place(&mut present, &plan.config)?),
+        Subject::Pending { .. } => (None, Vec::new()),
     };
-    match &settings.subject {
-        Subject::Wish(wish) => {
-            for (partition, job) in places {
-                starts.extend(match job {
-                    Ok(job) => {
-                        foretell(&[&present.pending[..], &[job]].concat(), &[present.pending.len()], &|_| "new".into())?
-                    }
-                    Err(reason) => vec![Start {
-                        job_id: "new".into(),
-                        reason: reason.into(),
-                        partition,
-                        user: wish.user.clone(),
-                        ..Start::default()
-                    }],
-                });
-            }
-        }
-        Subject::Pending { ids, user } => {
-            let is_named = |id: &str, asked: &String| id == asked || id.split(['_', '+']).next() == Some(asked);
-            let is_wanted = |id: &str, own: &str| {
-                (ids.is_empty() || ids.iter().any(|asked| is_named(id, asked)))
-                    && user.as_ref().is_none_or(|user| user == own)
-            };
-            let wanted =
-                Vec::from_iter((0..present.pending.len()).filter(|&at| {
-                    is_wanted(trace.id(&present.pending[at]), catalog.users.get(present.pending[at].user))
-                }));
-            starts = foretell(&present.pending, &wanted, &|job| trace.id(job).into())?;
-            let sidelined = site.loose_ends.sidelined.iter().filter(|own| is_wanted(&own.id, &own.user));
-            starts.extend(sidelined.cloned().map(|own| Start {
-                job_id: own.id,
-                reason: own.reason,
-                partition: own.partition,
-                user: own.user,
-                ..Start::default()
-            }));
-            if let Some(id) = ids.iter().find(|asked| !starts.iter().any(|start| is_named(&start.job_id, asked))) {
-                let has_started = present
-                    .stays
-                    .iter()
-                    .any(|stay| (stay.request.row as usize) < trace.ids.len() && is_named(trace.id(&stay.request), id));
-                let state = if has_started { "has started already" } else { "is not among the pending jobs" };
-                return Err(Error::Unsuitable(format!("job {} {state}", quoted(id))));
-            }
-        }
+    present.settle();
+
+    // 2. A live queue has the real priorities.
+    let player_with = |lifts| Player::new(&present, lifts, &policy, &trace.recorded_nodes);
+    let (mut player, live) = (player_with(FxHashMap::default())?, LiveJobs::of(&queue));
+    if !queue.is_empty() {
+        let priorities = present.pending.iter().zip(player.priorities()?);
+        player = player_with(live.lifts(priorities.map(|(job, priority)| (job.row, trace.id(job), priority))))?;
     }
+
+    // 3. Its futures.
+    let teller =
+        Teller { player: &player, present: &present, live: &live, epoch, seed: settings.seed, draws: settings.draws };
+    let (mut starts, draws) = match &settings.subject {
+        Subject::Wish(wish) => of_wish(&teller, places, &wish.user)?,
+        Subject::Pending { ids, user } => of_pending(&teller, trace, sidelined, ids, user.as_deref())?,
+    };
     starts
         .sort_by_key(|start| [start.start_p50, start.start_p90, start.start_p10].map(|time| time.unwrap_or(i64::MAX)));
     let doubts = [
@@ -216,10 +121,10 @@ pub fn forecast(settings: &ForecastSettings) -> Result<Forecast> {
         }),
     ];
     Ok(Forecast {
-        now: (now + SECOND - 1).div_euclid(SECOND),
+        now: whole_seconds(now),
         starts,
         running,
-        pending: present.pending.len() + site.loose_ends.sidelined.len(),
+        pending: present.pending.len() + sidelined.len(),
         finished,
         draws,
         owner,
@@ -231,41 +136,49 @@ pub fn forecast(settings: &ForecastSettings) -> Result<Forecast> {
     })
 }
 
-/// From each job's row, its real priority and the formula's. The difference holds what the dump lacks: a nice value, a site
-/// factor, or older use. What all jobs share of it is left out, since later jobs will have that too.
-fn lifts(priorities: impl Iterator<Item = (u32, u32, u32)>) -> FxHashMap<u32, f64> {
-    let lifts = Vec::from_iter(priorities.map(|(row, real, own)| (row, f64::from(real) - f64::from(own))));
-    let usual = percentile(&mut Vec::from_iter(lifts.iter().map(|&(_, lift)| lift)), 50).unwrap_or(0.0);
-    lifts.into_iter().map(|(row, lift)| (row, lift - usual)).collect()
+/// Each partition is tried by itself, under the same futures.
+fn of_wish(teller: &Teller, places: Vec<Placed>, user: &str) -> Result<(Vec<Start>, u64)> {
+    let (pending, mut starts, mut fewest) = (&teller.present.pending, Vec::new(), None);
+    for (partition, job) in places {
+        match job {
+            Ok(job) => {
+                let (own, draws) = teller.tell(&[&pending[..], &[job]].concat(), &[(pending.len(), NEW)])?;
+                starts.extend(own);
+                fewest = Some(draws.min(fewest.unwrap_or(draws)));
+            }
+            Err(reason) => {
+                starts.push(Sidelined { id: NEW.into(), user: user.into(), partition, reason: reason.into() }.into())
+            }
+        }
+    }
+    Ok((starts, fewest.unwrap_or(0)))
 }
 
-type Percentiles = [Option<Millis>; 3];
-
-/// The 10th, 50th and 90th percentile of each wanted job's start; why each pending job waits; and the futures played.
-fn play_all(
-    player: &Player,
-    pending: &[Request],
-    wanted: &[usize],
-    settings: &ForecastSettings,
-) -> Result<(Vec<Percentiles>, Vec<&'static str>, u64)> {
-    let play = |numbers: std::ops::Range<u64>| {
-        let one = |number| {
-            let play = player.play(pending, wanted, settings.seed, number)?;
-            let starts = Vec::from_iter(wanted.iter().map(|&job| play.starts[job].unwrap_or(Millis::MAX)));
-            Ok((starts, play.effort, if number == 0 { play.reasons } else { Vec::new() }))
+fn of_pending(
+    teller: &Teller,
+    trace: &Trace,
+    sidelined: &[Sidelined],
+    ids: &[String],
+    user: Option<&str>,
+) -> Result<(Vec<Start>, u64)> {
+    let is_named = |id: &str, asked: &str| id == asked || id.split(['_', '+']).next() == Some(asked);
+    let is_wanted = |id: &str, own: &str| {
+        (ids.is_empty() || ids.iter().any(|asked| is_named(id, asked))) && user.is_none_or(|user| user == own)
+    };
+    let Present { pending, stays, names, .. } = teller.present;
+    let wanted = pending.iter().enumerate().filter(|(_, job)| is_wanted(trace.id(job), names.users.get(job.user)));
+    let wanted = Vec::from_iter(wanted.map(|(at, job)| (at, trace.id(job))));
+    let sidelined = sidelined.iter().filter(|own| is_wanted(&own.id, &own.user));
+    let found = || wanted.iter().map(|&(_, id)| id).chain(sidelined.clone().map(|own| own.id.as_str()));
+    if let Some(asked) = ids.iter().find(|asked| !found().any(|id| is_named(id, asked))) {
+        let mut own = stays.iter().map(|stay| &stay.request).filter(|job| (job.row as usize) < trace.ids.len());
+        let state = if own.any(|job| is_named(trace.id(job), asked)) {
+            "has started already"
+        } else {
+            "is not among the pending jobs"
         };
-        numbers.into_par_iter().map(one).collect::<Result<Vec<_>>>()
-    };
-    let first = settings.draws.map_or(*DRAWS.start(), u64::from);
-    let mut plays = play(0..first)?;
-    let effort: u64 = plays.iter().map(|(_, effort, _)| effort).sum();
-    let count = settings.draws.map_or((EFFORT * first / effort.max(1)).clamp(*DRAWS.start(), *DRAWS.end()), u64::from);
-    plays.extend(play(first..count)?);
-    let of_job = |job: usize| {
-        let mut starts = Vec::from_iter(plays.iter().map(|(starts, ..)| starts[job]));
-        starts.sort_unstable();
-        [10, 50, 90]
-            .map(|percent| Some(starts[nearest_rank(starts.len(), percent)]).filter(|&time| time != Millis::MAX))
-    };
-    Ok(((0..wanted.len()).map(of_job).collect(), plays.swap_remove(0).2, count))
+        return Err(Error::Unsuitable(format!("job {} {state}", quoted(asked))));
+    }
+    let (starts, draws) = teller.tell(pending, &wanted)?;
+    Ok((starts.into_iter().chain(sidelined.cloned().map(Start::from)).collect(), draws))
 }

@@ -5,6 +5,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 use rand_distr::StandardNormal;
+use rustc_hash::FxHashMap;
 
 use super::arrivals;
 use super::present::Present;
@@ -12,13 +13,17 @@ use super::run_times::as_long_again;
 use crate::core::engine::{Change, Cluster, Future, Job, JobId, Past, Ranked, Reason, Sim, Sink, State};
 use crate::core::error::Result;
 use crate::core::estimate::Traits;
-use crate::core::policy::{AnyScheduler, Event, Judges, OwnedJudges, Policy, Rules};
+use crate::core::policy::{Admission, Controller, Event, Judges, OwnedJudges, Policy, Rules};
 use crate::core::workload::site::{Calendar, Outage, Site};
 use crate::core::workload::time::{DAY, MINUTE, Millis, SECOND};
 use crate::core::workload::{Catalog, RecordedNodes, Request};
 
 /// A job that has not started by then counts as one that never does.
 const HORIZON: Millis = 365 * DAY;
+/// Past this much work, as the scheduler counts it, its regular passes come only so often in the time that has been played.
+const EXACT_EFFORT: u64 = 2_000_000;
+const STEPS: Millis = 20;
+const RULES: Rules = Rules { round: 0, yield_limit: 0, admission: Admission::Slurm };
 /// Even with true run times the mock is off for single jobs. This is the deviation of the log of a wait that stands for that.
 const MOCK_ERROR: f64 = 0.25;
 /// A real pass takes up to this long to start a job.
@@ -44,6 +49,13 @@ pub struct Play {
     pub effort: u64,
 }
 
+impl Play {
+    pub fn of_only(self, jobs: &[usize]) -> Self {
+        let (starts, reasons) = jobs.iter().map(|&job| (self.starts[job], self.reasons[job])).unzip();
+        Self { starts, reasons, ..self }
+    }
+}
+
 struct Drawn<'d> {
     player: &'d Player<'d>,
     requests: Vec<Request>,
@@ -60,14 +72,15 @@ struct Watch {
 impl<'p> Player<'p> {
     pub fn new(
         present: &'p Present,
-        catalog: Arc<Catalog>,
-        site: Arc<Site>,
+        lifts: FxHashMap<u32, f64>,
         policy: &'p Policy,
-        rules: Rules,
         nodes: &'p RecordedNodes,
     ) -> Result<Self> {
+        let site =
+            Arc::new(Site { lifts, ..present.builder.clone().finish(present.jobs.clone(), Calendar::default()) });
+        let catalog = Arc::new(Catalog { site: Some(site.clone()), ..present.names.clone() });
         let (mut judges, mut state) =
-            (policy.judges(&catalog, rules)?, State::new(Cluster::new(catalog.clone(), present.now), None));
+            (policy.judges(&catalog, RULES)?, State::new(Cluster::new(catalog.clone(), present.now), None));
         let mut turns = Vec::new();
         for stay in &present.stays {
             let job = state.submit(stay.request);
@@ -130,10 +143,9 @@ impl<'p> Player<'p> {
             self.present.outages.iter().map(outage).collect(),
             self.present.bookings.clone(),
         );
-        let mut sim = Sim::new(
-            self.state(),
-            AnyScheduler::with_calendar(self.policy, self.site.clone(), calendar, self.judges()),
-        );
+        let controller =
+            Controller::new(self.policy, Admission::Slurm, self.site.clone(), calendar.into(), self.judges());
+        let mut sim = Sim::new(self.state(), controller);
         let mut future = Drawn { player: self, requests, seed: random.random() };
         let play = Play { starts: vec![None; pending.len()], reasons: vec![""; pending.len()], effort: 0 };
         let mut watch = Watch { places, play, is_first_round: true };
@@ -145,6 +157,9 @@ impl<'p> Player<'p> {
                 |&job: &usize| starts[job].is_none() && (!reasons[job].is_empty() || pending[job].submit > *now);
             if !wanted.iter().any(is_open) || (now + ahead > last_known && sim.state().jobs().next().is_none()) {
                 break;
+            }
+            if sim.scheduler().effort() > EXACT_EFFORT {
+                sim.scheduler_mut().slow_down(ahead / STEPS);
             }
             ahead += ahead / 4 + MINUTE;
         }

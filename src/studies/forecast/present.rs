@@ -1,7 +1,5 @@
 //! A site at one moment: what is over, what runs and what waits.
 
-use std::sync::Arc;
-
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::run_times::RunTimes;
@@ -22,7 +20,7 @@ pub struct Stay {
 
 /// Times are on the trace's clock.
 pub struct Present {
-    /// It lacks its site until [`Self::settle`].
+    /// Without its site, which is still with the builder.
     pub names: Catalog,
     pub builder: SiteBuilder,
     /// By [`Request::row`]. The trace's own come first.
@@ -200,11 +198,9 @@ impl Present {
     }
 
     /// Ends the adding of jobs.
-    pub fn settle(&mut self, lifts: FxHashMap<u32, f64>) -> Arc<Catalog> {
+    pub fn settle(&mut self) {
         self.arrivals.retain(|job| job.submit >= self.known_from);
         self.arrivals.sort_by_key(|job| job.submit);
         self.run_times.settle();
-        let site = Site { lifts, ..self.builder.clone().finish(self.jobs.clone(), Default::default()) };
-        Arc::new(Catalog { site: Some(site.into()), ..self.names.clone() })
     }
 }

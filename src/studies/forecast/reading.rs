@@ -1,12 +1,13 @@
 //! From a dump or the live cluster to the site as it was at one moment.
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use crate::core::error::{Error, Result};
 use crate::core::policy::Policy;
-use crate::core::workload::site::SitePlan;
+use crate::core::workload::site::{Site, SitePlan};
 use crate::core::workload::time::{Millis, Span};
-use crate::edges::input::{LoadedTrace, Source, TRACE_FIELDS, Table};
+use crate::edges::input::{Field, LoadedTrace, Source, TRACE_FIELDS, Table};
 use crate::edges::site::folder;
 use crate::edges::slurm::live::LiveJob;
 use crate::edges::slurm::live_site::{self, LiveSite};
@@ -14,6 +15,7 @@ use crate::studies::replay::{Moment, ReplaySettings, SideFiles, TraceFile, load_
 
 pub struct Reading {
     pub loaded: LoadedTrace,
+    pub site: Arc<Site>,
     pub plan: SitePlan,
     pub policy: Policy,
     /// On the clock of the dump, where the trace begins at `epoch`.
@@ -74,19 +76,33 @@ impl Reading {
         let mut side = SideFiles::read(trace, &mut sources)?;
         let plan = SitePlan { now, ..side.require_nodes()?.clone() };
         let table = Table::open_with(&trace.source, &settings.table, TRACE_FIELDS)?;
+        if !table.has(Field::Start) {
+            let problem =
+                "it has no column Start, so it does not say which jobs run and which wait; `ares collect` writes one";
+            return Err(Error::in_file(table.file(), problem));
+        }
         let (mut loaded, _) = load_trace(&table, &settings.cluster, &settings.table, &[], Some(&plan), &trace.given)?;
         let jobs = &loaded.trace;
         loaded.read.take_up(&side.against(jobs, &jobs.whole(), loaded.capacity_origin));
-        let now = now.or(jobs.catalog.site.as_ref().map(|site| site.loose_ends.time)).filter(|&time| time > 0);
-        let (Some(now), Some(policy), true) =
-            (now, side.own_policy(), jobs.epoch.is_some() || jobs.requests.is_empty())
-        else {
+        let site = jobs.catalog.site.clone().filter(|_| jobs.epoch.is_some() || jobs.requests.is_empty());
+        let now = now.or(site.as_ref().map(|site| site.loose_ends.time)).filter(|&time| time > 0);
+        let (Some(site), Some(now), Some(policy)) = (site, now, side.own_policy()) else {
             return Err(Error::in_file(
                 trace.source.name(),
                 "it has no job with a date, so there is no moment to start from",
             ));
         };
-        Ok(Self { epoch: jobs.epoch.unwrap_or(now), loaded, plan, policy, now, queue: Vec::new(), sources, settings })
+        Ok(Self {
+            epoch: jobs.epoch.unwrap_or(now),
+            loaded,
+            site,
+            plan,
+            policy,
+            now,
+            queue: Vec::new(),
+            sources,
+            settings,
+        })
     }
 
     /// A dump of `sacct` is read as one of this cluster.

@@ -115,7 +115,7 @@ pub fn hold_to_max_time(trace: &mut Trace, recorded: &SiteConfig) -> Vec<String>
     replace(trace, jobs);
     let told = site.config.partitions.iter().zip(lowered).zip(counts).filter_map(|((own, limit), (shortened, rejected, work))| {
         let (name, limit) = (&own.name, spoken(limit.filter(|_| shortened + rejected > 0)?));
-        let lost = format!(" {rejected} ran for longer, and are rejected with their {work:.0} CPU-hours, which alone shortens the others' waits.");
+        let lost = format!(" Those that ran for longer are rejected, which alone shortens other waits: {rejected}, with {work:.1} CPU-hours of work.");
         Some(format!("In {name}, {shortened} jobs asked for more than {limit} and needed less; they now ask for that.{}", if rejected > 0 { &lost } else { "" }))
     });
     told.collect()

@@ -58,7 +58,8 @@ impl NodeChange {
             Amount::Share(share) => ((share.abs() * all.len() as f64).round().max(1.0) * share.signum()) as i64,
         };
         let (model, number) = (alike[0], count.unsigned_abs() as usize);
-        let like = format!("like {} ({})", config.nodes[model].name, described(config.nodes[model].size));
+        let size = described(config.nodes[model].size);
+        let like = format!("like {} ({size})", config.nodes[model].name);
         if count < 0 {
             let Some(gone) =
                 alike.len().checked_sub(number).map(|kept| &alike[kept..]).filter(|_| number < usable(config).count())
@@ -72,7 +73,7 @@ impl NodeChange {
                 config.nodes[node].size = Amounts::default();
                 config.partitions.iter_mut().for_each(|partition| partition.nodes.remove(node));
             }
-            return Ok(format!("It takes away {}, {like}.", names(config, gone)));
+            return Ok(format!("It takes away {} ({size}).", names(config, gone)));
         }
         if (config.nodes.len() + number) as u64 > limits::NODES {
             return Err(Error::Usage(format!("that is past the limit of {} nodes", limits::NODES)));

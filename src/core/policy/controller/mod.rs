@@ -106,6 +106,10 @@ impl<J: Judges> Controller<J> {
         Self { judges, site, core }
     }
 
+    pub fn slow_down(&mut self, step: Millis) {
+        self.core.timers.slow_down(step);
+    }
+
     /// The jobs that its passes have looked at: a measure of the work done that is the same on any machine.
     pub fn effort(&self) -> u64 {
         self.core.effort

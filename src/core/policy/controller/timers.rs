@@ -57,6 +57,14 @@ impl Timers {
         }
     }
 
+    /// From now on, the regular passes and the periods are at least this far apart.
+    pub fn slow_down(&mut self, step: Millis) {
+        for timer in [&mut self.main, &mut self.backfill] {
+            timer.interval = timer.interval.map(|own| own.max(step));
+        }
+        self.period = self.period.max(step);
+    }
+
     /// Something has happened that brings a short main pass at once.
     pub fn note_event(&mut self, cluster: &Cluster) {
         self.has_event = true;

@@ -51,13 +51,18 @@ pub fn document(found: &Forecast, top: usize) -> Document {
     document.verdict.extend(match (&found.owner, &found.starts[..]) {
         (Some(_), [first, ..]) => Some(told(format!("It would start first in {},", named(&first.partition)), first)),
         (None, [only]) => Some(told(format!("Job {} should start", only.job_id), only)),
-        (_, []) => Some("No such job is pending.".into()),
+        (_, []) if found.pending > 0 => Some("That user has no pending job.".into()),
         _ => None,
     });
-    document.verdict.push(format!(
-        "As of {}, {} jobs run and {} are pending. That state was played forward {} times, with run times drawn from {} finished jobs.",
-        moment(found.now), count(found.running), count(found.pending), found.draws, count(found.finished)
-    ));
+    let (running, pending, finished) = (count(found.running), count(found.pending), count(found.finished));
+    let method = format!(
+        " That state was played forward {} times, with run times drawn from {finished} finished jobs.",
+        found.draws
+    );
+    let method = if found.starts.iter().any(|start| start.start_p10.is_some()) { &method } else { "" };
+    document
+        .verdict
+        .push(format!("As of {}, {running} jobs run and {pending} are pending.{method}", moment(found.now)));
     if found.starts.len() > 1 {
         let row = |start: &Start| {
             let own = [start.job_id.clone(), start.user.clone()].into_iter().filter(|_| found.owner.is_none());
