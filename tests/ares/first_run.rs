@@ -82,7 +82,9 @@ fn the_example_in_each_commands_help_works() {
     // `advise` and `collect` need a cluster, and the Slurm tests run them.
     for command in commands.into_iter().filter(|command| !["help", "advise", "collect"].contains(command)) {
         let help = folder.run(&format!("{command} --help"));
-        let example = help.split_once("Example:\n  ares ").unwrap_or_else(|| panic!("{command} has no example")).1;
+        let examples = help.split_once("\nExample").unwrap_or_else(|| panic!("{command} has no example")).1;
+        // Any others may need a cluster too.
+        let example = examples.split("\n  ares ").nth(1).unwrap();
         assert!(!folder.run(example).is_empty() || folder.path("man1/ares-replay.1").exists(), "{example}");
     }
 }

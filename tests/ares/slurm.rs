@@ -196,8 +196,8 @@ fn advice_that_is_left_running_reports_and_cleans_up() {
     assert_eq!(rated("--tokens gpus --capacity 8"), [0, 0, 4]);
 
     cluster.folder.write("labels.csv", format!("tokens,Comment,Priority\n{}", "1,1,90\n1,5,50\n1,9,10\n".repeat(30)));
-    cluster.run("ares train labels.csv --add-numeric Comment -o own.ares");
-    let json = cluster.json("ares advise own.ares --range 8 --shadow shadow.jsonl --where limit=10,20,30");
+    cluster.run("ares train labels.csv --add-numeric Comment --drop quota -o own.ares");
+    let json = cluster.json("ares advise own.ares --range 8 --shadow shadow.jsonl --where TimelimitRaw=10,20,30");
     assert_eq!(json["applied"], false);
     let recorded: Value = serde_json::from_str(&cluster.folder.text("shadow.jsonl")).unwrap();
     assert_eq!(
