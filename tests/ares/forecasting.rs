@@ -63,8 +63,21 @@ fn a_job_that_is_not_submitted_is_tried_in_each_partition() {
     assert_near(&json, 1, 20.0);
     assert_eq!(
         places(&forecast(&folder, "--time 11:00:00 --gpus 4")),
-        [r#""p" "PartitionConfig""#, r#""gpu" "PartitionTimeLimit""#]
+        [r#""gpu" "PartitionTimeLimit""#, r#""p" "PartitionConfig""#]
     );
+    assert!(folder.fails(1, "forecast site --time 1h --account anne").contains("ann"));
+    assert!(forecast(&folder, "--time 1h --user anne")["warnings"].to_string().contains("no job and no account"));
+}
+
+#[test]
+fn a_wait_for_maintenance_is_certain() {
+    let folder = site(&[("71", "ann", "gpu", "cpu=4", NOW, None, None, 50)]);
+    let [from, until] = [20, 620].map(|minutes| EPOCH + NOW + 60 * minutes);
+    folder.write("booked.psv", format!("Name|TimeStart|TimeEnd|Nodes|Flags\nm|{from}|{until}|n1,g1|MAINT\n"));
+    let json = forecast(&folder, "--reservations booked.psv");
+    for percentile in ["p10", "p90"] {
+        assert!((620.0..622.0).contains(&minutes(&json, 0, percentile)), "{}", json["jobs"][0]);
+    }
 }
 
 #[test]

@@ -26,6 +26,8 @@ enum Column {
     Partition,
     Constraints,
     Reservation,
+    RequiredNodes,
+    ExcludedNodes,
 }
 
 pub struct Asks {
@@ -33,7 +35,7 @@ pub struct Asks {
     /// The cluster that the jobs ran on. Its nodes say which jobs had them whole.
     ran_on: Arc<SiteConfig>,
     /// By [`Column`].
-    columns: [Option<usize>; 12],
+    columns: [Option<usize>; 14],
     node_list: Option<usize>,
     /// Few jobs ask for anything new, so each way to ask is only read once.
     known: FxHashMap<String, u32>,
@@ -79,6 +81,8 @@ impl Asks {
                 of(Field::Partition),
                 named("Constraints"),
                 named("Reservation"),
+                named("ReqNodeList"),
+                named("ExcNodeList"),
             ],
             node_list: named("NodeList"),
             known: FxHashMap::default(),
@@ -199,6 +203,10 @@ impl Asks {
             _ => String::new(),
         };
 
+        let [required, excluded] = [Column::RequiredNodes, Column::ExcludedNodes].map(|column| {
+            let list = self.list_of(self.text(row, column));
+            self.recorded.lists[list as usize].to_vec()
+        });
         let reservation = self.text(row, Column::Reservation);
         self.has_memory |= memory.is_some();
         Ok(Ask {
@@ -209,6 +217,9 @@ impl Asks {
             held_gpu_type: if let [(kind, _)] = &given.typed_gpus[..] { kind.clone() } else { gpu_type.clone() },
             gpu_type,
             constraint: self.text(row, Column::Constraints).into(),
+            // A job that needs more nodes than it names may have any beside those.
+            only_nodes: if required.len() as u64 >= nodes { required } else { Vec::new() },
+            excluded_nodes: excluded,
             booking: (!reservation.is_empty()).then(|| self.reservations.intern(reservation)),
         })
     }

@@ -36,6 +36,7 @@ pub use job_rows::ImportanceMap;
 pub use job_table::JobTable;
 pub use quotas::read_quotas;
 pub use raw_features::raw_schema;
+pub use rewind::is_stuck;
 pub use sacct::SACCT_FIELDS;
 pub use settings::{ClusterSettings, Pair, TableSettings};
 pub use site_rows::FITS_NO_NODES;

@@ -13,6 +13,12 @@ pub enum Then {
     Known,
 }
 
+/// Whether Slurm's reason for a wait says that the job cannot start until someone changes it or its partition.
+pub fn is_stuck(reason: &str) -> bool {
+    let is_refused = ["Partition", "Invalid", "BadConstraints"].iter().any(|start| reason.starts_with(start));
+    is_refused || reason.contains("PerJob") || reason.ends_with("NotAllowed")
+}
+
 /// Takes out of the job what happened after `now`. `reason` is the row's, and only counts while the job is pending.
 pub fn rewind(row: &Row, reason: &str, job: &mut JobRow, now: Millis) -> Result<Then> {
     let times = &mut job.times;
@@ -26,7 +32,7 @@ pub fn rewind(row: &Row, reason: &str, job: &mut JobRow, now: Millis) -> Result<
     let reason = if job.unfinished == Some(NEVER_STARTED) && times.end.is_none() { reason } else { "" };
     let is_eligible = job.request.submit <= now && (row.time(Field::Eligible)?.is_some() || !row.has(Field::Eligible));
     // Only a begin time says beforehand when a job will be eligible.
-    if start.is_none() && !is_eligible && reason != "BeginTime" {
+    if start.is_none() && (is_stuck(reason) || (!is_eligible && reason != "BeginTime")) {
         return Ok(Then::NotEligible(if ["", "None"].contains(&reason) { "NotEligible" } else { reason }.into()));
     }
     let elapsed = start.map_or(0, |start| now - start);

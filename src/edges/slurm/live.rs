@@ -13,7 +13,7 @@ use crate::core::workload::NO_LIMIT;
 use crate::core::workload::time::{Millis, SECOND, Span, round_millis};
 use crate::edges::input::cell::duration;
 use crate::edges::input::settings::TokenKind;
-use crate::edges::input::{SACCT_FIELDS, Source, tres_count};
+use crate::edges::input::{SACCT_FIELDS, Source, is_stuck, tres_count};
 
 const FIELDS: [&str; 18] = [
     "JobArrayID",
@@ -35,8 +35,8 @@ const FIELDS: [&str; 18] = [
     "Partition",
     "Name",
 ];
-/// More fields, which are only passed on: each with its header in `sacct`.
-pub(super) const PASSED_ON: [(&str, &str); 8] = [
+/// More fields, which are only passed on: each with its header in a dump.
+pub(super) const PASSED_ON: [(&str, &str); 10] = [
     ("NodeList", "NodeList"),
     ("Reservation", "Reservation"),
     ("Feature", "Constraints"),
@@ -45,6 +45,8 @@ pub(super) const PASSED_ON: [(&str, &str); 8] = [
     ("GroupName", "Group"),
     ("WorkDir", "WorkDir"),
     ("Licenses", "Licenses"),
+    ("ReqNodes", "ReqNodeList"),
+    ("ExcNodes", "ExcNodeList"),
 ];
 const ENDED: [&str; 10] = ["BF", "CA", "CD", "DL", "F", "NF", "OOM", "PR", "RV", "TO"];
 /// Beside these, a job that is not pending has been requeued, and has yet to come back.
@@ -59,7 +61,7 @@ pub struct LiveJob {
     pub start: Option<Millis>,
     pub is_running: bool,
     pub submit: Millis,
-    /// `None` while it is held, or waits for a dependency or its begin time.
+    /// `None` while it is held, cannot run as it asks, or waits for a dependency or its begin time.
     pub eligible: Option<Millis>,
     /// When it became eligible, or will by its begin time.
     pub joins: Option<Millis>,
@@ -194,7 +196,8 @@ fn parse_queue(output: &str, mark: &str, tokens: Option<TokenKind>, now: Millis)
         };
         let (priority, is_running) =
             (priority.parse::<u32>().map_err(|_| unexpected(priority))?, ON_NODES.contains(&state));
-        let is_held = priority == 0 || reason.starts_with("JobHeld") || reason.starts_with("Dependency");
+        let is_held =
+            priority == 0 || reason.starts_with("JobHeld") || reason.starts_with("Dependency") || is_stuck(reason);
         let joins = time(eligible).filter(|_| is_running || (state == "PD" && !is_held));
         jobs.push(LiveJob {
             id: id.into(),
@@ -285,6 +288,18 @@ mod tests {
         assert_eq!(parse_factors("7 0 500 0 0 0 0 0 0 0 cpu=500,mem=0"), Some(("7", Some(0))));
         assert_eq!(parse_factors("7 0 1 0 0 0 0 0 0 0"), Some(("7", Some(0))));
         assert_eq!(parse_factors("7 20 20 0 0 0 0 0 0 0"), Some(("7", Some(20))));
+    }
+
+    #[test]
+    fn a_job_that_cannot_run_as_it_asks_is_not_eligible() {
+        let is_eligible = |reason: &str| {
+            let more = "#".repeat(PASSED_ON.len());
+            let row = format!("7#7#PD#100#100#N/A#4#1#cpu=4#10:00#9#0#{reason}#ann#a#normal#p#name#{more}");
+            parse_queue(&row, "#", None, 200_000).unwrap()[0].eligible.is_some()
+        };
+        let stuck = ["PartitionTimeLimit", "PartitionDown", "QOSMaxWallDurationPerJobLimit", "InvalidQOS"];
+        assert_eq!(stuck.map(is_eligible), [false; 4]);
+        assert_eq!(["Priority", "QOSMaxJobsPerUserLimit", "AssocGrpCpuLimit"].map(is_eligible), [true; 3]);
     }
 
     #[test]

@@ -37,6 +37,10 @@ pub fn cell(job: &LiveJob, header: &str, now: Millis) -> String {
         "QOS" => job.qos.clone(),
         "JobName" => job.name.clone(),
         "Submit" => time(Some(job.submit)),
+        // The mock knows when its reservation begins.
+        "Eligible" if job.reason == "Reservation" && !job.is_running => {
+            time(Some(job.joins.map_or(now, |own| own.min(now))))
+        }
         // Slurm gives an array no such time while its throttle holds it back.
         "Eligible" => time(job.joins.or((job.reason == "JobArrayTaskLimit").then_some(now))),
         "Start" => time(job.start),

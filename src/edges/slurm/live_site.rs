@@ -50,12 +50,12 @@ pub fn read(since: Span) -> Result<LiveSite> {
         warnings.push("PrivateData may hide other users' jobs from you, and then every start comes out too early; ask an operator to run this".into());
     }
     // The name stays last, since it may hold the separator.
-    let headers = [&["Reason"][..], &dump.fields].concat();
+    let headers = [&["Reason", "ReqNodeList", "ExcNodeList"][..], &dump.fields].concat();
     let of_queue = queue
         .iter()
         .map(|job| headers.iter().map(|header| live_rows::cell(job, header, now)).collect::<Vec<_>>().join("|"));
     let lines =
-        [headers.join("|")].into_iter().chain(rows.iter().map(|row| format!("|{}", row.join("|")))).chain(of_queue);
+        [headers.join("|")].into_iter().chain(rows.iter().map(|row| format!("|||{}", row.join("|")))).chain(of_queue);
     let jobs = Source::from_bytes("the cluster", lines.map(|line| line + "\n").collect::<String>());
     Ok(LiveSite { now, queue, jobs, files, warnings })
 }

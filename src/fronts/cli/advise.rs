@@ -124,30 +124,43 @@ pub fn run(args: &Args, mut context: Context) -> Result<()> {
     let Some(every) = args.every else { return cycle(args, &model, &mut adviser, context) };
 
     let must_stop = Arc::new(AtomicBool::new(false));
-    for signal in [SIGINT, SIGTERM] {
+    // A closed terminal stops it too. Under nohup there is none, and that signal stays ignored.
+    #[cfg(unix)]
+    let hangup = std::io::IsTerminal::is_terminal(&std::io::stderr()).then_some(signal_hook::consts::SIGHUP);
+    #[cfg(not(unix))]
+    let hangup = None;
+    for signal in [SIGINT, SIGTERM].into_iter().chain(hangup) {
         // A second signal ends it at once.
         _ = signal_hook::flag::register_conditional_default(signal, must_stop.clone());
         _ = signal_hook::flag::register(signal, must_stop.clone());
     }
     let new_context = || Context::new(context.json, context.given_seed).logged();
+    let mut outcome = Ok(());
     while !must_stop.load(Ordering::SeqCst) {
         match cycle(args, &model, &mut adviser, new_context()) {
+            Ok(()) => {}
             // A missing command will not mend itself; a controller that is down may.
             Err(Error::Slurm(problem)) => console::log(format!("warning: {problem}. Trying again in {every}.")),
-            outcome => outcome.inspect_err(|_| console::log("Stopping."))?,
+            Err(error) => {
+                outcome = Err(error);
+                break;
+            }
         }
         let began = Instant::now();
         while !must_stop.load(Ordering::SeqCst) && began.elapsed() < Duration::from_millis(every.0 as u64) {
             std::thread::sleep(Duration::from_millis(100));
         }
     }
-    write_metrics(args, None)?;
-    console::log(match (args.apply, args.keep) {
-        (false, _) => "Stopping, as asked. Nothing was changed.",
-        (true, true) => "Stopping, as asked. The values stay in place, and `ares advise --undo` restores them.",
-        (true, false) => "Stopping, as asked, and restoring the values.",
-    });
-    if args.apply && !args.keep { undo(&mut adviser, new_context()) } else { Ok(()) }
+    let restores = args.apply && !args.keep && adviser.has_changes();
+    let values = match (restores, adviser.has_changes() && args.apply) {
+        (true, _) => ", and restoring the values.",
+        (false, true) => ". The values stay in place, and `ares advise --undo` restores them.",
+        (false, false) if args.apply => ". No value is left to restore.",
+        (false, false) => ". Nothing was changed.",
+    };
+    console::log(format!("Stopping{}{values}", if outcome.is_ok() { ", as asked" } else { "" }));
+    new_context().warn(write_metrics(args, None).err().map(|error| error.to_string()));
+    outcome.and(if restores { undo(&mut adviser, new_context()) } else { Ok(()) })
 }
 
 fn undo(adviser: &mut Adviser, mut context: Context) -> Result<()> {
@@ -174,9 +187,15 @@ fn record(path: &Path, cycle: &Cycle, lever: Lever) -> Result<()> {
 
 fn cycle(args: &Args, model: &Arc<Model>, adviser: &mut Adviser, mut context: Context) -> Result<()> {
     let (outcome, lever) = (adviser.cycle(model), args.lever());
-    write_metrics(args, outcome.as_ref().ok())?;
+    let shadow = args.shadow.as_ref().zip(outcome.as_ref().ok());
+    let written = write_metrics(args, outcome.as_ref().ok())
+        .and(shadow.map_or(Ok(()), |(path, cycle)| record(path, cycle, lever)));
+    match written {
+        // A full disk must not leave the queue with stale values.
+        Err(error) if args.every.is_some() => context.warn([error.to_string()]),
+        written => written?,
+    }
     let cycle = outcome?;
-    args.shadow.iter().try_for_each(|path| record(path, &cycle, lever))?;
     cycle.read.iter().for_each(|read| context.account(read));
     context.warn(cycle.warnings.iter().cloned());
     context.warn(pages::advise::lateness(&cycle.waits));

@@ -67,7 +67,7 @@ struct WishOptions {
     /// Its GPUs in all
     #[arg(long, value_name = "[TYPE:]N", requires = "time", value_parser = gpus)]
     gpus: Option<(String, u32)>,
-    /// Its memory on each node, as 64G [default: the partition's]
+    /// Its memory on each node, as 64G; 0 for all [default: the partition's]
     #[arg(long, value_name = "SIZE", requires = "time", value_parser = memory)]
     mem: Option<u64>,
     /// The features that its nodes need
@@ -120,7 +120,11 @@ impl Args {
             constraint: own.constraint.clone().unwrap_or_default(),
             is_exclusive: own.exclusive,
             partitions: own.partition.clone(),
-            user: self.user.clone().or_else(|| std::env::var("USER").ok()).unwrap_or_default(),
+            user: self
+                .user
+                .clone()
+                .or_else(|| std::env::var("USER").or_else(|_| std::env::var("LOGNAME")).ok())
+                .unwrap_or_default(),
             account: own.account.clone(),
             qos: own.job_qos.clone(),
         })

@@ -9,12 +9,13 @@ use crate::edges::input::{ExtraReader, Field, Pair, Table, TableSettings, Verdic
 use crate::edges::slurm::live::LiveJob;
 use crate::edges::slurm::live_rows;
 
-/// The jobs that the `filters` keep, with a row of the `extras` for each. A filter on an outcome is for past jobs alone.
+/// The jobs that the `filters` keep, with a row of the `extras` for each. A filter on an outcome is for past jobs alone, and refused unless it `has_past`.
 pub fn select(
     jobs: &[LiveJob],
     filters: &[Pair],
     extras: &[Extra],
     now: Millis,
+    has_past: bool,
     warnings: &mut Vec<Message>,
 ) -> Result<(Vec<LiveJob>, Vec<ExtraColumn>)> {
     if filters.is_empty() && extras.is_empty() {
@@ -29,6 +30,9 @@ pub fn select(
     };
     let (filters, of_past): (Vec<Pair>, Vec<Pair>) =
         filters.iter().cloned().partition(|filter| header_of(&filter.name).is_some());
+    if let Some(filter) = of_past.first().filter(|_| !has_past) {
+        return Err(Error::unknown("column of the queue", &filter.name, all.headers()));
+    }
     warnings.extend(of_past.iter().map(|filter| {
         Message::new(
             format!("the queue has no column {}, so that %s only narrows the past jobs", quoted(&filter.name)),

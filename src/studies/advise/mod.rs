@@ -94,6 +94,11 @@ impl Adviser {
         Ok((jobs, conf, self.journal.insert(journal)))
     }
 
+    /// Whether the journal, once opened, has values to restore.
+    pub fn has_changes(&self) -> bool {
+        self.journal.as_ref().is_some_and(|journal| !journal.entries.is_empty())
+    }
+
     /// Restores the values that are still ours, and says in which journal they were.
     pub fn undo(&mut self) -> Result<(Tally, PathBuf)> {
         let (jobs, _, journal) = self.look(true)?;
@@ -135,7 +140,8 @@ impl Adviser {
         }));
         let range = settings.range.unwrap_or(map.map_or(weights.site_range(), |map| map.range));
         let ((mut past, read), time) = (past(settings, model, &mut warnings)?, live::now());
-        let (jobs, extras) = columns::select(&all, &settings.table.filters, model.extras(), time, &mut warnings)?;
+        let (jobs, extras) =
+            columns::select(&all, &settings.table.filters, model.extras(), time, read.is_some(), &mut warnings)?;
         Arc::make_mut(&mut past.catalog).extras = extras;
         let importance = ImportanceMap::parse(&settings.cluster.importance, &[])?;
         let term = SiteTerm { model: model.clone(), range, refresh: 0 };

@@ -107,9 +107,18 @@ pub fn forecast(settings: &ForecastSettings) -> Result<Forecast> {
         Subject::Wish(wish) => of_wish(&teller, places, &wish.user)?,
         Subject::Pending { ids, user } => of_pending(&teller, trace, sidelined, ids, user.as_deref())?,
     };
-    starts
-        .sort_by_key(|start| [start.start_p50, start.start_p90, start.start_p10].map(|time| time.unwrap_or(i64::MAX)));
+    // Where nothing starts, a partition that has the right nodes tells most about why.
+    starts.sort_by_key(|start| {
+        let times = [start.start_p50, start.start_p90, start.start_p10].map(|time| time.unwrap_or(i64::MAX));
+        (times, start.reason == "PartitionConfig")
+    });
+    let has_accounts = trace.catalog.aus.len() > 1 || !plan.config.associations.named.is_empty();
     let doubts = [
+        owner.as_ref().filter(|[account, _]| account.is_empty() && has_accounts).map(|_| {
+            let text =
+                "that user has no job and no account here, so no account's limits or share apply; check %s, or give %s";
+            Message::new(text, &["user", "account"])
+        }),
         (finished == 0 && running + present.pending.len() > 0).then(|| {
             Message::new(
                 "no job has finished, so run times are guessed from the time limits; %s gives past jobs",
@@ -132,7 +141,7 @@ pub fn forecast(settings: &ForecastSettings) -> Result<Forecast> {
         reads: [loaded.read].into_iter().chain(history.map(|history| history.read)).collect(),
         sources,
         warnings: doubts.into_iter().flatten().collect(),
-        trace: loaded.trace,
+        trace: Trace { epoch: Some(epoch), ..loaded.trace },
     })
 }
 

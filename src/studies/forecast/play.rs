@@ -123,6 +123,18 @@ impl<'p> Player<'p> {
         Ok(scores.into_iter().map(|score| -score as u64 as u32).collect())
     }
 
+    /// The first time from `time` at which the reservations leave the job a node.
+    fn first_allowed(&self, calendar: &Calendar, job: &Request, time: Millis) -> Millis {
+        let (shape, limit, mut first) = (self.site.shape(job), Site::planned_limit(job), Millis::MAX);
+        for node in shape.parts[0].eligible.ones() {
+            first = first.min(calendar.earliest(node, shape.booking, time, limit));
+            if first == time {
+                break;
+            }
+        }
+        first
+    }
+
     /// Goes on until the `wanted` of the `pending` jobs have started.
     pub fn play(&self, pending: &[Request], wanted: &[usize], seed: u64, number: u64) -> Result<Play> {
         let (Present { now, arrivals: past, known_from, .. }, mut random) =
@@ -138,13 +150,13 @@ impl<'p> Player<'p> {
             until: now + MINUTE + as_long_again((now - own.from).max(MINUTE) as f64, &mut random) as Millis,
             ..*own
         };
-        let calendar = Calendar::new(
+        let calendar = Arc::new(Calendar::new(
             self.site.config.nodes.len(),
             self.present.outages.iter().map(outage).collect(),
             self.present.bookings.clone(),
-        );
+        ));
         let controller =
-            Controller::new(self.policy, Admission::Slurm, self.site.clone(), calendar.into(), self.judges());
+            Controller::new(self.policy, Admission::Slurm, self.site.clone(), calendar.clone(), self.judges());
         let mut sim = Sim::new(self.state(), controller);
         let mut future = Drawn { player: self, requests, seed: random.random() };
         let play = Play { starts: vec![None; pending.len()], reasons: vec![""; pending.len()], effort: 0 };
@@ -164,9 +176,12 @@ impl<'p> Player<'p> {
             ahead += ahead / 4 + MINUTE;
         }
         for (start, job) in watch.play.starts.iter_mut().zip(pending) {
-            let (from, error) = (job.submit.max(*now), MOCK_ERROR * random.sample::<f64, _>(StandardNormal));
-            let lag = random.random_range(0..LAG);
-            start.iter_mut().for_each(|start| *start = from + ((*start - from) as f64 * error.exp()) as Millis + lag);
+            let (error, lag) = (MOCK_ERROR * random.sample::<f64, _>(StandardNormal), random.random_range(0..LAG));
+            let Some(start) = start else { continue };
+            // A wait that a reservation imposes is certain.
+            let allowed = |time: Millis| self.first_allowed(&calendar, job, time).min(time.max(*start));
+            let from = allowed(job.submit.max(*now));
+            *start = allowed(from + ((*start - from) as f64 * error.exp()) as Millis) + lag;
         }
         Ok(Play { effort: sim.scheduler().effort() + 60 * u64::from(sim.state().next_id().0), ..watch.play })
     }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use crate::core::error::{Error, Result};
 use crate::core::policy::Policy;
 use crate::core::workload::site::{Site, SitePlan};
-use crate::core::workload::time::{Millis, Span};
+use crate::core::workload::time::{HOUR, Millis, Span, spoken};
 use crate::edges::input::{Field, LoadedTrace, Source, TRACE_FIELDS, Table};
 use crate::edges::site::folder;
 use crate::edges::slurm::live::LiveJob;
@@ -36,8 +36,13 @@ impl Reading {
         let whole = Self::read(&trace, None)?;
         let now =
             now.map(|now| now.time_in(&whole.loaded.trace)).transpose()?.map_or(whole.now, |time| whole.epoch + time);
+        let later = Some(now - whole.now).filter(|&later| later > HOUR);
         drop(whole);
-        Self::read(&trace, Some(now))
+        let mut reading = Self::read(&trace, Some(now))?;
+        if let Some(later) = later {
+            reading.loaded.read.warn(format!("it ends {} before that moment, and has no job since", spoken(later)));
+        }
+        Ok(reading)
     }
 
     pub fn of_cluster(since: Span, settings: &ReplaySettings) -> Result<Self> {

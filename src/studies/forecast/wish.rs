@@ -1,5 +1,7 @@
 //! A job that has not been submitted.
 
+use std::collections::BTreeSet;
+
 use super::present::Present;
 use crate::core::error::{Error, Result};
 use crate::core::workload::Request;
@@ -14,7 +16,7 @@ pub struct Wish {
     pub nodes: Option<u32>,
     pub gpus: u32,
     pub gpu_type: String,
-    /// In megabytes, on each node.
+    /// In megabytes, on each node; 0 for all that a node has.
     pub memory: Option<u64>,
     pub constraint: String,
     pub is_exclusive: bool,
@@ -39,10 +41,15 @@ impl Wish {
             .associations
             .named
             .keys()
-            .filter(|[_, own, _]| *own == user)
+            .filter(|[_, own, _]| *own == user && !user.is_empty())
             .map(|[account, ..]| account.as_str())
             .min();
         let account = self.account.as_deref().or(last.map(|job| names.aus.name(job.au))).or(listed).unwrap_or_default();
+        let listed = config.associations.named.keys().map(|[account, ..]| account.as_str());
+        let known = BTreeSet::from_iter(listed.chain(names.aus.all().skip(1).map(|au| names.aus.name(au))));
+        if self.account.is_some() && !known.is_empty() && !known.iter().any(|own| own.eq_ignore_ascii_case(account)) {
+            return Err(Error::unknown("account", account, known));
+        }
         if let Some(qos) = self.qos.as_ref().filter(|qos| !config.qos.is_empty() && config.qos_named(qos).is_none()) {
             return Err(Error::unknown("QOS", qos, config.qos.iter().map(|own| &own.name)));
         }
@@ -83,6 +90,7 @@ impl Wish {
         let (asked_cpus, (for_cpu, for_node)) = (cpus.max(nodes), own.default_memory);
         let memory = match self.memory {
             None if for_cpu > 0 => for_cpu.saturating_mul(asked_cpus),
+            Some(0) => most(|size| size.memory).saturating_mul(nodes),
             each => each.unwrap_or(for_node).saturating_mul(nodes),
         };
         let cpus = if self.is_exclusive || own.gives_whole_nodes {
@@ -98,7 +106,7 @@ impl Wish {
             gpu_type: self.gpu_type.to_lowercase(),
             held_gpu_type: self.gpu_type.to_lowercase(),
             constraint: self.constraint.clone(),
-            booking: None,
+            ..Ask::default()
         }
     }
 }

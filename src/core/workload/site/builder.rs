@@ -21,6 +21,9 @@ pub struct Ask {
     pub gpu_type: String,
     pub held_gpu_type: String,
     pub constraint: String,
+    /// Empty for any.
+    pub only_nodes: Vec<u32>,
+    pub excluded_nodes: Vec<u32>,
     pub booking: Option<u32>,
 }
 
@@ -149,7 +152,12 @@ impl SiteBuilder {
             let of_type = || gpu_types.iter().filter(|(kind, _)| *kind == ask.gpu_type).map(|(_, count)| count).sum();
             Amounts { gpus: if is_particular && !ask.gpu_type.is_empty() { of_type() } else { size.gpus }, ..*size }
         };
-        let mut eligible: Vec<usize> = partition.nodes.ones().collect();
+        let mut allowed = partition.nodes.clone();
+        if !ask.only_nodes.is_empty() {
+            allowed.intersect_with(&ask.only_nodes.iter().map(|&node| node as usize).collect());
+        }
+        allowed.difference_with(&ask.excluded_nodes.iter().map(|&node| node as usize).collect());
+        let mut eligible: Vec<usize> = allowed.ones().collect();
         eligible.retain(|&node| !is_particular || satisfies(&config.nodes[node], &ask.constraint));
         let widest = eligible.iter().map(|&node| size(node).cpus).max().filter(|&cpus| cpus > 0)?;
         let cpus = u32::try_from(if is_whole { ask.asked_cpus.min(ask.totals.cpus) } else { ask.totals.cpus }).ok()?;

@@ -21,6 +21,7 @@ fn meaning(reason: &str) -> &'static str {
         "PartitionDown" => "the partition is down",
         "AccountingPolicy" => "it alone is past a limit of its QOS or account",
         "NotEligible" => "it is held, or waits for another job",
+        word if word.contains("PerJob") => "it alone is past a limit of its QOS or account",
         word if word.starts_with("JobHeld") => "it is held",
         word if word.starts_with("Dependency") => "it waits for another job",
         word if ["QOS", "Assoc", "Max"].iter().any(|start| word.starts_with(start)) => {
@@ -80,7 +81,7 @@ pub fn document(found: &Forecast, top: usize) -> Document {
             "The time is the median. One future in ten has the start before the range, and one after it.".into()
         }),
         (found.starts.len() > top.max(1))
-            .then(|| format!("{} later jobs are not shown.", count(found.starts.len() - top))),
+            .then(|| format!("Not shown: {} more, which start later.", count(found.starts.len() - top))),
         found.owner.as_ref().zip(found.starts.first()).map(|([account, qos], start)| {
             format!(
                 "The job is taken as one of the user {}, the account {} and the QOS {}, who may use every partition.",

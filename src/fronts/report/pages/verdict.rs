@@ -134,7 +134,10 @@ pub fn reason_for(policy: &str, judgement: &Judgement, is_same: bool, pairs: usi
         (judgement.more_rejected > 0)
             .then(|| format!("the number of jobs that never start by {}", count(judgement.more_rejected))),
     );
-    let [gains, losses] = [gains, losses].map(|figures| enumerated(&figures));
+    let [mut gains, losses] = [gains, losses].map(|figures| enumerated(&figures));
+    if judgement.more_rejected > 0 {
+        gains += " (of the jobs that still start)";
+    }
     match judgement.verdict {
         Verdict::Better => {
             let doubt = judgement.doubt().map(|rise| format!(" It raises {}, though not in every repeat.", told(rise)));
