@@ -30,6 +30,7 @@ pub const NODES: u64 = 100_000;
 pub const PARTITIONS: usize = 1000;
 /// Host names in all the lists of one file together.
 pub const LISTED_HOSTS: u64 = 20_000_000;
+pub const SAMPLED_WINDOWS: usize = 1000;
 pub const SWEEP_CELLS: usize = 100_000;
 /// The largest site factor or nice value that Slurm takes.
 pub const SLURM_FACTOR: u32 = 2_147_483_645;

@@ -7,6 +7,7 @@ use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
 use super::replay::fidelity::Fidelity;
+use super::replay::sampling::SampleSettings;
 use super::replay::{PolicyReader, ReplaySettings, Run, Setup, SideFiles, TraceFile, WindowSettings};
 use super::verdict::{Judgement, Repeats, Sample};
 use crate::core::error::{Error, Result, quoted};
@@ -34,6 +35,8 @@ pub struct Cell {
     /// Set if there is anything to compare.
     repeats: Option<Repeats>,
     settings: WindowSettings,
+    /// With the seed that draws its windows.
+    pub sample: Option<(SampleSettings, u64)>,
     description: String,
 }
 
@@ -50,7 +53,7 @@ pub struct CellResult {
     /// For the cells of the first policy at the trace's own capacity.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub fidelity: Option<Fidelity>,
-    /// Empty unless the sweep compares policies.
+    /// One for each sampled window; otherwise empty unless the sweep compares policies.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub samples: Vec<Sample>,
     #[serde(default)]
@@ -135,7 +138,8 @@ fn axis(values: Vec<String>) -> Vec<Option<String>> {
 }
 
 impl Sweep {
-    pub fn read(path: &Path, store: Option<&Path>, seed: u64, word: Wording) -> Result<Self> {
+    /// A `sample` that is set overrules the file's.
+    pub fn read(path: &Path, store: Option<&Path>, sample: SampleSettings, seed: u64, word: Wording) -> Result<Self> {
         let (mut top, source) = Section::read(path)?;
         let (traces, windows) = (top.sections("traces", "trace"), top.sections("windows", "from"));
         let (policies, capacities, rounds) =
@@ -145,6 +149,8 @@ impl Sweep {
             let settings = section.settings()?;
             section.finish().map(|()| settings)
         })?;
+        let own_sample = top.settings()?;
+        let sample = [sample, own_sample].into_iter().find(SampleSettings::is_set).map(|sample| (sample, seed));
         let round = |text: Option<String>| {
             text.map(|text| text.parse().map_err(|problem| top.fault("rounds", problem))).transpose()
         };
@@ -193,10 +199,11 @@ impl Sweep {
                         (sweep.cells.len(), (replayed.len() > 1).then(|| of_cell.policy.repeats(seed)));
                     for (policy_number, (policy, contents)) in policies.iter().zip(&contents).enumerate() {
                         let inputs = format!(
-                            "{}\n{contents}\n{policy}\n{capacity:?}\n{repeats:?} {}\n{}",
+                            "{}\n{contents}\n{policy}\n{capacity:?}\n{repeats:?} {}\n{}{}",
                             env!("CARGO_PKG_VERSION"),
                             policy_number == 0,
-                            serde_json::json!(of_cell)
+                            serde_json::json!(of_cell),
+                            sample.as_ref().map(|sample| serde_json::json!(sample).to_string()).unwrap_or_default()
                         );
                         let [capacity, round] = [capacity.clone(), round.map(|round| round.to_string())]
                             .map(|value| value.unwrap_or("default".into()));
@@ -207,7 +214,8 @@ impl Sweep {
                             ),
                             trace: name.clone(),
                             window: window.clone(),
-                            policy: policy.clone(),
+                            policy: read_policies[policy_number].as_ref().map_or(policy, |own| &own.name).clone(),
+                            sample: sample.clone(),
                             cluster: sweep.clusters.len() - 1,
                             policy_number,
                             baseline: replayed
@@ -271,7 +279,8 @@ impl Sweep {
                 continue;
             };
             let baseline = cell.baseline.and_then(|baseline| places[baseline]).map(|at: usize| &results.done[at].1);
-            let judgement = baseline.map(|baseline| Judgement::of(&baseline.samples, &samples));
+            let judge = if cell.sample.is_some() { Judgement::of_windows } else { Judgement::of };
+            let judgement = baseline.map(|baseline| judge(&baseline.samples, &samples));
             let values = FIGURES.map(|(_, pointer)| run.pointer(pointer)?.as_f64());
             places.push(Some(results.done.len()));
             results
@@ -386,34 +395,37 @@ impl Cell {
         word: Wording,
     ) -> Result<CellResult> {
         let (window, rules) = setup.resolve(&self.settings)?;
+        let mut result = CellResult {
+            capacity: setup.trace.catalog.capacity,
+            round: Span(rules.round),
+            read: serde_json::json!(setup.read.within(&setup.trace, &window)),
+            run: serde_json::Value::Null,
+            warnings: setup.read.warnings.clone(),
+            fidelity: None,
+            samples: Vec::new(),
+            is_synthetic: setup.is_synthetic(),
+        };
+        let worded = |warning| word(Error::unsuitable(warning));
+        if let Some((sample, seed)) = &self.sample {
+            let sampling = sample.draw(&setup.trace, &window, self.settings.warmup.map_or(0, |span| span.0), *seed)?;
+            let run = sampling.run(policy, rules, false)?;
+            result.warnings.extend(run.warnings.into_iter().chain(sampling.doubt()).map(worded));
+            return Ok(CellResult { run: run.json, samples: run.samples, ..result });
+        }
         let workload = setup.trace.workload(&window);
         let replay = Replay::new(workload, policy, rules);
-        let (run, mut samples) = (Run::of(&replay)?, Vec::new());
+        let run = Run::of(&replay)?;
         if let Some(repeats) = self.repeats.filter(|_| !policy.is_recorded()) {
-            samples.push(Sample::of(&run.metrics, workload.catalog.capacity));
-            samples.extend(
-                (0..repeats.count)
-                    .into_par_iter()
-                    .map(|number| repeats.sample(&replay, number))
-                    .collect::<Result<Vec<_>>>()?,
-            );
+            let repeated = (0..repeats.count).into_par_iter().map(|number| repeats.sample(&replay, number));
+            result.samples.push(Sample::of(&run.metrics, workload.catalog.capacity));
+            result.samples.extend(repeated.collect::<Result<Vec<_>>>()?);
         }
-        let read = serde_json::json!(setup.read.within(&setup.trace, &window));
         let fidelity = match own {
             _ if self.policy_number > 0 || !is_as_recorded => None,
             Some(own) => Fidelity::of_replay(&Replay::new(workload, own, rules))?,
             None => Fidelity::of(&policy.name, &workload, &run.schedule).filter(|_| !policy.is_recorded()),
         };
-        let worded = run.warnings().into_iter().map(|warning| word(Error::unsuitable(warning)));
-        Ok(CellResult {
-            warnings: setup.read.warnings.iter().cloned().chain(worded).collect(),
-            capacity: setup.trace.catalog.capacity,
-            round: Span(rules.round),
-            read,
-            fidelity,
-            samples,
-            is_synthetic: setup.is_synthetic(),
-            run: serde_json::json!(run),
-        })
+        result.warnings.extend(run.warnings().into_iter().map(worded));
+        Ok(CellResult { run: serde_json::json!(run), fidelity, ..result })
     }
 }

@@ -65,7 +65,7 @@ fn a_job_that_is_not_submitted_is_tried_in_each_partition() {
         places(&forecast(&folder, "--time 11:00:00 --gpus 4")),
         [r#""gpu" "PartitionTimeLimit""#, r#""p" "PartitionConfig""#]
     );
-    assert!(folder.fails(1, "forecast site --time 1h --account anne").contains("ann"));
+    assert!(folder.fails(2, "forecast site --time 1h --account anne").contains("ann"));
     assert!(forecast(&folder, "--time 1h --user anne")["warnings"].to_string().contains("no job and no account"));
 }
 

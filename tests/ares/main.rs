@@ -8,11 +8,13 @@ mod failures;
 mod first_run;
 mod forecasting;
 mod learning;
+mod logs;
 mod onnx;
 mod outputs;
 mod pinned;
 mod real_data;
 mod replaying;
+mod research;
 mod side_files;
 mod sites;
 #[cfg(unix)]

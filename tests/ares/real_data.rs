@@ -281,3 +281,38 @@ fn a_forecast_has_a_third_of_the_error_of_squeue() {
     });
     assert!(errors.len() > 50 && ours <= theirs / 3.0, "{ours} s against {theirs} s");
 }
+
+#[test]
+#[cfg_attr(not(real_data), ignore = "set ARES_REAL_DATA")]
+fn rlschedulers_published_table_is_repeated() {
+    let windows = "--sample 10x1024 --sample-at 1981,2756,4299,8850,3316,2714,5228,7762,4022,7085 --estimates exact";
+    let policies = "-p fcfs+hold -p f1+hold -p fcfs+hold:backfill=yes -p f1+hold:backfill=yes --check";
+    for (log, published) in [(1, [7273.77, 258.37, 235.82, 75.07]), (2, [7842.47, 698.34, 247.61, 148.25])] {
+        let json = folder().json(&format!("replay real/data/swf/lublin-{log}.swf.gz {windows} {policies}"));
+        for (run, published) in published.into_iter().enumerate() {
+            let own = number(&json["runs"][run], "/mean_bounded_slowdown");
+            assert!((own / published - 1.0).abs() < 0.01, "lublin-{log}, run {run}: {own} is not {published}");
+        }
+    }
+}
+
+#[test]
+#[cfg_attr(not(real_data), ignore = "set ARES_REAL_DATA")]
+fn other_schedulers_samples_are_read_and_pools_are_kept_apart() {
+    let folder = folder();
+    let samples = [
+        ("batsim-medium_late.json", 801, 801),
+        ("lsf-aws.acct.gz", 82, 69),
+        ("pbs-xdmod.log", 9, 7),
+        ("pbspro-ncar.log", 18, 3),
+        ("sge-xdmod.accounting", 2, 2),
+    ];
+    for (file, rows, jobs) in samples {
+        let read = &folder.json(&format!("replay real/data/schedulers/{file}"))["read"];
+        assert!(read["rows"] == rows && read["jobs"] == jobs, "{file}: {read}");
+    }
+    let venus = "real/data/csv/helios-venus.csv --unit submit=us --pools vcvGl=160,vcvlY=16";
+    let json = folder.json(&format!("replay {venus} -p fcfs+strict --check"));
+    let delays = [0, 1].map(|pool| number(&json, &format!("/runs/0/by_partition/{pool}/mean_delay_min")).round());
+    assert_eq!(delays, [231.0, 6.0]);
+}

@@ -227,7 +227,7 @@ fn advice_that_is_left_running_reports_and_cleans_up() {
     cluster.run(&format!("kill {}", watcher.id()));
     assert!(watcher.wait().unwrap().success() && cluster.factors(&ids) == ["0"; 3]);
     let mistyped = cluster.command("ares advise short.toml --apply --where partiton=other").output().unwrap();
-    assert!(failed(1, mistyped).contains("partiton") && cluster.factors(&ids) == ["0"; 3]);
+    assert!(failed(2, mistyped).contains("partiton") && cluster.factors(&ids) == ["0"; 3]);
 
     let warned = cluster.json("ares advise short.toml --apply --max-wait 1s");
     assert!(warned["warnings"].to_string().contains("past the limit") && warned["updates"]["sent"] == 2);

@@ -11,6 +11,8 @@ pub struct Cluster {
     pub now: Millis,
     /// Time 0 of the replay, on the trace's clock.
     pub origin: Millis,
+    /// The time from which orders count submissions.
+    pub clock_zero: Millis,
     used: u32,
     /// Running tokens of each AU and its descendants.
     au_used: Vec<u32>,
@@ -18,7 +20,7 @@ pub struct Cluster {
 
 impl Cluster {
     pub fn new(catalog: Arc<Catalog>, origin: Millis) -> Self {
-        Self { now: origin, origin, used: 0, au_used: vec![0; catalog.aus.len()], catalog }
+        Self { now: origin, origin, clock_zero: origin, used: 0, au_used: vec![0; catalog.aus.len()], catalog }
     }
 
     pub fn capacity(&self) -> u32 {

@@ -33,7 +33,12 @@ pub enum Past<'f> {
 
 impl Future for Workload<'_> {
     fn request(&mut self, id: JobId) -> Option<Request> {
-        self.requests.get(id.index()).copied()
+        let request = *self.requests.get(id.index())?;
+        Some(if self.reveals_run_times {
+            Request { estimate: Workload::run_time(self, id.index()), ..request }
+        } else {
+            request
+        })
     }
 
     fn run_time(&mut self, job: &Job) -> Millis {

@@ -57,6 +57,8 @@ pub struct RunTimes {
     until_next_forest: usize,
     forest: Option<Arc<Ensemble>>,
     seed: u64,
+    /// Whether the declared estimates are known to be the true run times.
+    pub is_oracle: bool,
 }
 
 impl Outlook {
@@ -88,6 +90,7 @@ impl RunTimes {
             until_next_forest: FEWEST_TO_LEARN_FROM,
             forest: None,
             seed,
+            is_oracle: false,
         }
     }
 
@@ -125,6 +128,7 @@ impl RunTimes {
         ];
         // With nothing learned, any share of the declared estimate is as likely as another.
         let shares = match self.forest.as_ref().and_then(|forest| forest.answers::<DRAWS>(&clues)) {
+            _ if self.is_oracle => [1.0; DRAWS],
             Some(ratios) => ratios.map(f64::exp),
             None => std::array::from_fn(|draw| (draw + 1) as f64 / DRAWS as f64),
         };

@@ -41,7 +41,7 @@ impl<'r> Facts<'r> {
             estimate: seconds(job.estimate()),
             remaining: seconds(job.remaining()),
             limit: seconds(request.limit_or_estimate()),
-            submit: seconds(request.submit - cluster.origin),
+            submit: seconds(request.submit - cluster.clock_zero),
         }
     }
 
@@ -96,7 +96,7 @@ impl Extent<'_> {
             estimate: seconds(of(self.estimate)),
             remaining: seconds(of(remaining)),
             limit: seconds(of(self.limit)),
-            submit: seconds(of(self.submit) - cluster.origin),
+            submit: seconds(of(self.submit) - cluster.clock_zero),
             ..like
         };
         Interval {

@@ -315,6 +315,11 @@ pub struct RangeCount {
 }
 
 impl RangeCount {
+    pub fn take_up(&mut self, other: Self) {
+        (self.inputs, self.outside) = (self.inputs + other.inputs, self.outside + other.outside);
+        other.by_feature.into_iter().for_each(|(name, count)| *self.by_feature.entry(name).or_default() += count);
+    }
+
     /// A model that `keeps_aging` is not flat at any wait.
     #[inline]
     pub fn add(&mut self, schema: &Schema, inputs: &[f64], keeps_aging: bool) {

@@ -52,6 +52,8 @@ pub struct Policy {
     /// Set if jobs are ranked by estimates from history: what that history starts from.
     pub history: Option<Arc<Memory>>,
     pub reserve: Option<Reserve>,
+    /// Whether each job comes with its true run time as its estimate.
+    pub is_oracle: bool,
     /// On a site: other passes than those of its `slurm.conf`.
     pub passes: Option<Passes>,
 }
@@ -77,6 +79,7 @@ impl Policy {
             guard: None,
             history: None,
             reserve: None,
+            is_oracle: false,
             passes: None,
         }
     }
@@ -131,7 +134,7 @@ impl Policy {
             matches!(self.limits, Limits::Quotas | Limits::Queues(CapacitySettings { queues: None, .. }));
         let is_needed = |lack: Lack| match lack {
             Lack::Quotas if limits_by_quota => true,
-            Lack::Estimates if self.history.is_some() => false,
+            Lack::Estimates if self.history.is_some() || self.is_oracle => false,
             _ => self.order.needs(lack),
         };
         Lack::ALL.into_iter().filter(|&lack| is_needed(lack) && lack.holds_of(workload)).collect()
@@ -144,6 +147,6 @@ impl Policy {
             Limits::Quotas => Some(Box::new(QuotaLimit::new(catalog))),
             Limits::Queues(settings) => Some(Box::new(Capacity::new(settings, catalog))),
         };
-        Ok(OwnedJudges { ranker: self.order.ranker(catalog, rules)?, limit })
+        Ok(OwnedJudges { ranker: self.order.ranker(catalog, rules, self.is_oracle)?, limit })
     }
 }

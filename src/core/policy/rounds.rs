@@ -1,7 +1,7 @@
 //! The scheduler of the pool: in each round it ranks the queue, and an admission rule walks that ranking once.
 
 use super::Policy;
-use super::admission::{Admission, Buffers, Minutes, Round};
+use super::admission::{Admission, Buffers, Head, Minutes, Round};
 use super::durations::Durations;
 use super::expected_ends::ExpectedEnds;
 use super::guard::{Overdue, PeakBacklog};
@@ -74,6 +74,8 @@ struct Core {
     victims: Victims,
     ends: Option<ExpectedEnds>,
     buffers: Buffers,
+    /// Under `hold`, the job that was chosen and has yet to start.
+    head: Option<Head>,
     effort: u64,
 }
 
@@ -82,14 +84,16 @@ impl<J: Judges> Rounds<J> {
     pub fn new(policy: &Policy, rules: Rules, judges: J) -> Self {
         let (admission, durations) =
             (rules.admission_of(policy), Durations(policy.history.as_ref().and(policy.reserve)));
+        let queue = Queue::new(admission.cost(durations), policy.guard);
         let core = Core {
             interval: rules.round,
             admission,
             guard: policy.guard.map(|guard| (guard, PeakBacklog::default())),
-            queue: Queue::new(admission.cost(durations), policy.guard),
+            queue: if admission == (Admission::Hold { backfills: true }) { queue.all_loose() } else { queue },
             victims: Victims::new(policy.victims, rules.yields_of(policy)),
             ends: admission.plans_ahead().then(|| ExpectedEnds::new(durations)),
             buffers: Buffers::default(),
+            head: None,
             effort: 0,
         };
         Self { judges, core }
@@ -158,6 +162,7 @@ impl Core {
         let state = judge.state;
         self.effort += self.queue.len() as u64;
         judge.ranker.begin_round(&mut self.queue.handles().map(|job| state.job(job)), state);
+        judge.head = self.head.map(|head| head.job);
         self.queue.gather(judge);
         judge.overdue = self.overdue(state);
         let minutes = out.wants_reasons(state.now(), self.queue.len()).then(|| Minutes::new(&self.queue, judge));
@@ -166,7 +171,7 @@ impl Core {
         self.victims.begin_round();
         let walk = Walk::new(&mut self.queue, judge);
         let mut round = Round::new(walk, &mut self.victims, self.ends.as_mut(), decisions, minutes);
-        let may_change = self.admission.admit(&mut round, &mut self.buffers);
+        let may_change = self.admission.admit(&mut round, &mut self.buffers, &mut self.head);
 
         // 3. Tell whoever listens why the other jobs still wait.
         if let Some(queue) = round.close() {

@@ -3,6 +3,8 @@
 pub mod breakdown;
 pub mod check;
 pub mod metrics;
+pub mod placement;
+pub mod pools;
 pub mod reason_check;
 mod recorder;
 pub mod resources;

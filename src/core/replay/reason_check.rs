@@ -127,7 +127,9 @@ impl<'c> ReasonCheck<'c> {
         let holds = |job: JobId, reason: Reason| match reason {
             Reason::TooFewTokens { free } => (least_free..=most_free.min(tokens(job) - 1)).contains(&free.into()),
             Reason::Behind { job: other } => {
-                admission == Admission::Strict && is_in_the_way(other, job) && tokens(other) > after
+                matches!(admission, Admission::Strict | Admission::Hold { .. })
+                    && is_in_the_way(other, job)
+                    && tokens(other) > after
             }
             Reason::Reservation { job: other, at } => admission.plans_ahead() && is_in_the_way(other, job) && at > now,
             Reason::Guarded { job: other } => policy.guard.is_some_and(|guard| {

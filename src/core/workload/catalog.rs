@@ -16,6 +16,8 @@ pub struct Catalog {
     pub qos: Names,
     pub partitions: Names,
     pub extras: Vec<ExtraColumn>,
+    /// The tokens of each partition, if those are pools of their own.
+    pub pools: Vec<u32>,
     /// Set for a cluster of nodes, on which a token is a CPU.
     pub site: Option<Arc<Site>>,
     /// Worked out when first asked for, by which time every name is known.

@@ -29,6 +29,8 @@ pub struct Trace {
     pub ids: Texts,
     /// The first submission in milliseconds since 1970, where the trace has dates.
     pub epoch: Option<Millis>,
+    /// Time 0 of the file's own clock. It lies before the first submission where that is a bare count, as in SWF.
+    pub clock_zero: Millis,
     /// The zone in which its times are given and shown; `None` for dates that are taken as written.
     pub zone: Option<TimeZone>,
     /// Whether it has an X column under an Ares header, which changes the defaults of a replay.
@@ -91,6 +93,10 @@ pub struct Workload<'t> {
     pub opens: Option<Millis>,
     /// Whether its times are the recorded ones, so that a site's outages and reservations line up with them.
     pub keeps_calendar: bool,
+    /// Whether the engine gets each job with its true run time as its estimate.
+    pub reveals_run_times: bool,
+    /// The time from which orders count submissions, if that is not the first of these jobs.
+    pub clock_zero: Option<Millis>,
 }
 
 impl Trace {
@@ -151,6 +157,8 @@ impl Trace {
             cooldown: window.cooldown,
             opens: window.opens,
             keeps_calendar: true,
+            reveals_run_times: false,
+            clock_zero: None,
         }
     }
 

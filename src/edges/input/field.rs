@@ -31,12 +31,12 @@ fields! {
     Id "id" ["JobId", "id", "job", "job_number", "JobIDRaw"];
     Submit "submit" ["SubmitTime", "submit", "submission_time", "submitted", "submitted_at", "submit_date", "arrival_time", "arrival", "queued_timestamp"];
     Eligible "eligible" ["Eligible", "eligible_time"];
-    Start "start" ["Start", "start_time", "started", "started_at", "start_timestamp", "TimeStart"];
+    Start "start" ["Start", "start_time", "started", "started_at", "start_timestamp", "TimeStart", "starting_time"];
     End "end" ["End", "end_time", "finish_time", "ended", "ended_at", "end_timestamp", "TimeEnd"];
     Runtime "runtime" ["TotalRunningTime", "ElapsedRaw", "Elapsed", "run_time", "duration", "elapsed_time", "execution_time", "wallclock_used"];
     Wait "wait" ["wait_time", "wait", "queue_wait", "queued_wait"];
     Tokens "tokens" ["TokenAllocation", "jobToken", "Allocation", "tokens"];
-    Cpus "cpus" ["NCPUS", "AllocCPUS", "ReqCPUS", "cpus", "cpu_num", "num_cpus", "cores", "num_cores", "cores_requested", "processors", "processors_req", "procs", "nprocs"];
+    Cpus "cpus" ["NCPUS", "AllocCPUS", "ReqCPUS", "cpus", "cpu_num", "num_cpus", "cores", "num_cores", "cores_requested", "processors", "processors_req", "procs", "nprocs", "requested_number_of_resources"];
     Gpus "gpus" ["gpus", "gpu_num", "num_gpus", "num_gpu", "gpus_req", "ngpus", "num_chips"];
     Nodes "nodes" ["NNodes", "AllocNodes", "ReqNodes", "nodes", "node_num", "num_nodes", "nodes_req", "nodes_requested"];
     Tres "tres" ["AllocTRES", "ReqTRES"];

@@ -10,6 +10,7 @@ pub mod hosts;
 mod job_rows;
 mod job_table;
 mod job_times;
+mod pools;
 mod quotas;
 mod raw_features;
 mod rewind;

@@ -65,11 +65,14 @@ pub struct ClusterSettings {
     /// Lists of the form `high=0,normal=2`, which give X to a QOS, queue or partition.
     #[serde(alias = "x-map")]
     pub importance: Vec<String>,
+    /// Lists of the form `gpu=160,cpu=4000`, or `peak`, which make each partition a pool.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub pools: Vec<String>,
 }
 
 impl ClusterSettings {
     pub fn asks_for_pool(&self) -> bool {
-        self.capacity.is_some() || self.tokens.is_some()
+        self.capacity.is_some() || self.tokens.is_some() || !self.pools.is_empty()
     }
 }
 
@@ -81,7 +84,20 @@ keywords! {
         Swf = "swf",
         /// The output of Slurm's sacct
         Sacct = "sacct" | "slurm",
+        /// The accounting log of PBS Pro or Torque
+        Pbs = "pbs" | "torque",
+        /// LSF's lsb.acct
+        Lsf = "lsf",
+        /// Grid Engine's accounting file
+        GridEngine = "grid-engine" | "sge" | "uge",
+        /// A workload of Batsim
+        Batsim = "batsim",
     }
+}
+
+impl Format {
+    /// Those that have a line for each record, of which only some are jobs.
+    pub const LOGS: [Self; 3] = [Self::Pbs, Self::Lsf, Self::GridEngine];
 }
 
 keywords! {

@@ -33,6 +33,8 @@ enum Content {
     Memory(Arc<[u8]>),
     /// A table that never was a file. Its first row is the header.
     Grid(Arc<Grid>),
+    /// One or more logs of a kind, and the names of the folder's other files. Its bytes are those of the first log.
+    Folder(Arc<(Vec<Source>, Vec<String>)>),
 }
 
 pub fn sha256_hex(mut reader: impl Read) -> io::Result<String> {
@@ -75,6 +77,20 @@ impl Source {
 
     pub fn from_grid(name: &str, grid: Grid) -> Self {
         Self { name: name.into(), content: Content::Grid(grid.into()) }
+    }
+
+    pub(super) fn of_folder(path: &Path, logs: Vec<Self>, others: Vec<String>) -> Self {
+        Self { name: path.display().to_string(), content: Content::Folder((logs, others).into()) }
+    }
+
+    /// A folder's logs, and the names of its other files.
+    pub(super) fn folder(&self) -> Option<&(Vec<Self>, Vec<String>)> {
+        if let Content::Folder(files) = &self.content { Some(files) } else { None }
+    }
+
+    /// A folder's logs, or else itself.
+    pub fn files(&self) -> &[Self] {
+        self.folder().map_or(std::slice::from_ref(self), |(logs, _)| logs)
     }
 
     pub(super) fn grid(&self) -> Option<&Arc<Grid>> {
@@ -120,6 +136,7 @@ impl Source {
                 let size = text.len() as u64;
                 return Ok((Box::new(io::Cursor::new(text)), size));
             }
+            Content::Folder(files) => return files.0[0].raw(),
             Content::File(path) => File::open(path)?,
             Content::Spooled(copy, size) => return Ok((Box::new(Shared { file: copy.clone(), position: 0 }), *size)),
         };
@@ -193,7 +210,12 @@ impl Source {
 
     /// The file's name without its folder, and the checksum of its bytes as stored.
     pub fn fingerprint(&self) -> Result<Fingerprint> {
-        let sha256 = self.raw().and_then(|(raw, _)| sha256_hex(raw)).map_err(|source| self.unreadable(source))?;
+        let of_file = |file: &Self| file.raw().and_then(|(raw, _)| sha256_hex(raw));
+        let sha256 = match self.files() {
+            [file] => of_file(file),
+            logs => logs.iter().map(of_file).collect::<io::Result<String>>().and_then(|all| sha256_hex(all.as_bytes())),
+        };
+        let sha256 = sha256.map_err(|source| self.unreadable(source))?;
         let file = Path::new(&self.name).file_name().map_or(self.name.clone(), |name| name.to_string_lossy().into());
         Ok(Fingerprint { file, sha256 })
     }

@@ -9,12 +9,12 @@ use super::sacct::SACCT_FIELDS;
 use super::settings::{ClusterSettings, Format};
 use super::table::{Clock, Time};
 use super::trace_rows::TraceRows;
-use super::{Field, ReadSummary, Table, doubts, dump_start, swf};
+use super::{Field, ReadSummary, Table, doubts, dump_start, pools, swf};
 use crate::core::error::{Error, Result};
 use crate::core::limits;
 use crate::core::workload::site::SitePlan;
 use crate::core::workload::time::{Millis, SECOND};
-use crate::core::workload::{AuTree, Catalog, Trace};
+use crate::core::workload::{AuTree, Catalog, Request, Trace};
 
 pub const TRACE_FIELDS: Needed = &[&[Field::Submit, Field::Eligible], &[Field::Runtime, Field::End]];
 
@@ -66,7 +66,8 @@ pub fn read_trace(
     let unsteady = rows.finish(&mut read);
     let TraceRows { mut trace, mut catalog, reader, first_arrival, .. } = rows;
 
-    let capacity = find_capacity(table, &trace, &unsteady, &catalog, settings)?;
+    let capacity = find_capacity(table, &mut trace, &unsteady, &mut catalog, settings)?;
+    pools::describe(table, &catalog, &mut read);
     catalog.capacity =
         capacity.map_or_else(|| trace.requests.iter().map(|job| job.tokens).max().unwrap_or(1), |(tokens, _)| tokens);
     (trace.catalog, trace.is_ares) = (catalog.into(), is_ares);
@@ -105,16 +106,26 @@ fn check_columns(table: &Table, is_ares: bool) -> Result<()> {
 
 fn find_capacity(
     table: &Table,
-    trace: &Trace,
+    Trace { requests, runtimes, recorded_waits, .. }: &mut Trace,
     unsteady: &FxHashSet<u32>,
-    Catalog { aus, site, .. }: &Catalog,
+    catalog: &mut Catalog,
     settings: &ClusterSettings,
 ) -> Result<Option<(u32, CapacityOrigin)>> {
-    let found = (settings.capacity.map(|tokens| (tokens, CapacityOrigin::Given)))
+    let (peak_of, mut of_pools) = (|jobs: &[Request]| recorded_peak(jobs, runtimes, recorded_waits, unsteady), None);
+    if !settings.pools.is_empty() && !requests.is_empty() {
+        if settings.capacity.is_some() {
+            return Err(Error::setting("%s are sized one by one, so leave out %s", &["pools", "capacity"]));
+        }
+        let are_given = pools::split(table, &settings.pools, requests, catalog, peak_of)?;
+        let origin = if are_given { CapacityOrigin::Given } else { CapacityOrigin::RecordedPeak };
+        of_pools = Some((catalog.pools.iter().copied().map(u64::from).sum(), origin));
+    }
+    let Catalog { aus, site, .. } = &*catalog;
+    let found = (of_pools.or(settings.capacity.map(|tokens| (tokens, CapacityOrigin::Given))))
         .or_else(|| site.as_ref().map(|site| (site.size.cpus, CapacityOrigin::Nodes)))
         .or_else(|| aus.has_quotas().then(|| (aus.root_quota(), CapacityOrigin::Quotas)))
         .or_else(|| swf::capacity(table.preamble()).map(|tokens| (tokens, CapacityOrigin::Header)))
-        .or_else(|| recorded_peak(trace, unsteady).map(|tokens| (tokens, CapacityOrigin::RecordedPeak)));
+        .or_else(|| peak_of(requests).map(|tokens| (tokens, CapacityOrigin::RecordedPeak)));
     match found {
         Some((tokens, origin)) if tokens == 0 || tokens > u64::from(limits::TOKENS) => {
             let problem = format!(
@@ -130,17 +141,17 @@ fn find_capacity(
 
 /// The most tokens that the real cluster had in use at once. It takes the waits of most jobs to say. Of the `unsteady`
 /// jobs it is only known that each fitted.
-fn recorded_peak(trace: &Trace, unsteady: &FxHashSet<u32>) -> Option<u64> {
+fn recorded_peak(jobs: &[Request], runtimes: &[Millis], waits: &[Millis], unsteady: &FxHashSet<u32>) -> Option<u64> {
     let (mut changes, mut known, mut widest) = (Vec::new(), 0, 0);
-    for job in &trace.requests {
-        let Some(wait) = trace.recorded_waits.get(job.row as usize).filter(|&&wait| wait >= 0) else { continue };
+    for job in jobs {
+        let Some(wait) = waits.get(job.row as usize).filter(|&&wait| wait >= 0) else { continue };
         let (start, tokens) = (job.submit + wait, i64::from(job.tokens));
         (known, widest) = (known + 1, tokens.max(widest));
         if !unsteady.contains(&job.row) {
-            changes.extend([(start, tokens), (start + trace.runtimes[job.row as usize], -tokens)]);
+            changes.extend([(start, tokens), (start + runtimes[job.row as usize], -tokens)]);
         }
     }
-    if known == 0 || 2 * known < trace.requests.len() {
+    if known == 0 || 2 * known < jobs.len() {
         return None;
     }
     changes.sort_unstable();
@@ -158,7 +169,7 @@ fn arrange(trace: &mut Trace) {
         // Each job is known to fit, though its record may show larger nodes than there are now.
         trace.requests.iter_mut().for_each(|job| job.tokens = job.tokens.min(capacity));
     }
-    trace.requests.retain(|job| job.tokens <= capacity);
+    trace.requests.retain(|job| job.tokens <= *trace.catalog.pools.get(job.partition as usize).unwrap_or(&capacity));
     if trace.requests.len() == count && trace.requests.is_sorted_by_key(|job| job.submit) {
         return;
     }
@@ -207,6 +218,7 @@ fn set_clock(table: &Table, trace: &mut Trace, clock: Clock) -> Result<()> {
     }
     let is_dated = Time { at: first, repeat: 0, clock }.is_dated();
     trace.epoch = if is_dated { Some(first) } else { swf::start_time(table.preamble()).map(|start| start + first) };
+    trace.clock_zero = if is_dated { 0 } else { -first };
     trace.zone = table.zone().cloned().or((clock != Clock::Wall).then_some(TimeZone::UTC));
     trace.requests.iter_mut().for_each(|job| job.submit -= first);
     Ok(())

@@ -45,15 +45,19 @@ pub struct TableWriter {
     buffer: String,
 }
 
-fn kind_of(path: &Path) -> Result<(Kind, Packing)> {
+/// With the extension that stands before that of the packing.
+fn packing_of(path: &Path) -> (Packing, String) {
     let extension =
         |path: &Path| path.extension().map(|extension| extension.to_string_lossy().to_lowercase()).unwrap_or_default();
-    let (packing, inner) = match extension(path).as_str() {
-        "gz" => (Packing::Gzip, path.with_extension("")),
-        "zst" => (Packing::Zstd, path.with_extension("")),
-        _ => (Packing::Plain, path.into()),
-    };
-    let kind = match extension(&inner).as_str() {
+    match extension(path).as_str() {
+        "gz" => (Packing::Gzip, extension(&path.with_extension(""))),
+        "zst" => (Packing::Zstd, extension(&path.with_extension(""))),
+        own => (Packing::Plain, own.into()),
+    }
+}
+
+fn kind_of(path: &Path) -> Result<Kind> {
+    Ok(match packing_of(path).1.as_str() {
         "" | "csv" | "txt" | "out" => Kind::Delimited(b','),
         "tsv" | "tab" => Kind::Delimited(b'\t'),
         "json" => Kind::Json,
@@ -67,8 +71,7 @@ fn kind_of(path: &Path) -> Result<(Kind, Packing)> {
                 ["csv", "tsv", "json", "xlsx", "parquet", "arrow", "csv.gz", "csv.zst"],
             ));
         }
-    };
-    Ok((kind, packing))
+    })
 }
 
 impl TableWriter {
@@ -81,15 +84,7 @@ impl TableWriter {
         destination: &Destination,
         columns: impl IntoIterator<Item = (H, ColumnType)>,
     ) -> Result<Self> {
-        let (kind, packing) = kind_of(destination.path())?;
-        let staged = destination.stage()?;
-        let stream = match packing {
-            Packing::Plain => Stream::Plain(staged),
-            Packing::Gzip => Stream::Gzip(flate2::write::GzEncoder::new(staged, flate2::Compression::default())),
-            Packing::Zstd => Stream::Zstd(
-                zstd::Encoder::new(staged, 0).map_err(|source| Error::io("write", destination.path(), source))?,
-            ),
-        };
+        let (kind, stream) = (kind_of(destination.path())?, Stream::open(destination)?);
         let columns: Vec<(String, ColumnType)> =
             columns.into_iter().map(|(header, kind)| (header.into(), kind)).collect();
         let (destination, buffer) = (destination.clone(), String::new());
@@ -99,6 +94,20 @@ impl TableWriter {
         let text = csv::WriterBuilder::new().delimiter(delimiter).buffer_capacity(1 << 16).from_writer(stream);
         let mut writer = Self { destination, body: Body::Delimited(Box::new(text)), buffer };
         writer.row(columns.iter().map(|(header, _)| header.as_str().into())).map(|()| writer)
+    }
+
+    /// Whether the path's extension is that of an SWF log.
+    pub fn is_log(path: &Path) -> bool {
+        packing_of(path).1 == "swf"
+    }
+
+    /// An SWF log, which has `notes` in place of a header.
+    pub fn create_log(destination: &Destination, notes: impl Iterator<Item = String>) -> Result<Self> {
+        let (mut stream, notes) =
+            (Stream::open(destination)?, String::from_iter(notes.map(|note| format!("; {note}\n"))));
+        stream.write_all(notes.as_bytes()).map_err(|source| Error::io("write", destination.path(), source))?;
+        let text = csv::WriterBuilder::new().delimiter(b' ').from_writer(stream);
+        Ok(Self { destination: destination.clone(), body: Body::Delimited(Box::new(text)), buffer: String::new() })
     }
 
     pub fn cell<'v>(&mut self, value: impl Into<Value<'v>>) -> Result<()> {
@@ -157,6 +166,19 @@ fn failed(destination: &Destination, error: csv::Error) -> Error {
         other => io::Error::other(format!("{other:?}")),
     };
     Error::io("write", destination.path(), source)
+}
+
+impl Stream {
+    fn open(destination: &Destination) -> Result<Self> {
+        let staged = destination.stage()?;
+        Ok(match packing_of(destination.path()).0 {
+            Packing::Plain => Self::Plain(staged),
+            Packing::Gzip => Self::Gzip(flate2::write::GzEncoder::new(staged, flate2::Compression::default())),
+            Packing::Zstd => Self::Zstd(
+                zstd::Encoder::new(staged, 0).map_err(|source| Error::io("write", destination.path(), source))?,
+            ),
+        })
+    }
 }
 
 impl Write for Stream {

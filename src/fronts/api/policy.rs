@@ -22,6 +22,8 @@ pub enum Admission {
     Easy,
     /// Plans every job in rank order.
     Conservative,
+    /// Keeps the job that was chosen at the head until it starts.
+    Hold,
 }
 
 /// An order, with its admission rule and its parameters. What is not set takes the trace's default.
@@ -51,6 +53,7 @@ impl Policy {
         self.spec.admission = Some(match rule {
             Admission::FirstFit => policy::Admission::FirstFit,
             Admission::Strict => policy::Admission::Strict,
+            Admission::Hold => policy::Admission::Hold { backfills: false },
             Admission::Easy => policy::Admission::Easy,
             Admission::Conservative => policy::Admission::Conservative { depth: policy::Admission::NO_DEPTH },
         });

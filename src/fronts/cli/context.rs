@@ -117,7 +117,9 @@ impl Context {
 
     pub fn add_inputs(&mut self, sources: impl IntoIterator<Item = Source>) -> Result<()> {
         for source in sources {
-            self.outputs.iter().try_for_each(|output| refuse_same(output, source.path(), "an input"))?;
+            for file in source.files() {
+                self.outputs.iter().try_for_each(|output| refuse_same(output, file.path(), "an input"))?;
+            }
             if self.sources.iter().all(|known| known.name() != source.name()) {
                 self.sources.push(source);
             }

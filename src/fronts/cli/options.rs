@@ -13,6 +13,7 @@ use crate::edges::input::cell::number::Decimal;
 use crate::edges::input::settings::{Format, TokenKind};
 use crate::edges::input::{ClusterSettings, Pair, TableSettings};
 use crate::edges::slurm::array::ArraySettings;
+use crate::studies::replay::sampling::{SampleSettings, SampleSize};
 use crate::studies::replay::{Estimates, GuardSetting, Moment, PolicySettings, ReplaySettings, WindowSettings};
 use crate::studies::train::{FeatureSettings, LearningSettings};
 use crate::studies::tune::{Form, SearchSettings};
@@ -88,6 +89,9 @@ options! { ClusterOptions for ClusterSettings, "Cluster";
     /// Give X to the jobs of a QOS, queue or partition, as in `high=0,normal=2` (repeatable)
     #[arg(long, value_name = "QOS=X", alias = "x-map")]
     importance: Vec<String>,
+    /// One pool for each partition, queue or AU: sizes as in `gpu=160,cpu=4000`, or `peak` for the recorded peak use
+    #[arg(long, value_name = "NAME=N,...", conflicts_with = "capacity")]
+    pools: Vec<String>,
 }
 
 options! { WindowOptions for WindowSettings, "Rounds and window";
@@ -106,6 +110,15 @@ options! { WindowOptions for WindowSettings, "Rounds and window";
     /// Also replay this much before --from, without counting those jobs [default: 0]
     #[arg(long, value_name = "DURATION")]
     warmup: Option<Span>,
+}
+
+options! { SampleOptions for SampleSettings, "Sampled windows";
+    /// Replay so many windows of so many jobs, drawn by --seed, and give the means over them
+    #[arg(long, value_name = "WINDOWSxJOBS")]
+    sample: Option<SampleSize>,
+    /// The first job of each window, from 0, among those read; without --sample, a window has 1024 jobs
+    #[arg(long, value_name = "I,J,...", value_delimiter = ',')]
+    sample_at: Vec<u32>,
 }
 
 options! { SiteOptions for PolicySettings, "A site's files";

@@ -44,8 +44,10 @@ pub fn run(args: &Args, mut context: Context) -> Result<()> {
         labels_out = context.table_destination(step.labels_out.as_ref())?;
     }
     if let Some(step) = &scenario.replay {
-        let (jobs_out, trace) =
-            (context.table_destination(step.jobs_out.as_ref())?, context.open_trace(&step.trace, &step.settings)?);
+        let (jobs_out, trace) = (
+            replay::jobs_out(&mut context, step.jobs_out.as_ref(), None, step.policies.len())?,
+            context.open_trace(&step.trace, &step.settings)?,
+        );
         let reader = PolicyReader::new(&trace, &scenario.folder)?;
         replaying = Some((step, trace, jobs_out, reader));
     }

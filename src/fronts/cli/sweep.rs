@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::console;
 use super::context::{Context, ReportOptions};
-use super::options::{ArrayOptions, Executor, flag};
+use super::options::{ArrayOptions, Executor, SampleOptions, flag};
 use crate::core::error::{Error, Result};
 use crate::core::workload::time::seconds;
 use crate::edges::output::{Destination, Staged, TableWriter};
@@ -33,6 +33,8 @@ pub struct Args {
     #[arg(long, value_name = "FILE", hide = true)]
     task: Option<PathBuf>,
     #[command(flatten)]
+    sample: SampleOptions,
+    #[command(flatten)]
     array: ArrayOptions,
     #[command(flatten)]
     report: ReportOptions,
@@ -41,8 +43,10 @@ pub struct Args {
 pub fn run(args: &Args, mut context: Context) -> Result<()> {
     let output = context.table_destination(args.output.as_ref())?;
     context.plan_report(&args.report)?;
-    let sweep =
-        Sweep::read(&args.sweep, args.cells.as_deref(), context.seed(), |error| error.spelled(flag).to_string())?;
+    let sample = args.sample.settings();
+    let sweep = Sweep::read(&args.sweep, args.cells.as_deref(), sample.clone(), context.seed(), |error| {
+        error.spelled(flag).to_string()
+    })?;
     context.add_inputs(sweep.sources.iter().cloned())?;
     if let Some(list) = &args.task {
         return sweep.run_keys(&array::keys_of_task(list)?);
@@ -62,12 +66,14 @@ pub fn run(args: &Args, mut context: Context) -> Result<()> {
             (pending.iter().map(|cell| cell.key.as_str()).collect(), args.array.settings().or(sweep.slurm.clone()));
         let settings = ArraySettings { program: context.call.program.clone(), ..settings };
         let [file, store] = [array::absolute(&args.sweep)?, array::absolute(&sweep.store.0)?];
-        let call = [
+        let mut call = vec![
             "sweep".into(),
             file.display().to_string(),
             format!("--cells={}", store.display()),
             format!("--seed={}", context.seed()),
         ];
+        call.extend(sample.sample.map(|size| format!("--sample={size}")));
+        call.extend(sample.sample_at.iter().map(|first| format!("--sample-at={first}")));
         array::submit_and_wait(&sweep.store, "sweep", &call, &keys, &settings, &console::note)?;
     }
 
@@ -118,8 +124,10 @@ impl Serialize for StoredCells<'_> {
 fn write_table(destination: &Destination, done: &[Done]) -> Result<Staged> {
     use ColumnType::{Real, Text, Whole};
     let place = [("trace", Text), ("window", Text), ("capacity", Whole), ("round_s", Real), ("policy", Text)];
-    let figures =
-        FIGURES.map(|(name, _)| (name, if matches!(name, "jobs" | "rejected" | "yields") { Whole } else { Real }));
+    let has_means = done.iter().any(|(cell, _)| cell.sample.is_some());
+    let figures = FIGURES.map(|(name, _)| {
+        (name, if matches!(name, "jobs" | "rejected" | "yields") && !has_means { Whole } else { Real })
+    });
     let mut writer = TableWriter::create(destination, place.into_iter().chain(figures).chain([("verdict", Text)]))?;
     for (cell, result) in done {
         let [trace, window, policy] = [&cell.trace, &cell.window, &cell.policy].map(|name| name.as_str().into());

@@ -9,6 +9,7 @@ use crate::edges::input::{JobTable, ReadSummary};
 use crate::studies::comparison::Comparison;
 use crate::studies::labels::review::Review;
 use crate::studies::replay::fidelity::Fidelity;
+use crate::studies::replay::sampling::{SampledRun, Sampling};
 use crate::studies::replay::{Replays, Run, Setup};
 use crate::studies::train::{TrainSettings, Training};
 use crate::studies::tune::{Assessment, Proposal, Tuning};
@@ -21,8 +22,23 @@ pub fn replay(setup: &Setup, runs: &[Run], fidelity: Option<&Fidelity>) -> Value
         "round_s": seconds(setup.rules.round), "yield_limit": setup.rules.yield_limit,
     });
     let mut json = json!({"read": setup.read, "settings": settings, "runs": runs});
+    let catalog = &setup.trace.catalog;
+    for (name, &tokens) in catalog.partitions.iter().zip(&catalog.pools).filter(|(_, tokens)| **tokens > 0) {
+        json["settings"]["pools"][name] = tokens.into();
+    }
     pages::verdict::add_reasons(&mut json["runs"], runs, setup.words);
     fidelity.into_iter().for_each(|fidelity| json["fidelity"] = json!(fidelity));
+    json
+}
+
+pub fn sampled(setup: &Setup, sampling: &Sampling, runs: &[SampledRun]) -> Value {
+    let (mut json, words) = (replay(setup, &[], None), pages::sampled::words(setup.words, &runs[0].samples));
+    let run = |run: &SampledRun| {
+        let reason = run.judgement.as_ref().map(|own| json!({"reason": pages::sampled::reason(run, own, words)}));
+        joined([run.json.clone(), json!(run.judgement), json!(reason)])
+    };
+    json["settings"]["sample"] = json!({"jobs": sampling.jobs, "first_jobs": sampling.firsts});
+    json["runs"] = runs.iter().map(run).collect();
     json
 }
 

@@ -9,6 +9,7 @@ pub mod json;
 pub mod numbers;
 pub mod pages;
 pub mod prometheus;
+pub mod schedule_files;
 pub mod tables;
 pub mod terminal;
 

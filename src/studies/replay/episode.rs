@@ -114,7 +114,10 @@ impl Episode {
 
     /// Returns how many jobs still wait.
     fn hold_round(&mut self) -> Result<usize> {
-        self.sim.decide(&mut self.setup.trace.workload(&self.window), &mut self.recorder)?;
+        self.sim.decide(
+            &mut Replay::new(self.setup.trace.workload(&self.window), &self.policy, self.setup.rules).future(),
+            &mut self.recorder,
+        )?;
         self.picks.rows().clear();
         Ok(self.sim.state().jobs().filter(|(_, job)| job.started.is_none()).count())
     }
@@ -124,7 +127,10 @@ impl Episode {
         loop {
             let before = self.sim.state().now();
             self.open.clear();
-            if !self.sim.advance(&mut self.setup.trace.workload(&self.window), &mut self.recorder)? {
+            if !self.sim.advance(
+                &mut Replay::new(self.setup.trace.workload(&self.window), &self.policy, self.setup.rules).future(),
+                &mut self.recorder,
+            )? {
                 return Ok(());
             }
             let (state, now) = (self.sim.state(), self.sim.state().now());

@@ -66,7 +66,7 @@ impl FirstStart {
 
 /// Replays up to `time`, and forks there. `schedule` is the result of the whole replay.
 pub fn forecast(replay: &Replay, schedule: &Schedule, job: usize, time: Millis) -> Result<Forecast> {
-    let (workload, mut sim, mut so_far) = (replay.workload, replay.start()?, FirstStart { job, at: None });
+    let (workload, mut sim, mut so_far) = (replay.future(), replay.start()?, FirstStart { job, at: None });
     sim.run_until(time, &mut { workload }, &mut so_far)?;
     let state = sim.state();
     let expect = |job: &Job| doubled_past(state.estimate_afresh(job), job.run_by(time)).min(job.request.limit);

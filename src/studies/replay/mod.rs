@@ -11,6 +11,7 @@ mod parameters;
 mod policies;
 mod run;
 mod runs;
+pub mod sampling;
 mod settings;
 mod setup;
 mod side_files;

@@ -193,6 +193,13 @@ impl PolicyReader {
             Some(Admission::Conservative { depth }) => {
                 *depth = parameters.whole("depth", 1)?.map_or(*depth, |given| given as usize)
             }
+            Some(Admission::Hold { .. }) if self.side.plan.is_some() => {
+                return Err(Error::setting(
+                    "the admission rule `hold` is for the pool; %s asks for that",
+                    &["capacity"],
+                ));
+            }
+            Some(Admission::Hold { backfills }) => *backfills = parameters.flag("backfill")?.unwrap_or(*backfills),
             Some(Admission::Slurm) if parameters.whole("depth", 1)?.is_some() => {
                 let text =
                     "%s changes nothing in Slurm's own passes, which go by bf_max_job_test; it takes `conservative`";
@@ -202,8 +209,11 @@ impl PolicyReader {
         }
         let guard = parameters.get("guard", "a duration such as 2h, or off", |text| text.parse().ok())?;
         policy.guard = guard.map_or(policy.guard, GuardSetting::guard);
-        if let Some(source) = parameters.keyword::<Estimates>("estimates")? {
-            policy.history = (source != Estimates::Declared).then(|| policy.history.take().unwrap_or_default());
+        if let Some(source) = parameters.keyword::<Estimates>("estimates")?.filter(|_| !policy.is_recorded()) {
+            policy.is_oracle = source == Estimates::Exact;
+            policy.name += if policy.is_oracle { " (oracle)" } else { "" };
+            policy.history = matches!(source, Estimates::History | Estimates::HistoryRank)
+                .then(|| policy.history.take().unwrap_or_default());
             policy.reserve = (source == Estimates::History).then(|| policy.reserve.unwrap_or(Reserve::AS_ESTIMATED));
         }
         // A stored rule may have a constant of either name, and that keeps its meaning.

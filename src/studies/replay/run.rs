@@ -4,11 +4,13 @@ use rayon::prelude::*;
 use serde::Serialize;
 
 use crate::core::caller;
-use crate::core::error::{Result, quoted};
+use crate::core::error::{Error, Result, quoted};
 use crate::core::message::Message;
 use crate::core::policy::{Admission, Rules};
+use crate::core::replay::check::check;
 use crate::core::replay::metrics::Metrics;
-use crate::core::replay::{Replay, Schedule};
+use crate::core::replay::reason_check::check_reasons;
+use crate::core::replay::{Replay, Schedule, pools, site_check};
 use crate::studies::verdict::{Judgement, Repeats, Sample};
 
 /// One policy's schedule and its figures.
@@ -17,6 +19,8 @@ pub struct Run {
     pub policy: String,
     /// `None` for what the trace recorded.
     pub admission: Option<Admission>,
+    #[serde(rename = "oracle", skip_serializing_if = "std::ops::Not::not")]
+    pub is_oracle: bool,
     /// For every run of a comparison but the first.
     #[serde(flatten)]
     pub judgement: Option<Judgement>,
@@ -41,6 +45,7 @@ impl Run {
         Self {
             policy: replay.policy.name.clone(),
             admission: (!replay.policy.is_recorded()).then(|| replay.admission()),
+            is_oracle: replay.policy.is_oracle,
             metrics: Metrics::of(&replay.workload, &schedule),
             schedule,
             judgement: None,
@@ -56,6 +61,7 @@ impl Run {
         let (name, Metrics { rejected, peak_queue, .. }) = (quoted(&self.policy), &self.metrics);
         let plans_all = self.admission == Some(Admission::Conservative { depth: Admission::NO_DEPTH });
         let found = [
+            self.is_oracle.then(|| format!("{name} knows the true run times, which no real scheduler does").into()),
             (*rejected > 0).then(|| {
                 format!("{name} rejects {rejected} jobs that it could never start, so its delays cover fewer jobs").into()
             }),
@@ -106,6 +112,30 @@ pub fn judge(replays: &[Replay], runs: &mut [Run], repeats: Repeats) -> Result<(
         runs[at].judgement = Some(Judgement::of(baseline, &runs[at].samples));
     }
     Ok(())
+}
+
+/// Verifies a schedule, and the reasons that its rounds give, with code that shares nothing with the engine.
+pub fn verify(replay: &Replay, schedule: &Schedule) -> Result<()> {
+    let workload = &replay.workload;
+    if !workload.catalog.pools.is_empty() {
+        return pools::each(replay, |pool, _| verify(pool, &pool.run()?));
+    }
+    let fault = match workload.catalog.site.as_deref() {
+        None => match check(workload, schedule, replay.rules.yields_of(replay.policy)) {
+            Ok(()) => check_reasons(replay, schedule)?,
+            Err(fault) => Some(fault),
+        },
+        Some(site) => match site_check::check(workload, site, schedule) {
+            Ok(()) => site_check::check_reasons(replay, site, schedule)?,
+            Err(fault) => Some(fault),
+        },
+    };
+    fault.map_or(Ok(()), |fault| {
+        Err(Error::Unsuitable(format!(
+            "the schedule of `{}` is wrong: {fault}. Please report this",
+            replay.policy.name
+        )))
+    })
 }
 
 fn idle_split(replay: &Replay, metrics: &Metrics) -> Result<Option<IdleSplit>> {

@@ -3,16 +3,13 @@
 use super::explain::{Phase, Stretch, timelines};
 use super::fidelity::Fidelity;
 use super::policies::{PolicyReader, PolicySpec};
-use super::run::{Run, each, judge};
+use super::run::{Run, each, judge, verify};
 use super::setup::Setup;
 use super::trace_file::TraceFile;
-use crate::core::error::{Error, Result};
+use crate::core::error::Result;
 use crate::core::message::Message;
 use crate::core::policy::Policy;
 use crate::core::replay::Replay;
-use crate::core::replay::check::check;
-use crate::core::replay::reason_check::check_reasons;
-use crate::core::replay::site_check;
 use crate::core::workload::DEFAULT_SEED;
 use crate::core::workload::time::Millis;
 use crate::studies::verdict::Repeats;
@@ -109,36 +106,19 @@ impl Replays {
         if runs.len() > 1 || self.setup.trace.catalog.site.is_some() { self.fidelity(runs) } else { Ok(None) }
     }
 
-    /// Verifies each schedule, and the reasons that its rounds give, with code that shares nothing with the engine.
     pub fn check(&self, runs: &[Run]) -> Result<()> {
         let replayed = Vec::from_iter(self.policies.iter().zip(runs).filter(|(policy, _)| !policy.is_recorded()));
-        each(&replayed, self.setup.workload().requests.len(), |&(policy, run)| {
-            let replay = self.setup.replay(policy);
-            let (workload, schedule) = (&replay.workload, &run.schedule);
-            let fault = match workload.catalog.site.as_deref() {
-                None => match check(workload, schedule, replay.rules.yields_of(policy)) {
-                    Ok(()) => check_reasons(&replay, schedule)?,
-                    Err(fault) => Some(fault),
-                },
-                Some(site) => match site_check::check(workload, site, schedule) {
-                    Ok(()) => site_check::check_reasons(&replay, site, schedule)?,
-                    Err(fault) => Some(fault),
-                },
-            };
-            fault.map_or(Ok(()), |fault| {
-                Err(Error::Unsuitable(format!(
-                    "the schedule of `{}` is wrong: {fault}. Please report this",
-                    run.policy
-                )))
-            })
-        })
-        .map(drop)
+        let jobs = self.setup.workload().requests.len();
+        each(&replayed, jobs, |&(policy, run)| verify(&self.setup.replay(policy), &run.schedule)).map(drop)
     }
 
-    /// For each run, the few jobs that waited longest, and why.
+    /// For each run, the few jobs that waited longest, and why. Nothing follows the waits of several pools.
     pub fn longest_waits(&self, runs: &[Run]) -> Result<Vec<Vec<LongWait>>> {
         const JOBS_LISTED: usize = 5;
         const JOBS_RANKED: u64 = 2_000_000;
+        if !self.setup.trace.catalog.pools.is_empty() {
+            return Ok(Vec::new());
+        }
         let of_run = |(policy, run): (&Policy, &Run)| {
             let replay = self.setup.replay(policy);
             let mut longest: Vec<_> = run.schedule.delays(&replay.workload).filter(|&(_, delay)| delay > 0).collect();

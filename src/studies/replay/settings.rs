@@ -104,6 +104,8 @@ keywords! {
         History = "history",
         /// Rank by the learned ones, and plan on the declared ones
         HistoryRank = "history-rank",
+        /// An oracle: the true run times, which no real scheduler knows
+        Exact = "exact",
     }
 }
 

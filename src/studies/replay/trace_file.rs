@@ -1,4 +1,4 @@
-//! What stands where a trace is asked for: a file, or the folder of a site.
+//! What stands where a trace is asked for: a file, a folder of logs, or the folder of a site.
 
 use std::path::Path;
 
@@ -6,6 +6,7 @@ use super::settings::ReplaySettings;
 use crate::core::error::{Error, Result};
 use crate::core::workload::time::{Millis, SECOND};
 use crate::edges::input::settings::Format;
+use crate::edges::input::table::open_folder;
 use crate::edges::input::{Source, TRACE_FIELDS, Table};
 use crate::edges::site::folder;
 
@@ -37,9 +38,14 @@ impl TraceFile {
             let files = [path, site].map(|folder| ["", ".gz", ".zst"].map(|end| folder.join(format!("{name}{end}"))));
             files.into_iter().flatten().find(|file| file.exists())
         };
+        if find(folder::JOBS).is_none()
+            && let Some(logs) = open_folder(path)?
+        {
+            return Self::of(logs, settings);
+        }
         let lacks = |name| {
             let problem = format!(
-                "this folder has no {name}, so it is no site; name a file, or a folder that `ares collect` wrote"
+                "this folder has no {name}, so it is no site; name a file, a folder that `ares collect` wrote, or one with logs of PBS, LSF or Grid Engine"
             );
             Error::in_file(path.display(), problem)
         };

@@ -115,8 +115,8 @@ impl Tuner {
         search.check()?;
         // Here these two describe the model to be learned, and must not change the baseline.
         let (guard, estimates) = (replay.policy.guard.take(), replay.policy.estimates.take());
-        if estimates == Some(Estimates::HistoryRank) {
-            return Err(Error::unknown("source of estimates", Estimates::HistoryRank.word(), ["declared", "history"]));
+        if let Some(source @ (Estimates::HistoryRank | Estimates::Exact)) = estimates {
+            return Err(Error::unknown("source of estimates", source.word(), ["declared", "history"]));
         }
         let trace = open_trace(&replay)?;
         let rule_file = search.rule.as_ref().map(|file| Source::open(&folder.join(file))).transpose()?;

@@ -48,6 +48,7 @@ const fn figure(
 
 pub const MEAN_DELAY: usize = 0;
 pub const LONGEST_DELAY: usize = 1;
+pub const SLOWDOWN: usize = 10;
 
 /// The weightiest first. A sweep stores values in this order.
 pub const FIGURES: [Figure; 17] = {

@@ -5,6 +5,7 @@ pub mod figures;
 mod repeats;
 #[cfg(test)]
 mod tests;
+mod windows;
 
 use serde::{Serialize, Serializer};
 
@@ -12,6 +13,7 @@ pub use self::change::{Change, Direction, FEWEST_PAIRS, LEAST_SHARE};
 pub use self::figures::Sample;
 use self::figures::{FIGURES, Role};
 pub use self::repeats::Repeats;
+pub use self::windows::Estimate;
 use crate::core::replay::breakdown::Kind;
 
 /// From the best to the worst.
@@ -90,14 +92,27 @@ impl Judgement {
     /// With no samples on either side, nothing can be said.
     pub fn of(baseline: &[Sample], own: &[Sample]) -> Self {
         let first = baseline.first().zip(own.first());
-        let mut judgement = Self {
-            verdict: Verdict::Inconclusive,
-            advice: Advice::Keep,
-            changes: (0..FIGURES.len()).map(|figure| Change::of_figure(baseline, own, figure)).collect(),
-            more_rejected: first.map_or(0, |(before, after)| after.rejected.saturating_sub(before.rejected)),
+        let changes = (0..FIGURES.len()).map(|figure| Change::of_figure(baseline, own, figure)).collect();
+        Self {
             who_pays: most_affected(baseline, own, Direction::Worse),
             who_gains: most_affected(baseline, own, Direction::Better),
-        };
+            ..Self::of_changes(
+                changes,
+                first.map_or(0, |(before, after)| after.rejected.saturating_sub(before.rejected)),
+            )
+        }
+    }
+
+    /// The same from one sample for each sampled window.
+    pub fn of_windows(baseline: &[Sample], own: &[Sample]) -> Self {
+        let rejected = |windows: &[Sample]| windows.iter().map(|window| window.rejected).sum::<usize>();
+        let changes = (0..FIGURES.len()).map(|figure| windows::change(baseline, own, figure)).collect();
+        Self::of_changes(changes, rejected(own).saturating_sub(rejected(baseline)))
+    }
+
+    fn of_changes(changes: Vec<Option<Change>>, more_rejected: usize) -> Self {
+        let (verdict, advice) = (Verdict::Inconclusive, Advice::Keep);
+        let mut judgement = Self { verdict, advice, changes, more_rejected, who_pays: None, who_gains: None };
         let [gains, loses] =
             [Direction::Better, Direction::Worse].map(|way| judgement.main_changes(way).next().is_some());
         judgement.verdict = Verdict::of(gains, loses || judgement.more_rejected > 0);

@@ -3,6 +3,7 @@
 mod conservative;
 mod easy;
 mod first_fit;
+mod hold;
 mod minutes;
 mod profile;
 mod round;
@@ -10,6 +11,7 @@ mod round;
 use std::fmt;
 
 pub use self::conservative::Buffers;
+pub use self::hold::Head;
 pub use self::minutes::Minutes;
 pub use self::round::Round;
 use super::durations::Durations;
@@ -21,6 +23,9 @@ use crate::core::error::{Error, Result};
 pub enum Admission {
     FirstFit,
     Strict,
+    Hold {
+        backfills: bool,
+    },
     Easy,
     /// Plans at most `depth` jobs in a round.
     Conservative {
@@ -33,12 +38,19 @@ pub enum Admission {
 impl Admission {
     pub const NO_DEPTH: usize = usize::MAX;
     /// Those that the pool has.
-    pub const ALL: [Self; 4] = [Self::FirstFit, Self::Strict, Self::Easy, Self::Conservative { depth: Self::NO_DEPTH }];
+    pub const ALL: [Self; 5] = [
+        Self::FirstFit,
+        Self::Strict,
+        Self::Hold { backfills: false },
+        Self::Easy,
+        Self::Conservative { depth: Self::NO_DEPTH },
+    ];
 
     pub fn name(self) -> &'static str {
         match self {
             Self::FirstFit => "first-fit",
             Self::Strict => "strict",
+            Self::Hold { .. } => "hold",
             Self::Easy => "easy",
             Self::Conservative { .. } => "conservative",
             Self::Slurm => "slurm",
@@ -52,7 +64,7 @@ impl Admission {
     }
 
     pub fn plans_ahead(self) -> bool {
-        matches!(self, Self::Easy | Self::Conservative { .. } | Self::Slurm)
+        matches!(self, Self::Hold { backfills: true } | Self::Easy | Self::Conservative { .. } | Self::Slurm)
     }
 
     /// The most jobs that one round looks at.
@@ -65,14 +77,16 @@ impl Admission {
     }
 
     /// Says whether the next round could differ even if no job arrives or ends.
-    pub(super) fn admit(self, round: &mut Round, buffers: &mut Buffers) -> bool {
-        if self != Self::FirstFit && !round.has_room() {
+    pub(super) fn admit(self, round: &mut Round, buffers: &mut Buffers, head: &mut Option<Head>) -> bool {
+        let must_choose = matches!(self, Self::Hold { .. }) && head.is_none();
+        if self != Self::FirstFit && !must_choose && !round.has_room() {
             return false;
         }
         round.skip_ranking_if_all_fit(self.depth());
         match self {
             Self::FirstFit => return first_fit::admit(round),
             Self::Strict => strict(round),
+            Self::Hold { backfills } => hold::admit(round, head, backfills),
             Self::Easy => easy::admit(round),
             Self::Conservative { .. } | Self::Slurm => conservative::admit(round, self.depth(), buffers),
         }
@@ -89,6 +103,7 @@ fn strict(round: &mut Round) {
 impl fmt::Display for Admission {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self.depth() {
+            _ if *self == Self::Hold { backfills: true } => f.write_str("hold, with backfilling"),
             Self::NO_DEPTH => f.write_str(self.name()),
             depth => write!(f, "conservative, depth {depth}"),
         }

@@ -183,6 +183,19 @@ impl<'r, 'j> Round<'r, 'j> {
         Some(ends)
     }
 
+    /// When the expected ends leave room for the job, and how many tokens are then to spare.
+    pub(super) fn reservation(&mut self, job: Handle) -> (Millis, u32) {
+        let (needed, mut at, mut expected_free) = (self.job(job).tokens(), self.now(), self.free);
+        self.settle_starts();
+        for ((end, _), tokens) in self.expected_ends().into_iter().flat_map(|ends| ends.after(None)) {
+            if expected_free >= needed && end > at {
+                break;
+            }
+            (at, expected_free) = (end, expected_free + tokens);
+        }
+        (at, expected_free.saturating_sub(needed))
+    }
+
     /// Ends the round. If someone listens, returns its queue with the reason of each job that still waits.
     pub fn close(mut self) -> Option<Vec<Ranked>> {
         self.settle_starts();

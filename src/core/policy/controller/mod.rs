@@ -66,7 +66,7 @@ fn passes_of(admission: Admission, configured: &Passes) -> Passes {
     let planning = Passes { main_interval: None, backfill_interval: Some(0), ..Passes::PLAIN };
     match admission {
         Admission::Slurm => configured.clone(),
-        Admission::Strict => Passes::PLAIN,
+        Admission::Strict | Admission::Hold { .. } => Passes::PLAIN,
         Admission::FirstFit => Passes { blocks: false, ..Passes::PLAIN },
         Admission::Easy => Passes { partition_reservations: 1, ..planning },
         Admission::Conservative { depth } => Passes { tests: depth, ..planning },

@@ -73,7 +73,7 @@ impl Lack {
 }
 
 impl OrderKind {
-    pub(super) fn ranker(&self, catalog: &Arc<Catalog>, rules: Rules) -> Result<Box<dyn OwnedRanker>> {
+    pub(super) fn ranker(&self, catalog: &Arc<Catalog>, rules: Rules, is_oracle: bool) -> Result<Box<dyn OwnedRanker>> {
         Ok(match self {
             Self::Quota => Box::new(basic::Quota),
             Self::Fcfs | Self::Recorded => Box::new(basic::Fcfs),
@@ -86,7 +86,10 @@ impl OrderKind {
             Self::Outside(scorer) => Box::new(outside::Outside::new(scorer, catalog)?),
             Self::Plan(settings, baseline) => {
                 let usual = Policy::new("", Self::Quota);
-                Box::new(plan::Planner::new(*settings, baseline.as_deref().unwrap_or(&usual), catalog, rules)?)
+                Box::new(
+                    plan::Planner::new(*settings, baseline.as_deref().unwrap_or(&usual), catalog, rules)?
+                        .with_oracle(is_oracle),
+                )
             }
         })
     }

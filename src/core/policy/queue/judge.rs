@@ -38,6 +38,10 @@ pub struct Judge<'j> {
     limit: Option<&'j mut dyn Limit>,
     pub state: &'j State,
     pub overdue: Overdue,
+    /// A job that goes before all others. It must be loose.
+    pub head: Option<JobId>,
+    /// Whether the order is set aside. All jobs must be loose.
+    pub(super) goes_by_submission: bool,
     /// The ranker's first failure. It ends the walk, and then the replay.
     fault: Option<Box<Error>>,
 }
@@ -53,7 +57,7 @@ pub struct Batch {
 impl<'j> Judge<'j> {
     #[inline]
     pub fn new(ranker: &'j mut dyn Ranker, limit: Option<&'j mut dyn Limit>, state: &'j State) -> Self {
-        Self { ranker, limit, state, overdue: Overdue::NOBODY, fault: None }
+        Self { ranker, limit, state, overdue: Overdue::NOBODY, head: None, goes_by_submission: false, fault: None }
     }
 
     #[inline]
@@ -82,9 +86,12 @@ impl<'j> Judge<'j> {
         score[0]
     }
 
-    /// Overdue jobs go by age, and need no score.
+    /// The rank of a job that needs no score. Overdue jobs go by age.
     #[inline]
-    fn rank_if_overdue(&self, job: &Job) -> Option<Rank> {
+    fn unscored_rank(&self, job: &Job) -> Option<Rank> {
+        if self.goes_by_submission || self.head == Some(job.id) {
+            return Some(Rank::new(0, f64::NEG_INFINITY, job.id));
+        }
         let tier = || self.overdue.tier(true, job.request.x.is_important());
         self.overdue.includes(job).then(|| Rank::new(tier(), job.waiting_since as f64, job.id))
     }
@@ -97,7 +104,7 @@ impl<'j> Judge<'j> {
     #[inline]
     pub fn rank(&mut self, handle: Handle) -> Rank {
         let job = self.state.unestimated(handle);
-        self.rank_if_overdue(job).unwrap_or_else(|| {
+        self.unscored_rank(job).unwrap_or_else(|| {
             let score = self.score(handle);
             self.rank_by(score, job)
         })
@@ -106,7 +113,7 @@ impl<'j> Judge<'j> {
     /// Adds a job to the batch, unless its rank is known without a score.
     #[inline]
     pub fn add(&self, batch: &mut Batch, handle: Handle, tag: u32) -> Option<Rank> {
-        let rank = self.rank_if_overdue(self.state.unestimated(handle));
+        let rank = self.unscored_rank(self.state.unestimated(handle));
         if rank.is_none() {
             batch.to_score.push(handle);
             batch.tags.push(tag);

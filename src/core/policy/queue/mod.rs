@@ -105,9 +105,16 @@ impl Queue {
         }
     }
 
+    /// For a rule that walks the queue in two orders.
+    pub fn all_loose(self) -> Self {
+        Self { has_lanes: false, gathering: Gathering { fewest_loose: usize::MAX, ..self.gathering }, ..self }
+    }
+
     #[cfg(test)]
     pub fn gather_early(&mut self) {
-        self.gathering = Gathering { fewest_loose: 2, fewest_members: 1, next_at: 0 };
+        if self.gathering.fewest_loose < usize::MAX {
+            self.gathering = Gathering { fewest_loose: 2, fewest_members: 1, next_at: 0 };
+        }
     }
 
     pub fn len(&self) -> usize {
@@ -138,7 +145,7 @@ impl Queue {
 
     fn cohort_place(&self, handle: Handle, judge: &mut Judge) -> Option<(CohortKey, Member)> {
         let (state, job) = (judge.state, judge.state.job(handle));
-        let (ranker_group, keys) = match judge.ranker.likeness(job, state)? {
+        let (ranker_group, keys) = match judge.ranker.likeness(job, state).filter(|_| judge.head != Some(job.id))? {
             Likeness::Sorted { group, keys } => (group.into(), Some(keys.map(sortable))),
             Likeness::Bounded { group } => (group, None),
         };

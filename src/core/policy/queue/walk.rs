@@ -5,7 +5,7 @@ use super::cost::Cost;
 use super::heads::Heads;
 use super::judge::{Batch, Judge, Rank};
 use super::lane::{Entry, Key};
-use super::{OpenLane, Queue};
+use super::{Loose, OpenLane, Queue};
 use crate::core::engine::Handle;
 
 /// Where a candidate is. A node of a cohort stands for all the members under it.
@@ -426,6 +426,20 @@ impl<'w, 'j> Walk<'w, 'j> {
         }
         queue.len -= 1;
         self.is_stale |= self.reranks;
+    }
+
+    /// Makes the job last handed out a loose one, so that its rank can change. It stays in the queue.
+    pub fn loosen(&mut self, job: Handle) {
+        if !matches!(self.current, Some((_, Spot::Loose(_)))) {
+            self.take();
+            self.queue.loose.push(Loose { job, tokens: self.judge.state.unestimated(job).tokens() });
+            self.queue.len += 1;
+        }
+    }
+
+    /// Walks the jobs that are left once more, from the oldest.
+    pub fn go_by_submission(&mut self) {
+        (self.judge.goes_by_submission, self.current, self.is_stale) = (true, None, true);
     }
 
     /// Says that jobs have yielded. Those further on may fit after all if that left `more_free`, or freed a quota.

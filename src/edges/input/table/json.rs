@@ -5,9 +5,7 @@ use serde_json::{Map, Value};
 
 use super::grid::Grid;
 use crate::core::error::{Error, Result};
-use crate::core::limits;
 use crate::core::workload::Names;
-use crate::edges::input::Source;
 use crate::edges::value::Scalar;
 
 /// Only the parts that are used, so that a dump's steps and scripts take no memory.
@@ -55,15 +53,12 @@ const SACCT_HEADERS: [&str; 17] = [
     "Cluster",
 ];
 
-pub fn read(source: &Source) -> Result<Grid> {
-    let file = source.name();
-    let bytes = source.bytes(limits::IN_MEMORY_BYTES)?;
-    let (text, ..) = encoding_rs::UTF_8.decode(&bytes);
-    let objects: serde_json::Result<Vec<Map<String, Value>>> = match serde_json::from_str::<Listing<SacctJob>>(&text) {
+pub fn read(file: &str, text: &str) -> Result<Grid> {
+    let objects: serde_json::Result<Vec<Map<String, Value>>> = match serde_json::from_str::<Listing<SacctJob>>(text) {
         Ok(Listing { jobs }) if jobs.iter().all(|job| job.time.is_object()) => return sacct_grid(file, &jobs),
-        Ok(_) => serde_json::from_str(&text).map(|Listing { jobs }| jobs),
-        Err(_) if text.trim_start().starts_with('[') => serde_json::from_str(&text),
-        Err(_) => serde_json::Deserializer::from_str(&text).into_iter().collect(),
+        Ok(_) => serde_json::from_str(text).map(|Listing { jobs }| jobs),
+        Err(_) if text.trim_start().starts_with('[') => serde_json::from_str(text),
+        Err(_) => serde_json::Deserializer::from_str(text).into_iter().collect(),
     };
     let objects = objects.map_err(|error| {
         Error::at_line(
@@ -102,7 +97,7 @@ fn scalar_of(value: &Value) -> Option<Scalar> {
 }
 
 /// Also undoes the `{set, infinite, number}` of Slurm 23.02 and the state list of 23.11.
-fn text_of(value: &Value) -> String {
+pub(super) fn text_of(value: &Value) -> String {
     match value {
         Value::Null => String::new(),
         Value::String(text) => text.clone(),

@@ -6,10 +6,11 @@ use encoding_rs::Encoding;
 
 use super::frame_codec::FrameCodec;
 use super::grid::{Grid, SAMPLE_ROWS, decoded};
+use super::logs::batsim;
 use super::quoted::QuotedCells;
 use super::split::Record;
 use super::workbook::{Fit, Sheets};
-use super::{json, workbook};
+use super::{json, logs, workbook};
 use crate::core::error::{Error, Result};
 use crate::core::limits;
 use crate::edges::input::cell::{number, unescape_formula};
@@ -28,6 +29,8 @@ pub enum Shape {
     /// The position at which each column starts.
     Fixed(Vec<usize>),
     Words,
+    /// The lines of another scheduler's log.
+    Log,
     Grid(Arc<Grid>),
 }
 
@@ -90,11 +93,29 @@ impl Layout {
                 if !is_json(&lines) {
                     return Self::of_text(file, &lines, &finder);
                 }
-                json::read(source)?
+                let bytes = source.bytes(limits::IN_MEMORY_BYTES)?;
+                let (text, ..) = encoding_rs::UTF_8.decode(&bytes);
+                if batsim::is_workload(&text) {
+                    let (grid, resources) = batsim::read(file, &text)?;
+                    let preamble = Vec::from_iter(resources.map(|count| format!("MaxProcs: {count}")));
+                    return Ok(Self::with_headers(
+                        Shape::Grid(grid.into()),
+                        Format::Batsim,
+                        &batsim::HEADERS,
+                        preamble,
+                    ));
+                }
+                json::read(file, &text)?
             }
         };
         let header = finder.best(&first_rows(&grid));
         Ok(Self { sheets, ..finder.settle(file, header, Shape::Grid(grid.into()))? })
+    }
+
+    /// For a format whose files have no header. The `preamble` is in the words of SWF.
+    fn with_headers(shape: Shape, format: Format, headers: &[&str], preamble: Vec<String>) -> Self {
+        let headers = headers.iter().map(|&header| header.into()).collect();
+        Self { shape, format, headers, skip: 0, preamble, sheets: Sheets::default() }
     }
 
     fn of_text(file: &str, lines: &[String], finder: &HeaderFinder) -> Result<Self> {
@@ -108,14 +129,10 @@ impl Layout {
                 .filter_map(|line| line.trim_start().strip_prefix(';'))
                 .map(|note| note.trim().into())
                 .collect();
-            return Ok(Self {
-                shape: Shape::Words,
-                format: Format::Swf,
-                headers: swf::HEADERS.map(String::from).into(),
-                skip: 0,
-                preamble,
-                sheets: Sheets::default(),
-            });
+            return Ok(Self::with_headers(Shape::Words, Format::Swf, &swf::HEADERS, preamble));
+        }
+        if let Some(format) = settings.format.or_else(|| logs::detect(lines)).filter(|own| Format::LOGS.contains(own)) {
+            return Ok(Self::with_headers(Shape::Log, format, &logs::HEADERS, Vec::new()));
         }
         if let Some((index, starts)) =
             lines.iter().enumerate().skip(1).find_map(|(index, line)| Some((index, dashed_columns(line)?)))
@@ -167,7 +184,7 @@ impl Layout {
     }
 }
 
-fn sample(source: &Source, encoding: Option<&'static Encoding>) -> Result<Vec<String>> {
+pub(super) fn sample(source: &Source, encoding: Option<&'static Encoding>) -> Result<Vec<String>> {
     let mut lines = Lines::new(source, encoding)?;
     let mut sample = Vec::new();
     let (mut rows, mut bytes) = (0, 0);

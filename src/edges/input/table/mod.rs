@@ -6,6 +6,7 @@ pub mod frame_codec;
 mod grid;
 mod json;
 mod layout;
+mod logs;
 #[cfg(feature = "parquet")]
 mod polars_codec;
 mod quoted;
@@ -24,6 +25,8 @@ use self::cut::CutCells;
 pub use self::cut::UNCUT_ADVICE;
 pub use self::grid::Grid;
 use self::layout::{Layout, Shape};
+use self::logs::Omission;
+pub use self::logs::open_folder;
 use self::records::Records;
 pub use self::row::Row;
 use self::split::Record;
@@ -32,7 +35,7 @@ pub use self::time::{Clock, Time};
 use super::field::{Field, Needed};
 use super::settings::{Format, TableSettings};
 use super::{Pair, ReadSummary, Source, swf};
-use crate::core::error::{Error, Result, listed, quoted};
+use crate::core::error::{Error, Result, listed, quoted, some_of};
 use crate::core::{caller, limits};
 use crate::edges::value::ColumnType;
 
@@ -221,11 +224,34 @@ impl Table {
 
     pub fn read_unfiltered(&self, mut visit: impl FnMut(&Row) -> Result<Verdict>) -> Result<ReadSummary> {
         let mut summary = ReadSummary { file: self.file().into(), ..ReadSummary::default() };
+        let Some((logs, others)) = self.source.folder() else {
+            return self.read_into(&mut summary, &mut visit).map(|()| summary);
+        };
+        logs.iter().try_for_each(|log| Self::open(log, &self.settings)?.read_into(&mut summary, &mut visit))?;
+        if !others.is_empty() {
+            summary.warn(format!(
+                "{} of its files are no such log, and were not read: {}",
+                others.len(),
+                some_of(others)
+            ));
+        }
+        Ok(summary)
+    }
+
+    fn read_into(&self, summary: &mut ReadSummary, visit: &mut impl FnMut(&Row) -> Result<Verdict>) -> Result<()> {
         let (mut records, mut record) = (Records::open(self)?, Record::default());
         let mut cut = CutCells::of(self);
         while records.next(&mut record)? {
             let row = Row { table: self, record: &record };
-            let verdict = if row.repeats_header() {
+            let verdict = if let Some(Omission::Skipped(reason)) = record.omission {
+                Ok(Verdict::Skipped(reason))
+            } else if let Some(Omission::Damaged(expected)) = record.omission {
+                Err(Error::at_line(
+                    self.file(),
+                    row.line(),
+                    format!("expected {expected}. Mend it, or pass --skip-bad-rows"),
+                ))
+            } else if row.repeats_header() {
                 Ok(Verdict::Skipped("repeated_header"))
             } else if row.is_named_total() && records.is_at_end() {
                 Ok(Verdict::Skipped("total_row"))
@@ -262,6 +288,6 @@ impl Table {
             }
         }
         cut.warning().into_iter().chain(self.layout.sheets.doubt(&self.settings)).for_each(|text| summary.warn(text));
-        Ok(summary)
+        Ok(())
     }
 }

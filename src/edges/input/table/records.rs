@@ -2,6 +2,7 @@
 
 use super::Table;
 use super::layout::Shape;
+use super::logs;
 use super::quoted::QuotedCells;
 use super::split::Record;
 use crate::core::error::{Error, Result};
@@ -116,6 +117,7 @@ impl<'t> Records<'t> {
                 record.split_plain(delimiter);
                 Unescaped { table: self.table, delimiter, free_text: &self.free_text }.mend(lines, record)?;
             }
+            Shape::Log => logs::read(self.table.format(), line, record),
             Shape::Fixed(starts) => record.split_fixed(line, starts),
             Shape::Words | Shape::Grid(_) => {
                 record.text.push_str(line);

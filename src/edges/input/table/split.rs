@@ -3,6 +3,7 @@
 use std::fmt::Write;
 use std::ops::Range;
 
+use super::logs::Omission;
 use crate::edges::value::{Scalar, Value};
 
 /// One row's cells, in a buffer that is reused from row to row.
@@ -13,6 +14,8 @@ pub struct Record {
     /// In a format that has types, the cells that are not text. Those have their text too, for messages and names.
     pub scalars: Vec<Option<Scalar>>,
     pub line: u64,
+    /// Set for a line of a log that is no job.
+    pub omission: Option<Omission>,
 }
 
 impl Record {
@@ -20,6 +23,7 @@ impl Record {
         self.text.clear();
         self.cells.clear();
         self.scalars.clear();
+        self.omission = None;
     }
 
     pub fn push_value(&mut self, value: Value) {

@@ -40,6 +40,10 @@ impl Facts {
             Format::Table => "a table",
             Format::Swf => "an SWF log",
             Format::Sacct => "sacct output",
+            Format::Pbs => "a log of PBS or Torque",
+            Format::Lsf => "a log of LSF",
+            Format::GridEngine => "a log of Grid Engine",
+            Format::Batsim => "a workload of Batsim",
         };
         facts.add("kind", kind, "Read as", format!("{kind}, from {format}"));
         facts.json.insert("format".into(), json!(table.format()));

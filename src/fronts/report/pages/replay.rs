@@ -1,7 +1,7 @@
 //! Policies side by side.
 
 use super::words::{Words, capitalised, named};
-use super::{explain, groups, replay_charts, scorecard, site, validate, verdict};
+use super::{explain, gantt, groups, replay_charts, scorecard, site, validate, verdict};
 use crate::core::estimate::Accuracy;
 use crate::core::policy::Admission;
 use crate::core::workload::time::{Span, spoken};
@@ -84,6 +84,7 @@ pub fn document(
     document.on_page(|page| {
         page.heading("The cluster over time");
         page.chart(|| replay_charts::usage(setup, runs));
+        page.chart(|| gantt::chart(setup, runs));
         if verdict::candidates(runs).next().is_some() {
             page.heading("How long jobs waited");
             page.chart(|| replay_charts::delays(&setup.workload(), runs));

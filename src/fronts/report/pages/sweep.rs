@@ -2,14 +2,15 @@
 
 use std::collections::BTreeSet;
 
-use super::validate;
 use super::verdict::headline;
 use super::words::named;
+use super::{sampled, validate};
 use crate::core::stats::extent;
 use crate::core::workload::time::spoken_minutes;
 use crate::fronts::report::chart::{Axis, Chart, Mark, Series, colour};
 use crate::fronts::report::numbers::{count, enumerated, figure, percent, signed};
 use crate::fronts::report::{Document, Table};
+use crate::studies::replay::Vocabulary;
 use crate::studies::replay::fidelity::Fidelity;
 use crate::studies::sweep::{Cell, CellFigures};
 use crate::studies::verdict::figures::{FIGURES, LONGEST_DELAY, MEAN_DELAY};
@@ -210,7 +211,10 @@ pub fn document(done: &[Done], failures: &[String], has_page: bool) -> Document 
     let costs: Vec<String> = by_round.iter().filter_map(|cells| round_cost(cells)).collect();
     let policies = grouped(done, |(cell, _)| &cell.policy);
     let tallies: Vec<Tally> = policies.iter().filter_map(|cells| Tally::of(cells)).collect();
-    let baseline = done.iter().find(|(_, result)| !result.samples.is_empty()).map(|(cell, _)| &cell.policy);
+    let baseline = done
+        .iter()
+        .find(|(cell, result)| !result.samples.is_empty() && !cell.policy.eq_ignore_ascii_case("recorded"))
+        .map(|(cell, _)| &cell.policy);
     let best = tallies.iter().min_by_key(|tally| (tally.verdict(), std::cmp::Reverse(tally.verdicts)));
     match best.zip(baseline) {
         Some((best, baseline)) => document.verdict.extend(best.sentences(baseline)),
@@ -253,6 +257,17 @@ pub fn document(done: &[Done], failures: &[String], has_page: bool) -> Document 
         .zip(1..)
         .map(|(cells, number)| chart(cells, &policies, number));
     charts.next().into_iter().for_each(|chart| document.chart(|| chart));
+    let sampled = done.iter().filter(|(cell, _)| cell.sample.is_some());
+    let sampled = grouped(sampled, |(cell, result)| (&cell.trace, &cell.window, result.round.0, result.capacity));
+    for (cells, number) in sampled.iter().take(MOST_LISTED).zip(1..) {
+        let (first, columns) =
+            (&cells[0].1, cells.iter().map(|(cell, own)| (&*cell.policy, &own.samples[..], own.judgement.as_ref())));
+        let (windows, tokens) = (count(first.samples.len()), count(first.capacity as usize));
+        document.heading(format!("Means over {windows} windows of {}, on {tokens} tokens", place(cells[0])));
+        let words = sampled::words(Vocabulary { token: Vocabulary::TOKEN, au: "AU" }, &first.samples);
+        sampled::add(&mut document, &format!("windows-{number}"), &Vec::from_iter(columns), words);
+        document.fold();
+    }
     if !tallies.is_empty() || done.len() > MOST_LISTED {
         document.fold();
     }

@@ -26,10 +26,14 @@ pub struct Words {
 
 impl Words {
     /// The unit suits the first run's mean delay. Short waits beside long ones stay in minutes.
-    pub fn new(Vocabulary { token, au }: Vocabulary, runs: &[Run]) -> Self {
+    pub fn new(vocabulary: Vocabulary, runs: &[Run]) -> Self {
         let delay = runs.first().and_then(|run| run.metrics.delay_min);
-        let [mean, longest] =
-            delay.map_or([0; 2], |delay| [delay.mean, delay.max].map(|time| round_millis(time * MINUTE as f64)));
+        Self::for_delays(vocabulary, delay.map_or([0.0; 2], |delay| [delay.mean, delay.max]))
+    }
+
+    /// From a mean and a longest delay in minutes.
+    pub fn for_delays(Vocabulary { token, au }: Vocabulary, delays: [f64; 2]) -> Self {
+        let [mean, longest] = delays.map(|time| round_millis(time * MINUTE as f64));
         let (length, name, _) = fitting_unit(match mean {
             _ if mean < MINUTE && longest < 10 * MINUTE => SECOND,
             _ => mean.clamp(MINUTE, 10 * HOUR),

@@ -58,7 +58,8 @@ static EVERY_POLICY: LazyLock<Vec<Policy>> = LazyLock::new(|| {
     });
     let settles = Arc::new(Model::of_rule(Rule::of_formula("full * tokens - y").unwrap()));
     policies.push(Policy::of_model("a rule that reads `full`", settles));
-    let rules = Admission::ALL.into_iter().chain([Admission::Conservative { depth: 3 }]);
+    let rules =
+        Admission::ALL.into_iter().chain([Admission::Conservative { depth: 3 }, Admission::Hold { backfills: true }]);
     rules
         .flat_map(|rule| policies.iter().map(move |policy| Policy { admission: Some(rule), ..policy.clone() }))
         .collect()

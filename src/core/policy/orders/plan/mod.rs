@@ -103,6 +103,11 @@ impl Planner {
         })
     }
 
+    pub fn with_oracle(mut self, is_oracle: bool) -> Self {
+        self.run_times.is_oracle = is_oracle;
+        self
+    }
+
     fn item(&self, number: usize, bundle: &Bundle, deadline: f64, state: &State) -> Item {
         let (capacity, tokens) = (state.cluster.capacity(), bundle.request.tokens);
         let areas = if self.area.value > 0.0 { bundle.duration * f64::from(tokens) / self.area.value } else { 0.0 };

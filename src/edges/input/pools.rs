@@ -1,0 +1,103 @@
+//! A trace's partitions as pools of their own.
+
+use super::field::folded;
+use super::{Field, Pair, ReadSummary, Table, swf};
+use crate::core::error::{Error, Result, quoted, some_of};
+use crate::core::limits;
+use crate::core::workload::{Catalog, Names, Request};
+
+const PEAK: &str = "peak";
+/// The fields that can name a pool, the likeliest first.
+const FIELDS: [Field; 3] = [Field::Partition, Field::Qos, Field::Au];
+
+fn names_of(field: Field, catalog: &Catalog) -> Vec<&str> {
+    match field {
+        Field::Partition => catalog.partitions.iter().collect(),
+        Field::Qos => catalog.qos.iter().collect(),
+        _ => catalog.aus.all().map(|au| catalog.aus.name(au)).collect(),
+    }
+}
+
+fn parse(lists: &[String], table: &Table) -> Result<Vec<(String, u64)>> {
+    let size = |text: &str| {
+        let pair = text.parse().ok().and_then(|Pair { name, value }| Some((name, value.parse().ok()?)));
+        let (name, tokens) =
+            pair.filter(|(_, tokens)| (1..=u64::from(limits::TOKENS)).contains(tokens)).ok_or_else(|| {
+                Error::Usage(format!("--pools expects {PEAK}, or NAME=N with N from 1, found {}", quoted(text)))
+            })?;
+        Ok((swf::queue_number(table.preamble(), &name).to_owned(), tokens))
+    };
+    lists.iter().flat_map(|list| list.split(',')).filter(|text| text.trim() != PEAK).map(size).collect()
+}
+
+/// Makes each job's pool its partition, and gives the catalog their sizes. Says whether all of those were given.
+pub fn split(
+    table: &Table,
+    lists: &[String],
+    requests: &mut [Request],
+    catalog: &mut Catalog,
+    peak_of: impl Fn(&[Request]) -> Option<u64>,
+) -> Result<bool> {
+    let given = parse(lists, table)?;
+    let has = |field: &Field, name: &str| names_of(*field, catalog).iter().any(|own| own.eq_ignore_ascii_case(name));
+    let field = FIELDS.into_iter().find(|field| match given.first() {
+        Some((name, _)) => has(field, name),
+        None => names_of(*field, catalog).len() > 2,
+    });
+    if let Some((name, _)) = given.iter().find(|(name, _)| !field.is_some_and(|field| has(&field, name))) {
+        let fields = FIELDS.into_iter().filter(|own| field.is_none_or(|field| field == *own));
+        return Err(Error::unknown("pool", name, fields.flat_map(|field| names_of(field, catalog).split_off(1))));
+    }
+    let problem =
+        "--pools needs a partition or queue column with several names; name yours with --column partition=HEADER";
+    let field = field.ok_or_else(|| Error::in_file(table.file(), problem))?;
+
+    let (names, mut pools, mut members) = (names_of(field, catalog), Names::default(), vec![Vec::new()]);
+    for job in requests {
+        let own = [job.partition, job.qos, job.au][FIELDS.iter().position(|&own| own == field).unwrap_or(0)];
+        job.partition = pools.intern(names[own as usize]);
+        members.resize(pools.len(), Vec::new());
+        members[job.partition as usize].push(*job);
+    }
+    if pools.len() > limits::PARTITIONS {
+        return Err(Error::in_file(
+            table.file(),
+            format!("it has more than the limit of {} pools", limits::PARTITIONS),
+        ));
+    }
+    let mut are_all_given = true;
+    let size = |(name, jobs): (&str, &Vec<Request>)| {
+        let own = given.iter().rfind(|(known, _)| known.eq_ignore_ascii_case(name)).map(|&(_, tokens)| tokens);
+        are_all_given &= own.is_some() || jobs.is_empty();
+        let tokens = own.or(jobs.is_empty().then_some(0)).or_else(|| peak_of(jobs)).ok_or_else(|| {
+            let problem =
+                format!("no recorded starts give the size of the pool {}; pass --pools {name}=N", quoted(name));
+            Error::in_file(table.file(), problem)
+        })?;
+        Ok(tokens.min(limits::TOKENS.into()) as u32)
+    };
+    catalog.pools = pools.iter().zip(&members).map(size).collect::<Result<_>>()?;
+    catalog.partitions = pools;
+    Ok(are_all_given)
+}
+
+/// Says how large the pools are, or that what may be several share one.
+pub fn describe(table: &Table, catalog: &Catalog, read: &mut ReadSummary) {
+    let sizes = catalog.partitions.iter().zip(&catalog.pools).filter(|(_, tokens)| **tokens > 0);
+    let sizes = Vec::from_iter(sizes.map(|(name, tokens)| format!("{}={tokens}", name)));
+    if !sizes.is_empty() {
+        return read.note(format!("its {} pools are {}.", sizes.len(), some_of(&sizes)));
+    }
+    let shared = FIELDS.into_iter().find_map(|field| {
+        let kind = match folded(table.header_of(field)?).as_str() {
+            _ if field == Field::Partition => "partitions",
+            "queue" | "queuename" => "queues",
+            "vc" | "tenant" => "tenants",
+            _ => return None,
+        };
+        Some((names_of(field, catalog).len() - 1, kind)).filter(|&(count, _)| count > 1)
+    });
+    if let Some((count, kind)) = shared.filter(|_| catalog.site.is_none()) {
+        read.note(format!("its {count} {kind} share one pool; --pools gives each its own."));
+    }
+}

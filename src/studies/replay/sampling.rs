@@ -1,0 +1,172 @@
+//! Windows of so many jobs, as published comparisons use them, and a policy's means over those.
+
+use std::fmt;
+use std::str::FromStr;
+
+use rand::{Rng, SeedableRng};
+use rand_chacha::ChaCha8Rng;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use super::run::{Run, each, verify};
+use crate::core::error::{Error, Result, quoted};
+use crate::core::keyword::serde_as_text;
+use crate::core::limits;
+use crate::core::message::Message;
+use crate::core::policy::{Policy, Rules};
+use crate::core::replay::Replay;
+use crate::core::stats::mean;
+use crate::core::workload::time::Millis;
+use crate::core::workload::{Trace, Window, Workload};
+use crate::studies::verdict::figures::FIGURES;
+use crate::studies::verdict::{Estimate, Judgement, Sample};
+
+const USUAL_JOBS: usize = 1024;
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "kebab-case")]
+pub struct SampleSettings {
+    pub sample: Option<SampleSize>,
+    /// The first job of each window, from 0, among those read.
+    pub sample_at: Vec<u32>,
+}
+
+/// `WINDOWSxJOBS`.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct SampleSize {
+    windows: usize,
+    jobs: usize,
+}
+
+impl FromStr for SampleSize {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let size =
+            text.trim().split_once(['x', 'X']).and_then(|(windows, jobs)| windows.parse().ok().zip(jobs.parse().ok()));
+        let size = size.filter(|&(windows, jobs)| (1..=limits::SAMPLED_WINDOWS).contains(&windows) && jobs > 0);
+        size.map(|(windows, jobs)| Self { windows, jobs }).ok_or_else(|| {
+            let most = limits::SAMPLED_WINDOWS;
+            format!("expected 1 to {most} windows times their jobs, as in 10x1024, found {}", quoted(text))
+        })
+    }
+}
+
+impl fmt::Display for SampleSize {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}x{}", self.windows, self.jobs)
+    }
+}
+
+serde_as_text!(SampleSize);
+
+pub struct Sampling<'t> {
+    trace: &'t Trace,
+    pub firsts: Vec<usize>,
+    pub jobs: usize,
+    warmup: Millis,
+}
+
+/// One policy on all windows.
+pub struct SampledRun {
+    pub policy: String,
+    /// One for each window.
+    pub samples: Vec<Sample>,
+    /// As a run of `replay`, with means for its figures, and each window's own.
+    pub json: Value,
+    pub judgement: Option<Judgement>,
+    pub warnings: Vec<Message>,
+}
+
+impl SampleSettings {
+    pub fn is_set(&self) -> bool {
+        *self != Self::default()
+    }
+
+    /// Drawn windows lie among the counted jobs of `within`, and only overlap if they must.
+    pub fn draw<'t>(&self, trace: &'t Trace, within: &Window, warmup: Millis, seed: u64) -> Result<Sampling<'t>> {
+        let given = Vec::from_iter(self.sample_at.iter().map(|&first| first as usize));
+        let SampleSize { windows, jobs } = self.sample.unwrap_or(SampleSize { windows: given.len(), jobs: USUAL_JOBS });
+        if !given.is_empty() && (given.len() != windows || windows > limits::SAMPLED_WINDOWS) {
+            let text = format!("%s needs one job for each window of %s, and at most {}", limits::SAMPLED_WINDOWS);
+            return Err(Error::setting(text, &["sample-at", "sample"]));
+        }
+        let (from, count) = (within.counted.start, within.counted.len());
+        let Some(last) = count.checked_sub(jobs).map(|spare| from + spare) else {
+            let text = format!("a window of {jobs} jobs is more than the {count} that there are; lower it with %s");
+            return Err(Error::unsuitable(Message::new(text, &["sample"])));
+        };
+        if let Some(first) = given.iter().find(|first| !(from..=last).contains(first)) {
+            let text = format!("a window of {jobs} jobs can begin at the jobs {from} to {last}, and %s has {first}");
+            return Err(Error::unsuitable(Message::new(text, &["sample-at"])));
+        }
+        let (mut random, step) = (ChaCha8Rng::seed_from_u64(seed), if windows * jobs <= count { jobs } else { 0 });
+        let mut drawn = Vec::from_iter((0..windows).map(|_| random.random_range(from..=last - (windows - 1) * step)));
+        drawn.sort_unstable();
+        let drawn = drawn.into_iter().enumerate().map(|(place, first)| first + place * step);
+        Ok(Sampling { trace, firsts: if given.is_empty() { drawn.collect() } else { given }, jobs, warmup })
+    }
+}
+
+impl Sampling<'_> {
+    pub fn doubt(&self) -> Option<Message> {
+        let mut firsts = self.firsts.clone();
+        firsts.sort_unstable();
+        let overlaps = firsts.windows(2).any(|pair| pair[1] - pair[0] < self.jobs);
+        overlaps.then(|| "some windows overlap, so the intervals are somewhat too narrow".to_owned().into())
+    }
+
+    /// Orders see the file's own submit times, as they do in the simulators that published tables come from.
+    fn workload(&self, first: usize) -> Workload<'_> {
+        let opens = self.trace.requests[first].submit.saturating_sub(self.warmup);
+        let mut window = self.trace.window_from(opens, first..first + self.jobs);
+        if self.warmup == 0 && window.opens.is_none() {
+            window.warm_from = first;
+        }
+        Workload { clock_zero: Some(self.trace.clock_zero), ..self.trace.workload(&window) }
+    }
+
+    pub fn run(&self, policy: &Policy, rules: Rules, checks: bool) -> Result<SampledRun> {
+        let windows = each(&self.firsts, self.jobs, |&first| {
+            let replay = Replay::new(self.workload(first), policy, rules);
+            let run = Run::of(&replay)?;
+            if checks && !policy.is_recorded() {
+                verify(&replay, &run.schedule)?;
+            }
+            // Each window has other users and groups, so their lists have no mean.
+            let mut figures = json!(run);
+            figures.as_object_mut().into_iter().for_each(|figures| figures.retain(|_, value| !value.is_array()));
+            Ok((Sample::of(&run.metrics, self.trace.catalog.capacity), (figures, run.warnings())))
+        })?;
+        let (samples, (mut figures, warnings)): (Vec<_>, (Vec<_>, Vec<_>)) = windows.into_iter().unzip();
+        let mut json = mean_of(figures.iter().collect());
+        figures.iter_mut().zip(&self.firsts).for_each(|(own, &first)| own["first_job"] = first.into());
+        let interval =
+            |figure: usize| Some((FIGURES[figure].key, json!(Estimate::of_figure(&samples, figure)?.interval()?)));
+        (json["intervals"], json["windows"]) = ((0..FIGURES.len()).filter_map(interval).collect(), figures.into());
+        let warnings = warnings.into_iter().max_by_key(Vec::len).unwrap_or_default();
+        Ok(SampledRun { policy: policy.name.clone(), samples, json, judgement: None, warnings })
+    }
+
+    /// With a verdict on each policy that is replayed, after the first such.
+    pub fn compare(&self, policies: &[Policy], rules: Rules, checks: bool) -> Result<Vec<SampledRun>> {
+        let mut runs = policies.iter().map(|policy| self.run(policy, rules, checks)).collect::<Result<Vec<_>>>()?;
+        let replayed = Vec::from_iter((0..runs.len()).filter(|&at| !policies[at].is_recorded()));
+        for &at in replayed.iter().skip(1) {
+            runs[at].judgement = Some(Judgement::of_windows(&runs[replayed[0]].samples, &runs[at].samples));
+        }
+        Ok(runs)
+    }
+}
+
+/// Each number becomes its mean over the values that have it.
+fn mean_of(mut values: Vec<&Value>) -> Value {
+    values.retain(|value| !value.is_null());
+    match values.first() {
+        Some(Value::Number(_)) => json!(mean(values.iter().filter_map(|value| value.as_f64()))),
+        Some(Value::Object(fields)) => {
+            fields.keys().map(|key| (key, mean_of(values.iter().map(|value| &value[key]).collect()))).collect()
+        }
+        first => first.map_or(Value::Null, |&first| first.clone()),
+    }
+}

@@ -1,0 +1,71 @@
+//! Policies on the same sampled windows: each figure's mean, and whether a difference in it is more than chance.
+
+use super::change::{Change, Direction, FEWEST_PAIRS, LEAST_SHARE};
+use super::figures::{FIGURES, Sample, Unit};
+use crate::core::stats::mean;
+
+/// A mean over windows.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub struct Estimate {
+    pub mean: f64,
+    /// Half of its 95% interval. One window gives none.
+    pub margin: Option<f64>,
+}
+
+/// The two-sided 95% point of Student's t.
+fn student(freedom: usize) -> f64 {
+    const FEW: [f64; 10] = [12.706, 4.303, 3.182, 2.776, 2.571, 2.447, 2.365, 2.306, 2.262, 2.228];
+    // The expansion of Cornish and Fisher is within 0.005 from here on.
+    let many = || 1.96 + 2.372 / freedom as f64 + 2.823 / (freedom as f64).powi(2);
+    FEW.get(freedom - 1).copied().unwrap_or_else(many)
+}
+
+impl Estimate {
+    pub fn of(values: &[f64]) -> Option<Self> {
+        let (mean, count) = (mean(values.iter().copied())?, values.len());
+        let squares: f64 = values.iter().map(|value| (value - mean).powi(2)).sum();
+        Some(Self {
+            mean,
+            margin: (count > 1).then(|| student(count - 1) * (squares / (count * (count - 1)) as f64).sqrt()),
+        })
+    }
+
+    pub fn of_figure(windows: &[Sample], figure: usize) -> Option<Self> {
+        Self::of(&Vec::from_iter(windows.iter().filter_map(|window| window.value(figure))))
+    }
+
+    pub fn interval(self) -> Option<[f64; 2]> {
+        self.margin.map(|margin| [self.mean - margin, self.mean + margin])
+    }
+}
+
+/// The interval is that of the mean difference within a window, as a share of the baseline's mean.
+pub(super) fn change(baseline: &[Sample], own: &[Sample], figure: usize) -> Option<Change> {
+    let pairs = baseline.iter().zip(own).filter_map(|(before, after)| before.value(figure).zip(after.value(figure)));
+    let before = mean(pairs.clone().map(|(before, _)| before))?;
+    let differences = Vec::from_iter(pairs.map(|(before, after)| after - before));
+    let difference = Estimate::of(&differences)?;
+    let share = |part: f64| if part == 0.0 { 0.0 } else { part / before };
+    let interval @ [low, high] = difference.interval().unwrap_or([difference.mean; 2]).map(share);
+    let noticeable = mean(baseline.iter().filter_map(|window| window.noticeable.get(figure).copied()))?;
+    let is_sizeable = share(difference.mean).abs() >= LEAST_SHARE && difference.mean.abs() >= noticeable;
+    let is_clear = differences.len() >= FEWEST_PAIRS && (low > 0.0 || high < 0.0) && is_sizeable;
+    let is_better = (difference.mean < 0.0) == (FIGURES[figure].unit != Unit::Share);
+    let direction = is_clear.then_some(if is_better { Direction::Better } else { Direction::Worse });
+    Some(Change { baseline: before, value: before + difference.mean, interval, direction, is_sizeable })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn intervals_are_students() {
+        let Estimate { mean, margin } = Estimate::of(&[1.0, 2.0, 3.0, 6.0]).unwrap();
+        assert!(mean == 3.0 && (margin.unwrap() - 3.437).abs() < 0.001);
+        for (freedom, point) in [(11, 2.201), (30, 2.042), (120, 1.980)] {
+            assert!((student(freedom) - point).abs() < 0.005);
+        }
+        assert_eq!(Estimate::of(&[1.0]).unwrap().margin, None);
+    }
+}
