@@ -138,7 +138,7 @@ fn axis(values: Vec<String>) -> Vec<Option<String>> {
 }
 
 impl Sweep {
-    /// A `sample` that is set overrules the file's.
+    /// What `sample` sets overrules the file.
     pub fn read(path: &Path, store: Option<&Path>, sample: SampleSettings, seed: u64, word: Wording) -> Result<Self> {
         let (mut top, source) = Section::read(path)?;
         let (traces, windows) = (top.sections("traces", "trace"), top.sections("windows", "from"));
@@ -149,8 +149,7 @@ impl Sweep {
             let settings = section.settings()?;
             section.finish().map(|()| settings)
         })?;
-        let own_sample = top.settings()?;
-        let sample = [sample, own_sample].into_iter().find(SampleSettings::is_set).map(|sample| (sample, seed));
+        let sample = Some(sample.or(top.settings()?)).filter(SampleSettings::is_set).map(|sample| (sample, seed));
         let round = |text: Option<String>| {
             text.map(|text| text.parse().map_err(|problem| top.fault("rounds", problem))).transpose()
         };
@@ -171,6 +170,11 @@ impl Sweep {
                 .ok_or_else(|| top.fault("traces", "each of the traces needs a key `trace` with its file"))?;
             trace.inherit(&top);
             let settings = ReplaySettings::of_section(trace.clone())?.relative_to(&top.folder);
+            if !settings.cluster.pools.is_empty() && capacities != [None] {
+                return Err(
+                    top.fault("capacities", "pools are sized one by one; list the trace once for each set of sizes")
+                );
+            }
             let of_window = |window: &Option<Section>| {
                 let mut section = window.clone().unwrap_or_else(|| trace.clone());
                 section.inherit(&trace);

@@ -8,7 +8,7 @@ fn a_wrong_call_ends_with_2_and_lists_what_is_valid() {
     let folder = Folder::with_samples();
     let cases = [
         ("--policy best", "the valid ones are: quota, fcfs"),
-        ("--policy fcfs+fast", "first-fit, strict, easy, conservative"),
+        ("--policy fcfs+fast", "first-fit, strict, hold, easy, conservative"),
         ("--policy priority:age=1h", "the valid ones are: aging"),
         ("--policy fairshare --set halflife=1d", "half-life"),
         ("--round 6", "such as 90s, 6m"),

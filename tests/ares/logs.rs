@@ -31,7 +31,10 @@ fn pbs_and_torque_give_the_slots_that_a_job_held() {
     let torque =
         "exec_host=a/0-2,5+b/1 Resource_List.ncpus=1 Resource_List.walltime=01:30:00 resources_used.walltime=00:00:59";
     let days = [pbs("Q", "1.s", "") + &pbs("E", "1.s", pro) + &pbs("E", "2[].s", pro), pbs("E", "2[1].s", torque)];
-    folder.write("log", days.concat() + &pbs("E", "3.s", "Resource_List.nodes=2:ppn=4+big:ppn=2"));
+    folder.write(
+        "log",
+        days.concat() + &pbs("E", "3.s", "Resource_List.nodes=2:ppn=4+big:ppn=2 resources_used.walltime=00:00:00"),
+    );
     assert_eq!(jobs(&folder, "log"), ["1.s lab 1 0 10 60 16", "2[1].s staff 0 10 59 5", "3.s staff 0 10 60 10"]);
     assert_eq!(limits(&folder, "log"), ["-1", "5400", "-1"]);
     assert_eq!(folder.json("replay log")["read"]["skipped"], json!({"other_record": 1, "array_parent": 1}));
@@ -82,7 +85,7 @@ fn grid_engine_is_the_same_in_seconds_and_in_milliseconds() {
         let records = [
             record(1, "-l h_rt=1:00:00 -binding linear:1", "NONE"),
             record(1, "NONE", "1.n1"),
-            record(2, "-l s_rt=80,h_rt=90", "NONE"),
+            record(2, "-l s_rt=90,h_rt=INFINITY", "NONE"),
         ];
         folder.write("accounting", "# Version: 8.1.9\n#\n".to_owned() + &records.concat());
         assert_eq!(jobs(&folder, "accounting"), ["7.1 lab 0 10 60 4", "7.2 lab 0 10 60 4"]);

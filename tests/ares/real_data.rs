@@ -303,8 +303,8 @@ fn other_schedulers_samples_are_read_and_pools_are_kept_apart() {
     let samples = [
         ("batsim-medium_late.json", 801, 801),
         ("lsf-aws.acct.gz", 82, 69),
-        ("pbs-xdmod.log", 9, 7),
-        ("pbspro-ncar.log", 18, 3),
+        ("pbs-xdmod.log", 9, 9),
+        ("pbspro-ncar.log", 18, 4),
         ("sge-xdmod.accounting", 2, 2),
     ];
     for (file, rows, jobs) in samples {

@@ -82,6 +82,10 @@ fn each_pool_is_replayed_as_if_alone() {
     assert_eq!(folder.json("replay t.csv --pools y=2")["read"]["skipped"], json!({"wider_than_cluster": 1}));
     let pooled = folder.command("replay t.csv").output().unwrap().stderr;
     assert!(String::from_utf8_lossy(&pooled).contains("its 2 queues share one pool"));
+    folder.write("u.csv", "submit,wait_s,runtime_s,tokens,queue\n0,0,60,4,x\n0,60,60,4,y\n");
+    assert!(
+        folder.json("replay u.csv --pools peak")["warnings"].to_string().contains("add up to 8 tokens, but at most 4")
+    );
     assert!(folder.fails(2, "replay t.csv --pools z=1").contains("x, y"));
     let held = folder.run("replay t.csv --pools peak --jobs-out - --jobs-format batsim");
     assert_eq!(column(&held, "allocated_resources"), ["0-1", "2", "3-5", "0-1"]);

@@ -8,13 +8,14 @@ const DUMP: &str = "JobID|User|Account|Partition|QOS|Submit|Start|ElapsedRaw|NCP
 const SHARES: &str = "Account|User|RawShares\nroot||\n astro||90\n  astro|ann|1\n  astro|nat|1\n bio||10\n  bio|bo|1\n";
 const QOS: &str = "Name|Priority|UsageFactor|MaxWall\nnormal|0|1.000000|\nhigh|5|1.000000|\n";
 
-/// All that a replay says with this file.
+/// All that a replay says of this file.
 fn said(option: &str, content: &str, policy: &str) -> String {
     let folder = Folder::empty();
     folder.write("dump.psv", DUMP);
     folder.write("side", content);
     let output = folder.command(&format!("replay dump.psv --{option} side --policy {policy}")).output().unwrap();
-    String::from_utf8(output.stderr).unwrap().lines().filter(|line| !line.starts_with("Read 4 rows")).collect()
+    let is_of_dump = |line: &&str| line.starts_with("Read 4 rows") || line.contains("2 partitions share one pool");
+    String::from_utf8(output.stderr).unwrap().lines().filter(|line| !is_of_dump(line)).collect()
 }
 
 #[test]

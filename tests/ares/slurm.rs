@@ -361,6 +361,20 @@ fn a_collected_site_of_several_nodes_replays_as_slurm_ran_it() {
     assert!(!cluster.folder.text("shared/assoc.txt").contains("class"));
     assert_eq!(cluster.json("ares validate shared")["wait"], json["wait"]);
 
+    submit("-A lab -w n1 -n4 -t 60", 600);
+    eventually("n1 was full", || !cluster.run("squeue -h -t running").trim().is_empty());
+    let [named, excluding, too_long] =
+        ["-w n1 -t 1", "-x n2,n3,n4 -t 1", "-t 120"].map(|options| submit(&format!("-A lab {options}"), 1));
+    eventually("the limit was seen", || cluster.run("squeue -h -o %r").contains("PartitionTimeLimit"));
+    let live = cluster.json("ares forecast");
+    let start = |id: &String| {
+        live["jobs"].as_array().unwrap().iter().find(|job| job["job_id"] == **id).unwrap()["start_p90"].as_i64()
+    };
+    let soon = live["now"].as_i64().map(|now| now + 60);
+    assert!(start(&named) > soon && start(&excluding) > soon && start(&too_long).is_none(), "{live}");
+    cluster.run("scancel -A lab");
+    cluster.drain();
+
     // The sample is a record of this cluster, whose scheduling settings stand in an included file.
     let (own, new) = (std::env::var("SLURM_CONF").unwrap(), std::env::var("ARES_SLURM_DIR").unwrap() + "/new.conf");
     let json = cluster.json(&format!(

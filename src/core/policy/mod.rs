@@ -68,6 +68,9 @@ pub enum Limits {
 }
 
 impl Policy {
+    /// Ends the name of an oracle.
+    pub const ORACLE: &str = " (oracle)";
+
     pub fn new(name: &str, order: OrderKind) -> Self {
         Self {
             name: name.into(),

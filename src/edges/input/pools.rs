@@ -44,12 +44,12 @@ pub fn split(
         Some((name, _)) => has(field, name),
         None => names_of(*field, catalog).len() > 2,
     });
+    let field = field.or(FIELDS[..2].iter().copied().find(|&field| given.is_empty() && table.has(field)));
     if let Some((name, _)) = given.iter().find(|(name, _)| !field.is_some_and(|field| has(&field, name))) {
         let fields = FIELDS.into_iter().filter(|own| field.is_none_or(|field| field == *own));
         return Err(Error::unknown("pool", name, fields.flat_map(|field| names_of(field, catalog).split_off(1))));
     }
-    let problem =
-        "--pools needs a partition or queue column with several names; name yours with --column partition=HEADER";
+    let problem = "--pools needs a partition or queue column; name yours with --column partition=HEADER";
     let field = field.ok_or_else(|| Error::in_file(table.file(), problem))?;
 
     let (names, mut pools, mut members) = (names_of(field, catalog), Names::default(), vec![Vec::new()]);
@@ -67,11 +67,15 @@ pub fn split(
     }
     let mut are_all_given = true;
     let size = |(name, jobs): (&str, &Vec<Request>)| {
-        let own = given.iter().rfind(|(known, _)| known.eq_ignore_ascii_case(name)).map(|&(_, tokens)| tokens);
+        let alike = || given.iter().rfind(|(known, _)| known.eq_ignore_ascii_case(name));
+        let own = given.iter().rfind(|(known, _)| known == name).or_else(alike).map(|&(_, tokens)| tokens);
         are_all_given &= own.is_some() || jobs.is_empty();
         let tokens = own.or(jobs.is_empty().then_some(0)).or_else(|| peak_of(jobs)).ok_or_else(|| {
-            let problem =
-                format!("no recorded starts give the size of the pool {}; pass --pools {name}=N", quoted(name));
+            let problem = format!(
+                "no recorded starts give the size of the pool {}; pass --pools {}",
+                quoted(name),
+                if name.is_empty() { "=N for the jobs that name none".into() } else { format!("{name}=N") }
+            );
             Error::in_file(table.file(), problem)
         })?;
         Ok(tokens.min(limits::TOKENS.into()) as u32)
@@ -81,10 +85,18 @@ pub fn split(
     Ok(are_all_given)
 }
 
-/// Says how large the pools are, or that what may be several share one.
-pub fn describe(table: &Table, catalog: &Catalog, read: &mut ReadSummary) {
+/// Says how large the pools are, or that what may be several share one. `peak` is the whole cluster's, if peaks sized the pools.
+pub fn describe(table: &Table, catalog: &Catalog, peak: Option<u64>, read: &mut ReadSummary) {
+    let sum: u64 = catalog.pools.iter().copied().map(u64::from).sum();
+    if let Some(peak) = peak.filter(|&peak| sum > peak + peak / 10) {
+        read.warn(format!(
+            "its pools add up to {sum} tokens, but at most {peak} were ever in use; if they share nodes, leave out --pools"
+        ));
+    }
     let sizes = catalog.partitions.iter().zip(&catalog.pools).filter(|(_, tokens)| **tokens > 0);
-    let sizes = Vec::from_iter(sizes.map(|(name, tokens)| format!("{}={tokens}", name)));
+    let sizes = Vec::from_iter(
+        sizes.map(|(name, tokens)| format!("{}={tokens}", if name.is_empty() { "(no name)" } else { name })),
+    );
     if !sizes.is_empty() {
         return read.note(format!("its {} pools are {}.", sizes.len(), some_of(&sizes)));
     }
@@ -98,6 +110,6 @@ pub fn describe(table: &Table, catalog: &Catalog, read: &mut ReadSummary) {
         Some((names_of(field, catalog).len() - 1, kind)).filter(|&(count, _)| count > 1)
     });
     if let Some((count, kind)) = shared.filter(|_| catalog.site.is_none()) {
-        read.note(format!("its {count} {kind} share one pool; --pools gives each its own."));
+        read.note(format!("its {count} {kind} share one pool; if each has its own nodes, pass --pools."));
     }
 }

@@ -67,7 +67,10 @@ pub fn read_trace(
     let TraceRows { mut trace, mut catalog, reader, first_arrival, .. } = rows;
 
     let capacity = find_capacity(table, &mut trace, &unsteady, &mut catalog, settings)?;
-    pools::describe(table, &catalog, &mut read);
+    let whole = (!catalog.pools.is_empty()
+        && capacity.is_some_and(|(_, origin)| origin == CapacityOrigin::RecordedPeak))
+    .then(|| recorded_peak(&trace.requests, &trace.runtimes, &trace.recorded_waits, &unsteady));
+    pools::describe(table, &catalog, whole.flatten(), &mut read);
     catalog.capacity =
         capacity.map_or_else(|| trace.requests.iter().map(|job| job.tokens).max().unwrap_or(1), |(tokens, _)| tokens);
     (trace.catalog, trace.is_ares) = (catalog.into(), is_ares);

@@ -36,7 +36,7 @@ const FIELDS: [&str; 18] = [
     "Name",
 ];
 /// More fields, which are only passed on: each with its header in a dump.
-pub(super) const PASSED_ON: [(&str, &str); 10] = [
+pub(super) const PASSED_ON: [(&str, &str); 9] = [
     ("NodeList", "NodeList"),
     ("Reservation", "Reservation"),
     ("Feature", "Constraints"),
@@ -46,7 +46,6 @@ pub(super) const PASSED_ON: [(&str, &str); 10] = [
     ("WorkDir", "WorkDir"),
     ("Licenses", "Licenses"),
     ("ReqNodes", "ReqNodeList"),
-    ("ExcNodes", "ExcNodeList"),
 ];
 const ENDED: [&str; 10] = ["BF", "CA", "CD", "DL", "F", "NF", "OOM", "PR", "RV", "TO"];
 /// Beside these, a job that is not pending has been requeued, and has yet to come back.

@@ -1,5 +1,7 @@
 //! The cluster that this machine belongs to, as the files of a site in memory. Every command here only reads.
 
+use rustc_hash::FxHashMap;
+
 use super::job_dump::JobDump;
 use super::live::{self, LiveJob};
 use super::{command, dumps, live_rows, own_conf};
@@ -51,9 +53,14 @@ pub fn read(since: Span) -> Result<LiveSite> {
     }
     // The name stays last, since it may hold the separator.
     let headers = [&["Reason", "ReqNodeList", "ExcNodeList"][..], &dump.fields].concat();
-    let of_queue = queue
-        .iter()
-        .map(|job| headers.iter().map(|header| live_rows::cell(job, header, now)).collect::<Vec<_>>().join("|"));
+    // Slurm 22.05 has no long name for this field.
+    let excluded = command::run("squeue", &["--all", "--noheader", "--states=PENDING", "--format=%i %x"])?;
+    let excluded: FxHashMap<&str, &str> = excluded.lines().filter_map(|line| line.trim().split_once(' ')).collect();
+    let cell = |job: &LiveJob, header: &str| match header {
+        "ExcNodeList" => excluded.get(job.id.as_str()).copied().unwrap_or_default().into(),
+        _ => live_rows::cell(job, header, now),
+    };
+    let of_queue = queue.iter().map(|job| headers.iter().map(|header| cell(job, header)).collect::<Vec<_>>().join("|"));
     let lines =
         [headers.join("|")].into_iter().chain(rows.iter().map(|row| format!("|||{}", row.join("|")))).chain(of_queue);
     let jobs = Source::from_bytes("the cluster", lines.map(|line| line + "\n").collect::<String>());

@@ -211,7 +211,7 @@ impl PolicyReader {
         policy.guard = guard.map_or(policy.guard, GuardSetting::guard);
         if let Some(source) = parameters.keyword::<Estimates>("estimates")?.filter(|_| !policy.is_recorded()) {
             policy.is_oracle = source == Estimates::Exact;
-            policy.name += if policy.is_oracle { " (oracle)" } else { "" };
+            policy.name += if policy.is_oracle { Policy::ORACLE } else { "" };
             policy.history = matches!(source, Estimates::History | Estimates::HistoryRank)
                 .then(|| policy.history.take().unwrap_or_default());
             policy.reserve = (source == Estimates::History).then(|| policy.reserve.unwrap_or(Reserve::AS_ESTIMATED));

@@ -83,6 +83,11 @@ impl SampleSettings {
         *self != Self::default()
     }
 
+    pub fn or(self, other: Self) -> Self {
+        let sample_at = if self.sample_at.is_empty() { other.sample_at } else { self.sample_at };
+        Self { sample: self.sample.or(other.sample), sample_at }
+    }
+
     /// Drawn windows lie among the counted jobs of `within`, and only overlap if they must.
     pub fn draw<'t>(&self, trace: &'t Trace, within: &Window, warmup: Millis, seed: u64) -> Result<Sampling<'t>> {
         let given = Vec::from_iter(self.sample_at.iter().map(|&first| first as usize));
@@ -90,6 +95,9 @@ impl SampleSettings {
         if !given.is_empty() && (given.len() != windows || windows > limits::SAMPLED_WINDOWS) {
             let text = format!("%s needs one job for each window of %s, and at most {}", limits::SAMPLED_WINDOWS);
             return Err(Error::setting(text, &["sample-at", "sample"]));
+        }
+        if given.iter().collect::<std::collections::BTreeSet<_>>().len() < given.len() {
+            return Err(Error::setting("%s names a job twice, and a window can only count once", &["sample-at"]));
         }
         let (from, count) = (within.counted.start, within.counted.len());
         let Some(last) = count.checked_sub(jobs).map(|spare| from + spare) else {
@@ -103,8 +111,10 @@ impl SampleSettings {
         let (mut random, step) = (ChaCha8Rng::seed_from_u64(seed), if windows * jobs <= count { jobs } else { 0 });
         let mut drawn = Vec::from_iter((0..windows).map(|_| random.random_range(from..=last - (windows - 1) * step)));
         drawn.sort_unstable();
-        let drawn = drawn.into_iter().enumerate().map(|(place, first)| first + place * step);
-        Ok(Sampling { trace, firsts: if given.is_empty() { drawn.collect() } else { given }, jobs, warmup })
+        drawn.iter_mut().enumerate().for_each(|(place, first)| *first += place * step);
+        // A short trace has only so many windows.
+        drawn.dedup();
+        Ok(Sampling { trace, firsts: if given.is_empty() { drawn } else { given }, jobs, warmup })
     }
 }
 
@@ -113,7 +123,7 @@ impl Sampling<'_> {
         let mut firsts = self.firsts.clone();
         firsts.sort_unstable();
         let overlaps = firsts.windows(2).any(|pair| pair[1] - pair[0] < self.jobs);
-        overlaps.then(|| "some windows overlap, so the intervals are somewhat too narrow".to_owned().into())
+        overlaps.then(|| "some windows overlap, so the intervals are too narrow".to_owned().into())
     }
 
     /// Orders see the file's own submit times, as they do in the simulators that published tables come from.

@@ -73,7 +73,10 @@ pub struct Tuning {
 impl Tuning {
     /// `name` is what the model will be called as a policy.
     pub fn warnings(&self, name: &str) -> Vec<Message> {
-        let rule = self.unusual_admission.map(Admission::name);
+        let rule = self.unusual_admission.map(|rule| match rule {
+            Admission::Hold { backfills: true } => "hold:backfill=yes",
+            rule => rule.name(),
+        });
         let unusual = rule.map(|rule| format!("the model is tuned for {rule} admission; replay it as {name}+{rule}"));
         let far = self.fidelity.as_ref().filter(|fidelity| fidelity.verdict == Closeness::Far).map(|Fidelity { wait, .. }| {
             let [replayed, recorded] = [wait.replayed_mean_min, wait.recorded_mean_min].map(spoken_minutes);

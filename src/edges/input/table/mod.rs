@@ -230,7 +230,7 @@ impl Table {
         logs.iter().try_for_each(|log| Self::open(log, &self.settings)?.read_into(&mut summary, &mut visit))?;
         if !others.is_empty() {
             summary.warn(format!(
-                "{} of its files are no such log, and were not read: {}",
+                "{} of its entries are folders or no such log, and were not read: {}",
                 others.len(),
                 some_of(others)
             ));

@@ -25,6 +25,7 @@ pub fn reason(run: &SampledRun, judgement: &Judgement, words: Words) -> String {
     }
     let policy = format!("The policy {}", super::words::named(&run.policy));
     verdict::reason_for(&policy, judgement, false, run.samples.len(), words)
+        .replace("not in every repeat", "that could be chance")
 }
 
 pub fn document(setup: &Setup, sampling: &Sampling, runs: &[SampledRun], has_page: bool) -> Document {
@@ -80,7 +81,9 @@ pub fn add(document: &mut Document, id: &str, columns: &[Column], words: Words) 
                 policy.into(),
                 scorecard::cell(value(estimate.map(|own| own.mean)), judgement.and_then(|own| own.changes[figure])),
                 interval
-                    .map_or("-".into(), |[low, high]| format!("{} to {}", value(Some(low.max(0.0))), value(Some(high))))
+                    .map_or("-".into(), |[low, high]| {
+                        format!("{} to {}", value(Some(low.max(f64::from(figure == SLOWDOWN)))), value(Some(high)))
+                    })
                     .into(),
             ]);
         }

@@ -1,6 +1,7 @@
 //! A comparison in plain words: the verdict, its reason, who pays, and what to do next.
 
 use super::words::{Words, named};
+use crate::core::policy::Policy;
 use crate::core::workload::time::{HOUR, MINUTE, Span, round_from, round_millis};
 use crate::fronts::report::numbers::{count, enumerated, percent};
 use crate::studies::replay::{Run, Vocabulary};
@@ -65,6 +66,9 @@ pub fn sentences(runs: &[Run], words: Words) -> Vec<String> {
 
 pub fn headline(verdict: Verdict, advice: Advice, policy: &str, baseline: &str) -> String {
     let advice = match advice {
+        Advice::Adopt if policy.ends_with(Policy::ORACLE) => {
+            format!("{} beats {}, but no real cluster can run it.", named(policy), named(baseline))
+        }
         Advice::Adopt => format!("Adopt {} in place of {}.", named(policy), named(baseline)),
         Advice::Keep => format!("Keep {}.", named(baseline)),
     };
@@ -170,7 +174,7 @@ pub fn next_step(runs: &[Run]) -> Option<String> {
     let Some((run, judgement)) = best(runs) else {
         return Some(format!(
             "set another policy against this one, as with --policy {} --policy sjf.",
-            shlex::try_quote(&first.policy).ok()?
+            shlex::try_quote(first.policy.trim_end_matches(Policy::ORACLE)).ok()?
         ));
     };
     let is_tail_worse = judgement.main_changes(Direction::Worse).any(|(figure, _)| figure == LONGEST_DELAY);
@@ -184,7 +188,8 @@ pub fn next_step(runs: &[Run]) -> Option<String> {
         _ if is_tail_worse && mean_gains && !run.policy.contains("guard=") => {
             let half = round_millis(first.metrics.delay_min?.max * MINUTE as f64 / 2.0);
             let guard = Span(round_from(half.max(1), 0, if half > HOUR { HOUR } else { MINUTE }));
-            let policy = format!("{}{}guard={guard}", run.policy, if run.policy.contains('=') { ',' } else { ':' });
+            let own = run.policy.trim_end_matches(Policy::ORACLE);
+            let policy = format!("{own}{}guard={guard}", if own.contains('=') { ',' } else { ':' });
             format!("try the policy {}, under which a job that has waited that long goes first.", named(&policy))
         }
         _ => "`ares tune` looks for a policy that gains without such losses.".into(),

@@ -25,9 +25,10 @@ pub(super) fn read(line: &str) -> Result<Entry<'_>, Omission> {
     }
     // Univa writes the byte 255 for a colon in a text.
     let category = cells[CATEGORY..past_category].join(":").replace('\u{ff}', ":");
+    let hard = category.split("-soft").next().unwrap_or_default();
     let asked = |names: &[&str]| {
-        let pairs = category.split([' ', ',']).filter_map(|pair| pair.split_once('='));
-        names.iter().find_map(|name| pairs.clone().find(|(key, _)| key == name)).map(|(_, value)| value)
+        let pairs = hard.split([' ', ',']).filter_map(|pair| pair.split_once('='));
+        names.iter().find_map(|name| seconds(pairs.clone().find(|(key, _)| key == name)?.1))
     };
     let accounts = [(cells[PROJECT], "NONE"), (cells[6], "sge")];
     Ok(Entry {
@@ -45,9 +46,9 @@ pub(super) fn read(line: &str) -> Result<Entry<'_>, Omission> {
         submit: Some(submit),
         start: Some(start),
         end: Some(end),
-        limit: asked(&["h_rt", "s_rt"]).and_then(seconds),
+        limit: asked(&["h_rt", "s_rt"]),
         cpus: Some(slots),
-        gpus: asked(&["gpu", "gpus", "ngpus"]).and_then(|count| count.parse().ok()),
+        gpus: asked(&["gpu", "gpus", "ngpus"]).map(|count| count.ceil() as u64),
         ..Entry::default()
     })
 }

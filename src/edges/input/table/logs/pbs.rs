@@ -9,9 +9,7 @@ const CUT: Omission = Omission::Damaged("an E record of PBS with its times ctime
 
 pub(super) fn read(line: &str) -> Result<Entry<'_>, Omission> {
     let mut parts = line.splitn(4, ';');
-    let [Some(time), Some(kind), Some(id), Some(message)] = std::array::from_fn(|_| parts.next()) else {
-        return Err(DAMAGED);
-    };
+    let [time, kind, id, message] = std::array::from_fn(|_| parts.next().unwrap_or_default());
     let is_time = matches!(time.as_bytes(), [_, _, b'/', _, _, b'/', _, _, _, _, b' ', _, _, b':', ..]);
     let has_pairs = message.contains('=') || kind != "E";
     if !is_time || !has_pairs || !matches!(kind.as_bytes(), [letter] if letter.is_ascii_alphabetic()) {
@@ -42,8 +40,9 @@ pub(super) fn read(line: &str) -> Result<Entry<'_>, Omission> {
         submit: Some(time("ctime").or(time("qtime")).ok_or(CUT)?),
         eligible: time("etime"),
         start: time("start"),
-        end: Some(time("end").ok_or(CUT)?),
-        elapsed: length("resources_used.walltime"),
+        // A line that is cut within this time has too few digits of it.
+        end: Some(time("end").filter(|&end| Some(2.0 * end) > time("start")).ok_or(CUT)?),
+        elapsed: length("resources_used.walltime").filter(|&used| used > 0.0),
         limit: length("Resource_List.walltime"),
         // Torque keeps a default of ncpus=1 beside a request for nodes.
         cpus: slots(hosts).or(asked(("ppn=", 1))).max(count("Resource_List.ncpus")).max(count("Resource_List.procs")),
@@ -57,6 +56,7 @@ fn pairs(mut message: &str) -> FxHashMap<&str, &str> {
     let mut values = FxHashMap::default();
     while let Some((key, rest)) = message.split_once('=') {
         let quoted = ['"', '\''].into_iter().find_map(|quote| rest.strip_prefix(quote)?.split_once(quote));
+        let quoted = quoted.filter(|(_, after)| after.is_empty() || after.starts_with(' '));
         let (value, rest) = quoted.or_else(|| rest.split_once(' ')).unwrap_or((rest, ""));
         values.insert(key.rsplit(' ').next().unwrap_or(key), value);
         message = rest;
