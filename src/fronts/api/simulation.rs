@@ -40,7 +40,8 @@ impl Simulation {
         options: impl IntoIterator<Item = A>,
     ) -> Result<Self> {
         let words = options.into_iter().map(|word| word.into().to_string_lossy().into_owned());
-        Self::with_settings(trace, &ReplaySettings::of_section(Section::of_words(words)?)?).map_err(with_flags)
+        let settings = Section::of_words(words).and_then(ReplaySettings::of_section);
+        settings.and_then(|settings| Self::with_settings(trace, &settings)).map_err(with_flags)
     }
 
     /// What reading the trace gave cause to doubt.
