@@ -62,7 +62,7 @@ fn every_report_is_whole_quiet_and_offline() {
     let reports = [
         (
             "run mock_run/scenario.toml".to_owned(),
-            "changes ratios changes-2 usage delays winners fit importance effects ranks",
+            "changes ratios changes-2 usage gantt delays winners fit importance effects ranks",
         ),
         (
             "train data/labelled.csv -o m.ares --search --trees 9".into(),
