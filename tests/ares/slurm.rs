@@ -219,11 +219,13 @@ fn advice_that_is_left_running_reports_and_cleans_up() {
     );
     assert!(cluster.factors(&ids) == ["0"; 3] && cluster.folder.text("ares.prom").ends_with("ares_advise_up 0\n"));
 
-    std::fs::create_dir(cluster.folder.path("gone")).unwrap();
+    cluster.run("mkdir gone");
     let mut watcher = cluster.spawn("ares advise short.toml --apply --range 29 --every 1s --metrics gone/ares.prom");
     eventually("the metrics were written", || cluster.folder.path("gone/ares.prom").exists());
-    std::fs::rename(cluster.folder.path("gone"), cluster.folder.path("moved")).unwrap();
-    eventually("it warned twice", || cluster.folder.text("log").matches("gone/ares.prom").count() > 1);
+    cluster.run("mv gone moved");
+    eventually("it warned twice", || {
+        cluster.folder.text("log").lines().filter(|line| line.contains("gone")).count() > 1
+    });
     cluster.run(&format!("kill {}", watcher.id()));
     assert!(watcher.wait().unwrap().success() && cluster.factors(&ids) == ["0"; 3]);
     let mistyped = cluster.command("ares advise short.toml --apply --where partiton=other").output().unwrap();
