@@ -17,8 +17,11 @@ mypy bench python/ares
 maturin sdist --out "$scratch"
 
 cd "$scratch"
+# An sdist's files all have one old time, by which cargo would take an earlier build for this one.
+mkdir source
+tar -xmf ./*.tar.gz -C source --strip-components=1
 # The profile of `cargo test`, whose dependencies are then built already.
-CARGO_TARGET_DIR="$root/target" MATURIN_PEP517_ARGS='--profile dev' pip wheel -q --no-deps ./*.tar.gz
+CARGO_TARGET_DIR="$root/target" MATURIN_PEP517_ARGS='--profile dev' pip wheel -q --no-deps ./source
 pip install -q ./*-abi3-*.whl
 python -m mypy.stubtest ares._native
 pytest -q -p no:cacheprovider "$root/python/tests"
