@@ -41,6 +41,7 @@ class ReadOptions(TableOptions, total=False):
     capacity: int
     tokens: str
     importance: Pairs
+    pools: Pairs
 
 
 class ReplayOptions(ReadOptions, total=False):

@@ -65,7 +65,7 @@ def _whole(name: str, value: int, most: int) -> int:
 
 def with_capacity(trace: object, options: Mapping[str, object]) -> Mapping[str, object]:
     """A frame from ``read`` knows the size of its cluster, which counts unless the call gives one."""
-    if options.get("capacity") is not None or options.get("quotas") is not None:
+    if any(options.get(key) is not None for key in ("capacity", "quotas", "pools")):
         return options
     return {**options, "capacity": getattr(trace, "attrs", {}).get("capacity")}
 

@@ -151,7 +151,7 @@ def test_the_typed_keywords_are_those_that_a_call_takes(call, typed, others):
     with pytest.raises(ares.AresError) as raised:
         call(TRACE, no_such=1)
     taken = set(re.findall(r"\w+", str(raised.value).split("are:")[1].replace("-", "_")))
-    assert taken - others - {"x_map"} == {key.rstrip("_") for key in typed.__annotations__}
+    assert taken - others - {"x_map"} == set(typed.__annotations__)
 
 
 def test_predictions_keep_a_frames_index_or_say_that_they_cannot(model):
