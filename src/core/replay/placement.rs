@@ -72,7 +72,7 @@ impl Placement {
         Self { bounds: [0].into_iter().chain(ends).collect() }
     }
 
-    /// Shows `visit` each stay with its tokens, in the order of their starts.
+    /// Shows `visit` each stay with its unbroken runs of tokens, in the order of their starts.
     pub fn walk<E>(
         &self,
         workload: &Workload,
@@ -99,7 +99,8 @@ impl Placement {
                 free.take(past_all.clone(), left, &mut tokens);
             }
             tokens.sort_by_key(|run| run.start);
-            visit(stay, &tokens)?;
+            let joined = tokens.chunk_by(|a, b| a.end == b.start).map(|runs| runs[0].start..runs[runs.len() - 1].end);
+            visit(stay, &Vec::from_iter(joined))?;
             held.insert((stay.until, place), tokens);
         }
         Ok(())

@@ -54,7 +54,11 @@ pub fn split(
 
     let (names, mut pools, mut members) = (names_of(field, catalog), Names::default(), vec![Vec::new()]);
     for job in requests {
-        let own = [job.partition, job.qos, job.au][FIELDS.iter().position(|&own| own == field).unwrap_or(0)];
+        let own = match field {
+            Field::Partition => job.partition,
+            Field::Qos => job.qos,
+            _ => job.au,
+        };
         job.partition = pools.intern(names[own as usize]);
         members.resize(pools.len(), Vec::new());
         members[job.partition as usize].push(*job);

@@ -151,12 +151,11 @@ pub fn run(args: &Args, mut context: Context) -> Result<()> {
             std::thread::sleep(Duration::from_millis(100));
         }
     }
-    let restores = args.apply && !args.keep && adviser.has_changes();
-    let values = match (restores, adviser.has_changes() && args.apply) {
-        (true, _) => ", and restoring the values.",
-        (false, true) => ". The values stay in place, and `ares advise --undo` restores them.",
-        (false, false) if args.apply => ". No value is left to restore.",
-        (false, false) => ". Nothing was changed.",
+    let (restores, values) = match (args.apply, adviser.has_changes(), args.keep) {
+        (false, ..) => (false, ". Nothing was changed."),
+        (true, false, _) => (false, ". No value is left to restore."),
+        (true, true, true) => (false, ". The values stay in place, and `ares advise --undo` restores them."),
+        (true, true, false) => (true, ", and restoring the values."),
     };
     console::log(format!("Stopping{}{values}", if outcome.is_ok() { ", as asked" } else { "" }));
     new_context().warn(write_metrics(args, None).err().map(|error| error.to_string()));

@@ -103,11 +103,11 @@ fn swf(destination: &Destination, setup: &Setup, Run { policy, schedule, .. }: &
 
 /// As `0-3 7`.
 fn interval_set(tokens: &[Range<u64>]) -> String {
-    let word = |runs: &[Range<u64>]| match (runs[0].start, runs[runs.len() - 1].end - 1) {
+    let word = |run: &Range<u64>| match (run.start, run.end - 1) {
         (first, last) if first == last => first.to_string(),
         (first, last) => format!("{first}-{last}"),
     };
-    Vec::from_iter(tokens.chunk_by(|a, b| a.end == b.start).map(word)).join(" ")
+    Vec::from_iter(tokens.iter().map(word)).join(" ")
 }
 
 /// A job that was paused has a row for each stay. As in Batsim, the later ones are `ID#1` and so on, and submitted anew.

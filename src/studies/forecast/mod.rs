@@ -87,7 +87,11 @@ pub fn forecast(settings: &ForecastSettings) -> Result<Forecast> {
         finished += present.learn_from(&history.trace, history.trace.epoch.map(|own| own - epoch), trace);
     }
     let (owner, places) = match &settings.subject {
-        Subject::Wish(wish) => (Some(wish.owner(&present, &plan.config)?), wish.place(&mut present, &plan.config)?),
+        Subject::Wish(wish) => {
+            let owner = wish.owner(&present, &plan.config)?;
+            let places = wish.place(&owner, &mut present, &plan.config)?;
+            (Some(owner), places)
+        }
         Subject::Pending { .. } => (None, Vec::new()),
     };
     present.settle();

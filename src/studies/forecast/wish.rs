@@ -57,11 +57,16 @@ impl Wish {
             .map(String::from))
     }
 
-    pub fn place(&self, present: &mut Present, config: &SiteConfig) -> Result<Vec<Placed>> {
+    pub fn place(
+        &self,
+        [account, qos]: &[String; 2],
+        present: &mut Present,
+        config: &SiteConfig,
+    ) -> Result<Vec<Placed>> {
         let all = || config.partitions.iter().map(|own| &own.name).filter(|name| !name.is_empty());
         let names: Vec<&String> =
             if self.partitions.is_empty() { all().collect() } else { self.partitions.iter().collect() };
-        let ([account, qos], mut placed) = (self.owner(present, config)?, Vec::new());
+        let mut placed = Vec::new();
         for name in names {
             let partition = config.partition_named(name).ok_or_else(|| Error::unknown("partition", name, all()))?;
             let (ask, own) = (self.ask(config, partition), &config.partitions[partition]);
@@ -71,7 +76,7 @@ impl Wish {
                 (Some(shape), None) => {
                     let tokens = ask.totals.cpus.min(present.names.capacity.into()) as u32;
                     let request = Request { submit: present.now, limit: self.time.0, tokens, ..Request::default() };
-                    Ok(present.add_job(request, shape, partition, [&account, &self.user, &qos, name, ""], None))
+                    Ok(present.add_job(request, shape, partition, [account, &self.user, qos, name, ""], None))
                 }
                 _ => Err("PartitionConfig"),
             };

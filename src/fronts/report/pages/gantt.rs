@@ -80,8 +80,8 @@ pub fn chart(setup: &Setup, runs: &[Run]) -> Chart {
         let mut picture = Picture { boxes: Default::default(), count: 0, cell, busy };
         let Ok(()) = placement.walk::<Infallible>(&workload, &run.schedule, |stay, tokens| {
             let [left, right] = [stay.from, stay.until].map(|time| ((time - origin) as f64).clamp(0.0, span));
-            for runs in tokens.chunk_by(|a, b| a.end == b.start).filter(|_| left < right) {
-                picture.add(stay.job, [(left, level(runs[0].start)), (right, level(runs[runs.len() - 1].end))]);
+            for run in tokens.iter().filter(|_| left < right) {
+                picture.add(stay.job, [(left, level(run.start)), (right, level(run.end))]);
             }
             Ok(())
         });

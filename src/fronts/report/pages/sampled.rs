@@ -9,7 +9,7 @@ use crate::fronts::report::{Cell, Document, Table};
 use crate::studies::replay::sampling::{SampledRun, Sampling};
 use crate::studies::replay::{Setup, Vocabulary};
 use crate::studies::verdict::figures::{FIGURES, LONGEST_DELAY, MEAN_DELAY, Role, SLOWDOWN};
-use crate::studies::verdict::{Estimate, FEWEST_PAIRS, Judgement, Sample};
+use crate::studies::verdict::{Estimate, Judgement, Sample};
 
 /// A policy's name, its sample of each window, and the judgement on it.
 pub type Column<'r> = (&'r str, &'r [Sample], Option<&'r Judgement>);
@@ -20,12 +20,8 @@ pub fn words(vocabulary: Vocabulary, windows: &[Sample]) -> Words {
 }
 
 pub fn reason(run: &SampledRun, judgement: &Judgement, words: Words) -> String {
-    if run.samples.len() < FEWEST_PAIRS {
-        return format!("With fewer than {FEWEST_PAIRS} windows, no change can be told from chance.");
-    }
     let policy = format!("The policy {}", super::words::named(&run.policy));
-    verdict::reason_for(&policy, judgement, false, run.samples.len(), words)
-        .replace("not in every repeat", "that could be chance")
+    verdict::reason_for(&policy, judgement, false, verdict::Pairs::Windows(run.samples.len()), words)
 }
 
 pub fn document(setup: &Setup, sampling: &Sampling, runs: &[SampledRun], has_page: bool) -> Document {

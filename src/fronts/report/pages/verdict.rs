@@ -104,12 +104,33 @@ pub fn reason(baseline: &Run, run: &Run, words: Words) -> String {
         return "A replay is only judged against another replay, since a difference from the record is the mock's error.".into();
     };
     let is_same = run.schedule.jobs == baseline.schedule.jobs;
-    reason_for(&format!("The policy {}", named(&run.policy)), judgement, is_same, run.samples.len(), words)
+    reason_for(
+        &format!("The policy {}", named(&run.policy)),
+        judgement,
+        is_same,
+        Pairs::Repeats(run.samples.len()),
+        words,
+    )
 }
 
-/// The same for any subject, from so many `pairs` of replays. `is_same` if the two schedules are.
-pub fn reason_for(policy: &str, judgement: &Judgement, is_same: bool, pairs: usize, words: Words) -> String {
+/// The pairs of replays that a judgement rests on.
+#[derive(Clone, Copy)]
+pub enum Pairs {
+    /// So many, with the trace as it is.
+    Repeats(usize),
+    Windows(usize),
+}
+
+/// The same for any subject. `is_same` if the two schedules are.
+pub fn reason_for(policy: &str, judgement: &Judgement, is_same: bool, pairs: Pairs, words: Words) -> String {
     const MOST_NAMED: usize = 3;
+    let hedge = match pairs {
+        Pairs::Windows(..FEWEST_PAIRS) => {
+            return format!("With fewer than {FEWEST_PAIRS} windows, no change can be told from chance.");
+        }
+        Pairs::Windows(_) => "that could be chance",
+        Pairs::Repeats(_) => "not in every repeat",
+    };
     let told = |(at, change): (usize, Change)| {
         let size = match change.share() {
             share if share.is_infinite() => String::new(),
@@ -144,7 +165,7 @@ pub fn reason_for(policy: &str, judgement: &Judgement, is_same: bool, pairs: usi
     }
     match judgement.verdict {
         Verdict::Better => {
-            let doubt = judgement.doubt().map(|rise| format!(" It raises {}, though not in every repeat.", told(rise)));
+            let doubt = judgement.doubt().map(|rise| format!(" It raises {}, though {hedge}.", told(rise)));
             format!("{policy} lowers {gains}, and no main figure is clearly worse.{}", doubt.unwrap_or_default())
         }
         Verdict::Mixed => format!("{policy} lowers {gains}, but raises {losses}."),
@@ -152,7 +173,7 @@ pub fn reason_for(policy: &str, judgement: &Judgement, is_same: bool, pairs: usi
         Verdict::Inconclusive if is_same => {
             format!("{policy} gives the very same schedule.")
         }
-        Verdict::Inconclusive if pairs < FEWEST_PAIRS => {
+        Verdict::Inconclusive if matches!(pairs, Pairs::Repeats(..FEWEST_PAIRS)) => {
             format!("With fewer than {} repeats, no change can be told from chance.", FEWEST_PAIRS - 1)
         }
         Verdict::Inconclusive => {

@@ -19,7 +19,13 @@ pub fn words(setup: &Setup, answer: &Answer) -> Words {
 }
 
 pub fn reason(trial: &Judged, answer: &Answer, words: Words) -> String {
-    verdict::reason_for(&named(&trial.text), &trial.judgement, trial.is_same_schedule, answer.pairs, words)
+    verdict::reason_for(
+        &named(&trial.text),
+        &trial.judgement,
+        trial.is_same_schedule,
+        verdict::Pairs::Repeats(answer.pairs),
+        words,
+    )
 }
 
 fn grounds(trial: &Judged, answer: &Answer, words: Words) -> Vec<String> {
