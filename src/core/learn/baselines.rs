@@ -3,8 +3,8 @@
 use linfa::Dataset;
 use linfa::traits::{Fit, Predict};
 use linfa_elasticnet::ElasticNet;
-use linfa_linear::LinearRegression;
-use ndarray::{Array1, Array2, Axis};
+use linfa_linalg::qr::LeastSquaresQrInto;
+use ndarray::{Array1, Array2, Axis, concatenate, s};
 
 use super::validate::Examples;
 use crate::core::error::{Error, Result};
@@ -41,7 +41,12 @@ impl Baseline {
             Error::Unsuitable(format!("the {} baseline could not be fitted: {error}", self.name()))
         };
         let predictions: Array1<f64> = match self {
-            Self::Linear => LinearRegression::new().fit(&dataset).map_err(|error| failed(&error))?.predict(&records),
+            Self::Linear => {
+                let with_intercept = concatenate![Axis(1), dataset.records, Array2::ones((training.len(), 1))];
+                let solved = with_intercept.least_squares_into(dataset.targets.insert_axis(Axis(1)));
+                let weights = solved.map_err(|error| failed(&error))?.remove_axis(Axis(1));
+                records.dot(&weights.slice(s![..-1])) + weights[weights.len() - 1]
+            }
             Self::Ridge | Self::Lasso => {
                 let params = ElasticNet::params().penalty(Self::PENALTY).l1_ratio(f64::from(self == Self::Lasso));
                 params.fit(&dataset).map_err(|error| failed(&error))?.predict(&records)
