@@ -108,7 +108,11 @@ impl Error {
 
     /// Wrong settings, which `text` has a `%s` for.
     pub(crate) fn setting(text: impl Into<String>, settings: &[&'static str]) -> Self {
-        Self::Setting { message: Message::new(text, settings), is_usage: true }
+        Self::usage(Message::new(text, settings))
+    }
+
+    pub(crate) fn usage(message: Message) -> Self {
+        Self::Setting { message, is_usage: true }
     }
 
     /// Settings that do not suit this input.
@@ -168,10 +172,10 @@ pub(crate) fn some_of<S: AsRef<str>>(names: &[S]) -> String {
 
 static CONTAINING_PANICS: AtomicUsize = AtomicUsize::new(0);
 
-/// Runs a third-party parser on untrusted input; `None` if it panicked.
-pub(crate) fn contain_panic<T>(parse: impl FnOnce() -> T) -> Option<T> {
+/// Calls a library that panics on a damaged file or a full disk; `None` if it did.
+pub(crate) fn contain_panic<T>(call: impl FnOnce() -> T) -> Option<T> {
     CONTAINING_PANICS.fetch_add(1, Ordering::SeqCst);
-    let result = std::panic::catch_unwind(std::panic::AssertUnwindSafe(parse));
+    let result = std::panic::catch_unwind(std::panic::AssertUnwindSafe(call));
     CONTAINING_PANICS.fetch_sub(1, Ordering::SeqCst);
     result.ok()
 }

@@ -15,7 +15,6 @@ pub enum Scalar {
     /// A date and time in no zone, as milliseconds from 1970 on that clock.
     WallTime(Millis),
     /// Milliseconds since 1970 began in UTC.
-    #[cfg_attr(not(any(feature = "parquet", feature = "python")), allow(dead_code, reason = "only frames have zones"))]
     Instant(Millis),
     Duration(Millis),
 }
@@ -148,29 +147,68 @@ pub enum Series {
     Texts(Vec<Option<String>>),
 }
 
-/// Many values in little memory.
+/// How to read the 64 bits that [`Values`] keeps of a cell.
+#[derive(Debug, Clone, Copy)]
+enum Tag {
+    Missing,
+    Text,
+    Whole,
+    Real,
+    Seconds,
+    Flag,
+    WallTime,
+    Instant,
+    Duration,
+}
+
+/// Many values in little memory: nine bytes for each, and the texts.
 #[derive(Debug, Default)]
 pub struct Values {
-    /// Empty for a scalar.
+    tags: Vec<Tag>,
+    bits: Vec<i64>,
     texts: crate::core::workload::Texts,
-    scalars: Vec<Option<Scalar>>,
 }
 
 impl Values {
     pub fn push(&mut self, value: Value) {
-        self.texts.push(if let Value::Text(text) = value { text } else { "" });
-        self.scalars.push(if let Value::Scalar(scalar) = value { Some(scalar) } else { None });
+        let (tag, bits) = match value {
+            Value::Missing | Value::Text("") => (Tag::Missing, 0),
+            Value::Text(text) => {
+                self.texts.push(text);
+                (Tag::Text, self.texts.len() as i64 - 1)
+            }
+            Value::Scalar(Scalar::Whole(number)) => (Tag::Whole, number),
+            Value::Scalar(Scalar::Real(number)) => (Tag::Real, number.to_bits() as i64),
+            Value::Scalar(Scalar::Seconds(time)) => (Tag::Seconds, time),
+            Value::Scalar(Scalar::Flag(flag)) => (Tag::Flag, flag.into()),
+            Value::Scalar(Scalar::WallTime(time)) => (Tag::WallTime, time),
+            Value::Scalar(Scalar::Instant(time)) => (Tag::Instant, time),
+            Value::Scalar(Scalar::Duration(time)) => (Tag::Duration, time),
+        };
+        self.tags.push(tag);
+        self.bits.push(bits);
     }
 
     pub fn get(&self, index: usize) -> Value<'_> {
-        self.scalars[index].map_or_else(|| self.texts.get(index).into(), Value::Scalar)
+        let bits = self.bits[index];
+        Value::Scalar(match self.tags[index] {
+            Tag::Missing => return Value::Missing,
+            Tag::Text => return Value::Text(self.texts.get(bits as usize)),
+            Tag::Whole => Scalar::Whole(bits),
+            Tag::Real => Scalar::Real(f64::from_bits(bits as u64)),
+            Tag::Seconds => Scalar::Seconds(bits),
+            Tag::Flag => Scalar::Flag(bits == 1),
+            Tag::WallTime => Scalar::WallTime(bits),
+            Tag::Instant => Scalar::Instant(bits),
+            Tag::Duration => Scalar::Duration(bits),
+        })
     }
 
     pub fn len(&self) -> usize {
-        self.scalars.len()
+        self.tags.len()
     }
 
     pub fn bytes(&self) -> usize {
-        self.texts.bytes() + size_of_val(self.scalars.as_slice())
+        self.texts.bytes() + size_of_val(self.tags.as_slice()) + size_of_val(self.bits.as_slice())
     }
 }

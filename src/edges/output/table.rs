@@ -142,11 +142,13 @@ impl TableWriter {
             let stream = match body {
                 Body::Delimited(writer) => writer.into_inner().map_err(csv::IntoInnerError::into_error)?,
                 Body::Typed(cells, kind, mut stream) => {
-                    stream.write_all(&match kind {
-                        Kind::Workbook => cells.workbook()?,
-                        Kind::Frame(codec, as_parquet) => (codec.write)(cells.series(), as_parquet)?,
-                        _ => cells.json()?,
-                    })?;
+                    let mut out = io::BufWriter::with_capacity(1 << 16, &mut *stream);
+                    match kind {
+                        Kind::Workbook => cells.write_workbook(&mut out)?,
+                        Kind::Frame(codec, as_parquet) => out.write_all(&(codec.write)(cells.series(), as_parquet)?)?,
+                        _ => cells.write_json(&mut out)?,
+                    }
+                    out.into_inner().map_err(io::IntoInnerError::into_error)?;
                     *stream
                 }
             };

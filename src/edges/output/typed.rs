@@ -1,9 +1,10 @@
 //! Table formats whose columns have types: JSON, xlsx, Parquet and Arrow.
 
-use std::io;
+use std::io::{self, Write};
 
 use rust_xlsxwriter::{DocProperties, ExcelDateTime, Format, Workbook, XlsxError};
 
+use crate::core::error::contain_panic;
 use crate::core::workload::time::DAY;
 use crate::edges::value::{ColumnType, Scalar, Series, Value, Values};
 
@@ -81,8 +82,9 @@ impl Cells {
         columns
     }
 
-    pub fn json(&self) -> io::Result<Vec<u8>> {
-        let (columns, mut bytes) = (self.settled_columns(), b"[".to_vec());
+    pub fn write_json(&self, mut out: impl Write) -> io::Result<()> {
+        let columns = self.settled_columns();
+        out.write_all(b"[")?;
         for row in 0..self.rows() {
             let object = columns.iter().enumerate().map(|(column, (name, kind))| {
                 let value = match (self.cell(row, column, *kind), kind) {
@@ -94,54 +96,58 @@ impl Cells {
                 };
                 (name.clone(), value)
             });
-            bytes.extend_from_slice(if row == 0 { b"\n" } else { b",\n" });
-            serde_json::to_writer(&mut bytes, &object.collect::<serde_json::Map<_, _>>())?;
+            out.write_all(if row == 0 { b"\n" } else { b",\n" })?;
+            serde_json::to_writer(&mut out, &object.collect::<serde_json::Map<_, _>>())?;
         }
-        bytes.extend_from_slice(b"\n]\n");
-        Ok(bytes)
+        out.write_all(b"\n]\n")
     }
 
-    pub fn workbook(&self) -> io::Result<Vec<u8>> {
+    /// The sheet goes through a temporary file, row by row.
+    pub fn write_workbook(&self, out: impl Write + Send) -> io::Result<()> {
         /// A spreadsheet counts days, and this is the first of 1970.
         const DAY_OF_1970: f64 = 25_569.0;
         let [date, duration] = ["yyyy-mm-dd hh:mm:ss", "[h]:mm:ss"].map(|format| Format::new().set_num_format(format));
         let days = |time: i64| time as f64 / DAY as f64;
-        let write = || -> Result<Vec<u8>, XlsxError> {
-            let mut workbook = Workbook::new();
+        let write = || -> Result<(), XlsxError> {
+            let (mut workbook, columns) = (Workbook::new(), self.settled_columns());
             // The default is the time of writing, and the same input must give the same bytes.
             workbook.set_properties(&DocProperties::new().set_creation_datetime(&ExcelDateTime::from_ymd(2000, 1, 1)?));
-            let sheet = workbook.add_worksheet();
-            for (column, (_, kind)) in self.settled_columns().into_iter().enumerate() {
-                let across = column as u16;
-                sheet.write_string(0, across, &self.columns[column].0)?;
-                if kind == ColumnType::WallTime {
+            let sheet = workbook.add_worksheet_with_constant_memory()?;
+            for (((header, _), (_, kind)), across) in self.columns.iter().zip(&columns).zip(0..) {
+                sheet.write_string(0, across, header)?;
+                if *kind == ColumnType::WallTime {
                     sheet.set_column_width(across, 19)?;
                 }
-                for (value, down) in (0..self.rows()).map(|row| self.cell(row, column, kind)).zip(1..) {
-                    let scalar = if let (Value::Scalar(scalar), false) = (value, kind == ColumnType::Text) {
-                        Some(scalar)
-                    } else {
-                        None
-                    };
-                    match scalar {
-                        Some(Scalar::Whole(whole)) if whole.unsigned_abs() < 1 << 53 => {
+            }
+            for (row, down) in (0..self.rows()).zip(1..) {
+                for (&(_, kind), across) in columns.iter().zip(0..) {
+                    let value = self.cell(row, across.into(), kind);
+                    match if kind == ColumnType::Text { Value::Missing } else { value } {
+                        Value::Scalar(Scalar::Whole(whole)) if whole.unsigned_abs() < 1 << 53 => {
                             sheet.write_number(down, across, whole as f64)?
                         }
-                        Some(Scalar::Real(real)) => sheet.write_number(down, across, real)?,
-                        Some(Scalar::Flag(flag)) => sheet.write_boolean(down, across, flag)?,
-                        Some(Scalar::WallTime(time)) => {
+                        Value::Scalar(Scalar::Real(real)) => sheet.write_number(down, across, real)?,
+                        Value::Scalar(Scalar::Flag(flag)) => sheet.write_boolean(down, across, flag)?,
+                        Value::Scalar(Scalar::WallTime(time)) => {
                             sheet.write_number_with_format(down, across, DAY_OF_1970 + days(time), &date)?
                         }
-                        Some(Scalar::Duration(time)) => {
+                        Value::Scalar(Scalar::Duration(time)) => {
                             sheet.write_number_with_format(down, across, days(time), &duration)?
                         }
                         _ => sheet.write_string(down, across, value.to_string())?,
                     };
                 }
             }
-            workbook.save_to_buffer()
+            workbook.save_to_writer(out)
         };
-        write().map_err(|error| io::Error::other(format!("{error} Write CSV instead")))
+        const NO_ROOM: &str = "the temporary folder cannot take the sheet; set TMPDIR to one with room, or write CSV";
+        // The library panics where its temporary file cannot be written.
+        match contain_panic(write) {
+            Some(Ok(())) => Ok(()),
+            None | Some(Err(XlsxError::TempFileError(..))) => Err(io::Error::other(NO_ROOM)),
+            Some(Err(XlsxError::IoError(source))) => Err(source),
+            Some(Err(other)) => Err(io::Error::other(format!("{other} Write CSV instead"))),
+        }
     }
 
     pub fn series(&self) -> Vec<(String, Series)> {
