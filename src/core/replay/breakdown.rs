@@ -93,8 +93,8 @@ impl Breakdown {
         let kinds = tallies.len() - usize::from(!catalog.partitions.has_any());
         for (job, delay) in schedule.delays(workload) {
             let request = &workload.requests[job];
-            let run_time_class =
-                RUN_TIME_CLASSES.iter().filter(|&&(bound, _)| schedule.run_time(workload, job) >= bound).count();
+            let (run_time, own_use) = (schedule.run_time(workload, job), schedule.token_time(workload, job));
+            let run_time_class = RUN_TIME_CLASSES.iter().filter(|&&(bound, _)| run_time >= bound).count();
             let x = usize::from(request.x.0.wrapping_add(1));
             let groups = [
                 x,
@@ -114,7 +114,7 @@ impl Breakdown {
                     jobs: jobs + 1,
                     delay: sum + delay as f64,
                     longest: longest.max(delay),
-                    token_time: token_time + schedule.token_time(workload, job),
+                    token_time: token_time + own_use,
                 };
             }
         }

@@ -90,7 +90,7 @@ pub struct Schedule {
     /// Each job's estimate from history when it was submitted; empty unless those were used.
     pub estimates: Vec<Millis>,
     pub outside_range: Option<RangeCount>,
-    /// The queue's length summed over the rounds: a measure of the work done that is the same on any machine.
+    /// A measure of the work done that is the same on any machine.
     pub effort: u64,
     /// Whether it is what the real cluster did.
     pub is_record: bool,
@@ -130,17 +130,20 @@ impl Schedule {
     }
 
     /// How long a job ran. The pool ends it at its limit, and the record does not. On a site, only its last attempt counts.
-    #[inline]
+    #[inline(always)]
     pub fn run_time(&self, workload: &Workload, job: usize) -> Millis {
         match &self.jobs[job] {
             _ if self.is_record => workload.runtimes[job],
-            record if !self.stints.is_empty() && record.ran() => {
-                record.finish - self.pauses_of(job).last().map_or(record.first_start, |pause| pause.until)
-            }
+            record if !self.stints.is_empty() && record.ran() => record.finish - self.last_start(job),
             _ => workload.run_time(job),
         }
     }
 
+    fn last_start(&self, job: usize) -> Millis {
+        self.pauses_of(job).last().map_or(self.jobs[job].first_start, |pause| pause.until)
+    }
+
+    #[inline]
     pub fn token_time(&self, workload: &Workload, job: usize) -> f64 {
         f64::from(workload.requests[job].tokens) * self.run_time(workload, job) as f64
     }

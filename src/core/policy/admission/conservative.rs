@@ -41,10 +41,10 @@ pub fn admit(round: &mut Round, depth: usize, plan: &mut Buffers) {
     // Planning only ever takes tokens away, so a job that cannot start beside the plan so far cannot start at all.
     // Where the depth ends the round, reservations are put off until a later job has to be checked against them.
     // Where the queue's end would, the round is over as soon as no job in it could start.
-    let turns_left = depth - round.started().count() - 1;
+    let mut turns_left = depth - round.started().count() - 1;
     let searches = (FEWEST_TO_SEARCH..=turns_left).contains(&round.walk.jobs_left()) && !round.is_watched();
     let mut hopeful = None;
-    for _ in 0..turns_left {
+    while turns_left > 0 {
         if searches {
             while plan.reserve_next(round) {}
             let could_start = |tokens, duration| plan.profile.fits_now(tokens, duration);
@@ -55,7 +55,17 @@ pub fn admit(round: &mut Round, depth: usize, plan: &mut Buffers) {
         if round.free == 0 || (searches && hopeful.is_none()) {
             break;
         }
+        if !searches && !round.is_watched() {
+            turns_left -= round.walk.pass(turns_left - 1, |job, tokens, duration| {
+                let waits = !plan.profile.fits_now(tokens, duration);
+                if waits {
+                    plan.unplanned.push_back((job, tokens, duration));
+                }
+                waits
+            });
+        }
         let Some(job) = round.next_of_any_size() else { break };
+        turns_left -= 1;
         let (tokens, duration) = (round.job(job).tokens(), round.walk.cost_of(job));
         while plan.profile.fits_now(tokens, duration) && plan.reserve_next(round) {}
         if plan.profile.fits_now(tokens, duration) {

@@ -21,7 +21,7 @@ pub struct Profile {
     fetched: Option<EndKey>,
     /// Recent searches as tokens, duration and result. A job that needs at least as much of both cannot start sooner.
     searches: Vec<(u32, Millis, Millis)>,
-    /// The tokens and duration that last failed to fit now.
+    /// For the tokens that last failed to fit now, the shortest duration that does not.
     misfit: Cell<Option<(u32, Millis)>>,
 }
 
@@ -70,16 +70,18 @@ impl Profile {
         true
     }
 
+    #[inline]
     pub fn fits_now(&self, tokens: u32, duration: Millis) -> bool {
         let is_harder = |(fewer, shorter): (u32, Millis)| fewer <= tokens && shorter <= duration;
-        if tokens > self.free[0] || self.misfit.get().is_some_and(is_harder) {
-            return false;
-        }
-        let fits = self.shortage(0, tokens, duration).is_none();
-        if !fits {
-            self.misfit.set(Some((tokens, duration)));
-        }
-        fits
+        tokens <= self.free[0] && !self.misfit.get().is_some_and(is_harder) && self.has_room_now(tokens, duration)
+    }
+
+    fn has_room_now(&self, tokens: u32, duration: Millis) -> bool {
+        let (now, end) = (self.times[0], self.times[0].saturating_add(duration));
+        let mut steps = self.times.iter().zip(&self.free).take_while(|&(&time, _)| time < end);
+        let Some((short_from, _)) = steps.find(|&(_, &free)| free < tokens) else { return true };
+        self.misfit.set(Some((tokens, short_from - now + 1)));
+        false
     }
 
     /// The last step that lacks the tokens for a job that starts at step `start`.

@@ -7,7 +7,7 @@ use rustc_hash::FxHashMap;
 
 use super::pass::{Fit, Pass};
 use super::waiting::Entry;
-use crate::core::workload::site::Passes;
+use crate::core::workload::site::{NodeSet, Passes};
 
 /// The reservations of one pass.
 struct Reserved {
@@ -20,36 +20,54 @@ impl Pass<'_, '_> {
     /// Adds the positions of the jobs that are tested after those in `tested`, were no more to start.
     fn list_tests(&mut self, tested: &mut Vec<usize>) {
         let (site, passes, line) = (self.site, &self.core.passes, &self.core.waiting.line);
-        let has_quotas = passes.tests_each != [Passes::ALL; 4];
-        let (mut counts, mut tasks) = (FxHashMap::<_, usize>::default(), FxHashMap::<u32, usize>::default());
+        // Each sort of quota and each of its holders has a place in `left`, with the tests that it may still have.
+        let (mut holders, mut left) = (FxHashMap::<_, usize>::default(), Vec::new());
+        let mut tries_of_array = FxHashMap::<u32, usize>::default();
+        // Says whether the job is tested, and `None` if no further job of its class can be.
         let mut takes = |entry: &Entry| {
             // Once an array has had its reservations and one more try, the rest of it is passed over at no cost.
-            let tries = (entry.array != 0 && !entry.has_started).then(|| tasks.entry(entry.array).or_default());
+            let tries =
+                (entry.array != 0 && !entry.has_started).then(|| tries_of_array.entry(entry.array).or_default());
             if tries.as_ref().is_some_and(|tries| **tries > passes.array_reservations) {
-                return false;
+                return Some(false);
             }
-            if has_quotas {
+            if passes.tests_each != [Passes::ALL; 4] {
                 let job = &self.judge.state.unestimated(entry.handle).request;
-                let keys =
-                    [(0, job.user, 0), (1, job.partition, 0), (2, job.user, job.au), (3, job.user, job.partition)];
-                if keys
-                    .iter()
-                    .zip(passes.tests_each)
-                    .any(|(key, most)| counts.get(key).is_some_and(|&count| count >= most))
-                {
-                    return false;
+                let owners = [(job.user, 0), (job.partition, 0), (job.user, job.au), (job.user, job.partition)];
+                let own: [Option<usize>; 4] = std::array::from_fn(|sort| {
+                    let ((first, second), most) = (owners[sort], passes.tests_each[sort]);
+                    (most != Passes::ALL).then(|| {
+                        *holders.entry((sort, first, second)).or_insert_with(|| {
+                            left.push(most);
+                            left.len() - 1
+                        })
+                    })
+                });
+                match own.map(|holder| holder.is_some_and(|holder| left[holder] == 0)) {
+                    [true, ..] | [_, _, true, _] => return None,
+                    // The jobs of one class can name different lists of partitions.
+                    [_, true, ..] | [.., true] => return Some(false),
+                    _ => {}
                 }
-                keys.into_iter().for_each(|key| *counts.entry(key).or_default() += 1);
+                own.iter().flatten().for_each(|&holder| left[holder] -= 1);
             }
             tries.into_iter().for_each(|tries| *tries += 1);
-            true
+            Some(true)
         };
         tested.iter().for_each(|&at| _ = takes(&line[at]));
         let from = tested.last().map_or(0, |last| last + 1);
-        let is_tested = |&at: &usize| {
-            (passes.limits_block || !self.core.usage.is_at_job_limit(site, &line[at])) && takes(&line[at])
+        // Jobs of one class tend to stand together, and for them the answers are the same.
+        let (mut class, mut is_shut) = (None, false);
+        let is_tested = |&(entry, _): &(&Entry, usize)| {
+            if class.replace(entry.class) != Some(entry.class) {
+                is_shut = !passes.limits_block && self.core.usage.is_at_job_limit(site, entry);
+            }
+            let taken = if is_shut { None } else { takes(entry) };
+            is_shut = taken.is_none();
+            taken == Some(true)
         };
-        tested.extend((from..line.len()).filter(is_tested).take(passes.tests - tested.len()));
+        let later = line.range(from..).zip(from..).filter(is_tested).map(|(_, at)| at);
+        tested.extend(later.take(passes.tests - tested.len()));
     }
 
     pub fn hold_backfill(&mut self) {
@@ -66,11 +84,18 @@ impl Pass<'_, '_> {
         self.list_tests(&mut tested);
         // `hope` is the first test from `turn` whose job could start, unless that `is_in_doubt`.
         let (mut turn, mut hope, mut is_in_doubt, mut starts) = (0, 0, true, 0);
+        let (mut hoped_for, mut has_preempted) = (NodeSet::with_capacity(up.len()), false);
         while starts < self.core.passes.backfill_starts && !self.judge.has_failed() {
             while hope < tested.len() && (is_in_doubt || hope == turn) {
                 let entry = self.core.waiting.line[tested[hope]];
                 self.core.effort += 1;
-                if self.limit_on(&entry).is_none() && self.fit(&entry, &up) == Fit::Yes {
+                if !self.is_hopeless(&entry) && self.limit_on(&entry).is_none() && self.fit(&entry, &up) == Fit::Yes {
+                    hoped_for.clear();
+                    hoped_for.extend(self.core.placer.shares.iter().map(|share| share.node as usize));
+                    // Only for a job of one part that preempts nobody is it sure that those nodes will go on to do.
+                    if self.may_preempt(&entry) || entry.shape(self.site).parts.len() > 1 {
+                        hoped_for.insert_range(..);
+                    }
                     break;
                 }
                 (hope, is_in_doubt) = (hope + 1, true);
@@ -81,15 +106,19 @@ impl Pass<'_, '_> {
             let entry = self.core.waiting.line[tested[turn]];
             turn += 1;
             if turn <= hope {
-                is_in_doubt = self.reserve(&entry, &mut reserved);
+                is_in_doubt = self.reserve(&entry, &mut reserved)
+                    && self.core.placer.shares.iter().any(|share| hoped_for.contains(share.node as usize));
                 continue;
             }
+            has_preempted |= !self.victims.is_empty();
             if self.start(tested[hope]) {
                 starts += 1;
             } else {
                 self.reserve(&entry, &mut reserved);
             }
-            if entry.array != 0 || !entry.class(self.site).caps.is_empty() {
+            let has_caps = !entry.class(self.site).caps.is_empty();
+            if entry.array != 0 || (has_caps && (has_preempted || self.core.usage.fills_a_job_limit(self.site, &entry)))
+            {
                 tested.truncate(turn);
                 self.list_tests(&mut tested);
             }
@@ -98,8 +127,8 @@ impl Pass<'_, '_> {
         self.close();
     }
 
-    /// Holds whole nodes for a job that cannot start, if it is one that may have them. Says whether that could keep
-    /// another job from starting now.
+    /// Holds whole nodes for a job that cannot start, if it is one that may have them. Says whether it did; the placer
+    /// then has them.
     fn reserve(&mut self, entry: &Entry, reserved: &mut Reserved) -> bool {
         let (passes, class) = (&self.core.passes, entry.class(self.site));
         let mut no_array = 0;
@@ -121,8 +150,7 @@ impl Pass<'_, '_> {
         (*of_array, *of_partition) = (*of_array + 1, *of_partition + 1);
         let (length, core) = (self.length(entry), &mut *self.core);
         core.plan.reserve(&core.placer.shares, start, length);
-        core.machines.preemptable > 0
-            || core.placer.shares.iter().any(|share| core.machines.open.contains(share.node as usize))
+        true
     }
 
     fn is_limited(&mut self, entry: &Entry) -> bool {

@@ -4,7 +4,7 @@ use rustc_hash::FxHashMap;
 
 use super::waiting::Entry;
 use crate::core::engine::Handle;
-use crate::core::workload::site::{Amounts, Calendar, NodeSet, Share, Site};
+use crate::core::workload::site::{Amounts, Calendar, NodeSet, Part, Share, Site};
 use crate::core::workload::time::Millis;
 
 #[derive(Debug, Clone)]
@@ -32,6 +32,8 @@ pub struct Machines {
     pub free: Vec<Amounts>,
     /// For each node, by their expected ends.
     pub tenants: Vec<Vec<Tenant>>,
+    /// For each node, a number that rises whenever its tenants change.
+    pub editions: Vec<u64>,
     pub up: NodeSet,
     /// The nodes that have a free CPU.
     pub open: NodeSet,
@@ -52,6 +54,7 @@ impl Machines {
         Self {
             free: nodes.iter().map(|node| node.size).collect(),
             tenants: vec![Vec::new(); nodes.len()],
+            editions: vec![1; nodes.len()],
             up: all.clone(),
             open: all,
             running: FxHashMap::default(),
@@ -85,6 +88,7 @@ impl Machines {
                 (node as usize, Tenant { handle: entry.handle, class: entry.class, since, until, amounts });
             self.free[node] = self.free[node] - amounts;
             self.open.set(node, self.free[node].cpus > 0);
+            self.editions[node] += 1;
             let tenants = &mut self.tenants[node];
             tenants.insert(tenants.partition_point(|other| other.until <= until), tenant);
         }
@@ -98,6 +102,7 @@ impl Machines {
             let node = node as usize;
             self.free[node] = self.free[node] + amounts;
             self.open.insert(node);
+            self.editions[node] += 1;
             self.tenants[node].retain(|tenant| tenant.handle != handle);
         }
         self.preemptable -= usize::from(running.entry.class(site).eviction.is_some());
@@ -117,8 +122,23 @@ impl Machines {
                     .filter(|own| own.handle == running.entry.handle)
                     .for_each(|own| own.until = running.until);
                 tenants.sort_by_key(|tenant| tenant.until);
+                self.editions[share.node as usize] += 1;
             }
         }
+    }
+
+    /// The expected end that first leaves room on the node for a share of the part, with the `prey` gone at once.
+    /// [`Millis::MIN`] if it needs none.
+    #[inline]
+    pub fn end_that_frees(&self, site: &Site, part: &Part, node: usize, is_prey: impl Fn(&Tenant) -> bool) -> Millis {
+        let (mut free, mut end) = (self.free_without(node, &is_prey), Millis::MIN);
+        for tenant in self.tenants[node].iter().filter(|tenant| !is_prey(tenant)) {
+            if part.suits(free, site.config.nodes[node].size) {
+                break;
+            }
+            (free, end) = (free + tenant.amounts, tenant.until);
+        }
+        end
     }
 
     /// What would be free on the node without the tenants that are `gone`.

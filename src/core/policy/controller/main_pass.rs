@@ -91,17 +91,21 @@ impl Pass<'_, '_> {
         // Slurm leaves heterogeneous jobs to its backfill pass.
         let takes_all_shapes = self.core.passes.backfill_interval.is_none();
         let mut has_room = self.has_room(&blocks.available);
-        for at in 0..self.core.waiting.line.len().min(depth) {
-            if !has_room || self.judge.has_failed() {
+        // The jobs further on that are in a blocked partition. Once those are all, the pass is over.
+        let (length, mut blocked_ahead) = (self.core.waiting.line.len(), 0);
+        for at in 0..length.min(depth) {
+            if !has_room || self.judge.has_failed() || blocked_ahead == length - at {
                 break;
             }
             let entry = &self.core.waiting.line[at];
-            let seen = &mut seen[entry.class(site).partition];
+            let partition = entry.class(site).partition;
+            let seen = &mut seen[partition];
             (*seen, self.core.effort) = (*seen + 1, self.core.effort + 1);
-            if *seen > self.core.passes.partition_depth
-                || self.is_blocked(entry, &blocks)
-                || !(takes_all_shapes || entry.shape(site).parts.len() == 1)
-            {
+            if self.is_blocked(entry, &blocks) {
+                blocked_ahead = blocked_ahead.saturating_sub(1);
+                continue;
+            }
+            if *seen > self.core.passes.partition_depth || !(takes_all_shapes || entry.shape(site).parts.len() == 1) {
                 continue;
             }
             let entry = *entry;
@@ -113,6 +117,10 @@ impl Pass<'_, '_> {
             if has_blocked {
                 self.core.waiting.line[at].is_at_job_limit = self.core.usage.is_at_job_limit(site, &entry);
                 self.block(&entry, &mut blocks);
+                // A job in a reservation passes a blocked partition.
+                if blocks.partitions[partition] && !self.core.calendar.has_bookings() {
+                    blocked_ahead += self.core.waiting.in_partition[partition] - *seen;
+                }
             }
             has_room = self.has_room(&blocks.available) && !self.is_all_held();
         }

@@ -9,6 +9,7 @@ mod pass;
 mod placement;
 mod plan;
 mod preemption;
+mod search;
 mod timers;
 mod usage;
 mod waiting;
@@ -20,6 +21,7 @@ use self::pass::Pass;
 use self::placement::Placer;
 use self::plan::Plan;
 use self::preemption::Doomed;
+use self::search::Searches;
 use self::timers::Timers;
 use self::usage::Usage;
 use self::waiting::{Entry, Waiting};
@@ -58,6 +60,7 @@ struct Core {
     timers: Timers,
     doomed: Vec<Doomed>,
     plan: Plan,
+    searches: Searches,
     placer: Placer,
     effort: u64,
 }
@@ -93,12 +96,13 @@ impl<J: Judges> Controller<J> {
                 policy.order,
                 OrderKind::FairShare(_) | OrderKind::Capacity(_) | OrderKind::Plan(..) | OrderKind::Outside(_)
             ),
-            waiting: Waiting::default(),
+            waiting: Waiting::new(&site),
             machines: Machines::new(&site),
             usage: Usage::default(),
             timers: Timers::new(&passes, period),
             doomed: Vec::new(),
             plan: Plan::new(&site),
+            searches: Searches::default(),
             placer: Placer::default(),
             effort: 0,
             passes,
@@ -148,7 +152,7 @@ impl<J: Judges> Scheduler for Controller<J> {
         // The record does not say how its CPUs were split, so the jobs before it may have taken its place.
         let is_placed = [&recorded, &core.machines.open]
             .into_iter()
-            .any(|nodes| core.placer.place(site, entry.shape(site), nodes, |node| Some(core.machines.free[node])));
+            .any(|nodes| core.placer.place(site, entry.shape(site), nodes, |node| core.machines.free[node], |_| true));
         if is_placed {
             judge.widest(job)?;
             judge.observe(Event::Submitted, job);
@@ -226,7 +230,7 @@ impl Core {
     /// As in Slurm, a job is scored when it becomes eligible, and the whole queue once in each period.
     fn rank(&mut self, site: &Site, judge: &mut Judge) {
         let (state, cluster) = (judge.state, &judge.state.cluster);
-        let has_newcomers = self.waiting.prepare(cluster.now);
+        let has_newcomers = self.waiting.prepare(site, cluster.now);
         let is_new_period = self.timers.takes_period(cluster);
         if has_newcomers || is_new_period {
             self.timers.note_change(cluster);

@@ -99,12 +99,18 @@ impl<'p, 'j> Pass<'p, 'j> {
         }
     }
 
+    /// Whether a job that needs no more has already failed to fit in this pass.
+    #[inline]
+    pub fn is_hopeless(&self, entry: &Entry) -> bool {
+        let is_known = |&(limit, length): &(Millis, Millis)| limit <= entry.limit && length <= self.length(entry);
+        self.misfits.get(&self.kind(entry)).is_some_and(is_known)
+    }
+
     /// Looks for nodes among those `within` that neither a reservation nor the plan keeps from the job.
     pub fn fit(&mut self, entry: &Entry, within: &NodeSet) -> Fit {
         let (site, now, length) = (self.site, self.now, self.length(entry));
         let (shape, may_preempt) = (entry.shape(site), self.may_preempt(entry));
-        let is_known = |&(limit, shortest): &(Millis, Millis)| limit <= entry.limit && shortest <= length;
-        let is_hopeless = self.misfits.get(&self.kind(entry)).is_some_and(is_known);
+        let is_hopeless = self.is_hopeless(entry);
         if is_hopeless && entry.class(site).caps.is_empty() {
             return Fit::No;
         }
@@ -120,8 +126,9 @@ impl<'p, 'j> Pass<'p, 'j> {
                 plan.earliest(node, now, length) == now
                     && calendar.earliest(node, shape.booking, now, entry.limit) == now
             };
-            let free = |node: usize| may_have(node).then(|| machines.free[node]);
-            if placer.place(site, shape, &self.nodes, free) || (may_preempt && self.find_victims(entry, length)) {
+            if placer.place(site, shape, &self.nodes, |node| machines.free[node], may_have)
+                || (may_preempt && self.find_victims(entry, length))
+            {
                 return Fit::Yes;
             }
             if cap.is_none() && shape.parts.len() == 1 {
@@ -136,7 +143,7 @@ impl<'p, 'j> Pass<'p, 'j> {
         let entry = self.core.waiting.line[at];
         if !self.victims.is_empty() {
             self.misfits.clear();
-            self.core.plan.forget_searches();
+            self.core.searches.forget();
             if !self.preempt(at) {
                 return false;
             }
@@ -152,8 +159,9 @@ impl<'p, 'j> Pass<'p, 'j> {
 
     /// Ends a pass.
     pub fn close(&mut self) {
-        self.core.waiting.remove_started(&self.taken);
+        self.core.waiting.remove_started(self.site, &self.taken);
         self.core.plan.clear();
+        self.core.searches.forget();
         self.taken.clear();
         self.misfits.clear();
     }

@@ -23,18 +23,19 @@ pub struct Placer {
 }
 
 impl Placer {
-    /// Finds shares for a job on the nodes `within`. `free` is `None` for a node that the job may not have.
+    /// Finds shares for a job on the nodes `within`. Only nodes that it `may_have` count.
     #[inline]
     pub fn place(
         &mut self,
         site: &Site,
         shape: &Shape,
         within: &NodeSet,
-        free: impl Fn(usize) -> Option<Amounts>,
+        free: impl Fn(usize) -> Amounts,
+        may_have: impl Fn(usize) -> bool,
     ) -> bool {
         self.shares.clear();
         shape.parts.iter().all(|part| {
-            self.gather(site, part, Some(within), &free) && {
+            self.gather(site, part, Some(within), usize::MAX, &free, &may_have) && {
                 self.choose(part, site.config.partitions[part.partition].prefers_least_loaded);
                 self.split(site, part);
                 true
@@ -50,41 +51,50 @@ impl Placer {
         within: Option<&NodeSet>,
         may_have: impl Fn(usize) -> bool,
     ) -> bool {
-        let size = |node: usize| may_have(node).then(|| site.config.nodes[node].size);
+        let size = |node: usize| site.config.nodes[node].size;
         self.shares.clear();
         match &shape.parts[..] {
-            [part] if part.nodes == 1 => {
-                part.eligible.ones().any(|node| within.is_none_or(|within| within.contains(node)) && may_have(node))
-            }
-            [part] => self.gather(site, part, within, &size),
+            // The first few nodes nearly always do.
+            [part] => [part.nodes as usize, usize::MAX]
+                .into_iter()
+                .any(|most| self.gather(site, part, within, most, &size, &may_have)),
             _ => self.place(
                 site,
                 shape,
                 within.unwrap_or(&site.config.partitions[site.config.partitions.len() - 1].nodes),
                 size,
+                may_have,
             ),
         }
     }
 
-    /// Lists the nodes that can take a share, and says whether they can take all of the part.
+    /// Lists at most `most` nodes that can take a share, and says whether they can take all of the part.
     #[inline]
     fn gather(
         &mut self,
         site: &Site,
         part: &Part,
         within: Option<&NodeSet>,
-        free: &impl Fn(usize) -> Option<Amounts>,
+        most: usize,
+        free: &impl Fn(usize) -> Amounts,
+        may_have: &impl Fn(usize) -> bool,
     ) -> bool {
         self.nodes.clone_from(&part.eligible);
         within.into_iter().for_each(|within| self.nodes.intersect_with(within));
         self.candidates.clear();
         for node in self.nodes.ones() {
-            let Some(free) = free(node) else { continue };
             let taken = self.shares.iter().filter(|share| share.node as usize == node);
-            let (free, facts) = (taken.fold(free, |free, share| free - share.amounts), &site.config.nodes[node]);
-            if part.suits(free, facts.size) {
+            let (free, facts) = (taken.fold(free(node), |free, share| free - share.amounts), &site.config.nodes[node]);
+            if part.suits(free, facts.size) && may_have(node) {
                 self.candidates.push(Candidate { node: node as u32, weight: facts.weight, room: part.room(free) });
+                if self.candidates.len() == most {
+                    break;
+                }
             }
+        }
+        let Some(first) = self.candidates.get(..part.nodes as usize) else { return false };
+        if room_of(first) >= part.cpus.into() {
+            return true;
         }
         self.rooms.clear();
         self.rooms.extend(self.candidates.iter().map(|candidate| candidate.room));

@@ -64,7 +64,7 @@ impl Pass<'_, '_> {
             for share in prey[..count].iter().flat_map(|(.., handle)| &machines.running[handle].shares) {
                 free[share.node as usize] = free[share.node as usize] + share.amounts;
             }
-            placer.place(site, shape, &self.nodes, |node| Some(free[node]))
+            placer.place(site, shape, &self.nodes, |node| free[node], |_| true)
         };
         if prey.is_empty() || !fits_without(prey.len()) {
             return false;

@@ -78,6 +78,14 @@ impl Usage {
         on_jobs.any(|(number, cap)| is_exceeded(cap, self.0.get(&number), site, entry, 0))
     }
 
+    /// Whether a cap on jobs that this one counts towards is full, so that it holds back any job under it.
+    pub fn fills_a_job_limit(&self, site: &Site, entry: &Entry) -> bool {
+        entry.class(site).caps.iter().any(|(number, _)| {
+            let cap = &site.caps[*number as usize];
+            cap.ceiling.tres == Tres::Jobs && is_exceeded(cap, self.0.get(number), site, entry, 0)
+        })
+    }
+
     /// A job that would pass a cap on nodes may still run on those that already count. Narrows `nodes` to them.
     pub fn confine<'s>(&self, site: &'s Site, entry: &Entry, nodes: &mut NodeSet) -> Option<&'s Cap> {
         let mut confining = None;

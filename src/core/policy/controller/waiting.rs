@@ -107,24 +107,25 @@ pub struct Waiting {
     pub overdue: Overdue,
     /// One job of each class that has joined the line since it was last empty or scored whole.
     pub of_each_class: FxHashMap<u32, Entry>,
+    /// How many jobs of each partition are in line.
+    pub in_partition: Vec<usize>,
     withdrawn: FxHashSet<JobId>,
     batch: Batch,
 }
 
-impl Default for Waiting {
-    fn default() -> Self {
+impl Waiting {
+    pub fn new(site: &Site) -> Self {
         Self {
             line: VecDeque::new(),
             outside: Vec::new(),
             overdue: Overdue::NOBODY,
             of_each_class: FxHashMap::default(),
+            in_partition: vec![0; site.config.partitions.len()],
             withdrawn: FxHashSet::default(),
             batch: Batch::default(),
         }
     }
-}
 
-impl Waiting {
     pub fn len(&self) -> usize {
         self.line.len() + self.outside.len()
     }
@@ -139,9 +140,13 @@ impl Waiting {
     }
 
     /// Removes the withdrawn jobs, and says whether any other is about to join the line.
-    pub fn prepare(&mut self, now: Millis) -> bool {
+    pub fn prepare(&mut self, site: &Site, now: Millis) -> bool {
         if !self.withdrawn.is_empty() {
-            self.line.retain(|entry| !self.withdrawn.contains(&entry.id));
+            self.line.retain(|entry| {
+                let is_withdrawn = self.withdrawn.contains(&entry.id);
+                self.in_partition[entry.class(site).partition] -= usize::from(is_withdrawn);
+                !is_withdrawn
+            });
             self.outside.retain(|entry| !self.withdrawn.contains(&entry.id));
             self.withdrawn.clear();
         }
@@ -162,6 +167,7 @@ impl Waiting {
         const FEW: usize = 16;
         let (now, known) = (judge.state.now(), self.line.len());
         self.line.extend(self.outside.extract_if(.., |entry| entry.eligible <= now));
+        self.line.range(known..).for_each(|entry| self.in_partition[entry.class(site).partition] += 1);
         let scored = if ranks_all { 0 } else { known }..self.line.len();
         if !site.caps.is_empty() {
             if scored.start == 0 {
@@ -189,8 +195,9 @@ impl Waiting {
     }
 
     /// Takes out the jobs at these rising positions.
-    pub fn remove_started(&mut self, positions: &[usize]) {
+    pub fn remove_started(&mut self, site: &Site, positions: &[usize]) {
         const FEW: usize = 8;
+        positions.iter().for_each(|&at| self.in_partition[self.line[at].class(site).partition] -= 1);
         if positions.len() > FEW {
             self.line.retain(|entry| !entry.has_started);
         } else {

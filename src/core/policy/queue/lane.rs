@@ -160,6 +160,19 @@ impl LaneTree {
         }
     }
 
+    /// Shows the entries past `key` to `goes_on` in order, and says whether it took them all.
+    pub fn all_past(&self, key: Option<Key>, goes_on: &mut impl FnMut(&Entry) -> bool) -> bool {
+        let is_behind = |entry: &Entry| Some(entry.key) <= key;
+        match self {
+            Self::Leaf(entries) => entries[key.map_or(0, |_| entries.partition_point(is_behind))..].iter().all(goes_on),
+            Self::Branch(children) => {
+                let start = children.partition_point(|child| child.tree.last().is_some_and(is_behind));
+                let mut key = key;
+                children[start..].iter().all(|child| child.tree.all_past(key.take(), goes_on))
+            }
+        }
+    }
+
     pub fn any_fits(&mut self, free: u32) -> bool {
         match self {
             Self::Leaf(entries) => entries.iter().any(|entry| entry.tokens <= free),

@@ -6,7 +6,7 @@ use super::heads::Heads;
 use super::judge::{Batch, Judge, Rank};
 use super::lane::{Entry, Key};
 use super::{Loose, OpenLane, Queue};
-use crate::core::engine::Handle;
+use crate::core::engine::{Handle, JobId};
 
 /// Where a candidate is. A node of a cohort stands for all the members under it.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -159,8 +159,7 @@ impl<'w, 'j> Walk<'w, 'j> {
     /// The next eligible job that is wanted. Within a round, what is wanted may only grow stricter, unless
     /// [`Self::reopen`] is called.
     pub fn next(&mut self, wanted: &Wanted<impl Fn(u32, i64) -> bool>) -> Option<Handle> {
-        let Queue { occupied, loose, cohorts, .. } = &*self.queue;
-        if let (&[lane], true) = (&occupied[..], loose.is_empty() && cohorts.is_empty() && !self.reranks) {
+        if let Some(lane) = self.only_lane() {
             return self.next_in_only_lane(lane, wanted);
         }
         match self.current {
@@ -209,6 +208,32 @@ impl<'w, 'j> Walk<'w, 'j> {
     }
 
     /// With one lane there is nothing to merge.
+    #[inline]
+    fn only_lane(&self) -> Option<u32> {
+        let Queue { occupied, loose, cohorts, .. } = &*self.queue;
+        let &[lane] = &occupied[..] else { return None };
+        (loose.is_empty() && cohorts.is_empty() && !self.reranks).then_some(lane)
+    }
+
+    /// A quick way past at most `most` of the next eligible jobs, for as long as `passes` takes their ids, tokens and
+    /// costs. It may stop sooner, and [`Self::next`] goes on from there. Returns how many were passed.
+    #[inline]
+    pub fn pass(&mut self, most: usize, mut passes: impl FnMut(JobId, u32, i64) -> bool) -> usize {
+        let Some(lane) = self.only_lane() else { return 0 };
+        let OpenLane { tree, visited, .. } = &mut self.queue.lanes[lane as usize];
+        let headroom = tree.last().map_or(0, |last| self.judge.headroom(last.job));
+        let (mut count, mut last) = (0, *visited);
+        tree.all_past(last, &mut |&Entry { key, tokens, cost, .. }| {
+            let is_passed = tokens <= headroom && count < most && passes(key.1, tokens, cost);
+            if is_passed {
+                (count, last) = (count + 1, Some(key));
+            }
+            is_passed
+        });
+        *visited = last;
+        count
+    }
+
     #[inline]
     fn next_in_only_lane(&mut self, lane: u32, wanted: &Wanted<impl Fn(u32, i64) -> bool>) -> Option<Handle> {
         let OpenLane { tree, visited, .. } = &mut self.queue.lanes[lane as usize];

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::NodeSet;
 
 /// Resources on one node. Memory is in megabytes.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash)]
 pub struct Amounts {
     pub cpus: u32,
     pub memory: u32,
@@ -105,7 +105,7 @@ pub struct Part {
 
 impl Part {
     pub fn memory_for(&self, cpus: u32) -> u32 {
-        (u128::from(self.memory) * u128::from(cpus) / u128::from(self.cpus)).min(u32::MAX.into()) as u32
+        (self.memory.saturating_mul(cpus.into()) / u64::from(self.cpus)).min(u32::MAX.into()) as u32
     }
 
     /// Whether a node of this `size` can take a share.
