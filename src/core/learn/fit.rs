@@ -55,8 +55,12 @@ impl ValidEnsembleParams {
     /// About the most nodes that a fit on so many rows can make.
     pub(crate) fn node_bound(&self, rows: usize) -> usize {
         let distinct = if self.bootstrap { rows * 2 / 3 + 1 } else { rows };
+        self.most_nodes_of_tree(distinct).saturating_mul(self.trees)
+    }
+
+    pub(super) fn most_nodes_of_tree(&self, distinct_rows: usize) -> usize {
         let by_depth = self.max_depth.and_then(|depth| 1usize.checked_shl(depth.min(64) as u32)).unwrap_or(usize::MAX);
-        (distinct / self.min_leaf).min(by_depth).saturating_mul(2 * self.trees)
+        2 * (distinct_rows / self.min_leaf).min(by_depth)
     }
 
     /// Each tree has a stream of its own, so the result does not depend on which thread grows it.

@@ -1,5 +1,6 @@
 //! Grows one regression tree by squared error.
 
+use std::hint::select_unpredictable;
 use std::ops::Range;
 
 use rand::RngCore;
@@ -39,6 +40,12 @@ enum Cut {
     Binary(usize),
     /// A sorted column, and how many of the node's rows go left.
     Sorted(usize, usize),
+}
+
+impl Cut {
+    fn sorted(self) -> Option<usize> {
+        if let Self::Sorted(index, _) = self { Some(index) } else { None }
+    }
 }
 
 /// The best split found so far at one node.
@@ -81,6 +88,11 @@ pub struct Grower<'a> {
     spare_items: Vec<Item>,
     /// The columns that vary at the node in hand.
     open: Vec<Cut>,
+    /// The sorted columns in hand, and for each sorted column its best gain here, with how many rows then go left.
+    chosen: Vec<usize>,
+    peaks: Vec<(f64, usize)>,
+    /// The splits on sorted columns: the node, the column, and the codes on either side.
+    gaps: Vec<(u32, u32, [u32; 2])>,
 }
 
 impl<'a> Grower<'a> {
@@ -97,13 +109,17 @@ impl<'a> Grower<'a> {
             spare_samples: vec![Sample::default(); rows],
             spare_items: vec![Item::default(); rows],
             open: Vec::new(),
+            chosen: Vec::new(),
+            peaks: vec![(0.0, 0); columns.sorted.len()],
+            gaps: Vec::new(),
         }
     }
 
     /// A tree on the rows whose `weights` are not 0. A node's children stand side by side.
     pub fn grow(&mut self, targets: &[f64], weights: &[u32], random: &mut ChaCha8Rng) -> Vec<Node> {
         self.load(targets, weights);
-        let mut nodes = vec![Node::leaf(0, 0.0, 0)];
+        let mut nodes = Vec::with_capacity(self.params.most_nodes_of_tree(self.samples.len()));
+        nodes.push(Node::leaf(0, 0.0, 0));
         let mut stack = vec![Pending {
             node: 0,
             rows: 0..self.samples.len(),
@@ -131,14 +147,27 @@ impl<'a> Grower<'a> {
                 nodes[node] = Node::leaf(node, mean.clamp(bounds.0, bounds.1), total.weight as u32);
                 continue;
             };
-            let threshold = self.threshold(cut, &rows);
+            let left = nodes.len();
+            nodes[node] = Node::split(self.column(cut), self.note_threshold(node, cut, &rows), left);
             let middle = self.partition(cut, &rows, self.params.max_depth == Some(depth + 1));
             let (left_bounds, right_bounds) = self.child_bounds(&best, cut, bounds);
-            let left = nodes.len();
-            nodes[node] = Node::split(self.column(cut), threshold, left);
-            nodes.extend([Node::leaf(0, 0.0, 0); 2]);
-            stack.push(Pending { node: left + 1, rows: middle..rows.end, depth: depth + 1, bounds: right_bounds });
-            stack.push(Pending { node: left, rows: rows.start..middle, depth: depth + 1, bounds: left_bounds });
+            // Each child is a leaf of its first row, until it turns out to have more.
+            let leaf = |node: usize, row: usize, (least, most): (f64, f64)| {
+                Node::leaf(node, self.samples[row].target.clamp(least, most), self.samples[row].weight)
+            };
+            nodes.extend([leaf(left, rows.start, left_bounds), leaf(left + 1, middle, right_bounds)]);
+            for (node, rows, bounds) in
+                [(left + 1, middle..rows.end, right_bounds), (left, rows.start..middle, left_bounds)]
+            {
+                let kept = stack.len() + usize::from(rows.len() > 1);
+                stack.push(Pending { node, rows, depth: depth + 1, bounds });
+                stack.truncate(kept);
+            }
+        }
+        // The values lie far apart in memory. Fetched together, they do not wait for each other.
+        for (node, column, codes) in self.gaps.drain(..) {
+            let [low, high] = codes.map(|code| self.columns.sorted[column as usize].values[code as usize]);
+            nodes[node as usize].value = between(low, high);
         }
         nodes
     }
@@ -188,17 +217,54 @@ impl<'a> Grower<'a> {
         }
         // Any column that varies parts two rows equally well.
         let drawn = if rows.len() == 2 { 1 } else { drawn };
-        for tried in 0..self.open.len() {
-            if tried >= drawn && best.cut.is_some() {
-                break;
+        let mut tried = 0;
+        while tried < self.open.len() && (tried < drawn || best.cut.is_none()) {
+            let turns = tried..drawn.max(tried + 1);
+            for turn in turns.clone() {
+                let pick = turn + below(self.open.len() - turn);
+                self.open.swap(turn, pick);
             }
-            let pick = tried + below(self.open.len() - tried);
-            self.open.swap(tried, pick);
-            match self.open[tried] {
-                Cut::Binary(index) => self.try_binary(best, rows, index),
-                Cut::Sorted(index, _) => self.try_sorted(best, rows, index),
+            tried = turns.end;
+            self.try_columns(best, rows, turns);
+        }
+    }
+
+    /// Of equal splits, that of the earlier column stays.
+    fn try_columns(&mut self, best: &mut Best, rows: &Range<usize>, turns: Range<usize>) {
+        self.chosen.clear();
+        self.chosen.extend(self.open[turns.clone()].iter().filter_map(|cut| cut.sorted()));
+        for at in (0..self.chosen.len()).step_by(4) {
+            match self.chosen[at..] {
+                [a] => self.find_peaks([a], best.total, rows),
+                [a, b] => self.find_peaks([a, b], best.total, rows),
+                [a, b, c] => self.find_peaks([a, b, c], best.total, rows),
+                [a, b, c, d, ..] => self.find_peaks([a, b, c, d], best.total, rows),
+                [] => {}
             }
         }
+        for &cut in &self.open[turns] {
+            match cut {
+                Cut::Binary(index) => self.try_binary(best, rows, index),
+                Cut::Sorted(index, _) => {
+                    let (gain, count) = self.peaks[index];
+                    (best.gain, best.cut) = select_unpredictable(
+                        gain > best.gain,
+                        (gain, Some(Cut::Sorted(index, count))),
+                        (best.gain, best.cut),
+                    );
+                }
+            }
+        }
+        if let Some(cut @ Cut::Sorted(index, count)) = best.cut
+            && self.direction(cut) != 0
+        {
+            best.left = self.mass_of(&self.lists[index][rows.start..][..count]);
+        }
+    }
+
+    fn mass_of(&self, items: &[Item]) -> Mass {
+        let masses = items.iter().map(|item| self.mass_of_row[item.row as usize]);
+        masses.fold(Mass::default(), |left, mass| Mass { weight: left.weight + mass.weight, sum: left.sum + mass.sum })
     }
 
     fn try_binary(&self, best: &mut Best, rows: &Range<usize>, index: usize) {
@@ -219,40 +285,42 @@ impl<'a> Grower<'a> {
         }
     }
 
-    fn try_sorted(&self, best: &mut Best, rows: &Range<usize>, index: usize) {
-        let direction = self.direction(Cut::Sorted(index, 0));
-        let items = &self.lists[index][rows.start..=rows.end - self.params.min_leaf];
-        let (mut left, mut gain, mut found) = (Mass::default(), best.gain, 0);
-        for (count, pair) in (1..).zip(items.windows(2)) {
-            let mass = self.mass_of_row[pair[0].row as usize];
-            left.weight += mass.weight;
-            left.sum += mass.sum;
-            let (top, bottom) = best.gain_of(left);
-            let is_allowed =
-                (pair[0].code != pair[1].code) & (count >= self.params.min_leaf) & best.obeys(left, direction);
-            // Whether a position is the best so far is all but random, so a branch would mostly be mispredicted.
-            let here = std::hint::select_unpredictable(is_allowed, top / bottom, -1.0);
-            found = std::hint::select_unpredictable(here > gain, count, found);
-            gain = if here > gain { here } else { gain };
-        }
-        if found > 0 {
-            (best.gain, best.cut) = (gain, Some(Cut::Sorted(index, found)));
-            if direction != 0 {
-                let masses = items[..found].iter().map(|item| self.mass_of_row[item.row as usize]);
-                best.left = masses.fold(Mass::default(), |left, mass| Mass {
-                    weight: left.weight + mass.weight,
-                    sum: left.sum + mass.sum,
-                });
+    /// Finds the best split of some sorted columns. They are walked side by side, which keeps the processor busy.
+    fn find_peaks<const N: usize>(&mut self, indices: [usize; N], total: Mass, rows: &Range<usize>) {
+        let fewest = self.params.min_leaf;
+        let steps = rows.len() + 1 - 2 * fewest;
+        let lists = indices.map(|index| &self.lists[index][rows.start + fewest - 1..][..steps + 1]);
+        let before = indices.map(|index| self.mass_of(&self.lists[index][rows.start..][..fewest - 1]));
+        let (mut weights, mut sums) = (before.map(|mass| mass.weight), before.map(|mass| mass.sum));
+        let directions = indices.map(|index| f64::from(self.direction(Cut::Sorted(index, 0))));
+        let slacks = directions.map(|direction| if direction == 0.0 { 1.0 } else { 0.0 });
+        let (mut gains, mut found) = ([-1.0; N], [0; N]);
+        for step in 0..steps {
+            for lane in 0..N {
+                let (item, next) = (lists[lane][step], lists[lane][step + 1]);
+                let mass = self.mass_of_row[item.row as usize];
+                weights[lane] += mass.weight;
+                sums[lane] += mass.sum;
+                let imbalance = sums[lane] * total.weight - total.sum * weights[lane];
+                let gain = imbalance * imbalance / (weights[lane] * (total.weight - weights[lane]));
+                // Whether a position is the best so far is all but random, so a branch would mostly be mispredicted.
+                let is_allowed = (item.code != next.code) & (directions[lane] * imbalance < slacks[lane]);
+                let gain = select_unpredictable(is_allowed, gain, -1.0);
+                found[lane] = select_unpredictable(gain > gains[lane], step, found[lane]);
+                gains[lane] = if gain > gains[lane] { gain } else { gains[lane] };
             }
         }
+        (0..N).for_each(|lane| self.peaks[indices[lane]] = (gains[lane], found[lane] + fewest));
     }
 
-    fn threshold(&self, cut: Cut, rows: &Range<usize>) -> f64 {
+    /// The threshold of a binary column. That of a sorted one is filled in once the tree is grown.
+    fn note_threshold(&mut self, node: usize, cut: Cut, rows: &Range<usize>) -> f64 {
         match cut {
             Cut::Binary(index) => self.columns.binary[index].threshold,
             Cut::Sorted(index, count) => {
-                let value = |at: usize| self.columns.sorted[index].values[self.lists[index][at].code as usize];
-                between(value(rows.start + count - 1), value(rows.start + count))
+                let codes = [count - 1, count].map(|at| self.lists[index][rows.start + at].code);
+                self.gaps.push((node as u32, index as u32, codes));
+                0.0
             }
         }
     }

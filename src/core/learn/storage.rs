@@ -7,21 +7,22 @@ impl Ensemble {
     /// each node (its column plus 1, or 0 for a leaf), an f64 for each node, and a u32 weight for each leaf.
     pub(crate) fn write_to(&self, bytes: &mut Vec<u8>) {
         let (nodes, roots, base) = self.parts();
-        let mut order = Vec::with_capacity(nodes.len());
-        let mut stack: Vec<u32> = roots.iter().rev().copied().collect();
-        while let Some(at) = stack.pop() {
-            let node = nodes[at as usize];
-            order.push(at);
-            if !node.is_leaf() {
-                stack.extend([node.left + 1, node.left]);
-            }
-        }
-        let in_order = || order.iter().map(|&at| nodes[at as usize]);
         bytes.extend(base.unwrap_or(f64::NAN).to_le_bytes());
         bytes.extend((nodes.len() as u64).to_le_bytes());
-        bytes.extend(in_order().map(|node| node.slot() as u8));
-        in_order().for_each(|node| bytes.extend_from_slice(&node.value.to_le_bytes()));
-        in_order().filter(|node| node.is_leaf()).for_each(|leaf| bytes.extend_from_slice(&leaf.weight().to_le_bytes()));
+        let (start, leaves) = (bytes.len(), (nodes.len() + roots.len()) / 2);
+        bytes.resize(start + 9 * nodes.len() + 4 * leaves, 0);
+        let (slots, rest) = bytes[start..].split_at_mut(nodes.len());
+        let (values, weights) = rest.split_at_mut(8 * nodes.len());
+        let weights = weights.as_chunks_mut().0;
+        let (mut stack, mut leaf) = (Vec::from_iter(roots.iter().rev().copied()), 0);
+        for (slot, value) in slots.iter_mut().zip(values.as_chunks_mut().0) {
+            let node = nodes[stack.pop().unwrap_or(0) as usize];
+            // Whether a node is a leaf is a coin's toss, so both cases take the same steps. The last node is one.
+            (*slot, *value, weights[leaf]) = (node.slot() as u8, node.value.to_le_bytes(), node.weight().to_le_bytes());
+            leaf += usize::from(node.is_leaf());
+            stack.extend([node.left + 1, node.left]);
+            stack.truncate(stack.len() - 2 * usize::from(node.is_leaf()));
+        }
     }
 
     /// `None` unless the bytes are exactly some trees over `width` columns.
