@@ -3,42 +3,31 @@
 import json
 import os
 import subprocess
-from typing import Any, TypeAlias
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 import onnxruntime
 import pandas as pd
-from numpy.typing import NDArray
 from skl2onnx import to_onnx
 from sklearn.ensemble import RandomForestRegressor
 
+from labels import Matrix, encoded, noisy, rmse
 from measure import Bench, cpu_seconds, report
-
-Matrix: TypeAlias = NDArray[np.float64]
 
 
 def peer() -> Any:  # noqa: ANN401
     return RandomForestRegressor(n_estimators=225, max_features=0.75, n_jobs=1, random_state=0)
 
 
-def labelled(bench: Bench) -> tuple[Matrix, Matrix]:
-    """The real labels, encoded as `ares train` encodes them: 8 one-hot columns, 4 flags and 4 logs."""
-    table = pd.read_csv(bench.data / "cosmos/data_v3_2.csv")
-    levels = [table[f"YieldScopePriority_{axis}"].clip(upper=2).fillna(3) for axis in "XY"]
-    flags = ["IsYieldForEnabled", "IsYieldedEnabled", "IsQuotaFullyLoad", "WhetherHasSLA"]
-    sizes = ["TokenAllocation", "QuotaTokens", "TotalWaitingTimeInMins", "EstimatedRemainingRunningTimeInMins"]
-    columns = [level == value for level in levels for value in range(4)]
-    columns += [table[name] for name in flags] + [np.log1p(table[name]) for name in sizes]
-    return np.column_stack(columns).astype(float), table["Priority"].to_numpy(float)
+def real_labels(bench: Bench) -> pd.DataFrame:
+    return pd.read_csv(bench.data / "cosmos/data_v3_2.csv", index_col=0)
 
 
-def noisy(rows: Matrix, labels: Matrix, count: int, seed: int) -> tuple[Matrix, Matrix]:
-    """Distinct synthetic rows: real ones drawn at random, with noise on the four logs and on the label."""
-    random = np.random.default_rng(seed)
-    drawn = random.integers(len(rows), size=count)
-    records = rows[drawn]
-    records[:, -4:] += random.normal(0, 0.3, (count, 4))
-    return records, labels[drawn] + random.normal(0, 5, count)
+def one_thread_session(model: bytes | Path) -> Any:  # noqa: ANN401
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = options.inter_op_num_threads = 1
+    return onnxruntime.InferenceSession(model, options)
 
 
 def ours(bench: Bench, data: tuple[Matrix, Matrix, Matrix], repeats: int, threads: int = 1) -> dict[str, float]:
@@ -51,16 +40,14 @@ def ours(bench: Bench, data: tuple[Matrix, Matrix, Matrix], repeats: int, thread
 
 
 def small(bench: Bench) -> None:
-    rows, labels = labelled(bench)
-    test, _ = noisy(rows, labels, 100_000, seed=1)
+    rows, labels = encoded(real_labels(bench))
+    test, _ = encoded(noisy(real_labels(bench), 100_000, seed=1))
     own, forest = ours(bench, (rows, labels, test), repeats=5), peer()
     fit = cpu_seconds(lambda: forest.fit(rows, labels), repeats=5)
     report("fit on data_v3_2.csv", f"scikit-learn {fit:.3f} s, ares {own['fit']:.3f} s", fit / own["fit"], 4)
 
     narrow = test.astype(np.float32)
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = options.inter_op_num_threads = 1
-    session = onnxruntime.InferenceSession(to_onnx(forest, narrow[:1]).SerializeToString(), options)
+    session = one_thread_session(to_onnx(forest, narrow[:1]).SerializeToString())
     batch = [cpu_seconds(call, 3) for call in (lambda: forest.predict(test), lambda: session.run(None, {"X": narrow}))]
     figures = f"scikit-learn {batch[0]:.2f} s, onnxruntime {batch[1]:.2f} s, ares {own['batch']:.3f} s"
     report("predict 100,000 rows", figures, min(batch) / own["batch"], 5)
@@ -77,13 +64,13 @@ def small(bench: Bench) -> None:
 
 
 def large(bench: Bench) -> None:
-    real = labelled(bench)
-    (rows, labels), (test, truth) = noisy(*real, 100_000, seed=2), noisy(*real, 20_000, seed=3)
+    real = real_labels(bench)
+    (rows, labels), (test, truth) = encoded(noisy(real, 100_000, seed=2)), encoded(noisy(real, 20_000, seed=3))
     own, forest = ours(bench, (rows, labels, test), repeats=1), peer()
     fit = cpu_seconds(lambda: forest.fit(rows, labels), repeats=1)
     report("fit on 100,000 noisy rows", f"scikit-learn {fit:.1f} s, ares {own['fit']:.1f} s", fit / own["fit"], 5)
     predictions = (forest.predict(test), np.fromfile(bench.scratch / "predictions", "<f8"))
-    theirs, mine = (float(np.sqrt(np.mean((predicted - truth) ** 2))) for predicted in predictions)
+    theirs, mine = (rmse(predicted, truth) for predicted in predictions)
     report("its test RMSE", f"scikit-learn {theirs:.3f}, ares {mine:.3f}", mine / theirs, at_most=1.02)
     two = ours(bench, (rows, labels, test), repeats=1, threads=2)["fit_wall"]
     report("that fit on two threads, wall", f"{own['fit_wall']:.1f} s, then {two:.1f} s", own["fit_wall"] / two, 1.7)

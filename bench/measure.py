@@ -52,5 +52,5 @@ def cpu_seconds(call: Callable[[], object], repeats: int) -> float:
 
 
 def report(work: str, figures: str, ratio: float, at_least: float = 0, at_most: float = float("inf")) -> None:
-    goal = f"at least {at_least}" if at_least else f"at most {at_most}"
+    goal = f"at least {at_least}" if at_least else f"at most {at_most}" if at_most < float("inf") else ""
     print(f"| {work} | {figures} | {ratio:.2f} | {goal} |", flush=True)

@@ -17,7 +17,7 @@ def logs(bench: Bench) -> None:
     for name in ("KTH-SP2", "CTC-SP2", "SDSC-BLUE"):
         gzip = process("gzip", "-dc", log(bench, name), repeats=15).cpu
         own = bench.ares("replay", log(bench, name), "--policy", "fcfs+easy", repeats=15).cpu
-        report(f"replay {name}", f"gzip {gzip * 1e3:.0f} ms, ares {own * 1e3:.0f} ms", own / gzip, at_most=3)
+        report(f"replay {name}", f"gzip {gzip * 1e3:.0f} ms, ares {own * 1e3:.0f} ms", own / gzip, at_most=2)
     tune = ("tune", log(bench, "KTH-SP2"), "--until", "50%", "--evaluations", 300, "-o", bench.scratch / "t.ares")
     one, two = (bench.ares(*tune, "--threads", threads).wall for threads in (1, 2))
     report("tune on two threads, wall", f"{one:.1f} s, then {two:.1f} s", one / two, 1.7)
@@ -108,12 +108,25 @@ def scale(bench: Bench) -> None:
 
 
 def conservative(bench: Bench) -> None:
-    used = bench.ares("replay", log(bench, "RICC"), "--policy", "fcfs+conservative", "--depth", 500)
-    report("RICC, conservative at depth 500, minutes", f"{used.cpu:.0f} s", used.cpu / 60, at_most=10)
+    easy, planned = (
+        bench.ares("replay", log(bench, "RICC"), "-p", own, repeats=3).cpu
+        for own in ("fcfs+easy", "fcfs+conservative:depth=500")
+    )
+    report("RICC, conservative over easy", f"{easy:.2f} s, then {planned:.1f} s", planned / easy, at_most=10)
 
 
 def looking_ahead(bench: Bench) -> None:
     easy, plan = (
         bench.ares("replay", log(bench, "KTH-SP2"), "-p", own, repeats=3).cpu for own in ("fcfs+easy", "plan")
     )
-    print(f"| KTH-SP2, plan over fcfs+easy | {easy * 1e3:.0f} ms, then {plan:.2f} s | {plan / easy:.2f} | |")
+    report("KTH-SP2, plan over fcfs+easy", f"{easy * 1e3:.0f} ms, then {plan:.2f} s", plan / easy)
+
+
+def workbook(bench: Bench) -> None:
+    trace, quotas = bench.scratch / "million.csv", bench.scratch / "quotas.csv"
+    bench.ares("generate", "--jobs", 1_000_000, "-o", trace, "--quotas-out", quotas)
+    csv, xlsx = (
+        bench.ares("replay", trace, "--quotas", quotas, "--jobs-out", bench.scratch / name).megabytes
+        for name in ("jobs.csv", "jobs.xlsx")
+    )
+    report("1M jobs as xlsx over CSV, memory", f"{csv:.0f} MB, then {xlsx:.0f} MB", xlsx / csv)

@@ -16,10 +16,12 @@ PARTS = {
     "scale": "replaying",
     "conservative": "replaying",
     "looking_ahead": "replaying",
+    "workbook": "replaying",
     "sites": "sites",
     "python": "from_python",
     "small": "learning",
     "large": "learning",
+    "peers": "fastest_peers",
 }
 
 

@@ -1,6 +1,8 @@
-"""Replays on nodes: a real site beside its pool, and how a synthetic one grows."""
+"""Replays on nodes: a real site beside its pool, a forecast beside that replay, and how a synthetic site grows."""
 
+import csv
 import random
+import shutil
 from pathlib import Path
 
 from measure import Bench, report
@@ -41,11 +43,40 @@ def generated(bench: Bench, jobs: int, nodes: int) -> Path:
     return folder
 
 
+def backlog(bench: Bench, site: Path, pending: int) -> Path:
+    """A synthetic moment of a real site: its replay up to the middle of its time, with the next jobs all waiting."""
+    folder, schedule = bench.scratch / "moment", bench.scratch / "schedule.csv"
+    folder.mkdir()
+    for name in ("slurm.conf", "assoc.txt", "qos.txt"):
+        shutil.copyfile(site / name, folder / name)
+    bench.ares("replay", site, "--jobs-out", schedule)
+    with schedule.open() as replayed, (site / "sacct.psv").open() as dump:
+        delays = {job["job_id"]: int(float(job["delay_s"])) for job in csv.DictReader(replayed)}
+        jobs = list(csv.DictReader(dump, delimiter="|"))
+    now = (int(jobs[0]["Submit"]) + int(jobs[-1]["Submit"])) // 2
+    with (folder / "sacct.psv").open("w") as file:
+        rows = csv.DictWriter(file, [*jobs[0], "Start", "End"], delimiter="|", lineterminator="\n")
+        rows.writeheader()
+        for job in jobs:
+            start = int(job["Submit"]) + delays[job["JobID"]]
+            if (end := start + int(job["ElapsedRaw"])) <= now:
+                rows.writerow(job | {"Start": start, "End": end})
+            elif start <= now:
+                rows.writerow(job | {"Start": start, "End": "Unknown", "ElapsedRaw": now - start, "State": "RUNNING"})
+            elif (pending := pending - 1) >= 0:
+                waits = {"Start": "Unknown", "End": "Unknown", "ElapsedRaw": 0, "State": "PENDING"}
+                rows.writerow(job | waits | {"Submit": min(int(job["Submit"]), now)})
+    return folder
+
+
 def sites(bench: Bench) -> None:
     week = bench.data / "sites" / "ub-week"
     pool = bench.ares("replay", week, "--capacity", 7968, "-p", "fcfs+easy", repeats=9).cpu
     nodes = bench.ares("replay", week, repeats=3).cpu
     report("ub-week, nodes over pool", f"pool {pool * 1e3:.0f} ms, nodes {nodes:.2f} s", nodes / pool, at_most=50)
+    forecast = bench.ares("forecast", backlog(bench, week, pending=5000), repeats=3).cpu
+    figures = f"replay {nodes:.2f} s, forecast {forecast:.2f} s"
+    report("a forecast for 5,000 jobs over that replay", figures, forecast / nodes, at_most=2)
     few, many = (bench.ares("replay", generated(bench, 1000 * size, size)) for size in (100, 1000))
     work = "100k jobs on 100 nodes to 1M on 1,000"
     report(work, f"{few.cpu:.1f} s, then {many.cpu:.1f} s", many.cpu / few.cpu, at_most=25)
