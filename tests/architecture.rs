@@ -96,7 +96,7 @@ fn each_kind_of_contact_with_the_world_stays_in_its_place() {
         ),
         (&["io::stdout"], &["edges::output", "fronts::cli"]),
         (&["Sim::", ".run_to_end(", ".watch(", "Replay::"], &["core", "studies"]),
-        (&[".replay(", "Run::of"], &["studies", "fronts::api", "fronts::cli::explain"]),
+        (&[".replay(", "Run::of"], &["studies", "fronts::api"]),
     ];
     for file in files() {
         for (words, places) in rules {

@@ -3,7 +3,7 @@
     result = ares.replay("jobs.csv", quotas="tree.csv", policies=["quota", lambda queue: queue["estimate"]])
     result.runs[1]["delay_min"]["mean"]
 
-Every table is a path, or a pandas, polars or Arrow frame. Every option of the ``ares`` command is a keyword.
+Every table is a path, or a pandas, polars or Arrow frame. The settings of the ``ares`` command are keywords.
 """
 
 from importlib import import_module

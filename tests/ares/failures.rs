@@ -92,3 +92,11 @@ fn without_the_feature_parquet_gets_advice() {
         assert!(folder.fails(1, line).contains("--features parquet"));
     }
 }
+
+#[test]
+fn a_wrong_value_is_sought_in_its_own_table() {
+    let folder = Folder::with_samples();
+    let table = |name: &str, round: &str| format!("[{name}]\ntrace = 'data/trace.csv'\nround = '{round}'\n");
+    folder.write("s.toml", table("tune", "6m") + &table("replay", "soon"));
+    assert!(folder.fails(1, "run s.toml").contains("line 6"));
+}

@@ -97,3 +97,13 @@ fn the_task_example_shows_that_queues_and_locality_matter() {
     assert!(number(&json, "/runs/1/finish/query-a") < number(&json, "/runs/0/finish/query-a") / 1.5);
     assert!(number(&json, "/runs/1/local_share") > number(&json, "/runs/0/local_share"));
 }
+
+#[test]
+fn a_scenarios_verdict_passes_over_the_record() {
+    let folder = Folder::with_samples();
+    let tune = "[tune]\ntrace = 'data/site'\ncapacity = 64\nevaluations = 1\n";
+    let replay = "[replay]\ntrace = 'data/site'\ncapacity = 64\npolicies = ['recorded', 'fcfs', 'sjf']\n";
+    folder.write("s.toml", format!("{tune}{replay}"));
+    let said = Vec::from_iter(folder.run("run s.toml").split_whitespace().map(String::from)).join(" ");
+    assert!(said.contains("the verdict on \"sjf\" is"), "{said}");
+}

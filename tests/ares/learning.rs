@@ -198,3 +198,15 @@ fn a_users_rule_and_slurms_site_term_can_be_tuned() {
         (&"multifactor".into(), &"conservative, depth 500".into())
     );
 }
+
+#[test]
+fn a_dropped_feature_leaves_boosted_trees_by_any_of_its_names() {
+    let folder = Folder::with_samples();
+    for name in ["quota", "QuotaTokens", "'sla, quota'"] {
+        let trained =
+            folder.json(&format!("train data/labelled.csv --learner boosted --trees 2 --drop {name} -o m.ares"));
+        assert!(!trained.to_string().contains("quota/tokens"), "{name}");
+    }
+    let whole = folder.json("train data/labelled.csv --learner boosted --trees 2 -o m.ares");
+    assert!(whole.to_string().contains("quota/tokens"));
+}

@@ -62,3 +62,11 @@ fn a_name_that_promises_another_format_is_refused() {
     folder.fails(2, &format!("replay {TRACE} --svg charts --policy best"));
     assert_eq!(entries(&folder), 3);
 }
+
+#[test]
+fn a_workbook_with_no_room_for_its_rows_says_so_and_leaves_nothing() {
+    let folder = Folder::with_samples();
+    let mut command = folder.command(&format!("replay {TRACE} --jobs-out jobs.xlsx"));
+    let said = failed(1, command.env("TMPDIR", folder.path("nowhere")).output().unwrap());
+    assert!(said.contains("set TMPDIR") && !folder.path("jobs.xlsx").exists(), "{said}");
+}

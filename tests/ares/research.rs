@@ -92,6 +92,15 @@ fn each_pool_is_replayed_as_if_alone() {
 }
 
 #[test]
+fn all_pools_have_their_rounds_at_the_same_times() {
+    let folder = Folder::empty();
+    folder.write("t.csv", "id,submit,runtime_s,tokens,queue\na,0,600,1,x\nb,20,600,1,y\nc,70,600,1,y\n");
+    assert_eq!(starts(&folder, "--pools x=2,y=2 --round 1m"), [0.0, 60.0, 120.0]);
+    let run = &folder.json("replay t.csv --pools x=2,y=2 --round 1m")["runs"][0];
+    assert_eq!(run["idle_token_min_while_passed_over"], 0.0);
+}
+
+#[test]
 fn a_schedule_in_swf_reads_back_as_a_record() {
     let folder = Folder::empty();
     folder.write("t.csv", JOBS);

@@ -123,3 +123,28 @@ fn a_replay_that_leaves_out_many_jobs_is_not_close() {
     let json = folder.json("validate .");
     assert!(json["verdict"] == "far" && number(&json, "/wait/mean_abs_error_min") < 0.05, "{json}");
 }
+
+#[test]
+fn the_sample_site_is_called_synthetic_wherever_it_goes() {
+    let folder = Folder::with_samples();
+    for line in ["replay data/site --capacity 64", "replay data/site --pools peak", "forecast data/site --now 5m"] {
+        assert!(folder.run(line).contains("The data is synthetic"), "{line}");
+    }
+    folder.run("tune data/site --evaluations 1 -o t.ares");
+    assert!(folder.json("inspect t.ares").to_string().contains(r#""synthetic":true"#));
+}
+
+#[test]
+fn options_that_a_site_has_no_use_for_are_named() {
+    let folder = Folder::with_samples();
+    assert!(folder.fails(2, "tune data/site --pools peak -o t.ares").contains("one pool at a time"));
+    assert!(folder.fails(2, "whatif data/site --pools peak").contains("--tokens or --pools"));
+    assert!(folder.fails(2, "forecast data/site --time 1h --qos normal").contains("--job-qos"));
+}
+
+#[test]
+fn running_jobs_whose_ids_are_cut_alike_stay_apart() {
+    let job = |id, submit| (id, "u", "p", "cpu=1,node=1", submit, Some(submit), None, 60);
+    let folder = Folder::site("NodeName=n CPUs=4\nPartitionName=p Nodes=n", &[job("1234567+", 0), job("1234567+", 9)]);
+    assert_eq!(folder.json("forecast site --now 1m")["running"], 2);
+}

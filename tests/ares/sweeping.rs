@@ -30,3 +30,15 @@ fn a_sweep_resumes_names_failed_cells_and_runs_changed_inputs_again() {
     assert_eq!(first, mean_after("tokens", "2 have a stored result, 0 to run"));
     assert_ne!(first, mean_after("-tokens", "1 have a stored result, 1 to run"));
 }
+
+#[test]
+fn a_key_that_a_window_cannot_take_is_named() {
+    let folder = Folder::with_samples();
+    let warnings = |window: &str| {
+        let rest = "policies = ['quota']\ntraces = ['data/trace.csv']\nquotas = 'data/quotas.csv'";
+        folder.write("s.toml", format!("windows = [{{ until = '2h'{window} }}]\n{rest}"));
+        folder.json("sweep s.toml")["warnings"].to_string()
+    };
+    assert!(warnings(", capacity = 5000").contains("a window takes only"));
+    assert!(!warnings(", round = '1m'").contains("a window takes only"));
+}

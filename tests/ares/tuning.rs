@@ -84,3 +84,11 @@ fn files_of_format_version_2_open_whole() {
     let scores = numbers(&folder.run("predict forest.ares jobs.csv"), PREDICTED);
     assert!((scores[0] - scores[1] - 50.0).abs() < 1e-3, "{scores:?}");
 }
+
+#[test]
+fn a_holdback_that_looks_like_a_fraction_is_queried() {
+    let folder = Folder::with_samples();
+    let said =
+        folder.json("tune data/trace.csv --quotas data/quotas.csv --until 5h --evaluations 1 --holdback 0.2 -o t.ares");
+    assert!(said["warnings"].to_string().contains("--holdback is a percentage, so only 0.2%"), "{}", said["warnings"]);
+}

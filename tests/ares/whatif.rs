@@ -175,3 +175,9 @@ fn weights_that_would_take_from_an_accounts_share_are_not_proposed() {
     assert_eq!(folder.bytes("new.conf"), folder.bytes("site/slurm.conf"));
     assert_eq!((json["accounts"][0]["account"].as_str(), number(&json, "/accounts/0/share")), (Some("bo"), 0.99));
 }
+
+#[test]
+fn no_share_of_the_nodes_is_no_node() {
+    let delays = mean_delays(&pair("cpu=4,node=1").json("whatif site --try nodes=+0%"));
+    assert!(delays[0] > 0.0 && delays[0] == delays[1], "{delays:?}");
+}

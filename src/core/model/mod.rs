@@ -1,4 +1,4 @@
-//! A scorer with its settings and provenance, and the file that holds it.
+//! A scorer with its settings and provenance.
 
 pub mod formula;
 mod linear;
@@ -98,8 +98,7 @@ pub struct Promise {
 }
 
 impl Provenance {
-    pub fn new(trained_on: Fingerprint, rows: usize, first_id: &str, seed: u64) -> Self {
-        let synthetic = first_id.starts_with(SYNTHETIC_PREFIX);
+    pub fn new(trained_on: Fingerprint, rows: usize, synthetic: bool, seed: u64) -> Self {
         Self {
             ares_version: env!("CARGO_PKG_VERSION").into(),
             seed,

@@ -24,6 +24,7 @@ pub fn each(replay: &Replay, mut visit: impl FnMut(&Replay, &[usize]) -> Result<
             runtimes: &runtimes,
             recorded_waits: &[],
             warmup: jobs.partition_point(|&job| job < whole.warmup),
+            shared_origin: (replay.rules.round > 0).then(|| whole.origin()),
             ..whole
         };
         visit(&Replay { workload, ..*replay }, jobs)?;

@@ -44,12 +44,17 @@ impl<'r> Replay<'r> {
         self.start_with(self.policy.judges(self.workload.catalog, self.rules)?)
     }
 
+    pub fn require_one_pool(&self) -> Result<()> {
+        let text = "this follows one pool at a time; in place of %s, pick a partition with %s and give its %s";
+        match self.workload.catalog.pools[..] {
+            [] => Ok(()),
+            _ => Err(Error::setting(text, &["pools", "where", "capacity"])),
+        }
+    }
+
     fn start_with<J: Judges>(&self, judges: J) -> Result<Sim<AnyScheduler<J>>> {
         let Workload { catalog, keeps_calendar, .. } = self.workload;
-        if !catalog.pools.is_empty() {
-            let text = "this follows one pool at a time; in place of %s, pick a partition with %s and give its %s";
-            return Err(Error::setting(text, &["pools", "where", "capacity"]));
-        }
+        self.require_one_pool()?;
         Ok(Sim::new(self.empty_state(), AnyScheduler::new(self.policy, self.rules, catalog, keeps_calendar, judges)))
     }
 

@@ -16,7 +16,7 @@ use crate::core::stats::ratio;
 pub struct Trace {
     pub catalog: Arc<Catalog>,
     pub requests: Vec<Request>,
-    /// True run times. Only the engine and the metrics read them.
+    /// True run times. No scheduler sees that of a job before its end.
     pub runtimes: Vec<Millis>,
     /// The waits on the real cluster, negative where unknown; empty if the trace has none.
     pub recorded_waits: Vec<Millis>,
@@ -97,6 +97,8 @@ pub struct Workload<'t> {
     pub reveals_run_times: bool,
     /// The time from which orders count submissions, if that is not the first of these jobs.
     pub clock_zero: Option<Millis>,
+    /// Set for one of several pools that have rounds, since all have them at the same times.
+    pub shared_origin: Option<Millis>,
 }
 
 impl Trace {
@@ -159,6 +161,7 @@ impl Trace {
             keeps_calendar: true,
             reveals_run_times: false,
             clock_zero: None,
+            shared_origin: None,
         }
     }
 
@@ -185,7 +188,7 @@ impl Trace {
 impl Workload<'_> {
     /// Time 0 of a replay: the first submission that counts.
     pub fn origin(&self) -> Millis {
-        self.requests.get(self.warmup).map_or(0, |first| first.submit)
+        self.shared_origin.or_else(|| Some(self.requests.get(self.warmup)?.submit)).unwrap_or(0)
     }
 
     pub fn counted(&self) -> Range<usize> {
@@ -203,6 +206,7 @@ impl Workload<'_> {
     }
 
     /// How long a job runs. In the pool its limit kills it; on a site the record already shows when Slurm did.
+    #[inline]
     pub fn run_time(&self, job: usize) -> Millis {
         if self.catalog.site.is_some() { self.runtimes[job] } else { self.runtimes[job].min(self.requests[job].limit) }
     }

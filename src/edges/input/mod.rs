@@ -33,7 +33,7 @@ mod tests;
 
 pub use extras::ExtraReader;
 pub use field::Field;
-pub use job_rows::ImportanceMap;
+pub use job_rows::{ImportanceMap, NEVER_STARTED, NOT_ENDED};
 pub use job_table::JobTable;
 pub use quotas::read_quotas;
 pub use raw_features::raw_schema;

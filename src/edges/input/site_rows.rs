@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use rustc_hash::FxHashMap;
 
 use super::asks::Asks;
+use super::cell::is_cut;
 use super::job_rows::{JobRow, NEVER_STARTED, NOT_ENDED};
 use super::rewind::{Then, rewind};
 use super::sacct::Joined;
@@ -164,7 +165,8 @@ impl<'p> SiteRows<'p> {
             (self.facts[job].stage, self.facts[job].is_preempted) =
                 (self.facts[last].stage, self.facts[last].is_preempted);
         }
-        for mut rows in groups_of(self.facts.len(), |job| joined.gone[job].is_none().then(|| trace.ids.get(job))) {
+        let key = |job: usize| Some(trace.ids.get(job)).filter(|id| joined.gone[job].is_none() && !is_cut(id));
+        for mut rows in groups_of(self.facts.len(), key) {
             let submitted = |job: usize| trace.requests[job].submit - self.facts[job].held_for;
             rows.sort_by_key(|&job| (submitted(job), self.facts[job].stage, trace.runtimes[job]));
             for pair in rows.windows(2).filter(|pair| self.is_open(pair[0])) {

@@ -1,7 +1,7 @@
 //! An ONNX file as a model. Its graph is followed with descriptions in place of numbers, until the output is known as
 //! a weighted sum of tree ensembles.
 
-use prost::Message;
+use prost::Message as _;
 use prost::bytes::Bytes;
 use rustc_hash::FxHashMap;
 
@@ -10,6 +10,7 @@ use super::read_trees::{self, Column, Part};
 use super::{PRODUCER, TREES};
 use crate::core::error::{Error, Result, quoted, some_of};
 use crate::core::limits;
+use crate::core::message::Message;
 use crate::core::model::{Model, Provenance, Scorer, Steering, Trees};
 use crate::core::workload::DEFAULT_SEED;
 use crate::edges::input::{Source, raw_schema};
@@ -223,7 +224,7 @@ pub fn import(source: &Source, settings: &ImportSettings) -> Result<(Model, Opti
             "{file} takes {width} columns in {}, and %s names {given}; give it their fields or headers in order, as in tokens,waiting,estimate",
             some_of(&own_names)
         );
-        return Err(Error::setting(problem, &["features"]));
+        return Err(Error::usage(Message::after_input(problem, &["features"])));
     }
     let (mut schema, sign) = (raw_schema(names)?, if settings.higher_is_urgent { -1.0 } else { 1.0 });
     parts.iter_mut().for_each(|part| part.weight *= sign);
@@ -234,7 +235,7 @@ pub fn import(source: &Source, settings: &ImportSettings) -> Result<(Model, Opti
     let model = Model {
         scorer: Scorer::Trees(Box::new(Trees { schema, params: None, ensemble, aging: None })),
         steering: Steering::default(),
-        provenance: Some(Provenance::new(source.fingerprint()?, 0, "", DEFAULT_SEED)),
+        provenance: Some(Provenance::new(source.fingerprint()?, 0, false, DEFAULT_SEED)),
     };
     Ok((model, warning))
 }

@@ -30,7 +30,7 @@ impl Simulation {
     pub fn with_settings(trace: impl AsRef<Path>, settings: &ReplaySettings) -> Result<Self> {
         let trace = TraceFile::open(trace.as_ref(), settings)?;
         let side = trace.wants_nodes.then(|| SideFiles::read(&trace, &mut Vec::new())).transpose()?;
-        let setup = Setup::load(&trace, side.and_then(|side| side.plan).as_ref(), &[])?;
+        let setup = Setup::load(&trace, side.as_ref(), &[])?;
         Ok(Self { setup: Arc::new(setup), trace })
     }
 
@@ -61,8 +61,7 @@ impl Simulation {
 
     /// Replays under a policy as `--policy` names it, such as `quota` or `my.ares+easy`.
     pub fn run(&self, policy: &str) -> Result<Outcome> {
-        let mut reader = self.reader()?;
-        self.outcome(&reader.read(policy)?, reader).map_err(with_flags)
+        self.reader().and_then(|mut reader| self.outcome(&reader.read(policy)?, reader)).map_err(with_flags)
     }
 
     /// A model that needs columns of the user's own has the trace read again, with those.
@@ -70,7 +69,7 @@ impl Simulation {
         let policies = std::slice::from_ref(policy);
         let setup = match policy.extras() {
             [] => self.setup.clone(),
-            _ => Arc::new(Setup::load(&self.trace, reader.side.plan.as_ref(), policies)?),
+            _ => Arc::new(Setup::load(&self.trace, Some(&reader.side), policies)?),
         };
         let run = Run::of(&setup.replay(policy))?;
         let warnings =
@@ -80,9 +79,10 @@ impl Simulation {
 
     /// Replays under an order of your own and an admission rule: `first-fit`, `strict`, `easy`, `conservative`, or on a site `slurm`.
     pub fn run_order(&self, order: &mut dyn Order, admission: &str) -> Result<Outcome> {
-        let policy = self.reader()?.read(&format!("fcfs+{admission}"))?;
+        let policy =
+            self.reader().and_then(|mut reader| reader.read(&format!("fcfs+{admission}"))).map_err(with_flags)?;
         let (replay, order) = (self.setup.replay(&policy), RefCell::new(order));
-        let schedule = replay.run_with(OrderJudges::new(&order))?;
+        let schedule = replay.run_with(OrderJudges::new(&order)).map_err(with_flags)?;
         Ok(Outcome::new(self.setup.clone(), Run::with_schedule(&replay, schedule), Vec::new()))
     }
 }

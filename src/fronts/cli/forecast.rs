@@ -138,6 +138,11 @@ pub fn run(args: &Args, mut context: Context) -> Result<()> {
             "a forecast needs every job; --job and --user narrow what it shows, in place of --where".into(),
         ));
     }
+    if args.wish.time.is_some() && args.files.settings().qos.is_some_and(|file| !file.exists()) {
+        return Err(Error::Usage(
+            "--qos names a file of sacctmgr's, and there is no such file; the job's own QOS is --job-qos".into(),
+        ));
+    }
     let settings = ForecastSettings {
         site: args.site.clone(),
         now: args.now.clone(),

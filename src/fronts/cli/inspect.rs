@@ -38,7 +38,7 @@ pub fn run(args: &Args, mut context: Context) -> Result<()> {
         return context.finish(&document, json);
     }
     let table = Table::open(&source, &args.table.settings())?;
-    let is_schedule = table.position("first_start_s").is_ok() && table.position("policy").is_ok();
+    let is_schedule = table.is_schedule();
     let (read, facts) = if table.is_trace() && !is_schedule {
         let loaded = look_at(&trace, &table)?;
         (loaded.read.clone(), inspect::trace(&table, &loaded))

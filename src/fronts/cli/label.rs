@@ -3,24 +3,21 @@
 use std::path::PathBuf;
 
 use ndarray::Array2;
-use serde_json::json;
 
 use super::console;
 use super::context::Context;
 use super::options::ReplayOptions;
 use crate::core::error::Result;
 use crate::core::features::{Input, Needs};
-use crate::core::stats::extent;
 use crate::edges::input::JobTable;
 use crate::edges::input::{Field, Pair, ReadSummary, Table};
 use crate::edges::output::Destination;
 use crate::edges::value::ColumnType;
 use crate::fronts::report::job_columns::JobColumns;
-use crate::fronts::report::numbers::{count, figure};
-use crate::fronts::report::{self, Document};
+use crate::fronts::report::pages;
 use crate::studies::labels::LabelRules;
 use crate::studies::replay::Moment;
-use crate::studies::replay::snapshot::{round_at, sample};
+use crate::studies::replay::snapshot::{round_at, sample_to_label};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -74,12 +71,7 @@ pub fn run(args: Args, mut context: Context) -> Result<()> {
     let (setup, replay) = (&replays.setup, replays.baseline());
     let states = match &args.at {
         Some(at) => round_at(&replay, setup.time_of(at)?, &[])?.1,
-        None => {
-            let mut states = sample(&replay, args.samples as usize, &[], context.seed())?;
-            // A model must go on aging jobs on a day that is busier than those sampled.
-            states.redraw_waits(4, 4.0 * states.longest_wait_s(), context.seed());
-            states
-        }
+        None => sample_to_label(&replay, args.samples as usize, context.seed())?,
     };
     label(
         &rules,
@@ -107,21 +99,6 @@ fn label(
             writer.cell(labels[job].0 as i64 + 1).and_then(|()| writer.cell(labels[job].1))
         })?);
     }
-    let mut document = Document::default();
-    let longest = inputs.column(Input::Waiting as usize).fold(0.0, |longest: f64, &wait| longest.max(wait / 60.0));
-    document.text(format!(
-        "Labelled {} rows by rule. The longest wait among them is {} min.",
-        count(labels.len()),
-        figure(longest)
-    ));
-    let mut table = report::Table::new(["Group", "Rows", "Least label", "Greatest label"]);
-    let groups = rules.groups.iter().enumerate().map(|(number, group)| {
-        let own = || labels.iter().filter(|(of, _)| *of == number).map(|&(_, label)| label);
-        let (least, greatest) = extent(own()).unzip();
-        table.row([format!("{} {}", number + 1, group.name), count(own().count()), figure(least), figure(greatest)]);
-        json!({"name": group.name, "rows": own().count(), "least_label": least, "greatest_label": greatest})
-    });
-    let json = json!({"rows": labels.len(), "read": read, "groups": groups.collect::<Vec<_>>()});
-    document.table(table);
+    let (document, json) = pages::label::document(rules, inputs, &labels, read);
     context.finish(&document, json)
 }

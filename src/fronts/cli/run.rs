@@ -94,10 +94,12 @@ pub fn run(args: &Args, mut context: Context) -> Result<()> {
         let replays = Replays::prepare(&trace, &mut reader, &step.policies, &[])?;
         context.take_up(&replays, reader.sources)?;
         let (document, mut result) = replay::step(&replays, false, jobs_out.as_ref(), &mut context)?;
-        let run = &result["runs"][1];
-        replayed = run["policy"].as_str().zip(run["verdict"].as_str()).map(|(policy, verdict)| {
-            format!("In the scenario's replay, the verdict on {} is {verdict}.", named(policy))
-        });
+        let is_replayed = |run: &&serde_json::Value| !run["admission"].is_null();
+        let candidate = result["runs"].as_array().into_iter().flatten().filter(is_replayed).nth(1);
+        replayed =
+            candidate.and_then(|run| run["policy"].as_str().zip(run["verdict"].as_str())).map(|(policy, verdict)| {
+                format!("In the scenario's replay, the verdict on {} is {verdict}.", named(policy))
+            });
         result.as_object_mut().into_iter().flatten().for_each(|(key, value)| json[key] = value.take());
         parts.insert(0, document);
     }

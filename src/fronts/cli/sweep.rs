@@ -10,11 +10,11 @@ use super::context::{Context, ReportOptions};
 use super::options::{ArrayOptions, Executor, SampleOptions, flag};
 use crate::core::error::{Error, Result};
 use crate::core::workload::time::seconds;
-use crate::edges::output::{Destination, Staged, TableWriter};
 use crate::edges::slurm::array::{self, ArraySettings};
-use crate::edges::value::ColumnType;
-use crate::fronts::report::pages::sweep::{Done, document, verdicts};
-use crate::studies::sweep::{CellResult, FIGURES, Results, Sweep};
+use crate::fronts::report::pages::sweep::{document, verdicts};
+use crate::fronts::report::tables;
+use crate::studies::sweep::findings::Done;
+use crate::studies::sweep::{CellResult, Results, Sweep};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -80,7 +80,7 @@ pub fn run(args: &Args, mut context: Context) -> Result<()> {
     let Results { done, failures, warnings } = sweep.results();
     context.warn(warnings);
     if let Some(output) = output.filter(|_| failures.is_empty()) {
-        context.stage(write_table(&output, &done)?);
+        context.stage(tables::sweep(&output, &done)?);
     }
     let json = Json { cells: StoredCells(&sweep, &done), failed: &failures, verdicts: verdicts(&done) };
     let document = document(&done, &failures, context.has_page());
@@ -119,21 +119,4 @@ impl Serialize for StoredCells<'_> {
             Some(fields.map(|(key, value)| (key, value.clone())).collect::<Value>())
         }))
     }
-}
-
-fn write_table(destination: &Destination, done: &[Done]) -> Result<Staged> {
-    use ColumnType::{Real, Text, Whole};
-    let place = [("trace", Text), ("window", Text), ("capacity", Whole), ("round_s", Real), ("policy", Text)];
-    let has_means = done.iter().any(|(cell, _)| cell.sample.is_some());
-    let figures = FIGURES.map(|(name, _)| {
-        (name, if matches!(name, "jobs" | "rejected" | "yields") && !has_means { Whole } else { Real })
-    });
-    let mut writer = TableWriter::create(destination, place.into_iter().chain(figures).chain([("verdict", Text)]))?;
-    for (cell, result) in done {
-        let [trace, window, policy] = [&cell.trace, &cell.window, &cell.policy].map(|name| name.as_str().into());
-        let place = [trace, window, result.capacity.into(), seconds(result.round.0).into(), policy];
-        let verdict = result.judgement.as_ref().map_or("", |judgement| judgement.verdict.word());
-        writer.row(place.into_iter().chain(result.values.map(Into::into)).chain([verdict.into()]))?;
-    }
-    writer.finish()
 }

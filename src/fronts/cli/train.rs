@@ -58,9 +58,6 @@ pub fn step(
         context.stage(output.staged_with(&training.model.to_bytes()?)?);
     }
     let json = json::train(&jobs, &training, &settings);
-    Ok((
-        pages::train::document(&jobs, &training, &training.audit, context.seed(), context.has_page()),
-        json,
-        training.model,
-    ))
+    let look = context.has_page().then(|| training.look_closer(&jobs, context.seed()));
+    Ok((pages::train::document(&jobs, &training, look.as_ref()), json, training.model))
 }

@@ -31,7 +31,7 @@ pub fn train(py: Python, labelled: Given, call: Call) -> PyResult<Answer> {
         let (model, read, warnings) = (Arc::new(training.model.clone()), jobs.read.clone(), training.warnings.clone());
         let (json, seed) = (json::train(&jobs, &training, &settings), call.seed);
         let mut answer = call.answer(json, move |has_page| {
-            Ok(pages::train::document(&jobs, &training, &training.audit, seed, has_page))
+            Ok(pages::train::document(&jobs, &training, has_page.then(|| training.look_closer(&jobs, seed)).as_ref()))
         });
         answer.model = Some(model);
         Ok(answer.reading([source], &read).warning(warnings))

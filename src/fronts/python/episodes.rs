@@ -1,7 +1,7 @@
 //! The engine under the Gymnasium environment.
 
 use std::path::Path;
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, PoisonError};
 
 use numpy::PyArray1;
 use pyo3::prelude::*;
@@ -74,7 +74,9 @@ impl Episodes {
     fn reset(&self, first: usize, count: usize) -> PyResult<()> {
         let episode =
             Episode::new(self.setup.clone(), &self.policy, first..first.saturating_add(count)).map_err(exception)?;
-        self.current.lock().into_iter().zip([episode]).for_each(|(mut current, episode)| *current = Some(episode));
+        // A new episode keeps nothing of one that broke off.
+        *self.current.lock().unwrap_or_else(PoisonError::into_inner) = Some(episode);
+        self.current.clear_poison();
         Ok(())
     }
 

@@ -74,7 +74,7 @@ pub fn read(py: Python, file: Given, call: Call) -> PyResult<(Lists, Option<u32>
         let trace = section.finish().and_then(|()| file.trace(&settings, &call.frames))?;
         let table = Table::open_with(&trace.source, &settings.table, TRACE_FIELDS)?;
         // Labelled jobs may keep their times, and a schedule has them too.
-        if table.is_trace() && !table.has(Field::Quota) && table.position("first_start_s").is_err() {
+        if table.is_trace() && !table.has(Field::Quota) && !table.is_schedule() {
             let loaded = look_at(&trace, &table)?;
             let capacity = loaded.capacity_origin.map(|_| loaded.trace.catalog.capacity);
             return Ok((jobs_of(&loaded.trace, &table)?, capacity, loaded.read));

@@ -4,12 +4,14 @@ use super::job_columns::JobColumns;
 use crate::core::error::Result;
 use crate::core::model::Contributions;
 use crate::core::workload::Workload;
+use crate::core::workload::time::seconds;
 use crate::edges::onnx::{OUTPUT, RawField};
 use crate::edges::output::Target;
 use crate::edges::value::{ColumnType, Scalar};
 use crate::studies::comparison::Comparison;
 use crate::studies::forecast::Start;
 use crate::studies::replay::{Run, Setup};
+use crate::studies::sweep::findings::{Done, FIGURES};
 use crate::studies::tune::Labelled;
 use crate::studies::vectors::Vectors;
 
@@ -130,6 +132,26 @@ pub fn schedules<T: Target>(target: &T, setup: &Setup, workload: Workload, runs:
                 .into_iter()
                 .chain(of_site),
             )?;
+        }
+        Ok(())
+    })
+}
+
+/// A row for each cell.
+pub fn sweep<T: Target>(target: &T, done: &[Done]) -> Result<T::Written> {
+    use ColumnType::{Real, Text, Whole};
+    let place = [("trace", Text), ("window", Text), ("capacity", Whole), ("round_s", Real), ("policy", Text)];
+    let has_means = done.iter().any(|(cell, _)| cell.sample.is_some());
+    let figures = FIGURES.map(|(name, _)| {
+        (name, if matches!(name, "jobs" | "rejected" | "yields") && !has_means { Whole } else { Real })
+    });
+    let columns = place.into_iter().chain(figures).chain([("verdict", Text)]);
+    target.write_table(columns, |writer| {
+        for (cell, result) in done {
+            let [trace, window, policy] = [&cell.trace, &cell.window, &cell.policy].map(|name| name.as_str().into());
+            let place = [trace, window, result.capacity.into(), seconds(result.round.0).into(), policy];
+            let verdict = result.judgement.as_ref().map_or("", |judgement| judgement.verdict.word());
+            writer.row(place.into_iter().chain(result.values.map(Into::into)).chain([verdict.into()]))?;
         }
         Ok(())
     })

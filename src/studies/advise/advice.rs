@@ -102,7 +102,7 @@ pub fn objections(model: &Model, conf: &SlurmConf, sets_site_factor: bool) -> Ve
         (conf.is_basic && sets_site_factor)
             .then(|| Message::new("the cluster runs priority/basic, on which the factor has no effect; use %s", &["nice"])),
         plugin.map(|plugin| {
-            Message::new(
+            Message::after_input(
                 format!("the cluster's site-factor plugin ({plugin}) would overwrite the factor; use %s"),
                 &["nice"],
             )

@@ -34,7 +34,7 @@ pub fn select(
         return Err(Error::unknown("column of the queue", &filter.name, all.headers()));
     }
     warnings.extend(of_past.iter().map(|filter| {
-        Message::new(
+        Message::after_input(
             format!("the queue has no column {}, so that %s only narrows the past jobs", quoted(&filter.name)),
             &["where"],
         )

@@ -193,7 +193,7 @@ fn past(settings: &AdviseSettings, model: &Model, warnings: &mut Vec<Message>) -
         None => live::history(settings.since)
             .map_err(|error| {
                 let text = format!("{error}. Run times are estimated from what the model remembers; %s gives it more");
-                warnings.push(Message::new(text, &["history"]));
+                warnings.push(Message::after_input(text, &["history"]));
             })
             .ok(),
     };

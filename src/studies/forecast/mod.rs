@@ -63,6 +63,7 @@ pub struct Forecast {
     pub draws: u64,
     /// For a job that is not submitted: the account and the QOS that it was given.
     pub owner: Option<[String; 2]>,
+    pub is_synthetic: bool,
     pub trace: Trace,
     /// Where the trace begins, in milliseconds since 1970.
     pub epoch: Millis,
@@ -78,7 +79,7 @@ pub fn forecast(settings: &ForecastSettings) -> Result<Forecast> {
         None => Reading::of_cluster(settings.since, &settings.replay)?,
     };
     let history = settings.history.as_deref().map(|path| reading.history(path)).transpose()?;
-    let Reading { loaded, site, plan, policy, now, epoch, queue, sources, .. } = reading;
+    let Reading { loaded, site, plan, policy, now, epoch, queue, sources, is_synthetic, .. } = reading;
     let (trace, sidelined) = (&loaded.trace, &site.loose_ends.sidelined);
     let mut present = Present::of(trace, &site, &plan, epoch, now - epoch);
     let running = present.stays.iter().filter(|stay| stay.end.is_none()).count();
@@ -141,6 +142,7 @@ pub fn forecast(settings: &ForecastSettings) -> Result<Forecast> {
         finished,
         draws,
         owner,
+        is_synthetic,
         epoch,
         reads: [loaded.read].into_iter().chain(history.map(|history| history.read)).collect(),
         sources,

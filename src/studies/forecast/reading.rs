@@ -24,6 +24,7 @@ pub struct Reading {
     /// Empty for a dump.
     pub queue: Vec<LiveJob>,
     pub sources: Vec<Source>,
+    pub is_synthetic: bool,
     settings: ReplaySettings,
 }
 
@@ -106,6 +107,7 @@ impl Reading {
             now,
             queue: Vec::new(),
             sources,
+            is_synthetic: side.is_synthetic,
             settings,
         })
     }

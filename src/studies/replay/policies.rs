@@ -180,8 +180,8 @@ impl PolicyReader {
         }
         policy.admission = match (admission, self.side.site.admission) {
             (Some(Admission::Slurm), _) if self.side.plan.is_none() => {
-                let text = "the admission rule `slurm` needs a site: a dump of sacct with a %s that names nodes, and no %s or %s";
-                return Err(Error::setting(text, &["slurm-conf", "capacity", "tokens"]));
+                let text = "the admission rule `slurm` needs a site: a dump of sacct with a %s that names nodes, and no %s, %s or %s";
+                return Err(Error::setting(text, &["slurm-conf", "capacity", "tokens", "pools"]));
             }
             (Some(Admission::Conservative { .. }), _) if let Some(plan) = &self.side.plan => {
                 Some(Admission::Conservative { depth: plan.config.passes.tests })
@@ -259,7 +259,7 @@ impl PolicyReader {
             "recorded" => OrderKind::Recorded,
             "priority" => OrderKind::Priority { aging: parameters.span("aging")?.unwrap_or(DEFAULT_AGING).0 },
             "fairshare" => OrderKind::FairShare(Arc::new(with_fair_share(self.side.site.clone(), parameters)?)),
-            // A model may have the newer of these names.
+            // A model file that is called `slurm` goes before the order.
             name @ ("multifactor" | "slurm") if name == "multifactor" || !self.is_file(order) => {
                 let model = parameters.get("site", "a model or rule file", |name| Some(name.to_owned()))?;
                 let model = model.map(|name| self.model(&name, parameters)).transpose()?;
@@ -325,7 +325,7 @@ impl PolicyReader {
         match map {
             Some(map) if !self.has_slurm_conf() => site.weights = map.tuned_for.clone(),
             Some(map) if map.tuned_for != site.weights => {
-                self.warnings.push(Message::new(
+                self.warnings.push(Message::after_input(
                     format!("{} was tuned for other weights than those of %s: {}", quoted(text), map.tuned_for),
                     &["slurm-conf"],
                 ));

@@ -21,6 +21,8 @@ pub struct Run {
     pub admission: Option<Admission>,
     #[serde(rename = "oracle", skip_serializing_if = "std::ops::Not::not")]
     pub is_oracle: bool,
+    #[serde(skip)]
+    pub has_guard: bool,
     /// For every run of a comparison but the first.
     #[serde(flatten)]
     pub judgement: Option<Judgement>,
@@ -46,6 +48,7 @@ impl Run {
             policy: replay.policy.name.clone(),
             admission: (!replay.policy.is_recorded()).then(|| replay.admission()),
             is_oracle: replay.policy.is_oracle,
+            has_guard: replay.policy.guard.is_some(),
             metrics: Metrics::of(&replay.workload, &schedule),
             schedule,
             judgement: None,
@@ -67,7 +70,7 @@ impl Run {
             }),
             (plans_all && *peak_queue > LONG_QUEUE).then(|| {
                 let text = format!("{name} planned a queue of up to {peak_queue} jobs, which is slow; %s bounds that, as Slurm does at 500");
-                Message::new(text, &["depth"])
+                Message::after_input(text, &["depth"])
             }),
         ];
         found.into_iter().flatten().collect()
@@ -116,9 +119,15 @@ pub fn judge(replays: &[Replay], runs: &mut [Run], repeats: Repeats) -> Result<(
 
 /// Verifies a schedule, and the reasons that its rounds give, with code that shares nothing with the engine.
 pub fn verify(replay: &Replay, schedule: &Schedule) -> Result<()> {
-    let workload = &replay.workload;
+    let (workload, name) = (&replay.workload, &replay.policy.name);
+    let wrong =
+        |fault: String| Error::Unsuitable(format!("the schedule of `{name}` is wrong: {fault}. Please report this"));
     if !workload.catalog.pools.is_empty() {
-        return pools::each(replay, |pool, _| verify(pool, &pool.run()?));
+        return pools::each(replay, |pool, jobs| {
+            let own = pool.run()?;
+            let is_part = jobs.iter().zip(&own.jobs).all(|(&job, record)| schedule.jobs.get(job) == Some(record));
+            if is_part { verify(pool, &own) } else { Err(wrong("it is not the join of its pools' schedules".into())) }
+        });
     }
     let fault = match workload.catalog.site.as_deref() {
         None => match check(workload, schedule, replay.rules.yields_of(replay.policy)) {
@@ -130,12 +139,7 @@ pub fn verify(replay: &Replay, schedule: &Schedule) -> Result<()> {
             Err(fault) => Some(fault),
         },
     };
-    fault.map_or(Ok(()), |fault| {
-        Err(Error::Unsuitable(format!(
-            "the schedule of `{}` is wrong: {fault}. Please report this",
-            replay.policy.name
-        )))
-    })
+    fault.map(wrong).map_or(Ok(()), Err)
 }
 
 fn idle_split(replay: &Replay, metrics: &Metrics) -> Result<Option<IdleSplit>> {

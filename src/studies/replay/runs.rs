@@ -1,6 +1,6 @@
 //! Policies side by side on one trace.
 
-use super::explain::{Phase, Stretch, timelines};
+use super::explain::{Explanation, Phase, Stretch, explain, timelines};
 use super::fidelity::Fidelity;
 use super::policies::{PolicyReader, PolicySpec};
 use super::run::{Run, each, judge, verify};
@@ -50,7 +50,7 @@ impl Replays {
         others: &[Policy],
     ) -> Result<Self> {
         let mut policies = if specs.is_empty() { Vec::new() } else { reader.resolve_all(specs)? };
-        let mut setup = Setup::load(trace, reader.side.plan.as_ref(), &[&policies, others].concat())?;
+        let mut setup = Setup::load(trace, Some(&reader.side), &[&policies, others].concat())?;
         let own = reader.side.own_policy();
         if specs.is_empty() {
             policies = reader.read_all(&[own.as_ref().map_or(setup.usual_baseline(), |own| &own.name)])?;
@@ -110,6 +110,11 @@ impl Replays {
         let replayed = Vec::from_iter(self.policies.iter().zip(runs).filter(|(policy, _)| !policy.is_recorded()));
         let jobs = self.setup.workload().requests.len();
         each(&replayed, jobs, |&(policy, run)| verify(&self.setup.replay(policy), &run.schedule)).map(drop)
+    }
+
+    /// Why a job waited under each policy, and with `at`, what could be foreseen then.
+    pub fn explain(&self, job: usize, at: Option<Millis>) -> Result<Vec<Explanation>> {
+        self.policies.iter().map(|policy| explain(&self.setup.replay(policy), job, at)).collect()
     }
 
     /// For each run, the few jobs that waited longest, and why. Nothing follows the waits of several pools.

@@ -60,6 +60,8 @@ pub struct Setup {
     pub words: Vocabulary,
     /// Set for the output of `sacct`: its headers.
     pub sacct_headers: Option<Vec<String>>,
+    /// By the mark that `ares generate` and the samples carry.
+    pub is_synthetic: bool,
     /// What in the settings does not suit the trace.
     doubts: Vec<Message>,
 }
@@ -68,9 +70,10 @@ impl Setup {
     /// `policies` are those that will be replayed: their models may need columns of the user's own.
     pub fn load(
         TraceFile { source, settings, given, .. }: &TraceFile,
-        site: Option<&SitePlan>,
+        side: Option<&SideFiles>,
         policies: &[Policy],
     ) -> Result<Self> {
+        let site = side.and_then(|side| side.plan.as_ref());
         let table = Table::open_with(source, &settings.table, TRACE_FIELDS)?;
         let extras: Vec<Extra> = policies.iter().flat_map(|policy| policy.extras()).cloned().collect();
         let (LoadedTrace { trace, read, capacity_origin, token_field }, quotas) =
@@ -79,6 +82,8 @@ impl Setup {
         let capacity_origin = capacity_origin.ok_or_else(|| table.unknown_capacity())?;
         let sources = [source.clone()].into_iter().chain(quotas).collect();
         let mut setup = Self {
+            is_synthetic: side.is_some_and(|side| side.is_synthetic)
+                || trace.requests.first().is_some_and(|first| trace.id(first).starts_with(SYNTHETIC_PREFIX)),
             window: trace.whole(),
             rules: Rules::defaults(trace.is_ares),
             trace,
@@ -103,7 +108,7 @@ impl Setup {
                 "no zone is known for {}, so times with no offset count as UTC; %s names the site's",
                 source.name()
             );
-            setup.doubts.push(Message::new(text, &["timezone"]));
+            setup.doubts.push(Message::after_input(text, &["timezone"]));
         }
         let of_the_pool =
             [("round", settings.window.round.is_some()), ("yield-limit", settings.window.yield_limit.is_some())];
@@ -159,13 +164,6 @@ impl Setup {
         side.against(&self.trace, &self.window, Some(self.capacity_origin))
     }
 
-    /// By the mark that `ares generate` and the samples carry.
-    pub fn is_synthetic(&self) -> bool {
-        let name = self.trace.catalog.site.as_ref().map(|site| site.config.name.as_str());
-        let id = self.trace.requests.first().map(|first| self.trace.id(first));
-        name.into_iter().chain(id).any(|text| text.starts_with(SYNTHETIC_PREFIX))
-    }
-
     /// The scheduler that such a trace most likely ran under, if no `slurm.conf` says.
     pub fn usual_baseline(&self) -> &'static str {
         if self.trace.is_ares { "quota" } else { "fcfs+easy" }
@@ -186,7 +184,7 @@ impl Setup {
                     "{} was tuned on some of these jobs, so its figures flatter it; test it on a later window with %s",
                     quoted(&policy.name)
                 );
-                doubts.push(Message::new(text, &["from"]));
+                doubts.push(Message::after_input(text, &["from"]));
             }
         }
         Ok(doubts)
@@ -201,5 +199,5 @@ fn leaning(policy: &Policy, lack: Lack) -> Message {
         Lack::Owners => ("users or AUs, which no job has", &[]),
         Lack::QosPriorities => ("QOS priorities, which are all 0 without %s", &["qos"]),
     };
-    Message::new(format!("{} leans on {what}", quoted(&policy.name)), settings)
+    Message::after_input(format!("{} leans on {what}", quoted(&policy.name)), settings)
 }

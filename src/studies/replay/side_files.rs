@@ -7,7 +7,7 @@ use super::name_checks::{Names, check_queues, check_shares, compare, distinct};
 use super::trace_file::TraceFile;
 use crate::core::error::{Error, Result, some_of};
 use crate::core::message::Message;
-use crate::core::model::SlurmWeights;
+use crate::core::model::{SYNTHETIC_PREFIX, SlurmWeights};
 use crate::core::policy::queue_tree::QueueTree;
 use crate::core::policy::slurm_site::SlurmSite;
 use crate::core::policy::{Limits, OrderKind, Policy};
@@ -25,6 +25,8 @@ pub struct SideFiles {
     pub queues: Option<Arc<QueueTree>>,
     /// The settings of `slurm.conf` that the mock leaves out.
     pub not_modelled: Vec<String>,
+    /// By the name of the cluster.
+    pub is_synthetic: bool,
     /// What reading each file gave.
     conf_read: Option<ReadSummary>,
     shares_read: Option<ReadSummary>,
@@ -64,6 +66,7 @@ impl SideFiles {
         let (shares, shares_read) = shares.transpose()?.unzip();
         let (qos, qos_read) =
             qos_file.as_ref().map(|file| read_qos(file, &table, config.is_some())).transpose()?.unzip();
+        let is_synthetic = conf.as_ref().is_some_and(|conf| conf.cluster_name.starts_with(SYNTHETIC_PREFIX));
         let (site, conf_read, size, not_modelled) = match conf {
             Some(SlurmConf { site, read, size, included, not_modelled, .. }) => {
                 sources.extend(included);
@@ -76,6 +79,7 @@ impl SideFiles {
             plan: None,
             queues: queues.map(Arc::new),
             not_modelled,
+            is_synthetic,
             conf_read,
             shares_read,
             qos_read,
@@ -146,8 +150,8 @@ impl SideFiles {
 
     /// For work that only a site can have done.
     pub fn require_nodes(&mut self) -> Result<&mut SitePlan> {
-        let text = "this needs a site: a folder that `ares collect` wrote, or a dump of sacct with a %s that names nodes, and no %s or %s";
-        self.plan.as_mut().ok_or_else(|| Error::setting(text, &["slurm-conf", "capacity", "tokens"]))
+        let text = "this needs a site: a folder that `ares collect` wrote, or a dump of sacct with a %s that names nodes, and no %s, %s or %s";
+        self.plan.as_mut().ok_or_else(|| Error::setting(text, &["slurm-conf", "capacity", "tokens", "pools"]))
     }
 
     /// Slurm's own policy, as the files have it and with nothing changed.

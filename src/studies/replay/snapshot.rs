@@ -133,3 +133,10 @@ pub fn sample(replay: &Replay, wanted: usize, extras: &[Extra], seed: u64) -> Re
     rows.sort_by_key(|(_, (job, _))| *job);
     Ok(QueueStates::of(rows.into_iter().map(|(_, row)| row).collect(), Input::COUNT + extras.len()))
 }
+
+/// The same with some far longer waits, since a model must go on aging jobs on a day that is busier than those sampled.
+pub fn sample_to_label(replay: &Replay, wanted: usize, seed: u64) -> Result<QueueStates> {
+    let mut states = sample(replay, wanted, &[], seed)?;
+    states.redraw_waits(4, 4.0 * states.longest_wait_s(), seed);
+    Ok(states)
+}

@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 use crate::core::error::{Error, Result, quoted};
 use crate::core::features::{Direction, Encoding, Extra, Feature, Origin, Schema};
 use crate::core::limits;
+use crate::core::message::Message;
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "kebab-case")]
@@ -19,8 +20,14 @@ pub struct FeatureSettings {
 }
 
 impl FeatureSettings {
-    pub fn dropped(&self) -> impl Iterator<Item = &str> {
+    fn dropped(&self) -> impl Iterator<Item = &str> {
         self.drop.iter().flat_map(|names| names.split(','))
+    }
+
+    /// Whether a standard feature stays, by whichever of its names others are dropped.
+    pub fn keeps(&self, name: &str) -> bool {
+        let features = Schema::standard().features;
+        !self.dropped().any(|dropped| position(&features, dropped).is_ok_and(|at| features[at].name == name))
     }
 
     /// The user's columns, with the levels of categories still to be learned.
@@ -90,10 +97,10 @@ fn ratio(features: &[Feature], text: &str, monotone: bool) -> Result<Feature> {
         && direction == Direction::Free
         && (top.direction != Direction::Free || bottom.direction != Direction::Free)
     {
-        return Err(Error::setting(
+        return Err(Error::usage(Message::after_input(
             format!("the ratio {} has no one direction, so %s cannot be guaranteed with it", quoted(text)),
             &["monotone"],
-        ));
+        )));
     }
     let encoding = if top.encoding == bottom.encoding { top.encoding } else { Encoding::Plain };
     let name = format!("{}/{}", top.name, bottom.name);

@@ -1,6 +1,6 @@
 //! How much each feature matters to a model.
 
-use ndarray::Axis;
+use ndarray::{Axis, s};
 use serde::Serialize;
 
 use crate::core::features::Schema;
@@ -36,22 +36,24 @@ impl<'s> Shuffler<'s> {
         }
     }
 
-    /// Predicts the rows, and on the way measures how each feature matters to a sample of them.
-    pub fn predict(&mut self, ensemble: &Ensemble, examples: &Examples) -> Vec<f64> {
+    /// Measures how each feature matters to a sample of the rows.
+    pub fn measure(&mut self, ensemble: &Ensemble, examples: &Examples) {
         let order = shuffled(examples.len(), self.seed);
         let sample = examples.select(&order[..order.len().min(self.rows_per_call)]);
         let donors = sample.records.select(Axis(0), &shuffled(sample.len(), self.seed.wrapping_add(1)));
         let owners = self.schema.owners();
-        for (feature, square) in self.squares.iter_mut().enumerate() {
-            let mut records = sample.records.clone();
-            (0..owners.len())
-                .filter(|&column| owners[column] == feature)
-                .for_each(|column| records.column_mut(column).assign(&donors.column(column)));
-            *square += Scores::of(&ensemble.predict_with(records.view(), usize::MAX), &sample.targets).rmse.powi(2)
-                * sample.len() as f64;
+        // One copy of the sample for each feature. In a single batch, each tree is fetched from memory once.
+        let mut records = sample.records.select(Axis(0), &Vec::from_iter(0..sample.len()).repeat(self.squares.len()));
+        for (column, &feature) in owners.iter().enumerate() {
+            records
+                .slice_mut(s![feature * sample.len()..(feature + 1) * sample.len(), column])
+                .assign(&donors.column(column));
+        }
+        let predictions = ensemble.predict_with(records.view(), usize::MAX);
+        for (square, predictions) in self.squares.iter_mut().zip(predictions.chunks(sample.len().max(1))) {
+            *square += Scores::of(predictions, &sample.targets).rmse.powi(2) * sample.len() as f64;
         }
         self.rows += sample.len();
-        ensemble.predict_with(examples.records.view(), usize::MAX)
     }
 
     pub fn importances(&self) -> Vec<Importance> {

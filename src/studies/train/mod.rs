@@ -15,13 +15,14 @@ pub use self::features::FeatureSettings;
 use self::importance::{Importance, Shuffler};
 pub use self::settings::{LearningSettings, TrainSettings};
 use super::labels::audit::{Audit, FEWEST_LABELS, check_labels};
+use super::labels::coverage::{ThinSpot, thin_spots};
 use crate::core::error::Result;
 use crate::core::learn::ValidEnsembleParams;
 use crate::core::learn::baselines::Baseline;
 use crate::core::learn::search::Search;
 use crate::core::learn::validate::{Examples, Folds, Scores};
 use crate::core::message::Message;
-use crate::core::model::{Fingerprint, Model, Provenance, Scorer, Steering, Trees};
+use crate::core::model::{Fingerprint, Model, Provenance, SYNTHETIC_PREFIX, Scorer, Steering, Trees};
 use crate::core::workload::DEFAULT_SEED;
 use crate::edges::input::{Field, JobTable, Source, Table};
 
@@ -40,8 +41,8 @@ pub struct Training {
     pub model: Model,
     /// The number of folds and the error on held-out rows, if the model was validated.
     pub validation: Option<(usize, Scores)>,
-    /// For each row: held out if the model was validated, else from the final model.
-    pub predictions: Vec<f64>,
+    /// If the model was validated: for each row, the prediction of the fold that held it out.
+    pub held_out: Option<Vec<f64>>,
     pub importances: Vec<Importance>,
     pub search: Option<Search>,
     /// Other models on the same folds.
@@ -49,6 +50,24 @@ pub struct Training {
     /// Of the labels; empty if they are too few.
     pub audit: Audit,
     pub warnings: Vec<Message>,
+}
+
+/// What takes too long to work out unless a page shows it.
+pub struct CloserLook {
+    /// For each row: held out if the model was validated, else from the final model.
+    pub predictions: Vec<f64>,
+    pub of_model: Audit,
+    pub thin_spots: Vec<ThinSpot>,
+}
+
+impl Training {
+    pub fn look_closer(&self, jobs: &JobTable, seed: u64) -> CloserLook {
+        CloserLook {
+            predictions: self.held_out.clone().unwrap_or_else(|| self.model.score_all(&jobs.inputs)),
+            of_model: Audit::of_model(&self.model, &jobs.inputs, seed),
+            thin_spots: thin_spots(jobs),
+        }
+    }
 }
 
 /// Checks the settings, and reads the table as they need it.
@@ -106,27 +125,32 @@ pub fn train(jobs: &JobTable, trained_on: Fingerprint, settings: &TrainSettings)
     }
     let mut shuffler = Shuffler::new(&schema, seed, fold_count.unwrap_or(1));
     let mut rivals = Vec::new();
-    let predictions = match fold_count {
-        None => shuffler.predict(&ensemble, &examples),
+    let held_out = match fold_count {
+        None => {
+            shuffler.measure(&ensemble, &examples);
+            None
+        }
         Some(count) => {
             let folds = Folds::new(&examples, count, seed)?;
             rivals = score_rivals(jobs, &examples, &folds, settings, &chosen)?;
             // Each fold searches anew, so no row is judged by settings that it helped to choose.
-            folds.predict(&examples, |training, held_out| {
+            Some(folds.predict(&examples, |training, held_out| {
                 let params = if settings.learning.search {
                     Search::run(training, &params)?.chosen(&params)
                 } else {
                     params.clone()
                 };
-                Ok(shuffler.predict(&training.fit(&params)?, held_out))
-            })?
+                let ensemble = training.fit(&params)?;
+                shuffler.measure(&ensemble, held_out);
+                Ok(ensemble.predict_with(held_out.records.view(), usize::MAX))
+            })?)
         }
     };
-    let validation = fold_count.map(|count| (count, Scores::of(&predictions, &examples.targets)));
+    let validation = fold_count.zip(held_out.as_ref().map(|predictions| Scores::of(predictions, &examples.targets)));
     let importances = shuffler.importances();
     let provenance = Provenance {
         cv: validation.map(|(_, scores)| scores),
-        ..Provenance::new(trained_on, jobs.len(), jobs.ids.get(0), seed)
+        ..Provenance::new(trained_on, jobs.len(), jobs.ids.get(0).starts_with(SYNTHETIC_PREFIX), seed)
     };
     let model = Model {
         scorer: Scorer::Trees(Box::new(Trees { schema, params: Some(chosen), ensemble, aging: None })),
@@ -140,8 +164,8 @@ pub fn train(jobs: &JobTable, trained_on: Fingerprint, settings: &TrainSettings)
         "See `ares audit`, or train with %s"
     };
     let wrong_ways = audit.violations.iter().map(|found| format!("in the labels, {}. {remedy}", found.message));
-    warnings.extend(wrong_ways.map(|text| Message::new(text, &["monotone"])));
-    Ok(Training { model, validation, predictions, importances, search, rivals, audit, warnings })
+    warnings.extend(wrong_ways.map(|text| Message::after_input(text, &["monotone"])));
+    Ok(Training { model, validation, held_out, importances, search, rivals, audit, warnings })
 }
 
 /// The trees that `train` grows with `monotone` and so many `trees`, with no validation.

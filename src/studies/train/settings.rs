@@ -80,8 +80,7 @@ impl TrainSettings {
 
     pub(super) fn schema(&self, extras: Vec<Extra>, monotone: bool) -> Result<Schema> {
         let mut choice = self.features.clone();
-        let keeps = |name: &str| !self.features.dropped().any(|dropped| dropped.eq_ignore_ascii_case(name));
-        if self.learning.learner == Some(Learner::Boosted) && keeps("quota") && keeps("tokens") {
+        if self.learning.learner == Some(Learner::Boosted) && choice.keeps("quota") && choice.keeps("tokens") {
             choice.add_ratio.push("quota/tokens".into());
         }
         choice.schema(extras, monotone)

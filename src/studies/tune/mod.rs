@@ -151,7 +151,12 @@ impl Tuner {
         }
         let own = fixed.rule.iter().map(|rule| Model::of_rule(rule.clone()).into()).chain(kept.clone());
         let own: Vec<Policy> = own.map(|model| Policy::of_model("", model)).collect();
-        let replays = Replays::prepare(&trace, &mut reader, search.baseline.as_slice(), &own)?;
+        let mut replays = Replays::prepare(&trace, &mut reader, search.baseline.as_slice(), &own)?;
+        replays.baseline().require_one_pool()?;
+        if search.holdback > 0.0 && search.holdback < 1.0 {
+            let text = format!("%s is a percentage, so only {}% of the jobs are held back", search.holdback);
+            replays.warnings.push(Message::new(text, &["holdback"]));
+        }
         let admission = replays.baseline().admission();
         let rival = |order: &&str| {
             Ok(Policy { admission: Some(admission), ..reader.read(&format!("{order}+{}", admission.name()))? })
@@ -277,7 +282,7 @@ impl Tuner {
     pub fn tune(&self, progress: &dyn Progress) -> Result<Tuning> {
         let (Replays { setup, policies, .. }, Self { rivals, fixed, search: settings, .. }) = (&self.replays, self);
         let (baseline, seed) = (&policies[0], self.seed);
-        let (trace, counted) = (&setup.trace, setup.window.counted.clone());
+        let counted = setup.window.counted.clone();
         if self.conf.is_some() {
             return Err(Error::setting(
                 "%s weights gives a slurm.conf and no model, and only `ares tune` writes that",
@@ -329,7 +334,7 @@ impl Tuner {
             window_ms: Some((whole.origin(), whole.origin() + whole.span())),
             baseline: Some(baseline.name.clone()),
             promise: Some(assessment.promise()),
-            ..Provenance::new(setup.sources[0].fingerprint()?, training.measured().count(), trace.ids.get(0), seed)
+            ..Provenance::new(setup.sources[0].fingerprint()?, training.measured().count(), setup.is_synthetic, seed)
         };
         model.provenance = Some(match self.kept.as_ref().and_then(|kept| kept.provenance.clone()) {
             Some(kept) => Provenance {

@@ -1,7 +1,7 @@
 //! CMA-ES over the space of models.
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
 use cmaes::{CMAESOptions, DVector};
@@ -93,16 +93,25 @@ pub fn run(
     let start_loss = judge(&start)?;
     // There must be room for another generation.
     let done = |evaluations: usize| budget.used(evaluations + POPULATION);
+    // The library takes only a number from each candidate.
+    let failure = Mutex::new(None);
+    let loss_of = |point: &DVector<f64>| {
+        judge(point.as_slice()).unwrap_or_else(|error| {
+            failure.lock().unwrap_or_else(PoisonError::into_inner).get_or_insert(error);
+            f64::MAX
+        })
+    };
     let mut search = CMAESOptions::new(start.clone(), FIRST_STEP)
         .population_size(POPULATION)
         .seed(seed)
-        .build(|point: &DVector<f64>| judge(point.as_slice()).unwrap_or(f64::MAX))
+        .build(loss_of)
         .map_err(|error| Error::Unsuitable(format!("the search could not start: {error:?}")))?;
     let mut steps = vec![Step { evaluations: 1, loss: start_loss, best_loss: start_loss }];
     let mut best = (start_loss, start);
     while done(1 + search.function_evals()) < 1.0 {
         let has_converged = search.next_parallel().is_some();
         caller::go_on()?;
+        failure.lock().unwrap_or_else(PoisonError::into_inner).take().map_or(Ok(()), Err)?;
         let Some(candidate) = search.current_best_individual() else { break };
         if candidate.value < best.0 {
             best = (candidate.value, candidate.point.as_slice().to_vec());

@@ -1,6 +1,5 @@
 //! A tuned model beside the baseline and the classical orders, on one window.
 
-use rayon::prelude::*;
 use serde::Serialize;
 
 use crate::core::error::Result;
@@ -10,7 +9,7 @@ use crate::core::replay::{Replay, Schedule};
 use crate::core::stats::ratio;
 use crate::core::workload::Workload;
 use crate::core::workload::time::{DAY, HOUR, WEEK};
-use crate::studies::replay::{Run, judge};
+use crate::studies::replay::{Run, each, judge};
 use crate::studies::verdict::Repeats;
 
 /// A policy's figures over the baseline's.
@@ -63,10 +62,8 @@ impl Trial {
         repeats: Option<Repeats>,
     ) -> Result<Self> {
         let policies: Vec<&Policy> = [baseline, tuned].into_iter().chain(rivals).collect();
-        let mut runs = policies
-            .into_par_iter()
-            .map(|policy| Run::of(&Replay::new(workload, policy, rules)))
-            .collect::<Result<Vec<_>>>()?;
+        let mut runs =
+            each(&policies, workload.requests.len(), |policy| Run::of(&Replay::new(workload, policy, rules)))?;
         let mean_delay = |run: &Run| run.metrics.delay_min.map_or(0.0, |delay| delay.mean);
         runs[2..].sort_by(|a, b| mean_delay(a).total_cmp(&mean_delay(b)));
         runs.truncate(3);

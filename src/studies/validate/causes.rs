@@ -8,14 +8,14 @@ use crate::core::replay::metrics::Metrics;
 use crate::core::stats::ratio;
 use crate::core::workload::NO_LIMIT;
 use crate::core::workload::site::{Preemption, Site};
-use crate::edges::input::{CapacityOrigin, FITS_NO_NODES};
+use crate::edges::input::{CapacityOrigin, FITS_NO_NODES, NEVER_STARTED, NOT_ENDED};
 use crate::edges::site::folder;
 use crate::studies::replay::fidelity::{Agreement, Closeness};
 
 type Cause = Option<Message>;
 
 fn when(holds: bool, text: impl Into<String>, settings: &[&'static str]) -> Cause {
-    holds.then(|| Message::new(text, settings))
+    holds.then(|| Message::after_input(text, settings))
 }
 
 pub fn find(validator: &Validator, validation: &Validation) -> Result<Vec<Message>> {
@@ -28,8 +28,7 @@ pub fn find(validator: &Validator, validation: &Validation) -> Result<Vec<Messag
     };
     let has_no_limits = workload.requests.iter().all(|job| job.limit == NO_LIMIT && job.estimate == 0)
         || (lacks(validator, "TimelimitRaw") && lacks(validator, "Timelimit"));
-    let unfinished: usize =
-        ["never_started", "not_ended"].iter().filter_map(|reason| setup.read.skipped.get(reason)).sum();
+    let unfinished: usize = [NEVER_STARTED, NOT_ENDED].iter().filter_map(|reason| setup.read.skipped.get(reason)).sum();
     let rejected = validation.run.metrics.rejected;
     let of_jobs = [
         when(

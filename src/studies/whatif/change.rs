@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use super::jobs::JobChange;
 use super::nodes::{Amount, NodeChange};
 use crate::core::error::{Error, Result, quoted};
+use crate::core::message::Message;
 use crate::edges::input::Source;
 use crate::edges::site::slurm_db_edit::{Subject, edited};
 use crate::edges::site::{Parsed, Setting, changeable_keys};
@@ -93,7 +94,10 @@ impl Variant {
         let files: Vec<PathBuf> = files.into_iter().flatten().collect();
         if files.is_empty() {
             let setting = if name.is("qos") { "qos" } else { "assoc" };
-            return Err(Error::setting(format!("the site has no file with {name}; give it one with %s"), &[setting]));
+            return Err(Error::usage(Message::after_input(
+                format!("the site has no file with {name}; give it one with %s"),
+                &[setting],
+            )));
         }
         for file in files {
             let (source, table) =

@@ -10,7 +10,7 @@ use crate::core::workload::site::{Amounts, NodeSet, Share, Site};
 use crate::core::workload::time::Millis;
 use crate::core::workload::{Request, Workload};
 
-/// About how many waiting jobs are looked at for each instant of a replay, times its jobs. A long queue is looked at less often.
+/// Each round may look at this many waiting jobs, divided by the replay's jobs. A longer queue is looked at less often.
 const LOOKS: usize = 500_000;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]

@@ -55,6 +55,7 @@ impl NodeChange {
         let alike = commonest(config, &all);
         let count = match amount {
             Amount::Count(count) => i64::from(count),
+            Amount::Share(0.0) => 0,
             Amount::Share(share) => ((share.abs() * all.len() as f64).round().max(1.0) * share.signum()) as i64,
         };
         let (model, number) = (alike[0], count.unsigned_abs() as usize);

@@ -144,6 +144,11 @@ impl Table {
         self.format() != Format::Table || [Field::Submit, Field::Runtime].into_iter().any(|field| self.has(field))
     }
 
+    /// Whether it is what `replay` writes of its jobs.
+    pub fn is_schedule(&self) -> bool {
+        ["first_start_s", "policy"].into_iter().all(|header| self.position(header).is_ok())
+    }
+
     /// Whether the user has picked this field's column.
     pub fn is_named(&self, field: Field) -> bool {
         self.settings.column.iter().any(|pair| pair.name.parse::<Field>().is_ok_and(|named| named == field))
@@ -238,7 +243,7 @@ impl Table {
         Ok(summary)
     }
 
-    fn read_into(&self, summary: &mut ReadSummary, visit: &mut impl FnMut(&Row) -> Result<Verdict>) -> Result<()> {
+    fn read_into(&self, summary: &mut ReadSummary, visit: &mut dyn FnMut(&Row) -> Result<Verdict>) -> Result<()> {
         let (mut records, mut record) = (Records::open(self)?, Record::default());
         let mut cut = CutCells::of(self);
         while records.next(&mut record)? {

@@ -33,6 +33,7 @@ fn meaning(reason: &str) -> &'static str {
 
 pub fn document(found: &Forecast, top: usize) -> Document {
     let mut document = Document::default();
+    document.is_synthetic = found.is_synthetic;
     let moment = |time: i64| found.trace.moment(time * SECOND - found.epoch);
     let wait = |time: Option<i64>| time.map_or("-".into(), |time| spoken((time - found.now) * SECOND));
     let range = |start: &Start| match (start.start_p10, start.start_p90) {

@@ -8,6 +8,8 @@ pub mod forecast;
 mod gantt;
 mod groups;
 pub mod inspect;
+pub mod job;
+pub mod label;
 pub mod onnx;
 pub mod replay;
 mod replay_charts;

@@ -66,7 +66,7 @@ pub fn document(
     let has_page = long_waits.is_some();
     let mut document = Document::new(format!("Replay of {}", name(setup)), has_page);
     let words = Words::new(setup.words, runs);
-    (document.verdict, document.is_synthetic) = (verdict::sentences(runs, words), setup.is_synthetic());
+    (document.verdict, document.is_synthetic) = (verdict::sentences(runs, words), setup.is_synthetic);
     document.verdict.extend(fidelity.map(validate::caution));
     if setup.read.jobs == 0 {
         return document;

@@ -42,7 +42,7 @@ pub fn document(setup: &Setup, sampling: &Sampling, runs: &[SampledRun], has_pag
         count(setup.trace.catalog.capacity as usize),
         words.token
     ));
-    document.is_synthetic = setup.is_synthetic();
+    document.is_synthetic = setup.is_synthetic;
     let columns =
         Vec::from_iter(runs.iter().map(|run| (run.policy.as_str(), &run.samples[..], run.judgement.as_ref())));
     add(&mut document, "windows", &columns, words);

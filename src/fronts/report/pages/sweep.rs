@@ -1,7 +1,5 @@
 //! A sweep's table, and what it says of capacity and rounds.
 
-use std::collections::BTreeSet;
-
 use super::verdict::headline;
 use super::words::named;
 use super::{sampled, validate};
@@ -12,40 +10,16 @@ use crate::fronts::report::numbers::{count, enumerated, figure, percent, signed}
 use crate::fronts::report::{Document, Table};
 use crate::studies::replay::Vocabulary;
 use crate::studies::replay::fidelity::Fidelity;
-use crate::studies::sweep::{Cell, CellFigures};
-use crate::studies::verdict::figures::{FIGURES, LONGEST_DELAY, MEAN_DELAY};
-use crate::studies::verdict::{Change, Direction, Verdict};
-
-pub type Done<'s> = (&'s Cell, CellFigures);
-
-fn metric((_, result): &Done, name: &str) -> Option<f64> {
-    result.get(name)
-}
-
-fn mean_delay(done: &Done) -> f64 {
-    metric(done, "mean_delay_min").unwrap_or(f64::NAN)
-}
-
-/// The cells that have the same `key`, in the order of the grid.
-fn grouped<'d, 's, K: Eq + std::hash::Hash>(
-    cells: impl IntoIterator<Item = &'d Done<'s>>,
-    key: impl Fn(&'d Done<'s>) -> K,
-) -> Vec<Vec<&'d Done<'s>>> {
-    let (mut groups, mut numbers) = (Vec::new(), rustc_hash::FxHashMap::default());
-    for done in cells {
-        let number = *numbers.entry(key(done)).or_insert(groups.len());
-        groups.resize_with(groups.len().max(number + 1), Vec::new);
-        groups[number].push(done);
-    }
-    groups
-}
+use crate::studies::sweep::Cell;
+use crate::studies::sweep::findings::{Done, Tally, fewest_tokens_to_match, grouped, mean_delay, metric};
+use crate::studies::verdict::Verdict;
+use crate::studies::verdict::figures::FIGURES;
 
 fn place((cell, result): &Done) -> String {
     format!("{} ({}, round {})", cell.trace, cell.window, result.round)
 }
 
-/// For each policy, the fewest tokens at which it matches the first policy's mean delay at the most tokens,
-/// in every pair of replays; and whether those are fewer.
+/// For each policy, whether it matches the first policy's mean delay at the most tokens with fewer, and a sentence on that.
 fn savings(cells: &[&Done]) -> Vec<(bool, String)> {
     let policies = grouped(cells.iter().copied(), |(cell, _)| &cell.policy);
     let Some(reference) =
@@ -62,12 +36,7 @@ fn savings(cells: &[&Done]) -> Vec<(bool, String)> {
             spoken_minutes(mean_delay(reference))
         ),
     );
-    // A smaller cluster that cannot take the widest jobs is no fair match.
-    let matches = |done: &&&Done| {
-        let change = Change::of_figure(&reference.1.samples, &done.1.samples, MEAN_DELAY);
-        change.is_some_and(|change| change.interval[1] <= 0.0) && metric(done, "jobs") >= metric(reference, "jobs")
-    };
-    let sentence = |own: &Vec<&Done>| match own.iter().filter(matches).map(|(_, result)| result.capacity).min() {
+    let sentence = |own: &Vec<&Done>| match fewest_tokens_to_match(reference, own) {
         Some(tokens) if tokens < full => (
             true,
             format!(
@@ -111,34 +80,7 @@ fn round_cost(cells: &[&Done]) -> Option<String> {
     })
 }
 
-/// The verdicts of one policy in all its cells.
-struct Tally<'d> {
-    policy: &'d str,
-    /// In the order of [`Verdict::ALL`].
-    verdicts: [usize; 4],
-    /// Of the mean delay and of the longest, in each cell.
-    changes: [Vec<f64>; 2],
-    /// The other figures that are clearly worse in some cell.
-    other_losses: BTreeSet<usize>,
-}
-
-impl<'d> Tally<'d> {
-    fn of(cells: &[&'d Done]) -> Option<Self> {
-        let judgements = || cells.iter().filter_map(|(_, result)| result.judgement.as_ref());
-        judgements().next()?;
-        Some(Self {
-            policy: &cells[0].0.policy,
-            other_losses: judgements()
-                .flat_map(|own| own.main_changes(Direction::Worse))
-                .map(|(figure, _)| figure)
-                .filter(|&figure| figure > LONGEST_DELAY)
-                .collect(),
-            verdicts: Verdict::ALL.map(|verdict| judgements().filter(|own| own.verdict == verdict).count()),
-            changes: [MEAN_DELAY, LONGEST_DELAY]
-                .map(|figure| judgements().filter_map(|own| Some(own.changes[figure]?.share())).collect()),
-        })
-    }
-
+impl Tally<'_> {
     fn ranges(&self) -> [String; 2] {
         self.changes.each_ref().map(|changes| {
             match extent(changes.iter().copied()).map(|(low, high)| (signed(low), signed(high))) {
@@ -146,12 +88,6 @@ impl<'d> Tally<'d> {
                 range => range.map_or("-".into(), |(low, _)| low),
             }
         })
-    }
-
-    /// It is better if it gains somewhere and loses nowhere.
-    fn verdict(&self) -> Verdict {
-        let [better, mixed, _, worse] = self.verdicts;
-        Verdict::of(better + mixed > 0, worse + mixed > 0)
     }
 
     fn sentences(&self, baseline: &str) -> [String; 2] {

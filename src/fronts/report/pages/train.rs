@@ -9,8 +9,7 @@ use crate::edges::input::JobTable;
 use crate::fronts::report::chart::{Axis, BLUE, Chart, Mark, Series};
 use crate::fronts::report::numbers::{count, figure};
 use crate::fronts::report::{Document, Table};
-use crate::studies::labels::audit::Audit;
-use crate::studies::train::Training;
+use crate::studies::train::{CloserLook, Training};
 
 pub fn kind(trees: &Trees) -> String {
     let count = trees.ensemble.tree_count();
@@ -24,8 +23,9 @@ pub fn kind(trees: &Trees) -> String {
     }
 }
 
-pub fn document(jobs: &JobTable, training: &Training, labels: &Audit, seed: u64, has_page: bool) -> Document {
-    let mut document = Document::new("The priority model", has_page);
+/// With a `look`, it is for a page.
+pub fn document(jobs: &JobTable, training: &Training, look: Option<&CloserLook>) -> Document {
+    let (mut document, labels) = (Document::new("The priority model", look.is_some()), &training.audit);
     let Scorer::Trees(trees) = &training.model.scorer else { return document };
     document.is_synthetic = training.model.provenance.as_ref().is_some_and(|provenance| provenance.synthetic);
     document.verdict.push(format!("Trained a {} on {} labelled jobs.", kind(trees), count(jobs.len())));
@@ -70,7 +70,7 @@ pub fn document(jobs: &JobTable, training: &Training, labels: &Audit, seed: u64,
     }
     let basis = if training.validation.is_some() { "held-out" } else { "training" };
     document.chart(|| {
-        let points = jobs.labels.iter().copied().zip(training.predictions.iter().copied()).collect();
+        let points = jobs.labels.iter().copied().zip(look.iter().flat_map(|look| &look.predictions).copied()).collect();
         let caption = format!("Each point is one of the {basis} rows. On the dashed line the model is exactly right.");
         Chart::new("fit", "Predicted against label", caption, Axis::linear("Label (lower is more urgent)"))
             .against_diagonal("Predicted", points)
@@ -98,17 +98,13 @@ pub fn document(jobs: &JobTable, training: &Training, labels: &Audit, seed: u64,
             Table::new(["Feature".to_owned(), format!("Rise in RMSE when shuffled ({basis} rows)")]).with_rows(rows),
         );
     }
+    let Some(CloserLook { of_model, thin_spots, .. }) = look else { return document };
     document.on_page(|page| {
-        let of_model = Audit::of_model(&training.model, &jobs.inputs, seed);
         page.heading("How each feature moves the priority");
-        page.chart(|| audit::effects_chart(&trees.schema, &of_model, "model"));
+        page.chart(|| audit::effects_chart(&trees.schema, of_model, "model"));
         page.heading("Audit of the labels");
         page.list(audit::findings(labels));
-        page.list(
-            crate::studies::labels::coverage::thin_spots(jobs)
-                .into_iter()
-                .map(|spot| format!("Thin coverage: {}.", spot.message)),
-        );
+        page.list(thin_spots.iter().map(|spot| format!("Thin coverage: {}.", spot.message)));
     });
     document
 }

@@ -101,7 +101,7 @@ pub(super) fn add_verdict(
 ) {
     let pair = &assessment.judged().runs[..2];
     let (words, jobs) = (Words::new(setup.words, pair), count(pair[0].metrics.delay_min.map_or(0, |delay| delay.jobs)));
-    document.is_synthetic = setup.is_synthetic();
+    document.is_synthetic = setup.is_synthetic;
     document.verdict.push(verdict::headline(assessment.verdict, assessment.advice(), name, &pair[0].policy));
     document.verdict.extend(verdict::candidates(pair).flat_map(|tuned| verdict::grounds(&pair[0], tuned, words)));
     document.verdict.push(match assessment.unseen {

@@ -103,7 +103,7 @@ pub fn document(setup: &Setup, validation: &Validation, causes: &[String], has_p
         document.heading("Likely causes");
         document.list(causes.iter().cloned());
     }
-    document.is_synthetic = setup.is_synthetic();
+    document.is_synthetic = setup.is_synthetic;
     document.next = Some(match fidelity.verdict {
         Closeness::Close => {
             "`ares tune` looks for a better priority, and `ares replay` compares any that you name.".into()

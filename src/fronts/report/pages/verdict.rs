@@ -206,7 +206,7 @@ pub fn next_step(runs: &[Run]) -> Option<String> {
             "try a policy that differs more, or a longer window.".into()
         }
         Verdict::Inconclusive => "leave out --repeats to get a verdict.".into(),
-        _ if is_tail_worse && mean_gains && !run.policy.contains("guard=") => {
+        _ if is_tail_worse && mean_gains && !run.has_guard => {
             let half = round_millis(first.metrics.delay_min?.max * MINUTE as f64 / 2.0);
             let guard = Span(round_from(half.max(1), 0, if half > HOUR { HOUR } else { MINUTE }));
             let own = run.policy.trim_end_matches(Policy::ORACLE);

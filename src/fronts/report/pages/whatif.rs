@@ -36,7 +36,7 @@ fn grounds(trial: &Judged, answer: &Answer, words: Words) -> Vec<String> {
 pub fn document(setup: &Setup, answer: &Answer, has_page: bool) -> Document {
     let mut document = Document::new(format!("What if, on {}", replay::name(setup)), has_page);
     let (words, trials) = (words(setup, answer), &answer.trials);
-    document.is_synthetic = setup.is_synthetic();
+    document.is_synthetic = setup.is_synthetic;
     document.verdict = match (&answer.diagnosis, &trials[..]) {
         _ if answer.baseline.metrics.delay_min.is_none() => vec!["No job ran, so there is nothing to compare.".into()],
         (Some(found), _) => findings(found, trials.first(), words),

@@ -1,15 +1,14 @@
 //! A grid of replays, each with its result in a store.
 
+pub mod findings;
+
 use std::collections::BTreeSet;
 use std::path::Path;
 
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
-use super::replay::fidelity::Fidelity;
-use super::replay::sampling::SampleSettings;
-use super::replay::{PolicyReader, ReplaySettings, Run, Setup, SideFiles, TraceFile, WindowSettings};
-use super::verdict::{Judgement, Repeats, Sample};
+use self::findings::{CellFigures, Done, FIGURES};
 use crate::core::error::{Error, Result, quoted};
 use crate::core::limits;
 use crate::core::policy::Policy;
@@ -19,6 +18,10 @@ use crate::edges::input::{Source, sha256_hex};
 use crate::edges::settings_file::Section;
 use crate::edges::slurm::array::ArraySettings;
 use crate::edges::store::Store;
+use crate::studies::replay::fidelity::Fidelity;
+use crate::studies::replay::sampling::SampleSettings;
+use crate::studies::replay::{PolicyReader, ReplaySettings, Run, Setup, SideFiles, TraceFile, WindowSettings, each};
+use crate::studies::verdict::{Judgement, Repeats, Sample};
 
 /// One replay of the grid.
 #[derive(Debug, Clone)]
@@ -60,50 +63,12 @@ pub struct CellResult {
     pub is_synthetic: bool,
 }
 
-/// The figures of a sweep's table, and where each is in a run's JSON.
-pub const FIGURES: [(&str, &str); 14] = [
-    ("jobs", "/delay_min/jobs"),
-    ("rejected", "/rejected"),
-    ("mean_delay_min", "/delay_min/mean"),
-    ("p95_delay_min", "/delay_min/p95"),
-    ("p99_delay_min", "/delay_min/p99"),
-    ("max_delay_min", "/delay_min/max"),
-    ("important_mean_delay_min", "/important_delay_min/mean"),
-    ("mean_bounded_slowdown", "/mean_bounded_slowdown"),
-    ("idle_token_min_while_queued", "/idle_token_min_while_queued"),
-    ("idle_token_min_while_passed_over", "/idle_token_min_while_passed_over"),
-    ("important_held_job_min_at_high_usage", "/important_held_job_min_at_high_usage"),
-    ("makespan_min", "/makespan_min"),
-    ("utilization", "/utilization"),
-    ("yields", "/yields"),
-];
-
-/// What is held in memory for each cell.
-#[derive(Debug, Clone)]
-pub struct CellFigures {
-    pub capacity: u32,
-    pub round: Span,
-    pub values: [Option<f64>; FIGURES.len()],
-    pub samples: Vec<Sample>,
-    /// Against the first policy in the same place.
-    pub judgement: Option<Judgement>,
-    pub fidelity: Option<Fidelity>,
-    pub is_synthetic: bool,
-}
-
 /// What a sweep's store holds by now.
 #[derive(Default)]
 pub struct Results<'s> {
-    pub done: Vec<(&'s Cell, CellFigures)>,
+    pub done: Vec<Done<'s>>,
     pub failures: Vec<String>,
     pub warnings: BTreeSet<String>,
-}
-
-impl CellFigures {
-    /// The figure in the column of that name.
-    pub fn get(&self, name: &str) -> Option<f64> {
-        self.values[FIGURES.iter().position(|(known, _)| *known == name)?]
-    }
 }
 
 /// A policy that cannot be read fails its own cells only.
@@ -129,6 +94,7 @@ pub struct Sweep {
     /// The `[slurm]` table.
     pub slurm: ArraySettings,
     clusters: Vec<Cluster>,
+    warnings: BTreeSet<String>,
     word: Wording,
 }
 
@@ -154,7 +120,15 @@ impl Sweep {
             text.map(|text| text.parse().map_err(|problem| top.fault("rounds", problem))).transpose()
         };
         let rounds: Vec<Option<Span>> = rounds.into_iter().map(round).collect::<Result<_>>()?;
-        let mut sweep = Self { cells: Vec::new(), sources: vec![source], store, slurm, clusters: Vec::new(), word };
+        let mut sweep = Self {
+            cells: Vec::new(),
+            sources: vec![source],
+            store,
+            slurm,
+            clusters: Vec::new(),
+            warnings: BTreeSet::new(),
+            word,
+        };
         let sizes = [traces.len(), windows.len().max(1), policies.len(), capacities.len(), rounds.len()];
         if !(1..=limits::SWEEP_CELLS).contains(&sizes.into_iter().fold(1, usize::saturating_mul)) {
             return Err(Error::in_file(
@@ -181,6 +155,14 @@ impl Sweep {
                 ReplaySettings::of_section(section)
             };
             let windows = windows.iter().map(of_window).collect::<Result<Vec<_>>>()?;
+            let sets_more = |window: &ReplaySettings| {
+                let mut rest = ReplaySettings { window: settings.window.clone(), ..window.clone() };
+                rest.policy.repeats = settings.policy.repeats;
+                rest.relative_to(&top.folder) != settings
+            };
+            if windows.iter().any(sets_more) {
+                sweep.warnings.insert("a window takes only from, until, warmup, round, yield-limit and repeats; its other keys change nothing, and belong with a trace".into());
+            }
             // Capacities are those of the pool.
             let mut file = TraceFile::open(&top.folder.join(&name), &settings).map_err(word);
             file.iter_mut().for_each(|file| file.wants_nodes &= capacities == [None]);
@@ -252,7 +234,7 @@ impl Sweep {
         };
         let quotas = trace.settings.cluster.quotas.as_deref().and_then(|path| Source::open(path).ok());
         let files: Vec<Source> = [trace.source.clone()].into_iter().chain(quotas).collect();
-        let shared = checksums(&files)?;
+        let shared = checksums(&files)? + &trace.complete_from.map(|time| format!(" from {time}")).unwrap_or_default();
         self.sources.extend(files);
         let (mut policies, mut contents) = (Vec::new(), Vec::new());
         for text in texts {
@@ -273,7 +255,7 @@ impl Sweep {
     }
 
     pub fn results(&self) -> Results<'_> {
-        let (mut results, mut places) = (Results::default(), Vec::new());
+        let (mut results, mut places) = (Results { warnings: self.warnings.clone(), ..Results::default() }, Vec::new());
         for cell in &self.cells {
             let Some(CellResult { capacity, round, run, warnings, fidelity, samples, is_synthetic, .. }) =
                 self.result(cell)
@@ -378,12 +360,12 @@ impl Cluster {
     fn load(&self, trace: &TraceFile) -> Result<(Setup, Option<Policy>)> {
         let (side, policies) =
             (SideFiles::read(trace, &mut Vec::new())?, Vec::from_iter(self.policies.iter().flatten().cloned()));
-        let mut setup = Setup::load(trace, side.plan.as_ref(), &policies)?;
+        let mut setup = Setup::load(trace, Some(&side), &policies)?;
         if let Some(share) = self.share.filter(|&share| share != 1.0) {
             let mut scaled = trace.clone();
             scaled.settings.cluster.capacity = Some((f64::from(setup.trace.catalog.capacity) * share).round() as u64);
             drop(setup);
-            setup = Setup::load(&scaled, None, &policies)?;
+            setup = Setup::load(&scaled, Some(&side), &policies)?;
         }
         setup.read.take_up(&setup.check(&side));
         Ok((setup, side.own_policy()))
@@ -407,7 +389,7 @@ impl Cell {
             warnings: setup.read.warnings.clone(),
             fidelity: None,
             samples: Vec::new(),
-            is_synthetic: setup.is_synthetic(),
+            is_synthetic: setup.is_synthetic,
         };
         let worded = |warning| word(Error::unsuitable(warning));
         if let Some((sample, seed)) = &self.sample {
@@ -420,9 +402,9 @@ impl Cell {
         let replay = Replay::new(workload, policy, rules);
         let run = Run::of(&replay)?;
         if let Some(repeats) = self.repeats.filter(|_| !policy.is_recorded()) {
-            let repeated = (0..repeats.count).into_par_iter().map(|number| repeats.sample(&replay, number));
+            let numbers = Vec::from_iter(0..repeats.count);
             result.samples.push(Sample::of(&run.metrics, workload.catalog.capacity));
-            result.samples.extend(repeated.collect::<Result<Vec<_>>>()?);
+            result.samples.extend(each(&numbers, workload.requests.len(), |&number| repeats.sample(&replay, number))?);
         }
         let fidelity = match own {
             _ if self.policy_number > 0 || !is_as_recorded => None,

@@ -1,0 +1,116 @@
+//! What the cells of a sweep come to, taken together.
+
+use std::collections::BTreeSet;
+
+use super::Cell;
+use crate::core::workload::time::Span;
+use crate::studies::replay::fidelity::Fidelity;
+use crate::studies::verdict::figures::{LONGEST_DELAY, MEAN_DELAY};
+use crate::studies::verdict::{Change, Direction, Judgement, Sample, Verdict};
+
+/// The figures of a sweep's table, and where each is in a run's JSON.
+pub const FIGURES: [(&str, &str); 14] = [
+    ("jobs", "/delay_min/jobs"),
+    ("rejected", "/rejected"),
+    ("mean_delay_min", "/delay_min/mean"),
+    ("p95_delay_min", "/delay_min/p95"),
+    ("p99_delay_min", "/delay_min/p99"),
+    ("max_delay_min", "/delay_min/max"),
+    ("important_mean_delay_min", "/important_delay_min/mean"),
+    ("mean_bounded_slowdown", "/mean_bounded_slowdown"),
+    ("idle_token_min_while_queued", "/idle_token_min_while_queued"),
+    ("idle_token_min_while_passed_over", "/idle_token_min_while_passed_over"),
+    ("important_held_job_min_at_high_usage", "/important_held_job_min_at_high_usage"),
+    ("makespan_min", "/makespan_min"),
+    ("utilization", "/utilization"),
+    ("yields", "/yields"),
+];
+
+/// What is held in memory for each cell.
+#[derive(Debug, Clone)]
+pub struct CellFigures {
+    pub capacity: u32,
+    pub round: Span,
+    pub values: [Option<f64>; FIGURES.len()],
+    pub samples: Vec<Sample>,
+    /// Against the first policy in the same place.
+    pub judgement: Option<Judgement>,
+    pub fidelity: Option<Fidelity>,
+    pub is_synthetic: bool,
+}
+
+impl CellFigures {
+    /// The figure in the column of that name.
+    pub fn get(&self, name: &str) -> Option<f64> {
+        self.values[FIGURES.iter().position(|(known, _)| *known == name)?]
+    }
+}
+
+pub type Done<'s> = (&'s Cell, CellFigures);
+
+pub fn metric((_, result): &Done, name: &str) -> Option<f64> {
+    result.get(name)
+}
+
+pub fn mean_delay(done: &Done) -> f64 {
+    metric(done, "mean_delay_min").unwrap_or(f64::NAN)
+}
+
+/// The cells that have the same `key`, in the order of the grid.
+pub fn grouped<'d, 's, K: Eq + std::hash::Hash>(
+    cells: impl IntoIterator<Item = &'d Done<'s>>,
+    key: impl Fn(&'d Done<'s>) -> K,
+) -> Vec<Vec<&'d Done<'s>>> {
+    let (mut groups, mut numbers) = (Vec::new(), rustc_hash::FxHashMap::default());
+    for done in cells {
+        let number = *numbers.entry(key(done)).or_insert(groups.len());
+        groups.resize_with(groups.len().max(number + 1), Vec::new);
+        groups[number].push(done);
+    }
+    groups
+}
+
+/// The least capacity among the `cells` at which the mean delay is no longer than in `reference`, in every pair of replays.
+pub fn fewest_tokens_to_match(reference: &Done, cells: &[&Done]) -> Option<u32> {
+    // A smaller cluster that cannot take the widest jobs is no fair match.
+    let matches = |done: &&&Done| {
+        let change = Change::of_figure(&reference.1.samples, &done.1.samples, MEAN_DELAY);
+        change.is_some_and(|change| change.interval[1] <= 0.0) && metric(done, "jobs") >= metric(reference, "jobs")
+    };
+    cells.iter().filter(matches).map(|(_, result)| result.capacity).min()
+}
+
+/// The verdicts of one policy in all its cells.
+pub struct Tally<'d> {
+    pub policy: &'d str,
+    /// In the order of [`Verdict::ALL`].
+    pub verdicts: [usize; 4],
+    /// Of the mean delay and of the longest, in each cell.
+    pub changes: [Vec<f64>; 2],
+    /// The other figures that are clearly worse in some cell.
+    pub other_losses: BTreeSet<usize>,
+}
+
+impl<'d> Tally<'d> {
+    pub fn of(cells: &[&'d Done]) -> Option<Self> {
+        let judgements = || cells.iter().filter_map(|(_, result)| result.judgement.as_ref());
+        judgements().next()?;
+        Some(Self {
+            policy: &cells[0].0.policy,
+            other_losses: judgements()
+                .flat_map(|own| own.main_changes(Direction::Worse))
+                .map(|(figure, _)| figure)
+                .filter(|&figure| figure > LONGEST_DELAY)
+                .collect(),
+            verdicts: Verdict::ALL.map(|verdict| judgements().filter(|own| own.verdict == verdict).count()),
+            changes: [MEAN_DELAY, LONGEST_DELAY]
+                .map(|figure| judgements().filter_map(|own| Some(own.changes[figure]?.share())).collect()),
+        })
+    }
+
+    /// It is better if it gains somewhere and loses nowhere.
+    pub fn verdict(&self) -> Verdict {
+        let [better, mixed, _, worse] = self.verdicts;
+        Verdict::of(better + mixed > 0, worse + mixed > 0)
+    }
+}
