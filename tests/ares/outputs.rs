@@ -70,3 +70,11 @@ fn a_workbook_with_no_room_for_its_rows_says_so_and_leaves_nothing() {
     let said = failed(1, command.env("TMPDIR", folder.path("nowhere")).output().unwrap());
     assert!(said.contains("set TMPDIR") && !folder.path("jobs.xlsx").exists(), "{said}");
 }
+
+#[test]
+fn a_workbook_on_a_full_disk_gets_one_plain_line() {
+    let folder = Folder::with_samples();
+    std::os::unix::fs::symlink("/dev/full", folder.path("full.xlsx")).unwrap();
+    let said = folder.fails(1, &format!("replay {TRACE} --jobs-out full.xlsx"));
+    assert_eq!(said, "error: cannot write full.xlsx: No space left on device (os error 28)\n");
+}

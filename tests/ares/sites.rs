@@ -131,6 +131,8 @@ fn the_sample_site_is_called_synthetic_wherever_it_goes() {
         assert!(folder.run(line).contains("The data is synthetic"), "{line}");
     }
     folder.run("tune data/site --evaluations 1 -o t.ares");
+    folder.run("label data/site --samples 100 -o labels.csv");
+    assert!(folder.run("train labels.csv --trees 2 -o m.ares").contains("The data is synthetic"));
     assert!(folder.json("inspect t.ares").to_string().contains(r#""synthetic":true"#));
 }
 

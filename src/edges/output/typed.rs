@@ -27,6 +27,24 @@ fn spelled_number(text: &str) -> Option<Scalar> {
     }
 }
 
+/// Keeps its first failure for the caller. The zip library would print one that it met.
+struct Patient<W> {
+    out: W,
+    failure: Option<io::Error>,
+}
+
+impl<W: Write> Write for Patient<W> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.failure = self.failure.take().or_else(|| self.out.write_all(bytes).err());
+        Ok(bytes.len())
+    }
+
+    /// The caller flushes.
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
 impl Cells {
     pub fn new(columns: Vec<(String, ColumnType)>) -> Self {
         Self { columns, values: Values::default() }
@@ -108,6 +126,7 @@ impl Cells {
         const DAY_OF_1970: f64 = 25_569.0;
         let [date, duration] = ["yyyy-mm-dd hh:mm:ss", "[h]:mm:ss"].map(|format| Format::new().set_num_format(format));
         let days = |time: i64| time as f64 / DAY as f64;
+        let mut out = Patient { out, failure: None };
         let write = || -> Result<(), XlsxError> {
             let (mut workbook, columns) = (Workbook::new(), self.settled_columns());
             // The default is the time of writing, and the same input must give the same bytes.
@@ -138,14 +157,13 @@ impl Cells {
                     };
                 }
             }
-            workbook.save_to_writer(out)
+            workbook.save_to_writer(&mut out)
         };
         const NO_ROOM: &str = "the temporary folder cannot take the sheet; set TMPDIR to one with room, or write CSV";
         // The library panics where its temporary file cannot be written.
         match contain_panic(write) {
-            Some(Ok(())) => Ok(()),
-            None | Some(Err(XlsxError::TempFileError(..))) => Err(io::Error::other(NO_ROOM)),
-            Some(Err(XlsxError::IoError(source))) => Err(source),
+            Some(Ok(())) => out.failure.map_or(Ok(()), Err),
+            None | Some(Err(XlsxError::TempFileError(..) | XlsxError::IoError(_))) => Err(io::Error::other(NO_ROOM)),
             Some(Err(other)) => Err(io::Error::other(format!("{other} Write CSV instead"))),
         }
     }

@@ -1,5 +1,6 @@
 //! Scenario and sweep files. Their keys are the fields of the settings types, which serde fills.
 
+mod lines;
 mod loose;
 
 use std::path::{Path, PathBuf};
@@ -8,6 +9,7 @@ use std::sync::Arc;
 use serde::de::DeserializeOwned;
 use toml::Value;
 
+use self::lines::{Way, line_of};
 use self::loose::{Fields, words};
 use crate::core::error::{Error, Result, listed, quoted};
 use crate::core::message::Message;
@@ -20,8 +22,8 @@ pub const FORMAT_VERSION: i64 = 1;
 pub struct Section {
     /// The file's name and text; `None` for settings that came from no file.
     file: Option<Arc<(String, String)>>,
-    /// How many lines of the file come before this table.
-    skipped_lines: usize,
+    /// To this table, and then to those that it inherits from.
+    ways: Vec<Way>,
     pub folder: PathBuf,
     values: toml::Table,
     /// The keys that have been asked for, to list beside an unknown one.
@@ -33,7 +35,7 @@ impl Section {
         let source = Source::open(path)?;
         let folder = path.parent().unwrap_or(Path::new("")).into();
         let file = Some(Arc::new((source.name().into(), source.text()?)));
-        let mut top = Self { file, skipped_lines: 0, folder, values: source.toml()?, known: Vec::new() };
+        let mut top = Self { file, ways: vec![Way::new()], folder, values: source.toml()?, known: Vec::new() };
         let problem = match top.text("version").map(|version| version.parse::<i64>()) {
             None | Some(Ok(1..=FORMAT_VERSION)) => return Ok((top, source)),
             Some(Ok(version)) if version > FORMAT_VERSION => {
@@ -65,29 +67,13 @@ impl Section {
     }
 
     pub fn of_values(values: toml::Table) -> Self {
-        Self { file: None, skipped_lines: 0, folder: PathBuf::new(), values, known: Vec::new() }
+        Self { file: None, ways: vec![Way::new()], folder: PathBuf::new(), values, known: Vec::new() }
     }
 
     /// An error at the line that sets `key`, in this table or else in one that it inherits from.
     pub fn fault(&self, key: &str, problem: impl std::fmt::Display) -> Error {
-        let Some((file, _)) = self.file.as_deref() else { return Error::Usage(problem.to_string()) };
-        let lines = || self.lines_that_name(key, &['=', ']']);
-        let next_table = self.lines().skip(self.skipped_lines).find(|(_, line)| line.trim_start().starts_with('['));
-        let own = self.skipped_lines..next_table.map_or(usize::MAX, |(at, _)| at);
-        let line = lines().find(|line| own.contains(line)).or_else(|| lines().next());
-        Error::at(file, line.map(|line| line as u64 + 1), None, problem)
-    }
-
-    fn lines(&self) -> impl Iterator<Item = (usize, &str)> {
-        self.file.iter().flat_map(|file| file.1.lines()).enumerate()
-    }
-
-    fn lines_that_name(&self, key: &str, followed_by: &[char]) -> impl Iterator<Item = usize> {
-        let names_key = move |line: &str| {
-            let line = line.trim_start_matches([' ', '\t', '[']).replace('_', "-");
-            line.strip_prefix(&key.replace('_', "-")).is_some_and(|rest| rest.trim_start().starts_with(followed_by))
-        };
-        self.lines().filter(move |(_, line)| names_key(line)).map(|(at, _)| at)
+        let Some((file, text)) = self.file.as_deref() else { return Error::Usage(problem.to_string()) };
+        Error::at(file, line_of(text, &self.ways, key), None, problem)
     }
 
     fn take(&mut self, key: &'static str) -> Option<Value> {
@@ -134,17 +120,16 @@ impl Section {
             Some(Value::Array(items)) => items,
             single => single.into_iter().collect(),
         };
-        let mut headers = self.lines_that_name(key, &[']']);
-        let section = |item| {
+        let section = |(item, position)| {
             let values = if let Value::Table(values) = item {
                 values
             } else {
                 [(main_key.to_owned(), item)].into_iter().collect()
             };
-            let skipped_lines = headers.next().map_or(self.skipped_lines, |header| header + 1);
-            Self { file: self.file.clone(), skipped_lines, folder: self.folder.clone(), values, known: Vec::new() }
+            let ways = vec![[&self.ways[0][..], &[(key, position)]].concat()];
+            Self { file: self.file.clone(), ways, folder: self.folder.clone(), values, known: Vec::new() }
         };
-        items.into_iter().map(section).collect()
+        items.into_iter().zip(0..).map(section).collect()
     }
 
     pub fn section(&mut self, key: &'static str) -> Option<Self> {
@@ -159,5 +144,6 @@ impl Section {
             }
         }
         self.known.extend(&other.known);
+        self.ways.extend_from_slice(&other.ways);
     }
 }

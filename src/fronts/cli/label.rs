@@ -76,7 +76,7 @@ pub fn run(args: Args, mut context: Context) -> Result<()> {
     label(
         &rules,
         &states.inputs,
-        &JobColumns::Sampled(&states.ids(setup), &states.inputs),
+        &JobColumns::Sampled(&states.marked_ids(setup), &states.inputs),
         &setup.read,
         output,
         context,

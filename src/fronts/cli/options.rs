@@ -89,7 +89,7 @@ options! { ClusterOptions for ClusterSettings, "Cluster";
     /// Give X to the jobs of a QOS, queue or partition, as in `high=0,normal=2` (repeatable)
     #[arg(long, value_name = "QOS=X", alias = "x-map")]
     importance: Vec<String>,
-    /// One pool for each partition, queue or AU: sizes as in `gpu=160,cpu=4000`, or `peak` for the recorded peak use; only a replay or a validation takes several
+    /// One pool for each partition, queue or AU: sizes as in `gpu=160,cpu=4000`, or `peak` for the recorded peak use; not for explain, label, compare or tune
     #[arg(long, value_name = "NAME=N,...", conflicts_with = "capacity")]
     pools: Vec<String>,
 }

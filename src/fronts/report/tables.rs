@@ -52,7 +52,7 @@ pub fn rankings<T: Target>(target: &T, jobs: &JobColumns, comparison: &Compariso
 }
 
 pub fn labels<T: Target>(target: &T, setup: &Setup, Labelled { states, labels }: &Labelled) -> Result<T::Written> {
-    JobColumns::Sampled(&states.ids(setup), &states.inputs)
+    JobColumns::Sampled(&states.marked_ids(setup), &states.inputs)
         .write(target, &reals(["Priority"]), |writer, row| writer.cell(labels[row]))
 }
 

@@ -9,6 +9,7 @@ use crate::core::engine::{Job, Ranked, Sink, State};
 use crate::core::error::{Error, Result};
 use crate::core::features::{Extra, Input, InputReader};
 use crate::core::message::Message;
+use crate::core::model::SYNTHETIC_PREFIX;
 use crate::core::replay::Replay;
 use crate::core::workload::Texts;
 use crate::core::workload::time::{MINUTE, Millis};
@@ -32,6 +33,16 @@ impl QueueStates {
         let mut ids = Texts::default();
         self.jobs.iter().for_each(|&job| ids.push(setup.trace.id(&setup.workload().requests[job])));
         ids
+    }
+
+    /// The ids for a table of labels, which has nothing else by which to say that it is synthetic.
+    pub fn marked_ids(&self, setup: &Setup) -> Texts {
+        let (own, mut marked) = (self.ids(setup), Texts::default());
+        for id in (0..own.len()).map(|job| own.get(job)) {
+            let mark = if setup.is_synthetic && !id.starts_with(SYNTHETIC_PREFIX) { SYNTHETIC_PREFIX } else { "" };
+            marked.push(&format!("{mark}{id}"));
+        }
+        marked
     }
 
     /// Gives every so many rows a wait that is drawn from up to `longest_s`. Trees learn nothing of waits that no row has.

@@ -141,7 +141,7 @@ impl Sweep {
         for mut trace in traces {
             let name = trace
                 .text("trace")
-                .ok_or_else(|| top.fault("traces", "each of the traces needs a key `trace` with its file"))?;
+                .ok_or_else(|| trace.fault("trace", "each of the traces needs a key `trace` with its file"))?;
             trace.inherit(&top);
             let settings = ReplaySettings::of_section(trace.clone())?.relative_to(&top.folder);
             if !settings.cluster.pools.is_empty() && capacities != [None] {
