@@ -149,7 +149,7 @@ impl Schedule {
     }
 
     /// Finish less submission less run time; `None` for a job that never ran.
-    #[inline]
+    #[inline(always)]
     pub fn delay(&self, workload: &Workload, job: usize) -> Option<Millis> {
         let record = &self.jobs[job];
         record.ran().then(|| record.finish - workload.requests[job].submit - self.run_time(workload, job))

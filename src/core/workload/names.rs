@@ -24,6 +24,11 @@ impl Texts {
         &self.text[start..self.ends[index]]
     }
 
+    #[inline(always)]
+    fn bytes_of(&self, index: usize) -> &[u8] {
+        &self.text.as_bytes()[if index == 0 { 0 } else { self.ends[index - 1] }..self.ends[index]]
+    }
+
     pub fn len(&self) -> usize {
         self.ends.len()
     }
@@ -49,15 +54,18 @@ impl Default for Names {
 }
 
 impl Names {
-    #[inline]
+    #[inline(always)]
     pub fn intern(&mut self, name: &str) -> u32 {
-        self.find(name).unwrap_or_else(|| {
-            let number = self.texts.len() as u32;
-            self.texts.push(name);
-            let rehash = |&number: &u32| FxBuildHasher.hash_one(self.texts.get(number as usize));
-            self.numbers.insert_unique(FxBuildHasher.hash_one(name), number, rehash);
-            number
-        })
+        if name.is_empty() { 0 } else { self.find(name).unwrap_or_else(|| self.add(name)) }
+    }
+
+    #[cold]
+    fn add(&mut self, name: &str) -> u32 {
+        let number = self.texts.len() as u32;
+        self.texts.push(name);
+        let rehash = |&number: &u32| FxBuildHasher.hash_one(self.texts.get(number as usize));
+        self.numbers.insert_unique(FxBuildHasher.hash_one(name), number, rehash);
+        number
     }
 
     #[inline]
@@ -65,8 +73,7 @@ impl Names {
         if name.is_empty() {
             return Some(0);
         }
-        // Names are short, and comparing them in line is quicker than a call to `memcmp`.
-        let is_name = |&number: &u32| self.get(number).bytes().eq(name.bytes());
+        let is_name = |&number: &u32| are_equal(self.texts.bytes_of(number as usize), name.as_bytes());
         self.numbers.find(FxBuildHasher.hash_one(name), is_name).copied()
     }
 
@@ -86,6 +93,17 @@ impl Names {
     /// Every name, the empty one first.
     pub fn iter(&self) -> impl Iterator<Item = &str> {
         (0..self.len()).map(|index| self.texts.get(index))
+    }
+}
+
+/// The names in logs are mostly numbers of a few digits. For those, this takes neither a call nor a loop.
+#[inline(always)]
+fn are_equal(a: &[u8], b: &[u8]) -> bool {
+    match a.len() {
+        length @ 1..=3 if length == b.len() => {
+            (a[0] == b[0]) & (a[length / 2] == b[length / 2]) & (a[length - 1] == b[length - 1])
+        }
+        _ => a == b,
     }
 }
 

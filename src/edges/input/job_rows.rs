@@ -121,10 +121,9 @@ impl JobReader {
             return Ok(Err(unfinished.unwrap_or("run_time_not_positive")));
         }
         let Some(tokens) = tokens else { return Ok(Err(unfinished.unwrap_or("tokens_not_positive"))) };
-        let positive = |field| {
-            Ok::<_, Error>(row.duration(field)?.filter(|&time| time > 0).map(|time| time.min(limits::TIME_SPAN)))
-        };
-        let (limit, estimate) = match (positive(Field::Limit)?, positive(Field::Estimate)?) {
+        let positive = |time: Option<Millis>| time.filter(|&time| time > 0).map(|time| time.min(limits::TIME_SPAN));
+        let (limit, estimate) = match (positive(row.duration(Field::Limit)?), positive(row.duration(Field::Estimate)?))
+        {
             (limit, _) if self.are_limits_estimates => (None, limit),
             // No site allows a century: this is Slurm's number for "not set".
             (Some(limits::TIME_SPAN), estimate) if self.format == Format::Sacct => (None, estimate),

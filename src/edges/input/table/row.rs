@@ -58,14 +58,25 @@ impl<'r> Row<'r> {
     #[inline(always)]
     pub fn text(&self, field: Field) -> &'r str {
         match field.is_name() {
-            true => self.table.columns.get(field).map_or("", |column| self.name_at(column.index)),
-            false => self.present(field).map_or("", |(index, _)| self.text_at(index)),
+            true if let Some(column) = self.table.columns.get(field) => self.name_at(column.index),
+            false if let Some((index, _)) = self.present(field) => self.text_at(index),
+            _ => "",
         }
     }
 
     /// A cell as a name or an id; empty where it has none.
     #[inline(always)]
     pub fn name_at(&self, index: usize) -> &'r str {
+        match self.cell(index) {
+            // Most are plain numbers, and none of what follows can change those.
+            text if matches!(text.as_bytes(), [b'0'..=b'9', ..]) && cell::id_in_float(text).is_none() => return text,
+            "" => return "",
+            _ => {}
+        }
+        self.unusual_name_at(index)
+    }
+
+    fn unusual_name_at(&self, index: usize) -> &'r str {
         match self.text_at(index) {
             text if cell::is_no_name(text) => "",
             text => cell::id_in_float(text).filter(|_| self.table.has_float_ids(index)).unwrap_or(text),
@@ -80,7 +91,7 @@ impl<'r> Row<'r> {
     }
 
     /// A cell's text, without the apostrophe by which our text exports keep it from being a formula.
-    #[inline]
+    #[inline(always)]
     pub fn text_at(&self, index: usize) -> &'r str {
         if self.table.is_grid() { self.cell(index) } else { cell::unescape_formula(self.cell(index)) }
     }

@@ -21,6 +21,8 @@ const SPREADSHEET_EPOCH: f64 = 25_569.0;
 
 /// How a time was written.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
+// A whole word, so that a `Time` has no padding, which is slow to copy.
+#[repr(u64)]
 pub enum Clock {
     /// A bare number.
     Count,
@@ -58,16 +60,19 @@ impl Time {
 impl Row<'_> {
     #[inline(always)]
     pub fn time(&self, field: Field) -> Result<Option<Time>> {
-        self.present(field).map_or(Ok(None), |(index, text)| self.parse_time(field, index, text))
+        let Some((index, text)) = self.present(field) else { return Ok(None) };
+        match number::whole(text) {
+            Some(seconds) if self.unit(field).is_none() && (0..SANE_TIMES.end / SECOND).contains(&seconds) => {
+                let is_unset = self.table.format() == Format::Sacct && SLURM_UNSET.contains(&seconds);
+                Ok((!is_unset).then(|| Time::count(seconds * SECOND)))
+            }
+            _ => self.parse_time(field, index, text),
+        }
     }
 
     fn parse_time(&self, field: Field, index: usize, text: &str) -> Result<Option<Time>> {
-        let count = match (number::whole(text), self.unit(field)) {
-            (Some(seconds), None) if (0..SANE_TIMES.end / SECOND).contains(&seconds) => {
-                let is_unset = self.table.format() == Format::Sacct && SLURM_UNSET.contains(&seconds);
-                return Ok((!is_unset).then(|| Time::count(seconds * SECOND)));
-            }
-            (Some(count), _) => Some(count as f64),
+        let count = match number::whole(text) {
+            Some(count) => Some(count as f64),
             _ if text.eq_ignore_ascii_case("unknown") => return Ok(None),
             _ if text.contains(':') => None,
             _ => self.parse_number(index, text, false)?,
