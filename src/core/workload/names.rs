@@ -1,6 +1,7 @@
 //! Compact storage for the text that jobs carry.
 
 use std::hash::BuildHasher;
+use std::ops::Range;
 
 use hashbrown::HashTable;
 use rustc_hash::FxBuildHasher;
@@ -20,13 +21,18 @@ impl Texts {
 
     #[inline]
     pub fn get(&self, index: usize) -> &str {
-        let start = index.checked_sub(1).map_or(0, |previous| self.ends[previous]);
-        &self.text[start..self.ends[index]]
+        &self.text[self.range_of(index)]
     }
 
     #[inline(always)]
     fn bytes_of(&self, index: usize) -> &[u8] {
-        &self.text.as_bytes()[if index == 0 { 0 } else { self.ends[index - 1] }..self.ends[index]]
+        &self.text.as_bytes()[self.range_of(index)]
+    }
+
+    #[inline(always)]
+    fn range_of(&self, index: usize) -> Range<usize> {
+        let start = if index == 0 { 0 } else { self.ends[index - 1] };
+        start..self.ends[index]
     }
 
     pub fn len(&self) -> usize {

@@ -66,12 +66,12 @@ impl Row<'_> {
                 let is_unset = self.table.format() == Format::Sacct && SLURM_UNSET.contains(&seconds);
                 Ok((!is_unset).then(|| Time::count(seconds * SECOND)))
             }
-            _ => self.parse_time(field, index, text),
+            whole => self.parse_time(field, index, text, whole),
         }
     }
 
-    fn parse_time(&self, field: Field, index: usize, text: &str) -> Result<Option<Time>> {
-        let count = match number::whole(text) {
+    fn parse_time(&self, field: Field, index: usize, text: &str, whole: Option<i64>) -> Result<Option<Time>> {
+        let count = match whole {
             Some(count) => Some(count as f64),
             _ if text.eq_ignore_ascii_case("unknown") => return Ok(None),
             _ if text.contains(':') => None,

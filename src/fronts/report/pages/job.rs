@@ -40,7 +40,7 @@ pub fn describe(setup: &Setup, policy: &Policy, job: usize, found: Explanation, 
     if let Some(site) = &workload.catalog.site {
         document.text(format!("It ran on {}.", site.config.names_of(schedule.nodes_of(&workload, job))));
     }
-    let recorded = workload.recorded_waits.get(job).filter(|&&wait| wait >= 0).map(|wait| request.submit + wait);
+    let recorded = workload.recorded_start(job);
     if let Some(start) = recorded.filter(|_| !policy.is_recorded()) {
         document
             .text(format!("That is in the replay. On the real cluster it started at {}.", setup.trace.moment(start)));
