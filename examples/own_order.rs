@@ -14,7 +14,9 @@ struct TakeTurns {
 
 impl Order for TakeTurns {
     fn score(&mut self, job: &Waiting, cluster: &Cluster) -> f64 {
-        self.held.get(job.user(cluster)).map_or(0.0, |&tokens| tokens as f64)
+        self.held
+            .get(job.user(cluster))
+            .map_or(0.0, |&tokens| tokens as f64)
     }
 
     fn observe(&mut self, event: Event, job: &Waiting, cluster: &Cluster) {
@@ -35,10 +37,14 @@ fn main() -> ares::Result<()> {
     let simulation = Simulation::open("data/trace.csv", ["--quotas", "data/quotas.csv"])?;
     let outcomes = [
         ("quota", simulation.run("quota")?),
-        ("take turns", simulation.run_order(&mut TakeTurns::default(), "first-fit")?),
+        (
+            "take turns",
+            simulation.run_order(&mut TakeTurns::default(), "first-fit")?,
+        ),
     ];
     for (name, outcome) in outcomes {
-        let [mean, longest] = [outcome.mean_delay_min(), outcome.max_delay_min()].map(Option::unwrap_or_default);
+        let [mean, longest] =
+            [outcome.mean_delay_min(), outcome.max_delay_min()].map(Option::unwrap_or_default);
         println!("{name}: mean delay {mean:.1} min, longest {longest:.1} min");
     }
     Ok(())

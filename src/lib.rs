@@ -38,7 +38,15 @@
 //! The default feature `cli` holds the `ares` command. A library user can leave it out.
 
 #![warn(missing_docs, clippy::undocumented_unsafe_blocks)]
-#![cfg_attr(not(test), warn(clippy::unwrap_used, clippy::expect_used, clippy::print_stdout, clippy::print_stderr))]
+#![cfg_attr(
+    not(test),
+    warn(
+        clippy::unwrap_used,
+        clippy::expect_used,
+        clippy::print_stdout,
+        clippy::print_stderr
+    )
+)]
 // Some studies have no front but the command line.
 #![cfg_attr(not(feature = "cli"), allow(dead_code, unused_imports))]
 
@@ -61,8 +69,8 @@ pub use self::core::policy::{Event, Lane};
 pub use self::core::replay::Fate;
 pub use self::edges::input::settings::TokenKind;
 pub use self::fronts::api::{
-    Admission, Cluster, Comparison, JobResult, Model, Order, Outcome, Policy, RankedJob, Simulation, Trained, Tuned,
-    Waiting, compare, train, tune,
+    Admission, Cluster, Comparison, JobResult, Model, Order, Outcome, Policy, RankedJob,
+    Simulation, Trained, Tuned, Waiting, compare, train, tune,
 };
 #[cfg(feature = "cli")]
 #[doc(hidden)]

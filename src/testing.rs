@@ -9,7 +9,12 @@ use crate::edges::settings_file::Section;
 use crate::studies::replay::{PolicyReader, ReplaySettings, Setup, TraceFile};
 
 pub fn seeded(cases: u32) -> Config {
-    Config { cases, rng_seed: RngSeed::Fixed(7), failure_persistence: None, ..Config::default() }
+    Config {
+        cases,
+        rng_seed: RngSeed::Fixed(7),
+        failure_persistence: None,
+        ..Config::default()
+    }
 }
 
 /// Settings as the command line would give them, from words split by spaces.
@@ -19,7 +24,10 @@ pub fn section(words: &str) -> Section {
 
 pub fn setup(trace: impl AsRef<[u8]>, words: &str) -> Result<Setup> {
     Setup::load(
-        &TraceFile::of(Source::from_bytes("trace", trace), &ReplaySettings::of_section(section(words))?)?,
+        &TraceFile::of(
+            Source::from_bytes("trace", trace),
+            &ReplaySettings::of_section(section(words))?,
+        )?,
         None,
         &[],
     )
@@ -27,5 +35,8 @@ pub fn setup(trace: impl AsRef<[u8]>, words: &str) -> Result<Setup> {
 
 pub fn policy(text: &str) -> Policy {
     let trace = TraceFile::of(Source::from_bytes("trace", ""), &ReplaySettings::default()).unwrap();
-    PolicyReader::new(&trace, "".as_ref()).unwrap().read(text).unwrap()
+    PolicyReader::new(&trace, "".as_ref())
+        .unwrap()
+        .read(text)
+        .unwrap()
 }

@@ -1,15 +1,21 @@
 //! A program written against release 0.1.0. It must compile and pass unchanged, with or without default features.
 
 use ares::{
-    Cluster, Ensemble, EnsembleParams, Error, Event, Lane, Order, Outcome, Place, Simulation, ValidEnsembleParams,
-    Waiting,
+    Cluster, Ensemble, EnsembleParams, Error, Event, Lane, Order, Outcome, Place, Simulation,
+    ValidEnsembleParams, Waiting,
 };
 use linfa::ParamGuard;
 use linfa::traits::{Fit, Predict};
 use ndarray::array;
 
 fn simulation(options: &[&str]) -> Simulation {
-    Simulation::open("data/trace.csv", ["--quotas", "data/quotas.csv", "--until=20h"].iter().chain(options)).unwrap()
+    Simulation::open(
+        "data/trace.csv",
+        ["--quotas", "data/quotas.csv", "--until=20h"]
+            .iter()
+            .chain(options),
+    )
+    .unwrap()
 }
 
 /// Uses every method of the trait, and reads all that a job and the cluster show.
@@ -47,11 +53,18 @@ impl Order for Everything {
     }
 
     fn observe(&mut self, event: Event, job: &Waiting, _: &Cluster) {
-        let kinds = [Event::Submitted, Event::Started, Event::Yielded, Event::Finished];
+        let kinds = [
+            Event::Submitted,
+            Event::Started,
+            Event::Yielded,
+            Event::Finished,
+        ];
         self.events[kinds.iter().position(|kind| *kind == event).unwrap()] += 1;
         match event {
             Event::Started if job.has_sla() => self.held.set(self.held.get() + job.tokens()),
-            Event::Yielded | Event::Finished if job.has_sla() => self.held.set(self.held.get() - job.tokens()),
+            Event::Yielded | Event::Finished if job.has_sla() => {
+                self.held.set(self.held.get() - job.tokens())
+            }
             _ => {}
         }
     }
@@ -61,7 +74,11 @@ impl Order for Everything {
     }
 
     fn headroom(&self, job: &Waiting) -> u32 {
-        if job.has_sla() { 1500 - self.held.get() } else { u32::MAX }
+        if job.has_sla() {
+            1500 - self.held.get()
+        } else {
+            u32::MAX
+        }
     }
 
     fn widest(&self, _: &Waiting) -> u32 {
@@ -76,12 +93,20 @@ impl Order for Everything {
 #[test]
 fn an_order_of_ones_own_gives_the_released_schedules() {
     let mut found = Vec::new();
-    for (admission, options) in
-        [("first-fit", &[][..]), ("strict", &["--round", "0"]), ("easy", &["--guard", "1h"]), ("conservative", &[])]
-    {
+    for (admission, options) in [
+        ("first-fit", &[][..]),
+        ("strict", &["--round", "0"]),
+        ("easy", &["--guard", "1h"]),
+        ("conservative", &[]),
+    ] {
         let [loose, in_lanes] = [false, true].map(|has_lanes| {
-            let mut order = Everything { has_lanes, ..Everything::default() };
-            let outcome: Outcome = simulation(options).run_order(&mut order, admission).unwrap();
+            let mut order = Everything {
+                has_lanes,
+                ..Everything::default()
+            };
+            let outcome: Outcome = simulation(options)
+                .run_order(&mut order, admission)
+                .unwrap();
             (
                 outcome.mean_delay_min().unwrap(),
                 outcome.max_delay_min().unwrap(),
@@ -94,10 +119,34 @@ fn an_order_of_ones_own_gives_the_released_schedules() {
         found.push(loose);
     }
     let released = [
-        (15.448741765480895, 743.9166666666666, [2530, 2554, 24, 2530], 7789, 471348147976),
-        (8.04012648221344, 768.97, [2530, 2530, 0, 2530], 90418, 5570290670233),
-        (18.505658761528327, 551.9166666666666, [2530, 2530, 0, 2530], 9083, 550050438863),
-        (17.388662714097496, 749.9166666666666, [2530, 2530, 0, 2530], 8612, 523905262604),
+        (
+            15.448741765480895,
+            743.9166666666666,
+            [2530, 2554, 24, 2530],
+            7789,
+            471348147976,
+        ),
+        (
+            8.04012648221344,
+            768.97,
+            [2530, 2530, 0, 2530],
+            90418,
+            5570290670233,
+        ),
+        (
+            18.505658761528327,
+            551.9166666666666,
+            [2530, 2530, 0, 2530],
+            9083,
+            550050438863,
+        ),
+        (
+            17.388662714097496,
+            749.9166666666666,
+            [2530, 2530, 0, 2530],
+            8612,
+            523905262604,
+        ),
     ];
     assert_eq!(found, released);
 }
@@ -118,7 +167,10 @@ fn options_are_those_of_the_command_line() {
     ];
     let json: serde_json::Value =
         serde_json::from_str(&simulation(&options).run("priority").unwrap().to_json()).unwrap();
-    assert_eq!((json["delay_min"]["mean"].as_f64(), json["yields"].as_u64()), (Some(7.664949338828782), Some(236)));
+    assert_eq!(
+        (json["delay_min"]["mean"].as_f64(), json["yields"].as_u64()),
+        (Some(7.664949338828782), Some(236))
+    );
     for wrong in [
         &["--rond", "1m"][..],
         &["--round", "soon"],
@@ -126,12 +178,29 @@ fn options_are_those_of_the_command_line() {
         &["stray"],
         &["--capacity=9000", "--from=2d", "--until=1d"],
     ] {
-        assert!(matches!(Simulation::open("data/trace.csv", wrong), Err(Error::Usage(_))), "{wrong:?}");
+        assert!(
+            matches!(
+                Simulation::open("data/trace.csv", wrong),
+                Err(Error::Usage(_))
+            ),
+            "{wrong:?}"
+        );
     }
     assert!(matches!(simulation(&[]).run("best"), Err(Error::Usage(_))));
-    assert!(matches!(Simulation::open("missing.csv", [""; 0]), Err(Error::Io { action: "read", .. })));
-    let Err(Error::Input { place: Place { file, line: None, column: None, .. }, .. }) =
-        Simulation::open("data/quotas.csv", [""; 0])
+    assert!(matches!(
+        Simulation::open("missing.csv", [""; 0]),
+        Err(Error::Io { action: "read", .. })
+    ));
+    let Err(Error::Input {
+        place:
+            Place {
+                file,
+                line: None,
+                column: None,
+                ..
+            },
+        ..
+    }) = Simulation::open("data/quotas.csv", [""; 0])
     else {
         panic!("a tree is no trace")
     };
@@ -140,12 +209,26 @@ fn options_are_those_of_the_command_line() {
 
 #[test]
 fn the_forest_fits_and_predicts_through_linfa() {
-    let data = linfa::Dataset::new(array![[0.0, 1.0], [1.0, 1.0], [2.0, 0.0], [3.0, 0.0]], array![1.0, 2.0, 3.0, 5.0]);
-    let checked: ValidEnsembleParams = EnsembleParams::forest().trees(9).max_features(1.0).seed(3).check().unwrap();
+    let data = linfa::Dataset::new(
+        array![[0.0, 1.0], [1.0, 1.0], [2.0, 0.0], [3.0, 0.0]],
+        array![1.0, 2.0, 3.0, 5.0],
+    );
+    let checked: ValidEnsembleParams = EnsembleParams::forest()
+        .trees(9)
+        .max_features(1.0)
+        .seed(3)
+        .check()
+        .unwrap();
     let forest: Ensemble = checked.fit(&data).unwrap();
-    assert_eq!(forest.predict(&array![[2.2, 0.0]])[0], forest.predict_row(&[2.2, 0.0]));
+    assert_eq!(
+        forest.predict(&array![[2.2, 0.0]])[0],
+        forest.predict_row(&[2.2, 0.0])
+    );
     assert_eq!(forest.predict_row(&[2.2, 0.0]), 3.0);
-    assert!(matches!(EnsembleParams::boosted().trees(0).fit(&data), Err(Error::Usage(_))));
+    assert!(matches!(
+        EnsembleParams::boosted().trees(0).fit(&data),
+        Err(Error::Usage(_))
+    ));
 }
 
 #[test]

@@ -23,11 +23,19 @@ pub fn replace_wishes(wishes: Option<Wishes>) -> Option<Wishes> {
 
 /// Work that cannot fail may cut corners once this is true, since its result is thrown away.
 pub fn wants_to_stop() -> bool {
-    WISHES.with_borrow(|wishes| wishes.as_ref().is_some_and(|wishes| (wishes.wants_to_stop)()))
+    WISHES.with_borrow(|wishes| {
+        wishes
+            .as_ref()
+            .is_some_and(|wishes| (wishes.wants_to_stop)())
+    })
 }
 
 pub fn go_on() -> Result<()> {
-    if wants_to_stop() { Err(Error::Unsuitable("the work was interrupted".into())) } else { Ok(()) }
+    if wants_to_stop() {
+        Err(Error::Unsuitable("the work was interrupted".into()))
+    } else {
+        Ok(())
+    }
 }
 
 pub fn keeps_replays() -> bool {

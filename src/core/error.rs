@@ -50,7 +50,9 @@ pub enum Error {
         is_usage: bool,
     },
     /// One of Slurm's commands is not installed.
-    #[error("{program} was not found; run this on a machine that has Slurm's client commands on its PATH")]
+    #[error(
+        "{program} was not found; run this on a machine that has Slurm's client commands on its PATH"
+    )]
     #[non_exhaustive]
     SlurmMissing {
         /// The command.
@@ -75,7 +77,15 @@ impl fmt::Display for Place {
         f.write_str(&self.file)?;
         if let Some(line) = self.line {
             // A table in memory is named like `<trace>`, and has no lines.
-            write!(f, ", {} {line}", if self.file.starts_with('<') { "row" } else { "line" })?;
+            write!(
+                f,
+                ", {} {line}",
+                if self.file.starts_with('<') {
+                    "row"
+                } else {
+                    "line"
+                }
+            )?;
         }
         if let Some(column) = &self.column {
             write!(f, ", column {column}")?;
@@ -86,7 +96,11 @@ impl fmt::Display for Place {
 
 impl Error {
     pub(crate) fn io(action: &'static str, path: impl AsRef<Path>, source: std::io::Error) -> Self {
-        Self::Io { action, path: path.as_ref().display().to_string(), source }
+        Self::Io {
+            action,
+            path: path.as_ref().display().to_string(),
+            source,
+        }
     }
 
     pub(crate) fn in_file(file: impl fmt::Display, problem: impl fmt::Display) -> Self {
@@ -103,7 +117,14 @@ impl Error {
         column: Option<String>,
         problem: impl fmt::Display,
     ) -> Self {
-        Self::Input { place: Place { file: file.to_string(), line, column }, problem: problem.to_string() }
+        Self::Input {
+            place: Place {
+                file: file.to_string(),
+                line,
+                column,
+            },
+            problem: problem.to_string(),
+        }
     }
 
     /// Wrong settings, which `text` has a `%s` for.
@@ -112,26 +133,46 @@ impl Error {
     }
 
     pub(crate) fn usage(message: Message) -> Self {
-        Self::Setting { message, is_usage: true }
+        Self::Setting {
+            message,
+            is_usage: true,
+        }
     }
 
     /// Settings that do not suit this input.
     pub(crate) fn unsuitable(message: Message) -> Self {
-        Self::Setting { message, is_usage: false }
+        Self::Setting {
+            message,
+            is_usage: false,
+        }
     }
 
     /// The error as the kinds that release 0.1.0 had, with its settings as `spell` writes them.
     pub(crate) fn spelled(self, spell: impl Fn(&str) -> String) -> Self {
         match self {
-            Self::Setting { message, is_usage: true } => Self::Usage(message.spelled(spell)),
-            Self::Setting { message, is_usage: false } => Self::Unsuitable(message.spelled(spell)),
+            Self::Setting {
+                message,
+                is_usage: true,
+            } => Self::Usage(message.spelled(spell)),
+            Self::Setting {
+                message,
+                is_usage: false,
+            } => Self::Unsuitable(message.spelled(spell)),
             other => other,
         }
     }
 
     /// A name that is not among the `valid` ones.
-    pub(crate) fn unknown<S: AsRef<str>>(kind: &str, name: &str, valid: impl IntoIterator<Item = S>) -> Self {
-        Self::Usage(format!("unknown {kind} {}; the valid ones are: {}", quoted(name), listed(valid)))
+    pub(crate) fn unknown<S: AsRef<str>>(
+        kind: &str,
+        name: &str,
+        valid: impl IntoIterator<Item = S>,
+    ) -> Self {
+        Self::Usage(format!(
+            "unknown {kind} {}; the valid ones are: {}",
+            quoted(name),
+            listed(valid)
+        ))
     }
 }
 
@@ -157,7 +198,11 @@ pub(crate) fn steers_layout(c: char) -> bool {
 pub(crate) fn listed<S: AsRef<str>>(names: impl IntoIterator<Item = S>) -> String {
     const SHOWN: usize = 50;
     let mut names = names.into_iter();
-    let mut shown: Vec<String> = names.by_ref().take(SHOWN).map(|name| printable(name.as_ref())).collect();
+    let mut shown: Vec<String> = names
+        .by_ref()
+        .take(SHOWN)
+        .map(|name| printable(name.as_ref()))
+        .collect();
     if names.next().is_some() {
         shown.push("...".into());
     }
@@ -167,7 +212,13 @@ pub(crate) fn listed<S: AsRef<str>>(names: impl IntoIterator<Item = S>) -> Strin
 /// The first few of some names.
 pub(crate) fn some_of<S: AsRef<str>>(names: &[S]) -> String {
     const SHOWN: usize = 5;
-    listed(names.iter().take(SHOWN).map(AsRef::as_ref).chain((names.len() > SHOWN).then_some("...")))
+    listed(
+        names
+            .iter()
+            .take(SHOWN)
+            .map(AsRef::as_ref)
+            .chain((names.len() > SHOWN).then_some("...")),
+    )
 }
 
 static CONTAINING_PANICS: AtomicUsize = AtomicUsize::new(0);

@@ -11,12 +11,19 @@ pub trait Keyword: Copy + PartialEq + 'static {
     const WORDS: &'static [Word<Self>];
 
     fn word(self) -> &'static str {
-        Self::WORDS.iter().find(|word| word.value == self).map_or("", |word| word.name)
+        Self::WORDS
+            .iter()
+            .find(|word| word.value == self)
+            .map_or("", |word| word.name)
     }
 
     fn from_word(text: &str) -> Option<Self> {
-        let is_spelled =
-            |word: &&Word<Self>| word.aliases.iter().chain([&word.name]).any(|name| name.eq_ignore_ascii_case(text));
+        let is_spelled = |word: &&Word<Self>| {
+            word.aliases
+                .iter()
+                .chain([&word.name])
+                .any(|name| name.eq_ignore_ascii_case(text))
+        };
         Self::WORDS.iter().find(is_spelled).map(|word| word.value)
     }
 }
@@ -55,14 +62,21 @@ macro_rules! keywords {
 macro_rules! serde_as_text {
     ($type:ty) => {
         impl serde::Serialize for $type {
-            fn serialize<S: serde::Serializer>(&self, to: S) -> std::result::Result<S::Ok, S::Error> {
+            fn serialize<S: serde::Serializer>(
+                &self,
+                to: S,
+            ) -> std::result::Result<S::Ok, S::Error> {
                 to.collect_str(self)
             }
         }
 
         impl<'de> serde::Deserialize<'de> for $type {
-            fn deserialize<D: serde::Deserializer<'de>>(from: D) -> std::result::Result<Self, D::Error> {
-                String::deserialize(from)?.parse().map_err(serde::de::Error::custom)
+            fn deserialize<D: serde::Deserializer<'de>>(
+                from: D,
+            ) -> std::result::Result<Self, D::Error> {
+                String::deserialize(from)?
+                    .parse()
+                    .map_err(serde::de::Error::custom)
             }
         }
     };

@@ -15,15 +15,29 @@ impl Message {
 
     /// `text` has a `%s` for each of the settings. The user's words may hold that too, so they come after those.
     pub(crate) fn new(text: impl Into<String>, settings: &[&'static str]) -> Self {
-        let parts = text.into().splitn(settings.len() + 1, Self::BLANK).map(String::from).collect();
-        Self { parts, settings: settings.into() }
+        let parts = text
+            .into()
+            .splitn(settings.len() + 1, Self::BLANK)
+            .map(String::from)
+            .collect();
+        Self {
+            parts,
+            settings: settings.into(),
+        }
     }
 
     /// The same where the user's words come before the settings.
     pub(crate) fn after_input(text: impl Into<String>, settings: &[&'static str]) -> Self {
-        let mut parts: Vec<String> = text.into().rsplitn(settings.len() + 1, Self::BLANK).map(String::from).collect();
+        let mut parts: Vec<String> = text
+            .into()
+            .rsplitn(settings.len() + 1, Self::BLANK)
+            .map(String::from)
+            .collect();
         parts.reverse();
-        Self { parts, settings: settings.into() }
+        Self {
+            parts,
+            settings: settings.into(),
+        }
     }
 
     /// The `parts` with semicolons between them, after an `opening` and before an `ending`.
@@ -38,7 +52,8 @@ impl Message {
 
     fn append(&mut self, gap: &str, other: &Self) {
         let joint = self.parts.pop().unwrap_or_default() + gap + &other.parts[0];
-        self.parts.extend([joint].into_iter().chain(other.parts[1..].iter().cloned()));
+        self.parts
+            .extend([joint].into_iter().chain(other.parts[1..].iter().cloned()));
         self.settings.extend(&other.settings);
     }
 
@@ -50,7 +65,9 @@ impl Message {
     /// The sentence, with each setting as `spell` writes it.
     pub(crate) fn spelled(&self, spell: impl Fn(&str) -> String) -> String {
         let later = self.parts[1..].iter().zip(&self.settings);
-        later.fold(self.parts[0].clone(), |text, (part, setting)| text + &spell(setting) + part)
+        later.fold(self.parts[0].clone(), |text, (part, setting)| {
+            text + &spell(setting) + part
+        })
     }
 }
 
@@ -72,7 +89,10 @@ mod tests {
 
     #[test]
     fn a_blank_in_the_users_words_stays_text() {
-        let (before, after) = (Message::after_input("50%s.csv; see %s", &["a"]), Message::new("%s: 50%s", &["b"]));
+        let (before, after) = (
+            Message::after_input("50%s.csv; see %s", &["a"]),
+            Message::new("%s: 50%s", &["b"]),
+        );
         let whole = Message::joined("%s ", &[before, after], Message::new(". %s", &["c"]));
         assert_eq!(whole.to_string(), "%s 50%s.csv; see `a`; `b`: 50%s. `c`");
     }

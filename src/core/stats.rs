@@ -12,7 +12,9 @@ pub fn percentile(values: &mut [f64], percent: usize) -> Option<f64> {
 }
 
 pub fn mean(values: impl IntoIterator<Item = f64>) -> Option<f64> {
-    let (sum, count) = values.into_iter().fold((0.0, 0.0), |(sum, count), value| (sum + value, count + 1.0));
+    let (sum, count) = values
+        .into_iter()
+        .fold((0.0, 0.0), |(sum, count), value| (sum + value, count + 1.0));
     ratio(sum, count)
 }
 
@@ -24,7 +26,9 @@ pub fn ratio(numerator: f64, denominator: f64) -> Option<f64> {
 /// The smallest and the largest value that is not NaN.
 pub fn extent(values: impl IntoIterator<Item = f64>) -> Option<(f64, f64)> {
     let numbers = values.into_iter().filter(|value| !value.is_nan());
-    numbers.map(|value| (value, value)).reduce(|a, b| (a.0.min(b.0), a.1.max(b.1)))
+    numbers
+        .map(|value| (value, value))
+        .reduce(|a, b| (a.0.min(b.0), a.1.max(b.1)))
 }
 
 /// The positions of `values` from the smallest to the largest; equal ones stay in order.
@@ -62,7 +66,10 @@ pub fn spearman(a: &[f64], b: &[f64]) -> Option<f64> {
 /// Kendall's tau-b, in O(n log n).
 pub fn kendall(a: &[f64], b: &[f64]) -> Option<f64> {
     // Mean ranks are multiples of a half, so doubled they index a Fenwick tree.
-    let keys: Vec<usize> = ranks(b).into_iter().map(|rank| (rank * 2.0) as usize).collect();
+    let keys: Vec<usize> = ranks(b)
+        .into_iter()
+        .map(|rank| (rank * 2.0) as usize)
+        .collect();
     let mut counts = vec![0i64; 2 * b.len() + 1];
     let up_to = |counts: &[i64], mut key: usize| {
         let mut sum = 0;
@@ -92,7 +99,10 @@ pub fn kendall(a: &[f64], b: &[f64]) -> Option<f64> {
 fn untied_pairs(values: &[f64]) -> f64 {
     let pairs = |count: usize| (count * count.saturating_sub(1) / 2) as f64;
     let order = ascending(values);
-    let tied: f64 = order.chunk_by(|&a, &b| values[a] == values[b]).map(|run| pairs(run.len())).sum();
+    let tied: f64 = order
+        .chunk_by(|&a, &b| values[a] == values[b])
+        .map(|run| pairs(run.len()))
+        .sum();
     pairs(values.len()) - tied
 }
 
@@ -100,7 +110,11 @@ fn untied_pairs(values: &[f64]) -> f64 {
 #[inline]
 pub fn sortable(number: f64) -> u64 {
     let bits = (number + 0.0).to_bits();
-    if number.is_nan() { u64::MAX } else { bits ^ ((bits as i64 >> 63) as u64 | 1 << 63) }
+    if number.is_nan() {
+        u64::MAX
+    } else {
+        bits ^ ((bits as i64 >> 63) as u64 | 1 << 63)
+    }
 }
 
 /// The greatest number of which `holds` is true, given that it is true of all below. Minus infinity if there is none.
@@ -108,7 +122,11 @@ pub fn last_where(holds: impl Fn(f64) -> bool) -> f64 {
     let (mut within, mut past) = (sortable(f64::NEG_INFINITY), sortable(f64::INFINITY));
     while past - within > 1 {
         let middle = within.midpoint(past);
-        *(if holds(of_sortable(middle)) { &mut within } else { &mut past }) = middle;
+        *(if holds(of_sortable(middle)) {
+            &mut within
+        } else {
+            &mut past
+        }) = middle;
     }
     of_sortable(within)
 }
@@ -116,7 +134,11 @@ pub fn last_where(holds: impl Fn(f64) -> bool) -> f64 {
 /// Undoes [`sortable`].
 #[inline]
 pub fn of_sortable(bits: u64) -> f64 {
-    f64::from_bits(if bits >> 63 == 1 { bits ^ 1 << 63 } else { !bits })
+    f64::from_bits(if bits >> 63 == 1 {
+        bits ^ 1 << 63
+    } else {
+        !bits
+    })
 }
 
 /// The values from `least` to `most`, both included.
@@ -128,14 +150,25 @@ pub struct Interval<T> {
 
 impl<T: Copy + PartialOrd> Interval<T> {
     pub fn point(value: T) -> Self {
-        Self { least: value, most: value }
+        Self {
+            least: value,
+            most: value,
+        }
     }
 
     #[inline]
     pub fn join(self, other: Self) -> Self {
         Self {
-            least: if other.least < self.least { other.least } else { self.least },
-            most: if other.most > self.most { other.most } else { self.most },
+            least: if other.least < self.least {
+                other.least
+            } else {
+                self.least
+            },
+            most: if other.most > self.most {
+                other.most
+            } else {
+                self.most
+            },
         }
     }
 }
@@ -161,6 +194,9 @@ mod tests {
     #[test]
     fn percentiles_are_nearest_rank() {
         let mut values = [40.0, 15.0, 50.0, 20.0, 35.0];
-        assert_eq!([30, 40, 50, 100].map(|p| percentile(&mut values, p).unwrap()), [20.0, 20.0, 35.0, 50.0]);
+        assert_eq!(
+            [30, 40, 50, 100].map(|p| percentile(&mut values, p).unwrap()),
+            [20.0, 20.0, 35.0, 50.0]
+        );
     }
 }

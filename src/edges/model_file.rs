@@ -8,7 +8,9 @@ use crate::core::error::{Error, Result};
 use crate::core::features::Schema;
 use crate::core::learn::{Ensemble, ValidEnsembleParams};
 use crate::core::limits;
-use crate::core::model::{Aging, LinearScore, Model, Provenance, Rule, RuleFile, Scorer, Steering, Trees};
+use crate::core::model::{
+    Aging, LinearScore, Model, Provenance, Rule, RuleFile, Scorer, Steering, Trees,
+};
 use crate::edges::input::{MODEL_MAGIC as MAGIC, Source};
 
 /// The latest that can be read.
@@ -39,7 +41,11 @@ enum StoredScorer {
 /// Whether a file starts as a model does, allowing for one damaged byte or an early end.
 pub fn is_model_file(source: &Source) -> Result<bool> {
     let head = source.head(MAGIC.len() as u64)?;
-    let wrong = head.iter().zip(MAGIC).filter(|(found, expected)| found != expected).count();
+    let wrong = head
+        .iter()
+        .zip(MAGIC)
+        .filter(|(found, expected)| found != expected)
+        .count();
     Ok(head.len() >= 4 && wrong <= usize::from(head.len() == MAGIC.len()))
 }
 
@@ -57,14 +63,20 @@ impl Model {
     /// The earliest version that can hold the model, so that an older release reads what it can and misreads nothing.
     pub fn format_version(&self) -> u32 {
         let ages = matches!(&self.scorer, Scorer::Trees(trees) if trees.aging.is_some());
-        if ages || self.is_imported() || self.steering.plan.is_some() { 2 } else { 1 }
+        if ages || self.is_imported() || self.steering.plan.is_some() {
+            2
+        } else {
+            1
+        }
     }
 
     pub fn to_bytes(&self) -> Result<Vec<u8>> {
         let scorer = match &self.scorer {
-            Scorer::Trees(trees) => {
-                StoredScorer::Trees { schema: trees.schema.clone(), params: trees.params.clone(), aging: trees.aging }
-            }
+            Scorer::Trees(trees) => StoredScorer::Trees {
+                schema: trees.schema.clone(),
+                params: trees.params.clone(),
+                aging: trees.aging,
+            },
             Scorer::Rule(rule) => StoredScorer::Rule(rule.file.clone()),
             Scorer::Linear(score) => StoredScorer::Linear(score.clone()),
         };
@@ -74,7 +86,8 @@ impl Model {
                 steering: self.steering.clone(),
                 provenance: self.provenance.clone(),
             })?;
-            let mut content = [&(description.len() as u64).to_le_bytes()[..], &description].concat();
+            let mut content =
+                [&(description.len() as u64).to_le_bytes()[..], &description].concat();
             if let Scorer::Trees(trees) = &self.scorer {
                 trees.ensemble.write_to(&mut content);
             }
@@ -82,7 +95,10 @@ impl Model {
             encoder.write_all(&content)?;
             encoder.finish()
         };
-        Ok(sealed(self.format_version(), &pack().map_err(|source| Error::io("write", "the model", source))?))
+        Ok(sealed(
+            self.format_version(),
+            &pack().map_err(|source| Error::io("write", "the model", source))?,
+        ))
     }
 
     /// Reads a model file, or a rule file by its `.toml` extension.
@@ -91,61 +107,123 @@ impl Model {
             return read_rule(source).map(Self::of_rule);
         }
         if source.name().to_lowercase().ends_with(".onnx") && !is_model_file(source)? {
-            return Err(Error::in_file(source.name(), "this is an ONNX file; make a model of it with `ares import`"));
+            return Err(Error::in_file(
+                source.name(),
+                "this is an ONNX file; make a model of it with `ares import`",
+            ));
         }
-        let bytes =
-            if is_model_file(source)? { source.bytes(limits::MODEL_BYTES)? } else { source.head(HEAD_BYTES as u64)? };
+        let bytes = if is_model_file(source)? {
+            source.bytes(limits::MODEL_BYTES)?
+        } else {
+            source.head(HEAD_BYTES as u64)?
+        };
         Self::from_bytes(&bytes).map_err(|problem| Error::in_file(source.name(), problem))
     }
 
     pub fn from_bytes(bytes: &[u8]) -> Result<Self, String> {
         let payload = unsealed(bytes)?;
-        Self::decode(payload)
-            .ok_or_else(|| "the model's content is not valid, or past the size limit; train it again".into())
+        Self::decode(payload).ok_or_else(|| {
+            "the model's content is not valid, or past the size limit; train it again".into()
+        })
     }
 
     fn decode(payload: &[u8]) -> Option<Self> {
         let mut content = Vec::new();
-        let most =
-            (payload.len() as u64).saturating_mul(10_000).clamp(limits::ALWAYS_ALLOWED_BYTES, limits::MODEL_BYTES);
-        zstd::Decoder::with_buffer(payload).ok()?.take(most).read_to_end(&mut content).ok()?;
+        let most = (payload.len() as u64)
+            .saturating_mul(10_000)
+            .clamp(limits::ALWAYS_ALLOWED_BYTES, limits::MODEL_BYTES);
+        zstd::Decoder::with_buffer(payload)
+            .ok()?
+            .take(most)
+            .read_to_end(&mut content)
+            .ok()?;
         let (length, content) = content.split_first_chunk()?;
-        let (description, trees) = content.split_at_checked(u64::from_le_bytes(*length).try_into().ok()?)?;
-        let Description { scorer, steering, provenance } = serde_json::from_slice(description).ok()?;
+        let (description, trees) =
+            content.split_at_checked(u64::from_le_bytes(*length).try_into().ok()?)?;
+        let Description {
+            scorer,
+            steering,
+            provenance,
+        } = serde_json::from_slice(description).ok()?;
         let scorer = match scorer {
-            StoredScorer::Trees { schema, params, aging } => {
-                let width =
-                    Some(schema.width()).filter(|width| *width <= limits::MODEL_COLUMNS && schema.is_sound())?;
-                Scorer::Trees(Box::new(Trees { ensemble: Ensemble::read_from(trees, width)?, schema, params, aging }))
+            StoredScorer::Trees {
+                schema,
+                params,
+                aging,
+            } => {
+                let width = Some(schema.width())
+                    .filter(|width| *width <= limits::MODEL_COLUMNS && schema.is_sound())?;
+                Scorer::Trees(Box::new(Trees {
+                    ensemble: Ensemble::read_from(trees, width)?,
+                    schema,
+                    params,
+                    aging,
+                }))
             }
             StoredScorer::Rule(file) => Scorer::Rule(Box::new(Rule::compile(file).ok()?)),
             StoredScorer::Linear(score) => Scorer::Linear(score),
         };
-        steering.plan.is_none_or(|plan| plan.is_sound()).then_some(Self { scorer, steering, provenance })
+        steering
+            .plan
+            .is_none_or(|plan| plan.is_sound())
+            .then_some(Self {
+                scorer,
+                steering,
+                provenance,
+            })
     }
 }
 
 /// The head has a checksum of its own, so that damage to it is not taken for a later version or a short file.
 pub fn sealed(version: u32, payload: &[u8]) -> Vec<u8> {
-    let head = [&MAGIC[..], &version.to_le_bytes(), &(payload.len() as u64).to_le_bytes()].concat();
-    [&head[..], &crc32fast::hash(&head).to_le_bytes(), payload, &crc32fast::hash(payload).to_le_bytes()].concat()
+    let head = [
+        &MAGIC[..],
+        &version.to_le_bytes(),
+        &(payload.len() as u64).to_le_bytes(),
+    ]
+    .concat();
+    [
+        &head[..],
+        &crc32fast::hash(&head).to_le_bytes(),
+        payload,
+        &crc32fast::hash(payload).to_le_bytes(),
+    ]
+    .concat()
 }
 
 pub fn unsealed(bytes: &[u8]) -> Result<&[u8], String> {
-    const DAMAGED: &str = "the model file is damaged: its checksum does not match. Copy it again, or train it again";
+    const DAMAGED: &str =
+        "the model file is damaged: its checksum does not match. Copy it again, or train it again";
     const SHORT: &str = "the model file is cut short (truncated). Copy it again, or train it again";
-    if bytes.iter().zip(MAGIC).filter(|(found, expected)| found != expected).count() > 1 {
+    if bytes
+        .iter()
+        .zip(MAGIC)
+        .filter(|(found, expected)| found != expected)
+        .count()
+        > 1
+    {
         return Err(
             "not an Ares model; expected a file from `ares train` or `ares tune`, or a rule in a .toml file".into()
         );
     }
     let (head, rest) = bytes.split_first_chunk::<HEAD_BYTES>().ok_or(SHORT)?;
-    let number =
-        |range: std::ops::Range<usize>| head[range].iter().rev().fold(0, |number, &byte| number << 8 | u64::from(byte));
-    let (version, length, is_sound) =
-        (number(8..12), number(12..20), u64::from(crc32fast::hash(&head[..20])) == number(20..24));
+    let number = |range: std::ops::Range<usize>| {
+        head[range]
+            .iter()
+            .rev()
+            .fold(0, |number, &byte| number << 8 | u64::from(byte))
+    };
+    let (version, length, is_sound) = (
+        number(8..12),
+        number(12..20),
+        u64::from(crc32fast::hash(&head[..20])) == number(20..24),
+    );
     if version > u64::from(FORMAT_VERSION) {
-        let doubt = if is_sound { "" } else { " (its checksum does not match, so it may be damaged instead)" };
+        let doubt = if is_sound {
+            ""
+        } else {
+            " (its checksum does not match, so it may be damaged instead)"
+        };
         return Err(format!(
             "the model has format version {version}, and this ares reads up to {FORMAT_VERSION}; install a newer ares{doubt}"
         ));
@@ -153,7 +231,13 @@ pub fn unsealed(bytes: &[u8]) -> Result<&[u8], String> {
     if !is_sound {
         return Err(DAMAGED.into());
     }
-    let (payload, checksum) =
-        rest.split_last_chunk().filter(|(payload, _)| payload.len() as u64 >= length).ok_or(SHORT)?;
-    if crc32fast::hash(payload) == u32::from_le_bytes(*checksum) { Ok(payload) } else { Err(DAMAGED.into()) }
+    let (payload, checksum) = rest
+        .split_last_chunk()
+        .filter(|(payload, _)| payload.len() as u64 >= length)
+        .ok_or(SHORT)?;
+    if crc32fast::hash(payload) == u32::from_le_bytes(*checksum) {
+        Ok(payload)
+    } else {
+        Err(DAMAGED.into())
+    }
 }

@@ -39,6 +39,8 @@ impl Store {
             Ok(result) => ("json", serde_json::json!(result).to_string()),
             Err(reason) => ("error", reason),
         };
-        Destination::unchecked(self.file(key, extension)).staged_with(content.as_bytes())?.commit()
+        Destination::unchecked(self.file(key, extension))
+            .staged_with(content.as_bytes())?
+            .commit()
     }
 }

@@ -83,14 +83,29 @@ impl ColumnType {
 /// As a text file holds it.
 impl fmt::Display for Value<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let date = |time: Millis| format_timestamp(time, if time % SECOND == 0 { "%F %T" } else { "%F %T%.3f" });
+        let date = |time: Millis| {
+            format_timestamp(
+                time,
+                if time % SECOND == 0 {
+                    "%F %T"
+                } else {
+                    "%F %T%.3f"
+                },
+            )
+        };
         match *self {
             Self::Missing => Ok(()),
             Self::Text(text) => f.write_str(text),
             Self::Scalar(Scalar::Whole(number)) => number.fmt(f),
             Self::Scalar(Scalar::Real(number)) => number.fmt(f),
             Self::Scalar(Scalar::Seconds(time)) => {
-                write!(f, "{}{}.{:03}", if time < 0 { "-" } else { "" }, time.abs() / SECOND, time.abs() % SECOND)
+                write!(
+                    f,
+                    "{}{}.{:03}",
+                    if time < 0 { "-" } else { "" },
+                    time.abs() / SECOND,
+                    time.abs() % SECOND
+                )
             }
             Self::Scalar(Scalar::Flag(flag)) => flag.fmt(f),
             Self::Scalar(Scalar::WallTime(time)) => f.write_str(&date(time)),
@@ -102,7 +117,11 @@ impl fmt::Display for Value<'_> {
 
 impl<'t> From<&'t str> for Value<'t> {
     fn from(text: &'t str) -> Self {
-        if text.is_empty() { Self::Missing } else { Self::Text(text) }
+        if text.is_empty() {
+            Self::Missing
+        } else {
+            Self::Text(text)
+        }
     }
 }
 
@@ -114,7 +133,11 @@ impl From<Scalar> for Value<'_> {
 
 impl From<f64> for Value<'_> {
     fn from(number: f64) -> Self {
-        if number.is_nan() { Self::Missing } else { Scalar::Real(number).into() }
+        if number.is_nan() {
+            Self::Missing
+        } else {
+            Scalar::Real(number).into()
+        }
     }
 }
 
@@ -137,7 +160,10 @@ macro_rules! from_whole {
 from_whole!(u8, u16, u32, i64);
 
 /// A whole column of one type, as a data frame holds it.
-#[cfg_attr(not(any(feature = "parquet", feature = "python")), allow(dead_code, reason = "only frames have columns"))]
+#[cfg_attr(
+    not(any(feature = "parquet", feature = "python")),
+    allow(dead_code, reason = "only frames have columns")
+)]
 #[derive(Clone)]
 pub enum Series {
     /// Whole numbers, or milliseconds of that kind.

@@ -79,19 +79,43 @@ impl Comparison {
     pub(crate) fn of_snapshot(model: &Model, table: &Table) -> Result<(Self, JobTable)> {
         let jobs = JobTable::read(table, &model.needs(true))?;
         if jobs.len() == 0 {
-            return Err(Error::in_file(table.file(), "it has no jobs with a priority, so there is nothing to compare"));
+            return Err(Error::in_file(
+                table.file(),
+                "it has no jobs with a priority, so there is nothing to compare",
+            ));
         }
-        Ok((Self::new(model, &jobs.inputs, &jobs.ids, &jobs.labels), jobs))
+        Ok((
+            Self::new(model, &jobs.inputs, &jobs.ids, &jobs.labels),
+            jobs,
+        ))
     }
 
     /// Against the baseline's ranking in the first round from `at` on.
-    pub(crate) fn of_round(model: &Model, replays: &Replays, at: &Moment) -> Result<(Self, RoundQueue)> {
+    pub(crate) fn of_round(
+        model: &Model,
+        replays: &Replays,
+        at: &Moment,
+    ) -> Result<(Self, RoundQueue)> {
         let (setup, mut baseline) = (&replays.setup, replays.policies[0].clone());
         // A model that ranks by estimates from history must be shown those.
-        baseline.history = baseline.history.or_else(|| model.steering.history.clone().map(Into::into));
+        baseline.history = baseline
+            .history
+            .or_else(|| model.steering.history.clone().map(Into::into));
         let (time, queue) = round_at(&setup.replay(&baseline), setup.time_of(at)?, model.extras())?;
-        let (ids, places) = (queue.ids(setup), (1..=queue.jobs.len()).map(|place| place as f64).collect::<Vec<_>>());
-        Ok((Self::new(model, &queue.inputs, &ids, &places), RoundQueue { time, ids, inputs: queue.inputs }))
+        let (ids, places) = (
+            queue.ids(setup),
+            (1..=queue.jobs.len())
+                .map(|place| place as f64)
+                .collect::<Vec<_>>(),
+        );
+        Ok((
+            Self::new(model, &queue.inputs, &ids, &places),
+            RoundQueue {
+                time,
+                ids,
+                inputs: queue.inputs,
+            },
+        ))
     }
 
     fn new(model: &Model, inputs: &Array2<f64>, ids: &Texts, scheduler: &[f64]) -> Self {
@@ -113,7 +137,13 @@ impl Comparison {
         let xs: Vec<Level> = inputs
             .column(Input::X as usize)
             .iter()
-            .map(|&x| if x.is_nan() { Level::MISSING } else { Level(x as u16) })
+            .map(|&x| {
+                if x.is_nan() {
+                    Level::MISSING
+                } else {
+                    Level(x as u16)
+                }
+            })
             .collect();
         Self {
             rows: jobs.len(),
@@ -128,9 +158,19 @@ impl Comparison {
     }
 }
 
-fn disagreements(model: &Model, inputs: &Array2<f64>, ids: &Texts, jobs: &[Ranked]) -> Vec<Disagreement> {
+fn disagreements(
+    model: &Model,
+    inputs: &Array2<f64>,
+    ids: &Texts,
+    jobs: &[Ranked],
+) -> Vec<Disagreement> {
     const TYPICAL_JOBS: usize = 500;
-    let mut rows = ascending(&jobs.iter().map(|job| -job.rank_difference.abs()).collect::<Vec<_>>());
+    let mut rows = ascending(
+        &jobs
+            .iter()
+            .map(|job| -job.rank_difference.abs())
+            .collect::<Vec<_>>(),
+    );
     rows.truncate(DISAGREEMENTS_LISTED);
     rows.retain(|&job| jobs[job].rank_difference != 0.0);
     let listed = rows.len();
@@ -150,7 +190,11 @@ fn disagreements(model: &Model, inputs: &Array2<f64>, ids: &Texts, jobs: &[Ranke
             .collect();
         reasons.sort_by(|a, b| b.1.abs().total_cmp(&a.1.abs()));
         reasons.truncate(3);
-        Disagreement { job: ids.get(job).into(), ranked: jobs[job], reasons }
+        Disagreement {
+            job: ids.get(job).into(),
+            ranked: jobs[job],
+            reasons,
+        }
     };
     rows.iter().zip(own).map(disagreement).collect()
 }
@@ -162,20 +206,33 @@ impl Inversions {
         let mut before: std::collections::BTreeMap<Level, Vec<usize>> = Default::default();
         let (mut count, mut pairs) = (0, Vec::new());
         let keep_widest = |pairs: &mut Vec<(usize, usize)>| {
-            pairs.sort_by(|a, b| (ranks[b.1] - ranks[b.0]).total_cmp(&(ranks[a.1] - ranks[a.0])).then(a.cmp(b)));
+            pairs.sort_by(|a, b| {
+                (ranks[b.1] - ranks[b.0])
+                    .total_cmp(&(ranks[a.1] - ranks[a.0]))
+                    .then(a.cmp(b))
+            });
             pairs.truncate(PAIRS_LISTED);
         };
         for tied in order.chunk_by(|&a, &b| ranks[a] == ranks[b]) {
             for &second in tied {
-                for (_, firsts) in before.range((std::ops::Bound::Excluded(xs[second]), std::ops::Bound::Unbounded)) {
+                for (_, firsts) in before.range((
+                    std::ops::Bound::Excluded(xs[second]),
+                    std::ops::Bound::Unbounded,
+                )) {
                     count += firsts.len() as u64;
-                    pairs.extend(firsts.iter().take(PAIRS_LISTED).map(|&first| (first, second)));
+                    pairs.extend(
+                        firsts
+                            .iter()
+                            .take(PAIRS_LISTED)
+                            .map(|&first| (first, second)),
+                    );
                 }
                 if pairs.len() > 50 * PAIRS_LISTED {
                     keep_widest(&mut pairs);
                 }
             }
-            tied.iter().for_each(|&job| before.entry(xs[job]).or_default().push(job));
+            tied.iter()
+                .for_each(|&job| before.entry(xs[job]).or_default().push(job));
         }
         keep_widest(&mut pairs);
         let pair = |(first, second): (usize, usize)| Inversion {
@@ -186,6 +243,9 @@ impl Inversions {
             second_x: xs[second].value(),
             second_rank: ranks[second],
         };
-        Self { count, pairs: pairs.into_iter().map(pair).collect() }
+        Self {
+            count,
+            pairs: pairs.into_iter().map(pair).collect(),
+        }
     }
 }

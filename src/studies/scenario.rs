@@ -59,11 +59,13 @@ impl Scenario {
 
     pub fn read(path: &Path) -> Result<Self> {
         let (mut top, source) = Section::read(path)?;
-        let seed = top
-            .text("seed")
-            .map(|seed| seed.parse().map_err(|_| top.fault("seed", "expected a whole number of 0 or more")));
+        let seed = top.text("seed").map(|seed| {
+            seed.parse()
+                .map_err(|_| top.fault("seed", "expected a whole number of 0 or more"))
+        });
         let (report, svg) = (top.path("report"), top.path("svg"));
-        let [train, tune, replay, compare] = ["train", "tune", "replay", "compare"].map(|name| top.section(name));
+        let [train, tune, replay, compare] =
+            ["train", "tune", "replay", "compare"].map(|name| top.section(name));
         top.finish()?;
         let scenario = Self {
             source,
@@ -77,13 +79,15 @@ impl Scenario {
             compare: compare.map(CompareStep::read).transpose()?,
         };
         match (&scenario.train, &scenario.replay, &scenario.compare) {
-            (None, None, None) if scenario.tune.is_none() => {
-                Err(Error::in_file(path.display(), "it has none of the tables [train], [tune], [replay] and [compare]"))
-            }
-            (None, _, Some(CompareStep { model: None, .. })) if scenario.tune.is_none() => {
-                Err(top
-                    .fault("compare", "[compare] needs a model: add a [train] table, or a key `model` with its file"))
-            }
+            (None, None, None) if scenario.tune.is_none() => Err(Error::in_file(
+                path.display(),
+                "it has none of the tables [train], [tune], [replay] and [compare]",
+            )),
+            (None, _, Some(CompareStep { model: None, .. })) if scenario.tune.is_none() => Err(top
+                .fault(
+                    "compare",
+                    "[compare] needs a model: add a [train] table, or a key `model` with its file",
+                )),
             _ => Ok(scenario),
         }
     }
@@ -92,31 +96,56 @@ impl Scenario {
 impl TrainStep {
     fn read(mut section: Section) -> Result<Self> {
         let (labelled, output) = (section.required_path("labelled")?, section.path("output"));
-        Ok(Self { labelled, output, settings: TrainSettings::of_section(section)? })
+        Ok(Self {
+            labelled,
+            output,
+            settings: TrainSettings::of_section(section)?,
+        })
     }
 }
 
 impl TuneStep {
     fn read(mut section: Section) -> Result<Self> {
         let (trace, output) = (section.required_path("trace")?, section.path("output"));
-        Ok(Self { trace, output, labels_out: section.path("labels-out"), settings: TuneSettings::of_section(section)? })
+        Ok(Self {
+            trace,
+            output,
+            labels_out: section.path("labels-out"),
+            settings: TuneSettings::of_section(section)?,
+        })
     }
 }
 
 impl ReplayStep {
     fn read(mut section: Section) -> Result<Self> {
-        let (trace, jobs_out, folder) =
-            (section.required_path("trace")?, section.path("jobs-out"), section.folder.clone());
+        let (trace, jobs_out, folder) = (
+            section.required_path("trace")?,
+            section.path("jobs-out"),
+            section.folder.clone(),
+        );
         let policies = [section.texts("policies"), section.texts("policy")].concat();
-        Ok(Self { trace, policies, jobs_out, settings: ReplaySettings::of_section(section)?.relative_to(&folder) })
+        Ok(Self {
+            trace,
+            policies,
+            jobs_out,
+            settings: ReplaySettings::of_section(section)?.relative_to(&folder),
+        })
     }
 }
 
 impl CompareStep {
     fn read(mut section: Section) -> Result<Self> {
-        let (snapshot, model, output) =
-            (section.required_path("snapshot")?, section.path("model"), section.path("output"));
+        let (snapshot, model, output) = (
+            section.required_path("snapshot")?,
+            section.path("model"),
+            section.path("output"),
+        );
         let table = section.settings()?;
-        section.finish().map(|()| Self { snapshot, model, output, table })
+        section.finish().map(|()| Self {
+            snapshot,
+            model,
+            output,
+            table,
+        })
     }
 }

@@ -23,7 +23,10 @@ pub struct Vectors {
 /// Many values lie on a threshold or next past it, where a caller's rounding would show.
 fn draw(field: &RawField, thresholds: &[f64], row: usize, random: &mut impl Rng) -> f64 {
     let spread = (random.random::<f64>() * 9.0).exp();
-    let near = thresholds.choose(random).filter(|_| random.random_bool(0.7)).copied();
+    let near = thresholds
+        .choose(random)
+        .filter(|_| random.random_bool(0.7))
+        .copied();
     let step = f64::from(random.random_bool(0.5));
     let whole = near.map_or(spread, |near| near + step).floor();
     match (field.input, &field.levels) {
@@ -42,9 +45,14 @@ fn draw(field: &RawField, thresholds: &[f64], row: usize, random: &mut impl Rng)
         (Some(input), _) if input.is_flag() => step,
         (_, Some(levels)) => random.random_range(0..levels.len().max(1)) as f64,
         (input, None) => {
-            let value =
-                near.map_or((spread * 100.0).round() / 100.0, |near| if step > 0.0 { near.next_up() } else { near });
-            if input.is_some() { value.clamp(0.0, 1e7) } else { value }
+            let value = near.map_or((spread * 100.0).round() / 100.0, |near| {
+                if step > 0.0 { near.next_up() } else { near }
+            });
+            if input.is_some() {
+                value.clamp(0.0, 1e7)
+            } else {
+                value
+            }
         }
     }
 }
@@ -53,17 +61,32 @@ impl Vectors {
     /// The scores come by the way that `predict` takes, from a table of these fields.
     pub fn of(model: &Model, fields: &[RawField], seed: u64) -> Result<Self> {
         let in_order = |field: &RawField| {
-            let mut thresholds: Vec<f64> =
-                field.thresholds.iter().copied().filter(|limit| limit.abs() < 1e15).collect();
+            let mut thresholds: Vec<f64> = field
+                .thresholds
+                .iter()
+                .copied()
+                .filter(|limit| limit.abs() < 1e15)
+                .collect();
             thresholds.sort_by(f64::total_cmp);
             thresholds
         };
-        let (thresholds, mut random) = (Vec::from_iter(fields.iter().map(in_order)), ChaCha8Rng::seed_from_u64(seed));
-        let row = |row| fields.iter().zip(&thresholds).map(|(field, own)| draw(field, own, row, &mut random)).collect();
+        let (thresholds, mut random) = (
+            Vec::from_iter(fields.iter().map(in_order)),
+            ChaCha8Rng::seed_from_u64(seed),
+        );
+        let row = |row| {
+            fields
+                .iter()
+                .zip(&thresholds)
+                .map(|(field, own)| draw(field, own, row, &mut random))
+                .collect()
+        };
         let rows: Vec<Vec<f64>> = (0..ROWS).map(row).collect();
 
         // A table of jobs must have tokens, whether the model reads them or not.
-        let lacks_tokens = fields.iter().all(|field| field.input != Some(Input::Tokens));
+        let lacks_tokens = fields
+            .iter()
+            .all(|field| field.input != Some(Input::Tokens));
         let mut grid = Grid::default();
         fields
             .iter()
@@ -81,10 +104,20 @@ impl Vectors {
             lacks_tokens.then(|| grid.push(1u8));
             grid.end_row(NAME, line)?;
         }
-        let times = fields.iter().filter(|field| field.input.is_some_and(Input::is_time));
-        let settings =
-            TableSettings { unit: times.map(|field| Pair::new(&field.name, "m")).collect(), ..Default::default() };
-        let jobs = JobTable::read(&Table::open(&Source::from_grid(NAME, grid), &settings)?, &model.needs(false))?;
-        Ok(Self { rows, scores: model.score_all(&jobs.inputs) })
+        let times = fields
+            .iter()
+            .filter(|field| field.input.is_some_and(Input::is_time));
+        let settings = TableSettings {
+            unit: times.map(|field| Pair::new(&field.name, "m")).collect(),
+            ..Default::default()
+        };
+        let jobs = JobTable::read(
+            &Table::open(&Source::from_grid(NAME, grid), &settings)?,
+            &model.needs(false),
+        )?;
+        Ok(Self {
+            rows,
+            scores: model.score_all(&jobs.inputs),
+        })
     }
 }

@@ -12,14 +12,20 @@ fn utf_16(text: &str, bytes_of: fn(u16) -> [u8; 2]) -> Vec<u8> {
 /// Adds the first option that each error advises until the call succeeds, and returns the span in minutes.
 fn follow(folder: &Folder, call: &str) -> f64 {
     let mut call = call.to_owned();
-    assert!(!folder.command(&call).output().unwrap().status.success(), "{call} needs no advice");
+    assert!(
+        !folder.command(&call).output().unwrap().status.success(),
+        "{call} needs no advice"
+    );
     for _ in 0..3 {
         let output = folder.command(&call).output().unwrap();
         if output.status.success() {
             return number(&folder.json(&call), "/span_min");
         }
         let said = String::from_utf8(output.stderr).unwrap();
-        let words = said.split_whitespace().skip_while(|word| !word.starts_with("--")).take(2);
+        let words = said
+            .split_whitespace()
+            .skip_while(|word| !word.starts_with("--"))
+            .take(2);
         words.for_each(|word| call += &format!(" {}", word.trim_end_matches([',', '.', ';'])));
     }
     panic!("{call} still fails");
@@ -32,19 +38,44 @@ fn the_first_option_advised_gives_the_right_result() {
         format!("au,submit,runtime_s,tokens\nb,{first},60,5\nb,{second},60,5\n").into_bytes()
     };
     let cases = [
-        (with_times("1700000000000", "1700000600000"), TREE.into(), 10.0),
-        (with_times("1700000000000000", "1700000600000000"), TREE.into(), 10.0),
-        (with_times("1700000000000000000", "1700000600000000000"), TREE.into(), 10.0),
-        (with_times("1000000", "2160001000000"), TREE.into(), 36_000.0),
+        (
+            with_times("1700000000000", "1700000600000"),
+            TREE.into(),
+            10.0,
+        ),
+        (
+            with_times("1700000000000000", "1700000600000000"),
+            TREE.into(),
+            10.0,
+        ),
+        (
+            with_times("1700000000000000000", "1700000600000000000"),
+            TREE.into(),
+            10.0,
+        ),
+        (
+            with_times("1000000", "2160001000000"),
+            TREE.into(),
+            36_000.0,
+        ),
         (with_times("01/02/2024", "02/02/2024"), TREE.into(), 1440.0),
         (utf_16(TRACE, u16::to_le_bytes), TREE.into(), 10.0),
         (TRACE.into(), utf_16(TREE, u16::to_be_bytes), 10.0),
-        ("au,submit_s,runtime_s,tokens,tokens\nb,0,1,1,2\nb,600,1,1,2\n".into(), TREE.into(), 10.0),
+        (
+            "au,submit_s,runtime_s,tokens,tokens\nb,0,1,1,2\nb,600,1,1,2\n".into(),
+            TREE.into(),
+            10.0,
+        ),
     ];
     for (trace, tree, span) in cases {
         folder.write("trace.csv", &trace);
         folder.write("tree.csv", tree);
-        assert_eq!(follow(&folder, "inspect trace.csv --quotas tree.csv"), span, "{}", String::from_utf8_lossy(&trace));
+        assert_eq!(
+            follow(&folder, "inspect trace.csv --quotas tree.csv"),
+            span,
+            "{}",
+            String::from_utf8_lossy(&trace)
+        );
     }
 }
 
@@ -52,20 +83,37 @@ fn the_first_option_advised_gives_the_right_result() {
 fn an_option_that_cannot_reach_a_side_file_is_not_advised() {
     let folder = Folder::empty();
     folder.write("trace.csv", TRACE);
-    for tree in [TREE.replace("ParentID", "Under"), "1,,10\n2,1,5\n".into(), format!("{TREE}c,a\nd,a,1\n")] {
+    for tree in [
+        TREE.replace("ParentID", "Under"),
+        "1,,10\n2,1,5\n".into(),
+        format!("{TREE}c,a\nd,a,1\n"),
+    ] {
         folder.write("tree.csv", &tree);
         let said = folder.fails(1, "replay trace.csv --quotas tree.csv");
         assert!(said.contains("tree.csv") && !said.contains("--"), "{said}");
     }
-    folder.write("slurm.conf", utf_16("PriorityWeightAge=1", u16::to_le_bytes));
-    assert!(!folder.fails(1, "replay trace.csv --slurm-conf slurm.conf").contains("--"));
+    folder.write(
+        "slurm.conf",
+        utf_16("PriorityWeightAge=1", u16::to_le_bytes),
+    );
+    assert!(
+        !folder
+            .fails(1, "replay trace.csv --slurm-conf slurm.conf")
+            .contains("--")
+    );
 }
 
 #[test]
 fn a_model_in_the_place_of_another_file_is_called_a_model() {
     let folder = Folder::with_samples();
-    for call in ["label data/snapshot.csv --rules models/sample.ares -o out.csv", "replay models/sample.ares"] {
-        assert!(folder.fails(1, call).contains("this is a trained model"), "{call}");
+    for call in [
+        "label data/snapshot.csv --rules models/sample.ares -o out.csv",
+        "replay models/sample.ares",
+    ] {
+        assert!(
+            folder.fails(1, call).contains("this is a trained model"),
+            "{call}"
+        );
     }
 }
 
@@ -73,12 +121,30 @@ fn a_model_in_the_place_of_another_file_is_called_a_model() {
 fn each_table_takes_its_own_sheet_of_a_workbook() {
     let folder = Folder::empty();
     let mut book = rust_xlsxwriter::Workbook::new();
-    for (name, table) in [("Summary", "user,tokens\nann,10"), ("Tree", TREE), ("May", TRACE), ("June", TRACE)] {
+    for (name, table) in [
+        ("Summary", "user,tokens\nann,10"),
+        ("Tree", TREE),
+        ("May", TRACE),
+        ("June", TRACE),
+    ] {
         let sheet = book.add_worksheet().set_name(name).unwrap();
-        table.lines().zip(0..).for_each(|(line, row)| _ = sheet.write_row(row, 0, line.split(',')).unwrap());
+        table
+            .lines()
+            .zip(0..)
+            .for_each(|(line, row)| _ = sheet.write_row(row, 0, line.split(',')).unwrap());
     }
     book.save(folder.path("all.xlsx")).unwrap();
     let json = folder.json("replay all.xlsx --quotas all.xlsx");
-    assert_eq!((number(&json, "/read/jobs"), number(&json, "/settings/capacity")), (2.0, 10.0));
-    assert!(json["warnings"].to_string().contains("Only the sheet `May` was read. These have such columns too: June"));
+    assert_eq!(
+        (
+            number(&json, "/read/jobs"),
+            number(&json, "/settings/capacity")
+        ),
+        (2.0, 10.0)
+    );
+    assert!(
+        json["warnings"]
+            .to_string()
+            .contains("Only the sheet `May` was read. These have such columns too: June")
+    );
 }

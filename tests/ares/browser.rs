@@ -28,13 +28,22 @@ fn open(folder: &Folder, name: &str) -> Page {
         [("user-data-dir", "profile"), ("log-net-log", "net.json")]
             .map(|(flag, path)| format!("--{flag}={}", folder.path(path).display())),
     );
-    let output = chromium.arg(format!("file://{}", folder.path(name).display())).output().unwrap();
+    let output = chromium
+        .arg(format!("file://{}", folder.path(name).display()))
+        .output()
+        .unwrap();
     assert!(output.status.success());
     // Chromium's own requests have no origin behind them; those of a page on disk have the origin "null" or "file://".
     let events = folder.text("net.json");
-    let events =
-        events.lines().filter_map(|line| serde_json::from_str::<Value>(line.trim_end_matches([',', ']'])).ok());
-    let by_page = events.filter(|event| matches!(event["params"]["initiator"].as_str(), Some("null" | "file://")));
+    let events = events
+        .lines()
+        .filter_map(|line| serde_json::from_str::<Value>(line.trim_end_matches([',', ']'])).ok());
+    let by_page = events.filter(|event| {
+        matches!(
+            event["params"]["initiator"].as_str(),
+            Some("null" | "file://")
+        )
+    });
     Page {
         dom: String::from_utf8(output.stdout).unwrap(),
         console: String::from_utf8_lossy(&output.stderr)
@@ -42,7 +51,9 @@ fn open(folder: &Folder, name: &str) -> Page {
             .filter(|line| line.contains(":CONSOLE"))
             .map(String::from)
             .collect(),
-        requests: by_page.map(|event| event["params"]["url"].to_string()).collect(),
+        requests: by_page
+            .map(|event| event["params"]["url"].to_string())
+            .collect(),
     }
 }
 
@@ -50,7 +61,10 @@ fn open(folder: &Folder, name: &str) -> Page {
 #[ignore = "needs Chromium"]
 fn the_checks_notice_a_page_that_misbehaves() {
     let folder = Folder::empty();
-    folder.write("bad.html", "<script>missing()</script><img src='http://localhost/picture.png'>");
+    folder.write(
+        "bad.html",
+        "<script>missing()</script><img src='http://localhost/picture.png'>",
+    );
     let page = open(&folder, "bad.html");
     assert!(!page.console.is_empty() && page.requests.concat().contains("picture.png"));
 }
@@ -68,7 +82,10 @@ fn every_report_is_whole_quiet_and_offline() {
             "train data/labelled.csv -o m.ares --search --trees 9".into(),
             "fit search-trees search-features importance effects",
         ),
-        (format!("tune {TRACE} --until 1d --evaluations 30 -o t.ares"), "changes head-starts ratios search"),
+        (
+            format!("tune {TRACE} --until 1d --evaluations 30 -o t.ares"),
+            "changes head-starts ratios search",
+        ),
         ("sweep mock_run/sweep.toml".into(), "capacity-1 capacity-2"),
         ("split mock_run/keys.csv".into(), "makespan"),
         ("tasks mock_run/tasks.csv --slots 12".into(), "slots"),
@@ -76,18 +93,29 @@ fn every_report_is_whole_quiet_and_offline() {
     for (line, charts) in reports {
         folder.run(&format!("{line} --report page.html --svg charts"));
         let page = open(&folder, "page.html");
-        assert_eq!((page.console, page.requests), (Vec::new(), Vec::new()), "{line}");
+        assert_eq!(
+            (page.console, page.requests),
+            (Vec::new(), Vec::new()),
+            "{line}"
+        );
         let figures: Vec<&str> = page.dom.split("<figure data-chart=\"").skip(1).collect();
         assert_eq!(
-            figures.iter().map(|figure| figure.split_once('"').unwrap().0).collect::<Vec<_>>().join(" "),
+            figures
+                .iter()
+                .map(|figure| figure.split_once('"').unwrap().0)
+                .collect::<Vec<_>>()
+                .join(" "),
             charts
         );
         assert!(
-            figures.iter().all(|figure| figure.matches("<svg").count() == 2) && page.dom.contains("To repeat this run")
+            figures
+                .iter()
+                .all(|figure| figure.matches("<svg").count() == 2)
+                && page.dom.contains("To repeat this run")
         );
-        charts
-            .split(' ')
-            .for_each(|chart| _ = roxmltree::Document::parse(&folder.text(&format!("charts/{chart}.svg"))).unwrap());
+        charts.split(' ').for_each(|chart| {
+            _ = roxmltree::Document::parse(&folder.text(&format!("charts/{chart}.svg"))).unwrap()
+        });
     }
 }
 
@@ -103,5 +131,8 @@ fn a_name_like_a_script_tag_is_shown_as_text() {
     let page = open(&folder, "page.html");
     assert!(page.console.is_empty() && !page.dom.contains("<script"));
     let shown = "&lt;script&gt;x()&lt;/script&gt;";
-    assert!(page.dom.contains(&format!("<td>{shown}</td>")) && page.dom.contains(&format!("{shown}\n</text>")));
+    assert!(
+        page.dom.contains(&format!("<td>{shown}</td>"))
+            && page.dom.contains(&format!("{shown}\n</text>"))
+    );
 }

@@ -28,15 +28,30 @@ fn cluster() -> Folder {
     let folder = Folder::empty();
     std::fs::create_dir(folder.path("bin")).unwrap();
     let a_while_ago = std::time::UNIX_EPOCH.elapsed().unwrap().as_secs() - 1800;
-    for (name, script) in [("sacct", SACCT), ("sacctmgr", SACCTMGR), ("scontrol", "exit 1"), ("sshare", "exit 1")] {
-        folder.write(&format!("bin/{name}"), format!("#!/bin/sh\nt={a_while_ago}\n{script}"));
-        std::fs::set_permissions(folder.path(format!("bin/{name}")), PermissionsExt::from_mode(0o755)).unwrap();
+    for (name, script) in [
+        ("sacct", SACCT),
+        ("sacctmgr", SACCTMGR),
+        ("scontrol", "exit 1"),
+        ("sshare", "exit 1"),
+    ] {
+        folder.write(
+            &format!("bin/{name}"),
+            format!("#!/bin/sh\nt={a_while_ago}\n{script}"),
+        );
+        std::fs::set_permissions(
+            folder.path(format!("bin/{name}")),
+            PermissionsExt::from_mode(0o755),
+        )
+        .unwrap();
     }
     folder.write(
         "slurm.conf",
         "ClusterName=c # ask ann\nAccountingStoragePass=hunter2\n#JobCompPass=hunter3\nInclude nodes.conf",
     );
-    folder.write("nodes.conf", "NodeName=n1\nPartitionName=p Nodes=n1 AllowAccounts=lab");
+    folder.write(
+        "nodes.conf",
+        "NodeName=n1\nPartitionName=p Nodes=n1 AllowAccounts=lab",
+    );
     folder
 }
 
@@ -67,7 +82,10 @@ fn refusals_lose_no_job_and_repeat_none() {
             && warned.contains("permission denied")
     );
     assert!(everything(&folder).contains("NodeName=n1") && !everything(&folder).contains("hunter"));
-    assert_eq!(folder.json("validate site")["read"].to_string(), r#"{"rows":3,"jobs":2,"skipped":{"not_ended":1}}"#);
+    assert_eq!(
+        folder.json("validate site")["read"].to_string(),
+        r#"{"rows":3,"jobs":2,"skipped":{"not_ended":1}}"#
+    );
 }
 
 #[test]
@@ -76,12 +94,24 @@ fn an_anonymised_site_names_nobody_and_replays_alike() {
     succeeded(collect(&folder, "plain --since 1h"));
     succeeded(collect(&folder, "site --since 1h --anonymise"));
     let all = everything(&folder);
-    assert!(!["ann", "|bo", "lab", "secret", "1001"].iter().any(|name| all.contains(name)), "{all}");
-    let [hidden, plain] = ["site", "plain"].map(|site| folder.json(&format!("validate {site}"))["wait"].clone());
-    assert_eq!((&hidden["jobs"], &hidden["recorded_mean_min"]), (&plain["jobs"], &plain["recorded_mean_min"]));
+    assert!(
+        !["ann", "|bo", "lab", "secret", "1001"]
+            .iter()
+            .any(|name| all.contains(name)),
+        "{all}"
+    );
+    let [hidden, plain] =
+        ["site", "plain"].map(|site| folder.json(&format!("validate {site}"))["wait"].clone());
+    assert_eq!(
+        (&hidden["jobs"], &hidden["recorded_mean_min"]),
+        (&plain["jobs"], &plain["recorded_mean_min"])
+    );
     // The job that is still running lasts until each call, and those are moments apart.
     let [hidden, plain] = [hidden, plain].map(|wait| number(&wait, "/replayed_mean_min"));
-    assert!(plain > 1.0 && (hidden - plain).abs() < 1.0, "{hidden} and {plain}");
+    assert!(
+        plain > 1.0 && (hidden - plain).abs() < 1.0,
+        "{hidden} and {plain}"
+    );
 }
 
 #[test]
@@ -90,9 +120,13 @@ fn a_failure_leaves_nothing_behind_and_no_old_file_is_mixed_in() {
     std::fs::create_dir(folder.path("old")).unwrap();
     folder.write("old/qos.txt", "Name|Priority");
     assert!(
-        failed(1, collect(&folder, "old --since 1h")).contains("remove it") && !folder.path("old/sacct.psv").exists()
+        failed(1, collect(&folder, "old --since 1h")).contains("remove it")
+            && !folder.path("old/sacct.psv").exists()
     );
-    folder.write("bin/sacct", "#!/bin/sh\necho 'Problem talking to the database' >&2; exit 1");
+    folder.write(
+        "bin/sacct",
+        "#!/bin/sh\necho 'Problem talking to the database' >&2; exit 1",
+    );
     assert!(
         failed(1, collect(&folder, "site")).contains("Problem talking to the database")
             && !folder.path("site").exists()

@@ -8,7 +8,10 @@ fn a_wrong_call_ends_with_2_and_lists_what_is_valid() {
     let folder = Folder::with_samples();
     let cases = [
         ("--policy best", "the valid ones are: quota, fcfs"),
-        ("--policy fcfs+fast", "first-fit, strict, hold, easy, conservative"),
+        (
+            "--policy fcfs+fast",
+            "first-fit, strict, hold, easy, conservative",
+        ),
         ("--policy priority:age=1h", "the valid ones are: aging"),
         ("--policy fairshare --set halflife=1d", "half-life"),
         ("--round 6", "such as 90s, 6m"),
@@ -21,14 +24,21 @@ fn a_wrong_call_ends_with_2_and_lists_what_is_valid() {
         let said = folder.fails(2, &format!("replay {TRACE} {options}"));
         assert!(said.contains(expected), "{options}: {said}");
     }
-    assert!(folder.fails(2, "split mock_run/keys.csv --slots 0").contains("from 1"));
+    assert!(
+        folder
+            .fails(2, "split mock_run/keys.csv --slots 0")
+            .contains("from 1")
+    );
 }
 
 #[test]
 fn a_failed_run_leaves_old_files_as_they_were() {
     let folder = Folder::with_samples();
     folder.write("m.ares", "old");
-    folder.write("bad.csv", folder.text("data/labelled.csv") + "late,1,0,1,1,10,10,0,5,0,0,1,urgent\n");
+    folder.write(
+        "bad.csv",
+        folder.text("data/labelled.csv") + "late,1,0,1,1,10,10,0,5,0,0,1,urgent\n",
+    );
     assert!(
         folder
             .fails(1, "train bad.csv -o m.ares")
@@ -36,11 +46,18 @@ fn a_failed_run_leaves_old_files_as_they_were() {
     );
     assert!(
         folder
-            .fails(1, "train data/labelled.csv -o m.ares --report missing/page.html")
+            .fails(
+                1,
+                "train data/labelled.csv -o m.ares --report missing/page.html"
+            )
             .contains("there is no folder missing")
     );
     assert_eq!(folder.text("m.ares"), "old");
-    assert_eq!(std::fs::read_dir(folder.path("")).unwrap().count(), 5, "no temporary file is left");
+    assert_eq!(
+        std::fs::read_dir(folder.path("")).unwrap().count(),
+        5,
+        "no temporary file is left"
+    );
 }
 
 #[test]
@@ -48,17 +65,25 @@ fn labels_that_teach_nothing_are_refused() {
     let folder = Folder::empty();
     for (rows, expected) in [("1,5,3\n", "too few rows"), ("1,5,3\n2,5,3\n", "constant")] {
         folder.write("labels.csv", format!("tokens,quota,Priority\n{rows}"));
-        assert!(folder.fails(1, "train labels.csv -o m.ares").contains(expected));
+        assert!(
+            folder
+                .fails(1, "train labels.csv -o m.ares")
+                .contains(expected)
+        );
     }
 }
 
 #[test]
 fn a_scenario_names_the_line_of_a_wrong_key_or_value() {
     let folder = Folder::with_samples();
-    for (setting, expected) in
-        [("rond = '6m'", "line 3: unknown key `rond`"), ("round = 'soon'", "line 3: invalid value 'soon'")]
-    {
-        folder.write("s.toml", format!("[replay]\ntrace = 'data/trace.csv'\n{setting}\n"));
+    for (setting, expected) in [
+        ("rond = '6m'", "line 3: unknown key `rond`"),
+        ("round = 'soon'", "line 3: invalid value 'soon'"),
+    ] {
+        folder.write(
+            "s.toml",
+            format!("[replay]\ntrace = 'data/trace.csv'\n{setting}\n"),
+        );
         assert!(folder.fails(1, "run s.toml").contains(expected));
     }
 }
@@ -66,9 +91,18 @@ fn a_scenario_names_the_line_of_a_wrong_key_or_value() {
 #[test]
 fn a_closed_pipe_ends_quietly() {
     let folder = Folder::empty();
-    let mut child =
-        folder.command("generate --jobs 100000").stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
-    child.stdout.take().unwrap().read_exact(&mut [0; 10]).unwrap();
+    let mut child = folder
+        .command("generate --jobs 100000")
+        .stdout(Stdio::piped())
+        .stderr(Stdio::piped())
+        .spawn()
+        .unwrap();
+    child
+        .stdout
+        .take()
+        .unwrap()
+        .read_exact(&mut [0; 10])
+        .unwrap();
     let output = child.wait_with_output().unwrap();
     assert_eq!((output.status.code(), output.stderr), (Some(0), Vec::new()));
 }
@@ -78,9 +112,17 @@ fn a_compression_bomb_is_refused() {
     let folder = Folder::empty();
     folder.write(
         "bomb.zst",
-        zstd::encode_all(b"submit,runtime,tokens\n".chain(std::io::repeat(b'\n').take(80 << 20)), 1).unwrap(),
+        zstd::encode_all(
+            b"submit,runtime,tokens\n".chain(std::io::repeat(b'\n').take(80 << 20)),
+            1,
+        )
+        .unwrap(),
     );
-    assert!(folder.fails(1, "inspect bomb.zst").contains("past the size limit"));
+    assert!(
+        folder
+            .fails(1, "inspect bomb.zst")
+            .contains("past the size limit")
+    );
 }
 
 #[test]
@@ -96,7 +138,9 @@ fn without_the_feature_parquet_gets_advice() {
 #[test]
 fn a_wrong_value_is_sought_in_its_own_table() {
     let folder = Folder::with_samples();
-    let table = |name: &str, round: &str| format!("[{name}]\ntrace = 'data/trace.csv'\nround = '{round}'\n");
+    let table = |name: &str, round: &str| {
+        format!("[{name}]\ntrace = 'data/trace.csv'\nround = '{round}'\n")
+    };
     folder.write("s.toml", table("tune", "6m") + &table("replay", "soon"));
     assert!(folder.fails(1, "run s.toml").contains("line 6"));
 }

@@ -18,8 +18,16 @@ fn the_demo_does_the_main_job_in_an_empty_folder() {
     }
     assert!(text.lines().count() <= 30, "{text}");
     let details = folder.run("run ares-demo/mock_run/scenario.toml --details");
-    assert!(["5-fold validation", "Spearman"].iter().all(|words| details.contains(words)), "{details}");
-    assert_eq!(column(&folder.text("ares-demo/mock_run/out/jobs.csv"), "policy").len(), 12_000);
+    assert!(
+        ["5-fold validation", "Spearman"]
+            .iter()
+            .all(|words| details.contains(words)),
+        "{details}"
+    );
+    assert_eq!(
+        column(&folder.text("ares-demo/mock_run/out/jobs.csv"), "policy").len(),
+        12_000
+    );
 }
 
 #[test]
@@ -27,11 +35,18 @@ fn a_scenario_gives_what_the_three_commands_give() {
     let folder = Folder::with_samples();
     let scenario = folder.json("run mock_run/scenario.toml");
     let trained = folder.json("train data/labelled.csv -o m.ares --cv 5");
-    let replayed = folder.json("replay data/trace.csv --quotas data/quotas.csv --policy quota --policy m.ares");
+    let replayed = folder
+        .json("replay data/trace.csv --quotas data/quotas.csv --policy quota --policy m.ares");
     folder.run("compare m.ares data/snapshot.csv -o comparison.csv");
     assert_eq!(scenario["train"]["cv"], trained["cv"]);
-    assert_eq!(number(&scenario, "/runs/1/delay_min/mean"), number(&replayed, "/runs/1/delay_min/mean"));
-    assert_eq!(folder.text("mock_run/out/comparison.csv"), folder.text("comparison.csv"));
+    assert_eq!(
+        number(&scenario, "/runs/1/delay_min/mean"),
+        number(&replayed, "/runs/1/delay_min/mean")
+    );
+    assert_eq!(
+        folder.text("mock_run/out/comparison.csv"),
+        folder.text("comparison.csv")
+    );
 }
 
 #[test]
@@ -60,8 +75,16 @@ fn the_shipped_samples_are_what_their_script_makes() {
             .output()
             .unwrap(),
     );
-    for name in ["data/trace.csv", "data/quotas.csv", "data/labelled.csv", "data/snapshot.csv"] {
-        assert!(folder.bytes(name) == std::fs::read(name).unwrap(), "{name} is out of date; run data/regenerate.sh");
+    for name in [
+        "data/trace.csv",
+        "data/quotas.csv",
+        "data/labelled.csv",
+        "data/snapshot.csv",
+    ] {
+        assert!(
+            folder.bytes(name) == std::fs::read(name).unwrap(),
+            "{name} is out of date; run data/regenerate.sh"
+        );
     }
     let predictions = |model: &str| folder.run(&format!("predict '{model}' data/snapshot.csv"));
     assert_eq!(
@@ -74,18 +97,32 @@ fn the_shipped_samples_are_what_their_script_makes() {
 fn the_example_in_each_commands_help_works() {
     let folder = Folder::with_samples();
     let help = folder.run("--help");
-    let listed = help.lines().take_while(|line| *line != "Options:").filter(|line| line.starts_with("  "));
-    let commands: Vec<&str> =
-        listed.filter(|line| !line.starts_with("   ")).filter_map(|line| line.split_whitespace().next()).collect();
+    let listed = help
+        .lines()
+        .take_while(|line| *line != "Options:")
+        .filter(|line| line.starts_with("  "));
+    let commands: Vec<&str> = listed
+        .filter(|line| !line.starts_with("   "))
+        .filter_map(|line| line.split_whitespace().next())
+        .collect();
     assert!(commands.len() > 15);
     folder.write("trees.onnx", crate::onnx::TREES);
     // `advise` and `collect` need a cluster, and the Slurm tests run them.
-    for command in commands.into_iter().filter(|command| !["help", "advise", "collect"].contains(command)) {
+    for command in commands
+        .into_iter()
+        .filter(|command| !["help", "advise", "collect"].contains(command))
+    {
         let help = folder.run(&format!("{command} --help"));
-        let examples = help.split_once("\nExample").unwrap_or_else(|| panic!("{command} has no example")).1;
+        let examples = help
+            .split_once("\nExample")
+            .unwrap_or_else(|| panic!("{command} has no example"))
+            .1;
         // Any others may need a cluster too.
         let example = examples.split("\n  ares ").nth(1).unwrap();
-        assert!(!folder.run(example).is_empty() || folder.path("man1/ares-replay.1").exists(), "{example}");
+        assert!(
+            !folder.run(example).is_empty() || folder.path("man1/ares-replay.1").exists(),
+            "{example}"
+        );
     }
 }
 
@@ -94,7 +131,9 @@ fn the_task_example_shows_that_queues_and_locality_matter() {
     let json = Folder::with_samples().json(
         "tasks mock_run/tasks.csv --nodes 6 --slots-per-node 2 --queues mock_run/queues.toml -p fifo -p capacity",
     );
-    assert!(number(&json, "/runs/1/finish/query-a") < number(&json, "/runs/0/finish/query-a") / 1.5);
+    assert!(
+        number(&json, "/runs/1/finish/query-a") < number(&json, "/runs/0/finish/query-a") / 1.5
+    );
     assert!(number(&json, "/runs/1/local_share") > number(&json, "/runs/0/local_share"));
 }
 
@@ -102,8 +141,15 @@ fn the_task_example_shows_that_queues_and_locality_matter() {
 fn a_scenarios_verdict_passes_over_the_record() {
     let folder = Folder::with_samples();
     let tune = "[tune]\ntrace = 'data/site'\ncapacity = 64\nevaluations = 1\n";
-    let replay = "[replay]\ntrace = 'data/site'\ncapacity = 64\npolicies = ['recorded', 'fcfs', 'sjf']\n";
+    let replay =
+        "[replay]\ntrace = 'data/site'\ncapacity = 64\npolicies = ['recorded', 'fcfs', 'sjf']\n";
     folder.write("s.toml", format!("{tune}{replay}"));
-    let said = Vec::from_iter(folder.run("run s.toml").split_whitespace().map(String::from)).join(" ");
+    let said = Vec::from_iter(
+        folder
+            .run("run s.toml")
+            .split_whitespace()
+            .map(String::from),
+    )
+    .join(" ");
     assert!(said.contains("the verdict on \"sjf\" is"), "{said}");
 }

@@ -10,10 +10,35 @@ const NOW: i64 = 5 * 86_400;
 /// Long ago, many jobs of ann ran for 30 of their 600 minutes. One of hers began 10 minutes before [`NOW`].
 fn site(pending: &[SiteJob]) -> Folder {
     let ids: Vec<String> = (1..=60).map(|id| id.to_string()).collect();
-    let past =
-        ids.iter().zip(0..).map(|(id, at)| (id.as_str(), "ann", "p", "cpu=4", at * 60, Some(at * 1800), Some(30), 600));
-    let running = ("70", "ann", "p", "cpu=4", NOW - 600, Some(NOW - 600), None, 600);
-    Folder::site(CLUSTER, &past.chain([running]).chain(pending.iter().copied()).collect::<Vec<_>>())
+    let past = ids.iter().zip(0..).map(|(id, at)| {
+        (
+            id.as_str(),
+            "ann",
+            "p",
+            "cpu=4",
+            at * 60,
+            Some(at * 1800),
+            Some(30),
+            600,
+        )
+    });
+    let running = (
+        "70",
+        "ann",
+        "p",
+        "cpu=4",
+        NOW - 600,
+        Some(NOW - 600),
+        None,
+        600,
+    );
+    Folder::site(
+        CLUSTER,
+        &past
+            .chain([running])
+            .chain(pending.iter().copied())
+            .collect::<Vec<_>>(),
+    )
 }
 
 fn forecast(folder: &Folder, options: &str) -> Value {
@@ -26,8 +51,13 @@ fn minutes(json: &Value, job: usize, percentile: &str) -> f64 {
 
 #[track_caller]
 fn assert_near(json: &Value, job: usize, expected: f64) {
-    let [low, median, high] = ["p10", "p50", "p90"].map(|percentile| minutes(json, job, percentile));
-    assert!(low < expected && expected < high && (median / expected - 1.0).abs() < 0.1, "{}", json["jobs"][job]);
+    let [low, median, high] =
+        ["p10", "p50", "p90"].map(|percentile| minutes(json, job, percentile));
+    assert!(
+        low < expected && expected < high && (median / expected - 1.0).abs() < 0.1,
+        "{}",
+        json["jobs"][job]
+    );
 }
 
 #[test]
@@ -39,23 +69,51 @@ fn starts_follow_the_users_history_and_not_the_time_limits() {
     let json = forecast(&folder, "");
     assert_near(&json, 0, 20.0);
     assert_near(&json, 1, 50.0);
-    assert_eq!([0, 1].map(|job| json["jobs"][job]["reason"].as_str().unwrap()), ["Resources", "Priority"]);
-    assert_eq!(forecast(&folder, "--job 72")["jobs"].as_array().unwrap().len(), 1);
-    assert_eq!(folder.json("forecast site")["jobs"], json["jobs"], "the dump ends at its last submission");
-    assert!(folder.fails(1, "forecast site --job 70").contains("has started already"));
+    assert_eq!(
+        [0, 1].map(|job| json["jobs"][job]["reason"].as_str().unwrap()),
+        ["Resources", "Priority"]
+    );
+    assert_eq!(
+        forecast(&folder, "--job 72")["jobs"]
+            .as_array()
+            .unwrap()
+            .len(),
+        1
+    );
+    assert_eq!(
+        folder.json("forecast site")["jobs"],
+        json["jobs"],
+        "the dump ends at its last submission"
+    );
+    assert!(
+        folder
+            .fails(1, "forecast site --job 70")
+            .contains("has started already")
+    );
 }
 
 #[test]
 fn an_array_is_told_task_by_task_and_keeps_its_throttle() {
-    let json = forecast(&site(&[("80_[1-3%1]", "ann", "p", "cpu=1", NOW, None, None, 600)]), "--job 80");
-    [20.0, 50.0, 80.0].into_iter().enumerate().for_each(|(task, expected)| assert_near(&json, task, expected));
+    let json = forecast(
+        &site(&[("80_[1-3%1]", "ann", "p", "cpu=1", NOW, None, None, 600)]),
+        "--job 80",
+    );
+    [20.0, 50.0, 80.0]
+        .into_iter()
+        .enumerate()
+        .for_each(|(task, expected)| assert_near(&json, task, expected));
     assert_eq!(json["jobs"][2]["job_id"], "80_3");
 }
 
 #[test]
 fn a_job_that_is_not_submitted_is_tried_in_each_partition() {
     let (folder, places) = (site(&[]), |json: &Value| {
-        [0, 1].map(|job| format!("{} {}", json["jobs"][job]["partition"], json["jobs"][job]["reason"]))
+        [0, 1].map(|job| {
+            format!(
+                "{} {}",
+                json["jobs"][job]["partition"], json["jobs"][job]["reason"]
+            )
+        })
     });
     let json = forecast(&folder, "--time 8h --user bo");
     assert_eq!(places(&json), [r#""gpu" "None""#, r#""p" "Resources""#]);
@@ -65,18 +123,33 @@ fn a_job_that_is_not_submitted_is_tried_in_each_partition() {
         places(&forecast(&folder, "--time 11:00:00 --gpus 4")),
         [r#""gpu" "PartitionTimeLimit""#, r#""p" "PartitionConfig""#]
     );
-    assert!(folder.fails(2, "forecast site --time 1h --account anne").contains("ann"));
-    assert!(forecast(&folder, "--time 1h --user anne")["warnings"].to_string().contains("no job and no account"));
+    assert!(
+        folder
+            .fails(2, "forecast site --time 1h --account anne")
+            .contains("ann")
+    );
+    assert!(
+        forecast(&folder, "--time 1h --user anne")["warnings"]
+            .to_string()
+            .contains("no job and no account")
+    );
 }
 
 #[test]
 fn a_wait_for_maintenance_is_certain() {
     let folder = site(&[("71", "ann", "gpu", "cpu=4", NOW, None, None, 50)]);
     let [from, until] = [20, 620].map(|minutes| EPOCH + NOW + 60 * minutes);
-    folder.write("booked.psv", format!("Name|TimeStart|TimeEnd|Nodes|Flags\nm|{from}|{until}|n1,g1|MAINT\n"));
+    folder.write(
+        "booked.psv",
+        format!("Name|TimeStart|TimeEnd|Nodes|Flags\nm|{from}|{until}|n1,g1|MAINT\n"),
+    );
     let json = forecast(&folder, "--reservations booked.psv");
     for percentile in ["p10", "p90"] {
-        assert!((620.0..622.0).contains(&minutes(&json, 0, percentile)), "{}", json["jobs"][0]);
+        assert!(
+            (620.0..622.0).contains(&minutes(&json, 0, percentile)),
+            "{}",
+            json["jobs"][0]
+        );
     }
 }
 
@@ -85,10 +158,32 @@ fn a_history_of_its_own_stands_in_for_the_dumps() {
     let pending = ("71", "ann", "p", "cpu=4", NOW, None, None, 600);
     let (whole, bare) = (
         site(&[pending]),
-        Folder::site(CLUSTER, &[("70", "ann", "p", "cpu=4", NOW - 600, Some(NOW - 600), None, 600), pending]),
+        Folder::site(
+            CLUSTER,
+            &[
+                (
+                    "70",
+                    "ann",
+                    "p",
+                    "cpu=4",
+                    NOW - 600,
+                    Some(NOW - 600),
+                    None,
+                    600,
+                ),
+                pending,
+            ],
+        ),
     );
     assert!(minutes(&forecast(&bare, ""), 0, "p50") > 200.0);
-    assert_near(&forecast(&bare, &format!("--history {}", whole.path("site").display())), 0, 20.0);
+    assert_near(
+        &forecast(
+            &bare,
+            &format!("--history {}", whole.path("site").display()),
+        ),
+        0,
+        20.0,
+    );
 }
 
 #[test]
@@ -96,13 +191,21 @@ fn nothing_after_the_moment_is_used_and_no_time_lies_before_it() {
     let folder = Folder::with_samples();
     let dump = folder.text("data/site/sacct.psv");
     let headers: Vec<&str> = dump.lines().next().unwrap().split('|').collect();
-    let [submit, start, end, elapsed] =
-        ["Submit", "Start", "End", "ElapsedRaw"].map(|name| headers.iter().position(|own| *own == name).unwrap());
-    let now = folder.json("forecast data/site --now 5m --draws 1")["now"].as_i64().unwrap();
+    let [submit, start, end, elapsed] = ["Submit", "Start", "End", "ElapsedRaw"]
+        .map(|name| headers.iter().position(|own| *own == name).unwrap());
+    let now = folder.json("forecast data/site --now 5m --draws 1")["now"]
+        .as_i64()
+        .unwrap();
     let call = format!("forecast data/site --now {now} -o -");
     let before = folder.run(&format!("{call} --threads 1"));
     assert!(before.starts_with("job_id,start_p10,start_p50,start_p90,reason"));
-    assert!(column(&before, "start_p10").iter().filter(|time| time.parse::<i64>().unwrap() >= now).count() > 10);
+    assert!(
+        column(&before, "start_p10")
+            .iter()
+            .filter(|time| time.parse::<i64>().unwrap() >= now)
+            .count()
+            > 10
+    );
 
     // Every later start and end is put off, and later jobs are gone.
     let delayed = dump.lines().skip(1).filter_map(|line| {
@@ -110,11 +213,16 @@ fn nothing_after_the_moment_is_used_and_no_time_lies_before_it() {
         let time = |at: usize| cells[at].parse::<i64>().unwrap();
         let (is_known, [from, until]) = (
             time(submit) <= now,
-            [(start, 100), (end, 900)].map(|(at, by)| time(at) + if time(at) > now { by } else { 0 }),
+            [(start, 100), (end, 900)]
+                .map(|(at, by)| time(at) + if time(at) > now { by } else { 0 }),
         );
-        [cells[start], cells[end], cells[elapsed]] = [from, until, until - from].map(|time| time.to_string());
+        [cells[start], cells[end], cells[elapsed]] =
+            [from, until, until - from].map(|time| time.to_string());
         is_known.then(|| cells.join("|") + "\n")
     });
-    folder.write("data/site/sacct.psv", headers.join("|") + "\n" + &delayed.collect::<String>());
+    folder.write(
+        "data/site/sacct.psv",
+        headers.join("|") + "\n" + &delayed.collect::<String>(),
+    );
     assert_eq!(folder.run(&call), before);
 }

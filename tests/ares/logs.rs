@@ -9,67 +9,143 @@ const T: u64 = 1_700_000_000;
 /// Each job as its id, account, submission, recorded start, run time and tokens.
 fn jobs(folder: &Folder, file: &str) -> Vec<String> {
     let table = folder.run(&format!("replay {file} -p recorded --jobs-out -"));
-    let columns = ["job_id", "au", "submit_s", "first_start_s", "run_s", "tokens"].map(|name| column(&table, name));
-    let cell =
-        |own: &Vec<String>, row: usize| own[row].parse::<f64>().map_or(own[row].clone(), |number| number.to_string());
-    (0..columns[0].len()).map(|row| columns.each_ref().map(|own| cell(own, row)).join(" ")).collect()
+    let columns = [
+        "job_id",
+        "au",
+        "submit_s",
+        "first_start_s",
+        "run_s",
+        "tokens",
+    ]
+    .map(|name| column(&table, name));
+    let cell = |own: &Vec<String>, row: usize| {
+        own[row]
+            .parse::<f64>()
+            .map_or(own[row].clone(), |number| number.to_string())
+    };
+    (0..columns[0].len())
+        .map(|row| columns.each_ref().map(|own| cell(own, row)).join(" "))
+        .collect()
 }
 
 fn limits(folder: &Folder, file: &str) -> Vec<String> {
-    let log = folder.run(&format!("replay {file} -p recorded --jobs-out - --jobs-format swf"));
-    log.lines().filter(|line| !line.starts_with(';')).map(|line| line.split(' ').nth(8).unwrap().into()).collect()
+    let log = folder.run(&format!(
+        "replay {file} -p recorded --jobs-out - --jobs-format swf"
+    ));
+    log.lines()
+        .filter(|line| !line.starts_with(';'))
+        .map(|line| line.split(' ').nth(8).unwrap().into())
+        .collect()
 }
 
 fn pbs(kind: &str, id: &str, more: &str) -> String {
-    let times = format!("ctime={T} qtime={T} etime={T} start={} end={}", T + 10, T + 70);
-    format!("11/14/2023 22:14:30;{kind};{id};user=ann group=staff jobname=a;b c queue=q {times} {more}\n")
+    let times = format!(
+        "ctime={T} qtime={T} etime={T} start={} end={}",
+        T + 10,
+        T + 70
+    );
+    format!(
+        "11/14/2023 22:14:30;{kind};{id};user=ann group=staff jobname=a;b c queue=q {times} {more}\n"
+    )
 }
 
 #[test]
 fn pbs_and_torque_give_the_slots_that_a_job_held() {
-    let (folder, pro) = (Folder::empty(), "account=\"lab 1\" exec_host=a/0*8+b/0*8 Resource_List.ncpus=16");
-    let torque =
-        "exec_host=a/0-2,5+b/1 Resource_List.ncpus=1 Resource_List.walltime=01:30:00 resources_used.walltime=00:00:59";
-    let days = [pbs("Q", "1.s", "") + &pbs("E", "1.s", pro) + &pbs("E", "2[].s", pro), pbs("E", "2[1].s", torque)];
+    let (folder, pro) = (
+        Folder::empty(),
+        "account=\"lab 1\" exec_host=a/0*8+b/0*8 Resource_List.ncpus=16",
+    );
+    let torque = "exec_host=a/0-2,5+b/1 Resource_List.ncpus=1 Resource_List.walltime=01:30:00 resources_used.walltime=00:00:59";
+    let days = [
+        pbs("Q", "1.s", "") + &pbs("E", "1.s", pro) + &pbs("E", "2[].s", pro),
+        pbs("E", "2[1].s", torque),
+    ];
     folder.write(
         "log",
-        days.concat() + &pbs("E", "3.s", "Resource_List.nodes=2:ppn=4+big:ppn=2 resources_used.walltime=00:00:00"),
+        days.concat()
+            + &pbs(
+                "E",
+                "3.s",
+                "Resource_List.nodes=2:ppn=4+big:ppn=2 resources_used.walltime=00:00:00",
+            ),
     );
-    assert_eq!(jobs(&folder, "log"), ["1.s lab 1 0 10 60 16", "2[1].s staff 0 10 59 5", "3.s staff 0 10 60 10"]);
+    assert_eq!(
+        jobs(&folder, "log"),
+        [
+            "1.s lab 1 0 10 60 16",
+            "2[1].s staff 0 10 59 5",
+            "3.s staff 0 10 60 10"
+        ]
+    );
     assert_eq!(limits(&folder, "log"), ["-1", "5400", "-1"]);
-    assert_eq!(folder.json("replay log")["read"]["skipped"], json!({"other_record": 1, "array_parent": 1}));
+    assert_eq!(
+        folder.json("replay log")["read"]["skipped"],
+        json!({"other_record": 1, "array_parent": 1})
+    );
 
     std::fs::create_dir(folder.path("days")).unwrap();
-    for (name, text) in
-        [("20231114", days[0].trim_end()), ("20231115", &days[1]), ("20231116", ""), ("README", "Ours.")]
-    {
+    for (name, text) in [
+        ("20231114", days[0].trim_end()),
+        ("20231115", &days[1]),
+        ("20231116", ""),
+        ("README", "Ours."),
+    ] {
         folder.write(&format!("days/{name}"), text);
     }
     assert_eq!(jobs(&folder, "days"), jobs(&folder, "log")[..2]);
-    assert!(folder.json("inspect days")["warnings"].to_string().contains("README"));
+    assert!(
+        folder.json("inspect days")["warnings"]
+            .to_string()
+            .contains("README")
+    );
     folder.write("days/20231115", days[1].clone() + &days[1][..60]);
-    assert!(folder.fails(1, "replay days").contains("20231115, line 2: expected an E record"));
-    assert_eq!(folder.json("replay days --skip-bad-rows")["read"]["skipped"]["not_understood"], 1);
+    assert!(
+        folder
+            .fails(1, "replay days")
+            .contains("20231115, line 2: expected an E record")
+    );
+    assert_eq!(
+        folder.json("replay days --skip-bad-rows")["read"]["skipped"]["not_understood"],
+        1
+    );
 }
 
 #[test]
 fn lsf_finds_its_fields_behind_lists_of_any_length() {
     let finish = |id: u32, start: u64, hosts: &str, index: u32, tail: &str| {
-        let [texts, usage, middle] = [("\"\" ", 9), ("-1 ", 19), ("0 ", 23)].map(|(cell, count)| cell.repeat(count));
-        let head = format!(r#""JOB_FINISH" "10.1" {} {id} 9 0 2 {T} 0 0 {start} "ann" "q" {texts}{hosts}"#, T + 70);
-        format!(r#"{head} 64 1.0 "say ""a b""" "run it" {usage}"" "lab" 0 2 "" "" {index} {middle}{tail}"#) + "\n"
+        let [texts, usage, middle] =
+            [("\"\" ", 9), ("-1 ", 19), ("0 ", 23)].map(|(cell, count)| cell.repeat(count));
+        let head = format!(
+            r#""JOB_FINISH" "10.1" {} {id} 9 0 2 {T} 0 0 {start} "ann" "q" {texts}{hosts}"#,
+            T + 70
+        );
+        format!(
+            r#"{head} 64 1.0 "say ""a b""" "run it" {usage}"" "lab" 0 2 "" "" {index} {middle}{tail}"#
+        ) + "\n"
     };
     let folder = Folder::empty();
     let records = [
-        finish(1, T + 10, r#"1 "a" 3 "a" "a" "b""#, 0, r#"1 7 "x y" 1 "a" 1 2 3 4 600 4194304 0"#),
+        finish(
+            1,
+            T + 10,
+            r#"1 "a" 3 "a" "a" "b""#,
+            0,
+            r#"1 7 "x y" 1 "a" 1 2 3 4 600 4194304 0"#,
+        ),
         format!("\"JOB_RESIZE\" \"10.1\" {T} 1\n"),
         finish(2, T + 20, r#"0 2 "4*a" "b""#, 3, "0 0 -1 4194304 0"),
         finish(3, 0, "0 0", 0, ""),
     ];
     folder.write("lsb.acct", records.concat());
-    assert_eq!(jobs(&folder, "lsb.acct"), ["1 lab 0 10 60 3", "2[3] lab 0 20 50 5"]);
+    assert_eq!(
+        jobs(&folder, "lsb.acct"),
+        ["1 lab 0 10 60 3", "2[3] lab 0 20 50 5"]
+    );
     assert_eq!(limits(&folder, "lsb.acct"), ["600", "-1"]);
-    assert_eq!(folder.json("replay lsb.acct")["read"]["skipped"], json!({"other_record": 1, "never_started": 1}));
+    assert_eq!(
+        folder.json("replay lsb.acct")["read"]["skipped"],
+        json!({"other_record": 1, "never_started": 1})
+    );
 }
 
 #[test]
@@ -77,7 +153,8 @@ fn grid_engine_is_the_same_in_seconds_and_in_milliseconds() {
     let folder = Folder::empty();
     for unit in [1, 1000] {
         let record = |task: u32, category: &str, part: &str| {
-            let ([submit, start, end], usage) = ([T, T + 10, T + 70].map(|time| time * unit), "0:".repeat(17));
+            let ([submit, start, end], usage) =
+                ([T, T + 10, T + 70].map(|time| time * unit), "0:".repeat(17));
             format!(
                 "q:n1:staff:ann:job:7:sge:0:{submit}:{start}:{end}:0:0:60:{usage}lab:dep:mpi:4:{task}:1.0:1.0:1.0:{category}:0.000:{part}:1.0:0:0\n"
             )
@@ -87,17 +164,28 @@ fn grid_engine_is_the_same_in_seconds_and_in_milliseconds() {
             record(1, "NONE", "1.n1"),
             record(2, "-l s_rt=90,h_rt=INFINITY", "NONE"),
         ];
-        folder.write("accounting", "# Version: 8.1.9\n#\n".to_owned() + &records.concat());
-        assert_eq!(jobs(&folder, "accounting"), ["7.1 lab 0 10 60 4", "7.2 lab 0 10 60 4"]);
+        folder.write(
+            "accounting",
+            "# Version: 8.1.9\n#\n".to_owned() + &records.concat(),
+        );
+        assert_eq!(
+            jobs(&folder, "accounting"),
+            ["7.1 lab 0 10 60 4", "7.2 lab 0 10 60 4"]
+        );
         assert_eq!(limits(&folder, "accounting"), ["3600", "90"]);
-        assert_eq!(folder.json("replay accounting")["read"]["skipped"], json!({"job_step": 1}));
+        assert_eq!(
+            folder.json("replay accounting")["read"]["skipped"],
+            json!({"job_step": 1})
+        );
     }
 }
 
 #[test]
 fn a_workload_of_batsim_runs_for_its_delays() {
-    let (folder, job) =
-        (Folder::empty(), |profile: &str| json!({"id": profile, "subtime": 0.5, "res": 3, "profile": profile}));
+    let (folder, job) = (
+        Folder::empty(),
+        |profile: &str| json!({"id": profile, "subtime": 0.5, "res": 3, "profile": profile}),
+    );
     let profiles = json!({
         "one": {"type": "delay", "delay": 10.5}, "many": {"type": "composed", "seq": ["one", "one"], "repeat": 2},
         "mpi": {"type": "parallel_homogeneous", "cpu": 1e9}, "loop": {"type": "composed", "seq": ["loop"]},
@@ -107,8 +195,17 @@ fn a_workload_of_batsim_runs_for_its_delays() {
         json!({"nb_res": 4, "jobs": (["one", "many", "mpi", "loop"].map(job)), "profiles": profiles}).to_string(),
     );
     let json = folder.json("replay w.json --jobs-out j.csv");
-    assert_eq!((&json["settings"]["capacity"], &json["read"]["jobs"]), (&json!(4), &json!(2)));
-    assert_eq!(crate::support::numbers(&folder.text("j.csv"), "finish_s"), [10.5, 52.5]);
-    folder.write("w.json", json!({"jobs": [job("mpi")], "profiles": profiles}).to_string());
+    assert_eq!(
+        (&json["settings"]["capacity"], &json["read"]["jobs"]),
+        (&json!(4), &json!(2))
+    );
+    assert_eq!(
+        crate::support::numbers(&folder.text("j.csv"), "finish_s"),
+        [10.5, 52.5]
+    );
+    folder.write(
+        "w.json",
+        json!({"jobs": [job("mpi")], "profiles": profiles}).to_string(),
+    );
     assert!(folder.fails(1, "replay w.json").contains("out_jobs.csv"));
 }

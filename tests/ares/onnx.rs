@@ -16,7 +16,10 @@ fn folder() -> Folder {
 }
 
 fn scores(folder: &Folder, model: &str) -> Vec<f64> {
-    numbers(&folder.run(&format!("predict {model} jobs.csv")), "predicted_priority")
+    numbers(
+        &folder.run(&format!("predict {model} jobs.csv")),
+        "predicted_priority",
+    )
 }
 
 #[test]
@@ -24,7 +27,10 @@ fn imported_trees_keep_their_strict_tests_single_precision_and_missing_values() 
     let folder = folder();
     folder.run(&format!("{IMPORT} -o m.ares"));
     folder.run(&format!("{IMPORT} --higher-is-urgent -o negated.ares"));
-    folder.write("stored.ares", include_bytes!("../fixtures/imported-v2.ares"));
+    folder.write(
+        "stored.ares",
+        include_bytes!("../fixtures/imported-v2.ares"),
+    );
     assert_eq!(scores(&folder, "m.ares"), [0.0, 5.0, 10.0, 10.0]);
     assert_eq!(scores(&folder, "stored.ares"), [0.0, 5.0, 10.0, 10.0]);
     assert_eq!(scores(&folder, "negated.ares"), [0.0, -5.0, -10.0, -10.0]);
@@ -34,9 +40,12 @@ fn imported_trees_keep_their_strict_tests_single_precision_and_missing_values() 
 fn imported_trees_replay_as_the_same_formula_does() {
     let folder = folder();
     folder.run(&format!("{IMPORT} -o m.ares"));
-    let formula = "max(10 * min(1, floor(remaining / 60.099996567)), 5 * min(1, floor(tokens / 100)))";
+    let formula =
+        "max(10 * min(1, floor(remaining / 60.099996567)), 5 * min(1, floor(tokens / 100)))";
     folder.write("same.toml", format!("score = \"{formula}\""));
-    let runs = &folder.json(&format!("replay {TRACE} --repeats 0 --check -p m.ares -p same.toml -p fcfs"))["runs"];
+    let runs = &folder.json(&format!(
+        "replay {TRACE} --repeats 0 --check -p m.ares -p same.toml -p fcfs"
+    ))["runs"];
     assert_eq!(runs[0]["delay_min"], runs[1]["delay_min"]);
     assert_ne!(runs[0]["delay_min"], runs[2]["delay_min"]);
 }
@@ -45,7 +54,10 @@ fn imported_trees_replay_as_the_same_formula_does() {
 fn a_file_that_cannot_be_imported_is_refused_with_the_cause() {
     let folder = folder();
     folder.write("cut.onnx", &TREES[..TREES.len() / 2]);
-    std::fs::File::create(folder.path("huge.onnx")).unwrap().set_len(3 << 30).unwrap();
+    std::fs::File::create(folder.path("huge.onnx"))
+        .unwrap()
+        .set_len(3 << 30)
+        .unwrap();
     folder.run("export models/sample.ares -o own.onnx");
     for (status, call, cause) in [
         (1, "cut.onnx", "cut short"),
@@ -55,7 +67,10 @@ fn a_file_that_cannot_be_imported_is_refused_with_the_cause() {
         (2, "trees.onnx --features tokens,x,x", "a name of its own"),
     ] {
         let said = folder.fails(status, &format!("import {call} -o m.ares"));
-        assert!(said.contains(cause) && !folder.path("m.ares").exists(), "{call}: {said}");
+        assert!(
+            said.contains(cause) && !folder.path("m.ares").exists(),
+            "{call}: {said}"
+        );
     }
 }
 
@@ -64,10 +79,28 @@ fn the_vectors_of_an_export_have_its_inputs_and_the_scores_of_predict() {
     let folder = folder();
     let json = folder.json("export models/sample.ares -o m.onnx --vectors vectors.csv");
     let vectors = folder.text("vectors.csv");
-    let inputs: Vec<&str> = json["inputs"].as_array().unwrap().iter().map(|name| name.as_str().unwrap()).collect();
-    assert_eq!(vectors.lines().next().unwrap(), format!("{},predicted_priority", inputs.join(",")));
-    assert!(column(&vectors, "x").contains(&String::new()), "no value is missing");
-    folder.write("jobs.csv", vectors.replace("predicted_priority", "expected"));
-    let again = folder.run("predict models/sample.ares jobs.csv --unit waiting=m --unit estimate=m");
-    assert_eq!(numbers(&again, "predicted_priority"), numbers(&again, "expected"));
+    let inputs: Vec<&str> = json["inputs"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|name| name.as_str().unwrap())
+        .collect();
+    assert_eq!(
+        vectors.lines().next().unwrap(),
+        format!("{},predicted_priority", inputs.join(","))
+    );
+    assert!(
+        column(&vectors, "x").contains(&String::new()),
+        "no value is missing"
+    );
+    folder.write(
+        "jobs.csv",
+        vectors.replace("predicted_priority", "expected"),
+    );
+    let again =
+        folder.run("predict models/sample.ares jobs.csv --unit waiting=m --unit estimate=m");
+    assert_eq!(
+        numbers(&again, "predicted_priority"),
+        numbers(&again, "expected")
+    );
 }

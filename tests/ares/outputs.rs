@@ -14,13 +14,24 @@ fn entries(folder: &Folder) -> usize {
 fn a_closed_pipe_costs_no_other_output() {
     let folder = Folder::with_samples();
     let calls = [
-        (format!("replay {TRACE} --jobs-out - --report page.html"), "page.html"),
+        (
+            format!("replay {TRACE} --jobs-out - --report page.html"),
+            "page.html",
+        ),
         ("generate --quotas-out tree.csv".into(), "tree.csv"),
     ];
     for (call, file) in calls {
         let (reader, writer) = std::io::pipe().unwrap();
         drop(reader);
-        assert!(folder.command(&call).stdout(writer).output().unwrap().status.success());
+        assert!(
+            folder
+                .command(&call)
+                .stdout(writer)
+                .output()
+                .unwrap()
+                .status
+                .success()
+        );
         assert!(folder.bytes(file).len() > 100, "{call}");
     }
 }
@@ -30,12 +41,24 @@ fn a_command_that_is_killed_leaves_nothing() {
     let (folder, temporary) = (Folder::empty(), Folder::empty());
     // It waits for the rest of its input, of which it has begun a copy.
     let mut command = folder.command("replay - --capacity 1 --jobs-out jobs.csv --svg charts/new");
-    let mut child = command.env("TMPDIR", temporary.path("")).stdin(Stdio::piped()).spawn().unwrap();
-    child.stdin.as_mut().unwrap().write_all("0,1,1\n".repeat(1 << 20).as_bytes()).unwrap();
+    let mut child = command
+        .env("TMPDIR", temporary.path(""))
+        .stdin(Stdio::piped())
+        .spawn()
+        .unwrap();
+    child
+        .stdin
+        .as_mut()
+        .unwrap()
+        .write_all("0,1,1\n".repeat(1 << 20).as_bytes())
+        .unwrap();
     child.kill().and_then(|()| child.wait()).unwrap();
     // It has staged the tree, and waits for a reader of the trace.
-    let mut child =
-        folder.command("generate --jobs 1000000 --quotas-out tree.csv").stdout(Stdio::piped()).spawn().unwrap();
+    let mut child = folder
+        .command("generate --jobs 1000000 --quotas-out tree.csv")
+        .stdout(Stdio::piped())
+        .spawn()
+        .unwrap();
     std::io::Read::read_exact(child.stdout.as_mut().unwrap(), &mut [0; 100]).unwrap();
     child.kill().and_then(|()| child.wait()).unwrap();
     assert_eq!((entries(&folder), entries(&temporary)), (0, 0));
@@ -44,21 +67,42 @@ fn a_command_that_is_killed_leaves_nothing() {
 #[test]
 fn a_read_only_file_and_a_redirected_input_are_kept() {
     let folder = Folder::with_samples();
-    let (trace, before) = (folder.path("data/trace.csv"), folder.bytes("data/trace.csv"));
+    let (trace, before) = (
+        folder.path("data/trace.csv"),
+        folder.bytes("data/trace.csv"),
+    );
     let mut command = folder.command("replay - --capacity 9000 --jobs-out data/trace.csv");
-    assert!(failed(2, command.stdin(File::open(&trace).unwrap()).output().unwrap()).contains("is also an input"));
+    assert!(
+        failed(
+            2,
+            command.stdin(File::open(&trace).unwrap()).output().unwrap()
+        )
+        .contains("is also an input")
+    );
     let mut permissions = fs::metadata(&trace).unwrap().permissions();
     permissions.set_readonly(true);
     fs::set_permissions(&trace, permissions).unwrap();
-    assert!(folder.fails(1, "generate -o data/trace.csv").contains("it is read-only"));
+    assert!(
+        folder
+            .fails(1, "generate -o data/trace.csv")
+            .contains("it is read-only")
+    );
     assert!(folder.bytes("data/trace.csv") == before);
 }
 
 #[test]
 fn a_name_that_promises_another_format_is_refused() {
     let folder = Folder::with_samples();
-    assert!(folder.fails(2, "train data/labelled.csv -o model.onnx").contains("name it model.ares"));
-    assert!(folder.fails(2, &format!("replay {TRACE} --report page.pdf")).contains("name it page.html"));
+    assert!(
+        folder
+            .fails(2, "train data/labelled.csv -o model.onnx")
+            .contains("name it model.ares")
+    );
+    assert!(
+        folder
+            .fails(2, &format!("replay {TRACE} --report page.pdf"))
+            .contains("name it page.html")
+    );
     folder.fails(2, &format!("replay {TRACE} --svg charts --policy best"));
     assert_eq!(entries(&folder), 3);
 }
@@ -67,8 +111,17 @@ fn a_name_that_promises_another_format_is_refused() {
 fn a_workbook_with_no_room_for_its_rows_says_so_and_leaves_nothing() {
     let folder = Folder::with_samples();
     let mut command = folder.command(&format!("replay {TRACE} --jobs-out jobs.xlsx"));
-    let said = failed(1, command.env("TMPDIR", folder.path("nowhere")).output().unwrap());
-    assert!(said.contains("set TMPDIR") && !folder.path("jobs.xlsx").exists(), "{said}");
+    let said = failed(
+        1,
+        command
+            .env("TMPDIR", folder.path("nowhere"))
+            .output()
+            .unwrap(),
+    );
+    assert!(
+        said.contains("set TMPDIR") && !folder.path("jobs.xlsx").exists(),
+        "{said}"
+    );
 }
 
 #[test]
@@ -77,5 +130,8 @@ fn a_workbook_on_a_full_disk_gets_one_plain_line() {
     std::os::unix::fs::symlink("/dev/full", folder.path("full.xlsx")).unwrap();
     let said = folder.fails(1, &format!("replay {TRACE} --jobs-out full.xlsx"));
     let after_reading = Vec::from_iter(said.lines().skip(1));
-    assert_eq!(after_reading, ["error: cannot write full.xlsx: No space left on device (os error 28)"]);
+    assert_eq!(
+        after_reading,
+        ["error: cannot write full.xlsx: No space left on device (os error 28)"]
+    );
 }

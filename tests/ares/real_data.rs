@@ -6,7 +6,8 @@ use serde_json::Value;
 
 use crate::support::{Folder, column, number, numbers};
 
-const COSMOS: &str = "real/data/cosmos/Jobs_OrderBySubmitTime.csv --quotas real/data/cosmos/AU_Hierarchy.csv";
+const COSMOS: &str =
+    "real/data/cosmos/Jobs_OrderBySubmitTime.csv --quotas real/data/cosmos/AU_Hierarchy.csv";
 const LABELS: &str = "real/data/cosmos/data_v3_2.csv";
 const KTH: &str = "real/data/swf/KTH-SP2-1996-2.1-cln.swf.gz";
 const CTC: &str = "real/data/swf/CTC-SP2-1996-3.1-cln.swf.gz";
@@ -14,7 +15,10 @@ const SDSC: &str = "real/data/swf/SDSC-BLUE-2000-4.2-cln.swf.gz";
 const NASA: &str = "real/data/swf/NASA-iPSC-1993-3.1-cln.swf.gz";
 
 fn folder() -> Folder {
-    let (folder, data) = (Folder::empty(), std::fs::canonicalize(std::env::var("ARES_REAL_DATA").unwrap()).unwrap());
+    let (folder, data) = (
+        Folder::empty(),
+        std::fs::canonicalize(std::env::var("ARES_REAL_DATA").unwrap()).unwrap(),
+    );
     #[cfg(unix)]
     std::os::unix::fs::symlink(data, folder.path("real")).unwrap();
     #[cfg(windows)]
@@ -24,9 +28,9 @@ fn folder() -> Folder {
 
 fn assert_contains(found: &Value, expected: &Value, place: &str) {
     match expected {
-        Value::Object(fields) => {
-            fields.iter().for_each(|(key, expected)| assert_contains(&found[key], expected, &format!("{place}/{key}")))
-        }
+        Value::Object(fields) => fields.iter().for_each(|(key, expected)| {
+            assert_contains(&found[key], expected, &format!("{place}/{key}"))
+        }),
         _ => assert!(
             (number(found, "") - number(expected, "")).abs() <= 1e-9 * number(expected, "").abs(),
             "{place}: {found} is not {expected}"
@@ -63,25 +67,46 @@ fn schedules_equal_the_expected_ones() {
         );
         if has_jobs {
             let (found, mut expected) = (folder.text("jobs.csv"), String::new());
-            flate2::read::GzDecoder::new(&folder.bytes(&format!("real/expected/{name}.jobs.csv.gz"))[..])
-                .read_to_string(&mut expected)
-                .unwrap();
-            assert!(column(&found, "job_id") == column(&expected, "job_id"), "{name}");
+            flate2::read::GzDecoder::new(
+                &folder.bytes(&format!("real/expected/{name}.jobs.csv.gz"))[..],
+            )
+            .read_to_string(&mut expected)
+            .unwrap();
+            assert!(
+                column(&found, "job_id") == column(&expected, "job_id"),
+                "{name}"
+            );
             for header in expected.lines().next().unwrap().split(',').skip(1) {
-                assert!(numbers(&found, header) == numbers(&expected, header), "{name}: {header}");
+                assert!(
+                    numbers(&found, header) == numbers(&expected, header),
+                    "{name}: {header}"
+                );
             }
         }
     }
-    assert_eq!(folder.json(&format!("replay {COSMOS} --policy static"))["runs"][0]["rejected"], 994);
+    assert_eq!(
+        folder.json(&format!("replay {COSMOS} --policy static"))["runs"][0]["rejected"],
+        994
+    );
 }
 
 #[test]
 #[cfg_attr(not(real_data), ignore = "set ARES_REAL_DATA")]
 fn the_main_job_gains_on_the_mean_and_loses_on_the_worst_case() {
     let folder = folder();
-    assert!(number(&folder.json(&format!("train {LABELS} -o m.ares --cv 10")), "/cv/rmse") <= 2.70);
-    let replayed = folder.json(&format!("replay {COSMOS} --policy quota --policy m.ares --check"));
-    assert!(number(&replayed, "/runs/1/delay_min/mean") < 11.0 && number(&replayed, "/runs/1/delay_min/max") > 350.0);
+    assert!(
+        number(
+            &folder.json(&format!("train {LABELS} -o m.ares --cv 10")),
+            "/cv/rmse"
+        ) <= 2.70
+    );
+    let replayed = folder.json(&format!(
+        "replay {COSMOS} --policy quota --policy m.ares --check"
+    ));
+    assert!(
+        number(&replayed, "/runs/1/delay_min/mean") < 11.0
+            && number(&replayed, "/runs/1/delay_min/max") > 350.0
+    );
     let compared = folder.json("compare m.ares real/data/cosmos/compare_data.csv");
     assert!(compared["rows"] == 141 && (0.55..0.65).contains(&number(&compared, "/spearman")));
 }
@@ -90,11 +115,21 @@ fn the_main_job_gains_on_the_mean_and_loses_on_the_worst_case() {
 #[cfg_attr(not(real_data), ignore = "set ARES_REAL_DATA")]
 fn boosting_fits_the_labels_and_the_audit_finds_their_one_fault() {
     let folder = folder();
-    assert!(number(&folder.json(&format!("train {LABELS} -o m.ares --cv 10 --learner boosted")), "/cv/rmse") <= 1.6);
+    assert!(
+        number(
+            &folder.json(&format!(
+                "train {LABELS} -o m.ares --cv 10 --learner boosted"
+            )),
+            "/cv/rmse"
+        ) <= 1.6
+    );
     for seed in 0..5 {
-        let violations = folder.json(&format!("audit {LABELS} --seed {seed}"))["violations"].clone();
+        let violations =
+            folder.json(&format!("audit {LABELS} --seed {seed}"))["violations"].clone();
         assert!(
-            violations[0]["feature"] == "waiting" && number(&violations, "/0/size") > 10.0 && violations[1].is_null(),
+            violations[0]["feature"] == "waiting"
+                && number(&violations, "/0/size") > 10.0
+                && violations[1].is_null(),
             "{violations}"
         );
     }
@@ -108,7 +143,11 @@ fn every_file_is_read_or_says_what_to_pass() {
     let options = [
         ("helios", "--unit", "submit=us"),
         ("headerless", "--header", sacct),
-        ("V1", "--header", "n,x,y,IsYieldForEnabled,IsYieldedEnabled,tokens,quota,waiting_min,full,sla,label,a,b"),
+        (
+            "V1",
+            "--header",
+            "n,x,y,IsYieldForEnabled,IsYieldedEnabled,tokens,quota,waiting_min,full,sla,label,a,b",
+        ),
     ];
     let counts = [
         ("KTH", 28_467),
@@ -130,14 +169,26 @@ fn every_file_is_read_or_says_what_to_pass() {
         .map(|entry| entry.unwrap().path())
         .filter(|path| path.is_file() && path.extension().unwrap() != "conf");
     for file in files {
-        let (name, mut line) = (file.file_name().unwrap().to_str().unwrap(), format!("inspect '{}'", file.display()));
+        let (name, mut line) = (
+            file.file_name().unwrap().to_str().unwrap(),
+            format!("inspect '{}'", file.display()),
+        );
         if let Some((_, option, value)) = options.iter().find(|(part, ..)| name.contains(part)) {
             assert!(folder.fails(1, &line).contains(option), "{name}");
             line += &format!(" {option} {value}");
         }
         let read = folder.json(&line)["read"].clone();
-        let skipped: f64 = read["skipped"].as_object().unwrap().values().map(|count| number(count, "")).sum();
-        assert!(number(&read, "/rows") > 0.0 && number(&read, "/rows") == number(&read, "/jobs") + skipped, "{name}");
+        let skipped: f64 = read["skipped"]
+            .as_object()
+            .unwrap()
+            .values()
+            .map(|count| number(count, ""))
+            .sum();
+        assert!(
+            number(&read, "/rows") > 0.0
+                && number(&read, "/rows") == number(&read, "/jobs") + skipped,
+            "{name}"
+        );
         assert!(!name.contains("tacc") || read["rows"] == 24_777);
         counts
             .iter()
@@ -150,8 +201,9 @@ fn every_file_is_read_or_says_what_to_pass() {
 #[cfg_attr(not(real_data), ignore = "set ARES_REAL_DATA")]
 fn real_scheduler_settings_are_read() {
     let folder = folder();
-    let cirrus =
-        folder.json(&format!("replay {KTH} --until 10% --check --slurm-conf real/data/slurm/cirrus-slurm.conf"));
+    let cirrus = folder.json(&format!(
+        "replay {KTH} --until 10% --check --slurm-conf real/data/slurm/cirrus-slurm.conf"
+    ));
     assert!(
         cirrus["runs"][0]["admission"] == "conservative, depth 1000"
             && cirrus["warnings"].to_string().contains("bf_window=10080")
@@ -174,15 +226,30 @@ fn real_scheduler_settings_are_read() {
 #[cfg_attr(not(real_data), ignore = "set ARES_REAL_DATA")]
 fn tuning_keeps_its_gains_on_the_unseen_part() {
     let folder = folder();
-    let cosmos = [("delay_min/mean", 0.8), ("important_delay_min/mean", 0.75), ("delay_min/max", 1.05)];
-    let log = |slowdown| [("mean_bounded_slowdown", slowdown), ("delay_min/mean", 0.8), ("delay_min/max", 1.15)];
-    for (trace, split, baseline, floors) in
-        [(COSMOS, "1d", "quota", cosmos), (KTH, "50%", "fcfs+easy", log(0.5)), (CTC, "50%", "fcfs+easy", log(0.51))]
-    {
+    let cosmos = [
+        ("delay_min/mean", 0.8),
+        ("important_delay_min/mean", 0.75),
+        ("delay_min/max", 1.05),
+    ];
+    let log = |slowdown| {
+        [
+            ("mean_bounded_slowdown", slowdown),
+            ("delay_min/mean", 0.8),
+            ("delay_min/max", 1.15),
+        ]
+    };
+    for (trace, split, baseline, floors) in [
+        (COSMOS, "1d", "quota", cosmos),
+        (KTH, "50%", "fcfs+easy", log(0.5)),
+        (CTC, "50%", "fcfs+easy", log(0.51)),
+    ] {
         folder.run(&format!("tune {trace} --until {split} -o t.ares"));
-        let json = folder.json(&format!("replay {trace} --from {split} --check -p {baseline} -p t.ares"));
+        let json = folder.json(&format!(
+            "replay {trace} --from {split} --check -p {baseline} -p t.ares"
+        ));
         for (metric, floor) in floors {
-            let ratio = number(&json, &format!("/runs/1/{metric}")) / number(&json, &format!("/runs/0/{metric}"));
+            let ratio = number(&json, &format!("/runs/1/{metric}"))
+                / number(&json, &format!("/runs/0/{metric}"));
             assert!(ratio <= floor, "{trace}: {metric} is {ratio}");
         }
         assert_eq!(
@@ -196,11 +263,14 @@ fn tuning_keeps_its_gains_on_the_unseen_part() {
 #[cfg_attr(not(real_data), ignore = "set ARES_REAL_DATA")]
 fn forests_from_day_1_win_on_day_2_with_no_longer_worst_case() {
     let folder = folder();
-    folder.run(&format!("tune {COSMOS} --until 1d --learner forest -o tuned.ares"));
+    folder.run(&format!(
+        "tune {COSMOS} --until 1d --learner forest -o tuned.ares"
+    ));
     folder.run(&format!("label {COSMOS} --until 1d -o labelled.csv"));
     folder.run("train labelled.csv -o by-rule.ares");
-    let json =
-        folder.json(&format!("replay {COSMOS} --from 1d --repeats 0 --check -p quota -p tuned.ares -p by-rule.ares"));
+    let json = folder.json(&format!(
+        "replay {COSMOS} --from 1d --repeats 0 --check -p quota -p tuned.ares -p by-rule.ares"
+    ));
     for (metric, bounds) in [
         ("delay_min/mean", [0.8, 1.0]),
         ("delay_min/max", [1.0, 1.0]),
@@ -208,7 +278,8 @@ fn forests_from_day_1_win_on_day_2_with_no_longer_worst_case() {
         ("important_held_job_min_at_high_usage", [0.8, 1.0]),
     ] {
         for (run, bound) in (1..).zip(bounds) {
-            let ratio = number(&json, &format!("/runs/{run}/{metric}")) / number(&json, &format!("/runs/0/{metric}"));
+            let ratio = number(&json, &format!("/runs/{run}/{metric}"))
+                / number(&json, &format!("/runs/0/{metric}"));
             assert!(ratio <= bound, "run {run}: {metric} is {ratio}");
         }
     }
@@ -218,17 +289,33 @@ fn forests_from_day_1_win_on_day_2_with_no_longer_worst_case() {
 #[cfg_attr(not(real_data), ignore = "set ARES_REAL_DATA")]
 fn the_task_level_gives_the_expected_makespans() {
     let folder = folder();
-    let split = folder.json("split real/expected/tasks/keys.csv --tasks 4,8,16,32 --slots 1,2,4,8,16");
-    let makespans: Vec<f64> = split["cells"].as_array().unwrap().iter().map(|cell| number(cell, "/makespan")).collect();
+    let split =
+        folder.json("split real/expected/tasks/keys.csv --tasks 4,8,16,32 --slots 1,2,4,8,16");
+    let makespans: Vec<f64> = split["cells"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|cell| number(cell, "/makespan"))
+        .collect();
     assert_eq!(
         makespans,
-        [2400, 1200, 611, 611, 611, 2600, 1300, 650, 336, 336, 3000, 1500, 750, 386, 215, 3800, 1900, 950, 475, 243]
-            .map(f64::from)
+        [
+            2400, 1200, 611, 611, 611, 2600, 1300, 650, 336, 336, 3000, 1500, 750, 386, 215, 3800,
+            1900, 950, 475, 243
+        ]
+        .map(f64::from)
     );
     assert_eq!(split["recommended_tasks"], 8);
-    let tasks = folder.json("tasks real/expected/tasks/two-jobs.csv --slots 8 -p priority -p shared");
-    let figures = |run| ["finish/A", "finish/B", "fixed_cost"].map(|key| number(&tasks, &format!("/runs/{run}/{key}")));
-    assert_eq!([figures(0), figures(1)], [[336.0, 683.0, 600.0], [650.0, 347.0, 600.0]]);
+    let tasks =
+        folder.json("tasks real/expected/tasks/two-jobs.csv --slots 8 -p priority -p shared");
+    let figures = |run| {
+        ["finish/A", "finish/B", "fixed_cost"]
+            .map(|key| number(&tasks, &format!("/runs/{run}/{key}")))
+    };
+    assert_eq!(
+        [figures(0), figures(1)],
+        [[336.0, 683.0, 600.0], [650.0, 347.0, 600.0]]
+    );
 }
 
 #[test]
@@ -237,27 +324,42 @@ fn recorded_sites_are_reproduced() {
     let folder = folder();
     let figures = |call: &str| {
         let json = folder.json(&format!("validate real/data/sites/{call}"));
-        ["recorded_mean_min", "replayed_mean_min", "mean_abs_error_min", "spearman"]
-            .map(|key| number(&json, &format!("/wait/{key}")))
+        [
+            "recorded_mean_min",
+            "replayed_mean_min",
+            "mean_abs_error_min",
+            "spearman",
+        ]
+        .map(|key| number(&json, &format!("/wait/{key}")))
     };
-    for (site, run) in
-        ["mixed", "mixed-reweighted", "limits", "events"].into_iter().flat_map(|site| [(site, 1), (site, 2)])
+    for (site, run) in ["mixed", "mixed-reweighted", "limits", "events"]
+        .into_iter()
+        .flat_map(|site| [(site, 1), (site, 2)])
     {
         let [recorded, replayed, error, spearman] = figures(&format!("{site}/run{run}"));
         assert!(
-            (replayed / recorded - 1.0).abs() <= 0.1 && error <= 0.25 * recorded && spearman >= 0.88,
+            (replayed / recorded - 1.0).abs() <= 0.1
+                && error <= 0.25 * recorded
+                && spearman >= 0.88,
             "{site} {run}"
         );
         folder
             .run(&format!("replay real/data/sites/{site}/run{run} -p slurm -p sjf+easy -p fcfs+conservative --check"));
     }
-    let [_, replayed, ..] = figures("mixed/run1 --slurm-conf real/data/sites/mixed-reweighted/run1/slurm.conf");
+    let [_, replayed, ..] =
+        figures("mixed/run1 --slurm-conf real/data/sites/mixed-reweighted/run1/slurm.conf");
     assert!(
         (replayed / figures("mixed-reweighted/run1")[0] - 1.0).abs() <= 0.1,
         "another slurm.conf gives that site's wait"
     );
-    assert_eq!(folder.json("validate real/data/sites/ub-micro")["verdict"], "close");
-    assert_ne!(folder.json("validate real/data/sites/ub-micro --tokens cpus")["verdict"], "close");
+    assert_eq!(
+        folder.json("validate real/data/sites/ub-micro")["verdict"],
+        "close"
+    );
+    assert_ne!(
+        folder.json("validate real/data/sites/ub-micro --tokens cpus")["verdict"],
+        "close"
+    );
     assert_eq!(folder.json(&format!("validate {KTH}"))["verdict"], "far");
 }
 
@@ -267,31 +369,58 @@ fn a_forecast_has_a_third_of_the_error_of_squeue() {
     let (folder, site, moment) = (folder(), "real/data/sites/mixed/run1", "at-1798216037");
     let times = |file: &str, at: usize| {
         let text = folder.text(&format!("{site}/{file}"));
-        let time = |line: &str| Some((line.split('|').next()?.to_owned(), line.split('|').nth(at)?.parse().ok()?));
-        text.lines().filter_map(time).collect::<std::collections::HashMap<String, f64>>()
+        let time = |line: &str| {
+            Some((
+                line.split('|').next()?.to_owned(),
+                line.split('|').nth(at)?.parse().ok()?,
+            ))
+        };
+        text.lines()
+            .filter_map(time)
+            .collect::<std::collections::HashMap<String, f64>>()
     };
-    let (real, squeue) = (times("sacct.psv", 9), times(&format!("{moment}/squeue-start.txt"), 1));
+    let (real, squeue) = (
+        times("sacct.psv", 9),
+        times(&format!("{moment}/squeue-start.txt"), 1),
+    );
     let ours = folder.run(&format!("forecast {site}/{moment} --draws 40 -o -"));
-    let ours = column(&ours, "job_id").into_iter().zip(numbers(&ours, "start_p50"));
-    let errors = ours.filter_map(|(id, own)| Some([own, *squeue.get(&id)?].map(|time| (time - real[&id]).abs())));
+    let ours = column(&ours, "job_id")
+        .into_iter()
+        .zip(numbers(&ours, "start_p50"));
+    let errors = ours.filter_map(|(id, own)| {
+        Some([own, *squeue.get(&id)?].map(|time| (time - real[&id]).abs()))
+    });
     let errors: Vec<[f64; 2]> = errors.collect();
     let [ours, theirs] = [0, 1].map(|side| {
         let mut own = Vec::from_iter(errors.iter().map(|pair| pair[side]));
-        *own.select_nth_unstable_by(errors.len() / 2, f64::total_cmp).1
+        *own.select_nth_unstable_by(errors.len() / 2, f64::total_cmp)
+            .1
     });
-    assert!(errors.len() > 50 && ours <= theirs / 3.0, "{ours} s against {theirs} s");
+    assert!(
+        errors.len() > 50 && ours <= theirs / 3.0,
+        "{ours} s against {theirs} s"
+    );
 }
 
 #[test]
 #[cfg_attr(not(real_data), ignore = "set ARES_REAL_DATA")]
 fn rlschedulers_published_table_is_repeated() {
     let windows = "--sample 10x1024 --sample-at 1981,2756,4299,8850,3316,2714,5228,7762,4022,7085 --estimates exact";
-    let policies = "-p fcfs+hold -p f1+hold -p fcfs+hold:backfill=yes -p f1+hold:backfill=yes --check";
-    for (log, published) in [(1, [7273.77, 258.37, 235.82, 75.07]), (2, [7842.47, 698.34, 247.61, 148.25])] {
-        let json = folder().json(&format!("replay real/data/swf/lublin-{log}.swf.gz {windows} {policies}"));
+    let policies =
+        "-p fcfs+hold -p f1+hold -p fcfs+hold:backfill=yes -p f1+hold:backfill=yes --check";
+    for (log, published) in [
+        (1, [7273.77, 258.37, 235.82, 75.07]),
+        (2, [7842.47, 698.34, 247.61, 148.25]),
+    ] {
+        let json = folder().json(&format!(
+            "replay real/data/swf/lublin-{log}.swf.gz {windows} {policies}"
+        ));
         for (run, published) in published.into_iter().enumerate() {
             let own = number(&json["runs"][run], "/mean_bounded_slowdown");
-            assert!((own / published - 1.0).abs() < 0.01, "lublin-{log}, run {run}: {own} is not {published}");
+            assert!(
+                (own / published - 1.0).abs() < 0.01,
+                "lublin-{log}, run {run}: {own} is not {published}"
+            );
         }
     }
 }
@@ -309,10 +438,19 @@ fn other_schedulers_samples_are_read_and_pools_are_kept_apart() {
     ];
     for (file, rows, jobs) in samples {
         let read = &folder.json(&format!("replay real/data/schedulers/{file}"))["read"];
-        assert!(read["rows"] == rows && read["jobs"] == jobs, "{file}: {read}");
+        assert!(
+            read["rows"] == rows && read["jobs"] == jobs,
+            "{file}: {read}"
+        );
     }
     let venus = "real/data/csv/helios-venus.csv --unit submit=us --pools vcvGl=160,vcvlY=16";
     let json = folder.json(&format!("replay {venus} -p fcfs+strict --check"));
-    let delays = [0, 1].map(|pool| number(&json, &format!("/runs/0/by_partition/{pool}/mean_delay_min")).round());
+    let delays = [0, 1].map(|pool| {
+        number(
+            &json,
+            &format!("/runs/0/by_partition/{pool}/mean_delay_min"),
+        )
+        .round()
+    });
     assert_eq!(delays, [231.0, 6.0]);
 }

@@ -19,7 +19,11 @@ impl Folder {
         let folder = Self::empty();
         for name in ["data", "data/site", "models", "mock_run"] {
             fs::create_dir(folder.path(name)).unwrap();
-            for file in fs::read_dir(name).unwrap().map(|entry| entry.unwrap().path()).filter(|path| path.is_file()) {
+            for file in fs::read_dir(name)
+                .unwrap()
+                .map(|entry| entry.unwrap().path())
+                .filter(|path| path.is_file())
+            {
                 fs::copy(&file, folder.path(&file)).unwrap();
             }
         }
@@ -45,7 +49,9 @@ impl Folder {
     /// `ares` with these arguments, split as a shell would, in this folder.
     pub fn command(&self, line: &str) -> Command {
         let mut command = Command::new(env!("CARGO_BIN_EXE_ares"));
-        command.args(shlex::split(line).unwrap()).current_dir(self.0.path());
+        command
+            .args(shlex::split(line).unwrap())
+            .current_dir(self.0.path());
         command
     }
 
@@ -68,17 +74,31 @@ pub const EPOCH: i64 = 1_700_000_000;
 
 /// A job of a made-up site: its id, user, partition and resources; its submission and start in seconds; and its run time and
 /// limit in minutes. One with no start is pending, and one with no run time is running.
-pub type SiteJob<'j> = (&'j str, &'j str, &'j str, &'j str, i64, Option<i64>, Option<i64>, i64);
+pub type SiteJob<'j> = (
+    &'j str,
+    &'j str,
+    &'j str,
+    &'j str,
+    i64,
+    Option<i64>,
+    Option<i64>,
+    i64,
+);
 
 impl Folder {
     /// Writes the folder `site`. Each user has an account of the same name.
     pub fn site(conf: &str, jobs: &[SiteJob]) -> Self {
-        let (folder, time) =
-            (Self::empty(), |time: Option<i64>| time.map_or("Unknown".into(), |time| (EPOCH + time).to_string()));
+        let (folder, time) = (Self::empty(), |time: Option<i64>| {
+            time.map_or("Unknown".into(), |time| (EPOCH + time).to_string())
+        });
         let row = |&(id, user, partition, tres, submit, start, run, limit): &SiteJob| {
             let state = start.map_or("PENDING", |_| run.map_or("RUNNING", |_| "COMPLETED"));
-            let [submit, start, end] =
-                [Some(submit), start, start.zip(run).map(|(start, run)| start + 60 * run)].map(time);
+            let [submit, start, end] = [
+                Some(submit),
+                start,
+                start.zip(run).map(|(start, run)| start + 60 * run),
+            ]
+            .map(time);
             format!(
                 "{id}|{user}|{user}|{partition}|normal|{submit}|{submit}|{start}|{end}|{}|{limit}|{tres}|{state}|job\n",
                 60 * run.unwrap_or(0)
@@ -86,7 +106,10 @@ impl Folder {
         };
         let header = "JobID|User|Account|Partition|QOS|Submit|Eligible|Start|End|ElapsedRaw|TimelimitRaw|ReqTRES|State|JobName\n";
         fs::create_dir(folder.path("site")).unwrap();
-        folder.write("site/sacct.psv", header.to_owned() + &jobs.iter().map(row).collect::<String>());
+        folder.write(
+            "site/sacct.psv",
+            header.to_owned() + &jobs.iter().map(row).collect::<String>(),
+        );
         let usual = "PriorityType=priority/multifactor\nAccountingStorageType=accounting_storage/slurmdbd\nAccountingStorageEnforce=limits";
         folder.write("site/slurm.conf", format!("{usual}\n{conf}\n"));
         folder.write("site/since.txt", "0");
@@ -96,7 +119,11 @@ impl Folder {
 
 #[track_caller]
 pub fn succeeded(output: Output) -> String {
-    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    assert!(
+        output.status.success(),
+        "{}",
+        String::from_utf8_lossy(&output.stderr)
+    );
     String::from_utf8(output.stdout).unwrap()
 }
 
@@ -109,7 +136,9 @@ pub fn failed(status: i32, output: Output) -> String {
 
 #[track_caller]
 pub fn number(json: &Value, pointer: &str) -> f64 {
-    json.pointer(pointer).and_then(Value::as_f64).unwrap_or_else(|| panic!("no number at {pointer}"))
+    json.pointer(pointer)
+        .and_then(Value::as_f64)
+        .unwrap_or_else(|| panic!("no number at {pointer}"))
 }
 
 /// One column of a CSV text.
@@ -121,9 +150,15 @@ pub fn column(text: &str, header: &str) -> Vec<String> {
         .iter()
         .position(|name| name == header)
         .unwrap_or_else(|| panic!("no column {header}"));
-    reader.records().map(|record| record.unwrap()[index].to_owned()).collect()
+    reader
+        .records()
+        .map(|record| record.unwrap()[index].to_owned())
+        .collect()
 }
 
 pub fn numbers(text: &str, header: &str) -> Vec<f64> {
-    column(text, header).iter().map(|cell| cell.parse().unwrap()).collect()
+    column(text, header)
+        .iter()
+        .map(|cell| cell.parse().unwrap())
+        .collect()
 }

@@ -8,25 +8,56 @@ const PREDICTED: &str = "predicted_priority";
 #[test]
 fn a_tuned_forest_ages_jobs_for_ever_and_its_labels_train_a_like_forest() {
     let folder = Folder::with_samples();
-    folder.run(&format!("tune {DAY_1} --learner forest --evaluations 14 -o f.ares --labels-out labels.csv"));
+    folder.run(&format!(
+        "tune {DAY_1} --learner forest --evaluations 14 -o f.ares --labels-out labels.csv"
+    ));
     let inspected = folder.json("inspect f.ares");
-    assert!(inspected["kind"] == "forest" && inspected["rule"]["estimates_from_history"] == true, "{inspected}");
-    assert_eq!(folder.json("audit --model f.ares")["violations"], serde_json::json!([]));
+    assert!(
+        inspected["kind"] == "forest" && inspected["rule"]["estimates_from_history"] == true,
+        "{inspected}"
+    );
+    assert_eq!(
+        folder.json("audit --model f.ares")["violations"],
+        serde_json::json!([])
+    );
     folder.run("compare f.ares data/snapshot.csv");
 
-    let rows = [0, 60, 600, 6000, 60_000].map(|wait| format!("2,0,0,0,100,5000,{wait},30,0,0\n")).concat();
-    let header = folder.text("labels.csv").lines().next().unwrap().replace("JobId,", "").replace(",Priority", "");
+    let rows = [0, 60, 600, 6000, 60_000]
+        .map(|wait| format!("2,0,0,0,100,5000,{wait},30,0,0\n"))
+        .concat();
+    let header = folder
+        .text("labels.csv")
+        .lines()
+        .next()
+        .unwrap()
+        .replace("JobId,", "")
+        .replace(",Priority", "");
     folder.write("waits.csv", format!("{header}\n{rows}"));
     let scores = numbers(&folder.run("predict f.ares waits.csv"), PREDICTED);
-    assert!(scores.len() == 5 && scores.is_sorted_by(|earlier, later| earlier > later), "{scores:?}");
+    assert!(
+        scores.len() == 5 && scores.is_sorted_by(|earlier, later| earlier > later),
+        "{scores:?}"
+    );
 
     folder.run("train labels.csv --monotone --trees 64 -o again.ares");
-    let [tuned, again] =
-        ["f", "again"].map(|model| numbers(&folder.run(&format!("predict {model}.ares labels.csv")), PREDICTED));
+    let [tuned, again] = ["f", "again"].map(|model| {
+        numbers(
+            &folder.run(&format!("predict {model}.ares labels.csv")),
+            PREDICTED,
+        )
+    });
     let labels = numbers(&folder.text("labels.csv"), "Priority");
-    let [tuned, again] =
-        [tuned, again].map(|scores| scores.iter().zip(&labels).map(|(a, b)| (a - b).abs()).sum::<f64>());
-    assert!((0.9..1.1).contains(&(again / tuned)), "errors of {tuned} and {again}");
+    let [tuned, again] = [tuned, again].map(|scores| {
+        scores
+            .iter()
+            .zip(&labels)
+            .map(|(a, b)| (a - b).abs())
+            .sum::<f64>()
+    });
+    assert!(
+        (0.9..1.1).contains(&(again / tuned)),
+        "errors of {tuned} and {again}"
+    );
 }
 
 #[test]
@@ -40,7 +71,10 @@ fn tuning_around_a_model_keeps_its_scores_and_shortens_its_longest_delay() {
     }
     let runs =
         folder.json("replay data/trace.csv --quotas data/quotas.csv --from 1d --repeats 0 -p small.toml -p kept.ares");
-    assert!(number(&runs, "/runs/1/delay_min/max") < 0.7 * number(&runs, "/runs/0/delay_min/max"), "{runs}");
+    assert!(
+        number(&runs, "/runs/1/delay_min/max") < 0.7 * number(&runs, "/runs/0/delay_min/max"),
+        "{runs}"
+    );
 }
 
 #[test]
@@ -48,7 +82,10 @@ fn settings_that_do_not_go_together_are_named() {
     let folder = Folder::with_samples();
     for (options, expected) in [
         ("--labels-out l.csv", "--learner forest"),
-        ("--learner forest --around models/sample.ares", "--around and --learner"),
+        (
+            "--learner forest --around models/sample.ares",
+            "--around and --learner",
+        ),
         ("--allow idel=2", "idle"),
         ("--allow idle=lots", "--allow expects a ratio"),
         ("--around plan.ares", "a plan"),
@@ -65,9 +102,12 @@ fn plan_lowers_the_mean_delay_and_its_deadline_bounds_the_longest() {
     let json = folder.json(
         "replay data/trace.csv --quotas data/quotas.csv --round 0 --check --repeats 0 -p fcfs+easy -p plan -p plan:deadline=100"
     );
-    let [mean, longest] =
-        ["mean", "max"].map(|key| [0, 1, 2].map(|run| number(&json, &format!("/runs/{run}/delay_min/{key}"))));
-    assert!(mean[1] < 0.8 * mean[0] && longest[1] < longest[2], "{mean:?} {longest:?}");
+    let [mean, longest] = ["mean", "max"]
+        .map(|key| [0, 1, 2].map(|run| number(&json, &format!("/runs/{run}/delay_min/{key}"))));
+    assert!(
+        mean[1] < 0.8 * mean[0] && longest[1] < longest[2],
+        "{mean:?} {longest:?}"
+    );
 }
 
 #[test]
@@ -75,12 +115,17 @@ fn files_of_format_version_2_open_whole() {
     let folder = Folder::with_samples();
     folder.write("plan.ares", include_bytes!("../fixtures/plan-v2.ares"));
     let plan = &folder.json("inspect plan.ares")["rule"]["plan"];
-    let runs =
-        &folder.json(&format!("replay {DAY_1} --repeats 0 -p plan.ares -p plan:deadline={}", plan["deadline"]))["runs"];
+    let runs = &folder.json(&format!(
+        "replay {DAY_1} --repeats 0 -p plan.ares -p plan:deadline={}",
+        plan["deadline"]
+    ))["runs"];
     assert_eq!(runs[0]["delay_min"], runs[1]["delay_min"]);
 
     folder.write("forest.ares", include_bytes!("../fixtures/forest-v2.ares"));
-    folder.write("jobs.csv", "x,tokens,quota,waiting_min,estimate_min\n2,100,5000,6000,30\n2,100,5000,6060,30\n");
+    folder.write(
+        "jobs.csv",
+        "x,tokens,quota,waiting_min,estimate_min\n2,100,5000,6000,30\n2,100,5000,6060,30\n",
+    );
     let scores = numbers(&folder.run("predict forest.ares jobs.csv"), PREDICTED);
     assert!((scores[0] - scores[1] - 50.0).abs() < 1e-3, "{scores:?}");
 }
@@ -90,5 +135,11 @@ fn a_holdback_that_looks_like_a_fraction_is_queried() {
     let folder = Folder::with_samples();
     let said =
         folder.json("tune data/trace.csv --quotas data/quotas.csv --until 5h --evaluations 1 --holdback 0.2 -o t.ares");
-    assert!(said["warnings"].to_string().contains("--holdback is a percentage, so only 0.2%"), "{}", said["warnings"]);
+    assert!(
+        said["warnings"]
+            .to_string()
+            .contains("--holdback is a percentage, so only 0.2%"),
+        "{}",
+        said["warnings"]
+    );
 }

@@ -4,19 +4,26 @@ use serde_json::Value;
 
 use crate::support::{Folder, SiteJob, number};
 
-const ONE_NODE: &str =
-    "NodeName=n1 CPUs=4 RealMemory=8000 Gres=gpu:1\nPartitionName=p Nodes=n1 Default=YES MaxTime=120";
+const ONE_NODE: &str = "NodeName=n1 CPUs=4 RealMemory=8000 Gres=gpu:1\nPartitionName=p Nodes=n1 Default=YES MaxTime=120";
 
 /// Two jobs of ten minutes that come together, and ask for an hour.
 fn pair(tres: &str) -> Folder {
     Folder::site(
         ONE_NODE,
-        &[("1", "ann", "p", tres, 0, Some(0), Some(10), 60), ("2", "ann", "p", tres, 0, Some(600), Some(10), 60)],
+        &[
+            ("1", "ann", "p", tres, 0, Some(0), Some(10), 60),
+            ("2", "ann", "p", tres, 0, Some(600), Some(10), 60),
+        ],
     )
 }
 
 fn mean_delays(json: &Value) -> Vec<f64> {
-    json["runs"].as_array().unwrap().iter().map(|run| number(run, "/delay_min/mean")).collect()
+    json["runs"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|run| number(run, "/delay_min/mean"))
+        .collect()
 }
 
 #[test]
@@ -32,7 +39,10 @@ fn what_a_job_lacks_is_named_and_the_remedy_for_it_works() {
             json["diagnosis"]["waiting"],
             serde_json::json!([{"partition": "p", "reason": reason, "job_min": 10.0}])
         );
-        assert_eq!((&json["runs"][1]["policy"], &json["runs"][1]["verdict"]), (&remedy.into(), &"better".into()));
+        assert_eq!(
+            (&json["runs"][1]["policy"], &json["runs"][1]["verdict"]),
+            (&remedy.into(), &"better".into())
+        );
         assert_eq!(mean_delays(&json), [5.0, 0.0, 5.0]);
     }
 }
@@ -41,15 +51,30 @@ fn what_a_job_lacks_is_named_and_the_remedy_for_it_works() {
 fn a_limit_and_a_reservation_are_found_and_can_be_changed() {
     let folder = pair("cpu=1");
     folder.write("site/qos.txt", "Name|Priority|MaxJobsPU\nnormal|0|1\n");
-    folder.write("site/assoc.txt", "Account|User|ParentName|Share\nroot|||1\nann||root|1\nann|ann||1\n");
+    folder.write(
+        "site/assoc.txt",
+        "Account|User|ParentName|Share\nroot|||1\nann||root|1\nann|ann||1\n",
+    );
     let json = folder.json("whatif site");
-    assert_eq!(json["diagnosis"]["limits"][0]["limit"], "QOS=normal MaxJobsPU=1");
-    assert_eq!((json["runs"][1]["policy"].as_str(), mean_delays(&json)[1]), (Some("QOS=normal MaxJobsPU=2"), 0.0));
+    assert_eq!(
+        json["diagnosis"]["limits"][0]["limit"],
+        "QOS=normal MaxJobsPU=1"
+    );
+    assert_eq!(
+        (json["runs"][1]["policy"].as_str(), mean_delays(&json)[1]),
+        (Some("QOS=normal MaxJobsPU=2"), 0.0)
+    );
     let tries = "--try 'QOS=normal MaxJobsPerUser=-1' --try 'QOS=normal MaxJobsPU=-1; Account=ann GrpTRES=cpu=1'";
-    assert_eq!(mean_delays(&folder.json(&format!("whatif site {tries}"))), [5.0, 0.0, 5.0]);
+    assert_eq!(
+        mean_delays(&folder.json(&format!("whatif site {tries}"))),
+        [5.0, 0.0, 5.0]
+    );
 
     let folder = pair("cpu=1");
-    folder.write("site/reservations.txt", "Name|Start|End|NodeNames|Flags\nm|1700000100|1700001200|n1|MAINT\n");
+    folder.write(
+        "site/reservations.txt",
+        "Name|Start|End|NodeNames|Flags\nm|1700000100|1700001200|n1|MAINT\n",
+    );
     let json = folder.json("whatif site");
     assert_eq!(json["diagnosis"]["waiting"][0]["reason"], "reservation");
     assert_eq!(
@@ -60,17 +85,33 @@ fn a_limit_and_a_reservation_are_found_and_can_be_changed() {
 
 #[test]
 fn jobs_that_no_longer_fit_count_against_a_change() {
-    let jobs =
-        [("1", "ann", "p", "cpu=4", 0, Some(0), Some(50), 60), ("2", "bo", "p", "cpu=2", 1, Some(3000), Some(5), 60)];
-    let json =
-        Folder::site(ONE_NODE, &jobs).json("whatif site --try 'PartitionName=p MaxTime=30' --try 'NodeName=n1 CPUs=2'");
-    for (run, note) in [(1, "In p, 1 jobs asked for more than 30.0 min and needed less"), (2, "1 jobs no longer fit")] {
+    let jobs = [
+        ("1", "ann", "p", "cpu=4", 0, Some(0), Some(50), 60),
+        ("2", "bo", "p", "cpu=2", 1, Some(3000), Some(5), 60),
+    ];
+    let json = Folder::site(ONE_NODE, &jobs)
+        .json("whatif site --try 'PartitionName=p MaxTime=30' --try 'NodeName=n1 CPUs=2'");
+    for (run, note) in [
+        (
+            1,
+            "In p, 1 jobs asked for more than 30.0 min and needed less",
+        ),
+        (2, "1 jobs no longer fit"),
+    ] {
         let run = &json["runs"][run];
         assert_eq!(
-            (number(run, "/rejected"), number(run, "/delay_min/mean"), &run["verdict"]),
+            (
+                number(run, "/rejected"),
+                number(run, "/delay_min/mean"),
+                &run["verdict"]
+            ),
             (1.0, 0.0, &"mixed".into())
         );
-        assert!(run["notes"][0].as_str().unwrap().starts_with(note), "{}", run["notes"]);
+        assert!(
+            run["notes"][0].as_str().unwrap().starts_with(note),
+            "{}",
+            run["notes"]
+        );
     }
 }
 
@@ -84,25 +125,54 @@ fn honest_limits_let_a_job_backfill_and_the_others_gain() {
     ];
     let json = Folder::site(ONE_NODE, &jobs).json("whatif site");
     let first = &json["diagnosis"]["over_requesters"][0];
-    let others = ["baseline", "value"].map(|side| number(first, &format!("/others_mean_delay_min/{side}")) * 3.0);
-    assert_eq!((first["user"].as_str(), others.map(f64::round)), (Some("bo"), [49.0 + 26.0, 49.0 + 6.0]));
+    let others = ["baseline", "value"]
+        .map(|side| number(first, &format!("/others_mean_delay_min/{side}")) * 3.0);
+    assert_eq!(
+        (first["user"].as_str(), others.map(f64::round)),
+        (Some("bo"), [49.0 + 26.0, 49.0 + 6.0])
+    );
 }
 
 #[test]
 fn on_the_sample_the_same_settings_change_nothing_and_more_load_costs() {
     let folder = Folder::with_samples();
-    folder.write("other.conf", folder.text("data/site/slurm.conf").replace("bf_interval=2", "bf_interval=60"));
+    folder.write(
+        "other.conf",
+        folder
+            .text("data/site/slurm.conf")
+            .replace("bf_interval=2", "bf_interval=60"),
+    );
     let json = folder.json("whatif data/site --try PriorityWeightAge=1000 --try other.conf --try bf_interval=60 --try load=+30% --try nodes=-1:old");
-    let (delays, replayed) = (mean_delays(&json), folder.json("replay data/site --slurm-conf other.conf"));
-    assert!(json["runs"][1]["reason"].as_str().unwrap().ends_with("gives the very same schedule."));
+    let (delays, replayed) = (
+        mean_delays(&json),
+        folder.json("replay data/site --slurm-conf other.conf"),
+    );
+    assert!(
+        json["runs"][1]["reason"]
+            .as_str()
+            .unwrap()
+            .ends_with("gives the very same schedule.")
+    );
     assert!(delays[2] != delays[0] && [delays[2]; 2] == [delays[3], mean_delays(&replayed)[0]]);
     assert_eq!(
-        (&json["runs"][4]["verdict"], &json["runs"][4]["delay_min"]["jobs"]),
+        (
+            &json["runs"][4]["verdict"],
+            &json["runs"][4]["delay_min"]["jobs"]
+        ),
         (&"worse".into(), &json["runs"][0]["delay_min"]["jobs"])
     );
-    assert!(delays[5] > delays[0] && json["fidelity"]["verdict"] == "close" && json["runs"][4]["who_pays"].is_object());
+    assert!(
+        delays[5] > delays[0]
+            && json["fidelity"]["verdict"] == "close"
+            && json["runs"][4]["who_pays"].is_object()
+    );
     let found = folder.json("whatif data/site --repeats 0");
-    let waited: f64 = found["diagnosis"]["waiting"].as_array().unwrap().iter().map(|own| number(own, "/job_min")).sum();
+    let waited: f64 = found["diagnosis"]["waiting"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|own| number(own, "/job_min"))
+        .sum();
     assert!((waited / number(&found, "/runs/0/delay_min/jobs") - delays[0]).abs() < 1e-9);
 }
 
@@ -135,7 +205,16 @@ fn mixed_sizes(wide_user: &str) -> Folder {
             _ => ("ann", "cpu=1", 1),
         };
         let submit = (at / 10 * 3600 + at % 10) as i64;
-        (&ids[at], user, "p", tres, submit, Some(submit), Some(run), run)
+        (
+            &ids[at],
+            user,
+            "p",
+            tres,
+            submit,
+            Some(submit),
+            Some(run),
+            run,
+        )
     };
     Folder::site(
         &format!("{ONE_NODE}\n# ours\nPriorityWeightAge=10  # since May"),
@@ -149,31 +228,50 @@ fn tuned_weights_change_only_their_lines_and_do_what_was_said_of_them() {
     let json = folder.json("tune site --learner weights -o new.conf");
     let (old, new) = (folder.text("site/slurm.conf"), folder.text("new.conf"));
     assert_eq!(
-        (json["changes"]["PriorityFavorSmall"].as_str(), json["advice"].as_str()),
+        (
+            json["changes"]["PriorityFavorSmall"].as_str(),
+            json["advice"].as_str()
+        ),
         (Some("YES"), Some("adopt")),
         "{}",
         json["changes"]
     );
     assert!(
         new.starts_with(&old)
-            && new.lines().count() == old.lines().count() + json["changes"].as_object().unwrap().len()
+            && new.lines().count()
+                == old.lines().count() + json["changes"].as_object().unwrap().len()
     );
     let tried = mean_delays(&folder.json("whatif site --try new.conf"));
     assert!(
-        (tried[1] / tried[0] - number(&json, "/unseen/ratios/mean_delay")).abs() < 0.01 && tried[1] < tried[0] / 2.0
+        (tried[1] / tried[0] - number(&json, "/unseen/ratios/mean_delay")).abs() < 0.01
+            && tried[1] < tried[0] / 2.0
     );
-    assert!(folder.fails(2, "tune site --learner weights -o new.ares").contains("slurm.conf"));
+    assert!(
+        folder
+            .fails(2, "tune site --learner weights -o new.ares")
+            .contains("slurm.conf")
+    );
 }
 
 #[test]
 fn weights_that_would_take_from_an_accounts_share_are_not_proposed() {
     let folder = mixed_sizes("bo");
-    let shares = "Account|User|ParentName|Share\nroot|||1\nann||root|1\nann|ann||1\nbo||root|99\nbo|bo||1\n";
+    let shares =
+        "Account|User|ParentName|Share\nroot|||1\nann||root|1\nann|ann||1\nbo||root|99\nbo|bo||1\n";
     folder.write("site/assoc.txt", shares);
     let json = folder.json("tune site --learner weights -o new.conf");
-    assert_eq!((json["changes"].to_string(), json["advice"].as_str()), ("{}".into(), Some("keep")));
+    assert_eq!(
+        (json["changes"].to_string(), json["advice"].as_str()),
+        ("{}".into(), Some("keep"))
+    );
     assert_eq!(folder.bytes("new.conf"), folder.bytes("site/slurm.conf"));
-    assert_eq!((json["accounts"][0]["account"].as_str(), number(&json, "/accounts/0/share")), (Some("bo"), 0.99));
+    assert_eq!(
+        (
+            json["accounts"][0]["account"].as_str(),
+            number(&json, "/accounts/0/share")
+        ),
+        (Some("bo"), 0.99)
+    );
 }
 
 #[test]

@@ -20,7 +20,14 @@ pub struct Cluster {
 
 impl Cluster {
     pub fn new(catalog: Arc<Catalog>, origin: Millis) -> Self {
-        Self { now: origin, origin, clock_zero: origin, used: 0, au_used: vec![0; catalog.aus.len()], catalog }
+        Self {
+            now: origin,
+            origin,
+            clock_zero: origin,
+            used: 0,
+            au_used: vec![0; catalog.aus.len()],
+            catalog,
+        }
     }
 
     pub fn capacity(&self) -> u32 {
@@ -49,6 +56,9 @@ impl Cluster {
 
     pub(super) fn release(&mut self, job: &Request) {
         self.used -= job.tokens;
-        self.catalog.aus.lineage(job.au).for_each(|au| self.au_used[au as usize] -= job.tokens);
+        self.catalog
+            .aus
+            .lineage(job.au)
+            .for_each(|au| self.au_used[au as usize] -= job.tokens);
     }
 }

@@ -50,9 +50,21 @@ impl Ends {
         let job = state.unestimated(handle);
         let Some(started) = job.started else { return };
         let (needed, limit) = (future.run_time(job), job.request.limit);
-        let held = if state.cluster.catalog.site.is_some() { needed } else { needed.min(limit) };
-        let at = started.saturating_add(held - job.progress()).max(state.now() + 1);
-        self.heap.push(Reverse(End { at, id: job.id, handle, started: job.started, is_timed_out: needed > limit }));
+        let held = if state.cluster.catalog.site.is_some() {
+            needed
+        } else {
+            needed.min(limit)
+        };
+        let at = started
+            .saturating_add(held - job.progress())
+            .max(state.now() + 1);
+        self.heap.push(Reverse(End {
+            at,
+            id: job.id,
+            handle,
+            started: job.started,
+            is_timed_out: needed > limit,
+        }));
     }
 
     #[inline]
@@ -60,7 +72,13 @@ impl Ends {
         let job = state.unestimated(handle);
         if let Some(at) = future.deadline(job).map(|at| at.max(state.now() + 1)) {
             self.has_outdated = true;
-            self.heap.push(Reverse(End { at, id: job.id, handle, started: None, is_timed_out: false }));
+            self.heap.push(Reverse(End {
+                at,
+                id: job.id,
+                handle,
+                started: None,
+                is_timed_out: false,
+            }));
         }
     }
 

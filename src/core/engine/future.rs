@@ -35,7 +35,10 @@ impl Future for Workload<'_> {
     fn request(&mut self, id: JobId) -> Option<Request> {
         let request = *self.requests.get(id.index())?;
         Some(if self.reveals_run_times {
-            Request { estimate: Workload::run_time(self, id.index()), ..request }
+            Request {
+                estimate: Workload::run_time(self, id.index()),
+                ..request
+            }
         } else {
             request
         })
@@ -44,23 +47,39 @@ impl Future for Workload<'_> {
     fn run_time(&mut self, job: &Job) -> Millis {
         let recorded = self.runtimes[job.id.index()];
         // How long it would have run is not known.
-        if self.deadline(job).is_some() { recorded.max(Site::planned_limit(&job.request)) } else { recorded }
+        if self.deadline(job).is_some() {
+            recorded.max(Site::planned_limit(&job.request))
+        } else {
+            recorded
+        }
     }
 
     #[inline]
     fn deadline(&mut self, job: &Job) -> Option<Millis> {
-        let request = self.requests.get(job.id.index()).filter(|request| request.is_bystander)?;
+        let request = self
+            .requests
+            .get(job.id.index())
+            .filter(|request| request.is_bystander)?;
         Some(request.submit + self.recorded_ends.get(&request.row)?.patience?)
     }
 
     fn past(&mut self, job: JobId) -> Past<'_> {
         let (job, opens) = (job.index(), self.opens.unwrap_or(Millis::MIN));
-        let end = self.recorded_ends.get(&self.requests[job].row).copied().unwrap_or_default();
+        let end = self
+            .recorded_ends
+            .get(&self.requests[job].row)
+            .copied()
+            .unwrap_or_default();
         // Of a requeued job, only the last attempt runs to its end.
-        let start = self.recorded_start(job).map(|start| start + end.first_attempt.map_or(0, |_| end.paused));
+        let start = self
+            .recorded_start(job)
+            .map(|start| start + end.first_attempt.map_or(0, |_| end.paused));
         match start.filter(|&start| start < opens) {
             _ if self.recorded_end(job).is_none_or(|end| end <= opens) => Past::Gone,
-            Some(since) => Past::Running { since, nodes: self.recorded_nodes.of(&self.requests[job]) },
+            Some(since) => Past::Running {
+                since,
+                nodes: self.recorded_nodes.of(&self.requests[job]),
+            },
             None => Past::Waiting,
         }
     }

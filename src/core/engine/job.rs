@@ -92,7 +92,10 @@ impl Job {
     /// What the ranker noted on this job under `key`. A new estimate or a yield wipes the note.
     #[inline]
     pub fn noted(&self, key: u64) -> Option<[f64; 2]> {
-        self.memo.get().filter(|(known, _)| *known == key).map(|(_, note)| note)
+        self.memo
+            .get()
+            .filter(|(known, _)| *known == key)
+            .map(|(_, note)| note)
     }
 
     #[inline]

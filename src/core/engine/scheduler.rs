@@ -59,5 +59,10 @@ pub trait Scheduler {
     fn finished(&mut self, job: Handle, state: &State) -> Result<()>;
 
     /// Called once at each instant with an event or an alarm. The engine carries out `decisions` in their order.
-    fn wake(&mut self, state: &State, decisions: &mut Vec<Decision>, out: &mut dyn Sink) -> Result<Option<Alarm>>;
+    fn wake(
+        &mut self,
+        state: &State,
+        decisions: &mut Vec<Decision>,
+        out: &mut dyn Sink,
+    ) -> Result<Option<Alarm>>;
 }

@@ -23,7 +23,13 @@ pub struct Sim<S> {
 
 impl<S: Scheduler> Sim<S> {
     pub fn new(state: State, scheduler: S) -> Self {
-        Self { state, scheduler, alarm: None, ends: Ends::default(), decisions: Vec::new() }
+        Self {
+            state,
+            scheduler,
+            alarm: None,
+            ends: Ends::default(),
+            decisions: Vec::new(),
+        }
     }
 
     pub fn state(&self) -> &State {
@@ -44,11 +50,19 @@ impl<S: Scheduler> Sim<S> {
 
     /// Goes through every instant up to and including `time`. One in which nothing can change is never visited, so
     /// gaps in a trace cost nothing.
-    pub fn run_until(&mut self, time: Millis, future: &mut dyn Future, out: &mut dyn Sink) -> Result<()> {
+    pub fn run_until(
+        &mut self,
+        time: Millis,
+        future: &mut dyn Future,
+        out: &mut dyn Sink,
+    ) -> Result<()> {
         const INSTANTS_BETWEEN_CHECKS: u32 = 16;
         self.ends.catch_up(&self.state, future);
         let (mut arrival, mut instants) = (future.request(self.state.next_id()), 0u32);
-        while let Some(now) = self.next_instant(arrival.as_ref()).filter(|&now| now <= time) {
+        while let Some(now) = self
+            .next_instant(arrival.as_ref())
+            .filter(|&now| now <= time)
+        {
             self.take_events(now, &mut arrival, future, out)?;
             self.decide(future, out)?;
             instants = instants.wrapping_add(1);
@@ -58,7 +72,9 @@ impl<S: Scheduler> Sim<S> {
         }
         if time < Millis::MAX {
             self.state.cluster.now = time.max(self.state.now());
-            self.alarm = self.alarm.filter(|&(Alarm::At(at) | Alarm::Retry(at))| at > time);
+            self.alarm = self
+                .alarm
+                .filter(|&(Alarm::At(at) | Alarm::Retry(at))| at > time);
         }
         Ok(())
     }
@@ -67,8 +83,11 @@ impl<S: Scheduler> Sim<S> {
     #[cfg(feature = "python")]
     pub fn advance(&mut self, future: &mut dyn Future, out: &mut dyn Sink) -> Result<bool> {
         let mut arrival = future.request(self.state.next_id());
-        let Some(now) = self.next_instant(arrival.as_ref()) else { return Ok(false) };
-        self.take_events(now, &mut arrival, future, out).map(|()| true)
+        let Some(now) = self.next_instant(arrival.as_ref()) else {
+            return Ok(false);
+        };
+        self.take_events(now, &mut arrival, future, out)
+            .map(|()| true)
     }
 
     /// Jobs end, and then jobs arrive. `arrival` is kept as the next to come.
@@ -84,9 +103,18 @@ impl<S: Scheduler> Sim<S> {
         while let Some(end) = self.ends.take_due(&self.state) {
             if self.state.unestimated(end.handle).started.is_some() {
                 let job = self.state.unestimated(end.handle);
-                self.state.finish(end.handle, !job.request.is_bystander || future.deadline(job).is_none());
+                self.state.finish(
+                    end.handle,
+                    !job.request.is_bystander || future.deadline(job).is_none(),
+                );
                 self.scheduler.finished(end.handle, &self.state)?;
-                out.changed(Change::Finished { is_timed_out: end.is_timed_out }, self.state.job(end.handle), now);
+                out.changed(
+                    Change::Finished {
+                        is_timed_out: end.is_timed_out,
+                    },
+                    self.state.job(end.handle),
+                    now,
+                );
             } else {
                 self.scheduler.withdrawn(end.handle, &self.state)?;
             }
@@ -109,7 +137,10 @@ impl<S: Scheduler> Sim<S> {
 
     #[inline]
     fn next_instant(&mut self, arrival: Option<&Request>) -> Option<Millis> {
-        let event = match (arrival.map(|arrival| arrival.submit.max(self.state.now())), self.ends.first(&self.state)) {
+        let event = match (
+            arrival.map(|arrival| arrival.submit.max(self.state.now())),
+            self.ends.first(&self.state),
+        ) {
             (Some(arrival), Some(end)) => Some(arrival.min(end.at)),
             (arrival, end) => arrival.or(end.map(|end| end.at)),
         };
@@ -120,16 +151,32 @@ impl<S: Scheduler> Sim<S> {
         }
     }
 
-    fn submit(&mut self, request: Request, future: &mut dyn Future, out: &mut dyn Sink) -> Result<()> {
+    fn submit(
+        &mut self,
+        request: Request,
+        future: &mut dyn Future,
+        out: &mut dyn Sink,
+    ) -> Result<()> {
         let (id, handle) = (self.state.next_id(), self.state.submit(request));
         out.changed(Change::Submitted, self.state.job(handle), request.submit);
-        let is_taken = match if request.submit < self.state.now() { future.past(id) } else { Past::Waiting } {
+        let is_taken = match if request.submit < self.state.now() {
+            future.past(id)
+        } else {
+            Past::Waiting
+        } {
             Past::Gone => false,
-            Past::Running { since, nodes } if self.scheduler.adopted(handle, since, nodes, &self.state, out)? => {
+            Past::Running { since, nodes }
+                if self
+                    .scheduler
+                    .adopted(handle, since, nodes, &self.state, out)? =>
+            {
                 self.start(handle, since, future, out);
                 true
             }
-            _ => request.tokens <= self.state.cluster.capacity() && self.scheduler.submitted(handle, &self.state)?,
+            _ => {
+                request.tokens <= self.state.cluster.capacity()
+                    && self.scheduler.submitted(handle, &self.state)?
+            }
         };
         match is_taken {
             true if request.is_bystander => self.ends.add_deadline(handle, &self.state, future),
@@ -151,7 +198,11 @@ impl<S: Scheduler> Sim<S> {
         for at in 0..self.decisions.len() {
             match self.decisions[at] {
                 Decision::Start(job) => self.start(job, now, future, out),
-                Decision::Requeue { victim, claimant, eligible } => {
+                Decision::Requeue {
+                    victim,
+                    claimant,
+                    eligible,
+                } => {
                     self.state.requeue(victim, eligible);
                     self.ends.note_yield();
                     out.changed(Change::Yielded { claimant }, self.state.job(victim), now);

@@ -21,7 +21,12 @@ pub struct State {
 
 impl State {
     pub fn new(cluster: Cluster, history: Option<History>) -> Self {
-        Self { cluster, history, jobs: Slab::new(), submitted: 0 }
+        Self {
+            cluster,
+            history,
+            jobs: Slab::new(),
+            submitted: 0,
+        }
     }
 
     #[inline]
@@ -46,7 +51,9 @@ impl State {
     }
 
     pub fn jobs(&self) -> impl Iterator<Item = (Handle, &Job)> {
-        self.jobs.iter().map(|(at, _)| (Handle(at as u32), self.job(Handle(at as u32))))
+        self.jobs
+            .iter()
+            .map(|(at, _)| (Handle(at as u32), self.job(Handle(at as u32))))
     }
 
     /// The id that the next job to arrive will get.
@@ -56,12 +63,15 @@ impl State {
 
     /// The estimate that the job would get if it were submitted now.
     pub fn estimate_afresh(&self, job: &Job) -> Millis {
-        self.history.as_ref().map_or(job.declared, |history| history.estimate(history.renewed(job.kin), &job.request))
+        self.history.as_ref().map_or(job.declared, |history| {
+            history.estimate(history.renewed(job.kin), &job.request)
+        })
     }
 
     pub fn submit(&mut self, request: Request) -> Handle {
-        let kin =
-            self.history.as_mut().map_or(Kin::default(), |history| history.kin_of(&self.cluster.catalog, &request));
+        let kin = self.history.as_mut().map_or(Kin::default(), |history| {
+            history.kin_of(&self.cluster.catalog, &request)
+        });
         let job = Job::new(self.next_id(), request, kin);
         self.submitted += 1;
         Handle(self.jobs.insert(job) as u32)
@@ -69,7 +79,9 @@ impl State {
 
     /// Whether the job is still there; and with a time, whether it has run since then.
     pub(super) fn holds(&self, handle: Handle, id: JobId, started: Option<Millis>) -> bool {
-        self.jobs.get(handle.index()).is_some_and(|job| job.id == id && (started.is_none() || job.started == started))
+        self.jobs
+            .get(handle.index())
+            .is_some_and(|job| job.id == id && (started.is_none() || job.started == started))
     }
 
     pub(super) fn start(&mut self, handle: Handle, since: Millis) {

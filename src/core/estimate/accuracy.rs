@@ -18,13 +18,19 @@ pub struct Accuracy {
 impl Accuracy {
     /// From pairs of an estimate and a run time, both positive.
     pub fn of(pairs: impl Iterator<Item = (Millis, Millis)> + Clone) -> Option<Self> {
-        let mut factors: Vec<f64> =
-            pairs.clone().map(|(estimate, run)| estimate.max(run) as f64 / estimate.min(run) as f64).collect();
+        let mut factors: Vec<f64> = pairs
+            .clone()
+            .map(|(estimate, run)| estimate.max(run) as f64 / estimate.min(run) as f64)
+            .collect();
         Some(Self {
             jobs: factors.len(),
             within_factor_two: mean(factors.iter().map(|&factor| f64::from(factor <= 2.0)))?,
             median_error_factor: percentile(&mut factors, 50)?,
-            mean_absolute_error_min: mean(pairs.clone().map(|(estimate, run)| minutes((estimate - run).abs())))?,
+            mean_absolute_error_min: mean(
+                pairs
+                    .clone()
+                    .map(|(estimate, run)| minutes((estimate - run).abs())),
+            )?,
             too_short: mean(pairs.map(|(estimate, run)| f64::from(estimate < run)))?,
         })
     }

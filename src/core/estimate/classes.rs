@@ -20,9 +20,16 @@ pub struct Traits {
 impl Traits {
     pub fn of(catalog: &Catalog, job: &Request) -> Self {
         let keys = catalog.stable_keys();
-        let (tokens, declared) = (u64::from(job.tokens), job.own_estimate().unwrap_or(0) as u64);
+        let (tokens, declared) = (
+            u64::from(job.tokens),
+            job.own_estimate().unwrap_or(0) as u64,
+        );
         Self {
-            owner: if job.user == 0 { keys.aus[job.au as usize] } else { keys.users[job.user as usize] },
+            owner: if job.user == 0 {
+                keys.aus[job.au as usize]
+            } else {
+                keys.users[job.user as usize]
+            },
             series: match (job.name, declared) {
                 (0, 0) => tokens,
                 (0, _) => declared,
@@ -41,10 +48,21 @@ impl Traits {
 
     /// The class at each level, under keys that mean the same in every trace, so that a model can carry what it learned.
     pub fn class_keys(self) -> [u64; LEVELS] {
-        let Self { owner, series, declared, tokens, importance } = self;
-        let combined = |parts: &[u64]| stable_hash(parts.iter().flat_map(|part| part.to_le_bytes()));
+        let Self {
+            owner,
+            series,
+            declared,
+            tokens,
+            importance,
+        } = self;
+        let combined =
+            |parts: &[u64]| stable_hash(parts.iter().flat_map(|part| part.to_le_bytes()));
         [
-            combined(&[0, u64::from(declared.max(1).ilog2()), u64::from(tokens.ilog2() / 2)]),
+            combined(&[
+                0,
+                u64::from(declared.max(1).ilog2()),
+                u64::from(tokens.ilog2() / 2),
+            ]),
             combined(&[1, owner]),
             combined(&[2, owner, series]),
             combined(&[3, owner, series, declared, tokens, importance]),

@@ -60,9 +60,20 @@ pub struct History {
 
 impl History {
     pub fn new(memory: &Memory) -> Self {
-        let learned: Vec<Class> =
-            memory.0.iter().map(|&(key, log_ratio, finished)| Class { key, log_ratio, finished }).collect();
-        Self { by_key: learned.iter().map(|class| class.key).zip(0..).collect(), learned, ..Self::default() }
+        let learned: Vec<Class> = memory
+            .0
+            .iter()
+            .map(|&(key, log_ratio, finished)| Class {
+                key,
+                log_ratio,
+                finished,
+            })
+            .collect();
+        Self {
+            by_key: learned.iter().map(|class| class.key).zip(0..).collect(),
+            learned,
+            ..Self::default()
+        }
     }
 
     /// The classes of a job that is submitted now.
@@ -71,18 +82,28 @@ impl History {
         let classes = *self.by_traits.entry(traits).or_insert_with(|| {
             traits.class_keys().map(|key| {
                 *self.by_key.entry(key).or_insert_with(|| {
-                    self.learned.push(Class { key, log_ratio: 0.0, finished: 0 });
+                    self.learned.push(Class {
+                        key,
+                        log_ratio: 0.0,
+                        finished: 0,
+                    });
                     self.learned.len() as u32 - 1
                 })
             })
         });
-        self.renewed(Kin { classes, prior: 0.0 })
+        self.renewed(Kin {
+            classes,
+            prior: 0.0,
+        })
     }
 
     /// The same classes, with the prior of a job that is submitted now.
     pub fn renewed(&self, kin: Kin) -> Kin {
         let class = self.learned[kin.classes[0] as usize];
-        Kin { prior: class.log_ratio * class.finished as f32 / (class.finished as f32 + DOUBT[0]), ..kin }
+        Kin {
+            prior: class.log_ratio * class.finished as f32 / (class.finished as f32 + DOUBT[0]),
+            ..kin
+        }
     }
 
     pub fn finished(&mut self, kin: Kin, request: &Request, run_time: Millis) {
@@ -90,14 +111,17 @@ impl History {
         for (&class, recency) in kin.classes.iter().zip(RECENCY) {
             let class = &mut self.learned[class as usize];
             class.finished = class.finished.saturating_add(1).min(u32::MAX - 1);
-            class.log_ratio += (log_ratio - class.log_ratio) * recency.max(1.0 / class.finished as f32);
+            class.log_ratio +=
+                (log_ratio - class.log_ratio) * recency.max(1.0 / class.finished as f32);
         }
     }
 
     /// Learns from jobs that are all over, in order of submission.
     pub fn learn_from(&mut self, workload: &Workload) {
-        for (job, request) in
-            workload.requests[..workload.counted().end].iter().enumerate().filter(|(_, request)| !request.is_bystander)
+        for (job, request) in workload.requests[..workload.counted().end]
+            .iter()
+            .enumerate()
+            .filter(|(_, request)| !request.is_bystander)
         {
             let kin = self.kin_of(workload.catalog, request);
             self.finished(kin, request, workload.run_time(job));
@@ -111,11 +135,15 @@ impl History {
     }
 
     fn log_ratio(&self, kin: Kin, prior: f32) -> f32 {
-        kin.classes.iter().zip(DOUBT).skip(OWNER).fold(prior, |log_ratio, (&class, doubt)| {
-            let class = self.learned[class as usize];
-            let count = (class.finished as f32).min(TRUST);
-            log_ratio + (class.log_ratio - log_ratio) * count / (count + doubt)
-        })
+        kin.classes
+            .iter()
+            .zip(DOUBT)
+            .skip(OWNER)
+            .fold(prior, |log_ratio, (&class, doubt)| {
+                let class = self.learned[class as usize];
+                let count = (class.finished as f32).min(TRUST);
+                log_ratio + (class.log_ratio - log_ratio) * count / (count + doubt)
+            })
     }
 
     /// The typical run time of jobs like this one, and never more than its limit.
@@ -132,8 +160,16 @@ impl History {
     ) -> Interval<Millis> {
         // Rounding in single precision can undo the order of two priors that are nearly equal.
         const ROUNDING: f32 = 4e-6;
-        let sizes = kin.classes.iter().map(|&class| self.learned[class as usize].log_ratio).chain([least, most]);
-        let slack = if least == most { 0.0 } else { ROUNDING * (1.0 + sizes.map(f32::abs).fold(0.0, f32::max)) };
+        let sizes = kin
+            .classes
+            .iter()
+            .map(|&class| self.learned[class as usize].log_ratio)
+            .chain([least, most]);
+        let slack = if least == most {
+            0.0
+        } else {
+            ROUNDING * (1.0 + sizes.map(f32::abs).fold(0.0, f32::max))
+        };
         Interval {
             least: scaled(request, self.log_ratio(kin, least) - slack),
             most: scaled(request, self.log_ratio(kin, most) + slack),
@@ -142,7 +178,11 @@ impl History {
 
     pub fn memory(&self) -> Memory {
         let classes = self.learned.iter().filter(|class| class.finished > 0);
-        Memory(classes.map(|class| (class.key, class.log_ratio, class.finished)).collect())
+        Memory(
+            classes
+                .map(|class| (class.key, class.log_ratio, class.finished))
+                .collect(),
+        )
     }
 }
 
@@ -159,9 +199,14 @@ mod tests {
     #[test]
     fn a_series_is_learned_from_its_finished_jobs_and_can_be_carried() {
         let mut catalog = Catalog::default();
-        let mut job = |name: &str| Request { name: catalog.names.intern(name), limit: 10 * HOUR, ..Request::default() };
-        let jobs: Vec<Request> =
-            (0..10).flat_map(|day| [job(&format!("quick-{day}")), job(&format!("slow-{day}"))]).collect();
+        let mut job = |name: &str| Request {
+            name: catalog.names.intern(name),
+            limit: 10 * HOUR,
+            ..Request::default()
+        };
+        let jobs: Vec<Request> = (0..10)
+            .flat_map(|day| [job(&format!("quick-{day}")), job(&format!("slow-{day}"))])
+            .collect();
         let estimate = |history: &mut History, job: &Request| {
             let kin = history.kin_of(&catalog, job);
             history.estimate(kin, job)

@@ -75,8 +75,14 @@ impl Outlook {
     /// What is left, on average, once the job has `run` for so long. Having outlived every draw, it goes on for as long again.
     pub fn left_after(&self, run: Millis, limit: Millis) -> f64 {
         let unforeseen = (run + MINUTE).min(limit - run).max(SECOND) as f64;
-        let longer = self.draws.iter().map(|draw| draw - run as f64).filter(|&left| left > 0.0);
-        let (sum, count) = longer.fold((unforeseen, 1.0), |(sum, count), left| (sum + left, count + 1.0));
+        let longer = self
+            .draws
+            .iter()
+            .map(|draw| draw - run as f64)
+            .filter(|&left| left > 0.0);
+        let (sum, count) = longer.fold((unforeseen, 1.0), |(sum, count), left| {
+            (sum + left, count + 1.0)
+        });
         sum / count
     }
 }
@@ -98,8 +104,13 @@ impl RunTimes {
         let keys = traits.class_keys();
         let [owner, kind] = [keys[OWNER], keys[LEVELS - 1]].map(|key| {
             *self.by_key.entry(key).or_insert_with(|| {
-                let blank =
-                    Record { finished: 0, last_ratios: [UNKNOWN; 2], mean_ratio: UNKNOWN, last_run: 0, last_end: 0 };
+                let blank = Record {
+                    finished: 0,
+                    last_ratios: [UNKNOWN; 2],
+                    mean_ratio: UNKNOWN,
+                    last_run: 0,
+                    last_end: 0,
+                };
                 self.records.push(blank);
                 self.records.len() - 1
             })
@@ -113,7 +124,10 @@ impl RunTimes {
     }
 
     pub fn outlook(&self, relatives: Relatives, request: &Request, now: Millis) -> Outlook {
-        let (owner, kind) = (&self.records[relatives.owner], &self.records[relatives.kind]);
+        let (owner, kind) = (
+            &self.records[relatives.owner],
+            &self.records[relatives.kind],
+        );
         let declared = request.declared_estimate() as f64;
         let clues = [
             declared,
@@ -122,18 +136,34 @@ impl RunTimes {
             kind.last_ratios[1],
             kind.mean_ratio,
             kind.finished.min(10).into(),
-            if owner.finished > 0 { (owner.last_run as f64 / declared).ln() } else { UNKNOWN },
+            if owner.finished > 0 {
+                (owner.last_run as f64 / declared).ln()
+            } else {
+                UNKNOWN
+            },
             owner.mean_ratio,
-            if owner.finished > 0 { (now - owner.last_end) as f64 } else { -1.0 },
+            if owner.finished > 0 {
+                (now - owner.last_end) as f64
+            } else {
+                -1.0
+            },
         ];
         // With nothing learned, any share of the declared estimate is as likely as another.
-        let shares = match self.forest.as_ref().and_then(|forest| forest.answers::<DRAWS>(&clues)) {
+        let shares = match self
+            .forest
+            .as_ref()
+            .and_then(|forest| forest.answers::<DRAWS>(&clues))
+        {
             _ if self.is_oracle => [1.0; DRAWS],
             Some(ratios) => ratios.map(f64::exp),
             None => std::array::from_fn(|draw| (draw + 1) as f64 / DRAWS as f64),
         };
         let draws = shares.map(|share| (share * declared).min(request.limit as f64).max(1.0));
-        Outlook { clues, draws, version: owner.finished }
+        Outlook {
+            clues,
+            draws,
+            version: owner.finished,
+        }
     }
 
     /// `outlook` is the one that the job started with.
@@ -150,8 +180,10 @@ impl RunTimes {
         for (record, recency) in [(relatives.owner, 0.15), (relatives.kind, 0.25)] {
             let record = &mut self.records[record];
             record.finished = record.finished.saturating_add(1);
-            record.mean_ratio += (ratio - record.mean_ratio) * (1.0 / f64::from(record.finished)).max(recency);
-            (record.last_ratios, record.last_run, record.last_end) = ([ratio, record.last_ratios[0]], run, now);
+            record.mean_ratio +=
+                (ratio - record.mean_ratio) * (1.0 / f64::from(record.finished)).max(recency);
+            (record.last_ratios, record.last_run, record.last_end) =
+                ([ratio, record.last_ratios[0]], run, now);
         }
         if self.lessons.len() == REMEMBERED {
             self.lessons.pop_front();
@@ -166,10 +198,16 @@ impl RunTimes {
     }
 
     fn grow(&mut self) -> Result<()> {
-        let clues = Array2::from_shape_fn((self.lessons.len(), CLUES), |(job, clue)| self.lessons[job].0[clue]);
+        let clues = Array2::from_shape_fn((self.lessons.len(), CLUES), |(job, clue)| {
+            self.lessons[job].0[clue]
+        });
         let ratios: Array1<f64> = self.lessons.iter().map(|&(_, ratio)| ratio).collect();
         self.seed = self.seed.wrapping_add(1);
-        let params = EnsembleParams::forest().trees(DRAWS).max_features(0.34).seed(self.seed).0;
+        let params = EnsembleParams::forest()
+            .trees(DRAWS)
+            .max_features(0.34)
+            .seed(self.seed)
+            .0;
         self.forest = Some(Arc::new(params.fit(&DatasetBase::new(clues, ratios))?));
         Ok(())
     }
@@ -184,16 +222,23 @@ mod tests {
     #[test]
     fn a_steady_kind_gets_a_narrow_outlook_and_an_erratic_kind_a_wide_one() {
         let (catalog, mut run_times) = (Catalog::default(), RunTimes::new(1));
-        let [steady, erratic] = [1, 2].map(|tokens| Request { tokens, limit: 10 * HOUR, ..Request::default() });
+        let [steady, erratic] = [1, 2].map(|tokens| Request {
+            tokens,
+            limit: 10 * HOUR,
+            ..Request::default()
+        });
         let mut outlook_and_run = |request: &Request, run: Millis, now: Millis| {
             let relatives = run_times.relatives(Traits::of(&catalog, request));
             let outlook = run_times.outlook(relatives, request, now);
-            run_times.finished(relatives, request, &outlook, run, now).unwrap();
+            run_times
+                .finished(relatives, request, &outlook, run, now)
+                .unwrap();
             outlook
         };
         let outlooks: Vec<[Outlook; 2]> = (0..400u64)
             .map(|turn| {
-                let is_long = crate::core::workload::stable_hash(turn.to_string().bytes()) >> 20 & 1 == 1;
+                let is_long =
+                    crate::core::workload::stable_hash(turn.to_string().bytes()) >> 20 & 1 == 1;
                 let now = turn as Millis * HOUR;
                 [
                     outlook_and_run(&steady, HOUR, now),
@@ -202,13 +247,20 @@ mod tests {
             })
             .collect();
         let share = |kind: usize, is_it: fn(f64) -> bool| {
-            outlooks[300..].iter().map(|pair| pair[kind].mean_of(|run| is_it(run / HOUR as f64).into())).sum::<f64>()
+            outlooks[300..]
+                .iter()
+                .map(|pair| pair[kind].mean_of(|run| is_it(run / HOUR as f64).into()))
+                .sum::<f64>()
                 / 100.0
         };
         assert!(share(0, |hours| (0.99..1.01).contains(&hours)) > 0.9);
         assert!(share(1, |hours| hours > 8.0) > 0.2 && share(1, |hours| hours < 0.1) > 0.2);
         // A job that has outlived the short draws is taken for a long one.
-        let left = outlooks[300..].iter().map(|pair| pair[1].left_after(HOUR, 10 * HOUR)).sum::<f64>() / 100.0;
+        let left = outlooks[300..]
+            .iter()
+            .map(|pair| pair[1].left_after(HOUR, 10 * HOUR))
+            .sum::<f64>()
+            / 100.0;
         assert!(left > 4.0 * HOUR as f64, "{left}");
     }
 }

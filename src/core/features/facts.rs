@@ -87,9 +87,14 @@ impl Extent<'_> {
 
     /// The least and the most of each input, now.
     pub fn inputs(&self, cluster: &Cluster) -> Interval<[f64; Input::COUNT]> {
-        let (like, remaining) = (Facts::of_job(self.like, cluster, cluster.now), self.remaining());
-        let waited =
-            Interval { least: cluster.now - self.waiting_since.most, most: cluster.now - self.waiting_since.least };
+        let (like, remaining) = (
+            Facts::of_job(self.like, cluster, cluster.now),
+            self.remaining(),
+        );
+        let waited = Interval {
+            least: cluster.now - self.waiting_since.most,
+            most: cluster.now - self.waiting_since.least,
+        };
         let end = |tokens: u32, of: fn(Interval<Millis>) -> Millis| Facts {
             tokens,
             waited: seconds(of(waited)),
@@ -117,14 +122,17 @@ pub struct InputReader {
 impl InputReader {
     pub fn new(extras: &[Extra], columns: &[ExtraColumn]) -> Result<Self> {
         let find = |extra: &Extra| {
-            let at = columns.iter().position(|column| column.name == extra.column);
+            let at = columns
+                .iter()
+                .position(|column| column.name == extra.column);
             let missing = || {
                 Error::Unsuitable(format!(
                     "the model needs the column {}, which these jobs do not have",
                     quoted(&extra.column)
                 ))
             };
-            at.map(|at| (at, extra.values(&columns[at]))).ok_or_else(missing)
+            at.map(|at| (at, extra.values(&columns[at])))
+                .ok_or_else(missing)
         };
         Ok(Self {
             extras: extras.iter().map(find).collect::<Result<_>>()?,
@@ -138,7 +146,8 @@ impl InputReader {
         let (builtin, own) = self.inputs.split_at_mut(Input::COUNT);
         builtin.copy_from_slice(&Facts::of_job(job, cluster, time).inputs());
         for (input, (column, values)) in own.iter_mut().zip(self.extras.iter()) {
-            *input = values[cluster.catalog.extras[*column].cells[job.request.row as usize] as usize];
+            *input =
+                values[cluster.catalog.extras[*column].cells[job.request.row as usize] as usize];
         }
         &mut self.inputs
     }

@@ -76,11 +76,17 @@ impl Input {
     }
 
     pub fn is_time(self) -> bool {
-        matches!(self, Self::Waiting | Self::Remaining | Self::Estimate | Self::Limit | Self::Submit)
+        matches!(
+            self,
+            Self::Waiting | Self::Remaining | Self::Estimate | Self::Limit | Self::Submit
+        )
     }
 
     pub fn is_flag(self) -> bool {
-        matches!(self, Self::MayYieldOthers | Self::MayBeYielded | Self::Full | Self::Sla)
+        matches!(
+            self,
+            Self::MayYieldOthers | Self::MayBeYielded | Self::Full | Self::Sla
+        )
     }
 
     #[inline]
@@ -120,16 +126,26 @@ pub struct Extra {
 impl Extra {
     /// The form in which readers are asked for the columns.
     pub fn wanted(extras: &[Self]) -> Vec<(String, bool)> {
-        extras.iter().map(|extra| (extra.column.clone(), extra.levels.is_none())).collect()
+        extras
+            .iter()
+            .map(|extra| (extra.column.clone(), extra.levels.is_none()))
+            .collect()
     }
 
     /// The input for each distinct cell: its number or the position of its level, else NaN.
     pub fn values(&self, column: &ExtraColumn) -> Vec<f64> {
-        let Some(levels) = &self.levels else { return column.numbers.clone() };
+        let Some(levels) = &self.levels else {
+            return column.numbers.clone();
+        };
         column
             .texts
             .iter()
-            .map(|text| levels.iter().position(|level| level == text).map_or(f64::NAN, |at| at as f64))
+            .map(|text| {
+                levels
+                    .iter()
+                    .position(|level| level == text)
+                    .map_or(f64::NAN, |at| at as f64)
+            })
             .collect()
     }
 }

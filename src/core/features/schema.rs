@@ -67,12 +67,20 @@ impl Origin {
     #[inline]
     pub fn value(self, inputs: &[f64]) -> f64 {
         let input = inputs[self.position()];
-        if self.is_level() { level_group(input) } else { input / self.scale() }
+        if self.is_level() {
+            level_group(input)
+        } else {
+            input / self.scale()
+        }
     }
 
     /// Makes [`Self::value`] give `value`.
     pub fn set(self, inputs: &mut [f64], value: f64) {
-        inputs[self.position()] = if self.is_level() && value >= 3.0 { f64::NAN } else { value * self.scale() };
+        inputs[self.position()] = if self.is_level() && value >= 3.0 {
+            f64::NAN
+        } else {
+            value * self.scale()
+        };
         if self.input() == Some(Input::Remaining) {
             inputs[Input::Estimate as usize] = value * self.scale();
         }
@@ -112,7 +120,15 @@ pub const LARGEST: f64 = 1e300;
 
 impl Feature {
     pub fn new(name: &str, origin: Origin, encoding: Encoding, direction: Direction) -> Self {
-        Self { name: name.into(), origin, divisor: None, encoding, direction, range: None, codes: Vec::new() }
+        Self {
+            name: name.into(),
+            origin,
+            divisor: None,
+            encoding,
+            direction,
+            range: None,
+            codes: Vec::new(),
+        }
     }
 
     /// The value as users see it, before encoding.
@@ -171,21 +187,33 @@ impl Feature {
             Encoding::OneHot(_) => false,
             Encoding::Log1p => true,
             Encoding::Plain => self.divisor.is_some() || matches!(self.origin, Origin::Extra(_)),
-            Encoding::Gapped => {
-                !self.origin.input().is_some_and(|input| input.is_flag() || Origin::Builtin(input).is_level())
-            }
+            Encoding::Gapped => !self
+                .origin
+                .input()
+                .is_some_and(|input| input.is_flag() || Origin::Builtin(input).is_level()),
         }
     }
 
     pub fn unit(&self) -> &'static str {
         let is_time = self.divisor.is_none() && self.origin.input().is_some_and(Input::is_time);
-        let units = [(1.0, "s"), (60.0, "min"), (3600.0, "h"), (86_400.0, "d"), (604_800.0, "weeks")];
-        units.into_iter().find(|&(scale, _)| is_time && scale == self.origin.scale()).map_or("", |(_, unit)| unit)
+        let units = [
+            (1.0, "s"),
+            (60.0, "min"),
+            (3600.0, "h"),
+            (86_400.0, "d"),
+            (604_800.0, "weeks"),
+        ];
+        units
+            .into_iter()
+            .find(|&(scale, _)| is_time && scale == self.origin.scale())
+            .map_or("", |(_, unit)| unit)
     }
 
     pub fn encoding_name(&self) -> String {
         match self.encoding {
-            Encoding::OneHot(_) if self.origin.is_level() => "one-hot over 0, 1, 2 or more, missing".into(),
+            Encoding::OneHot(_) if self.origin.is_level() => {
+                "one-hot over 0, 1, 2 or more, missing".into()
+            }
             Encoding::OneHot(values) => format!("one-hot over {values} values"),
             Encoding::Log1p => "log1p".into(),
             Encoding::Plain if self.origin.is_level() => "ordered: 0, 1, 2 or more, missing".into(),
@@ -223,22 +251,32 @@ impl Schema {
         let feature = |(input, encoding, direction): (Input, _, _)| {
             Feature::new(input.name(), Origin::Builtin(input), encoding, direction)
         };
-        Self { features: features.map(feature).into(), extras: Vec::new() }
+        Self {
+            features: features.map(feature).into(),
+            extras: Vec::new(),
+        }
     }
 
     pub fn width(&self) -> usize {
-        self.features.iter().fold(0, |width: usize, feature| width.saturating_add(feature.width()))
+        self.features.iter().fold(0, |width: usize, feature| {
+            width.saturating_add(feature.width())
+        })
     }
 
     /// Whether every origin names an input that exists.
     pub fn is_sound(&self) -> bool {
-        let exists = |origin: Origin| !matches!(origin, Origin::Extra(extra) if extra >= self.extras.len());
-        self.features.iter().all(|feature| exists(feature.origin) && feature.divisor.is_none_or(exists))
+        let exists =
+            |origin: Origin| !matches!(origin, Origin::Extra(extra) if extra >= self.extras.len());
+        self.features
+            .iter()
+            .all(|feature| exists(feature.origin) && feature.divisor.is_none_or(exists))
     }
 
     /// Whether the trees come from elsewhere, and have their own way with missing values.
     pub fn is_foreign(&self) -> bool {
-        self.features.iter().any(|feature| feature.encoding == Encoding::Gapped)
+        self.features
+            .iter()
+            .any(|feature| feature.encoding == Encoding::Gapped)
     }
 
     /// The feature behind each column.
@@ -259,7 +297,8 @@ impl Schema {
                 Encoding::OneHot(values) => {
                     (0..values).for_each(|hot| columns[at + hot] = f64::from(value == hot as f64))
                 }
-                Encoding::Gapped => (0..feature.width()).for_each(|own| columns[at + own] = feature.column(own, value)),
+                Encoding::Gapped => (0..feature.width())
+                    .for_each(|own| columns[at + own] = feature.column(own, value)),
                 _ => columns[at] = feature.encoded(value),
             }
             at += feature.width();
@@ -278,8 +317,13 @@ impl Schema {
 
     pub fn learn_ranges(&mut self, inputs: &Array2<f64>) {
         for feature in &mut self.features {
-            feature.range =
-                extent(inputs.rows().into_iter().filter_map(|row| row.to_slice()).map(|row| feature.value(row)));
+            feature.range = extent(
+                inputs
+                    .rows()
+                    .into_iter()
+                    .filter_map(|row| row.to_slice())
+                    .map(|row| feature.value(row)),
+            );
         }
     }
 
@@ -317,17 +361,28 @@ pub struct RangeCount {
 impl RangeCount {
     pub fn take_up(&mut self, other: Self) {
         (self.inputs, self.outside) = (self.inputs + other.inputs, self.outside + other.outside);
-        other.by_feature.into_iter().for_each(|(name, count)| *self.by_feature.entry(name).or_default() += count);
+        other
+            .by_feature
+            .into_iter()
+            .for_each(|(name, count)| *self.by_feature.entry(name).or_default() += count);
     }
 
     /// A model that `keeps_aging` is not flat at any wait.
     #[inline]
     pub fn add(&mut self, schema: &Schema, inputs: &[f64], keeps_aging: bool) {
         let mut is_outside = false;
-        for feature in schema.features.iter().filter(|feature| !(keeps_aging && feature.reads(Input::Waiting))) {
+        for feature in schema
+            .features
+            .iter()
+            .filter(|feature| !(keeps_aging && feature.reads(Input::Waiting)))
+        {
             let value = feature.value(inputs);
             let is_new_level = value.is_nan() && matches!(feature.encoding, Encoding::OneHot(_));
-            if is_new_level || feature.range.is_some_and(|(least, greatest)| value < least || value > greatest) {
+            if is_new_level
+                || feature
+                    .range
+                    .is_some_and(|(least, greatest)| value < least || value > greatest)
+            {
                 match self.by_feature.get_mut(&feature.name) {
                     Some(count) => *count += 1,
                     None => _ = self.by_feature.insert(feature.name.clone(), 1),
@@ -340,9 +395,16 @@ impl RangeCount {
     }
 
     pub fn sentence(&self) -> String {
-        let features: Vec<String> = self.by_feature.iter().map(|(name, count)| format!("{name} {count}")).collect();
+        let features: Vec<String> = self
+            .by_feature
+            .iter()
+            .map(|(name, count)| format!("{name} {count}"))
+            .collect();
         match self.outside {
-            0 => format!("None of the model's {} inputs lay outside its training range.", self.inputs),
+            0 => format!(
+                "None of the model's {} inputs lay outside its training range.",
+                self.inputs
+            ),
             outside => format!(
                 "{outside} of the model's {} inputs lay outside its training range, where it is flat ({}).",
                 self.inputs,

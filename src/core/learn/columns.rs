@@ -33,27 +33,43 @@ pub struct Columns {
 
 impl Columns {
     pub fn new(records: ArrayView2<f64>) -> Self {
-        let mut columns =
-            Self { width: records.ncols(), sorted: Vec::new(), binary: Vec::new(), bits: vec![0; records.nrows()] };
+        let mut columns = Self {
+            width: records.ncols(),
+            sorted: Vec::new(),
+            binary: Vec::new(),
+            bits: vec![0; records.nrows()],
+        };
         for (column, cells) in records.columns().into_iter().enumerate() {
-            let mut order: Vec<(f64, u32)> = cells.iter().map(|value| value + 0.0).zip(0..).collect();
+            let mut order: Vec<(f64, u32)> =
+                cells.iter().map(|value| value + 0.0).zip(0..).collect();
             order.sort_by(|a, b| a.0.total_cmp(&b.0));
             let (mut values, mut items) = (Vec::new(), Vec::with_capacity(order.len()));
             for (value, row) in order {
                 if values.last() != Some(&value) {
                     values.push(value);
                 }
-                items.push(Item { row, code: values.len() as u32 - 1 });
+                items.push(Item {
+                    row,
+                    code: values.len() as u32 - 1,
+                });
             }
             match values[..] {
                 [] | [_] => {}
                 [low, high] if columns.binary.len() < u64::BITS as usize => {
                     items.iter().for_each(|item| {
-                        columns.bits[item.row as usize] |= u64::from(item.code) << columns.binary.len()
+                        columns.bits[item.row as usize] |=
+                            u64::from(item.code) << columns.binary.len()
                     });
-                    columns.binary.push(BinaryColumn { column, threshold: between(low, high) });
+                    columns.binary.push(BinaryColumn {
+                        column,
+                        threshold: between(low, high),
+                    });
                 }
-                _ => columns.sorted.push(SortedColumn { column, items, values }),
+                _ => columns.sorted.push(SortedColumn {
+                    column,
+                    items,
+                    values,
+                }),
             }
         }
         columns
@@ -62,5 +78,7 @@ impl Columns {
 
 /// A threshold that `low` does not exceed and `high` does, even if they are neighbouring floats.
 pub fn between(low: f64, high: f64) -> f64 {
-    Some(low / 2.0 + high / 2.0).filter(|middle| (low..high).contains(middle)).unwrap_or(low)
+    Some(low / 2.0 + high / 2.0)
+        .filter(|middle| (low..high).contains(middle))
+        .unwrap_or(low)
 }

@@ -20,11 +20,19 @@ pub struct Node {
 
 impl Node {
     pub fn leaf(position: usize, value: f64, weight: u32) -> Self {
-        Self { value, left: position as u32, slot_and_weight: weight.clamp(1, u32::MAX >> 8) << 8 }
+        Self {
+            value,
+            left: position as u32,
+            slot_and_weight: weight.clamp(1, u32::MAX >> 8) << 8,
+        }
     }
 
     pub fn split(column: usize, threshold: f64, left: usize) -> Self {
-        Self { value: threshold, left: left as u32, slot_and_weight: column as u32 + 1 }
+        Self {
+            value: threshold,
+            left: left as u32,
+            slot_and_weight: column as u32 + 1,
+        }
     }
 
     #[inline]
@@ -54,7 +62,9 @@ fn path(nodes: &[Node], root: u32, row: impl Fn(usize) -> f64) -> impl Iterator<
 }
 
 pub(super) fn leaf_value(tree: &[Node], row: impl Fn(usize) -> f64) -> f64 {
-    path(tree, 0, row).last().map_or(0.0, |leaf| tree[leaf].value)
+    path(tree, 0, row)
+        .last()
+        .map_or(0.0, |leaf| tree[leaf].value)
 }
 
 /// How many walks go on together: enough to keep the processor busy while each waits for memory.
@@ -77,17 +87,30 @@ impl Ensemble {
     pub(crate) const MOST_NODES: usize = (limits::MODEL_BYTES / 16) as usize;
 
     pub(crate) fn empty(width: usize, base: Option<f64>) -> Self {
-        Self { nodes: Vec::new(), roots: Vec::new(), width, base }
+        Self {
+            nodes: Vec::new(),
+            roots: Vec::new(),
+            width,
+            base,
+        }
     }
 
     /// Adds a tree whose positions count from its own root.
     pub(crate) fn push(&mut self, tree: &[Node]) {
         let root = self.nodes.len() as u32;
-        let is_inside =
-            |node: &Node| node.left as usize + usize::from(!node.is_leaf()) < tree.len() && node.slot() <= self.width;
-        assert!(!tree.is_empty() && tree.iter().all(is_inside), "the unchecked walk relies on this");
+        let is_inside = |node: &Node| {
+            node.left as usize + usize::from(!node.is_leaf()) < tree.len()
+                && node.slot() <= self.width
+        };
+        assert!(
+            !tree.is_empty() && tree.iter().all(is_inside),
+            "the unchecked walk relies on this"
+        );
         self.roots.push(root);
-        self.nodes.extend(tree.iter().map(|node| Node { left: node.left + root, ..*node }));
+        self.nodes.extend(tree.iter().map(|node| Node {
+            left: node.left + root,
+            ..*node
+        }));
     }
 
     pub(crate) fn parts(&self) -> (&[Node], &[u32], Option<f64>) {
@@ -105,7 +128,8 @@ impl Ensemble {
     /// The distinct values at which the trees split a column.
     pub(crate) fn thresholds(&self, column: usize) -> Vec<f64> {
         let splits = self.nodes.iter().filter(|node| node.slot() == column + 1);
-        let distinct: rustc_hash::FxHashSet<u64> = splits.map(|node| node.value.to_bits()).collect();
+        let distinct: rustc_hash::FxHashSet<u64> =
+            splits.map(|node| node.value.to_bits()).collect();
         distinct.into_iter().map(f64::from_bits).collect()
     }
 
@@ -142,17 +166,30 @@ impl Ensemble {
     /// Predicts one row without allocating. Columns that the row lacks count as missing, and go left.
     pub fn predict_row(&self, row: &[f64]) -> f64 {
         let mut slots = [f64::NAN; limits::MODEL_COLUMNS + 1];
-        slots[1..].iter_mut().zip(row).for_each(|(slot, value)| *slot = *value);
+        slots[1..]
+            .iter_mut()
+            .zip(row)
+            .for_each(|(slot, value)| *slot = *value);
         let (groups, rest) = self.roots.as_chunks::<LANES>();
-        let grouped =
-            groups.iter().fold(0.0, |sum, &roots| self.walk(roots, &slots, 0).iter().fold(sum, |sum, leaf| sum + leaf));
-        self.combine(rest.iter().fold(grouped, |sum, &root| sum + self.walk([root], &slots, 0)[0]), self.roots.len())
+        let grouped = groups.iter().fold(0.0, |sum, &roots| {
+            self.walk(roots, &slots, 0)
+                .iter()
+                .fold(sum, |sum, leaf| sum + leaf)
+        });
+        self.combine(
+            rest.iter()
+                .fold(grouped, |sum, &root| sum + self.walk([root], &slots, 0)[0]),
+            self.roots.len(),
+        )
     }
 
     /// What each of the first `N` trees says of one row. `None` if there are fewer.
     pub(crate) fn answers<const N: usize>(&self, row: &[f64]) -> Option<[f64; N]> {
         let mut slots = [f64::NAN; limits::MODEL_COLUMNS + 1];
-        slots[1..].iter_mut().zip(row).for_each(|(slot, value)| *slot = *value);
+        slots[1..]
+            .iter_mut()
+            .zip(row)
+            .for_each(|(slot, value)| *slot = *value);
         Some(self.walk(*self.roots.first_chunk()?, &slots, 0))
     }
 
@@ -160,26 +197,40 @@ impl Ensemble {
     /// first tree, so that rows walked together are alike and end at about the same depth.
     pub(crate) fn predict_with(&self, records: ArrayView2<f64>, trees: usize) -> Vec<f64> {
         let roots = &self.roots[..trees.min(self.roots.len())];
-        let cell = |row: usize, column: usize| records.get((row, column)).copied().unwrap_or(f64::NAN);
+        let cell =
+            |row: usize, column: usize| records.get((row, column)).copied().unwrap_or(f64::NAN);
         let first_leaf = |row: usize| path(&self.nodes, 0, |column| cell(row, column)).last();
-        let mut order: Vec<(Option<usize>, usize)> = (0..records.nrows()).map(|row| (first_leaf(row), row)).collect();
+        let mut order: Vec<(Option<usize>, usize)> = (0..records.nrows())
+            .map(|row| (first_leaf(row), row))
+            .collect();
         order.sort_unstable();
         let stride = self.width + 1;
         let blocks = order.par_chunks(ROWS_AT_ONCE).map(|block| {
             let mut slots = vec![f64::NAN; block.len().next_multiple_of(LANES) * stride];
             for (slots, &(_, row)) in slots.chunks_mut(stride).zip(block) {
-                slots[1..].iter_mut().enumerate().for_each(|(column, slot)| *slot = cell(row, column));
+                slots[1..]
+                    .iter_mut()
+                    .enumerate()
+                    .for_each(|(column, slot)| *slot = cell(row, column));
             }
             let mut sums = vec![[0.0; LANES]; block.len().div_ceil(LANES)];
             for &root in roots.iter().take_while(|_| !caller::wants_to_stop()) {
                 for (sums, rows) in sums.iter_mut().zip(slots.chunks(LANES * stride)) {
-                    sums.iter_mut().zip(self.walk([root; LANES], rows, stride)).for_each(|(sum, leaf)| *sum += leaf);
+                    sums.iter_mut()
+                        .zip(self.walk([root; LANES], rows, stride))
+                        .for_each(|(sum, leaf)| *sum += leaf);
                 }
             }
             sums
         });
         let mut predictions = vec![0.0; records.nrows()];
-        for (sum, &(_, row)) in blocks.collect::<Vec<_>>().into_iter().flatten().flatten().zip(&order) {
+        for (sum, &(_, row)) in blocks
+            .collect::<Vec<_>>()
+            .into_iter()
+            .flatten()
+            .flatten()
+            .zip(&order)
+        {
             predictions[row] = self.combine(sum, roots.len());
         }
         predictions
@@ -194,23 +245,42 @@ impl Ensemble {
             means[at] = if node.is_leaf() {
                 (node.value, f64::from(node.weight()))
             } else {
-                let [(left, left_weight), (right, right_weight)] = [0, 1].map(|side| means[node.left as usize + side]);
-                ((left * left_weight + right * right_weight) / (left_weight + right_weight), left_weight + right_weight)
+                let [(left, left_weight), (right, right_weight)] =
+                    [0, 1].map(|side| means[node.left as usize + side]);
+                (
+                    (left * left_weight + right * right_weight) / (left_weight + right_weight),
+                    left_weight + right_weight,
+                )
             };
         }
-        let share = if self.base.is_some() { 1.0 } else { 1.0 / self.roots.len() as f64 };
+        let share = if self.base.is_some() {
+            1.0
+        } else {
+            1.0 / self.roots.len() as f64
+        };
         let of_row = |row: usize| {
             let mut parts = vec![0.0; self.width];
-            for &root in if caller::wants_to_stop() { &[][..] } else { &self.roots } {
+            for &root in if caller::wants_to_stop() {
+                &[][..]
+            } else {
+                &self.roots
+            } {
                 path(&self.nodes, root, |column| records[(row, column)]).reduce(|parent, child| {
-                    parts[self.nodes[parent].slot() - 1] += (means[child].0 - means[parent].0) * share;
+                    parts[self.nodes[parent].slot() - 1] +=
+                        (means[child].0 - means[parent].0) * share;
                     child
                 });
             }
             parts
         };
-        let start = self.combine(self.roots.iter().map(|&root| means[root as usize].0).sum(), self.roots.len());
-        (start, (0..records.nrows()).into_par_iter().map(of_row).collect())
+        let start = self.combine(
+            self.roots.iter().map(|&root| means[root as usize].0).sum(),
+            self.roots.len(),
+        );
+        (
+            start,
+            (0..records.nrows()).into_par_iter().map(of_row).collect(),
+        )
     }
 }
 

@@ -27,13 +27,22 @@ impl<R: Data<Elem = f64>, T: Data<Elem = f64>> Fit<ArrayBase<R, Ix2>, ArrayBase<
                 "there must be one target for each row, and at least one row",
             ),
             (targets.len() <= limits::ROWS, "there are too many rows"),
-            ((1..=limits::MODEL_COLUMNS).contains(&records.ncols()), "there must be 1 to 255 columns"),
+            (
+                (1..=limits::MODEL_COLUMNS).contains(&records.ncols()),
+                "there must be 1 to 255 columns",
+            ),
             (
                 self.directions.is_empty() || self.directions.len() == records.ncols(),
                 "there must be one direction for each column",
             ),
-            (records.iter().all(|value| value.is_finite()), "every value must be finite"),
-            (targets.iter().all(|target| target.abs() < 1e100), "every target must be finite, and below 1e100 in size"),
+            (
+                records.iter().all(|value| value.is_finite()),
+                "every value must be finite",
+            ),
+            (
+                targets.iter().all(|target| target.abs() < 1e100),
+                "every target must be finite, and below 1e100 in size",
+            ),
             (
                 self.node_bound(targets.len()) <= Ensemble::MOST_NODES,
                 "the model could outgrow its size limit; take fewer trees, or more rows in a leaf",
@@ -54,12 +63,19 @@ impl<R: Data<Elem = f64>, T: Data<Elem = f64>> Fit<ArrayBase<R, Ix2>, ArrayBase<
 impl ValidEnsembleParams {
     /// About the most nodes that a fit on so many rows can make.
     pub(crate) fn node_bound(&self, rows: usize) -> usize {
-        let distinct = if self.bootstrap { rows * 2 / 3 + 1 } else { rows };
+        let distinct = if self.bootstrap {
+            rows * 2 / 3 + 1
+        } else {
+            rows
+        };
         self.most_nodes_of_tree(distinct).saturating_mul(self.trees)
     }
 
     pub(super) fn most_nodes_of_tree(&self, distinct_rows: usize) -> usize {
-        let by_depth = self.max_depth.and_then(|depth| 1usize.checked_shl(depth.min(64) as u32)).unwrap_or(usize::MAX);
+        let by_depth = self
+            .max_depth
+            .and_then(|depth| 1usize.checked_shl(depth.min(64) as u32))
+            .unwrap_or(usize::MAX);
         2 * (distinct_rows / self.min_leaf).min(by_depth)
     }
 
@@ -81,21 +97,30 @@ impl ValidEnsembleParams {
             let mut random = self.random(tree);
             if self.bootstrap {
                 counts.fill(0);
-                (0..targets.len()).for_each(|_| counts[random.random_range(0..targets.len() as u32) as usize] += 1);
+                (0..targets.len()).for_each(|_| {
+                    counts[random.random_range(0..targets.len() as u32) as usize] += 1
+                });
             }
             grower.grow(targets, counts, &mut random)
         };
         // Batches keep the trees from being held twice. Each is copied into the flat array while the next one grows.
         let mut grown: Vec<Vec<Node>> = Vec::new();
         for first in (0..self.trees + TREES_AT_ONCE).step_by(TREES_AT_ONCE) {
-            let batch = (first..self.trees.min(first + TREES_AT_ONCE)).into_par_iter().with_max_len(2);
+            let batch = (first..self.trees.min(first + TREES_AT_ONCE))
+                .into_par_iter()
+                .with_max_len(2);
             let store = || grown.into_iter().for_each(|tree| forest.push(&tree));
             grown = rayon::join(store, || batch.map_init(buffers, grow).collect()).1;
         }
         forest
     }
 
-    fn fit_boosted(&self, columns: &Columns, records: ArrayView2<f64>, targets: &[f64]) -> Ensemble {
+    fn fit_boosted(
+        &self,
+        columns: &Columns,
+        records: ArrayView2<f64>,
+        targets: &[f64],
+    ) -> Ensemble {
         let mean = targets.iter().sum::<f64>() / targets.len() as f64;
         let mut ensemble = Ensemble::empty(columns.width, Some(mean));
         let mut residuals: Vec<f64> = targets.iter().map(|target| target - mean).collect();
@@ -103,11 +128,16 @@ impl ValidEnsembleParams {
         for tree in (0..self.trees).take_while(|_| !caller::wants_to_stop()) {
             let mut random = self.random(tree);
             if self.bootstrap {
-                weights.iter_mut().for_each(|weight| *weight = random.next_u32() & 1);
+                weights
+                    .iter_mut()
+                    .for_each(|weight| *weight = random.next_u32() & 1);
                 weights[tree % targets.len()] = 1;
             }
             let mut nodes = grower.grow(&residuals, &weights, &mut random);
-            nodes.iter_mut().filter(|node| node.is_leaf()).for_each(|leaf| leaf.value *= self.learning_rate);
+            nodes
+                .iter_mut()
+                .filter(|node| node.is_leaf())
+                .for_each(|leaf| leaf.value *= self.learning_rate);
             for (residual, row) in residuals.iter_mut().zip(records.rows()) {
                 *residual -= leaf_value(&nodes, |column| row[column]);
             }

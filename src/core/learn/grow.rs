@@ -44,7 +44,11 @@ enum Cut {
 
 impl Cut {
     fn sorted(self) -> Option<usize> {
-        if let Self::Sorted(index, _) = self { Some(index) } else { None }
+        if let Self::Sorted(index, _) = self {
+            Some(index)
+        } else {
+            None
+        }
     }
 }
 
@@ -61,16 +65,24 @@ impl Best {
     #[inline]
     fn gain_of(&self, left: Mass) -> (f64, f64) {
         let imbalance = left.sum * self.total.weight - self.total.sum * left.weight;
-        (imbalance * imbalance, left.weight * (self.total.weight - left.weight))
+        (
+            imbalance * imbalance,
+            left.weight * (self.total.weight - left.weight),
+        )
     }
 
     fn means(&self, left: Mass) -> (f64, f64) {
-        (left.sum / left.weight, (self.total.sum - left.sum) / (self.total.weight - left.weight))
+        (
+            left.sum / left.weight,
+            (self.total.sum - left.sum) / (self.total.weight - left.weight),
+        )
     }
 
     #[inline]
     fn obeys(&self, left: Mass, direction: i8) -> bool {
-        direction == 0 || f64::from(direction) * (self.total.sum * left.weight - left.sum * self.total.weight) > 0.0
+        direction == 0
+            || f64::from(direction) * (self.total.sum * left.weight - left.sum * self.total.weight)
+                > 0.0
     }
 }
 
@@ -126,7 +138,13 @@ impl<'a> Grower<'a> {
             depth: 0,
             bounds: (f64::NEG_INFINITY, f64::INFINITY),
         }];
-        while let Some(Pending { node, rows, depth, bounds }) = stack.pop() {
+        while let Some(Pending {
+            node,
+            rows,
+            depth,
+            bounds,
+        }) = stack.pop()
+        {
             let samples = &self.samples[rows.clone()];
             let (mut total, mut varying_bits, mut is_mixed) = (Mass::default(), 0, false);
             for sample in samples {
@@ -135,8 +153,17 @@ impl<'a> Grower<'a> {
                 varying_bits |= sample.bits ^ samples[0].bits;
                 is_mixed |= sample.target != samples[0].target;
             }
-            let mean = if is_mixed { total.sum / total.weight } else { samples[0].target };
-            let mut best = Best { total, gain: -1.0, left: Mass::default(), cut: None };
+            let mean = if is_mixed {
+                total.sum / total.weight
+            } else {
+                samples[0].target
+            };
+            let mut best = Best {
+                total,
+                gain: -1.0,
+                left: Mass::default(),
+                cut: None,
+            };
             if is_mixed
                 && rows.len() / 2 >= self.params.min_leaf
                 && self.params.max_depth.is_none_or(|most| depth < most)
@@ -148,25 +175,43 @@ impl<'a> Grower<'a> {
                 continue;
             };
             let left = nodes.len();
-            nodes[node] = Node::split(self.column(cut), self.note_threshold(node, cut, &rows), left);
+            nodes[node] = Node::split(
+                self.column(cut),
+                self.note_threshold(node, cut, &rows),
+                left,
+            );
             let middle = self.partition(cut, &rows, self.params.max_depth == Some(depth + 1));
             let (left_bounds, right_bounds) = self.child_bounds(&best, cut, bounds);
             // Each child is a leaf of its first row, until it turns out to have more.
             let leaf = |node: usize, row: usize, (least, most): (f64, f64)| {
-                Node::leaf(node, self.samples[row].target.clamp(least, most), self.samples[row].weight)
+                Node::leaf(
+                    node,
+                    self.samples[row].target.clamp(least, most),
+                    self.samples[row].weight,
+                )
             };
-            nodes.extend([leaf(left, rows.start, left_bounds), leaf(left + 1, middle, right_bounds)]);
-            for (node, rows, bounds) in
-                [(left + 1, middle..rows.end, right_bounds), (left, rows.start..middle, left_bounds)]
-            {
+            nodes.extend([
+                leaf(left, rows.start, left_bounds),
+                leaf(left + 1, middle, right_bounds),
+            ]);
+            for (node, rows, bounds) in [
+                (left + 1, middle..rows.end, right_bounds),
+                (left, rows.start..middle, left_bounds),
+            ] {
                 let kept = stack.len() + usize::from(rows.len() > 1);
-                stack.push(Pending { node, rows, depth: depth + 1, bounds });
+                stack.push(Pending {
+                    node,
+                    rows,
+                    depth: depth + 1,
+                    bounds,
+                });
                 stack.truncate(kept);
             }
         }
         // The values lie far apart in memory. Fetched together, they do not wait for each other.
         for (node, column, codes) in self.gaps.drain(..) {
-            let [low, high] = codes.map(|code| self.columns.sorted[column as usize].values[code as usize]);
+            let [low, high] =
+                codes.map(|code| self.columns.sorted[column as usize].values[code as usize]);
             nodes[node as usize].value = between(low, high);
         }
         nodes
@@ -174,10 +219,22 @@ impl<'a> Grower<'a> {
 
     fn load(&mut self, targets: &[f64], weights: &[u32]) {
         self.samples.clear();
-        for (row, (&weight, &target)) in weights.iter().zip(targets).enumerate().filter(|(_, (weight, _))| **weight > 0)
+        for (row, (&weight, &target)) in weights
+            .iter()
+            .zip(targets)
+            .enumerate()
+            .filter(|(_, (weight, _))| **weight > 0)
         {
-            self.samples.push(Sample { bits: self.columns.bits[row], target, weight, row: row as u32 });
-            self.mass_of_row[row] = Mass { weight: f64::from(weight), sum: f64::from(weight) * target };
+            self.samples.push(Sample {
+                bits: self.columns.bits[row],
+                target,
+                weight,
+                row: row as u32,
+            });
+            self.mass_of_row[row] = Mass {
+                weight: f64::from(weight),
+                sum: f64::from(weight) * target,
+            };
         }
         for (list, column) in self.lists.iter_mut().zip(&self.columns.sorted) {
             let mut length = 0;
@@ -196,21 +253,37 @@ impl<'a> Grower<'a> {
     }
 
     fn direction(&self, cut: Cut) -> i8 {
-        if self.params.directions.is_empty() { 0 } else { self.params.directions[self.column(cut)] }
+        if self.params.directions.is_empty() {
+            0
+        } else {
+            self.params.directions[self.column(cut)]
+        }
     }
 
     /// Tries the drawn columns in random order. As in scikit-learn, a column that is constant here
     /// uses up a draw, but the search goes on until one column has given a split.
-    fn search(&mut self, best: &mut Best, rows: &Range<usize>, mut varying_bits: u64, random: &mut ChaCha8Rng) {
+    fn search(
+        &mut self,
+        best: &mut Best,
+        rows: &Range<usize>,
+        mut varying_bits: u64,
+        random: &mut ChaCha8Rng,
+    ) {
         self.open.clear();
         while varying_bits != 0 {
-            self.open.push(Cut::Binary(varying_bits.trailing_zeros() as usize));
+            self.open
+                .push(Cut::Binary(varying_bits.trailing_zeros() as usize));
             varying_bits &= varying_bits - 1;
         }
-        let varying =
-            self.lists.iter().enumerate().filter(|(_, list)| list[rows.start].code != list[rows.end - 1].code);
-        self.open.extend(varying.map(|(index, _)| Cut::Sorted(index, 0)));
-        let mut below = |count: usize| ((u64::from(random.next_u32()) * count as u64) >> 32) as usize;
+        let varying = self
+            .lists
+            .iter()
+            .enumerate()
+            .filter(|(_, list)| list[rows.start].code != list[rows.end - 1].code);
+        self.open
+            .extend(varying.map(|(index, _)| Cut::Sorted(index, 0)));
+        let mut below =
+            |count: usize| ((u64::from(random.next_u32()) * count as u64) >> 32) as usize;
         let mut drawn = 0;
         for unseen in 0..self.open.len() {
             drawn += usize::from(below(self.columns.width - unseen) + drawn < self.draws);
@@ -232,7 +305,11 @@ impl<'a> Grower<'a> {
     /// Of equal splits, that of the earlier column stays.
     fn try_columns(&mut self, best: &mut Best, rows: &Range<usize>, turns: Range<usize>) {
         self.chosen.clear();
-        self.chosen.extend(self.open[turns.clone()].iter().filter_map(|cut| cut.sorted()));
+        self.chosen.extend(
+            self.open[turns.clone()]
+                .iter()
+                .filter_map(|cut| cut.sorted()),
+        );
         for at in (0..self.chosen.len()).step_by(4) {
             match self.chosen[at..] {
                 [a] => self.find_peaks([a], best.total, rows),
@@ -264,7 +341,10 @@ impl<'a> Grower<'a> {
 
     fn mass_of(&self, items: &[Item]) -> Mass {
         let masses = items.iter().map(|item| self.mass_of_row[item.row as usize]);
-        masses.fold(Mass::default(), |left, mass| Mass { weight: left.weight + mass.weight, sum: left.sum + mass.sum })
+        masses.fold(Mass::default(), |left, mass| Mass {
+            weight: left.weight + mass.weight,
+            sum: left.sum + mass.sum,
+        })
     }
 
     fn try_binary(&self, best: &mut Best, rows: &Range<usize>, index: usize) {
@@ -275,7 +355,13 @@ impl<'a> Grower<'a> {
             sum += f64::from(sample.weight * is_left) * sample.target;
             count += is_left as usize;
         }
-        let (left, cut) = (Mass { weight: f64::from(weight), sum }, Cut::Binary(index));
+        let (left, cut) = (
+            Mass {
+                weight: f64::from(weight),
+                sum,
+            },
+            Cut::Binary(index),
+        );
         let (top, bottom) = best.gain_of(left);
         if top > best.gain * bottom
             && count.min(rows.len() - count) >= self.params.min_leaf
@@ -286,11 +372,17 @@ impl<'a> Grower<'a> {
     }
 
     /// Finds the best split of some sorted columns. They are walked side by side, which keeps the processor busy.
-    fn find_peaks<const N: usize>(&mut self, indices: [usize; N], total: Mass, rows: &Range<usize>) {
+    fn find_peaks<const N: usize>(
+        &mut self,
+        indices: [usize; N],
+        total: Mass,
+        rows: &Range<usize>,
+    ) {
         let fewest = self.params.min_leaf;
         let steps = rows.len() + 1 - 2 * fewest;
         let lists = indices.map(|index| &self.lists[index][rows.start + fewest - 1..][..steps + 1]);
-        let before = indices.map(|index| self.mass_of(&self.lists[index][rows.start..][..fewest - 1]));
+        let before =
+            indices.map(|index| self.mass_of(&self.lists[index][rows.start..][..fewest - 1]));
         let (mut weights, mut sums) = (before.map(|mass| mass.weight), before.map(|mass| mass.sum));
         let directions = indices.map(|index| f64::from(self.direction(Cut::Sorted(index, 0))));
         let slacks = directions.map(|direction| if direction == 0.0 { 1.0 } else { 0.0 });
@@ -304,10 +396,15 @@ impl<'a> Grower<'a> {
                 let imbalance = sums[lane] * total.weight - total.sum * weights[lane];
                 let gain = imbalance * imbalance / (weights[lane] * (total.weight - weights[lane]));
                 // Whether a position is the best so far is all but random, so a branch would mostly be mispredicted.
-                let is_allowed = (item.code != next.code) & (directions[lane] * imbalance < slacks[lane]);
+                let is_allowed =
+                    (item.code != next.code) & (directions[lane] * imbalance < slacks[lane]);
                 let gain = select_unpredictable(is_allowed, gain, -1.0);
                 found[lane] = select_unpredictable(gain > gains[lane], step, found[lane]);
-                gains[lane] = if gain > gains[lane] { gain } else { gains[lane] };
+                gains[lane] = if gain > gains[lane] {
+                    gain
+                } else {
+                    gains[lane]
+                };
             }
         }
         (0..N).for_each(|lane| self.peaks[indices[lane]] = (gains[lane], found[lane] + fewest));
@@ -329,9 +426,9 @@ impl<'a> Grower<'a> {
     /// order, and returns where the others start.
     fn partition(&mut self, cut: Cut, rows: &Range<usize>, into_leaves: bool) -> usize {
         match cut {
-            Cut::Binary(index) => self.samples[rows.clone()]
-                .iter()
-                .for_each(|sample| self.goes_right[sample.row as usize] = sample.bits >> index & 1 == 1),
+            Cut::Binary(index) => self.samples[rows.clone()].iter().for_each(|sample| {
+                self.goes_right[sample.row as usize] = sample.bits >> index & 1 == 1
+            }),
             Cut::Sorted(index, count) => {
                 self.lists[index][rows.clone()]
                     .iter()
@@ -339,18 +436,22 @@ impl<'a> Grower<'a> {
                     .for_each(|(at, item)| self.goes_right[item.row as usize] = at >= count);
             }
         }
-        let left = move_left(&mut self.samples[rows.clone()], &mut self.spare_samples, |sample| {
-            self.goes_right[sample.row as usize]
-        });
+        let left = move_left(
+            &mut self.samples[rows.clone()],
+            &mut self.spare_samples,
+            |sample| self.goes_right[sample.row as usize],
+        );
         if !into_leaves && rows.len() > 2 {
             // A list that is constant here stays as it is: whichever rows it names, it is constant below too.
             for open in &self.open {
                 match (*open, cut) {
                     (Cut::Sorted(index, _), Cut::Sorted(chosen, _)) if index == chosen => {}
                     (Cut::Sorted(index, _), _) => {
-                        _ = move_left(&mut self.lists[index][rows.clone()], &mut self.spare_items, |item| {
-                            self.goes_right[item.row as usize]
-                        })
+                        _ = move_left(
+                            &mut self.lists[index][rows.clone()],
+                            &mut self.spare_items,
+                            |item| self.goes_right[item.row as usize],
+                        )
                     }
                     (Cut::Binary(_), _) => {}
                 }
@@ -360,14 +461,23 @@ impl<'a> Grower<'a> {
     }
 
     /// Under a constraint, the two sides of a split may not cross the middle of their means.
-    fn child_bounds(&self, best: &Best, cut: Cut, (least, most): (f64, f64)) -> ((f64, f64), (f64, f64)) {
+    fn child_bounds(
+        &self,
+        best: &Best,
+        cut: Cut,
+        (least, most): (f64, f64),
+    ) -> ((f64, f64), (f64, f64)) {
         let direction = self.direction(cut);
         if direction == 0 {
             return ((least, most), (least, most));
         }
         let (left, right) = best.means(best.left);
         let middle = (left / 2.0 + right / 2.0).clamp(least, most);
-        if direction > 0 { ((least, middle), (middle, most)) } else { ((middle, most), (least, middle)) }
+        if direction > 0 {
+            ((least, middle), (middle, most))
+        } else {
+            ((middle, most), (least, middle))
+        }
     }
 }
 

@@ -92,18 +92,36 @@ impl ValidEnsembleParams {
     pub(crate) fn verify(&self) -> Result<(), Error> {
         let is_share = |value: f64| value > 0.0 && value <= 1.0;
         let checks = [
-            ("trees", (1..=limits::TREES).contains(&self.trees), format!("%s must be from 1 to {}", limits::TREES)),
+            (
+                "trees",
+                (1..=limits::TREES).contains(&self.trees),
+                format!("%s must be from 1 to {}", limits::TREES),
+            ),
             (
                 "max-features",
                 is_share(self.max_features),
                 "%s is a share of the features: above 0, and at most 1".into(),
             ),
-            ("max-depth", self.max_depth != Some(0), "%s must be at least 1".into()),
-            ("min-leaf", self.min_leaf > 0, "%s must be at least 1".into()),
-            ("learning-rate", is_share(self.learning_rate), "%s must be above 0, and at most 1".into()),
+            (
+                "max-depth",
+                self.max_depth != Some(0),
+                "%s must be at least 1".into(),
+            ),
+            (
+                "min-leaf",
+                self.min_leaf > 0,
+                "%s must be at least 1".into(),
+            ),
+            (
+                "learning-rate",
+                is_share(self.learning_rate),
+                "%s must be above 0, and at most 1".into(),
+            ),
         ];
         let broken = checks.into_iter().find(|(_, holds, _)| !holds);
-        broken.map_or(Ok(()), |(setting, _, problem)| Err(Error::setting(problem, &[setting])))
+        broken.map_or(Ok(()), |(setting, _, problem)| {
+            Err(Error::setting(problem, &[setting]))
+        })
     }
 }
 
@@ -112,7 +130,10 @@ impl ParamGuard for EnsembleParams {
     type Error = Error;
 
     fn check_ref(&self) -> Result<&ValidEnsembleParams, Error> {
-        self.0.verify().map(|()| &self.0).map_err(|error| error.spelled(|setting| setting.replace('-', "_")))
+        self.0
+            .verify()
+            .map(|()| &self.0)
+            .map_err(|error| error.spelled(|setting| setting.replace('-', "_")))
     }
 
     fn check(self) -> Result<ValidEnsembleParams, Error> {

@@ -30,8 +30,10 @@ pub struct Search {
 impl Search {
     /// The first trees of an ensemble are the smaller ensemble, so one fit serves every count.
     pub fn run(examples: &Examples, params: &ValidEnsembleParams) -> Result<Self> {
-        let mut counts: Vec<usize> =
-            NINTHS.iter().map(|ninths| (params.trees * ninths / 9).clamp(1, crate::core::limits::TREES)).collect();
+        let mut counts: Vec<usize> = NINTHS
+            .iter()
+            .map(|ninths| (params.trees * ninths / 9).clamp(1, crate::core::limits::TREES))
+            .collect();
         counts.dedup();
         let folds = Folds::new(examples, FOLDS, params.seed)?;
         let mut trials = Vec::new();
@@ -58,15 +60,29 @@ impl Search {
                 rmse: (sum / examples.len() as f64).sqrt(),
             }));
         }
-        let best = trials.iter().fold(trials[0], |best, trial| if trial.rmse < best.rmse { *trial } else { best });
+        let best = trials.iter().fold(trials[0], |best, trial| {
+            if trial.rmse < best.rmse { *trial } else { best }
+        });
         Ok(Self {
             best,
-            by_trees: trials.iter().copied().filter(|trial| trial.max_features == best.max_features).collect(),
-            by_max_features: trials.iter().copied().filter(|trial| trial.trees == best.trees).collect(),
+            by_trees: trials
+                .iter()
+                .copied()
+                .filter(|trial| trial.max_features == best.max_features)
+                .collect(),
+            by_max_features: trials
+                .iter()
+                .copied()
+                .filter(|trial| trial.trees == best.trees)
+                .collect(),
         })
     }
 
     pub fn chosen(&self, params: &ValidEnsembleParams) -> ValidEnsembleParams {
-        ValidEnsembleParams { trees: self.best.trees, max_features: self.best.max_features, ..params.clone() }
+        ValidEnsembleParams {
+            trees: self.best.trees,
+            max_features: self.best.max_features,
+            ..params.clone()
+        }
     }
 }

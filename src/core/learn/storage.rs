@@ -18,7 +18,11 @@ impl Ensemble {
         for (slot, value) in slots.iter_mut().zip(values.as_chunks_mut().0) {
             let node = nodes[stack.pop().unwrap_or(0) as usize];
             // Whether a node is a leaf is a coin's toss, so both cases take the same steps. The last node is one.
-            (*slot, *value, weights[leaf]) = (node.slot() as u8, node.value.to_le_bytes(), node.weight().to_le_bytes());
+            (*slot, *value, weights[leaf]) = (
+                node.slot() as u8,
+                node.value.to_le_bytes(),
+                node.weight().to_le_bytes(),
+            );
             leaf += usize::from(node.is_leaf());
             stack.extend([node.left + 1, node.left]);
             stack.truncate(stack.len() - 2 * usize::from(node.is_leaf()));
@@ -29,20 +33,30 @@ impl Ensemble {
     pub(crate) fn read_from(bytes: &[u8], width: usize) -> Option<Self> {
         let (base, bytes) = bytes.split_first_chunk()?;
         let (count, bytes) = bytes.split_first_chunk()?;
-        let count =
-            usize::try_from(u64::from_le_bytes(*count)).ok().filter(|count| (1..=Self::MOST_NODES).contains(count))?;
+        let count = usize::try_from(u64::from_le_bytes(*count))
+            .ok()
+            .filter(|count| (1..=Self::MOST_NODES).contains(count))?;
         let (slots, bytes) = bytes.split_at_checked(count)?;
         let (values, weights) = bytes.split_at_checked(count * 8)?;
-        let (weights, []) = weights.as_chunks() else { return None };
+        let (weights, []) = weights.as_chunks() else {
+            return None;
+        };
         let mut weights = weights.iter().map(|weight| u32::from_le_bytes(*weight));
-        let mut ensemble = Self::empty(width, Some(f64::from_le_bytes(*base)).filter(|base| base.is_finite()));
+        let mut ensemble = Self::empty(
+            width,
+            Some(f64::from_le_bytes(*base)).filter(|base| base.is_finite()),
+        );
         let (mut tree, mut unfilled) = (vec![Node::leaf(0, 0.0, 0)], vec![0]);
         for (&slot, value) in slots.iter().zip(values.as_chunks().0) {
-            let value =
-                Some(f64::from_le_bytes(*value)).filter(|value| value.is_finite() && usize::from(slot) <= width)?;
+            let value = Some(f64::from_le_bytes(*value))
+                .filter(|value| value.is_finite() && usize::from(slot) <= width)?;
             let at = unfilled.pop()?;
             if slot == 0 {
-                tree[at] = Node::leaf(at, Some(value).filter(|value| value.abs() < 1e101)?, weights.next()?);
+                tree[at] = Node::leaf(
+                    at,
+                    Some(value).filter(|value| value.abs() < 1e101)?,
+                    weights.next()?,
+                );
             } else {
                 let left = tree.len();
                 tree[at] = Node::split(usize::from(slot) - 1, value, left);

@@ -27,29 +27,47 @@ pub struct Examples {
 
 /// A number for each row, which rows of the same values share.
 fn number_rows(rows: &Array2<f64>) -> Vec<u32> {
-    let bits = |row: u32| rows.row(row as usize).into_iter().map(|value| (value + 0.0).to_bits());
+    let bits = |row: u32| {
+        rows.row(row as usize)
+            .into_iter()
+            .map(|value| (value + 0.0).to_bits())
+    };
     let hash = |&row: &u32| FxBuildHasher.hash_one(bits(row).collect::<Vec<_>>());
     let mut firsts = hashbrown::HashTable::new();
-    let first = |row| *firsts.entry(hash(&row), |&other| bits(other).eq(bits(row)), hash).or_insert(row).get();
+    let first = |row| {
+        *firsts
+            .entry(hash(&row), |&other| bits(other).eq(bits(row)), hash)
+            .or_insert(row)
+            .get()
+    };
     (0..rows.nrows() as u32).map(first).collect()
 }
 
 impl Examples {
     pub fn new(records: Array2<f64>, targets: Array1<f64>) -> Self {
-        Self { origins: (0..targets.len() as u32).collect(), records, targets }
+        Self {
+            origins: (0..targets.len() as u32).collect(),
+            records,
+            targets,
+        }
     }
 
     /// Takes the rows whose `inputs` are all equal for copies of one job.
     pub fn with_copies(self, inputs: &Array2<f64>) -> Self {
-        Self { origins: number_rows(inputs), ..self }
+        Self {
+            origins: number_rows(inputs),
+            ..self
+        }
     }
 
     /// The rows of each job, in the order of their first.
     pub fn jobs(&self) -> Vec<Vec<usize>> {
         let mut rows: Vec<usize> = (0..self.len()).collect();
         rows.sort_by_key(|&row| self.origins[row]);
-        let mut jobs: Vec<Vec<usize>> =
-            rows.chunk_by(|&a, &b| self.origins[a] == self.origins[b]).map(<[usize]>::to_vec).collect();
+        let mut jobs: Vec<Vec<usize>> = rows
+            .chunk_by(|&a, &b| self.origins[a] == self.origins[b])
+            .map(<[usize]>::to_vec)
+            .collect();
         jobs.sort_unstable_by_key(|rows| rows[0]);
         jobs
     }
@@ -84,7 +102,12 @@ pub struct Scores {
 
 impl Scores {
     pub fn of(predictions: &[f64], targets: &Array1<f64>) -> Self {
-        let errors = || predictions.iter().zip(targets).map(|(prediction, target)| prediction - target);
+        let errors = || {
+            predictions
+                .iter()
+                .zip(targets)
+                .map(|(prediction, target)| prediction - target)
+        };
         let squared = mean(errors().map(|error| error * error)).unwrap_or(0.0);
         Self {
             rmse: squared.sqrt(),
@@ -120,7 +143,17 @@ impl Folds {
         }
         let order = shuffled(rows, seed);
         let part = |fold: usize| &order[fold * rows / count..(fold + 1) * rows / count];
-        Ok(Self((0..count).map(|fold| part(fold).iter().flat_map(|&job| &jobs[job]).copied().collect()).collect()))
+        Ok(Self(
+            (0..count)
+                .map(|fold| {
+                    part(fold)
+                        .iter()
+                        .flat_map(|&job| &jobs[job])
+                        .copied()
+                        .collect()
+                })
+                .collect(),
+        ))
     }
 
     /// Each fold's training rows and held-out rows.

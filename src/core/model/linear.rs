@@ -78,7 +78,12 @@ impl Term {
     }
 
     pub fn value(self, inputs: &[f64]) -> f64 {
-        self.level(inputs) * if self.grows_with_wait() { Input::Waiting.of(inputs) / 3600.0 } else { 1.0 }
+        self.level(inputs)
+            * if self.grows_with_wait() {
+                Input::Waiting.of(inputs) / 3600.0
+            } else {
+                1.0
+            }
     }
 }
 
@@ -97,10 +102,16 @@ impl LinearScore {
     /// Each term takes its inputs by its weight.
     #[inline]
     fn line_by<'i>(&self, inputs: impl Fn(f64) -> &'i [f64]) -> [f64; 2] {
-        self.terms.iter().fold([0.0, 0.0], |[start, slope], &(term, weight)| {
-            let part = weight * term.level(inputs(weight));
-            if term.grows_with_wait() { [start, slope + part / 3600.0] } else { [start + part, slope] }
-        })
+        self.terms
+            .iter()
+            .fold([0.0, 0.0], |[start, slope], &(term, weight)| {
+                let part = weight * term.level(inputs(weight));
+                if term.grows_with_wait() {
+                    [start, slope + part / 3600.0]
+                } else {
+                    [start + part, slope]
+                }
+            })
     }
 
     pub fn score(&self, inputs: &[f64]) -> f64 {
@@ -116,15 +127,18 @@ impl LinearScore {
     }
 
     pub fn reads(&self, input: Input) -> bool {
-        self.terms.iter().any(|(term, _)| term.input() == input || (*term == Term::WideWait && input == Input::Tokens))
+        self.terms.iter().any(|(term, _)| {
+            term.input() == input || (*term == Term::WideWait && input == Input::Tokens)
+        })
     }
 }
 
 impl fmt::Display for LinearScore {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let sign = |weight: f64| if weight < 0.0 { '-' } else { '+' };
-        let terms =
-            self.terms.iter().map(|&(term, weight)| format!(" {} {} * {}", sign(weight), weight.abs(), term.formula()));
+        let terms = self.terms.iter().map(|&(term, weight)| {
+            format!(" {} {} * {}", sign(weight), weight.abs(), term.formula())
+        });
         f.write_str(terms.collect::<String>().trim_start_matches([' ', '+']))
     }
 }

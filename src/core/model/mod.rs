@@ -11,7 +11,9 @@ use serde::{Deserialize, Serialize};
 
 pub use self::linear::{LinearScore, Term};
 pub use self::rule::{Reading, Rule, RuleFile, VARIABLES, Variable};
-pub use self::steering::{Guard, PlanSettings, Reserve, SiteMap, SlurmWeights, Steering, VictimWeights};
+pub use self::steering::{
+    Guard, PlanSettings, Reserve, SiteMap, SlurmWeights, Steering, VictimWeights,
+};
 pub use self::wait_steps::WaitSteps;
 use crate::core::features::{Extra, Feature, Input, Needs, Origin, RangeCount, Schema};
 use crate::core::learn::validate::Scores;
@@ -58,9 +60,16 @@ impl Trees {
     /// What aging adds to the score of the trees.
     #[inline]
     fn aged(&self, inputs: &[f64]) -> f64 {
-        self.aging.map_or(0.0, |Aging { after, points_per_hour }| {
-            -points_per_hour * (Input::Waiting.of(inputs) - seconds(after.0)).max(0.0) / seconds(HOUR)
-        })
+        self.aging.map_or(
+            0.0,
+            |Aging {
+                 after,
+                 points_per_hour,
+             }| {
+                -points_per_hour * (Input::Waiting.of(inputs) - seconds(after.0)).max(0.0)
+                    / seconds(HOUR)
+            },
+        )
     }
 }
 
@@ -126,7 +135,11 @@ fn rows(inputs: &Array2<f64>) -> impl Iterator<Item = &[f64]> {
 
 impl Model {
     pub fn of_rule(rule: Rule) -> Self {
-        Self { scorer: Scorer::Rule(Box::new(rule)), steering: Steering::default(), provenance: None }
+        Self {
+            scorer: Scorer::Rule(Box::new(rule)),
+            steering: Steering::default(),
+            provenance: None,
+        }
     }
 
     /// For a caller that goes by its scores.
@@ -145,7 +158,11 @@ impl Model {
 
     /// The trees, if their training range is known.
     fn trained_trees(&self) -> Option<&Trees> {
-        if let Scorer::Trees(trees) = &self.scorer { trees.params.is_some().then_some(trees) } else { None }
+        if let Scorer::Trees(trees) = &self.scorer {
+            trees.params.is_some().then_some(trees)
+        } else {
+            None
+        }
     }
 
     pub fn extras(&self) -> &[Extra] {
@@ -158,7 +175,11 @@ impl Model {
 
     pub fn reads(&self, input: Input) -> bool {
         match &self.scorer {
-            Scorer::Trees(trees) => trees.schema.features.iter().any(|feature| feature.reads(input)),
+            Scorer::Trees(trees) => trees
+                .schema
+                .features
+                .iter()
+                .any(|feature| feature.reads(input)),
             Scorer::Rule(rule) => rule.reads(input),
             Scorer::Linear(score) => score.reads(input),
         }
@@ -169,14 +190,21 @@ impl Model {
         let inputs = Input::STANDARD
             .into_iter()
             .chain([Input::Submit])
-            .filter(|&input| self.reads(input) || (input == Input::Remaining && self.reads(Input::Estimate)));
+            .filter(|&input| {
+                self.reads(input) || (input == Input::Remaining && self.reads(Input::Estimate))
+            });
         let takes_minutes = |input: Input| {
-            let input = if input == Input::Estimate { Input::Remaining } else { input };
+            let input = if input == Input::Estimate {
+                Input::Remaining
+            } else {
+                input
+            };
             let is_it = |feature: &Feature| matches!(feature.origin, Origin::Raw(own, unit) if own == input && unit.get() == 60);
             matches!(&self.scorer, Scorer::Trees(trees) if trees.schema.features.iter().any(is_it))
         };
-        let in_minutes =
-            VARIABLES.iter().filter(|&&(_, input, reading)| reading == Reading::Minutes && takes_minutes(input));
+        let in_minutes = VARIABLES
+            .iter()
+            .filter(|&&(_, input, reading)| reading == Reading::Minutes && takes_minutes(input));
         Needs {
             inputs: inputs.collect(),
             extras: self.extras().to_vec(),
@@ -235,8 +263,14 @@ impl Model {
     pub fn score_all(&self, inputs: &Array2<f64>) -> Vec<f64> {
         match &self.scorer {
             Scorer::Trees(trees) => {
-                let of_trees = trees.ensemble.predict_with(trees.schema.encode_all(inputs).view(), usize::MAX);
-                of_trees.into_iter().zip(rows(inputs)).map(|(score, row)| score + trees.aged(row)).collect()
+                let of_trees = trees
+                    .ensemble
+                    .predict_with(trees.schema.encode_all(inputs).view(), usize::MAX);
+                of_trees
+                    .into_iter()
+                    .zip(rows(inputs))
+                    .map(|(score, row)| score + trees.aged(row))
+                    .collect()
             }
             _ => rows(inputs).map(|row| self.score(row)).collect(),
         }
@@ -252,24 +286,58 @@ impl Model {
     pub fn contributions(&self, inputs: &Array2<f64>) -> Contributions {
         match &self.scorer {
             Scorer::Trees(trees) => {
-                let (start, by_column) = trees.ensemble.contributions(trees.schema.encode_all(inputs).view());
+                let (start, by_column) = trees
+                    .ensemble
+                    .contributions(trees.schema.encode_all(inputs).view());
                 let owners = trees.schema.owners();
-                let waiting = trees.schema.features.iter().position(|feature| feature.reads(Input::Waiting));
+                let waiting = trees
+                    .schema
+                    .features
+                    .iter()
+                    .position(|feature| feature.reads(Input::Waiting));
                 let by_feature = |(columns, row): (Vec<f64>, &[f64])| {
                     let mut parts = vec![0.0; trees.schema.features.len()];
-                    waiting.into_iter().for_each(|feature| parts[feature] += trees.aged(row));
-                    owners.iter().zip(columns).for_each(|(&feature, part)| parts[feature] += part);
+                    waiting
+                        .into_iter()
+                        .for_each(|feature| parts[feature] += trees.aged(row));
+                    owners
+                        .iter()
+                        .zip(columns)
+                        .for_each(|(&feature, part)| parts[feature] += part);
                     parts
                 };
-                let names = trees.schema.features.iter().map(|feature| feature.name.clone()).collect();
-                Contributions { start, names, parts: by_column.into_iter().zip(rows(inputs)).map(by_feature).collect() }
+                let names = trees
+                    .schema
+                    .features
+                    .iter()
+                    .map(|feature| feature.name.clone())
+                    .collect();
+                Contributions {
+                    start,
+                    names,
+                    parts: by_column
+                        .into_iter()
+                        .zip(rows(inputs))
+                        .map(by_feature)
+                        .collect(),
+                }
             }
             Scorer::Rule(rule) => rule.contributions(&rows(inputs).collect::<Vec<_>>()),
             Scorer::Linear(score) => Contributions {
                 start: 0.0,
-                names: score.terms.iter().map(|(term, _)| term.name().into()).collect(),
+                names: score
+                    .terms
+                    .iter()
+                    .map(|(term, _)| term.name().into())
+                    .collect(),
                 parts: rows(inputs)
-                    .map(|row| score.terms.iter().map(|(term, weight)| weight * term.value(row)).collect())
+                    .map(|row| {
+                        score
+                            .terms
+                            .iter()
+                            .map(|(term, weight)| weight * term.value(row))
+                            .collect()
+                    })
                     .collect(),
             },
         }

@@ -88,7 +88,10 @@ impl Rule {
     pub const BUILT_IN: [(&str, &str); 3] = [
         ("saf", "estimate_s * tokens"),
         ("wfp3", "-(wait_s / estimate_s)^3 * tokens"),
-        ("f1", "log10(max(estimate_s, 1)) * tokens + 870 * log10(max(submit_s, 1))"),
+        (
+            "f1",
+            "log10(max(estimate_s, 1)) * tokens + 870 * log10(max(submit_s, 1))",
+        ),
     ];
 
     /// Those, and `sjf`, which has a ranker of its own as an order.
@@ -97,22 +100,25 @@ impl Rule {
     }
 
     pub fn of_formula(score: &str) -> Result<Self, String> {
-        Self::compile(RuleFile { score: score.into(), constants: BTreeMap::new(), columns: Vec::new() })
+        Self::compile(RuleFile {
+            score: score.into(),
+            constants: BTreeMap::new(),
+            columns: Vec::new(),
+        })
     }
 
     pub fn compile(file: RuleFile) -> Result<Self, String> {
-        if let Some((name, _)) = file
-            .constants
-            .iter()
-            .find(|(name, value)| !value.is_finite() || VARIABLES.iter().any(|(taken, ..)| taken == name))
-        {
+        if let Some((name, _)) = file.constants.iter().find(|(name, value)| {
+            !value.is_finite() || VARIABLES.iter().any(|(taken, ..)| taken == name)
+        }) {
             return Err(format!(
                 "the constant {} must be a finite number, and not have the name of a feature",
                 quoted(name)
             ));
         }
-        let formula = Formula::parse(&file.score)
-            .map_err(|problem| format!("cannot read the formula {}: {problem}", quoted(&file.score)))?;
+        let formula = Formula::parse(&file.score).map_err(|problem| {
+            format!("cannot read the formula {}: {problem}", quoted(&file.score))
+        })?;
         let resolve = |name: &String| {
             let feature = VARIABLES
                 .iter()
@@ -136,12 +142,30 @@ impl Rule {
                 },
             )
         };
-        let variables = formula.names().iter().map(resolve).collect::<Result<Vec<_>, _>>()?;
+        let variables = formula
+            .names()
+            .iter()
+            .map(resolve)
+            .collect::<Result<Vec<_>, _>>()?;
         if variables.len() > MOST_VARIABLES {
-            return Err(format!("the formula has more than the limit of {MOST_VARIABLES} names"));
+            return Err(format!(
+                "the formula has more than the limit of {MOST_VARIABLES} names"
+            ));
         }
-        let extras = file.columns.iter().map(|column| Extra { column: column.clone(), levels: None }).collect();
-        Ok(Self { file, formula, variables, extras })
+        let extras = file
+            .columns
+            .iter()
+            .map(|column| Extra {
+                column: column.clone(),
+                levels: None,
+            })
+            .collect();
+        Ok(Self {
+            file,
+            formula,
+            variables,
+            extras,
+        })
     }
 
     /// The formula, and what each of its names stands for.
@@ -154,7 +178,9 @@ impl Rule {
     }
 
     pub fn reads(&self, input: Input) -> bool {
-        self.variables.iter().any(|variable| matches!(variable, Variable::Input(at, _) if *at == input as usize))
+        self.variables
+            .iter()
+            .any(|variable| matches!(variable, Variable::Input(at, _) if *at == input as usize))
     }
 
     fn values(&self, inputs: &[f64]) -> [f64; MOST_VARIABLES] {
@@ -179,7 +205,10 @@ impl Rule {
     /// No score is below this for inputs between those two, which have one X and one Y.
     pub fn floor(&self, least: &[f64], most: &[f64]) -> f64 {
         let (least, most) = (self.values(least), self.values(most));
-        let bounds = self.formula.bounds(|variable| Interval { least: least[variable], most: most[variable] });
+        let bounds = self.formula.bounds(|variable| Interval {
+            least: least[variable],
+            most: most[variable],
+        });
         bounds.map_or(f64::NEG_INFINITY, |bounds| bounds.least)
     }
 
@@ -187,11 +216,14 @@ impl Rule {
     pub(super) fn contributions(&self, rows: &[&[f64]]) -> Contributions {
         let mut mean = [0.0; MOST_VARIABLES];
         rows.iter().for_each(|row| {
-            mean.iter_mut().zip(self.values(row)).for_each(|(mean, value)| *mean += value / rows.len() as f64)
+            mean.iter_mut()
+                .zip(self.values(row))
+                .for_each(|(mean, value)| *mean += value / rows.len() as f64)
         });
         let start = self.evaluate(&mean);
-        let features: Vec<usize> =
-            (0..self.variables.len()).filter(|&at| matches!(self.variables[at], Variable::Input(..))).collect();
+        let features: Vec<usize> = (0..self.variables.len())
+            .filter(|&at| matches!(self.variables[at], Variable::Input(..)))
+            .collect();
         let parts = rows.iter().map(|row| {
             let (own, mut values, mut before) = (self.values(row), mean, start);
             let step = |&at: &usize| {
@@ -203,7 +235,10 @@ impl Rule {
         });
         Contributions {
             start,
-            names: features.iter().map(|&at| self.formula.names()[at].clone()).collect(),
+            names: features
+                .iter()
+                .map(|&at| self.formula.names()[at].clone())
+                .collect(),
             parts: parts.collect(),
         }
     }
@@ -211,9 +246,17 @@ impl Rule {
 
 impl fmt::Display for Rule {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let constants: Vec<String> =
-            self.file.constants.iter().map(|(name, value)| format!("{name} = {value}")).collect();
+        let constants: Vec<String> = self
+            .file
+            .constants
+            .iter()
+            .map(|(name, value)| format!("{name} = {value}"))
+            .collect();
         f.write_str(self.file.score.trim())?;
-        if constants.is_empty() { Ok(()) } else { write!(f, ", where {}", constants.join(", ")) }
+        if constants.is_empty() {
+            Ok(())
+        } else {
+            write!(f, ", where {}", constants.join(", "))
+        }
     }
 }

@@ -33,7 +33,11 @@ pub struct PlanSettings {
 }
 
 impl PlanSettings {
-    pub const DEFAULT: Self = Self { deadline: 0.7, moves: 20, seed: crate::core::workload::DEFAULT_SEED };
+    pub const DEFAULT: Self = Self {
+        deadline: 0.7,
+        moves: 20,
+        seed: crate::core::workload::DEFAULT_SEED,
+    };
     pub const DEADLINES: std::ops::RangeInclusive<f64> = 0.01..=100.0;
     pub const MOST_MOVES: u32 = 10_000;
 
@@ -54,14 +58,21 @@ pub struct Guard {
 
 impl Guard {
     pub fn fixed(wait: Millis) -> Self {
-        Self { least: Span(wait), backlog_factor: 0.0, width_discount: 0.0 }
+        Self {
+            least: Span(wait),
+            backlog_factor: 0.0,
+            width_discount: 0.0,
+        }
     }
 
     /// The guard's wait for a job of no width, and how much each token takes off it.
     pub fn wait_and_discount(&self, peak_backlog: f64, capacity: u32) -> (Millis, Millis) {
         let wait = (self.least.0 as f64 + self.backlog_factor * peak_backlog)
             .clamp(0.0, crate::core::limits::TIME_SPAN as f64);
-        (wait as Millis, (wait * self.width_discount.clamp(0.0, 1.0) / f64::from(capacity)) as Millis)
+        (
+            wait as Millis,
+            (wait * self.width_discount.clamp(0.0, 1.0) / f64::from(capacity)) as Millis,
+        )
     }
 }
 
@@ -69,10 +80,18 @@ impl fmt::Display for Guard {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&spoken(self.least.0))?;
         if self.backlog_factor > 0.0 {
-            write!(f, " plus {} times the recent peak backlog", self.backlog_factor)?;
+            write!(
+                f,
+                " plus {} times the recent peak backlog",
+                self.backlog_factor
+            )?;
         }
         if self.width_discount > 0.0 {
-            write!(f, ", less {:.0}% of that times its share of the cluster", self.width_discount * 100.0)?;
+            write!(
+                f,
+                ", less {:.0}% of that times its share of the cluster",
+                self.width_discount * 100.0
+            )?;
         }
         Ok(())
     }
@@ -90,7 +109,10 @@ pub struct Reserve {
 impl Reserve {
     /// A factor so large that the job's limit takes over.
     pub const UP_TO_LIMIT: f64 = 1e6;
-    pub const AS_ESTIMATED: Self = Self { waiting_factor: 1.0, running_factor: 1.0 };
+    pub const AS_ESTIMATED: Self = Self {
+        waiting_factor: 1.0,
+        running_factor: 1.0,
+    };
 }
 
 /// Among running jobs of the same X, the one with the highest weighted sum yields first.
@@ -114,7 +136,11 @@ pub struct SiteMap {
 
 impl SiteMap {
     pub fn factor(score: f64, (best, worst): (f64, f64), range: u32) -> u32 {
-        let share = if worst > best { (worst - score) / (worst - best) } else { 0.0 };
+        let share = if worst > best {
+            (worst - score) / (worst - best)
+        } else {
+            0.0
+        };
         (share.clamp(0.0, 1.0) * f64::from(range)).round() as u32
     }
 }
@@ -156,23 +182,47 @@ impl SlurmWeights {
     };
 
     /// For want of a `slurm.conf`: Slurm's own weights are all 0, which would be plain FCFS.
-    pub const TYPICAL: Self =
-        Self { age: 1000, fairshare: 10_000, size: 1000, partition: 1000, qos: 1000, ..Self::UNSET };
+    pub const TYPICAL: Self = Self {
+        age: 1000,
+        fairshare: 10_000,
+        size: 1000,
+        partition: 1000,
+        qos: 1000,
+        ..Self::UNSET
+    };
 
     /// The most that the weighted factors can add up to.
     pub fn total(&self) -> u64 {
-        [self.age, self.fairshare, self.size, self.partition, self.qos].into_iter().map(u64::from).sum()
+        [
+            self.age,
+            self.fairshare,
+            self.size,
+            self.partition,
+            self.qos,
+        ]
+        .into_iter()
+        .map(u64::from)
+        .sum()
     }
 
     /// The default bound of the site term: as much as all other factors together, within what Slurm takes.
     pub fn site_range(&self) -> u32 {
-        self.total().clamp(1000, crate::core::limits::SLURM_FACTOR.into()) as u32
+        self.total()
+            .clamp(1000, crate::core::limits::SLURM_FACTOR.into()) as u32
     }
 }
 
 impl fmt::Display for SlurmWeights {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { age, fairshare, size, partition, qos, max_age, .. } = self;
+        let Self {
+            age,
+            fairshare,
+            size,
+            partition,
+            qos,
+            max_age,
+            ..
+        } = self;
         write!(
             f,
             "age {age} (full at {max_age}), fair share {fairshare}, size {size}, partition {partition}, QOS {qos}"

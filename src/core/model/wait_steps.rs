@@ -15,9 +15,21 @@ pub struct WaitSteps {
 
 impl WaitSteps {
     /// `None` if the wait is part of a ratio, whose steps differ from job to job, or is tested for equality.
-    pub fn of(Trees { schema, ensemble, aging, .. }: &Trees) -> Option<Self> {
+    pub fn of(
+        Trees {
+            schema,
+            ensemble,
+            aging,
+            ..
+        }: &Trees,
+    ) -> Option<Self> {
         let mut steps = Vec::new();
-        for (column, feature) in schema.owners().into_iter().map(|owner| &schema.features[owner]).enumerate() {
+        for (column, feature) in schema
+            .owners()
+            .into_iter()
+            .map(|owner| &schema.features[owner])
+            .enumerate()
+        {
             if !feature.reads(Input::Waiting) {
                 continue;
             }
@@ -30,13 +42,20 @@ impl WaitSteps {
                 let (mut within, mut past) = (-1, 2 * limits::TIME_SPAN);
                 while past - within > 1 {
                     let middle = (within + past) / 2;
-                    *(if encoded(middle) > threshold { &mut past } else { &mut within }) = middle;
+                    *(if encoded(middle) > threshold {
+                        &mut past
+                    } else {
+                        &mut within
+                    }) = middle;
                 }
                 past
             }));
         }
         steps.sort_unstable();
-        Some(Self { steps, ages_after: aging.map(|aging| aging.after.0) })
+        Some(Self {
+            steps,
+            ages_after: aging.map(|aging| aging.after.0),
+        })
     }
 
     #[inline]

@@ -20,26 +20,45 @@ impl Durations {
     /// The whole run of a waiting job, were this its estimate. It never falls as the estimate rises.
     #[inline]
     pub fn in_all(self, job: &Job, estimate: Millis, is_guarding: bool) -> Millis {
-        let Some(reserve) = self.0 else { return job.declared };
-        scaled(job, estimate, reserve.waiting_factor).max(if is_guarding { job.declared } else { 0 })
+        let Some(reserve) = self.0 else {
+            return job.declared;
+        };
+        scaled(job, estimate, reserve.waiting_factor).max(if is_guarding {
+            job.declared
+        } else {
+            0
+        })
     }
 
     /// For a job that has just started.
     pub fn running(self, job: &Job) -> Millis {
-        left_of(self.0.map_or(job.declared, |reserve| scaled(job, job.estimate(), reserve.running_factor)), job)
+        left_of(
+            self.0.map_or(job.declared, |reserve| {
+                scaled(job, job.estimate(), reserve.running_factor)
+            }),
+            job,
+        )
     }
 
     /// For a job that has outrun its `expected` stint, and has now `run` for that long.
     pub fn extended(self, job: &Job, expected: Millis, run: Millis) -> Millis {
         let doubled = doubled_past(expected, run);
-        if self.0.is_some() { doubled.min(job.request.limit - job.progress()) } else { doubled }
+        if self.0.is_some() {
+            doubled.min(job.request.limit - job.progress())
+        } else {
+            doubled
+        }
     }
 }
 
 /// The estimate times a factor, within the limit. With no limit, a factor cannot lift it past the declared estimate.
 #[inline]
 fn scaled(job: &Job, estimate: Millis, factor: f64) -> Millis {
-    let most = if job.request.limit == NO_LIMIT { job.declared.max(estimate) } else { job.request.limit };
+    let most = if job.request.limit == NO_LIMIT {
+        job.declared.max(estimate)
+    } else {
+        job.request.limit
+    };
     ((estimate as f64 * factor) as Millis).clamp(1, most)
 }
 

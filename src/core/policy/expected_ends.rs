@@ -19,7 +19,11 @@ pub struct ExpectedEnds {
 
 impl ExpectedEnds {
     pub fn new(durations: Durations) -> Self {
-        Self { durations, tokens: BTreeMap::new(), ends: Vec::new() }
+        Self {
+            durations,
+            tokens: BTreeMap::new(),
+            ends: Vec::new(),
+        }
     }
 
     /// Adds a job that starts now.
@@ -38,11 +42,18 @@ impl ExpectedEnds {
 
     /// Doubles the estimate of each job that has outrun it, until the job is expected to end after now.
     pub fn extend_overruns(&mut self, state: &State) {
-        while let Some(first) = self.tokens.first_entry().filter(|first| first.key().0 <= state.now()) {
+        while let Some(first) = self
+            .tokens
+            .first_entry()
+            .filter(|first| first.key().0 <= state.now())
+        {
             let ((end, handle), tokens) = first.remove_entry();
             let job = state.job(handle);
             let started = job.started.unwrap_or(state.now());
-            let end = started + self.durations.extended(job, end - started, state.now() - started);
+            let end = started
+                + self
+                    .durations
+                    .extended(job, end - started, state.now() - started);
             self.ends[handle.index()] = end;
             self.tokens.insert((end, handle), tokens);
         }
@@ -51,6 +62,8 @@ impl ExpectedEnds {
     /// The ends past `key` with their tokens, from the soonest.
     pub fn after(&self, key: Option<EndKey>) -> impl Iterator<Item = (EndKey, u32)> {
         let from = key.map_or(Bound::Unbounded, Bound::Excluded);
-        self.tokens.range((from, Bound::Unbounded)).map(|(&key, &tokens)| (key, tokens))
+        self.tokens
+            .range((from, Bound::Unbounded))
+            .map(|(&key, &tokens)| (key, tokens))
     }
 }

@@ -37,11 +37,19 @@ pub struct Overdue {
 }
 
 impl Overdue {
-    pub const NOBODY: Self = Self { before: Millis::MIN, per_token: 0, includes_others: false };
+    pub const NOBODY: Self = Self {
+        before: Millis::MIN,
+        per_token: 0,
+        includes_others: false,
+    };
 
     pub fn at(time: Millis, guard: Guard, peak_backlog: f64, capacity: u32) -> Self {
         let (wait, per_token) = guard.wait_and_discount(peak_backlog, capacity);
-        Self { before: time - wait, per_token, includes_others: false }
+        Self {
+            before: time - wait,
+            per_token,
+            includes_others: false,
+        }
     }
 
     #[inline]

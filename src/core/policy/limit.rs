@@ -28,7 +28,11 @@ pub trait Limit {
     }
 
     fn check(&self, job: &Job, state: &State) -> Result<(), Reason> {
-        if job.tokens() <= self.headroom(job, state) { Ok(()) } else { Err(Reason::Ineligible(self.name(job))) }
+        if job.tokens() <= self.headroom(job, state) {
+            Ok(())
+        } else {
+            Err(Reason::Ineligible(self.name(job)))
+        }
     }
 }
 
@@ -48,7 +52,9 @@ pub struct QuotaLimit {
 
 impl QuotaLimit {
     pub fn new(catalog: &Catalog) -> Self {
-        Self { used: vec![0; catalog.aus.len()] }
+        Self {
+            used: vec![0; catalog.aus.len()],
+        }
     }
 }
 
@@ -63,7 +69,11 @@ impl Limit for QuotaLimit {
 
     fn headroom(&self, job: &Job, state: &State) -> u32 {
         let (catalog, au) = (&state.cluster.catalog, job.request.au);
-        if catalog.aus.has_quotas() { catalog.quota(au).saturating_sub(self.used[au as usize]) } else { u32::MAX }
+        if catalog.aus.has_quotas() {
+            catalog.quota(au).saturating_sub(self.used[au as usize])
+        } else {
+            u32::MAX
+        }
     }
 
     fn name(&self, _: &Job) -> &'static str {
@@ -72,7 +82,8 @@ impl Limit for QuotaLimit {
 
     fn observe(&mut self, event: Event, job: &Job, state: &State) {
         for au in state.cluster.catalog.aus.lineage(job.request.au) {
-            self.used[au as usize] = self.used[au as usize].saturating_add_signed(event.tokens_taken(job));
+            self.used[au as usize] =
+                self.used[au as usize].saturating_add_signed(event.tokens_taken(job));
         }
     }
 }

@@ -104,9 +104,10 @@ impl Policy {
             history: steering.history.clone().map(Arc::new),
             reserve: steering.reserve,
             victims: steering.victims,
-            ..steering
-                .plan
-                .map_or_else(|| Self::new(name, OrderKind::Model(model.clone())), |plan| Self::of_plan(name, plan))
+            ..steering.plan.map_or_else(
+                || Self::new(name, OrderKind::Model(model.clone())),
+                |plan| Self::of_plan(name, plan),
+            )
         }
     }
 
@@ -133,14 +134,19 @@ impl Policy {
 
     /// What this policy leans on and the workload lacks.
     pub fn lacks(&self, workload: &Workload) -> Vec<Lack> {
-        let limits_by_quota =
-            matches!(self.limits, Limits::Quotas | Limits::Queues(CapacitySettings { queues: None, .. }));
+        let limits_by_quota = matches!(
+            self.limits,
+            Limits::Quotas | Limits::Queues(CapacitySettings { queues: None, .. })
+        );
         let is_needed = |lack: Lack| match lack {
             Lack::Quotas if limits_by_quota => true,
             Lack::Estimates if self.history.is_some() || self.is_oracle => false,
             _ => self.order.needs(lack),
         };
-        Lack::ALL.into_iter().filter(|&lack| is_needed(lack) && lack.holds_of(workload)).collect()
+        Lack::ALL
+            .into_iter()
+            .filter(|&lack| is_needed(lack) && lack.holds_of(workload))
+            .collect()
     }
 
     /// The policy's order and limit, as they are before any job has come.
@@ -150,6 +156,9 @@ impl Policy {
             Limits::Quotas => Some(Box::new(QuotaLimit::new(catalog))),
             Limits::Queues(settings) => Some(Box::new(Capacity::new(settings, catalog))),
         };
-        Ok(OwnedJudges { ranker: self.order.ranker(catalog, rules, self.is_oracle)?, limit })
+        Ok(OwnedJudges {
+            ranker: self.order.ranker(catalog, rules, self.is_oracle)?,
+            limit,
+        })
     }
 }

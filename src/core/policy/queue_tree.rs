@@ -46,48 +46,83 @@ impl QueueTree {
             user_weights: Vec::new(),
             is_stopped: false,
         };
-        Self { queues: vec![root], mappings: Vec::new() }
+        Self {
+            queues: vec![root],
+            mappings: Vec::new(),
+        }
     }
 
     /// Adds a queue that takes all but its name and guarantee from its parent.
     pub fn add(&mut self, parent: usize, name: &str, guarantee: f64) -> usize {
         let above = &self.queues[parent];
-        self.queues.push(QueueSpec { path: format!("{}.{name}", above.path), parent, guarantee, ..above.clone() });
+        self.queues.push(QueueSpec {
+            path: format!("{}.{name}", above.path),
+            parent,
+            guarantee,
+            ..above.clone()
+        });
         self.queues.len() - 1
     }
 
     /// The queues that take work.
     pub fn leaves(&self) -> Vec<usize> {
         let mut is_leaf = vec![true; self.queues.len()];
-        self.queues.iter().skip(1).for_each(|queue| is_leaf[queue.parent] = false);
-        (0..self.queues.len()).filter(|&queue| is_leaf[queue]).collect()
+        self.queues
+            .iter()
+            .skip(1)
+            .for_each(|queue| is_leaf[queue.parent] = false);
+        (0..self.queues.len())
+            .filter(|&queue| is_leaf[queue])
+            .collect()
     }
 
     /// The leaf with this name or this end of a path.
     pub fn leaf_named(&self, name: &str) -> Option<usize> {
         let ending = format!(".{}", name.to_lowercase());
-        self.leaves().into_iter().find(|&leaf| format!(".{}", self.queues[leaf].path.to_lowercase()).ends_with(&ending))
+        self.leaves()
+            .into_iter()
+            .find(|&leaf| format!(".{}", self.queues[leaf].path.to_lowercase()).ends_with(&ending))
     }
 
     /// The leaf for a job: its own, else `default`.
     pub fn place(&self, names: &[&str], user: &str, group: &str) -> Result<usize> {
-        let leaf = self.own_leaf(names, user, group).or_else(|| self.leaf_named(Self::DEFAULT));
+        let leaf = self
+            .own_leaf(names, user, group)
+            .or_else(|| self.leaf_named(Self::DEFAULT));
         leaf.ok_or_else(|| self.unknown(names.first().unwrap_or(&"")))
     }
 
     /// A leaf that the job names, else one that a mapping gives.
     pub fn own_leaf(&self, names: &[&str], user: &str, group: &str) -> Option<usize> {
-        let mapped = self
-            .mappings
+        let mapped = self.mappings.iter().filter(|(is_user, name, _)| {
+            if *is_user {
+                name == user || name == "%user"
+            } else {
+                name == group
+            }
+        });
+        let mapped = mapped.map(|(.., queue)| {
+            queue
+                .replace("%user", user)
+                .replace("%primary_group", group)
+        });
+        names
             .iter()
-            .filter(|(is_user, name, _)| if *is_user { name == user || name == "%user" } else { name == group });
-        let mapped = mapped.map(|(.., queue)| queue.replace("%user", user).replace("%primary_group", group));
-        names.iter().map(|name| name.to_string()).chain(mapped).find_map(|name| self.leaf_named(&name))
+            .map(|name| name.to_string())
+            .chain(mapped)
+            .find_map(|name| self.leaf_named(&name))
     }
 
     pub fn unknown(&self, name: &str) -> Error {
-        let leaves = self.leaves().into_iter().map(|leaf| &self.queues[leaf].path);
-        Error::Unsuitable(format!("unknown queue {}; the queues that take work are: {}", quoted(name), listed(leaves)))
+        let leaves = self
+            .leaves()
+            .into_iter()
+            .map(|leaf| &self.queues[leaf].path);
+        Error::Unsuitable(format!(
+            "unknown queue {}; the queues that take work are: {}",
+            quoted(name),
+            listed(leaves)
+        ))
     }
 }
 
@@ -124,12 +159,27 @@ pub struct QueueState {
 
 impl QueueState {
     pub fn new(tree: QueueTree, capacity: u32) -> Self {
-        let (uses, capacity) = (vec![QueueUse::default(); tree.queues.len()], f64::from(capacity));
-        Self { tree, capacity, equal_parts: 0, uses, members: Vec::new(), member_numbers: FxHashMap::default() }
+        let (uses, capacity) = (
+            vec![QueueUse::default(); tree.queues.len()],
+            f64::from(capacity),
+        );
+        Self {
+            tree,
+            capacity,
+            equal_parts: 0,
+            uses,
+            members: Vec::new(),
+            member_numbers: FxHashMap::default(),
+        }
     }
 
     /// Adds a leaf under the root. It has no guarantee, unless it and all the others get equal parts.
-    pub fn add_leaf(&mut self, name: &str, is_equal_part: bool, adjust: impl FnOnce(&mut QueueSpec)) -> usize {
+    pub fn add_leaf(
+        &mut self,
+        name: &str,
+        is_equal_part: bool,
+        adjust: impl FnOnce(&mut QueueSpec),
+    ) -> usize {
         let leaf = self.tree.add(0, name, 0.0);
         adjust(&mut self.tree.queues[leaf]);
         self.uses.push(QueueUse::default());
@@ -142,19 +192,31 @@ impl QueueState {
     }
 
     fn guarantee(&self, queue: usize) -> f64 {
-        if self.equal_parts > 0 { 1.0 / f64::from(self.equal_parts) } else { self.tree.queues[queue].guarantee }
+        if self.equal_parts > 0 {
+            1.0 / f64::from(self.equal_parts)
+        } else {
+            self.tree.queues[queue].guarantee
+        }
     }
 
     pub fn member(&mut self, queue: usize, user: &str) -> usize {
-        *self.member_numbers.entry((queue, user.into())).or_insert_with(|| {
-            let weight = self.tree.queues[queue]
-                .user_weights
-                .iter()
-                .find(|(name, _)| name == user)
-                .map_or(1.0, |&(_, weight)| weight);
-            self.members.push(Member { queue, weight, used: 0, waiting: 0 });
-            self.members.len() - 1
-        })
+        *self
+            .member_numbers
+            .entry((queue, user.into()))
+            .or_insert_with(|| {
+                let weight = self.tree.queues[queue]
+                    .user_weights
+                    .iter()
+                    .find(|(name, _)| name == user)
+                    .map_or(1.0, |&(_, weight)| weight);
+                self.members.push(Member {
+                    queue,
+                    weight,
+                    used: 0,
+                    waiting: 0,
+                });
+                self.members.len() - 1
+            })
     }
 
     pub fn queue_of(&self, member: usize) -> usize {
@@ -162,7 +224,9 @@ impl QueueState {
     }
 
     fn lineage(&self, queue: usize) -> impl Iterator<Item = usize> {
-        std::iter::successors(Some(queue), |&queue| (queue != 0).then(|| self.tree.queues[queue].parent))
+        std::iter::successors(Some(queue), |&queue| {
+            (queue != 0).then(|| self.tree.queues[queue].parent)
+        })
     }
 
     /// Changes how many of a member's requests wait, and how many tokens it holds.
@@ -170,25 +234,33 @@ impl QueueState {
         let member = &mut self.members[member];
         let leaf = &mut self.uses[member.queue];
         if member.waiting > 0 {
-            (leaf.active_weight, leaf.active_used) =
-                (leaf.active_weight - member.weight, leaf.active_used - member.used);
+            (leaf.active_weight, leaf.active_used) = (
+                leaf.active_weight - member.weight,
+                leaf.active_used - member.used,
+            );
         }
         member.waiting = member.waiting.saturating_add_signed(waiting);
         member.used = member.used.saturating_add_signed(tokens);
         if member.waiting > 0 {
-            (leaf.active_weight, leaf.active_used) =
-                (leaf.active_weight + member.weight, leaf.active_used + member.used);
+            (leaf.active_weight, leaf.active_used) = (
+                leaf.active_weight + member.weight,
+                leaf.active_used + member.used,
+            );
         }
         let mut queue = Some(member.queue);
         while let Some(at) = queue {
             let own = &mut self.uses[at];
             let was_waiting = own.waiting > 0;
-            (own.used, own.waiting) =
-                (own.used.saturating_add_signed(tokens), own.waiting.saturating_add_signed(waiting));
+            (own.used, own.waiting) = (
+                own.used.saturating_add_signed(tokens),
+                own.waiting.saturating_add_signed(waiting),
+            );
             queue = (at != 0).then(|| self.tree.queues[at].parent);
             match (queue, was_waiting, own.waiting > 0) {
                 (Some(parent), false, true) => self.uses[parent].waiting_children.push(at),
-                (Some(parent), true, false) => self.uses[parent].waiting_children.retain(|&child| child != at),
+                (Some(parent), true, false) => self.uses[parent]
+                    .waiting_children
+                    .retain(|&child| child != at),
                 _ => {}
             }
         }
@@ -199,35 +271,61 @@ impl QueueState {
         let standing = |queue: usize| {
             let (guarantee, used) = (self.guarantee(queue), f64::from(self.uses[queue].used));
             // Narrowed, so that 35 of 70 ties with 15 of 30 however the shares were rounded.
-            (guarantee <= 0.0, if guarantee > 0.0 { used / guarantee } else { used } as f32, -guarantee)
+            (
+                guarantee <= 0.0,
+                if guarantee > 0.0 {
+                    used / guarantee
+                } else {
+                    used
+                } as f32,
+                -guarantee,
+            )
         };
         leaves.clear();
-        let mut stack: Vec<usize> = (self.uses[0].waiting > 0).then_some(0).into_iter().collect();
+        let mut stack: Vec<usize> = (self.uses[0].waiting > 0)
+            .then_some(0)
+            .into_iter()
+            .collect();
         while let Some(queue) = stack.pop() {
             let (children, from) = (&self.uses[queue].waiting_children, stack.len());
             leaves.extend(children.is_empty().then_some(queue));
             stack.extend(children);
             stack[from..].sort_by(|&a, &b| {
-                standing(b).partial_cmp(&standing(a)).unwrap_or(std::cmp::Ordering::Equal).then(b.cmp(&a))
+                standing(b)
+                    .partial_cmp(&standing(a))
+                    .unwrap_or(std::cmp::Ordering::Equal)
+                    .then(b.cmp(&a))
             });
         }
     }
 
     fn maximum(&self, queue: usize) -> u32 {
         let spec = &self.tree.queues[queue];
-        if spec.is_stopped { 0 } else { (spec.maximum * self.capacity + SLACK) as u32 }
+        if spec.is_stopped {
+            0
+        } else {
+            (spec.maximum * self.capacity + SLACK) as u32
+        }
     }
 
     /// The most that a queue could ever hold.
     pub fn widest(&self, queue: usize) -> u32 {
-        self.lineage(queue).map(|queue| self.maximum(queue)).min().unwrap_or(0)
+        self.lineage(queue)
+            .map(|queue| self.maximum(queue))
+            .min()
+            .unwrap_or(0)
     }
 
     /// How much more the queue may take. A maximum of the whole cluster is no limit: a job that only
     /// lacks free tokens must stay eligible, or it could neither reserve them nor make others yield.
     pub fn room(&self, queue: usize) -> u32 {
-        let limited = self.lineage(queue).filter(|&queue| f64::from(self.maximum(queue)) < self.capacity);
-        limited.map(|queue| self.maximum(queue).saturating_sub(self.uses[queue].used)).min().unwrap_or(u32::MAX)
+        let limited = self
+            .lineage(queue)
+            .filter(|&queue| f64::from(self.maximum(queue)) < self.capacity);
+        limited
+            .map(|queue| self.maximum(queue).saturating_sub(self.uses[queue].used))
+            .min()
+            .unwrap_or(u32::MAX)
     }
 
     /// Hadoop's `computeUserLimit`, with a smallest allocation of one token.
@@ -235,11 +333,18 @@ impl QueueState {
         let (spec, leaf) = (&self.tree.queues[member.queue], &self.uses[member.queue]);
         let share = self.guarantee(member.queue);
         let guarantee = (share * self.capacity).max(1.0);
-        let current = if f64::from(leaf.used) + SLACK < guarantee { guarantee } else { f64::from(leaf.used) + 1.0 };
-        let equal_part = (f64::from(leaf.active_used) + 1.0) / leaf.active_weight.max(member.weight).max(SLACK);
+        let current = if f64::from(leaf.used) + SLACK < guarantee {
+            guarantee
+        } else {
+            f64::from(leaf.used) + 1.0
+        };
+        let equal_part =
+            (f64::from(leaf.active_used) + 1.0) / leaf.active_weight.max(member.weight).max(SLACK);
         let limit = (equal_part.max(current * spec.user_percent / 100.0) - SLACK).ceil();
-        let cap =
-            spec.user_factor.filter(|_| share > 0.0).map_or(spec.maximum * self.capacity, |factor| guarantee * factor);
+        let cap = spec
+            .user_factor
+            .filter(|_| share > 0.0)
+            .map_or(spec.maximum * self.capacity, |factor| guarantee * factor);
         (limit.min((cap + SLACK).floor()) * member.weight).ceil()
     }
 
@@ -256,7 +361,9 @@ mod tests {
     /// Flat queues on 100 tokens, each with one busy user.
     fn flat(guarantees: &[f64], used: &[i32]) -> QueueState {
         let mut tree = QueueTree::root();
-        guarantees.iter().for_each(|guarantee| _ = tree.add(0, "q", guarantee / 100.0));
+        guarantees
+            .iter()
+            .for_each(|guarantee| _ = tree.add(0, "q", guarantee / 100.0));
         let mut state = QueueState::new(tree, 100);
         for (queue, &used) in (1..).zip(used) {
             let member = state.member(queue, "user");
@@ -275,8 +382,16 @@ mod tests {
     fn the_queue_with_the_lowest_use_of_its_guarantee_is_served() {
         assert_eq!(served(&flat(&[50.0, 30.0, 20.0], &[30, 28, 15])), 0);
         assert_eq!(served(&flat(&[70.0, 30.0], &[35, 12])), 1);
-        assert_eq!(served(&flat(&[30.0, 70.0], &[15, 35])), 1, "a tie goes to the larger guarantee");
-        assert_eq!(served(&flat(&[0.0, 100.0], &[0, 99])), 1, "no guarantee goes last");
+        assert_eq!(
+            served(&flat(&[30.0, 70.0], &[15, 35])),
+            1,
+            "a tie goes to the larger guarantee"
+        );
+        assert_eq!(
+            served(&flat(&[0.0, 100.0], &[0, 99])),
+            1,
+            "no guarantee goes last"
+        );
     }
 
     #[test]
@@ -320,14 +435,20 @@ mod tests {
         for (guarantee, percent, factor, users, used, expected) in cases {
             let mut tree = QueueTree::root();
             let queue = tree.add(0, "q", f64::from(guarantee) / 100.0);
-            (tree.queues[queue].user_percent, tree.queues[queue].user_factor) =
-                (f64::from(percent), Some(f64::from(factor)));
+            (
+                tree.queues[queue].user_percent,
+                tree.queues[queue].user_factor,
+            ) = (f64::from(percent), Some(f64::from(factor)));
             let mut state = QueueState::new(tree, 100);
             for user in 0..users {
                 let member = state.member(queue, &user.to_string());
                 state.change(member, 1, if user == 0 { used } else { 0 });
             }
-            assert_eq!(state.user_limit(&state.members[0]), f64::from(expected), "{users} users holding {used}");
+            assert_eq!(
+                state.user_limit(&state.members[0]),
+                f64::from(expected),
+                "{users} users holding {used}"
+            );
             assert_eq!(state.is_over_user_limit(0), used > expected);
         }
     }

@@ -71,7 +71,10 @@ pub enum Likeness {
 
 impl From<Lane> for Likeness {
     fn from(lane: Lane) -> Self {
-        Self::Sorted { group: lane.group, keys: [lane.key; 2] }
+        Self::Sorted {
+            group: lane.group,
+            keys: [lane.key; 2],
+        }
     }
 }
 
@@ -122,7 +125,14 @@ dyn_clone::clone_trait_object!(OwnedRanker);
 
 /// [`Ranker::score`] for a ranker that takes one job at a time, and cannot fail.
 #[inline]
-pub fn score_each(jobs: &[Handle], state: &State, scores: &mut [f64], mut of: impl FnMut(&Job) -> f64) -> Result<()> {
-    jobs.iter().zip(scores).for_each(|(&job, score)| *score = of(state.job(job)));
+pub fn score_each(
+    jobs: &[Handle],
+    state: &State,
+    scores: &mut [f64],
+    mut of: impl FnMut(&Job) -> f64,
+) -> Result<()> {
+    jobs.iter()
+        .zip(scores)
+        .for_each(|(&job, score)| *score = of(state.job(job)));
     Ok(())
 }

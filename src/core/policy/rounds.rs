@@ -26,8 +26,16 @@ pub struct Rules {
 
 impl Rules {
     pub fn defaults(is_ares_trace: bool) -> Self {
-        let (round, admission) = if is_ares_trace { (6 * MINUTE, Admission::FirstFit) } else { (0, Admission::Easy) };
-        Self { round, yield_limit: 15, admission }
+        let (round, admission) = if is_ares_trace {
+            (6 * MINUTE, Admission::FirstFit)
+        } else {
+            (0, Admission::Easy)
+        };
+        Self {
+            round,
+            yield_limit: 15,
+            admission,
+        }
     }
 
     pub fn admission_of(self, policy: &Policy) -> Admission {
@@ -36,7 +44,14 @@ impl Rules {
 
     /// The most jobs that the policy may yield in a round.
     pub fn yields_of(self, policy: &Policy) -> usize {
-        if policy.yields.unwrap_or(self.admission_of(policy) == Admission::FirstFit) { self.yield_limit } else { 0 }
+        if policy
+            .yields
+            .unwrap_or(self.admission_of(policy) == Admission::FirstFit)
+        {
+            self.yield_limit
+        } else {
+            0
+        }
     }
 }
 
@@ -54,7 +69,10 @@ pub struct OwnedJudges {
 impl Judges for OwnedJudges {
     #[inline]
     fn split(&mut self) -> (&mut dyn Ranker, Option<&mut dyn Limit>) {
-        (&mut *self.ranker, self.limit.as_deref_mut().map(|limit| limit as _))
+        (
+            &mut *self.ranker,
+            self.limit.as_deref_mut().map(|limit| limit as _),
+        )
     }
 }
 
@@ -82,16 +100,24 @@ struct Core {
 impl<J: Judges> Rounds<J> {
     /// `judges` stand in for the policy's own order and limits.
     pub fn new(policy: &Policy, rules: Rules, judges: J) -> Self {
-        let (admission, durations) =
-            (rules.admission_of(policy), Durations(policy.history.as_ref().and(policy.reserve)));
+        let (admission, durations) = (
+            rules.admission_of(policy),
+            Durations(policy.history.as_ref().and(policy.reserve)),
+        );
         let queue = Queue::new(admission.cost(durations), policy.guard);
         let core = Core {
             interval: rules.round,
             admission,
             guard: policy.guard.map(|guard| (guard, PeakBacklog::default())),
-            queue: if admission == (Admission::Hold { backfills: true }) { queue.all_loose() } else { queue },
+            queue: if admission == (Admission::Hold { backfills: true }) {
+                queue.all_loose()
+            } else {
+                queue
+            },
             victims: Victims::new(policy.victims, rules.yields_of(policy)),
-            ends: admission.plans_ahead().then(|| ExpectedEnds::new(durations)),
+            ends: admission
+                .plans_ahead()
+                .then(|| ExpectedEnds::new(durations)),
             buffers: Buffers::default(),
             head: None,
             effort: 0,
@@ -129,18 +155,28 @@ impl<J: Judges> Scheduler for Rounds<J> {
     }
 
     fn paused(&mut self, handle: Handle, state: &State) {
-        self.core.queue.push(handle, &mut judge(&mut self.judges, state));
+        self.core
+            .queue
+            .push(handle, &mut judge(&mut self.judges, state));
     }
 
     fn finished(&mut self, handle: Handle, state: &State) -> Result<()> {
         let (mut judge, job) = (judge(&mut self.judges, state), state.job(handle));
         self.core.victims.remove(job);
-        self.core.ends.iter_mut().for_each(|ends| ends.remove(handle));
+        self.core
+            .ends
+            .iter_mut()
+            .for_each(|ends| ends.remove(handle));
         judge.observe(Event::Finished, job);
         judge.outcome()
     }
 
-    fn wake(&mut self, state: &State, decisions: &mut Vec<Decision>, out: &mut dyn Sink) -> Result<Option<Alarm>> {
+    fn wake(
+        &mut self,
+        state: &State,
+        decisions: &mut Vec<Decision>,
+        out: &mut dyn Sink,
+    ) -> Result<Option<Alarm>> {
         if self.core.queue.len() == 0 {
             return Ok(None);
         }
@@ -151,27 +187,46 @@ impl<J: Judges> Scheduler for Rounds<J> {
         }
         let mut judge = judge(&mut self.judges, state);
         let may_change = self.core.hold_round(&mut judge, decisions, out);
-        judge.outcome().map(|()| (may_change && interval > 0).then_some(Alarm::Retry(now + interval)))
+        judge
+            .outcome()
+            .map(|()| (may_change && interval > 0).then_some(Alarm::Retry(now + interval)))
     }
 }
 
 impl Core {
     /// Says whether the next round could differ even if no job arrives or ends.
-    fn hold_round(&mut self, judge: &mut Judge, decisions: &mut Vec<Decision>, out: &mut dyn Sink) -> bool {
+    fn hold_round(
+        &mut self,
+        judge: &mut Judge,
+        decisions: &mut Vec<Decision>,
+        out: &mut dyn Sink,
+    ) -> bool {
         // 1. Bring the queue up to date, and find who is past the guard.
         let state = judge.state;
         self.effort += self.queue.len() as u64;
-        judge.ranker.begin_round(&mut self.queue.handles().map(|job| state.job(job)), state);
+        judge
+            .ranker
+            .begin_round(&mut self.queue.handles().map(|job| state.job(job)), state);
         judge.head = self.head.map(|head| head.job);
         self.queue.gather(judge);
         judge.overdue = self.overdue(state);
-        let minutes = out.wants_reasons(state.now(), self.queue.len()).then(|| Minutes::new(&self.queue, judge));
+        let minutes = out
+            .wants_reasons(state.now(), self.queue.len())
+            .then(|| Minutes::new(&self.queue, judge));
 
         // 2. Let the admission rule decide.
         self.victims.begin_round();
         let walk = Walk::new(&mut self.queue, judge);
-        let mut round = Round::new(walk, &mut self.victims, self.ends.as_mut(), decisions, minutes);
-        let may_change = self.admission.admit(&mut round, &mut self.buffers, &mut self.head);
+        let mut round = Round::new(
+            walk,
+            &mut self.victims,
+            self.ends.as_mut(),
+            decisions,
+            minutes,
+        );
+        let may_change = self
+            .admission
+            .admit(&mut round, &mut self.buffers, &mut self.head);
 
         // 3. Tell whoever listens why the other jobs still wait.
         if let Some(queue) = round.close() {
@@ -181,7 +236,9 @@ impl Core {
     }
 
     fn overdue(&mut self, state: &State) -> Overdue {
-        let Some((guard, peak)) = &mut self.guard else { return Overdue::NOBODY };
+        let Some((guard, peak)) = &mut self.guard else {
+            return Overdue::NOBODY;
+        };
         let (now, capacity) = (state.now(), state.cluster.capacity());
         if guard.backlog_factor != 0.0
             && let Some(backlog) = self.queue.backlog_above(peak.faded(now), state)

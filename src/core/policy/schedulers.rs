@@ -26,10 +26,28 @@ macro_rules! either {
 
 impl<J: Judges> AnyScheduler<J> {
     /// `judges` stand in for the policy's own order and limits. A site's calendar holds its outages and reservations.
-    pub fn new(policy: &Policy, rules: Rules, catalog: &Catalog, keeps_calendar: bool, judges: J) -> Self {
-        let Some(site) = catalog.site.clone() else { return Self::Pool(Box::new(Rounds::new(policy, rules, judges))) };
-        let calendar = if keeps_calendar { site.calendar.clone() } else { Default::default() };
-        Self::Site(Box::new(Controller::new(policy, rules.admission_of(policy), site, calendar, judges)))
+    pub fn new(
+        policy: &Policy,
+        rules: Rules,
+        catalog: &Catalog,
+        keeps_calendar: bool,
+        judges: J,
+    ) -> Self {
+        let Some(site) = catalog.site.clone() else {
+            return Self::Pool(Box::new(Rounds::new(policy, rules, judges)));
+        };
+        let calendar = if keeps_calendar {
+            site.calendar.clone()
+        } else {
+            Default::default()
+        };
+        Self::Site(Box::new(Controller::new(
+            policy,
+            rules.admission_of(policy),
+            site,
+            calendar,
+            judges,
+        )))
     }
 
     /// A measure of the work done that is the same on any machine.
@@ -75,7 +93,12 @@ impl<J: Judges> Scheduler for AnyScheduler<J> {
     }
 
     #[inline]
-    fn wake(&mut self, state: &State, decisions: &mut Vec<Decision>, out: &mut dyn Sink) -> Result<Option<Alarm>> {
+    fn wake(
+        &mut self,
+        state: &State,
+        decisions: &mut Vec<Decision>,
+        out: &mut dyn Sink,
+    ) -> Result<Option<Alarm>> {
         either!(self, scheduler => scheduler.wake(state, decisions, out))
     }
 }

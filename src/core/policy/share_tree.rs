@@ -52,12 +52,16 @@ impl ShareTree {
 
     /// The node and its ancestors, up to the root.
     pub fn lineage(&self, node: usize) -> impl Iterator<Item = usize> {
-        std::iter::successors(Some(node), |&node| (node != Self::ROOT).then(|| self.nodes[node].parent))
+        std::iter::successors(Some(node), |&node| {
+            (node != Self::ROOT).then(|| self.nodes[node].parent)
+        })
     }
 
     /// An account with `FairShare=parent` is no node of its own: its children count as its parent's.
     pub fn add_account(&mut self, parent: usize, shares: Option<f64>) -> usize {
-        shares.map_or(parent, |shares| self.add(parent, Shares::Own(shares), false))
+        shares.map_or(parent, |shares| {
+            self.add(parent, Shares::Own(shares), false)
+        })
     }
 
     pub fn add_user(&mut self, account: usize, shares: Option<f64>) -> usize {
@@ -77,7 +81,13 @@ impl ShareTree {
             _ => 0.0,
         };
         above.partners += u32::from(matches!(shares, Shares::PartOf(_)));
-        self.nodes.push(Node { parent, shares, is_user, children_shares: 0.0, partners: 0 });
+        self.nodes.push(Node {
+            parent,
+            shares,
+            is_user,
+            children_shares: 0.0,
+            partners: 0,
+        });
         self.nodes.len() - 1
     }
 
@@ -95,7 +105,11 @@ impl ShareTree {
     /// The classic factor of one node.
     pub fn classic(&self, node: usize, usage: &impl Fn(usize) -> f64, dampening: f64) -> f64 {
         let (share, effective_usage) = self.standing(node, usage);
-        if share > 0.0 { (-effective_usage / share / dampening).exp2() } else { 0.0 }
+        if share > 0.0 {
+            (-effective_usage / share / dampening).exp2()
+        } else {
+            0.0
+        }
     }
 
     /// The node's share of the whole, and its effective usage.
@@ -105,14 +119,19 @@ impl ShareTree {
         }
         let parent = self.nodes[node].parent;
         let (parent_share, parent_usage) = self.standing(parent, usage);
-        let own_usage = if usage(Self::ROOT) > 0.0 { usage(node) / usage(Self::ROOT) } else { 0.0 };
+        let own_usage = if usage(Self::ROOT) > 0.0 {
+            usage(node) / usage(Self::ROOT)
+        } else {
+            0.0
+        };
         match self.shares(node) {
             (None, _) => (parent_share, parent_usage),
             (_, 0.0) => (0.0, parent_usage),
             (Some(shares), siblings) if parent == Self::ROOT => (shares / siblings, own_usage),
-            (Some(shares), siblings) => {
-                (parent_share * shares / siblings, own_usage + (parent_usage - own_usage) * shares / siblings)
-            }
+            (Some(shares), siblings) => (
+                parent_share * shares / siblings,
+                own_usage + (parent_usage - own_usage) * shares / siblings,
+            ),
         }
     }
 
@@ -158,7 +177,12 @@ impl FairTree {
         self.places[user].rank as f64 / self.users.max(1) as f64
     }
 
-    pub fn rank(&mut self, tree: &ShareTree, users: impl IntoIterator<Item = usize>, usage: impl Fn(usize) -> f64) {
+    pub fn rank(
+        &mut self,
+        tree: &ShareTree,
+        users: impl IntoIterator<Item = usize>,
+        usage: impl Fn(usize) -> f64,
+    ) {
         self.places.resize(tree.len(), Place::default());
         for node in self.reached.drain(..).chain([ShareTree::ROOT]) {
             self.places[node].is_reached = false;
@@ -172,11 +196,14 @@ impl FairTree {
                     break;
                 }
                 self.reached.push(node);
-                self.places[tree.nodes[node].parent].children.push((tree.level(node, &usage), node));
+                self.places[tree.nodes[node].parent]
+                    .children
+                    .push((tree.level(node, &usage), node));
             }
         }
         (self.next, self.current, self.is_tied) = (self.users, self.users, false);
-        self.stack.clone_from(&self.places[ShareTree::ROOT].children);
+        self.stack
+            .clone_from(&self.places[ShareTree::ROOT].children);
         self.rank_siblings(tree, 0);
     }
 
@@ -191,7 +218,11 @@ impl FairTree {
             while at < end && self.stack[at].0.total_cmp(&level).is_eq() {
                 let node = self.stack[at].1;
                 if tree.nodes[node].is_user {
-                    self.current = if self.is_tied { self.current } else { self.next };
+                    self.current = if self.is_tied {
+                        self.current
+                    } else {
+                        self.next
+                    };
                     self.places[node].rank = self.current;
                     (self.next, self.is_tied) = (self.next - 1, true);
                 }
@@ -214,11 +245,19 @@ mod tests {
 
     /// Builds a tree from words `name/parent/shares[/usage]`; a usage makes the node a user.
     fn tree(text: &str) -> (ShareTree, Vec<f64>, HashMap<&str, usize>) {
-        let (mut tree, mut usage, mut nodes) = (ShareTree::new(), Vec::new(), HashMap::from([("", ShareTree::ROOT)]));
+        let (mut tree, mut usage, mut nodes) = (
+            ShareTree::new(),
+            Vec::new(),
+            HashMap::from([("", ShareTree::ROOT)]),
+        );
         for word in text.split_whitespace() {
             let parts: Vec<&str> = word.split('/').collect();
             let (parent, shares) = (nodes[parts[1]], parts[2].parse().ok());
-            let node = if parts.len() == 4 { tree.add_user(parent, shares) } else { tree.add_account(parent, shares) };
+            let node = if parts.len() == 4 {
+                tree.add_user(parent, shares)
+            } else {
+                tree.add_account(parent, shares)
+            };
             usage.resize(tree.len(), 0.0);
             usage[node] += parts.get(3).map_or(0.0, |used| used.parse().unwrap());
             nodes.insert(parts[0], node);
@@ -240,11 +279,22 @@ mod tests {
         let (tree, usage, nodes) = tree(
             "A//40 B/A/30 C/A/10 D//60 E/D/25 F/D/35 idle//0 u1/B/1/20 u2/C/1/25 u3/C/1/0 u4/E/1/25 u5/F/1/0 rest/idle/1/30",
         );
-        let factors: Vec<f64> = (0..tree.len()).map(|node| tree.classic(node, &|node| usage[node], 1.0)).collect();
-        for (user, expected) in
-            [("u1", 0.408_479), ("u2", 0.022_097), ("u3", 0.125), ("u4", 0.5), ("u5", 0.749_154), ("rest", 0.0)]
-        {
-            assert!((factors[nodes[user]] - expected).abs() < 1e-6, "{user}: {}", factors[nodes[user]]);
+        let factors: Vec<f64> = (0..tree.len())
+            .map(|node| tree.classic(node, &|node| usage[node], 1.0))
+            .collect();
+        for (user, expected) in [
+            ("u1", 0.408_479),
+            ("u2", 0.022_097),
+            ("u3", 0.125),
+            ("u4", 0.5),
+            ("u5", 0.749_154),
+            ("rest", 0.0),
+        ] {
+            assert!(
+                (factors[nodes[user]] - expected).abs() < 1e-6,
+                "{user}: {}",
+                factors[nodes[user]]
+            );
         }
     }
 
@@ -259,8 +309,15 @@ mod tests {
         let expected = "u1=21 aE1=21 aE2=21 uF1=21 uF2=21 uBB1=16 uBA1=15 u2=14 uAA1=13 uAB2=12 uAB1=11 uD1=10 uDA1=10 uDA2=8 \
                         uD3=7 uDA3=7 uD2=5 uG1=4 uGA1=4 uGA2=2 uC1=1";
         let factors = fair_tree(&tree, &usage);
-        for (user, rank) in expected.split(' ').map(|pair| pair.split_once('=').unwrap()) {
-            assert_eq!(factors[nodes[user]], rank.parse::<f64>().unwrap() / 21.0, "{user}");
+        for (user, rank) in expected
+            .split(' ')
+            .map(|pair| pair.split_once('=').unwrap())
+        {
+            assert_eq!(
+                factors[nodes[user]],
+                rank.parse::<f64>().unwrap() / 21.0,
+                "{user}"
+            );
         }
     }
 
@@ -268,12 +325,16 @@ mod tests {
     fn equal_accounts_pool_their_users() {
         let (tree, usage, nodes) = tree("A//1 B//1 a1/A/1/1 a2/A/1/9 b1/B/1/4 b2/B/1/6");
         let factors = fair_tree(&tree, &usage);
-        assert_eq!(["a1", "a2", "b1", "b2"].map(|user| factors[nodes[user]]), [1.0, 0.25, 0.75, 0.5]);
+        assert_eq!(
+            ["a1", "a2", "b1", "b2"].map(|user| factors[nodes[user]]),
+            [1.0, 0.25, 0.75, 0.5]
+        );
     }
 
     #[test]
     fn ranking_only_some_users_keeps_their_order() {
-        let (tree, usage, nodes) = tree("A//1 B//1 C//5 a1/A/1/1 a2/A/1/9 b1/B/1/4 b2/B/1/6 c1/C/1/70 c2/C/2/0");
+        let (tree, usage, nodes) =
+            tree("A//1 B//1 C//5 a1/A/1/1 a2/A/1/9 b1/B/1/4 b2/B/1/6 c1/C/1/70 c2/C/2/0");
         let (all, mut some) = (fair_tree(&tree, &usage), FairTree::default());
         let mut users = ["a2", "b1", "b2", "c2"].map(|user| nodes[user]);
         some.rank(&tree, users, |node| usage[node]);

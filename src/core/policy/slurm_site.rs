@@ -45,20 +45,42 @@ impl SlurmSite {
     }
 
     pub fn partition_factor_and_tier(&self, name: &str) -> (f64, u16) {
-        let own = self.partitions.iter().find(|partition| partition.name == name);
+        let own = self
+            .partitions
+            .iter()
+            .find(|partition| partition.name == name);
         let (factor, tier) = own.map_or((1, 1), |partition| (partition.job_factor, partition.tier));
-        (normalised(factor, self.partitions.iter().map(|partition| partition.job_factor), self.raw_partition), tier)
+        (
+            normalised(
+                factor,
+                self.partitions.iter().map(|partition| partition.job_factor),
+                self.raw_partition,
+            ),
+            tier,
+        )
     }
 
     pub fn qos_factor(&self, name: &str) -> f64 {
-        let own =
-            self.qos.iter().find(|(known, _)| known.eq_ignore_ascii_case(name)).map_or(0, |&(_, priority)| priority);
-        normalised(own, self.qos.iter().map(|&(_, priority)| priority), self.raw_qos)
+        let own = self
+            .qos
+            .iter()
+            .find(|(known, _)| known.eq_ignore_ascii_case(name))
+            .map_or(0, |&(_, priority)| priority);
+        normalised(
+            own,
+            self.qos.iter().map(|&(_, priority)| priority),
+            self.raw_qos,
+        )
     }
 }
 
 fn normalised(own: u32, all: impl Iterator<Item = u32>, raw: bool) -> f64 {
-    f64::from(own) / if raw { 1.0 } else { f64::from(all.max().unwrap_or(1).max(1)) }
+    f64::from(own)
+        / if raw {
+            1.0
+        } else {
+            f64::from(all.max().unwrap_or(1).max(1))
+        }
 }
 
 /// The accounts and users of a cluster. Shares of `None` are `FairShare=parent`.
@@ -82,8 +104,11 @@ pub struct Associations {
 
 impl Shares {
     pub fn account(&mut self, name: &str) -> usize {
-        let account =
-            if name.eq_ignore_ascii_case("root") { 0 } else { self.names.intern(&name.to_lowercase()) as usize };
+        let account = if name.eq_ignore_ascii_case("root") {
+            0
+        } else {
+            self.names.intern(&name.to_lowercase()) as usize
+        };
         self.accounts.resize(self.names.len(), (0, Some(1.0)));
         account
     }
@@ -95,26 +120,51 @@ impl Shares {
             let (parent, shares) = self.accounts[account];
             nodes[account] = tree.add_account(nodes[parent], shares);
         }
-        let name =
-            |account: usize| if account == 0 { "root".into() } else { self.names.get(account as u32).to_owned() };
+        let name = |account: usize| {
+            if account == 0 {
+                "root".into()
+            } else {
+                self.names.get(account as u32).to_owned()
+            }
+        };
         let mut users = FxHashMap::default();
         for (account, user, partition, shares) in &self.users {
             // A user has one row for each partition that has settings of its own.
-            let partition = if is_by_partition { partition.clone() } else { String::new() };
+            let partition = if is_by_partition {
+                partition.clone()
+            } else {
+                String::new()
+            };
             users
                 .entry([name(*account), user.clone(), partition])
                 .or_insert_with(|| tree.add_user(nodes[*account], *shares));
         }
         Associations {
-            accounts: nodes.iter().enumerate().map(|(account, &node)| (name(account), node)).collect(),
+            accounts: nodes
+                .iter()
+                .enumerate()
+                .map(|(account, &node)| (name(account), node))
+                .collect(),
             users,
         }
     }
 }
 
 impl Associations {
-    pub fn user(&mut self, tree: &mut ShareTree, account: &str, user: &str, partition: &str) -> usize {
-        let key = |partition: &str| [account.to_lowercase(), user.to_lowercase(), partition.into()];
+    pub fn user(
+        &mut self,
+        tree: &mut ShareTree,
+        account: &str,
+        user: &str,
+        partition: &str,
+    ) -> usize {
+        let key = |partition: &str| {
+            [
+                account.to_lowercase(),
+                user.to_lowercase(),
+                partition.into(),
+            ]
+        };
         if let Some(&own) = self.users.get(&key(partition)) {
             return own;
         }
@@ -122,6 +172,9 @@ impl Associations {
             .accounts
             .entry(account.to_lowercase())
             .or_insert_with(|| tree.add_account(ShareTree::ROOT, Some(1.0)));
-        *self.users.entry(key("")).or_insert_with(|| tree.add_user(parent, Some(1.0)))
+        *self
+            .users
+            .entry(key(""))
+            .or_insert_with(|| tree.add_user(parent, Some(1.0)))
     }
 }

@@ -33,12 +33,22 @@ pub struct Victims {
 /// The X with which a job can make others yield. No running job has a worse one than that of a job that may not.
 #[inline]
 pub fn claim_of(job: &Job) -> i64 {
-    if job.request.may_yield_others { job.request.x.0 } else { u16::MAX }.into()
+    if job.request.may_yield_others {
+        job.request.x.0
+    } else {
+        u16::MAX
+    }
+    .into()
 }
 
 impl Victims {
     pub fn new(weights: Option<VictimWeights>, limit: usize) -> Self {
-        Self { weights, limit, running: BTreeMap::new(), candidates: Vec::new() }
+        Self {
+            weights,
+            limit,
+            running: BTreeMap::new(),
+            candidates: Vec::new(),
+        }
     }
 
     fn preference(&self, job: &Job, started: Millis) -> Option<Preference> {
@@ -46,7 +56,10 @@ impl Victims {
             return None;
         }
         let size = self.weights.map_or(u64::from(job.tokens()), |weights| {
-            let (remaining, waited) = (minutes(job.remaining()), minutes(started - job.waiting_since));
+            let (remaining, waited) = (
+                minutes(job.remaining()),
+                minutes(started - job.waiting_since),
+            );
             sortable(
                 weights.log_tokens * f64::from(job.tokens()).ln()
                     + weights.log_remaining * remaining.ln_1p()
@@ -59,32 +72,49 @@ impl Victims {
     /// Lets a job that starts now be yielded from the next round on.
     pub fn insert(&mut self, handle: Handle, job: &Job, now: Millis) {
         if let Some(preference) = self.preference(job, now) {
-            self.running.insert(preference, Candidate { handle, x: job.request.x, tokens: job.tokens() });
+            self.running.insert(
+                preference,
+                Candidate {
+                    handle,
+                    x: job.request.x,
+                    tokens: job.tokens(),
+                },
+            );
         }
     }
 
     pub fn remove(&mut self, job: &Job) {
-        if let Some(preference) = job.started.and_then(|started| self.preference(job, started)) {
+        if let Some(preference) = job
+            .started
+            .and_then(|started| self.preference(job, started))
+        {
             self.running.remove(&preference);
         }
     }
 
     pub fn begin_round(&mut self) {
         self.candidates.clear();
-        self.candidates.extend(self.running.values().take(self.limit));
+        self.candidates
+            .extend(self.running.values().take(self.limit));
     }
 
     /// The most tokens that yields could still free in this round.
     #[inline]
     pub fn most_freed(&self) -> u32 {
-        self.candidates.iter().map(|candidate| candidate.tokens).sum()
+        self.candidates
+            .iter()
+            .map(|candidate| candidate.tokens)
+            .sum()
     }
 
     /// How many candidates from the front free the `lacking` tokens, if those of a strictly worse X than `claim` can.
     #[inline]
     pub fn needed(&self, claim: i64, lacking: u32) -> Option<usize> {
         let mut freed = 0;
-        let mut worse = self.candidates.iter().take_while(|candidate| i64::from(candidate.x.0) > claim);
+        let mut worse = self
+            .candidates
+            .iter()
+            .take_while(|candidate| i64::from(candidate.x.0) > claim);
         let last = worse.position(|candidate| {
             freed += candidate.tokens;
             freed >= lacking
@@ -94,8 +124,14 @@ impl Victims {
 
     /// The jobs that must yield for the `lacking` tokens, sparing each that is not needed; none if that cannot be done.
     pub fn choose(&mut self, claim: i64, lacking: u32) -> Vec<Handle> {
-        let Some(taken) = self.needed(claim, lacking) else { return Vec::new() };
-        let mut surplus = self.candidates[..taken].iter().map(|candidate| candidate.tokens).sum::<u32>() - lacking;
+        let Some(taken) = self.needed(claim, lacking) else {
+            return Vec::new();
+        };
+        let mut surplus = self.candidates[..taken]
+            .iter()
+            .map(|candidate| candidate.tokens)
+            .sum::<u32>()
+            - lacking;
         let mut chosen = Vec::new();
         for at in (0..taken).rev() {
             match surplus.checked_sub(self.candidates[at].tokens) {

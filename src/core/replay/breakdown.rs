@@ -62,8 +62,15 @@ pub enum Kind {
 }
 
 impl Kind {
-    pub const ALL: [Self; 7] =
-        [Self::Sla, Self::Importance, Self::Partition, Self::Au, Self::User, Self::Size, Self::RunTime];
+    pub const ALL: [Self; 7] = [
+        Self::Sla,
+        Self::Importance,
+        Self::Partition,
+        Self::Au,
+        Self::User,
+        Self::Size,
+        Self::RunTime,
+    ];
 
     pub fn of(self, breakdown: &Breakdown) -> &[Group] {
         match self {
@@ -93,8 +100,14 @@ impl Breakdown {
         let kinds = tallies.len() - usize::from(!catalog.partitions.has_any());
         for (job, delay) in schedule.delays(workload) {
             let request = &workload.requests[job];
-            let (run_time, own_use) = (schedule.run_time(workload, job), schedule.token_time(workload, job));
-            let run_time_class = RUN_TIME_CLASSES.iter().filter(|&&(bound, _)| run_time >= bound).count();
+            let (run_time, own_use) = (
+                schedule.run_time(workload, job),
+                schedule.token_time(workload, job),
+            );
+            let run_time_class = RUN_TIME_CLASSES
+                .iter()
+                .filter(|&&(bound, _)| run_time >= bound)
+                .count();
             let x = usize::from(request.x.0.wrapping_add(1));
             let groups = [
                 x,
@@ -109,7 +122,12 @@ impl Breakdown {
                 if group >= tallies.len() {
                     tallies.resize(group + 1, Tally::default());
                 }
-                let Tally { jobs, delay: sum, longest, token_time } = tallies[group];
+                let Tally {
+                    jobs,
+                    delay: sum,
+                    longest,
+                    token_time,
+                } = tallies[group];
                 tallies[group] = Tally {
                     jobs: jobs + 1,
                     delay: sum + delay as f64,
@@ -120,26 +138,38 @@ impl Breakdown {
         }
         let [x, sla, size, run_time, au, user, partition] = &tallies;
         let all_use: f64 = sla.iter().map(|tally| tally.token_time).sum();
-        let groups = |tallies: &[Tally], describe: &dyn Fn(usize) -> (String, Option<f64>)| -> Vec<Group> {
-            let group = |(index, tally): (usize, &Tally)| {
-                let (group, share_of_quota) = describe(index);
-                Group {
-                    group,
-                    jobs: tally.jobs,
-                    mean_delay_min: tally.delay / tally.jobs as f64 / MINUTE as f64,
-                    max_delay_min: minutes(tally.longest),
-                    jobs_per_hour: ratio(tally.jobs as f64, makespan as f64 / HOUR as f64),
-                    share_of_use: ratio(tally.token_time, all_use),
-                    share_of_quota,
-                }
+        let groups =
+            |tallies: &[Tally], describe: &dyn Fn(usize) -> (String, Option<f64>)| -> Vec<Group> {
+                let group = |(index, tally): (usize, &Tally)| {
+                    let (group, share_of_quota) = describe(index);
+                    Group {
+                        group,
+                        jobs: tally.jobs,
+                        mean_delay_min: tally.delay / tally.jobs as f64 / MINUTE as f64,
+                        max_delay_min: minutes(tally.longest),
+                        jobs_per_hour: ratio(tally.jobs as f64, makespan as f64 / HOUR as f64),
+                        share_of_use: ratio(tally.token_time, all_use),
+                        share_of_quota,
+                    }
+                };
+                tallies
+                    .iter()
+                    .enumerate()
+                    .filter(|(_, tally)| tally.jobs > 0)
+                    .map(group)
+                    .collect()
             };
-            tallies.iter().enumerate().filter(|(_, tally)| tally.jobs > 0).map(group).collect()
-        };
         let kept = catalog.aus.kept_quotas(catalog.capacity);
         let whole = catalog.aus.root_quota() as f64;
-        let quota_share =
-            |au: usize| catalog.aus.has_quotas().then(|| ratio(f64::from(kept[au]), whole).unwrap_or(0.0));
-        let by_au = groups(au, &|au| (catalog.aus.name(au as u32).into(), quota_share(au)));
+        let quota_share = |au: usize| {
+            catalog
+                .aus
+                .has_quotas()
+                .then(|| ratio(f64::from(kept[au]), whole).unwrap_or(0.0))
+        };
+        let by_au = groups(au, &|au| {
+            (catalog.aus.name(au as u32).into(), quota_share(au))
+        });
         let by_user = groups(user, &|user| (catalog.users.get(user as u32).into(), None));
         let worst = |groups: &[Group]| {
             groups
@@ -149,16 +179,29 @@ impl Breakdown {
                 .max_by(|a, b| a.mean_delay_min.total_cmp(&b.mean_delay_min))
                 .cloned()
         };
-        let mut by_x = groups(x, &|x| (format!("X={}", Level((x as u16).wrapping_sub(1))), None));
-        by_x.rotate_left(usize::from(x.first().is_some_and(|missing| missing.jobs > 0)));
+        let mut by_x = groups(x, &|x| {
+            (format!("X={}", Level((x as u16).wrapping_sub(1))), None)
+        });
+        by_x.rotate_left(usize::from(
+            x.first().is_some_and(|missing| missing.jobs > 0),
+        ));
         Self {
             by_x,
             by_sla: groups(sla, &|sla| (["no SLA", WITH_SLA][sla].into(), None)),
             by_size: groups(size, &|class| {
-                (format!("{} to {} tokens", 1u64 << (2 * class), (4u64 << (2 * class)) - 1), None)
+                (
+                    format!(
+                        "{} to {} tokens",
+                        1u64 << (2 * class),
+                        (4u64 << (2 * class)) - 1
+                    ),
+                    None,
+                )
             }),
             by_run_time: groups(run_time, &|class| (RUN_TIME_CLASSES[class].1.into(), None)),
-            by_partition: groups(partition, &|partition| (catalog.partitions.get(partition as u32).into(), None)),
+            by_partition: groups(partition, &|partition| {
+                (catalog.partitions.get(partition as u32).into(), None)
+            }),
             worst_served_au: worst(&by_au),
             worst_served_user: worst(&by_user),
             by_user,

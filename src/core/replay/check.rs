@@ -10,7 +10,10 @@ pub fn check(workload: &Workload, schedule: &Schedule, yield_limit: usize) -> Re
         return Err("not every job is accounted for exactly once".into());
     }
     let mut pauses = vec![Vec::new(); schedule.jobs.len()];
-    schedule.pauses.iter().for_each(|pause| pauses[pause.job.index()].push(pause));
+    schedule
+        .pauses
+        .iter()
+        .for_each(|pause| pauses[pause.job.index()].push(pause));
     let mut changes: Vec<(Millis, i64)> = Vec::new();
     let mut starts = vec![Vec::new(); schedule.jobs.len()];
     for (job, (request, record)) in workload
@@ -20,20 +23,40 @@ pub fn check(workload: &Workload, schedule: &Schedule, yield_limit: usize) -> Re
         .enumerate()
         .filter(|(_, (_, record))| record.fate != Fate::Rejected)
     {
-        let breaks = pauses[job].iter().flat_map(|pause| [pause.from, pause.until]);
-        let times: Vec<Millis> = [record.first_start].into_iter().chain(breaks).chain([record.finish]).collect();
+        let breaks = pauses[job]
+            .iter()
+            .flat_map(|pause| [pause.from, pause.until]);
+        let times: Vec<Millis> = [record.first_start]
+            .into_iter()
+            .chain(breaks)
+            .chain([record.finish])
+            .collect();
         let stints = || times.chunks(2).map(|stint| (stint[0], stint[1]));
         let rules = [
-            (record.first_start >= request.submit, "starts before its submission"),
-            (times.is_sorted_by(|a, b| a < b), "has stints that are empty or overlap"),
             (
-                stints().map(|(from, until)| until - from).sum::<Millis>() == workload.runtimes[job].min(request.limit),
+                record.first_start >= request.submit,
+                "starts before its submission",
+            ),
+            (
+                times.is_sorted_by(|a, b| a < b),
+                "has stints that are empty or overlap",
+            ),
+            (
+                stints().map(|(from, until)| until - from).sum::<Millis>()
+                    == workload.runtimes[job].min(request.limit),
                 "does not get its run time",
             ),
-            ((record.fate == Fate::TimedOut) == (workload.runtimes[job] > request.limit), "ends in the wrong state"),
-            (record.yields as usize == pauses[job].len(), "has a wrong count of yields"),
             (
-                schedule.round == 0 || stints().all(|(from, _)| (from - workload.origin()) % schedule.round == 0),
+                (record.fate == Fate::TimedOut) == (workload.runtimes[job] > request.limit),
+                "ends in the wrong state",
+            ),
+            (
+                record.yields as usize == pauses[job].len(),
+                "has a wrong count of yields",
+            ),
+            (
+                schedule.round == 0
+                    || stints().all(|(from, _)| (from - workload.origin()) % schedule.round == 0),
                 "starts between rounds",
             ),
         ];
@@ -41,9 +64,12 @@ pub fn check(workload: &Workload, schedule: &Schedule, yield_limit: usize) -> Re
             return Err(format!("job {job} {fault}"));
         }
         starts[job].extend(stints().map(|(from, _)| from));
-        changes.extend(
-            stints().flat_map(|(from, until)| [(from, i64::from(request.tokens)), (until, -i64::from(request.tokens))]),
-        );
+        changes.extend(stints().flat_map(|(from, until)| {
+            [
+                (from, i64::from(request.tokens)),
+                (until, -i64::from(request.tokens)),
+            ]
+        }));
     }
 
     changes.sort_unstable();
@@ -56,13 +82,19 @@ pub fn check(workload: &Workload, schedule: &Schedule, yield_limit: usize) -> Re
     }
 
     for pause in &schedule.pauses {
-        let (victim, claimant) = (&workload.requests[pause.job.index()], &workload.requests[pause.claimant.index()]);
+        let (victim, claimant) = (
+            &workload.requests[pause.job.index()],
+            &workload.requests[pause.claimant.index()],
+        );
         if !(victim.may_be_yielded
             && claimant.may_yield_others
             && claimant.x < victim.x
             && starts[pause.claimant.index()].contains(&pause.from))
         {
-            return Err(format!("job {} yields to job {} against the X rule", pause.job.0, pause.claimant.0));
+            return Err(format!(
+                "job {} yields to job {} against the X rule",
+                pause.job.0, pause.claimant.0
+            ));
         }
     }
     let mut yield_times: Vec<Millis> = schedule.pauses.iter().map(|pause| pause.from).collect();
@@ -70,5 +102,7 @@ pub fn check(workload: &Workload, schedule: &Schedule, yield_limit: usize) -> Re
     yield_times
         .chunk_by(|a, b| a == b)
         .find(|round| round.len() > yield_limit)
-        .map_or(Ok(()), |round| Err(format!("too many yields at {} ms", round[0])))
+        .map_or(Ok(()), |round| {
+            Err(format!("too many yields at {} ms", round[0]))
+        })
 }

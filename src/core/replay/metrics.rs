@@ -28,7 +28,10 @@ impl Spread {
     pub fn of(times: impl Iterator<Item = Millis>) -> Option<Self> {
         let mut times: Vec<Millis> = times.collect();
         let jobs = times.len();
-        let mean = ratio(times.iter().map(|&time| i128::from(time)).sum::<i128>() as f64 / MINUTE as f64, jobs as f64)?;
+        let mean = ratio(
+            times.iter().map(|&time| i128::from(time)).sum::<i128>() as f64 / MINUTE as f64,
+            jobs as f64,
+        )?;
         // Each selection leaves the larger values to its right, so the next only has to look there.
         let mut from = 0;
         let [p50, p95, p99, max] = [50, 95, 99, 100].map(|percent| {
@@ -37,7 +40,14 @@ impl Spread {
             from = position;
             minutes(value)
         });
-        Some(Self { jobs, mean, p50, p95, p99, max })
+        Some(Self {
+            jobs,
+            mean,
+            p50,
+            p95,
+            p99,
+            max,
+        })
     }
 }
 
@@ -87,10 +97,17 @@ impl EstimateErrors {
     fn of(workload: &Workload, schedule: &Schedule) -> Option<Self> {
         schedule.estimates.get(workload.counted())?;
         Some(Self {
-            history: Accuracy::of(workload.measured().map(|job| (schedule.estimates[job], workload.run_time(job))))?,
-            declared: Accuracy::of(
-                workload.measured().map(|job| (workload.requests[job].declared_estimate(), workload.run_time(job))),
+            history: Accuracy::of(
+                workload
+                    .measured()
+                    .map(|job| (schedule.estimates[job], workload.run_time(job))),
             )?,
+            declared: Accuracy::of(workload.measured().map(|job| {
+                (
+                    workload.requests[job].declared_estimate(),
+                    workload.run_time(job),
+                )
+            }))?,
         })
     }
 }
@@ -107,27 +124,38 @@ impl Metrics {
                     .map(|(_, delay)| delay),
             )
         };
-        let (delay_min, important_delay_min) = (Spread::of(delays().map(|(_, delay)| delay)), of_class(true));
+        let (delay_min, important_delay_min) =
+            (Spread::of(delays().map(|(_, delay)| delay)), of_class(true));
         let records = || workload.measured().map(|job| &schedule.jobs[job]);
-        let makespan =
-            records().filter(|record| record.ran()).map(|record| record.finish - workload.origin()).max().unwrap_or(0);
+        let makespan = records()
+            .filter(|record| record.ran())
+            .map(|record| record.finish - workload.origin())
+            .max()
+            .unwrap_or(0);
         let by_resource = ResourceUse::all(workload, schedule, makespan);
         let count = |fate| records().filter(|record| record.fate == fate).count();
         Self {
             delay_min,
             important_delay_min,
-            other_delay_min: if important_delay_min.is_some() { of_class(false) } else { delay_min },
+            other_delay_min: if important_delay_min.is_some() {
+                of_class(false)
+            } else {
+                delay_min
+            },
             idle_token_min_while_queued: totals.idle_while_queued,
             idle_token_min_while_passed_over: totals.idle_while_passed_over,
             important_held_job_min_at_high_usage: totals.important_held,
             mean_bounded_slowdown: mean(
-                delays().map(|(job, delay)| bounded_slowdown(delay, schedule.run_time(workload, job))),
+                delays()
+                    .map(|(job, delay)| bounded_slowdown(delay, schedule.run_time(workload, job))),
             ),
             makespan_min: minutes(makespan),
             utilization: by_resource.first().map_or_else(
                 || {
                     ratio(
-                        delays().map(|(job, _)| schedule.token_time(workload, job)).sum(),
+                        delays()
+                            .map(|(job, _)| schedule.token_time(workload, job))
+                            .sum(),
                         f64::from(capacity) * makespan as f64,
                     )
                 },
@@ -144,7 +172,9 @@ impl Metrics {
                 .map(|_| count(Fate::Preempted)),
             peak_tokens: totals.peak_tokens,
             peak_queue: totals.peak_queue,
-            turnaround_min: Spread::of(delays().map(|(job, delay)| delay + schedule.run_time(workload, job))),
+            turnaround_min: Spread::of(
+                delays().map(|(job, delay)| delay + schedule.run_time(workload, job)),
+            ),
             breakdown: Breakdown::of(workload, schedule, makespan),
             by_resource,
             estimates: EstimateErrors::of(workload, schedule),

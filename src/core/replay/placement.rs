@@ -48,8 +48,11 @@ impl Free {
         if is_inner(end) {
             end = self.0.remove(&end).unwrap_or(end);
         }
-        if let Some((&before, _)) =
-            self.0.range(..start).next_back().filter(|&(_, &until)| until == start && is_inner(start))
+        if let Some((&before, _)) = self
+            .0
+            .range(..start)
+            .next_back()
+            .filter(|&(_, &until)| until == start && is_inner(start))
         {
             start = before;
         }
@@ -61,7 +64,12 @@ impl Placement {
     pub fn of(workload: &Workload) -> Self {
         let catalog = workload.catalog;
         let sizes = match &catalog.site {
-            Some(site) => site.config.nodes.iter().map(|node| node.size.cpus).collect(),
+            Some(site) => site
+                .config
+                .nodes
+                .iter()
+                .map(|node| node.size.cpus)
+                .collect(),
             None if catalog.pools.is_empty() => vec![catalog.capacity],
             None => catalog.pools.clone(),
         };
@@ -69,7 +77,9 @@ impl Placement {
             *end += u64::from(size);
             Some(*end)
         });
-        Self { bounds: [0].into_iter().chain(ends).collect() }
+        Self {
+            bounds: [0].into_iter().chain(ends).collect(),
+        }
     }
 
     /// Shows `visit` each stay with its unbroken runs of tokens, in the order of their starts.
@@ -83,23 +93,38 @@ impl Placement {
         let mut stays = Vec::from_iter(ran.flat_map(|job| stays_of(schedule, job)));
         stays.sort_by_key(|stay| stay.from);
         let past_all = self.bounds[self.bounds.len() - 1]..u64::MAX;
-        let runs = self.bounds.windows(2).map(|pair| (pair[0], pair[1])).filter(|(start, end)| start < end);
-        let (mut free, mut held) = (Free(runs.chain([(past_all.start, past_all.end)]).collect()), BTreeMap::new());
+        let runs = self
+            .bounds
+            .windows(2)
+            .map(|pair| (pair[0], pair[1]))
+            .filter(|(start, end)| start < end);
+        let (mut free, mut held) = (
+            Free(runs.chain([(past_all.start, past_all.end)]).collect()),
+            BTreeMap::new(),
+        );
         for (place, stay) in stays.into_iter().enumerate() {
-            while let Some(ended) = held.first_entry().filter(|first| *first.key() <= (stay.from, usize::MAX)) {
-                Vec::into_iter(ended.remove()).for_each(|tokens| free.give_back(tokens, &self.bounds));
+            while let Some(ended) = held
+                .first_entry()
+                .filter(|first| *first.key() <= (stay.from, usize::MAX))
+            {
+                Vec::into_iter(ended.remove())
+                    .for_each(|tokens| free.give_back(tokens, &self.bounds));
             }
             let mut tokens = Vec::new();
             for (group, count) in needs(workload, schedule, stay) {
                 let left = free.take(
-                    group.map_or(0..past_all.start, |own| self.bounds[own]..self.bounds[own + 1]),
+                    group.map_or(0..past_all.start, |own| {
+                        self.bounds[own]..self.bounds[own + 1]
+                    }),
                     count,
                     &mut tokens,
                 );
                 free.take(past_all.clone(), left, &mut tokens);
             }
             tokens.sort_by_key(|run| run.start);
-            let joined = tokens.chunk_by(|a, b| a.end == b.start).map(|runs| runs[0].start..runs[runs.len() - 1].end);
+            let joined = tokens
+                .chunk_by(|a, b| a.end == b.start)
+                .map(|runs| runs[0].start..runs[runs.len() - 1].end);
             visit(stay, &Vec::from_iter(joined))?;
             held.insert((stay.until, place), tokens);
         }
@@ -108,26 +133,58 @@ impl Placement {
 }
 
 fn stays_of(schedule: &Schedule, job: usize) -> Vec<Stay> {
-    let (record, pauses, stints) = (&schedule.jobs[job], schedule.pauses_of(job), schedule.stints_of(job));
-    let starts = [record.first_start].into_iter().chain(pauses.iter().map(|pause| pause.until));
+    let (record, pauses, stints) = (
+        &schedule.jobs[job],
+        schedule.pauses_of(job),
+        schedule.stints_of(job),
+    );
+    let starts = [record.first_start]
+        .into_iter()
+        .chain(pauses.iter().map(|pause| pause.until));
     let times: Vec<_> = match stints {
-        [] => starts.zip(pauses.iter().map(|pause| pause.from).chain([record.finish])).collect(),
-        _ => stints.iter().map(|stint| (stint.from, stint.until)).collect(),
+        [] => starts
+            .zip(pauses.iter().map(|pause| pause.from).chain([record.finish]))
+            .collect(),
+        _ => stints
+            .iter()
+            .map(|stint| (stint.from, stint.until))
+            .collect(),
     };
-    times.into_iter().enumerate().map(|(number, (from, until))| Stay { job, number, from, until }).collect()
+    times
+        .into_iter()
+        .enumerate()
+        .map(|(number, (from, until))| Stay {
+            job,
+            number,
+            from,
+            until,
+        })
+        .collect()
 }
 
 /// How many tokens the stay has of each node or pool; `None` for any.
 fn needs(workload: &Workload, schedule: &Schedule, stay: Stay) -> Vec<(Option<usize>, u64)> {
     if let Some(stint) = schedule.stints_of(stay.job).get(stay.number) {
         let shares = schedule.shares[stint.shares.clone()].iter();
-        return shares.map(|share| (Some(share.node as usize), share.amounts.cpus.into())).collect();
+        return shares
+            .map(|share| (Some(share.node as usize), share.amounts.cpus.into()))
+            .collect();
     }
     let request = &workload.requests[stay.job];
-    let (tokens, nodes) = (u64::from(request.tokens), schedule.nodes_of(workload, stay.job));
+    let (tokens, nodes) = (
+        u64::from(request.tokens),
+        schedule.nodes_of(workload, stay.job),
+    );
     if nodes.is_empty() {
-        return vec![((!workload.catalog.pools.is_empty()).then_some(request.partition as usize), tokens)];
+        return vec![(
+            (!workload.catalog.pools.is_empty()).then_some(request.partition as usize),
+            tokens,
+        )];
     }
     // A record does not say how a job was spread.
-    nodes.iter().zip(0..).map(|(&node, place)| (Some(node as usize), (tokens + place) / nodes.len() as u64)).collect()
+    nodes
+        .iter()
+        .zip(0..)
+        .map(|(&node, place)| (Some(node as usize), (tokens + place) / nodes.len() as u64))
+        .collect()
 }

@@ -12,12 +12,25 @@ use crate::core::workload::{Catalog, Workload};
 pub fn each(replay: &Replay, mut visit: impl FnMut(&Replay, &[usize]) -> Result<()>) -> Result<()> {
     let whole = replay.workload;
     let mut members = vec![Vec::new(); whole.catalog.pools.len()];
-    whole.requests.iter().enumerate().for_each(|(job, request)| members[request.partition as usize].push(job));
-    let mut catalog = Arc::new(Catalog { pools: Vec::new(), ..Catalog::clone(whole.catalog) });
-    for (jobs, &capacity) in members.iter().zip(&whole.catalog.pools).filter(|(jobs, _)| !jobs.is_empty()) {
+    whole
+        .requests
+        .iter()
+        .enumerate()
+        .for_each(|(job, request)| members[request.partition as usize].push(job));
+    let mut catalog = Arc::new(Catalog {
+        pools: Vec::new(),
+        ..Catalog::clone(whole.catalog)
+    });
+    for (jobs, &capacity) in members
+        .iter()
+        .zip(&whole.catalog.pools)
+        .filter(|(jobs, _)| !jobs.is_empty())
+    {
         Arc::make_mut(&mut catalog).capacity = capacity;
-        let (requests, runtimes): (Vec<_>, Vec<_>) =
-            jobs.iter().map(|&job| (whole.requests[job], whole.runtimes[job])).unzip();
+        let (requests, runtimes): (Vec<_>, Vec<_>) = jobs
+            .iter()
+            .map(|&job| (whole.requests[job], whole.runtimes[job]))
+            .unzip();
         let workload = Workload {
             catalog: &catalog,
             requests: &requests,
@@ -27,7 +40,13 @@ pub fn each(replay: &Replay, mut visit: impl FnMut(&Replay, &[usize]) -> Result<
             shared_origin: (replay.rules.round > 0).then(|| whole.origin()),
             ..whole
         };
-        visit(&Replay { workload, ..*replay }, jobs)?;
+        visit(
+            &Replay {
+                workload,
+                ..*replay
+            },
+            jobs,
+        )?;
     }
     Ok(())
 }
@@ -38,14 +57,25 @@ pub(super) fn run(replay: &Replay) -> Result<Schedule> {
         let (own, in_whole) = (pool.run()?, |job: JobId| JobId(jobs[job.index()] as u32));
         records.extend(jobs.iter().copied().zip(own.jobs));
         estimates.extend(jobs.iter().copied().zip(own.estimates));
-        let renumbered = |pause: Pause| Pause { job: in_whole(pause.job), claimant: in_whole(pause.claimant), ..pause };
+        let renumbered = |pause: Pause| Pause {
+            job: in_whole(pause.job),
+            claimant: in_whole(pause.claimant),
+            ..pause
+        };
         all.pauses.extend(own.pauses.into_iter().map(renumbered));
-        own.outside_range.into_iter().for_each(|count| all.outside_range.get_or_insert_default().take_up(count));
+        own.outside_range
+            .into_iter()
+            .for_each(|count| all.outside_range.get_or_insert_default().take_up(count));
         all.effort += own.effort;
         Ok(())
     })?;
     all.pauses.sort_by_key(|pause| pause.job);
-    Ok(Schedule { jobs: in_order(records), estimates: in_order(estimates), round: replay.rules.round, ..all })
+    Ok(Schedule {
+        jobs: in_order(records),
+        estimates: in_order(estimates),
+        round: replay.rules.round,
+        ..all
+    })
 }
 
 fn in_order<T>(mut numbered: Vec<(usize, T)>) -> Vec<T> {

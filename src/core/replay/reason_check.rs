@@ -20,13 +20,20 @@ pub struct Sampling {
 
 impl Sampling {
     pub fn new(allowance: u64) -> Self {
-        Self { allowance, ranked: 0, rounds: 0 }
+        Self {
+            allowance,
+            ranked: 0,
+            rounds: 0,
+        }
     }
 
     /// Whether to look at this round, if it `is_of_interest`.
     pub fn takes(&mut self, queue_length: usize, is_of_interest: impl FnOnce() -> bool) -> bool {
         self.rounds += 1;
-        let takes = self.rounds.is_multiple_of(1 << (self.ranked / self.allowance).min(20)) && is_of_interest();
+        let takes = self
+            .rounds
+            .is_multiple_of(1 << (self.ranked / self.allowance).min(20))
+            && is_of_interest();
         self.ranked += if takes { queue_length as u64 } else { 0 };
         takes
     }
@@ -43,7 +50,9 @@ impl Steps {
     }
 
     fn until(&self, time: Millis) -> i64 {
-        self.0[..self.0.partition_point(|&(at, _)| at <= time)].last().map_or(0, |&(_, sum)| sum)
+        self.0[..self.0.partition_point(|&(at, _)| at <= time)]
+            .last()
+            .map_or(0, |&(_, sum)| sum)
     }
 
     fn at(&self, time: Millis) -> i64 {
@@ -76,17 +85,37 @@ impl<'c> ReasonCheck<'c> {
     const JOBS_RANKED: u64 = 2_000_000;
 
     pub fn new(replay: &'c Replay, schedule: &'c Schedule) -> Self {
-        let [mut used, mut started, mut yielded, mut waiting] = std::array::from_fn(|_| Steps::default());
+        let [mut used, mut started, mut yielded, mut waiting] =
+            std::array::from_fn(|_| Steps::default());
         let mut used_by_au: FxHashMap<u32, Steps> = FxHashMap::default();
-        for (job, request) in replay.workload.requests.iter().enumerate().filter(|&(job, _)| schedule.jobs[job].ran()) {
+        for (job, request) in replay
+            .workload
+            .requests
+            .iter()
+            .enumerate()
+            .filter(|&(job, _)| schedule.jobs[job].ran())
+        {
             let (record, tokens) = (&schedule.jobs[job], i64::from(request.tokens));
-            let pauses =
-                schedule.pauses_of(job).iter().flat_map(|pause| [(pause.from, -tokens), (pause.until, tokens)]);
+            let pauses = schedule
+                .pauses_of(job)
+                .iter()
+                .flat_map(|pause| [(pause.from, -tokens), (pause.until, tokens)]);
             let turns = [(record.first_start, tokens)].into_iter().chain(pauses);
             let uses = turns.clone().chain([(record.finish, -tokens)]);
-            waiting.0.extend(turns.clone().map(|(time, change)| (time, -change.signum())).chain([(request.submit, 1)]));
-            started.0.extend(turns.clone().filter(|&(_, change)| change > 0));
-            yielded.0.extend(turns.filter(|&(_, change)| change < 0).map(|(time, _)| (time, tokens)));
+            waiting.0.extend(
+                turns
+                    .clone()
+                    .map(|(time, change)| (time, -change.signum()))
+                    .chain([(request.submit, 1)]),
+            );
+            started
+                .0
+                .extend(turns.clone().filter(|&(_, change)| change > 0));
+            yielded.0.extend(
+                turns
+                    .filter(|&(_, change)| change < 0)
+                    .map(|(time, _)| (time, tokens)),
+            );
             for au in replay
                 .workload
                 .catalog
@@ -103,7 +132,17 @@ impl<'c> ReasonCheck<'c> {
             .chain(used_by_au.values_mut())
             .for_each(Steps::accumulate);
         let sampling = Sampling::new(Self::JOBS_RANKED);
-        Self { replay, schedule, used, started, yielded, waiting, used_by_au, sampling, fault: None }
+        Self {
+            replay,
+            schedule,
+            used,
+            started,
+            yielded,
+            waiting,
+            used_by_au,
+            sampling,
+            fault: None,
+        }
     }
 
     /// Whether the job waits once the round at `now` is over.
@@ -112,26 +151,43 @@ impl<'c> ReasonCheck<'c> {
         self.replay.workload.requests[job.index()].submit <= now
             && (!record.ran()
                 || now < record.first_start
-                || self.schedule.pauses_of(job.index()).iter().any(|pause| (pause.from..pause.until).contains(&now)))
+                || self
+                    .schedule
+                    .pauses_of(job.index())
+                    .iter()
+                    .any(|pause| (pause.from..pause.until).contains(&now)))
     }
 
     /// What is wrong with the reasons of the round at `now`. `None` stands for a start.
     pub fn fault_in(&self, now: Millis, queue: &[(JobId, Option<Reason>)]) -> Option<String> {
-        let (Replay { workload, policy, .. }, admission) = (self.replay, self.replay.admission());
+        let (
+            Replay {
+                workload, policy, ..
+            },
+            admission,
+        ) = (self.replay, self.replay.admission());
         let tokens = |job: JobId| i64::from(workload.requests[job.index()].tokens);
         // At any moment of the round, the free tokens lay between these two.
-        let (after, yielded) = (i64::from(workload.catalog.capacity) - self.used.until(now), self.yielded.at(now));
+        let (after, yielded) = (
+            i64::from(workload.catalog.capacity) - self.used.until(now),
+            self.yielded.at(now),
+        );
         let (least_free, most_free) = ((after - yielded).max(0), after + self.started.at(now));
-        let is_in_the_way =
-            |other: JobId, job: JobId| other != job && self.waits(other, now) && tokens(job) <= most_free;
+        let is_in_the_way = |other: JobId, job: JobId| {
+            other != job && self.waits(other, now) && tokens(job) <= most_free
+        };
         let holds = |job: JobId, reason: Reason| match reason {
-            Reason::TooFewTokens { free } => (least_free..=most_free.min(tokens(job) - 1)).contains(&free.into()),
+            Reason::TooFewTokens { free } => {
+                (least_free..=most_free.min(tokens(job) - 1)).contains(&free.into())
+            }
             Reason::Behind { job: other } => {
                 matches!(admission, Admission::Strict | Admission::Hold { .. })
                     && is_in_the_way(other, job)
                     && tokens(other) > after
             }
-            Reason::Reservation { job: other, at } => admission.plans_ahead() && is_in_the_way(other, job) && at > now,
+            Reason::Reservation { job: other, at } => {
+                admission.plans_ahead() && is_in_the_way(other, job) && at > now
+            }
             Reason::Guarded { job: other } => policy.guard.is_some_and(|guard| {
                 let shortest = guard.least.0 as f64 * (1.0 - guard.width_discount.clamp(0.0, 1.0));
                 let age = now - workload.requests[other.index()].submit;
@@ -150,16 +206,24 @@ impl<'c> ReasonCheck<'c> {
             },
         };
         let wrong = queue.iter().find_map(|&(job, reason)| match reason {
-            None if self.waits(job, now) => Some(format!("job {} waits at {now} ms for no reason", job.0)),
-            Some(reason) if !(self.waits(job, now) && holds(job, reason)) => {
-                Some(format!("job {} does not wait at {now} ms for the reason given, {reason:?}", job.0))
+            None if self.waits(job, now) => {
+                Some(format!("job {} waits at {now} ms for no reason", job.0))
             }
+            Some(reason) if !(self.waits(job, now) && holds(job, reason)) => Some(format!(
+                "job {} does not wait at {now} ms for the reason given, {reason:?}",
+                job.0
+            )),
             _ => None,
         });
-        let explained =
-            queue.iter().filter(|(job, reason)| reason.is_some() && self.schedule.jobs[job.index()].ran()).count();
+        let explained = queue
+            .iter()
+            .filter(|(job, reason)| reason.is_some() && self.schedule.jobs[job.index()].ran())
+            .count();
         let is_complete = yielded > 0 || explained as i64 == self.waiting.until(now);
-        wrong.or_else(|| (!is_complete).then(|| format!("a job that waits at {now} ms is missing from that round")))
+        wrong.or_else(|| {
+            (!is_complete)
+                .then(|| format!("a job that waits at {now} ms is missing from that round"))
+        })
     }
 }
 
@@ -169,7 +233,10 @@ impl Sink for ReasonCheck<'_> {
     }
 
     fn round(&mut self, queue: &[Ranked], state: &State) {
-        let queue: Vec<_> = queue.iter().map(|ranked| (state.unestimated(ranked.handle).id, ranked.reason)).collect();
+        let queue: Vec<_> = queue
+            .iter()
+            .map(|ranked| (state.unestimated(ranked.handle).id, ranked.reason))
+            .collect();
         self.fault = self.fault_in(state.now(), &queue);
     }
 }

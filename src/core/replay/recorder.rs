@@ -19,37 +19,78 @@ pub struct Recorder {
 
 impl Recorder {
     pub fn new(expected_jobs: usize, round: Millis, keeps_estimates: bool) -> Self {
-        let schedule = Schedule { jobs: Vec::with_capacity(expected_jobs), round, ..Schedule::default() };
-        Self { schedule, keeps_estimates, open_pauses: FxHashMap::default(), open_stints: FxHashMap::default() }
+        let schedule = Schedule {
+            jobs: Vec::with_capacity(expected_jobs),
+            round,
+            ..Schedule::default()
+        };
+        Self {
+            schedule,
+            keeps_estimates,
+            open_pauses: FxHashMap::default(),
+            open_stints: FxHashMap::default(),
+        }
     }
 
     /// The schedule, once nothing more can happen. A job that has not finished by then never could.
     pub fn finish(mut self) -> Schedule {
-        self.schedule.pauses.sort_unstable_by_key(|pause| (pause.job, pause.from));
-        self.schedule.stints.sort_unstable_by_key(|stint| (stint.job, stint.from));
+        self.schedule
+            .pauses
+            .sort_unstable_by_key(|pause| (pause.job, pause.from));
+        self.schedule
+            .stints
+            .sort_unstable_by_key(|stint| (stint.job, stint.from));
         self.schedule
     }
 }
 
 impl Sink for Recorder {
     fn changed(&mut self, change: Change, job: &Job, now: Millis) {
-        let (Schedule { jobs, pauses, estimates, stints, .. }, at) = (&mut self.schedule, job.id.index());
+        let (
+            Schedule {
+                jobs,
+                pauses,
+                estimates,
+                stints,
+                ..
+            },
+            at,
+        ) = (&mut self.schedule, job.id.index());
         if !stints.is_empty() && change != Change::Started {
-            self.open_stints.remove(&job.id).into_iter().for_each(|stint| stints[stint].until = now);
+            self.open_stints
+                .remove(&job.id)
+                .into_iter()
+                .for_each(|stint| stints[stint].until = now);
         }
         match change {
             Change::Submitted => {
-                jobs.push(JobRecord { first_start: 0, finish: 0, yields: 0, fate: Fate::Rejected });
+                jobs.push(JobRecord {
+                    first_start: 0,
+                    finish: 0,
+                    yields: 0,
+                    fate: Fate::Rejected,
+                });
                 estimates.extend(self.keeps_estimates.then(|| job.estimate()));
             }
             Change::Started if jobs[at].yields == 0 => jobs[at].first_start = now,
-            Change::Started => self.open_pauses.remove(&job.id).into_iter().for_each(|pause| pauses[pause].until = now),
+            Change::Started => self
+                .open_pauses
+                .remove(&job.id)
+                .into_iter()
+                .for_each(|pause| pauses[pause].until = now),
             Change::Yielded { claimant } => {
                 jobs[at].yields += 1;
                 self.open_pauses.insert(job.id, pauses.len());
-                pauses.push(Pause { job: job.id, claimant, from: now, until: now });
+                pauses.push(Pause {
+                    job: job.id,
+                    claimant,
+                    from: now,
+                    until: now,
+                });
             }
-            Change::Finished { is_timed_out } => (jobs[at].finish, jobs[at].fate) = (now, Fate::of_end(is_timed_out)),
+            Change::Finished { is_timed_out } => {
+                (jobs[at].finish, jobs[at].fate) = (now, Fate::of_end(is_timed_out))
+            }
             Change::Cancelled => (jobs[at].finish, jobs[at].fate) = (now, Fate::Preempted),
         }
     }
@@ -57,7 +98,12 @@ impl Sink for Recorder {
     fn placed(&mut self, job: JobId, since: Millis, own: &[Share]) {
         let Schedule { stints, shares, .. } = &mut self.schedule;
         self.open_stints.insert(job, stints.len());
-        stints.push(Stint { job, from: since, until: since, shares: shares.len()..shares.len() + own.len() });
+        stints.push(Stint {
+            job,
+            from: since,
+            until: since,
+            shares: shares.len()..shares.len() + own.len(),
+        });
         shares.extend(own);
     }
 }

@@ -11,8 +11,11 @@ use crate::core::workload::time::Millis;
 /// A resource's name in JSON, and its amount.
 pub type Resource = (&'static str, fn(Totals) -> u64);
 
-const RESOURCES: [Resource; 3] =
-    [("cpus", |totals| totals.cpus), ("memory_mb", |totals| totals.memory), ("gpus", |totals| totals.gpus)];
+const RESOURCES: [Resource; 3] = [
+    ("cpus", |totals| totals.cpus),
+    ("memory_mb", |totals| totals.memory),
+    ("gpus", |totals| totals.gpus),
+];
 
 #[derive(Debug, Clone, PartialEq, Serialize)]
 pub struct ResourceUse {
@@ -24,8 +27,19 @@ pub struct ResourceUse {
 
 /// The resources that the site has and schedules, with how much of each.
 pub fn resources(site: &Site) -> Vec<(Resource, u64)> {
-    let size = Totals { memory: if site.config.counts_memory { site.size.memory } else { 0 }, ..site.size };
-    RESOURCES.into_iter().map(|resource| (resource, resource.1(size))).filter(|&(_, size)| size > 0).collect()
+    let size = Totals {
+        memory: if site.config.counts_memory {
+            site.size.memory
+        } else {
+            0
+        },
+        ..site.size
+    };
+    RESOURCES
+        .into_iter()
+        .map(|resource| (resource, resource.1(size)))
+        .filter(|&(_, size)| size > 0)
+        .collect()
 }
 
 /// The mean amount in use in each of `count` steps of `width` from the origin.
@@ -37,20 +51,38 @@ pub fn use_over_time(
     count: usize,
 ) -> Vec<f64> {
     let (mut steps, origin) = (vec![0.0; count], workload.origin());
-    let Some(site) = &workload.catalog.site else { return steps };
-    for (job, record) in schedule.jobs.iter().enumerate().filter(|(_, record)| record.ran()) {
+    let Some(site) = &workload.catalog.site else {
+        return steps;
+    };
+    for (job, record) in schedule
+        .jobs
+        .iter()
+        .enumerate()
+        .filter(|(_, record)| record.ran())
+    {
         // On whole nodes, a job holds what its nodes have.
         let held = schedule.stints_of(job).last().map(|stint| {
-            schedule.shares[stint.shares.clone()].iter().map(|share| Totals::of_node(share.amounts)).sum()
+            schedule.shares[stint.shares.clone()]
+                .iter()
+                .map(|share| Totals::of_node(share.amounts))
+                .sum()
         });
         let amount = amount(held.unwrap_or(site.shape(&workload.requests[job]).totals)) as f64;
         let pauses = schedule.pauses_of(job);
-        let starts = [record.first_start].into_iter().chain(pauses.iter().map(|pause| pause.until));
-        for (from, until) in starts.zip(pauses.iter().map(|pause| pause.from).chain([record.finish])) {
+        let starts = [record.first_start]
+            .into_iter()
+            .chain(pauses.iter().map(|pause| pause.until));
+        for (from, until) in
+            starts.zip(pauses.iter().map(|pause| pause.from).chain([record.finish]))
+        {
             let (from, until) = ((from - origin).max(0), until - origin);
             let within = steps.iter_mut().zip(0..).skip((from / width) as usize);
-            for (step, start) in within.map(|(step, at)| (step, at * width)).take_while(|&(_, start)| start < until) {
-                *step += amount * (until.min(start + width) - from.max(start)) as f64 / width as f64;
+            for (step, start) in within
+                .map(|(step, at)| (step, at * width))
+                .take_while(|&(_, start)| start < until)
+            {
+                *step +=
+                    amount * (until.min(start + width) - from.max(start)) as f64 / width as f64;
             }
         }
     }
@@ -63,9 +95,20 @@ impl ResourceUse {
             resource: resource.0,
             capacity,
             utilization: (makespan > 0)
-                .then(|| ratio(use_over_time(workload, schedule, resource, makespan, 1)[0], capacity as f64))
+                .then(|| {
+                    ratio(
+                        use_over_time(workload, schedule, resource, makespan, 1)[0],
+                        capacity as f64,
+                    )
+                })
                 .flatten(),
         };
-        workload.catalog.site.iter().flat_map(|site| resources(site)).map(of).collect()
+        workload
+            .catalog
+            .site
+            .iter()
+            .flat_map(|site| resources(site))
+            .map(of)
+            .collect()
     }
 }

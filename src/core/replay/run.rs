@@ -18,7 +18,11 @@ pub struct Replay<'r> {
 
 impl<'r> Replay<'r> {
     pub fn new(workload: Workload<'r>, policy: &'r Policy, rules: Rules) -> Self {
-        Self { workload, policy, rules }
+        Self {
+            workload,
+            policy,
+            rules,
+        }
     }
 
     pub fn admission(&self) -> Admission {
@@ -29,14 +33,21 @@ impl<'r> Replay<'r> {
     pub fn empty_state(&self) -> State {
         let mut cluster = Cluster::new(self.workload.catalog.clone(), self.workload.origin());
         cluster.clock_zero = self.workload.clock_zero.unwrap_or(cluster.origin);
-        let first = self.workload.requests.first().map_or(cluster.origin, |first| first.submit);
+        let first = self
+            .workload
+            .requests
+            .first()
+            .map_or(cluster.origin, |first| first.submit);
         cluster.now = self.workload.opens.map_or(first, |opens| first.max(opens));
         State::new(cluster, self.policy.history.as_deref().map(History::new))
     }
 
     /// The workload as the engine gets it.
     pub fn future(&self) -> Workload<'r> {
-        Workload { reveals_run_times: self.policy.is_oracle, ..self.workload }
+        Workload {
+            reveals_run_times: self.policy.is_oracle,
+            ..self.workload
+        }
     }
 
     /// The engine before any job has come.
@@ -53,19 +64,33 @@ impl<'r> Replay<'r> {
     }
 
     fn start_with<J: Judges>(&self, judges: J) -> Result<Sim<AnyScheduler<J>>> {
-        let Workload { catalog, keeps_calendar, .. } = self.workload;
+        let Workload {
+            catalog,
+            keeps_calendar,
+            ..
+        } = self.workload;
         self.require_one_pool()?;
-        Ok(Sim::new(self.empty_state(), AnyScheduler::new(self.policy, self.rules, catalog, keeps_calendar, judges)))
+        Ok(Sim::new(
+            self.empty_state(),
+            AnyScheduler::new(self.policy, self.rules, catalog, keeps_calendar, judges),
+        ))
     }
 
     pub fn recorder(&self) -> Recorder {
-        Recorder::new(self.workload.requests.len(), self.rules.round, self.policy.history.is_some())
+        Recorder::new(
+            self.workload.requests.len(),
+            self.rules.round,
+            self.policy.history.is_some(),
+        )
     }
 
     fn record<J: Judges>(&self, sim: &mut Sim<AnyScheduler<J>>) -> Result<Schedule> {
         let mut recorder = self.recorder();
         sim.run_to_end(&mut self.future(), &mut recorder)?;
-        Ok(Schedule { effort: sim.scheduler().effort(), ..recorder.finish() })
+        Ok(Schedule {
+            effort: sim.scheduler().effort(),
+            ..recorder.finish()
+        })
     }
 
     pub fn run(&self) -> Result<Schedule> {
@@ -78,7 +103,11 @@ impl<'r> Replay<'r> {
         let mut sim = self.start()?;
         let schedule = self.record(&mut sim)?;
         Ok(Schedule {
-            outside_range: sim.scheduler().outside_range().filter(|count| count.inputs > 0).cloned(),
+            outside_range: sim
+                .scheduler()
+                .outside_range()
+                .filter(|count| count.inputs > 0)
+                .cloned(),
             ..schedule
         })
     }
@@ -90,6 +119,10 @@ impl<'r> Replay<'r> {
 
     /// Runs for the sake of a listener. What the trace recorded has no rounds to listen to.
     pub fn watch(&self, listener: &mut dyn Sink) -> Result<()> {
-        if self.policy.is_recorded() { Ok(()) } else { self.start()?.run_to_end(&mut self.future(), listener) }
+        if self.policy.is_recorded() {
+            Ok(())
+        } else {
+            self.start()?.run_to_end(&mut self.future(), listener)
+        }
     }
 }

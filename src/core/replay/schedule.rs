@@ -27,7 +27,11 @@ pub enum Fate {
 
 impl Fate {
     pub(super) fn of_end(is_timed_out: bool) -> Self {
-        if is_timed_out { Self::TimedOut } else { Self::Completed }
+        if is_timed_out {
+            Self::TimedOut
+        } else {
+            Self::Completed
+        }
     }
 
     pub(crate) fn name(self) -> &'static str {
@@ -52,7 +56,10 @@ pub struct JobRecord {
 
 impl JobRecord {
     pub fn ran(&self) -> bool {
-        matches!(self.fate, Fate::Completed | Fate::TimedOut | Fate::Preempted)
+        matches!(
+            self.fate,
+            Fate::Completed | Fate::TimedOut | Fate::Preempted
+        )
     }
 }
 
@@ -107,11 +114,23 @@ impl Schedule {
         let mut pauses = Vec::new();
         let record = |(job, &wait): (usize, &Millis)| {
             let request = &workload.requests[job];
-            let (first_start, end) =
-                (request.submit + wait, workload.recorded_ends.get(&request.row).copied().unwrap_or_default());
-            let fate = if wait < 0 { Fate::Unrecorded } else { Fate::of_end(end.is_timed_out) };
+            let (first_start, end) = (
+                request.submit + wait,
+                workload
+                    .recorded_ends
+                    .get(&request.row)
+                    .copied()
+                    .unwrap_or_default(),
+            );
+            let fate = if wait < 0 {
+                Fate::Unrecorded
+            } else {
+                Fate::of_end(end.is_timed_out)
+            };
             let id = JobId(job as u32);
-            let lost = end.first_attempt.filter(|&ran| wait >= 0 && ran < end.paused);
+            let lost = end
+                .first_attempt
+                .filter(|&ran| wait >= 0 && ran < end.paused);
             pauses.extend(lost.map(|ran| Pause {
                 job: id,
                 claimant: id,
@@ -125,8 +144,18 @@ impl Schedule {
                 fate,
             }
         };
-        let jobs = workload.recorded_waits.iter().enumerate().map(record).collect();
-        Ok(Self { jobs, pauses, is_record: true, ..Self::default() })
+        let jobs = workload
+            .recorded_waits
+            .iter()
+            .enumerate()
+            .map(record)
+            .collect();
+        Ok(Self {
+            jobs,
+            pauses,
+            is_record: true,
+            ..Self::default()
+        })
     }
 
     /// How long a job ran. The pool ends it at its limit, and the record does not. On a site, only its last attempt counts.
@@ -134,13 +163,17 @@ impl Schedule {
     pub fn run_time(&self, workload: &Workload, job: usize) -> Millis {
         match &self.jobs[job] {
             _ if self.is_record => workload.runtimes[job],
-            record if !self.stints.is_empty() && record.ran() => record.finish - self.last_start(job),
+            record if !self.stints.is_empty() && record.ran() => {
+                record.finish - self.last_start(job)
+            }
             _ => workload.run_time(job),
         }
     }
 
     fn last_start(&self, job: usize) -> Millis {
-        self.pauses_of(job).last().map_or(self.jobs[job].first_start, |pause| pause.until)
+        self.pauses_of(job)
+            .last()
+            .map_or(self.jobs[job].first_start, |pause| pause.until)
     }
 
     #[inline]
@@ -152,18 +185,28 @@ impl Schedule {
     #[inline(always)]
     pub fn delay(&self, workload: &Workload, job: usize) -> Option<Millis> {
         let record = &self.jobs[job];
-        record.ran().then(|| record.finish - workload.requests[job].submit - self.run_time(workload, job))
+        record
+            .ran()
+            .then(|| record.finish - workload.requests[job].submit - self.run_time(workload, job))
     }
 
     /// Each measured job that ran, with its delay.
-    pub fn delays<'a>(&'a self, workload: &'a Workload) -> impl Iterator<Item = (usize, Millis)> + Clone {
-        workload.measured().filter_map(|job| Some((job, self.delay(workload, job)?)))
+    pub fn delays<'a>(
+        &'a self,
+        workload: &'a Workload,
+    ) -> impl Iterator<Item = (usize, Millis)> + Clone {
+        workload
+            .measured()
+            .filter_map(|job| Some((job, self.delay(workload, job)?)))
     }
 
     /// On a site: where the job last ran.
     pub fn nodes_of(&self, workload: &Workload, job: usize) -> Vec<u32> {
         match self.stints_of(job).last() {
-            Some(stint) => self.shares[stint.shares.clone()].iter().map(|share| share.node).collect(),
+            Some(stint) => self.shares[stint.shares.clone()]
+                .iter()
+                .map(|share| share.node)
+                .collect(),
             None if self.is_record => workload.recorded_nodes.of(&workload.requests[job]).into(),
             None => Vec::new(),
         }

@@ -27,17 +27,34 @@ struct Audit<'a> {
 
 impl<'a> Audit<'a> {
     fn new(workload: &'a Workload, site: &'a Site, schedule: &'a Schedule) -> Self {
-        let turns = |(at, stint): (usize, &Stint)| [(stint.from, true, at), (stint.until, false, at)];
+        let turns =
+            |(at, stint): (usize, &Stint)| [(stint.from, true, at), (stint.until, false, at)];
         let mut turns: Vec<_> = schedule.stints.iter().enumerate().flat_map(turns).collect();
         turns.sort_unstable_by_key(|&(time, is_start, at)| {
             std::cmp::Reverse((time, is_start, schedule.stints[at].shares.start))
         });
         let mut outages: FxHashMap<u32, Vec<_>> = FxHashMap::default();
-        for outage in site.calendar.outages.iter().filter(|_| workload.keeps_calendar) {
-            outages.entry(outage.node).or_default().push((outage.from, outage.until));
+        for outage in site
+            .calendar
+            .outages
+            .iter()
+            .filter(|_| workload.keeps_calendar)
+        {
+            outages
+                .entry(outage.node)
+                .or_default()
+                .push((outage.from, outage.until));
         }
         let used = vec![Totals::default(); site.config.nodes.len()];
-        Self { workload, site, schedule, turns, used, under_cap: FxHashMap::default(), outages }
+        Self {
+            workload,
+            site,
+            schedule,
+            turns,
+            used,
+            under_cap: FxHashMap::default(),
+            outages,
+        }
     }
 
     fn request(&self, stint: &Stint) -> &'a Request {
@@ -52,9 +69,19 @@ impl<'a> Audit<'a> {
     fn advance(&mut self, time: Millis) -> Result<(), String> {
         while let Some((now, is_start, at)) = self.turns.pop_if(|turn| turn.0 <= time) {
             let stint = &self.schedule.stints[at];
-            let (request, step) = (self.request(stint), if is_start { u64::wrapping_add } else { u64::wrapping_sub });
+            let (request, step) = (
+                self.request(stint),
+                if is_start {
+                    u64::wrapping_add
+                } else {
+                    u64::wrapping_sub
+                },
+            );
             for share in self.shares(stint) {
-                let (used, own) = (&mut self.used[share.node as usize], Totals::of_node(share.amounts));
+                let (used, own) = (
+                    &mut self.used[share.node as usize],
+                    Totals::of_node(share.amounts),
+                );
                 *used = Totals {
                     nodes: 1,
                     cpus: step(used.cpus, own.cpus),
@@ -64,8 +91,15 @@ impl<'a> Audit<'a> {
             }
             for &(cap, _) in &self.site.class(request).caps {
                 let (stints, sum) = self.under_cap.entry(cap).or_default();
-                *sum = step(*sum, self.site.caps[cap as usize].amount(self.site.shape(request)));
-                _ = if is_start { stints.insert(at) } else { stints.remove(&at) };
+                *sum = step(
+                    *sum,
+                    self.site.caps[cap as usize].amount(self.site.shape(request)),
+                );
+                _ = if is_start {
+                    stints.insert(at)
+                } else {
+                    stints.remove(&at)
+                };
             }
             if let Some(fault) = is_start.then(|| self.fault_of_start(stint, now)).flatten() {
                 return Err(format!("job {} {fault} at {now} ms", stint.job.0));
@@ -77,8 +111,10 @@ impl<'a> Audit<'a> {
     fn fault_of_start(&self, stint: &Stint, now: Millis) -> Option<String> {
         let (site, request, shares) = (self.site, self.request(stint), self.shares(stint));
         let is_over = |share: &Share| {
-            let (used, size) =
-                (self.used[share.node as usize], Totals::of_node(site.config.nodes[share.node as usize].size));
+            let (used, size) = (
+                self.used[share.node as usize],
+                Totals::of_node(site.config.nodes[share.node as usize].size),
+            );
             used.cpus > size.cpus || used.memory > size.memory || used.gpus > size.gpus
         };
         let mut rest = shares;
@@ -95,26 +131,48 @@ impl<'a> Audit<'a> {
         });
         let rules = [
             (shares.iter().any(is_over), "takes more than a node has"),
-            (!gets_its_parts || !rest.is_empty(), "does not get what it asked for"),
+            (
+                !gets_its_parts || !rest.is_empty(),
+                "does not get what it asked for",
+            ),
         ];
-        let fault = rules.into_iter().find(|(is_broken, _)| *is_broken).map(|(_, fault)| fault.into());
+        let fault = rules
+            .into_iter()
+            .find(|(is_broken, _)| *is_broken)
+            .map(|(_, fault)| fault.into());
         // A job that was running when the replay began was started by the real cluster.
         if fault.is_some() || self.workload.opens.is_some_and(|opens| now < opens) {
             return fault;
         }
-        let closed = shares.iter().find(|share| self.is_closed(share.node, request, now));
-        let enforced = site.class(request).caps.iter().filter(|(_, is_enforced)| *is_enforced);
-        let is_broken =
-            |&(number, cap): &(u32, &Cap)| cap.amount(site.shape(request)) > 0 && self.is_over(number, cap, None, now);
-        let broken = enforced.map(|&(cap, _)| (cap, &site.caps[cap as usize])).find(is_broken);
+        let closed = shares
+            .iter()
+            .find(|share| self.is_closed(share.node, request, now));
+        let enforced = site
+            .class(request)
+            .caps
+            .iter()
+            .filter(|(_, is_enforced)| *is_enforced);
+        let is_broken = |&(number, cap): &(u32, &Cap)| {
+            cap.amount(site.shape(request)) > 0 && self.is_over(number, cap, None, now)
+        };
+        let broken = enforced
+            .map(|&(cap, _)| (cap, &site.caps[cap as usize]))
+            .find(is_broken);
         (closed.map(|share| {
-            format!("starts on {}, which is down or reserved", site.config.nodes[share.node as usize].name)
+            format!(
+                "starts on {}, which is down or reserved",
+                site.config.nodes[share.node as usize].name
+            )
         }))
         .or(broken.map(|(_, cap)| format!("breaks a limit ({})", cap.reason)))
     }
 
     fn stints_under(&self, cap: u32) -> impl Iterator<Item = &'a Stint> {
-        self.under_cap.get(&cap).into_iter().flat_map(|(stints, _)| stints).map(|&at| &self.schedule.stints[at])
+        self.under_cap
+            .get(&cap)
+            .into_iter()
+            .flat_map(|(stints, _)| stints)
+            .map(|&at| &self.schedule.stints[at])
     }
 
     /// Whether the running jobs are over the cap, with a `newcomer` if there is one.
@@ -124,7 +182,10 @@ impl<'a> Audit<'a> {
             let left = |request: &Request, since: Millis| {
                 amount(request) * i128::from(since + Site::planned_limit(request) - now)
             };
-            let running: i128 = self.stints_under(number).map(|stint| left(self.request(stint), stint.from)).sum();
+            let running: i128 = self
+                .stints_under(number)
+                .map(|stint| left(self.request(stint), stint.from))
+                .sum();
             return running.max(0) + newcomer.map_or(0, |request| left(request, now))
                 > i128::from(cap.ceiling.most) * i128::from(MINUTE);
         } else if cap.counts_distinct_nodes() {
@@ -142,12 +203,23 @@ impl<'a> Audit<'a> {
     /// Whether the node is down, or a reservation keeps the job off it.
     fn is_closed(&self, node: u32, request: &Request, now: Millis) -> bool {
         let (calendar, end) = (&self.site.calendar, now + Site::planned_limit(request));
-        let bookings =
-            || calendar.bookings.iter().filter(|booking| self.workload.keeps_calendar && booking.until > now);
-        let on_node = || bookings().filter(|booking| booking.from < end && booking.nodes.contains(&node));
-        let name = self.site.shape(request).booking.map(|name| calendar.names.get(name));
-        let is_down =
-            self.outages.get(&node).is_some_and(|all| all.iter().any(|&(from, until)| (from..until).contains(&now)));
+        let bookings = || {
+            calendar
+                .bookings
+                .iter()
+                .filter(|booking| self.workload.keeps_calendar && booking.until > now)
+        };
+        let on_node =
+            || bookings().filter(|booking| booking.from < end && booking.nodes.contains(&node));
+        let name = self
+            .site
+            .shape(request)
+            .booking
+            .map(|name| calendar.names.get(name));
+        let is_down = self.outages.get(&node).is_some_and(|all| {
+            all.iter()
+                .any(|&(from, until)| (from..until).contains(&now))
+        });
         is_down
             || match name.filter(|&name| bookings().any(|booking| booking.name == name)) {
                 None => on_node().next().is_some(),
@@ -165,12 +237,18 @@ pub fn check(workload: &Workload, site: &Site, schedule: &Schedule) -> Result<()
     if schedule.jobs.len() != workload.requests.len() {
         return Err("not every job is accounted for exactly once".into());
     }
-    for (job, record) in schedule.jobs.iter().enumerate().filter(|(_, record)| record.ran()) {
+    for (job, record) in schedule
+        .jobs
+        .iter()
+        .enumerate()
+        .filter(|(_, record)| record.ran())
+    {
         let (request, stints) = (&workload.requests[job], schedule.stints_of(job));
         let (Some(first), Some(last)) = (stints.first(), stints.last()) else {
             return Err(format!("job {job} has no nodes"));
         };
-        let is_cut_short = request.is_bystander || record.fate == Fate::Preempted || job < workload.warmup;
+        let is_cut_short =
+            request.is_bystander || record.fate == Fate::Preempted || job < workload.warmup;
         let rules = [
             (first.from >= request.submit, "starts before it is eligible"),
             (
@@ -178,11 +256,20 @@ pub fn check(workload: &Workload, site: &Site, schedule: &Schedule) -> Result<()
                 "is not on its nodes from start to finish",
             ),
             (
-                stints.iter().flat_map(|stint| [stint.from, stint.until]).is_sorted_by(|a, b| a < b),
+                stints
+                    .iter()
+                    .flat_map(|stint| [stint.from, stint.until])
+                    .is_sorted_by(|a, b| a < b),
                 "has stints that are empty or overlap",
             ),
-            (is_cut_short || last.until - last.from == workload.runtimes[job], "does not get its run time"),
-            (stints.len() == record.yields as usize + 1, "has a wrong count of preemptions"),
+            (
+                is_cut_short || last.until - last.from == workload.runtimes[job],
+                "does not get its run time",
+            ),
+            (
+                stints.len() == record.yields as usize + 1,
+                "has a wrong count of preemptions",
+            ),
             (
                 record.fate != Fate::Preempted || site.class(request).eviction.is_some(),
                 "is cancelled, though it is safe from preemption",
@@ -193,9 +280,13 @@ pub fn check(workload: &Workload, site: &Site, schedule: &Schedule) -> Result<()
         }
     }
     for pause in &schedule.pauses {
-        let [victim, claimant] = [pause.job, pause.claimant].map(|job| site.class(&workload.requests[job.index()]));
+        let [victim, claimant] =
+            [pause.job, pause.claimant].map(|job| site.class(&workload.requests[job.index()]));
         if !site.can_preempt(claimant, victim) {
-            return Err(format!("job {} is preempted by job {}, which may not do that", pause.job.0, pause.claimant.0));
+            return Err(format!(
+                "job {} is preempted by job {}, which may not do that",
+                pause.job.0, pause.claimant.0
+            ));
         }
     }
     Audit::new(workload, site, schedule).advance(Millis::MAX)
@@ -216,35 +307,56 @@ impl ReasonCheck<'_> {
             let room = |node: usize| {
                 let (size, used) = (
                     Totals::of_node(site.config.nodes[node].size),
-                    if if_idle { Totals::default() } else { used[node] },
+                    if if_idle {
+                        Totals::default()
+                    } else {
+                        used[node]
+                    },
                 );
-                let by_memory = ((size.memory - used.memory) * u64::from(part.cpus)).checked_div(part.memory);
+                let by_memory =
+                    ((size.memory - used.memory) * u64::from(part.cpus)).checked_div(part.memory);
                 let has_gpus = size.gpus - used.gpus >= part.gpus.div_ceil(part.nodes).into();
                 let is_usable = has_gpus && !(part.is_whole && used.cpus > 0);
                 let room = (size.cpus - used.cpus).min(by_memory.unwrap_or(u64::MAX));
-                (is_usable && room > 0 && !self.audit.is_closed(node as u32, request, now)).then_some(room)
+                (is_usable && room > 0 && !self.audit.is_closed(node as u32, request, now))
+                    .then_some(room)
             };
             let mut rooms: Vec<u64> = part.eligible.ones().filter_map(room).collect();
             rooms.sort_unstable_by(|a, b| b.cmp(a));
-            rooms.get(..part.nodes as usize).is_some_and(|best| best.iter().sum::<u64>() >= part.cpus.into())
+            rooms
+                .get(..part.nodes as usize)
+                .is_some_and(|best| best.iter().sum::<u64>() >= part.cpus.into())
         })
     }
 
     fn holds(&self, reason: Reason, job: usize, is_first: bool, now: Millis) -> bool {
-        let Audit { workload, site, schedule, .. } = self.audit;
+        let Audit {
+            workload,
+            site,
+            schedule,
+            ..
+        } = self.audit;
         let (request, shape) = (&workload.requests[job], site.shape(&workload.requests[job]));
         // A job further back may also be kept off nodes for the sake of those before it.
         let stands_alone = is_first && shape.parts.len() == 1;
         match reason {
-            Reason::PRIORITY => !is_first || site.class(request).may_preempt || self.has_nodes(request, now, true),
+            Reason::PRIORITY => {
+                !is_first || site.class(request).may_preempt || self.has_nodes(request, now, true)
+            }
             Reason::RESOURCES => !stands_alone || !self.has_nodes(request, now, false),
             Reason::NODES_NOT_AVAILABLE => !stands_alone || !self.has_nodes(request, now, true),
             Reason::RESERVATION => shape.booking.is_some() && !self.has_nodes(request, now, true),
             Reason::BEGIN_TIME => schedule.pauses_of(job).iter().any(|pause| pause.from < now),
-            Reason::Slurm(word) => site.class(request).caps.iter().any(|&(number, is_enforced)| {
-                let cap = &site.caps[number as usize];
-                is_enforced && cap.reason == word && self.audit.is_over(number, cap, Some(request), now)
-            }),
+            Reason::Slurm(word) => site
+                .class(request)
+                .caps
+                .iter()
+                .any(|&(number, is_enforced)| {
+                    let cap = &site.caps[number as usize];
+                    is_enforced
+                        && cap.reason == word
+                        && self.audit.is_over(number, cap, Some(request), now)
+                }),
             Reason::Ineligible(_) => self.has_own_limits,
             _ => false,
         }
@@ -261,11 +373,19 @@ impl Sink for ReasonCheck<'_> {
         self.fault = self.audit.advance(now).err().or_else(|| {
             queue.iter().find_map(|&Ranked { handle, reason }| {
                 let job = state.unestimated(handle).id.index();
-                let runs =
-                    self.audit.schedule.stints_of(job).iter().any(|stint| (stint.from..stint.until).contains(&now));
-                let is_true = reason.map_or(runs, |reason| !runs && self.holds(reason, job, is_first, now));
+                let runs = self
+                    .audit
+                    .schedule
+                    .stints_of(job)
+                    .iter()
+                    .any(|stint| (stint.from..stint.until).contains(&now));
+                let is_true = reason.map_or(runs, |reason| {
+                    !runs && self.holds(reason, job, is_first, now)
+                });
                 is_first &= reason.is_none();
-                (!is_true).then(|| format!("job {job} does not wait at {now} ms for the reason given, {reason:?}"))
+                (!is_true).then(|| {
+                    format!("job {job} does not wait at {now} ms for the reason given, {reason:?}")
+                })
             })
         });
     }

@@ -40,7 +40,11 @@ enum Change {
 
 /// Calls `visit` with each stretch `from..until` and its load, in order. Only the changes of the
 /// jobs in flight are held in memory.
-pub fn sweep(workload: &Workload, schedule: &Schedule, mut visit: impl FnMut(Millis, Millis, &Load)) {
+pub fn sweep(
+    workload: &Workload,
+    schedule: &Schedule,
+    mut visit: impl FnMut(Millis, Millis, &Load),
+) {
     let origin = workload.origin();
     let (mut load, mut now) = (Load::default(), origin);
     let mut future: BinaryHeap<Reverse<(Millis, u32, Change)>> = BinaryHeap::new();
@@ -64,9 +68,15 @@ pub fn sweep(workload: &Workload, schedule: &Schedule, mut visit: impl FnMut(Mil
         load.important_waiting += waiting * counts * i64::from(request.x.is_important());
         load.passed_over += passed_over * counts;
     };
-    for job in (0..workload.requests.len()).filter(|&job| schedule.jobs[job].ran()).map(Some).chain([None]) {
+    for job in (0..workload.requests.len())
+        .filter(|&job| schedule.jobs[job].ran())
+        .map(Some)
+        .chain([None])
+    {
         let submit = job.map_or(Millis::MAX, |job| workload.requests[job].submit);
-        while let Some(&Reverse((time, job, change))) = future.peek().filter(|next| next.0.0 <= submit) {
+        while let Some(&Reverse((time, job, change))) =
+            future.peek().filter(|next| next.0.0 <= submit)
+        {
             future.pop();
             move_to(time, &load);
             apply(&mut load, job as usize, change);
@@ -106,17 +116,30 @@ pub struct Totals {
 
 impl Totals {
     pub fn of(workload: &Workload, schedule: &Schedule) -> Self {
-        let (capacity, mut sums, mut peak_tokens, mut peak_queue) = (workload.catalog.capacity, [0i128; 3], 0, 0);
+        let (capacity, mut sums, mut peak_tokens, mut peak_queue) =
+            (workload.catalog.capacity, [0i128; 3], 0, 0);
         sweep(workload, schedule, |from, until, load| {
-            let over =
-                |amount: i64, applies: bool| if applies { i128::from(amount) * i128::from(until - from) } else { 0 };
+            let over = |amount: i64, applies: bool| {
+                if applies {
+                    i128::from(amount) * i128::from(until - from)
+                } else {
+                    0
+                }
+            };
             sums[0] += over(load.free(capacity), load.waiting > 0);
             sums[1] += over(load.free(capacity), load.passed_over > 0);
             sums[2] += over(load.important_waiting, load.is_busy(capacity));
             (peak_tokens, peak_queue) = (load.used.max(peak_tokens), load.waiting.max(peak_queue));
         });
-        let [idle_while_queued, idle_while_passed_over, important_held] = sums.map(|sum| sum as f64 / MINUTE as f64);
-        Self { idle_while_queued, idle_while_passed_over, important_held, peak_tokens, peak_queue }
+        let [idle_while_queued, idle_while_passed_over, important_held] =
+            sums.map(|sum| sum as f64 / MINUTE as f64);
+        Self {
+            idle_while_queued,
+            idle_while_passed_over,
+            important_held,
+            peak_tokens,
+            peak_queue,
+        }
     }
 }
 
@@ -133,13 +156,21 @@ pub struct Bucket {
 }
 
 /// The load in `count` steps of `width` from the origin.
-pub fn buckets(workload: &Workload, schedule: &Schedule, width: Millis, count: usize) -> Vec<Bucket> {
+pub fn buckets(
+    workload: &Workload,
+    schedule: &Schedule,
+    width: Millis,
+    count: usize,
+) -> Vec<Bucket> {
     let (origin, capacity) = (workload.origin(), workload.catalog.capacity);
     let mut buckets = vec![Bucket::default(); count];
     sweep(workload, schedule, |from, until, load| {
         let (from, until) = (from - origin, until - origin);
-        for (bucket, start) in
-            buckets.iter_mut().zip(0..).skip((from / width) as usize).map(|(bucket, index)| (bucket, index * width))
+        for (bucket, start) in buckets
+            .iter_mut()
+            .zip(0..)
+            .skip((from / width) as usize)
+            .map(|(bucket, index)| (bucket, index * width))
         {
             if start >= until {
                 break;
@@ -148,8 +179,10 @@ pub fn buckets(workload: &Workload, schedule: &Schedule, width: Millis, count: u
             bucket.mean_used += share * load.used as f64;
             bucket.most_used = bucket.most_used.max(load.used);
             bucket.most_waiting = bucket.most_waiting.max(load.waiting);
-            bucket.idle_beside_queue += share * f64::from(load.passed_over > 0 && !load.is_busy(capacity));
-            bucket.important_held += share * f64::from(load.important_waiting > 0 && load.is_busy(capacity));
+            bucket.idle_beside_queue +=
+                share * f64::from(load.passed_over > 0 && !load.is_busy(capacity));
+            bucket.important_held +=
+                share * f64::from(load.important_waiting > 0 && load.is_busy(capacity));
         }
     });
     buckets

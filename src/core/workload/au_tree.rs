@@ -40,7 +40,10 @@ impl AuTree {
         if spelling as usize == self.au_of_spelling.len() {
             let au = self.folded.intern(&id.to_lowercase());
             if au as usize == self.nodes.len() {
-                self.nodes.push(Au { first_spelling: spelling, ..Au::default() });
+                self.nodes.push(Au {
+                    first_spelling: spelling,
+                    ..Au::default()
+                });
             }
             self.au_of_spelling.push(au);
         }
@@ -80,7 +83,11 @@ impl AuTree {
 
     /// The configured quota: 0 for an AU that the tree lacks, and `capacity` when there is no tree.
     pub fn quota(&self, au: u32, capacity: u32) -> u32 {
-        if self.has_quotas { self.nodes[au as usize].quota.unwrap_or(0) } else { capacity }
+        if self.has_quotas {
+            self.nodes[au as usize].quota.unwrap_or(0)
+        } else {
+            capacity
+        }
     }
 
     /// The part of each AU's quota that it has not handed down to its children.
@@ -95,12 +102,19 @@ impl AuTree {
     }
 
     pub fn root_quota(&self) -> u64 {
-        self.nodes.iter().filter(|node| node.parent.is_none()).filter_map(|node| node.quota).map(u64::from).sum()
+        self.nodes
+            .iter()
+            .filter(|node| node.parent.is_none())
+            .filter_map(|node| node.quota)
+            .map(u64::from)
+            .sum()
     }
 
     /// Every AU after its parent, or else an AU that is in a cycle or too deep.
     pub fn parents_first(&self) -> Result<Vec<usize>, usize> {
-        depth_order(self.nodes.len(), |au| self.nodes[au].parent.map(|parent| parent as usize))
+        depth_order(self.nodes.len(), |au| {
+            self.nodes[au].parent.map(|parent| parent as usize)
+        })
     }
 
     /// The AU and its ancestors, from the AU upwards.
@@ -110,10 +124,19 @@ impl AuTree {
 }
 
 /// The nodes of a forest with parents before their children, or else a node that is in a cycle or too deep.
-pub fn depth_order(count: usize, parent: impl Fn(usize) -> Option<usize>) -> Result<Vec<usize>, usize> {
+pub fn depth_order(
+    count: usize,
+    parent: impl Fn(usize) -> Option<usize>,
+) -> Result<Vec<usize>, usize> {
     let depth = |node: usize| {
-        let depth = std::iter::successors(Some(node), |&node| parent(node)).take(limits::HIERARCHY_DEPTH + 1).count();
-        if depth > limits::HIERARCHY_DEPTH { Err(node) } else { Ok((depth, node)) }
+        let depth = std::iter::successors(Some(node), |&node| parent(node))
+            .take(limits::HIERARCHY_DEPTH + 1)
+            .count();
+        if depth > limits::HIERARCHY_DEPTH {
+            Err(node)
+        } else {
+            Ok((depth, node))
+        }
     };
     let mut nodes = (0..count).map(depth).collect::<Result<Vec<_>, _>>()?;
     nodes.sort_unstable();

@@ -40,9 +40,21 @@ impl Catalog {
 
     pub fn stable_keys(&self) -> &StableKeys {
         self.stable_keys.get_or_init(|| StableKeys {
-            users: self.users.iter().map(|name| stable_hash(name.bytes())).collect(),
-            aus: self.aus.all().map(|au| stable_hash(self.aus.name(au).to_lowercase().bytes())).collect(),
-            series: self.names.iter().map(|name| stable_hash(name_pattern(name).bytes())).collect(),
+            users: self
+                .users
+                .iter()
+                .map(|name| stable_hash(name.bytes()))
+                .collect(),
+            aus: self
+                .aus
+                .all()
+                .map(|au| stable_hash(self.aus.name(au).to_lowercase().bytes()))
+                .collect(),
+            series: self
+                .names
+                .iter()
+                .map(|name| stable_hash(name_pattern(name).bytes()))
+                .collect(),
         })
     }
 }
@@ -66,12 +78,22 @@ pub fn name_pattern(name: &str) -> String {
             && word.bytes().all(|byte| byte.is_ascii_hexdigit())
             && word.contains(|c: char| c.is_ascii_digit())
     };
-    let words = name.split(|c: char| !c.is_alphanumeric()).filter(|word| !is_id(word));
-    let words =
-        words.map(|word| word.replace(|c: char| c.is_ascii_digit(), "").to_lowercase()).filter(|word| !word.is_empty());
+    let words = name
+        .split(|c: char| !c.is_alphanumeric())
+        .filter(|word| !is_id(word));
+    let words = words
+        .map(|word| {
+            word.replace(|c: char| c.is_ascii_digit(), "")
+                .to_lowercase()
+        })
+        .filter(|word| !word.is_empty());
     let pattern = words.collect::<Vec<_>>().join(" ");
     // A name that is nothing but an id, as in an anonymised log, stands for itself.
-    if pattern.is_empty() { name.into() } else { pattern }
+    if pattern.is_empty() {
+        name.into()
+    } else {
+        pattern
+    }
 }
 
 #[cfg(test)]
@@ -80,9 +102,12 @@ mod tests {
 
     #[test]
     fn dates_counters_and_ids_leave_a_name() {
-        for name in
-            ["Daily-ETL_2024-01-31", "daily etl 7", "daily_etl.3fa85f64-5717-4562-b3fc-2c963f66afa6", "daily-etl17"]
-        {
+        for name in [
+            "Daily-ETL_2024-01-31",
+            "daily etl 7",
+            "daily_etl.3fa85f64-5717-4562-b3fc-2c963f66afa6",
+            "daily-etl17",
+        ] {
             assert_eq!(name_pattern(name), "daily etl", "{name}");
         }
         assert_ne!(name_pattern("307"), name_pattern("195"));

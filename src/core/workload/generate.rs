@@ -63,27 +63,48 @@ impl Generator {
     pub fn new(seed: u64) -> Self {
         let mut random = ChaCha8Rng::seed_from_u64(seed);
         let kinds = (0..KINDS).map(|_| Kind::draw(&mut random)).collect();
-        Self { random, kinds, now: START, kind: 0, burst_left: 0 }
+        Self {
+            random,
+            kinds,
+            now: START,
+            kind: 0,
+            burst_left: 0,
+        }
     }
 
     /// A tree whose capacity makes the stream's long-run offered load about `load`.
     pub fn tree(&self, load: f64) -> Vec<SyntheticAu> {
         let mut demand = [0.0; TEAMS];
         for kind in &self.kinds {
-            let runtime = (kind.typical_runtime * (kind.spread.powi(2) / 2.0).exp()).min(LONGEST_RUN as f64);
-            demand[kind.team] += JOBS_PER_DAY / KINDS as f64 * f64::from(kind.request.tokens) * runtime / DAY as f64;
+            let runtime =
+                (kind.typical_runtime * (kind.spread.powi(2) / 2.0).exp()).min(LONGEST_RUN as f64);
+            demand[kind.team] +=
+                JOBS_PER_DAY / KINDS as f64 * f64::from(kind.request.tokens) * runtime / DAY as f64;
         }
         // Quotas follow demand only in part, as real ones do, so that some AUs are often full.
         let even = demand.iter().sum::<f64>() / TEAMS as f64;
         let quotas = demand.map(|demand| ((demand + even) / 2.0 / load / 10.0).ceil() as u32 * 10);
-        let mut tree = vec![SyntheticAu { id: "cluster", parent: None, quota: quotas.iter().sum() }];
+        let mut tree = vec![SyntheticAu {
+            id: "cluster",
+            parent: None,
+            quota: quotas.iter().sum(),
+        }];
         for ((division, teams), quotas) in DIVISIONS.into_iter().zip(quotas.chunks(3)) {
-            tree.push(SyntheticAu { id: division, parent: Some("cluster"), quota: quotas.iter().sum() });
-            tree.extend(teams.into_iter().zip(quotas).map(|(id, &quota)| SyntheticAu {
-                id,
-                parent: Some(division),
-                quota,
-            }));
+            tree.push(SyntheticAu {
+                id: division,
+                parent: Some("cluster"),
+                quota: quotas.iter().sum(),
+            });
+            tree.extend(
+                teams
+                    .into_iter()
+                    .zip(quotas)
+                    .map(|(id, &quota)| SyntheticAu {
+                        id,
+                        parent: Some(division),
+                        quota,
+                    }),
+            );
         }
         tree
     }
@@ -92,7 +113,8 @@ impl Generator {
     fn await_arrival(&mut self) {
         const SWING: f64 = 0.55;
         let mean_burst = (BURST_SIZES.start() + BURST_SIZES.end()) as f64 / 2.0;
-        let peak_gap = DAY as f64 / JOBS_PER_DAY * (1.0 + BURST_CHANCE * mean_burst) / (1.0 + SWING);
+        let peak_gap =
+            DAY as f64 / JOBS_PER_DAY * (1.0 + BURST_CHANCE * mean_burst) / (1.0 + SWING);
         loop {
             self.now += (peak_gap * self.random.sample::<f64, _>(Exp1)) as Millis;
             let phase = ((self.now - 14 * HOUR) % DAY) as f64 / DAY as f64 * std::f64::consts::TAU;
@@ -114,15 +136,24 @@ impl Generator {
             }
         }
         let kind = &self.kinds[self.kind];
-        let runtime = kind.typical_runtime * (kind.spread * self.random.sample::<f64, _>(StandardNormal)).exp();
+        let runtime = kind.typical_runtime
+            * (kind.spread * self.random.sample::<f64, _>(StandardNormal)).exp();
         let team = DIVISIONS[kind.team / 3].1[kind.team % 3];
         let letter = |index: usize| char::from(b'a' + (index % 26) as u8);
         SyntheticJob {
-            request: Request { submit: self.now, ..kind.request },
+            request: Request {
+                submit: self.now,
+                ..kind.request
+            },
             runtime: (runtime as Millis).clamp(5 * SECOND, LONGEST_RUN),
             au: team,
             user: format!("{team}-user{}", kind.user + 1),
-            name: format!("{team}-{}{}-day{}", letter(self.kind / 26), letter(self.kind), (self.now - START) / DAY + 1),
+            name: format!(
+                "{team}-{}{}-day{}",
+                letter(self.kind / 26),
+                letter(self.kind),
+                (self.now - START) / DAY + 1
+            ),
         }
     }
 }
@@ -130,14 +161,21 @@ impl Generator {
 impl Kind {
     fn draw(random: &mut ChaCha8Rng) -> Self {
         let typical_runtime =
-            (9.0 * MINUTE as f64 * (1.1 * random.sample::<f64, _>(StandardNormal)).exp()).min(3.0 * HOUR as f64);
+            (9.0 * MINUTE as f64 * (1.1 * random.sample::<f64, _>(StandardNormal)).exp())
+                .min(3.0 * HOUR as f64);
         let missing = Level::MISSING.0;
         let mut level = |choices: &[u16]| Level(choices.choose(random).copied().unwrap_or(missing));
         let x = level(&[0, 1, 1, 1, 2, 2, missing, missing, missing, missing]);
-        let y = if x == Level::MISSING { x } else { level(&[0, 0, 0, 1, 2]) };
+        let y = if x == Level::MISSING {
+            x
+        } else {
+            level(&[0, 0, 0, 1, 2])
+        };
         let declares = random.random_bool(0.4);
-        let estimate =
-            (typical_runtime * random.random_range(1.2..4.0) / (5 * MINUTE) as f64).ceil() as Millis * 5 * MINUTE;
+        let estimate = (typical_runtime * random.random_range(1.2..4.0) / (5 * MINUTE) as f64)
+            .ceil() as Millis
+            * 5
+            * MINUTE;
         let request = Request {
             tokens: WIDTHS[random.random_range(0..WIDTHS.len())],
             estimate: if declares { estimate } else { 0 },

@@ -55,14 +55,21 @@ impl Default for Names {
     fn default() -> Self {
         let mut texts = Texts::default();
         texts.push("");
-        Self { texts, numbers: HashTable::new() }
+        Self {
+            texts,
+            numbers: HashTable::new(),
+        }
     }
 }
 
 impl Names {
     #[inline(always)]
     pub fn intern(&mut self, name: &str) -> u32 {
-        if name.is_empty() { 0 } else { self.find(name).unwrap_or_else(|| self.add(name)) }
+        if name.is_empty() {
+            0
+        } else {
+            self.find(name).unwrap_or_else(|| self.add(name))
+        }
     }
 
     #[cold]
@@ -70,7 +77,8 @@ impl Names {
         let number = self.texts.len() as u32;
         self.texts.push(name);
         let rehash = |&number: &u32| FxBuildHasher.hash_one(self.texts.get(number as usize));
-        self.numbers.insert_unique(FxBuildHasher.hash_one(name), number, rehash);
+        self.numbers
+            .insert_unique(FxBuildHasher.hash_one(name), number, rehash);
         number
     }
 
@@ -79,8 +87,11 @@ impl Names {
         if name.is_empty() {
             return Some(0);
         }
-        let is_name = |&number: &u32| are_equal(self.texts.bytes_of(number as usize), name.as_bytes());
-        self.numbers.find(FxBuildHasher.hash_one(name), is_name).copied()
+        let is_name =
+            |&number: &u32| are_equal(self.texts.bytes_of(number as usize), name.as_bytes());
+        self.numbers
+            .find(FxBuildHasher.hash_one(name), is_name)
+            .copied()
     }
 
     pub fn get(&self, number: u32) -> &str {
@@ -115,5 +126,7 @@ fn are_equal(a: &[u8], b: &[u8]) -> bool {
 
 /// FNV-1a in 64 bits. Model files hold these hashes, so the function must never change.
 pub fn stable_hash(bytes: impl IntoIterator<Item = u8>) -> u64 {
-    bytes.into_iter().fold(0xcbf2_9ce4_8422_2325, |hash, byte| (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3))
+    bytes.into_iter().fold(0xcbf2_9ce4_8422_2325, |hash, byte| {
+        (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3)
+    })
 }

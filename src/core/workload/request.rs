@@ -88,7 +88,9 @@ impl Default for Request {
 impl Request {
     /// The job's own estimate, or else its limit.
     pub fn own_estimate(&self) -> Option<Millis> {
-        [self.estimate, self.limit].into_iter().find(|&time| time > 0 && time != NO_LIMIT)
+        [self.estimate, self.limit]
+            .into_iter()
+            .find(|&time| time > 0 && time != NO_LIMIT)
     }
 
     pub fn declared_estimate(&self) -> Millis {
@@ -96,7 +98,11 @@ impl Request {
     }
 
     pub fn limit_or_estimate(&self) -> Millis {
-        if self.limit == NO_LIMIT { self.declared_estimate() } else { self.limit }
+        if self.limit == NO_LIMIT {
+            self.declared_estimate()
+        } else {
+            self.limit
+        }
     }
 
     /// X and Y as one number that sorts by X first.

@@ -26,13 +26,21 @@ pub fn seconds(time: Millis) -> f64 {
 
 /// Rounds half up, and saturates at the ends of the range.
 pub fn round_millis(millis: f64) -> Millis {
-    if millis >= 0.0 { (millis + 0.5) as Millis } else { (millis + 0.5).floor() as Millis }
+    if millis >= 0.0 {
+        (millis + 0.5) as Millis
+    } else {
+        (millis + 0.5).floor() as Millis
+    }
 }
 
 /// The first round at or after `time`, with rounds at `origin` and every `interval` from it.
 #[inline]
 pub fn round_from(time: Millis, origin: Millis, interval: Millis) -> Millis {
-    if interval == 0 { time } else { time + (origin - time).rem_euclid(interval) }
+    if interval == 0 {
+        time
+    } else {
+        time + (origin - time).rem_euclid(interval)
+    }
 }
 
 /// Milliseconds in the unit of that lower-case name.
@@ -55,8 +63,15 @@ pub fn parse_with_units(text: &str) -> Option<f64> {
     let (mut rest, mut total) = (text.trim(), None);
     while !rest.is_empty() {
         let (number, tail) = rest.split_at(rest.find(char::is_alphabetic)?);
-        let (unit, tail) = tail.split_at(tail.find(|c: char| !c.is_alphabetic()).unwrap_or(tail.len()));
-        let number = number.trim().parse::<f64>().ok().filter(|number| *number >= 0.0)?;
+        let (unit, tail) = tail.split_at(
+            tail.find(|c: char| !c.is_alphabetic())
+                .unwrap_or(tail.len()),
+        );
+        let number = number
+            .trim()
+            .parse::<f64>()
+            .ok()
+            .filter(|number| *number >= 0.0)?;
         total = Some(total.unwrap_or(0.0) + number * unit_named(&unit.to_lowercase())?);
         rest = tail.trim_start();
     }
@@ -71,11 +86,21 @@ impl FromStr for Span {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        let millis = if text.trim() == "0" { Some(0.0) } else { parse_with_units(text) };
+        let millis = if text.trim() == "0" {
+            Some(0.0)
+        } else {
+            parse_with_units(text)
+        };
         match millis.map(round_millis) {
             Some(millis) if millis <= limits::TIME_SPAN => Ok(Self(millis)),
-            Some(_) => Err(format!("{} is longer than the limit of 100 years", quoted(text))),
-            None => Err(format!("expected a duration such as 90s, 6m, 2h, 1d or 0, found {}", quoted(text))),
+            Some(_) => Err(format!(
+                "{} is longer than the limit of 100 years",
+                quoted(text)
+            )),
+            None => Err(format!(
+                "expected a duration such as 90s, 6m, 2h, 1d or 0, found {}",
+                quoted(text)
+            )),
         }
     }
 }
@@ -123,7 +148,8 @@ pub fn spoken_minutes(minutes: f64) -> String {
 
 /// Milliseconds since 1970 in a `strftime` format, on the trace's own clock.
 pub fn format_timestamp(time: Millis, format: &str) -> String {
-    jiff::Timestamp::from_millisecond(time).map_or_else(|_| spoken(time), |at| at.strftime(format).to_string())
+    jiff::Timestamp::from_millisecond(time)
+        .map_or_else(|_| spoken(time), |at| at.strftime(format).to_string())
 }
 
 #[cfg(test)]
@@ -132,7 +158,13 @@ mod tests {
 
     #[test]
     fn durations_are_read_and_written_alike() {
-        for (text, millis) in [("90s", 90_000), ("6m", 360_000), ("2h", 7_200_000), ("1d", DAY), ("0", 0)] {
+        for (text, millis) in [
+            ("90s", 90_000),
+            ("6m", 360_000),
+            ("2h", 7_200_000),
+            ("1d", DAY),
+            ("0", 0),
+        ] {
             assert_eq!(text.parse(), Ok(Span(millis)));
             assert_eq!(Span(millis).to_string(), text);
         }
@@ -148,6 +180,9 @@ mod tests {
 
     #[test]
     fn halves_round_up() {
-        assert_eq!([0.5, 1.49, 2.5, -0.5, -0.6].map(round_millis), [1, 1, 3, 0, -1]);
+        assert_eq!(
+            [0.5, 1.49, 2.5, -0.5, -0.6].map(round_millis),
+            [1, 1, 3, 0, -1]
+        );
     }
 }

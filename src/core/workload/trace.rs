@@ -59,7 +59,9 @@ pub struct RecordedNodes {
 
 impl RecordedNodes {
     pub fn of(&self, request: &Request) -> &[u32] {
-        self.of_row.get(request.row as usize).map_or(&[], |&list| &self.lists[list as usize])
+        self.of_row
+            .get(request.row as usize)
+            .map_or(&[], |&list| &self.lists[list as usize])
     }
 }
 
@@ -117,31 +119,58 @@ impl Trace {
 
     /// The jobs submitted in `[from, until)`, after those of the `warmup` before.
     pub fn window(&self, from: Millis, until: Millis, warmup: Millis) -> Window {
-        let first_at = |time: Millis| self.requests.partition_point(|request| request.submit < time);
-        let (opens, from) = (from.saturating_sub(warmup).max(self.complete_from), from.max(self.complete_from));
+        let first_at = |time: Millis| {
+            self.requests
+                .partition_point(|request| request.submit < time)
+        };
+        let (opens, from) = (
+            from.saturating_sub(warmup).max(self.complete_from),
+            from.max(self.complete_from),
+        );
         self.window_from(opens, first_at(from)..first_at(until.max(from)))
     }
 
     /// These jobs, in a replay that begins at `opens`.
     pub fn window_from(&self, opens: Millis, counted: Range<usize>) -> Window {
-        let warm_from = self.requests[..counted.start].partition_point(|request| request.submit < opens);
+        let warm_from =
+            self.requests[..counted.start].partition_point(|request| request.submit < opens);
         if self.catalog.site.is_none() {
-            return Window { warm_from, counted, opens: None, cooldown: 0 };
+            return Window {
+                warm_from,
+                counted,
+                opens: None,
+                cooldown: 0,
+            };
         }
-        let all = self.workload(&Window { warm_from: 0, counted: 0..warm_from, opens: None, cooldown: 0 });
-        let first_left = (0..warm_from).find(|&job| all.recorded_end(job).is_some_and(|end| end > opens));
+        let all = self.workload(&Window {
+            warm_from: 0,
+            counted: 0..warm_from,
+            opens: None,
+            cooldown: 0,
+        });
+        let first_left =
+            (0..warm_from).find(|&job| all.recorded_end(job).is_some_and(|end| end > opens));
         // Those of as long a time again, or of a day.
         let last = self.requests[counted.clone()]
             .last()
             .map(|last| last.submit + (last.submit - self.requests[counted.start].submit).max(DAY));
-        let cooldown = self.requests[counted.end..].partition_point(|request| Some(request.submit) <= last);
-        Window { warm_from: first_left.unwrap_or(warm_from), counted, opens: Some(opens), cooldown }
+        let cooldown =
+            self.requests[counted.end..].partition_point(|request| Some(request.submit) <= last);
+        Window {
+            warm_from: first_left.unwrap_or(warm_from),
+            counted,
+            opens: Some(opens),
+            cooldown,
+        }
     }
 
     /// How many of these jobs are not bystanders.
     pub fn count_measured(&self, jobs: Range<usize>) -> usize {
         match self.catalog.site {
-            Some(_) => self.requests[jobs].iter().filter(|request| !request.is_bystander).count(),
+            Some(_) => self.requests[jobs]
+                .iter()
+                .filter(|request| !request.is_bystander)
+                .count(),
             None => jobs.len(),
         }
     }
@@ -168,10 +197,16 @@ impl Trace {
     /// A moment as the site's clocks showed it: milliseconds since 1970 on those, and the zone's short name.
     pub fn wall_time(&self, time: Millis) -> Option<(Millis, Option<String>)> {
         let time = self.epoch?.saturating_add(time);
-        let zoned = self.zone.as_ref().zip(Timestamp::from_millisecond(time).ok());
+        let zoned = self
+            .zone
+            .as_ref()
+            .zip(Timestamp::from_millisecond(time).ok());
         Some(zoned.map_or((time, None), |(zone, instant)| {
             let info = zone.to_offset_info(instant);
-            (time + Millis::from(info.offset().seconds()) * SECOND, Some(info.abbreviation().into()))
+            (
+                time + Millis::from(info.offset().seconds()) * SECOND,
+                Some(info.abbreviation().into()),
+            )
         }))
     }
 
@@ -188,7 +223,9 @@ impl Trace {
 impl Workload<'_> {
     /// Time 0 of a replay: the first submission that counts.
     pub fn origin(&self) -> Millis {
-        self.shared_origin.or_else(|| Some(self.requests.get(self.warmup)?.submit)).unwrap_or(0)
+        self.shared_origin
+            .or_else(|| Some(self.requests.get(self.warmup)?.submit))
+            .unwrap_or(0)
     }
 
     pub fn counted(&self) -> Range<usize> {
@@ -202,23 +239,35 @@ impl Workload<'_> {
     }
 
     pub fn measured(&self) -> impl Iterator<Item = usize> + Clone {
-        self.counted().filter(|&job| !self.requests[job].is_bystander)
+        self.counted()
+            .filter(|&job| !self.requests[job].is_bystander)
     }
 
     /// How long a job runs. In the pool its limit kills it; on a site the record already shows when Slurm did.
     #[inline]
     pub fn run_time(&self, job: usize) -> Millis {
-        if self.catalog.site.is_some() { self.runtimes[job] } else { self.runtimes[job].min(self.requests[job].limit) }
+        if self.catalog.site.is_some() {
+            self.runtimes[job]
+        } else {
+            self.runtimes[job].min(self.requests[job].limit)
+        }
     }
 
     pub fn recorded_start(&self, job: usize) -> Option<Millis> {
-        self.recorded_waits.get(job).filter(|&&wait| wait >= 0).map(|wait| self.requests[job].submit + wait)
+        self.recorded_waits
+            .get(job)
+            .filter(|&&wait| wait >= 0)
+            .map(|wait| self.requests[job].submit + wait)
     }
 
     /// When the job left the real cluster, if that is known.
     pub fn recorded_end(&self, job: usize) -> Option<Millis> {
         let request = &self.requests[job];
-        let end = self.recorded_ends.get(&request.row).copied().unwrap_or_default();
+        let end = self
+            .recorded_ends
+            .get(&request.row)
+            .copied()
+            .unwrap_or_default();
         let left = end.patience.map(|patience| request.submit + patience);
         left.or_else(|| Some(self.recorded_start(job)? + self.runtimes[job] + end.paused))
     }
@@ -229,7 +278,9 @@ impl Workload<'_> {
 
     /// From the first counted submission to the last.
     pub fn span(&self) -> Millis {
-        self.requests[self.counted()].last().map_or(0, |last| last.submit - self.origin())
+        self.requests[self.counted()]
+            .last()
+            .map_or(0, |last| last.submit - self.origin())
     }
 
     /// The work submitted over what the cluster could do in the same time.

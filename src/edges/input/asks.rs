@@ -63,8 +63,10 @@ struct Listed {
 
 impl Asks {
     pub fn new(table: &Table, plan: &SitePlan) -> Self {
-        let (named, of) =
-            (|header| table.position(header).ok(), |field| table.columns.get(field).map(|column| column.index));
+        let (named, of) = (
+            |header| table.position(header).ok(),
+            |field| table.columns.get(field).map(|column| column.index),
+        );
         Self {
             config: plan.config.clone(),
             ran_on: plan.recorded.as_ref().unwrap_or(&plan.config).clone(),
@@ -91,7 +93,10 @@ impl Asks {
             reservations: Names::default(),
             list_texts: Names::default(),
             list_cpus: vec![0],
-            recorded: RecordedNodes { lists: vec![Box::default()], of_row: Vec::new() },
+            recorded: RecordedNodes {
+                lists: vec![Box::default()],
+                of_row: Vec::new(),
+            },
             has_memory: false,
         }
     }
@@ -100,7 +105,10 @@ impl Asks {
     pub fn read(&mut self, row: &Row) -> Result<(u32, u32)> {
         let list = self.node_list.map_or(0, |at| self.list_of(row.cell(at)));
         self.key.clear();
-        self.columns.iter().flatten().for_each(|&at| self.key.extend([row.cell(at), "\n"]));
+        self.columns
+            .iter()
+            .flatten()
+            .for_each(|&at| self.key.extend([row.cell(at), "\n"]));
         let all_cpus = self.list_cpus[list as usize];
         self.key.push_str(&all_cpus.to_string());
         if let Some(&known) = self.known.get(&self.key) {
@@ -118,14 +126,23 @@ impl Asks {
         if number as usize == self.list_cpus.len() {
             let nodes_in = |config: &SiteConfig| {
                 let mut nodes = Vec::new();
-                if let Some(hosts) = HostList::parse(text).filter(|hosts| hosts.count() <= config.nodes.len() as u64) {
+                if let Some(hosts) =
+                    HostList::parse(text).filter(|hosts| hosts.count() <= config.nodes.len() as u64)
+                {
                     hosts.for_each(|name| nodes.push(config.node_numbers.get(name).copied()));
                 }
-                nodes.into_iter().collect::<Option<Box<[u32]>>>().unwrap_or_default()
+                nodes
+                    .into_iter()
+                    .collect::<Option<Box<[u32]>>>()
+                    .unwrap_or_default()
             };
             let nodes = nodes_in(&self.config);
             let then = (!Arc::ptr_eq(&self.config, &self.ran_on)).then(|| nodes_in(&self.ran_on));
-            let held = then.as_ref().unwrap_or(&nodes).iter().map(|&node| node as usize);
+            let held = then
+                .as_ref()
+                .unwrap_or(&nodes)
+                .iter()
+                .map(|&node| node as usize);
             self.list_cpus.push(self.ran_on.size_of(held).cpus);
             self.recorded.lists.push(nodes);
         }
@@ -137,15 +154,30 @@ impl Asks {
     }
 
     fn count(&self, row: &Row, column: Column) -> Result<u64> {
-        Ok(self.columns[column as usize].map(|at| row.count_at(at)).transpose()?.flatten().unwrap_or(0).max(0) as u64)
+        Ok(self.columns[column as usize]
+            .map(|at| row.count_at(at))
+            .transpose()?
+            .flatten()
+            .unwrap_or(0)
+            .max(0) as u64)
     }
 
     fn listed(&self, row: &Row, column: Column) -> Result<Listed> {
         let (text, mut listed) = (self.text(row, column), Listed::default());
-        let whole = if is_cut(text) { text.rsplit_once(',').unwrap_or_default().0 } else { text };
-        for (tres, text) in entries(whole).filter_map(|(name, text)| Some((tres_named(name)?, text))) {
-            let bad =
-                || row.expected_at(self.columns[column as usize].unwrap_or(0), "amounts such as cpu=4,mem=8G,node=1");
+        let whole = if is_cut(text) {
+            text.rsplit_once(',').unwrap_or_default().0
+        } else {
+            text
+        };
+        for (tres, text) in
+            entries(whole).filter_map(|(name, text)| Some((tres_named(name)?, text)))
+        {
+            let bad = || {
+                row.expected_at(
+                    self.columns[column as usize].unwrap_or(0),
+                    "amounts such as cpu=4,mem=8G,node=1",
+                )
+            };
             match (amount(&tres, text).ok_or_else(bad)?, tres) {
                 (cpus, Tres::Cpu) => listed.cpus = cpus,
                 (nodes, Tres::Node) => listed.nodes = nodes,
@@ -161,14 +193,18 @@ impl Asks {
     /// `ReqMem` ends in `c` or `n` where it is for each CPU or node.
     fn asked_memory(&self, row: &Row, cpus: u64, nodes: u64) -> Option<u64> {
         let text = self.text(row, Column::ReqMem);
-        let each =
-            [('c', cpus), ('n', nodes)].into_iter().find_map(|(end, count)| Some((text.strip_suffix(end)?, count)));
+        let each = [('c', cpus), ('n', nodes)]
+            .into_iter()
+            .find_map(|(end, count)| Some((text.strip_suffix(end)?, count)));
         let (text, count) = each.unwrap_or((text, 1));
         Some(amount(&Tres::Memory, text)?.saturating_mul(count))
     }
 
     fn parse(&mut self, row: &Row, listed_cpus: u64) -> Result<Ask> {
-        let (given, asked) = (self.listed(row, Column::AllocTres)?, self.listed(row, Column::ReqTres)?);
+        let (given, asked) = (
+            self.listed(row, Column::AllocTres)?,
+            self.listed(row, Column::ReqTres)?,
+        );
         let first = |counts: &[u64]| counts.iter().copied().find(|&count| count > 0).unwrap_or(0);
         let asked_cpus = first(&[asked.cpus, self.count(row, Column::ReqCpus)?]);
         let nodes = first(&[given.nodes, self.count(row, Column::Nodes)?, asked.nodes]);
@@ -178,19 +214,39 @@ impl Asks {
         // A job that still waits names all the partitions that it could run in.
         let partitions = &self.config.partitions;
         let named = |name: &str| {
-            partitions.iter().position(|own| if name.is_empty() { own.is_default } else { own.name == name })
+            partitions.iter().position(|own| {
+                if name.is_empty() {
+                    own.is_default
+                } else {
+                    own.name == name
+                }
+            })
         };
-        let partition = self.text(row, Column::Partition).split(',').find_map(named).unwrap_or(partitions.len() - 1);
+        let partition = self
+            .text(row, Column::Partition)
+            .split(',')
+            .find_map(named)
+            .unwrap_or(partitions.len() - 1);
 
-        let memory = given.memory.or(asked.memory).or_else(|| self.asked_memory(row, cpus, nodes.max(1)));
+        let memory = given
+            .memory
+            .or(asked.memory)
+            .or_else(|| self.asked_memory(row, cpus, nodes.max(1)));
         let (for_cpu, for_node) = partitions[partition].default_memory;
-        let default_memory =
-            if for_cpu > 0 { for_cpu.saturating_mul(cpus) } else { for_node.saturating_mul(nodes.max(1)) };
+        let default_memory = if for_cpu > 0 {
+            for_cpu.saturating_mul(cpus)
+        } else {
+            for_node.saturating_mul(nodes.max(1))
+        };
 
-        let in_list =
-            |listed: &Listed| listed.gpus.unwrap_or_else(|| listed.typed_gpus.iter().map(|(_, count)| count).sum());
+        let in_list = |listed: &Listed| {
+            listed
+                .gpus
+                .unwrap_or_else(|| listed.typed_gpus.iter().map(|(_, count)| count).sum())
+        };
         let in_gres = |column| gpus_in_gres(self.text(row, column)).unwrap_or_default().0;
-        let sum = |gpus: &[(String, u32)]| gpus.iter().map(|&(_, count)| u64::from(count)).sum::<u64>();
+        let sum =
+            |gpus: &[(String, u32)]| gpus.iter().map(|&(_, count)| u64::from(count)).sum::<u64>();
         let for_each_node = in_gres(Column::ReqGres);
         let gpus = first(&[
             in_list(if given.cpus > 0 { &given } else { &asked }),
@@ -211,14 +267,27 @@ impl Asks {
         self.has_memory |= memory.is_some();
         Ok(Ask {
             partition,
-            totals: Totals { nodes, cpus, memory: memory.unwrap_or(default_memory).min(1 << 48), gpus },
+            totals: Totals {
+                nodes,
+                cpus,
+                memory: memory.unwrap_or(default_memory).min(1 << 48),
+                gpus,
+            },
             asked_cpus: first(&[asked_cpus, cpus]),
             is_whole: stated_cpus == listed_cpus || stated_cpus == 0,
-            held_gpu_type: if let [(kind, _)] = &given.typed_gpus[..] { kind.clone() } else { gpu_type.clone() },
+            held_gpu_type: if let [(kind, _)] = &given.typed_gpus[..] {
+                kind.clone()
+            } else {
+                gpu_type.clone()
+            },
             gpu_type,
             constraint: self.text(row, Column::Constraints).into(),
             // A job that needs more nodes than it names may have any beside those.
-            only_nodes: if required.len() as u64 >= nodes { required } else { Vec::new() },
+            only_nodes: if required.len() as u64 >= nodes {
+                required
+            } else {
+                Vec::new()
+            },
             excluded_nodes: excluded,
             booking: (!reservation.is_empty()).then(|| self.reservations.intern(reservation)),
         })

@@ -13,14 +13,20 @@ pub fn warn(table: &Table, trace: &Trace, importance: &ImportanceMap, read: &mut
     doubt_times(trace, read);
     for field in [Field::MayYieldOthers, Field::MayBeYielded, Field::Sla] {
         if trace.is_ares && !table.has(field) {
-            read.warn(format!("no {} column; it is taken as no for every job", field.headers()[0]));
+            read.warn(format!(
+                "no {} column; it is taken as no for every job",
+                field.headers()[0]
+            ));
         }
     }
     if trace.is_ares && !table.has(Field::Estimate) && !table.has(Field::Limit) {
         read.warn("no EstimatedRunningTimeInMins column; every job is estimated at 360 min");
     }
     for name in importance.unused(&trace.catalog) {
-        read.warn(format!("--importance names {}, which no job has as its QOS, queue or partition", quoted(name)));
+        read.warn(format!(
+            "--importance names {}, which no job has as its QOS, queue or partition",
+            quoted(name)
+        ));
     }
     let exact = trace
         .requests
@@ -33,9 +39,15 @@ pub fn warn(table: &Table, trace: &Trace, importance: &ImportanceMap, read: &mut
     }
     let bare = [Field::Runtime, Field::Limit, Field::Estimate]
         .into_iter()
-        .filter(|&field| table.columns.get(field).is_some_and(|column| column.unit.is_none()));
-    let bare: Vec<String> =
-        bare.filter_map(|field| Some(format!("{} ({})", table.header_of(field)?, field.name()))).collect();
+        .filter(|&field| {
+            table
+                .columns
+                .get(field)
+                .is_some_and(|column| column.unit.is_none())
+        });
+    let bare: Vec<String> = bare
+        .filter_map(|field| Some(format!("{} ({})", table.header_of(field)?, field.name())))
+        .collect();
     if table.format() == Format::Table && !bare.is_empty() {
         read.warn(format!(
             "no unit is stated for {}; bare numbers are read as seconds, and --unit FIELD=m changes that",
@@ -51,9 +63,16 @@ fn doubt_aus(trace: &Trace, read: &mut ReadSummary) {
         return;
     }
     let mut is_used = vec![false; aus.len()];
-    trace.requests.iter().for_each(|job| is_used[job.au as usize] = true);
+    trace
+        .requests
+        .iter()
+        .for_each(|job| is_used[job.au as usize] = true);
     let name = |au| if au == 0 { "(no AU)" } else { aus.name(au) };
-    let strangers: Vec<&str> = aus.all().filter(|&au| is_used[au as usize] && !aus.is_defined(au)).map(name).collect();
+    let strangers: Vec<&str> = aus
+        .all()
+        .filter(|&au| is_used[au as usize] && !aus.is_defined(au))
+        .map(name)
+        .collect();
     if !strangers.is_empty() {
         read.warn(format!(
             "the tree lacks {} of its AUs, which get a quota of 0: {}",
@@ -61,10 +80,20 @@ fn doubt_aus(trace: &Trace, read: &mut ReadSummary) {
             some_of(&strangers)
         ));
     }
-    aus.all().filter_map(|au| aus.parent(au)).for_each(|parent| is_used[parent as usize] = true);
-    let idle: Vec<&str> = aus.all().filter(|&au| !is_used[au as usize] && aus.is_defined(au)).map(name).collect();
+    aus.all()
+        .filter_map(|au| aus.parent(au))
+        .for_each(|parent| is_used[parent as usize] = true);
+    let idle: Vec<&str> = aus
+        .all()
+        .filter(|&au| !is_used[au as usize] && aus.is_defined(au))
+        .map(name)
+        .collect();
     if !idle.is_empty() {
-        read.note(format!("it has no job of {} of the tree's AUs: {}.", idle.len(), some_of(&idle)));
+        read.note(format!(
+            "it has no job of {} of the tree's AUs: {}.",
+            idle.len(),
+            some_of(&idle)
+        ));
     }
 }
 
@@ -81,7 +110,10 @@ fn doubt_times(trace: &Trace, read: &mut ReadSummary) {
     for (job, &runtime) in trace.requests.iter().zip(&trace.runtimes) {
         all += f64::from(job.tokens) * runtime as f64;
         if runtime - GRACE > job.limit {
-            (overruns, cut) = (overruns + 1, cut + f64::from(job.tokens) * (runtime - job.limit) as f64);
+            (overruns, cut) = (
+                overruns + 1,
+                cut + f64::from(job.tokens) * (runtime - job.limit) as f64,
+            );
         }
     }
     if trace.complete_from > 0 {

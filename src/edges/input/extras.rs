@@ -33,15 +33,23 @@ impl ExtraReader {
             "usedmemory",
             "nodelist",
         ];
-        let mut reader = Self { positions: Vec::new(), numeric: Vec::new(), names: Vec::new(), columns: Vec::new() };
+        let mut reader = Self {
+            positions: Vec::new(),
+            numeric: Vec::new(),
+            names: Vec::new(),
+            columns: Vec::new(),
+        };
         for (name, numeric) in wanted {
             let header = super::field::folded(name);
             let position = table.position(name);
-            let is_mapped_outcome =
-                position.as_ref().is_ok_and(|&at| table.columns.fields_at(at).any(Field::is_outcome));
+            let is_mapped_outcome = position
+                .as_ref()
+                .is_ok_and(|&at| table.columns.fields_at(at).any(Field::is_outcome));
             if is_mapped_outcome
                 || OUTCOMES.contains(&header.as_str())
-                || Field::ALL.iter().any(|field| field.is_outcome() && field.recognise(&header).is_some())
+                || Field::ALL
+                    .iter()
+                    .any(|field| field.is_outcome() && field.recognise(&header).is_some())
             {
                 return Err(Error::Usage(format!(
                     "the column {} is only known once a job has run, so it cannot be a feature",
@@ -50,9 +58,18 @@ impl ExtraReader {
             }
             reader.positions.push(position?);
             reader.numeric.push(*numeric);
-            reader.columns.push(ExtraColumn { name: name.clone(), numbers: vec![f64::NAN], ..ExtraColumn::default() });
+            reader.columns.push(ExtraColumn {
+                name: name.clone(),
+                numbers: vec![f64::NAN],
+                ..ExtraColumn::default()
+            });
         }
-        reader.names = reader.positions.iter().copied().filter(|&at| table.columns.holds_names(at)).collect();
+        reader.names = reader
+            .positions
+            .iter()
+            .copied()
+            .filter(|&at| table.columns.holds_names(at))
+            .collect();
         Ok(reader)
     }
 
@@ -64,17 +81,26 @@ impl ExtraReader {
 
     /// Adds the row's cells to every column, or to none.
     pub fn push(&mut self, row: &Row) -> Result<()> {
-        for (&position, _) in self.positions.iter().zip(&self.numeric).filter(|(_, numeric)| **numeric) {
+        for (&position, _) in self
+            .positions
+            .iter()
+            .zip(&self.numeric)
+            .filter(|(_, numeric)| **numeric)
+        {
             row.number_at(position)?;
         }
         for (column, &position) in self.columns.iter_mut().zip(&self.positions) {
             let text = match self.names.contains(&position) {
                 true => row.name_at(position),
-                false => Some(row.text_at(position)).filter(|text| !is_missing(text)).unwrap_or_default(),
+                false => Some(row.text_at(position))
+                    .filter(|text| !is_missing(text))
+                    .unwrap_or_default(),
             };
             let cell = column.texts.intern(&text.to_lowercase());
             if cell as usize == column.numbers.len() {
-                column.numbers.push(row.number_at(position).ok().flatten().unwrap_or(f64::NAN));
+                column
+                    .numbers
+                    .push(row.number_at(position).ok().flatten().unwrap_or(f64::NAN));
             }
             column.cells.push(cell);
         }

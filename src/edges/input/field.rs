@@ -72,12 +72,19 @@ pub const ARES_X_HEADERS: usize = 2;
 
 /// A header reduced to what counts: its letters and digits, in lower case.
 pub fn folded(header: &str) -> String {
-    header.chars().filter(|c| c.is_alphanumeric()).flat_map(char::to_lowercase).collect()
+    header
+        .chars()
+        .filter(|c| c.is_alphanumeric())
+        .flat_map(char::to_lowercase)
+        .collect()
 }
 
 /// Whether `text`, already [`folded`], is this spelling.
 fn spells(text: &str, spelling: &str) -> bool {
-    text.bytes().eq(spelling.bytes().filter(u8::is_ascii_alphanumeric).map(|byte| byte.to_ascii_lowercase()))
+    text.bytes().eq(spelling
+        .bytes()
+        .filter(u8::is_ascii_alphanumeric)
+        .map(|byte| byte.to_ascii_lowercase()))
 }
 
 impl Field {
@@ -101,7 +108,10 @@ impl Field {
 
     pub fn is_time(self) -> bool {
         use Field::{Eligible, End, Estimate, Limit, Runtime, Start, Submit, Wait, Waiting};
-        matches!(self, Submit | Eligible | Start | End | Runtime | Wait | Limit | Estimate | Waiting)
+        matches!(
+            self,
+            Submit | Eligible | Start | End | Runtime | Wait | Limit | Estimate | Waiting
+        )
     }
 
     /// Whether the field holds names or ids, which stay as they are however much they look like numbers.
@@ -113,12 +123,19 @@ impl Field {
 
     /// Whether the field is only known once the job has run.
     pub fn is_outcome(self) -> bool {
-        matches!(self, Self::Start | Self::End | Self::Runtime | Self::Wait | Self::State)
+        matches!(
+            self,
+            Self::Start | Self::End | Self::Runtime | Self::Wait | Self::State
+        )
     }
 
     /// The place of a [`folded`] header among this field's headers, and the unit that its suffix names.
     pub fn recognise(self, header: &str) -> Option<(usize, Option<f64>)> {
-        let place = |text: &str| self.headers().iter().position(|spelling| spells(text, spelling));
+        let place = |text: &str| {
+            self.headers()
+                .iter()
+                .position(|spelling| spells(text, spelling))
+        };
         if let Some(place) = place(header) {
             let unit = match header {
                 "timelimitraw" => Some(MINUTE as f64),
@@ -130,18 +147,27 @@ impl Field {
         if !self.is_time() {
             return None;
         }
-        header.char_indices().rev().take("nanoseconds".len() + 1).find_map(|(at, _)| {
-            let (stem, suffix) = header.split_at(at);
-            let unit = unit_named(suffix)?;
-            Some((place(stem).or_else(|| place(stem.strip_suffix("in")?))?, Some(unit)))
-        })
+        header
+            .char_indices()
+            .rev()
+            .take("nanoseconds".len() + 1)
+            .find_map(|(at, _)| {
+                let (stem, suffix) = header.split_at(at);
+                let unit = unit_named(suffix)?;
+                Some((
+                    place(stem).or_else(|| place(stem.strip_suffix("in")?))?,
+                    Some(unit),
+                ))
+            })
     }
 
     /// The headers accepted, as a message lists them.
     pub fn spellings(self) -> Vec<String> {
         let as_exported = |header: &&str| match *header {
             "TotalRunningTime" => format!("{header}InMinutes"),
-            "TotalWaitingTime" | "EstimatedRemainingRunningTime" | "EstimatedRunningTime" => format!("{header}InMins"),
+            "TotalWaitingTime" | "EstimatedRemainingRunningTime" | "EstimatedRunningTime" => {
+                format!("{header}InMins")
+            }
             _ => header.to_string(),
         };
         self.headers().iter().map(as_exported).collect()
@@ -152,10 +178,15 @@ impl Field {
 pub fn unit_suffix(header: &str) -> Option<f64> {
     let header = header.trim_end_matches(|c: char| !c.is_alphanumeric());
     let after_break = header.rsplit(|c: char| !c.is_alphanumeric()).next()?;
-    let after_capital =
-        after_break.rfind(char::is_uppercase).map(|at| &after_break[at..]).filter(|word| word.len() > 1);
+    let after_capital = after_break
+        .rfind(char::is_uppercase)
+        .map(|at| &after_break[at..])
+        .filter(|word| word.len() > 1);
     let words = [Some(after_break), after_capital];
-    words.into_iter().flatten().find_map(|word| unit_named(&word.to_lowercase()))
+    words
+        .into_iter()
+        .flatten()
+        .find_map(|word| unit_named(&word.to_lowercase()))
 }
 
 impl FromStr for Field {
@@ -164,8 +195,14 @@ impl FromStr for Field {
     fn from_str(name: &str) -> Result<Self, Error> {
         let text = folded(name);
         let by_name = Self::ALL.iter().find(|field| spells(&text, field.name()));
-        let field = by_name.or_else(|| Self::ALL.iter().find(|field| field.recognise(&text).is_some()));
-        field.copied().ok_or_else(|| Error::unknown("field", name, Self::ALL.iter().map(|field| field.name())))
+        let field = by_name.or_else(|| {
+            Self::ALL
+                .iter()
+                .find(|field| field.recognise(&text).is_some())
+        });
+        field.copied().ok_or_else(|| {
+            Error::unknown("field", name, Self::ALL.iter().map(|field| field.name()))
+        })
     }
 }
 
@@ -176,12 +213,18 @@ mod tests {
     #[test]
     fn a_suffix_gives_the_unit() {
         let unit = |field: Field, header| field.recognise(&folded(header)).map(|(_, unit)| unit);
-        assert_eq!(unit(Field::Runtime, "TotalRunningTimeInMinutes"), Some(Some(60_000.0)));
+        assert_eq!(
+            unit(Field::Runtime, "TotalRunningTimeInMinutes"),
+            Some(Some(60_000.0))
+        );
         assert_eq!(unit(Field::Runtime, "duration_s"), Some(Some(1000.0)));
         assert_eq!(unit(Field::Runtime, "Run time (ms)"), Some(Some(1.0)));
         assert_eq!(unit(Field::Runtime, "run_time"), Some(None));
         assert_eq!(unit(Field::Limit, "TimelimitRaw"), Some(Some(60_000.0)));
         assert_eq!(unit(Field::Runtime, "status"), None);
-        assert_eq!(["Took (min)", "SpentInMins", "status"].map(unit_suffix), [Some(60_000.0), Some(60_000.0), None]);
+        assert_eq!(
+            ["Took (min)", "SpentInMins", "status"].map(unit_suffix),
+            [Some(60_000.0), Some(60_000.0), None]
+        );
     }
 }

@@ -13,7 +13,8 @@ impl<'t> HostList<'t> {
         const MOST_BRACKETS: usize = 8;
         let range = |range: &str| {
             let (first, last) = range.split_once('-').unwrap_or((range, range));
-            Some((first.parse().ok()?, last.parse().ok()?, first.len().min(16))).filter(|(from, to, _)| from <= to)
+            Some((first.parse().ok()?, last.parse().ok()?, first.len().min(16)))
+                .filter(|(from, to, _)| from <= to)
         };
         let (mut names, mut name) = (Vec::new(), Vec::new());
         while !text.is_empty() || !name.is_empty() {
@@ -23,7 +24,10 @@ impl<'t> HostList<'t> {
             }
             if let Some(bracketed) = rest.strip_prefix('[') {
                 let (ranges, after) = bracketed.split_once(']')?;
-                name.push((before.trim(), ranges.split(',').map(range).collect::<Option<_>>()?));
+                name.push((
+                    before.trim(),
+                    ranges.split(',').map(range).collect::<Option<_>>()?,
+                ));
                 text = after;
             } else {
                 name.extend((!before.trim().is_empty()).then(|| (before.trim(), Vec::new())));
@@ -35,26 +39,42 @@ impl<'t> HostList<'t> {
     }
 
     pub fn count(&self) -> u64 {
-        let size = |ranges: &[Range]| ranges.iter().map(|&(from, to, _)| u64::from(to - from) + 1).sum::<u64>().max(1);
-        let of_name =
-            |name: &Vec<(_, Vec<Range>)>| name.iter().map(|(_, ranges)| size(ranges)).fold(1, u64::saturating_mul);
+        let size = |ranges: &[Range]| {
+            ranges
+                .iter()
+                .map(|&(from, to, _)| u64::from(to - from) + 1)
+                .sum::<u64>()
+                .max(1)
+        };
+        let of_name = |name: &Vec<(_, Vec<Range>)>| {
+            name.iter()
+                .map(|(_, ranges)| size(ranges))
+                .fold(1, u64::saturating_mul)
+        };
         self.0.iter().map(of_name).fold(0, u64::saturating_add)
     }
 
     /// The caller has checked [`Self::count`].
     pub fn for_each(&self, mut visit: impl FnMut(&str)) {
-        self.0.iter().for_each(|name| spell(name, &mut String::new(), &mut visit));
+        self.0
+            .iter()
+            .for_each(|name| spell(name, &mut String::new(), &mut visit));
     }
 }
 
 fn spell(rest: &[(&str, Vec<Range>)], so_far: &mut String, visit: &mut impl FnMut(&str)) {
-    let Some(((text, ranges), rest)) = rest.split_first() else { return visit(so_far) };
+    let Some(((text, ranges), rest)) = rest.split_first() else {
+        return visit(so_far);
+    };
     so_far.push_str(text);
     let length = so_far.len();
     if ranges.is_empty() {
         spell(rest, so_far, visit);
     }
-    for (number, width) in ranges.iter().flat_map(|&(from, to, width)| (from..=to).map(move |number| (number, width))) {
+    for (number, width) in ranges
+        .iter()
+        .flat_map(|&(from, to, width)| (from..=to).map(move |number| (number, width)))
+    {
         so_far.truncate(length);
         so_far.push_str(&format!("{number:0width$}"));
         spell(rest, so_far, visit);
@@ -67,11 +87,26 @@ mod tests {
 
     #[test]
     fn lists_keep_their_padding_and_multiply_their_brackets() {
-        let (list, mut names) = (HostList::parse("r[1-2]n[08-10],gpu1,x[7]-ib,").unwrap(), Vec::new());
+        let (list, mut names) = (
+            HostList::parse("r[1-2]n[08-10],gpu1,x[7]-ib,").unwrap(),
+            Vec::new(),
+        );
         list.for_each(|name| names.push(name.to_owned()));
-        assert_eq!(names, ["r1n08", "r1n09", "r1n10", "r2n08", "r2n09", "r2n10", "gpu1", "x7-ib"]);
+        assert_eq!(
+            names,
+            [
+                "r1n08", "r1n09", "r1n10", "r2n08", "r2n09", "r2n10", "gpu1", "x7-ib"
+            ]
+        );
         assert_eq!(list.count(), 8);
-        assert_eq!(HostList::parse("a[1-99999]b[1-99999]").unwrap().count(), 99_999 * 99_999);
-        assert!(["n[3-1]", "n[1", "n1]", "n[a]"].iter().all(|text| HostList::parse(text).is_none()));
+        assert_eq!(
+            HostList::parse("a[1-99999]b[1-99999]").unwrap().count(),
+            99_999 * 99_999
+        );
+        assert!(
+            ["n[3-1]", "n[1", "n1]", "n[a]"]
+                .iter()
+                .all(|text| HostList::parse(text).is_none())
+        );
     }
 }

@@ -16,13 +16,24 @@ pub struct ImportanceMap(Vec<(String, Level)>);
 impl ImportanceMap {
     pub fn parse(pairs: &[String], swf_preamble: &[String]) -> Result<Self> {
         let entry = |pair: &str| {
-            let entry = pair.parse().ok().and_then(|Pair { name, value }| Some((name, Level(value.parse().ok()?))));
+            let entry = pair
+                .parse()
+                .ok()
+                .and_then(|Pair { name, value }| Some((name, Level(value.parse().ok()?))));
             let (name, x) = entry.filter(|&(_, x)| x != Level::MISSING).ok_or_else(|| {
-                Error::Usage(format!("--importance expects QOS=X with a whole X from 0, found {}", quoted(pair)))
+                Error::Usage(format!(
+                    "--importance expects QOS=X with a whole X from 0, found {}",
+                    quoted(pair)
+                ))
             })?;
             Ok((swf::queue_number(swf_preamble, &name).to_owned(), x))
         };
-        pairs.iter().flat_map(|pairs| pairs.split(',')).map(entry).collect::<Result<_>>().map(Self)
+        pairs
+            .iter()
+            .flat_map(|pairs| pairs.split(','))
+            .map(entry)
+            .collect::<Result<_>>()
+            .map(Self)
     }
 
     /// X by the job's QOS or queue, or else by its partition.
@@ -30,16 +41,27 @@ impl ImportanceMap {
     pub fn level(&self, qos: &str, partition: &str) -> Option<Level> {
         [qos, partition]
             .into_iter()
-            .find_map(|name| self.0.iter().find(|(known, _)| known.eq_ignore_ascii_case(name)))
+            .find_map(|name| {
+                self.0
+                    .iter()
+                    .find(|(known, _)| known.eq_ignore_ascii_case(name))
+            })
             .map(|&(_, x)| x)
     }
 
     /// The mapped names that no job has.
     pub fn unused<'a>(&'a self, catalog: &'a Catalog) -> impl Iterator<Item = &'a str> {
         let is_used = |name: &str| {
-            catalog.qos.iter().chain(catalog.partitions.iter()).any(|used| used.eq_ignore_ascii_case(name))
+            catalog
+                .qos
+                .iter()
+                .chain(catalog.partitions.iter())
+                .any(|used| used.eq_ignore_ascii_case(name))
         };
-        self.0.iter().map(|(name, _)| name.as_str()).filter(move |name| !is_used(name))
+        self.0
+            .iter()
+            .map(|(name, _)| name.as_str())
+            .filter(move |name| !is_used(name))
     }
 }
 
@@ -84,46 +106,77 @@ impl JobReader {
         let (mut times, state) = (JobTimes::read(row)?, row.text(Field::State));
         let is_in = |states: &[&str]| states.iter().any(|known| state.eq_ignore_ascii_case(known));
         // Older versions of Slurm give a job that was cancelled in the queue a start at its end.
-        if self.is_for_site && state.starts_with("CA") && times.start == times.end && times.elapsed.unwrap_or(0) == 0 {
+        if self.is_for_site
+            && state.starts_with("CA")
+            && times.start == times.end
+            && times.elapsed.unwrap_or(0) == 0
+        {
             (times.start, times.wait) = (None, None);
         }
         let unfinished = match self.format == Format::Sacct || times.elapsed.is_none() {
-            true if (self.has_start && times.start.is_none()) || is_in(&["PENDING", "PD"]) => Some(NEVER_STARTED),
-            true if (self.has_end && times.end.is_none()) || is_in(&["RUNNING", "R", "SUSPENDED", "S"]) => {
+            true if (self.has_start && times.start.is_none()) || is_in(&["PENDING", "PD"]) => {
+                Some(NEVER_STARTED)
+            }
+            true if (self.has_end && times.end.is_none())
+                || is_in(&["RUNNING", "R", "SUSPENDED", "S"]) =>
+            {
                 Some(NOT_ENDED)
             }
             _ => None,
         };
         // In a dump, a row that is not over may be a piece of a job that has other rows.
-        if let Some(reason) =
-            unfinished.filter(|&reason| !self.is_for_site && (reason == NEVER_STARTED || self.format != Format::Sacct))
-        {
+        if let Some(reason) = unfinished.filter(|&reason| {
+            !self.is_for_site && (reason == NEVER_STARTED || self.format != Format::Sacct)
+        }) {
             return Ok(Err(reason));
         }
-        let Some(arrival) = times.arrival.filter(|time| time.clock != Clock::Count || time.at >= 0) else {
+        let Some(arrival) = times
+            .arrival
+            .filter(|time| time.clock != Clock::Count || time.at >= 0)
+        else {
             return Ok(Err("no_submit_time"));
         };
-        let runtime = times.elapsed.or_else(|| Some(times.end? - times.start?)).unwrap_or(0);
+        let runtime = times
+            .elapsed
+            .or_else(|| Some(times.end? - times.start?))
+            .unwrap_or(0);
         if runtime > limits::RUN_TIME {
             return Err(row.expected(
-                if times.elapsed.is_some() { Field::Runtime } else { Field::End },
+                if times.elapsed.is_some() {
+                    Field::Runtime
+                } else {
+                    Field::End
+                },
                 "a run time of at most 10 years (see --unit)",
             ));
         }
         let mut tokens = self.tokens.read(row)?;
         if self.format == Format::Swf && tokens.is_none() {
-            tokens = row.count_at(swf::ALLOCATED_PROCESSORS)?.filter(|&count| count > 0).map(|count| count as u32);
+            tokens = row
+                .count_at(swf::ALLOCATED_PROCESSORS)?
+                .filter(|&count| count > 0)
+                .map(|count| count as u32);
         }
         // On a site, a job that ran for no time still waited for its nodes, and its tokens come from all that it asks for.
-        let (runtime, tokens) =
-            if self.is_for_site && runtime >= 0 { (runtime.max(1), tokens.or(Some(0))) } else { (runtime, tokens) };
+        let (runtime, tokens) = if self.is_for_site && runtime >= 0 {
+            (runtime.max(1), tokens.or(Some(0)))
+        } else {
+            (runtime, tokens)
+        };
         if runtime <= 0 {
             return Ok(Err(unfinished.unwrap_or("run_time_not_positive")));
         }
-        let Some(tokens) = tokens else { return Ok(Err(unfinished.unwrap_or("tokens_not_positive"))) };
-        let positive = |time: Option<Millis>| time.filter(|&time| time > 0).map(|time| time.min(limits::TIME_SPAN));
-        let (limit, estimate) = match (positive(row.duration(Field::Limit)?), positive(row.duration(Field::Estimate)?))
-        {
+        let Some(tokens) = tokens else {
+            return Ok(Err(unfinished.unwrap_or("tokens_not_positive")));
+        };
+        let positive = |time: Option<Millis>| {
+            time.filter(|&time| time > 0)
+                .map(|time| time.min(limits::TIME_SPAN))
+        };
+        let (limit, estimate) = match (
+            positive(row.duration(Field::Limit)?),
+            positive(row.duration(Field::Estimate)?),
+        ) {
             (limit, _) if self.are_limits_estimates => (None, limit),
             // No site allows a century: this is Slurm's number for "not set".
             (Some(limits::TIME_SPAN), estimate) if self.format == Format::Sacct => (None, estimate),
@@ -135,7 +188,10 @@ impl JobReader {
             tokens,
             limit: limit.unwrap_or(NO_LIMIT),
             estimate: estimate.unwrap_or(0),
-            x: self.importance.level(qos, partition).map_or_else(|| row.level(Field::X), Ok)?,
+            x: self
+                .importance
+                .level(qos, partition)
+                .map_or_else(|| row.level(Field::X), Ok)?,
             y: row.level(Field::Y)?,
             may_yield_others: row.flag(Field::MayYieldOthers)?,
             may_be_yielded: row.flag(Field::MayBeYielded)?,
@@ -148,6 +204,12 @@ impl JobReader {
             qos: catalog.qos.intern(qos),
             partition: catalog.partitions.intern(partition),
         };
-        Ok(Ok(JobRow { request, runtime, times, is_timed_out: is_in(&["TIMEOUT", "TO"]), unfinished }))
+        Ok(Ok(JobRow {
+            request,
+            runtime,
+            times,
+            is_timed_out: is_in(&["TIMEOUT", "TO"]),
+            unfinished,
+        }))
     }
 }

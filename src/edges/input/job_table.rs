@@ -28,7 +28,12 @@ pub struct JobTable {
 
 impl JobTable {
     pub fn read(table: &Table, needs: &Needs) -> Result<Self> {
-        let in_minutes = table.with_minutes(needs.in_minutes.iter().map(|&(name, input)| (name, Field::of(input))))?;
+        let in_minutes = table.with_minutes(
+            needs
+                .in_minutes
+                .iter()
+                .map(|&(name, input)| (name, Field::of(input))),
+        )?;
         let table = in_minutes.as_ref().unwrap_or(table);
         let tokens = TokenSource::choose(table, None)?;
         if needs.inputs.contains(&Input::Quota) {
@@ -46,13 +51,20 @@ impl JobTable {
             (Vec::new(), Vec::new(), Texts::default(), Vec::new(), 0u64);
         let mut read = table.read(|row| {
             rows += 1;
-            let label = if needs.labels { row.number(Field::Label)? } else { None };
+            let label = if needs.labels {
+                row.number(Field::Label)?
+            } else {
+                None
+            };
             if label.is_some_and(|label| label.abs() > LARGEST_LABEL) {
-                return Err(
-                    row.expected(Field::Label, format!("a label between -{LARGEST_LABEL:e} and {LARGEST_LABEL:e}"))
-                );
+                return Err(row.expected(
+                    Field::Label,
+                    format!("a label between -{LARGEST_LABEL:e} and {LARGEST_LABEL:e}"),
+                ));
             }
-            let Some(tokens) = tokens.read(row)? else { return Ok(Verdict::Skipped("tokens_not_positive")) };
+            let Some(tokens) = tokens.read(row)? else {
+                return Ok(Verdict::Skipped("tokens_not_positive"));
+            };
             if needs.labels && label.is_none() {
                 return Ok(Verdict::Skipped("no_label"));
             }
@@ -61,7 +73,11 @@ impl JobTable {
                 undo_defaults(table, row, &mut inputs)?;
             }
             own.push(row)?;
-            values.extend(inputs.into_iter().chain(std::iter::repeat_n(f64::NAN, needs.extras.len())));
+            values.extend(
+                inputs
+                    .into_iter()
+                    .chain(std::iter::repeat_n(f64::NAN, needs.extras.len())),
+            );
             labels.extend(label);
             match row.text(Field::Id) {
                 "" => ids.push(&rows.to_string()),
@@ -89,7 +105,14 @@ impl JobTable {
                 .for_each(|(input, &cell)| *input = values[cell as usize]);
         }
         warn_of_absent_columns(table, needs, &mut read);
-        Ok(Self { inputs, labels, ids, lines, extras, read })
+        Ok(Self {
+            inputs,
+            labels,
+            ids,
+            lines,
+            extras,
+            read,
+        })
     }
 
     pub fn len(&self) -> usize {
@@ -107,8 +130,12 @@ fn row_inputs(row: &Row, tokens: u32, needs: &Needs) -> Result<[f64; Input::COUN
         Some(time) if time > seconds(limits::TIME_SPAN) && field == Field::Waiting => {
             Err(row.expected(field, "a time of at most 100 years"))
         }
-        Some(time) if time < 0.0 && field == Field::Waiting => Err(row.expected(field, "a time of 0 or more")),
-        time => Ok(time.filter(|&time| time > 0.0).map(|time| time.min(seconds(limits::TIME_SPAN)))),
+        Some(time) if time < 0.0 && field == Field::Waiting => {
+            Err(row.expected(field, "a time of 0 or more"))
+        }
+        time => Ok(time
+            .filter(|&time| time > 0.0)
+            .map(|time| time.min(seconds(limits::TIME_SPAN)))),
     };
     let quota = match row.count(Field::Quota)? {
         Some(quota) if quota >= 0 => quota as f64,
@@ -119,9 +146,15 @@ fn row_inputs(row: &Row, tokens: u32, needs: &Needs) -> Result<[f64; Input::COUN
         _ => 0.0,
     };
     let limit = time(Field::Limit)?;
-    let estimate = time(Field::Estimate)?.or(limit).unwrap_or(seconds(DEFAULT_ESTIMATE));
+    let estimate = time(Field::Estimate)?
+        .or(limit)
+        .unwrap_or(seconds(DEFAULT_ESTIMATE));
     let submit = match needs.inputs.contains(&Input::Submit) {
-        true => row.time(Field::Submit)?.ok_or_else(|| row.expected(Field::Submit, "a time of submission"))?.at,
+        true => {
+            row.time(Field::Submit)?
+                .ok_or_else(|| row.expected(Field::Submit, "a time of submission"))?
+                .at
+        }
         false => 0,
     };
     let request = Request {
@@ -148,9 +181,14 @@ fn row_inputs(row: &Row, tokens: u32, needs: &Needs) -> Result<[f64; Input::COUN
 
 /// Trees from elsewhere get each cell as their own trainer got it.
 fn undo_defaults(table: &Table, row: &Row, inputs: &mut [f64; Input::COUNT]) -> Result<()> {
-    for input in Input::ALL.into_iter().filter(|&input| table.has(Field::of(input)) && input != Input::Submit) {
+    for input in Input::ALL
+        .into_iter()
+        .filter(|&input| table.has(Field::of(input)) && input != Input::Submit)
+    {
         if input.is_time() {
-            inputs[input as usize] = row.duration_in(Field::of(input), SECOND)?.unwrap_or(f64::NAN);
+            inputs[input as usize] = row
+                .duration_in(Field::of(input), SECOND)?
+                .unwrap_or(f64::NAN);
         } else if row.text(Field::of(input)).is_empty() {
             inputs[input as usize] = f64::NAN;
         }
@@ -160,10 +198,17 @@ fn undo_defaults(table: &Table, row: &Row, inputs: &mut [f64; Input::COUNT]) -> 
 
 fn frequent_values(column: &ExtraColumn) -> Vec<String> {
     let mut counts: Vec<(usize, &str)> = column.texts.iter().map(|text| (0, text)).collect();
-    column.cells.iter().for_each(|&cell| counts[cell as usize].0 += 1);
+    column
+        .cells
+        .iter()
+        .for_each(|&cell| counts[cell as usize].0 += 1);
     counts.retain(|&(count, _)| count > 0);
     counts.sort_by_key(|&(count, text)| (std::cmp::Reverse(count), text));
-    counts.into_iter().take(MOST_LEVELS).map(|(_, text)| text.into()).collect()
+    counts
+        .into_iter()
+        .take(MOST_LEVELS)
+        .map(|(_, text)| text.into())
+        .collect()
 }
 
 fn warn_of_absent_columns(table: &Table, needs: &Needs, read: &mut ReadSummary) {
@@ -171,12 +216,20 @@ fn warn_of_absent_columns(table: &Table, needs: &Needs, read: &mut ReadSummary) 
         (Field::MayYieldOthers, "no"),
         (Field::MayBeYielded, "no"),
         (Field::Waiting, "0"),
-        (Field::Estimate, if table.has(Field::Limit) { "the limit" } else { "360 min" }),
+        (
+            Field::Estimate,
+            if table.has(Field::Limit) {
+                "the limit"
+            } else {
+                "360 min"
+            },
+        ),
         (Field::Full, "no"),
         (Field::Sla, "no"),
     ];
-    for (field, default) in
-        defaults.into_iter().filter(|(field, _)| needs.inputs.iter().any(|input| Field::of(*input) == *field))
+    for (field, default) in defaults
+        .into_iter()
+        .filter(|(field, _)| needs.inputs.iter().any(|input| Field::of(*input) == *field))
     {
         match table.columns.get(field) {
             None => read.warn(format!(

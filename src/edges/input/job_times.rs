@@ -26,18 +26,36 @@ pub struct JobTimes {
 impl JobTimes {
     #[inline(always)]
     pub fn read(row: &Row) -> Result<Self> {
-        let mut times =
-            [row.time(Field::Submit)?, row.time(Field::Eligible)?, row.time(Field::Start)?, row.time(Field::End)?];
+        let mut times = [
+            row.time(Field::Submit)?,
+            row.time(Field::Eligible)?,
+            row.time(Field::Start)?,
+            row.time(Field::End)?,
+        ];
         let (elapsed, wait) = (row.duration(Field::Runtime)?, row.duration(Field::Wait)?);
         let any = |test: fn(&Time) -> bool| times.iter().flatten().any(test);
-        let clocks = [any(|time| time.clock == Clock::Wall), any(|time| time.is_instant())];
+        let clocks = [
+            any(|time| time.clock == Clock::Wall),
+            any(|time| time.is_instant()),
+        ];
         let is_in_doubt = any(|time| time.repeat != 0) && !settle(&mut times, elapsed, wait);
         let [submit, eligible, start, end] = times;
         let (start, end) = (start.map(|time| time.at), end.map(|time| time.at));
         // Slurm moves Eligible when a job is requeued or updated, which may be after this start.
-        let arrival = eligible.filter(|time| start.is_none_or(|start| time.at <= start)).or(submit).or(eligible);
+        let arrival = eligible
+            .filter(|time| start.is_none_or(|start| time.at <= start))
+            .or(submit)
+            .or(eligible);
         let wait = wait.or_else(|| Some(start? - arrival?.at));
-        Ok(Self { arrival, start, end, elapsed, wait, is_in_doubt, clocks })
+        Ok(Self {
+            arrival,
+            start,
+            end,
+            elapsed,
+            wait,
+            is_in_doubt,
+            clocks,
+        })
     }
 
     /// How much longer it took from start to end than the job ran.
@@ -51,22 +69,48 @@ impl JobTimes {
 fn settle(times: &mut [Option<Time>; 4], elapsed: Option<Millis>, wait: Option<Millis>) -> bool {
     let written = times.map(|time| time.map(|time| time.at));
     let mut readings: Vec<[Option<Millis>; 4]> = (0..16)
-        .map(|late| std::array::from_fn(|at| times[at].map(|time| time.at + time.repeat * (late >> at & 1))))
+        .map(|late| {
+            std::array::from_fn(|at| times[at].map(|time| time.at + time.repeat * (late >> at & 1)))
+        })
         .collect();
     readings.sort_unstable();
     readings.dedup();
     let misfit = |&[submit, eligible, start, end]: &[Option<Millis>; 4]| {
         let between = |from: Option<Millis>, until: Option<Millis>| Some(until? - from?);
-        let steps = [(submit, eligible), (submit, start), (eligible, start), (submit, end), (start, end)];
-        let backwards = steps.into_iter().filter(|&(from, until)| between(from, until).is_some_and(|time| time < 0));
-        let stated = [between(start, end).zip(elapsed), between(submit, start).zip(wait)];
-        let untrue = stated.into_iter().flatten().filter(|(time, stated)| time.abs_diff(*stated) > ROUNDING as u64);
+        let steps = [
+            (submit, eligible),
+            (submit, start),
+            (eligible, start),
+            (submit, end),
+            (start, end),
+        ];
+        let backwards = steps
+            .into_iter()
+            .filter(|&(from, until)| between(from, until).is_some_and(|time| time < 0));
+        let stated = [
+            between(start, end).zip(elapsed),
+            between(submit, start).zip(wait),
+        ];
+        let untrue = stated
+            .into_iter()
+            .flatten()
+            .filter(|(time, stated)| time.abs_diff(*stated) > ROUNDING as u64);
         // Most jobs are eligible as they are submitted.
-        (backwards.count(), untrue.count(), written[0] == written[1] && submit != eligible)
+        (
+            backwards.count(),
+            untrue.count(),
+            written[0] == written[1] && submit != eligible,
+        )
     };
     readings.sort_by_key(misfit);
     for (time, at) in times.iter_mut().zip(readings[0]) {
-        *time = time.zip(at).map(|(time, at)| Time { at, repeat: 0, ..time });
+        *time = time.zip(at).map(|(time, at)| Time {
+            at,
+            repeat: 0,
+            ..time
+        });
     }
-    readings.get(1).is_none_or(|next| misfit(next) != misfit(&readings[0]))
+    readings
+        .get(1)
+        .is_none_or(|next| misfit(next) != misfit(&readings[0]))
 }

@@ -20,14 +20,29 @@ fn names_of(field: Field, catalog: &Catalog) -> Vec<&str> {
 
 fn parse(lists: &[String], table: &Table) -> Result<Vec<(String, u64)>> {
     let size = |text: &str| {
-        let pair = text.parse().ok().and_then(|Pair { name, value }| Some((name, value.parse().ok()?)));
-        let (name, tokens) =
-            pair.filter(|(_, tokens)| (1..=u64::from(limits::TOKENS)).contains(tokens)).ok_or_else(|| {
-                Error::Usage(format!("--pools expects {PEAK}, or NAME=N with N from 1, found {}", quoted(text)))
+        let pair = text
+            .parse()
+            .ok()
+            .and_then(|Pair { name, value }| Some((name, value.parse().ok()?)));
+        let (name, tokens) = pair
+            .filter(|(_, tokens)| (1..=u64::from(limits::TOKENS)).contains(tokens))
+            .ok_or_else(|| {
+                Error::Usage(format!(
+                    "--pools expects {PEAK}, or NAME=N with N from 1, found {}",
+                    quoted(text)
+                ))
             })?;
-        Ok((swf::queue_number(table.preamble(), &name).to_owned(), tokens))
+        Ok((
+            swf::queue_number(table.preamble(), &name).to_owned(),
+            tokens,
+        ))
     };
-    lists.iter().flat_map(|list| list.split(',')).filter(|text| text.trim() != PEAK).map(size).collect()
+    lists
+        .iter()
+        .flat_map(|list| list.split(','))
+        .filter(|text| text.trim() != PEAK)
+        .map(size)
+        .collect()
 }
 
 /// Makes each job's pool its partition, and gives the catalog their sizes. Says whether all of those were given.
@@ -39,20 +54,38 @@ pub fn split(
     peak_of: impl Fn(&[Request]) -> Option<u64>,
 ) -> Result<bool> {
     let given = parse(lists, table)?;
-    let has = |field: &Field, name: &str| names_of(*field, catalog).iter().any(|own| own.eq_ignore_ascii_case(name));
+    let has = |field: &Field, name: &str| {
+        names_of(*field, catalog)
+            .iter()
+            .any(|own| own.eq_ignore_ascii_case(name))
+    };
     let field = FIELDS.into_iter().find(|field| match given.first() {
         Some((name, _)) => has(field, name),
         None => names_of(*field, catalog).len() > 2,
     });
-    let field = field.or(FIELDS[..2].iter().copied().find(|&field| given.is_empty() && table.has(field)));
-    if let Some((name, _)) = given.iter().find(|(name, _)| !field.is_some_and(|field| has(&field, name))) {
-        let fields = FIELDS.into_iter().filter(|own| field.is_none_or(|field| field == *own));
-        return Err(Error::unknown("pool", name, fields.flat_map(|field| names_of(field, catalog).split_off(1))));
+    let field = field.or(FIELDS[..2]
+        .iter()
+        .copied()
+        .find(|&field| given.is_empty() && table.has(field)));
+    if let Some((name, _)) = given
+        .iter()
+        .find(|(name, _)| !field.is_some_and(|field| has(&field, name)))
+    {
+        let fields = FIELDS
+            .into_iter()
+            .filter(|own| field.is_none_or(|field| field == *own));
+        return Err(Error::unknown(
+            "pool",
+            name,
+            fields.flat_map(|field| names_of(field, catalog).split_off(1)),
+        ));
     }
-    let problem = "--pools needs a partition or queue column; name yours with --column partition=HEADER";
+    let problem =
+        "--pools needs a partition or queue column; name yours with --column partition=HEADER";
     let field = field.ok_or_else(|| Error::in_file(table.file(), problem))?;
 
-    let (names, mut pools, mut members) = (names_of(field, catalog), Names::default(), vec![Vec::new()]);
+    let (names, mut pools, mut members) =
+        (names_of(field, catalog), Names::default(), vec![Vec::new()]);
     for job in requests {
         let own = match field {
             Field::Partition => job.partition,
@@ -71,20 +104,39 @@ pub fn split(
     }
     let mut are_all_given = true;
     let size = |(name, jobs): (&str, &Vec<Request>)| {
-        let alike = || given.iter().rfind(|(known, _)| known.eq_ignore_ascii_case(name));
-        let own = given.iter().rfind(|(known, _)| known == name).or_else(alike).map(|&(_, tokens)| tokens);
+        let alike = || {
+            given
+                .iter()
+                .rfind(|(known, _)| known.eq_ignore_ascii_case(name))
+        };
+        let own = given
+            .iter()
+            .rfind(|(known, _)| known == name)
+            .or_else(alike)
+            .map(|&(_, tokens)| tokens);
         are_all_given &= own.is_some() || jobs.is_empty();
-        let tokens = own.or(jobs.is_empty().then_some(0)).or_else(|| peak_of(jobs)).ok_or_else(|| {
-            let problem = format!(
-                "no recorded starts give the size of the pool {}; pass --pools {}",
-                quoted(name),
-                if name.is_empty() { "=N for the jobs that name none".into() } else { format!("{name}=N") }
-            );
-            Error::in_file(table.file(), problem)
-        })?;
+        let tokens = own
+            .or(jobs.is_empty().then_some(0))
+            .or_else(|| peak_of(jobs))
+            .ok_or_else(|| {
+                let problem = format!(
+                    "no recorded starts give the size of the pool {}; pass --pools {}",
+                    quoted(name),
+                    if name.is_empty() {
+                        "=N for the jobs that name none".into()
+                    } else {
+                        format!("{name}=N")
+                    }
+                );
+                Error::in_file(table.file(), problem)
+            })?;
         Ok(tokens.min(limits::TOKENS.into()) as u32)
     };
-    catalog.pools = pools.iter().zip(&members).map(size).collect::<Result<_>>()?;
+    catalog.pools = pools
+        .iter()
+        .zip(&members)
+        .map(size)
+        .collect::<Result<_>>()?;
     catalog.partitions = pools;
     Ok(are_all_given)
 }
@@ -97,12 +149,23 @@ pub fn describe(table: &Table, catalog: &Catalog, peak: Option<u64>, read: &mut 
             "its pools add up to {sum} tokens, but at most {peak} were ever in use; if they share nodes, leave out --pools"
         ));
     }
-    let sizes = catalog.partitions.iter().zip(&catalog.pools).filter(|(_, tokens)| **tokens > 0);
-    let sizes = Vec::from_iter(
-        sizes.map(|(name, tokens)| format!("{}={tokens}", if name.is_empty() { "(no name)" } else { name })),
-    );
+    let sizes = catalog
+        .partitions
+        .iter()
+        .zip(&catalog.pools)
+        .filter(|(_, tokens)| **tokens > 0);
+    let sizes = Vec::from_iter(sizes.map(|(name, tokens)| {
+        format!(
+            "{}={tokens}",
+            if name.is_empty() { "(no name)" } else { name }
+        )
+    }));
     if !sizes.is_empty() {
-        return read.note(format!("its {} pools are {}.", sizes.len(), some_of(&sizes)));
+        return read.note(format!(
+            "its {} pools are {}.",
+            sizes.len(),
+            some_of(&sizes)
+        ));
     }
     let shared = FIELDS.into_iter().find_map(|field| {
         let kind = match folded(table.header_of(field)?).as_str() {
@@ -114,6 +177,8 @@ pub fn describe(table: &Table, catalog: &Catalog, peak: Option<u64>, read: &mut 
         Some((names_of(field, catalog).len() - 1, kind)).filter(|&(count, _)| count > 1)
     });
     if let Some((count, kind)) = shared.filter(|_| catalog.site.is_none()) {
-        read.note(format!("its {count} {kind} share one pool; if each has its own nodes, pass --pools."));
+        read.note(format!(
+            "its {count} {kind} share one pool; if each has its own nodes, pass --pools."
+        ));
     }
 }

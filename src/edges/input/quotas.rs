@@ -7,48 +7,79 @@ use crate::core::limits;
 use crate::core::workload::AuTree;
 
 pub fn read_quotas(source: &Source, settings: &TableSettings) -> Result<(AuTree, ReadSummary)> {
-    let table = Table::open_with(source, settings, &[&[Field::Au], &[Field::Parent], &[Field::Quota]])?;
-    [Field::Au, Field::Parent, Field::Quota].into_iter().try_for_each(|field| table.require(field))?;
+    let table = Table::open_with(
+        source,
+        settings,
+        &[&[Field::Au], &[Field::Parent], &[Field::Quota]],
+    )?;
+    [Field::Au, Field::Parent, Field::Quota]
+        .into_iter()
+        .try_for_each(|field| table.require(field))?;
     let mut tree = AuTree::default();
     let mut lines = Vec::new();
     // As a parent, `None` or `NA` marks a root, unless an AU has that name.
     let mut odd_names = std::collections::BTreeSet::new();
     table.any_row(|row| {
-        odd_names.extend(Some(row.text(Field::Au)).filter(|name| is_missing(name)).map(str::to_lowercase));
+        odd_names.extend(
+            Some(row.text(Field::Au))
+                .filter(|name| is_missing(name))
+                .map(str::to_lowercase),
+        );
         false
     });
     let read = table.read(|row| {
         let au = Some(tree.intern(row.text(Field::Au)))
             .filter(|&au| au != 0)
             .ok_or_else(|| row.expected(Field::Au, "an AU's id"))?;
-        if let Some((_, first)) =
-            tree.is_defined(au).then(|| lines.iter().find(|(earlier, _)| *earlier == au)).flatten()
+        if let Some((_, first)) = tree
+            .is_defined(au)
+            .then(|| lines.iter().find(|(earlier, _)| *earlier == au))
+            .flatten()
         {
             return Err(row.fault(
                 Field::Au,
-                format!("the AU {} is already on line {first}; keep one row for it", quoted(tree.name(au))),
+                format!(
+                    "the AU {} is already on line {first}; keep one row for it",
+                    quoted(tree.name(au))
+                ),
             ));
         }
-        let quota = row.count(Field::Quota)?.and_then(|quota| u32::try_from(quota).ok());
-        let quota = quota.ok_or_else(|| row.expected(Field::Quota, "a quota of 0 or more tokens"))?;
-        let parent =
-            Some(row.text(Field::Parent)).filter(|name| !is_missing(name) || odd_names.contains(&name.to_lowercase()));
-        let parent = parent.map(|name| tree.intern(name)).filter(|&parent| parent != 0);
+        let quota = row
+            .count(Field::Quota)?
+            .and_then(|quota| u32::try_from(quota).ok());
+        let quota =
+            quota.ok_or_else(|| row.expected(Field::Quota, "a quota of 0 or more tokens"))?;
+        let parent = Some(row.text(Field::Parent))
+            .filter(|name| !is_missing(name) || odd_names.contains(&name.to_lowercase()));
+        let parent = parent
+            .map(|name| tree.intern(name))
+            .filter(|&parent| parent != 0);
         tree.define(au, parent, quota);
         lines.push((au, row.line()));
         Ok(Verdict::Used)
     })?;
 
     let fault = |au: u32, problem: String| {
-        let line = lines.iter().find(|(defined, _)| *defined == au).map(|&(_, line)| line);
-        Error::at(table.file(), line, table.header_of(Field::Parent).map(quoted), problem)
+        let line = lines
+            .iter()
+            .find(|(defined, _)| *defined == au)
+            .map(|&(_, line)| line);
+        Error::at(
+            table.file(),
+            line,
+            table.header_of(Field::Parent).map(quoted),
+            problem,
+        )
     };
     if lines.is_empty() {
         return Err(Error::in_file(table.file(), "it has a header but no AUs"));
     }
-    if let Some((au, parent)) =
-        tree.all().find_map(|au| Some((au, tree.parent(au).filter(|&parent| !tree.is_defined(parent))?)))
-    {
+    if let Some((au, parent)) = tree.all().find_map(|au| {
+        Some((
+            au,
+            tree.parent(au).filter(|&parent| !tree.is_defined(parent))?,
+        ))
+    }) {
         return Err(fault(
             au,
             format!(
@@ -61,8 +92,17 @@ pub fn read_quotas(source: &Source, settings: &TableSettings) -> Result<(AuTree,
         let (au, name) = (au as u32, quoted(tree.name(au as u32)));
         let ancestors: Vec<u32> = tree.lineage(au).take(tree.len() + 1).collect();
         match ancestors.len() > tree.len() {
-            true => fault(au, format!("the parents of {name} form a cycle; every chain must end at a root")),
-            false => fault(au, format!("{name} lies deeper than the limit of {} levels", limits::HIERARCHY_DEPTH)),
+            true => fault(
+                au,
+                format!("the parents of {name} form a cycle; every chain must end at a root"),
+            ),
+            false => fault(
+                au,
+                format!(
+                    "{name} lies deeper than the limit of {} levels",
+                    limits::HIERARCHY_DEPTH
+                ),
+            ),
         }
     })?;
     Ok((tree, read))

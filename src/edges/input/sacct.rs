@@ -54,15 +54,18 @@ pub struct SacctRows {
 impl SacctRows {
     pub fn new(table: &Table) -> Self {
         let column = |field| table.columns.get(field).map(|column| column.index);
-        let mut job_only: Vec<usize> =
-            [Field::User, Field::Partition, Field::Qos, Field::Limit].into_iter().filter_map(column).collect();
+        let mut job_only: Vec<usize> = [Field::User, Field::Partition, Field::Qos, Field::Limit]
+            .into_iter()
+            .filter_map(column)
+            .collect();
         if !table.any_row(|row| job_only.iter().any(|&at| !row.cell(at).is_empty())) {
             job_only.clear();
         }
         let is_plain = |id: &str| !id.is_empty() && !id.contains('.');
         Self {
             raw_id: table.position("JobIDRaw").ok(),
-            has_plain_ids: column(Field::Id).is_some_and(|at| table.any_row(|row| is_plain(row.cell(at)))),
+            has_plain_ids: column(Field::Id)
+                .is_some_and(|at| table.any_row(|row| is_plain(row.cell(at)))),
             job_only,
             suspended: table.position("Suspended").ok(),
             has_zone: table.zone().is_some(),
@@ -78,15 +81,28 @@ impl SacctRows {
     }
 
     pub fn is_step(&mut self, row: &Row, id_column: Option<usize>) -> bool {
-        let ids = [id_column, self.raw_id].into_iter().flatten().map(|at| row.cell(at));
-        let id = ids.filter(|id| id.contains('.') || !is_cut(id)).find(|id| !id.is_empty());
+        let ids = [id_column, self.raw_id]
+            .into_iter()
+            .flatten()
+            .map(|at| row.cell(at));
+        let id = ids
+            .filter(|id| id.contains('.') || !is_cut(id))
+            .find(|id| !id.is_empty());
         match id.map(|id| id.split_once('.').map(|(_, step)| step)) {
             Some(None) => false,
             Some(Some(step)) if NAMED_STEPS.contains(&step) || is_cut(step) => true,
             // As in PBS's `7.head01`.
-            Some(Some(step)) if !step.bytes().all(|byte| byte.is_ascii_digit() || byte == b'+') => false,
+            Some(Some(step))
+                if !step
+                    .bytes()
+                    .all(|byte| byte.is_ascii_digit() || byte == b'+') =>
+            {
+                false
+            }
             Some(Some(_)) if self.has_plain_ids => true,
-            _ if !self.job_only.is_empty() => self.job_only.iter().all(|&at| row.cell(at).is_empty()),
+            _ if !self.job_only.is_empty() => {
+                self.job_only.iter().all(|&at| row.cell(at).is_empty())
+            }
             _ => {
                 let is_step = matches!(row.text(Field::Name), "batch" | "extern");
                 self.unsure_rows += usize::from(!is_step && id.is_none());
@@ -96,15 +112,30 @@ impl SacctRows {
     }
 
     /// Takes note of the job that this row has become, and returns the time for which it was suspended.
-    pub fn add(&mut self, job: usize, row: &Row, times: &JobTimes, unfinished: Option<&str>) -> Millis {
-        self.running.extend((unfinished == Some(NOT_ENDED)).then_some(job));
-        self.clusters.extend(self.cluster.map(|at| self.cluster_names.intern(row.cell(at))));
+    pub fn add(
+        &mut self,
+        job: usize,
+        row: &Row,
+        times: &JobTimes,
+        unfinished: Option<&str>,
+    ) -> Millis {
+        self.running
+            .extend((unfinished == Some(NOT_ENDED)).then_some(job));
+        self.clusters.extend(
+            self.cluster
+                .map(|at| self.cluster_names.intern(row.cell(at))),
+        );
         if matches!(row.text(Field::State), "RESIZING" | "RS") {
             self.resizing.insert(job);
         }
-        let stated = self.suspended.and_then(|at| duration::slurm(row.cell(at)).filter(|_| row.cell(at).contains(':')));
-        let is_clock_change =
-            times.clocks[0] && !self.has_zone && times.gap().is_some_and(|gap| gap.abs_diff(0) == HOUR as u64);
+        let stated = self
+            .suspended
+            .and_then(|at| duration::slurm(row.cell(at)).filter(|_| row.cell(at).contains(':')));
+        let is_clock_change = times.clocks[0]
+            && !self.has_zone
+            && times
+                .gap()
+                .is_some_and(|gap| gap.abs_diff(0) == HOUR as u64);
         let paused = match stated.map(round_millis) {
             Some(stated) if stated > 0 => stated,
             _ if is_clock_change => {
@@ -121,19 +152,38 @@ impl SacctRows {
 
     /// Finds the rows that belong together, and makes the first of them the job.
     pub fn join(&mut self, trace: &mut Trace, read: &mut ReadSummary) -> Joined {
-        let mut joined =
-            Joined { gone: vec![None; trace.requests.len()], suspended: self.unsteady.len(), ..Joined::default() };
+        let mut joined = Joined {
+            gone: vec![None; trace.requests.len()],
+            suspended: self.unsteady.len(),
+            ..Joined::default()
+        };
         self.join_pieces(trace, &mut joined, read);
         joined
     }
 
     /// Takes the rows that are gone out of the trace, and accounts for them.
-    pub fn finish(&self, trace: &mut Trace, joined: &Joined, is_site: bool, read: &mut ReadSummary) {
-        let Joined { gone, suspended, resized, .. } = joined;
-        let (suspended, resized, components) =
-            (*suspended, *resized, joined.components.values().map(|rows| rows.len() - 1).sum());
+    pub fn finish(
+        &self,
+        trace: &mut Trace,
+        joined: &Joined,
+        is_site: bool,
+        read: &mut ReadSummary,
+    ) {
+        let Joined {
+            gone,
+            suspended,
+            resized,
+            ..
+        } = joined;
+        let (suspended, resized, components) = (
+            *suspended,
+            *resized,
+            joined.components.values().map(|rows| rows.len() - 1).sum(),
+        );
         trace.requests.retain(|job| {
-            gone[job.row as usize].inspect(|reason| read.drop_jobs(reason, usize::from(!job.is_bystander))).is_none()
+            gone[job.row as usize]
+                .inspect(|reason| read.drop_jobs(reason, usize::from(!job.is_bystander)))
+                .is_none()
                 && (is_site || !job.is_bystander)
         });
         let findings = [
@@ -184,13 +234,22 @@ impl SacctRows {
     fn join_pieces(
         &mut self,
         trace: &mut Trace,
-        Joined { gone, last_pieces, resized, .. }: &mut Joined,
+        Joined {
+            gone,
+            last_pieces,
+            resized,
+            ..
+        }: &mut Joined,
         read: &mut ReadSummary,
     ) {
         let key = |job| Some((trace.ids.get(job), self.cluster(job))).filter(|(id, _)| !is_cut(id));
         for mut rows in groups_of(gone.len(), key) {
             let start = |job: usize| {
-                trace.recorded_waits.get(job).filter(|&&wait| wait >= 0).map(|wait| trace.requests[job].submit + wait)
+                trace
+                    .recorded_waits
+                    .get(job)
+                    .filter(|&&wait| wait >= 0)
+                    .map(|wait| trace.requests[job].submit + wait)
             };
             let facts = |job: usize| {
                 let request = &trace.requests[job];
@@ -203,37 +262,76 @@ impl SacctRows {
                 )
             };
             rows.sort_by_key(|&job| (facts(job), !self.running.contains(&job)));
-            for pair in rows.windows(2).filter(|pair| facts(pair[0]) == facts(pair[1])) {
+            for pair in rows
+                .windows(2)
+                .filter(|pair| facts(pair[0]) == facts(pair[1]))
+            {
                 gone[pair[usize::from(!self.running.contains(&pair[0]))]] = Some("repeated_job");
             }
-            let paused = |job: usize| trace.recorded_ends.get(&(job as u32)).map_or(0, |end| end.paused);
-            let stretch = |&job: &usize| Some((job, start(job)?, start(job)? + trace.runtimes[job] + paused(job)));
-            let stretches: Vec<(usize, Millis, Millis)> =
-                rows.iter().filter(|&&job| gone[job].is_none()).filter_map(stretch).collect();
+            let paused = |job: usize| {
+                trace
+                    .recorded_ends
+                    .get(&(job as u32))
+                    .map_or(0, |end| end.paused)
+            };
+            let stretch = |&job: &usize| {
+                Some((
+                    job,
+                    start(job)?,
+                    start(job)? + trace.runtimes[job] + paused(job),
+                ))
+            };
+            let stretches: Vec<(usize, Millis, Millis)> = rows
+                .iter()
+                .filter(|&&job| gone[job].is_none())
+                .filter_map(stretch)
+                .collect();
             // Periods are often cut at 23:59:59, and go on at midnight.
             let goes_on = |before: &(usize, Millis, Millis), next: &(usize, Millis, Millis)| {
                 self.resizing.contains(&before.0) || next.1 <= before.2 + SECOND
             };
-            for pieces in stretches.chunk_by(goes_on).filter(|pieces| pieces.len() > 1) {
+            for pieces in stretches
+                .chunk_by(goes_on)
+                .filter(|pieces| pieces.len() > 1)
+            {
                 // A row that is not over has been counted as skipped, so the first that is over stands for the job.
                 let (first, last) = (pieces[0].0, pieces[pieces.len() - 1].0);
-                let job =
-                    pieces.iter().map(|piece| piece.0).find(|&row| !trace.requests[row].is_bystander).unwrap_or(first);
+                let job = pieces
+                    .iter()
+                    .map(|piece| piece.0)
+                    .find(|&row| !trace.requests[row].is_bystander)
+                    .unwrap_or(first);
                 let (mut runtime, mut end, mut reach) = (0, RecordedEnd::default(), Millis::MIN);
                 for &(piece, from, until) in pieces {
-                    let own = trace.recorded_ends.remove(&(piece as u32)).unwrap_or_default();
+                    let own = trace
+                        .recorded_ends
+                        .remove(&(piece as u32))
+                        .unwrap_or_default();
                     runtime += (trace.runtimes[piece] - (reach.max(from) - from)).max(0);
-                    (end.paused, end.is_timed_out, reach) =
-                        ((end.paused + own.paused).min(limits::RUN_TIME), own.is_timed_out, reach.max(until));
+                    (end.paused, end.is_timed_out, reach) = (
+                        (end.paused + own.paused).min(limits::RUN_TIME),
+                        own.is_timed_out,
+                        reach.max(until),
+                    );
                     gone[piece] = (piece != job).then_some("part_of_job");
                 }
-                if pieces.iter().any(|piece| trace.requests[piece.0].tokens != trace.requests[first].tokens) {
+                if pieces
+                    .iter()
+                    .any(|piece| trace.requests[piece.0].tokens != trace.requests[first].tokens)
+                {
                     *resized += 1;
                     self.unsteady.insert(job as u32);
                 }
                 let is_bystander = trace.requests[job].is_bystander || self.running.contains(&last);
-                read.drop_jobs(NOT_ENDED, usize::from(is_bystander != trace.requests[job].is_bystander));
-                trace.requests[job] = Request { row: job as u32, is_bystander, ..trace.requests[first] };
+                read.drop_jobs(
+                    NOT_ENDED,
+                    usize::from(is_bystander != trace.requests[job].is_bystander),
+                );
+                trace.requests[job] = Request {
+                    row: job as u32,
+                    is_bystander,
+                    ..trace.requests[first]
+                };
                 (trace.runtimes[job], trace.recorded_waits[job]) =
                     (runtime.min(limits::RUN_TIME), trace.recorded_waits[first]);
                 trace.recorded_ends.insert(job as u32, end);
@@ -243,7 +341,13 @@ impl SacctRows {
     }
 
     /// The components `7+0`, `7+1`, ... of a heterogeneous job start together or not at all.
-    pub fn join_components(&self, trace: &mut Trace, Joined { gone, components, .. }: &mut Joined) {
+    pub fn join_components(
+        &self,
+        trace: &mut Trace,
+        Joined {
+            gone, components, ..
+        }: &mut Joined,
+    ) {
         let key = |job: usize| {
             let (leader, _) = trace
                 .ids
@@ -252,7 +356,8 @@ impl SacctRows {
                 .filter(|(_, offset)| gone[job].is_none() && offset.parse::<u32>().is_ok())?;
             Some((leader, self.cluster(job)))
         };
-        let start = |job: usize| trace.requests[job].submit + trace.recorded_waits.get(job).unwrap_or(&0);
+        let start =
+            |job: usize| trace.requests[job].submit + trace.recorded_waits.get(job).unwrap_or(&0);
         let mut attempts = Vec::new();
         for mut rows in groups_of(gone.len(), key) {
             rows.sort_by_key(|&job| start(job));
@@ -266,7 +371,10 @@ impl SacctRows {
             rows.sort_unstable();
             for &component in &rows[1..] {
                 let (other, first) = (trace.requests[component], &mut trace.requests[rows[0]]);
-                (first.tokens, first.limit) = (first.tokens.saturating_add(other.tokens), first.limit.max(other.limit));
+                (first.tokens, first.limit) = (
+                    first.tokens.saturating_add(other.tokens),
+                    first.limit.max(other.limit),
+                );
                 trace.runtimes[rows[0]] = trace.runtimes[rows[0]].max(trace.runtimes[component]);
                 gone[component] = Some("part_of_job");
             }

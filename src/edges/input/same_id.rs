@@ -11,10 +11,17 @@ pub fn groups_of<K: Hash + Ord>(rows: usize, key: impl Fn(usize) -> Option<K>) -
     let mut hashes: Vec<u64> = (0..rows).filter_map(hashed).collect();
     hashes.sort_unstable();
     let mut groups = Vec::new();
-    for alike in hashes.chunk_by(|a, b| a >> 32 == b >> 32).filter(|alike| alike.len() > 1) {
+    for alike in hashes
+        .chunk_by(|a, b| a >> 32 == b >> 32)
+        .filter(|alike| alike.len() > 1)
+    {
         let mut rows: Vec<usize> = alike.iter().map(|&hash| hash as u32 as usize).collect();
         rows.sort_by_key(|&row| key(row));
-        groups.extend(rows.chunk_by(|&a, &b| key(a) == key(b)).filter(|rows| rows.len() > 1).map(<[usize]>::to_vec));
+        groups.extend(
+            rows.chunk_by(|&a, &b| key(a) == key(b))
+                .filter(|rows| rows.len() > 1)
+                .map(<[usize]>::to_vec),
+        );
     }
     groups
 }

@@ -50,7 +50,11 @@ impl TableSettings {
 
     /// The fix for a fault: `option` where that reaches the file, else an `edit` of the file.
     pub fn remedy(&self, option: impl Into<String>, edit: impl Into<String>) -> String {
-        if self.is_companion { edit.into() } else { option.into() }
+        if self.is_companion {
+            edit.into()
+        } else {
+            option.into()
+        }
     }
 }
 
@@ -122,7 +126,10 @@ pub struct Pair {
 
 impl Pair {
     pub fn new(name: &str, value: impl fmt::Display) -> Self {
-        Self { name: name.trim().into(), value: value.to_string().trim().into() }
+        Self {
+            name: name.trim().into(),
+            value: value.to_string().trim().into(),
+        }
     }
 }
 
@@ -130,7 +137,9 @@ impl FromStr for Pair {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        let pair = text.split_once('=').map(|(name, value)| Self::new(name, value));
+        let pair = text
+            .split_once('=')
+            .map(|(name, value)| Self::new(name, value));
         pair.ok_or_else(|| format!("expected NAME=VALUE, found {}", quoted(text)))
     }
 }

@@ -41,7 +41,13 @@ pub fn sha256_hex(mut reader: impl Read) -> io::Result<String> {
     let (mut digest, mut buffer) = (Sha256::new(), vec![0; 1 << 16]);
     loop {
         match reader.read(&mut buffer)? {
-            0 => return Ok(digest.finalize().iter().map(|byte| format!("{byte:02x}")).collect()),
+            0 => {
+                return Ok(digest
+                    .finalize()
+                    .iter()
+                    .map(|byte| format!("{byte:02x}"))
+                    .collect());
+            }
             count => digest.update(&buffer[..count]),
         }
     }
@@ -58,7 +64,10 @@ impl Source {
         let name = path.display().to_string();
         match file.metadata().map_err(failed)? {
             kind if kind.is_dir() => Err(Error::in_file(name, "this is a folder; name a file")),
-            kind if kind.is_file() => Ok(Self { name, content: Content::File(path.into()) }),
+            kind if kind.is_file() => Ok(Self {
+                name,
+                content: Content::File(path.into()),
+            }),
             _ => Self::spool(name, file),
         }
     }
@@ -72,47 +81,79 @@ impl Source {
     }
 
     pub fn from_bytes(name: &str, bytes: impl AsRef<[u8]>) -> Self {
-        Self { name: name.into(), content: Content::Memory(bytes.as_ref().into()) }
+        Self {
+            name: name.into(),
+            content: Content::Memory(bytes.as_ref().into()),
+        }
     }
 
     pub fn from_grid(name: &str, grid: Grid) -> Self {
-        Self { name: name.into(), content: Content::Grid(grid.into()) }
+        Self {
+            name: name.into(),
+            content: Content::Grid(grid.into()),
+        }
     }
 
     pub(super) fn of_folder(path: &Path, logs: Vec<Self>, others: Vec<String>) -> Self {
-        Self { name: path.display().to_string(), content: Content::Folder((logs, others).into()) }
+        Self {
+            name: path.display().to_string(),
+            content: Content::Folder((logs, others).into()),
+        }
     }
 
     /// A folder's logs, and the names of its other files.
     pub(super) fn folder(&self) -> Option<&(Vec<Self>, Vec<String>)> {
-        if let Content::Folder(files) = &self.content { Some(files) } else { None }
+        if let Content::Folder(files) = &self.content {
+            Some(files)
+        } else {
+            None
+        }
     }
 
     /// A folder's logs, or else itself.
     pub fn files(&self) -> &[Self] {
-        self.folder().map_or(std::slice::from_ref(self), |(logs, _)| logs)
+        self.folder()
+            .map_or(std::slice::from_ref(self), |(logs, _)| logs)
     }
 
     pub(super) fn grid(&self) -> Option<&Arc<Grid>> {
-        if let Content::Grid(grid) = &self.content { Some(grid) } else { None }
+        if let Content::Grid(grid) = &self.content {
+            Some(grid)
+        } else {
+            None
+        }
     }
 
     fn spool(name: String, mut reader: impl Read) -> Result<Self> {
         let failed = |source| Error::io("read", &name, source);
         let mut head = Vec::new();
-        reader.by_ref().take(limits::LINE_BYTES as u64 + 1).read_to_end(&mut head).map_err(failed)?;
+        reader
+            .by_ref()
+            .take(limits::LINE_BYTES as u64 + 1)
+            .read_to_end(&mut head)
+            .map_err(failed)?;
         if head.len() <= limits::LINE_BYTES {
             return Ok(Self::from_bytes(&name, head));
         }
         if head.iter().all(|&byte| byte == head[0]) {
-            return Err(Error::in_file(name, "it holds one byte over and over, not a table"));
+            return Err(Error::in_file(
+                name,
+                "it holds one byte over and over, not a table",
+            ));
         }
         let mut copy = tempfile::tempfile().map_err(failed)?;
-        let size = io::copy(&mut head.chain(reader).take(limits::TEXT_BYTES + 1), &mut copy).map_err(failed)?;
+        let size = io::copy(
+            &mut head.chain(reader).take(limits::TEXT_BYTES + 1),
+            &mut copy,
+        )
+        .map_err(failed)?;
         if size > limits::TEXT_BYTES {
             return Err(too_large(&name, limits::TEXT_BYTES));
         }
-        Ok(Self { name, content: Content::Spooled(Arc::new(copy.into()), size) })
+        Ok(Self {
+            name,
+            content: Content::Spooled(Arc::new(copy.into()), size),
+        })
     }
 
     pub fn name(&self) -> &str {
@@ -130,7 +171,9 @@ impl Source {
 
     fn raw(&self) -> io::Result<(Box<dyn Read>, u64)> {
         let file = match &self.content {
-            Content::Memory(bytes) => return Ok((Box::new(io::Cursor::new(bytes.clone())), bytes.len() as u64)),
+            Content::Memory(bytes) => {
+                return Ok((Box::new(io::Cursor::new(bytes.clone())), bytes.len() as u64));
+            }
             Content::Grid(grid) => {
                 let text = grid.text();
                 let size = text.len() as u64;
@@ -138,7 +181,15 @@ impl Source {
             }
             Content::Folder(files) => return files.0[0].raw(),
             Content::File(path) => File::open(path)?,
-            Content::Spooled(copy, size) => return Ok((Box::new(Shared { file: copy.clone(), position: 0 }), *size)),
+            Content::Spooled(copy, size) => {
+                return Ok((
+                    Box::new(Shared {
+                        file: copy.clone(),
+                        position: 0,
+                    }),
+                    *size,
+                ));
+            }
         };
         let size = file.metadata()?.len();
         Ok((Box::new(file), size))
@@ -152,13 +203,16 @@ impl Source {
             raw.by_ref().take(4).read_to_end(&mut magic)?;
             let whole = io::Cursor::new(magic.clone()).chain(raw);
             let inner: Box<dyn Read> = match magic.as_slice() {
-                [0x1f, 0x8b, ..] => {
-                    Box::new(flate2::bufread::MultiGzDecoder::new(BufReader::with_capacity(1 << 16, whole)))
-                }
+                [0x1f, 0x8b, ..] => Box::new(flate2::bufread::MultiGzDecoder::new(
+                    BufReader::with_capacity(1 << 16, whole),
+                )),
                 [0x28, 0xb5, 0x2f, 0xfd] => Box::new(zstd::Decoder::new(whole)?),
                 _ => Box::new(whole),
             };
-            Ok(Box::new(Bounded { inner, left: unpacked_limit(size) }))
+            Ok(Box::new(Bounded {
+                inner,
+                left: unpacked_limit(size),
+            }))
         };
         open().map_err(|source| self.unreadable(source))
     }
@@ -167,7 +221,9 @@ impl Source {
         match source.kind() {
             io::ErrorKind::UnexpectedEof | io::ErrorKind::InvalidInput => Error::in_file(
                 &self.name,
-                format!("the compressed data is damaged or cut short ({source}); copy the file again"),
+                format!(
+                    "the compressed data is damaged or cut short ({source}); copy the file again"
+                ),
             ),
             _ => Error::io("read", &self.name, source),
         }
@@ -176,14 +232,23 @@ impl Source {
     /// At most `count` bytes from the start.
     pub fn head(&self, count: u64) -> Result<Vec<u8>> {
         let mut bytes = Vec::new();
-        self.reader()?.take(count).read_to_end(&mut bytes).map_err(|source| self.unreadable(source))?;
+        self.reader()?
+            .take(count)
+            .read_to_end(&mut bytes)
+            .map_err(|source| self.unreadable(source))?;
         Ok(bytes)
     }
 
     pub fn bytes(&self, limit: u64) -> Result<Vec<u8>> {
         let (_, size) = self.raw().map_err(|source| self.unreadable(source))?;
-        let bytes = if size > limit { None } else { Some(self.head(limit + 1)?) };
-        bytes.filter(|bytes| bytes.len() as u64 <= limit).ok_or_else(|| too_large(&self.name, limit))
+        let bytes = if size > limit {
+            None
+        } else {
+            Some(self.head(limit + 1)?)
+        };
+        bytes
+            .filter(|bytes| bytes.len() as u64 <= limit)
+            .ok_or_else(|| too_large(&self.name, limit))
     }
 
     /// A settings file as text, in whatever encoding and with whatever line ends it was saved.
@@ -202,8 +267,13 @@ impl Source {
     pub fn toml<T: DeserializeOwned>(&self) -> Result<T> {
         let text = self.text()?;
         toml::from_str(&text).map_err(|error| {
-            let line =
-                error.span().map(|span| text.bytes().take(span.start).filter(|&byte| byte == b'\n').count() as u64 + 1);
+            let line = error.span().map(|span| {
+                text.bytes()
+                    .take(span.start)
+                    .filter(|&byte| byte == b'\n')
+                    .count() as u64
+                    + 1
+            });
             Error::at(&self.name, line, None, error.message())
         })
     }
@@ -213,21 +283,34 @@ impl Source {
         let of_file = |file: &Self| file.raw().and_then(|(raw, _)| sha256_hex(raw));
         let sha256 = match self.files() {
             [file] => of_file(file),
-            logs => logs.iter().map(of_file).collect::<io::Result<String>>().and_then(|all| sha256_hex(all.as_bytes())),
+            logs => logs
+                .iter()
+                .map(of_file)
+                .collect::<io::Result<String>>()
+                .and_then(|all| sha256_hex(all.as_bytes())),
         };
         let sha256 = sha256.map_err(|source| self.unreadable(source))?;
-        let file = Path::new(&self.name).file_name().map_or(self.name.clone(), |name| name.to_string_lossy().into());
+        let file = Path::new(&self.name)
+            .file_name()
+            .map_or(self.name.clone(), |name| name.to_string_lossy().into());
         Ok(Fingerprint { file, sha256 })
     }
 }
 
 /// How many bytes a compressed file of `size` bytes may unpack to.
 pub fn unpacked_limit(size: u64) -> u64 {
-    size.saturating_mul(limits::COMPRESSION_RATIO).clamp(limits::ALWAYS_ALLOWED_BYTES, limits::TEXT_BYTES)
+    size.saturating_mul(limits::COMPRESSION_RATIO)
+        .clamp(limits::ALWAYS_ALLOWED_BYTES, limits::TEXT_BYTES)
 }
 
 pub fn too_large(name: &str, limit: u64) -> Error {
-    Error::in_file(name, format!("its content is larger than the limit of {} MiB for this kind of file", limit >> 20))
+    Error::in_file(
+        name,
+        format!(
+            "its content is larger than the limit of {} MiB for this kind of file",
+            limit >> 20
+        ),
+    )
 }
 
 /// One of several readers of an open file, each at a place of its own.
@@ -240,7 +323,8 @@ impl Read for Shared {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let mut file = self.file.lock().unwrap_or_else(PoisonError::into_inner);
         file.seek(SeekFrom::Start(self.position))?;
-        file.read(buffer).inspect(|&count| self.position += count as u64)
+        file.read(buffer)
+            .inspect(|&count| self.position += count as u64)
     }
 }
 

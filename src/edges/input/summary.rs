@@ -37,8 +37,14 @@ impl ReadSummary {
     /// The account once only the jobs of `window` count.
     pub fn within(&self, trace: &Trace, window: &Window) -> Self {
         let mut summary = self.clone();
-        summary.drop_jobs("warm_up", trace.count_measured(window.warm_from..window.counted.start));
-        summary.drop_jobs("outside_window", summary.jobs - trace.count_measured(window.counted.clone()));
+        summary.drop_jobs(
+            "warm_up",
+            trace.count_measured(window.warm_from..window.counted.start),
+        );
+        summary.drop_jobs(
+            "outside_window",
+            summary.jobs - trace.count_measured(window.counted.clone()),
+        );
         summary
     }
 
@@ -52,7 +58,8 @@ impl ReadSummary {
 
     /// Adds what there is to say of a file that goes with this one.
     pub fn take_up(&mut self, companion: &Self) {
-        self.notes.extend((!companion.skipped.is_empty()).then(|| companion.sentence()));
+        self.notes
+            .extend((!companion.skipped.is_empty()).then(|| companion.sentence()));
         self.notes.extend(companion.notes.iter().cloned());
         self.warnings.extend(companion.warnings.iter().cloned());
     }
@@ -67,10 +74,19 @@ impl ReadSummary {
     }
 
     pub fn sentence(&self) -> String {
-        let reasons: Vec<String> =
-            self.skipped.iter().map(|(reason, count)| format!("{count} {}", reason.replace('_', " "))).collect();
-        let skipped =
-            if reasons.is_empty() { "none skipped".into() } else { format!("skipped: {}", reasons.join(", ")) };
-        format!("Read {} rows from {}: {} used, {skipped}.", self.rows, self.file, self.jobs)
+        let reasons: Vec<String> = self
+            .skipped
+            .iter()
+            .map(|(reason, count)| format!("{count} {}", reason.replace('_', " ")))
+            .collect();
+        let skipped = if reasons.is_empty() {
+            "none skipped".into()
+        } else {
+            format!("skipped: {}", reasons.join(", "))
+        };
+        format!(
+            "Read {} rows from {}: {} used, {skipped}.",
+            self.rows, self.file, self.jobs
+        )
     }
 }

@@ -44,20 +44,32 @@ pub fn is_log(lines: &[String]) -> bool {
         .map(|line| line.trim())
         .filter(|line| !line.is_empty() && !line.starts_with([';', '#']))
         .peekable();
-    let has_header =
-        lines.iter().any(|line| line.starts_with(';') && (line.contains("MaxProcs") || line.contains("MaxNodes")));
-    let is_row =
-        |line: &str| line.split_whitespace().take_while(|word| word.parse::<f64>().is_ok()).count() >= HEADERS.len();
+    let has_header = lines.iter().any(|line| {
+        line.starts_with(';') && (line.contains("MaxProcs") || line.contains("MaxNodes"))
+    });
+    let is_row = |line: &str| {
+        line.split_whitespace()
+            .take_while(|word| word.parse::<f64>().is_ok())
+            .count()
+            >= HEADERS.len()
+    };
     has_header || rows.peek().is_some_and(|first| is_row(first))
 }
 
 fn values<'p>(preamble: &'p [String], key: &str) -> impl Iterator<Item = &'p str> {
     let pairs = preamble.iter().filter_map(|note| note.split_once(':'));
-    pairs.filter(move |(name, _)| name.trim().eq_ignore_ascii_case(key)).map(|(_, value)| value.trim())
+    pairs
+        .filter(move |(name, _)| name.trim().eq_ignore_ascii_case(key))
+        .map(|(_, value)| value.trim())
 }
 
 fn first_number(preamble: &[String], key: &str) -> Option<i64> {
-    number::whole(values(preamble, key).next()?.split([' ', '\t', '(']).next()?)
+    number::whole(
+        values(preamble, key)
+            .next()?
+            .split([' ', '\t', '('])
+            .next()?,
+    )
 }
 
 pub fn capacity(preamble: &[String]) -> Option<u64> {
@@ -76,10 +88,17 @@ pub fn start_time(preamble: &[String]) -> Option<Millis> {
 /// The site's zone by its name, or else by its offset.
 pub fn zone(preamble: &[String]) -> Option<TimeZone> {
     let offset = || {
-        let seconds = values(preamble, "TimeZone").next()?.split_whitespace().next()?.parse().ok()?;
+        let seconds = values(preamble, "TimeZone")
+            .next()?
+            .split_whitespace()
+            .next()?
+            .parse()
+            .ok()?;
         Offset::from_seconds(seconds).ok().map(TimeZone::fixed)
     };
-    values(preamble, "TimeZoneString").find_map(|name| TimeZone::get(name).ok()).or_else(offset)
+    values(preamble, "TimeZoneString")
+        .find_map(|name| TimeZone::get(name).ok())
+        .or_else(offset)
 }
 
 /// Whether the site let jobs run past their requested time, which is then only an estimate.
@@ -89,7 +108,10 @@ pub fn allows_overuse(preamble: &[String]) -> bool {
 
 /// The number of the queue that the log's header calls `name`; or else `name` itself.
 pub fn queue_number<'a>(preamble: &'a [String], name: &'a str) -> &'a str {
-    let mut queues = values(preamble, "Queue").filter_map(|queue| queue.split_once(char::is_whitespace));
-    let named = queues.find(|(_, known)| number::whole(name).is_none() && known.trim().eq_ignore_ascii_case(name));
+    let mut queues =
+        values(preamble, "Queue").filter_map(|queue| queue.split_once(char::is_whitespace));
+    let named = queues.find(|(_, known)| {
+        number::whole(name).is_none() && known.trim().eq_ignore_ascii_case(name)
+    });
     named.map_or(name, |(number, _)| number)
 }

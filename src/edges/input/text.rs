@@ -39,12 +39,17 @@ impl Lines {
             at_end: false,
             number: 0,
         };
-        encoding.into_iter().for_each(|encoding| lines.decode_as(encoding));
+        encoding
+            .into_iter()
+            .for_each(|encoding| lines.decode_as(encoding));
         Ok(lines)
     }
 
     pub fn of_settings(source: &Source) -> Result<Self> {
-        Ok(Self { takes_encoding: false, ..Self::new(source, None)? })
+        Ok(Self {
+            takes_encoding: false,
+            ..Self::new(source, None)?
+        })
     }
 
     /// The number of the line last returned, from 1.
@@ -57,14 +62,18 @@ impl Lines {
     }
 
     pub fn next_line(&mut self) -> Result<Option<&str>> {
-        let Some((end, next)) = self.find_line()? else { return Ok(None) };
+        let Some((end, next)) = self.find_line()? else {
+            return Ok(None);
+        };
         let start = std::mem::replace(&mut self.position, next);
         self.number += 1;
         Ok(Some(&self.text[start..end]))
     }
 
     pub fn peek(&mut self) -> Result<Option<&str>> {
-        Ok(self.find_line()?.map(|(end, _)| &self.text[self.position..end]))
+        Ok(self
+            .find_line()?
+            .map(|(end, _)| &self.text[self.position..end]))
     }
 
     /// Where the next line ends, and where the one after it starts.
@@ -73,18 +82,26 @@ impl Lines {
             let rest = &self.text.as_bytes()[self.position..];
             let found = memchr::memchr2(b'\n', b'\r', rest);
             if found.unwrap_or(rest.len()) > limits::LINE_BYTES {
-                let problem = format!("the line is longer than the limit of {} MiB", limits::LINE_BYTES >> 20);
+                let problem = format!(
+                    "the line is longer than the limit of {} MiB",
+                    limits::LINE_BYTES >> 20
+                );
                 return Err(Error::at_line(self.file(), self.number + 1, problem));
             }
             match found {
                 // A carriage return at the end of a chunk may be the first half of a pair.
                 Some(end) if rest[end] == b'\n' || end + 1 < rest.len() || self.at_end => {
-                    let width = if rest[end..].starts_with(b"\r\n") { 2 } else { 1 };
+                    let width = if rest[end..].starts_with(b"\r\n") {
+                        2
+                    } else {
+                        1
+                    };
                     return Ok(Some((self.position + end, self.position + end + width)));
                 }
                 // Old DOS tools end a file with Ctrl-Z.
                 None if self.at_end => {
-                    return Ok((!matches!(rest, [] | [0x1a])).then_some((self.text.len(), self.text.len())));
+                    return Ok((!matches!(rest, [] | [0x1a]))
+                        .then_some((self.text.len(), self.text.len())));
                 }
                 _ => self.refill()?,
             }
@@ -107,15 +124,20 @@ impl Lines {
             return Err(self.not_text());
         }
         // A character that the chunk's end cuts stays behind for the next.
-        let whole = str::from_utf8(&self.chunk)
-            .unwrap_or_else(|_| self.chunk.utf8_chunks().next().map_or("", |first| first.valid()));
+        let whole = str::from_utf8(&self.chunk).unwrap_or_else(|_| {
+            self.chunk
+                .utf8_chunks()
+                .next()
+                .map_or("", |first| first.valid())
+        });
         self.text.push_str(whole);
         self.chunk.drain(..whole.len());
         Ok(())
     }
 
     fn not_text(&self) -> Error {
-        const BINARY: &str = "it holds binary data, or UTF-16 with no byte-order mark; save it as UTF-8";
+        const BINARY: &str =
+            "it holds binary data, or UTF-16 with no byte-order mark; save it as UTF-8";
         let problem = match self.source.head(MODEL_MAGIC.len() as u64).unwrap_or_default().as_slice() {
             head if head == MODEL_MAGIC => {
                 "this is a trained model, where a table, rules or settings should be; check the order of the files"
@@ -129,7 +151,11 @@ impl Lines {
     }
 
     fn read_chunk(&mut self) -> Result<()> {
-        let read = self.reader.by_ref().take(CHUNK).read_to_end(&mut self.chunk);
+        let read = self
+            .reader
+            .by_ref()
+            .take(CHUNK)
+            .read_to_end(&mut self.chunk);
         self.at_end = (read.map_err(|error| self.source.unreadable(error))? as u64) < CHUNK;
         Ok(())
     }
@@ -138,7 +164,12 @@ impl Lines {
     fn decode_as(&mut self, encoding: &'static Encoding) {
         let rest = Cursor::new(std::mem::take(&mut self.chunk))
             .chain(std::mem::replace(&mut self.reader, Box::new(io::empty())));
-        self.reader = Box::new(DecodeReaderBytesBuilder::new().encoding(Some(encoding)).bom_override(true).build(rest));
+        self.reader = Box::new(
+            DecodeReaderBytesBuilder::new()
+                .encoding(Some(encoding))
+                .bom_override(true)
+                .build(rest),
+        );
         self.is_decoding = true;
     }
 }

@@ -16,16 +16,25 @@ pub enum TokenSource {
 impl TokenSource {
     pub fn choose(table: &Table, kind: Option<TokenKind>) -> Result<Self> {
         let (fields, tres): (&[Field], _) = match kind {
-            None => (&[Field::Tokens, Field::Cpus, Field::Gpus, Field::Nodes], "cpu"),
+            None => (
+                &[Field::Tokens, Field::Cpus, Field::Gpus, Field::Nodes],
+                "cpu",
+            ),
             Some(TokenKind::Cpus) => (&[Field::Cpus], "cpu"),
             Some(TokenKind::Nodes) => (&[Field::Nodes], "node"),
             Some(TokenKind::Gpus) => (&[Field::Gpus], "gres/gpu"),
         };
-        let is_headed =
-            |field, header: &str| table.header_of(field).is_some_and(|own| own.eq_ignore_ascii_case(header));
+        let is_headed = |field, header: &str| {
+            table
+                .header_of(field)
+                .is_some_and(|own| own.eq_ignore_ascii_case(header))
+        };
         // A job holds what it was given, which on whole nodes is more than it asked for.
-        let outranks =
-            |field, header| is_headed(field, header) && is_headed(Field::Tres, "AllocTRES") && !table.is_named(field);
+        let outranks = |field, header| {
+            is_headed(field, header)
+                && is_headed(Field::Tres, "AllocTRES")
+                && !table.is_named(field)
+        };
         match fields.iter().copied().find(|&field| table.has(field)) {
             Some(field) if outranks(field, "ReqCPUS") => Ok(Self::Tres("cpu", Some(field))),
             Some(field) if outranks(field, "ReqNodes") => Ok(Self::Tres("node", Some(field))),
@@ -49,7 +58,11 @@ impl TokenSource {
             Self::Column(field) => row.count(field)?,
             Self::Tres(name, stand_in) => {
                 let list = row.text(Field::Tres);
-                let whole = if is_cut(list) { list.rsplit_once(',').unwrap_or_default().0 } else { list };
+                let whole = if is_cut(list) {
+                    list.rsplit_once(',').unwrap_or_default().0
+                } else {
+                    list
+                };
                 match (tres_count(whole, name), stand_in) {
                     (Some(0), Some(field)) => row.count(field)?,
                     (Some(count), _) if count > 0 || !is_cut(list) => Some(count),
@@ -68,8 +81,13 @@ pub fn tres_count(list: &str, name: &str) -> Option<i64> {
     let total = match entries().find(|(key, _)| *key == name) {
         Some((_, count)) => number::whole(count)?,
         None => {
-            let typed = entries().filter(|(key, _)| key.strip_prefix(name).is_some_and(|rest| rest.starts_with(':')));
-            typed.map(|(_, count)| number::whole(count)).try_fold(0, |sum: i64, count| sum.checked_add(count?))?
+            let typed = entries().filter(|(key, _)| {
+                key.strip_prefix(name)
+                    .is_some_and(|rest| rest.starts_with(':'))
+            });
+            typed
+                .map(|(_, count)| number::whole(count))
+                .try_fold(0, |sum: i64, count| sum.checked_add(count?))?
         }
     };
     (total <= i64::from(limits::TOKENS)).then_some(total)

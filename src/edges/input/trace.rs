@@ -16,7 +16,10 @@ use crate::core::workload::site::SitePlan;
 use crate::core::workload::time::{Millis, SECOND};
 use crate::core::workload::{AuTree, Catalog, Request, Trace};
 
-pub const TRACE_FIELDS: Needed = &[&[Field::Submit, Field::Eligible], &[Field::Runtime, Field::End]];
+pub const TRACE_FIELDS: Needed = &[
+    &[Field::Submit, Field::Eligible],
+    &[Field::Runtime, Field::End],
+];
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
@@ -64,21 +67,53 @@ pub fn read_trace(
     let mut rows = TraceRows::new(table, aus, settings, extras, site)?;
     let mut read = rows.read()?;
     let unsteady = rows.finish(&mut read);
-    let TraceRows { mut trace, mut catalog, reader, first_arrival, .. } = rows;
+    let TraceRows {
+        mut trace,
+        mut catalog,
+        reader,
+        first_arrival,
+        ..
+    } = rows;
 
     let capacity = find_capacity(table, &mut trace, &unsteady, &mut catalog, settings)?;
     let whole = (!catalog.pools.is_empty()
         && capacity.is_some_and(|(_, origin)| origin == CapacityOrigin::RecordedPeak))
-    .then(|| recorded_peak(&trace.requests, &trace.runtimes, &trace.recorded_waits, &unsteady));
+    .then(|| {
+        recorded_peak(
+            &trace.requests,
+            &trace.runtimes,
+            &trace.recorded_waits,
+            &unsteady,
+        )
+    });
     pools::describe(table, &catalog, whole.flatten(), &mut read);
-    catalog.capacity =
-        capacity.map_or_else(|| trace.requests.iter().map(|job| job.tokens).max().unwrap_or(1), |(tokens, _)| tokens);
+    catalog.capacity = capacity.map_or_else(
+        || {
+            trace
+                .requests
+                .iter()
+                .map(|job| job.tokens)
+                .max()
+                .unwrap_or(1)
+        },
+        |(tokens, _)| tokens,
+    );
     (trace.catalog, trace.is_ares) = (catalog.into(), is_ares);
     arrange(&mut trace);
-    read.drop_jobs("wider_than_cluster", read.jobs - trace.count_measured(0..trace.requests.len()));
-    set_clock(table, &mut trace, first_arrival.map_or(Clock::Count, |time| time.clock))?;
+    read.drop_jobs(
+        "wider_than_cluster",
+        read.jobs - trace.count_measured(0..trace.requests.len()),
+    );
+    set_clock(
+        table,
+        &mut trace,
+        first_arrival.map_or(Clock::Count, |time| time.clock),
+    )?;
     if let Some(site) = site {
-        let stated = site.complete_from.zip(trace.epoch).map(|(since, epoch)| (since - epoch).max(0));
+        let stated = site
+            .complete_from
+            .zip(trace.epoch)
+            .map(|(since, epoch)| (since - epoch).max(0));
         trace.complete_from = stated.unwrap_or_else(|| dump_start::complete_from(&trace));
     }
     doubts::warn(table, &trace, &reader.importance, &mut read);
@@ -91,7 +126,8 @@ pub fn read_trace(
 }
 
 fn check_columns(table: &Table, is_ares: bool) -> Result<()> {
-    let has_runtime = table.has(Field::Runtime) || (table.has(Field::Start) && table.has(Field::End));
+    let has_runtime =
+        table.has(Field::Runtime) || (table.has(Field::Start) && table.has(Field::End));
     let has_arrival = table.has(Field::Submit) || table.has(Field::Eligible);
     match table.format() {
         Format::Sacct if !has_runtime || !has_arrival => Err(Error::in_file(
@@ -109,26 +145,49 @@ fn check_columns(table: &Table, is_ares: bool) -> Result<()> {
 
 fn find_capacity(
     table: &Table,
-    Trace { requests, runtimes, recorded_waits, .. }: &mut Trace,
+    Trace {
+        requests,
+        runtimes,
+        recorded_waits,
+        ..
+    }: &mut Trace,
     unsteady: &FxHashSet<u32>,
     catalog: &mut Catalog,
     settings: &ClusterSettings,
 ) -> Result<Option<(u32, CapacityOrigin)>> {
-    let (peak_of, mut of_pools) = (|jobs: &[Request]| recorded_peak(jobs, runtimes, recorded_waits, unsteady), None);
+    let (peak_of, mut of_pools) = (
+        |jobs: &[Request]| recorded_peak(jobs, runtimes, recorded_waits, unsteady),
+        None,
+    );
     if !settings.pools.is_empty() && !requests.is_empty() {
         if settings.capacity.is_some() {
-            return Err(Error::setting("%s are sized one by one, so leave out %s", &["pools", "capacity"]));
+            return Err(Error::setting(
+                "%s are sized one by one, so leave out %s",
+                &["pools", "capacity"],
+            ));
         }
         let are_given = pools::split(table, &settings.pools, requests, catalog, peak_of)?;
-        let origin = if are_given { CapacityOrigin::Given } else { CapacityOrigin::RecordedPeak };
+        let origin = if are_given {
+            CapacityOrigin::Given
+        } else {
+            CapacityOrigin::RecordedPeak
+        };
         of_pools = Some((catalog.pools.iter().copied().map(u64::from).sum(), origin));
     }
     let Catalog { aus, site, .. } = &*catalog;
-    let found = (of_pools.or(settings.capacity.map(|tokens| (tokens, CapacityOrigin::Given))))
-        .or_else(|| site.as_ref().map(|site| (site.size.cpus, CapacityOrigin::Nodes)))
-        .or_else(|| aus.has_quotas().then(|| (aus.root_quota(), CapacityOrigin::Quotas)))
-        .or_else(|| swf::capacity(table.preamble()).map(|tokens| (tokens, CapacityOrigin::Header)))
-        .or_else(|| peak_of(requests).map(|tokens| (tokens, CapacityOrigin::RecordedPeak)));
+    let found = (of_pools.or(settings
+        .capacity
+        .map(|tokens| (tokens, CapacityOrigin::Given))))
+    .or_else(|| {
+        site.as_ref()
+            .map(|site| (site.size.cpus, CapacityOrigin::Nodes))
+    })
+    .or_else(|| {
+        aus.has_quotas()
+            .then(|| (aus.root_quota(), CapacityOrigin::Quotas))
+    })
+    .or_else(|| swf::capacity(table.preamble()).map(|tokens| (tokens, CapacityOrigin::Header)))
+    .or_else(|| peak_of(requests).map(|tokens| (tokens, CapacityOrigin::RecordedPeak)));
     match found {
         Some((tokens, origin)) if tokens == 0 || tokens > u64::from(limits::TOKENS) => {
             let problem = format!(
@@ -136,7 +195,11 @@ fn find_capacity(
                 origin.phrase(),
                 limits::TOKENS
             );
-            Err(if origin == CapacityOrigin::Given { Error::Usage(problem) } else { Error::Unsuitable(problem) })
+            Err(if origin == CapacityOrigin::Given {
+                Error::Usage(problem)
+            } else {
+                Error::Unsuitable(problem)
+            })
         }
         found => Ok(found.map(|(tokens, origin)| (tokens as u32, origin))),
     }
@@ -144,14 +207,24 @@ fn find_capacity(
 
 /// The most tokens that the real cluster had in use at once. It takes the waits of most jobs to say. Of the `unsteady`
 /// jobs it is only known that each fitted.
-fn recorded_peak(jobs: &[Request], runtimes: &[Millis], waits: &[Millis], unsteady: &FxHashSet<u32>) -> Option<u64> {
+fn recorded_peak(
+    jobs: &[Request],
+    runtimes: &[Millis],
+    waits: &[Millis],
+    unsteady: &FxHashSet<u32>,
+) -> Option<u64> {
     let (mut changes, mut known, mut widest) = (Vec::new(), 0, 0);
     for job in jobs {
-        let Some(wait) = waits.get(job.row as usize).filter(|&&wait| wait >= 0) else { continue };
+        let Some(wait) = waits.get(job.row as usize).filter(|&&wait| wait >= 0) else {
+            continue;
+        };
         let (start, tokens) = (job.submit + wait, i64::from(job.tokens));
         (known, widest) = (known + 1, tokens.max(widest));
         if !unsteady.contains(&job.row) {
-            changes.extend([(start, tokens), (start + runtimes[job.row as usize], -tokens)]);
+            changes.extend([
+                (start, tokens),
+                (start + runtimes[job.row as usize], -tokens),
+            ]);
         }
     }
     if known == 0 || 2 * known < jobs.len() {
@@ -170,27 +243,54 @@ fn arrange(trace: &mut Trace) {
     let (capacity, count) = (trace.catalog.capacity, trace.runtimes.len());
     if trace.catalog.site.is_some() {
         // Each job is known to fit, though its record may show larger nodes than there are now.
-        trace.requests.iter_mut().for_each(|job| job.tokens = job.tokens.min(capacity));
+        trace
+            .requests
+            .iter_mut()
+            .for_each(|job| job.tokens = job.tokens.min(capacity));
     }
-    trace.requests.retain(|job| job.tokens <= *trace.catalog.pools.get(job.partition as usize).unwrap_or(&capacity));
+    trace.requests.retain(|job| {
+        job.tokens
+            <= *trace
+                .catalog
+                .pools
+                .get(job.partition as usize)
+                .unwrap_or(&capacity)
+    });
     if trace.requests.len() == count && trace.requests.is_sorted_by_key(|job| job.submit) {
         return;
     }
-    trace.requests.sort_unstable_by_key(|job| (job.submit, job.row));
-    for values in [&mut trace.runtimes, &mut trace.recorded_waits].into_iter().filter(|values| !values.is_empty()) {
-        *values = trace.requests.iter().map(|job| values[job.row as usize]).collect();
+    trace
+        .requests
+        .sort_unstable_by_key(|job| (job.submit, job.row));
+    for values in [&mut trace.runtimes, &mut trace.recorded_waits]
+        .into_iter()
+        .filter(|values| !values.is_empty())
+    {
+        *values = trace
+            .requests
+            .iter()
+            .map(|job| values[job.row as usize])
+            .collect();
     }
 }
 
 /// Counts time from the first submission. Instants are shown in UTC unless a zone is named.
 fn set_clock(table: &Table, trace: &mut Trace, clock: Clock) -> Result<()> {
-    let (Some(first), Some(last)) =
-        (trace.requests.first().map(|job| job.submit), trace.requests.last().map(|job| job.submit))
-    else {
+    let (Some(first), Some(last)) = (
+        trace.requests.first().map(|job| job.submit),
+        trace.requests.last().map(|job| job.submit),
+    ) else {
         return Ok(());
     };
     let fault = |problem: &str| {
-        Err(Error::at(table.file(), None, table.header_of(Field::Submit).map(crate::core::error::quoted), problem))
+        Err(Error::at(
+            table.file(),
+            None,
+            table
+                .header_of(Field::Submit)
+                .map(crate::core::error::quoted),
+            problem,
+        ))
     };
     if last - first > limits::TIME_SPAN {
         return fault(
@@ -198,14 +298,20 @@ fn set_clock(table: &Table, trace: &mut Trace, clock: Clock) -> Result<()> {
         );
     }
     // Spreadsheets count days from 1900, so that recent dates are numbers near 45000.
-    let is_bare = clock == Clock::Count && table.columns.get(Field::Submit).is_some_and(|column| column.unit.is_none());
+    let is_bare = clock == Clock::Count
+        && table
+            .columns
+            .get(Field::Submit)
+            .is_some_and(|column| column.unit.is_none());
     if is_bare
         && first > 35_000 * SECOND
         && last < 55_000 * SECOND
         && last - first < 2000 * SECOND
         && trace.requests.iter().any(|job| job.submit % SECOND != 0)
     {
-        return fault("these could be seconds or a spreadsheet's day numbers; pass --unit submit=s or --unit submit=d");
+        return fault(
+            "these could be seconds or a spreadsheet's day numbers; pass --unit submit=s or --unit submit=d",
+        );
     }
     // Run one after another, the jobs must still end within the range of our clock.
     if trace
@@ -219,10 +325,25 @@ fn set_clock(table: &Table, trace: &mut Trace, clock: Clock) -> Result<()> {
             "its run times add up to millions of years; check their unit (see --unit)",
         ));
     }
-    let is_dated = Time { at: first, repeat: 0, clock }.is_dated();
-    trace.epoch = if is_dated { Some(first) } else { swf::start_time(table.preamble()).map(|start| start + first) };
+    let is_dated = Time {
+        at: first,
+        repeat: 0,
+        clock,
+    }
+    .is_dated();
+    trace.epoch = if is_dated {
+        Some(first)
+    } else {
+        swf::start_time(table.preamble()).map(|start| start + first)
+    };
     trace.clock_zero = if is_dated { 0 } else { -first };
-    trace.zone = table.zone().cloned().or((clock != Clock::Wall).then_some(TimeZone::UTC));
-    trace.requests.iter_mut().for_each(|job| job.submit -= first);
+    trace.zone = table
+        .zone()
+        .cloned()
+        .or((clock != Clock::Wall).then_some(TimeZone::UTC));
+    trace
+        .requests
+        .iter_mut()
+        .for_each(|job| job.submit -= first);
     Ok(())
 }

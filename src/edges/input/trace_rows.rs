@@ -42,7 +42,10 @@ impl<'t> TraceRows<'t> {
         Ok(Self {
             table,
             trace: Trace::default(),
-            catalog: Catalog { aus, ..Catalog::default() },
+            catalog: Catalog {
+                aus,
+                ..Catalog::default()
+            },
             reader: JobReader::new(table, settings, site.is_some())?,
             site: site.map(|plan| SiteRows::new(table, plan)),
             first_arrival: None,
@@ -61,7 +64,13 @@ impl<'t> TraceRows<'t> {
         match self.site {
             None => self.table.read(|row| self.add(row)),
             Some(_) => self.table.read_unfiltered(|row| {
-                self.add(row).map(|verdict| if row.is_kept() { verdict } else { Verdict::FILTERED_OUT })
+                self.add(row).map(|verdict| {
+                    if row.is_kept() {
+                        verdict
+                    } else {
+                        Verdict::FILTERED_OUT
+                    }
+                })
             }),
         }
     }
@@ -69,7 +78,11 @@ impl<'t> TraceRows<'t> {
     fn add(&mut self, row: &Row) -> Result<Verdict> {
         self.rows += 1;
         let id_column = self.table.columns.get(Field::Id).map(|column| column.index);
-        if self.sacct.as_mut().is_some_and(|sacct| sacct.is_step(row, id_column)) {
+        if self
+            .sacct
+            .as_mut()
+            .is_some_and(|sacct| sacct.is_step(row, id_column))
+        {
             return Ok(Verdict::Skipped("job_step"));
         }
         let is_part = self.table.format() == Format::Swf && swf::is_part(row.cell(swf::STATUS));
@@ -80,7 +93,9 @@ impl<'t> TraceRows<'t> {
             Ok(job) => job,
             Err(reason) => return Ok(Verdict::Skipped(reason)),
         };
-        job.times.arrival.map_or(Ok(()), |arrival| self.check_clock(row, arrival))?;
+        job.times
+            .arrival
+            .map_or(Ok(()), |arrival| self.check_clock(row, arrival))?;
         let Some(site) = &mut self.site else {
             self.push(row, &job, row.text(Field::Id))?;
             self.is_in_parts = is_part;
@@ -90,8 +105,15 @@ impl<'t> TraceRows<'t> {
             Ok(facts) => facts,
             Err(reason) => return Ok(Verdict::Skipped(reason)),
         };
-        let tasks = job.unfinished.and_then(|_| site.tasks_of(row.text(Field::Id))).unwrap_or_default();
-        for id in tasks.iter().map(String::as_str).chain(tasks.is_empty().then(|| row.text(Field::Id))) {
+        let tasks = job
+            .unfinished
+            .and_then(|_| site.tasks_of(row.text(Field::Id)))
+            .unwrap_or_default();
+        for id in tasks
+            .iter()
+            .map(String::as_str)
+            .chain(tasks.is_empty().then(|| row.text(Field::Id)))
+        {
             self.push(row, &job, id)?;
             self.site.iter_mut().for_each(|site| site.push(facts));
         }
@@ -101,35 +123,65 @@ impl<'t> TraceRows<'t> {
     #[inline]
     fn push(&mut self, row: &Row, job: &JobRow, id: &str) -> Result<()> {
         self.extras.push(row)?;
-        let &JobRow { request, runtime, times, is_timed_out, unfinished } = job;
+        let &JobRow {
+            request,
+            runtime,
+            times,
+            is_timed_out,
+            unfinished,
+        } = job;
         let (job, trace) = (self.trace.requests.len(), &mut self.trace);
         match id {
             "" => trace.ids.push(&self.rows.to_string()),
             id => trace.ids.push(id),
         }
-        if let Some(wait) = times.wait.filter(|wait| (0..=limits::RUN_TIME).contains(wait)) {
+        if let Some(wait) = times
+            .wait
+            .filter(|wait| (0..=limits::RUN_TIME).contains(wait))
+        {
             trace.recorded_waits.resize(job, -1);
             trace.recorded_waits.push(wait);
         }
-        let paused = self.sacct.as_mut().map_or(0, |sacct| sacct.add(job, row, &times, unfinished));
+        let paused = self
+            .sacct
+            .as_mut()
+            .map_or(0, |sacct| sacct.add(job, row, &times, unfinished));
         if paused > 0 || is_timed_out {
-            trace.recorded_ends.insert(job as u32, RecordedEnd { paused, is_timed_out, ..RecordedEnd::default() });
+            trace.recorded_ends.insert(
+                job as u32,
+                RecordedEnd {
+                    paused,
+                    is_timed_out,
+                    ..RecordedEnd::default()
+                },
+            );
         }
-        trace.requests.push(Request { row: job as u32, ..request });
+        trace.requests.push(Request {
+            row: job as u32,
+            ..request
+        });
         trace.runtimes.push(runtime);
         self.clocks = [0, 1].map(|clock| self.clocks[clock] | times.clocks[clock]);
         self.times_in_doubt += usize::from(times.is_in_doubt);
-        self.negative_waits += usize::from(times.start.is_some() && times.wait.is_some_and(|wait| wait < 0));
+        self.negative_waits +=
+            usize::from(times.start.is_some() && times.wait.is_some_and(|wait| wait < 0));
         Ok(())
     }
 
     /// SWF lists the stretches of a swapped job one after another, with or without a record that sums them up.
     fn adds_to_last_job(&mut self, row: &Row, is_part: bool) -> Result<bool> {
-        let last =
-            self.trace.runtimes.len().checked_sub(1).filter(|&last| self.trace.ids.get(last) == row.text(Field::Id));
+        let last = self
+            .trace
+            .runtimes
+            .len()
+            .checked_sub(1)
+            .filter(|&last| self.trace.ids.get(last) == row.text(Field::Id));
         let Some(last) = last else { return Ok(false) };
         if is_part && self.is_in_parts {
-            let time = |field| row.duration(field).map(|time| time.unwrap_or(0).clamp(0, limits::RUN_TIME));
+            let time = |field| {
+                row.duration(field)
+                    .map(|time| time.unwrap_or(0).clamp(0, limits::RUN_TIME))
+            };
             let (runtime, wait) = (time(Field::Runtime)?, time(Field::Wait)?);
             let end = self.trace.recorded_ends.entry(last as u32).or_default();
             end.paused = (end.paused + wait).min(limits::RUN_TIME);
@@ -143,8 +195,12 @@ impl<'t> TraceRows<'t> {
     fn check_clock(&mut self, row: &Row, arrival: Time) -> Result<()> {
         let first = *self.first_arrival.get_or_insert(arrival);
         match (first.clock == Clock::Count, arrival.clock == Clock::Count) {
-            (false, true) if !arrival.is_dated() => Err(row.expected(Field::Submit, "a date, as on the rows before")),
-            (true, false) if !first.is_dated() => Err(row.expected(Field::Submit, "a number, as on the rows before")),
+            (false, true) if !arrival.is_dated() => {
+                Err(row.expected(Field::Submit, "a date, as on the rows before"))
+            }
+            (true, false) if !first.is_dated() => {
+                Err(row.expected(Field::Submit, "a number, as on the rows before"))
+            }
             _ => Ok(()),
         }
     }
@@ -153,7 +209,9 @@ impl<'t> TraceRows<'t> {
     pub fn finish(&mut self, read: &mut ReadSummary) -> FxHashSet<u32> {
         self.catalog.extras = std::mem::take(&mut self.extras.columns);
         if !self.trace.recorded_waits.is_empty() {
-            self.trace.recorded_waits.resize(self.trace.requests.len(), -1);
+            self.trace
+                .recorded_waits
+                .resize(self.trace.requests.len(), -1);
         }
         let lacks_zone = self.clocks[0] && self.table.zone().is_none();
         if lacks_zone && self.clocks[1] {
@@ -166,7 +224,11 @@ impl<'t> TraceRows<'t> {
             ));
         }
         if self.negative_waits > 0 {
-            let advice = if lacks_zone { "; across a change of summer time, --timezone mends that" } else { "" };
+            let advice = if lacks_zone {
+                "; across a change of summer time, --timezone mends that"
+            } else {
+                ""
+            };
             read.warn(format!(
                 "{} jobs started before they were submitted, so they have no recorded wait{advice}",
                 self.negative_waits
@@ -176,9 +238,11 @@ impl<'t> TraceRows<'t> {
             Some(mut sacct) => {
                 let (trace, mut site) = (&mut self.trace, self.site.take());
                 let mut joined = sacct.join(trace, read);
-                site.iter_mut().for_each(|site| site.join(trace, &mut joined));
+                site.iter_mut()
+                    .for_each(|site| site.join(trace, &mut joined));
                 sacct.join_components(trace, &mut joined);
-                self.catalog.site = site.map(|site| site.finish(trace, &self.catalog, &mut joined, read).into());
+                self.catalog.site =
+                    site.map(|site| site.finish(trace, &self.catalog, &mut joined, read).into());
                 sacct.finish(trace, &joined, self.catalog.site.is_some(), read);
                 sacct.unsteady
             }
@@ -191,11 +255,26 @@ impl<'t> TraceRows<'t> {
 
     /// Only Slurm is known never to give two jobs one id, so other tables keep their repeats.
     fn doubt_repeats(&self, read: &mut ReadSummary) {
-        let Trace { ids, requests, runtimes, .. } = &self.trace;
-        if (0..ids.len()).map(|job| ids.get(job)).is_sorted_by(|a, b| (a.len(), a) < (b.len(), b)) {
+        let Trace {
+            ids,
+            requests,
+            runtimes,
+            ..
+        } = &self.trace;
+        if (0..ids.len())
+            .map(|job| ids.get(job))
+            .is_sorted_by(|a, b| (a.len(), a) < (b.len(), b))
+        {
             return;
         }
-        let key = |job: usize| Some((ids.get(job), requests[job].submit, requests[job].tokens, runtimes[job]));
+        let key = |job: usize| {
+            Some((
+                ids.get(job),
+                requests[job].submit,
+                requests[job].tokens,
+                runtimes[job],
+            ))
+        };
         let groups = groups_of(ids.len(), key);
         if let Some(example) = groups.iter().map(|rows| rows[0]).min() {
             read.warn(format!(

@@ -25,7 +25,11 @@ pub struct Exported {
 
 impl Exported {
     pub fn warning(&self) -> Option<String> {
-        let sentences: Vec<&str> = self.left_out.iter().map(|(_, sentence)| sentence.as_str()).collect();
+        let sentences: Vec<&str> = self
+            .left_out
+            .iter()
+            .map(|(_, sentence)| sentence.as_str())
+            .collect();
         let text = "the file holds the score alone, and its metadata names what the caller must add to get the replayed schedule";
         (!sentences.is_empty()).then(|| format!("{text}: {}", sentences.join("; ")))
     }
@@ -36,7 +40,16 @@ pub fn check_name(path: &Path) -> Result<()> {
     Destination::check_extension(path, "an ONNX model", &["onnx"])
 }
 
-fn left_out(Steering { guard, history, reserve, victims, site, plan }: &Steering) -> Vec<(&'static str, String)> {
+fn left_out(
+    Steering {
+        guard,
+        history,
+        reserve,
+        victims,
+        site,
+        plan,
+    }: &Steering,
+) -> Vec<(&'static str, String)> {
     let all = [
         ("guard", guard.map(|guard| format!("the guard, by which a job goes first once it has waited {guard}"))),
         (
@@ -58,23 +71,46 @@ fn left_out(Steering { guard, history, reserve, victims, site, plan }: &Steering
         ),
         ("plan", plan.map(|_| "the order `plan`, without which the score only ranks jobs by area".into())),
     ];
-    all.into_iter().filter_map(|(key, sentence)| Some((key, sentence?))).collect()
+    all.into_iter()
+        .filter_map(|(key, sentence)| Some((key, sentence?)))
+        .collect()
 }
 
 fn metadata(model: &Model, inputs: &[RawField], left_out: &[(&str, String)]) -> Vec<Entry> {
-    let fixed = [("order", "the lowest score goes first"), ("units", "times are in minutes, and NaN is missing")];
+    let fixed = [
+        ("order", "the lowest score goes first"),
+        ("units", "times are in minutes, and NaN is missing"),
+    ];
     let levels = inputs.iter().filter_map(|field| {
-        Some((format!("levels.{}", field.name), serde_json::to_string(field.levels.as_ref()?).ok()?))
+        Some((
+            format!("levels.{}", field.name),
+            serde_json::to_string(field.levels.as_ref()?).ok()?,
+        ))
     });
-    let entries = (fixed.into_iter().map(|(key, value)| (key.to_owned(), value.to_owned())))
-        .chain(model.formula().map(|formula| ("formula".into(), formula)))
-        .chain(levels)
-        .chain(left_out.iter().map(|(key, sentence)| (format!("left_out.{key}"), sentence.clone())));
-    entries.map(|(key, value)| Entry { key: format!("{PRODUCER}.{key}"), value }).collect()
+    let entries = (fixed
+        .into_iter()
+        .map(|(key, value)| (key.to_owned(), value.to_owned())))
+    .chain(model.formula().map(|formula| ("formula".into(), formula)))
+    .chain(levels)
+    .chain(
+        left_out
+            .iter()
+            .map(|(key, sentence)| (format!("left_out.{key}"), sentence.clone())),
+    );
+    entries
+        .map(|(key, value)| Entry {
+            key: format!("{PRODUCER}.{key}"),
+            value,
+        })
+        .collect()
 }
 
 pub fn export(model: &Model) -> Result<Exported> {
-    let mut fields = Fields::new(model.extras(), model.is_imported(), model.reads(Input::Limit));
+    let mut fields = Fields::new(
+        model.extras(),
+        model.is_imported(),
+        model.reads(Input::Limit),
+    );
     let score = match &model.scorer {
         Scorer::Trees(trees) if trees.ensemble.node_count() > MOST_NODES => {
             let problem = format!(
@@ -84,15 +120,19 @@ pub fn export(model: &Model) -> Result<Exported> {
         }
         Scorer::Trees(trees) => write_trees::write(trees, &mut fields),
         Scorer::Rule(rule) => formula::write(rule, &mut fields)?,
-        Scorer::Linear(score) => {
-            formula::write(&Rule::of_formula(&score.to_string()).map_err(Error::Unsuitable)?, &mut fields)?
-        }
+        Scorer::Linear(score) => formula::write(
+            &Rule::of_formula(&score.to_string()).map_err(Error::Unsuitable)?,
+            &mut fields,
+        )?,
     };
     let (mut graph, inputs) = (fields.graph.0, fields.raw);
     if inputs.is_empty() {
-        return Err(Error::Unsuitable("the formula reads nothing of a job, so there is nothing to export".into()));
+        return Err(Error::Unsuitable(
+            "the formula reads nothing of a job, so there is nothing to export".into(),
+        ));
     }
-    let is_taken = |name: &str| name == OUTPUT || inputs.iter().filter(|other| other.name == name).count() > 1;
+    let is_taken =
+        |name: &str| name == OUTPUT || inputs.iter().filter(|other| other.name == name).count() > 1;
     if let Some(field) = inputs.iter().find(|field| is_taken(&field.name)) {
         let name = quoted(&field.name);
         return Err(Error::Unsuitable(format!(
@@ -100,8 +140,16 @@ pub fn export(model: &Model) -> Result<Exported> {
         )));
     }
     let (operator, outputs) = ("Identity".into(), vec![OUTPUT.into()]);
-    graph.nodes.push(Node { inputs: vec![score], outputs, operator, ..Node::default() });
-    (graph.name, graph.outputs) = ("priority".into(), vec![Port::column(OUTPUT, "lower is more urgent")]);
+    graph.nodes.push(Node {
+        inputs: vec![score],
+        outputs,
+        operator,
+        ..Node::default()
+    });
+    (graph.name, graph.outputs) = (
+        "priority".into(),
+        vec![Port::column(OUTPUT, "lower is more urgent")],
+    );
     let left_out = left_out(&model.steering);
     let file = File {
         ir_version: 8,
@@ -109,8 +157,17 @@ pub fn export(model: &Model) -> Result<Exported> {
         producer_version: env!("CARGO_PKG_VERSION").into(),
         doc: "The priority of a waiting job. The lowest goes first.".into(),
         graph: Some(graph),
-        opsets: [("", 16), (ML, 3)].map(|(domain, version)| Opset { domain: Some(domain.into()), version }).into(),
+        opsets: [("", 16), (ML, 3)]
+            .map(|(domain, version)| Opset {
+                domain: Some(domain.into()),
+                version,
+            })
+            .into(),
         metadata: metadata(model, &inputs, &left_out),
     };
-    Ok(Exported { bytes: file.encode_to_vec(), inputs, left_out })
+    Ok(Exported {
+        bytes: file.encode_to_vec(),
+        inputs,
+        left_out,
+    })
 }

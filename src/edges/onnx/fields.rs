@@ -45,7 +45,13 @@ fn meaning(input: Input) -> &'static str {
 
 impl<'m> Fields<'m> {
     pub fn new(extras: &'m [Extra], keeps_gaps: bool, reads_limit: bool) -> Self {
-        Self { graph: Graph::default(), raw: Vec::new(), extras, keeps_gaps, reads_limit }
+        Self {
+            graph: Graph::default(),
+            raw: Vec::new(),
+            extras,
+            keeps_gaps,
+            reads_limit,
+        }
     }
 
     /// The field behind a position in a job's inputs.
@@ -54,14 +60,30 @@ impl<'m> Fields<'m> {
         let (name, levels, meaning) = match input {
             Some(input) => (input.name(), None, meaning(input)),
             None => match &self.extras[position - Input::COUNT] {
-                Extra { column, levels: None } => (column.as_str(), None, "a number"),
-                Extra { column, levels } => (column.as_str(), levels.clone(), "a position among its levels, from 0"),
+                Extra {
+                    column,
+                    levels: None,
+                } => (column.as_str(), None, "a number"),
+                Extra { column, levels } => (
+                    column.as_str(),
+                    levels.clone(),
+                    "a position among its levels, from 0",
+                ),
             },
         };
-        let known = self.raw.iter().position(|own| own.name == name && own.input.is_some() == input.is_some());
+        let known = self
+            .raw
+            .iter()
+            .position(|own| own.name == name && own.input.is_some() == input.is_some());
         let at = known.unwrap_or_else(|| {
             self.graph.0.inputs.push(Port::column(name, meaning));
-            self.raw.push(RawField { name: name.into(), input, levels, meaning, thresholds: Vec::new() });
+            self.raw.push(RawField {
+                name: name.into(),
+                input,
+                levels,
+                meaning,
+                thresholds: Vec::new(),
+            });
             self.raw.len() - 1
         });
         &mut self.raw[at]
@@ -72,12 +94,15 @@ impl<'m> Fields<'m> {
         let minutes = self.field(input as usize).name.clone();
         let time = self.graph.with("Mul", &minutes, 60.0);
         let bounded = self.graph.with("Min", &time, seconds(limits::TIME_SPAN));
-        self.graph.choose((&time, "Greater", 0.0), &bounded, default)
+        self.graph
+            .choose((&time, "Greater", 0.0), &bounded, default)
     }
 
     fn input(&mut self, position: usize) -> Wire {
         let raw = self.field(position).name.clone();
-        let Some(&input) = Input::ALL.get(position) else { return raw };
+        let Some(&input) = Input::ALL.get(position) else {
+            return raw;
+        };
         match input {
             _ if self.keeps_gaps && input.is_time() => self.graph.with("Mul", &raw, 60.0),
             _ if self.keeps_gaps => raw,
@@ -92,7 +117,11 @@ impl<'m> Fields<'m> {
             }
             Input::Remaining | Input::Estimate => {
                 let usual = self.graph.number(seconds(DEFAULT_ESTIMATE));
-                let default = if self.reads_limit { self.time_or(Input::Limit, &usual) } else { usual };
+                let default = if self.reads_limit {
+                    self.time_or(Input::Limit, &usual)
+                } else {
+                    usual
+                };
                 self.time_or(input, &default)
             }
             Input::Limit => {

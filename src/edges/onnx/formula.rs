@@ -29,7 +29,10 @@ impl Graph {
                 self.call(function.name, &argument)?
             }
             Node::Binary(operator, sides) => {
-                let (a, b) = (&self.syntax(&sides[0], variables)?, &self.syntax(&sides[1], variables)?);
+                let (a, b) = (
+                    &self.syntax(&sides[0], variables)?,
+                    &self.syntax(&sides[1], variables)?,
+                );
                 match operator {
                     Operator::Add => self.apply("Add", &[a, b]),
                     Operator::Subtract => self.apply("Sub", &[a, b]),
@@ -69,14 +72,19 @@ impl Graph {
             "cbrt" => {
                 let (size, sign) = (self.apply("Abs", &[x]), self.call("signum", x)?);
                 let root = self.with("Pow", &size, 1.0 / 3.0);
-                let root = self.whole_if_exact(&root, &size, |graph, whole| graph.with("Pow", whole, 3.0));
+                let root =
+                    self.whole_if_exact(&root, &size, |graph, whole| graph.with("Pow", whole, 3.0));
                 self.apply("Mul", &[&sign, &root])
             }
             _ => {
                 let definition = DEFINITIONS.iter().find(|(name, _)| *name == function);
                 let definition = definition.and_then(|(_, formula)| Rule::of_formula(formula).ok());
-                let unknown = || Error::Unsuitable(format!("the function `{function}` cannot be exported"));
-                self.syntax(definition.ok_or_else(unknown)?.syntax().0.root(), std::slice::from_ref(x))?
+                let unknown =
+                    || Error::Unsuitable(format!("the function `{function}` cannot be exported"));
+                self.syntax(
+                    definition.ok_or_else(unknown)?.syntax().0.root(),
+                    std::slice::from_ref(x),
+                )?
             }
         })
     }
@@ -84,11 +92,18 @@ impl Graph {
     fn logarithm(&mut self, x: &Wire, base: f64) -> Wire {
         let (natural, of_powers) = (self.apply("Log", &[x]), self.number(base));
         let logarithm = self.with("Div", &natural, base.ln());
-        self.whole_if_exact(&logarithm, x, |graph, whole| graph.apply("Pow", &[&of_powers, whole]))
+        self.whole_if_exact(&logarithm, x, |graph, whole| {
+            graph.apply("Pow", &[&of_powers, whole])
+        })
     }
 
     /// Rounds `value` where that `undoes` to exactly `x`, so that `floor(log10(1000))` is 3.
-    fn whole_if_exact(&mut self, value: &Wire, x: &Wire, undoes: impl Fn(&mut Self, &Wire) -> Wire) -> Wire {
+    fn whole_if_exact(
+        &mut self,
+        value: &Wire,
+        x: &Wire,
+        undoes: impl Fn(&mut Self, &Wire) -> Wire,
+    ) -> Wire {
         let whole = self.apply("Round", &[value]);
         let undone = undoes(self, &whole);
         let is_exact = self.apply("Equal", &[&undone, x]);

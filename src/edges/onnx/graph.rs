@@ -15,18 +15,40 @@ impl Graph {
 
     pub fn constant(&mut self, tensor: Tensor) -> Wire {
         let name = self.next_name();
-        self.0.constants.push(Tensor { name: name.clone(), ..tensor });
+        self.0.constants.push(Tensor {
+            name: name.clone(),
+            ..tensor
+        });
         name
     }
 
     pub fn number(&mut self, number: f64) -> Wire {
-        self.constant(Tensor { element: DOUBLE, doubles: vec![number], ..Tensor::default() })
+        self.constant(Tensor {
+            element: DOUBLE,
+            doubles: vec![number],
+            ..Tensor::default()
+        })
     }
 
-    pub fn node(&mut self, domain: &str, operator: &str, inputs: &[&Wire], attributes: Vec<Attribute>) -> Wire {
-        let (name, inputs) = (self.next_name(), inputs.iter().map(|&input| input.clone()).collect());
+    pub fn node(
+        &mut self,
+        domain: &str,
+        operator: &str,
+        inputs: &[&Wire],
+        attributes: Vec<Attribute>,
+    ) -> Wire {
+        let (name, inputs) = (
+            self.next_name(),
+            inputs.iter().map(|&input| input.clone()).collect(),
+        );
         let (outputs, operator, domain) = (vec![name.clone()], operator.into(), domain.into());
-        self.0.nodes.push(Node { inputs, outputs, operator, attributes, domain });
+        self.0.nodes.push(Node {
+            inputs,
+            outputs,
+            operator,
+            attributes,
+            domain,
+        });
         name
     }
 
@@ -41,7 +63,12 @@ impl Graph {
     }
 
     pub fn cast(&mut self, value: &Wire, element: i32) -> Wire {
-        self.node("", "Cast", &[value], vec![Attribute::whole("to", element.into())])
+        self.node(
+            "",
+            "Cast",
+            &[value],
+            vec![Attribute::whole("to", element.into())],
+        )
     }
 
     /// 1 where the comparison holds, and else 0.
@@ -51,7 +78,12 @@ impl Graph {
     }
 
     /// `then` where the comparison holds. None holds of NaN.
-    pub fn choose(&mut self, (left, comparison, right): (&Wire, &str, f64), then: &Wire, otherwise: &Wire) -> Wire {
+    pub fn choose(
+        &mut self,
+        (left, comparison, right): (&Wire, &str, f64),
+        then: &Wire,
+        otherwise: &Wire,
+    ) -> Wire {
         let holds = self.with(comparison, left, right);
         self.apply("Where", &[&holds, then, otherwise])
     }

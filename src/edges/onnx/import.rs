@@ -43,8 +43,13 @@ enum Value {
 
 impl Sum {
     fn times(mut self, factor: f64) -> Self {
-        self.terms.iter_mut().for_each(|(_, weight)| *weight *= factor);
-        Self { base: self.base * factor, ..self }
+        self.terms
+            .iter_mut()
+            .for_each(|(_, weight)| *weight *= factor);
+        Self {
+            base: self.base * factor,
+            ..self
+        }
     }
 
     fn of(sums: Vec<Self>) -> Self {
@@ -67,7 +72,10 @@ impl Value {
     /// As one score for each job.
     fn sum(&self) -> Option<Sum> {
         match self {
-            Self::Numbers(numbers) if let [base] = numbers[..] => Some(Sum { base, terms: Vec::new() }),
+            Self::Numbers(numbers) if let [base] = numbers[..] => Some(Sum {
+                base,
+                terms: Vec::new(),
+            }),
             Self::Scores(sums) if let [sum] = &sums[..] => Some(sum.clone()),
             _ => None,
         }
@@ -75,49 +83,90 @@ impl Value {
 }
 
 /// `None` for an operator that is not supported, or not on such values.
-fn evaluate<'g>(node: &'g Node, inputs: &[&Value], ensembles: &mut Vec<(&'g Node, Vec<Column>)>) -> Option<Value> {
+fn evaluate<'g>(
+    node: &'g Node,
+    inputs: &[&Value],
+    ensembles: &mut Vec<(&'g Node, Vec<Column>)>,
+) -> Option<Value> {
     use Value::{Columns, Numbers, Scores};
     let int = |name| node.attribute(name).and_then(|own| own.int);
     let is_across = || int("axis").is_some_and(|axis| axis != 0);
     let one = |sum: Sum| Scores(vec![sum]);
-    let total = || inputs.iter().map(|input| input.sum()).collect::<Option<_>>().map(Sum::of);
+    let total = || {
+        inputs
+            .iter()
+            .map(|input| input.sum())
+            .collect::<Option<_>>()
+            .map(Sum::of)
+    };
     Some(match (node.operator.as_str(), inputs) {
         ("Constant", []) => Numbers(node.attribute("value")?.tensor.as_ref()?.numbers()),
-        ("Identity" | "Reshape" | "Flatten" | "Squeeze" | "Unsqueeze", [value, ..]) => (*value).clone(),
+        ("Identity" | "Reshape" | "Flatten" | "Squeeze" | "Unsqueeze", [value, ..]) => {
+            (*value).clone()
+        }
         ("Cast", [value]) => match (value, i32::try_from(int("to")?).ok()?) {
-            (Columns(columns), FLOAT) => {
-                Columns(columns.iter().map(|&own| Column { is_single: true, ..own }).collect())
-            }
+            (Columns(columns), FLOAT) => Columns(
+                columns
+                    .iter()
+                    .map(|&own| Column {
+                        is_single: true,
+                        ..own
+                    })
+                    .collect(),
+            ),
             (_, FLOAT | DOUBLE) => (*value).clone(),
             _ => return None,
         },
         ("Concat", [Columns(_), ..]) if is_across() => {
-            let each = inputs.iter().map(|input| if let Columns(own) = input { Some(&own[..]) } else { None });
+            let each = inputs.iter().map(|input| {
+                if let Columns(own) = input {
+                    Some(&own[..])
+                } else {
+                    None
+                }
+            });
             Columns(each.collect::<Option<Vec<_>>>()?.concat())
         }
-        ("Concat", _) => Scores(inputs.iter().map(|input| input.sum()).collect::<Option<_>>()?),
+        ("Concat", _) => Scores(
+            inputs
+                .iter()
+                .map(|input| input.sum())
+                .collect::<Option<_>>()?,
+        ),
         (operator @ ("Gather" | "ArrayFeatureExtractor"), [Columns(columns), Numbers(picked)])
             if operator != "Gather" || is_across() =>
         {
             let pick = |&at: &f64| columns.get(at as usize).copied().filter(|_| at >= 0.0);
             Columns(picked.iter().map(pick).collect::<Option<_>>()?)
         }
-        ("Imputer", [Columns(columns)]) if node.attribute("replaced_value_float")?.float?.is_nan() => {
+        ("Imputer", [Columns(columns)])
+            if node.attribute("replaced_value_float")?.float?.is_nan() =>
+        {
             let fills = node.numbers("imputed_value_floats");
-            let fill = |(&own, &fill): (&Column, _)| Column { fill: own.fill.or(Some(fill)), ..own };
+            let fill = |(&own, &fill): (&Column, _)| Column {
+                fill: own.fill.or(Some(fill)),
+                ..own
+            };
             Columns(columns.iter().zip(fills.iter().cycle()).map(fill).collect())
         }
         (TREES, [Columns(columns)]) => {
             ensembles.push((node, columns.clone()));
-            one(Sum { base: node.numbers("base_values").iter().sum(), terms: vec![(ensembles.len() - 1, 1.0)] })
+            one(Sum {
+                base: node.numbers("base_values").iter().sum(),
+                terms: vec![(ensembles.len() - 1, 1.0)],
+            })
         }
         ("Add" | "Sum", _) => one(total()?),
         ("Mean", _) => one(total()?.times(1.0 / inputs.len() as f64)),
         ("ReduceSum", [Scores(sums), ..]) => one(Sum::of(sums.clone())),
-        ("ReduceMean", [Scores(sums), ..]) => one(Sum::of(sums.clone()).times(1.0 / sums.len() as f64)),
+        ("ReduceMean", [Scores(sums), ..]) => {
+            one(Sum::of(sums.clone()).times(1.0 / sums.len() as f64))
+        }
         ("Neg", [value]) => one(value.sum()?.times(-1.0)),
         ("Sub", [a, b]) => one(Sum::of(vec![a.sum()?, b.sum()?.times(-1.0)])),
-        ("Mul", [value, Numbers(by)] | [Numbers(by), value]) if by.len() == 1 => one(value.sum()?.times(by[0])),
+        ("Mul", [value, Numbers(by)] | [Numbers(by), value]) if by.len() == 1 => {
+            one(value.sum()?.times(by[0]))
+        }
         ("Div", [value, Numbers(by)]) if by.len() == 1 => one(value.sum()?.times(1.0 / by[0])),
         _ => return None,
     })
@@ -131,53 +180,99 @@ fn unsupported(operator: &str) -> String {
         "Scaler" | "Normalizer" | "OneHotEncoder" | "LabelEncoder" => {
             "convert the trees alone, trained on plain numbers"
         }
-        _ => "only tree ensembles for regression on plain columns can be imported, and sums of them",
+        _ => {
+            "only tree ensembles for regression on plain columns can be imported, and sums of them"
+        }
     };
-    format!("the operator {} is not supported here; {advice}", quoted(operator))
+    format!(
+        "the operator {} is not supported here; {advice}",
+        quoted(operator)
+    )
 }
 
 /// onnxmltools 1.16 divides the sum of LightGBM's random forest by 100, however many trees it has. This gives that
 /// constant's name, and the number that the source model divides by.
 fn divisor_of_lightgbm_forest(graph: &Graph) -> Option<(&str, Value)> {
-    let [trees, divide] = &graph.nodes[..] else { return None };
-    let divisor = graph.constants.iter().find(|own| own.name == "denominator" && own.numbers() == [100.0])?;
+    let [trees, divide] = &graph.nodes[..] else {
+        return None;
+    };
+    let divisor = graph
+        .constants
+        .iter()
+        .find(|own| own.name == "denominator" && own.numbers() == [100.0])?;
     let count = trees.ints("nodes_treeids").chunk_by(|a, b| a == b).count();
-    (trees.operator == TREES && divide.operator == "Div").then(|| (&*divisor.name, Value::Numbers(vec![count as f64])))
+    (trees.operator == TREES && divide.operator == "Div")
+        .then(|| (&*divisor.name, Value::Numbers(vec![count as f64])))
 }
 
 /// Each ensemble that the one output adds up, and the number that is added to them.
-fn follow<'g>(graph: &'g Graph, mut values: FxHashMap<&'g str, Value>) -> Result<(Vec<Part<'g>>, f64), String> {
+fn follow<'g>(
+    graph: &'g Graph,
+    mut values: FxHashMap<&'g str, Value>,
+) -> Result<(Vec<Part<'g>>, f64), String> {
     let too_large = || format!("its graph has more than the limit of {MOST_PARTS} parts");
     if graph.nodes.len() > MOST_PARTS {
         return Err(too_large());
     }
-    values.extend(graph.constants.iter().map(|tensor| (tensor.name.as_str(), Value::Numbers(tensor.numbers()))));
+    values.extend(
+        graph
+            .constants
+            .iter()
+            .map(|tensor| (tensor.name.as_str(), Value::Numbers(tensor.numbers()))),
+    );
     values.extend(divisor_of_lightgbm_forest(graph));
     let mut ensembles = Vec::new();
     for node in &graph.nodes {
-        let inputs = node.inputs.iter().filter(|name| !name.is_empty()).map(|name| values.get(name.as_str()));
-        let inputs: Vec<&Value> = inputs.collect::<Option<_>>().ok_or("its graph uses a value that nothing gives")?;
+        let inputs = node
+            .inputs
+            .iter()
+            .filter(|name| !name.is_empty())
+            .map(|name| values.get(name.as_str()));
+        let inputs: Vec<&Value> = inputs
+            .collect::<Option<_>>()
+            .ok_or("its graph uses a value that nothing gives")?;
         let is_small = inputs.iter().map(|input| input.size()).sum::<usize>() <= MOST_PARTS;
-        let value = is_small.then(|| evaluate(node, &inputs, &mut ensembles)).flatten();
+        let value = is_small
+            .then(|| evaluate(node, &inputs, &mut ensembles))
+            .flatten();
         let value = value.ok_or_else(|| unsupported(&node.operator))?;
         values.extend(node.outputs.first().map(|name| (name.as_str(), value)));
     }
-    let output = if let [output] = &graph.outputs[..] { values.get(output.name.as_str()) } else { None };
-    let sum = output.and_then(Value::sum).filter(|sum| !sum.terms.is_empty());
-    let Sum { base, terms } = sum.ok_or("expected one output, with a tree ensemble's score for each row")?;
-    let part = |(at, weight): (usize, f64)| Part { node: ensembles[at].0, columns: ensembles[at].1.clone(), weight };
+    let output = if let [output] = &graph.outputs[..] {
+        values.get(output.name.as_str())
+    } else {
+        None
+    };
+    let sum = output
+        .and_then(Value::sum)
+        .filter(|sum| !sum.terms.is_empty());
+    let Sum { base, terms } =
+        sum.ok_or("expected one output, with a tree ensemble's score for each row")?;
+    let part = |(at, weight): (usize, f64)| Part {
+        node: ensembles[at].0,
+        columns: ensembles[at].1.clone(),
+        weight,
+    };
     Ok((terms.into_iter().map(part).collect(), base))
 }
 
 /// Whether the input is in single precision, and its number of columns if the file says.
 fn form_of(input: &Port) -> Result<(bool, Option<usize>), String> {
     let tensor = input.kind.as_ref().and_then(|kind| kind.tensor.as_ref());
-    let tensor = tensor.filter(|tensor| [FLOAT, DOUBLE, INT32, INT64, BOOL].contains(&tensor.element));
-    let tensor = tensor
-        .ok_or_else(|| format!("its input {} does not hold numbers; train on numeric codes", quoted(&input.name)))?;
+    let tensor =
+        tensor.filter(|tensor| [FLOAT, DOUBLE, INT32, INT64, BOOL].contains(&tensor.element));
+    let tensor = tensor.ok_or_else(|| {
+        format!(
+            "its input {} does not hold numbers; train on numeric codes",
+            quoted(&input.name)
+        )
+    })?;
     let width = match tensor.shape.as_ref().map(|shape| &shape.dims[..]) {
         Some([_]) => Some(1),
-        Some([_, across]) => across.size.and_then(|size| size.try_into().ok()).filter(|&size| size > 0),
+        Some([_, across]) => across
+            .size
+            .and_then(|size| size.try_into().ok())
+            .filter(|&size| size > 0),
         _ => None,
     };
     Ok((tensor.element == FLOAT, width))
@@ -186,37 +281,74 @@ fn form_of(input: &Port) -> Result<(bool, Option<usize>), String> {
 /// skl2onnx leaves every flag at 0, whichever way scikit-learn's tree sends a missing value.
 fn has_lost_missing_sides(Part { node, columns, .. }: &Part) -> bool {
     columns.iter().any(|column| column.fill.is_none())
-        && node.ints("nodes_missing_value_tracks_true").iter().all(|&flag| flag == 0)
+        && node
+            .ints("nodes_missing_value_tracks_true")
+            .iter()
+            .all(|&flag| flag == 0)
 }
 
 /// The model, and a warning if it may differ from the one that was converted.
 pub fn import(source: &Source, settings: &ImportSettings) -> Result<(Model, Option<String>)> {
     let fault = |problem: String| Error::in_file(source.name(), problem);
-    let unreadable = || fault("this is not a whole ONNX model: it is cut short, damaged, or of another format".into());
-    let file = File::decode(Bytes::from(source.bytes(limits::ONNX_BYTES)?)).map_err(|_| unreadable())?;
-    let graph = file.graph.as_ref().filter(|_| !file.opsets.is_empty()).ok_or_else(unreadable)?;
+    let unreadable = || {
+        fault(
+            "this is not a whole ONNX model: it is cut short, damaged, or of another format".into(),
+        )
+    };
+    let file =
+        File::decode(Bytes::from(source.bytes(limits::ONNX_BYTES)?)).map_err(|_| unreadable())?;
+    let graph = file
+        .graph
+        .as_ref()
+        .filter(|_| !file.opsets.is_empty())
+        .ok_or_else(unreadable)?;
     if file.producer_name == PRODUCER {
         return Err(fault(
-            "`ares export` wrote it, with more than trees in it; use the model that it came from".into(),
+            "`ares export` wrote it, with more than trees in it; use the model that it came from"
+                .into(),
         ));
     }
-    let is_constant = |input: &&Port| graph.constants.iter().any(|constant| constant.name == input.name);
-    let inputs: Vec<&Port> = graph.inputs.iter().take(MOST_PARTS).filter(|input| !is_constant(input)).collect();
+    let is_constant = |input: &&Port| {
+        graph
+            .constants
+            .iter()
+            .any(|constant| constant.name == input.name)
+    };
+    let inputs: Vec<&Port> = graph
+        .inputs
+        .iter()
+        .take(MOST_PARTS)
+        .filter(|input| !is_constant(input))
+        .collect();
     let (mut values, mut width) = (FxHashMap::default(), 0);
     for input in &inputs {
         let (is_single, own) = form_of(input).map_err(fault)?;
-        let own = own.unwrap_or(if inputs.len() == 1 { settings.features.len().max(2) } else { 1 });
+        let own = own.unwrap_or(if inputs.len() == 1 {
+            settings.features.len().max(2)
+        } else {
+            1
+        });
         if own > MOST_FEATURES - width {
-            return Err(fault(format!("it has more than the limit of {MOST_FEATURES} features")));
+            return Err(fault(format!(
+                "it has more than the limit of {MOST_FEATURES} features"
+            )));
         }
-        let columns = (width..width + own).map(|feature| Column { feature, is_single, fill: None });
+        let columns = (width..width + own).map(|feature| Column {
+            feature,
+            is_single,
+            fill: None,
+        });
         values.insert(input.name.as_str(), Value::Columns(columns.collect()));
         width += own;
     }
     let (mut parts, base) = follow(graph, values).map_err(fault)?;
 
     let own_names: Vec<String> = inputs.iter().map(|input| input.name.clone()).collect();
-    let names = if settings.features.is_empty() { &own_names } else { &settings.features };
+    let names = if settings.features.is_empty() {
+        &own_names
+    } else {
+        &settings.features
+    };
     // A lone input is usually called X, whatever it holds.
     if names.len() != width || (settings.features.is_empty() && own_names == ["X"]) {
         let (file, given) = (source.name(), settings.features.len());
@@ -226,16 +358,29 @@ pub fn import(source: &Source, settings: &ImportSettings) -> Result<(Model, Opti
         );
         return Err(Error::usage(Message::after_input(problem, &["features"])));
     }
-    let (mut schema, sign) = (raw_schema(names)?, if settings.higher_is_urgent { -1.0 } else { 1.0 });
+    let (mut schema, sign) = (
+        raw_schema(names)?,
+        if settings.higher_is_urgent { -1.0 } else { 1.0 },
+    );
     parts.iter_mut().for_each(|part| part.weight *= sign);
     let ensemble = read_trees::read(&parts, base * sign, &mut schema).map_err(fault)?;
     let warning = (file.producer_name == "skl2onnx" && parts.iter().all(has_lost_missing_sides)).then(|| {
         "skl2onnx does not write where these trees send an empty cell, so such jobs may score unlike the source; if your jobs have gaps, put a SimpleImputer in front".into()
     });
     let model = Model {
-        scorer: Scorer::Trees(Box::new(Trees { schema, params: None, ensemble, aging: None })),
+        scorer: Scorer::Trees(Box::new(Trees {
+            schema,
+            params: None,
+            ensemble,
+            aging: None,
+        })),
         steering: Steering::default(),
-        provenance: Some(Provenance::new(source.fingerprint()?, 0, false, DEFAULT_SEED)),
+        provenance: Some(Provenance::new(
+            source.fingerprint()?,
+            0,
+            false,
+            DEFAULT_SEED,
+        )),
     };
     Ok((model, warning))
 }

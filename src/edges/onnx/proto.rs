@@ -155,37 +155,73 @@ pub struct Dim {
 
 impl Attribute {
     pub fn whole(name: &str, int: i64) -> Self {
-        Self { name: name.into(), int: Some(int), kind: 2, ..Self::default() }
+        Self {
+            name: name.into(),
+            int: Some(int),
+            kind: 2,
+            ..Self::default()
+        }
     }
 
     pub fn ints(name: &str, ints: Vec<i64>) -> Self {
-        Self { name: name.into(), ints, kind: 7, ..Self::default() }
+        Self {
+            name: name.into(),
+            ints,
+            kind: 7,
+            ..Self::default()
+        }
     }
 
     pub fn texts(name: &str, texts: Vec<Bytes>) -> Self {
-        Self { name: name.into(), texts, kind: 8, ..Self::default() }
+        Self {
+            name: name.into(),
+            texts,
+            kind: 8,
+            ..Self::default()
+        }
     }
 
     pub fn doubles(name: &str, doubles: Vec<f64>) -> Self {
-        let tensor = Tensor { dims: vec![doubles.len() as i64], element: DOUBLE, doubles, ..Tensor::default() };
-        Self { name: name.into(), tensor: Some(tensor), kind: 4, ..Self::default() }
+        let tensor = Tensor {
+            dims: vec![doubles.len() as i64],
+            element: DOUBLE,
+            doubles,
+            ..Tensor::default()
+        };
+        Self {
+            name: name.into(),
+            tensor: Some(tensor),
+            kind: 4,
+            ..Self::default()
+        }
     }
 }
 
 impl Node {
     pub fn attribute(&self, name: &str) -> Option<&Attribute> {
-        self.attributes.iter().find(|attribute| attribute.name == name)
+        self.attributes
+            .iter()
+            .find(|attribute| attribute.name == name)
     }
 
     pub fn ints(&self, name: &str) -> &[i64] {
-        self.attribute(name).map_or(&[], |attribute| &attribute.ints)
+        self.attribute(name)
+            .map_or(&[], |attribute| &attribute.ints)
     }
 
     /// Numbers that may be given in single precision, or as a tensor.
     pub fn numbers(&self, name: &str) -> Vec<f64> {
-        let singles = self.attribute(name).into_iter().flat_map(|own| &own.floats).map(|&number| number.into());
-        let tensor = self.attribute(&format!("{name}_as_tensor")).and_then(|own| own.tensor.as_ref());
-        singles.chain(tensor.into_iter().flat_map(Tensor::numbers)).collect()
+        let singles = self
+            .attribute(name)
+            .into_iter()
+            .flat_map(|own| &own.floats)
+            .map(|&number| number.into());
+        let tensor = self
+            .attribute(&format!("{name}_as_tensor"))
+            .and_then(|own| own.tensor.as_ref());
+        singles
+            .chain(tensor.into_iter().flat_map(Tensor::numbers))
+            .collect()
     }
 }
 
@@ -203,7 +239,12 @@ impl Tensor {
         };
         numbers.extend(self.floats.iter().map(|&number| f64::from(number)));
         numbers.extend(self.int32s.iter().map(|&number| f64::from(number)));
-        numbers.extend(self.int64s.iter().map(|&number| number as f64).chain(self.doubles.iter().copied()));
+        numbers.extend(
+            self.int64s
+                .iter()
+                .map(|&number| number as f64)
+                .chain(self.doubles.iter().copied()),
+        );
         numbers
     }
 }
@@ -211,8 +252,26 @@ impl Tensor {
 impl Port {
     /// Doubles of shape [N, 1].
     pub fn column(name: &str, doc: &str) -> Self {
-        let dims = vec![Dim { size: None, name: Some("N".into()) }, Dim { size: Some(1), name: None }];
-        let tensor = TensorKind { element: DOUBLE, shape: Some(Shape { dims }) };
-        Self { name: name.into(), kind: Some(PortKind { tensor: Some(tensor) }), doc: doc.into() }
+        let dims = vec![
+            Dim {
+                size: None,
+                name: Some("N".into()),
+            },
+            Dim {
+                size: Some(1),
+                name: None,
+            },
+        ];
+        let tensor = TensorKind {
+            element: DOUBLE,
+            shape: Some(Shape { dims }),
+        };
+        Self {
+            name: name.into(),
+            kind: Some(PortKind {
+                tensor: Some(tensor),
+            }),
+            doc: doc.into(),
+        }
     }
 }

@@ -56,12 +56,20 @@ impl Splits<'_> {
     /// `sides` are where a job goes if the test is true, and if it is false. Some splits need a second, in `branches`.
     fn add(
         &mut self,
-        Column { feature, is_single, fill }: Column,
+        Column {
+            feature,
+            is_single,
+            fill,
+        }: Column,
         (mode, limit, missing_is_true): (&[u8], f64, bool),
         [yes, no]: [usize; 2],
         branches: &mut Vec<Branch>,
     ) -> Result<Branch, String> {
-        let missing = if missing_is_true || mode == b"BRANCH_NEQ" { yes } else { no };
+        let missing = if missing_is_true || mode == b"BRANCH_NEQ" {
+            yes
+        } else {
+            no
+        };
         let (is_strict, children) = match mode {
             b"BRANCH_LEQ" => (false, [yes, no]),
             b"BRANCH_LT" => (true, [yes, no]),
@@ -69,15 +77,31 @@ impl Splits<'_> {
             b"BRANCH_GTE" => (true, [no, yes]),
             b"BRANCH_EQ" | b"BRANCH_NEQ" => {
                 let (children, codes) = (
-                    if mode == b"BRANCH_EQ" { [no, yes] } else { [yes, no] },
+                    if mode == b"BRANCH_EQ" {
+                        [no, yes]
+                    } else {
+                        [yes, no]
+                    },
                     &mut self.schema.features[feature].codes,
                 );
-                if !codes.contains(&limit) && limit.is_finite() && codes.len() < limits::MODEL_COLUMNS {
+                if !codes.contains(&limit)
+                    && limit.is_finite()
+                    && codes.len() < limits::MODEL_COLUMNS
+                {
                     codes.push(limit);
                 }
-                let code = codes.iter().position(|&code| code == limit).ok_or_else(too_wide)?;
-                let test = Branch::Split { feature, column: 2 + code, threshold: 0.5, children };
-                if fill.map_or(missing, |fill| children[usize::from(fill == limit)]) == children[0] {
+                let code = codes
+                    .iter()
+                    .position(|&code| code == limit)
+                    .ok_or_else(too_wide)?;
+                let test = Branch::Split {
+                    feature,
+                    column: 2 + code,
+                    threshold: 0.5,
+                    children,
+                };
+                if fill.map_or(missing, |fill| children[usize::from(fill == limit)]) == children[0]
+                {
                     return Ok(test);
                 }
                 branches.push(test);
@@ -88,61 +112,149 @@ impl Splits<'_> {
                     children: [children[1], branches.len() - 1],
                 });
             }
-            _ => return Err(format!("the comparison {} is not supported", quoted(&String::from_utf8_lossy(mode)))),
+            _ => {
+                return Err(format!(
+                    "the comparison {} is not supported",
+                    quoted(&String::from_utf8_lossy(mode))
+                ));
+            }
         };
-        let threshold = *self.boundaries.entry((limit.to_bits(), is_strict, is_single)).or_insert_with(|| {
-            let seen = |value: f64| if is_single { f64::from(value as f32) } else { value };
-            last_where(|value| if is_strict { seen(value) < limit } else { seen(value) <= limit })
+        let threshold = *self
+            .boundaries
+            .entry((limit.to_bits(), is_strict, is_single))
+            .or_insert_with(|| {
+                let seen = |value: f64| {
+                    if is_single {
+                        f64::from(value as f32)
+                    } else {
+                        value
+                    }
+                };
+                last_where(|value| {
+                    if is_strict {
+                        seen(value) < limit
+                    } else {
+                        seen(value) <= limit
+                    }
+                })
                 .clamp(ONLY_MISSING, LARGEST)
-        });
+            });
         let goes_high = fill.map_or(missing != children[0], |fill| fill > threshold);
-        Ok(Branch::Split { feature, column: goes_high.into(), threshold, children })
+        Ok(Branch::Split {
+            feature,
+            column: goes_high.into(),
+            threshold,
+            children,
+        })
     }
 }
 
 fn too_wide() -> String {
-    format!("its features and their categories need more than the limit of {} columns", limits::MODEL_COLUMNS)
+    format!(
+        "its features and their categories need more than the limit of {} columns",
+        limits::MODEL_COLUMNS
+    )
 }
 
 /// Refuses an ensemble that is no plain sum or mean, and says whether it is a mean.
 fn is_mean(node: &proto::Node) -> Result<bool, String> {
-    let word = |name| node.attribute(name).map(|own| String::from_utf8_lossy(&own.text).into_owned());
-    let targets = node.attribute("n_targets").and_then(|own| own.int).unwrap_or(1);
-    match (word("post_transform").filter(|word| word != "NONE"), word("aggregate_function").as_deref()) {
-        _ if targets != 1 => Err(format!("its trees predict {targets} targets, and a priority is one number")),
-        (Some(word), _) => {
-            Err(format!("the post_transform {} is not supported; train with squared error", quoted(&word)))
-        }
+    let word = |name| {
+        node.attribute(name)
+            .map(|own| String::from_utf8_lossy(&own.text).into_owned())
+    };
+    let targets = node
+        .attribute("n_targets")
+        .and_then(|own| own.int)
+        .unwrap_or(1);
+    match (
+        word("post_transform").filter(|word| word != "NONE"),
+        word("aggregate_function").as_deref(),
+    ) {
+        _ if targets != 1 => Err(format!(
+            "its trees predict {targets} targets, and a priority is one number"
+        )),
+        (Some(word), _) => Err(format!(
+            "the post_transform {} is not supported; train with squared error",
+            quoted(&word)
+        )),
         (_, None | Some("SUM")) => Ok(false),
         (_, Some("AVERAGE")) => Ok(true),
-        (_, Some(word)) => Err(format!("the aggregate_function {} is not supported", quoted(word))),
+        (_, Some(word)) => Err(format!(
+            "the aggregate_function {} is not supported",
+            quoted(word)
+        )),
     }
 }
 
 /// The part's nodes, and the positions of its roots among them.
-fn branches(Part { node, columns, weight }: &Part, splits: &mut Splits) -> Result<(Vec<Branch>, Vec<usize>), String> {
-    let [trees, ids, features, yes, no, missing] =
-        ["treeids", "nodeids", "featureids", "truenodeids", "falsenodeids", "missing_value_tracks_true"]
-            .map(|name| node.ints(&format!("nodes_{name}")));
-    let (modes, limits) =
-        (node.attribute("nodes_modes").map_or(&[][..], |own| &own.texts), node.numbers("nodes_values"));
-    let (leaf_trees, leaf_ids, leaves) =
-        (node.ints("target_treeids"), node.ints("target_nodeids"), node.numbers("target_weights"));
+fn branches(
+    Part {
+        node,
+        columns,
+        weight,
+    }: &Part,
+    splits: &mut Splits,
+) -> Result<(Vec<Branch>, Vec<usize>), String> {
+    let [trees, ids, features, yes, no, missing] = [
+        "treeids",
+        "nodeids",
+        "featureids",
+        "truenodeids",
+        "falsenodeids",
+        "missing_value_tracks_true",
+    ]
+    .map(|name| node.ints(&format!("nodes_{name}")));
+    let (modes, limits) = (
+        node.attribute("nodes_modes")
+            .map_or(&[][..], |own| &own.texts),
+        node.numbers("nodes_values"),
+    );
+    let (leaf_trees, leaf_ids, leaves) = (
+        node.ints("target_treeids"),
+        node.ints("target_nodeids"),
+        node.numbers("target_weights"),
+    );
     let count = trees.len();
-    let positions: FxHashMap<(i64, i64), usize> =
-        (0..).zip(trees.iter().zip(ids)).map(|(at, (&tree, &id))| ((tree, id), at)).collect();
-    let lengths = [positions.len(), features.len(), yes.len(), no.len(), modes.len(), limits.len()];
-    if count == 0 || lengths != [count; 6] || [leaf_trees.len(), leaf_ids.len()] != [leaves.len(); 2] {
+    let positions: FxHashMap<(i64, i64), usize> = (0..)
+        .zip(trees.iter().zip(ids))
+        .map(|(at, (&tree, &id))| ((tree, id), at))
+        .collect();
+    let lengths = [
+        positions.len(),
+        features.len(),
+        yes.len(),
+        no.len(),
+        modes.len(),
+        limits.len(),
+    ];
+    if count == 0
+        || lengths != [count; 6]
+        || [leaf_trees.len(), leaf_ids.len()] != [leaves.len(); 2]
+    {
         return Err(DAMAGED.into());
     }
     let position = |tree: i64, id: i64| positions.get(&(tree, id)).copied().ok_or(DAMAGED);
     // As onnxruntime has it, a tree begins at its first node.
-    let roots: Vec<usize> = (0..count).filter(|&at| at == 0 || trees[at] != trees[at - 1]).collect();
-    let share = weight / if is_mean(node)? { roots.len() as f64 } else { 1.0 };
+    let roots: Vec<usize> = (0..count)
+        .filter(|&at| at == 0 || trees[at] != trees[at - 1])
+        .collect();
+    let share = weight
+        / if is_mean(node)? {
+            roots.len() as f64
+        } else {
+            1.0
+        };
     let mut branches = vec![Branch::Leaf(0.0); count];
     for at in (0..count).filter(|&at| modes[at] != "LEAF") {
-        let column = usize::try_from(features[at]).ok().and_then(|feature| columns.get(feature)).ok_or(DAMAGED)?;
-        let test = (&modes[at][..], limits[at], missing.get(at).is_some_and(|&flag| flag != 0));
+        let column = usize::try_from(features[at])
+            .ok()
+            .and_then(|feature| columns.get(feature))
+            .ok_or(DAMAGED)?;
+        let test = (
+            &modes[at][..],
+            limits[at],
+            missing.get(at).is_some_and(|&flag| flag != 0),
+        );
         let sides = [position(trees[at], yes[at])?, position(trees[at], no[at])?];
         branches[at] = splits.add(*column, test, sides, &mut branches)?;
     }
@@ -156,28 +268,57 @@ fn branches(Part { node, columns, weight }: &Part, splits: &mut Splits) -> Resul
 
 /// Gives the schema's features the codes that the trees test for.
 pub fn read(parts: &[Part], base: f64, schema: &mut Schema) -> Result<Ensemble, String> {
-    let size: usize = parts.iter().map(|part| part.node.ints("nodes_treeids").len()).sum();
+    let size: usize = parts
+        .iter()
+        .map(|part| part.node.ints("nodes_treeids").len())
+        .sum();
     if size > Ensemble::MOST_NODES {
-        return Err(format!("it has more than the limit of {} nodes", Ensemble::MOST_NODES));
+        return Err(format!(
+            "it has more than the limit of {} nodes",
+            Ensemble::MOST_NODES
+        ));
     }
-    let mut splits = Splits { schema, boundaries: FxHashMap::default() };
-    let parts = parts.iter().map(|part| branches(part, &mut splits)).collect::<Result<Vec<_>, _>>()?;
+    let mut splits = Splits {
+        schema,
+        boundaries: FxHashMap::default(),
+    };
+    let parts = parts
+        .iter()
+        .map(|part| branches(part, &mut splits))
+        .collect::<Result<Vec<_>, _>>()?;
     if schema.width() > limits::MODEL_COLUMNS {
         return Err(too_wide());
     }
-    let (owners, most) = (schema.owners(), (4 * size + COPIES).min(Ensemble::MOST_NODES));
+    let (owners, most) = (
+        schema.owners(),
+        (4 * size + COPIES).min(Ensemble::MOST_NODES),
+    );
     let mut ensemble = Ensemble::empty(schema.width(), Some(base));
-    for (branches, root) in parts.iter().flat_map(|(branches, roots)| roots.iter().map(move |&root| (branches, root))) {
+    for (branches, root) in parts
+        .iter()
+        .flat_map(|(branches, roots)| roots.iter().map(move |&root| (branches, root)))
+    {
         let (mut tree, mut order) = (Vec::new(), vec![root]);
         while let Some(&at) = order.get(tree.len()) {
             tree.push(match branches[at] {
-                Branch::Leaf(value) if value.abs().max(base.abs()) < 1e100 && !(value + base).is_nan() => {
+                Branch::Leaf(value)
+                    if value.abs().max(base.abs()) < 1e100 && !(value + base).is_nan() =>
+                {
                     Node::leaf(tree.len(), value, 1)
                 }
                 Branch::Leaf(_) => return Err("its trees give scores that are not finite".into()),
-                Branch::Split { feature, column, threshold, children } => {
+                Branch::Split {
+                    feature,
+                    column,
+                    threshold,
+                    children,
+                } => {
                     order.extend(children);
-                    Node::split(owners.partition_point(|&owner| owner < feature) + column, threshold, order.len() - 2)
+                    Node::split(
+                        owners.partition_point(|&owner| owner < feature) + column,
+                        threshold,
+                        order.len() - 2,
+                    )
                 }
             });
             if ensemble.node_count() + order.len() > most {

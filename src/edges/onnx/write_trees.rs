@@ -27,11 +27,27 @@ struct Column {
 }
 
 fn value_of(origin: Origin, fields: &mut Fields) -> Wire {
-    let input = fields.read(origin.position(), if origin.is_level() { Reading::Level } else { Reading::Plain });
-    if origin.scale() == 1.0 { input } else { fields.graph.with("Div", &input, origin.scale()) }
+    let input = fields.read(
+        origin.position(),
+        if origin.is_level() {
+            Reading::Level
+        } else {
+            Reading::Plain
+        },
+    );
+    if origin.scale() == 1.0 {
+        input
+    } else {
+        fields.graph.with("Div", &input, origin.scale())
+    }
 }
 
-fn add_columns(feature: &Feature, ensemble: &Ensemble, fields: &mut Fields, columns: &mut Vec<Column>) {
+fn add_columns(
+    feature: &Feature,
+    ensemble: &Ensemble,
+    fields: &mut Fields,
+    columns: &mut Vec<Column>,
+) {
     let mut value = value_of(feature.origin, fields);
     if let Some(divisor) = feature.divisor {
         let divisor = value_of(divisor, fields);
@@ -40,81 +56,202 @@ fn add_columns(feature: &Feature, ensemble: &Ensemble, fields: &mut Fields, colu
     }
     for own in 0..feature.width() {
         let marked = feature.marked_by(own);
-        let raw =
-            |limit: f64| if marked.is_some() { limit } else { last_where(|value| feature.encoded(value) <= limit) };
-        let thresholds: FxHashMap<u64, f64> =
-            ensemble.thresholds(columns.len()).into_iter().map(|limit| (limit.to_bits(), raw(limit))).collect();
+        let raw = |limit: f64| {
+            if marked.is_some() {
+                limit
+            } else {
+                last_where(|value| feature.encoded(value) <= limit)
+            }
+        };
+        let thresholds: FxHashMap<u64, f64> = ensemble
+            .thresholds(columns.len())
+            .into_iter()
+            .map(|limit| (limit.to_bits(), raw(limit)))
+            .collect();
         if feature.divisor.is_none() {
             let field = fields.field(feature.origin.position());
-            let unit = if field.input.is_some_and(Input::is_time) { feature.origin.scale() / 60.0 } else { 1.0 };
-            field.thresholds.extend(thresholds.values().map(|limit| marked.unwrap_or(limit * unit)));
+            let unit = if field.input.is_some_and(Input::is_time) {
+                feature.origin.scale() / 60.0
+            } else {
+                1.0
+            };
+            field.thresholds.extend(
+                thresholds
+                    .values()
+                    .map(|limit| marked.unwrap_or(limit * unit)),
+            );
         }
-        let wire = marked.map_or(value.clone(), |marked| fields.graph.indicator("Equal", &value, marked));
-        columns.push(Column { wire, thresholds, missing: feature.column(own, f64::NAN) });
+        let wire = marked.map_or(value.clone(), |marked| {
+            fields.graph.indicator("Equal", &value, marked)
+        });
+        columns.push(Column {
+            wire,
+            thresholds,
+            missing: feature.column(own, f64::NAN),
+        });
     }
 }
 
 /// Larger scores are summed in two parts: whole steps, whose sum single precision holds exactly, and what is left.
 fn leaf_parts(trees: &[&[Node]], share: f64) -> Vec<Vec<f64>> {
-    let leaves = |tree: &&[Node]| tree.iter().filter(|node| node.is_leaf()).map(|leaf| leaf.value * share).collect();
+    let leaves = |tree: &&[Node]| {
+        tree.iter()
+            .filter(|node| node.is_leaf())
+            .map(|leaf| leaf.value * share)
+            .collect()
+    };
     let leaves: Vec<Vec<f64>> = trees.iter().map(leaves).collect();
-    let bound: f64 = leaves.iter().map(|tree| tree.iter().fold(0.0, |most: f64, leaf| most.max(leaf.abs()))).sum();
+    let bound: f64 = leaves
+        .iter()
+        .map(|tree| {
+            tree.iter()
+                .fold(0.0, |most: f64, leaf| most.max(leaf.abs()))
+        })
+        .sum();
     let (leaves, step) = (leaves.concat(), (bound.log2().ceil() - 22.0).exp2());
     if bound <= SINGLE_SUFFICES {
         return vec![leaves];
     }
-    let (steps, rest) = leaves.iter().map(|leaf| (leaf - leaf % step, leaf % step)).unzip();
+    let (steps, rest) = leaves
+        .iter()
+        .map(|leaf| (leaf - leaf % step, leaf % step))
+        .unzip();
     vec![steps, rest]
 }
 
 fn attributes(ensemble: &Ensemble, columns: &[Column]) -> Vec<Attribute> {
     let (nodes, roots, base) = ensemble.parts();
-    let ends = roots.iter().skip(1).map(|&root| root as usize).chain([nodes.len()]);
-    let trees: Vec<&[Node]> = roots.iter().zip(ends).map(|(&root, end)| &nodes[root as usize..end]).collect();
+    let ends = roots
+        .iter()
+        .skip(1)
+        .map(|&root| root as usize)
+        .chain([nodes.len()]);
+    let trees: Vec<&[Node]> = roots
+        .iter()
+        .zip(ends)
+        .map(|(&root, end)| &nodes[root as usize..end])
+        .collect();
     // Each node with its tree and its position there.
-    let all = || (0..).zip(&trees).flat_map(|(tree, nodes)| (0..).zip(*nodes).map(move |(at, node)| (tree, at, node)));
+    let all = || {
+        (0..)
+            .zip(&trees)
+            .flat_map(|(tree, nodes)| (0..).zip(*nodes).map(move |(at, node)| (tree, at, node)))
+    };
     let of_splits = |name, of: &dyn Fn(&Node, i64) -> i64| {
-        let each = all().map(|(tree, _, node)| if node.is_leaf() { 0 } else { of(node, roots[tree as usize].into()) });
+        let each = all().map(|(tree, _, node)| {
+            if node.is_leaf() {
+                0
+            } else {
+                of(node, roots[tree as usize].into())
+            }
+        });
         Attribute::ints(name, each.collect())
     };
     let column = |split: &Node| &columns[split.slot() - 1];
-    let threshold = |node: &Node| if node.is_leaf() { 0.0 } else { column(node).thresholds[&node.value.to_bits()] };
-    let mode = |node: &Node| Bytes::from_static(if node.is_leaf() { b"LEAF" } else { b"BRANCH_LEQ" });
-    let parts = leaf_parts(&trees, if base.is_some() { 1.0 } else { 1.0 / trees.len() as f64 });
-    let targets = || {
-        all().filter(|(.., node)| node.is_leaf()).enumerate().flat_map(|(leaf, (tree, at, _))| {
-            (0..).zip(&parts).map(move |(part, weights)| (tree, at, part, weights[leaf]))
+    let threshold = |node: &Node| {
+        if node.is_leaf() {
+            0.0
+        } else {
+            column(node).thresholds[&node.value.to_bits()]
+        }
+    };
+    let mode = |node: &Node| {
+        Bytes::from_static(if node.is_leaf() {
+            b"LEAF"
+        } else {
+            b"BRANCH_LEQ"
         })
+    };
+    let parts = leaf_parts(
+        &trees,
+        if base.is_some() {
+            1.0
+        } else {
+            1.0 / trees.len() as f64
+        },
+    );
+    let targets = || {
+        all()
+            .filter(|(.., node)| node.is_leaf())
+            .enumerate()
+            .flat_map(|(leaf, (tree, at, _))| {
+                (0..)
+                    .zip(&parts)
+                    .map(move |(part, weights)| (tree, at, part, weights[leaf]))
+            })
     };
     vec![
         Attribute::whole("n_targets", parts.len() as i64),
         Attribute::ints("nodes_treeids", all().map(|(tree, ..)| tree).collect()),
         Attribute::ints("nodes_nodeids", all().map(|(_, at, _)| at).collect()),
         Attribute::texts("nodes_modes", nodes.iter().map(mode).collect()),
-        Attribute::doubles("nodes_values_as_tensor", nodes.iter().map(threshold).collect()),
+        Attribute::doubles(
+            "nodes_values_as_tensor",
+            nodes.iter().map(threshold).collect(),
+        ),
         of_splits("nodes_featureids", &|split, _| split.slot() as i64 - 1),
-        of_splits("nodes_truenodeids", &|split, root| i64::from(split.left) - root),
-        of_splits("nodes_falsenodeids", &|split, root| i64::from(split.left) - root + 1),
-        of_splits("nodes_missing_value_tracks_true", &|split, _| (column(split).missing <= split.value).into()),
+        of_splits("nodes_truenodeids", &|split, root| {
+            i64::from(split.left) - root
+        }),
+        of_splits("nodes_falsenodeids", &|split, root| {
+            i64::from(split.left) - root + 1
+        }),
+        of_splits("nodes_missing_value_tracks_true", &|split, _| {
+            (column(split).missing <= split.value).into()
+        }),
         Attribute::ints("target_treeids", targets().map(|(tree, ..)| tree).collect()),
         Attribute::ints("target_nodeids", targets().map(|(_, at, ..)| at).collect()),
-        Attribute::ints("target_ids", targets().map(|(_, _, part, _)| part).collect()),
-        Attribute::doubles("target_weights_as_tensor", targets().map(|(.., weight)| weight).collect()),
+        Attribute::ints(
+            "target_ids",
+            targets().map(|(_, _, part, _)| part).collect(),
+        ),
+        Attribute::doubles(
+            "target_weights_as_tensor",
+            targets().map(|(.., weight)| weight).collect(),
+        ),
     ]
 }
 
-pub fn write(Trees { schema, ensemble, aging, .. }: &Trees, fields: &mut Fields) -> Wire {
+pub fn write(
+    Trees {
+        schema,
+        ensemble,
+        aging,
+        ..
+    }: &Trees,
+    fields: &mut Fields,
+) -> Wire {
     let mut columns = Vec::new();
-    schema.features.iter().for_each(|feature| add_columns(feature, ensemble, fields, &mut columns));
-    let (graph, wires) = (&mut fields.graph, Vec::from_iter(columns.iter().map(|column| &column.wire)));
+    schema
+        .features
+        .iter()
+        .for_each(|feature| add_columns(feature, ensemble, fields, &mut columns));
+    let (graph, wires) = (
+        &mut fields.graph,
+        Vec::from_iter(columns.iter().map(|column| &column.wire)),
+    );
     let matrix = graph.node("", "Concat", &wires, vec![Attribute::whole("axis", 1)]);
     let parts = graph.node(ML, TREES, &[&matrix], attributes(ensemble, &columns));
     let parts = graph.cast(&parts, DOUBLE);
-    let across = graph.constant(Tensor { dims: vec![1], element: INT64, int64s: vec![1], ..Tensor::default() });
+    let across = graph.constant(Tensor {
+        dims: vec![1],
+        element: INT64,
+        int64s: vec![1],
+        ..Tensor::default()
+    });
     let sum = graph.apply("ReduceSum", &[&parts, &across]);
     let score = graph.with("Add", &sum, ensemble.parts().2.unwrap_or(0.0));
-    let Some(Aging { after, points_per_hour }) = *aging else { return score };
-    let (waited, graph) = (fields.read(Input::Waiting as usize, Reading::Plain), &mut fields.graph);
+    let Some(Aging {
+        after,
+        points_per_hour,
+    }) = *aging
+    else {
+        return score;
+    };
+    let (waited, graph) = (
+        fields.read(Input::Waiting as usize, Reading::Plain),
+        &mut fields.graph,
+    );
     let past = graph.with("Sub", &waited, seconds(after.0));
     let past = graph.with("Max", &past, 0.0);
     let aged = graph.with("Mul", &past, points_per_hour / seconds(HOUR));

@@ -84,12 +84,19 @@ impl Destination {
     }
 
     pub fn unchecked(path: PathBuf) -> Self {
-        Self { path, makes_folders: false, is_closed: Arc::default() }
+        Self {
+            path,
+            makes_folders: false,
+            is_closed: Arc::default(),
+        }
     }
 
     /// The folders that it lacks are made when the file is committed.
     pub fn with_folders(self) -> Self {
-        Self { makes_folders: true, ..self }
+        Self {
+            makes_folders: true,
+            ..self
+        }
     }
 
     pub fn checked(self) -> Result<Self> {
@@ -101,7 +108,11 @@ impl Destination {
 
     /// Refuses a name that promises another format than one of the `own` extensions.
     pub fn check_extension(path: &Path, what: &str, own: &[&str]) -> Result<()> {
-        let extension = path.extension().unwrap_or_default().to_string_lossy().to_lowercase();
+        let extension = path
+            .extension()
+            .unwrap_or_default()
+            .to_string_lossy()
+            .to_lowercase();
         if KNOWN_FORMATS.contains(&extension.as_str()) && !own.contains(&extension.as_str()) {
             let (given, fitting) = (path.display(), path.with_extension(own[0]));
             return Err(Error::Usage(format!(
@@ -122,11 +133,14 @@ impl Destination {
     }
 
     pub fn is_standard_output(&self) -> bool {
-        ["-", "/dev/stdout", "/dev/fd/1", "/proc/self/fd/1"].iter().any(|name| self.path == Path::new(name))
+        ["-", "/dev/stdout", "/dev/fd/1", "/proc/self/fd/1"]
+            .iter()
+            .any(|name| self.path == Path::new(name))
     }
 
     fn is_stream(&self) -> bool {
-        self.is_standard_output() || fs::metadata(&self.path).is_ok_and(|kind| !kind.is_file() && !kind.is_dir())
+        self.is_standard_output()
+            || fs::metadata(&self.path).is_ok_and(|kind| !kind.is_file() && !kind.is_dir())
     }
 
     fn failed(&self, source: io::Error) -> Error {
@@ -134,7 +148,10 @@ impl Destination {
     }
 
     pub fn stage(&self) -> Result<Staged> {
-        Ok(Staged { sink: self.open().map_err(|source| self.failed(source))?, destination: self.clone() })
+        Ok(Staged {
+            sink: self.open().map_err(|source| self.failed(source))?,
+            destination: self.clone(),
+        })
     }
 
     fn open(&self) -> io::Result<Sink> {
@@ -142,7 +159,9 @@ impl Destination {
             return Ok(Sink::Stream(Box::new(io::stdout())));
         }
         if self.is_stream() {
-            return Ok(Sink::Stream(Box::new(File::options().write(true).open(&self.path)?)));
+            return Ok(Sink::Stream(Box::new(
+                File::options().write(true).open(&self.path)?,
+            )));
         }
         if self.path.is_dir() || self.path.to_string_lossy().ends_with('/') {
             return Err(io::Error::other("it is a folder; name a file"));
@@ -154,7 +173,9 @@ impl Destination {
         // Renaming would replace a file that may not be written.
         match fs::metadata(&target) {
             Ok(old) if old.permissions().readonly() => {
-                return Err(io::Error::other("it is read-only; make it writable, or name another file"));
+                return Err(io::Error::other(
+                    "it is read-only; make it writable, or name another file",
+                ));
             }
             Ok(_) => drop(File::options().write(true).open(&target)?),
             Err(error) if error.kind() == io::ErrorKind::NotFound => {}
@@ -165,20 +186,31 @@ impl Destination {
             folder = folder_of(folder);
         }
         if !folder.is_dir() {
-            return Err(io::Error::other(format!("there is no folder {}; create it first", folder.display())));
+            return Err(io::Error::other(format!(
+                "there is no folder {}; create it first",
+                folder.display()
+            )));
         }
-        Ok(Sink::Unnamed { file: tempfile::tempfile_in(folder)?, target, must_sync: false })
+        Ok(Sink::Unnamed {
+            file: tempfile::tempfile_in(folder)?,
+            target,
+            must_sync: false,
+        })
     }
 
     pub fn staged_with(&self, bytes: &[u8]) -> Result<Staged> {
         let mut staged = self.stage()?;
-        staged.write_all(bytes).map_err(|source| self.failed(source))?;
+        staged
+            .write_all(bytes)
+            .map_err(|source| self.failed(source))?;
         Ok(staged)
     }
 }
 
 fn folder_of(path: &Path) -> &Path {
-    path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."))
+    path.parent()
+        .filter(|folder| !folder.as_os_str().is_empty())
+        .unwrap_or(Path::new("."))
 }
 
 impl Staged {
@@ -200,10 +232,15 @@ impl Staged {
 
     /// No target is replaced until every file stands beside its own.
     pub fn commit_all(mut files: Vec<Self>) -> Result<()> {
-        let named = files.iter_mut().map(|file| file.name().map_err(|source| file.destination.failed(source)));
+        let named = files.iter_mut().map(|file| {
+            file.name()
+                .map_err(|source| file.destination.failed(source))
+        });
         for (named, file) in named.collect::<Result<Vec<_>>>()?.into_iter().zip(&files) {
             if let Some((temporary, target)) = named {
-                temporary.persist(target).map_err(|failure| file.destination.failed(failure.error))?;
+                temporary
+                    .persist(target)
+                    .map_err(|failure| file.destination.failed(failure.error))?;
             }
         }
         Ok(())
@@ -211,15 +248,26 @@ impl Staged {
 
     /// Gives the content a passing name in its target's folder.
     fn name(&mut self) -> io::Result<Option<(TempPath, PathBuf)>> {
-        let Sink::Unnamed { file, target, must_sync } = &mut self.sink else { return self.flush().map(|()| None) };
+        let Sink::Unnamed {
+            file,
+            target,
+            must_sync,
+        } = &mut self.sink
+        else {
+            return self.flush().map(|()| None);
+        };
         fs::create_dir_all(folder_of(target))?;
         let mut names = tempfile::Builder::new();
         names.prefix(".ares-");
-        let named = match names.make_in(folder_of(target), |path| link(file, path).and_then(|()| file.try_clone())) {
+        let named = match names.make_in(folder_of(target), |path| {
+            link(file, path).and_then(|()| file.try_clone())
+        }) {
             Ok(linked) => linked,
             Err(_) => {
                 let mut copy = names.make_in(folder_of(target), |path| File::create_new(path))?;
-                file.rewind().and_then(|()| io::copy(file, copy.as_file_mut())).map(|_| copy)?
+                file.rewind()
+                    .and_then(|()| io::copy(file, copy.as_file_mut()))
+                    .map(|_| copy)?
             }
         };
         if let Ok(old) = fs::metadata(&target) {
@@ -233,7 +281,10 @@ impl Staged {
 
     /// A reader that leaves early, as `head` does, is no reason to lose the other outputs.
     fn unless_closed<T>(&self, result: io::Result<T>, dropped: T) -> io::Result<T> {
-        if result.as_ref().is_err_and(|error| error.kind() == io::ErrorKind::BrokenPipe) {
+        if result
+            .as_ref()
+            .is_err_and(|error| error.kind() == io::ErrorKind::BrokenPipe)
+        {
             self.destination.is_closed.store(true, Ordering::Relaxed);
             return Ok(dropped);
         }
@@ -264,7 +315,9 @@ impl Write for Staged {
     }
 
     fn flush(&mut self) -> io::Result<()> {
-        let Sink::Stream(stream) = &mut self.sink else { return Ok(()) };
+        let Sink::Stream(stream) = &mut self.sink else {
+            return Ok(());
+        };
         let flushed = stream.flush();
         self.unless_closed(flushed, ())
     }

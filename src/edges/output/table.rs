@@ -47,8 +47,11 @@ pub struct TableWriter {
 
 /// With the extension that stands before that of the packing.
 fn packing_of(path: &Path) -> (Packing, String) {
-    let extension =
-        |path: &Path| path.extension().map(|extension| extension.to_string_lossy().to_lowercase()).unwrap_or_default();
+    let extension = |path: &Path| {
+        path.extension()
+            .map(|extension| extension.to_string_lossy().to_lowercase())
+            .unwrap_or_default()
+    };
     match extension(path).as_str() {
         "gz" => (Packing::Gzip, extension(&path.with_extension(""))),
         "zst" => (Packing::Zstd, extension(&path.with_extension(""))),
@@ -68,7 +71,9 @@ fn kind_of(path: &Path) -> Result<Kind> {
             return Err(Error::unknown(
                 "table extension",
                 other,
-                ["csv", "tsv", "json", "xlsx", "parquet", "arrow", "csv.gz", "csv.zst"],
+                [
+                    "csv", "tsv", "json", "xlsx", "parquet", "arrow", "csv.gz", "csv.zst",
+                ],
             ));
         }
     })
@@ -85,15 +90,30 @@ impl TableWriter {
         columns: impl IntoIterator<Item = (H, ColumnType)>,
     ) -> Result<Self> {
         let (kind, stream) = (kind_of(destination.path())?, Stream::open(destination)?);
-        let columns: Vec<(String, ColumnType)> =
-            columns.into_iter().map(|(header, kind)| (header.into(), kind)).collect();
+        let columns: Vec<(String, ColumnType)> = columns
+            .into_iter()
+            .map(|(header, kind)| (header.into(), kind))
+            .collect();
         let (destination, buffer) = (destination.clone(), String::new());
         let Kind::Delimited(delimiter) = kind else {
-            return Ok(Self { destination, body: Body::Typed(Cells::new(columns), kind, Box::new(stream)), buffer });
+            return Ok(Self {
+                destination,
+                body: Body::Typed(Cells::new(columns), kind, Box::new(stream)),
+                buffer,
+            });
         };
-        let text = csv::WriterBuilder::new().delimiter(delimiter).buffer_capacity(1 << 16).from_writer(stream);
-        let mut writer = Self { destination, body: Body::Delimited(Box::new(text)), buffer };
-        writer.row(columns.iter().map(|(header, _)| header.as_str().into())).map(|()| writer)
+        let text = csv::WriterBuilder::new()
+            .delimiter(delimiter)
+            .buffer_capacity(1 << 16)
+            .from_writer(stream);
+        let mut writer = Self {
+            destination,
+            body: Body::Delimited(Box::new(text)),
+            buffer,
+        };
+        writer
+            .row(columns.iter().map(|(header, _)| header.as_str().into()))
+            .map(|()| writer)
     }
 
     /// Whether the path's extension is that of an SWF log.
@@ -102,12 +122,25 @@ impl TableWriter {
     }
 
     /// An SWF log, which has `notes` in place of a header.
-    pub fn create_log(destination: &Destination, notes: impl Iterator<Item = String>) -> Result<Self> {
-        let (mut stream, notes) =
-            (Stream::open(destination)?, String::from_iter(notes.map(|note| format!("; {note}\n"))));
-        stream.write_all(notes.as_bytes()).map_err(|source| Error::io("write", destination.path(), source))?;
-        let text = csv::WriterBuilder::new().delimiter(b' ').from_writer(stream);
-        Ok(Self { destination: destination.clone(), body: Body::Delimited(Box::new(text)), buffer: String::new() })
+    pub fn create_log(
+        destination: &Destination,
+        notes: impl Iterator<Item = String>,
+    ) -> Result<Self> {
+        let (mut stream, notes) = (
+            Stream::open(destination)?,
+            String::from_iter(notes.map(|note| format!("; {note}\n"))),
+        );
+        stream
+            .write_all(notes.as_bytes())
+            .map_err(|source| Error::io("write", destination.path(), source))?;
+        let text = csv::WriterBuilder::new()
+            .delimiter(b' ')
+            .from_writer(stream);
+        Ok(Self {
+            destination: destination.clone(),
+            body: Body::Delimited(Box::new(text)),
+            buffer: String::new(),
+        })
     }
 
     pub fn cell<'v>(&mut self, value: impl Into<Value<'v>>) -> Result<()> {
@@ -120,15 +153,22 @@ impl TableWriter {
         };
         self.buffer.clear();
         let _ = write!(self.buffer, "{}", value.into());
-        if looks_like_formula(&self.buffer) && !self.buffer.parse::<f64>().is_ok_and(f64::is_finite) {
+        if looks_like_formula(&self.buffer) && !self.buffer.parse::<f64>().is_ok_and(f64::is_finite)
+        {
             self.buffer.insert(0, '\'');
         }
-        writer.write_field(&self.buffer).map_err(|error| failed(&self.destination, error))
+        writer
+            .write_field(&self.buffer)
+            .map_err(|error| failed(&self.destination, error))
     }
 
     pub fn end_row(&mut self) -> Result<()> {
-        let Body::Delimited(writer) = &mut self.body else { return Ok(()) };
-        writer.write_record(None::<&[u8]>).map_err(|error| failed(&self.destination, error))
+        let Body::Delimited(writer) = &mut self.body else {
+            return Ok(());
+        };
+        writer
+            .write_record(None::<&[u8]>)
+            .map_err(|error| failed(&self.destination, error))
     }
 
     /// Writes the rest of a row.
@@ -140,12 +180,16 @@ impl TableWriter {
     pub fn finish(self) -> Result<Staged> {
         let finish = |body| {
             let stream = match body {
-                Body::Delimited(writer) => writer.into_inner().map_err(csv::IntoInnerError::into_error)?,
+                Body::Delimited(writer) => writer
+                    .into_inner()
+                    .map_err(csv::IntoInnerError::into_error)?,
                 Body::Typed(cells, kind, mut stream) => {
                     let mut out = io::BufWriter::with_capacity(1 << 16, &mut *stream);
                     match kind {
                         Kind::Workbook => cells.write_workbook(&mut out)?,
-                        Kind::Frame(codec, as_parquet) => out.write_all(&(codec.write)(cells.series(), as_parquet)?)?,
+                        Kind::Frame(codec, as_parquet) => {
+                            out.write_all(&(codec.write)(cells.series(), as_parquet)?)?
+                        }
                         _ => cells.write_json(&mut out)?,
                     }
                     out.into_inner().map_err(io::IntoInnerError::into_error)?;
@@ -175,9 +219,13 @@ impl Stream {
         let staged = destination.stage()?;
         Ok(match packing_of(destination.path()).0 {
             Packing::Plain => Self::Plain(staged),
-            Packing::Gzip => Self::Gzip(flate2::write::GzEncoder::new(staged, flate2::Compression::default())),
+            Packing::Gzip => Self::Gzip(flate2::write::GzEncoder::new(
+                staged,
+                flate2::Compression::default(),
+            )),
             Packing::Zstd => Self::Zstd(
-                zstd::Encoder::new(staged, 0).map_err(|source| Error::io("write", destination.path(), source))?,
+                zstd::Encoder::new(staged, 0)
+                    .map_err(|source| Error::io("write", destination.path(), source))?,
             ),
         })
     }

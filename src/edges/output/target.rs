@@ -85,7 +85,12 @@ pub mod memory {
             columns: impl IntoIterator<Item = (H, ColumnType)>,
             fill: impl FnOnce(&mut dyn Rows) -> Result<()>,
         ) -> Result<Frame> {
-            let mut cells = Cells::new(columns.into_iter().map(|(header, kind)| (header.into(), kind)).collect());
+            let mut cells = Cells::new(
+                columns
+                    .into_iter()
+                    .map(|(header, kind)| (header.into(), kind))
+                    .collect(),
+            );
             fill(&mut cells).map(|()| cells.series())
         }
     }

@@ -17,12 +17,18 @@ pub struct Cells {
 /// The number that a cell of a file with no types spells. Ids such as `007`, `1e5` or twenty digits would not come
 /// back from one, so they spell none.
 fn spelled_number(text: &str) -> Option<Scalar> {
-    let is_plain = text.bytes().all(|byte| byte.is_ascii_digit() || matches!(byte, b'.' | b'-'));
+    let is_plain = text
+        .bytes()
+        .all(|byte| byte.is_ascii_digit() || matches!(byte, b'.' | b'-'));
     match text.parse::<i64>() {
-        Ok(whole) if whole.unsigned_abs() < 1 << 53 && whole.to_string() == text => Some(Scalar::Whole(whole)),
-        _ if is_plain && text.contains('.') => {
-            text.parse().ok().filter(|real: &f64| real.is_finite()).map(Scalar::Real)
+        Ok(whole) if whole.unsigned_abs() < 1 << 53 && whole.to_string() == text => {
+            Some(Scalar::Whole(whole))
         }
+        _ if is_plain && text.contains('.') => text
+            .parse()
+            .ok()
+            .filter(|real: &f64| real.is_finite())
+            .map(Scalar::Real),
         _ => None,
     }
 }
@@ -35,7 +41,10 @@ struct Patient<W> {
 
 impl<W: Write> Write for Patient<W> {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        self.failure = self.failure.take().or_else(|| self.out.write_all(bytes).err());
+        self.failure = self
+            .failure
+            .take()
+            .or_else(|| self.out.write_all(bytes).err());
         Ok(bytes.len())
     }
 
@@ -47,7 +56,10 @@ impl<W: Write> Write for Patient<W> {
 
 impl Cells {
     pub fn new(columns: Vec<(String, ColumnType)>) -> Self {
-        Self { columns, values: Values::default() }
+        Self {
+            columns,
+            values: Values::default(),
+        }
     }
 
     pub fn push(&mut self, value: Value) {
@@ -55,17 +67,22 @@ impl Cells {
     }
 
     fn rows(&self) -> usize {
-        self.values.len().checked_div(self.columns.len()).unwrap_or(0)
+        self.values
+            .len()
+            .checked_div(self.columns.len())
+            .unwrap_or(0)
     }
 
     /// The cell, for a column of that type.
     fn cell(&self, row: usize, column: usize, kind: ColumnType) -> Value<'_> {
         let value = self.values.get(row * self.columns.len() + column);
         match (value, kind) {
-            (Value::Text(text), ColumnType::Real) => {
-                spelled_number(text).and_then(Scalar::number).map_or(value, Value::from)
+            (Value::Text(text), ColumnType::Real) => spelled_number(text)
+                .and_then(Scalar::number)
+                .map_or(value, Value::from),
+            (Value::Text(text), _) if kind != ColumnType::Text => {
+                spelled_number(text).map_or(value, Value::Scalar)
             }
-            (Value::Text(text), _) if kind != ColumnType::Text => spelled_number(text).map_or(value, Value::Scalar),
             (Value::Scalar(Scalar::Real(real)), ColumnType::Whole | ColumnType::UntypedNames)
                 if real.fract() == 0.0 && real.abs() < 9e15 =>
             {
@@ -87,15 +104,22 @@ impl Cells {
                     .reduce(ColumnType::with)
             };
             let kind = match declared {
-                ColumnType::Untyped => {
-                    found().filter(|&found| found != ColumnType::Untyped).unwrap_or(ColumnType::Text)
-                }
-                ColumnType::UntypedNames => {
-                    found().filter(|&found| found == ColumnType::Whole).unwrap_or(ColumnType::Text)
-                }
+                ColumnType::Untyped => found()
+                    .filter(|&found| found != ColumnType::Untyped)
+                    .unwrap_or(ColumnType::Text),
+                ColumnType::UntypedNames => found()
+                    .filter(|&found| found == ColumnType::Whole)
+                    .unwrap_or(ColumnType::Text),
                 declared => *declared,
             };
-            columns.push((if is_taken { format!("{name}column_{}", column + 1) } else { name.clone() }, kind));
+            columns.push((
+                if is_taken {
+                    format!("{name}column_{}", column + 1)
+                } else {
+                    name.clone()
+                },
+                kind,
+            ));
         }
         columns
     }
@@ -124,13 +148,16 @@ impl Cells {
     pub fn write_workbook(&self, out: impl Write + Send) -> io::Result<()> {
         /// A spreadsheet counts days, and this is the first of 1970.
         const DAY_OF_1970: f64 = 25_569.0;
-        let [date, duration] = ["yyyy-mm-dd hh:mm:ss", "[h]:mm:ss"].map(|format| Format::new().set_num_format(format));
+        let [date, duration] =
+            ["yyyy-mm-dd hh:mm:ss", "[h]:mm:ss"].map(|format| Format::new().set_num_format(format));
         let days = |time: i64| time as f64 / DAY as f64;
         let mut out = Patient { out, failure: None };
         let write = || -> Result<(), XlsxError> {
             let (mut workbook, columns) = (Workbook::new(), self.settled_columns());
             // The default is the time of writing, and the same input must give the same bytes.
-            workbook.set_properties(&DocProperties::new().set_creation_datetime(&ExcelDateTime::from_ymd(2000, 1, 1)?));
+            workbook.set_properties(
+                &DocProperties::new().set_creation_datetime(&ExcelDateTime::from_ymd(2000, 1, 1)?),
+            );
             let sheet = workbook.add_worksheet_with_constant_memory()?;
             for (((header, _), (_, kind)), across) in self.columns.iter().zip(&columns).zip(0..) {
                 sheet.write_string(0, across, header)?;
@@ -141,15 +168,26 @@ impl Cells {
             for (row, down) in (0..self.rows()).zip(1..) {
                 for (&(_, kind), across) in columns.iter().zip(0..) {
                     let value = self.cell(row, across.into(), kind);
-                    match if kind == ColumnType::Text { Value::Missing } else { value } {
+                    match if kind == ColumnType::Text {
+                        Value::Missing
+                    } else {
+                        value
+                    } {
                         Value::Scalar(Scalar::Whole(whole)) if whole.unsigned_abs() < 1 << 53 => {
                             sheet.write_number(down, across, whole as f64)?
                         }
-                        Value::Scalar(Scalar::Real(real)) => sheet.write_number(down, across, real)?,
-                        Value::Scalar(Scalar::Flag(flag)) => sheet.write_boolean(down, across, flag)?,
-                        Value::Scalar(Scalar::WallTime(time)) => {
-                            sheet.write_number_with_format(down, across, DAY_OF_1970 + days(time), &date)?
+                        Value::Scalar(Scalar::Real(real)) => {
+                            sheet.write_number(down, across, real)?
                         }
+                        Value::Scalar(Scalar::Flag(flag)) => {
+                            sheet.write_boolean(down, across, flag)?
+                        }
+                        Value::Scalar(Scalar::WallTime(time)) => sheet.write_number_with_format(
+                            down,
+                            across,
+                            DAY_OF_1970 + days(time),
+                            &date,
+                        )?,
                         Value::Scalar(Scalar::Duration(time)) => {
                             sheet.write_number_with_format(down, across, days(time), &duration)?
                         }
@@ -159,11 +197,14 @@ impl Cells {
             }
             workbook.save_to_writer(&mut out)
         };
-        const NO_ROOM: &str = "the temporary folder cannot take the sheet; set TMPDIR to one with room, or write CSV";
+        const NO_ROOM: &str =
+            "the temporary folder cannot take the sheet; set TMPDIR to one with room, or write CSV";
         // The library panics where its temporary file cannot be written.
         match contain_panic(write) {
             Some(Ok(())) => out.failure.map_or(Ok(()), Err),
-            None | Some(Err(XlsxError::TempFileError(..) | XlsxError::IoError(_))) => Err(io::Error::other(NO_ROOM)),
+            None | Some(Err(XlsxError::TempFileError(..) | XlsxError::IoError(_))) => {
+                Err(io::Error::other(NO_ROOM))
+            }
             Some(Err(other)) => Err(io::Error::other(format!("{other} Write CSV instead"))),
         }
     }
@@ -171,24 +212,43 @@ impl Cells {
     pub fn series(&self) -> Vec<(String, Series)> {
         let series = |(column, (name, kind)): (usize, (String, ColumnType))| {
             let values = (0..self.rows()).map(|row| self.cell(row, column, kind));
-            let scalars =
-                values.clone().map(|value| if let Value::Scalar(scalar) = value { Some(scalar) } else { None });
-            let count = |scalar: Option<Scalar>| match scalar? {
-                Scalar::Whole(count) | Scalar::WallTime(count) | Scalar::Instant(count) | Scalar::Duration(count) => {
-                    Some(count)
+            let scalars = values.clone().map(|value| {
+                if let Value::Scalar(scalar) = value {
+                    Some(scalar)
+                } else {
+                    None
                 }
+            });
+            let count = |scalar: Option<Scalar>| match scalar? {
+                Scalar::Whole(count)
+                | Scalar::WallTime(count)
+                | Scalar::Instant(count)
+                | Scalar::Duration(count) => Some(count),
                 _ => None,
             };
             let series = match kind {
-                ColumnType::Whole | ColumnType::WallTime | ColumnType::Instant | ColumnType::Duration => {
-                    Series::Counts(kind, scalars.map(count).collect())
-                }
+                ColumnType::Whole
+                | ColumnType::WallTime
+                | ColumnType::Instant
+                | ColumnType::Duration => Series::Counts(kind, scalars.map(count).collect()),
                 ColumnType::Real => Series::Reals(scalars.map(|scalar| scalar?.number()).collect()),
-                ColumnType::Flag => Series::Flags(scalars.map(|scalar| Some(scalar? == Scalar::Flag(true))).collect()),
-                _ => Series::Texts(values.map(|value| (value != Value::Missing).then(|| value.to_string())).collect()),
+                ColumnType::Flag => Series::Flags(
+                    scalars
+                        .map(|scalar| Some(scalar? == Scalar::Flag(true)))
+                        .collect(),
+                ),
+                _ => Series::Texts(
+                    values
+                        .map(|value| (value != Value::Missing).then(|| value.to_string()))
+                        .collect(),
+                ),
             };
             (name, series)
         };
-        self.settled_columns().into_iter().enumerate().map(series).collect()
+        self.settled_columns()
+            .into_iter()
+            .enumerate()
+            .map(series)
+            .collect()
     }
 }

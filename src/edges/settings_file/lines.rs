@@ -7,15 +7,20 @@ use toml::de::{DeTable, DeValue};
 pub type Way = Vec<(&'static str, usize)>;
 
 fn entry<'t, 'i>(table: &'t DeValue<'i>, key: &str) -> Option<(usize, &'t Spanned<DeValue<'i>>)> {
-    let (own, value) =
-        table.as_table()?.iter().find(|(own, _)| own.get_ref().replace('_', "-") == key.replace('_', "-"))?;
+    let (own, value) = table
+        .as_table()?
+        .iter()
+        .find(|(own, _)| own.get_ref().replace('_', "-") == key.replace('_', "-"))?;
     Some((own.span().start, value))
 }
 
 fn follow<'t, 'i>(top: &'t Spanned<DeValue<'i>>, way: &Way) -> Option<&'t Spanned<DeValue<'i>>> {
     way.iter().try_fold(top, |table, &(key, position)| {
         let (_, value) = entry(table.get_ref(), key)?;
-        value.get_ref().as_array().map_or(Some(value), |items| items.get(position))
+        value
+            .get_ref()
+            .as_array()
+            .map_or(Some(value), |items| items.get(position))
     })
 }
 
@@ -23,8 +28,16 @@ fn follow<'t, 'i>(top: &'t Spanned<DeValue<'i>>, way: &Way) -> Option<&'t Spanne
 pub fn line_of(text: &str, tables: &[Way], key: &str) -> Option<u64> {
     let top = DeTable::parse(text).ok()?;
     let top = Spanned::new(top.span(), DeValue::Table(top.into_inner()));
-    let of_key = tables.iter().find_map(|way| Some(entry(follow(&top, way)?.get_ref(), key)?.0));
-    let start = of_key.or_else(|| Some(follow(&top, tables.first().filter(|way| !way.is_empty())?)?.span().start))?;
+    let of_key = tables
+        .iter()
+        .find_map(|way| Some(entry(follow(&top, way)?.get_ref(), key)?.0));
+    let start = of_key.or_else(|| {
+        Some(
+            follow(&top, tables.first().filter(|way| !way.is_empty())?)?
+                .span()
+                .start,
+        )
+    })?;
     Some(text.get(..start)?.matches('\n').count() as u64 + 1)
 }
 
@@ -34,8 +47,7 @@ mod tests {
 
     #[test]
     fn a_key_is_sought_in_its_own_table_and_then_in_those_inherited_from() {
-        let text =
-            "round = 1\nlist = [{ a = 1 },\n{ yield_limit = 2 }]\n[[t]]\n'a' = 1\n[[t]]\nb = 2\n[u]\nround = 3\n";
+        let text = "round = 1\nlist = [{ a = 1 },\n{ yield_limit = 2 }]\n[[t]]\n'a' = 1\n[[t]]\nb = 2\n[u]\nround = 3\n";
         let line = |way: Way, key| line_of(text, &[way, Vec::new()], key);
         assert_eq!(line(vec![("list", 1)], "yield-limit"), Some(3));
         assert_eq!(line(vec![("t", 0)], "a"), Some(5));

@@ -13,7 +13,10 @@ pub fn words(value: &Value) -> Vec<String> {
     match value {
         Value::String(text) => vec![text.clone()],
         Value::Array(items) => items.iter().flat_map(words).collect(),
-        Value::Table(pairs) => pairs.iter().map(|(name, value)| format!("{name}={}", words(value).join(","))).collect(),
+        Value::Table(pairs) => pairs
+            .iter()
+            .map(|(name, value)| format!("{name}={}", words(value).join(",")))
+            .collect(),
         other => vec![other.to_string()],
     }
 }
@@ -28,13 +31,27 @@ pub struct Fields<'s> {
 
 impl<'s> Fields<'s> {
     pub fn new(section: &'s mut Section) -> Self {
-        Self { section, names: &[], current: None }
+        Self {
+            section,
+            names: &[],
+            current: None,
+        }
     }
 
     pub fn fault(&self, problem: &Problem) -> Error {
-        let (key, found) =
-            self.current.as_ref().map_or(("", String::new()), |(key, value)| (key, words(value).join(",")));
-        self.section.fault(key, format!("invalid value '{:.60}' for {key}: {problem}", printable(&found)))
+        let (key, found) = self
+            .current
+            .as_ref()
+            .map_or(("", String::new()), |(key, value)| {
+                (key, words(value).join(","))
+            });
+        self.section.fault(
+            key,
+            format!(
+                "invalid value '{:.60}' for {key}: {problem}",
+                printable(&found)
+            ),
+        )
     }
 }
 
@@ -64,9 +81,13 @@ impl<'de> Deserializer<'de> for &mut Fields<'_> {
 impl<'de> MapAccess<'de> for &mut Fields<'_> {
     type Error = Problem;
 
-    fn next_key_seed<K: de::DeserializeSeed<'de>>(&mut self, seed: K) -> Result<Option<K::Value>, Problem> {
+    fn next_key_seed<K: de::DeserializeSeed<'de>>(
+        &mut self,
+        seed: K,
+    ) -> Result<Option<K::Value>, Problem> {
         while let Some(&name) = self.names.split_off_first() {
-            let is_set = |value: &Value| *value != Value::Boolean(false) && !words(value).is_empty();
+            let is_set =
+                |value: &Value| *value != Value::Boolean(false) && !words(value).is_empty();
             if let Some(value) = self.section.take(name).filter(is_set) {
                 self.current = Some((name, value));
                 return seed.deserialize(name.into_deserializer()).map(Some);
@@ -75,8 +96,15 @@ impl<'de> MapAccess<'de> for &mut Fields<'_> {
         Ok(None)
     }
 
-    fn next_value_seed<V: de::DeserializeSeed<'de>>(&mut self, seed: V) -> Result<V::Value, Problem> {
-        seed.deserialize(Loose(self.current.as_ref().map_or(true.into(), |(_, value)| value.clone())))
+    fn next_value_seed<V: de::DeserializeSeed<'de>>(
+        &mut self,
+        seed: V,
+    ) -> Result<V::Value, Problem> {
+        seed.deserialize(Loose(
+            self.current
+                .as_ref()
+                .map_or(true.into(), |(_, value)| value.clone()),
+        ))
     }
 }
 
@@ -84,8 +112,11 @@ struct Loose(Value);
 
 impl Loose {
     fn word(&self) -> Result<String, Problem> {
-        let word = <[String; 1]>::try_from(words(&self.0)).ok().filter(|_| !self.0.is_bool());
-        word.map(|[word]| word).ok_or_else(|| Problem::custom("expected one value"))
+        let word = <[String; 1]>::try_from(words(&self.0))
+            .ok()
+            .filter(|_| !self.0.is_bool());
+        word.map(|[word]| word)
+            .ok_or_else(|| Problem::custom("expected one value"))
     }
 }
 
@@ -113,7 +144,11 @@ impl<'de> Deserializer<'de> for Loose {
     }
 
     fn deserialize_bool<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Problem> {
-        visitor.visit_bool(self.0.as_bool().ok_or_else(|| Problem::custom("expected true or false"))?)
+        visitor.visit_bool(
+            self.0
+                .as_bool()
+                .ok_or_else(|| Problem::custom("expected true or false"))?,
+        )
     }
 
     fn deserialize_option<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Problem> {
@@ -121,7 +156,11 @@ impl<'de> Deserializer<'de> for Loose {
     }
 
     fn deserialize_seq<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Problem> {
-        let items = if self.0.is_bool() { vec![self.0] } else { words(&self.0).into_iter().map(Value::from).collect() };
+        let items = if self.0.is_bool() {
+            vec![self.0]
+        } else {
+            words(&self.0).into_iter().map(Value::from).collect()
+        };
         visitor.visit_seq(SeqDeserializer::new(items.into_iter().map(Self)))
     }
 

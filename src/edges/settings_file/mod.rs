@@ -35,13 +35,23 @@ impl Section {
         let source = Source::open(path)?;
         let folder = path.parent().unwrap_or(Path::new("")).into();
         let file = Some(Arc::new((source.name().into(), source.text()?)));
-        let mut top = Self { file, ways: vec![Way::new()], folder, values: source.toml()?, known: Vec::new() };
+        let mut top = Self {
+            file,
+            ways: vec![Way::new()],
+            folder,
+            values: source.toml()?,
+            known: Vec::new(),
+        };
         let problem = match top.text("version").map(|version| version.parse::<i64>()) {
             None | Some(Ok(1..=FORMAT_VERSION)) => return Ok((top, source)),
             Some(Ok(version)) if version > FORMAT_VERSION => {
-                format!("this ares reads files up to version {FORMAT_VERSION}; install a newer ares")
+                format!(
+                    "this ares reads files up to version {FORMAT_VERSION}; install a newer ares"
+                )
             }
-            Some(_) => format!("the version must be a whole number; write version = {FORMAT_VERSION}"),
+            Some(_) => {
+                format!("the version must be a whole number; write version = {FORMAT_VERSION}")
+            }
         };
         Err(top.fault("version", problem))
     }
@@ -50,12 +60,17 @@ impl Section {
     pub fn of_words(words: impl IntoIterator<Item = String>) -> Result<Self> {
         let (mut words, mut values) = (words.into_iter().peekable(), toml::Table::new());
         while let Some(word) = words.next() {
-            let option = word
-                .strip_prefix("--")
-                .ok_or_else(|| Error::Usage(format!("expected an option, found {}", quoted(&word))))?;
+            let option = word.strip_prefix("--").ok_or_else(|| {
+                Error::Usage(format!("expected an option, found {}", quoted(&word)))
+            })?;
             let (key, value) = match option.split_once('=') {
                 Some((key, value)) => (key, value.into()),
-                None => (option, words.next_if(|next| !next.starts_with("--")).map_or(true.into(), Value::from)),
+                None => (
+                    option,
+                    words
+                        .next_if(|next| !next.starts_with("--"))
+                        .map_or(true.into(), Value::from),
+                ),
             };
             let value = match values.remove(key) {
                 Some(earlier) => Value::Array(vec![earlier, value]),
@@ -67,18 +82,28 @@ impl Section {
     }
 
     pub fn of_values(values: toml::Table) -> Self {
-        Self { file: None, ways: vec![Way::new()], folder: PathBuf::new(), values, known: Vec::new() }
+        Self {
+            file: None,
+            ways: vec![Way::new()],
+            folder: PathBuf::new(),
+            values,
+            known: Vec::new(),
+        }
     }
 
     /// An error at the line that sets `key`, in this table or else in one that it inherits from.
     pub fn fault(&self, key: &str, problem: impl std::fmt::Display) -> Error {
-        let Some((file, text)) = self.file.as_deref() else { return Error::Usage(problem.to_string()) };
+        let Some((file, text)) = self.file.as_deref() else {
+            return Error::Usage(problem.to_string());
+        };
         Error::at(file, line_of(text, &self.ways, key), None, problem)
     }
 
     fn take(&mut self, key: &'static str) -> Option<Value> {
         self.known.push(key);
-        self.values.remove(key).or_else(|| self.values.remove(&key.replace('-', "_")))
+        self.values
+            .remove(key)
+            .or_else(|| self.values.remove(&key.replace('-', "_")))
     }
 
     /// Takes out the keys that are fields of `T`.
@@ -89,17 +114,29 @@ impl Section {
 
     /// Refuses a key that nothing has taken.
     pub fn finish(&self) -> Result<()> {
-        let Some(key) = self.values.keys().next() else { return Ok(()) };
-        let problem = |valid: String| format!("unknown key {}; the valid ones here are: {valid}", quoted(key));
+        let Some(key) = self.values.keys().next() else {
+            return Ok(());
+        };
+        let problem = |valid: String| {
+            format!(
+                "unknown key {}; the valid ones here are: {valid}",
+                quoted(key)
+            )
+        };
         Err(match self.file {
             Some(_) => self.fault(key, problem(listed(&self.known))),
-            None => Error::usage(Message::after_input(problem(vec!["%s"; self.known.len()].join(", ")), &self.known)),
+            None => Error::usage(Message::after_input(
+                problem(vec!["%s"; self.known.len()].join(", ")),
+                &self.known,
+            )),
         })
     }
 
     /// A list, or a single value as a list of one.
     pub fn texts(&mut self, key: &'static str) -> Vec<String> {
-        self.take(key).map(|value| words(&value)).unwrap_or_default()
+        self.take(key)
+            .map(|value| words(&value))
+            .unwrap_or_default()
     }
 
     pub fn text(&mut self, key: &'static str) -> Option<String> {
@@ -111,7 +148,12 @@ impl Section {
     }
 
     pub fn required_path(&mut self, key: &'static str) -> Result<PathBuf> {
-        self.path(key).ok_or_else(|| self.fault(key, format!("the key {} is missing; it names a file", quoted(key))))
+        self.path(key).ok_or_else(|| {
+            self.fault(
+                key,
+                format!("the key {} is missing; it names a file", quoted(key)),
+            )
+        })
     }
 
     /// The tables under `key`. A bare text stands for a table that has only `main_key`.
@@ -127,7 +169,13 @@ impl Section {
                 [(main_key.to_owned(), item)].into_iter().collect()
             };
             let ways = vec![[&self.ways[0][..], &[(key, position)]].concat()];
-            Self { file: self.file.clone(), ways, folder: self.folder.clone(), values, known: Vec::new() }
+            Self {
+                file: self.file.clone(),
+                ways,
+                folder: self.folder.clone(),
+                values,
+                known: Vec::new(),
+            }
         };
         items.into_iter().zip(0..).map(section).collect()
     }
@@ -139,7 +187,11 @@ impl Section {
     /// Takes over the keys of `other` that this section does not set itself.
     pub fn inherit(&mut self, other: &Self) {
         for (key, value) in &other.values {
-            if !self.values.keys().any(|own| own.replace('_', "-") == key.replace('_', "-")) {
+            if !self
+                .values
+                .keys()
+                .any(|own| own.replace('_', "-") == key.replace('_', "-"))
+            {
                 self.values.insert(key.clone(), value.clone());
             }
         }

@@ -14,7 +14,14 @@ use crate::edges::input::tres::{amount, entries, tres_named};
 use crate::edges::input::{Field, ReadSummary, Row, Source, Table, TableSettings, Verdict};
 
 /// The columns that a site applies, as `sacctmgr` names them.
-pub const OF_ASSOCIATIONS: [&str; 6] = ["Priority", "GrpJobs", "GrpTRES", "GrpTRESRunMins", "MaxJobs", "MaxJobsAccrue"];
+pub const OF_ASSOCIATIONS: [&str; 6] = [
+    "Priority",
+    "GrpJobs",
+    "GrpTRES",
+    "GrpTRESRunMins",
+    "MaxJobs",
+    "MaxJobsAccrue",
+];
 pub const OF_QOS: [&str; 13] = [
     "Flags",
     "UsageFactor",
@@ -81,12 +88,21 @@ struct Columns {
 
 impl Columns {
     fn of(table: &Table, headers: &[&'static str]) -> Self {
-        let positions = headers.iter().filter_map(|&header| Some((header, table.position(header).ok()?))).collect();
-        Self { positions, not_modelled: BTreeSet::new() }
+        let positions = headers
+            .iter()
+            .filter_map(|&header| Some((header, table.position(header).ok()?)))
+            .collect();
+        Self {
+            positions,
+            not_modelled: BTreeSet::new(),
+        }
     }
 
     fn cell<'r>(&self, row: &Row<'r>, header: &str) -> Option<(usize, &'r str)> {
-        self.positions.get(header).map(|&at| (at, row.cell(at))).filter(|(_, text)| !is_missing(text))
+        self.positions
+            .get(header)
+            .map(|&at| (at, row.cell(at)))
+            .filter(|(_, text)| !is_missing(text))
     }
 
     fn words(&self, row: &Row, header: &str) -> Vec<String> {
@@ -100,18 +116,30 @@ impl Columns {
     fn ceilings(&mut self, row: &Row) -> Result<Vec<Ceiling>> {
         let mut ceilings = Vec::new();
         for (header, scope) in SCOPES {
-            let Some((at, text)) = self.cell(row, header) else { continue };
+            let Some((at, text)) = self.cell(row, header) else {
+                continue;
+            };
             if header.contains("Jobs") {
-                let most = amount(&Tres::Jobs, text).ok_or_else(|| row.expected_at(at, "a number of jobs"))?;
-                ceilings.push(Ceiling { scope, tres: Tres::Jobs, most });
+                let most = amount(&Tres::Jobs, text)
+                    .ok_or_else(|| row.expected_at(at, "a number of jobs"))?;
+                ceilings.push(Ceiling {
+                    scope,
+                    tres: Tres::Jobs,
+                    most,
+                });
                 continue;
             }
             for (name, most) in entries(text) {
                 let most = amount(&tres_named(name).unwrap_or(Tres::Cpu), most);
-                let most = most.ok_or_else(|| row.expected_at(at, "limits such as cpu=64,mem=1T"))?;
+                let most =
+                    most.ok_or_else(|| row.expected_at(at, "limits such as cpu=64,mem=1T"))?;
                 match tres_named(name) {
                     Some(tres) => ceilings.push(Ceiling { scope, tres, most }),
-                    None => _ = self.not_modelled.insert(format!("the limit on {name} in {header}")),
+                    None => {
+                        _ = self
+                            .not_modelled
+                            .insert(format!("the limit on {name} in {header}"))
+                    }
                 }
             }
         }
@@ -126,33 +154,65 @@ impl Columns {
 }
 
 /// Adds its warnings to `read`, which is from reading the shares in the same file.
-pub fn read_associations(source: &Source, options: &TableSettings, read: &mut ReadSummary) -> Result<Associations> {
+pub fn read_associations(
+    source: &Source,
+    options: &TableSettings,
+    read: &mut ReadSummary,
+) -> Result<Associations> {
     let table = Table::open_with(source, options, &[&[Field::Au]])?;
-    let (mut columns, mut found) = (Columns::of(&table, &OF_ASSOCIATIONS), Associations::default());
+    let (mut columns, mut found) = (
+        Columns::of(&table, &OF_ASSOCIATIONS),
+        Associations::default(),
+    );
     // `sshare` has no parent column: it indents each account under its parent.
     let (mut parents, mut above) = (Vec::new(), Vec::<(usize, String)>::new());
     table.read(|row| {
         let [account, user] = [Field::Au, Field::User].map(|field| row.text(field).to_lowercase());
         let parent = if user.is_empty() {
             above.retain(|&(indent, _)| indent < row.indent(Field::Au));
-            let indented = above.last().map_or(String::new(), |(_, parent)| parent.clone());
+            let indented = above
+                .last()
+                .map_or(String::new(), |(_, parent)| parent.clone());
             above.push((row.indent(Field::Au), account.clone()));
-            if table.has(Field::Parent) { row.text(Field::Parent).to_lowercase() } else { indented }
+            if table.has(Field::Parent) {
+                row.text(Field::Parent).to_lowercase()
+            } else {
+                indented
+            }
         } else {
             account.clone()
         };
-        let priority = columns.cell(row, "Priority").map(|(at, _)| row.number_at(at)).transpose()?.flatten();
-        let association =
-            Association { parent: None, priority: priority.map(|own| own as u32), ceilings: columns.ceilings(row)? };
-        found.named.entry([account, user, row.text(Field::Partition).into()]).or_insert_with(|| {
-            parents.push(parent);
-            found.all.push(association);
-            found.all.len() - 1
-        });
+        let priority = columns
+            .cell(row, "Priority")
+            .map(|(at, _)| row.number_at(at))
+            .transpose()?
+            .flatten();
+        let association = Association {
+            parent: None,
+            priority: priority.map(|own| own as u32),
+            ceilings: columns.ceilings(row)?,
+        };
+        found
+            .named
+            .entry([account, user, row.text(Field::Partition).into()])
+            .or_insert_with(|| {
+                parents.push(parent);
+                found.all.push(association);
+                found.all.len() - 1
+            });
         Ok(Verdict::Used)
     })?;
-    let account = |name: &str| found.named.get(&[name.into(), String::new(), String::new()]).copied();
-    for (at, parent) in parents.iter().enumerate().filter(|&(at, _)| Some(at) != account("root")) {
+    let account = |name: &str| {
+        found
+            .named
+            .get(&[name.into(), String::new(), String::new()])
+            .copied()
+    };
+    for (at, parent) in parents
+        .iter()
+        .enumerate()
+        .filter(|&(at, _)| Some(at) != account("root"))
+    {
         found.all[at].parent = account(parent).or(account("root"));
     }
     depth_order(found.all.len(), |at| found.all[at].parent).map_err(|at| {
@@ -174,21 +234,42 @@ pub fn read_qos_rules(
     priorities: &[(String, u32)],
     read: &mut ReadSummary,
 ) -> Result<Vec<Qos>> {
-    let table = Table::open_with(source, options, &[&[Field::Name, Field::Qos], &[Field::Label]])?;
-    let name = if table.has(Field::Name) { Field::Name } else { Field::Qos };
-    let numbers: FxHashMap<String, usize> =
-        priorities.iter().zip(0..).map(|((name, _), at)| (name.to_lowercase(), at)).collect();
+    let table = Table::open_with(
+        source,
+        options,
+        &[&[Field::Name, Field::Qos], &[Field::Label]],
+    )?;
+    let name = if table.has(Field::Name) {
+        Field::Name
+    } else {
+        Field::Qos
+    };
+    let numbers: FxHashMap<String, usize> = priorities
+        .iter()
+        .zip(0..)
+        .map(|((name, _), at)| (name.to_lowercase(), at))
+        .collect();
     let (mut columns, mut all) = (Columns::of(&table, &OF_QOS), Vec::new());
     table.read(|row| {
         if numbers.get(&row.text(name).to_lowercase()) != Some(&all.len()) {
             return Ok(Verdict::Used);
         }
-        let (flags, modes) = (columns.words(row, "Flags"), columns.words(row, "PreemptMode"));
-        let unknown_flags = flags.iter().filter(|flag| !KNOWN_FLAGS.contains(&flag.as_str()));
-        columns.not_modelled.extend(unknown_flags.map(|flag| format!("the flag {flag}")));
-        let unknown_modes =
-            modes.iter().filter(|mode| !["cluster", "off", "cancel", "requeue"].contains(&mode.as_str()));
-        columns.not_modelled.extend(unknown_modes.map(|mode| format!("the PreemptMode {mode}")));
+        let (flags, modes) = (
+            columns.words(row, "Flags"),
+            columns.words(row, "PreemptMode"),
+        );
+        let unknown_flags = flags
+            .iter()
+            .filter(|flag| !KNOWN_FLAGS.contains(&flag.as_str()));
+        columns
+            .not_modelled
+            .extend(unknown_flags.map(|flag| format!("the flag {flag}")));
+        let unknown_modes = modes
+            .iter()
+            .filter(|mode| !["cluster", "off", "cancel", "requeue"].contains(&mode.as_str()));
+        columns
+            .not_modelled
+            .extend(unknown_modes.map(|mode| format!("the PreemptMode {mode}")));
         let has = |words: &[String], word: &str| words.iter().any(|own| own == word);
         let factor = columns.cell(row, "UsageFactor").map(|(at, _)| {
             row.number_at(at)?
@@ -204,12 +285,19 @@ pub fn read_qos_rules(
             usage_factor: factor.transpose()?.unwrap_or(1.0),
             overrides_partition: has(&flags, "overpartqos"),
             may_reserve: !has(&flags, "noreserve"),
-            preempts: columns.words(row, "Preempt").iter().filter_map(|name| numbers.get(name).copied()).collect(),
+            preempts: columns
+                .words(row, "Preempt")
+                .iter()
+                .filter_map(|name| numbers.get(name).copied())
+                .collect(),
             preempt_mode: match (has(&modes, "requeue"), has(&modes, "cancel")) {
                 (false, false) => (has(&modes, "off") || has(&modes, "suspend")).then_some(None),
                 (requeues, _) => Some(Some(requeues)),
             },
-            grace: grace.transpose()?.map_or(0, round_millis).min(limits::RUN_TIME),
+            grace: grace
+                .transpose()?
+                .map_or(0, round_millis)
+                .min(limits::RUN_TIME),
             ceilings: columns.ceilings(row)?,
         });
         Ok(Verdict::Used)

@@ -10,10 +10,17 @@ use crate::edges::site::SlurmConf;
 fn prepared(program: &str, arguments: &[&str]) -> Command {
     let mut command = Command::new(program);
     // Without the second, a long list of an array's tasks is cut short.
-    command.args(arguments).env("SLURM_TIME_FORMAT", "%s").env("SLURM_BITSTR_LEN", "0").stdin(Stdio::null());
+    command
+        .args(arguments)
+        .env("SLURM_TIME_FORMAT", "%s")
+        .env("SLURM_BITSTR_LEN", "0")
+        .stdin(Stdio::null());
     // These variables act as silent filters, or change the format.
     for (name, _) in std::env::vars_os() {
-        if ["SQUEUE_", "SPRIO_", "SINFO_", "SACCT_"].iter().any(|prefix| name.to_string_lossy().starts_with(prefix)) {
+        if ["SQUEUE_", "SPRIO_", "SINFO_", "SACCT_"]
+            .iter()
+            .any(|prefix| name.to_string_lossy().starts_with(prefix))
+        {
             command.env_remove(name);
         }
     }
@@ -22,7 +29,9 @@ fn prepared(program: &str, arguments: &[&str]) -> Command {
 
 fn not_started(program: &str, error: &std::io::Error) -> Error {
     match error.kind() {
-        ErrorKind::NotFound => Error::SlurmMissing { program: program.into() },
+        ErrorKind::NotFound => Error::SlurmMissing {
+            program: program.into(),
+        },
         _ => Error::Slurm(format!("cannot run {program}: {error}")),
     }
 }
@@ -35,7 +44,10 @@ pub struct Refusal {
 
 impl Refusal {
     fn new(program: &str, said: &[u8]) -> Self {
-        Self { program: program.into(), said: printable(String::from_utf8_lossy(said).trim()) }
+        Self {
+            program: program.into(),
+            said: printable(String::from_utf8_lossy(said).trim()),
+        }
     }
 
     /// Slurm's commands have one exit status for every failure, so only their words tell.
@@ -48,7 +60,9 @@ impl From<Refusal> for Error {
     fn from(refusal: Refusal) -> Self {
         let Refusal { program, said } = &refusal;
         Self::Slurm(if refusal.is_controller_down() {
-            format!("the Slurm controller does not answer; check it with `scontrol ping`. {program} said: {said}")
+            format!(
+                "the Slurm controller does not answer; check it with `scontrol ping`. {program} said: {said}"
+            )
         } else {
             format!("{program} failed: {said}")
         })
@@ -68,11 +82,16 @@ pub fn ask_in_utc(program: &str, arguments: &[&str]) -> Result<Result<String, Re
 }
 
 fn answer(program: &str, mut command: Command) -> Result<Result<String, Refusal>> {
-    let output = command.output().map_err(|error| not_started(program, &error))?;
+    let output = command
+        .output()
+        .map_err(|error| not_started(program, &error))?;
     Ok(if output.status.success() {
         Ok(String::from_utf8_lossy(&output.stdout).into_owned())
     } else {
-        Err(Refusal::new(program, &[output.stderr, output.stdout].concat()))
+        Err(Refusal::new(
+            program,
+            &[output.stderr, output.stdout].concat(),
+        ))
     })
 }
 
@@ -82,19 +101,35 @@ pub fn run(program: &str, arguments: &[&str]) -> Result<String> {
 }
 
 /// Runs a command that prints a line once it has been accepted, and then waits. Its exit status after that is the caller's to judge by other means.
-pub fn run_until_done(program: &str, arguments: &[&str], accepted: impl FnOnce(&str)) -> Result<()> {
+pub fn run_until_done(
+    program: &str,
+    arguments: &[&str],
+    accepted: impl FnOnce(&str),
+) -> Result<()> {
     let mut child = prepared(program, arguments)
         .stdout(Stdio::piped())
         .stderr(Stdio::piped())
         .spawn()
         .map_err(|error| not_started(program, &error))?;
-    let line = child.stdout.take().and_then(|stdout| BufReader::new(stdout).lines().next()?.ok());
+    let line = child
+        .stdout
+        .take()
+        .and_then(|stdout| BufReader::new(stdout).lines().next()?.ok());
     line.as_deref().map(accepted);
-    let output = child.wait_with_output().map_err(|error| not_started(program, &error))?;
-    if line.is_some() { Ok(()) } else { Err(Refusal::new(program, &output.stderr).into()) }
+    let output = child
+        .wait_with_output()
+        .map_err(|error| not_started(program, &error))?;
+    if line.is_some() {
+        Ok(())
+    } else {
+        Err(Refusal::new(program, &output.stderr).into())
+    }
 }
 
 /// The running controller's settings.
 pub fn configuration() -> Result<SlurmConf> {
-    SlurmConf::read(&Source::from_bytes("the output of `scontrol show config`", run("scontrol", &["show", "config"])?))
+    SlurmConf::read(&Source::from_bytes(
+        "the output of `scontrol show config`",
+        run("scontrol", &["show", "config"])?,
+    ))
 }

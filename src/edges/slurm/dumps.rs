@@ -23,7 +23,11 @@ pub(super) fn date(time: Millis) -> String {
 pub fn all(cluster: &str, from: Millis, now: Millis) -> [Dump; 5] {
     let (start, cluster) = (
         format!("Start={}", date(from)),
-        if cluster.is_empty() { String::new() } else { format!("Cluster={cluster}") },
+        if cluster.is_empty() {
+            String::new()
+        } else {
+            format!("Cluster={cluster}")
+        },
     );
     let later = date(now + 365 * DAY);
     let (of_associations, of_qos) = (OF_ASSOCIATIONS.join(","), OF_QOS.join(","));
@@ -42,7 +46,12 @@ pub fn all(cluster: &str, from: Millis, now: Millis) -> [Dump; 5] {
                 "-P show assoc {cluster} format=Account,User,Partition,ParentName,Share,{of_associations},GrpTRESMins,GrpWall,GrpJobsAccrue,MinPrioThreshold"
             ),
         ),
-        dump(folder::SHARES, "a second record of the shares", "sshare", "-a -P".into()),
+        dump(
+            folder::SHARES,
+            "a second record of the shares",
+            "sshare",
+            "-a -P".into(),
+        ),
         dump(
             folder::QOS,
             "the priorities and limits of QOS",
@@ -61,13 +70,22 @@ pub fn all(cluster: &str, from: Millis, now: Millis) -> [Dump; 5] {
             folder::RESERVATIONS,
             "reservations",
             "sacctmgr",
-            format!("-P show reservation {cluster} {start} End={later} format=Name,Start,End,NodeNames,Flags,TRES"),
+            format!(
+                "-P show reservation {cluster} {start} End={later} format=Name,Start,End,NodeNames,Flags,TRES"
+            ),
         ),
     ]
 }
 
 impl Dump {
     pub fn take(&self) -> Result<String> {
-        Ok(ask_in_utc(self.program, &self.arguments.iter().map(String::as_str).collect::<Vec<_>>())??)
+        Ok(ask_in_utc(
+            self.program,
+            &self
+                .arguments
+                .iter()
+                .map(String::as_str)
+                .collect::<Vec<_>>(),
+        )??)
     }
 }

@@ -13,7 +13,14 @@ use crate::edges::input::cell::is_slurm_state;
 /// The state stands between the two that hold what users typed, so that a `|` in either does no harm.
 const FIELDS: &str = "JobID,JobIDRaw,User,Account,Partition,QOS,Submit,Eligible,Start,End,ElapsedRaw,Suspended,TimelimitRaw,NNodes,NCPUS,ReqTRES,AllocTRES,NodeList,Reservation,Constraints,State,JobName";
 /// Older versions of Slurm lack some of these.
-const OPTIONAL: [&str; 6] = ["JobIDRaw", "Suspended", "ReqTRES", "AllocTRES", "Reservation", "Constraints"];
+const OPTIONAL: [&str; 6] = [
+    "JobIDRaw",
+    "Suspended",
+    "ReqTRES",
+    "AllocTRES",
+    "Reservation",
+    "Constraints",
+];
 
 pub struct JobDump {
     /// The header of the rows.
@@ -47,16 +54,38 @@ impl JobDump {
     fn ask(&mut self) -> Result<(String, Millis)> {
         loop {
             let end = (self.from + self.piece).min(self.until);
-            let (from, until) = (date(self.from), if end == self.until { "now".into() } else { date(end) });
-            let arguments = ["-a", "-X", "-D", "-P", "-S", &from, "-E", &until, "-o", &self.fields.join(",")];
+            let (from, until) = (
+                date(self.from),
+                if end == self.until {
+                    "now".into()
+                } else {
+                    date(end)
+                },
+            );
+            let arguments = [
+                "-a",
+                "-X",
+                "-D",
+                "-P",
+                "-S",
+                &from,
+                "-E",
+                &until,
+                "-o",
+                &self.fields.join(","),
+            ];
             let refusal = match ask_in_utc("sacct", &arguments)? {
                 Ok(text) => return Ok((text, end)),
                 Err(refusal) => refusal,
             };
-            let is_unknown = |field: &&str| OPTIONAL.contains(field) && refusal.said.contains(&format!("\"{field}\""));
+            let is_unknown = |field: &&str| {
+                OPTIONAL.contains(field) && refusal.said.contains(&format!("\"{field}\""))
+            };
             match self.fields.iter().position(is_unknown) {
                 Some(unknown) => _ = self.fields.remove(unknown),
-                None if end - self.from > HOUR => self.piece = ((end - self.from) / 2 / HOUR).max(1) * HOUR,
+                None if end - self.from > HOUR => {
+                    self.piece = ((end - self.from) / 2 / HOUR).max(1) * HOUR
+                }
                 None => {
                     return Err(Error::Slurm(format!(
                         "sacct refuses even an hour, from {from} UTC, so nothing was written. It said: {}",
@@ -71,25 +100,43 @@ impl JobDump {
     pub fn next_piece(&mut self) -> Result<Vec<Vec<String>>> {
         let (text, end) = self.ask()?;
         self.from = end;
-        let (mut lines, mut rows) =
-            (text.lines().skip_while(|line| line.starts_with("JobID|")), Vec::<Vec<String>>::new());
+        let (mut lines, mut rows) = (
+            text.lines().skip_while(|line| line.starts_with("JobID|")),
+            Vec::<Vec<String>>::new(),
+        );
         lines.try_for_each(|line| {
-            match (self.cells(line), rows.last_mut().and_then(|row| row.last_mut())) {
+            match (
+                self.cells(line),
+                rows.last_mut().and_then(|row| row.last_mut()),
+            ) {
                 (Some(cells), _) => rows.push(cells),
                 // A line break in the name before.
                 (None, Some(name)) => name.extend([" ", &line.replace('|', " ")]),
                 (None, None) => {
-                    return Err(Error::Slurm(format!("sacct gave a line that is no job: {}", quoted(line))));
+                    return Err(Error::Slurm(format!(
+                        "sacct gave a line that is no job: {}",
+                        quoted(line)
+                    )));
                 }
             }
             Ok(())
         })?;
-        let at = |field| self.fields.iter().position(|own| *own == field).unwrap_or(0);
-        let ([id, submit, start, finish], is_last) = (["JobID", "Submit", "Start", "End"].map(at), end == self.until);
+        let at = |field| {
+            self.fields
+                .iter()
+                .position(|own| *own == field)
+                .unwrap_or(0)
+        };
+        let ([id, submit, start, finish], is_last) = (
+            ["JobID", "Submit", "Start", "End"].map(at),
+            end == self.until,
+        );
         // A job that is not over is in the last piece too, as it is by then.
         rows.retain(|row| {
             (is_last || row[finish].parse::<u64>().is_ok())
-                && self.seen.insert(self.hasher.hash_one([&row[id], &row[submit], &row[start]]))
+                && self
+                    .seen
+                    .insert(self.hasher.hash_one([&row[id], &row[submit], &row[start]]))
         });
         Ok(rows)
     }
@@ -101,7 +148,11 @@ impl JobDump {
         let fixed = cells[..state - 1].iter().map(|cell| cell.to_string());
         Some(
             fixed
-                .chain([cells[state - 1..found].join("|"), cells[found].into(), cells[found + 1..].join(" ")])
+                .chain([
+                    cells[state - 1..found].join("|"),
+                    cells[found].into(),
+                    cells[found + 1..].join(" "),
+                ])
                 .collect(),
         )
     }

@@ -23,7 +23,11 @@ pub enum Lever {
 
 impl Lever {
     pub fn value(self, job: &LiveJob) -> Option<i64> {
-        if self == Self::Nice { Some(job.nice) } else { job.site_factor }
+        if self == Self::Nice {
+            Some(job.nice)
+        } else {
+            job.site_factor
+        }
     }
 }
 
@@ -62,11 +66,18 @@ impl Journal {
     /// The place for a cluster's journal, unless one is named.
     pub fn usual_path(cluster: &str) -> Result<PathBuf> {
         let home = || std::env::home_dir().map(|home| home.join(".local/state"));
-        let state =
-            std::env::var_os("XDG_STATE_HOME").map(PathBuf::from).filter(|folder| folder.is_absolute()).or_else(home);
-        let name = format!("advise-{}.json", cluster.replace(|c: char| !c.is_alphanumeric(), "_"));
+        let state = std::env::var_os("XDG_STATE_HOME")
+            .map(PathBuf::from)
+            .filter(|folder| folder.is_absolute())
+            .or_else(home);
+        let name = format!(
+            "advise-{}.json",
+            cluster.replace(|c: char| !c.is_alphanumeric(), "_")
+        );
         Ok(state
-            .ok_or_else(|| Error::Usage("there is no home folder for the journal; pass --journal FILE".into()))?
+            .ok_or_else(|| {
+                Error::Usage("there is no home folder for the journal; pass --journal FILE".into())
+            })?
             .join("ares")
             .join(name))
     }
@@ -76,22 +87,33 @@ impl Journal {
         let lock = write.then(|| Self::lock(path)).transpose()?;
         let mut entries = Vec::new();
         if path.exists() {
-            let content: Content = serde_json::from_slice(&Source::open(path)?.bytes(limits::IN_MEMORY_BYTES)?)
-                .map_err(|error| {
-                    Error::in_file(
-                        path.display(),
-                        format!("not a journal of `ares advise` ({error}); move it away to start afresh"),
-                    )
-                })?;
+            let content: Content = serde_json::from_slice(
+                &Source::open(path)?.bytes(limits::IN_MEMORY_BYTES)?,
+            )
+            .map_err(|error| {
+                Error::in_file(
+                    path.display(),
+                    format!(
+                        "not a journal of `ares advise` ({error}); move it away to start afresh"
+                    ),
+                )
+            })?;
             if content.version > FORMAT_VERSION {
                 return Err(Error::in_file(
                     path.display(),
-                    format!("the journal has version {}; install a newer ares", content.version),
+                    format!(
+                        "the journal has version {}; install a newer ares",
+                        content.version
+                    ),
                 ));
             }
             entries = content.entries;
         }
-        Ok(Self { path: path.into(), entries, _lock: lock })
+        Ok(Self {
+            path: path.into(),
+            entries,
+            _lock: lock,
+        })
     }
 
     fn lock(journal: &Path) -> Result<File> {
@@ -113,8 +135,14 @@ impl Journal {
     }
 
     pub fn save(&self) -> Result<()> {
-        let content = serde_json::json!(Content { version: FORMAT_VERSION, entries: self.entries.clone() });
-        Destination::unchecked(self.path.clone()).staged_with(format!("{content:#}\n").as_bytes())?.synced().commit()
+        let content = serde_json::json!(Content {
+            version: FORMAT_VERSION,
+            entries: self.entries.clone()
+        });
+        Destination::unchecked(self.path.clone())
+            .staged_with(format!("{content:#}\n").as_bytes())?
+            .synced()
+            .commit()
     }
 }
 
@@ -142,7 +170,13 @@ mod tests {
         let folder = tempfile::tempdir().unwrap();
         let path = folder.path().join("journal.json");
         let first = Journal::open(&path, true).unwrap();
-        assert!(Journal::open(&path, true).err().unwrap().to_string().contains("holds the lock"));
+        assert!(
+            Journal::open(&path, true)
+                .err()
+                .unwrap()
+                .to_string()
+                .contains("holds the lock")
+        );
         drop(first);
         assert!(Journal::open(&path, true).is_ok());
     }

@@ -97,9 +97,15 @@ pub fn records(tokens: Option<TokenKind>) -> Result<Vec<LiveJob>> {
     // A name can hold any fixed separator, and line breaks, and so pose as another job. It cannot hold this one.
     let mark = format!("|x{:x}|", std::hash::RandomState::new().hash_one(0));
     let fields = FIELDS.into_iter().chain(PASSED_ON.map(|(field, _)| field));
-    let format = fields.map(|field| format!("{field}:{mark}")).collect::<Vec<_>>().join(",");
+    let format = fields
+        .map(|field| format!("{field}:{mark}"))
+        .collect::<Vec<_>>()
+        .join(",");
     // A state with a flag, such as REQUEUE_HOLD, is neither pending nor running.
-    let output = command::run("squeue", &["--all", "--noheader", "--states=all", "--Format", &format])?;
+    let output = command::run(
+        "squeue",
+        &["--all", "--noheader", "--states=all", "--Format", &format],
+    )?;
     parse_queue(&output, &mark, tokens, now())
 }
 
@@ -115,7 +121,10 @@ pub fn queue(tokens: Option<TokenKind>) -> Result<Vec<LiveJob>> {
 
 /// Adds the site factors, which `squeue` does not have.
 pub fn read_site_factors(jobs: &mut [LiveJob]) -> Result<()> {
-    let output = command::run("sprio", &["--noheader", "--format=%i %S %Y %N %A %B %F %J %P %Q %T"])?;
+    let output = command::run(
+        "sprio",
+        &["--noheader", "--format=%i %S %Y %N %A %B %F %J %P %Q %T"],
+    )?;
     let factors: FxHashMap<&str, _> = output.lines().filter_map(parse_factors).collect();
     for job in jobs {
         let found = factors.get(job.record.as_str());
@@ -126,22 +135,38 @@ pub fn read_site_factors(jobs: &mut [LiveJob]) -> Result<()> {
 
 /// A job's id and its site factor. Of a job whose priority was set by hand, `sprio` shows every factor as 0.
 fn parse_factors(line: &str) -> Option<(&str, Option<i64>)> {
-    let [id, factor, priority, others @ ..] = &line.split_whitespace().collect::<Vec<_>>()[..] else { return None };
-    let is_zero = |text: &&str| {
-        text.split(',').all(|part| !part.rsplit('=').take(1).any(|own| own.contains(|c| ('1'..='9').contains(&c))))
+    let [id, factor, priority, others @ ..] = &line.split_whitespace().collect::<Vec<_>>()[..]
+    else {
+        return None;
     };
-    let is_pinned =
-        priority.parse::<u32>().is_ok_and(|priority| priority > 1) && others.iter().chain([factor]).all(is_zero);
+    let is_zero = |text: &&str| {
+        text.split(',').all(|part| {
+            !part
+                .rsplit('=')
+                .take(1)
+                .any(|own| own.contains(|c| ('1'..='9').contains(&c)))
+        })
+    };
+    let is_pinned = priority.parse::<u32>().is_ok_and(|priority| priority > 1)
+        && others.iter().chain([factor]).all(is_zero);
     Some((id, Some(factor.parse().ok()?).filter(|_| !is_pinned)))
 }
 
 /// Adds the tier of each job's partition, which comes before any priority.
 pub fn read_tiers(jobs: &mut [LiveJob]) -> Result<()> {
     let output = command::run("sinfo", &["--all", "--noheader", "--format=%R %p"])?;
-    let pairs = output.lines().filter_map(|line| line.trim().split_once(' '));
-    let tiers: FxHashMap<&str, u16> =
-        pairs.filter_map(|(name, tier)| Some((name, tier.trim().parse().ok()?))).collect();
-    jobs.iter_mut().for_each(|job| job.tier = tiers.get(job.partition.as_str()).copied().unwrap_or(job.tier));
+    let pairs = output
+        .lines()
+        .filter_map(|line| line.trim().split_once(' '));
+    let tiers: FxHashMap<&str, u16> = pairs
+        .filter_map(|(name, tier)| Some((name, tier.trim().parse().ok()?)))
+        .collect();
+    jobs.iter_mut().for_each(|job| {
+        job.tier = tiers
+            .get(job.partition.as_str())
+            .copied()
+            .unwrap_or(job.tier)
+    });
     Ok(())
 }
 
@@ -152,7 +177,12 @@ fn unexpected(text: &str) -> Error {
     ))
 }
 
-fn parse_queue(output: &str, mark: &str, tokens: Option<TokenKind>, now: Millis) -> Result<Vec<LiveJob>> {
+fn parse_queue(
+    output: &str,
+    mark: &str,
+    tokens: Option<TokenKind>,
+    now: Millis,
+) -> Result<Vec<LiveJob>> {
     let cells: Vec<&str> = output.split(mark).map(str::trim).collect();
     let (rows, rest) = cells.as_chunks::<{ FIELDS.len() + PASSED_ON.len() }>();
     if let Some(text) = rest.iter().find(|text| !text.is_empty()) {
@@ -184,19 +214,38 @@ fn parse_queue(output: &str, mark: &str, tokens: Option<TokenKind>, now: Millis)
         if ENDED.contains(&state) {
             continue;
         }
-        let number = |text: &str| text.split('-').next().and_then(|least| least.parse::<i64>().ok());
+        let number = |text: &str| {
+            text.split('-')
+                .next()
+                .and_then(|least| least.parse::<i64>().ok())
+        };
         let time = |text: &str| number(text)?.checked_mul(SECOND);
-        let named = |text: &str| if text == "(null)" { String::new() } else { text.to_owned() };
-        let (cpus, nodes) = (tres_count(tres, "cpu").filter(|&count| count > 0).or(number(cpus)), number(nodes));
+        let named = |text: &str| {
+            if text == "(null)" {
+                String::new()
+            } else {
+                text.to_owned()
+            }
+        };
+        let (cpus, nodes) = (
+            tres_count(tres, "cpu")
+                .filter(|&count| count > 0)
+                .or(number(cpus)),
+            number(nodes),
+        );
         let count = match tokens {
             Some(TokenKind::Nodes) => nodes,
             Some(TokenKind::Gpus) => tres_count(tres, "gres/gpu"),
             _ => cpus,
         };
-        let (priority, is_running) =
-            (priority.parse::<u32>().map_err(|_| unexpected(priority))?, ON_NODES.contains(&state));
-        let is_held =
-            priority == 0 || reason.starts_with("JobHeld") || reason.starts_with("Dependency") || is_stuck(reason);
+        let (priority, is_running) = (
+            priority.parse::<u32>().map_err(|_| unexpected(priority))?,
+            ON_NODES.contains(&state),
+        );
+        let is_held = priority == 0
+            || reason.starts_with("JobHeld")
+            || reason.starts_with("Dependency")
+            || is_stuck(reason);
         let joins = time(eligible).filter(|_| is_running || (state == "PD" && !is_held));
         jobs.push(LiveJob {
             id: id.into(),
@@ -205,7 +254,9 @@ fn parse_queue(output: &str, mark: &str, tokens: Option<TokenKind>, now: Millis)
             submit: time(submit).ok_or_else(|| unexpected(submit))?,
             eligible: joins.filter(|&time| time <= now + SECOND),
             joins,
-            tokens: count.ok_or_else(|| unexpected(tres))?.clamp(0, limits::TOKENS.into()) as u32,
+            tokens: count
+                .ok_or_else(|| unexpected(tres))?
+                .clamp(0, limits::TOKENS.into()) as u32,
             cpus: cpus.unwrap_or(0),
             nodes: nodes.unwrap_or(0),
             tres: named(tres),
@@ -236,22 +287,33 @@ fn task_ids(id: &str) -> Option<Vec<String>> {
     const MOST_TASKS: u32 = 4_000_001;
     let Some((array, tasks)) = id.split_once("_[") else {
         let is_plain = id.starts_with(|c: char| c.is_ascii_digit())
-            && id.bytes().all(|byte| byte.is_ascii_digit() || b"_+".contains(&byte));
+            && id
+                .bytes()
+                .all(|byte| byte.is_ascii_digit() || b"_+".contains(&byte));
         return is_plain.then(|| vec![id.into()]);
     };
     let (array, mut ids) = (array.parse::<u32>().ok()?, Vec::new());
     for range in tasks.strip_suffix(']')?.split('%').next()?.split(',') {
         let (range, step) = range.split_once(':').unwrap_or((range, "1"));
         let (first, last) = range.split_once('-').unwrap_or((range, range));
-        let tasks = first.parse::<u32>().ok()?..=last.parse().ok().filter(|&last| last < MOST_TASKS)?;
-        ids.extend(tasks.step_by(step.parse().ok().filter(|&step| step > 0)?).map(|task| format!("{array}_{task}")));
+        let tasks =
+            first.parse::<u32>().ok()?..=last.parse().ok().filter(|&last| last < MOST_TASKS)?;
+        ids.extend(
+            tasks
+                .step_by(step.parse().ok().filter(|&step| step > 0)?)
+                .map(|task| format!("{array}_{task}")),
+        );
     }
     Some(ids)
 }
 
 /// The CPUs or the nodes of the whole cluster.
 pub fn capacity(tokens: Option<TokenKind>) -> Result<u64> {
-    let format = if tokens == Some(TokenKind::Nodes) { "--format=%F" } else { "--format=%C" };
+    let format = if tokens == Some(TokenKind::Nodes) {
+        "--format=%F"
+    } else {
+        "--format=%C"
+    };
     let output = command::run("sinfo", &["--all", "--noheader", format])?;
     let total = output
         .trim()
@@ -259,14 +321,31 @@ pub fn capacity(tokens: Option<TokenKind>) -> Result<u64> {
         .next()
         .and_then(|total| total.parse().ok())
         .filter(|_| tokens != Some(TokenKind::Gpus));
-    total
-        .ok_or_else(|| Error::Slurm("sinfo does not give the cluster's size in these tokens; pass --capacity N".into()))
+    total.ok_or_else(|| {
+        Error::Slurm(
+            "sinfo does not give the cluster's size in these tokens; pass --capacity N".into(),
+        )
+    })
 }
 
 /// The jobs of the last `period`, by the call that the manual gives.
 pub fn history(period: Span) -> Result<Source> {
     let start = format!("now-{}", period.0 / SECOND);
-    let output = command::run("sacct", &["-a", "-X", "-D", "-P", "-S", &start, "-E", "now", "-o", SACCT_FIELDS])?;
+    let output = command::run(
+        "sacct",
+        &[
+            "-a",
+            "-X",
+            "-D",
+            "-P",
+            "-S",
+            &start,
+            "-E",
+            "now",
+            "-o",
+            SACCT_FIELDS,
+        ],
+    )?;
     Ok(Source::from_bytes("the output of sacct", output))
 }
 
@@ -283,22 +362,43 @@ mod tests {
 
     #[test]
     fn a_priority_that_no_factor_explains_was_set_by_hand() {
-        assert_eq!(parse_factors("7 0 500 0 0 0 0 0 0 0 cpu=0,gres/gpu:a100=0"), Some(("7", None)));
-        assert_eq!(parse_factors("7 0 500 0 0 0 0 0 0 0 cpu=500,mem=0"), Some(("7", Some(0))));
+        assert_eq!(
+            parse_factors("7 0 500 0 0 0 0 0 0 0 cpu=0,gres/gpu:a100=0"),
+            Some(("7", None))
+        );
+        assert_eq!(
+            parse_factors("7 0 500 0 0 0 0 0 0 0 cpu=500,mem=0"),
+            Some(("7", Some(0)))
+        );
         assert_eq!(parse_factors("7 0 1 0 0 0 0 0 0 0"), Some(("7", Some(0))));
-        assert_eq!(parse_factors("7 20 20 0 0 0 0 0 0 0"), Some(("7", Some(20))));
+        assert_eq!(
+            parse_factors("7 20 20 0 0 0 0 0 0 0"),
+            Some(("7", Some(20)))
+        );
     }
 
     #[test]
     fn a_job_that_cannot_run_as_it_asks_is_not_eligible() {
         let is_eligible = |reason: &str| {
             let more = "#".repeat(PASSED_ON.len());
-            let row = format!("7#7#PD#100#100#N/A#4#1#cpu=4#10:00#9#0#{reason}#ann#a#normal#p#name#{more}");
-            parse_queue(&row, "#", None, 200_000).unwrap()[0].eligible.is_some()
+            let row = format!(
+                "7#7#PD#100#100#N/A#4#1#cpu=4#10:00#9#0#{reason}#ann#a#normal#p#name#{more}"
+            );
+            parse_queue(&row, "#", None, 200_000).unwrap()[0]
+                .eligible
+                .is_some()
         };
-        let stuck = ["PartitionTimeLimit", "PartitionDown", "QOSMaxWallDurationPerJobLimit", "InvalidQOS"];
+        let stuck = [
+            "PartitionTimeLimit",
+            "PartitionDown",
+            "QOSMaxWallDurationPerJobLimit",
+            "InvalidQOS",
+        ];
         assert_eq!(stuck.map(is_eligible), [false; 4]);
-        assert_eq!(["Priority", "QOSMaxJobsPerUserLimit", "AssocGrpCpuLimit"].map(is_eligible), [true; 3]);
+        assert_eq!(
+            ["Priority", "QOSMaxJobsPerUserLimit", "AssocGrpCpuLimit"].map(is_eligible),
+            [true; 3]
+        );
     }
 
     #[test]
@@ -309,13 +409,32 @@ mod tests {
                 "{id}#{id}#PD#100#100#N/A#4#1#cpu=4#1-00:00:00#{priority}#-5#{reason}#ann#(null)#normal#a,b#{name}#{more}\n"
             )
         };
-        let jobs =
-            parse_queue(&(row(7, 9, "Resources", "x|\n8|8|PD") + &row(9, 0, "JobHeldUser", "y")), "#", None, 200_000)
-                .unwrap();
+        let jobs = parse_queue(
+            &(row(7, 9, "Resources", "x|\n8|8|PD") + &row(9, 0, "JobHeldUser", "y")),
+            "#",
+            None,
+            200_000,
+        )
+        .unwrap();
         let seen: Vec<_> = jobs
             .iter()
-            .map(|job| (job.id.as_str(), job.eligible, job.tokens, job.limit, job.nice, job.name.as_str()))
+            .map(|job| {
+                (
+                    job.id.as_str(),
+                    job.eligible,
+                    job.tokens,
+                    job.limit,
+                    job.nice,
+                    job.name.as_str(),
+                )
+            })
             .collect();
-        assert_eq!(seen, [("7", Some(100_000), 4, 86_400_000, -5, "x|\n8|8|PD"), ("9", None, 4, 86_400_000, -5, "y")]);
+        assert_eq!(
+            seen,
+            [
+                ("7", Some(100_000), 4, 86_400_000, -5, "x|\n8|8|PD"),
+                ("9", None, 4, 86_400_000, -5, "y")
+            ]
+        );
     }
 }

@@ -28,7 +28,8 @@ const OF_QUEUE: [&str; 15] = [
 
 /// The job's cell under one of `sacct`'s headers.
 pub fn cell(job: &LiveJob, header: &str, now: Millis) -> String {
-    let time = |time: Option<Millis>| time.map_or("Unknown".into(), |time| (time / SECOND).to_string());
+    let time =
+        |time: Option<Millis>| time.map_or("Unknown".into(), |time| (time / SECOND).to_string());
     let text = match header {
         "JobID" => job.id.clone(),
         "User" => job.user.clone(),
@@ -42,10 +43,16 @@ pub fn cell(job: &LiveJob, header: &str, now: Millis) -> String {
             time(Some(job.joins.map_or(now, |own| own.min(now))))
         }
         // Slurm gives an array no such time while its throttle holds it back.
-        "Eligible" => time(job.joins.or((job.reason == "JobArrayTaskLimit").then_some(now))),
+        "Eligible" => time(
+            job.joins
+                .or((job.reason == "JobArrayTaskLimit").then_some(now)),
+        ),
         "Start" => time(job.start),
         "End" => time(None),
-        "ElapsedRaw" => job.start.map_or(0, |start| (now - start).max(0) / SECOND).to_string(),
+        "ElapsedRaw" => job
+            .start
+            .map_or(0, |start| (now - start).max(0) / SECOND)
+            .to_string(),
         "TimelimitRaw" if job.limit == NO_LIMIT => "UNLIMITED".into(),
         "TimelimitRaw" => (job.limit / MINUTE).to_string(),
         "NNodes" | "ReqNodes" => job.nodes.to_string(),
@@ -53,9 +60,17 @@ pub fn cell(job: &LiveJob, header: &str, now: Millis) -> String {
         "ReqTRES" => job.tres.clone(),
         "AllocTRES" if job.is_running => job.tres.clone(),
         "Nice" => job.nice.to_string(),
-        "Reason" => job.reason.split([' ', ',']).next().unwrap_or_default().into(),
+        "Reason" => job
+            .reason
+            .split([' ', ','])
+            .next()
+            .unwrap_or_default()
+            .into(),
         "State" => if job.is_running { "RUNNING" } else { "PENDING" }.into(),
-        _ => PASSED_ON.iter().position(|(_, own)| *own == header).map_or(String::new(), |at| job.passed_on[at].clone()),
+        _ => PASSED_ON
+            .iter()
+            .position(|(_, own)| *own == header)
+            .map_or(String::new(), |at| job.passed_on[at].clone()),
     };
     text.replace(['\n', '\r'], " ")
 }
@@ -63,12 +78,20 @@ pub fn cell(job: &LiveJob, header: &str, now: Millis) -> String {
 /// One row for each job, in order.
 pub fn table(jobs: &[LiveJob], now: Millis) -> Result<Source> {
     const NAME: &str = "the queue";
-    let (headers, mut grid) =
-        (Vec::from_iter(OF_QUEUE.into_iter().chain(PASSED_ON.map(|(_, header)| header))), Grid::default());
+    let (headers, mut grid) = (
+        Vec::from_iter(
+            OF_QUEUE
+                .into_iter()
+                .chain(PASSED_ON.map(|(_, header)| header)),
+        ),
+        Grid::default(),
+    );
     headers.iter().for_each(|&header| grid.push(header));
     grid.end_row(NAME, 1)?;
     for (job, number) in jobs.iter().zip(2..) {
-        headers.iter().for_each(|header| grid.push(cell(job, header, now).as_str()));
+        headers
+            .iter()
+            .for_each(|header| grid.push(cell(job, header, now).as_str()));
         grid.end_row(NAME, number)?;
     }
     Ok(Source::from_grid(NAME, grid))

@@ -6,9 +6,20 @@ use crate::core::error::{Error, Result};
 
 /// Sets a job's lever. Returns false if the job had ended or started by then.
 pub fn update(job: &str, lever: Lever, value: i64) -> Result<bool> {
-    const GONE: [&str; 4] =
-        ["already finished", "already completing or completed", "Invalid job id", "no longer pending"];
-    match command::ask("scontrol", &["update", &format!("JobId={job}"), &format!("{lever:?}={value}")])? {
+    const GONE: [&str; 4] = [
+        "already finished",
+        "already completing or completed",
+        "Invalid job id",
+        "no longer pending",
+    ];
+    match command::ask(
+        "scontrol",
+        &[
+            "update",
+            &format!("JobId={job}"),
+            &format!("{lever:?}={value}"),
+        ],
+    )? {
         Ok(_) => Ok(true),
         Err(refusal) if GONE.iter().any(|words| refusal.said.contains(words)) => Ok(false),
         Err(refusal) if refusal.is_controller_down() => Err(refusal.into()),

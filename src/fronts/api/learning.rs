@@ -23,13 +23,17 @@ fn table(file: &Path) -> Result<Table> {
 impl Model {
     /// Reads a model file, or a rule in a `.toml` file.
     pub fn load(file: impl AsRef<Path>) -> Result<Self> {
-        model::Model::read(&Source::open(file.as_ref())?).map(Arc::new).map(Self)
+        model::Model::read(&Source::open(file.as_ref())?)
+            .map(Arc::new)
+            .map(Self)
     }
 
     /// Writes the model file, whole or not at all.
     pub fn save(&self, file: impl AsRef<Path>) -> Result<()> {
         crate::edges::model_file::check_model_name(file.as_ref())?;
-        Destination::check(file.as_ref())?.staged_with(&self.0.to_bytes()?)?.commit()
+        Destination::check(file.as_ref())?
+            .staged_with(&self.0.to_bytes()?)?
+            .commit()
     }
 
     /// The id and the score of each job in a table. A row with no id has its number, and one with no tokens is no job.
@@ -106,7 +110,11 @@ pub fn tune(trace: impl AsRef<Path>, settings: &TuneSettings) -> Result<Tuned> {
     Ok(Tuned {
         warnings: super::warnings(
             &tuner.replays.setup.read,
-            tuner.replays.warnings.iter().chain(&tuning.warnings("MODEL")),
+            tuner
+                .replays
+                .warnings
+                .iter()
+                .chain(&tuning.warnings("MODEL")),
         ),
         model: Model(Arc::new(tuning.model)),
         is_recommended: tuning.assessment.recommended,

@@ -17,5 +17,10 @@ use crate::edges::input::ReadSummary;
 
 /// The warnings of reading a file, and then the others.
 fn warnings<'m>(read: &ReadSummary, others: impl IntoIterator<Item = &'m Message>) -> Vec<Message> {
-    read.warnings.iter().cloned().map(Message::from).chain(others.into_iter().cloned()).collect()
+    read.warnings
+        .iter()
+        .cloned()
+        .map(Message::from)
+        .chain(others.into_iter().cloned())
+        .collect()
 }

@@ -76,7 +76,11 @@ pub struct Waiting<'t> {
 
 impl<'t> Waiting<'t> {
     fn of(job: &'t Job) -> Self {
-        Self { request: &job.request, waiting_since: job.waiting_since, remaining: job.remaining() }
+        Self {
+            request: &job.request,
+            waiting_since: job.waiting_since,
+            remaining: job.remaining(),
+        }
     }
 
     /// The tokens that the job needs.
@@ -142,12 +146,18 @@ impl Judges for OrderJudges<'_, '_> {
 impl Ranker for Adapter<'_, '_> {
     fn score(&mut self, jobs: &[Handle], state: &State, scores: &mut [f64]) -> Result<()> {
         let mut order = self.0.borrow_mut();
-        score_each(jobs, state, scores, |job| order.score(&Waiting::of(job), &Cluster(&state.cluster)))
+        score_each(jobs, state, scores, |job| {
+            order.score(&Waiting::of(job), &Cluster(&state.cluster))
+        })
     }
 
     /// A changing estimate can move any job, whatever the order promises.
     fn lane(&mut self, job: &Job, state: &State) -> Option<Lane> {
-        state.history.is_none().then(|| self.0.borrow_mut().lane(&Waiting::of(job), &Cluster(&state.cluster)))?
+        state.history.is_none().then(|| {
+            self.0
+                .borrow_mut()
+                .lane(&Waiting::of(job), &Cluster(&state.cluster))
+        })?
     }
 
     fn likeness(&mut self, _: &Job, _: &State) -> Option<Likeness> {
@@ -157,12 +167,18 @@ impl Ranker for Adapter<'_, '_> {
     fn begin_round(&mut self, queue: &mut dyn Iterator<Item = &Job>, state: &State) {
         // The jobs must outlive the iterator that lends them, so they are only gathered if the order looks.
         let gathered = std::cell::OnceCell::<Vec<Waiting>>::new();
-        let mut lazily = std::iter::once_with(|| gathered.get_or_init(|| queue.map(Waiting::of).collect())).flatten();
-        self.0.borrow_mut().begin_round(&mut lazily, &Cluster(&state.cluster));
+        let mut lazily =
+            std::iter::once_with(|| gathered.get_or_init(|| queue.map(Waiting::of).collect()))
+                .flatten();
+        self.0
+            .borrow_mut()
+            .begin_round(&mut lazily, &Cluster(&state.cluster));
     }
 
     fn observe(&mut self, event: Event, job: &Job, state: &State) -> Result<()> {
-        self.0.borrow_mut().observe(event, &Waiting::of(job), &Cluster(&state.cluster));
+        self.0
+            .borrow_mut()
+            .observe(event, &Waiting::of(job), &Cluster(&state.cluster));
         Ok(())
     }
 

@@ -44,7 +44,11 @@ pub struct JobResult<'o> {
 impl Outcome {
     pub(super) fn new(setup: Arc<Setup>, run: Run, mut warnings: Vec<Message>) -> Self {
         warnings.extend(run.warnings());
-        Self { setup, run: Arc::new(run), warnings }
+        Self {
+            setup,
+            run: Arc::new(run),
+            warnings,
+        }
     }
 
     /// The mean delay in minutes; `None` if no job ran.
@@ -59,23 +63,28 @@ impl Outcome {
 
     /// The jobs of the window, in order of submission.
     pub fn jobs(&self) -> impl ExactSizeIterator<Item = JobResult<'_>> {
-        let (trace, workload, schedule) = (&self.setup.trace, self.setup.workload(), &self.run.schedule);
-        workload.measured().collect::<Vec<_>>().into_iter().map(move |job| {
-            let (request, record) = (&workload.requests[job], schedule.jobs[job]);
-            let if_ran = |time: i64| record.ran().then(|| time - workload.origin());
-            JobResult {
-                id: trace.id(request),
-                au: trace.catalog.aus.name(request.au),
-                user: trace.catalog.users.get(request.user),
-                tokens: request.tokens,
-                submit_ms: request.submit - workload.origin(),
-                first_start_ms: if_ran(record.first_start),
-                finish_ms: if_ran(record.finish),
-                delay_ms: schedule.delay(&workload, job),
-                yields: record.yields,
-                fate: record.fate,
-            }
-        })
+        let (trace, workload, schedule) =
+            (&self.setup.trace, self.setup.workload(), &self.run.schedule);
+        workload
+            .measured()
+            .collect::<Vec<_>>()
+            .into_iter()
+            .map(move |job| {
+                let (request, record) = (&workload.requests[job], schedule.jobs[job]);
+                let if_ran = |time: i64| record.ran().then(|| time - workload.origin());
+                JobResult {
+                    id: trace.id(request),
+                    au: trace.catalog.aus.name(request.au),
+                    user: trace.catalog.users.get(request.user),
+                    tokens: request.tokens,
+                    submit_ms: request.submit - workload.origin(),
+                    first_start_ms: if_ran(record.first_start),
+                    finish_ms: if_ran(record.finish),
+                    delay_ms: schedule.delay(&workload, job),
+                    yields: record.yields,
+                    fate: record.fate,
+                }
+            })
     }
 
     /// What to know before trusting the figures, such as that the policy leans on something that the trace lacks.

@@ -37,14 +37,22 @@ impl Policy {
     /// A built-in order such as `quota` or `sjf`, or the path of a model or a rule.
     pub fn named(order: &str) -> Self {
         Self {
-            spec: PolicySpec { name: order.into(), order: order.into(), admission: None, parameters: Vec::new() },
+            spec: PolicySpec {
+                name: order.into(),
+                order: order.into(),
+                admission: None,
+                parameters: Vec::new(),
+            },
             model: None,
         }
     }
 
     /// A model as the order, with the guard and the estimates that it was tuned with.
     pub fn of_model(model: &Model) -> Self {
-        Self { model: Some(model.clone()), ..Self::named("model") }
+        Self {
+            model: Some(model.clone()),
+            ..Self::named("model")
+        }
     }
 
     /// Sets the admission rule.
@@ -55,7 +63,9 @@ impl Policy {
             Admission::Strict => policy::Admission::Strict,
             Admission::Hold => policy::Admission::Hold { backfills: false },
             Admission::Easy => policy::Admission::Easy,
-            Admission::Conservative => policy::Admission::Conservative { depth: policy::Admission::NO_DEPTH },
+            Admission::Conservative => policy::Admission::Conservative {
+                depth: policy::Admission::NO_DEPTH,
+            },
         });
         self
     }
@@ -86,7 +96,11 @@ impl Policy {
     }
 
     pub(super) fn resolve(&self, reader: &mut PolicyReader) -> Result<policy::Policy> {
-        reader.models.extend(self.model.iter().map(|model| (self.spec.order.clone(), model.0.clone())));
+        reader.models.extend(
+            self.model
+                .iter()
+                .map(|model| (self.spec.order.clone(), model.0.clone())),
+        );
         reader.resolve(&self.spec)
     }
 }

@@ -29,9 +29,15 @@ impl Simulation {
     /// Reads a trace, or the folder of a site.
     pub fn with_settings(trace: impl AsRef<Path>, settings: &ReplaySettings) -> Result<Self> {
         let trace = TraceFile::open(trace.as_ref(), settings)?;
-        let side = trace.wants_nodes.then(|| SideFiles::read(&trace, &mut Vec::new())).transpose()?;
+        let side = trace
+            .wants_nodes
+            .then(|| SideFiles::read(&trace, &mut Vec::new()))
+            .transpose()?;
         let setup = Setup::load(&trace, side.as_ref(), &[])?;
-        Ok(Self { setup: Arc::new(setup), trace })
+        Ok(Self {
+            setup: Arc::new(setup),
+            trace,
+        })
     }
 
     /// Reads a trace with the options of `ares replay`, such as `["--capacity", "128"]`.
@@ -39,9 +45,13 @@ impl Simulation {
         trace: impl AsRef<Path>,
         options: impl IntoIterator<Item = A>,
     ) -> Result<Self> {
-        let words = options.into_iter().map(|word| word.into().to_string_lossy().into_owned());
+        let words = options
+            .into_iter()
+            .map(|word| word.into().to_string_lossy().into_owned());
         let settings = Section::of_words(words).and_then(ReplaySettings::of_section);
-        settings.and_then(|settings| Self::with_settings(trace, &settings)).map_err(with_flags)
+        settings
+            .and_then(|settings| Self::with_settings(trace, &settings))
+            .map_err(with_flags)
     }
 
     /// What reading the trace gave cause to doubt.
@@ -61,7 +71,9 @@ impl Simulation {
 
     /// Replays under a policy as `--policy` names it, such as `quota` or `my.ares+easy`.
     pub fn run(&self, policy: &str) -> Result<Outcome> {
-        self.reader().and_then(|mut reader| self.outcome(&reader.read(policy)?, reader)).map_err(with_flags)
+        self.reader()
+            .and_then(|mut reader| self.outcome(&reader.read(policy)?, reader))
+            .map_err(with_flags)
     }
 
     /// A model that needs columns of the user's own has the trace read again, with those.
@@ -72,17 +84,27 @@ impl Simulation {
             _ => Arc::new(Setup::load(&self.trace, Some(&reader.side), policies)?),
         };
         let run = Run::of(&setup.replay(policy))?;
-        let warnings =
-            super::warnings(&setup.check(&reader.side), reader.warnings.iter().chain(&setup.doubts(policies)?));
+        let warnings = super::warnings(
+            &setup.check(&reader.side),
+            reader.warnings.iter().chain(&setup.doubts(policies)?),
+        );
         Ok(Outcome::new(setup, run, warnings))
     }
 
     /// Replays under an order of your own and an admission rule: `first-fit`, `strict`, `easy`, `conservative`, or on a site `slurm`.
     pub fn run_order(&self, order: &mut dyn Order, admission: &str) -> Result<Outcome> {
-        let policy =
-            self.reader().and_then(|mut reader| reader.read(&format!("fcfs+{admission}"))).map_err(with_flags)?;
+        let policy = self
+            .reader()
+            .and_then(|mut reader| reader.read(&format!("fcfs+{admission}")))
+            .map_err(with_flags)?;
         let (replay, order) = (self.setup.replay(&policy), RefCell::new(order));
-        let schedule = replay.run_with(OrderJudges::new(&order)).map_err(with_flags)?;
-        Ok(Outcome::new(self.setup.clone(), Run::with_schedule(&replay, schedule), Vec::new()))
+        let schedule = replay
+            .run_with(OrderJudges::new(&order))
+            .map_err(with_flags)?;
+        Ok(Outcome::new(
+            self.setup.clone(),
+            Run::with_schedule(&replay, schedule),
+            Vec::new(),
+        ))
     }
 }

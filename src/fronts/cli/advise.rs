@@ -91,7 +91,11 @@ pub struct Args {
 
 impl Args {
     fn lever(&self) -> Lever {
-        if self.nice { Lever::Nice } else { Lever::SiteFactor }
+        if self.nice {
+            Lever::Nice
+        } else {
+            Lever::SiteFactor
+        }
     }
 
     fn settings(&self) -> AdviseSettings {
@@ -116,17 +120,29 @@ pub fn run(args: &Args, mut context: Context) -> Result<()> {
     if args.every.is_some_and(|every| every.0 < SECOND) {
         return Err(Error::Usage("--every must be at least 1s".into()));
     }
-    let model =
-        args.model.as_deref().filter(|_| !args.undo).map(|path| Model::read(&context.open(path)?)).transpose()?;
+    let model = args
+        .model
+        .as_deref()
+        .filter(|_| !args.undo)
+        .map(|path| Model::read(&context.open(path)?))
+        .transpose()?;
     let mut adviser = Adviser::new(args.settings());
-    let Some(model) = model.map(Arc::new) else { return undo(&mut adviser, context) };
-    [&args.metrics, &args.shadow].into_iter().flatten().try_for_each(|path| context.destination(path).map(drop))?;
-    let Some(every) = args.every else { return cycle(args, &model, &mut adviser, context) };
+    let Some(model) = model.map(Arc::new) else {
+        return undo(&mut adviser, context);
+    };
+    [&args.metrics, &args.shadow]
+        .into_iter()
+        .flatten()
+        .try_for_each(|path| context.destination(path).map(drop))?;
+    let Some(every) = args.every else {
+        return cycle(args, &model, &mut adviser, context);
+    };
 
     let must_stop = Arc::new(AtomicBool::new(false));
     // A closed terminal stops it too. Under nohup there is none, and that signal stays ignored.
     #[cfg(unix)]
-    let hangup = std::io::IsTerminal::is_terminal(&std::io::stderr()).then_some(signal_hook::consts::SIGHUP);
+    let hangup =
+        std::io::IsTerminal::is_terminal(&std::io::stderr()).then_some(signal_hook::consts::SIGHUP);
     #[cfg(not(unix))]
     let hangup = None;
     for signal in [SIGINT, SIGTERM].into_iter().chain(hangup) {
@@ -140,26 +156,44 @@ pub fn run(args: &Args, mut context: Context) -> Result<()> {
         match cycle(args, &model, &mut adviser, new_context()) {
             Ok(()) => {}
             // A missing command will not mend itself; a controller that is down may.
-            Err(Error::Slurm(problem)) => console::log(format!("warning: {problem}. Trying again in {every}.")),
+            Err(Error::Slurm(problem)) => {
+                console::log(format!("warning: {problem}. Trying again in {every}."))
+            }
             Err(error) => {
                 outcome = Err(error);
                 break;
             }
         }
         let began = Instant::now();
-        while !must_stop.load(Ordering::SeqCst) && began.elapsed() < Duration::from_millis(every.0 as u64) {
+        while !must_stop.load(Ordering::SeqCst)
+            && began.elapsed() < Duration::from_millis(every.0 as u64)
+        {
             std::thread::sleep(Duration::from_millis(100));
         }
     }
     let (restores, values) = match (args.apply, adviser.has_changes(), args.keep) {
         (false, ..) => (false, ". Nothing was changed."),
         (true, false, _) => (false, ". No value is left to restore."),
-        (true, true, true) => (false, ". The values stay in place, and `ares advise --undo` restores them."),
+        (true, true, true) => (
+            false,
+            ". The values stay in place, and `ares advise --undo` restores them.",
+        ),
         (true, true, false) => (true, ", and restoring the values."),
     };
-    console::log(format!("Stopping{}{values}", if outcome.is_ok() { ", as asked" } else { "" }));
-    new_context().warn(write_metrics(args, None).err().map(|error| error.to_string()));
-    outcome.and(if restores { undo(&mut adviser, new_context()) } else { Ok(()) })
+    console::log(format!(
+        "Stopping{}{values}",
+        if outcome.is_ok() { ", as asked" } else { "" }
+    ));
+    new_context().warn(
+        write_metrics(args, None)
+            .err()
+            .map(|error| error.to_string()),
+    );
+    outcome.and(if restores {
+        undo(&mut adviser, new_context())
+    } else {
+        Ok(())
+    })
 }
 
 fn undo(adviser: &mut Adviser, mut context: Context) -> Result<()> {
@@ -172,19 +206,36 @@ fn undo(adviser: &mut Adviser, mut context: Context) -> Result<()> {
 
 /// `None` for a cycle that failed, or none at all.
 fn write_metrics(args: &Args, cycle: Option<&Cycle>) -> Result<()> {
-    let Some(path) = &args.metrics else { return Ok(()) };
-    Destination::unchecked(path.clone()).staged_with(prometheus::advice(cycle).as_bytes())?.commit()
+    let Some(path) = &args.metrics else {
+        return Ok(());
+    };
+    Destination::unchecked(path.clone())
+        .staged_with(prometheus::advice(cycle).as_bytes())?
+        .commit()
 }
 
 fn record(path: &Path, cycle: &Cycle, lever: Lever) -> Result<()> {
-    let changed = cycle.proposals.iter().filter(|own| own.proposed.is_some() && own.proposed != own.current);
-    let line =
-        json!({"time": cycle.time / SECOND, "lever": lever, "waits": cycle.waits, "jobs": changed.collect::<Vec<_>>()});
-    let append = || File::options().create(true).append(true).open(path)?.write_all(format!("{line}\n").as_bytes());
+    let changed = cycle
+        .proposals
+        .iter()
+        .filter(|own| own.proposed.is_some() && own.proposed != own.current);
+    let line = json!({"time": cycle.time / SECOND, "lever": lever, "waits": cycle.waits, "jobs": changed.collect::<Vec<_>>()});
+    let append = || {
+        File::options()
+            .create(true)
+            .append(true)
+            .open(path)?
+            .write_all(format!("{line}\n").as_bytes())
+    };
     append().map_err(|source| Error::io("write", path, source))
 }
 
-fn cycle(args: &Args, model: &Arc<Model>, adviser: &mut Adviser, mut context: Context) -> Result<()> {
+fn cycle(
+    args: &Args,
+    model: &Arc<Model>,
+    adviser: &mut Adviser,
+    mut context: Context,
+) -> Result<()> {
     let (outcome, lever) = (adviser.cycle(model), args.lever());
     let shadow = args.shadow.as_ref().zip(outcome.as_ref().ok());
     let written = write_metrics(args, outcome.as_ref().ok())

@@ -25,12 +25,21 @@ pub struct Args {
 
 pub fn run(args: &Args, mut context: Context) -> Result<()> {
     context.plan_report(&args.report)?;
-    let model = args.model.as_deref().map(|path| context.scoring_model(path)).transpose()?;
+    let model = args
+        .model
+        .as_deref()
+        .map(|path| context.scoring_model(path))
+        .transpose()?;
     let needs = Review::needs(model.as_ref());
     let jobs = args
         .labelled
         .as_deref()
-        .map(|path| JobTable::read(&Table::open(&context.open(path)?, &args.table.settings())?, &needs))
+        .map(|path| {
+            JobTable::read(
+                &Table::open(&context.open(path)?, &args.table.settings())?,
+                &needs,
+            )
+        })
         .transpose()?;
     jobs.iter().for_each(|jobs| context.account(&jobs.read));
     let review = Review::of(model.as_ref(), jobs, context.seed())?;

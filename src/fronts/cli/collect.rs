@@ -23,18 +23,35 @@ pub struct Args {
 }
 
 pub fn run(args: &Args, mut context: Context) -> Result<()> {
-    let (settings, bar) =
-        (CollectSettings { since: args.since, anonymise: args.anonymise }, console::progress_bar(100));
-    let mut collection = collect(&args.dir, settings, &|done| bar.set_position((done * 100.0) as u64))?;
+    let (settings, bar) = (
+        CollectSettings {
+            since: args.since,
+            anonymise: args.anonymise,
+        },
+        console::progress_bar(100),
+    );
+    let mut collection = collect(&args.dir, settings, &|done| {
+        bar.set_position((done * 100.0) as u64)
+    })?;
     drop(bar);
     context.warn(collection.warnings.drain(..));
-    collection.staged.drain(..).for_each(|file| context.stage(file));
+    collection
+        .staged
+        .drain(..)
+        .for_each(|file| context.stage(file));
     let mut document = Document::default();
-    document.text(format!("Collected {} rows of jobs from the last {}.", count(collection.rows), args.since));
+    document.text(format!(
+        "Collected {} rows of jobs from the last {}.",
+        count(collection.rows),
+        args.since
+    ));
     if args.anonymise {
         document.text("Users, accounts, jobs and reservations have new names. The cluster, its nodes, partitions and QOS keep theirs.");
     }
-    let folder = shlex::try_quote(&args.dir.to_string_lossy()).unwrap_or_default().into_owned();
-    document.next = (collection.rows > 0).then(|| format!("`ares validate {folder}` says how well it is replayed."));
+    let folder = shlex::try_quote(&args.dir.to_string_lossy())
+        .unwrap_or_default()
+        .into_owned();
+    document.next = (collection.rows > 0)
+        .then(|| format!("`ares validate {folder}` says how well it is replayed."));
     context.finish(&document, collection)
 }

@@ -48,7 +48,9 @@ pub fn run(args: Args, mut context: Context) -> Result<()> {
     context.plan_report(&args.report)?;
     let model = Arc::new(context.scoring_model(&args.model)?);
     let (document, json) = match (&args.snapshot, args.trace.as_ref().zip(args.at.as_ref())) {
-        (_, Some((trace, at))) => of_round(&args, &model, trace, at, output.as_ref(), &mut context)?,
+        (_, Some((trace, at))) => {
+            of_round(&args, &model, trace, at, output.as_ref(), &mut context)?
+        }
         (snapshot, None) => step(
             &model,
             snapshot.as_deref().unwrap_or(Path::new("-")),
@@ -70,7 +72,14 @@ pub fn step(
     let table = Table::open(&context.open(snapshot)?, settings)?;
     let (comparison, jobs) = Comparison::of_snapshot(model, &table)?;
     context.account(&jobs.read);
-    conclude(&comparison, "the scheduler", &jobs.read, &JobColumns::Copied(&table, &jobs), output, context)
+    conclude(
+        &comparison,
+        "the scheduler",
+        &jobs.read,
+        &JobColumns::Copied(&table, &jobs),
+        output,
+        context,
+    )
 }
 
 fn of_round(
@@ -81,13 +90,28 @@ fn of_round(
     output: Option<&Destination>,
     context: &mut Context,
 ) -> Result<(Document, Value)> {
-    let (trace, own) = (context.open_trace(trace, &args.replay.settings())?, [Policy::of_model("", model.clone())]);
+    let (trace, own) = (
+        context.open_trace(trace, &args.replay.settings())?,
+        [Policy::of_model("", model.clone())],
+    );
     let replays = context.load(&trace, args.baseline.as_slice(), &own)?;
     let (setup, (comparison, queue)) = (&replays.setup, Comparison::of_round(model, &replays, at)?);
     let columns = JobColumns::Sampled(&queue.ids, &queue.inputs);
-    let (mut document, mut json) =
-        conclude(&comparison, &replays.policies[0].name, &setup.read, &columns, output, context)?;
-    document.verdict.insert(0, format!("This is the queue in the round at {}.", setup.trace.moment(queue.time)));
+    let (mut document, mut json) = conclude(
+        &comparison,
+        &replays.policies[0].name,
+        &setup.read,
+        &columns,
+        output,
+        context,
+    )?;
+    document.verdict.insert(
+        0,
+        format!(
+            "This is the queue in the round at {}.",
+            setup.trace.moment(queue.time)
+        ),
+    );
     json["at_s"] = json!(seconds(queue.time - setup.workload().origin()));
     Ok((document, json))
 }
@@ -103,5 +127,8 @@ fn conclude(
     if let Some(output) = output {
         context.stage(tables::rankings(output, columns, comparison)?);
     }
-    Ok((pages::compare::document(comparison, scheduler, context.has_page()), json::compare(comparison, read)))
+    Ok((
+        pages::compare::document(comparison, scheduler, context.has_page()),
+        json::compare(comparison, read),
+    ))
 }

@@ -86,11 +86,18 @@ impl Context {
 
     /// For a command that keeps running.
     pub fn logged(self) -> Self {
-        Self { is_logged: true, ..self }
+        Self {
+            is_logged: true,
+            ..self
+        }
     }
 
     fn note(&self, text: &str) {
-        if self.is_logged { console::log(text) } else { console::note(text) }
+        if self.is_logged {
+            console::log(text)
+        } else {
+            console::note(text)
+        }
     }
 
     pub fn seed(&self) -> u64 {
@@ -118,9 +125,15 @@ impl Context {
     pub fn add_inputs(&mut self, sources: impl IntoIterator<Item = Source>) -> Result<()> {
         for source in sources {
             for file in source.files() {
-                self.outputs.iter().try_for_each(|output| refuse_same(output, file.path(), "an input"))?;
+                self.outputs
+                    .iter()
+                    .try_for_each(|output| refuse_same(output, file.path(), "an input"))?;
             }
-            if self.sources.iter().all(|known| known.name() != source.name()) {
+            if self
+                .sources
+                .iter()
+                .all(|known| known.name() != source.name())
+            {
                 self.sources.push(source);
             }
         }
@@ -129,15 +142,30 @@ impl Context {
 
     /// Checks that a file can be written there, and is neither an input nor another output.
     pub fn destination(&mut self, path: &Path) -> Result<Destination> {
-        let path = if Destination::unchecked(path.into()).is_standard_output() { Path::new("-") } else { path };
+        let path = if Destination::unchecked(path.into()).is_standard_output() {
+            Path::new("-")
+        } else {
+            path
+        };
         if path == Path::new("-") && (self.json || self.outputs.iter().any(|other| other == path)) {
-            return Err(Error::Usage("standard output can take one table or --json, not both; name a file".into()));
+            return Err(Error::Usage(
+                "standard output can take one table or --json, not both; name a file".into(),
+            ));
         }
-        self.sources.iter().try_for_each(|source| refuse_same(path, source.path(), "an input"))?;
-        self.outputs.iter().try_for_each(|other| refuse_same(path, other, "another output"))?;
+        self.sources
+            .iter()
+            .try_for_each(|source| refuse_same(path, source.path(), "an input"))?;
+        self.outputs
+            .iter()
+            .try_for_each(|other| refuse_same(path, other, "another output"))?;
         self.outputs.push(path.into());
         let destination = Destination::unchecked(path.into());
-        if self.makes_folders { destination.with_folders() } else { destination }.checked()
+        if self.makes_folders {
+            destination.with_folders()
+        } else {
+            destination
+        }
+        .checked()
     }
 
     pub fn model_destination(&mut self, path: &Path) -> Result<Destination> {
@@ -145,7 +173,8 @@ impl Context {
     }
 
     pub fn table_destination(&mut self, path: Option<&PathBuf>) -> Result<Option<Destination>> {
-        path.map(|path| TableWriter::check_format(path).and_then(|()| self.destination(path))).transpose()
+        path.map(|path| TableWriter::check_format(path).and_then(|()| self.destination(path)))
+            .transpose()
     }
 
     pub fn plan_report(&mut self, options: &ReportOptions) -> Result<()> {
@@ -154,7 +183,9 @@ impl Context {
             self.page = Some(self.destination(path)?);
         }
         if let Some(folder) = &options.svg {
-            Destination::unchecked(folder.join("chart.svg")).with_folders().checked()?;
+            Destination::unchecked(folder.join("chart.svg"))
+                .with_folders()
+                .checked()?;
         }
         self.chart_folder.clone_from(&options.svg);
         Ok(())
@@ -170,7 +201,10 @@ impl Context {
     }
 
     pub fn warn(&mut self, warnings: impl IntoIterator<Item = impl Into<Message>>) {
-        for warning in warnings.into_iter().map(|warning| warning.into().spelled(flag)) {
+        for warning in warnings
+            .into_iter()
+            .map(|warning| warning.into().spelled(flag))
+        {
             if !self.recipe.warnings.contains(&warning) {
                 self.note(&format!("warning: {warning}"));
                 self.recipe.warnings.push(warning);
@@ -179,7 +213,10 @@ impl Context {
     }
 
     pub fn account(&mut self, read: &ReadSummary) {
-        for sentence in [read.sentence()].into_iter().chain(read.notes.iter().cloned()) {
+        for sentence in [read.sentence()]
+            .into_iter()
+            .chain(read.notes.iter().cloned())
+        {
             self.note(&sentence);
             self.recipe.reads.push(sentence);
         }
@@ -187,7 +224,12 @@ impl Context {
     }
 
     /// Reads a trace with its policies; with none named, it takes the trace's usual baseline.
-    pub fn load(&mut self, trace: &TraceFile, names: &[String], others: &[Policy]) -> Result<Replays> {
+    pub fn load(
+        &mut self,
+        trace: &TraceFile,
+        names: &[String],
+        others: &[Policy],
+    ) -> Result<Replays> {
         let mut reader = PolicyReader::new(trace, Path::new(""))?;
         let replays = Replays::prepare(trace, &mut reader, names, others)?;
         self.take_up(&replays, reader.sources).map(|()| replays)
@@ -195,7 +237,11 @@ impl Context {
 
     /// Notes the files that a trace and its policies came from, and says what was read.
     pub fn take_up(&mut self, replays: &Replays, sources: Vec<Source>) -> Result<()> {
-        self.add_inputs(sources.into_iter().chain(replays.setup.sources.iter().cloned()))?;
+        self.add_inputs(
+            sources
+                .into_iter()
+                .chain(replays.setup.sources.iter().cloned()),
+        )?;
         self.account(&replays.setup.read);
         self.warn(replays.warnings.iter().cloned());
         Ok(())
@@ -204,40 +250,67 @@ impl Context {
     /// Writes the report, puts every file in its place, and prints the result.
     pub fn finish(mut self, document: &Document, result: impl Serialize) -> Result<()> {
         if let Some(page) = &self.page {
-            self.recipe.inputs = self.sources.iter().map(Source::fingerprint).collect::<Result<_>>()?;
+            self.recipe.inputs = self
+                .sources
+                .iter()
+                .map(Source::fingerprint)
+                .collect::<Result<_>>()?;
             (self.recipe.command, self.recipe.seed) = (self.call.line(), self.seed());
-            self.staged.push(page.staged_with(html::render(document, &self.recipe)?.as_bytes())?);
+            self.staged
+                .push(page.staged_with(html::render(document, &self.recipe)?.as_bytes())?);
         }
-        for (folder, chart) in
-            self.chart_folder.iter().flat_map(|folder| document.charts().map(move |chart| (folder, chart)))
+        for (folder, chart) in self
+            .chart_folder
+            .iter()
+            .flat_map(|folder| document.charts().map(move |chart| (folder, chart)))
         {
-            let file = Destination::unchecked(folder.join(&chart.id).with_extension("svg")).with_folders();
-            self.staged.push(file.staged_with(draw(chart, Size::Wide)?.as_bytes())?);
+            let file =
+                Destination::unchecked(folder.join(&chart.id).with_extension("svg")).with_folders();
+            self.staged
+                .push(file.staged_with(draw(chart, Size::Wide)?.as_bytes())?);
         }
-        let destinations: Vec<Destination> = self.staged.iter().map(|file| file.destination().clone()).collect();
+        let destinations: Vec<Destination> = self
+            .staged
+            .iter()
+            .map(|file| file.destination().clone())
+            .collect();
         if !self.staged.is_empty() {
             uninterrupted(|| Staged::commit_all(self.staged))?;
         }
-        let (closed, written): (Vec<_>, Vec<_>) = destinations.iter().partition(|file| file.is_closed());
-        let written: Vec<String> = written.iter().map(|file| file.path().display().to_string()).collect();
+        let (closed, written): (Vec<_>, Vec<_>) =
+            destinations.iter().partition(|file| file.is_closed());
+        let written: Vec<String> = written
+            .iter()
+            .map(|file| file.path().display().to_string())
+            .collect();
         if closed.iter().any(|file| file.path() == Path::new("-")) {
             return Ok(());
         }
         if self.json {
-            return console::print_json(&WithWarnings { result, warnings: self.recipe.warnings });
+            return console::print_json(&WithWarnings {
+                result,
+                warnings: self.recipe.warnings,
+            });
         }
         if written.iter().any(|path| path == "-") {
             console::note(terminal::render(document, self.has_details, &[]));
             return Ok(());
         }
-        let time = if self.is_logged { console::time() + "\n" } else { String::new() };
+        let time = if self.is_logged {
+            console::time() + "\n"
+        } else {
+            String::new()
+        };
         console::print(time + &terminal::render(document, self.has_details, &written))
     }
 }
 
 /// While files are put in place they have passing names, which an interrupt would leave behind. It waits until then.
 fn uninterrupted<T>(work: impl FnOnce() -> T) -> T {
-    let (is_done, caught) = (Arc::new(AtomicBool::new(false)), Arc::new(AtomicUsize::new(0)));
+    let (is_done, caught) = (
+        Arc::new(AtomicBool::new(false)),
+        Arc::new(AtomicUsize::new(0)),
+    );
     for signal in [SIGINT, SIGTERM] {
         _ = signal_hook::flag::register_conditional_default(signal, is_done.clone());
         _ = signal_hook::flag::register_usize(signal, caught.clone(), signal as usize);
@@ -251,9 +324,19 @@ fn uninterrupted<T>(work: impl FnOnce() -> T) -> T {
 }
 
 fn refuse_same(output: &Path, other: &Path, role: &str) -> Result<()> {
-    let real = |path: &Path| path.canonicalize().or_else(|_| std::path::absolute(path)).ok();
-    if real(output) == real(other) && (output.is_file() || !output.exists()) && output != Path::new("-") {
-        return Err(Error::Usage(format!("{} is also {role}; write to another file", output.display())));
+    let real = |path: &Path| {
+        path.canonicalize()
+            .or_else(|_| std::path::absolute(path))
+            .ok()
+    };
+    if real(output) == real(other)
+        && (output.is_file() || !output.exists())
+        && output != Path::new("-")
+    {
+        return Err(Error::Usage(format!(
+            "{} is also {role}; write to another file",
+            output.display()
+        )));
     }
     Ok(())
 }
@@ -262,7 +345,10 @@ impl Call {
     /// The arguments but `--threads`, which must not change a byte of the output.
     pub fn words(&self) -> Vec<String> {
         let (mut words, mut arguments) = (Vec::new(), self.arguments.iter());
-        while let Some(word) = arguments.next().map(|word| word.to_string_lossy().into_owned()) {
+        while let Some(word) = arguments
+            .next()
+            .map(|word| word.to_string_lossy().into_owned())
+        {
             match word.strip_prefix("--threads") {
                 Some("") => _ = arguments.next(),
                 Some(_) => {}
@@ -274,12 +360,22 @@ impl Call {
 
     /// As a shell would take it.
     fn line(&self) -> String {
-        let words = self.words().into_iter().map(|word| format!(" {}", shell_word(&word)));
+        let words = self
+            .words()
+            .into_iter()
+            .map(|word| format!(" {}", shell_word(&word)));
         format!("ares{}", words.collect::<String>())
     }
 }
 
 fn shell_word(word: &str) -> String {
-    let is_plain = !word.is_empty() && word.chars().all(|c| c.is_ascii_alphanumeric() || "-_./+=:,%".contains(c));
-    if is_plain { word.into() } else { shlex::try_quote(word).unwrap_or_default().into() }
+    let is_plain = !word.is_empty()
+        && word
+            .chars()
+            .all(|c| c.is_ascii_alphanumeric() || "-_./+=:,%".contains(c));
+    if is_plain {
+        word.into()
+    } else {
+        shlex::try_quote(word).unwrap_or_default().into()
+    }
 }

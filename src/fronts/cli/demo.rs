@@ -37,11 +37,21 @@ pub fn run(args: Args, context: Context) -> Result<()> {
         let path = args.dir.join(name);
         match std::fs::read(&path) {
             Ok(existing) if existing == content => {}
-            Ok(_) => {
-                console::note(format!("Keeping your version of {}; delete it to get the sample back.", path.display()))
-            }
-            Err(_) => Destination::unchecked(path).with_folders().staged_with(content)?.commit()?,
+            Ok(_) => console::note(format!(
+                "Keeping your version of {}; delete it to get the sample back.",
+                path.display()
+            )),
+            Err(_) => Destination::unchecked(path)
+                .with_folders()
+                .staged_with(content)?
+                .commit()?,
         }
     }
-    run::run(&run::Args { scenario: args.dir.join(FILES[0].0), report: args.report }, context)
+    run::run(
+        &run::Args {
+            scenario: args.dir.join(FILES[0].0),
+            report: args.report,
+        },
+        context,
+    )
 }

@@ -42,7 +42,12 @@ pub fn run(args: &Args, mut context: Context) -> Result<()> {
     let (setup, workload) = (&replays.setup, replays.setup.workload());
     let attempts: Vec<usize> = workload
         .measured()
-        .filter(|&job| setup.trace.id(&workload.requests[job]).eq_ignore_ascii_case(args.job.trim()))
+        .filter(|&job| {
+            setup
+                .trace
+                .id(&workload.requests[job])
+                .eq_ignore_ascii_case(args.job.trim())
+        })
         .collect();
     let Some(&job) = attempts.first() else {
         let example = workload
@@ -58,12 +63,18 @@ pub fn run(args: &Args, mut context: Context) -> Result<()> {
             ),
         ));
     };
-    context.warn(
-        (attempts.len() > 1)
-            .then(|| format!("{} jobs have this id; this is the first, and --from picks a later one", attempts.len())),
-    );
+    context.warn((attempts.len() > 1).then(|| {
+        format!(
+            "{} jobs have this id; this is the first, and --from picks a later one",
+            attempts.len()
+        )
+    }));
     let submit = workload.requests[job].submit;
-    let at = args.at.as_ref().map(|_| at.map_or(Ok(submit), |at| setup.time_of(&at))).transpose()?;
+    let at = args
+        .at
+        .as_ref()
+        .map(|_| at.map_or(Ok(submit), |at| setup.time_of(&at)))
+        .transpose()?;
     if at.is_some_and(|at| at < submit) {
         return Err(Error::Usage(format!(
             "--at lies before the job was submitted, at {}; pass a later time, or `submit`",
@@ -72,7 +83,9 @@ pub fn run(args: &Args, mut context: Context) -> Result<()> {
     }
     let mut document = Document::default();
     let explained = replays.policies.iter().zip(replays.explain(job, at)?);
-    let runs = Vec::from_iter(explained.map(|(policy, found)| describe(setup, policy, job, found, &mut document)));
+    let runs = Vec::from_iter(
+        explained.map(|(policy, found)| describe(setup, policy, job, found, &mut document)),
+    );
     let json = json!({"read": setup.read, "job": setup.trace.id(&workload.requests[job]), "submit_s": seconds(submit - workload.origin()), "runs": runs});
     context.finish(&document, json)
 }

@@ -24,7 +24,12 @@ pub struct Args {
     #[arg(short, long, value_name = "FILE")]
     output: Option<PathBuf>,
     /// Only this job, or the tasks of this array (repeatable)
-    #[arg(long, value_name = "ID", value_delimiter = ',', conflicts_with = "time")]
+    #[arg(
+        long,
+        value_name = "ID",
+        value_delimiter = ',',
+        conflicts_with = "time"
+    )]
     job: Vec<String>,
     /// Only this user's jobs; with --time, whose job it is [default there: you]
     #[arg(long, value_name = "NAME")]
@@ -36,7 +41,12 @@ pub struct Args {
     #[arg(long, value_name = "SITE_OR_TRACE")]
     history: Option<PathBuf>,
     /// How far back the live cluster's sacct is asked
-    #[arg(long, value_name = "DURATION", default_value = "14d", conflicts_with = "site")]
+    #[arg(
+        long,
+        value_name = "DURATION",
+        default_value = "14d",
+        conflicts_with = "site"
+    )]
     since: Span,
     /// How many futures to play [default: 20 to 200, by the size of the queue]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=10_000))]
@@ -88,9 +98,12 @@ struct WishOptions {
 }
 
 fn time_limit(text: &str) -> Result<Span, &'static str> {
-    let time = duration::slurm(text).map(round_millis).or_else(|| text.parse().ok().map(|Span(time)| time));
+    let time = duration::slurm(text)
+        .map(round_millis)
+        .or_else(|| text.parse().ok().map(|Span(time)| time));
     let time = time.filter(|time| (1..=limits::RUN_TIME).contains(time));
-    time.map(|time| Span(round_from(time, 0, MINUTE))).ok_or("expected a time such as 8h, 90 (minutes), 8:00:00 or 2-0")
+    time.map(|time| Span(round_from(time, 0, MINUTE)))
+        .ok_or("expected a time such as 8h, 90 (minutes), 8:00:00 or 2-0")
 }
 
 fn gpus(text: &str) -> Result<(String, u32), &'static str> {
@@ -102,13 +115,19 @@ fn gpus(text: &str) -> Result<(String, u32), &'static str> {
 }
 
 fn memory(text: &str) -> Result<u64, &'static str> {
-    amount(&Tres::Memory, text.trim_end_matches(['B', 'b'])).ok_or("expected a size such as 64G, or megabytes")
+    amount(&Tres::Memory, text.trim_end_matches(['B', 'b']))
+        .ok_or("expected a size such as 64G, or megabytes")
 }
 
 impl Args {
     fn subject(&self) -> Subject {
         let own = &self.wish;
-        let Some(time) = own.time else { return Subject::Pending { ids: self.job.clone(), user: self.user.clone() } };
+        let Some(time) = own.time else {
+            return Subject::Pending {
+                ids: self.job.clone(),
+                user: self.user.clone(),
+            };
+        };
         let (gpu_type, gpus) = own.gpus.clone().unwrap_or_default();
         Subject::Wish(Wish {
             time,
@@ -123,7 +142,11 @@ impl Args {
             user: self
                 .user
                 .clone()
-                .or_else(|| std::env::var("USER").or_else(|_| std::env::var("LOGNAME")).ok())
+                .or_else(|| {
+                    std::env::var("USER")
+                        .or_else(|_| std::env::var("LOGNAME"))
+                        .ok()
+                })
                 .unwrap_or_default(),
             account: own.account.clone(),
             qos: own.job_qos.clone(),
@@ -132,7 +155,10 @@ impl Args {
 }
 
 pub fn run(args: &Args, mut context: Context) -> Result<()> {
-    let (output, table) = (context.table_destination(args.output.as_ref())?, args.table.settings());
+    let (output, table) = (
+        context.table_destination(args.output.as_ref())?,
+        args.table.settings(),
+    );
     if !table.filters.is_empty() {
         return Err(Error::Usage(
             "a forecast needs every job; --job and --user narrow what it shows, in place of --where".into(),
@@ -151,7 +177,11 @@ pub fn run(args: &Args, mut context: Context) -> Result<()> {
         subject: args.subject(),
         draws: args.draws,
         seed: context.seed(),
-        replay: ReplaySettings { policy: args.files.settings(), table, ..ReplaySettings::default() },
+        replay: ReplaySettings {
+            policy: args.files.settings(),
+            table,
+            ..ReplaySettings::default()
+        },
     };
     let found = forecast(&settings)?;
     context.add_inputs(found.sources.iter().cloned())?;

@@ -57,9 +57,12 @@ pub fn run(args: &Args, mut context: Context) -> Result<()> {
     let mut generator = Generator::new(context.seed());
     let tree = generator.tree(args.load);
     if let Some(destination) = &quotas_out {
-        let mut writer =
-            TableWriter::create(destination, [("AUID", Text), ("ParentID", Text), ("QuotaTokens", Whole)])?;
-        tree.iter().try_for_each(|au| writer.row([au.id.into(), au.parent.into(), au.quota.into()]))?;
+        let mut writer = TableWriter::create(
+            destination,
+            [("AUID", Text), ("ParentID", Text), ("QuotaTokens", Whole)],
+        )?;
+        tree.iter()
+            .try_for_each(|au| writer.row([au.id.into(), au.parent.into(), au.quota.into()]))?;
         context.stage(writer.finish()?);
     }
     if let Some(destination) = &output {
@@ -78,7 +81,10 @@ pub fn run(args: &Args, mut context: Context) -> Result<()> {
                 request.y.value().into(),
                 u8::from(request.may_yield_others).into(),
                 u8::from(request.may_be_yielded).into(),
-                request.own_estimate().map(|estimate| estimate / MINUTE).into(),
+                request
+                    .own_estimate()
+                    .map(|estimate| estimate / MINUTE)
+                    .into(),
                 job.user.as_str().into(),
                 job.name.as_str().into(),
             ])?;

@@ -24,15 +24,17 @@ pub struct Args {
 }
 
 pub fn run(args: &Args, mut context: Context) -> Result<()> {
-    let settings =
-        ReplaySettings { cluster: args.cluster.settings(), table: args.table.settings(), ..Default::default() };
+    let settings = ReplaySettings {
+        cluster: args.cluster.settings(),
+        table: args.table.settings(),
+        ..Default::default()
+    };
     let trace = context.open_trace(&args.file, &settings)?;
     let source = trace.source.clone();
     if is_model_file(&source)?
-        || args
-            .file
-            .extension()
-            .is_some_and(|extension| extension.eq_ignore_ascii_case("ares") || extension.eq_ignore_ascii_case("toml"))
+        || args.file.extension().is_some_and(|extension| {
+            extension.eq_ignore_ascii_case("ares") || extension.eq_ignore_ascii_case("toml")
+        })
     {
         let (document, json) = inspect::model(&Model::read(&source)?, &source.fingerprint()?);
         return context.finish(&document, json);
@@ -49,7 +51,13 @@ pub fn run(args: &Args, mut context: Context) -> Result<()> {
         (table.read(|_| Ok(Verdict::Used))?, inspect::plain(&table))
     } else {
         TokenSource::choose(&table, None)?;
-        let jobs = JobTable::read(&table, &Needs { labels: table.has(Field::Label), ..Needs::default() })?;
+        let jobs = JobTable::read(
+            &table,
+            &Needs {
+                labels: table.has(Field::Label),
+                ..Needs::default()
+            },
+        )?;
         (jobs.read.clone(), inspect::jobs(&table, &jobs))
     };
     read.notes.iter().for_each(super::console::note);

@@ -53,19 +53,47 @@ pub struct Args {
 }
 
 pub fn run(args: Args, mut context: Context) -> Result<()> {
-    let Some(path) = args.jobs.as_ref().or(args.trace.as_ref()).filter(|_| !args.print_rules) else {
+    let Some(path) = args
+        .jobs
+        .as_ref()
+        .or(args.trace.as_ref())
+        .filter(|_| !args.print_rules)
+    else {
         return console::print(LabelRules::DEFAULT_TEXT);
     };
-    let output =
-        context.table_destination(args.output.clone().or_else(|| (!context.json).then(|| "-".into())).as_ref())?;
-    let rules =
-        LabelRules::read(args.rules.as_deref().map(|path| context.open(path)).transpose()?.as_ref(), &args.weight)?;
+    let output = context.table_destination(
+        args.output
+            .clone()
+            .or_else(|| (!context.json).then(|| "-".into()))
+            .as_ref(),
+    )?;
+    let rules = LabelRules::read(
+        args.rules
+            .as_deref()
+            .map(|path| context.open(path))
+            .transpose()?
+            .as_ref(),
+        &args.weight,
+    )?;
     let trace = context.open_trace(path, &args.replay.settings())?;
     let table = Table::open(&trace.source, &trace.settings.table)?;
     if !table.is_trace() || table.has(Field::Quota) {
-        let jobs = JobTable::read(&table, &Needs { inputs: Input::STANDARD.into(), ..Needs::default() })?;
+        let jobs = JobTable::read(
+            &table,
+            &Needs {
+                inputs: Input::STANDARD.into(),
+                ..Needs::default()
+            },
+        )?;
         context.account(&jobs.read);
-        return label(&rules, &jobs.inputs, &JobColumns::Copied(&table, &jobs), &jobs.read, output, context);
+        return label(
+            &rules,
+            &jobs.inputs,
+            &JobColumns::Copied(&table, &jobs),
+            &jobs.read,
+            output,
+            context,
+        );
     }
     let replays = context.load(&trace, args.policy.as_slice(), &[])?;
     let (setup, replay) = (&replays.setup, replays.baseline());
@@ -91,12 +119,21 @@ fn label(
     output: Option<Destination>,
     mut context: Context,
 ) -> Result<()> {
-    let labels: Vec<(usize, f64)> =
-        inputs.rows().into_iter().filter_map(|row| row.to_slice()).map(|row| rules.label(row)).collect();
+    let labels: Vec<(usize, f64)> = inputs
+        .rows()
+        .into_iter()
+        .filter_map(|row| row.to_slice())
+        .map(|row| rules.label(row))
+        .collect();
     if let Some(output) = &output {
-        let added = [("PriorityGroup".into(), ColumnType::Whole), ("Priority".into(), ColumnType::Real)];
+        let added = [
+            ("PriorityGroup".into(), ColumnType::Whole),
+            ("Priority".into(), ColumnType::Real),
+        ];
         context.stage(columns.write(output, &added, |writer, job| {
-            writer.cell(labels[job].0 as i64 + 1).and_then(|()| writer.cell(labels[job].1))
+            writer
+                .cell(labels[job].0 as i64 + 1)
+                .and_then(|()| writer.cell(labels[job].1))
         })?);
     }
     let (document, json) = pages::label::document(rules, inputs, &labels, read);

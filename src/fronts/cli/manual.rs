@@ -29,7 +29,8 @@ pub fn completions(args: &CompletionArgs) -> Result<()> {
 pub fn man(args: &ManArgs) -> Result<()> {
     if let Some(folder) = &args.dir {
         std::fs::create_dir_all(folder).map_err(|source| Error::io("create", folder, source))?;
-        return clap_mangen::generate_to(Cli::command(), folder).map_err(|source| Error::io("write", folder, source));
+        return clap_mangen::generate_to(Cli::command(), folder)
+            .map_err(|source| Error::io("write", folder, source));
     }
     let mut page = Vec::new();
     clap_mangen::Man::new(Cli::command())

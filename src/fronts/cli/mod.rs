@@ -72,10 +72,14 @@ enum Command {
     #[command(after_help = "Example:\n  ares train data/labelled.csv -o my.ares --cv 10")]
     Train(train::Args),
     /// Add a model's priority to each row of a table
-    #[command(after_help = "Example:\n  ares predict models/sample.ares data/snapshot.csv --explain -o scored.csv")]
+    #[command(
+        after_help = "Example:\n  ares predict models/sample.ares data/snapshot.csv --explain -o scored.csv"
+    )]
     Predict(predict::Args),
     /// Set a model's ranking of a queue beside the scheduler's
-    #[command(after_help = "Example:\n  ares compare models/sample.ares data/snapshot.csv -o comparison.csv")]
+    #[command(
+        after_help = "Example:\n  ares compare models/sample.ares data/snapshot.csv -o comparison.csv"
+    )]
     Compare(compare::Args),
     /// Replay a trace under each policy, and say which is better
     #[command(
@@ -83,7 +87,9 @@ enum Command {
     )]
     Replay(replay::Args),
     /// Write this Slurm cluster's jobs and settings into a folder; it only reads
-    #[command(after_help = "Examples:\n  ares collect my-site\n  ares collect shared-site --since 30d --anonymise")]
+    #[command(
+        after_help = "Examples:\n  ares collect my-site\n  ares collect shared-site --since 30d --anonymise"
+    )]
     Collect(collect::Args),
     /// Say how far a replay is from what the real cluster did
     #[command(after_help = "Example:\n  ares validate data/site --report validation.html")]
@@ -102,10 +108,14 @@ enum Command {
     #[command(after_help = "Example:\n  ares inspect data/trace.csv --quotas data/quotas.csv")]
     Inspect(inspect::Args),
     /// Say why a job waited, and when it could have been expected to start
-    #[command(after_help = "Example:\n  ares explain data/trace.csv --quotas data/quotas.csv --job synthetic-1900")]
+    #[command(
+        after_help = "Example:\n  ares explain data/trace.csv --quotas data/quotas.csv --job synthetic-1900"
+    )]
     Explain(explain::Args),
     /// Label jobs, or queue states sampled from a trace, by rule
-    #[command(after_help = "Example:\n  ares label data/trace.csv --quotas data/quotas.csv -o labelled.csv")]
+    #[command(
+        after_help = "Example:\n  ares label data/trace.csv --quotas data/quotas.csv -o labelled.csv"
+    )]
     Label(label::Args),
     /// Check labels, or a model, against the directions of a sound priority
     #[command(after_help = "Example:\n  ares audit data/labelled.csv")]
@@ -116,16 +126,24 @@ enum Command {
     )]
     Tune(tune::Args),
     /// Write a model as ONNX, for a service to call with raw job fields
-    #[command(after_help = "Example:\n  ares export models/sample.ares -o priority.onnx --vectors vectors.csv")]
+    #[command(
+        after_help = "Example:\n  ares export models/sample.ares -o priority.onnx --vectors vectors.csv"
+    )]
     Export(onnx::ExportArgs),
     /// Make a model of an ONNX tree ensemble from scikit-learn, LightGBM or XGBoost
-    #[command(after_help = "Example:\n  ares import trees.onnx --features tokens,waiting,estimate -o trees.ares")]
+    #[command(
+        after_help = "Example:\n  ares import trees.onnx --features tokens,waiting,estimate -o trees.ares"
+    )]
     Import(onnx::ImportArgs),
     /// Write a synthetic trace and its tree of quotas
-    #[command(after_help = "Example:\n  ares generate --jobs 20000 -o trace.csv --quotas-out quotas.csv")]
+    #[command(
+        after_help = "Example:\n  ares generate --jobs 20000 -o trace.csv --quotas-out quotas.csv"
+    )]
     Generate(generate::Args),
     /// Find how many tasks a job should be split into
-    #[command(after_help = "Example:\n  ares split mock_run/keys.csv --tasks 4,8,16,32 --slots 1,2,4,8,16")]
+    #[command(
+        after_help = "Example:\n  ares split mock_run/keys.csv --tasks 4,8,16,32 --slots 1,2,4,8,16"
+    )]
     Split(split::Args),
     /// Schedule jobs' tasks on slots under each policy
     #[command(
@@ -150,7 +168,11 @@ enum Command {
 
 /// Runs the command that the process was started with.
 pub fn main() -> ExitCode {
-    run_call(Call { program: Vec::new(), arguments: std::env::args_os().skip(1).collect() }).into()
+    run_call(Call {
+        program: Vec::new(),
+        arguments: std::env::args_os().skip(1).collect(),
+    })
+    .into()
 }
 
 /// Takes the process over for one command, and returns its exit status.
@@ -171,20 +193,34 @@ pub fn run_call(call: Call) -> u8 {
         Err(Error::Io { source, .. }) if source.kind() == std::io::ErrorKind::BrokenPipe => 0,
         Err(error) => {
             console::note(format!("error: {error}"));
-            if takes_keys && !matches!(error, Error::Io { .. } | Error::Slurm(_) | Error::SlurmMissing { .. }) {
+            if takes_keys
+                && !matches!(
+                    error,
+                    Error::Io { .. } | Error::Slurm(_) | Error::SlurmMissing { .. }
+                )
+            {
                 console::note(
                     "In a scenario or sweep file, an option is a key: --capacity 64 is written capacity = 64.",
                 );
             }
-            if matches!(error, Error::Usage(_)) { 2 } else { 1 }
+            if matches!(error, Error::Usage(_)) {
+                2
+            } else {
+                1
+            }
         }
     }
 }
 
 fn dispatch(cli: Cli, call: Call) -> Result<()> {
-    let pool = rayon::ThreadPoolBuilder::new().num_threads(cli.threads.map_or(0, usize::from)).use_current_thread();
-    pool.build_global()
-        .map_err(|error| Error::Unsuitable(format!("cannot start the threads: {error}; lower --threads")))?;
+    let pool = rayon::ThreadPoolBuilder::new()
+        .num_threads(cli.threads.map_or(0, usize::from))
+        .use_current_thread();
+    pool.build_global().map_err(|error| {
+        Error::Unsuitable(format!(
+            "cannot start the threads: {error}; lower --threads"
+        ))
+    })?;
     let mut context = Context::new(cli.json, cli.seed);
     (context.has_details, context.call) = (cli.details, call);
     match cli.command {

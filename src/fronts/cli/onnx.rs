@@ -38,7 +38,10 @@ pub struct ImportArgs {
 
 pub fn export(args: &ExportArgs, mut context: Context) -> Result<()> {
     onnx::check_name(&args.output)?;
-    let (output, vectors) = (context.destination(&args.output)?, context.table_destination(args.vectors.as_ref())?);
+    let (output, vectors) = (
+        context.destination(&args.output)?,
+        context.table_destination(args.vectors.as_ref())?,
+    );
     let model = Model::read(&context.open(&args.model)?)?;
     let exported = onnx::export(&model)?;
     context.warn(exported.warning());
@@ -54,9 +57,23 @@ pub fn export(args: &ExportArgs, mut context: Context) -> Result<()> {
     context.finish(&document, json)
 }
 
-pub fn import(ImportArgs { file, output, features, higher_is_urgent }: ImportArgs, mut context: Context) -> Result<()> {
+pub fn import(
+    ImportArgs {
+        file,
+        output,
+        features,
+        higher_is_urgent,
+    }: ImportArgs,
+    mut context: Context,
+) -> Result<()> {
     let output = context.model_destination(&output)?;
-    let (model, warning) = onnx::import(&context.open(&file)?, &ImportSettings { features, higher_is_urgent })?;
+    let (model, warning) = onnx::import(
+        &context.open(&file)?,
+        &ImportSettings {
+            features,
+            higher_is_urgent,
+        },
+    )?;
     context.warn(warning);
     context.stage(output.staged_with(&model.to_bytes()?)?);
     let (document, json) = pages::onnx::imported(&model, higher_is_urgent);

@@ -14,7 +14,9 @@ use crate::edges::input::settings::{Format, TokenKind};
 use crate::edges::input::{ClusterSettings, Pair, TableSettings};
 use crate::edges::slurm::array::ArraySettings;
 use crate::studies::replay::sampling::{SampleSettings, SampleSize};
-use crate::studies::replay::{Estimates, GuardSetting, Moment, PolicySettings, ReplaySettings, WindowSettings};
+use crate::studies::replay::{
+    Estimates, GuardSetting, Moment, PolicySettings, ReplaySettings, WindowSettings,
+};
 use crate::studies::train::{FeatureSettings, LearningSettings};
 use crate::studies::tune::{Form, SearchSettings};
 
@@ -271,7 +273,9 @@ options! { ArrayOptions for ArraySettings, "With --executor slurm";
 }
 
 fn percent(text: &str) -> Result<f64, &'static str> {
-    text.trim_end_matches('%').parse().map_err(|_| "expected a percentage")
+    text.trim_end_matches('%')
+        .parse()
+        .map_err(|_| "expected a percentage")
 }
 
 #[derive(clap::Args)]
@@ -290,12 +294,34 @@ pub struct ReplayOptions {
 
 impl ReplayOptions {
     pub fn settings(&self) -> ReplaySettings {
-        let Self { cluster, window, policy, site, table } = self;
-        let PolicySettings { slurm_conf, shares, qos, assoc, events, reservations, .. } = site.settings();
+        let Self {
+            cluster,
+            window,
+            policy,
+            site,
+            table,
+        } = self;
+        let PolicySettings {
+            slurm_conf,
+            shares,
+            qos,
+            assoc,
+            events,
+            reservations,
+            ..
+        } = site.settings();
         ReplaySettings {
             cluster: cluster.settings(),
             window: window.settings(),
-            policy: PolicySettings { slurm_conf, shares, qos, assoc, events, reservations, ..policy.settings() },
+            policy: PolicySettings {
+                slurm_conf,
+                shares,
+                qos,
+                assoc,
+                events,
+                reservations,
+                ..policy.settings()
+            },
             table: table.settings(),
         }
     }
@@ -303,7 +329,11 @@ impl ReplayOptions {
 
 /// The parser of an option whose value is a keyword.
 pub fn keyword<K: Keyword + Send + Sync>() -> impl TypedValueParser<Value = K> {
-    let values = K::WORDS.iter().map(|word| PossibleValue::new(word.name).aliases(word.aliases).help(word.help.trim()));
+    let values = K::WORDS.iter().map(|word| {
+        PossibleValue::new(word.name)
+            .aliases(word.aliases)
+            .help(word.help.trim())
+    });
     PossibleValuesParser::new(values).try_map(|word| K::from_word(&word).ok_or("unknown value"))
 }
 

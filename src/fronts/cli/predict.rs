@@ -29,7 +29,10 @@ pub struct Args {
 }
 
 pub fn run(args: &Args, mut context: Context) -> Result<()> {
-    let path = args.output.clone().or_else(|| (!context.json).then(|| "-".into()));
+    let path = args
+        .output
+        .clone()
+        .or_else(|| (!context.json).then(|| "-".into()));
     let output = context.table_destination(path.as_ref())?;
     let model = context.scoring_model(&args.model)?;
     let table = Table::open(&context.open(&args.jobs)?, &args.table.settings())?;
@@ -47,12 +50,16 @@ pub fn run(args: &Args, mut context: Context) -> Result<()> {
     }
     let outside = model.outside_range(&jobs.inputs);
     let mut document = Document::default();
-    outside.iter().for_each(|range| document.text(range.sentence()));
-    let mut json = json!({"rows": jobs.len(), "read": jobs.read, "outside_training_range": outside});
+    outside
+        .iter()
+        .for_each(|range| document.text(range.sentence()));
+    let mut json =
+        json!({"rows": jobs.len(), "read": jobs.read, "outside_training_range": outside});
     if context.json {
         json["predictions"] = json!(predictions);
         if let Some(all) = contributions {
-            json["contributions"] = json!({"base": all.start, "features": all.names, "rows": all.parts});
+            json["contributions"] =
+                json!({"base": all.start, "features": all.names, "rows": all.parts});
         }
     }
     context.finish(&document, json)

@@ -46,31 +46,56 @@ pub fn jobs_out(
     policies: usize,
 ) -> Result<Option<JobsOut>> {
     let Some(path) = path else { return Ok(None) };
-    let format = format.unwrap_or(if TableWriter::is_log(path) { JobsFormat::Swf } else { JobsFormat::Table });
+    let format = format.unwrap_or(if TableWriter::is_log(path) {
+        JobsFormat::Swf
+    } else {
+        JobsFormat::Table
+    });
     if format != JobsFormat::Table && policies > 1 {
-        return Err(Error::Usage(format!("{} can hold one schedule; replay one policy at a time", path.display())));
+        return Err(Error::Usage(format!(
+            "{} can hold one schedule; replay one policy at a time",
+            path.display()
+        )));
     }
     if format != JobsFormat::Swf {
         TableWriter::check_format(path)?;
     } else if !TableWriter::is_log(path) && path.extension().is_some() {
-        return Err(Error::Usage(format!("an SWF log needs a name that ends in .swf, not {}", path.display())));
+        return Err(Error::Usage(format!(
+            "an SWF log needs a name that ends in .swf, not {}",
+            path.display()
+        )));
     }
     Ok(Some((context.destination(path)?, format)))
 }
 
 pub fn run(args: Args, mut context: Context) -> Result<()> {
-    let jobs_out = jobs_out(&mut context, args.jobs_out.as_ref(), args.jobs_format, args.policy.len())?;
+    let jobs_out = jobs_out(
+        &mut context,
+        args.jobs_out.as_ref(),
+        args.jobs_format,
+        args.policy.len(),
+    )?;
     context.plan_report(&args.report)?;
     let trace = context.open_trace(&args.trace, &args.options.settings())?;
-    let (replays, sample) = (context.load(&trace, &args.policy, &[])?, args.sample.settings());
+    let (replays, sample) = (
+        context.load(&trace, &args.policy, &[])?,
+        args.sample.settings(),
+    );
     if !sample.is_set() {
         let (document, json) = step(&replays, args.check, jobs_out.as_ref(), &mut context)?;
         return context.finish(&document, json);
     }
-    let (setup, warmup) = (&replays.setup, trace.settings.window.warmup.map_or(0, |span| span.0));
+    let (setup, warmup) = (
+        &replays.setup,
+        trace.settings.window.warmup.map_or(0, |span| span.0),
+    );
     let sampling = sample.draw(&setup.trace, &setup.window, warmup, context.seed())?;
     let runs = sampling.compare(&replays.policies, setup.rules, args.check)?;
-    context.warn(runs.iter().flat_map(|run| run.warnings.clone()).chain(sampling.doubt()));
+    context.warn(
+        runs.iter()
+            .flat_map(|run| run.warnings.clone())
+            .chain(sampling.doubt()),
+    );
     let document = pages::sampled::document(setup, &sampling, &runs, context.has_page());
     context.finish(&document, json::sampled(setup, &sampling, &runs))
 }
@@ -89,8 +114,12 @@ pub fn step(
     if let Some((destination, format)) = jobs_out {
         context.stage(schedule_files::write(destination, *format, setup, &runs)?);
     }
-    let longest_waits = context.has_page().then(|| replays.longest_waits(&runs)).transpose()?;
+    let longest_waits = context
+        .has_page()
+        .then(|| replays.longest_waits(&runs))
+        .transpose()?;
     let fidelity = replays.fidelity_to_show(&runs)?;
-    let document = pages::replay::document(setup, &runs, fidelity.as_ref(), longest_waits.as_deref());
+    let document =
+        pages::replay::document(setup, &runs, fidelity.as_ref(), longest_waits.as_deref());
     Ok((document, json::replay(setup, &runs, fidelity.as_ref())))
 }

@@ -36,52 +36,100 @@ pub fn run(args: &Args, mut context: Context) -> Result<()> {
     // Every path is checked before the first step starts.
     let (mut training, mut replaying, mut comparing) = (None, None, None);
     if let Some(step) = &scenario.train {
-        training = Some((step, step.output.as_ref().map(|path| context.model_destination(path)).transpose()?));
+        training = Some((
+            step,
+            step.output
+                .as_ref()
+                .map(|path| context.model_destination(path))
+                .transpose()?,
+        ));
     }
     let (mut tuned_out, mut labels_out) = (None, None);
     if let Some(step) = &scenario.tune {
-        tuned_out = step.output.as_ref().map(|path| context.model_destination(path)).transpose()?;
+        tuned_out = step
+            .output
+            .as_ref()
+            .map(|path| context.model_destination(path))
+            .transpose()?;
         labels_out = context.table_destination(step.labels_out.as_ref())?;
     }
     if let Some(step) = &scenario.replay {
         let (jobs_out, trace) = (
-            replay::jobs_out(&mut context, step.jobs_out.as_ref(), None, step.policies.len())?,
+            replay::jobs_out(
+                &mut context,
+                step.jobs_out.as_ref(),
+                None,
+                step.policies.len(),
+            )?,
             context.open_trace(&step.trace, &step.settings)?,
         );
         let reader = PolicyReader::new(&trace, &scenario.folder)?;
         replaying = Some((step, trace, jobs_out, reader));
     }
-    let named_model = scenario.compare.as_ref().and_then(|step| step.model.as_ref());
-    let compares_tuned = scenario.tune.is_some() && named_model == Some(&scenario.folder.join(Scenario::TUNED));
+    let named_model = scenario
+        .compare
+        .as_ref()
+        .and_then(|step| step.model.as_ref());
+    let compares_tuned =
+        scenario.tune.is_some() && named_model == Some(&scenario.folder.join(Scenario::TUNED));
     if let Some(step) = &scenario.compare {
         let model = named_model
             .filter(|_| !compares_tuned)
             .map(|path| context.scoring_model(path).map(Arc::new))
             .transpose()?;
-        comparing = Some((step, model, context.table_destination(step.output.as_ref())?));
+        comparing = Some((
+            step,
+            model,
+            context.table_destination(step.output.as_ref())?,
+        ));
     }
 
     let (mut parts, mut json, mut trained) = (Vec::new(), json!({}), None);
     // Later steps name a model by its step's word, or by the file that it is about to be written to.
     let mut models: Vec<(String, Arc<Model>)> = Vec::new();
     let names = |word: &str, output: &Option<PathBuf>, model: &Arc<Model>| {
-        let path = output.as_ref().and_then(|file| file.strip_prefix(&scenario.folder).ok()?.to_str());
-        [word].into_iter().chain(path).map(|name| (name.to_owned(), model.clone())).collect::<Vec<_>>()
+        let path = output
+            .as_ref()
+            .and_then(|file| file.strip_prefix(&scenario.folder).ok()?.to_str());
+        [word]
+            .into_iter()
+            .chain(path)
+            .map(|name| (name.to_owned(), model.clone()))
+            .collect::<Vec<_>>()
     };
     if let Some((step, model_out)) = training {
-        let (document, result, model) =
-            train::step(&step.labelled, model_out.as_ref(), step.settings.clone(), &mut context)?;
-        models.extend(names(Scenario::TRAINED, &step.output, trained.insert(Arc::new(model))));
+        let (document, result, model) = train::step(
+            &step.labelled,
+            model_out.as_ref(),
+            step.settings.clone(),
+            &mut context,
+        )?;
+        models.extend(names(
+            Scenario::TRAINED,
+            &step.output,
+            trained.insert(Arc::new(model)),
+        ));
         json["train"] = result;
         parts.push(document);
     }
     let (mut tuning, mut replayed) = (None, None);
     if let Some(step) = &scenario.tune {
-        let settings = TuneSettings { seed: context.given_seed, ..step.settings.clone() };
-        let tuner =
-            Tuner::prepare_in(&scenario.folder, |replay| TraceFile::open(&step.trace, replay), &settings, &models)?;
-        let (document, result, tuned) =
-            tune::step(&tuner, [tuned_out.as_ref(), labels_out.as_ref()], Scenario::TUNED, &mut context)?;
+        let settings = TuneSettings {
+            seed: context.given_seed,
+            ..step.settings.clone()
+        };
+        let tuner = Tuner::prepare_in(
+            &scenario.folder,
+            |replay| TraceFile::open(&step.trace, replay),
+            &settings,
+            &models,
+        )?;
+        let (document, result, tuned) = tune::step(
+            &tuner,
+            [tuned_out.as_ref(), labels_out.as_ref()],
+            Scenario::TUNED,
+            &mut context,
+        )?;
         let model = Arc::new(tuned.model);
         models.extend(names(Scenario::TUNED, &step.output, &model));
         if trained.is_none() || compares_tuned {
@@ -93,20 +141,40 @@ pub fn run(args: &Args, mut context: Context) -> Result<()> {
         reader.models.extend(models);
         let replays = Replays::prepare(&trace, &mut reader, &step.policies, &[])?;
         context.take_up(&replays, reader.sources)?;
-        let (document, mut result) = replay::step(&replays, false, jobs_out.as_ref(), &mut context)?;
+        let (document, mut result) =
+            replay::step(&replays, false, jobs_out.as_ref(), &mut context)?;
         let is_replayed = |run: &&serde_json::Value| !run["admission"].is_null();
-        let candidate = result["runs"].as_array().into_iter().flatten().filter(is_replayed).nth(1);
-        replayed =
-            candidate.and_then(|run| run["policy"].as_str().zip(run["verdict"].as_str())).map(|(policy, verdict)| {
-                format!("In the scenario's replay, the verdict on {} is {verdict}.", named(policy))
+        let candidate = result["runs"]
+            .as_array()
+            .into_iter()
+            .flatten()
+            .filter(is_replayed)
+            .nth(1);
+        replayed = candidate
+            .and_then(|run| run["policy"].as_str().zip(run["verdict"].as_str()))
+            .map(|(policy, verdict)| {
+                format!(
+                    "In the scenario's replay, the verdict on {} is {verdict}.",
+                    named(policy)
+                )
             });
-        result.as_object_mut().into_iter().flatten().for_each(|(key, value)| json[key] = value.take());
+        result
+            .as_object_mut()
+            .into_iter()
+            .flatten()
+            .for_each(|(key, value)| json[key] = value.take());
         parts.insert(0, document);
     }
     if let Some((step, model, table_out)) = comparing
         && let Some(model) = model.or(trained)
     {
-        let (document, result) = compare::step(&model, &step.snapshot, table_out.as_ref(), &step.table, &mut context)?;
+        let (document, result) = compare::step(
+            &model,
+            &step.snapshot,
+            table_out.as_ref(),
+            &step.table,
+            &mut context,
+        )?;
         json["compare"] = result;
         parts.push(document);
     }

@@ -37,7 +37,10 @@ pub fn positive_count(text: &str) -> Result<u32, String> {
         .parse()
         .ok()
         .filter(|&count| (1..=limits::SLOTS).contains(&(count as usize)))
-        .ok_or(format!("expected a whole number from 1 to {}", limits::SLOTS))
+        .ok_or(format!(
+            "expected a whole number from 1 to {}",
+            limits::SLOTS
+        ))
 }
 
 pub fn amount(text: &str) -> Result<f64, String> {
@@ -52,7 +55,10 @@ pub fn amount(text: &str) -> Result<f64, String> {
 pub fn with_whole_numbers(value: Value) -> Value {
     match value {
         Value::Array(items) => items.into_iter().map(with_whole_numbers).collect(),
-        Value::Object(fields) => fields.into_iter().map(|(key, value)| (key, with_whole_numbers(value))).collect(),
+        Value::Object(fields) => fields
+            .into_iter()
+            .map(|(key, value)| (key, with_whole_numbers(value)))
+            .collect(),
         other => other
             .as_f64()
             .filter(|number| number.fract() == 0.0 && number.abs() < 9e15)
@@ -62,7 +68,10 @@ pub fn with_whole_numbers(value: Value) -> Value {
 
 pub fn run(args: &Args, mut context: Context) -> Result<()> {
     context.plan_report(&args.report)?;
-    let (keys, read) = Keys::read(&Table::open(&context.open(&args.keys)?, &args.table.settings())?)?;
+    let (keys, read) = Keys::read(&Table::open(
+        &context.open(&args.keys)?,
+        &args.table.settings(),
+    )?)?;
     context.account(&read);
     let split = keys.split(&args.tasks, &args.slots, args.overhead);
     let mut json = with_whole_numbers(json!(split));

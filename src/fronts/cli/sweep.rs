@@ -44,9 +44,13 @@ pub fn run(args: &Args, mut context: Context) -> Result<()> {
     let output = context.table_destination(args.output.as_ref())?;
     context.plan_report(&args.report)?;
     let sample = args.sample.settings();
-    let sweep = Sweep::read(&args.sweep, args.cells.as_deref(), sample.clone(), context.seed(), |error| {
-        error.spelled(flag).to_string()
-    })?;
+    let sweep = Sweep::read(
+        &args.sweep,
+        args.cells.as_deref(),
+        sample.clone(),
+        context.seed(),
+        |error| error.spelled(flag).to_string(),
+    )?;
     context.add_inputs(sweep.sources.iter().cloned())?;
     if let Some(list) = &args.task {
         return sweep.run_keys(&array::keys_of_task(list)?);
@@ -62,10 +66,18 @@ pub fn run(args: &Args, mut context: Context) -> Result<()> {
         let bar = console::progress_bar(pending.len() as u64);
         sweep.run(&pending, &|| bar.inc(1))?;
     } else if !pending.is_empty() {
-        let (keys, settings): (Vec<&str>, _) =
-            (pending.iter().map(|cell| cell.key.as_str()).collect(), args.array.settings().or(sweep.slurm.clone()));
-        let settings = ArraySettings { program: context.call.program.clone(), ..settings };
-        let [file, store] = [array::absolute(&args.sweep)?, array::absolute(&sweep.store.0)?];
+        let (keys, settings): (Vec<&str>, _) = (
+            pending.iter().map(|cell| cell.key.as_str()).collect(),
+            args.array.settings().or(sweep.slurm.clone()),
+        );
+        let settings = ArraySettings {
+            program: context.call.program.clone(),
+            ..settings
+        };
+        let [file, store] = [
+            array::absolute(&args.sweep)?,
+            array::absolute(&sweep.store.0)?,
+        ];
         let mut call = vec![
             "sweep".into(),
             file.display().to_string(),
@@ -73,16 +85,36 @@ pub fn run(args: &Args, mut context: Context) -> Result<()> {
             format!("--seed={}", context.seed()),
         ];
         call.extend(sample.sample.map(|size| format!("--sample={size}")));
-        call.extend(sample.sample_at.iter().map(|first| format!("--sample-at={first}")));
-        array::submit_and_wait(&sweep.store, "sweep", &call, &keys, &settings, &console::note)?;
+        call.extend(
+            sample
+                .sample_at
+                .iter()
+                .map(|first| format!("--sample-at={first}")),
+        );
+        array::submit_and_wait(
+            &sweep.store,
+            "sweep",
+            &call,
+            &keys,
+            &settings,
+            &console::note,
+        )?;
     }
 
-    let Results { done, failures, warnings } = sweep.results();
+    let Results {
+        done,
+        failures,
+        warnings,
+    } = sweep.results();
     context.warn(warnings);
     if let Some(output) = output.filter(|_| failures.is_empty()) {
         context.stage(tables::sweep(&output, &done)?);
     }
-    let json = Json { cells: StoredCells(&sweep, &done), failed: &failures, verdicts: verdicts(&done) };
+    let json = Json {
+        cells: StoredCells(&sweep, &done),
+        failed: &failures,
+        verdicts: verdicts(&done),
+    };
     let document = document(&done, &failures, context.has_page());
     if failures.is_empty() {
         return context.finish(&document, json);

@@ -52,20 +52,53 @@ pub struct Args {
 
 pub fn run(args: &Args, mut context: Context) -> Result<()> {
     context.plan_report(&args.report)?;
-    let queues = args.queues.as_deref().map(|path| read_queues(&context.open(path)?)).transpose()?;
+    let queues = args
+        .queues
+        .as_deref()
+        .map(|path| read_queues(&context.open(path)?))
+        .transpose()?;
     let (queues, queues_read) = queues.unzip();
     context.warn(queues_read.unwrap_or_default().warnings);
-    let (set, read) = TaskSet::read(&Table::open(&context.open(&args.tasks)?, &args.table.settings())?)?;
+    let (set, read) = TaskSet::read(&Table::open(
+        &context.open(&args.tasks)?,
+        &args.table.settings(),
+    )?)?;
     context.account(&read);
-    let Args { slots, nodes, slots_per_node, overhead, remote_penalty, locality_wait, nodes_per_job, .. } = *args;
+    let Args {
+        slots,
+        nodes,
+        slots_per_node,
+        overhead,
+        remote_penalty,
+        locality_wait,
+        nodes_per_job,
+        ..
+    } = *args;
     let policy = args.policy.clone();
-    let settings =
-        TaskSettings { policy, slots, nodes, slots_per_node, overhead, remote_penalty, locality_wait, nodes_per_job };
-    let TaskRuns { cluster, runs, warnings } = settings.run(&set, queues)?;
+    let settings = TaskSettings {
+        policy,
+        slots,
+        nodes,
+        slots_per_node,
+        overhead,
+        remote_penalty,
+        locality_wait,
+        nodes_per_job,
+    };
+    let TaskRuns {
+        cluster,
+        runs,
+        warnings,
+    } = settings.run(&set, queues)?;
     context.warn(warnings);
     let run_json = |run: &TaskRun| {
         let mut json = json!(run);
-        json["finish"] = set.jobs.iter().zip(&run.finishes).map(|(job, &finish)| (&job.name, finish)).collect();
+        json["finish"] = set
+            .jobs
+            .iter()
+            .zip(&run.finishes)
+            .map(|(job, &finish)| (&job.name, finish))
+            .collect();
         with_whole_numbers(json)
     };
     let json = json!({"read": read, "slots": cluster.slots, "nodes": cluster.nodes(), "runs": runs.iter().filter(|_| context.json).map(run_json).collect::<Vec<_>>()});

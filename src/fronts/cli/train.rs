@@ -32,7 +32,12 @@ pub struct Args {
 pub fn run(args: Args, mut context: Context) -> Result<()> {
     let output = context.model_destination(&args.output)?;
     context.plan_report(&args.report)?;
-    let Args { learning, features, table, .. } = &args;
+    let Args {
+        learning,
+        features,
+        table,
+        ..
+    } = &args;
     let settings = TrainSettings {
         learning: learning.settings(),
         features: features.settings(),
@@ -58,6 +63,12 @@ pub fn step(
         context.stage(output.staged_with(&training.model.to_bytes()?)?);
     }
     let json = json::train(&jobs, &training, &settings);
-    let look = context.has_page().then(|| training.look_closer(&jobs, context.seed()));
-    Ok((pages::train::document(&jobs, &training, look.as_ref()), json, training.model))
+    let look = context
+        .has_page()
+        .then(|| training.look_closer(&jobs, context.seed()));
+    Ok((
+        pages::train::document(&jobs, &training, look.as_ref()),
+        json,
+        training.model,
+    ))
 }

@@ -39,7 +39,11 @@ impl Progress for Bar {
     fn step(&self, step: &Step, done: f64) {
         let (percent, message) = (
             (done.min(1.0) * 100.0) as u64,
-            format!("{} candidates, best objective {:.3}", step.evaluations, step.best_loss.exp()),
+            format!(
+                "{} candidates, best objective {:.3}",
+                step.evaluations,
+                step.best_loss.exp()
+            ),
         );
         if self.0.is_hidden() && self.1.replace(percent / 20) < percent / 20 {
             console::note(format!("Searching: {percent}%, {message}"));
@@ -50,21 +54,32 @@ impl Progress for Bar {
 }
 
 pub fn run(args: Args, mut context: Context) -> Result<()> {
-    let settings =
-        TuneSettings { search: args.search.settings(), replay: args.replay.settings(), seed: context.given_seed };
+    let settings = TuneSettings {
+        search: args.search.settings(),
+        replay: args.replay.settings(),
+        seed: context.given_seed,
+    };
     let is_conf = settings.search.learner == Some(Form::Weights);
     let output = match is_conf {
         true => Destination::check_extension(&args.output, "a slurm.conf", &["conf"])
             .and_then(|()| context.destination(&args.output))?,
         false => context.model_destination(&args.output)?,
     };
-    let (labels_out, name) = (context.table_destination(args.labels_out.as_ref())?, args.output.to_string_lossy());
+    let (labels_out, name) = (
+        context.table_destination(args.labels_out.as_ref())?,
+        args.output.to_string_lossy(),
+    );
     context.plan_report(&args.report)?;
     let tuner = Tuner::prepare(&args.trace, &settings)?;
     if is_conf && labels_out.is_none() {
         return propose(&tuner, &output, &name, context);
     }
-    let (document, json, _) = step(&tuner, [Some(&output), labels_out.as_ref()], &name, &mut context)?;
+    let (document, json, _) = step(
+        &tuner,
+        [Some(&output), labels_out.as_ref()],
+        &name,
+        &mut context,
+    )?;
     context.finish(&document, json)
 }
 
@@ -73,7 +88,8 @@ fn propose(tuner: &Tuner, output: &Destination, name: &str, mut context: Context
     let proposal = tuner.propose(name, &Bar(console::progress_bar(100), Cell::new(0)))?;
     context.stage(output.staged_with(&proposal.file.bytes)?);
     context.warn(proposal.warnings.iter().cloned());
-    let document = pages::weights::document(&tuner.replays.setup, &proposal, name, context.has_page());
+    let document =
+        pages::weights::document(&tuner.replays.setup, &proposal, name, context.has_page());
     context.finish(&document, json::weights(&tuner.replays, &proposal))
 }
 
@@ -85,7 +101,10 @@ pub fn step(
     context: &mut Context,
 ) -> Result<(Document, Value, Tuning)> {
     if labels_out.is_some() && !tuner.makes_labels() {
-        return Err(Error::setting("only a forest has labels: %s needs %s forest", &["labels-out", "learner"]));
+        return Err(Error::setting(
+            "only a forest has labels: %s needs %s forest",
+            &["labels-out", "learner"],
+        ));
     }
     context.take_up(&tuner.replays, tuner.sources.clone())?;
     let tuning = tuner.tune(&Bar(console::progress_bar(100), Cell::new(0)))?;

@@ -23,11 +23,18 @@ pub struct Args {
 
 pub fn run(args: Args, mut context: Context) -> Result<()> {
     context.plan_report(&args.report)?;
-    let validator = Validator::prepare(context.open_trace(&args.trace, &args.options.settings())?, args.policy)?;
+    let validator = Validator::prepare(
+        context.open_trace(&args.trace, &args.options.settings())?,
+        args.policy,
+    )?;
     context.take_up(&validator.replays, validator.sources.clone())?;
     let (setup, validation) = (&validator.replays.setup, validator.validate()?);
     context.warn(validation.run.warnings());
-    let causes: Vec<String> = validation.causes.iter().map(|cause| cause.spelled(flag)).collect();
+    let causes: Vec<String> = validation
+        .causes
+        .iter()
+        .map(|cause| cause.spelled(flag))
+        .collect();
     let document = pages::validate::document(setup, &validation, &causes, context.has_page());
     context.finish(&document, json::validate(setup, &validation, &causes))
 }

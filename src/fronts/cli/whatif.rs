@@ -46,49 +46,95 @@ pub struct Args {
 
 pub fn run(args: &Args, mut context: Context) -> Result<()> {
     context.plan_report(&args.report)?;
-    let whatif = WhatIf::prepare(context.open_trace(&args.site, &args.options.settings())?, context.seed())?;
+    let whatif = WhatIf::prepare(
+        context.open_trace(&args.site, &args.options.settings())?,
+        context.seed(),
+    )?;
     context.take_up(&whatif.replays, whatif.sources.clone())?;
-    let diagnosis = if args.tries.is_empty() && args.task.is_none() { whatif.diagnose()? } else { None };
-    let trials = whatif.trials(&diagnosis.as_ref().map_or_else(|| args.tries.clone(), Diagnosis::trials))?;
+    let diagnosis = if args.tries.is_empty() && args.task.is_none() {
+        whatif.diagnose()?
+    } else {
+        None
+    };
+    let trials = whatif.trials(
+        &diagnosis
+            .as_ref()
+            .map_or_else(|| args.tries.clone(), Diagnosis::trials),
+    )?;
     context.add_inputs(trials.iter().flat_map(|trial| trial.sources.clone()))?;
     let store = Store(args.cells.clone());
     if let Some(list) = &args.task {
-        let changed = || Error::Unsuitable("the inputs have changed since this array was submitted".into());
+        let changed =
+            || Error::Unsuitable("the inputs have changed since this array was submitted".into());
         return array::keys_of_task(list)?.iter().try_for_each(|key| {
-            let trial = trials.iter().find(|trial| trial.key == *key).ok_or_else(changed)?;
-            store.put(key, whatif.run(trial).map_err(|error| error.spelled(flag).to_string()))
+            let trial = trials
+                .iter()
+                .find(|trial| trial.key == *key)
+                .ok_or_else(changed)?;
+            store.put(
+                key,
+                whatif
+                    .run(trial)
+                    .map_err(|error| error.spelled(flag).to_string()),
+            )
         });
     }
     let outcomes = match args.executor {
         Executor::Slurm => on_slurm(args, &store, &trials, &context)?,
         Executor::Local => {
             let bar = console::progress_bar(trials.len() as u64);
-            trials.iter().map(|trial| whatif.run(trial).inspect(|_| bar.inc(1))).collect::<Result<_>>()?
+            trials
+                .iter()
+                .map(|trial| whatif.run(trial).inspect(|_| bar.inc(1)))
+                .collect::<Result<_>>()?
         }
     };
-    let (setup, answer) = (&whatif.replays.setup, whatif.answer(&trials, outcomes, diagnosis)?);
+    let (setup, answer) = (
+        &whatif.replays.setup,
+        whatif.answer(&trials, outcomes, diagnosis)?,
+    );
     context.warn(answer.warnings.iter().cloned());
     let document = pages::whatif::document(setup, &answer, context.has_page());
     context.finish(&document, json::whatif(setup, &answer))
 }
 
-fn on_slurm(args: &Args, store: &Store, trials: &[Trial], context: &Context) -> Result<Vec<Outcome>> {
+fn on_slurm(
+    args: &Args,
+    store: &Store,
+    trials: &[Trial],
+    context: &Context,
+) -> Result<Vec<Outcome>> {
     store.create()?;
     let keys = trials.iter().map(|trial| trial.key.as_str());
-    let pending: Vec<&str> = keys.filter(|key| store.result::<Outcome>(key).is_none()).collect();
+    let pending: Vec<&str> = keys
+        .filter(|key| store.result::<Outcome>(key).is_none())
+        .collect();
     if !pending.is_empty() {
         pending.iter().for_each(|key| store.clear_failure(key));
         // A task is told the remedies, so that it need not find them again.
-        let remedies =
-            trials[1..].iter().filter(|_| args.tries.is_empty()).map(|trial| format!("--try={}", trial.text));
+        let remedies = trials[1..]
+            .iter()
+            .filter(|_| args.tries.is_empty())
+            .map(|trial| format!("--try={}", trial.text));
         let call: Vec<String> = context.call.words().into_iter().chain(remedies).collect();
-        let settings = ArraySettings { program: context.call.program.clone(), ..args.array.settings() };
+        let settings = ArraySettings {
+            program: context.call.program.clone(),
+            ..args.array.settings()
+        };
         array::submit_and_wait(store, "whatif", &call, &pending, &settings, &console::note)?;
     }
     let stored = |Trial { text, key, .. }: &Trial| {
-        let name = if text.is_empty() { "the site as it is".into() } else { format!("the trial {}", quoted(text)) };
-        let failed =
-            || format!("{name} has no result: {}. The same call retries only what is missing", store.failure(key));
+        let name = if text.is_empty() {
+            "the site as it is".into()
+        } else {
+            format!("the trial {}", quoted(text))
+        };
+        let failed = || {
+            format!(
+                "{name} has no result: {}. The same call retries only what is missing",
+                store.failure(key)
+            )
+        };
         store.result(key).ok_or_else(|| Error::Unsuitable(failed()))
     };
     trials.iter().map(stored).collect()

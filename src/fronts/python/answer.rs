@@ -41,11 +41,21 @@ impl Call {
     /// For a call that takes no others.
     pub fn table_settings(&self) -> Result<TableSettings> {
         let mut section = self.section()?;
-        section.settings().and_then(|settings| section.finish().map(|()| settings))
+        section
+            .settings()
+            .and_then(|settings| section.finish().map(|()| settings))
     }
 
-    pub fn answer(&self, json: Value, document: impl Fn(bool) -> Result<Document> + Send + Sync + 'static) -> Answer {
-        let recipe = Recipe { command: self.text.clone(), seed: self.seed, ..Recipe::default() };
+    pub fn answer(
+        &self,
+        json: Value,
+        document: impl Fn(bool) -> Result<Document> + Send + Sync + 'static,
+    ) -> Answer {
+        let recipe = Recipe {
+            command: self.text.clone(),
+            seed: self.seed,
+            ..Recipe::default()
+        };
         Answer {
             json,
             recipe,
@@ -71,8 +81,12 @@ pub struct Answer {
     pub raised: Raised,
 }
 
-pub fn spelled(warnings: impl IntoIterator<Item = impl Into<Message>>) -> impl Iterator<Item = String> {
-    warnings.into_iter().map(|warning| warning.into().spelled(keyword))
+pub fn spelled(
+    warnings: impl IntoIterator<Item = impl Into<Message>>,
+) -> impl Iterator<Item = String> {
+    warnings
+        .into_iter()
+        .map(|warning| warning.into().spelled(keyword))
 }
 
 impl Answer {
@@ -85,19 +99,37 @@ impl Answer {
         self
     }
 
-    pub fn reading(mut self, sources: impl IntoIterator<Item = Source>, read: &ReadSummary) -> Self {
+    pub fn reading(
+        mut self,
+        sources: impl IntoIterator<Item = Source>,
+        read: &ReadSummary,
+    ) -> Self {
         self.sources.extend(sources);
-        self.recipe.reads.extend([read.sentence()].into_iter().chain(read.notes.iter().cloned()));
+        self.recipe.reads.extend(
+            [read.sentence()]
+                .into_iter()
+                .chain(read.notes.iter().cloned()),
+        );
         self.warning(read.warnings.clone())
     }
 
     /// `sources` are the files beside the trace's own.
-    pub fn replaying(self, Replays { setup, warnings, .. }: &Replays, sources: &[Source]) -> Self {
-        self.reading(setup.sources.iter().chain(sources).cloned(), &setup.read).warning(warnings.clone())
+    pub fn replaying(
+        self,
+        Replays {
+            setup, warnings, ..
+        }: &Replays,
+        sources: &[Source],
+    ) -> Self {
+        self.reading(setup.sources.iter().chain(sources).cloned(), &setup.read)
+            .warning(warnings.clone())
     }
 
     pub fn with_table(self, table: impl Fn() -> Result<Frame> + Send + Sync + 'static) -> Self {
-        Self { table: Some(Box::new(table)), ..self }
+        Self {
+            table: Some(Box::new(table)),
+            ..self
+        }
     }
 }
 
@@ -114,7 +146,10 @@ impl Answer {
     }
 
     fn table(&self, py: Python) -> PyResult<Option<Lists>> {
-        self.table.as_ref().map(|table| lists(py, on_this_thread(py, &self.raised, table)?)).transpose()
+        self.table
+            .as_ref()
+            .map(|table| lists(py, on_this_thread(py, &self.raised, table)?))
+            .transpose()
     }
 
     fn summary(&self, as_html: bool) -> PyResult<String> {
@@ -125,7 +160,11 @@ impl Answer {
         if as_html {
             return html::summary(&document).map_err(exception);
         }
-        Ok(format!("{}\n{}", terminal::render(&document, false, &[]), self.recipe.reads.join("\n")))
+        Ok(format!(
+            "{}\n{}",
+            terminal::render(&document, false, &[]),
+            self.recipe.reads.join("\n")
+        ))
     }
 
     fn page(&self, py: Python, path: Option<PathBuf>) -> PyResult<String> {
@@ -134,12 +173,19 @@ impl Answer {
                 Destination::check_extension(&path, "a report", &["html", "htm"])
                     .and_then(|()| Destination::check(&path))
             };
-            let (file, inputs) = (path.map(check).transpose()?, self.sources.iter().map(Source::fingerprint));
+            let (file, inputs) = (
+                path.map(check).transpose()?,
+                self.sources.iter().map(Source::fingerprint),
+            );
             let page = html::render(
                 &(self.document)(true)?,
-                &Recipe { inputs: inputs.collect::<Result<_>>()?, ..self.recipe.clone() },
+                &Recipe {
+                    inputs: inputs.collect::<Result<_>>()?,
+                    ..self.recipe.clone()
+                },
             )?;
-            file.map_or(Ok(()), |file| file.staged_with(page.as_bytes())?.commit()).map(|()| page)
+            file.map_or(Ok(()), |file| file.staged_with(page.as_bytes())?.commit())
+                .map(|()| page)
         })
     }
 }

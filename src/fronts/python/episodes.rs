@@ -31,13 +31,21 @@ pub struct Episodes {
 
 impl Episodes {
     fn with<T>(&self, work: impl FnOnce(&mut Episode) -> PyResult<T>) -> PyResult<T> {
-        let mut current =
-            self.current.try_lock().map_err(|_| AresError::new_err("another thread uses this environment"))?;
-        work(current.as_mut().ok_or_else(|| AresError::new_err("no episode has begun; call reset() first"))?)
+        let mut current = self
+            .current
+            .try_lock()
+            .map_err(|_| AresError::new_err("another thread uses this environment"))?;
+        work(
+            current
+                .as_mut()
+                .ok_or_else(|| AresError::new_err("no episode has begun; call reset() first"))?,
+        )
     }
 
     fn finished(episode: &Episode) -> PyResult<Run> {
-        episode.run().ok_or_else(|| AresError::new_err("the episode is not over yet"))
+        episode
+            .run()
+            .ok_or_else(|| AresError::new_err("the episode is not over yet"))
     }
 }
 
@@ -45,35 +53,72 @@ impl Episodes {
 impl Episodes {
     /// `policy` gives all but the order.
     #[new]
-    fn new(py: Python, trace: Given, policy: String, features: Vec<String>, call: Call) -> PyResult<Self> {
+    fn new(
+        py: Python,
+        trace: Given,
+        policy: String,
+        features: Vec<String>,
+        call: Call,
+    ) -> PyResult<Self> {
         in_parallel(py, 1, || {
             let position = |name: &String| {
                 let unknown = || Error::unknown("feature", name, VARIABLES.map(|(name, ..)| name));
-                VARIABLES.iter().position(|(known, ..)| known == name).ok_or_else(unknown)
+                VARIABLES
+                    .iter()
+                    .position(|(known, ..)| known == name)
+                    .ok_or_else(unknown)
             };
             let seen = features.iter().map(position).collect::<Result<_, _>>()?;
             let trace = trace.trace(&ReplaySettings::of_section(call.section()?)?, &call.frames)?;
-            let Replays { setup, mut policies, warnings, .. } =
-                Replays::prepare(&trace, &mut PolicyReader::new(&trace, Path::new(""))?, &[policy], &[])?;
+            let Replays {
+                setup,
+                mut policies,
+                warnings,
+                ..
+            } = Replays::prepare(
+                &trace,
+                &mut PolicyReader::new(&trace, Path::new(""))?,
+                &[policy],
+                &[],
+            )?;
             if setup.trace.catalog.site.is_some() {
                 return Err(Error::setting(
                     "the environment is one pool of tokens, and this is a site; %s asks for the pool",
                     &["capacity"],
                 ));
             }
-            let warnings = setup.read.warnings.iter().cloned().chain(spelled(warnings)).collect();
-            Ok(Self { setup: setup.into(), policy: policies.swap_remove(0), seen, current: Mutex::default(), warnings })
+            let warnings = setup
+                .read
+                .warnings
+                .iter()
+                .cloned()
+                .chain(spelled(warnings))
+                .collect();
+            Ok(Self {
+                setup: setup.into(),
+                policy: policies.swap_remove(0),
+                seen,
+                current: Mutex::default(),
+                warnings,
+            })
         })
     }
 
     /// The number of jobs, and of tokens.
     fn size(&self) -> (usize, u32) {
-        (self.setup.window.counted.len(), self.setup.trace.catalog.capacity)
+        (
+            self.setup.window.counted.len(),
+            self.setup.trace.catalog.capacity,
+        )
     }
 
     fn reset(&self, first: usize, count: usize) -> PyResult<()> {
-        let episode =
-            Episode::new(self.setup.clone(), &self.policy, first..first.saturating_add(count)).map_err(exception)?;
+        let episode = Episode::new(
+            self.setup.clone(),
+            &self.policy,
+            first..first.saturating_add(count),
+        )
+        .map_err(exception)?;
         // A new episode keeps nothing of one that broke off.
         *self.current.lock().unwrap_or_else(PoisonError::into_inner) = Some(episode);
         self.current.clear_poison();
@@ -85,15 +130,25 @@ impl Episodes {
     }
 
     /// The features of so many places in turn, the free tokens, and the number of jobs that can be picked.
-    fn observe<'py>(&self, py: Python<'py>, places: usize) -> PyResult<(Bound<'py, PyArray1<f32>>, u32, usize)> {
+    fn observe<'py>(
+        &self,
+        py: Python<'py>,
+        places: usize,
+    ) -> PyResult<(Bound<'py, PyArray1<f32>>, u32, usize)> {
         self.with(|episode| {
-            let (jobs, variables) = (episode.oldest(places), || self.seen.iter().map(|&at| VARIABLES[at]));
+            let (jobs, variables) = (episode.oldest(places), || {
+                self.seen.iter().map(|&at| VARIABLES[at])
+            });
             let rows = jobs.inputs.chunks(Input::COUNT);
-            let mut values = Vec::from_iter(
-                rows.flat_map(|row| variables().map(|(_, input, reading)| reading.of(input.of(row)) as f32)),
-            );
+            let mut values = Vec::from_iter(rows.flat_map(|row| {
+                variables().map(|(_, input, reading)| reading.of(input.of(row)) as f32)
+            }));
             values.resize(places * self.seen.len(), 0.0);
-            Ok((PyArray1::from_vec(py, values), episode.free, episode.waiting()))
+            Ok((
+                PyArray1::from_vec(py, values),
+                episode.free,
+                episode.waiting(),
+            ))
         })
     }
 
@@ -105,7 +160,11 @@ impl Episodes {
     fn jobs(&self, py: Python) -> PyResult<Lists> {
         self.with(|episode| {
             let runs = [Self::finished(episode)?];
-            lists(py, tables::schedules(&Memory, &self.setup, episode.workload(), &runs).map_err(exception)?)
+            lists(
+                py,
+                tables::schedules(&Memory, &self.setup, episode.workload(), &runs)
+                    .map_err(exception)?,
+            )
         })
     }
 }

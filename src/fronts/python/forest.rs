@@ -29,8 +29,13 @@ pub struct Params {
 }
 
 fn matrix<'a>(records: &'a PyReadonlyArray2<f64>) -> PyResult<ArrayView2<'a, f64>> {
-    let (shape, values) = ((records.shape()[0], records.shape()[1]), records.as_slice()?);
-    let view = ArrayView2::from_shape(shape, values).ok().filter(|_| records.is_c_contiguous());
+    let (shape, values) = (
+        (records.shape()[0], records.shape()[1]),
+        records.as_slice()?,
+    );
+    let view = ArrayView2::from_shape(shape, values)
+        .ok()
+        .filter(|_| records.is_c_contiguous());
     view.ok_or_else(|| AresError::new_err("expected a matrix in C order"))
 }
 
@@ -40,7 +45,11 @@ impl Forest {
     #[new]
     fn new(bytes: &[u8], width: usize) -> PyResult<Self> {
         let ensemble = Ensemble::read_from(bytes, width.min(limits::MODEL_COLUMNS));
-        Ok(Self { ensemble: ensemble.ok_or_else(|| AresError::new_err("the pickled forest is damaged"))?, width })
+        Ok(Self {
+            ensemble: ensemble
+                .ok_or_else(|| AresError::new_err("the pickled forest is damaged"))?,
+            width,
+        })
     }
 
     fn __getnewargs__(&self) -> (Vec<u8>, usize) {
@@ -57,7 +66,15 @@ impl Forest {
         params: Params,
         threads: usize,
     ) -> PyResult<Self> {
-        let Params { trees, max_features, max_depth, min_leaf, bootstrap, seed, directions } = params;
+        let Params {
+            trees,
+            max_features,
+            max_depth,
+            min_leaf,
+            bootstrap,
+            seed,
+            directions,
+        } = params;
         let params = ValidEnsembleParams {
             trees,
             max_features,
@@ -69,9 +86,15 @@ impl Forest {
             ..EnsembleParams::forest().0
         };
         let (records, targets) = (matrix(&records)?, ArrayView1::from(targets.as_slice()?));
-        let ensemble =
-            in_parallel(py, threads, || EnsembleParams(params).check()?.fit(&DatasetBase::new(records, targets)))?;
-        Ok(Self { ensemble, width: records.ncols() })
+        let ensemble = in_parallel(py, threads, || {
+            EnsembleParams(params)
+                .check()?
+                .fit(&DatasetBase::new(records, targets))
+        })?;
+        Ok(Self {
+            ensemble,
+            width: records.ncols(),
+        })
     }
 
     fn predict<'py>(
@@ -91,7 +114,9 @@ impl Forest {
                 .map(|row| self.ensemble.predict_row(row))
                 .collect()
         } else {
-            in_parallel(py, threads, || Ok(self.ensemble.predict_with(records, usize::MAX)))?
+            in_parallel(py, threads, || {
+                Ok(self.ensemble.predict_with(records, usize::MAX))
+            })?
         };
         Ok(PyArray1::from_vec(py, scores))
     }

@@ -55,16 +55,32 @@ fn cell(kind: ColumnType, bits: i64, texts: &[String]) -> Value<'_> {
 /// `first_row` is what messages call the first.
 fn grid_of(py: Python, name: &str, columns: &[Column], first_row: u64) -> PyResult<Grid> {
     let mut grid = Grid::default();
-    columns.iter().for_each(|column| grid.push(column.name.as_str()));
-    grid.end_row(name, first_row.saturating_sub(1)).map_err(exception)?;
+    columns
+        .iter()
+        .for_each(|column| grid.push(column.name.as_str()));
+    grid.end_row(name, first_row.saturating_sub(1))
+        .map_err(exception)?;
     let kind = |column: &Column| {
-        KINDS.into_iter().find(|(name, _)| *name == column.kind).map_or(ColumnType::Whole, |own| own.1)
+        KINDS
+            .into_iter()
+            .find(|(name, _)| *name == column.kind)
+            .map_or(ColumnType::Whole, |own| own.1)
     };
-    let typed = columns.iter().map(|column| Ok((kind(column), column.values.as_slice()?, &column.texts[..])));
+    let typed = columns
+        .iter()
+        .map(|column| Ok((kind(column), column.values.as_slice()?, &column.texts[..])));
     let typed = typed.collect::<PyResult<Vec<_>>>()?;
-    for row in 0..typed.iter().map(|(_, values, _)| values.len()).min().unwrap_or(0) {
-        typed.iter().for_each(|&(kind, values, texts)| grid.push(cell(kind, values[row], texts)));
-        grid.end_row(name, first_row + row as u64).map_err(exception)?;
+    for row in 0..typed
+        .iter()
+        .map(|(_, values, _)| values.len())
+        .min()
+        .unwrap_or(0)
+    {
+        typed
+            .iter()
+            .for_each(|&(kind, values, texts)| grid.push(cell(kind, values[row], texts)));
+        grid.end_row(name, first_row + row as u64)
+            .map_err(exception)?;
         if row % 65_536 == 0 {
             py.check_signals()?;
         }
@@ -86,7 +102,10 @@ impl<'py> FromPyObject<'_, 'py> for Given {
             return given.extract().map(Self::Path);
         }
         let (name, columns): (String, Vec<Column>) = given.extract()?;
-        Ok(Self::Frame(Source::from_grid(&name, grid_of(given.py(), &name, &columns, 0)?)))
+        Ok(Self::Frame(Source::from_grid(
+            &name,
+            grid_of(given.py(), &name, &columns, 0)?,
+        )))
     }
 }
 
@@ -104,7 +123,10 @@ impl Given {
             Self::Path(path) => TraceFile::open(path, settings),
             Self::Frame(source) => TraceFile::of(source.clone(), settings),
         };
-        Ok(TraceFile { given: others.iter().map(Self::source).collect::<Result<_>>()?, ..trace? })
+        Ok(TraceFile {
+            given: others.iter().map(Self::source).collect::<Result<_>>()?,
+            ..trace?
+        })
     }
 }
 
@@ -119,7 +141,14 @@ pub fn lists(py: Python, frame: Frame) -> PyResult<Lists> {
             Series::Flags(flags) => (ColumnType::Flag, flags.into_py_any(py)),
             Series::Texts(texts) => (ColumnType::Text, texts.into_py_any(py)),
         };
-        Ok((name, KINDS.into_iter().find(|(_, known)| *known == kind).map_or("whole", |own| own.0), values?))
+        Ok((
+            name,
+            KINDS
+                .into_iter()
+                .find(|(_, known)| *known == kind)
+                .map_or("whole", |own| own.0),
+            values?,
+        ))
     };
     frame.into_iter().map(list).collect()
 }
@@ -129,14 +158,23 @@ pub fn lend_codec() {
     let read = |source: &Source| {
         let bytes = source.bytes(limits::IN_MEMORY_BYTES)?;
         let grid = Python::attach(|py| {
-            let columns = py.import("ares._frames")?.call_method1("decode", (bytes, limits::IN_MEMORY_BYTES / 8))?;
+            let columns = py
+                .import("ares._frames")?
+                .call_method1("decode", (bytes, limits::IN_MEMORY_BYTES / 8))?;
             grid_of(py, source.name(), &columns.extract::<Vec<Column>>()?, 2)
         });
-        grid.map_err(|error| Error::in_file(source.name(), format!("not a readable Parquet or Arrow file ({error})")))
+        grid.map_err(|error| {
+            Error::in_file(
+                source.name(),
+                format!("not a readable Parquet or Arrow file ({error})"),
+            )
+        })
     };
     let write = |frame: Frame, as_parquet: bool| {
         Python::attach(|py| {
-            let bytes = py.import("ares._frames")?.call_method1("encode", (lists(py, frame)?, as_parquet))?;
+            let bytes = py
+                .import("ares._frames")?
+                .call_method1("encode", (lists(py, frame)?, as_parquet))?;
             Ok::<_, PyErr>(bytes.extract::<PyBackedBytes>()?.to_vec())
         })
         .map_err(io::Error::other)

@@ -39,7 +39,9 @@ impl File {
 impl Model {
     #[staticmethod]
     fn load(py: Python, file: File) -> PyResult<Self> {
-        py.detach(|| model::Model::read(&file.source()?)).map(|model| Self(model.into())).map_err(exception)
+        py.detach(|| model::Model::read(&file.source()?))
+            .map(|model| Self(model.into()))
+            .map_err(exception)
     }
 
     /// With any warning.
@@ -50,8 +52,16 @@ impl Model {
         features: Vec<String>,
         higher_is_urgent: bool,
     ) -> PyResult<(Self, Option<String>)> {
-        in_parallel(py, 1, || onnx::import(&file.source()?, &ImportSettings { features, higher_is_urgent }))
-            .map(|(model, warning)| (Self(model.into()), warning))
+        in_parallel(py, 1, || {
+            onnx::import(
+                &file.source()?,
+                &ImportSettings {
+                    features,
+                    higher_is_urgent,
+                },
+            )
+        })
+        .map(|(model, warning)| (Self(model.into()), warning))
     }
 
     fn to_bytes(&self, py: Python) -> PyResult<Vec<u8>> {
@@ -61,24 +71,37 @@ impl Model {
     fn save(&self, py: Python, path: PathBuf) -> PyResult<()> {
         py.detach(|| {
             check_model_name(&path)?;
-            Destination::check(&path)?.staged_with(&self.0.to_bytes()?)?.commit()
+            Destination::check(&path)?
+                .staged_with(&self.0.to_bytes()?)?
+                .commit()
         })
         .map_err(exception)
     }
 
     /// Returns any warning.
-    fn export(&self, py: Python, path: PathBuf, vectors: Option<PathBuf>) -> PyResult<Option<String>> {
+    fn export(
+        &self,
+        py: Python,
+        path: PathBuf,
+        vectors: Option<PathBuf>,
+    ) -> PyResult<Option<String>> {
         let (files, warning) = in_parallel(py, 0, || {
             onnx::check_name(&path)?;
             let (file, exported) = (Destination::check(&path)?, onnx::export(&self.0)?);
             let mut files = vec![file.staged_with(&exported.bytes)?];
             if let Some(path) = vectors {
                 let vectors = Vectors::of(&self.0, &exported.inputs, DEFAULT_SEED)?;
-                files.push(tables::vectors(&Destination::check(&path)?, &exported.inputs, &vectors)?);
+                files.push(tables::vectors(
+                    &Destination::check(&path)?,
+                    &exported.inputs,
+                    &vectors,
+                )?);
             }
             Ok((files, exported.warning()))
         })?;
-        Staged::commit_all(files).map(|()| warning).map_err(exception)
+        Staged::commit_all(files)
+            .map(|()| warning)
+            .map_err(exception)
     }
 
     fn formula(&self) -> Option<String> {
@@ -86,7 +109,13 @@ impl Model {
     }
 
     fn describe(&self, py: Python) -> PyResult<String> {
-        let fingerprint = Source::from_bytes("", self.to_bytes(py)?).fingerprint().map_err(exception)?;
-        Ok(terminal::render(&pages::inspect::model(&self.0, &fingerprint).0, false, &[]))
+        let fingerprint = Source::from_bytes("", self.to_bytes(py)?)
+            .fingerprint()
+            .map_err(exception)?;
+        Ok(terminal::render(
+            &pages::inspect::model(&self.0, &fingerprint).0,
+            false,
+            &[],
+        ))
     }
 }

@@ -25,7 +25,9 @@ const NAMES: [(&str, Name); 5] = [
     ("au", |catalog, job| catalog.aus.name(job.au)),
     ("name", |catalog, job| catalog.names.get(job.name)),
     ("qos", |catalog, job| catalog.qos.get(job.qos)),
-    ("partition", |catalog, job| catalog.partitions.get(job.partition)),
+    ("partition", |catalog, job| {
+        catalog.partitions.get(job.partition)
+    }),
 ];
 const ID: &str = "job_id";
 
@@ -59,14 +61,40 @@ impl Entry {
 
     /// Makes a model or a callable known to the reader.
     pub fn enter(self, reader: &mut PolicyReader, lent: &Lent) -> Result<PolicySpec> {
-        let mut spec = PolicySpec { name: self.title, ..reader.parse(&self.text)? };
-        spec.admission = self.admission.as_deref().map(Admission::named).transpose()?.or(spec.admission);
-        spec.parameters.extend(self.parameters.into_iter().map(|(name, value)| Pair { name, value }));
-        reader.models.extend(self.model.map(|model| (self.text.clone(), model.0)));
+        let mut spec = PolicySpec {
+            name: self.title,
+            ..reader.parse(&self.text)?
+        };
+        spec.admission = self
+            .admission
+            .as_deref()
+            .map(Admission::named)
+            .transpose()?
+            .or(spec.admission);
+        spec.parameters.extend(
+            self.parameters
+                .into_iter()
+                .map(|(name, value)| Pair { name, value }),
+        );
+        reader
+            .models
+            .extend(self.model.map(|model| (self.text.clone(), model.0)));
         if let Some(score) = self.score {
             let mut schema = raw_schema(&self.features)?;
-            schema.extras.extend(self.columns.into_iter().map(|column| Extra { column, levels: None }));
-            reader.outside.insert(self.text, Arc::new(Callable { score, schema: schema.into(), lent: lent.clone() }));
+            schema
+                .extras
+                .extend(self.columns.into_iter().map(|column| Extra {
+                    column,
+                    levels: None,
+                }));
+            reader.outside.insert(
+                self.text,
+                Arc::new(Callable {
+                    score,
+                    schema: schema.into(),
+                    lent: lent.clone(),
+                }),
+            );
         }
         Ok(spec)
     }
@@ -93,9 +121,19 @@ impl QueueScorer for Callable {
             free: own.free(),
             used: own.capacity() - own.free(),
         };
-        let queue = Queue { jobs, schema: self.schema.clone(), ids: self.lent.ids.clone() };
+        let queue = Queue {
+            jobs,
+            schema: self.schema.clone(),
+            ids: self.lent.ids.clone(),
+        };
         let scores = Python::attach(|py| {
-            Ok::<_, PyErr>(self.score.bind(py).call1((queue, cluster))?.extract::<PyReadonlyArray1<f64>>()?.to_vec()?)
+            Ok::<_, PyErr>(
+                self.score
+                    .bind(py)
+                    .call1((queue, cluster))?
+                    .extract::<PyReadonlyArray1<f64>>()?
+                    .to_vec()?,
+            )
         });
         scores.map_err(|exception| self.lent.raised.keep(exception))
     }
@@ -117,7 +155,10 @@ pub struct Cluster {
 #[pymethods]
 impl Cluster {
     fn __repr__(&self) -> String {
-        format!("Cluster(now={}, capacity={}, free={}, used={})", self.now, self.capacity, self.free, self.used)
+        format!(
+            "Cluster(now={}, capacity={}, free={}, used={})",
+            self.now, self.capacity, self.free, self.used
+        )
     }
 }
 
@@ -131,7 +172,9 @@ pub struct Queue {
 
 impl Queue {
     fn rows(&self) -> impl Iterator<Item = &[f64]> {
-        self.jobs.inputs.chunks(Input::COUNT + self.schema.extras.len())
+        self.jobs
+            .inputs
+            .chunks(Input::COUNT + self.schema.extras.len())
     }
 }
 
@@ -144,7 +187,13 @@ impl Queue {
     /// The names of the columns.
     fn keys(&self) -> Vec<&str> {
         let own = self.schema.extras.iter().map(|extra| extra.column.as_str());
-        VARIABLES.iter().map(|(name, ..)| *name).chain([ID]).chain(NAMES.map(|(name, _)| name)).chain(own).collect()
+        VARIABLES
+            .iter()
+            .map(|(name, ..)| *name)
+            .chain([ID])
+            .chain(NAMES.map(|(name, _)| name))
+            .chain(own)
+            .collect()
     }
 
     fn __contains__(&self, name: &str) -> bool {
@@ -152,20 +201,33 @@ impl Queue {
     }
 
     fn __getitem__<'py>(&self, py: Python<'py>, name: &str) -> PyResult<Bound<'py, PyAny>> {
-        let numbers = |of: &dyn Fn(&[f64]) -> f64| Ok(PyArray1::from_iter(py, self.rows().map(of)).into_any());
+        let numbers = |of: &dyn Fn(&[f64]) -> f64| {
+            Ok(PyArray1::from_iter(py, self.rows().map(of)).into_any())
+        };
         if let Some((_, input, reading)) = VARIABLES.iter().find(|(known, ..)| *known == name) {
             return numbers(&|row| reading.of(input.of(row)));
         }
-        if let Some(at) = self.schema.extras.iter().position(|extra| extra.column == name) {
+        if let Some(at) = self
+            .schema
+            .extras
+            .iter()
+            .position(|extra| extra.column == name)
+        {
             return numbers(&|row| row[Input::COUNT + at]);
         }
         let jobs = self.jobs.requests.iter();
-        let texts: Vec<&str> = match (NAMES.iter().find(|(known, _)| *known == name), self.ids.get()) {
-            (Some((_, of)), _) => jobs.map(|job| of(&self.jobs.cluster.catalog, job)).collect(),
+        let texts: Vec<&str> = match (
+            NAMES.iter().find(|(known, _)| *known == name),
+            self.ids.get(),
+        ) {
+            (Some((_, of)), _) => jobs
+                .map(|job| of(&self.jobs.cluster.catalog, job))
+                .collect(),
             (_, Some(ids)) if name == ID => jobs.map(|job| ids.get(job.row as usize)).collect(),
             _ => {
                 let (name, known) = (quoted(name), listed(self.keys()));
-                let advice = "a numeric column of the trace's own needs ares.Policy(score, columns=[...])";
+                let advice =
+                    "a numeric column of the trace's own needs ares.Policy(score, columns=[...])";
                 return Err(PyKeyError::new_err(format!(
                     "the queue has no column {name}; it has {known}, and {advice}"
                 )));
@@ -176,8 +238,15 @@ impl Queue {
 
     /// The features of a model that has `predict`, with a row for each job.
     fn _matrix<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
-        let values = self.rows().flat_map(|row| self.schema.features.iter().map(|feature| feature.value(row)));
-        Ok(PyArray1::from_iter(py, values).reshape([self.__len__(), self.schema.features.len()])?.into_any())
+        let values = self.rows().flat_map(|row| {
+            self.schema
+                .features
+                .iter()
+                .map(|feature| feature.value(row))
+        });
+        Ok(PyArray1::from_iter(py, values)
+            .reshape([self.__len__(), self.schema.features.len()])?
+            .into_any())
     }
 
     fn __repr__(&self) -> String {

@@ -15,7 +15,11 @@ use crate::fronts::report::job_columns::copied_columns;
 use crate::studies::replay::{ReplaySettings, look_at};
 
 /// A header, a type, and the cell of the job at a position.
-type Column<'t> = (&'static str, ColumnType, Box<dyn Fn(usize, &Request) -> Value<'t> + 't>);
+type Column<'t> = (
+    &'static str,
+    ColumnType,
+    Box<dyn Fn(usize, &Request) -> Value<'t> + 't>,
+);
 
 fn time(time: Millis, is_known: bool) -> Value<'static> {
     is_known.then_some(Scalar::Seconds(time)).into()
@@ -26,68 +30,158 @@ fn jobs_of(trace: &Trace, table: &Table) -> Result<Frame> {
     use ColumnType::{Real, Whole};
     let (catalog, name) = (&*trace.catalog, |field| table.name_type(field));
     let columns: [Column; 17] = [
-        ("job_id", name(Field::Id), Box::new(|_, job| trace.id(job).into())),
-        ("submit_s", Real, Box::new(|_, job| time(trace.epoch.unwrap_or(0) + job.submit, true))),
-        ("runtime_s", Real, Box::new(|at, _| time(trace.runtimes[at], true))),
+        (
+            "job_id",
+            name(Field::Id),
+            Box::new(|_, job| trace.id(job).into()),
+        ),
+        (
+            "submit_s",
+            Real,
+            Box::new(|_, job| time(trace.epoch.unwrap_or(0) + job.submit, true)),
+        ),
+        (
+            "runtime_s",
+            Real,
+            Box::new(|at, _| time(trace.runtimes[at], true)),
+        ),
         (
             "queue_wait_s",
             Real,
-            Box::new(|at, _| trace.recorded_waits.get(at).map(|&wait| time(wait, wait >= 0)).into()),
+            Box::new(|at, _| {
+                trace
+                    .recorded_waits
+                    .get(at)
+                    .map(|&wait| time(wait, wait >= 0))
+                    .into()
+            }),
         ),
         ("tokens", Whole, Box::new(|_, job| job.tokens.into())),
-        ("limit_s", Real, Box::new(|_, job| time(job.limit, job.limit != NO_LIMIT))),
-        ("estimate_s", Real, Box::new(|_, job| time(job.estimate, job.estimate > 0))),
-        ("user", name(Field::User), Box::new(|_, job| catalog.users.get(job.user).into())),
-        ("au", name(Field::Au), Box::new(|_, job| catalog.aus.name(job.au).into())),
-        ("name", name(Field::Name), Box::new(|_, job| catalog.names.get(job.name).into())),
-        ("qos", name(Field::Qos), Box::new(|_, job| catalog.qos.get(job.qos).into())),
-        ("partition", name(Field::Partition), Box::new(|_, job| catalog.partitions.get(job.partition).into())),
+        (
+            "limit_s",
+            Real,
+            Box::new(|_, job| time(job.limit, job.limit != NO_LIMIT)),
+        ),
+        (
+            "estimate_s",
+            Real,
+            Box::new(|_, job| time(job.estimate, job.estimate > 0)),
+        ),
+        (
+            "user",
+            name(Field::User),
+            Box::new(|_, job| catalog.users.get(job.user).into()),
+        ),
+        (
+            "au",
+            name(Field::Au),
+            Box::new(|_, job| catalog.aus.name(job.au).into()),
+        ),
+        (
+            "name",
+            name(Field::Name),
+            Box::new(|_, job| catalog.names.get(job.name).into()),
+        ),
+        (
+            "qos",
+            name(Field::Qos),
+            Box::new(|_, job| catalog.qos.get(job.qos).into()),
+        ),
+        (
+            "partition",
+            name(Field::Partition),
+            Box::new(|_, job| catalog.partitions.get(job.partition).into()),
+        ),
         // The first header makes it an Ares trace, which has defaults of its own.
-        (if trace.is_ares { "priority_x" } else { "x" }, Whole, Box::new(|_, job| job.x.value().into())),
-        (if trace.is_ares { "priority_y" } else { "y" }, Whole, Box::new(|_, job| job.y.value().into())),
-        ("may_yield_others", Whole, Box::new(|_, job| u8::from(job.may_yield_others).into())),
-        ("may_be_yielded", Whole, Box::new(|_, job| u8::from(job.may_be_yielded).into())),
+        (
+            if trace.is_ares { "priority_x" } else { "x" },
+            Whole,
+            Box::new(|_, job| job.x.value().into()),
+        ),
+        (
+            if trace.is_ares { "priority_y" } else { "y" },
+            Whole,
+            Box::new(|_, job| job.y.value().into()),
+        ),
+        (
+            "may_yield_others",
+            Whole,
+            Box::new(|_, job| u8::from(job.may_yield_others).into()),
+        ),
+        (
+            "may_be_yielded",
+            Whole,
+            Box::new(|_, job| u8::from(job.may_be_yielded).into()),
+        ),
         ("sla", Whole, Box::new(|_, job| u8::from(job.sla).into())),
     ];
-    let mut jobs: Vec<(usize, &Request)> =
-        trace.requests.iter().enumerate().filter(|(_, job)| !job.is_bystander).collect();
+    let mut jobs: Vec<(usize, &Request)> = trace
+        .requests
+        .iter()
+        .enumerate()
+        .filter(|(_, job)| !job.is_bystander)
+        .collect();
     jobs.sort_by_key(|(_, job)| job.row);
     let is_needed = |(header, _, cell): &&Column| match header.parse() {
         Ok(Field::Id | Field::Submit | Field::Runtime | Field::Tokens) => true,
         Ok(Field::X | Field::Au) if trace.is_ares => true,
         Ok(field @ (Field::MayYieldOthers | Field::MayBeYielded | Field::Sla)) => table.has(field),
-        _ => jobs.iter().any(|&(at, job)| cell(at, job) != Value::Missing),
+        _ => jobs
+            .iter()
+            .any(|&(at, job)| cell(at, job) != Value::Missing),
     };
     let columns: Vec<&Column> = columns.iter().filter(is_needed).collect();
-    Memory.write_table(columns.iter().map(|(header, kind, _)| (*header, *kind)), |writer| {
-        jobs.iter().try_for_each(|&(at, job)| writer.row(columns.iter().map(|(.., cell)| cell(at, job))))
-    })
+    Memory.write_table(
+        columns.iter().map(|(header, kind, _)| (*header, *kind)),
+        |writer| {
+            jobs.iter().try_for_each(|&(at, job)| {
+                writer.row(columns.iter().map(|(.., cell)| cell(at, job)))
+            })
+        },
+    )
 }
 
 /// The frame, the cluster's size if the file gives it, the account of its rows as JSON, and warnings.
 #[pyfunction]
-pub fn read(py: Python, file: Given, call: Call) -> PyResult<(Lists, Option<u32>, String, Vec<String>)> {
+pub fn read(
+    py: Python,
+    file: Given,
+    call: Call,
+) -> PyResult<(Lists, Option<u32>, String, Vec<String>)> {
     let (frame, capacity, read) = in_parallel(py, 1, || {
         let mut section = call.section()?;
-        let settings =
-            ReplaySettings { cluster: section.settings()?, table: section.settings()?, ..Default::default() };
-        let trace = section.finish().and_then(|()| file.trace(&settings, &call.frames))?;
+        let settings = ReplaySettings {
+            cluster: section.settings()?,
+            table: section.settings()?,
+            ..Default::default()
+        };
+        let trace = section
+            .finish()
+            .and_then(|()| file.trace(&settings, &call.frames))?;
         let table = Table::open_with(&trace.source, &settings.table, TRACE_FIELDS)?;
         // Labelled jobs may keep their times, and a schedule has them too.
         if table.is_trace() && !table.has(Field::Quota) && !table.is_schedule() {
             let loaded = look_at(&trace, &table)?;
-            let capacity = loaded.capacity_origin.map(|_| loaded.trace.catalog.capacity);
+            let capacity = loaded
+                .capacity_origin
+                .map(|_| loaded.trace.catalog.capacity);
             return Ok((jobs_of(&loaded.trace, &table)?, capacity, loaded.read));
         }
         let (mut read, mut buffer) = (Default::default(), String::new());
         let frame = Memory.write_table(copied_columns(&table), |writer| {
             read = table.read(|row| {
-                (0..table.headers().len()).try_for_each(|index| writer.cell(row.copied(index, &mut buffer)))?;
+                (0..table.headers().len())
+                    .try_for_each(|index| writer.cell(row.copied(index, &mut buffer)))?;
                 writer.end_row().map(|()| Verdict::Used)
             })?;
             Ok(())
         })?;
         Ok((frame, None, read))
     })?;
-    Ok((lists(py, frame)?, capacity, serde_json::json!(read).to_string(), read.warnings))
+    Ok((
+        lists(py, frame)?,
+        capacity,
+        serde_json::json!(read).to_string(),
+        read.warnings,
+    ))
 }

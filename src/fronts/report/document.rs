@@ -23,7 +23,10 @@ pub struct Cell {
 
 impl<T: Into<String>> From<T> for Cell {
     fn from(text: T) -> Self {
-        Self { text: text.into(), ..Self::default() }
+        Self {
+            text: text.into(),
+            ..Self::default()
+        }
     }
 }
 
@@ -36,7 +39,10 @@ pub struct Table {
 
 impl Table {
     pub fn new<H: Into<String>>(headers: impl IntoIterator<Item = H>) -> Self {
-        Self { headers: headers.into_iter().map(Into::into).collect(), rows: Vec::new() }
+        Self {
+            headers: headers.into_iter().map(Into::into).collect(),
+            rows: Vec::new(),
+        }
     }
 
     pub fn row<C: Into<Cell>>(&mut self, cells: impl IntoIterator<Item = C>) {
@@ -48,7 +54,10 @@ impl Table {
         self.row([name.to_owned(), value.to_string()]);
     }
 
-    pub fn with_rows<C: Into<Cell>, R: IntoIterator<Item = C>>(mut self, rows: impl IntoIterator<Item = R>) -> Self {
+    pub fn with_rows<C: Into<Cell>, R: IntoIterator<Item = C>>(
+        mut self,
+        rows: impl IntoIterator<Item = R>,
+    ) -> Self {
         rows.into_iter().for_each(|cells| self.row(cells));
         self
     }
@@ -56,7 +65,12 @@ impl Table {
     /// For each column, whether any cell has a remark. The others then leave room for one, so that figures line up.
     pub fn remarks(&self) -> Vec<bool> {
         (0..self.headers.len())
-            .map(|column| self.rows.iter().filter_map(|row| row.get(column)).any(|cell| !cell.remark.is_empty()))
+            .map(|column| {
+                self.rows
+                    .iter()
+                    .filter_map(|row| row.get(column))
+                    .any(|cell| !cell.remark.is_empty())
+            })
             .collect()
     }
 
@@ -64,14 +78,28 @@ impl Table {
     pub fn figures(&self) -> Vec<bool> {
         let is_figure = |cell: &Cell| {
             cell.text.len() < 24
-                && cell.text.chars().next().is_none_or(|first| first.is_ascii_digit() || "+-".contains(first))
+                && cell
+                    .text
+                    .chars()
+                    .next()
+                    .is_none_or(|first| first.is_ascii_digit() || "+-".contains(first))
         };
-        let width = self.rows.iter().map(Vec::len).max().unwrap_or(0).max(self.headers.len());
+        let width = self
+            .rows
+            .iter()
+            .map(Vec::len)
+            .max()
+            .unwrap_or(0)
+            .max(self.headers.len());
         (0..width)
             .map(|column| {
                 !self.headers.is_empty()
                     && column > 0
-                    && self.rows.iter().filter_map(|row| row.get(column)).all(is_figure)
+                    && self
+                        .rows
+                        .iter()
+                        .filter_map(|row| row.get(column))
+                        .all(is_figure)
             })
             .collect()
     }
@@ -114,7 +142,11 @@ pub struct Document {
 
 impl Document {
     pub fn new(title: impl Into<String>, has_page: bool) -> Self {
-        Self { title: title.into(), has_page, ..Self::default() }
+        Self {
+            title: title.into(),
+            has_page,
+            ..Self::default()
+        }
     }
 
     fn add(&mut self, block: Block) {
@@ -132,7 +164,9 @@ impl Document {
     }
 
     pub fn has_details(&self) -> bool {
-        self.blocks.iter().any(|(_, place)| *place == Place::Details)
+        self.blocks
+            .iter()
+            .any(|(_, place)| *place == Place::Details)
     }
 
     pub fn heading(&mut self, text: impl Into<String>) {
@@ -188,11 +222,22 @@ impl Document {
         self.fold();
         self.heading(other.title);
         self.text(other.verdict.join(" "));
-        self.blocks.extend(other.blocks.into_iter().map(|(block, place)| (block, place.max(Place::Details))));
+        self.blocks.extend(
+            other
+                .blocks
+                .into_iter()
+                .map(|(block, place)| (block, place.max(Place::Details))),
+        );
         self.is_synthetic |= other.is_synthetic;
     }
 
     pub fn charts(&self) -> impl Iterator<Item = &Chart> {
-        self.blocks.iter().filter_map(|(block, _)| if let Block::Chart(chart) = block { Some(&**chart) } else { None })
+        self.blocks.iter().filter_map(|(block, _)| {
+            if let Block::Chart(chart) = block {
+                Some(&**chart)
+            } else {
+                None
+            }
+        })
     }
 }

@@ -61,8 +61,12 @@ fn fill(template: &str, document: &Document, recipe: &Recipe) -> Result<String> 
     }
     folded.retain(|(_, part)| !part.is_empty());
     // A table and the chart after it stand side by side where there is room, so that both are on the first screen.
-    let has_lead =
-        !folded.is_empty() && summary.iter().take(2).map(|block| &block["kind"]).eq(["table", "chart"].iter());
+    let has_lead = !folded.is_empty()
+        && summary
+            .iter()
+            .take(2)
+            .map(|block| &block["kind"])
+            .eq(["table", "chart"].iter());
     let lead: Vec<Value> = summary.drain(..if has_lead { 2 } else { 0 }).collect();
     let context = json!({
         "title": document.title, "is_synthetic": document.is_synthetic, "verdict": document.verdict, "next": document.next,

@@ -22,7 +22,11 @@ pub enum JobColumns<'a> {
 }
 
 pub fn copied_columns(table: &Table) -> impl Iterator<Item = (&str, ColumnType)> {
-    table.headers().iter().enumerate().map(|(index, header)| (header.as_str(), table.column_type(index)))
+    table
+        .headers()
+        .iter()
+        .enumerate()
+        .map(|(index, header)| (header.as_str(), table.column_type(index)))
 }
 
 impl JobColumns<'_> {
@@ -35,16 +39,25 @@ impl JobColumns<'_> {
     ) -> Result<T::Written> {
         match *self {
             Self::Copied(table, jobs) => {
-                let is_taken = |header: &str| added.iter().any(|(ours, _)| folded(ours) == folded(header));
+                let is_taken =
+                    |header: &str| added.iter().any(|(ours, _)| folded(ours) == folded(header));
                 let own = copied_columns(table).map(|(header, kind)| {
-                    (if is_taken(header) { format!("original_{header}") } else { header.into() }, kind)
+                    (
+                        if is_taken(header) {
+                            format!("original_{header}")
+                        } else {
+                            header.into()
+                        },
+                        kind,
+                    )
                 });
                 let (mut job, mut buffer) = (0, String::new());
                 target.write_table(own.chain(added.iter().cloned()), |writer| {
                     table
                         .read(|row| {
-                            (0..table.headers().len())
-                                .try_for_each(|index| writer.cell(row.copied(index, &mut buffer)))?;
+                            (0..table.headers().len()).try_for_each(|index| {
+                                writer.cell(row.copied(index, &mut buffer))
+                            })?;
                             if jobs.lines.get(job) == Some(&row.line()) {
                                 fill(writer, job)?;
                                 job += 1;
@@ -61,11 +74,16 @@ impl JobColumns<'_> {
                     let is_time = Origin::Builtin(input).scale() > 1.0;
                     (
                         Field::of(input).spellings().swap_remove(0),
-                        if is_time { ColumnType::Real } else { ColumnType::Whole },
+                        if is_time {
+                            ColumnType::Real
+                        } else {
+                            ColumnType::Whole
+                        },
                     )
                 };
-                let own =
-                    [("JobId".to_owned(), ColumnType::UntypedNames)].into_iter().chain(Input::STANDARD.map(column));
+                let own = [("JobId".to_owned(), ColumnType::UntypedNames)]
+                    .into_iter()
+                    .chain(Input::STANDARD.map(column));
                 target.write_table(own.chain(added.iter().cloned()), |writer| {
                     for (job, row) in inputs.rows().into_iter().enumerate() {
                         writer.cell(ids.get(job))?;

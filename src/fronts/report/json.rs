@@ -23,18 +23,31 @@ pub fn replay(setup: &Setup, runs: &[Run], fidelity: Option<&Fidelity>) -> Value
     });
     let mut json = json!({"read": setup.read, "settings": settings, "runs": runs});
     let catalog = &setup.trace.catalog;
-    for (name, &tokens) in catalog.partitions.iter().zip(&catalog.pools).filter(|(_, tokens)| **tokens > 0) {
+    for (name, &tokens) in catalog
+        .partitions
+        .iter()
+        .zip(&catalog.pools)
+        .filter(|(_, tokens)| **tokens > 0)
+    {
         json["settings"]["pools"][name] = tokens.into();
     }
     pages::verdict::add_reasons(&mut json["runs"], runs, setup.words);
-    fidelity.into_iter().for_each(|fidelity| json["fidelity"] = json!(fidelity));
+    fidelity
+        .into_iter()
+        .for_each(|fidelity| json["fidelity"] = json!(fidelity));
     json
 }
 
 pub fn sampled(setup: &Setup, sampling: &Sampling, runs: &[SampledRun]) -> Value {
-    let (mut json, words) = (replay(setup, &[], None), pages::sampled::words(setup.words, &runs[0].samples));
+    let (mut json, words) = (
+        replay(setup, &[], None),
+        pages::sampled::words(setup.words, &runs[0].samples),
+    );
     let run = |run: &SampledRun| {
-        let reason = run.judgement.as_ref().map(|own| json!({"reason": pages::sampled::reason(run, own, words)}));
+        let reason = run
+            .judgement
+            .as_ref()
+            .map(|own| json!({"reason": pages::sampled::reason(run, own, words)}));
         joined([run.json.clone(), json!(run.judgement), json!(reason)])
     };
     json["settings"]["sample"] = json!({"jobs": sampling.jobs, "first_jobs": sampling.firsts});
@@ -43,7 +56,11 @@ pub fn sampled(setup: &Setup, sampling: &Sampling, runs: &[SampledRun]) -> Value
 }
 
 pub fn whatif(setup: &Setup, answer: &Answer) -> Value {
-    let mut json = replay(setup, std::slice::from_ref(&answer.baseline), answer.fidelity.as_ref());
+    let mut json = replay(
+        setup,
+        std::slice::from_ref(&answer.baseline),
+        answer.fidelity.as_ref(),
+    );
     let trials = answer.trials.iter().map(|trial| {
         let reason = pages::whatif::reason(trial, answer, pages::whatif::words(setup, answer));
         joined([
@@ -58,15 +75,23 @@ pub fn whatif(setup: &Setup, answer: &Answer) -> Value {
             .over_requesters
             .iter()
             .map(|(user, change)| joined([json!(user), json!({"others_mean_delay_min": change})]));
-        json["diagnosis"] = joined([json!(found), json!({"over_requesters": users.collect::<Value>()})]);
+        json["diagnosis"] = joined([
+            json!(found),
+            json!({"over_requesters": users.collect::<Value>()}),
+        ]);
     }
     json
 }
 
 /// One object with the keys of all.
 fn joined(objects: impl IntoIterator<Item = Value>) -> Value {
-    let fields =
-        objects.into_iter().filter_map(|object| if let Value::Object(fields) = object { Some(fields) } else { None });
+    let fields = objects.into_iter().filter_map(|object| {
+        if let Value::Object(fields) = object {
+            Some(fields)
+        } else {
+            None
+        }
+    });
     fields.flatten().collect()
 }
 
@@ -77,8 +102,11 @@ pub fn train(jobs: &JobTable, training: &Training, settings: &TrainSettings) -> 
     }
     if let Some((folds, scores)) = training.validation {
         // Scripts may take the presence of `cv` to mean that --cv was given.
-        json[if settings.learning.cv.is_some() { "cv" } else { "validation" }] =
-            json!({"folds": folds, "rmse": scores.rmse, "mae": scores.mae, "r2": scores.r2});
+        json[if settings.learning.cv.is_some() {
+            "cv"
+        } else {
+            "validation"
+        }] = json!({"folds": folds, "rmse": scores.rmse, "mae": scores.mae, "r2": scores.r2});
         json["rivals"] = json!(training.rivals);
     }
     if let Some(search) = &training.search {
@@ -93,22 +121,41 @@ pub fn tune(replays: &Replays, tuning: &Tuning) -> Value {
 }
 
 pub fn weights(replays: &Replays, proposal: &Proposal) -> Value {
-    let Proposal { changes, file, accounts, steps, fidelity, .. } = proposal;
+    let Proposal {
+        changes,
+        file,
+        accounts,
+        steps,
+        fidelity,
+        ..
+    } = proposal;
     let changes: Value = changes.iter().cloned().collect();
-    let own =
-        json!({"changes": changes, "diff": file.diff, "accounts": accounts, "search": steps, "fidelity": fidelity});
+    let own = json!({"changes": changes, "diff": file.diff, "accounts": accounts, "search": steps, "fidelity": fidelity});
     joined([assessment(replays, &proposal.assessment), own])
 }
 
-fn assessment(Replays { setup, policies, .. }: &Replays, assessment: &Assessment) -> Value {
+fn assessment(
+    Replays {
+        setup, policies, ..
+    }: &Replays,
+    assessment: &Assessment,
+) -> Value {
     let mut json = json!({
         "read": setup.read, "baseline": policies[0].name,
         "verdict": assessment.verdict, "advice": assessment.advice(),
         "recommended": assessment.recommended, "shortfalls": assessment.shortfalls,
         "unseen": assessment.unseen, "training": assessment.training, "windows": assessment.windows,
     });
-    let judged = if assessment.unseen.is_some() { "unseen" } else { "training" };
-    pages::verdict::add_reasons(&mut json[judged]["runs"], &assessment.judged().runs, setup.words);
+    let judged = if assessment.unseen.is_some() {
+        "unseen"
+    } else {
+        "training"
+    };
+    pages::verdict::add_reasons(
+        &mut json[judged]["runs"],
+        &assessment.judged().runs,
+        setup.words,
+    );
     json["reason"] = json[judged]["runs"][1]["reason"].clone();
     json
 }
@@ -119,7 +166,15 @@ pub fn compare(comparison: &Comparison, read: &ReadSummary) -> Value {
     json
 }
 
-pub fn audit(Review { audit, rows, outside_range, labels, .. }: &Review) -> Value {
+pub fn audit(
+    Review {
+        audit,
+        rows,
+        outside_range,
+        labels,
+        ..
+    }: &Review,
+) -> Value {
     match labels {
         None => {
             json!({"violations": audit.violations, "effects": audit.effects, "rows": rows, "outside_training_range": outside_range})

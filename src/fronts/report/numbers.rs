@@ -7,7 +7,9 @@ pub fn figure(value: impl Into<Option<f64>>) -> String {
     match value.into().filter(|value| value.is_finite()) {
         None => "-".into(),
         Some(value) if value.abs() >= 1e15 => format!("{value:.2e}"),
-        Some(value) if value.abs() >= 999.5 || value.fract() == 0.0 => grouped(value.round() as i64),
+        Some(value) if value.abs() >= 999.5 || value.fract() == 0.0 => {
+            grouped(value.round() as i64)
+        }
         Some(value) if value.abs() >= 9.995 => format!("{value:.1}"),
         Some(value) if value.abs() >= 0.1 => format!("{value:.2}"),
         Some(value) => format!("{value:.3}"),
@@ -20,12 +22,19 @@ pub fn count(count: usize) -> String {
 
 fn grouped(whole: i64) -> String {
     let digits = whole.unsigned_abs().to_string();
-    let groups: Vec<_> = digits.as_bytes().rchunks(3).rev().map(String::from_utf8_lossy).collect();
+    let groups: Vec<_> = digits
+        .as_bytes()
+        .rchunks(3)
+        .rev()
+        .map(String::from_utf8_lossy)
+        .collect();
     format!("{}{}", if whole < 0 { "-" } else { "" }, groups.join(","))
 }
 
 pub fn percent(share: impl Into<Option<f64>>) -> String {
-    share.into().map_or("-".into(), |share| format!("{:.1}%", share * 100.0))
+    share
+        .into()
+        .map_or("-".into(), |share| format!("{:.1}%", share * 100.0))
 }
 
 /// A relative change, such as `-14%`.
@@ -40,13 +49,19 @@ pub fn signed(change: f64) -> String {
 
 /// A value with its relative change. Only one that `is_better` or not gets a colour and a word.
 pub fn compared(text: String, change: Option<f64>, is_better: Option<bool>) -> Cell {
-    let Some(change) = change.filter(|change| change.abs() >= 0.005) else { return text.into() };
+    let Some(change) = change.filter(|change| change.abs() >= 0.005) else {
+        return text.into();
+    };
     let (tone, word) = match is_better {
         None => (Tone::Plain, ""),
         Some(true) => (Tone::Better, ", better"),
         Some(false) => (Tone::Worse, ", worse"),
     };
-    Cell { text, remark: format!("{}{word}", signed(change)), tone }
+    Cell {
+        text,
+        remark: format!("{}{word}", signed(change)),
+        tone,
+    }
 }
 
 /// Items joined as in a sentence: "a, b and c".

@@ -7,30 +7,76 @@ pub fn advice(cycle: Option<&Cycle>) -> String {
     let mut gauges = vec![(
         "up",
         "Whether the last cycle went through.",
-        Some(f64::from(u8::from(cycle.is_some_and(|cycle| cycle.undone.is_none())))),
+        Some(f64::from(u8::from(
+            cycle.is_some_and(|cycle| cycle.undone.is_none()),
+        ))),
     )];
-    if let Some(Cycle { time, proposals, running, left_alone, waits, tally, .. }) = cycle {
-        let (count, seconds) =
-            (|count: usize| Some(count as f64), |minutes: Option<f64>| minutes.map(|minutes| (minutes * 60.0).round()));
+    if let Some(Cycle {
+        time,
+        proposals,
+        running,
+        left_alone,
+        waits,
+        tally,
+        ..
+    }) = cycle
+    {
+        let (count, seconds) = (
+            |count: usize| Some(count as f64),
+            |minutes: Option<f64>| minutes.map(|minutes| (minutes * 60.0).round()),
+        );
         gauges.extend([
-            ("last_cycle_timestamp_seconds", "When the last cycle was.", Some((time / 1000) as f64)),
-            ("applying", "Whether values are written to the cluster.", count(tally.is_some().into())),
-            ("rated_jobs", "Pending jobs that the model rated.", count(proposals.len())),
+            (
+                "last_cycle_timestamp_seconds",
+                "When the last cycle was.",
+                Some((time / 1000) as f64),
+            ),
+            (
+                "applying",
+                "Whether values are written to the cluster.",
+                count(tally.is_some().into()),
+            ),
+            (
+                "rated_jobs",
+                "Pending jobs that the model rated.",
+                count(proposals.len()),
+            ),
             (
                 "moved_jobs",
                 "Rated jobs whose place the advice changes.",
-                count(proposals.iter().filter(|own| own.proposed_rank != own.slurm_rank).count()),
+                count(
+                    proposals
+                        .iter()
+                        .filter(|own| own.proposed_rank != own.slurm_rank)
+                        .count(),
+                ),
             ),
-            ("held_jobs", "Pending jobs that are held or not yet eligible.", count(*left_alone)),
+            (
+                "held_jobs",
+                "Pending jobs that are held or not yet eligible.",
+                count(*left_alone),
+            ),
             ("running_jobs", "Jobs that run.", count(*running)),
-            ("updates_sent", "Updates in the last cycle.", tally.and_then(|tally| count(tally.sent))),
+            (
+                "updates_sent",
+                "Updates in the last cycle.",
+                tally.and_then(|tally| count(tally.sent)),
+            ),
             (
                 "updates_postponed",
                 "Updates that wait for the next cycle.",
                 tally.and_then(|tally| count(tally.postponed)),
             ),
-            ("longest_wait_seconds", "The longest wait of a rated job.", seconds(Some(waits.longest_min))),
-            ("mean_wait_seconds", "The mean wait of the jobs seen running.", seconds(waits.mean_min)),
+            (
+                "longest_wait_seconds",
+                "The longest wait of a rated job.",
+                seconds(Some(waits.longest_min)),
+            ),
+            (
+                "mean_wait_seconds",
+                "The mean wait of the jobs seen running.",
+                seconds(waits.mean_min),
+            ),
             (
                 "promised_longest_wait_seconds",
                 "The longest wait under the model in the mock.",
@@ -41,8 +87,16 @@ pub fn advice(cycle: Option<&Cycle>) -> String {
                 "The mean wait under the model in the mock.",
                 seconds(waits.promised_mean_min),
             ),
-            ("wait_limit_seconds", "The limit on the longest wait.", seconds(waits.limit_min)),
-            ("past_wait_limit", "Whether the longest wait is past that limit.", count(waits.is_past_limit.into())),
+            (
+                "wait_limit_seconds",
+                "The limit on the longest wait.",
+                seconds(waits.limit_min),
+            ),
+            (
+                "past_wait_limit",
+                "Whether the longest wait is past that limit.",
+                count(waits.is_past_limit.into()),
+            ),
         ]);
     }
     let lines = |(name, help, value): (&str, &str, Option<f64>)| {

@@ -25,7 +25,12 @@ keywords! {
 }
 
 /// Only a table holds more than the first of the `runs`.
-pub fn write(destination: &Destination, format: JobsFormat, setup: &Setup, runs: &[Run]) -> Result<Staged> {
+pub fn write(
+    destination: &Destination,
+    format: JobsFormat,
+    setup: &Setup,
+    runs: &[Run],
+) -> Result<Staged> {
     match format {
         JobsFormat::Table => tables::schedules(destination, setup, setup.workload(), runs),
         JobsFormat::Swf => swf(destination, setup, &runs[0]),
@@ -34,27 +39,50 @@ pub fn write(destination: &Destination, format: JobsFormat, setup: &Setup, runs:
 }
 
 fn requested_time(request: &Request) -> Option<Millis> {
-    Some(request.limit).filter(|&limit| limit != NO_LIMIT).or(request.own_estimate())
+    Some(request.limit)
+        .filter(|&limit| limit != NO_LIMIT)
+        .or(request.own_estimate())
 }
 
 /// SWF has only numbers. Names keep theirs if all are numbers, and are else counted from 1; the first name is that of none.
 fn numbers<'n>(names: impl Iterator<Item = &'n str>) -> Vec<i64> {
-    let own = Vec::from_iter(names.skip(1).map(|name| name.parse::<u32>().ok().map(i64::from)));
+    let own = Vec::from_iter(
+        names
+            .skip(1)
+            .map(|name| name.parse::<u32>().ok().map(i64::from)),
+    );
     let all: Option<Vec<i64>> = own.iter().copied().collect();
-    [-1].into_iter().chain(all.unwrap_or_else(|| (1..=own.len() as i64).collect())).collect()
+    [-1].into_iter()
+        .chain(all.unwrap_or_else(|| (1..=own.len() as i64).collect()))
+        .collect()
 }
 
-fn swf(destination: &Destination, setup: &Setup, Run { policy, schedule, .. }: &Run) -> Result<Staged> {
+fn swf(
+    destination: &Destination,
+    setup: &Setup,
+    Run {
+        policy, schedule, ..
+    }: &Run,
+) -> Result<Staged> {
     let (workload, trace) = (setup.workload(), &setup.trace);
-    let (catalog, origin, count) = (workload.catalog, workload.origin(), workload.measured().count());
+    let (catalog, origin, count) = (
+        workload.catalog,
+        workload.origin(),
+        workload.measured().count(),
+    );
     let whole = |time: Millis| (time + SECOND / 2).div_euclid(SECOND);
     let notes = [
         Some("Version: 2.2".into()),
-        Some(format!("Note: The waits are those of a replay by Ares, under {}.", printable(policy))),
+        Some(format!(
+            "Note: The waits are those of a replay by Ares, under {}.",
+            printable(policy)
+        )),
         Some(format!("MaxJobs: {count}")),
         Some(format!("MaxRecords: {count}")),
         Some(format!("MaxProcs: {}", catalog.capacity)),
-        trace.epoch.map(|epoch| format!("UnixStartTime: {}", whole(epoch + origin))),
+        trace
+            .epoch
+            .map(|epoch| format!("UnixStartTime: {}", whole(epoch + origin))),
         trace
             .zone
             .as_ref()
@@ -63,29 +91,52 @@ fn swf(destination: &Destination, setup: &Setup, Run { policy, schedule, .. }: &
             .map(|name| format!("TimeZoneString: {name}")),
         workload
             .measured()
-            .any(|job| schedule.run_time(&workload, job) > requested_time(&workload.requests[job]).unwrap_or(NO_LIMIT))
+            .any(|job| {
+                schedule.run_time(&workload, job)
+                    > requested_time(&workload.requests[job]).unwrap_or(NO_LIMIT)
+            })
             .then(|| "AllowOveruse: True".into()),
     ];
     let mut writer = TableWriter::create_log(destination, notes.into_iter().flatten())?;
-    let ids = numbers([""].into_iter().chain(workload.measured().map(|job| trace.id(&workload.requests[job]))));
+    let ids = numbers(
+        [""].into_iter().chain(
+            workload
+                .measured()
+                .map(|job| trace.id(&workload.requests[job])),
+        ),
+    );
     let groups = numbers(catalog.aus.all().map(|au| catalog.aus.name(au)));
-    let [users, names, queues, partitions] =
-        [&catalog.users, &catalog.names, &catalog.qos, &catalog.partitions].map(|names| numbers(names.iter()));
+    let [users, names, queues, partitions] = [
+        &catalog.users,
+        &catalog.names,
+        &catalog.qos,
+        &catalog.partitions,
+    ]
+    .map(|names| numbers(names.iter()));
     for (job, &id) in workload.measured().zip(&ids[1..]) {
         let (request, record) = (&workload.requests[job], &schedule.jobs[job]);
         let (submit, tokens) = (whole(request.submit - origin), i64::from(request.tokens));
         // Moments are rounded, not lengths, so that no two jobs come to overlap.
         let [wait, run, held] = schedule.delay(&workload, job).map_or([-1; 3], |delay| {
             let start = whole(request.submit + delay - origin);
-            [start - submit, whole(record.finish - origin) - start, tokens]
+            [
+                start - submit,
+                whole(record.finish - origin) - start,
+                tokens,
+            ]
         });
         let status = match record.fate {
             Fate::Completed => 1,
             Fate::TimedOut => 0,
             _ => 5,
         };
-        let asked = requested_time(request)
-            .map_or(-1, |time| whole(time).max(if time >= schedule.run_time(&workload, job) { run } else { 0 }));
+        let asked = requested_time(request).map_or(-1, |time| {
+            whole(time).max(if time >= schedule.run_time(&workload, job) {
+                run
+            } else {
+                0
+            })
+        });
         let named = [
             (&users, request.user),
             (&groups, request.au),
@@ -93,9 +144,14 @@ fn swf(destination: &Destination, setup: &Setup, Run { policy, schedule, .. }: &
             (&queues, request.qos),
             (&partitions, request.partition),
         ];
-        let own = [id, submit, wait, run, held, -1, -1, tokens, asked, -1, status];
+        let own = [
+            id, submit, wait, run, held, -1, -1, tokens, asked, -1, status,
+        ];
         writer.row(
-            own.into_iter().chain(named.map(|(numbers, own)| numbers[own as usize])).chain([-1, -1]).map(Into::into),
+            own.into_iter()
+                .chain(named.map(|(numbers, own)| numbers[own as usize]))
+                .chain([-1, -1])
+                .map(Into::into),
         )?;
     }
     writer.finish()
@@ -111,7 +167,12 @@ fn interval_set(tokens: &[Range<u64>]) -> String {
 }
 
 /// A job that was paused has a row for each stay. As in Batsim, the later ones are `ID#1` and so on, and submitted anew.
-fn batsim(destination: &Destination, setup: &Setup, policy: &str, schedule: &Schedule) -> Result<Staged> {
+fn batsim(
+    destination: &Destination,
+    setup: &Setup,
+    policy: &str,
+    schedule: &Schedule,
+) -> Result<Staged> {
     use ColumnType::{Real, Text, Whole};
     let columns = [
         ("job_id", Text),
@@ -129,19 +190,34 @@ fn batsim(destination: &Destination, setup: &Setup, policy: &str, schedule: &Sch
         ("consumed_energy", Real),
         ("allocated_resources", Text),
     ];
-    let (workload, time) = (setup.workload(), |time: Millis| Scalar::Seconds(time).into());
+    let (workload, time) = (setup.workload(), |time: Millis| {
+        Scalar::Seconds(time).into()
+    });
     destination.write_table(columns, |writer| {
         Placement::of(&workload).walk(&workload, schedule, |stay, tokens| {
             if !workload.is_measured(stay.job) {
                 return Ok(());
             }
             let (request, record) = (&workload.requests[stay.job], &schedule.jobs[stay.job]);
-            let pause = stay.number.checked_sub(1).and_then(|before| schedule.pauses_of(stay.job).get(before));
-            let suffix = if stay.number == 0 { String::new() } else { format!("#{}", stay.number) };
-            let [submit, start, end] = [pause.map_or(request.submit, |pause| pause.from), stay.from, stay.until]
-                .map(|own| own - workload.origin());
+            let pause = stay
+                .number
+                .checked_sub(1)
+                .and_then(|before| schedule.pauses_of(stay.job).get(before));
+            let suffix = if stay.number == 0 {
+                String::new()
+            } else {
+                format!("#{}", stay.number)
+            };
+            let [submit, start, end] = [
+                pause.map_or(request.submit, |pause| pause.from),
+                stay.from,
+                stay.until,
+            ]
+            .map(|own| own - workload.origin());
             writer.row([
-                format!("{}{suffix}", setup.trace.id(request)).as_str().into(),
+                format!("{}{suffix}", setup.trace.id(request))
+                    .as_str()
+                    .into(),
                 policy.into(),
                 time(submit),
                 request.tokens.into(),

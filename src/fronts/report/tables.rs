@@ -16,7 +16,10 @@ use crate::studies::tune::Labelled;
 use crate::studies::vectors::Vectors;
 
 fn reals<H: Into<String>>(headers: impl IntoIterator<Item = H>) -> Vec<(String, ColumnType)> {
-    headers.into_iter().map(|header| (header.into(), ColumnType::Real)).collect()
+    headers
+        .into_iter()
+        .map(|header| (header.into(), ColumnType::Real))
+        .collect()
 }
 
 fn finite(value: f64) -> Option<f64> {
@@ -32,57 +35,122 @@ pub fn predictions<T: Target>(
     let mut added = vec![OUTPUT.to_owned()];
     if let Some(Contributions { names, .. }) = contributions {
         added.extend(
-            ["base_priority".into()].into_iter().chain(names.iter().map(|name| format!("contribution_{name}"))),
+            ["base_priority".into()]
+                .into_iter()
+                .chain(names.iter().map(|name| format!("contribution_{name}"))),
         );
     }
     jobs.write(target, &reals(added), |writer, job| {
-        let parts = contributions.iter().flat_map(|all| [&all.start].into_iter().chain(&all.parts[job]));
-        [&scores[job]].into_iter().chain(parts).try_for_each(|&value| writer.cell(finite(value)))
+        let parts = contributions
+            .iter()
+            .flat_map(|all| [&all.start].into_iter().chain(&all.parts[job]));
+        [&scores[job]]
+            .into_iter()
+            .chain(parts)
+            .try_for_each(|&value| writer.cell(finite(value)))
     })
 }
 
-pub fn rankings<T: Target>(target: &T, jobs: &JobColumns, comparison: &Comparison) -> Result<T::Written> {
-    let added = reals(["scheduler_priority", OUTPUT, "scheduler_rank", "model_rank", "rank_difference"]);
+pub fn rankings<T: Target>(
+    target: &T,
+    jobs: &JobColumns,
+    comparison: &Comparison,
+) -> Result<T::Written> {
+    let added = reals([
+        "scheduler_priority",
+        OUTPUT,
+        "scheduler_rank",
+        "model_rank",
+        "rank_difference",
+    ]);
     jobs.write(target, &added, |writer, job| {
         let job = comparison.jobs[job];
-        [job.scheduler_priority, job.predicted_priority, job.scheduler_rank, job.model_rank, job.rank_difference]
-            .into_iter()
-            .try_for_each(|value| writer.cell(value))
+        [
+            job.scheduler_priority,
+            job.predicted_priority,
+            job.scheduler_rank,
+            job.model_rank,
+            job.rank_difference,
+        ]
+        .into_iter()
+        .try_for_each(|value| writer.cell(value))
     })
 }
 
-pub fn labels<T: Target>(target: &T, setup: &Setup, Labelled { states, labels }: &Labelled) -> Result<T::Written> {
-    JobColumns::Sampled(&states.marked_ids(setup), &states.inputs)
-        .write(target, &reals(["Priority"]), |writer, row| writer.cell(labels[row]))
+pub fn labels<T: Target>(
+    target: &T,
+    setup: &Setup,
+    Labelled { states, labels }: &Labelled,
+) -> Result<T::Written> {
+    JobColumns::Sampled(&states.marked_ids(setup), &states.inputs).write(
+        target,
+        &reals(["Priority"]),
+        |writer, row| writer.cell(labels[row]),
+    )
 }
 
-pub fn vectors<T: Target>(target: &T, inputs: &[RawField], Vectors { rows, scores }: &Vectors) -> Result<T::Written> {
-    target.write_table(reals(inputs.iter().map(|field| field.name.as_str()).chain([OUTPUT])), |writer| {
-        rows.iter().zip(scores).try_for_each(|(row, &score)| {
-            writer.row(row.iter().map(|&value| value.into()).chain([finite(score).into()]))
-        })
-    })
+pub fn vectors<T: Target>(
+    target: &T,
+    inputs: &[RawField],
+    Vectors { rows, scores }: &Vectors,
+) -> Result<T::Written> {
+    target.write_table(
+        reals(
+            inputs
+                .iter()
+                .map(|field| field.name.as_str())
+                .chain([OUTPUT]),
+        ),
+        |writer| {
+            rows.iter().zip(scores).try_for_each(|(row, &score)| {
+                writer.row(
+                    row.iter()
+                        .map(|&value| value.into())
+                        .chain([finite(score).into()]),
+                )
+            })
+        },
+    )
 }
 
 pub fn starts<T: Target>(target: &T, starts: &[Start]) -> Result<T::Written> {
     use ColumnType::{Text, Whole};
     let times = ["start_p10", "start_p50", "start_p90"].map(|header| (header, Whole));
     let texts = ["reason", "partition", "user"].map(|header| (header, Text));
-    target.write_table([("job_id", Text)].into_iter().chain(times).chain(texts), |writer| {
-        starts.iter().try_for_each(|Start { job_id, start_p10, start_p50, start_p90, reason, partition, user }| {
-            let (times, texts) = ([start_p10, start_p50, start_p90], [reason, partition, user]);
-            writer.row(
-                [job_id.as_str().into()]
-                    .into_iter()
-                    .chain(times.map(|&time| time.into()))
-                    .chain(texts.map(|text| text.as_str().into())),
+    target.write_table(
+        [("job_id", Text)].into_iter().chain(times).chain(texts),
+        |writer| {
+            starts.iter().try_for_each(
+                |Start {
+                     job_id,
+                     start_p10,
+                     start_p50,
+                     start_p90,
+                     reason,
+                     partition,
+                     user,
+                 }| {
+                    let (times, texts) =
+                        ([start_p10, start_p50, start_p90], [reason, partition, user]);
+                    writer.row(
+                        [job_id.as_str().into()]
+                            .into_iter()
+                            .chain(times.map(|&time| time.into()))
+                            .chain(texts.map(|text| text.as_str().into())),
+                    )
+                },
             )
-        })
-    })
+        },
+    )
 }
 
 /// Jobs are written in the order of the input.
-pub fn schedules<T: Target>(target: &T, setup: &Setup, workload: Workload, runs: &[Run]) -> Result<T::Written> {
+pub fn schedules<T: Target>(
+    target: &T,
+    setup: &Setup,
+    workload: Workload,
+    runs: &[Run],
+) -> Result<T::Written> {
     use ColumnType::{Real, Text, Whole};
     let [id, au, user] = setup.name_types;
     let columns = [
@@ -101,18 +169,30 @@ pub fn schedules<T: Target>(target: &T, setup: &Setup, workload: Workload, runs:
         ("user", user),
     ];
     let catalog = &setup.trace.catalog;
-    let of_site = catalog.site.iter().flat_map(|_| [("partition", Text), ("nodes", Text)]);
+    let of_site = catalog
+        .site
+        .iter()
+        .flat_map(|_| [("partition", Text), ("nodes", Text)]);
     let mut jobs: Vec<u32> = workload.measured().map(|job| job as u32).collect();
     jobs.sort_by_key(|&job| workload.requests[job as usize].row);
     target.write_table(columns.into_iter().chain(of_site), |writer| {
-        for (run, &job) in runs.iter().flat_map(|run| jobs.iter().map(move |job| (run, job))) {
+        for (run, &job) in runs
+            .iter()
+            .flat_map(|run| jobs.iter().map(move |job| (run, job)))
+        {
             let (job, origin) = (job as usize, workload.origin());
             let (request, record) = (&workload.requests[job], &run.schedule.jobs[job]);
             let if_ran = |time| record.ran().then_some(Scalar::Seconds(time - origin));
-            let nodes = catalog.site.as_ref().map(|site| site.config.names_of(run.schedule.nodes_of(&workload, job)));
-            let of_site = nodes
-                .iter()
-                .flat_map(|nodes| [catalog.partitions.get(request.partition).into(), nodes.as_str().into()]);
+            let nodes = catalog
+                .site
+                .as_ref()
+                .map(|site| site.config.names_of(run.schedule.nodes_of(&workload, job)));
+            let of_site = nodes.iter().flat_map(|nodes| {
+                [
+                    catalog.partitions.get(request.partition).into(),
+                    nodes.as_str().into(),
+                ]
+            });
             writer.row(
                 [
                     run.policy.as_str().into(),
@@ -122,7 +202,10 @@ pub fn schedules<T: Target>(target: &T, setup: &Setup, workload: Workload, runs:
                     if_ran(record.finish).into(),
                     record.yields.into(),
                     record.fate.name().into(),
-                    run.schedule.delay(&workload, job).map(Scalar::Seconds).into(),
+                    run.schedule
+                        .delay(&workload, job)
+                        .map(Scalar::Seconds)
+                        .into(),
                     Scalar::Seconds(run.schedule.run_time(&workload, job)).into(),
                     request.tokens.into(),
                     request.x.value().into(),
@@ -140,18 +223,46 @@ pub fn schedules<T: Target>(target: &T, setup: &Setup, workload: Workload, runs:
 /// A row for each cell.
 pub fn sweep<T: Target>(target: &T, done: &[Done]) -> Result<T::Written> {
     use ColumnType::{Real, Text, Whole};
-    let place = [("trace", Text), ("window", Text), ("capacity", Whole), ("round_s", Real), ("policy", Text)];
+    let place = [
+        ("trace", Text),
+        ("window", Text),
+        ("capacity", Whole),
+        ("round_s", Real),
+        ("policy", Text),
+    ];
     let has_means = done.iter().any(|(cell, _)| cell.sample.is_some());
     let figures = FIGURES.map(|(name, _)| {
-        (name, if matches!(name, "jobs" | "rejected" | "yields") && !has_means { Whole } else { Real })
+        (
+            name,
+            if matches!(name, "jobs" | "rejected" | "yields") && !has_means {
+                Whole
+            } else {
+                Real
+            },
+        )
     });
     let columns = place.into_iter().chain(figures).chain([("verdict", Text)]);
     target.write_table(columns, |writer| {
         for (cell, result) in done {
-            let [trace, window, policy] = [&cell.trace, &cell.window, &cell.policy].map(|name| name.as_str().into());
-            let place = [trace, window, result.capacity.into(), seconds(result.round.0).into(), policy];
-            let verdict = result.judgement.as_ref().map_or("", |judgement| judgement.verdict.word());
-            writer.row(place.into_iter().chain(result.values.map(Into::into)).chain([verdict.into()]))?;
+            let [trace, window, policy] =
+                [&cell.trace, &cell.window, &cell.policy].map(|name| name.as_str().into());
+            let place = [
+                trace,
+                window,
+                result.capacity.into(),
+                seconds(result.round.0).into(),
+                policy,
+            ];
+            let verdict = result
+                .judgement
+                .as_ref()
+                .map_or("", |judgement| judgement.verdict.word());
+            writer.row(
+                place
+                    .into_iter()
+                    .chain(result.values.map(Into::into))
+                    .chain([verdict.into()]),
+            )?;
         }
         Ok(())
     })

@@ -14,45 +14,82 @@ const WIDTH: usize = 100;
 
 /// `written` names the files that the command has written.
 pub fn render(document: &Document, has_details: bool, written: &[String]) -> String {
-    let verdict = document.verdict.iter().map(|sentence| wrapped(sentence, "", "") + "\n");
+    let verdict = document
+        .verdict
+        .iter()
+        .map(|sentence| wrapped(sentence, "", "") + "\n");
     let verdict = (!document.verdict.is_empty()).then(|| verdict.collect());
-    let shown = if has_details { Place::Details } else { Place::Summary };
-    let blocks = document.blocks.iter().filter(|(block, place)| *place <= shown && !matches!(block, Block::Chart(_)));
+    let shown = if has_details {
+        Place::Details
+    } else {
+        Place::Summary
+    };
+    let blocks = document
+        .blocks
+        .iter()
+        .filter(|(block, place)| *place <= shown && !matches!(block, Block::Chart(_)));
     let blocks = blocks.map(|(block, _)| match block {
         Block::Heading(text) => format!("{}:", printable(text)).replace("?:", "?"),
         Block::Text(text) => wrapped(text, "", "") + "\n",
-        Block::Code(text) => text.lines().map(|line| format!("    {}\n", printable(line))).collect(),
-        Block::List(items) => items.iter().map(|item| wrapped(item, "- ", "  ") + "\n").collect(),
+        Block::Code(text) => text
+            .lines()
+            .map(|line| format!("    {}\n", printable(line)))
+            .collect(),
+        Block::List(items) => items
+            .iter()
+            .map(|item| wrapped(item, "- ", "  ") + "\n")
+            .collect(),
         Block::Table(table) => tabulated(table) + "\n",
         Block::Chart(_) => String::new(),
     });
-    let synthetic =
-        document.is_synthetic.then(|| "The data is synthetic, so this says nothing of any real cluster.\n".to_owned());
+    let synthetic = document
+        .is_synthetic
+        .then(|| "The data is synthetic, so this says nothing of any real cluster.\n".to_owned());
     let files = files_written(written);
     let more = (document.has_details() && !has_details).then_some("--details prints the rest.");
-    let next = [document.next.as_ref().map(|next| format!("Next: {next}")), more.map(String::from)];
-    let next = Some(next.into_iter().flatten().collect::<Vec<_>>().join(" ")).filter(|next| !next.is_empty());
-    let ending: String =
-        synthetic.into_iter().chain(files).chain(next.map(|next| wrapped(&next, "", "") + "\n")).collect();
-    verdict.into_iter().chain(blocks).chain((!ending.is_empty()).then_some(ending)).collect::<Vec<_>>().join("\n")
+    let next = [
+        document.next.as_ref().map(|next| format!("Next: {next}")),
+        more.map(String::from),
+    ];
+    let next = Some(next.into_iter().flatten().collect::<Vec<_>>().join(" "))
+        .filter(|next| !next.is_empty());
+    let ending: String = synthetic
+        .into_iter()
+        .chain(files)
+        .chain(next.map(|next| wrapped(&next, "", "") + "\n"))
+        .collect();
+    verdict
+        .into_iter()
+        .chain(blocks)
+        .chain((!ending.is_empty()).then_some(ending))
+        .collect::<Vec<_>>()
+        .join("\n")
 }
 
 /// Many files in one folder share a sentence.
 fn files_written(paths: &[String]) -> Vec<String> {
     let beside = |path: &String, last: &String| {
-        let name = Path::new(path).strip_prefix(Path::new(last).parent()?).ok()?;
+        let name = Path::new(path)
+            .strip_prefix(Path::new(last).parent()?)
+            .ok()?;
         Some(name.display().to_string())
     };
     if let [others @ .., last] = paths
         && others.len() > 2
-        && let Some(names) = others.iter().map(|path| beside(path, last)).collect::<Option<Vec<_>>>()
+        && let Some(names) = others
+            .iter()
+            .map(|path| beside(path, last))
+            .collect::<Option<Vec<_>>>()
     {
         return vec![
             format!("Wrote {},\n", printable(last)),
             wrapped(&format!("and beside it {}.", enumerated(&names)), "", "") + "\n",
         ];
     }
-    paths.iter().map(|path| format!("Wrote {}\n", printable(path))).collect()
+    paths
+        .iter()
+        .map(|path| format!("Wrote {}\n", printable(path)))
+        .collect()
 }
 
 fn wrapped(text: &str, first: &str, indent: &str) -> String {
@@ -72,14 +109,33 @@ fn tabulated(table: &Table) -> String {
     text.load_style(NOTHING.header_separator(LineStyle::none().fill('-').junction(' ')))
         .set_content_arrangement(ContentArrangement::Disabled);
     if !table.headers.is_empty() {
-        text.set_header(table.headers.iter().map(|header| printable(header)).collect::<Vec<_>>());
+        text.set_header(
+            table
+                .headers
+                .iter()
+                .map(|header| printable(header))
+                .collect::<Vec<_>>(),
+        );
     }
     let shown = |cell: &Cell| {
-        printable(&if cell.remark.is_empty() { cell.text.clone() } else { format!("{} ({})", cell.text, cell.remark) })
+        printable(&if cell.remark.is_empty() {
+            cell.text.clone()
+        } else {
+            format!("{} ({})", cell.text, cell.remark)
+        })
     };
-    text.add_rows(table.rows.iter().map(|row| row.iter().map(shown).collect::<Vec<_>>()));
+    text.add_rows(
+        table
+            .rows
+            .iter()
+            .map(|row| row.iter().map(shown).collect::<Vec<_>>()),
+    );
     for (column, is_figure) in text.column_iter_mut().zip(table.figures()) {
-        column.set_cell_alignment(if is_figure { CellAlignment::Right } else { CellAlignment::Left });
+        column.set_cell_alignment(if is_figure {
+            CellAlignment::Right
+        } else {
+            CellAlignment::Left
+        });
         column.set_constraint(ColumnConstraint::UpperBoundary(Width::Fixed(WIDTH as u16)));
     }
     text.trim_fmt()

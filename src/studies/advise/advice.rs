@@ -46,7 +46,9 @@ pub fn rate(
             submit: job.eligible.unwrap_or(job.submit).min(now),
             limit: job.limit,
             tokens: job.tokens.max(1),
-            x: importance.level(&job.qos, &job.partition).unwrap_or(Level::MISSING),
+            x: importance
+                .level(&job.qos, &job.partition)
+                .unwrap_or(Level::MISSING),
             au: catalog.aus.intern(&job.account),
             user: catalog.users.intern(&job.user),
             name: catalog.names.intern(&job.name),
@@ -54,32 +56,48 @@ pub fn rate(
         })
         .collect();
     let mut history = term.model.steering.history.as_ref().map(History::new);
-    history.iter_mut().for_each(|history| history.learn_from(&past.workload(&past.whole())));
-    let mut cluster = Cluster::new(past.catalog.clone(), live.iter().map(|job| job.submit).min().unwrap_or(now));
+    history
+        .iter_mut()
+        .for_each(|history| history.learn_from(&past.workload(&past.whole())));
+    let mut cluster = Cluster::new(
+        past.catalog.clone(),
+        live.iter().map(|job| job.submit).min().unwrap_or(now),
+    );
     cluster.now = now;
-    jobs.iter().zip(&live).filter(|(job, _)| job.is_running).for_each(|(_, request)| cluster.occupy(request));
+    jobs.iter()
+        .zip(&live)
+        .filter(|(job, _)| job.is_running)
+        .for_each(|(_, request)| cluster.occupy(request));
     let mut state = State::new(cluster, history);
     let pending: Vec<usize> = (0..jobs.len())
-        .filter(|&job| !jobs[job].is_running && jobs[job].eligible.is_some() && jobs[job].tokens > 0)
+        .filter(|&job| {
+            !jobs[job].is_running && jobs[job].eligible.is_some() && jobs[job].tokens > 0
+        })
         .collect();
     pending.iter().for_each(|&job| _ = state.submit(live[job]));
     let mut factors = SiteFactors::new(term, &past.catalog)?;
-    let advice = factors.rate(state.jobs().map(|(_, job)| job), &state, now).iter().map(|rating| {
-        let job = pending[rating.job.index()];
-        Advice {
-            job,
-            waited_min: minutes(now - live[job].submit),
-            score: rating.score,
-            is_overdue: rating.is_overdue,
-            factor: rating.factor,
-        }
-    });
+    let advice = factors
+        .rate(state.jobs().map(|(_, job)| job), &state, now)
+        .iter()
+        .map(|rating| {
+            let job = pending[rating.job.index()];
+            Advice {
+                job,
+                waited_min: minutes(now - live[job].submit),
+                score: rating.score,
+                is_overdue: rating.is_overdue,
+                factor: rating.factor,
+            }
+        });
     Ok((advice.collect(), factors.outside_range().clone()))
 }
 
 /// The reasons not to put this model to work on this cluster.
 pub fn objections(model: &Model, conf: &SlurmConf, sets_site_factor: bool) -> Vec<Message> {
-    let plugin = conf.site_factor_plugin.as_ref().filter(|_| sets_site_factor);
+    let plugin = conf
+        .site_factor_plugin
+        .as_ref()
+        .filter(|_| sets_site_factor);
     let found = [
         model
             .provenance
@@ -116,12 +134,25 @@ fn waiting_hurts(model: &Model) -> bool {
     let jobs = probes(&schema_of(model), DEFAULT_SEED);
     let waiting = &Schema::standard().features[Input::Waiting as usize];
     let values = grid(waiting, &jobs, &[0, 20, 40, 60, 80, 100]);
-    let scores = responses(waiting.origin, &values, &jobs, |inputs| model.score_all(inputs));
+    let scores = responses(waiting.origin, &values, &jobs, |inputs| {
+        model.score_all(inputs)
+    });
     let curve = Curve::of(waiting, values, &scores).priorities;
-    let (least, most) =
-        crate::core::stats::extent(scores.concat().into_iter().filter(|score| score.is_finite())).unwrap_or_default();
-    let ends_worse = curve.first().zip(curve.last()).is_some_and(|(first, last)| last - first > 1e-9 * (most - least));
+    let (least, most) = crate::core::stats::extent(
+        scores
+            .concat()
+            .into_iter()
+            .filter(|score| score.is_finite()),
+    )
+    .unwrap_or_default();
+    let ends_worse = curve
+        .first()
+        .zip(curve.last())
+        .is_some_and(|(first, last)| last - first > 1e-9 * (most - least));
     ends_worse
-        || (0..curve.len())
-            .any(|later| curve[..later].iter().any(|earlier| curve[later] - earlier > 0.01 * (most - least)))
+        || (0..curve.len()).any(|later| {
+            curve[..later]
+                .iter()
+                .any(|earlier| curve[later] - earlier > 0.01 * (most - least))
+        })
 }

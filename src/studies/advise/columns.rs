@@ -24,18 +24,35 @@ pub fn select(
     let source = live_rows::table(jobs, now)?;
     let all = Table::open(&source, &TableSettings::default())?;
     let header_of = |name: &str| {
-        let by_field =
-            || all.header_of(name.parse().ok().filter(|field: &Field| !field.is_outcome() && !field.is_time())?);
-        all.position(name).ok().map(|at| all.headers()[at].as_str()).or_else(by_field)
+        let by_field = || {
+            all.header_of(
+                name.parse()
+                    .ok()
+                    .filter(|field: &Field| !field.is_outcome() && !field.is_time())?,
+            )
+        };
+        all.position(name)
+            .ok()
+            .map(|at| all.headers()[at].as_str())
+            .or_else(by_field)
     };
-    let (filters, of_past): (Vec<Pair>, Vec<Pair>) =
-        filters.iter().cloned().partition(|filter| header_of(&filter.name).is_some());
+    let (filters, of_past): (Vec<Pair>, Vec<Pair>) = filters
+        .iter()
+        .cloned()
+        .partition(|filter| header_of(&filter.name).is_some());
     if let Some(filter) = of_past.first().filter(|_| !has_past) {
-        return Err(Error::unknown("column of the queue", &filter.name, all.headers()));
+        return Err(Error::unknown(
+            "column of the queue",
+            &filter.name,
+            all.headers(),
+        ));
     }
     warnings.extend(of_past.iter().map(|filter| {
         Message::after_input(
-            format!("the queue has no column {}, so that %s only narrows the past jobs", quoted(&filter.name)),
+            format!(
+                "the queue has no column {}, so that %s only narrows the past jobs",
+                quoted(&filter.name)
+            ),
             &["where"],
         )
     }));
@@ -47,10 +64,21 @@ pub fn select(
                 listed(all.headers())
             )
         };
-        header_of(&name).map(|header| (header.to_owned(), is_numeric)).ok_or_else(|| Error::Unsuitable(lacks()))
+        header_of(&name)
+            .map(|header| (header.to_owned(), is_numeric))
+            .ok_or_else(|| Error::Unsuitable(lacks()))
     };
-    let wanted = Extra::wanted(extras).into_iter().map(live).collect::<Result<Vec<_>>>()?;
-    let table = Table::open(&source, &TableSettings { filters, ..TableSettings::default() })?;
+    let wanted = Extra::wanted(extras)
+        .into_iter()
+        .map(live)
+        .collect::<Result<Vec<_>>>()?;
+    let table = Table::open(
+        &source,
+        &TableSettings {
+            filters,
+            ..TableSettings::default()
+        },
+    )?;
     let (mut reader, mut kept) = (ExtraReader::new(&table, &wanted)?.lenient(), Vec::new());
     table.read(|row| {
         kept.push(jobs[row.line() as usize - 2].clone());
@@ -60,6 +88,9 @@ pub fn select(
         .columns
         .into_iter()
         .zip(extras)
-        .map(|(column, extra)| ExtraColumn { name: extra.column.clone(), ..column });
+        .map(|(column, extra)| ExtraColumn {
+            name: extra.column.clone(),
+            ..column
+        });
     Ok((kept, columns.collect()))
 }

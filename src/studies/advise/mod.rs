@@ -22,7 +22,9 @@ use crate::core::policy::orders::SiteTerm;
 use crate::core::workload::time::{Millis, Span};
 use crate::core::workload::{Catalog, Trace};
 use crate::edges::input::TRACE_FIELDS;
-use crate::edges::input::{ClusterSettings, ImportanceMap, ReadSummary, Source, Table, TableSettings, read_quotas};
+use crate::edges::input::{
+    ClusterSettings, ImportanceMap, ReadSummary, Source, Table, TableSettings, read_quotas,
+};
 use crate::edges::site::SlurmConf;
 use crate::edges::slurm::journal::{Journal, Lever};
 use crate::edges::slurm::live::{self, LiveJob};
@@ -78,7 +80,11 @@ pub struct Cycle {
 
 impl Adviser {
     pub fn new(settings: AdviseSettings) -> Self {
-        Self { settings, journal: None, watch: Watch::default() }
+        Self {
+            settings,
+            journal: None,
+            watch: Watch::default(),
+        }
     }
 
     /// The queue and the controller's settings now.
@@ -89,14 +95,24 @@ impl Adviser {
             live::read_site_factors(&mut jobs)?;
         }
         live::read_tiers(&mut jobs)?;
-        let path = || self.settings.journal.clone().map_or_else(|| Journal::usual_path(&conf.cluster_name), Ok);
-        let journal = self.journal.take().map_or_else(|| Journal::open(&path()?, will_write), Ok)?;
+        let path = || {
+            self.settings
+                .journal
+                .clone()
+                .map_or_else(|| Journal::usual_path(&conf.cluster_name), Ok)
+        };
+        let journal = self
+            .journal
+            .take()
+            .map_or_else(|| Journal::open(&path()?, will_write), Ok)?;
         Ok((jobs, conf, self.journal.insert(journal)))
     }
 
     /// Whether the journal, once opened, has values to restore.
     pub fn has_changes(&self) -> bool {
-        self.journal.as_ref().is_some_and(|journal| !journal.entries.is_empty())
+        self.journal
+            .as_ref()
+            .is_some_and(|journal| !journal.entries.is_empty())
     }
 
     /// Restores the values that are still ours, and says in which journal they were.
@@ -112,7 +128,12 @@ impl Adviser {
         cycle
     }
 
-    fn cycle_with(&mut self, model: &Arc<Model>, settings: &AdviseSettings, watch: &mut Watch) -> Result<Cycle> {
+    fn cycle_with(
+        &mut self,
+        model: &Arc<Model>,
+        settings: &AdviseSettings,
+        watch: &mut Watch,
+    ) -> Result<Cycle> {
         if settings.undoes_when_late && settings.max_wait.is_none() && model.promise().is_none() {
             return Err(Error::setting(
                 "%s undo needs %s, since this model promises no longest wait",
@@ -138,16 +159,29 @@ impl Adviser {
             )
             .into()
         }));
-        let range = settings.range.unwrap_or(map.map_or(weights.site_range(), |map| map.range));
+        let range = settings
+            .range
+            .unwrap_or(map.map_or(weights.site_range(), |map| map.range));
         let ((mut past, read), time) = (past(settings, model, &mut warnings)?, live::now());
-        let (jobs, extras) =
-            columns::select(&all, &settings.table.filters, model.extras(), time, read.is_some(), &mut warnings)?;
+        let (jobs, extras) = columns::select(
+            &all,
+            &settings.table.filters,
+            model.extras(),
+            time,
+            read.is_some(),
+            &mut warnings,
+        )?;
         Arc::make_mut(&mut past.catalog).extras = extras;
         let importance = ImportanceMap::parse(&settings.cluster.importance, &[])?;
-        let term = SiteTerm { model: model.clone(), range, refresh: 0 };
+        let term = SiteTerm {
+            model: model.clone(),
+            range,
+            refresh: 0,
+        };
         let (advice, outside_range) = rate(&term, &jobs, past, &importance, time)?;
         let proposals = steer::propose(&jobs, advice, lever, journal);
-        let is_flattened = |proposal: &&Proposal| proposal.proposed_priority == 1 && proposal.proposed > Some(0);
+        let is_flattened =
+            |proposal: &&Proposal| proposal.proposed_priority == 1 && proposal.proposed > Some(0);
         let flattened = proposals.iter().filter(is_flattened).count();
         warnings.extend((lever == Lever::Nice && flattened > 1).then(|| {
             let text = format!(
@@ -162,10 +196,15 @@ impl Adviser {
             .then(|| steer::apply(&jobs, &proposals, lever, settings.max_updates, journal))
             .transpose()?;
         let running = jobs.iter().filter(|job| job.is_running).count();
-        let left_alone = jobs.iter().filter(|job| !job.is_running && job.eligible.is_none() && job.tokens > 0).count();
+        let left_alone = jobs
+            .iter()
+            .filter(|job| !job.is_running && job.eligible.is_none() && job.tokens > 0)
+            .count();
         Ok(Cycle {
             time,
-            not_rated: all.iter().filter(|job| !job.is_running).count() - left_alone - proposals.len(),
+            not_rated: all.iter().filter(|job| !job.is_running).count()
+                - left_alone
+                - proposals.len(),
             waits,
             undone,
             proposals,
@@ -182,7 +221,11 @@ impl Adviser {
 }
 
 /// The finished jobs that the model can use, on a cluster of the right size.
-fn past(settings: &AdviseSettings, model: &Model, warnings: &mut Vec<Message>) -> Result<(Trace, Option<ReadSummary>)> {
+fn past(
+    settings: &AdviseSettings,
+    model: &Model,
+    warnings: &mut Vec<Message>,
+) -> Result<(Trace, Option<ReadSummary>)> {
     let (mut cluster, table) = (settings.cluster.clone(), &settings.table);
     if cluster.capacity.is_none() && cluster.quotas.is_none() {
         cluster.capacity = Some(live::capacity(cluster.tokens)?);
@@ -198,14 +241,29 @@ fn past(settings: &AdviseSettings, model: &Model, warnings: &mut Vec<Message>) -
             .ok(),
     };
     if let Some(source) = source {
-        let (loaded, _) =
-            load_trace(&Table::open_with(&source, table, TRACE_FIELDS)?, &cluster, table, &[], None, &[])?;
+        let (loaded, _) = load_trace(
+            &Table::open_with(&source, table, TRACE_FIELDS)?,
+            &cluster,
+            table,
+            &[],
+            None,
+            &[],
+        )?;
         return Ok((loaded.trace, Some(loaded.read)));
     }
     let mut catalog = Catalog::default();
     if let Some(path) = &cluster.quotas {
         catalog.aus = read_quotas(&Source::open(path)?, &table.for_companion())?.0;
     }
-    catalog.capacity = cluster.capacity.unwrap_or(catalog.aus.root_quota()).clamp(1, limits::TOKENS.into()) as u32;
-    Ok((Trace { catalog: catalog.into(), ..Trace::default() }, None))
+    catalog.capacity = cluster
+        .capacity
+        .unwrap_or(catalog.aus.root_quota())
+        .clamp(1, limits::TOKENS.into()) as u32;
+    Ok((
+        Trace {
+            catalog: catalog.into(),
+            ..Trace::default()
+        },
+        None,
+    ))
 }

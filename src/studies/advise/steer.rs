@@ -42,78 +42,117 @@ pub struct Tally {
 }
 
 /// Drops the entries of jobs that are gone. A requeued job has a later submission, and keeps its entry.
-pub fn forget_ended<'j>(journal: &mut Journal, jobs: &'j [LiveJob]) -> FxHashMap<&'j str, &'j LiveJob> {
+pub fn forget_ended<'j>(
+    journal: &mut Journal,
+    jobs: &'j [LiveJob],
+) -> FxHashMap<&'j str, &'j LiveJob> {
     let by_id: FxHashMap<&str, &LiveJob> = jobs.iter().map(|job| (job.id.as_str(), job)).collect();
     journal.entries.retain(|entry| {
-        by_id.get(entry.job.as_str()).is_some_and(|job| job.user == entry.user && job.submit >= entry.submit_ms)
+        by_id
+            .get(entry.job.as_str())
+            .is_some_and(|job| job.user == entry.user && job.submit >= entry.submit_ms)
     });
     by_id
 }
 
 /// The jobs in the order that Slurm would have after the updates.
-pub fn propose(jobs: &[LiveJob], advice: Vec<Advice>, lever: Lever, journal: &Journal) -> Vec<Proposal> {
-    let entries: FxHashMap<&str, &Entry> =
-        journal.entries.iter().filter(|entry| entry.lever == lever).map(|entry| (entry.job.as_str(), entry)).collect();
+pub fn propose(
+    jobs: &[LiveJob],
+    advice: Vec<Advice>,
+    lever: Lever,
+    journal: &Journal,
+) -> Vec<Proposal> {
+    let entries: FxHashMap<&str, &Entry> = journal
+        .entries
+        .iter()
+        .filter(|entry| entry.lever == lever)
+        .map(|entry| (entry.job.as_str(), entry))
+        .collect();
     let best = advice.iter().map(|advice| advice.factor).max().unwrap_or(0);
-    let proposal =
-        |advice: Advice| {
-            let job = &jobs[advice.job];
-            let (current, entry) = (lever.value(job), entries.get(job.id.as_str()));
-            let original = current
-                .filter(|&value| !job.is_pinned && entry.is_none_or(|entry| entry.is_ours(value)))
-                .map(|value| entry.map_or(value, |entry| entry.original));
-            // Nice can only lower a job, so the best gets none. A user's own nice stays on top, and a negative one is an operator's word.
-            let proposed = original.and_then(|original| match lever {
-                // An administrator's own factor stands. If a release has written over it, it is put back.
-                Lever::SiteFactor if original != 0 => entry.map(|_| original),
-                Lever::SiteFactor => Some(advice.factor.into()),
-                Lever::Nice => {
-                    (original >= 0).then(|| (original + i64::from(best - advice.factor)).min(SLURM_FACTOR.into()))
-                }
-            });
-            let change = proposed.zip(current).map_or(0, |(proposed, current)| {
-                if lever == Lever::Nice { current - proposed } else { proposed - current }
-            });
-            // Slurm raises a sum of 0 to 1, which a new job with no other factor has.
-            let sum = if job.priority == 1 { 0 } else { i64::from(job.priority) };
-            Proposal {
-                id: job.id.clone(),
-                user: job.user.clone(),
-                name: job.name.clone(),
-                tokens: job.tokens,
-                advice,
-                tier: job.tier,
-                slurm_rank: 0,
-                proposed_rank: 0,
-                slurm_priority: job.priority,
-                proposed_priority: (sum + change).max(1),
-                current,
-                proposed,
+    let proposal = |advice: Advice| {
+        let job = &jobs[advice.job];
+        let (current, entry) = (lever.value(job), entries.get(job.id.as_str()));
+        let original = current
+            .filter(|&value| !job.is_pinned && entry.is_none_or(|entry| entry.is_ours(value)))
+            .map(|value| entry.map_or(value, |entry| entry.original));
+        // Nice can only lower a job, so the best gets none. A user's own nice stays on top, and a negative one is an operator's word.
+        let proposed = original.and_then(|original| match lever {
+            // An administrator's own factor stands. If a release has written over it, it is put back.
+            Lever::SiteFactor if original != 0 => entry.map(|_| original),
+            Lever::SiteFactor => Some(advice.factor.into()),
+            Lever::Nice => (original >= 0)
+                .then(|| (original + i64::from(best - advice.factor)).min(SLURM_FACTOR.into())),
+        });
+        let change = proposed.zip(current).map_or(0, |(proposed, current)| {
+            if lever == Lever::Nice {
+                current - proposed
+            } else {
+                proposed - current
             }
+        });
+        // Slurm raises a sum of 0 to 1, which a new job with no other factor has.
+        let sum = if job.priority == 1 {
+            0
+        } else {
+            i64::from(job.priority)
         };
+        Proposal {
+            id: job.id.clone(),
+            user: job.user.clone(),
+            name: job.name.clone(),
+            tokens: job.tokens,
+            advice,
+            tier: job.tier,
+            slurm_rank: 0,
+            proposed_rank: 0,
+            slurm_priority: job.priority,
+            proposed_priority: (sum + change).max(1),
+            current,
+            proposed,
+        }
+    };
     let mut proposals: Vec<Proposal> = advice.into_iter().map(proposal).collect();
     let arrival = |proposal: &Proposal| {
         (
             jobs[proposal.advice.job].submit,
-            proposal.id.split(['_', '+']).map(|part| part.parse().unwrap_or(0)).collect::<Vec<u64>>(),
+            proposal
+                .id
+                .split(['_', '+'])
+                .map(|part| part.parse().unwrap_or(0))
+                .collect::<Vec<u64>>(),
         )
     };
     proposals.sort_by_cached_key(|proposal| {
-        (std::cmp::Reverse((proposal.tier, proposal.slurm_priority)), arrival(proposal))
+        (
+            std::cmp::Reverse((proposal.tier, proposal.slurm_priority)),
+            arrival(proposal),
+        )
     });
-    proposals.iter_mut().zip(1..).for_each(|(proposal, rank)| proposal.slurm_rank = rank);
+    proposals
+        .iter_mut()
+        .zip(1..)
+        .for_each(|(proposal, rank)| proposal.slurm_rank = rank);
     // Where no value can be read or set, the model's own order is what there is to show.
-    let is_blind = proposals.iter().all(|proposal| proposal.current.is_none() && !jobs[proposal.advice.job].is_pinned);
+    let is_blind = proposals
+        .iter()
+        .all(|proposal| proposal.current.is_none() && !jobs[proposal.advice.job].is_pinned);
     proposals.sort_by_cached_key(|proposal| {
         (
             std::cmp::Reverse((
                 proposal.tier,
-                if is_blind { proposal.advice.factor.into() } else { proposal.proposed_priority },
+                if is_blind {
+                    proposal.advice.factor.into()
+                } else {
+                    proposal.proposed_priority
+                },
             )),
             arrival(proposal),
         )
     });
-    proposals.iter_mut().zip(1..).for_each(|(proposal, rank)| proposal.proposed_rank = rank);
+    proposals
+        .iter_mut()
+        .zip(1..)
+        .for_each(|(proposal, rank)| proposal.proposed_rank = rank);
     proposals
 }
 
@@ -125,15 +164,26 @@ pub fn apply(
     cap: usize,
     journal: &mut Journal,
 ) -> Result<Tally> {
-    let wanted = proposals
-        .iter()
-        .filter_map(|proposal| Some((&jobs[proposal.advice.job], proposal.current?, proposal.proposed?)));
-    let mut changes: Vec<(&LiveJob, i64, i64)> = wanted.filter(|(_, current, proposed)| current != proposed).collect();
+    let wanted = proposals.iter().filter_map(|proposal| {
+        Some((
+            &jobs[proposal.advice.job],
+            proposal.current?,
+            proposal.proposed?,
+        ))
+    });
+    let mut changes: Vec<(&LiveJob, i64, i64)> = wanted
+        .filter(|(_, current, proposed)| current != proposed)
+        .collect();
     changes.sort_by_key(|(_, current, proposed)| std::cmp::Reverse((proposed - current).abs()));
-    let is_others =
-        |own: &&Proposal| (own.current.is_some() || jobs[own.advice.job].is_pinned) && own.proposed.is_none();
+    let is_others = |own: &&Proposal| {
+        (own.current.is_some() || jobs[own.advice.job].is_pinned) && own.proposed.is_none()
+    };
     let not_ours = proposals.iter().filter(is_others).count();
-    let mut tally = Tally { postponed: changes.len().saturating_sub(cap), not_ours, ..Tally::default() };
+    let mut tally = Tally {
+        postponed: changes.len().saturating_sub(cap),
+        not_ours,
+        ..Tally::default()
+    };
     changes.truncate(cap);
     let places: Vec<usize> = changes
         .iter()
@@ -143,7 +193,10 @@ pub fn apply(
                 .iter()
                 .position(|entry| entry.job == job.id && entry.lever == lever)
                 .unwrap_or(journal.entries.len());
-            let original = journal.entries.get(place).map_or(previous, |entry| entry.original);
+            let original = journal
+                .entries
+                .get(place)
+                .map_or(previous, |entry| entry.original);
             let entry = Entry {
                 job: job.id.clone(),
                 user: job.user.clone(),
@@ -153,7 +206,9 @@ pub fn apply(
                 written,
                 previous,
             };
-            journal.entries.splice(place..journal.entries.len().min(place + 1), [entry]);
+            journal
+                .entries
+                .splice(place..journal.entries.len().min(place + 1), [entry]);
             place
         })
         .collect();
@@ -191,6 +246,10 @@ pub fn undo(jobs: &[LiveJob], journal: &mut Journal) -> Result<Tally> {
 }
 
 fn update(entry: &Entry, value: i64, tally: &mut Tally) -> Result<()> {
-    *if slurm::update(&entry.job, entry.lever, value)? { &mut tally.sent } else { &mut tally.ended } += 1;
+    *if slurm::update(&entry.job, entry.lever, value)? {
+        &mut tally.sent
+    } else {
+        &mut tally.ended
+    } += 1;
     Ok(())
 }

@@ -42,7 +42,11 @@ impl Watch {
         limit: Option<Span>,
     ) -> Waits {
         let before = std::mem::take(&mut self.running);
-        for (job, start) in jobs.iter().filter(|job| job.tokens > 0).filter_map(|job| Some((job, job.start?))) {
+        for (job, start) in jobs
+            .iter()
+            .filter(|job| job.tokens > 0)
+            .filter_map(|job| Some((job, job.start?)))
+        {
             let key = (job.id.clone(), start);
             if !before.contains(&key) {
                 self.started_jobs += 1;
@@ -50,7 +54,9 @@ impl Watch {
             }
             self.running.insert(key);
         }
-        let longest = rated.iter().max_by(|a, b| a.advice.waited_min.total_cmp(&b.advice.waited_min));
+        let longest = rated
+            .iter()
+            .max_by(|a, b| a.advice.waited_min.total_cmp(&b.advice.waited_min));
         let longest_min = longest.map_or(0.0, |job| job.advice.waited_min);
         let promised_longest_min = promise.map(|promise| promise.longest_wait_min);
         let limit_min = limit.map(|limit| minutes(limit.0)).or(promised_longest_min);

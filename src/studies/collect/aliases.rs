@@ -42,7 +42,10 @@ impl Aliases {
         let number = self.jobs.len() + 1;
         let alias = self.jobs.entry(name.into()).or_insert_with(|| {
             let series = self.series.intern(&name_pattern(name)).to_string();
-            let letters: String = series.bytes().map(|digit| char::from(digit - b'0' + b'g')).collect();
+            let letters: String = series
+                .bytes()
+                .map(|digit| char::from(digit - b'0' + b'g'))
+                .collect();
             format!("job-{letters}_{number}")
         });
         alias.clone()
@@ -52,9 +55,15 @@ impl Aliases {
     pub fn table(&mut self, text: &str, name_header: &str) -> String {
         let mut lines = text.lines();
         let header = lines.next().unwrap_or_default();
-        let headers: Vec<&str> = header.split('|').map(|own| if own == "Name" { name_header } else { own }).collect();
+        let headers: Vec<&str> = header
+            .split('|')
+            .map(|own| if own == "Name" { name_header } else { own })
+            .collect();
         let rows = lines.map(|line| {
-            let cells = headers.iter().zip(line.split('|')).map(|(header, cell)| self.cell(header, cell));
+            let cells = headers
+                .iter()
+                .zip(line.split('|'))
+                .map(|(header, cell)| self.cell(header, cell));
             cells.collect::<Vec<_>>().join("|") + "\n"
         });
         [format!("{header}\n")].into_iter().chain(rows).collect()
@@ -62,7 +71,10 @@ impl Aliases {
 
     /// Whether this is the name of a user or an account.
     pub fn hides(&self, name: &str) -> bool {
-        !name.is_empty() && [&self.users, &self.accounts].iter().any(|names| names.find(&name.to_lowercase()).is_some())
+        !name.is_empty()
+            && [&self.users, &self.accounts]
+                .iter()
+                .any(|names| names.find(&name.to_lowercase()).is_some())
     }
 }
 
@@ -73,12 +85,21 @@ mod tests {
     #[test]
     fn names_are_replaced_alike_everywhere_and_series_stay_series() {
         let mut aliases = Aliases::default();
-        let table = aliases.table("Account|User|ParentName\nroot||\n Lab||root\n  lab|ann|\n", "Name");
-        assert_eq!(table, "Account|User|ParentName\nroot||\n account1||root\n  account1|user1|\n");
+        let table = aliases.table(
+            "Account|User|ParentName\nroot||\n Lab||root\n  lab|ann|\n",
+            "Name",
+        );
+        assert_eq!(
+            table,
+            "Account|User|ParentName\nroot||\n account1||root\n  account1|user1|\n"
+        );
         assert_eq!(aliases.cell("User", "ann"), "user1");
-        let names = ["fold_1", "fold_2", "scan_1", "fold_1", "307", "195"].map(|name| aliases.cell("JobName", name));
+        let names = ["fold_1", "fold_2", "scan_1", "fold_1", "307", "195"]
+            .map(|name| aliases.cell("JobName", name));
         let patterns = names.each_ref().map(|name| name_pattern(name));
         assert!(names[0] == names[3] && names[0] != names[1] && !names.concat().contains("fold"));
-        assert!(patterns[0] == patterns[1] && patterns[0] != patterns[2] && patterns[4] != patterns[5]);
+        assert!(
+            patterns[0] == patterns[1] && patterns[0] != patterns[2] && patterns[4] != patterns[5]
+        );
     }
 }

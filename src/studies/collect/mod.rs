@@ -49,18 +49,40 @@ struct Collector<'p> {
 }
 
 /// Nothing is written until the caller commits the staged files. `progress` is told the share that is done.
-pub fn collect(folder: &Path, settings: CollectSettings, progress: &dyn Fn(f64)) -> Result<Collection> {
+pub fn collect(
+    folder: &Path,
+    settings: CollectSettings,
+    progress: &dyn Fn(f64),
+) -> Result<Collection> {
     if !(SECOND..=limits::RUN_TIME).contains(&settings.since.0) {
-        return Err(Error::setting("%s must be from a second to 10 years", &["since"]));
+        return Err(Error::setting(
+            "%s must be from a second to 10 years",
+            &["since"],
+        ));
     }
     let now = jiff::Timestamp::now().as_second() * SECOND;
-    let (from, aliases) = (now - settings.since.0, settings.anonymise.then(Aliases::default));
-    let result = Collection { from: from / SECOND, ..Collection::default() };
-    let mut collector = Collector { folder, aliases, kept_names: BTreeSet::new(), users: BTreeSet::new(), result };
+    let (from, aliases) = (
+        now - settings.since.0,
+        settings.anonymise.then(Aliases::default),
+    );
+    let result = Collection {
+        from: from / SECOND,
+        ..Collection::default()
+    };
+    let mut collector = Collector {
+        folder,
+        aliases,
+        kept_names: BTreeSet::new(),
+        users: BTreeSet::new(),
+        result,
+    };
     let jobs = collector.destination(folder::JOBS).stage()?;
 
     let conf = own_conf::read()?;
-    collector.result.cluster = conf.get("clustername").map(|name| name.lower()).unwrap_or_default();
+    collector.result.cluster = conf
+        .get("clustername")
+        .map(|name| name.lower())
+        .unwrap_or_default();
     collector.result.warnings.clone_from(&conf.read.warnings);
     collector.kept_names.extend(conf::names(&conf));
     collector.add(folder::CONF, &conf::text(&conf, !settings.anonymise))?;
@@ -68,10 +90,20 @@ pub fn collect(folder: &Path, settings: CollectSettings, progress: &dyn Fn(f64))
     collector.add_jobs(jobs, from, now, progress)?;
     collector.add_dumps(from, now)?;
 
-    let Collector { aliases, kept_names, users, mut result, .. } = collector;
-    let telling: Vec<&String> =
-        kept_names.iter().filter(|name| aliases.as_ref().is_some_and(|aliases| aliases.hides(name))).collect();
-    let is_private = conf.get("privatedata").is_some_and(|setting| setting.lower().contains("jobs"));
+    let Collector {
+        aliases,
+        kept_names,
+        users,
+        mut result,
+        ..
+    } = collector;
+    let telling: Vec<&String> = kept_names
+        .iter()
+        .filter(|name| aliases.as_ref().is_some_and(|aliases| aliases.hides(name)))
+        .collect();
+    let is_private = conf
+        .get("privatedata")
+        .is_some_and(|setting| setting.lower().contains("jobs"));
     let doubts = [
         (!telling.is_empty()).then(|| format!("partitions, QOS and features keep their names, and these are also those of users or accounts: {}", some_of(&telling))),
         (result.rows == 0).then(|| format!("sacct shows no job in the last {}", settings.since)),
@@ -87,14 +119,25 @@ impl Collector<'_> {
     }
 
     fn add(&mut self, file: &'static str, text: &str) -> Result<()> {
-        self.result.staged.push(self.destination(file).staged_with(text.as_bytes())?);
+        self.result
+            .staged
+            .push(self.destination(file).staged_with(text.as_bytes())?);
         self.result.files.push(file);
         Ok(())
     }
 
-    fn add_jobs(&mut self, mut file: Staged, from: Millis, until: Millis, progress: &dyn Fn(f64)) -> Result<()> {
-        let (mut dump, mut writer, path) =
-            (JobDump::new(from, until), BufWriter::new(&mut file), self.folder.join(folder::JOBS));
+    fn add_jobs(
+        &mut self,
+        mut file: Staged,
+        from: Millis,
+        until: Millis,
+        progress: &dyn Fn(f64),
+    ) -> Result<()> {
+        let (mut dump, mut writer, path) = (
+            JobDump::new(from, until),
+            BufWriter::new(&mut file),
+            self.folder.join(folder::JOBS),
+        );
         let failed = |source| Error::io("write", &path, source);
         let mut header = Vec::new();
         while dump.left() > 0 {
@@ -106,11 +149,15 @@ impl Collector<'_> {
             for mut row in rows {
                 for (&field, cell) in dump.fields.iter().zip(&mut row) {
                     match field {
-                        "Partition" | "QOS" => self.kept_names.extend(cell.split(',').map(String::from)),
+                        "Partition" | "QOS" => {
+                            self.kept_names.extend(cell.split(',').map(String::from))
+                        }
                         "User" if self.users.len() < 2 => _ = self.users.insert(cell.clone()),
                         _ => {}
                     }
-                    self.aliases.iter_mut().for_each(|aliases| *cell = aliases.cell(field, cell));
+                    self.aliases
+                        .iter_mut()
+                        .for_each(|aliases| *cell = aliases.cell(field, cell));
                 }
                 writeln!(writer, "{}", row.join("|")).map_err(failed)?;
                 self.result.rows += 1;
@@ -126,26 +173,43 @@ impl Collector<'_> {
 
     fn add_dumps(&mut self, from: Millis, now: Millis) -> Result<()> {
         for dump in dumps::all(&self.result.cluster, from, now) {
-            let name_header = if dump.file == folder::RESERVATIONS { "Reservation" } else { "Name" };
+            let name_header = if dump.file == folder::RESERVATIONS {
+                "Reservation"
+            } else {
+                "Name"
+            };
             match dump.take() {
                 Ok(text) if text.contains('|') => {
                     let qos = text.lines().skip(1).filter(|_| dump.file == folder::QOS);
-                    self.kept_names.extend(qos.filter_map(|line| line.split('|').next()).map(String::from));
-                    let text = self.aliases.as_mut().map(|aliases| aliases.table(&text, name_header)).unwrap_or(text);
+                    self.kept_names.extend(
+                        qos.filter_map(|line| line.split('|').next())
+                            .map(String::from),
+                    );
+                    let text = self
+                        .aliases
+                        .as_mut()
+                        .map(|aliases| aliases.table(&text, name_header))
+                        .unwrap_or(text);
                     self.add(dump.file, &text)?;
                 }
                 refused => {
-                    let reason =
-                        refused.map_or_else(|error| error.to_string(), |_| "its command printed no table".into());
+                    let reason = refused.map_or_else(
+                        |error| error.to_string(),
+                        |_| "its command printed no table".into(),
+                    );
                     if self.folder.join(dump.file).exists() {
                         let problem = format!(
                             "this older file would not match the new ones, so nothing was written; remove it, or name a new folder. It cannot be renewed: {reason}"
                         );
-                        return Err(Error::in_file(self.folder.join(dump.file).display(), problem));
+                        return Err(Error::in_file(
+                            self.folder.join(dump.file).display(),
+                            problem,
+                        ));
                     }
-                    self.result
-                        .warnings
-                        .push(format!("{} is left out, so the site lacks {}: {reason}", dump.file, dump.content));
+                    self.result.warnings.push(format!(
+                        "{} is left out, so the site lacks {}: {reason}",
+                        dump.file, dump.content
+                    ));
                     self.result.missing.push(dump.file);
                 }
             }

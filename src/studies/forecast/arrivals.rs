@@ -14,22 +14,37 @@ const SOME_DAYS: Millis = 3;
 const RECENT_DAYS: Millis = 28;
 
 /// `past` are the jobs since `known_from`, in order of submission. So is the result.
-pub fn draw(past: &[Request], known_from: Millis, now: Millis, random: &mut impl Rng) -> Vec<Request> {
+pub fn draw(
+    past: &[Request],
+    known_from: Millis,
+    now: Millis,
+    random: &mut impl Rng,
+) -> Vec<Request> {
     let (known, mut jobs) = (now - known_from, Vec::new());
     if known < MINUTE {
         return jobs;
     }
     // Within a day, the pace of late may or may not be the one that holds.
-    let (days, looks_back) = ((known / DAY).min(RECENT_DAYS), (known as f64 / 8f64.powf(random.random())) as Millis);
-    let length = if days >= SOME_DAYS { DAY } else { looks_back / 2 };
+    let (days, looks_back) = (
+        (known / DAY).min(RECENT_DAYS),
+        (known as f64 / 8f64.powf(random.random())) as Millis,
+    );
+    let length = if days >= SOME_DAYS {
+        DAY
+    } else {
+        looks_back / 2
+    };
     // A short record may be of a burst, which ends.
-    let until =
-        now + if days >= SOME_DAYS { HORIZON } else { (as_long_again(known as f64, random) as Millis).min(HORIZON) };
+    let until = now
+        + if days >= SOME_DAYS {
+            HORIZON
+        } else {
+            (as_long_again(known as f64, random) as Millis).min(HORIZON)
+        };
     // Likewise, a silence goes on.
-    let silence = past
-        .last()
-        .filter(|_| days < SOME_DAYS)
-        .map_or(0, |last| as_long_again((now - last.submit) as f64, random) as Millis);
+    let silence = past.last().filter(|_| days < SOME_DAYS).map_or(0, |last| {
+        as_long_again((now - last.submit) as f64, random) as Millis
+    });
     for start in (now + silence..until).step_by(length as usize) {
         let back = match days {
             14.. => random.random_range(1..=days / 7) * WEEK - (start - now) % WEEK,
@@ -38,7 +53,10 @@ pub fn draw(past: &[Request], known_from: Millis, now: Millis, random: &mut impl
         };
         let at = |time: Millis| past.partition_point(|job| job.submit <= time);
         let stretch = &past[at(now - back)..at(now - back + length.min(until - start))];
-        jobs.extend(stretch.iter().map(|job| Request { submit: job.submit - (now - back) + start, ..*job }));
+        jobs.extend(stretch.iter().map(|job| Request {
+            submit: job.submit - (now - back) + start,
+            ..*job
+        }));
         if jobs.len() >= MOST_JOBS {
             break;
         }
@@ -56,9 +74,16 @@ mod tests {
 
     #[test]
     fn a_long_history_keeps_its_hours_and_weekdays() {
-        let past = [0, 1, 2].map(|week| Request { submit: week * WEEK + 2 * DAY + 9 * HOUR, ..Request::default() });
+        let past = [0, 1, 2].map(|week| Request {
+            submit: week * WEEK + 2 * DAY + 9 * HOUR,
+            ..Request::default()
+        });
         let mut random = rand_chacha::ChaCha8Rng::seed_from_u64(1);
-        let times = Vec::from_iter(draw(&past, 0, 3 * WEEK + HOUR, &mut random).iter().map(|job| job.submit));
+        let times = Vec::from_iter(
+            draw(&past, 0, 3 * WEEK + HOUR, &mut random)
+                .iter()
+                .map(|job| job.submit),
+        );
         assert_eq!(times, [3 * WEEK + 2 * DAY + 9 * HOUR]);
     }
 }

@@ -78,14 +78,37 @@ pub fn forecast(settings: &ForecastSettings) -> Result<Forecast> {
         Some(path) => Reading::of_dump(path, settings.now.as_ref(), &settings.replay)?,
         None => Reading::of_cluster(settings.since, &settings.replay)?,
     };
-    let history = settings.history.as_deref().map(|path| reading.history(path)).transpose()?;
-    let Reading { loaded, site, plan, policy, now, epoch, queue, sources, is_synthetic, .. } = reading;
+    let history = settings
+        .history
+        .as_deref()
+        .map(|path| reading.history(path))
+        .transpose()?;
+    let Reading {
+        loaded,
+        site,
+        plan,
+        policy,
+        now,
+        epoch,
+        queue,
+        sources,
+        is_synthetic,
+        ..
+    } = reading;
     let (trace, sidelined) = (&loaded.trace, &site.loose_ends.sidelined);
     let mut present = Present::of(trace, &site, &plan, epoch, now - epoch);
-    let running = present.stays.iter().filter(|stay| stay.end.is_none()).count();
+    let running = present
+        .stays
+        .iter()
+        .filter(|stay| stay.end.is_none())
+        .count();
     let mut finished = present.stays.len() - running;
     if let Some(history) = &history {
-        finished += present.learn_from(&history.trace, history.trace.epoch.map(|own| own - epoch), trace);
+        finished += present.learn_from(
+            &history.trace,
+            history.trace.epoch.map(|own| own - epoch),
+            trace,
+        );
     }
     let (owner, places) = match &settings.subject {
         Subject::Wish(wish) => {
@@ -102,19 +125,30 @@ pub fn forecast(settings: &ForecastSettings) -> Result<Forecast> {
     let (mut player, live) = (player_with(FxHashMap::default())?, LiveJobs::of(&queue));
     if !queue.is_empty() {
         let priorities = present.pending.iter().zip(player.priorities()?);
-        player = player_with(live.lifts(priorities.map(|(job, priority)| (job.row, trace.id(job), priority))))?;
+        player = player_with(
+            live.lifts(priorities.map(|(job, priority)| (job.row, trace.id(job), priority))),
+        )?;
     }
 
     // 3. Its futures.
-    let teller =
-        Teller { player: &player, present: &present, live: &live, epoch, seed: settings.seed, draws: settings.draws };
+    let teller = Teller {
+        player: &player,
+        present: &present,
+        live: &live,
+        epoch,
+        seed: settings.seed,
+        draws: settings.draws,
+    };
     let (mut starts, draws) = match &settings.subject {
         Subject::Wish(wish) => of_wish(&teller, places, &wish.user)?,
-        Subject::Pending { ids, user } => of_pending(&teller, trace, sidelined, ids, user.as_deref())?,
+        Subject::Pending { ids, user } => {
+            of_pending(&teller, trace, sidelined, ids, user.as_deref())?
+        }
     };
     // Where nothing starts, a partition that has the right nodes tells most about why.
     starts.sort_by_key(|start| {
-        let times = [start.start_p50, start.start_p90, start.start_p10].map(|time| time.unwrap_or(i64::MAX));
+        let times = [start.start_p50, start.start_p90, start.start_p10]
+            .map(|time| time.unwrap_or(i64::MAX));
         (times, start.reason == "PartitionConfig")
     });
     let has_accounts = trace.catalog.aus.len() > 1 || !plan.config.associations.named.is_empty();
@@ -144,10 +178,16 @@ pub fn forecast(settings: &ForecastSettings) -> Result<Forecast> {
         owner,
         is_synthetic,
         epoch,
-        reads: [loaded.read].into_iter().chain(history.map(|history| history.read)).collect(),
+        reads: [loaded.read]
+            .into_iter()
+            .chain(history.map(|history| history.read))
+            .collect(),
         sources,
         warnings: doubts.into_iter().flatten().collect(),
-        trace: Trace { epoch: Some(epoch), ..loaded.trace },
+        trace: Trace {
+            epoch: Some(epoch),
+            ..loaded.trace
+        },
     })
 }
 
@@ -157,13 +197,20 @@ fn of_wish(teller: &Teller, places: Vec<Placed>, user: &str) -> Result<(Vec<Star
     for (partition, job) in places {
         match job {
             Ok(job) => {
-                let (own, draws) = teller.tell(&[&pending[..], &[job]].concat(), &[(pending.len(), NEW)])?;
+                let (own, draws) =
+                    teller.tell(&[&pending[..], &[job]].concat(), &[(pending.len(), NEW)])?;
                 starts.extend(own);
                 fewest = Some(draws.min(fewest.unwrap_or(draws)));
             }
-            Err(reason) => {
-                starts.push(Sidelined { id: NEW.into(), user: user.into(), partition, reason: reason.into() }.into())
-            }
+            Err(reason) => starts.push(
+                Sidelined {
+                    id: NEW.into(),
+                    user: user.into(),
+                    partition,
+                    reason: reason.into(),
+                }
+                .into(),
+            ),
         }
     }
     Ok((starts, fewest.unwrap_or(0)))
@@ -176,17 +223,38 @@ fn of_pending(
     ids: &[String],
     user: Option<&str>,
 ) -> Result<(Vec<Start>, u64)> {
-    let is_named = |id: &str, asked: &str| id == asked || id.split(['_', '+']).next() == Some(asked);
+    let is_named =
+        |id: &str, asked: &str| id == asked || id.split(['_', '+']).next() == Some(asked);
     let is_wanted = |id: &str, own: &str| {
-        (ids.is_empty() || ids.iter().any(|asked| is_named(id, asked))) && user.is_none_or(|user| user == own)
+        (ids.is_empty() || ids.iter().any(|asked| is_named(id, asked)))
+            && user.is_none_or(|user| user == own)
     };
-    let Present { pending, stays, names, .. } = teller.present;
-    let wanted = pending.iter().enumerate().filter(|(_, job)| is_wanted(trace.id(job), names.users.get(job.user)));
+    let Present {
+        pending,
+        stays,
+        names,
+        ..
+    } = teller.present;
+    let wanted = pending
+        .iter()
+        .enumerate()
+        .filter(|(_, job)| is_wanted(trace.id(job), names.users.get(job.user)));
     let wanted = Vec::from_iter(wanted.map(|(at, job)| (at, trace.id(job))));
     let sidelined = sidelined.iter().filter(|own| is_wanted(&own.id, &own.user));
-    let found = || wanted.iter().map(|&(_, id)| id).chain(sidelined.clone().map(|own| own.id.as_str()));
-    if let Some(asked) = ids.iter().find(|asked| !found().any(|id| is_named(id, asked))) {
-        let mut own = stays.iter().map(|stay| &stay.request).filter(|job| (job.row as usize) < trace.ids.len());
+    let found = || {
+        wanted
+            .iter()
+            .map(|&(_, id)| id)
+            .chain(sidelined.clone().map(|own| own.id.as_str()))
+    };
+    if let Some(asked) = ids
+        .iter()
+        .find(|asked| !found().any(|id| is_named(id, asked)))
+    {
+        let mut own = stays
+            .iter()
+            .map(|stay| &stay.request)
+            .filter(|job| (job.row as usize) < trace.ids.len());
         let state = if own.any(|job| is_named(trace.id(job), asked)) {
             "has started already"
         } else {
@@ -195,5 +263,11 @@ fn of_pending(
         return Err(Error::Unsuitable(format!("job {} {state}", quoted(asked))));
     }
     let (starts, draws) = teller.tell(pending, &wanted)?;
-    Ok((starts.into_iter().chain(sidelined.cloned().map(Start::from)).collect(), draws))
+    Ok((
+        starts
+            .into_iter()
+            .chain(sidelined.cloned().map(Start::from))
+            .collect(),
+        draws,
+    ))
 }

@@ -10,7 +10,9 @@ use rustc_hash::FxHashMap;
 use super::arrivals;
 use super::present::Present;
 use super::run_times::as_long_again;
-use crate::core::engine::{Change, Cluster, Future, Job, JobId, Past, Ranked, Reason, Sim, Sink, State};
+use crate::core::engine::{
+    Change, Cluster, Future, Job, JobId, Past, Ranked, Reason, Sim, Sink, State,
+};
 use crate::core::error::Result;
 use crate::core::estimate::Traits;
 use crate::core::policy::{Admission, Controller, Event, Judges, OwnedJudges, Policy, Rules};
@@ -23,7 +25,11 @@ const HORIZON: Millis = 365 * DAY;
 /// Past this much work, as the scheduler counts it, its regular passes come only so often in the time that has been played.
 const EXACT_EFFORT: u64 = 2_000_000;
 const STEPS: Millis = 20;
-const RULES: Rules = Rules { round: 0, yield_limit: 0, admission: Admission::Slurm };
+const RULES: Rules = Rules {
+    round: 0,
+    yield_limit: 0,
+    admission: Admission::Slurm,
+};
 /// Even with true run times the mock is off for single jobs. This is the deviation of the log of a wait that stands for that.
 const MOCK_ERROR: f64 = 0.25;
 /// A real pass takes up to this long to start a job.
@@ -51,8 +57,15 @@ pub struct Play {
 
 impl Play {
     pub fn of_only(self, jobs: &[usize]) -> Self {
-        let (starts, reasons) = jobs.iter().map(|&job| (self.starts[job], self.reasons[job])).unzip();
-        Self { starts, reasons, ..self }
+        let (starts, reasons) = jobs
+            .iter()
+            .map(|&job| (self.starts[job], self.reasons[job]))
+            .unzip();
+        Self {
+            starts,
+            reasons,
+            ..self
+        }
     }
 }
 
@@ -76,32 +89,66 @@ impl<'p> Player<'p> {
         policy: &'p Policy,
         nodes: &'p RecordedNodes,
     ) -> Result<Self> {
-        let site =
-            Arc::new(Site { lifts, ..present.builder.clone().finish(present.jobs.clone(), Calendar::default()) });
-        let catalog = Arc::new(Catalog { site: Some(site.clone()), ..present.names.clone() });
-        let (mut judges, mut state) =
-            (policy.judges(&catalog, RULES)?, State::new(Cluster::new(catalog.clone(), present.now), None));
+        let site = Arc::new(Site {
+            lifts,
+            ..present
+                .builder
+                .clone()
+                .finish(present.jobs.clone(), Calendar::default())
+        });
+        let catalog = Arc::new(Catalog {
+            site: Some(site.clone()),
+            ..present.names.clone()
+        });
+        let (mut judges, mut state) = (
+            policy.judges(&catalog, RULES)?,
+            State::new(Cluster::new(catalog.clone(), present.now), None),
+        );
         let mut turns = Vec::new();
         for stay in &present.stays {
             let job = state.submit(stay.request);
             // A job that runs is charged up to now here, and from now on once it is on its nodes.
-            turns.extend([(stay.start, false, job), (stay.end.unwrap_or(present.now), true, job)]);
+            turns.extend([
+                (stay.start, false, job),
+                (stay.end.unwrap_or(present.now), true, job),
+            ]);
         }
         turns.sort_unstable();
         for (time, is_end, job) in turns {
             state.cluster.now = time;
-            let events: &[Event] = if is_end { &[Event::Finished] } else { &[Event::Submitted, Event::Started] };
-            events.iter().try_for_each(|&event| judges.split().0.observe(event, state.job(job), &state))?;
+            let events: &[Event] = if is_end {
+                &[Event::Finished]
+            } else {
+                &[Event::Submitted, Event::Started]
+            };
+            events
+                .iter()
+                .try_for_each(|&event| judges.split().0.observe(event, state.job(job), &state))?;
         }
         let mut running = Vec::from_iter(
-            present.stays.iter().filter(|stay| stay.end.is_none()).map(|stay| (stay.request, stay.start)),
+            present
+                .stays
+                .iter()
+                .filter(|stay| stay.end.is_none())
+                .map(|stay| (stay.request, stay.start)),
         );
         running.sort_by_key(|(request, _)| site.shape(request).totals.nodes);
-        Ok(Self { present, catalog, site, policy, nodes, judges: judges.into(), running })
+        Ok(Self {
+            present,
+            catalog,
+            site,
+            policy,
+            nodes,
+            judges: judges.into(),
+            running,
+        })
     }
 
     fn judges(&self) -> OwnedJudges {
-        self.judges.lock().unwrap_or_else(PoisonError::into_inner).clone()
+        self.judges
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .clone()
     }
 
     /// An instant after the present, so that all of it lies in the past.
@@ -114,18 +161,25 @@ impl<'p> Player<'p> {
     /// The priority that the formula gives each pending job now.
     pub fn priorities(&self) -> Result<Vec<u32>> {
         let (mut state, mut judges) = (self.state(), self.judges());
-        let (jobs, ranker) =
-            (Vec::from_iter(self.present.pending.iter().map(|&job| state.submit(job))), judges.split().0);
-        jobs.iter().try_for_each(|&job| ranker.observe(Event::Submitted, state.job(job), &state))?;
+        let (jobs, ranker) = (
+            Vec::from_iter(self.present.pending.iter().map(|&job| state.submit(job))),
+            judges.split().0,
+        );
+        jobs.iter()
+            .try_for_each(|&job| ranker.observe(Event::Submitted, state.job(job), &state))?;
         let mut scores = vec![0.0; jobs.len()];
         ranker.score(&jobs, &state, &mut scores)?;
         // The tier lies above these bits.
-        Ok(scores.into_iter().map(|score| -score as u64 as u32).collect())
+        Ok(scores
+            .into_iter()
+            .map(|score| -score as u64 as u32)
+            .collect())
     }
 
     /// The first time from `time` at which the reservations leave the job a node.
     fn first_allowed(&self, calendar: &Calendar, job: &Request, time: Millis) -> Millis {
-        let (shape, limit, mut first) = (self.site.shape(job), Site::planned_limit(job), Millis::MAX);
+        let (shape, limit, mut first) =
+            (self.site.shape(job), Site::planned_limit(job), Millis::MAX);
         for node in shape.parts[0].eligible.ones() {
             first = first.min(calendar.earliest(node, shape.booking, time, limit));
             if first == time {
@@ -136,18 +190,44 @@ impl<'p> Player<'p> {
     }
 
     /// Goes on until the `wanted` of the `pending` jobs have started.
-    pub fn play(&self, pending: &[Request], wanted: &[usize], seed: u64, number: u64) -> Result<Play> {
-        let (Present { now, arrivals: past, known_from, .. }, mut random) =
-            (self.present, ChaCha8Rng::seed_from_u64(seed));
+    pub fn play(
+        &self,
+        pending: &[Request],
+        wanted: &[usize],
+        seed: u64,
+        number: u64,
+    ) -> Result<Play> {
+        let (
+            Present {
+                now,
+                arrivals: past,
+                known_from,
+                ..
+            },
+            mut random,
+        ) = (self.present, ChaCha8Rng::seed_from_u64(seed));
         random.set_stream(number);
         let mut queue = Vec::from_iter(pending.iter().copied().zip((0..).map(Some)));
-        queue.extend(arrivals::draw(past, *known_from, *now, &mut random).into_iter().map(|job| (job, None)));
+        queue.extend(
+            arrivals::draw(past, *known_from, *now, &mut random)
+                .into_iter()
+                .map(|job| (job, None)),
+        );
         queue.sort_by_key(|(job, _)| job.submit);
-        let (requests, places): (Vec<Request>, _) =
-            self.running.iter().map(|&(job, _)| (job, None)).chain(queue).unzip();
-        let last_known = pending.iter().map(|job| job.submit).fold(*now + 1, Millis::max);
+        let (requests, places): (Vec<Request>, _) = self
+            .running
+            .iter()
+            .map(|&(job, _)| (job, None))
+            .chain(queue)
+            .unzip();
+        let last_known = pending
+            .iter()
+            .map(|job| job.submit)
+            .fold(*now + 1, Millis::max);
         let outage = |own: &Outage| Outage {
-            until: now + MINUTE + as_long_again((now - own.from).max(MINUTE) as f64, &mut random) as Millis,
+            until: now
+                + MINUTE
+                + as_long_again((now - own.from).max(MINUTE) as f64, &mut random) as Millis,
             ..*own
         };
         let calendar = Arc::new(Calendar::new(
@@ -155,19 +235,41 @@ impl<'p> Player<'p> {
             self.present.outages.iter().map(outage).collect(),
             self.present.bookings.clone(),
         ));
-        let controller =
-            Controller::new(self.policy, Admission::Slurm, self.site.clone(), calendar.clone(), self.judges());
+        let controller = Controller::new(
+            self.policy,
+            Admission::Slurm,
+            self.site.clone(),
+            calendar.clone(),
+            self.judges(),
+        );
         let mut sim = Sim::new(self.state(), controller);
-        let mut future = Drawn { player: self, requests, seed: random.random() };
-        let play = Play { starts: vec![None; pending.len()], reasons: vec![""; pending.len()], effort: 0 };
-        let mut watch = Watch { places, play, is_first_round: true };
+        let mut future = Drawn {
+            player: self,
+            requests,
+            seed: random.random(),
+        };
+        let play = Play {
+            starts: vec![None; pending.len()],
+            reasons: vec![""; pending.len()],
+            effort: 0,
+        };
+        let mut watch = Watch {
+            places,
+            play,
+            is_first_round: true,
+        };
         let mut ahead = 1;
         while ahead < HORIZON {
             sim.run_until(now + ahead, &mut future, &mut watch)?;
-            let Play { starts, reasons, .. } = &watch.play;
-            let is_open =
-                |&job: &usize| starts[job].is_none() && (!reasons[job].is_empty() || pending[job].submit > *now);
-            if !wanted.iter().any(is_open) || (now + ahead > last_known && sim.state().jobs().next().is_none()) {
+            let Play {
+                starts, reasons, ..
+            } = &watch.play;
+            let is_open = |&job: &usize| {
+                starts[job].is_none() && (!reasons[job].is_empty() || pending[job].submit > *now)
+            };
+            if !wanted.iter().any(is_open)
+                || (now + ahead > last_known && sim.state().jobs().next().is_none())
+            {
                 break;
             }
             if sim.scheduler().effort() > EXACT_EFFORT {
@@ -176,32 +278,54 @@ impl<'p> Player<'p> {
             ahead += ahead / 4 + MINUTE;
         }
         for (start, job) in watch.play.starts.iter_mut().zip(pending) {
-            let (error, lag) = (MOCK_ERROR * random.sample::<f64, _>(StandardNormal), random.random_range(0..LAG));
+            let (error, lag) = (
+                MOCK_ERROR * random.sample::<f64, _>(StandardNormal),
+                random.random_range(0..LAG),
+            );
             let Some(start) = start else { continue };
             // A wait that a reservation imposes is certain.
-            let allowed = |time: Millis| self.first_allowed(&calendar, job, time).min(time.max(*start));
+            let allowed = |time: Millis| {
+                self.first_allowed(&calendar, job, time)
+                    .min(time.max(*start))
+            };
             let from = allowed(job.submit.max(*now));
             *start = allowed(from + ((*start - from) as f64 * error.exp()) as Millis) + lag;
         }
-        Ok(Play { effort: sim.scheduler().effort() + 60 * u64::from(sim.state().next_id().0), ..watch.play })
+        Ok(Play {
+            effort: sim.scheduler().effort() + 60 * u64::from(sim.state().next_id().0),
+            ..watch.play
+        })
     }
 }
 
 impl Future for Drawn<'_> {
     fn request(&mut self, id: JobId) -> Option<Request> {
-        self.requests.get(id.index()).map(|&job| Request { is_bystander: false, ..job })
+        self.requests.get(id.index()).map(|&job| Request {
+            is_bystander: false,
+            ..job
+        })
     }
 
     /// Each job has a stream of its own, so that another job in the queue changes nobody's run time.
     fn run_time(&mut self, job: &Job) -> Millis {
-        let Player { present, catalog, running, .. } = self.player;
+        let Player {
+            present,
+            catalog,
+            running,
+            ..
+        } = self.player;
         let mut random = ChaCha8Rng::seed_from_u64(self.seed ^ job.request.submit as u64);
         random.set_stream(job.request.row.into());
-        let run = running.get(job.id.index()).filter(|_| !job.is_requeued).map_or(0, |&(_, since)| present.now - since);
+        let run = running
+            .get(job.id.index())
+            .filter(|_| !job.is_requeued)
+            .map_or(0, |&(_, since)| present.now - since);
         let traits = Traits::of(catalog, &job.request);
         let (owner, series) = traits.series_key();
         let luck = ChaCha8Rng::seed_from_u64(self.seed ^ owner ^ series.rotate_left(32)).random();
-        present.run_times.draw(traits, &job.request, run, luck, &mut random)
+        present
+            .run_times
+            .draw(traits, &job.request, run, luck, &mut random)
     }
 
     fn past(&mut self, job: JobId) -> Past<'_> {
@@ -227,7 +351,11 @@ impl Sink for Watch {
     fn round(&mut self, queue: &[Ranked], state: &State) {
         for Ranked { handle, reason } in queue {
             if let Some(place) = self.places[state.unestimated(*handle).id.index()] {
-                self.play.reasons[place] = if let Some(Reason::Slurm(word)) = reason { word } else { "None" };
+                self.play.reasons[place] = if let Some(Reason::Slurm(word)) = reason {
+                    word
+                } else {
+                    "None"
+                };
             }
         }
     }

@@ -5,7 +5,9 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::run_times::RunTimes;
 use crate::core::estimate::Traits;
 use crate::core::limits;
-use crate::core::workload::site::{Booking, LooseEnds, Outage, Owner, Shape, Site, SiteBuilder, SiteJob, SitePlan};
+use crate::core::workload::site::{
+    Booking, LooseEnds, Outage, Owner, Shape, Site, SiteBuilder, SiteJob, SitePlan,
+};
 use crate::core::workload::time::Millis;
 use crate::core::workload::{Catalog, Request, Trace};
 
@@ -44,13 +46,24 @@ pub struct Present {
 /// The job's last attempt, unless it has had none by `now`.
 fn stay_of(trace: &Trace, job: usize, now: Millis) -> Option<Stay> {
     let request = trace.requests[job];
-    let end = trace.recorded_ends.get(&request.row).copied().unwrap_or_default();
-    let wait = trace.recorded_waits.get(job).copied().filter(|&wait| wait >= 0)?;
+    let end = trace
+        .recorded_ends
+        .get(&request.row)
+        .copied()
+        .unwrap_or_default();
+    let wait = trace
+        .recorded_waits
+        .get(job)
+        .copied()
+        .filter(|&wait| wait >= 0)?;
     let start = request.submit + wait + end.first_attempt.map_or(0, |_| end.paused);
     (start <= now).then(|| Stay {
         request,
         start,
-        end: end.patience.is_none().then(|| (start + trace.runtimes[job]).min(now)),
+        end: end
+            .patience
+            .is_none()
+            .then(|| (start + trace.runtimes[job]).min(now)),
     })
 }
 
@@ -64,7 +77,11 @@ impl Present {
             ..booking.clone()
         };
         let mut present = Self {
-            names: Catalog { site: None, stable_keys: Default::default(), ..Catalog::clone(&trace.catalog) },
+            names: Catalog {
+                site: None,
+                stable_keys: Default::default(),
+                ..Catalog::clone(&trace.catalog)
+            },
             builder: SiteBuilder::reopen(site),
             jobs: site.jobs.clone(),
             now,
@@ -78,25 +95,46 @@ impl Present {
                 .outages
                 .iter()
                 .filter(is_out)
-                .map(|own| Outage { from: own.from - epoch, until: now, ..*own })
+                .map(|own| Outage {
+                    from: own.from - epoch,
+                    until: now,
+                    ..*own
+                })
                 .collect(),
             throttled: FxHashMap::default(),
         };
         // A pending job's row does not say that it wants whole nodes, so that is taken from the last like it that ran.
         let mut whole = FxHashMap::default();
         let kind_of = |job: &Request| {
-            let Shape { asked_cpus, totals, .. } = site.shape(job);
-            (Traits::of(&trace.catalog, job).series_key(), job.partition, *asked_cpus, totals.nodes, totals.gpus)
+            let Shape {
+                asked_cpus, totals, ..
+            } = site.shape(job);
+            (
+                Traits::of(&trace.catalog, job).series_key(),
+                job.partition,
+                *asked_cpus,
+                totals.nodes,
+                totals.gpus,
+            )
         };
         for (job, request) in trace.requests.iter().enumerate() {
-            let left = trace.recorded_ends.get(&request.row).and_then(|end| end.patience);
+            let left = trace
+                .recorded_ends
+                .get(&request.row)
+                .and_then(|end| end.patience);
             match stay_of(trace, job, now) {
                 Some(stay) => {
-                    let is_whole = matches!(&site.shape(request).parts[..], [part] if part.is_whole);
-                    whole.insert(kind_of(request), is_whole.then_some((site.job(request).shape, request.tokens)));
+                    let is_whole =
+                        matches!(&site.shape(request).parts[..], [part] if part.is_whole);
+                    whole.insert(
+                        kind_of(request),
+                        is_whole.then_some((site.job(request).shape, request.tokens)),
+                    );
                     present.add_stay(stay, Traits::of(&trace.catalog, request));
                 }
-                None if left.is_some_and(|patience| request.submit + patience > now) => present.pending.push(*request),
+                None if left.is_some_and(|patience| request.submit + patience > now) => {
+                    present.pending.push(*request)
+                }
                 None => {}
             }
         }
@@ -105,8 +143,15 @@ impl Present {
                 (present.jobs[request.row as usize].shape, request.tokens) = (shape, tokens);
             }
         }
-        let came = Vec::from_iter(present.stays.iter().map(|stay| stay.request).chain(present.pending.iter().copied()));
-        came.into_iter().for_each(|request| present.add_arrival(request, &site.loose_ends));
+        let came = Vec::from_iter(
+            present
+                .stays
+                .iter()
+                .map(|stay| stay.request)
+                .chain(present.pending.iter().copied()),
+        );
+        came.into_iter()
+            .for_each(|request| present.add_arrival(request, &site.loose_ends));
         present
     }
 
@@ -125,14 +170,30 @@ impl Present {
     fn add_arrival(&mut self, request: Request, loose_ends: &LooseEnds) {
         let own = self.jobs[request.row as usize];
         let mut class_in = |array: u32| match loose_ends.throttles.get(&own.array) {
-            Some(&most) => *self.throttled.entry(array).or_insert_with(|| self.builder.throttled(own.class, most)),
+            Some(&most) => *self
+                .throttled
+                .entry(array)
+                .or_insert_with(|| self.builder.throttled(own.class, most)),
             None => own.class,
         };
-        let array = if own.array == 0 { 0 } else { u32::MAX - own.array };
-        let like = SiteJob { class: class_in(array), array, number: (u32::MAX, 0), held_for: 0, ..own };
+        let array = if own.array == 0 {
+            0
+        } else {
+            u32::MAX - own.array
+        };
+        let like = SiteJob {
+            class: class_in(array),
+            array,
+            number: (u32::MAX, 0),
+            held_for: 0,
+            ..own
+        };
         self.jobs[request.row as usize].class = class_in(own.array);
         if request.submit <= self.now {
-            self.arrivals.push(Request { row: self.jobs.len() as u32, ..request });
+            self.arrivals.push(Request {
+                row: self.jobs.len() as u32,
+                ..request
+            });
             self.jobs.push(like);
         }
     }
@@ -146,8 +207,20 @@ impl Present {
         [account, user, qos, partition_name, name]: [&str; 5],
         class: Option<u32>,
     ) -> Request {
-        let class = class.unwrap_or_else(|| self.builder.class(Owner { account, user, qos, partition }));
-        self.jobs.push(SiteJob { shape, class, number: (u32::MAX, 0), ..SiteJob::default() });
+        let class = class.unwrap_or_else(|| {
+            self.builder.class(Owner {
+                account,
+                user,
+                qos,
+                partition,
+            })
+        });
+        self.jobs.push(SiteJob {
+            shape,
+            class,
+            number: (u32::MAX, 0),
+            ..SiteJob::default()
+        });
         let names = &mut self.names;
         Request {
             row: self.jobs.len() as u32 - 1,
@@ -163,24 +236,47 @@ impl Present {
     /// Learns from the jobs of `history` that were over by now and that `own` lacks, and says how many those are. Its clock
     /// is `ahead` of ours, or `None` if it has no dates. Those of a site also count as past use, and as arrivals.
     pub fn learn_from(&mut self, history: &Trace, ahead: Option<Millis>, own: &Trace) -> usize {
-        let known: FxHashSet<(&str, Millis)> = own.requests.iter().map(|job| (own.id(job), job.submit)).collect();
+        let known: FxHashSet<(&str, Millis)> = own
+            .requests
+            .iter()
+            .map(|job| (own.id(job), job.submit))
+            .collect();
         let (workload, catalog) = (history.workload(&history.whole()), &*history.catalog);
         let (mut shapes, mut classes, mut count) = (FxHashMap::default(), FxHashMap::default(), 0);
-        for (job, request) in history.requests.iter().enumerate().filter(|(_, request)| !request.is_bystander) {
-            let (start, run_time) = (workload.recorded_start(job).unwrap_or(request.submit), history.runtimes[job]);
+        for (job, request) in history
+            .requests
+            .iter()
+            .enumerate()
+            .filter(|(_, request)| !request.is_bystander)
+        {
+            let (start, run_time) = (
+                workload.recorded_start(job).unwrap_or(request.submit),
+                history.runtimes[job],
+            );
             let shift = ahead.unwrap_or(Millis::MIN / 2);
-            let (request, start, traits) =
-                (Request { submit: request.submit + shift, ..*request }, start + shift, Traits::of(catalog, request));
-            if start + run_time > self.now || known.contains(&(history.id(&request), request.submit)) {
+            let (request, start, traits) = (
+                Request {
+                    submit: request.submit + shift,
+                    ..*request
+                },
+                start + shift,
+                Traits::of(catalog, request),
+            );
+            if start + run_time > self.now
+                || known.contains(&(history.id(&request), request.submit))
+            {
                 continue;
             }
             count += 1;
             let Some(site) = catalog.site.as_ref().filter(|_| ahead.is_some()) else {
-                self.run_times.learn(traits, &request, start, run_time, true);
+                self.run_times
+                    .learn(traits, &request, start, run_time, true);
                 continue;
             };
             let (facts, partition) = (site.job(&request), site.class(&request).partition);
-            let shape = *shapes.entry(facts.shape).or_insert_with(|| self.builder.copy_shape(site.shape(&request)));
+            let shape = *shapes
+                .entry(facts.shape)
+                .or_insert_with(|| self.builder.copy_shape(site.shape(&request)));
             let names = [
                 catalog.aus.name(request.au),
                 catalog.users.get(request.user),
@@ -188,9 +284,22 @@ impl Present {
                 catalog.partitions.get(request.partition),
                 catalog.names.get(request.name),
             ];
-            let request = self.add_job(request, shape, partition, names, classes.get(&facts.class).copied());
+            let request = self.add_job(
+                request,
+                shape,
+                partition,
+                names,
+                classes.get(&facts.class).copied(),
+            );
             classes.insert(facts.class, self.jobs[request.row as usize].class);
-            self.add_stay(Stay { request, start, end: Some(start + run_time) }, traits);
+            self.add_stay(
+                Stay {
+                    request,
+                    start,
+                    end: Some(start + run_time),
+                },
+                traits,
+            );
             self.arrivals.push(request);
             self.known_from = self.known_from.min(history.complete_from + shift);
         }

@@ -32,23 +32,38 @@ impl Reading {
     /// A folder that holds only a dump is a moment of the site in the folder above it.
     pub fn of_dump(path: &Path, now: Option<&Moment>, settings: &ReplaySettings) -> Result<Self> {
         let above = path.join("..");
-        let is_moment = path.is_dir() && !path.join(folder::CONF).exists() && above.join(folder::CONF).is_file();
+        let is_moment = path.is_dir()
+            && !path.join(folder::CONF).exists()
+            && above.join(folder::CONF).is_file();
         let trace = TraceFile::open_in(path, if is_moment { &above } else { path }, settings)?;
         let whole = Self::read(&trace, None)?;
-        let now =
-            now.map(|now| now.time_in(&whole.loaded.trace)).transpose()?.map_or(whole.now, |time| whole.epoch + time);
+        let now = now
+            .map(|now| now.time_in(&whole.loaded.trace))
+            .transpose()?
+            .map_or(whole.now, |time| whole.epoch + time);
         let later = Some(now - whole.now).filter(|&later| later > HOUR);
         drop(whole);
         let mut reading = Self::read(&trace, Some(now))?;
         if let Some(later) = later {
-            reading.loaded.read.warn(format!("it ends {} before that moment, and has no job since", spoken(later)));
+            reading.loaded.read.warn(format!(
+                "it ends {} before that moment, and has no job since",
+                spoken(later)
+            ));
         }
         Ok(reading)
     }
 
     pub fn of_cluster(since: Span, settings: &ReplaySettings) -> Result<Self> {
-        let (LiveSite { now, queue, jobs, files, warnings }, mut settings) =
-            (live_site::read(since)?, settings.clone());
+        let (
+            LiveSite {
+                now,
+                queue,
+                jobs,
+                files,
+                warnings,
+            },
+            mut settings,
+        ) = (live_site::read(since)?, settings.clone());
         let own = &mut settings.policy;
         let paths = [
             (&mut own.slurm_conf, folder::CONF),
@@ -60,7 +75,11 @@ impl Reading {
         let mut given = Vec::new();
         for (path, name) in paths.into_iter().filter(|(path, _)| path.is_none()) {
             given.extend(
-                files.iter().find(|file| file.name() == name).inspect(|_| *path = Some(PathBuf::from(name))).cloned(),
+                files
+                    .iter()
+                    .find(|file| file.name() == name)
+                    .inspect(|_| *path = Some(PathBuf::from(name)))
+                    .cloned(),
             );
         }
         let trace = TraceFile {
@@ -73,25 +92,46 @@ impl Reading {
         };
         let mut reading = Self::read(&trace, Some(now))?;
         reading.loaded.read.warnings.extend(warnings);
-        Ok(Self { queue, sources: Vec::new(), ..reading })
+        Ok(Self {
+            queue,
+            sources: Vec::new(),
+            ..reading
+        })
     }
 
     /// With no `now`, as of the dump's end.
     fn read(trace: &TraceFile, now: Option<Millis>) -> Result<Self> {
         let (mut sources, settings) = (vec![trace.source.clone()], trace.settings.clone());
         let mut side = SideFiles::read(trace, &mut sources)?;
-        let plan = SitePlan { now, ..side.require_nodes()?.clone() };
+        let plan = SitePlan {
+            now,
+            ..side.require_nodes()?.clone()
+        };
         let table = Table::open_with(&trace.source, &settings.table, TRACE_FIELDS)?;
         if !table.has(Field::Start) {
-            let problem =
-                "it has no column Start, so it does not say which jobs run and which wait; `ares collect` writes one";
+            let problem = "it has no column Start, so it does not say which jobs run and which wait; `ares collect` writes one";
             return Err(Error::in_file(table.file(), problem));
         }
-        let (mut loaded, _) = load_trace(&table, &settings.cluster, &settings.table, &[], Some(&plan), &trace.given)?;
+        let (mut loaded, _) = load_trace(
+            &table,
+            &settings.cluster,
+            &settings.table,
+            &[],
+            Some(&plan),
+            &trace.given,
+        )?;
         let jobs = &loaded.trace;
-        loaded.read.take_up(&side.against(jobs, &jobs.whole(), loaded.capacity_origin));
-        let site = jobs.catalog.site.clone().filter(|_| jobs.epoch.is_some() || jobs.requests.is_empty());
-        let now = now.or(site.as_ref().map(|site| site.loose_ends.time)).filter(|&time| time > 0);
+        loaded
+            .read
+            .take_up(&side.against(jobs, &jobs.whole(), loaded.capacity_origin));
+        let site = jobs
+            .catalog
+            .site
+            .clone()
+            .filter(|_| jobs.epoch.is_some() || jobs.requests.is_empty());
+        let now = now
+            .or(site.as_ref().map(|site| site.loose_ends.time))
+            .filter(|&time| time > 0);
         let (Some(site), Some(now), Some(policy)) = (site, now, side.own_policy()) else {
             return Err(Error::in_file(
                 trace.source.name(),
@@ -115,9 +155,21 @@ impl Reading {
     /// A dump of `sacct` is read as one of this cluster.
     pub fn history(&mut self, path: &Path) -> Result<LoadedTrace> {
         let (settings, trace) = (&self.settings, TraceFile::open(path, &self.settings)?);
-        let plan = SitePlan { now: None, complete_from: trace.complete_from, ..self.plan.clone() };
+        let plan = SitePlan {
+            now: None,
+            complete_from: trace.complete_from,
+            ..self.plan.clone()
+        };
         self.sources.push(trace.source.clone());
         let table = Table::open_with(&trace.source, &settings.table, TRACE_FIELDS)?;
-        Ok(load_trace(&table, &settings.cluster, &settings.table, &[], trace.wants_nodes.then_some(&plan), &[])?.0)
+        Ok(load_trace(
+            &table,
+            &settings.cluster,
+            &settings.table,
+            &[],
+            trace.wants_nodes.then_some(&plan),
+            &[],
+        )?
+        .0)
     }
 }

@@ -38,8 +38,19 @@ pub fn as_long_again(age: f64, random: &mut impl Rng) -> f64 {
 }
 
 impl RunTimes {
-    pub fn learn(&mut self, traits: Traits, job: &Request, start: Millis, run_time: Millis, is_over: bool) {
-        let lesson = Lesson { start, share: run_time as f64 / job.declared_estimate() as f64, is_over };
+    pub fn learn(
+        &mut self,
+        traits: Traits,
+        job: &Request,
+        start: Millis,
+        run_time: Millis,
+        is_over: bool,
+    ) {
+        let lesson = Lesson {
+            start,
+            share: run_time as f64 / job.declared_estimate() as f64,
+            is_over,
+        };
         classes(traits).for_each(|class| self.0.entry(class).or_default().push(lesson));
     }
 
@@ -57,7 +68,14 @@ impl RunTimes {
     ///
     /// Jobs that are over are the short ones. So those that still run are drawn too, and then a job that outlasted them:
     /// the estimate of Kaplan and Meier.
-    pub fn draw(&self, traits: Traits, job: &Request, run: Millis, luck: f64, random: &mut impl Rng) -> Millis {
+    pub fn draw(
+        &self,
+        traits: Traits,
+        job: &Request,
+        run: Millis,
+        luck: f64,
+        random: &mut impl Rng,
+    ) -> Millis {
         let declared = job.declared_estimate() as f64;
         let (mut least, mut found) = (run as f64 / declared, None);
         let mut luck = random.random_bool(KINSHIP).then_some(luck);
@@ -67,7 +85,8 @@ impl RunTimes {
                 if random.random_range(0..=longer.len()) == 0 {
                     break;
                 }
-                let lesson = longer[(luck.take().unwrap_or_else(|| random.random()) * longer.len() as f64) as usize];
+                let lesson = longer[(luck.take().unwrap_or_else(|| random.random())
+                    * longer.len() as f64) as usize];
                 (least, found) = (lesson.share, lesson.is_over.then_some(lesson.share));
             }
         }
@@ -75,7 +94,9 @@ impl RunTimes {
             Some(_) if least < 1.0 => random.random_range(least..1.0),
             _ => least + as_long_again(least.max(0.1) * declared, random) / declared,
         });
-        ((share * declared) as Millis).min(job.limit).max(run + SECOND)
+        ((share * declared) as Millis)
+            .min(job.limit)
+            .max(run + SECOND)
     }
 }
 
@@ -89,7 +110,13 @@ mod tests {
 
     #[test]
     fn jobs_that_still_run_count_as_longer_than_those_that_are_over() {
-        let (job, mut run_times) = (Request { limit: 10 * HOUR, ..Request::default() }, RunTimes::default());
+        let (job, mut run_times) = (
+            Request {
+                limit: 10 * HOUR,
+                ..Request::default()
+            },
+            RunTimes::default(),
+        );
         let traits = Traits::of(&Catalog::default(), &job);
         for _ in 0..25 {
             run_times.learn(traits, &job, 0, MINUTE, true);
@@ -97,10 +124,23 @@ mod tests {
         }
         run_times.settle();
         let mut random = rand_chacha::ChaCha8Rng::seed_from_u64(1);
-        let mut draws =
-            |run| Vec::from_iter((0..1000).map(|_| run_times.draw(traits, &job, run, random.random(), &mut random)));
-        let (short, long): (Vec<Millis>, Vec<Millis>) = draws(0).into_iter().partition(|&time| time <= MINUTE);
-        assert!((200..300).contains(&short.len()) && long.iter().all(|time| (5 * HOUR..=10 * HOUR).contains(time)));
-        assert!(draws(9 * HOUR).iter().all(|time| (9 * HOUR + 1..=10 * HOUR).contains(time)));
+        let mut draws = |run| {
+            Vec::from_iter(
+                (0..1000).map(|_| run_times.draw(traits, &job, run, random.random(), &mut random)),
+            )
+        };
+        let (short, long): (Vec<Millis>, Vec<Millis>) =
+            draws(0).into_iter().partition(|&time| time <= MINUTE);
+        assert!(
+            (200..300).contains(&short.len())
+                && long
+                    .iter()
+                    .all(|time| (5 * HOUR..=10 * HOUR).contains(time))
+        );
+        assert!(
+            draws(9 * HOUR)
+                .iter()
+                .all(|time| (9 * HOUR + 1..=10 * HOUR).contains(time))
+        );
     }
 }

@@ -31,8 +31,21 @@ pub struct Start {
 }
 
 impl From<Sidelined> for Start {
-    fn from(Sidelined { id, user, partition, reason }: Sidelined) -> Self {
-        Self { job_id: id, reason, partition, user, ..Self::default() }
+    fn from(
+        Sidelined {
+            id,
+            user,
+            partition,
+            reason,
+        }: Sidelined,
+    ) -> Self {
+        Self {
+            job_id: id,
+            reason,
+            partition,
+            user,
+            ..Self::default()
+        }
     }
 }
 
@@ -47,22 +60,45 @@ pub struct LiveJobs<'q>(FxHashMap<&'q str, &'q LiveJob>);
 impl<'q> LiveJobs<'q> {
     pub fn of(queue: &'q [LiveJob]) -> Self {
         let pending = queue.iter().filter(|job| !job.is_running);
-        Self(pending.map(|job| (job.id.split_once("_[").map_or(&*job.id, |(array, _)| array), job)).collect())
+        Self(
+            pending
+                .map(|job| {
+                    (
+                        job.id.split_once("_[").map_or(&*job.id, |(array, _)| array),
+                        job,
+                    )
+                })
+                .collect(),
+        )
     }
 
     fn get(&self, id: &str) -> Option<&'q LiveJob> {
-        self.0.get(id).or_else(|| self.0.get(id.split_once('_')?.0)).copied()
+        self.0
+            .get(id)
+            .or_else(|| self.0.get(id.split_once('_')?.0))
+            .copied()
     }
 
     /// From each job's row and id, and the priority that the formula gives it. What the real one has beyond that is a nice
     /// value, a site factor, or older use. The part that all jobs share is left out, since later jobs will have it too.
-    pub fn lifts<'i>(&self, jobs: impl Iterator<Item = (u32, &'i str, u32)>) -> FxHashMap<u32, f64> {
+    pub fn lifts<'i>(
+        &self,
+        jobs: impl Iterator<Item = (u32, &'i str, u32)>,
+    ) -> FxHashMap<u32, f64> {
         let lift = |(row, id, own): (u32, &str, u32)| {
-            Some((row, f64::from(self.get(id).filter(|job| job.eligible.is_some())?.priority) - f64::from(own)))
+            Some((
+                row,
+                f64::from(self.get(id).filter(|job| job.eligible.is_some())?.priority)
+                    - f64::from(own),
+            ))
         };
         let lifts = Vec::from_iter(jobs.filter_map(lift));
-        let usual = percentile(&mut Vec::from_iter(lifts.iter().map(|&(_, lift)| lift)), 50).unwrap_or(0.0);
-        lifts.into_iter().map(|(row, lift)| (row, lift - usual)).collect()
+        let usual =
+            percentile(&mut Vec::from_iter(lifts.iter().map(|&(_, lift)| lift)), 50).unwrap_or(0.0);
+        lifts
+            .into_iter()
+            .map(|(row, lift)| (row, lift - usual))
+            .collect()
     }
 }
 
@@ -81,29 +117,51 @@ impl Teller<'_> {
     pub fn tell(&self, pending: &[Request], wanted: &[(usize, &str)]) -> Result<(Vec<Start>, u64)> {
         let positions = Vec::from_iter(wanted.iter().map(|&(job, _)| job));
         let play = |numbers: std::ops::Range<u64>| {
-            let one = |number| Ok(self.player.play(pending, &positions, self.seed, number)?.of_only(&positions));
+            let one = |number| {
+                Ok(self
+                    .player
+                    .play(pending, &positions, self.seed, number)?
+                    .of_only(&positions))
+            };
             numbers.into_par_iter().map(one).collect::<Result<Vec<_>>>()
         };
         let first = self.draws.map_or(*DRAWS.start(), u64::from);
         let mut plays = play(0..first)?;
         let affordable = EFFORT * first / plays.iter().map(|play| play.effort).sum::<u64>().max(1);
-        let count = self.draws.map_or(affordable.clamp(*DRAWS.start(), *DRAWS.end()), u64::from);
+        let count = self
+            .draws
+            .map_or(affordable.clamp(*DRAWS.start(), *DRAWS.end()), u64::from);
         plays.extend(play(first..count)?);
         let start = |(at, &(job, id)): (usize, &(usize, &str))| {
             let (request, names) = (&pending[job], &self.present.names);
             let mut times = Vec::from_iter(plays.iter().map(|play| play.starts[at]));
             times.sort_unstable_by_key(|time| time.unwrap_or(Millis::MAX));
-            let [start_p10, start_p50, start_p90] = [10, 50, 90]
-                .map(|percent| times[nearest_rank(times.len(), percent)].map(|time| whole_seconds(self.epoch + time)));
-            let reason = match (self.live.get(id).filter(|live| live.reason != "None"), plays[0].reasons[at]) {
+            let [start_p10, start_p50, start_p90] = [10, 50, 90].map(|percent| {
+                times[nearest_rank(times.len(), percent)]
+                    .map(|time| whole_seconds(self.epoch + time))
+            });
+            let reason = match (
+                self.live.get(id).filter(|live| live.reason != "None"),
+                plays[0].reasons[at],
+            ) {
                 (Some(live), _) => &live.reason,
                 _ if request.submit > self.present.now => "BeginTime",
                 (_, "") => "AccountingPolicy",
                 (_, word) => word,
             };
-            let (partition, user) =
-                (names.partitions.get(request.partition).into(), names.users.get(request.user).into());
-            Start { job_id: id.into(), start_p10, start_p50, start_p90, reason: reason.into(), partition, user }
+            let (partition, user) = (
+                names.partitions.get(request.partition).into(),
+                names.users.get(request.user).into(),
+            );
+            Start {
+                job_id: id.into(),
+                start_p10,
+                start_p50,
+                start_p90,
+                reason: reason.into(),
+                partition,
+                user,
+            }
         };
         Ok((wanted.iter().enumerate().map(start).collect(), count))
     }

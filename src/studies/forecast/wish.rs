@@ -35,8 +35,14 @@ impl Wish {
     /// The account and the QOS that it would have.
     pub fn owner(&self, present: &Present, config: &SiteConfig) -> Result<[String; 2]> {
         let (names, user) = (&present.names, self.user.to_lowercase());
-        let own = present.stays.iter().map(|stay| &stay.request).chain(&present.pending);
-        let last = own.filter(|job| names.users.get(job.user) == self.user).max_by_key(|job| job.submit);
+        let own = present
+            .stays
+            .iter()
+            .map(|stay| &stay.request)
+            .chain(&present.pending);
+        let last = own
+            .filter(|job| names.users.get(job.user) == self.user)
+            .max_by_key(|job| job.submit);
         let listed = config
             .associations
             .named
@@ -44,17 +50,44 @@ impl Wish {
             .filter(|[_, own, _]| *own == user && !user.is_empty())
             .map(|[account, ..]| account.as_str())
             .min();
-        let account = self.account.as_deref().or(last.map(|job| names.aus.name(job.au))).or(listed).unwrap_or_default();
-        let listed = config.associations.named.keys().map(|[account, ..]| account.as_str());
-        let known = BTreeSet::from_iter(listed.chain(names.aus.all().skip(1).map(|au| names.aus.name(au))));
-        if self.account.is_some() && !known.is_empty() && !known.iter().any(|own| own.eq_ignore_ascii_case(account)) {
+        let account = self
+            .account
+            .as_deref()
+            .or(last.map(|job| names.aus.name(job.au)))
+            .or(listed)
+            .unwrap_or_default();
+        let listed = config
+            .associations
+            .named
+            .keys()
+            .map(|[account, ..]| account.as_str());
+        let known =
+            BTreeSet::from_iter(listed.chain(names.aus.all().skip(1).map(|au| names.aus.name(au))));
+        if self.account.is_some()
+            && !known.is_empty()
+            && !known.iter().any(|own| own.eq_ignore_ascii_case(account))
+        {
             return Err(Error::unknown("account", account, known));
         }
-        if let Some(qos) = self.qos.as_ref().filter(|qos| !config.qos.is_empty() && config.qos_named(qos).is_none()) {
-            return Err(Error::unknown("QOS", qos, config.qos.iter().map(|own| &own.name)));
+        if let Some(qos) = self
+            .qos
+            .as_ref()
+            .filter(|qos| !config.qos.is_empty() && config.qos_named(qos).is_none())
+        {
+            return Err(Error::unknown(
+                "QOS",
+                qos,
+                config.qos.iter().map(|own| &own.name),
+            ));
         }
-        Ok([account, self.qos.as_deref().or(last.map(|job| names.qos.get(job.qos))).unwrap_or("normal")]
-            .map(String::from))
+        Ok([
+            account,
+            self.qos
+                .as_deref()
+                .or(last.map(|job| names.qos.get(job.qos)))
+                .unwrap_or("normal"),
+        ]
+        .map(String::from))
     }
 
     pub fn place(
@@ -63,20 +96,44 @@ impl Wish {
         present: &mut Present,
         config: &SiteConfig,
     ) -> Result<Vec<Placed>> {
-        let all = || config.partitions.iter().map(|own| &own.name).filter(|name| !name.is_empty());
-        let names: Vec<&String> =
-            if self.partitions.is_empty() { all().collect() } else { self.partitions.iter().collect() };
+        let all = || {
+            config
+                .partitions
+                .iter()
+                .map(|own| &own.name)
+                .filter(|name| !name.is_empty())
+        };
+        let names: Vec<&String> = if self.partitions.is_empty() {
+            all().collect()
+        } else {
+            self.partitions.iter().collect()
+        };
         let mut placed = Vec::new();
         for name in names {
-            let partition = config.partition_named(name).ok_or_else(|| Error::unknown("partition", name, all()))?;
+            let partition = config
+                .partition_named(name)
+                .ok_or_else(|| Error::unknown("partition", name, all()))?;
             let (ask, own) = (self.ask(config, partition), &config.partitions[partition]);
             let job = match present.builder.shape(&[&ask]) {
                 _ if !own.is_up => Err("PartitionDown"),
-                _ if own.longest_limit.is_some_and(|most| self.time.0 > most) => Err("PartitionTimeLimit"),
+                _ if own.longest_limit.is_some_and(|most| self.time.0 > most) => {
+                    Err("PartitionTimeLimit")
+                }
                 (Some(shape), None) => {
                     let tokens = ask.totals.cpus.min(present.names.capacity.into()) as u32;
-                    let request = Request { submit: present.now, limit: self.time.0, tokens, ..Request::default() };
-                    Ok(present.add_job(request, shape, partition, [account, &self.user, qos, name, ""], None))
+                    let request = Request {
+                        submit: present.now,
+                        limit: self.time.0,
+                        tokens,
+                        ..Request::default()
+                    };
+                    Ok(present.add_job(
+                        request,
+                        shape,
+                        partition,
+                        [account, &self.user, qos, name, ""],
+                        None,
+                    ))
                 }
                 _ => Err("PartitionConfig"),
             };
@@ -87,10 +144,18 @@ impl Wish {
 
     fn ask(&self, config: &SiteConfig, partition: usize) -> Ask {
         let own = &config.partitions[partition];
-        let most =
-            |of: fn(Totals) -> u64| own.nodes.ones().map(|node| of(config.size_of([node]))).max().unwrap_or(0).max(1);
+        let most = |of: fn(Totals) -> u64| {
+            own.nodes
+                .ones()
+                .map(|node| of(config.size_of([node])))
+                .max()
+                .unwrap_or(0)
+                .max(1)
+        };
         let (cpus, gpus) = (u64::from(self.cpus.unwrap_or(1)), u64::from(self.gpus));
-        let fewest = cpus.div_ceil(most(|size| size.cpus)).max(gpus.div_ceil(most(|size| size.gpus)));
+        let fewest = cpus
+            .div_ceil(most(|size| size.cpus))
+            .max(gpus.div_ceil(most(|size| size.gpus)));
         let nodes = self.nodes.map_or(fewest, u64::from).max(1);
         let (asked_cpus, (for_cpu, for_node)) = (cpus.max(nodes), own.default_memory);
         let memory = match self.memory {
@@ -105,7 +170,12 @@ impl Wish {
         };
         Ask {
             partition,
-            totals: Totals { nodes, cpus, memory: memory.min(1 << 48), gpus },
+            totals: Totals {
+                nodes,
+                cpus,
+                memory: memory.min(1 << 48),
+                gpus,
+            },
             asked_cpus,
             is_whole: self.is_exclusive,
             gpu_type: self.gpu_type.to_lowercase(),

@@ -46,7 +46,10 @@ pub struct Audit {
 pub fn check_labels(jobs: &JobTable, fewest: usize) -> Result<()> {
     let problem = match jobs.labels.as_slice() {
         labels if labels.len() < fewest => {
-            format!("too few rows: {} have a label, and at least {fewest} are needed", labels.len())
+            format!(
+                "too few rows: {} have a label, and at least {fewest} are needed",
+                labels.len()
+            )
         }
         [first, rest @ ..] if rest.iter().all(|label| label == first) => {
             format!("the label is constant ({first} on every row), so there is nothing to learn")
@@ -60,11 +63,18 @@ impl Audit {
     /// Labels cannot be asked "what if", so shallow boosted trees stand in for them.
     pub fn of_labels(jobs: &JobTable, seed: u64) -> Result<Self> {
         let schema = Schema::standard();
-        let examples = Examples::new(schema.encode_all(&jobs.inputs), Array1::from(jobs.labels.clone()));
+        let examples = Examples::new(
+            schema.encode_all(&jobs.inputs),
+            Array1::from(jobs.labels.clone()),
+        );
         let fit_half = |half: u64| {
             let rows = shuffled(examples.len(), seed.wrapping_add(half / 2));
             let count = (rows.len() / 2).clamp(1, MOST_ROWS_IN_HALF);
-            let rows = if half.is_multiple_of(2) { &rows[..count] } else { &rows[rows.len() - count..] };
+            let rows = if half.is_multiple_of(2) {
+                &rows[..count]
+            } else {
+                &rows[rows.len() - count..]
+            };
             let params = ValidEnsembleParams {
                 trees: 100,
                 learning_rate: 0.3,
@@ -76,18 +86,43 @@ impl Audit {
             };
             examples.select(rows).fit(&params)
         };
-        let fits = (0..HALVES).into_par_iter().map(fit_half).collect::<Result<Vec<_>>>()?;
-        let score =
-            |fit: usize, inputs: &Array2<f64>| fits[fit].predict_with(schema.encode_all(inputs).view(), usize::MAX);
-        Ok(Self::of_scorers(&schema, &jobs.inputs, examples.targets.std(0.0), fits.len(), score, seed))
+        let fits = (0..HALVES)
+            .into_par_iter()
+            .map(fit_half)
+            .collect::<Result<Vec<_>>>()?;
+        let score = |fit: usize, inputs: &Array2<f64>| {
+            fits[fit].predict_with(schema.encode_all(inputs).view(), usize::MAX)
+        };
+        Ok(Self::of_scorers(
+            &schema,
+            &jobs.inputs,
+            examples.targets.std(0.0),
+            fits.len(),
+            score,
+            seed,
+        ))
     }
 
     /// Looks at the model around `inputs`.
     pub fn of_model(model: &Model, inputs: &Array2<f64>, seed: u64) -> Self {
-        let scores: Array1<f64> =
-            model.score_all(&sample(inputs, 1000, seed)).into_iter().filter(|score| score.is_finite()).collect();
-        let spread = if scores.is_empty() { 0.0 } else { scores.std(0.0) };
-        Self::of_scorers(&schema_of(model), inputs, spread, 1, |_, inputs| model.score_all(inputs), seed)
+        let scores: Array1<f64> = model
+            .score_all(&sample(inputs, 1000, seed))
+            .into_iter()
+            .filter(|score| score.is_finite())
+            .collect();
+        let spread = if scores.is_empty() {
+            0.0
+        } else {
+            scores.std(0.0)
+        };
+        Self::of_scorers(
+            &schema_of(model),
+            inputs,
+            spread,
+            1,
+            |_, inputs| model.score_all(inputs),
+            seed,
+        )
     }
 
     fn of_scorers(
@@ -98,15 +133,27 @@ impl Audit {
         score: impl Fn(usize, &Array2<f64>) -> Vec<f64>,
         seed: u64,
     ) -> Self {
-        let (held, covered) = (sample(inputs, HELD_JOBS, seed), sample(inputs, 20_000, seed));
-        let declared = declared_if_missing_together(&covered).map(|declared| sample(&declared, HELD_JOBS, seed));
+        let (held, covered) = (
+            sample(inputs, HELD_JOBS, seed),
+            sample(inputs, 20_000, seed),
+        );
+        let declared = declared_if_missing_together(&covered)
+            .map(|declared| sample(&declared, HELD_JOBS, seed));
         let mut audit = Self::default();
-        for feature in schema.features.iter().filter(|feature| feature.divisor.is_none()) {
+        for feature in schema
+            .features
+            .iter()
+            .filter(|feature| feature.divisor.is_none())
+        {
             let values = grid(feature, &covered, &PERCENTILES);
             let declared = declared.as_ref().filter(|_| feature.origin.is_level());
             let curve = |scorer| {
                 let score = |inputs: &Array2<f64>| {
-                    if declared.is_some() { score(scorer, &missing_together(inputs)) } else { score(scorer, inputs) }
+                    if declared.is_some() {
+                        score(scorer, &missing_together(inputs))
+                    } else {
+                        score(scorer, inputs)
+                    }
                 };
                 Curve::of(
                     feature,
@@ -115,8 +162,12 @@ impl Audit {
                 )
             };
             let curves: Vec<Curve> = (0..scorers).map(curve).collect();
-            audit.violations.extend(worst_move(schema, feature, &curves, spread));
-            let mean_at = |at: usize| curves.iter().map(|curve| curve.priorities[at]).sum::<f64>() / scorers as f64;
+            audit
+                .violations
+                .extend(worst_move(schema, feature, &curves, spread));
+            let mean_at = |at: usize| {
+                curves.iter().map(|curve| curve.priorities[at]).sum::<f64>() / scorers as f64
+            };
             audit.effects.push(Curve {
                 feature: feature.name.clone(),
                 priorities: (0..values.len()).map(mean_at).collect(),
@@ -130,16 +181,27 @@ impl Audit {
 /// The jobs that declare X and Y, if hardly any job declares only one. The data then cannot say
 /// which of the two being missing matters, so the audit does not ask.
 fn declared_if_missing_together(inputs: &Array2<f64>) -> Option<Array2<f64>> {
-    let missing =
-        |job: usize| [Input::X, Input::Y].into_iter().filter(|&input| inputs[(job, input as usize)].is_nan()).count();
-    let declared: Vec<usize> = (0..inputs.nrows()).filter(|&job| missing(job) == 0).collect();
+    let missing = |job: usize| {
+        [Input::X, Input::Y]
+            .into_iter()
+            .filter(|&input| inputs[(job, input as usize)].is_nan())
+            .count()
+    };
+    let declared: Vec<usize> = (0..inputs.nrows())
+        .filter(|&job| missing(job) == 0)
+        .collect();
     let halves = (0..inputs.nrows()).filter(|&job| missing(job) == 1).count();
-    (halves < FEWEST_ROWS && declared.len() >= FEWEST_ROWS).then(|| inputs.select(Axis(0), &declared))
+    (halves < FEWEST_ROWS && declared.len() >= FEWEST_ROWS)
+        .then(|| inputs.select(Axis(0), &declared))
 }
 
 fn missing_together(inputs: &Array2<f64>) -> Array2<f64> {
     let (mut inputs, levels) = (inputs.clone(), [Input::X as usize, Input::Y as usize]);
-    for mut job in inputs.rows_mut().into_iter().filter(|job| levels.iter().any(|&level| job[level].is_nan())) {
+    for mut job in inputs
+        .rows_mut()
+        .into_iter()
+        .filter(|job| levels.iter().any(|&level| job[level].is_nan()))
+    {
         levels.iter().for_each(|&level| job[level] = f64::NAN);
     }
     inputs
@@ -149,32 +211,65 @@ fn missing_together(inputs: &Array2<f64>) -> Array2<f64> {
 pub fn schema_of(model: &Model) -> Schema {
     match &model.scorer {
         Scorer::Trees(trees) => trees.schema.clone(),
-        _ => Schema { extras: model.extras().to_vec(), ..Schema::standard() },
+        _ => Schema {
+            extras: model.extras().to_vec(),
+            ..Schema::standard()
+        },
     }
 }
 
 /// The largest wrong-way move between two values that stands clear of the disagreement between the curves.
-fn worst_move(schema: &Schema, feature: &Feature, curves: &[Curve], spread: f64) -> Option<Violation> {
+fn worst_move(
+    schema: &Schema,
+    feature: &Feature,
+    curves: &[Curve],
+    spread: f64,
+) -> Option<Violation> {
     let values = Some(&curves.first()?.values).filter(|values| values.len() > 1)?;
     let wrong_way = |curve: &Curve, from: usize, to: usize| {
         (curve.priorities[from] - curve.priorities[to]) * f64::from(feature.direction.sign())
     };
-    let overall: f64 = curves.iter().map(|curve| wrong_way(curve, 0, values.len() - 1)).sum();
-    let tolerance = spread * if overall > 0.0 { TOLERANCE } else { LOCAL_TOLERANCE };
+    let overall: f64 = curves
+        .iter()
+        .map(|curve| wrong_way(curve, 0, values.len() - 1))
+        .sum();
+    let tolerance = spread
+        * if overall > 0.0 {
+            TOLERANCE
+        } else {
+            LOCAL_TOLERANCE
+        };
     let pairs = (0..values.len()).flat_map(|to| (0..to).map(move |from| (from, to)));
     let moves = pairs.filter_map(|(from, to)| {
-        let sizes: Array1<f64> = curves.iter().map(|curve| wrong_way(curve, from, to)).collect();
+        let sizes: Array1<f64> = curves
+            .iter()
+            .map(|curve| wrong_way(curve, from, to))
+            .collect();
         let size = sizes.mean()?;
-        (size > tolerance && size > 3.0 * sizes.std(0.0) && size > 1e-9).then_some((size, values[from], values[to]))
+        (size > tolerance && size > 3.0 * sizes.std(0.0) && size > 1e-9).then_some((
+            size,
+            values[from],
+            values[to],
+        ))
     });
     let (size, from, to) = moves.max_by(|a, b| a.0.total_cmp(&b.0))?;
-    let (moves, effect) =
-        if feature.direction == Direction::MoreUrgent { ("raises", "less") } else { ("lowers", "more") };
+    let (moves, effect) = if feature.direction == Direction::MoreUrgent {
+        ("raises", "less")
+    } else {
+        ("lowers", "more")
+    };
     let message = format!(
         "{} going from {} to {} {moves} the priority number by {size:.1} with the other features held fixed: the job becomes {effect} urgent, which is the wrong way",
         feature.name,
         schema.show(feature, from),
         schema.show(feature, to),
     );
-    Some(Violation { feature: feature.name.clone(), expected: feature.direction, from, to, size, message })
+    Some(Violation {
+        feature: feature.name.clone(),
+        expected: feature.direction,
+        from,
+        to,
+        size,
+        message,
+    })
 }

@@ -21,16 +21,40 @@ pub fn thin_spots(jobs: &JobTable) -> Vec<ThinSpot> {
     let enough = (jobs.len() * 3 / 100).clamp(FEWEST_ROWS, 200);
     let mut spots = Vec::new();
     for feature in &schema.features {
-        let mut values: Vec<f64> = (0..jobs.len()).map(|job| feature.value(jobs.row(job))).collect();
+        let mut values: Vec<f64> = (0..jobs.len())
+            .map(|job| feature.value(jobs.row(job)))
+            .collect();
         values.sort_by(f64::total_cmp);
-        let mut note = |rows, message| spots.push(ThinSpot { feature: feature.name.clone(), rows, message });
+        let mut note = |rows, message| {
+            spots.push(ThinSpot {
+                feature: feature.name.clone(),
+                rows,
+                message,
+            })
+        };
         if feature.is_continuous() {
-            if let Some(most) = values.chunk_by(|a, b| a == b).find(|rows| rows.len() * 10 >= jobs.len() * 9) {
+            if let Some(most) = values
+                .chunk_by(|a, b| a == b)
+                .find(|rows| rows.len() * 10 >= jobs.len() * 9)
+            {
                 let others = jobs.len() - most.len();
-                note(others, format!("{} is {} on all but {others} rows", feature.name, schema.show(feature, most[0])));
+                note(
+                    others,
+                    format!(
+                        "{} is {} on all but {others} rows",
+                        feature.name,
+                        schema.show(feature, most[0])
+                    ),
+                );
             }
-            let long = values.iter().filter(|&&value| value >= LONG_WAIT_MINUTES).count();
-            if let Some(&longest) = values.last().filter(|_| feature.reads(Input::Waiting) && long < enough) {
+            let long = values
+                .iter()
+                .filter(|&&value| value >= LONG_WAIT_MINUTES)
+                .count();
+            if let Some(&longest) = values
+                .last()
+                .filter(|_| feature.reads(Input::Waiting) && long < enough)
+            {
                 note(
                     long,
                     format!(
@@ -44,7 +68,14 @@ pub fn thin_spots(jobs: &JobTable) -> Vec<ThinSpot> {
         for level in (0..feature.width().max(2)).map(|level| level as f64) {
             let rows = values.iter().filter(|&&value| value == level).count();
             if rows < enough {
-                note(rows, format!("only {rows} rows have {} = {}", feature.name, schema.show(feature, level)));
+                note(
+                    rows,
+                    format!(
+                        "only {rows} rows have {} = {}",
+                        feature.name,
+                        schema.show(feature, level)
+                    ),
+                );
             }
         }
     }
@@ -63,11 +94,14 @@ pub struct Contradiction {
 pub fn contradictions(jobs: &JobTable) -> Vec<Contradiction> {
     let mut alike: FxHashMap<[u64; 10], Vec<usize>> = FxHashMap::default();
     (0..jobs.len()).for_each(|job| {
-        alike.entry(Input::STANDARD.map(|input| input.of(jobs.row(job)).to_bits())).or_default().push(job)
+        alike
+            .entry(Input::STANDARD.map(|input| input.of(jobs.row(job)).to_bits()))
+            .or_default()
+            .push(job)
     });
     let found = alike.into_values().filter_map(|rows| {
-        let (least_label, greatest_label) =
-            extent(rows.iter().map(|&job| jobs.labels[job])).filter(|(least, greatest)| least < greatest)?;
+        let (least_label, greatest_label) = extent(rows.iter().map(|&job| jobs.labels[job]))
+            .filter(|(least, greatest)| least < greatest)?;
         Some(Contradiction {
             lines: rows.into_iter().map(|job| jobs.lines[job]).collect(),
             least_label,
@@ -76,7 +110,9 @@ pub fn contradictions(jobs: &JobTable) -> Vec<Contradiction> {
     });
     let mut found: Vec<Contradiction> = found.collect();
     found.sort_by(|a, b| {
-        (b.greatest_label - b.least_label).total_cmp(&(a.greatest_label - a.least_label)).then(a.lines.cmp(&b.lines))
+        (b.greatest_label - b.least_label)
+            .total_cmp(&(a.greatest_label - a.least_label))
+            .then(a.lines.cmp(&b.lines))
     });
     found
 }

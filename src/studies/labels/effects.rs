@@ -22,15 +22,26 @@ pub struct Curve {
 
 /// At most `count` of the rows, drawn at random.
 pub fn sample(inputs: &Array2<f64>, count: usize, seed: u64) -> Array2<f64> {
-    inputs.select(Axis(0), &shuffled(inputs.nrows(), seed)[..count.min(inputs.nrows())])
+    inputs.select(
+        Axis(0),
+        &shuffled(inputs.nrows(), seed)[..count.min(inputs.nrows())],
+    )
 }
 
 /// Made-up jobs over the features' ranges, for looking at a model without its data.
 pub fn probes(schema: &Schema, seed: u64) -> Array2<f64> {
     let mut random = ChaCha8Rng::seed_from_u64(seed);
     let mut inputs = Array2::ones((400, Input::COUNT + schema.extras.len()));
-    for row in inputs.rows_mut().into_iter().filter_map(|row| row.into_slice()) {
-        for feature in schema.features.iter().filter(|feature| feature.divisor.is_none()) {
+    for row in inputs
+        .rows_mut()
+        .into_iter()
+        .filter_map(|row| row.into_slice())
+    {
+        for feature in schema
+            .features
+            .iter()
+            .filter(|feature| feature.divisor.is_none())
+        {
             let usual = if feature.is_continuous() {
                 (1.0, 2000.0)
             } else {
@@ -61,9 +72,16 @@ pub fn grid(feature: &Feature, inputs: &Array2<f64>, percents: &[usize]) -> Vec<
         .collect();
     values.sort_by(f64::total_cmp);
     let mut grid: Vec<f64> = if feature.is_continuous() {
-        percents.iter().filter_map(|&percent| values.get(nearest_rank(values.len(), percent)).copied()).collect()
+        percents
+            .iter()
+            .filter_map(|&percent| values.get(nearest_rank(values.len(), percent)).copied())
+            .collect()
     } else {
-        values.chunk_by(|a, b| a == b).filter(|rows| rows.len() >= FEWEST_ROWS).map(|rows| rows[0]).collect()
+        values
+            .chunk_by(|a, b| a == b)
+            .filter(|rows| rows.len() >= FEWEST_ROWS)
+            .map(|rows| rows[0])
+            .collect()
     };
     grid.dedup();
     grid
@@ -78,7 +96,11 @@ pub fn responses(
 ) -> Vec<Vec<f64>> {
     let mut changed = jobs.clone();
     let at = |&value: &f64| {
-        changed.rows_mut().into_iter().filter_map(|row| row.into_slice()).for_each(|row| origin.set(row, value));
+        changed
+            .rows_mut()
+            .into_iter()
+            .filter_map(|row| row.into_slice())
+            .for_each(|row| origin.set(row, value));
         score(&changed)
     };
     values.iter().map(at).collect()
@@ -86,7 +108,13 @@ pub fn responses(
 
 impl Curve {
     pub fn of(feature: &Feature, values: Vec<f64>, responses: &[Vec<f64>]) -> Self {
-        let average = |scores: &Vec<f64>| mean(scores.iter().copied().filter(|score| score.is_finite())).unwrap_or(0.0);
-        Self { feature: feature.name.clone(), values, priorities: responses.iter().map(average).collect() }
+        let average = |scores: &Vec<f64>| {
+            mean(scores.iter().copied().filter(|score| score.is_finite())).unwrap_or(0.0)
+        };
+        Self {
+            feature: feature.name.clone(),
+            values,
+            priorities: responses.iter().map(average).collect(),
+        }
     }
 }

@@ -39,34 +39,64 @@ pub fn group_rules(jobs: &JobTable, seed: u64) -> Result<Vec<GroupRule>> {
     });
     let mut rules = Vec::new();
     for group in 0..GROUPS {
-        let labels = || jobs.labels.iter().zip(&groups).filter(|(_, of)| **of == group).map(|(label, _)| *label);
-        let Some((least_label, greatest_label)) = extent(labels()) else { continue };
+        let labels = || {
+            jobs.labels
+                .iter()
+                .zip(&groups)
+                .filter(|(_, of)| **of == group)
+                .map(|(label, _)| *label)
+        };
+        let Some((least_label, greatest_label)) = extent(labels()) else {
+            continue;
+        };
         // linfa-trees adds class weights up in hash order and breaks ties by it. With two classes the
         // sums commute, and with these weights no count of one class can tie with one of the other.
         let targets: Array1<bool> = rows.iter().map(|&row| groups[row] == group).collect();
         let weights = targets.mapv(|is_member| if is_member { 1.0 + 1.0 / 4096.0 } else { 1.0 });
         let dataset = Dataset::new(records.clone(), targets.clone()).with_weights(weights);
-        let tree = DecisionTree::params().max_depth(Some(3)).min_weight_leaf(3.0).fit(&dataset)?;
+        let tree = DecisionTree::params()
+            .max_depth(Some(3))
+            .min_weight_leaf(3.0)
+            .fit(&dataset)?;
         let mut leaves = Vec::new();
-        collect_leaves(tree.root_node(), vec![(f64::NEG_INFINITY, f64::INFINITY); schema.features.len()], &mut leaves);
-        let members = targets.iter().filter(|is_member| **is_member).count().max(1) as f64;
+        collect_leaves(
+            tree.root_node(),
+            vec![(f64::NEG_INFINITY, f64::INFINITY); schema.features.len()],
+            &mut leaves,
+        );
+        let members = targets
+            .iter()
+            .filter(|is_member| **is_member)
+            .count()
+            .max(1) as f64;
         let judged = leaves.into_iter().map(|bounds| {
             let meets = |row: &usize| {
-                bounds.iter().zip(records.row(*row)).all(|(&(low, high), &value)| low < value && value <= high)
+                bounds
+                    .iter()
+                    .zip(records.row(*row))
+                    .all(|(&(low, high), &value)| low < value && value <= high)
             };
             let (met, hits) = (0..rows.len())
                 .filter(meets)
-                .fold((0.0, 0.0), |(met, hits), row| (met + 1.0, hits + f64::from(targets[row])));
+                .fold((0.0, 0.0), |(met, hits), row| {
+                    (met + 1.0, hits + f64::from(targets[row]))
+                });
             (hits / f64::max(met, 1.0), hits / members, bounds)
         });
-        if let Some((precision, coverage, bounds)) = judged.max_by(|a, b| (a.0 * a.1).total_cmp(&(b.0 * b.1))) {
+        if let Some((precision, coverage, bounds)) =
+            judged.max_by(|a, b| (a.0 * a.1).total_cmp(&(b.0 * b.1)))
+        {
             let conditions: Vec<String> = schema
                 .features
                 .iter()
                 .zip(bounds)
                 .filter_map(|(feature, bounds)| condition(&schema, feature, bounds))
                 .collect();
-            let rule = if conditions.is_empty() { "no short rule".into() } else { conditions.join(", ") };
+            let rule = if conditions.is_empty() {
+                "no short rule".into()
+            } else {
+                conditions.join(", ")
+            };
             rules.push(GroupRule {
                 group: rules.len() + 1,
                 least_label,
@@ -84,17 +114,30 @@ pub fn group_rules(jobs: &JobTable, seed: u64) -> Result<Vec<GroupRule>> {
 /// Each label's group by k-means in one dimension, from evenly spaced centres.
 fn cluster(labels: &[f64]) -> Vec<usize> {
     let (least, greatest) = extent(labels.iter().copied()).unwrap_or_default();
-    let mut centres: [f64; GROUPS] =
-        std::array::from_fn(|group| least + (greatest - least) * (group as f64 + 0.5) / GROUPS as f64);
+    let mut centres: [f64; GROUPS] = std::array::from_fn(|group| {
+        least + (greatest - least) * (group as f64 + 0.5) / GROUPS as f64
+    });
     let nearest = |centres: [f64; GROUPS], label: f64| {
-        centres.windows(2).filter(|pair| label > (pair[0] + pair[1]) / 2.0).count()
+        centres
+            .windows(2)
+            .filter(|pair| label > (pair[0] + pair[1]) / 2.0)
+            .count()
     };
     for _ in 0..20 {
         centres = std::array::from_fn(|group| {
-            mean(labels.iter().copied().filter(|&label| nearest(centres, label) == group)).unwrap_or(centres[group])
+            mean(
+                labels
+                    .iter()
+                    .copied()
+                    .filter(|&label| nearest(centres, label) == group),
+            )
+            .unwrap_or(centres[group])
         });
     }
-    labels.iter().map(|&label| nearest(centres, label)).collect()
+    labels
+        .iter()
+        .map(|&label| nearest(centres, label))
+        .collect()
 }
 
 fn collect_leaves(node: &TreeNode<f64, bool>, bounds: Bounds, leaves: &mut Vec<Bounds>) {
@@ -115,9 +158,13 @@ fn condition(schema: &Schema, feature: &Feature, (low, high): (f64, f64)) -> Opt
     Some(match (low.is_finite(), high.is_finite()) {
         (false, false) => return None,
         _ if !feature.is_continuous() => {
-            let levels =
-                (0..feature.width().max(2)).map(|level| level as f64).filter(|&level| low < level && level <= high);
-            format!("{name} {}", levels.map(show).collect::<Vec<_>>().join(" or "))
+            let levels = (0..feature.width().max(2))
+                .map(|level| level as f64)
+                .filter(|&level| low < level && level <= high);
+            format!(
+                "{name} {}",
+                levels.map(show).collect::<Vec<_>>().join(" or ")
+            )
         }
         (true, true) => format!("{name} {} to {}", show(low), show(high)),
         (true, false) => format!("{name} over {}", show(low)),

@@ -30,9 +30,14 @@ pub struct LabelFindings {
 impl Review {
     /// What the table of jobs must hold.
     pub fn needs(model: Option<&Model>) -> Needs {
-        model.map_or(Needs { inputs: Input::STANDARD.into(), labels: true, ..Needs::default() }, |model| {
-            model.needs(false)
-        })
+        model.map_or(
+            Needs {
+                inputs: Input::STANDARD.into(),
+                labels: true,
+                ..Needs::default()
+            },
+            |model| model.needs(false),
+        )
     }
 
     /// Of the model if there is one, around the jobs or around made-up ones; or else of the jobs' labels.
@@ -44,14 +49,41 @@ impl Review {
                 .map(|jobs| jobs.inputs)
                 .filter(|inputs| !inputs.is_empty())
                 .unwrap_or_else(|| probes(&schema, seed));
-            let (audit, outside_range) = (Audit::of_model(model, &inputs, seed), model.outside_range(&inputs));
-            return Ok(Self { schema, audit, rows: inputs.nrows(), has_jobs, outside_range, labels: None });
+            let (audit, outside_range) = (
+                Audit::of_model(model, &inputs, seed),
+                model.outside_range(&inputs),
+            );
+            return Ok(Self {
+                schema,
+                audit,
+                rows: inputs.nrows(),
+                has_jobs,
+                outside_range,
+                labels: None,
+            });
         }
-        let jobs = jobs.ok_or_else(|| Error::setting("an audit takes labelled jobs, or a %s", &["model"]))?;
+        let jobs = jobs
+            .ok_or_else(|| Error::setting("an audit takes labelled jobs, or a %s", &["model"]))?;
         check_labels(&jobs, FEWEST_LABELS)?;
         let (audit, rows) = (Audit::of_labels(&jobs, seed)?, jobs.len());
-        let (thin, contradictions, groups) = (thin_spots(&jobs), contradictions(&jobs), group_rules(&jobs, seed)?);
-        let labels = Some(LabelFindings { read: jobs.read, thin, contradictions, groups });
-        Ok(Self { schema: Schema::standard(), audit, rows, has_jobs, outside_range: None, labels })
+        let (thin, contradictions, groups) = (
+            thin_spots(&jobs),
+            contradictions(&jobs),
+            group_rules(&jobs, seed)?,
+        );
+        let labels = Some(LabelFindings {
+            read: jobs.read,
+            thin,
+            contradictions,
+            groups,
+        });
+        Ok(Self {
+            schema: Schema::standard(),
+            audit,
+            rows,
+            has_jobs,
+            outside_range: None,
+            labels,
+        })
     }
 }

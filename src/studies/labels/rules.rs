@@ -55,42 +55,73 @@ impl LabelRules {
 
     /// The default rules, changed by a file and then by `FEATURE=WEIGHT` pairs.
     pub fn read(file: Option<&Source>, weights: &[Pair]) -> Result<Self> {
-        let mut merged: toml::Table = Source::from_bytes("the default rules", Self::DEFAULT_TEXT).toml()?;
-        for (key, value) in file.map(Source::toml::<toml::Table>).transpose()?.unwrap_or_default() {
+        let mut merged: toml::Table =
+            Source::from_bytes("the default rules", Self::DEFAULT_TEXT).toml()?;
+        for (key, value) in file
+            .map(Source::toml::<toml::Table>)
+            .transpose()?
+            .unwrap_or_default()
+        {
             match (merged.get_mut(&key), value) {
-                (Some(toml::Value::Table(defaults)), toml::Value::Table(changes)) => defaults.extend(changes),
+                (Some(toml::Value::Table(defaults)), toml::Value::Table(changes)) => {
+                    defaults.extend(changes)
+                }
                 (_, value) => _ = merged.insert(key, value),
             }
         }
-        for Pair { name, value: weight } in weights {
-            let weight: f64 = weight
-                .parse()
-                .map_err(|_| Error::setting(format!("%s expects a number, found {}", quoted(weight)), &["weight"]))?;
+        for Pair {
+            name,
+            value: weight,
+        } in weights
+        {
+            let weight: f64 = weight.parse().map_err(|_| {
+                Error::setting(
+                    format!("%s expects a number, found {}", quoted(weight)),
+                    &["weight"],
+                )
+            })?;
             if let Some(toml::Value::Table(known)) = merged.get_mut("weights") {
                 let unknown = Error::unknown("weight", name, known.keys());
                 *known.get_mut(name).ok_or(unknown)? = weight.into();
             }
         }
         let name = file.map_or("the weights", Source::name);
-        let rules: Self = merged
-            .try_into()
-            .map_err(|error: toml::de::Error| Error::in_file(name, error.to_string().trim().replace('\n', " ")))?;
-        rules.fault().map_or(Ok(rules), |problem| Err(Error::in_file(name, problem)))
+        let rules: Self = merged.try_into().map_err(|error: toml::de::Error| {
+            Error::in_file(name, error.to_string().trim().replace('\n', " "))
+        })?;
+        rules
+            .fault()
+            .map_or(Ok(rules), |problem| Err(Error::in_file(name, problem)))
     }
 
     fn fault(&self) -> Option<&'static str> {
         let is_size = |value: f64| (0.0..1e9).contains(&value);
-        let weights = self.strengths(&[0.0; Input::COUNT]).map(|(weight, _)| weight);
-        let Midpoints { tokens, quota, estimate_minutes } = self.midpoints;
-        let takes_all =
-            |group: &Group| group.max_x.or(group.max_y).is_none() && group.sla.is_none() && group.full.is_none();
+        let weights = self
+            .strengths(&[0.0; Input::COUNT])
+            .map(|(weight, _)| weight);
+        let Midpoints {
+            tokens,
+            quota,
+            estimate_minutes,
+        } = self.midpoints;
+        let takes_all = |group: &Group| {
+            group.max_x.or(group.max_y).is_none() && group.sla.is_none() && group.full.is_none()
+        };
         let checks = [
             (
-                [self.group_width, tokens, quota, estimate_minutes].into_iter().all(|size| is_size(size) && size > 0.0),
+                [self.group_width, tokens, quota, estimate_minutes]
+                    .into_iter()
+                    .all(|size| is_size(size) && size > 0.0),
                 "group_width and the midpoints must be above 0",
             ),
-            ((0.0..1.0).contains(&self.overlap), "overlap must be from 0 to below 1"),
-            (is_size(self.halved_after_minutes), "halved_after_minutes must be 0 or more"),
+            (
+                (0.0..1.0).contains(&self.overlap),
+                "overlap must be from 0 to below 1",
+            ),
+            (
+                is_size(self.halved_after_minutes),
+                "halved_after_minutes must be 0 or more",
+            ),
             (
                 weights.into_iter().all(is_size) && weights.iter().sum::<f64>() > 0.0,
                 "weights must be 0 or more, and not all 0",
@@ -100,7 +131,10 @@ impl LabelRules {
                 "the last group must have no conditions, so that every job has a group",
             ),
         ];
-        checks.into_iter().find(|(holds, _)| !holds).map(|(_, problem)| problem)
+        checks
+            .into_iter()
+            .find(|(holds, _)| !holds)
+            .map(|(_, problem)| problem)
     }
 
     /// Each feature's weight, and how strong the job is in it, from 0 to 1.
@@ -111,11 +145,23 @@ impl LabelRules {
         [
             (weights.x, 1.0 - level_group(Input::X.of(inputs)) / 3.0),
             (weights.y, 1.0 - level_group(Input::Y.of(inputs)) / 3.0),
-            (weights.tokens, smallness(Input::Tokens.of(inputs), midpoints.tokens)),
-            (weights.quota, 1.0 - smallness(Input::Quota.of(inputs), midpoints.quota)),
+            (
+                weights.tokens,
+                smallness(Input::Tokens.of(inputs), midpoints.tokens),
+            ),
+            (
+                weights.quota,
+                1.0 - smallness(Input::Quota.of(inputs), midpoints.quota),
+            ),
             (weights.may_yield_others, Input::MayYieldOthers.of(inputs)),
             (weights.may_be_yielded, Input::MayBeYielded.of(inputs)),
-            (weights.estimate, smallness(Input::Remaining.of(inputs) / 60.0, midpoints.estimate_minutes)),
+            (
+                weights.estimate,
+                smallness(
+                    Input::Remaining.of(inputs) / 60.0,
+                    midpoints.estimate_minutes,
+                ),
+            ),
             (weights.sla, Input::Sla.of(inputs)),
             (weights.full, 1.0 - Input::Full.of(inputs)),
         ]
@@ -123,19 +169,26 @@ impl LabelRules {
 
     /// The job's group, from 0, and its label.
     pub fn label(&self, inputs: &[f64]) -> (usize, f64) {
-        let matches =
-            |wanted: Option<bool>, input: Input| wanted.is_none_or(|wanted| f64::from(wanted) == input.of(inputs));
+        let matches = |wanted: Option<bool>, input: Input| {
+            wanted.is_none_or(|wanted| f64::from(wanted) == input.of(inputs))
+        };
         let takes = |group: &Group| {
-            group.max_x.is_none_or(|worst| Input::X.of(inputs) <= f64::from(worst))
-                && group.max_y.is_none_or(|worst| Input::Y.of(inputs) <= f64::from(worst))
+            group
+                .max_x
+                .is_none_or(|worst| Input::X.of(inputs) <= f64::from(worst))
+                && group
+                    .max_y
+                    .is_none_or(|worst| Input::Y.of(inputs) <= f64::from(worst))
                 && matches(group.sla, Input::Sla)
                 && matches(group.full, Input::Full)
         };
         let group = self.groups.iter().position(takes).unwrap_or(0);
-        let (earned, possible) = self
-            .strengths(inputs)
-            .into_iter()
-            .fold((0.0, 0.0), |(earned, possible), (weight, strength)| (earned + weight * strength, possible + weight));
+        let (earned, possible) = self.strengths(inputs).into_iter().fold(
+            (0.0, 0.0),
+            |(earned, possible), (weight, strength)| {
+                (earned + weight * strength, possible + weight)
+            },
+        );
         let place = 0.5 + (0.5 - earned / possible) * (1.0 + 2.0 * self.overlap);
         let aging = if self.halved_after_minutes > 0.0 {
             1.0 + Input::Waiting.of(inputs) / 60.0 / self.halved_after_minutes
@@ -170,7 +223,11 @@ mod tests {
                     feature.origin.set(&mut inputs, value);
                     rules.label(&inputs).1 * f64::from(feature.direction.sign())
                 };
-                assert!(steps.windows(2).all(|pair| label(pair[0]) < label(pair[1])), "{} at {job}", feature.name);
+                assert!(
+                    steps.windows(2).all(|pair| label(pair[0]) < label(pair[1])),
+                    "{} at {job}",
+                    feature.name
+                );
             }
         }
     }
@@ -196,7 +253,10 @@ mod tests {
                 0.0,
             ])
         };
-        let (strong, weak) = (label(f64::NAN, 5.0, 0.0, true), label(2.0, 5000.0, 0.0, false));
+        let (strong, weak) = (
+            label(f64::NAN, 5.0, 0.0, true),
+            label(2.0, 5000.0, 0.0, false),
+        );
         assert!(strong.0 == weak.0 + 1 && strong.1 < weak.1);
         assert!(label(f64::NAN, 1e5, 30.0, false).1 < label(0.0, 1.0, 0.0, true).1);
     }

@@ -33,7 +33,12 @@ impl QueueScorer for Picks {
 
     fn score(&self, queue: QueueCopy) -> Result<Vec<f64>> {
         let picks = self.rows();
-        let place = |row: u32| picks.iter().position(|&picked| picked == row).unwrap_or(picks.len()) as f64;
+        let place = |row: u32| {
+            picks
+                .iter()
+                .position(|&picked| picked == row)
+                .unwrap_or(picks.len()) as f64
+        };
         Ok(queue.requests.iter().map(|job| place(job.row)).collect())
     }
 }
@@ -65,13 +70,38 @@ impl Episode {
             )));
         }
         let counted = all.start + jobs.start..all.start + jobs.end;
-        let (window, picks) =
-            (Window { warm_from: counted.start, counted, opens: None, cooldown: 0 }, Arc::<Picks>::default());
-        let policy = Policy { name: "agent".into(), order: OrderKind::Outside(picks.clone()), ..policy.clone() };
+        let (window, picks) = (
+            Window {
+                warm_from: counted.start,
+                counted,
+                opens: None,
+                cooldown: 0,
+            },
+            Arc::<Picks>::default(),
+        );
+        let policy = Policy {
+            name: "agent".into(),
+            order: OrderKind::Outside(picks.clone()),
+            ..policy.clone()
+        };
         let replay = Replay::new(setup.trace.workload(&window), &policy, setup.rules);
-        let (sim, recorder, reader) = (replay.start()?, replay.recorder(), InputReader::new(&[], &[])?);
-        let mut episode =
-            Self { setup, window, policy, picks, sim, recorder, reader, open: Vec::new(), free: 0, waited: 0.0 };
+        let (sim, recorder, reader) = (
+            replay.start()?,
+            replay.recorder(),
+            InputReader::new(&[], &[])?,
+        );
+        let mut episode = Self {
+            setup,
+            window,
+            policy,
+            picks,
+            sim,
+            recorder,
+            reader,
+            open: Vec::new(),
+            free: 0,
+            waited: 0.0,
+        };
         // The first round is always put to the agent, so that an episode has a step.
         episode.run_to_round(0, |_| true).map(|()| episode)
     }
@@ -86,14 +116,20 @@ impl Episode {
 
     /// At most so many of the jobs that can be picked.
     pub fn oldest(&mut self, most: usize) -> QueueCopy {
-        QueueCopy::of(&Vec::from_iter(self.open.iter().take(most)), &mut self.reader, self.sim.state())
+        QueueCopy::of(
+            &Vec::from_iter(self.open.iter().take(most)),
+            &mut self.reader,
+            self.sim.state(),
+        )
     }
 
     /// Ranks the job at this place among the open ones next. Returns the minutes that the time up to the next pick adds
     /// to the mean delay.
     pub fn pick(&mut self, place: usize) -> Result<f64> {
         if place >= self.open.len() {
-            return Err(Error::Usage("no job waits there, or the episode is over and needs a reset".into()));
+            return Err(Error::Usage(
+                "no job waits there, or the episode is over and needs a reset".into(),
+            ));
         }
         let job = self.open.remove(place);
         self.picks.rows().push(job.request.row);
@@ -108,18 +144,29 @@ impl Episode {
 
     fn has_choice(&self) -> bool {
         let has_yields = self.setup.rules.yields_of(&self.policy) > 0;
-        let could_start = |job: &Job| job.tokens() <= self.free || (has_yields && job.request.may_yield_others);
+        let could_start =
+            |job: &Job| job.tokens() <= self.free || (has_yields && job.request.may_yield_others);
         self.open.len() > 1 && self.open.iter().any(could_start)
     }
 
     /// Returns how many jobs still wait.
     fn hold_round(&mut self) -> Result<usize> {
         self.sim.decide(
-            &mut Replay::new(self.setup.trace.workload(&self.window), &self.policy, self.setup.rules).future(),
+            &mut Replay::new(
+                self.setup.trace.workload(&self.window),
+                &self.policy,
+                self.setup.rules,
+            )
+            .future(),
             &mut self.recorder,
         )?;
         self.picks.rows().clear();
-        Ok(self.sim.state().jobs().filter(|(_, job)| job.started.is_none()).count())
+        Ok(self
+            .sim
+            .state()
+            .jobs()
+            .filter(|(_, job)| job.started.is_none())
+            .count())
     }
 
     /// Goes on to the next round that `is_wanted`, or to the end.
@@ -128,7 +175,12 @@ impl Episode {
             let before = self.sim.state().now();
             self.open.clear();
             if !self.sim.advance(
-                &mut Replay::new(self.setup.trace.workload(&self.window), &self.policy, self.setup.rules).future(),
+                &mut Replay::new(
+                    self.setup.trace.workload(&self.window),
+                    &self.policy,
+                    self.setup.rules,
+                )
+                .future(),
                 &mut self.recorder,
             )? {
                 return Ok(());
@@ -136,7 +188,13 @@ impl Episode {
             let (state, now) = (self.sim.state(), self.sim.state().now());
             self.waited += minutes(waiting as Millis * (now - before));
             if round_from(now, state.cluster.origin, self.setup.rules.round) == now {
-                self.open.extend(state.jobs().map(|(_, job)| job).filter(|job| job.started.is_none()).cloned());
+                self.open.extend(
+                    state
+                        .jobs()
+                        .map(|(_, job)| job)
+                        .filter(|job| job.started.is_none())
+                        .cloned(),
+                );
                 self.open.sort_unstable_by_key(|job| job.id);
                 self.free = state.cluster.free();
                 if !self.open.is_empty() && is_wanted(self) {
@@ -150,6 +208,8 @@ impl Episode {
     /// `None` until the episode is over.
     pub fn run(&self) -> Option<Run> {
         let replay = Replay::new(self.workload(), &self.policy, self.setup.rules);
-        self.open.is_empty().then(|| Run::with_schedule(&replay, self.recorder.clone().finish()))
+        self.open
+            .is_empty()
+            .then(|| Run::with_schedule(&replay, self.recorder.clone().finish()))
     }
 }

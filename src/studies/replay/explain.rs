@@ -52,24 +52,41 @@ impl Sink for Watcher<'_> {
     fn wants_reasons(&mut self, now: Millis, queue_length: usize) -> bool {
         let waits = |&(job, submit, _): &(usize, Millis, _)| {
             (submit..self.schedule.jobs[job].first_start).contains(&now)
-                || self.schedule.pauses_of(job).iter().any(|pause| (pause.from..pause.until).contains(&now))
+                || self
+                    .schedule
+                    .pauses_of(job)
+                    .iter()
+                    .any(|pause| (pause.from..pause.until).contains(&now))
         };
-        self.sampling.takes(queue_length, || self.jobs.iter().any(waits))
+        self.sampling
+            .takes(queue_length, || self.jobs.iter().any(waits))
     }
 
     fn round(&mut self, queue: &[Ranked], state: &State) {
-        let (now, id) = (state.now(), |ranked: &Ranked| state.unestimated(ranked.handle).id);
+        let (now, id) = (state.now(), |ranked: &Ranked| {
+            state.unestimated(ranked.handle).id
+        });
         for (job, _, notes) in &mut self.jobs {
-            let Some(place) = queue.iter().position(|ranked| id(ranked).index() == *job) else { continue };
-            let Some(reason) = queue[place].reason else { continue };
-            let yielded_since =
-                |since: Millis| self.schedule.pauses_of(*job).iter().any(|pause| (since..now).contains(&pause.from));
+            let Some(place) = queue.iter().position(|ranked| id(ranked).index() == *job) else {
+                continue;
+            };
+            let Some(reason) = queue[place].reason else {
+                continue;
+            };
+            let yielded_since = |since: Millis| {
+                self.schedule
+                    .pauses_of(*job)
+                    .iter()
+                    .any(|pause| (since..now).contains(&pause.from))
+            };
             match notes
                 .last_mut()
                 .filter(|(since, _)| !yielded_since(*since))
                 .and_then(|(_, last)| Some((merged(last.reason, reason)?, last)))
             {
-                Some((reason, last)) => (last.reason, last.rounds, last.ranks.1) = (reason, last.rounds + 1, place + 1),
+                Some((reason, last)) => {
+                    (last.reason, last.rounds, last.ranks.1) = (reason, last.rounds + 1, place + 1)
+                }
                 None => {
                     let ahead = queue[..place.min(JOBS_NAMED)].iter().map(id).collect();
                     notes.push((
@@ -92,17 +109,35 @@ impl Sink for Watcher<'_> {
 fn merged(earlier: Reason, later: Reason) -> Option<Reason> {
     match (earlier, later) {
         (Reason::TooFewTokens { free }, Reason::TooFewTokens { free: later }) => {
-            Some(Reason::TooFewTokens { free: free.max(later) })
+            Some(Reason::TooFewTokens {
+                free: free.max(later),
+            })
         }
-        (Reason::Reservation { job, .. }, Reason::Reservation { job: later, .. }) if job == later => Some(earlier),
+        (Reason::Reservation { job, .. }, Reason::Reservation { job: later, .. })
+            if job == later =>
+        {
+            Some(earlier)
+        }
         _ => (earlier == later).then_some(earlier),
     }
 }
 
 /// Each job's life from submission to finish. `schedule` is the result of this same replay.
-pub fn timelines(replay: &Replay, schedule: &Schedule, jobs: &[usize], allowance: u64) -> Result<Vec<Vec<Stretch>>> {
-    let watched = jobs.iter().map(|&job| (job, replay.workload.requests[job].submit, Vec::new())).collect();
-    let mut watcher = Watcher { schedule, jobs: watched, sampling: Sampling::new(allowance) };
+pub fn timelines(
+    replay: &Replay,
+    schedule: &Schedule,
+    jobs: &[usize],
+    allowance: u64,
+) -> Result<Vec<Vec<Stretch>>> {
+    let watched = jobs
+        .iter()
+        .map(|&job| (job, replay.workload.requests[job].submit, Vec::new()))
+        .collect();
+    let mut watcher = Watcher {
+        schedule,
+        jobs: watched,
+        sampling: Sampling::new(allowance),
+    };
     replay.watch(&mut watcher)?;
     let timeline = |(job, submit, notes): (usize, Millis, Notes)| {
         let record = &schedule.jobs[job];
@@ -110,16 +145,25 @@ pub fn timelines(replay: &Replay, schedule: &Schedule, jobs: &[usize], allowance
             return Vec::new();
         }
         let mut changes = vec![(submit, Phase::AwaitingRound)];
-        changes.extend(notes.into_iter().map(|(time, passed)| (time, Phase::PassedOver(passed))));
-        changes.push((record.first_start, Phase::Running));
         changes.extend(
-            schedule
-                .pauses_of(job)
-                .iter()
-                .flat_map(|pause| [(pause.from, Phase::Yielded(pause.claimant)), (pause.until, Phase::Running)]),
+            notes
+                .into_iter()
+                .map(|(time, passed)| (time, Phase::PassedOver(passed))),
         );
+        changes.push((record.first_start, Phase::Running));
+        changes.extend(schedule.pauses_of(job).iter().flat_map(|pause| {
+            [
+                (pause.from, Phase::Yielded(pause.claimant)),
+                (pause.until, Phase::Running),
+            ]
+        }));
         changes.sort_by_key(|&(time, _)| time);
-        let ends: Vec<Millis> = changes.iter().skip(1).map(|&(time, _)| time).chain([record.finish]).collect();
+        let ends: Vec<Millis> = changes
+            .iter()
+            .skip(1)
+            .map(|&(time, _)| time)
+            .chain([record.finish])
+            .collect();
         changes
             .into_iter()
             .zip(ends)
@@ -143,12 +187,19 @@ pub fn explain(replay: &Replay, job: usize, at: Option<Millis>) -> Result<Explan
     const JOBS_RANKED: u64 = 200_000_000;
     if replay.policy.is_recorded() {
         return Err(Error::Usage(
-            "a trace does not record why jobs waited; explain needs a policy that is replayed".into(),
+            "a trace does not record why jobs waited; explain needs a policy that is replayed"
+                .into(),
         ));
     }
     let schedule = replay.run()?;
     let stretches = timelines(replay, &schedule, &[job], JOBS_RANKED)?.concat();
-    let forecast =
-        at.filter(|_| schedule.jobs[job].ran()).map(|at| forecast(replay, &schedule, job, at)).transpose()?;
-    Ok(Explanation { schedule, stretches, forecast })
+    let forecast = at
+        .filter(|_| schedule.jobs[job].ran())
+        .map(|at| forecast(replay, &schedule, job, at))
+        .transpose()?;
+    Ok(Explanation {
+        schedule,
+        stretches,
+        forecast,
+    })
 }

@@ -29,7 +29,11 @@ pub fn waits(workload: &Workload, schedule: &Schedule) -> Vec<Wait> {
     let wait = |job: usize| {
         let (record, submit) = (schedule.jobs[job], workload.requests[job].submit);
         let recorded = minutes(workload.recorded_start(job).filter(|_| record.ran())? - submit);
-        Some(Wait { job, recorded, replayed: minutes(record.first_start - submit) })
+        Some(Wait {
+            job,
+            recorded,
+            replayed: minutes(record.first_start - submit),
+        })
     };
     workload.measured().filter_map(wait).collect()
 }
@@ -49,13 +53,19 @@ impl Agreement {
     const NEGLIGIBLE_MIN: f64 = 5.0 / 60.0;
 
     pub fn of(waits: &[Wait]) -> Option<Self> {
-        let (recorded, replayed): (Vec<f64>, Vec<f64>) =
-            waits.iter().map(|wait| (wait.recorded, wait.replayed)).unzip();
+        let (recorded, replayed): (Vec<f64>, Vec<f64>) = waits
+            .iter()
+            .map(|wait| (wait.recorded, wait.replayed))
+            .unzip();
         Some(Self {
             jobs: waits.len(),
             recorded_mean_min: mean(recorded.iter().copied())?,
             replayed_mean_min: mean(replayed.iter().copied())?,
-            mean_abs_error_min: mean(waits.iter().map(|wait| (wait.recorded - wait.replayed).abs()))?,
+            mean_abs_error_min: mean(
+                waits
+                    .iter()
+                    .map(|wait| (wait.recorded - wait.replayed).abs()),
+            )?,
             spearman: spearman(&recorded, &replayed),
         })
     }
@@ -72,11 +82,16 @@ impl Agreement {
 
     /// `docs/sites.md` gives these bounds to users.
     pub fn closeness(&self) -> Closeness {
-        let (share, spearman) = (self.share().unwrap_or(f64::INFINITY), self.spearman.unwrap_or(0.0));
+        let (share, spearman) = (
+            self.share().unwrap_or(f64::INFINITY),
+            self.spearman.unwrap_or(0.0),
+        );
         let error = self.mean_abs_error_min / self.recorded_mean_min;
         match () {
             () if self.mean_abs_error_min <= Self::NEGLIGIBLE_MIN => Closeness::Close,
-            () if (0.85..=1.15).contains(&share) && spearman >= 0.75 && error <= 0.6 => Closeness::Close,
+            () if (0.85..=1.15).contains(&share) && spearman >= 0.75 && error <= 0.6 => {
+                Closeness::Close
+            }
             () if (0.5..=2.0).contains(&share) && spearman >= 0.4 => Closeness::Rough,
             () => Closeness::Far,
         }
@@ -105,21 +120,43 @@ impl Fidelity {
     }
 
     pub fn of_waits(policy: &str, workload: &Workload, waits: &[Wait]) -> Option<Self> {
-        let (wait, recorded) =
-            (Agreement::of(waits)?, workload.measured().filter_map(|job| workload.recorded_start(job)).count());
-        let placed = 1.0 - workload.catalog.site.as_ref().map_or(0.0, |site| site.left_out);
+        let (wait, recorded) = (
+            Agreement::of(waits)?,
+            workload
+                .measured()
+                .filter_map(|job| workload.recorded_start(job))
+                .count(),
+        );
+        let placed = 1.0
+            - workload
+                .catalog
+                .site
+                .as_ref()
+                .map_or(0.0, |site| site.left_out);
         let left_out = 1.0 - placed * waits.len() as f64 / recorded as f64;
-        let at_best =
-            [(0.25, Closeness::Far), (Self::FEW, Closeness::Rough)].into_iter().find(|&(share, _)| left_out > share);
-        let verdict = wait.closeness().max(at_best.map_or(Closeness::Close, |(_, verdict)| verdict));
-        Some(Self { verdict, policy: policy.into(), wait, left_out })
+        let at_best = [(0.25, Closeness::Far), (Self::FEW, Closeness::Rough)]
+            .into_iter()
+            .find(|&(share, _)| left_out > share);
+        let verdict = wait
+            .closeness()
+            .max(at_best.map_or(Closeness::Close, |(_, verdict)| verdict));
+        Some(Self {
+            verdict,
+            policy: policy.into(),
+            wait,
+            left_out,
+        })
     }
 
     pub fn of_replay(replay: &Replay) -> Result<Option<Self>> {
         if replay.workload.recorded_waits.is_empty() {
             return Ok(None);
         }
-        Ok(Self::of(&replay.policy.name, &replay.workload, &replay.run()?))
+        Ok(Self::of(
+            &replay.policy.name,
+            &replay.workload,
+            &replay.run()?,
+        ))
     }
 }
 
@@ -130,13 +167,23 @@ mod tests {
     #[test]
     fn the_verdict_takes_the_mean_and_the_single_jobs_into_account() {
         let verdict = |replayed: fn(f64) -> f64| {
-            let wait = |job: usize| Wait { job, recorded: job as f64, replayed: replayed(job as f64) };
-            Agreement::of(&(0..=100).map(wait).collect::<Vec<_>>()).unwrap().closeness()
+            let wait = |job: usize| Wait {
+                job,
+                recorded: job as f64,
+                replayed: replayed(job as f64),
+            };
+            Agreement::of(&(0..=100).map(wait).collect::<Vec<_>>())
+                .unwrap()
+                .closeness()
         };
         assert_eq!(verdict(|wait| wait * 1.1), Closeness::Close);
         assert_eq!(verdict(|wait| wait * 0.7), Closeness::Rough);
         assert_eq!(verdict(|wait| wait * 0.4), Closeness::Far);
-        assert_eq!(verdict(|wait| 100.0 - wait), Closeness::Far, "the right mean from the wrong jobs");
+        assert_eq!(
+            verdict(|wait| 100.0 - wait),
+            Closeness::Far,
+            "the right mean from the wrong jobs"
+        );
         assert_eq!(verdict(|_| 0.0), Closeness::Far);
     }
 }

@@ -58,33 +58,62 @@ impl FirstStart {
         run_time: impl Fn(JobId) -> Millis,
     ) -> Result<Option<Millis>> {
         if self.at.is_none() {
-            sim.clone().run_to_end(&mut NoArrivals(run_time), &mut self)?;
+            sim.clone()
+                .run_to_end(&mut NoArrivals(run_time), &mut self)?;
         }
         Ok(self.at)
     }
 }
 
 /// Replays up to `time`, and forks there. `schedule` is the result of the whole replay.
-pub fn forecast(replay: &Replay, schedule: &Schedule, job: usize, time: Millis) -> Result<Forecast> {
-    let (workload, mut sim, mut so_far) = (replay.future(), replay.start()?, FirstStart { job, at: None });
+pub fn forecast(
+    replay: &Replay,
+    schedule: &Schedule,
+    job: usize,
+    time: Millis,
+) -> Result<Forecast> {
+    let (workload, mut sim, mut so_far) = (
+        replay.future(),
+        replay.start()?,
+        FirstStart { job, at: None },
+    );
     sim.run_until(time, &mut { workload }, &mut so_far)?;
     let state = sim.state();
-    let expect = |job: &Job| doubled_past(state.estimate_afresh(job), job.run_by(time)).min(job.request.limit);
-    let expected: FxHashMap<JobId, Millis> = state.jobs().map(|(_, job)| (job.id, expect(job))).collect();
+    let expect = |job: &Job| {
+        doubled_past(state.estimate_afresh(job), job.run_by(time)).min(job.request.limit)
+    };
+    let expected: FxHashMap<JobId, Millis> =
+        state.jobs().map(|(_, job)| (job.id, expect(job))).collect();
     let start = so_far.in_fork(&sim, |job| expected[&job])?;
 
     let actual = schedule.jobs[job].first_start;
-    let horizon = round_from(actual.max(start.unwrap_or(actual)), workload.origin(), schedule.round);
-    let started_before = |other: usize, time| schedule.jobs[other].ran() && schedule.jobs[other].first_start < time;
+    let horizon = round_from(
+        actual.max(start.unwrap_or(actual)),
+        workload.origin(),
+        schedule.round,
+    );
+    let started_before =
+        |other: usize, time| schedule.jobs[other].ran() && schedule.jobs[other].first_start < time;
     let surprise = |(other, expected): (&JobId, &Millis)| {
         let other = other.index();
-        (other, (workload.run_time(other) - expected) as f64 * f64::from(workload.requests[other].tokens))
+        (
+            other,
+            (workload.run_time(other) - expected) as f64
+                * f64::from(workload.requests[other].tokens),
+        )
     };
     let mut surprises: Vec<(usize, f64)> = expected.iter().map(surprise).collect();
-    surprises.retain(|&(other, size)| actual > time && other != job && size != 0.0 && started_before(other, horizon));
+    surprises.retain(|&(other, size)| {
+        actual > time && other != job && size != 0.0 && started_before(other, horizon)
+    });
     surprises.sort_by(|a, b| b.1.abs().total_cmp(&a.1.abs()).then(a.0.cmp(&b.0)));
-    let ended =
-        |is_late: bool| surprises.iter().filter(|(_, size)| (*size > 0.0) == is_late).map(|&(job, _)| job).collect();
+    let ended = |is_late: bool| {
+        surprises
+            .iter()
+            .filter(|(_, size)| (*size > 0.0) == is_late)
+            .map(|&(job, _)| job)
+            .collect()
+    };
     Ok(Forecast {
         at: time,
         start,

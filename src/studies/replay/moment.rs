@@ -43,8 +43,14 @@ impl FromStr for Moment {
         let unix_time = text.parse::<u32>().ok().filter(|_| text.len() > 8);
         let kind = share
             .map(|percent| MomentKind::Share(percent / 100.0))
-            .or_else(|| text.parse().ok().map(|Span(offset)| MomentKind::Offset(offset)))
-            .or_else(|| unix_time.map(|seconds| MomentKind::Since1970(Millis::from(seconds) * SECOND)))
+            .or_else(|| {
+                text.parse()
+                    .ok()
+                    .map(|Span(offset)| MomentKind::Offset(offset))
+            })
+            .or_else(|| {
+                unix_time.map(|seconds| MomentKind::Since1970(Millis::from(seconds) * SECOND))
+            })
             .or_else(stamp);
         let expected = || {
             format!(
@@ -52,7 +58,10 @@ impl FromStr for Moment {
                 quoted(text)
             )
         };
-        Ok(Self { text: text.into(), kind: kind.ok_or_else(|| Error::Usage(expected()))? })
+        Ok(Self {
+            text: text.into(),
+            kind: kind.ok_or_else(|| Error::Usage(expected()))?,
+        })
     }
 }
 
@@ -67,7 +76,10 @@ serde_as_text!(Moment);
 impl From<Duration> for Moment {
     fn from(offset: Duration) -> Self {
         let offset = Span::from(offset);
-        Self { text: offset.to_string(), kind: MomentKind::Offset(offset.0) }
+        Self {
+            text: offset.to_string(),
+            kind: MomentKind::Offset(offset.0),
+        }
     }
 }
 
@@ -79,7 +91,11 @@ impl Moment {
 
     /// Whether it is a timestamp, and then whether it has an offset.
     pub(super) fn has_offset(&self) -> Option<bool> {
-        if let MomentKind::Stamp(stamp) = self.kind { Some(stamp.has_offset()) } else { None }
+        if let MomentKind::Stamp(stamp) = self.kind {
+            Some(stamp.has_offset())
+        } else {
+            None
+        }
     }
 
     /// The moment on the trace's clock. A timestamp with no offset is in the trace's zone.
@@ -93,10 +109,14 @@ impl Moment {
         match self.kind {
             MomentKind::Offset(offset) => Ok(offset),
             MomentKind::Share(share) => Ok(round_millis(share * trace.span() as f64)),
-            MomentKind::Since1970(time) => trace.epoch.map(|epoch| time - epoch).ok_or_else(undated),
-            MomentKind::Stamp(stamp) => {
-                stamp.millis(trace.zone.as_ref()).zip(trace.epoch).map(|(time, epoch)| time - epoch).ok_or_else(undated)
+            MomentKind::Since1970(time) => {
+                trace.epoch.map(|epoch| time - epoch).ok_or_else(undated)
             }
+            MomentKind::Stamp(stamp) => stamp
+                .millis(trace.zone.as_ref())
+                .zip(trace.epoch)
+                .map(|(time, epoch)| time - epoch)
+                .ok_or_else(undated),
         }
     }
 }

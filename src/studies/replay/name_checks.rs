@@ -12,17 +12,29 @@ use crate::edges::input::ReadSummary;
 
 pub type Names = BTreeSet<String>;
 
-pub fn distinct<T: std::hash::Hash + Eq>(workload: &Workload, of: impl Fn(&Request) -> T) -> impl Iterator<Item = T> {
-    workload.requests.iter().map(of).collect::<FxHashSet<T>>().into_iter()
+pub fn distinct<T: std::hash::Hash + Eq>(
+    workload: &Workload,
+    of: impl Fn(&Request) -> T,
+) -> impl Iterator<Item = T> {
+    workload
+        .requests
+        .iter()
+        .map(of)
+        .collect::<FxHashSet<T>>()
+        .into_iter()
 }
 
 /// Warns of the names that only the trace has, which get `default`, and notes those that only the file has.
 pub fn compare(kind: &str, default: &str, used: &Names, listed: &Names, read: &mut ReadSummary) {
     if used.iter().all(String::is_empty) {
-        return read.warn(format!("the trace names no {kind}, so all its jobs get {default}"));
+        return read.warn(format!(
+            "the trace names no {kind}, so all its jobs get {default}"
+        ));
     }
-    let lacking: Vec<&str> =
-        used.difference(listed).map(|name| if name.is_empty() { "(none)" } else { name }).collect();
+    let lacking: Vec<&str> = used
+        .difference(listed)
+        .map(|name| if name.is_empty() { "(none)" } else { name })
+        .collect();
     if !lacking.is_empty() {
         read.warn(format!(
             "it lacks {} of the trace's {kind}, which get {default}: {}",
@@ -32,30 +44,59 @@ pub fn compare(kind: &str, default: &str, used: &Names, listed: &Names, read: &m
     }
     let idle: Vec<&String> = listed.difference(used).collect();
     if !idle.is_empty() {
-        read.note(format!("{} of its {kind} have no job: {}.", idle.len(), some_of(&idle)));
+        read.note(format!(
+            "{} of its {kind} have no job: {}.",
+            idle.len(),
+            some_of(&idle)
+        ));
     }
 }
 
 pub fn check_shares(shares: &Shares, workload: &Workload, read: &mut ReadSummary) {
     let catalog = workload.catalog;
-    let named = |(au, user)| (catalog.aus.name(au).to_lowercase(), catalog.users.get(user).to_lowercase());
-    let pairs: Vec<(String, String)> = distinct(workload, |job| (job.au, job.user)).map(named).collect();
+    let named = |(au, user)| {
+        (
+            catalog.aus.name(au).to_lowercase(),
+            catalog.users.get(user).to_lowercase(),
+        )
+    };
+    let pairs: Vec<(String, String)> = distinct(workload, |job| (job.au, job.user))
+        .map(named)
+        .collect();
     let used: Names = pairs.iter().map(|(account, _)| account.clone()).collect();
-    let name = |account: usize| if account == 0 { "root" } else { shares.names.get(account as u32) };
+    let name = |account: usize| {
+        if account == 0 {
+            "root"
+        } else {
+            shares.names.get(account as u32)
+        }
+    };
     // An account that holds others needs no jobs of its own.
     let parents: FxHashSet<usize> = shares.accounts.iter().map(|&(parent, _)| parent).collect();
-    let accounts =
-        (0..shares.accounts.len()).filter(|&account| !parents.contains(&account) || used.contains(name(account)));
+    let accounts = (0..shares.accounts.len())
+        .filter(|&account| !parents.contains(&account) || used.contains(name(account)));
     let listed: Names = accounts.map(|account| name(account).into()).collect();
     compare("accounts", "1 share under the root", &used, &listed, read);
 
-    let member =
-        |account: &str, user: &str| if user.is_empty() { String::new() } else { format!("{user} in {account}") };
-    let members =
-        pairs.iter().filter(|(account, _)| listed.contains(account)).map(|(account, user)| member(account, user));
+    let member = |account: &str, user: &str| {
+        if user.is_empty() {
+            String::new()
+        } else {
+            format!("{user} in {account}")
+        }
+    };
+    let members = pairs
+        .iter()
+        .filter(|(account, _)| listed.contains(account))
+        .map(|(account, user)| member(account, user));
     let members: Names = members.collect();
-    let users = shares.users.iter().filter(|(account, ..)| used.contains(name(*account)));
-    let users: Names = users.map(|(account, user, ..)| member(name(*account), user)).collect();
+    let users = shares
+        .users
+        .iter()
+        .filter(|(account, ..)| used.contains(name(*account)));
+    let users: Names = users
+        .map(|(account, user, ..)| member(name(*account), user))
+        .collect();
     if !users.is_empty() || members.iter().any(|member| !member.is_empty()) {
         compare("users", "1 share in their account", &members, &users, read);
     }
@@ -64,11 +105,22 @@ pub fn check_shares(shares: &Shares, workload: &Workload, read: &mut ReadSummary
 pub fn check_queues(tree: &QueueTree, workload: &Workload, read: &mut ReadSummary) {
     let catalog = workload.catalog;
     let (mut used, mut strays) = (FxHashSet::default(), Names::new());
-    for [au, user, qos, partition] in distinct(workload, |job| [job.au, job.user, job.qos, job.partition]) {
-        let names = [catalog.aus.name(au), catalog.qos.get(qos), catalog.partitions.get(partition)];
+    for [au, user, qos, partition] in
+        distinct(workload, |job| [job.au, job.user, job.qos, job.partition])
+    {
+        let names = [
+            catalog.aus.name(au),
+            catalog.qos.get(qos),
+            catalog.partitions.get(partition),
+        ];
         let leaf = tree.own_leaf(&names, catalog.users.get(user), names[0]);
         used.extend(leaf.or(tree.leaf_named(QueueTree::DEFAULT)));
-        strays.extend(names.iter().find(|name| leaf.is_none() && !name.is_empty()).map(|name| name.to_string()));
+        strays.extend(
+            names
+                .iter()
+                .find(|name| leaf.is_none() && !name.is_empty())
+                .map(|name| name.to_string()),
+        );
     }
     if !strays.is_empty() && tree.leaf_named(QueueTree::DEFAULT).is_some() {
         let strays = Vec::from_iter(strays);
@@ -78,9 +130,17 @@ pub fn check_queues(tree: &QueueTree, workload: &Workload, read: &mut ReadSummar
             some_of(&strays)
         ));
     }
-    let idle: Vec<&String> =
-        tree.leaves().into_iter().filter(|leaf| !used.contains(leaf)).map(|leaf| &tree.queues[leaf].path).collect();
+    let idle: Vec<&String> = tree
+        .leaves()
+        .into_iter()
+        .filter(|leaf| !used.contains(leaf))
+        .map(|leaf| &tree.queues[leaf].path)
+        .collect();
     if !idle.is_empty() {
-        read.note(format!("{} of its queues have no job: {}.", idle.len(), some_of(&idle)));
+        read.note(format!(
+            "{} of its queues have no job: {}.",
+            idle.len(),
+            some_of(&idle)
+        ));
     }
 }

@@ -18,7 +18,11 @@ pub struct Parameters {
 
 impl Parameters {
     pub fn new(shared: &[Pair], own: &[Pair]) -> Self {
-        Self { given: [shared, own].concat(), shared: shared.len(), asked: Vec::new() }
+        Self {
+            given: [shared, own].concat(),
+            shared: shared.len(),
+            asked: Vec::new(),
+        }
     }
 
     /// Whether something has asked for this name already.
@@ -30,18 +34,32 @@ impl Parameters {
         a.replace('_', "-") == b.replace('_', "-")
     }
 
-    pub fn get<T>(&mut self, name: &str, expected: &str, parse: impl FnOnce(&str) -> Option<T>) -> Result<Option<T>> {
+    pub fn get<T>(
+        &mut self,
+        name: &str,
+        expected: &str,
+        parse: impl FnOnce(&str) -> Option<T>,
+    ) -> Result<Option<T>> {
         self.asked.push(name.into());
-        let Some(Pair { value, .. }) = self.given.iter().rfind(|given| Self::same_name(&given.name, name)) else {
+        let Some(Pair { value, .. }) = self
+            .given
+            .iter()
+            .rfind(|given| Self::same_name(&given.name, name))
+        else {
             return Ok(None);
         };
-        parse(value)
-            .map(Some)
-            .ok_or_else(|| Error::Usage(format!("the parameter {name} expects {expected}, found {}", quoted(value))))
+        parse(value).map(Some).ok_or_else(|| {
+            Error::Usage(format!(
+                "the parameter {name} expects {expected}, found {}",
+                quoted(value)
+            ))
+        })
     }
 
     pub fn span(&mut self, name: &str) -> Result<Option<Span>> {
-        self.get(name, "a duration such as 90s, 6m, 2h or 1d", |text| text.parse().ok())
+        self.get(name, "a duration such as 90s, 6m, 2h or 1d", |text| {
+            text.parse().ok()
+        })
     }
 
     pub fn whole(&mut self, name: &str, least: u32) -> Result<Option<u32>> {
@@ -56,11 +74,21 @@ impl Parameters {
         } else {
             format!("a number from {} to {}", range.start(), range.end())
         };
-        self.get(name, &expected, |text| text.parse().ok().filter(|number| range.contains(number)))
+        self.get(name, &expected, |text| {
+            text.parse().ok().filter(|number| range.contains(number))
+        })
     }
 
     pub fn keyword<K: Keyword>(&mut self, name: &str) -> Result<Option<K>> {
-        self.get(name, &K::WORDS.iter().map(|word| word.name).collect::<Vec<_>>().join(" or "), K::from_word)
+        self.get(
+            name,
+            &K::WORDS
+                .iter()
+                .map(|word| word.name)
+                .collect::<Vec<_>>()
+                .join(" or "),
+            K::from_word,
+        )
     }
 
     pub fn flag(&mut self, name: &str) -> Result<Option<bool>> {
@@ -69,9 +97,15 @@ impl Parameters {
 
     /// Refuses a parameter of the policy's own that nothing asked for.
     pub fn check_own(&self, policy: &str) -> Result<()> {
-        let unknown = self.given[self.shared..].iter().find(|given| !self.is_taken(&given.name));
+        let unknown = self.given[self.shared..]
+            .iter()
+            .find(|given| !self.is_taken(&given.name));
         unknown.map_or(Ok(()), |Pair { name, .. }| {
-            Err(Error::unknown(&format!("parameter of {policy}:"), name, &self.asked))
+            Err(Error::unknown(
+                &format!("parameter of {policy}:"),
+                name,
+                &self.asked,
+            ))
         })
     }
 }

@@ -90,10 +90,17 @@ impl PolicyReader {
         let options = &trace.settings.policy;
         let own_settings = [
             options.depth.map(|depth| Pair::new("depth", depth)),
-            options.estimates.map(|estimates| Pair::new("estimates", estimates.word())),
+            options
+                .estimates
+                .map(|estimates| Pair::new("estimates", estimates.word())),
             options.guard.map(|guard| Pair::new("guard", guard)),
         ];
-        let shared = options.set.iter().cloned().chain(own_settings.into_iter().flatten()).collect();
+        let shared = options
+            .set
+            .iter()
+            .cloned()
+            .chain(own_settings.into_iter().flatten())
+            .collect();
         let mut sources = Vec::new();
         Ok(Self {
             side: SideFiles::read(trace, &mut sources)?,
@@ -133,14 +140,24 @@ impl PolicyReader {
 
     /// Refuses a shared parameter that none of the policies has a use for.
     pub fn resolve_all(&mut self, specs: &[PolicySpec]) -> Result<Vec<Policy>> {
-        let policies = specs.iter().map(|spec| self.resolve(spec)).collect::<Result<Vec<_>>>()?;
+        let policies = specs
+            .iter()
+            .map(|spec| self.resolve(spec))
+            .collect::<Result<Vec<_>>>()?;
         self.asked.sort();
         self.asked.dedup();
-        let unused = self.shared[..self.set]
-            .iter()
-            .find(|Pair { name, .. }| !self.asked.iter().any(|asked| Parameters::same_name(asked, name)));
+        let unused = self.shared[..self.set].iter().find(|Pair { name, .. }| {
+            !self
+                .asked
+                .iter()
+                .any(|asked| Parameters::same_name(asked, name))
+        });
         unused.map_or(Ok(policies), |Pair { name, .. }| {
-            Err(Error::unknown("parameter for these policies:", name, &self.asked))
+            Err(Error::unknown(
+                "parameter for these policies:",
+                name,
+                &self.asked,
+            ))
         })
     }
 
@@ -150,48 +167,72 @@ impl PolicyReader {
 
     /// The name of a file may itself hold a `+` or a `:`.
     pub fn parse(&self, text: &str) -> Result<PolicySpec> {
-        let (rest, own) =
-            text.split_once(':').filter(|(_, own)| own.contains('=') && !self.is_file(text)).unwrap_or((text, ""));
+        let (rest, own) = text
+            .split_once(':')
+            .filter(|(_, own)| own.contains('=') && !self.is_file(text))
+            .unwrap_or((text, ""));
         let (order, admission) = rest
             .rsplit_once('+')
             .filter(|_| !self.is_file(rest))
             .map_or((rest, None), |(order, rule)| (order, Some(rule)));
-        let parameters =
-            own.split(',').filter(|pair| !pair.trim().is_empty()).map(str::parse).collect::<Result<_, String>>();
+        let parameters = own
+            .split(',')
+            .filter(|pair| !pair.trim().is_empty())
+            .map(str::parse)
+            .collect::<Result<_, String>>();
         Ok(PolicySpec {
             name: text.into(),
             order: order.trim().into(),
             admission: admission.map(Admission::named).transpose()?,
-            parameters: parameters.map_err(|problem| Error::Usage(format!("the parameters of {order}: {problem}")))?,
+            parameters: parameters
+                .map_err(|problem| Error::Usage(format!("the parameters of {order}: {problem}")))?,
         })
     }
 
     pub fn resolve(&mut self, spec: &PolicySpec) -> Result<Policy> {
-        let (admission, mut parameters) = (spec.admission, Parameters::new(&self.shared, &spec.parameters));
+        let (admission, mut parameters) = (
+            spec.admission,
+            Parameters::new(&self.shared, &spec.parameters),
+        );
         let mut policy = self.read_order(&spec.name, &spec.order, &mut parameters)?;
         if let OrderKind::Plan(settings, baseline) = &mut policy.order {
-            settings.deadline = parameters.number("deadline", PlanSettings::DEADLINES)?.unwrap_or(settings.deadline);
+            settings.deadline = parameters
+                .number("deadline", PlanSettings::DEADLINES)?
+                .unwrap_or(settings.deadline);
             let is_few = |moves: &u32| *moves <= PlanSettings::MOST_MOVES;
-            let moves =
-                parameters.get("moves", "a whole number up to 10000", |text| text.parse().ok().filter(is_few))?;
+            let moves = parameters.get("moves", "a whole number up to 10000", |text| {
+                text.parse().ok().filter(is_few)
+            })?;
             settings.moves = moves.unwrap_or(settings.moves);
-            settings.seed = parameters.whole("seed", 0)?.map_or(settings.seed, u64::from);
+            settings.seed = parameters
+                .whole("seed", 0)?
+                .map_or(settings.seed, u64::from);
             *baseline = self.side.own_policy().map(Arc::new);
         }
         policy.admission = match (admission, self.side.site.admission) {
             (Some(Admission::Slurm), _) if self.side.plan.is_none() => {
                 let text = "the admission rule `slurm` needs a site: a dump of sacct with a %s that names nodes, and no %s, %s or %s";
-                return Err(Error::setting(text, &["slurm-conf", "capacity", "tokens", "pools"]));
+                return Err(Error::setting(
+                    text,
+                    &["slurm-conf", "capacity", "tokens", "pools"],
+                ));
             }
             (Some(Admission::Conservative { .. }), _) if let Some(plan) = &self.side.plan => {
-                Some(Admission::Conservative { depth: plan.config.passes.tests })
+                Some(Admission::Conservative {
+                    depth: plan.config.passes.tests,
+                })
             }
-            (Some(Admission::Conservative { .. }), Some(slurms @ Admission::Conservative { .. })) => Some(slurms),
+            (
+                Some(Admission::Conservative { .. }),
+                Some(slurms @ Admission::Conservative { .. }),
+            ) => Some(slurms),
             _ => admission.or(self.side.site.admission).or(policy.admission),
         };
         match &mut policy.admission {
             Some(Admission::Conservative { depth }) => {
-                *depth = parameters.whole("depth", 1)?.map_or(*depth, |given| given as usize)
+                *depth = parameters
+                    .whole("depth", 1)?
+                    .map_or(*depth, |given| given as usize)
             }
             Some(Admission::Hold { .. }) if self.side.plan.is_some() => {
                 return Err(Error::setting(
@@ -199,22 +240,29 @@ impl PolicyReader {
                     &["capacity"],
                 ));
             }
-            Some(Admission::Hold { backfills }) => *backfills = parameters.flag("backfill")?.unwrap_or(*backfills),
+            Some(Admission::Hold { backfills }) => {
+                *backfills = parameters.flag("backfill")?.unwrap_or(*backfills)
+            }
             Some(Admission::Slurm) if parameters.whole("depth", 1)?.is_some() => {
-                let text =
-                    "%s changes nothing in Slurm's own passes, which go by bf_max_job_test; it takes `conservative`";
+                let text = "%s changes nothing in Slurm's own passes, which go by bf_max_job_test; it takes `conservative`";
                 self.warnings.push(Message::new(text, &["depth"]));
             }
             _ => {}
         }
-        let guard = parameters.get("guard", "a duration such as 2h, or off", |text| text.parse().ok())?;
+        let guard = parameters.get("guard", "a duration such as 2h, or off", |text| {
+            text.parse().ok()
+        })?;
         policy.guard = guard.map_or(policy.guard, GuardSetting::guard);
-        if let Some(source) = parameters.keyword::<Estimates>("estimates")?.filter(|_| !policy.is_recorded()) {
+        if let Some(source) = parameters
+            .keyword::<Estimates>("estimates")?
+            .filter(|_| !policy.is_recorded())
+        {
             policy.is_oracle = source == Estimates::Exact;
             policy.name += if policy.is_oracle { Policy::ORACLE } else { "" };
             policy.history = matches!(source, Estimates::History | Estimates::HistoryRank)
                 .then(|| policy.history.take().unwrap_or_default());
-            policy.reserve = (source == Estimates::History).then(|| policy.reserve.unwrap_or(Reserve::AS_ESTIMATED));
+            policy.reserve = (source == Estimates::History)
+                .then(|| policy.reserve.unwrap_or(Reserve::AS_ESTIMATED));
         }
         // A stored rule may have a constant of either name, and that keeps its meaning.
         if !parameters.is_taken("limits") {
@@ -225,11 +273,18 @@ impl PolicyReader {
                 Some(LimitKind::Queues) => Limits::Queues(self.capacity_settings(&mut parameters)?),
             };
         }
-        let yields = if parameters.is_taken("yields") { None } else { parameters.flag("yields")? };
+        let yields = if parameters.is_taken("yields") {
+            None
+        } else {
+            parameters.flag("yields")?
+        };
         policy.yields = yields.or(policy.yields);
         if yields.is_some() && self.side.plan.is_some() {
-            self.warnings
-                .push("`yields` changes nothing on a site, where slurm.conf says who is preempted".to_owned().into());
+            self.warnings.push(
+                "`yields` changes nothing on a site, where slurm.conf says who is preempted"
+                    .to_owned()
+                    .into(),
+            );
         }
         parameters.check_own(&spec.order)?;
         self.asked.append(&mut parameters.asked);
@@ -249,23 +304,43 @@ impl PolicyReader {
         self.models.contains_key(name) || self.folder.join(name).is_file()
     }
 
-    fn read_order(&mut self, text: &str, order: &str, parameters: &mut Parameters) -> Result<Policy> {
+    fn read_order(
+        &mut self,
+        text: &str,
+        order: &str,
+        parameters: &mut Parameters,
+    ) -> Result<Policy> {
         let kind = match order.to_lowercase().as_str() {
             _ if let Some(scorer) = self.outside.get(order) => OrderKind::Outside(scorer.clone()),
             "quota" => OrderKind::Quota,
             "fcfs" | "fifo" => OrderKind::Fcfs,
             "sjf" => OrderKind::Sjf,
-            "static" => return Ok(Policy { limits: Limits::Quotas, ..Policy::new(text, OrderKind::Fcfs) }),
+            "static" => {
+                return Ok(Policy {
+                    limits: Limits::Quotas,
+                    ..Policy::new(text, OrderKind::Fcfs)
+                });
+            }
             "recorded" => OrderKind::Recorded,
-            "priority" => OrderKind::Priority { aging: parameters.span("aging")?.unwrap_or(DEFAULT_AGING).0 },
-            "fairshare" => OrderKind::FairShare(Arc::new(with_fair_share(self.side.site.clone(), parameters)?)),
+            "priority" => OrderKind::Priority {
+                aging: parameters.span("aging")?.unwrap_or(DEFAULT_AGING).0,
+            },
+            "fairshare" => OrderKind::FairShare(Arc::new(with_fair_share(
+                self.side.site.clone(),
+                parameters,
+            )?)),
             // A model file that is called `slurm` goes before the order.
             name @ ("multifactor" | "slurm") if name == "multifactor" || !self.is_file(order) => {
-                let model = parameters.get("site", "a model or rule file", |name| Some(name.to_owned()))?;
-                let model = model.map(|name| self.model(&name, parameters)).transpose()?;
+                let model =
+                    parameters.get("site", "a model or rule file", |name| Some(name.to_owned()))?;
+                let model = model
+                    .map(|name| self.model(&name, parameters))
+                    .transpose()?;
                 return self.multifactor(text, model, parameters);
             }
-            "plan" if !self.is_file(order) => return Ok(Policy::of_plan(text, PlanSettings::DEFAULT)),
+            "plan" if !self.is_file(order) => {
+                return Ok(Policy::of_plan(text, PlanSettings::DEFAULT));
+            }
             "capacity" => {
                 let settings = self.capacity_settings(parameters)?;
                 return Ok(Policy {
@@ -275,15 +350,19 @@ impl PolicyReader {
             }
             name => {
                 let model = match Rule::BUILT_IN.iter().find(|(known, _)| *known == name) {
-                    Some((_, formula)) => {
-                        Arc::new(Model::of_rule(Rule::of_formula(formula).map_err(Error::Unsuitable)?))
+                    Some((_, formula)) => Arc::new(Model::of_rule(
+                        Rule::of_formula(formula).map_err(Error::Unsuitable)?,
+                    )),
+                    None if self.is_file(order) || order.contains(['.', '/']) => {
+                        self.model(order, parameters)?
                     }
-                    None if self.is_file(order) || order.contains(['.', '/']) => self.model(order, parameters)?,
                     None => {
                         return Err(Error::unknown(
                             "policy",
                             order,
-                            ORDERS.into_iter().chain(["a model file", "a rule in a .toml file"]),
+                            ORDERS
+                                .into_iter()
+                                .chain(["a model file", "a rule in a .toml file"]),
                         ));
                     }
                 };
@@ -308,10 +387,14 @@ impl PolicyReader {
     /// The model in a file. A rule's constants are its parameters.
     fn model(&mut self, name: &str, parameters: &mut Parameters) -> Result<Arc<Model>> {
         let model = self.model_in(name)?;
-        let Scorer::Rule(rule) = &model.scorer else { return Ok(model) };
+        let Scorer::Rule(rule) = &model.scorer else {
+            return Ok(model);
+        };
         let mut file = rule.file.clone();
         for (constant, value) in &mut file.constants {
-            *value = parameters.number(constant, f64::MIN..=f64::MAX)?.unwrap_or(*value);
+            *value = parameters
+                .number(constant, f64::MIN..=f64::MAX)?
+                .unwrap_or(*value);
         }
         Ok(Arc::new(Model {
             scorer: Scorer::Rule(Box::new(Rule::compile(file).map_err(Error::Usage)?)),
@@ -319,21 +402,41 @@ impl PolicyReader {
         }))
     }
 
-    fn multifactor(&mut self, text: &str, model: Option<Arc<Model>>, parameters: &mut Parameters) -> Result<Policy> {
-        let map = model.as_ref().and_then(|model| model.steering.site.as_ref());
+    fn multifactor(
+        &mut self,
+        text: &str,
+        model: Option<Arc<Model>>,
+        parameters: &mut Parameters,
+    ) -> Result<Policy> {
+        let map = model
+            .as_ref()
+            .and_then(|model| model.steering.site.as_ref());
         let mut site = self.side.site.clone();
         match map {
             Some(map) if !self.has_slurm_conf() => site.weights = map.tuned_for.clone(),
             Some(map) if map.tuned_for != site.weights => {
                 self.warnings.push(Message::after_input(
-                    format!("{} was tuned for other weights than those of %s: {}", quoted(text), map.tuned_for),
+                    format!(
+                        "{} was tuned for other weights than those of %s: {}",
+                        quoted(text),
+                        map.tuned_for
+                    ),
                     &["slurm-conf"],
                 ));
             }
             _ => {}
         }
         let mut site = with_fair_share(site, parameters)?;
-        let SlurmWeights { age, fairshare, size, partition, qos, max_age, favor_small, .. } = &mut site.weights;
+        let SlurmWeights {
+            age,
+            fairshare,
+            size,
+            partition,
+            qos,
+            max_age,
+            favor_small,
+            ..
+        } = &mut site.weights;
         for (name, weight) in [
             ("weight-age", age),
             ("weight-fairshare", fairshare),
@@ -345,21 +448,31 @@ impl PolicyReader {
         }
         *max_age = parameters.span("max-age")?.unwrap_or(*max_age);
         *favor_small = parameters.flag("favor-small")?.unwrap_or(*favor_small);
-        let admission = map.map(|_| Admission::Conservative { depth: SlurmSite::DEFAULT_DEPTH });
+        let admission = map.map(|_| Admission::Conservative {
+            depth: SlurmSite::DEFAULT_DEPTH,
+        });
         let range = map.map_or(site.weights.site_range(), |map| map.range);
-        let history = model.as_ref().and_then(|model| model.steering.history.clone()).map(Arc::new);
+        let history = model
+            .as_ref()
+            .and_then(|model| model.steering.history.clone())
+            .map(Arc::new);
         let term = |model| {
             let range = parameters.whole("site-range", 0)?.unwrap_or(range);
             Ok::<_, Error>(SiteTerm {
                 model,
                 range,
-                refresh: parameters.span("site-refresh")?.map_or(SiteTerm::DEFAULT_REFRESH, |span| span.0),
+                refresh: parameters
+                    .span("site-refresh")?
+                    .map_or(SiteTerm::DEFAULT_REFRESH, |span| span.0),
             })
         };
         Ok(Policy {
             admission,
             history,
-            ..Policy::new(text, OrderKind::Multifactor(Arc::new(site), model.map(term).transpose()?))
+            ..Policy::new(
+                text,
+                OrderKind::Multifactor(Arc::new(site), model.map(term).transpose()?),
+            )
         })
     }
 }
@@ -370,7 +483,11 @@ fn with_fair_share(mut site: SlurmSite, parameters: &mut Parameters) -> Result<S
     weights.period = parameters.span("period")?.unwrap_or(weights.period);
     weights.classic = parameters
         .keyword("algorithm")?
-        .map_or(weights.classic, |algorithm: Algorithm| algorithm == Algorithm::Classic);
-    weights.dampening = parameters.number("dampening", 1.0..=1e6)?.unwrap_or(weights.dampening);
+        .map_or(weights.classic, |algorithm: Algorithm| {
+            algorithm == Algorithm::Classic
+        });
+    weights.dampening = parameters
+        .number("dampening", 1.0..=1e6)?
+        .unwrap_or(weights.dampening);
     Ok(site)
 }

@@ -40,7 +40,9 @@ pub struct Run {
 
 impl Run {
     pub fn of(replay: &Replay) -> Result<Self> {
-        replay.run().map(|schedule| Self::with_schedule(replay, schedule))
+        replay
+            .run()
+            .map(|schedule| Self::with_schedule(replay, schedule))
     }
 
     pub fn with_schedule(replay: &Replay, schedule: Schedule) -> Self {
@@ -61,8 +63,18 @@ impl Run {
     pub fn warnings(&self) -> Vec<Message> {
         /// From about here, planning the whole queue in each round takes most of a replay's time.
         const LONG_QUEUE: i64 = 2000;
-        let (name, Metrics { rejected, peak_queue, .. }) = (quoted(&self.policy), &self.metrics);
-        let plans_all = self.admission == Some(Admission::Conservative { depth: Admission::NO_DEPTH });
+        let (
+            name,
+            Metrics {
+                rejected,
+                peak_queue,
+                ..
+            },
+        ) = (quoted(&self.policy), &self.metrics);
+        let plans_all = self.admission
+            == Some(Admission::Conservative {
+                depth: Admission::NO_DEPTH,
+            });
         let found = [
             self.is_oracle.then(|| format!("{name} knows the true run times, which no real scheduler does").into()),
             (*rejected > 0).then(|| {
@@ -86,32 +98,60 @@ pub struct IdleSplit {
 }
 
 /// Does the work for each item, as many at once as memory allows. A replay in progress holds some for each of its jobs.
-pub fn each<I: Sync, T: Send>(items: &[I], jobs: usize, work: impl Fn(&I) -> Result<T> + Sync) -> Result<Vec<T>> {
+pub fn each<I: Sync, T: Send>(
+    items: &[I],
+    jobs: usize,
+    work: impl Fn(&I) -> Result<T> + Sync,
+) -> Result<Vec<T>> {
     const JOBS_IN_FLIGHT: usize = 8_000_000;
     if caller::keeps_replays() {
         return items.iter().map(work).collect();
     }
     let batches = items.chunks((JOBS_IN_FLIGHT / jobs.max(1)).max(1));
-    batches.flat_map(|batch| batch.par_iter().with_max_len(1).map(&work).collect::<Vec<_>>()).collect()
+    batches
+        .flat_map(|batch| {
+            batch
+                .par_iter()
+                .with_max_len(1)
+                .map(&work)
+                .collect::<Vec<_>>()
+        })
+        .collect()
 }
 
 /// Judges each run against the first that is replayed. `replays` are those that gave the `runs`.
 pub fn judge(replays: &[Replay], runs: &mut [Run], repeats: Repeats) -> Result<()> {
-    let replayed: Vec<usize> = (0..runs.len()).filter(|&at| runs[at].admission.is_some()).collect();
+    let replayed: Vec<usize> = (0..runs.len())
+        .filter(|&at| runs[at].admission.is_some())
+        .collect();
     if let [baseline, _, ..] = replayed[..] {
         let jobs = replays[baseline].workload.requests.len();
-        let turns: Vec<_> =
-            replayed.iter().flat_map(|&at| (0..repeats.count).map(move |number| (at, number))).collect();
-        let mut repeated = each(&turns, jobs, |&(at, number)| repeats.sample(&replays[at], number))?.into_iter();
-        let splits = each(&replayed, jobs, |&at| idle_split(&replays[at], &runs[at].metrics))?;
+        let turns: Vec<_> = replayed
+            .iter()
+            .flat_map(|&at| (0..repeats.count).map(move |number| (at, number)))
+            .collect();
+        let mut repeated = each(&turns, jobs, |&(at, number)| {
+            repeats.sample(&replays[at], number)
+        })?
+        .into_iter();
+        let splits = each(&replayed, jobs, |&at| {
+            idle_split(&replays[at], &runs[at].metrics)
+        })?;
         for (&at, idle_split) in replayed.iter().zip(splits) {
             let exact = Sample::of(&runs[at].metrics, replays[at].workload.catalog.capacity);
-            (runs[at].samples, runs[at].idle_split) =
-                ([exact].into_iter().chain(repeated.by_ref().take(repeats.count)).collect(), idle_split);
+            (runs[at].samples, runs[at].idle_split) = (
+                [exact]
+                    .into_iter()
+                    .chain(repeated.by_ref().take(repeats.count))
+                    .collect(),
+                idle_split,
+            );
         }
     }
     for at in (1..runs.len()).filter(|at| replayed.first() != Some(at)) {
-        let baseline = replayed.first().map_or(&[][..], |&baseline| &runs[baseline].samples);
+        let baseline = replayed
+            .first()
+            .map_or(&[][..], |&baseline| &runs[baseline].samples);
         runs[at].judgement = Some(Judgement::of(baseline, &runs[at].samples));
     }
     Ok(())
@@ -120,13 +160,23 @@ pub fn judge(replays: &[Replay], runs: &mut [Run], repeats: Repeats) -> Result<(
 /// Verifies a schedule, and the reasons that its rounds give, with code that shares nothing with the engine.
 pub fn verify(replay: &Replay, schedule: &Schedule) -> Result<()> {
     let (workload, name) = (&replay.workload, &replay.policy.name);
-    let wrong =
-        |fault: String| Error::Unsuitable(format!("the schedule of `{name}` is wrong: {fault}. Please report this"));
+    let wrong = |fault: String| {
+        Error::Unsuitable(format!(
+            "the schedule of `{name}` is wrong: {fault}. Please report this"
+        ))
+    };
     if !workload.catalog.pools.is_empty() {
         return pools::each(replay, |pool, jobs| {
             let own = pool.run()?;
-            let is_part = jobs.iter().zip(&own.jobs).all(|(&job, record)| schedule.jobs.get(job) == Some(record));
-            if is_part { verify(pool, &own) } else { Err(wrong("it is not the join of its pools' schedules".into())) }
+            let is_part = jobs
+                .iter()
+                .zip(&own.jobs)
+                .all(|(&job, record)| schedule.jobs.get(job) == Some(record));
+            if is_part {
+                verify(pool, &own)
+            } else {
+                Err(wrong("it is not the join of its pools' schedules".into()))
+            }
         });
     }
     let fault = match workload.catalog.site.as_deref() {
@@ -146,7 +196,19 @@ fn idle_split(replay: &Replay, metrics: &Metrics) -> Result<Option<IdleSplit>> {
     if replay.rules.round == 0 {
         return Ok(None);
     }
-    let at_once = Run::of(&Replay { rules: Rules { round: 0, ..replay.rules }, ..*replay })?;
-    let (all, left) = (metrics.idle_token_min_while_queued, at_once.metrics.idle_token_min_while_queued);
-    Ok(Some(IdleSplit { idle_token_min_from_round: (all - left).max(0.0), idle_token_min_from_order: left.min(all) }))
+    let at_once = Run::of(&Replay {
+        rules: Rules {
+            round: 0,
+            ..replay.rules
+        },
+        ..*replay
+    })?;
+    let (all, left) = (
+        metrics.idle_token_min_while_queued,
+        at_once.metrics.idle_token_min_while_queued,
+    );
+    Ok(Some(IdleSplit {
+        idle_token_min_from_round: (all - left).max(0.0),
+        idle_token_min_from_order: left.min(all),
+    }))
 }

@@ -42,13 +42,21 @@ impl FromStr for SampleSize {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        let size =
-            text.trim().split_once(['x', 'X']).and_then(|(windows, jobs)| windows.parse().ok().zip(jobs.parse().ok()));
-        let size = size.filter(|&(windows, jobs)| (1..=limits::SAMPLED_WINDOWS).contains(&windows) && jobs > 0);
-        size.map(|(windows, jobs)| Self { windows, jobs }).ok_or_else(|| {
-            let most = limits::SAMPLED_WINDOWS;
-            format!("expected 1 to {most} windows times their jobs, as in 10x1024, found {}", quoted(text))
-        })
+        let size = text
+            .trim()
+            .split_once(['x', 'X'])
+            .and_then(|(windows, jobs)| windows.parse().ok().zip(jobs.parse().ok()));
+        let size = size.filter(|&(windows, jobs)| {
+            (1..=limits::SAMPLED_WINDOWS).contains(&windows) && jobs > 0
+        });
+        size.map(|(windows, jobs)| Self { windows, jobs })
+            .ok_or_else(|| {
+                let most = limits::SAMPLED_WINDOWS;
+                format!(
+                    "expected 1 to {most} windows times their jobs, as in 10x1024, found {}",
+                    quoted(text)
+                )
+            })
     }
 }
 
@@ -84,37 +92,81 @@ impl SampleSettings {
     }
 
     pub fn or(self, other: Self) -> Self {
-        let sample_at = if self.sample_at.is_empty() { other.sample_at } else { self.sample_at };
-        Self { sample: self.sample.or(other.sample), sample_at }
+        let sample_at = if self.sample_at.is_empty() {
+            other.sample_at
+        } else {
+            self.sample_at
+        };
+        Self {
+            sample: self.sample.or(other.sample),
+            sample_at,
+        }
     }
 
     /// Drawn windows lie among the counted jobs of `within`, and only overlap if they must.
-    pub fn draw<'t>(&self, trace: &'t Trace, within: &Window, warmup: Millis, seed: u64) -> Result<Sampling<'t>> {
+    pub fn draw<'t>(
+        &self,
+        trace: &'t Trace,
+        within: &Window,
+        warmup: Millis,
+        seed: u64,
+    ) -> Result<Sampling<'t>> {
         let given = Vec::from_iter(self.sample_at.iter().map(|&first| first as usize));
-        let SampleSize { windows, jobs } = self.sample.unwrap_or(SampleSize { windows: given.len(), jobs: USUAL_JOBS });
+        let SampleSize { windows, jobs } = self.sample.unwrap_or(SampleSize {
+            windows: given.len(),
+            jobs: USUAL_JOBS,
+        });
         if !given.is_empty() && (given.len() != windows || windows > limits::SAMPLED_WINDOWS) {
-            let text = format!("%s needs one job for each window of %s, and at most {}", limits::SAMPLED_WINDOWS);
+            let text = format!(
+                "%s needs one job for each window of %s, and at most {}",
+                limits::SAMPLED_WINDOWS
+            );
             return Err(Error::setting(text, &["sample-at", "sample"]));
         }
-        if given.iter().collect::<std::collections::BTreeSet<_>>().len() < given.len() {
-            return Err(Error::setting("%s names a job twice, and a window can only count once", &["sample-at"]));
+        if given
+            .iter()
+            .collect::<std::collections::BTreeSet<_>>()
+            .len()
+            < given.len()
+        {
+            return Err(Error::setting(
+                "%s names a job twice, and a window can only count once",
+                &["sample-at"],
+            ));
         }
         let (from, count) = (within.counted.start, within.counted.len());
         let Some(last) = count.checked_sub(jobs).map(|spare| from + spare) else {
-            let text = format!("a window of {jobs} jobs is more than the {count} that there are; lower it with %s");
+            let text = format!(
+                "a window of {jobs} jobs is more than the {count} that there are; lower it with %s"
+            );
             return Err(Error::unsuitable(Message::new(text, &["sample"])));
         };
         if let Some(first) = given.iter().find(|first| !(from..=last).contains(first)) {
-            let text = format!("a window of {jobs} jobs can begin at the jobs {from} to {last}, and %s has {first}");
+            let text = format!(
+                "a window of {jobs} jobs can begin at the jobs {from} to {last}, and %s has {first}"
+            );
             return Err(Error::unsuitable(Message::new(text, &["sample-at"])));
         }
-        let (mut random, step) = (ChaCha8Rng::seed_from_u64(seed), if windows * jobs <= count { jobs } else { 0 });
-        let mut drawn = Vec::from_iter((0..windows).map(|_| random.random_range(from..=last - (windows - 1) * step)));
+        let (mut random, step) = (
+            ChaCha8Rng::seed_from_u64(seed),
+            if windows * jobs <= count { jobs } else { 0 },
+        );
+        let mut drawn = Vec::from_iter(
+            (0..windows).map(|_| random.random_range(from..=last - (windows - 1) * step)),
+        );
         drawn.sort_unstable();
-        drawn.iter_mut().enumerate().for_each(|(place, first)| *first += place * step);
+        drawn
+            .iter_mut()
+            .enumerate()
+            .for_each(|(place, first)| *first += place * step);
         // A short trace has only so many windows.
         drawn.dedup();
-        Ok(Sampling { trace, firsts: if given.is_empty() { drawn } else { given }, jobs, warmup })
+        Ok(Sampling {
+            trace,
+            firsts: if given.is_empty() { drawn } else { given },
+            jobs,
+            warmup,
+        })
     }
 }
 
@@ -123,17 +175,26 @@ impl Sampling<'_> {
         let mut firsts = self.firsts.clone();
         firsts.sort_unstable();
         let overlaps = firsts.windows(2).any(|pair| pair[1] - pair[0] < self.jobs);
-        overlaps.then(|| "some windows overlap, so the intervals are too narrow".to_owned().into())
+        overlaps.then(|| {
+            "some windows overlap, so the intervals are too narrow"
+                .to_owned()
+                .into()
+        })
     }
 
     /// Orders see the file's own submit times, as they do in the simulators that published tables come from.
     fn workload(&self, first: usize) -> Workload<'_> {
-        let opens = self.trace.requests[first].submit.saturating_sub(self.warmup);
+        let opens = self.trace.requests[first]
+            .submit
+            .saturating_sub(self.warmup);
         let mut window = self.trace.window_from(opens, first..first + self.jobs);
         if self.warmup == 0 && window.opens.is_none() {
             window.warm_from = first;
         }
-        Workload { clock_zero: Some(self.trace.clock_zero), ..self.trace.workload(&window) }
+        Workload {
+            clock_zero: Some(self.trace.clock_zero),
+            ..self.trace.workload(&window)
+        }
     }
 
     pub fn run(&self, policy: &Policy, rules: Rules, checks: bool) -> Result<SampledRun> {
@@ -145,25 +206,62 @@ impl Sampling<'_> {
             }
             // Each window has other users and groups, so their lists have no mean.
             let mut figures = json!(run);
-            figures.as_object_mut().into_iter().for_each(|figures| figures.retain(|_, value| !value.is_array()));
-            Ok((Sample::of(&run.metrics, self.trace.catalog.capacity), (figures, run.warnings())))
+            figures
+                .as_object_mut()
+                .into_iter()
+                .for_each(|figures| figures.retain(|_, value| !value.is_array()));
+            Ok((
+                Sample::of(&run.metrics, self.trace.catalog.capacity),
+                (figures, run.warnings()),
+            ))
         })?;
-        let (samples, (mut figures, warnings)): (Vec<_>, (Vec<_>, Vec<_>)) = windows.into_iter().unzip();
+        let (samples, (mut figures, warnings)): (Vec<_>, (Vec<_>, Vec<_>)) =
+            windows.into_iter().unzip();
         let mut json = mean_of(figures.iter().collect());
-        figures.iter_mut().zip(&self.firsts).for_each(|(own, &first)| own["first_job"] = first.into());
-        let interval =
-            |figure: usize| Some((FIGURES[figure].key, json!(Estimate::of_figure(&samples, figure)?.interval()?)));
-        (json["intervals"], json["windows"]) = ((0..FIGURES.len()).filter_map(interval).collect(), figures.into());
-        let warnings = warnings.into_iter().max_by_key(Vec::len).unwrap_or_default();
-        Ok(SampledRun { policy: policy.name.clone(), samples, json, judgement: None, warnings })
+        figures
+            .iter_mut()
+            .zip(&self.firsts)
+            .for_each(|(own, &first)| own["first_job"] = first.into());
+        let interval = |figure: usize| {
+            Some((
+                FIGURES[figure].key,
+                json!(Estimate::of_figure(&samples, figure)?.interval()?),
+            ))
+        };
+        (json["intervals"], json["windows"]) = (
+            (0..FIGURES.len()).filter_map(interval).collect(),
+            figures.into(),
+        );
+        let warnings = warnings
+            .into_iter()
+            .max_by_key(Vec::len)
+            .unwrap_or_default();
+        Ok(SampledRun {
+            policy: policy.name.clone(),
+            samples,
+            json,
+            judgement: None,
+            warnings,
+        })
     }
 
     /// With a verdict on each policy that is replayed, after the first such.
-    pub fn compare(&self, policies: &[Policy], rules: Rules, checks: bool) -> Result<Vec<SampledRun>> {
-        let mut runs = policies.iter().map(|policy| self.run(policy, rules, checks)).collect::<Result<Vec<_>>>()?;
+    pub fn compare(
+        &self,
+        policies: &[Policy],
+        rules: Rules,
+        checks: bool,
+    ) -> Result<Vec<SampledRun>> {
+        let mut runs = policies
+            .iter()
+            .map(|policy| self.run(policy, rules, checks))
+            .collect::<Result<Vec<_>>>()?;
         let replayed = Vec::from_iter((0..runs.len()).filter(|&at| !policies[at].is_recorded()));
         for &at in replayed.iter().skip(1) {
-            runs[at].judgement = Some(Judgement::of_windows(&runs[replayed[0]].samples, &runs[at].samples));
+            runs[at].judgement = Some(Judgement::of_windows(
+                &runs[replayed[0]].samples,
+                &runs[at].samples,
+            ));
         }
         Ok(runs)
     }
@@ -174,9 +272,15 @@ fn mean_of(mut values: Vec<&Value>) -> Value {
     values.retain(|value| !value.is_null());
     match values.first() {
         Some(Value::Number(_)) => json!(mean(values.iter().filter_map(|value| value.as_f64()))),
-        Some(Value::Object(fields)) => {
-            fields.keys().map(|key| (key, mean_of(values.iter().map(|value| &value[key]).collect()))).collect()
-        }
+        Some(Value::Object(fields)) => fields
+            .keys()
+            .map(|key| {
+                (
+                    key,
+                    mean_of(values.iter().map(|value| &value[key]).collect()),
+                )
+            })
+            .collect(),
         first => first.map_or(Value::Null, |&first| first.clone()),
     }
 }

@@ -44,11 +44,28 @@ impl ReplaySettings {
 
     /// The same settings, for files that are named from `folder`.
     pub(crate) fn relative_to(mut self, folder: &Path) -> Self {
-        let PolicySettings { slurm_conf, shares, qos, assoc, events, reservations, capacity_conf, .. } =
-            &mut self.policy;
-        for file in [&mut self.cluster.quotas, slurm_conf, shares, qos, assoc, events, reservations, capacity_conf]
-            .into_iter()
-            .flatten()
+        let PolicySettings {
+            slurm_conf,
+            shares,
+            qos,
+            assoc,
+            events,
+            reservations,
+            capacity_conf,
+            ..
+        } = &mut self.policy;
+        for file in [
+            &mut self.cluster.quotas,
+            slurm_conf,
+            shares,
+            qos,
+            assoc,
+            events,
+            reservations,
+            capacity_conf,
+        ]
+        .into_iter()
+        .flatten()
         {
             *file = folder.join(&*file);
         }
@@ -90,7 +107,10 @@ pub struct PolicySettings {
 
 impl PolicySettings {
     pub fn repeats(&self, seed: u64) -> Repeats {
-        Repeats { count: self.repeats.map_or(Repeats::DEFAULT_COUNT, usize::from), seed }
+        Repeats {
+            count: self.repeats.map_or(Repeats::DEFAULT_COUNT, usize::from),
+            seed,
+        }
     }
 }
 
@@ -126,7 +146,10 @@ impl FromStr for GuardSetting {
         if text == "off" {
             Ok(Self(None))
         } else {
-            text.parse().map(Some).map(Self).map_err(|problem| problem + "; or `off`")
+            text.parse()
+                .map(Some)
+                .map(Self)
+                .map_err(|problem| problem + "; or `off`")
         }
     }
 }

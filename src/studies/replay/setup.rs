@@ -16,8 +16,8 @@ use crate::core::workload::time::Millis;
 use crate::core::workload::{Trace, Window, Workload};
 use crate::edges::input::settings::Format;
 use crate::edges::input::{
-    CapacityOrigin, ClusterSettings, Field, LoadedTrace, ReadSummary, Source, TRACE_FIELDS, Table, TableSettings,
-    read_quotas, read_trace,
+    CapacityOrigin, ClusterSettings, Field, LoadedTrace, ReadSummary, Source, TRACE_FIELDS, Table,
+    TableSettings, read_quotas, read_trace,
 };
 use crate::edges::value::ColumnType;
 
@@ -30,8 +30,15 @@ pub fn load_trace(
     site: Option<&SitePlan>,
     given: &[Source],
 ) -> Result<(LoadedTrace, Option<Source>)> {
-    let quotas = cluster.quotas.as_deref().map(|path| Source::open_among(path, given)).transpose()?;
-    let tree = quotas.as_ref().map(|source| read_quotas(source, &settings.for_companion())).transpose()?;
+    let quotas = cluster
+        .quotas
+        .as_deref()
+        .map(|path| Source::open_among(path, given))
+        .transpose()?;
+    let tree = quotas
+        .as_ref()
+        .map(|source| read_quotas(source, &settings.for_companion()))
+        .transpose()?;
     let (aus, tree_read) = tree.unwrap_or_default();
     let mut loaded = read_trace(table, aus, cluster, &Extra::wanted(extras), site)?;
     loaded.read.take_up(&tree_read);
@@ -41,8 +48,19 @@ pub fn load_trace(
 /// A trace as it is understood, with all that there is to say of its side files. It needs no capacity.
 pub fn look_at(trace: &TraceFile, table: &Table) -> Result<LoadedTrace> {
     let (side, settings) = (SideFiles::read(trace, &mut Vec::new())?, &trace.settings);
-    let (mut loaded, _) = load_trace(table, &settings.cluster, &settings.table, &[], side.plan.as_ref(), &trace.given)?;
-    loaded.read.take_up(&side.against(&loaded.trace, &loaded.trace.whole(), loaded.capacity_origin));
+    let (mut loaded, _) = load_trace(
+        table,
+        &settings.cluster,
+        &settings.table,
+        &[],
+        side.plan.as_ref(),
+        &trace.given,
+    )?;
+    loaded.read.take_up(&side.against(
+        &loaded.trace,
+        &loaded.trace.whole(),
+        loaded.capacity_origin,
+    ));
     Ok(loaded)
 }
 
@@ -69,21 +87,50 @@ pub struct Setup {
 impl Setup {
     /// `policies` are those that will be replayed: their models may need columns of the user's own.
     pub fn load(
-        TraceFile { source, settings, given, .. }: &TraceFile,
+        TraceFile {
+            source,
+            settings,
+            given,
+            ..
+        }: &TraceFile,
         side: Option<&SideFiles>,
         policies: &[Policy],
     ) -> Result<Self> {
         let site = side.and_then(|side| side.plan.as_ref());
         let table = Table::open_with(source, &settings.table, TRACE_FIELDS)?;
-        let extras: Vec<Extra> = policies.iter().flat_map(|policy| policy.extras()).cloned().collect();
-        let (LoadedTrace { trace, read, capacity_origin, token_field }, quotas) =
-            load_trace(&table, &settings.cluster, &settings.table, &extras, site, given)?;
-        let capacity_origin = capacity_origin.or(trace.requests.is_empty().then_some(CapacityOrigin::RecordedPeak));
+        let extras: Vec<Extra> = policies
+            .iter()
+            .flat_map(|policy| policy.extras())
+            .cloned()
+            .collect();
+        let (
+            LoadedTrace {
+                trace,
+                read,
+                capacity_origin,
+                token_field,
+            },
+            quotas,
+        ) = load_trace(
+            &table,
+            &settings.cluster,
+            &settings.table,
+            &extras,
+            site,
+            given,
+        )?;
+        let capacity_origin = capacity_origin.or(trace
+            .requests
+            .is_empty()
+            .then_some(CapacityOrigin::RecordedPeak));
         let capacity_origin = capacity_origin.ok_or_else(|| table.unknown_capacity())?;
         let sources = [source.clone()].into_iter().chain(quotas).collect();
         let mut setup = Self {
             is_synthetic: side.is_some_and(|side| side.is_synthetic)
-                || trace.requests.first().is_some_and(|first| trace.id(first).starts_with(SYNTHETIC_PREFIX)),
+                || trace
+                    .requests
+                    .first()
+                    .is_some_and(|first| trace.id(first).starts_with(SYNTHETIC_PREFIX)),
             window: trace.whole(),
             rules: Rules::defaults(trace.is_ares),
             trace,
@@ -94,31 +141,49 @@ impl Setup {
             sacct_headers: (table.format() == Format::Sacct).then(|| table.headers().into()),
             words: Vocabulary::of(
                 &table,
-                if site.is_some() { Field::Cpus } else { token_field },
+                if site.is_some() {
+                    Field::Cpus
+                } else {
+                    token_field
+                },
                 settings.cluster.tokens,
             ),
             doubts: Vec::new(),
         };
         (setup.window, setup.rules) = setup.resolve(&settings.window)?;
         setup.read = setup.read.within(&setup.trace, &setup.window);
-        let bounds = [&settings.window.from, &settings.window.until].into_iter().flatten();
+        let bounds = [&settings.window.from, &settings.window.until]
+            .into_iter()
+            .flatten();
         let is_zoned = setup.trace.zone.is_some();
-        if table.zone().is_none() && bounds.filter_map(Moment::has_offset).any(|has_offset| has_offset != is_zoned) {
+        if table.zone().is_none()
+            && bounds
+                .filter_map(Moment::has_offset)
+                .any(|has_offset| has_offset != is_zoned)
+        {
             let text = format!(
                 "no zone is known for {}, so times with no offset count as UTC; %s names the site's",
                 source.name()
             );
             setup.doubts.push(Message::after_input(text, &["timezone"]));
         }
-        let of_the_pool =
-            [("round", settings.window.round.is_some()), ("yield-limit", settings.window.yield_limit.is_some())];
-        for (setting, _) in of_the_pool.into_iter().filter(|&(_, is_set)| is_set && site.is_some()) {
-            let text =
-                "%s changes nothing on a site, where slurm.conf says when jobs start and yield; %s asks for the pool";
-            setup.doubts.push(Message::new(text, &[setting, "capacity"]));
+        let of_the_pool = [
+            ("round", settings.window.round.is_some()),
+            ("yield-limit", settings.window.yield_limit.is_some()),
+        ];
+        for (setting, _) in of_the_pool
+            .into_iter()
+            .filter(|&(_, is_set)| is_set && site.is_some())
+        {
+            let text = "%s changes nothing on a site, where slurm.conf says when jobs start and yield; %s asks for the pool";
+            setup
+                .doubts
+                .push(Message::new(text, &[setting, "capacity"]));
         }
         if setup.read.jobs == 0 {
-            setup.read.warn("no job is left to replay, so there are no figures");
+            setup
+                .read
+                .warn("no job is left to replay, so there are no figures");
         }
         let load = setup.workload().offered_load();
         setup.read.doubt_load(load);
@@ -126,7 +191,10 @@ impl Setup {
     }
 
     pub fn resolve(&self, settings: &WindowSettings) -> Result<(Window, Rules)> {
-        let from = settings.from.as_ref().map_or(Ok(0), |from| self.time_of(from))?;
+        let from = settings
+            .from
+            .as_ref()
+            .map_or(Ok(0), |from| self.time_of(from))?;
         let until = match &settings.until {
             Some(until) if !until.is_whole_span() => self.time_of(until)?,
             _ => Millis::MAX,
@@ -136,14 +204,22 @@ impl Setup {
         }
         let defaults = Rules::defaults(self.trace.is_ares);
         let rules = match self.trace.catalog.site {
-            Some(_) => Rules { round: 0, yield_limit: 0, admission: Admission::Slurm },
+            Some(_) => Rules {
+                round: 0,
+                yield_limit: 0,
+                admission: Admission::Slurm,
+            },
             None => Rules {
                 round: settings.round.map_or(defaults.round, |span| span.0),
                 yield_limit: settings.yield_limit.unwrap_or(defaults.yield_limit),
                 ..defaults
             },
         };
-        Ok((self.trace.window(from, until, settings.warmup.map_or(0, |span| span.0)), rules))
+        Ok((
+            self.trace
+                .window(from, until, settings.warmup.map_or(0, |span| span.0)),
+            rules,
+        ))
     }
 
     /// The moment on the trace's clock.
@@ -166,14 +242,23 @@ impl Setup {
 
     /// The scheduler that such a trace most likely ran under, if no `slurm.conf` says.
     pub fn usual_baseline(&self) -> &'static str {
-        if self.trace.is_ares { "quota" } else { "fcfs+easy" }
+        if self.trace.is_ares {
+            "quota"
+        } else {
+            "fcfs+easy"
+        }
     }
 
     /// Warnings about what the policies lean on and the trace lacks, and about tests on training data.
     pub fn doubts(&self, policies: &[Policy]) -> Result<Vec<Message>> {
         let (workload, mut doubts) = (self.workload(), self.doubts.clone());
         for policy in policies.iter().filter(|_| !workload.requests.is_empty()) {
-            doubts.extend(policy.lacks(&workload).into_iter().map(|lack| leaning(policy, lack)));
+            doubts.extend(
+                policy
+                    .lacks(&workload)
+                    .into_iter()
+                    .map(|lack| leaning(policy, lack)),
+            );
             if let Some(provenance) = policy.model().and_then(|model| model.provenance.as_ref())
                 && provenance.window_ms.is_some_and(|(from, until)| {
                     workload.origin() <= until && from <= workload.origin() + workload.span()
@@ -193,11 +278,20 @@ impl Setup {
 
 fn leaning(policy: &Policy, lack: Lack) -> Message {
     let (what, settings): (_, &[_]) = match lack {
-        Lack::X => ("X, which no job has (%s can map it from a QOS or queue)", &["importance"]),
+        Lack::X => (
+            "X, which no job has (%s can map it from a QOS or queue)",
+            &["importance"],
+        ),
         Lack::Quotas => ("quotas, and there is no AU tree (see %s)", &["quotas"]),
-        Lack::Estimates => ("estimates, which no job has (see %s history)", &["estimates"]),
+        Lack::Estimates => (
+            "estimates, which no job has (see %s history)",
+            &["estimates"],
+        ),
         Lack::Owners => ("users or AUs, which no job has", &[]),
         Lack::QosPriorities => ("QOS priorities, which are all 0 without %s", &["qos"]),
     };
-    Message::after_input(format!("{} leans on {what}", quoted(&policy.name)), settings)
+    Message::after_input(
+        format!("{} leans on {what}", quoted(&policy.name)),
+        settings,
+    )
 }

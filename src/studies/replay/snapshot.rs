@@ -18,7 +18,10 @@ use crate::core::workload::time::{MINUTE, Millis};
 type Row = (usize, Vec<f64>);
 
 fn row_of(job: &Job, state: &State, reader: &mut InputReader) -> Row {
-    (job.id.index(), reader.read(job, &state.cluster, state.now()).to_vec())
+    (
+        job.id.index(),
+        reader.read(job, &state.cluster, state.now()).to_vec(),
+    )
 }
 
 /// Waiting jobs as a model would have seen them.
@@ -31,7 +34,9 @@ pub struct QueueStates {
 impl QueueStates {
     pub fn ids(&self, setup: &Setup) -> Texts {
         let mut ids = Texts::default();
-        self.jobs.iter().for_each(|&job| ids.push(setup.trace.id(&setup.workload().requests[job])));
+        self.jobs
+            .iter()
+            .for_each(|&job| ids.push(setup.trace.id(&setup.workload().requests[job])));
         ids
     }
 
@@ -39,7 +44,11 @@ impl QueueStates {
     pub fn marked_ids(&self, setup: &Setup) -> Texts {
         let (own, mut marked) = (self.ids(setup), Texts::default());
         for id in (0..own.len()).map(|job| own.get(job)) {
-            let mark = if setup.is_synthetic && !id.starts_with(SYNTHETIC_PREFIX) { SYNTHETIC_PREFIX } else { "" };
+            let mark = if setup.is_synthetic && !id.starts_with(SYNTHETIC_PREFIX) {
+                SYNTHETIC_PREFIX
+            } else {
+                ""
+            };
             marked.push(&format!("{mark}{id}"));
         }
         marked
@@ -48,13 +57,21 @@ impl QueueStates {
     /// Gives every so many rows a wait that is drawn from up to `longest_s`. Trees learn nothing of waits that no row has.
     pub fn redraw_waits(&mut self, every: usize, longest_s: f64, seed: u64) {
         let mut random = ChaCha8Rng::seed_from_u64(seed);
-        for wait in self.inputs.column_mut(Input::Waiting as usize).into_iter().skip(every - 1).step_by(every) {
+        for wait in self
+            .inputs
+            .column_mut(Input::Waiting as usize)
+            .into_iter()
+            .skip(every - 1)
+            .step_by(every)
+        {
             *wait = (random.random::<f64>() * longest_s).round();
         }
     }
 
     pub fn longest_wait_s(&self) -> f64 {
-        self.inputs.column(Input::Waiting as usize).fold(0.0, |longest: f64, &wait| longest.max(wait))
+        self.inputs
+            .column(Input::Waiting as usize)
+            .fold(0.0, |longest: f64, &wait| longest.max(wait))
     }
 
     fn of(rows: Vec<Row>, width: usize) -> Self {
@@ -77,18 +94,26 @@ impl Sink for OneRound {
     }
 
     fn round(&mut self, queue: &[Ranked], state: &State) {
-        let rows = queue.iter().map(|ranked| row_of(state.job(ranked.handle), state, &mut self.reader));
+        let rows = queue
+            .iter()
+            .map(|ranked| row_of(state.job(ranked.handle), state, &mut self.reader));
         self.found = Some((state.now(), rows.collect()));
     }
 }
 
 /// The time and the ranked queue of the first round at or after `time` that has jobs to compare.
 pub fn round_at(replay: &Replay, time: Millis, extras: &[Extra]) -> Result<(Millis, QueueStates)> {
-    let mut observer =
-        OneRound { from: time, reader: InputReader::new(extras, &replay.workload.catalog.extras)?, found: None };
+    let mut observer = OneRound {
+        from: time,
+        reader: InputReader::new(extras, &replay.workload.catalog.extras)?,
+        found: None,
+    };
     replay.watch(&mut observer)?;
     let (at, rows) = observer.found.ok_or_else(|| {
-        Error::unsuitable(Message::new("no round at or after %s has two jobs waiting; give an earlier time", &["at"]))
+        Error::unsuitable(Message::new(
+            "no round at or after %s has two jobs waiting; give an earlier time",
+            &["at"],
+        ))
     })?;
     Ok((at, QueueStates::of(rows, Input::COUNT + extras.len())))
 }
@@ -112,16 +137,22 @@ impl Sink for Sampler {
         for job in queue.iter().map(|ranked| state.job(ranked.handle)) {
             let band = ((state.now() - job.waiting_since) / MINUTE + 1).ilog2() as usize * 2
                 + usize::from(job.request.x.is_important());
-            self.bands.resize_with(self.bands.len().max(band + 1), Default::default);
+            self.bands
+                .resize_with(self.bands.len().max(band + 1), Default::default);
             let (offered, kept) = &mut self.bands[band];
             *offered += 1;
             let mut row = || row_of(job, state, &mut self.reader);
             if kept.len() < self.wanted {
                 kept.push(row());
                 // Any first few of a band must be a fair sample of it.
-                let (last, other) = (kept.len() - 1, self.random.random_range(0..kept.len() as u64) as usize);
+                let (last, other) = (
+                    kept.len() - 1,
+                    self.random.random_range(0..kept.len() as u64) as usize,
+                );
                 kept.swap(last, other);
-            } else if let Some(replaced) = kept.get_mut(self.random.random_range(0..*offered) as usize) {
+            } else if let Some(replaced) =
+                kept.get_mut(self.random.random_range(0..*offered) as usize)
+            {
                 *replaced = row();
             }
         }
@@ -137,12 +168,18 @@ pub fn sample(replay: &Replay, wanted: usize, extras: &[Extra], seed: u64) -> Re
         bands: Vec::new(),
     };
     replay.watch(&mut sampler)?;
-    let mut rows: Vec<(usize, Row)> =
-        sampler.bands.into_iter().flat_map(|(_, kept)| kept.into_iter().enumerate()).collect();
+    let mut rows: Vec<(usize, Row)> = sampler
+        .bands
+        .into_iter()
+        .flat_map(|(_, kept)| kept.into_iter().enumerate())
+        .collect();
     rows.sort_by_key(|&(turn, _)| turn);
     rows.truncate(wanted);
     rows.sort_by_key(|(_, (job, _))| *job);
-    Ok(QueueStates::of(rows.into_iter().map(|(_, row)| row).collect(), Input::COUNT + extras.len()))
+    Ok(QueueStates::of(
+        rows.into_iter().map(|(_, row)| row).collect(),
+        Input::COUNT + extras.len(),
+    ))
 }
 
 /// The same with some far longer waits, since a model must go on aging jobs on a day that is busier than those sampled.

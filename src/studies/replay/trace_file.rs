@@ -35,7 +35,8 @@ impl TraceFile {
             return Self::of(Source::open(path)?, settings);
         }
         let find = |name: &str| {
-            let files = [path, site].map(|folder| ["", ".gz", ".zst"].map(|end| folder.join(format!("{name}{end}"))));
+            let files = [path, site]
+                .map(|folder| ["", ".gz", ".zst"].map(|end| folder.join(format!("{name}{end}"))));
             files.into_iter().flatten().find(|file| file.exists())
         };
         if find(folder::JOBS).is_none()
@@ -49,18 +50,41 @@ impl TraceFile {
             );
             Error::in_file(path.display(), problem)
         };
-        let (jobs, mut settings) = (find(folder::JOBS).ok_or_else(|| lacks(folder::JOBS))?, settings.clone());
+        let (jobs, mut settings) = (
+            find(folder::JOBS).ok_or_else(|| lacks(folder::JOBS))?,
+            settings.clone(),
+        );
         let (files, is_pool) = (&mut settings.policy, settings.cluster.asks_for_pool());
-        files.slurm_conf =
-            Some(files.slurm_conf.take().or_else(|| find(folder::CONF)).ok_or_else(|| lacks(folder::CONF))?);
+        files.slurm_conf = Some(
+            files
+                .slurm_conf
+                .take()
+                .or_else(|| find(folder::CONF))
+                .ok_or_else(|| lacks(folder::CONF))?,
+        );
         files.qos = files.qos.take().or_else(|| find(folder::QOS));
         files.assoc = files.assoc.take().or_else(|| find(folder::ASSOCIATIONS));
         // The associations hold the shares too.
-        files.shares = files.shares.take().or_else(|| find(folder::SHARES).filter(|_| files.assoc.is_none()));
-        files.events = files.events.take().or_else(|| find(folder::EVENTS).filter(|_| !is_pool));
-        files.reservations = files.reservations.take().or_else(|| find(folder::RESERVATIONS).filter(|_| !is_pool));
-        let complete_from = find(folder::SINCE).map(|file| read_since(&Source::open(&file)?)).transpose()?;
-        Ok(Self { is_folder: true, complete_from, ..Self::of(Source::open(&jobs)?, &settings)? })
+        files.shares = files
+            .shares
+            .take()
+            .or_else(|| find(folder::SHARES).filter(|_| files.assoc.is_none()));
+        files.events = files
+            .events
+            .take()
+            .or_else(|| find(folder::EVENTS).filter(|_| !is_pool));
+        files.reservations = files
+            .reservations
+            .take()
+            .or_else(|| find(folder::RESERVATIONS).filter(|_| !is_pool));
+        let complete_from = find(folder::SINCE)
+            .map(|file| read_since(&Source::open(&file)?))
+            .transpose()?;
+        Ok(Self {
+            is_folder: true,
+            complete_from,
+            ..Self::of(Source::open(&jobs)?, &settings)?
+        })
     }
 
     pub fn of(source: Source, settings: &ReplaySettings) -> Result<Self> {
@@ -82,5 +106,10 @@ fn read_since(file: &Source) -> Result<Millis> {
     let seconds = file.text()?.trim().parse::<u32>();
     seconds
         .map(|seconds| Millis::from(seconds) * SECOND)
-        .map_err(|_| Error::in_file(file.name(), "expected seconds since 1970, or 0 for a dump that has every job"))
+        .map_err(|_| {
+            Error::in_file(
+                file.name(),
+                "expected seconds since 1970, or 0 for a dump that has every job",
+            )
+        })
 }

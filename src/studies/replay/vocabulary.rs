@@ -22,7 +22,12 @@ impl Vocabulary {
             _ => "CPU",
         };
         let header = table.header_of(Field::Au).map(folded).unwrap_or_default();
-        let au = ["account", "project", "tenant", "group"].into_iter().find(|word| header.starts_with(word));
-        Self { token, au: au.unwrap_or("team") }
+        let au = ["account", "project", "tenant", "group"]
+            .into_iter()
+            .find(|word| header.starts_with(word));
+        Self {
+            token,
+            au: au.unwrap_or("team"),
+        }
     }
 }

@@ -18,9 +18,18 @@ pub const FIGURES: [(&str, &str); 14] = [
     ("max_delay_min", "/delay_min/max"),
     ("important_mean_delay_min", "/important_delay_min/mean"),
     ("mean_bounded_slowdown", "/mean_bounded_slowdown"),
-    ("idle_token_min_while_queued", "/idle_token_min_while_queued"),
-    ("idle_token_min_while_passed_over", "/idle_token_min_while_passed_over"),
-    ("important_held_job_min_at_high_usage", "/important_held_job_min_at_high_usage"),
+    (
+        "idle_token_min_while_queued",
+        "/idle_token_min_while_queued",
+    ),
+    (
+        "idle_token_min_while_passed_over",
+        "/idle_token_min_while_passed_over",
+    ),
+    (
+        "important_held_job_min_at_high_usage",
+        "/important_held_job_min_at_high_usage",
+    ),
     ("makespan_min", "/makespan_min"),
     ("utilization", "/utilization"),
     ("yields", "/yields"),
@@ -75,9 +84,14 @@ pub fn fewest_tokens_to_match(reference: &Done, cells: &[&Done]) -> Option<u32> 
     // A smaller cluster that cannot take the widest jobs is no fair match.
     let matches = |done: &&&Done| {
         let change = Change::of_figure(&reference.1.samples, &done.1.samples, MEAN_DELAY);
-        change.is_some_and(|change| change.interval[1] <= 0.0) && metric(done, "jobs") >= metric(reference, "jobs")
+        change.is_some_and(|change| change.interval[1] <= 0.0)
+            && metric(done, "jobs") >= metric(reference, "jobs")
     };
-    cells.iter().filter(matches).map(|(_, result)| result.capacity).min()
+    cells
+        .iter()
+        .filter(matches)
+        .map(|(_, result)| result.capacity)
+        .min()
 }
 
 /// The verdicts of one policy in all its cells.
@@ -93,7 +107,11 @@ pub struct Tally<'d> {
 
 impl<'d> Tally<'d> {
     pub fn of(cells: &[&'d Done]) -> Option<Self> {
-        let judgements = || cells.iter().filter_map(|(_, result)| result.judgement.as_ref());
+        let judgements = || {
+            cells
+                .iter()
+                .filter_map(|(_, result)| result.judgement.as_ref())
+        };
         judgements().next()?;
         Some(Self {
             policy: &cells[0].0.policy,
@@ -102,9 +120,13 @@ impl<'d> Tally<'d> {
                 .map(|(figure, _)| figure)
                 .filter(|&figure| figure > LONGEST_DELAY)
                 .collect(),
-            verdicts: Verdict::ALL.map(|verdict| judgements().filter(|own| own.verdict == verdict).count()),
-            changes: [MEAN_DELAY, LONGEST_DELAY]
-                .map(|figure| judgements().filter_map(|own| Some(own.changes[figure]?.share())).collect()),
+            verdicts: Verdict::ALL
+                .map(|verdict| judgements().filter(|own| own.verdict == verdict).count()),
+            changes: [MEAN_DELAY, LONGEST_DELAY].map(|figure| {
+                judgements()
+                    .filter_map(|own| Some(own.changes[figure]?.share()))
+                    .collect()
+            }),
         })
     }
 

@@ -20,7 +20,9 @@ use crate::edges::slurm::array::ArraySettings;
 use crate::edges::store::Store;
 use crate::studies::replay::fidelity::Fidelity;
 use crate::studies::replay::sampling::SampleSettings;
-use crate::studies::replay::{PolicyReader, ReplaySettings, Run, Setup, SideFiles, TraceFile, WindowSettings, each};
+use crate::studies::replay::{
+    PolicyReader, ReplaySettings, Run, Setup, SideFiles, TraceFile, WindowSettings, each,
+};
 use crate::studies::verdict::{Judgement, Repeats, Sample};
 
 /// One replay of the grid.
@@ -100,24 +102,45 @@ pub struct Sweep {
 
 /// The values of one axis of the grid; an axis that is not given has one, the default.
 fn axis(values: Vec<String>) -> Vec<Option<String>> {
-    if values.is_empty() { vec![None] } else { values.into_iter().map(Some).collect() }
+    if values.is_empty() {
+        vec![None]
+    } else {
+        values.into_iter().map(Some).collect()
+    }
 }
 
 impl Sweep {
     /// What `sample` sets overrules the file.
-    pub fn read(path: &Path, store: Option<&Path>, sample: SampleSettings, seed: u64, word: Wording) -> Result<Self> {
+    pub fn read(
+        path: &Path,
+        store: Option<&Path>,
+        sample: SampleSettings,
+        seed: u64,
+        word: Wording,
+    ) -> Result<Self> {
         let (mut top, source) = Section::read(path)?;
-        let (traces, windows) = (top.sections("traces", "trace"), top.sections("windows", "from"));
-        let (policies, capacities, rounds) =
-            (top.texts("policies"), axis(top.texts("capacities")), axis(top.texts("rounds")));
+        let (traces, windows) = (
+            top.sections("traces", "trace"),
+            top.sections("windows", "from"),
+        );
+        let (policies, capacities, rounds) = (
+            top.texts("policies"),
+            axis(top.texts("capacities")),
+            axis(top.texts("rounds")),
+        );
         let store = Store(store.map_or_else(|| path.with_extension("cells"), Path::to_owned));
-        let slurm = top.section("slurm").map_or(Ok(ArraySettings::default()), |mut section| {
-            let settings = section.settings()?;
-            section.finish().map(|()| settings)
-        })?;
-        let sample = Some(sample.or(top.settings()?)).filter(SampleSettings::is_set).map(|sample| (sample, seed));
+        let slurm = top
+            .section("slurm")
+            .map_or(Ok(ArraySettings::default()), |mut section| {
+                let settings = section.settings()?;
+                section.finish().map(|()| settings)
+            })?;
+        let sample = Some(sample.or(top.settings()?))
+            .filter(SampleSettings::is_set)
+            .map(|sample| (sample, seed));
         let round = |text: Option<String>| {
-            text.map(|text| text.parse().map_err(|problem| top.fault("rounds", problem))).transpose()
+            text.map(|text| text.parse().map_err(|problem| top.fault("rounds", problem)))
+                .transpose()
         };
         let rounds: Vec<Option<Span>> = rounds.into_iter().map(round).collect::<Result<_>>()?;
         let mut sweep = Self {
@@ -129,25 +152,41 @@ impl Sweep {
             warnings: BTreeSet::new(),
             word,
         };
-        let sizes = [traces.len(), windows.len().max(1), policies.len(), capacities.len(), rounds.len()];
+        let sizes = [
+            traces.len(),
+            windows.len().max(1),
+            policies.len(),
+            capacities.len(),
+            rounds.len(),
+        ];
         if !(1..=limits::SWEEP_CELLS).contains(&sizes.into_iter().fold(1, usize::saturating_mul)) {
             return Err(Error::in_file(
                 path.display(),
-                format!("expected lists `traces` and `policies`, and a grid of at most {} cells", limits::SWEEP_CELLS),
+                format!(
+                    "expected lists `traces` and `policies`, and a grid of at most {} cells",
+                    limits::SWEEP_CELLS
+                ),
             ));
         }
-        let windows: Vec<Option<Section>> =
-            if windows.is_empty() { vec![None] } else { windows.into_iter().map(Some).collect() };
+        let windows: Vec<Option<Section>> = if windows.is_empty() {
+            vec![None]
+        } else {
+            windows.into_iter().map(Some).collect()
+        };
         for mut trace in traces {
-            let name = trace
-                .text("trace")
-                .ok_or_else(|| trace.fault("trace", "each of the traces needs a key `trace` with its file"))?;
+            let name = trace.text("trace").ok_or_else(|| {
+                trace.fault(
+                    "trace",
+                    "each of the traces needs a key `trace` with its file",
+                )
+            })?;
             trace.inherit(&top);
             let settings = ReplaySettings::of_section(trace.clone())?.relative_to(&top.folder);
             if !settings.cluster.pools.is_empty() && capacities != [None] {
-                return Err(
-                    top.fault("capacities", "pools are sized one by one; list the trace once for each set of sizes")
-                );
+                return Err(top.fault(
+                    "capacities",
+                    "pools are sized one by one; list the trace once for each set of sizes",
+                ));
             }
             let of_window = |window: &Option<Section>| {
                 let mut section = window.clone().unwrap_or_else(|| trace.clone());
@@ -156,7 +195,10 @@ impl Sweep {
             };
             let windows = windows.iter().map(of_window).collect::<Result<Vec<_>>>()?;
             let sets_more = |window: &ReplaySettings| {
-                let mut rest = ReplaySettings { window: settings.window.clone(), ..window.clone() };
+                let mut rest = ReplaySettings {
+                    window: settings.window.clone(),
+                    ..window.clone()
+                };
                 rest.policy.repeats = settings.policy.repeats;
                 rest.relative_to(&top.folder) != settings
             };
@@ -165,13 +207,25 @@ impl Sweep {
             }
             // Capacities are those of the pool.
             let mut file = TraceFile::open(&top.folder.join(&name), &settings).map_err(word);
-            file.iter_mut().for_each(|file| file.wants_nodes &= capacities == [None]);
+            file.iter_mut()
+                .for_each(|file| file.wants_nodes &= capacities == [None]);
             let (read_policies, contents) = sweep.read_inputs(&top.folder, &file, &policies)?;
-            let is_replayed = |policy: &usize| !read_policies[*policy].as_ref().is_ok_and(Policy::is_recorded);
+            let is_replayed = |policy: &usize| {
+                !read_policies[*policy]
+                    .as_ref()
+                    .is_ok_and(Policy::is_recorded)
+            };
             let replayed: Vec<usize> = (0..policies.len()).filter(is_replayed).collect();
             for capacity in &capacities {
-                sweep.clusters.push(Cluster::new(&top, file.clone(), capacity.as_deref(), read_policies.clone())?);
-                for (window, round) in windows.iter().flat_map(|window| rounds.iter().map(move |round| (window, round)))
+                sweep.clusters.push(Cluster::new(
+                    &top,
+                    file.clone(),
+                    capacity.as_deref(),
+                    read_policies.clone(),
+                )?);
+                for (window, round) in windows
+                    .iter()
+                    .flat_map(|window| rounds.iter().map(move |round| (window, round)))
                 {
                     let mut of_cell = window.clone();
                     of_cell.window.round = round.or(of_cell.window.round);
@@ -181,18 +235,26 @@ impl Sweep {
                     let window = Some(ends.into_iter().flatten().collect::<Vec<_>>().join(" "))
                         .filter(|text| !text.is_empty())
                         .unwrap_or("all".into());
-                    let (first_cell, repeats) =
-                        (sweep.cells.len(), (replayed.len() > 1).then(|| of_cell.policy.repeats(seed)));
-                    for (policy_number, (policy, contents)) in policies.iter().zip(&contents).enumerate() {
+                    let (first_cell, repeats) = (
+                        sweep.cells.len(),
+                        (replayed.len() > 1).then(|| of_cell.policy.repeats(seed)),
+                    );
+                    for (policy_number, (policy, contents)) in
+                        policies.iter().zip(&contents).enumerate()
+                    {
                         let inputs = format!(
                             "{}\n{contents}\n{policy}\n{capacity:?}\n{repeats:?} {}\n{}{}",
                             env!("CARGO_PKG_VERSION"),
                             policy_number == 0,
                             serde_json::json!(of_cell),
-                            sample.as_ref().map(|sample| serde_json::json!(sample).to_string()).unwrap_or_default()
+                            sample
+                                .as_ref()
+                                .map(|sample| serde_json::json!(sample).to_string())
+                                .unwrap_or_default()
                         );
-                        let [capacity, round] = [capacity.clone(), round.map(|round| round.to_string())]
-                            .map(|value| value.unwrap_or("default".into()));
+                        let [capacity, round] =
+                            [capacity.clone(), round.map(|round| round.to_string())]
+                                .map(|value| value.unwrap_or("default".into()));
                         sweep.cells.push(Cell {
                             key: sha256_hex(inputs.as_bytes()).unwrap_or_default(),
                             description: format!(
@@ -226,21 +288,42 @@ impl Sweep {
         texts: &[String],
     ) -> Result<(Vec<ReadPolicy>, Vec<String>)> {
         let checksums = |sources: &[Source]| {
-            sources.iter().map(|source| Ok(source.fingerprint()?.sha256)).collect::<Result<String>>()
+            sources
+                .iter()
+                .map(|source| Ok(source.fingerprint()?.sha256))
+                .collect::<Result<String>>()
         };
         let trace = match trace {
             Ok(trace) => trace,
-            Err(reason) => return Ok((vec![Err(reason.clone()); texts.len()], vec![String::new(); texts.len()])),
+            Err(reason) => {
+                return Ok((
+                    vec![Err(reason.clone()); texts.len()],
+                    vec![String::new(); texts.len()],
+                ));
+            }
         };
-        let quotas = trace.settings.cluster.quotas.as_deref().and_then(|path| Source::open(path).ok());
+        let quotas = trace
+            .settings
+            .cluster
+            .quotas
+            .as_deref()
+            .and_then(|path| Source::open(path).ok());
         let files: Vec<Source> = [trace.source.clone()].into_iter().chain(quotas).collect();
-        let shared = checksums(&files)? + &trace.complete_from.map(|time| format!(" from {time}")).unwrap_or_default();
+        let shared = checksums(&files)?
+            + &trace
+                .complete_from
+                .map(|time| format!(" from {time}"))
+                .unwrap_or_default();
         self.sources.extend(files);
         let (mut policies, mut contents) = (Vec::new(), Vec::new());
         for text in texts {
             let mut reader = PolicyReader::new(trace, folder)?;
             let policy = reader.read(text).map_err(self.word);
-            contents.push(format!("{shared} {} {}", checksums(&reader.sources)?, policy.is_ok()));
+            contents.push(format!(
+                "{shared} {} {}",
+                checksums(&reader.sources)?,
+                policy.is_ok()
+            ));
             policies.push(policy);
             self.sources.extend(reader.sources);
         }
@@ -255,23 +338,53 @@ impl Sweep {
     }
 
     pub fn results(&self) -> Results<'_> {
-        let (mut results, mut places) = (Results { warnings: self.warnings.clone(), ..Results::default() }, Vec::new());
+        let (mut results, mut places) = (
+            Results {
+                warnings: self.warnings.clone(),
+                ..Results::default()
+            },
+            Vec::new(),
+        );
         for cell in &self.cells {
-            let Some(CellResult { capacity, round, run, warnings, fidelity, samples, is_synthetic, .. }) =
-                self.result(cell)
+            let Some(CellResult {
+                capacity,
+                round,
+                run,
+                warnings,
+                fidelity,
+                samples,
+                is_synthetic,
+                ..
+            }) = self.result(cell)
             else {
                 results.failures.push(self.failure(cell));
                 places.push(None);
                 continue;
             };
-            let baseline = cell.baseline.and_then(|baseline| places[baseline]).map(|at: usize| &results.done[at].1);
-            let judge = if cell.sample.is_some() { Judgement::of_windows } else { Judgement::of };
+            let baseline = cell
+                .baseline
+                .and_then(|baseline| places[baseline])
+                .map(|at: usize| &results.done[at].1);
+            let judge = if cell.sample.is_some() {
+                Judgement::of_windows
+            } else {
+                Judgement::of
+            };
             let judgement = baseline.map(|baseline| judge(&baseline.samples, &samples));
             let values = FIGURES.map(|(_, pointer)| run.pointer(pointer)?.as_f64());
             places.push(Some(results.done.len()));
-            results
-                .done
-                .push((cell, CellFigures { capacity, round, values, samples, judgement, fidelity, is_synthetic }));
+            results.done.push((
+                cell,
+                CellFigures {
+                    capacity,
+                    round,
+                    values,
+                    samples,
+                    judgement,
+                    fidelity,
+                    is_synthetic,
+                },
+            ));
             results.warnings.extend(warnings);
         }
         results
@@ -285,15 +398,30 @@ impl Sweep {
     /// Makes the store, and returns the cells that are still to be run, with their old failures cleared.
     pub fn pending(&self) -> Result<Vec<&Cell>> {
         self.store.create()?;
-        let pending: Vec<&Cell> = self.cells.iter().filter(|cell| self.result(cell).is_none()).collect();
-        pending.iter().for_each(|cell| self.store.clear_failure(&cell.key));
+        let pending: Vec<&Cell> = self
+            .cells
+            .iter()
+            .filter(|cell| self.result(cell).is_none())
+            .collect();
+        pending
+            .iter()
+            .for_each(|cell| self.store.clear_failure(&cell.key));
         Ok(pending)
     }
 
     /// Runs the cells with these keys that have no result yet, and fails if one of them does.
     pub fn run_keys(&self, keys: &[String]) -> Result<()> {
-        let changed = || Error::Unsuitable("the sweep's inputs have changed since this array was submitted".into());
-        let cells = keys.iter().map(|key| self.cells.iter().find(|cell| cell.key == *key).ok_or_else(changed));
+        let changed = || {
+            Error::Unsuitable(
+                "the sweep's inputs have changed since this array was submitted".into(),
+            )
+        };
+        let cells = keys.iter().map(|key| {
+            self.cells
+                .iter()
+                .find(|cell| cell.key == *key)
+                .ok_or_else(changed)
+        });
         let mut cells = cells.collect::<Result<Vec<&Cell>>>()?;
         cells.retain(|cell| self.result(cell).is_none());
         self.run(&cells, &|| ())?;
@@ -305,13 +433,19 @@ impl Sweep {
     pub fn run(&self, cells: &[&Cell], done: &(dyn Fn() + Sync)) -> Result<()> {
         for cells in cells.chunk_by(|a, b| a.cluster == b.cluster) {
             let cluster = &self.clusters[cells[0].cluster];
-            let setup =
-                cluster.trace.as_ref().map_err(String::clone).and_then(|trace| cluster.load(trace).map_err(self.word));
+            let setup = cluster
+                .trace
+                .as_ref()
+                .map_err(String::clone)
+                .and_then(|trace| cluster.load(trace).map_err(self.word));
             cells.par_iter().try_for_each(|cell| {
                 let policy = cluster.policies[cell.policy_number].as_ref();
-                let outcome = policy.and_then(|policy| Ok((policy, setup.as_ref()?))).map_err(String::clone);
+                let outcome = policy
+                    .and_then(|policy| Ok((policy, setup.as_ref()?)))
+                    .map_err(String::clone);
                 let outcome = outcome.and_then(|(policy, loaded)| {
-                    cell.run(loaded, policy, cluster.is_as_recorded, self.word).map_err(self.word)
+                    cell.run(loaded, policy, cluster.is_as_recorded, self.word)
+                        .map_err(self.word)
                 });
                 self.store.put(&cell.key, outcome).map(|()| done())
             })?;
@@ -332,7 +466,10 @@ impl Cluster {
             let bad = || {
                 top.fault(
                     "capacities",
-                    format!("expected tokens, or a percentage such as \"90%\", found {}", quoted(text)),
+                    format!(
+                        "expected tokens, or a percentage such as \"90%\", found {}",
+                        quoted(text)
+                    ),
                 )
             };
             match text.strip_suffix('%') {
@@ -350,20 +487,30 @@ impl Cluster {
             }
         }
         if let Ok(TraceFile { settings, .. }) = &mut trace {
-            (settings.cluster.capacity, settings.window) =
-                (tokens.or(settings.cluster.capacity), WindowSettings::default());
+            (settings.cluster.capacity, settings.window) = (
+                tokens.or(settings.cluster.capacity),
+                WindowSettings::default(),
+            );
         }
-        Ok(Self { trace, is_as_recorded: tokens.is_none() && share.is_none_or(|share| share == 1.0), share, policies })
+        Ok(Self {
+            trace,
+            is_as_recorded: tokens.is_none() && share.is_none_or(|share| share == 1.0),
+            share,
+            policies,
+        })
     }
 
     /// With Slurm's own policy, if there is a `slurm.conf`.
     fn load(&self, trace: &TraceFile) -> Result<(Setup, Option<Policy>)> {
-        let (side, policies) =
-            (SideFiles::read(trace, &mut Vec::new())?, Vec::from_iter(self.policies.iter().flatten().cloned()));
+        let (side, policies) = (
+            SideFiles::read(trace, &mut Vec::new())?,
+            Vec::from_iter(self.policies.iter().flatten().cloned()),
+        );
         let mut setup = Setup::load(trace, Some(&side), &policies)?;
         if let Some(share) = self.share.filter(|&share| share != 1.0) {
             let mut scaled = trace.clone();
-            scaled.settings.cluster.capacity = Some((f64::from(setup.trace.catalog.capacity) * share).round() as u64);
+            scaled.settings.cluster.capacity =
+                Some((f64::from(setup.trace.catalog.capacity) * share).round() as u64);
             drop(setup);
             setup = Setup::load(&scaled, Some(&side), &policies)?;
         }
@@ -393,25 +540,49 @@ impl Cell {
         };
         let worded = |warning| word(Error::unsuitable(warning));
         if let Some((sample, seed)) = &self.sample {
-            let sampling = sample.draw(&setup.trace, &window, self.settings.warmup.map_or(0, |span| span.0), *seed)?;
+            let sampling = sample.draw(
+                &setup.trace,
+                &window,
+                self.settings.warmup.map_or(0, |span| span.0),
+                *seed,
+            )?;
             let run = sampling.run(policy, rules, false)?;
-            result.warnings.extend(run.warnings.into_iter().chain(sampling.doubt()).map(worded));
-            return Ok(CellResult { run: run.json, samples: run.samples, ..result });
+            result
+                .warnings
+                .extend(run.warnings.into_iter().chain(sampling.doubt()).map(worded));
+            return Ok(CellResult {
+                run: run.json,
+                samples: run.samples,
+                ..result
+            });
         }
         let workload = setup.trace.workload(&window);
         let replay = Replay::new(workload, policy, rules);
         let run = Run::of(&replay)?;
         if let Some(repeats) = self.repeats.filter(|_| !policy.is_recorded()) {
             let numbers = Vec::from_iter(0..repeats.count);
-            result.samples.push(Sample::of(&run.metrics, workload.catalog.capacity));
-            result.samples.extend(each(&numbers, workload.requests.len(), |&number| repeats.sample(&replay, number))?);
+            result
+                .samples
+                .push(Sample::of(&run.metrics, workload.catalog.capacity));
+            result
+                .samples
+                .extend(each(&numbers, workload.requests.len(), |&number| {
+                    repeats.sample(&replay, number)
+                })?);
         }
         let fidelity = match own {
             _ if self.policy_number > 0 || !is_as_recorded => None,
             Some(own) => Fidelity::of_replay(&Replay::new(workload, own, rules))?,
-            None => Fidelity::of(&policy.name, &workload, &run.schedule).filter(|_| !policy.is_recorded()),
+            None => Fidelity::of(&policy.name, &workload, &run.schedule)
+                .filter(|_| !policy.is_recorded()),
         };
-        result.warnings.extend(run.warnings().into_iter().map(worded));
-        Ok(CellResult { run: serde_json::json!(run), fidelity, ..result })
+        result
+            .warnings
+            .extend(run.warnings().into_iter().map(worded));
+        Ok(CellResult {
+            run: serde_json::json!(run),
+            fidelity,
+            ..result
+        })
     }
 }

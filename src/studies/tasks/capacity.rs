@@ -30,17 +30,34 @@ enum Answer {
 }
 
 fn key(set: &TaskSet, job: usize) -> JobKey {
-    (sortable(set.jobs[job].priority), sortable(set.jobs[job].submit), job)
+    (
+        sortable(set.jobs[job].priority),
+        sortable(set.jobs[job].submit),
+        job,
+    )
 }
 
 /// Each job's leaf. Without a file, the queues that the jobs name get equal shares.
 pub fn place_jobs(set: &TaskSet, queues: Option<&QueueTree>) -> Result<(QueueTree, Vec<usize>)> {
-    let names: BTreeSet<(String, &str)> =
-        set.jobs.iter().map(|job| (job.queue.to_lowercase(), job.user.as_str())).collect();
+    let names: BTreeSet<(String, &str)> = set
+        .jobs
+        .iter()
+        .map(|job| (job.queue.to_lowercase(), job.user.as_str()))
+        .collect();
     let tree = queues.cloned().unwrap_or_else(|| {
-        let (mut tree, distinct) = (QueueTree::root(), names.iter().map(|(queue, _)| queue).collect::<BTreeSet<_>>());
+        let (mut tree, distinct) = (
+            QueueTree::root(),
+            names
+                .iter()
+                .map(|(queue, _)| queue)
+                .collect::<BTreeSet<_>>(),
+        );
         distinct.iter().for_each(|name| {
-            _ = tree.add(0, if name.is_empty() { "default" } else { name }, 1.0 / distinct.len() as f64)
+            _ = tree.add(
+                0,
+                if name.is_empty() { "default" } else { name },
+                1.0 / distinct.len() as f64,
+            )
         });
         tree
     });
@@ -55,7 +72,11 @@ pub fn place_jobs(set: &TaskSet, queues: Option<&QueueTree>) -> Result<(QueueTre
         .iter()
         .map(|name| Ok((name.clone(), place(name)?)))
         .collect::<Result<std::collections::BTreeMap<_, _>>>()?;
-    let of_jobs = set.jobs.iter().map(|job| leaves[&(job.queue.to_lowercase(), job.user.as_str())]).collect();
+    let of_jobs = set
+        .jobs
+        .iter()
+        .map(|job| leaves[&(job.queue.to_lowercase(), job.user.as_str())])
+        .collect();
     Ok((tree, of_jobs))
 }
 
@@ -69,8 +90,12 @@ impl Capacity {
                 quoted(&tree.queues[closed].path)
             )));
         }
-        let members: Vec<usize> =
-            set.jobs.iter().zip(leaves).map(|(job, leaf)| state.member(leaf, &job.user)).collect();
+        let members: Vec<usize> = set
+            .jobs
+            .iter()
+            .zip(leaves)
+            .map(|(job, leaf)| state.member(leaf, &job.user))
+            .collect();
         let jobs_of_member = vec![BTreeSet::new(); members.iter().max().map_or(0, |last| last + 1)];
         Ok(Self {
             state,
@@ -84,7 +109,10 @@ impl Capacity {
 
     /// Changes a member's jobs, and keeps its queue's view of the first of them right.
     fn with_jobs(&mut self, member: usize, change: impl FnOnce(&mut BTreeSet<JobKey>) -> bool) {
-        let (jobs, fronts) = (&mut self.jobs_of_member[member], &mut self.fronts[self.state.queue_of(member)]);
+        let (jobs, fronts) = (
+            &mut self.jobs_of_member[member],
+            &mut self.fronts[self.state.queue_of(member)],
+        );
         jobs.first().map(|first| fronts.remove(first));
         change(jobs);
         fronts.extend(jobs.first());
@@ -93,7 +121,11 @@ impl Capacity {
     fn offer(&mut self, floor: &mut Floor, node: u32) -> Answer {
         self.state.ranking(&mut self.ranking);
         let mut answer = Answer::NoTaker;
-        for &queue in self.ranking.iter().filter(|&&queue| self.state.room(queue) > 0) {
+        for &queue in self
+            .ranking
+            .iter()
+            .filter(|&&queue| self.state.room(queue) > 0)
+        {
             // The jobs in order, of users within their limit: each member's next job joins as its last is passed.
             let mut fronts = self.fronts[queue]
                 .iter()
@@ -101,8 +133,9 @@ impl Capacity {
                 .filter(|key| !self.state.is_over_user_limit(self.members[key.2]))
                 .peekable();
             let mut later: BTreeSet<JobKey> = BTreeSet::new();
-            while let Some(key) =
-                fronts.next_if(|front| later.first().is_none_or(|other| front < other)).or_else(|| later.pop_first())
+            while let Some(key) = fronts
+                .next_if(|front| later.first().is_none_or(|other| front < other))
+                .or_else(|| later.pop_first())
             {
                 let job = key.2;
                 if let Some(task) = floor.pending.next_local(job, node) {
@@ -151,7 +184,8 @@ impl Dispatcher for Capacity {
                     floor.start(task, slot);
                     let job = floor.set.tasks[task as usize].job as usize;
                     let is_last = floor.pending.left(job) == 0;
-                    self.state.change(self.members[job], -isize::from(is_last), 1);
+                    self.state
+                        .change(self.members[job], -isize::from(is_last), 1);
                     if is_last {
                         self.with_jobs(self.members[job], |jobs| jobs.remove(&key(floor.set, job)));
                     }

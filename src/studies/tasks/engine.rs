@@ -78,15 +78,30 @@ impl Floor<'_> {
     pub fn start(&mut self, task: u32, slot: u32) {
         let data = self.set.data_nodes(task);
         let is_remote = !data.is_empty() && !data.contains(&self.cluster.node_of(slot));
-        let work = self.set.tasks[task as usize].work * if is_remote { 1.0 + self.cluster.remote_penalty } else { 1.0 };
+        let work = self.set.tasks[task as usize].work
+            * if is_remote {
+                1.0 + self.cluster.remote_penalty
+            } else {
+                1.0
+            };
         let end = self.now + self.cluster.overhead + work;
         self.free.remove(&slot);
         self.ends.push(Reverse((end.to_bits(), task)));
-        self.placements[task as usize] = Placement { slot, start: self.now, end, is_remote };
+        self.placements[task as usize] = Placement {
+            slot,
+            start: self.now,
+            end,
+            is_remote,
+        };
     }
 
     /// Fills a job's free slots among `slots` with the tasks that `pick` gives for each slot's node.
-    pub fn fill(&mut self, job: usize, slots: std::ops::Range<u32>, pick: fn(&mut Pending, usize, u32) -> Option<u32>) {
+    pub fn fill(
+        &mut self,
+        job: usize,
+        slots: std::ops::Range<u32>,
+        pick: fn(&mut Pending, usize, u32) -> Option<u32>,
+    ) {
         while let Some(&slot) = self.free.range(slots.clone()).next()
             && let Some(task) = pick(&mut self.pending, job, self.cluster.node_of(slot))
         {
@@ -141,15 +156,22 @@ impl TaskPolicy {
             ends: BinaryHeap::new(),
             placements: vec![Placement::default(); set.tasks.len()],
         };
-        let (mut arrivals, mut finishes) = (set.by_age().into_iter().peekable(), vec![0.0; set.jobs.len()]);
-        while let Some(now) =
-            [arrivals.peek().map(|&job| set.jobs[job].submit), floor.ends.peek().map(|end| f64::from_bits(end.0.0))]
-                .into_iter()
-                .flatten()
-                .reduce(f64::min)
+        let (mut arrivals, mut finishes) = (
+            set.by_age().into_iter().peekable(),
+            vec![0.0; set.jobs.len()],
+        );
+        while let Some(now) = [
+            arrivals.peek().map(|&job| set.jobs[job].submit),
+            floor.ends.peek().map(|end| f64::from_bits(end.0.0)),
+        ]
+        .into_iter()
+        .flatten()
+        .reduce(f64::min)
         {
             floor.now = now;
-            while let Some(&Reverse((_, task))) = floor.ends.peek().filter(|end| end.0.0 == now.to_bits()) {
+            while let Some(&Reverse((_, task))) =
+                floor.ends.peek().filter(|end| end.0.0 == now.to_bits())
+            {
                 floor.ends.pop();
                 let job = set.tasks[task as usize].job as usize;
                 floor.free.insert(floor.placements[task as usize].slot);
@@ -162,18 +184,32 @@ impl TaskPolicy {
             }
             dispatcher.dispatch(&mut floor);
         }
-        let (placements, makespan) = (floor.placements, finishes.iter().copied().fold(0.0, f64::max));
-        let with_data = placements.iter().zip(0..).filter(|&(_, task)| !set.data_nodes(task).is_empty());
+        let (placements, makespan) = (
+            floor.placements,
+            finishes.iter().copied().fold(0.0, f64::max),
+        );
+        let with_data = placements
+            .iter()
+            .zip(0..)
+            .filter(|&(_, task)| !set.data_nodes(task).is_empty());
         Ok(TaskRun {
             policy: self,
             makespan,
             fixed_cost: set.tasks.len() as f64 * cluster.overhead,
             utilization: ratio(
-                placements.iter().map(|placed| placed.end - placed.start).sum(),
+                placements
+                    .iter()
+                    .map(|placed| placed.end - placed.start)
+                    .sum(),
                 f64::from(cluster.slots) * makespan,
             ),
             local_share: mean(with_data.map(|(placed, _)| f64::from(!placed.is_remote))),
-            mean_turnaround: mean(finishes.iter().zip(&set.jobs).map(|(finish, job)| finish - job.submit)),
+            mean_turnaround: mean(
+                finishes
+                    .iter()
+                    .zip(&set.jobs)
+                    .map(|(finish, job)| finish - job.submit),
+            ),
             finishes,
             placements,
         })

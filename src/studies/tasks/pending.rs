@@ -20,8 +20,12 @@ impl<'s> Pending<'s> {
     pub fn new(set: &'s TaskSet) -> Self {
         let mut local: FxHashMap<(u32, u32), Vec<u32>> = FxHashMap::default();
         for (task, job) in set.tasks.iter().map(|task| task.job).enumerate().rev() {
-            let nodes = Some(set.data_nodes(task as u32)).filter(|nodes| !nodes.is_empty()).unwrap_or(&[ANYWHERE]);
-            nodes.iter().for_each(|&node| local.entry((job, node)).or_default().push(task as u32));
+            let nodes = Some(set.data_nodes(task as u32))
+                .filter(|nodes| !nodes.is_empty())
+                .unwrap_or(&[ANYWHERE]);
+            nodes
+                .iter()
+                .for_each(|&node| local.entry((job, node)).or_default().push(task as u32));
         }
         Self {
             set,
@@ -45,7 +49,9 @@ impl<'s> Pending<'s> {
     /// The job's next task in the order of the input.
     pub fn next(&mut self, job: usize) -> Option<u32> {
         let tasks = &self.set.jobs[job].tasks;
-        self.cursors[job] += tasks[self.cursors[job]..].iter().position(|&task| !self.is_taken[task as usize])?;
+        self.cursors[job] += tasks[self.cursors[job]..]
+            .iter()
+            .position(|&task| !self.is_taken[task as usize])?;
         Some(self.take(tasks[self.cursors[job]]))
     }
 

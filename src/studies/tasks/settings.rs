@@ -34,13 +34,22 @@ pub struct TaskRuns {
 impl TaskSettings {
     /// The slots, and the slots in each node.
     fn shape(&self, named_nodes: u32) -> Result<(u32, u32)> {
-        let nodes = self.nodes.or(Some(named_nodes).filter(|&named| named > 0 && self.slots_per_node.is_none()));
-        let per_node = self
-            .slots_per_node
-            .unwrap_or_else(|| self.slots.zip(nodes).map_or(1, |(slots, nodes)| (slots / nodes).max(1)));
-        let implied = self.nodes.map(|nodes| u64::from(nodes) * u64::from(per_node));
+        let nodes = self
+            .nodes
+            .or(Some(named_nodes).filter(|&named| named > 0 && self.slots_per_node.is_none()));
+        let per_node = self.slots_per_node.unwrap_or_else(|| {
+            self.slots
+                .zip(nodes)
+                .map_or(1, |(slots, nodes)| (slots / nodes).max(1))
+        });
+        let implied = self
+            .nodes
+            .map(|nodes| u64::from(nodes) * u64::from(per_node));
         match self.slots.map(u64::from).or(implied) {
-            Some(slots) if slots <= limits::SLOTS as u64 && implied.is_none_or(|implied| implied == slots) => {
+            Some(slots)
+                if slots <= limits::SLOTS as u64
+                    && implied.is_none_or(|implied| implied == slots) =>
+            {
                 Ok((slots as u32, per_node))
             }
             _ => Err(Error::setting(
@@ -51,12 +60,23 @@ impl TaskSettings {
     }
 
     pub fn run(&self, set: &TaskSet, queues: Option<QueueTree>) -> Result<TaskRuns> {
-        queues.as_ref().map(|queues| place_jobs(set, Some(queues))).transpose()?;
+        queues
+            .as_ref()
+            .map(|queues| place_jobs(set, Some(queues)))
+            .transpose()?;
         let (slots, slots_per_node) = self.shape(set.node_names.len() as u32)?;
         let (nodes, mut warnings) = (slots.div_ceil(slots_per_node), Vec::new());
-        if let Some(names) = set.node_names.get(nodes as usize..).filter(|outside| !outside.is_empty()) {
+        if let Some(names) = set
+            .node_names
+            .get(nodes as usize..)
+            .filter(|outside| !outside.is_empty())
+        {
             warnings.push(
-                format!("the cluster has {nodes} nodes, so data on these is always remote: {}", listed(names)).into(),
+                format!(
+                    "the cluster has {nodes} nodes, so data on these is always remote: {}",
+                    listed(names)
+                )
+                .into(),
             );
         }
         let cluster = TaskCluster {
@@ -80,7 +100,14 @@ impl TaskSettings {
                 ));
             }
         }
-        let runs = policies.par_iter().map(|policy| policy.run(set, &cluster)).collect::<Result<_>>()?;
-        Ok(TaskRuns { cluster, runs, warnings })
+        let runs = policies
+            .par_iter()
+            .map(|policy| policy.run(set, &cluster))
+            .collect::<Result<_>>()?;
+        Ok(TaskRuns {
+            cluster,
+            runs,
+            warnings,
+        })
     }
 }

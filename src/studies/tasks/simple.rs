@@ -19,7 +19,8 @@ pub struct Priority {
 
 impl Dispatcher for Priority {
     fn submitted(&mut self, job: usize, floor: &Floor) {
-        self.waiting.insert((sortable(floor.set.jobs[job].priority), job));
+        self.waiting
+            .insert((sortable(floor.set.jobs[job].priority), job));
     }
 
     fn dispatch(&mut self, floor: &mut Floor) {
@@ -28,7 +29,9 @@ impl Dispatcher for Priority {
             .filter(|&job| floor.unfinished[job] > 0)
             .or_else(|| self.waiting.pop_first().map(|(_, job)| job));
         if let Some(job) = self.current {
-            floor.fill(job, 0..floor.cluster.slots, |pending, job, node| pending.next_preferring(job, node));
+            floor.fill(job, 0..floor.cluster.slots, |pending, job, node| {
+                pending.next_preferring(job, node)
+            });
         }
     }
 }
@@ -50,15 +53,22 @@ impl Shared {
     pub fn new(set: &TaskSet, cluster: &TaskCluster) -> Result<Self> {
         let jobs = set.jobs.len() as u32;
         if jobs > cluster.slots {
-            return Err(Error::unsuitable(Self::too_few_slots(cluster.slots, set.jobs.len())));
+            return Err(Error::unsuitable(Self::too_few_slots(
+                cluster.slots,
+                set.jobs.len(),
+            )));
         }
-        let first_slot = |place: u32| place * (cluster.slots / jobs) + place.min(cluster.slots % jobs);
+        let first_slot =
+            |place: u32| place * (cluster.slots / jobs) + place.min(cluster.slots % jobs);
         let mut slots = vec![0..0; set.jobs.len()];
         set.by_age()
             .into_iter()
             .zip(0..)
             .for_each(|(job, place)| slots[job] = first_slot(place)..first_slot(place + 1));
-        Ok(Self { slots, ready: Vec::new() })
+        Ok(Self {
+            slots,
+            ready: Vec::new(),
+        })
     }
 }
 
@@ -73,7 +83,9 @@ impl Dispatcher for Shared {
 
     fn dispatch(&mut self, floor: &mut Floor) {
         self.ready.drain(..).for_each(|job| {
-            floor.fill(job, self.slots[job].clone(), |pending, job, node| pending.next_preferring(job, node))
+            floor.fill(job, self.slots[job].clone(), |pending, job, node| {
+                pending.next_preferring(job, node)
+            })
         });
     }
 }
@@ -88,7 +100,9 @@ impl Dispatcher for Fifo {
 
     fn dispatch(&mut self, floor: &mut Floor) {
         while let Some(&oldest) = self.0.front().filter(|_| !floor.free.is_empty()) {
-            floor.fill(oldest, 0..floor.cluster.slots, |pending, job, node| pending.next_preferring(job, node));
+            floor.fill(oldest, 0..floor.cluster.slots, |pending, job, node| {
+                pending.next_preferring(job, node)
+            });
             self.0.pop_front_if(|job| floor.pending.left(*job) == 0);
         }
     }
@@ -122,7 +136,8 @@ impl Dispatcher for OnDemand {
     fn task_ended(&mut self, job: usize, floor: &Floor) {
         if floor.unfinished[job] == 0 {
             let slots = self.held.remove(&job).into_iter().flatten().flatten();
-            self.free_nodes.extend(slots.map(|slot| floor.cluster.node_of(slot)));
+            self.free_nodes
+                .extend(slots.map(|slot| floor.cluster.node_of(slot)));
         } else if floor.pending.left(job) > 0 {
             self.ready.push(job);
         }
@@ -137,20 +152,25 @@ impl Dispatcher for OnDemand {
                 .div_ceil(cluster.slots_per_node as usize)
                 .min(cluster.nodes_per_job.min(cluster.nodes()) as usize)
         };
-        while let Some(job) = self.waiting.pop_front_if(|job| need(*job) <= self.free_nodes.len()) {
-            let nodes: Vec<u32> = (0..need(job)).filter_map(|_| self.free_nodes.pop_first()).collect();
+        while let Some(job) = self
+            .waiting
+            .pop_front_if(|job| need(*job) <= self.free_nodes.len())
+        {
+            let nodes: Vec<u32> = (0..need(job))
+                .filter_map(|_| self.free_nodes.pop_first())
+                .collect();
             let slots = |run: &[u32]| {
-                run[0] * cluster.slots_per_node..((run[run.len() - 1] + 1) * cluster.slots_per_node).min(cluster.slots)
+                run[0] * cluster.slots_per_node
+                    ..((run[run.len() - 1] + 1) * cluster.slots_per_node).min(cluster.slots)
             };
-            self.held.insert(job, nodes.chunk_by(|a, b| a + 1 == *b).map(slots).collect());
+            self.held
+                .insert(job, nodes.chunk_by(|a, b| a + 1 == *b).map(slots).collect());
             self.ready.push(job);
         }
         for job in self.ready.drain(..) {
-            self.held
-                .get(&job)
-                .into_iter()
-                .flatten()
-                .for_each(|slots| floor.fill(job, slots.clone(), |pending, job, _| pending.next(job)));
+            self.held.get(&job).into_iter().flatten().for_each(|slots| {
+                floor.fill(job, slots.clone(), |pending, job, _| pending.next(job))
+            });
         }
     }
 }

@@ -11,7 +11,9 @@ use crate::core::stats::ratio;
 use crate::edges::input::{Field, ReadSummary, Table, Verdict};
 
 fn fnv1a_32(key: &str) -> u32 {
-    key.bytes().fold(0x811c_9dc5, |hash, byte| (hash ^ u32::from(byte)).wrapping_mul(0x0100_0193))
+    key.bytes().fold(0x811c_9dc5, |hash, byte| {
+        (hash ^ u32::from(byte)).wrapping_mul(0x0100_0193)
+    })
 }
 
 /// Each key's hash and work.
@@ -48,8 +50,16 @@ pub struct Split {
 
 impl Keys {
     pub fn read(table: &Table) -> Result<(Self, ReadSummary)> {
-        [Field::Key, Field::Work].into_iter().try_for_each(|field| table.require(field))?;
-        let (mut keys, column) = (Vec::new(), table.columns.get(Field::Key).map_or(0, |column| column.index));
+        [Field::Key, Field::Work]
+            .into_iter()
+            .try_for_each(|field| table.require(field))?;
+        let (mut keys, column) = (
+            Vec::new(),
+            table
+                .columns
+                .get(Field::Key)
+                .map_or(0, |column| column.index),
+        );
         let read = table.read(|row| {
             // `NULL` is a key like any other, and often the largest.
             keys.push((fnv1a_32(row.text_at(column)), read_work(row)?));
@@ -67,7 +77,9 @@ impl Keys {
         let (mut cells, mut unhindered) = (Vec::new(), Vec::new());
         for &count in tasks {
             let mut shares = vec![0.0; count as usize];
-            self.0.iter().for_each(|&(hash, work)| shares[(hash % count) as usize] += work);
+            self.0
+                .iter()
+                .for_each(|&(hash, work)| shares[(hash % count) as usize] += work);
             shares.sort_by(|a, b| b.total_cmp(a));
             let (work, fixed_cost) = (shares.iter().sum::<f64>(), f64::from(count) * overhead);
             let cell = |slots| SplitCell {
@@ -95,19 +107,29 @@ impl Keys {
             .iter()
             .find(|step| step.gain < step.cost)
             .map_or(unhindered[unhindered.len() - 1].tasks, |step| step.from);
-        Split { cells, steps, recommended_tasks }
+        Split {
+            cells,
+            steps,
+            recommended_tasks,
+        }
     }
 }
 
 /// Places the tasks, largest first, each in the emptiest slot. The bits of a load that is not negative sort as it does.
 fn makespan(descending_shares: &[f64], slots: u32, overhead: f64) -> f64 {
-    let mut loads = BinaryHeap::from(vec![Reverse(0f64.to_bits()); descending_shares.len().min(slots as usize)]);
+    let mut loads = BinaryHeap::from(vec![
+        Reverse(0f64.to_bits());
+        descending_shares.len().min(slots as usize)
+    ]);
     for share in descending_shares {
         if let Some(mut emptiest) = loads.peek_mut() {
             *emptiest = Reverse((f64::from_bits(emptiest.0) + share + overhead).to_bits());
         }
     }
-    loads.into_iter().map(|load| f64::from_bits(load.0)).fold(0.0, f64::max)
+    loads
+        .into_iter()
+        .map(|load| f64::from_bits(load.0))
+        .fold(0.0, f64::max)
 }
 
 #[cfg(test)]
@@ -116,7 +138,10 @@ mod tests {
 
     #[test]
     fn keys_hash_as_the_fnv_reference_says() {
-        assert_eq!(["", "a", "foobar"].map(fnv1a_32), [0x811c_9dc5, 0xe40c_292c, 0xbf9c_f968]);
+        assert_eq!(
+            ["", "a", "foobar"].map(fnv1a_32),
+            [0x811c_9dc5, 0xe40c_292c, 0xbf9c_f968]
+        );
     }
 
     #[test]
@@ -125,6 +150,13 @@ mod tests {
         let split = Keys(vec![(0, 300.0), (1, 100.0)]).split(&[1, 2, 4], &[1, 2], 50.0);
         let makespans: Vec<f64> = split.cells.iter().map(|cell| cell.makespan).collect();
         assert_eq!(makespans, [450.0, 450.0, 500.0, 350.0, 600.0, 350.0]);
-        assert_eq!((split.recommended_tasks, split.cells[4].skew, split.cells[4].total_paid), (2, Some(3.0), 600.0));
+        assert_eq!(
+            (
+                split.recommended_tasks,
+                split.cells[4].skew,
+                split.cells[4].total_paid
+            ),
+            (2, Some(3.0), 600.0)
+        );
     }
 }

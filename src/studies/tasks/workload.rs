@@ -38,7 +38,9 @@ pub struct TaskSet {
 
 impl TaskSet {
     pub fn read(table: &Table) -> Result<(Self, ReadSummary)> {
-        [Field::Id, Field::Work].into_iter().try_for_each(|field| table.require(field))?;
+        [Field::Id, Field::Work]
+            .into_iter()
+            .try_for_each(|field| table.require(field))?;
         let (mut set, mut jobs, mut nodes) = (Self::default(), Names::default(), Names::default());
         // What each job's rows have stated so far, so that they need not all repeat it.
         let mut stated: Vec<[Option<f64>; 2]> = Vec::new();
@@ -46,7 +48,11 @@ impl TaskSet {
             let name = Some(row.text(Field::Id))
                 .filter(|name| !name.is_empty())
                 .ok_or_else(|| row.expected(Field::Id, "a job's name"))?;
-            let (work, submit, priority) = (read_work(row)?, row.number(Field::Submit)?, row.number(Field::Label)?);
+            let (work, submit, priority) = (
+                read_work(row)?,
+                row.number(Field::Submit)?,
+                row.number(Field::Label)?,
+            );
             if submit.is_some_and(|submit| !(0.0..=MOST_WORK).contains(&submit)) {
                 return Err(row.expected(Field::Submit, "a time from 0 to 1e15"));
             }
@@ -63,12 +69,19 @@ impl TaskSet {
                 stated.push([None; 2]);
             }
             let job = &mut set.jobs[number];
-            for ((field, value), (known, own)) in [(Field::Submit, submit), (Field::Label, priority)]
-                .into_iter()
-                .zip(stated[number].iter_mut().zip([&mut job.submit, &mut job.priority]))
+            for ((field, value), (known, own)) in
+                [(Field::Submit, submit), (Field::Label, priority)]
+                    .into_iter()
+                    .zip(
+                        stated[number]
+                            .iter_mut()
+                            .zip([&mut job.submit, &mut job.priority]),
+                    )
             {
                 match value {
-                    Some(value) if *known.get_or_insert(value) != value => return Err(disagreement(row, field, name)),
+                    Some(value) if *known.get_or_insert(value) != value => {
+                        return Err(disagreement(row, field, name));
+                    }
                     value => *own = value.map_or(*own, |value| value + 0.0),
                 }
             }
@@ -80,10 +93,18 @@ impl TaskSet {
                 }
             }
             let first = set.locations.len() as u32;
-            let names = row.text(Field::Locations).split([' ', ';', ',', '|']).filter(|name| !name.is_empty());
-            set.locations.extend(names.map(|name| nodes.intern(&name.to_lowercase()) - 1));
+            let names = row
+                .text(Field::Locations)
+                .split([' ', ';', ',', '|'])
+                .filter(|name| !name.is_empty());
+            set.locations
+                .extend(names.map(|name| nodes.intern(&name.to_lowercase()) - 1));
             job.tasks.push(set.tasks.len() as u32);
-            set.tasks.push(Task { job: number as u32, work, data: first..set.locations.len() as u32 });
+            set.tasks.push(Task {
+                job: number as u32,
+                work,
+                data: first..set.locations.len() as u32,
+            });
             Ok(Verdict::Used)
         })?;
         if set.tasks.is_empty() {
@@ -98,8 +119,13 @@ impl TaskSet {
         let mut named: Vec<(&str, usize)> = nodes.iter().skip(1).zip(0..).collect();
         named.sort_by_key(|&(name, _)| (name.len(), name));
         let mut numbers = vec![0; named.len()];
-        named.iter().zip(0..).for_each(|(&(_, first_seen), number)| numbers[first_seen] = number);
-        self.locations.iter_mut().for_each(|node| *node = numbers[*node as usize]);
+        named
+            .iter()
+            .zip(0..)
+            .for_each(|(&(_, first_seen), number)| numbers[first_seen] = number);
+        self.locations
+            .iter_mut()
+            .for_each(|node| *node = numbers[*node as usize]);
         self.node_names = named.into_iter().map(|(name, _)| name.into()).collect();
     }
 

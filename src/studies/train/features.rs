@@ -27,26 +27,45 @@ impl FeatureSettings {
     /// Whether a standard feature stays, by whichever of its names others are dropped.
     pub fn keeps(&self, name: &str) -> bool {
         let features = Schema::standard().features;
-        !self.dropped().any(|dropped| position(&features, dropped).is_ok_and(|at| features[at].name == name))
+        !self
+            .dropped()
+            .any(|dropped| position(&features, dropped).is_ok_and(|at| features[at].name == name))
     }
 
     /// The user's columns, with the levels of categories still to be learned.
     pub fn extras(&self) -> Vec<Extra> {
-        let numbers = self.add_numeric.iter().map(|column| Extra { column: column.clone(), levels: None });
+        let numbers = self.add_numeric.iter().map(|column| Extra {
+            column: column.clone(),
+            levels: None,
+        });
         numbers
-            .chain(self.add_categorical.iter().map(|column| Extra { column: column.clone(), levels: Some(Vec::new()) }))
+            .chain(self.add_categorical.iter().map(|column| Extra {
+                column: column.clone(),
+                levels: Some(Vec::new()),
+            }))
             .collect()
     }
 
     /// The schema for these `extras`. One-hot columns have no order, so a monotone model gets X and Y as ranks.
     pub fn schema(&self, extras: Vec<Extra>, monotone: bool) -> Result<Schema> {
         let mut features = Schema::standard().features;
-        for feature in features.iter_mut().filter(|feature| monotone && feature.origin.is_level()) {
+        for feature in features
+            .iter_mut()
+            .filter(|feature| monotone && feature.origin.is_level())
+        {
             feature.encoding = Encoding::Plain;
         }
         features.extend(extras.iter().enumerate().map(|(index, extra)| {
-            let encoding = extra.levels.as_ref().map_or(Encoding::Plain, |levels| Encoding::OneHot(levels.len()));
-            Feature::new(&extra.column, Origin::Extra(index), encoding, Direction::Free)
+            let encoding = extra
+                .levels
+                .as_ref()
+                .map_or(Encoding::Plain, |levels| Encoding::OneHot(levels.len()));
+            Feature::new(
+                &extra.column,
+                Origin::Extra(index),
+                encoding,
+                Direction::Free,
+            )
         }));
         for text in &self.add_ratio {
             let ratio = ratio(&features, text, monotone)?;
@@ -54,12 +73,15 @@ impl FeatureSettings {
                 features.push(ratio);
             }
         }
-        if let Some(twice) = features
-            .iter()
-            .enumerate()
-            .find(|(at, feature)| features[..*at].iter().any(|other| other.name == feature.name))
-        {
-            return Err(Error::Usage(format!("{} is already a feature", quoted(&twice.1.name))));
+        if let Some(twice) = features.iter().enumerate().find(|(at, feature)| {
+            features[..*at]
+                .iter()
+                .any(|other| other.name == feature.name)
+        }) {
+            return Err(Error::Usage(format!(
+                "{} is already a feature",
+                quoted(&twice.1.name)
+            )));
         }
         for name in self.dropped() {
             features.remove(position(&features, name)?);
@@ -77,32 +99,63 @@ impl FeatureSettings {
 }
 
 fn position(features: &[Feature], name: &str) -> Result<usize> {
-    let named = |name: &str| features.iter().position(|feature| feature.name.eq_ignore_ascii_case(name.trim()));
+    let named = |name: &str| {
+        features
+            .iter()
+            .position(|feature| feature.name.eq_ignore_ascii_case(name.trim()))
+    };
     let by_header = || named(name.parse::<crate::edges::input::Field>().ok()?.name());
-    named(name)
-        .or_else(by_header)
-        .ok_or_else(|| Error::unknown("feature", name, features.iter().map(|feature| &feature.name)))
+    named(name).or_else(by_header).ok_or_else(|| {
+        Error::unknown(
+            "feature",
+            name,
+            features.iter().map(|feature| &feature.name),
+        )
+    })
 }
 
 fn ratio(features: &[Feature], text: &str, monotone: bool) -> Result<Feature> {
-    let (top, bottom) = text
-        .split_once('/')
-        .ok_or_else(|| Error::setting(format!("%s expects A/B, found {}", quoted(text)), &["add-ratio"]))?;
-    let (top, bottom) = (&features[position(features, top)?], &features[position(features, bottom)?]);
+    let (top, bottom) = text.split_once('/').ok_or_else(|| {
+        Error::setting(
+            format!("%s expects A/B, found {}", quoted(text)),
+            &["add-ratio"],
+        )
+    })?;
+    let (top, bottom) = (
+        &features[position(features, top)?],
+        &features[position(features, bottom)?],
+    );
     if !top.is_continuous() || !bottom.is_continuous() {
-        return Err(Error::Usage(format!("both sides of the ratio {} must be numeric features", quoted(text))));
+        return Err(Error::Usage(format!(
+            "both sides of the ratio {} must be numeric features",
+            quoted(text)
+        )));
     }
-    let direction = if top.direction.sign() == -bottom.direction.sign() { top.direction } else { Direction::Free };
+    let direction = if top.direction.sign() == -bottom.direction.sign() {
+        top.direction
+    } else {
+        Direction::Free
+    };
     if monotone
         && direction == Direction::Free
         && (top.direction != Direction::Free || bottom.direction != Direction::Free)
     {
         return Err(Error::usage(Message::after_input(
-            format!("the ratio {} has no one direction, so %s cannot be guaranteed with it", quoted(text)),
+            format!(
+                "the ratio {} has no one direction, so %s cannot be guaranteed with it",
+                quoted(text)
+            ),
             &["monotone"],
         )));
     }
-    let encoding = if top.encoding == bottom.encoding { top.encoding } else { Encoding::Plain };
+    let encoding = if top.encoding == bottom.encoding {
+        top.encoding
+    } else {
+        Encoding::Plain
+    };
     let name = format!("{}/{}", top.name, bottom.name);
-    Ok(Feature { divisor: Some(bottom.origin), ..Feature::new(&name, top.origin, encoding, direction) })
+    Ok(Feature {
+        divisor: Some(bottom.origin),
+        ..Feature::new(&name, top.origin, encoding, direction)
+    })
 }

@@ -40,17 +40,29 @@ impl<'s> Shuffler<'s> {
     pub fn measure(&mut self, ensemble: &Ensemble, examples: &Examples) {
         let order = shuffled(examples.len(), self.seed);
         let sample = examples.select(&order[..order.len().min(self.rows_per_call)]);
-        let donors = sample.records.select(Axis(0), &shuffled(sample.len(), self.seed.wrapping_add(1)));
+        let donors = sample
+            .records
+            .select(Axis(0), &shuffled(sample.len(), self.seed.wrapping_add(1)));
         let owners = self.schema.owners();
         // One copy of the sample for each feature. In a single batch, each tree is fetched from memory once.
-        let mut records = sample.records.select(Axis(0), &Vec::from_iter(0..sample.len()).repeat(self.squares.len()));
+        let mut records = sample.records.select(
+            Axis(0),
+            &Vec::from_iter(0..sample.len()).repeat(self.squares.len()),
+        );
         for (column, &feature) in owners.iter().enumerate() {
             records
-                .slice_mut(s![feature * sample.len()..(feature + 1) * sample.len(), column])
+                .slice_mut(s![
+                    feature * sample.len()..(feature + 1) * sample.len(),
+                    column
+                ])
                 .assign(&donors.column(column));
         }
         let predictions = ensemble.predict_with(records.view(), usize::MAX);
-        for (square, predictions) in self.squares.iter_mut().zip(predictions.chunks(sample.len().max(1))) {
+        for (square, predictions) in self
+            .squares
+            .iter_mut()
+            .zip(predictions.chunks(sample.len().max(1)))
+        {
             *square += Scores::of(predictions, &sample.targets).rmse.powi(2) * sample.len() as f64;
         }
         self.rows += sample.len();

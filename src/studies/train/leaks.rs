@@ -12,22 +12,44 @@ const SUSPICIOUS: f64 = 0.995;
 pub fn check(table: &Table, needs: &Needs, jobs: &mut JobTable) -> Result<()> {
     let column = |field| table.columns.get(field).map(|column| column.index);
     let tokens = TokenSource::choose(table, None)?.field();
-    let standard =
-        needs.inputs.iter().map(|&input| column(if input == Input::Tokens { tokens } else { Field::of(input) }));
-    let features: Vec<usize> =
-        standard.chain(needs.extras.iter().map(|extra| table.position(&extra.column).ok())).flatten().collect();
+    let standard = needs.inputs.iter().map(|&input| {
+        column(if input == Input::Tokens {
+            tokens
+        } else {
+            Field::of(input)
+        })
+    });
+    let features: Vec<usize> = standard
+        .chain(
+            needs
+                .extras
+                .iter()
+                .map(|extra| table.position(&extra.column).ok()),
+        )
+        .flatten()
+        .collect();
     let refuse = |name: &str, what: &str| {
-        Err(Error::Usage(format!("the column {} is {what}, so it cannot be a feature", quoted(name))))
+        Err(Error::Usage(format!(
+            "the column {} is {what}, so it cannot be a feature",
+            quoted(name)
+        )))
     };
-    if let Some(header) =
-        table.header_of(Field::Label).filter(|_| features.iter().any(|&at| Some(at) == column(Field::Label)))
+    if let Some(header) = table
+        .header_of(Field::Label)
+        .filter(|_| features.iter().any(|&at| Some(at) == column(Field::Label)))
     {
         return refuse(header, "the label");
     }
     // The usual columns may well decide the label alone, so only those that the user has picked are doubted.
     let is_picked = |&at: &usize| {
-        table.columns.fields_at(at).any(|field| table.is_named(field))
-            || needs.extras.iter().any(|extra| table.position(&extra.column).ok() == Some(at))
+        table
+            .columns
+            .fields_at(at)
+            .any(|field| table.is_named(field))
+            || needs
+                .extras
+                .iter()
+                .any(|extra| table.position(&extra.column).ok() == Some(at))
     };
     let is_enough = jobs.labels.len() >= FEWEST_LABELS;
     for position in features.into_iter().filter(is_picked).filter(|_| is_enough) {
@@ -35,12 +57,16 @@ pub fn check(table: &Table, needs: &Needs, jobs: &mut JobTable) -> Result<()> {
         // From the file, since a category's values have been replaced by its levels.
         let mut labels = jobs.lines.iter().zip(&jobs.labels).peekable();
         table.any_row(|row| {
-            let label = labels.next_if(|(line, _)| **line == row.line()).map(|(_, &label)| label);
+            let label = labels
+                .next_if(|(line, _)| **line == row.line())
+                .map(|(_, &label)| label);
             known.extend(row.number_at(position).ok().flatten().zip(label));
             false
         });
         let (values, labels): (Vec<f64>, Vec<f64>) = known.into_iter().unzip();
-        if 2 * values.len() >= jobs.len() && spearman(&values, &labels).is_some_and(|rho| rho.abs() >= SUSPICIOUS) {
+        if 2 * values.len() >= jobs.len()
+            && spearman(&values, &labels).is_some_and(|rho| rho.abs() >= SUSPICIOUS)
+        {
             if values == labels {
                 return refuse(header, "a copy of the label");
             }

@@ -22,7 +22,9 @@ use crate::core::learn::baselines::Baseline;
 use crate::core::learn::search::Search;
 use crate::core::learn::validate::{Examples, Folds, Scores};
 use crate::core::message::Message;
-use crate::core::model::{Fingerprint, Model, Provenance, SYNTHETIC_PREFIX, Scorer, Steering, Trees};
+use crate::core::model::{
+    Fingerprint, Model, Provenance, SYNTHETIC_PREFIX, Scorer, Steering, Trees,
+};
 use crate::core::workload::DEFAULT_SEED;
 use crate::edges::input::{Field, JobTable, Source, Table};
 
@@ -63,7 +65,10 @@ pub struct CloserLook {
 impl Training {
     pub fn look_closer(&self, jobs: &JobTable, seed: u64) -> CloserLook {
         CloserLook {
-            predictions: self.held_out.clone().unwrap_or_else(|| self.model.score_all(&jobs.inputs)),
+            predictions: self
+                .held_out
+                .clone()
+                .unwrap_or_else(|| self.model.score_all(&jobs.inputs)),
             of_model: Audit::of_model(&self.model, &jobs.inputs, seed),
             thin_spots: thin_spots(jobs),
         }
@@ -78,14 +83,21 @@ pub fn read_labelled(source: &Source, settings: &TrainSettings) -> Result<JobTab
     leaks::check(&table, &needs, &mut jobs).map(|()| jobs)
 }
 
-pub fn train(jobs: &JobTable, trained_on: Fingerprint, settings: &TrainSettings) -> Result<Training> {
+pub fn train(
+    jobs: &JobTable,
+    trained_on: Fingerprint,
+    settings: &TrainSettings,
+) -> Result<Training> {
     let seed = settings.seed.unwrap_or(DEFAULT_SEED);
     check_labels(jobs, 2)?;
     let mut warnings = Vec::new();
     let mut schema = settings.schema(jobs.extras.clone(), settings.learning.monotone)?;
     schema.learn_ranges(&jobs.inputs);
-    let examples =
-        Examples::new(schema.encode_all(&jobs.inputs), Array1::from(jobs.labels.clone())).with_copies(&jobs.inputs);
+    let examples = Examples::new(
+        schema.encode_all(&jobs.inputs),
+        Array1::from(jobs.labels.clone()),
+    )
+    .with_copies(&jobs.inputs);
     let distinct = examples.jobs().len();
     let mut params = settings.params_for(&schema, seed)?;
     if settings.learning.min_leaf.is_none() && params.node_bound(jobs.len()) > DEFAULT_MOST_NODES {
@@ -110,12 +122,21 @@ pub fn train(jobs: &JobTable, trained_on: Fingerprint, settings: &TrainSettings)
         );
     }
 
-    let search = settings.learning.search.then(|| Search::run(&examples, &params)).transpose()?;
-    let chosen = search.as_ref().map_or_else(|| params.clone(), |search| search.chosen(&params));
+    let search = settings
+        .learning
+        .search
+        .then(|| Search::run(&examples, &params))
+        .transpose()?;
+    let chosen = search
+        .as_ref()
+        .map_or_else(|| params.clone(), |search| search.chosen(&params));
     let ensemble = examples.fit(&chosen)?;
-    let fold_count = settings.learning.cv.or((settings.learning.search || settings.learning.monotone)
-        .then_some(FOLDS_UNLESS_GIVEN.min(distinct))
-        .filter(|&count| count > 1));
+    let fold_count = settings
+        .learning
+        .cv
+        .or((settings.learning.search || settings.learning.monotone)
+            .then_some(FOLDS_UNLESS_GIVEN.min(distinct))
+            .filter(|&count| count > 1));
     if fold_count.is_some() && 100 * (jobs.len() - distinct) > jobs.len() {
         let copies = jobs.len() - distinct;
         warnings.push(
@@ -146,37 +167,85 @@ pub fn train(jobs: &JobTable, trained_on: Fingerprint, settings: &TrainSettings)
             })?)
         }
     };
-    let validation = fold_count.zip(held_out.as_ref().map(|predictions| Scores::of(predictions, &examples.targets)));
+    let validation = fold_count.zip(
+        held_out
+            .as_ref()
+            .map(|predictions| Scores::of(predictions, &examples.targets)),
+    );
     let importances = shuffler.importances();
     let provenance = Provenance {
         cv: validation.map(|(_, scores)| scores),
-        ..Provenance::new(trained_on, jobs.len(), jobs.ids.get(0).starts_with(SYNTHETIC_PREFIX), seed)
+        ..Provenance::new(
+            trained_on,
+            jobs.len(),
+            jobs.ids.get(0).starts_with(SYNTHETIC_PREFIX),
+            seed,
+        )
     };
     let model = Model {
-        scorer: Scorer::Trees(Box::new(Trees { schema, params: Some(chosen), ensemble, aging: None })),
+        scorer: Scorer::Trees(Box::new(Trees {
+            schema,
+            params: Some(chosen),
+            ensemble,
+            aging: None,
+        })),
         steering: Steering::default(),
         provenance: Some(provenance),
     };
-    let audit = if jobs.len() >= FEWEST_LABELS { Audit::of_labels(jobs, seed)? } else { Audit::default() };
+    let audit = if jobs.len() >= FEWEST_LABELS {
+        Audit::of_labels(jobs, seed)?
+    } else {
+        Audit::default()
+    };
     let remedy = if settings.learning.monotone {
         "%s keeps that out of the model"
     } else {
         "See `ares audit`, or train with %s"
     };
-    let wrong_ways = audit.violations.iter().map(|found| format!("in the labels, {}. {remedy}", found.message));
+    let wrong_ways = audit
+        .violations
+        .iter()
+        .map(|found| format!("in the labels, {}. {remedy}", found.message));
     warnings.extend(wrong_ways.map(|text| Message::after_input(text, &["monotone"])));
-    Ok(Training { model, validation, held_out, importances, search, rivals, audit, warnings })
+    Ok(Training {
+        model,
+        validation,
+        held_out,
+        importances,
+        search,
+        rivals,
+        audit,
+        warnings,
+    })
 }
 
 /// The trees that `train` grows with `monotone` and so many `trees`, with no validation.
-pub fn monotone_forest(inputs: &Array2<f64>, labels: &[f64], trees: usize, seed: u64) -> Result<Trees> {
-    let learning = LearningSettings { trees: Some(trees), monotone: true, ..LearningSettings::default() };
-    let settings = TrainSettings { learning, ..TrainSettings::default() };
+pub fn monotone_forest(
+    inputs: &Array2<f64>,
+    labels: &[f64],
+    trees: usize,
+    seed: u64,
+) -> Result<Trees> {
+    let learning = LearningSettings {
+        trees: Some(trees),
+        monotone: true,
+        ..LearningSettings::default()
+    };
+    let settings = TrainSettings {
+        learning,
+        ..TrainSettings::default()
+    };
     let mut schema = settings.schema(Vec::new(), true)?;
     schema.learn_ranges(inputs);
     let params = settings.params_for(&schema, seed)?;
-    let ensemble = Examples::new(schema.encode_all(inputs), Array1::from(labels.to_vec())).fit(&params)?;
-    Ok(Trees { schema, params: Some(params), ensemble, aging: None })
+    let ensemble =
+        Examples::new(schema.encode_all(inputs), Array1::from(labels.to_vec())).fit(&params)?;
+    Ok(Trees {
+        schema,
+        params: Some(params),
+        ensemble,
+        aging: None,
+    })
 }
 
 fn score_rivals(
@@ -188,18 +257,35 @@ fn score_rivals(
 ) -> Result<Vec<Rival>> {
     let mut rivals = Vec::new();
     if settings.learning.monotone {
-        let records = settings.schema(jobs.extras.clone(), false)?.encode_all(&jobs.inputs);
+        let records = settings
+            .schema(jobs.extras.clone(), false)?
+            .encode_all(&jobs.inputs);
         let free = Examples::new(records, examples.targets.clone());
-        let params = ValidEnsembleParams { directions: Vec::new(), ..params.clone() };
+        let params = ValidEnsembleParams {
+            directions: Vec::new(),
+            ..params.clone()
+        };
         let predictions = folds.predict(&free, |training, held_out| {
-            Ok(training.fit(&params)?.predict_with(held_out.records.view(), usize::MAX))
+            Ok(training
+                .fit(&params)?
+                .predict_with(held_out.records.view(), usize::MAX))
         })?;
-        rivals.push(Rival { name: "unconstrained", scores: Scores::of(&predictions, &examples.targets) });
+        rivals.push(Rival {
+            name: "unconstrained",
+            scores: Scores::of(&predictions, &examples.targets),
+        });
     }
-    for baseline in Baseline::ALL.into_iter().filter(|_| settings.learning.search) {
-        let predictions =
-            folds.predict(examples, |training, held_out| baseline.fit_and_predict(training, &held_out.records))?;
-        rivals.push(Rival { name: baseline.name(), scores: Scores::of(&predictions, &examples.targets) });
+    for baseline in Baseline::ALL
+        .into_iter()
+        .filter(|_| settings.learning.search)
+    {
+        let predictions = folds.predict(examples, |training, held_out| {
+            baseline.fit_and_predict(training, &held_out.records)
+        })?;
+        rivals.push(Rival {
+            name: baseline.name(),
+            scores: Scores::of(&predictions, &examples.targets),
+        });
     }
     Ok(rivals)
 }

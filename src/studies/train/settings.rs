@@ -54,8 +54,14 @@ impl TrainSettings {
     }
 
     pub(super) fn params_for(&self, schema: &Schema, seed: u64) -> Result<ValidEnsembleParams> {
-        let signs = schema.owners().into_iter().map(|feature| schema.features[feature].direction.sign());
-        Ok(ValidEnsembleParams { directions: signs.filter(|_| self.learning.monotone).collect(), ..self.params(seed)? })
+        let signs = schema
+            .owners()
+            .into_iter()
+            .map(|feature| schema.features[feature].direction.sign());
+        Ok(ValidEnsembleParams {
+            directions: signs.filter(|_| self.learning.monotone).collect(),
+            ..self.params(seed)?
+        })
     }
 
     fn params(&self, seed: u64) -> Result<ValidEnsembleParams> {
@@ -70,7 +76,10 @@ impl TrainSettings {
             max_features: self.learning.max_features.unwrap_or(defaults.max_features),
             max_depth: self.learning.max_depth.or(defaults.max_depth),
             min_leaf: self.learning.min_leaf.unwrap_or(defaults.min_leaf),
-            learning_rate: self.learning.learning_rate.unwrap_or(defaults.learning_rate),
+            learning_rate: self
+                .learning
+                .learning_rate
+                .unwrap_or(defaults.learning_rate),
             bootstrap: !self.learning.no_bootstrap,
             seed,
             ..defaults
@@ -80,7 +89,10 @@ impl TrainSettings {
 
     pub(super) fn schema(&self, extras: Vec<Extra>, monotone: bool) -> Result<Schema> {
         let mut choice = self.features.clone();
-        if self.learning.learner == Some(Learner::Boosted) && choice.keeps("quota") && choice.keeps("tokens") {
+        if self.learning.learner == Some(Learner::Boosted)
+            && choice.keeps("quota")
+            && choice.keeps("tokens")
+        {
             choice.add_ratio.push("quota/tokens".into());
         }
         choice.schema(extras, monotone)
@@ -91,8 +103,14 @@ impl TrainSettings {
         self.params(0)?;
         let extras = self.features.extras();
         let schema = self.schema(extras.clone(), self.learning.monotone)?;
-        let inputs =
-            Input::STANDARD.into_iter().filter(|&input| schema.features.iter().any(|feature| feature.reads(input)));
-        Ok(Needs { inputs: inputs.collect(), extras, labels: true, ..Needs::default() })
+        let inputs = Input::STANDARD
+            .into_iter()
+            .filter(|&input| schema.features.iter().any(|feature| feature.reads(input)));
+        Ok(Needs {
+            inputs: inputs.collect(),
+            extras,
+            labels: true,
+            ..Needs::default()
+        })
     }
 }

@@ -14,7 +14,9 @@ use crate::testing::{section, seeded};
 
 const FOREST_V1: &[u8] = include_bytes!("../../../tests/fixtures/forest-v1.ares");
 const TUNED_V1: &[u8] = include_bytes!("../../../tests/fixtures/tuned-v1.ares");
-const JOB: [f64; Input::COUNT] = [1.0, 0.0, 1.0, 1.0, 100.0, 500.0, 600.0, 1200.0, 0.0, 1.0, 1200.0, 3600.0, 0.0];
+const JOB: [f64; Input::COUNT] = [
+    1.0, 0.0, 1.0, 1.0, 100.0, 500.0, 600.0, 1200.0, 0.0, 1.0, 1200.0, 3600.0, 0.0,
+];
 
 /// A model of labels that are pure noise, but for waiting, which goes the wrong way.
 fn trained(words: &str, seed: u64) -> Model {
@@ -34,17 +36,30 @@ fn trained(words: &str, seed: u64) -> Model {
     };
     let source = Source::from_bytes(
         "labels",
-        "x,tokens,quota,waiting_min,estimate_min,sla,label\n".to_owned() + &(0..120).map(row).collect::<String>(),
+        "x,tokens,quota,waiting_min,estimate_min,sla,label\n".to_owned()
+            + &(0..120).map(row).collect::<String>(),
     );
-    let settings = TrainSettings::of_section(section(words)).unwrap().seed(seed);
-    train(&read_labelled(&source, &settings).unwrap(), source.fingerprint().unwrap(), &settings).unwrap().model
+    let settings = TrainSettings::of_section(section(words))
+        .unwrap()
+        .seed(seed);
+    train(
+        &read_labelled(&source, &settings).unwrap(),
+        source.fingerprint().unwrap(),
+        &settings,
+    )
+    .unwrap()
+    .model
 }
 
 #[test]
 fn files_of_format_version_1_open_whole() {
     let [forest, tuned] = [FOREST_V1, TUNED_V1].map(|bytes| Model::from_bytes(bytes).unwrap());
     assert_eq!(forest.score(&JOB), 51.45547271109512);
-    assert!((tuned.score(&JOB) - 7.88419047034653).abs() < 1e-9, "{}", tuned.score(&JOB));
+    assert!(
+        (tuned.score(&JOB) - 7.88419047034653).abs() < 1e-9,
+        "{}",
+        tuned.score(&JOB)
+    );
     assert!(
         forest.provenance.unwrap().synthetic
             && tuned.steering.guard.is_some()
@@ -57,7 +72,10 @@ fn a_saved_model_loads_and_saves_to_the_same_bytes() {
     let model = trained("--trees 5 --add-ratio quota/tokens --drop y", 1);
     let bytes = model.to_bytes().unwrap();
     let loaded = Model::from_bytes(&bytes).unwrap();
-    assert_eq!((loaded.to_bytes().unwrap(), loaded.score(&JOB)), (bytes, model.score(&JOB)));
+    assert_eq!(
+        (loaded.to_bytes().unwrap(), loaded.score(&JOB)),
+        (bytes, model.score(&JOB))
+    );
 }
 
 #[test]
@@ -85,7 +103,11 @@ fn formulas_follow_the_usual_precedence_and_name_what_they_do_not_know() {
         ("min(3, 2, 7) * log(exp(2)) + .5", 4.5),
     ];
     for (formula, expected) in cases {
-        assert_eq!(Rule::of_formula(formula).unwrap().score(&JOB), expected, "{formula}");
+        assert_eq!(
+            Rule::of_formula(formula).unwrap().score(&JOB),
+            expected,
+            "{formula}"
+        );
     }
     let faults = [
         ("runtime * 2", "unknown name `runtime`"),
@@ -104,10 +126,16 @@ fn formulas_follow_the_usual_precedence_and_name_what_they_do_not_know() {
 fn a_tuned_score_prints_as_a_rule_that_gives_the_same_numbers() {
     let tuned = Model::from_bytes(TUNED_V1).unwrap();
     assert!(matches!(tuned.scorer, Scorer::Linear(_)));
-    let (rule, jobs) =
-        (Model::of_rule(Rule::of_formula(&tuned.formula().unwrap()).unwrap()), probes(&Schema::standard(), 1));
+    let (rule, jobs) = (
+        Model::of_rule(Rule::of_formula(&tuned.formula().unwrap()).unwrap()),
+        probes(&Schema::standard(), 1),
+    );
     assert!(
-        tuned.score_all(&jobs).iter().zip(rule.score_all(&jobs)).all(|(own, printed)| (own - printed).abs() < 1e-9)
+        tuned
+            .score_all(&jobs)
+            .iter()
+            .zip(rule.score_all(&jobs))
+            .all(|(own, printed)| (own - printed).abs() < 1e-9)
     );
 }
 

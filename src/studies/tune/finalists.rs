@@ -43,30 +43,75 @@ pub struct Standing {
 }
 
 fn finalist(name: impl Into<String>, scorer: &Scorer, steering: Steering) -> Finalist {
-    Finalist { name: name.into(), model: Arc::new(Model { scorer: scorer.clone(), steering, provenance: None }) }
+    Finalist {
+        name: name.into(),
+        model: Arc::new(Model {
+            scorer: scorer.clone(),
+            steering,
+            provenance: None,
+        }),
+    }
 }
 
 /// The model as it is, and under other guards: a search tends to fit its guard to the very peaks that it saw.
 pub fn with_guards(name: &str, model: &Model, guards: Option<&Guards>) -> Vec<Finalist> {
-    let width_discount = model.steering.guard.map_or(WIDTH_DISCOUNT, |guard| guard.width_discount);
-    let others = guards.into_iter().flat_map(|guards| guards.all(width_discount)).map(|(share, guard)| {
-        let steering = Steering { guard: Some(guard), ..model.steering.clone() };
-        finalist(format!("{name}, guarded at {share} of the longest delay"), &model.scorer, steering)
-    });
-    [finalist(name, &model.scorer, model.steering.clone())].into_iter().chain(others).collect()
+    let width_discount = model
+        .steering
+        .guard
+        .map_or(WIDTH_DISCOUNT, |guard| guard.width_discount);
+    let others = guards
+        .into_iter()
+        .flat_map(|guards| guards.all(width_discount))
+        .map(|(share, guard)| {
+            let steering = Steering {
+                guard: Some(guard),
+                ..model.steering.clone()
+            };
+            finalist(
+                format!("{name}, guarded at {share} of the longest delay"),
+                &model.scorer,
+                steering,
+            )
+        });
+    [finalist(name, &model.scorer, model.steering.clone())]
+        .into_iter()
+        .chain(others)
+        .collect()
 }
 
 /// Only the default deadline enters. Nearby ones differ from it by less than chance, so a final would pick the luckiest.
 pub fn plan(fixed: &Fixed, seed: u64) -> Finalist {
-    let least_area = Scorer::Linear(LinearScore { terms: vec![(Term::LogRemaining, 1.0), (Term::LogTokens, 1.0)] });
-    let plan = Some(PlanSettings { seed, ..PlanSettings::DEFAULT });
-    finalist("plan", &least_area, Steering { plan, guard: fixed.guard.flatten(), ..Steering::default() })
+    let least_area = Scorer::Linear(LinearScore {
+        terms: vec![(Term::LogRemaining, 1.0), (Term::LogTokens, 1.0)],
+    });
+    let plan = Some(PlanSettings {
+        seed,
+        ..PlanSettings::DEFAULT
+    });
+    finalist(
+        "plan",
+        &least_area,
+        Steering {
+            plan,
+            guard: fixed.guard.flatten(),
+            ..Steering::default()
+        },
+    )
 }
 
 pub fn classical(fixed: &Fixed) -> Result<Vec<Finalist>> {
     let order = |(name, formula): (&str, &str)| {
-        let scorer = Scorer::Rule(Box::new(Rule::of_formula(formula).map_err(Error::Unsuitable)?));
-        Ok(finalist(name, &scorer, Steering { guard: fixed.guard.flatten(), ..Steering::default() }))
+        let scorer = Scorer::Rule(Box::new(
+            Rule::of_formula(formula).map_err(Error::Unsuitable)?,
+        ));
+        Ok(finalist(
+            name,
+            &scorer,
+            Steering {
+                guard: fixed.guard.flatten(),
+                ..Steering::default()
+            },
+        ))
     };
     Rule::classical().map(order).collect()
 }
@@ -82,22 +127,45 @@ pub fn standings(
 ) -> Result<Vec<Standing>> {
     let (workload, usual) = (&baseline.workload, baseline.run()?);
     let usual_figures = Figures::of(workload, &usual);
-    each(finalists, workload.requests.len(), |Finalist { name, model }| {
-        let policy = space.policy(model.clone());
-        let schedule = Replay { policy: &policy, ..*baseline }.run()?;
-        let mut windows = Windows::default();
-        windows.add(workload, [&usual, &schedule], TRAINING_WINDOWS, false);
-        let (figures, max_delay) = (Figures::of(workload, &schedule), windows.worst_longest_ratio());
-        let expected_max_delay =
-            max_delay.map_or(1.0, |ratio| ratio * if model.steering.plan.is_some() { 1.0 } else { OPTIMISM });
-        let worst = (expected_max_delay * usual_figures.longest_delay_s()).max(1.0);
-        let mut loss = objective.loss(&figures.with_longest_delay(worst), &usual_figures);
-        if scenarios.is_whole {
-            loss = (loss + scenarios.judge(&policy, objective)?.0) / 2.0;
-        }
-        let mean_delay = figures.mean_delay_s() / usual_figures.mean_delay_s();
-        Ok(Standing { name: name.clone(), mean_delay, max_delay, expected_max_delay, loss })
-    })
+    each(
+        finalists,
+        workload.requests.len(),
+        |Finalist { name, model }| {
+            let policy = space.policy(model.clone());
+            let schedule = Replay {
+                policy: &policy,
+                ..*baseline
+            }
+            .run()?;
+            let mut windows = Windows::default();
+            windows.add(workload, [&usual, &schedule], TRAINING_WINDOWS, false);
+            let (figures, max_delay) = (
+                Figures::of(workload, &schedule),
+                windows.worst_longest_ratio(),
+            );
+            let expected_max_delay = max_delay.map_or(1.0, |ratio| {
+                ratio
+                    * if model.steering.plan.is_some() {
+                        1.0
+                    } else {
+                        OPTIMISM
+                    }
+            });
+            let worst = (expected_max_delay * usual_figures.longest_delay_s()).max(1.0);
+            let mut loss = objective.loss(&figures.with_longest_delay(worst), &usual_figures);
+            if scenarios.is_whole {
+                loss = (loss + scenarios.judge(&policy, objective)?.0) / 2.0;
+            }
+            let mean_delay = figures.mean_delay_s() / usual_figures.mean_delay_s();
+            Ok(Standing {
+                name: name.clone(),
+                mean_delay,
+                max_delay,
+                expected_max_delay,
+                loss,
+            })
+        },
+    )
 }
 
 /// The position of the winner. A finalist that gains and keeps the limit on the longest delay beats any other. Of
@@ -107,7 +175,9 @@ pub fn winner(standings: &[Standing], objective: &Objective) -> usize {
     let is_safe = |&at: &usize| standings[at].loss < 0.0 && !objective.is_too_long(worst(at));
     let has_safe = (0..standings.len()).any(|at| is_safe(&at));
     let field = || (0..standings.len()).filter(|at| !has_safe || is_safe(at));
-    let least = field().map(|at| standings[at].loss).fold(f64::INFINITY, f64::min);
+    let least = field()
+        .map(|at| standings[at].loss)
+        .fold(f64::INFINITY, f64::min);
     field()
         .filter(|&at| standings[at].loss <= least + AS_GOOD)
         .min_by(|&a, &b| worst(a).total_cmp(&worst(b)))

@@ -28,7 +28,12 @@ impl Sink for PeakWork {
     }
 
     fn round(&mut self, queue: &[Ranked], state: &State) {
-        self.work = self.work.max(queue.iter().map(|ranked| work_of(state.job(ranked.handle))).sum());
+        self.work = self.work.max(
+            queue
+                .iter()
+                .map(|ranked| work_of(state.job(ranked.handle)))
+                .sum(),
+        );
     }
 }
 
@@ -40,27 +45,52 @@ pub struct Guards {
 
 impl Guards {
     pub fn fixed(longest_delay: Millis) -> Self {
-        Self { longest_delay, peak_backlog: None }
+        Self {
+            longest_delay,
+            peak_backlog: None,
+        }
     }
 
     /// The backlog is by estimates from history if it `is_by_history`, and else by the declared ones.
-    pub fn following(baseline: &Replay, longest_delay: Millis, is_by_history: bool) -> Result<Self> {
-        let policy = Policy { history: is_by_history.then(Default::default), reserve: None, ..baseline.policy.clone() };
+    pub fn following(
+        baseline: &Replay,
+        longest_delay: Millis,
+        is_by_history: bool,
+    ) -> Result<Self> {
+        let policy = Policy {
+            history: is_by_history.then(Default::default),
+            reserve: None,
+            ..baseline.policy.clone()
+        };
         let mut peak = PeakWork::default();
-        Replay { policy: &policy, ..*baseline }.watch(&mut peak)?;
+        Replay {
+            policy: &policy,
+            ..*baseline
+        }
+        .watch(&mut peak)?;
         let backlog = peak.work / f64::from(baseline.workload.catalog.capacity);
-        Ok(Self { longest_delay, peak_backlog: (backlog > 0.0).then_some(backlog) })
+        Ok(Self {
+            longest_delay,
+            peak_backlog: (backlog > 0.0).then_some(backlog),
+        })
     }
 
     /// Each with its share, from the loosest.
     pub fn all(&self, width_discount: f64) -> impl Iterator<Item = (f64, Guard)> {
         SHARES.into_iter().rev().map(move |share| {
             let wait = share * self.longest_delay as f64;
-            let (least, backlog_factor) = self
-                .peak_backlog
-                .map_or((wait, 0.0), |peak| (wait * (1.0 - FOLLOWING), rounded(wait * FOLLOWING / peak)));
+            let (least, backlog_factor) = self.peak_backlog.map_or((wait, 0.0), |peak| {
+                (wait * (1.0 - FOLLOWING), rounded(wait * FOLLOWING / peak))
+            });
             let least = Span((rounded(least / SECOND as f64) as Millis).max(1) * SECOND);
-            (share, Guard { least, backlog_factor, width_discount })
+            (
+                share,
+                Guard {
+                    least,
+                    backlog_factor,
+                    width_discount,
+                },
+            )
         })
     }
 }

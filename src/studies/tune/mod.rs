@@ -45,7 +45,9 @@ use crate::edges::input::Source;
 use crate::edges::model_file::read_rule;
 use crate::studies::replay::fidelity::{Closeness, Fidelity};
 use crate::studies::replay::snapshot::sample;
-use crate::studies::replay::{Estimates, GuardSetting, PolicyReader, ReplaySettings, Replays, TraceFile};
+use crate::studies::replay::{
+    Estimates, GuardSetting, PolicyReader, ReplaySettings, Replays, TraceFile,
+};
 use crate::studies::verdict::Repeats;
 
 const SAMPLED_FOR_SITE_MAP: usize = 2000;
@@ -77,7 +79,9 @@ impl Tuning {
             Admission::Hold { backfills: true } => "hold:backfill=yes",
             rule => rule.name(),
         });
-        let unusual = rule.map(|rule| format!("the model is tuned for {rule} admission; replay it as {name}+{rule}"));
+        let unusual = rule.map(|rule| {
+            format!("the model is tuned for {rule} admission; replay it as {name}+{rule}")
+        });
         let far = self.fidelity.as_ref().filter(|fidelity| fidelity.verdict == Closeness::Far).map(|Fidelity { wait, .. }| {
             let [replayed, recorded] = [wait.replayed_mean_min, wait.recorded_mean_min].map(spoken_minutes);
             format!("the mock is far from the real cluster: the mean wait is {replayed} in the mock, but the trace recorded {recorded}; take the gain as a guide only")
@@ -104,7 +108,12 @@ pub struct Tuner {
 
 impl Tuner {
     pub fn prepare(trace: &Path, settings: &TuneSettings) -> Result<Self> {
-        Self::prepare_in(Path::new(""), |replay| TraceFile::open(trace, replay), settings, &[])
+        Self::prepare_in(
+            Path::new(""),
+            |replay| TraceFile::open(trace, replay),
+            settings,
+            &[],
+        )
     }
 
     /// Models and rules are looked for among the `known` ones, and then in `folder`.
@@ -114,15 +123,27 @@ impl Tuner {
         settings: &TuneSettings,
         known: &[(String, Arc<Model>)],
     ) -> Result<Self> {
-        let TuneSettings { search, mut replay, seed } = settings.clone();
+        let TuneSettings {
+            search,
+            mut replay,
+            seed,
+        } = settings.clone();
         search.check()?;
         // Here these two describe the model to be learned, and must not change the baseline.
         let (guard, estimates) = (replay.policy.guard.take(), replay.policy.estimates.take());
         if let Some(source @ (Estimates::HistoryRank | Estimates::Exact)) = estimates {
-            return Err(Error::unknown("source of estimates", source.word(), ["declared", "history"]));
+            return Err(Error::unknown(
+                "source of estimates",
+                source.word(),
+                ["declared", "history"],
+            ));
         }
         let trace = open_trace(&replay)?;
-        let rule_file = search.rule.as_ref().map(|file| Source::open(&folder.join(file))).transpose()?;
+        let rule_file = search
+            .rule
+            .as_ref()
+            .map(|file| Source::open(&folder.join(file)))
+            .transpose()?;
         let fixed = Fixed {
             rule: rule_file.as_ref().map(read_rule).transpose()?,
             guard: guard.map(GuardSetting::guard),
@@ -141,25 +162,48 @@ impl Tuner {
                 || estimates.is_some()
             {
                 let text = "%s weights starts from the slurm.conf as it is, so leave out %s, %s, %s and %s";
-                return Err(Error::setting(text, &["learner", "baseline", "set", "guard", "estimates"]));
+                return Err(Error::setting(
+                    text,
+                    &["learner", "baseline", "set", "guard", "estimates"],
+                ));
             }
             conf = reader.sources.first().cloned();
         }
-        let kept = search.around.as_ref().map(|file| reader.model_in(&file.to_string_lossy())).transpose()?;
-        if kept.as_ref().is_some_and(|model| model.steering.plan.is_some()) {
-            return Err(Error::setting("%s takes a model that scores jobs, and this one is a plan", &["around"]));
+        let kept = search
+            .around
+            .as_ref()
+            .map(|file| reader.model_in(&file.to_string_lossy()))
+            .transpose()?;
+        if kept
+            .as_ref()
+            .is_some_and(|model| model.steering.plan.is_some())
+        {
+            return Err(Error::setting(
+                "%s takes a model that scores jobs, and this one is a plan",
+                &["around"],
+            ));
         }
-        let own = fixed.rule.iter().map(|rule| Model::of_rule(rule.clone()).into()).chain(kept.clone());
+        let own = fixed
+            .rule
+            .iter()
+            .map(|rule| Model::of_rule(rule.clone()).into())
+            .chain(kept.clone());
         let own: Vec<Policy> = own.map(|model| Policy::of_model("", model)).collect();
         let mut replays = Replays::prepare(&trace, &mut reader, search.baseline.as_slice(), &own)?;
         replays.baseline().require_one_pool()?;
         if search.holdback > 0.0 && search.holdback < 1.0 {
-            let text = format!("%s is a percentage, so only {}% of the jobs are held back", search.holdback);
+            let text = format!(
+                "%s is a percentage, so only {}% of the jobs are held back",
+                search.holdback
+            );
             replays.warnings.push(Message::new(text, &["holdback"]));
         }
         let admission = replays.baseline().admission();
         let rival = |order: &&str| {
-            Ok(Policy { admission: Some(admission), ..reader.read(&format!("{order}+{}", admission.name()))? })
+            Ok(Policy {
+                admission: Some(admission),
+                ..reader.read(&format!("{order}+{}", admission.name()))?
+            })
         };
         let rivals = CLASSICAL.iter().map(rival).collect::<Result<_>>()?;
         Ok(Self {
@@ -180,7 +224,10 @@ impl Tuner {
 
     /// The first job that is held back.
     fn split(&self) -> Result<usize> {
-        let (setup, counted) = (&self.replays.setup, self.replays.setup.window.counted.clone());
+        let (setup, counted) = (
+            &self.replays.setup,
+            self.replays.setup.window.counted.clone(),
+        );
         let Some(moment) = &self.search.holdback_from else {
             return Ok(counted.end - (counted.len() as f64 * self.search.holdback / 100.0) as usize);
         };
@@ -204,15 +251,31 @@ impl Tuner {
                 &["baseline"],
             ));
         }
-        Ok((split, trace.workload(&Window { counted: counted.start..split, cooldown: 0, ..setup.window })))
+        Ok((
+            split,
+            trace.workload(&Window {
+                counted: counted.start..split,
+                cooldown: 0,
+                ..setup.window
+            }),
+        ))
     }
 
     /// Later jobs of the window, on an empty pool, or on a site as its record has it.
     fn later(&self, jobs: Range<usize>) -> Workload<'_> {
         let trace = &self.replays.setup.trace;
-        trace.workload(&match trace.requests.get(jobs.start).filter(|_| trace.catalog.site.is_some()) {
+        trace.workload(&match trace
+            .requests
+            .get(jobs.start)
+            .filter(|_| trace.catalog.site.is_some())
+        {
             Some(first) => trace.window_from(first.submit, jobs),
-            None => Window { warm_from: jobs.start, counted: jobs, opens: None, cooldown: 0 },
+            None => Window {
+                warm_from: jobs.start,
+                counted: jobs,
+                opens: None,
+                cooldown: 0,
+            },
         })
     }
 
@@ -224,15 +287,22 @@ impl Tuner {
         scenarios: &Scenarios,
         progress: &dyn Progress,
     ) -> Result<(Vec<Finalist>, Vec<Step>, Option<Labelled>)> {
-        let Self { fixed, search: settings, seed, .. } = self;
+        let Self {
+            fixed,
+            search: settings,
+            seed,
+            ..
+        } = self;
         let guarded = |name: &str, model: &Model| {
             let guards = match (fixed.guard, fixed.as_site_term) {
                 (Some(_), _) => None,
                 // A live cluster's advice keeps no state between runs.
                 (None, true) => Some(Guards::fixed(scenarios.longest_delay)),
-                (None, false) => {
-                    Some(Guards::following(training, scenarios.longest_delay, model.steering.history.is_some())?)
-                }
+                (None, false) => Some(Guards::following(
+                    training,
+                    scenarios.longest_delay,
+                    model.steering.history.is_some(),
+                )?),
             };
             Ok::<_, Error>(finalists::with_guards(name, model, guards.as_ref()))
         };
@@ -240,18 +310,21 @@ impl Tuner {
             let mut model = Model::clone(kept);
             if fixed.as_site_term {
                 let states = sample(training, SAMPLED_FOR_SITE_MAP, model.extras(), *seed)?;
-                model.steering.site = space.site_map(extent(model.score_all(&states.inputs)).unwrap_or_default());
+                model.steering.site =
+                    space.site_map(extent(model.score_all(&states.inputs)).unwrap_or_default());
             }
             let (steering, is_by_history) = (&mut model.steering, !fixed.declared_estimates);
             steering.guard = fixed.guard.unwrap_or(steering.guard);
             steering.history = is_by_history.then(Memory::default);
-            steering.reserve = space
-                .plans_on_history()
-                .then_some(Reserve { running_factor: Reserve::UP_TO_LIMIT, ..Reserve::AS_ESTIMATED });
+            steering.reserve = space.plans_on_history().then_some(Reserve {
+                running_factor: Reserve::UP_TO_LIMIT,
+                ..Reserve::AS_ESTIMATED
+            });
             return Ok((guarded("the model", &model)?, Vec::new(), None));
         }
-        let has_rivals =
-            matches!(settings.learner, None | Some(Form::Best)) && fixed.rule.is_none() && !fixed.as_site_term;
+        let has_rivals = matches!(settings.learner, None | Some(Form::Best))
+            && fixed.rule.is_none()
+            && !fixed.as_site_term;
         let has_plans = has_rivals && space.plans_on_history();
         // Plans take long to replay, and the time for them comes from the search.
         let budget_share = if has_plans { 0.5 } else { 1.0 };
@@ -266,9 +339,19 @@ impl Tuner {
         let model = space.model(&point);
         if let (true, Scorer::Linear(formula)) = (fixed.is_for_forest, &model.scorer) {
             let policy = space.policy(Arc::new(model.clone()));
-            let labelled =
-                forest::label(&Replay { policy: &policy, ..*training }, formula, scenarios.longest_delay, *seed)?;
-            let model = Model { scorer: Scorer::Trees(Box::new(forest::grow(&labelled, formula, *seed)?)), ..model };
+            let labelled = forest::label(
+                &Replay {
+                    policy: &policy,
+                    ..*training
+                },
+                formula,
+                scenarios.longest_delay,
+                *seed,
+            )?;
+            let model = Model {
+                scorer: Scorer::Trees(Box::new(forest::grow(&labelled, formula, *seed)?)),
+                ..model
+            };
             return Ok((guarded("the forest", &model)?, steps, Some(labelled)));
         }
         let mut all = guarded("the formula", &model)?;
@@ -280,7 +363,17 @@ impl Tuner {
     }
 
     pub fn tune(&self, progress: &dyn Progress) -> Result<Tuning> {
-        let (Replays { setup, policies, .. }, Self { rivals, fixed, search: settings, .. }) = (&self.replays, self);
+        let (
+            Replays {
+                setup, policies, ..
+            },
+            Self {
+                rivals,
+                fixed,
+                search: settings,
+                ..
+            },
+        ) = (&self.replays, self);
         let (baseline, seed) = (&policies[0], self.seed);
         let counted = setup.window.counted.clone();
         if self.conf.is_some() {
@@ -293,14 +386,32 @@ impl Tuner {
         let held_back = self.later(split..counted.end);
         let objective = Objective::new(settings)?;
         let scenarios = Scenarios::new(&training, baseline, setup.rules)?;
-        let space =
-            Space::new(&training, baseline, setup.rules, fixed.clone(), settings.site_range, scenarios.longest_delay)?;
-        let (finalists, steps, labelled) =
-            self.finalists(&Replay::new(training, baseline, setup.rules), &space, &scenarios, progress)?;
+        let space = Space::new(
+            &training,
+            baseline,
+            setup.rules,
+            fixed.clone(),
+            settings.site_range,
+            scenarios.longest_delay,
+        )?;
+        let (finalists, steps, labelled) = self.finalists(
+            &Replay::new(training, baseline, setup.rules),
+            &space,
+            &scenarios,
+            progress,
+        )?;
 
         let has_trees = matches!(finalists[0].model.scorer, Scorer::Trees(_));
-        let first = split.saturating_sub(if has_trees { MOST_JOBS_FOR_TREES } else { MOST_JOBS_IN_FINAL });
-        let latest = if first > counted.start { self.later(first..split) } else { training };
+        let first = split.saturating_sub(if has_trees {
+            MOST_JOBS_FOR_TREES
+        } else {
+            MOST_JOBS_IN_FINAL
+        });
+        let latest = if first > counted.start {
+            self.later(first..split)
+        } else {
+            training
+        };
         let mut standings = finalists::standings(
             &finalists,
             &Replay::new(latest, baseline, setup.rules),
@@ -316,15 +427,24 @@ impl Tuner {
             model.steering.history = model.steering.history.map(|_| memory_of(seen));
             model
         };
-        let [from_scratch, trained] =
-            [model.clone(), with_memory(model.clone(), &training)].map(|model| space.policy(Arc::new(model)));
-        let judge = |workload, tuned, repeats| Trial::run(workload, setup.rules, baseline, tuned, rivals, repeats);
-        let repeats = Some(Repeats { seed, ..self.replays.repeats });
-        let unseen = (!held_back.counted().is_empty()).then(|| judge(held_back, &trained, repeats)).transpose()?;
+        let [from_scratch, trained] = [model.clone(), with_memory(model.clone(), &training)]
+            .map(|model| space.policy(Arc::new(model)));
+        let judge = |workload, tuned, repeats| {
+            Trial::run(workload, setup.rules, baseline, tuned, rivals, repeats)
+        };
+        let repeats = Some(Repeats {
+            seed,
+            ..self.replays.repeats
+        });
+        let unseen = (!held_back.counted().is_empty())
+            .then(|| judge(held_back, &trained, repeats))
+            .transpose()?;
         let seen = judge(latest, &from_scratch, repeats.filter(|_| unseen.is_none()))?;
         let mut windows = Windows::default();
         windows.add(&latest, seen.schedules(), TRAINING_WINDOWS, false);
-        unseen.iter().for_each(|trial| windows.add(&held_back, trial.schedules(), UNSEEN_WINDOWS, true));
+        unseen
+            .iter()
+            .for_each(|trial| windows.add(&held_back, trial.schedules(), UNSEEN_WINDOWS, true));
         let assessment = Assessment::new(seen, unseen, windows, &objective, None);
 
         // The rule stays as it was judged; only the run times of the held-back jobs are added to what it remembers.
@@ -334,21 +454,29 @@ impl Tuner {
             window_ms: Some((whole.origin(), whole.origin() + whole.span())),
             baseline: Some(baseline.name.clone()),
             promise: Some(assessment.promise()),
-            ..Provenance::new(setup.sources[0].fingerprint()?, training.measured().count(), setup.is_synthetic, seed)
+            ..Provenance::new(
+                setup.sources[0].fingerprint()?,
+                training.measured().count(),
+                setup.is_synthetic,
+                seed,
+            )
         };
-        model.provenance = Some(match self.kept.as_ref().and_then(|kept| kept.provenance.clone()) {
-            Some(kept) => Provenance {
-                synthetic: kept.synthetic || own.synthetic,
-                baseline: own.baseline,
-                promise: own.promise,
-                ..kept
+        model.provenance = Some(
+            match self.kept.as_ref().and_then(|kept| kept.provenance.clone()) {
+                Some(kept) => Provenance {
+                    synthetic: kept.synthetic || own.synthetic,
+                    baseline: own.baseline,
+                    promise: own.promise,
+                    ..kept
+                },
+                None => own,
             },
-            None => own,
-        });
+        );
         let admission = self.replays.baseline().admission();
-        let unusual_admission =
-            (admission != setup.rules.admission && model.steering.site.is_none() && model.steering.plan.is_none())
-                .then_some(admission);
+        let unusual_admission = (admission != setup.rules.admission
+            && model.steering.site.is_none()
+            && model.steering.plan.is_none())
+        .then_some(admission);
         Ok(Tuning {
             model,
             steps,

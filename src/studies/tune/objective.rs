@@ -45,19 +45,28 @@ impl Figures {
         let delays = || schedule.delays(workload);
         let mut all: Vec<f64> = delays().map(|(_, delay)| seconds(delay)).collect();
         let of_some = |is_one: fn(&Request) -> bool| {
-            delays().filter(move |&(job, _)| is_one(&workload.requests[job])).map(|(_, delay)| seconds(delay))
+            delays()
+                .filter(move |&(job, _)| is_one(&workload.requests[job]))
+                .map(|(_, delay)| seconds(delay))
         };
         let important = || of_some(|job| job.x.is_important());
         let soft = |delay: Option<f64>| delay.unwrap_or(0.0) + SOFTENING;
         let totals = Totals::of(workload, schedule);
-        let little_idle = 1.0 + IDLE_SOFTENING * f64::from(workload.catalog.capacity) * minutes(workload.span());
+        let little_idle =
+            1.0 + IDLE_SOFTENING * f64::from(workload.catalog.capacity) * minutes(workload.span());
         Self([
             soft(mean(all.iter().copied())),
-            mean(delays().map(|(job, delay)| bounded_slowdown(delay, schedule.run_time(workload, job)))).unwrap_or(1.0),
+            mean(
+                delays()
+                    .map(|(job, delay)| bounded_slowdown(delay, schedule.run_time(workload, job))),
+            )
+            .unwrap_or(1.0),
             soft(mean(important())),
             soft(percentile(&mut all, 99)),
             soft(all.iter().copied().reduce(f64::max)),
-            soft(Some(totals.important_held * 60.0 / important().count().max(1) as f64)),
+            soft(Some(
+                totals.important_held * 60.0 / important().count().max(1) as f64,
+            )),
             totals.idle_while_queued + little_idle,
             totals.idle_while_passed_over + little_idle,
             soft(mean(of_some(|job| job.sla))),
@@ -87,8 +96,14 @@ pub struct Objective {
 }
 
 fn goal(name: &str) -> Result<usize> {
-    let is_it = |known: &str| known.replace('-', "_").eq_ignore_ascii_case(&name.trim().replace('-', "_"));
-    let position = GOALS.iter().position(|(short, key)| is_it(short) || is_it(key));
+    let is_it = |known: &str| {
+        known
+            .replace('-', "_")
+            .eq_ignore_ascii_case(&name.trim().replace('-', "_"))
+    };
+    let position = GOALS
+        .iter()
+        .position(|(short, key)| is_it(short) || is_it(key));
     position.ok_or_else(|| Error::unknown("figure", name.trim(), GOALS.map(|(short, _)| short)))
 }
 
@@ -97,9 +112,19 @@ impl Objective {
         let mut weights = [0.0; GOALS.len()];
         for text in settings.objective.split(',') {
             let (name, weight) = text.split_once('=').unwrap_or((text, "1"));
-            let (at, weight) = (goal(name)?, weight.trim().parse().ok().filter(|weight| (0.0..1e6).contains(weight)));
+            let (at, weight) = (
+                goal(name)?,
+                weight
+                    .trim()
+                    .parse()
+                    .ok()
+                    .filter(|weight| (0.0..1e6).contains(weight)),
+            );
             weights[at] = weight.ok_or_else(|| {
-                Error::setting(format!("%s expects weights of 0 or more, found {}", quoted(text)), &["objective"])
+                Error::setting(
+                    format!("%s expects weights of 0 or more, found {}", quoted(text)),
+                    &["objective"],
+                )
             })?;
         }
         let total: f64 = weights.iter().sum();
@@ -114,16 +139,30 @@ impl Objective {
         limits[P99] = f64::INFINITY;
         (limits[LONGEST], limits[IMPORTANT]) = (settings.max_delay_ratio, settings.important_ratio);
         for Pair { name, value } in &settings.allow {
-            limits[goal(name)?] = value.parse().ok().filter(|&ratio: &f64| ratio > 0.0).ok_or_else(|| {
-                Error::setting(format!("%s expects a ratio above 0, found {}", quoted(value)), &["allow"])
-            })?;
+            limits[goal(name)?] = value
+                .parse()
+                .ok()
+                .filter(|&ratio: &f64| ratio > 0.0)
+                .ok_or_else(|| {
+                    Error::setting(
+                        format!("%s expects a ratio above 0, found {}", quoted(value)),
+                        &["allow"],
+                    )
+                })?;
         }
-        Ok(Self { weights: weights.map(|weight| weight / total), limits })
+        Ok(Self {
+            weights: weights.map(|weight| weight / total),
+            limits,
+        })
     }
 
     /// The most that the figure with this key in a verdict may be, over the baseline's. `None` if it is free.
     pub fn limit(&self, key: &str) -> Option<f64> {
-        GOALS.iter().position(|&(_, known)| known == key).map(|at| self.limits[at]).filter(|limit| limit.is_finite())
+        GOALS
+            .iter()
+            .position(|&(_, known)| known == key)
+            .map(|at| self.limits[at])
+            .filter(|limit| limit.is_finite())
     }
 
     /// Whether a longest delay of so many times the baseline's passes its limit by enough to matter.
@@ -149,8 +188,14 @@ mod tests {
 
     #[test]
     fn every_figure_of_the_scorecard_can_be_named_and_may_not_get_worse() {
-        let (usual, baseline) = (Objective::new(&SearchSettings::default()).unwrap(), Figures([100.0; GOALS.len()]));
-        for figure in FIGURES.iter().filter(|figure| figure.role == Role::Scorecard) {
+        let (usual, baseline) = (
+            Objective::new(&SearchSettings::default()).unwrap(),
+            Figures([100.0; GOALS.len()]),
+        );
+        for figure in FIGURES
+            .iter()
+            .filter(|figure| figure.role == Role::Scorecard)
+        {
             let with = |value: f64| {
                 let mut figures = Figures([90.0; GOALS.len()]);
                 figures.0[goal(figure.key).unwrap()] = value;
@@ -158,10 +203,26 @@ mod tests {
             };
             assert!(usual.loss(&with(120.0), &baseline) > 0.0, "{}", figure.key);
             let allow = vec![Pair::new(figure.key, 2)];
-            let lenient = Objective::new(&SearchSettings { allow, ..SearchSettings::default() }).unwrap();
-            assert!(lenient.loss(&with(120.0), &baseline) < 0.02, "{}", figure.key);
-            let named = Objective::new(&SearchSettings { objective: figure.key.into(), ..SearchSettings::default() });
-            assert_eq!(named.unwrap().loss(&with(50.0), &baseline), 0.5f64.ln(), "{}", figure.key);
+            let lenient = Objective::new(&SearchSettings {
+                allow,
+                ..SearchSettings::default()
+            })
+            .unwrap();
+            assert!(
+                lenient.loss(&with(120.0), &baseline) < 0.02,
+                "{}",
+                figure.key
+            );
+            let named = Objective::new(&SearchSettings {
+                objective: figure.key.into(),
+                ..SearchSettings::default()
+            });
+            assert_eq!(
+                named.unwrap().loss(&with(50.0), &baseline),
+                0.5f64.ln(),
+                "{}",
+                figure.key
+            );
         }
     }
 }

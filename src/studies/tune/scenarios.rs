@@ -38,7 +38,9 @@ pub struct Scenarios<'t> {
 impl<'t> Scenario<'t> {
     fn new(training: &Workload<'t>, jobs: std::ops::Range<usize>, load: f64) -> Self {
         // The jobs that a site's replay takes over from the record have no place at another load.
-        let first = training.opens.map_or(0, |opens| training.requests.partition_point(|job| job.submit < opens));
+        let first = training.opens.map_or(0, |opens| {
+            training.requests.partition_point(|job| job.submit < opens)
+        });
         let jobs = jobs.start.max(first)..jobs.end;
         let warmup = training.warmup.saturating_sub(jobs.start);
         let part = Workload {
@@ -50,14 +52,33 @@ impl<'t> Scenario<'t> {
             cooldown: 0,
             ..*training
         };
-        let load = load.min(part.offered_load().map_or(load, |offered| (HIGHEST_LOAD / offered).max(1.0)));
-        let requests: Vec<Request> =
-            part.requests.iter().map(|job| Request { submit: (job.submit as f64 / load) as Millis, ..*job }).collect();
-        Self { part: Workload { keeps_calendar: load == 1.0, ..part }, requests, load }
+        let load = load.min(
+            part.offered_load()
+                .map_or(load, |offered| (HIGHEST_LOAD / offered).max(1.0)),
+        );
+        let requests: Vec<Request> = part
+            .requests
+            .iter()
+            .map(|job| Request {
+                submit: (job.submit as f64 / load) as Millis,
+                ..*job
+            })
+            .collect();
+        Self {
+            part: Workload {
+                keeps_calendar: load == 1.0,
+                ..part
+            },
+            requests,
+            load,
+        }
     }
 
     fn run(&self, policy: &Policy, rules: Rules) -> Result<(Workload<'_>, Schedule)> {
-        let workload = Workload { requests: &self.requests, ..self.part };
+        let workload = Workload {
+            requests: &self.requests,
+            ..self.part
+        };
         Ok((workload, Replay::new(workload, policy, rules).run()?))
     }
 }
@@ -73,7 +94,10 @@ impl<'t> Scenarios<'t> {
         for turn in 0..LOADS.len() {
             let chosen = (0..parts.min(room)).map(|at| at * parts / parts.min(room));
             plans.extend(chosen.enumerate().map(|(at, part)| {
-                (if part == 0 { 0 } else { bound(part) }..bound(part + 1), LOADS[(at + turn) % LOADS.len()])
+                (
+                    if part == 0 { 0 } else { bound(part) }..bound(part + 1),
+                    LOADS[(at + turn) % LOADS.len()],
+                )
             }));
         }
         plans.truncate(room);
@@ -83,22 +107,34 @@ impl<'t> Scenarios<'t> {
         }
         let judged = plans.into_par_iter().map(|(jobs, load)| {
             let scenario = Scenario::new(training, jobs, load);
-            let figures =
-                scenario.run(baseline, rules).map(|(workload, schedule)| Figures::of(&workload, &schedule))?;
+            let figures = scenario
+                .run(baseline, rules)
+                .map(|(workload, schedule)| Figures::of(&workload, &schedule))?;
             Ok((scenario, figures))
         });
         let mut scenarios: Vec<(Scenario, Figures)> = judged.collect::<Result<_>>()?;
-        let recorded = scenarios.iter().filter(|(scenario, _)| scenario.load == 1.0);
-        let longest_s = recorded.map(|(_, baseline)| baseline.longest_delay_s()).fold(0.0, f64::max);
+        let recorded = scenarios
+            .iter()
+            .filter(|(scenario, _)| scenario.load == 1.0);
+        let longest_s = recorded
+            .map(|(_, baseline)| baseline.longest_delay_s())
+            .fold(0.0, f64::max);
         scenarios.iter_mut().for_each(|(_, baseline)| {
-            *baseline = baseline.with_longest_delay(baseline.longest_delay_s().max(longest_s * QUIET_FLOOR))
+            *baseline =
+                baseline.with_longest_delay(baseline.longest_delay_s().max(longest_s * QUIET_FLOOR))
         });
-        Ok(Self { scenarios, rules, longest_delay: (longest_s * SECOND as f64) as Millis, is_whole: parts == 1 })
+        Ok(Self {
+            scenarios,
+            rules,
+            longest_delay: (longest_s * SECOND as f64) as Millis,
+            is_whole: parts == 1,
+        })
     }
 
     /// The policy's mean loss, and the work that it took to find: queue entries looked at, with each job as 60.
     pub fn judge(&self, policy: &Policy, objective: &Objective) -> Result<(f64, u64)> {
-        self.judge_with(policy, objective, |_, _| ()).map(|(loss, effort, _)| (loss, effort))
+        self.judge_with(policy, objective, |_, _| ())
+            .map(|(loss, effort, _)| (loss, effort))
     }
 
     /// The same, with what `measure` makes of each replay.
@@ -110,8 +146,15 @@ impl<'t> Scenarios<'t> {
     ) -> Result<(f64, u64, Vec<T>)> {
         let each = self.scenarios.par_iter().map(|(scenario, baseline)| {
             let (workload, schedule) = scenario.run(policy, self.rules)?;
-            let (loss, effort) = (objective.loss(&Figures::of(&workload, &schedule), baseline), schedule.effort);
-            Ok((loss, effort + 60 * scenario.requests.len() as u64, measure(&workload, &schedule)))
+            let (loss, effort) = (
+                objective.loss(&Figures::of(&workload, &schedule), baseline),
+                schedule.effort,
+            );
+            Ok((
+                loss,
+                effort + 60 * scenario.requests.len() as u64,
+                measure(&workload, &schedule),
+            ))
         });
         let each = each.collect::<Result<Vec<_>>>()?;
         Ok((

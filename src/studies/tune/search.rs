@@ -53,8 +53,19 @@ pub struct Budget {
 }
 
 impl Budget {
-    pub fn new(SearchSettings { evaluations, time, .. }: &SearchSettings, share: f64) -> Self {
-        Self { began: Instant::now(), effort: AtomicU64::new(0), evaluations: *evaluations, time: *time, share }
+    pub fn new(
+        SearchSettings {
+            evaluations, time, ..
+        }: &SearchSettings,
+        share: f64,
+    ) -> Self {
+        Self {
+            began: Instant::now(),
+            effort: AtomicU64::new(0),
+            evaluations: *evaluations,
+            time: *time,
+            share,
+        }
     }
 
     pub fn spend(&self, effort: u64) {
@@ -64,13 +75,20 @@ impl Budget {
     /// The share that is gone after so many evaluations.
     pub fn used(&self, evaluations: usize) -> f64 {
         let by_count = |most: usize| (evaluations + 1) as f64 / (most as f64 + 1.0);
-        let by_time = self
-            .time
-            .map(|time| self.began.elapsed().as_secs_f64() / Duration::from_millis(time.0.max(1) as u64).as_secs_f64());
-        let given =
-            [self.evaluations.map(|most| by_count(most as usize)), by_time].into_iter().flatten().reduce(f64::max);
+        let by_time = self.time.map(|time| {
+            self.began.elapsed().as_secs_f64()
+                / Duration::from_millis(time.0.max(1) as u64).as_secs_f64()
+        });
+        let given = [
+            self.evaluations.map(|most| by_count(most as usize)),
+            by_time,
+        ]
+        .into_iter()
+        .flatten()
+        .reduce(f64::max);
         given.unwrap_or_else(|| {
-            by_count(DEFAULT_MOST_EVALUATIONS).max(self.effort.load(Ordering::Relaxed) as f64 / DEFAULT_EFFORT as f64)
+            by_count(DEFAULT_MOST_EVALUATIONS)
+                .max(self.effort.load(Ordering::Relaxed) as f64 / DEFAULT_EFFORT as f64)
                 / self.share
         })
     }
@@ -85,9 +103,16 @@ pub fn run(
     progress: &dyn Progress,
 ) -> Result<(Vec<f64>, Vec<Step>)> {
     let judge = |point: &[f64]| {
-        let (loss, work) = scenarios.judge(&space.policy(Arc::new(space.model(point))), objective)?;
+        let (loss, work) =
+            scenarios.judge(&space.policy(Arc::new(space.model(point))), objective)?;
         budget.spend(work);
-        Ok::<_, Error>(loss + SHRINKAGE * point.iter().map(|coordinate| coordinate * coordinate).sum::<f64>())
+        Ok::<_, Error>(
+            loss + SHRINKAGE
+                * point
+                    .iter()
+                    .map(|coordinate| coordinate * coordinate)
+                    .sum::<f64>(),
+        )
     };
     let start = vec![0.0; space.dimensions().max(2)];
     let start_loss = judge(&start)?;
@@ -97,7 +122,10 @@ pub fn run(
     let failure = Mutex::new(None);
     let loss_of = |point: &DVector<f64>| {
         judge(point.as_slice()).unwrap_or_else(|error| {
-            failure.lock().unwrap_or_else(PoisonError::into_inner).get_or_insert(error);
+            failure
+                .lock()
+                .unwrap_or_else(PoisonError::into_inner)
+                .get_or_insert(error);
             f64::MAX
         })
     };
@@ -106,17 +134,31 @@ pub fn run(
         .seed(seed)
         .build(loss_of)
         .map_err(|error| Error::Unsuitable(format!("the search could not start: {error:?}")))?;
-    let mut steps = vec![Step { evaluations: 1, loss: start_loss, best_loss: start_loss }];
+    let mut steps = vec![Step {
+        evaluations: 1,
+        loss: start_loss,
+        best_loss: start_loss,
+    }];
     let mut best = (start_loss, start);
     while done(1 + search.function_evals()) < 1.0 {
         let has_converged = search.next_parallel().is_some();
         caller::go_on()?;
-        failure.lock().unwrap_or_else(PoisonError::into_inner).take().map_or(Ok(()), Err)?;
-        let Some(candidate) = search.current_best_individual() else { break };
+        failure
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .take()
+            .map_or(Ok(()), Err)?;
+        let Some(candidate) = search.current_best_individual() else {
+            break;
+        };
         if candidate.value < best.0 {
             best = (candidate.value, candidate.point.as_slice().to_vec());
         }
-        let step = Step { evaluations: 1 + search.function_evals(), loss: candidate.value, best_loss: best.0 };
+        let step = Step {
+            evaluations: 1 + search.function_evals(),
+            loss: candidate.value,
+            best_loss: best.0,
+        };
         progress.step(&step, done(step.evaluations));
         steps.push(step);
         if has_converged {

@@ -29,7 +29,11 @@ impl TuneSettings {
     /// Takes all the keys that are left in the section.
     pub(crate) fn of_section(mut section: Section) -> Result<Self> {
         let (search, folder): (_, &Path) = (section.settings()?, &section.folder.clone());
-        Ok(Self { search, replay: ReplaySettings::of_section(section)?.relative_to(folder), seed: None })
+        Ok(Self {
+            search,
+            replay: ReplaySettings::of_section(section)?.relative_to(folder),
+            seed: None,
+        })
     }
 }
 
@@ -95,17 +99,36 @@ impl Default for SearchSettings {
 
 impl SearchSettings {
     pub(super) fn check(&self) -> Result<()> {
-        let forms =
-            [("rule", self.rule.is_some()), ("around", self.around.is_some()), ("learner", self.learner.is_some())];
-        if let [(first, _), (second, _), ..] = forms.into_iter().filter(|&(_, is_set)| is_set).collect::<Vec<_>>()[..] {
-            return Err(Error::setting("%s and %s each say what to learn; give one of them", &[first, second]));
+        let forms = [
+            ("rule", self.rule.is_some()),
+            ("around", self.around.is_some()),
+            ("learner", self.learner.is_some()),
+        ];
+        if let [(first, _), (second, _), ..] = forms
+            .into_iter()
+            .filter(|&(_, is_set)| is_set)
+            .collect::<Vec<_>>()[..]
+        {
+            return Err(Error::setting(
+                "%s and %s each say what to learn; give one of them",
+                &[first, second],
+            ));
         }
         let checks = [
-            ("evaluations", self.evaluations != Some(0), "%s must be at least 1".into()),
-            ("holdback", (0.0..=90.0).contains(&self.holdback), "%s must be a percentage from 0 to 90".into()),
+            (
+                "evaluations",
+                self.evaluations != Some(0),
+                "%s must be at least 1".into(),
+            ),
+            (
+                "holdback",
+                (0.0..=90.0).contains(&self.holdback),
+                "%s must be a percentage from 0 to 90".into(),
+            ),
             (
                 "site-range",
-                self.site_range.is_none_or(|range| (1..=SLURM_FACTOR).contains(&range)),
+                self.site_range
+                    .is_none_or(|range| (1..=SLURM_FACTOR).contains(&range)),
                 format!("%s must be from 1 to {SLURM_FACTOR}"),
             ),
         ];

@@ -6,7 +6,9 @@ use std::sync::Arc;
 
 use crate::core::error::{Error, Result};
 use crate::core::estimate::Memory;
-use crate::core::model::{Guard, LinearScore, Model, Reserve, Rule, Scorer, SiteMap, Steering, Term, VictimWeights};
+use crate::core::model::{
+    Guard, LinearScore, Model, Reserve, Rule, Scorer, SiteMap, Steering, Term, VictimWeights,
+};
 use crate::core::policy::Rules;
 use crate::core::policy::orders::SiteTerm;
 use crate::core::policy::slurm_site::SlurmSite;
@@ -57,7 +59,10 @@ impl Space {
     ) -> Result<Self> {
         let site = match &baseline.order {
             _ if !fixed.as_site_term => None,
-            OrderKind::Multifactor(site, _) => Some((site.clone(), site_range.unwrap_or(site.weights.site_range()))),
+            OrderKind::Multifactor(site, _) => Some((
+                site.clone(),
+                site_range.unwrap_or(site.weights.site_range()),
+            )),
             _ => {
                 return Err(Error::setting(
                     "with %s the baseline is `multifactor`, since the model is added to that sum",
@@ -65,10 +70,19 @@ impl Space {
                 ));
             }
         };
-        if fixed.rule.as_ref().is_some_and(|rule| rule.file.constants.is_empty()) {
-            return Err(Error::Unsuitable("the rule has no [constants] to tune".into()));
+        if fixed
+            .rule
+            .as_ref()
+            .is_some_and(|rule| rule.file.constants.is_empty())
+        {
+            return Err(Error::Unsuitable(
+                "the rule has no [constants] to tune".into(),
+            ));
         }
-        let (admission, jobs) = (baseline.admission.unwrap_or(rules.admission), training.requests);
+        let (admission, jobs) = (
+            baseline.admission.unwrap_or(rules.admission),
+            training.requests,
+        );
         let has_x = jobs.iter().any(|job| job.x != Level::MISSING);
         Ok(Self {
             fixed,
@@ -92,7 +106,11 @@ impl Space {
 
     /// For a site term: the map that spreads these scores over its range.
     pub fn site_map(&self, scores: (f64, f64)) -> Option<SiteMap> {
-        self.site.as_ref().map(|(site, range)| SiteMap { range: *range, scores, tuned_for: site.weights.clone() })
+        self.site.as_ref().map(|(site, range)| SiteMap {
+            range: *range,
+            scores,
+            tuned_for: site.weights.clone(),
+        })
     }
 
     pub fn dimensions(&self) -> usize {
@@ -115,8 +133,16 @@ impl Space {
         match &self.site {
             None => policy,
             Some((site, range)) => {
-                let term = SiteTerm { model, range: *range, refresh: SiteTerm::DEFAULT_REFRESH };
-                Policy { order: OrderKind::Multifactor(site.clone(), Some(term)), guard: None, ..policy }
+                let term = SiteTerm {
+                    model,
+                    range: *range,
+                    refresh: SiteTerm::DEFAULT_REFRESH,
+                };
+                Policy {
+                    order: OrderKind::Multifactor(site.clone(), Some(term)),
+                    guard: None,
+                    ..policy
+                }
             }
         }
     }
@@ -129,15 +155,28 @@ impl Space {
         let uses_history = !self.fixed.declared_estimates;
         let mut around = |centre: f64, step: f64| rounded(centre * (step * next()).exp());
         let guard = self.fixed.guard.unwrap_or_else(|| {
-            let least = Span((around(0.35, 0.6) * (self.longest_delay / SECOND) as f64) as Millis * SECOND);
+            let least =
+                Span((around(0.35, 0.6) * (self.longest_delay / SECOND) as f64) as Millis * SECOND);
             // A live cluster's advice keeps no state between runs, so there the guard cannot follow the load.
-            let backlog_factor = if self.site.is_none() { around(0.6, 0.5) } else { 0.0 };
+            let backlog_factor = if self.site.is_none() {
+                around(0.6, 0.5)
+            } else {
+                0.0
+            };
             let odds = around(2.0, 1.0);
-            Some(Guard { least, backlog_factor, width_discount: rounded(odds / (1.0 + odds)) })
+            Some(Guard {
+                least,
+                backlog_factor,
+                width_discount: rounded(odds / (1.0 + odds)),
+            })
         });
         let reserve = self.plans_on_history().then(|| Reserve {
             waiting_factor: around(0.7, 1.0),
-            running_factor: if self.has_limits { Reserve::UP_TO_LIMIT } else { around(4.0, 1.0) },
+            running_factor: if self.has_limits {
+                Reserve::UP_TO_LIMIT
+            } else {
+                around(4.0, 1.0)
+            },
         });
         let site = self.site.as_ref().and_then(|_| {
             let (centre, reach) = (5.0 + 2.0 * next(), 5.0 * (0.5 * next()).exp());
@@ -167,26 +206,55 @@ impl Space {
     fn linear_score(&self, next: &mut dyn FnMut() -> f64) -> LinearScore {
         let per_hour = HOUR as f64 / self.longest_delay as f64;
         // With nothing reserved, the smallest area should go first. Reserving for wide jobs late is costly, so there width counts for less.
-        let width = if self.admission == Admission::FirstFit { 1.0 + next() } else { 0.3 + 0.5 * next() };
+        let width = if self.admission == Admission::FirstFit {
+            1.0 + next()
+        } else {
+            0.3 + 0.5 * next()
+        };
         let is_free = !self.fixed.is_for_forest;
-        let mut terms =
-            vec![(Term::LogRemaining, 1.0), (Term::LogTokens, if is_free { width } else { width.max(0.0) })];
+        let mut terms = vec![
+            (Term::LogRemaining, 1.0),
+            (
+                Term::LogTokens,
+                if is_free { width } else { width.max(0.0) },
+            ),
+        ];
         terms.extend((self.has_limits && is_free).then(|| (Term::LogLimit, 0.4 + 0.3 * next())));
         if self.has_x {
-            terms.extend([(Term::Important, -3.0 * (0.7 * next()).exp()), (Term::X, 0.3 * next().exp())]);
+            terms.extend([
+                (Term::Important, -3.0 * (0.7 * next()).exp()),
+                (Term::X, 0.3 * next().exp()),
+            ]);
         }
-        terms.extend(self.has_sla.then(|| (Term::Sla, -1.5 * (0.7 * next()).exp())));
-        terms.push((Term::Wait, -if is_free { 3.0 } else { 5.0 } * per_hour * next().exp()));
+        terms.extend(
+            self.has_sla
+                .then(|| (Term::Sla, -1.5 * (0.7 * next()).exp())),
+        );
+        terms.push((
+            Term::Wait,
+            -if is_free { 3.0 } else { 5.0 } * per_hour * next().exp(),
+        ));
         terms.extend(is_free.then(|| (Term::WideWait, -0.5 * per_hour * next().exp())));
-        LinearScore { terms: terms.into_iter().map(|(term, weight)| (term, rounded(weight))).collect() }
+        LinearScore {
+            terms: terms
+                .into_iter()
+                .map(|(term, weight)| (term, rounded(weight)))
+                .collect(),
+        }
     }
 }
 
 /// A constant keeps its sign and changes by a factor; one that is 0 changes by an amount.
 fn tuned_rule(rule: &Rule, next: &mut dyn FnMut() -> f64) -> Scorer {
     let mut file = rule.file.clone();
-    file.constants
-        .values_mut()
-        .for_each(|value| *value = rounded(if *value == 0.0 { next() } else { *value * next().exp() }));
-    Scorer::Rule(Box::new(Rule::compile(file).unwrap_or_else(|_| rule.clone())))
+    file.constants.values_mut().for_each(|value| {
+        *value = rounded(if *value == 0.0 {
+            next()
+        } else {
+            *value * next().exp()
+        })
+    });
+    Scorer::Rule(Box::new(
+        Rule::compile(file).unwrap_or_else(|_| rule.clone()),
+    ))
 }

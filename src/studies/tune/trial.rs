@@ -62,13 +62,18 @@ impl Trial {
         repeats: Option<Repeats>,
     ) -> Result<Self> {
         let policies: Vec<&Policy> = [baseline, tuned].into_iter().chain(rivals).collect();
-        let mut runs =
-            each(&policies, workload.requests.len(), |policy| Run::of(&Replay::new(workload, policy, rules)))?;
+        let mut runs = each(&policies, workload.requests.len(), |policy| {
+            Run::of(&Replay::new(workload, policy, rules))
+        })?;
         let mean_delay = |run: &Run| run.metrics.delay_min.map_or(0.0, |delay| delay.mean);
         runs[2..].sort_by(|a, b| mean_delay(a).total_cmp(&mean_delay(b)));
         runs.truncate(3);
         if let Some(repeats) = repeats {
-            judge(&[baseline, tuned].map(|policy| Replay::new(workload, policy, rules)), &mut runs[..2], repeats)?;
+            judge(
+                &[baseline, tuned].map(|policy| Replay::new(workload, policy, rules)),
+                &mut runs[..2],
+                repeats,
+            )?;
         }
         let (period, length) = [("week", WEEK), ("day", DAY)]
             .into_iter()
@@ -77,14 +82,20 @@ impl Trial {
         let mut sums = vec![[0.0; 2]; (workload.span() / length + 1) as usize];
         for (side, run) in runs.iter().enumerate().take(2) {
             for (job, delay) in run.schedule.delays(&workload) {
-                sums[((workload.requests[job].submit - workload.origin()) / length) as usize][side] += delay as f64;
+                sums[((workload.requests[job].submit - workload.origin()) / length) as usize]
+                    [side] += delay as f64;
             }
         }
         Ok(Self {
             ratios: Ratios::of(&runs[1].metrics, &runs[0].metrics),
-            classical_ratios: runs.get(2).map(|rival| Ratios::of(&rival.metrics, &runs[0].metrics)),
+            classical_ratios: runs
+                .get(2)
+                .map(|rival| Ratios::of(&rival.metrics, &runs[0].metrics)),
             period,
-            period_ratios: sums.into_iter().filter_map(|[baseline, tuned]| ratio(tuned, baseline)).collect(),
+            period_ratios: sums
+                .into_iter()
+                .filter_map(|[baseline, tuned]| ratio(tuned, baseline))
+                .collect(),
             runs,
         })
     }

@@ -28,45 +28,79 @@ pub struct Windows(pub Vec<JudgedWindow>);
 
 impl Windows {
     /// Adds at most so many windows, of equally many jobs.
-    pub fn add(&mut self, workload: &Workload, schedules: [&Schedule; 2], most: usize, is_unseen: bool) {
+    pub fn add(
+        &mut self,
+        workload: &Workload,
+        schedules: [&Schedule; 2],
+        most: usize,
+        is_unseen: bool,
+    ) {
         let counted = workload.counted();
-        let size = counted.len().div_ceil((counted.len() / FEWEST_JOBS).clamp(1, most)).max(1);
+        let size = counted
+            .len()
+            .div_ceil((counted.len() / FEWEST_JOBS).clamp(1, most))
+            .max(1);
         let mut delays = vec![[const { Vec::new() }; 2]; counted.len().div_ceil(size)];
         for (side, schedule) in schedules.into_iter().enumerate() {
-            schedule
-                .delays(workload)
-                .for_each(|(job, delay)| delays[(job - counted.start) / size][side].push(minutes(delay)));
+            schedule.delays(workload).for_each(|(job, delay)| {
+                delays[(job - counted.start) / size][side].push(minutes(delay))
+            });
         }
-        self.0.extend(delays.iter().filter(|sides| !sides[0].is_empty()).map(|sides| JudgedWindow {
-            jobs: sides[0].len(),
-            is_unseen,
-            mean_delay_min: sides.each_ref().map(|delays| mean(delays.iter().copied()).unwrap_or(0.0)),
-            max_delay_min: sides.each_ref().map(|delays| delays.iter().copied().fold(0.0, f64::max)),
-        }));
+        self.0.extend(
+            delays
+                .iter()
+                .filter(|sides| !sides[0].is_empty())
+                .map(|sides| JudgedWindow {
+                    jobs: sides[0].len(),
+                    is_unseen,
+                    mean_delay_min: sides
+                        .each_ref()
+                        .map(|delays| mean(delays.iter().copied()).unwrap_or(0.0)),
+                    max_delay_min: sides
+                        .each_ref()
+                        .map(|delays| delays.iter().copied().fold(0.0, f64::max)),
+                }),
+        );
     }
 
     /// The candidate's mean delay over the baseline's, in each congested window.
     pub fn mean_ratios(&self) -> Vec<f64> {
         let usual = mean(self.0.iter().map(|window| window.mean_delay_min[0])).unwrap_or(0.0);
-        let congested =
-            self.0.iter().map(|window| window.mean_delay_min).filter(|delays| delays[0] >= CONGESTED * usual);
-        congested.filter_map(|[baseline, own]| ratio(own, baseline)).collect()
+        let congested = self
+            .0
+            .iter()
+            .map(|window| window.mean_delay_min)
+            .filter(|delays| delays[0] >= CONGESTED * usual);
+        congested
+            .filter_map(|[baseline, own]| ratio(own, baseline))
+            .collect()
     }
 
     /// Whether the candidate's mean delay is higher, by more than that share, in windows that hold most of the baseline's delay.
     pub fn mostly_loses(&self, share: f64) -> bool {
         let weighed = |window: &JudgedWindow| {
             let [baseline, own] = window.mean_delay_min;
-            window.jobs as f64 * if own > baseline * (1.0 + share) { baseline } else { -baseline }
+            window.jobs as f64
+                * if own > baseline * (1.0 + share) {
+                    baseline
+                } else {
+                    -baseline
+                }
         };
         self.0.iter().map(weighed).sum::<f64>() > 0.0
     }
 
     /// The candidate's longest delay over the baseline's, in the window where that is highest.
     pub fn worst_longest_ratio(&self) -> Option<f64> {
-        let floor = QUIET_FLOOR * self.0.iter().map(|window| window.max_delay_min[0]).fold(0.0, f64::max);
-        let ratios =
-            self.0.iter().filter_map(|window| ratio(window.max_delay_min[1], window.max_delay_min[0].max(floor)));
+        let floor = QUIET_FLOOR
+            * self
+                .0
+                .iter()
+                .map(|window| window.max_delay_min[0])
+                .fold(0.0, f64::max);
+        let ratios = self.0.iter().filter_map(|window| {
+            ratio(window.max_delay_min[1], window.max_delay_min[0].max(floor))
+        });
         ratios.reduce(f64::max)
     }
 }
@@ -77,13 +111,26 @@ mod tests {
 
     #[test]
     fn a_quiet_window_neither_condemns_nor_acquits() {
-        let window =
-            |mean_delay_min, max_delay_min| JudgedWindow { jobs: 500, is_unseen: false, mean_delay_min, max_delay_min };
-        let (busy, quiet) = (window([100.0, 50.0], [1000.0, 950.0]), window([1.0, 3.0], [10.0, 90.0]));
+        let window = |mean_delay_min, max_delay_min| JudgedWindow {
+            jobs: 500,
+            is_unseen: false,
+            mean_delay_min,
+            max_delay_min,
+        };
+        let (busy, quiet) = (
+            window([100.0, 50.0], [1000.0, 950.0]),
+            window([1.0, 3.0], [10.0, 90.0]),
+        );
         let windows = Windows(vec![busy, quiet]);
-        assert_eq!((windows.mean_ratios(), windows.worst_longest_ratio()), (vec![0.5], Some(0.95)));
+        assert_eq!(
+            (windows.mean_ratios(), windows.worst_longest_ratio()),
+            (vec![0.5], Some(0.95))
+        );
         assert!(!windows.mostly_loses(0.05) && Windows(vec![quiet]).mostly_loses(0.05));
         let windows = Windows(vec![busy, quiet, window([80.0, 20.0], [500.0, 1350.0])]);
-        assert_eq!((windows.mean_ratios(), windows.worst_longest_ratio()), (vec![0.5, 0.25], Some(1.5)));
+        assert_eq!(
+            (windows.mean_ratios(), windows.worst_longest_ratio()),
+            (vec![0.5, 0.25], Some(1.5))
+        );
     }
 }

@@ -21,14 +21,24 @@ fn when(holds: bool, text: impl Into<String>, settings: &[&'static str]) -> Caus
 pub fn find(validator: &Validator, validation: &Validation) -> Result<Vec<Message>> {
     let setup = &validator.replays.setup;
     let workload = setup.workload();
-    let is_too_quick = validation.fidelity.wait.share().is_some_and(|share| share < 1.0);
+    let is_too_quick = validation
+        .fidelity
+        .wait
+        .share()
+        .is_some_and(|share| share < 1.0);
     let of_cluster = match &workload.catalog.site {
         Some(site) => of_site(validator, site, is_too_quick),
         None => of_pool(validator, validation, is_too_quick),
     };
-    let has_no_limits = workload.requests.iter().all(|job| job.limit == NO_LIMIT && job.estimate == 0)
+    let has_no_limits = workload
+        .requests
+        .iter()
+        .all(|job| job.limit == NO_LIMIT && job.estimate == 0)
         || (lacks(validator, "TimelimitRaw") && lacks(validator, "Timelimit"));
-    let unfinished: usize = [NEVER_STARTED, NOT_ENDED].iter().filter_map(|reason| setup.read.skipped.get(reason)).sum();
+    let unfinished: usize = [NEVER_STARTED, NOT_ENDED]
+        .iter()
+        .filter_map(|reason| setup.read.skipped.get(reason))
+        .sum();
     let rejected = validation.run.metrics.rejected;
     let of_jobs = [
         when(
@@ -88,8 +98,10 @@ fn idle_capacity(validator: &Validator, validation: &Validation) -> Result<Cause
         let all = f64::from(workload.catalog.capacity) * metrics.makespan_min;
         100.0 * ratio(metrics.idle_token_min_while_queued, all).unwrap_or(0.0)
     };
-    let (recorded, replayed) =
-        (idle(&Metrics::of(&workload, &Schedule::recorded(&workload)?)), idle(&validation.run.metrics));
+    let (recorded, replayed) = (
+        idle(&Metrics::of(&workload, &Schedule::recorded(&workload)?)),
+        idle(&validation.run.metrics),
+    );
     let text = format!(
         "The real cluster left {recorded:.0}% of its capacity idle while jobs waited, and the replay {replayed:.0}%. Something other than free capacity held jobs back, such as limits, partitions, outages or reservations."
     );
@@ -101,8 +113,10 @@ fn of_pool(validator: &Validator, validation: &Validation, is_too_quick: bool) -
     let pool = "The mock is one pool of tokens, with no nodes, partitions, limits or outages.";
     let is_guessed = !validator.is_policy_given && settings.policy.slurm_conf.is_none();
     vec![
-        match (setup.sacct_headers.is_some(), settings.cluster.asks_for_pool() && settings.policy.slurm_conf.is_some())
-        {
+        match (
+            setup.sacct_headers.is_some(),
+            settings.cluster.asks_for_pool() && settings.policy.slurm_conf.is_some(),
+        ) {
             (true, true) => when(
                 true,
                 format!("{pool} Without %s and %s, it replays on the nodes of the slurm.conf."),
@@ -115,13 +129,21 @@ fn of_pool(validator: &Validator, validation: &Validation, is_too_quick: bool) -
                 ),
                 &["slurm-conf"],
             ),
-            (false, _) => when(true, format!("{pool} Only a Slurm site, with its slurm.conf, has those."), &[]),
+            (false, _) => when(
+                true,
+                format!("{pool} Only a Slurm site, with its slurm.conf, has those."),
+                &[],
+            ),
         },
         when(
             setup.capacity_origin == CapacityOrigin::RecordedPeak,
             format!(
                 "The capacity is the recorded peak use, and the real cluster may have been {}. %s sets it.",
-                if is_too_quick { "smaller for most of the time" } else { "larger" }
+                if is_too_quick {
+                    "smaller for most of the time"
+                } else {
+                    "larger"
+                }
             ),
             &["capacity"],
         ),
@@ -137,23 +159,41 @@ fn of_pool(validator: &Validator, validation: &Validation, is_too_quick: bool) -
 }
 
 fn of_site(validator: &Validator, site: &Site, is_too_quick: bool) -> Vec<Cause> {
-    let (setup, files, weights) =
-        (&validator.replays.setup, &validator.trace.settings.policy, &validator.side.site.weights);
+    let (setup, files, weights) = (
+        &validator.replays.setup,
+        &validator.trace.settings.policy,
+        &validator.side.site.weights,
+    );
     let (config, workload) = (&site.config, setup.workload());
     let missing = |matters: bool, what: &str, file: &str, setting| {
-        when(matters, format!("{what} not known. The site's {file}, or %s, would help."), &[setting])
+        when(
+            matters,
+            format!("{what} not known. The site's {file}, or %s, would help."),
+            &[setting],
+        )
     };
-    let needs_qos = weights.qos > 0 || config.enforces_limits || config.preemption == Preemption::ByQos;
-    let columns: Vec<&str> = ["Partition", "State", "AllocTRES", "ReqTRES", "NodeList", "Constraints", "Reservation"]
-        .into_iter()
-        .filter(|header| lacks(validator, header))
-        .collect();
+    let needs_qos =
+        weights.qos > 0 || config.enforces_limits || config.preemption == Preemption::ByQos;
+    let columns: Vec<&str> = [
+        "Partition",
+        "State",
+        "AllocTRES",
+        "ReqTRES",
+        "NodeList",
+        "Constraints",
+        "Reservation",
+    ]
+    .into_iter()
+    .filter(|header| lacks(validator, header))
+    .collect();
     let warm_up = workload.origin() - workload.opens.unwrap_or(0);
     let misfits = setup.read.skipped.get(FITS_NO_NODES).copied().unwrap_or(0);
     vec![
         when(
             misfits > 0,
-            format!("{misfits} jobs fit no nodes, and their load is missing. The slurm.conf of that time would help."),
+            format!(
+                "{misfits} jobs fit no nodes, and their load is missing. The slurm.conf of that time would help."
+            ),
             &[],
         ),
         missing(
@@ -163,7 +203,10 @@ fn of_site(validator: &Validator, site: &Site, is_too_quick: bool) -> Vec<Cause>
             "assoc",
         ),
         missing(
-            files.assoc.is_none() && files.shares.is_none() && weights.fairshare > 0 && !config.enforces_limits,
+            files.assoc.is_none()
+                && files.shares.is_none()
+                && weights.fairshare > 0
+                && !config.enforces_limits,
             "The shares of accounts and users are",
             folder::ASSOCIATIONS,
             "assoc",
@@ -173,7 +216,12 @@ fn of_site(validator: &Validator, site: &Site, is_too_quick: bool) -> Vec<Cause>
             "Slurm enforces limits here, and the files show none. They may lack those columns; `ares collect` writes them all.",
             &[],
         ),
-        missing(files.qos.is_none() && needs_qos, "The priorities and limits of the QOS are", folder::QOS, "qos"),
+        missing(
+            files.qos.is_none() && needs_qos,
+            "The priorities and limits of the QOS are",
+            folder::QOS,
+            "qos",
+        ),
         missing(
             files.reservations.is_none() && is_too_quick,
             "Reservations and maintenance are",
@@ -209,7 +257,10 @@ fn of_site(validator: &Validator, site: &Site, is_too_quick: bool) -> Vec<Cause>
         ),
         when(
             !validator.side.not_modelled.is_empty(),
-            format!("These settings are not modelled: {}.", listed(&validator.side.not_modelled)),
+            format!(
+                "These settings are not modelled: {}.",
+                listed(&validator.side.not_modelled)
+            ),
             &[],
         ),
         when(
@@ -223,13 +274,22 @@ fn of_site(validator: &Validator, site: &Site, is_too_quick: bool) -> Vec<Cause>
 /// Named if it is off, and has most of the error from less than its share of the jobs.
 fn worst_partition(validation: &Validation) -> Cause {
     let error = |wait: &Agreement| wait.mean_abs_error_min * wait.jobs as f64;
-    let worst = validation.by_partition.iter().max_by(|a, b| error(&a.wait).total_cmp(&error(&b.wait)))?;
+    let worst = validation
+        .by_partition
+        .iter()
+        .max_by(|a, b| error(&a.wait).total_cmp(&error(&b.wait)))?;
     let all = &validation.fidelity.wait;
-    let (of_error, of_jobs) =
-        (100.0 * error(&worst.wait) / error(all), 100.0 * worst.wait.jobs as f64 / all.jobs as f64);
+    let (of_error, of_jobs) = (
+        100.0 * error(&worst.wait) / error(all),
+        100.0 * worst.wait.jobs as f64 / all.jobs as f64,
+    );
     let text = format!(
         "The partition {} has {of_error:.0}% of the error, from {of_jobs:.0}% of the jobs. Look first at what is special to it.",
         quoted(&worst.partition)
     );
-    when(worst.verdict != Closeness::Close && of_error > 50.0 && of_error > 1.5 * of_jobs, text, &[])
+    when(
+        worst.verdict != Closeness::Close && of_error > 50.0 && of_error > 1.5 * of_jobs,
+        text,
+        &[],
+    )
 }

@@ -67,7 +67,13 @@ impl Validator {
                 &["policy"],
             ));
         }
-        Ok(Self { replays, sources: reader.sources, side: reader.side, trace, is_policy_given: policy.is_some() })
+        Ok(Self {
+            replays,
+            sources: reader.sources,
+            side: reader.side,
+            trace,
+            is_policy_given: policy.is_some(),
+        })
     }
 
     pub fn validate(&self) -> Result<Validation> {
@@ -79,12 +85,16 @@ impl Validator {
         }
         let run = Run::of(&replay)?;
         let waits = waits(workload, &run.schedule);
-        let fidelity = Fidelity::of_waits(&run.policy, workload, &waits)
-            .ok_or_else(|| Error::in_file(file, "no job of the window started both in the record and in the replay"))?;
+        let fidelity = Fidelity::of_waits(&run.policy, workload, &waits).ok_or_else(|| {
+            Error::in_file(
+                file,
+                "no job of the window started both in the record and in the replay",
+            )
+        })?;
 
         let request = |wait: &Wait| &workload.requests[wait.job];
-        let partitions =
-            grouped(&waits, |wait| request(wait).partition).filter(|_| workload.catalog.partitions.has_any());
+        let partitions = grouped(&waits, |wait| request(wait).partition)
+            .filter(|_| workload.catalog.partitions.has_any());
         let mut by_partition: Vec<OfPartition> = partitions
             .map(|(name, wait)| OfPartition {
                 partition: workload.catalog.partitions.get(name).into(),
@@ -94,10 +104,23 @@ impl Validator {
             .collect();
         by_partition.sort_by_key(|own| std::cmp::Reverse(own.wait.jobs));
         let width = period_for(workload.span());
-        let over_time = grouped(&waits, |wait| (request(wait).submit - workload.origin()) / width)
-            .map(|(step, wait)| OfPeriod { from_s: seconds(step * width), until_s: seconds((step + 1) * width), wait })
-            .collect();
-        let mut validation = Validation { fidelity, by_partition, over_time, causes: Vec::new(), waits, run };
+        let over_time = grouped(&waits, |wait| {
+            (request(wait).submit - workload.origin()) / width
+        })
+        .map(|(step, wait)| OfPeriod {
+            from_s: seconds(step * width),
+            until_s: seconds((step + 1) * width),
+            wait,
+        })
+        .collect();
+        let mut validation = Validation {
+            fidelity,
+            by_partition,
+            over_time,
+            causes: Vec::new(),
+            waits,
+            run,
+        };
         if validation.fidelity.verdict != Closeness::Close {
             validation.causes = causes::find(self, &validation)?;
         }
@@ -105,15 +128,37 @@ impl Validator {
     }
 }
 
-fn grouped<K: Ord>(waits: &[Wait], key: impl Fn(&Wait) -> K) -> impl Iterator<Item = (K, Agreement)> {
+fn grouped<K: Ord>(
+    waits: &[Wait],
+    key: impl Fn(&Wait) -> K,
+) -> impl Iterator<Item = (K, Agreement)> {
     let mut groups = BTreeMap::<K, Vec<Wait>>::new();
-    waits.iter().for_each(|wait| groups.entry(key(wait)).or_default().push(*wait));
-    groups.into_iter().filter_map(|(key, waits)| Some((key, Agreement::of(&waits)?)))
+    waits
+        .iter()
+        .for_each(|wait| groups.entry(key(wait)).or_default().push(*wait));
+    groups
+        .into_iter()
+        .filter_map(|(key, waits)| Some((key, Agreement::of(&waits)?)))
 }
 
 /// A round length that cuts the span into a table's worth of periods.
 fn period_for(span: Millis) -> Millis {
     const MOST_PERIODS: Millis = 16;
-    let lengths = [MINUTE, 5 * MINUTE, 15 * MINUTE, HOUR, 3 * HOUR, 12 * HOUR, DAY, 2 * DAY, WEEK, 2 * WEEK, 4 * WEEK];
-    lengths.into_iter().find(|length| span / length < MOST_PERIODS).unwrap_or((span / MOST_PERIODS / WEEK + 1) * WEEK)
+    let lengths = [
+        MINUTE,
+        5 * MINUTE,
+        15 * MINUTE,
+        HOUR,
+        3 * HOUR,
+        12 * HOUR,
+        DAY,
+        2 * DAY,
+        WEEK,
+        2 * WEEK,
+        4 * WEEK,
+    ];
+    lengths
+        .into_iter()
+        .find(|length| span / length < MOST_PERIODS)
+        .unwrap_or((span / MOST_PERIODS / WEEK + 1) * WEEK)
 }

@@ -33,32 +33,65 @@ pub struct Change {
 }
 
 fn share((before, after): (f64, f64)) -> f64 {
-    if before == after { 0.0 } else { after / before - 1.0 }
+    if before == after {
+        0.0
+    } else {
+        after / before - 1.0
+    }
 }
 
 impl Change {
     /// Of the figure at this position. Each policy's first sample is of the trace as it is.
     pub fn of_figure(baseline: &[Sample], own: &[Sample], figure: usize) -> Option<Self> {
         let noticeable = *baseline.first()?.noticeable.get(figure)?;
-        Self::of(baseline, own, |sample| sample.value(figure), noticeable, FIGURES[figure].unit != Unit::Share)
+        Self::of(
+            baseline,
+            own,
+            |sample| sample.value(figure),
+            noticeable,
+            FIGURES[figure].unit != Unit::Share,
+        )
     }
 
     /// Of a group's mean delay.
     pub fn of_group(baseline: &[Sample], own: &[Sample], group: &(Kind, String)) -> Option<Self> {
         let noticeable = *baseline.first()?.noticeable.get(MEAN_DELAY)?;
-        Self::of(baseline, own, |sample| Some(sample.groups.get(group)?.1), noticeable, true)
+        Self::of(
+            baseline,
+            own,
+            |sample| Some(sample.groups.get(group)?.1),
+            noticeable,
+            true,
+        )
     }
 
     /// Of the mean delay of all jobs but those of the group.
     pub fn of_others(baseline: &[Sample], own: &[Sample], group: &(Kind, String)) -> Option<Self> {
         let of = |sample: &Sample| {
             // In order, since sums of fractions depend on it.
-            let mut others = Vec::from_iter(sample.groups.iter().filter(|(key, _)| key.0 == group.0 && *key != group));
+            let mut others = Vec::from_iter(
+                sample
+                    .groups
+                    .iter()
+                    .filter(|(key, _)| key.0 == group.0 && *key != group),
+            );
             others.sort_by_key(|(key, _)| *key);
-            let total = others.iter().map(|&(_, &(jobs, delay))| jobs as f64 * delay).sum();
-            ratio(total, others.iter().map(|(_, (jobs, _))| jobs).sum::<usize>() as f64)
+            let total = others
+                .iter()
+                .map(|&(_, &(jobs, delay))| jobs as f64 * delay)
+                .sum();
+            ratio(
+                total,
+                others.iter().map(|(_, (jobs, _))| jobs).sum::<usize>() as f64,
+            )
         };
-        Self::of(baseline, own, of, *baseline.first()?.noticeable.get(MEAN_DELAY)?, true)
+        Self::of(
+            baseline,
+            own,
+            of,
+            *baseline.first()?.noticeable.get(MEAN_DELAY)?,
+            true,
+        )
     }
 
     fn of(
@@ -69,14 +102,26 @@ impl Change {
         is_less_better: bool,
     ) -> Option<Self> {
         let exact @ (before, after) = (of(baseline.first()?)?, of(own.first()?)?);
-        let pairs: Vec<(f64, f64)> =
-            baseline.iter().zip(own).filter_map(|(before, after)| of(before).zip(of(after))).collect();
+        let pairs: Vec<(f64, f64)> = baseline
+            .iter()
+            .zip(own)
+            .filter_map(|(before, after)| of(before).zip(of(after)))
+            .collect();
         let (low, high) = extent(pairs.iter().copied().map(share))?;
-        let usual = (mean(pairs.iter().map(|pair| pair.0))?, mean(pairs.iter().map(|pair| pair.1))?);
-        let matters = |pair: (f64, f64)| share(pair).abs() >= LEAST_SHARE && (pair.1 - pair.0).abs() >= noticeable;
+        let usual = (
+            mean(pairs.iter().map(|pair| pair.0))?,
+            mean(pairs.iter().map(|pair| pair.1))?,
+        );
+        let matters = |pair: (f64, f64)| {
+            share(pair).abs() >= LEAST_SHARE && (pair.1 - pair.0).abs() >= noticeable
+        };
         let is_sizeable = matters(exact) && matters(usual) && share(exact) * share(usual) > 0.0;
         let is_clear = pairs.len() >= FEWEST_PAIRS && (low > 0.0 || high < 0.0) && is_sizeable;
-        let direction = if (after < before) == is_less_better { Direction::Better } else { Direction::Worse };
+        let direction = if (after < before) == is_less_better {
+            Direction::Better
+        } else {
+            Direction::Worse
+        };
         Some(Self {
             baseline: before,
             value: after,

@@ -40,7 +40,11 @@ impl Verdict {
     }
 
     pub fn advice(self) -> Advice {
-        if self == Self::Better { Advice::Adopt } else { Advice::Keep }
+        if self == Self::Better {
+            Advice::Adopt
+        } else {
+            Advice::Keep
+        }
     }
 
     pub fn word(self) -> &'static str {
@@ -85,36 +89,55 @@ pub struct Judgement {
 }
 
 fn by_key<S: Serializer>(changes: &[Option<Change>], to: S) -> Result<S::Ok, S::Error> {
-    to.collect_map(FIGURES.iter().zip(changes).filter_map(|(figure, change)| Some((figure.key, change.as_ref()?))))
+    to.collect_map(
+        FIGURES
+            .iter()
+            .zip(changes)
+            .filter_map(|(figure, change)| Some((figure.key, change.as_ref()?))),
+    )
 }
 
 impl Judgement {
     /// With no samples on either side, nothing can be said.
     pub fn of(baseline: &[Sample], own: &[Sample]) -> Self {
         let first = baseline.first().zip(own.first());
-        let changes = (0..FIGURES.len()).map(|figure| Change::of_figure(baseline, own, figure)).collect();
+        let changes = (0..FIGURES.len())
+            .map(|figure| Change::of_figure(baseline, own, figure))
+            .collect();
         Self {
             who_pays: most_affected(baseline, own, Direction::Worse),
             who_gains: most_affected(baseline, own, Direction::Better),
             ..Self::of_changes(
                 changes,
-                first.map_or(0, |(before, after)| after.rejected.saturating_sub(before.rejected)),
+                first.map_or(0, |(before, after)| {
+                    after.rejected.saturating_sub(before.rejected)
+                }),
             )
         }
     }
 
     /// The same from one sample for each sampled window.
     pub fn of_windows(baseline: &[Sample], own: &[Sample]) -> Self {
-        let rejected = |windows: &[Sample]| windows.iter().map(|window| window.rejected).sum::<usize>();
-        let changes = (0..FIGURES.len()).map(|figure| windows::change(baseline, own, figure)).collect();
+        let rejected =
+            |windows: &[Sample]| windows.iter().map(|window| window.rejected).sum::<usize>();
+        let changes = (0..FIGURES.len())
+            .map(|figure| windows::change(baseline, own, figure))
+            .collect();
         Self::of_changes(changes, rejected(own).saturating_sub(rejected(baseline)))
     }
 
     fn of_changes(changes: Vec<Option<Change>>, more_rejected: usize) -> Self {
         let (verdict, advice) = (Verdict::Inconclusive, Advice::Keep);
-        let mut judgement = Self { verdict, advice, changes, more_rejected, who_pays: None, who_gains: None };
-        let [gains, loses] =
-            [Direction::Better, Direction::Worse].map(|way| judgement.main_changes(way).next().is_some());
+        let mut judgement = Self {
+            verdict,
+            advice,
+            changes,
+            more_rejected,
+            who_pays: None,
+            who_gains: None,
+        };
+        let [gains, loses] = [Direction::Better, Direction::Worse]
+            .map(|way| judgement.main_changes(way).next().is_some());
         judgement.verdict = Verdict::of(gains, loses || judgement.more_rejected > 0);
         judgement.advice = judgement.verdict.advice();
         judgement
@@ -122,30 +145,56 @@ impl Judgement {
 
     /// The figures of the verdict that clearly change this way, by their positions.
     pub fn main_changes(&self, direction: Direction) -> impl Iterator<Item = (usize, Change)> {
-        let changes = self.changes.iter().enumerate().filter_map(|(figure, change)| Some((figure, (*change)?)));
-        changes
-            .filter(move |(figure, change)| FIGURES[*figure].role != Role::Shown && change.direction == Some(direction))
+        let changes = self
+            .changes
+            .iter()
+            .enumerate()
+            .filter_map(|(figure, change)| Some((figure, (*change)?)));
+        changes.filter(move |(figure, change)| {
+            FIGURES[*figure].role != Role::Shown && change.direction == Some(direction)
+        })
     }
 
     /// The largest rise of a main figure that is sizeable, though some pair of replays lacks it.
     pub fn doubt(&self) -> Option<(usize, Change)> {
-        let changes = self.changes.iter().enumerate().filter_map(|(figure, change)| Some((figure, (*change)?)));
+        let changes = self
+            .changes
+            .iter()
+            .enumerate()
+            .filter_map(|(figure, change)| Some((figure, (*change)?)));
         changes
-            .filter(|(figure, change)| FIGURES[*figure].role != Role::Shown && change.direction.is_none())
+            .filter(|(figure, change)| {
+                FIGURES[*figure].role != Role::Shown && change.direction.is_none()
+            })
             .filter(|(_, change)| change.is_sizeable && change.share() > 0.0)
             .max_by(|a, b| a.1.share().total_cmp(&b.1.share()))
     }
 }
 
 fn most_affected(baseline: &[Sample], own: &[Sample], direction: Direction) -> Option<Affected> {
-    let affected = baseline.first()?.groups.iter().filter_map(|(key, &(jobs, _))| {
-        let change = Change::of_group(baseline, own, key).filter(|change| change.direction == Some(direction))?;
-        // In whole seconds, so that groups of the same jobs tie.
-        Some(((jobs as f64 * (change.value - change.baseline).abs() * 60.0).round() as u64, key, jobs, change))
-    });
+    let affected = baseline
+        .first()?
+        .groups
+        .iter()
+        .filter_map(|(key, &(jobs, _))| {
+            let change = Change::of_group(baseline, own, key)
+                .filter(|change| change.direction == Some(direction))?;
+            // In whole seconds, so that groups of the same jobs tie.
+            Some((
+                (jobs as f64 * (change.value - change.baseline).abs() * 60.0).round() as u64,
+                key,
+                jobs,
+                change,
+            ))
+        });
     let (_, (kind, group), jobs, change) =
         affected.min_by_key(|&(size, key, jobs, _)| (std::cmp::Reverse(size), jobs, key))?;
-    Some(Affected { kind: *kind, group: group.clone(), jobs, mean_delay_min: change })
+    Some(Affected {
+        kind: *kind,
+        group: group.clone(),
+        jobs,
+        mean_delay_min: change,
+    })
 }
 
 /// The positions of the policies that no other clearly beats on this figure. Empty if none is beaten.
@@ -154,9 +203,19 @@ pub fn winners(policies: &[&[Sample]], figure: usize) -> Vec<usize> {
     let beats = |own: usize, other: usize| {
         let change = Change::of_figure(policies[own.min(other)], policies[own.max(other)], figure);
         change.and_then(|change| change.direction)
-            == Some(if own > other { Direction::Better } else { Direction::Worse })
+            == Some(if own > other {
+                Direction::Better
+            } else {
+                Direction::Worse
+            })
     };
     let replayed = || (0..policies.len()).filter(|&at| !policies[at].is_empty());
-    let unbeaten: Vec<usize> = replayed().filter(|&at| !replayed().any(|other| beats(other, at))).collect();
-    if unbeaten.len() == replayed().count() { Vec::new() } else { unbeaten }
+    let unbeaten: Vec<usize> = replayed()
+        .filter(|&at| !replayed().any(|other| beats(other, at)))
+        .collect();
+    if unbeaten.len() == replayed().count() {
+        Vec::new()
+    } else {
+        unbeaten
+    }
 }

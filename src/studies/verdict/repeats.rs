@@ -36,19 +36,39 @@ impl Repeats {
     }
 
     /// Every policy gets the same times in the repeat of one `number`.
-    pub fn measure<T>(self, replay: &Replay, number: usize, of: impl FnOnce(&Workload, &Schedule) -> T) -> Result<T> {
+    pub fn measure<T>(
+        self,
+        replay: &Replay,
+        number: usize,
+        of: impl FnOnce(&Workload, &Schedule) -> T,
+    ) -> Result<T> {
         let mut random = ChaCha8Rng::seed_from_u64(self.seed);
         random.set_stream(number as u64);
-        let Workload { requests, runtimes, .. } = replay.workload;
+        let Workload {
+            requests, runtimes, ..
+        } = replay.workload;
         let jittered = requests.iter().zip(runtimes).map(|(request, &runtime)| {
-            let changed = (runtime as f64 * (1.0 + random.random_range(-JITTER..JITTER))).round() as Millis;
+            let changed =
+                (runtime as f64 * (1.0 + random.random_range(-JITTER..JITTER))).round() as Millis;
             // A job that kept its limit still does, and one that was killed still is.
-            if runtime <= request.limit { changed.clamp(1, request.limit) } else { runtime }
+            if runtime <= request.limit {
+                changed.clamp(1, request.limit)
+            } else {
+                runtime
+            }
         });
         let runtimes: Vec<Millis> = jittered.collect();
         let requests = shifted(&replay.workload, &mut random);
-        let workload = Workload { requests: &requests, runtimes: &runtimes, ..replay.workload };
-        let schedule = Replay { workload, ..*replay }.run()?;
+        let workload = Workload {
+            requests: &requests,
+            runtimes: &runtimes,
+            ..replay.workload
+        };
+        let schedule = Replay {
+            workload,
+            ..*replay
+        }
+        .run()?;
         Ok(of(&workload, &schedule))
     }
 }
@@ -56,11 +76,23 @@ impl Repeats {
 /// The counted jobs in their order, each moved by at most half of the mean time between two. Without this, a job's
 /// luck with a round or a tie would be the same in every repeat.
 fn shifted(workload: &Workload, random: &mut ChaCha8Rng) -> Vec<Request> {
-    let (mut requests, first, span) = (workload.requests.to_vec(), workload.origin(), workload.span());
-    let Some((_, later)) = requests[workload.counted()].split_first_mut() else { return requests };
+    let (mut requests, first, span) = (
+        workload.requests.to_vec(),
+        workload.origin(),
+        workload.span(),
+    );
+    let Some((_, later)) = requests[workload.counted()].split_first_mut() else {
+        return requests;
+    };
     let most = SHIFT.min(span / (2 * later.len().max(1) as Millis));
-    let mut times: Vec<Millis> = later.iter().map(|job| job.submit + random.random_range(-most..=most)).collect();
+    let mut times: Vec<Millis> = later
+        .iter()
+        .map(|job| job.submit + random.random_range(-most..=most))
+        .collect();
     times.sort_unstable();
-    later.iter_mut().zip(times).for_each(|(job, time)| job.submit = time.clamp(first, first + span));
+    later
+        .iter_mut()
+        .zip(times)
+        .for_each(|(job, time)| job.submit = time.clamp(first, first + span));
     requests
 }

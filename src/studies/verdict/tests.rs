@@ -7,8 +7,14 @@ const MEDIAN: usize = 6;
 fn samples(figures: &[(usize, [f64; 8])]) -> Vec<Sample> {
     let sample = |number: usize| {
         let mut values = vec![Some(100.0); FIGURES.len()];
-        figures.iter().for_each(|(figure, own)| values[*figure] = Some(own[number]));
-        Sample { values, noticeable: vec![0.5; FIGURES.len()], ..Sample::default() }
+        figures
+            .iter()
+            .for_each(|(figure, own)| values[*figure] = Some(own[number]));
+        Sample {
+            values,
+            noticeable: vec![0.5; FIGURES.len()],
+            ..Sample::default()
+        }
     };
     (0..8).map(sample).collect()
 }
@@ -25,11 +31,22 @@ fn a_change_counts_if_every_pair_of_replays_shows_it_and_it_matters() {
     assert_eq!(verdict(&[(MEAN_DELAY, once_higher)]), Verdict::Inconclusive);
     assert_eq!(verdict(&[(MEAN_DELAY, [97.0; 8])]), Verdict::Inconclusive);
     assert_eq!(verdict(&[(LONGEST_DELAY, [120.0; 8])]), Verdict::Worse);
-    assert_eq!(verdict(&[(MEAN_DELAY, [70.0; 8]), (MEDIAN, [132.0; 8])]), Verdict::Mixed, "the median counts too");
+    assert_eq!(
+        verdict(&[(MEAN_DELAY, [70.0; 8]), (MEDIAN, [132.0; 8])]),
+        Verdict::Mixed,
+        "the median counts too"
+    );
     let [before, after] = [0.2, 0.1].map(|delay| samples(&[(MEAN_DELAY, [delay; 8])]));
-    assert_eq!(Judgement::of(&before, &after).verdict, Verdict::Inconclusive, "half of six seconds is nothing");
+    assert_eq!(
+        Judgement::of(&before, &after).verdict,
+        Verdict::Inconclusive,
+        "half of six seconds is nothing"
+    );
     let few = &samples(&[(MEAN_DELAY, [70.0; 8])])[..FEWEST_PAIRS - 1];
-    assert_eq!(Judgement::of(&samples(&[]), few).verdict, Verdict::Inconclusive);
+    assert_eq!(
+        Judgement::of(&samples(&[]), few).verdict,
+        Verdict::Inconclusive
+    );
 }
 
 #[test]
@@ -43,5 +60,8 @@ fn a_policy_that_rejects_jobs_is_never_better() {
 fn the_winners_are_those_that_nothing_clearly_beats() {
     let all = [100.0, 70.0, 71.0, 130.0].map(|delay| samples(&[(MEAN_DELAY, [delay; 8])]));
     let all = all.each_ref().map(Vec::as_slice);
-    assert_eq!([MEAN_DELAY, LONGEST_DELAY].map(|figure| winners(&all, figure)), [vec![1, 2], vec![]]);
+    assert_eq!(
+        [MEAN_DELAY, LONGEST_DELAY].map(|figure| winners(&all, figure)),
+        [vec![1, 2], vec![]]
+    );
 }

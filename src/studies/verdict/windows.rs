@@ -14,7 +14,9 @@ pub struct Estimate {
 
 /// The two-sided 95% point of Student's t.
 fn student(freedom: usize) -> f64 {
-    const FEW: [f64; 10] = [12.706, 4.303, 3.182, 2.776, 2.571, 2.447, 2.365, 2.306, 2.262, 2.228];
+    const FEW: [f64; 10] = [
+        12.706, 4.303, 3.182, 2.776, 2.571, 2.447, 2.365, 2.306, 2.262, 2.228,
+    ];
     // The expansion of Cornish and Fisher is within 0.005 from here on.
     let many = || 1.96 + 2.372 / freedom as f64 + 2.823 / (freedom as f64).powi(2);
     FEW.get(freedom - 1).copied().unwrap_or_else(many)
@@ -26,33 +28,58 @@ impl Estimate {
         let squares: f64 = values.iter().map(|value| (value - mean).powi(2)).sum();
         Some(Self {
             mean,
-            margin: (count > 1).then(|| student(count - 1) * (squares / (count * (count - 1)) as f64).sqrt()),
+            margin: (count > 1)
+                .then(|| student(count - 1) * (squares / (count * (count - 1)) as f64).sqrt()),
         })
     }
 
     pub fn of_figure(windows: &[Sample], figure: usize) -> Option<Self> {
-        Self::of(&Vec::from_iter(windows.iter().filter_map(|window| window.value(figure))))
+        Self::of(&Vec::from_iter(
+            windows.iter().filter_map(|window| window.value(figure)),
+        ))
     }
 
     pub fn interval(self) -> Option<[f64; 2]> {
-        self.margin.map(|margin| [self.mean - margin, self.mean + margin])
+        self.margin
+            .map(|margin| [self.mean - margin, self.mean + margin])
     }
 }
 
 /// The interval is that of the mean difference within a window, as a share of the baseline's mean.
 pub(super) fn change(baseline: &[Sample], own: &[Sample], figure: usize) -> Option<Change> {
-    let pairs = baseline.iter().zip(own).filter_map(|(before, after)| before.value(figure).zip(after.value(figure)));
+    let pairs = baseline
+        .iter()
+        .zip(own)
+        .filter_map(|(before, after)| before.value(figure).zip(after.value(figure)));
     let before = mean(pairs.clone().map(|(before, _)| before))?;
     let differences = Vec::from_iter(pairs.map(|(before, after)| after - before));
     let difference = Estimate::of(&differences)?;
     let share = |part: f64| if part == 0.0 { 0.0 } else { part / before };
-    let interval @ [low, high] = difference.interval().unwrap_or([difference.mean; 2]).map(share);
-    let noticeable = mean(baseline.iter().filter_map(|window| window.noticeable.get(figure).copied()))?;
-    let is_sizeable = share(difference.mean).abs() >= LEAST_SHARE && difference.mean.abs() >= noticeable;
+    let interval @ [low, high] = difference
+        .interval()
+        .unwrap_or([difference.mean; 2])
+        .map(share);
+    let noticeable = mean(
+        baseline
+            .iter()
+            .filter_map(|window| window.noticeable.get(figure).copied()),
+    )?;
+    let is_sizeable =
+        share(difference.mean).abs() >= LEAST_SHARE && difference.mean.abs() >= noticeable;
     let is_clear = differences.len() >= FEWEST_PAIRS && (low > 0.0 || high < 0.0) && is_sizeable;
     let is_better = (difference.mean < 0.0) == (FIGURES[figure].unit != Unit::Share);
-    let direction = is_clear.then_some(if is_better { Direction::Better } else { Direction::Worse });
-    Some(Change { baseline: before, value: before + difference.mean, interval, direction, is_sizeable })
+    let direction = is_clear.then_some(if is_better {
+        Direction::Better
+    } else {
+        Direction::Worse
+    });
+    Some(Change {
+        baseline: before,
+        value: before + difference.mean,
+        interval,
+        direction,
+        is_sizeable,
+    })
 }
 
 #[cfg(test)]

@@ -74,15 +74,25 @@ impl Diagnosis {
         let (holds, workload) = (holds::find(replay, site)?, &replay.workload);
         let name = |partition: usize| site.config.partitions[partition].name.clone();
         let waiting = summed(&holds, |cause| Some((name(cause.partition), cause.hold)));
-        let limits = summed(&holds, |cause| limit_and_raised(site, &site.caps[cause.cap? as usize]));
+        let limits = summed(&holds, |cause| {
+            limit_and_raised(site, &site.caps[cause.cap? as usize])
+        });
         let mut found = Self {
             waiting: waiting
                 .into_iter()
-                .map(|((partition, reason), job_min)| Waiting { partition, reason, job_min })
+                .map(|((partition, reason), job_min)| Waiting {
+                    partition,
+                    reason,
+                    job_min,
+                })
                 .collect(),
             limits: limits
                 .into_iter()
-                .map(|((limit, raised), job_min)| HeldByLimit { limit, job_min, raised })
+                .map(|((limit, raised), job_min)| HeldByLimit {
+                    limit,
+                    job_min,
+                    raised,
+                })
                 .collect(),
             over_requesters: Vec::new(),
             remedies: Vec::new(),
@@ -95,22 +105,45 @@ impl Diagnosis {
             (Hold::Reservation, _) => Some("reservations=off".to_owned()),
             (Hold::Limit | Hold::Outage, _) => None,
             (hold, name) => {
-                let change = if hold == Hold::Memory { "memory=+50%" } else { "nodes=+10%" };
-                Some(if name.is_empty() { change.into() } else { format!("{change}:{name}") })
+                let change = if hold == Hold::Memory {
+                    "memory=+50%"
+                } else {
+                    "nodes=+10%"
+                };
+                Some(if name.is_empty() {
+                    change.into()
+                } else {
+                    format!("{change}:{name}")
+                })
             }
         };
-        let of_limits = found.limits.iter().map(|own| (own.raised.clone(), own.job_min)).take(FEW);
-        let remedies = summed(&holds, of_cause).into_iter().take(FEW + 1).chain(of_limits);
-        found.remedies = remedies.filter(|&(_, time)| time >= notable).map(|(text, _)| text).collect();
+        let of_limits = found
+            .limits
+            .iter()
+            .map(|own| (own.raised.clone(), own.job_min))
+            .take(FEW);
+        let remedies = summed(&holds, of_cause)
+            .into_iter()
+            .take(FEW + 1)
+            .chain(of_limits);
+        found.remedies = remedies
+            .filter(|&(_, time)| time >= notable)
+            .map(|(text, _)| text)
+            .collect();
         found.remedies.extend(of_backfilling(workload, site));
         found.over_requesters = over_requesters(workload);
-        found.remedies.extend((!found.over_requesters.is_empty()).then(|| "limits=honest".into()));
+        found
+            .remedies
+            .extend((!found.over_requesters.is_empty()).then(|| "limits=honest".into()));
         Ok(found)
     }
 
     /// The texts of all that it wants tried: the remedies, and then honest limits for each of the over-requesters.
     pub fn trials(&self) -> Vec<String> {
-        let honest = self.over_requesters.iter().map(|own| format!("limits=honest:{}", own.user));
+        let honest = self
+            .over_requesters
+            .iter()
+            .map(|own| format!("limits=honest:{}", own.user));
         self.remedies.iter().cloned().chain(honest).collect()
     }
 
@@ -125,23 +158,51 @@ fn limit_and_raised(site: &Site, Cap { key, ceiling, .. }: &Cap) -> Option<(Stri
     let owner = match key.is_of_qos {
         true => format!("QOS={} ", site.config.qos[key.setter].name),
         false => {
-            let (names, _) = site.config.associations.named.iter().find(|&(_, &at)| at == key.setter)?;
-            let named = ["Account", "User", "Partition"].iter().zip(names).filter(|(_, name)| !name.is_empty());
+            let (names, _) = site
+                .config
+                .associations
+                .named
+                .iter()
+                .find(|&(_, &at)| at == key.setter)?;
+            let named = ["Account", "User", "Partition"]
+                .iter()
+                .zip(names)
+                .filter(|(_, name)| !name.is_empty());
             named.map(|(key, name)| format!("{key}={name} ")).collect()
         }
     };
-    let with = |most| format!("{owner}{}", spelled(&Ceiling { most, ..ceiling.clone() }, key.is_of_qos));
-    Some((with(ceiling.most), with(ceiling.most + ceiling.most.div_ceil(2))))
+    let with = |most| {
+        format!(
+            "{owner}{}",
+            spelled(
+                &Ceiling {
+                    most,
+                    ..ceiling.clone()
+                },
+                key.is_of_qos
+            )
+        )
+    };
+    Some((
+        with(ceiling.most),
+        with(ceiling.most + ceiling.most.div_ceil(2)),
+    ))
 }
 
 /// Slurm's manual asks for a window as long as the longest limit.
 fn of_backfilling(workload: &Workload, site: &Site) -> Option<String> {
     /// Slurm takes no longer one.
     const LONGEST_WINDOW: Millis = 43_200 * MINUTE;
-    let longest = workload.measured().map(|job| workload.requests[job].limit).max()?.min(LONGEST_WINDOW);
+    let longest = workload
+        .measured()
+        .map(|job| workload.requests[job].limit)
+        .max()?
+        .min(LONGEST_WINDOW);
     match site.config.passes.backfill_interval {
         None => Some("SchedulerType=sched/backfill".into()),
-        Some(_) => (longest > site.config.passes.window).then(|| format!("bf_window={}", longest / MINUTE)),
+        Some(_) => {
+            (longest > site.config.passes.window).then(|| format!("bf_window={}", longest / MINUTE))
+        }
     }
 }
 
@@ -149,7 +210,10 @@ fn over_requesters(workload: &Workload) -> Vec<OverRequester> {
     let mut users = BTreeMap::<u32, (Vec<f64>, f64)>::new();
     for job in workload.measured() {
         let (request, run_time) = (&workload.requests[job], workload.run_time(job));
-        let (limit, (shares, spare)) = (Site::planned_limit(request), users.entry(request.user).or_default());
+        let (limit, (shares, spare)) = (
+            Site::planned_limit(request),
+            users.entry(request.user).or_default(),
+        );
         shares.push(run_time as f64 / limit as f64);
         *spare += f64::from(request.tokens) * minutes((limit - honest_limit(run_time)).max(0));
     }
@@ -160,8 +224,11 @@ fn over_requesters(workload: &Workload) -> Vec<OverRequester> {
         spare_cpu_min,
     };
     let is_plain = |name: &str| !name.is_empty() && !name.contains([' ', ';', '"', '#']);
-    let mut all: Vec<_> =
-        users.into_iter().map(described).filter(|own| own.spare_cpu_min > 0.0 && is_plain(&own.user)).collect();
+    let mut all: Vec<_> = users
+        .into_iter()
+        .map(described)
+        .filter(|own| own.spare_cpu_min > 0.0 && is_plain(&own.user))
+        .collect();
     all.sort_by(|a, b| b.spare_cpu_min.total_cmp(&a.spare_cpu_min));
     all.truncate(FEW);
     all

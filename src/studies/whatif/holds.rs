@@ -27,8 +27,15 @@ pub enum Hold {
 }
 
 impl Hold {
-    pub const ALL: [Self; 7] =
-        [Self::Cpus, Self::Memory, Self::Gpus, Self::Limit, Self::Reservation, Self::Outage, Self::Turn];
+    pub const ALL: [Self; 7] = [
+        Self::Cpus,
+        Self::Memory,
+        Self::Gpus,
+        Self::Limit,
+        Self::Reservation,
+        Self::Outage,
+        Self::Turn,
+    ];
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -76,7 +83,9 @@ impl Listener<'_> {
             shape.parts.iter().all(|part| {
                 let room = |node: usize| {
                     let size = site.config.nodes[node].size;
-                    has(node, size).filter(|&free| part.suits(free, size)).map(|free| part.room(free))
+                    has(node, size)
+                        .filter(|&free| part.suits(free, size))
+                        .map(|free| part.room(free))
                 };
                 part.fits_in(&mut part.eligible.ones().filter_map(room).collect::<Vec<_>>())
             })
@@ -90,13 +99,35 @@ impl Listener<'_> {
             }
         };
         let is_up = |node| !down.contains(node);
-        let is_unbooked = |node| site.calendar.earliest(node, shape.booking, now, Site::planned_limit(job)) == now;
+        let is_unbooked = |node| {
+            site.calendar
+                .earliest(node, shape.booking, now, Site::planned_limit(job))
+                == now
+        };
         match () {
-            () if !fits(&|node, size| Some(Amounts { gpus: free(node).gpus, ..size })) => Hold::Gpus,
-            () if !fits(&|node, size| Some(Amounts { memory: size.memory, ..free(node) })) => Hold::Cpus,
+            () if !fits(&|node, size| {
+                Some(Amounts {
+                    gpus: free(node).gpus,
+                    ..size
+                })
+            }) =>
+            {
+                Hold::Gpus
+            }
+            () if !fits(&|node, size| {
+                Some(Amounts {
+                    memory: size.memory,
+                    ..free(node)
+                })
+            }) =>
+            {
+                Hold::Cpus
+            }
             () if !fits(&|node, _| Some(free(node))) => Hold::Memory,
             () if !fits(&|node, _| is_up(node).then(|| free(node))) => Hold::Outage,
-            () if !fits(&|node, _| (is_up(node) && is_unbooked(node)).then(|| free(node))) => Hold::Reservation,
+            () if !fits(&|node, _| (is_up(node) && is_unbooked(node)).then(|| free(node))) => {
+                Hold::Reservation
+            }
             () => Hold::Turn,
         }
     }
@@ -109,8 +140,11 @@ impl Listener<'_> {
             .class(job)
             .caps
             .iter()
-            .filter(|&&(number, is_enforced)| is_enforced && Reason::Slurm(cap(number).reason) == reason);
-        own.map(|&(number, _)| number).min_by_key(|&number| cap(number).ceiling.most)
+            .filter(|&&(number, is_enforced)| {
+                is_enforced && Reason::Slurm(cap(number).reason) == reason
+            });
+        own.map(|&(number, _)| number)
+            .min_by_key(|&number| cap(number).ceiling.most)
     }
 }
 
@@ -122,11 +156,17 @@ impl Sink for Listener<'_> {
             }
         }
         match change {
-            Change::Submitted | Change::Yielded { .. } if self.workload.is_measured(job.id.index()) => {
+            Change::Submitted | Change::Yielded { .. }
+                if self.workload.is_measured(job.id.index()) =>
+            {
                 self.waiting.insert(job.id, (None, now));
             }
             Change::Started => {
-                let unseen = Cause { partition: self.site.class(&job.request).partition, hold: Hold::Turn, cap: None };
+                let unseen = Cause {
+                    partition: self.site.class(&job.request).partition,
+                    hold: Hold::Turn,
+                    cap: None,
+                };
                 if let Some((cause, since)) = self.waiting.remove(&job.id) {
                     *self.totals.entry(cause.unwrap_or(unseen)).or_default() += now - since;
                 }
@@ -160,18 +200,32 @@ impl Sink for Listener<'_> {
                 .map(|own| own.node as usize),
         );
         let mut lacks = FxHashMap::default();
-        for (job, reason) in queue.iter().filter_map(|ranked| Some((state.unestimated(ranked.handle), ranked.reason?)))
+        for (job, reason) in queue
+            .iter()
+            .filter_map(|ranked| Some((state.unestimated(ranked.handle), ranked.reason?)))
         {
-            let (request, Some(&(before, since))) = (&job.request, self.waiting.get(&job.id)) else { continue };
+            let (request, Some(&(before, since))) = (&job.request, self.waiting.get(&job.id))
+            else {
+                continue;
+            };
             let cap = self.cap_of(request, reason);
-            let kind = (site.job(request).shape, site.calendar.has_bookings().then_some(request.limit));
+            let kind = (
+                site.job(request).shape,
+                site.calendar.has_bookings().then_some(request.limit),
+            );
             let hold = match reason {
                 _ if cap.is_some() => Hold::Limit,
                 Reason::RESERVATION => Hold::Reservation,
                 Reason::BEGIN_TIME => Hold::Turn,
-                _ => *lacks.entry(kind).or_insert_with(|| self.lack(request, &down, now)),
+                _ => *lacks
+                    .entry(kind)
+                    .or_insert_with(|| self.lack(request, &down, now)),
             };
-            let cause = Cause { partition: site.class(request).partition, hold, cap };
+            let cause = Cause {
+                partition: site.class(request).partition,
+                hold,
+                cap,
+            };
             *self.totals.entry(before.unwrap_or(cause)).or_default() += now - since;
             self.waiting.insert(job.id, (Some(cause), now));
         }

@@ -23,7 +23,10 @@ pub fn honest_limit(run_time: Millis) -> Millis {
 
 /// Whether the record has the job's whole run.
 pub fn has_ended(trace: &Trace, job: &Request) -> bool {
-    trace.recorded_ends.get(&job.row).is_none_or(|end| end.patience.is_none())
+    trace
+        .recorded_ends
+        .get(&job.row)
+        .is_none_or(|end| end.patience.is_none())
 }
 
 impl JobChange {
@@ -33,16 +36,23 @@ impl JobChange {
             Self::Load(factor) => Ok(scale(trace, *factor, seed)),
             Self::HonestLimits(name) => {
                 let users = &trace.catalog.users;
-                let user = users.find(name).ok_or_else(|| Error::unknown("user", name, users.iter().skip(1)))?;
+                let user = users
+                    .find(name)
+                    .ok_or_else(|| Error::unknown("user", name, users.iter().skip(1)))?;
                 let mut count = 0;
                 for job in 0..trace.requests.len() {
-                    let (request, honest) = (&trace.requests[job], honest_limit(trace.runtimes[job]));
-                    if (name.is_empty() || request.user == user) && honest < request.limit && has_ended(trace, request)
+                    let (request, honest) =
+                        (&trace.requests[job], honest_limit(trace.runtimes[job]));
+                    if (name.is_empty() || request.user == user)
+                        && honest < request.limit
+                        && has_ended(trace, request)
                     {
                         (trace.requests[job].limit, count) = (honest, count + 1);
                     }
                 }
-                Ok(format!("It lowers the time limits of {count} jobs to a fifth more than they ran."))
+                Ok(format!(
+                    "It lowers the time limits of {count} jobs to a fifth more than they ran."
+                ))
             }
         }
     }
@@ -51,7 +61,10 @@ impl JobChange {
 /// Puts these jobs in place of the trace's own. Each is a request, with the position of the job that it is made from.
 fn replace(trace: &mut Trace, mut jobs: Vec<(Request, usize)>) {
     jobs.sort_by_key(|(request, _)| request.submit);
-    for values in [&mut trace.runtimes, &mut trace.recorded_waits].into_iter().filter(|values| !values.is_empty()) {
+    for values in [&mut trace.runtimes, &mut trace.recorded_waits]
+        .into_iter()
+        .filter(|values| !values.is_empty())
+    {
         *values = jobs.iter().map(|&(_, job)| values[job]).collect();
     }
     trace.requests = jobs.into_iter().map(|(request, _)| request).collect();
@@ -60,11 +73,18 @@ fn replace(trace: &mut Trace, mut jobs: Vec<(Request, usize)>) {
 /// Copies or drops jobs at even steps through their sizes, so that the work changes as the count does. A copy counts in no delay.
 fn scale(trace: &mut Trace, factor: f64, seed: u64) -> String {
     let (mut random, span) = (ChaCha8Rng::seed_from_u64(seed), trace.span());
-    let is_sampled =
-        |&job: &usize| trace.requests[job].submit >= trace.complete_from && has_ended(trace, &trace.requests[job]);
-    let (mut sampled, others): (Vec<usize>, Vec<usize>) = (0..trace.requests.len()).partition(is_sampled);
-    sampled.sort_by_key(|&job| i128::from(trace.requests[job].tokens) * i128::from(trace.runtimes[job]));
-    let (mut jobs, mut due) = (Vec::from_iter(others.iter().map(|&job| (trace.requests[job], job))), 0.5);
+    let is_sampled = |&job: &usize| {
+        trace.requests[job].submit >= trace.complete_from && has_ended(trace, &trace.requests[job])
+    };
+    let (mut sampled, others): (Vec<usize>, Vec<usize>) =
+        (0..trace.requests.len()).partition(is_sampled);
+    sampled.sort_by_key(|&job| {
+        i128::from(trace.requests[job].tokens) * i128::from(trace.runtimes[job])
+    });
+    let (mut jobs, mut due) = (
+        Vec::from_iter(others.iter().map(|&job| (trace.requests[job], job))),
+        0.5,
+    );
     let reach = HOUR.min(span / 10);
     for &job in &sampled {
         due += factor;
@@ -73,8 +93,16 @@ fn scale(trace: &mut Trace, factor: f64, seed: u64) -> String {
         jobs.extend((0..count).map(|copy| match copy {
             0 => (own, job),
             _ => {
-                let submit = (own.submit + random.random_range(-reach..=reach)).clamp(trace.complete_from, span);
-                (Request { submit, is_bystander: true, ..own }, job)
+                let submit = (own.submit + random.random_range(-reach..=reach))
+                    .clamp(trace.complete_from, span);
+                (
+                    Request {
+                        submit,
+                        is_bystander: true,
+                        ..own
+                    },
+                    job,
+                )
             }
         }));
     }
@@ -83,17 +111,24 @@ fn scale(trace: &mut Trace, factor: f64, seed: u64) -> String {
     match factor < 1.0 {
         true => format!("It leaves out {change} jobs of all sizes."),
         false => {
-            format!("It adds {change} copies of jobs of all sizes; the figures are still those of the recorded jobs.")
+            format!(
+                "It adds {change} copies of jobs of all sizes; the figures are still those of the recorded jobs."
+            )
         }
     }
 }
 
 /// Where `MaxTime` is lower than it was, jobs ask for no more, and those that need more are rejected. Says what became of them.
 pub fn hold_to_max_time(trace: &mut Trace, recorded: &SiteConfig) -> Vec<String> {
-    let Some(site) = trace.catalog.site.clone() else { return Vec::new() };
+    let Some(site) = trace.catalog.site.clone() else {
+        return Vec::new();
+    };
     let lowered = site.config.partitions.iter().map(|own| {
-        let before = recorded.partition_named(&own.name).and_then(|at| recorded.partitions[at].longest_limit);
-        own.longest_limit.filter(|&limit| before.is_none_or(|before| limit < before))
+        let before = recorded
+            .partition_named(&own.name)
+            .and_then(|at| recorded.partitions[at].longest_limit);
+        own.longest_limit
+            .filter(|&limit| before.is_none_or(|before| limit < before))
     });
     let lowered: Vec<Option<Millis>> = lowered.collect();
     // For each partition: the jobs that ask for less, those that are rejected, and the work of those.
@@ -108,7 +143,10 @@ pub fn hold_to_max_time(trace: &mut Trace, recorded: &SiteConfig) -> Vec<String>
                 jobs.push((Request { limit, ..*request }, job));
             }
             Some(_) => {
-                (*rejected, *work) = (*rejected + 1, *work + f64::from(request.tokens) * run_time as f64 / HOUR as f64)
+                (*rejected, *work) = (
+                    *rejected + 1,
+                    *work + f64::from(request.tokens) * run_time as f64 / HOUR as f64,
+                )
             }
         }
     }

@@ -64,25 +64,45 @@ impl WhatIf {
             config,
             not_modelled: reader.side.not_modelled,
             jobs: replays.setup.workload().measured().count(),
-            repeats: Repeats { seed, ..replays.repeats },
+            repeats: Repeats {
+                seed,
+                ..replays.repeats
+            },
         };
-        Ok(Self { replays, sources: reader.sources, recorded })
+        Ok(Self {
+            replays,
+            sources: reader.sources,
+            recorded,
+        })
     }
 
     pub fn diagnose(&self) -> Result<Option<Diagnosis>> {
         let site = self.replays.setup.trace.catalog.site.as_deref();
-        site.map(|site| Diagnosis::of(&self.replays.baseline(), site)).transpose()
+        site.map(|site| Diagnosis::of(&self.replays.baseline(), site))
+            .transpose()
     }
 
     /// The site as it is, and then a trial for each text.
     pub fn trials(&self, texts: &[String]) -> Result<Vec<Trial>> {
         let Recorded { trace, repeats, .. } = &self.recorded;
-        if texts.iter().any(|text| text.trim_matches([' ', ';']).is_empty()) {
-            return Err(Error::setting("%s expects a slurm.conf or Key=Value, and one is empty", &["try"]));
+        if texts
+            .iter()
+            .any(|text| text.trim_matches([' ', ';']).is_empty())
+        {
+            return Err(Error::setting(
+                "%s expects a slurm.conf or Key=Value, and one is empty",
+                &["try"],
+            ));
         }
-        let (version, jobs) = (env!("CARGO_PKG_VERSION"), trace.source.fingerprint()?.sha256);
-        let key =
-            format!("{version} {jobs} {repeats:?} {:?} {}", trace.complete_from, serde_json::json!(trace.settings));
+        let (version, jobs) = (
+            env!("CARGO_PKG_VERSION"),
+            trace.source.fingerprint()?.sha256,
+        );
+        let key = format!(
+            "{version} {jobs} {repeats:?} {:?} {}",
+            trace.complete_from,
+            serde_json::json!(trace.settings)
+        );
         [""].into_iter()
             .chain(texts.iter().map(String::as_str))
             .map(|text| Trial::prepare(&self.recorded, text, &key))
@@ -94,33 +114,58 @@ impl WhatIf {
     }
 
     /// `outcomes` are those of the `trials`. With a diagnosis, those are its remedies and then those of its over-requesters.
-    pub fn answer(&self, trials: &[Trial], outcomes: Vec<Outcome>, diagnosis: Option<Diagnosis>) -> Result<Answer> {
+    pub fn answer(
+        &self,
+        trials: &[Trial],
+        outcomes: Vec<Outcome>,
+        diagnosis: Option<Diagnosis>,
+    ) -> Result<Answer> {
         let baseline = Run::of(&self.replays.baseline())?;
         let fidelity = self.replays.fidelity(std::slice::from_ref(&baseline))?;
-        let (usual, usual_hash) = outcomes.first().map(|own| (own.samples(), own.schedule_hash)).unwrap_or_default();
-        let judged = trials.iter().zip(outcomes).skip(1).map(|(trial, outcome)| Judged {
-            text: trial.text.clone(),
-            judgement: Judgement::of(&usual, &outcome.samples()),
-            is_same_schedule: outcome.schedule_hash == usual_hash,
-            outcome,
-        });
+        let (usual, usual_hash) = outcomes
+            .first()
+            .map(|own| (own.samples(), own.schedule_hash))
+            .unwrap_or_default();
+        let judged = trials
+            .iter()
+            .zip(outcomes)
+            .skip(1)
+            .map(|(trial, outcome)| Judged {
+                text: trial.text.clone(),
+                judgement: Judgement::of(&usual, &outcome.samples()),
+                is_same_schedule: outcome.schedule_hash == usual_hash,
+                outcome,
+            });
         let (mut trials, mut over_requesters) = (Vec::from_iter(judged), Vec::new());
         if let Some(found) = &diagnosis {
-            over_requesters.extend(found.over_requesters.iter().zip(trials.split_off(found.remedies.len())).map(
-                |(user, trial)| {
-                    (
-                        user.clone(),
-                        Change::of_others(&usual, &trial.outcome.samples(), &(Kind::User, user.user.clone())),
-                    )
-                },
-            ));
-            let mean_delay =
-                |trial: &Judged| trial.judgement.changes[MEAN_DELAY].map_or(f64::MAX, |change| change.value);
+            over_requesters.extend(
+                found
+                    .over_requesters
+                    .iter()
+                    .zip(trials.split_off(found.remedies.len()))
+                    .map(|(user, trial)| {
+                        (
+                            user.clone(),
+                            Change::of_others(
+                                &usual,
+                                &trial.outcome.samples(),
+                                &(Kind::User, user.user.clone()),
+                            ),
+                        )
+                    }),
+            );
+            let mean_delay = |trial: &Judged| {
+                trial.judgement.changes[MEAN_DELAY].map_or(f64::MAX, |change| change.value)
+            };
             trials.sort_by(|a, b| mean_delay(a).total_cmp(&mean_delay(b)));
         }
         let known = &self.replays.setup.read.warnings;
         let warnings = trials.iter().flat_map(|trial| {
-            let own = trial.outcome.warnings.iter().filter(|warning| !known.contains(warning));
+            let own = trial
+                .outcome
+                .warnings
+                .iter()
+                .filter(|warning| !known.contains(warning));
             own.map(|warning| format!("in the trial {}: {warning}", quoted(&trial.text)))
         });
         Ok(Answer {

@@ -55,7 +55,10 @@ impl Outcome {
     pub fn samples(&self) -> Vec<Sample> {
         self.samples
             .iter()
-            .map(|(sample, groups)| Sample { groups: groups.iter().cloned().collect(), ..sample.clone() })
+            .map(|(sample, groups)| Sample {
+                groups: groups.iter().cloned().collect(),
+                ..sample.clone()
+            })
             .collect()
     }
 }
@@ -71,19 +74,28 @@ impl Trial {
                 variant: Variant::of(&recorded.trace, text)?,
             };
             let (reader, _) = trial.reader(recorded)?;
-            let is_same_file =
-                trial.variant.trace.settings.policy.slurm_conf == recorded.trace.settings.policy.slurm_conf;
-            let left_out =
-                Vec::from_iter(reader.side.not_modelled.iter().filter(|own| !recorded.not_modelled.contains(own)));
+            let is_same_file = trial.variant.trace.settings.policy.slurm_conf
+                == recorded.trace.settings.policy.slurm_conf;
+            let left_out = Vec::from_iter(
+                reader
+                    .side
+                    .not_modelled
+                    .iter()
+                    .filter(|own| !recorded.not_modelled.contains(own)),
+            );
             if is_same_file && !left_out.is_empty() {
                 return Err(Error::Usage(format!(
                     "the mock leaves out {}, so it cannot show what that does",
                     listed(left_out)
                 )));
             }
-            let contents =
-                reader.sources.iter().map(|source| Ok(source.fingerprint()?.sha256)).collect::<Result<String>>()?;
-            trial.key = sha256_hex(format!("{jobs_key}\n{contents}\n{text}").as_bytes()).unwrap_or_default();
+            let contents = reader
+                .sources
+                .iter()
+                .map(|source| Ok(source.fingerprint()?.sha256))
+                .collect::<Result<String>>()?;
+            trial.key = sha256_hex(format!("{jobs_key}\n{contents}\n{text}").as_bytes())
+                .unwrap_or_default();
             trial.sources = reader.sources;
             Ok(trial)
         };
@@ -93,30 +105,51 @@ impl Trial {
     /// With what the changes of nodes came to.
     fn reader(&self, recorded: &Recorded) -> Result<(PolicyReader, Vec<String>)> {
         let mut reader = PolicyReader::new(&self.variant.trace, Path::new(""))?;
-        let plan =
-            reader.side.plan.as_mut().ok_or_else(|| {
-                Error::Usage("its slurm.conf names no nodes; give the whole file, or Key=Value".into())
-            })?;
+        let plan = reader.side.plan.as_mut().ok_or_else(|| {
+            Error::Usage("its slurm.conf names no nodes; give the whole file, or Key=Value".into())
+        })?;
         plan.recorded = Some(recorded.config.clone());
         // A reservation that is over holds no nodes, and its jobs run as any other.
-        for booking in plan.bookings.iter_mut().filter(|_| self.variant.drops_reservations) {
+        for booking in plan
+            .bookings
+            .iter_mut()
+            .filter(|_| self.variant.drops_reservations)
+        {
             (booking.from, booking.until) = (0, 1);
         }
-        let notes = self.variant.nodes.iter().map(|change| change.apply(plan)).collect::<Result<_>>()?;
+        let notes = self
+            .variant
+            .nodes
+            .iter()
+            .map(|change| change.apply(plan))
+            .collect::<Result<_>>()?;
         Ok((reader, notes))
     }
 
     pub fn run(&self, recorded: &Recorded) -> Result<Outcome> {
         let ((mut reader, mut notes), trace) = (self.reader(recorded)?, &self.variant.trace);
-        let Replays { mut setup, policies, .. } = Replays::prepare(trace, &mut reader, &[], &[])?;
-        let misfits = recorded.jobs.saturating_sub(setup.workload().measured().count());
-        notes.extend((misfits > 0).then(|| format!("{misfits} jobs no longer fit on any nodes, and are rejected.")));
+        let Replays {
+            mut setup,
+            policies,
+            ..
+        } = Replays::prepare(trace, &mut reader, &[], &[])?;
+        let misfits = recorded
+            .jobs
+            .saturating_sub(setup.workload().measured().count());
+        notes.extend(
+            (misfits > 0)
+                .then(|| format!("{misfits} jobs no longer fit on any nodes, and are rejected.")),
+        );
         notes.extend(hold_to_max_time(&mut setup.trace, &recorded.config));
         (setup.window, _) = setup.resolve(&trace.settings.window)?;
-        let lost = recorded.jobs.saturating_sub(setup.workload().measured().count());
+        let lost = recorded
+            .jobs
+            .saturating_sub(setup.workload().measured().count());
         for change in &self.variant.jobs {
             notes.push(
-                change.apply(&mut setup.trace, recorded.repeats.seed).map_err(|error| in_trial(&self.text, error))?,
+                change
+                    .apply(&mut setup.trace, recorded.repeats.seed)
+                    .map_err(|error| in_trial(&self.text, error))?,
             );
         }
         (setup.window, _) = setup.resolve(&trace.settings.window)?;
@@ -128,9 +161,12 @@ impl Trial {
             run.policy.clone_from(&self.text);
         }
         let numbers: Vec<usize> = (0..recorded.repeats.count).collect();
-        let repeated =
-            each(&numbers, replay.workload.requests.len(), |&number| recorded.repeats.sample(&replay, number))?;
-        let samples = [Sample::of(&run.metrics, setup.trace.catalog.capacity)].into_iter().chain(repeated);
+        let repeated = each(&numbers, replay.workload.requests.len(), |&number| {
+            recorded.repeats.sample(&replay, number)
+        })?;
+        let samples = [Sample::of(&run.metrics, setup.trace.catalog.capacity)]
+            .into_iter()
+            .chain(repeated);
         Ok(Outcome {
             samples: samples
                 .map(|mut sample| {
@@ -138,7 +174,12 @@ impl Trial {
                     (sample, groups)
                 })
                 .collect(),
-            schedule_hash: stable_hash(run.schedule.jobs.iter().flat_map(|job| job.finish.to_le_bytes())),
+            schedule_hash: stable_hash(
+                run.schedule
+                    .jobs
+                    .iter()
+                    .flat_map(|job| job.finish.to_le_bytes()),
+            ),
             run: serde_json::json!(run),
             notes,
             warnings: setup.read.warnings.clone(),

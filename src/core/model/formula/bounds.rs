@@ -13,7 +13,9 @@ impl Formula {
 }
 
 fn spanning(values: impl IntoIterator<Item = f64>) -> Option<Bounds> {
-    let mut points = values.into_iter().map(|value| value.is_finite().then(|| Interval::point(value)));
+    let mut points = values
+        .into_iter()
+        .map(|value| value.is_finite().then(|| Interval::point(value)));
     let first = points.next()??;
     points.try_fold(first, |bounds, point| Some(bounds.join(point?)))
 }
@@ -21,8 +23,17 @@ fn spanning(values: impl IntoIterator<Item = f64>) -> Option<Bounds> {
 /// The mathematical library may be off by a unit in the last place, and so not quite keep an order.
 /// Whole results, such as those of `floor`, are exact and stay so, since ties between them are common.
 fn widened(bounds: Bounds) -> Bounds {
-    let margin = |value: f64| if value.fract() == 0.0 { 0.0 } else { value.abs() * 4.0 * f64::EPSILON };
-    Interval { least: bounds.least - margin(bounds.least), most: bounds.most + margin(bounds.most) }
+    let margin = |value: f64| {
+        if value.fract() == 0.0 {
+            0.0
+        } else {
+            value.abs() * 4.0 * f64::EPSILON
+        }
+    };
+    Interval {
+        least: bounds.least - margin(bounds.least),
+        most: bounds.most + margin(bounds.most),
+    }
 }
 
 fn is_point(bounds: Bounds) -> bool {
@@ -46,17 +57,25 @@ impl Node {
                     Slope::Valley if holds_zero(argument) => 0.0,
                     _ => argument.least,
                 };
-                spanning([argument.least, argument.most, turning_point].map(function.apply)).map(widened)
+                spanning([argument.least, argument.most, turning_point].map(function.apply))
+                    .map(widened)
             }
             Self::Binary(operator, sides) => {
                 let (a, b) = (sides[0].bounds(variable)?, sides[1].bounds(variable)?);
                 // With either side fixed these move one way with the other, so their extremes lie in the corners.
-                let corners = [(a.least, b.least), (a.least, b.most), (a.most, b.least), (a.most, b.most)];
+                let corners = [
+                    (a.least, b.least),
+                    (a.least, b.most),
+                    (a.most, b.least),
+                    (a.most, b.most),
+                ];
                 let corners = || spanning(corners.map(|(a, b)| operator.apply(a, b)));
                 match operator {
                     _ if is_point(a) && is_point(b) => spanning([operator.apply(a.least, b.least)]),
                     Operator::Divide if holds_zero(b) => None,
-                    Operator::Power if a.least > 0.0 || (a.least == 0.0 && b.least > 0.0) => corners().map(widened),
+                    Operator::Power if a.least > 0.0 || (a.least == 0.0 && b.least > 0.0) => {
+                        corners().map(widened)
+                    }
                     Operator::Power | Operator::Atan2 => None,
                     _ => corners(),
                 }
@@ -74,9 +93,12 @@ mod tests {
     fn formulas() -> impl Strategy<Value = String> {
         "a|b|0|1|2\\.5".prop_recursive(4, 16, 2, |inner| {
             prop_oneof![
-                (inner.clone(), "[-+*/^]", inner.clone()).prop_map(|(a, operator, b)| format!("({a}){operator}({b})")),
-                ("min|max", inner.clone(), inner.clone()).prop_map(|(name, a, b)| format!("{name}({a}, {b})")),
-                ("-|abs|ln|floor|sqrt|cos|acos|cosh|tanh", inner).prop_map(|(name, a)| format!("{name}({a})")),
+                (inner.clone(), "[-+*/^]", inner.clone())
+                    .prop_map(|(a, operator, b)| format!("({a}){operator}({b})")),
+                ("min|max", inner.clone(), inner.clone())
+                    .prop_map(|(name, a, b)| format!("{name}({a}, {b})")),
+                ("-|abs|ln|floor|sqrt|cos|acos|cosh|tanh", inner)
+                    .prop_map(|(name, a)| format!("{name}({a})")),
             ]
         })
     }

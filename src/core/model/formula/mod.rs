@@ -63,7 +63,11 @@ const FUNCTIONS: &[Function] = functions! {
     Valley: abs cosh;
     Other: fract sin cos tan;
 };
-const NEGATE: Function = Function { name: "-", apply: std::ops::Neg::neg, slope: Slope::Falling };
+const NEGATE: Function = Function {
+    name: "-",
+    apply: std::ops::Neg::neg,
+    slope: Slope::Falling,
+};
 
 #[derive(Debug, Clone)]
 pub enum Node {
@@ -80,7 +84,9 @@ impl Node {
             Self::Number(number) => *number,
             Self::Variable(at) => variables[*at],
             Self::Call(function, argument) => (function.apply)(argument.value(variables)),
-            Self::Binary(operator, sides) => operator.apply(sides[0].value(variables), sides[1].value(variables)),
+            Self::Binary(operator, sides) => {
+                operator.apply(sides[0].value(variables), sides[1].value(variables))
+            }
         }
     }
 }

@@ -2,7 +2,8 @@
 
 use winnow::ascii::float;
 use winnow::combinator::{
-    alt, cut_err, delimited, dispatch, empty, fail, opt, peek, preceded, repeat, separated, terminated,
+    alt, cut_err, delimited, dispatch, empty, fail, opt, peek, preceded, repeat, separated,
+    terminated,
 };
 use winnow::error::{ContextError, ErrMode, StrContext};
 use winnow::token::{any, one_of, take_while};
@@ -31,15 +32,24 @@ impl Formula {
             ));
         }
         let mut met = Vec::new();
-        let mut root = terminated(sum, spaces).parse(Text { input: text, state: &mut met }).map_err(|error| {
-            let expected = error.inner().context().find_map(|context| match context {
-                StrContext::Label(expected) => Some(*expected),
-                _ => None,
-            });
-            let found =
-                Some(text[error.offset()..].trim()).filter(|rest| !rest.is_empty()).map_or("its end".into(), quoted);
-            format!("expected {}, found {found}", expected.unwrap_or("one of + - * / ^"))
-        })?;
+        let mut root = terminated(sum, spaces)
+            .parse(Text {
+                input: text,
+                state: &mut met,
+            })
+            .map_err(|error| {
+                let expected = error.inner().context().find_map(|context| match context {
+                    StrContext::Label(expected) => Some(*expected),
+                    _ => None,
+                });
+                let found = Some(text[error.offset()..].trim())
+                    .filter(|rest| !rest.is_empty())
+                    .map_or("its end".into(), quoted);
+                format!(
+                    "expected {}, found {found}",
+                    expected.unwrap_or("one of + - * / ^")
+                )
+            })?;
         let mut names = met.clone();
         names.sort_unstable();
         names.dedup();
@@ -87,17 +97,29 @@ fn chain(
 
 // `-` binds tighter than `+`, and `/` than `*`. That only decides where results are rounded, which stored rules rely on.
 fn sum(text: &mut Text) -> ModalResult<Node> {
-    chain(text, '+', Operator::Add, |text| chain(text, '-', Operator::Subtract, product))
+    chain(text, '+', Operator::Add, |text| {
+        chain(text, '-', Operator::Subtract, product)
+    })
 }
 
 fn product(text: &mut Text) -> ModalResult<Node> {
-    chain(text, '*', Operator::Multiply, |text| chain(text, '/', Operator::Divide, |text| signed(text, power)))
+    chain(text, '*', Operator::Multiply, |text| {
+        chain(text, '/', Operator::Divide, |text| signed(text, power))
+    })
 }
 
 fn signed(text: &mut Text, operand: fn(&mut Text) -> ModalResult<Node>) -> ModalResult<Node> {
     let signs = repeat(0.., preceded(spaces, one_of(['+', '-'])));
-    let is_negative = signs.fold(|| false, |is_negative, sign| is_negative != (sign == '-')).parse_next(text)?;
-    operand(text).map(|node| if is_negative { Node::Call(&NEGATE, Box::new(node)) } else { node })
+    let is_negative = signs
+        .fold(|| false, |is_negative, sign| is_negative != (sign == '-'))
+        .parse_next(text)?;
+    operand(text).map(|node| {
+        if is_negative {
+            Node::Call(&NEGATE, Box::new(node))
+        } else {
+            node
+        }
+    })
 }
 
 /// `a^b^c` is `(a^b)^c`, as in a spreadsheet.
@@ -112,11 +134,17 @@ fn atom(text: &mut Text) -> ModalResult<Node> {
         '(' => delimited('(', sum, closing),
         _ => fail,
     };
-    preceded(spaces, cut_err(kinds).context(StrContext::Label("a number, a name or `(`"))).parse_next(text)
+    preceded(
+        spaces,
+        cut_err(kinds).context(StrContext::Label("a number, a name or `(`")),
+    )
+    .parse_next(text)
 }
 
 fn closing(text: &mut Text) -> ModalResult<char> {
-    cut_err(mark(')')).context(StrContext::Label("`)`")).parse_next(text)
+    cut_err(mark(')'))
+        .context(StrContext::Label("`)`"))
+        .parse_next(text)
 }
 
 fn name_or_call(text: &mut Text) -> ModalResult<Node> {
@@ -127,21 +155,34 @@ fn name_or_call(text: &mut Text) -> ModalResult<Node> {
         text.state.push(name.into());
         return Ok(Node::Variable(text.state.len() - 1));
     };
-    let operator = [("min", Operator::Min), ("max", Operator::Max), ("atan2", Operator::Atan2)]
-        .into_iter()
-        .find(|(known, _)| *known == name);
-    let node = match (FUNCTIONS.iter().find(|function| function.name == name), operator, arguments.len()) {
-        (Some(function), _, 1) => arguments.pop().map(|argument| Node::Call(function, Box::new(argument))),
-        (_, Some((_, operator)), 2) | (_, Some((_, operator @ (Operator::Min | Operator::Max))), 3..) => {
-            arguments.into_iter().reduce(|left, right| Node::binary(operator, left, right))
-        }
+    let operator = [
+        ("min", Operator::Min),
+        ("max", Operator::Max),
+        ("atan2", Operator::Atan2),
+    ]
+    .into_iter()
+    .find(|(known, _)| *known == name);
+    let node = match (
+        FUNCTIONS.iter().find(|function| function.name == name),
+        operator,
+        arguments.len(),
+    ) {
+        (Some(function), _, 1) => arguments
+            .pop()
+            .map(|argument| Node::Call(function, Box::new(argument))),
+        (_, Some((_, operator)), 2)
+        | (_, Some((_, operator @ (Operator::Min | Operator::Max))), 3..) => arguments
+            .into_iter()
+            .reduce(|left, right| Node::binary(operator, left, right)),
         _ => None,
     };
     node.map_or_else(
         || {
             text.input = start;
             let expected = "a function such as ln(a), sqrt(a), floor(a), min(a, b) or max(a, b)";
-            cut_err(fail).context(StrContext::Label(expected)).parse_next(text)
+            cut_err(fail)
+                .context(StrContext::Label(expected))
+                .parse_next(text)
         },
         Ok,
     )

@@ -30,9 +30,16 @@ pub struct Buffers {
 
 pub fn admit(round: &mut Round, depth: usize, plan: &mut Buffers) {
     round.hold_the_rest(Reason::BeyondDepth);
-    let Some(blocked) = round.start_from_front(depth).filter(|_| round.free > 0) else { return };
+    let Some(blocked) = round.start_from_front(depth).filter(|_| round.free > 0) else {
+        return;
+    };
     let now = round.now();
-    let started = round.started().map(|job| (now.saturating_add(round.walk.cost_of(job)), round.job(job).tokens()));
+    let started = round.started().map(|job| {
+        (
+            now.saturating_add(round.walk.cost_of(job)),
+            round.job(job).tokens(),
+        )
+    });
     plan.profile.reset(now, round.free, started);
     plan.unplanned.clear();
     plan.reservations.clear();
@@ -42,7 +49,8 @@ pub fn admit(round: &mut Round, depth: usize, plan: &mut Buffers) {
     // Where the depth ends the round, reservations are put off until a later job has to be checked against them.
     // Where the queue's end would, the round is over as soon as no job in it could start.
     let mut turns_left = depth - round.started().count() - 1;
-    let searches = (FEWEST_TO_SEARCH..=turns_left).contains(&round.walk.jobs_left()) && !round.is_watched();
+    let searches =
+        (FEWEST_TO_SEARCH..=turns_left).contains(&round.walk.jobs_left()) && !round.is_watched();
     let mut hopeful = None;
     while turns_left > 0 {
         if searches {
@@ -50,7 +58,13 @@ pub fn admit(round: &mut Round, depth: usize, plan: &mut Buffers) {
             let could_start = |tokens, duration| plan.profile.fits_now(tokens, duration);
             hopeful = hopeful
                 .filter(|&(tokens, duration)| could_start(tokens, duration))
-                .or_else(|| round.walk.any(&Wanted { most_tokens: round.free, could_start, or_overdue: false }));
+                .or_else(|| {
+                    round.walk.any(&Wanted {
+                        most_tokens: round.free,
+                        could_start,
+                        or_overdue: false,
+                    })
+                });
         }
         if round.free == 0 || (searches && hopeful.is_none()) {
             break;
@@ -64,7 +78,9 @@ pub fn admit(round: &mut Round, depth: usize, plan: &mut Buffers) {
                 waits
             });
         }
-        let Some(job) = round.next_of_any_size() else { break };
+        let Some(job) = round.next_of_any_size() else {
+            break;
+        };
         turns_left -= 1;
         let (tokens, duration) = (round.job(job).tokens(), round.walk.cost_of(job));
         while plan.profile.fits_now(tokens, duration) && plan.reserve_next(round) {}
@@ -86,13 +102,19 @@ pub fn admit(round: &mut Round, depth: usize, plan: &mut Buffers) {
 impl Buffers {
     /// Queues the job for a reservation. Says whether it is the first that makes later jobs count as longer.
     fn put_off(&mut self, job: Handle, round: &mut Round) -> bool {
-        self.unplanned.push_back((round.job(job).id, round.job(job).tokens(), round.walk.cost_of(job)));
+        self.unplanned.push_back((
+            round.job(job).id,
+            round.job(job).tokens(),
+            round.walk.cost_of(job),
+        ));
         round.is_overdue(job) && round.walk.start_guarding()
     }
 
     /// Gives the first job without a reservation one; false if there is no such job.
     fn reserve_next(&mut self, round: &mut Round) -> bool {
-        let Some(((job, tokens, duration), ends)) = self.unplanned.pop_front().zip(round.expected_ends()) else {
+        let Some(((job, tokens, duration), ends)) =
+            self.unplanned.pop_front().zip(round.expected_ends())
+        else {
             return false;
         };
         let (at, spare) = self.profile.reserve_earliest(tokens, duration, ends);
@@ -102,7 +124,13 @@ impl Buffers {
 
     /// The first reservation before `end` that leaves too few tokens, or failing that the first of all.
     fn obstacle(&self, tokens: u32, end: Millis) -> Option<Reason> {
-        let first = self.reservations.iter().min_by_key(|held| (held.at >= end, held.spare >= tokens, held.at))?;
-        Some(Reason::Reservation { job: first.job, at: first.at })
+        let first = self
+            .reservations
+            .iter()
+            .min_by_key(|held| (held.at >= end, held.spare >= tokens, held.at))?;
+        Some(Reason::Reservation {
+            job: first.job,
+            at: first.at,
+        })
     }
 }

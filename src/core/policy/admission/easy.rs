@@ -7,9 +7,17 @@ use crate::core::policy::queue::Wanted;
 use crate::core::workload::time::Millis;
 
 pub fn admit(round: &mut Round) {
-    let Some(blocked) = round.start_from_front(Admission::NO_DEPTH).filter(|_| round.free > 0) else { return };
+    let Some(blocked) = round
+        .start_from_front(Admission::NO_DEPTH)
+        .filter(|_| round.free > 0)
+    else {
+        return;
+    };
     let (now, (at, mut spare)) = (round.now(), round.reservation(blocked));
-    round.hold_the_rest(Reason::Reservation { job: round.job(blocked).id, at });
+    round.hold_the_rest(Reason::Reservation {
+        job: round.job(blocked).id,
+        at,
+    });
     if round.is_overdue(blocked) {
         round.walk.start_guarding();
     }
@@ -23,7 +31,11 @@ pub fn admit(round: &mut Round) {
     while round.free > 0
         && let Some(job) = round.next(&harmless(round.free, spare))
     {
-        spare -= if round.walk.cost_of(job) > window { round.job(job).tokens() } else { 0 };
+        spare -= if round.walk.cost_of(job) > window {
+            round.job(job).tokens()
+        } else {
+            0
+        };
         round.try_start(job);
     }
 }

@@ -10,7 +10,9 @@ pub fn admit(round: &mut Round) -> bool {
         has_acted = true;
         if !round.try_start(job) {
             // Only an overdue job gets this far without a way to start. Rank alone would not help it.
-            round.hold_the_rest(Reason::Guarded { job: round.job(job).id });
+            round.hold_the_rest(Reason::Guarded {
+                job: round.job(job).id,
+            });
             break;
         }
     }

@@ -17,11 +17,20 @@ pub struct Minutes {
 impl Minutes {
     pub fn new(queue: &Queue, judge: &mut Judge) -> Self {
         let (jobs, mut batch): (Vec<Handle>, _) = (queue.handles().collect(), Batch::default());
-        let mut ranking: Vec<_> =
-            jobs.iter().zip(0..).filter_map(|(&job, at)| Some((judge.add(&mut batch, job, at)?, job))).collect();
-        judge.rank_batch(&mut batch, |rank, at| ranking.push((rank, jobs[at as usize])));
+        let mut ranking: Vec<_> = jobs
+            .iter()
+            .zip(0..)
+            .filter_map(|(&job, at)| Some((judge.add(&mut batch, job, at)?, job)))
+            .collect();
+        judge.rank_batch(&mut batch, |rank, at| {
+            ranking.push((rank, jobs[at as usize]))
+        });
         ranking.sort_unstable();
-        Self { ranking: ranking.into_iter().map(|(_, job)| job).collect(), passed: 0, decided: FxHashMap::default() }
+        Self {
+            ranking: ranking.into_iter().map(|(_, job)| job).collect(),
+            passed: 0,
+            decided: FxHashMap::default(),
+        }
     }
 
     pub(super) fn record(&mut self, job: Handle, reason: Option<Reason>) {
@@ -29,14 +38,28 @@ impl Minutes {
     }
 
     /// Gives a reason to each job without one that stands before `next`, or to all of them.
-    pub(super) fn pass_over(&mut self, next: Option<Handle>, reason: impl Fn(Handle) -> Option<Reason>) {
-        while let Some(&job) = self.ranking.get(self.passed).filter(|&&job| Some(job) != next) {
+    pub(super) fn pass_over(
+        &mut self,
+        next: Option<Handle>,
+        reason: impl Fn(Handle) -> Option<Reason>,
+    ) {
+        while let Some(&job) = self
+            .ranking
+            .get(self.passed)
+            .filter(|&&job| Some(job) != next)
+        {
             self.decided.entry(job).or_insert_with(|| reason(job));
             self.passed += 1;
         }
     }
 
     pub(super) fn into_queue(self) -> Vec<Ranked> {
-        self.ranking.iter().map(|&handle| Ranked { handle, reason: self.decided[&handle] }).collect()
+        self.ranking
+            .iter()
+            .map(|&handle| Ranked {
+                handle,
+                reason: self.decided[&handle],
+            })
+            .collect()
     }
 }

@@ -43,7 +43,9 @@ impl Admission {
         Self::Strict,
         Self::Hold { backfills: false },
         Self::Easy,
-        Self::Conservative { depth: Self::NO_DEPTH },
+        Self::Conservative {
+            depth: Self::NO_DEPTH,
+        },
     ];
 
     pub fn name(self) -> &'static str {
@@ -59,25 +61,47 @@ impl Admission {
 
     pub fn named(name: &str) -> Result<Self> {
         let all = || Self::ALL.into_iter().chain([Self::Slurm]);
-        let rule = all().find(|rule| rule.name().eq_ignore_ascii_case(&name.trim().replace('_', "-")));
+        let rule = all().find(|rule| {
+            rule.name()
+                .eq_ignore_ascii_case(&name.trim().replace('_', "-"))
+        });
         rule.ok_or_else(|| Error::unknown("admission rule", name, all().map(Self::name)))
     }
 
     pub fn plans_ahead(self) -> bool {
-        matches!(self, Self::Hold { backfills: true } | Self::Easy | Self::Conservative { .. } | Self::Slurm)
+        matches!(
+            self,
+            Self::Hold { backfills: true } | Self::Easy | Self::Conservative { .. } | Self::Slurm
+        )
     }
 
     /// The most jobs that one round looks at.
     pub fn depth(self) -> usize {
-        if let Self::Conservative { depth } = self { depth } else { Self::NO_DEPTH }
+        if let Self::Conservative { depth } = self {
+            depth
+        } else {
+            Self::NO_DEPTH
+        }
     }
 
     pub(super) fn cost(self, durations: Durations) -> Cost {
-        if self.plans_ahead() { Cost::Duration { durations, is_guarding: false } } else { Cost::Claim }
+        if self.plans_ahead() {
+            Cost::Duration {
+                durations,
+                is_guarding: false,
+            }
+        } else {
+            Cost::Claim
+        }
     }
 
     /// Says whether the next round could differ even if no job arrives or ends.
-    pub(super) fn admit(self, round: &mut Round, buffers: &mut Buffers, head: &mut Option<Head>) -> bool {
+    pub(super) fn admit(
+        self,
+        round: &mut Round,
+        buffers: &mut Buffers,
+        head: &mut Option<Head>,
+    ) -> bool {
         let must_choose = matches!(self, Self::Hold { .. }) && head.is_none();
         if self != Self::FirstFit && !must_choose && !round.has_room() {
             return false;
@@ -88,7 +112,9 @@ impl Admission {
             Self::Strict => strict(round),
             Self::Hold { backfills } => hold::admit(round, head, backfills),
             Self::Easy => easy::admit(round),
-            Self::Conservative { .. } | Self::Slurm => conservative::admit(round, self.depth(), buffers),
+            Self::Conservative { .. } | Self::Slurm => {
+                conservative::admit(round, self.depth(), buffers)
+            }
         }
         true
     }
@@ -96,7 +122,9 @@ impl Admission {
 
 fn strict(round: &mut Round) {
     if let Some(blocked) = round.start_from_front(Admission::NO_DEPTH) {
-        round.hold_the_rest(Reason::Behind { job: round.job(blocked).id });
+        round.hold_the_rest(Reason::Behind {
+            job: round.job(blocked).id,
+        });
     }
 }
 

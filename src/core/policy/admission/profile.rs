@@ -56,12 +56,24 @@ impl Profile {
     /// Lays out one more step; false if every token is free by the last.
     fn extend(&mut self, running: &ExpectedEnds) -> bool {
         let planned = self.planned_ends.peek().map(|&Reverse((end, _))| end);
-        let Some(time) = self.next_running_end(running).into_iter().chain(planned).min() else { return false };
+        let Some(time) = self
+            .next_running_end(running)
+            .into_iter()
+            .chain(planned)
+            .min()
+        else {
+            return false;
+        };
         let mut free = self.free[self.free.len() - 1];
         while self.next_running_end(running) == Some(time) {
-            free += self.running_ends.pop_front().map_or(0, |(_, tokens)| tokens);
+            free += self
+                .running_ends
+                .pop_front()
+                .map_or(0, |(_, tokens)| tokens);
         }
-        while let Some(&Reverse((_, tokens))) = self.planned_ends.peek().filter(|next| next.0.0 == time) {
+        while let Some(&Reverse((_, tokens))) =
+            self.planned_ends.peek().filter(|next| next.0.0 == time)
+        {
             free += tokens;
             self.planned_ends.pop();
         }
@@ -73,13 +85,21 @@ impl Profile {
     #[inline]
     pub fn fits_now(&self, tokens: u32, duration: Millis) -> bool {
         let is_harder = |(fewer, shorter): (u32, Millis)| fewer <= tokens && shorter <= duration;
-        tokens <= self.free[0] && !self.misfit.get().is_some_and(is_harder) && self.has_room_now(tokens, duration)
+        tokens <= self.free[0]
+            && !self.misfit.get().is_some_and(is_harder)
+            && self.has_room_now(tokens, duration)
     }
 
     fn has_room_now(&self, tokens: u32, duration: Millis) -> bool {
         let (now, end) = (self.times[0], self.times[0].saturating_add(duration));
-        let mut steps = self.times.iter().zip(&self.free).take_while(|&(&time, _)| time < end);
-        let Some((short_from, _)) = steps.find(|&(_, &free)| free < tokens) else { return true };
+        let mut steps = self
+            .times
+            .iter()
+            .zip(&self.free)
+            .take_while(|&(&time, _)| time < end);
+        let Some((short_from, _)) = steps.find(|&(_, &free)| free < tokens) else {
+            return true;
+        };
         self.misfit.set(Some((tokens, short_from - now + 1)));
         false
     }
@@ -88,7 +108,10 @@ impl Profile {
     fn shortage(&self, start: usize, tokens: u32, duration: Millis) -> Option<usize> {
         let end = self.times[start].saturating_add(duration);
         let steps = self.times[start..].partition_point(|&time| time < end);
-        self.free[start..start + steps].iter().rposition(|&free| free < tokens).map(|step| start + step)
+        self.free[start..start + steps]
+            .iter()
+            .rposition(|&free| free < tokens)
+            .map(|step| start + step)
     }
 
     pub fn reserve_now(&mut self, tokens: u32, duration: Millis) {
@@ -96,9 +119,20 @@ impl Profile {
     }
 
     /// Reserves the earliest stretch that has room; returns its start, and the tokens left free then.
-    pub fn reserve_earliest(&mut self, tokens: u32, duration: Millis, running: &ExpectedEnds) -> (Millis, u32) {
-        let easier = self.searches.iter().filter(|&&(fewer, shorter, _)| fewer <= tokens && shorter <= duration);
-        let not_before = easier.map(|&(.., start)| start).max().unwrap_or(Millis::MIN);
+    pub fn reserve_earliest(
+        &mut self,
+        tokens: u32,
+        duration: Millis,
+        running: &ExpectedEnds,
+    ) -> (Millis, u32) {
+        let easier = self
+            .searches
+            .iter()
+            .filter(|&&(fewer, shorter, _)| fewer <= tokens && shorter <= duration);
+        let not_before = easier
+            .map(|&(.., start)| start)
+            .max()
+            .unwrap_or(Millis::MIN);
         let mut start = self.times.partition_point(|&time| time < not_before);
         loop {
             let Some(steps) = self.free[start..].iter().position(|&free| free >= tokens) else {
@@ -107,11 +141,15 @@ impl Profile {
                 break;
             };
             start += steps;
-            let Some(short) = self.shortage(start, tokens, duration) else { break };
+            let Some(short) = self.shortage(start, tokens, duration) else {
+                break;
+            };
             start = short + 1;
         }
         self.reserve(start, tokens, duration);
-        self.searches.retain(|&(other_tokens, other_duration, _)| (other_tokens, other_duration) != (tokens, duration));
+        self.searches.retain(|&(other_tokens, other_duration, _)| {
+            (other_tokens, other_duration) != (tokens, duration)
+        });
         if self.searches.len() == Self::REMEMBERED_SEARCHES {
             self.searches.remove(0);
         }
@@ -130,6 +168,8 @@ impl Profile {
                 self.free.insert(end, self.free[end - 1]);
             }
         }
-        self.free[start..end].iter_mut().for_each(|free| *free = free.saturating_sub(tokens));
+        self.free[start..end]
+            .iter_mut()
+            .for_each(|free| *free = free.saturating_sub(tokens));
     }
 }

@@ -24,7 +24,11 @@ pub struct Round<'r, 'j> {
 /// Why a job that the walk has got past still waits.
 fn reason(job: Handle, judge: &Judge, free: u32, obstacle: Option<Reason>) -> Option<Reason> {
     let job = judge.state.job(job);
-    judge.check_limit(job).err().or(if job.tokens() > free { Some(Reason::TooFewTokens { free }) } else { obstacle })
+    judge.check_limit(job).err().or(if job.tokens() > free {
+        Some(Reason::TooFewTokens { free })
+    } else {
+        obstacle
+    })
 }
 
 impl<'r, 'j> Round<'r, 'j> {
@@ -65,7 +69,13 @@ impl<'r, 'j> Round<'r, 'j> {
     }
 
     pub(super) fn started(&self) -> impl Iterator<Item = Handle> {
-        self.decisions.iter().filter_map(|decision| if let Decision::Start(job) = decision { Some(*job) } else { None })
+        self.decisions.iter().filter_map(|decision| {
+            if let Decision::Start(job) = decision {
+                Some(*job)
+            } else {
+                None
+            }
+        })
     }
 
     /// Whether some job fits, or could make room for itself.
@@ -88,22 +98,37 @@ impl<'r, 'j> Round<'r, 'j> {
 
     #[inline]
     pub(super) fn next_of_any_size(&mut self) -> Option<Handle> {
-        self.next(&Wanted { most_tokens: u32::MAX, could_start: |_, _| true, or_overdue: false })
+        self.next(&Wanted {
+            most_tokens: u32::MAX,
+            could_start: |_, _| true,
+            or_overdue: false,
+        })
     }
 
     /// The next job that fits, can make room for itself, or is overdue.
     pub(super) fn next_with_a_claim(&mut self) -> Option<Handle> {
         let (free, victims) = (self.free, &*self.victims);
-        let could_start = |tokens, claim| tokens <= free || victims.needed(claim, tokens - free).is_some();
-        let next = self.walk.next(&Wanted { most_tokens: free + victims.most_freed(), could_start, or_overdue: true });
+        let could_start =
+            |tokens, claim| tokens <= free || victims.needed(claim, tokens - free).is_some();
+        let next = self.walk.next(&Wanted {
+            most_tokens: free + victims.most_freed(),
+            could_start,
+            or_overdue: true,
+        });
         self.pass_over_until(next)
     }
 
     /// Where the ranking changes with each start, a job that was skipped may still get a turn.
     #[inline]
     fn pass_over_until(&mut self, next: Option<Handle>) -> Option<Handle> {
-        if let Some(minutes) = self.minutes.as_mut().filter(|_| next.is_some() && !self.walk.reranks()) {
-            minutes.pass_over(next, |job| reason(job, self.walk.judge, self.free, self.obstacle));
+        if let Some(minutes) = self
+            .minutes
+            .as_mut()
+            .filter(|_| next.is_some() && !self.walk.reranks())
+        {
+            minutes.pass_over(next, |job| {
+                reason(job, self.walk.judge, self.free, self.obstacle)
+            });
         }
         next
     }
@@ -115,7 +140,9 @@ impl<'r, 'j> Round<'r, 'j> {
         let before = self.free;
         if job.tokens() > before {
             let victims = self.victims.choose(claim_of(job), job.tokens() - before);
-            victims.into_iter().for_each(|victim| self.evict(victim, handle));
+            victims
+                .into_iter()
+                .for_each(|victim| self.evict(victim, handle));
         }
         if job.tokens() > self.free {
             self.refuse(handle, None);
@@ -127,9 +154,12 @@ impl<'r, 'j> Round<'r, 'j> {
             self.walk.reopen(self.free > before);
         }
         self.walk.judge.observe(Event::Started, job);
-        self.victims.insert(handle, job, self.walk.judge.state.now());
+        self.victims
+            .insert(handle, job, self.walk.judge.state.now());
         self.decisions.push(Decision::Start(handle));
-        self.minutes.iter_mut().for_each(|minutes| minutes.record(handle, None));
+        self.minutes
+            .iter_mut()
+            .for_each(|minutes| minutes.record(handle, None));
         true
     }
 
@@ -168,8 +198,12 @@ impl<'r, 'j> Round<'r, 'j> {
 
     /// Adds the jobs that this round has started so far to the expected ends.
     pub(super) fn settle_starts(&mut self) {
-        let (Some(ends), state) = (&mut self.ends, self.walk.judge.state) else { return };
-        for decision in &self.decisions[std::mem::replace(&mut self.settled, self.decisions.len())..] {
+        let (Some(ends), state) = (&mut self.ends, self.walk.judge.state) else {
+            return;
+        };
+        for decision in
+            &self.decisions[std::mem::replace(&mut self.settled, self.decisions.len())..]
+        {
             if let Decision::Start(job) = *decision {
                 ends.insert(job, state.job(job), state.now());
             }
@@ -187,7 +221,11 @@ impl<'r, 'j> Round<'r, 'j> {
     pub(super) fn reservation(&mut self, job: Handle) -> (Millis, u32) {
         let (needed, mut at, mut expected_free) = (self.job(job).tokens(), self.now(), self.free);
         self.settle_starts();
-        for ((end, _), tokens) in self.expected_ends().into_iter().flat_map(|ends| ends.after(None)) {
+        for ((end, _), tokens) in self
+            .expected_ends()
+            .into_iter()
+            .flat_map(|ends| ends.after(None))
+        {
             if expected_free >= needed && end > at {
                 break;
             }
@@ -199,8 +237,13 @@ impl<'r, 'j> Round<'r, 'j> {
     /// Ends the round. If someone listens, returns its queue with the reason of each job that still waits.
     pub fn close(mut self) -> Option<Vec<Ranked>> {
         self.settle_starts();
-        let mut minutes = self.minutes.take().filter(|_| !self.walk.judge.has_failed())?;
-        minutes.pass_over(None, |job| reason(job, self.walk.judge, self.free, self.obstacle));
+        let mut minutes = self
+            .minutes
+            .take()
+            .filter(|_| !self.walk.judge.has_failed())?;
+        minutes.pass_over(None, |job| {
+            reason(job, self.walk.judge, self.free, self.obstacle)
+        });
         Some(minutes.into_queue())
     }
 }

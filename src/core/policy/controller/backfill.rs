@@ -26,14 +26,22 @@ impl Pass<'_, '_> {
         // Says whether the job is tested, and `None` if no further job of its class can be.
         let mut takes = |entry: &Entry| {
             // Once an array has had its reservations and one more try, the rest of it is passed over at no cost.
-            let tries =
-                (entry.array != 0 && !entry.has_started).then(|| tries_of_array.entry(entry.array).or_default());
-            if tries.as_ref().is_some_and(|tries| **tries > passes.array_reservations) {
+            let tries = (entry.array != 0 && !entry.has_started)
+                .then(|| tries_of_array.entry(entry.array).or_default());
+            if tries
+                .as_ref()
+                .is_some_and(|tries| **tries > passes.array_reservations)
+            {
                 return Some(false);
             }
             if passes.tests_each != [Passes::ALL; 4] {
                 let job = &self.judge.state.unestimated(entry.handle).request;
-                let owners = [(job.user, 0), (job.partition, 0), (job.user, job.au), (job.user, job.partition)];
+                let owners = [
+                    (job.user, 0),
+                    (job.partition, 0),
+                    (job.user, job.au),
+                    (job.user, job.partition),
+                ];
                 let own: [Option<usize>; 4] = std::array::from_fn(|sort| {
                     let ((first, second), most) = (owners[sort], passes.tests_each[sort]);
                     (most != Passes::ALL).then(|| {
@@ -66,21 +74,32 @@ impl Pass<'_, '_> {
             is_shut = taken.is_none();
             taken == Some(true)
         };
-        let later = line.range(from..).zip(from..).filter(is_tested).map(|(_, at)| at);
+        let later = line
+            .range(from..)
+            .zip(from..)
+            .filter(is_tested)
+            .map(|(_, at)| at);
         tested.extend(later.take(passes.tests - tested.len()));
     }
 
     pub fn hold_backfill(&mut self) {
-        if self.core.waiting.line.is_empty() || !self.has_room(&self.core.machines.up) || self.is_all_held() {
+        if self.core.waiting.line.is_empty()
+            || !self.has_room(&self.core.machines.up)
+            || self.is_all_held()
+        {
             return;
         }
         if self.core.durations.0.is_some() {
             self.core.machines.extend_overruns(self.now);
         }
-        self.core.plan.begin(&self.core.passes, &self.judge.state.cluster);
+        self.core
+            .plan
+            .begin(&self.core.passes, &self.judge.state.cluster);
         let (up, mut tested) = (self.core.machines.up.clone(), Vec::new());
-        let mut reserved =
-            Reserved { by_partition: vec![0; self.site.config.partitions.len()], by_array: FxHashMap::default() };
+        let mut reserved = Reserved {
+            by_partition: vec![0; self.site.config.partitions.len()],
+            by_array: FxHashMap::default(),
+        };
         self.list_tests(&mut tested);
         // `hope` is the first test from `turn` whose job could start, unless that `is_in_doubt`.
         let (mut turn, mut hope, mut is_in_doubt, mut starts) = (0, 0, true, 0);
@@ -89,9 +108,18 @@ impl Pass<'_, '_> {
             while hope < tested.len() && (is_in_doubt || hope == turn) {
                 let entry = self.core.waiting.line[tested[hope]];
                 self.core.effort += 1;
-                if !self.is_hopeless(&entry) && self.limit_on(&entry).is_none() && self.fit(&entry, &up) == Fit::Yes {
+                if !self.is_hopeless(&entry)
+                    && self.limit_on(&entry).is_none()
+                    && self.fit(&entry, &up) == Fit::Yes
+                {
                     hoped_for.clear();
-                    hoped_for.extend(self.core.placer.shares.iter().map(|share| share.node as usize));
+                    hoped_for.extend(
+                        self.core
+                            .placer
+                            .shares
+                            .iter()
+                            .map(|share| share.node as usize),
+                    );
                     // Only for a job of one part that preempts nobody is it sure that those nodes will go on to do.
                     if self.may_preempt(&entry) || entry.shape(self.site).parts.len() > 1 {
                         hoped_for.insert_range(..);
@@ -107,7 +135,12 @@ impl Pass<'_, '_> {
             turn += 1;
             if turn <= hope {
                 is_in_doubt = self.reserve(&entry, &mut reserved)
-                    && self.core.placer.shares.iter().any(|share| hoped_for.contains(share.node as usize));
+                    && self
+                        .core
+                        .placer
+                        .shares
+                        .iter()
+                        .any(|share| hoped_for.contains(share.node as usize));
                 continue;
             }
             has_preempted |= !self.victims.is_empty();
@@ -117,7 +150,9 @@ impl Pass<'_, '_> {
                 self.reserve(&entry, &mut reserved);
             }
             let has_caps = !entry.class(self.site).caps.is_empty();
-            if entry.array != 0 || (has_caps && (has_preempted || self.core.usage.fills_a_job_limit(self.site, &entry)))
+            if entry.array != 0
+                || (has_caps
+                    && (has_preempted || self.core.usage.fills_a_job_limit(self.site, &entry)))
             {
                 tested.truncate(turn);
                 self.list_tests(&mut tested);
@@ -132,7 +167,11 @@ impl Pass<'_, '_> {
     fn reserve(&mut self, entry: &Entry, reserved: &mut Reserved) -> bool {
         let (passes, class) = (&self.core.passes, entry.class(self.site));
         let mut no_array = 0;
-        let of_array = if entry.array == 0 { &mut no_array } else { reserved.by_array.entry(entry.array).or_default() };
+        let of_array = if entry.array == 0 {
+            &mut no_array
+        } else {
+            reserved.by_array.entry(entry.array).or_default()
+        };
         let of_partition = &mut reserved.by_partition[class.partition];
         if !class.may_reserve
             || *of_partition >= passes.partition_reservations
@@ -155,6 +194,11 @@ impl Pass<'_, '_> {
 
     fn is_limited(&mut self, entry: &Entry) -> bool {
         self.nodes.clone_from(&self.core.machines.up);
-        self.limit_on(entry).is_some() || self.core.usage.confine(self.site, entry, &mut self.nodes).is_some()
+        self.limit_on(entry).is_some()
+            || self
+                .core
+                .usage
+                .confine(self.site, entry, &mut self.nodes)
+                .is_some()
     }
 }

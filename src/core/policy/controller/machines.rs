@@ -67,7 +67,10 @@ impl Machines {
     /// Takes in the calendar up to now, and says whether that held any change.
     pub fn follow(&mut self, calendar: &Calendar, now: Millis) -> bool {
         let before = self.changes_seen;
-        for &(_, outage) in calendar.changes[before..].iter().take_while(|&&(time, _)| time <= now) {
+        for &(_, outage) in calendar.changes[before..]
+            .iter()
+            .take_while(|&&(time, _)| time <= now)
+        {
             self.changes_seen += 1;
             if let Some((node, change)) = outage {
                 self.outages[node as usize] += change;
@@ -78,22 +81,51 @@ impl Machines {
     }
 
     pub fn next_change(&self, calendar: &Calendar) -> Option<Millis> {
-        calendar.changes.get(self.changes_seen).map(|&(time, _)| time)
+        calendar
+            .changes
+            .get(self.changes_seen)
+            .map(|&(time, _)| time)
     }
 
-    pub fn occupy(&mut self, site: &Site, entry: &Entry, shares: &[Share], since: Millis, expected: Millis) {
+    pub fn occupy(
+        &mut self,
+        site: &Site,
+        entry: &Entry,
+        shares: &[Share],
+        since: Millis,
+        expected: Millis,
+    ) {
         let until = since + expected;
         for &Share { node, amounts } in shares {
-            let (node, tenant) =
-                (node as usize, Tenant { handle: entry.handle, class: entry.class, since, until, amounts });
+            let (node, tenant) = (
+                node as usize,
+                Tenant {
+                    handle: entry.handle,
+                    class: entry.class,
+                    since,
+                    until,
+                    amounts,
+                },
+            );
             self.free[node] = self.free[node] - amounts;
             self.open.set(node, self.free[node].cpus > 0);
             self.editions[node] += 1;
             let tenants = &mut self.tenants[node];
-            tenants.insert(tenants.partition_point(|other| other.until <= until), tenant);
+            tenants.insert(
+                tenants.partition_point(|other| other.until <= until),
+                tenant,
+            );
         }
         self.preemptable += usize::from(entry.class(site).eviction.is_some());
-        self.running.insert(entry.handle, Running { entry: *entry, since, shares: shares.into(), until });
+        self.running.insert(
+            entry.handle,
+            Running {
+                entry: *entry,
+                since,
+                shares: shares.into(),
+                until,
+            },
+        );
     }
 
     pub fn vacate(&mut self, site: &Site, handle: Handle) -> Option<Running> {
@@ -111,8 +143,9 @@ impl Machines {
 
     /// A job that has outrun a hopeful estimate is now expected to run until its limit.
     pub fn extend_overruns(&mut self, now: Millis) {
-        let has_overrun =
-            |running: &&mut Running| running.until <= now && running.until < running.since + running.entry.limit;
+        let has_overrun = |running: &&mut Running| {
+            running.until <= now && running.until < running.since + running.entry.limit
+        };
         for running in self.running.values_mut().filter(has_overrun) {
             running.until = running.since + running.entry.limit;
             for share in &running.shares {
@@ -130,7 +163,13 @@ impl Machines {
     /// The expected end that first leaves room on the node for a share of the part, with the `prey` gone at once.
     /// [`Millis::MIN`] if it needs none.
     #[inline]
-    pub fn end_that_frees(&self, site: &Site, part: &Part, node: usize, is_prey: impl Fn(&Tenant) -> bool) -> Millis {
+    pub fn end_that_frees(
+        &self,
+        site: &Site,
+        part: &Part,
+        node: usize,
+        is_prey: impl Fn(&Tenant) -> bool,
+    ) -> Millis {
         let (mut free, mut end) = (self.free_without(node, &is_prey), Millis::MIN);
         for tenant in self.tenants[node].iter().filter(|tenant| !is_prey(tenant)) {
             if part.suits(free, site.config.nodes[node].size) {

@@ -22,12 +22,18 @@ enum Turn {
 impl Pass<'_, '_> {
     fn no_blocks(&self) -> Blocks {
         let partitions = vec![false; self.site.config.partitions.len()];
-        Blocks { available: self.core.machines.up.clone(), partitions, bookings: Vec::new() }
+        Blocks {
+            available: self.core.machines.up.clone(),
+            partitions,
+            bookings: Vec::new(),
+        }
     }
 
     fn booking(&self, entry: &Entry) -> Option<u32> {
         let calendar = &self.core.calendar;
-        calendar.has_bookings().then(|| calendar.binding(entry.shape(self.site).booking, self.now))?
+        calendar
+            .has_bookings()
+            .then(|| calendar.binding(entry.shape(self.site).booking, self.now))?
     }
 
     #[inline]
@@ -46,7 +52,9 @@ impl Pass<'_, '_> {
             Some(booking) => blocks.bookings.push(booking),
             None => {
                 blocks.partitions[partition] = true;
-                blocks.available.difference_with(&self.site.config.partitions[partition].nodes);
+                blocks
+                    .available
+                    .difference_with(&self.site.config.partitions[partition].nodes);
             }
         }
     }
@@ -54,21 +62,33 @@ impl Pass<'_, '_> {
     /// What becomes of a job whose partition is not blocked.
     fn turn(&mut self, entry: &Entry, blocks: &Blocks) -> Turn {
         let (site, now, shape) = (self.site, self.now, entry.shape(self.site));
-        if self.booking(entry).is_some_and(|booking| !self.core.calendar.is_open(booking, now)) {
+        if self
+            .booking(entry)
+            .is_some_and(|booking| !self.core.calendar.is_open(booking, now))
+        {
             return Turn::Skip(Reason::RESERVATION);
         }
         let nodes = &site.config.partitions[entry.class(site).partition].nodes;
         if nodes.intersection_count(&blocks.available) < shape.parts[0].nodes as usize {
             return Turn::Block(Reason::RESOURCES);
         }
-        let limit = match self.limit_on(entry).map_or_else(|| self.fit(entry, &blocks.available), Fit::Capped) {
+        let limit = match self
+            .limit_on(entry)
+            .map_or_else(|| self.fit(entry, &blocks.available), Fit::Capped)
+        {
             Fit::Yes => return Turn::Start,
             Fit::Capped(limit) => limit,
             Fit::No => {
-                let super::Core { placer, calendar, passes, .. } = &mut *self.core;
-                let is_unbooked = |node| calendar.earliest(node, shape.booking, now, entry.limit) == now;
-                let is_only_busy =
-                    !passes.blocks || placer.fits_when_idle(site, shape, Some(&blocks.available), is_unbooked);
+                let super::Core {
+                    placer,
+                    calendar,
+                    passes,
+                    ..
+                } = &mut *self.core;
+                let is_unbooked =
+                    |node| calendar.earliest(node, shape.booking, now, entry.limit) == now;
+                let is_only_busy = !passes.blocks
+                    || placer.fits_when_idle(site, shape, Some(&blocks.available), is_unbooked);
                 return if is_only_busy {
                     Turn::Block(Reason::RESOURCES)
                 } else {
@@ -78,7 +98,11 @@ impl Pass<'_, '_> {
         };
         // A limit on the number of jobs blocks only in the pass that finds it.
         let is_known = entry.is_at_job_limit && self.core.usage.is_at_job_limit(site, entry);
-        if self.core.passes.limits_block && !is_known { Turn::Block(limit) } else { Turn::Skip(limit) }
+        if self.core.passes.limits_block && !is_known {
+            Turn::Block(limit)
+        } else {
+            Turn::Skip(limit)
+        }
     }
 
     /// Looks at the first `depth` jobs.
@@ -105,7 +129,9 @@ impl Pass<'_, '_> {
                 blocked_ahead = blocked_ahead.saturating_sub(1);
                 continue;
             }
-            if *seen > self.core.passes.partition_depth || !(takes_all_shapes || entry.shape(site).parts.len() == 1) {
+            if *seen > self.core.passes.partition_depth
+                || !(takes_all_shapes || entry.shape(site).parts.len() == 1)
+            {
                 continue;
             }
             let entry = *entry;
@@ -115,7 +141,8 @@ impl Pass<'_, '_> {
                 Turn::Block(_) => true,
             };
             if has_blocked {
-                self.core.waiting.line[at].is_at_job_limit = self.core.usage.is_at_job_limit(site, &entry);
+                self.core.waiting.line[at].is_at_job_limit =
+                    self.core.usage.is_at_job_limit(site, &entry);
                 self.block(&entry, &mut blocks);
                 // A job in a reservation passes a blocked partition.
                 if blocks.partitions[partition] && !self.core.calendar.has_bookings() {
@@ -130,8 +157,19 @@ impl Pass<'_, '_> {
     /// The whole queue in order, each job with what a main pass would say of it now.
     pub fn reasons(&mut self) -> Vec<Ranked> {
         let mut blocks = self.no_blocks();
-        let mut queue: Vec<_> =
-            self.started.iter().map(|&(key, handle)| (key, Ranked { handle, reason: None })).collect();
+        let mut queue: Vec<_> = self
+            .started
+            .iter()
+            .map(|&(key, handle)| {
+                (
+                    key,
+                    Ranked {
+                        handle,
+                        reason: None,
+                    },
+                )
+            })
+            .collect();
         for at in 0..self.core.waiting.line.len() {
             let entry = self.core.waiting.line[at];
             let reason = match self.is_blocked(&entry, &blocks) {
@@ -146,14 +184,28 @@ impl Pass<'_, '_> {
                     }
                 },
             };
-            queue.push((entry.key, Ranked { handle: entry.handle, reason: Some(reason) }));
+            queue.push((
+                entry.key,
+                Ranked {
+                    handle: entry.handle,
+                    reason: Some(reason),
+                },
+            ));
         }
         self.close();
         queue.sort_by_key(|&(key, _)| key);
         let requeued = self.core.waiting.outside.iter().map(|entry| entry.handle);
         // Those that were preempted just now still run in the state that the listener sees.
-        let requeued = requeued.filter(|&handle| self.judge.state.unestimated(handle).started.is_none());
-        let requeued = requeued.map(|handle| Ranked { handle, reason: Some(Reason::BEGIN_TIME) });
-        queue.into_iter().map(|(_, ranked)| ranked).chain(requeued).collect()
+        let requeued =
+            requeued.filter(|&handle| self.judge.state.unestimated(handle).started.is_none());
+        let requeued = requeued.map(|handle| Ranked {
+            handle,
+            reason: Some(Reason::BEGIN_TIME),
+        });
+        queue
+            .into_iter()
+            .map(|(_, ranked)| ranked)
+            .chain(requeued)
+            .collect()
     }
 }

@@ -66,20 +66,42 @@ struct Core {
 }
 
 fn passes_of(admission: Admission, configured: &Passes) -> Passes {
-    let planning = Passes { main_interval: None, backfill_interval: Some(0), ..Passes::PLAIN };
+    let planning = Passes {
+        main_interval: None,
+        backfill_interval: Some(0),
+        ..Passes::PLAIN
+    };
     match admission {
         Admission::Slurm => configured.clone(),
         Admission::Strict | Admission::Hold { .. } => Passes::PLAIN,
-        Admission::FirstFit => Passes { blocks: false, ..Passes::PLAIN },
-        Admission::Easy => Passes { partition_reservations: 1, ..planning },
-        Admission::Conservative { depth } => Passes { tests: depth, ..planning },
+        Admission::FirstFit => Passes {
+            blocks: false,
+            ..Passes::PLAIN
+        },
+        Admission::Easy => Passes {
+            partition_reservations: 1,
+            ..planning
+        },
+        Admission::Conservative { depth } => Passes {
+            tests: depth,
+            ..planning
+        },
     }
 }
 
 impl<J: Judges> Controller<J> {
     /// `judges` stand in for the policy's own order and limits.
-    pub fn new(policy: &Policy, admission: Admission, site: Arc<Site>, calendar: Arc<Calendar>, judges: J) -> Self {
-        let mut passes = passes_of(admission, policy.passes.as_ref().unwrap_or(&site.config.passes));
+    pub fn new(
+        policy: &Policy,
+        admission: Admission,
+        site: Arc<Site>,
+        calendar: Arc<Calendar>,
+        judges: J,
+    ) -> Self {
+        let mut passes = passes_of(
+            admission,
+            policy.passes.as_ref().unwrap_or(&site.config.passes),
+        );
         let period = match &policy.order {
             OrderKind::Multifactor(settings, _) => settings.weights.period.0,
             _ => {
@@ -94,7 +116,10 @@ impl<J: Judges> Controller<J> {
             guard: policy.guard.map(|guard| (guard, PeakBacklog::default())),
             is_order_volatile: matches!(
                 policy.order,
-                OrderKind::FairShare(_) | OrderKind::Capacity(_) | OrderKind::Plan(..) | OrderKind::Outside(_)
+                OrderKind::FairShare(_)
+                    | OrderKind::Capacity(_)
+                    | OrderKind::Plan(..)
+                    | OrderKind::Outside(_)
             ),
             waiting: Waiting::new(&site),
             machines: Machines::new(&site),
@@ -122,11 +147,16 @@ impl<J: Judges> Controller<J> {
 
 impl<J: Judges> Scheduler for Controller<J> {
     fn submitted(&mut self, handle: Handle, state: &State) -> Result<bool> {
-        let (mut judge, job, site) = (judge(&mut self.judges, state), state.job(handle), &*self.site);
+        let (mut judge, job, site) = (
+            judge(&mut self.judges, state),
+            state.job(handle),
+            &*self.site,
+        );
         let entry = Entry::new(handle, job, site);
         let shape = entry.shape(site);
         // Each part is known to fit by itself.
-        let fits = shape.parts.len() == 1 || self.core.placer.fits_when_idle(site, shape, None, |_| true);
+        let fits =
+            shape.parts.len() == 1 || self.core.placer.fits_when_idle(site, shape, None, |_| true);
         if !fits || job.tokens() > judge.widest(job)? || Usage::never_admits(site, &entry) {
             return Ok(false);
         }
@@ -144,15 +174,25 @@ impl<J: Judges> Scheduler for Controller<J> {
         state: &State,
         out: &mut dyn Sink,
     ) -> Result<bool> {
-        let (mut judge, job, site, core) =
-            (judge(&mut self.judges, state), state.job(handle), &*self.site, &mut self.core);
+        let (mut judge, job, site, core) = (
+            judge(&mut self.judges, state),
+            state.job(handle),
+            &*self.site,
+            &mut self.core,
+        );
         let entry = Entry::new(handle, job, site);
         let mut recorded = NodeSet::with_capacity(site.config.nodes.len());
         recorded.extend(nodes.iter().map(|&node| node as usize));
         // The record does not say how its CPUs were split, so the jobs before it may have taken its place.
-        let is_placed = [&recorded, &core.machines.open]
-            .into_iter()
-            .any(|nodes| core.placer.place(site, entry.shape(site), nodes, |node| core.machines.free[node], |_| true));
+        let is_placed = [&recorded, &core.machines.open].into_iter().any(|nodes| {
+            core.placer.place(
+                site,
+                entry.shape(site),
+                nodes,
+                |node| core.machines.free[node],
+                |_| true,
+            )
+        });
         if is_placed {
             judge.widest(job)?;
             judge.observe(Event::Submitted, job);
@@ -180,7 +220,12 @@ impl<J: Judges> Scheduler for Controller<J> {
         judge.outcome()
     }
 
-    fn wake(&mut self, state: &State, decisions: &mut Vec<Decision>, out: &mut dyn Sink) -> Result<Option<Alarm>> {
+    fn wake(
+        &mut self,
+        state: &State,
+        decisions: &mut Vec<Decision>,
+        out: &mut dyn Sink,
+    ) -> Result<Option<Alarm>> {
         let mut judge = judge(&mut self.judges, state);
         let alarm = self.core.wake(&self.site, &mut judge, decisions, out);
         judge.outcome().map(|()| alarm)
@@ -220,10 +265,16 @@ impl Core {
             pass.out.round(&queue, state);
         }
         let dooms = self.doomed.iter().map(|doomed| doomed.at);
-        let changes = [self.waiting.next_eligible(), self.machines.next_change(&self.calendar)];
+        let changes = [
+            self.waiting.next_eligible(),
+            self.machines.next_change(&self.calendar),
+        ];
         match self.waiting.len() {
             0 => dooms.min().map(Alarm::At),
-            _ => Some(self.timers.alarm(cluster, changes.into_iter().flatten().chain(dooms).min())),
+            _ => Some(
+                self.timers
+                    .alarm(cluster, changes.into_iter().flatten().chain(dooms).min()),
+            ),
         }
     }
 
@@ -239,24 +290,45 @@ impl Core {
         if self.waiting.len() == 0 || !(has_newcomers || ranks_all) {
             return;
         }
-        let jobs = || self.waiting.eligible(cluster.now).map(|entry| state.job(entry.handle));
+        let jobs = || {
+            self.waiting
+                .eligible(cluster.now)
+                .map(|entry| state.job(entry.handle))
+        };
         judge.ranker.begin_round(&mut jobs(), state);
         if let Some((guard, peak)) = self.guard.as_mut().filter(|_| ranks_all) {
             let backlog = jobs().map(work_of).sum::<f64>() / f64::from(cluster.capacity());
             if backlog > peak.faded(cluster.now) {
                 peak.raise(backlog, cluster.now);
             }
-            let mut overdue = Overdue::at(cluster.now, *guard, peak.faded(cluster.now), cluster.capacity());
-            overdue.includes_others = jobs().any(|job| overdue.includes(job) && !job.request.x.is_important());
+            let mut overdue = Overdue::at(
+                cluster.now,
+                *guard,
+                peak.faded(cluster.now),
+                cluster.capacity(),
+            );
+            overdue.includes_others =
+                jobs().any(|job| overdue.includes(job) && !job.request.x.is_important());
             self.waiting.overdue = overdue;
         }
         self.effort += self.waiting.rank(ranks_all, site, &self.calendar, judge) as u64;
     }
 
     /// Gives the job the shares that the placer has just found.
-    fn occupy(&mut self, entry: &Entry, since: Millis, site: &Site, judge: &mut Judge, out: &mut dyn Sink) {
+    fn occupy(
+        &mut self,
+        entry: &Entry,
+        since: Millis,
+        site: &Site,
+        judge: &mut Judge,
+        out: &mut dyn Sink,
+    ) {
         let (job, shares) = (judge.state.job(entry.handle), &self.placer.shares);
-        let expected = if self.durations.0.is_some() { self.durations.running(job) } else { entry.limit };
+        let expected = if self.durations.0.is_some() {
+            self.durations.running(job)
+        } else {
+            entry.limit
+        };
         self.machines.occupy(site, entry, shares, since, expected);
         self.usage.count(site, entry, shares, since, 1);
         judge.observe(Event::Started, job);
@@ -265,7 +337,8 @@ impl Core {
 
     fn vacate(&mut self, handle: Handle, site: &Site) -> Option<Entry> {
         let running = self.machines.vacate(site, handle)?;
-        self.usage.count(site, &running.entry, &running.shares, running.since, -1);
+        self.usage
+            .count(site, &running.entry, &running.shares, running.since, -1);
         self.doomed.retain(|doomed| doomed.victim != handle);
         Some(running.entry)
     }

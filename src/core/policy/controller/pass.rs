@@ -66,35 +66,61 @@ impl<'p, 'j> Pass<'p, 'j> {
     /// Whether any job at all could start on these nodes.
     pub fn has_room(&self, nodes: &NodeSet) -> bool {
         let machines = &self.core.machines;
-        !nodes.is_disjoint(if machines.preemptable > 0 { &machines.up } else { &machines.open })
+        !nodes.is_disjoint(if machines.preemptable > 0 {
+            &machines.up
+        } else {
+            &machines.open
+        })
     }
 
     /// Whether limits on the number of jobs hold back the whole line, however long it is.
     pub fn is_all_held(&self) -> bool {
-        let Core { waiting, usage, passes, .. } = &*self.core;
+        let Core {
+            waiting,
+            usage,
+            passes,
+            ..
+        } = &*self.core;
         let mut classes = waiting.of_each_class.values();
-        !passes.limits_block && classes.len() > 0 && classes.all(|entry| usage.is_at_job_limit(self.site, entry))
+        !passes.limits_block
+            && classes.len() > 0
+            && classes.all(|entry| usage.is_at_job_limit(self.site, entry))
     }
 
     /// The limit that holds the job back, wherever it would run.
     #[inline]
     pub fn limit_on(&self, entry: &Entry) -> Option<Reason> {
-        let of_site = self.core.usage.exceeded(self.site, entry, self.now).map(|cap| Reason::Slurm(cap.reason));
+        let of_site = self
+            .core
+            .usage
+            .exceeded(self.site, entry, self.now)
+            .map(|cap| Reason::Slurm(cap.reason));
         of_site.or_else(|| {
-            self.judge.has_limit().then(|| self.judge.check_limit(self.judge.state.job(entry.handle)).err())?
+            self.judge.has_limit().then(|| {
+                self.judge
+                    .check_limit(self.judge.state.job(entry.handle))
+                    .err()
+            })?
         })
     }
 
     #[inline]
     pub fn kind(&self, entry: &Entry) -> Kind {
-        (entry.shape, self.may_preempt(entry).then(|| entry.class(self.site).qos.map_or(0, |qos| qos + 1)))
+        (
+            entry.shape,
+            self.may_preempt(entry)
+                .then(|| entry.class(self.site).qos.map_or(0, |qos| qos + 1)),
+        )
     }
 
     /// How long a plan takes the job to run.
     #[inline]
     pub fn length(&self, entry: &Entry) -> Millis {
         match self.core.durations.0 {
-            Some(_) => self.core.durations.waiting(self.judge.state.job(entry.handle), false),
+            Some(_) => self
+                .core
+                .durations
+                .waiting(self.judge.state.job(entry.handle), false),
             None => entry.limit,
         }
     }
@@ -102,7 +128,9 @@ impl<'p, 'j> Pass<'p, 'j> {
     /// Whether a job that needs no more has already failed to fit in this pass.
     #[inline]
     pub fn is_hopeless(&self, entry: &Entry) -> bool {
-        let is_known = |&(limit, length): &(Millis, Millis)| limit <= entry.limit && length <= self.length(entry);
+        let is_known = |&(limit, length): &(Millis, Millis)| {
+            limit <= entry.limit && length <= self.length(entry)
+        };
         self.misfits.get(&self.kind(entry)).is_some_and(is_known)
     }
 
@@ -118,7 +146,13 @@ impl<'p, 'j> Pass<'p, 'j> {
         self.nodes.clone_from(within);
         let cap = self.core.usage.confine(site, entry, &mut self.nodes);
         if !is_hopeless {
-            let Core { machines, placer, calendar, plan, .. } = &mut *self.core;
+            let Core {
+                machines,
+                placer,
+                calendar,
+                plan,
+                ..
+            } = &mut *self.core;
             if !may_preempt {
                 self.nodes.intersect_with(&machines.open);
             }
@@ -126,8 +160,13 @@ impl<'p, 'j> Pass<'p, 'j> {
                 plan.earliest(node, now, length) == now
                     && calendar.earliest(node, shape.booking, now, entry.limit) == now
             };
-            if placer.place(site, shape, &self.nodes, |node| machines.free[node], may_have)
-                || (may_preempt && self.find_victims(entry, length))
+            if placer.place(
+                site,
+                shape,
+                &self.nodes,
+                |node| machines.free[node],
+                may_have,
+            ) || (may_preempt && self.find_victims(entry, length))
             {
                 return Fit::Yes;
             }
@@ -148,7 +187,8 @@ impl<'p, 'j> Pass<'p, 'j> {
                 return false;
             }
         }
-        self.core.occupy(&entry, self.now, self.site, self.judge, self.out);
+        self.core
+            .occupy(&entry, self.now, self.site, self.judge, self.out);
         self.core.waiting.line[at].has_started = true;
         self.core.timers.note_start(&self.judge.state.cluster);
         self.decisions.push(Decision::Start(entry.handle));
@@ -169,6 +209,7 @@ impl<'p, 'j> Pass<'p, 'j> {
     /// A job that is too young or too low may start, but it neither blocks nor reserves.
     pub fn may_hold_nodes(&self, entry: &Entry) -> bool {
         let passes = &self.core.passes;
-        self.now - entry.eligible >= passes.least_age_to_reserve && entry.priority >= passes.least_priority_to_reserve
+        self.now - entry.eligible >= passes.least_age_to_reserve
+            && entry.priority >= passes.least_priority_to_reserve
     }
 }

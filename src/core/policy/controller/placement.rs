@@ -36,7 +36,10 @@ impl Placer {
         self.shares.clear();
         shape.parts.iter().all(|part| {
             self.gather(site, part, Some(within), usize::MAX, &free, &may_have) && {
-                self.choose(part, site.config.partitions[part.partition].prefers_least_loaded);
+                self.choose(
+                    part,
+                    site.config.partitions[part.partition].prefers_least_loaded,
+                );
                 self.split(site, part);
                 true
             }
@@ -80,24 +83,39 @@ impl Placer {
         may_have: &impl Fn(usize) -> bool,
     ) -> bool {
         self.nodes.clone_from(&part.eligible);
-        within.into_iter().for_each(|within| self.nodes.intersect_with(within));
+        within
+            .into_iter()
+            .for_each(|within| self.nodes.intersect_with(within));
         self.candidates.clear();
         for node in self.nodes.ones() {
-            let taken = self.shares.iter().filter(|share| share.node as usize == node);
-            let (free, facts) = (taken.fold(free(node), |free, share| free - share.amounts), &site.config.nodes[node]);
+            let taken = self
+                .shares
+                .iter()
+                .filter(|share| share.node as usize == node);
+            let (free, facts) = (
+                taken.fold(free(node), |free, share| free - share.amounts),
+                &site.config.nodes[node],
+            );
             if part.suits(free, facts.size) && may_have(node) {
-                self.candidates.push(Candidate { node: node as u32, weight: facts.weight, room: part.room(free) });
+                self.candidates.push(Candidate {
+                    node: node as u32,
+                    weight: facts.weight,
+                    room: part.room(free),
+                });
                 if self.candidates.len() == most {
                     break;
                 }
             }
         }
-        let Some(first) = self.candidates.get(..part.nodes as usize) else { return false };
+        let Some(first) = self.candidates.get(..part.nodes as usize) else {
+            return false;
+        };
         if room_of(first) >= part.cpus.into() {
             return true;
         }
         self.rooms.clear();
-        self.rooms.extend(self.candidates.iter().map(|candidate| candidate.room));
+        self.rooms
+            .extend(self.candidates.iter().map(|candidate| candidate.room));
         part.fits_in(&mut self.rooms)
     }
 
@@ -108,7 +126,8 @@ impl Placer {
             self.chosen.clear();
             if prefers_least_loaded {
                 self.chosen.extend(&self.candidates);
-                self.chosen.sort_by_key(|candidate| (candidate.weight, Reverse(candidate.room)));
+                self.chosen
+                    .sort_by_key(|candidate| (candidate.weight, Reverse(candidate.room)));
                 self.chosen.truncate(wanted);
             } else {
                 self.choose_by_runs(part);
@@ -129,23 +148,42 @@ impl Placer {
 
     /// A run is neighbours of one weight. The lightest go first: the tightest that holds the rest, or else the largest.
     fn choose_by_runs(&mut self, part: &Part) {
-        let runs = self.candidates.chunk_by(|a, b| a.node + 1 == b.node && a.weight == b.weight);
+        let runs = self
+            .candidates
+            .chunk_by(|a, b| a.node + 1 == b.node && a.weight == b.weight);
         if part.nodes == 1 {
-            let run = runs.min_by_key(|run| (run[0].weight, room_of(run))).unwrap_or_default();
-            return self.chosen.extend(run.iter().min_by_key(|candidate| candidate.room));
+            let run = runs
+                .min_by_key(|run| (run[0].weight, room_of(run)))
+                .unwrap_or_default();
+            return self
+                .chosen
+                .extend(run.iter().min_by_key(|candidate| candidate.room));
         }
         let mut runs: Vec<(&[Candidate], u64)> = runs.map(|run| (run, room_of(run))).collect();
-        while let Some(nodes) = (part.nodes as usize).checked_sub(self.chosen.len()).filter(|&nodes| nodes > 0) {
+        while let Some(nodes) = (part.nodes as usize)
+            .checked_sub(self.chosen.len())
+            .filter(|&nodes| nodes > 0)
+        {
             let cpus = u64::from(part.cpus).saturating_sub(room_of(&self.chosen));
             let merit = |&at: &usize| {
                 let (run, room) = runs[at];
                 let holds_the_rest = run.len() >= nodes && room >= cpus;
-                (run[0].weight, !holds_the_rest, if holds_the_rest { room } else { !room })
+                (
+                    run[0].weight,
+                    !holds_the_rest,
+                    if holds_the_rest { room } else { !room },
+                )
             };
-            let Some(best) = (0..runs.len()).min_by_key(merit) else { return };
+            let Some(best) = (0..runs.len()).min_by_key(merit) else {
+                return;
+            };
             let (run, _) = runs.remove(best);
             let suffices = |candidate: &&Candidate| nodes == 1 && u64::from(candidate.room) >= cpus;
-            match run.iter().filter(suffices).min_by_key(|candidate| candidate.room) {
+            match run
+                .iter()
+                .filter(suffices)
+                .min_by_key(|candidate| candidate.room)
+            {
                 Some(tightest) => self.chosen.push(*tightest),
                 None => self.chosen.extend(run.iter().take(nodes)),
             }
@@ -158,16 +196,26 @@ impl Placer {
         let (mut cpus, mut gpus) = (part.cpus, part.gpus);
         for (candidate, nodes_left) in self.chosen.iter().zip((1..=part.nodes).rev()) {
             let own = (cpus / nodes_left).min(candidate.room);
-            let mut amounts = Amounts { cpus: own, memory: part.memory_for(own), gpus: gpus / nodes_left };
+            let mut amounts = Amounts {
+                cpus: own,
+                memory: part.memory_for(own),
+                gpus: gpus / nodes_left,
+            };
             (cpus, gpus) = (cpus - amounts.cpus, gpus - amounts.gpus);
             if part.is_whole {
                 amounts = site.config.nodes[candidate.node as usize].size;
             }
-            self.shares.push(Share { node: candidate.node, amounts });
+            self.shares.push(Share {
+                node: candidate.node,
+                amounts,
+            });
         }
     }
 }
 
 fn room_of(candidates: &[Candidate]) -> u64 {
-    candidates.iter().map(|candidate| u64::from(candidate.room)).sum()
+    candidates
+        .iter()
+        .map(|candidate| u64::from(candidate.room))
+        .sum()
 }

@@ -15,7 +15,11 @@ pub struct Plan {
 
 impl Plan {
     pub fn new(site: &Site) -> Self {
-        Self { held: vec![Vec::new(); site.config.nodes.len()], used: Vec::new(), grid: (0, 0) }
+        Self {
+            held: vec![Vec::new(); site.config.nodes.len()],
+            used: Vec::new(),
+            grid: (0, 0),
+        }
     }
 
     pub fn begin(&mut self, passes: &Passes, cluster: &Cluster) {
@@ -42,7 +46,10 @@ impl Plan {
 
     pub fn reserve(&mut self, shares: &[Share], start: Millis, length: Millis) {
         let (origin, step) = self.grid;
-        let stretch = (round_from(start - (step - 1).max(0), origin, step), round_from(start + length, origin, step));
+        let stretch = (
+            round_from(start - (step - 1).max(0), origin, step),
+            round_from(start + length, origin, step),
+        );
         for node in shares.iter().map(|share| share.node as usize) {
             let held = &mut self.held[node];
             self.used.extend(held.is_empty().then_some(node));

@@ -34,7 +34,14 @@ impl Pass<'_, '_> {
     /// Takes victims in order until the job fits on `self.nodes`, and spares those that are not on the nodes chosen.
     pub fn find_victims(&mut self, entry: &Entry, length: Millis) -> bool {
         let (site, now, shape) = (self.site, self.now, entry.shape(self.site));
-        let Core { machines, placer, calendar, plan, doomed, .. } = &mut *self.core;
+        let Core {
+            machines,
+            placer,
+            calendar,
+            plan,
+            doomed,
+            ..
+        } = &mut *self.core;
         let may_have = |&node: &usize| {
             shape.parts.iter().any(|part| part.eligible.contains(node))
                 && plan.earliest(node, now, length) == now
@@ -45,8 +52,10 @@ impl Pass<'_, '_> {
         self.nodes.extend(usable);
         let tenants = self.nodes.ones().flat_map(|node| &machines.tenants[node]);
         let order = |tenant: &Tenant| {
-            let (running, is_spared) =
-                (&machines.running[&tenant.handle], doomed.iter().all(|doomed| doomed.victim != tenant.handle));
+            let (running, is_spared) = (
+                &machines.running[&tenant.handle],
+                doomed.iter().all(|doomed| doomed.victim != tenant.handle),
+            );
             (
                 is_spared,
                 site.victim_rank(running.entry.class(site)),
@@ -55,13 +64,19 @@ impl Pass<'_, '_> {
                 tenant.handle,
             )
         };
-        let mut prey: Vec<_> = tenants.filter(|tenant| is_prey(site, entry, tenant, now)).map(order).collect();
+        let mut prey: Vec<_> = tenants
+            .filter(|tenant| is_prey(site, entry, tenant, now))
+            .map(order)
+            .collect();
         prey.sort_unstable();
         prey.dedup();
         let mut free: Vec<Amounts> = Vec::new();
         let mut fits_without = |count: usize| {
             free.clone_from(&machines.free);
-            for share in prey[..count].iter().flat_map(|(.., handle)| &machines.running[handle].shares) {
+            for share in prey[..count]
+                .iter()
+                .flat_map(|(.., handle)| &machines.running[handle].shares)
+            {
                 free[share.node as usize] = free[share.node as usize] + share.amounts;
             }
             placer.place(site, shape, &self.nodes, |node| free[node], |_| true)
@@ -73,15 +88,28 @@ impl Pass<'_, '_> {
         let (mut too_few, mut enough) = (0, prey.len());
         while enough - too_few > 1 {
             let middle = (too_few + enough) / 2;
-            *(if fits_without(middle) { &mut enough } else { &mut too_few }) = middle;
+            *(if fits_without(middle) {
+                &mut enough
+            } else {
+                &mut too_few
+            }) = middle;
         }
         fits_without(enough);
         self.nodes.clear();
-        self.nodes.extend(placer.shares.iter().map(|share| share.node as usize));
+        self.nodes
+            .extend(placer.shares.iter().map(|share| share.node as usize));
         let is_in_the_way = |handle: &Handle| {
-            machines.running[handle].shares.iter().any(|share| self.nodes.contains(share.node as usize))
+            machines.running[handle]
+                .shares
+                .iter()
+                .any(|share| self.nodes.contains(share.node as usize))
         };
-        self.victims.extend(prey[..enough].iter().map(|&(.., handle)| handle).filter(is_in_the_way));
+        self.victims.extend(
+            prey[..enough]
+                .iter()
+                .map(|&(.., handle)| handle)
+                .filter(is_in_the_way),
+        );
         true
     }
 
@@ -89,32 +117,63 @@ impl Pass<'_, '_> {
     ///
     /// It waits out one grace time only. Others may take the freed nodes first, and it could otherwise preempt for ever.
     pub fn preempt(&mut self, at: usize) -> bool {
-        let Core { waiting, doomed, machines, .. } = &mut *self.core;
+        let Core {
+            waiting,
+            doomed,
+            machines,
+            ..
+        } = &mut *self.core;
         let (claimant, mut latest) = (&mut waiting.line[at], self.now);
         for &victim in &self.victims {
-            let grace = machines.running[&victim].entry.class(self.site).eviction.map_or(0, |eviction| eviction.grace);
-            let known = doomed.iter().position(|doomed| doomed.victim == victim).unwrap_or_else(|| {
-                doomed.push(Doomed { victim, at: self.now + grace, claimant: claimant.id });
-                doomed.len() - 1
-            });
+            let grace = machines.running[&victim]
+                .entry
+                .class(self.site)
+                .eviction
+                .map_or(0, |eviction| eviction.grace);
+            let known = doomed
+                .iter()
+                .position(|doomed| doomed.victim == victim)
+                .unwrap_or_else(|| {
+                    doomed.push(Doomed {
+                        victim,
+                        at: self.now + grace,
+                        claimant: claimant.id,
+                    });
+                    doomed.len() - 1
+                });
             doomed[known].at = doomed[known].at.min(claimant.grace_ends);
             latest = latest.max(doomed[known].at);
         }
         claimant.grace_ends = claimant.grace_ends.min(latest);
         self.evict_the_doomed();
-        self.victims.iter().all(|victim| !self.core.machines.running.contains_key(victim))
+        self.victims
+            .iter()
+            .all(|victim| !self.core.machines.running.contains_key(victim))
     }
 
     pub fn evict_the_doomed(&mut self) {
         let (now, state) = (self.now, self.judge.state);
-        while let Some(&Doomed { victim, claimant, .. }) = self.core.doomed.iter().find(|doomed| doomed.at <= now) {
-            let Some(entry) = self.core.vacate(victim, self.site) else { return };
+        while let Some(&Doomed {
+            victim, claimant, ..
+        }) = self.core.doomed.iter().find(|doomed| doomed.at <= now)
+        {
+            let Some(entry) = self.core.vacate(victim, self.site) else {
+                return;
+            };
             self.core.timers.note_event(&state.cluster);
-            if entry.class(self.site).eviction.is_some_and(|eviction| eviction.requeues) {
+            if entry
+                .class(self.site)
+                .eviction
+                .is_some_and(|eviction| eviction.requeues)
+            {
                 let eligible = now + REQUEUE_DELAY;
                 self.judge.observe(Event::Yielded, state.job(victim));
                 self.core.waiting.add(entry.requeued(now, eligible));
-                self.decisions.push(Decision::Requeue { victim, claimant, eligible });
+                self.decisions.push(Decision::Requeue {
+                    victim,
+                    claimant,
+                    eligible,
+                });
             } else {
                 self.judge.observe(Event::Finished, state.job(victim));
                 self.decisions.push(Decision::Cancel(victim));

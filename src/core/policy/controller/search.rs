@@ -51,7 +51,10 @@ impl Clone for Searches {
 impl Searches {
     /// Times only hold while room shrinks.
     pub fn forget(&mut self) {
-        self.outlooks.iter_mut().take(self.outlooks_made).for_each(|outlook| outlook.of = None);
+        self.outlooks
+            .iter_mut()
+            .take(self.outlooks_made)
+            .for_each(|outlook| outlook.of = None);
         self.outlooks_made = 0;
         self.found.clear();
     }
@@ -61,24 +64,60 @@ impl Pass<'_, '_> {
     /// The first time within the window at which the job can be placed. The placer then has its shares.
     pub fn first_place(&mut self, entry: &Entry) -> Option<Millis> {
         let (site, now, kind, length) = (self.site, self.now, self.kind(entry), self.length(entry));
-        let is_no_shorter = |known: &&(Millis, Millis, Millis)| known.0 <= entry.limit && known.1 <= length;
-        let from = self.core.searches.found.get(&kind).filter(is_no_shorter).map_or(now, |known| known.2);
+        let is_no_shorter =
+            |known: &&(Millis, Millis, Millis)| known.0 <= entry.limit && known.1 <= length;
+        let from = self
+            .core
+            .searches
+            .found
+            .get(&kind)
+            .filter(is_no_shorter)
+            .map_or(now, |known| known.2);
         let start = match self.may_preempt(entry) {
             _ if from == Millis::MAX => None,
             true => self.search(entry, from, |tenant| is_prey(site, entry, tenant, now)),
             false => self.search(entry, from, |_| false),
         };
-        self.core.searches.found.insert(kind, (entry.limit, length, start.unwrap_or(Millis::MAX)));
+        self.core
+            .searches
+            .found
+            .insert(kind, (entry.limit, length, start.unwrap_or(Millis::MAX)));
         start
     }
 
     /// Running jobs are taken to end as expected, and those that are `prey` to be gone.
     #[inline]
-    fn search(&mut self, entry: &Entry, mut time: Millis, is_prey: impl Fn(&Tenant) -> bool) -> Option<Millis> {
-        let (site, now, length, shape) = (self.site, self.now, self.length(entry), entry.shape(self.site));
+    fn search(
+        &mut self,
+        entry: &Entry,
+        mut time: Millis,
+        is_prey: impl Fn(&Tenant) -> bool,
+    ) -> Option<Millis> {
+        let (site, now, length, shape) = (
+            self.site,
+            self.now,
+            self.length(entry),
+            entry.shape(self.site),
+        );
         let (kind, has_parts) = (self.kind(entry), shape.parts.len() > 1);
-        let Core { machines, placer, calendar, plan, passes, searches, .. } = &mut *self.core;
-        let Searches { ends, outlooks, outlooks_made, soonest, candidates, ready, .. } = searches;
+        let Core {
+            machines,
+            placer,
+            calendar,
+            plan,
+            passes,
+            searches,
+            ..
+        } = &mut *self.core;
+        let Searches {
+            ends,
+            outlooks,
+            outlooks_made,
+            soonest,
+            candidates,
+            ready,
+            ..
+        } = searches;
         let (horizon, node_count) = (now + passes.window, machines.free.len());
         // A job that is past its limit may end at any moment, but has not yet.
         let end = |tenant: &Tenant| tenant.until.max(now + 1);
@@ -92,10 +131,18 @@ impl Pass<'_, '_> {
         let roomy_from = |part: &Part, known: &mut [(u64, Millis)], node: usize| {
             // Who is prey depends on the claimant and on the time.
             if known[node].0 != machines.editions[node] || kind.1.is_some() {
-                let edition = if kind.1.is_some() { 0 } else { machines.editions[node] };
+                let edition = if kind.1.is_some() {
+                    0
+                } else {
+                    machines.editions[node]
+                };
                 known[node] = (edition, machines.end_that_frees(site, part, node, &is_prey));
             }
-            if known[node].1 == Millis::MIN { now } else { known[node].1.max(now + 1) }
+            if known[node].1 == Millis::MIN {
+                now
+            } else {
+                known[node].1.max(now + 1)
+            }
         };
         if ends.len() * node_count > MOST_ENDS {
             ends.clear();
@@ -104,43 +151,67 @@ impl Pass<'_, '_> {
 
         // The parts of a job are placed one by one, so less room can make it fit sooner, and its outlook is not kept.
         let own = (!has_parts).then_some((kind, entry.limit, length));
-        let at = outlooks.iter().position(|outlook| own.is_some() && outlook.of == own).unwrap_or_else(|| {
-            let at = *outlooks_made % OUTLOOKS;
-            *outlooks_made += 1;
-            let Outlook { of, nodes, part_ends } = &mut outlooks[at];
-            *of = own;
-            nodes.clear();
-            part_ends.clear();
-            for part in &shape.parts {
-                let known = ends.entry((part.least, part.is_whole)).or_insert_with(unknown);
-                ready.clone_from(&part.eligible);
-                ready.intersect_with(&machines.up);
-                nodes.extend(ready.ones().map(|node| (roomy_from(part, known, node), node as u32)));
-                part_ends.push(nodes.len());
-            }
-            at
-        });
-        let Outlook { nodes, part_ends, .. } = &mut outlooks[at];
+        let at = outlooks
+            .iter()
+            .position(|outlook| own.is_some() && outlook.of == own)
+            .unwrap_or_else(|| {
+                let at = *outlooks_made % OUTLOOKS;
+                *outlooks_made += 1;
+                let Outlook {
+                    of,
+                    nodes,
+                    part_ends,
+                } = &mut outlooks[at];
+                *of = own;
+                nodes.clear();
+                part_ends.clear();
+                for part in &shape.parts {
+                    let known = ends
+                        .entry((part.least, part.is_whole))
+                        .or_insert_with(unknown);
+                    ready.clone_from(&part.eligible);
+                    ready.intersect_with(&machines.up);
+                    nodes.extend(
+                        ready
+                            .ones()
+                            .map(|node| (roomy_from(part, known, node), node as u32)),
+                    );
+                    part_ends.push(nodes.len());
+                }
+                at
+            });
+        let Outlook {
+            nodes, part_ends, ..
+        } = &mut outlooks[at];
 
         while time <= horizon {
             // 1. Each part needs so many nodes that can each take a share.
             let (from, mut first) = (time, 0);
             candidates.clear();
             for (part, &last) in shape.parts.iter().zip(&*part_ends) {
-                let known = ends.entry((part.least, part.is_whole)).or_insert_with(unknown);
+                let known = ends
+                    .entry((part.least, part.is_whole))
+                    .or_insert_with(unknown);
                 let (wanted, mut bound) = (part.nodes as usize, horizon);
                 soonest.clear();
                 for (at, node) in &mut nodes[std::mem::replace(&mut first, last)..last] {
                     if *at > bound {
                         continue;
                     }
-                    *at = unheld_from(*node as usize, roomy_from(part, known, *node as usize).max(from).max(*at));
+                    *at = unheld_from(
+                        *node as usize,
+                        roomy_from(part, known, *node as usize).max(from).max(*at),
+                    );
                     if *at <= bound {
                         candidates.push((*at, *node));
                         bound = keep_soonest(soonest, wanted, *at).unwrap_or(horizon);
                     }
                 }
-                time = time.max(if soonest.len() == wanted { bound } else { Millis::MAX });
+                time = time.max(if soonest.len() == wanted {
+                    bound
+                } else {
+                    Millis::MAX
+                });
             }
             if time > horizon {
                 break;
@@ -150,18 +221,28 @@ impl Pass<'_, '_> {
             }
             ready.clear();
             ready.grow(node_count);
-            candidates.iter().filter(|&&(at, _)| at <= time).for_each(|&(_, node)| ready.insert(node as usize));
+            candidates
+                .iter()
+                .filter(|&&(at, _)| at <= time)
+                .for_each(|&(_, node)| ready.insert(node as usize));
 
             // 2. Those that are ready by then may have been taken again, or may not have the CPUs between them.
-            let free = |node: usize| machines.free_without(node, |tenant| end(tenant) <= time || is_prey(tenant));
-            if placer.place(site, shape, ready, free, |node| unheld_from(node, time) == time) {
+            let free = |node: usize| {
+                machines.free_without(node, |tenant| end(tenant) <= time || is_prey(tenant))
+            };
+            if placer.place(site, shape, ready, free, |node| {
+                unheld_from(node, time) == time
+            }) {
                 return Some(time);
             }
 
             // 3. On to the next time at which any of them gains, or another may join them.
             let gain = |node: usize| match unheld_from(node, time) {
                 unheld if unheld > time => Some(unheld),
-                _ => machines.tenants[node].iter().map(end).find(|&end| end > time),
+                _ => machines.tenants[node]
+                    .iter()
+                    .map(end)
+                    .find(|&end| end > time),
             };
             let later = nodes.iter().map(|&(at, _)| at).filter(|&at| at > time);
             time = if has_parts {

@@ -17,7 +17,8 @@ impl Timer {
         if let (None, Some(interval)) = (self.due, self.interval) {
             // A pass that is held at every event needs no second one for its own starts.
             let from = cluster.now + Millis::from(self.last == Some(cluster.now));
-            self.due = (interval > 0 || from == cluster.now).then(|| round_from(from, cluster.origin, interval));
+            self.due = (interval > 0 || from == cluster.now)
+                .then(|| round_from(from, cluster.origin, interval));
         }
     }
 
@@ -46,7 +47,11 @@ pub struct Timers {
 
 impl Timers {
     pub fn new(passes: &Passes, period: Millis) -> Self {
-        let timer = |interval| Timer { interval, due: None, last: None };
+        let timer = |interval| Timer {
+            interval,
+            due: None,
+            last: None,
+        };
         Self {
             main: timer(passes.main_interval),
             backfill: timer(passes.backfill_interval),
@@ -81,7 +86,10 @@ impl Timers {
 
     /// A job has started, so the next passes may reach further down the queue.
     pub fn note_start(&mut self, cluster: &Cluster) {
-        for timer in [&mut self.main, &mut self.backfill].into_iter().filter(|timer| timer.interval != Some(0)) {
+        for timer in [&mut self.main, &mut self.backfill]
+            .into_iter()
+            .filter(|timer| timer.interval != Some(0))
+        {
             timer.wind(cluster);
         }
     }
@@ -98,7 +106,11 @@ impl Timers {
     /// The depth of the main pass that is due.
     pub fn take_main(&mut self, now: Millis) -> Option<usize> {
         let has_event = std::mem::take(&mut self.has_event) && self.main.interval.is_some();
-        if self.main.take(now) { Some(Passes::ALL) } else { has_event.then_some(self.event_depth) }
+        if self.main.take(now) {
+            Some(Passes::ALL)
+        } else {
+            has_event.then_some(self.event_depth)
+        }
     }
 
     pub fn take_backfill(&mut self, now: Millis) -> bool {
@@ -107,7 +119,12 @@ impl Timers {
 
     /// For a queue that is not empty. `change` is the next that is foreseen.
     pub fn alarm(&self, cluster: &Cluster, change: Option<Millis>) -> Alarm {
-        let due = [self.main.due, self.backfill.due, change].into_iter().flatten().min();
-        due.map_or(Alarm::Retry(self.period_end), |due| Alarm::At(due.clamp(cluster.now + 1, self.period_end)))
+        let due = [self.main.due, self.backfill.due, change]
+            .into_iter()
+            .flatten()
+            .min();
+        due.map_or(Alarm::Retry(self.period_end), |due| {
+            Alarm::At(due.clamp(cluster.now + 1, self.period_end))
+        })
     }
 }

@@ -29,7 +29,10 @@ fn enforced<'s>(site: &'s Site, entry: &Entry) -> impl Iterator<Item = (u32, &'s
 }
 
 fn is_exceeded(cap: &Cap, count: Option<&Count>, site: &Site, entry: &Entry, now: Millis) -> bool {
-    let (own, most) = (i128::from(cap.amount(entry.shape(site))), i128::from(cap.ceiling.most));
+    let (own, most) = (
+        i128::from(cap.amount(entry.shape(site))),
+        i128::from(cap.ceiling.most),
+    );
     let (amount, amount_by_end) = count.map_or((0, 0), |count| (count.amount, count.amount_by_end));
     own > 0
         && match cap.ceiling.scope {
@@ -37,7 +40,9 @@ fn is_exceeded(cap: &Cap, count: Option<&Count>, site: &Site, entry: &Entry, now
                 let left = (amount_by_end - amount * i128::from(now)).max(0);
                 left + own * i128::from(entry.limit) > most * i128::from(MINUTE)
             }
-            _ if cap.counts_distinct_nodes() => own.max(count.map_or(0, |count| count.nodes.len() as i128)) > most,
+            _ if cap.counts_distinct_nodes() => {
+                own.max(count.map_or(0, |count| count.nodes.len() as i128)) > most
+            }
             _ => amount + own > most,
         }
 }
@@ -49,14 +54,26 @@ impl Usage {
     }
 
     /// Adds a job with a `sign` of 1, and takes it away with -1.
-    pub fn count(&mut self, site: &Site, entry: &Entry, shares: &[Share], since: Millis, sign: i32) {
+    pub fn count(
+        &mut self,
+        site: &Site,
+        entry: &Entry,
+        shares: &[Share],
+        since: Millis,
+        sign: i32,
+    ) {
         for &(number, _) in &entry.class(site).caps {
-            let (cap, count) = (&site.caps[number as usize], self.0.entry(number).or_default());
+            let (cap, count) = (
+                &site.caps[number as usize],
+                self.0.entry(number).or_default(),
+            );
             let amount = i128::from(sign) * i128::from(cap.amount(entry.shape(site)));
             count.amount += amount;
             count.amount_by_end += amount * i128::from(since + entry.limit);
             if cap.counts_distinct_nodes() {
-                shares.iter().for_each(|share| *count.nodes.entry(share.node).or_default() += sign);
+                shares
+                    .iter()
+                    .for_each(|share| *count.nodes.entry(share.node).or_default() += sign);
                 count.nodes.retain(|_, jobs| *jobs > 0);
             }
             if count.amount == 0 {
@@ -74,7 +91,8 @@ impl Usage {
     }
 
     pub fn is_at_job_limit(&self, site: &Site, entry: &Entry) -> bool {
-        let mut on_jobs = enforced(site, entry).take_while(|(_, cap)| cap.ceiling.tres == Tres::Jobs);
+        let mut on_jobs =
+            enforced(site, entry).take_while(|(_, cap)| cap.ceiling.tres == Tres::Jobs);
         on_jobs.any(|(number, cap)| is_exceeded(cap, self.0.get(&number), site, entry, 0))
     }
 
@@ -87,10 +105,17 @@ impl Usage {
     }
 
     /// A job that would pass a cap on nodes may still run on those that already count. Narrows `nodes` to them.
-    pub fn confine<'s>(&self, site: &'s Site, entry: &Entry, nodes: &mut NodeSet) -> Option<&'s Cap> {
+    pub fn confine<'s>(
+        &self,
+        site: &'s Site,
+        entry: &Entry,
+        nodes: &mut NodeSet,
+    ) -> Option<&'s Cap> {
         let mut confining = None;
         for (number, cap) in enforced(site, entry).filter(|(_, cap)| cap.counts_distinct_nodes()) {
-            let Some(Count { nodes: used, .. }) = self.0.get(&number) else { continue };
+            let Some(Count { nodes: used, .. }) = self.0.get(&number) else {
+                continue;
+            };
             if used.len() as u64 + cap.amount(entry.shape(site)) > cap.ceiling.most {
                 let mut kept = NodeSet::with_capacity(nodes.len());
                 kept.extend(used.keys().map(|&node| node as usize));

@@ -68,7 +68,10 @@ impl Entry {
     /// The same job, submitted anew.
     pub fn requeued(self, now: Millis, eligible: Millis) -> Self {
         Self {
-            key: Key { submit: now, ..self.key },
+            key: Key {
+                submit: now,
+                ..self.key
+            },
             eligible,
             is_at_job_limit: false,
             grace_ends: Millis::MAX,
@@ -91,7 +94,9 @@ impl Entry {
         let class = self.class(site);
         let is_unbooked = calendar.binding(self.shape(site).booking, now).is_none();
         let tier = site.config.partitions[class.partition].tier;
-        self.key.standing = u32::from(class.preemption_depth) << 17 | u32::from(is_unbooked) << 16 | u32::from(!tier);
+        self.key.standing = u32::from(class.preemption_depth) << 17
+            | u32::from(is_unbooked) << 16
+            | u32::from(!tier);
         self.key.rank = rank.without_id();
         // A multifactor score has the priority in its low bits. An overdue job has no score, and may always reserve.
         self.priority = rank.score().map_or(u32::MAX, |score| -score as u64 as u32);
@@ -147,14 +152,19 @@ impl Waiting {
                 self.in_partition[entry.class(site).partition] -= usize::from(is_withdrawn);
                 !is_withdrawn
             });
-            self.outside.retain(|entry| !self.withdrawn.contains(&entry.id));
+            self.outside
+                .retain(|entry| !self.withdrawn.contains(&entry.id));
             self.withdrawn.clear();
         }
         self.outside.iter().any(|entry| entry.eligible <= now)
     }
 
     pub fn eligible(&self, now: Millis) -> impl Iterator<Item = &Entry> {
-        self.line.iter().chain(self.outside.iter().filter(move |entry| entry.eligible <= now))
+        self.line.iter().chain(
+            self.outside
+                .iter()
+                .filter(move |entry| entry.eligible <= now),
+        )
     }
 
     pub fn next_eligible(&self) -> Option<Millis> {
@@ -162,12 +172,21 @@ impl Waiting {
     }
 
     /// Puts the newcomers in line, and with `ranks_all` scores the others again. Returns how many were scored.
-    pub fn rank(&mut self, ranks_all: bool, site: &Site, calendar: &Calendar, judge: &mut Judge) -> usize {
+    pub fn rank(
+        &mut self,
+        ranks_all: bool,
+        site: &Site,
+        calendar: &Calendar,
+        judge: &mut Judge,
+    ) -> usize {
         /// Past this many newcomers, one sort is quicker than finding each its place.
         const FEW: usize = 16;
         let (now, known) = (judge.state.now(), self.line.len());
-        self.line.extend(self.outside.extract_if(.., |entry| entry.eligible <= now));
-        self.line.range(known..).for_each(|entry| self.in_partition[entry.class(site).partition] += 1);
+        self.line
+            .extend(self.outside.extract_if(.., |entry| entry.eligible <= now));
+        self.line
+            .range(known..)
+            .for_each(|entry| self.in_partition[entry.class(site).partition] += 1);
         let scored = if ranks_all { 0 } else { known }..self.line.len();
         if !site.caps.is_empty() {
             if scored.start == 0 {
@@ -183,12 +202,17 @@ impl Waiting {
                 self.line[at].set_rank(rank, site, calendar, now);
             }
         }
-        judge.rank_batch(&mut self.batch, |rank, at| self.line[at as usize].set_rank(rank, site, calendar, now));
+        judge.rank_batch(&mut self.batch, |rank, at| {
+            self.line[at as usize].set_rank(rank, site, calendar, now)
+        });
         if ranks_all || scored.len() > FEW {
             self.line.make_contiguous().sort_by_key(|entry| entry.key);
         } else {
             for entry in self.line.split_off(known) {
-                self.line.insert(self.line.partition_point(|other| other.key < entry.key), entry);
+                self.line.insert(
+                    self.line.partition_point(|other| other.key < entry.key),
+                    entry,
+                );
             }
         }
         scored.len()
@@ -197,11 +221,16 @@ impl Waiting {
     /// Takes out the jobs at these rising positions.
     pub fn remove_started(&mut self, site: &Site, positions: &[usize]) {
         const FEW: usize = 8;
-        positions.iter().for_each(|&at| self.in_partition[self.line[at].class(site).partition] -= 1);
+        positions
+            .iter()
+            .for_each(|&at| self.in_partition[self.line[at].class(site).partition] -= 1);
         if positions.len() > FEW {
             self.line.retain(|entry| !entry.has_started);
         } else {
-            positions.iter().rev().for_each(|&at| _ = self.line.remove(at));
+            positions
+                .iter()
+                .rev()
+                .for_each(|&at| _ = self.line.remove(at));
         }
     }
 }

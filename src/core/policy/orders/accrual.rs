@@ -19,7 +19,9 @@ pub struct Accrual {
 
 impl Accrual {
     pub fn observe(&mut self, event: Event, job: &Job, site: &Site, now: Millis) {
-        let Some(cap) = site.class(&job.request).accrual else { return };
+        let Some(cap) = site.class(&job.request).accrual else {
+            return;
+        };
         let (ageing, next) = self.caps.entry(cap).or_default();
         match event.jobs_queued() {
             1 => {

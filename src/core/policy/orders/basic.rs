@@ -29,11 +29,17 @@ impl Ranker for Sjf {
     }
 
     fn lane(&mut self, job: &Job, state: &State) -> Option<Lane> {
-        state.history.is_none().then(|| Lane::new(0, job.remaining() as f64))
+        state
+            .history
+            .is_none()
+            .then(|| Lane::new(0, job.remaining() as f64))
     }
 
     fn likeness(&mut self, job: &Job, state: &State) -> Option<Likeness> {
-        Some(self.lane(job, state).map_or(Likeness::Bounded { group: 0 }, Likeness::from))
+        Some(
+            self.lane(job, state)
+                .map_or(Likeness::Bounded { group: 0 }, Likeness::from),
+        )
     }
 
     fn floor(&mut self, jobs: &Extent, _: &State) -> f64 {
@@ -59,7 +65,11 @@ impl Ranker for Quota {
     }
 
     fn lane(&mut self, job: &Job, state: &State) -> Option<Lane> {
-        let group = if state.cluster.catalog.aus.has_quotas() { job.request.au } else { 0 };
+        let group = if state.cluster.catalog.aus.has_quotas() {
+            job.request.au
+        } else {
+            0
+        };
         Some(Lane::new(group.into(), Self::declared(job)))
     }
 }
@@ -83,15 +93,21 @@ pub struct Priority {
 
 impl Priority {
     pub fn new(aging: Millis) -> Self {
-        Self { aging, worst_seen: 0 }
+        Self {
+            aging,
+            worst_seen: 0,
+        }
     }
 }
 
 impl Ranker for Priority {
     fn score(&mut self, jobs: &[Handle], state: &State, scores: &mut [f64]) -> Result<()> {
         score_each(jobs, state, scores, |job| {
-            let steps = (state.now() - job.waiting_since).checked_div(self.aging).unwrap_or(0);
-            (i64::from(job.request.x.value().unwrap_or(self.worst_seen + 1)) - steps) as f64 * 65536.0
+            let steps = (state.now() - job.waiting_since)
+                .checked_div(self.aging)
+                .unwrap_or(0);
+            (i64::from(job.request.x.value().unwrap_or(self.worst_seen + 1)) - steps) as f64
+                * 65536.0
                 + f64::from(job.request.y.0)
         })
     }

@@ -24,7 +24,9 @@ pub struct CapacitySettings {
 
 impl CapacitySettings {
     fn apply_to(&self, leaf: &mut QueueSpec, least_maximum: f64) {
-        leaf.maximum = self.maximum_percent.map_or(leaf.maximum, |percent| (percent / 100.0).max(least_maximum));
+        leaf.maximum = self
+            .maximum_percent
+            .map_or(leaf.maximum, |percent| (percent / 100.0).max(least_maximum));
         leaf.user_percent = self.user_percent.unwrap_or(leaf.user_percent);
         leaf.user_factor = self.user_factor.or(leaf.user_factor);
     }
@@ -49,10 +51,10 @@ fn member_key(job: &Request) -> [u32; 4] {
 
 impl Capacity {
     pub fn new(settings: &CapacitySettings, catalog: &Catalog) -> Self {
-        let (mut tree, leaf_of_au) = settings
-            .queues
-            .as_ref()
-            .map_or_else(|| queues_of_aus(catalog), |tree| ((**tree).clone(), Default::default()));
+        let (mut tree, leaf_of_au) = settings.queues.as_ref().map_or_else(
+            || queues_of_aus(catalog),
+            |tree| ((**tree).clone(), Default::default()),
+        );
         for leaf in tree.leaves().into_iter().filter(|&leaf| leaf != 0) {
             let guarantee = tree.queues[leaf].guarantee;
             settings.apply_to(&mut tree.queues[leaf], guarantee);
@@ -75,15 +77,25 @@ impl Capacity {
         }
         let (au, user) = (catalog.aus.name(job.au), catalog.users.get(job.user));
         let leaf = match &self.settings.queues {
-            Some(tree) => {
-                tree.place(&[au, catalog.qos.get(job.qos), catalog.partitions.get(job.partition)], user, au)?
-            }
+            Some(tree) => tree.place(
+                &[
+                    au,
+                    catalog.qos.get(job.qos),
+                    catalog.partitions.get(job.partition),
+                ],
+                user,
+                au,
+            )?,
             None => *self.leaf_of_au.entry(job.au).or_insert_with(|| {
-                self.state.add_leaf(au, !catalog.aus.has_quotas(), |leaf| self.settings.apply_to(leaf, 0.0))
+                self.state.add_leaf(au, !catalog.aus.has_quotas(), |leaf| {
+                    self.settings.apply_to(leaf, 0.0)
+                })
             }),
         };
         // Without user names, an AU is the nearest thing to a user.
-        let member = self.state.member(leaf, if user.is_empty() { au } else { user });
+        let member = self
+            .state
+            .member(leaf, if user.is_empty() { au } else { user });
         Ok(*self.members.entry(member_key(job)).or_insert(member))
     }
 
@@ -92,7 +104,11 @@ impl Capacity {
     }
 
     fn count(&mut self, event: Event, job: &Job) {
-        self.state.change(self.member(job), event.jobs_queued(), event.tokens_taken(job));
+        self.state.change(
+            self.member(job),
+            event.jobs_queued(),
+            event.tokens_taken(job),
+        );
         self.is_ranked = false;
     }
 }
@@ -102,14 +118,31 @@ impl Capacity {
 fn queues_of_aus(catalog: &Catalog) -> (QueueTree, FxHashMap<u32, usize>) {
     let (aus, capacity) = (&catalog.aus, f64::from(catalog.capacity));
     let mut has_children = vec![false; aus.len()];
-    aus.all().filter_map(|au| aus.parent(au)).for_each(|parent| has_children[parent as usize] = true);
-    let (mut tree, mut nodes, mut leaves) = (QueueTree::root(), vec![0; aus.len()], FxHashMap::default());
+    aus.all()
+        .filter_map(|au| aus.parent(au))
+        .for_each(|parent| has_children[parent as usize] = true);
+    let (mut tree, mut nodes, mut leaves) =
+        (QueueTree::root(), vec![0; aus.len()], FxHashMap::default());
     let kept = aus.kept_quotas(catalog.capacity);
-    for au in aus.parents_first().unwrap_or_default().into_iter().filter(|&au| aus.is_defined(au as u32)) {
-        let parent = aus.parent(au as u32).map_or(0, |parent| nodes[parent as usize]);
-        nodes[au] = tree.add(parent, aus.name(au as u32), f64::from(catalog.quota(au as u32)) / capacity);
-        let leaf =
-            if has_children[au] { tree.add(nodes[au], "own", f64::from(kept[au]) / capacity) } else { nodes[au] };
+    for au in aus
+        .parents_first()
+        .unwrap_or_default()
+        .into_iter()
+        .filter(|&au| aus.is_defined(au as u32))
+    {
+        let parent = aus
+            .parent(au as u32)
+            .map_or(0, |parent| nodes[parent as usize]);
+        nodes[au] = tree.add(
+            parent,
+            aus.name(au as u32),
+            f64::from(catalog.quota(au as u32)) / capacity,
+        );
+        let leaf = if has_children[au] {
+            tree.add(nodes[au], "own", f64::from(kept[au]) / capacity)
+        } else {
+            nodes[au]
+        };
         leaves.insert(au as u32, leaf);
     }
     (tree, leaves)
@@ -120,19 +153,27 @@ impl Ranker for Capacity {
         if !std::mem::replace(&mut self.is_ranked, true) {
             self.state.ranking(&mut self.ranking);
             self.places.resize(self.state.queue_count(), 0);
-            self.ranking.iter().zip(0..).for_each(|(&leaf, place)| self.places[leaf] = place);
+            self.ranking
+                .iter()
+                .zip(0..)
+                .for_each(|(&leaf, place)| self.places[leaf] = place);
         }
         score_each(jobs, state, scores, |job| {
-            f64::from(self.places[self.state.queue_of(self.member(job))]) * 4_294_967_296.0 + job.request.importance()
+            f64::from(self.places[self.state.queue_of(self.member(job))]) * 4_294_967_296.0
+                + job.request.importance()
         })
     }
 
     fn lane(&mut self, job: &Job, _: &State) -> Option<Lane> {
-        Some(Lane::new(self.state.queue_of(self.member(job)) as u64, job.request.importance()))
+        Some(Lane::new(
+            self.state.queue_of(self.member(job)) as u64,
+            job.request.importance(),
+        ))
     }
 
     fn observe(&mut self, event: Event, job: &Job, state: &State) -> Result<()> {
-        self.enrol(&job.request, &state.cluster.catalog).map(|_| self.count(event, job))
+        self.enrol(&job.request, &state.cluster.catalog)
+            .map(|_| self.count(event, job))
     }
 
     fn ranks_after_each_start(&self) -> bool {
@@ -152,11 +193,19 @@ impl Limit for Capacity {
 
     fn headroom(&self, job: &Job, _: &State) -> u32 {
         let member = self.member(job);
-        if self.state.is_over_user_limit(member) { 0 } else { self.state.room(self.state.queue_of(member)) }
+        if self.state.is_over_user_limit(member) {
+            0
+        } else {
+            self.state.room(self.state.queue_of(member))
+        }
     }
 
     fn name(&self, job: &Job) -> &'static str {
-        if self.state.is_over_user_limit(self.member(job)) { "its user limit" } else { "its queue's maximum" }
+        if self.state.is_over_user_limit(self.member(job)) {
+            "its user limit"
+        } else {
+            "its queue's maximum"
+        }
     }
 
     fn observe(&mut self, event: Event, job: &Job, _: &State) {

@@ -43,13 +43,24 @@ impl Standing {
             .as_ref()
             .map(|shares| Accounts::Listed(shares.build(&mut tree, catalog.site.is_some())))
             .unwrap_or_else(|| {
-                let mut nodes: Vec<_> =
-                    aus.kept_quotas(catalog.capacity).into_iter().map(|kept| (None, kept)).collect();
-                for au in aus.parents_first().unwrap_or_default().into_iter().filter(|&au| aus.is_defined(au as u32)) {
-                    let parent = aus.parent(au as u32).and_then(|parent| nodes[parent as usize].0);
-                    nodes[au].0 = Some(
-                        tree.add_account(parent.unwrap_or(ShareTree::ROOT), Some(catalog.quota(au as u32).into())),
-                    );
+                let mut nodes: Vec<_> = aus
+                    .kept_quotas(catalog.capacity)
+                    .into_iter()
+                    .map(|kept| (None, kept))
+                    .collect();
+                for au in aus
+                    .parents_first()
+                    .unwrap_or_default()
+                    .into_iter()
+                    .filter(|&au| aus.is_defined(au as u32))
+                {
+                    let parent = aus
+                        .parent(au as u32)
+                        .and_then(|parent| nodes[parent as usize].0);
+                    nodes[au].0 = Some(tree.add_account(
+                        parent.unwrap_or(ShareTree::ROOT),
+                        Some(catalog.quota(au as u32).into()),
+                    ));
                 }
                 Accounts::OfAus(nodes)
             });
@@ -76,23 +87,43 @@ impl Standing {
     }
 
     fn key(&self, job: &Request) -> (u32, u32, u32) {
-        (job.au, job.user, if self.is_by_partition { job.partition } else { 0 })
+        (
+            job.au,
+            job.user,
+            if self.is_by_partition {
+                job.partition
+            } else {
+                0
+            },
+        )
     }
 
     fn join(&mut self, job: &Request, state: &State) -> usize {
-        let (key, catalog, tree, size) = (self.key(job), &state.cluster.catalog, &mut self.tree, self.users.len());
+        let (key, catalog, tree, size) = (
+            self.key(job),
+            &state.cluster.catalog,
+            &mut self.tree,
+            self.users.len(),
+        );
         let nodes = tree.len();
-        let user = *self.users.entry(key).or_insert_with(|| match &mut self.accounts {
-            Accounts::Listed(listed) => {
-                listed.user(tree, catalog.aus.name(job.au), catalog.users.get(job.user), catalog.partitions.get(key.2))
-            }
-            Accounts::OfAus(nodes) => {
-                let (node, kept) = &mut nodes[job.au as usize];
-                let shares = Some(catalog.quota(job.au).into());
-                let account = *node.get_or_insert_with(|| tree.add_account(ShareTree::ROOT, shares));
-                tree.add_partner(account, (*kept).max(1).into())
-            }
-        });
+        let user = *self
+            .users
+            .entry(key)
+            .or_insert_with(|| match &mut self.accounts {
+                Accounts::Listed(listed) => listed.user(
+                    tree,
+                    catalog.aus.name(job.au),
+                    catalog.users.get(job.user),
+                    catalog.partitions.get(key.2),
+                ),
+                Accounts::OfAus(nodes) => {
+                    let (node, kept) = &mut nodes[job.au as usize];
+                    let shares = Some(catalog.quota(job.au).into());
+                    let account =
+                        *node.get_or_insert_with(|| tree.add_account(ShareTree::ROOT, shares));
+                    tree.add_partner(account, (*kept).max(1).into())
+                }
+            });
         if size == 0 || tree.len() > nodes {
             self.ledger.open(tree.len(), state.cluster.elapsed());
             self.ranked_at = None;
@@ -104,8 +135,12 @@ impl Standing {
     pub fn observe(&mut self, event: Event, job: &Job, state: &State) -> usize {
         let user = self.join(&job.request, state);
         let (tokens, site) = (event.tokens_taken(job), state.cluster.catalog.site.as_ref());
-        let rate = site.map_or(tokens.into(), |site| f64::from(tokens.signum()) * site.charge(&job.request));
-        self.tree.lineage(user).for_each(|node| self.ledger.change(node, rate, state.cluster.elapsed()));
+        let rate = site.map_or(tokens.into(), |site| {
+            f64::from(tokens.signum()) * site.charge(&job.request)
+        });
+        self.tree
+            .lineage(user)
+            .for_each(|node| self.ledger.change(node, rate, state.cluster.elapsed()));
         user
     }
 
@@ -118,7 +153,9 @@ impl Standing {
     /// Slurm's factor, from the usage up to `time`.
     pub fn factor(&mut self, job: &Request, time: Millis) -> f64 {
         if self.classic.is_none() && self.ranked_at.replace(time) != Some(time) {
-            self.ranks.rank(&self.tree, self.tree.users(), |node| self.ledger.usage(node, time));
+            self.ranks.rank(&self.tree, self.tree.users(), |node| {
+                self.ledger.usage(node, time)
+            });
         }
         self.ranked_factor(job, time)
     }
@@ -126,7 +163,11 @@ impl Standing {
     /// Under Fair Tree, the factor among the users that were last ranked.
     fn ranked_factor(&self, job: &Request, time: Millis) -> f64 {
         match self.classic {
-            Some(dampening) => self.tree.classic(self.user(job), &|node| self.ledger.usage(node, time), dampening),
+            Some(dampening) => self.tree.classic(
+                self.user(job),
+                &|node| self.ledger.usage(node, time),
+                dampening,
+            ),
             None => self.ranks.factor(self.user(job)),
         }
     }
@@ -146,17 +187,35 @@ pub struct FairShare {
 
 impl FairShare {
     pub fn new(site: &SlurmSite, catalog: &Catalog) -> Self {
-        Self { standing: Standing::new(site, catalog), waiting: Vec::new(), contenders: Vec::new(), is_ranked: false }
+        Self {
+            standing: Standing::new(site, catalog),
+            waiting: Vec::new(),
+            contenders: Vec::new(),
+            is_ranked: false,
+        }
     }
 }
 
 impl Ranker for FairShare {
     fn score(&mut self, jobs: &[Handle], state: &State, scores: &mut [f64]) -> Result<()> {
-        let (Standing { classic, tree, ledger, ranks, .. }, time) = (&mut self.standing, state.cluster.elapsed());
+        let (
+            Standing {
+                classic,
+                tree,
+                ledger,
+                ranks,
+                ..
+            },
+            time,
+        ) = (&mut self.standing, state.cluster.elapsed());
         if classic.is_none() && !std::mem::replace(&mut self.is_ranked, true) {
-            ranks.rank(tree, self.contenders.iter().copied(), |node| ledger.usage(node, time));
+            ranks.rank(tree, self.contenders.iter().copied(), |node| {
+                ledger.usage(node, time)
+            });
         }
-        score_each(jobs, state, scores, |job| -self.standing.ranked_factor(&job.request, time))
+        score_each(jobs, state, scores, |job| {
+            -self.standing.ranked_factor(&job.request, time)
+        })
     }
 
     fn lane(&mut self, job: &Job, _: &State) -> Option<Lane> {

@@ -34,9 +34,17 @@ impl Ledger {
     pub fn new(weights: &SlurmWeights) -> Self {
         let period = weights.period.0.max(SECOND);
         // Slurm's first-order stand-in for an exact half-life.
-        let per_second =
-            if weights.half_life.0 > 0 { (1.0 - 0.693 / seconds(weights.half_life.0)).max(0.0) } else { 1.0 };
-        Self { period, decay: per_second.powf(seconds(period)), settled_at: 0, accounts: Vec::new() }
+        let per_second = if weights.half_life.0 > 0 {
+            (1.0 - 0.693 / seconds(weights.half_life.0)).max(0.0)
+        } else {
+            1.0
+        };
+        Self {
+            period,
+            decay: per_second.powf(seconds(period)),
+            settled_at: 0,
+            accounts: Vec::new(),
+        }
     }
 
     /// Makes room for so many nodes. The first call sets the clock, which is behind time 0 during a warm-up.
@@ -50,7 +58,12 @@ impl Ledger {
     /// The usage up to `time`: the end of the last period, or a time since with no change after it.
     pub fn usage(&self, node: usize, time: Millis) -> f64 {
         let account = &self.accounts[node];
-        account.settled + if time > self.settled_at { account.pending_at(time) } else { 0.0 }
+        account.settled
+            + if time > self.settled_at {
+                account.pending_at(time)
+            } else {
+                0.0
+            }
     }
 
     /// Closes every period that has ended by `now`, however many, in one step.
@@ -62,11 +75,15 @@ impl Ledger {
         let first_end = self.settled_at + self.period;
         self.settled_at += periods * self.period;
         let later_decay = self.decay.powf((periods - 1) as f64);
-        let later_periods =
-            if self.decay < 1.0 { self.decay * (1.0 - later_decay) / (1.0 - self.decay) } else { (periods - 1) as f64 };
+        let later_periods = if self.decay < 1.0 {
+            self.decay * (1.0 - later_decay) / (1.0 - self.decay)
+        } else {
+            (periods - 1) as f64
+        };
         for account in &mut self.accounts {
             let after_first = (account.settled + account.pending_at(first_end)) * self.decay;
-            account.settled = after_first * later_decay + account.running * seconds(self.period) * later_periods;
+            account.settled =
+                after_first * later_decay + account.running * seconds(self.period) * later_periods;
             (account.pending, account.charged_until) = (0.0, self.settled_at);
         }
     }
@@ -78,7 +95,9 @@ impl Ledger {
             pending: account.pending_at(now),
             charged_until: now,
             // Fractions that are added and taken away leave a little dust.
-            running: Some(account.running + rate).filter(|&running| running > 1e-6).unwrap_or(0.0),
+            running: Some(account.running + rate)
+                .filter(|&running| running > 1e-6)
+                .unwrap_or(0.0),
             ..*account
         };
     }

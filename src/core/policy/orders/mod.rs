@@ -58,14 +58,23 @@ pub enum Lack {
 }
 
 impl Lack {
-    pub const ALL: [Self; 5] = [Self::X, Self::Quotas, Self::Estimates, Self::Owners, Self::QosPriorities];
+    pub const ALL: [Self; 5] = [
+        Self::X,
+        Self::Quotas,
+        Self::Estimates,
+        Self::Owners,
+        Self::QosPriorities,
+    ];
 
     pub(super) fn holds_of(self, workload: &Workload) -> bool {
         let catalog = workload.catalog;
         match self {
             Self::X => workload.requests.iter().all(|job| job.x == Level::MISSING),
             Self::Quotas => !catalog.aus.has_quotas(),
-            Self::Estimates => workload.requests.iter().all(|job| job.own_estimate().is_none()),
+            Self::Estimates => workload
+                .requests
+                .iter()
+                .all(|job| job.own_estimate().is_none()),
             Self::Owners => catalog.aus.len() <= 1 && !catalog.users.has_any(),
             Self::QosPriorities => catalog.qos.has_any(),
         }
@@ -73,22 +82,34 @@ impl Lack {
 }
 
 impl OrderKind {
-    pub(super) fn ranker(&self, catalog: &Arc<Catalog>, rules: Rules, is_oracle: bool) -> Result<Box<dyn OwnedRanker>> {
+    pub(super) fn ranker(
+        &self,
+        catalog: &Arc<Catalog>,
+        rules: Rules,
+        is_oracle: bool,
+    ) -> Result<Box<dyn OwnedRanker>> {
         Ok(match self {
             Self::Quota => Box::new(basic::Quota),
             Self::Fcfs | Self::Recorded => Box::new(basic::Fcfs),
             Self::Sjf => Box::new(basic::Sjf),
             Self::Priority { aging } => Box::new(basic::Priority::new(*aging)),
             Self::FairShare(site) => Box::new(fair_share::FairShare::new(site, catalog)),
-            Self::Multifactor(site, term) => Box::new(multifactor::Multifactor::new(site, term.as_ref(), catalog)?),
+            Self::Multifactor(site, term) => {
+                Box::new(multifactor::Multifactor::new(site, term.as_ref(), catalog)?)
+            }
             Self::Capacity(settings) => Box::new(Capacity::new(settings, catalog)),
             Self::Model(model) => Box::new(scored::Scored::new(model, catalog)?),
             Self::Outside(scorer) => Box::new(outside::Outside::new(scorer, catalog)?),
             Self::Plan(settings, baseline) => {
                 let usual = Policy::new("", Self::Quota);
                 Box::new(
-                    plan::Planner::new(*settings, baseline.as_deref().unwrap_or(&usual), catalog, rules)?
-                        .with_oracle(is_oracle),
+                    plan::Planner::new(
+                        *settings,
+                        baseline.as_deref().unwrap_or(&usual),
+                        catalog,
+                        rules,
+                    )?
+                    .with_oracle(is_oracle),
                 )
             }
         })
@@ -102,11 +123,17 @@ impl OrderKind {
             | (Self::Priority { .. }, Lack::X)
             | (Self::FairShare(_), Lack::Owners) => true,
             (Self::Multifactor(site, _), Lack::Owners) => site.weights.fairshare > 0,
-            (Self::Multifactor(site, _), Lack::QosPriorities) => site.weights.qos > 0 && site.qos.is_empty(),
+            (Self::Multifactor(site, _), Lack::QosPriorities) => {
+                site.weights.qos > 0 && site.qos.is_empty()
+            }
             (Self::Capacity(settings), Lack::Quotas) => settings.queues.is_none(),
             (Self::Model(model), Lack::X) => model.reads(Input::X),
-            (Self::Model(model), Lack::Quotas) => model.reads(Input::Quota) || model.reads(Input::Full),
-            (Self::Model(model), Lack::Estimates) => model.reads(Input::Remaining) || model.reads(Input::Estimate),
+            (Self::Model(model), Lack::Quotas) => {
+                model.reads(Input::Quota) || model.reads(Input::Full)
+            }
+            (Self::Model(model), Lack::Estimates) => {
+                model.reads(Input::Remaining) || model.reads(Input::Estimate)
+            }
             _ => false,
         }
     }

@@ -45,14 +45,27 @@ impl Multifactor {
     pub fn new(site: &SlurmSite, term: Option<&SiteTerm>, catalog: &Catalog) -> Result<Self> {
         let refreshed = |term: &SiteTerm| {
             let (every, factors) = (term.refresh, FxHashMap::default());
-            SiteFactors::new(term, catalog).map(|source| Refreshed { every, at: None, source, factors })
+            SiteFactors::new(term, catalog).map(|source| Refreshed {
+                every,
+                at: None,
+                source,
+                factors,
+            })
         };
         Ok(Self {
             weights: site.weights.clone(),
             standing: Standing::new(site, catalog),
             accrual: Accrual::default(),
-            partitions: catalog.partitions.iter().map(|name| site.partition_factor_and_tier(name)).collect(),
-            qos: catalog.qos.iter().map(|name| site.qos_factor(name)).collect(),
+            partitions: catalog
+                .partitions
+                .iter()
+                .map(|name| site.partition_factor_and_tier(name))
+                .collect(),
+            qos: catalog
+                .qos
+                .iter()
+                .map(|name| site.qos_factor(name))
+                .collect(),
             site: term.map(refreshed).transpose()?,
             groups: FxHashMap::default(),
             edition: Default::default(),
@@ -61,26 +74,46 @@ impl Multifactor {
 
     /// The jobs whose priorities differ from this one's by age alone. With a site term there are none.
     fn group(&mut self, job: &Request, state: &State) -> Option<u64> {
-        let size = f64::from(self.weights.size) * size_factor(&self.weights, job, &state.cluster.catalog);
-        let user = if self.weights.fairshare > 0 { self.standing.user(job) } else { 0 };
+        let size =
+            f64::from(self.weights.size) * size_factor(&self.weights, job, &state.cluster.catalog);
+        let user = if self.weights.fairshare > 0 {
+            self.standing.user(job)
+        } else {
+            0
+        };
         let next = self.groups.len() as u64;
-        self.site.is_none().then(|| *self.groups.entry((user, job.partition, job.qos, size.to_bits())).or_insert(next))
+        self.site.is_none().then(|| {
+            *self
+                .groups
+                .entry((user, job.partition, job.qos, size.to_bits()))
+                .or_insert(next)
+        })
     }
 }
 
 /// Slurm averages the job's shares of the nodes and of the CPUs. With one kind of token they are the same.
 fn size_factor(weights: &SlurmWeights, job: &Request, catalog: &Catalog) -> f64 {
-    let [nodes, cpus] =
-        catalog.site.as_ref().map_or([f64::from(job.tokens) / f64::from(catalog.capacity); 2], |site| {
+    let [nodes, cpus] = catalog.site.as_ref().map_or(
+        [f64::from(job.tokens) / f64::from(catalog.capacity); 2],
+        |site| {
             let shape = site.shape(job);
-            [shape.totals.nodes as f64 / site.size.nodes as f64, shape.asked_cpus as f64 / site.size.cpus as f64]
-        });
+            [
+                shape.totals.nodes as f64 / site.size.nodes as f64,
+                shape.asked_cpus as f64 / site.size.cpus as f64,
+            ]
+        },
+    );
     let share = match weights.size_relative_to_time {
         true if job.limit == NO_LIMIT => 0.0,
         true => nodes.max(cpus) / minutes(job.limit).ceil(),
         false => (nodes + cpus) / 2.0,
     };
-    (if weights.favor_small { 1.0 - share } else { share }).clamp(0.0, 1.0)
+    (if weights.favor_small {
+        1.0 - share
+    } else {
+        share
+    })
+    .clamp(0.0, 1.0)
 }
 
 fn age_factor(weights: &SlurmWeights, waited: Millis) -> f64 {
@@ -89,15 +122,30 @@ fn age_factor(weights: &SlurmWeights, waited: Millis) -> f64 {
 
 /// From the factors of age, fair share, size, partition and QOS, and the other `points`. Slurm truncates once, at the end.
 fn priority(weights: &SlurmWeights, factors: [f64; 5], points: f64) -> u32 {
-    let weights = [weights.age, weights.fairshare, weights.size, weights.partition, weights.qos];
-    (weights.into_iter().zip(factors).map(|(weight, factor)| f64::from(weight) * factor).sum::<f64>() + points).max(1.0)
-        as u32
+    let weights = [
+        weights.age,
+        weights.fairshare,
+        weights.size,
+        weights.partition,
+        weights.qos,
+    ];
+    (weights
+        .into_iter()
+        .zip(factors)
+        .map(|(weight, factor)| f64::from(weight) * factor)
+        .sum::<f64>()
+        + points)
+        .max(1.0) as u32
 }
 
 impl Ranker for Multifactor {
     fn score(&mut self, jobs: &[Handle], state: &State, scores: &mut [f64]) -> Result<()> {
         let period_end = self.standing.last_period_end(state);
-        let basis = (period_end, self.standing.size(), self.site.as_ref().and_then(|site| site.at));
+        let basis = (
+            period_end,
+            self.standing.size(),
+            self.site.as_ref().and_then(|site| site.at),
+        );
         if basis != self.edition.0 {
             self.edition = (basis, self.edition.1 + 1);
         }
@@ -106,21 +154,40 @@ impl Ranker for Multifactor {
                 return score;
             }
             let (request, weights, catalog) = (&job.request, &self.weights, &state.cluster.catalog);
-            let (since, points) = catalog.site.as_ref().map_or((Some(job.waiting_since), 0.0), |site| {
-                let lift = site.lifts.get(&request.row).copied().unwrap_or(0.0);
-                (self.accrual.since(job, site), site.shape(request).points + site.class(request).points + lift)
-            });
+            let (since, points) =
+                catalog
+                    .site
+                    .as_ref()
+                    .map_or((Some(job.waiting_since), 0.0), |site| {
+                        let lift = site.lifts.get(&request.row).copied().unwrap_or(0.0);
+                        (
+                            self.accrual.since(job, site),
+                            site.shape(request).points + site.class(request).points + lift,
+                        )
+                    });
             let (partition, tier) = self.partitions[request.partition as usize];
             let factors = [
-                since.map_or(0.0, |since| age_factor(weights, period_end + state.cluster.origin - since)),
-                if weights.fairshare > 0 { self.standing.factor(request, period_end) } else { 0.0 },
+                since.map_or(0.0, |since| {
+                    age_factor(weights, period_end + state.cluster.origin - since)
+                }),
+                if weights.fairshare > 0 {
+                    self.standing.factor(request, period_end)
+                } else {
+                    0.0
+                },
                 size_factor(weights, request, catalog),
                 partition,
                 self.qos[request.qos as usize],
             ];
-            let site = self.site.as_ref().and_then(|site| site.factors.get(&job.id)).copied().unwrap_or(0);
-            let score =
-                -((u64::from(tier) << 32 | u64::from(priority(weights, factors, points + f64::from(site)))) as f64);
+            let site = self
+                .site
+                .as_ref()
+                .and_then(|site| site.factors.get(&job.id))
+                .copied()
+                .unwrap_or(0);
+            let score = -((u64::from(tier) << 32
+                | u64::from(priority(weights, factors, points + f64::from(site))))
+                as f64);
             job.note(self.edition.1, [score, 0.0])[0]
         })
     }
@@ -136,11 +203,19 @@ impl Ranker for Multifactor {
     fn begin_round(&mut self, queue: &mut dyn Iterator<Item = &Job>, state: &State) {
         self.standing.last_period_end(state);
         let Some(site) = &mut self.site else { return };
-        let due = state.now() - state.cluster.elapsed().checked_rem_euclid(site.every).unwrap_or(0);
+        let due = state.now()
+            - state
+                .cluster
+                .elapsed()
+                .checked_rem_euclid(site.every)
+                .unwrap_or(0);
         if site.at.replace(due) != Some(due) {
             site.factors.clear();
-            let ratings = site.source.rate(queue.filter(|job| job.request.submit <= due), state, due);
-            site.factors.extend(ratings.iter().map(|rating| (rating.job, rating.factor)));
+            let ratings =
+                site.source
+                    .rate(queue.filter(|job| job.request.submit <= due), state, due);
+            site.factors
+                .extend(ratings.iter().map(|rating| (rating.job, rating.factor)));
         }
     }
 
@@ -164,19 +239,46 @@ mod tests {
 
     #[test]
     fn the_sum_is_truncated_once_and_never_below_one() {
-        let weights = SlurmWeights { qos: 0, ..SlurmWeights::TYPICAL };
-        assert_eq!(priority(&weights, [0.5, 0.408_479, 0.15, 0.5, 1.0], 100.0 - 50.0), 5284);
+        let weights = SlurmWeights {
+            qos: 0,
+            ..SlurmWeights::TYPICAL
+        };
+        assert_eq!(
+            priority(&weights, [0.5, 0.408_479, 0.15, 0.5, 1.0], 100.0 - 50.0),
+            5284
+        );
         assert_eq!(priority(&SlurmWeights::UNSET, [1.0; 5], 0.0), 1);
     }
 
     #[test]
     fn age_and_size_factors_follow_slurm() {
-        assert_eq!([0, DAY * 7 / 2, 9 * DAY].map(|waited| age_factor(&SlurmWeights::UNSET, waited)), [0.0, 0.5, 1.0]);
-        let job = Request { tokens: 64, limit: HOUR, ..Request::default() };
-        let catalog = Catalog { capacity: 320, ..Catalog::default() };
-        let size = |favor_small, size_relative_to_time| {
-            size_factor(&SlurmWeights { favor_small, size_relative_to_time, ..SlurmWeights::UNSET }, &job, &catalog)
+        assert_eq!(
+            [0, DAY * 7 / 2, 9 * DAY].map(|waited| age_factor(&SlurmWeights::UNSET, waited)),
+            [0.0, 0.5, 1.0]
+        );
+        let job = Request {
+            tokens: 64,
+            limit: HOUR,
+            ..Request::default()
         };
-        assert_eq!([size(false, false), size(true, false), size(false, true)], [0.2, 0.8, 0.2 / 60.0]);
+        let catalog = Catalog {
+            capacity: 320,
+            ..Catalog::default()
+        };
+        let size = |favor_small, size_relative_to_time| {
+            size_factor(
+                &SlurmWeights {
+                    favor_small,
+                    size_relative_to_time,
+                    ..SlurmWeights::UNSET
+                },
+                &job,
+                &catalog,
+            )
+        };
+        assert_eq!(
+            [size(false, false), size(true, false), size(false, true)],
+            [0.2, 0.8, 0.2 / 60.0]
+        );
     }
 }

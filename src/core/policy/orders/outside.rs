@@ -12,7 +12,10 @@ use crate::core::policy::ranker::{Event, Ranker, score_each};
 use crate::core::workload::{Catalog, Request};
 
 /// The waiting jobs at one moment, the oldest first. It is a copy, so a caller may keep it.
-#[cfg_attr(not(feature = "python"), allow(dead_code, reason = "only Python has such orders"))]
+#[cfg_attr(
+    not(feature = "python"),
+    allow(dead_code, reason = "only Python has such orders")
+)]
 pub struct QueueCopy {
     pub requests: Vec<Request>,
     /// Each job's inputs in turn.
@@ -23,8 +26,14 @@ pub struct QueueCopy {
 impl QueueCopy {
     pub fn of(jobs: &[&Job], reader: &mut InputReader, state: &State) -> Self {
         let mut inputs = Vec::new();
-        jobs.iter().for_each(|job| inputs.extend_from_slice(reader.read(job, &state.cluster, state.now())));
-        Self { requests: jobs.iter().map(|job| job.request).collect(), inputs, cluster: state.cluster.clone() }
+        jobs.iter().for_each(|job| {
+            inputs.extend_from_slice(reader.read(job, &state.cluster, state.now()))
+        });
+        Self {
+            requests: jobs.iter().map(|job| job.request).collect(),
+            inputs,
+            cluster: state.cluster.clone(),
+        }
     }
 }
 
@@ -48,11 +57,18 @@ pub struct Outside {
 impl Outside {
     pub fn new(scorer: &Arc<dyn QueueScorer>, catalog: &Catalog) -> Result<Self> {
         let reader = InputReader::new(scorer.extras(), &catalog.extras)?;
-        Ok(Self { scorer: scorer.clone(), reader, scores: FxHashMap::default(), fault: None })
+        Ok(Self {
+            scorer: scorer.clone(),
+            reader,
+            scores: FxHashMap::default(),
+            fault: None,
+        })
     }
 
     fn outcome(&self) -> Result<()> {
-        self.fault.clone().map_or(Ok(()), |fault| Err(Error::Unsuitable(fault)))
+        self.fault
+            .clone()
+            .map_or(Ok(()), |fault| Err(Error::Unsuitable(fault)))
     }
 }
 
@@ -64,15 +80,22 @@ impl Ranker for Outside {
         let mut jobs: Vec<&Job> = queue.collect();
         jobs.sort_unstable_by_key(|job| job.id);
         self.scores.clear();
-        match self.scorer.score(QueueCopy::of(&jobs, &mut self.reader, state)) {
-            Ok(scores) => self.scores.extend(jobs.iter().map(|job| job.id).zip(scores)),
+        match self
+            .scorer
+            .score(QueueCopy::of(&jobs, &mut self.reader, state))
+        {
+            Ok(scores) => self
+                .scores
+                .extend(jobs.iter().map(|job| job.id).zip(scores)),
             Err(fault) => self.fault = Some(fault.to_string()),
         }
     }
 
     fn score(&mut self, jobs: &[Handle], state: &State, scores: &mut [f64]) -> Result<()> {
         self.outcome()?;
-        score_each(jobs, state, scores, |job| self.scores.get(&job.id).copied().unwrap_or(f64::NAN))
+        score_each(jobs, state, scores, |job| {
+            self.scores.get(&job.id).copied().unwrap_or(f64::NAN)
+        })
     }
 
     fn observe(&mut self, _: Event, _: &Job, _: &State) -> Result<()> {

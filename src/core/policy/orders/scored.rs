@@ -43,8 +43,12 @@ impl Scored {
     /// The score were the job's AU full, or not. It is kept until the wait passes the next step.
     fn score_if(&mut self, is_full: bool, job: &Job, state: &State) -> f64 {
         let waited = state.now() - job.waiting_since;
-        let (key, side) =
-            (self.steps.as_ref().map_or(waited as u64, |steps| steps.passed(waited) as u64), usize::from(is_full));
+        let (key, side) = (
+            self.steps
+                .as_ref()
+                .map_or(waited as u64, |steps| steps.passed(waited) as u64),
+            usize::from(is_full),
+        );
         let mut scores = job.noted(key).unwrap_or([f64::NAN; 2]);
         if scores[side].is_nan() {
             let inputs = self.reader.read(job, &state.cluster, state.now());
@@ -59,14 +63,28 @@ impl Scored {
     fn fixed_facts(&self, job: &Job) -> u128 {
         let request = &job.request;
         let facts = [
-            (self.reads(Input::Quota) || self.reads(Input::Full), request.au, 32),
+            (
+                self.reads(Input::Quota) || self.reads(Input::Full),
+                request.au,
+                32,
+            ),
             (self.reads(Input::X), request.x.0.into(), 16),
             (self.reads(Input::Y), request.y.0.into(), 16),
             (self.reads(Input::Sla), request.sla.into(), 1),
-            (self.reads(Input::MayYieldOthers), request.may_yield_others.into(), 1),
-            (self.reads(Input::MayBeYielded), request.may_be_yielded.into(), 1),
+            (
+                self.reads(Input::MayYieldOthers),
+                request.may_yield_others.into(),
+                1,
+            ),
+            (
+                self.reads(Input::MayBeYielded),
+                request.may_be_yielded.into(),
+                1,
+            ),
         ];
-        facts.into_iter().fold(0, |all, (is_read, fact, bits)| all << bits | if is_read { fact.into() } else { 0 })
+        facts.into_iter().fold(0, |all, (is_read, fact, bits)| {
+            all << bits | if is_read { fact.into() } else { 0 }
+        })
     }
 }
 
@@ -74,13 +92,22 @@ impl Ranker for Scored {
     fn score(&mut self, jobs: &[Handle], state: &State, scores: &mut [f64]) -> Result<()> {
         if let Scorer::Linear(score) = &self.model.scorer {
             return score_each(jobs, state, scores, |job| {
-                let line = || job.note(0, score.line(self.reader.read(job, &state.cluster, state.now())));
+                let line = || {
+                    job.note(
+                        0,
+                        score.line(self.reader.read(job, &state.cluster, state.now())),
+                    )
+                };
                 let [start, slope] = job.noted(0).unwrap_or_else(line);
                 start + slope * seconds(state.now() - job.waiting_since)
             });
         }
         score_each(jobs, state, scores, |job| {
-            self.score_if(self.reads(Input::Full) && state.cluster.is_full(job.request.au), job, state)
+            self.score_if(
+                self.reads(Input::Full) && state.cluster.is_full(job.request.au),
+                job,
+                state,
+            )
         })
     }
 
@@ -89,21 +116,36 @@ impl Ranker for Scored {
             return None;
         }
         let inputs = self.reader.read(job, &state.cluster, state.now());
-        Some(Lane::new(0, self.model.score_counting(inputs, &mut self.outside_range)))
+        Some(Lane::new(
+            0,
+            self.model.score_counting(inputs, &mut self.outside_range),
+        ))
     }
 
     fn likeness(&mut self, job: &Job, state: &State) -> Option<Likeness> {
         if let Some(lane) = self.lane(job, state) {
             return Some(lane.into());
         }
-        let has_settled =
-            self.steps.as_ref().is_some_and(|steps| steps.are_all_passed(state.now() - job.waiting_since));
+        let has_settled = self
+            .steps
+            .as_ref()
+            .is_some_and(|steps| steps.are_all_passed(state.now() - job.waiting_since));
         if has_settled && !self.follows_history(state) {
-            let keys = [false, self.reads(Input::Full)].map(|is_full| self.score_if(is_full, job, state));
-            let au = if self.reads(Input::Full) { job.request.au } else { 0 };
-            return Some(Likeness::Sorted { group: au.into(), keys });
+            let keys =
+                [false, self.reads(Input::Full)].map(|is_full| self.score_if(is_full, job, state));
+            let au = if self.reads(Input::Full) {
+                job.request.au
+            } else {
+                0
+            };
+            return Some(Likeness::Sorted {
+                group: au.into(),
+                keys,
+            });
         }
-        self.model.has_floor().then(|| Likeness::Bounded { group: self.fixed_facts(job) })
+        self.model.has_floor().then(|| Likeness::Bounded {
+            group: self.fixed_facts(job),
+        })
     }
 
     fn floor(&mut self, jobs: &Extent, state: &State) -> f64 {

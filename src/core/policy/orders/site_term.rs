@@ -43,7 +43,12 @@ pub struct SiteFactors {
 impl SiteFactors {
     pub fn new(term: &SiteTerm, catalog: &Catalog) -> Result<Self> {
         let reader = InputReader::new(term.model.extras(), &catalog.extras)?;
-        Ok(Self { term: term.clone(), reader, outside_range: RangeCount::default(), ratings: Vec::new() })
+        Ok(Self {
+            term: term.clone(),
+            reader,
+            outside_range: RangeCount::default(),
+            ratings: Vec::new(),
+        })
     }
 
     pub fn outside_range(&self) -> &RangeCount {
@@ -52,21 +57,39 @@ impl SiteFactors {
 
     /// Rates jobs by their waits at time `at`. A model with no mapping of its own spreads the
     /// queue's scores over the range. A job that is past the model's guard gets all of it.
-    pub fn rate<'j>(&mut self, jobs: impl Iterator<Item = &'j Job>, state: &State, at: Millis) -> &[Rating] {
+    pub fn rate<'j>(
+        &mut self,
+        jobs: impl Iterator<Item = &'j Job>,
+        state: &State,
+        at: Millis,
+    ) -> &[Rating] {
         let (model, steering) = (&self.term.model, &self.term.model.steering);
-        let overdue =
-            steering.guard.map_or(Overdue::NOBODY, |guard| Overdue::at(at, guard, 0.0, state.cluster.capacity()));
+        let overdue = steering.guard.map_or(Overdue::NOBODY, |guard| {
+            Overdue::at(at, guard, 0.0, state.cluster.capacity())
+        });
         self.ratings.clear();
         self.ratings.extend(jobs.map(|job| Rating {
             job: job.id,
-            score: model.score_counting(self.reader.read(job, &state.cluster, at), &mut self.outside_range),
+            score: model.score_counting(
+                self.reader.read(job, &state.cluster, at),
+                &mut self.outside_range,
+            ),
             is_overdue: overdue.includes(job),
             factor: 0,
         }));
         let of_queue = || {
-            extent(self.ratings.iter().map(|rating| rating.score).filter(|score| score.is_finite())).unwrap_or_default()
+            extent(
+                self.ratings
+                    .iter()
+                    .map(|rating| rating.score)
+                    .filter(|score| score.is_finite()),
+            )
+            .unwrap_or_default()
         };
-        let scores = steering.site.as_ref().map_or_else(of_queue, |map| map.scores);
+        let scores = steering
+            .site
+            .as_ref()
+            .map_or_else(of_queue, |map| map.scores);
         for rating in &mut self.ratings {
             rating.factor = if rating.is_overdue {
                 self.term.range

@@ -54,16 +54,31 @@ impl Summary {
             declared: Interval::point(job.declared),
             limit: Interval::point(job.request.limit_or_estimate()),
             prior: Interval::point(job.kin.prior),
-            least_cost: if cost.follows_history() { 0 } else { cost.of(member.job, state) },
+            least_cost: if cost.follows_history() {
+                0
+            } else {
+                cost.of(member.job, state)
+            },
         }
     }
 
     fn join(self, other: Self) -> Self {
         Self {
             first: self.first.min(other.first),
-            best: [0, 1].map(|key| if other.best[key].0 < self.best[key].0 { other.best[key] } else { self.best[key] }),
-            worst: [0, 1]
-                .map(|key| if other.worst[key].0 > self.worst[key].0 { other.worst[key] } else { self.worst[key] }),
+            best: [0, 1].map(|key| {
+                if other.best[key].0 < self.best[key].0 {
+                    other.best[key]
+                } else {
+                    self.best[key]
+                }
+            }),
+            worst: [0, 1].map(|key| {
+                if other.worst[key].0 > self.worst[key].0 {
+                    other.worst[key]
+                } else {
+                    self.worst[key]
+                }
+            }),
             tokens: self.tokens.join(other.tokens),
             submit: self.submit.join(other.submit),
             waiting_since: self.waiting_since.join(other.waiting_since),
@@ -82,10 +97,9 @@ impl Summary {
     /// With a history, this holds only if the members are of one kind and limit.
     fn estimates(&self, state: &State) -> Interval<Millis> {
         let job = self.any_member(state);
-        state
-            .history
-            .as_ref()
-            .map_or(self.declared, |history| history.estimates_between(job.kin, &job.request, self.prior))
+        state.history.as_ref().map_or(self.declared, |history| {
+            history.estimates_between(job.kin, &job.request, self.prior)
+        })
     }
 
     fn may_be_overdue(&self, overdue: Overdue) -> bool {
@@ -113,12 +127,22 @@ pub fn work_of(job: &Job) -> f64 {
 }
 
 fn version(job: &Job, state: &State) -> u32 {
-    state.history.as_ref().map_or(0, |history| history.version(job.kin))
+    state
+        .history
+        .as_ref()
+        .map_or(0, |history| history.version(job.kin))
 }
 
 impl Cohort {
     pub fn new(is_sorted: bool) -> Self {
-        Self { is_sorted, members: Vec::new(), strays: 0, len: 0, nodes: vec![None; 2], work: None }
+        Self {
+            is_sorted,
+            members: Vec::new(),
+            strays: 0,
+            len: 0,
+            nodes: vec![None; 2],
+            work: None,
+        }
     }
 
     pub fn is_empty(&self) -> bool {
@@ -138,7 +162,9 @@ impl Cohort {
     }
 
     pub fn any_member(&self) -> Option<Handle> {
-        self.nodes[ROOT as usize].as_ref().map(|summary| summary.best[0].1)
+        self.nodes[ROOT as usize]
+            .as_ref()
+            .map(|summary| summary.best[0].1)
     }
 
     /// The positions of the members right under a node; `None` unless it is a leaf.
@@ -148,12 +174,17 @@ impl Cohort {
     }
 
     pub fn push(&mut self, member: Member, cost: Cost, state: &State) {
-        let is_stray = self.nodes[ROOT as usize].as_ref().is_some_and(|all| member.keys[0] < all.worst[0].0);
+        let is_stray = self.nodes[ROOT as usize]
+            .as_ref()
+            .is_some_and(|all| member.keys[0] < all.worst[0].0);
         self.strays += usize::from(is_stray);
         if self.members.len() == self.leaves() * BUCKET || self.strays > BUCKET + self.len / 32 {
             self.rebuild(cost, state);
         }
-        let (summary, mut node) = (Summary::of(member, cost, state), self.leaves() + self.members.len() / BUCKET);
+        let (summary, mut node) = (
+            Summary::of(member, cost, state),
+            self.leaves() + self.members.len() / BUCKET,
+        );
         while node > 0 {
             self.nodes[node] = Some(self.nodes[node].map_or(summary, |known| known.join(summary)));
             node /= 2;
@@ -165,7 +196,9 @@ impl Cohort {
 
     /// Leaves every other member in its position, so that a walk can go on.
     pub fn remove(&mut self, position: u32, cost: Cost, state: &State) {
-        let Some(member) = self.members[position as usize].take() else { return };
+        let Some(member) = self.members[position as usize].take() else {
+            return;
+        };
         self.len -= 1;
         self.count_work(member.job, -1.0, state);
         let mut node = self.leaves() + position as usize / BUCKET;
@@ -179,52 +212,85 @@ impl Cohort {
         self.nodes[node] = match self.bucket(node as u32) {
             Some(bucket) => {
                 let members = bucket.filter_map(|position| self.members[position as usize]);
-                members.map(|member| Summary::of(member, cost, state)).reduce(Summary::join)
+                members
+                    .map(|member| Summary::of(member, cost, state))
+                    .reduce(Summary::join)
             }
-            None => self.nodes[2 * node..2 * node + 2].iter().flatten().copied().reduce(Summary::join),
+            None => self.nodes[2 * node..2 * node + 2]
+                .iter()
+                .flatten()
+                .copied()
+                .reduce(Summary::join),
         };
     }
 
     /// Sorts the members, closes the gaps, and leaves room for half as many members again.
     fn rebuild(&mut self, cost: Cost, state: &State) {
         self.members.retain(Option::is_some);
-        self.members.sort_by_key(|member| member.map(|member| member.keys[0]));
+        self.members
+            .sort_by_key(|member| member.map(|member| member.keys[0]));
         self.strays = 0;
         self.nodes = vec![None; 2 * (self.len * 3 / 2 / BUCKET + 1).next_power_of_two()];
-        (1..self.nodes.len()).rev().for_each(|node| self.summarise(node, cost, state));
+        (1..self.nodes.len())
+            .rev()
+            .for_each(|node| self.summarise(node, cost, state));
     }
 
     fn count_work(&mut self, job: Handle, sign: f64, state: &State) {
-        let current = self.work.filter(|&(at, _)| at == version(state.unestimated(job), state));
+        let current = self
+            .work
+            .filter(|&(at, _)| at == version(state.unestimated(job), state));
         self.work = current.map(|(at, work)| (at, work + sign * work_of(state.job(job))));
     }
 
     fn known_work(&self, state: &State) -> Option<f64> {
         let job = state.unestimated(self.any_member()?);
-        self.work.filter(|&(at, _)| at == version(job, state)).map(|(_, work)| work)
+        self.work
+            .filter(|&(at, _)| at == version(job, state))
+            .map(|(_, work)| work)
     }
 
     /// At least the members' tokens times their estimates. It takes no look at each member.
     pub fn most_work(&self, state: &State) -> f64 {
-        let bound = |all: &Summary| self.len as f64 * f64::from(all.tokens.most) * all.estimates(state).most as f64;
-        self.known_work(state).unwrap_or_else(|| self.nodes[ROOT as usize].as_ref().map_or(0.0, bound))
+        let bound = |all: &Summary| {
+            self.len as f64 * f64::from(all.tokens.most) * all.estimates(state).most as f64
+        };
+        self.known_work(state)
+            .unwrap_or_else(|| self.nodes[ROOT as usize].as_ref().map_or(0.0, bound))
     }
 
     pub fn work(&mut self, state: &State) -> f64 {
-        let Some(job) = self.any_member() else { return 0.0 };
-        let work = self.known_work(state).unwrap_or_else(|| self.handles().map(|job| work_of(state.job(job))).sum());
+        let Some(job) = self.any_member() else {
+            return 0.0;
+        };
+        let work = self
+            .known_work(state)
+            .unwrap_or_else(|| self.handles().map(|job| work_of(state.job(job))).sum());
         self.work = Some((version(state.unestimated(job), state), work));
         work
     }
 
     /// Tokens and a cost that no member under the node needs less than.
     #[inline]
-    pub fn least_needs(&self, node: u32, cost: Cost, most_tokens: u32, state: &State) -> Option<(u32, i64)> {
-        let summary = self.nodes[node as usize].as_ref().filter(|summary| summary.tokens.least <= most_tokens)?;
+    pub fn least_needs(
+        &self,
+        node: u32,
+        cost: Cost,
+        most_tokens: u32,
+        state: &State,
+    ) -> Option<(u32, i64)> {
+        let summary = self.nodes[node as usize]
+            .as_ref()
+            .filter(|summary| summary.tokens.least <= most_tokens)?;
         let least_cost = match cost {
-            Cost::Duration { durations, is_guarding } if cost.follows_history() && summary.progress.most == 0 => {
-                durations.in_all(summary.any_member(state), summary.estimates(state).least, is_guarding)
-            }
+            Cost::Duration {
+                durations,
+                is_guarding,
+            } if cost.follows_history() && summary.progress.most == 0 => durations.in_all(
+                summary.any_member(state),
+                summary.estimates(state).least,
+                is_guarding,
+            ),
             _ => summary.least_cost,
         };
         Some((summary.tokens.least, least_cost))
@@ -232,7 +298,9 @@ impl Cohort {
 
     #[inline]
     pub fn may_be_overdue(&self, node: u32, overdue: Overdue) -> bool {
-        self.nodes[node as usize].as_ref().is_some_and(|summary| summary.may_be_overdue(overdue))
+        self.nodes[node as usize]
+            .as_ref()
+            .is_some_and(|summary| summary.may_be_overdue(overdue))
     }
 
     /// The first member that `is_wanted`, looking only under nodes that are `hopeful`.
@@ -244,15 +312,27 @@ impl Cohort {
     ) -> Option<Handle> {
         match self.bucket(node) {
             _ if !hopeful(node) => None,
-            Some(bucket) => bucket.filter_map(|position| self.member(position)).find(|&job| is_wanted(job)),
-            None => [2 * node, 2 * node + 1].into_iter().find_map(|child| self.find(child, hopeful, is_wanted)),
+            Some(bucket) => bucket
+                .filter_map(|position| self.member(position))
+                .find(|&job| is_wanted(job)),
+            None => [2 * node, 2 * node + 1]
+                .into_iter()
+                .find_map(|child| self.find(child, hopeful, is_wanted)),
         }
     }
 
     /// Whether every member under the node is known to go before this rank.
     pub fn is_before(&self, node: u32, rank: Rank, judge: &mut Judge) -> bool {
-        let Some(summary) = self.nodes[node as usize].as_ref().filter(|_| self.is_sorted) else { return false };
-        let tier = judge.overdue.tier(false, summary.any_member(judge.state).request.x.is_important());
+        let Some(summary) = self.nodes[node as usize]
+            .as_ref()
+            .filter(|_| self.is_sorted)
+        else {
+            return false;
+        };
+        let tier = judge.overdue.tier(
+            false,
+            summary.any_member(judge.state).request.x.is_important(),
+        );
         let [(_, first), (_, second)] = summary.worst;
         let mut is_before = |job| Rank::new(tier, judge.score(job), JobId(u32::MAX)) < rank;
         is_before(first) && (first == second || is_before(second))
@@ -261,17 +341,46 @@ impl Cohort {
     /// A rank that no member under the node goes before.
     pub fn floor(&self, node: u32, judge: &mut Judge) -> Option<Rank> {
         let (summary, state) = (self.nodes[node as usize].as_ref()?, judge.state);
-        let (like, is_overdue) = (summary.any_member(state), summary.may_be_overdue(judge.overdue));
+        let (like, is_overdue) = (
+            summary.any_member(state),
+            summary.may_be_overdue(judge.overdue),
+        );
         let score = match summary.best {
             _ if is_overdue => summary.waiting_since.least as f64,
             [(_, first), (_, second)] if self.is_sorted && first == second => judge.score(first),
-            [(_, first), (_, second)] if self.is_sorted => judge.score(first).min(judge.score(second)),
+            [(_, first), (_, second)] if self.is_sorted => {
+                judge.score(first).min(judge.score(second))
+            }
             _ => {
-                let Summary { tokens, submit, waiting_since, progress, limit, .. } = *summary;
+                let Summary {
+                    tokens,
+                    submit,
+                    waiting_since,
+                    progress,
+                    limit,
+                    ..
+                } = *summary;
                 let estimate = summary.estimates(state);
-                judge.ranker.floor(&Extent { like, tokens, submit, waiting_since, progress, estimate, limit }, state)
+                judge.ranker.floor(
+                    &Extent {
+                        like,
+                        tokens,
+                        submit,
+                        waiting_since,
+                        progress,
+                        estimate,
+                        limit,
+                    },
+                    state,
+                )
             }
         };
-        Some(Rank::new(judge.overdue.tier(is_overdue, like.request.x.is_important()), score, summary.first))
+        Some(Rank::new(
+            judge
+                .overdue
+                .tier(is_overdue, like.request.x.is_important()),
+            score,
+            summary.first,
+        ))
     }
 }

@@ -13,7 +13,11 @@ pub struct Heads<T> {
 
 impl<T: Ord> Default for Heads<T> {
     fn default() -> Self {
-        Self { unordered: Vec::new(), heap: BinaryHeap::new(), scans: 0 }
+        Self {
+            unordered: Vec::new(),
+            heap: BinaryHeap::new(),
+            scans: 0,
+        }
     }
 }
 
@@ -28,14 +32,23 @@ impl<T: Ord + Copy> Heads<T> {
 
     #[inline]
     pub fn push(&mut self, head: T) {
-        if self.heap.is_empty() { self.unordered.push(head) } else { self.heap.push(Reverse(head)) }
+        if self.heap.is_empty() {
+            self.unordered.push(head)
+        } else {
+            self.heap.push(Reverse(head))
+        }
     }
 
     #[inline]
     pub fn pop(&mut self) -> Option<T> {
         if self.heap.is_empty() && (self.scans < Self::MOST_SCANS || self.unordered.len() <= 4) {
             self.scans = self.scans.saturating_add(1);
-            let (best, _) = self.unordered.iter().copied().enumerate().min_by_key(|&(_, head)| head)?;
+            let (best, _) = self
+                .unordered
+                .iter()
+                .copied()
+                .enumerate()
+                .min_by_key(|&(_, head)| head)?;
             return Some(self.unordered.swap_remove(best));
         }
         self.heap.extend(self.unordered.drain(..).map(Reverse));
@@ -43,7 +56,8 @@ impl<T: Ord + Copy> Heads<T> {
     }
 
     pub fn retain(&mut self, keep: impl Fn(&T) -> bool) {
-        self.unordered.extend(self.heap.drain().map(|Reverse(head)| head));
+        self.unordered
+            .extend(self.heap.drain().map(|Reverse(head)| head));
         self.unordered.retain(keep);
         self.scans = 0;
     }

@@ -56,8 +56,20 @@ pub struct Batch {
 
 impl<'j> Judge<'j> {
     #[inline]
-    pub fn new(ranker: &'j mut dyn Ranker, limit: Option<&'j mut dyn Limit>, state: &'j State) -> Self {
-        Self { ranker, limit, state, overdue: Overdue::NOBODY, head: None, goes_by_submission: false, fault: None }
+    pub fn new(
+        ranker: &'j mut dyn Ranker,
+        limit: Option<&'j mut dyn Limit>,
+        state: &'j State,
+    ) -> Self {
+        Self {
+            ranker,
+            limit,
+            state,
+            overdue: Overdue::NOBODY,
+            head: None,
+            goes_by_submission: false,
+            fault: None,
+        }
     }
 
     #[inline]
@@ -93,12 +105,18 @@ impl<'j> Judge<'j> {
             return Some(Rank::new(0, f64::NEG_INFINITY, job.id));
         }
         let tier = || self.overdue.tier(true, job.request.x.is_important());
-        self.overdue.includes(job).then(|| Rank::new(tier(), job.waiting_since as f64, job.id))
+        self.overdue
+            .includes(job)
+            .then(|| Rank::new(tier(), job.waiting_since as f64, job.id))
     }
 
     #[inline]
     fn rank_by(&self, score: f64, job: &Job) -> Rank {
-        Rank::new(self.overdue.tier(false, job.request.x.is_important()), score, job.id)
+        Rank::new(
+            self.overdue.tier(false, job.request.x.is_important()),
+            score,
+            job.id,
+        )
     }
 
     #[inline]
@@ -129,7 +147,12 @@ impl<'j> Judge<'j> {
         }
         batch.scores.resize(batch.to_score.len(), f64::NAN);
         self.score_into(&batch.to_score, &mut batch.scores);
-        for ((job, tag), &score) in batch.to_score.drain(..).zip(batch.tags.drain(..)).zip(&batch.scores) {
+        for ((job, tag), &score) in batch
+            .to_score
+            .drain(..)
+            .zip(batch.tags.drain(..))
+            .zip(&batch.scores)
+        {
             ranked(self.rank_by(score, self.state.unestimated(job)), tag);
         }
     }
@@ -139,17 +162,23 @@ impl<'j> Judge<'j> {
         if let Err(fault) = self.ranker.observe(event, job, self.state) {
             self.fault.get_or_insert(Box::new(fault));
         }
-        self.limit.iter_mut().for_each(|limit| limit.observe(event, job, self.state));
+        self.limit
+            .iter_mut()
+            .for_each(|limit| limit.observe(event, job, self.state));
     }
 
     #[inline]
     pub fn widest(&mut self, job: &Job) -> Result<u32> {
-        self.limit.as_mut().map_or(Ok(u32::MAX), |limit| limit.widest(job, self.state))
+        self.limit
+            .as_mut()
+            .map_or(Ok(u32::MAX), |limit| limit.widest(job, self.state))
     }
 
     #[inline]
     pub fn headroom(&self, job: Handle) -> u32 {
-        self.limit.as_ref().map_or(u32::MAX, |limit| limit.headroom(self.state.job(job), self.state))
+        self.limit.as_ref().map_or(u32::MAX, |limit| {
+            limit.headroom(self.state.job(job), self.state)
+        })
     }
 
     #[inline]
@@ -163,10 +192,16 @@ impl<'j> Judge<'j> {
 
     /// Whether a start can change the ranking, or who is eligible.
     pub fn changes_with_each_start(&self) -> bool {
-        self.ranker.ranks_after_each_start() || self.limit.as_ref().is_some_and(|limit| limit.can_grow_within_round())
+        self.ranker.ranks_after_each_start()
+            || self
+                .limit
+                .as_ref()
+                .is_some_and(|limit| limit.can_grow_within_round())
     }
 
     pub fn check_limit(&self, job: &Job) -> Result<(), Reason> {
-        self.limit.as_ref().map_or(Ok(()), |limit| limit.check(job, self.state))
+        self.limit
+            .as_ref()
+            .map_or(Ok(()), |limit| limit.check(job, self.state))
     }
 }

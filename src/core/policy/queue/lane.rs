@@ -34,7 +34,10 @@ pub struct Child {
 }
 
 fn admit(cheapest: &mut Vec<(u32, i64)>, (tokens, cost): (u32, i64)) {
-    if !cheapest.iter().any(|&(fewer, less)| fewer <= tokens && less <= cost) {
+    if !cheapest
+        .iter()
+        .any(|&(fewer, less)| fewer <= tokens && less <= cost)
+    {
         cheapest.retain(|&(more, dearer)| more < tokens || dearer < cost);
         cheapest.push((tokens, cost));
     }
@@ -42,7 +45,11 @@ fn admit(cheapest: &mut Vec<(u32, i64)>, (tokens, cost): (u32, i64)) {
 
 impl Child {
     fn new(tree: LaneTree) -> Self {
-        let mut child = Self { tree, cheapest: Vec::new(), is_slack: true };
+        let mut child = Self {
+            tree,
+            cheapest: Vec::new(),
+            is_slack: true,
+        };
         child.tighten();
         child
     }
@@ -51,11 +58,14 @@ impl Child {
         self.cheapest.clear();
         self.is_slack = false;
         match &self.tree {
-            LaneTree::Leaf(entries) => {
-                entries.iter().for_each(|entry| admit(&mut self.cheapest, (entry.tokens, entry.cost)))
-            }
+            LaneTree::Leaf(entries) => entries
+                .iter()
+                .for_each(|entry| admit(&mut self.cheapest, (entry.tokens, entry.cost))),
             LaneTree::Branch(children) => {
-                children.iter().flat_map(|child| &child.cheapest).for_each(|&pair| admit(&mut self.cheapest, pair));
+                children
+                    .iter()
+                    .flat_map(|child| &child.cheapest)
+                    .for_each(|&pair| admit(&mut self.cheapest, pair));
                 self.is_slack = children.iter().any(|child| child.is_slack);
             }
         }
@@ -72,7 +82,9 @@ impl LaneTree {
     }
 
     fn child_for(children: &[Child], key: Key) -> usize {
-        children.partition_point(|child| child.tree.last().is_some_and(|last| last.key < key)).min(children.len() - 1)
+        children
+            .partition_point(|child| child.tree.last().is_some_and(|last| last.key < key))
+            .min(children.len() - 1)
     }
 
     pub fn insert(&mut self, entry: Entry) {
@@ -88,7 +100,10 @@ impl LaneTree {
             Self::Leaf(entries) => {
                 // Most jobs join at the back.
                 entries.insert(
-                    entries.iter().rposition(|other| other.key < entry.key).map_or(0, |before| before + 1),
+                    entries
+                        .iter()
+                        .rposition(|other| other.key < entry.key)
+                        .map_or(0, |before| before + 1),
                     entry,
                 );
                 (entries.len() > FANOUT).then(|| Self::Leaf(entries.split_off(FANOUT / 2)))
@@ -109,7 +124,9 @@ impl LaneTree {
         while let Self::Branch(children) = self
             && children.len() <= 1
         {
-            *self = children.pop().map_or(Self::Leaf(Vec::new()), |only| only.tree);
+            *self = children
+                .pop()
+                .map_or(Self::Leaf(Vec::new()), |only| only.tree);
         }
     }
 
@@ -140,15 +157,25 @@ impl LaneTree {
     ) -> Option<Entry> {
         match self {
             Self::Leaf(entries) => {
-                let start =
-                    if entries.first().is_some_and(&mut *is_behind) { entries.partition_point(is_behind) } else { 0 };
-                entries[start..].iter().find(|entry| could_start(entry.tokens, entry.cost)).copied()
+                let start = if entries.first().is_some_and(&mut *is_behind) {
+                    entries.partition_point(is_behind)
+                } else {
+                    0
+                };
+                entries[start..]
+                    .iter()
+                    .find(|entry| could_start(entry.tokens, entry.cost))
+                    .copied()
             }
             Self::Branch(children) => {
-                let start = children.partition_point(|child| child.tree.last().is_some_and(&mut *is_behind));
-                let mut hopeful = children[start..]
-                    .iter_mut()
-                    .filter(|child| child.cheapest.iter().any(|&(tokens, cost)| could_start(tokens, cost)));
+                let start = children
+                    .partition_point(|child| child.tree.last().is_some_and(&mut *is_behind));
+                let mut hopeful = children[start..].iter_mut().filter(|child| {
+                    child
+                        .cheapest
+                        .iter()
+                        .any(|&(tokens, cost)| could_start(tokens, cost))
+                });
                 hopeful.find_map(|child| {
                     let found = child.tree.first(is_behind, could_start);
                     if found.is_none() && child.is_slack {
@@ -164,11 +191,16 @@ impl LaneTree {
     pub fn all_past(&self, key: Option<Key>, goes_on: &mut impl FnMut(&Entry) -> bool) -> bool {
         let is_behind = |entry: &Entry| Some(entry.key) <= key;
         match self {
-            Self::Leaf(entries) => entries[key.map_or(0, |_| entries.partition_point(is_behind))..].iter().all(goes_on),
+            Self::Leaf(entries) => entries[key.map_or(0, |_| entries.partition_point(is_behind))..]
+                .iter()
+                .all(goes_on),
             Self::Branch(children) => {
-                let start = children.partition_point(|child| child.tree.last().is_some_and(is_behind));
+                let start =
+                    children.partition_point(|child| child.tree.last().is_some_and(is_behind));
                 let mut key = key;
-                children[start..].iter().all(|child| child.tree.all_past(key.take(), goes_on))
+                children[start..]
+                    .iter()
+                    .all(|child| child.tree.all_past(key.take(), goes_on))
             }
         }
     }
@@ -176,7 +208,9 @@ impl LaneTree {
     pub fn any_fits(&mut self, free: u32) -> bool {
         match self {
             Self::Leaf(entries) => entries.iter().any(|entry| entry.tokens <= free),
-            Self::Branch(_) => self.first(&mut |_| false, &|tokens, _| tokens <= free).is_some(),
+            Self::Branch(_) => self
+                .first(&mut |_| false, &|tokens, _| tokens <= free)
+                .is_some(),
         }
     }
 

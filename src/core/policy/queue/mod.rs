@@ -92,14 +92,19 @@ impl Queue {
         Self {
             cost,
             has_lanes: guard.is_none() && !cost.follows_history(),
-            reads_estimates: cost.follows_history() || guard.is_some_and(|guard| guard.backlog_factor != 0.0),
+            reads_estimates: cost.follows_history()
+                || guard.is_some_and(|guard| guard.backlog_factor != 0.0),
             lanes: Vec::new(),
             lane_numbers: FxHashMap::default(),
             occupied: Vec::new(),
             cohorts: Vec::new(),
             cohort_numbers: FxHashMap::default(),
             loose: Vec::new(),
-            gathering: Gathering { fewest_loose: 256, fewest_members: 8, next_at: 0 },
+            gathering: Gathering {
+                fewest_loose: 256,
+                fewest_members: 8,
+                next_at: 0,
+            },
             len: 0,
             scratch: walk::Scratch::default(),
         }
@@ -107,13 +112,24 @@ impl Queue {
 
     /// For a rule that walks the queue in two orders.
     pub fn all_loose(self) -> Self {
-        Self { has_lanes: false, gathering: Gathering { fewest_loose: usize::MAX, ..self.gathering }, ..self }
+        Self {
+            has_lanes: false,
+            gathering: Gathering {
+                fewest_loose: usize::MAX,
+                ..self.gathering
+            },
+            ..self
+        }
     }
 
     #[cfg(test)]
     pub fn gather_early(&mut self) {
         if self.gathering.fewest_loose < usize::MAX {
-            self.gathering = Gathering { fewest_loose: 2, fewest_members: 1, next_at: 0 };
+            self.gathering = Gathering {
+                fewest_loose: 2,
+                fewest_members: 1,
+                next_at: 0,
+            };
         }
     }
 
@@ -124,28 +140,53 @@ impl Queue {
     pub fn push(&mut self, handle: Handle, judge: &mut Judge) {
         let (state, job) = (judge.state, judge.state.job(handle));
         self.len += 1;
-        if let Some(lane) = self.has_lanes.then(|| judge.ranker.lane(job, state)).flatten() {
-            let number = *self.lane_numbers.entry((lane.group, judge.limit_group(job))).or_insert_with(|| {
-                self.lanes.push(OpenLane { tree: LaneTree::Leaf(Vec::new()), front: None, visited: None });
-                self.lanes.len() as u32 - 1
-            });
+        if let Some(lane) = self
+            .has_lanes
+            .then(|| judge.ranker.lane(job, state))
+            .flatten()
+        {
+            let number = *self
+                .lane_numbers
+                .entry((lane.group, judge.limit_group(job)))
+                .or_insert_with(|| {
+                    self.lanes.push(OpenLane {
+                        tree: LaneTree::Leaf(Vec::new()),
+                        front: None,
+                        visited: None,
+                    });
+                    self.lanes.len() as u32 - 1
+                });
             let tree = &mut self.lanes[number as usize].tree;
             if tree.last().is_none() {
                 self.occupied.push(number);
             }
             let (key, cost) = ((sortable(lane.key), job.id), self.cost.of(handle, state));
-            return tree.insert(Entry { key, cost, tokens: job.tokens(), job: handle });
+            return tree.insert(Entry {
+                key,
+                cost,
+                tokens: job.tokens(),
+                job: handle,
+            });
         }
-        let place = (!self.cohorts.is_empty()).then(|| self.cohort_place(handle, judge)).flatten();
+        let place = (!self.cohorts.is_empty())
+            .then(|| self.cohort_place(handle, judge))
+            .flatten();
         match place.and_then(|(key, member)| Some((*self.cohort_numbers.get(&key)?, member))) {
             Some((number, member)) => self.cohorts[number].1.push(member, self.cost, state),
-            None => self.loose.push(Loose { job: handle, tokens: job.tokens() }),
+            None => self.loose.push(Loose {
+                job: handle,
+                tokens: job.tokens(),
+            }),
         }
     }
 
     fn cohort_place(&self, handle: Handle, judge: &mut Judge) -> Option<(CohortKey, Member)> {
         let (state, job) = (judge.state, judge.state.job(handle));
-        let (ranker_group, keys) = match judge.ranker.likeness(job, state).filter(|_| judge.head != Some(job.id))? {
+        let (ranker_group, keys) = match judge
+            .ranker
+            .likeness(job, state)
+            .filter(|_| judge.head != Some(job.id))?
+        {
             Likeness::Sorted { group, keys } => (group.into(), Some(keys.map(sortable))),
             Likeness::Bounded { group } => (group, None),
         };
@@ -159,28 +200,49 @@ impl Queue {
             kind: is_by_kind.then(|| (job.kin.kind(), job.request.limit)),
             sizes: match keys {
                 // With one claim, a branch's fewest tokens say exactly whether it holds a job that could start.
-                Some(_) if matches!(self.cost, Cost::Claim) => [self.cost.of(handle, state) as u16, 0, 0],
+                Some(_) if matches!(self.cost, Cost::Claim) => {
+                    [self.cost.of(handle, state) as u16, 0, 0]
+                }
                 Some(_) => [rough_size(job.tokens().into(), 0), 0, 0],
-                None => [job.tokens().into(), job.declared, job.request.limit].map(|size| rough_size(size, 2)),
+                None => [job.tokens().into(), job.declared, job.request.limit]
+                    .map(|size| rough_size(size, 2)),
             },
         };
-        Some((key, Member { job: handle, keys: keys.unwrap_or_default() }))
+        Some((
+            key,
+            Member {
+                job: handle,
+                keys: keys.unwrap_or_default(),
+            },
+        ))
     }
 
     /// Once many jobs are loose, moves those that have enough like them into cohorts.
     pub fn gather(&mut self, judge: &mut Judge) {
-        let Gathering { fewest_loose, fewest_members, next_at } = self.gathering;
+        let Gathering {
+            fewest_loose,
+            fewest_members,
+            next_at,
+        } = self.gathering;
         if self.loose.len() < fewest_loose.max(next_at) {
             self.gathering.next_at = next_at.min(2 * self.loose.len());
             return;
         }
         let mut loose = std::mem::take(&mut self.loose);
         loose.sort_unstable_by_key(|loose| judge.state.unestimated(loose.job).id);
-        let places: Vec<_> = loose.iter().map(|loose| self.cohort_place(loose.job, judge)).collect();
+        let places: Vec<_> = loose
+            .iter()
+            .map(|loose| self.cohort_place(loose.job, judge))
+            .collect();
         let mut counts: FxHashMap<CohortKey, usize> = FxHashMap::default();
-        places.iter().flatten().for_each(|(key, _)| *counts.entry(*key).or_default() += 1);
+        places
+            .iter()
+            .flatten()
+            .for_each(|(key, _)| *counts.entry(*key).or_default() += 1);
         for (loose, place) in loose.into_iter().zip(places) {
-            match place.filter(|(key, _)| counts[key] >= fewest_members || self.cohort_numbers.contains_key(key)) {
+            match place.filter(|(key, _)| {
+                counts[key] >= fewest_members || self.cohort_numbers.contains_key(key)
+            }) {
                 None => self.loose.push(loose),
                 Some((key, member)) => {
                     let number = *self.cohort_numbers.entry(key).or_insert_with(|| {
@@ -195,7 +257,8 @@ impl Queue {
     }
 
     fn drop_cohort(&mut self, number: usize) {
-        self.cohort_numbers.remove(&self.cohorts.swap_remove(number).0);
+        self.cohort_numbers
+            .remove(&self.cohorts.swap_remove(number).0);
         if let Some((moved, _)) = self.cohorts.get(number) {
             self.cohort_numbers.insert(*moved, number);
         }
@@ -203,20 +266,42 @@ impl Queue {
 
     /// Every job, in no particular order.
     pub fn handles(&self) -> impl Iterator<Item = Handle> {
-        let in_lanes = self.occupied.iter().flat_map(|&lane| self.lanes[lane as usize].tree.iter());
+        let in_lanes = self
+            .occupied
+            .iter()
+            .flat_map(|&lane| self.lanes[lane as usize].tree.iter());
         let in_cohorts = self.cohorts.iter().flat_map(|(_, cohort)| cohort.handles());
-        self.loose.iter().map(|loose| loose.job).chain(in_lanes).chain(in_cohorts)
+        self.loose
+            .iter()
+            .map(|loose| loose.job)
+            .chain(in_lanes)
+            .chain(in_cohorts)
     }
 
     /// How long the cluster would need to work off the queue by the estimates, if that is more than `peak`.
     /// Only a guard asks this and the next, so there are no lanes.
     pub fn backlog_above(&mut self, peak: f64, state: &State) -> Option<f64> {
-        let loose: f64 = self.loose.iter().map(|loose| work_of(state.job(loose.job))).sum();
+        let loose: f64 = self
+            .loose
+            .iter()
+            .map(|loose| work_of(state.job(loose.job)))
+            .sum();
         let above = |in_cohorts: f64| {
-            Some((loose + in_cohorts) / f64::from(state.cluster.capacity())).filter(|&backlog| backlog > peak)
+            Some((loose + in_cohorts) / f64::from(state.cluster.capacity()))
+                .filter(|&backlog| backlog > peak)
         };
-        above(self.cohorts.iter().map(|(_, cohort)| cohort.most_work(state)).sum())?;
-        above(self.cohorts.iter_mut().map(|(_, cohort)| cohort.work(state)).sum())
+        above(
+            self.cohorts
+                .iter()
+                .map(|(_, cohort)| cohort.most_work(state))
+                .sum(),
+        )?;
+        above(
+            self.cohorts
+                .iter_mut()
+                .map(|(_, cohort)| cohort.work(state))
+                .sum(),
+        )
     }
 
     /// Whether a job that is not important is overdue.
@@ -225,9 +310,15 @@ impl Queue {
             let job = state.unestimated(job);
             overdue.includes(job) && !job.request.x.is_important()
         };
-        let has_one =
-            |cohort: &Cohort| cohort.find(ROOT, &|node| cohort.may_be_overdue(node, overdue), &is_one).is_some();
+        let has_one = |cohort: &Cohort| {
+            cohort
+                .find(ROOT, &|node| cohort.may_be_overdue(node, overdue), &is_one)
+                .is_some()
+        };
         self.loose.iter().any(|loose| is_one(loose.job))
-            || self.cohorts.iter().any(|(key, cohort)| !key.is_important && has_one(cohort))
+            || self
+                .cohorts
+                .iter()
+                .any(|(key, cohort)| !key.is_important && has_one(cohort))
     }
 }

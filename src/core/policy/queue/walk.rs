@@ -95,7 +95,9 @@ impl<'w, 'j> Walk<'w, 'j> {
 
     /// From here on, jobs are taken to run for at least their declared estimates. Says whether that is new.
     pub fn start_guarding(&mut self) -> bool {
-        let Cost::Duration { is_guarding, .. } = &mut self.cost else { return false };
+        let Cost::Duration { is_guarding, .. } = &mut self.cost else {
+            return false;
+        };
         !std::mem::replace(is_guarding, true)
     }
 
@@ -104,49 +106,87 @@ impl<'w, 'j> Walk<'w, 'j> {
         let Queue { loose, len, .. } = &*self.queue;
         let left = || {
             loose.iter().try_fold(free, |left, loose| {
-                left.checked_sub(loose.tokens).filter(|_| self.judge.headroom(loose.job) == u32::MAX)
+                left.checked_sub(loose.tokens)
+                    .filter(|_| self.judge.headroom(loose.job) == u32::MAX)
             })
         };
-        self.is_uncontested = !self.reranks && loose.len() == *len && *len <= most && left().is_some();
+        self.is_uncontested =
+            !self.reranks && loose.len() == *len && *len <= most && left().is_some();
     }
 
     /// Whether any job needs at most `free` tokens, whatever its limit.
     pub fn any_fits(&mut self, free: u32) -> bool {
-        let Queue { loose, lanes, occupied, cohorts, .. } = &mut *self.queue;
+        let Queue {
+            loose,
+            lanes,
+            occupied,
+            cohorts,
+            ..
+        } = &mut *self.queue;
         let state = self.judge.state;
         free > 0
             && (loose.iter().any(|loose| loose.tokens <= free)
-                || occupied.iter().any(|&lane| lanes[lane as usize].tree.any_fits(free))
-                || cohorts.iter().any(|(_, cohort)| cohort.least_needs(ROOT, Cost::Claim, free, state).is_some()))
+                || occupied
+                    .iter()
+                    .any(|&lane| lanes[lane as usize].tree.any_fits(free))
+                || cohorts.iter().any(|(_, cohort)| {
+                    cohort.least_needs(ROOT, Cost::Claim, free, state).is_some()
+                }))
     }
 
     /// The tokens and cost of some eligible job that is wanted, whatever its rank.
     pub fn any(&mut self, wanted: &Wanted<impl Fn(u32, i64) -> bool>) -> Option<(u32, i64)> {
         let is_wanted = |job: Handle| self.accepts(job, wanted);
         let in_cohort = |cohort: usize| {
-            self.queue.cohorts[cohort].1.find(ROOT, &|node| self.is_hopeful(cohort as u32, node, wanted), &is_wanted)
+            self.queue.cohorts[cohort].1.find(
+                ROOT,
+                &|node| self.is_hopeful(cohort as u32, node, wanted),
+                &is_wanted,
+            )
         };
-        let mut loose =
-            self.queue.loose.iter().filter(|loose| (TAKEN + 1..=wanted.most_tokens).contains(&loose.tokens));
-        let found = loose.find(|loose| is_wanted(loose.job)).map(|loose| loose.job);
-        let found = found.or_else(|| (0..self.queue.cohorts.len()).find_map(in_cohort)).or_else(|| {
-            (0..self.queue.occupied.len()).find_map(|at| {
-                let tree = &mut self.queue.lanes[self.queue.occupied[at] as usize].tree;
-                let headroom = self.judge.headroom(tree.last()?.job).min(wanted.most_tokens);
-                Some(
-                    tree.first(&mut |_| false, &|tokens, cost| {
-                        tokens <= headroom && (wanted.could_start)(tokens, cost)
-                    })?
-                    .job,
-                )
-            })
-        });
-        found.map(|job| (self.judge.state.unestimated(job).tokens(), self.cost_of(job)))
+        let mut loose = self
+            .queue
+            .loose
+            .iter()
+            .filter(|loose| (TAKEN + 1..=wanted.most_tokens).contains(&loose.tokens));
+        let found = loose
+            .find(|loose| is_wanted(loose.job))
+            .map(|loose| loose.job);
+        let found = found
+            .or_else(|| (0..self.queue.cohorts.len()).find_map(in_cohort))
+            .or_else(|| {
+                (0..self.queue.occupied.len()).find_map(|at| {
+                    let tree = &mut self.queue.lanes[self.queue.occupied[at] as usize].tree;
+                    let headroom = self
+                        .judge
+                        .headroom(tree.last()?.job)
+                        .min(wanted.most_tokens);
+                    Some(
+                        tree.first(&mut |_| false, &|tokens, cost| {
+                            tokens <= headroom && (wanted.could_start)(tokens, cost)
+                        })?
+                        .job,
+                    )
+                })
+            });
+        found.map(|job| {
+            (
+                self.judge.state.unestimated(job).tokens(),
+                self.cost_of(job),
+            )
+        })
     }
 
     fn forget_visits(&mut self) {
-        let Queue { lanes, occupied, scratch, .. } = &mut *self.queue;
-        occupied.iter().for_each(|&lane| lanes[lane as usize].visited = None);
+        let Queue {
+            lanes,
+            occupied,
+            scratch,
+            ..
+        } = &mut *self.queue;
+        occupied
+            .iter()
+            .for_each(|&lane| lanes[lane as usize].visited = None);
         scratch.pass += 1;
     }
 
@@ -165,21 +205,35 @@ impl<'w, 'j> Walk<'w, 'j> {
         match self.current {
             _ if self.is_stale => self.find_heads(wanted),
             _ if self.is_wider => self.widen(wanted),
-            Some((_, Spot::Lane(lane))) => self.advance(lane, self.queue.lanes[lane as usize].visited, None, wanted),
+            Some((_, Spot::Lane(lane))) => {
+                self.advance(lane, self.queue.lanes[lane as usize].visited, None, wanted)
+            }
             _ => {}
         }
-        while let Some((rank, spot)) = self.queue.scratch.heads.pop().filter(|_| !self.judge.has_failed()) {
+        while let Some((rank, spot)) = self
+            .queue
+            .scratch
+            .heads
+            .pop()
+            .filter(|_| !self.judge.has_failed())
+        {
             let job = match spot {
                 Spot::Loose(at) => self.queue.loose[at as usize].job,
-                Spot::Member { cohort, position } => self.queue.cohorts[cohort as usize].1.member(position)?,
+                Spot::Member { cohort, position } => {
+                    self.queue.cohorts[cohort as usize].1.member(position)?
+                }
                 Spot::Node { cohort, node } => {
                     self.open(cohort, node, wanted);
                     continue;
                 }
                 Spot::Lane(lane) => {
                     // A head whose lane has since found another front is passed over here, which is cheaper than removing it.
-                    let front = self.queue.lanes[lane as usize].front.take_if(|front| rank.is_of(front.key.1));
-                    let Some(Entry { key, job, .. }) = front else { continue };
+                    let front = self.queue.lanes[lane as usize]
+                        .front
+                        .take_if(|front| rank.is_of(front.key.1));
+                    let Some(Entry { key, job, .. }) = front else {
+                        continue;
+                    };
                     if !self.accepts(job, wanted) {
                         self.advance(lane, Some(key), None, wanted);
                         continue;
@@ -200,7 +254,9 @@ impl<'w, 'j> Walk<'w, 'j> {
 
     /// Where ranks hold for the round, the walk's own rank already says who has had a turn.
     fn mark_visited(&mut self, job: Handle) {
-        let Scratch { visited_in, pass, .. } = &mut self.queue.scratch;
+        let Scratch {
+            visited_in, pass, ..
+        } = &mut self.queue.scratch;
         if self.reranks {
             visited_in.resize(visited_in.len().max(job.index() + 1), 0);
             visited_in[job.index()] = *pass;
@@ -210,7 +266,12 @@ impl<'w, 'j> Walk<'w, 'j> {
     /// With one lane there is nothing to merge.
     #[inline]
     fn only_lane(&self) -> Option<u32> {
-        let Queue { occupied, loose, cohorts, .. } = &*self.queue;
+        let Queue {
+            occupied,
+            loose,
+            cohorts,
+            ..
+        } = &*self.queue;
         let &[lane] = &occupied[..] else { return None };
         (loose.is_empty() && cohorts.is_empty() && !self.reranks).then_some(lane)
     }
@@ -219,11 +280,15 @@ impl<'w, 'j> Walk<'w, 'j> {
     /// costs. It may stop sooner, and [`Self::next`] goes on from there. Returns how many were passed.
     #[inline]
     pub fn pass(&mut self, most: usize, mut passes: impl FnMut(JobId, u32, i64) -> bool) -> usize {
-        let Some(lane) = self.only_lane() else { return 0 };
+        let Some(lane) = self.only_lane() else {
+            return 0;
+        };
         let OpenLane { tree, visited, .. } = &mut self.queue.lanes[lane as usize];
         let headroom = tree.last().map_or(0, |last| self.judge.headroom(last.job));
         let (mut count, mut last) = (0, *visited);
-        tree.all_past(last, &mut |&Entry { key, tokens, cost, .. }| {
+        tree.all_past(last, &mut |&Entry {
+                                      key, tokens, cost, ..
+                                  }| {
             let is_passed = tokens <= headroom && count < most && passes(key.1, tokens, cost);
             if is_passed {
                 (count, last) = (count + 1, Some(key));
@@ -235,21 +300,38 @@ impl<'w, 'j> Walk<'w, 'j> {
     }
 
     #[inline]
-    fn next_in_only_lane(&mut self, lane: u32, wanted: &Wanted<impl Fn(u32, i64) -> bool>) -> Option<Handle> {
+    fn next_in_only_lane(
+        &mut self,
+        lane: u32,
+        wanted: &Wanted<impl Fn(u32, i64) -> bool>,
+    ) -> Option<Handle> {
         let OpenLane { tree, visited, .. } = &mut self.queue.lanes[lane as usize];
-        let headroom = self.judge.headroom(tree.last()?.job).min(wanted.most_tokens);
-        let Entry { key, job, .. } = tree.first(&mut |entry| Some(entry.key) <= *visited, &|tokens, cost| {
-            tokens <= headroom && (wanted.could_start)(tokens, cost)
-        })?;
+        let headroom = self
+            .judge
+            .headroom(tree.last()?.job)
+            .min(wanted.most_tokens);
+        let Entry { key, job, .. } = tree
+            .first(&mut |entry| Some(entry.key) <= *visited, &|tokens, cost| {
+                tokens <= headroom && (wanted.could_start)(tokens, cost)
+            })?;
         *visited = Some(key);
         self.current = Some((None, Spot::Lane(lane)));
         Some(job)
     }
 
     #[inline]
-    fn is_wanted(&self, job: Handle, tokens: u32, wanted: &Wanted<impl Fn(u32, i64) -> bool>) -> bool {
+    fn is_wanted(
+        &self,
+        job: Handle,
+        tokens: u32,
+        wanted: &Wanted<impl Fn(u32, i64) -> bool>,
+    ) -> bool {
         (tokens <= wanted.most_tokens && (wanted.could_start)(tokens, self.cost_of(job)))
-            || (wanted.or_overdue && self.judge.overdue.includes(self.judge.state.unestimated(job)))
+            || (wanted.or_overdue
+                && self
+                    .judge
+                    .overdue
+                    .includes(self.judge.state.unestimated(job)))
     }
 
     #[inline]
@@ -260,11 +342,20 @@ impl<'w, 'j> Walk<'w, 'j> {
 
     /// Whether a job under this node of a cohort could be accepted.
     #[inline]
-    fn is_hopeful(&self, cohort: u32, node: u32, wanted: &Wanted<impl Fn(u32, i64) -> bool>) -> bool {
+    fn is_hopeful(
+        &self,
+        cohort: u32,
+        node: u32,
+        wanted: &Wanted<impl Fn(u32, i64) -> bool>,
+    ) -> bool {
         let (cohort, state) = (&self.queue.cohorts[cohort as usize].1, self.judge.state);
-        let headroom = cohort.any_member().map_or(0, |job| self.judge.headroom(job));
+        let headroom = cohort
+            .any_member()
+            .map_or(0, |job| self.judge.headroom(job));
         if wanted.or_overdue && cohort.may_be_overdue(node, self.judge.overdue) {
-            return cohort.least_needs(node, self.cost, headroom, state).is_some();
+            return cohort
+                .least_needs(node, self.cost, headroom, state)
+                .is_some();
         }
         let needs = cohort.least_needs(node, self.cost, headroom.min(wanted.most_tokens), state);
         needs.is_some_and(|(tokens, cost)| (wanted.could_start)(tokens, cost))
@@ -272,7 +363,9 @@ impl<'w, 'j> Walk<'w, 'j> {
 
     /// Where ranks hold for the round, the walk goes on from its rank; otherwise, with the jobs not yet visited.
     fn passed(&self) -> Option<Rank> {
-        self.current.and_then(|(rank, _)| rank).filter(|_| !self.reranks)
+        self.current
+            .and_then(|(rank, _)| rank)
+            .filter(|_| !self.reranks)
     }
 
     fn find_heads(&mut self, wanted: &Wanted<impl Fn(u32, i64) -> bool>) {
@@ -282,27 +375,40 @@ impl<'w, 'j> Walk<'w, 'j> {
         }
         self.queue.scratch.heads.clear();
         self.queue.scratch.parked.clear();
-        let Queue { lanes, occupied, .. } = &mut *self.queue;
-        occupied.iter().for_each(|&lane| lanes[lane as usize].front = None);
+        let Queue {
+            lanes, occupied, ..
+        } = &mut *self.queue;
+        occupied
+            .iter()
+            .for_each(|&lane| lanes[lane as usize].front = None);
         let passed = self.passed();
         for at in 0..self.queue.loose.len() as u32 {
             let loose = self.queue.loose[at as usize];
             if self.is_uncontested {
                 let id = self.judge.state.unestimated(loose.job).id;
-                self.queue.scratch.heads.push((Rank::new(0, 0.0, id), Spot::Loose(at)));
+                self.queue
+                    .scratch
+                    .heads
+                    .push((Rank::new(0, 0.0, id), Spot::Loose(at)));
             } else if loose.tokens != TAKEN {
                 self.offer(loose.job, loose.tokens, at, Spot::Loose, wanted);
             }
         }
         self.rank_offered(passed, Spot::Loose);
         self.advance_lanes(wanted);
-        (0..self.queue.cohorts.len() as u32).for_each(|cohort| self.offer_node(cohort, ROOT, wanted));
+        (0..self.queue.cohorts.len() as u32)
+            .for_each(|cohort| self.offer_node(cohort, ROOT, wanted));
     }
 
     fn advance_lanes(&mut self, wanted: &Wanted<impl Fn(u32, i64) -> bool>) {
         for at in 0..self.queue.occupied.len() {
             let lane = self.queue.occupied[at];
-            self.advance(lane, self.queue.lanes[lane as usize].visited, self.passed(), wanted);
+            self.advance(
+                lane,
+                self.queue.lanes[lane as usize].visited,
+                self.passed(),
+                wanted,
+            );
         }
     }
 
@@ -317,7 +423,9 @@ impl<'w, 'j> Walk<'w, 'j> {
             let spot = self.queue.scratch.parked[at];
             let job = match spot {
                 Spot::Loose(at) => Some(self.queue.loose[at as usize].job),
-                Spot::Member { cohort, position } => self.queue.cohorts[cohort as usize].1.member(position),
+                Spot::Member { cohort, position } => {
+                    self.queue.cohorts[cohort as usize].1.member(position)
+                }
                 Spot::Node { cohort, node } => {
                     self.offer_node(cohort, node, wanted);
                     None
@@ -325,7 +433,13 @@ impl<'w, 'j> Walk<'w, 'j> {
                 Spot::Lane(_) => None,
             };
             if let Some(job) = job {
-                self.offer(job, self.judge.state.unestimated(job).tokens(), 0, |_| spot, wanted);
+                self.offer(
+                    job,
+                    self.judge.state.unestimated(job).tokens(),
+                    0,
+                    |_| spot,
+                    wanted,
+                );
                 self.rank_offered(self.passed(), |_| spot);
             }
         }
@@ -366,12 +480,20 @@ impl<'w, 'j> Walk<'w, 'j> {
     fn offer_node(&mut self, cohort: u32, node: u32, wanted: &Wanted<impl Fn(u32, i64) -> bool>) {
         if !self.is_hopeful(cohort, node, wanted) {
             self.queue.scratch.parked.push(Spot::Node { cohort, node });
-        } else if let Some(floor) = self.queue.cohorts[cohort as usize].1.floor(node, self.judge) {
+        } else if let Some(floor) = self.queue.cohorts[cohort as usize]
+            .1
+            .floor(node, self.judge)
+        {
             // After a yield, many jobs that have had their turn may fit. Opening their nodes would score them all.
-            let (passed, members) =
-                (self.passed().filter(|&passed| floor < passed), &self.queue.cohorts[cohort as usize].1);
+            let (passed, members) = (
+                self.passed().filter(|&passed| floor < passed),
+                &self.queue.cohorts[cohort as usize].1,
+            );
             if !passed.is_some_and(|passed| members.is_before(node, passed, self.judge)) {
-                self.queue.scratch.heads.push((floor, Spot::Node { cohort, node }));
+                self.queue
+                    .scratch
+                    .heads
+                    .push((floor, Spot::Node { cohort, node }));
             }
         }
     }
@@ -382,21 +504,37 @@ impl<'w, 'j> Walk<'w, 'j> {
             return self.queue.scratch.parked.push(Spot::Node { cohort, node });
         }
         let Some(bucket) = self.queue.cohorts[cohort as usize].1.bucket(node) else {
-            return (2 * node..2 * node + 2).for_each(|child| self.offer_node(cohort, child, wanted));
+            return (2 * node..2 * node + 2)
+                .for_each(|child| self.offer_node(cohort, child, wanted));
         };
         let (passed, spot) = (self.passed(), |position| Spot::Member { cohort, position });
         for position in bucket {
             if let Some(job) = self.queue.cohorts[cohort as usize].1.member(position) {
-                self.offer(job, self.judge.state.unestimated(job).tokens(), position, spot, wanted);
+                self.offer(
+                    job,
+                    self.judge.state.unestimated(job).tokens(),
+                    position,
+                    spot,
+                    wanted,
+                );
             }
         }
         self.rank_offered(passed, spot);
     }
 
     /// Finds a lane's next candidate past `key` and past `rank`.
-    fn advance(&mut self, lane: u32, key: Option<Key>, rank: Option<Rank>, wanted: &Wanted<impl Fn(u32, i64) -> bool>) {
+    fn advance(
+        &mut self,
+        lane: u32,
+        key: Option<Key>,
+        rank: Option<Rank>,
+        wanted: &Wanted<impl Fn(u32, i64) -> bool>,
+    ) {
         let OpenLane { tree, front, .. } = &mut self.queue.lanes[lane as usize];
-        let Some(headroom) = tree.last().map(|entry| self.judge.headroom(entry.job).min(wanted.most_tokens)) else {
+        let Some(headroom) = tree
+            .last()
+            .map(|entry| self.judge.headroom(entry.job).min(wanted.most_tokens))
+        else {
             return;
         };
         let could_start = |tokens, cost| tokens <= headroom && (wanted.could_start)(tokens, cost);
@@ -408,7 +546,8 @@ impl<'w, 'j> Walk<'w, 'j> {
         let mut found = front.map(|front| self.judge.rank(front.job));
         // A search by rank scores many jobs, and few lanes need one.
         if found.is_some() && found <= rank {
-            let mut is_behind = |entry: &Entry| Some(entry.key) <= key || Some(self.judge.rank(entry.job)) <= rank;
+            let mut is_behind =
+                |entry: &Entry| Some(entry.key) <= key || Some(self.judge.rank(entry.job)) <= rank;
             *front = tree.first(&mut is_behind, &could_start);
             found = front.map(|front| self.judge.rank(front.job));
         }
@@ -440,12 +579,23 @@ impl<'w, 'j> Walk<'w, 'j> {
             }
             Some((_, Spot::Lane(lane))) => {
                 let lane = &mut queue.lanes[lane as usize];
-                lane.visited.into_iter().for_each(|key| lane.tree.remove(key));
+                lane.visited
+                    .into_iter()
+                    .for_each(|key| lane.tree.remove(key));
             }
-            Some((_, Spot::Member { cohort: number, position })) => {
+            Some((
+                _,
+                Spot::Member {
+                    cohort: number,
+                    position,
+                },
+            )) => {
                 let (_, cohort) = &mut queue.cohorts[number as usize];
                 cohort.remove(position, queue.cost, self.judge.state);
-                queue.scratch.emptied_cohorts.extend(cohort.is_empty().then_some(number));
+                queue
+                    .scratch
+                    .emptied_cohorts
+                    .extend(cohort.is_empty().then_some(number));
             }
             Some((_, Spot::Node { .. })) | None => return,
         }
@@ -457,7 +607,10 @@ impl<'w, 'j> Walk<'w, 'j> {
     pub fn loosen(&mut self, job: Handle) {
         if !matches!(self.current, Some((_, Spot::Loose(_)))) {
             self.take();
-            self.queue.loose.push(Loose { job, tokens: self.judge.state.unestimated(job).tokens() });
+            self.queue.loose.push(Loose {
+                job,
+                tokens: self.judge.state.unestimated(job).tokens(),
+            });
             self.queue.len += 1;
         }
     }
@@ -477,9 +630,19 @@ impl<'w, 'j> Walk<'w, 'j> {
 
 impl Drop for Walk<'_, '_> {
     fn drop(&mut self) {
-        let Queue { lanes, occupied, loose, scratch, .. } = &mut *self.queue;
+        let Queue {
+            lanes,
+            occupied,
+            loose,
+            scratch,
+            ..
+        } = &mut *self.queue;
         scratch.taken_loose.sort_unstable();
-        scratch.taken_loose.drain(..).rev().for_each(|at| _ = loose.swap_remove(at as usize));
+        scratch
+            .taken_loose
+            .drain(..)
+            .rev()
+            .for_each(|at| _ = loose.swap_remove(at as usize));
         occupied.retain(|&lane| lanes[lane as usize].tree.last().is_some());
         scratch.emptied_cohorts.sort_unstable();
         while let Some(number) = self.queue.scratch.emptied_cohorts.pop() {

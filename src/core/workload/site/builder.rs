@@ -60,11 +60,18 @@ pub struct SiteBuilder {
 /// Whether the node has the features of `a&b`, `a|b` or `(a&b)|c`. Square brackets and counts are read as if they were not there.
 fn satisfies(node: &Node, constraint: &str) -> bool {
     let has = |term: &str| {
-        let name = term.split('*').next().unwrap_or(term).trim_matches(['[', ']', ' ']);
+        let name = term
+            .split('*')
+            .next()
+            .unwrap_or(term)
+            .trim_matches(['[', ']', ' ']);
         node.features.iter().any(|feature| feature == name)
     };
-    let plain =
-        |terms: &str, has: &dyn Fn(&str) -> bool| terms.split(['&', ',']).all(|group| group.split('|').any(has));
+    let plain = |terms: &str, has: &dyn Fn(&str) -> bool| {
+        terms
+            .split(['&', ','])
+            .all(|group| group.split('|').any(has))
+    };
     // Slurm does not nest parentheses, so each pair can be replaced by what it comes to.
     let outcome = |inner| if plain(inner, &has) { "(" } else { ")" };
     let reduced: String = constraint
@@ -78,7 +85,11 @@ fn satisfies(node: &Node, constraint: &str) -> bool {
 impl SiteBuilder {
     pub fn new(config: Arc<SiteConfig>) -> Self {
         Self {
-            partition_sizes: config.partitions.iter().map(|partition| config.size_of(partition.nodes.ones())).collect(),
+            partition_sizes: config
+                .partitions
+                .iter()
+                .map(|partition| config.size_of(partition.nodes.ones()))
+                .collect(),
             preemption_depths: preemption_depths(&config),
             config,
             shapes: Vec::new(),
@@ -91,7 +102,11 @@ impl SiteBuilder {
 
     /// For more jobs beside those of the site. Its shapes and classes keep their numbers.
     pub fn reopen(site: &Site) -> Self {
-        let numbered = site.caps.iter().zip(0..).filter_map(|(cap, number)| Some((cap.key.clone()?, number)));
+        let numbered = site
+            .caps
+            .iter()
+            .zip(0..)
+            .filter_map(|(cap, number)| Some((cap.key.clone()?, number)));
         Self {
             shapes: site.shapes.clone(),
             classes: site.classes.clone(),
@@ -127,16 +142,31 @@ impl SiteBuilder {
                 misfit = Some(Misfit::Constraint);
                 self.part(ask, false)
             });
-            let Some(part) = part else { return (None, Some(Misfit::Size)) };
+            let Some(part) = part else {
+                return (None, Some(Misfit::Size));
+            };
             parts.push(part);
         }
-        let totals = || asks.iter().zip(&parts).map(|(ask, part)| Totals { nodes: part.nodes.into(), ..ask.totals });
+        let totals = || {
+            asks.iter().zip(&parts).map(|(ask, part)| Totals {
+                nodes: part.nodes.into(),
+                ..ask.totals
+            })
+        };
         self.shapes.push(Shape {
             totals: totals().sum(),
             asked_cpus: asks.iter().map(|ask| ask.asked_cpus).sum(),
             gpu_type: asks[0].held_gpu_type.clone(),
-            billing: asks.iter().zip(totals()).map(|(ask, totals)| self.billing(ask, totals)).sum(),
-            points: asks.iter().zip(totals()).map(|(ask, totals)| self.points(ask, totals)).sum(),
+            billing: asks
+                .iter()
+                .zip(totals())
+                .map(|(ask, totals)| self.billing(ask, totals))
+                .sum(),
+            points: asks
+                .iter()
+                .zip(totals())
+                .map(|(ask, totals)| self.points(ask, totals))
+                .sum(),
             booking: asks[0].booking,
             parts,
         });
@@ -148,45 +178,100 @@ impl SiteBuilder {
         let partition = &config.partitions[ask.partition];
         let is_whole = ask.is_whole || partition.gives_whole_nodes;
         let size = |node: usize| {
-            let Node { size, gpu_types, .. } = &config.nodes[node];
-            let of_type = || gpu_types.iter().filter(|(kind, _)| *kind == ask.gpu_type).map(|(_, count)| count).sum();
-            Amounts { gpus: if is_particular && !ask.gpu_type.is_empty() { of_type() } else { size.gpus }, ..*size }
+            let Node {
+                size, gpu_types, ..
+            } = &config.nodes[node];
+            let of_type = || {
+                gpu_types
+                    .iter()
+                    .filter(|(kind, _)| *kind == ask.gpu_type)
+                    .map(|(_, count)| count)
+                    .sum()
+            };
+            Amounts {
+                gpus: if is_particular && !ask.gpu_type.is_empty() {
+                    of_type()
+                } else {
+                    size.gpus
+                },
+                ..*size
+            }
         };
         let mut allowed = partition.nodes.clone();
         if !ask.only_nodes.is_empty() {
             allowed.intersect_with(&ask.only_nodes.iter().map(|&node| node as usize).collect());
         }
-        allowed.difference_with(&ask.excluded_nodes.iter().map(|&node| node as usize).collect());
+        allowed.difference_with(
+            &ask.excluded_nodes
+                .iter()
+                .map(|&node| node as usize)
+                .collect(),
+        );
         let mut eligible: Vec<usize> = allowed.ones().collect();
         eligible.retain(|&node| !is_particular || satisfies(&config.nodes[node], &ask.constraint));
-        let widest = eligible.iter().map(|&node| size(node).cpus).max().filter(|&cpus| cpus > 0)?;
-        let cpus = u32::try_from(if is_whole { ask.asked_cpus.min(ask.totals.cpus) } else { ask.totals.cpus }).ok()?;
-        let nodes = if ask.totals.nodes == 0 { cpus.div_ceil(widest) } else { ask.totals.nodes.try_into().ok()? };
+        let widest = eligible
+            .iter()
+            .map(|&node| size(node).cpus)
+            .max()
+            .filter(|&cpus| cpus > 0)?;
+        let cpus = u32::try_from(if is_whole {
+            ask.asked_cpus.min(ask.totals.cpus)
+        } else {
+            ask.totals.cpus
+        })
+        .ok()?;
+        let nodes = if ask.totals.nodes == 0 {
+            cpus.div_ceil(widest)
+        } else {
+            ask.totals.nodes.try_into().ok()?
+        };
         let mut part = Part {
             nodes: nodes.max(1),
             cpus: cpus.max(nodes).max(1),
-            memory: if config.counts_memory { ask.totals.memory } else { 0 },
+            memory: if config.counts_memory {
+                ask.totals.memory
+            } else {
+                0
+            },
             gpus: ask.totals.gpus.try_into().ok()?,
             is_whole,
             partition: ask.partition,
             eligible: Arc::default(),
             least: Amounts::default(),
         };
-        let least = part.cpus.saturating_sub((part.nodes - 1).saturating_mul(widest)).max(1);
-        part.least = Amounts { cpus: least, memory: part.memory_for(least), gpus: part.gpus.div_ceil(part.nodes) };
+        let least = part
+            .cpus
+            .saturating_sub((part.nodes - 1).saturating_mul(widest))
+            .max(1);
+        part.least = Amounts {
+            cpus: least,
+            memory: part.memory_for(least),
+            gpus: part.gpus.div_ceil(part.nodes),
+        };
         eligible.retain(|&node| part.suits(size(node), size(node)));
-        if !part.fits_in(&mut eligible.iter().map(|&node| part.room(size(node))).collect::<Vec<_>>()) {
+        if !part.fits_in(
+            &mut eligible
+                .iter()
+                .map(|&node| part.room(size(node)))
+                .collect::<Vec<_>>(),
+        ) {
             return None;
         }
         let mut set = NodeSet::with_capacity(config.nodes.len());
         set.extend(eligible);
-        part.eligible = self.node_sets.entry(set).or_insert_with_key(|set| Arc::new(set.clone())).clone();
+        part.eligible = self
+            .node_sets
+            .entry(set)
+            .or_insert_with_key(|set| Arc::new(set.clone()))
+            .clone();
         Some(part)
     }
 
     fn billing(&self, ask: &Ask, totals: Totals) -> f64 {
         let weights = &self.config.partitions[ask.partition].billing;
-        let charges = weights.iter().map(|(tres, weight)| weight * tres.amount_in(totals, &ask.held_gpu_type) as f64);
+        let charges = weights
+            .iter()
+            .map(|(tres, weight)| weight * tres.amount_in(totals, &ask.held_gpu_type) as f64);
         match weights.is_empty() {
             true => totals.cpus as f64,
             false if self.config.terms.bills_dearest => charges.fold(0.0, f64::max),
@@ -195,10 +280,19 @@ impl SiteBuilder {
     }
 
     fn points(&self, ask: &Ask, totals: Totals) -> f64 {
-        let (terms, asked) = (&self.config.terms, Totals { cpus: ask.asked_cpus, ..totals });
+        let (terms, asked) = (
+            &self.config.terms,
+            Totals {
+                cpus: ask.asked_cpus,
+                ..totals
+            },
+        );
         let points = terms.tres.iter().map(|(tres, weight)| {
-            let all =
-                if terms.raw_tres { 1 } else { tres.amount_in(self.partition_sizes[ask.partition], &ask.gpu_type) };
+            let all = if terms.raw_tres {
+                1
+            } else {
+                tres.amount_in(self.partition_sizes[ask.partition], &ask.gpu_type)
+            };
             weight * tres.amount_in(asked, &ask.gpu_type) as f64 / all.max(1) as f64
         });
         points.sum()
@@ -207,21 +301,37 @@ impl SiteBuilder {
     /// A new class.
     pub fn class(&mut self, owner: Owner) -> u32 {
         let config = self.config.clone();
-        let (partition, number) = (&config.partitions[owner.partition], config.qos_named(owner.qos));
+        let (partition, number) = (
+            &config.partitions[owner.partition],
+            config.qos_named(owner.qos),
+        );
         let qos = number.map(|qos| &config.qos[qos]);
-        let (own, lineage) = config.associations.lineage(owner.account, owner.user, &partition.name);
+        let (own, lineage) =
+            config
+                .associations
+                .lineage(owner.account, owner.user, &partition.name);
         let all = &config.associations.all;
         let priority = lineage.iter().find_map(|&at| all[at].priority).unwrap_or(0);
         let highest = match config.terms.association {
             weight if weight == 0 || config.terms.raw_association => 1,
-            _ => all.iter().filter_map(|association| association.priority).max().unwrap_or(1).max(1),
+            _ => all
+                .iter()
+                .filter_map(|association| association.priority)
+                .max()
+                .unwrap_or(1)
+                .max(1),
         };
         let eviction = match config.preemption {
             Preemption::Off => None,
             Preemption::ByPartition => partition.eviction,
             Preemption::ByQos => qos.and_then(|qos| {
-                let requeues = qos.preempt_mode.unwrap_or(config.eviction.map(|eviction| eviction.requeues))?;
-                Some(Eviction { requeues, grace: qos.grace })
+                let requeues = qos
+                    .preempt_mode
+                    .unwrap_or(config.eviction.map(|eviction| eviction.requeues))?;
+                Some(Eviction {
+                    requeues,
+                    grace: qos.grace,
+                })
             }),
         };
         let mut class = Class {
@@ -234,8 +344,10 @@ impl SiteBuilder {
             may_reserve: qos.is_none_or(|qos| qos.may_reserve),
             preemption_depth: number.map_or(0, |qos| self.preemption_depths[qos]),
             may_preempt: false,
-            eviction: eviction
-                .map(|eviction| Eviction { requeues: eviction.requeues && config.may_requeue, ..eviction }),
+            eviction: eviction.map(|eviction| Eviction {
+                requeues: eviction.requeues && config.may_requeue,
+                ..eviction
+            }),
         };
         if config.enforces_limits {
             self.add_caps(&mut class, owner, own, &lineage);
@@ -247,31 +359,54 @@ impl SiteBuilder {
     /// For each limit the first to set it wins, even if it is looser: the partition's QOS, the job's, the association.
     fn add_caps(&mut self, class: &mut Class, owner: Owner, own: Option<usize>, lineage: &[usize]) {
         let config = self.config.clone();
-        let mut both: Vec<usize> =
-            [config.qos_named(&config.partitions[owner.partition].qos), class.qos].into_iter().flatten().collect();
+        let mut both: Vec<usize> = [
+            config.qos_named(&config.partitions[owner.partition].qos),
+            class.qos,
+        ]
+        .into_iter()
+        .flatten()
+        .collect();
         both.dedup();
-        if class.qos.is_some_and(|qos| config.qos[qos].overrides_partition) {
+        if class
+            .qos
+            .is_some_and(|qos| config.qos[qos].overrides_partition)
+        {
             both.reverse();
         }
-        let of_qos = both.iter().map(|&qos| (true, qos, &config.qos[qos].ceilings));
-        let of_associations = lineage.iter().map(|&at| (false, at, &config.associations.all[at].ceilings));
+        let of_qos = both
+            .iter()
+            .map(|&qos| (true, qos, &config.qos[qos].ceilings));
+        let of_associations = lineage
+            .iter()
+            .map(|&at| (false, at, &config.associations.all[at].ceilings));
         let mut settled: Vec<(Scope, &Tres)> = Vec::new();
         for (is_of_qos, setter, ceilings) in of_qos.chain(of_associations) {
             for (place, ceiling @ Ceiling { scope, tres, .. }) in ceilings.iter().enumerate() {
-                let is_replaced = !is_of_qos && *scope == Scope::User && settled.contains(&(Scope::Account, tres));
+                let is_replaced = !is_of_qos
+                    && *scope == Scope::User
+                    && settled.contains(&(Scope::Account, tres));
                 let is_enforced = !settled.contains(&(*scope, tres)) && !is_replaced;
                 let member = match (scope, is_of_qos) {
                     (Scope::Group | Scope::GroupMinutes, _) => String::new(),
                     (Scope::Account, _) => owner.account.to_lowercase(),
                     (Scope::User | Scope::Accrual, true) => owner.user.to_lowercase(),
-                    (Scope::User | Scope::Accrual, false) => format!("{own:?} {}\n{}", owner.account, owner.user),
+                    (Scope::User | Scope::Accrual, false) => {
+                        format!("{own:?} {}\n{}", owner.account, owner.user)
+                    }
                 };
                 // An association's group limits hold at every level up to the root.
                 if is_of_qos || matches!(scope, Scope::User | Scope::Accrual) {
                     settled.push((*scope, tres));
                 }
-                let cap =
-                    *self.cap_numbers.entry(CapKey { is_of_qos, setter, place, member }).or_insert_with_key(|key| {
+                let cap = *self
+                    .cap_numbers
+                    .entry(CapKey {
+                        is_of_qos,
+                        setter,
+                        place,
+                        member,
+                    })
+                    .or_insert_with_key(|key| {
                         self.caps.push(Cap::new(ceiling, key.clone()));
                         self.caps.len() as u32 - 1
                     });
@@ -282,14 +417,37 @@ impl SiteBuilder {
             }
         }
         // Slurm tests the counts of jobs before it looks for nodes.
-        class.caps.sort_by_key(|&(cap, _)| self.caps[cap as usize].ceiling.tres != Tres::Jobs);
+        class
+            .caps
+            .sort_by_key(|&(cap, _)| self.caps[cap as usize].ceiling.tres != Tres::Jobs);
     }
 
     pub fn finish(self, jobs: Vec<SiteJob>, calendar: Calendar) -> Site {
-        let Self { config, shapes, classes, caps, .. } = self;
+        let Self {
+            config,
+            shapes,
+            classes,
+            caps,
+            ..
+        } = self;
         let size = config.size_of(0..config.nodes.len());
-        let (calendar, lifts, loose_ends) = (Arc::new(calendar), FxHashMap::default(), LooseEnds::default());
-        let mut site = Site { config, calendar, size, shapes, classes, caps, jobs, lifts, left_out: 0.0, loose_ends };
+        let (calendar, lifts, loose_ends) = (
+            Arc::new(calendar),
+            FxHashMap::default(),
+            LooseEnds::default(),
+        );
+        let mut site = Site {
+            config,
+            calendar,
+            size,
+            shapes,
+            classes,
+            caps,
+            jobs,
+            lifts,
+            left_out: 0.0,
+            loose_ends,
+        };
         settle_preemption(&mut site);
         site
     }
@@ -297,17 +455,35 @@ impl SiteBuilder {
 
 /// Finds the classes that could preempt another, and spares the scheduler those that none could preempt.
 fn settle_preemption(site: &mut Site) {
-    let kind = |class: &Class| (class.partition, class.qos.filter(|_| site.config.preemption == Preemption::ByQos));
-    let kinds: FxHashMap<_, &Class> = site.classes.iter().map(|class| (kind(class), class)).collect();
+    let kind = |class: &Class| {
+        (
+            class.partition,
+            class
+                .qos
+                .filter(|_| site.config.preemption == Preemption::ByQos),
+        )
+    };
+    let kinds: FxHashMap<_, &Class> = site
+        .classes
+        .iter()
+        .map(|class| (kind(class), class))
+        .collect();
     let nodes = |class: &Class| &site.config.partitions[class.partition].nodes;
     let threatens = |claimant: &Class, victim: &Class| {
         site.can_preempt(claimant, victim) && !nodes(claimant).is_disjoint(nodes(victim))
     };
     let role = |own: &Class| {
-        (kinds.values().any(|other| threatens(own, other)), kinds.values().any(|other| threatens(other, own)))
+        (
+            kinds.values().any(|other| threatens(own, other)),
+            kinds.values().any(|other| threatens(other, own)),
+        )
     };
     let roles: FxHashMap<_, _> = kinds.iter().map(|(&kind, own)| (kind, role(own))).collect();
-    let roles: Vec<(bool, bool)> = site.classes.iter().map(|class| roles[&kind(class)]).collect();
+    let roles: Vec<(bool, bool)> = site
+        .classes
+        .iter()
+        .map(|class| roles[&kind(class)])
+        .collect();
     for (class, (is_claimant, is_victim)) in site.classes.iter_mut().zip(roles) {
         (class.may_preempt, class.eviction) = (is_claimant, class.eviction.filter(|_| is_victim));
     }

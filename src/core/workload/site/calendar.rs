@@ -48,8 +48,17 @@ impl Calendar {
     pub fn new(nodes: usize, outages: Vec<Outage>, mut bookings: Vec<Booking>) -> Self {
         let mut calendar = Self::default();
         bookings.sort_by_key(|booking| booking.from);
-        calendar.slots.resize(if bookings.is_empty() { 0 } else { nodes }, Vec::new());
-        for &Booking { ref name, from, until, ref nodes, is_maintenance } in &bookings {
+        calendar
+            .slots
+            .resize(if bookings.is_empty() { 0 } else { nodes }, Vec::new());
+        for &Booking {
+            ref name,
+            from,
+            until,
+            ref nodes,
+            is_maintenance,
+        } in &bookings
+        {
             let name = calendar.names.intern(name);
             calendar.periods.resize(calendar.names.len(), Vec::new());
             calendar.periods[name as usize].push((from, until));
@@ -57,13 +66,28 @@ impl Calendar {
             for &node in nodes {
                 let slots = &mut calendar.slots[node as usize];
                 let reach = slots.last().map_or(until, |last| last.reach.max(until));
-                slots.push(Slot { name, from, until, is_maintenance, reach });
+                slots.push(Slot {
+                    name,
+                    from,
+                    until,
+                    is_maintenance,
+                    reach,
+                });
             }
         }
-        let turns = |outage: &Outage| [(outage.from, Some((outage.node, 1))), (outage.until, Some((outage.node, -1)))];
+        let turns = |outage: &Outage| {
+            [
+                (outage.from, Some((outage.node, 1))),
+                (outage.until, Some((outage.node, -1))),
+            ]
+        };
         calendar.changes.extend(outages.iter().flat_map(turns));
         calendar.changes.sort_unstable();
-        Self { outages, bookings, ..calendar }
+        Self {
+            outages,
+            bookings,
+            ..calendar
+        }
     }
 
     #[inline]
@@ -78,17 +102,26 @@ impl Calendar {
     /// The reservation that a job is bound to at this time. One that outlives its reservation becomes an ordinary job.
     #[inline]
     pub fn binding(&self, name: Option<u32>, time: Millis) -> Option<u32> {
-        name.filter(|&name| self.periods(name).iter().rev().any(|&(_, until)| time < until))
+        name.filter(|&name| {
+            self.periods(name)
+                .iter()
+                .rev()
+                .any(|&(_, until)| time < until)
+        })
     }
 
     pub fn is_open(&self, name: u32, time: Millis) -> bool {
-        self.periods(name).iter().any(|&(from, until)| (from..until).contains(&time))
+        self.periods(name)
+            .iter()
+            .any(|&(from, until)| (from..until).contains(&time))
     }
 
     /// The first time from `from` at which the reservations let a job with this limit start on the node.
     #[inline]
     pub fn earliest(&self, node: usize, name: Option<u32>, from: Millis, limit: Millis) -> Millis {
-        let Some(slots) = self.slots.get(node) else { return from };
+        let Some(slots) = self.slots.get(node) else {
+            return from;
+        };
         let slots = &slots[slots.partition_point(|slot| slot.reach <= from)..];
         let clear = |mut time: Millis, is_in_the_way: &dyn Fn(&Slot) -> bool| {
             for slot in slots.iter().filter(|slot| is_in_the_way(slot)) {
@@ -99,13 +132,28 @@ impl Calendar {
             }
             time
         };
-        let Some(name) = self.binding(name, from) else { return clear(from, &|_| true) };
+        let Some(name) = self.binding(name, from) else {
+            return clear(from, &|_| true);
+        };
         let inside = |own: &Slot| {
-            let time = clear(from.max(own.from), &|other| other.is_maintenance && !own.is_maintenance);
+            let time = clear(from.max(own.from), &|other| {
+                other.is_maintenance && !own.is_maintenance
+            });
             (time < own.until).then_some(time)
         };
-        slots.iter().filter(|slot| slot.name == name).find_map(inside).unwrap_or_else(|| {
-            clear(self.periods(name).iter().map(|&(_, until)| until).max().unwrap_or(from), &|_| true)
-        })
+        slots
+            .iter()
+            .filter(|slot| slot.name == name)
+            .find_map(inside)
+            .unwrap_or_else(|| {
+                clear(
+                    self.periods(name)
+                        .iter()
+                        .map(|&(_, until)| until)
+                        .max()
+                        .unwrap_or(from),
+                    &|_| true,
+                )
+            })
     }
 }

@@ -82,13 +82,31 @@ pub struct Associations {
 
 impl Associations {
     /// The job's association if that is listed, and those above it.
-    pub fn lineage(&self, account: &str, user: &str, partition: &str) -> (Option<usize>, Vec<usize>) {
+    pub fn lineage(
+        &self,
+        account: &str,
+        user: &str,
+        partition: &str,
+    ) -> (Option<usize>, Vec<usize>) {
         let find = |account: &str, user: &str, partition: &str| {
-            self.named.get(&[account.to_lowercase(), user.to_lowercase(), partition.into()]).copied()
+            self.named
+                .get(&[
+                    account.to_lowercase(),
+                    user.to_lowercase(),
+                    partition.into(),
+                ])
+                .copied()
         };
-        let own = find(account, user, partition).or_else(|| find(account, user, "")).filter(|_| !user.is_empty());
-        let first = own.or_else(|| find(account, "", "")).or_else(|| find("root", "", ""));
-        (own, std::iter::successors(first, |&at| self.all[at].parent).collect())
+        let own = find(account, user, partition)
+            .or_else(|| find(account, user, ""))
+            .filter(|_| !user.is_empty());
+        let first = own
+            .or_else(|| find(account, "", ""))
+            .or_else(|| find("root", "", ""));
+        (
+            own,
+            std::iter::successors(first, |&at| self.all[at].parent).collect(),
+        )
     }
 }
 
@@ -116,7 +134,11 @@ impl Cap {
     pub fn of_array(most: u64) -> Self {
         Self {
             key: None,
-            ceiling: Ceiling { scope: Scope::Group, tres: Tres::Jobs, most },
+            ceiling: Ceiling {
+                scope: Scope::Group,
+                tres: Tres::Jobs,
+                most,
+            },
             reason: "JobArrayTaskLimit",
         }
     }
@@ -151,7 +173,11 @@ impl Cap {
             Tres::Gpu(_) => 4,
             Tres::Billing => 5,
         };
-        Self { key: Some(key), ceiling: ceiling.clone(), reason: words.split(' ').nth(place).unwrap_or(words) }
+        Self {
+            key: Some(key),
+            ceiling: ceiling.clone(),
+            reason: words.split(' ').nth(place).unwrap_or(words),
+        }
     }
 
     #[inline]

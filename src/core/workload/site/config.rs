@@ -179,20 +179,31 @@ impl Default for Passes {
 
 impl SiteConfig {
     pub fn size_of(&self, nodes: impl IntoIterator<Item = usize>) -> Totals {
-        nodes.into_iter().map(|node| Totals::of_node(self.nodes[node].size)).sum()
+        nodes
+            .into_iter()
+            .map(|node| Totals::of_node(self.nodes[node].size))
+            .sum()
     }
 
     pub fn names_of(&self, mut nodes: Vec<u32>) -> String {
         nodes.sort_unstable();
         nodes.dedup();
-        nodes.iter().map(|&node| self.nodes[node as usize].name.as_str()).collect::<Vec<_>>().join(",")
+        nodes
+            .iter()
+            .map(|&node| self.nodes[node as usize].name.as_str())
+            .collect::<Vec<_>>()
+            .join(",")
     }
 
     pub fn partition_named(&self, name: &str) -> Option<usize> {
-        self.partitions.iter().position(|own| own.name == name && !name.is_empty())
+        self.partitions
+            .iter()
+            .position(|own| own.name == name && !name.is_empty())
     }
 
     pub fn qos_named(&self, name: &str) -> Option<usize> {
-        self.qos.iter().position(|qos| qos.name.eq_ignore_ascii_case(name))
+        self.qos
+            .iter()
+            .position(|qos| qos.name.eq_ignore_ascii_case(name))
     }
 }

@@ -13,7 +13,9 @@ use rustc_hash::FxHashMap;
 pub use self::builder::{Ask, Misfit, Owner, SiteBuilder};
 pub use self::calendar::{Booking, Calendar, Outage};
 pub use self::caps::{Association, Associations, Cap, Ceiling, Qos, Scope, Tres};
-pub use self::config::{Eviction, Node, Partition, Passes, Preemption, PriorityTerms, SiteConfig, SitePlan, Weights};
+pub use self::config::{
+    Eviction, Node, Partition, Passes, Preemption, PriorityTerms, SiteConfig, SitePlan, Weights,
+};
 pub use self::shape::{Amounts, Part, Shape, Share, Totals};
 use super::Request;
 use super::time::{DAY, Millis};
@@ -122,15 +124,25 @@ impl Site {
 
     #[inline]
     pub fn can_preempt(&self, claimant: &Class, victim: &Class) -> bool {
-        let SiteConfig { partitions, qos, preemption, .. } = &*self.config;
+        let SiteConfig {
+            partitions,
+            qos,
+            preemption,
+            ..
+        } = &*self.config;
         victim.eviction.is_some()
             && match preemption {
                 Preemption::Off => false,
-                Preemption::ByPartition => partitions[victim.partition].tier < partitions[claimant.partition].tier,
+                Preemption::ByPartition => {
+                    partitions[victim.partition].tier < partitions[claimant.partition].tier
+                }
                 Preemption::ByQos => {
                     // Slurm refuses QOS that preempt each other, which would never end.
                     claimant.preemption_depth < victim.preemption_depth
-                        && claimant.qos.zip(victim.qos).is_some_and(|(own, other)| qos[own].preempts.contains(&other))
+                        && claimant
+                            .qos
+                            .zip(victim.qos)
+                            .is_some_and(|(own, other)| qos[own].preempts.contains(&other))
                 }
             }
     }

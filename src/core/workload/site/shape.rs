@@ -23,7 +23,11 @@ impl Add for Amounts {
 
     #[inline]
     fn add(self, other: Self) -> Self {
-        Self { cpus: self.cpus + other.cpus, memory: self.memory + other.memory, gpus: self.gpus + other.gpus }
+        Self {
+            cpus: self.cpus + other.cpus,
+            memory: self.memory + other.memory,
+            gpus: self.gpus + other.gpus,
+        }
     }
 }
 
@@ -32,7 +36,11 @@ impl Sub for Amounts {
 
     #[inline]
     fn sub(self, other: Self) -> Self {
-        Self { cpus: self.cpus - other.cpus, memory: self.memory - other.memory, gpus: self.gpus - other.gpus }
+        Self {
+            cpus: self.cpus - other.cpus,
+            memory: self.memory - other.memory,
+            gpus: self.gpus - other.gpus,
+        }
     }
 }
 
@@ -47,7 +55,12 @@ pub struct Totals {
 
 impl Totals {
     pub fn of_node(Amounts { cpus, memory, gpus }: Amounts) -> Self {
-        Self { nodes: 1, cpus: cpus.into(), memory: memory.into(), gpus: gpus.into() }
+        Self {
+            nodes: 1,
+            cpus: cpus.into(),
+            memory: memory.into(),
+            gpus: gpus.into(),
+        }
     }
 }
 
@@ -130,8 +143,14 @@ impl Part {
 
     /// Whether some of the nodes with these rooms can hold all of it. Reorders them.
     pub fn fits_in(&self, rooms: &mut [u32]) -> bool {
-        let Some(spare) = rooms.len().checked_sub(self.nodes as usize) else { return false };
+        let Some(spare) = rooms.len().checked_sub(self.nodes as usize) else {
+            return false;
+        };
         rooms.select_nth_unstable(spare);
-        rooms[spare..].iter().map(|&room| u64::from(room)).sum::<u64>() >= self.cpus.into()
+        rooms[spare..]
+            .iter()
+            .map(|&room| u64::from(room))
+            .sum::<u64>()
+            >= self.cpus.into()
     }
 }

@@ -30,7 +30,10 @@ pub struct Stamp {
 impl Stamp {
     /// A time in no zone, from the milliseconds since 1970 on its clock.
     pub fn of_wall_time(time: Millis) -> Option<Self> {
-        Some(Self { time: Offset::UTC.to_datetime(Timestamp::from_millisecond(time).ok()?), offset: None })
+        Some(Self {
+            time: Offset::UTC.to_datetime(Timestamp::from_millisecond(time).ok()?),
+            offset: None,
+        })
     }
 
     pub fn has_offset(self) -> bool {
@@ -39,8 +42,13 @@ impl Stamp {
 
     /// How much later the clocks of `zone` show this time again, in the hour that autumn repeats; else 0.
     pub fn repeat(self, zone: Option<&TimeZone>) -> Millis {
-        match zone.filter(|_| !self.has_offset()).map(|zone| zone.to_ambiguous_timestamp(self.time).offset()) {
-            Some(AmbiguousOffset::Fold { before, after }) => Millis::from(before.seconds() - after.seconds()) * SECOND,
+        match zone
+            .filter(|_| !self.has_offset())
+            .map(|zone| zone.to_ambiguous_timestamp(self.time).offset())
+        {
+            Some(AmbiguousOffset::Fold { before, after }) => {
+                Millis::from(before.seconds() - after.seconds()) * SECOND
+            }
             _ => 0,
         }
     }
@@ -52,7 +60,8 @@ impl Stamp {
             (offset, _) => offset.unwrap_or(Offset::UTC).to_timestamp(self.time),
         };
         instant.ok().map(|instant| {
-            instant.as_second() * SECOND + (Millis::from(instant.subsec_nanosecond()) + 500_000).div_euclid(1_000_000)
+            instant.as_second() * SECOND
+                + (Millis::from(instant.subsec_nanosecond()) + 500_000).div_euclid(1_000_000)
         })
     }
 }
@@ -73,38 +82,69 @@ pub fn read(text: &str) -> Option<Reading<Stamp, DateOrder>> {
         && let Ok(iso) = Pieces::parse(text)
     {
         let time = iso.date().to_datetime(iso.time().unwrap_or_default());
-        return Some(Reading::Plain(Stamp { time, offset: iso.to_numeric_offset() }));
+        return Some(Reading::Plain(Stamp {
+            time,
+            offset: iso.to_numeric_offset(),
+        }));
     }
     let text = text.replace(char::is_whitespace, " ").to_ascii_lowercase();
     let (before, mut rest) =
-        text.split_at(text.split_once(':').map_or(text.len(), |(start, _)| start.trim_end_matches(is_digit).len()));
-    let (clock, offset) = if rest.is_empty() { Default::default() } else { take_clock(&mut rest)? };
+        text.split_at(text.split_once(':').map_or(text.len(), |(start, _)| {
+            start.trim_end_matches(is_digit).len()
+        }));
+    let (clock, offset) = if rest.is_empty() {
+        Default::default()
+    } else {
+        take_clock(&mut rest)?
+    };
     let mut words: Vec<&str> = words(before).chain(words(rest)).collect();
-    let offset = offset.or(words.iter().any(|word| UTC_NAMES.contains(word)).then_some(Offset::UTC));
+    let offset = offset.or(words
+        .iter()
+        .any(|word| UTC_NAMES.contains(word))
+        .then_some(Offset::UTC));
     words.retain(|word| {
-        word.starts_with(is_digit) || !(FILLERS.contains(word) || UTC_NAMES.contains(word) || is_weekday(word))
+        word.starts_with(is_digit)
+            || !(FILLERS.contains(word) || UTC_NAMES.contains(word) || is_weekday(word))
     });
-    let [first, second, third] =
-        <[&str; 3]>::try_from(words).ok()?.map(|word| if word == "sept" { "sep" } else { word });
-    let (date, is_year_first) = (format!("{first} {second} {third}"), first.len() == 4 && first.starts_with(is_digit));
+    let [first, second, third] = <[&str; 3]>::try_from(words)
+        .ok()?
+        .map(|word| if word == "sept" { "sep" } else { word });
+    let (date, is_year_first) = (
+        format!("{first} {second} {third}"),
+        first.len() == 4 && first.starts_with(is_digit),
+    );
     let stamp = |format: &str| {
         let format = match (is_year_first, third.len()) {
             (true, _) | (_, 4) => format.into(),
             (_, 2) => format.replace("%Y", "%y"),
             _ => return None,
         };
-        let day = Date::strptime(format.replace("%b", "%B"), &date).or_else(|_| Date::strptime(format, &date)).ok()?;
-        Some(Stamp { time: day.to_datetime(clock), offset })
+        let day = Date::strptime(format.replace("%b", "%B"), &date)
+            .or_else(|_| Date::strptime(format, &date))
+            .ok()?;
+        Some(Stamp {
+            time: day.to_datetime(clock),
+            offset,
+        })
     };
     if is_year_first || !first.starts_with(is_digit) || !second.starts_with(is_digit) {
-        return if is_year_first { YEAR_FIRST } else { MONTH_BY_NAME }.into_iter().find_map(stamp).map(Reading::Plain);
+        return if is_year_first {
+            YEAR_FIRST
+        } else {
+            MONTH_BY_NAME
+        }
+        .into_iter()
+        .find_map(stamp)
+        .map(Reading::Plain);
     }
     // No country puts the month first in a date with dots.
     if text.contains(&format!("{first}.{second}")) || text.contains(&format!("{first}. {second}")) {
         return stamp(DAY_FIRST).map(Reading::Plain);
     }
     match (stamp(DAY_FIRST), stamp(MONTH_FIRST)) {
-        (Some(day_first), Some(month_first)) if day_first == month_first => Some(Reading::Plain(day_first)),
+        (Some(day_first), Some(month_first)) if day_first == month_first => {
+            Some(Reading::Plain(day_first))
+        }
         (Some(day_first), Some(month_first)) => Some(Reading::Either(day_first, month_first)),
         (Some(day_first), None) => Some(Reading::Styled(day_first, DateOrder::Dmy)),
         (None, month_first) => month_first.map(|stamp| Reading::Styled(stamp, DateOrder::Mdy)),
@@ -121,15 +161,18 @@ fn is_weekday(word: &str) -> bool {
 
 /// The runs of digits and of letters.
 fn words(text: &str) -> impl Iterator<Item = &str> {
-    let parts = text
-        .split([' ', '-', '/', '.', ',', '_'])
-        .flat_map(|part| part.as_bytes().chunk_by(|a, b| a.is_ascii_digit() == b.is_ascii_digit()));
+    let parts = text.split([' ', '-', '/', '.', ',', '_']).flat_map(|part| {
+        part.as_bytes()
+            .chunk_by(|a, b| a.is_ascii_digit() == b.is_ascii_digit())
+    });
     parts.filter_map(|word| str::from_utf8(word).ok())
 }
 
 /// Takes what the first of these formats matches off the front of `text`.
 fn take(formats: &[&str], text: &mut &str) -> Option<BrokenDownTime> {
-    let (parsed, length) = formats.iter().find_map(|format| BrokenDownTime::parse_prefix(format, *text).ok())?;
+    let (parsed, length) = formats
+        .iter()
+        .find_map(|format| BrokenDownTime::parse_prefix(format, *text).ok())?;
     *text = text.get(length..)?;
     Some(parsed)
 }
@@ -138,13 +181,22 @@ fn take(formats: &[&str], text: &mut &str) -> Option<BrokenDownTime> {
 fn take_clock(text: &mut &str) -> Option<(Time, Option<Offset>)> {
     let mut clock = take(&CLOCKS, text)?.to_time().ok()?;
     if let Some(half) = take(&[" %p"], text).and_then(|parsed| parsed.meridiem()) {
-        let hour = Some(clock.hour()).filter(|&hour| hour <= 12)? % 12 + if half == Meridiem::PM { 12 } else { 0 };
+        let hour = Some(clock.hour()).filter(|&hour| hour <= 12)? % 12
+            + if half == Meridiem::PM { 12 } else { 0 };
         clock = clock.with().hour(hour).build().ok()?;
     }
     // As in `GMT+0200`.
-    let named = UTC_NAMES.iter().find_map(|name| text.trim_start().strip_prefix(name));
-    *text = named.filter(|rest| rest.starts_with(['+', '-'])).unwrap_or(text);
-    let offset = if text.trim_start().starts_with(['+', '-']) { take(&OFFSETS, text)?.offset() } else { None };
+    let named = UTC_NAMES
+        .iter()
+        .find_map(|name| text.trim_start().strip_prefix(name));
+    *text = named
+        .filter(|rest| rest.starts_with(['+', '-']))
+        .unwrap_or(text);
+    let offset = if text.trim_start().starts_with(['+', '-']) {
+        take(&OFFSETS, text)?.offset()
+    } else {
+        None
+    };
     Some((clock, offset))
 }
 

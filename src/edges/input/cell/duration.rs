@@ -12,13 +12,23 @@ pub enum Written {
 }
 
 pub fn read(text: &str) -> Option<Written> {
-    const UNLIMITED: [&str; 7] =
-        ["unlimited", "partition_limit", "partition+", "infinite", "inf", "not_set", "invalid"];
+    const UNLIMITED: [&str; 7] = [
+        "unlimited",
+        "partition_limit",
+        "partition+",
+        "infinite",
+        "inf",
+        "not_set",
+        "invalid",
+    ];
     if UNLIMITED.iter().any(|word| text.eq_ignore_ascii_case(word)) {
         return Some(Written::Unlimited);
     }
     // Slurm writes `2-03:04:05`, pandas `2 days 03:04:05`, .NET `2.03:04:05`.
-    let dotted = || text.split_once('.').filter(|(days, clock)| !days.contains(':') && clock.matches(':').count() == 2);
+    let dotted = || {
+        text.split_once('.')
+            .filter(|(days, clock)| !days.contains(':') && clock.matches(':').count() == 2)
+    };
     let (days, clock) = match ["-", " days, ", " day, ", " days ", " day "]
         .iter()
         .find_map(|mark| text.split_once(mark))
@@ -30,14 +40,22 @@ pub fn read(text: &str) -> Option<Written> {
     if days.is_none() && !clock.contains(':') {
         return parse_with_units(text).map(Written::Millis);
     }
-    let part =
-        |text: &str| text.replace(',', ".").parse::<f64>().ok().filter(|value| value.is_finite() && *value >= 0.0);
+    let part = |text: &str| {
+        text.replace(',', ".")
+            .parse::<f64>()
+            .ok()
+            .filter(|value| value.is_finite() && *value >= 0.0)
+    };
     let parts = clock.split(':').map(part).collect::<Option<Vec<f64>>>()?;
     match (days, parts.as_slice()) {
         (_, [larger @ .., _]) if larger.iter().any(|part| part.fract() != 0.0) => None,
         (None, &[first, second]) => Some(Written::TwoParts(first * 60.0 + second)),
         (_, parts) if parts.len() <= 3 => {
-            let clock: f64 = parts.iter().zip([HOUR, MINUTE, SECOND]).map(|(part, unit)| part * unit as f64).sum();
+            let clock: f64 = parts
+                .iter()
+                .zip([HOUR, MINUTE, SECOND])
+                .map(|(part, unit)| part * unit as f64)
+                .sum();
             Some(Written::Millis(days.unwrap_or(0.0) * DAY as f64 + clock))
         }
         _ => None,

@@ -17,12 +17,18 @@ pub enum Reading<T, Style> {
 
 #[inline]
 pub fn is_missing(text: &str) -> bool {
-    const SPELLINGS: [&str; 13] =
-        ["null", "nan", "n/a", "na", "#n/a", "none", "nil", "<na>", "nat", "(null)", "\\n", "-", "—"];
+    const SPELLINGS: [&str; 13] = [
+        "null", "nan", "n/a", "na", "#n/a", "none", "nil", "<na>", "nat", "(null)", "\\n", "-", "—",
+    ];
     match text.as_bytes().first() {
         None => true,
         Some(b'0'..=b'9') => false,
-        Some(_) => text.len() <= 6 && SPELLINGS.iter().any(|spelling| text.eq_ignore_ascii_case(spelling)),
+        Some(_) => {
+            text.len() <= 6
+                && SPELLINGS
+                    .iter()
+                    .any(|spelling| text.eq_ignore_ascii_case(spelling))
+        }
     }
 }
 
@@ -30,13 +36,17 @@ pub fn is_missing(text: &str) -> bool {
 #[inline]
 pub fn is_no_name(text: &str) -> bool {
     is_missing(text)
-        && (matches!(text, "NULL" | "NaN") || !text.bytes().all(|byte| byte.is_ascii_alphabetic()) || text.is_empty())
+        && (matches!(text, "NULL" | "NaN")
+            || !text.bytes().all(|byte| byte.is_ascii_alphabetic())
+            || text.is_empty())
 }
 
 /// The id in `12.0`, as a data frame writes the ids of a column that has a gap.
 #[inline]
 pub fn id_in_float(text: &str) -> Option<&str> {
-    text.strip_suffix('0')?.strip_suffix(['.', ',']).filter(|id| number::whole(id).is_some())
+    text.strip_suffix('0')?
+        .strip_suffix(['.', ','])
+        .filter(|id| number::whole(id).is_some())
 }
 
 /// Whether Slurm has cut this cell to its column's width.
@@ -69,11 +79,29 @@ pub fn is_slurm_state(text: &str) -> bool {
 }
 
 pub fn boolean(text: &str) -> Option<bool> {
-    const TRUE: [&str; 13] =
-        ["1", "true", "yes", "y", "t", "on", "1.0", "1,0", "wahr", "vrai", "verdadero", "ja", "oui"];
-    const FALSE: [&str; 13] =
-        ["0", "false", "no", "n", "f", "off", "0.0", "0,0", "falsch", "faux", "falso", "nein", "non"];
-    let among = |spellings: &[&str]| spellings.iter().any(|spelling| text.eq_ignore_ascii_case(spelling));
+    const TRUE: [&str; 13] = [
+        "1",
+        "true",
+        "yes",
+        "y",
+        "t",
+        "on",
+        "1.0",
+        "1,0",
+        "wahr",
+        "vrai",
+        "verdadero",
+        "ja",
+        "oui",
+    ];
+    const FALSE: [&str; 13] = [
+        "0", "false", "no", "n", "f", "off", "0.0", "0,0", "falsch", "faux", "falso", "nein", "non",
+    ];
+    let among = |spellings: &[&str]| {
+        spellings
+            .iter()
+            .any(|spelling| text.eq_ignore_ascii_case(spelling))
+    };
     match text {
         "1" => Some(true),
         "0" => Some(false),
@@ -93,11 +121,15 @@ pub fn boolean(text: &str) -> Option<bool> {
 
 /// Whether a spreadsheet would run this text as a formula, once the apostrophes before it are gone.
 pub fn looks_like_formula(text: &str) -> bool {
-    text.trim_start_matches('\'').trim_start_matches(' ').starts_with(['=', '+', '-', '@', '\t', '\r', '\n'])
+    text.trim_start_matches('\'')
+        .trim_start_matches(' ')
+        .starts_with(['=', '+', '-', '@', '\t', '\r', '\n'])
 }
 
 /// Removes the apostrophe that our own exports put before text that looks like a formula.
 #[inline]
 pub fn unescape_formula(text: &str) -> &str {
-    text.strip_prefix('\'').filter(|rest| looks_like_formula(rest)).map_or(text, str::trim_start)
+    text.strip_prefix('\'')
+        .filter(|rest| looks_like_formula(rest))
+        .map_or(text, str::trim_start)
 }

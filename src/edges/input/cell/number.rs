@@ -40,11 +40,15 @@ pub fn read(text: &str) -> Option<Reading<f64, Decimal>> {
     let plain = text.parse::<f64>().ok().filter(|value| value.is_finite());
     match (plain, text.find('.')) {
         (Some(value), None) => return Some(Reading::Plain(value)),
-        (Some(value), Some(point)) if text.len() - point != 4 => return Some(Reading::Styled(value, Decimal::Point)),
+        (Some(value), Some(point)) if text.len() - point != 4 => {
+            return Some(Reading::Styled(value, Decimal::Point));
+        }
         _ => {}
     }
     match (with_mark(text, '.', ','), with_mark(text, ',', '.')) {
-        (Some(point), Some(comma)) if point == comma && !text.contains(['.', ',']) => Some(Reading::Plain(point)),
+        (Some(point), Some(comma)) if point == comma && !text.contains(['.', ',']) => {
+            Some(Reading::Plain(point))
+        }
         (Some(point), Some(comma)) => Some(Reading::Either(point, comma)),
         (Some(point), None) => Some(Reading::Styled(point, Decimal::Point)),
         (None, Some(comma)) => Some(Reading::Styled(comma, Decimal::Comma)),
@@ -61,7 +65,9 @@ fn with_mark(text: &str, mark: char, separator: char) -> Option<f64> {
     if !unsigned.starts_with(|c: char| c.is_ascii_digit() || c == mark) {
         return None;
     }
-    let groups: Vec<&str> = integer.split(|c| c == separator || GROUP_SPACES.contains(&c)).collect();
+    let groups: Vec<&str> = integer
+        .split(|c| c == separator || GROUP_SPACES.contains(&c))
+        .collect();
     if let [first, middle @ .., last] = groups.as_slice() {
         // Inner groups of two digits are the Indian way: 1,23,456.
         let is_grouped = (1..=3).contains(&first.len())
@@ -74,8 +80,16 @@ fn with_mark(text: &str, mark: char, separator: char) -> Option<f64> {
         }
     }
     let digits = groups.concat();
-    let joined = if fraction.is_empty() { digits } else { format!("{digits}.{fraction}") };
-    joined.parse::<f64>().ok().filter(|value| value.is_finite()).map(|value| sign * value)
+    let joined = if fraction.is_empty() {
+        digits
+    } else {
+        format!("{digits}.{fraction}")
+    };
+    joined
+        .parse::<f64>()
+        .ok()
+        .filter(|value| value.is_finite())
+        .map(|value| sign * value)
 }
 
 #[cfg(test)]
@@ -109,7 +123,9 @@ mod tests {
 
     #[test]
     fn other_text_is_no_number() {
-        for text in ["", "-", "inf", "NaN", "1e999", "1,2,3", "12 34", "--1", "1.2.3", "ten", "."] {
+        for text in [
+            "", "-", "inf", "NaN", "1e999", "1,2,3", "12 34", "--1", "1.2.3", "ten", ".",
+        ] {
             assert_eq!(read(text), None, "{text}");
         }
     }

@@ -15,16 +15,33 @@ pub struct CutCells {
 
 impl CutCells {
     pub fn of(table: &Table) -> Self {
-        let matters =
-            |&index: &usize| table.columns.fields_at(index).any(|field| field.is_name() || field == Field::Tres);
-        let columns = if matches!(table.layout.shape, Shape::Fixed(_)) { table.headers().len() } else { 0 };
-        Self { whole: (0..columns).filter(matters).collect(), examples: Vec::new() }
+        let matters = |&index: &usize| {
+            table
+                .columns
+                .fields_at(index)
+                .any(|field| field.is_name() || field == Field::Tres)
+        };
+        let columns = if matches!(table.layout.shape, Shape::Fixed(_)) {
+            table.headers().len()
+        } else {
+            0
+        };
+        Self {
+            whole: (0..columns).filter(matters).collect(),
+            examples: Vec::new(),
+        }
     }
 
     #[inline]
     pub fn look_at(&mut self, row: &Row) {
         let cut = self.whole.extract_if(.., |&mut index| row.is_cut(index));
-        self.examples.extend(cut.map(|index| format!("{} ({})", row.table.headers()[index], quoted(row.cell(index)))));
+        self.examples.extend(cut.map(|index| {
+            format!(
+                "{} ({})",
+                row.table.headers()[index],
+                quoted(row.cell(index))
+            )
+        }));
     }
 
     pub fn warning(&self) -> Option<String> {

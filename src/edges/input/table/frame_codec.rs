@@ -21,14 +21,18 @@ pub struct FrameCodec {
 pub static LENT_CODEC: OnceLock<FrameCodec> = OnceLock::new();
 
 #[cfg(feature = "parquet")]
-const BUILT_IN: Option<FrameCodec> =
-    Some(FrameCodec { read: super::polars_codec::read, write: super::polars_codec::write });
+const BUILT_IN: Option<FrameCodec> = Some(FrameCodec {
+    read: super::polars_codec::read,
+    write: super::polars_codec::write,
+});
 #[cfg(not(feature = "parquet"))]
 const BUILT_IN: Option<FrameCodec> = None;
 
 impl FrameCodec {
     pub fn for_file(file: impl Display) -> Result<Self> {
         let advice = "this build has no Parquet or Arrow support; install with `cargo install --path . --features parquet`, or use CSV";
-        BUILT_IN.or(LENT_CODEC.get().copied()).ok_or_else(|| Error::in_file(file, advice))
+        BUILT_IN
+            .or(LENT_CODEC.get().copied())
+            .ok_or_else(|| Error::in_file(file, advice))
     }
 }

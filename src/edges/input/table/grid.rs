@@ -26,7 +26,10 @@ impl Grid {
             return Err(Error::at_line(
                 file,
                 number,
-                format!("the row has more than the limit of {} columns", limits::COLUMNS),
+                format!(
+                    "the row has more than the limit of {} columns",
+                    limits::COLUMNS
+                ),
             ));
         }
         self.rows.push((number, self.cells.len()));
@@ -39,29 +42,41 @@ impl Grid {
 
     /// Copies a row into `record`; false past the last one.
     pub fn load(&self, row: usize, record: &mut Record) -> bool {
-        let Some(&(number, end)) = self.rows.get(row) else { return false };
+        let Some(&(number, end)) = self.rows.get(row) else {
+            return false;
+        };
         record.clear();
         record.line = number;
-        let start = row.checked_sub(1).map_or(0, |previous| self.rows[previous].1);
+        let start = row
+            .checked_sub(1)
+            .map_or(0, |previous| self.rows[previous].1);
         (start..end).for_each(|cell| record.push_value(self.cells.get(cell)));
         true
     }
 
     /// All cells, so that tables can be told apart by a checksum.
     pub fn text(&self) -> String {
-        (0..self.cells.len()).map(|cell| format!("{}\t", self.cells.get(cell))).collect()
+        (0..self.cells.len())
+            .map(|cell| format!("{}\t", self.cells.get(cell)))
+            .collect()
     }
 
     /// The type of a column's cells from row `first` on.
     pub fn column_type(&self, column: usize, first: usize) -> ColumnType {
         let starts = [0].into_iter().chain(self.rows.iter().map(|&(_, end)| end));
-        let cells = starts.zip(&self.rows).skip(first).filter(|&(start, &(_, end))| start + column < end);
+        let cells = starts
+            .zip(&self.rows)
+            .skip(first)
+            .filter(|&(start, &(_, end))| start + column < end);
         let types = cells.filter_map(|(start, _)| self.cells.get(start + column).column_type());
-        types.reduce(ColumnType::with).unwrap_or(ColumnType::Untyped)
+        types
+            .reduce(ColumnType::with)
+            .unwrap_or(ColumnType::Untyped)
     }
 }
 
 /// Runs a third-party decoder, and reports a panic on a damaged file as the input error that it is.
 pub fn decoded<T>(file: &str, decode: impl FnOnce() -> Result<T>) -> Result<T> {
-    contain_panic(decode).unwrap_or_else(|| Err(Error::in_file(file, "the file is damaged; save it again")))
+    contain_panic(decode)
+        .unwrap_or_else(|| Err(Error::in_file(file, "the file is damaged; save it again")))
 }

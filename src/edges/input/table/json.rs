@@ -54,12 +54,17 @@ const SACCT_HEADERS: [&str; 17] = [
 ];
 
 pub fn read(file: &str, text: &str) -> Result<Grid> {
-    let objects: serde_json::Result<Vec<Map<String, Value>>> = match serde_json::from_str::<Listing<SacctJob>>(text) {
-        Ok(Listing { jobs }) if jobs.iter().all(|job| job.time.is_object()) => return sacct_grid(file, &jobs),
-        Ok(_) => serde_json::from_str(text).map(|Listing { jobs }| jobs),
-        Err(_) if text.trim_start().starts_with('[') => serde_json::from_str(text),
-        Err(_) => serde_json::Deserializer::from_str(text).into_iter().collect(),
-    };
+    let objects: serde_json::Result<Vec<Map<String, Value>>> =
+        match serde_json::from_str::<Listing<SacctJob>>(text) {
+            Ok(Listing { jobs }) if jobs.iter().all(|job| job.time.is_object()) => {
+                return sacct_grid(file, &jobs);
+            }
+            Ok(_) => serde_json::from_str(text).map(|Listing { jobs }| jobs),
+            Err(_) if text.trim_start().starts_with('[') => serde_json::from_str(text),
+            Err(_) => serde_json::Deserializer::from_str(text)
+                .into_iter()
+                .collect(),
+        };
     let objects = objects.map_err(|error| {
         Error::at_line(
             file,
@@ -68,19 +73,28 @@ pub fn read(file: &str, text: &str) -> Result<Grid> {
         )
     })?;
     if objects.iter().any(|job| {
-        ["job_state", "batch_flag"].iter().all(|key| job.contains_key(*key))
+        ["job_state", "batch_flag"]
+            .iter()
+            .all(|key| job.contains_key(*key))
             || job.get("submit_time").is_some_and(Value::is_object)
     }) {
         let problem = "this is the queue of one moment, from `squeue --json` or `scontrol`; for the jobs that have run, use `sacct --json`";
         return Err(Error::in_file(file, problem));
     }
     let mut keys = Names::default();
-    objects.iter().flat_map(Map::keys).for_each(|key| _ = keys.intern(key));
+    objects
+        .iter()
+        .flat_map(Map::keys)
+        .for_each(|key| _ = keys.intern(key));
     let mut grid = Grid::default();
     keys.iter().skip(1).for_each(|key| grid.push(key));
     grid.end_row(file, 0)?;
     for (object, number) in objects.iter().zip(1..) {
-        for cell in keys.iter().skip(1).map(|key| object.get(key).unwrap_or(&Value::Null)) {
+        for cell in keys
+            .iter()
+            .skip(1)
+            .map(|key| object.get(key).unwrap_or(&Value::Null))
+        {
             match scalar_of(cell) {
                 Some(scalar) => grid.push(scalar),
                 None => grid.push(text_of(cell).as_str()),
@@ -93,7 +107,11 @@ pub fn read(file: &str, text: &str) -> Result<Grid> {
 
 fn scalar_of(value: &Value) -> Option<Scalar> {
     let real = || value.as_f64().filter(|_| value.is_f64()).map(Scalar::Real);
-    value.as_i64().map(Scalar::Whole).or_else(real).or(value.as_bool().map(Scalar::Flag))
+    value
+        .as_i64()
+        .map(Scalar::Whole)
+        .or_else(real)
+        .or(value.as_bool().map(Scalar::Flag))
 }
 
 /// Also undoes the `{set, infinite, number}` of Slurm 23.02 and the state list of 23.11.
@@ -115,17 +133,26 @@ fn sacct_grid(file: &str, jobs: &[SacctJob]) -> Result<Grid> {
     SACCT_HEADERS.iter().for_each(|header| grid.push(*header));
     grid.end_row(file, 0)?;
     for (job, number) in jobs.iter().zip(1..) {
-        let moment = |key: &str| Some(text_of(&job.time[key])).filter(|seconds| seconds != "0").unwrap_or_default();
-        let allocated = job.tres["allocated"].as_array().map_or(&[][..], Vec::as_slice);
-        let cpus =
-            allocated.iter().find(|tres| tres["type"] == "cpu").map_or(&job.required["CPUs"], |tres| &tres["count"]);
+        let moment = |key: &str| {
+            Some(text_of(&job.time[key]))
+                .filter(|seconds| seconds != "0")
+                .unwrap_or_default()
+        };
+        let allocated = job.tres["allocated"]
+            .as_array()
+            .map_or(&[][..], Vec::as_slice);
+        let cpus = allocated
+            .iter()
+            .find(|tres| tres["type"] == "cpu")
+            .map_or(&job.required["CPUs"], |tres| &tres["count"]);
         let tres = allocated.iter().map(|tres| {
             let name = [text_of(&tres["type"]), text_of(&tres["name"])].join("/");
             format!("{}={}", name.trim_end_matches('/'), text_of(&tres["count"]))
         });
         let member = |group: &Value, key: &str, mark: char| {
             let (leader, place) = (text_of(&group["job_id"]), text_of(&group[key]));
-            (!matches!(leader.as_str(), "" | "0") && !place.is_empty()).then(|| format!("{leader}{mark}{place}"))
+            (!matches!(leader.as_str(), "" | "0") && !place.is_empty())
+                .then(|| format!("{leader}{mark}{place}"))
         };
         let id = member(&job.array, "task_id", '_').or_else(|| member(&job.het, "job_offset", '+'));
         let id = id.unwrap_or_else(|| text_of(&job.job_id));
@@ -133,10 +160,17 @@ fn sacct_grid(file: &str, jobs: &[SacctJob]) -> Result<Grid> {
         [&job.user, &job.account, &job.partition, &job.qos]
             .into_iter()
             .for_each(|value| grid.push(text_of(value).as_str()));
-        ["submission", "eligible", "start", "end"].into_iter().for_each(|key| grid.push(moment(key).as_str()));
-        [&job.time["elapsed"], &job.time["limit"], cpus, &job.allocation_nodes]
+        ["submission", "eligible", "start", "end"]
             .into_iter()
-            .for_each(|value| grid.push(text_of(value).as_str()));
+            .for_each(|key| grid.push(moment(key).as_str()));
+        [
+            &job.time["elapsed"],
+            &job.time["limit"],
+            cpus,
+            &job.allocation_nodes,
+        ]
+        .into_iter()
+        .for_each(|value| grid.push(text_of(value).as_str()));
         grid.push(tres.collect::<Vec<_>>().join(",").as_str());
         [&job.state["current"], &job.name, &job.cluster]
             .into_iter()

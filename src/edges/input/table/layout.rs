@@ -65,13 +65,18 @@ impl Layout {
         let finder = HeaderFinder::new(settings);
         if let Some(grid) = source.grid() {
             let header = finder.best(first_rows(grid).get(..1).unwrap_or_default());
-            return Ok(Self { skip: 1, ..finder.settle(file, header, Shape::Grid(grid.clone()))? });
+            return Ok(Self {
+                skip: 1,
+                ..finder.settle(file, header, Shape::Grid(grid.clone()))?
+            });
         }
         let mut sheets = Sheets::default();
         let grid = match source.head(8)?.as_slice() {
             [b'P', b'K', 3, 4, ..] => {
                 let fit = |grid: &Grid| finder.fit(&first_rows(grid), needed);
-                decoded(file, || workbook::read(source, settings.sheet.as_deref(), &mut sheets, fit))?
+                decoded(file, || {
+                    workbook::read(source, settings.sheet.as_deref(), &mut sheets, fit)
+                })?
             }
             [b'P', b'A', b'R', b'1', ..] | [b'A', b'R', b'R', b'O', b'W', b'1', ..] => {
                 decoded(file, || (FrameCodec::for_file(file)?.read)(source))?
@@ -97,7 +102,8 @@ impl Layout {
                 let (text, ..) = encoding_rs::UTF_8.decode(&bytes);
                 if batsim::is_workload(&text) {
                     let (grid, resources) = batsim::read(file, &text)?;
-                    let preamble = Vec::from_iter(resources.map(|count| format!("MaxProcs: {count}")));
+                    let preamble =
+                        Vec::from_iter(resources.map(|count| format!("MaxProcs: {count}")));
                     return Ok(Self::with_headers(
                         Shape::Grid(grid.into()),
                         Format::Batsim,
@@ -109,73 +115,125 @@ impl Layout {
             }
         };
         let header = finder.best(&first_rows(&grid));
-        Ok(Self { sheets, ..finder.settle(file, header, Shape::Grid(grid.into()))? })
+        Ok(Self {
+            sheets,
+            ..finder.settle(file, header, Shape::Grid(grid.into()))?
+        })
     }
 
     /// For a format whose files have no header. The `preamble` is in the words of SWF.
     fn with_headers(shape: Shape, format: Format, headers: &[&str], preamble: Vec<String>) -> Self {
         let headers = headers.iter().map(|&header| header.into()).collect();
-        Self { shape, format, headers, skip: 0, preamble, sheets: Sheets::default() }
+        Self {
+            shape,
+            format,
+            headers,
+            skip: 0,
+            preamble,
+            sheets: Sheets::default(),
+        }
     }
 
     fn of_text(file: &str, lines: &[String], finder: &HeaderFinder) -> Result<Self> {
         let settings = finder.settings;
-        if settings
-            .format
-            .map_or_else(|| settings.header.is_none() && swf::is_log(lines), |format| format == Format::Swf)
-        {
+        if settings.format.map_or_else(
+            || settings.header.is_none() && swf::is_log(lines),
+            |format| format == Format::Swf,
+        ) {
             let preamble = lines
                 .iter()
                 .filter_map(|line| line.trim_start().strip_prefix(';'))
                 .map(|note| note.trim().into())
                 .collect();
-            return Ok(Self::with_headers(Shape::Words, Format::Swf, &swf::HEADERS, preamble));
+            return Ok(Self::with_headers(
+                Shape::Words,
+                Format::Swf,
+                &swf::HEADERS,
+                preamble,
+            ));
         }
-        if let Some(format) = settings.format.or_else(|| logs::detect(lines)).filter(|own| Format::LOGS.contains(own)) {
-            return Ok(Self::with_headers(Shape::Log, format, &logs::HEADERS, Vec::new()));
+        if let Some(format) = settings
+            .format
+            .or_else(|| logs::detect(lines))
+            .filter(|own| Format::LOGS.contains(own))
+        {
+            return Ok(Self::with_headers(
+                Shape::Log,
+                format,
+                &logs::HEADERS,
+                Vec::new(),
+            ));
         }
-        if let Some((index, starts)) =
-            lines.iter().enumerate().skip(1).find_map(|(index, line)| Some((index, dashed_columns(line)?)))
+        if let Some((index, starts)) = lines
+            .iter()
+            .enumerate()
+            .skip(1)
+            .find_map(|(index, line)| Some((index, dashed_columns(line)?)))
         {
             let mut record = Record::default();
             record.split_fixed(&lines[index - 1], &starts);
-            if let Some(header) = finder.best(&[with_whole_headers(&record)]).filter(|header| header.merit.0 > 1) {
+            if let Some(header) = finder
+                .best(&[with_whole_headers(&record)])
+                .filter(|header| header.merit.0 > 1)
+            {
                 // A script that rewrites the rows with tabs leaves the header as it was.
-                let first_row = lines[index + 1..].iter().find(|line| !line.trim().is_empty());
+                let first_row = lines[index + 1..]
+                    .iter()
+                    .find(|line| !line.trim().is_empty());
                 let has_tabs = first_row.is_some_and(|row| row.split('\t').count() >= starts.len());
-                let shape = if has_tabs { Shape::Unescaped("\t".into()) } else { Shape::Fixed(starts) };
+                let shape = if has_tabs {
+                    Shape::Unescaped("\t".into())
+                } else {
+                    Shape::Fixed(starts)
+                };
                 let layout = finder.settle(file, Some(header), shape)?;
-                return Ok(Self { skip: index + 1, ..layout });
+                return Ok(Self {
+                    skip: index + 1,
+                    ..layout
+                });
             }
         }
-        let tried = delimiters(lines, settings).into_iter().filter_map(|delimiter| {
-            let mut quoted = QuotedCells::new(&delimiter);
-            let split = |line: &String| {
-                let mut record = Record::default();
-                if delimiter == " " {
-                    record.text.clone_from(line);
-                    record.split_words();
-                } else {
-                    quoted.split(line, &mut record, false);
-                }
-                record
-            };
-            Some((finder.best(&lines.iter().map(split).collect::<Vec<_>>())?, delimiter))
-        });
+        let tried = delimiters(lines, settings)
+            .into_iter()
+            .filter_map(|delimiter| {
+                let mut quoted = QuotedCells::new(&delimiter);
+                let split = |line: &String| {
+                    let mut record = Record::default();
+                    if delimiter == " " {
+                        record.text.clone_from(line);
+                        record.split_words();
+                    } else {
+                        quoted.split(line, &mut record, false);
+                    }
+                    record
+                };
+                Some((
+                    finder.best(&lines.iter().map(split).collect::<Vec<_>>())?,
+                    delimiter,
+                ))
+            });
         // Titles and headers have spaces in them, so those only split a table that nothing else does.
         let enough = if settings.header.is_some() { 1 } else { 2 };
         let wins = |(next, delimiter): &(Candidate, String), best: &Candidate| {
-            next.merit > best.merit && (delimiter != " " || (next.merit.0 >= enough && best.merit.0 < enough))
+            next.merit > best.merit
+                && (delimiter != " " || (next.merit.0 >= enough && best.merit.0 < enough))
         };
-        let Some((header, delimiter)) = tried.reduce(|best, next| if wins(&next, &best.0) { next } else { best })
+        let Some((header, delimiter)) =
+            tried.reduce(|best, next| if wins(&next, &best.0) { next } else { best })
         else {
             return finder.settle(file, None, Shape::Words);
         };
         let has_quotes = lines[header.index].starts_with('"');
-        let shape = if delimiter == " " { Shape::Words } else { Shape::Delimited(delimiter) };
+        let shape = if delimiter == " " {
+            Shape::Words
+        } else {
+            Shape::Delimited(delimiter)
+        };
         let mut layout = finder.settle(file, Some(header), shape)?;
         match &layout.shape {
-            Shape::Delimited(delimiter) if layout.format == Format::Sacct && delimiter.contains('|') && !has_quotes => {
+            Shape::Delimited(delimiter)
+                if layout.format == Format::Sacct && delimiter.contains('|') && !has_quotes =>
+            {
                 layout.shape = Shape::Unescaped(delimiter.clone());
             }
             _ => {}
@@ -195,7 +253,9 @@ pub(super) fn sample(source: &Source, encoding: Option<&'static Encoding>) -> Re
         return Ok(vec![start]);
     }
     while rows < SAMPLE_ROWS && sample.len() < SAMPLE_LINES && bytes < SAMPLE_BYTES {
-        let Some(line) = lines.next_line()? else { break };
+        let Some(line) = lines.next_line()? else {
+            break;
+        };
         rows += usize::from(line.contains(char::is_alphanumeric) && !line.starts_with(['#', ';']));
         bytes += line.len();
         sample.push(line.to_owned());
@@ -212,25 +272,41 @@ fn first_rows(grid: &Grid) -> Vec<Record> {
 }
 
 fn is_json(lines: &[String]) -> bool {
-    let mut visible = lines.iter().flat_map(|line| line.chars()).filter(|&c| !c.is_whitespace() && c != '\u{feff}');
-    matches!((visible.next(), visible.next()), (Some('{'), Some('"' | '}')) | (Some('['), Some('{' | ']')))
+    let mut visible = lines
+        .iter()
+        .flat_map(|line| line.chars())
+        .filter(|&c| !c.is_whitespace() && c != '\u{feff}');
+    matches!(
+        (visible.next(), visible.next()),
+        (Some('{'), Some('"' | '}')) | (Some('['), Some('{' | ']'))
+    )
 }
 
 /// Where the columns start, if this is the line of dashes under a fixed-width header.
 fn dashed_columns(line: &str) -> Option<Vec<usize>> {
     let bytes = line.as_bytes();
-    let starts = (0..bytes.len()).filter(|&at| bytes[at] == b'-' && (at == 0 || bytes[at - 1] == b' '));
+    let starts =
+        (0..bytes.len()).filter(|&at| bytes[at] == b'-' && (at == 0 || bytes[at - 1] == b' '));
     let is_rule = bytes.iter().all(|byte| b"- ".contains(byte)) && line.contains("--");
-    is_rule.then(|| starts.collect::<Vec<_>>()).filter(|starts| starts.len() > 1)
+    is_rule
+        .then(|| starts.collect::<Vec<_>>())
+        .filter(|starts| starts.len() > 1)
 }
 
 /// Slurm cuts a header to its column's width without a mark, as `TimelimitRaw` to `TimelimitR`.
 fn with_whole_headers(header: &Record) -> Record {
     let mut whole = Record::default();
     for (index, cell) in header.iter().enumerate() {
-        let is_known = || Field::ALL.iter().any(|field| field.recognise(&folded(cell)).is_some());
+        let is_known = || {
+            Field::ALL
+                .iter()
+                .any(|field| field.recognise(&folded(cell)).is_some())
+        };
         let may_be_cut = cell.len() > 2 && header.raw(index).len() <= cell.len() + 1 && !is_known();
-        let mut longer = Field::ALL.iter().flat_map(|field| field.headers()).filter(|known| known.starts_with(cell));
+        let mut longer = Field::ALL
+            .iter()
+            .flat_map(|field| field.headers())
+            .filter(|known| known.starts_with(cell));
         whole.push(match (longer.next(), longer.next()) {
             (Some(only), None) if may_be_cut => only,
             _ => cell,
@@ -240,18 +316,35 @@ fn with_whole_headers(header: &Record) -> Record {
 }
 
 fn delimiters(lines: &[String], settings: &TableSettings) -> Vec<String> {
-    if let Some(given) = settings.delimiter.as_deref().filter(|given| !given.is_empty()) {
-        return vec![if matches!(given, "tab" | "\\t") { "\t".into() } else { given.into() }];
+    if let Some(given) = settings
+        .delimiter
+        .as_deref()
+        .filter(|given| !given.is_empty())
+    {
+        return vec![if matches!(given, "tab" | "\\t") {
+            "\t".into()
+        } else {
+            given.into()
+        }];
     }
     // Whatever follows the first word may be what was given to `sacct --delimiter`.
-    let after_first_word = lines.first().map(|line| line.trim_start_matches(|c: char| c.is_alphanumeric() || c == '_'));
-    let own = after_first_word
-        .and_then(|rest| rest.split(|c: char| c.is_alphanumeric() || c.is_whitespace() || c == '"').next());
+    let after_first_word = lines
+        .first()
+        .map(|line| line.trim_start_matches(|c: char| c.is_alphanumeric() || c == '_'));
+    let own = after_first_word.and_then(|rest| {
+        rest.split(|c: char| c.is_alphanumeric() || c.is_whitespace() || c == '"')
+            .next()
+    });
     let own = own.filter(|own| {
-        (1..=4).contains(&own.len()) && lines[0].matches(own).count() > 1 && !own.starts_with([',', ';', '.', '-'])
+        (1..=4).contains(&own.len())
+            && lines[0].matches(own).count() > 1
+            && !own.starts_with([',', ';', '.', '-'])
     });
     let own = own.filter(|own| *own != "||" && lines[0].starts_with(char::is_alphabetic));
-    own.into_iter().chain([",", ";", "\t", "|", " "]).map(String::from).collect()
+    own.into_iter()
+        .chain([",", ";", "\t", "|", " "])
+        .map(String::from)
+        .collect()
 }
 
 struct HeaderFinder<'o> {
@@ -263,17 +356,33 @@ struct HeaderFinder<'o> {
 
 impl<'o> HeaderFinder<'o> {
     fn new(settings: &'o TableSettings) -> Self {
-        let named = settings.column.iter().map(|pair| folded(&pair.value)).collect();
-        let given = settings.header.as_ref().map(|names| names.split(',').map(|name| name.trim().into()).collect());
-        Self { settings, named, given }
+        let named = settings
+            .column
+            .iter()
+            .map(|pair| folded(&pair.value))
+            .collect();
+        let given = settings
+            .header
+            .as_ref()
+            .map(|names| names.split(',').map(|name| name.trim().into()).collect());
+        Self {
+            settings,
+            named,
+            given,
+        }
     }
 
     fn known(&self, record: &Record) -> usize {
-        let words =
-            record.iter().take(limits::COLUMNS).filter(|cell| cell.len() < 80 && cell.contains(char::is_alphabetic));
+        let words = record
+            .iter()
+            .take(limits::COLUMNS)
+            .filter(|cell| cell.len() < 80 && cell.contains(char::is_alphabetic));
         let mut known: Vec<String> = words.map(folded).collect();
         known.retain(|header| {
-            self.named.contains(header) || Field::ALL.iter().any(|field| field.recognise(header).is_some())
+            self.named.contains(header)
+                || Field::ALL
+                    .iter()
+                    .any(|field| field.recognise(header).is_some())
         });
         known.sort_unstable();
         known.dedup();
@@ -282,18 +391,26 @@ impl<'o> HeaderFinder<'o> {
 
     /// How well a sheet that starts with these rows would serve.
     fn fit(&self, records: &[Record], needed: Needed) -> Fit {
-        let Some(header) = self.best(records).filter(|header| header.merit.0 > 1) else { return Fit::Unknown };
+        let Some(header) = self.best(records).filter(|header| header.merit.0 > 1) else {
+            return Fit::Unknown;
+        };
         let headers: Vec<String> = header.cells.iter().map(|cell| folded(cell)).collect();
         let has = |field: &Field| {
-            let mut named = self
-                .settings
-                .column
+            let mut named = self.settings.column.iter().filter(|pair| {
+                pair.name
+                    .parse::<Field>()
+                    .is_ok_and(|named| named == *field)
+            });
+            headers
                 .iter()
-                .filter(|pair| pair.name.parse::<Field>().is_ok_and(|named| named == *field));
-            headers.iter().any(|header| field.recognise(header).is_some())
+                .any(|header| field.recognise(header).is_some())
                 || named.any(|pair| headers.contains(&folded(&pair.value)))
         };
-        if needed.iter().all(|group| group.iter().any(has)) { Fit::Whole } else { Fit::Partial }
+        if needed.iter().all(|group| group.iter().any(has)) {
+            Fit::Whole
+        } else {
+            Fit::Partial
+        }
     }
 
     fn best(&self, records: &[Record]) -> Option<Candidate> {
@@ -301,12 +418,19 @@ impl<'o> HeaderFinder<'o> {
         // Data ends the search: a header is never below a row of numbers as wide as itself.
         let mut widest_data = 0;
         let mut best: Option<Candidate> = None;
-        for (index, record) in records.iter().enumerate().filter(|(_, record)| !record.is_blank()) {
+        for (index, record) in records
+            .iter()
+            .enumerate()
+            .filter(|(_, record)| !record.is_blank())
+        {
             let width = record.cells.len();
             let is_comment = record.cell(0).starts_with('#');
             let filled = record.iter().filter(|cell| !cell.is_empty()).count();
-            let alike =
-                records[index..].iter().take(2 * SAMPLE_ROWS).filter(|below| below.cells.len() == width).count();
+            let alike = records[index..]
+                .iter()
+                .take(2 * SAMPLE_ROWS)
+                .filter(|below| below.cells.len() == width)
+                .count();
             let merit = match &self.given {
                 Some(given) => (
                     usize::from(!is_comment && filled > 1 && width >= given.len()),
@@ -326,14 +450,23 @@ impl<'o> HeaderFinder<'o> {
             }
             if best.as_ref().is_none_or(|best| merit > best.merit) {
                 let reach = |row: &Record| {
-                    (0..row.cells.len()).rposition(|cell| !row.cell(cell).is_empty()).map_or(0, |last| last + 1)
+                    (0..row.cells.len())
+                        .rposition(|cell| !row.cell(cell).is_empty())
+                        .map_or(0, |last| last + 1)
                 };
-                let widest_row =
-                    records[index..].iter().filter(|row| row.cells.len() == width).map(reach).max().unwrap_or(0);
+                let widest_row = records[index..]
+                    .iter()
+                    .filter(|row| row.cells.len() == width)
+                    .map(reach)
+                    .max()
+                    .unwrap_or(0);
                 best = Some(Candidate {
                     index,
                     widest_row,
-                    cells: record.iter().map(|cell| unescape_formula(cell).into()).collect(),
+                    cells: record
+                        .iter()
+                        .map(|cell| unescape_formula(cell).into())
+                        .collect(),
                     merit,
                 });
             }
@@ -342,32 +475,68 @@ impl<'o> HeaderFinder<'o> {
     }
 
     fn settle(&self, file: &str, header: Option<Candidate>, shape: Shape) -> Result<Layout> {
-        let header =
-            header.ok_or_else(|| Error::in_file(file, "the file is empty; expected a header row and then the data"))?;
-        let is_data = header.merit.0 < 2 && header.cells.iter().any(|cell| number::read(cell).is_some());
+        let header = header.ok_or_else(|| {
+            Error::in_file(
+                file,
+                "the file is empty; expected a header row and then the data",
+            )
+        })?;
+        let is_data =
+            header.merit.0 < 2 && header.cells.iter().any(|cell| number::read(cell).is_some());
         let (mut headers, skip) = match &self.given {
             Some(given) => (given.clone(), header.index),
             None if is_data => {
-                let option = format!("name its {} columns with --header A,B,...", header.cells.len());
-                let remedy = self.settings.remedy(option, "add a first row that names its columns");
+                let option = format!(
+                    "name its {} columns with --header A,B,...",
+                    header.cells.len()
+                );
+                let remedy = self
+                    .settings
+                    .remedy(option, "add a first row that names its columns");
                 let problem = format!("expected a header row, found data; {remedy}");
                 return Err(Error::at_line(file, header.index as u64 + 1, problem));
             }
             None => (header.cells, header.index + 1),
         };
         // An unnamed last column with nothing in it is only a delimiter at the end of each line.
-        while headers.last().is_some_and(String::is_empty) && headers.len() > header.widest_row && self.given.is_none()
+        while headers.last().is_some_and(String::is_empty)
+            && headers.len() > header.widest_row
+            && self.given.is_none()
         {
             headers.pop();
         }
-        let format = self.settings.format.unwrap_or(if is_sacct(&headers) { Format::Sacct } else { Format::Table });
-        Ok(Layout { shape, format, headers, skip, preamble: Vec::new(), sheets: Sheets::default() })
+        let format = self.settings.format.unwrap_or(if is_sacct(&headers) {
+            Format::Sacct
+        } else {
+            Format::Table
+        });
+        Ok(Layout {
+            shape,
+            format,
+            headers,
+            skip,
+            preamble: Vec::new(),
+            sheets: Sheets::default(),
+        })
     }
 }
 
 fn is_sacct(headers: &[String]) -> bool {
-    let has = |names: &[&str]| headers.iter().any(|header| names.iter().any(|name| header.eq_ignore_ascii_case(name)));
-    has(&["JobID", "JobIDRaw", "NCPUS", "AllocCPUS", "ReqCPUS", "AllocTRES", "ReqTRES", "NNodes", "AllocNodes"])
-        && has(&["Submit", "Eligible", "ExitCode"])
+    let has = |names: &[&str]| {
+        headers
+            .iter()
+            .any(|header| names.iter().any(|name| header.eq_ignore_ascii_case(name)))
+    };
+    has(&[
+        "JobID",
+        "JobIDRaw",
+        "NCPUS",
+        "AllocCPUS",
+        "ReqCPUS",
+        "AllocTRES",
+        "ReqTRES",
+        "NNodes",
+        "AllocNodes",
+    ]) && has(&["Submit", "Eligible", "ExitCode"])
         && has(&["Elapsed", "ElapsedRaw", "End", "ExitCode"])
 }

@@ -70,15 +70,23 @@ impl Table {
     pub fn open_with(source: &Source, settings: &TableSettings, needed: Needed) -> Result<Self> {
         let encoding = settings.encoding.as_ref().map(|label| {
             Encoding::for_label(label.as_bytes()).ok_or_else(|| {
-                Error::Usage(format!("unknown --encoding {}; try utf-8, utf-16le or windows-1252", quoted(label)))
+                Error::Usage(format!(
+                    "unknown --encoding {}; try utf-8, utf-16le or windows-1252",
+                    quoted(label)
+                ))
             })
         });
         // One setting serves all the tables of a call, and those that have no zero byte are not UTF-16.
         let is_wide = || source.head(4096).is_ok_and(|head| head.contains(&0));
-        let encoding = encoding.transpose()?.filter(|encoding| encoding.is_ascii_compatible() || is_wide());
+        let encoding = encoding
+            .transpose()?
+            .filter(|encoding| encoding.is_ascii_compatible() || is_wide());
         let zone = settings.timezone.as_ref().map(|name| {
             TimeZone::get(name).map_err(|_| {
-                Error::Usage(format!("unknown --timezone {}; expected a name such as Europe/Berlin", quoted(name)))
+                Error::Usage(format!(
+                    "unknown --timezone {}; expected a name such as Europe/Berlin",
+                    quoted(name)
+                ))
             })
         });
         let layout = Layout::detect(source, settings, encoding, needed)?;
@@ -101,16 +109,25 @@ impl Table {
 
     /// The same table with each of these headers as its field, in minutes, unless something says otherwise.
     /// `None` if that changes nothing.
-    pub fn with_minutes(&self, headers: impl Iterator<Item = (&'static str, Field)>) -> Result<Option<Self>> {
+    pub fn with_minutes(
+        &self,
+        headers: impl Iterator<Item = (&'static str, Field)>,
+    ) -> Result<Option<Self>> {
         let mut settings = self.settings.clone();
         for (header, field) in headers {
-            let is_open = |index| self.columns.get(field).is_none_or(|own| own.index == index && own.unit.is_none());
+            let is_open = |index| {
+                self.columns
+                    .get(field)
+                    .is_none_or(|own| own.index == index && own.unit.is_none())
+            };
             if self.position(header).is_ok_and(is_open) {
                 settings.column.push(Pair::new(field.name(), header));
                 settings.unit.insert(0, Pair::new(field.name(), "m"));
             }
         }
-        (settings != self.settings).then(|| Self::open(&self.source, &settings)).transpose()
+        (settings != self.settings)
+            .then(|| Self::open(&self.source, &settings))
+            .transpose()
     }
 
     pub fn file(&self) -> &str {
@@ -141,37 +158,61 @@ impl Table {
 
     /// Whether it is meant as a trace: it says when jobs came, or how long they ran.
     pub fn is_trace(&self) -> bool {
-        self.format() != Format::Table || [Field::Submit, Field::Runtime].into_iter().any(|field| self.has(field))
+        self.format() != Format::Table
+            || [Field::Submit, Field::Runtime]
+                .into_iter()
+                .any(|field| self.has(field))
     }
 
     /// Whether it is what `replay` writes of its jobs.
     pub fn is_schedule(&self) -> bool {
-        ["first_start_s", "policy"].into_iter().all(|header| self.position(header).is_ok())
+        ["first_start_s", "policy"]
+            .into_iter()
+            .all(|header| self.position(header).is_ok())
     }
 
     /// Whether the user has picked this field's column.
     pub fn is_named(&self, field: Field) -> bool {
-        self.settings.column.iter().any(|pair| pair.name.parse::<Field>().is_ok_and(|named| named == field))
+        self.settings
+            .column
+            .iter()
+            .any(|pair| pair.name.parse::<Field>().is_ok_and(|named| named == field))
     }
 
     pub fn header_of(&self, field: Field) -> Option<&str> {
-        self.columns.get(field).map(|column| self.layout.headers[column.index].as_str())
+        self.columns
+            .get(field)
+            .map(|column| self.layout.headers[column.index].as_str())
     }
 
     pub fn require(&self, field: Field) -> Result<()> {
-        if self.has(field) { Ok(()) } else { Err(self.missing_column(field, &[])) }
+        if self.has(field) {
+            Ok(())
+        } else {
+            Err(self.missing_column(field, &[]))
+        }
     }
 
     /// The error for a table that has no column for `field`, nor for any of its `stand_ins`.
     pub fn missing_column(&self, field: Field, stand_ins: &[Field]) -> Error {
-        let spellings = [field].into_iter().chain(stand_ins.iter().copied()).flat_map(Field::spellings);
+        let spellings = [field]
+            .into_iter()
+            .chain(stand_ins.iter().copied())
+            .flat_map(Field::spellings);
         let name = field.name();
         let problem = format!(
             "no {name} column; expected one of {}{}. Its columns are: {}{}",
             listed(spellings),
-            self.settings.remedy(format!(", or name yours with --column {name}=HEADER"), ", so rename yours"),
+            self.settings.remedy(
+                format!(", or name yours with --column {name}=HEADER"),
+                ", so rename yours"
+            ),
             listed(self.headers()),
-            self.layout.sheets.others(&self.settings).map(|others| format!(". {others}")).unwrap_or_default()
+            self.layout
+                .sheets
+                .others(&self.settings)
+                .map(|others| format!(". {others}"))
+                .unwrap_or_default()
         );
         Error::in_file(self.file(), problem)
     }
@@ -195,26 +236,42 @@ impl Table {
     /// The type that the file gives a column, so that an output can keep it.
     pub fn column_type(&self, index: usize) -> ColumnType {
         let declared = match &self.layout.shape {
-            Shape::Grid(grid) if self.format() == Format::Table => grid.column_type(index, self.layout.skip),
+            Shape::Grid(grid) if self.format() == Format::Table => {
+                grid.column_type(index, self.layout.skip)
+            }
             _ => ColumnType::Untyped,
         };
         match declared {
-            ColumnType::Untyped | ColumnType::Real if self.columns.holds_names(index) => ColumnType::UntypedNames,
+            ColumnType::Untyped | ColumnType::Real if self.columns.holds_names(index) => {
+                ColumnType::UntypedNames
+            }
             declared => declared,
         }
     }
 
     /// The type under which a field's ids or names are written out.
     pub fn name_type(&self, field: Field) -> ColumnType {
-        let is_text = self.columns.get(field).is_some_and(|column| self.column_type(column.index) == ColumnType::Text);
-        if is_text { ColumnType::Text } else { ColumnType::UntypedNames }
+        let is_text = self
+            .columns
+            .get(field)
+            .is_some_and(|column| self.column_type(column.index) == ColumnType::Text);
+        if is_text {
+            ColumnType::Text
+        } else {
+            ColumnType::UntypedNames
+        }
     }
 
     /// Whether any row passes `test`. A fault in the file is left for the reading proper to report.
     pub fn any_row(&self, mut test: impl FnMut(&Row) -> bool) -> bool {
-        let (Ok(mut records), mut record) = (Records::open(self), Record::default()) else { return false };
+        let (Ok(mut records), mut record) = (Records::open(self), Record::default()) else {
+            return false;
+        };
         while records.next(&mut record).unwrap_or(false) {
-            let row = Row { table: self, record: &record };
+            let row = Row {
+                table: self,
+                record: &record,
+            };
             if !row.repeats_header() && test(&row) {
                 return true;
             }
@@ -224,15 +281,29 @@ impl Table {
 
     /// Shows each row that the user's filters keep to `visit`, and accounts for all rows.
     pub fn read(&self, mut visit: impl FnMut(&Row) -> Result<Verdict>) -> Result<ReadSummary> {
-        self.read_unfiltered(|row| if row.is_kept() { visit(row) } else { Ok(Verdict::FILTERED_OUT) })
+        self.read_unfiltered(|row| {
+            if row.is_kept() {
+                visit(row)
+            } else {
+                Ok(Verdict::FILTERED_OUT)
+            }
+        })
     }
 
-    pub fn read_unfiltered(&self, mut visit: impl FnMut(&Row) -> Result<Verdict>) -> Result<ReadSummary> {
-        let mut summary = ReadSummary { file: self.file().into(), ..ReadSummary::default() };
+    pub fn read_unfiltered(
+        &self,
+        mut visit: impl FnMut(&Row) -> Result<Verdict>,
+    ) -> Result<ReadSummary> {
+        let mut summary = ReadSummary {
+            file: self.file().into(),
+            ..ReadSummary::default()
+        };
         let Some((logs, others)) = self.source.folder() else {
             return self.read_into(&mut summary, &mut visit).map(|()| summary);
         };
-        logs.iter().try_for_each(|log| Self::open(log, &self.settings)?.read_into(&mut summary, &mut visit))?;
+        logs.iter().try_for_each(|log| {
+            Self::open(log, &self.settings)?.read_into(&mut summary, &mut visit)
+        })?;
         if !others.is_empty() {
             summary.warn(format!(
                 "{} of its entries are folders or no such log, and were not read: {}",
@@ -243,11 +314,18 @@ impl Table {
         Ok(summary)
     }
 
-    fn read_into(&self, summary: &mut ReadSummary, visit: &mut dyn FnMut(&Row) -> Result<Verdict>) -> Result<()> {
+    fn read_into(
+        &self,
+        summary: &mut ReadSummary,
+        visit: &mut dyn FnMut(&Row) -> Result<Verdict>,
+    ) -> Result<()> {
         let (mut records, mut record) = (Records::open(self)?, Record::default());
         let mut cut = CutCells::of(self);
         while records.next(&mut record)? {
-            let row = Row { table: self, record: &record };
+            let row = Row {
+                table: self,
+                record: &record,
+            };
             let verdict = if let Some(Omission::Skipped(reason)) = record.omission {
                 Ok(Verdict::Skipped(reason))
             } else if let Some(Omission::Damaged(expected)) = record.omission {
@@ -273,10 +351,14 @@ impl Table {
                     let problem = "a header with other columns or units begins here; give all parts the same columns, or read them as files of their own";
                     return Err(Error::at_line(self.file(), row.line(), problem));
                 }
-                Err(Error::Input { .. }) if row.names_its_fields() => summary.skip_row("repeated_header"),
+                Err(Error::Input { .. }) if row.names_its_fields() => {
+                    summary.skip_row("repeated_header")
+                }
                 Err(error @ Error::Input { .. }) if self.settings.skip_bad_rows => {
                     if !summary.skipped.contains_key("not_understood") {
-                        summary.warnings.push(format!("skipping this row and any like it: {error}"));
+                        summary
+                            .warnings
+                            .push(format!("skipping this row and any like it: {error}"));
                     }
                     summary.skip_row("not_understood");
                 }
@@ -288,11 +370,17 @@ impl Table {
             if summary.rows > limits::ROWS {
                 return Err(Error::in_file(
                     self.file(),
-                    format!("it has more than the limit of {} rows; split it", limits::ROWS),
+                    format!(
+                        "it has more than the limit of {} rows; split it",
+                        limits::ROWS
+                    ),
                 ));
             }
         }
-        cut.warning().into_iter().chain(self.layout.sheets.doubt(&self.settings)).for_each(|text| summary.warn(text));
+        cut.warning()
+            .into_iter()
+            .chain(self.layout.sheets.doubt(&self.settings))
+            .for_each(|text| summary.warn(text));
         Ok(())
     }
 }

@@ -3,8 +3,8 @@
 use std::io::{self, Cursor};
 
 use polars::prelude::{
-    AnyValue, Column, DataFrame, Int64Chunked, IntoColumn, IpcReader, IpcWriter, ParquetReader, ParquetWriter,
-    PolarsError, SerReader, SerWriter, TimeUnit, TimeZone,
+    AnyValue, Column, DataFrame, Int64Chunked, IntoColumn, IpcReader, IpcWriter, ParquetReader,
+    ParquetWriter, PolarsError, SerReader, SerWriter, TimeUnit, TimeZone,
 };
 
 use super::grid::Grid;
@@ -17,12 +17,19 @@ use crate::edges::value::{ColumnType, Scalar, Series};
 
 pub fn read(source: &Source) -> Result<Grid> {
     let file = source.name();
-    let unreadable =
-        |error: PolarsError| Error::in_file(file, format!("not a readable Parquet or Arrow file ({error})"));
+    let unreadable = |error: PolarsError| {
+        Error::in_file(
+            file,
+            format!("not a readable Parquet or Arrow file ({error})"),
+        )
+    };
     let bytes = source.bytes(limits::IN_MEMORY_BYTES)?;
     let frame = if bytes.starts_with(b"PAR1") {
         let mut reader = ParquetReader::new(Cursor::new(bytes));
-        let cells = reader.num_rows().map_err(unreadable)?.saturating_mul(reader.schema().map_err(unreadable)?.len());
+        let cells = reader
+            .num_rows()
+            .map_err(unreadable)?
+            .saturating_mul(reader.schema().map_err(unreadable)?.len());
         if cells as u64 > limits::IN_MEMORY_BYTES / 8 {
             return Err(too_large(file, limits::IN_MEMORY_BYTES));
         }
@@ -31,9 +38,15 @@ pub fn read(source: &Source) -> Result<Grid> {
         IpcReader::new(Cursor::new(bytes)).finish()
     };
     let frame = frame.map_err(unreadable)?;
-    let columns: Vec<_> = frame.columns().iter().map(|column| column.as_materialized_series().rechunk()).collect();
+    let columns: Vec<_> = frame
+        .columns()
+        .iter()
+        .map(|column| column.as_materialized_series().rechunk())
+        .collect();
     let mut grid = Grid::default();
-    columns.iter().for_each(|column| grid.push(column.name().as_str()));
+    columns
+        .iter()
+        .for_each(|column| grid.push(column.name().as_str()));
     grid.end_row(file, 1)?;
     for row in 0..frame.height() {
         for column in &columns {
@@ -52,10 +65,17 @@ pub fn read(source: &Source) -> Result<Grid> {
 pub fn write(columns: Vec<(String, Series)>, as_parquet: bool) -> io::Result<Vec<u8>> {
     let column = |(name, series): (String, Series)| match series {
         Series::Counts(kind, counts) => {
-            let counts = counts.into_iter().collect::<Int64Chunked>().with_name(name.into());
+            let counts = counts
+                .into_iter()
+                .collect::<Int64Chunked>()
+                .with_name(name.into());
             match kind {
-                ColumnType::WallTime => counts.into_datetime(TimeUnit::Milliseconds, None).into_column(),
-                ColumnType::Instant => counts.into_datetime(TimeUnit::Milliseconds, Some(TimeZone::UTC)).into_column(),
+                ColumnType::WallTime => counts
+                    .into_datetime(TimeUnit::Milliseconds, None)
+                    .into_column(),
+                ColumnType::Instant => counts
+                    .into_datetime(TimeUnit::Milliseconds, Some(TimeZone::UTC))
+                    .into_column(),
                 ColumnType::Duration => counts.into_duration(TimeUnit::Milliseconds).into_column(),
                 _ => counts.into_column(),
             }
@@ -64,7 +84,8 @@ pub fn write(columns: Vec<(String, Series)>, as_parquet: bool) -> io::Result<Vec
         Series::Flags(flags) => Column::new(name.into(), flags),
         Series::Texts(texts) => Column::new(name.into(), texts),
     };
-    let mut frame = DataFrame::new_infer_height(columns.into_iter().map(column).collect()).map_err(io::Error::other)?;
+    let mut frame = DataFrame::new_infer_height(columns.into_iter().map(column).collect())
+        .map_err(io::Error::other)?;
     let mut bytes = Vec::new();
     let written = if as_parquet {
         ParquetWriter::new(&mut bytes).finish(&mut frame).map(drop)
@@ -82,7 +103,11 @@ fn scalar_of(value: &AnyValue) -> Option<Scalar> {
         TimeUnit::Microseconds => 1000,
         TimeUnit::Milliseconds => 1,
     };
-    let millis = |count: i64, unit| count.saturating_add(per_milli(unit) / 2).div_euclid(per_milli(unit));
+    let millis = |count: i64, unit| {
+        count
+            .saturating_add(per_milli(unit) / 2)
+            .div_euclid(per_milli(unit))
+    };
     Some(match value {
         AnyValue::Boolean(flag) => Scalar::Flag(*flag),
         AnyValue::Float64(number) => Scalar::Real(*number),

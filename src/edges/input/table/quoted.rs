@@ -15,8 +15,15 @@ pub struct QuotedCells {
 
 impl QuotedCells {
     pub fn new(delimiter: &str) -> Self {
-        let reader = ReaderBuilder::new().delimiter(STAND_IN.as_bytes()[0]).terminator(Terminator::Any(b'\n')).build();
-        Self { reader, delimiter: delimiter.into(), cell: Vec::new() }
+        let reader = ReaderBuilder::new()
+            .delimiter(STAND_IN.as_bytes()[0])
+            .terminator(Terminator::Any(b'\n'))
+            .build();
+        Self {
+            reader,
+            delimiter: delimiter.into(),
+            cell: Vec::new(),
+        }
     }
 
     /// Adds the cells of `line` to the record. `is_open` says that the line goes on with a quoted cell of the line
@@ -30,10 +37,17 @@ impl QuotedCells {
         }
         loop {
             // People type a space after a comma, and the parser would then take the quote for text.
-            rest = Some(rest.trim_start_matches(' ')).filter(|cell| !is_open && cell.starts_with('"')).unwrap_or(rest);
-            let start = is_open.then(|| record.cells.pop()).flatten().map_or(record.text.len(), |cell| cell.start);
+            rest = Some(rest.trim_start_matches(' '))
+                .filter(|cell| !is_open && cell.starts_with('"'))
+                .unwrap_or(rest);
+            let start = is_open
+                .then(|| record.cells.pop())
+                .flatten()
+                .map_or(record.text.len(), |cell| cell.start);
             let (result, read, written) = self.reader.read_field(rest.as_bytes(), &mut self.cell);
-            record.text.push_str(&String::from_utf8_lossy(&self.cell[..written]).replace(STAND_IN, &self.delimiter));
+            record.text.push_str(
+                &String::from_utf8_lossy(&self.cell[..written]).replace(STAND_IN, &self.delimiter),
+            );
             record.cells.push(start..record.text.len());
             (rest, is_open) = (&rest[read..], false);
             match result {

@@ -43,7 +43,11 @@ impl<'r> Row<'r> {
 
     /// The spaces before a field's text, by which `sshare` draws its tree.
     pub fn indent(&self, field: Field) -> usize {
-        let raw = self.table.columns.get(field).map_or("", |column| self.record.raw(column.index));
+        let raw = self
+            .table
+            .columns
+            .get(field)
+            .map_or("", |column| self.record.raw(column.index));
         raw.len() - raw.trim_start().len()
     }
 
@@ -69,7 +73,11 @@ impl<'r> Row<'r> {
     pub fn name_at(&self, index: usize) -> &'r str {
         match self.cell(index) {
             // Most are plain numbers, and none of what follows can change those.
-            text if matches!(text.as_bytes(), [b'0'..=b'9', ..]) && cell::id_in_float(text).is_none() => return text,
+            text if matches!(text.as_bytes(), [b'0'..=b'9', ..])
+                && cell::id_in_float(text).is_none() =>
+            {
+                return text;
+            }
             "" => return "",
             _ => {}
         }
@@ -79,7 +87,9 @@ impl<'r> Row<'r> {
     fn unusual_name_at(&self, index: usize) -> &'r str {
         match self.text_at(index) {
             text if cell::is_no_name(text) => "",
-            text => cell::id_in_float(text).filter(|_| self.table.has_float_ids(index)).unwrap_or(text),
+            text => cell::id_in_float(text)
+                .filter(|_| self.table.has_float_ids(index))
+                .unwrap_or(text),
         }
     }
 
@@ -93,7 +103,11 @@ impl<'r> Row<'r> {
     /// A cell's text, without the apostrophe by which our text exports keep it from being a formula.
     #[inline(always)]
     pub fn text_at(&self, index: usize) -> &'r str {
-        if self.table.is_grid() { self.cell(index) } else { cell::unescape_formula(self.cell(index)) }
+        if self.table.is_grid() {
+            self.cell(index)
+        } else {
+            cell::unescape_formula(self.cell(index))
+        }
     }
 
     /// A cell as a clean file would hold it, for copying to an output. A number that is respelled goes into `buffer`.
@@ -105,7 +119,8 @@ impl<'r> Row<'r> {
             return scalar.into();
         }
         let (text, columns) = (self.text_at(index), &self.table.columns);
-        let in_commas = matches!(&self.table.layout.shape, Shape::Delimited(delimiter) if delimiter == ",");
+        let in_commas =
+            matches!(&self.table.layout.shape, Shape::Delimited(delimiter) if delimiter == ",");
         if text.starts_with(|c: char| c.is_ascii_digit() || c == '-')
             && number::whole(text).is_none()
             && !columns.holds_names(index)
@@ -121,7 +136,11 @@ impl<'r> Row<'r> {
 
     #[cold]
     pub fn fault_at(&self, index: usize, problem: impl Display) -> Error {
-        let header = self.table.headers().get(index).filter(|header| !header.is_empty());
+        let header = self
+            .table
+            .headers()
+            .get(index)
+            .filter(|header| !header.is_empty());
         let column = header.map_or_else(|| (index + 1).to_string(), |header| quoted(header));
         Error::at(self.table.file(), Some(self.line()), Some(column), problem)
     }
@@ -136,7 +155,9 @@ impl<'r> Row<'r> {
 
     #[cold]
     pub fn expected_at(&self, index: usize, what: impl Display) -> Error {
-        let found = Some(self.cell(index)).filter(|text| !text.is_empty()).map_or("nothing".into(), quoted);
+        let found = Some(self.cell(index))
+            .filter(|text| !text.is_empty())
+            .map_or("nothing".into(), quoted);
         let cause = if self.is_cut(index) {
             format!(", which is cut to its column's width; {UNCUT_ADVICE}")
         } else {
@@ -153,40 +174,57 @@ impl<'r> Row<'r> {
         }
     }
 
-    pub(super) fn parse_number(&self, index: usize, text: &str, is_whole: bool) -> Result<Option<f64>> {
+    pub(super) fn parse_number(
+        &self,
+        index: usize,
+        text: &str,
+        is_whole: bool,
+    ) -> Result<Option<f64>> {
         if let Some(scalar) = self.record.scalar(index) {
             return Ok(scalar.number().filter(|number| number.is_finite()));
         }
-        let given = self.table.settings.decimal.filter(|_| !self.table.is_grid());
+        let given = self
+            .table
+            .settings
+            .decimal
+            .filter(|_| !self.table.is_grid());
         Ok(match number::read(text) {
             None => None,
             Some(Reading::Styled(_, mark)) if given.is_some_and(|given| given != mark) => {
                 return Err(self.expected_at(index, "a number with the mark that --decimal names"));
             }
             Some(Reading::Plain(value) | Reading::Styled(value, _)) => Some(value),
-            Some(Reading::Either(point, comma)) => match self.table.decimal(index, text, is_whole) {
-                Some(Decimal::Point) => Some(point),
-                Some(Decimal::Comma) => Some(comma),
-                None => {
-                    let problem = format!(
-                        "{} could be {point} or {comma}; pass --decimal point for the first, --decimal comma for the second",
-                        quoted(text)
-                    );
-                    return Err(self.fault_at(index, problem));
+            Some(Reading::Either(point, comma)) => {
+                match self.table.decimal(index, text, is_whole) {
+                    Some(Decimal::Point) => Some(point),
+                    Some(Decimal::Comma) => Some(comma),
+                    None => {
+                        let problem = format!(
+                            "{} could be {point} or {comma}; pass --decimal point for the first, --decimal comma for the second",
+                            quoted(text)
+                        );
+                        return Err(self.fault_at(index, problem));
+                    }
                 }
-            },
+            }
         })
     }
 
     pub fn number_at(&self, index: usize) -> Result<Option<f64>> {
         match self.cell(index) {
             text if is_missing(text) => Ok(None),
-            text => self.parse_number(index, text, false)?.map(Some).ok_or_else(|| self.expected_at(index, "a number")),
+            text => self
+                .parse_number(index, text, false)?
+                .map(Some)
+                .ok_or_else(|| self.expected_at(index, "a number")),
         }
     }
 
     pub fn number(&self, field: Field) -> Result<Option<f64>> {
-        self.table.columns.get(field).map_or(Ok(None), |column| self.number_at(column.index))
+        self.table
+            .columns
+            .get(field)
+            .map_or(Ok(None), |column| self.number_at(column.index))
     }
 
     /// A count of tokens. It may be negative, which the caller counts or refuses.
@@ -206,18 +244,30 @@ impl<'r> Row<'r> {
             .strip_suffix('K')
             .filter(|_| self.table.format() == Format::Sacct)
             .map_or((text, 1.0), |digits| (digits, 1024.0));
-        let value = self
-            .parse_number(index, digits, true)?
-            .map(|value| if scale > 1.0 { (value * scale).round() } else { value });
-        let whole = value.filter(|&value| value <= 0.0 || (value.fract() == 0.0 && value <= f64::from(limits::TOKENS)));
-        whole
-            .map(|value| value.floor() as i64)
-            .ok_or_else(|| self.expected_at(index, format!("a whole number of at most {}", limits::TOKENS)))
+        let value = self.parse_number(index, digits, true)?.map(|value| {
+            if scale > 1.0 {
+                (value * scale).round()
+            } else {
+                value
+            }
+        });
+        let whole = value.filter(|&value| {
+            value <= 0.0 || (value.fract() == 0.0 && value <= f64::from(limits::TOKENS))
+        });
+        whole.map(|value| value.floor() as i64).ok_or_else(|| {
+            self.expected_at(
+                index,
+                format!("a whole number of at most {}", limits::TOKENS),
+            )
+        })
     }
 
     #[inline(always)]
     pub fn count(&self, field: Field) -> Result<Option<i64>> {
-        self.table.columns.get(field).map_or(Ok(None), |column| self.count_at(column.index))
+        self.table
+            .columns
+            .get(field)
+            .map_or(Ok(None), |column| self.count_at(column.index))
     }
 
     #[inline(always)]
@@ -225,7 +275,12 @@ impl<'r> Row<'r> {
         if self.present(field).is_none() {
             return Ok(Level::MISSING);
         }
-        let level = self.count(field).ok().flatten().and_then(|value| u16::try_from(value).ok()).map(Level);
+        let level = self
+            .count(field)
+            .ok()
+            .flatten()
+            .and_then(|value| u16::try_from(value).ok())
+            .map(Level);
         level
             .filter(|&level| level != Level::MISSING)
             .ok_or_else(|| self.expected(field, "a whole number from 0 to 65534, or nothing"))
@@ -234,14 +289,18 @@ impl<'r> Row<'r> {
     /// A yes or no; missing is no.
     #[inline(always)]
     pub fn flag(&self, field: Field) -> Result<bool> {
-        let Some((index, text)) = self.present(field) else { return Ok(false) };
-        cell::boolean(text).ok_or_else(|| self.expected_at(index, "1 or 0, true or false, yes or no"))
+        let Some((index, text)) = self.present(field) else {
+            return Ok(false);
+        };
+        cell::boolean(text)
+            .ok_or_else(|| self.expected_at(index, "1 or 0, true or false, yes or no"))
     }
 
     /// Any value that is neither missing nor false is an SLA.
     #[inline]
     pub fn has_sla(&self) -> bool {
-        self.present(Field::Sla).is_some_and(|(_, text)| cell::boolean(text) != Some(false))
+        self.present(Field::Sla)
+            .is_some_and(|(_, text)| cell::boolean(text) != Some(false))
     }
 
     pub(super) fn unit(&self, field: Field) -> Option<f64> {
@@ -250,7 +309,9 @@ impl<'r> Row<'r> {
 
     /// A duration in multiples of `unit` milliseconds; `None` where it is missing or unlimited.
     pub fn duration_in(&self, field: Field, unit: Millis) -> Result<Option<f64>> {
-        let Some((index, text)) = self.present(field) else { return Ok(None) };
+        let Some((index, text)) = self.present(field) else {
+            return Ok(None);
+        };
         let scale = self.unit(field).unwrap_or(SECOND as f64) / unit as f64;
         if let Some(count) = number::whole(text) {
             return Ok(Some(count as f64 * scale));
@@ -267,7 +328,11 @@ impl<'r> Row<'r> {
             Some(Written::TwoParts(count)) if self.table.format() == Format::Sacct => {
                 Ok(Some(count * SECOND as f64 / unit as f64))
             }
-            Some(Written::TwoParts(count)) if self.unit(field).is_some_and(|unit| unit == 1e3 || unit == 6e4) => {
+            Some(Written::TwoParts(count))
+                if self
+                    .unit(field)
+                    .is_some_and(|unit| unit == 1e3 || unit == 6e4) =>
+            {
                 Ok(Some(count * scale))
             }
             Some(Written::TwoParts(_)) => {
@@ -285,7 +350,9 @@ impl<'r> Row<'r> {
 
     #[inline(always)]
     pub fn duration(&self, field: Field) -> Result<Option<Millis>> {
-        let Some((_, text)) = self.present(field) else { return Ok(None) };
+        let Some((_, text)) = self.present(field) else {
+            return Ok(None);
+        };
         if let Some(seconds) = number::whole(text).filter(|_| self.unit(field).is_none()) {
             return Ok(Some(seconds.saturating_mul(SECOND)));
         }
@@ -297,20 +364,32 @@ impl<'r> Row<'r> {
         let mut pairs = self.record.iter().zip(self.table.headers());
         !self.cell(0).starts_with(|c: char| c.is_ascii_digit())
             && self.record.cells.len() >= self.table.headers().len()
-            && pairs.all(|(cell, header)| cell.len().abs_diff(header.len()) <= 3 && folded(cell) == folded(header))
+            && pairs.all(|(cell, header)| {
+                cell.len().abs_diff(header.len()) <= 3 && folded(cell) == folded(header)
+            })
     }
 
     /// Whether the row starts as the line of sums under a spreadsheet does.
     #[inline]
     pub(super) fn is_named_total(&self) -> bool {
-        let first = self.record.iter().find(|cell| !cell.is_empty()).unwrap_or_default().trim_end_matches(':');
-        ["total", "totals", "grand total"].iter().any(|word| first.eq_ignore_ascii_case(word))
+        let first = self
+            .record
+            .iter()
+            .find(|cell| !cell.is_empty())
+            .unwrap_or_default()
+            .trim_end_matches(':');
+        ["total", "totals", "grand total"]
+            .iter()
+            .any(|word| first.eq_ignore_ascii_case(word))
     }
 
     /// Whether this is a header in other words, as when a spreadsheet has sorted it in among the rows.
     pub(super) fn names_its_fields(&self) -> bool {
         let names = |&index: &usize| {
-            self.table.columns.fields_at(index).any(|field| field.recognise(&folded(self.cell(index))).is_some())
+            self.table
+                .columns
+                .fields_at(index)
+                .any(|field| field.recognise(&folded(self.cell(index))).is_some())
         };
         (0..self.table.headers().len()).filter(names).count() >= 3
             && self.record.iter().all(|cell| number::read(cell).is_none())
@@ -319,13 +398,22 @@ impl<'r> Row<'r> {
     /// Whether this is a header under which the rows that follow would mean something else.
     pub(super) fn is_other_header(&self) -> bool {
         let header = |index: usize| folded(self.cell(index));
-        let is_known = |index: &usize| Field::ALL.iter().any(|field| field.recognise(&header(*index)).is_some());
+        let is_known = |index: &usize| {
+            Field::ALL
+                .iter()
+                .any(|field| field.recognise(&header(*index)).is_some())
+        };
         let means_the_same = |index: usize| {
             let own = folded(&self.table.headers()[index]);
-            let unit =
-                |field: Field, header: &str| field.recognise(header).map(|(_, unit)| unit.unwrap_or(SECOND as f64));
+            let unit = |field: Field, header: &str| {
+                field
+                    .recognise(header)
+                    .map(|(_, unit)| unit.unwrap_or(SECOND as f64))
+            };
             self.table.columns.fields_at(index).all(|field| {
-                own == header(index) || unit(field, &own).is_none() || unit(field, &own) == unit(field, &header(index))
+                own == header(index)
+                    || unit(field, &own).is_none()
+                    || unit(field, &own) == unit(field, &header(index))
             })
         };
         (0..self.record.cells.len()).filter(is_known).count() >= 3
@@ -348,18 +436,35 @@ impl<'r> Row<'r> {
             } else {
                 "the row may be cut short, or be a note"
             };
-            let remedy = self.table.settings.remedy("Mend it, or pass --skip-bad-rows", "Mend it");
+            let remedy = self
+                .table
+                .settings
+                .remedy("Mend it, or pass --skip-bad-rows", "Mend it");
             let problem = format!("expected {width} cells, found {found}: {cause}. {remedy}");
             return Err(Error::at_line(self.table.file(), self.line(), problem));
         }
-        match self.table.columns.twins.iter().find(|&&(first, twin)| self.cell(first) != self.cell(twin)) {
+        match self
+            .table
+            .columns
+            .twins
+            .iter()
+            .find(|&&(first, twin)| self.cell(first) != self.cell(twin))
+        {
             Some(&(first, twin)) => {
                 let (first_number, twin_number) = (first + 1, twin + 1);
-                let field = self.table.columns.fields_at(first).next().map_or("FIELD", Field::name);
-                let remedy =
-                    self.table.settings.remedy(format!("pick one with --column {field}=#{first_number}"), "keep one");
-                let problem =
-                    format!("columns {first_number} and {twin_number} share this header but differ; {remedy}");
+                let field = self
+                    .table
+                    .columns
+                    .fields_at(first)
+                    .next()
+                    .map_or("FIELD", Field::name);
+                let remedy = self.table.settings.remedy(
+                    format!("pick one with --column {field}=#{first_number}"),
+                    "keep one",
+                );
+                let problem = format!(
+                    "columns {first_number} and {twin_number} share this header but differ; {remedy}"
+                );
                 Err(self.fault_at(first, problem))
             }
             None => Ok(()),

@@ -30,15 +30,23 @@ impl Record {
         let start = self.text.len();
         match value {
             Value::Text(text) => self.text.push_str(text),
-            Value::Scalar(Scalar::Whole(whole)) => self.text.push_str(itoa::Buffer::new().format(whole)),
+            Value::Scalar(Scalar::Whole(whole)) => {
+                self.text.push_str(itoa::Buffer::new().format(whole))
+            }
             // The same text as below, several times as fast.
-            Value::Scalar(Scalar::Real(real)) if real.fract() == 0.0 && (1.0..1e15).contains(&real) => {
+            Value::Scalar(Scalar::Real(real))
+                if real.fract() == 0.0 && (1.0..1e15).contains(&real) =>
+            {
                 self.text.push_str(itoa::Buffer::new().format(real as i64))
             }
             _ => _ = write!(self.text, "{value}"),
         }
         self.cells.push(start..self.text.len());
-        self.scalars.push(if let Value::Scalar(scalar) = value { Some(scalar) } else { None });
+        self.scalars.push(if let Value::Scalar(scalar) = value {
+            Some(scalar)
+        } else {
+            None
+        });
     }
 
     #[inline]
@@ -47,14 +55,17 @@ impl Record {
     }
 
     pub fn push(&mut self, cell: &str) {
-        self.cells.push(self.text.len()..self.text.len() + cell.len());
+        self.cells
+            .push(self.text.len()..self.text.len() + cell.len());
         self.text.push_str(cell);
     }
 
     /// A cell with its spaces; empty past the end of the row.
     #[inline]
     pub fn raw(&self, index: usize) -> &str {
-        self.cells.get(index).map_or("", |cell| &self.text[cell.clone()])
+        self.cells
+            .get(index)
+            .map_or("", |cell| &self.text[cell.clone()])
     }
 
     #[inline(always)]
@@ -78,10 +89,16 @@ impl Record {
     pub fn split_plain(&mut self, delimiter: &str) {
         self.cells.clear();
         let mut start = 0;
-        let mut cut = |at: usize| self.cells.push(std::mem::replace(&mut start, at + delimiter.len())..at);
+        let mut cut = |at: usize| {
+            self.cells
+                .push(std::mem::replace(&mut start, at + delimiter.len())..at)
+        };
         match delimiter.as_bytes() {
             [byte] => memchr::memchr_iter(*byte, self.text.as_bytes()).for_each(&mut cut),
-            _ => self.text.match_indices(delimiter).for_each(|(at, _)| cut(at)),
+            _ => self
+                .text
+                .match_indices(delimiter)
+                .for_each(|(at, _)| cut(at)),
         }
         cut(self.text.len());
     }
@@ -113,12 +130,27 @@ impl Record {
     /// to the right; other tools pad by characters.
     pub fn split_fixed(&mut self, line: &str, starts: &[usize]) {
         self.clear();
-        let is_gap = |end: usize| line.as_bytes().get(end - 1).is_none_or(|&before| before == b' ');
-        let of_character = |position: usize| line.char_indices().nth(position).map_or(line.len(), |(at, _)| at);
+        let is_gap = |end: usize| {
+            line.as_bytes()
+                .get(end - 1)
+                .is_none_or(|&before| before == b' ')
+        };
+        let of_character = |position: usize| {
+            line.char_indices()
+                .nth(position)
+                .map_or(line.len(), |(at, _)| at)
+        };
         let ends = || starts.iter().skip(1).copied();
-        let by_characters = !line.is_ascii() && !ends().all(is_gap) && ends().map(of_character).all(is_gap);
+        let by_characters =
+            !line.is_ascii() && !ends().all(is_gap) && ends().map(of_character).all(is_gap);
         let (mut start, mut pushed) = (0, 0);
-        for mut end in ends().map(|end| if by_characters { of_character(end) } else { end }) {
+        for mut end in ends().map(|end| {
+            if by_characters {
+                of_character(end)
+            } else {
+                end
+            }
+        }) {
             while !is_gap(end + pushed) {
                 pushed += 1;
             }
@@ -137,11 +169,16 @@ fn trimmed(raw: &str) -> &str {
 /// One bit for each byte that is above the space character.
 fn visible_bytes(bytes: &[u8; 64]) -> u64 {
     const EACH: u64 = 0x0101_0101_0101_0101;
-    bytes.as_chunks::<8>().0.iter().enumerate().fold(0, |mask, (index, eight)| {
-        let word = u64::from_le_bytes(*eight);
-        let high_bits = (((word & (0x7f * EACH)) + 0x5f * EACH) | word) & (0x80 * EACH);
-        mask | ((high_bits >> 7).wrapping_mul(0x0102_0408_1020_4080) >> 56) << (8 * index)
-    })
+    bytes
+        .as_chunks::<8>()
+        .0
+        .iter()
+        .enumerate()
+        .fold(0, |mask, (index, eight)| {
+            let word = u64::from_le_bytes(*eight);
+            let high_bits = (((word & (0x7f * EACH)) + 0x5f * EACH) | word) & (0x80 * EACH);
+            mask | ((high_bits >> 7).wrapping_mul(0x0102_0408_1020_4080) >> 56) << (8 * index)
+        })
 }
 
 #[cfg(test)]

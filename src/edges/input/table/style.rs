@@ -45,7 +45,13 @@ impl Table {
             self.styles[column]
                 .has_decimal_point
                 .get_or_init(|| self.vote(column, is_point))
-                .map(|point| if point { Decimal::Point } else { Decimal::Comma })
+                .map(|point| {
+                    if point {
+                        Decimal::Point
+                    } else {
+                        Decimal::Comma
+                    }
+                })
         };
         // The places that group thousands with a point do not split cells with commas.
         let may_group_with_point = match &self.layout.shape {
@@ -54,11 +60,21 @@ impl Table {
         };
         let is_typed = self.is_grid() && text.contains('.');
         // A count has no fraction, and a file that is split by commas has no decimal comma without showing it.
-        let is_grouped_count =
-            is_whole && matches!(&self.layout.shape, Shape::Delimited(delimiter) if delimiter == ",");
-        let usual =
-            || (if text.contains('.') { !may_group_with_point } else { is_grouped_count }).then_some(Decimal::Point);
-        if is_typed { Some(Decimal::Point) } else { self.settings.decimal.or_else(shown).or_else(usual) }
+        let is_grouped_count = is_whole
+            && matches!(&self.layout.shape, Shape::Delimited(delimiter) if delimiter == ",");
+        let usual = || {
+            (if text.contains('.') {
+                !may_group_with_point
+            } else {
+                is_grouped_count
+            })
+            .then_some(Decimal::Point)
+        };
+        if is_typed {
+            Some(Decimal::Point)
+        } else {
+            self.settings.decimal.or_else(shown).or_else(usual)
+        }
     }
 
     pub(super) fn date_order(&self, column: usize) -> Option<DateOrder> {
@@ -66,26 +82,44 @@ impl Table {
             Reading::Styled(_, order) => Some(order == DateOrder::Dmy),
             _ => None,
         };
-        let shown = || *self.styles[column].is_day_first.get_or_init(|| self.vote(column, is_day_first));
-        self.settings
-            .date_order
-            .or_else(|| shown().map(|day_first| if day_first { DateOrder::Dmy } else { DateOrder::Mdy }))
+        let shown = || {
+            *self.styles[column]
+                .is_day_first
+                .get_or_init(|| self.vote(column, is_day_first))
+        };
+        self.settings.date_order.or_else(|| {
+            shown().map(|day_first| {
+                if day_first {
+                    DateOrder::Dmy
+                } else {
+                    DateOrder::Mdy
+                }
+            })
+        })
     }
 
     /// Whether the column's `7.0` is the id 7. Beside the job 7 it would be a step, and beside `7.1` a name.
     pub(super) fn has_float_ids(&self, column: usize) -> bool {
-        let has_steps = self.columns.get(Field::Id).is_some_and(|id| id.index == column);
+        let has_steps = self
+            .columns
+            .get(Field::Id)
+            .is_some_and(|id| id.index == column);
         let agrees = |text: &str| {
-            id_in_float(text).is_some() || is_missing(text) || (!has_steps && number::whole(text).is_some())
+            id_in_float(text).is_some()
+                || is_missing(text)
+                || (!has_steps && number::whole(text).is_some())
         };
-        *self.styles[column].has_float_ids.get_or_init(|| !self.any_row(|row| !agrees(row.cell(column))))
+        *self.styles[column]
+            .has_float_ids
+            .get_or_init(|| !self.any_row(|row| !agrees(row.cell(column))))
     }
 
     /// Whether the column, or failing that the rest of the file, uses the first of two styles throughout.
     fn vote(&self, column: usize, is_first_style: impl Fn(&str) -> Option<bool>) -> Option<bool> {
         const ENOUGH_ROWS: usize = 2000;
-        let others: Vec<usize> =
-            (0..self.headers().len()).filter(|&other| other != column && !self.columns.holds_names(other)).collect();
+        let others: Vec<usize> = (0..self.headers().len())
+            .filter(|&other| other != column && !self.columns.holds_names(other))
+            .collect();
         let (mut records, mut record) = (Records::open(self).ok()?, Record::default());
         let (mut own, mut rest, mut rows) = (Votes::default(), Votes::default(), 0);
         // A fault further down is reported when the reading proper gets there.
@@ -99,6 +133,10 @@ impl Table {
             }
             rows += 1;
         }
-        if own.any() { own.first_style() } else { rest.first_style() }
+        if own.any() {
+            own.first_style()
+        } else {
+            rest.first_style()
+        }
     }
 }

@@ -43,7 +43,11 @@ pub struct Time {
 
 impl Time {
     fn count(at: Millis) -> Self {
-        Self { at, repeat: 0, clock: Clock::Count }
+        Self {
+            at,
+            repeat: 0,
+            clock: Clock::Count,
+        }
     }
 
     /// Whether it lies on a calendar.
@@ -60,36 +64,58 @@ impl Time {
 impl Row<'_> {
     #[inline(always)]
     pub fn time(&self, field: Field) -> Result<Option<Time>> {
-        let Some((index, text)) = self.present(field) else { return Ok(None) };
+        let Some((index, text)) = self.present(field) else {
+            return Ok(None);
+        };
         match number::whole(text) {
-            Some(seconds) if self.unit(field).is_none() && (0..SANE_TIMES.end / SECOND).contains(&seconds) => {
-                let is_unset = self.table.format() == Format::Sacct && SLURM_UNSET.contains(&seconds);
+            Some(seconds)
+                if self.unit(field).is_none()
+                    && (0..SANE_TIMES.end / SECOND).contains(&seconds) =>
+            {
+                let is_unset =
+                    self.table.format() == Format::Sacct && SLURM_UNSET.contains(&seconds);
                 Ok((!is_unset).then(|| Time::count(seconds * SECOND)))
             }
             whole => self.parse_time(field, index, text, whole),
         }
     }
 
-    fn parse_time(&self, field: Field, index: usize, text: &str, whole: Option<i64>) -> Result<Option<Time>> {
+    fn parse_time(
+        &self,
+        field: Field,
+        index: usize,
+        text: &str,
+        whole: Option<i64>,
+    ) -> Result<Option<Time>> {
         let count = match whole {
             Some(count) => Some(count as f64),
             _ if text.eq_ignore_ascii_case("unknown") => return Ok(None),
             _ if text.contains(':') => None,
             _ => self.parse_number(index, text, false)?,
         };
-        let Some(count) = count else { return self.date(index, text).map(Some) };
+        let Some(count) = count else {
+            return self.date(index, text).map(Some);
+        };
         let unit = self.unit(field).unwrap_or(SECOND as f64);
         // Counted from 1970, so many days would end after 2040.
         let time = match unit == DAY as f64 && count > SPREADSHEET_EPOCH {
             true => self.wall_time(round_millis((count - SPREADSHEET_EPOCH) * unit)),
-            false => Some(Time::count(round_millis(count * unit).max(SANE_TIMES.start))),
+            false => Some(Time::count(
+                round_millis(count * unit).max(SANE_TIMES.start),
+            )),
         };
-        time.filter(|time| time.at < SANE_TIMES.end).map(Some).ok_or_else(|| self.too_late(field, index))
+        time.filter(|time| time.at < SANE_TIMES.end)
+            .map(Some)
+            .ok_or_else(|| self.too_late(field, index))
     }
 
     fn wall_time(&self, time: Millis) -> Option<Time> {
         let (stamp, zone) = (date::Stamp::of_wall_time(time)?, self.table.zone());
-        Some(Time { at: stamp.millis(zone)?, repeat: stamp.repeat(zone), clock: Clock::Wall })
+        Some(Time {
+            at: stamp.millis(zone)?,
+            repeat: stamp.repeat(zone),
+            clock: Clock::Wall,
+        })
     }
 
     /// Advises the unit that gives the whole column a believable span.
@@ -98,40 +124,69 @@ impl Row<'_> {
         let unit = self.table.styles[index].likely_unit.get_or_init(|| {
             let (mut least, mut most) = (f64::MAX, 0.0f64);
             self.table.any_row(|row| {
-                if let Some(count) = row.number_at(index).ok().flatten().filter(|&count| count > 0.0) {
+                if let Some(count) = row
+                    .number_at(index)
+                    .ok()
+                    .flatten()
+                    .filter(|&count| count > 0.0)
+                {
                     (least, most) = (least.min(count), most.max(count));
                 }
                 false
             });
             let fits = |millis: f64| {
-                most * millis < SANE_TIMES.end as f64 && (most - least) * millis <= limits::LIKELY_SPAN as f64
+                most * millis < SANE_TIMES.end as f64
+                    && (most - least) * millis <= limits::LIKELY_SPAN as f64
             };
-            [("ms", 1.0), ("us", 1e-3)].into_iter().find(|&(_, millis)| fits(millis)).map_or("ns", |(name, _)| name)
+            [("ms", 1.0), ("us", 1e-3)]
+                .into_iter()
+                .find(|&(_, millis)| fits(millis))
+                .map_or("ns", |(name, _)| name)
         });
         let (text, name) = (quoted(self.cell(index)), field.name());
-        if jiff::civil::DateTime::strptime("%Y%m%d%H%M%S", self.cell(index)).is_ok() && self.cell(index).len() == 14 {
+        if jiff::civil::DateTime::strptime("%Y%m%d%H%M%S", self.cell(index)).is_ok()
+            && self.cell(index).len() == 14
+        {
             return self.fault_at(
                 index,
-                format!("{text} looks like a date without separators; write it as 2024-01-31 14:05:00"),
+                format!(
+                    "{text} looks like a date without separators; write it as 2024-01-31 14:05:00"
+                ),
             );
         }
         self.fault_at(
             index,
-            format!("{text} lies past the year 2199; if it is not in seconds, pass --unit {name}={unit}"),
+            format!(
+                "{text} lies past the year 2199; if it is not in seconds, pass --unit {name}={unit}"
+            ),
         )
     }
 
     fn date(&self, index: usize, text: &str) -> Result<Time> {
         let reading = match self.record.scalar(index) {
             Some(Scalar::Instant(at)) if SANE_TIMES.contains(&at) => {
-                return Ok(Time { at, repeat: 0, clock: Clock::Instant });
+                return Ok(Time {
+                    at,
+                    repeat: 0,
+                    clock: Clock::Instant,
+                });
             }
             Some(Scalar::WallTime(time)) => date::Stamp::of_wall_time(time).map(Reading::Plain),
             _ => date::read(text),
         };
         let stamp = match reading {
-            None => return Err(self.expected_at(index, "a timestamp such as 2024-01-31 14:05:00, or seconds")),
-            Some(Reading::Styled(_, order)) if self.table.settings.date_order.is_some_and(|given| given != order) => {
+            None => {
+                return Err(
+                    self.expected_at(index, "a timestamp such as 2024-01-31 14:05:00, or seconds")
+                );
+            }
+            Some(Reading::Styled(_, order))
+                if self
+                    .table
+                    .settings
+                    .date_order
+                    .is_some_and(|given| given != order) =>
+            {
                 return Err(self.expected_at(index, "a date in the order that --date-order names"));
             }
             Some(Reading::Plain(stamp) | Reading::Styled(stamp, _)) => stamp,
@@ -147,11 +202,17 @@ impl Row<'_> {
                 }
             },
         };
-        let at = stamp.millis(self.table.zone()).filter(|time| SANE_TIMES.contains(time));
+        let at = stamp
+            .millis(self.table.zone())
+            .filter(|time| SANE_TIMES.contains(time));
         Ok(Time {
             at: at.ok_or_else(|| self.expected_at(index, "a date in the years 1900 to 2199"))?,
             repeat: stamp.repeat(self.table.zone()),
-            clock: if stamp.has_offset() { Clock::Instant } else { Clock::Wall },
+            clock: if stamp.has_offset() {
+                Clock::Instant
+            } else {
+                Clock::Wall
+            },
         })
     }
 }

@@ -21,15 +21,44 @@ fn the_repeated_hour_is_settled_from_the_rest_of_its_row() {
     let read = |header: &str, row: &str| {
         let stamps: Vec<String> = row
             .split(' ')
-            .map(|cell| if cell.contains(':') { format!("2023-10-29T{cell}") } else { cell.into() })
+            .map(|cell| {
+                if cell.contains(':') {
+                    format!("2023-10-29T{cell}")
+                } else {
+                    cell.into()
+                }
+            })
             .collect();
-        let setup = setup(format!("JobID|NCPUS|{header}\n1|1|{}", stamps.join("|")), BERLIN).unwrap();
-        (times(&setup)[0], setup.read.warnings.iter().any(|warning| warning.contains("hour that is repeated")))
+        let setup = setup(
+            format!("JobID|NCPUS|{header}\n1|1|{}", stamps.join("|")),
+            BERLIN,
+        )
+        .unwrap();
+        (
+            times(&setup)[0],
+            setup
+                .read
+                .warnings
+                .iter()
+                .any(|warning| warning.contains("hour that is repeated")),
+        )
     };
-    assert_eq!(read("Submit|Start|End", "02:40 02:45 02:15"), ((5, 30), false));
-    assert_eq!(read("Submit|Eligible|Start|End", "02:50 02:50 02:10 02:40"), ((20, 30), false));
-    assert_eq!(read("Submit|Start|End|ElapsedRaw", "01:50 02:30 03:10 2400"), ((100, 40), false));
-    assert_eq!(read("Submit|Start|End", "01:50 02:30 03:10"), ((40, 100), true));
+    assert_eq!(
+        read("Submit|Start|End", "02:40 02:45 02:15"),
+        ((5, 30), false)
+    );
+    assert_eq!(
+        read("Submit|Eligible|Start|End", "02:50 02:50 02:10 02:40"),
+        ((20, 30), false)
+    );
+    assert_eq!(
+        read("Submit|Start|End|ElapsedRaw", "01:50 02:30 03:10 2400"),
+        ((100, 40), false)
+    );
+    assert_eq!(
+        read("Submit|Start|End", "01:50 02:30 03:10"),
+        ((40, 100), true)
+    );
 }
 
 #[test]
@@ -41,21 +70,48 @@ fn a_change_of_summer_time_with_no_zone_asks_for_one() {
 
 #[test]
 fn times_are_cut_and_shown_in_the_zone_of_the_trace() {
-    let table = |first: &str, second: &str| format!("submit,runtime_s,tokens\n{first},1,1\n{second},1,1");
+    let table =
+        |first: &str, second: &str| format!("submit,runtime_s,tokens\n{first},1,1\n{second},1,1");
     let row = "0 60 1 -1 -1 1 600 -1 1 1 1 -1 1 -1 -1 -1";
-    let log = |zone: &str| format!("; MaxProcs: 8\n; UnixStartTime: 1719820800\n; {zone}\n1 0 {row}\n2 3600 {row}");
+    let log = |zone: &str| {
+        format!("; MaxProcs: 8\n; UnixStartTime: 1719820800\n; {zone}\n1 0 {row}\n2 3600 {row}")
+    };
     let cases = [
-        (table("2024-07-01 10:00", "2024-07-01 11:00"), "--capacity 8", "10:00:00"),
-        (table("2024-07-01 10:00", "2024-07-01 11:00"), BERLIN, "10:00:00 CEST"),
+        (
+            table("2024-07-01 10:00", "2024-07-01 11:00"),
+            "--capacity 8",
+            "10:00:00",
+        ),
+        (
+            table("2024-07-01 10:00", "2024-07-01 11:00"),
+            BERLIN,
+            "10:00:00 CEST",
+        ),
         (table("1719820800", "1719824400"), BERLIN, "10:00:00 CEST"),
-        (table("1719828000", "2024-07-01T13:00+02:00"), "--capacity 8", "10:00:00 UTC"),
-        (table("45474.416666667", "45474.458333333"), "--capacity 8 --unit submit=d", "10:00:00"),
-        (log("TimeZone: 3600\n; TimeZoneString: Europe/Berlin"), "", "10:00:00 CEST"),
+        (
+            table("1719828000", "2024-07-01T13:00+02:00"),
+            "--capacity 8",
+            "10:00:00 UTC",
+        ),
+        (
+            table("45474.416666667", "45474.458333333"),
+            "--capacity 8 --unit submit=d",
+            "10:00:00",
+        ),
+        (
+            log("TimeZone: 3600\n; TimeZoneString: Europe/Berlin"),
+            "",
+            "10:00:00 CEST",
+        ),
         (log("TimeZone: 7200"), "", "10:00:00 +02"),
         (log("TimeZone: -3600"), BERLIN, "10:00:00 CEST"),
     ];
     for (trace, options, shown) in cases {
         let setup = setup(&trace, &format!("{options} --from 2024-07-01T10:30")).unwrap();
-        assert_eq!((setup.trace.moment(0), setup.window.counted), (format!("2024-07-01 {shown}"), 1..2), "{trace}");
+        assert_eq!(
+            (setup.trace.moment(0), setup.window.counted),
+            (format!("2024-07-01 {shown}"), 1..2),
+            "{trace}"
+        );
     }
 }

@@ -12,11 +12,21 @@ fn gist(dump: &str, options: &str) -> String {
         format!("{} {} {}", trace.id(job), job.tokens, runtime / 1000)
     };
     let jobs = trace.requests.iter().zip(&trace.runtimes).map(job);
-    jobs.chain(read.skipped.iter().map(|(reason, count)| format!("{reason} {count}"))).collect::<Vec<_>>().join(", ")
+    jobs.chain(
+        read.skipped
+            .iter()
+            .map(|(reason, count)| format!("{reason} {count}")),
+    )
+    .collect::<Vec<_>>()
+    .join(", ")
 }
 
 fn warnings(dump: &str) -> String {
-    setup(dump, "--capacity 500").unwrap().read.warnings.join("\n")
+    setup(dump, "--capacity 500")
+        .unwrap()
+        .read
+        .warnings
+        .join("\n")
 }
 
 /// A table as `sacct` prints it without `-P`. Times and numbers overflow, and text is cut.
@@ -25,8 +35,17 @@ fn fixed(widths: &[usize], rows: &str) -> String {
         true => format!("{}+ ", &text[..width - 1]),
         false => format!("{text:>width$} "),
     };
-    let mut lines: Vec<String> = rows.lines().map(|row| row.split('|').zip(widths).map(cell).collect()).collect();
-    lines.insert(1, widths.iter().map(|&width| "-".repeat(width) + " ").collect());
+    let mut lines: Vec<String> = rows
+        .lines()
+        .map(|row| row.split('|').zip(widths).map(cell).collect())
+        .collect();
+    lines.insert(
+        1,
+        widths
+            .iter()
+            .map(|&width| "-".repeat(width) + " ")
+            .collect(),
+    );
     lines.join("\n")
 }
 
@@ -45,12 +64,31 @@ fn sacct_rows_are_read_by_slurms_rules() {
         .trace
         .requests
         .iter()
-        .map(|job| (loaded.trace.catalog.names.get(job.name), job.limit, job.tokens))
+        .map(|job| {
+            (
+                loaded.trace.catalog.names.get(job.name),
+                job.limit,
+                job.tokens,
+            )
+        })
         .collect();
-    assert_eq!(seen, [("fit|eval", NO_LIMIT, 2), ("two\nlines", NO_LIMIT, 1024), ("\"q", 86_400_000, 1)]);
-    assert_eq!(loaded.read.skipped, [("job_step", 3), ("never_started", 1), ("not_ended", 1)].into());
     assert_eq!(
-        (loaded.trace.recorded_waits[0], loaded.trace.catalog.capacity),
+        seen,
+        [
+            ("fit|eval", NO_LIMIT, 2),
+            ("two\nlines", NO_LIMIT, 1024),
+            ("\"q", 86_400_000, 1)
+        ]
+    );
+    assert_eq!(
+        loaded.read.skipped,
+        [("job_step", 3), ("never_started", 1), ("not_ended", 1)].into()
+    );
+    assert_eq!(
+        (
+            loaded.trace.recorded_waits[0],
+            loaded.trace.catalog.capacity
+        ),
         (30_000, 1027),
         "the wait counts from Eligible"
     );
@@ -75,7 +113,11 @@ fn every_form_of_sacct_gives_the_same_job() {
         json(r#"{"set":true,"infinite":false,"number":10}"#, r#"["COMPLETED"]"#),
     ];
     for form in forms {
-        assert_eq!(jobs(&form, ""), [("5".into(), "ann".into(), 0, 90_000, 2, false)], "{form}");
+        assert_eq!(
+            jobs(&form, ""),
+            [("5".into(), "ann".into(), 0, 90_000, 2, false)],
+            "{form}"
+        );
     }
 }
 
@@ -94,12 +136,18 @@ fn steps_are_told_by_whatever_columns_there_are() {
         rows.lines().map(kept).collect::<Vec<_>>().join("\n")
     };
     assert_eq!(gist(rows, "--capacity 8"), "4123_100 4 60, job_step 2");
-    assert_eq!(gist(&fixed(&[8, 8, 6, 7, 9, 6], rows), "--capacity 8"), "4123_100 4 60, job_step 2");
+    assert_eq!(
+        gist(&fixed(&[8, 8, 6, 7, 9, 6], rows), "--capacity 8"),
+        "4123_100 4 60, job_step 2"
+    );
     assert_eq!(gist(&without(&[0]), "--capacity 8"), "1 4 60, job_step 2");
     assert!(warnings(&without(&[0, 2])).contains("nothing else tells a step from a job"));
     for (id, read_as) in [("7.head01", "7.head01"), ("7.0", "7"), ("7.1", "7.1")] {
         assert_eq!(
-            gist(&format!("JobID,Submit,Elapsed,NCPUS\n{id},5,0:01:00,2"), "--capacity 8"),
+            gist(
+                &format!("JobID,Submit,Elapsed,NCPUS\n{id},5,0:01:00,2"),
+                "--capacity 8"
+            ),
             format!("{read_as} 2 60")
         );
     }
@@ -107,11 +155,25 @@ fn steps_are_told_by_whatever_columns_there_are() {
 
 #[test]
 fn rows_that_belong_together_are_one_job() {
-    let dump = |rows: &str| format!("JobID|Cluster|Submit|Start|End|NCPUS|State\n{}", rows.replace(' ', "\n"));
+    let dump = |rows: &str| {
+        format!(
+            "JobID|Cluster|Submit|Start|End|NCPUS|State\n{}",
+            rows.replace(' ', "\n")
+        )
+    };
     let cases = [
-        ("1|a|0|5|65|4|COMPLETED 2|a|1|5|9|1|FAILED 1|a|0|5|65|4|COMPLETED", "1 4 60, 2 1 4, repeated_job 1"),
-        ("1|a|0|5|65|4|COMPLETED 1|b|0|5|65|4|COMPLETED", "1 4 60, 1 4 60"),
-        ("1|a|0|5|65|4|REQUEUED 1|a|65|200|230|4|COMPLETED", "1 4 60, 1 4 30"),
+        (
+            "1|a|0|5|65|4|COMPLETED 2|a|1|5|9|1|FAILED 1|a|0|5|65|4|COMPLETED",
+            "1 4 60, 2 1 4, repeated_job 1",
+        ),
+        (
+            "1|a|0|5|65|4|COMPLETED 1|b|0|5|65|4|COMPLETED",
+            "1 4 60, 1 4 60",
+        ),
+        (
+            "1|a|0|5|65|4|REQUEUED 1|a|65|200|230|4|COMPLETED",
+            "1 4 60, 1 4 30",
+        ),
         (
             "1|a|65|65|95|2|COMPLETED 1|a|0|5|65|4|RESIZING 1|a|65|65|95|2|COMPLETED",
             "1 4 90, part_of_job 1, repeated_job 1",
@@ -120,7 +182,10 @@ fn rows_that_belong_together_are_one_job() {
             "7+0|a|0|5|65|4|COMPLETED 7+1|a|0|5|66|2|COMPLETED 8+0|a|1|5|6|1|COMPLETED",
             "7+0 6 61, 8+0 1 1, part_of_job 1",
         ),
-        ("1|a|0|4294967294|9|4|CANCELLED 2|a|1|5|9|1|FAILED", "2 1 4, never_started 1"),
+        (
+            "1|a|0|4294967294|9|4|CANCELLED 2|a|1|5|9|1|FAILED",
+            "2 1 4, never_started 1",
+        ),
     ];
     for (rows, expected) in cases {
         assert_eq!(gist(&dump(rows), "--capacity 8"), expected, "{rows}");
@@ -136,11 +201,25 @@ fn the_record_is_neither_cut_nor_moved() {
     let dump = "JobID|Submit|Eligible|Start|End|ElapsedRaw|TimelimitRaw|NCPUS|State\n\
                 1|0|0|0|1200|600|60|8|COMPLETED\n2|300|9999|310|900|590|1|8|COMPLETED\n3|400|400|1200|1260|60|1|8|TIMEOUT";
     let setup = setup(dump, "").unwrap();
-    assert_eq!(setup.trace.catalog.capacity, 8, "job 1 was suspended while job 2 ran");
+    assert_eq!(
+        setup.trace.catalog.capacity, 8,
+        "job 1 was suspended while job 2 ran"
+    );
     let run = Run::of(&setup.replay(&policy("recorded"))).unwrap();
-    let jobs: Vec<_> =
-        run.schedule.jobs.iter().map(|job| (job.first_start / 1000, job.finish / 1000, job.fate.name())).collect();
-    assert_eq!(jobs, [(0, 1200, "completed"), (310, 900, "completed"), (1200, 1260, "timed_out")]);
+    let jobs: Vec<_> = run
+        .schedule
+        .jobs
+        .iter()
+        .map(|job| (job.first_start / 1000, job.finish / 1000, job.fate.name()))
+        .collect();
+    assert_eq!(
+        jobs,
+        [
+            (0, 1200, "completed"),
+            (310, 900, "completed"),
+            (1200, 1260, "timed_out")
+        ]
+    );
     assert_eq!(run.schedule.delay(&setup.workload(), 1), Some(10_000));
     assert!(
         warnings(dump).contains("1 jobs were suspended")
@@ -154,7 +233,10 @@ fn a_fixed_width_neither_shifts_a_cell_nor_cuts_one_unsaid() {
     let dump = fixed(&[6, 10, 7, 8, 7, 6, 8], rows);
     assert_eq!(gist(&dump, "--capacity 500"), "1 128 86400, 2 4 600");
     assert!(warnings(&dump).contains("Account (`physics-t+`)"));
-    let dump = fixed(&[6, 7, 10, 17], "JobID|Submit|ElapsedRaw|AllocTRES\n1|5|60|billing=36,cpu=360,node=1");
+    let dump = fixed(
+        &[6, 7, 10, 17],
+        "JobID|Submit|ElapsedRaw|AllocTRES\n1|5|60|billing=36,cpu=360,node=1",
+    );
     assert!(error(dump).ends_with("make the dump again with -P, which cuts nothing"));
 }
 
@@ -169,25 +251,53 @@ fn rows_with_tabs_stand_under_a_fixed_header_that_is_cut() {
 fn a_job_holds_what_it_was_given() {
     let dump = "JobID|Submit|ElapsedRaw|ReqCPUS|AllocTRES\n1|0|60|1|billing=36,cpu=36\n2|1|60|2|";
     assert_eq!(gist(dump, "--capacity 50"), "1 36 60, 2 2 60");
-    assert_eq!(gist(dump, "--capacity 50 --column cpus=ReqCPUS"), "1 1 60, 2 2 60");
+    assert_eq!(
+        gist(dump, "--capacity 50 --column cpus=ReqCPUS"),
+        "1 1 60, 2 2 60"
+    );
 }
 
 #[test]
 fn json_is_known_by_its_keys() {
-    assert_eq!(gist(r#"{"jobs": [{"id": 1, "submit_s": 0, "runtime_s": 9, "cpus": 2}]}"#, "--capacity 2"), "1 2 9");
+    assert_eq!(
+        gist(
+            r#"{"jobs": [{"id": 1, "submit_s": 0, "runtime_s": 9, "cpus": 2}]}"#,
+            "--capacity 2"
+        ),
+        "1 2 9"
+    );
     assert!(
-        error(r#"{"jobs": [{"job_id": 1, "submit_time": {"set": true, "number": 5}}]}"#).contains("use `sacct --json`")
+        error(r#"{"jobs": [{"job_id": 1, "submit_time": {"set": true, "number": 5}}]}"#)
+            .contains("use `sacct --json`")
     );
 }
 
 #[test]
 fn the_parts_of_a_swapped_job_count_once() {
-    let row = |start: &str, status: u8| format!("{start} 8 -1 -1 8 600 -1 {status} 1 1 -1 1 -1 -1 -1\n");
+    let row =
+        |start: &str, status: u8| format!("{start} 8 -1 -1 8 600 -1 {status} 1 1 -1 1 -1 -1 -1\n");
     let parts = row("1 0 0 100", 2) + &row("1 -1 50 200", 3);
-    assert_eq!(gist(&format!("; MaxProcs: 8\n{}{parts}", row("1 0 0 300", 1)), ""), "1 8 300, part_of_job 2");
-    assert_eq!(gist(&format!("; MaxProcs: 8\n{parts}{}", row("2 9 0 5", 1)), ""), "1 8 300, 2 8 5, part_of_job 1");
-    let job =
-        setup(format!("; MaxProcs: 8\n; AllowOveruse: True\n{}", row("1 0 0 9000", 1)), "").unwrap().trace.requests[0];
+    assert_eq!(
+        gist(
+            &format!("; MaxProcs: 8\n{}{parts}", row("1 0 0 300", 1)),
+            ""
+        ),
+        "1 8 300, part_of_job 2"
+    );
+    assert_eq!(
+        gist(&format!("; MaxProcs: 8\n{parts}{}", row("2 9 0 5", 1)), ""),
+        "1 8 300, 2 8 5, part_of_job 1"
+    );
+    let job = setup(
+        format!(
+            "; MaxProcs: 8\n; AllowOveruse: True\n{}",
+            row("1 0 0 9000", 1)
+        ),
+        "",
+    )
+    .unwrap()
+    .trace
+    .requests[0];
     assert_eq!((job.limit, job.estimate), (NO_LIMIT, 600_000));
 }
 
@@ -201,30 +311,57 @@ fn a_name_is_never_missing_and_an_id_is_never_a_float() {
             .collect::<Vec<_>>()
             .join("/")
     };
-    assert_eq!(users(&["nat", "nan", "NA", "none", "null", "NULL", "N/A", ""]), "nat/nan/NA/none/null///");
+    assert_eq!(
+        users(&["nat", "nan", "NA", "none", "null", "NULL", "N/A", ""]),
+        "nat/nan/NA/none/null///"
+    );
     assert_eq!(users(&["1.0", "", "20.0", "3"]), "1//20/3");
     assert_eq!(users(&["1.0", "1.1"]), "1.0/1.1");
     let root_quota = |rows: &str| {
-        let source = super::Source::from_bytes("tree", format!("AUID,ParentID,QuotaTokens\n{rows}"));
-        super::read_quotas(&source, &Default::default()).unwrap().0.root_quota()
+        let source =
+            super::Source::from_bytes("tree", format!("AUID,ParentID,QuotaTokens\n{rows}"));
+        super::read_quotas(&source, &Default::default())
+            .unwrap()
+            .0
+            .root_quota()
     };
-    assert_eq!(["1,,9\n2,1.0,5", "a,NA,9\nb,a,5", "NA,,9\nb,NA,5"].map(root_quota), [9; 3]);
+    assert_eq!(
+        ["1,,9\n2,1.0,5", "a,NA,9\nb,a,5", "NA,,9\nb,NA,5"].map(root_quota),
+        [9; 3]
+    );
 }
 
 #[test]
 fn pieces_that_a_period_cuts_are_one_job() {
-    let dump = |rows: &str| gist(&format!("JobID|Submit|Start|End|NCPUS|State\n{rows}"), "--capacity 9");
+    let dump = |rows: &str| {
+        gist(
+            &format!("JobID|Submit|Start|End|NCPUS|State\n{rows}"),
+            "--capacity 9",
+        )
+    };
     let cut = "1|1700000000|1700000000|1700000099|2|RUNNING\n";
-    let whole = dump(&format!("{cut}1|1700000000|1700000100|1700000200|2|COMPLETED\n"));
+    let whole = dump(&format!(
+        "{cut}1|1700000000|1700000100|1700000200|2|COMPLETED\n"
+    ));
     assert!(whole.starts_with("1 2 199, "), "{whole}");
-    let overlapping = dump(&format!("{cut}1|1700000000|1700000050|1700000200|2|COMPLETED\n"));
+    let overlapping = dump(&format!(
+        "{cut}1|1700000000|1700000050|1700000200|2|COMPLETED\n"
+    ));
     assert!(overlapping.starts_with("1 2 200, "), "{overlapping}");
 }
 
 #[test]
 fn a_joined_part_with_other_columns_or_units_is_refused() {
-    for header in ["id,submit_s,tokens,runtime_s", "id,submit_s,runtime_min,tokens"] {
-        let said = error(format!("id,submit_s,runtime_s,tokens\n1,0,60,2\n{header}\n2,5,3,4\n"));
-        assert!(said.contains("line 3: a header with other columns or units"), "{said}");
+    for header in [
+        "id,submit_s,tokens,runtime_s",
+        "id,submit_s,runtime_min,tokens",
+    ] {
+        let said = error(format!(
+            "id,submit_s,runtime_s,tokens\n1,0,60,2\n{header}\n2,5,3,4\n"
+        ));
+        assert!(
+            said.contains("line 3: a header with other columns or units"),
+            "{said}"
+        );
     }
 }

@@ -8,7 +8,9 @@ use super::syntax::Setting;
 use super::{NOT_MODELLED, SlurmConf, passes};
 use crate::core::error::{Result, listed};
 use crate::core::limits;
-use crate::core::workload::site::{Eviction, NodeSet, Partition, Preemption, PriorityTerms, SiteConfig, Tres, Weights};
+use crate::core::workload::site::{
+    Eviction, NodeSet, Partition, Preemption, PriorityTerms, SiteConfig, Tres, Weights,
+};
 use crate::core::workload::time::{Millis, SECOND, round_millis};
 use crate::edges::input::cell::duration;
 use crate::edges::input::tres::{entries, scaled, tres_named};
@@ -71,44 +73,78 @@ struct Reader<'s> {
 }
 
 /// The cluster, and the settings that it leaves out. `settings` has each key once, the last first.
-pub fn read(settings: &[Setting], lines: &[Vec<Setting>], conf: &mut SlurmConf) -> Result<(SiteConfig, Vec<String>)> {
-    let mut reader = Reader { settings, not_modelled: Vec::new(), ignored_of_partitions: BTreeSet::new() };
+pub fn read(
+    settings: &[Setting],
+    lines: &[Vec<Setting>],
+    conf: &mut SlurmConf,
+) -> Result<(SiteConfig, Vec<String>)> {
+    let mut reader = Reader {
+        settings,
+        not_modelled: Vec::new(),
+        ignored_of_partitions: BTreeSet::new(),
+    };
     let mut nodes = Nodes::read(lines, &mut conf.read)?;
-    let (records, mut partitions) = (with_defaults(lines, "partitionname"), Vec::<Partition>::new());
+    let (records, mut partitions) = (
+        with_defaults(lines, "partitionname"),
+        Vec::<Partition>::new(),
+    );
     if let Some(record) = records.get(limits::PARTITIONS) {
-        return Err(record.name.fault(format!("it has more than the limit of {} partitions", limits::PARTITIONS)));
+        return Err(record.name.fault(format!(
+            "it has more than the limit of {} partitions",
+            limits::PARTITIONS
+        )));
     }
     let everywhere = reader.nameless_partition(nodes.usable.clone())?;
     for record in &records {
-        if partitions.iter().all(|known| known.name != record.name.value) {
+        if partitions
+            .iter()
+            .all(|known| known.name != record.name.value)
+        {
             let own = &nodes.named(record.get("nodes"))? & &nodes.usable;
             partitions.push(reader.partition(record, own, &everywhere)?);
         }
     }
     nodes.warn_of_unknown(&mut conf.read);
-    let (eviction, has) =
-        (everywhere.eviction, |key, word: &str| reader.words(key).iter().any(|own| own.ends_with(word)));
+    let (eviction, has) = (everywhere.eviction, |key, word: &str| {
+        reader.words(key).iter().any(|own| own.ends_with(word))
+    });
     partitions.push(everywhere);
 
     let is_linear = has("selecttype", "linear");
     let names_memory = has("selecttypeparameters", "memory");
-    let counts_memory = names_memory || (!is_linear && reader.get("selecttypeparameters").is_none());
-    let exempt =
-        reader.get("preemptexempttime").filter(|time| !time.is_unlimited() && time.value != "-1").map(|time| {
-            duration::slurm(&time.value).map(round_millis).ok_or_else(|| time.expects("minutes, H:M:S or D-H"))
+    let counts_memory =
+        names_memory || (!is_linear && reader.get("selecttypeparameters").is_none());
+    let exempt = reader
+        .get("preemptexempttime")
+        .filter(|time| !time.is_unlimited() && time.value != "-1")
+        .map(|time| {
+            duration::slurm(&time.value)
+                .map(round_millis)
+                .ok_or_else(|| time.expects("minutes, H:M:S or D-H"))
         });
     let config = SiteConfig {
         name: conf.cluster_name.clone(),
         counts_memory: counts_memory && nodes.all.iter().any(|node| node.size.memory > 1),
-        preemption: match (has("preempttype", "partition_prio"), has("preempttype", "qos")) {
+        preemption: match (
+            has("preempttype", "partition_prio"),
+            has("preempttype", "qos"),
+        ) {
             (true, _) => Preemption::ByPartition,
             (_, true) => Preemption::ByQos,
             _ => Preemption::Off,
         },
         preemption_exempt: exempt.transpose()?.unwrap_or(0).min(limits::TIME_SPAN),
-        may_requeue: settings.iter().all(|setting| !(setting.is("jobrequeue") && setting.is_off())),
-        enforces_limits: ["limits", "safe", "all"].iter().any(|word| has("accountingstorageenforce", word)),
-        passes: passes::read(reader.get("schedulerparameters"), conf.backfills, &mut reader.not_modelled)?,
+        may_requeue: settings
+            .iter()
+            .all(|setting| !(setting.is("jobrequeue") && setting.is_off())),
+        enforces_limits: ["limits", "safe", "all"]
+            .iter()
+            .any(|word| has("accountingstorageenforce", word)),
+        passes: passes::read(
+            reader.get("schedulerparameters"),
+            conf.backfills,
+            &mut reader.not_modelled,
+        )?,
         terms: reader.terms(conf)?,
         nodes: nodes.all,
         node_numbers: nodes.numbers,
@@ -116,16 +152,21 @@ pub fn read(settings: &[Setting], lines: &[Vec<Setting>], conf: &mut SlurmConf) 
         eviction,
         ..SiteConfig::default()
     };
-    reader.not_modelled.extend(nodes.not_modelled.into_iter().map(String::from));
     reader
         .not_modelled
-        .extend((names_memory && !config.counts_memory).then(|| "memory, since no node has a RealMemory".into()));
+        .extend(nodes.not_modelled.into_iter().map(String::from));
+    reader.not_modelled.extend(
+        (names_memory && !config.counts_memory)
+            .then(|| "memory, since no node has a RealMemory".into()),
+    );
     Ok((config, reader.all_not_modelled()))
 }
 
 impl<'s> Reader<'s> {
     fn get(&self, key: &str) -> Option<&'s Setting> {
-        self.settings.iter().find(|setting| setting.is(key) && !setting.is_off())
+        self.settings
+            .iter()
+            .find(|setting| setting.is(key) && !setting.is_off())
     }
 
     fn words(&self, key: &str) -> Vec<String> {
@@ -149,24 +190,42 @@ impl<'s> Reader<'s> {
 
     /// A weight such as `Mem=0.25G` is for each gigabyte.
     fn weights(&mut self, list: Option<&Setting>) -> Result<Weights> {
-        let (Some(list), mut weights) = (list, Vec::new()) else { return Ok(Vec::new()) };
+        let (Some(list), mut weights) = (list, Vec::new()) else {
+            return Ok(Vec::new());
+        };
         for (name, text) in entries(&list.value) {
-            let (weight, power) = scaled(text).ok_or_else(|| list.expects("weights such as CPU=1.0,Mem=0.25G"))?;
+            let (weight, power) =
+                scaled(text).ok_or_else(|| list.expects("weights such as CPU=1.0,Mem=0.25G"))?;
             match tres_named(name) {
-                Some(Tres::Memory) => weights.push((Tres::Memory, weight / 1024f64.powi(power.unwrap_or(2) - 2))),
+                Some(Tres::Memory) => {
+                    weights.push((Tres::Memory, weight / 1024f64.powi(power.unwrap_or(2) - 2)))
+                }
                 Some(tres) => weights.push((tres, weight / 1024f64.powi(power.unwrap_or(0)))),
-                None => self.not_modelled.push(format!("the weight of {name} in {}", list.key)),
+                None => self
+                    .not_modelled
+                    .push(format!("the weight of {name} in {}", list.key)),
             }
         }
         Ok(weights)
     }
 
     fn eviction(&mut self, mode: &Setting) -> Option<Eviction> {
-        let (ours, others): (Vec<_>, Vec<_>) =
-            mode.words().into_iter().partition(|word| ["requeue", "cancel", "off", "on"].contains(&word.as_str()));
-        self.not_modelled.extend(others.iter().map(|word| format!("PreemptMode={}", word.to_uppercase())));
-        let word = ours.iter().find(|word| ["requeue", "cancel"].contains(&word.as_str()))?;
-        Some(Eviction { requeues: word == "requeue", grace: 0 })
+        let (ours, others): (Vec<_>, Vec<_>) = mode
+            .words()
+            .into_iter()
+            .partition(|word| ["requeue", "cancel", "off", "on"].contains(&word.as_str()));
+        self.not_modelled.extend(
+            others
+                .iter()
+                .map(|word| format!("PreemptMode={}", word.to_uppercase())),
+        );
+        let word = ours
+            .iter()
+            .find(|word| ["requeue", "cancel"].contains(&word.as_str()))?;
+        Some(Eviction {
+            requeues: word == "requeue",
+            grace: 0,
+        })
     }
 
     /// What holds for a partition that sets nothing itself.
@@ -175,42 +234,73 @@ impl<'s> Reader<'s> {
             nodes,
             tier: 1,
             is_up: true,
-            gives_whole_nodes: self.words("selecttype").iter().any(|kind| kind.ends_with("linear")),
-            prefers_least_loaded: self.words("selecttypeparameters").iter().any(|word| word == "cr_lln"),
-            default_memory: default_memory(self.get("defmempercpu"), self.get("defmempernode"))?.unwrap_or_default(),
+            gives_whole_nodes: self
+                .words("selecttype")
+                .iter()
+                .any(|kind| kind.ends_with("linear")),
+            prefers_least_loaded: self
+                .words("selecttypeparameters")
+                .iter()
+                .any(|word| word == "cr_lln"),
+            default_memory: default_memory(self.get("defmempercpu"), self.get("defmempernode"))?
+                .unwrap_or_default(),
             eviction: self.get("preemptmode").and_then(|mode| self.eviction(mode)),
             ..Partition::default()
         })
     }
 
-    fn partition(&mut self, record: &Record, nodes: NodeSet, usual: &Partition) -> Result<Partition> {
+    fn partition(
+        &mut self,
+        record: &Record,
+        nodes: NodeSet,
+        usual: &Partition,
+    ) -> Result<Partition> {
         let lower = |key| record.get(key).map(Setting::lower).unwrap_or_default();
         let sharing = record.get("oversubscribe").or(record.get("shared"));
         let is_exclusive = sharing.is_some_and(|sharing| sharing.lower() == "exclusive");
-        let ignored = record.settings().filter(|setting| PARTITION_KEYS.iter().any(|key| setting.is(key)));
+        let ignored = record
+            .settings()
+            .filter(|setting| PARTITION_KEYS.iter().any(|key| setting.is(key)));
         let ignored = ignored
             .chain(sharing.filter(|_| !is_exclusive))
             .filter(|setting| !setting.is_off() && !setting.is_unlimited());
-        self.ignored_of_partitions.extend(ignored.map(|setting| setting.key.clone()));
+        self.ignored_of_partitions
+            .extend(ignored.map(|setting| setting.key.clone()));
         let first_limit = |keys: &[&str]| {
-            let limit = keys.iter().filter_map(|key| record.get(key)).find(|time| !time.is_off());
-            limit.filter(|time| !time.is_unlimited()).map(|time| time.span().map(|span| span.0)).transpose()
+            let limit = keys
+                .iter()
+                .filter_map(|key| record.get(key))
+                .find(|time| !time.is_off());
+            limit
+                .filter(|time| !time.is_unlimited())
+                .map(|time| time.span().map(|span| span.0))
+                .transpose()
         };
         let grace = Millis::from(record.get("gracetime").map_or(Ok(0), Setting::number)?) * SECOND;
-        let eviction = record.get("preemptmode").map_or(usual.eviction, |mode| self.eviction(mode));
+        let eviction = record
+            .get("preemptmode")
+            .map_or(usual.eviction, |mode| self.eviction(mode));
         Ok(Partition {
             name: record.name.value.clone(),
             nodes,
             tier: record.partition()?.tier,
             is_default: record.get("default").is_some_and(Setting::is_yes),
             is_up: !["down", "inactive"].contains(&lower("state").as_str()),
-            gives_whole_nodes: usual.gives_whole_nodes || is_exclusive || lower("exclusive") == "node",
-            prefers_least_loaded: usual.prefers_least_loaded || record.get("lln").is_some_and(Setting::is_yes),
+            gives_whole_nodes: usual.gives_whole_nodes
+                || is_exclusive
+                || lower("exclusive") == "node",
+            prefers_least_loaded: usual.prefers_least_loaded
+                || record.get("lln").is_some_and(Setting::is_yes),
             default_limit: first_limit(&["defaulttime", "maxtime"])?,
             longest_limit: first_limit(&["maxtime"])?,
-            default_memory: default_memory(record.get("defmempercpu"), record.get("defmempernode"))?
-                .unwrap_or(usual.default_memory),
-            qos: Some(lower("qos")).filter(|qos| qos != "n/a").unwrap_or_default(),
+            default_memory: default_memory(
+                record.get("defmempercpu"),
+                record.get("defmempernode"),
+            )?
+            .unwrap_or(usual.default_memory),
+            qos: Some(lower("qos"))
+                .filter(|qos| qos != "n/a")
+                .unwrap_or_default(),
             billing: self.weights(record.get("tresbillingweights"))?,
             eviction: eviction.map(|eviction| Eviction { grace, ..eviction }),
         })
@@ -218,7 +308,9 @@ impl<'s> Reader<'s> {
 
     fn all_not_modelled(mut self) -> Vec<String> {
         let starts_with = |setting: &Setting, starts: &[&str]| {
-            starts.iter().any(|start| setting.key.to_lowercase().starts_with(start))
+            starts
+                .iter()
+                .any(|start| setting.key.to_lowercase().starts_with(start))
         };
         let is_left_out = |setting: &&Setting| {
             let is_flat = ["topology/default", "topology/flat"].contains(&setting.lower().as_str());
@@ -235,7 +327,10 @@ impl<'s> Reader<'s> {
             .filter(is_left_out)
             .map(|setting| format!("{}={}", setting.key, setting.value))
             .collect();
-        let flags = self.words("priorityflags").into_iter().filter(|flag| !APPLIED_FLAGS.contains(&flag.as_str()));
+        let flags = self
+            .words("priorityflags")
+            .into_iter()
+            .filter(|flag| !APPLIED_FLAGS.contains(&flag.as_str()));
         all.extend(flags.map(|flag| format!("PriorityFlags={}", flag.to_uppercase())));
         let packing = self
             .words("selecttypeparameters")
@@ -253,9 +348,15 @@ impl<'s> Reader<'s> {
     }
 }
 
-fn default_memory(per_cpu: Option<&Setting>, per_node: Option<&Setting>) -> Result<Option<(u64, u64)>> {
+fn default_memory(
+    per_cpu: Option<&Setting>,
+    per_node: Option<&Setting>,
+) -> Result<Option<(u64, u64)>> {
     let size = |setting: Option<&Setting>| {
-        setting.filter(|size| !size.is_unlimited()).map_or(Ok(0), Setting::number).map(u64::from)
+        setting
+            .filter(|size| !size.is_unlimited())
+            .map_or(Ok(0), Setting::number)
+            .map(u64::from)
     };
     Ok(Some((size(per_cpu)?, size(per_node)?)).filter(|&sizes| sizes != (0, 0)))
 }

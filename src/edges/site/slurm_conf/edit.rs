@@ -50,8 +50,16 @@ const OF_PARTITIONS: [&str; 12] = [
     "PreemptMode",
     "GraceTime",
 ];
-const OF_NODES: [&str; 8] =
-    ["CPUs", "RealMemory", "Gres", "Features", "Weight", "State", "MemSpecLimit", "CoreSpecCount"];
+const OF_NODES: [&str; 8] = [
+    "CPUs",
+    "RealMemory",
+    "Gres",
+    "Features",
+    "Weight",
+    "State",
+    "MemSpecLimit",
+    "CoreSpecCount",
+];
 
 /// What [`Parsed::set`] takes.
 pub fn changeable_keys() -> impl Iterator<Item = &'static str> {
@@ -59,18 +67,26 @@ pub fn changeable_keys() -> impl Iterator<Item = &'static str> {
 }
 
 pub(super) fn is_scheduler_parameter(key: &str) -> bool {
-    PARAMETERS.iter().any(|known| known.eq_ignore_ascii_case(key))
+    PARAMETERS
+        .iter()
+        .any(|known| known.eq_ignore_ascii_case(key))
 }
 
 impl Parsed {
     /// The settings of one line, in order.
     pub fn line(text: &str) -> Result<Vec<Setting>> {
-        let Self { settings, records, read, .. } = Self::of(&Source::from_bytes("the change", text))?;
+        let Self {
+            settings,
+            records,
+            read,
+            ..
+        } = Self::of(&Source::from_bytes("the change", text))?;
         match read.warnings.is_empty() {
             true => Ok([settings, records.concat()].concat()),
-            false => {
-                Err(Error::Usage(format!("expected Key=Value, with spaces between several, found {}", quoted(text))))
-            }
+            false => Err(Error::Usage(format!(
+                "expected Key=Value, with spaces between several, found {}",
+                quoted(text)
+            ))),
         }
     }
 
@@ -83,12 +99,19 @@ impl Parsed {
     pub fn set(&mut self, setting: Setting) {
         let setting = match is_scheduler_parameter(&setting.key) {
             true => {
-                let others = self.get(SCHEDULER_PARAMETERS).filter(|known| !known.is_off()).map(Setting::words);
+                let others = self
+                    .get(SCHEDULER_PARAMETERS)
+                    .filter(|known| !known.is_off())
+                    .map(Setting::words);
                 let own = format!("{}=", setting.key.to_lowercase());
                 let mut all = others.unwrap_or_default();
                 all.retain(|other| !other.starts_with(&own));
                 all.push(own + &setting.value);
-                Setting { key: SCHEDULER_PARAMETERS.into(), value: all.join(","), ..setting }
+                Setting {
+                    key: SCHEDULER_PARAMETERS.into(),
+                    value: all.join(","),
+                    ..setting
+                }
             }
             false => setting,
         };
@@ -98,18 +121,31 @@ impl Parsed {
     /// `changes` are for the partition that `name` names, or for all if that is `ALL`.
     pub fn change_partition(&mut self, name: &Setting, changes: &[Setting]) -> Result<()> {
         check_keys(changes, "setting of a partition", &OF_PARTITIONS)?;
-        let mut all: Vec<_> = self.records.iter_mut().filter(|line| is_named(line, "partitionname")).collect();
+        let mut all: Vec<_> = self
+            .records
+            .iter_mut()
+            .filter(|line| is_named(line, "partitionname"))
+            .collect();
         let known: Vec<String> = all.iter().map(|line| line[0].value.clone()).collect();
         all.retain(|line| line[0].value == name.value || name.value == "ALL");
         if all.is_empty() {
-            return Err(Error::unknown("partition", &name.value, known.iter().map(String::as_str).chain(["ALL"])));
+            return Err(Error::unknown(
+                "partition",
+                &name.value,
+                known.iter().map(String::as_str).chain(["ALL"]),
+            ));
         }
         for line in all {
             // The old key would override the two that replaced it.
-            if let Some(old) = line.iter().position(|own| own.is("priority")).map(|at| line.remove(at)) {
-                line.extend(
-                    ["PriorityTier", "PriorityJobFactor"].map(|key| Setting { key: key.into(), ..old.clone() }),
-                );
+            if let Some(old) = line
+                .iter()
+                .position(|own| own.is("priority"))
+                .map(|at| line.remove(at))
+            {
+                line.extend(["PriorityTier", "PriorityJobFactor"].map(|key| Setting {
+                    key: key.into(),
+                    ..old.clone()
+                }));
             }
             line.extend_from_slice(changes);
         }
@@ -128,7 +164,10 @@ impl Parsed {
             Ok(all)
         };
         let line_for = |hosts: &[String], settings: &[Setting]| {
-            let name = Setting { value: hosts.join(","), ..names.clone() };
+            let name = Setting {
+                value: hosts.join(","),
+                ..names.clone()
+            };
             (!hosts.is_empty()).then(|| [&[name], settings].concat())
         };
         let mut new = hosts_of(names)?;
@@ -138,15 +177,23 @@ impl Parsed {
                 self.records.push(line);
                 continue;
             }
-            let (changed, kept): (Vec<_>, Vec<_>) =
-                hosts_of(&line[0])?.into_iter().partition(|host| wanted.contains(host));
+            let (changed, kept): (Vec<_>, Vec<_>) = hosts_of(&line[0])?
+                .into_iter()
+                .partition(|host| wanted.contains(host));
             self.records.extend(line_for(&kept, &line[1..]));
-            self.records.extend(line_for(&changed, &[&line[1..], changes].concat()));
+            self.records
+                .extend(line_for(&changed, &[&line[1..], changes].concat()));
             found.extend(changed);
         }
         new.retain(|host| !found.contains(host));
-        if let Some(first) = new.first().filter(|_| !changes.iter().any(|own| own.is("cpus"))) {
-            return Err(Error::Usage(format!("slurm.conf has no node {}; a new one needs CPUs=", quoted(first))));
+        if let Some(first) = new
+            .first()
+            .filter(|_| !changes.iter().any(|own| own.is("cpus")))
+        {
+            return Err(Error::Usage(format!(
+                "slurm.conf has no node {}; a new one needs CPUs=",
+                quoted(first)
+            )));
         }
         self.records.extend(line_for(&new, changes));
         Ok(())
@@ -158,7 +205,9 @@ fn is_named(line: &[Setting], kind: &str) -> bool {
 }
 
 fn check_keys(changes: &[Setting], kind: &str, known: &[&str]) -> Result<()> {
-    let unknown = changes.iter().find(|own| !known.iter().any(|key| own.is(key)));
+    let unknown = changes
+        .iter()
+        .find(|own| !known.iter().any(|key| own.is(key)));
     unknown.map_or(Ok(()), |own| Err(Error::unknown(kind, &own.key, known)))
 }
 
@@ -170,10 +219,20 @@ mod tests {
     #[test]
     fn every_parameter_of_the_scheduler_that_can_be_changed_changes_the_passes() {
         let passes = |change: &str| {
-            let mut parsed =
-                Parsed::of(&Source::from_bytes("c", "NodeName=n1\nSchedulerParameters=bf_window=9")).unwrap();
-            Parsed::line(change).unwrap().into_iter().for_each(|setting| parsed.set(setting));
-            SlurmConf::read_for(&parsed.as_source("c"), true).unwrap().cluster.unwrap().passes
+            let mut parsed = Parsed::of(&Source::from_bytes(
+                "c",
+                "NodeName=n1\nSchedulerParameters=bf_window=9",
+            ))
+            .unwrap();
+            Parsed::line(change)
+                .unwrap()
+                .into_iter()
+                .for_each(|setting| parsed.set(setting));
+            SlurmConf::read_for(&parsed.as_source("c"), true)
+                .unwrap()
+                .cluster
+                .unwrap()
+                .passes
         };
         for name in PARAMETERS {
             assert_ne!(passes(&format!("{name}=7")), passes(""), "{name}");

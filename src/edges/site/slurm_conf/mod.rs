@@ -47,7 +47,13 @@ const NOT_MODELLED: [&str; 18] = [
     "mcs",
 ];
 /// The keys of a partition that are applied, or that change no schedule.
-const PARTITION_KEYS: [&str; 5] = ["priority", "priorityjobfactor", "prioritytier", "default", "hidden"];
+const PARTITION_KEYS: [&str; 5] = [
+    "priority",
+    "priorityjobfactor",
+    "prioritytier",
+    "default",
+    "hidden",
+];
 
 impl Setting {
     /// Whether a replay reads it, or names it as not modelled.
@@ -62,7 +68,10 @@ impl Setting {
             "maxarraysize",
             "grestypes",
         ];
-        NOT_MODELLED.iter().chain(&read).any(|start| self.key.to_lowercase().starts_with(start))
+        NOT_MODELLED
+            .iter()
+            .chain(&read)
+            .any(|start| self.key.to_lowercase().starts_with(start))
     }
 }
 
@@ -94,7 +103,13 @@ impl SlurmConf {
     }
 
     pub fn read_for(source: &Source, is_for_site: bool) -> Result<Self> {
-        let Parsed { mut settings, records, included, read, .. } = Parsed::of(source)?;
+        let Parsed {
+            mut settings,
+            records,
+            included,
+            read,
+            ..
+        } = Parsed::of(source)?;
         let is_slurms = |setting: &Setting| {
             ["priority", "sched", "clustername", "slurmctld"]
                 .iter()
@@ -125,19 +140,26 @@ impl SlurmConf {
         let mut seen = FxHashSet::default();
         settings.reverse();
         settings.retain(|setting| seen.insert(setting.key.to_lowercase()));
-        settings.iter().rev().try_for_each(|setting| conf.set(setting))?;
+        settings
+            .iter()
+            .rev()
+            .try_for_each(|setting| conf.set(setting))?;
         conf.add_records(&records)?;
         conf.max_array_size = conf.max_array_size.min(conf.most_array_tasks);
         conf.settle_weights(&settings);
-        conf.site.admission =
-            Some(if conf.backfills { Admission::Conservative { depth: conf.depth } } else { Admission::Strict });
+        conf.site.admission = Some(if conf.backfills {
+            Admission::Conservative { depth: conf.depth }
+        } else {
+            Admission::Strict
+        });
         if is_for_site && conf.size.0 > 0 {
             let (config, not_modelled) = cluster::read(&settings, &records, &mut conf)?;
             (conf.cluster, conf.not_modelled, conf.site.admission) =
                 (Some(config), not_modelled, Some(Admission::Slurm));
         }
         if !conf.not_modelled.is_empty() {
-            conf.read.warn(format!("not modelled: {}", listed(&conf.not_modelled)));
+            conf.read
+                .warn(format!("not modelled: {}", listed(&conf.not_modelled)));
         }
         Ok(conf)
     }
@@ -156,15 +178,21 @@ impl SlurmConf {
             "prioritymaxage" => weights.max_age = setting.span()?,
             "prioritydecayhalflife" => weights.half_life = setting.span()?,
             "prioritycalcperiod" => weights.period = setting.span()?,
-            "priorityfavorsmall" if !setting.is_yes() && !["no", "false", "0", "down"].contains(&lower.as_str()) => {
+            "priorityfavorsmall"
+                if !setting.is_yes() && !["no", "false", "0", "down"].contains(&lower.as_str()) =>
+            {
                 return Err(setting.expects("YES or NO"));
             }
             "priorityfavorsmall" => weights.favor_small = setting.is_yes(),
             "fairsharedampeningfactor" => weights.dampening = setting.number()?.max(1).into(),
             "priorityflags" => value.split(',').for_each(|flag| self.set_flag(flag.trim())),
-            "schedulertype" => self.backfills = setting.plugin(&["backfill", "builtin"])? == "backfill",
+            "schedulertype" => {
+                self.backfills = setting.plugin(&["backfill", "builtin"])? == "backfill"
+            }
             "schedulerparameters" if !is_unset => {
-                let known = value.split(',').try_for_each(|parameter| self.set_scheduler_parameter(parameter.trim()));
+                let known = value
+                    .split(',')
+                    .try_for_each(|parameter| self.set_scheduler_parameter(parameter.trim()));
                 known.ok_or_else(|| setting.expects("a bf_max_job_test of at least 1"))?
             }
             "clustername" => self.cluster_name = value.clone(),
@@ -194,9 +222,15 @@ impl SlurmConf {
 
     fn set_scheduler_parameter(&mut self, parameter: &str) -> Option<()> {
         match parameter.to_lowercase().split_once('=') {
-            Some(("bf_max_job_test", depth)) => self.depth = depth.parse().ok().filter(|&depth| depth > 0)?,
-            Some(("max_array_tasks", most)) => self.most_array_tasks = most.parse().unwrap_or(usize::MAX),
-            _ => self.not_modelled.extend((!parameter.is_empty()).then(|| parameter.into())),
+            Some(("bf_max_job_test", depth)) => {
+                self.depth = depth.parse().ok().filter(|&depth| depth > 0)?
+            }
+            Some(("max_array_tasks", most)) => {
+                self.most_array_tasks = most.parse().unwrap_or(usize::MAX)
+            }
+            _ => self
+                .not_modelled
+                .extend((!parameter.is_empty()).then(|| parameter.into())),
         }
         Some(())
     }
@@ -204,7 +238,10 @@ impl SlurmConf {
     fn add_records(&mut self, lines: &[Vec<Setting>]) -> Result<()> {
         for record in with_defaults(lines, "nodename") {
             let (nodes, cpus) = record.nodes()?;
-            self.size = (self.size.0.saturating_add(nodes), self.size.1.saturating_add(nodes.saturating_mul(cpus)));
+            self.size = (
+                self.size.0.saturating_add(nodes),
+                self.size.1.saturating_add(nodes.saturating_mul(cpus)),
+            );
         }
         let (mut names, mut twice) = (FxHashSet::default(), Vec::new());
         for record in with_defaults(lines, "partitionname") {
@@ -225,22 +262,42 @@ impl SlurmConf {
             .filter(|setting| !PARTITION_KEYS.iter().any(|key| setting.is(key)))
             .map(|setting| setting.key.as_str())
             .collect();
-        self.not_modelled.extend(of_kind("nodename").next().map(|_| "nodes (NodeName)".into()));
-        self.not_modelled.extend(of_kind("downnodes").next().map(|_| "DownNodes".into()));
+        self.not_modelled.extend(
+            of_kind("nodename")
+                .next()
+                .map(|_| "nodes (NodeName)".into()),
+        );
         self.not_modelled
-            .extend((!ignored.is_empty()).then(|| format!("partitions' own settings ({})", listed(ignored))));
+            .extend(of_kind("downnodes").next().map(|_| "DownNodes".into()));
+        self.not_modelled.extend(
+            (!ignored.is_empty())
+                .then(|| format!("partitions' own settings ({})", listed(ignored))),
+        );
         Ok(())
     }
 
     /// Leaves the weights that Slurm would really use.
     fn settle_weights(&mut self, settings: &[Setting]) {
-        let value = |key| settings.iter().find(|setting| setting.is(key)).map(|setting| setting.value.to_lowercase());
-        let SlurmWeights { age, fairshare, size, partition, qos, .. } = self.site.weights;
+        let value = |key| {
+            settings
+                .iter()
+                .find(|setting| setting.is(key))
+                .map(|setting| setting.value.to_lowercase())
+        };
+        let SlurmWeights {
+            age,
+            fairshare,
+            size,
+            partition,
+            qos,
+            ..
+        } = self.site.weights;
         let has_weights = [age, fairshare, size, partition, qos] != [0; 5];
         if self.is_basic {
             self.site.weights = SlurmWeights::UNSET;
             if has_weights {
-                self.read.warn("under priority/basic its PriorityWeight settings have no effect");
+                self.read
+                    .warn("under priority/basic its PriorityWeight settings have no effect");
             }
             return;
         }

@@ -36,14 +36,31 @@ impl Nodes {
                     limits::NODES
                 )));
             }
-            let (node, is_usable) = (nodes.of_line(&record)?, record.get("state").is_none_or(|state| !is_out(state)));
-            hosts.for_each(|name| found.push((Node { name: name.into(), ..node.clone() }, is_usable)));
+            let (node, is_usable) = (
+                nodes.of_line(&record)?,
+                record.get("state").is_none_or(|state| !is_out(state)),
+            );
+            hosts.for_each(|name| {
+                found.push((
+                    Node {
+                        name: name.into(),
+                        ..node.clone()
+                    },
+                    is_usable,
+                ))
+            });
         }
         found.sort_by_cached_key(|(node, _)| natural_key(&node.name));
-        let twice: Vec<&str> =
-            found.windows(2).filter(|pair| pair[0].0.name == pair[1].0.name).map(|pair| &*pair[0].0.name).collect();
+        let twice: Vec<&str> = found
+            .windows(2)
+            .filter(|pair| pair[0].0.name == pair[1].0.name)
+            .map(|pair| &*pair[0].0.name)
+            .collect();
         if !twice.is_empty() {
-            read.warn(format!("these nodes are listed twice, and the first line of each counts: {}", some_of(&twice)));
+            read.warn(format!(
+                "these nodes are listed twice, and the first line of each counts: {}",
+                some_of(&twice)
+            ));
         }
         found.dedup_by(|a, b| a.0.name == b.0.name);
         nodes.usable = NodeSet::with_capacity(found.len());
@@ -56,7 +73,10 @@ impl Nodes {
             let mut set = nodes.named(record.get("nodes"))?;
             if let Some(feature) = record.get("feature") {
                 nodes.count_listed(feature, nodes.all.len() as u64)?;
-                set.extend((0..nodes.all.len()).filter(|&node| nodes.all[node].features.contains(&feature.value)));
+                set.extend(
+                    (0..nodes.all.len())
+                        .filter(|&node| nodes.all[node].features.contains(&feature.value)),
+                );
             }
             nodes.sets.insert(record.name.value.clone(), set);
         }
@@ -64,7 +84,11 @@ impl Nodes {
             let down = nodes.named(Some(record.name))?;
             nodes.usable.difference_with(&down);
         }
-        let out: Vec<&str> = nodes.usable.zeroes().map(|node| &*nodes.all[node].name).collect();
+        let out: Vec<&str> = nodes
+            .usable
+            .zeroes()
+            .map(|node| &*nodes.all[node].name)
+            .collect();
         if !out.is_empty() {
             read.warn(format!(
                 "{} nodes are down, drained or yet to come, so they take no job: {}",
@@ -77,9 +101,9 @@ impl Nodes {
 
     fn of_line(&mut self, record: &Record) -> Result<Node> {
         let number = |key, default| record.get(key).map_or(Ok(default), Setting::number);
-        let gres = record
-            .get("gres")
-            .map(|gres| gpus_in_gres(&gres.value).ok_or_else(|| gres.expects("a list such as gpu:a100:4")));
+        let gres = record.get("gres").map(|gres| {
+            gpus_in_gres(&gres.value).ok_or_else(|| gres.expects("a list such as gpu:a100:4"))
+        });
         let (gpu_types, has_others) = gres.transpose()?.unwrap_or_default();
         let is_mixed = gpu_types.iter().any(|(kind, _)| *kind != gpu_types[0].0);
         let left_out = [
@@ -87,19 +111,38 @@ impl Nodes {
             (is_mixed, "several types of GPU on one node"),
             (record.get("cpuspeclist").is_some(), "CpuSpecList"),
         ];
-        self.not_modelled.extend(left_out.into_iter().filter(|(is_set, _)| *is_set).map(|(_, name)| name));
-        let features = record.get("features").or(record.get("feature")).map_or("", |features| &features.value);
+        self.not_modelled.extend(
+            left_out
+                .into_iter()
+                .filter(|(is_set, _)| *is_set)
+                .map(|(_, name)| name),
+        );
+        let features = record
+            .get("features")
+            .or(record.get("feature"))
+            .map_or("", |features| &features.value);
         let size = Amounts {
             cpus: record.nodes()?.1.min(u16::MAX.into()) as u32,
-            memory: number("realmemory", 1)?.saturating_sub(number("memspeclimit", 0)?).min(Amounts::MOST_MEMORY),
-            gpus: gpu_types.iter().map(|&(_, count)| count).fold(0, u32::saturating_add).min(u16::MAX.into()),
+            memory: number("realmemory", 1)?
+                .saturating_sub(number("memspeclimit", 0)?)
+                .min(Amounts::MOST_MEMORY),
+            gpus: gpu_types
+                .iter()
+                .map(|&(_, count)| count)
+                .fold(0, u32::saturating_add)
+                .min(u16::MAX.into()),
         };
-        let is_future = record.get("state").is_some_and(|state| state.lower() == "future");
+        let is_future = record
+            .get("state")
+            .is_some_and(|state| state.lower() == "future");
         Ok(Node {
             name: String::new(),
             size: if is_future { Amounts::default() } else { size },
             weight: number("weight", 1)?,
-            features: features.split(',').map(|feature| feature.trim().to_owned()).collect(),
+            features: features
+                .split(',')
+                .map(|feature| feature.trim().to_owned())
+                .collect(),
             gpu_types: Arc::from(gpu_types),
         })
     }
@@ -126,7 +169,9 @@ impl Nodes {
             (Some(&node), _) => set.insert(node as usize),
             (_, Some(nodes)) => set.union_with(nodes),
             _ if name.eq_ignore_ascii_case("all") => set.insert_range(..),
-            _ if self.unknown.len() < limits::NODES as usize => _ = self.unknown.insert(name.into()),
+            _ if self.unknown.len() < limits::NODES as usize => {
+                _ = self.unknown.insert(name.into())
+            }
             _ => {}
         });
         Ok(set)
@@ -145,11 +190,26 @@ impl Nodes {
 }
 
 fn is_out(state: &Setting) -> bool {
-    ["down", "drain", "fail", "future"].iter().any(|out| state.lower().starts_with(out))
+    ["down", "drain", "fail", "future"]
+        .iter()
+        .any(|out| state.lower().starts_with(out))
 }
 
 /// Puts `n2` before `n10`.
 fn natural_key(name: &str) -> Vec<(usize, Vec<u8>)> {
-    let stretches = name.as_bytes().chunk_by(|a, b| a.is_ascii_digit() == b.is_ascii_digit());
-    stretches.map(|stretch| (if stretch[0].is_ascii_digit() { stretch.len() } else { 0 }, stretch.to_vec())).collect()
+    let stretches = name
+        .as_bytes()
+        .chunk_by(|a, b| a.is_ascii_digit() == b.is_ascii_digit());
+    stretches
+        .map(|stretch| {
+            (
+                if stretch[0].is_ascii_digit() {
+                    stretch.len()
+                } else {
+                    0
+                },
+                stretch.to_vec(),
+            )
+        })
+        .collect()
 }

@@ -39,7 +39,11 @@ pub const PARAMETERS: [&str; 16] = [
 ];
 
 /// Adds the parameters that it does not apply to `not_modelled`.
-pub fn read(setting: Option<&Setting>, backfills: bool, not_modelled: &mut Vec<String>) -> Result<Passes> {
+pub fn read(
+    setting: Option<&Setting>,
+    backfills: bool,
+    not_modelled: &mut Vec<String>,
+) -> Result<Passes> {
     let mut passes = Passes::default();
     for (setting, parameter) in setting
         .into_iter()
@@ -48,11 +52,27 @@ pub fn read(setting: Option<&Setting>, backfills: bool, not_modelled: &mut Vec<S
     {
         let (name, value) = parameter.split_once('=').unwrap_or((&parameter, ""));
         let from = |least: Millis| {
-            let number = value.parse::<u32>().ok().map(Millis::from).filter(|&number| number >= least);
+            let number = value
+                .parse::<u32>()
+                .ok()
+                .map(Millis::from)
+                .filter(|&number| number >= least);
             number.ok_or_else(|| setting.expects(&format!("a {name} of {least} or more")))
         };
-        let count = || from(0).map(|count| if count == 0 { Passes::ALL } else { count as usize });
-        let interval = || (value != "-1").then(|| from(0).map(|seconds| seconds.max(1) * SECOND)).transpose();
+        let count = || {
+            from(0).map(|count| {
+                if count == 0 {
+                    Passes::ALL
+                } else {
+                    count as usize
+                }
+            })
+        };
+        let interval = || {
+            (value != "-1")
+                .then(|| from(0).map(|seconds| seconds.max(1) * SECOND))
+                .transpose()
+        };
         match name {
             "sched_interval" => passes.main_interval = interval()?,
             "default_queue_depth" => passes.event_depth = from(0)? as usize + 1,
@@ -79,5 +99,8 @@ pub fn read(setting: Option<&Setting>, backfills: bool, not_modelled: &mut Vec<S
     if passes.tests_each[2] != Passes::ALL {
         passes.tests_each[0] = Passes::ALL;
     }
-    Ok(Passes { backfill_interval: passes.backfill_interval.filter(|_| backfills), ..passes })
+    Ok(Passes {
+        backfill_interval: passes.backfill_interval.filter(|_| backfills),
+        ..passes
+    })
 }

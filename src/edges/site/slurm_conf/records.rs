@@ -16,12 +16,22 @@ pub struct Record<'s> {
 /// The lines that open with `kind`, each on top of the `DEFAULT` lines before it.
 pub fn with_defaults<'s>(lines: &'s [Vec<Setting>], kind: &str) -> Vec<Record<'s>> {
     let (mut records, mut defaults) = (Vec::new(), std::rc::Rc::new(BTreeMap::new()));
-    for (name, rest) in lines.iter().filter_map(|line| line.split_first()).filter(|(name, _)| name.is(kind)) {
-        let own = rest.iter().map(|setting| (setting.key.to_lowercase(), setting));
+    for (name, rest) in lines
+        .iter()
+        .filter_map(|line| line.split_first())
+        .filter(|(name, _)| name.is(kind))
+    {
+        let own = rest
+            .iter()
+            .map(|setting| (setting.key.to_lowercase(), setting));
         if name.value.eq_ignore_ascii_case("default") {
             std::rc::Rc::make_mut(&mut defaults).extend(own);
         } else {
-            records.push(Record { name, own: own.collect(), defaults: defaults.clone() });
+            records.push(Record {
+                name,
+                own: own.collect(),
+                defaults: defaults.clone(),
+            });
         }
     }
     records
@@ -29,17 +39,28 @@ pub fn with_defaults<'s>(lines: &'s [Vec<Setting>], kind: &str) -> Vec<Record<'s
 
 impl Record<'_> {
     pub fn get(&self, key: &str) -> Option<&Setting> {
-        self.own.get(key).or_else(|| self.defaults.get(key)).copied()
+        self.own
+            .get(key)
+            .or_else(|| self.defaults.get(key))
+            .copied()
     }
 
     pub fn settings(&self) -> impl Iterator<Item = &Setting> {
-        let inherited = self.defaults.iter().filter(|(key, _)| !self.own.contains_key(*key));
-        self.own.iter().chain(inherited).map(|(_, setting)| *setting)
+        let inherited = self
+            .defaults
+            .iter()
+            .filter(|(key, _)| !self.own.contains_key(*key));
+        self.own
+            .iter()
+            .chain(inherited)
+            .map(|(_, setting)| *setting)
     }
 
     /// The first of these keys that is set, or else 1.
     pub fn number(&self, keys: &[&str]) -> Result<u64> {
-        keys.iter().find_map(|key| self.get(key)).map_or(Ok(1), |setting| setting.small_number().map(u64::from))
+        keys.iter()
+            .find_map(|key| self.get(key))
+            .map_or(Ok(1), |setting| setting.small_number().map(u64::from))
     }
 
     /// The old `Priority` overrides both of the keys that replaced it.
@@ -62,7 +83,12 @@ impl Record<'_> {
             Some(cpus) => cpus.small_number()?.into(),
             None => sockets * self.number(&["corespersocket"])? * threads,
         };
-        let kept = self.get("corespeccount").map_or(Ok(0), Setting::small_number)?;
-        Ok((self.name.hosts()?.count(), cpus.saturating_sub(u64::from(kept) * threads)))
+        let kept = self
+            .get("corespeccount")
+            .map_or(Ok(0), Setting::small_number)?;
+        Ok((
+            self.name.hosts()?.count(),
+            cpus.saturating_sub(u64::from(kept) * threads),
+        ))
     }
 }

@@ -22,9 +22,15 @@ pub fn rewrite(source: &Source, changes: &[(&str, String)], new_name: &str) -> R
     let (mut bytes, mut overridden) = (old.clone(), Vec::new());
     for (key, value) in changes {
         let parsed = Parsed::of(&Source::from_bytes(source.name(), &bytes))?;
-        let holder = if is_scheduler_parameter(key) { SCHEDULER_PARAMETERS } else { key };
+        let holder = if is_scheduler_parameter(key) {
+            SCHEDULER_PARAMETERS
+        } else {
+            key
+        };
         let set = parsed.get(holder);
-        let line = set.filter(|set| *set.file == *source.name()).map(|set| set.line);
+        let line = set
+            .filter(|set| *set.file == *source.name())
+            .map(|set| set.line);
         let place = |name: &str| value_of(&bytes, line?, name);
         let (range, text) = match (place(key), place(holder)) {
             (Some(own), _) => (own, value.clone()),
@@ -33,16 +39,24 @@ pub fn rewrite(source: &Source, changes: &[(&str, String)], new_name: &str) -> R
             (None, None) => {
                 overridden.extend(set.map(|_| holder.to_owned()));
                 let mut changed = parsed.clone();
-                Parsed::line(&format!("{key}={value}"))?.into_iter().for_each(|setting| changed.set(setting));
+                Parsed::line(&format!("{key}={value}"))?
+                    .into_iter()
+                    .for_each(|setting| changed.set(setting));
                 let end = if bytes.contains(&b'\r') { "\r\n" } else { "\n" };
                 let gap = if bytes.ends_with(b"\n") { "" } else { end };
-                let line = changed.get(holder).map(|setting| format!("{gap}{setting}{end}"));
+                let line = changed
+                    .get(holder)
+                    .map(|setting| format!("{gap}{setting}{end}"));
                 (bytes.len()..bytes.len(), line.unwrap_or_default())
             }
         };
         bytes.splice(range, text.into_bytes());
     }
-    Ok(Rewritten { diff: diff([(source.name(), &old), (new_name, &bytes)]), bytes, overridden })
+    Ok(Rewritten {
+        diff: diff([(source.name(), &old), (new_name, &bytes)]),
+        bytes,
+        overridden,
+    })
 }
 
 fn lines(bytes: &[u8]) -> impl Iterator<Item = &[u8]> {
@@ -51,15 +65,37 @@ fn lines(bytes: &[u8]) -> impl Iterator<Item = &[u8]> {
 
 /// Where the last value of `key` stands, in the line of that number and those that continue it. Of a list, its first item.
 fn value_of(bytes: &[u8], number: u64, key: &str) -> Option<Range<usize>> {
-    let (mut offset, mut found) = (lines(bytes).take(number as usize - 1).map(<[u8]>::len).sum::<usize>(), None);
+    let (mut offset, mut found) = (
+        lines(bytes)
+            .take(number as usize - 1)
+            .map(<[u8]>::len)
+            .sum::<usize>(),
+        None,
+    );
     for line in lines(&bytes[offset..]) {
-        let code = line.split(|&byte| byte == b'#').next()?.trim_ascii_end().to_ascii_lowercase();
-        let past = |from: usize, over: &[u8]| from + code[from..].iter().take_while(|byte| over.contains(byte)).count();
+        let code = line
+            .split(|&byte| byte == b'#')
+            .next()?
+            .trim_ascii_end()
+            .to_ascii_lowercase();
+        let past = |from: usize, over: &[u8]| {
+            from + code[from..]
+                .iter()
+                .take_while(|byte| over.contains(byte))
+                .count()
+        };
         for at in memchr::memmem::find_iter(&code, key.to_lowercase().as_bytes()) {
             let sign = past(at + key.len(), b" \t");
-            if code.get(sign) == Some(&b'=') && code[..at].last().is_none_or(|before| b" \t,=\"".contains(before)) {
+            if code.get(sign) == Some(&b'=')
+                && code[..at]
+                    .last()
+                    .is_none_or(|before| b" \t,=\"".contains(before))
+            {
                 let start = past(sign + 1, b" \t\"");
-                let length = code[start..].iter().take_while(|byte| !b" \t,\"\\".contains(byte)).count();
+                let length = code[start..]
+                    .iter()
+                    .take_while(|byte| !b" \t,\"\\".contains(byte))
+                    .count();
                 found = Some(offset + start..offset + start + length);
             }
         }
@@ -73,13 +109,26 @@ fn value_of(bytes: &[u8], number: u64, key: &str) -> Option<Range<usize>> {
 
 /// Lines are only changed in place, or added at the end.
 fn diff([(old_name, old), (new_name, new)]: [(&str, &[u8]); 2]) -> String {
-    let [old, new] = [old, new].map(|bytes| lines(bytes).map(String::from_utf8_lossy).collect::<Vec<_>>());
-    let hunks = new.iter().zip(1..).filter_map(|(line, number)| match old.get(number - 1) {
-        Some(before) if before.trim_end() == line.trim_end() => None,
-        Some(before) => Some(format!("@@ -{number} +{number} @@\n-{}\n+{line}", before.trim_end_matches('\n'))),
-        None => Some(format!("@@ -{},0 +{number} @@\n+{line}", old.len())),
+    let [old, new] = [old, new].map(|bytes| {
+        lines(bytes)
+            .map(String::from_utf8_lossy)
+            .collect::<Vec<_>>()
     });
-    format!("--- {old_name}\n+++ {new_name}\n{}", hunks.collect::<String>())
+    let hunks = new
+        .iter()
+        .zip(1..)
+        .filter_map(|(line, number)| match old.get(number - 1) {
+            Some(before) if before.trim_end() == line.trim_end() => None,
+            Some(before) => Some(format!(
+                "@@ -{number} +{number} @@\n-{}\n+{line}",
+                before.trim_end_matches('\n')
+            )),
+            None => Some(format!("@@ -{},0 +{number} @@\n+{line}", old.len())),
+        });
+    format!(
+        "--- {old_name}\n+++ {new_name}\n{}",
+        hunks.collect::<String>()
+    )
 }
 
 #[cfg(test)]
@@ -87,7 +136,10 @@ mod tests {
     use super::*;
 
     fn rewritten(old: &[u8], changes: &[(&str, &str)]) -> Rewritten {
-        let changes: Vec<_> = changes.iter().map(|&(key, value)| (key, value.to_owned())).collect();
+        let changes: Vec<_> = changes
+            .iter()
+            .map(|&(key, value)| (key, value.to_owned()))
+            .collect();
         rewrite(&Source::from_bytes("old", old), &changes, "new").unwrap()
     }
 
@@ -95,7 +147,14 @@ mod tests {
     fn only_the_values_change() {
         let old = b"# caf\xe9\r\n#PriorityWeightAge=1\r\nPriorityWeightAge=2\r\npriorityweightage = 3 PriorityMaxAge=1 # PriorityWeightAge=4\r\n";
         let new = b"# caf\xe9\r\n#PriorityWeightAge=1\r\nPriorityWeightAge=2\r\npriorityweightage = 50 PriorityMaxAge=1 # PriorityWeightAge=4\r\nPriorityFavorSmall=YES\r\n";
-        assert_eq!(rewritten(old, &[("PriorityWeightAge", "50"), ("PriorityFavorSmall", "YES")]).bytes, new);
+        assert_eq!(
+            rewritten(
+                old,
+                &[("PriorityWeightAge", "50"), ("PriorityFavorSmall", "YES")]
+            )
+            .bytes,
+            new
+        );
     }
 
     #[test]
@@ -104,8 +163,18 @@ mod tests {
         let new = rewritten(old, &[("bf_window", "90"), ("bf_max_job_user", "5")]);
         let expected = "SchedulerParameters=bf_max_job_user=5,bf_max_job_user_part=3,\\\n  bf_window=90,bf_continue\nClusterName=a";
         assert_eq!(String::from_utf8(new.bytes).unwrap(), expected);
-        assert!(new.diff.ends_with("@@ -2 +2 @@\n-  bf_window=60,bf_continue\n+  bf_window=90,bf_continue\n"));
-        let added = rewritten(b"ClusterName=a", &[("bf_window", "90"), ("bf_resolution", "5")]);
-        assert_eq!(added.bytes, b"ClusterName=a\nSchedulerParameters=bf_resolution=5,bf_window=90\n");
+        assert!(
+            new.diff.ends_with(
+                "@@ -2 +2 @@\n-  bf_window=60,bf_continue\n+  bf_window=90,bf_continue\n"
+            )
+        );
+        let added = rewritten(
+            b"ClusterName=a",
+            &[("bf_window", "90"), ("bf_resolution", "5")],
+        );
+        assert_eq!(
+            added.bytes,
+            b"ClusterName=a\nSchedulerParameters=bf_resolution=5,bf_window=90\n"
+        );
     }
 }

@@ -15,7 +15,13 @@ use crate::edges::input::hosts::HostList;
 use crate::edges::input::{ReadSummary, Source};
 
 /// Keys that open a line whose other keys belong to them.
-const RECORDS: [&str; 5] = ["nodename", "partitionname", "nodeset", "downnodes", "frontendname"];
+const RECORDS: [&str; 5] = [
+    "nodename",
+    "partitionname",
+    "nodeset",
+    "downnodes",
+    "frontendname",
+];
 const MOST_FILES: usize = 1000;
 
 /// One `Key=Value`, and where it stands.
@@ -44,9 +50,19 @@ pub struct Parsed {
 
 impl Parsed {
     pub fn of(source: &Source) -> Result<Self> {
-        let folder = Path::new(source.name()).parent().unwrap_or(Path::new("")).into();
-        let read = ReadSummary { file: source.name().into(), ..ReadSummary::default() };
-        let mut parsed = Self { folder, read, ..Self::default() };
+        let folder = Path::new(source.name())
+            .parent()
+            .unwrap_or(Path::new(""))
+            .into();
+        let read = ReadSummary {
+            file: source.name().into(),
+            ..ReadSummary::default()
+        };
+        let mut parsed = Self {
+            folder,
+            read,
+            ..Self::default()
+        };
         parsed.add_file(source).map(|()| parsed)
     }
 
@@ -56,10 +72,23 @@ impl Parsed {
     }
 
     /// As one file, without comments, and with only the settings and the keys of nodes and partitions that are wanted.
-    pub fn text(&self, wants: impl Fn(&Setting) -> bool, wants_of_record: impl Fn(&Setting) -> bool) -> String {
-        let settings = self.settings.iter().filter(|setting| wants(setting)).map(|setting| format!("{setting}\n"));
+    pub fn text(
+        &self,
+        wants: impl Fn(&Setting) -> bool,
+        wants_of_record: impl Fn(&Setting) -> bool,
+    ) -> String {
+        let settings = self
+            .settings
+            .iter()
+            .filter(|setting| wants(setting))
+            .map(|setting| format!("{setting}\n"));
         let record = |line: &Vec<Setting>| {
-            line.iter().filter(|own| wants_of_record(own)).map(Setting::to_string).collect::<Vec<_>>().join(" ") + "\n"
+            line.iter()
+                .filter(|own| wants_of_record(own))
+                .map(Setting::to_string)
+                .collect::<Vec<_>>()
+                .join(" ")
+                + "\n"
         };
         settings.chain(self.records.iter().map(record)).collect()
     }
@@ -76,26 +105,38 @@ impl Parsed {
                 "with the files that it includes, it is past the limits for a settings file",
             ));
         }
-        self.open.push(source.path().canonicalize().unwrap_or_default());
+        self.open
+            .push(source.path().canonicalize().unwrap_or_default());
         // `scontrol show config` has headings, and units after its values.
         let is_listing = text.trim_start().starts_with("Configuration data as of");
         let mut strays = Vec::new();
         for (line, text) in logical_lines(&text) {
-            if let Some((_, name)) =
-                text.trim().split_once([' ', '\t']).filter(|(word, _)| word.eq_ignore_ascii_case("include"))
+            if let Some((_, name)) = text
+                .trim()
+                .split_once([' ', '\t'])
+                .filter(|(word, _)| word.eq_ignore_ascii_case("include"))
             {
                 self.include(name.trim().trim_matches('"'), &file, line)?;
                 continue;
             }
             let mut rest = text.as_str();
-            let setting =
-                |(key, value): (&str, &str)| Setting { key: key.into(), value: value.into(), file: file.clone(), line };
+            let setting = |(key, value): (&str, &str)| Setting {
+                key: key.into(),
+                value: value.into(),
+                file: file.clone(),
+                line,
+            };
             let settings: Vec<Setting> =
-                std::iter::from_fn(|| opt(pair).parse_next(&mut rest).ok()?).map(setting).collect();
+                std::iter::from_fn(|| opt(pair).parse_next(&mut rest).ok()?)
+                    .map(setting)
+                    .collect();
             if !is_listing && !rest.trim().is_empty() {
                 strays.push((line, quoted(rest.trim())));
             }
-            match settings.first().is_some_and(|first| RECORDS.iter().any(|record| first.is(record))) {
+            match settings
+                .first()
+                .is_some_and(|first| RECORDS.iter().any(|record| first.is(record)))
+            {
                 true => self.records.push(settings),
                 false => self.settings.extend(settings),
             }
@@ -106,7 +147,9 @@ impl Parsed {
             } else {
                 String::new()
             };
-            self.read.warnings.push(format!("{file}, line {line}: {text} is not Key=Value, and is ignored{others}"));
+            self.read.warnings.push(format!(
+                "{file}, line {line}: {text} is not Key=Value, and is ignored{others}"
+            ));
         }
         self.open.pop();
         Ok(())
@@ -114,12 +157,15 @@ impl Parsed {
 
     fn include(&mut self, name: &str, file: &str, line: u64) -> Result<()> {
         let cluster = self.get("clustername");
-        let path =
-            self.folder.join(cluster.map_or(name.into(), |cluster| name.replace("%c", &cluster.value.to_lowercase())));
+        let path = self.folder.join(cluster.map_or(name.into(), |cluster| {
+            name.replace("%c", &cluster.value.to_lowercase())
+        }));
         match path.canonicalize().ok().filter(|real| real.is_file()) {
-            Some(real) if self.open.contains(&real) => {
-                Err(Error::at_line(file, line, format!("{} includes itself; remove this Include", quoted(name))))
-            }
+            Some(real) if self.open.contains(&real) => Err(Error::at_line(
+                file,
+                line,
+                format!("{} includes itself; remove this Include", quoted(name)),
+            )),
             Some(real) => {
                 let source = Source::open(if path == Path::new("-") { &real } else { &path })?;
                 self.included.push(source.clone());
@@ -140,8 +186,13 @@ impl Parsed {
 fn logical_lines(text: &str) -> Vec<(u64, String)> {
     let (mut lines, mut goes_on) = (Vec::<(u64, String)>::new(), false);
     for (line, number) in text.lines().zip(1..) {
-        let comment = line.match_indices('#').map(|(at, _)| at).find(|&at| !line[..at].ends_with('\\'));
-        let line = line[..comment.unwrap_or(line.len())].trim_end().replace("\\#", "#");
+        let comment = line
+            .match_indices('#')
+            .map(|(at, _)| at)
+            .find(|&at| !line[..at].ends_with('\\'));
+        let line = line[..comment.unwrap_or(line.len())]
+            .trim_end()
+            .replace("\\#", "#");
         let content = line.strip_suffix('\\').unwrap_or(&line);
         match lines.last_mut().filter(|_| goes_on) {
             // A list that is continued after an indent is still one list.
@@ -155,15 +206,34 @@ fn logical_lines(text: &str) -> Vec<(u64, String)> {
 }
 
 fn pair<'t>(text: &mut &'t str) -> ModalResult<(&'t str, &'t str)> {
-    let key =
-        delimited(space0, take_while(1.., |c: char| c.is_alphanumeric() || "_.[]".contains(c)), (space0, '=', space0));
-    (key, alt((delimited('"', take_till(0.., '"'), '"'), take_till(0.., char::is_whitespace)))).parse_next(text)
+    let key = delimited(
+        space0,
+        take_while(1.., |c: char| c.is_alphanumeric() || "_.[]".contains(c)),
+        (space0, '=', space0),
+    );
+    (
+        key,
+        alt((
+            delimited('"', take_till(0.., '"'), '"'),
+            take_till(0.., char::is_whitespace),
+        )),
+    )
+        .parse_next(text)
 }
 
 impl std::fmt::Display for Setting {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        let quote = if self.value.is_empty() || self.value.contains(char::is_whitespace) { "\"" } else { "" };
-        write!(f, "{}={quote}{}{quote}", self.key, self.value.replace('#', "\\#"))
+        let quote = if self.value.is_empty() || self.value.contains(char::is_whitespace) {
+            "\""
+        } else {
+            ""
+        };
+        write!(
+            f,
+            "{}={quote}{}{quote}",
+            self.key,
+            self.value.replace('#', "\\#")
+        )
     }
 }
 
@@ -173,35 +243,56 @@ impl Setting {
     }
 
     pub fn expects(&self, what: &str) -> Error {
-        self.fault(format!("{} expects {what}, found {}", self.key, quoted(&self.value)))
+        self.fault(format!(
+            "{} expects {what}, found {}",
+            self.key,
+            quoted(&self.value)
+        ))
     }
 
     pub fn is_unlimited(&self) -> bool {
-        ["unlimited", "infinite"].iter().any(|word| self.value.eq_ignore_ascii_case(word))
+        ["unlimited", "infinite"]
+            .iter()
+            .any(|word| self.value.eq_ignore_ascii_case(word))
     }
 
     /// Slurm reads numbers as C does, so that `0x10` is 16 and `010` is 8, and takes `k` for 1024.
     pub fn number(&self) -> Result<u32> {
         let text = self.value.to_lowercase();
-        let (digits, scale) = text.strip_suffix('k').map_or((text.as_str(), 1), |digits| (digits, 1024));
-        let (digits, radix) = digits
-            .strip_prefix("0x")
-            .map_or((digits, if digits.starts_with('0') { 8 } else { 10 }), |digits| (digits, 16));
-        let number = u32::from_str_radix(digits, radix).ok().and_then(|number| number.checked_mul(scale));
-        number.or(self.is_unlimited().then_some(u32::MAX)).ok_or_else(|| self.expects("a whole number"))
+        let (digits, scale) = text
+            .strip_suffix('k')
+            .map_or((text.as_str(), 1), |digits| (digits, 1024));
+        let (digits, radix) = digits.strip_prefix("0x").map_or(
+            (digits, if digits.starts_with('0') { 8 } else { 10 }),
+            |digits| (digits, 16),
+        );
+        let number = u32::from_str_radix(digits, radix)
+            .ok()
+            .and_then(|number| number.checked_mul(scale));
+        number
+            .or(self.is_unlimited().then_some(u32::MAX))
+            .ok_or_else(|| self.expects("a whole number"))
     }
 
     pub fn small_number(&self) -> Result<u16> {
-        let number = if self.is_unlimited() { Some(u16::MAX) } else { self.number()?.try_into().ok() };
+        let number = if self.is_unlimited() {
+            Some(u16::MAX)
+        } else {
+            self.number()?.try_into().ok()
+        };
         number.ok_or_else(|| self.expects("a number from 0 to 65533"))
     }
 
     /// Slurm rounds these up to minutes.
     pub fn span(&self) -> Result<Span> {
-        let time =
-            if self.is_unlimited() { Some(limits::TIME_SPAN) } else { duration::slurm(&self.value).map(round_millis) };
+        let time = if self.is_unlimited() {
+            Some(limits::TIME_SPAN)
+        } else {
+            duration::slurm(&self.value).map(round_millis)
+        };
         let time = time.map(|time| round_from(time.min(limits::TIME_SPAN), 0, MINUTE));
-        time.map(Span).ok_or_else(|| self.expects("minutes, H:M:S or D-H"))
+        time.map(Span)
+            .ok_or_else(|| self.expects("minutes, H:M:S or D-H"))
     }
 
     pub fn hosts(&self) -> Result<HostList<'_>> {
@@ -214,8 +305,12 @@ impl Setting {
 
     /// Which of these plugins a value such as `sched/backfill` names.
     pub fn plugin(&self, names: &[&'static str]) -> Result<&'static str> {
-        let known = names.iter().find(|name| self.lower().rsplit('/').next() == Some(**name));
-        known.copied().ok_or_else(|| self.expects(&format!("the plugin {}", names.join(" or "))))
+        let known = names
+            .iter()
+            .find(|name| self.lower().rsplit('/').next() == Some(**name));
+        known
+            .copied()
+            .ok_or_else(|| self.expects(&format!("the plugin {}", names.join(" or "))))
     }
 
     pub fn lower(&self) -> String {
@@ -229,12 +324,19 @@ impl Setting {
     /// Whether it has a value that turns nothing on.
     pub fn is_off(&self) -> bool {
         let value = self.lower();
-        matches!(value.as_str(), "" | "0" | "none" | "(null)" | "off" | "no" | "0 min" | "00:00:00")
-            || value.ends_with("/none")
+        matches!(
+            value.as_str(),
+            "" | "0" | "none" | "(null)" | "off" | "no" | "0 min" | "00:00:00"
+        ) || value.ends_with("/none")
     }
 
     /// The items of a list, in lower case.
     pub fn words(&self) -> Vec<String> {
-        self.lower().split(',').map(str::trim).filter(|word| !word.is_empty()).map(String::from).collect()
+        self.lower()
+            .split(',')
+            .map(str::trim)
+            .filter(|word| !word.is_empty())
+            .map(String::from)
+            .collect()
     }
 }

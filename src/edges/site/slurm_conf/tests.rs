@@ -12,27 +12,56 @@ fn weights_periods_and_depth_are_read_and_the_rest_is_named() {
              SchedulerParameters=bf_window=10080,\\\n bf_max_job_test=1000\nPriorityUsageResetPeriod=NONE\nPreemptType=preempt/qos\n",
         )
         .unwrap();
-    let expected =
-        SlurmWeights { age: 500, max_age: Span(28 * DAY), period: Span(MINUTE), classic: true, ..SlurmWeights::UNSET };
+    let expected = SlurmWeights {
+        age: 500,
+        max_age: Span(28 * DAY),
+        period: Span(MINUTE),
+        classic: true,
+        ..SlurmWeights::UNSET
+    };
     assert_eq!(conf.site.weights, expected);
-    assert_eq!(conf.site.admission, Some(Admission::Conservative { depth: 1000 }));
-    assert_eq!(conf.not_modelled, ["PriorityFlags=ACCRUE_ALWAYS", "bf_window=10080", "PreemptType=preempt/qos"]);
+    assert_eq!(
+        conf.site.admission,
+        Some(Admission::Conservative { depth: 1000 })
+    );
+    assert_eq!(
+        conf.not_modelled,
+        [
+            "PriorityFlags=ACCRUE_ALWAYS",
+            "bf_window=10080",
+            "PreemptType=preempt/qos"
+        ]
+    );
 }
 
 #[test]
 fn partition_factors_are_normalised_unless_a_flag_says_not() {
     let partitions = "PartitionName=a PriorityJobFactor=20\nPartitionName=b PriorityJobFactor=10 PriorityTier=3\n";
-    assert_eq!(read(partitions).unwrap().site.partition_factor_and_tier("b"), (0.5, 3));
     assert_eq!(
-        read(&format!("PriorityFlags=NO_NORMAL_PART\n{partitions}")).unwrap().site.partition_factor_and_tier("b"),
+        read(partitions)
+            .unwrap()
+            .site
+            .partition_factor_and_tier("b"),
+        (0.5, 3)
+    );
+    assert_eq!(
+        read(&format!("PriorityFlags=NO_NORMAL_PART\n{partitions}"))
+            .unwrap()
+            .site
+            .partition_factor_and_tier("b"),
         (10.0, 3)
     );
 }
 
 #[test]
 fn a_bad_value_is_named_by_its_line() {
-    let error = read("ClusterName=c\nPriorityWeightAge=high\n").err().unwrap();
-    assert_eq!(error.to_string(), "slurm.conf, line 2: PriorityWeightAge expects a whole number, found `high`");
+    let error = read("ClusterName=c\nPriorityWeightAge=high\n")
+        .err()
+        .unwrap();
+    assert_eq!(
+        error.to_string(),
+        "slurm.conf, line 2: PriorityWeightAge expects a whole number, found `high`"
+    );
 }
 
 fn warnings(text: &str) -> String {
@@ -41,13 +70,44 @@ fn warnings(text: &str) -> String {
 
 #[test]
 fn values_are_read_as_slurm_reads_them() {
-    let age = |value: &str| read(&format!("PriorityWeightAge=1\nPriorityWeightAge={value}")).unwrap().site.weights.age;
-    assert_eq!(["10k", "0x100", "010", "0", "\"7\"", "UNLIMITED"].map(age), [10_240, 256, 8, 0, 7, u32::MAX]);
-    let max_age = |value: &str| read(&format!("PriorityMaxAge={value}")).unwrap().site.weights.max_age.0;
-    assert_eq!(["0:01", "1:30:01", "infinite"].map(max_age), [MINUTE, 91 * MINUTE, crate::core::limits::TIME_SPAN]);
-    assert!(!read("PriorityFlags=NO_FAIR_TREE\nPriorityFlags=NO_NORMAL_QOS").unwrap().site.weights.classic);
-    assert_eq!(read("ClusterName=\"a \\# b\" # c").unwrap().cluster_name, "a # b");
-    assert!(warnings("ClusterName=c\nPriorityWeightAge 5").contains("line 2: `PriorityWeightAge 5` is not Key=Value"));
+    let age = |value: &str| {
+        read(&format!("PriorityWeightAge=1\nPriorityWeightAge={value}"))
+            .unwrap()
+            .site
+            .weights
+            .age
+    };
+    assert_eq!(
+        ["10k", "0x100", "010", "0", "\"7\"", "UNLIMITED"].map(age),
+        [10_240, 256, 8, 0, 7, u32::MAX]
+    );
+    let max_age = |value: &str| {
+        read(&format!("PriorityMaxAge={value}"))
+            .unwrap()
+            .site
+            .weights
+            .max_age
+            .0
+    };
+    assert_eq!(
+        ["0:01", "1:30:01", "infinite"].map(max_age),
+        [MINUTE, 91 * MINUTE, crate::core::limits::TIME_SPAN]
+    );
+    assert!(
+        !read("PriorityFlags=NO_FAIR_TREE\nPriorityFlags=NO_NORMAL_QOS")
+            .unwrap()
+            .site
+            .weights
+            .classic
+    );
+    assert_eq!(
+        read("ClusterName=\"a \\# b\" # c").unwrap().cluster_name,
+        "a # b"
+    );
+    assert!(
+        warnings("ClusterName=c\nPriorityWeightAge 5")
+            .contains("line 2: `PriorityWeightAge 5` is not Key=Value")
+    );
 }
 
 #[test]
@@ -55,8 +115,14 @@ fn partitions_keep_their_case_and_add_up_their_defaults() {
     let text = "PartitionName=DEFAULT PriorityTier=4\nPartitionName=default MaxTime=60\nPartitionName=gpu\n\
                 PartitionName=GPU Priority=10 PriorityTier=1\nPartitionName=gpu PriorityTier=9";
     let site = read(text).unwrap().site;
-    assert_eq!(["gpu", "GPU", "Gpu"].map(|name| site.partition_factor_and_tier(name)), [(0.1, 4), (1.0, 10), (0.1, 1)]);
-    assert!(warnings(text).contains("first line of each counts: gpu") && warnings(text).contains("(MaxTime)"));
+    assert_eq!(
+        ["gpu", "GPU", "Gpu"].map(|name| site.partition_factor_and_tier(name)),
+        [(0.1, 4), (1.0, 10), (0.1, 1)]
+    );
+    assert!(
+        warnings(text).contains("first line of each counts: gpu")
+            && warnings(text).contains("(MaxTime)")
+    );
 }
 
 #[test]
@@ -71,11 +137,21 @@ fn nodes_are_counted_with_their_cpus() {
 fn weights_that_slurm_might_not_use_are_named() {
     let weights = "PriorityWeightAge=5\nPriorityWeightQOS=7\n";
     assert!(warnings(weights).contains("PriorityType is not set"));
-    let with_storage =
-        |kind| format!("{weights}PriorityType=priority/multifactor\nAccountingStorageType=accounting_storage/{kind}");
+    let with_storage = |kind| {
+        format!(
+            "{weights}PriorityType=priority/multifactor\nAccountingStorageType=accounting_storage/{kind}"
+        )
+    };
     assert_eq!(warnings(&with_storage("slurmdbd")), "");
     let without = read(&with_storage("none")).unwrap();
-    assert_eq!((without.site.weights.age, without.site.weights.qos, without.read.warnings.len()), (0, 7, 1));
+    assert_eq!(
+        (
+            without.site.weights.age,
+            without.site.weights.qos,
+            without.read.warnings.len()
+        ),
+        (0, 7, 1)
+    );
 }
 
 #[test]
@@ -88,10 +164,20 @@ fn an_include_is_read_in_place_from_the_folder_of_the_first_file() {
         "slurm.conf",
         "ClusterName=Main\nPriorityWeightQOS=1\ninclude parts/%c.conf\nPriorityWeightJobSize=3\nInclude gone.conf",
     );
-    write("parts/main.conf", "PriorityWeightJobSize=2\nInclude last.conf");
+    write(
+        "parts/main.conf",
+        "PriorityWeightJobSize=2\nInclude last.conf",
+    );
     write("last.conf", "PriorityWeightQOS=9");
     let conf = read().unwrap();
-    assert_eq!((conf.site.weights.qos, conf.site.weights.size, conf.included.len()), (9, 3, 2));
+    assert_eq!(
+        (
+            conf.site.weights.qos,
+            conf.site.weights.size,
+            conf.included.len()
+        ),
+        (9, 3, 2)
+    );
     assert!(conf.read.warnings[0].contains("line 5: the included file"));
     write("last.conf", "Include slurm.conf");
     assert!(

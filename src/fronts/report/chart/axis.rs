@@ -30,7 +30,11 @@ pub struct Axis {
 
 impl Axis {
     pub fn new(label: &str, scale: Scale) -> Self {
-        Self { label: label.into(), scale, includes: Vec::new() }
+        Self {
+            label: label.into(),
+            scale,
+            includes: Vec::new(),
+        }
     }
 
     pub fn linear(label: &str) -> Self {
@@ -38,23 +42,41 @@ impl Axis {
     }
 
     pub fn including(self, values: &[f64]) -> Self {
-        Self { includes: values.into(), ..self }
+        Self {
+            includes: values.into(),
+            ..self
+        }
     }
 
     /// A value's position along the axis.
     pub(super) fn place(&self, value: f64) -> f64 {
-        if matches!(self.scale, Scale::LogShare | Scale::LogMinutes) { value.log10() } else { value }
+        if matches!(self.scale, Scale::LogShare | Scale::LogMinutes) {
+            value.log10()
+        } else {
+            value
+        }
     }
 
     /// The range for these values, with at most about `room` ticks.
     pub(super) fn lay_out(&self, values: impl Iterator<Item = f64>, room: usize) -> Ruler {
-        let places = values.chain(self.includes.iter().copied()).map(|value| self.place(value));
-        let (least, most) = extent(places.filter(|place| place.abs() < 1e300)).unwrap_or((0.0, 1.0));
-        let span = if most - least > 1e-9 * most.abs().max(1e-9) { most - least } else { most.abs().max(1.0) };
+        let places = values
+            .chain(self.includes.iter().copied())
+            .map(|value| self.place(value));
+        let (least, most) =
+            extent(places.filter(|place| place.abs() < 1e300)).unwrap_or((0.0, 1.0));
+        let span = if most - least > 1e-9 * most.abs().max(1e-9) {
+            most - least
+        } else {
+            most.abs().max(1.0)
+        };
         let (range, mut ticks): (_, Vec<(f64, String)>) = match &self.scale {
             Scale::Categories(names) => (
                 -0.5..names.len().max(1) as f64 - 0.5,
-                names.iter().enumerate().map(|(at, name)| (at as f64, name.clone())).collect(),
+                names
+                    .iter()
+                    .enumerate()
+                    .map(|(at, name)| (at as f64, name.clone()))
+                    .collect(),
             ),
             Scale::Linear => (
                 least - if least == 0.0 { 0.0 } else { span * 0.04 }..least + span * 1.04,
@@ -64,7 +86,14 @@ impl Axis {
                 least - 0.1..most + 0.1,
                 (0i32..10)
                     .map(|power| {
-                        (-f64::from(power), format!("{:.*}%", (power - 2).max(0) as usize, 100.0 / 10f64.powi(power)))
+                        (
+                            -f64::from(power),
+                            format!(
+                                "{:.*}%",
+                                (power - 2).max(0) as usize,
+                                100.0 / 10f64.powi(power)
+                            ),
+                        )
                     })
                     .collect(),
             ),
@@ -88,30 +117,60 @@ impl Axis {
                         .collect(),
                 )
             }
-            Scale::Time(epoch) => (least..least + span, time_ticks(*epoch, least as Millis, span as Millis, room)),
+            Scale::Time(epoch) => (
+                least..least + span,
+                time_ticks(*epoch, least as Millis, span as Millis, room),
+            ),
         };
         ticks.retain(|(place, _)| (range.start..=range.end).contains(place));
         let is_named = matches!(self.scale, Scale::Categories(_)) && ticks.len() <= 40;
-        let step = if is_named { 1 } else { ticks.len().div_ceil(room + 2).max(1) };
-        Ruler { range, ticks: ticks.into_iter().step_by(step).collect() }
+        let step = if is_named {
+            1
+        } else {
+            ticks.len().div_ceil(room + 2).max(1)
+        };
+        Ruler {
+            range,
+            ticks: ticks.into_iter().step_by(step).collect(),
+        }
     }
 }
 
 fn linear_ticks(least: f64, span: f64, room: usize) -> Vec<(f64, String)> {
     let rough = span / room as f64;
     let power = 10f64.powf(rough.log10().floor());
-    let step =
-        [1.0, 2.0, 5.0].into_iter().map(|digit| digit * power).find(|&step| step >= rough).unwrap_or(10.0 * power);
-    let (unit, suffix) =
-        [(1e9, "G"), (1e6, "M"), (1e3, "k")].into_iter().find(|&(unit, _)| step >= unit).unwrap_or((1.0, ""));
+    let step = [1.0, 2.0, 5.0]
+        .into_iter()
+        .map(|digit| digit * power)
+        .find(|&step| step >= rough)
+        .unwrap_or(10.0 * power);
+    let (unit, suffix) = [(1e9, "G"), (1e6, "M"), (1e3, "k")]
+        .into_iter()
+        .find(|&(unit, _)| step >= unit)
+        .unwrap_or((1.0, ""));
     let decimals = (-(step / unit).log10().floor()).clamp(0.0, 9.0) as usize;
-    let values = (-1..=room as i32 + 1).map(|tick| ((least / step).ceil() + f64::from(tick)) * step + 0.0);
+    let values =
+        (-1..=room as i32 + 1).map(|tick| ((least / step).ceil() + f64::from(tick)) * step + 0.0);
     values
-        .map(|value| (value, if value == 0.0 { "0".into() } else { format!("{:.decimals$}{suffix}", value / unit) }))
+        .map(|value| {
+            (
+                value,
+                if value == 0.0 {
+                    "0".into()
+                } else {
+                    format!("{:.decimals$}{suffix}", value / unit)
+                },
+            )
+        })
         .collect()
 }
 
-fn time_ticks(epoch: Option<Millis>, least: Millis, span: Millis, room: usize) -> Vec<(f64, String)> {
+fn time_ticks(
+    epoch: Option<Millis>,
+    least: Millis,
+    span: Millis,
+    room: usize,
+) -> Vec<(f64, String)> {
     let steps = [
         SECOND,
         10 * SECOND,
@@ -132,7 +191,10 @@ fn time_ticks(epoch: Option<Millis>, least: Millis, span: Millis, room: usize) -
         365 * DAY,
     ];
     let room = (room * 3 / 4).max(2) as Millis;
-    let step = steps.into_iter().find(|step| span / step < room).unwrap_or(span / room);
+    let step = steps
+        .into_iter()
+        .find(|step| span / step < room)
+        .unwrap_or(span / room);
     let first = least + (-least - epoch.unwrap_or(0)).rem_euclid(step);
     let name = |time: Millis| match epoch {
         Some(epoch) if step >= 30 * DAY => format_timestamp(epoch + time, "%-d %b %Y"),
@@ -141,7 +203,10 @@ fn time_ticks(epoch: Option<Millis>, least: Millis, span: Millis, room: usize) -
         Some(epoch) => format_timestamp(epoch + time, "%H:%M:%S"),
         None => crate::core::workload::time::Span(time).to_string(),
     };
-    (0..=room).map(|tick| first + tick * step).map(|time| (time as f64, name(time))).collect()
+    (0..=room)
+        .map(|tick| first + tick * step)
+        .map(|time| (time as f64, name(time)))
+        .collect()
 }
 
 /// An axis that has been laid out, in the form that plotters draws.
@@ -156,12 +221,17 @@ impl Ranged for Ruler {
     type ValueType = f64;
 
     fn map(&self, place: &f64, (first, last): (i32, i32)) -> i32 {
-        let share = ((place - self.range.start) / (self.range.end - self.range.start)).clamp(0.0, 1.0);
+        let share =
+            ((place - self.range.start) / (self.range.end - self.range.start)).clamp(0.0, 1.0);
         first + (share * f64::from(last - first)).round() as i32
     }
 
     fn key_points<Hint: KeyPointHint>(&self, hint: Hint) -> Vec<f64> {
-        self.ticks.iter().map(|&(place, _)| place).filter(|_| !hint.weight().allow_light_points()).collect()
+        self.ticks
+            .iter()
+            .map(|&(place, _)| place)
+            .filter(|_| !hint.weight().allow_light_points())
+            .collect()
     }
 
     fn range(&self) -> Range<f64> {
@@ -171,6 +241,10 @@ impl Ranged for Ruler {
 
 impl ValueFormatter<f64> for Ruler {
     fn format_ext(&self, place: &f64) -> String {
-        self.ticks.iter().find(|(tick, _)| tick == place).map(|(_, name)| name.clone()).unwrap_or_default()
+        self.ticks
+            .iter()
+            .find(|(tick, _)| tick == place)
+            .map(|(_, name)| name.clone())
+            .unwrap_or_default()
     }
 }

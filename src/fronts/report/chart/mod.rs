@@ -75,12 +75,19 @@ pub enum Mark {
 
 impl Series {
     pub fn new(name: impl Into<String>, colour: Colour, mark: Mark) -> Self {
-        Self { name: name.into(), colour, mark }
+        Self {
+            name: name.into(),
+            colour,
+            mark,
+        }
     }
 
     fn points(&self) -> Vec<(f64, f64)> {
         match &self.mark {
-            Mark::Line(points) | Mark::Dashed(points) | Mark::Area(points) | Mark::Points(points) => points.clone(),
+            Mark::Line(points)
+            | Mark::Dashed(points)
+            | Mark::Area(points)
+            | Mark::Points(points) => points.clone(),
             Mark::Boxes(boxes) => boxes.concat(),
             Mark::Labels(labels) => labels.iter().map(|&(x, y, _)| (x, y)).collect(),
         }
@@ -89,33 +96,69 @@ impl Series {
 
 impl Chart {
     pub fn new(id: &str, title: impl Into<String>, caption: impl Into<String>, x: Axis) -> Self {
-        Self { id: id.into(), title: title.into(), caption: caption.into(), x, panels: Vec::new() }
+        Self {
+            id: id.into(),
+            title: title.into(),
+            caption: caption.into(),
+            x,
+            panels: Vec::new(),
+        }
     }
 
-    pub fn panel(mut self, title: impl Into<String>, y: Axis, height: u32, series: Vec<Series>) -> Self {
-        self.panels.push(Panel { title: title.into(), y, height, series });
+    pub fn panel(
+        mut self,
+        title: impl Into<String>,
+        y: Axis,
+        height: u32,
+        series: Vec<Series>,
+    ) -> Self {
+        self.panels.push(Panel {
+            title: title.into(),
+            y,
+            height,
+            series,
+        });
         self
     }
 
     /// Adds a panel of horizontal bars: for each of the `rows`, one bar from each series of values.
-    pub fn bars(self, title: &str, rows: Vec<String>, series: Vec<(String, Colour, Vec<f64>)>) -> Self {
+    pub fn bars(
+        self,
+        title: &str,
+        rows: Vec<String>,
+        series: Vec<(String, Colour, Vec<f64>)>,
+    ) -> Self {
         let (count, thickness) = (series.len(), 0.76 / series.len().max(1) as f64);
         let height = rows.len() as u32 * (12 + 9 * count as u32) + 4;
-        let bars = series.into_iter().enumerate().map(|(place, (name, colour, values))| {
-            let top = |row: usize| row as f64 - 0.38 + thickness * place as f64;
-            let bars =
-                values.into_iter().enumerate().map(|(row, value)| [(0.0, top(row)), (value, top(row) + thickness)]);
-            Series::new(name, colour, Mark::Boxes(bars.collect()))
-        });
-        self.panel(title, Axis::new("", Scale::Categories(rows)), height, bars.collect())
+        let bars = series
+            .into_iter()
+            .enumerate()
+            .map(|(place, (name, colour, values))| {
+                let top = |row: usize| row as f64 - 0.38 + thickness * place as f64;
+                let bars = values
+                    .into_iter()
+                    .enumerate()
+                    .map(|(row, value)| [(0.0, top(row)), (value, top(row) + thickness)]);
+                Series::new(name, colour, Mark::Boxes(bars.collect()))
+            });
+        self.panel(
+            title,
+            Axis::new("", Scale::Categories(rows)),
+            height,
+            bars.collect(),
+        )
     }
 
     /// Points against the line on which both axes agree. Very many are thinned evenly.
     pub fn against_diagonal(self, y_label: &str, points: Vec<(f64, f64)>) -> Self {
         const MOST_POINTS: usize = 3000;
-        let (least, most) =
-            crate::core::stats::extent(points.iter().flat_map(|&(x, y)| [x, y]).filter(|value| value.is_finite()))
-                .unwrap_or_default();
+        let (least, most) = crate::core::stats::extent(
+            points
+                .iter()
+                .flat_map(|&(x, y)| [x, y])
+                .filter(|value| value.is_finite()),
+        )
+        .unwrap_or_default();
         let is_far = {
             let mut gaps: Vec<f64> = points.iter().map(|(x, y)| -(x - y).abs()).collect();
             gaps.sort_by(f64::total_cmp);
@@ -136,6 +179,9 @@ impl Chart {
     }
 
     pub fn has_data(&self) -> bool {
-        self.panels.iter().flat_map(|panel| &panel.series).any(|series| !series.points().is_empty())
+        self.panels
+            .iter()
+            .flat_map(|panel| &panel.series)
+            .any(|series| !series.points().is_empty())
     }
 }

@@ -8,9 +8,20 @@ use crate::studies::advise::steer::{Proposal, Tally};
 use crate::studies::advise::{Cycle, Waits};
 
 pub fn document(cycle: &Cycle, lever: Lever, top: usize) -> Document {
-    let (Cycle { proposals, outside_range, .. }, mut document) = (cycle, Document::default());
-    let others = (cycle.not_rated > 0)
-        .then(|| format!(" {} more ask for no token or are filtered out, and are not rated.", count(cycle.not_rated)));
+    let (
+        Cycle {
+            proposals,
+            outside_range,
+            ..
+        },
+        mut document,
+    ) = (cycle, Document::default());
+    let others = (cycle.not_rated > 0).then(|| {
+        format!(
+            " {} more ask for no token or are filtered out, and are not rated.",
+            count(cycle.not_rated)
+        )
+    });
     let has_tiers = proposals.iter().any(|own| own.tier != proposals[0].tier);
     document.text(format!(
         "{} jobs are pending and {} running; {} more are held or not yet eligible, and are left alone.{} {lever:?} runs from 0 to {}.{}",
@@ -23,7 +34,9 @@ pub fn document(cycle: &Cycle, lever: Lever, top: usize) -> Document {
     ));
     document.table(table(&proposals[..proposals.len().min(top)], lever));
     (outside_range.inputs > 0).then(|| document.text(outside_range.sentence()));
-    waits(&cycle.waits).into_iter().for_each(|text| document.text(text));
+    waits(&cycle.waits)
+        .into_iter()
+        .for_each(|text| document.text(text));
     document.text(match (cycle.tally, cycle.undone) {
         (_, Some(tally)) => restored(tally),
         (None, _) => "This was a dry run, and nothing was changed. --apply writes these values.".into(),
@@ -36,8 +49,11 @@ pub fn document(cycle: &Cycle, lever: Lever, top: usize) -> Document {
 }
 
 fn waits(waits: &Waits) -> Option<String> {
-    let promised =
-        |time: Option<f64>| time.map_or(String::new(), |time| format!(", where the mock had {}", spoken_minutes(time)));
+    let promised = |time: Option<f64>| {
+        time.map_or(String::new(), |time| {
+            format!(", where the mock had {}", spoken_minutes(time))
+        })
+    };
     let found = [
         waits.longest_job.as_ref().map(|_| {
             format!(
@@ -55,11 +71,18 @@ fn waits(waits: &Waits) -> Option<String> {
             )
         }),
     ];
-    found.into_iter().flatten().reduce(|first, second| format!("{first} {second}"))
+    found
+        .into_iter()
+        .flatten()
+        .reduce(|first, second| format!("{first} {second}"))
 }
 
 pub fn lateness(waits: &Waits) -> Option<String> {
-    let (job, limit) = waits.longest_job.as_ref().zip(waits.limit_min).filter(|_| waits.is_past_limit)?;
+    let (job, limit) = waits
+        .longest_job
+        .as_ref()
+        .zip(waits.limit_min)
+        .filter(|_| waits.is_past_limit)?;
     Some(format!(
         "job {job} has waited {}, which is past the limit of {}",
         spoken_minutes(waits.longest_min),
@@ -67,8 +90,17 @@ pub fn lateness(waits: &Waits) -> Option<String> {
     ))
 }
 
-pub fn restored(Tally { sent, ended, not_ours, .. }: Tally) -> String {
-    format!("Restored {sent} jobs. {ended} had ended, and {not_ours} were left as someone else has since set them.")
+pub fn restored(
+    Tally {
+        sent,
+        ended,
+        not_ours,
+        ..
+    }: Tally,
+) -> String {
+    format!(
+        "Restored {sent} jobs. {ended} had ended, and {not_ours} were left as someone else has since set them."
+    )
 }
 
 pub fn not_restored(Tally { postponed, .. }: Tally) -> Option<String> {
@@ -80,11 +112,26 @@ pub fn not_restored(Tally { postponed, .. }: Tally) -> Option<String> {
 fn table(proposals: &[Proposal], lever: Lever) -> Table {
     let row = |proposal: &Proposal| {
         let value = match (proposal.current, proposal.proposed) {
-            (Some(current), Some(proposed)) if current != proposed => format!("{current} -> {proposed}"),
+            (Some(current), Some(proposed)) if current != proposed => {
+                format!("{current} -> {proposed}")
+            }
             (current, _) => current.map_or("-".into(), |current| current.to_string()),
         };
-        let Proposal { proposed_rank, slurm_rank, id, user, tokens, advice, name, .. } = proposal;
-        let score = if advice.is_overdue { "overdue".into() } else { figure(advice.score) };
+        let Proposal {
+            proposed_rank,
+            slurm_rank,
+            id,
+            user,
+            tokens,
+            advice,
+            name,
+            ..
+        } = proposal;
+        let score = if advice.is_overdue {
+            "overdue".into()
+        } else {
+            figure(advice.score)
+        };
         [
             proposed_rank.to_string(),
             slurm_rank.to_string(),
@@ -97,6 +144,16 @@ fn table(proposals: &[Proposal], lever: Lever) -> Table {
             name.chars().take(30).collect(),
         ]
     };
-    Table::new(["Proposed", "Slurm's", "Job", "User", "Tokens", "Waited", "Score", &format!("{lever:?}"), "Name"])
-        .with_rows(proposals.iter().map(row))
+    Table::new([
+        "Proposed",
+        "Slurm's",
+        "Job",
+        "User",
+        "Tokens",
+        "Waited",
+        "Score",
+        &format!("{lever:?}"),
+        "Name",
+    ])
+    .with_rows(proposals.iter().map(row))
 }

@@ -12,7 +12,11 @@ pub fn findings(audit: &Audit) -> Vec<String> {
     if audit.violations.is_empty() {
         return vec!["No feature goes the wrong way.".into()];
     }
-    audit.violations.iter().map(|violation| format!("Fault: {}.", violation.message)).collect()
+    audit
+        .violations
+        .iter()
+        .map(|violation| format!("Fault: {}.", violation.message))
+        .collect()
 }
 
 pub fn effects_chart(schema: &Schema, audit: &Audit, subject: &str) -> Chart {
@@ -26,13 +30,40 @@ pub fn effects_chart(schema: &Schema, audit: &Audit, subject: &str) -> Chart {
         Axis::linear("Change in the priority number").including(&[0.0]),
     );
     for curve in audit.effects.iter().filter(|curve| curve.values.len() > 1) {
-        let Some(feature) = schema.features.iter().find(|feature| feature.name == curve.feature) else { continue };
-        let is_wrong = audit.violations.iter().any(|violation| violation.feature == curve.feature);
-        let (name, shade) = if is_wrong { ("goes the wrong way", colour(6)) } else { ("no fault found", BLUE) };
-        let changes = curve.priorities.iter().skip(1).map(|priority| priority - curve.priorities[0]).collect();
-        let rows = curve.values.iter().skip(1).map(|&value| schema.show(feature, value)).collect();
+        let Some(feature) = schema
+            .features
+            .iter()
+            .find(|feature| feature.name == curve.feature)
+        else {
+            continue;
+        };
+        let is_wrong = audit
+            .violations
+            .iter()
+            .any(|violation| violation.feature == curve.feature);
+        let (name, shade) = if is_wrong {
+            ("goes the wrong way", colour(6))
+        } else {
+            ("no fault found", BLUE)
+        };
+        let changes = curve
+            .priorities
+            .iter()
+            .skip(1)
+            .map(|priority| priority - curve.priorities[0])
+            .collect();
+        let rows = curve
+            .values
+            .iter()
+            .skip(1)
+            .map(|&value| schema.show(feature, value))
+            .collect();
         chart = chart.bars(
-            &format!("{}, from {}", curve.feature, schema.show(feature, curve.values[0])),
+            &format!(
+                "{}, from {}",
+                curve.feature,
+                schema.show(feature, curve.values[0])
+            ),
             rows,
             vec![(name.into(), shade, changes)],
         );
@@ -41,9 +72,23 @@ pub fn effects_chart(schema: &Schema, audit: &Audit, subject: &str) -> Chart {
 }
 
 pub fn document(review: &Review, has_page: bool) -> Document {
-    let subject = if review.labels.is_some() { "labelling" } else { "model" };
-    let mut document = of_findings(&review.schema, &review.audit, subject, review.labels.as_ref(), has_page);
-    review.outside_range.iter().filter(|_| review.has_jobs).for_each(|range| document.text(range.sentence()));
+    let subject = if review.labels.is_some() {
+        "labelling"
+    } else {
+        "model"
+    };
+    let mut document = of_findings(
+        &review.schema,
+        &review.audit,
+        subject,
+        review.labels.as_ref(),
+        has_page,
+    );
+    review
+        .outside_range
+        .iter()
+        .filter(|_| review.has_jobs)
+        .for_each(|range| document.text(range.sentence()));
     document
 }
 
@@ -56,15 +101,32 @@ fn of_findings(
 ) -> Document {
     let mut document = Document::new(format!("Audit of the {subject}"), has_page);
     document.verdict = findings(audit);
-    let mut table = Table::new(["Feature", "From", "To", "Should be", "Priority moves by", "Verdict"]);
+    let mut table = Table::new([
+        "Feature",
+        "From",
+        "To",
+        "Should be",
+        "Priority moves by",
+        "Verdict",
+    ]);
     for curve in &audit.effects {
-        let Some(feature) = schema.features.iter().find(|feature| feature.name == curve.feature) else { continue };
+        let Some(feature) = schema
+            .features
+            .iter()
+            .find(|feature| feature.name == curve.feature)
+        else {
+            continue;
+        };
         let expected = match feature.direction {
             Direction::MoreUrgent => "more urgent (-)",
             Direction::LessUrgent => "less urgent (+)",
             Direction::Free => "either",
         };
-        let verdict = if audit.violations.iter().any(|violation| violation.feature == curve.feature) {
+        let verdict = if audit
+            .violations
+            .iter()
+            .any(|violation| violation.feature == curve.feature)
+        {
             "WRONG WAY"
         } else {
             "ok"
@@ -84,10 +146,17 @@ fn of_findings(
     }
     document.table(table);
     document.chart(|| effects_chart(schema, audit, subject));
-    let Some(labels) = labels else { return document };
+    let Some(labels) = labels else {
+        return document;
+    };
     document.heading("Thin coverage");
-    document
-        .list(labels.thin.iter().map(|spot| spot.message.clone()).chain(labels.thin.is_empty().then(|| "none".into())));
+    document.list(
+        labels
+            .thin
+            .iter()
+            .map(|spot| spot.message.clone())
+            .chain(labels.thin.is_empty().then(|| "none".into())),
+    );
     document.heading("Contradictory rows");
     let shown = labels.contradictions.iter().take(5).map(|found| {
         let lines = crate::core::error::listed(found.lines.iter().map(u64::to_string));
@@ -96,10 +165,17 @@ fn of_findings(
             found.least_label, found.greatest_label
         )
     });
-    document.list(shown.chain([format!("{} such sets in all", count(labels.contradictions.len()))]));
+    document.list(shown.chain([format!(
+        "{} such sets in all",
+        count(labels.contradictions.len())
+    )]));
     document.heading("The major groups, most urgent first");
     let row = |group: &GroupRule| {
-        let labels = format!("{} to {}", figure(group.least_label), figure(group.greatest_label));
+        let labels = format!(
+            "{} to {}",
+            figure(group.least_label),
+            figure(group.greatest_label)
+        );
         [
             group.group.to_string(),
             labels,
@@ -110,7 +186,8 @@ fn of_findings(
         ]
     };
     document.table(
-        Table::new(["Group", "Labels", "Rows", "Rule", "Covers", "Right"]).with_rows(labels.groups.iter().map(row)),
+        Table::new(["Group", "Labels", "Rows", "Rule", "Covers", "Right"])
+            .with_rows(labels.groups.iter().map(row)),
     );
     document
 }

@@ -18,7 +18,10 @@ pub fn document(comparison: &Comparison, scheduler: &str, has_page: bool) -> Doc
         }
         None => format!("On {jobs} jobs, the model or {scheduler} ranks all alike, so there is no rank correlation."),
     });
-    let [by_model, by_scheduler] = [&comparison.model_inversions, &comparison.scheduler_inversions];
+    let [by_model, by_scheduler] = [
+        &comparison.model_inversions,
+        &comparison.scheduler_inversions,
+    ];
     document.verdict.push(format!(
         "A less important job (a worse X) goes first in {} pairs under the model, and in {} under {scheduler}.",
         count(by_model.count as usize),
@@ -32,8 +35,11 @@ pub fn document(comparison: &Comparison, scheduler: &str, has_page: bool) -> Doc
     if !comparison.disagreements.is_empty() {
         document.heading("The largest disagreements");
         let row = |found: &Disagreement| {
-            let reasons: Vec<String> =
-                found.reasons.iter().map(|(feature, size)| format!("{feature} {size:+.1}")).collect();
+            let reasons: Vec<String> = found
+                .reasons
+                .iter()
+                .map(|(feature, size)| format!("{feature} {size:+.1}"))
+                .collect();
             let ranked = found.ranked;
             [
                 found.job.clone(),
@@ -43,21 +49,47 @@ pub fn document(comparison: &Comparison, scheduler: &str, has_page: bool) -> Doc
                 reasons.join(", "),
             ]
         };
-        let headers = ["Job", "Scheduler's rank", "Model's rank", "Difference", "Why (points against the mean job)"];
+        let headers = [
+            "Job",
+            "Scheduler's rank",
+            "Model's rank",
+            "Difference",
+            "Why (points against the mean job)",
+        ];
         document.table(Table::new(headers).with_rows(comparison.disagreements.iter().map(row)));
     }
-    let mut pairs = Table::new(["Ranked by", "Less important, ranked first", "More important, ranked later"]);
+    let mut pairs = Table::new([
+        "Ranked by",
+        "Less important, ranked first",
+        "More important, ranked later",
+    ]);
     for (who, inversions) in [("the model", by_model), (scheduler, by_scheduler)] {
-        for Inversion { first, first_x, first_rank, second, second_x, second_rank } in
-            inversions.pairs.iter().take(PAIRS_SHOWN)
+        for Inversion {
+            first,
+            first_x,
+            first_rank,
+            second,
+            second_x,
+            second_rank,
+        } in inversions.pairs.iter().take(PAIRS_SHOWN)
         {
             let job = |id: &str, x: &Option<u16>, rank: f64| {
-                format!("job {id} ({}, rank {rank})", x.map_or("no X".into(), |x| format!("X={x}")))
+                format!(
+                    "job {id} ({}, rank {rank})",
+                    x.map_or("no X".into(), |x| format!("X={x}"))
+                )
             };
-            pairs.row([who.to_owned(), job(first, first_x, *first_rank), job(second, second_x, *second_rank)]);
+            pairs.row([
+                who.to_owned(),
+                job(first, first_x, *first_rank),
+                job(second, second_x, *second_rank),
+            ]);
         }
     }
     document.table(pairs);
-    comparison.outside_training_range.iter().for_each(|range| document.text(range.sentence()));
+    comparison
+        .outside_training_range
+        .iter()
+        .for_each(|range| document.text(range.sentence()));
     document
 }

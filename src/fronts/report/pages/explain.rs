@@ -49,7 +49,10 @@ pub fn demands(setup: &Setup, request: &Request) -> String {
         .filter(|&(_, amount, _)| amount > 0)
         .map(|(name, amount, unit)| format!("{name}={amount}{unit}"));
     let partition = Some(catalog.partitions.get(request.partition)).filter(|name| !name.is_empty());
-    amounts.collect::<Vec<_>>().join(",") + &partition.map(|name| format!(" in {name}")).unwrap_or_default()
+    amounts.collect::<Vec<_>>().join(",")
+        + &partition
+            .map(|name| format!(" in {name}"))
+            .unwrap_or_default()
 }
 
 /// Of a reason that `squeue` shows.
@@ -68,30 +71,48 @@ fn meaning(word: &'static str) -> &'static str {
 /// A phase's name in JSON, its words, and the other job in it.
 fn describe(setup: &Setup, phase: &Phase) -> (&'static str, String, Option<String>) {
     let about = |kind, job: JobId, words: &dyn Fn(&str) -> String| {
-        (kind, words(&id(setup, job.index())), Some(id(setup, job.index())))
+        (
+            kind,
+            words(&id(setup, job.index())),
+            Some(id(setup, job.index())),
+        )
     };
     match phase {
         Phase::AwaitingRound => ("awaiting_round", "waiting for the next round".into(), None),
         Phase::Running => ("running", "running".into(), None),
         Phase::Yielded(job) if setup.trace.catalog.site.is_some() => {
-            about("yielded", *job, &|id| format!("preempted by job {id}, and requeued"))
+            about("yielded", *job, &|id| {
+                format!("preempted by job {id}, and requeued")
+            })
         }
         Phase::Yielded(job) => about("yielded", *job, &|id| format!("yielded to job {id}")),
         Phase::PassedOver(passed) => match passed.reason {
             Reason::Slurm(word) => (word, format!("{word}: {}", meaning(word)), None),
             Reason::Ineligible(limit) => ("ineligible", format!("over {limit}"), None),
-            Reason::TooFewTokens { free } => {
-                ("too_few_tokens", format!("too few free tokens (at most {} at its turn)", count(free as usize)), None)
-            }
-            Reason::BeyondDepth => {
-                ("beyond_depth", "too far back in the queue to be planned (see --depth)".into(), None)
-            }
-            Reason::Behind { job } => about("behind", job, &|id| format!("held behind job {id}, which did not fit")),
-            Reason::Guarded { job } => {
-                about("guard", job, &|id| format!("tokens held for job {id}, which was past the guard"))
-            }
+            Reason::TooFewTokens { free } => (
+                "too_few_tokens",
+                format!(
+                    "too few free tokens (at most {} at its turn)",
+                    count(free as usize)
+                ),
+                None,
+            ),
+            Reason::BeyondDepth => (
+                "beyond_depth",
+                "too far back in the queue to be planned (see --depth)".into(),
+                None,
+            ),
+            Reason::Behind { job } => about("behind", job, &|id| {
+                format!("held behind job {id}, which did not fit")
+            }),
+            Reason::Guarded { job } => about("guard", job, &|id| {
+                format!("tokens held for job {id}, which was past the guard")
+            }),
             Reason::Reservation { job, at } => about("reservation", job, &|id| {
-                format!("held behind a reservation for job {id} at {}", setup.trace.moment(at))
+                format!(
+                    "held behind a reservation for job {id} at {}",
+                    setup.trace.moment(at)
+                )
             }),
         },
     }
@@ -101,7 +122,11 @@ pub fn lines(setup: &Setup, stretches: &[Stretch]) -> Vec<Line> {
     let origin = setup.workload().origin();
     let line = |stretch: &Stretch| {
         let (reason, text, other_job) = describe(setup, &stretch.phase);
-        let passed = if let Phase::PassedOver(passed) = &stretch.phase { Some(passed) } else { None };
+        let passed = if let Phase::PassedOver(passed) = &stretch.phase {
+            Some(passed)
+        } else {
+            None
+        };
         Line {
             from_s: seconds(stretch.from - origin),
             until_s: seconds(stretch.until - origin),
@@ -112,7 +137,11 @@ pub fn lines(setup: &Setup, stretches: &[Stretch]) -> Vec<Line> {
             rank: passed.map(|passed| passed.ranks.0),
             last_rank: passed.map(|passed| passed.ranks.1),
             queue_length: passed.map(|passed| passed.queue_length),
-            ahead: passed.iter().flat_map(|passed| &passed.ahead).map(|&job| id(setup, job.index())).collect(),
+            ahead: passed
+                .iter()
+                .flat_map(|passed| &passed.ahead)
+                .map(|&job| id(setup, job.index()))
+                .collect(),
         }
     };
     stretches.iter().map(line).collect()
@@ -121,61 +150,109 @@ pub fn lines(setup: &Setup, stretches: &[Stretch]) -> Vec<Line> {
 /// The timeline. Of a very long one, the longest stretches are shown, and the others are folded.
 pub fn table(setup: &Setup, stretches: &[Stretch], lines: &[Line]) -> Table {
     const MOST_LINES: usize = 14;
-    let mut lengths: Vec<Millis> = stretches.iter().map(|stretch| stretch.until - stretch.from).collect();
+    let mut lengths: Vec<Millis> = stretches
+        .iter()
+        .map(|stretch| stretch.until - stretch.from)
+        .collect();
     lengths.sort_unstable();
-    let shortest = if lengths.len() > 2 * MOST_LINES { lengths[lengths.len() - MOST_LINES] } else { 0 };
-    let is_minor =
-        |stretch: &Stretch| stretch.until - stretch.from < shortest && matches!(stretch.phase, Phase::PassedOver(_));
+    let shortest = if lengths.len() > 2 * MOST_LINES {
+        lengths[lengths.len() - MOST_LINES]
+    } else {
+        0
+    };
+    let is_minor = |stretch: &Stretch| {
+        stretch.until - stretch.from < shortest && matches!(stretch.phase, Phase::PassedOver(_))
+    };
     let mut table = Table::new(["From", "For", "Rounds", "Rank", "What happened"]);
     let pairs: Vec<(&Stretch, &Line)> = stretches.iter().zip(lines).collect();
     for run in pairs.chunk_by(|a, b| is_minor(a.0) && is_minor(b.0)) {
         let ((first, line), (last, last_line)) = (run[0], run[run.len() - 1]);
         let rank = match (line.rank.zip(line.queue_length), last_line.last_rank) {
-            (Some((rank, length)), Some(last)) if last != rank => format!("{rank} of {length}, then {last}"),
+            (Some((rank, length)), Some(last)) if last != rank => {
+                format!("{rank} of {length}, then {last}")
+            }
             (Some((rank, length)), _) => format!("{rank} of {length}"),
             _ => String::new(),
         };
         let mut text = if run.len() == 1 {
             line.text.clone()
         } else {
-            format!("mostly {}", main_reason(setup, &run.iter().map(|pair| pair.0.clone()).collect::<Vec<_>>()))
+            format!(
+                "mostly {}",
+                main_reason(
+                    setup,
+                    &run.iter().map(|pair| pair.0.clone()).collect::<Vec<_>>()
+                )
+            )
         };
         if !line.ahead.is_empty() {
             text += &format!(
                 "; ahead: {}{}",
                 line.ahead.join(", "),
-                if line.rank > Some(line.ahead.len() + 1) { ", ..." } else { "" }
+                if line.rank > Some(line.ahead.len() + 1) {
+                    ", ..."
+                } else {
+                    ""
+                }
             );
         }
         let rounds = Some(run.iter().map(|(_, line)| line.rounds).sum::<usize>())
             .filter(|&rounds| rounds > 0)
             .map(count)
             .unwrap_or_default();
-        table.row([setup.trace.moment(first.from), spoken(last.until - first.from), rounds, rank, text]);
+        table.row([
+            setup.trace.moment(first.from),
+            spoken(last.until - first.from),
+            rounds,
+            rank,
+            text,
+        ]);
     }
     table
 }
 
 /// The kind of reason that took most of the time in `waits`, in the words of its longest stretch.
 pub fn main_reason(setup: &Setup, waits: &[Stretch]) -> String {
-    let described: Vec<(Millis, (&str, String, _))> =
-        waits.iter().map(|wait| (wait.until - wait.from, describe(setup, &wait.phase))).collect();
+    let described: Vec<(Millis, (&str, String, _))> = waits
+        .iter()
+        .map(|wait| (wait.until - wait.from, describe(setup, &wait.phase)))
+        .collect();
     let mut totals = std::collections::BTreeMap::new();
-    described.iter().for_each(|(length, (kind, ..))| *totals.entry(*kind).or_insert(0) += length);
-    let main = described.iter().max_by_key(|(length, (kind, ..))| (totals[kind], *length));
+    described
+        .iter()
+        .for_each(|(length, (kind, ..))| *totals.entry(*kind).or_insert(0) += length);
+    let main = described
+        .iter()
+        .max_by_key(|(length, (kind, ..))| (totals[kind], *length));
     main.map_or_else(String::new, |(_, (kind, text, _))| {
         let share = percent(totals[kind] as f64 / totals.values().sum::<Millis>() as f64);
-        if totals.len() > 1 { format!("{text}, for {share} of the time") } else { text.clone() }
+        if totals.len() > 1 {
+            format!("{text}, for {share} of the time")
+        } else {
+            text.clone()
+        }
     })
 }
 
 /// What made the replay's start differ from the forecast.
-pub fn differences(setup: &Setup, schedule: &Schedule, job: usize, forecast: &Forecast) -> Vec<String> {
-    let (Some(expected), Some(informed)) = (forecast.start, forecast.with_true_run_times) else { return Vec::new() };
+pub fn differences(
+    setup: &Setup,
+    schedule: &Schedule,
+    job: usize,
+    forecast: &Forecast,
+) -> Vec<String> {
+    let (Some(expected), Some(informed)) = (forecast.start, forecast.with_true_run_times) else {
+        return Vec::new();
+    };
     let some = |jobs: &[usize], what: &str| {
         let named: Vec<String> = jobs.iter().take(3).map(|&job| id(setup, job)).collect();
         (!jobs.is_empty()).then(|| {
-            format!("{} {what} ({}{})", count(jobs.len()), named.join(", "), if jobs.len() > 3 { ", ..." } else { "" })
+            format!(
+                "{} {what} ({}{})",
+                count(jobs.len()),
+                named.join(", "),
+                if jobs.len() > 3 { ", ..." } else { "" }
+            )
         })
     };
     let moved = |cause: &str, by: Millis, details: Vec<Option<String>>| {
@@ -192,12 +269,18 @@ pub fn differences(setup: &Setup, schedule: &Schedule, job: usize, forecast: &Fo
     let run_times = moved(
         "Run times",
         informed - expected,
-        vec![some(&forecast.ended_early, "ended early"), some(&forecast.ended_late, "ended late")],
+        vec![
+            some(&forecast.ended_early, "ended early"),
+            some(&forecast.ended_late, "ended late"),
+        ],
     );
     let arrivals = moved(
         "Later arrivals",
         schedule.jobs[job].first_start - informed,
-        vec![some(&forecast.overtaken_by, "ranked higher or were backfilled, and started first")],
+        vec![some(
+            &forecast.overtaken_by,
+            "ranked higher or were backfilled, and started first",
+        )],
     );
     [run_times, arrivals].into_iter().flatten().collect()
 }

@@ -24,7 +24,10 @@ fn meaning(reason: &str) -> &'static str {
         word if word.contains("PerJob") => "it alone is past a limit of its QOS or account",
         word if word.starts_with("JobHeld") => "it is held",
         word if word.starts_with("Dependency") => "it waits for another job",
-        word if ["QOS", "Assoc", "Max"].iter().any(|start| word.starts_with(start)) => {
+        word if ["QOS", "Assoc", "Max"]
+            .iter()
+            .any(|start| word.starts_with(start)) =>
+        {
             "its QOS or account is at a limit"
         }
         _ => "see `man squeue`",
@@ -35,46 +38,81 @@ pub fn document(found: &Forecast, top: usize) -> Document {
     let mut document = Document::default();
     document.is_synthetic = found.is_synthetic;
     let moment = |time: i64| found.trace.moment(time * SECOND - found.epoch);
-    let wait = |time: Option<i64>| time.map_or("-".into(), |time| spoken((time - found.now) * SECOND));
+    let wait =
+        |time: Option<i64>| time.map_or("-".into(), |time| spoken((time - found.now) * SECOND));
     let range = |start: &Start| match (start.start_p10, start.start_p90) {
         (None, _) => "-".into(),
         (first, None) => format!("{} or later", wait(first)),
         (first, last) => format!("{} to {}", wait(first), wait(last)),
     };
     let told = |subject: String, start: &Start| {
-        let why = format!("Its reason is {}: {}.", start.reason, meaning(&start.reason));
+        let why = format!(
+            "Its reason is {}: {}.",
+            start.reason,
+            meaning(&start.reason)
+        );
         match start.start_p50 {
             Some(time) => {
-                format!("{subject} in about {} ({}), at {}. {why}", wait(Some(time)), range(start), moment(time))
+                format!(
+                    "{subject} in about {} ({}), at {}. {why}",
+                    wait(Some(time)),
+                    range(start),
+                    moment(time)
+                )
             }
             None => format!("No start can be foreseen. {why}"),
         }
     };
-    document.verdict.extend(match (&found.owner, &found.starts[..]) {
-        (Some(_), [first, ..]) => Some(told(format!("It would start first in {},", named(&first.partition)), first)),
-        (None, [only]) => Some(told(format!("Job {} should start", only.job_id), only)),
-        (_, []) if found.pending > 0 => Some("That user has no pending job.".into()),
-        _ => None,
-    });
-    let (running, pending, finished) = (count(found.running), count(found.pending), count(found.finished));
+    document
+        .verdict
+        .extend(match (&found.owner, &found.starts[..]) {
+            (Some(_), [first, ..]) => Some(told(
+                format!("It would start first in {},", named(&first.partition)),
+                first,
+            )),
+            (None, [only]) => Some(told(format!("Job {} should start", only.job_id), only)),
+            (_, []) if found.pending > 0 => Some("That user has no pending job.".into()),
+            _ => None,
+        });
+    let (running, pending, finished) = (
+        count(found.running),
+        count(found.pending),
+        count(found.finished),
+    );
     let method = format!(
         " That state was played forward {} times, with run times drawn from {finished} finished jobs.",
         found.draws
     );
-    let method = if found.starts.iter().any(|start| start.start_p10.is_some()) { &method } else { "" };
-    document
-        .verdict
-        .push(format!("As of {}, {running} jobs run and {pending} are pending.{method}", moment(found.now)));
+    let method = if found.starts.iter().any(|start| start.start_p10.is_some()) {
+        &method
+    } else {
+        ""
+    };
+    document.verdict.push(format!(
+        "As of {}, {running} jobs run and {pending} are pending.{method}",
+        moment(found.now)
+    ));
     if found.starts.len() > 1 {
         let row = |start: &Start| {
-            let own = [start.job_id.clone(), start.user.clone()].into_iter().filter(|_| found.owner.is_none());
-            own.chain([start.partition.clone(), wait(start.start_p50), range(start), start.reason.clone()])
-                .collect::<Vec<_>>()
+            let own = [start.job_id.clone(), start.user.clone()]
+                .into_iter()
+                .filter(|_| found.owner.is_none());
+            own.chain([
+                start.partition.clone(),
+                wait(start.start_p50),
+                range(start),
+                start.reason.clone(),
+            ])
+            .collect::<Vec<_>>()
         };
         let headers = ["Job", "User", "Partition", "Starts in", "Range", "Reason"];
         document.table(
-            Table::new(headers.into_iter().skip(if found.owner.is_some() { 2 } else { 0 }))
-                .with_rows(found.starts.iter().take(top).map(row)),
+            Table::new(
+                headers
+                    .into_iter()
+                    .skip(if found.owner.is_some() { 2 } else { 0 }),
+            )
+            .with_rows(found.starts.iter().take(top).map(row)),
         );
     }
     let notes = [

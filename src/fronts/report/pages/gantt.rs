@@ -48,8 +48,10 @@ impl Picture {
     fn shaded(&self) -> [Vec<Corners>; SHADES] {
         let (mut boxes, (width, height)) = (<[Vec<Corners>; SHADES]>::default(), self.cell);
         for (row, cells) in self.busy.iter().enumerate() {
-            let (shades, mut left) =
-                (cells.map(|share| ((share * SHADES as f64 - 0.1).ceil() as usize).min(SHADES)), 0.0);
+            let (shades, mut left) = (
+                cells.map(|share| ((share * SHADES as f64 - 0.1).ceil() as usize).min(SHADES)),
+                0.0,
+            );
             for alike in shades.chunk_by(|a, b| a == b) {
                 let (right, low) = (left + alike.len() as f64 * width, row as f64 * height);
                 alike[0]
@@ -66,22 +68,48 @@ impl Picture {
 pub fn chart(setup: &Setup, runs: &[Run]) -> Chart {
     let (workload, span) = (setup.workload(), (step_width(runs) * STEPS as i64) as f64);
     let (placement, origin) = (Placement::of(&workload), workload.origin());
-    let (nodes, bounds) = (workload.catalog.site.as_ref().map(|site| &site.config.nodes), &placement.bounds);
-    let height = nodes.map_or(f64::from(workload.catalog.capacity), |nodes| nodes.len() as f64);
+    let (nodes, bounds) = (
+        workload
+            .catalog
+            .site
+            .as_ref()
+            .map(|site| &site.config.nodes),
+        &placement.bounds,
+    );
+    let height = nodes.map_or(f64::from(workload.catalog.capacity), |nodes| {
+        nodes.len() as f64
+    });
     // On a site every node is equally high.
     let level = |token: u64| {
         let node = bounds.partition_point(|&bound| bound <= token) - 1;
-        let within = |&end: &u64| node as f64 + (token - bounds[node]) as f64 / (end - bounds[node]) as f64;
-        if nodes.is_some() { bounds.get(node + 1).map_or(height, within) } else { height.min(token as f64) }
+        let within =
+            |&end: &u64| node as f64 + (token - bounds[node]) as f64 / (end - bounds[node]) as f64;
+        if nodes.is_some() {
+            bounds.get(node + 1).map_or(height, within)
+        } else {
+            height.min(token as f64)
+        }
     };
     let rows = ROWS.min(height as usize).max(1);
     let picture = |run: &Run| {
-        let (cell, busy) = ((span / COLUMNS as f64, height / rows as f64), vec![[0.0; COLUMNS]; rows]);
-        let mut picture = Picture { boxes: Default::default(), count: 0, cell, busy };
+        let (cell, busy) = (
+            (span / COLUMNS as f64, height / rows as f64),
+            vec![[0.0; COLUMNS]; rows],
+        );
+        let mut picture = Picture {
+            boxes: Default::default(),
+            count: 0,
+            cell,
+            busy,
+        };
         let Ok(()) = placement.walk::<Infallible>(&workload, &run.schedule, |stay, tokens| {
-            let [left, right] = [stay.from, stay.until].map(|time| ((time - origin) as f64).clamp(0.0, span));
+            let [left, right] =
+                [stay.from, stay.until].map(|time| ((time - origin) as f64).clamp(0.0, span));
             for run in tokens.iter().filter(|_| left < right) {
-                picture.add(stay.job, [(left, level(run.start)), (right, level(run.end))]);
+                picture.add(
+                    stay.job,
+                    [(left, level(run.start)), (right, level(run.end))],
+                );
             }
             Ok(())
         });
@@ -95,34 +123,76 @@ pub fn chart(setup: &Setup, runs: &[Run]) -> Chart {
         } else {
             "There are too many jobs to draw: the darker, the busier, and white is idle. A shorter window shows each job."
         },
-        if nodes.is_some() { "" } else { " A job is drawn on the lowest that were free." },
-        if runs.len() > MOST_POLICIES { " Only the first policies are shown." } else { "" },
+        if nodes.is_some() {
+            ""
+        } else {
+            " A job is drawn on the lowest that were free."
+        },
+        if runs.len() > MOST_POLICIES {
+            " Only the first policies are shown."
+        } else {
+            ""
+        },
     ];
     // The names of categories stand at whole numbers, in the middle of their rows.
     let (y, shift) = match nodes {
-        Some(nodes) if nodes.len() <= ROWS => {
-            (Axis::new("", Scale::Categories(nodes.iter().map(|node| node.name.clone()).collect())), 0.5)
-        }
+        Some(nodes) if nodes.len() <= ROWS => (
+            Axis::new(
+                "",
+                Scale::Categories(nodes.iter().map(|node| node.name.clone()).collect()),
+            ),
+            0.5,
+        ),
         Some(_) => (Axis::linear("Node number").including(&[0.0, height]), 0.0),
-        None => (Axis::linear(&capitalised(setup.words.token)).including(&[0.0, height]), 0.0),
+        None => (
+            Axis::linear(&capitalised(setup.words.token)).including(&[0.0, height]),
+            0.0,
+        ),
     };
     let series = |own, boxes: Vec<Corners>| {
         Series::new(
             "",
             own,
-            Mark::Boxes(boxes.into_iter().map(|corners| corners.map(|(x, y)| (x, y - shift))).collect()),
+            Mark::Boxes(
+                boxes
+                    .into_iter()
+                    .map(|corners| corners.map(|(x, y)| (x, y - shift)))
+                    .collect(),
+            ),
         )
     };
-    let chart =
-        Chart::new("gantt", "Where and when jobs ran", caption.concat(), time_axis(setup).including(&[0.0, span]));
-    pictures.into_iter().zip(runs).enumerate().fold(chart, |chart, (position, (picture, run))| {
-        let shade = |(boxes, shade): (_, usize)| series(tint(colour(position), shade as f64 / SHADES as f64), boxes);
-        let all = match shows_jobs {
-            true => {
-                picture.boxes.into_iter().enumerate().map(|(at, boxes)| series(tint(colour(at), 0.75), boxes)).collect()
-            }
-            false => picture.shaded().into_iter().zip(1..).map(shade).collect(),
-        };
-        chart.panel(&run.policy, y.clone(), if shift > 0.0 { (16 * rows as u32).max(160) } else { 200 }, all)
-    })
+    let chart = Chart::new(
+        "gantt",
+        "Where and when jobs ran",
+        caption.concat(),
+        time_axis(setup).including(&[0.0, span]),
+    );
+    pictures
+        .into_iter()
+        .zip(runs)
+        .enumerate()
+        .fold(chart, |chart, (position, (picture, run))| {
+            let shade = |(boxes, shade): (_, usize)| {
+                series(tint(colour(position), shade as f64 / SHADES as f64), boxes)
+            };
+            let all = match shows_jobs {
+                true => picture
+                    .boxes
+                    .into_iter()
+                    .enumerate()
+                    .map(|(at, boxes)| series(tint(colour(at), 0.75), boxes))
+                    .collect(),
+                false => picture.shaded().into_iter().zip(1..).map(shade).collect(),
+            };
+            chart.panel(
+                &run.policy,
+                y.clone(),
+                if shift > 0.0 {
+                    (16 * rows as u32).max(160)
+                } else {
+                    200
+                },
+                all,
+            )
+        })
 }

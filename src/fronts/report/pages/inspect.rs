@@ -55,18 +55,35 @@ impl Facts {
         let unit = |field: Field| match table.columns.get(field).and_then(|column| column.unit) {
             _ if !field.is_time() => String::new(),
             Some(unit) if unit < 1.0 => format!("{} us", unit * 1000.0),
-            unit => crate::core::workload::time::Span(round_millis(unit.unwrap_or(1000.0))).to_string(),
+            unit => {
+                crate::core::workload::time::Span(round_millis(unit.unwrap_or(1000.0))).to_string()
+            }
         };
-        let rows = mapped.iter().map(|&(field, header)| [field.name().to_owned(), header.into(), unit(field)]);
-        facts.more.push(Table::new(["Field", "Column", "Unit of a bare number"]).with_rows(rows));
-        facts.json.insert("columns".into(), mapped.iter().map(|&(field, header)| (field.name(), header)).collect());
+        let rows = mapped
+            .iter()
+            .map(|&(field, header)| [field.name().to_owned(), header.into(), unit(field)]);
+        facts
+            .more
+            .push(Table::new(["Field", "Column", "Unit of a bare number"]).with_rows(rows));
+        facts.json.insert(
+            "columns".into(),
+            mapped
+                .iter()
+                .map(|&(field, header)| (field.name(), header))
+                .collect(),
+        );
         let unused: Vec<&String> = table
             .headers()
             .iter()
             .filter(|header| !header.is_empty() && mapped.iter().all(|(_, used)| used != header))
             .collect();
         if !unused.is_empty() && kind != "site" {
-            facts.add("unused_columns", &unused, "Columns not used", crate::core::error::listed(&unused));
+            facts.add(
+                "unused_columns",
+                &unused,
+                "Columns not used",
+                crate::core::error::listed(&unused),
+            );
         }
         facts
     }
@@ -74,8 +91,17 @@ impl Facts {
     pub fn conclude(self, read: &ReadSummary) -> (Document, Value) {
         let mut document = Document::default();
         document.text(read.sentence());
-        [self.list].into_iter().chain(self.more).for_each(|table| document.table(table));
-        (document, [("read".to_owned(), json!(read))].into_iter().chain(self.json).collect())
+        [self.list]
+            .into_iter()
+            .chain(self.more)
+            .for_each(|table| document.table(table));
+        (
+            document,
+            [("read".to_owned(), json!(read))]
+                .into_iter()
+                .chain(self.json)
+                .collect(),
+        )
     }
 }
 
@@ -84,52 +110,108 @@ pub fn plain(table: &input::Table) -> Facts {
 }
 
 pub fn trace(table: &input::Table, loaded: &LoadedTrace) -> Facts {
-    use Field::{Cpus, Full, Gpus, Key, Label, Locations, Nodes, Parent, Quota, Shares, Tokens, Tres, Waiting, Work};
-    let is_other = |field| {
-        [Tokens, Cpus, Gpus, Nodes, Tres, Quota, Waiting, Full, Label, Parent, Shares, Key, Work, Locations]
-            .contains(&field)
+    use Field::{
+        Cpus, Full, Gpus, Key, Label, Locations, Nodes, Parent, Quota, Shares, Tokens, Tres,
+        Waiting, Work,
     };
-    let mut facts =
-        Facts::of_table(table, if loaded.trace.catalog.site.is_some() { "site" } else { "trace" }, |field| {
-            field == loaded.token_field || !is_other(field)
-        });
+    let is_other = |field| {
+        [
+            Tokens, Cpus, Gpus, Nodes, Tres, Quota, Waiting, Full, Label, Parent, Shares, Key,
+            Work, Locations,
+        ]
+        .contains(&field)
+    };
+    let mut facts = Facts::of_table(
+        table,
+        if loaded.trace.catalog.site.is_some() {
+            "site"
+        } else {
+            "trace"
+        },
+        |field| field == loaded.token_field || !is_other(field),
+    );
     let (trace, catalog) = (&loaded.trace, &loaded.trace.catalog);
     let (workload, jobs) = (trace.workload(&trace.whole()), &trace.requests);
     let distinct = |of: fn(&Request) -> u32| {
-        jobs.iter().map(of).filter(|&name| name != 0).collect::<rustc_hash::FxHashSet<_>>().len()
+        jobs.iter()
+            .map(of)
+            .filter(|&name| name != 0)
+            .collect::<rustc_hash::FxHashSet<_>>()
+            .len()
     };
     let dates = trace
         .epoch
-        .map(|_| format!(", from {} to {}", trace.moment(0), trace.moment(trace.span())))
+        .map(|_| {
+            format!(
+                ", from {} to {}",
+                trace.moment(0),
+                trace.moment(trace.span())
+            )
+        })
         .unwrap_or_default();
-    facts.add("span_min", minutes(trace.span()), "Span", format!("{}{dates}", spoken(trace.span())));
-    let (capacity, load) =
-        (loaded.capacity_origin.map(|_| catalog.capacity), loaded.capacity_origin.and(workload.offered_load()));
-    let known = loaded
-        .capacity_origin
-        .map(|origin| format!("{} tokens, {}", count(catalog.capacity as usize), origin.phrase()));
+    facts.add(
+        "span_min",
+        minutes(trace.span()),
+        "Span",
+        format!("{}{dates}", spoken(trace.span())),
+    );
+    let (capacity, load) = (
+        loaded.capacity_origin.map(|_| catalog.capacity),
+        loaded.capacity_origin.and(workload.offered_load()),
+    );
+    let known = loaded.capacity_origin.map(|origin| {
+        format!(
+            "{} tokens, {}",
+            count(catalog.capacity as usize),
+            origin.phrase()
+        )
+    });
     facts.add(
         "capacity",
         capacity,
         "Capacity",
-        known.unwrap_or("not stated, and no waits to infer it from; pass --capacity N or --quotas FILE".into()),
+        known.unwrap_or(
+            "not stated, and no waits to infer it from; pass --capacity N or --quotas FILE".into(),
+        ),
     );
-    facts.json.insert("capacity_from".into(), json!(loaded.capacity_origin));
+    facts
+        .json
+        .insert("capacity_from".into(), json!(loaded.capacity_origin));
     if let Some(site) = &catalog.site {
-        facts.add("nodes", site.config.nodes.len(), "Site", super::site::size(site));
+        facts.add(
+            "nodes",
+            site.config.nodes.len(),
+            "Site",
+            super::site::size(site),
+        );
     }
     facts.add("offered_load", load, "Offered load", percent(load));
     let widest = jobs.iter().map(|job| job.tokens).max();
-    facts.add("widest_job", widest, "Widest job", format!("{} tokens", figure(widest.map(f64::from))));
-    let (users, aus, important) =
-        (distinct(|job| job.user), distinct(|job| job.au), jobs.iter().filter(|job| job.x.is_important()).count());
+    facts.add(
+        "widest_job",
+        widest,
+        "Widest job",
+        format!("{} tokens", figure(widest.map(f64::from))),
+    );
+    let (users, aus, important) = (
+        distinct(|job| job.user),
+        distinct(|job| job.au),
+        jobs.iter().filter(|job| job.x.is_important()).count(),
+    );
     facts.add("users", users, "Users", count(users));
     facts.add("aus", aus, "AUs", count(aus));
-    facts.add("important_jobs", important, "Important jobs", count(important));
-    for (key, name, names) in
-        [("qos", "QOS or queues", &catalog.qos), ("partitions", "Partitions", &catalog.partitions)]
-            .into_iter()
-            .filter(|(.., names)| names.has_any())
+    facts.add(
+        "important_jobs",
+        important,
+        "Important jobs",
+        count(important),
+    );
+    for (key, name, names) in [
+        ("qos", "QOS or queues", &catalog.qos),
+        ("partitions", "Partitions", &catalog.partitions),
+    ]
+    .into_iter()
+    .filter(|(.., names)| names.has_any())
     {
         facts.add(
             key,
@@ -150,35 +232,74 @@ pub fn trace(table: &input::Table, loaded: &LoadedTrace) -> Facts {
         });
         facts.add(key, spread, name, text.unwrap_or("none".into()));
     };
-    spread("run_time_min", "Run times", Spread::of(ended().map(|job| trace.runtimes[job])));
+    spread(
+        "run_time_min",
+        "Run times",
+        Spread::of(ended().map(|job| trace.runtimes[job])),
+    );
     spread(
         "recorded_wait_min",
         "Recorded waits",
-        Spread::of(ended().filter_map(|job| trace.recorded_waits.get(job).copied()).filter(|&wait| wait >= 0)),
+        Spread::of(
+            ended()
+                .filter_map(|job| trace.recorded_waits.get(job).copied())
+                .filter(|&wait| wait >= 0),
+        ),
     );
-    let accuracy = Accuracy::of(ended().filter_map(|job| Some((jobs[job].own_estimate()?, trace.runtimes[job]))));
-    let share = mean(jobs.iter().map(|job| f64::from(job.own_estimate().is_some())));
-    facts.add("estimates", accuracy, "Jobs with an estimate or limit", percent(share));
-    facts.more.push(accuracy_table(accuracy.iter().map(|accuracy| ("declared".into(), accuracy))));
+    let accuracy = Accuracy::of(
+        ended().filter_map(|job| Some((jobs[job].own_estimate()?, trace.runtimes[job]))),
+    );
+    let share = mean(
+        jobs.iter()
+            .map(|job| f64::from(job.own_estimate().is_some())),
+    );
+    facts.add(
+        "estimates",
+        accuracy,
+        "Jobs with an estimate or limit",
+        percent(share),
+    );
+    facts.more.push(accuracy_table(
+        accuracy
+            .iter()
+            .map(|accuracy| ("declared".into(), accuracy)),
+    ));
     facts
 }
 
 pub fn quotas(table: &input::Table, tree: &AuTree) -> Facts {
-    let mut facts =
-        Facts::of_table(table, "AU tree", |field| [Field::Au, Field::Parent, Field::Quota].contains(&field));
-    let roots = tree.all().filter(|&au| tree.is_defined(au) && tree.parent(au).is_none()).count();
-    let depth = tree.all().map(|au| tree.lineage(au).count()).max().unwrap_or(0);
+    let mut facts = Facts::of_table(table, "AU tree", |field| {
+        [Field::Au, Field::Parent, Field::Quota].contains(&field)
+    });
+    let roots = tree
+        .all()
+        .filter(|&au| tree.is_defined(au) && tree.parent(au).is_none())
+        .count();
+    let depth = tree
+        .all()
+        .map(|au| tree.lineage(au).count())
+        .max()
+        .unwrap_or(0);
     facts.add("aus", tree.len() - 1, "AUs", count(tree.len() - 1));
     facts.add("roots", roots, "Roots", count(roots));
     facts.add("depth", depth, "Levels", depth);
-    facts.add("capacity", tree.root_quota(), "Capacity", format!("{} tokens", count(tree.root_quota() as usize)));
+    facts.add(
+        "capacity",
+        tree.root_quota(),
+        "Capacity",
+        format!("{} tokens", count(tree.root_quota() as usize)),
+    );
     facts
 }
 
 pub fn jobs(table: &input::Table, jobs: &JobTable) -> Facts {
     let mut schema = Schema::standard();
     schema.learn_ranges(&jobs.inputs);
-    let is_input = |field| crate::core::features::Input::STANDARD.iter().any(|&input| Field::of(input) == field);
+    let is_input = |field| {
+        crate::core::features::Input::STANDARD
+            .iter()
+            .any(|&input| Field::of(input) == field)
+    };
     let mut facts = Facts::of_table(table, "job table", |field| {
         is_input(field) || [Field::Id, Field::Label, Field::Limit].contains(&field)
     });
@@ -196,10 +317,18 @@ pub fn jobs(table: &input::Table, jobs: &JobTable) -> Facts {
 
 fn features_table(schema: &Schema) -> Table {
     Table::new(["Feature", "Encoding", "Range"]).with_rows(schema.features.iter().map(|feature| {
-        let range = feature
-            .range
-            .map(|(least, most)| format!("{} to {}", schema.show(feature, least), schema.show(feature, most)));
-        [feature.name.clone(), feature.encoding_name(), range.map_or_else(String::new, |range| format!("from {range}"))]
+        let range = feature.range.map(|(least, most)| {
+            format!(
+                "{} to {}",
+                schema.show(feature, least),
+                schema.show(feature, most)
+            )
+        });
+        [
+            feature.name.clone(),
+            feature.encoding_name(),
+            range.map_or_else(String::new, |range| format!("from {range}")),
+        ]
     }))
 }
 
@@ -207,20 +336,42 @@ pub fn model(model: &Model, file: &Fingerprint) -> (Document, Value) {
     let mut facts = Facts::default();
     match &model.scorer {
         Scorer::Trees(trees) => {
-            let text = format!("a {}, with {} nodes", train::kind(trees), count(trees.ensemble.node_count()));
-            facts.add("kind", trees.params.as_ref().map_or("imported", |params| params.learner.word()), "Model", text);
+            let text = format!(
+                "a {}, with {} nodes",
+                train::kind(trees),
+                count(trees.ensemble.node_count())
+            );
+            facts.add(
+                "kind",
+                trees
+                    .params
+                    .as_ref()
+                    .map_or("imported", |params| params.learner.word()),
+                "Model",
+                text,
+            );
             if let Some(params) = &trees.params {
-                let depth = params.max_depth.map_or("none".into(), |depth| depth.to_string());
+                let depth = params
+                    .max_depth
+                    .map_or("none".into(), |depth| depth.to_string());
                 let text = format!(
                     "trees {}, max-features {}, max-depth {depth}, min-leaf {}, bootstrap {}, learning-rate {}",
-                    params.trees, params.max_features, params.min_leaf, params.bootstrap, params.learning_rate
+                    params.trees,
+                    params.max_features,
+                    params.min_leaf,
+                    params.bootstrap,
+                    params.learning_rate
                 );
                 facts.add("parameters", params, "Parameters", text);
             }
-            facts.json.insert("features".into(), json!(trees.schema.features));
+            facts
+                .json
+                .insert("features".into(), json!(trees.schema.features));
             facts.more.push(features_table(&trees.schema));
         }
-        _ if model.steering.plan.is_some() => facts.add("kind", "plan", "Model", "the order `plan`"),
+        _ if model.steering.plan.is_some() => {
+            facts.add("kind", "plan", "Model", "the order `plan`")
+        }
         Scorer::Rule(_) | Scorer::Linear(_) => facts.add("kind", "rule", "Model", "a rule"),
     }
     if let Some(provenance) = &model.provenance {
@@ -228,27 +379,59 @@ pub fn model(model: &Model, file: &Fingerprint) -> (Document, Value) {
             "format_version",
             model.format_version(),
             "Format version",
-            format!("{}, written by ares {}", model.format_version(), provenance.ares_version),
+            format!(
+                "{}, written by ares {}",
+                model.format_version(),
+                provenance.ares_version
+            ),
         );
-        facts.add("checksum", &file.sha256, "Checksum", format!("verified; SHA-256 {}", file.sha256));
+        facts.add(
+            "checksum",
+            &file.sha256,
+            "Checksum",
+            format!("verified; SHA-256 {}", file.sha256),
+        );
         if model.is_imported() {
-            facts.add("trained_on", provenance, "Imported from", &provenance.trained_on.file);
+            facts.add(
+                "trained_on",
+                provenance,
+                "Imported from",
+                &provenance.trained_on.file,
+            );
         } else {
             facts.add("seed", provenance.seed, "Seed", provenance.seed);
-            let synthetic = if provenance.synthetic { "synthetic " } else { "" };
-            let against =
-                provenance.baseline.as_ref().map(|baseline| format!(", against {baseline}")).unwrap_or_default();
-            let text = format!("{} {synthetic}jobs of {}{against}", count(provenance.rows), provenance.trained_on.file);
+            let synthetic = if provenance.synthetic {
+                "synthetic "
+            } else {
+                ""
+            };
+            let against = provenance
+                .baseline
+                .as_ref()
+                .map(|baseline| format!(", against {baseline}"))
+                .unwrap_or_default();
+            let text = format!(
+                "{} {synthetic}jobs of {}{against}",
+                count(provenance.rows),
+                provenance.trained_on.file
+            );
             facts.add("trained_on", provenance, "Trained on", text);
         }
-        facts.list.fact("", format!("SHA-256 {}", provenance.trained_on.sha256));
-        provenance
-            .cv
-            .iter()
-            .for_each(|cv| facts.list.fact("Validation", format!("RMSE {:.2}, MAE {:.2}", cv.rmse, cv.mae)));
+        facts
+            .list
+            .fact("", format!("SHA-256 {}", provenance.trained_on.sha256));
+        provenance.cv.iter().for_each(|cv| {
+            facts.list.fact(
+                "Validation",
+                format!("RMSE {:.2}, MAE {:.2}", cv.rmse, cv.mae),
+            )
+        });
     }
     let mut document = Document::default();
-    [facts.list].into_iter().chain(facts.more).for_each(|table| document.table(table));
+    [facts.list]
+        .into_iter()
+        .chain(facts.more)
+        .for_each(|table| document.table(table));
     if model.formula().is_some() || model.steering != Steering::default() {
         if model.formula().is_some() {
             rule::add_words(&mut document, model, false);

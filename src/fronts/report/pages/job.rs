@@ -10,15 +10,32 @@ use crate::studies::replay::Setup;
 use crate::studies::replay::explain::Explanation;
 
 /// Adds one policy's part to the document, and returns it as JSON.
-pub fn describe(setup: &Setup, policy: &Policy, job: usize, found: Explanation, document: &mut Document) -> Value {
-    let (workload, Explanation { schedule, stretches, forecast }) = (setup.workload(), found);
+pub fn describe(
+    setup: &Setup,
+    policy: &Policy,
+    job: usize,
+    found: Explanation,
+    document: &mut Document,
+) -> Value {
+    let (
+        workload,
+        Explanation {
+            schedule,
+            stretches,
+            forecast,
+        },
+    ) = (setup.workload(), found);
     let (request, record) = (&workload.requests[job], schedule.jobs[job]);
     let time_s = |time: Millis| seconds(time - workload.origin());
     let about = format!(
         "Job {} ({}, {} {})",
         setup.trace.id(request),
         demands(setup, request),
-        if workload.catalog.site.is_some() { "eligible" } else { "submitted" },
+        if workload.catalog.site.is_some() {
+            "eligible"
+        } else {
+            "submitted"
+        },
         setup.trace.moment(request.submit)
     );
     let Some(delay) = schedule.delay(&workload, job) else {
@@ -38,22 +55,35 @@ pub fn describe(setup: &Setup, policy: &Policy, job: usize, found: Explanation, 
         setup.trace.moment(record.first_start)
     ));
     if let Some(site) = &workload.catalog.site {
-        document.text(format!("It ran on {}.", site.config.names_of(schedule.nodes_of(&workload, job))));
+        document.text(format!(
+            "It ran on {}.",
+            site.config.names_of(schedule.nodes_of(&workload, job))
+        ));
     }
     let recorded = workload.recorded_start(job);
     if let Some(start) = recorded.filter(|_| !policy.is_recorded()) {
-        document
-            .text(format!("That is in the replay. On the real cluster it started at {}.", setup.trace.moment(start)));
+        document.text(format!(
+            "That is in the replay. On the real cluster it started at {}.",
+            setup.trace.moment(start)
+        ));
     }
     let lines = lines(setup, &stretches);
     document.table(table(setup, &stretches, &lines));
-    schedule.outside_range.iter().for_each(|range| document.text(range.sentence()));
+    schedule
+        .outside_range
+        .iter()
+        .for_each(|range| document.text(range.sentence()));
     let mut json = json!({
         "policy": policy.name, "state": record.fate.name(), "first_start_s": time_s(record.first_start), "finish_s": time_s(record.finish),
         "recorded_start_s": recorded.map(time_s), "delay_s": seconds(delay), "yields": record.yields, "timeline": lines, "outside_training_range": schedule.outside_range,
     });
-    let Some((at, forecast)) = forecast.map(|forecast| (forecast.at, forecast)) else { return json };
-    let (known, replayed) = (setup.trace.moment(at), setup.trace.moment(record.first_start));
+    let Some((at, forecast)) = forecast.map(|forecast| (forecast.at, forecast)) else {
+        return json;
+    };
+    let (known, replayed) = (
+        setup.trace.moment(at),
+        setup.trace.moment(record.first_start),
+    );
     document.text(match forecast.start {
         _ if record.first_start < at => format!("By {known} the job had already started in the replay, at {replayed}."),
         Some(start) if start == record.first_start => {
@@ -68,7 +98,11 @@ pub fn describe(setup: &Setup, policy: &Policy, job: usize, found: Explanation, 
         }
     });
     document.list(differences(setup, &schedule, job, &forecast));
-    let ids = |jobs: &[usize]| jobs.iter().map(|&job| setup.trace.id(&workload.requests[job])).collect::<Vec<_>>();
+    let ids = |jobs: &[usize]| {
+        jobs.iter()
+            .map(|&job| setup.trace.id(&workload.requests[job]))
+            .collect::<Vec<_>>()
+    };
     json["forecast"] = json!({
         "at_s": time_s(at), "start_s": forecast.start.map(time_s), "actual_start_s": time_s(record.first_start),
         "with_true_run_times_s": forecast.with_true_run_times.map(time_s),

@@ -18,7 +18,9 @@ pub fn document(
     read: &ReadSummary,
 ) -> (Document, Value) {
     let mut document = Document::default();
-    let longest = inputs.column(Input::Waiting as usize).fold(0.0, |longest: f64, &wait| longest.max(wait / 60.0));
+    let longest = inputs
+        .column(Input::Waiting as usize)
+        .fold(0.0, |longest: f64, &wait| longest.max(wait / 60.0));
     document.text(format!(
         "Labelled {} rows by rule. The longest wait among them is {} min.",
         count(labels.len()),

@@ -24,36 +24,70 @@ pub fn settings(setup: &Setup, runs: &[Run]) -> String {
         [rule] => rule.to_string(),
         _ => runs
             .iter()
-            .filter_map(|run| Some(format!("{} for {}", run.admission.as_ref()?, named(&run.policy))))
+            .filter_map(|run| {
+                Some(format!(
+                    "{} for {}",
+                    run.admission.as_ref()?,
+                    named(&run.policy)
+                ))
+            })
             .collect::<Vec<_>>()
             .join("; "),
     };
-    let yields = if rules.contains(&Admission::FirstFit) || runs.iter().any(|run| run.metrics.yields > 0) {
-        format!(
-            ", with at most {} yields a round (a yield pauses a job for a more important one)",
-            setup.rules.yield_limit
-        )
-    } else {
-        String::new()
-    };
-    let (measured, origin) = (workload.measured().count(), setup.trace.moment(workload.origin()));
-    let jobs = format!("{} jobs over {} from {origin}", count(measured), spoken(workload.span()));
+    let yields =
+        if rules.contains(&Admission::FirstFit) || runs.iter().any(|run| run.metrics.yields > 0) {
+            format!(
+                ", with at most {} yields a round (a yield pauses a job for a more important one)",
+                setup.rules.yield_limit
+            )
+        } else {
+            String::new()
+        };
+    let (measured, origin) = (
+        workload.measured().count(),
+        setup.trace.moment(workload.origin()),
+    );
+    let jobs = format!(
+        "{} jobs over {} from {origin}",
+        count(measured),
+        spoken(workload.span())
+    );
     let Some(site) = &workload.catalog.site else {
         let token = setup.words.token;
-        let (tokens, origin) = (count(workload.catalog.capacity as usize), setup.capacity_origin.phrase());
-        return format!("{jobs}, on {tokens} {token}s ({origin}), with {round}. Admission: {admission}{yields}.");
+        let (tokens, origin) = (
+            count(workload.catalog.capacity as usize),
+            setup.capacity_origin.phrase(),
+        );
+        return format!(
+            "{jobs}, on {tokens} {token}s ({origin}), with {round}. Admission: {admission}{yields}."
+        );
     };
     let others = Some(workload.counted().len() - measured).filter(|&others| others > 0);
-    let others = others.map(|others| format!(" {} more take their place, and count in no delay.", count(others)));
-    format!("{jobs}, on {}.{} Admission: {admission}.", site::size(site), others.unwrap_or_default())
+    let others = others.map(|others| {
+        format!(
+            " {} more take their place, and count in no delay.",
+            count(others)
+        )
+    });
+    format!(
+        "{jobs}, on {}.{} Admission: {admission}.",
+        site::size(site),
+        others.unwrap_or_default()
+    )
 }
 
 /// The trace's file, or a site's folder.
 pub fn name(setup: &Setup) -> String {
     let file = std::path::Path::new(&setup.read.file);
-    let folder =
-        file.parent().filter(|_| file.ends_with(crate::edges::site::folder::JOBS)).and_then(std::path::Path::file_name);
-    folder.or(file.file_name()).unwrap_or_default().to_string_lossy().into()
+    let folder = file
+        .parent()
+        .filter(|_| file.ends_with(crate::edges::site::folder::JOBS))
+        .and_then(std::path::Path::file_name);
+    folder
+        .or(file.file_name())
+        .unwrap_or_default()
+        .to_string_lossy()
+        .into()
 }
 
 /// `long_waits` are given for a page, and not for the terminal.
@@ -66,7 +100,8 @@ pub fn document(
     let has_page = long_waits.is_some();
     let mut document = Document::new(format!("Replay of {}", name(setup)), has_page);
     let words = Words::new(setup.words, runs);
-    (document.verdict, document.is_synthetic) = (verdict::sentences(runs, words), setup.is_synthetic);
+    (document.verdict, document.is_synthetic) =
+        (verdict::sentences(runs, words), setup.is_synthetic);
     document.verdict.extend(fidelity.map(validate::caution));
     if setup.read.jobs == 0 {
         return document;
@@ -78,8 +113,16 @@ pub fn document(
     document.table(scorecard::all_figures(runs, words));
     document.text(settings(setup, runs));
     document.text("Delay is the time that a job spent waiting. Slowdown is its delay plus run time, over its run time. A job is passed over once a round has seen it and not started it.");
-    let ranges = runs.iter().filter_map(|run| Some((run, run.metrics.outside_training_range.as_ref()?)));
-    ranges.for_each(|(run, range)| document.text(format!("Under {}, {}", named(&run.policy), range.sentence())));
+    let ranges = runs
+        .iter()
+        .filter_map(|run| Some((run, run.metrics.outside_training_range.as_ref()?)));
+    ranges.for_each(|(run, range)| {
+        document.text(format!(
+            "Under {}, {}",
+            named(&run.policy),
+            range.sentence()
+        ))
+    });
     estimates(&mut document, runs);
     document.on_page(|page| {
         page.heading("The cluster over time");
@@ -90,7 +133,12 @@ pub fn document(
             page.chart(|| replay_charts::delays(&setup.workload(), runs));
         }
     });
-    setup.trace.catalog.site.iter().for_each(|own| site::add_resources(&mut document, setup, own, runs));
+    setup
+        .trace
+        .catalog
+        .site
+        .iter()
+        .for_each(|own| site::add_resources(&mut document, setup, own, runs));
     groups::add(&mut document, runs, words);
     document.on_page(|page| longest_waits(page, setup, runs, long_waits.unwrap_or_default()));
     document
@@ -111,10 +159,21 @@ pub(super) fn add_scorecard(document: &mut Document, setup: &Setup, runs: &[Run]
 
 fn longest_waits(page: &mut Document, setup: &Setup, runs: &[Run], long_waits: &[Vec<LongWait>]) {
     let workload = setup.workload();
-    let mut table =
-        Table::new(["Policy", "Job", &(capitalised(setup.words.token) + "s"), "Importance", "Delay", "Main reason"]);
+    let mut table = Table::new([
+        "Policy",
+        "Job",
+        &(capitalised(setup.words.token) + "s"),
+        "Importance",
+        "Delay",
+        "Main reason",
+    ]);
     for (run, long_waits) in runs.iter().zip(long_waits) {
-        for &LongWait { job, delay, ref waits } in long_waits {
+        for &LongWait {
+            job,
+            delay,
+            ref waits,
+        } in long_waits
+        {
             let reason = if run.admission.is_some() {
                 explain::main_reason(setup, waits)
             } else {
@@ -139,7 +198,13 @@ fn longest_waits(page: &mut Document, setup: &Setup, runs: &[Run], long_waits: &
 
 pub fn accuracy_table<'a>(rows: impl IntoIterator<Item = (String, &'a Accuracy)>) -> Table {
     let row = |(name, accuracy): (String, &Accuracy)| {
-        let Accuracy { jobs, median_error_factor, mean_absolute_error_min, within_factor_two, too_short } = *accuracy;
+        let Accuracy {
+            jobs,
+            median_error_factor,
+            mean_absolute_error_min,
+            within_factor_two,
+            too_short,
+        } = *accuracy;
         [
             name,
             count(jobs),
@@ -149,14 +214,31 @@ pub fn accuracy_table<'a>(rows: impl IntoIterator<Item = (String, &'a Accuracy)>
             percent(too_short),
         ]
     };
-    Table::new(["Run-time estimates", "Jobs", "Median error factor", "Mean error (min)", "Within 2x", "Too short"])
-        .with_rows(rows.into_iter().map(row))
+    Table::new([
+        "Run-time estimates",
+        "Jobs",
+        "Median error factor",
+        "Mean error (min)",
+        "Within 2x",
+        "Too short",
+    ])
+    .with_rows(rows.into_iter().map(row))
 }
 
 pub fn estimates(document: &mut Document, runs: &[Run]) {
-    let errors = || runs.iter().filter_map(|run| Some((run, run.metrics.estimates.as_ref()?)));
-    let declared = errors().take(1).map(|(_, errors)| ("declared".into(), &errors.declared));
-    document.table(accuracy_table(
-        declared.chain(errors().map(|(run, errors)| (format!("from history, under {}", run.policy), &errors.history))),
-    ));
+    let errors = || {
+        runs.iter()
+            .filter_map(|run| Some((run, run.metrics.estimates.as_ref()?)))
+    };
+    let declared = errors()
+        .take(1)
+        .map(|(_, errors)| ("declared".into(), &errors.declared));
+    document.table(accuracy_table(declared.chain(errors().map(
+        |(run, errors)| {
+            (
+                format!("from history, under {}", run.policy),
+                &errors.history,
+            )
+        },
+    ))));
 }

@@ -9,7 +9,11 @@ use crate::fronts::report::numbers::{count, enumerated};
 
 /// For a job of one token: what each trait is worth, in hours of waiting. The weightiest come first.
 fn head_starts(score: &LinearScore) -> Vec<(&'static str, &'static str, f64)> {
-    let Some(&(_, per_hour)) = score.terms.iter().find(|&&(term, weight)| term == Term::Wait && weight < 0.0) else {
+    let Some(&(_, per_hour)) = score
+        .terms
+        .iter()
+        .find(|&&(term, weight)| term == Term::Wait && weight < 0.0)
+    else {
         return Vec::new();
     };
     let worth = |&(term, weight): &(Term, f64)| {
@@ -30,7 +34,11 @@ fn head_starts(score: &LinearScore) -> Vec<(&'static str, &'static str, f64)> {
 }
 
 fn follows(guard: Guard) -> &'static str {
-    if guard.backlog_factor > 0.0 { ", or longer after a large backlog" } else { "" }
+    if guard.backlog_factor > 0.0 {
+        ", or longer after a large backlog"
+    } else {
+        ""
+    }
 }
 
 fn told_plan(plan: PlanSettings) -> String {
@@ -47,15 +55,28 @@ fn told_steering(model: &Model, is_new_forest: bool) -> String {
             Some((name, _)) => format!("The model is the classical order `{name}`."),
             None => format!("The model ranks by {formula}."),
         },
-        None if is_new_forest => "The model is a random forest, on labels that come from replays.".into(),
+        None if is_new_forest => {
+            "The model is a random forest, on labels that come from replays.".into()
+        }
         None => "The model keeps its trees.".into(),
     };
-    let history = model.steering.history.as_ref().map(|_| " Run times are estimated from finished jobs.");
-    let guard = model
+    let history = model
         .steering
-        .guard
-        .map(|guard| format!(" A job goes first once it has waited {}{}.", spoken(guard.least.0), follows(guard)));
-    format!("{what}{}{}", history.unwrap_or_default(), guard.unwrap_or(" It has no guard.".into()))
+        .history
+        .as_ref()
+        .map(|_| " Run times are estimated from finished jobs.");
+    let guard = model.steering.guard.map(|guard| {
+        format!(
+            " A job goes first once it has waited {}{}.",
+            spoken(guard.least.0),
+            follows(guard)
+        )
+    });
+    format!(
+        "{what}{}{}",
+        history.unwrap_or_default(),
+        guard.unwrap_or(" It has no guard.".into())
+    )
 }
 
 pub fn add_words(document: &mut Document, model: &Model, is_new_forest: bool) {
@@ -69,15 +90,28 @@ pub fn add_words(document: &mut Document, model: &Model, is_new_forest: bool) {
 fn add_head_starts(document: &mut Document, model: &Model, score: &LinearScore) {
     const MOST_TOLD: usize = 3;
     let starts = head_starts(score);
-    let (unit, name) =
-        if starts.first().is_some_and(|first| first.2.abs() >= 2.0) { (1.0, "h") } else { (60.0, "min") };
+    let (unit, name) = if starts.first().is_some_and(|first| first.2.abs() >= 2.0) {
+        (1.0, "h")
+    } else {
+        (60.0, "min")
+    };
     let shown = |hours: f64| format!("{:.1} {name}", hours * unit);
     let told = |&(_, what, hours): &(_, &str, f64)| {
-        format!("{what} {} {}", if hours < 0.0 { "costs" } else { "is worth" }, shown(hours.abs()))
+        format!(
+            "{what} {} {}",
+            if hours < 0.0 { "costs" } else { "is worth" },
+            shown(hours.abs())
+        )
     };
-    let traits = capitalised(&enumerated(&starts.iter().take(MOST_TOLD).map(told).collect::<Vec<_>>()));
+    let traits = capitalised(&enumerated(
+        &starts.iter().take(MOST_TOLD).map(told).collect::<Vec<_>>(),
+    ));
     let guard = model.steering.guard.map(|guard| {
-        format!(" A job goes first once it has waited {}{}.", shown(guard.least.0 as f64 / HOUR as f64), follows(guard))
+        format!(
+            " A job goes first once it has waited {}{}.",
+            shown(guard.least.0 as f64 / HOUR as f64),
+            follows(guard)
+        )
     });
     if !starts.is_empty() {
         document.text(format!(
@@ -102,10 +136,23 @@ fn add_head_starts(document: &mut Document, model: &Model, score: &LinearScore) 
 /// A model's formula and all else that it sets, for an operator to read.
 pub fn add_formula(document: &mut Document, model: &Model) {
     let steering = &model.steering;
-    document.heading(if model.formula().is_some() { "The formula" } else { "Beside the trees" });
-    document.text("The lowest score goes first, and times are in minutes unless their names end in _s.");
-    model.formula().into_iter().for_each(|formula| document.code(format!("score = {formula}")));
-    let aging = if let Scorer::Trees(trees) = &model.scorer { trees.aging } else { None };
+    document.heading(if model.formula().is_some() {
+        "The formula"
+    } else {
+        "Beside the trees"
+    });
+    document.text(
+        "The lowest score goes first, and times are in minutes unless their names end in _s.",
+    );
+    model
+        .formula()
+        .into_iter()
+        .for_each(|formula| document.code(format!("score = {formula}")));
+    let aging = if let Scorer::Trees(trees) = &model.scorer {
+        trees.aging
+    } else {
+        None
+    };
     let notes = [
         steering.plan.map(|_| "Replays go by the plan, and other commands by this score.".into()),
         aging.map(|aging| format!("Past a wait of {}, the score falls by {} an hour.", spoken(aging.after.0), aging.points_per_hour)),

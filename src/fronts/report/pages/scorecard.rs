@@ -20,23 +20,35 @@ pub fn cell(text: String, change: Option<Change>) -> Cell {
     compared(
         text,
         change.map(|change| change.share()),
-        change.and_then(|change| change.direction).map(|way| way == Direction::Better),
+        change
+            .and_then(|change| change.direction)
+            .map(|way| way == Direction::Better),
     )
 }
 
 fn cells<'r>(runs: &'r [Run], figure: usize, words: Words) -> impl Iterator<Item = Cell> + 'r {
     runs.iter().map(move |run| {
-        cell(words.value(FIGURES[figure].unit, (FIGURES[figure].of)(&run.metrics)), change(run, figure))
+        cell(
+            words.value(FIGURES[figure].unit, (FIGURES[figure].of)(&run.metrics)),
+            change(run, figure),
+        )
     })
 }
 
 pub fn headers(first: &[&str], runs: &[Run]) -> Vec<String> {
-    first.iter().map(|header| header.to_string()).chain(runs.iter().map(|run| run.policy.clone())).collect()
+    first
+        .iter()
+        .map(|header| header.to_string())
+        .chain(runs.iter().map(|run| run.policy.clone()))
+        .collect()
 }
 
 /// The figures that these runs have. A question that cannot apply is left out.
 fn figures(runs: &[Run]) -> impl Iterator<Item = usize> {
-    (0..FIGURES.len()).filter(|&figure| runs.iter().any(|run| (FIGURES[figure].of)(&run.metrics).is_some()))
+    (0..FIGURES.len()).filter(|&figure| {
+        runs.iter()
+            .any(|run| (FIGURES[figure].of)(&run.metrics).is_some())
+    })
 }
 
 fn main_figures(runs: &[Run]) -> impl Iterator<Item = usize> {
@@ -44,7 +56,13 @@ fn main_figures(runs: &[Run]) -> impl Iterator<Item = usize> {
 }
 
 pub fn interval(change: Option<Change>) -> String {
-    change.map_or(String::new(), |Change { interval: [low, high], .. }| format!("{} to {}", signed(low), signed(high)))
+    change.map_or(
+        String::new(),
+        |Change {
+             interval: [low, high],
+             ..
+         }| format!("{} to {}", signed(low), signed(high)),
+    )
 }
 
 /// The interval has a column where one policy is judged.
@@ -65,22 +83,55 @@ pub fn scorecard(runs: &[Run], words: Words) -> Table {
             .chain(is_contest.then(|| "Winner".into())),
     );
     for figure in main_figures(runs) {
-        let winners: Vec<&str> = winners(&samples, figure).into_iter().map(|at| runs[at].policy.as_str()).collect();
-        let is_too_small = only.and_then(|run| change(run, figure)).is_some_and(|change| !change.could_be_chance());
-        let nobody = if is_too_small { "none: too small" } else { "none" };
-        let winner = is_contest.then(|| if winners.is_empty() { nobody.into() } else { winners.join(", ") });
-        let last = only.map(|run| interval(change(run, figure))).into_iter().chain(winner).map(Cell::from);
-        table.row([words.label(figure).into()].into_iter().chain(cells(runs, figure, words)).chain(last));
+        let winners: Vec<&str> = winners(&samples, figure)
+            .into_iter()
+            .map(|at| runs[at].policy.as_str())
+            .collect();
+        let is_too_small = only
+            .and_then(|run| change(run, figure))
+            .is_some_and(|change| !change.could_be_chance());
+        let nobody = if is_too_small {
+            "none: too small"
+        } else {
+            "none"
+        };
+        let winner = is_contest.then(|| {
+            if winners.is_empty() {
+                nobody.into()
+            } else {
+                winners.join(", ")
+            }
+        });
+        let last = only
+            .map(|run| interval(change(run, figure)))
+            .into_iter()
+            .chain(winner)
+            .map(Cell::from);
+        table.row(
+            [words.label(figure).into()]
+                .into_iter()
+                .chain(cells(runs, figure, words))
+                .chain(last),
+        );
     }
     if runs.iter().any(|run| run.idle_split.is_some()) {
         let width = table.headers.len();
         let row = |name: String, is_of_round: bool| {
             let parts = runs.iter().map(move |run| {
-                run.idle_split
-                    .map(|own| if is_of_round { own.idle_token_min_from_round } else { own.idle_token_min_from_order })
+                run.idle_split.map(|own| {
+                    if is_of_round {
+                        own.idle_token_min_from_round
+                    } else {
+                        own.idle_token_min_from_order
+                    }
+                })
             });
             let cells = parts.map(|part| words.value(Unit::TokenMinutes, part));
-            [name].into_iter().chain(cells).chain(std::iter::repeat(String::new())).take(width)
+            [name]
+                .into_iter()
+                .chain(cells)
+                .chain(std::iter::repeat(String::new()))
+                .take(width)
         };
         table.row(row("- from waiting for a round".into(), true));
         table.row(row("- from the order".into(), false));
@@ -92,48 +143,85 @@ pub fn scorecard(runs: &[Run], words: Words) -> Table {
 pub fn notes(setup: &Setup, runs: &[Run], words: Words) -> String {
     let first = baseline(runs).unwrap_or(&runs[0]);
     let Metrics {
-        idle_token_min_while_queued: idle, idle_token_min_while_passed_over: seen, important_delay_min, ..
+        idle_token_min_while_queued: idle,
+        idle_token_min_while_passed_over: seen,
+        important_delay_min,
+        ..
     } = first.metrics;
     // Without a second replay, only the idle time before any round has seen a job is known to be the round's.
-    let (at_least, of_round) =
-        first.idle_split.map_or(("at least ", idle - seen), |split| ("", split.idle_token_min_from_round));
+    let (at_least, of_round) = first
+        .idle_split
+        .map_or(("at least ", idle - seen), |split| {
+            ("", split.idle_token_min_from_round)
+        });
     let has_rounds = setup.rules.round > 0 && first.admission.is_some();
     let notes = [
         (words.token == Vocabulary::TOKEN).then(|| "A token is one unit of capacity.".into()),
-        important_delay_min
-            .map(|_| "Important jobs declare an importance (X) of 0 or 1, and busy is 90% use or more.".into()),
+        important_delay_min.map(|_| {
+            "Important jobs declare an importance (X) of 0 or 1, and busy is 90% use or more."
+                .into()
+        }),
         has_rounds.then(|| {
-            format!("Jobs only start in rounds, one every {}.", spoken(setup.rules.round).replace(".0 ", " "))
+            format!(
+                "Jobs only start in rounds, one every {}.",
+                spoken(setup.rules.round).replace(".0 ", " ")
+            )
         }),
         (has_rounds && of_round > idle / 2.0).then(|| {
-            format!("That causes {at_least}{} of the idle time, and --round 0 is the remedy.", percent(of_round / idle))
+            format!(
+                "That causes {at_least}{} of the idle time, and --round 0 is the remedy.",
+                percent(of_round / idle)
+            )
         }),
-        only_candidate(runs)
-            .map(|run| format!("An interval spans {} replays with times slightly off.", run.samples.len())),
-        candidates(runs)
-            .next()
-            .map(|_| "A change that could be chance, or is too small to notice, has no winner.".into()),
+        only_candidate(runs).map(|run| {
+            format!(
+                "An interval spans {} replays with times slightly off.",
+                run.samples.len()
+            )
+        }),
+        candidates(runs).next().map(|_| {
+            "A change that could be chance, or is too small to notice, has no winner.".into()
+        }),
     ];
-    notes.into_iter().flatten().collect::<Vec<String>>().join(" ")
+    notes
+        .into_iter()
+        .flatten()
+        .collect::<Vec<String>>()
+        .join(" ")
 }
 
 pub fn all_figures(runs: &[Run], words: Words) -> Table {
     type Count = (&'static str, fn(&Metrics) -> usize);
     const COUNTS: [Count; 4] = [
         ("Jobs", |own| own.delay_min.map_or(0, |delay| delay.jobs)),
-        ("Yields (a job paused for another)", |own| own.yields as usize),
+        ("Yields (a job paused for another)", |own| {
+            own.yields as usize
+        }),
         ("Jobs killed at their limit", |own| own.timed_out),
         ("Jobs rejected", |own| own.rejected),
     ];
     let only = only_candidate(runs);
-    let interval_header =
-        only.map(|run| if runs.len() > 2 { format!("Interval of {}", run.policy) } else { "Interval".into() });
+    let interval_header = only.map(|run| {
+        if runs.len() > 2 {
+            format!("Interval of {}", run.policy)
+        } else {
+            "Interval".into()
+        }
+    });
     let mut table = Table::new(headers(&[""], runs).into_iter().chain(interval_header));
     for figure in figures(runs) {
         let last = only.map(|run| interval(change(run, figure)).into());
-        table.row([words.label(figure).into()].into_iter().chain(cells(runs, figure, words)).chain(last));
+        table.row(
+            [words.label(figure).into()]
+                .into_iter()
+                .chain(cells(runs, figure, words))
+                .chain(last),
+        );
     }
-    for (name, of) in COUNTS.into_iter().filter(|(_, of)| runs.iter().any(|run| of(&run.metrics) > 0)) {
+    for (name, of) in COUNTS
+        .into_iter()
+        .filter(|(_, of)| runs.iter().any(|run| of(&run.metrics) > 0))
+    {
         table.row(
             [name.into()]
                 .into_iter()
@@ -155,20 +243,43 @@ pub fn chart(runs: &[Run]) -> Chart {
         "mean_delay" => "Mean delay",
         _ => "Longest delay",
     };
-    let judged: Vec<(usize, &Run)> =
-        runs.iter().enumerate().filter(|(_, run)| candidates(runs).any(|(own, _)| std::ptr::eq(own, *run))).collect();
-    let (step, shown) = (0.6 / judged.len().max(1) as f64, |share: f64| 100.0 * share.min(MOST_SHOWN));
+    let judged: Vec<(usize, &Run)> = runs
+        .iter()
+        .enumerate()
+        .filter(|(_, run)| candidates(runs).any(|(own, _)| std::ptr::eq(own, *run)))
+        .collect();
+    let (step, shown) = (0.6 / judged.len().max(1) as f64, |share: f64| {
+        100.0 * share.min(MOST_SHOWN)
+    });
     let mut series = Vec::new();
     for (place, &(position, run)) in judged.iter().enumerate() {
         let changes = || {
             rows.iter().zip(0..).filter_map(|(&figure, row)| {
-                Some((change(run, figure)?, f64::from(row) - 0.3 + step * (place as f64 + 0.5)))
+                Some((
+                    change(run, figure)?,
+                    f64::from(row) - 0.3 + step * (place as f64 + 0.5),
+                ))
             })
         };
-        let bars = changes().map(|(Change { interval: [low, high], .. }, y)| {
-            [(shown(low), y - step * 0.35), (shown(high), y + step * 0.35)]
-        });
-        series.push(Series::new("", tint(colour(position), 0.35), Mark::Boxes(bars.collect())));
+        let bars = changes().map(
+            |(
+                Change {
+                    interval: [low, high],
+                    ..
+                },
+                y,
+            )| {
+                [
+                    (shown(low), y - step * 0.35),
+                    (shown(high), y + step * 0.35),
+                ]
+            },
+        );
+        series.push(Series::new(
+            "",
+            tint(colour(position), 0.35),
+            Mark::Boxes(bars.collect()),
+        ));
         let points = changes().map(|(change, y)| (shown(change.share()), y));
         series.push(Series::new(
             if judged.len() > 1 { &run.policy } else { "" },
@@ -176,11 +287,17 @@ pub fn chart(runs: &[Run]) -> Chart {
             Mark::Points(points.collect()),
         ));
     }
-    series.extend(
-        (!series.is_empty())
-            .then(|| Series::new("", GREY, Mark::Dashed(vec![(0.0, -0.5), (0.0, rows.len() as f64 - 0.5)]))),
+    series.extend((!series.is_empty()).then(|| {
+        Series::new(
+            "",
+            GREY,
+            Mark::Dashed(vec![(0.0, -0.5), (0.0, rows.len() as f64 - 0.5)]),
+        )
+    }));
+    let title = format!(
+        "The change from {}",
+        named(baseline(runs).map_or("", |run| &run.policy))
     );
-    let title = format!("The change from {}", named(baseline(runs).map_or("", |run| &run.policy)));
     let height = rows.len() as u32 * (20 + 10 * judged.len() as u32).max(36);
     Chart::new(
         "changes",
@@ -188,5 +305,13 @@ pub fn chart(runs: &[Run]) -> Chart {
         "Left is better. A bar that touches 0 could be chance.",
         Axis::linear("Change (%)").including(&[-10.0, 10.0]),
     )
-    .panel("", Axis::new("", Scale::Categories(rows.iter().map(name).map(String::from).collect())), height, series)
+    .panel(
+        "",
+        Axis::new(
+            "",
+            Scale::Categories(rows.iter().map(name).map(String::from).collect()),
+        ),
+        height,
+        series,
+    )
 }

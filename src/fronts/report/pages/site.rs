@@ -25,16 +25,26 @@ fn amount(resource: &str, amount: u64) -> String {
 
 /// As in "11 nodes with 192 CPUs and 8 GPUs".
 pub fn size(site: &Site) -> String {
-    let amounts: Vec<String> = resources(site).into_iter().map(|((name, _), size)| amount(name, size)).collect();
-    format!("{} nodes with {}", count(site.config.nodes.len()), enumerated(&amounts))
+    let amounts: Vec<String> = resources(site)
+        .into_iter()
+        .map(|((name, _), size)| amount(name, size))
+        .collect();
+    format!(
+        "{} nodes with {}",
+        count(site.config.nodes.len()),
+        enumerated(&amounts)
+    )
 }
 
 pub fn add_resources(document: &mut Document, setup: &Setup, site: &Site, runs: &[Run]) {
-    let headers = ["In use".to_owned()].into_iter().chain(runs.iter().map(|run| run.policy.clone()));
+    let headers = ["In use".to_owned()]
+        .into_iter()
+        .chain(runs.iter().map(|run| run.policy.clone()));
     let row = |(at, ((name, _), size)): (usize, ((&str, _), u64))| {
-        [amount(name, size)]
-            .into_iter()
-            .chain(runs.iter().map(move |run| percent(run.metrics.by_resource[at].utilization)))
+        [amount(name, size)].into_iter().chain(
+            runs.iter()
+                .map(move |run| percent(run.metrics.by_resource[at].utilization)),
+        )
     };
     document.heading("Resources");
     document.table(Table::new(headers).with_rows(resources(site).into_iter().enumerate().map(row)));

@@ -11,7 +11,9 @@ use crate::fronts::report::{Document, Table};
 use crate::studies::replay::Vocabulary;
 use crate::studies::replay::fidelity::Fidelity;
 use crate::studies::sweep::Cell;
-use crate::studies::sweep::findings::{Done, Tally, fewest_tokens_to_match, grouped, mean_delay, metric};
+use crate::studies::sweep::findings::{
+    Done, Tally, fewest_tokens_to_match, grouped, mean_delay, metric,
+};
 use crate::studies::verdict::Verdict;
 use crate::studies::verdict::figures::FIGURES;
 
@@ -22,8 +24,10 @@ fn place((cell, result): &Done) -> String {
 /// For each policy, whether it matches the first policy's mean delay at the most tokens with fewer, and a sentence on that.
 fn savings(cells: &[&Done]) -> Vec<(bool, String)> {
     let policies = grouped(cells.iter().copied(), |(cell, _)| &cell.policy);
-    let Some(reference) =
-        policies[0].iter().max_by_key(|(_, result)| result.capacity).filter(|_| policies[0].len() > 1)
+    let Some(reference) = policies[0]
+        .iter()
+        .max_by_key(|(_, result)| result.capacity)
+        .filter(|_| policies[0].len() > 1)
     else {
         return Vec::new();
     };
@@ -43,7 +47,11 @@ fn savings(cells: &[&Done]) -> Vec<(bool, String)> {
                 "On {}, {} needs {}{} fewer tokens ({}) to match {goal}.",
                 place(reference),
                 named(&own[0].0.policy),
-                if own.iter().all(|(_, result)| result.capacity >= tokens) { "at least " } else { "" },
+                if own.iter().all(|(_, result)| result.capacity >= tokens) {
+                    "at least "
+                } else {
+                    ""
+                },
                 count((full - tokens) as usize),
                 percent(f64::from(full - tokens) / f64::from(full))
             ),
@@ -58,7 +66,11 @@ fn savings(cells: &[&Done]) -> Vec<(bool, String)> {
         ),
     };
     let is_replayed = |own: &&Vec<&Done>| !own[0].0.policy.eq_ignore_ascii_case("recorded");
-    policies[1..].iter().filter(|own| is_replayed(own) && is_replayed(&&policies[0])).map(sentence).collect()
+    policies[1..]
+        .iter()
+        .filter(|own| is_replayed(own) && is_replayed(&&policies[0]))
+        .map(sentence)
+        .collect()
 }
 
 fn round_cost(cells: &[&Done]) -> Option<String> {
@@ -66,7 +78,10 @@ fn round_cost(cells: &[&Done]) -> Option<String> {
         cells.iter().min_by_key(|(_, result)| result.round.0)?,
         cells.iter().max_by_key(|(_, result)| result.round.0)?,
     ];
-    let ((cell, result), [quick, slow]) = (longest, [shortest, longest].map(|done| spoken_minutes(mean_delay(done))));
+    let ((cell, result), [quick, slow]) = (
+        longest,
+        [shortest, longest].map(|done| spoken_minutes(mean_delay(done))),
+    );
     (shortest.1.round != result.round).then(|| {
         format!(
             "On {} ({}, {} tokens), a round of {} gives {} a mean delay of {slow}, against {quick} with a round of {}.",
@@ -92,16 +107,35 @@ impl Tally<'_> {
 
     fn sentences(&self, baseline: &str) -> [String; 2] {
         let (policy, [mean, longest]) = (named(self.policy), self.ranges());
-        let losses: Vec<String> = self.other_losses.iter().take(3).map(|&figure| FIGURES[figure].name.into()).collect();
-        let losses = if losses.is_empty() { String::new() } else { format!(" It can raise {}.", enumerated(&losses)) };
-        let counts = Verdict::ALL.into_iter().zip(self.verdicts).filter(|&(_, cells)| cells > 0);
-        let counts: Vec<String> = counts.map(|(verdict, cells)| format!("{} in {cells}", verdict.word())).collect();
+        let losses: Vec<String> = self
+            .other_losses
+            .iter()
+            .take(3)
+            .map(|&figure| FIGURES[figure].name.into())
+            .collect();
+        let losses = if losses.is_empty() {
+            String::new()
+        } else {
+            format!(" It can raise {}.", enumerated(&losses))
+        };
+        let counts = Verdict::ALL
+            .into_iter()
+            .zip(self.verdicts)
+            .filter(|&(_, cells)| cells > 0);
+        let counts: Vec<String> = counts
+            .map(|(verdict, cells)| format!("{} in {cells}", verdict.word()))
+            .collect();
         let share = match self.verdicts.iter().sum::<usize>() {
             1 => format!("{} in its one cell", self.verdict().word()),
             all => format!("{} of its {all} cells", enumerated(&counts)),
         };
         [
-            headline(self.verdict(), self.verdict().advice(), self.policy, baseline),
+            headline(
+                self.verdict(),
+                self.verdict().advice(),
+                self.policy,
+                baseline,
+            ),
             format!(
                 "The policy {policy} is {share}. It changes the mean delay by {mean}, and the longest by {longest}.{losses}"
             ),
@@ -116,21 +150,26 @@ pub fn verdicts(done: &[Done]) -> serde_json::Value {
         let verdict = tally.verdict();
         serde_json::json!({"policy": tally.policy, "verdict": verdict, "advice": verdict.advice()})
     };
-    policies.iter().filter_map(|cells| Tally::of(cells)).map(told).collect()
+    policies
+        .iter()
+        .filter_map(|cells| Tally::of(cells))
+        .map(told)
+        .collect()
 }
 
 /// For a sweep with one policy.
 fn extremes(done: &[Done]) -> Option<String> {
     let with_jobs = || done.iter().filter(|done| !mean_delay(done).is_nan());
     let by_delay = |a: &&Done, b: &&Done| mean_delay(a).total_cmp(&mean_delay(b));
-    let [least, most] = [with_jobs().min_by(by_delay)?, with_jobs().max_by(by_delay)?].map(|done| {
-        format!(
-            "{} on {} with {} tokens",
-            spoken_minutes(mean_delay(done)),
-            place(done),
-            count(done.1.capacity as usize)
-        )
-    });
+    let [least, most] =
+        [with_jobs().min_by(by_delay)?, with_jobs().max_by(by_delay)?].map(|done| {
+            format!(
+                "{} on {} with {} tokens",
+                spoken_minutes(mean_delay(done)),
+                place(done),
+                count(done.1.capacity as usize)
+            )
+        });
     Some(if least == most {
         format!("The mean delay is {least}.")
     } else {
@@ -141,17 +180,31 @@ fn extremes(done: &[Done]) -> Option<String> {
 pub fn document(done: &[Done], failures: &[String], has_page: bool) -> Document {
     const MOST_LISTED: usize = 12;
     let mut document = Document::new("A sweep of replays", has_page);
-    let by_place = grouped(done, |(cell, result)| (&cell.trace, &cell.window, result.round.0));
+    let by_place = grouped(done, |(cell, result)| {
+        (&cell.trace, &cell.window, result.round.0)
+    });
     let savings: Vec<(bool, String)> = by_place.iter().flat_map(|cells| savings(cells)).collect();
-    let by_round = grouped(done, |(cell, result)| (&cell.trace, &cell.window, &cell.policy, result.capacity));
-    let costs: Vec<String> = by_round.iter().filter_map(|cells| round_cost(cells)).collect();
+    let by_round = grouped(done, |(cell, result)| {
+        (&cell.trace, &cell.window, &cell.policy, result.capacity)
+    });
+    let costs: Vec<String> = by_round
+        .iter()
+        .filter_map(|cells| round_cost(cells))
+        .collect();
     let policies = grouped(done, |(cell, _)| &cell.policy);
-    let tallies: Vec<Tally> = policies.iter().filter_map(|cells| Tally::of(cells)).collect();
+    let tallies: Vec<Tally> = policies
+        .iter()
+        .filter_map(|cells| Tally::of(cells))
+        .collect();
     let baseline = done
         .iter()
-        .find(|(cell, result)| !result.samples.is_empty() && !cell.policy.eq_ignore_ascii_case("recorded"))
+        .find(|(cell, result)| {
+            !result.samples.is_empty() && !cell.policy.eq_ignore_ascii_case("recorded")
+        })
         .map(|(cell, _)| &cell.policy);
-    let best = tallies.iter().min_by_key(|tally| (tally.verdict(), std::cmp::Reverse(tally.verdicts)));
+    let best = tallies
+        .iter()
+        .min_by_key(|tally| (tally.verdict(), std::cmp::Reverse(tally.verdicts)));
     match best.zip(baseline) {
         Some((best, baseline)) => document.verdict.extend(best.sentences(baseline)),
         None => document.verdict.extend(extremes(done)),
@@ -165,43 +218,96 @@ pub fn document(done: &[Done], failures: &[String], has_page: bool) -> Document 
             .chain(costs.first())
             .cloned(),
     );
-    let by_window =
-        grouped(done.iter().filter(|(_, result)| result.fidelity.is_some()), |(cell, _)| (&cell.trace, &cell.window));
-    let mut fidelities: Vec<(&Cell, &Fidelity)> =
-        by_window.iter().filter_map(|cells| Some((cells[0].0, cells[0].1.fidelity.as_ref()?))).collect();
+    let by_window = grouped(
+        done.iter().filter(|(_, result)| result.fidelity.is_some()),
+        |(cell, _)| (&cell.trace, &cell.window),
+    );
+    let mut fidelities: Vec<(&Cell, &Fidelity)> = by_window
+        .iter()
+        .filter_map(|cells| Some((cells[0].0, cells[0].1.fidelity.as_ref()?)))
+        .collect();
     fidelities.sort_by_key(|(_, fidelity)| std::cmp::Reverse(fidelity.verdict));
     let fidelities: Vec<String> = fidelities
         .iter()
-        .map(|(cell, fidelity)| format!("{} That is on {} ({}).", validate::line(fidelity), cell.trace, cell.window))
+        .map(|(cell, fidelity)| {
+            format!(
+                "{} That is on {} ({}).",
+                validate::line(fidelity),
+                cell.trace,
+                cell.window
+            )
+        })
         .collect();
     document.verdict.extend(fidelities.first().cloned());
     document.verdict.extend((!failures.is_empty()).then(|| {
-        format!("{} of the {} cells have no result.", count(failures.len()), count(done.len() + failures.len()))
+        format!(
+            "{} of the {} cells have no result.",
+            count(failures.len()),
+            count(done.len() + failures.len())
+        )
     }));
     document.is_synthetic = done.iter().any(|(_, result)| result.is_synthetic);
-    document.next = best.map(|best| format!("`ares replay` of one cell shows who pays under {}.", named(best.policy)));
-    let tally_row =
-        |tally: &Tally| [tally.policy.to_owned()].into_iter().chain(tally.verdicts.map(count)).chain(tally.ranges());
-    let headers =
-        ["Cells that are"].into_iter().chain(Verdict::ALL.map(Verdict::word)).chain(["Mean delay", "Longest delay"]);
+    document.next = best.map(|best| {
+        format!(
+            "`ares replay` of one cell shows who pays under {}.",
+            named(best.policy)
+        )
+    });
+    let tally_row = |tally: &Tally| {
+        [tally.policy.to_owned()]
+            .into_iter()
+            .chain(tally.verdicts.map(count))
+            .chain(tally.ranges())
+    };
+    let headers = ["Cells that are"]
+        .into_iter()
+        .chain(Verdict::ALL.map(Verdict::word))
+        .chain(["Mean delay", "Longest delay"]);
     document.table(Table::new(headers).with_rows(tallies.iter().map(tally_row)));
-    let has_capacities = |cells: &&Vec<&Done>| cells.iter().any(|done| done.1.capacity != cells[0].1.capacity);
+    let has_capacities = |cells: &&Vec<&Done>| {
+        cells
+            .iter()
+            .any(|done| done.1.capacity != cells[0].1.capacity)
+    };
     let mut charts = by_place
         .iter()
         .filter(has_capacities)
         .take(MOST_LISTED)
         .zip(1..)
         .map(|(cells, number)| chart(cells, &policies, number));
-    charts.next().into_iter().for_each(|chart| document.chart(|| chart));
+    charts
+        .next()
+        .into_iter()
+        .for_each(|chart| document.chart(|| chart));
     let sampled = done.iter().filter(|(cell, _)| cell.sample.is_some());
-    let sampled = grouped(sampled, |(cell, result)| (&cell.trace, &cell.window, result.round.0, result.capacity));
+    let sampled = grouped(sampled, |(cell, result)| {
+        (&cell.trace, &cell.window, result.round.0, result.capacity)
+    });
     for (cells, number) in sampled.iter().take(MOST_LISTED).zip(1..) {
-        let (first, columns) =
-            (&cells[0].1, cells.iter().map(|(cell, own)| (&*cell.policy, &own.samples[..], own.judgement.as_ref())));
+        let (first, columns) = (
+            &cells[0].1,
+            cells
+                .iter()
+                .map(|(cell, own)| (&*cell.policy, &own.samples[..], own.judgement.as_ref())),
+        );
         let (windows, tokens) = (count(first.samples.len()), count(first.capacity as usize));
-        document.heading(format!("Means over {windows} windows of {}, on {tokens} tokens", place(cells[0])));
-        let words = sampled::words(Vocabulary { token: Vocabulary::TOKEN, au: "AU" }, &first.samples);
-        sampled::add(&mut document, &format!("windows-{number}"), &Vec::from_iter(columns), words);
+        document.heading(format!(
+            "Means over {windows} windows of {}, on {tokens} tokens",
+            place(cells[0])
+        ));
+        let words = sampled::words(
+            Vocabulary {
+                token: Vocabulary::TOKEN,
+                au: "AU",
+            },
+            &first.samples,
+        );
+        sampled::add(
+            &mut document,
+            &format!("windows-{number}"),
+            &Vec::from_iter(columns),
+            words,
+        );
         document.fold();
     }
     if !tallies.is_empty() || done.len() > MOST_LISTED {
@@ -210,8 +316,13 @@ pub fn document(done: &[Done], failures: &[String], has_page: bool) -> Document 
     document.heading("Every cell");
     let row = |done: &Done| {
         let (cell, result) = done;
-        let figures =
-            ["jobs", "mean_delay_min", "max_delay_min", "mean_bounded_slowdown"].map(|name| figure(metric(done, name)));
+        let figures = [
+            "jobs",
+            "mean_delay_min",
+            "max_delay_min",
+            "mean_bounded_slowdown",
+        ]
+        .map(|name| figure(metric(done, name)));
         [
             cell.trace.clone(),
             cell.window.clone(),
@@ -223,7 +334,11 @@ pub fn document(done: &[Done], failures: &[String], has_page: bool) -> Document 
         .chain(figures)
         .chain([
             percent(metric(done, "utilization")),
-            result.judgement.as_ref().map_or("", |own| own.verdict.word()).into(),
+            result
+                .judgement
+                .as_ref()
+                .map_or("", |own| own.verdict.word())
+                .into(),
         ])
     };
     let headers = [
@@ -265,16 +380,33 @@ pub fn document(done: &[Done], failures: &[String], has_page: bool) -> Document 
 
 fn chart(cells: &[&Done], policies: &[Vec<&Done>], number: usize) -> Chart {
     let series = policies.iter().enumerate().flat_map(|(position, all)| {
-        let own = cells.iter().filter(|(cell, _)| cell.policy == all[0].0.policy);
-        let mut points: Vec<(f64, f64)> = own.map(|done| (done.1.capacity.into(), mean_delay(done))).collect();
+        let own = cells
+            .iter()
+            .filter(|(cell, _)| cell.policy == all[0].0.policy);
+        let mut points: Vec<(f64, f64)> = own
+            .map(|done| (done.1.capacity.into(), mean_delay(done)))
+            .collect();
         points.sort_by(|a, b| a.0.total_cmp(&b.0));
         [
-            Series::new(&all[0].0.policy, colour(position), Mark::Line(points.clone())),
+            Series::new(
+                &all[0].0.policy,
+                colour(position),
+                Mark::Line(points.clone()),
+            ),
             Series::new("", colour(position), Mark::Points(points)),
         ]
     });
-    let (id, title) = (format!("capacity-{number}"), format!("Mean delay by capacity: {}", place(cells[0])));
-    Chart::new(&id, title, "Lower and further left is better.", Axis::linear("Tokens (units of capacity)")).panel(
+    let (id, title) = (
+        format!("capacity-{number}"),
+        format!("Mean delay by capacity: {}", place(cells[0])),
+    );
+    Chart::new(
+        &id,
+        title,
+        "Lower and further left is better.",
+        Axis::linear("Tokens (units of capacity)"),
+    )
+    .panel(
         "",
         Axis::linear("Mean delay (min)").including(&[0.0]),
         200,

@@ -9,13 +9,23 @@ use crate::studies::tasks::{TaskCluster, TaskRun, TaskSet};
 
 /// Small whole amounts read better without separators.
 fn amount(value: f64) -> String {
-    if value.fract() == 0.0 && value < 1e5 { value.to_string() } else { figure(value) }
+    if value.fract() == 0.0 && value < 1e5 {
+        value.to_string()
+    } else {
+        figure(value)
+    }
 }
 
 pub fn split(split: &Split, slots: &[u32], has_page: bool) -> Document {
     let mut document = Document::new("How many tasks to split into", has_page);
-    let next = split.steps.iter().find(|step| step.from == split.recommended_tasks);
-    document.verdict.push(format!("The recommendation is {} tasks.", split.recommended_tasks));
+    let next = split
+        .steps
+        .iter()
+        .find(|step| step.from == split.recommended_tasks);
+    document.verdict.push(format!(
+        "The recommendation is {} tasks.",
+        split.recommended_tasks
+    ));
     document.verdict.push(next.map_or(
         "That is the most that was tried, and no step up to it cost more than it gained.".into(),
         |step| {
@@ -34,13 +44,24 @@ pub fn split(split: &Split, slots: &[u32], has_page: bool) -> Document {
         .chain(slots.iter().map(u32::to_string))
         .chain(["Fixed cost", "Total paid", "Skew"].map(String::from));
     document.table(Table::new(headers).with_rows(rows.iter().map(|cells| {
-        let totals = [amount(cells[0].fixed_cost), amount(cells[0].total_paid), figure(cells[0].skew)];
-        [cells[0].tasks.to_string()].into_iter().chain(cells.iter().map(|cell| amount(cell.makespan))).chain(totals)
+        let totals = [
+            amount(cells[0].fixed_cost),
+            amount(cells[0].total_paid),
+            figure(cells[0].skew),
+        ];
+        [cells[0].tasks.to_string()]
+            .into_iter()
+            .chain(cells.iter().map(|cell| amount(cell.makespan)))
+            .chain(totals)
     })));
     document.chart(|| {
-        let (least, most) = extent(split.cells.iter().map(|cell| cell.makespan.ln_1p())).unwrap_or_default();
+        let (least, most) =
+            extent(split.cells.iter().map(|cell| cell.makespan.ln_1p())).unwrap_or_default();
         let cells = rows.iter().zip(0..).flat_map(|(cells, row)| {
-            cells.iter().zip(0..).map(move |(cell, column)| (f64::from(column), f64::from(row), cell.makespan))
+            cells
+                .iter()
+                .zip(0..)
+                .map(move |(cell, column)| (f64::from(column), f64::from(row), cell.makespan))
         });
         let series = cells.flat_map(|(x, y, makespan)| {
             let strength = 0.08 + 0.92 * (makespan.ln_1p() - least) / (most - least).max(1e-9);
@@ -50,17 +71,30 @@ pub fn split(split: &Split, slots: &[u32], has_page: bool) -> Document {
                 Mark::Labels(vec![(x, y, amount(makespan))]),
             );
             [
-                Series::new("", tint(BLUE, strength), Mark::Boxes(vec![[(x - 0.49, y - 0.48), (x + 0.49, y + 0.48)]])),
+                Series::new(
+                    "",
+                    tint(BLUE, strength),
+                    Mark::Boxes(vec![[(x - 0.49, y - 0.48), (x + 0.49, y + 0.48)]]),
+                ),
                 text,
             ]
         });
-        let tasks =
-            Axis::new("Tasks", Scale::Categories(rows.iter().map(|cells| cells[0].tasks.to_string()).collect()));
+        let tasks = Axis::new(
+            "Tasks",
+            Scale::Categories(
+                rows.iter()
+                    .map(|cells| cells[0].tasks.to_string())
+                    .collect(),
+            ),
+        );
         Chart::new(
             "makespan",
             "Makespan by tasks and slots",
             "Lighter is sooner.",
-            Axis::new("Slots", Scale::Categories(slots.iter().map(u32::to_string).collect())),
+            Axis::new(
+                "Slots",
+                Scale::Categories(slots.iter().map(u32::to_string).collect()),
+            ),
         )
         .panel("", tasks, 40 * rows.len() as u32, series.collect())
     });
@@ -90,27 +124,59 @@ pub fn runs(set: &TaskSet, cluster: &TaskCluster, runs: &[TaskRun], has_page: bo
             best(|run| run.mean_turnaround.unwrap_or(0.0))
         ));
     }
-    let mut table = Table::new([String::new()].into_iter().chain(runs.iter().map(|run| run.policy.name())));
-    let mut add = |name: &str, of: &dyn Fn(&TaskRun) -> Option<f64>, show: fn(f64) -> String, lower_is_better| {
+    let mut table = Table::new(
+        [String::new()]
+            .into_iter()
+            .chain(runs.iter().map(|run| run.policy.name())),
+    );
+    let mut add = |name: &str,
+                   of: &dyn Fn(&TaskRun) -> Option<f64>,
+                   show: fn(f64) -> String,
+                   lower_is_better| {
         let cells = runs.iter().map(|run| {
-            let change = of(run).zip(of(&runs[0])).map(|(own, first)| own / first - 1.0);
-            compared(of(run).map_or("-".into(), show), change, change.map(|change| (change < 0.0) == lower_is_better))
+            let change = of(run)
+                .zip(of(&runs[0]))
+                .map(|(own, first)| own / first - 1.0);
+            compared(
+                of(run).map_or("-".into(), show),
+                change,
+                change.map(|change| (change < 0.0) == lower_is_better),
+            )
         });
         table.row([Cell::from(name)].into_iter().chain(cells));
     };
     add("Makespan", &|run| Some(run.makespan), amount, true);
-    add("Mean time from submit to finish", &|run| run.mean_turnaround, amount, true);
+    add(
+        "Mean time from submit to finish",
+        &|run| run.mean_turnaround,
+        amount,
+        true,
+    );
     add("Fixed cost", &|run| Some(run.fixed_cost), amount, true);
     add("Utilization", &|run| run.utilization, percent, false);
-    add("Tasks beside their data", &|run| run.local_share, percent, false);
+    add(
+        "Tasks beside their data",
+        &|run| run.local_share,
+        percent,
+        false,
+    );
     set.jobs
         .iter()
         .enumerate()
         .take(JOBS_LISTED)
-        .for_each(|(job, own)| add(&format!("Finish of {}", own.name), &|run| Some(run.finishes[job]), amount, true));
+        .for_each(|(job, own)| {
+            add(
+                &format!("Finish of {}", own.name),
+                &|run| Some(run.finishes[job]),
+                amount,
+                true,
+            )
+        });
     document.table(table);
     if set.jobs.len() > JOBS_LISTED {
-        document.text(format!("These are the first {JOBS_LISTED} jobs; --json has all."));
+        document.text(format!(
+            "These are the first {JOBS_LISTED} jobs; --json has all."
+        ));
     }
     document.chart(|| timeline(set, cluster, runs));
     document
@@ -119,7 +185,10 @@ pub fn runs(set: &TaskSet, cluster: &TaskCluster, runs: &[TaskRun], has_page: bo
 fn timeline(set: &TaskSet, cluster: &TaskCluster, runs: &[TaskRun]) -> Chart {
     const MOST_SLOTS: u32 = 32;
     const COLOURS: usize = 7;
-    let (slots, longest) = (cluster.slots.min(MOST_SLOTS), runs.iter().map(|run| run.makespan).fold(0.0, f64::max));
+    let (slots, longest) = (
+        cluster.slots.min(MOST_SLOTS),
+        runs.iter().map(|run| run.makespan).fold(0.0, f64::max),
+    );
     let caption = format!(
         "Each bar is a task in one of the first {slots} slots, coloured by its job. A dark stripe marks a task that read its data from another node."
     );
@@ -129,32 +198,74 @@ fn timeline(set: &TaskSet, cluster: &TaskCluster, runs: &[TaskRun]) -> Chart {
         caption,
         Axis::linear("Time, in the unit of the work").including(&[0.0, longest]),
     );
-    let node_name = |node: u32| set.node_names.get(node as usize).cloned().unwrap_or(format!("node {}", node + 1));
+    let node_name = |node: u32| {
+        set.node_names
+            .get(node as usize)
+            .cloned()
+            .unwrap_or(format!("node {}", node + 1))
+    };
     let names: Vec<String> = (0..slots)
-        .map(|slot| if slot % cluster.slots_per_node == 0 { node_name(cluster.node_of(slot)) } else { String::new() })
+        .map(|slot| {
+            if slot % cluster.slots_per_node == 0 {
+                node_name(cluster.node_of(slot))
+            } else {
+                String::new()
+            }
+        })
         .collect();
     for run in runs {
-        let (mut boxes, mut stripes, mut drawn) =
-            (vec![Vec::new(); COLOURS], Vec::new(), rustc_hash::FxHashSet::default());
-        for (placed, task) in run.placements.iter().zip(&set.tasks).filter(|(placed, _)| placed.slot < slots) {
+        let (mut boxes, mut stripes, mut drawn) = (
+            vec![Vec::new(); COLOURS],
+            Vec::new(),
+            rustc_hash::FxHashSet::default(),
+        );
+        for (placed, task) in run
+            .placements
+            .iter()
+            .zip(&set.tasks)
+            .filter(|(placed, _)| placed.slot < slots)
+        {
             // Tasks too short to see are drawn once for each step of the axis.
             let step = longest / if set.tasks.len() > 3000 { 100.0 } else { 400.0 };
-            if placed.end - placed.start >= step || drawn.insert((placed.slot, (placed.start / step) as u32)) {
-                let (row, end) = (f64::from(placed.slot), (placed.end - longest / 800.0).max(placed.start + step));
-                boxes[task.job as usize % COLOURS].push([(placed.start, row - 0.4), (end, row + 0.4)]);
-                stripes.extend(placed.is_remote.then_some([(placed.start, row - 0.05), (end, row + 0.05)]));
+            if placed.end - placed.start >= step
+                || drawn.insert((placed.slot, (placed.start / step) as u32))
+            {
+                let (row, end) = (
+                    f64::from(placed.slot),
+                    (placed.end - longest / 800.0).max(placed.start + step),
+                );
+                boxes[task.job as usize % COLOURS]
+                    .push([(placed.start, row - 0.4), (end, row + 0.4)]);
+                stripes.extend(
+                    placed
+                        .is_remote
+                        .then_some([(placed.start, row - 0.05), (end, row + 0.05)]),
+                );
             }
         }
         let name = |job: usize| {
-            set.jobs.get(job).filter(|_| set.jobs.len() <= COLOURS).map(|job| job.name.clone()).unwrap_or_default()
+            set.jobs
+                .get(job)
+                .filter(|_| set.jobs.len() <= COLOURS)
+                .map(|job| job.name.clone())
+                .unwrap_or_default()
         };
         let mut series: Vec<Series> = boxes
             .into_iter()
             .enumerate()
-            .map(|(job, boxes)| Series::new(name(job), colour((job + 1) % COLOURS), Mark::Boxes(boxes)))
+            .map(|(job, boxes)| {
+                Series::new(name(job), colour((job + 1) % COLOURS), Mark::Boxes(boxes))
+            })
             .collect();
-        series.extend((!stripes.is_empty()).then(|| Series::new("remote read", INK, Mark::Boxes(stripes))));
-        chart = chart.panel(run.policy.name(), Axis::new("", Scale::Categories(names.clone())), 14 * slots + 4, series);
+        series.extend(
+            (!stripes.is_empty()).then(|| Series::new("remote read", INK, Mark::Boxes(stripes))),
+        );
+        chart = chart.panel(
+            run.policy.name(),
+            Axis::new("", Scale::Categories(names.clone())),
+            14 * slots + 4,
+            series,
+        );
     }
     chart
 }

@@ -14,9 +14,17 @@ use crate::studies::train::{CloserLook, Training};
 pub fn kind(trees: &Trees) -> String {
     let count = trees.ensemble.tree_count();
     let Some(params) = &trees.params else {
-        return if count == 1 { "single imported tree".into() } else { format!("sum of {count} imported trees") };
+        return if count == 1 {
+            "single imported tree".into()
+        } else {
+            format!("sum of {count} imported trees")
+        };
     };
-    let monotone = if params.directions.is_empty() { "" } else { "monotone " };
+    let monotone = if params.directions.is_empty() {
+        ""
+    } else {
+        "monotone "
+    };
     match params.learner {
         Learner::Forest => format!("{monotone}random forest of {count} trees"),
         Learner::Boosted => format!("{monotone}model of {count} boosted trees"),
@@ -25,10 +33,23 @@ pub fn kind(trees: &Trees) -> String {
 
 /// With a `look`, it is for a page.
 pub fn document(jobs: &JobTable, training: &Training, look: Option<&CloserLook>) -> Document {
-    let (mut document, labels) = (Document::new("The priority model", look.is_some()), &training.audit);
-    let Scorer::Trees(trees) = &training.model.scorer else { return document };
-    document.is_synthetic = training.model.provenance.as_ref().is_some_and(|provenance| provenance.synthetic);
-    document.verdict.push(format!("Trained a {} on {} labelled jobs.", kind(trees), count(jobs.len())));
+    let (mut document, labels) = (
+        Document::new("The priority model", look.is_some()),
+        &training.audit,
+    );
+    let Scorer::Trees(trees) = &training.model.scorer else {
+        return document;
+    };
+    document.is_synthetic = training
+        .model
+        .provenance
+        .as_ref()
+        .is_some_and(|provenance| provenance.synthetic);
+    document.verdict.push(format!(
+        "Trained a {} on {} labelled jobs.",
+        kind(trees),
+        count(jobs.len())
+    ));
     document.verdict.push(match training.validation {
         Some((folds, scores)) => format!(
             "In {folds}-fold validation its RMSE is {:.2}, its MAE {:.2} and its R² {:.3}.",
@@ -38,8 +59,11 @@ pub fn document(jobs: &JobTable, training: &Training, look: Option<&CloserLook>)
         ),
         None => "Pass --cv 10 to measure its error on rows that it has not seen.".into(),
     });
-    if let Some((free, (_, own))) =
-        training.rivals.iter().find(|rival| rival.name == "unconstrained").zip(training.validation)
+    if let Some((free, (_, own))) = training
+        .rivals
+        .iter()
+        .find(|rival| rival.name == "unconstrained")
+        .zip(training.validation)
     {
         let cost = own.rmse - free.scores.rmse;
         document.verdict.push(format!(
@@ -49,10 +73,15 @@ pub fn document(jobs: &JobTable, training: &Training, look: Option<&CloserLook>)
             free.scores.rmse
         ));
     } else if !labels.violations.is_empty() {
-        let features: Vec<&str> = labels.violations.iter().map(|violation| violation.feature.as_str()).collect();
-        document
-            .verdict
-            .push(format!("The labels go the wrong way on {}, and the model learns that too.", features.join(" and ")));
+        let features: Vec<&str> = labels
+            .violations
+            .iter()
+            .map(|violation| violation.feature.as_str())
+            .collect();
+        document.verdict.push(format!(
+            "The labels go the wrong way on {}, and the model learns that too.",
+            features.join(" and ")
+        ));
     }
     if let Some((_, own)) = training.validation.filter(|_| !training.rivals.is_empty()) {
         let row = |name: &str, scores: Scores| {
@@ -63,17 +92,36 @@ pub fn document(jobs: &JobTable, training: &Training, look: Option<&CloserLook>)
                 scores.r2.map_or("-".into(), |r2| format!("{r2:.3}")),
             ]
         };
-        let rows = [row("this model", own)]
-            .into_iter()
-            .chain(training.rivals.iter().map(|rival| row(rival.name, rival.scores)));
+        let rows = [row("this model", own)].into_iter().chain(
+            training
+                .rivals
+                .iter()
+                .map(|rival| row(rival.name, rival.scores)),
+        );
         document.table(Table::new(["On the same folds", "RMSE", "MAE", "R²"]).with_rows(rows));
     }
-    let basis = if training.validation.is_some() { "held-out" } else { "training" };
+    let basis = if training.validation.is_some() {
+        "held-out"
+    } else {
+        "training"
+    };
     document.chart(|| {
-        let points = jobs.labels.iter().copied().zip(look.iter().flat_map(|look| &look.predictions).copied()).collect();
-        let caption = format!("Each point is one of the {basis} rows. On the dashed line the model is exactly right.");
-        Chart::new("fit", "Predicted against label", caption, Axis::linear("Label (lower is more urgent)"))
-            .against_diagonal("Predicted", points)
+        let points = jobs
+            .labels
+            .iter()
+            .copied()
+            .zip(look.iter().flat_map(|look| &look.predictions).copied())
+            .collect();
+        let caption = format!(
+            "Each point is one of the {basis} rows. On the dashed line the model is exactly right."
+        );
+        Chart::new(
+            "fit",
+            "Predicted against label",
+            caption,
+            Axis::linear("Label (lower is more urgent)"),
+        )
+        .against_diagonal("Predicted", points)
     });
     if let Some(search) = &training.search {
         add_search(&mut document, search);
@@ -86,25 +134,46 @@ pub fn document(jobs: &JobTable, training: &Training, look: Option<&CloserLook>)
             .map(|importance| (importance.feature.clone(), importance.rmse_increase))
             .unzip();
         document.chart(|| {
-            let caption = format!("How much the error on {basis} rows rises when one feature is shuffled.");
-            Chart::new("importance", "Permutation importance", caption, Axis::linear("Rise in RMSE").including(&[0.0]))
-                .bars("", names, vec![(String::new(), BLUE, rises)])
+            let caption =
+                format!("How much the error on {basis} rows rises when one feature is shuffled.");
+            Chart::new(
+                "importance",
+                "Permutation importance",
+                caption,
+                Axis::linear("Rise in RMSE").including(&[0.0]),
+            )
+            .bars("", names, vec![(String::new(), BLUE, rises)])
         });
         let rows = training
             .importances
             .iter()
             .map(|importance| [importance.feature.clone(), figure(importance.rmse_increase)]);
         document.table(
-            Table::new(["Feature".to_owned(), format!("Rise in RMSE when shuffled ({basis} rows)")]).with_rows(rows),
+            Table::new([
+                "Feature".to_owned(),
+                format!("Rise in RMSE when shuffled ({basis} rows)"),
+            ])
+            .with_rows(rows),
         );
     }
-    let Some(CloserLook { of_model, thin_spots, .. }) = look else { return document };
+    let Some(CloserLook {
+        of_model,
+        thin_spots,
+        ..
+    }) = look
+    else {
+        return document;
+    };
     document.on_page(|page| {
         page.heading("How each feature moves the priority");
         page.chart(|| audit::effects_chart(&trees.schema, of_model, "model"));
         page.heading("Audit of the labels");
         page.list(audit::findings(labels));
-        page.list(thin_spots.iter().map(|spot| format!("Thin coverage: {}.", spot.message)));
+        page.list(
+            thin_spots
+                .iter()
+                .map(|spot| format!("Thin coverage: {}.", spot.message)),
+        );
     });
     document
 }
@@ -118,18 +187,37 @@ fn add_search(document: &mut Document, search: &Search) {
         search.best.trees, search.best.max_features
     ));
     let curves: [(&str, &str, &Vec<Trial>, Setting); 2] = [
-        ("search-trees", "Trees", &search.by_trees, |trial| trial.trees as f64),
-        ("search-features", "Max features", &search.by_max_features, |trial| trial.max_features),
+        ("search-trees", "Trees", &search.by_trees, |trial| {
+            trial.trees as f64
+        }),
+        (
+            "search-features",
+            "Max features",
+            &search.by_max_features,
+            |trial| trial.max_features,
+        ),
     ];
     for (id, name, trials, setting) in curves {
-        let mut table =
-            Table::new([name.to_owned()].into_iter().chain(trials.iter().map(|trial| figure(setting(trial)))));
-        table.row(["RMSE".to_owned()].into_iter().chain(trials.iter().map(|trial| format!("{:.3}", trial.rmse))));
+        let mut table = Table::new(
+            [name.to_owned()]
+                .into_iter()
+                .chain(trials.iter().map(|trial| figure(setting(trial)))),
+        );
+        table.row(
+            ["RMSE".to_owned()]
+                .into_iter()
+                .chain(trials.iter().map(|trial| format!("{:.3}", trial.rmse))),
+        );
         document.table(table);
         document.chart(|| {
-            let points: Vec<(f64, f64)> = trials.iter().map(|trial| (setting(trial), trial.rmse)).collect();
-            let series =
-                vec![Series::new("", BLUE, Mark::Line(points.clone())), Series::new("", BLUE, Mark::Points(points))];
+            let points: Vec<(f64, f64)> = trials
+                .iter()
+                .map(|trial| (setting(trial), trial.rmse))
+                .collect();
+            let series = vec![
+                Series::new("", BLUE, Mark::Line(points.clone())),
+                Series::new("", BLUE, Mark::Points(points)),
+            ];
             Chart::new(
                 id,
                 format!("Error by {}", name.to_lowercase()),

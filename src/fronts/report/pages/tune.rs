@@ -12,25 +12,57 @@ use crate::studies::tune::{Assessment, Ratios, Standing, Step, Trial, Tuning};
 use crate::studies::verdict::Verdict;
 use crate::studies::verdict::figures::Unit;
 
-const FIGURES: [&str; 4] = ["Mean delay", "Bounded slowdown", "Important jobs' delay", "Longest delay"];
+const FIGURES: [&str; 4] = [
+    "Mean delay",
+    "Bounded slowdown",
+    "Important jobs' delay",
+    "Longest delay",
+];
 
 fn listed(ratios: Ratios) -> [Option<f64>; 4] {
-    [ratios.mean_delay, ratios.bounded_slowdown, ratios.important_delay, ratios.max_delay]
+    [
+        ratios.mean_delay,
+        ratios.bounded_slowdown,
+        ratios.important_delay,
+        ratios.max_delay,
+    ]
 }
 
 /// `name` is what the model is called as a policy.
 pub fn document(setup: &Setup, tuning: &Tuning, name: &str, has_page: bool) -> Document {
-    let mut document = Document::new(format!("A priority tuned on {}", replay::name(setup)), has_page);
-    let (assessment, judged, training) = (&tuning.assessment, tuning.assessment.judged(), &tuning.assessment.training);
+    let mut document = Document::new(
+        format!("A priority tuned on {}", replay::name(setup)),
+        has_page,
+    );
+    let (assessment, judged, training) = (
+        &tuning.assessment,
+        tuning.assessment.judged(),
+        &tuning.assessment.training,
+    );
     let (pair, words) = (&judged.runs[..2], Words::new(setup.words, &judged.runs));
     let baseline = named(&pair[0].policy);
-    let part = if assessment.unseen.is_some() { "unseen" } else { "training" };
-    add_verdict(&mut document, setup, assessment, tuning.fidelity.as_ref(), name);
+    let part = if assessment.unseen.is_some() {
+        "unseen"
+    } else {
+        "training"
+    };
+    add_verdict(
+        &mut document,
+        setup,
+        assessment,
+        tuning.fidelity.as_ref(),
+        name,
+    );
     document.next = Some(match (assessment.recommended, assessment.verdict) {
         (true, _) => "replay later jobs, to check that the gain holds.".into(),
-        (false, Verdict::Mixed) => "tune on more jobs, or say with --allow which loss is worth the gain.".into(),
+        (false, Verdict::Mixed) => {
+            "tune on more jobs, or say with --allow which loss is worth the gain.".into()
+        }
         (false, _) => {
-            format!("tune on a longer or busier window, or replay other jobs under {baseline} and {}.", named(name))
+            format!(
+                "tune on a longer or busier window, or replay other jobs under {baseline} and {}.",
+                named(name)
+            )
         }
     });
     replay::add_scorecard(&mut document, setup, pair, words);
@@ -39,25 +71,56 @@ pub fn document(setup: &Setup, tuning: &Tuning, name: &str, has_page: bool) -> D
     rule::add_formula(&mut document, &tuning.model);
     document.heading("Training against unseen jobs");
 
-    let mut columns = vec![("tuned, training".to_owned(), tint(BLUE, 0.45), training.ratios)];
-    columns.extend(assessment.unseen.iter().map(|unseen| ("tuned, unseen".to_owned(), BLUE, unseen.ratios)));
+    let mut columns = vec![(
+        "tuned, training".to_owned(),
+        tint(BLUE, 0.45),
+        training.ratios,
+    )];
     columns.extend(
-        judged.classical_ratios.map(|ratios| (format!("{}, {part}", judged.runs[2].policy), colour(2), ratios)),
+        assessment
+            .unseen
+            .iter()
+            .map(|unseen| ("tuned, unseen".to_owned(), BLUE, unseen.ratios)),
     );
-    let rows: Vec<usize> =
-        (0..FIGURES.len()).filter(|&row| columns.iter().any(|(.., ratios)| listed(*ratios)[row].is_some())).collect();
-    let mut table =
-        Table::new([format!("Ratio to {baseline}")].into_iter().chain(columns.iter().map(|(name, ..)| name.clone())));
+    columns.extend(judged.classical_ratios.map(|ratios| {
+        (
+            format!("{}, {part}", judged.runs[2].policy),
+            colour(2),
+            ratios,
+        )
+    }));
+    let rows: Vec<usize> = (0..FIGURES.len())
+        .filter(|&row| {
+            columns
+                .iter()
+                .any(|(.., ratios)| listed(*ratios)[row].is_some())
+        })
+        .collect();
+    let mut table = Table::new(
+        [format!("Ratio to {baseline}")]
+            .into_iter()
+            .chain(columns.iter().map(|(name, ..)| name.clone())),
+    );
     for &row in &rows {
-        table.row([FIGURES[row].to_owned()].into_iter().chain(
-            columns.iter().map(|(.., ratios)| listed(*ratios)[row].map_or("-".into(), |ratio| format!("{ratio:.2}"))),
-        ));
+        table.row(
+            [FIGURES[row].to_owned()]
+                .into_iter()
+                .chain(columns.iter().map(|(.., ratios)| {
+                    listed(*ratios)[row].map_or("-".into(), |ratio| format!("{ratio:.2}"))
+                })),
+        );
     }
     document.table(table);
     document.text(format!("{} {}", classical(judged, part), spread(judged, part)).trim());
     document.chart(|| {
         let series = columns.iter().map(|(name, shade, ratios)| {
-            (name.clone(), *shade, rows.iter().map(|&row| listed(*ratios)[row].unwrap_or(0.0)).collect())
+            (
+                name.clone(),
+                *shade,
+                rows.iter()
+                    .map(|&row| listed(*ratios)[row].unwrap_or(0.0))
+                    .collect(),
+            )
         });
         let mut chart = Chart::new(
             "ratios",
@@ -65,7 +128,11 @@ pub fn document(setup: &Setup, tuning: &Tuning, name: &str, has_page: bool) -> D
             "Shorter bars are better; the dashed line is the baseline.",
             Axis::linear(&format!("Ratio to {baseline}")),
         )
-        .bars("", rows.iter().map(|&row| FIGURES[row].into()).collect(), series.collect());
+        .bars(
+            "",
+            rows.iter().map(|&row| FIGURES[row].into()).collect(),
+            series.collect(),
+        );
         chart.panels[0].series.push(Series::new(
             "",
             GREY,
@@ -100,21 +167,37 @@ pub(super) fn add_verdict(
     name: &str,
 ) {
     let pair = &assessment.judged().runs[..2];
-    let (words, jobs) = (Words::new(setup.words, pair), count(pair[0].metrics.delay_min.map_or(0, |delay| delay.jobs)));
+    let (words, jobs) = (
+        Words::new(setup.words, pair),
+        count(pair[0].metrics.delay_min.map_or(0, |delay| delay.jobs)),
+    );
     document.is_synthetic = setup.is_synthetic;
-    document.verdict.push(verdict::headline(assessment.verdict, assessment.advice(), name, &pair[0].policy));
-    document.verdict.extend(verdict::candidates(pair).flat_map(|tuned| verdict::grounds(&pair[0], tuned, words)));
+    document.verdict.push(verdict::headline(
+        assessment.verdict,
+        assessment.advice(),
+        name,
+        &pair[0].policy,
+    ));
+    document.verdict.extend(
+        verdict::candidates(pair).flat_map(|tuned| verdict::grounds(&pair[0], tuned, words)),
+    );
     document.verdict.push(match assessment.unseen {
         None => {
             "Nothing was held back, so this is measured on the jobs that it was tuned on, which flatters it.".into()
         }
         Some(_) => format!("This is on the {jobs} jobs that were held back.{}", over_windows(assessment)),
     });
-    document.verdict.extend(match (assessment.recommended, assessment.verdict) {
-        (true, Verdict::Mixed) => {
-            Some("Judged over all those windows, its losses are within the limits, which --allow sets.".into())
-        }
-        (false, Verdict::Mixed) => Some(format!("It falls short: {}.", enumerated(&assessment.shortfalls))),
+    document
+        .verdict
+        .extend(match (assessment.recommended, assessment.verdict) {
+        (true, Verdict::Mixed) => Some(
+            "Judged over all those windows, its losses are within the limits, which --allow sets."
+                .into(),
+        ),
+        (false, Verdict::Mixed) => Some(format!(
+            "It falls short: {}.",
+            enumerated(&assessment.shortfalls)
+        )),
         _ => None,
     });
     document.verdict.extend(fidelity.map(validate::caution));
@@ -142,7 +225,9 @@ pub(super) fn add_search(document: &mut Document, steps: &[Step]) {
 
 fn over_windows(assessment: &Assessment) -> String {
     let ratios = assessment.windows.mean_ratios();
-    let (Some(worst), 2..) = (assessment.windows.worst_longest_ratio(), ratios.len()) else { return String::new() };
+    let (Some(worst), 2..) = (assessment.windows.worst_longest_ratio(), ratios.len()) else {
+        return String::new();
+    };
     format!(
         " With the training jobs, the mean is lower in {} of {} congested windows, and the longest delay at most {worst:.2} times that of the baseline's bad spells.",
         ratios.iter().filter(|&&ratio| ratio < 1.0).count(),
@@ -152,41 +237,84 @@ fn over_windows(assessment: &Assessment) -> String {
 
 pub(super) fn windows(assessment: &Assessment, baseline: &str, words: Words) -> Table {
     let unit = words.unit(Unit::Minutes);
-    let figures =
-        [format!("Mean under {baseline} ({unit})"), "tuned".into(), format!("Longest ({unit})"), "tuned".into()];
-    let rows = assessment.windows.0.iter().zip(1..).map(|(window, number)| {
-        let delays = [window.mean_delay_min, window.max_delay_min].concat();
-        [format!("{number}, {}", if window.is_unseen { "unseen" } else { "training" }), count(window.jobs)]
+    let figures = [
+        format!("Mean under {baseline} ({unit})"),
+        "tuned".into(),
+        format!("Longest ({unit})"),
+        "tuned".into(),
+    ];
+    let rows = assessment
+        .windows
+        .0
+        .iter()
+        .zip(1..)
+        .map(|(window, number)| {
+            let delays = [window.mean_delay_min, window.max_delay_min].concat();
+            [
+                format!(
+                    "{number}, {}",
+                    if window.is_unseen {
+                        "unseen"
+                    } else {
+                        "training"
+                    }
+                ),
+                count(window.jobs),
+            ]
             .into_iter()
-            .chain(delays.into_iter().map(move |delay| words.value(Unit::Minutes, delay)))
-    });
+            .chain(
+                delays
+                    .into_iter()
+                    .map(move |delay| words.value(Unit::Minutes, delay)),
+            )
+        });
     Table::new(["Window".into(), "Jobs".into()].into_iter().chain(figures)).with_rows(rows)
 }
 
 fn finalists(standings: &[Standing]) -> Table {
-    let row = |Standing { name, mean_delay, max_delay, loss, .. }: &Standing| {
+    let row = |Standing {
+                   name,
+                   mean_delay,
+                   max_delay,
+                   loss,
+                   ..
+               }: &Standing| {
         let ratios = [Some(*mean_delay), *max_delay, Some(loss.exp())];
-        [name.clone()].into_iter().chain(ratios.map(|ratio| ratio.map_or("-".into(), |ratio| format!("{ratio:.2}"))))
+        [name.clone()]
+            .into_iter()
+            .chain(ratios.map(|ratio| ratio.map_or("-".into(), |ratio| format!("{ratio:.2}"))))
     };
-    Table::new(["Finalist", "Mean delay", "Longest, at worst", "Objective"]).with_rows(standings.iter().map(row))
+    Table::new(["Finalist", "Mean delay", "Longest, at worst", "Objective"])
+        .with_rows(standings.iter().map(row))
 }
 
 fn classical(trial: &Trial, part: &str) -> String {
-    let Some((rival, ratios)) = trial.runs.get(2).zip(trial.classical_ratios) else { return String::new() };
-    let outcome = match (ratios.mean_delay < trial.ratios.mean_delay, ratios.max_delay <= trial.ratios.max_delay) {
-        (true, true) => "has a lower mean than the tuned model in this replay, and no longer worst case",
+    let Some((rival, ratios)) = trial.runs.get(2).zip(trial.classical_ratios) else {
+        return String::new();
+    };
+    let outcome = match (
+        ratios.mean_delay < trial.ratios.mean_delay,
+        ratios.max_delay <= trial.ratios.max_delay,
+    ) {
+        (true, true) => {
+            "has a lower mean than the tuned model in this replay, and no longer worst case"
+        }
         (true, false) => "has a lower mean than the tuned model, but a longer worst case",
         (false, _) => "has no lower mean than the tuned model",
     };
-    format!("The best classical order on the {part} jobs is {}, which {outcome}.", named(&rival.policy))
+    format!(
+        "The best classical order on the {part} jobs is {}, which {outcome}.",
+        named(&rival.policy)
+    )
 }
 
 fn spread(trial: &Trial, part: &str) -> String {
     let mut ratios = trial.period_ratios.clone();
     let better = ratios.iter().filter(|&&ratio| ratio < 1.0).count();
-    let (2.., [Some(least), Some(median), Some(most)]) =
-        (ratios.len(), [0, 50, 100].map(|percent| percentile(&mut ratios, percent)))
-    else {
+    let (2.., [Some(least), Some(median), Some(most)]) = (
+        ratios.len(),
+        [0, 50, 100].map(|percent| percentile(&mut ratios, percent)),
+    ) else {
         return String::new();
     };
     format!(

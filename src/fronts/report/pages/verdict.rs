@@ -6,7 +6,9 @@ use crate::core::workload::time::{HOUR, MINUTE, Span, round_from, round_millis};
 use crate::fronts::report::numbers::{count, enumerated, percent};
 use crate::studies::replay::{Run, Vocabulary};
 use crate::studies::verdict::figures::{FIGURES, LONGEST_DELAY, MEAN_DELAY, Role, Unit};
-use crate::studies::verdict::{Advice, Affected, Change, Direction, FEWEST_PAIRS, Judgement, Verdict};
+use crate::studies::verdict::{
+    Advice, Affected, Change, Direction, FEWEST_PAIRS, Judgement, Verdict,
+};
 
 /// A policy with its verdict.
 pub type Judged<'r> = (&'r Run, &'r Judgement);
@@ -18,22 +20,36 @@ pub fn baseline(runs: &[Run]) -> Option<&Run> {
 
 /// The policies that are set against the baseline.
 pub fn candidates(runs: &[Run]) -> impl Iterator<Item = Judged<'_>> {
-    runs.iter().filter(|run| run.admission.is_some()).skip(1).filter_map(|run| Some((run, run.judgement.as_ref()?)))
+    runs.iter()
+        .filter(|run| run.admission.is_some())
+        .skip(1)
+        .filter_map(|run| Some((run, run.judgement.as_ref()?)))
 }
 
 /// By its verdict, and then by its mean delay.
 fn best(runs: &[Run]) -> Option<Judged<'_>> {
-    let mean_delay = |run: &Run| run.metrics.delay_min.map_or(u64::MAX, |delay| delay.mean.to_bits());
-    candidates(runs).min_by_key(|(run, judgement)| (judgement.verdict, run.metrics.rejected, mean_delay(run)))
+    let mean_delay = |run: &Run| {
+        run.metrics
+            .delay_min
+            .map_or(u64::MAX, |delay| delay.mean.to_bits())
+    };
+    candidates(runs)
+        .min_by_key(|(run, judgement)| (judgement.verdict, run.metrics.rejected, mean_delay(run)))
 }
 
 pub fn sentences(runs: &[Run], words: Words) -> Vec<String> {
-    let Some((first, delay)) = baseline(runs).or(runs.first()).and_then(|run| Some((run, run.metrics.delay_min?)))
+    let Some((first, delay)) = baseline(runs)
+        .or(runs.first())
+        .and_then(|run| Some((run, run.metrics.delay_min?)))
     else {
         return vec!["No job ran, so there is nothing to compare.".into()];
     };
     let Some(best) = best(runs) else {
-        let (jobs, mean, longest) = (count(delay.jobs), words.delay(delay.mean), words.delay(delay.max));
+        let (jobs, mean, longest) = (
+            count(delay.jobs),
+            words.delay(delay.mean),
+            words.delay(delay.max),
+        );
         let record = runs
             .iter()
             .find(|run| run.admission.is_none() && first.admission.is_some())
@@ -44,13 +60,18 @@ pub fn sentences(runs: &[Run], words: Words) -> Vec<String> {
             "On the real cluster".into()
         };
         return vec![
-            format!("{under}, the {jobs} jobs waited {mean} on average, and {longest} at the longest."),
+            format!(
+                "{under}, the {jobs} jobs waited {mean} on average, and {longest} at the longest."
+            ),
             match record {
                 Some(record) => format!(
                     "On the real cluster they waited {} on average. That difference is the mock's error.",
                     words.delay(record.mean)
                 ),
-                None => format!("They used {} of the cluster's capacity.", percent(first.metrics.utilization)),
+                None => format!(
+                    "They used {} of the cluster's capacity.",
+                    percent(first.metrics.utilization)
+                ),
             },
         ];
     };
@@ -58,16 +79,27 @@ pub fn sentences(runs: &[Run], words: Words) -> Vec<String> {
         .filter(|(run, _)| !std::ptr::eq(*run, best.0))
         .map(|(run, judgement)| format!("{} is {}", named(&run.policy), judgement.verdict.word()))
         .collect();
-    let mut sentences = vec![headline(best.1.verdict, best.1.advice, &best.0.policy, &first.policy)];
+    let mut sentences = vec![headline(
+        best.1.verdict,
+        best.1.advice,
+        &best.0.policy,
+        &first.policy,
+    )];
     sentences.extend(grounds(first, best, words));
-    sentences.extend((!others.is_empty()).then(|| format!("Of the other policies, {}.", enumerated(&others))));
+    sentences.extend(
+        (!others.is_empty()).then(|| format!("Of the other policies, {}.", enumerated(&others))),
+    );
     sentences
 }
 
 pub fn headline(verdict: Verdict, advice: Advice, policy: &str, baseline: &str) -> String {
     let advice = match advice {
         Advice::Adopt if policy.ends_with(Policy::ORACLE) => {
-            format!("{} beats {}, but no real cluster can run it.", named(policy), named(baseline))
+            format!(
+                "{} beats {}, but no real cluster can run it.",
+                named(policy),
+                named(baseline)
+            )
         }
         Advice::Adopt => format!("Adopt {} in place of {}.", named(policy), named(baseline)),
         Advice::Keep => format!("Keep {}.", named(baseline)),
@@ -77,11 +109,19 @@ pub fn headline(verdict: Verdict, advice: Advice, policy: &str, baseline: &str) 
 
 /// The reason for one policy's verdict, and who pays.
 pub fn grounds(baseline: &Run, (run, judgement): Judged, words: Words) -> Vec<String> {
-    [reason(baseline, run, words)].into_iter().chain(who_pays(judgement, words)).collect()
+    [reason(baseline, run, words)]
+        .into_iter()
+        .chain(who_pays(judgement, words))
+        .collect()
 }
 
 pub fn who_pays(judgement: &Judgement, words: Words) -> Option<String> {
-    let affected = |Affected { kind, group, jobs, mean_delay_min: change }: &Affected| {
+    let affected = |Affected {
+                        kind,
+                        group,
+                        jobs,
+                        mean_delay_min: change,
+                    }: &Affected| {
         format!(
             "{}, whose mean delay goes from {} ({} {})",
             words.jobs_of(*kind, group),
@@ -99,7 +139,10 @@ pub fn who_pays(judgement: &Judgement, words: Words) -> Option<String> {
 
 /// Why a run has its verdict, in one sentence.
 pub fn reason(baseline: &Run, run: &Run, words: Words) -> String {
-    let Some(judgement) = run.judgement.as_ref().filter(|_| !run.samples.is_empty() && !std::ptr::eq(baseline, run))
+    let Some(judgement) = run
+        .judgement
+        .as_ref()
+        .filter(|_| !run.samples.is_empty() && !std::ptr::eq(baseline, run))
     else {
         return "A replay is only judged against another replay, since a difference from the record is the mock's error.".into();
     };
@@ -122,11 +165,19 @@ pub enum Pairs {
 }
 
 /// The same for any subject. `is_same` if the two schedules are.
-pub fn reason_for(policy: &str, judgement: &Judgement, is_same: bool, pairs: Pairs, words: Words) -> String {
+pub fn reason_for(
+    policy: &str,
+    judgement: &Judgement,
+    is_same: bool,
+    pairs: Pairs,
+    words: Words,
+) -> String {
     const MOST_NAMED: usize = 3;
     let hedge = match pairs {
         Pairs::Windows(..FEWEST_PAIRS) => {
-            return format!("With fewer than {FEWEST_PAIRS} windows, no change can be told from chance.");
+            return format!(
+                "With fewer than {FEWEST_PAIRS} windows, no change can be told from chance."
+            );
         }
         Pairs::Windows(_) => "that could be chance",
         Pairs::Repeats(_) => "not in every repeat",
@@ -140,11 +191,19 @@ pub fn reason_for(policy: &str, judgement: &Judgement, is_same: bool, pairs: Pai
         };
         // The scorecard has the values of the others.
         let is_elsewhere = FIGURES[at].role != Role::Scorecard;
-        let values = (is_elsewhere || size.is_empty())
-            .then(|| format!(" ({})", words.before_and_after(FIGURES[at].unit, change.baseline, change.value)));
+        let values = (is_elsewhere || size.is_empty()).then(|| {
+            format!(
+                " ({})",
+                words.before_and_after(FIGURES[at].unit, change.baseline, change.value)
+            )
+        });
         format!("{}{size}{}", FIGURES[at].name, values.unwrap_or_default())
     };
-    let gains: Vec<String> = judgement.main_changes(Direction::Better).take(MOST_NAMED - 1).map(told).collect();
+    let gains: Vec<String> = judgement
+        .main_changes(Direction::Better)
+        .take(MOST_NAMED - 1)
+        .map(told)
+        .collect();
     let mut losses: Vec<(usize, Change)> = judgement.main_changes(Direction::Worse).collect();
     // The weightiest leads, and the largest must not be among those that go unnamed.
     if let Some(others) = losses.get_mut(1..) {
@@ -155,29 +214,43 @@ pub fn reason_for(policy: &str, judgement: &Judgement, is_same: bool, pairs: Pai
         let more = format!("{} more figures", losses.len() - MOST_NAMED);
         losses.splice(MOST_NAMED.., [more]);
     }
-    losses.extend(
-        (judgement.more_rejected > 0)
-            .then(|| format!("the number of jobs that never start by {}", count(judgement.more_rejected))),
-    );
+    losses.extend((judgement.more_rejected > 0).then(|| {
+        format!(
+            "the number of jobs that never start by {}",
+            count(judgement.more_rejected)
+        )
+    }));
     let [mut gains, losses] = [gains, losses].map(|figures| enumerated(&figures));
     if judgement.more_rejected > 0 {
         gains += " (of the jobs that still start)";
     }
     match judgement.verdict {
         Verdict::Better => {
-            let doubt = judgement.doubt().map(|rise| format!(" It raises {}, though {hedge}.", told(rise)));
-            format!("{policy} lowers {gains}, and no main figure is clearly worse.{}", doubt.unwrap_or_default())
+            let doubt = judgement
+                .doubt()
+                .map(|rise| format!(" It raises {}, though {hedge}.", told(rise)));
+            format!(
+                "{policy} lowers {gains}, and no main figure is clearly worse.{}",
+                doubt.unwrap_or_default()
+            )
         }
         Verdict::Mixed => format!("{policy} lowers {gains}, but raises {losses}."),
-        Verdict::Worse => format!("{policy} raises {losses}, and no main figure is clearly better."),
+        Verdict::Worse => {
+            format!("{policy} raises {losses}, and no main figure is clearly better.")
+        }
         Verdict::Inconclusive if is_same => {
             format!("{policy} gives the very same schedule.")
         }
         Verdict::Inconclusive if matches!(pairs, Pairs::Repeats(..FEWEST_PAIRS)) => {
-            format!("With fewer than {} repeats, no change can be told from chance.", FEWEST_PAIRS - 1)
+            format!(
+                "With fewer than {} repeats, no change can be told from chance.",
+                FEWEST_PAIRS - 1
+            )
         }
         Verdict::Inconclusive => {
-            format!("{policy} changes no main figure by enough to matter and to be told from chance.")
+            format!(
+                "{policy} changes no main figure by enough to matter and to be told from chance."
+            )
         }
     }
 }
@@ -185,7 +258,11 @@ pub fn reason_for(policy: &str, judgement: &Judgement, is_same: bool, pairs: Pai
 /// Adds each judged run's reason to its JSON.
 pub fn add_reasons(json: &mut serde_json::Value, runs: &[Run], vocabulary: Vocabulary) {
     let words = Words::new(vocabulary, runs);
-    for (at, run) in runs.iter().enumerate().filter(|(_, run)| run.judgement.is_some()) {
+    for (at, run) in runs
+        .iter()
+        .enumerate()
+        .filter(|(_, run)| run.judgement.is_some())
+    {
         json[at]["reason"] = reason(baseline(runs).unwrap_or(&runs[0]), run, words).into();
     }
 }
@@ -198,8 +275,12 @@ pub fn next_step(runs: &[Run]) -> Option<String> {
             shlex::try_quote(first.policy.trim_end_matches(Policy::ORACLE)).ok()?
         ));
     };
-    let is_tail_worse = judgement.main_changes(Direction::Worse).any(|(figure, _)| figure == LONGEST_DELAY);
-    let mean_gains = judgement.main_changes(Direction::Better).any(|(figure, _)| figure == MEAN_DELAY);
+    let is_tail_worse = judgement
+        .main_changes(Direction::Worse)
+        .any(|(figure, _)| figure == LONGEST_DELAY);
+    let mean_gains = judgement
+        .main_changes(Direction::Better)
+        .any(|(figure, _)| figure == MEAN_DELAY);
     Some(match judgement.verdict {
         Verdict::Better => "check that it holds on other jobs too, with --from and --until.".into(),
         Verdict::Inconclusive if run.samples.len() >= FEWEST_PAIRS => {
@@ -208,10 +289,20 @@ pub fn next_step(runs: &[Run]) -> Option<String> {
         Verdict::Inconclusive => "leave out --repeats to get a verdict.".into(),
         _ if is_tail_worse && mean_gains && !run.has_guard => {
             let half = round_millis(first.metrics.delay_min?.max * MINUTE as f64 / 2.0);
-            let guard = Span(round_from(half.max(1), 0, if half > HOUR { HOUR } else { MINUTE }));
+            let guard = Span(round_from(
+                half.max(1),
+                0,
+                if half > HOUR { HOUR } else { MINUTE },
+            ));
             let own = run.policy.trim_end_matches(Policy::ORACLE);
-            let policy = format!("{own}{}guard={guard}", if own.contains('=') { ',' } else { ':' });
-            format!("try the policy {}, under which a job that has waited that long goes first.", named(&policy))
+            let policy = format!(
+                "{own}{}guard={guard}",
+                if own.contains('=') { ',' } else { ':' }
+            );
+            format!(
+                "try the policy {}, under which a job that has waited that long goes first.",
+                named(&policy)
+            )
         }
         _ => "`ares tune` looks for a policy that gains without such losses.".into(),
     })

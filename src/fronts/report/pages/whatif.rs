@@ -29,8 +29,12 @@ pub fn reason(trial: &Judged, answer: &Answer, words: Words) -> String {
 }
 
 fn grounds(trial: &Judged, answer: &Answer, words: Words) -> Vec<String> {
-    let sentences = [reason(trial, answer, words)].into_iter().chain(trial.outcome.notes.iter().cloned());
-    sentences.chain(verdict::who_pays(&trial.judgement, words)).collect()
+    let sentences = [reason(trial, answer, words)]
+        .into_iter()
+        .chain(trial.outcome.notes.iter().cloned());
+    sentences
+        .chain(verdict::who_pays(&trial.judgement, words))
+        .collect()
 }
 
 pub fn document(setup: &Setup, answer: &Answer, has_page: bool) -> Document {
@@ -38,25 +42,37 @@ pub fn document(setup: &Setup, answer: &Answer, has_page: bool) -> Document {
     let (words, trials) = (words(setup, answer), &answer.trials);
     document.is_synthetic = setup.is_synthetic;
     document.verdict = match (&answer.diagnosis, &trials[..]) {
-        _ if answer.baseline.metrics.delay_min.is_none() => vec!["No job ran, so there is nothing to compare.".into()],
-        (Some(found), _) => findings(found, trials.first(), words),
-        (None, [trial]) => {
-            [vec![format!("Verdict: {}.", trial.judgement.verdict.word())], grounds(trial, answer, words)].concat()
+        _ if answer.baseline.metrics.delay_min.is_none() => {
+            vec!["No job ran, so there is nothing to compare.".into()]
         }
-        (None, _) => vec![format!("These {} trials are each set against the site as it is.", trials.len())],
+        (Some(found), _) => findings(found, trials.first(), words),
+        (None, [trial]) => [
+            vec![format!("Verdict: {}.", trial.judgement.verdict.word())],
+            grounds(trial, answer, words),
+        ]
+        .concat(),
+        (None, _) => vec![format!(
+            "These {} trials are each set against the site as it is.",
+            trials.len()
+        )],
     };
-    document.verdict.extend(answer.fidelity.as_ref().map(validate::caution));
+    document
+        .verdict
+        .extend(answer.fidelity.as_ref().map(validate::caution));
     if let Some(found) = &answer.diagnosis {
         add_holds(&mut document, found);
-        document.next =
-            (!trials.is_empty()).then(|| "try a remedy in the size that you can afford, with --try.".into());
+        document.next = (!trials.is_empty())
+            .then(|| "try a remedy in the size that you can afford, with --try.".into());
     }
     if let ([trial], None) = (&trials[..], &answer.diagnosis) {
         document.table(figures(trial, words, |role| role == Role::Scorecard));
     } else {
         document.table(ranking(answer, words));
         document.list(
-            trials.iter().filter(|_| answer.diagnosis.is_none()).map(|trial| grounds(trial, answer, words).join(" ")),
+            trials
+                .iter()
+                .filter(|_| answer.diagnosis.is_none())
+                .map(|trial| grounds(trial, answer, words).join(" ")),
         );
     }
     add_over_requesters(&mut document, &answer.over_requesters, words);
@@ -69,11 +85,18 @@ pub fn document(setup: &Setup, answer: &Answer, has_page: bool) -> Document {
     document.chart(|| chart(trials));
     document.fold();
     for trial in trials {
-        document.heading(format!("{}: {}", trial.text, trial.judgement.verdict.word()));
+        document.heading(format!(
+            "{}: {}",
+            trial.text,
+            trial.judgement.verdict.word()
+        ));
         document.text(grounds(trial, answer, words).join(" "));
         document.table(figures(trial, words, |_| true));
     }
-    document.text(format!("The site as it is: {}", replay::settings(setup, std::slice::from_ref(&answer.baseline))));
+    document.text(format!(
+        "The site as it is: {}",
+        replay::settings(setup, std::slice::from_ref(&answer.baseline))
+    ));
     document
 }
 
@@ -97,9 +120,14 @@ fn findings(found: &Diagnosis, best: Option<&Judged>, words: Words) -> Vec<Strin
     let Some(largest) = found.waiting.first() else {
         return vec!["No job waits in the mock, so there is nothing to remedy.".into()];
     };
-    let (share, name) = (percent(largest.job_min / found.total_min()), named(partition(&largest.partition)));
-    let cause =
-        format!("The largest part of all waiting, {share}, is that of jobs in {name} {}.", header(largest.reason).1);
+    let (share, name) = (
+        percent(largest.job_min / found.total_min()),
+        named(partition(&largest.partition)),
+    );
+    let cause = format!(
+        "The largest part of all waiting, {share}, is that of jobs in {name} {}.",
+        header(largest.reason).1
+    );
     let remedy = best.and_then(|best| Some((best, best.judgement.changes[MEAN_DELAY]?))).map(|(best, change)| {
         let (name, delays) = (named(&best.text), words.before_and_after(Unit::Minutes, change.baseline, change.value));
         match change.direction.filter(|_| change.share() < 0.0) {
@@ -110,21 +138,36 @@ fn findings(found: &Diagnosis, best: Option<&Judged>, words: Words) -> Vec<Strin
             None => "None of the remedies tried clearly lowers the mean delay.".into(),
         }
     });
-    [cause].into_iter().chain(remedy).chain(best.and_then(|best| verdict::who_pays(&best.judgement, words))).collect()
+    [cause]
+        .into_iter()
+        .chain(remedy)
+        .chain(best.and_then(|best| verdict::who_pays(&best.judgement, words)))
+        .collect()
 }
 
 fn add_holds(document: &mut Document, found: &Diagnosis) {
     let share = |name: Option<&str>, hold: Option<Hold>| {
-        let own = found
-            .waiting
-            .iter()
-            .filter(|own| name.is_none_or(|name| own.partition == name) && hold.is_none_or(|hold| own.reason == hold));
+        let own = found.waiting.iter().filter(|own| {
+            name.is_none_or(|name| own.partition == name)
+                && hold.is_none_or(|hold| own.reason == hold)
+        });
         own.map(|own| own.job_min).sum::<f64>() / found.total_min()
     };
-    let mut partitions: Vec<&str> = found.waiting.iter().map(|own| own.partition.as_str()).collect();
-    partitions.sort_by(|a, b| share(Some(b), None).total_cmp(&share(Some(a), None)).then(a.cmp(b)));
+    let mut partitions: Vec<&str> = found
+        .waiting
+        .iter()
+        .map(|own| own.partition.as_str())
+        .collect();
+    partitions.sort_by(|a, b| {
+        share(Some(b), None)
+            .total_cmp(&share(Some(a), None))
+            .then(a.cmp(b))
+    });
     partitions.dedup();
-    let holds: Vec<Hold> = Hold::ALL.into_iter().filter(|&hold| share(None, Some(hold)) > 0.0).collect();
+    let holds: Vec<Hold> = Hold::ALL
+        .into_iter()
+        .filter(|&hold| share(None, Some(hold)) > 0.0)
+        .collect();
     let row = |name: Option<&str>| {
         let cells = holds
             .iter()
@@ -132,13 +175,20 @@ fn add_holds(document: &mut Document, found: &Diagnosis) {
             .map(Some)
             .chain([None])
             .map(|hold| percent(Some(share(name, hold)).filter(|&own| own > 0.0)));
-        [name.map_or("all", partition).to_owned()].into_iter().chain(cells).collect::<Vec<_>>()
+        [name.map_or("all", partition).to_owned()]
+            .into_iter()
+            .chain(cells)
+            .collect::<Vec<_>>()
     };
     let headers = ["Waiting time, by what a job lacks"]
         .into_iter()
         .chain(holds.iter().map(|&hold| header(hold).0))
         .chain(["All"]);
-    let rows = partitions.iter().take(MOST_ROWS).map(|&name| Some(name)).chain((partitions.len() > 1).then_some(None));
+    let rows = partitions
+        .iter()
+        .take(MOST_ROWS)
+        .map(|&name| Some(name))
+        .chain((partitions.len() > 1).then_some(None));
     document.table(Table::new(headers).with_rows(rows.map(row)));
     let limits = found
         .limits
@@ -153,23 +203,52 @@ fn changed(change: Option<Change>, unit: Unit, words: Words) -> Cell {
 }
 
 fn ranking(answer: &Answer, words: Words) -> Table {
-    let title = if answer.diagnosis.is_some() { "Remedy" } else { "Trial" };
-    let mut table =
-        Table::new([title.into(), words.label(MEAN_DELAY), "Interval".into(), "Longest".into(), "Verdict".into()]);
-    if let Some(delay) = answer.baseline.metrics.delay_min.filter(|_| !answer.trials.is_empty()) {
+    let title = if answer.diagnosis.is_some() {
+        "Remedy"
+    } else {
+        "Trial"
+    };
+    let mut table = Table::new([
+        title.into(),
+        words.label(MEAN_DELAY),
+        "Interval".into(),
+        "Longest".into(),
+        "Verdict".into(),
+    ]);
+    if let Some(delay) = answer
+        .baseline
+        .metrics
+        .delay_min
+        .filter(|_| !answer.trials.is_empty())
+    {
         let [mean, longest] = [delay.mean, delay.max].map(|time| words.value(Unit::Minutes, time));
         table.row([AS_IT_IS.into(), mean, String::new(), longest, String::new()]);
     }
-    table.with_rows(answer.trials.iter().map(|Judged { text, judgement, .. }| {
-        let [mean, longest] =
-            [MEAN_DELAY, LONGEST_DELAY].map(|figure| changed(judgement.changes[figure], Unit::Minutes, words));
-        let spread = interval(judgement.changes[MEAN_DELAY].filter(|_| answer.pairs > 1));
-        [text.into(), mean, spread.into(), longest, judgement.verdict.word().into()]
-    }))
+    table.with_rows(answer.trials.iter().map(
+        |Judged {
+             text, judgement, ..
+         }| {
+            let [mean, longest] = [MEAN_DELAY, LONGEST_DELAY]
+                .map(|figure| changed(judgement.changes[figure], Unit::Minutes, words));
+            let spread = interval(judgement.changes[MEAN_DELAY].filter(|_| answer.pairs > 1));
+            [
+                text.into(),
+                mean,
+                spread.into(),
+                longest,
+                judgement.verdict.word().into(),
+            ]
+        },
+    ))
 }
 
 fn figures(trial: &Judged, words: Words, is_shown: fn(Role) -> bool) -> Table {
-    let changes = trial.judgement.changes.iter().enumerate().filter(|&(at, _)| is_shown(FIGURES[at].role));
+    let changes = trial
+        .judgement
+        .changes
+        .iter()
+        .enumerate()
+        .filter(|&(at, _)| is_shown(FIGURES[at].role));
     let rows = changes.filter_map(|(at, &change)| {
         let (unit, before) = (FIGURES[at].unit, change?.baseline);
         Some([
@@ -182,18 +261,36 @@ fn figures(trial: &Judged, words: Words, is_shown: fn(Role) -> bool) -> Table {
     Table::new(["Scorecard", AS_IT_IS, "changed", "Interval"]).with_rows(rows)
 }
 
-fn add_over_requesters(document: &mut Document, users: &[(OverRequester, Option<Change>)], words: Words) {
+fn add_over_requesters(
+    document: &mut Document,
+    users: &[(OverRequester, Option<Change>)],
+    words: Words,
+) {
     let row = |(own, change): &(OverRequester, Option<Change>)| {
-        let facts =
-            [own.user.clone(), count(own.jobs), percent(own.median_share_used), figure(own.spare_cpu_min / 60.0)];
+        let facts = [
+            own.user.clone(),
+            count(own.jobs),
+            percent(own.median_share_used),
+            figure(own.spare_cpu_min / 60.0),
+        ];
         facts
             .into_iter()
             .map(Cell::from)
-            .chain([changed(*change, Unit::Minutes, words), interval(*change).into()])
+            .chain([
+                changed(*change, Unit::Minutes, words),
+                interval(*change).into(),
+            ])
             .collect::<Vec<_>>()
     };
     let others = format!("Others' delay ({})", words.unit(Unit::Minutes));
-    let headers = ["Asks for most time", "Jobs", "Uses", "Spare CPU-hours", &others, "Interval"];
+    let headers = [
+        "Asks for most time",
+        "Jobs",
+        "Uses",
+        "Spare CPU-hours",
+        &others,
+        "Interval",
+    ];
     document.table(Table::new(headers).with_rows(users.iter().map(row)));
     if !users.is_empty() {
         document.text("Uses is the median share of a time limit. Others' delay is the mean of all other users, had this one set honest limits: a fifth more than each job ran.");
@@ -201,13 +298,19 @@ fn add_over_requesters(document: &mut Document, users: &[(OverRequester, Option<
 }
 
 fn chart(trials: &[Judged]) -> Chart {
-    let share =
-        |trial: &Judged| trial.judgement.changes[MEAN_DELAY].map_or(0.0, |change| 100.0 * change.share().min(3.0));
+    let share = |trial: &Judged| {
+        trial.judgement.changes[MEAN_DELAY].map_or(0.0, |change| 100.0 * change.share().min(3.0))
+    };
     let caption = "Left is better. The tables say which changes are more than chance.";
-    Chart::new("trials", "The change in mean delay", caption, Axis::linear("Change (%)").including(&[-10.0, 10.0]))
-        .bars(
-            "",
-            trials.iter().map(|trial| trial.text.clone()).collect(),
-            vec![(String::new(), BLUE, trials.iter().map(share).collect())],
-        )
+    Chart::new(
+        "trials",
+        "The change in mean delay",
+        caption,
+        Axis::linear("Change (%)").including(&[-10.0, 10.0]),
+    )
+    .bars(
+        "",
+        trials.iter().map(|trial| trial.text.clone()).collect(),
+        vec![(String::new(), BLUE, trials.iter().map(share).collect())],
+    )
 }

@@ -13,7 +13,12 @@ pub fn named(policy: &str) -> String {
 
 pub fn capitalised(text: &str) -> String {
     let mut letters = text.chars();
-    letters.next().into_iter().flat_map(char::to_uppercase).chain(letters).collect()
+    letters
+        .next()
+        .into_iter()
+        .flat_map(char::to_uppercase)
+        .chain(letters)
+        .collect()
 }
 
 #[derive(Clone, Copy)]
@@ -28,7 +33,10 @@ impl Words {
     /// The unit suits the first run's mean delay. Short waits beside long ones stay in minutes.
     pub fn new(vocabulary: Vocabulary, runs: &[Run]) -> Self {
         let delay = runs.first().and_then(|run| run.metrics.delay_min);
-        Self::for_delays(vocabulary, delay.map_or([0.0; 2], |delay| [delay.mean, delay.max]))
+        Self::for_delays(
+            vocabulary,
+            delay.map_or([0.0; 2], |delay| [delay.mean, delay.max]),
+        )
     }
 
     /// From a mean and a longest delay in minutes.
@@ -38,7 +46,11 @@ impl Words {
             _ if mean < MINUTE && longest < 10 * MINUTE => SECOND,
             _ => mean.clamp(MINUTE, 10 * HOUR),
         });
-        Self { token, au, time: (name, minutes(length)) }
+        Self {
+            token,
+            au,
+            time: (name, minutes(length)),
+        }
     }
 
     pub fn unit(&self, unit: Unit) -> String {
@@ -72,7 +84,14 @@ impl Words {
 
     /// As in "14.5 to 10.2 min".
     pub fn before_and_after(&self, unit: Unit, before: f64, after: f64) -> String {
-        format!("{} to {} {}", self.value(unit, before), self.value(unit, after), self.unit(unit)).trim_end().into()
+        format!(
+            "{} to {} {}",
+            self.value(unit, before),
+            self.value(unit, after),
+            self.unit(unit)
+        )
+        .trim_end()
+        .into()
     }
 
     /// A figure's name in a table.
@@ -115,14 +134,21 @@ impl Words {
     /// A group as the subject of a sentence.
     pub fn jobs_of(&self, kind: Kind, group: &str) -> String {
         match (kind, self.group(kind, group)) {
-            (Kind::Sla, _) => format!("jobs {} an SLA", if group == WITH_SLA { "with" } else { "without" }),
-            (Kind::Importance, level) if level == "none" => "jobs that declare no importance".into(),
+            (Kind::Sla, _) => format!(
+                "jobs {} an SLA",
+                if group == WITH_SLA { "with" } else { "without" }
+            ),
+            (Kind::Importance, level) if level == "none" => {
+                "jobs that declare no importance".into()
+            }
             (Kind::Importance, level) => format!("jobs of importance {level} (0 is the highest)"),
             (Kind::Size, size) => format!("jobs of {size}"),
             (Kind::RunTime, time) => format!("jobs that run for {time}"),
             _ if group.is_empty() => format!("jobs with no {}", self.kind(kind)),
             (Kind::Partition, name) => format!("jobs in the partition {}", named(&name)),
-            (Kind::Au | Kind::User, name) => format!("jobs from the {} {}", self.kind(kind), named(&name)),
+            (Kind::Au | Kind::User, name) => {
+                format!("jobs from the {} {}", self.kind(kind), named(&name))
+            }
         }
     }
 }

@@ -12,7 +12,12 @@ use crate::testing::{policy, setup};
 /// Jobs are `TOKENSxSECONDS@SUBMIT`, followed by any of `x=N`, `limit=S`, `est=S`, `user=U` and `yieldable`.
 fn cluster(capacity: u32, jobs: &[&str], options: &str) -> Setup {
     let row = |job: &&str| {
-        let value = |key: &str| job.split(' ').find_map(|word| word.strip_prefix(key)).unwrap_or_default().to_owned();
+        let value = |key: &str| {
+            job.split(' ')
+                .find_map(|word| word.strip_prefix(key))
+                .unwrap_or_default()
+                .to_owned()
+        };
         let shape = job.split(' ').next().unwrap().replace(['x', '@'], ",");
         format!(
             "{shape},{},{},{},{},1,{}\n",
@@ -24,48 +29,93 @@ fn cluster(capacity: u32, jobs: &[&str], options: &str) -> Setup {
         )
     };
     let header = "tokens,run_time,submit,x,limit,estimate,user,may_yield_others,may_be_yielded\n";
-    setup(header.to_owned() + &jobs.iter().map(row).collect::<String>(), &format!("--capacity {capacity} {options}"))
-        .unwrap()
+    setup(
+        header.to_owned() + &jobs.iter().map(row).collect::<String>(),
+        &format!("--capacity {capacity} {options}"),
+    )
+    .unwrap()
 }
 
 fn run(setup: &Setup, text: &str) -> Run {
     let run = Run::of(&setup.replay(&policy(text))).unwrap();
     check(&setup.workload(), &run.schedule, setup.rules.yield_limit).unwrap();
-    assert_eq!(check_reasons(&setup.replay(&policy(text)), &run.schedule).unwrap(), None);
+    assert_eq!(
+        check_reasons(&setup.replay(&policy(text)), &run.schedule).unwrap(),
+        None
+    );
     run
 }
 
 fn starts(capacity: u32, text: &str, jobs: &[&str]) -> Vec<i64> {
-    run(&cluster(capacity, jobs, ""), text).schedule.jobs.iter().map(|record| record.first_start / 1000).collect()
+    run(&cluster(capacity, jobs, ""), text)
+        .schedule
+        .jobs
+        .iter()
+        .map(|record| record.first_start / 1000)
+        .collect()
 }
 
 fn yields(capacity: u32, options: &str, jobs: &[&str]) -> Vec<u32> {
-    run(&cluster(capacity, jobs, options), "quota+first-fit").schedule.jobs.iter().map(|record| record.yields).collect()
+    run(&cluster(capacity, jobs, options), "quota+first-fit")
+        .schedule
+        .jobs
+        .iter()
+        .map(|record| record.yields)
+        .collect()
 }
 
 #[test]
 fn a_job_that_arrives_as_another_ends_is_ranked_in_that_round() {
-    assert_eq!(starts(4, "quota+first-fit", &["4x10@0", "4x10@5 x=2", "4x10@10 x=0"]), [0, 20, 10]);
+    assert_eq!(
+        starts(
+            4,
+            "quota+first-fit",
+            &["4x10@0", "4x10@5 x=2", "4x10@10 x=0"]
+        ),
+        [0, 20, 10]
+    );
 }
 
 #[test]
 fn back_to_back_jobs_never_count_as_running_together() {
     let metrics = run(&cluster(4, &["4x10@0", "4x10@0"], ""), "quota+first-fit").metrics;
-    assert_eq!((metrics.peak_tokens, metrics.utilization, metrics.makespan_min), (4, Some(1.0), 20.0 / 60.0));
+    assert_eq!(
+        (
+            metrics.peak_tokens,
+            metrics.utilization,
+            metrics.makespan_min
+        ),
+        (4, Some(1.0), 20.0 / 60.0)
+    );
 }
 
 #[test]
 fn a_job_wider_than_the_cluster_leaves_no_figures() {
     let setup = cluster(4, &["8x10@0"], "");
     let metrics = run(&setup, "quota+first-fit").metrics;
-    assert_eq!((setup.read.skipped["wider_than_cluster"], metrics.delay_min, metrics.utilization), (1, None, None));
+    assert_eq!(
+        (
+            setup.read.skipped["wider_than_cluster"],
+            metrics.delay_min,
+            metrics.utilization
+        ),
+        (1, None, None)
+    );
 }
 
 #[test]
 fn a_limit_kills_only_a_job_that_would_run_past_it() {
-    let records = run(&cluster(2, &["1x4@0 limit=3", "1x3@0 limit=3"], ""), "quota+first-fit").schedule.jobs;
+    let records = run(
+        &cluster(2, &["1x4@0 limit=3", "1x3@0 limit=3"], ""),
+        "quota+first-fit",
+    )
+    .schedule
+    .jobs;
     assert_eq!(
-        records.iter().map(|record| (record.finish, record.fate)).collect::<Vec<_>>(),
+        records
+            .iter()
+            .map(|record| (record.finish, record.fate))
+            .collect::<Vec<_>>(),
         [(3000, Fate::TimedOut), (3000, Fate::Completed)]
     );
 }
@@ -76,20 +126,46 @@ fn only_a_strictly_worse_x_yields_and_only_as_much_as_is_needed() {
         yields(
             2,
             "",
-            &["1x10@0 x=1 yieldable", "1x10@0 x=1 yieldable", "1x10@1 x=1 yieldable", "1x10@1 x=1 yieldable"]
+            &[
+                "1x10@0 x=1 yieldable",
+                "1x10@0 x=1 yieldable",
+                "1x10@1 x=1 yieldable",
+                "1x10@1 x=1 yieldable"
+            ]
         ),
         [0; 4]
     );
-    assert_eq!(yields(4, "", &["2x10@0 x=2", "2x10@0 x=2 yieldable", "4x10@1 x=0"]), [0; 3]);
-    assert_eq!(yields(4, "", &["1x10@0 x=3 yieldable", "3x10@0 x=2 yieldable", "3x10@1 x=0"]), [0, 1, 0]);
-    assert_eq!(yields(2, "--yield-limit 1", &["1x10@0 yieldable", "1x10@0 yieldable", "2x10@1 x=0"]), [0; 3]);
+    assert_eq!(
+        yields(4, "", &["2x10@0 x=2", "2x10@0 x=2 yieldable", "4x10@1 x=0"]),
+        [0; 3]
+    );
+    assert_eq!(
+        yields(
+            4,
+            "",
+            &["1x10@0 x=3 yieldable", "3x10@0 x=2 yieldable", "3x10@1 x=0"]
+        ),
+        [0, 1, 0]
+    );
+    assert_eq!(
+        yields(
+            2,
+            "--yield-limit 1",
+            &["1x10@0 yieldable", "1x10@0 yieldable", "2x10@1 x=0"]
+        ),
+        [0; 3]
+    );
 }
 
 #[test]
 fn fair_share_puts_the_idle_user_first() {
     for order in ["fairshare", "fairshare:algorithm=classic", "multifactor"] {
         assert_eq!(
-            starts(1, order, &["1x600@0 user=a", "1x10@590 user=a", "1x10@590 user=b"]),
+            starts(
+                1,
+                order,
+                &["1x600@0 user=a", "1x10@590 user=a", "1x10@590 user=b"]
+            ),
             [0, 610, 600],
             "{order}"
         );
@@ -99,7 +175,12 @@ fn fair_share_puts_the_idle_user_first() {
 #[test]
 fn each_admission_rule_lets_other_jobs_past_a_blocked_one() {
     // The last job delays only the second reservation; the one before it would delay the first.
-    let jobs = ["3x10@0 limit=10", "3x10@1 limit=10", "4x10@2 limit=10", "1x30@3 limit=30"];
+    let jobs = [
+        "3x10@0 limit=10",
+        "3x10@1 limit=10",
+        "4x10@2 limit=10",
+        "1x30@3 limit=30",
+    ];
     assert_eq!(starts(4, "fcfs+strict", &jobs), [0, 10, 20, 30]);
     assert_eq!(starts(4, "fcfs+easy", &jobs), [0, 10, 33, 3]);
     assert_eq!(starts(4, "fcfs+conservative", &jobs), [0, 10, 20, 30]);
@@ -111,8 +192,22 @@ fn each_admission_rule_lets_other_jobs_past_a_blocked_one() {
 #[test]
 fn an_outrun_estimate_doubles() {
     // At 25 the first job is expected to end at 40, so 15 s fit before the reservation and 16 s do not.
-    assert_eq!(starts(2, "fcfs+easy", &["1x100@0 est=10", "2x1@1", "1x1@25 est=15"])[2], 25);
-    assert_eq!(starts(2, "fcfs+easy", &["1x100@0 est=10", "2x1@1", "1x1@25 est=16"])[2], 101);
+    assert_eq!(
+        starts(
+            2,
+            "fcfs+easy",
+            &["1x100@0 est=10", "2x1@1", "1x1@25 est=15"]
+        )[2],
+        25
+    );
+    assert_eq!(
+        starts(
+            2,
+            "fcfs+easy",
+            &["1x100@0 est=10", "2x1@1", "1x1@25 est=16"]
+        )[2],
+        101
+    );
 }
 
 #[test]
@@ -124,7 +219,9 @@ fn aging_lifts_a_job_one_step_for_each_period() {
 
 #[test]
 fn the_guard_gets_a_wide_job_past_an_endless_stream_of_small_ones() {
-    let stream: Vec<String> = (0..400).map(|second| format!("1x3@{second} est=1")).collect();
+    let stream: Vec<String> = (0..400)
+        .map(|second| format!("1x3@{second} est=1"))
+        .collect();
     let jobs: Vec<&str> = stream[..3]
         .iter()
         .map(String::as_str)
@@ -140,7 +237,10 @@ fn warm_up_jobs_take_tokens_but_count_in_no_metric() {
     let setup = cluster(1, &["1x100@0", "1x10@40"], "--from 30s --warmup 1m");
     let metrics = run(&setup, "fcfs").metrics;
     assert_eq!(
-        (metrics.delay_min.map(|delay| (delay.jobs, delay.mean)), metrics.makespan_min),
+        (
+            metrics.delay_min.map(|delay| (delay.jobs, delay.mean)),
+            metrics.makespan_min
+        ),
         (Some((1, 1.0)), 70.0 / 60.0)
     );
 }
@@ -148,19 +248,48 @@ fn warm_up_jobs_take_tokens_but_count_in_no_metric() {
 #[test]
 fn a_timeline_names_each_reason_in_turn() {
     let phases = |setup: &Setup, text: &str, job: usize| {
-        let stretches =
-            timelines(&setup.replay(&policy(text)), &run(setup, text).schedule, &[job], u64::MAX).unwrap().concat();
-        let reason = |phase: Phase| if let Phase::PassedOver(passed) = phase { Ok(passed.reason) } else { Err(phase) };
-        stretches.into_iter().map(|stretch| (stretch.from / 1000, reason(stretch.phase))).collect::<Vec<_>>()
+        let stretches = timelines(
+            &setup.replay(&policy(text)),
+            &run(setup, text).schedule,
+            &[job],
+            u64::MAX,
+        )
+        .unwrap()
+        .concat();
+        let reason = |phase: Phase| {
+            if let Phase::PassedOver(passed) = phase {
+                Ok(passed.reason)
+            } else {
+                Err(phase)
+            }
+        };
+        stretches
+            .into_iter()
+            .map(|stretch| (stretch.from / 1000, reason(stretch.phase)))
+            .collect::<Vec<_>>()
     };
-    let backfill = cluster(4, &["3x10@0 limit=10", "4x10@1 limit=10", "1x30@2 limit=30"], "");
+    let backfill = cluster(
+        4,
+        &["3x10@0 limit=10", "4x10@1 limit=10", "1x30@2 limit=30"],
+        "",
+    );
     let expected = [
-        (2, Ok(Reason::Reservation { job: JobId(1), at: 10_000 })),
+        (
+            2,
+            Ok(Reason::Reservation {
+                job: JobId(1),
+                at: 10_000,
+            }),
+        ),
         (10, Ok(Reason::TooFewTokens { free: 0 })),
         (20, Err(Phase::Running)),
     ];
     assert_eq!(phases(&backfill, "fcfs+easy", 2), expected);
-    let rounds = cluster(1, &["1x1@0", "1x15@5 yieldable", "1x5@12 x=0"], "--round 10s");
+    let rounds = cluster(
+        1,
+        &["1x1@0", "1x15@5 yieldable", "1x5@12 x=0"],
+        "--round 10s",
+    );
     let expected = [
         (5, Err(Phase::AwaitingRound)),
         (10, Err(Phase::Running)),
@@ -172,10 +301,24 @@ fn a_timeline_names_each_reason_in_turn() {
 
 #[test]
 fn a_forecast_knows_neither_true_run_times_nor_later_arrivals() {
-    let (setup, quota) = (cluster(1, &["1x40@0 limit=100", "1x10@1 x=2", "1x25@20 x=0"], ""), policy("quota"));
-    let found = forecast(&setup.replay(&quota), &run(&setup, "quota").schedule, 1, 5000).unwrap();
+    let (setup, quota) = (
+        cluster(1, &["1x40@0 limit=100", "1x10@1 x=2", "1x25@20 x=0"], ""),
+        policy("quota"),
+    );
+    let found = forecast(
+        &setup.replay(&quota),
+        &run(&setup, "quota").schedule,
+        1,
+        5000,
+    )
+    .unwrap();
     assert_eq!(
-        (found.start, found.with_true_run_times, found.ended_early, found.overtaken_by),
+        (
+            found.start,
+            found.with_true_run_times,
+            found.ended_early,
+            found.overtaken_by
+        ),
         (Some(100_000), Some(40_000), vec![0], vec![2])
     );
 }
@@ -204,42 +347,86 @@ fn the_check_finds_each_kind_of_broken_schedule() {
 
 #[test]
 fn the_check_finds_each_kind_of_wrong_reason() {
-    let (setup, easy) =
-        (cluster(4, &["3x10@0 limit=10", "4x10@1 limit=10", "1x30@2 limit=30"], ""), policy("fcfs+easy"));
+    let (setup, easy) = (
+        cluster(
+            4,
+            &["3x10@0 limit=10", "4x10@1 limit=10", "1x30@2 limit=30"],
+            "",
+        ),
+        policy("fcfs+easy"),
+    );
     let (replay, schedule) = (setup.replay(&easy), run(&setup, "fcfs+easy").schedule);
-    let (check, blocked) = (ReasonCheck::new(&replay, &schedule), (JobId(1), Some(Reason::TooFewTokens { free: 1 })));
+    let (check, blocked) = (
+        ReasonCheck::new(&replay, &schedule),
+        (JobId(1), Some(Reason::TooFewTokens { free: 1 })),
+    );
     let fault = |reason| check.fault_in(2000, &[blocked, (JobId(2), reason)]);
-    assert_eq!(fault(Some(Reason::Reservation { job: JobId(1), at: 10_000 })), None);
+    assert_eq!(
+        fault(Some(Reason::Reservation {
+            job: JobId(1),
+            at: 10_000
+        })),
+        None
+    );
     let wrong = [
         Reason::TooFewTokens { free: 0 },
-        Reason::Reservation { job: JobId(0), at: 10_000 },
-        Reason::Reservation { job: JobId(1), at: 2000 },
+        Reason::Reservation {
+            job: JobId(0),
+            at: 10_000,
+        },
+        Reason::Reservation {
+            job: JobId(1),
+            at: 2000,
+        },
         Reason::Behind { job: JobId(1) },
         Reason::Guarded { job: JobId(1) },
         Reason::BeyondDepth,
         Reason::Ineligible("a limit"),
     ];
     for reason in wrong {
-        assert!(fault(Some(reason)).unwrap().contains("does not wait"), "{reason:?}");
+        assert!(
+            fault(Some(reason)).unwrap().contains("does not wait"),
+            "{reason:?}"
+        );
     }
     assert!(fault(None).unwrap().contains("for no reason"));
-    assert!(check.fault_in(2000, &[blocked]).unwrap().contains("missing"));
+    assert!(
+        check
+            .fault_in(2000, &[blocked])
+            .unwrap()
+            .contains("missing")
+    );
 }
 
 #[test]
 fn jobs_can_yield_under_any_admission_rule_and_need_not_under_first_fit() {
     let jobs = ["2x100@0 x=2 limit=100 yieldable", "2x10@5 x=0 limit=10"];
     for rule in ["first-fit", "strict", "easy", "conservative"] {
-        assert_eq!(starts(2, &format!("quota+{rule}:yields=yes"), &jobs), [0, 5], "{rule}");
-        assert_eq!(starts(2, &format!("quota+{rule}:yields=no"), &jobs), [0, 100], "{rule}");
+        assert_eq!(
+            starts(2, &format!("quota+{rule}:yields=yes"), &jobs),
+            [0, 5],
+            "{rule}"
+        );
+        assert_eq!(
+            starts(2, &format!("quota+{rule}:yields=no"), &jobs),
+            [0, 100],
+            "{rule}"
+        );
     }
 }
 
 #[test]
 fn a_job_that_was_yielded_is_planned_for_what_it_has_left() {
     // The second job has 10 s left when it is yielded, which fit before the reservation at 120.
-    let jobs = ["2x120@0 x=0 limit=120", "1x100@0 x=2 limit=100 yieldable", "1x5@90 x=0 limit=5", "3x5@91 x=1 limit=5"];
-    let record = run(&cluster(3, &jobs, ""), "quota+easy:yields=yes").schedule.jobs[1];
+    let jobs = [
+        "2x120@0 x=0 limit=120",
+        "1x100@0 x=2 limit=100 yieldable",
+        "1x5@90 x=0 limit=5",
+        "3x5@91 x=1 limit=5",
+    ];
+    let record = run(&cluster(3, &jobs, ""), "quota+easy:yields=yes")
+        .schedule
+        .jobs[1];
     assert_eq!((record.yields, record.finish), (1, 105_000));
 }
 
@@ -247,6 +434,12 @@ fn a_job_that_was_yielded_is_planned_for_what_it_has_left() {
 fn any_order_can_be_held_to_limits_and_static_can_be_freed_of_them() {
     let jobs = ["2x10@0 est=30", "2x10@0 est=20", "2x10@0 est=10"];
     assert_eq!(starts(4, "sjf", &jobs), [10, 0, 0]);
-    assert_eq!(starts(4, "sjf:limits=queues,maximum-capacity=50", &jobs), [20, 10, 0]);
-    assert_eq!(starts(4, "capacity:maximum-capacity=50,limits=none", &jobs), [0, 0, 10]);
+    assert_eq!(
+        starts(4, "sjf:limits=queues,maximum-capacity=50", &jobs),
+        [20, 10, 0]
+    );
+    assert_eq!(
+        starts(4, "capacity:maximum-capacity=50,limits=none", &jobs),
+        [0, 0, 10]
+    );
 }

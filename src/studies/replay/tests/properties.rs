@@ -10,7 +10,9 @@ use rand_chacha::ChaCha8Rng;
 use crate::core::engine::{Handle, Job, JobId, Sim, Sink, State};
 use crate::core::error::{Error, Result};
 use crate::core::model::{Guard, Model, Rule};
-use crate::core::policy::{Admission, Event, Judges, Limit, Limits, OwnedJudges, Policy, Ranker, Rounds, Rules};
+use crate::core::policy::{
+    Admission, Event, Judges, Limit, Limits, OwnedJudges, Policy, Ranker, Rounds, Rules,
+};
 use crate::core::replay::check::check;
 use crate::core::replay::reason_check::check_reasons;
 use crate::core::replay::{Replay, Schedule};
@@ -50,18 +52,31 @@ const POLICIES: [&str; 27] = [
 
 static EVERY_POLICY: LazyLock<Vec<Policy>> = LazyLock::new(|| {
     let mut policies = Vec::from(POLICIES.map(policy));
-    let guard = Some(Guard { least: Span(20_000), backlog_factor: 0.3, width_discount: 0.6 });
+    let guard = Some(Guard {
+        least: Span(20_000),
+        backlog_factor: 0.3,
+        width_discount: 0.6,
+    });
     policies.push(Policy {
         guard,
         name: "a guard that follows the load".into(),
         ..policy("tests/fixtures/tuned-v1.ares")
     });
-    let settles = Arc::new(Model::of_rule(Rule::of_formula("full * tokens - y").unwrap()));
+    let settles = Arc::new(Model::of_rule(
+        Rule::of_formula("full * tokens - y").unwrap(),
+    ));
     policies.push(Policy::of_model("a rule that reads `full`", settles));
-    let rules =
-        Admission::ALL.into_iter().chain([Admission::Conservative { depth: 3 }, Admission::Hold { backfills: true }]);
+    let rules = Admission::ALL.into_iter().chain([
+        Admission::Conservative { depth: 3 },
+        Admission::Hold { backfills: true },
+    ]);
     rules
-        .flat_map(|rule| policies.iter().map(move |policy| Policy { admission: Some(rule), ..policy.clone() }))
+        .flat_map(|rule| {
+            policies.iter().map(move |policy| Policy {
+                admission: Some(rule),
+                ..policy.clone()
+            })
+        })
         .collect()
 });
 
@@ -69,22 +84,44 @@ static EVERY_POLICY: LazyLock<Vec<Policy>> = LazyLock::new(|| {
 /// and AUs first appear along the way, and some traces last long enough for a forest's score to settle.
 fn random_trace(seed: u64) -> (Trace, Rules) {
     let mut random = ChaCha8Rng::seed_from_u64(seed);
-    let (mut trace, mut catalog) = (Trace::default(), Catalog { capacity: 16, ..Catalog::default() });
+    let (mut trace, mut catalog) = (
+        Trace::default(),
+        Catalog {
+            capacity: 16,
+            ..Catalog::default()
+        },
+    );
     let aus = ["root", "a", "b", "b1", "stranger"].map(|name| catalog.aus.intern(name));
     if random.random_bool(0.7) {
-        for (au, parent, quota) in [(0, None, 16), (1, Some(0), 6), (2, Some(0), 10), (3, Some(2), 4)] {
-            catalog.aus.define(aus[au], parent.map(|parent: usize| aus[parent]), quota);
+        for (au, parent, quota) in [
+            (0, None, 16),
+            (1, Some(0), 6),
+            (2, Some(0), 10),
+            (3, Some(2), 4),
+        ] {
+            catalog
+                .aus
+                .define(aus[au], parent.map(|parent: usize| aus[parent]), quota);
         }
     }
-    let (mut submit, pace, unit) = (0, random.random_range(1..8), [1000, 1000, 60_000][random.random_range(0..3)]);
+    let (mut submit, pace, unit) = (
+        0,
+        random.random_range(1..8),
+        [1000, 1000, 60_000][random.random_range(0..3)],
+    );
     let novelty = [0.1, 1.0][random.random_range(0..2)];
     for row in 0..random.random_range(1..160) {
         submit += random.random_range(0..=pace) * unit;
         let mut time = |chance: f64, absent: i64| {
-            if random.random_bool(chance) { random.random_range(1..40) * unit } else { absent }
+            if random.random_bool(chance) {
+                random.random_range(1..40) * unit
+            } else {
+                absent
+            }
         };
         let (limit, estimate, runtime) = (time(0.5, NO_LIMIT), time(0.5, 0), time(1.0, 0));
-        let mut level = || [Level(0), Level(1), Level(2), Level::MISSING][random.random_range(0..4)];
+        let mut level =
+            || [Level(0), Level(1), Level(2), Level::MISSING][random.random_range(0..4)];
         let (x, y) = (level(), level());
         let widest = random.random_range(1..=16);
         let novel = Request {
@@ -94,19 +131,39 @@ fn random_trace(seed: u64) -> (Trace, Rules) {
             y,
             tokens: random.random_range(1..=widest),
             au: aus[random.random_range(1..=(1 + row as usize / 8).min(4))],
-            user: catalog.users.intern(&format!("user {}", random.random_range(0..=row / 20))),
+            user: catalog
+                .users
+                .intern(&format!("user {}", random.random_range(0..=row / 20))),
             may_yield_others: random.random_bool(0.7),
             may_be_yielded: random.random_bool(0.7),
             sla: random.random_bool(0.3),
             ..Request::default()
         };
-        let like = trace.requests.choose(&mut random).copied().filter(|_| !random.random_bool(novelty));
-        trace.requests.push(Request { submit, row, ..like.unwrap_or(novel) });
+        let like = trace
+            .requests
+            .choose(&mut random)
+            .copied()
+            .filter(|_| !random.random_bool(novelty));
+        trace.requests.push(Request {
+            submit,
+            row,
+            ..like.unwrap_or(novel)
+        });
         trace.runtimes.push(runtime);
     }
     trace.catalog = catalog.into();
-    let (round, yield_limit) = ([0, 0, 5 * unit][random.random_range(0..3)], random.random_range(0..5));
-    (trace, Rules { round, yield_limit, admission: Admission::FirstFit })
+    let (round, yield_limit) = (
+        [0, 0, 5 * unit][random.random_range(0..3)],
+        random.random_range(0..5),
+    );
+    (
+        trace,
+        Rules {
+            round,
+            yield_limit,
+            admission: Admission::FirstFit,
+        },
+    )
 }
 
 /// The same order with no lanes and no cohorts, so that every job is ranked in every round.
@@ -150,8 +207,14 @@ impl<S: Sink> Sink for Watching<S> {
 
 /// An engine whose queue uses cohorts however short it is.
 fn gathering(replay: &Replay) -> Sim<Rounds> {
-    let judges = replay.policy.judges(replay.workload.catalog, replay.rules).unwrap();
-    Sim::new(replay.empty_state(), Rounds::new(replay.policy, replay.rules, judges).gathering_early())
+    let judges = replay
+        .policy
+        .judges(replay.workload.catalog, replay.rules)
+        .unwrap();
+    Sim::new(
+        replay.empty_state(),
+        Rounds::new(replay.policy, replay.rules, judges).gathering_early(),
+    )
 }
 
 /// Every start, yield and resumption before `time`.
@@ -160,7 +223,10 @@ fn decisions_before(schedule: &Schedule, time: i64) -> Vec<(JobId, i64)> {
     let starts = (0..schedule.jobs.len())
         .filter(|&job| has_started(job))
         .map(|job| (JobId(job as u32), schedule.jobs[job].first_start));
-    let pauses = schedule.pauses.iter().flat_map(|pause| [(pause.job, pause.from), (pause.job, pause.until)]);
+    let pauses = schedule
+        .pauses
+        .iter()
+        .flat_map(|pause| [(pause.job, pause.from), (pause.job, pause.until)]);
     starts.chain(pauses).filter(|&(_, at)| at < time).collect()
 }
 
@@ -272,15 +338,31 @@ fn a_rankers_failure_ends_the_replay_with_its_error() {
     struct Failing;
     impl Ranker for Failing {
         fn score(&mut self, jobs: &[Handle], _: &State, _: &mut [f64]) -> Result<()> {
-            Err(Error::Unsuitable(format!("cannot score {} jobs", jobs.len())))
+            Err(Error::Unsuitable(format!(
+                "cannot score {} jobs",
+                jobs.len()
+            )))
         }
     }
-    let setup = crate::testing::setup("submit,runtime,tokens\n0,5,1\n0,5,1\n0,5,1\n", "--capacity 1").unwrap();
+    let setup = crate::testing::setup(
+        "submit,runtime,tokens\n0,5,1\n0,5,1\n0,5,1\n",
+        "--capacity 1",
+    )
+    .unwrap();
     for admission in Admission::ALL.map(Some) {
-        let policy = Policy { admission, ..policy("fcfs") };
-        let outcome =
-            setup.replay(&policy).run_with(With(Failing, policy.judges(&setup.trace.catalog, setup.rules).unwrap()));
-        assert_eq!(outcome.unwrap_err().to_string(), "cannot score 3 jobs", "the queue is scored in one batch");
+        let policy = Policy {
+            admission,
+            ..policy("fcfs")
+        };
+        let outcome = setup.replay(&policy).run_with(With(
+            Failing,
+            policy.judges(&setup.trace.catalog, setup.rules).unwrap(),
+        ));
+        assert_eq!(
+            outcome.unwrap_err().to_string(),
+            "cannot score 3 jobs",
+            "the queue is scored in one batch"
+        );
     }
 }
 

@@ -61,7 +61,10 @@ fn random_site(seed: u64) -> Replays {
     for job in 0..random.random_range(5..90) {
         submit += random.random_range(0..4) * 15;
         let (limit, share) = (random.random_range(1..15), random.random_range(0.0..1.1));
-        let (start, ran) = (submit + random.random_range(0..300), (f64::from(limit * 60) * share) as i32);
+        let (start, ran) = (
+            submit + random.random_range(0..300),
+            (f64::from(limit * 60) * share) as i32,
+        );
         let mut any = |choices: &[&'static str]| *choices.choose(&mut random).unwrap();
         let size = any(&["1x1", "1x1", "1x2", "1x3", "1x4", "2x2", "2x4", "3x3"]);
         let cells = [
@@ -80,23 +83,37 @@ fn random_site(seed: u64) -> Replays {
         ];
         let end = match any(&["ended", "ended", "ended", "ended", "cancelled", "running"]) {
             "cancelled" => format!("Start=None End=@{start} ElapsedRaw=0 State=CANCELLED"),
-            "running" if job % 3 == 0 => format!("Start=@{start} End=Unknown ElapsedRaw={ran} State=RUNNING"),
+            "running" if job % 3 == 0 => {
+                format!("Start=@{start} End=Unknown ElapsedRaw={ran} State=RUNNING")
+            }
             _ => format!("Start=@{start} End=@{} ElapsedRaw={ran}", start + ran),
         };
-        let ids = match any(&["plain", "plain", "plain", "plain", "plain", "array", "parts"]) {
+        let ids = match any(&[
+            "plain", "plain", "plain", "plain", "plain", "array", "parts",
+        ]) {
             "array" => (0..4).map(|task| format!("{job}_{task}")).collect(),
             "parts" => vec![format!("{job}+0"), format!("{job}+1")],
             _ => vec![job.to_string()],
         };
-        jobs.extend(ids.iter().map(|id| format!("{id} {submit} {size} {limit} {} {end}", cells.join(" "))));
+        jobs.extend(
+            ids.iter()
+                .map(|id| format!("{id} {submit} {size} {limit} {} {end}", cells.join(" "))),
+        );
     }
-    let site = TestSite::new(&conf).jobs(&jobs.join("; ")).with("qos.txt", &qos).with("assoc.txt", &assoc);
-    let site = site.with("events.txt", "NodeName|TimeStart|TimeEnd|State; n2|@200|@900|DRAIN; g1|@700|Unknown|DOWN");
+    let site = TestSite::new(&conf)
+        .jobs(&jobs.join("; "))
+        .with("qos.txt", &qos)
+        .with("assoc.txt", &assoc);
+    let site = site.with(
+        "events.txt",
+        "NodeName|TimeStart|TimeEnd|State; n2|@200|@900|DRAIN; g1|@700|Unknown|DOWN",
+    );
     let site = site.with(
         "reservations.txt",
         "Name|TimeStart|TimeEnd|NodeName|Flags; class|@400|@1500|n[3-4]|; m|@2400|@2700|n[1-4],g[1-2]|MAINT",
     );
-    site.load(["", "--from 30%"][random.random_range(0..2)], &POLICIES).unwrap()
+    site.load(["", "--from 30%"][random.random_range(0..2)], &POLICIES)
+        .unwrap()
 }
 
 /// Each start before `time`, with its nodes.
@@ -104,7 +121,14 @@ fn starts_before(schedule: &Schedule, time: i64) -> Vec<(u32, i64, Vec<u32>)> {
     let stints = schedule.stints.iter().filter(|stint| stint.from < time);
     stints
         .map(|stint| {
-            (stint.job.0, stint.from, schedule.shares[stint.shares.clone()].iter().map(|share| share.node).collect())
+            (
+                stint.job.0,
+                stint.from,
+                schedule.shares[stint.shares.clone()]
+                    .iter()
+                    .map(|share| share.node)
+                    .collect(),
+            )
         })
         .collect()
 }

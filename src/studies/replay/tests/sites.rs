@@ -19,11 +19,18 @@ impl TestSite {
     /// Under `priority/basic`, unless `conf` says otherwise. Nodes have 4 CPUs.
     pub fn new(conf: &str) -> Self {
         let usual = "PriorityType=priority/basic\nAccountingStorageType=accounting_storage/slurmdbd\nAccountingStorageEnforce=limits\nNodeName=DEFAULT CPUs=4";
-        Self { files: vec![("slurm.conf", format!("{usual}\n{}\n", conf.replace("; ", "\n")))] }
+        Self {
+            files: vec![(
+                "slurm.conf",
+                format!("{usual}\n{}\n", conf.replace("; ", "\n")),
+            )],
+        }
     }
 
     pub fn of_nodes(count: usize, settings: &str) -> Self {
-        Self::new(&format!("NodeName=n[1-{count}]; PartitionName=p Nodes=ALL Default=YES; {settings}"))
+        Self::new(&format!(
+            "NodeName=n[1-{count}]; PartitionName=p Nodes=ALL Default=YES; {settings}"
+        ))
     }
 
     /// `@5` stands for second 5.
@@ -31,7 +38,10 @@ impl TestSite {
         let mut parts = content.split('@');
         let mut text = parts.next().unwrap().to_owned();
         for part in parts {
-            let (seconds, rest) = part.split_at(part.find(|c: char| !c.is_ascii_digit()).unwrap_or(part.len()));
+            let (seconds, rest) = part.split_at(
+                part.find(|c: char| !c.is_ascii_digit())
+                    .unwrap_or(part.len()),
+            );
             write!(text, "{}{rest}", EPOCH + seconds.parse::<i64>().unwrap()).unwrap();
         }
         self.files.push((name, text.replace("; ", "\n") + "\n"));
@@ -45,31 +55,60 @@ impl TestSite {
         let headers: Vec<String> = dump.split('|').map(String::from).collect();
         for job in jobs.split("; ") {
             let words: Vec<&str> = job.split(' ').collect();
-            let [submit, limit]: [i64; 2] = [words[1], words[3]].map(|number| number.parse().unwrap());
+            let [submit, limit]: [i64; 2] =
+                [words[1], words[3]].map(|number| number.parse().unwrap());
             let (nodes, cpus) = words[2].split_once('x').unwrap();
-            let more: String =
-                words[4..].iter().filter_map(|word| Some(format!(",{}", word.strip_prefix('+')?))).collect();
-            let tres =
-                format!("node={nodes},cpu={}{more}", nodes.parse::<u32>().unwrap() * cpus.parse::<u32>().unwrap());
+            let more: String = words[4..]
+                .iter()
+                .filter_map(|word| Some(format!(",{}", word.strip_prefix('+')?)))
+                .collect();
+            let tres = format!(
+                "node={nodes},cpu={}{more}",
+                nodes.parse::<u32>().unwrap() * cpus.parse::<u32>().unwrap()
+            );
             let (seconds, end) = (limit * 60, submit + limit * 60);
             let usual = format!(
                 "{}|ann|lab|p|normal|@{submit}|@{submit}|@{submit}|@{end}|{seconds}|{limit}|{tres}|{tres}||||COMPLETED",
                 words[0]
             );
             let cell = |(header, usual): (&String, &str)| {
-                words[4..].iter().find_map(|word| word.strip_prefix(&format!("{header}="))).unwrap_or(usual).to_owned()
+                words[4..]
+                    .iter()
+                    .find_map(|word| word.strip_prefix(&format!("{header}=")))
+                    .unwrap_or(usual)
+                    .to_owned()
             };
-            write!(dump, "\n{}", headers.iter().zip(usual.split('|')).map(cell).collect::<Vec<_>>().join("|")).unwrap();
+            write!(
+                dump,
+                "\n{}",
+                headers
+                    .iter()
+                    .zip(usual.split('|'))
+                    .map(cell)
+                    .collect::<Vec<_>>()
+                    .join("|")
+            )
+            .unwrap();
         }
         self.with("sacct.psv", &dump)
     }
 
     pub fn load(&self, options: &str, policies: &[&str]) -> Result<Replays> {
         let folder = tempfile::tempdir().unwrap();
-        self.files.iter().for_each(|(name, content)| std::fs::write(folder.path().join(name), content).unwrap());
-        let trace = TraceFile::open(folder.path(), &ReplaySettings::of_section(section(options))?)?;
+        self.files
+            .iter()
+            .for_each(|(name, content)| std::fs::write(folder.path().join(name), content).unwrap());
+        let trace = TraceFile::open(
+            folder.path(),
+            &ReplaySettings::of_section(section(options))?,
+        )?;
         let names: Vec<String> = policies.iter().map(|name| name.to_string()).collect();
-        Replays::prepare(&trace, &mut PolicyReader::new(&trace, "".as_ref())?, &names, &[])
+        Replays::prepare(
+            &trace,
+            &mut PolicyReader::new(&trace, "".as_ref())?,
+            &names,
+            &[],
+        )
     }
 
     /// Each measured job's starts in seconds, and with `shows_nodes` its last nodes. The schedule must pass the check.
@@ -77,18 +116,39 @@ impl TestSite {
         let replays = self.load(options, &[policy]).unwrap();
         let runs = replays.run().unwrap();
         replays.check(&runs).unwrap();
-        let (trace, workload, schedule) = (&replays.setup.trace, replays.setup.workload(), &runs[0].schedule);
+        let (trace, workload, schedule) = (
+            &replays.setup.trace,
+            replays.setup.workload(),
+            &runs[0].schedule,
+        );
         let shown = |job: usize| {
             let starts = schedule
                 .stints_of(job)
                 .iter()
                 .map(|stint| format!(" {}", (stint.from + trace.epoch.unwrap()) / SECOND - EPOCH));
             let nodes = shows_nodes.then(|| {
-                format!(" {}", trace.catalog.site.as_ref().unwrap().config.names_of(schedule.nodes_of(&workload, job)))
+                format!(
+                    " {}",
+                    trace
+                        .catalog
+                        .site
+                        .as_ref()
+                        .unwrap()
+                        .config
+                        .names_of(schedule.nodes_of(&workload, job))
+                )
             });
-            format!("{}{}", trace.id(&workload.requests[job]), starts.chain(nodes).collect::<String>())
+            format!(
+                "{}{}",
+                trace.id(&workload.requests[job]),
+                starts.chain(nodes).collect::<String>()
+            )
         };
-        workload.measured().map(shown).collect::<Vec<_>>().join("; ")
+        workload
+            .measured()
+            .map(shown)
+            .collect::<Vec<_>>()
+            .join("; ")
     }
 
     pub fn starts(&self) -> String {

@@ -21,12 +21,22 @@ pub const KNOBS: [fn(&Standing) -> Vec<Changes>; 12] = [
     size,
     |now| weight(now, "PriorityWeightAge", now.weights.age),
     |now| weight(now, "PriorityWeightFairshare", now.weights.fairshare),
-    |now| minutes("PriorityMaxAge", [now.weights.max_age.0 / 4, now.weights.max_age.0 * 4, now.longest_delay]),
+    |now| {
+        minutes(
+            "PriorityMaxAge",
+            [
+                now.weights.max_age.0 / 4,
+                now.weights.max_age.0 * 4,
+                now.longest_delay,
+            ],
+        )
+    },
     |now| {
         let own = [now.weights.half_life.0 / 4, now.weights.half_life.0 * 4];
         minutes(
             "PriorityDecayHalfLife",
-            own.into_iter().filter(|&time| now.weights.fairshare > 0 && time > now.weights.period.0),
+            own.into_iter()
+                .filter(|&time| now.weights.fairshare > 0 && time > now.weights.period.0),
         )
     },
     |now| {
@@ -38,33 +48,75 @@ pub const KNOBS: [fn(&Standing) -> Vec<Changes>; 12] = [
     },
     |now| of_backfilling(now, "bf_job_part_count_reserve", [1, 5, 20]),
     |now| {
-        of_backfilling(now, "bf_min_age_reserve", [8, 2].map(|part| (now.longest_delay / part).min(30 * DAY) / SECOND))
+        of_backfilling(
+            now,
+            "bf_min_age_reserve",
+            [8, 2].map(|part| (now.longest_delay / part).min(30 * DAY) / SECOND),
+        )
     },
     |now| of_backfilling(now, "bf_max_job_user", [5, 20]),
-    |now| of_backfilling(now, "bf_resolution", [(now.passes.resolution / SECOND * 5).min(3600)]),
+    |now| {
+        of_backfilling(
+            now,
+            "bf_resolution",
+            [(now.passes.resolution / SECOND * 5).min(3600)],
+        )
+    },
     // These two say what the site wants, so they stay near what they are.
-    |now| each("PriorityWeightPartition", [0.5, 2.0].map(|factor| factor * f64::from(now.weights.partition))),
-    |now| each("PriorityWeightQOS", [0.5, 2.0].map(|factor| factor * f64::from(now.weights.qos))),
+    |now| {
+        each(
+            "PriorityWeightPartition",
+            [0.5, 2.0].map(|factor| factor * f64::from(now.weights.partition)),
+        )
+    },
+    |now| {
+        each(
+            "PriorityWeightQOS",
+            [0.5, 2.0].map(|factor| factor * f64::from(now.weights.qos)),
+        )
+    },
 ];
 
 /// Each number to two digits. Six weights of the largest still add up within Slurm's 32 bits.
 fn each(key: &'static str, numbers: impl IntoIterator<Item = f64>) -> Vec<Changes> {
-    let rounded = numbers.into_iter().filter(|number| (1.0..5e8).contains(number)).map(|number| {
-        let unit = 10f64.powi((number.log10() as i32 - 1).max(0));
-        vec![(key, ((number / unit).round() * unit).to_string())]
-    });
+    let rounded = numbers
+        .into_iter()
+        .filter(|number| (1.0..5e8).contains(number))
+        .map(|number| {
+            let unit = 10f64.powi((number.log10() as i32 - 1).max(0));
+            vec![(key, ((number / unit).round() * unit).to_string())]
+        });
     rounded.collect()
 }
 
 fn minutes(key: &'static str, times: impl IntoIterator<Item = Millis>) -> Vec<Changes> {
-    let spelled = |minutes: Millis| format!("{}-{:02}:{:02}:00", minutes / 1440, minutes / 60 % 24, minutes % 60);
-    let times = times.into_iter().filter(|time| (MINUTE..=365 * DAY).contains(time));
-    times.map(|time| vec![(key, spelled(time / MINUTE))]).collect()
+    let spelled = |minutes: Millis| {
+        format!(
+            "{}-{:02}:{:02}:00",
+            minutes / 1440,
+            minutes / 60 % 24,
+            minutes % 60
+        )
+    };
+    let times = times
+        .into_iter()
+        .filter(|time| (MINUTE..=365 * DAY).contains(time));
+    times
+        .map(|time| vec![(key, spelled(time / MINUTE))])
+        .collect()
 }
 
-fn of_backfilling(now: &Standing, key: &'static str, numbers: impl IntoIterator<Item = i64>) -> Vec<Changes> {
-    let numbers = numbers.into_iter().filter(|&number| number > 0 && now.passes.backfill_interval.is_some());
-    numbers.map(|number| vec![(key, number.to_string())]).collect()
+fn of_backfilling(
+    now: &Standing,
+    key: &'static str,
+    numbers: impl IntoIterator<Item = i64>,
+) -> Vec<Changes> {
+    let numbers = numbers
+        .into_iter()
+        .filter(|&number| number > 0 && now.passes.backfill_interval.is_some());
+    numbers
+        .map(|number| vec![(key, number.to_string())])
+        .collect()
 }
 
 fn total(now: &Standing) -> f64 {
@@ -73,8 +125,15 @@ fn total(now: &Standing) -> f64 {
 
 /// Under `priority/basic` no weight counts, and age alone keeps its order.
 fn with_multifactor(now: &Standing, changes: Changes) -> Changes {
-    let first = [("PriorityType", "priority/multifactor".into()), ("PriorityWeightAge", "1000".into())];
-    first.into_iter().filter(|_| now.is_basic).chain(changes).collect()
+    let first = [
+        ("PriorityType", "priority/multifactor".into()),
+        ("PriorityWeightAge", "1000".into()),
+    ];
+    first
+        .into_iter()
+        .filter(|_| now.is_basic)
+        .chain(changes)
+        .collect()
 }
 
 fn weight(now: &Standing, key: &'static str, own: u32) -> Vec<Changes> {
@@ -82,16 +141,31 @@ fn weight(now: &Standing, key: &'static str, own: u32) -> Vec<Changes> {
         0.0 => each(key, [0.1, 1.0].map(|share| share * total(now))),
         own => each(key, [0.25, 4.0, 16.0].map(|factor| factor * own)),
     };
-    all.into_iter().map(|changes| with_multifactor(now, changes)).collect()
+    all.into_iter()
+        .map(|changes| with_multifactor(now, changes))
+        .collect()
 }
 
 fn size(now: &Standing) -> Vec<Changes> {
     let favouring = |is_small: bool, shares: &[f64]| {
-        let all = each("PriorityWeightJobSize", shares.iter().map(|share| share * total(now))).into_iter();
-        let turn = (is_small != now.weights.favor_small)
-            .then(|| ("PriorityFavorSmall", if is_small { "YES" } else { "NO" }.to_owned()));
-        all.map(move |changes| with_multifactor(now, changes.into_iter().chain(turn.clone()).collect()))
+        let all = each(
+            "PriorityWeightJobSize",
+            shares.iter().map(|share| share * total(now)),
+        )
+        .into_iter();
+        let turn = (is_small != now.weights.favor_small).then(|| {
+            (
+                "PriorityFavorSmall",
+                if is_small { "YES" } else { "NO" }.to_owned(),
+            )
+        });
+        all.map(move |changes| {
+            with_multifactor(now, changes.into_iter().chain(turn.clone()).collect())
+        })
     };
     let none = (now.weights.size > 0).then(|| vec![("PriorityWeightJobSize", "0".to_owned())]);
-    favouring(true, &[0.25, 1.0, 4.0]).chain(favouring(false, &[0.25, 1.0])).chain(none).collect()
+    favouring(true, &[0.25, 1.0, 4.0])
+        .chain(favouring(false, &[0.25, 1.0]))
+        .chain(none)
+        .collect()
 }

@@ -42,31 +42,64 @@ impl Tuner {
     pub fn propose(&self, new_name: &str, progress: &dyn Progress) -> Result<Proposal> {
         let (setup, baseline) = (&self.replays.setup, &self.replays.policies[0]);
         let (Some(source), OrderKind::Multifactor(site, _)) = (&self.conf, &baseline.order) else {
-            return Err(Error::setting("only %s weights proposes settings", &["learner"]));
+            return Err(Error::setting(
+                "only %s weights proposes settings",
+                &["learner"],
+            ));
         };
         let (split, training) = self.training()?;
-        let (objective, scenarios) = (Objective::new(&self.search)?, Scenarios::new(&training, baseline, setup.rules)?);
+        let (objective, scenarios) = (
+            Objective::new(&self.search)?,
+            Scenarios::new(&training, baseline, setup.rules)?,
+        );
         let accounts = Accounts::new(site.shares.as_ref(), &setup.trace.catalog);
-        let search =
-            Search { source, site, new_name, scenarios: &scenarios, objective: &objective, accounts: &accounts };
+        let search = Search {
+            source,
+            site,
+            new_name,
+            scenarios: &scenarios,
+            objective: &objective,
+            accounts: &accounts,
+        };
         let (best, steps) = search.run(&training, &Budget::new(&self.search, 1.0), progress)?;
 
         // Fair share has a memory, so the training jobs warm the cluster up for those that are held back.
         let opens = setup.window.opens.unwrap_or(0);
-        let held_back = setup.trace.workload(&setup.trace.window_from(opens, split..setup.window.counted.end));
-        let repeats = Repeats { seed: self.seed, ..self.replays.repeats };
-        let trial = |workload, repeats| Trial::run(workload, setup.rules, baseline, &best.policy, &[], repeats);
-        let unseen = (!held_back.counted().is_empty()).then(|| trial(held_back, Some(repeats))).transpose()?;
+        let held_back = setup.trace.workload(
+            &setup
+                .trace
+                .window_from(opens, split..setup.window.counted.end),
+        );
+        let repeats = Repeats {
+            seed: self.seed,
+            ..self.replays.repeats
+        };
+        let trial = |workload, repeats| {
+            Trial::run(workload, setup.rules, baseline, &best.policy, &[], repeats)
+        };
+        let unseen = (!held_back.counted().is_empty())
+            .then(|| trial(held_back, Some(repeats)))
+            .transpose()?;
         let seen = trial(training, Some(repeats).filter(|_| unseen.is_none()))?;
         let mut windows = Windows::default();
         windows.add(&training, seen.schedules(), TRAINING_WINDOWS, false);
-        unseen.iter().for_each(|trial| windows.add(&held_back, trial.schedules(), UNSEEN_WINDOWS, true));
-        let (judged, schedules) =
-            unseen.as_ref().map_or((training, seen.schedules()), |trial| (held_back, trial.schedules()));
+        unseen
+            .iter()
+            .for_each(|trial| windows.add(&held_back, trial.schedules(), UNSEEN_WINDOWS, true));
+        let (judged, schedules) = unseen
+            .as_ref()
+            .map_or((training, seen.schedules()), |trial| {
+                (held_back, trial.schedules())
+            });
         let use_under = |policy, schedule| {
-            let (replay, numbers) = (Replay::new(judged, policy, setup.rules), Vec::from_iter(0..repeats.count));
+            let (replay, numbers) = (
+                Replay::new(judged, policy, setup.rules),
+                Vec::from_iter(0..repeats.count),
+            );
             let measure = |&number: &usize| {
-                repeats.measure(&replay, number, |workload, schedule| accounts.measure(workload, schedule))
+                repeats.measure(&replay, number, |workload, schedule| {
+                    accounts.measure(workload, schedule)
+                })
             };
             Ok::<_, Error>(Use::sum(
                 each(&numbers, judged.requests.len(), measure)?
@@ -74,9 +107,18 @@ impl Tuner {
                     .chain([accounts.measure(&judged, schedule)]),
             ))
         };
-        let accounts = accounts.compare([&use_under(baseline, schedules[0])?, &use_under(&best.policy, schedules[1])?]);
-        let short = Vec::from_iter(accounts.iter().filter(|own| !own.is_honoured).map(|own| &own.account));
-        let unfair = (!short.is_empty()).then(|| format!("these accounts get less of their share: {}", listed(short)));
+        let accounts = accounts.compare([
+            &use_under(baseline, schedules[0])?,
+            &use_under(&best.policy, schedules[1])?,
+        ]);
+        let short = Vec::from_iter(
+            accounts
+                .iter()
+                .filter(|own| !own.is_honoured)
+                .map(|own| &own.account),
+        );
+        let unfair = (!short.is_empty())
+            .then(|| format!("these accounts get less of their share: {}", listed(short)));
         Ok(Proposal {
             warnings: warnings(source, &best.file)?,
             assessment: Assessment::new(seen, unseen, windows, &objective, unfair),
@@ -91,7 +133,9 @@ impl Tuner {
 
 fn warnings(source: &Source, file: &Rewritten) -> Result<Vec<Message>> {
     let parsed = Parsed::of(source)?;
-    let is_whole = ["SlurmctldHost", "ControlMachine"].iter().any(|key| parsed.get(key).is_some());
+    let is_whole = ["SlurmctldHost", "ControlMachine"]
+        .iter()
+        .any(|key| parsed.get(key).is_some());
     let found = [
         (!is_whole).then(|| {
             let text = format!("{} names no controller, as in a file from `ares collect`, so Slurm cannot start on the new one. Make the changes in your own file, or pass that as %s", source.name());

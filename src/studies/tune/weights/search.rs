@@ -40,7 +40,8 @@ pub struct Candidate {
 
 impl Candidate {
     fn is_like(&self, other: &Self) -> bool {
-        self.conf.site.weights == other.conf.site.weights && self.policy.passes == other.policy.passes
+        self.conf.site.weights == other.conf.site.weights
+            && self.policy.passes == other.policy.passes
     }
 }
 
@@ -54,31 +55,62 @@ impl Search<'_> {
         }
         let file = rewrite(self.source, &changes, self.new_name)?;
         let conf = SlurmConf::read_for(&Source::from_bytes(self.source.name(), &file.bytes), true)?;
-        let site = Arc::new(SlurmSite { weights: conf.site.weights.clone(), ..self.site.clone() });
+        let site = Arc::new(SlurmSite {
+            weights: conf.site.weights.clone(),
+            ..self.site.clone()
+        });
         let passes = conf.cluster.as_ref().map(|cluster| cluster.passes.clone());
-        let policy =
-            Policy { admission: site.admission, passes, ..Policy::new("proposed", OrderKind::Multifactor(site, None)) };
-        Ok(Candidate { changes, file, policy, conf })
+        let policy = Policy {
+            admission: site.admission,
+            passes,
+            ..Policy::new("proposed", OrderKind::Multifactor(site, None))
+        };
+        Ok(Candidate {
+            changes,
+            file,
+            policy,
+            conf,
+        })
     }
 
     fn judge(&self, policy: &Policy, budget: &Budget) -> Result<(f64, Use)> {
-        let (loss, effort, uses) = self
-            .scenarios
-            .judge_with(policy, self.objective, |workload, schedule| self.accounts.measure(workload, schedule))?;
+        let (loss, effort, uses) =
+            self.scenarios
+                .judge_with(policy, self.objective, |workload, schedule| {
+                    self.accounts.measure(workload, schedule)
+                })?;
         budget.spend(effort);
         Ok((loss, Use::sum(uses)))
     }
 
-    pub fn run(&self, training: &Workload, budget: &Budget, progress: &dyn Progress) -> Result<(Candidate, Vec<Step>)> {
-        let limits = training.measured().map(|job| Site::planned_limit(&training.requests[job]));
-        let (longest_limit, longest_delay) = (limits.max().unwrap_or(0), self.scenarios.longest_delay);
+    pub fn run(
+        &self,
+        training: &Workload,
+        budget: &Budget,
+        progress: &dyn Progress,
+    ) -> Result<(Candidate, Vec<Step>)> {
+        let limits = training
+            .measured()
+            .map(|job| Site::planned_limit(&training.requests[job]));
+        let (longest_limit, longest_delay) =
+            (limits.max().unwrap_or(0), self.scenarios.longest_delay);
         let mut best = self.candidate(Changes::new())?;
         let (mut least, usual_use) = self.judge(&best.policy, budget)?;
-        let (mut steps, mut evaluations, mut idle_turns) =
-            (vec![Step { evaluations: 1, loss: least, best_loss: least }], 1, 0);
+        let (mut steps, mut evaluations, mut idle_turns) = (
+            vec![Step {
+                evaluations: 1,
+                loss: least,
+                best_loss: least,
+            }],
+            1,
+            0,
+        );
         for (turn, knob) in KNOBS.iter().cycle().take(TURNS).enumerate() {
-            let Some(passes) =
-                best.policy.passes.as_ref().filter(|_| idle_turns < KNOBS.len() && budget.used(evaluations) < 1.0)
+            let Some(passes) = best
+                .policy
+                .passes
+                .as_ref()
+                .filter(|_| idle_turns < KNOBS.len() && budget.used(evaluations) < 1.0)
             else {
                 break;
             };
@@ -89,24 +121,46 @@ impl Search<'_> {
                 longest_limit,
                 longest_delay,
             };
-            let tried = knob(&now).into_iter().map(|new| self.candidate([best.changes.clone(), new].concat()));
+            let tried = knob(&now)
+                .into_iter()
+                .map(|new| self.candidate([best.changes.clone(), new].concat()));
             let mut tried = tried.collect::<Result<Vec<_>>>()?;
             tried.retain(|candidate| !candidate.is_like(&best));
-            let losses =
-                each(&Vec::from_iter(tried.iter().map(|own| &own.policy)), training.requests.len(), |policy| {
+            let losses = each(
+                &Vec::from_iter(tried.iter().map(|own| &own.policy)),
+                training.requests.len(),
+                |policy| {
                     let (loss, own_use) = self.judge(policy, budget)?;
-                    Ok(self.accounts.compare([&usual_use, &own_use]).iter().all(|own| own.is_honoured).then_some(loss))
-                })?;
+                    Ok(self
+                        .accounts
+                        .compare([&usual_use, &own_use])
+                        .iter()
+                        .all(|own| own.is_honoured)
+                        .then_some(loss))
+                },
+            )?;
             (evaluations, idle_turns) = (evaluations + tried.len(), idle_turns + 1);
-            let fair = tried.into_iter().zip(losses).filter_map(|(candidate, loss)| Some((candidate, loss?)));
-            let mut step = Step { evaluations, loss: least, best_loss: least };
+            let fair = tried
+                .into_iter()
+                .zip(losses)
+                .filter_map(|(candidate, loss)| Some((candidate, loss?)));
+            let mut step = Step {
+                evaluations,
+                loss: least,
+                best_loss: least,
+            };
             if let Some((candidate, loss)) = fair.min_by(|a, b| a.1.total_cmp(&b.1)) {
                 if loss < least - WORTH_A_LINE {
                     (best, least, idle_turns) = (candidate, loss, 0);
                 }
                 (step.loss, step.best_loss) = (loss, least);
             }
-            progress.step(&step, budget.used(evaluations).max((turn + 1) as f64 / TURNS as f64));
+            progress.step(
+                &step,
+                budget
+                    .used(evaluations)
+                    .max((turn + 1) as f64 / TURNS as f64),
+            );
             steps.push(step);
         }
         Ok((best, steps))

@@ -44,7 +44,14 @@ pub struct AccountUse {
 
 impl Use {
     pub fn sum(all: impl IntoIterator<Item = Self>) -> Self {
-        let add = |a: Self, b: Self| Self(a.0.iter().zip(b.0).map(|(a, b)| [a[0] + b[0], a[1] + b[1]]).collect());
+        let add = |a: Self, b: Self| {
+            Self(
+                a.0.iter()
+                    .zip(b.0)
+                    .map(|(a, b)| [a[0] + b[0], a[1] + b[1]])
+                    .collect(),
+            )
+        };
         all.into_iter().reduce(add).unwrap_or_default()
     }
 }
@@ -52,11 +59,27 @@ impl Use {
 impl Accounts {
     pub fn new(shares: Option<&Shares>, catalog: &Catalog) -> Self {
         let mut shares = shares.cloned().unwrap_or_default();
-        let of_au: Vec<usize> = catalog.aus.all().map(|au| shares.account(catalog.aus.name(au))).collect();
-        let (mut children, mut of_users) = (vec![Vec::new(); shares.accounts.len()], vec![0.0; shares.accounts.len()]);
-        (1..shares.accounts.len()).for_each(|account| children[shares.accounts[account].0].push(account));
-        shares.users.iter().for_each(|&(account, _, _, own)| of_users[account] += own.unwrap_or(1.0));
-        Self { shares, children, of_users, of_au }
+        let of_au: Vec<usize> = catalog
+            .aus
+            .all()
+            .map(|au| shares.account(catalog.aus.name(au)))
+            .collect();
+        let (mut children, mut of_users) = (
+            vec![Vec::new(); shares.accounts.len()],
+            vec![0.0; shares.accounts.len()],
+        );
+        (1..shares.accounts.len())
+            .for_each(|account| children[shares.accounts[account].0].push(account));
+        shares
+            .users
+            .iter()
+            .for_each(|&(account, _, _, own)| of_users[account] += own.unwrap_or(1.0));
+        Self {
+            shares,
+            children,
+            of_users,
+            of_au,
+        }
     }
 
     fn weight(&self, account: usize) -> f64 {
@@ -64,33 +87,54 @@ impl Accounts {
     }
 
     fn lineage(&self, account: usize) -> impl Iterator<Item = usize> {
-        std::iter::successors(Some(account), |&own| (own != 0).then(|| self.shares.accounts[own].0))
+        std::iter::successors(Some(account), |&own| {
+            (own != 0).then(|| self.shares.accounts[own].0)
+        })
     }
 
     pub fn measure(&self, workload: &Workload, schedule: &Schedule) -> Use {
         let (mut found, origin) = (vec![[0.0; 2]; self.children.len()], workload.origin());
-        let Some(site) = &workload.catalog.site else { return Use(found) };
-        let last_start =
-            schedule.delays(workload).map(|(job, _)| schedule.jobs[job].first_start).max().unwrap_or(origin);
+        let Some(site) = &workload.catalog.site else {
+            return Use(found);
+        };
+        let last_start = schedule
+            .delays(workload)
+            .map(|(job, _)| schedule.jobs[job].first_start)
+            .max()
+            .unwrap_or(origin);
         let step = (last_start - origin) / LOOKS as Millis + 1;
-        let look = |time: Millis| ((time - origin + step - 1) / step).clamp(0, LOOKS as Millis) as usize;
+        let look =
+            |time: Millis| ((time - origin + step - 1) / step).clamp(0, LOOKS as Millis) as usize;
         let mut turns = vec![Vec::new(); LOOKS + 1];
-        for (request, record) in workload.requests.iter().zip(&schedule.jobs).filter(|(_, record)| record.ran()) {
+        for (request, record) in workload
+            .requests
+            .iter()
+            .zip(&schedule.jobs)
+            .filter(|(_, record)| record.ran())
+        {
             // Whole numbers, so that what is added and taken away leaves nothing.
-            let (account, billing) = (self.of_au[request.au as usize], site.shape(request).billing.ceil());
+            let (account, billing) = (
+                self.of_au[request.au as usize],
+                site.shape(request).billing.ceil(),
+            );
             turns[look(request.submit)].push((account, 0.0, billing));
             turns[look(record.first_start)].push((account, billing, 0.0));
             turns[look(record.finish)].push((account, -billing, -billing));
         }
         let [mut running, mut asked] = [(); 2].map(|()| vec![0.0; found.len()]);
         for turns in &turns[..LOOKS] {
-            for (account, runs, asks) in
-                turns.iter().flat_map(|&(own, runs, asks)| self.lineage(own).map(move |up| (up, runs, asks)))
+            for (account, runs, asks) in turns
+                .iter()
+                .flat_map(|&(own, runs, asks)| self.lineage(own).map(move |up| (up, runs, asks)))
             {
-                (running[account], asked[account]) = (running[account] + runs, asked[account] + asks);
+                (running[account], asked[account]) =
+                    (running[account] + runs, asked[account] + asks);
             }
             if asked[0] > running[0] {
-                found.iter_mut().zip(&running).for_each(|([used, _], running)| *used += running);
+                found
+                    .iter_mut()
+                    .zip(&running)
+                    .for_each(|([used, _], running)| *used += running);
                 self.hand_down(0, running[0], &asked, &mut found);
             }
         }
@@ -101,31 +145,49 @@ impl Accounts {
     fn hand_down(&self, account: usize, mut due: f64, asked: &[f64], found: &mut [[f64; 2]]) {
         const LEAST_WEIGHT: f64 = 1e-9;
         found[account][1] += due;
-        let below = self.children[account]
-            .iter()
-            .map(|&child| (Some(child), asked[child], self.weight(child).max(LEAST_WEIGHT)));
+        let below = self.children[account].iter().map(|&child| {
+            (
+                Some(child),
+                asked[child],
+                self.weight(child).max(LEAST_WEIGHT),
+            )
+        });
         let own = asked[account] - below.clone().map(|(_, asked, _)| asked).sum::<f64>();
-        let mut claims =
-            Vec::from_iter(below.chain([(None, own, self.of_users[account].max(1.0))]).filter(|claim| claim.1 > 0.0));
+        let mut claims = Vec::from_iter(
+            below
+                .chain([(None, own, self.of_users[account].max(1.0))])
+                .filter(|claim| claim.1 > 0.0),
+        );
         claims.sort_by(|a, b| (a.1 / a.2).total_cmp(&(b.1 / b.2)));
         let mut weights: f64 = claims.iter().map(|claim| claim.2).sum();
         for (child, wanted, weight) in claims {
             let given = wanted.min(due * weight / weights.max(weight));
             (due, weights) = (due - given, weights - weight);
-            child.into_iter().for_each(|child| self.hand_down(child, given, asked, found));
+            child
+                .into_iter()
+                .for_each(|child| self.hand_down(child, given, asked, found));
         }
     }
 
     /// The accounts that were due anything, the largest first.
     pub fn compare(&self, sides: [&Use; 2]) -> Vec<AccountUse> {
         let share_in_parent = |own: usize| {
-            let siblings = self.children[self.shares.accounts[own].0].iter().map(|&sibling| self.weight(sibling));
-            if own == 0 { 1.0 } else { ratio(self.weight(own), siblings.sum()).unwrap_or(0.0) }
+            let siblings = self.children[self.shares.accounts[own].0]
+                .iter()
+                .map(|&sibling| self.weight(sibling));
+            if own == 0 {
+                1.0
+            } else {
+                ratio(self.weight(own), siblings.sum()).unwrap_or(0.0)
+            }
         };
         let of_account = |account: usize| {
-            let part = |kind: usize| sides.map(|side| ratio(side.0[account][kind], side.0[0][kind]).unwrap_or(0.0));
+            let part = |kind: usize| {
+                sides.map(|side| ratio(side.0[account][kind], side.0[0][kind]).unwrap_or(0.0))
+            };
             let (used, due) = (part(0), part(1));
-            let [before, after] = [0, 1].map(|side| ratio(used[side], due[side]).unwrap_or(1.0).min(1.0));
+            let [before, after] =
+                [0, 1].map(|side| ratio(used[side], due[side]).unwrap_or(1.0).min(1.0));
             AccountUse {
                 account: self.shares.names.get(account as u32).into(),
                 share: self.lineage(account).map(share_in_parent).product(),
@@ -134,7 +196,11 @@ impl Accounts {
                 is_honoured: due[1] < NOTABLE || after >= before - LEAST_SHARE,
             }
         };
-        let mut all = Vec::from_iter((1..self.children.len()).map(of_account).filter(|own| own.due != [0.0; 2]));
+        let mut all = Vec::from_iter(
+            (1..self.children.len())
+                .map(of_account)
+                .filter(|own| own.due != [0.0; 2]),
+        );
         all.sort_by(|a, b| b.due[0].total_cmp(&a.due[0]));
         all
     }
@@ -149,13 +215,35 @@ mod tests {
         let mut shares = Shares::default();
         let [science, arts, physics, biology] =
             ["science", "arts", "physics", "biology"].map(|name| shares.account(name));
-        shares.accounts = vec![(0, None), (0, Some(3.0)), (0, Some(1.0)), (science, Some(1.0)), (science, Some(1.0))];
-        let (accounts, mut found) = (Accounts::new(Some(&shares), &Catalog::default()), [[0.0; 2]; 5]);
+        shares.accounts = vec![
+            (0, None),
+            (0, Some(3.0)),
+            (0, Some(1.0)),
+            (science, Some(1.0)),
+            (science, Some(1.0)),
+        ];
+        let (accounts, mut found) = (
+            Accounts::new(Some(&shares), &Catalog::default()),
+            [[0.0; 2]; 5],
+        );
         accounts.hand_down(0, 100.0, &[410.0, 210.0, 200.0, 10.0, 200.0], &mut found);
-        assert_eq!([science, arts, physics, biology].map(|account| found[account][1]), [75.0, 25.0, 10.0, 65.0]);
+        assert_eq!(
+            [science, arts, physics, biology].map(|account| found[account][1]),
+            [75.0, 25.0, 10.0, 65.0]
+        );
 
-        let with_arts = |used: f64| Use(vec![[100.0; 2], [100.0 - used, 75.0], [used, 25.0], [0.0; 2], [0.0; 2]]);
-        let is_honoured = |before, after| accounts.compare([&with_arts(before), &with_arts(after)])[1].is_honoured;
+        let with_arts = |used: f64| {
+            Use(vec![
+                [100.0; 2],
+                [100.0 - used, 75.0],
+                [used, 25.0],
+                [0.0; 2],
+                [0.0; 2],
+            ])
+        };
+        let is_honoured = |before, after| {
+            accounts.compare([&with_arts(before), &with_arts(after)])[1].is_honoured
+        };
         assert!(is_honoured(40.0, 25.0) && is_honoured(20.0, 19.5) && !is_honoured(25.0, 22.0));
     }
 }

@@ -77,17 +77,27 @@ impl Bundles {
 
     /// Tokens times the planned run time, over all jobs.
     pub fn work(&self) -> f64 {
-        self.all.iter().map(|(_, own)| own.duration * f64::from(own.request.tokens) * own.jobs.len() as f64).sum()
+        self.all
+            .iter()
+            .map(|(_, own)| own.duration * f64::from(own.request.tokens) * own.jobs.len() as f64)
+            .sum()
     }
 
     pub fn longest_wait(&self, now: Millis) -> Millis {
-        self.all.iter().filter_map(|(_, own)| own.jobs.front()).map(|&(_, since)| now - since).max().unwrap_or(0)
+        self.all
+            .iter()
+            .filter_map(|(_, own)| own.jobs.front())
+            .map(|&(_, since)| now - since)
+            .max()
+            .unwrap_or(0)
     }
 
     /// Numbers break ties, so they must not follow the order of a round's starts, which is any if all jobs fit.
     pub fn free_numbers(&mut self) {
         self.emptied.sort_unstable();
-        self.emptied.drain(..).for_each(|number| drop(self.all.remove(number)));
+        self.emptied
+            .drain(..)
+            .for_each(|number| drop(self.all.remove(number)));
     }
 
     pub fn number_of(&self, job: JobId) -> Option<usize> {
@@ -95,7 +105,13 @@ impl Bundles {
     }
 
     /// For a job that was yielded, `progress` is how much of its run it keeps.
-    pub fn insert(&mut self, job: &Job, progress: Option<Millis>, run_times: &mut RunTimes, state: &State) -> &Bundle {
+    pub fn insert(
+        &mut self,
+        job: &Job,
+        progress: Option<Millis>,
+        run_times: &mut RunTimes,
+        state: &State,
+    ) -> &Bundle {
         self.free_numbers();
         let traits = Traits::of(&state.cluster.catalog, &job.request);
         let (key, progress) = ((traits, progress.map(|_| job.id)), progress.unwrap_or(0));
@@ -120,7 +136,9 @@ impl Bundles {
         });
         self.by_job.insert(job.id, number);
         self.tokens += u64::from(job.tokens());
-        self.all[number].jobs.push_back((job.id, job.request.submit + progress));
+        self.all[number]
+            .jobs
+            .push_back((job.id, job.request.submit + progress));
         &self.all[number]
     }
 
@@ -128,7 +146,13 @@ impl Bundles {
     pub fn remove(&mut self, job: &Job) -> Option<(Relatives, Outlook)> {
         let number = self.by_job.remove(&job.id)?;
         self.tokens -= u64::from(job.tokens());
-        let Bundle { key, jobs, relatives, outlook, .. } = &mut self.all[number];
+        let Bundle {
+            key,
+            jobs,
+            relatives,
+            outlook,
+            ..
+        } = &mut self.all[number];
         let expected = (*relatives, *outlook);
         jobs.remove(jobs.partition_point(|&(id, _)| id < job.id));
         if jobs.is_empty() {

@@ -75,7 +75,10 @@ impl Layout {
             if turn == 0 {
                 trial.sort_by(|a, b| a.density().total_cmp(&b.density()));
             } else {
-                let (from, mut to) = (random.random_range(0..count as u32), random.random_range(0..count as u32 - 1));
+                let (from, mut to) = (
+                    random.random_range(0..count as u32),
+                    random.random_range(0..count as u32 - 1),
+                );
                 // Only the front of a plan is carried out, so half of the moves lean towards it.
                 if turn % 2 == 0 {
                     to = random.random_range(0..=to);
@@ -97,9 +100,15 @@ impl Layout {
     pub fn fill_in(&mut self, item: &Item) -> i64 {
         let during = self.steps.partition_point(|step| step.from < item.duration);
         let outlasts = item.declared > self.reservation.at;
-        let room = self.steps[..during].iter().map(|step| step.free).chain(outlasts.then_some(self.spare)).min();
+        let room = self.steps[..during]
+            .iter()
+            .map(|step| step.free)
+            .chain(outlasts.then_some(self.spare))
+            .min();
         let jobs = (room.unwrap_or(0) / item.tokens).clamp(0, item.jobs);
-        self.steps[..during].iter_mut().for_each(|step| step.free -= jobs * item.tokens);
+        self.steps[..during]
+            .iter_mut()
+            .for_each(|step| step.free -= jobs * item.tokens);
         self.spare -= if outlasts { jobs * item.tokens } else { 0 };
         jobs
     }
@@ -109,7 +118,10 @@ impl Layout {
         self.steps.clone_from(&self.free);
         self.placed.clear();
         self.placed.resize(order.len(), None);
-        let holder = order.iter().position(|item| item.bundle == self.reservation.bundle).unwrap_or(0);
+        let holder = order
+            .iter()
+            .position(|item| item.bundle == self.reservation.bundle)
+            .unwrap_or(0);
         (self.spare, self.cost) = (self.reservation.spare, 0.0);
         for at in 0..order.len() {
             if self.cost >= bound {
@@ -127,7 +139,8 @@ impl Layout {
         }
         let item = &order[at];
         let outlasts = at != holder && item.declared > self.reservation.at;
-        let held = (outlasts && self.spare < item.tokens * item.jobs).then(|| self.place(order, holder, holder));
+        let held = (outlasts && self.spare < item.tokens * item.jobs)
+            .then(|| self.place(order, holder, holder));
         let placed = match held.filter(|held| held.starting_now == 0) {
             Some(held) => self.lay_out(item, self.spare.max(0) / item.tokens, held.first_start),
             None => self.lay_out(item, item.jobs, 0.0),
@@ -142,17 +155,37 @@ impl Layout {
 
     /// At most `most_now` of the jobs start now, and none of the others sooner than `not_before`.
     fn lay_out(&mut self, item: &Item, mut most_now: i64, not_before: f64) -> Placed {
-        let (mut placed, mut left) = (Placed { first_start: f64::MAX, starting_now: 0 }, item.jobs);
+        let (mut placed, mut left) = (
+            Placed {
+                first_start: f64::MAX,
+                starting_now: 0,
+            },
+            item.jobs,
+        );
         let (steps, mut first, mut start) = (&mut self.steps, 0, 0.0);
         for _ in 0..WAVES {
-            let is_allowed = |at: usize, step: &Step| if at == 0 { most_now > 0 } else { step.from >= not_before };
+            let is_allowed = |at: usize, step: &Step| {
+                if at == 0 {
+                    most_now > 0
+                } else {
+                    step.from >= not_before
+                }
+            };
             let (past, room) = loop {
-                while first + 1 < steps.len() && !(steps[first].free >= item.tokens && is_allowed(first, &steps[first]))
+                while first + 1 < steps.len()
+                    && !(steps[first].free >= item.tokens && is_allowed(first, &steps[first]))
                 {
                     first += 1;
                 }
-                let (end, mut past, mut room) = (steps[first].from + item.duration, first + 1, steps[first].free);
-                while past < steps.len() && steps[past].from < end && steps[past].free >= item.tokens {
+                let (end, mut past, mut room) = (
+                    steps[first].from + item.duration,
+                    first + 1,
+                    steps[first].free,
+                );
+                while past < steps.len()
+                    && steps[past].from < end
+                    && steps[past].free >= item.tokens
+                {
                     (room, past) = (room.min(steps[past].free), past + 1);
                 }
                 if past == steps.len() || steps[past].from >= end {
@@ -161,15 +194,30 @@ impl Layout {
                 first = past;
             };
             start = steps[first].from;
-            let mut jobs = if left == 1 { 1 } else { (room / item.tokens).clamp(1, left) };
+            let mut jobs = if left == 1 {
+                1
+            } else {
+                (room / item.tokens).clamp(1, left)
+            };
             if first == 0 {
                 jobs = jobs.min(std::mem::take(&mut most_now).max(1));
                 placed.starting_now += jobs;
             }
-            if steps.get(past).is_none_or(|step| step.from > start + item.duration) {
-                steps.insert(past, Step { from: start + item.duration, free: steps[past - 1].free });
+            if steps
+                .get(past)
+                .is_none_or(|step| step.from > start + item.duration)
+            {
+                steps.insert(
+                    past,
+                    Step {
+                        from: start + item.duration,
+                        free: steps[past - 1].free,
+                    },
+                );
             }
-            steps[first..past].iter_mut().for_each(|step| step.free -= jobs * item.tokens);
+            steps[first..past]
+                .iter_mut()
+                .for_each(|step| step.free -= jobs * item.tokens);
             placed.first_start = placed.first_start.min(start);
             self.cost += jobs as f64 * item.weight * start;
             left -= jobs;
@@ -190,19 +238,49 @@ mod tests {
 
     use super::*;
 
-    const FAR_OFF: Reservation = Reservation { bundle: 1, at: 1e9, spare: 0 };
+    const FAR_OFF: Reservation = Reservation {
+        bundle: 1,
+        at: 1e9,
+        spare: 0,
+    };
 
     fn item(bundle: usize, tokens: i64, duration: f64) -> Item {
-        Item { bundle, jobs: 1, tokens, duration, declared: duration, weight: 1.0, due: 1e9 }
+        Item {
+            bundle,
+            jobs: 1,
+            tokens,
+            duration,
+            declared: duration,
+            weight: 1.0,
+            due: 1e9,
+        }
     }
 
     /// Each bundle's first start, on ten tokens of which four are free now and the rest at time 10.
     fn starts(mut order: Vec<Item>, reservation: Reservation) -> Vec<f64> {
-        let free = vec![Step { from: 0.0, free: 4 }, Step { from: 10.0, free: 10 }];
-        let mut layout = Layout { free, reservation, lateness: 1.0, ..Layout::default() };
-        layout.improve(&mut order, 20, &mut rand_chacha::ChaCha8Rng::seed_from_u64(1));
+        let free = vec![
+            Step { from: 0.0, free: 4 },
+            Step {
+                from: 10.0,
+                free: 10,
+            },
+        ];
+        let mut layout = Layout {
+            free,
+            reservation,
+            lateness: 1.0,
+            ..Layout::default()
+        };
+        layout.improve(
+            &mut order,
+            20,
+            &mut rand_chacha::ChaCha8Rng::seed_from_u64(1),
+        );
         let mut starts = vec![0.0; order.len()];
-        order.iter().zip(layout.placed).for_each(|(item, placed)| starts[item.bundle] = placed.unwrap().first_start);
+        order
+            .iter()
+            .zip(layout.placed)
+            .for_each(|(item, placed)| starts[item.bundle] = placed.unwrap().first_start);
         starts
     }
 
@@ -210,13 +288,31 @@ mod tests {
     fn a_long_job_waits_for_a_wide_short_one_unless_it_is_due() {
         let (long, wide) = (item(0, 4, 100.0), item(1, 10, 5.0));
         assert_eq!(starts(vec![long, wide], FAR_OFF), [15.0, 10.0]);
-        assert_eq!(starts(vec![Item { due: 0.0, ..long }, wide], FAR_OFF), [0.0, 100.0]);
+        assert_eq!(
+            starts(vec![Item { due: 0.0, ..long }, wide], FAR_OFF),
+            [0.0, 100.0]
+        );
     }
 
     #[test]
     fn a_job_that_is_predicted_to_be_short_but_declares_more_cannot_pass_a_reservation() {
-        let (hopeful, wide) = (Item { declared: 50.0, ..item(0, 4, 2.0) }, item(1, 10, 5.0));
+        let (hopeful, wide) = (
+            Item {
+                declared: 50.0,
+                ..item(0, 4, 2.0)
+            },
+            item(1, 10, 5.0),
+        );
         assert_eq!(starts(vec![hopeful, wide], FAR_OFF), [0.0, 10.0]);
-        assert_eq!(starts(vec![hopeful, wide], Reservation { at: 20.0, ..FAR_OFF }), [15.0, 10.0]);
+        assert_eq!(
+            starts(
+                vec![hopeful, wide],
+                Reservation {
+                    at: 20.0,
+                    ..FAR_OFF
+                }
+            ),
+            [15.0, 10.0]
+        );
     }
 }

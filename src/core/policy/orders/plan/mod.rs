@@ -86,7 +86,12 @@ impl Mean {
 }
 
 impl Planner {
-    pub fn new(settings: PlanSettings, baseline: &Policy, catalog: &Arc<Catalog>, rules: Rules) -> Result<Self> {
+    pub fn new(
+        settings: PlanSettings,
+        baseline: &Policy,
+        catalog: &Arc<Catalog>,
+        rules: Rules,
+    ) -> Result<Self> {
         Ok(Self {
             settings,
             run_times: RunTimes::new(settings.seed),
@@ -110,9 +115,20 @@ impl Planner {
 
     fn item(&self, number: usize, bundle: &Bundle, deadline: f64, state: &State) -> Item {
         let (capacity, tokens) = (state.cluster.capacity(), bundle.request.tokens);
-        let areas = if self.area.value > 0.0 { bundle.duration * f64::from(tokens) / self.area.value } else { 0.0 };
-        let importance = if bundle.request.x.is_important() { IMPORTANCE } else { 1.0 };
-        let waited = bundle.jobs.front().map_or(0, |&(_, since)| state.now() - since);
+        let areas = if self.area.value > 0.0 {
+            bundle.duration * f64::from(tokens) / self.area.value
+        } else {
+            0.0
+        };
+        let importance = if bundle.request.x.is_important() {
+            IMPORTANCE
+        } else {
+            1.0
+        };
+        let waited = bundle
+            .jobs
+            .front()
+            .map_or(0, |&(_, since)| state.now() - since);
         Item {
             bundle: number,
             // More than would fill the cluster twice lie too far ahead to plan.
@@ -120,8 +136,10 @@ impl Planner {
             tokens: tokens.max(1).into(),
             duration: bundle.duration,
             declared: bundle.request.declared_estimate() as f64,
-            weight: importance * (1.0 + SHORT_WEIGHT * bundle.shortness + AREA_WEIGHT * areas.powf(AREA_POWER)),
-            due: deadline * (1.0 - WIDTH_DISCOUNT * f64::from(tokens) / f64::from(capacity)) - waited as f64,
+            weight: importance
+                * (1.0 + SHORT_WEIGHT * bundle.shortness + AREA_WEIGHT * areas.powf(AREA_POWER)),
+            due: deadline * (1.0 - WIDTH_DISCOUNT * f64::from(tokens) / f64::from(capacity))
+                - waited as f64,
         }
     }
 
@@ -129,9 +147,16 @@ impl Planner {
         let slots = self.waiting.all.capacity();
         let from = std::mem::replace(&mut self.next_renewal, 0);
         let planned = self.order.iter().map(|&(number, _)| number);
-        let others = (from..slots).chain(0..from).filter(|&number| self.waiting.all.contains(number)).take(RENEWALS);
+        let others = (from..slots)
+            .chain(0..from)
+            .filter(|&number| self.waiting.all.contains(number))
+            .take(RENEWALS);
         for number in planned.chain(others).collect::<Vec<_>>() {
-            self.waiting.all.get_mut(number).into_iter().for_each(|bundle| bundle.keep_up_with(&self.run_times, now));
+            self.waiting
+                .all
+                .get_mut(number)
+                .into_iter()
+                .for_each(|bundle| bundle.keep_up_with(&self.run_times, now));
             self.next_renewal = number + 1;
         }
     }
@@ -144,8 +169,12 @@ impl Planner {
     /// `by_deadlines`, they are the nearest, the densest light ones, and the next nearest. Each gets a score here that
     /// lies behind every planned one.
     fn choose(&mut self, deadline: f64, by_deadlines: bool, state: &State) -> Vec<Item> {
-        let mut items: Vec<Item> =
-            self.waiting.all.iter().map(|(number, bundle)| self.item(number, bundle, deadline, state)).collect();
+        let mut items: Vec<Item> = self
+            .waiting
+            .all
+            .iter()
+            .map(|(number, bundle)| self.item(number, bundle, deadline, state))
+            .collect();
         for item in &items {
             let bundle = &mut self.waiting.all[item.bundle];
             (bundle.last_to_start, bundle.score) = (None, item.density());
@@ -153,11 +182,28 @@ impl Planner {
         bring_forward(&mut items, usize::MAX, |item| item.due);
         leave_time_for_later(&mut items, state.cluster.capacity());
         if by_deadlines {
-            let light = items[1..].iter().filter(|item| self.is_light(item)).count().min(PLANNED - OLDEST);
-            bring_forward(&mut items[1..], light, |item| if self.is_light(item) { item.density() } else { f64::MAX });
-            bring_forward(&mut items[1 + light..], PLANNED - 1 - light, |item| item.due);
+            let light = items[1..]
+                .iter()
+                .filter(|item| self.is_light(item))
+                .count()
+                .min(PLANNED - OLDEST);
+            bring_forward(&mut items[1..], light, |item| {
+                if self.is_light(item) {
+                    item.density()
+                } else {
+                    f64::MAX
+                }
+            });
+            bring_forward(&mut items[1 + light..], PLANNED - 1 - light, |item| {
+                item.due
+            });
         } else {
-            let old = items.iter().take(OLDEST).take_while(|item| item.due < NEAR * deadline).count().max(1);
+            let old = items
+                .iter()
+                .take(OLDEST)
+                .take_while(|item| item.due < NEAR * deadline)
+                .count()
+                .max(1);
             bring_forward(&mut items[old..], PLANNED - old, Item::density);
         }
         items
@@ -168,10 +214,20 @@ impl Planner {
         let is_same = |item: &Item, &(number, first): &(usize, JobId)| {
             item.bundle == number && self.waiting.all[number].first_ever == first
         };
-        let mut order: Vec<Item> =
-            self.order.iter().filter_map(|old| chosen.iter().find(|item| is_same(item, old))).copied().collect();
-        for item in chosen.iter().filter(|item| !self.order.iter().any(|old| is_same(item, old))) {
-            let denser = order.iter().filter(|other| other.density() <= item.density()).count();
+        let mut order: Vec<Item> = self
+            .order
+            .iter()
+            .filter_map(|old| chosen.iter().find(|item| is_same(item, old)))
+            .copied()
+            .collect();
+        for item in chosen
+            .iter()
+            .filter(|item| !self.order.iter().any(|old| is_same(item, old)))
+        {
+            let denser = order
+                .iter()
+                .filter(|other| other.density() <= item.density())
+                .count();
             order.insert(if item.due < 0.0 { 0 } else { denser }, *item);
         }
         order
@@ -180,7 +236,8 @@ impl Planner {
     fn plan(&mut self, state: &State) -> Result<()> {
         let (now, free) = (state.now(), state.cluster.free());
         // Until the baseline has had a long wait, a job's usual limit stands in for one.
-        let deadline = self.settings.deadline * self.shadow.longest_wait(now)?.max(self.declared.value);
+        let deadline =
+            self.settings.deadline * self.shadow.longest_wait(now)?.max(self.declared.value);
         let by_deadlines = self.waiting.longest_wait(now) as f64 > deadline;
         self.renew_outlooks(now);
         let mut items = self.choose(deadline, by_deadlines, state);
@@ -188,20 +245,41 @@ impl Planner {
         let planned = items.len().min(PLANNED);
         let (chosen, others) = items.split_at_mut(planned);
         // The jobs behind the plan wait for its tokens to be used, so each planned token carries a part of their weight.
-        let behind: f64 = others.iter().map(|item| item.weight * item.jobs as f64).sum();
+        let behind: f64 = others
+            .iter()
+            .map(|item| item.weight * item.jobs as f64)
+            .sum();
         let tokens: i64 = chosen.iter().map(|item| item.tokens * item.jobs).sum();
-        chosen.iter_mut().for_each(|item| item.weight += behind * item.tokens as f64 / tokens as f64);
+        chosen
+            .iter_mut()
+            .for_each(|item| item.weight += behind * item.tokens as f64 / tokens as f64);
         let oldest = chosen[0];
-        let (at, spare) =
-            self.running.safe_start(oldest.tokens, free, now + (oldest.due + GRACE * deadline).max(0.0) as Millis);
-        self.layout.reservation = Reservation { bundle: oldest.bundle, at: (at - now) as f64, spare };
-        self.layout.lateness = LATENESS * (self.waiting.jobs() as f64).sqrt() * (1 + late) as f64 / deadline;
+        let (at, spare) = self.running.safe_start(
+            oldest.tokens,
+            free,
+            now + (oldest.due + GRACE * deadline).max(0.0) as Millis,
+        );
+        self.layout.reservation = Reservation {
+            bundle: oldest.bundle,
+            at: (at - now) as f64,
+            spare,
+        };
+        self.layout.lateness =
+            LATENESS * (self.waiting.jobs() as f64).sqrt() * (1 + late) as f64 / deadline;
         self.running.predicted(now, free, &mut self.layout.free);
-        let (mut order, moves) =
-            if by_deadlines { (chosen.to_vec(), 0) } else { (self.resumed(chosen), self.settings.moves) };
-        self.layout.improve(&mut order, moves as usize, &mut self.random);
+        let (mut order, moves) = if by_deadlines {
+            (chosen.to_vec(), 0)
+        } else {
+            (self.resumed(chosen), self.settings.moves)
+        };
+        self.layout
+            .improve(&mut order, moves as usize, &mut self.random);
         self.order.clear();
-        self.order.extend(order.iter().map(|item| (item.bundle, self.waiting.all[item.bundle].first_ever)));
+        self.order.extend(
+            order
+                .iter()
+                .map(|item| (item.bundle, self.waiting.all[item.bundle].first_ever)),
+        );
         let mut free = i64::from(free)
             - order
                 .iter()
@@ -211,12 +289,21 @@ impl Planner {
         let mut small: Vec<&Item> = others.iter().filter(|item| item.tokens <= free).collect();
         small.sort_by_cached_key(|item| {
             let waits_its_turn = by_deadlines && !self.is_light(item);
-            (waits_its_turn, sortable(if waits_its_turn { item.due } else { item.density() }))
+            (
+                waits_its_turn,
+                sortable(if waits_its_turn {
+                    item.due
+                } else {
+                    item.density()
+                }),
+            )
         });
         let backlog = self.waiting.work() / f64::from(state.cluster.capacity());
         for item in small {
-            let jobs =
-                self.layout.fill_in(&Item { duration: item.duration / (1.0 + HASTE * backlog / deadline), ..*item });
+            let jobs = self.layout.fill_in(&Item {
+                duration: item.duration / (1.0 + HASTE * backlog / deadline),
+                ..*item
+            });
             self.waiting.all[item.bundle].start_now(jobs);
             free -= jobs * item.tokens;
         }
@@ -226,11 +313,15 @@ impl Planner {
 
     /// Planned jobs get scores below 0, which is where densities begin. `free` is what the starts leave.
     fn give_scores(&mut self, order: &[Item], free: i64) {
-        let (reservation, spare, mut later) = (self.layout.reservation, self.layout.spare, Vec::new());
+        let (reservation, spare, mut later) =
+            (self.layout.reservation, self.layout.spare, Vec::new());
         for (item, placed) in order.iter().zip(self.layout.placed.iter().flatten()) {
             let bundle = &mut self.waiting.all[item.bundle];
             bundle.start_now(placed.starting_now);
-            later.extend((placed.starting_now < bundle.jobs.len() as i64).then_some((placed.first_start, item)));
+            later.extend(
+                (placed.starting_now < bundle.jobs.len() as i64)
+                    .then_some((placed.first_start, item)),
+            );
         }
         later.sort_by(|a, b| a.0.total_cmp(&b.0));
         // Backfilling protects one job. That is the oldest, if it is late or another could take what is reserved for it.
@@ -241,13 +332,20 @@ impl Planner {
                 && tokens * bundle.jobs.len() as i64 > spare
         };
         let is_at_risk = free > spare && self.waiting.all.iter().any(could_intrude);
-        let protects_oldest = |item: &Item| item.bundle == reservation.bundle && (is_at_risk || item.due < 0.0);
+        let protects_oldest =
+            |item: &Item| item.bundle == reservation.bundle && (is_at_risk || item.due < 0.0);
         let may_make_room = |item: &Item| {
             let request = &self.waiting.all[item.bundle].request;
             request.may_yield_others && request.x.is_important()
         };
         // A job that fits would start, so it cannot stand in front.
-        later.sort_by_key(|(_, item)| (item.tokens <= free, !may_make_room(item), !protects_oldest(item)));
+        later.sort_by_key(|(_, item)| {
+            (
+                item.tokens <= free,
+                !may_make_room(item),
+                !protects_oldest(item),
+            )
+        });
         for (at, (_, item)) in later.into_iter().enumerate() {
             self.waiting.all[item.bundle].score = at as f64 - PLANNED as f64;
         }
@@ -259,7 +357,9 @@ impl Planner {
 fn leave_time_for_later(items: &mut [Item], capacity: u32) {
     let mut next_due = f64::MAX;
     for item in items.iter_mut().rev() {
-        item.due = item.due.min(next_due - item.duration * (item.tokens * item.jobs) as f64 / f64::from(capacity));
+        item.due = item
+            .due
+            .min(next_due - item.duration * (item.tokens * item.jobs) as f64 / f64::from(capacity));
         next_due = item.due;
     }
 }
@@ -280,21 +380,33 @@ impl Ranker for Planner {
             return Err(Error::Unsuitable(fault));
         }
         score_each(jobs, state, scores, |job| {
-            let bundle = self.waiting.number_of(job.id).map(|number| &self.waiting.all[number]);
-            bundle.map_or(f64::NAN, |bundle| if Some(job.id) <= bundle.last_to_start { f64::MIN } else { bundle.score })
+            let bundle = self
+                .waiting
+                .number_of(job.id)
+                .map(|number| &self.waiting.all[number]);
+            bundle.map_or(f64::NAN, |bundle| {
+                if Some(job.id) <= bundle.last_to_start {
+                    f64::MIN
+                } else {
+                    bundle.score
+                }
+            })
         })
     }
 
     fn lane(&mut self, job: &Job, _: &State) -> Option<Lane> {
-        self.waiting.number_of(job.id).map(|number| Lane::new(number as u64, 0.0))
+        self.waiting
+            .number_of(job.id)
+            .map(|number| Lane::new(number as u64, 0.0))
     }
 
     /// There is nothing to decide if every job fits, or none does.
     fn begin_round(&mut self, _: &mut dyn Iterator<Item = &Job>, state: &State) {
         self.waiting.free_numbers();
         let free = state.cluster.free();
-        let may_start =
-            |(_, bundle): (usize, &Bundle)| bundle.request.tokens <= free || bundle.request.may_yield_others;
+        let may_start = |(_, bundle): (usize, &Bundle)| {
+            bundle.request.tokens <= free || bundle.request.may_yield_others
+        };
         if self.waiting.tokens > u64::from(free) && self.waiting.all.iter().any(may_start) {
             self.fault = self.plan(state).err().map(|fault| fault.to_string());
         }
@@ -305,7 +417,11 @@ impl Ranker for Planner {
         match event {
             Event::Submitted => {
                 self.declared.add(job.declared as f64);
-                let guess = self.waiting.insert(job, None, &mut self.run_times, state).outlook.typical();
+                let guess = self
+                    .waiting
+                    .insert(job, None, &mut self.run_times, state)
+                    .outlook
+                    .typical();
                 self.shadow.submitted(job, guess as Millis, &state.cluster);
             }
             Event::Started => {
@@ -316,15 +432,26 @@ impl Ranker for Planner {
             Event::Yielded => {
                 self.running.remove(job.id);
                 // On a site, a preempted job starts anew.
-                let progress = if state.cluster.catalog.site.is_some() { 0 } else { job.run_by(now) };
-                self.waiting.insert(job, Some(progress), &mut self.run_times, state);
+                let progress = if state.cluster.catalog.site.is_some() {
+                    0
+                } else {
+                    job.run_by(now)
+                };
+                self.waiting
+                    .insert(job, Some(progress), &mut self.run_times, state);
             }
             Event::Finished => {
                 let run = job.run_by(now);
                 self.shadow.left(job.id, run);
                 self.area.add(run as f64 * f64::from(job.tokens()));
                 if let Some(stint) = self.running.remove(job.id) {
-                    self.run_times.finished(stint.relatives, &job.request, &stint.outlook, run, now)?;
+                    self.run_times.finished(
+                        stint.relatives,
+                        &job.request,
+                        &stint.outlook,
+                        run,
+                        now,
+                    )?;
                 }
             }
             Event::Withdrawn => {
@@ -342,7 +469,15 @@ mod tests {
 
     #[test]
     fn jobs_that_fall_due_together_are_spread_out_ahead_of_that_time() {
-        let item = |due| Item { bundle: 0, jobs: 2, tokens: 5, duration: 30.0, declared: 30.0, weight: 1.0, due };
+        let item = |due| Item {
+            bundle: 0,
+            jobs: 2,
+            tokens: 5,
+            duration: 30.0,
+            declared: 30.0,
+            weight: 1.0,
+            due,
+        };
         let mut items = [10.0, 99.0, 100.0, 100.0].map(item);
         leave_time_for_later(&mut items, 10);
         assert_eq!(items.map(|item| item.due), [10.0, 40.0, 70.0, 100.0]);

@@ -41,10 +41,21 @@ pub struct Running {
 impl Running {
     pub fn insert(&mut self, job: &Job, relatives: Relatives, outlook: Outlook, now: Millis) {
         let since = now - job.progress();
-        let stint = Stint { relatives, outlook, since, limit: job.request.limit, declared_end: since + job.declared };
+        let stint = Stint {
+            relatives,
+            outlook,
+            since,
+            limit: job.request.limit,
+            declared_end: since + job.declared,
+        };
         self.keys.insert(job.id, self.stints.insert(stint));
-        self.ends.insert(End { at: now, review_at: now, tokens: job.tokens() });
-        self.declared_ends.insert((stint.declared_end, job.id), job.tokens());
+        self.ends.insert(End {
+            at: now,
+            review_at: now,
+            tokens: job.tokens(),
+        });
+        self.declared_ends
+            .insert((stint.declared_end, job.id), job.tokens());
     }
 
     pub fn remove(&mut self, job: JobId) -> Option<Stint> {
@@ -66,7 +77,8 @@ impl Running {
                 // A plan that counts on an early end loses more than one that is surprised by it.
                 let at_most = ((stint.declared_end - now) as f64).max(likely);
                 let left = ((likely.powf(0.45) * at_most.powf(0.55)) as Millis).max(1);
-                (end.at, end.review_at) = (now + left, now + (left / 4).min(now - stint.since).max(1));
+                (end.at, end.review_at) =
+                    (now + left, now + (left / 4).min(now - stint.since).max(1));
             }
             let left = end.at - now;
             let size = ((left as f32).to_bits() - 1f32.to_bits()) >> (23 - BITS_PER_DOUBLING);
@@ -78,7 +90,10 @@ impl Running {
         steps.push(Step { from: 0.0, free });
         for (left, tokens) in freed.into_iter().filter(|&(_, tokens)| tokens > 0) {
             free += tokens;
-            steps.push(Step { from: left as f64, free });
+            steps.push(Step {
+                from: left as f64,
+                free,
+            });
         }
     }
 

@@ -52,7 +52,9 @@ struct LongestWait {
 
 impl Future for Seen {
     fn request(&mut self, id: JobId) -> Option<Request> {
-        self.jobs.get(id.index().checked_sub(self.first)?).map(|job| job.request)
+        self.jobs
+            .get(id.index().checked_sub(self.first)?)
+            .map(|job| job.request)
     }
 
     fn run_time(&mut self, job: &Job) -> Millis {
@@ -85,7 +87,13 @@ impl Shadow {
     pub fn new(baseline: &Policy, catalog: &Arc<Catalog>, rules: Rules) -> Result<Self> {
         Ok(Self {
             sim: None,
-            scheduler: AnyScheduler::new(baseline, rules, catalog, false, baseline.judges(catalog, rules)?),
+            scheduler: AnyScheduler::new(
+                baseline,
+                rules,
+                catalog,
+                false,
+                baseline.judges(catalog, rules)?,
+            ),
             jobs: Seen::default(),
             longest: LongestWait::default(),
             guessed_longest: 0.0,
@@ -99,20 +107,41 @@ impl Shadow {
             empty.now = cluster.now;
             Sim::new(State::new(empty, None), self.scheduler.clone())
         });
-        self.jobs.numbers.insert(job.id, self.jobs.first + self.jobs.jobs.len());
+        self.jobs
+            .numbers
+            .insert(job.id, self.jobs.first + self.jobs.jobs.len());
         // A job from before the replay has waited for reasons that the shadow does not know.
-        let request = Request { submit: cluster.now, is_bystander: false, ..job.request };
-        self.jobs.jobs.push_back(SeenJob { request, run_time: guess.max(1), is_known: false });
+        let request = Request {
+            submit: cluster.now,
+            is_bystander: false,
+            ..job.request
+        };
+        self.jobs.jobs.push_back(SeenJob {
+            request,
+            run_time: guess.max(1),
+            is_known: false,
+        });
         self.events += 1;
     }
 
     /// The job has left the real cluster, after running for so long.
     pub fn left(&mut self, job: JobId, run_time: Millis) {
-        let Seen { first, jobs, first_open, numbers } = &mut self.jobs;
-        if let Some(job) = numbers.remove(&job).and_then(|number| jobs.get_mut(number - *first)) {
+        let Seen {
+            first,
+            jobs,
+            first_open,
+            numbers,
+        } = &mut self.jobs;
+        if let Some(job) = numbers
+            .remove(&job)
+            .and_then(|number| jobs.get_mut(number - *first))
+        {
             (job.run_time, job.is_known) = (run_time.max(1), true);
         }
-        while jobs.get(*first_open - *first).is_some_and(|job| job.is_known) {
+        while jobs
+            .get(*first_open - *first)
+            .is_some_and(|job| job.is_known)
+        {
             *first_open += 1;
         }
     }
@@ -120,17 +149,33 @@ impl Shadow {
     /// The longest that a job has waited under the baseline lately, in milliseconds.
     pub fn longest_wait(&mut self, now: Millis) -> Result<f64> {
         self.events += 1;
-        let Self { sim: Some(sim), jobs, longest, .. } = self else { return Ok(0.0) };
+        let Self {
+            sim: Some(sim),
+            jobs,
+            longest,
+            ..
+        } = self
+        else {
+            return Ok(0.0);
+        };
         if self.events * GUESSES_PER_EVENT >= jobs.jobs.len() {
             let open = jobs.jobs.get(jobs.first_open - jobs.first);
-            sim.run_until(open.map_or(now, |job| job.request.submit) - 1, jobs, longest)?;
+            sim.run_until(
+                open.map_or(now, |job| job.request.submit) - 1,
+                jobs,
+                longest,
+            )?;
             let held = sim.state().jobs().map(|(_, job)| job.id);
             let oldest = held.fold(sim.state().next_id(), JobId::min).index();
-            jobs.jobs.drain(..oldest - std::mem::replace(&mut jobs.first, oldest));
+            jobs.jobs
+                .drain(..oldest - std::mem::replace(&mut jobs.first, oldest));
 
             let (mut fork, mut guessed) = (sim.clone(), *longest);
             fork.run_until(now, jobs, &mut guessed)?;
-            fork.state().jobs().filter(|(_, job)| job.started.is_none()).for_each(|(_, job)| guessed.note(job, now));
+            fork.state()
+                .jobs()
+                .filter(|(_, job)| job.started.is_none())
+                .for_each(|(_, job)| guessed.note(job, now));
             (self.guessed_longest, self.events) = (guessed.faded(now), 0);
         }
         Ok(self.guessed_longest)

@@ -9,7 +9,15 @@ use super::super::json::text_of;
 use crate::core::error::{Error, Result};
 use crate::core::limits;
 
-pub const HEADERS: [&str; 7] = ["JobID", "User", "JobName", "Submit_s", "ElapsedRaw", "Limit_s", "NCPUS"];
+pub const HEADERS: [&str; 7] = [
+    "JobID",
+    "User",
+    "JobName",
+    "Submit_s",
+    "ElapsedRaw",
+    "Limit_s",
+    "NCPUS",
+];
 
 #[derive(Deserialize)]
 struct Workload {
@@ -40,30 +48,56 @@ fn run_time<'w>(
         return time;
     }
     known.insert(name, None);
-    let profile = workload.profiles.get(name).filter(|_| depth < limits::HIERARCHY_DEPTH)?;
+    let profile = workload
+        .profiles
+        .get(name)
+        .filter(|_| depth < limits::HIERARCHY_DEPTH)?;
     let time = profile["delay"].as_f64().or_else(|| {
-        let parts = profile["seq"].as_array()?.iter().map(|part| run_time(part.as_str()?, workload, known, depth + 1));
-        Some(parts.sum::<Option<f64>>()? * profile["repeat"].as_f64().or(profile["nb"].as_f64()).unwrap_or(1.0))
+        let parts = profile["seq"]
+            .as_array()?
+            .iter()
+            .map(|part| run_time(part.as_str()?, workload, known, depth + 1));
+        Some(
+            parts.sum::<Option<f64>>()?
+                * profile["repeat"]
+                    .as_f64()
+                    .or(profile["nb"].as_f64())
+                    .unwrap_or(1.0),
+        )
     });
     known.insert(name, time);
     time
 }
 
 pub fn is_workload(text: &str) -> bool {
-    ["\"subtime\"", "\"profiles\""].iter().all(|key| text.contains(key)) && text.trim_start().starts_with('{')
+    ["\"subtime\"", "\"profiles\""]
+        .iter()
+        .all(|key| text.contains(key))
+        && text.trim_start().starts_with('{')
 }
 
 /// The jobs, and the number of resources. A job with no run time has none in its row.
 pub fn read(file: &str, text: &str) -> Result<(Grid, Option<u64>)> {
     let workload: Workload = serde_json::from_str(text).map_err(|error| {
-        Error::at_line(file, error.line() as u64, format!("expected a workload of Batsim: {error}"))
+        Error::at_line(
+            file,
+            error.line() as u64,
+            format!("expected a workload of Batsim: {error}"),
+        )
     })?;
     let (mut grid, mut known, mut has_time) = (Grid::default(), FxHashMap::default(), false);
     for (job, number) in workload.jobs.iter().zip(1..) {
-        let profile = workload.profiles.get_key_value(&text_of(&job.profile)).map(|(name, _)| name.as_str());
+        let profile = workload
+            .profiles
+            .get_key_value(&text_of(&job.profile))
+            .map(|(name, _)| name.as_str());
         let time = profile.and_then(|name| run_time(name, &workload, &mut known, 0));
-        [&job.id, &job.user, &job.profile].into_iter().for_each(|value| grid.push(text_of(value).as_str()));
-        [Some(job.subtime), time, job.walltime, Some(job.res)].into_iter().for_each(|value| grid.push(value));
+        [&job.id, &job.user, &job.profile]
+            .into_iter()
+            .for_each(|value| grid.push(text_of(value).as_str()));
+        [Some(job.subtime), time, job.walltime, Some(job.res)]
+            .into_iter()
+            .for_each(|value| grid.push(value));
         grid.end_row(file, number)?;
         has_time |= time.is_some();
     }

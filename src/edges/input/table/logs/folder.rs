@@ -9,12 +9,18 @@ use crate::edges::input::Source;
 
 /// `None` if no file in it is a log.
 pub fn open_folder(path: &Path) -> Result<Option<Source>> {
-    let entries = std::fs::read_dir(path).and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect());
-    let mut files: Vec<std::path::PathBuf> = entries.map_err(|source| Error::io("read", path, source))?;
+    let entries = std::fs::read_dir(path)
+        .and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect());
+    let mut files: Vec<std::path::PathBuf> =
+        entries.map_err(|source| Error::io("read", path, source))?;
     files.sort();
     let (mut logs, mut others, mut kind) = (Vec::new(), Vec::new(), None);
     for file in files {
-        let name = file.file_name().unwrap_or_default().to_string_lossy().into_owned();
+        let name = file
+            .file_name()
+            .unwrap_or_default()
+            .to_string_lossy()
+            .into_owned();
         if !file.is_file() {
             others.push(name);
             continue;
@@ -28,7 +34,10 @@ pub fn open_folder(path: &Path) -> Result<Option<Source>> {
             None => others.push(name),
             Some(format) if *kind.get_or_insert(format) == format => logs.push(source),
             Some(_) => {
-                let problem = format!("it is another scheduler's log than {}; move one of them", logs[0].name());
+                let problem = format!(
+                    "it is another scheduler's log than {}; move one of them",
+                    logs[0].name()
+                );
                 return Err(Error::in_file(source.name(), problem));
             }
         }

@@ -2,7 +2,8 @@
 
 use super::{Entry, Omission, number, seconds};
 
-const DAMAGED: Omission = Omission::Damaged("a record of Grid Engine, with 43 or more fields between colons");
+const DAMAGED: Omission =
+    Omission::Damaged("a record of Grid Engine, with 43 or more fields between colons");
 
 const PROJECT: usize = 31;
 const SLOTS: usize = 34;
@@ -15,20 +16,38 @@ pub(super) fn read(line: &str) -> Result<Entry<'_>, Omission> {
     let cells: Vec<&str> = line.split(':').collect();
     // The category, which lists what was asked for, may hold colons. A decimal number follows it, and then the parallel task.
     let is_decimal = |&at: &usize| cells[at].contains('.') && number(cells[at]).is_some();
-    let past_category = (CATEGORY + 1..cells.len().saturating_sub(2)).find(is_decimal).ok_or(DAMAGED)?;
-    let time = |at: usize| number(cells[at]).map(|time| if time > LAST_SECOND { time / 1000.0 } else { time });
-    let ([Some(submit), Some(start), Some(end)], Ok(slots)) = ([8, 9, 10].map(time), cells[SLOTS].parse()) else {
+    let past_category = (CATEGORY + 1..cells.len().saturating_sub(2))
+        .find(is_decimal)
+        .ok_or(DAMAGED)?;
+    let time = |at: usize| {
+        number(cells[at]).map(|time| {
+            if time > LAST_SECOND {
+                time / 1000.0
+            } else {
+                time
+            }
+        })
+    };
+    let ([Some(submit), Some(start), Some(end)], Ok(slots)) =
+        ([8, 9, 10].map(time), cells[SLOTS].parse())
+    else {
         return Err(DAMAGED);
     };
     if cells[past_category + 1] != "NONE" {
         return Err(Omission::Skipped("job_step"));
     }
     // Univa writes the byte 255 for a colon in a text.
-    let category = cells[CATEGORY..past_category].join(":").replace('\u{ff}', ":");
+    let category = cells[CATEGORY..past_category]
+        .join(":")
+        .replace('\u{ff}', ":");
     let hard = category.split("-soft").next().unwrap_or_default();
     let asked = |names: &[&str]| {
-        let pairs = hard.split([' ', ',']).filter_map(|pair| pair.split_once('='));
-        names.iter().find_map(|name| seconds(pairs.clone().find(|(key, _)| key == name)?.1))
+        let pairs = hard
+            .split([' ', ','])
+            .filter_map(|pair| pair.split_once('='));
+        names
+            .iter()
+            .find_map(|name| seconds(pairs.clone().find(|(key, _)| key == name)?.1))
     };
     let accounts = [(cells[PROJECT], "NONE"), (cells[6], "sge")];
     Ok(Entry {
@@ -38,7 +57,11 @@ pub(super) fn read(line: &str) -> Result<Entry<'_>, Omission> {
             format!("{}.{}", cells[5], cells[TASK])
         },
         user: cells[3],
-        account: accounts.into_iter().find(|(name, default)| name != default).unwrap_or_default().0,
+        account: accounts
+            .into_iter()
+            .find(|(name, default)| name != default)
+            .unwrap_or_default()
+            .0,
         group: cells[2],
         queue: cells[0],
         name: cells[4],

@@ -65,16 +65,37 @@ struct Entry<'l> {
 
 impl Entry<'_> {
     fn write(self, record: &mut Record) {
-        let account = if self.account.is_empty() { self.group } else { self.account };
-        let texts = [&self.id, self.user, account, self.queue, self.name, self.group, self.exit_status];
+        let account = if self.account.is_empty() {
+            self.group
+        } else {
+            self.account
+        };
+        let texts = [
+            &self.id,
+            self.user,
+            account,
+            self.queue,
+            self.name,
+            self.group,
+            self.exit_status,
+        ];
         // All these logs have 0 for a time that never came.
         let [submit, eligible, start, end, limit] =
-            [self.submit, self.eligible, self.start, self.end, self.limit].map(|time| time.filter(|&time| time > 0.0));
-        let times = [submit, eligible, start, end, start.and(self.elapsed), limit].map(|time| time.map(Scalar::Real));
-        let counts =
-            [self.cpus, self.nodes, self.gpus].map(|count| count.map(|count| Scalar::Whole(count.min(1 << 62) as i64)));
-        let numbers = times.into_iter().chain(counts).map(|number| number.map_or(Value::Text(""), Value::Scalar));
-        texts.map(Value::Text).into_iter().chain(numbers).for_each(|value| record.push_value(value));
+            [self.submit, self.eligible, self.start, self.end, self.limit]
+                .map(|time| time.filter(|&time| time > 0.0));
+        let times = [submit, eligible, start, end, start.and(self.elapsed), limit]
+            .map(|time| time.map(Scalar::Real));
+        let counts = [self.cpus, self.nodes, self.gpus]
+            .map(|count| count.map(|count| Scalar::Whole(count.min(1 << 62) as i64)));
+        let numbers = times
+            .into_iter()
+            .chain(counts)
+            .map(|number| number.map_or(Value::Text(""), Value::Scalar));
+        texts
+            .map(Value::Text)
+            .into_iter()
+            .chain(numbers)
+            .for_each(|value| record.push_value(value));
     }
 }
 
@@ -84,7 +105,9 @@ fn number(text: &str) -> Option<f64> {
 
 /// From `[[HOURS:]MINUTES:]SECONDS`.
 fn seconds(text: &str) -> Option<f64> {
-    text.split(':').try_fold(0.0, |sum, part| Some(sum * 60.0 + if part.is_empty() { 0.0 } else { number(part)? }))
+    text.split(':').try_fold(0.0, |sum, part| {
+        Some(sum * 60.0 + if part.is_empty() { 0.0 } else { number(part)? })
+    })
 }
 
 /// Puts the line's job into the empty record, or says there why it has none.
@@ -93,7 +116,9 @@ pub fn read(format: Format, line: &str, record: &mut Record) {
     let outcome = match format {
         _ if line.is_empty() || line.starts_with('#') => return,
         Format::Pbs => pbs::read(line).map(|entry| entry.write(record)),
-        Format::Lsf => lsf::split(line).and_then(|cells| lsf::read(&cells).map(|entry| entry.write(record))),
+        Format::Lsf => {
+            lsf::split(line).and_then(|cells| lsf::read(&cells).map(|entry| entry.write(record)))
+        }
         _ => grid_engine::read(line).map(|entry| entry.write(record)),
     };
     if let Err(omission) = outcome {
@@ -109,6 +134,10 @@ pub fn detect(lines: &[String]) -> Option<Format> {
         read(format, line, &mut record);
         !matches!(record.omission, Some(Omission::Damaged(_)))
     };
-    let records = lines.iter().filter(|line| !line.trim().is_empty() && !line.trim_start().starts_with('#'));
-    records.take(2).find_map(|line| Format::LOGS.into_iter().find(|&format| fits(format, line)))
+    let records = lines
+        .iter()
+        .filter(|line| !line.trim().is_empty() && !line.trim_start().starts_with('#'));
+    records
+        .take(2)
+        .find_map(|line| Format::LOGS.into_iter().find(|&format| fits(format, line)))
 }
