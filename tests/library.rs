@@ -3,9 +3,13 @@
 use std::time::Duration;
 
 use ares::{
-    Admission, Error, Estimates, Fate, Learner, Model, Moment, Policy, ReplaySettings, Simulation,
-    TrainSettings, TuneSettings,
+    Admission, Cluster, Ensemble, EnsembleParams, Error, Estimates, Event, Fate, Lane, Learner,
+    Model, Moment, Order, Outcome, Place, Policy, ReplaySettings, Simulation, TrainSettings,
+    TuneSettings, ValidEnsembleParams, Waiting,
 };
+use linfa::ParamGuard;
+use linfa::traits::{Fit, Predict};
+use ndarray::array;
 
 const HOUR: Duration = Duration::from_secs(3600);
 
@@ -159,4 +163,235 @@ fn a_wrong_setting_is_named_as_data() {
     };
     assert_eq!(message.settings(), ["max-features"]);
     assert!(message.to_string().starts_with("`max-features` is a share"));
+}
+
+fn simulation(options: &[&str]) -> Simulation {
+    Simulation::open(
+        "data/trace.csv",
+        ["--quotas", "data/quotas.csv", "--until=20h"]
+            .iter()
+            .chain(options),
+    )
+    .unwrap()
+}
+
+/// Uses every method of the trait, and reads all that a job and the cluster show.
+#[derive(Default)]
+struct Everything {
+    has_lanes: bool,
+    /// Not `Send`, since an order need not be.
+    held: std::rc::Rc<std::cell::Cell<u32>>,
+    events: [u64; 4],
+    queued: u64,
+    seen: u64,
+}
+
+impl Order for Everything {
+    fn score(&mut self, job: &Waiting<'_>, _: &Cluster<'_>) -> f64 {
+        f64::from(job.x().unwrap_or(9)) * 1e9 + job.remaining_ms() as f64
+    }
+
+    fn lane(&mut self, job: &Waiting, cluster: &Cluster) -> Option<Lane> {
+        let lane = Lane::new(u64::from(job.has_sla()), self.score(job, cluster));
+        (self.has_lanes && lane.group < 2 && lane.key >= 0.0).then_some(lane)
+    }
+
+    fn begin_round(&mut self, queue: &mut dyn Iterator<Item = &Waiting>, cluster: &Cluster) {
+        for job in queue {
+            let facts = [
+                job.waited_ms(cluster) as u64,
+                job.y().map_or(0, u64::from),
+                (job.user(cluster).len() + job.au(cluster).len()) as u64,
+                u64::from(cluster.capacity() - cluster.free_tokens()),
+                cluster.elapsed_ms() as u64,
+            ];
+            (self.queued, self.seen) = (self.queued + 1, self.seen + facts.iter().sum::<u64>());
+        }
+    }
+
+    fn observe(&mut self, event: Event, job: &Waiting, _: &Cluster) {
+        let kinds = [
+            Event::Submitted,
+            Event::Started,
+            Event::Yielded,
+            Event::Finished,
+        ];
+        self.events[kinds.iter().position(|kind| *kind == event).unwrap()] += 1;
+        match event {
+            Event::Started if job.has_sla() => self.held.set(self.held.get() + job.tokens()),
+            Event::Yielded | Event::Finished if job.has_sla() => {
+                self.held.set(self.held.get() - job.tokens())
+            }
+            _ => {}
+        }
+    }
+
+    fn ranks_after_each_start(&self) -> bool {
+        false
+    }
+
+    fn headroom(&self, job: &Waiting) -> u32 {
+        if job.has_sla() {
+            1500 - self.held.get()
+        } else {
+            u32::MAX
+        }
+    }
+
+    fn widest(&self, _: &Waiting) -> u32 {
+        500
+    }
+
+    fn limit_name(&self, _: &Waiting) -> &'static str {
+        "the share of SLA jobs"
+    }
+}
+
+#[test]
+fn an_order_of_ones_own_gives_the_known_schedules() {
+    let mut found = Vec::new();
+    for (admission, options) in [
+        ("first-fit", &[][..]),
+        ("strict", &["--round", "0"]),
+        ("easy", &["--guard", "1h"]),
+        ("conservative", &[]),
+    ] {
+        let [loose, in_lanes] = [false, true].map(|has_lanes| {
+            let mut order = Everything {
+                has_lanes,
+                ..Everything::default()
+            };
+            let outcome: Outcome = simulation(options)
+                .run_order(&mut order, admission)
+                .unwrap();
+            (
+                outcome.mean_delay_min().unwrap(),
+                outcome.max_delay_min().unwrap(),
+                order.events,
+                order.queued,
+                order.seen,
+            )
+        });
+        assert_eq!(loose, in_lanes);
+        found.push(loose);
+    }
+    let known = [
+        (
+            15.448741765480895,
+            743.9166666666666,
+            [2530, 2554, 24, 2530],
+            7789,
+            471348147976,
+        ),
+        (
+            8.04012648221344,
+            768.97,
+            [2530, 2530, 0, 2530],
+            90418,
+            5570290670233,
+        ),
+        (
+            18.505658761528327,
+            551.9166666666666,
+            [2530, 2530, 0, 2530],
+            9083,
+            550050438863,
+        ),
+        (
+            17.388662714097496,
+            749.9166666666666,
+            [2530, 2530, 0, 2530],
+            8612,
+            523905262604,
+        ),
+    ];
+    assert_eq!(found, known);
+}
+
+#[test]
+fn options_are_those_of_the_command_line() {
+    let options = [
+        "--round",
+        "2m",
+        "--set",
+        "aging=10m",
+        "--capacity=7000",
+        "--where",
+        "sla=0",
+        "--skip-bad-rows",
+        "--yield-limit",
+        "3",
+    ];
+    let json: serde_json::Value =
+        serde_json::from_str(&simulation(&options).run("priority").unwrap().to_json()).unwrap();
+    assert_eq!(
+        (json["delay_min"]["mean"].as_f64(), json["yields"].as_u64()),
+        (Some(7.664949338828782), Some(236))
+    );
+    for wrong in [
+        &["--rond", "1m"][..],
+        &["--round", "soon"],
+        &["--round"],
+        &["stray"],
+        &["--capacity=9000", "--from=2d", "--until=1d"],
+    ] {
+        assert!(
+            matches!(
+                Simulation::open("data/trace.csv", wrong),
+                Err(Error::Usage(_))
+            ),
+            "{wrong:?}"
+        );
+    }
+    assert!(matches!(simulation(&[]).run("best"), Err(Error::Usage(_))));
+    assert!(matches!(
+        Simulation::open("missing.csv", [""; 0]),
+        Err(Error::Io { action: "read", .. })
+    ));
+    let Err(Error::Input {
+        place:
+            Place {
+                file,
+                line: None,
+                column: None,
+                ..
+            },
+        ..
+    }) = Simulation::open("data/quotas.csv", [""; 0])
+    else {
+        panic!("a tree is no trace")
+    };
+    assert_eq!(file, "data/quotas.csv");
+}
+
+#[test]
+fn the_forest_fits_and_predicts_through_linfa() {
+    let data = linfa::Dataset::new(
+        array![[0.0, 1.0], [1.0, 1.0], [2.0, 0.0], [3.0, 0.0]],
+        array![1.0, 2.0, 3.0, 5.0],
+    );
+    let checked: ValidEnsembleParams = EnsembleParams::forest()
+        .trees(9)
+        .max_features(1.0)
+        .seed(3)
+        .check()
+        .unwrap();
+    let forest: Ensemble = checked.fit(&data).unwrap();
+    assert_eq!(
+        forest.predict(&array![[2.2, 0.0]])[0],
+        forest.predict_row(&[2.2, 0.0])
+    );
+    assert_eq!(forest.predict_row(&[2.2, 0.0]), 3.0);
+    assert!(matches!(
+        EnsembleParams::boosted().trees(0).fit(&data),
+        Err(Error::Usage(_))
+    ));
+}
+
+#[test]
+fn the_types_keep_their_traits() {
+    fn shared<T: Send + Sync>() {}
+    fn sent<T: Send + Clone + std::fmt::Debug>() {}
+    shared::<(Simulation, Outcome, Error, Ensemble, Cluster)>();
+    sent::<(Waiting, Cluster, Outcome, Lane, Event, Place)>();
 }

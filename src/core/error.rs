@@ -147,7 +147,7 @@ impl Error {
         }
     }
 
-    /// The error as the kinds that release 0.1.0 had, with its settings as `spell` writes them.
+    /// The same error as plain text, with its settings as `spell` writes them.
     pub(crate) fn spelled(self, spell: impl Fn(&str) -> String) -> Self {
         match self {
             Self::Setting {

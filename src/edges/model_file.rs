@@ -13,8 +13,8 @@ use crate::core::model::{
 };
 use crate::edges::input::{MODEL_MAGIC as MAGIC, Source};
 
-/// The latest that can be read.
-const FORMAT_VERSION: u32 = 2;
+/// The version that is written. Every earlier one can be read.
+pub const FORMAT_VERSION: u32 = 3;
 /// The magic, the version, the payload's length, and the checksum of those three.
 const HEAD_BYTES: usize = 24;
 
@@ -49,6 +49,13 @@ pub fn is_model_file(source: &Source) -> Result<bool> {
     Ok(head.len() >= 4 && wrong <= usize::from(head.len() == MAGIC.len()))
 }
 
+/// The format version that a model file states after its magic. `None` for a rule file.
+pub fn format_version(source: &Source) -> Result<Option<u32>> {
+    let head = source.head(HEAD_BYTES as u64)?;
+    let version = head.strip_prefix(MAGIC).and_then(|rest| rest.first_chunk());
+    Ok(version.map(|&bytes| u32::from_le_bytes(bytes)))
+}
+
 /// Refuses a name for a model that promises another format.
 pub fn check_model_name(path: &std::path::Path) -> Result<()> {
     crate::edges::output::Destination::check_extension(path, "an Ares model", &["ares"])
@@ -60,16 +67,6 @@ pub fn read_rule(source: &Source) -> Result<Rule> {
 }
 
 impl Model {
-    /// The earliest version that can hold the model, so that an older release reads what it can and misreads nothing.
-    pub fn format_version(&self) -> u32 {
-        let ages = matches!(&self.scorer, Scorer::Trees(trees) if trees.aging.is_some());
-        if ages || self.is_imported() || self.steering.plan.is_some() {
-            2
-        } else {
-            1
-        }
-    }
-
     pub fn to_bytes(&self) -> Result<Vec<u8>> {
         let scorer = match &self.scorer {
             Scorer::Trees(trees) => StoredScorer::Trees {
@@ -96,7 +93,7 @@ impl Model {
             encoder.finish()
         };
         Ok(sealed(
-            self.format_version(),
+            FORMAT_VERSION,
             &pack().map_err(|source| Error::io("write", "the model", source))?,
         ))
     }

@@ -11,7 +11,6 @@ mod learning;
 mod logs;
 mod onnx;
 mod outputs;
-mod pinned;
 mod real_data;
 mod replaying;
 mod research;
@@ -19,6 +18,7 @@ mod side_files;
 mod sites;
 #[cfg(unix)]
 mod slurm;
+mod stored_formats;
 mod support;
 mod sweeping;
 mod tuning;

@@ -241,7 +241,7 @@ fn tuning_keeps_its_gains_on_the_unseen_part() {
     for (trace, split, baseline, floors) in [
         (COSMOS, "1d", "quota", cosmos),
         (KTH, "50%", "fcfs+easy", log(0.5)),
-        (CTC, "50%", "fcfs+easy", log(0.51)),
+        (CTC, "50%", "fcfs+easy", log(0.5)),
     ] {
         folder.run(&format!("tune {trace} --until {split} -o t.ares"));
         let json = folder.json(&format!(

@@ -35,7 +35,7 @@ pub struct Args {
     #[arg(long, value_name = "T", requires = "trace")]
     at: Option<Moment>,
     /// The policy that the trace is replayed under [default: quota, or fcfs+easy]
-    #[arg(long, value_name = "POLICY", alias = "policy", requires = "trace")]
+    #[arg(long, value_name = "POLICY", requires = "trace")]
     baseline: Option<String>,
     #[command(flatten)]
     report: ReportOptions,

@@ -30,7 +30,7 @@ pub struct ReportOptions {
     #[arg(long, value_name = "FILE.html")]
     pub report: Option<PathBuf>,
     /// Write each chart as an SVG file into this folder
-    #[arg(long, value_name = "DIR", alias = "charts")]
+    #[arg(long, value_name = "DIR")]
     pub svg: Option<PathBuf>,
 }
 

@@ -9,7 +9,7 @@ use crate::core::features::Needs;
 use crate::core::model::Model;
 use crate::edges::input::JobTable;
 use crate::edges::input::{Field, Table, TokenSource, Verdict, read_quotas};
-use crate::edges::model_file::is_model_file;
+use crate::edges::model_file::{format_version, is_model_file};
 use crate::fronts::report::pages::inspect;
 use crate::studies::replay::{ReplaySettings, look_at};
 
@@ -36,7 +36,11 @@ pub fn run(args: &Args, mut context: Context) -> Result<()> {
             extension.eq_ignore_ascii_case("ares") || extension.eq_ignore_ascii_case("toml")
         })
     {
-        let (document, json) = inspect::model(&Model::read(&source)?, &source.fingerprint()?);
+        let (document, json) = inspect::model(
+            &Model::read(&source)?,
+            &source.fingerprint()?,
+            format_version(&source)?,
+        );
         return context.finish(&document, json);
     }
     let table = Table::open(&source, &args.table.settings())?;

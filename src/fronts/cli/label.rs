@@ -22,11 +22,8 @@ use crate::studies::replay::snapshot::{round_at, sample_to_label};
 #[derive(clap::Args)]
 pub struct Args {
     /// A table of queued jobs; or a trace, which is replayed to sample its queue
-    #[arg(required_unless_present_any = ["print_rules", "trace"])]
+    #[arg(required_unless_present = "print_rules")]
     jobs: Option<PathBuf>,
-    /// The same as giving the trace as JOBS
-    #[arg(long, value_name = "FILE", conflicts_with = "jobs", hide = true)]
-    trace: Option<PathBuf>,
     /// The labelled table to write [default: CSV on standard output]
     #[arg(short, long, value_name = "FILE")]
     output: Option<PathBuf>,
@@ -53,12 +50,7 @@ pub struct Args {
 }
 
 pub fn run(args: Args, mut context: Context) -> Result<()> {
-    let Some(path) = args
-        .jobs
-        .as_ref()
-        .or(args.trace.as_ref())
-        .filter(|_| !args.print_rules)
-    else {
+    let Some(path) = args.jobs.as_ref().filter(|_| !args.print_rules) else {
         return console::print(LabelRules::DEFAULT_TEXT);
     };
     let output = context.table_destination(

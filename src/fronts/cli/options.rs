@@ -89,7 +89,7 @@ options! { ClusterOptions for ClusterSettings, "Cluster";
     #[arg(long, value_parser = keyword::<TokenKind>())]
     tokens: Option<TokenKind>,
     /// Give X to the jobs of a QOS, queue or partition, as in `high=0,normal=2` (repeatable)
-    #[arg(long, value_name = "QOS=X", alias = "x-map")]
+    #[arg(long, value_name = "QOS=X")]
     importance: Vec<String>,
     /// One pool for each partition, queue or AU: sizes as in `gpu=160,cpu=4000`, or `peak` for the recorded peak use; not for explain, label, compare or tune
     #[arg(long, value_name = "NAME=N,...", conflicts_with = "capacity")]
@@ -146,7 +146,7 @@ options! { SiteOptions for PolicySettings, "A site's files";
 
 options! { PolicyOptions for PolicySettings, "Policy settings";
     /// A parameter for every policy that has it, as in `half-life=1d` (repeatable)
-    #[arg(long, value_name = "NAME=VALUE", alias = "param")]
+    #[arg(long, value_name = "NAME=VALUE")]
     set: Vec<Pair>,
     /// The queues of `capacity`: a capacity-scheduler.xml or a TOML file [default: the AU tree]
     #[arg(long, value_name = "FILE")]
@@ -179,7 +179,7 @@ options! { LearningOptions for LearningSettings, "Learning";
     #[arg(long, value_name = "N")]
     max_depth: Option<usize>,
     /// The fewest rows in a leaf [default: 1, or more where memory needs it]
-    #[arg(long, value_name = "N", alias = "min-samples-leaf")]
+    #[arg(long, value_name = "N")]
     min_leaf: Option<usize>,
     /// Give every tree all the rows
     #[arg(long)]
@@ -227,13 +227,13 @@ options! { SearchOptions for SearchSettings, "Search";
     #[arg(long, value_name = "FILE")]
     rule: Option<PathBuf>,
     /// The most candidates to try [default: by the size of the trace]
-    #[arg(long, value_name = "N", alias = "evals")]
+    #[arg(long, value_name = "N")]
     evaluations: Option<u32>,
     /// The longest time to search; the result then depends on the machine
-    #[arg(long, value_name = "DURATION", alias = "budget")]
+    #[arg(long, value_name = "DURATION")]
     time: Option<Span>,
     /// The last part of the window, in percent of its jobs, on which the result is judged and not trained
-    #[arg(long, value_name = "PERCENT", default_value_t = SearchSettings::default().holdback, alias = "holdout", value_parser = percent)]
+    #[arg(long, value_name = "PERCENT", default_value_t = SearchSettings::default().holdback, value_parser = percent)]
     holdback: f64,
     /// Hold back the jobs from this time on, in place of a share
     #[arg(long, value_name = "T", conflicts_with = "holdback")]

@@ -42,7 +42,7 @@ pub struct Args {
     #[arg(long, value_name = "N", value_parser = positive_count)]
     nodes_per_job: Option<u32>,
     /// The queues of `capacity`: a TOML file or a capacity-scheduler.xml [default: equal shares]
-    #[arg(long, value_name = "FILE", alias = "capacity-conf")]
+    #[arg(long, value_name = "FILE")]
     queues: Option<PathBuf>,
     #[command(flatten)]
     report: ReportOptions,

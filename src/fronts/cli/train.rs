@@ -62,7 +62,7 @@ pub fn step(
     if let Some(output) = output {
         context.stage(output.staged_with(&training.model.to_bytes()?)?);
     }
-    let json = json::train(&jobs, &training, &settings);
+    let json = json::train(&jobs, &training);
     let look = context
         .has_page()
         .then(|| training.look_closer(&jobs, context.seed()));

@@ -36,7 +36,7 @@ pub fn train(py: Python, labelled: Given, call: Call) -> PyResult<Answer> {
             jobs.read.clone(),
             training.warnings.clone(),
         );
-        let (json, seed) = (json::train(&jobs, &training, &settings), call.seed);
+        let (json, seed) = (json::train(&jobs, &training), call.seed);
         let mut answer = call.answer(json, move |has_page| {
             Ok(pages::train::document(
                 &jobs,

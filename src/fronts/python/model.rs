@@ -113,7 +113,12 @@ impl Model {
             .fingerprint()
             .map_err(exception)?;
         Ok(terminal::render(
-            &pages::inspect::model(&self.0, &fingerprint).0,
+            &pages::inspect::model(
+                &self.0,
+                &fingerprint,
+                Some(crate::edges::model_file::FORMAT_VERSION),
+            )
+            .0,
             false,
             &[],
         ))

@@ -11,7 +11,7 @@ use crate::studies::labels::review::Review;
 use crate::studies::replay::fidelity::Fidelity;
 use crate::studies::replay::sampling::{SampledRun, Sampling};
 use crate::studies::replay::{Replays, Run, Setup};
-use crate::studies::train::{TrainSettings, Training};
+use crate::studies::train::Training;
 use crate::studies::tune::{Assessment, Proposal, Tuning};
 use crate::studies::validate::Validation;
 use crate::studies::whatif::Answer;
@@ -95,18 +95,14 @@ fn joined(objects: impl IntoIterator<Item = Value>) -> Value {
     fields.flatten().collect()
 }
 
-pub fn train(jobs: &JobTable, training: &Training, settings: &TrainSettings) -> Value {
+pub fn train(jobs: &JobTable, training: &Training) -> Value {
     let mut json = json!({"rows": jobs.len(), "read": jobs.read, "importance": training.importances, "violations": training.audit.violations});
     if let Scorer::Trees(trees) = &training.model.scorer {
         json["parameters"] = json!(trees.params);
     }
     if let Some((folds, scores)) = training.validation {
-        // Scripts may take the presence of `cv` to mean that --cv was given.
-        json[if settings.learning.cv.is_some() {
-            "cv"
-        } else {
-            "validation"
-        }] = json!({"folds": folds, "rmse": scores.rmse, "mae": scores.mae, "r2": scores.r2});
+        json["cv"] =
+            json!({"folds": folds, "rmse": scores.rmse, "mae": scores.mae, "r2": scores.r2});
         json["rivals"] = json!(training.rivals);
     }
     if let Some(search) = &training.search {

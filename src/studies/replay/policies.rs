@@ -313,7 +313,7 @@ impl PolicyReader {
         let kind = match order.to_lowercase().as_str() {
             _ if let Some(scorer) = self.outside.get(order) => OrderKind::Outside(scorer.clone()),
             "quota" => OrderKind::Quota,
-            "fcfs" | "fifo" => OrderKind::Fcfs,
+            "fcfs" => OrderKind::Fcfs,
             "sjf" => OrderKind::Sjf,
             "static" => {
                 return Ok(Policy {

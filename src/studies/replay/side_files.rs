@@ -227,8 +227,7 @@ impl SideFiles {
     /// Slurm's own policy, as the files have it and with nothing changed.
     pub fn own_policy(&self) -> Option<Policy> {
         let order = OrderKind::Multifactor(Arc::new(self.site.clone()), None);
-        // Scripts know a dump's default by the name of its order.
-        let name = if self.is_folder && self.plan.is_some() {
+        let name = if self.plan.is_some() {
             "slurm"
         } else {
             "multifactor"

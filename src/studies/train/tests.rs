@@ -87,7 +87,7 @@ fn a_short_a_changed_and_a_later_file_each_say_which_they_are() {
         changed[at] ^= 0x10;
         assert!(error(&changed).contains("checksum"), "changed at {at}");
     }
-    assert!(error(&sealed(3, b"anything")).contains("format version 3"));
+    assert!(error(&sealed(99, b"anything")).contains("format version 99"));
     assert!(error(b"JobId,AUId\n1,a\n").contains("not an Ares model"));
 }
 

@@ -332,7 +332,7 @@ fn features_table(schema: &Schema) -> Table {
     }))
 }
 
-pub fn model(model: &Model, file: &Fingerprint) -> (Document, Value) {
+pub fn model(model: &Model, file: &Fingerprint, format_version: Option<u32>) -> (Document, Value) {
     let mut facts = Facts::default();
     match &model.scorer {
         Scorer::Trees(trees) => {
@@ -374,16 +374,12 @@ pub fn model(model: &Model, file: &Fingerprint) -> (Document, Value) {
         }
         Scorer::Rule(_) | Scorer::Linear(_) => facts.add("kind", "rule", "Model", "a rule"),
     }
-    if let Some(provenance) = &model.provenance {
+    if let (Some(provenance), Some(version)) = (&model.provenance, format_version) {
         facts.add(
             "format_version",
-            model.format_version(),
+            version,
             "Format version",
-            format!(
-                "{}, written by ares {}",
-                model.format_version(),
-                provenance.ares_version
-            ),
+            format!("{version}, written by ares {}", provenance.ares_version),
         );
         facts.add(
             "checksum",

@@ -1,0 +1,40 @@
+//! Files that earlier releases wrote or read must still open, and mean the same.
+
+use crate::support::{Folder, number};
+
+#[test]
+fn label_rules_of_version_1_give_the_same_labels() {
+    let folder = Folder::with_samples();
+    folder.write(
+        "rules.toml",
+        include_str!("../fixtures/label-rules-v1.toml"),
+    );
+    let json = folder.json("label data/snapshot.csv --rules rules.toml");
+    let critical = ["rows", "least_label", "greatest_label"]
+        .map(|key| number(&json, &format!("/groups/0/{key}")));
+    assert_eq!(critical, [3.0, 24.8725, 31.0472]);
+}
+
+#[test]
+fn a_site_folder_of_version_1_gives_the_same_replay() {
+    let site = std::fs::canonicalize("tests/fixtures/site-v1").unwrap();
+    let json = Folder::empty().json(&format!("replay '{}'", site.display()));
+    assert_eq!(json["warnings"], serde_json::json!([]));
+    assert_eq!(number(&json, "/runs/0/delay_min/jobs"), 12.0);
+    assert_eq!(number(&json, "/runs/0/delay_min/mean"), 0.33194444444444443);
+}
+
+#[test]
+fn a_model_states_its_own_format_version() {
+    let folder = Folder::with_samples();
+    folder.write("first.ares", include_bytes!("../fixtures/sample-v1.ares"));
+    folder.write("second.ares", include_bytes!("../fixtures/forest-v2.ares"));
+    folder.run("train data/labelled.csv --trees 2 -o new.ares");
+    let versions = ["first", "second", "new"].map(|name| {
+        number(
+            &folder.json(&format!("inspect {name}.ares")),
+            "/format_version",
+        )
+    });
+    assert_eq!(versions, [1.0, 2.0, 3.0]);
+}
