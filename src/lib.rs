@@ -67,7 +67,7 @@ pub use self::core::learn::{Ensemble, EnsembleParams, Learner, ValidEnsemblePara
 pub use self::core::message::Message;
 pub use self::core::policy::{Event, Lane};
 pub use self::core::replay::Fate;
-pub use self::edges::input::settings::TokenKind;
+pub use self::core::workload::TokenKind;
 pub use self::fronts::api::{
     Admission, Cluster, Comparison, JobResult, Model, Order, Outcome, Policy, RankedJob,
     Simulation, Trained, Tuned, Waiting, compare, train, tune,

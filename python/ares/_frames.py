@@ -56,6 +56,11 @@ def _kind(values: pa.Array) -> str:
 
 
 def _column(name: str, values: pa.Array | pa.ChunkedArray) -> Column:
+    # Arrow trusts the offsets and indices of an array, so a damaged one would crash the process.
+    try:
+        values.validate(full=True)
+    except pa.ArrowException as error:
+        raise AresError(f"the column {name!r} is damaged: {error}") from error
     if pa.types.is_dictionary(values.type) and not pa.types.is_string_view(values.type.value_type):
         values = values.cast(values.type.value_type)
     kind = _kind(values)
@@ -119,16 +124,23 @@ def frame(lists: Lists) -> pd.DataFrame:
     return result
 
 
+def _check_size(cells: int, max_cells: int) -> None:
+    if cells > max_cells:
+        raise AresError(f"it has more than {max_cells:,} cells; split it")
+
+
 def decode(content: bytes, max_cells: int) -> list[Column]:
     """Reads a Parquet or Arrow file."""
     import pyarrow.parquet as pq
 
     if content.startswith(b"PAR1"):
         file = pq.ParquetFile(pa.BufferReader(content))
-        if file.metadata.num_rows * file.metadata.num_columns > max_cells:
-            raise AresError(f"it has more than {max_cells:,} cells; split it")
+        _check_size(file.metadata.num_rows * file.metadata.num_columns, max_cells)
         return columns(file.read(), "the file")
-    return columns(pa.ipc.open_file(content).read_all(), "the file")
+    table = pa.ipc.open_file(content).read_all()
+    _check_size(table.num_rows * table.num_columns, max_cells)
+    table.validate(full=True)
+    return columns(table, "the file")
 
 
 def encode(lists: Lists, as_parquet: bool) -> bytes:

@@ -3,6 +3,7 @@ import re
 from datetime import datetime, timedelta
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import polars as pl
 import pyarrow as pa
@@ -161,3 +162,17 @@ def test_predictions_keep_a_frames_index_or_say_that_they_cannot(model):
     assert list(shuffled.sort_index().score) == list(ares.predict(model, jobs).predicted_priority)
     with pytest.warns(ares.AresWarning, match="an index of its own"):
         assert len(ares.predict(model, jobs.assign(part=jobs.index % 2), where={"part": "1"})) == len(jobs) // 2
+
+
+def test_a_damaged_arrow_file_is_an_error_that_names_it(tmp_path):
+    table = pa.table({"submit_s": [0, 1, 2], "runtime_s": [9, 9, 9], "tokens": [1, 1, 1], "user": ["ann", "bob", "eve"]})
+    sink = pa.BufferOutputStream()
+    with pa.ipc.new_file(sink, table.schema) as writer:
+        writer.write_table(table)
+    offsets = np.array([0, 3, 6, 9], "<i4")
+    damaged = bytes(sink.getvalue()).replace(offsets.tobytes(), (offsets + [0, 1 << 30, 0, 0]).astype("<i4").tobytes())
+    (tmp_path / "jobs.arrow").write_bytes(damaged)
+    with pytest.raises(ares.AresError, match="jobs.arrow"):
+        ares.read(tmp_path / "jobs.arrow")
+    with pytest.raises(ares.AresError, match="damaged"):
+        ares.read(pa.ipc.open_file(damaged).read_all())

@@ -6,7 +6,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use crate::core::error::{Error, Result};
-use crate::edges::output::Destination;
+use crate::edges::output::{Audience, Destination};
 
 pub struct Store(pub PathBuf);
 
@@ -39,7 +39,9 @@ impl Store {
             Ok(result) => ("json", serde_json::json!(result).to_string()),
             Err(reason) => ("error", reason),
         };
+        // A result lists the delays of each user and account.
         Destination::unchecked(self.file(key, extension))
+            .readable_by(Audience::Owner)
             .staged_with(content.as_bytes())?
             .commit()
     }

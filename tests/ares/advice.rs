@@ -148,3 +148,24 @@ fn each_table_takes_its_own_sheet_of_a_workbook() {
             .contains("Only the sheet `May` was read. These have such columns too: June")
     );
 }
+
+#[test]
+fn numbers_that_a_workbook_holds_as_text_follow_its_decimal_mark() {
+    let folder = Folder::empty();
+    let mut book = rust_xlsxwriter::Workbook::new();
+    let sheet = book.add_worksheet();
+    for (cells, row) in [["submit", "runtime_min", "tokens"], ["0", "5,98", "1.000"]]
+        .into_iter()
+        .zip(0..)
+    {
+        sheet.write_row(row, 0, cells).unwrap();
+    }
+    book.save(folder.path("jobs.xlsx")).unwrap();
+    assert_eq!(
+        number(
+            &folder.json("replay jobs.xlsx --capacity 2000"),
+            "/runs/0/peak_tokens"
+        ),
+        1000.0
+    );
+}

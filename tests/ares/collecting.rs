@@ -17,7 +17,8 @@ echo "2|2|bo|lab|p|normal|$t|$t|$((t + 60))|Unknown|9|00:00:00|5|1|1|$tres|RUNNI
 echo "3|3|bo|lab|p|normal|$((t + 1))|$((t + 1))|$((t + 600))|$((t + 660))|60|00:00:00|5|1|1|$tres|COMPLETED|secret"
 "#;
 const SACCTMGR: &str = r#"
-case "$3" in
+case "${3:-$2}" in
+config) echo 'PrivateData            = jobs';;
 assoc) printf 'Account|User|ParentName|Share\nroot|||1\nlab||root|1\nlab|ann||1\nlab|bo||1\n';;
 reservation) printf 'Name|TimeStart|TimeEnd|NodeName|Flags\nannsclass|1600000000|4000000000|n1|\n';;
 *) echo 'Access/permission denied' >&2; exit 1;;
@@ -117,11 +118,12 @@ fn an_anonymised_site_names_nobody_and_replays_alike() {
 #[test]
 fn a_failure_leaves_nothing_behind_and_no_old_file_is_mixed_in() {
     let folder = cluster();
-    std::fs::create_dir(folder.path("old")).unwrap();
+    succeeded(collect(&folder, "old --since 1h"));
     folder.write("old/qos.txt", "Name|Priority");
+    folder.write("old/sacct.psv", "earlier");
     assert!(
         failed(1, collect(&folder, "old --since 1h")).contains("remove it")
-            && !folder.path("old/sacct.psv").exists()
+            && folder.text("old/sacct.psv") == "earlier"
     );
     folder.write(
         "bin/sacct",
@@ -131,4 +133,52 @@ fn a_failure_leaves_nothing_behind_and_no_old_file_is_mixed_in() {
         failed(1, collect(&folder, "site")).contains("Problem talking to the database")
             && !folder.path("site").exists()
     );
+}
+
+#[test]
+fn only_a_site_that_was_collected_is_replaced_and_only_its_owner_can_read_it() {
+    let folder = cluster();
+    let own = folder.text("slurm.conf");
+    assert!(failed(1, collect(&folder, ". --since 1h")).contains("is not from `ares collect`"));
+    assert!(folder.text("slurm.conf") == own && !folder.path("sacct.psv").exists());
+
+    succeeded(collect(&folder, "site --since 1h"));
+    folder.set_mode("site/sacct.psv", 0o644);
+    succeeded(collect(&folder, "site --since 1h"));
+    assert_eq!(
+        ["site/sacct.psv", "site/assoc.txt", "site/slurm.conf"].map(|file| folder.mode(file)),
+        [0o600; 3]
+    );
+
+    folder.write("site/slurm.conf", "SlurmctldHost=head\nClusterName=c\n");
+    assert!(failed(1, collect(&folder, "site --since 1h")).contains("slurm.conf"));
+    assert!(folder.text("site/slurm.conf").contains("SlurmctldHost"));
+}
+
+#[test]
+fn what_is_named_after_somebody_is_renamed_in_every_file() {
+    let folder = cluster();
+    folder.write("nodes.conf", "NodeName=n1 Features=annex\nNodeName=lab-[1-2]\nNodeSet=labnodes Nodes=lab-[1-2]\nPartitionName=p Nodes=n1\nPartitionName=Lab Nodes=labnodes QOS=bo_long");
+    succeeded(collect(&folder, "site --since 1h --anonymise"));
+    let all = everything(&folder).to_lowercase();
+    assert!(
+        !["ann", "bo_", "lab"].iter().any(|name| all.contains(name)),
+        "{all}"
+    );
+    assert!(
+        all.contains("partitionname=p nodes=node3") && all.contains("|node3|"),
+        "{all}"
+    );
+    assert_eq!(folder.json("validate site")["read"]["jobs"], 2);
+}
+
+#[test]
+fn jobs_that_the_database_hides_are_warned_of() {
+    let folder = cluster();
+    folder.write(
+        "bin/sacct",
+        folder.text("bin/sacct").replace("|bo|", "|ann|"),
+    );
+    let output = collect(&folder, "site --since 1h");
+    assert!(String::from_utf8_lossy(&output.stderr).contains("PrivateData may hide"));
 }

@@ -226,3 +226,17 @@ fn nothing_after_the_moment_is_used_and_no_time_lies_before_it() {
     );
     assert_eq!(folder.run(&call), before);
 }
+
+#[test]
+fn a_list_of_tasks_that_slurm_has_cut_is_refused() {
+    let jobs = [
+        ("1", "ann", "p", "cpu=4", 0, Some(0), None, 10),
+        ("2_[1,3,5...]", "ann", "p", "cpu=4", 10, None, None, 10),
+    ];
+    let folder = Folder::site("NodeName=n1 CPUs=4\nPartitionName=p Nodes=n1", &jobs);
+    assert!(
+        folder
+            .fails(1, "forecast site")
+            .contains("SLURM_BITSTR_LEN=0")
+    );
+}

@@ -130,7 +130,7 @@ fn lsf_finds_its_fields_behind_lists_of_any_length() {
             T + 10,
             r#"1 "a" 3 "a" "a" "b""#,
             0,
-            r#"1 7 "x y" 1 "a" 1 2 3 4 600 4194304 0"#,
+            r#"1 7 "x y" 2 a 1 2 3 57 0 b 1 2 3 57 0 600 4194304 0"#,
         ),
         format!("\"JOB_RESIZE\" \"10.1\" {T} 1\n"),
         finish(2, T + 20, r#"0 2 "4*a" "b""#, 3, "0 0 -1 4194304 0"),
@@ -178,6 +178,199 @@ fn grid_engine_is_the_same_in_seconds_and_in_milliseconds() {
             json!({"job_step": 1})
         );
     }
+}
+
+/// One attempt of a job on four CPUs. Times are in seconds from `T`.
+struct Attempt {
+    id: u64,
+    eligible: u64,
+    start: u64,
+    end: u64,
+    ran: u64,
+}
+
+impl Attempt {
+    fn of((id, eligible, start, end, ran): (u64, u64, u64, u64, u64)) -> Self {
+        Self {
+            id,
+            eligible: T + eligible,
+            start: T + start,
+            end: T + end,
+            ran,
+        }
+    }
+
+    fn in_sacct(&self) -> String {
+        let Self {
+            id,
+            eligible,
+            start,
+            end,
+            ran,
+        } = self;
+        format!("{id}|lab|{T}|{eligible}|{start}|{end}|{ran}|4\n")
+    }
+
+    fn in_pbs(&self, kind: &str) -> String {
+        let Self {
+            id,
+            eligible,
+            start,
+            end,
+            ran,
+        } = self;
+        format!(
+            "11/14/2023 22:14:30;{kind};{id};group=lab ctime={T} etime={eligible} start={start} exec_host=a/0*4 end={end} resources_used.walltime={ran}\n"
+        )
+    }
+
+    fn in_lsf(&self) -> String {
+        let Self {
+            id,
+            eligible,
+            start,
+            end,
+            ran,
+        } = self;
+        let [texts, usage, middle] =
+            [("\"\" ", 9), ("-1 ", 19), ("0 ", 23)].map(|(cell, count)| cell.repeat(count));
+        let head = format!(
+            r#""JOB_FINISH" "10.1" {end} {id} 9 0 4 {T} 0 0 {start} "ann" "q" {texts}0 1 "4*a" 64 1.0 "job" "run""#
+        );
+        let tail = format!(
+            r#"0 0 -1 0 0 "" "" -1 "" -1 0 "" 0 0 "" {ran} "/" 0 "" 0.0 0.0 0.0 0.0 0.0 1 "4*a" {} 0 0 0"#,
+            eligible - T
+        );
+        format!(r#"{head} {usage}"" "lab" 0 2 "" "" 0 {middle}{tail}"#) + "\n"
+    }
+
+    fn in_grid_engine(&self) -> String {
+        let [submit, start, end] =
+            [self.eligible, self.start, self.end].map(|time| time * 1_000_000);
+        let line = json!({"job_number": self.id, "qname": "q", "owner": "ann", "group": "lab", "slots": 4, "submission_time": submit, "start_time": start, "end_time": end});
+        format!("{line}\n")
+    }
+}
+
+fn all_lines(attempts: &[Attempt], line: impl Fn(&Attempt) -> String) -> String {
+    attempts.iter().map(line).collect()
+}
+
+const SACCT_HEADER: &str = "JobID|Account|Submit|Eligible|Start|End|ElapsedRaw|NCPUS\n";
+
+#[test]
+fn a_rerun_and_a_hold_mean_the_same_for_every_scheduler() {
+    let attempts = [
+        (1, 0, 0, 3600, 3600),
+        (1, 0, 3610, 5400, 1790),
+        (2, 5400, 5400, 5500, 100),
+    ]
+    .map(Attempt::of);
+    let logs = [
+        SACCT_HEADER.to_owned() + &all_lines(&attempts, Attempt::in_sacct),
+        attempts[0].in_pbs("R") + &all_lines(&attempts[1..], |attempt| attempt.in_pbs("E")),
+        all_lines(&attempts, Attempt::in_lsf),
+        all_lines(&attempts, Attempt::in_grid_engine),
+    ];
+    let folder = Folder::empty();
+    for log in logs {
+        folder.write("log", &log);
+        assert_eq!(
+            jobs(&folder, "log"),
+            [
+                "1 lab 0 0 3600 4",
+                "1 lab 3600 3610 1790 4",
+                "2 lab 5400 5400 100 4"
+            ],
+            "{log}"
+        );
+    }
+}
+
+#[test]
+fn a_suspension_is_no_work_and_adds_no_capacity() {
+    let attempts = [
+        (1, 0, 0, 2000, 1000),
+        (2, 100, 100, 1100, 1000),
+        (3, 200, 2000, 2600, 1200),
+    ]
+    .map(Attempt::of);
+    let logs = [
+        SACCT_HEADER.to_owned() + &all_lines(&attempts, Attempt::in_sacct),
+        all_lines(&attempts, |attempt| attempt.in_pbs("E")),
+        all_lines(&attempts, Attempt::in_lsf),
+    ];
+    let folder = Folder::empty();
+    for log in logs {
+        folder.write("log", &log);
+        // The last job was charged for twice the time that it held its CPUs.
+        assert_eq!(
+            jobs(&folder, "log"),
+            [
+                "1 lab 0 0 1000 4",
+                "2 lab 100 100 1000 4",
+                "3 lab 200 2000 600 4"
+            ],
+            "{log}"
+        );
+        assert_eq!(folder.json("inspect log")["capacity"], 4, "{log}");
+    }
+}
+
+#[test]
+fn torque_takes_a_rerun_from_its_start_in_an_earlier_day() {
+    let folder = Folder::empty();
+    std::fs::create_dir(folder.path("days")).unwrap();
+    let last = Attempt::of((1, 0, 3610, 5400, 1790)).in_pbs("E");
+    folder.write(
+        "days/20231114",
+        format!(
+            "11/14/2023 23:30:00;S;1;group=lab ctime={T} etime={T} start={T} exec_host=a/0-3\n"
+        ),
+    );
+    folder.write("days/20231115", format!("11/15/2023 00:30:00;R;1;\n{last}"));
+    assert_eq!(
+        jobs(&folder, "days"),
+        ["1 lab 0 0 3600 4", "1 lab 3600 3610 1790 4"]
+    );
+    folder.write("days/20231116", format!("\0\0\0{last}"));
+    assert!(folder.fails(1, "replay days").contains("20231116"));
+}
+
+#[test]
+fn gpus_are_counted_however_they_were_asked_for() {
+    let folder = Folder::empty();
+    let gpus = |log: String, options: &str| {
+        folder.write("log", log);
+        column(
+            &folder.run(&format!(
+                "replay log --tokens gpus -p recorded --jobs-out - {options}"
+            )),
+            "tokens",
+        )
+    };
+    let requests = [
+        "nodes=2:ppn=4:gpus=1",
+        "nodect=1:ppn=4:gpu=3",
+        "gpus=4",
+        "gpu=5",
+        "select=3:ncpus=1:ngpus=2",
+    ];
+    let log = requests
+        .iter()
+        .zip(1..)
+        .map(|(request, id)| pbs("E", &format!("{id}.s"), &format!("Resource_List.{request}")));
+    assert_eq!(gpus(log.collect(), ""), ["2", "3", "4", "5", "6"]);
+
+    let line = |id: u32, slots: u32, each: &str| {
+        let (start, end, usage) = (T + 10, T + 70, "0:".repeat(17));
+        format!(
+            "q:n1:staff:ann:job:{id}:sge:0:{T}:{start}:{end}:0:0:60:{usage}lab:dep:mpi:{slots}:0:1.0:1.0:1.0:-l gpu={each}:0.000:NONE:1.0:0:0\n"
+        )
+    };
+    let log = line(1, 8, "0.25") + &line(2, 3, "0.334") + &line(3, 4, "2");
+    assert_eq!(gpus(log.clone(), ""), ["2", "1", "8"]);
+    assert_eq!(gpus(log, "--column gpus=GPUsAsWritten"), ["1", "1", "2"]);
 }
 
 #[test]

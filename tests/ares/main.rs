@@ -1,6 +1,8 @@
 //! The `ares` command, run as a user would run it.
 
 mod advice;
+#[cfg(unix)]
+mod advising;
 mod browser;
 #[cfg(unix)]
 mod collecting;
@@ -11,6 +13,8 @@ mod learning;
 mod logs;
 mod onnx;
 mod outputs;
+#[cfg(unix)]
+mod privacy;
 mod real_data;
 mod replaying;
 mod research;

@@ -46,7 +46,12 @@ fn schedules_equal_the_expected_ones() {
         ("cosmos/quota", COSMOS, "quota", true),
         ("cosmos/fcfs", COSMOS, "fcfs", true),
         ("cosmos/quota-round0", COSMOS, "quota --round 0", true),
-        ("cosmos/quota-day2", COSMOS, "quota --from 1d", false),
+        (
+            "cosmos/quota-day2",
+            COSMOS,
+            "quota --from 1d --warmup 0",
+            false,
+        ),
         ("swf/kth-fcfs-strict", KTH, "fcfs+strict", true),
         ("swf/kth-fcfs-easy", KTH, "fcfs+easy", true),
         ("swf/kth-fcfs-conservative", KTH, "fcfs+conservative", true),
@@ -143,6 +148,7 @@ fn every_file_is_read_or_says_what_to_pass() {
     let options = [
         ("helios", "--unit", "submit=us"),
         ("headerless", "--header", sacct),
+        ("pozidriv", "--header", sacct),
         (
             "V1",
             "--header",
@@ -155,6 +161,10 @@ fn every_file_is_read_or_says_what_to_pass() {
         ("SDSC", 232_536),
         ("NASA", 18_066),
         ("headerless", 4024),
+        ("thetagpu", 22_606),
+        ("alibaba", 6203),
+        ("graham", 133_025),
+        ("supercloud", 9628),
         // Three of its four job rows are the same job.
         ("multiline", 2),
         ("steps", 1),
@@ -177,7 +187,8 @@ fn every_file_is_read_or_says_what_to_pass() {
             assert!(folder.fails(1, &line).contains(option), "{name}");
             line += &format!(" {option} {value}");
         }
-        let read = folder.json(&line)["read"].clone();
+        let json = folder.json(&line);
+        let read = json["read"].clone();
         let skipped: f64 = read["skipped"]
             .as_object()
             .unwrap()
@@ -189,6 +200,9 @@ fn every_file_is_read_or_says_what_to_pass() {
                 && number(&read, "/rows") == number(&read, "/jobs") + skipped,
             "{name}"
         );
+        if name.contains("des-slurm") {
+            assert!(!json["warnings"].to_string().contains("past their limits"));
+        }
         assert!(!name.contains("tacc") || read["rows"] == 24_777);
         counts
             .iter()
@@ -433,8 +447,10 @@ fn other_schedulers_samples_are_read_and_pools_are_kept_apart() {
         ("batsim-medium_late.json", 801, 801),
         ("lsf-aws.acct.gz", 82, 69),
         ("pbs-xdmod.log", 9, 9),
-        ("pbspro-ncar.log", 18, 4),
-        ("sge-xdmod.accounting", 2, 2),
+        // One job was rerun, and both of its attempts count.
+        ("pbspro-ncar.log", 18, 5),
+        // Both lines are the same job.
+        ("sge-xdmod.accounting", 2, 1),
     ];
     for (file, rows, jobs) in samples {
         let read = &folder.json(&format!("replay real/data/schedulers/{file}"))["read"];

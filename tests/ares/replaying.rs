@@ -146,3 +146,18 @@ fn one_round_of_a_replay_can_stand_in_for_a_snapshot() {
             && number(&json, "/at_s") == 54_000.0
     );
 }
+
+#[test]
+fn the_record_keeps_a_job_that_is_too_wide_for_the_simulated_cluster() {
+    let folder = Folder::empty();
+    folder.write(
+        "trace.csv",
+        "submit_s,wait_s,runtime_s,cpus\n0,0,1000,4\n10,6000,1000,8\n20,0,1000,2\n",
+    );
+    let json = folder.json("replay trace.csv --capacity 6 -p recorded -p fcfs");
+    assert_eq!(
+        (60.0 * number(&json, "/runs/0/delay_min/mean")).round(),
+        2000.0
+    );
+    assert_eq!(json["fidelity"]["verdict"], "far");
+}

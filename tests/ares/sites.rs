@@ -259,3 +259,23 @@ fn running_jobs_whose_ids_are_cut_alike_stay_apart() {
     );
     assert_eq!(folder.json("forecast site --now 1m")["running"], 2);
 }
+
+#[test]
+fn json_from_sacct_keeps_constraints() {
+    let folder = Folder::site(
+        "NodeName=n1 CPUs=4 Features=fast\nNodeName=n2 CPUs=4\nPartitionName=p Nodes=ALL Default=YES",
+        &[],
+    );
+    let job = |id: u32| {
+        serde_json::json!({
+            "job_id": id, "partition": "p", "constraints": "fast", "allocation_nodes": 1, "required": {"CPUs": 4}, "reservation": {"id": 0, "name": 0},
+            "time": {"submission": 1_700_000_000, "start": 1_700_000_000, "end": 1_700_000_600, "elapsed": 600, "limit": 10},
+        })
+    };
+    folder.write(
+        "dump.json",
+        serde_json::json!({"jobs": [job(1), job(2)]}).to_string(),
+    );
+    let jobs = folder.run("replay dump.json --slurm-conf site/slurm.conf --jobs-out -");
+    assert_eq!(crate::support::column(&jobs, "nodes"), ["n1", "n1"]);
+}

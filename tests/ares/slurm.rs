@@ -366,7 +366,7 @@ fn advice_that_is_left_running_reports_and_cleans_up() {
 
     let warned = cluster.json("ares advise short.toml --apply --max-wait 1s");
     assert!(
-        warned["warnings"].to_string().contains("past the limit") && warned["updates"]["sent"] == 2
+        warned["warnings"].to_string().contains("past the limit") && warned["updates"]["sent"] == 3
     );
     let late = cluster
         .command("ares advise short.toml --apply --max-wait 1s --when-late undo")
@@ -485,6 +485,78 @@ fn a_sweep_through_sbatch_equals_the_local_one_even_after_a_cancelled_task() {
         cluster.folder.text("slurm.csv"),
         cluster.folder.text("local.csv")
     );
+}
+
+/// Run it under `scripts/slurm-cluster.sh run-site`, which allows large arrays.
+#[test]
+#[ignore = "needs Slurm"]
+fn undo_restores_every_task_of_a_large_array() {
+    let cluster = Cluster::take();
+    cluster.run("sacctmgr -i add account lab");
+    cluster.run("sacctmgr -i add user slurm Account=lab");
+    eventually("the account was known", || {
+        cluster
+            .command("sbatch --test-only -A lab --wrap true")
+            .status()
+            .unwrap()
+            .success()
+    });
+    let sleeper = |options: &str| {
+        cluster.run(&format!(
+            "sbatch --parsable --output=/dev/null -A lab {options} --wrap 'exec sleep 600'"
+        ))
+    };
+    let blocker = sleeper("-N4 --ntasks-per-node=4 -t 60");
+    eventually("the blocker ran", || {
+        cluster.run(&format!("squeue -h -j {blocker} -o %t")) == "R"
+    });
+    let (large, throttled) = (
+        sleeper("-t 20 --array=1-300"),
+        sleeper("-t 10 --array=1-6%1"),
+    );
+    sleeper("-t 50");
+    eventually("Slurm made all of them eligible", || {
+        cluster.run("sprio -h -o %i").lines().count() == 3
+    });
+    let boosted = || {
+        cluster
+            .run("sprio -h -o %S")
+            .split_whitespace()
+            .filter(|factor| *factor != "0")
+            .count()
+    };
+
+    let updates = cluster.json("ares advise short.toml --apply")["updates"].clone();
+    assert!(
+        updates["sent"] == 200 && updates["postponed"] == 106 && boosted() == 200,
+        "{updates}"
+    );
+    assert_eq!(cluster.json("ares advise --undo")["updates"]["sent"], 200);
+    assert_eq!(boosted(), 0);
+
+    // Once one task runs, the throttle holds the others back, and Slurm no longer shows their factors.
+    cluster.run(&format!("scancel {large}"));
+    assert_eq!(
+        cluster.json("ares advise short.toml --apply")["updates"]["sent"],
+        6
+    );
+    cluster.run(&format!("scancel {blocker}"));
+    eventually("the throttle took hold", || {
+        cluster
+            .run("squeue -h -r -o %r")
+            .matches("JobArrayTaskLimit")
+            .count()
+            == 5
+    });
+    assert_eq!(cluster.json("ares advise --undo")["updates"]["sent"], 5);
+    sleeper("-N4 --ntasks-per-node=4 -t 60");
+    cluster.run(&format!(
+        "scontrol update JobId={throttled} ArrayTaskThrottle=9 MinMemoryNode=16000"
+    ));
+    eventually("the tasks were eligible again", || {
+        cluster.run("sprio -h -o %i").lines().count() > 3
+    });
+    assert_eq!(boosted(), 0);
 }
 
 /// Run it under `scripts/slurm-cluster.sh run-site`.

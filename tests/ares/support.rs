@@ -46,6 +46,21 @@ impl Folder {
         String::from_utf8(self.bytes(name)).unwrap()
     }
 
+    /// The permission bits of a file.
+    #[cfg(unix)]
+    pub fn mode(&self, name: &str) -> u32 {
+        std::os::unix::fs::MetadataExt::mode(&fs::metadata(self.path(name)).unwrap()) & 0o777
+    }
+
+    #[cfg(unix)]
+    pub fn set_mode(&self, name: &str, mode: u32) {
+        fs::set_permissions(
+            self.path(name),
+            std::os::unix::fs::PermissionsExt::from_mode(mode),
+        )
+        .unwrap();
+    }
+
     /// `ares` with these arguments, split as a shell would, in this folder.
     pub fn command(&self, line: &str) -> Command {
         let mut command = Command::new(env!("CARGO_BIN_EXE_ares"));

@@ -1,5 +1,7 @@
 //! The online estimator: how much of its declared estimate each class of job really takes.
 
+use std::collections::BTreeSet;
+
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
@@ -176,8 +178,16 @@ impl History {
         }
     }
 
+    /// What was learned about the broadest classes, which go by size and limit alone.
+    ///
+    /// The keys of the other classes are hashes of the names of users and jobs. Anyone who gets a model could confirm
+    /// a guessed name with those, so they never leave the process.
     pub fn memory(&self) -> Memory {
-        let classes = self.learned.iter().filter(|class| class.finished > 0);
+        let broadest: BTreeSet<u32> = self.by_traits.values().map(|classes| classes[0]).collect();
+        let classes = broadest
+            .into_iter()
+            .map(|class| self.learned[class as usize])
+            .filter(|class| class.finished > 0);
         Memory(
             classes
                 .map(|class| (class.key, class.log_ratio, class.finished))
@@ -197,7 +207,7 @@ mod tests {
     use crate::core::workload::time::{HOUR, MINUTE};
 
     #[test]
-    fn a_series_is_learned_from_its_finished_jobs_and_can_be_carried() {
+    fn a_series_is_learned_from_its_finished_jobs_and_its_name_is_not_stored() {
         let mut catalog = Catalog::default();
         let mut job = |name: &str| Request {
             name: catalog.names.intern(name),
@@ -217,8 +227,15 @@ mod tests {
             let kin = history.kin_of(&catalog, job);
             history.finished(kin, job, if index % 2 == 0 { MINUTE } else { 5 * HOUR });
         }
-        let mut carried = History::new(&history.memory());
-        assert!((MINUTE..MINUTE * 11 / 10).contains(&estimate(&mut carried, &jobs[18])));
-        assert!((HOUR * 9 / 2..=5 * HOUR).contains(&estimate(&mut carried, &jobs[19])));
+        assert!((MINUTE..MINUTE * 11 / 10).contains(&estimate(&mut history, &jobs[18])));
+        assert!((HOUR * 9 / 2..=5 * HOUR).contains(&estimate(&mut history, &jobs[19])));
+
+        let memory = history.memory();
+        let keys: Vec<u64> = memory.0.iter().map(|&(key, ..)| key).collect();
+        let nameless = Request { name: 0, ..jobs[0] };
+        assert_eq!(keys, [Traits::of(&catalog, &nameless).class_keys()[0]]);
+        let mut carried = History::new(&memory);
+        let [quick, slow] = [18, 19].map(|job| estimate(&mut carried, &jobs[job]));
+        assert!(quick == slow && quick < HOUR);
     }
 }

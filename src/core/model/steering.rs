@@ -5,12 +5,13 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 use crate::core::estimate::Memory;
+use crate::core::workload::TokenKind;
 use crate::core::workload::time::{DAY, MINUTE, Millis, Span, spoken};
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Steering {
     pub guard: Option<Guard>,
-    /// Set if the model ranks by estimates from history: what it had learned by the end of its training.
+    /// Set if the model ranks by estimates from history: what it had learned about sizes and limits of jobs.
     pub history: Option<Memory>,
     /// Set if backfilling plans on those estimates too.
     pub reserve: Option<Reserve>,
@@ -20,6 +21,12 @@ pub struct Steering {
     /// Set if a replay orders the queue by looking ahead. The score then only says which jobs a plan would favour.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub plan: Option<PlanSettings>,
+    /// What a token was in the jobs that the model learned from, if they said.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub tokens: Option<TokenKind>,
+    /// How those jobs got their X from a QOS or a partition, as lists of the form `high=0,normal=2`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub importance: Vec<String>,
 }
 
 /// The settings of the order `plan`.

@@ -20,6 +20,13 @@ impl PeakBacklog {
         self.height / (1.0 + (now - self.at) as f64 / Self::HALF_LIFE as f64)
     }
 
+    /// Takes note of the backlog at one moment.
+    pub fn observe(&mut self, backlog: f64, now: Millis) {
+        if backlog > self.faded(now) {
+            self.raise(backlog, now);
+        }
+    }
+
     pub fn raise(&mut self, height: f64, now: Millis) {
         *self = Self { height, at: now };
     }

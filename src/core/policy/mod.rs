@@ -20,6 +20,7 @@ use std::sync::Arc;
 
 pub use self::admission::Admission;
 pub use self::controller::Controller;
+pub use self::guard::PeakBacklog;
 pub use self::limit::Limit;
 use self::limit::{OwnedLimit, QuotaLimit};
 use self::orders::{Capacity, CapacitySettings};

@@ -6,12 +6,13 @@ use super::breakdown::Breakdown;
 use super::resources::ResourceUse;
 use super::timeline::Totals;
 use super::{Fate, Schedule};
+use crate::core::error::Result;
 use crate::core::estimate::Accuracy;
 use crate::core::features::RangeCount;
 use crate::core::stats::{mean, nearest_rank, ratio};
-use crate::core::workload::Workload;
 use crate::core::workload::site::Preemption;
 use crate::core::workload::time::{MINUTE, Millis, SECOND, minutes};
+use crate::core::workload::{RecordedJob, Workload};
 
 /// A distribution of durations, in minutes.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize)]
@@ -113,6 +114,25 @@ impl EstimateErrors {
 }
 
 impl Metrics {
+    /// The figures of the real cluster, which also ran the jobs that are too wide for the simulated one.
+    pub fn of_record(workload: &Workload) -> Result<Self> {
+        let replayed = (0..workload.requests.len()).map(|job| RecordedJob {
+            request: workload.requests[job],
+            runtime: workload.runtimes[job],
+            wait: workload.recorded_waits[job],
+        });
+        let mut jobs = Vec::from_iter(replayed.chain(workload.too_wide.iter().copied()));
+        jobs.sort_by_key(|job| job.request.submit);
+        let whole = Workload {
+            requests: &Vec::from_iter(jobs.iter().map(|job| job.request)),
+            runtimes: &Vec::from_iter(jobs.iter().map(|job| job.runtime)),
+            recorded_waits: &Vec::from_iter(jobs.iter().map(|job| job.wait)),
+            too_wide: &[],
+            ..*workload
+        };
+        Ok(Self::of(&whole, &Schedule::recorded(&whole)?))
+    }
+
     pub fn of(workload: &Workload, schedule: &Schedule) -> Self {
         let capacity = workload.catalog.capacity;
         let totals = Totals::of(workload, schedule);

@@ -7,13 +7,15 @@ mod names;
 mod request;
 pub mod site;
 pub mod time;
+mod token_kind;
 mod trace;
 
 pub use au_tree::{AuTree, depth_order};
 pub use catalog::{Catalog, ExtraColumn, name_pattern};
 pub use names::{Names, Texts, stable_hash};
 pub use request::{DEFAULT_ESTIMATE, Level, NO_LIMIT, Request};
-pub use trace::{RecordedEnd, RecordedNodes, Trace, Window, Workload};
+pub use token_kind::TokenKind;
+pub use trace::{RecordedEnd, RecordedJob, RecordedNodes, Trace, Window, Workload};
 
 /// The seed of everything random, unless the user gives another.
 pub const DEFAULT_SEED: u64 = 42;

@@ -23,6 +23,8 @@ pub struct Trace {
     /// By [`Request::row`], for the jobs that did not simply run to their end.
     pub recorded_ends: FxHashMap<u32, RecordedEnd>,
     pub recorded_nodes: RecordedNodes,
+    /// The jobs that the real cluster ran and that are wider than the simulated one, in order of submission.
+    pub too_wide: Vec<RecordedJob>,
     /// For a site: the time from which the dump has every job. Of those before, it has only the ones still there.
     pub complete_from: Millis,
     /// Job ids, by [`Request::row`].
@@ -35,6 +37,14 @@ pub struct Trace {
     pub zone: Option<TimeZone>,
     /// Whether it has an X column under an Ares header, which changes the defaults of a replay.
     pub is_ares: bool,
+}
+
+/// A job that is only part of the record, and of no replay.
+#[derive(Debug, Clone, Copy)]
+pub struct RecordedJob {
+    pub request: Request,
+    pub runtime: Millis,
+    pub wait: Millis,
 }
 
 /// What the real cluster did with a job after its start.
@@ -87,6 +97,8 @@ pub struct Workload<'t> {
     pub recorded_waits: &'t [Millis],
     pub recorded_ends: &'t FxHashMap<u32, RecordedEnd>,
     pub recorded_nodes: &'t RecordedNodes,
+    /// Those of [`Trace::too_wide`] that were submitted among the counted jobs.
+    pub too_wide: &'t [RecordedJob],
     /// How many jobs at the front count in no metric.
     pub warmup: usize,
     /// How many at the back do not either.
@@ -177,7 +189,16 @@ impl Trace {
 
     pub fn workload(&self, window: &Window) -> Workload<'_> {
         let jobs = window.warm_from..window.counted.end + window.cooldown;
+        let too_wide_before = |job: usize| match self.requests.get(job) {
+            _ if job == 0 => 0,
+            Some(next) => self
+                .too_wide
+                .partition_point(|wide| wide.request.submit < next.submit),
+            None => self.too_wide.len(),
+        };
         Workload {
+            too_wide: &self.too_wide
+                [too_wide_before(window.counted.start)..too_wide_before(window.counted.end)],
             catalog: &self.catalog,
             requests: &self.requests[jobs.clone()],
             runtimes: &self.runtimes[jobs.clone()],

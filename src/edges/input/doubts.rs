@@ -2,13 +2,20 @@
 
 use super::job_rows::ImportanceMap;
 use super::settings::Format;
+use super::units::{GRACE, UnitEvidence};
 use super::{Field, ReadSummary, Table};
 use crate::core::error::{listed, quoted, some_of};
 use crate::core::limits;
 use crate::core::workload::Trace;
-use crate::core::workload::time::{DAY, MINUTE};
+use crate::core::workload::time::DAY;
 
-pub fn warn(table: &Table, trace: &Trace, importance: &ImportanceMap, read: &mut ReadSummary) {
+pub fn warn(
+    table: &Table,
+    trace: &Trace,
+    importance: &ImportanceMap,
+    units: &UnitEvidence,
+    read: &mut ReadSummary,
+) {
     doubt_aus(trace, read);
     doubt_times(trace, read);
     for field in [Field::MayYieldOthers, Field::MayBeYielded, Field::Sla] {
@@ -39,12 +46,7 @@ pub fn warn(table: &Table, trace: &Trace, importance: &ImportanceMap, read: &mut
     }
     let bare = [Field::Runtime, Field::Limit, Field::Estimate]
         .into_iter()
-        .filter(|&field| {
-            table
-                .columns
-                .get(field)
-                .is_some_and(|column| column.unit.is_none())
-        });
+        .filter(|&field| units.is_assumed(table, field));
     let bare: Vec<String> = bare
         .filter_map(|field| Some(format!("{} ({})", table.header_of(field)?, field.name())))
         .collect();
@@ -98,8 +100,6 @@ fn doubt_aus(trace: &Trace, read: &mut ReadSummary) {
 }
 
 fn doubt_times(trace: &Trace, read: &mut ReadSummary) {
-    /// Schedulers take a few minutes to end a job at its limit.
-    const GRACE: i64 = 5 * MINUTE;
     if trace.span() > limits::LIKELY_SPAN {
         read.warn(format!(
             "its submissions span {} years; look for a stray time, and check their unit (--unit submit=UNIT)",

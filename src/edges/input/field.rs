@@ -28,24 +28,24 @@ macro_rules! fields {
 }
 
 fields! {
-    Id "id" ["JobId", "id", "job", "job_number", "JobIDRaw"];
-    Submit "submit" ["SubmitTime", "submit", "submission_time", "submitted", "submitted_at", "submit_date", "arrival_time", "arrival", "queued_timestamp"];
-    Eligible "eligible" ["Eligible", "eligible_time"];
-    Start "start" ["Start", "start_time", "started", "started_at", "start_timestamp", "TimeStart", "starting_time"];
-    End "end" ["End", "end_time", "finish_time", "ended", "ended_at", "end_timestamp", "TimeEnd"];
+    Id "id" ["JobId", "id", "job", "job_number", "JobIDRaw", "id_job", "job_unique_id"];
+    Submit "submit" ["SubmitTime", "submit", "submission_time", "submitted", "submitted_at", "submit_date", "arrival_time", "arrival", "queued_timestamp", "time_submit", "creation_time"];
+    Eligible "eligible" ["Eligible", "eligible_time", "time_eligible"];
+    Start "start" ["Start", "start_time", "started", "started_at", "start_timestamp", "TimeStart", "starting_time", "scheduled_time"];
+    End "end" ["End", "end_time", "finish_time", "ended", "ended_at", "end_timestamp", "TimeEnd", "deletion_time"];
     Runtime "runtime" ["TotalRunningTime", "ElapsedRaw", "Elapsed", "run_time", "duration", "elapsed_time", "execution_time", "wallclock_used"];
     Wait "wait" ["wait_time", "wait", "queue_wait", "queued_wait"];
     Tokens "tokens" ["TokenAllocation", "jobToken", "Allocation", "tokens"];
-    Cpus "cpus" ["NCPUS", "AllocCPUS", "ReqCPUS", "cpus", "cpu_num", "num_cpus", "cores", "num_cores", "cores_requested", "processors", "processors_req", "procs", "nprocs", "requested_number_of_resources"];
+    Cpus "cpus" ["NCPUS", "AllocCPUS", "ReqCPUS", "cpus", "cpu_num", "num_cpus", "cores", "num_cores", "cores_requested", "processors", "processors_req", "procs", "nprocs", "requested_number_of_resources", "cpus_req"];
     Gpus "gpus" ["gpus", "gpu_num", "num_gpus", "num_gpu", "gpus_req", "ngpus", "num_chips"];
-    Nodes "nodes" ["NNodes", "AllocNodes", "ReqNodes", "nodes", "node_num", "num_nodes", "nodes_req", "nodes_requested"];
-    Tres "tres" ["AllocTRES", "ReqTRES"];
+    Nodes "nodes" ["NNodes", "AllocNodes", "ReqNodes", "nodes", "node_num", "num_nodes", "nodes_req", "nodes_requested", "nodes_alloc"];
+    Tres "tres" ["AllocTRES", "ReqTRES", "tres_alloc"];
     Limit "limit" ["TimelimitRaw", "Timelimit", "limit", "wall_time", "wallclock_req", "walltime_limit", "walltime_req", "requested_time", "req_time"];
     Estimate "estimate" ["EstimatedRemainingRunningTime", "EstimatedRunningTime", "estimate", "estimated_time", "estimated_run_time"];
-    User "user" ["User", "user_name", "user_id", "owner", "uid"];
-    Au "au" ["AUId", "au", "Account", "project", "project_name", "tenant", "vc", "team", "group"];
+    User "user" ["User", "user_name", "user_id", "owner", "uid", "id_user"];
+    Au "au" ["AUId", "au", "Account", "project", "project_name", "tenant", "vc", "team", "group", "account_id", "id_group"];
     Name "name" ["JobName", "name", "application"];
-    Qos "qos" ["QOS", "queue", "queue_name"];
+    Qos "qos" ["QOS", "queue", "queue_name", "id_qos"];
     Partition "partition" ["Partition"];
     State "state" ["State"];
     X "x" ["YieldScopePriority_X", "priorityX", "x"];

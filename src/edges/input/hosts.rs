@@ -62,6 +62,22 @@ impl<'t> HostList<'t> {
     }
 }
 
+/// A key that sorts the names of nodes as Slurm does, with `n2` before `n10`.
+pub fn natural_key(name: &str) -> Vec<(usize, Vec<u8>)> {
+    let stretches = name
+        .as_bytes()
+        .chunk_by(|a, b| a.is_ascii_digit() == b.is_ascii_digit());
+    let key = |stretch: &[u8]| {
+        let digits = if stretch[0].is_ascii_digit() {
+            stretch.len()
+        } else {
+            0
+        };
+        (digits, stretch.to_vec())
+    };
+    stretches.map(key).collect()
+}
+
 fn spell(rest: &[(&str, Vec<Range>)], so_far: &mut String, visit: &mut impl FnMut(&str)) {
     let Some(((text, ranges), rest)) = rest.split_first() else {
         return visit(so_far);

@@ -1,12 +1,13 @@
 //! One row of a trace to one job, for every format.
 
+use super::job_state::JobState;
 use super::job_times::JobTimes;
 use super::settings::{ClusterSettings, Format, Pair};
 use super::table::Clock;
 use super::{Field, Row, Table, TokenSource, swf};
 use crate::core::error::{Error, Result, quoted};
 use crate::core::limits;
-use crate::core::workload::time::Millis;
+use crate::core::workload::time::{Millis, SECOND, round_millis};
 use crate::core::workload::{Catalog, Level, NO_LIMIT, Request};
 
 /// Gives X to the jobs of a Slurm QOS or an SWF queue.
@@ -70,7 +71,7 @@ pub struct JobRow {
     pub request: Request,
     pub runtime: Millis,
     pub times: JobTimes,
-    pub is_timed_out: bool,
+    pub state: JobState,
     /// Why the row cannot be measured, though it is kept for now.
     pub unfinished: Option<&'static str>,
 }
@@ -84,6 +85,9 @@ pub struct JobReader {
     format: Format,
     has_start: bool,
     has_end: bool,
+    has_zone: bool,
+    /// In Slurm's database: the column with the seconds for which a job was suspended.
+    suspended: Option<usize>,
     are_limits_estimates: bool,
     is_for_site: bool,
 }
@@ -97,31 +101,37 @@ impl JobReader {
             format: table.format(),
             has_start: table.has(Field::Start),
             has_end: table.has(Field::End),
+            has_zone: table.zone().is_some(),
+            suspended: table
+                .position("time_suspended")
+                .ok()
+                .filter(|_| table.format() == Format::SlurmDatabase),
             are_limits_estimates: swf::allows_overuse(table.preamble()),
         })
     }
 
     /// The job on a row, or the reason to skip it.
     pub fn read(&self, row: &Row, catalog: &mut Catalog) -> Result<Result<JobRow, &'static str>> {
-        let (mut times, state) = (JobTimes::read(row)?, row.text(Field::State));
-        let is_in = |states: &[&str]| states.iter().any(|known| state.eq_ignore_ascii_case(known));
-        // Older versions of Slurm give a job that was cancelled in the queue a start at its end.
-        if self.is_for_site
-            && state.starts_with("CA")
-            && times.start == times.end
-            && times.elapsed.unwrap_or(0) == 0
+        let mut times = JobTimes::read(row, self.format)?;
+        let state = JobState::read(row.text(Field::State), self.format);
+        if let (Some(column), Some(start), Some(end), None) =
+            (self.suspended, times.start, times.end, times.elapsed)
         {
-            (times.start, times.wait) = (None, None);
+            let suspended = round_millis(row.number_at(column)?.unwrap_or(0.0) * SECOND as f64);
+            times.elapsed = (1..end - start)
+                .contains(&suspended)
+                .then(|| end - start - suspended);
         }
-        let unfinished = match self.format == Format::Sacct || times.elapsed.is_none() {
-            true if (self.has_start && times.start.is_none()) || is_in(&["PENDING", "PD"]) => {
+        if self.format.is_accounting() {
+            times.reconcile(state, self.has_zone);
+        }
+        let lacks_start = self.has_start && times.start.is_none();
+        let lacks_end = self.has_end && times.end.is_none();
+        let unfinished = match self.format.is_accounting() || times.elapsed.is_none() {
+            true if lacks_start || matches!(state, JobState::Pending | JobState::Revoked) => {
                 Some(NEVER_STARTED)
             }
-            true if (self.has_end && times.end.is_none())
-                || is_in(&["RUNNING", "R", "SUSPENDED", "S"]) =>
-            {
-                Some(NOT_ENDED)
-            }
+            true if lacks_end || state == JobState::Running => Some(NOT_ENDED),
             _ => None,
         };
         // In a dump, a row that is not over may be a piece of a job that has other rows.
@@ -179,7 +189,7 @@ impl JobReader {
         ) {
             (limit, _) if self.are_limits_estimates => (None, limit),
             // No site allows a century: this is Slurm's number for "not set".
-            (Some(limits::TIME_SPAN), estimate) if self.format == Format::Sacct => (None, estimate),
+            (Some(limits::TIME_SPAN), estimate) if self.format.is_slurms() => (None, estimate),
             both => both,
         };
         let (qos, partition) = (row.text(Field::Qos), row.text(Field::Partition));
@@ -208,7 +218,7 @@ impl JobReader {
             request,
             runtime,
             times,
-            is_timed_out: is_in(&["TIMEOUT", "TO"]),
+            state,
             unfinished,
         }))
     }

@@ -24,6 +24,7 @@ pub struct JobTable {
     pub lines: Vec<u64>,
     pub extras: Vec<Extra>,
     pub read: ReadSummary,
+    pub tokens: TokenSource,
 }
 
 impl JobTable {
@@ -112,6 +113,7 @@ impl JobTable {
             lines,
             extras,
             read,
+            tokens,
         })
     }
 

@@ -1,6 +1,8 @@
 //! The times on one row, made to agree with each other.
 
-use super::table::{Clock, Time};
+use super::job_state::JobState;
+use super::settings::Format;
+use super::table::{Clock, SLURM_UNSET, Time};
 use super::{Field, Row};
 use crate::core::error::Result;
 use crate::core::workload::time::{Millis, SECOND};
@@ -25,13 +27,19 @@ pub struct JobTimes {
 
 impl JobTimes {
     #[inline(always)]
-    pub fn read(row: &Row) -> Result<Self> {
+    pub fn read(row: &Row, format: Format) -> Result<Self> {
         let mut times = [
             row.time(Field::Submit)?,
             row.time(Field::Eligible)?,
             row.time(Field::Start)?,
             row.time(Field::End)?,
         ];
+        if format == Format::SlurmDatabase {
+            // The database has 0, or one of Slurm's two largest numbers, for a time that has not come.
+            times = times.map(|time| {
+                time.filter(|time| time.at != 0 && !SLURM_UNSET.contains(&(time.at / SECOND)))
+            });
+        }
         let (elapsed, wait) = (row.duration(Field::Runtime)?, row.duration(Field::Wait)?);
         let any = |test: fn(&Time) -> bool| times.iter().flatten().any(test);
         let clocks = [
@@ -56,6 +64,27 @@ impl JobTimes {
             is_in_doubt,
             clocks,
         })
+    }
+
+    /// Applies what holds in the record of every scheduler.
+    ///
+    /// A job that left the queue without running has no start, even if its record gives it one at its end. And no job
+    /// holds its resources for longer than from its start to its end, whatever the scheduler charges it for.
+    pub fn reconcile(&mut self, state: JobState, has_zone: bool) {
+        let took_no_time = self.start == self.end && self.elapsed.unwrap_or(0) == 0;
+        if state == JobState::Revoked || (state == JobState::Withdrawn && took_no_time) {
+            self.end = self.start.or(self.end);
+            (self.start, self.wait, self.elapsed) = (None, None, self.elapsed.map(|_| 0));
+        }
+        // Without a zone, the time between two dates can be an hour too short.
+        let is_span_exact = has_zone || !self.clocks[0];
+        if let (Some(start), Some(end), Some(gap)) = (self.start, self.end, self.gap())
+            && is_span_exact
+            && gap < -ROUNDING
+            && end > start
+        {
+            self.elapsed = Some(end - start);
+        }
     }
 
     /// How much longer it took from start to end than the job ran.

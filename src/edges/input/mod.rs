@@ -1,5 +1,6 @@
 //! Bytes to rows to jobs. One table reader lies under every format's mapping.
 
+mod accounting;
 mod asks;
 pub mod cell;
 mod doubts;
@@ -8,6 +9,7 @@ mod extras;
 pub mod field;
 pub mod hosts;
 mod job_rows;
+mod job_state;
 mod job_table;
 mod job_times;
 mod pools;
@@ -27,6 +29,7 @@ mod tokens;
 mod trace;
 mod trace_rows;
 pub mod tres;
+mod units;
 
 #[cfg(test)]
 mod tests;
@@ -41,7 +44,7 @@ pub use rewind::is_stuck;
 pub use sacct::SACCT_FIELDS;
 pub use settings::{ClusterSettings, Pair, TableSettings};
 pub use site_rows::FITS_NO_NODES;
-pub use source::{MODEL_MAGIC, Source, sha256_hex};
+pub use source::{MODEL_MAGIC, Source, is_readable_by_all, sha256_hex};
 pub use summary::ReadSummary;
 pub use table::{Row, Table, Verdict};
 pub use tokens::{TokenSource, tres_count};

@@ -1,6 +1,7 @@
 //! A row of `sacct` as it stood at an earlier time.
 
 use super::job_rows::{JobRow, NEVER_STARTED, NOT_ENDED};
+use super::job_state::JobState;
 use super::{Field, Row};
 use crate::core::error::Result;
 use crate::core::workload::time::Millis;
@@ -56,7 +57,14 @@ pub fn rewind(row: &Row, reason: &str, job: &mut JobRow, now: Millis) -> Result<
     let elapsed = start.map_or(0, |start| now - start);
     (times.start, times.end, times.elapsed, times.wait) =
         (start, None, Some(elapsed), start.and(times.wait));
-    (job.runtime, job.is_timed_out) = (elapsed.max(1), false);
+    (job.runtime, job.state) = (
+        elapsed.max(1),
+        if start.is_some() {
+            JobState::Running
+        } else {
+            JobState::Pending
+        },
+    );
     job.unfinished = Some(if start.is_some() {
         NOT_ENDED
     } else {

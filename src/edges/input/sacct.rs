@@ -1,97 +1,60 @@
-//! What a row of `sacct` is: a job, a step of one, a repeat, or a piece that belongs with other rows.
+//! The call of `sacct` that Ares advises, and how the steps in its output are told from the jobs.
 
-use rustc_hash::{FxHashMap, FxHashSet};
-
-use super::cell::{duration, is_cut};
-use super::job_rows::NOT_ENDED;
-use super::job_times::{JobTimes, ROUNDING};
-use super::same_id::groups_of;
+use super::cell::is_cut;
 use super::table::UNCUT_ADVICE;
 use super::{Field, ReadSummary, Row, Table};
-use crate::core::limits;
-use crate::core::workload::time::{HOUR, Millis, SECOND, round_millis};
-use crate::core::workload::{Names, RecordedEnd, Request, Trace};
+use crate::core::error::{Error, Result};
 
 /// The `sacct` columns that Ares can use. The name is last, so that a `|` in it does no harm.
 pub const SACCT_FIELDS: &str = "JobID,User,Account,Partition,QOS,Submit,Eligible,Start,End,ElapsedRaw,TimelimitRaw,NCPUS,NNodes,AllocTRES,State,JobName";
 
 const NAMED_STEPS: [&str; 4] = ["batch", "extern", "interactive", "TBD"];
 
-/// What has become of the rows. Until [`SacctRows::finish`], a job's position is its row.
-#[derive(Default)]
-pub struct Joined {
-    /// Why each row is no job of its own.
-    pub gone: Vec<Option<&'static str>>,
-    /// The rows of each heterogeneous job, by its first.
-    pub components: FxHashMap<usize, Vec<usize>>,
-    /// The jobs whose last piece is another row than their first, with that row.
-    pub last_pieces: Vec<(usize, usize)>,
-    suspended: usize,
-    resized: usize,
-}
-
-pub struct SacctRows {
-    raw_id: Option<usize>,
+pub struct Steps {
+    /// The columns JobID and JobIDRaw.
+    ids: [Option<usize>; 2],
     /// Whether the dump has ids such as `7`, beside which `7.0` is a step.
     has_plain_ids: bool,
     /// The columns that Slurm fills for jobs, and leaves empty for steps.
     job_only: Vec<usize>,
-    suspended: Option<usize>,
-    has_zone: bool,
-    cluster: Option<usize>,
-    cluster_names: Names,
-    /// Each job's cluster, if the dump has that column.
-    clusters: Vec<u32>,
-    resizing: FxHashSet<usize>,
-    /// The rows of jobs that were still running.
-    running: FxHashSet<usize>,
-    /// Jobs that did not hold their tokens from start to end.
-    pub unsteady: FxHashSet<u32>,
+    /// The rows that could be a job or a step of `srun`.
     unsure_rows: usize,
-    off_by_an_hour: usize,
+    /// Whether the name of some row has shown that the dump has steps.
+    has_named_steps: bool,
 }
 
-impl SacctRows {
+impl Steps {
     pub fn new(table: &Table) -> Self {
         let column = |field| table.columns.get(field).map(|column| column.index);
-        let mut job_only: Vec<usize> = [Field::User, Field::Partition, Field::Qos, Field::Limit]
-            .into_iter()
-            .filter_map(column)
-            .collect();
-        if !table.any_row(|row| job_only.iter().any(|&at| !row.cell(at).is_empty())) {
-            job_only.clear();
-        }
+        let filled = |fields: &[Field]| {
+            let columns: Vec<usize> = fields.iter().copied().filter_map(column).collect();
+            let is_filled = !columns.is_empty()
+                && table.any_row(|row| columns.iter().any(|&at| !row.cell(at).is_empty()));
+            is_filled.then_some(columns)
+        };
+        // Since Slurm 25.05 a step can have a limit of its own, so that column is the last resort.
+        let job_only = filled(&[Field::User, Field::Partition, Field::Qos])
+            .or_else(|| filled(&[Field::Limit]));
         let is_plain = |id: &str| !id.is_empty() && !id.contains('.');
         Self {
-            raw_id: table.position("JobIDRaw").ok(),
+            ids: [column(Field::Id), table.position("JobIDRaw").ok()],
             has_plain_ids: column(Field::Id)
                 .is_some_and(|at| table.any_row(|row| is_plain(row.cell(at)))),
-            job_only,
-            suspended: table.position("Suspended").ok(),
-            has_zone: table.zone().is_some(),
-            cluster: table.position("Cluster").ok(),
-            cluster_names: Names::default(),
-            clusters: Vec::new(),
-            resizing: FxHashSet::default(),
-            running: FxHashSet::default(),
-            unsteady: FxHashSet::default(),
+            job_only: job_only.unwrap_or_default(),
             unsure_rows: 0,
-            off_by_an_hour: 0,
+            has_named_steps: false,
         }
     }
 
-    pub fn is_step(&mut self, row: &Row, id_column: Option<usize>) -> bool {
-        let ids = [id_column, self.raw_id]
-            .into_iter()
-            .flatten()
-            .map(|at| row.cell(at));
+    pub fn is_step(&mut self, row: &Row) -> bool {
+        let ids = self.ids.into_iter().flatten().map(|at| row.cell(at));
         let id = ids
             .filter(|id| id.contains('.') || !is_cut(id))
             .find(|id| !id.is_empty());
         match id.map(|id| id.split_once('.').map(|(_, step)| step)) {
             Some(None) => false,
             Some(Some(step)) if NAMED_STEPS.contains(&step) || is_cut(step) => true,
-            // As in PBS's `7.head01`.
+            // An id such as `7.head01` is that of a job of PBS.
             Some(Some(step))
                 if !step
                     .bytes()
@@ -105,280 +68,31 @@ impl SacctRows {
             }
             _ => {
                 let is_step = matches!(row.text(Field::Name), "batch" | "extern");
+                self.has_named_steps |= is_step;
                 self.unsure_rows += usize::from(!is_step && id.is_none());
                 is_step
             }
         }
     }
 
-    /// Takes note of the job that this row has become, and returns the time for which it was suspended.
-    pub fn add(
-        &mut self,
-        job: usize,
-        row: &Row,
-        times: &JobTimes,
-        unfinished: Option<&str>,
-    ) -> Millis {
-        self.running
-            .extend((unfinished == Some(NOT_ENDED)).then_some(job));
-        self.clusters.extend(
-            self.cluster
-                .map(|at| self.cluster_names.intern(row.cell(at))),
+    /// Refuses a dump that has steps, if some of them cannot be told from jobs.
+    pub fn finish(&self, read: &mut ReadSummary) -> Result<()> {
+        let doubt = format!(
+            "{} rows have a cut id or none, and nothing else tells a step from a job",
+            self.unsure_rows
         );
-        if matches!(row.text(Field::State), "RESIZING" | "RS") {
-            self.resizing.insert(job);
-        }
-        let stated = self
-            .suspended
-            .and_then(|at| duration::slurm(row.cell(at)).filter(|_| row.cell(at).contains(':')));
-        let is_clock_change = times.clocks[0]
-            && !self.has_zone
-            && times
-                .gap()
-                .is_some_and(|gap| gap.abs_diff(0) == HOUR as u64);
-        let paused = match stated.map(round_millis) {
-            Some(stated) if stated > 0 => stated,
-            _ if is_clock_change => {
-                self.off_by_an_hour += 1;
-                0
+        match (self.unsure_rows, self.has_named_steps) {
+            (0, _) => {}
+            (_, true) => {
+                return Err(Error::in_file(
+                    &read.file,
+                    format!("it has steps, but {doubt}; add -X and {UNCUT_ADVICE}"),
+                ));
             }
-            _ => times.gap().filter(|&gap| gap > ROUNDING).unwrap_or(0),
-        };
-        if paused > 0 {
-            self.unsteady.insert(job as u32);
+            (_, false) => read.warn(format!(
+                "{doubt}; if steps are among them, add -X and {UNCUT_ADVICE}"
+            )),
         }
-        paused.min(limits::RUN_TIME)
-    }
-
-    /// Finds the rows that belong together, and makes the first of them the job.
-    pub fn join(&mut self, trace: &mut Trace, read: &mut ReadSummary) -> Joined {
-        let mut joined = Joined {
-            gone: vec![None; trace.requests.len()],
-            suspended: self.unsteady.len(),
-            ..Joined::default()
-        };
-        self.join_pieces(trace, &mut joined, read);
-        joined
-    }
-
-    /// Takes the rows that are gone out of the trace, and accounts for them.
-    pub fn finish(
-        &self,
-        trace: &mut Trace,
-        joined: &Joined,
-        is_site: bool,
-        read: &mut ReadSummary,
-    ) {
-        let Joined {
-            gone,
-            suspended,
-            resized,
-            ..
-        } = joined;
-        let (suspended, resized, components) = (
-            *suspended,
-            *resized,
-            joined.components.values().map(|rows| rows.len() - 1).sum(),
-        );
-        trace.requests.retain(|job| {
-            gone[job.row as usize]
-                .inspect(|reason| read.drop_jobs(reason, usize::from(!job.is_bystander)))
-                .is_none()
-                && (is_site || !job.is_bystander)
-        });
-        let findings = [
-            (
-                self.unsure_rows,
-                format!(
-                    "rows have a cut id or none, and nothing else tells a step from a job; if steps are among them, add -X and {UNCUT_ADVICE}"
-                ),
-            ),
-            (
-                self.off_by_an_hour,
-                "jobs have Start and End an hour off their Elapsed, as across a change of summer time; pass --timezone"
-                    .into(),
-            ),
-            (
-                suspended,
-                format!(
-                    "jobs were suspended; {}",
-                    if is_site {
-                        "they keep their nodes meanwhile"
-                    } else {
-                        "a replay runs them without a break, and they are left out of the recorded peak use"
-                    }
-                ),
-            ),
-            (
-                resized,
-                "jobs were resized; each is one job at its first size, and is left out of the recorded peak use".into(),
-            ),
-            (
-                components,
-                "rows are further components of heterogeneous jobs; each such job counts once, with all that they hold"
-                    .into(),
-            ),
-        ];
-        findings
-            .into_iter()
-            .filter(|(count, _)| *count > 0)
-            .for_each(|(count, what)| read.warn(format!("{count} {what}")));
-    }
-
-    fn cluster(&self, job: usize) -> u32 {
-        self.clusters.get(job).copied().unwrap_or(0)
-    }
-
-    /// Under one id, a row may repeat another, as where dumps overlap. It may go on from one that has not ended before
-    /// it, as after a resize or under `sacct -T`. Any other is a new attempt of a requeued job.
-    fn join_pieces(
-        &mut self,
-        trace: &mut Trace,
-        Joined {
-            gone,
-            last_pieces,
-            resized,
-            ..
-        }: &mut Joined,
-        read: &mut ReadSummary,
-    ) {
-        let key = |job| Some((trace.ids.get(job), self.cluster(job))).filter(|(id, _)| !is_cut(id));
-        for mut rows in groups_of(gone.len(), key) {
-            let start = |job: usize| {
-                trace
-                    .recorded_waits
-                    .get(job)
-                    .filter(|&&wait| wait >= 0)
-                    .map(|wait| trace.requests[job].submit + wait)
-            };
-            let facts = |job: usize| {
-                let request = &trace.requests[job];
-                (
-                    start(job).unwrap_or(request.submit),
-                    trace.runtimes[job],
-                    request.submit,
-                    request.tokens,
-                    request.user,
-                )
-            };
-            rows.sort_by_key(|&job| (facts(job), !self.running.contains(&job)));
-            for pair in rows
-                .windows(2)
-                .filter(|pair| facts(pair[0]) == facts(pair[1]))
-            {
-                gone[pair[usize::from(!self.running.contains(&pair[0]))]] = Some("repeated_job");
-            }
-            let paused = |job: usize| {
-                trace
-                    .recorded_ends
-                    .get(&(job as u32))
-                    .map_or(0, |end| end.paused)
-            };
-            let stretch = |&job: &usize| {
-                Some((
-                    job,
-                    start(job)?,
-                    start(job)? + trace.runtimes[job] + paused(job),
-                ))
-            };
-            let stretches: Vec<(usize, Millis, Millis)> = rows
-                .iter()
-                .filter(|&&job| gone[job].is_none())
-                .filter_map(stretch)
-                .collect();
-            // Periods are often cut at 23:59:59, and go on at midnight.
-            let goes_on = |before: &(usize, Millis, Millis), next: &(usize, Millis, Millis)| {
-                self.resizing.contains(&before.0) || next.1 <= before.2 + SECOND
-            };
-            for pieces in stretches
-                .chunk_by(goes_on)
-                .filter(|pieces| pieces.len() > 1)
-            {
-                // A row that is not over has been counted as skipped, so the first that is over stands for the job.
-                let (first, last) = (pieces[0].0, pieces[pieces.len() - 1].0);
-                let job = pieces
-                    .iter()
-                    .map(|piece| piece.0)
-                    .find(|&row| !trace.requests[row].is_bystander)
-                    .unwrap_or(first);
-                let (mut runtime, mut end, mut reach) = (0, RecordedEnd::default(), Millis::MIN);
-                for &(piece, from, until) in pieces {
-                    let own = trace
-                        .recorded_ends
-                        .remove(&(piece as u32))
-                        .unwrap_or_default();
-                    runtime += (trace.runtimes[piece] - (reach.max(from) - from)).max(0);
-                    (end.paused, end.is_timed_out, reach) = (
-                        (end.paused + own.paused).min(limits::RUN_TIME),
-                        own.is_timed_out,
-                        reach.max(until),
-                    );
-                    gone[piece] = (piece != job).then_some("part_of_job");
-                }
-                if pieces
-                    .iter()
-                    .any(|piece| trace.requests[piece.0].tokens != trace.requests[first].tokens)
-                {
-                    *resized += 1;
-                    self.unsteady.insert(job as u32);
-                }
-                let is_bystander = trace.requests[job].is_bystander || self.running.contains(&last);
-                read.drop_jobs(
-                    NOT_ENDED,
-                    usize::from(is_bystander != trace.requests[job].is_bystander),
-                );
-                trace.requests[job] = Request {
-                    row: job as u32,
-                    is_bystander,
-                    ..trace.requests[first]
-                };
-                (trace.runtimes[job], trace.recorded_waits[job]) =
-                    (runtime.min(limits::RUN_TIME), trace.recorded_waits[first]);
-                trace.recorded_ends.insert(job as u32, end);
-                last_pieces.push((job, last));
-            }
-        }
-    }
-
-    /// The components `7+0`, `7+1`, ... of a heterogeneous job start together or not at all.
-    pub fn join_components(
-        &self,
-        trace: &mut Trace,
-        Joined {
-            gone, components, ..
-        }: &mut Joined,
-    ) {
-        let key = |job: usize| {
-            let (leader, _) = trace
-                .ids
-                .get(job)
-                .split_once('+')
-                .filter(|(_, offset)| gone[job].is_none() && offset.parse::<u32>().is_ok())?;
-            Some((leader, self.cluster(job)))
-        };
-        let start =
-            |job: usize| trace.requests[job].submit + trace.recorded_waits.get(job).unwrap_or(&0);
-        let mut attempts = Vec::new();
-        for mut rows in groups_of(gone.len(), key) {
-            rows.sort_by_key(|&job| start(job));
-            attempts.extend(
-                rows.chunk_by(|&a, &b| start(b) - start(a) <= ROUNDING)
-                    .filter(|rows| rows.len() > 1)
-                    .map(<[usize]>::to_vec),
-            );
-        }
-        for mut rows in attempts {
-            rows.sort_unstable();
-            for &component in &rows[1..] {
-                let (other, first) = (trace.requests[component], &mut trace.requests[rows[0]]);
-                (first.tokens, first.limit) = (
-                    first.tokens.saturating_add(other.tokens),
-                    first.limit.max(other.limit),
-                );
-                trace.runtimes[rows[0]] = trace.runtimes[rows[0]].max(trace.runtimes[component]);
-                gone[component] = Some("part_of_job");
-            }
-            components.insert(rows[0], rows);
-        }
+        Ok(())
     }
 }

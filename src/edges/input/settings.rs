@@ -10,6 +10,7 @@ use super::cell::date::DateOrder;
 use super::cell::number::Decimal;
 use crate::core::error::quoted;
 use crate::core::keyword::{keywords, serde_as_text};
+use crate::core::workload::TokenKind;
 
 /// How to read any table. `docs/inputs.md` describes each setting.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -88,6 +89,8 @@ keywords! {
         Swf = "swf",
         /// The output of Slurm's sacct
         Sacct = "sacct" | "slurm",
+        /// An export of the job table in Slurm's database
+        SlurmDatabase = "slurm-database",
         /// The accounting log of PBS Pro or Torque
         Pbs = "pbs" | "torque",
         /// LSF's lsb.acct
@@ -102,18 +105,14 @@ keywords! {
 impl Format {
     /// Those that have a line for each record, of which only some are jobs.
     pub const LOGS: [Self; 3] = [Self::Pbs, Self::Lsf, Self::GridEngine];
-}
 
-keywords! {
-    /// What one token is.
-    #[non_exhaustive]
-    pub enum TokenKind {
-        /// A CPU
-        Cpus = "cpus" | "cores",
-        /// A whole node
-        Nodes = "nodes",
-        /// A GPU
-        Gpus = "gpus",
+    pub fn is_slurms(self) -> bool {
+        matches!(self, Self::Sacct | Self::SlurmDatabase)
+    }
+
+    /// Whether a scheduler wrote it, so that rows with the same id are about the same job.
+    pub fn is_accounting(self) -> bool {
+        self.is_slurms() || Self::LOGS.contains(&self)
     }
 }
 

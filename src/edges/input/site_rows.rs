@@ -4,11 +4,11 @@ use std::collections::BTreeMap;
 
 use rustc_hash::FxHashMap;
 
+use super::accounting::Joined;
 use super::asks::Asks;
 use super::cell::is_cut;
 use super::job_rows::{JobRow, NEVER_STARTED, NOT_ENDED};
 use super::rewind::{Then, rewind};
-use super::sacct::Joined;
 use super::same_id::groups_of;
 use super::{Field, ReadSummary, Row, Table};
 use crate::core::error::{Result, quoted, some_of};
@@ -57,6 +57,8 @@ pub struct SiteRows<'p> {
     /// How many more jobs the rows of waiting arrays may stand for.
     spare_tasks: usize,
     runaways: usize,
+    /// The rows of arrays that stand for more tasks than were read from them.
+    cut_arrays: usize,
     reason: Option<usize>,
     loose_ends: LooseEnds,
 }
@@ -76,6 +78,7 @@ impl<'p> SiteRows<'p> {
             dump_time: plan.now.map_or(Millis::MIN, |now| now + 1),
             spare_tasks: 200_000,
             runaways: 0,
+            cut_arrays: 0,
             reason: table.position("Reason").ok(),
             loose_ends: LooseEnds::default(),
         }
@@ -166,7 +169,27 @@ impl<'p> SiteRows<'p> {
     }
 
     /// The ids of the tasks that a row such as `7_[1-19%4]` stands for. Its throttle lets only so many be in the queue.
-    pub fn tasks_of(&mut self, id: &str) -> Option<Vec<String>> {
+    pub fn tasks_of(&mut self, row: &Row, facts: &Facts) -> Result<Vec<String>> {
+        let id = row.text(Field::Id);
+        let tasks = self.listed_tasks(id).unwrap_or_default();
+        let problem = match id.contains("_[") {
+            true if id.contains("...") || is_cut(id) => {
+                "this list of tasks is cut, so it does not say how many wait; make the dump again with -P and SLURM_BITSTR_LEN=0"
+            }
+            true if self.spare_tasks == 0 => {
+                "the arrays up to this row have more than the limit of 200,000 waiting tasks; leave some of them out of the dump"
+            }
+            _ => return Ok(tasks),
+        };
+        // A forecast is about the waiting jobs. In a replay they count in no figure.
+        if self.plan.now.is_some() && facts.stage == Stage::Pending {
+            return Err(row.fault(Field::Id, problem));
+        }
+        self.cut_arrays += 1;
+        Ok(tasks)
+    }
+
+    fn listed_tasks(&mut self, id: &str) -> Option<Vec<String>> {
         let (array, list) = id.split_once("_[")?;
         let (ranges, throttle) = list
             .trim_end_matches(']')
@@ -277,6 +300,7 @@ impl<'p> SiteRows<'p> {
             facts,
             dump_time,
             runaways,
+            cut_arrays,
             has_limits,
             mut loose_ends,
             ..
@@ -418,6 +442,9 @@ impl<'p> SiteRows<'p> {
         }
         if !has_limits && !facts.is_empty() {
             read.warn("it has no time limits, by which Slurm backfills, so each job gets its partition's; add the column TimelimitRaw");
+        }
+        if cut_arrays > 0 && plan.now.is_none() {
+            read.note(format!("{cut_arrays} arrays never started, and not all of their tasks are listed. Only the listed ones take a place in the queue."));
         }
         if runaways > 0 {
             read.warn(format!("{runaways} jobs show as running over a day past their limits, and are left out; see `sacctmgr show runawayjobs`"));

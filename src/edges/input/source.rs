@@ -1,6 +1,6 @@
 //! An input file as bytes: standard input, pipes and compression are dealt with here.
 
-use std::fs::File;
+use std::fs::{File, Metadata};
 use std::io::{self, BufReader, Read, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
@@ -23,6 +23,20 @@ const STANDARD_INPUT: &str = "standard input";
 pub struct Source {
     name: String,
     content: Content,
+    /// Whether other users of the machine may not see what it holds.
+    is_private: bool,
+}
+
+/// Whether a file's permissions let every user of the machine read it.
+#[cfg(unix)]
+pub fn is_readable_by_all(file: &Metadata) -> bool {
+    std::os::unix::fs::MetadataExt::mode(file) & 0o004 != 0
+}
+
+/// Elsewhere a file takes its access rights from its folder.
+#[cfg(not(unix))]
+pub fn is_readable_by_all(_: &Metadata) -> bool {
+    true
 }
 
 #[derive(Debug, Clone)]
@@ -57,7 +71,8 @@ impl Source {
     /// The file at `path`, or standard input for `-`.
     pub fn open(path: &Path) -> Result<Self> {
         if path == Path::new("-") {
-            return Self::spool(STANDARD_INPUT.into(), io::stdin().lock());
+            // Nothing says who may see what comes through a pipe.
+            return Self::spool(STANDARD_INPUT.into(), io::stdin().lock()).map(Self::private);
         }
         let failed = |source| Error::io("read", path, source);
         let file = File::open(path).map_err(failed)?;
@@ -67,8 +82,9 @@ impl Source {
             kind if kind.is_file() => Ok(Self {
                 name,
                 content: Content::File(path.into()),
+                is_private: !is_readable_by_all(&kind),
             }),
-            _ => Self::spool(name, file),
+            _ => Self::spool(name, file).map(Self::private),
         }
     }
 
@@ -84,6 +100,7 @@ impl Source {
         Self {
             name: name.into(),
             content: Content::Memory(bytes.as_ref().into()),
+            is_private: false,
         }
     }
 
@@ -91,12 +108,14 @@ impl Source {
         Self {
             name: name.into(),
             content: Content::Grid(grid.into()),
+            is_private: false,
         }
     }
 
     pub(super) fn of_folder(path: &Path, logs: Vec<Self>, others: Vec<String>) -> Self {
         Self {
             name: path.display().to_string(),
+            is_private: logs.iter().any(Self::is_private),
             content: Content::Folder((logs, others).into()),
         }
     }
@@ -153,11 +172,24 @@ impl Source {
         Ok(Self {
             name,
             content: Content::Spooled(Arc::new(copy.into()), size),
+            is_private: false,
         })
     }
 
     pub fn name(&self) -> &str {
         &self.name
+    }
+
+    /// The same content, marked so that files which are made from it can only be read by their owner.
+    pub fn private(self) -> Self {
+        Self {
+            is_private: true,
+            ..self
+        }
+    }
+
+    pub fn is_private(&self) -> bool {
+        self.is_private
     }
 
     /// A path that leads to what was read. The shell may have opened a file as standard input.

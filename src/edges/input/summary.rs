@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
+use super::Field;
 use crate::core::workload::{Trace, Window};
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize)]
@@ -18,6 +19,9 @@ pub struct ReadSummary {
     /// What is worth saying, and is no cause for doubt.
     #[serde(skip)]
     pub notes: Vec<String>,
+    /// The fields in which a fixed width has cut some cell short.
+    #[serde(skip)]
+    pub cut_fields: Vec<Field>,
 }
 
 impl ReadSummary {

@@ -9,12 +9,13 @@ use super::sacct::SACCT_FIELDS;
 use super::settings::{ClusterSettings, Format};
 use super::table::{Clock, Time};
 use super::trace_rows::TraceRows;
-use super::{Field, ReadSummary, Table, doubts, dump_start, pools, swf};
+use super::units::InferredUnit;
+use super::{Field, ReadSummary, Table, TokenSource, doubts, dump_start, pools, swf};
 use crate::core::error::{Error, Result};
 use crate::core::limits;
 use crate::core::workload::site::SitePlan;
 use crate::core::workload::time::{Millis, SECOND};
-use crate::core::workload::{AuTree, Catalog, Request, Trace};
+use crate::core::workload::{AuTree, Catalog, RecordedJob, Request, Trace};
 
 pub const TRACE_FIELDS: Needed = &[
     &[Field::Submit, Field::Eligible],
@@ -48,7 +49,9 @@ pub struct LoadedTrace {
     pub read: ReadSummary,
     /// `None` where nothing gives the capacity; the catalog then holds the widest job's tokens.
     pub capacity_origin: Option<CapacityOrigin>,
-    pub token_field: Field,
+    pub tokens: TokenSource,
+    /// The units that the rows show for columns that state none.
+    pub inferred_units: Vec<InferredUnit>,
 }
 
 /// Reads the jobs of `table`. `extras` names the user's own columns, each with whether it must be numeric.
@@ -64,16 +67,36 @@ pub fn read_trace(
         .and_then(|header| Field::X.recognise(&folded(header)))
         .is_some_and(|(place, _)| place < ARES_X_HEADERS);
     check_columns(table, is_ares)?;
-    let mut rows = TraceRows::new(table, aus, settings, extras, site)?;
+    let mut rows = TraceRows::new(table, aus.clone(), settings, extras, site)?;
     let mut read = rows.read()?;
-    let unsteady = rows.finish(&mut read);
+    if let Some(unit) = rows
+        .units
+        .correction(table, rows.first_arrival.is_some_and(Time::is_dated))?
+    {
+        drop(rows);
+        let mut loaded = read_trace(
+            &table.with_unit(unit.field, unit.symbol)?,
+            aus,
+            settings,
+            extras,
+            site,
+        )?;
+        loaded.read.note(&unit.note);
+        loaded.inferred_units.push(unit);
+        return Ok(loaded);
+    }
+    let unsteady = rows.finish(&mut read)?;
     let TraceRows {
         mut trace,
         mut catalog,
         reader,
         first_arrival,
+        units,
         ..
     } = rows;
+    if site.is_none() {
+        reader.tokens.account_for(table, &mut read)?;
+    }
 
     let capacity = find_capacity(table, &mut trace, &unsteady, &mut catalog, settings)?;
     let whole = (!catalog.pools.is_empty()
@@ -116,12 +139,13 @@ pub fn read_trace(
             .map(|(since, epoch)| (since - epoch).max(0));
         trace.complete_from = stated.unwrap_or_else(|| dump_start::complete_from(&trace));
     }
-    doubts::warn(table, &trace, &reader.importance, &mut read);
+    doubts::warn(table, &trace, &reader.importance, &units, &mut read);
     Ok(LoadedTrace {
         trace,
         read,
         capacity_origin: capacity.map(|(_, origin)| origin),
-        token_field: reader.tokens.field(),
+        tokens: reader.tokens,
+        inferred_units: Vec::new(),
     })
 }
 
@@ -238,7 +262,7 @@ fn recorded_peak(
     Some(used.fold(widest, i64::max) as u64)
 }
 
-/// Drops the jobs that are wider than the cluster, and sorts the rest by submission and then by row.
+/// Sets aside the jobs that are wider than the cluster, and sorts the rest by submission and then by row.
 fn arrange(trace: &mut Trace) {
     let (capacity, count) = (trace.catalog.capacity, trace.runtimes.len());
     if trace.catalog.site.is_some() {
@@ -248,14 +272,31 @@ fn arrange(trace: &mut Trace) {
             .iter_mut()
             .for_each(|job| job.tokens = job.tokens.min(capacity));
     }
-    trace.requests.retain(|job| {
+    let is_too_wide = |job: &mut Request| {
         job.tokens
-            <= *trace
+            > *trace
                 .catalog
                 .pools
                 .get(job.partition as usize)
                 .unwrap_or(&capacity)
-    });
+    };
+    let recorded = |request: Request| {
+        let wait = *trace
+            .recorded_waits
+            .get(request.row as usize)
+            .filter(|&&wait| wait >= 0)?;
+        Some(RecordedJob {
+            request,
+            runtime: trace.runtimes[request.row as usize],
+            wait,
+        })
+    };
+    trace.too_wide = trace
+        .requests
+        .extract_if(.., is_too_wide)
+        .filter_map(recorded)
+        .collect();
+    trace.too_wide.sort_by_key(|job| job.request.submit);
     if trace.requests.len() == count && trace.requests.is_sorted_by_key(|job| job.submit) {
         return;
     }
@@ -345,5 +386,9 @@ fn set_clock(table: &Table, trace: &mut Trace, clock: Clock) -> Result<()> {
         .requests
         .iter_mut()
         .for_each(|job| job.submit -= first);
+    trace
+        .too_wide
+        .iter_mut()
+        .for_each(|job| job.request.submit -= first);
     Ok(())
 }

@@ -2,17 +2,20 @@
 
 use rustc_hash::FxHashSet;
 
+use super::accounting::Accounting;
 use super::job_rows::{JobReader, JobRow};
-use super::sacct::SacctRows;
+use super::job_state::JobState;
+use super::sacct::Steps;
 use super::same_id::groups_of;
 use super::settings::{ClusterSettings, Format};
 use super::site_rows::SiteRows;
 use super::table::{Clock, Time};
+use super::units::UnitEvidence;
 use super::{ExtraReader, Field, ReadSummary, Row, Table, Verdict, swf};
-use crate::core::error::Result;
+use crate::core::error::{Error, Result};
 use crate::core::limits;
 use crate::core::workload::site::SitePlan;
-use crate::core::workload::{AuTree, Catalog, RecordedEnd, Request, Trace};
+use crate::core::workload::{AuTree, Catalog, Names, RecordedEnd, Request, Trace};
 
 pub struct TraceRows<'t> {
     table: &'t Table,
@@ -21,7 +24,9 @@ pub struct TraceRows<'t> {
     pub reader: JobReader,
     pub first_arrival: Option<Time>,
     extras: ExtraReader,
-    sacct: Option<SacctRows>,
+    pub units: UnitEvidence,
+    steps: Option<Steps>,
+    accounting: Option<Accounting>,
     site: Option<SiteRows<'t>>,
     rows: u64,
     /// In an SWF log: whether the last job has only had records of its parts so far.
@@ -50,7 +55,12 @@ impl<'t> TraceRows<'t> {
             site: site.map(|plan| SiteRows::new(table, plan)),
             first_arrival: None,
             extras: ExtraReader::new(table, extras)?,
-            sacct: (table.format() == Format::Sacct).then(|| SacctRows::new(table)),
+            units: UnitEvidence::new(table),
+            steps: (table.format() == Format::Sacct).then(|| Steps::new(table)),
+            accounting: table
+                .format()
+                .is_accounting()
+                .then(|| Accounting::new(table)),
             rows: 0,
             is_in_parts: false,
             clocks: [false; 2],
@@ -59,30 +69,54 @@ impl<'t> TraceRows<'t> {
         })
     }
 
-    /// On a site, the jobs that a filter leaves out still run.
+    /// On a site, the jobs that a filter leaves out still run. Elsewhere, a filter keeps or drops a job with all its rows.
     pub fn read(&mut self) -> Result<ReadSummary> {
-        match self.site {
-            None => self.table.read(|row| self.add(row)),
-            Some(_) => self.table.read_unfiltered(|row| {
-                self.add(row).map(|verdict| {
-                    if row.is_kept() {
-                        verdict
-                    } else {
-                        Verdict::FILTERED_OUT
-                    }
+        let table = self.table;
+        if self.site.is_some() {
+            return table.read_unfiltered(|row| {
+                let verdict = self.add(row)?;
+                Ok(if row.is_kept() {
+                    verdict
+                } else {
+                    Verdict::FILTERED_OUT
                 })
-            }),
+            });
         }
+        if self.accounting.is_none() || !table.columns.has_filters() || !table.has(Field::Id) {
+            return table.read(|row| self.add(row));
+        }
+        let mut kept_ids = Names::default();
+        table.read(|row| {
+            kept_ids.intern(row.text(Field::Id));
+            Ok(Verdict::Used)
+        })?;
+        table.read_unfiltered(|row| {
+            if row.is_kept() {
+                return self.add(row);
+            }
+            if kept_ids.find(row.text(Field::Id)).is_none_or(|id| id == 0) {
+                return Ok(Verdict::FILTERED_OUT);
+            }
+            let job = self.trace.requests.len();
+            let verdict = self.add(row)?;
+            if let Some(accounting) = self
+                .accounting
+                .as_mut()
+                .filter(|_| self.trace.requests.len() > job)
+            {
+                accounting.filter_out(job);
+            }
+            Ok(if verdict == Verdict::Used {
+                verdict
+            } else {
+                Verdict::FILTERED_OUT
+            })
+        })
     }
 
     fn add(&mut self, row: &Row) -> Result<Verdict> {
         self.rows += 1;
-        let id_column = self.table.columns.get(Field::Id).map(|column| column.index);
-        if self
-            .sacct
-            .as_mut()
-            .is_some_and(|sacct| sacct.is_step(row, id_column))
-        {
+        if self.steps.as_mut().is_some_and(|steps| steps.is_step(row)) {
             return Ok(Verdict::Skipped("job_step"));
         }
         let is_part = self.table.format() == Format::Swf && swf::is_part(row.cell(swf::STATUS));
@@ -96,6 +130,7 @@ impl<'t> TraceRows<'t> {
         job.times
             .arrival
             .map_or(Ok(()), |arrival| self.check_clock(row, arrival))?;
+        self.units.observe(row, &job);
         let Some(site) = &mut self.site else {
             self.push(row, &job, row.text(Field::Id))?;
             self.is_in_parts = is_part;
@@ -105,10 +140,11 @@ impl<'t> TraceRows<'t> {
             Ok(facts) => facts,
             Err(reason) => return Ok(Verdict::Skipped(reason)),
         };
-        let tasks = job
-            .unfinished
-            .and_then(|_| site.tasks_of(row.text(Field::Id)))
-            .unwrap_or_default();
+        let tasks = if job.unfinished.is_some() {
+            site.tasks_of(row, &facts)?
+        } else {
+            Vec::new()
+        };
         for id in tasks
             .iter()
             .map(String::as_str)
@@ -121,15 +157,16 @@ impl<'t> TraceRows<'t> {
     }
 
     #[inline]
-    fn push(&mut self, row: &Row, job: &JobRow, id: &str) -> Result<()> {
+    fn push(&mut self, row: &Row, job_row: &JobRow, id: &str) -> Result<()> {
         self.extras.push(row)?;
         let &JobRow {
             request,
             runtime,
             times,
-            is_timed_out,
-            unfinished,
-        } = job;
+            state,
+            ..
+        } = job_row;
+        let is_timed_out = state == JobState::TimedOut;
         let (job, trace) = (self.trace.requests.len(), &mut self.trace);
         match id {
             "" => trace.ids.push(&self.rows.to_string()),
@@ -143,9 +180,9 @@ impl<'t> TraceRows<'t> {
             trace.recorded_waits.push(wait);
         }
         let paused = self
-            .sacct
+            .accounting
             .as_mut()
-            .map_or(0, |sacct| sacct.add(job, row, &times, unfinished));
+            .map_or(0, |accounting| accounting.add(job, row, job_row));
         if paused > 0 || is_timed_out {
             trace.recorded_ends.insert(
                 job as u32,
@@ -206,7 +243,8 @@ impl<'t> TraceRows<'t> {
     }
 
     /// Joins the rows that are one job, and returns the jobs that did not hold their tokens from start to end.
-    pub fn finish(&mut self, read: &mut ReadSummary) -> FxHashSet<u32> {
+    pub fn finish(&mut self, read: &mut ReadSummary) -> Result<FxHashSet<u32>> {
+        self.steps.iter().try_for_each(|steps| steps.finish(read))?;
         self.catalog.extras = std::mem::take(&mut self.extras.columns);
         if !self.trace.recorded_waits.is_empty() {
             self.trace
@@ -215,7 +253,8 @@ impl<'t> TraceRows<'t> {
         }
         let lacks_zone = self.clocks[0] && self.table.zone().is_none();
         if lacks_zone && self.clocks[1] {
-            read.warn("some times are in no zone and others are instants, so the former count as UTC; --timezone names their zone");
+            let problem = "some of its times are dates in no zone and others are instants, so they cannot be compared; pass --timezone with the zone of the dates, such as UTC";
+            return Err(Error::in_file(&read.file, problem));
         }
         if self.times_in_doubt > 0 {
             read.warn(format!(
@@ -234,26 +273,22 @@ impl<'t> TraceRows<'t> {
                 self.negative_waits
             ));
         }
-        match self.sacct.take() {
-            Some(mut sacct) => {
-                let (trace, mut site) = (&mut self.trace, self.site.take());
-                let mut joined = sacct.join(trace, read);
-                site.iter_mut()
-                    .for_each(|site| site.join(trace, &mut joined));
-                sacct.join_components(trace, &mut joined);
-                self.catalog.site =
-                    site.map(|site| site.finish(trace, &self.catalog, &mut joined, read).into());
-                sacct.finish(trace, &joined, self.catalog.site.is_some(), read);
-                sacct.unsteady
-            }
-            None => {
-                self.doubt_repeats(read);
-                FxHashSet::default()
-            }
-        }
+        let Some(mut accounting) = self.accounting.take() else {
+            self.doubt_repeats(read);
+            return Ok(FxHashSet::default());
+        };
+        let (trace, mut site) = (&mut self.trace, self.site.take());
+        let mut joined = accounting.join(trace, read);
+        site.iter_mut()
+            .for_each(|site| site.join(trace, &mut joined));
+        accounting.join_components(trace, &mut joined);
+        self.catalog.site =
+            site.map(|site| site.finish(trace, &self.catalog, &mut joined, read).into());
+        accounting.finish(trace, &joined, self.catalog.site.is_some(), read)?;
+        Ok(accounting.unsteady)
     }
 
-    /// Only Slurm is known never to give two jobs one id, so other tables keep their repeats.
+    /// A plain table may give several jobs one id, such as that of their array, so it keeps its repeats.
     fn doubt_repeats(&self, read: &mut ReadSummary) {
         let Trace {
             ids,

@@ -48,6 +48,7 @@ fn left_out(
         victims,
         site,
         plan,
+        ..
     }: &Steering,
 ) -> Vec<(&'static str, String)> {
     let all = [

@@ -8,10 +8,12 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use tempfile::TempPath;
 
+use super::protection;
 use crate::core::error::{Error, Result};
+use crate::edges::input::{Source, sha256_hex};
 
 /// The extensions of formats that other programs expect.
-const KNOWN_FORMATS: [&str; 40] = [
+pub(super) const KNOWN_FORMATS: [&str; 40] = [
     "keras",
     "npz",
     "bz2",
@@ -59,7 +61,21 @@ const KNOWN_FORMATS: [&str; 40] = [
 pub struct Destination {
     path: PathBuf,
     makes_folders: bool,
+    audience: Audience,
+    /// Whether the caller has made sure that a configuration at this path is one that Ares wrote.
+    replaces_own_configuration: bool,
     is_closed: Arc<AtomicBool>,
+}
+
+/// Who may read an output.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Audience {
+    /// It shows what its inputs hold, so it is private if one of them is.
+    AsInputs,
+    /// It holds private data or a password.
+    Owner,
+    /// It is made to be handed on and names nobody, so the usual permissions apply.
+    Anyone,
 }
 
 /// A file being written. Unless it is committed, it leaves the old file as it was, even after an interrupt.
@@ -87,6 +103,8 @@ impl Destination {
         Self {
             path,
             makes_folders: false,
+            audience: Audience::AsInputs,
+            replaces_own_configuration: false,
             is_closed: Arc::default(),
         }
     }
@@ -97,6 +115,43 @@ impl Destination {
             makes_folders: true,
             ..self
         }
+    }
+
+    pub fn readable_by(self, audience: Audience) -> Self {
+        Self { audience, ..self }
+    }
+
+    /// For a caller that has made sure that any configuration at this path is one that Ares wrote.
+    pub fn replacing_own_configuration(self) -> Self {
+        Self {
+            replaces_own_configuration: true,
+            ..self
+        }
+    }
+
+    /// The place for a configuration. A file that is already there is only replaced if
+    /// [`Self::staged_configuration`] wrote it, and it has not been changed since.
+    pub fn for_configuration(self) -> Result<Self> {
+        if protection::has_content(&self.path)
+            && !protection::is_unchanged_since_written(&self.path)
+        {
+            return Err(self.failed(foreign_configuration()));
+        }
+        Ok(self.replacing_own_configuration())
+    }
+
+    /// A configuration, together with the receipt by which a later call knows that Ares wrote it.
+    pub fn staged_configuration(&self, bytes: &[u8]) -> Result<Vec<Staged>> {
+        let mut files = vec![self.staged_with(bytes)?];
+        if !self.is_stream() {
+            let checksum = sha256_hex(bytes).map_err(|source| self.failed(source))?;
+            let receipt = Self {
+                path: protection::receipt_of(&self.path),
+                ..self.clone()
+            };
+            files.push(receipt.staged_with(checksum.as_bytes())?);
+        }
+        Ok(files)
     }
 
     pub fn checked(self) -> Result<Self> {
@@ -130,6 +185,15 @@ impl Destination {
     /// Whether it is a pipe whose reader has left. What is still written to it is dropped.
     pub fn is_closed(&self) -> bool {
         self.is_closed.load(Ordering::Relaxed)
+    }
+
+    /// Whether it is the hidden file that goes with a configuration.
+    pub fn is_receipt(&self) -> bool {
+        self.replaces_own_configuration
+            && self
+                .path
+                .extension()
+                .is_some_and(|extension| extension == "sha256")
     }
 
     pub fn is_standard_output(&self) -> bool {
@@ -170,6 +234,13 @@ impl Destination {
         let target = fs::canonicalize(&self.path)
             .or_else(|_| fs::read_link(&self.path).map(|link| folder_of(&self.path).join(link)));
         let target = target.unwrap_or_else(|_| self.path.clone());
+        let is_configuration = [&self.path, &target]
+            .into_iter()
+            .any(|path| protection::is_named_as_configuration(path));
+        if is_configuration && protection::has_content(&target) && !self.replaces_own_configuration
+        {
+            return Err(foreign_configuration());
+        }
         // Renaming would replace a file that may not be written.
         match fs::metadata(&target) {
             Ok(old) if old.permissions().readonly() => {
@@ -207,6 +278,12 @@ impl Destination {
     }
 }
 
+fn foreign_configuration() -> io::Error {
+    io::Error::other(
+        "it is a configuration that Ares did not write, or that was changed since; name another file, or remove this one first",
+    )
+}
+
 fn folder_of(path: &Path) -> &Path {
     path.parent()
         .filter(|folder| !folder.as_os_str().is_empty())
@@ -216,6 +293,17 @@ fn folder_of(path: &Path) -> &Path {
 impl Staged {
     pub fn destination(&self) -> &Destination {
         &self.destination
+    }
+
+    /// Refuses a file that would replace one of the `inputs`, and makes it private if one of them is.
+    pub fn derive_from(&mut self, inputs: &[Source]) -> Result<()> {
+        for input in inputs.iter().flat_map(Source::files) {
+            protection::refuse_same(&self.destination.path, input.path(), "an input")?;
+            if self.destination.audience == Audience::AsInputs && input.is_private() {
+                self.destination.audience = Audience::Owner;
+            }
+        }
+        Ok(())
     }
 
     /// For a file that must outlive a crash of the machine: committing waits until it is on the disk.
@@ -257,6 +345,10 @@ impl Staged {
             return self.flush().map(|()| None);
         };
         fs::create_dir_all(folder_of(target))?;
+        let old = fs::metadata(&target).ok();
+        let is_private = self.destination.audience == Audience::Owner;
+        // This comes before the file has a name, so that nobody else can open it in between.
+        protection::set_access(file, old.as_ref(), is_private)?;
         let mut names = tempfile::Builder::new();
         names.prefix(".ares-");
         let named = match names.make_in(folder_of(target), |path| {
@@ -265,14 +357,13 @@ impl Staged {
             Ok(linked) => linked,
             Err(_) => {
                 let mut copy = names.make_in(folder_of(target), |path| File::create_new(path))?;
+                protection::set_access(copy.as_file(), old.as_ref(), is_private)?;
                 file.rewind()
                     .and_then(|()| io::copy(file, copy.as_file_mut()))
                     .map(|_| copy)?
             }
         };
-        if let Ok(old) = fs::metadata(&target) {
-            named.as_file().set_permissions(old.permissions())?;
-        }
+
         if *must_sync {
             named.as_file().sync_all()?;
         }

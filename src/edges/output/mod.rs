@@ -1,11 +1,12 @@
 //! Writing files: whole or not at all, and in the format that the extension names.
 
 mod file;
+pub mod protection;
 mod table;
 mod target;
 mod typed;
 
-pub use file::{Destination, Staged};
+pub use file::{Audience, Destination, Staged};
 pub use table::TableWriter;
 #[cfg(feature = "python")]
 pub use target::memory::{Frame, Memory};

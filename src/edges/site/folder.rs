@@ -9,3 +9,14 @@ pub const EVENTS: &str = "events.txt";
 pub const RESERVATIONS: &str = "reservations.txt";
 /// The time from which the jobs were asked for, in seconds since 1970.
 pub const SINCE: &str = "since.txt";
+
+pub const ALL: [&str; 8] = [
+    CONF,
+    JOBS,
+    ASSOCIATIONS,
+    SHARES,
+    QOS,
+    EVENTS,
+    RESERVATIONS,
+    SINCE,
+];

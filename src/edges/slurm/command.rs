@@ -1,6 +1,7 @@
 //! Runs Slurm's client commands.
 
-use std::io::{BufRead, BufReader, ErrorKind};
+use std::fs::File;
+use std::io::{BufRead, BufReader, ErrorKind, Seek};
 use std::process::{Command, Stdio};
 
 use crate::core::error::{Error, Result, printable};
@@ -98,6 +99,17 @@ fn answer(program: &str, mut command: Command) -> Result<Result<String, Refusal>
 /// The command's output.
 pub fn run(program: &str, arguments: &[&str]) -> Result<String> {
     Ok(ask(program, arguments)??)
+}
+
+/// The command's output in a file without a name, for output that is too large to hold in memory.
+pub fn run_into_file(program: &str, arguments: &[&str]) -> Result<BufReader<File>> {
+    let failed = |source| Error::io("write", std::env::temp_dir(), source);
+    let mut file = tempfile::tempfile().map_err(failed)?;
+    let mut command = prepared(program, arguments);
+    command.stdout(file.try_clone().map_err(failed)?);
+    answer(program, command)??;
+    file.rewind().map_err(failed)?;
+    Ok(BufReader::new(file))
 }
 
 /// Runs a command that prints a line once it has been accepted, and then waits. Its exit status after that is the caller's to judge by other means.

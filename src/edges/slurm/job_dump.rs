@@ -143,6 +143,16 @@ impl JobDump {
 
     fn cells(&self, line: &str) -> Option<Vec<String>> {
         let (cells, state) = (Vec::from_iter(line.split('|')), self.fields.len() - 2);
+        // The second line of a job's name can have any number of cells.
+        let submit = self.fields.iter().position(|field| *field == "Submit")?;
+        let starts_with_digit = |at: usize| {
+            cells
+                .get(at)
+                .is_some_and(|cell| cell.starts_with(|c: char| c.is_ascii_digit()))
+        };
+        if !starts_with_digit(0) || !starts_with_digit(submit) {
+            return None;
+        }
         let found = (state..cells.len().checked_sub(1)?).find(|&at| is_slurm_state(cells[at]));
         let found = found.or((cells.len() >= self.fields.len()).then_some(state))?;
         let fixed = cells[..state - 1].iter().map(|cell| cell.to_string());

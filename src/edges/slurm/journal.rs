@@ -10,7 +10,7 @@ use crate::core::error::{Error, Result};
 use crate::core::limits;
 use crate::core::workload::time::Millis;
 use crate::edges::input::Source;
-use crate::edges::output::Destination;
+use crate::edges::output::{Audience, Destination};
 
 const FORMAT_VERSION: u32 = 1;
 
@@ -140,6 +140,7 @@ impl Journal {
             entries: self.entries.clone()
         });
         Destination::unchecked(self.path.clone())
+            .readable_by(Audience::Owner)
             .staged_with(format!("{content:#}\n").as_bytes())?
             .synced()
             .commit()

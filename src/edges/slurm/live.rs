@@ -1,6 +1,7 @@
 //! The queue and the history of a live cluster.
 
 use std::hash::BuildHasher;
+use std::io::BufRead;
 use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
@@ -10,9 +11,10 @@ pub use super::command::configuration;
 use crate::core::error::{Error, Result, quoted};
 use crate::core::limits;
 use crate::core::workload::NO_LIMIT;
+use crate::core::workload::TokenKind;
 use crate::core::workload::time::{Millis, SECOND, Span, round_millis};
 use crate::edges::input::cell::duration;
-use crate::edges::input::settings::TokenKind;
+use crate::edges::input::tres::gpus_in_gres;
 use crate::edges::input::{SACCT_FIELDS, Source, is_stuck, tres_count};
 
 const FIELDS: [&str; 18] = [
@@ -67,7 +69,7 @@ pub struct LiveJob {
     pub tokens: u32,
     pub cpus: i64,
     pub nodes: i64,
-    pub tres: String,
+    pub tres: Arc<str>,
     pub limit: Millis,
     pub priority: u32,
     pub nice: i64,
@@ -76,16 +78,17 @@ pub struct LiveJob {
     /// Whether an operator has set its priority, which no factor then moves.
     pub is_pinned: bool,
     pub tier: u16,
-    pub reason: String,
-    pub user: String,
-    pub account: String,
-    pub qos: String,
-    pub partition: String,
-    pub name: String,
+    // The tasks of an array share these texts.
+    pub reason: Arc<str>,
+    pub user: Arc<str>,
+    pub account: Arc<str>,
+    pub qos: Arc<str>,
+    pub partition: Arc<str>,
+    pub name: Arc<str>,
     /// By [`PASSED_ON`].
     pub(super) passed_on: Arc<[String]>,
     /// The id of its record, which the pending tasks of an array share.
-    record: String,
+    record: Arc<str>,
 }
 
 pub fn now() -> Millis {
@@ -94,6 +97,10 @@ pub fn now() -> Millis {
 
 /// The jobs as Slurm keeps them, with the pending tasks of an array as one.
 pub fn records(tokens: Option<TokenKind>) -> Result<Vec<LiveJob>> {
+    ask_squeue(&[], tokens)
+}
+
+fn ask_squeue(options: &[&str], tokens: Option<TokenKind>) -> Result<Vec<LiveJob>> {
     // A name can hold any fixed separator, and line breaks, and so pose as another job. It cannot hold this one.
     let mark = format!("|x{:x}|", std::hash::RandomState::new().hash_one(0));
     let fields = FIELDS.into_iter().chain(PASSED_ON.map(|(field, _)| field));
@@ -102,20 +109,34 @@ pub fn records(tokens: Option<TokenKind>) -> Result<Vec<LiveJob>> {
         .collect::<Vec<_>>()
         .join(",");
     // A state with a flag, such as REQUEUE_HOLD, is neither pending nor running.
-    let output = command::run(
-        "squeue",
-        &["--all", "--noheader", "--states=all", "--Format", &format],
-    )?;
-    parse_queue(&output, &mark, tokens, now())
+    let arguments = [
+        &["--all", "--noheader", "--states=all"],
+        options,
+        &["--Format", &format],
+    ]
+    .concat();
+    parse_queue(
+        command::run_into_file("squeue", &arguments)?,
+        &mark,
+        tokens,
+        now(),
+    )
 }
 
 /// Each task of an array is a job of its own.
 pub fn queue(tokens: Option<TokenKind>) -> Result<Vec<LiveJob>> {
-    let mut jobs = Vec::new();
-    for job in records(tokens)? {
-        let ids = task_ids(&job.id).ok_or_else(|| unexpected(&job.id))?;
-        jobs.extend(ids.into_iter().map(|id| LiveJob { id, ..job.clone() }));
+    // Without this option, squeue shows the tasks that an update has split off under the record of their array, whose
+    // site factor is not theirs.
+    let mut jobs = ask_squeue(&["--array"], tokens)?;
+    let mut tasks = Vec::new();
+    for job in &mut jobs {
+        let mut ids = task_ids(&job.id)
+            .ok_or_else(|| unexpected(&job.id))?
+            .into_iter();
+        job.id = ids.next().ok_or_else(|| unexpected(&job.id))?;
+        tasks.extend(ids.map(|id| LiveJob { id, ..job.clone() }));
     }
+    jobs.append(&mut tasks);
     Ok(jobs)
 }
 
@@ -127,7 +148,7 @@ pub fn read_site_factors(jobs: &mut [LiveJob]) -> Result<()> {
     )?;
     let factors: FxHashMap<&str, _> = output.lines().filter_map(parse_factors).collect();
     for job in jobs {
-        let found = factors.get(job.record.as_str());
+        let found = factors.get(&*job.record);
         (job.site_factor, job.is_pinned) = (found.copied().flatten(), found == Some(&None));
     }
     Ok(())
@@ -161,12 +182,8 @@ pub fn read_tiers(jobs: &mut [LiveJob]) -> Result<()> {
     let tiers: FxHashMap<&str, u16> = pairs
         .filter_map(|(name, tier)| Some((name, tier.trim().parse().ok()?)))
         .collect();
-    jobs.iter_mut().for_each(|job| {
-        job.tier = tiers
-            .get(job.partition.as_str())
-            .copied()
-            .unwrap_or(job.tier)
-    });
+    jobs.iter_mut()
+        .for_each(|job| job.tier = tiers.get(&*job.partition).copied().unwrap_or(job.tier));
     Ok(())
 }
 
@@ -178,108 +195,139 @@ fn unexpected(text: &str) -> Error {
 }
 
 fn parse_queue(
-    output: &str,
+    mut output: impl BufRead,
     mark: &str,
     tokens: Option<TokenKind>,
     now: Millis,
 ) -> Result<Vec<LiveJob>> {
-    let cells: Vec<&str> = output.split(mark).map(str::trim).collect();
-    let (rows, rest) = cells.as_chunks::<{ FIELDS.len() + PASSED_ON.len() }>();
-    if let Some(text) = rest.iter().find(|text| !text.is_empty()) {
-        return Err(unexpected(text));
-    }
-    let mut jobs = Vec::new();
-    for row in rows {
-        let [
-            id,
-            record,
-            state,
-            submit,
-            eligible,
-            start,
-            cpus,
-            nodes,
-            tres,
-            limit,
-            priority,
-            nice,
-            reason,
-            user,
-            account,
-            qos,
-            partition,
-            name,
-            passed_on @ ..,
-        ] = *row;
-        if ENDED.contains(&state) {
+    let (mut jobs, mut bytes) = (Vec::<LiveJob>::new(), Vec::new());
+    let mut previous = String::new();
+    let unreadable = |source| Error::io("read", "the output of squeue", source);
+    while output.read_until(b'\n', &mut bytes).map_err(unreadable)? > 0 {
+        let text = String::from_utf8_lossy(&bytes);
+        let cells: Vec<&str> = text.split(mark).map(str::trim).collect();
+        // A row with too few cells goes on after a line break in one of its texts.
+        let Some((row, [_, ..])) = cells.split_first_chunk() else {
             continue;
-        }
-        let number = |text: &str| {
-            text.split('-')
-                .next()
-                .and_then(|least| least.parse::<i64>().ok())
         };
-        let time = |text: &str| number(text)?.checked_mul(SECOND);
-        let named = |text: &str| {
-            if text == "(null)" {
-                String::new()
-            } else {
-                text.to_owned()
+        let after_id = text.split_once(mark).unwrap_or_default().1;
+        match jobs.last().filter(|_| after_id == previous) {
+            Some(sibling) => jobs.push(LiveJob {
+                id: cells[0].into(),
+                ..sibling.clone()
+            }),
+            None => {
+                let job = parse_job(row, tokens, now)?;
+                previous = if job.is_some() {
+                    after_id.into()
+                } else {
+                    String::new()
+                };
+                jobs.extend(job);
             }
-        };
-        let (cpus, nodes) = (
-            tres_count(tres, "cpu")
-                .filter(|&count| count > 0)
-                .or(number(cpus)),
-            number(nodes),
-        );
-        let count = match tokens {
-            Some(TokenKind::Nodes) => nodes,
-            Some(TokenKind::Gpus) => tres_count(tres, "gres/gpu"),
-            _ => cpus,
-        };
-        let (priority, is_running) = (
-            priority.parse::<u32>().map_err(|_| unexpected(priority))?,
-            ON_NODES.contains(&state),
-        );
-        let is_held = priority == 0
-            || reason.starts_with("JobHeld")
-            || reason.starts_with("Dependency")
-            || is_stuck(reason);
-        let joins = time(eligible).filter(|_| is_running || (state == "PD" && !is_held));
-        jobs.push(LiveJob {
-            id: id.into(),
-            start: time(start).filter(|_| is_running),
-            is_running,
-            submit: time(submit).ok_or_else(|| unexpected(submit))?,
-            eligible: joins.filter(|&time| time <= now + SECOND),
-            joins,
-            tokens: count
-                .ok_or_else(|| unexpected(tres))?
-                .clamp(0, limits::TOKENS.into()) as u32,
-            cpus: cpus.unwrap_or(0),
-            nodes: nodes.unwrap_or(0),
-            tres: named(tres),
-            limit: duration::slurm(limit)
-                .map(round_millis)
-                .filter(|&limit| limit > 0)
-                .map_or(NO_LIMIT, |limit| limit.min(limits::TIME_SPAN)),
-            priority,
-            nice: nice.parse().map_err(|_| unexpected(nice))?,
-            site_factor: None,
-            is_pinned: false,
-            tier: 1,
-            reason: reason.into(),
-            user: named(user),
-            account: named(account),
-            qos: named(qos),
-            partition: named(partition.split(',').next().unwrap_or_default()),
-            name: name.into(),
-            passed_on: passed_on.map(named).into(),
-            record: record.into(),
-        });
+        }
+        bytes.clear();
     }
-    Ok(jobs)
+    match String::from_utf8_lossy(&bytes).trim() {
+        "" => Ok(jobs),
+        rest => Err(unexpected(rest)),
+    }
+}
+
+/// `None` for a job that has ended.
+fn parse_job(
+    row: &[&str; FIELDS.len() + PASSED_ON.len()],
+    tokens: Option<TokenKind>,
+    now: Millis,
+) -> Result<Option<LiveJob>> {
+    let [
+        id,
+        record,
+        state,
+        submit,
+        eligible,
+        start,
+        cpus,
+        nodes,
+        tres,
+        limit,
+        priority,
+        nice,
+        reason,
+        user,
+        account,
+        qos,
+        partition,
+        name,
+        passed_on @ ..,
+    ] = *row;
+    if ENDED.contains(&state) {
+        return Ok(None);
+    }
+    let number = |text: &str| {
+        text.split('-')
+            .next()
+            .and_then(|least| least.parse::<i64>().ok())
+    };
+    let time = |text: &str| number(text)?.checked_mul(SECOND);
+    let named = |text: &str| {
+        if text == "(null)" {
+            String::new()
+        } else {
+            text.to_owned()
+        }
+    };
+    let (cpus, nodes) = (
+        tres_count(tres, "cpu")
+            .filter(|&count| count > 0)
+            .or(number(cpus)),
+        number(nodes),
+    );
+    let count = match tokens {
+        Some(TokenKind::Nodes) => nodes,
+        Some(TokenKind::Gpus) => tres_count(tres, "gres/gpu"),
+        _ => cpus,
+    };
+    let (priority, is_running) = (
+        priority.parse::<u32>().map_err(|_| unexpected(priority))?,
+        ON_NODES.contains(&state),
+    );
+    let is_held = priority == 0
+        || reason.starts_with("JobHeld")
+        || reason.starts_with("Dependency")
+        || is_stuck(reason);
+    let joins = time(eligible).filter(|_| is_running || (state == "PD" && !is_held));
+    Ok(Some(LiveJob {
+        id: id.into(),
+        start: time(start).filter(|_| is_running),
+        is_running,
+        submit: time(submit).ok_or_else(|| unexpected(submit))?,
+        eligible: joins.filter(|&time| time <= now + SECOND),
+        joins,
+        tokens: count
+            .ok_or_else(|| unexpected(tres))?
+            .clamp(0, limits::TOKENS.into()) as u32,
+        cpus: cpus.unwrap_or(0),
+        nodes: nodes.unwrap_or(0),
+        tres: named(tres).into(),
+        limit: duration::slurm(limit)
+            .map(round_millis)
+            .filter(|&limit| limit > 0)
+            .map_or(NO_LIMIT, |limit| limit.min(limits::TIME_SPAN)),
+        priority,
+        nice: nice.parse().map_err(|_| unexpected(nice))?,
+        site_factor: None,
+        is_pinned: false,
+        tier: 1,
+        reason: reason.into(),
+        user: named(user).into(),
+        account: named(account).into(),
+        qos: named(qos).into(),
+        partition: named(partition.split(',').next().unwrap_or_default()).into(),
+        name: name.into(),
+        passed_on: passed_on.map(named).into(),
+        record: record.into(),
+    }))
 }
 
 /// The ids that an update can name. The bare id of an array would change every task, so it is never among them.
@@ -307,25 +355,40 @@ fn task_ids(id: &str) -> Option<Vec<String>> {
     Some(ids)
 }
 
-/// The CPUs or the nodes of the whole cluster.
+/// The CPUs, the nodes or the GPUs of the whole cluster.
 pub fn capacity(tokens: Option<TokenKind>) -> Result<u64> {
-    let format = if tokens == Some(TokenKind::Nodes) {
-        "--format=%F"
-    } else {
-        "--format=%C"
+    let ask =
+        |options: &[&str]| command::run("sinfo", &[&["--all", "--noheader"], options].concat());
+    // These counts have the form allocated/idle/other/total.
+    let last_count = |counts: String| {
+        counts
+            .trim()
+            .rsplit('/')
+            .next()
+            .and_then(|total| total.parse().ok())
     };
-    let output = command::run("sinfo", &["--all", "--noheader", format])?;
-    let total = output
-        .trim()
-        .rsplit('/')
-        .next()
-        .and_then(|total| total.parse().ok())
-        .filter(|_| tokens != Some(TokenKind::Gpus));
-    total.ok_or_else(|| {
-        Error::Slurm(
-            "sinfo does not give the cluster's size in these tokens; pass --capacity N".into(),
-        )
-    })
+    let total = match tokens {
+        Some(TokenKind::Gpus) => Some(gpus_of_nodes(&ask(&["--Node", "--format=%N %G"])?)),
+        Some(TokenKind::Nodes) => last_count(ask(&["--format=%F"])?),
+        _ => last_count(ask(&["--format=%C"])?),
+    };
+    let problem = "sinfo does not give the cluster's size in these tokens; pass --capacity N";
+    total
+        .filter(|&total| total > 0)
+        .ok_or_else(|| Error::Unsuitable(problem.into()))
+}
+
+/// A node has a line for each of its partitions.
+fn gpus_of_nodes(listing: &str) -> u64 {
+    let nodes: FxHashMap<&str, &str> = listing
+        .lines()
+        .filter_map(|line| line.trim().split_once(' '))
+        .collect();
+    let gpus = nodes
+        .values()
+        .filter_map(|gres| gpus_in_gres(gres))
+        .flat_map(|(gpus, _)| gpus);
+    gpus.map(|(_, count)| u64::from(count)).sum()
 }
 
 /// The jobs of the last `period`, by the call that the manual gives.
@@ -361,6 +424,14 @@ mod tests {
     }
 
     #[test]
+    fn a_node_in_two_partitions_has_its_gpus_once() {
+        assert_eq!(
+            gpus_of_nodes("g1 gpu:a100:4(S:0-1)\ng1 gpu:a100:4(S:0-1)\ng2 gpu:2\nn1 (null)\n"),
+            6
+        );
+    }
+
+    #[test]
     fn a_priority_that_no_factor_explains_was_set_by_hand() {
         assert_eq!(
             parse_factors("7 0 500 0 0 0 0 0 0 0 cpu=0,gres/gpu:a100=0"),
@@ -384,7 +455,7 @@ mod tests {
             let row = format!(
                 "7#7#PD#100#100#N/A#4#1#cpu=4#10:00#9#0#{reason}#ann#a#normal#p#name#{more}"
             );
-            parse_queue(&row, "#", None, 200_000).unwrap()[0]
+            parse_queue(row.as_bytes(), "#", None, 200_000).unwrap()[0]
                 .eligible
                 .is_some()
         };
@@ -410,7 +481,7 @@ mod tests {
             )
         };
         let jobs = parse_queue(
-            &(row(7, 9, "Resources", "x|\n8|8|PD") + &row(9, 0, "JobHeldUser", "y")),
+            (row(7, 9, "Resources", "x|\n8|8|PD") + &row(9, 0, "JobHeldUser", "y")).as_bytes(),
             "#",
             None,
             200_000,
@@ -425,7 +496,7 @@ mod tests {
                     job.tokens,
                     job.limit,
                     job.nice,
-                    job.name.as_str(),
+                    &*job.name,
                 )
             })
             .collect();

@@ -32,20 +32,20 @@ pub fn cell(job: &LiveJob, header: &str, now: Millis) -> String {
         |time: Option<Millis>| time.map_or("Unknown".into(), |time| (time / SECOND).to_string());
     let text = match header {
         "JobID" => job.id.clone(),
-        "User" => job.user.clone(),
-        "Account" => job.account.clone(),
-        "Partition" => job.partition.clone(),
-        "QOS" => job.qos.clone(),
-        "JobName" => job.name.clone(),
+        "User" => job.user.to_string(),
+        "Account" => job.account.to_string(),
+        "Partition" => job.partition.to_string(),
+        "QOS" => job.qos.to_string(),
+        "JobName" => job.name.to_string(),
         "Submit" => time(Some(job.submit)),
         // The mock knows when its reservation begins.
-        "Eligible" if job.reason == "Reservation" && !job.is_running => {
+        "Eligible" if &*job.reason == "Reservation" && !job.is_running => {
             time(Some(job.joins.map_or(now, |own| own.min(now))))
         }
         // Slurm gives an array no such time while its throttle holds it back.
         "Eligible" => time(
             job.joins
-                .or((job.reason == "JobArrayTaskLimit").then_some(now)),
+                .or((&*job.reason == "JobArrayTaskLimit").then_some(now)),
         ),
         "Start" => time(job.start),
         "End" => time(None),
@@ -57,8 +57,8 @@ pub fn cell(job: &LiveJob, header: &str, now: Millis) -> String {
         "TimelimitRaw" => (job.limit / MINUTE).to_string(),
         "NNodes" | "ReqNodes" => job.nodes.to_string(),
         "NCPUS" | "ReqCPUS" => job.cpus.to_string(),
-        "ReqTRES" => job.tres.clone(),
-        "AllocTRES" if job.is_running => job.tres.clone(),
+        "ReqTRES" => job.tres.to_string(),
+        "AllocTRES" if job.is_running => job.tres.to_string(),
         "Nice" => job.nice.to_string(),
         "Reason" => job
             .reason

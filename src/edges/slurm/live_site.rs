@@ -62,11 +62,7 @@ pub fn read(since: Span) -> Result<LiveSite> {
         .unwrap_or(0);
     rows.retain(|row| row[end].parse::<u64>().is_ok());
     let (queue, now) = (live::records(None)?, live::now());
-    if conf
-        .get("privatedata")
-        .is_some_and(|setting| setting.lower().contains("jobs"))
-        && queue.iter().all(|job| job.user == queue[0].user)
-    {
+    if queue.iter().all(|job| job.user == queue[0].user) && own_conf::hides_jobs(&conf) {
         warnings.push("PrivateData may hide other users' jobs from you, and then every start comes out too early; ask an operator to run this".into());
     }
     // The name stays last, since it may hold the separator.

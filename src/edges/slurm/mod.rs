@@ -11,4 +11,4 @@ pub mod live_site;
 pub mod own_conf;
 mod update;
 
-pub use self::update::update;
+pub use self::update::{Update, update};

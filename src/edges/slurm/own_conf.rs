@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use super::command::run;
-use crate::core::error::{Error, Result};
+use crate::core::error::{Error, Result, listed};
 use crate::edges::input::Source;
 use crate::edges::site::{Parsed, Setting};
 
@@ -27,6 +27,18 @@ const OF_NODES: [(&str, &str); 7] = [
 
 /// With what to warn of in its account of the reading.
 pub fn read() -> Result<Parsed> {
+    let mut parsed = read_whole()?;
+    let unknown = parsed.remove_unknown_keys();
+    if !unknown.is_empty() {
+        parsed.read.warn(format!(
+            "not modelled, since this version of Ares does not know them: {}",
+            listed(unknown)
+        ));
+    }
+    Ok(parsed)
+}
+
+fn read_whole() -> Result<Parsed> {
     let listing = run("scontrol", &["show", "config"])
         .and_then(|text| Parsed::of(&Source::from_bytes("the output of scontrol", text)));
     let stated = listing
@@ -39,18 +51,23 @@ pub fn read() -> Result<Parsed> {
         .into_iter()
         .chain(stated)
         .chain(USUAL_PLACES.map(PathBuf::from));
-    let Some(file) = places.find_map(|path| path.is_file().then(|| Source::open(&path).ok())?)
-    else {
-        let warning =
-            "no slurm.conf can be read here, so one was put together from what scontrol shows";
-        let mut parsed = Parsed::of(&Source::from_bytes(
-            "the output of scontrol",
-            put_together(&listing?)?,
-        ))?;
-        parsed.read.warnings.push(warning.into());
-        return Ok(parsed);
+    let file = places.find_map(|path| path.is_file().then(|| Source::open(&path).ok())?);
+    let mut parsed = match (file.as_ref().map(Parsed::of), &listing) {
+        (Some(Ok(parsed)), _) => parsed,
+        (Some(Err(error)), Err(_)) => return Err(error),
+        (unreadable, _) => {
+            let mut parsed = Parsed::of(&Source::from_bytes(
+                "the output of scontrol",
+                put_together(&listing?)?,
+            ))?;
+            let cause = unreadable
+                .and_then(Result::err)
+                .map_or(String::new(), |error| format!(" ({error})"));
+            parsed.read.warnings.push(format!("no slurm.conf can be read here{cause}, so one was put together from what scontrol shows"));
+            parsed.file = file;
+            return Ok(parsed);
+        }
     };
-    let mut parsed = Parsed::of(&file)?;
     match &listing {
         Ok(listing) => {
             let lacking = BY_VERSION
@@ -66,10 +83,30 @@ pub fn read() -> Result<Parsed> {
         }
         Err(error) => parsed.read.warnings.push(format!(
             "{} is copied without a look at the running settings: {error}",
-            file.name()
+            parsed.read.file
         )),
     }
     Ok(parsed)
+}
+
+/// Whether Slurm keeps ordinary users from seeing each other's jobs. The controller and the database each have a
+/// setting for that, and `sacct` goes by the database's.
+pub fn hides_jobs(conf: &Parsed) -> bool {
+    let names_jobs = |value: &str| {
+        ["jobs", "all"]
+            .iter()
+            .any(|word| value.to_lowercase().contains(word))
+    };
+    let in_database = || {
+        let listing = run("sacctmgr", &["show", "config"]).unwrap_or_default();
+        listing
+            .lines()
+            .filter_map(|line| line.strip_prefix("PrivateData"))
+            .any(names_jobs)
+    };
+    conf.get("privatedata")
+        .is_some_and(|setting| names_jobs(&setting.value))
+        || in_database()
 }
 
 fn put_together(listing: &Parsed) -> Result<String> {

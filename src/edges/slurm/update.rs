@@ -2,37 +2,57 @@
 
 use super::command;
 use super::journal::Lever;
-use crate::core::error::{Error, Result};
+use crate::core::error::Result;
 
-/// Sets a job's lever. Returns false if the job had ended or started by then.
-pub fn update(job: &str, lever: Lever, value: i64) -> Result<bool> {
-    const GONE: [&str; 4] = [
+/// What became of one update.
+pub enum Update {
+    Done,
+    /// The job had ended or started by then.
+    TooLate,
+    Refused {
+        /// A sentence with the job and Slurm's own words.
+        reason: String,
+        /// Whether the caller may set this field on no job at all.
+        lacks_rights: bool,
+    },
+}
+
+/// Sets one field of a job. It is an error only if Slurm cannot be reached.
+pub fn update(job: &str, lever: Lever, value: i64) -> Result<Update> {
+    const TOO_LATE: [&str; 4] = [
         "already finished",
         "already completing or completed",
         "Invalid job id",
         "no longer pending",
     ];
-    match command::ask(
-        "scontrol",
-        &[
-            "update",
-            &format!("JobId={job}"),
-            &format!("{lever:?}={value}"),
-        ],
-    )? {
-        Ok(_) => Ok(true),
-        Err(refusal) if GONE.iter().any(|words| refusal.said.contains(words)) => Ok(false),
-        Err(refusal) if refusal.is_controller_down() => Err(refusal.into()),
-        Err(refusal) => {
-            let rights = if lever == Lever::SiteFactor {
-                "SiteFactor needs an operator's rights; --nice works on your own jobs"
-            } else {
-                "Nice on other users' jobs needs an operator's rights"
-            };
-            Err(Error::Slurm(format!(
-                "Slurm refused to set {lever:?}={value} on job {job} ({}). {rights}",
-                refusal.said
-            )))
-        }
+    const DENIED: [&str; 2] = ["permission denied", "Invalid user id"];
+    let arguments = [
+        "update",
+        &format!("JobId={job}"),
+        &format!("{lever:?}={value}"),
+    ];
+    let Err(refusal) = command::ask("scontrol", &arguments)? else {
+        return Ok(Update::Done);
+    };
+    let says_any = |phrases: &[&str]| phrases.iter().any(|phrase| refusal.said.contains(phrase));
+    if says_any(&TOO_LATE) {
+        return Ok(Update::TooLate);
     }
+    if refusal.is_controller_down() {
+        return Err(refusal.into());
+    }
+    let rights = match lever {
+        _ if !says_any(&DENIED) => "",
+        Lever::SiteFactor => {
+            ". SiteFactor needs an operator's rights; --nice works on your own jobs"
+        }
+        Lever::Nice => ". Nice on other users' jobs needs an operator's rights",
+    };
+    Ok(Update::Refused {
+        reason: format!(
+            "Slurm refused to set {lever:?}={value} on job {job} ({}){rights}",
+            refusal.said
+        ),
+        lacks_rights: lever == Lever::SiteFactor && says_any(&DENIED),
+    })
 }

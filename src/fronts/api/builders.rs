@@ -4,8 +4,8 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use crate::core::learn::Learner;
+use crate::core::workload::TokenKind;
 use crate::edges::input::Pair;
-use crate::edges::input::settings::TokenKind;
 use crate::studies::replay::{GuardSetting, Moment, ReplaySettings};
 use crate::studies::train::TrainSettings;
 use crate::studies::tune::{Form, TuneSettings};

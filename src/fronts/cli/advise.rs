@@ -1,6 +1,5 @@
 //! `ares advise`
 
-use std::fs::File;
 use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -18,13 +17,14 @@ use crate::core::limits::SLURM_FACTOR;
 use crate::core::model::Model;
 use crate::core::workload::time::{SECOND, Span};
 use crate::edges::output::Destination;
+use crate::edges::output::protection::{append_privately, refuse_same};
 use crate::edges::slurm::journal::Lever;
 use crate::fronts::report::{Document, pages, prometheus};
-use crate::studies::advise::{AdviseSettings, Adviser, Cycle};
+use crate::studies::advise::{AdviseSettings, Adviser, Cycle, Proposal};
 
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
 enum WhenLate {
-    /// Say so, and go on
+    /// Give the job the whole range, print a warning, and keep running
     Warn,
     /// Restore the values, and end with a failure
     Undo,
@@ -126,14 +126,23 @@ pub fn run(args: &Args, mut context: Context) -> Result<()> {
         .filter(|_| !args.undo)
         .map(|path| Model::read(&context.open(path)?))
         .transpose()?;
-    let mut adviser = Adviser::new(args.settings());
     let Some(model) = model.map(Arc::new) else {
-        return undo(&mut adviser, context);
+        return undo(&mut Adviser::new(args.settings()), context);
     };
-    [&args.metrics, &args.shadow]
-        .into_iter()
-        .flatten()
-        .try_for_each(|path| context.destination(path).map(drop))?;
+    let settings = args.settings().for_model(&model)?;
+    for output in [&args.metrics, &args.shadow].into_iter().flatten() {
+        context.destination(output)?;
+        let inputs = [
+            &settings.history,
+            &settings.journal,
+            &settings.cluster.quotas,
+        ];
+        inputs
+            .into_iter()
+            .flatten()
+            .try_for_each(|input| refuse_same(output, input, "an input"))?;
+    }
+    let mut adviser = Adviser::new(settings);
     let Some(every) = args.every else {
         return cycle(args, &model, &mut adviser, context);
     };
@@ -197,11 +206,21 @@ pub fn run(args: &Args, mut context: Context) -> Result<()> {
 }
 
 fn undo(adviser: &mut Adviser, mut context: Context) -> Result<()> {
-    let (tally, journal) = adviser.undo()?;
+    let undo = adviser.undo()?;
     let mut document = Document::default();
-    document.text(pages::advise::restored(tally));
-    context.warn(pages::advise::not_restored(tally));
-    context.finish(&document, json!({"updates": tally, "journal": journal}))
+    match &undo.tally {
+        Some(tally) => document.text(pages::advise::restored(tally)),
+        None => {
+            context.warn([pages::advise::no_journal(&undo)]);
+            document.text("Nothing was restored.");
+        }
+    }
+    let tally = undo.tally.unwrap_or_default();
+    context.finish(
+        &document,
+        json!({"updates": tally, "journal": undo.journal}),
+    )?;
+    pages::advise::not_restored(&tally).map_or(Ok(()), |problem| Err(Error::Unsuitable(problem)))
 }
 
 /// `None` for a cycle that failed, or none at all.
@@ -220,13 +239,7 @@ fn record(path: &Path, cycle: &Cycle, lever: Lever) -> Result<()> {
         .iter()
         .filter(|own| own.proposed.is_some() && own.proposed != own.current);
     let line = json!({"time": cycle.time / SECOND, "lever": lever, "waits": cycle.waits, "jobs": changed.collect::<Vec<_>>()});
-    let append = || {
-        File::options()
-            .create(true)
-            .append(true)
-            .open(path)?
-            .write_all(format!("{line}\n").as_bytes())
-    };
+    let append = || append_privately(path)?.write_all(format!("{line}\n").as_bytes());
     append().map_err(|source| Error::io("write", path, source))
 }
 
@@ -248,18 +261,36 @@ fn cycle(
     let cycle = outcome?;
     cycle.read.iter().for_each(|read| context.account(read));
     context.warn(cycle.warnings.iter().cloned());
-    context.warn(pages::advise::lateness(&cycle.waits));
-    context.warn(cycle.undone.and_then(pages::advise::not_restored));
-    let json = json!({
-        "time": cycle.time / SECOND, "lever": lever, "range": cycle.range, "applied": cycle.tally.is_some(), "updates": cycle.tally,
-        "undone": cycle.undone, "waits": cycle.waits, "left_alone": cycle.left_alone, "not_rated": cycle.not_rated,
-        "jobs": cycle.proposals, "outside_training_range": cycle.outside_range,
+    context.warn(pages::advise::lateness(&cycle));
+    context.warn(cycle.undone.as_ref().and_then(pages::advise::not_restored));
+    // A call that achieved nothing fails. One job that Slurm refuses among others only gets a warning.
+    let refusals = cycle.tally.as_ref().and_then(pages::advise::refusals);
+    let has_failed = cycle.tally.as_ref().is_some_and(|tally| tally.sent == 0);
+    context.warn(refusals.clone().filter(|_| !has_failed));
+    let summary = json!({
+        "time": cycle.time / SECOND, "lever": lever, "range": cycle.range, "applied": cycle.tally.is_some(),
+        "updates": cycle.tally, "undone": cycle.undone, "waits": cycle.waits, "left_alone": cycle.left_alone,
+        "not_rated": cycle.not_rated, "outside_training_range": cycle.outside_range,
     });
-    context.finish(&pages::advise::document(&cycle, lever, args.top), json)?;
-    match cycle.undone {
-        Some(_) => Err(Error::Unsuitable(
-            "a job has waited past the limit, so the advice was undone; raise --max-wait, or tune again".into(),
-        )),
-        None => Ok(()),
+    context.finish(
+        &pages::advise::document(&cycle, lever, args.top),
+        CycleJson {
+            summary,
+            jobs: &cycle.proposals,
+        },
+    )?;
+    if cycle.undone.is_some() {
+        return Err(Error::Unsuitable("a job has waited past the limit, so the advice was undone; raise --max-wait, or tune again".into()));
     }
+    refusals
+        .filter(|_| has_failed)
+        .map_or(Ok(()), |problem| Err(Error::Slurm(problem)))
+}
+
+/// The jobs are written straight from the proposals, since JSON values for a long queue would take gigabytes.
+#[derive(serde::Serialize)]
+struct CycleJson<'c> {
+    #[serde(flatten)]
+    summary: serde_json::Value,
+    jobs: &'c [Proposal],
 }

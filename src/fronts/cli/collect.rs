@@ -17,7 +17,7 @@ pub struct Args {
     /// How far back to go
     #[arg(long, value_name = "DURATION", default_value = "90d")]
     since: Span,
-    /// Replace the names of users, accounts, jobs and reservations, and leave out who may use a partition
+    /// Replace the names of users, accounts, jobs and reservations, and of anything that is named after a user or an account
     #[arg(long, alias = "anonymize")]
     anonymise: bool,
 }
@@ -34,6 +34,7 @@ pub fn run(args: &Args, mut context: Context) -> Result<()> {
         bar.set_position((done * 100.0) as u64)
     })?;
     drop(bar);
+    context.add_inputs(collection.sources.drain(..))?;
     context.warn(collection.warnings.drain(..));
     collection
         .staged
@@ -46,8 +47,9 @@ pub fn run(args: &Args, mut context: Context) -> Result<()> {
         args.since
     ));
     if args.anonymise {
-        document.text("Users, accounts, jobs and reservations have new names. The cluster, its nodes, partitions and QOS keep theirs.");
+        document.text("Users, accounts, jobs and reservations have new names. So has anything that was named after a user or an account, such as a partition.");
     }
+    document.text("Only you can read the files.");
     let folder = shlex::try_quote(&args.dir.to_string_lossy())
         .unwrap_or_default()
         .into_owned();

@@ -17,7 +17,8 @@ use crate::core::policy::Policy;
 use crate::core::workload::DEFAULT_SEED;
 use crate::edges::input::{ReadSummary, Source};
 use crate::edges::model_file::check_model_name;
-use crate::edges::output::{Destination, Staged, TableWriter};
+use crate::edges::output::protection::refuse_same;
+use crate::edges::output::{Audience, Destination, Staged, TableWriter};
 use crate::fronts::report::chart::{Size, draw};
 use crate::fronts::report::html::{self, Recipe};
 use crate::fronts::report::{Document, terminal};
@@ -119,7 +120,12 @@ impl Context {
 
     pub fn open_trace(&mut self, path: &Path, settings: &ReplaySettings) -> Result<TraceFile> {
         let trace = TraceFile::open(path, settings)?;
-        self.add_inputs([trace.source.clone()]).map(|()| trace)
+        self.add_inputs(
+            [trace.source.clone()]
+                .into_iter()
+                .chain(trace.since_file.clone()),
+        )
+        .map(|()| trace)
     }
 
     pub fn add_inputs(&mut self, sources: impl IntoIterator<Item = Source>) -> Result<()> {
@@ -142,6 +148,16 @@ impl Context {
 
     /// Checks that a file can be written there, and is neither an input nor another output.
     pub fn destination(&mut self, path: &Path) -> Result<Destination> {
+        self.claim(path)?.checked()
+    }
+
+    /// The same for a `slurm.conf`, which never replaces a file that Ares did not write.
+    pub fn configuration_destination(&mut self, path: &Path) -> Result<Destination> {
+        Destination::check_extension(path, "a slurm.conf", &["conf"])?;
+        self.claim(path)?.for_configuration()?.checked()
+    }
+
+    fn claim(&mut self, path: &Path) -> Result<Destination> {
         let path = if Destination::unchecked(path.into()).is_standard_output() {
             Path::new("-")
         } else {
@@ -154,22 +170,23 @@ impl Context {
         }
         self.sources
             .iter()
+            .flat_map(Source::files)
             .try_for_each(|source| refuse_same(path, source.path(), "an input"))?;
         self.outputs
             .iter()
             .try_for_each(|other| refuse_same(path, other, "another output"))?;
         self.outputs.push(path.into());
         let destination = Destination::unchecked(path.into());
-        if self.makes_folders {
+        Ok(if self.makes_folders {
             destination.with_folders()
         } else {
             destination
-        }
-        .checked()
+        })
     }
 
     pub fn model_destination(&mut self, path: &Path) -> Result<Destination> {
-        check_model_name(path).and_then(|()| self.destination(path))
+        check_model_name(path)?;
+        Ok(self.destination(path)?.readable_by(Audience::Anyone))
     }
 
     pub fn table_destination(&mut self, path: Option<&PathBuf>) -> Result<Option<Destination>> {
@@ -269,6 +286,9 @@ impl Context {
             self.staged
                 .push(file.staged_with(draw(chart, Size::Wide)?.as_bytes())?);
         }
+        for file in &mut self.staged {
+            file.derive_from(&self.sources)?;
+        }
         let destinations: Vec<Destination> = self
             .staged
             .iter()
@@ -281,6 +301,7 @@ impl Context {
             destinations.iter().partition(|file| file.is_closed());
         let written: Vec<String> = written
             .iter()
+            .filter(|file| !file.is_receipt())
             .map(|file| file.path().display().to_string())
             .collect();
         if closed.iter().any(|file| file.path() == Path::new("-")) {
@@ -321,24 +342,6 @@ fn uninterrupted<T>(work: impl FnOnce() -> T) -> T {
         _ = signal_hook::low_level::emulate_default_handler(signal as i32);
     }
     result
-}
-
-fn refuse_same(output: &Path, other: &Path, role: &str) -> Result<()> {
-    let real = |path: &Path| {
-        path.canonicalize()
-            .or_else(|_| std::path::absolute(path))
-            .ok()
-    };
-    if real(output) == real(other)
-        && (output.is_file() || !output.exists())
-        && output != Path::new("-")
-    {
-        return Err(Error::Usage(format!(
-            "{} is also {role}; write to another file",
-            output.display()
-        )));
-    }
-    Ok(())
 }
 
 impl Call {

@@ -47,6 +47,12 @@ pub fn run(args: &Args, mut context: Context) -> Result<()> {
     let is_schedule = table.is_schedule();
     let (read, facts) = if table.is_trace() && !is_schedule {
         let loaded = look_at(&trace, &table)?;
+        let table = loaded
+            .inferred_units
+            .iter()
+            .try_fold(table, |table, unit| {
+                table.with_unit(unit.field, unit.symbol)
+            })?;
         (loaded.read.clone(), inspect::trace(&table, &loaded))
     } else if table.has(Field::Parent) && table.has(Field::Quota) {
         let (tree, read) = read_quotas(&source, &args.table.settings())?;

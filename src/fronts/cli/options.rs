@@ -7,10 +7,11 @@ use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
 
 use crate::core::keyword::Keyword;
 use crate::core::learn::Learner;
+use crate::core::workload::TokenKind;
 use crate::core::workload::time::Span;
 use crate::edges::input::cell::date::DateOrder;
 use crate::edges::input::cell::number::Decimal;
-use crate::edges::input::settings::{Format, TokenKind};
+use crate::edges::input::settings::Format;
 use crate::edges::input::{ClusterSettings, Pair, TableSettings};
 use crate::edges::slurm::array::ArraySettings;
 use crate::studies::replay::sampling::{SampleSettings, SampleSize};
@@ -40,7 +41,7 @@ macro_rules! options {
 }
 
 options! { TableOptions for TableSettings, "Reading";
-    /// Read FIELD from the column HEADER, or from column number N with `#N` (repeatable)
+    /// Read FIELD from the column HEADER, or from column number N with `#N`. `FIELD=` leaves the field out (repeatable)
     #[arg(long, value_name = "FIELD=HEADER")]
     column: Vec<Pair>,
     /// The column names of a file that has no header row

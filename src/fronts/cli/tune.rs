@@ -10,7 +10,7 @@ use super::console;
 use super::context::{Context, ReportOptions};
 use super::options::{ReplayOptions, SearchOptions};
 use crate::core::error::{Error, Result};
-use crate::edges::output::Destination;
+use crate::edges::output::{Audience, Destination};
 use crate::fronts::report::{Document, json, pages, tables};
 use crate::studies::tune::{Form, Progress, Step, TuneSettings, Tuner, Tuning};
 
@@ -61,8 +61,7 @@ pub fn run(args: Args, mut context: Context) -> Result<()> {
     };
     let is_conf = settings.search.learner == Some(Form::Weights);
     let output = match is_conf {
-        true => Destination::check_extension(&args.output, "a slurm.conf", &["conf"])
-            .and_then(|()| context.destination(&args.output))?,
+        true => context.configuration_destination(&args.output)?,
         false => context.model_destination(&args.output)?,
     };
     let (labels_out, name) = (
@@ -86,7 +85,19 @@ pub fn run(args: Args, mut context: Context) -> Result<()> {
 fn propose(tuner: &Tuner, output: &Destination, name: &str, mut context: Context) -> Result<()> {
     context.take_up(&tuner.replays, tuner.sources.clone())?;
     let proposal = tuner.propose(name, &Bar(console::progress_bar(100), Cell::new(0)))?;
-    context.stage(output.staged_with(&proposal.file.bytes)?);
+    // Slurm's clients must be able to read an ordinary slurm.conf, however private the jobs are.
+    let audience = if proposal.is_secret {
+        Audience::Owner
+    } else {
+        Audience::Anyone
+    };
+    for file in output
+        .clone()
+        .readable_by(audience)
+        .staged_configuration(&proposal.file.bytes)?
+    {
+        context.stage(file);
+    }
     context.warn(proposal.warnings.iter().cloned());
     let document =
         pages::weights::document(&tuner.replays.setup, &proposal, name, context.has_page());

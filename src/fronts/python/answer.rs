@@ -184,8 +184,12 @@ impl Answer {
                     ..self.recipe.clone()
                 },
             )?;
-            file.map_or(Ok(()), |file| file.staged_with(page.as_bytes())?.commit())
-                .map(|()| page)
+            if let Some(file) = file {
+                let mut staged = file.staged_with(page.as_bytes())?;
+                staged.derive_from(&self.sources)?;
+                staged.commit()?;
+            }
+            Ok(page)
         })
     }
 }

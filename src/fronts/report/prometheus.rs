@@ -60,12 +60,17 @@ pub fn advice(cycle: Option<&Cycle>) -> String {
             (
                 "updates_sent",
                 "Updates in the last cycle.",
-                tally.and_then(|tally| count(tally.sent)),
+                tally.as_ref().and_then(|tally| count(tally.sent)),
             ),
             (
                 "updates_postponed",
                 "Updates that wait for the next cycle.",
-                tally.and_then(|tally| count(tally.postponed)),
+                tally.as_ref().and_then(|tally| count(tally.postponed)),
+            ),
+            (
+                "updates_refused",
+                "Updates that Slurm refused in the last cycle.",
+                tally.as_ref().and_then(|tally| count(tally.refused)),
             ),
             (
                 "longest_wait_seconds",

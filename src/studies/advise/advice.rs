@@ -8,8 +8,9 @@ use crate::core::estimate::History;
 use crate::core::features::{Input, RangeCount, Schema};
 use crate::core::message::Message;
 use crate::core::model::Model;
+use crate::core::policy::PeakBacklog;
 use crate::core::policy::orders::{SiteFactors, SiteTerm};
-use crate::core::workload::time::{Millis, minutes};
+use crate::core::workload::time::{Millis, Span, minutes};
 use crate::core::workload::{DEFAULT_SEED, Level, Request, Trace};
 use crate::edges::input::ImportanceMap;
 use crate::edges::site::SlurmConf;
@@ -24,17 +25,22 @@ pub struct Advice {
     pub job: usize,
     pub waited_min: f64,
     pub score: f64,
+    /// Whether it is past the model's own guard.
     pub is_overdue: bool,
+    /// Whether it has waited longer than any job may. It then gets the whole range.
+    pub is_late: bool,
     pub factor: u32,
 }
 
 /// Rates the eligible pending jobs. The user's own columns in `past` have a row for each of the `jobs`. It also
-/// holds the finished jobs, and the cluster's size and AUs.
+/// holds the finished jobs, and the cluster's size and AUs. `peak` carries the backlog from one cycle to the next.
 pub fn rate(
     term: &SiteTerm,
     jobs: &[LiveJob],
     mut past: Trace,
     importance: &ImportanceMap,
+    wait_limit: Option<Span>,
+    peak: &mut PeakBacklog,
     now: Millis,
 ) -> Result<(Vec<Advice>, RangeCount)> {
     let catalog = std::sync::Arc::make_mut(&mut past.catalog);
@@ -59,6 +65,10 @@ pub fn rate(
     history
         .iter_mut()
         .for_each(|history| history.learn_from(&past.workload(&past.whole())));
+    peak.observe(
+        super::past::peak_backlog(&past, history.as_mut(), now).faded(now),
+        now,
+    );
     let mut cluster = Cluster::new(
         past.catalog.clone(),
         live.iter().map(|job| job.submit).min().unwrap_or(now),
@@ -76,20 +86,26 @@ pub fn rate(
         .collect();
     pending.iter().for_each(|&job| _ = state.submit(live[job]));
     let mut factors = SiteFactors::new(term, &past.catalog)?;
+    factors.peak_backlog = *peak;
     let advice = factors
         .rate(state.jobs().map(|(_, job)| job), &state, now)
         .iter()
         .map(|rating| {
             let job = pending[rating.job.index()];
+            let waited = now - live[job].submit;
+            let is_late = wait_limit.is_some_and(|limit| waited > limit.0);
             Advice {
                 job,
-                waited_min: minutes(now - live[job].submit),
+                waited_min: minutes(waited),
                 score: rating.score,
                 is_overdue: rating.is_overdue,
-                factor: rating.factor,
+                is_late,
+                factor: if is_late { term.range } else { rating.factor },
             }
         });
-    Ok((advice.collect(), factors.outside_range().clone()))
+    let advice = advice.collect();
+    *peak = factors.peak_backlog;
+    Ok((advice, factors.outside_range().clone()))
 }
 
 /// The reasons not to put this model to work on this cluster.
@@ -106,6 +122,10 @@ pub fn objections(model: &Model, conf: &SlurmConf, sets_site_factor: bool) -> Ve
             .then(|| "the model was trained on synthetic data".to_owned().into()),
         model.promise().filter(|promise| !promise.shortfalls.is_empty()).map(|promise| {
             format!("`ares tune` advised against this model, since {}", promise.shortfalls.join(", and ")).into()
+        }),
+        model.steering.site.as_ref().filter(|map| map.tuned_for != conf.site.weights).map(|map| {
+            let (tuned_for, weights) = (&map.tuned_for, &conf.site.weights);
+            format!("the model was tuned for the weights {tuned_for}, and the cluster has {weights}, so tune it again").into()
         }),
         waiting_hurts(model).then(|| {
             Message::new(

@@ -1,5 +1,7 @@
 //! The live queue as a table: which jobs a filter keeps, and the user's own columns.
 
+use std::borrow::Cow;
+
 use crate::core::error::{Error, Result, listed, quoted};
 use crate::core::features::Extra;
 use crate::core::message::Message;
@@ -10,14 +12,14 @@ use crate::edges::slurm::live::LiveJob;
 use crate::edges::slurm::live_rows;
 
 /// The jobs that the `filters` keep, with a row of the `extras` for each. A filter on an outcome is for past jobs alone, and refused unless it `has_past`.
-pub fn select(
-    jobs: &[LiveJob],
+pub fn select<'j>(
+    jobs: &'j [LiveJob],
     filters: &[Pair],
     extras: &[Extra],
     now: Millis,
     has_past: bool,
     warnings: &mut Vec<Message>,
-) -> Result<(Vec<LiveJob>, Vec<ExtraColumn>)> {
+) -> Result<(Cow<'j, [LiveJob]>, Vec<ExtraColumn>)> {
     if filters.is_empty() && extras.is_empty() {
         return Ok((jobs.into(), Vec::new()));
     }
@@ -92,5 +94,5 @@ pub fn select(
             name: extra.column.clone(),
             ..column
         });
-    Ok((kept, columns.collect()))
+    Ok((kept.into(), columns.collect()))
 }

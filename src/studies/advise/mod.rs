@@ -2,29 +2,30 @@
 
 mod advice;
 mod columns;
-pub mod steer;
+mod past;
+mod steer;
+mod updates;
 mod watch;
 
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use rustc_hash::FxHashSet;
+
 use self::advice::{objections, rate};
-use self::steer::{Proposal, Tally};
+pub use self::steer::Proposal;
+pub use self::updates::Tally;
 pub use self::watch::Waits;
 use self::watch::Watch;
-use super::replay::load_trace;
 use crate::core::error::{Error, Result};
 use crate::core::features::RangeCount;
-use crate::core::limits;
+use crate::core::keyword::Keyword;
 use crate::core::message::Message;
 use crate::core::model::Model;
+use crate::core::policy::PeakBacklog;
 use crate::core::policy::orders::SiteTerm;
-use crate::core::workload::time::{Millis, Span};
-use crate::core::workload::{Catalog, Trace};
-use crate::edges::input::TRACE_FIELDS;
-use crate::edges::input::{
-    ClusterSettings, ImportanceMap, ReadSummary, Source, Table, TableSettings, read_quotas,
-};
+use crate::core::workload::time::{MINUTE, Millis, Span};
+use crate::edges::input::{ClusterSettings, ImportanceMap, ReadSummary, TableSettings};
 use crate::edges::site::SlurmConf;
 use crate::edges::slurm::journal::{Journal, Lever};
 use crate::edges::slurm::live::{self, LiveJob};
@@ -37,8 +38,9 @@ pub struct AdviseSettings {
     pub lever: Lever,
     pub range: Option<u32>,
     pub max_updates: usize,
-    /// The longest that a job may wait, in place of what the model promised; and whether all is undone past it.
+    /// The longest that a job may wait.
     pub max_wait: Option<Span>,
+    /// Whether all advice is undone once a job has waited longer.
     pub undoes_when_late: bool,
     pub journal: Option<PathBuf>,
     /// A trace of finished jobs, in place of those of the last `since` from Slurm's database.
@@ -48,11 +50,69 @@ pub struct AdviseSettings {
     pub table: TableSettings,
 }
 
-/// Holds the journal, which is opened and locked only once.
+impl AdviseSettings {
+    /// Fills in what the model knows of the jobs that it learned from, and refuses tokens of another kind.
+    pub fn for_model(mut self, model: &Model) -> Result<Self> {
+        if let Some((given, learned)) = self.cluster.tokens.zip(model.steering.tokens)
+            && given != learned
+        {
+            let text = format!(
+                "the model counts {} as its tokens, and not {}; leave out %s",
+                learned.word(),
+                given.word()
+            );
+            return Err(Error::setting(text, &["tokens"]));
+        }
+        self.cluster.tokens = self.cluster.tokens.or(model.steering.tokens);
+        if self.cluster.importance.is_empty() {
+            self.cluster
+                .importance
+                .clone_from(&model.steering.importance);
+        }
+        let promised = model
+            .promise()
+            .map(|promise| Span((promise.longest_wait_min * MINUTE as f64) as Millis));
+        self.max_wait = self.max_wait.or(promised);
+        if self.undoes_when_late && self.max_wait.is_none() {
+            return Err(Error::setting(
+                "%s undo needs %s, since this model promises no longest wait",
+                &["when-late", "max-wait"],
+            ));
+        }
+        Ok(self)
+    }
+
+    /// The queue and the controller's settings now.
+    fn look(&self) -> Result<(Vec<LiveJob>, SlurmConf)> {
+        let mut jobs = live::queue(self.cluster.tokens)?;
+        let conf = live::configuration()?;
+        if !conf.is_basic {
+            live::read_site_factors(&mut jobs)?;
+        }
+        live::read_tiers(&mut jobs)?;
+        Ok((jobs, conf))
+    }
+
+    fn journal_path(&self, conf: &SlurmConf) -> Result<PathBuf> {
+        self.journal
+            .clone()
+            .map_or_else(|| Journal::usual_path(&conf.cluster_name), Ok)
+    }
+
+    fn undo(&self, jobs: &[LiveJob], journal: &mut Journal) -> Result<Tally> {
+        updates::undo(jobs, journal, || Ok(self.look()?.0))
+    }
+}
+
+/// Holds what one cycle hands on to the next.
 pub struct Adviser {
     settings: AdviseSettings,
+    /// It is opened and locked only once.
     journal: Option<Journal>,
     watch: Watch,
+    peak_backlog: PeakBacklog,
+    /// The jobs that Slurm has refused to update.
+    refused: FxHashSet<String>,
 }
 
 /// One look at the queue, and what came of it.
@@ -78,34 +138,24 @@ pub struct Cycle {
     pub warnings: Vec<Message>,
 }
 
+/// What came of an undo.
+pub struct Undo {
+    pub journal: PathBuf,
+    /// `None` if there is no journal at that place.
+    pub tally: Option<Tally>,
+    /// How many pending jobs had a site factor before.
+    pub jobs_with_factor: usize,
+}
+
 impl Adviser {
     pub fn new(settings: AdviseSettings) -> Self {
         Self {
             settings,
             journal: None,
             watch: Watch::default(),
+            peak_backlog: PeakBacklog::default(),
+            refused: FxHashSet::default(),
         }
-    }
-
-    /// The queue and the controller's settings now.
-    fn look(&mut self, will_write: bool) -> Result<(Vec<LiveJob>, SlurmConf, &mut Journal)> {
-        let mut jobs = live::queue(self.settings.cluster.tokens)?;
-        let conf = live::configuration()?;
-        if !conf.is_basic {
-            live::read_site_factors(&mut jobs)?;
-        }
-        live::read_tiers(&mut jobs)?;
-        let path = || {
-            self.settings
-                .journal
-                .clone()
-                .map_or_else(|| Journal::usual_path(&conf.cluster_name), Ok)
-        };
-        let journal = self
-            .journal
-            .take()
-            .map_or_else(|| Journal::open(&path()?, will_write), Ok)?;
-        Ok((jobs, conf, self.journal.insert(journal)))
     }
 
     /// Whether the journal, once opened, has values to restore.
@@ -115,54 +165,57 @@ impl Adviser {
             .is_some_and(|journal| !journal.entries.is_empty())
     }
 
-    /// Restores the values that are still ours, and says in which journal they were.
-    pub fn undo(&mut self) -> Result<(Tally, PathBuf)> {
-        let (jobs, _, journal) = self.look(true)?;
-        Ok((steer::undo(&jobs, journal)?, journal.path.clone()))
+    /// Restores the values that are still ours.
+    pub fn undo(&mut self) -> Result<Undo> {
+        let (jobs, conf) = self.settings.look()?;
+        let path = self.settings.journal_path(&conf)?;
+        if self.journal.is_none() && path.exists() {
+            self.journal = Some(Journal::open(&path, true)?);
+        }
+        Ok(Undo {
+            journal: path,
+            tally: self
+                .journal
+                .as_mut()
+                .map(|journal| self.settings.undo(&jobs, journal))
+                .transpose()?,
+            jobs_with_factor: jobs
+                .iter()
+                .filter(|job| job.site_factor.is_some_and(|factor| factor != 0))
+                .count(),
+        })
     }
 
     pub fn cycle(&mut self, model: &Arc<Model>) -> Result<Cycle> {
-        let (settings, mut watch) = (self.settings.clone(), std::mem::take(&mut self.watch));
-        let cycle = self.cycle_with(model, &settings, &mut watch);
-        self.watch = watch;
-        cycle
-    }
+        let (settings, lever) = (&self.settings, self.settings.lever);
+        let (all, conf) = settings.look()?;
+        let journal = match &mut self.journal {
+            Some(journal) => journal,
+            unopened => unopened.insert(Journal::open(
+                &settings.journal_path(&conf)?,
+                settings.apply,
+            )?),
+        };
+        let by_id = updates::forget_ended(journal, &all);
+        self.refused.retain(|job| by_id.contains_key(job.as_str()));
+        drop(by_id);
 
-    fn cycle_with(
-        &mut self,
-        model: &Arc<Model>,
-        settings: &AdviseSettings,
-        watch: &mut Watch,
-    ) -> Result<Cycle> {
-        if settings.undoes_when_late && settings.max_wait.is_none() && model.promise().is_none() {
-            return Err(Error::setting(
-                "%s undo needs %s, since this model promises no longest wait",
-                &["when-late", "max-wait"],
-            ));
-        }
-        let (lever, (all, conf, journal)) = (settings.lever, self.look(settings.apply)?);
-        steer::forget_ended(journal, &all);
         let mut warnings = objections(model, &conf, lever == Lever::SiteFactor);
         if settings.apply && !settings.force && !warnings.is_empty() {
-            let refusal = Message::joined(
+            let ending = Message::new(". Pass %s to apply all the same", &["force"]);
+            return Err(Error::unsuitable(Message::joined(
                 "refusing to apply: ",
                 &warnings,
-                Message::new(". Pass %s to apply all the same", &["force"]),
-            );
-            return Err(Error::unsuitable(refusal));
+                ending,
+            )));
         }
         let (map, weights) = (model.steering.site.as_ref(), &conf.site.weights);
-        warnings.extend(map.filter(|map| map.tuned_for != *weights).map(|map| {
-            format!(
-                "the model was tuned for the weights {}, and the cluster has {weights}; tune it again",
-                map.tuned_for
-            )
-            .into()
-        }));
         let range = settings
             .range
             .unwrap_or(map.map_or(weights.site_range(), |map| map.range));
-        let ((mut past, read), time) = (past(settings, model, &mut warnings)?, live::now());
+
+        let (mut past, read) = past::read(settings, model, &mut warnings)?;
+        let time = live::now();
         let (jobs, extras) = columns::select(
             &all,
             &settings.table.filters,
@@ -178,37 +231,53 @@ impl Adviser {
             range,
             refresh: 0,
         };
-        let (advice, outside_range) = rate(&term, &jobs, past, &importance, time)?;
+        let (advice, outside_range) = rate(
+            &term,
+            &jobs,
+            past,
+            &importance,
+            settings.max_wait,
+            &mut self.peak_backlog,
+            time,
+        )?;
         let proposals = steer::propose(&jobs, advice, lever, journal);
         let is_flattened =
             |proposal: &&Proposal| proposal.proposed_priority == 1 && proposal.proposed > Some(0);
         let flattened = proposals.iter().filter(is_flattened).count();
-        warnings.extend((lever == Lever::Nice && flattened > 1).then(|| {
+        if lever == Lever::Nice && flattened > 1 {
             let text = format!(
                 "Nice would push {flattened} jobs to Slurm's lowest priority, where they go by submission; lower %s"
             );
-            Message::new(text, &["range"])
-        }));
-        let waits = watch.look(&jobs, &proposals, model.promise(), settings.max_wait);
-        let undoes = settings.apply && settings.undoes_when_late && waits.is_past_limit;
-        let undone = undoes.then(|| steer::undo(&all, journal)).transpose()?;
-        let tally = (settings.apply && !undoes)
-            .then(|| steer::apply(&jobs, &proposals, lever, settings.max_updates, journal))
-            .transpose()?;
-        let running = jobs.iter().filter(|job| job.is_running).count();
-        let left_alone = jobs
-            .iter()
-            .filter(|job| !job.is_running && job.eligible.is_none() && job.tokens > 0)
-            .count();
+            warnings.push(Message::new(text, &["range"]));
+        }
+
+        let waits = self
+            .watch
+            .look(&jobs, &proposals, model.promise(), settings.max_wait);
+        let (mut undone, mut tally) = (None, None);
+        if settings.apply && settings.undoes_when_late && waits.is_past_limit {
+            undone = Some(settings.undo(&all, journal)?);
+        } else if settings.apply {
+            tally = Some(updates::apply(
+                &jobs,
+                &proposals,
+                lever,
+                settings.max_updates,
+                journal,
+                &mut self.refused,
+            )?);
+        }
+        let is_left_alone =
+            |job: &&LiveJob| !job.is_running && job.eligible.is_none() && job.tokens > 0;
+        let left_alone = jobs.iter().filter(is_left_alone).count();
+        let pending = all.iter().filter(|job| !job.is_running).count();
         Ok(Cycle {
             time,
-            not_rated: all.iter().filter(|job| !job.is_running).count()
-                - left_alone
-                - proposals.len(),
+            not_rated: pending - left_alone - proposals.len(),
             waits,
             undone,
             proposals,
-            running,
+            running: jobs.iter().filter(|job| job.is_running).count(),
             left_alone,
             range,
             outside_range,
@@ -218,52 +287,4 @@ impl Adviser {
             warnings,
         })
     }
-}
-
-/// The finished jobs that the model can use, on a cluster of the right size.
-fn past(
-    settings: &AdviseSettings,
-    model: &Model,
-    warnings: &mut Vec<Message>,
-) -> Result<(Trace, Option<ReadSummary>)> {
-    let (mut cluster, table) = (settings.cluster.clone(), &settings.table);
-    if cluster.capacity.is_none() && cluster.quotas.is_none() {
-        cluster.capacity = Some(live::capacity(cluster.tokens)?);
-    }
-    let source = match &settings.history {
-        Some(path) => Some(Source::open(path)?),
-        None if model.steering.history.is_none() => None,
-        None => live::history(settings.since)
-            .map_err(|error| {
-                let text = format!("{error}. Run times are estimated from what the model remembers; %s gives it more");
-                warnings.push(Message::after_input(text, &["history"]));
-            })
-            .ok(),
-    };
-    if let Some(source) = source {
-        let (loaded, _) = load_trace(
-            &Table::open_with(&source, table, TRACE_FIELDS)?,
-            &cluster,
-            table,
-            &[],
-            None,
-            &[],
-        )?;
-        return Ok((loaded.trace, Some(loaded.read)));
-    }
-    let mut catalog = Catalog::default();
-    if let Some(path) = &cluster.quotas {
-        catalog.aus = read_quotas(&Source::open(path)?, &table.for_companion())?.0;
-    }
-    catalog.capacity = cluster
-        .capacity
-        .unwrap_or(catalog.aus.root_quota())
-        .clamp(1, limits::TOKENS.into()) as u32;
-    Ok((
-        Trace {
-            catalog: catalog.into(),
-            ..Trace::default()
-        },
-        None,
-    ))
 }

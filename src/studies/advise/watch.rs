@@ -3,7 +3,7 @@
 use rustc_hash::FxHashSet;
 use serde::Serialize;
 
-use super::steer::Proposal;
+use super::Proposal;
 use crate::core::model::Promise;
 use crate::core::stats::ratio;
 use crate::core::workload::time::{Millis, Span, minutes};
@@ -33,7 +33,6 @@ pub struct Watch {
 }
 
 impl Watch {
-    /// With no `limit`, that is the longest wait that was promised.
     pub fn look(
         &mut self,
         jobs: &[LiveJob],
@@ -59,7 +58,7 @@ impl Watch {
             .max_by(|a, b| a.advice.waited_min.total_cmp(&b.advice.waited_min));
         let longest_min = longest.map_or(0.0, |job| job.advice.waited_min);
         let promised_longest_min = promise.map(|promise| promise.longest_wait_min);
-        let limit_min = limit.map(|limit| minutes(limit.0)).or(promised_longest_min);
+        let limit_min = limit.map(|limit| minutes(limit.0));
         Waits {
             longest_min,
             longest_job: longest.map(|job| job.id.clone()),

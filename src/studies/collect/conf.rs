@@ -1,10 +1,12 @@
-//! What of a `slurm.conf` goes into a site. Only settings that shape a schedule do, so no password can.
+//! The part of a `slurm.conf` that goes into a site. Only settings that shape a schedule do, so no password can.
 
+use super::aliases::{Aliases, Content};
 use crate::edges::site::{Parsed, Setting};
 
-/// The keys of nodes and partitions that name people, by their starts; and those that hold addresses or free text.
+/// The beginnings of the keys that say who may use a partition.
 const PEOPLE: [&str; 2] = ["allow", "deny"];
-const PRIVATE: [&str; 7] = [
+/// The beginnings of the keys that hold addresses or free text.
+const PRIVATE: [&str; 11] = [
     "nodeaddr",
     "nodehostname",
     "bcastaddr",
@@ -12,34 +14,53 @@ const PRIVATE: [&str; 7] = [
     "reason",
     "comment",
     "extra",
+    "frontendaddr",
+    "prioritysitefactorparameters",
+    "mcsparameters",
+    "schedulerauth",
 ];
 
-/// `keeps_people` keeps the lists of who may use a partition.
-pub fn text(conf: &Parsed, keeps_people: bool) -> String {
-    let is_any = |setting: &Setting, starts: &[&str]| {
-        starts
-            .iter()
-            .any(|start| setting.key.to_lowercase().starts_with(start))
-    };
-    conf.text(
-        |setting| {
-            setting.shapes_schedules()
-                && !is_any(setting, &["prioritysitefactorparameters", "mcsparameters"])
-        },
-        |setting| !is_any(setting, &PRIVATE) && (keeps_people || !is_any(setting, &PEOPLE)),
-    )
+fn starts_with_any(setting: &Setting, starts: &[&str]) -> bool {
+    starts
+        .iter()
+        .any(|start| setting.key.to_lowercase().starts_with(start))
 }
 
-/// The names of its partitions, of their QOS and of features, which a site keeps.
-pub fn names(conf: &Parsed) -> impl Iterator<Item = String> {
-    let is_name = |setting: &&Setting| {
-        ["partitionname", "qos", "nodeset", "feature", "features"]
-            .iter()
-            .any(|key| setting.is(key))
-    };
-    conf.records
-        .iter()
-        .flatten()
-        .filter(is_name)
-        .flat_map(Setting::words)
+/// The settings that a site keeps.
+pub fn stripped(conf: &Parsed) -> Parsed {
+    let mut kept = conf.clone();
+    kept.settings
+        .retain(|setting| setting.shapes_schedules() && !starts_with_any(setting, &PRIVATE));
+    for line in &mut kept.records {
+        line.retain(|setting| !starts_with_any(setting, &PRIVATE));
+    }
+    kept
+}
+
+pub fn learn(conf: &Parsed, aliases: &mut Aliases) {
+    for setting in conf.settings.iter().chain(conf.records.iter().flatten()) {
+        aliases.learn(Content::of(&setting.key), &setting.value);
+        if setting.is("nodeset") {
+            aliases.learn_node_set(&setting.value);
+        }
+        if starts_with_any(setting, &PEOPLE) && !setting.key.to_lowercase().ends_with("qos") {
+            setting
+                .words()
+                .iter()
+                .for_each(|name| aliases.learn_person(name));
+        }
+    }
+}
+
+pub fn anonymise(conf: &mut Parsed, aliases: &mut Aliases) {
+    for line in &mut conf.records {
+        line.retain(|setting| !starts_with_any(setting, &PEOPLE));
+    }
+    for setting in conf
+        .settings
+        .iter_mut()
+        .chain(conf.records.iter_mut().flatten())
+    {
+        setting.value = aliases.rename(Content::of(&setting.key), &setting.value);
+    }
 }

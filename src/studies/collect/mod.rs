@@ -2,21 +2,28 @@
 
 mod aliases;
 mod conf;
+mod target;
 
 use std::collections::BTreeSet;
-use std::io::{BufWriter, Write};
+use std::fs::File;
+use std::io::{self, BufRead, BufReader, BufWriter, Seek, Write};
 use std::path::Path;
 
 use serde::Serialize;
 
-use self::aliases::Aliases;
-use crate::core::error::{Error, Result, some_of};
+use self::aliases::{Aliases, Content};
+use self::target::SiteFolder;
+use crate::core::error::{Error, Result};
 use crate::core::limits;
 use crate::core::workload::time::{Millis, SECOND, Span};
-use crate::edges::output::{Destination, Staged};
+use crate::edges::input::Source;
+use crate::edges::output::Staged;
 use crate::edges::site::folder;
 use crate::edges::slurm::job_dump::JobDump;
 use crate::edges::slurm::{dumps, own_conf};
+
+/// Stands between the cells of a job until they are written out. No argument of a command can contain it.
+const CELL_END: &str = "\0";
 
 #[derive(Debug, Clone, Copy)]
 pub struct CollectSettings {
@@ -35,16 +42,29 @@ pub struct Collection {
     pub missing: Vec<&'static str>,
     #[serde(skip)]
     pub staged: Vec<Staged>,
+    /// The cluster's own `slurm.conf` and the files that it includes.
+    #[serde(skip)]
+    pub sources: Vec<Source>,
     #[serde(skip)]
     pub warnings: Vec<String>,
 }
 
+/// The jobs as `sacct` gave them. They wait in a file without a name until every user and account is known.
+struct Jobs {
+    headers: Vec<&'static str>,
+    rows: File,
+    has_several_users: bool,
+}
+
+/// The output of `sacctmgr` or `sshare`.
+struct SideTable {
+    file: &'static str,
+    text: String,
+}
+
 struct Collector<'p> {
-    folder: &'p Path,
+    folder: SiteFolder<'p>,
     aliases: Option<Aliases>,
-    /// The names of partitions, QOS and features, which stay as they are.
-    kept_names: BTreeSet<String>,
-    users: BTreeSet<String>,
     result: Collection,
 }
 
@@ -61,159 +81,198 @@ pub fn collect(
         ));
     }
     let now = jiff::Timestamp::now().as_second() * SECOND;
-    let (from, aliases) = (
-        now - settings.since.0,
-        settings.anonymise.then(Aliases::default),
-    );
+    let from = now - settings.since.0;
+    let folder = SiteFolder::check(folder)?;
+    let jobs_file = folder.destination(folder::JOBS).stage()?;
+
+    let whole_conf = own_conf::read()?;
+    let mut conf = conf::stripped(&whole_conf);
     let result = Collection {
+        cluster: conf
+            .get("clustername")
+            .map(|name| name.lower())
+            .unwrap_or_default(),
         from: from / SECOND,
+        sources: whole_conf
+            .file
+            .iter()
+            .chain(&whole_conf.included)
+            .cloned()
+            .collect(),
+        warnings: whole_conf.read.warnings.clone(),
         ..Collection::default()
     };
     let mut collector = Collector {
         folder,
-        aliases,
-        kept_names: BTreeSet::new(),
-        users: BTreeSet::new(),
+        aliases: settings.anonymise.then(Aliases::default),
         result,
     };
-    let jobs = collector.destination(folder::JOBS).stage()?;
+    let jobs = collector.fetch_jobs(from, now, progress)?;
+    let tables = collector.fetch_tables(from, now)?;
+    if collector.result.rows == 0 {
+        collector
+            .result
+            .warnings
+            .push(format!("sacct shows no job in the last {}", settings.since));
+    }
+    if !jobs.has_several_users && own_conf::hides_jobs(&whole_conf) {
+        let warning = "PrivateData may hide other users' jobs from you, and a replay needs them all; collect as root or as an operator";
+        collector.result.warnings.push(warning.into());
+    }
 
-    let conf = own_conf::read()?;
-    collector.result.cluster = conf
-        .get("clustername")
-        .map(|name| name.lower())
-        .unwrap_or_default();
-    collector.result.warnings.clone_from(&conf.read.warnings);
-    collector.kept_names.extend(conf::names(&conf));
-    collector.add(folder::CONF, &conf::text(&conf, !settings.anonymise))?;
+    if let Some(aliases) = &mut collector.aliases {
+        conf::learn(&conf, aliases);
+        tables
+            .iter()
+            .flat_map(SideTable::rows)
+            .flatten()
+            .for_each(|(content, cell)| aliases.learn(content, cell));
+        aliases.settle_nodes();
+        conf::anonymise(&mut conf, aliases);
+    }
+    collector.add(folder::CONF, &conf.text())?;
     collector.add(folder::SINCE, &format!("{}\n", from / SECOND))?;
-    collector.add_jobs(jobs, from, now, progress)?;
-    collector.add_dumps(from, now)?;
+    collector.add_jobs(jobs_file, jobs)?;
+    for table in tables {
+        let text = collector
+            .aliases
+            .as_mut()
+            .map(|aliases| table.renamed(aliases));
+        collector.add(table.file, text.as_ref().unwrap_or(&table.text))?;
+    }
+    Ok(collector.result)
+}
 
-    let Collector {
-        aliases,
-        kept_names,
-        users,
-        mut result,
-        ..
-    } = collector;
-    let telling: Vec<&String> = kept_names
-        .iter()
-        .filter(|name| aliases.as_ref().is_some_and(|aliases| aliases.hides(name)))
-        .collect();
-    let is_private = conf
-        .get("privatedata")
-        .is_some_and(|setting| setting.lower().contains("jobs"));
-    let doubts = [
-        (!telling.is_empty()).then(|| format!("partitions, QOS and features keep their names, and these are also those of users or accounts: {}", some_of(&telling))),
-        (result.rows == 0).then(|| format!("sacct shows no job in the last {}", settings.since)),
-        (is_private && users.len() <= 1).then(|| "PrivateData may hide other users' jobs from you, and a replay needs them all; collect as root or as an operator".into()),
-    ];
-    result.warnings.extend(doubts.into_iter().flatten());
-    Ok(result)
+impl SideTable {
+    fn header(&self) -> &str {
+        self.text.lines().next().unwrap_or_default()
+    }
+
+    fn rows(&self) -> impl Iterator<Item = Vec<(Content, &str)>> {
+        let content = |header| match header {
+            "Name" if self.file == folder::RESERVATIONS => Content::Reservation,
+            _ => Content::of(header),
+        };
+        let contents: Vec<Content> = self.header().split('|').map(content).collect();
+        self.text
+            .lines()
+            .skip(1)
+            .map(move |line| contents.iter().copied().zip(line.split('|')).collect())
+    }
+
+    fn renamed(&self, aliases: &mut Aliases) -> String {
+        let mut text = format!("{}\n", self.header());
+        for row in self.rows() {
+            let cells: Vec<String> = row
+                .into_iter()
+                .map(|(content, cell)| aliases.rename(content, cell))
+                .collect();
+            text += &(cells.join("|") + "\n");
+        }
+        text
+    }
 }
 
 impl Collector<'_> {
-    fn destination(&self, file: &str) -> Destination {
-        Destination::unchecked(self.folder.join(file)).with_folders()
-    }
-
     fn add(&mut self, file: &'static str, text: &str) -> Result<()> {
         self.result
             .staged
-            .push(self.destination(file).staged_with(text.as_bytes())?);
+            .push(self.folder.destination(file).staged_with(text.as_bytes())?);
         self.result.files.push(file);
         Ok(())
     }
 
-    fn add_jobs(
-        &mut self,
-        mut file: Staged,
-        from: Millis,
-        until: Millis,
-        progress: &dyn Fn(f64),
-    ) -> Result<()> {
-        let (mut dump, mut writer, path) = (
-            JobDump::new(from, until),
-            BufWriter::new(&mut file),
-            self.folder.join(folder::JOBS),
-        );
-        let failed = |source| Error::io("write", &path, source);
-        let mut header = Vec::new();
+    fn fetch_jobs(&mut self, from: Millis, until: Millis, progress: &dyn Fn(f64)) -> Result<Jobs> {
+        let failed = |source| Error::io("write", std::env::temp_dir(), source);
+        let mut rows = tempfile::tempfile().map_err(failed)?;
+        let mut writer = BufWriter::new(&mut rows);
+        let (mut dump, mut users) = (JobDump::new(from, until), BTreeSet::new());
         while dump.left() > 0 {
-            let rows = dump.next_piece()?;
-            if header.is_empty() {
-                header.clone_from(&dump.fields);
-                writeln!(writer, "{}", header.join("|")).map_err(failed)?;
-            }
-            for mut row in rows {
-                for (&field, cell) in dump.fields.iter().zip(&mut row) {
-                    match field {
-                        "Partition" | "QOS" => {
-                            self.kept_names.extend(cell.split(',').map(String::from))
-                        }
-                        "User" if self.users.len() < 2 => _ = self.users.insert(cell.clone()),
-                        _ => {}
+            let piece = dump.next_piece()?;
+            let contents: Vec<Content> = dump
+                .fields
+                .iter()
+                .map(|header| Content::of(header))
+                .collect();
+            for row in piece {
+                for (&content, cell) in contents.iter().zip(&row) {
+                    if content == Content::User && users.len() < 2 {
+                        users.insert(cell.clone());
                     }
-                    self.aliases
-                        .iter_mut()
-                        .for_each(|aliases| *cell = aliases.cell(field, cell));
+                    if let Some(aliases) = &mut self.aliases {
+                        aliases.learn(content, cell);
+                    }
                 }
-                writeln!(writer, "{}", row.join("|")).map_err(failed)?;
+                writeln!(writer, "{}", row.join(CELL_END)).map_err(failed)?;
                 self.result.rows += 1;
             }
             progress(1.0 - dump.left() as f64 / (until - from) as f64);
         }
         writer.flush().map_err(failed)?;
         drop(writer);
+        Ok(Jobs {
+            headers: dump.fields,
+            rows,
+            has_several_users: users.len() > 1,
+        })
+    }
+
+    fn add_jobs(&mut self, mut file: Staged, mut jobs: Jobs) -> Result<()> {
+        let contents: Vec<Content> = jobs
+            .headers
+            .iter()
+            .map(|header| Content::of(header))
+            .collect();
+        let mut copy = || -> io::Result<()> {
+            let mut writer = BufWriter::new(&mut file);
+            writeln!(writer, "{}", jobs.headers.join("|"))?;
+            jobs.rows.rewind()?;
+            for line in BufReader::new(&jobs.rows).lines() {
+                let line = line?;
+                let cells = contents
+                    .iter()
+                    .zip(line.split(CELL_END))
+                    .map(|(&content, cell)| match &mut self.aliases {
+                        Some(aliases) => aliases.rename(content, cell),
+                        None => cell.into(),
+                    });
+                writeln!(writer, "{}", Vec::from_iter(cells).join("|"))?;
+            }
+            writer.flush()
+        };
+        copy().map_err(|source| Error::io("write", self.folder.0.join(folder::JOBS), source))?;
         self.result.staged.push(file);
         self.result.files.push(folder::JOBS);
         Ok(())
     }
 
-    fn add_dumps(&mut self, from: Millis, now: Millis) -> Result<()> {
+    fn fetch_tables(&mut self, from: Millis, now: Millis) -> Result<Vec<SideTable>> {
+        let mut tables = Vec::new();
         for dump in dumps::all(&self.result.cluster, from, now) {
-            let name_header = if dump.file == folder::RESERVATIONS {
-                "Reservation"
-            } else {
-                "Name"
-            };
-            match dump.take() {
+            let reason = match dump.take() {
                 Ok(text) if text.contains('|') => {
-                    let qos = text.lines().skip(1).filter(|_| dump.file == folder::QOS);
-                    self.kept_names.extend(
-                        qos.filter_map(|line| line.split('|').next())
-                            .map(String::from),
-                    );
-                    let text = self
-                        .aliases
-                        .as_mut()
-                        .map(|aliases| aliases.table(&text, name_header))
-                        .unwrap_or(text);
-                    self.add(dump.file, &text)?;
+                    tables.push(SideTable {
+                        file: dump.file,
+                        text,
+                    });
+                    continue;
                 }
-                refused => {
-                    let reason = refused.map_or_else(
-                        |error| error.to_string(),
-                        |_| "its command printed no table".into(),
-                    );
-                    if self.folder.join(dump.file).exists() {
-                        let problem = format!(
-                            "this older file would not match the new ones, so nothing was written; remove it, or name a new folder. It cannot be renewed: {reason}"
-                        );
-                        return Err(Error::in_file(
-                            self.folder.join(dump.file).display(),
-                            problem,
-                        ));
-                    }
-                    self.result.warnings.push(format!(
-                        "{} is left out, so the site lacks {}: {reason}",
-                        dump.file, dump.content
-                    ));
-                    self.result.missing.push(dump.file);
-                }
+                Ok(_) => "its command printed no table".into(),
+                Err(error) => error.to_string(),
+            };
+            let older = self.folder.0.join(dump.file);
+            if older.exists() {
+                let problem = format!(
+                    "this older file would not match the new ones, so nothing was written; remove it, or name a new folder. It cannot be renewed: {reason}"
+                );
+                return Err(Error::in_file(older.display(), problem));
             }
+            self.result.warnings.push(format!(
+                "{} is left out, so the site lacks {}: {reason}",
+                dump.file, dump.content
+            ));
+            self.result.missing.push(dump.file);
         }
-        Ok(())
+        Ok(tables)
     }
 }

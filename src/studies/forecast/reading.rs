@@ -83,20 +83,24 @@ impl Reading {
             );
         }
         let trace = TraceFile {
-            source: jobs,
+            source: jobs.private(),
             settings,
             is_folder: true,
             wants_nodes: true,
             complete_from: Some(now - since.0),
+            since_file: None,
             given,
         };
         let mut reading = Self::read(&trace, Some(now))?;
         reading.loaded.read.warnings.extend(warnings);
-        Ok(Self {
-            queue,
-            sources: Vec::new(),
-            ..reading
-        })
+        // The files of the live cluster are in memory, and only their privacy matters to an output.
+        reading.sources.retain(|source| {
+            !trace
+                .given
+                .iter()
+                .any(|given| given.name() == source.name())
+        });
+        Ok(Self { queue, ..reading })
     }
 
     /// With no `now`, as of the dump's end.
@@ -121,6 +125,7 @@ impl Reading {
             &trace.given,
         )?;
         let jobs = &loaded.trace;
+        side.check_zones(jobs)?;
         loaded
             .read
             .take_up(&side.against(jobs, &jobs.whole(), loaded.capacity_origin));

@@ -141,7 +141,7 @@ impl Teller<'_> {
                     .map(|time| whole_seconds(self.epoch + time))
             });
             let reason = match (
-                self.live.get(id).filter(|live| live.reason != "None"),
+                self.live.get(id).filter(|live| &*live.reason != "None"),
                 plays[0].reasons[at],
             ) {
                 (Some(live), _) => &live.reason,

@@ -133,7 +133,8 @@ impl Fidelity {
                 .site
                 .as_ref()
                 .map_or(0.0, |site| site.left_out);
-        let left_out = 1.0 - placed * waits.len() as f64 / recorded as f64;
+        let left_out =
+            1.0 - placed * waits.len() as f64 / (recorded + workload.too_wide.len()) as f64;
         let at_best = [(0.25, Closeness::Far), (Self::FEW, Closeness::Rough)]
             .into_iter()
             .find(|&(share, _)| left_out > share);

@@ -40,9 +40,11 @@ pub struct Run {
 
 impl Run {
     pub fn of(replay: &Replay) -> Result<Self> {
-        replay
-            .run()
-            .map(|schedule| Self::with_schedule(replay, schedule))
+        let mut run = Self::with_schedule(replay, replay.run()?);
+        if replay.policy.is_recorded() && !replay.workload.too_wide.is_empty() {
+            run.metrics = Metrics::of_record(&replay.workload)?;
+        }
+        Ok(run)
     }
 
     pub fn with_schedule(replay: &Replay, schedule: Schedule) -> Self {

@@ -7,14 +7,16 @@ use super::trace_file::TraceFile;
 use super::vocabulary::Vocabulary;
 use crate::core::error::{Error, Result, quoted};
 use crate::core::features::Extra;
+use crate::core::keyword::Keyword;
 use crate::core::message::Message;
 use crate::core::model::SYNTHETIC_PREFIX;
 use crate::core::policy::{Admission, Lack, Policy, Rules};
 use crate::core::replay::Replay;
 use crate::core::workload::site::SitePlan;
 use crate::core::workload::time::Millis;
-use crate::core::workload::{Trace, Window, Workload};
+use crate::core::workload::{TokenKind, Trace, Window, Workload};
 use crate::edges::input::settings::Format;
+use crate::edges::input::table::UNCUT_ADVICE;
 use crate::edges::input::{
     CapacityOrigin, ClusterSettings, Field, LoadedTrace, ReadSummary, Source, TRACE_FIELDS, Table,
     TableSettings, read_quotas, read_trace,
@@ -75,6 +77,8 @@ pub struct Setup {
     pub sources: Vec<Source>,
     /// The types under which its jobs' ids, AUs and users are written out.
     pub name_types: [ColumnType; 3],
+    /// What a token is, if the trace says.
+    pub tokens: Option<TokenKind>,
     pub words: Vocabulary,
     /// Set for the output of `sacct`: its headers.
     pub sacct_headers: Option<Vec<String>>,
@@ -108,7 +112,8 @@ impl Setup {
                 trace,
                 read,
                 capacity_origin,
-                token_field,
+                tokens,
+                ..
             },
             quotas,
         ) = load_trace(
@@ -125,7 +130,24 @@ impl Setup {
             .then_some(CapacityOrigin::RecordedPeak));
         let capacity_origin = capacity_origin.ok_or_else(|| table.unknown_capacity())?;
         let sources = [source.clone()].into_iter().chain(quotas).collect();
+        let tokens = if site.is_some() {
+            Some(TokenKind::Cpus)
+        } else {
+            tokens.kind()
+        };
+        if settings.cluster.tokens.is_none() {
+            policies
+                .iter()
+                .try_for_each(|policy| check_tokens(policy, tokens))?;
+        }
+        side.iter().try_for_each(|side| side.check_zones(&trace))?;
+        check_names(
+            &read,
+            site.is_some() || trace.catalog.aus.has_quotas(),
+            policies,
+        )?;
         let mut setup = Self {
+            tokens,
             is_synthetic: side.is_some_and(|side| side.is_synthetic)
                 || trace
                     .requests
@@ -139,15 +161,7 @@ impl Setup {
             sources,
             name_types: [Field::Id, Field::Au, Field::User].map(|field| table.name_type(field)),
             sacct_headers: (table.format() == Format::Sacct).then(|| table.headers().into()),
-            words: Vocabulary::of(
-                &table,
-                if site.is_some() {
-                    Field::Cpus
-                } else {
-                    token_field
-                },
-                settings.cluster.tokens,
-            ),
+            words: Vocabulary::of(&table, tokens),
             doubts: Vec::new(),
         };
         (setup.window, setup.rules) = setup.resolve(&settings.window)?;
@@ -161,6 +175,14 @@ impl Setup {
                 .filter_map(Moment::has_offset)
                 .any(|has_offset| has_offset != is_zoned)
         {
+            // A window with no offset is meant in the zone that the trace is shown in. The other way round has no meaning.
+            if !is_zoned {
+                let text = format!(
+                    "the window has an offset, but the dates in {} are in no zone; pass %s with the site's zone",
+                    source.name()
+                );
+                return Err(Error::usage(Message::after_input(text, &["timezone"])));
+            }
             let text = format!(
                 "no zone is known for {}, so times with no offset count as UTC; %s names the site's",
                 source.name()
@@ -273,6 +295,38 @@ impl Setup {
             }
         }
         Ok(doubts)
+    }
+}
+
+/// Refuses names that a fixed width has cut, if the replay goes by them. `has_names_elsewhere` says that they have to
+/// match those of another file.
+fn check_names(read: &ReadSummary, has_names_elsewhere: bool, policies: &[Policy]) -> Result<()> {
+    let is_cut = |fields: &[Field]| fields.iter().any(|field| read.cut_fields.contains(field));
+    let goes_by_owners = has_names_elsewhere
+        || policies
+            .iter()
+            .any(|policy| policy.order.needs(Lack::Owners));
+    if goes_by_owners && is_cut(&[Field::User, Field::Au, Field::Partition, Field::Qos]) {
+        let problem = format!(
+            "names of users, accounts, partitions or QOS are cut to their column's width, and this replay goes by them; {UNCUT_ADVICE}"
+        );
+        return Err(Error::in_file(&read.file, problem));
+    }
+    Ok(())
+}
+
+/// A model that learned on GPUs would rank jobs wrongly by their CPUs.
+fn check_tokens(policy: &Policy, of_trace: Option<TokenKind>) -> Result<()> {
+    let of_model = policy.model().and_then(|model| model.steering.tokens);
+    match of_model.zip(of_trace) {
+        Some((of_model, of_trace)) if of_model != of_trace => {
+            let (of_model, of_trace) = (of_model.word(), of_trace.word());
+            let text = format!(
+                "the model counts {of_model} as its tokens, and this trace counts {of_trace}; pass %s {of_model}, or %s {of_trace} to apply the model to those"
+            );
+            Err(Error::setting(text, &["tokens", "tokens"]))
+        }
+        _ => Ok(()),
     }
 }
 

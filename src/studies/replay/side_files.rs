@@ -281,14 +281,31 @@ impl SideFiles {
                 .for_each(|queues| check_queues(queues, &workload, read))
         });
         check(&self.limits_read, &|_| {});
-        for (read, is_zoneless) in &self.calendars_read {
-            check(&Some(read.clone()), &|read| {
-                if is_zoneless.is_some_and(|is_zoneless| is_zoneless != trace.zone.is_none()) {
-                    read.warn("only one of it and the jobs' file has its times in a zone, so the other counts as UTC; make both dumps with SLURM_TIME_FORMAT=%s");
-                }
-            });
+        for (read, _) in &self.calendars_read {
+            check(&Some(read.clone()), &|_| {});
         }
         all
+    }
+
+    /// Refuses outages or reservations whose times cannot be compared with those of the jobs.
+    pub fn check_zones(&self, trace: &Trace) -> Result<()> {
+        let differs = |is_zoneless: &Option<bool>| {
+            is_zoneless.is_some_and(|is_zoneless| is_zoneless != trace.zone.is_none())
+        };
+        match self
+            .calendars_read
+            .iter()
+            .find(|(_, is_zoneless)| differs(is_zoneless))
+        {
+            Some((read, _)) if !trace.requests.is_empty() => {
+                let text = format!(
+                    "only one of {} and the jobs' file has its times in a zone, so they cannot be compared; pass %s with the site's zone, such as UTC",
+                    read.file
+                );
+                Err(Error::unsuitable(Message::after_input(text, &["timezone"])))
+            }
+            _ => Ok(()),
+        }
     }
 
     fn check_conf(

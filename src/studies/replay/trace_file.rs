@@ -20,6 +20,8 @@ pub struct TraceFile {
     pub wants_nodes: bool,
     /// The time from which a site's dump has every job, if the site says.
     pub complete_from: Option<Millis>,
+    /// The file that says so.
+    pub since_file: Option<Source>,
     /// Tables in memory, which the settings name in place of files.
     pub given: Vec<Source>,
 }
@@ -77,12 +79,13 @@ impl TraceFile {
             .reservations
             .take()
             .or_else(|| find(folder::RESERVATIONS).filter(|_| !is_pool));
-        let complete_from = find(folder::SINCE)
-            .map(|file| read_since(&Source::open(&file)?))
+        let since_file = find(folder::SINCE)
+            .map(|file| Source::open(&file))
             .transpose()?;
         Ok(Self {
             is_folder: true,
-            complete_from,
+            complete_from: since_file.as_ref().map(read_since).transpose()?,
+            since_file,
             ..Self::of(Source::open(&jobs)?, &settings)?
         })
     }
@@ -96,6 +99,7 @@ impl TraceFile {
             settings: settings.clone(),
             is_folder: false,
             complete_from: None,
+            since_file: None,
             wants_nodes,
             given: Vec::new(),
         })

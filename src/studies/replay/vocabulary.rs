@@ -1,7 +1,7 @@
 //! The trace's own words for its capacity and its owners.
 
+use crate::core::workload::TokenKind;
 use crate::edges::input::field::folded;
-use crate::edges::input::settings::{Format, TokenKind};
 use crate::edges::input::{Field, Table};
 
 /// Each takes an `s` in the plural.
@@ -14,12 +14,12 @@ pub struct Vocabulary {
 impl Vocabulary {
     pub const TOKEN: &'static str = "token";
 
-    pub fn of(table: &Table, token_field: Field, kind: Option<TokenKind>) -> Self {
-        let token = match (kind, token_field) {
-            (Some(TokenKind::Gpus), _) | (None, Field::Gpus) => "GPU",
-            (Some(TokenKind::Nodes), _) | (None, Field::Nodes) => "node",
-            (None, Field::Tokens) if table.format() != Format::Swf => Self::TOKEN,
-            _ => "CPU",
+    pub fn of(table: &Table, kind: Option<TokenKind>) -> Self {
+        let token = match kind {
+            Some(TokenKind::Gpus) => "GPU",
+            Some(TokenKind::Nodes) => "node",
+            Some(TokenKind::Cpus) => "CPU",
+            None => Self::TOKEN,
         };
         let header = table.header_of(Field::Au).map(folded).unwrap_or_default();
         let au = ["account", "project", "tenant", "group"]

@@ -189,7 +189,10 @@ pub fn train(
             ensemble,
             aging: None,
         })),
-        steering: Steering::default(),
+        steering: Steering {
+            tokens: jobs.tokens.kind(),
+            ..Steering::default()
+        },
         provenance: Some(provenance),
     };
     let audit = if jobs.len() >= FEWEST_LABELS {

@@ -103,6 +103,8 @@ pub struct Tuner {
     /// Set if its settings are what is tuned.
     conf: Option<Source>,
     search: SearchSettings,
+    /// How the jobs got their X, which the model carries on to a live queue.
+    importance: Vec<String>,
     seed: u64,
 }
 
@@ -214,6 +216,7 @@ impl Tuner {
             kept,
             conf,
             search,
+            importance: replay.cluster.importance,
             seed: seed.unwrap_or(DEFAULT_SEED),
         })
     }
@@ -450,6 +453,8 @@ impl Tuner {
         // The rule stays as it was judged; only the run times of the held-back jobs are added to what it remembers.
         let whole = setup.workload();
         model = with_memory(model, &whole);
+        model.steering.tokens = setup.tokens;
+        model.steering.importance.clone_from(&self.importance);
         let own = Provenance {
             window_ms: Some((whole.origin(), whole.origin() + whole.span())),
             baseline: Some(baseline.name.clone()),

@@ -195,7 +195,7 @@ impl Space {
                 reserve,
                 victims,
                 site,
-                plan: None,
+                ..Steering::default()
             },
             provenance: None,
         }

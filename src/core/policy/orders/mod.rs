@@ -116,7 +116,7 @@ impl OrderKind {
     }
 
     /// Whether this order leans on that.
-    pub(super) fn needs(&self, lack: Lack) -> bool {
+    pub fn needs(&self, lack: Lack) -> bool {
         match (self, lack) {
             (Self::Quota, Lack::X | Lack::Quotas)
             | (Self::Sjf, Lack::Estimates)

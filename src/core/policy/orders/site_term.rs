@@ -6,7 +6,8 @@ use crate::core::engine::{Job, JobId, State};
 use crate::core::error::Result;
 use crate::core::features::{InputReader, RangeCount};
 use crate::core::model::{Model, SiteMap};
-use crate::core::policy::guard::Overdue;
+use crate::core::policy::guard::{Overdue, PeakBacklog};
+use crate::core::policy::queue::work_of;
 use crate::core::stats::extent;
 use crate::core::workload::Catalog;
 use crate::core::workload::time::{MINUTE, Millis};
@@ -38,6 +39,8 @@ pub struct SiteFactors {
     reader: InputReader,
     outside_range: RangeCount,
     ratings: Vec<Rating>,
+    /// What the model's guard follows. A caller that knows of earlier queues can set it.
+    pub peak_backlog: PeakBacklog,
 }
 
 impl SiteFactors {
@@ -48,6 +51,7 @@ impl SiteFactors {
             reader,
             outside_range: RangeCount::default(),
             ratings: Vec::new(),
+            peak_backlog: PeakBacklog::default(),
         })
     }
 
@@ -64,11 +68,14 @@ impl SiteFactors {
         at: Millis,
     ) -> &[Rating] {
         let (model, steering) = (&self.term.model, &self.term.model.steering);
+        let (jobs, capacity) = (Vec::from_iter(jobs), state.cluster.capacity());
+        let work: f64 = jobs.iter().map(|job| work_of(job)).sum();
+        self.peak_backlog.observe(work / f64::from(capacity), at);
         let overdue = steering.guard.map_or(Overdue::NOBODY, |guard| {
-            Overdue::at(at, guard, 0.0, state.cluster.capacity())
+            Overdue::at(at, guard, self.peak_backlog.faded(at), capacity)
         });
         self.ratings.clear();
-        self.ratings.extend(jobs.map(|job| Rating {
+        self.ratings.extend(jobs.iter().map(|job| Rating {
             job: job.id,
             score: model.score_counting(
                 self.reader.read(job, &state.cluster, at),
@@ -90,11 +97,25 @@ impl SiteFactors {
             .site
             .as_ref()
             .map_or_else(of_queue, |map| map.scores);
-        for rating in &mut self.ratings {
+        // On a pool, the guard puts an overdue job behind the important ones. A model that was tuned there keeps that
+        // order, with the upper half of the range for important jobs.
+        let is_important = |job: &Job| job.request.x.is_important();
+        let is_split = steering.site.is_none()
+            && jobs.iter().any(|job| is_important(job))
+            && jobs
+                .iter()
+                .any(|job| !is_important(job) && overdue.includes(job));
+        let range = self.term.range;
+        for (rating, job) in self.ratings.iter_mut().zip(jobs) {
+            let (lowest, highest) = match (is_split, is_important(job)) {
+                (false, _) => (0, range),
+                (true, false) => (0, range / 2),
+                (true, true) => (range.min(range / 2 + 1), range),
+            };
             rating.factor = if rating.is_overdue {
-                self.term.range
+                highest
             } else {
-                SiteMap::factor(rating.score, scores, self.term.range)
+                lowest + SiteMap::factor(rating.score, scores, highest - lowest)
             };
         }
         &self.ratings

@@ -151,6 +151,17 @@ pub fn read(text: &str) -> Option<Reading<Stamp, DateOrder>> {
     }
 }
 
+/// A date of the years 1970 to 2199 without separators, from `20240131` to `20240131140500`.
+#[inline]
+pub fn compact(text: &str) -> Option<Stamp> {
+    let year = super::number::whole(text.get(..4)?)?;
+    if !(1970..2200).contains(&year) || ![8, 10, 12, 14].contains(&text.len()) {
+        return None;
+    }
+    let time = DateTime::strptime("%Y%m%d%H%M%S", format!("{text:0<14}")).ok()?;
+    Some(Stamp { time, offset: None })
+}
+
 fn is_digit(c: char) -> bool {
     c.is_ascii_digit()
 }

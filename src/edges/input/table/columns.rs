@@ -3,9 +3,9 @@
 use super::Row;
 use super::layout::Layout;
 use crate::core::error::{Error, Result, listed, quoted};
-use crate::core::workload::time::unit_named;
+use crate::core::workload::time::{MINUTE, unit_named};
 use crate::edges::input::field::{Field, folded, unit_suffix};
-use crate::edges::input::settings::{Pair, TableSettings};
+use crate::edges::input::settings::{Format, Pair, TableSettings};
 use crate::edges::input::swf;
 
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -61,11 +61,16 @@ impl Columns {
             filters: Vec::new(),
             names: Vec::new(),
         };
+        let mut left_out = Vec::new();
         for Pair {
             name: field,
             value: header,
         } in &settings.column
         {
+            if header.is_empty() {
+                left_out.push(field.parse::<Field>()?);
+                continue;
+            }
             let (field, index): (Field, _) =
                 (field.parse()?, position(file, &layout.headers, header)?);
             let known_unit = Field::ALL
@@ -76,7 +81,7 @@ impl Columns {
                 unit: known_unit.or_else(|| unit_suffix(&layout.headers[index])),
             });
         }
-        for &field in Field::ALL {
+        for &field in Field::ALL.iter().filter(|field| !left_out.contains(field)) {
             let recognised = headers
                 .iter()
                 .enumerate()
@@ -90,6 +95,11 @@ impl Columns {
                         .map(|twin| (index, twin)),
                 );
             }
+        }
+        if let Some(limit) = &mut columns.by_field[Field::Limit as usize]
+            && layout.format == Format::SlurmDatabase
+        {
+            limit.unit = limit.unit.or(Some(MINUTE as f64));
         }
         let names = Field::ALL.iter().filter(|field| field.is_name());
         columns.names = names
@@ -173,6 +183,14 @@ impl Columns {
             .iter()
             .copied()
             .filter(move |&field| self.get(field).is_some_and(|column| column.index == index))
+    }
+
+    pub(super) fn leave_out(&mut self, field: Field) {
+        self.by_field[field as usize] = None;
+    }
+
+    pub fn has_filters(&self) -> bool {
+        !self.filters.is_empty()
     }
 
     pub fn holds_names(&self, index: usize) -> bool {

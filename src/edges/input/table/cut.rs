@@ -11,6 +11,7 @@ pub struct CutCells {
     /// The columns in which none has been found yet.
     whole: Vec<usize>,
     examples: Vec<String>,
+    fields: Vec<Field>,
 }
 
 impl CutCells {
@@ -29,19 +30,24 @@ impl CutCells {
         Self {
             whole: (0..columns).filter(matters).collect(),
             examples: Vec::new(),
+            fields: Vec::new(),
         }
     }
 
     #[inline]
     pub fn look_at(&mut self, row: &Row) {
-        let cut = self.whole.extract_if(.., |&mut index| row.is_cut(index));
-        self.examples.extend(cut.map(|index| {
-            format!(
+        for index in self.whole.extract_if(.., |&mut index| row.is_cut(index)) {
+            self.examples.push(format!(
                 "{} ({})",
                 row.table.headers()[index],
                 quoted(row.cell(index))
-            )
-        }));
+            ));
+            self.fields.extend(row.table.columns.fields_at(index));
+        }
+    }
+
+    pub fn fields(&self) -> &[Field] {
+        &self.fields
     }
 
     pub fn warning(&self) -> Option<String> {

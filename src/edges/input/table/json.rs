@@ -26,6 +26,9 @@ struct SacctJob {
     tres: Value,
     required: Value,
     allocation_nodes: Value,
+    nodes: Value,
+    constraints: Value,
+    reservation: Value,
 }
 
 #[derive(Deserialize)]
@@ -33,7 +36,7 @@ struct Listing<Job> {
     jobs: Vec<Job>,
 }
 
-const SACCT_HEADERS: [&str; 17] = [
+const SACCT_HEADERS: [&str; 21] = [
     "JobID",
     "User",
     "Account",
@@ -51,6 +54,10 @@ const SACCT_HEADERS: [&str; 17] = [
     "State",
     "JobName",
     "Cluster",
+    "ReqTRES",
+    "NodeList",
+    "Constraints",
+    "Reservation",
 ];
 
 pub fn read(file: &str, text: &str) -> Result<Grid> {
@@ -105,6 +112,24 @@ pub fn read(file: &str, text: &str) -> Result<Grid> {
     Ok(grid)
 }
 
+/// A list of resources as `sacct -P` prints it.
+fn tres_text(list: &Value) -> String {
+    let entry = |tres: &Value| {
+        let name = [text_of(&tres["type"]), text_of(&tres["name"])].join("/");
+        format!("{}={}", name.trim_end_matches('/'), text_of(&tres["count"]))
+    };
+    Vec::from_iter(list.as_array().into_iter().flatten().map(entry)).join(",")
+}
+
+/// Slurm 22.05 writes a meaningless number in place of the name, so the id has to stand in.
+fn reservation_name(reservation: &Value) -> String {
+    match (&reservation["name"], text_of(&reservation["id"])) {
+        (Value::String(name), _) => name.clone(),
+        (_, id) if ["", "0"].contains(&id.as_str()) => String::new(),
+        (_, id) => format!("number {id}"),
+    }
+}
+
 fn scalar_of(value: &Value) -> Option<Scalar> {
     let real = || value.as_f64().filter(|_| value.is_f64()).map(Scalar::Real);
     value
@@ -145,17 +170,22 @@ fn sacct_grid(file: &str, jobs: &[SacctJob]) -> Result<Grid> {
             .iter()
             .find(|tres| tres["type"] == "cpu")
             .map_or(&job.required["CPUs"], |tres| &tres["count"]);
-        let tres = allocated.iter().map(|tres| {
-            let name = [text_of(&tres["type"]), text_of(&tres["name"])].join("/");
-            format!("{}={}", name.trim_end_matches('/'), text_of(&tres["count"]))
-        });
+
         let member = |group: &Value, key: &str, mark: char| {
             let (leader, place) = (text_of(&group["job_id"]), text_of(&group[key]));
             (!matches!(leader.as_str(), "" | "0") && !place.is_empty())
                 .then(|| format!("{leader}{mark}{place}"))
         };
         let id = member(&job.array, "task_id", '_').or_else(|| member(&job.het, "job_offset", '+'));
-        let id = id.unwrap_or_else(|| text_of(&job.job_id));
+        // The tasks of an array that have yet to start are one record, which lists them.
+        let waiting_tasks = || {
+            Some(text_of(&job.array["task"]))
+                .filter(|tasks| !tasks.is_empty())
+                .map(|tasks| format!("{}_[{tasks}]", text_of(&job.job_id)))
+        };
+        let id = id
+            .or_else(waiting_tasks)
+            .unwrap_or_else(|| text_of(&job.job_id));
         grid.push(id.as_str());
         [&job.user, &job.account, &job.partition, &job.qos]
             .into_iter()
@@ -171,10 +201,17 @@ fn sacct_grid(file: &str, jobs: &[SacctJob]) -> Result<Grid> {
         ]
         .into_iter()
         .for_each(|value| grid.push(text_of(value).as_str()));
-        grid.push(tres.collect::<Vec<_>>().join(",").as_str());
+        grid.push(tres_text(&job.tres["allocated"]).as_str());
         [&job.state["current"], &job.name, &job.cluster]
             .into_iter()
             .for_each(|value| grid.push(text_of(value).as_str()));
+        let placement = [
+            tres_text(&job.tres["requested"]),
+            text_of(&job.nodes),
+            text_of(&job.constraints),
+            reservation_name(&job.reservation),
+        ];
+        placement.iter().for_each(|text| grid.push(text.as_str()));
         grid.end_row(file, number)?;
     }
     Ok(grid)

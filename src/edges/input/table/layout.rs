@@ -95,7 +95,7 @@ impl Layout {
             }
             _ => {
                 let lines = sample(source, encoding)?;
-                if !is_json(&lines) {
+                if !is_json(&lines) || logs::detect(&lines).is_some() {
                     return Self::of_text(file, &lines, &finder);
                 }
                 let bytes = source.bytes(limits::IN_MEMORY_BYTES)?;
@@ -246,11 +246,15 @@ pub(super) fn sample(source: &Source, encoding: Option<&'static Encoding>) -> Re
     let mut lines = Lines::new(source, encoding)?;
     let mut sample = Vec::new();
     let (mut rows, mut bytes) = (0, 0);
-    // JSON may be one line of any length, so it has to be recognised before a line is asked for.
-    if let Some(start) = Some(String::from_utf8_lossy(&source.head(64)?).into_owned())
-        .filter(|start| is_json(std::slice::from_ref(start)))
-    {
-        return Ok(vec![start]);
+    // JSON may be one line of any length, so it has to be recognised before a line is asked for. Enough of it is kept to
+    // recognise a log that has one object on each line.
+    let start = String::from_utf8_lossy(&source.head(1 << 16)?).into_owned();
+    if is_json(std::slice::from_ref(&start)) {
+        return Ok(start
+            .trim_start_matches('\u{feff}')
+            .lines()
+            .map(String::from)
+            .collect());
     }
     while rows < SAMPLE_ROWS && sample.len() < SAMPLE_LINES && bytes < SAMPLE_BYTES {
         let Some(line) = lines.next_line()? else {
@@ -360,6 +364,7 @@ impl<'o> HeaderFinder<'o> {
             .column
             .iter()
             .map(|pair| folded(&pair.value))
+            .filter(|header| !header.is_empty())
             .collect();
         let given = settings
             .header
@@ -505,11 +510,7 @@ impl<'o> HeaderFinder<'o> {
         {
             headers.pop();
         }
-        let format = self.settings.format.unwrap_or(if is_sacct(&headers) {
-            Format::Sacct
-        } else {
-            Format::Table
-        });
+        let format = self.settings.format.unwrap_or_else(|| format_of(&headers));
         Ok(Layout {
             shape,
             format,
@@ -521,13 +522,13 @@ impl<'o> HeaderFinder<'o> {
     }
 }
 
-fn is_sacct(headers: &[String]) -> bool {
+fn format_of(headers: &[String]) -> Format {
     let has = |names: &[&str]| {
         headers
             .iter()
             .any(|header| names.iter().any(|name| header.eq_ignore_ascii_case(name)))
     };
-    has(&[
+    let is_sacct = has(&[
         "JobID",
         "JobIDRaw",
         "NCPUS",
@@ -538,5 +539,12 @@ fn is_sacct(headers: &[String]) -> bool {
         "NNodes",
         "AllocNodes",
     ]) && has(&["Submit", "Eligible", "ExitCode"])
-        && has(&["Elapsed", "ElapsedRaw", "End", "ExitCode"])
+        && has(&["Elapsed", "ElapsedRaw", "End", "ExitCode"]);
+    let is_database =
+        has(&["time_submit"]) && has(&["id_job", "job_db_inx", "cpus_req", "tres_alloc"]);
+    match (is_sacct, is_database) {
+        (true, _) => Format::Sacct,
+        (_, true) => Format::SlurmDatabase,
+        _ => Format::Table,
+    }
 }

@@ -25,13 +25,13 @@ use self::cut::CutCells;
 pub use self::cut::UNCUT_ADVICE;
 pub use self::grid::Grid;
 use self::layout::{Layout, Shape};
-use self::logs::Omission;
 pub use self::logs::open_folder;
+use self::logs::{LogReader, Omission};
 use self::records::Records;
 pub use self::row::Row;
 use self::split::Record;
 use self::style::Style;
-pub use self::time::{Clock, Time};
+pub use self::time::{Clock, SLURM_UNSET, Time};
 use super::field::{Field, Needed};
 use super::settings::{Format, TableSettings};
 use super::{Pair, ReadSummary, Source, swf};
@@ -96,7 +96,7 @@ impl Table {
                 format!("it has more than the limit of {} columns", limits::COLUMNS),
             ));
         }
-        Ok(Self {
+        let mut table = Self {
             source: source.clone(),
             settings: settings.clone(),
             encoding,
@@ -104,7 +104,50 @@ impl Table {
             styles: vec![Default::default(); layout.headers.len()],
             columns: Columns::map(source.name(), &layout, settings)?,
             layout,
-        })
+        };
+        if table.has_merged_priority() {
+            table.columns.leave_out(Field::X);
+            table.columns.leave_out(Field::Y);
+        }
+        Ok(table)
+    }
+
+    /// When pandas merges two tables that both have a `priority`, it calls them `priority_x` and `priority_y`. Those hold
+    /// a scheduler's priorities, which are large or fractional, and are no levels of importance.
+    fn has_merged_priority(&self) -> bool {
+        const MOST_LEVELS: f64 = 255.0;
+        let is_no_level = |row: &Row| {
+            row.number(Field::X)
+                .ok()
+                .flatten()
+                .is_some_and(|number| number > MOST_LEVELS || number.fract() != 0.0)
+        };
+        self.header_of(Field::X)
+            .is_some_and(|header| header.eq_ignore_ascii_case("priority_x"))
+            && !self.is_named(Field::X)
+            && self.any_row(is_no_level)
+    }
+
+    /// The same table, with the bare numbers of one field in this unit.
+    pub fn with_unit(&self, field: Field, unit: &str) -> Result<Self> {
+        let mut settings = self.settings.clone();
+        settings.unit.push(Pair::new(field.name(), unit));
+        Self::open_with(
+            &self.source,
+            &TableSettings {
+                sheet: self.layout.sheets.chosen().or(settings.sheet),
+                ..settings
+            },
+            &[],
+        )
+    }
+
+    /// Whether the user has given this field's unit.
+    pub fn has_given_unit(&self, field: Field) -> bool {
+        self.settings
+            .unit
+            .iter()
+            .any(|pair| pair.name.parse::<Field>().is_ok_and(|named| named == field))
     }
 
     /// The same table with each of these headers as its field, in minutes, unless something says otherwise.
@@ -298,11 +341,15 @@ impl Table {
             file: self.file().into(),
             ..ReadSummary::default()
         };
+        // A job can start in one day's log and end in the next.
+        let mut log_reader = LogReader::default();
         let Some((logs, others)) = self.source.folder() else {
-            return self.read_into(&mut summary, &mut visit).map(|()| summary);
+            return self
+                .read_into(&mut summary, &mut log_reader, &mut visit)
+                .map(|()| summary);
         };
         logs.iter().try_for_each(|log| {
-            Self::open(log, &self.settings)?.read_into(&mut summary, &mut visit)
+            Self::open(log, &self.settings)?.read_into(&mut summary, &mut log_reader, &mut visit)
         })?;
         if !others.is_empty() {
             summary.warn(format!(
@@ -317,10 +364,12 @@ impl Table {
     fn read_into(
         &self,
         summary: &mut ReadSummary,
+        log_reader: &mut LogReader,
         visit: &mut dyn FnMut(&Row) -> Result<Verdict>,
     ) -> Result<()> {
         let (mut records, mut record) = (Records::open(self)?, Record::default());
         let mut cut = CutCells::of(self);
+        records.log_reader = std::mem::take(log_reader);
         while records.next(&mut record)? {
             let row = Row {
                 table: self,
@@ -377,6 +426,8 @@ impl Table {
                 ));
             }
         }
+        *log_reader = records.log_reader;
+        summary.cut_fields.extend(cut.fields());
         cut.warning()
             .into_iter()
             .chain(self.layout.sheets.doubt(&self.settings))

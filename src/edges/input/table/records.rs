@@ -2,7 +2,7 @@
 
 use super::Table;
 use super::layout::Shape;
-use super::logs;
+use super::logs::LogReader;
 use super::quoted::QuotedCells;
 use super::split::Record;
 use crate::core::error::{Error, Result};
@@ -33,6 +33,7 @@ pub struct Records<'t> {
     free_text: Vec<usize>,
     /// Made at the first line that has a quote.
     quoted: Option<QuotedCells>,
+    pub log_reader: LogReader,
 }
 
 impl<'t> Records<'t> {
@@ -59,6 +60,7 @@ impl<'t> Records<'t> {
             next_grid_row: table.layout.skip,
             free_text: FREE_TEXT.iter().filter_map(position).collect(),
             quoted: None,
+            log_reader: LogReader::default(),
         })
     }
 
@@ -148,7 +150,7 @@ impl<'t> Records<'t> {
                 }
                 .mend(lines, record)?;
             }
-            Shape::Log => logs::read(self.table.format(), line, record),
+            Shape::Log => self.log_reader.read(self.table.format(), line, record),
             Shape::Fixed(starts) => record.split_fixed(line, starts),
             Shape::Words | Shape::Grid(_) => {
                 record.text.push_str(line);

@@ -183,11 +183,7 @@ impl<'r> Row<'r> {
         if let Some(scalar) = self.record.scalar(index) {
             return Ok(scalar.number().filter(|number| number.is_finite()));
         }
-        let given = self
-            .table
-            .settings
-            .decimal
-            .filter(|_| !self.table.is_grid());
+        let given = self.table.settings.decimal;
         Ok(match number::read(text) {
             None => None,
             Some(Reading::Styled(_, mark)) if given.is_some_and(|given| given != mark) => {
@@ -283,7 +279,11 @@ impl<'r> Row<'r> {
             .map(Level);
         level
             .filter(|&level| level != Level::MISSING)
-            .ok_or_else(|| self.expected(field, "a whole number from 0 to 65534, or nothing"))
+            .ok_or_else(|| {
+            let error = self.expected(field, "a whole number from 0 to 65534, or nothing");
+            let Error::Input { place, problem } = error else { return error };
+            Error::Input { place, problem: format!("{problem}; if this column is no level of importance, leave it out with --column {}=", field.name()) }
+        })
     }
 
     /// A yes or no; missing is no.
@@ -321,6 +321,22 @@ impl<'r> Row<'r> {
         }
         if let Some(Scalar::Duration(millis)) = self.record.scalar(index) {
             return Ok(Some(millis as f64 / unit as f64));
+        }
+        if self.is_cut(index) {
+            // Slurm's limits are whole minutes, so nothing is lost where only the seconds are cut, as in `14-00:00:+`.
+            let uncut = text.trim_end_matches(['+', ':']);
+            let has_minutes = uncut
+                .split_once('-')
+                .is_some_and(|(_, clock)| clock.len() >= "00:00".len());
+            match field {
+                Field::Limit if has_minutes => {
+                    return Ok(duration::slurm(uncut).map(|millis| millis / unit as f64));
+                }
+                Field::Runtime if self.has(Field::Start) && self.has(Field::End) => {
+                    return Ok(None);
+                }
+                _ => {}
+            }
         }
         match duration::read(text) {
             Some(Written::Millis(millis)) => Ok(Some(millis / unit as f64)),

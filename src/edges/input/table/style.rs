@@ -17,6 +17,7 @@ pub(super) struct Style {
     has_decimal_point: OnceCell<Option<bool>>,
     is_day_first: OnceCell<Option<bool>>,
     has_float_ids: OnceCell<bool>,
+    has_compact_dates: OnceCell<bool>,
     pub likely_unit: OnceCell<&'static str>,
 }
 
@@ -56,9 +57,9 @@ impl Table {
         // The places that group thousands with a point do not split cells with commas.
         let may_group_with_point = match &self.layout.shape {
             Shape::Delimited(delimiter) => delimiter == ";" || (delimiter != "," && is_whole),
+            Shape::Grid(_) => is_whole,
             _ => false,
         };
-        let is_typed = self.is_grid() && text.contains('.');
         // A count has no fraction, and a file that is split by commas has no decimal comma without showing it.
         let is_grouped_count = is_whole
             && matches!(&self.layout.shape, Shape::Delimited(delimiter) if delimiter == ",");
@@ -70,11 +71,15 @@ impl Table {
             })
             .then_some(Decimal::Point)
         };
-        if is_typed {
-            Some(Decimal::Point)
-        } else {
-            self.settings.decimal.or_else(shown).or_else(usual)
-        }
+        self.settings.decimal.or_else(shown).or_else(usual)
+    }
+
+    /// Whether every cell of the column is a date without separators, such as `20240131`. Seconds are not, by chance.
+    pub(super) fn has_compact_dates(&self, column: usize) -> bool {
+        let is_other = |text: &str| !is_missing(text) && date::compact(text).is_none();
+        *self.styles[column]
+            .has_compact_dates
+            .get_or_init(|| !self.any_row(|row| is_other(row.cell(column))))
     }
 
     pub(super) fn date_order(&self, column: usize) -> Option<DateOrder> {
@@ -125,7 +130,10 @@ impl Table {
         // A fault further down is reported when the reading proper gets there.
         while (rows < ENOUGH_ROWS || !own.any()) && records.next(&mut record).unwrap_or(false) {
             let count = |votes: &mut Votes, column| {
-                is_first_style(record.cell(column)).map(|first| votes.0[usize::from(!first)] = true)
+                // A cell that the file stores as a number shows nothing of how its texts are written.
+                let text = record.scalar(column).is_none().then(|| record.cell(column));
+                text.and_then(&is_first_style)
+                    .map(|first| votes.0[usize::from(!first)] = true)
             };
             count(&mut own, column);
             if rows < ENOUGH_ROWS {

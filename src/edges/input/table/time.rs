@@ -15,7 +15,7 @@ const SANE_TIMES: std::ops::Range<Millis> = -2_208_988_800_000..7_258_118_400_00
 /// Numbers past this are taken to count from 1970.
 const EARLIEST_UNIX_TIME: Millis = 300_000_000 * SECOND;
 /// Slurm's `NO_VAL` and `INFINITE`, which some versions print for a time that is not set.
-const SLURM_UNSET: [i64; 2] = [0xffff_fffe, 0xffff_ffff];
+pub const SLURM_UNSET: [i64; 2] = [0xffff_fffe, 0xffff_ffff];
 /// The day that a spreadsheet calls 1 January 1970.
 const SPREADSHEET_EPOCH: f64 = 25_569.0;
 
@@ -68,6 +68,9 @@ impl Row<'_> {
             return Ok(None);
         };
         match number::whole(text) {
+            Some(19_700_101..) if self.is_compact_date(field, index, text) => {
+                self.date(index, text).map(Some)
+            }
             Some(seconds)
                 if self.unit(field).is_none()
                     && (0..SANE_TIMES.end / SECOND).contains(&seconds) =>
@@ -78,6 +81,12 @@ impl Row<'_> {
             }
             whole => self.parse_time(field, index, text, whole),
         }
+    }
+
+    fn is_compact_date(&self, field: Field, index: usize, text: &str) -> bool {
+        let may_have_dates = matches!(self.table.format(), Format::Table | Format::Sacct)
+            && self.unit(field).is_none();
+        may_have_dates && date::compact(text).is_some() && self.table.has_compact_dates(index)
     }
 
     fn parse_time(
@@ -144,13 +153,11 @@ impl Row<'_> {
                 .map_or("ns", |(name, _)| name)
         });
         let (text, name) = (quoted(self.cell(index)), field.name());
-        if jiff::civil::DateTime::strptime("%Y%m%d%H%M%S", self.cell(index)).is_ok()
-            && self.cell(index).len() == 14
-        {
+        if date::compact(self.cell(index)).is_some() {
             return self.fault_at(
                 index,
                 format!(
-                    "{text} looks like a date without separators; write it as 2024-01-31 14:05:00"
+                    "{text} looks like a date without separators, but other cells of its column do not; write them all as 2024-01-31 14:05:00"
                 ),
             );
         }
@@ -172,7 +179,9 @@ impl Row<'_> {
                 });
             }
             Some(Scalar::WallTime(time)) => date::Stamp::of_wall_time(time).map(Reading::Plain),
-            _ => date::read(text),
+            _ => date::compact(text)
+                .map(Reading::Plain)
+                .or_else(|| date::read(text)),
         };
         let stamp = match reading {
             None => {

@@ -47,6 +47,11 @@ impl Sheets {
         })
     }
 
+    /// The name of the sheet that was read, if the file is a workbook.
+    pub fn chosen(&self) -> Option<String> {
+        Some(self.read.clone()).filter(|name| !name.is_empty())
+    }
+
     pub fn others(&self, settings: &TableSettings) -> Option<String> {
         self.sentence(Fit::Unknown, "The other sheets are", settings)
     }

@@ -64,7 +64,7 @@ fn the_repeated_hour_is_settled_from_the_rest_of_its_row() {
 #[test]
 fn a_change_of_summer_time_with_no_zone_asks_for_one() {
     let dump = "JobID|NCPUS|Submit|Start|End|ElapsedRaw\n1|1|2024-03-31T01:00|2024-03-31T01:30|2024-03-31T03:30|3600";
-    assert!(setup(dump, "").unwrap().read.warnings[0].ends_with("pass --timezone"));
+    assert!(super::error(dump).contains("pass --timezone"));
     assert_eq!(setup(dump, BERLIN).unwrap().read.warnings, [""; 0]);
 }
 
@@ -114,4 +114,35 @@ fn times_are_cut_and_shown_in_the_zone_of_the_trace() {
             "{trace}"
         );
     }
+}
+
+#[test]
+fn times_that_cannot_be_compared_ask_for_a_zone() {
+    let mixed = "submit,start,runtime_s,tokens\n2024-07-01 10:00,1719828060,1,1";
+    assert!(super::error(mixed).contains("--timezone"));
+    assert_eq!(
+        setup(mixed, "--timezone UTC").unwrap().trace.recorded_waits,
+        [60_000]
+    );
+    let dates = "submit,runtime_s,tokens\n2024-07-01 10:00,1,1";
+    let refusal = setup(dates, "--capacity 1 --from 2024-07-01T10:00+02:00")
+        .err()
+        .unwrap();
+    assert!(refusal.to_string().contains("`timezone`"));
+}
+
+#[test]
+fn dates_without_separators_are_dates() {
+    let span = |first: &str, second: &str| {
+        let table = format!("submit,runtime_s,tokens\n{first},1,1\n{second},1,1");
+        setup(table, "--capacity 1").unwrap().trace.span() / 1000
+    };
+    assert_eq!(span("20240131", "20240201"), 86_400);
+    assert_eq!(span("2024013123", "2024020101"), 7200);
+    assert_eq!(span("20240131235930", "20240201000000"), 30);
+    assert_eq!(
+        span("20240131", "20240199"),
+        68,
+        "these can only be seconds"
+    );
 }

@@ -1,5 +1,6 @@
 mod clocks;
 mod rows;
+mod units;
 
 use std::io::Write;
 

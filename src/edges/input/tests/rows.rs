@@ -141,7 +141,10 @@ fn steps_are_told_by_whatever_columns_there_are() {
         "4123_100 4 60, job_step 2"
     );
     assert_eq!(gist(&without(&[0]), "--capacity 8"), "1 4 60, job_step 2");
-    assert!(warnings(&without(&[0, 2])).contains("nothing else tells a step from a job"));
+    assert!(super::error(without(&[0, 2])).contains("nothing else tells a step from a job"));
+    let with_limits =
+        "User|Submit|Elapsed|Timelimit|NCPUS\nann|10|00:01:00|01:00:00|4\n|20|00:00:50|00:30:00|4";
+    assert_eq!(gist(with_limits, "--capacity 8"), "1 4 60, job_step 1");
     for (id, read_as) in [("7.head01", "7.head01"), ("7.0", "7"), ("7.1", "7.1")] {
         assert_eq!(
             gist(
@@ -364,4 +367,77 @@ fn a_joined_part_with_other_columns_or_units_is_refused() {
             "{said}"
         );
     }
+}
+
+#[test]
+fn a_filter_keeps_or_drops_a_resized_job_as_a_whole() {
+    let dump = "JobID|Submit|Start|End|ElapsedRaw|NCPUS|State\n1|10|10|70|60|4|RESIZING\n1|70|70|130|60|2|COMPLETED\n\
+                2|10|10|70|60|1|REQUEUED\n2|100|200|230|30|1|COMPLETED\n3|10|10|70|60|1|FAILED";
+    assert_eq!(
+        gist(dump, "--capacity 8 --where State=COMPLETED"),
+        "1 4 120, 2 1 30, filtered_out 2, part_of_job 1"
+    );
+}
+
+#[test]
+fn a_job_that_another_cluster_took_never_started_here() {
+    let dump = "JobID|Submit|Start|End|ElapsedRaw|NCPUS|State\n1|10|10|70|60|4|COMPLETED\n2|10|30|30|0|4|REVOKED\n3|10|30|90|60|4|REVOKED";
+    assert_eq!(gist(dump, "--capacity 8"), "1 4 60, never_started 2");
+}
+
+#[test]
+fn a_limit_whose_seconds_are_cut_is_whole_and_cut_names_are_refused_where_they_matter() {
+    let dump = "JobID      Account  Submit    Elapsed  Timelimit NCPUS \n\
+                ------- ---------- ------- ---------- ---------- ----- \n\
+                1       physics-t+      10 2-00:10:00 14-00:00:+     4 \n";
+    assert_eq!(
+        setup(dump, "--capacity 8").unwrap().trace.requests[0].limit,
+        14 * 86_400_000
+    );
+    let settings = crate::studies::replay::ReplaySettings::new().capacity(8);
+    let trace =
+        crate::studies::replay::TraceFile::of(super::Source::from_bytes("trace", dump), &settings)
+            .unwrap();
+    let refusal = Setup::load(&trace, None, &[crate::testing::policy("fairshare")])
+        .err()
+        .unwrap();
+    assert!(refusal.to_string().contains("-P"));
+}
+
+#[test]
+fn an_export_of_slurms_database_has_its_own_units_and_marks() {
+    let table = "id_job,cpus_req,tres_alloc,state,timelimit,time_submit,time_eligible,time_start,time_end,time_suspended\n\
+                 1,1,\"1=40,2=9,4=1\",3,60,1700000000,1700000050,1700000100,1700001900,300\n\
+                 2,4,,6,4294967295,1700000000,4294967295,1700000100,1700000160,0\n\
+                 3,4,,4,60,1700000000,0,0,1700000160,0\n4,4,,1,60,1700000000,1700000000,1700000100,0,0";
+    assert_eq!(
+        gist(table, ""),
+        "2 4 60, 1 40 1500, never_started 1, not_ended 1"
+    );
+    let trace = setup(table, "").unwrap().trace;
+    assert_eq!(
+        [trace.requests[0].limit, trace.requests[1].limit],
+        [crate::core::workload::NO_LIMIT, 3_600_000]
+    );
+    assert_eq!(trace.recorded_waits, [100_000, 50_000]);
+}
+
+#[test]
+fn columns_that_cannot_be_what_their_names_say_are_passed_over() {
+    assert_eq!(
+        gist(
+            "id,gpu_num,cpu_num,submit,runtime_s\n1,2,0,0,60",
+            "--capacity 8"
+        ),
+        "1 2 60"
+    );
+    assert!(super::error("id,cpu_num,submit,runtime_s\n1,0,0,60").contains("--tokens"));
+    let merged = setup(
+        "submit,runtime_s,cpus,priority_x,priority_y\n0,60,1,1424171,0.0003",
+        "--capacity 8",
+    );
+    assert!(!merged.unwrap().trace.is_ares);
+    let odd = "submit,runtime_s,cpus,x\n0,60,1,0.5";
+    assert!(super::error(odd).contains("--column x="));
+    assert_eq!(gist(odd, "--capacity 8 --column x="), "1 1 60");
 }

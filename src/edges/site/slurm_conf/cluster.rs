@@ -96,13 +96,8 @@ pub fn read(
     }
     let everywhere = reader.nameless_partition(nodes.usable.clone())?;
     for record in &records {
-        if partitions
-            .iter()
-            .all(|known| known.name != record.name.value)
-        {
-            let own = &nodes.named(record.get("nodes"))? & &nodes.usable;
-            partitions.push(reader.partition(record, own, &everywhere)?);
-        }
+        let own = &nodes.of_partition(record.get("nodes"))? & &nodes.usable;
+        partitions.push(reader.partition(record, own, &everywhere)?);
     }
     nodes.warn_of_unknown(&mut conf.read);
     let (eviction, has) = (everywhere.eviction, |key, word: &str| {
@@ -116,7 +111,7 @@ pub fn read(
         names_memory || (!is_linear && reader.get("selecttypeparameters").is_none());
     let exempt = reader
         .get("preemptexempttime")
-        .filter(|time| !time.is_unlimited() && time.value != "-1")
+        .filter(|time| !time.is_unlimited())
         .map(|time| {
             duration::slurm(&time.value)
                 .map(round_millis)
@@ -144,7 +139,7 @@ pub fn read(
             reader.get("schedulerparameters"),
             conf.backfills,
             &mut reader.not_modelled,
-        )?,
+        ),
         terms: reader.terms(conf)?,
         nodes: nodes.all,
         node_numbers: nodes.numbers,
@@ -194,8 +189,12 @@ impl<'s> Reader<'s> {
             return Ok(Vec::new());
         };
         for (name, text) in entries(&list.value) {
-            let (weight, power) =
-                scaled(text).ok_or_else(|| list.expects("weights such as CPU=1.0,Mem=0.25G"))?;
+            let (sign, size) = text
+                .strip_prefix('-')
+                .map_or((1.0, text), |size| (-1.0, size));
+            let (size, power) =
+                scaled(size).ok_or_else(|| list.expects("weights such as CPU=1.0,Mem=0.25G"))?;
+            let weight = sign * size;
             match tres_named(name) {
                 Some(Tres::Memory) => {
                     weights.push((Tres::Memory, weight / 1024f64.powi(power.unwrap_or(2) - 2)))
@@ -358,5 +357,10 @@ fn default_memory(
             .map_or(Ok(0), Setting::number)
             .map(u64::from)
     };
-    Ok(Some((size(per_cpu)?, size(per_node)?)).filter(|&sizes| sizes != (0, 0)))
+    // If both are set, Slurm ignores the one for each CPU.
+    Ok(match (size(per_cpu)?, size(per_node)?) {
+        (0, 0) => None,
+        (per_cpu, 0) => Some((per_cpu, 0)),
+        (_, per_node) => Some((0, per_node)),
+    })
 }

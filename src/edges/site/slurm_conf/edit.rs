@@ -75,24 +75,19 @@ pub(super) fn is_scheduler_parameter(key: &str) -> bool {
 impl Parsed {
     /// The settings of one line, in order.
     pub fn line(text: &str) -> Result<Vec<Setting>> {
-        let Self {
-            settings,
-            records,
-            read,
-            ..
-        } = Self::of(&Source::from_bytes("the change", text))?;
-        match read.warnings.is_empty() {
-            true => Ok([settings, records.concat()].concat()),
-            false => Err(Error::Usage(format!(
+        let wrong = |_| {
+            Error::Usage(format!(
                 "expected Key=Value, with spaces between several, found {}",
                 quoted(text)
-            ))),
-        }
+            ))
+        };
+        let parsed = Self::of(&Source::from_bytes("the change", text)).map_err(wrong)?;
+        Ok([parsed.settings, parsed.records.concat()].concat())
     }
 
     /// As one file that includes no other.
     pub fn as_source(&self, name: &str) -> Source {
-        Source::from_bytes(name, self.text(|_| true, |_| true))
+        Source::from_bytes(name, self.text())
     }
 
     /// A parameter of the scheduler joins those that are set.

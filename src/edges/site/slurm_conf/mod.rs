@@ -2,6 +2,7 @@
 
 mod cluster;
 mod edit;
+mod keys;
 mod nodes;
 mod passes;
 mod records;
@@ -9,6 +10,7 @@ mod rewrite;
 mod syntax;
 #[cfg(test)]
 mod tests;
+mod validity;
 
 use std::collections::BTreeSet;
 
@@ -18,7 +20,7 @@ pub use self::edit::changeable_keys;
 use self::records::with_defaults;
 pub use self::rewrite::{Rewritten, rewrite};
 pub use self::syntax::{Parsed, Setting};
-use crate::core::error::{Error, Result, listed, some_of};
+use crate::core::error::{Error, Result, listed, quoted};
 use crate::core::model::SlurmWeights;
 use crate::core::policy::Admission;
 use crate::core::policy::slurm_site::SlurmSite;
@@ -103,24 +105,28 @@ impl SlurmConf {
     }
 
     pub fn read_for(source: &Source, is_for_site: bool) -> Result<Self> {
+        let parsed = Parsed::of(source)?;
+        let is_slurms = |setting: &Setting| {
+            ["priority", "sched", "clustername", "slurmctld"]
+                .iter()
+                .any(|start| setting.key.to_lowercase().starts_with(start))
+        };
+        if parsed.records.is_empty() && !parsed.settings.iter().any(is_slurms) {
+            return Err(Error::in_file(
+                source.name(),
+                "it has no Slurm settings; expected a slurm.conf, with lines such as PriorityWeightAge=1000",
+            ));
+        }
+        if !parsed.is_listing {
+            parsed.check_validity()?;
+        }
         let Parsed {
             mut settings,
             records,
             included,
             read,
             ..
-        } = Parsed::of(source)?;
-        let is_slurms = |setting: &Setting| {
-            ["priority", "sched", "clustername", "slurmctld"]
-                .iter()
-                .any(|start| setting.key.to_lowercase().starts_with(start))
-        };
-        if records.is_empty() && !settings.iter().any(is_slurms) {
-            return Err(Error::in_file(
-                source.name(),
-                "it has no Slurm settings; expected a slurm.conf, with lines such as PriorityWeightAge=1000",
-            ));
-        }
+        } = parsed;
         let mut conf = Self {
             site: SlurmSite::with_weights(SlurmWeights::UNSET),
             is_basic: false,
@@ -189,12 +195,9 @@ impl SlurmConf {
             "schedulertype" => {
                 self.backfills = setting.plugin(&["backfill", "builtin"])? == "backfill"
             }
-            "schedulerparameters" if !is_unset => {
-                let known = value
-                    .split(',')
-                    .try_for_each(|parameter| self.set_scheduler_parameter(parameter.trim()));
-                known.ok_or_else(|| setting.expects("a bf_max_job_test of at least 1"))?
-            }
+            "schedulerparameters" if !is_unset => value
+                .split(',')
+                .for_each(|parameter| self.set_scheduler_parameter(parameter.trim())),
             "clustername" => self.cluster_name = value.clone(),
             "maxarraysize" => self.max_array_size = setting.number()? as usize,
             other if !is_unset && NOT_MODELLED.iter().any(|start| other.starts_with(start)) => {
@@ -220,10 +223,12 @@ impl SlurmConf {
         }
     }
 
-    fn set_scheduler_parameter(&mut self, parameter: &str) -> Option<()> {
+    fn set_scheduler_parameter(&mut self, parameter: &str) {
         match parameter.to_lowercase().split_once('=') {
-            Some(("bf_max_job_test", depth)) => {
-                self.depth = depth.parse().ok().filter(|&depth| depth > 0)?
+            Some(("bf_max_job_test", depth))
+                if let Some(depth @ 1..) = passes::leading_number(depth) =>
+            {
+                self.depth = depth as usize
             }
             Some(("max_array_tasks", most)) => {
                 self.most_array_tasks = most.parse().unwrap_or(usize::MAX)
@@ -232,7 +237,6 @@ impl SlurmConf {
                 .not_modelled
                 .extend((!parameter.is_empty()).then(|| parameter.into())),
         }
-        Some(())
     }
 
     fn add_records(&mut self, lines: &[Vec<Setting>]) -> Result<()> {
@@ -243,18 +247,13 @@ impl SlurmConf {
                 self.size.1.saturating_add(nodes.saturating_mul(cpus)),
             );
         }
-        let (mut names, mut twice) = (FxHashSet::default(), Vec::new());
+        let mut names = FxHashSet::default();
         for record in with_defaults(lines, "partitionname") {
-            match names.insert(record.name.value.as_str()) {
-                true => self.site.partitions.push(record.partition()?),
-                false => twice.push(record.name.value.as_str()),
+            if !names.insert(record.name.value.as_str()) {
+                let name = quoted(&record.name.value);
+                return Err(record.name.fault(format!("the partition {name} is listed twice, which Slurm refuses; keep one line for it")));
             }
-        }
-        if !twice.is_empty() {
-            self.read.warn(format!(
-                "these partitions are listed twice, and the first line of each counts: {}",
-                some_of(&twice)
-            ));
+            self.site.partitions.push(record.partition()?);
         }
         let of_kind = |kind| lines.iter().filter(move |line| line[0].is(kind));
         let keys = of_kind("partitionname").flat_map(|line| &line[1..]);

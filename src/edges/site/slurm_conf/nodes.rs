@@ -3,14 +3,15 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::records::{Record, with_defaults};
 use super::syntax::Setting;
-use crate::core::error::{Result, some_of};
+use crate::core::error::{Result, quoted, some_of};
 use crate::core::limits;
 use crate::core::workload::site::{Amounts, Node, NodeSet};
 use crate::edges::input::ReadSummary;
+use crate::edges::input::hosts::natural_key;
 use crate::edges::input::tres::gpus_in_gres;
 
 #[derive(Default)]
@@ -27,7 +28,7 @@ pub struct Nodes {
 
 impl Nodes {
     pub fn read(lines: &[Vec<Setting>], read: &mut ReadSummary) -> Result<Self> {
-        let (mut nodes, mut found) = (Self::default(), Vec::new());
+        let (mut nodes, mut found, mut names) = (Self::default(), Vec::new(), FxHashSet::default());
         for record in with_defaults(lines, "nodename") {
             let hosts = record.name.hosts()?;
             if hosts.count().saturating_add(found.len() as u64) > limits::NODES {
@@ -40,29 +41,27 @@ impl Nodes {
                 nodes.of_line(&record)?,
                 record.get("state").is_none_or(|state| !is_out(state)),
             );
+            let mut repeated = None;
             hosts.for_each(|name| {
+                if !names.insert(name.to_owned()) {
+                    repeated.get_or_insert_with(|| quoted(name));
+                }
                 found.push((
                     Node {
                         name: name.into(),
                         ..node.clone()
                     },
                     is_usable,
-                ))
+                ));
             });
+            if let Some(name) = repeated {
+                return Err(record.name.fault(format!(
+                    "the node {name} is listed twice, which Slurm refuses; keep one line for it"
+                )));
+            }
         }
         found.sort_by_cached_key(|(node, _)| natural_key(&node.name));
-        let twice: Vec<&str> = found
-            .windows(2)
-            .filter(|pair| pair[0].0.name == pair[1].0.name)
-            .map(|pair| &*pair[0].0.name)
-            .collect();
-        if !twice.is_empty() {
-            read.warn(format!(
-                "these nodes are listed twice, and the first line of each counts: {}",
-                some_of(&twice)
-            ));
-        }
-        found.dedup_by(|a, b| a.0.name == b.0.name);
+
         nodes.usable = NodeSet::with_capacity(found.len());
         for ((node, is_usable), number) in found.into_iter().zip(0..) {
             nodes.usable.set(number as usize, is_usable);
@@ -109,7 +108,6 @@ impl Nodes {
         let left_out = [
             (has_others, "Gres other than gpu"),
             (is_mixed, "several types of GPU on one node"),
-            (record.get("cpuspeclist").is_some(), "CpuSpecList"),
         ];
         self.not_modelled.extend(
             left_out
@@ -118,8 +116,7 @@ impl Nodes {
                 .map(|(_, name)| name),
         );
         let features = record
-            .get("features")
-            .or(record.get("feature"))
+            .get_either("feature", "features")
             .map_or("", |features| &features.value);
         let size = Amounts {
             cpus: record.nodes()?.1.min(u16::MAX.into()) as u32,
@@ -177,6 +174,20 @@ impl Nodes {
         Ok(set)
     }
 
+    /// The same for a partition, all of whose nodes must exist.
+    pub fn of_partition(&mut self, list: Option<&Setting>) -> Result<NodeSet> {
+        let of_other_lists = std::mem::take(&mut self.unknown);
+        let set = self.named(list)?;
+        let unknown = Vec::from_iter(std::mem::replace(&mut self.unknown, of_other_lists));
+        match list.filter(|_| !unknown.is_empty()) {
+            None => Ok(set),
+            Some(list) => Err(list.fault(format!(
+                "this partition has nodes that are on no NodeName line, which Slurm refuses; add them, or take them out of the list: {}",
+                some_of(&unknown)
+            ))),
+        }
+    }
+
     pub fn warn_of_unknown(&self, read: &mut ReadSummary) {
         let unknown = Vec::from_iter(&self.unknown);
         if !unknown.is_empty() {
@@ -193,23 +204,4 @@ fn is_out(state: &Setting) -> bool {
     ["down", "drain", "fail", "future"]
         .iter()
         .any(|out| state.lower().starts_with(out))
-}
-
-/// Puts `n2` before `n10`.
-fn natural_key(name: &str) -> Vec<(usize, Vec<u8>)> {
-    let stretches = name
-        .as_bytes()
-        .chunk_by(|a, b| a.is_ascii_digit() == b.is_ascii_digit());
-    stretches
-        .map(|stretch| {
-            (
-                if stretch[0].is_ascii_digit() {
-                    stretch.len()
-                } else {
-                    0
-                },
-                stretch.to_vec(),
-            )
-        })
-        .collect()
 }

@@ -1,6 +1,6 @@
 //! The lines of nodes and partitions in a `slurm.conf`.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::syntax::Setting;
 use crate::core::error::Result;
@@ -45,6 +45,14 @@ impl Record<'_> {
             .copied()
     }
 
+    /// A setting that has two names. The line's own counts before a default under either name.
+    pub fn get_either(&self, key: &str, other: &str) -> Option<&Setting> {
+        [&self.own, &*self.defaults]
+            .into_iter()
+            .find_map(|settings| settings.get(key).or(settings.get(other)))
+            .copied()
+    }
+
     pub fn settings(&self) -> impl Iterator<Item = &Setting> {
         let inherited = self
             .defaults
@@ -74,21 +82,63 @@ impl Record<'_> {
 
     /// How many nodes the line names, and the CPUs that jobs can have on each.
     pub fn nodes(&self) -> Result<(u64, u64)> {
-        let threads = self.number(&["threadspercore"])?;
-        let sockets = match self.get("socketsperboard").or(self.get("boards")) {
-            Some(_) => self.number(&["boards"])? * self.number(&["socketsperboard", "sockets"])?,
-            None => self.number(&["sockets"])?,
+        // Slurm replaces a count of 0 by 1.
+        let count = |keys: &[&str]| {
+            let setting = keys.iter().find_map(|key| self.get(key));
+            setting
+                .map(|setting| setting.small_number().map(|count| u64::from(count).max(1)))
+                .transpose()
         };
-        let cpus = match self.get("cpus").or(self.get("procs")) {
-            Some(cpus) => cpus.small_number()?.into(),
-            None => sockets * self.number(&["corespersocket"])? * threads,
-        };
-        let kept = self
-            .get("corespeccount")
-            .map_or(Ok(0), Setting::small_number)?;
+        let boards = count(&["boards"])?.unwrap_or(1);
+        let cores_per_socket = count(&["corespersocket"])?.unwrap_or(1);
+        let threads_per_core = count(&["threadspercore"])?.unwrap_or(1);
+        let stated_cpus = count(&["cpus", "procs"])?;
+
+        let per_socket = cores_per_socket * threads_per_core;
+        let implied_sockets = stated_cpus
+            .filter(|cpus| cpus % per_socket == 0)
+            .map(|cpus| cpus / per_socket);
+        let stated_sockets = count(&["socketsperboard"])?
+            .map(|sockets| boards * sockets)
+            .or(count(&["sockets"])?);
+        let sockets = stated_sockets.or(implied_sockets).unwrap_or(boards);
+        let cores = sockets * cores_per_socket;
+        let threads = cores.saturating_mul(threads_per_core);
+        // A CPU may be a socket, a core or a thread. Slurm resets any other number to that of the threads.
+        let cpus = stated_cpus
+            .filter(|cpus| [sockets, cores, threads].contains(cpus))
+            .unwrap_or(threads);
+
+        let cpus_per_core = if cores >= cpus { 1 } else { threads_per_core };
+        let reserved_cores = self.reserved_cores(cores, cpus_per_core)?;
         Ok((
             self.name.hosts()?.count(),
-            cpus.saturating_sub(u64::from(kept) * threads),
+            cpus.saturating_sub(reserved_cores * cpus_per_core),
         ))
+    }
+
+    /// The cores that are kept for the system. A list of CPUs keeps their whole cores, and overrides a count.
+    fn reserved_cores(&self, cores: u64, cpus_per_core: u64) -> Result<u64> {
+        let Some(list) = self.get("cpuspeclist") else {
+            let count = u64::from(
+                self.get("corespeccount")
+                    .map_or(Ok(0), Setting::small_number)?,
+            );
+            return Ok(if count >= cores { 1 } else { count });
+        };
+        let mut reserved = BTreeSet::new();
+        for range in list.words() {
+            let (first, last) = range.split_once('-').unwrap_or((&range, &range));
+            let bounds = first.parse::<u16>().ok().zip(last.parse::<u16>().ok());
+            let (first, last) =
+                bounds.ok_or_else(|| list.expects("a list of CPUs such as 0-3,8"))?;
+            reserved.extend(u64::from(first) / cpus_per_core..=u64::from(last) / cpus_per_core);
+        }
+        // Slurm ignores a list that names a CPU which the node lacks.
+        Ok(if reserved.last() >= Some(&cores) {
+            0
+        } else {
+            reserved.len() as u64
+        })
     }
 }

@@ -4,10 +4,10 @@ use std::path::{Path, PathBuf};
 
 use winnow::ascii::space0;
 use winnow::combinator::{alt, delimited, opt};
-use winnow::token::{take_till, take_while};
+use winnow::token::{one_of, take_till, take_while};
 use winnow::{ModalResult, Parser};
 
-use crate::core::error::{Error, Result, quoted};
+use crate::core::error::{Error, Result, printable, quoted};
 use crate::core::limits;
 use crate::core::workload::time::{MINUTE, Span, round_from, round_millis};
 use crate::edges::input::cell::duration;
@@ -40,8 +40,12 @@ pub struct Parsed {
     pub settings: Vec<Setting>,
     /// The lines of nodes and partitions. Each starts with the setting that names it.
     pub records: Vec<Vec<Setting>>,
+    /// The file itself, and those that it includes.
+    pub file: Option<Source>,
     pub included: Vec<Source>,
     pub read: ReadSummary,
+    /// Whether it is the output of `scontrol show config`, which has headings, units and keys of its own.
+    pub(super) is_listing: bool,
     folder: PathBuf,
     /// The files being read, the outermost first.
     open: Vec<PathBuf>,
@@ -61,6 +65,7 @@ impl Parsed {
         let mut parsed = Self {
             folder,
             read,
+            file: Some(source.clone()),
             ..Self::default()
         };
         parsed.add_file(source).map(|()| parsed)
@@ -71,24 +76,11 @@ impl Parsed {
         self.settings.iter().rfind(|setting| setting.is(key))
     }
 
-    /// As one file, without comments, and with only the settings and the keys of nodes and partitions that are wanted.
-    pub fn text(
-        &self,
-        wants: impl Fn(&Setting) -> bool,
-        wants_of_record: impl Fn(&Setting) -> bool,
-    ) -> String {
-        let settings = self
-            .settings
-            .iter()
-            .filter(|setting| wants(setting))
-            .map(|setting| format!("{setting}\n"));
+    /// The settings as one file, without comments.
+    pub fn text(&self) -> String {
+        let settings = self.settings.iter().map(|setting| format!("{setting}\n"));
         let record = |line: &Vec<Setting>| {
-            line.iter()
-                .filter(|own| wants_of_record(own))
-                .map(Setting::to_string)
-                .collect::<Vec<_>>()
-                .join(" ")
-                + "\n"
+            Vec::from_iter(line.iter().map(Setting::to_string)).join(" ") + "\n"
         };
         settings.chain(self.records.iter().map(record)).collect()
     }
@@ -107,9 +99,8 @@ impl Parsed {
         }
         self.open
             .push(source.path().canonicalize().unwrap_or_default());
-        // `scontrol show config` has headings, and units after its values.
-        let is_listing = text.trim_start().starts_with("Configuration data as of");
-        let mut strays = Vec::new();
+        self.is_listing |= text.trim_start().starts_with("Configuration data as of")
+            || file.starts_with("the output of");
         for (line, text) in logical_lines(&text) {
             if let Some((_, name)) = text
                 .trim()
@@ -130,8 +121,22 @@ impl Parsed {
                 std::iter::from_fn(|| opt(pair).parse_next(&mut rest).ok()?)
                     .map(setting)
                     .collect();
-            if !is_listing && !rest.trim().is_empty() {
-                strays.push((line, quoted(rest.trim())));
+            if !self.is_listing && !rest.trim().is_empty() {
+                let problem = format!(
+                    "{} is not Key=Value, so Slurm refuses this file; correct the line, or begin it with #",
+                    quoted(rest.trim())
+                );
+                return Err(Error::at_line(&file, line, problem));
+            }
+            if let Some(empty) = settings
+                .last()
+                .filter(|_| !self.is_listing && text.trim_end().ends_with('='))
+                && empty.value.is_empty()
+            {
+                return Err(empty.fault(format!(
+                    "{} has no value, so Slurm refuses this file; give it one, or remove it",
+                    empty.key
+                )));
             }
             match settings
                 .first()
@@ -140,16 +145,6 @@ impl Parsed {
                 true => self.records.push(settings),
                 false => self.settings.extend(settings),
             }
-        }
-        if let Some((line, text)) = strays.first() {
-            let others = if strays.len() > 1 {
-                format!(", as is such text on {} more lines", strays.len() - 1)
-            } else {
-                String::new()
-            };
-            self.read.warnings.push(format!(
-                "{file}, line {line}: {text} is not Key=Value, and is ignored{others}"
-            ));
         }
         self.open.pop();
         Ok(())
@@ -172,11 +167,11 @@ impl Parsed {
                 self.add_file(&source)
             }
             None => {
-                self.read.warnings.push(format!(
-                    "{file}, line {line}: the included file {} is not there, so its settings are missing; copy it, or change the Include",
-                    quoted(&path.to_string_lossy())
-                ));
-                Ok(())
+                let path = printable(&path.to_string_lossy());
+                let problem = format!(
+                    "the included file {path} is not there, so what it sets cannot be known; copy it there, or change the Include"
+                );
+                Err(Error::at_line(file, line, problem))
             }
         }
     }
@@ -209,7 +204,8 @@ fn pair<'t>(text: &mut &'t str) -> ModalResult<(&'t str, &'t str)> {
     let key = delimited(
         space0,
         take_while(1.., |c: char| c.is_alphanumeric() || "_.[]".contains(c)),
-        (space0, '=', space0),
+        // Slurm's parser also takes `+=` and the like, which mean the same here.
+        (space0, opt(one_of(['-', '*', '+', '/'])), '=', space0),
     );
     (
         key,
@@ -251,7 +247,7 @@ impl Setting {
     }
 
     pub fn is_unlimited(&self) -> bool {
-        ["unlimited", "infinite"]
+        ["unlimited", "infinite", "-1"]
             .iter()
             .any(|word| self.value.eq_ignore_ascii_case(word))
     }
@@ -270,12 +266,12 @@ impl Setting {
             .ok()
             .and_then(|number| number.checked_mul(scale));
         number
-            .or(self.is_unlimited().then_some(u32::MAX))
+            .or((self.is_unlimited() && self.value != "-1").then_some(u32::MAX))
             .ok_or_else(|| self.expects("a whole number"))
     }
 
     pub fn small_number(&self) -> Result<u16> {
-        let number = if self.is_unlimited() {
+        let number = if self.is_unlimited() && self.value != "-1" {
             Some(u16::MAX)
         } else {
             self.number()?.try_into().ok()
@@ -288,7 +284,14 @@ impl Setting {
         let time = if self.is_unlimited() {
             Some(limits::TIME_SPAN)
         } else {
-            duration::slurm(&self.value).map(round_millis)
+            // Slurm knows no units such as `2h`.
+            let has_unit = !self
+                .value
+                .bytes()
+                .all(|byte| byte.is_ascii_digit() || b":-".contains(&byte));
+            duration::slurm(&self.value)
+                .filter(|_| !has_unit)
+                .map(round_millis)
         };
         let time = time.map(|time| round_from(time.min(limits::TIME_SPAN), 0, MINUTE));
         time.map(Span)

@@ -104,32 +104,98 @@ fn values_are_read_as_slurm_reads_them() {
         read("ClusterName=\"a \\# b\" # c").unwrap().cluster_name,
         "a # b"
     );
-    assert!(
-        warnings("ClusterName=c\nPriorityWeightAge 5")
-            .contains("line 2: `PriorityWeightAge 5` is not Key=Value")
+    assert_eq!(read("PriorityWeightAge+=5").unwrap().site.weights.age, 5);
+}
+
+#[test]
+fn a_file_that_slurm_would_refuse_is_refused_at_its_line() {
+    let faults = [
+        (
+            "PriorityWeightAge 5",
+            "`PriorityWeightAge 5` is not Key=Value",
+        ),
+        (
+            "SchedulerParamaters=bf_interval=5",
+            "`SchedulerParamaters` is no setting",
+        ),
+        ("NodeName=n2 Memory=5", "`Memory` is no setting of a node"),
+        (
+            "PartitionName=q MaxTme=5",
+            "`MaxTme` is no setting of a partition",
+        ),
+        ("PartitionName=p", "`p` is listed twice"),
+        ("NodeName=n1", "`n1` is listed twice"),
+        ("PartitionName=q Nodes=n7", "on no NodeName line"),
+        ("PartitionName=q State=open", "State expects one of"),
+        ("PartitionName=q MaxTime=2h", "MaxTime expects minutes"),
+        ("Licenses=", "Licenses has no value"),
+        ("PreemptMode=REQUEUE", "without a PreemptType"),
+        (
+            "PriorityDecayHalfLife=0",
+            "without a PriorityUsageResetPeriod",
+        ),
+    ];
+    for (line, expected) in faults {
+        let text = format!("SlurmctldHost=head\nNodeName=n1\nPartitionName=p Nodes=n1\n{line}");
+        let error = SlurmConf::read_for(&Source::from_bytes("slurm.conf", text), true)
+            .err()
+            .unwrap()
+            .to_string();
+        assert!(
+            error.starts_with("slurm.conf, line 4: ") && error.contains(expected),
+            "{error}"
+        );
+    }
+}
+
+#[test]
+fn odd_values_that_slurm_accepts_are_read() {
+    let text = "PriorityWeightTRES=GRES/gpu=-1000\nSchedulerParameters=bf_interval=5s,bf_max_job_test=0\n\
+                NodeName=DEFAULT Features=old\nNodeName=n1 Feature=new\nPartitionName=p Nodes=n1 MaxTime=-1";
+    let cluster = SlurmConf::read_for(&Source::from_bytes("slurm.conf", text), true)
+        .unwrap()
+        .cluster
+        .unwrap();
+    assert_eq!(cluster.terms.tres[0].1, -1000.0);
+    assert_eq!(
+        (cluster.passes.backfill_interval, cluster.passes.tests),
+        (Some(5000), 500)
+    );
+    assert_eq!(
+        (
+            &*cluster.nodes[0].features[0],
+            cluster.partitions[0].longest_limit
+        ),
+        ("new", None)
     );
 }
 
 #[test]
 fn partitions_keep_their_case_and_add_up_their_defaults() {
     let text = "PartitionName=DEFAULT PriorityTier=4\nPartitionName=default MaxTime=60\nPartitionName=gpu\n\
-                PartitionName=GPU Priority=10 PriorityTier=1\nPartitionName=gpu PriorityTier=9";
+                PartitionName=GPU Priority=10 PriorityTier=1";
     let site = read(text).unwrap().site;
     assert_eq!(
         ["gpu", "GPU", "Gpu"].map(|name| site.partition_factor_and_tier(name)),
         [(0.1, 4), (1.0, 10), (0.1, 1)]
     );
-    assert!(
-        warnings(text).contains("first line of each counts: gpu")
-            && warnings(text).contains("(MaxTime)")
-    );
+    assert!(warnings(text).contains("(MaxTime)"));
 }
 
 #[test]
 fn nodes_are_counted_with_their_cpus() {
     let text = "NodeName=DEFAULT Sockets=2 CoresPerSocket=4\nNodeName=DEFAULT ThreadsPerCore=2\n\
                 NodeName=r[1-2]n[01-03,7],gpu1 CoreSpecCount=1\nNodeName=big \\\n  CPUs=100";
-    assert_eq!(read(text).unwrap().size, (10, 9 * 14 + 100));
+    assert_eq!(read(text).unwrap().size, (10, 9 * 14 + 16));
+    let cpus = |line: &str| read(&format!("NodeName=n {line}")).unwrap().size.1;
+    let lines = [
+        "CPUs=100",
+        "CPUs=8 Sockets=1 CoresPerSocket=8 ThreadsPerCore=2 CoreSpecCount=2",
+        "CPUs=4 Sockets=2 CoresPerSocket=3",
+        "CPUs=16 CoresPerSocket=4 ThreadsPerCore=2 CpuSpecList=0,1,5",
+        "Boards=2 SocketsPerBoard=2 CoresPerSocket=3",
+    ];
+    assert_eq!(lines.map(cpus), [100, 6, 6, 12, 12]);
     assert!(read("NodeName=n[3-1]").is_err());
 }
 
@@ -162,7 +228,7 @@ fn an_include_is_read_in_place_from_the_folder_of_the_first_file() {
     std::fs::create_dir(folder.path().join("parts")).unwrap();
     write(
         "slurm.conf",
-        "ClusterName=Main\nPriorityWeightQOS=1\ninclude parts/%c.conf\nPriorityWeightJobSize=3\nInclude gone.conf",
+        "ClusterName=Main\nPriorityWeightQOS=1\ninclude parts/%c.conf\nPriorityWeightJobSize=3",
     );
     write(
         "parts/main.conf",
@@ -178,7 +244,14 @@ fn an_include_is_read_in_place_from_the_folder_of_the_first_file() {
         ),
         (9, 3, 2)
     );
-    assert!(conf.read.warnings[0].contains("line 5: the included file"));
+    write("last.conf", "Include gone.conf");
+    assert!(
+        read()
+            .err()
+            .unwrap()
+            .to_string()
+            .contains("gone.conf is not there")
+    );
     write("last.conf", "Include slurm.conf");
     assert!(
         read()

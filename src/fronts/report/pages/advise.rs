@@ -4,8 +4,7 @@ use crate::core::workload::time::spoken_minutes;
 use crate::edges::slurm::journal::Lever;
 use crate::fronts::report::numbers::{count, figure};
 use crate::fronts::report::{Document, Table};
-use crate::studies::advise::steer::{Proposal, Tally};
-use crate::studies::advise::{Cycle, Waits};
+use crate::studies::advise::{Cycle, Proposal, Tally, Undo, Waits};
 
 pub fn document(cycle: &Cycle, lever: Lever, top: usize) -> Document {
     let (
@@ -37,7 +36,7 @@ pub fn document(cycle: &Cycle, lever: Lever, top: usize) -> Document {
     waits(&cycle.waits)
         .into_iter()
         .for_each(|text| document.text(text));
-    document.text(match (cycle.tally, cycle.undone) {
+    document.text(match (&cycle.tally, &cycle.undone) {
         (_, Some(tally)) => restored(tally),
         (None, _) => "This was a dry run, and nothing was changed. --apply writes these values.".into(),
         (Some(tally), _) => format!(
@@ -77,14 +76,20 @@ fn waits(waits: &Waits) -> Option<String> {
         .reduce(|first, second| format!("{first} {second}"))
 }
 
-pub fn lateness(waits: &Waits) -> Option<String> {
+pub fn lateness(cycle: &Cycle) -> Option<String> {
+    let waits = &cycle.waits;
     let (job, limit) = waits
         .longest_job
         .as_ref()
         .zip(waits.limit_min)
         .filter(|_| waits.is_past_limit)?;
+    let protection = if cycle.undone.is_none() {
+        "; the advice lifts no job over one that is late"
+    } else {
+        ""
+    };
     Some(format!(
-        "job {job} has waited {}, which is past the limit of {}",
+        "job {job} has waited {}, which is past the limit of {}{protection}",
         spoken_minutes(waits.longest_min),
         spoken_minutes(limit)
     ))
@@ -96,17 +101,50 @@ pub fn restored(
         ended,
         not_ours,
         ..
-    }: Tally,
+    }: &Tally,
 ) -> String {
     format!(
         "Restored {sent} jobs. {ended} had ended, and {not_ours} were left as someone else has since set them."
     )
 }
 
-pub fn not_restored(Tally { postponed, .. }: Tally) -> Option<String> {
-    (postponed > 0).then(|| {
-        format!("Slurm does not show the factors of {postponed} jobs that are held or have a priority set by hand; run --undo again once they are released")
+pub fn no_journal(
+    Undo {
+        journal,
+        jobs_with_factor,
+        ..
+    }: &Undo,
+) -> String {
+    format!(
+        "there is no journal at {}, so nothing was restored, and {jobs_with_factor} pending jobs have a site factor. If advice was applied by another user or with another journal, pass that file as --journal",
+        journal.display()
+    )
+}
+
+pub fn refusals(tally: &Tally) -> Option<String> {
+    let first = tally.first_refusal.as_ref()?;
+    Some(match tally.refused {
+        1 => first.clone(),
+        count => format!("{count} updates were refused. In the first case, {first}"),
     })
+}
+
+/// Why some jobs still have the advised value after an undo.
+pub fn not_restored(tally: &Tally) -> Option<String> {
+    let Tally {
+        postponed,
+        unchanged,
+        refused,
+        ..
+    } = *tally;
+    let causes = [
+        (postponed > 0).then(|| format!("Slurm does not show the factors of {postponed} jobs that are held or have a priority set by hand")),
+        (unchanged > 0).then(|| format!("Slurm accepted the updates of {unchanged} jobs, but still shows the advised values")),
+        refusals(tally),
+    ];
+    let causes = Vec::from_iter(causes.into_iter().flatten());
+    let jobs = postponed + unchanged + refused;
+    (jobs > 0).then(|| format!("{jobs} jobs were not restored. {}. They stay in the journal, so run --undo again later", causes.join(". ")))
 }
 
 fn table(proposals: &[Proposal], lever: Lever) -> Table {
@@ -127,7 +165,9 @@ fn table(proposals: &[Proposal], lever: Lever) -> Table {
             name,
             ..
         } = proposal;
-        let score = if advice.is_overdue {
+        let score = if advice.is_late {
+            "late".into()
+        } else if advice.is_overdue {
             "overdue".into()
         } else {
             figure(advice.score)

@@ -40,6 +40,7 @@ impl Facts {
             Format::Table => "a table",
             Format::Swf => "an SWF log",
             Format::Sacct => "sacct output",
+            Format::SlurmDatabase => "the job table of Slurm's database",
             Format::Pbs => "a log of PBS or Torque",
             Format::Lsf => "a log of LSF",
             Format::GridEngine => "a log of Grid Engine",
@@ -128,7 +129,7 @@ pub fn trace(table: &input::Table, loaded: &LoadedTrace) -> Facts {
         } else {
             "trace"
         },
-        |field| field == loaded.token_field || !is_other(field),
+        |field| field == loaded.tokens.field() || !is_other(field),
     );
     let (trace, catalog) = (&loaded.trace, &loaded.trace.catalog);
     let (workload, jobs) = (trace.workload(&trace.whole()), &trace.requests);
@@ -301,7 +302,8 @@ pub fn jobs(table: &input::Table, jobs: &JobTable) -> Facts {
             .any(|&input| Field::of(input) == field)
     };
     let mut facts = Facts::of_table(table, "job table", |field| {
-        is_input(field) || [Field::Id, Field::Label, Field::Limit].contains(&field)
+        is_input(field)
+            || [Field::Id, Field::Label, Field::Limit, jobs.tokens.field()].contains(&field)
     });
     let labels = extent(jobs.labels.iter().copied());
     facts.add(
@@ -373,6 +375,12 @@ pub fn model(model: &Model, file: &Fingerprint, format_version: Option<u32>) -> 
             facts.add("kind", "plan", "Model", "the order `plan`")
         }
         Scorer::Rule(_) | Scorer::Linear(_) => facts.add("kind", "rule", "Model", "a rule"),
+    }
+    if let Some(tokens) = model.steering.tokens {
+        facts.add("tokens", tokens, "Tokens", tokens.word());
+    }
+    if let importance @ [_, ..] = &model.steering.importance[..] {
+        facts.add("importance", importance, "Importance", importance.join(","));
     }
     if let (Some(provenance), Some(version)) = (&model.provenance, format_version) {
         facts.add(

@@ -136,7 +136,7 @@ fn a_job_that_no_node_can_hold_is_named() {
 
 #[test]
 fn lists_of_nodes_are_read_as_slurm_reads_them() {
-    let conf = "NodeName=n10,n2 Features=f; NodeName=m[08-09] State=DOWN; NodeSet=s Feature=f; PartitionName=p Nodes=s,m08,gone";
+    let conf = "NodeName=n10,n2 Features=f; NodeName=m[08-09] State=DOWN; NodeSet=s Feature=f Nodes=gone; PartitionName=p Nodes=s,m08";
     let site = TestSite::new(conf).jobs("A 0 1x4 1; B 0 1x4 1; C 0 1x4 1");
     assert_eq!(site.places(), "A 0 n2; B 0 n10; C 60 n2");
     assert!(

@@ -29,6 +29,8 @@ pub struct Proposal {
     /// Empty if nothing is worth changing.
     pub changes: Changes,
     pub file: Rewritten,
+    /// Whether the file holds a password, or is a copy of one that not everyone may read.
+    pub is_secret: bool,
     pub steps: Vec<Step>,
     pub assessment: Assessment,
     /// On the jobs that the verdict is on.
@@ -122,6 +124,7 @@ impl Tuner {
         Ok(Proposal {
             warnings: warnings(source, &best.file)?,
             assessment: Assessment::new(seen, unseen, windows, &objective, unfair),
+            is_secret: source.is_private() || holds_password(&best.file.bytes),
             changes: best.changes,
             file: best.file,
             steps,
@@ -131,11 +134,18 @@ impl Tuner {
     }
 }
 
-fn warnings(source: &Source, file: &Rewritten) -> Result<Vec<Message>> {
-    let parsed = Parsed::of(source)?;
-    let is_whole = ["SlurmctldHost", "ControlMachine"]
+/// Comments count too, since an old password often stays in one.
+fn holds_password(conf: &[u8]) -> bool {
+    let text = String::from_utf8_lossy(conf)
+        .to_lowercase()
+        .replace([' ', '\t'], "");
+    ["pass=", "password=", "token="]
         .iter()
-        .any(|key| parsed.get(key).is_some());
+        .any(|key| text.contains(key))
+}
+
+fn warnings(source: &Source, file: &Rewritten) -> Result<Vec<Message>> {
+    let is_whole = Parsed::of(source)?.names_controller();
     let found = [
         (!is_whole).then(|| {
             let text = format!("{} names no controller, as in a file from `ares collect`, so Slurm cannot start on the new one. Make the changes in your own file, or pass that as %s", source.name());

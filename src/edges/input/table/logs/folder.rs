@@ -2,6 +2,8 @@
 
 use std::path::Path;
 
+use rustc_hash::FxHashSet;
+
 use super::super::layout::sample;
 use super::detect;
 use crate::core::error::{Error, Result};
@@ -41,6 +43,19 @@ pub fn open_folder(path: &Path) -> Result<Option<Source>> {
                 return Err(Error::in_file(source.name(), problem));
             }
         }
+    }
+    // A day's log that cannot be read would leave a gap in the trace.
+    let without_digits = |name: &str| name.replace(|c: char| c.is_ascii_digit(), "0");
+    let names_of_logs = logs
+        .iter()
+        .filter_map(|log| Path::new(log.name()).file_name()?.to_str());
+    let patterns: FxHashSet<String> = names_of_logs.map(without_digits).collect();
+    if let Some(name) = others
+        .iter()
+        .find(|name| patterns.contains(&without_digits(name)) && path.join(name).is_file())
+    {
+        let problem = "it is named as the other logs are, but does not begin as one; mend its first lines, or move it out of the folder";
+        return Err(Error::in_file(path.join(name).display(), problem));
     }
     Ok(kind.map(|_| Source::of_folder(path, logs, others)))
 }

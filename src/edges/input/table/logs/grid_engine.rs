@@ -1,77 +1,140 @@
-//! Grid Engine's `accounting` file: fields by position, between colons.
+//! Grid Engine's `accounting` file. A line has fields by position between colons, or from version 9.0 on one JSON object.
 
+use std::borrow::Cow;
+
+use serde::Deserialize;
+
+use super::super::split::Record;
 use super::{Entry, Omission, number, seconds};
 
-const DAMAGED: Omission =
-    Omission::Damaged("a record of Grid Engine, with 43 or more fields between colons");
+const DAMAGED: Omission = Omission::Damaged(
+    "a record of Grid Engine, with 43 or more fields between colons or as one JSON object",
+);
 
-const PROJECT: usize = 31;
-const SLOTS: usize = 34;
-const TASK: usize = 35;
-const CATEGORY: usize = 39;
-/// In seconds this is the year 5138, so a later time is in the milliseconds of Univa Grid Engine.
-const LAST_SECOND: f64 = 1e11;
+/// One line in either form, under the names of the JSON keys.
+#[derive(Deserialize)]
+struct Line<'l> {
+    job_number: u64,
+    #[serde(default)]
+    task_number: u64,
+    qname: Cow<'l, str>,
+    owner: Cow<'l, str>,
+    #[serde(default)]
+    group: Cow<'l, str>,
+    #[serde(default)]
+    account: Cow<'l, str>,
+    #[serde(default)]
+    project: Cow<'l, str>,
+    #[serde(default)]
+    job_name: Cow<'l, str>,
+    submission_time: f64,
+    start_time: f64,
+    end_time: f64,
+    #[serde(default)]
+    failed: u64,
+    #[serde(default)]
+    exit_status: i64,
+    slots: u64,
+    /// The options with which the job was submitted.
+    #[serde(default)]
+    category: Cow<'l, str>,
+    #[serde(default)]
+    pe_taskid: Cow<'l, str>,
+}
 
-pub(super) fn read(line: &str) -> Result<Entry<'_>, Omission> {
+fn between_colons(line: &str) -> Option<Line<'_>> {
+    const CATEGORY: usize = 39;
     let cells: Vec<&str> = line.split(':').collect();
-    // The category, which lists what was asked for, may hold colons. A decimal number follows it, and then the parallel task.
+    // The category may hold colons. A decimal number follows it, and then the parallel task.
     let is_decimal = |&at: &usize| cells[at].contains('.') && number(cells[at]).is_some();
-    let past_category = (CATEGORY + 1..cells.len().saturating_sub(2))
-        .find(is_decimal)
-        .ok_or(DAMAGED)?;
-    let time = |at: usize| {
-        number(cells[at]).map(|time| {
-            if time > LAST_SECOND {
-                time / 1000.0
-            } else {
-                time
-            }
-        })
+    let past_category = (CATEGORY + 1..cells.len().saturating_sub(2)).find(is_decimal)?;
+    let text = |at: usize| Cow::Borrowed(cells[at]);
+    Some(Line {
+        qname: text(0),
+        group: text(2),
+        owner: text(3),
+        job_name: text(4),
+        job_number: cells[5].parse().ok()?,
+        account: text(6),
+        submission_time: number(cells[8])?,
+        start_time: number(cells[9])?,
+        end_time: number(cells[10])?,
+        failed: cells[11].parse().unwrap_or(0),
+        exit_status: cells[12].parse().unwrap_or(0),
+        project: text(31),
+        slots: cells[34].parse().ok()?,
+        task_number: cells[35].parse().unwrap_or(0),
+        // Univa writes the byte 255 for a colon in a text.
+        category: cells[CATEGORY..past_category]
+            .join(":")
+            .replace('\u{ff}', ":")
+            .into(),
+        pe_taskid: text(past_category + 1),
+    })
+}
+
+/// Univa counts milliseconds, and version 9.0 microseconds. As seconds, either would lie past the year 5000.
+fn in_seconds(time: f64) -> f64 {
+    match time {
+        1e14.. => time / 1e6,
+        1e11.. => time / 1e3,
+        _ => time,
+    }
+}
+
+pub(super) fn read(text: &str, record: &mut Record) -> Result<(), Omission> {
+    let line = if text.starts_with('{') {
+        serde_json::from_str(text).ok()
+    } else {
+        between_colons(text)
     };
-    let ([Some(submit), Some(start), Some(end)], Ok(slots)) =
-        ([8, 9, 10].map(time), cells[SLOTS].parse())
-    else {
-        return Err(DAMAGED);
-    };
-    if cells[past_category + 1] != "NONE" {
+    let line: Line = line.ok_or(DAMAGED)?;
+    if !["", "NONE"].contains(&&*line.pe_taskid) {
         return Err(Omission::Skipped("job_step"));
     }
-    // Univa writes the byte 255 for a colon in a text.
-    let category = cells[CATEGORY..past_category]
-        .join(":")
-        .replace('\u{ff}', ":");
-    let hard = category.split("-soft").next().unwrap_or_default();
+    // Soft requests bind nobody. They last from `-soft` to the next `-hard`.
+    let hard = line
+        .category
+        .split("-hard")
+        .filter_map(|options| options.split("-soft").next());
+    let requests = hard
+        .flat_map(|options| options.split([' ', ',']))
+        .filter_map(|pair| pair.split_once('='));
     let asked = |names: &[&str]| {
-        let pairs = hard
-            .split([' ', ','])
-            .filter_map(|pair| pair.split_once('='));
         names
             .iter()
-            .find_map(|name| seconds(pairs.clone().find(|(key, _)| key == name)?.1))
+            .find_map(|name| seconds(requests.clone().find(|(key, _)| key == name)?.1))
     };
-    let accounts = [(cells[PROJECT], "NONE"), (cells[6], "sge")];
-    Ok(Entry {
-        id: if ["0", "undefined"].contains(&cells[TASK]) {
-            cells[5].into()
-        } else {
-            format!("{}.{}", cells[5], cells[TASK])
+    let gpus = asked(&["gpu", "gpus", "ngpus"]);
+    let accounts = [(&*line.project, "NONE"), (&*line.account, "sge")];
+    // By sge_status(5), these failures come before the job's own script runs.
+    let never_ran = matches!(line.failed, 1..=11 | 26..=29 | 31..=36 | 38);
+    let entry = Entry {
+        id: match line.task_number {
+            0 => line.job_number.to_string(),
+            task => format!("{}.{task}", line.job_number),
         },
-        user: cells[3],
+        user: &line.owner,
         account: accounts
             .into_iter()
-            .find(|(name, default)| name != default)
+            .find(|(name, default)| !name.is_empty() && name != default)
             .unwrap_or_default()
             .0,
-        group: cells[2],
-        queue: cells[0],
-        name: cells[4],
-        exit_status: cells[12],
-        submit: Some(submit),
-        start: Some(start),
-        end: Some(end),
+        group: &line.group,
+        queue: &line.qname,
+        name: &line.job_name,
+        exit_status: &line.exit_status.to_string(),
+        submit: Some(in_seconds(line.submission_time)),
+        start: (!never_ran).then(|| in_seconds(line.start_time)),
+        end: Some(in_seconds(line.end_time)),
         limit: asked(&["h_rt", "s_rt"]),
-        cpus: Some(slots),
-        gpus: asked(&["gpu", "gpus", "ngpus"]).map(|count| count.ceil() as u64),
+        cpus: Some(line.slots),
+        // A consumable counts once for each slot, unless the site has defined it otherwise. Fractions such as 0.334 for
+        // three slots are rounded, so a little too much is no further GPU.
+        gpus: gpus.map(|each| (each * line.slots as f64 - 0.05).max(each.min(1.0)).ceil() as u64),
+        gpus_as_written: gpus.map(|count| count.ceil() as u64),
         ..Entry::default()
-    })
+    };
+    entry.write(record);
+    Ok(())
 }

@@ -18,6 +18,15 @@ const EXIT_STATUS: usize = 25;
 const ARRAY_INDEX: usize = 29;
 const EXTENSIONS: usize = 53;
 
+// These count from runLimit, which follows the usage of each host.
+const RUN_TIME: usize = 13;
+const NETWORKS: usize = 15;
+/// The fields up to the number of networks that hold numbers. IBM's page lists options3 before runLimit, but real
+/// records have runLimit first: it is -1 for none, which no set of flags is.
+const NUMERIC: [usize; 10] = [0, 1, 2, 5, 7, 8, 10, 11, RUN_TIME, NETWORKS];
+/// This counts from the affinity, which follows the networks.
+const ALLOCATED_SLOTS: usize = 6;
+
 pub(super) fn split(line: &str) -> Result<Record, Omission> {
     let mut cells = Record::default();
     let is_whole = line.starts_with('"') && !QuotedCells::new(" ").split(line, &mut cells, false);
@@ -61,9 +70,32 @@ pub(super) fn read(cells: &Record) -> Result<Entry<'_>, Omission> {
         short.unwrap_or((1, cells.cell(at)))
     });
     let held: u64 = slots.clone().map(|(slots, _)| u64::from(slots)).sum();
-    // IBM's page lists options3 first, but LSF writes runLimit first: it is -1 for none, which no set of flags is.
-    let limit = after_list(status + EXTENSIONS, 2).and_then(|usages| after_list(usages, 5));
+    // Real records have six fields for the usage of each host, and IBM's page lists five. The fields that follow tell
+    // which it is. An older version of LSF ends its record earlier, and then has none of them.
+    let has_expected_types = |&from: &usize| {
+        NUMERIC
+            .iter()
+            .map(|offset| from + offset)
+            .filter(|&at| at < cells.cells.len())
+            .all(|at| number(cells.cell(at)).is_some())
+    };
+    let usages = after_list(status + EXTENSIONS, 2);
+    let limit = [6, 5]
+        .into_iter()
+        .filter_map(|width| after_list(usages?, width))
+        .find(has_expected_types);
+    let ineligible = limit
+        .and_then(|limit| after_list(limit + NETWORKS, 2))
+        .and_then(|affinity| after_list(affinity + ALLOCATED_SLOTS, 1));
+    let requeued = ineligible.and_then(|ineligible| after_list(ineligible + 1, 3));
+    let positive = |at: Option<usize>| number(cells.cell(at?)).filter(|&number| number > 0.0);
     let (time, id) = (|at| number(cells.cell(at)).ok_or(DAMAGED), cells.cell(3));
+    let (submit, begin, start) = (time(7)?, time(8)?, time(10)?);
+    // The ineligible time includes any wait for the begin time. It may also count a hold that came later.
+    let held_until = (submit + positive(ineligible).unwrap_or(0.0)).min(start);
+    let requeued_at = positive(requeued)
+        .filter(|&time| time <= start)
+        .unwrap_or(0.0);
     Ok(Entry {
         id: count(status + ARRAY_INDEX)
             .filter(|&index| index > 0)
@@ -73,11 +105,12 @@ pub(super) fn read(cells: &Record) -> Result<Entry<'_>, Omission> {
         queue: cells.cell(12),
         name: cells.cell(status + NAME),
         exit_status: cells.cell(status + EXIT_STATUS),
-        submit: Some(time(7)?),
-        eligible: Some(time(8)?.max(time(7)?)),
-        start: Some(time(10)?),
+        submit: Some(submit),
+        eligible: Some(submit.max(begin).max(held_until).max(requeued_at)),
+        start: Some(start),
         end: Some(time(2)?),
-        limit: limit.and_then(|at| number(cells.cell(at))),
+        elapsed: positive(limit.map(|limit| limit + RUN_TIME)),
+        limit: positive(limit),
         cpus: Some(held)
             .filter(|&held| held > 0)
             .or(count(6).map(|asked| asked as u64)),

@@ -11,7 +11,7 @@ use super::split::Record;
 use crate::edges::input::settings::Format;
 use crate::edges::value::{Scalar, Value};
 
-pub const HEADERS: [&str; 16] = [
+pub const HEADERS: [&str; 17] = [
     "JobID",
     "User",
     "Account",
@@ -28,6 +28,7 @@ pub const HEADERS: [&str; 16] = [
     "NCPUS",
     "NNodes",
     "GPUs",
+    "GPUsAsWritten",
 ];
 
 /// Why a line is no row.
@@ -41,7 +42,7 @@ pub enum Omission {
 
 const OTHER_RECORD: Omission = Omission::Skipped("other_record");
 
-/// A job that has ended. Times are in seconds, and moments count from 1970.
+/// One attempt of a job, which has ended. Times are in seconds, and moments count from 1970.
 #[derive(Default)]
 struct Entry<'l> {
     id: String,
@@ -61,6 +62,8 @@ struct Entry<'l> {
     cpus: Option<u64>,
     nodes: Option<u64>,
     gpus: Option<u64>,
+    /// The number in the request, where that may be meant for each slot.
+    gpus_as_written: Option<u64>,
 }
 
 impl Entry<'_> {
@@ -85,8 +88,13 @@ impl Entry<'_> {
                 .map(|time| time.filter(|&time| time > 0.0));
         let times = [submit, eligible, start, end, start.and(self.elapsed), limit]
             .map(|time| time.map(Scalar::Real));
-        let counts = [self.cpus, self.nodes, self.gpus]
-            .map(|count| count.map(|count| Scalar::Whole(count.min(1 << 62) as i64)));
+        let counts = [
+            self.cpus,
+            self.nodes,
+            self.gpus,
+            self.gpus_as_written.or(self.gpus),
+        ]
+        .map(|count| count.map(|count| Scalar::Whole(count.min(1 << 62) as i64)));
         let numbers = times
             .into_iter()
             .chain(counts)
@@ -110,20 +118,27 @@ fn seconds(text: &str) -> Option<f64> {
     })
 }
 
-/// Puts the line's job into the empty record, or says there why it has none.
-pub fn read(format: Format, line: &str, record: &mut Record) {
-    let line = line.trim();
-    let outcome = match format {
-        _ if line.is_empty() || line.starts_with('#') => return,
-        Format::Pbs => pbs::read(line).map(|entry| entry.write(record)),
-        Format::Lsf => {
-            lsf::split(line).and_then(|cells| lsf::read(&cells).map(|entry| entry.write(record)))
+/// Reads the lines of a log in order.
+#[derive(Default)]
+pub struct LogReader {
+    pbs: pbs::Starts,
+}
+
+impl LogReader {
+    /// Puts the line's job into the empty record, or says there why it has none.
+    pub fn read(&mut self, format: Format, line: &str, record: &mut Record) {
+        let line = line.trim();
+        let outcome = match format {
+            _ if line.is_empty() || line.starts_with('#') => return,
+            Format::Pbs => self.pbs.read(line, record),
+            Format::Lsf => lsf::split(line)
+                .and_then(|cells| lsf::read(&cells).map(|entry| entry.write(record))),
+            _ => grid_engine::read(line, record),
+        };
+        if let Err(omission) = outcome {
+            record.push("?");
+            record.omission = Some(omission);
         }
-        _ => grid_engine::read(line).map(|entry| entry.write(record)),
-    };
-    if let Err(omission) = outcome {
-        record.push("?");
-        record.omission = Some(omission);
     }
 }
 
@@ -131,7 +146,7 @@ pub fn read(format: Format, line: &str, record: &mut Record) {
 pub fn detect(lines: &[String]) -> Option<Format> {
     let fits = |format: Format, line: &str| {
         let mut record = Record::default();
-        read(format, line, &mut record);
+        LogReader::default().read(format, line, &mut record);
         !matches!(record.omission, Some(Omission::Damaged(_)))
     };
     let records = lines

@@ -1,44 +1,92 @@
-//! PBS Pro and Torque: `DATE TIME;TYPE;ID;KEY=VALUE ...`, of which the type `E` is a job's end.
+//! PBS Pro and Torque: `DATE TIME;TYPE;ID;KEY=VALUE ...`, of which the type `E` is a job's end, and `R` the end of
+//! an attempt that will be rerun.
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::super::split::Record;
 use super::{Entry, OTHER_RECORD, Omission, number, seconds};
 
 const DAMAGED: Omission =
     Omission::Damaged("a PBS record such as `01/31/2024 12:00:00;E;7.server;user=ann ...`");
 const CUT: Omission = Omission::Damaged("an E record of PBS with its times ctime and end");
 
-pub(super) fn read(line: &str) -> Result<Entry<'_>, Omission> {
-    let mut parts = line.splitn(4, ';');
-    let [time, kind, id, message] = std::array::from_fn(|_| parts.next().unwrap_or_default());
-    let is_time = matches!(
-        time.as_bytes(),
-        [_, _, b'/', _, _, b'/', _, _, _, _, b' ', _, _, b':', ..]
-    );
-    let has_pairs = message.contains('=') || kind != "E";
-    if !is_time
-        || !has_pairs
-        || !matches!(kind.as_bytes(), [letter] if letter.is_ascii_alphabetic())
-    {
-        return Err(DAMAGED);
+/// The `S` record of each job that is running, with the time on its line. Torque's `R` record holds nothing but its own
+/// time, so the attempt has to be taken from its start.
+#[derive(Default)]
+pub(super) struct Starts(FxHashMap<String, (String, String)>);
+
+impl Starts {
+    pub(super) fn read(&mut self, line: &str, record: &mut Record) -> Result<(), Omission> {
+        let mut parts = line.splitn(4, ';');
+        let [time, kind, id, message] = std::array::from_fn(|_| parts.next().unwrap_or_default());
+        let is_time = matches!(
+            time.as_bytes(),
+            [_, _, b'/', _, _, b'/', _, _, _, _, b' ', _, _, b':', ..]
+        );
+        let has_pairs = message.contains('=') || kind != "E";
+        if !is_time
+            || !has_pairs
+            || !matches!(kind.as_bytes(), [letter] if letter.is_ascii_alphabetic())
+        {
+            return Err(DAMAGED);
+        }
+        if kind == "S" {
+            self.0.insert(id.into(), (time.into(), message.into()));
+        }
+        if !["E", "R"].contains(&kind) {
+            return Err(OTHER_RECORD);
+        }
+        let started = self.0.remove(id);
+        // The record of a whole array spans those of its subjobs.
+        if id.contains("[]") {
+            return Err(Omission::Skipped("array_parent"));
+        }
+        let values = pairs(message);
+        if kind == "E" || values.contains_key("end") {
+            return entry(id, &values, None).map(|entry| entry.write(record));
+        }
+        let (start_time, start_message) = started.ok_or(OTHER_RECORD)?;
+        let ran_for = seconds_between(&start_time, time).ok_or(DAMAGED)?;
+        entry(id, &pairs(&start_message), Some(ran_for)).map(|entry| entry.write(record))
     }
-    if kind != "E" {
-        return Err(OTHER_RECORD);
-    }
-    // The record of a whole array spans those of its subjobs.
-    if id.contains("[]") {
-        return Err(Omission::Skipped("array_parent"));
-    }
-    let values = pairs(message);
+}
+
+fn seconds_between(earlier: &str, later: &str) -> Option<f64> {
+    let [earlier, later] = [earlier, later]
+        .map(|time| jiff::civil::DateTime::strptime("%m/%d/%Y %H:%M:%S%.f", time).ok());
+    Some(later?.duration_since(earlier?).as_secs_f64())
+}
+
+/// `ran_for` is given for a record that has no end of its own.
+fn entry<'l>(
+    id: &str,
+    values: &FxHashMap<&str, &'l str>,
+    ran_for: Option<f64>,
+) -> Result<Entry<'l>, Omission> {
     let text = |key: &str| values.get(key).copied().unwrap_or_default();
     let (time, count) = (
         |key| number(text(key)),
         |key| text(key).parse::<u32>().ok().map(u64::from),
     );
     let length = |key| values.get(key).and_then(|text| seconds(text));
-    let (hosts, asked) = (text("exec_host"), |key| {
-        asked_of_nodes(text("Resource_List.nodes"), key)
-    });
+    let hosts = text("exec_host");
+    // Some sites put the whole request for nodes where their number should be.
+    let requests = ["Resource_List.nodes", "Resource_List.nodect"].map(text);
+    let request = requests
+        .into_iter()
+        .find(|request| request.contains(':'))
+        .unwrap_or(requests[0]);
+    let asked = |property| asked_of_nodes(request, property);
+    let gpus = [
+        count("Resource_List.ngpus"),
+        slots(text("exec_gpus")),
+        asked(("gpus=", 0)),
+        asked(("gpu=", 0)),
+        count("Resource_List.gpus"),
+        count("Resource_List.gpu"),
+        asked_of_nodes(text("Resource_List.select"), ("ngpus=", 0)),
+    ];
+    let end = time("end").or_else(|| Some(time("start")? + ran_for?));
     let names: FxHashSet<&str> = hosts
         .split('+')
         .filter_map(|host| Some(host.split_once('/')?.0))
@@ -60,8 +108,7 @@ pub(super) fn read(line: &str) -> Result<Entry<'_>, Omission> {
         start: time("start"),
         // A line that is cut within this time has too few digits of it.
         end: Some(
-            time("end")
-                .filter(|&end| Some(2.0 * end) > time("start"))
+            end.filter(|&end| Some(2.0 * end) > time("start"))
                 .ok_or(CUT)?,
         ),
         elapsed: length("resources_used.walltime").filter(|&used| used > 0.0),
@@ -74,9 +121,8 @@ pub(super) fn read(line: &str) -> Result<Entry<'_>, Omission> {
         nodes: Some(names.len() as u64)
             .filter(|&nodes| nodes > 0)
             .or(count("Resource_List.nodect")),
-        gpus: count("Resource_List.ngpus")
-            .or(slots(text("exec_gpus")))
-            .or(asked(("gpus=", 0))),
+        gpus: gpus.into_iter().flatten().find(|&count| count > 0),
+        gpus_as_written: None,
     })
 }
 

@@ -1,0 +1,123 @@
+//! What an output must never replace, and who may read it.
+
+use std::fs::{self, File, Metadata};
+use std::io;
+use std::path::{Path, PathBuf};
+
+use crate::core::error::{Error, Result};
+use crate::edges::input::{is_readable_by_all, sha256_hex};
+
+/// The extensions of the files that configure a cluster, a service or Ares itself.
+const CONFIGURATIONS: [&str; 6] = ["conf", "cfg", "xml", "toml", "lua", "service"];
+
+/// Refuses an output that is the same file as `other`, which has this `role` in the call.
+pub fn refuse_same(output: &Path, other: &Path, role: &str) -> Result<()> {
+    let real = |path: &Path| {
+        path.canonicalize()
+            .or_else(|_| std::path::absolute(path))
+            .ok()
+    };
+    let is_replaced = (output.is_file() || !output.exists()) && output != Path::new("-");
+    if is_replaced && real(output) == real(other) {
+        return Err(Error::Usage(format!(
+            "{} is also {role}; write to another file",
+            output.display()
+        )));
+    }
+    Ok(())
+}
+
+/// Whether a file with some content stands at this path.
+pub fn has_content(path: &Path) -> bool {
+    fs::metadata(path).is_ok_and(|file| file.is_file() && file.len() > 0)
+}
+
+/// Whether the name is that of a configuration or of a copy of one, such as `slurm.conf.old`.
+pub(super) fn is_named_as_configuration(path: &Path) -> bool {
+    let name = path
+        .file_name()
+        .unwrap_or_default()
+        .to_string_lossy()
+        .to_lowercase();
+    let (_, extensions) = name.split_once('.').unwrap_or_default();
+    let mut extensions = extensions.split('.');
+    let is_configuration = |extension: &str| CONFIGURATIONS.contains(&extension);
+    match extensions.next_back() {
+        Some(last) if super::file::KNOWN_FORMATS.contains(&last) => is_configuration(last),
+        last => last.into_iter().chain(extensions).any(is_configuration),
+    }
+}
+
+/// The hidden file beside a configuration that holds the checksum of what Ares wrote there.
+///
+/// A mark inside the configuration would go with it when it is deployed, and the cluster's own file would then look
+/// like one that Ares may replace.
+pub(super) fn receipt_of(configuration: &Path) -> PathBuf {
+    let name = configuration
+        .file_name()
+        .unwrap_or_default()
+        .to_string_lossy();
+    configuration.with_file_name(format!(".{name}.sha256"))
+}
+
+/// Whether Ares wrote this configuration at this place, and nobody has changed it since.
+pub(super) fn is_unchanged_since_written(configuration: &Path) -> bool {
+    let checksum = File::open(configuration).and_then(sha256_hex);
+    let recorded = fs::read_to_string(receipt_of(configuration));
+    checksum.is_ok_and(|checksum| recorded.is_ok_and(|recorded| recorded == checksum))
+}
+
+/// Gives a new file the owner and the permissions of the `old` one that it replaces.
+///
+/// Private content never gets permissions that let everyone read it. Narrower ones are kept, since somebody chose
+/// them, for instance to share a file with a group.
+pub(super) fn set_access(new: &File, old: Option<&Metadata>, is_private: bool) -> io::Result<()> {
+    if let Some(old) = old {
+        system::try_to_keep_owner(new, old);
+    }
+    match old {
+        Some(old) if !(is_private && is_readable_by_all(old)) => {
+            new.set_permissions(old.permissions())
+        }
+        _ if is_private => system::restrict_to_owner(new),
+        _ => Ok(()),
+    }
+}
+
+/// Opens a log of private data to add lines to it.
+pub fn append_privately(path: &Path) -> io::Result<File> {
+    let old = fs::metadata(path).ok();
+    let file = File::options().create(true).append(true).open(path)?;
+    if old.is_none_or(|old| old.is_file() && is_readable_by_all(&old)) {
+        system::restrict_to_owner(&file)?;
+    }
+    Ok(file)
+}
+
+#[cfg(unix)]
+mod system {
+    use std::fs::{File, Metadata, Permissions};
+    use std::os::unix::fs::{MetadataExt, PermissionsExt, fchown};
+
+    pub fn restrict_to_owner(file: &File) -> std::io::Result<()> {
+        file.set_permissions(Permissions::from_mode(0o600))
+    }
+
+    /// Without this, a call by root would take a service's file away from it. Other users may only keep the group.
+    pub fn try_to_keep_owner(new: &File, old: &Metadata) {
+        _ = fchown(new, Some(old.uid()), Some(old.gid()))
+            .or_else(|_| fchown(new, None, Some(old.gid())));
+    }
+}
+
+/// Elsewhere a file takes its access rights from its folder.
+#[cfg(not(unix))]
+mod system {
+    use std::fs::{File, Metadata};
+
+    pub fn restrict_to_owner(_: &File) -> std::io::Result<()> {
+        Ok(())
+    }
+
+    pub fn try_to_keep_owner(_: &File, _: &Metadata) {}
+}

@@ -1,0 +1,100 @@
+//! The finished jobs from which a model estimates run times, and from which its guard learns the recent backlog.
+
+use super::AdviseSettings;
+use crate::core::error::Result;
+use crate::core::estimate::History;
+use crate::core::limits;
+use crate::core::message::Message;
+use crate::core::model::Model;
+use crate::core::policy::PeakBacklog;
+use crate::core::workload::time::Millis;
+use crate::core::workload::{Catalog, Trace};
+use crate::edges::input::{
+    ClusterSettings, ReadSummary, Source, TRACE_FIELDS, Table, TableSettings, read_quotas,
+};
+use crate::edges::slurm::live;
+use crate::studies::replay::load_trace;
+
+/// The finished jobs that the model can use, on a cluster of the right size.
+pub fn read(
+    settings: &AdviseSettings,
+    model: &Model,
+    warnings: &mut Vec<Message>,
+) -> Result<(Trace, Option<ReadSummary>)> {
+    let mut cluster = settings.cluster.clone();
+    if cluster.capacity.is_none() && cluster.quotas.is_none() {
+        cluster.capacity = Some(live::capacity(cluster.tokens)?);
+    }
+    // Nobody can mend a row in Slurm's database, so a bad one is counted and left out.
+    let table = TableSettings {
+        skip_bad_rows: true,
+        ..settings.table.clone()
+    };
+    let load = |source: Source| {
+        let rows = Table::open_with(&source, &table, TRACE_FIELDS)?;
+        let (loaded, _) = load_trace(&rows, &cluster, &table, &[], None, &[])?;
+        Ok((loaded.trace, Some(loaded.read)))
+    };
+    if let Some(path) = &settings.history {
+        return load(Source::open(path)?);
+    }
+    let follows_backlog = model
+        .steering
+        .guard
+        .is_some_and(|guard| guard.backlog_factor > 0.0);
+    if model.steering.history.is_some() || follows_backlog {
+        match live::history(settings.since).and_then(load) {
+            Ok(past) => return Ok(past),
+            Err(error) => {
+                let text = format!(
+                    "{error}. This cycle goes on without the jobs that have finished; %s can give them from a file"
+                );
+                warnings.push(Message::after_input(text, &["history"]));
+            }
+        }
+    }
+    Ok((without_jobs(&cluster, &table)?, None))
+}
+
+fn without_jobs(cluster: &ClusterSettings, table: &TableSettings) -> Result<Trace> {
+    let mut catalog = Catalog::default();
+    if let Some(path) = &cluster.quotas {
+        catalog.aus = read_quotas(&Source::open(path)?, &table.for_companion())?.0;
+    }
+    let capacity = cluster.capacity.unwrap_or(catalog.aus.root_quota());
+    catalog.capacity = capacity.clamp(1, limits::TOKENS.into()) as u32;
+    Ok(Trace {
+        catalog: catalog.into(),
+        ..Trace::default()
+    })
+}
+
+/// The peak of the backlog that the recorded waits show, up to `now`.
+pub fn peak_backlog(past: &Trace, mut history: Option<&mut History>, now: Millis) -> PeakBacklog {
+    let mut peak = PeakBacklog::default();
+    let Some(epoch) = past.epoch else { return peak };
+    let mut changes = Vec::new();
+    for (job, &wait) in past
+        .requests
+        .iter()
+        .zip(&past.recorded_waits)
+        .filter(|(_, wait)| **wait > 0)
+    {
+        let estimate = history.as_mut().map_or(job.declared_estimate(), |history| {
+            let kin = history.kin_of(&past.catalog, job);
+            history.estimate(kin, job)
+        });
+        let work = i128::from(job.tokens) * i128::from(estimate);
+        changes.extend([
+            (epoch + job.submit, work),
+            (epoch + job.submit + wait, -work),
+        ]);
+    }
+    changes.sort_unstable();
+    let mut queued = 0;
+    for (time, change) in changes.into_iter().take_while(|&(time, _)| time <= now) {
+        queued += change;
+        peak.observe(queued as f64 / f64::from(past.catalog.capacity), time);
+    }
+    peak
+}

@@ -1,0 +1,48 @@
+//! The folder that a site is collected into.
+
+use std::path::Path;
+
+use super::conf;
+use crate::core::error::{Error, Result};
+use crate::edges::input::Source;
+use crate::edges::output::protection::has_content;
+use crate::edges::output::{Audience, Destination};
+use crate::edges::site::{Parsed, folder};
+
+/// A folder that holds none of a site's files, or a site that was collected earlier.
+pub struct SiteFolder<'p>(pub &'p Path);
+
+impl<'p> SiteFolder<'p> {
+    /// Refuses a folder in which a file that `collect` did not write would be replaced.
+    pub fn check(path: &'p Path) -> Result<Self> {
+        let was_collected = [folder::SINCE, folder::JOBS]
+            .iter()
+            .all(|name| path.join(name).is_file());
+        let is_foreign = |name: &&str| {
+            let file = path.join(name);
+            has_content(&file) && !(was_collected && (*name != folder::CONF || is_stripped(&file)))
+        };
+        match folder::ALL.into_iter().find(is_foreign) {
+            None => Ok(Self(path)),
+            Some(name) => Err(Error::in_file(
+                path.join(name).display(),
+                "this file is not from `ares collect`, and would be replaced, so nothing was written; name a new folder",
+            )),
+        }
+    }
+
+    /// Slurm may hide other users' jobs, so only the owner can read what was collected.
+    pub fn destination(&self, file: &str) -> Destination {
+        Destination::unchecked(self.0.join(file))
+            .with_folders()
+            .readable_by(Audience::Owner)
+            .replacing_own_configuration()
+    }
+}
+
+/// Whether the file is exactly what `collect` would make of it, so that it holds nothing of anybody's own.
+fn is_stripped(file: &Path) -> bool {
+    let compare =
+        |source: Source| Ok(conf::stripped(&Parsed::of(&source)?).text() == source.text()?);
+    !file.is_symlink() && Source::open(file).and_then(compare).unwrap_or(false)
+}

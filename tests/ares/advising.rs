@@ -1,0 +1,179 @@
+//! `advise` beside stand-ins for Slurm's commands, which can refuse or ignore an update.
+
+use std::process::Output;
+
+use serde_json::Value;
+
+use crate::support::{Folder, failed, succeeded};
+
+/// Each line of the file `queue` has a job's id, wait in seconds, CPUs, GPUs, limit in minutes and base priority. The
+/// file `factor-ID` holds its site factor. Updates of the jobs in the files `refused` and `ignored` go wrong.
+const SLURM: &str = r#"#!/bin/sh
+factor() { cat "factor-$1" 2>/dev/null || echo 0; }
+case "${0##*/} $1" in
+  squeue*)
+    for format; do :; done
+    m=${format##*:}
+    while read -r id wait cpus gpus limit base; do
+      t=$(($(date +%s) - wait))
+      for cell in $id $id PD $t $t N/A $cpus 1 cpu=$cpus,gres/gpu=$gpus $limit $((base + $(factor $id))) 0 Priority \
+        ann lab normal p job - - - - - - - - -; do printf '%s%s' "$cell" "$m"; done
+      echo
+    done < queue;;
+  sprio*) while read -r id _ _ _ _ base; do echo "$id $(factor $id) $((base + $(factor $id))) 0 $base"; done < queue;;
+  sinfo*) case "$*" in *%C*) echo 4/0/0/4;; *%G*) echo 'n1 gpu:8';; *) echo 'p 1';; esac;;
+  sacct*) cat history;;
+  "scontrol show") printf 'ClusterName = c\nPriorityType = priority/multifactor\n';;
+  "scontrol update")
+    id=${2#*=}
+    if grep -qsx "$id" refused; then echo "Invalid qos specification for job $id" >&2; exit 1; fi
+    grep -qsx "$id" ignored || echo "${3#*=}" > "factor-$id";;
+esac
+"#;
+
+fn cluster(queue: &str) -> Folder {
+    let folder = Folder::empty();
+    std::fs::create_dir(folder.path("bin")).unwrap();
+    for name in ["squeue", "sprio", "sinfo", "sacct", "scontrol"] {
+        folder.write(&format!("bin/{name}"), SLURM);
+        folder.set_mode(&format!("bin/{name}"), 0o755);
+    }
+    folder.write("queue", queue.replace("; ", "\n") + "\n");
+    folder.write("history", "");
+    folder.write("short.toml", "score = 'limit'");
+    folder
+}
+
+fn advise(folder: &Folder, line: &str) -> Output {
+    let path = format!("{}:/usr/bin:/bin", folder.path("bin").display());
+    folder
+        .command(&format!("advise {line} --journal journal.json"))
+        .env("PATH", path)
+        .output()
+        .unwrap()
+}
+
+fn advice(folder: &Folder, line: &str) -> Value {
+    serde_json::from_str(&succeeded(advise(folder, &format!("{line} --json")))).unwrap()
+}
+
+fn factors<const N: usize>(folder: &Folder, ids: [u32; N]) -> [u32; N] {
+    ids.map(|id| {
+        std::fs::read_to_string(folder.path(format!("factor-{id}")))
+            .map_or(0, |text| text.trim().parse().unwrap())
+    })
+}
+
+/// A formula that is tuned on a synthetic trace in which jobs queue for GPUs.
+fn tune(folder: &Folder, options: &str) {
+    let row = |job: u32| {
+        format!(
+            "{},{},{},{},6000\n",
+            100 * job,
+            300 + job * 37 % 900,
+            32 - job % 8,
+            1 + job % 8
+        )
+    };
+    folder.write(
+        "trace.csv",
+        "submit_s,runtime_s,cpus,gpus,limit_s\n".to_owned()
+            + &(0..300).map(row).collect::<String>(),
+    );
+    folder.run(&format!("tune trace.csv --tokens gpus --capacity 32 --learner formula --evaluations 1 --repeats 0 -o tuned.ares {options}"));
+}
+
+const FOUR_JOBS: &str = "1 60 1 0 10 100; 2 60 1 0 20 100; 3 60 1 0 30 100; 4 60 1 0 40 100";
+
+#[test]
+fn a_job_that_slurm_refuses_takes_no_other_jobs_turn() {
+    let folder = cluster(FOUR_JOBS);
+    folder.write("refused", "1\n");
+    let json = advice(&folder, "short.toml --apply --range 300 --max-updates 2");
+    assert_eq!(factors(&folder, [1, 2, 3]), [0, 200, 100]);
+    assert!(
+        json["updates"]["refused"] == 1 && json["warnings"].to_string().contains("Invalid qos")
+    );
+    assert_eq!(folder.mode("journal.json"), 0o600);
+}
+
+#[test]
+fn an_undo_that_leaves_a_value_fails_and_can_be_repeated() {
+    let folder = cluster(FOUR_JOBS);
+    advice(&folder, "short.toml --apply --range 300");
+    folder.write("refused", "1\n");
+    folder.write("ignored", "2\n");
+    assert!(failed(1, advise(&folder, "--undo")).contains("2 jobs were not restored"));
+    assert_eq!(factors(&folder, [1, 2, 3]), [300, 200, 0]);
+    folder.write("refused", "");
+    folder.write("ignored", "");
+    assert_eq!(advice(&folder, "--undo")["updates"]["sent"], 2);
+    assert_eq!(factors(&folder, [1, 2, 3]), [0; 3]);
+}
+
+#[test]
+fn an_undo_without_a_journal_says_so_and_makes_none() {
+    let folder = cluster(FOUR_JOBS);
+    folder.write("factor-1", "7");
+    let warnings = advice(&folder, "--undo")["warnings"].to_string();
+    assert!(
+        warnings.contains("no journal at journal.json") && warnings.contains("1 pending jobs"),
+        "{warnings}"
+    );
+    assert!(!folder.path("journal.json").exists());
+}
+
+#[test]
+fn no_job_is_lifted_over_a_late_one() {
+    let queue = "1 900000 4 0 540 1000; 2 60 1 0 10 500";
+    let folder = cluster(queue);
+    advice(
+        &folder,
+        "short.toml --apply --range 1000 --max-wait 2d --max-updates 1",
+    );
+    assert_eq!(factors(&folder, [1, 2]), [1000, 0]);
+
+    let folder = cluster(queue);
+    folder.write("factor-1", "50");
+    advice(&folder, "short.toml --apply --range 1000 --max-wait 2d");
+    assert_eq!(
+        factors(&folder, [1, 2]),
+        [50, 549],
+        "an administrator's factor stands"
+    );
+}
+
+#[test]
+fn a_model_brings_the_meaning_of_its_tokens() {
+    let folder = cluster("1 60 32 1 60 100; 2 60 8 8 60 100");
+    tune(&folder, "--estimates declared");
+    let jobs = advice(&folder, "tuned.ares")["jobs"].clone();
+    assert_eq!([&jobs[0]["tokens"], &jobs[1]["tokens"]], [1, 8]);
+    assert!(failed(2, advise(&folder, "tuned.ares --tokens cpus")).contains("counts gpus"));
+    assert!(
+        folder
+            .fails(2, "replay trace.csv --capacity 64 -p tuned.ares")
+            .contains("--tokens gpus")
+    );
+}
+
+#[test]
+fn the_guard_follows_the_backlog() {
+    let overdue = |limit: u32| {
+        let folder = cluster(&format!("1 86400 1 1 {limit} 100; 2 86400 1 1 10 100"));
+        tune(&folder, "--estimates declared");
+        advice(&folder, "tuned.ares --max-wait 9d")["jobs"][0]["is_overdue"].clone()
+    };
+    assert_eq!([overdue(10), overdue(5_000_000)], [true, false]);
+}
+
+#[test]
+fn a_bad_row_of_history_is_counted_and_left_out() {
+    let folder = cluster("1 60 1 1 10 100");
+    tune(&folder, "");
+    let rows = "JobID|Submit|ElapsedRaw|AllocTRES\n7|1700000000|60|gres/gpu=1\n8|1700000000|4294967290|gres/gpu=1\n";
+    folder.write("history", rows);
+    let output = advise(&folder, "tuned.ares");
+    assert!(String::from_utf8_lossy(&output.stderr).contains("1 used, skipped: 1 not understood"));
+    assert!(succeeded(output).contains("1 jobs are pending"));
+}
