@@ -551,7 +551,10 @@ fn undo_restores_every_task_of_a_large_array() {
     assert_eq!(cluster.json("ares advise --undo")["updates"]["sent"], 5);
     sleeper("-N4 --ntasks-per-node=4 -t 60");
     cluster.run(&format!(
-        "scontrol update JobId={throttled} ArrayTaskThrottle=9 MinMemoryNode=16000"
+        "scontrol update JobId={throttled}_[2-6] MinMemoryNode=16000"
+    ));
+    cluster.run(&format!(
+        "scontrol update JobId={throttled} ArrayTaskThrottle=9"
     ));
     eventually("the tasks were eligible again", || {
         cluster.run("sprio -h -o %i").lines().count() > 3

@@ -65,16 +65,7 @@ impl Future for Workload<'_> {
 
     fn past(&mut self, job: JobId) -> Past<'_> {
         let (job, opens) = (job.index(), self.opens.unwrap_or(Millis::MIN));
-        let end = self
-            .recorded_ends
-            .get(&self.requests[job].row)
-            .copied()
-            .unwrap_or_default();
-        // Of a requeued job, only the last attempt runs to its end.
-        let start = self
-            .recorded_start(job)
-            .map(|start| start + end.first_attempt.map_or(0, |_| end.paused));
-        match start.filter(|&start| start < opens) {
+        match self.last_recorded_start(job).filter(|&start| start < opens) {
             _ if self.recorded_end(job).is_none_or(|end| end <= opens) => Past::Gone,
             Some(since) => Past::Running {
                 since,

@@ -15,7 +15,7 @@ mod state;
 pub use self::cluster::Cluster;
 pub use self::future::{Future, Past};
 pub use self::job::{Handle, Job, JobId};
-pub use self::scheduler::{Alarm, Decision, Scheduler};
+pub use self::scheduler::{Alarm, Decision, Scheduler, Successor};
 pub use self::sim::Sim;
 pub use self::sink::{Change, Ranked, Reason, Sink};
 pub use self::state::State;

@@ -66,3 +66,16 @@ pub trait Scheduler {
         out: &mut dyn Sink,
     ) -> Result<Option<Alarm>>;
 }
+
+/// A scheduler that can take over a busy cluster from another one.
+pub trait Successor: Scheduler {
+    /// Takes a job that its order has already seen. If the job runs, it does so on these nodes. Returns false if a
+    /// running job has to queue instead, or if a waiting job could never start.
+    fn inherited(
+        &mut self,
+        job: Handle,
+        nodes: &[u32],
+        state: &State,
+        out: &mut dyn Sink,
+    ) -> Result<bool>;
+}

@@ -2,8 +2,8 @@
 
 use super::ends::Ends;
 use super::future::{Future, Past};
-use super::job::Handle;
-use super::scheduler::{Alarm, Decision, Scheduler};
+use super::job::{Handle, JobId};
+use super::scheduler::{Alarm, Decision, Scheduler, Successor};
 use super::sink::{Change, Sink};
 use super::state::State;
 use crate::core::caller;
@@ -42,6 +42,42 @@ impl<S: Scheduler> Sim<S> {
 
     pub fn scheduler_mut(&mut self) -> &mut S {
         &mut self.scheduler
+    }
+
+    /// Puts a successor in this scheduler's place at `time`, and gives it every job that runs or waits.
+    pub fn hand_over<T: Successor>(
+        self,
+        time: Millis,
+        successor: impl FnOnce(S) -> T,
+        nodes_of: impl Fn(JobId) -> Vec<u32>,
+        out: &mut dyn Sink,
+    ) -> Result<Sim<T>> {
+        let Self {
+            mut state,
+            mut ends,
+            ..
+        } = self;
+        let mut scheduler = successor(self.scheduler);
+        let mut jobs = Vec::from_iter(state.jobs().map(|(handle, job)| (job.id, handle)));
+        jobs.sort_unstable();
+        for (id, handle) in jobs {
+            if state.job(handle).started.is_some() {
+                if scheduler.inherited(handle, &nodes_of(id), &state, out)? {
+                    continue;
+                }
+                state.requeue(handle, state.job(handle).request.submit);
+                ends.note_yield();
+            }
+            if !scheduler.inherited(handle, &[], &state, out)? {
+                state.forget(handle);
+            }
+        }
+        let alarm = Some(Alarm::At(time.max(state.now())));
+        Ok(Sim {
+            alarm,
+            ends,
+            ..Sim::new(state, scheduler)
+        })
     }
 
     pub fn run_to_end(&mut self, future: &mut dyn Future, out: &mut dyn Sink) -> Result<()> {

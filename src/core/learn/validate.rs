@@ -8,7 +8,7 @@ use ndarray::{Array1, Array2, ArrayView1, ArrayView2, Axis};
 use rand::SeedableRng;
 use rand::seq::SliceRandom;
 use rand_chacha::ChaCha8Rng;
-use rustc_hash::FxBuildHasher;
+use rustc_hash::{FxBuildHasher, FxHashMap};
 use serde::{Deserialize, Serialize};
 
 use super::{Ensemble, ValidEnsembleParams};
@@ -52,12 +52,25 @@ impl Examples {
         }
     }
 
-    /// Takes the rows whose `inputs` are all equal for copies of one job.
-    pub fn with_copies(self, inputs: &Array2<f64>) -> Self {
-        Self {
-            origins: number_rows(inputs),
-            ..self
+    /// Takes rows for copies of one job if they have the same id, or if their `inputs` are all equal.
+    pub fn with_copies<'i>(self, inputs: &Array2<f64>, ids: impl Iterator<Item = &'i str>) -> Self {
+        // Each row points to an earlier copy, or to itself.
+        let mut origins = number_rows(inputs);
+        let first_copy = |origins: &mut [u32], mut row: usize| {
+            while origins[row] as usize != row {
+                origins[row] = origins[origins[row] as usize];
+                row = origins[row] as usize;
+            }
+            row
+        };
+        let mut first_with_id = FxHashMap::default();
+        for (row, id) in ids.enumerate().filter(|(_, id)| !id.is_empty()) {
+            let [a, b] = [row, *first_with_id.entry(id).or_insert(row)]
+                .map(|row| first_copy(&mut origins, row));
+            origins[a.max(b)] = a.min(b) as u32;
         }
+        (0..origins.len()).for_each(|row| origins[row] = origins[origins[row] as usize]);
+        Self { origins, ..self }
     }
 
     /// The rows of each job, in the order of their first.

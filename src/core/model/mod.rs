@@ -88,6 +88,9 @@ pub struct Provenance {
     pub rows: usize,
     pub synthetic: bool,
     pub cv: Option<Scores>,
+    /// The trace on which it was tuned, if its scores were trained on something else.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub tuned_on: Option<Fingerprint>,
     /// For a tuned model, the submissions that it learned from, as offsets in its trace.
     pub window_ms: Option<(Millis, Millis)>,
     /// For a tuned model, the policy that it was tuned against.
@@ -115,6 +118,7 @@ impl Provenance {
             rows,
             synthetic,
             cv: None,
+            tuned_on: None,
             window_ms: None,
             baseline: None,
             promise: None,

@@ -6,6 +6,7 @@ mod durations;
 mod expected_ends;
 mod guard;
 mod limit;
+mod onlooker;
 pub mod orders;
 mod queue;
 pub mod queue_tree;
@@ -23,6 +24,7 @@ pub use self::controller::Controller;
 pub use self::guard::PeakBacklog;
 pub use self::limit::Limit;
 use self::limit::{OwnedLimit, QuotaLimit};
+pub use self::onlooker::Onlooker;
 use self::orders::{Capacity, CapacitySettings};
 pub use self::orders::{Lack, OrderKind};
 pub use self::queue::work_of;
@@ -33,7 +35,7 @@ pub use self::rounds::{Judges, OwnedJudges, Rules};
 pub use self::schedulers::AnyScheduler;
 use crate::core::error::Result;
 use crate::core::estimate::Memory;
-use crate::core::features::Extra;
+use crate::core::features::{Extra, Input};
 use crate::core::model::{Guard, Model, PlanSettings, Reserve, VictimWeights};
 use crate::core::workload::site::Passes;
 use crate::core::workload::{Catalog, Workload};
@@ -131,6 +133,22 @@ impl Policy {
             OrderKind::Outside(scorer) => scorer.extras(),
             _ => self.model().map_or(&[], |model| model.extras()),
         }
+    }
+
+    /// Whether its order or its backfilling goes by the jobs' declared limits or estimates.
+    pub fn reads_estimates(&self, rules: Rules) -> bool {
+        let admission = rules.admission_of(self);
+        let is_opaque = matches!(self.order, OrderKind::Plan(..) | OrderKind::Outside(_));
+        let model_reads = self.model().is_some_and(|model| {
+            [Input::Remaining, Input::Estimate, Input::Limit]
+                .into_iter()
+                .any(|input| model.reads(input))
+        });
+        is_opaque
+            || model_reads
+            || self.order.needs(Lack::Estimates)
+            || admission.plans_ahead()
+            || admission == Admission::Slurm
     }
 
     /// What this policy leans on and the workload lacks.

@@ -9,7 +9,7 @@ use super::limit::{Limit, OwnedLimit};
 use super::queue::{Judge, Queue, Walk};
 use super::ranker::{Event, OwnedRanker, Ranker};
 use super::victims::Victims;
-use crate::core::engine::{Alarm, Decision, Handle, Scheduler, Sink, State};
+use crate::core::engine::{Alarm, Decision, Handle, Scheduler, Sink, State, Successor};
 use crate::core::error::Result;
 use crate::core::model::Guard;
 use crate::core::workload::time::{MINUTE, Millis, round_from};
@@ -130,6 +130,14 @@ impl<J: Judges> Rounds<J> {
         self.core.effort
     }
 
+    /// Starts the guard from the backlog of earlier jobs.
+    pub(super) fn recall(&mut self, backlog: PeakBacklog) {
+        self.core
+            .guard
+            .iter_mut()
+            .for_each(|(_, peak)| *peak = backlog);
+    }
+
     /// Makes even the shortest queue use cohorts.
     #[cfg(test)]
     pub fn gathering_early(mut self) -> Self {
@@ -141,6 +149,31 @@ impl<J: Judges> Rounds<J> {
 pub(super) fn judge<'j>(judges: &'j mut impl Judges, state: &'j State) -> Judge<'j> {
     let (ranker, limit) = judges.split();
     Judge::new(ranker, limit.map(|limit| limit as _), state)
+}
+
+impl<J: Judges> Successor for Rounds<J> {
+    fn inherited(
+        &mut self,
+        handle: Handle,
+        _: &[u32],
+        state: &State,
+        _: &mut dyn Sink,
+    ) -> Result<bool> {
+        let (mut judge, job) = (judge(&mut self.judges, state), state.job(handle));
+        let is_kept = job.started.is_some() || job.tokens() <= judge.widest(job)?;
+        match job.started {
+            Some(since) => {
+                self.core.victims.insert(handle, job, since);
+                self.core
+                    .ends
+                    .iter_mut()
+                    .for_each(|ends| ends.insert(handle, job, since));
+            }
+            None if is_kept => self.core.queue.push(handle, &mut judge),
+            None => judge.observe(Event::Withdrawn, job),
+        }
+        judge.outcome().map(|()| is_kept)
+    }
 }
 
 impl<J: Judges> Scheduler for Rounds<J> {

@@ -2,8 +2,9 @@
 
 use super::Policy;
 use super::controller::Controller;
+use super::guard::PeakBacklog;
 use super::rounds::{Judges, OwnedJudges, Rounds, Rules};
-use crate::core::engine::{Alarm, Decision, Handle, Scheduler, Sink, State};
+use crate::core::engine::{Alarm, Decision, Handle, Scheduler, Sink, State, Successor};
 use crate::core::error::Result;
 use crate::core::features::RangeCount;
 use crate::core::workload::Catalog;
@@ -50,6 +51,12 @@ impl<J: Judges> AnyScheduler<J> {
         )))
     }
 
+    /// Starts the guard from the backlog of earlier jobs.
+    pub fn recalling(mut self, backlog: PeakBacklog) -> Self {
+        either!(&mut self, scheduler => scheduler.recall(backlog));
+        self
+    }
+
     /// A measure of the work done that is the same on any machine.
     pub fn effort(&self) -> u64 {
         either!(self, scheduler => scheduler.effort())
@@ -59,6 +66,18 @@ impl<J: Judges> AnyScheduler<J> {
 impl AnyScheduler {
     pub fn outside_range(&self) -> Option<&RangeCount> {
         either!(self, scheduler => scheduler.judges.ranker.outside_range())
+    }
+}
+
+impl<J: Judges> Successor for AnyScheduler<J> {
+    fn inherited(
+        &mut self,
+        job: Handle,
+        nodes: &[u32],
+        state: &State,
+        out: &mut dyn Sink,
+    ) -> Result<bool> {
+        either!(self, scheduler => scheduler.inherited(job, nodes, state, out))
     }
 }
 

@@ -56,7 +56,8 @@ pub fn check(workload: &Workload, schedule: &Schedule, yield_limit: usize) -> Re
             ),
             (
                 schedule.round == 0
-                    || stints().all(|(from, _)| (from - workload.origin()) % schedule.round == 0),
+                    || stints()
+                        .all(|(from, _)| (from - workload.clock_origin()) % schedule.round == 0),
                 "starts between rounds",
             ),
         ];
@@ -98,6 +99,8 @@ pub fn check(workload: &Workload, schedule: &Schedule, yield_limit: usize) -> Re
         }
     }
     let mut yield_times: Vec<Millis> = schedule.pauses.iter().map(|pause| pause.from).collect();
+    // The yields before the handover were the baseline's, which may have another limit.
+    yield_times.retain(|&time| Some(time) >= workload.handover);
     yield_times.sort_unstable();
     yield_times
         .chunk_by(|a, b| a == b)

@@ -113,6 +113,17 @@ impl EstimateErrors {
     }
 }
 
+fn makespan(workload: &Workload, schedule: &Schedule) -> Millis {
+    let records = workload
+        .measured()
+        .map(|job| &schedule.jobs[job])
+        .filter(|record| record.ran());
+    records
+        .map(|record| record.finish - workload.origin())
+        .max()
+        .unwrap_or(0)
+}
+
 impl Metrics {
     /// The figures of the real cluster, which also ran the jobs that are too wide for the simulated one.
     pub fn of_record(workload: &Workload) -> Result<Self> {
@@ -134,8 +145,17 @@ impl Metrics {
     }
 
     pub fn of(workload: &Workload, schedule: &Schedule) -> Self {
+        let mut metrics = Self::of_jobs(workload, schedule, Totals::of(workload, schedule));
+        metrics.by_resource = ResourceUse::all(workload, schedule, makespan(workload, schedule));
+        if let Some(cpus) = metrics.by_resource.first() {
+            metrics.utilization = cpus.utilization;
+        }
+        metrics
+    }
+
+    /// The figures that follow from the measured jobs alone, with these totals. It takes no time for other jobs.
+    pub fn of_jobs(workload: &Workload, schedule: &Schedule, totals: Totals) -> Self {
         let capacity = workload.catalog.capacity;
-        let totals = Totals::of(workload, schedule);
         let delays = || schedule.delays(workload);
         let of_class = |important| {
             Spread::of(
@@ -147,12 +167,7 @@ impl Metrics {
         let (delay_min, important_delay_min) =
             (Spread::of(delays().map(|(_, delay)| delay)), of_class(true));
         let records = || workload.measured().map(|job| &schedule.jobs[job]);
-        let makespan = records()
-            .filter(|record| record.ran())
-            .map(|record| record.finish - workload.origin())
-            .max()
-            .unwrap_or(0);
-        let by_resource = ResourceUse::all(workload, schedule, makespan);
+        let makespan = makespan(workload, schedule);
         let count = |fate| records().filter(|record| record.fate == fate).count();
         Self {
             delay_min,
@@ -170,16 +185,11 @@ impl Metrics {
                     .map(|(job, delay)| bounded_slowdown(delay, schedule.run_time(workload, job))),
             ),
             makespan_min: minutes(makespan),
-            utilization: by_resource.first().map_or_else(
-                || {
-                    ratio(
-                        delays()
-                            .map(|(job, _)| schedule.token_time(workload, job))
-                            .sum(),
-                        f64::from(capacity) * makespan as f64,
-                    )
-                },
-                |cpus| cpus.utilization,
+            utilization: ratio(
+                delays()
+                    .map(|(job, _)| schedule.token_time(workload, job))
+                    .sum(),
+                f64::from(capacity) * makespan as f64,
             ),
             yields: records().map(|record| u64::from(record.yields)).sum(),
             rejected: count(Fate::Rejected),
@@ -196,7 +206,7 @@ impl Metrics {
                 delays().map(|(job, delay)| delay + schedule.run_time(workload, job)),
             ),
             breakdown: Breakdown::of(workload, schedule, makespan),
-            by_resource,
+            by_resource: Vec::new(),
             estimates: EstimateErrors::of(workload, schedule),
             outside_training_range: schedule.outside_range.clone(),
         }

@@ -3,6 +3,7 @@
 pub mod breakdown;
 pub mod check;
 pub mod metrics;
+mod opening;
 pub mod placement;
 pub mod pools;
 pub mod reason_check;
@@ -13,6 +14,7 @@ mod schedule;
 pub mod site_check;
 pub mod timeline;
 
+pub use self::opening::Opening;
 #[cfg(feature = "python")]
 pub use self::recorder::Recorder;
 pub use self::run::Replay;

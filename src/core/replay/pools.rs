@@ -21,6 +21,7 @@ pub fn each(replay: &Replay, mut visit: impl FnMut(&Replay, &[usize]) -> Result<
         pools: Vec::new(),
         ..Catalog::clone(whole.catalog)
     });
+    let mut openings = replay.opening.iter().flat_map(|opening| &opening.pools);
     for (jobs, &capacity) in members
         .iter()
         .zip(&whole.catalog.pools)
@@ -37,12 +38,18 @@ pub fn each(replay: &Replay, mut visit: impl FnMut(&Replay, &[usize]) -> Result<
             runtimes: &runtimes,
             recorded_waits: &[],
             warmup: jobs.partition_point(|&job| job < whole.warmup),
-            shared_origin: (replay.rules.round > 0).then(|| whole.origin()),
+            cooldown: jobs.len() - jobs.partition_point(|&job| job < whole.counted().end),
+            // All pools have their rounds at the same times. Without rounds, each has its own clock.
+            shared_clock: match replay.rules.round {
+                0 => whole.handover.and(Some(requests[0].submit)),
+                _ => Some(whole.clock_origin()),
+            },
             ..whole
         };
         visit(
             &Replay {
                 workload,
+                opening: openings.next().and_then(Option::as_ref),
                 ..*replay
             },
             jobs,

@@ -1,5 +1,6 @@
 //! One replay.
 
+use super::opening::{Follower, Opening, Script, WithoutRounds, follows_record};
 use super::pools;
 use super::recorder::Recorder;
 use super::schedule::Schedule;
@@ -14,6 +15,8 @@ pub struct Replay<'r> {
     pub workload: Workload<'r>,
     pub policy: &'r Policy,
     pub rules: Rules,
+    /// What came before the window. Without one, a site follows its record, and on the pool the policy is its own baseline.
+    pub opening: Option<&'r Opening>,
 }
 
 impl<'r> Replay<'r> {
@@ -22,7 +25,17 @@ impl<'r> Replay<'r> {
             workload,
             policy,
             rules,
+            opening: None,
         }
+    }
+
+    pub fn after(self, opening: Option<&'r Opening>) -> Self {
+        Self { opening, ..self }
+    }
+
+    /// The same jobs on the same cluster, under another policy.
+    pub fn under(self, policy: &'r Policy) -> Self {
+        Self { policy, ..self }
     }
 
     pub fn admission(&self) -> Admission {
@@ -31,7 +44,7 @@ impl<'r> Replay<'r> {
 
     /// The cluster before any job has come.
     pub fn empty_state(&self) -> State {
-        let mut cluster = Cluster::new(self.workload.catalog.clone(), self.workload.origin());
+        let mut cluster = Cluster::new(self.workload.catalog.clone(), self.workload.clock_origin());
         cluster.clock_zero = self.workload.clock_zero.unwrap_or(cluster.origin);
         let first = self
             .workload
@@ -50,9 +63,11 @@ impl<'r> Replay<'r> {
         }
     }
 
-    /// The engine before any job has come.
-    pub fn start(&self) -> Result<Sim<AnyScheduler>> {
-        self.start_with(self.policy.judges(self.workload.catalog, self.rules)?)
+    /// The engine at the moment when the policy takes over. `out` is told of the jobs before.
+    pub fn start(&self, out: &mut dyn Sink) -> Result<Sim<AnyScheduler>> {
+        let judges = self.policy.judges(self.workload.catalog, self.rules)?;
+        let opening = self.opening.filter(|opening| !opening.is_made_by(self));
+        self.after(opening).start_with(judges, out)
     }
 
     pub fn require_one_pool(&self) -> Result<()> {
@@ -63,17 +78,37 @@ impl<'r> Replay<'r> {
         }
     }
 
-    fn start_with<J: Judges>(&self, judges: J) -> Result<Sim<AnyScheduler<J>>> {
-        let Workload {
-            catalog,
-            keeps_calendar,
-            ..
-        } = self.workload;
+    fn start_with<J: Judges>(&self, judges: J, out: &mut dyn Sink) -> Result<Sim<AnyScheduler<J>>> {
+        let Self {
+            workload,
+            policy,
+            rules,
+            opening,
+        } = *self;
         self.require_one_pool()?;
-        Ok(Sim::new(
-            self.empty_state(),
-            AnyScheduler::new(self.policy, self.rules, catalog, keeps_calendar, judges),
-        ))
+        let scheduler = |judges| {
+            AnyScheduler::new(
+                policy,
+                rules,
+                workload.catalog,
+                workload.keeps_calendar,
+                judges,
+            )
+        };
+        let Some(handover) = workload.handover else {
+            return Ok(Sim::new(self.empty_state(), scheduler(judges)));
+        };
+        let (future, out) = (&mut self.future(), &mut WithoutRounds(out));
+        if opening.is_none() && !follows_record(&workload) {
+            let mut sim = Sim::new(self.empty_state(), scheduler(judges));
+            return sim.run_until(handover - 1, future, out).map(|()| sim);
+        }
+        let script = Script { workload, opening };
+        let mut sim = Sim::new(self.empty_state(), Follower::new(script, judges));
+        sim.run_until(handover - 1, future, out)?;
+        let successor =
+            |Follower { onlooker, .. }| scheduler(onlooker.judges).recalling(onlooker.peak_backlog);
+        sim.hand_over(handover, successor, |job| script.nodes_of(job), out)
     }
 
     pub fn recorder(&self) -> Recorder {
@@ -84,8 +119,11 @@ impl<'r> Replay<'r> {
         )
     }
 
-    fn record<J: Judges>(&self, sim: &mut Sim<AnyScheduler<J>>) -> Result<Schedule> {
-        let mut recorder = self.recorder();
+    fn record<J: Judges>(
+        &self,
+        sim: &mut Sim<AnyScheduler<J>>,
+        mut recorder: Recorder,
+    ) -> Result<Schedule> {
         sim.run_to_end(&mut self.future(), &mut recorder)?;
         Ok(Schedule {
             effort: sim.scheduler().effort(),
@@ -100,8 +138,9 @@ impl<'r> Replay<'r> {
         if !self.workload.catalog.pools.is_empty() {
             return pools::run(self);
         }
-        let mut sim = self.start()?;
-        let schedule = self.record(&mut sim)?;
+        let mut recorder = self.recorder();
+        let mut sim = self.start(&mut recorder)?;
+        let schedule = self.record(&mut sim, recorder)?;
         Ok(Schedule {
             outside_range: sim
                 .scheduler()
@@ -114,7 +153,8 @@ impl<'r> Replay<'r> {
 
     /// Runs with these in place of the policy's own order and limits.
     pub fn run_with(&self, judges: impl Judges) -> Result<Schedule> {
-        self.record(&mut self.start_with(judges)?)
+        let mut recorder = self.recorder();
+        self.record(&mut self.start_with(judges, &mut recorder)?, recorder)
     }
 
     /// Runs for the sake of a listener. What the trace recorded has no rounds to listen to.
@@ -122,7 +162,8 @@ impl<'r> Replay<'r> {
         if self.policy.is_recorded() {
             Ok(())
         } else {
-            self.start()?.run_to_end(&mut self.future(), listener)
+            self.start(listener)?
+                .run_to_end(&mut self.future(), listener)
         }
     }
 }

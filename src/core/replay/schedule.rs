@@ -170,7 +170,7 @@ impl Schedule {
         }
     }
 
-    fn last_start(&self, job: usize) -> Millis {
+    pub(super) fn last_start(&self, job: usize) -> Millis {
         self.pauses_of(job)
             .last()
             .map_or(self.jobs[job].first_start, |pause| pause.until)

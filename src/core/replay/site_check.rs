@@ -141,7 +141,7 @@ impl<'a> Audit<'a> {
             .find(|(is_broken, _)| *is_broken)
             .map(|(_, fault)| fault.into());
         // A job that was running when the replay began was started by the real cluster.
-        if fault.is_some() || self.workload.opens.is_some_and(|opens| now < opens) {
+        if fault.is_some() || Some(now) < self.workload.handover.or(self.workload.opens) {
             return fault;
         }
         let closed = shares
@@ -241,7 +241,7 @@ pub fn check(workload: &Workload, site: &Site, schedule: &Schedule) -> Result<()
         .jobs
         .iter()
         .enumerate()
-        .filter(|(_, record)| record.ran())
+        .filter(|(_, record)| record.ran() && Some(record.finish) >= workload.handover)
     {
         let (request, stints) = (&workload.requests[job], schedule.stints_of(job));
         let (Some(first), Some(last)) = (stints.first(), stints.last()) else {

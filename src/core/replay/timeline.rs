@@ -97,7 +97,7 @@ pub fn sweep(
         let counts = i64::from(workload.is_measured(job));
         load.waiting += counts;
         load.important_waiting += counts * i64::from(workload.requests[job].x.is_important());
-        match round_from(submit, origin, schedule.round) {
+        match round_from(submit, workload.clock_origin(), schedule.round) {
             seen if seen == submit => apply(&mut load, job, Change::PassedOver),
             seen => plan(seen, Change::PassedOver),
         }
@@ -106,6 +106,7 @@ pub fn sweep(
 }
 
 /// The load summed over time, in token-minutes or job-minutes, and its peaks.
+#[derive(Clone, Copy)]
 pub struct Totals {
     pub idle_while_queued: f64,
     pub idle_while_passed_over: f64,
@@ -116,9 +117,20 @@ pub struct Totals {
 
 impl Totals {
     pub fn of(workload: &Workload, schedule: &Schedule) -> Self {
-        let (capacity, mut sums, mut peak_tokens, mut peak_queue) =
-            (workload.catalog.capacity, [0i128; 3], 0, 0);
+        Self::of_parts(workload, schedule, 1, |_| 0)[0]
+    }
+
+    /// The totals of `count` parts of the replay. A stretch of time belongs to the part in which it begins.
+    pub fn of_parts(
+        workload: &Workload,
+        schedule: &Schedule,
+        count: usize,
+        part_at: impl Fn(Millis) -> usize,
+    ) -> Vec<Self> {
+        let capacity = workload.catalog.capacity;
+        let mut parts = vec![([0i128; 3], 0, 0); count];
         sweep(workload, schedule, |from, until, load| {
+            let (sums, peak_tokens, peak_queue) = &mut parts[part_at(from)];
             let over = |amount: i64, applies: bool| {
                 if applies {
                     i128::from(amount) * i128::from(until - from)
@@ -129,17 +141,21 @@ impl Totals {
             sums[0] += over(load.free(capacity), load.waiting > 0);
             sums[1] += over(load.free(capacity), load.passed_over > 0);
             sums[2] += over(load.important_waiting, load.is_busy(capacity));
-            (peak_tokens, peak_queue) = (load.used.max(peak_tokens), load.waiting.max(peak_queue));
+            (*peak_tokens, *peak_queue) =
+                (load.used.max(*peak_tokens), load.waiting.max(*peak_queue));
         });
-        let [idle_while_queued, idle_while_passed_over, important_held] =
-            sums.map(|sum| sum as f64 / MINUTE as f64);
-        Self {
-            idle_while_queued,
-            idle_while_passed_over,
-            important_held,
-            peak_tokens,
-            peak_queue,
-        }
+        let totals = |(sums, peak_tokens, peak_queue): ([i128; 3], i64, i64)| {
+            let [idle_while_queued, idle_while_passed_over, important_held] =
+                sums.map(|sum| sum as f64 / MINUTE as f64);
+            Self {
+                idle_while_queued,
+                idle_while_passed_over,
+                important_held,
+                peak_tokens,
+                peak_queue,
+            }
+        };
+        parts.into_iter().map(totals).collect()
     }
 }
 

@@ -81,10 +81,25 @@ pub struct Window {
     /// Where the warm-up jobs start; they end where `counted` starts.
     pub warm_from: usize,
     pub counted: Range<usize>,
-    /// For a site: when the replay takes over from the record. Of the jobs before, only those still there take part.
+    /// For a site: when the replay begins. Of the jobs before, only those still there take part.
     pub opens: Option<Millis>,
-    /// For a site: how many later jobs still run, since they overtake those that wait.
+    /// When the policy takes over. Until then, jobs start as they did under the baseline, or on a site in the record.
+    pub handover: Option<Millis>,
+    /// How many later jobs still run, since they overtake those that wait.
     pub cooldown: usize,
+}
+
+impl Window {
+    /// These jobs, with none before or after them.
+    pub fn on_empty_cluster(counted: Range<usize>) -> Self {
+        Self {
+            warm_from: counted.start,
+            counted,
+            opens: None,
+            handover: None,
+            cooldown: 0,
+        }
+    }
 }
 
 /// What the engine replays.
@@ -105,14 +120,16 @@ pub struct Workload<'t> {
     pub cooldown: usize,
     /// As in [`Window::opens`].
     pub opens: Option<Millis>,
+    /// As in [`Window::handover`].
+    pub handover: Option<Millis>,
     /// Whether its times are the recorded ones, so that a site's outages and reservations line up with them.
     pub keeps_calendar: bool,
     /// Whether the engine gets each job with its true run time as its estimate.
     pub reveals_run_times: bool,
     /// The time from which orders count submissions, if that is not the first of these jobs.
     pub clock_zero: Option<Millis>,
-    /// Set for one of several pools that have rounds, since all have them at the same times.
-    pub shared_origin: Option<Millis>,
+    /// Set for a part of a larger replay, whose rounds it shares.
+    pub shared_clock: Option<Millis>,
 }
 
 impl Trace {
@@ -126,20 +143,40 @@ impl Trace {
     }
 
     pub fn whole(&self) -> Window {
-        self.window(0, Millis::MAX, 0)
+        self.window(0, Millis::MAX, None)
     }
 
-    /// The jobs submitted in `[from, until)`, after those of the `warmup` before.
-    pub fn window(&self, from: Millis, until: Millis, warmup: Millis) -> Window {
-        let first_at = |time: Millis| {
-            self.requests
-                .partition_point(|request| request.submit < time)
-        };
-        let (opens, from) = (
-            from.saturating_sub(warmup).max(self.complete_from),
-            from.max(self.complete_from),
-        );
-        self.window_from(opens, first_at(from)..first_at(until.max(from)))
+    /// The position of the first job that is submitted at or after `time`.
+    pub fn first_at(&self, time: Millis) -> usize {
+        self.requests
+            .partition_point(|request| request.submit < time)
+    }
+
+    /// The jobs submitted in `[from, until)`, on the cluster that the earlier jobs leave behind. A `warmup` keeps
+    /// only the earlier jobs of that much time.
+    pub fn window(&self, from: Millis, until: Millis, warmup: Option<Millis>) -> Window {
+        let from = from.max(self.complete_from);
+        let opens = warmup
+            .map_or(0, |warmup| from.saturating_sub(warmup))
+            .max(self.complete_from);
+        let window = self.window_from(opens, self.first_at(from)..self.first_at(until.max(from)));
+        if opens == from {
+            return window;
+        }
+        Window {
+            handover: Some(from),
+            cooldown: self.count_later(&window.counted),
+            ..window
+        }
+    }
+
+    /// How many jobs arrive after these, for as long a time again or for a day.
+    fn count_later(&self, counted: &Range<usize>) -> usize {
+        let jobs = &self.requests[counted.clone()];
+        jobs.first().zip(jobs.last()).map_or(0, |(first, last)| {
+            let end = last.submit + (last.submit - first.submit).max(DAY);
+            self.first_at(end + 1) - counted.end
+        })
     }
 
     /// These jobs, in a replay that begins at `opens`.
@@ -149,30 +186,18 @@ impl Trace {
         if self.catalog.site.is_none() {
             return Window {
                 warm_from,
-                counted,
-                opens: None,
-                cooldown: 0,
+                ..Window::on_empty_cluster(counted)
             };
         }
-        let all = self.workload(&Window {
-            warm_from: 0,
-            counted: 0..warm_from,
-            opens: None,
-            cooldown: 0,
-        });
+        let all = self.workload(&Window::on_empty_cluster(0..warm_from));
         let first_left =
             (0..warm_from).find(|&job| all.recorded_end(job).is_some_and(|end| end > opens));
-        // Those of as long a time again, or of a day.
-        let last = self.requests[counted.clone()]
-            .last()
-            .map(|last| last.submit + (last.submit - self.requests[counted.start].submit).max(DAY));
-        let cooldown =
-            self.requests[counted.end..].partition_point(|request| Some(request.submit) <= last);
         Window {
             warm_from: first_left.unwrap_or(warm_from),
+            cooldown: self.count_later(&counted),
             counted,
             opens: Some(opens),
-            cooldown,
+            handover: None,
         }
     }
 
@@ -211,7 +236,11 @@ impl Trace {
             keeps_calendar: true,
             reveals_run_times: false,
             clock_zero: None,
-            shared_origin: None,
+            handover: window.handover,
+            shared_clock: window
+                .handover
+                .and_then(|_| self.requests.get(self.first_at(self.complete_from)))
+                .map(|first| first.submit),
         }
     }
 
@@ -244,9 +273,14 @@ impl Trace {
 impl Workload<'_> {
     /// Time 0 of a replay: the first submission that counts.
     pub fn origin(&self) -> Millis {
-        self.shared_origin
-            .or_else(|| Some(self.requests.get(self.warmup)?.submit))
-            .unwrap_or(0)
+        self.requests
+            .get(self.warmup)
+            .map_or(0, |first| first.submit)
+    }
+
+    /// The time from which rounds, and the periods of a scheduler, are counted.
+    pub fn clock_origin(&self) -> Millis {
+        self.shared_clock.unwrap_or_else(|| self.origin())
     }
 
     pub fn counted(&self) -> Range<usize> {
@@ -281,6 +315,15 @@ impl Workload<'_> {
             .map(|wait| self.requests[job].submit + wait)
     }
 
+    /// The recorded start of the attempt that ran to the job's end, which is later than the first if it was requeued.
+    pub fn last_recorded_start(&self, job: usize) -> Option<Millis> {
+        let end = self.recorded_ends.get(&self.requests[job].row);
+        let lost = end
+            .filter(|end| end.first_attempt.is_some())
+            .map_or(0, |end| end.paused);
+        Some(self.recorded_start(job)? + lost)
+    }
+
     /// When the job left the real cluster, if that is known.
     pub fn recorded_end(&self, job: usize) -> Option<Millis> {
         let request = &self.requests[job];
@@ -291,6 +334,15 @@ impl Workload<'_> {
             .unwrap_or_default();
         let left = end.patience.map(|patience| request.submit + patience);
         left.or_else(|| Some(self.recorded_start(job)? + self.runtimes[job] + end.paused))
+    }
+
+    /// How many jobs declare exactly their true run time, if nearly all do. Some published traces were filled in so.
+    pub fn exact_estimates(&self) -> Option<usize> {
+        let jobs = self.requests.iter().zip(self.runtimes);
+        let exact = jobs
+            .filter(|(job, runtime)| job.own_estimate() == Some(**runtime))
+            .count();
+        (self.requests.len() >= 10 && exact * 10 >= self.requests.len() * 9).then_some(exact)
     }
 
     pub fn token_time(&self, job: usize) -> f64 {

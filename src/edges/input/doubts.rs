@@ -35,13 +35,7 @@ pub fn warn(
             quoted(name)
         ));
     }
-    let exact = trace
-        .requests
-        .iter()
-        .zip(&trace.runtimes)
-        .filter(|(job, runtime)| job.own_estimate() == Some(**runtime))
-        .count();
-    if trace.requests.len() >= 10 && exact * 10 >= trace.requests.len() * 9 {
+    if let Some(exact) = trace.workload(&trace.whole()).exact_estimates() {
         read.warn(format!("the limit or estimate equals the true run time on {exact} of {} jobs, which leaks the future to any policy that uses it", trace.requests.len()));
     }
     let bare = [Field::Runtime, Field::Limit, Field::Estimate]

@@ -117,7 +117,7 @@ pub fn tune(trace: impl AsRef<Path>, settings: &TuneSettings) -> Result<Tuned> {
                 .chain(&tuning.warnings("MODEL")),
         ),
         model: Model(Arc::new(tuning.model)),
-        is_recommended: tuning.assessment.recommended,
+        is_recommended: tuning.assessment.is_recommended(),
         shortfalls: tuning.assessment.shortfalls,
         mean_delay_ratio: ratios.and_then(|ratios| ratios.mean_delay),
         max_delay_ratio: ratios.and_then(|ratios| ratios.max_delay),

@@ -63,6 +63,19 @@ impl Simulation {
         PolicyReader::new(&self.trace, Path::new(""))
     }
 
+    /// Every replay of a later window starts from the state that the trace's usual baseline leaves.
+    fn open_window(&self, setup: &Setup) -> Result<()> {
+        if setup.window.handover.is_none() {
+            return Ok(());
+        }
+        let mut reader = self.reader()?;
+        let baseline = reader
+            .side
+            .own_policy()
+            .map_or_else(|| reader.read(setup.usual_baseline()), Ok)?;
+        setup.open_under(&baseline)
+    }
+
     /// Replays under a policy.
     pub fn replay(&self, policy: &Policy) -> Result<Outcome> {
         let mut reader = self.reader()?;
@@ -83,6 +96,7 @@ impl Simulation {
             [] => self.setup.clone(),
             _ => Arc::new(Setup::load(&self.trace, Some(&reader.side), policies)?),
         };
+        self.open_window(&setup)?;
         let run = Run::of(&setup.replay(policy))?;
         let warnings = super::warnings(
             &setup.check(&reader.side),
@@ -97,6 +111,7 @@ impl Simulation {
             .reader()
             .and_then(|mut reader| reader.read(&format!("fcfs+{admission}")))
             .map_err(with_flags)?;
+        self.open_window(&self.setup)?;
         let (replay, order) = (self.setup.replay(&policy), RefCell::new(order));
         let schedule = replay
             .run_with(OrderJudges::new(&order))

@@ -119,7 +119,10 @@ impl Context {
     }
 
     pub fn open_trace(&mut self, path: &Path, settings: &ReplaySettings) -> Result<TraceFile> {
-        let trace = TraceFile::open(path, settings)?;
+        let trace = TraceFile {
+            seed: self.seed(),
+            ..TraceFile::open(path, settings)?
+        };
         self.add_inputs(
             [trace.source.clone()]
                 .into_iter()

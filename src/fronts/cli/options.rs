@@ -110,7 +110,7 @@ options! { WindowOptions for WindowSettings, "Rounds and window";
     /// Keep jobs submitted before T
     #[arg(long, value_name = "T")]
     until: Option<Moment>,
-    /// Also replay this much before --from, without counting those jobs [default: 0]
+    /// Take the cluster's state at --from from only this much of the earlier jobs; 0 starts on an empty cluster [default: all of them]
     #[arg(long, value_name = "DURATION")]
     warmup: Option<Span>,
 }
@@ -161,7 +161,7 @@ options! { PolicyOptions for PolicySettings, "Policy settings";
     /// A job that has waited this long goes first, and tokens are held for it; or `off`
     #[arg(long, value_name = "DURATION")]
     guard: Option<GuardSetting>,
-    /// How often a comparison is repeated with slightly changed times, to tell a gain from chance; 0 is quick, and decides nothing [default: 7]
+    /// Tell a gain from chance by N more replays with slightly changed times; 0 gives no verdict [default: 7 on a short trace; a long one is cut into weeks or days instead]
     #[arg(long, value_name = "N")]
     repeats: Option<u8>,
 }
@@ -233,7 +233,7 @@ options! { SearchOptions for SearchSettings, "Search";
     /// The longest time to search; the result then depends on the machine
     #[arg(long, value_name = "DURATION")]
     time: Option<Span>,
-    /// The last part of the window, in percent of its jobs, on which the result is judged and not trained
+    /// The last part of the window, in percent of its jobs, on which the result is judged and not trained. If that part is quiet, it grows to at most 50
     #[arg(long, value_name = "PERCENT", default_value_t = SearchSettings::default().holdback, value_parser = percent)]
     holdback: f64,
     /// Hold back the jobs from this time on, in place of a share
@@ -248,7 +248,7 @@ options! { SearchOptions for SearchSettings, "Search";
     /// The most that the mean delay of important jobs may be, as a ratio to the baseline's
     #[arg(long, value_name = "RATIO", default_value_t = SearchSettings::default().important_ratio)]
     important_ratio: f64,
-    /// The most that another of those figures may be, as in `idle=1.2` (repeatable) [default: 1, and no limit on p99]
+    /// The most that the search lets another of those figures be, as in `idle=1.2` (repeatable) [default: 1, and no limit on p99]
     #[arg(long, value_name = "NAME=RATIO", value_delimiter = ',')]
     allow: Vec<Pair>,
     /// With a slurm.conf: the bound of the site factor [default: the sum of the other weights]

@@ -89,8 +89,17 @@ pub fn run(args: Args, mut context: Context) -> Result<()> {
         &replays.setup,
         trace.settings.window.warmup.map_or(0, |span| span.0),
     );
-    let sampling = sample.draw(&setup.trace, &setup.window, warmup, context.seed())?;
-    let runs = sampling.compare(&replays.policies, setup.rules, args.check)?;
+    let sampling = sample.draw(setup, &setup.window, warmup, context.seed())?;
+    let fidelity = (replays.policies.len() > 1)
+        .then(|| replays.fidelity(setup.workload(), &[]))
+        .transpose()?
+        .flatten();
+    let runs = sampling.compare(
+        &replays.policies,
+        setup.rules,
+        args.check,
+        fidelity.as_ref(),
+    )?;
     context.warn(
         runs.iter()
             .flat_map(|run| run.warnings.clone())
@@ -106,7 +115,7 @@ pub fn step(
     jobs_out: Option<&JobsOut>,
     context: &mut Context,
 ) -> Result<(Document, Value)> {
-    let (setup, runs) = (&replays.setup, replays.compare(context.seed())?);
+    let (setup, (runs, fidelity)) = (&replays.setup, replays.compare()?);
     context.warn(runs.iter().flat_map(Run::warnings));
     if checks {
         replays.check(&runs)?;
@@ -118,7 +127,7 @@ pub fn step(
         .has_page()
         .then(|| replays.longest_waits(&runs))
         .transpose()?;
-    let fidelity = replays.fidelity_to_show(&runs)?;
+
     let document =
         pages::replay::document(setup, &runs, fidelity.as_ref(), longest_waits.as_deref());
     Ok((document, json::replay(setup, &runs, fidelity.as_ref())))

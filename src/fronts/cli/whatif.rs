@@ -46,10 +46,7 @@ pub struct Args {
 
 pub fn run(args: &Args, mut context: Context) -> Result<()> {
     context.plan_report(&args.report)?;
-    let whatif = WhatIf::prepare(
-        context.open_trace(&args.site, &args.options.settings())?,
-        context.seed(),
-    )?;
+    let whatif = WhatIf::prepare(context.open_trace(&args.site, &args.options.settings())?)?;
     context.take_up(&whatif.replays, whatif.sources.clone())?;
     let diagnosis = if args.tries.is_empty() && args.task.is_none() {
         whatif.diagnose()?

@@ -17,7 +17,7 @@ use crate::fronts::report::job_columns::JobColumns;
 use crate::fronts::report::{json, pages, tables};
 use crate::studies::comparison::Comparison;
 use crate::studies::labels::review::Review;
-use crate::studies::replay::{PolicyReader, ReplaySettings, Replays, Run};
+use crate::studies::replay::{PolicyReader, ReplaySettings, Replays, Run, TraceFile};
 use crate::studies::train::{self as training, TrainSettings, read_labelled};
 use crate::studies::tune::{TuneSettings, Tuner};
 use crate::studies::validate::Validator;
@@ -151,6 +151,10 @@ pub fn replay(
     let (lent, calls_python) = (Lent::default(), policies.iter().any(Entry::calls_python));
     let work = || {
         let trace = trace.trace(&ReplaySettings::of_section(call.section()?)?, &call.frames)?;
+        let trace = TraceFile {
+            seed: call.seed,
+            ..trace
+        };
         let mut reader = PolicyReader::new(&trace, Path::new(""))?;
         let specs = policies
             .into_iter()
@@ -158,11 +162,11 @@ pub fn replay(
             .collect::<Result<Vec<_>>>()?;
         let replays = Replays::of_specs(&trace, &mut reader, &specs, &[])?;
         calls_python.then(|| lent.ids.set(replays.setup.trace.ids.clone()));
-        let runs = replays.compare(call.seed)?;
+        let (runs, fidelity) = replays.compare()?;
         if checks {
             replays.check(&runs)?;
         }
-        let fidelity = replays.fidelity_to_show(&runs)?;
+
         let (json, all) = (
             json::replay(&replays.setup, &runs, fidelity.as_ref()),
             Arc::new((replays, runs)),

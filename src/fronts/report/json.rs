@@ -41,7 +41,7 @@ pub fn replay(setup: &Setup, runs: &[Run], fidelity: Option<&Fidelity>) -> Value
 pub fn sampled(setup: &Setup, sampling: &Sampling, runs: &[SampledRun]) -> Value {
     let (mut json, words) = (
         replay(setup, &[], None),
-        pages::sampled::words(setup.words, &runs[0].samples),
+        pages::sampled::words(setup.words, &runs[0].evidence.samples),
     );
     let run = |run: &SampledRun| {
         let reason = run
@@ -62,7 +62,7 @@ pub fn whatif(setup: &Setup, answer: &Answer) -> Value {
         answer.fidelity.as_ref(),
     );
     let trials = answer.trials.iter().map(|trial| {
-        let reason = pages::whatif::reason(trial, answer, pages::whatif::words(setup, answer));
+        let reason = pages::whatif::reason(trial, pages::whatif::words(setup, answer));
         joined([
             trial.outcome.run.clone(),
             json!(trial.judgement),
@@ -112,7 +112,7 @@ pub fn train(jobs: &JobTable, training: &Training) -> Value {
 }
 
 pub fn tune(replays: &Replays, tuning: &Tuning) -> Value {
-    let own = json!({"rule": pages::rule::json(&tuning.model), "finalists": tuning.finalists, "search": tuning.steps, "fidelity": tuning.fidelity});
+    let own = json!({"rule": pages::rule::json(&tuning.model), "finalists": tuning.finalists, "search": tuning.steps});
     joined([assessment(replays, &tuning.assessment), own])
 }
 
@@ -122,11 +122,10 @@ pub fn weights(replays: &Replays, proposal: &Proposal) -> Value {
         file,
         accounts,
         steps,
-        fidelity,
         ..
     } = proposal;
     let changes: Value = changes.iter().cloned().collect();
-    let own = json!({"changes": changes, "diff": file.diff, "accounts": accounts, "search": steps, "fidelity": fidelity});
+    let own = json!({"changes": changes, "diff": file.diff, "accounts": accounts, "search": steps});
     joined([assessment(replays, &proposal.assessment), own])
 }
 
@@ -138,8 +137,8 @@ fn assessment(
 ) -> Value {
     let mut json = json!({
         "read": setup.read, "baseline": policies[0].name,
-        "verdict": assessment.verdict, "advice": assessment.advice(),
-        "recommended": assessment.recommended, "shortfalls": assessment.shortfalls,
+        "verdict": assessment.verdict, "advice": assessment.advice, "fidelity": assessment.judged().fidelity,
+        "recommended": assessment.is_recommended(), "shortfalls": assessment.shortfalls,
         "unseen": assessment.unseen, "training": assessment.training, "windows": assessment.windows,
     });
     let judged = if assessment.unseen.is_some() {
@@ -152,7 +151,12 @@ fn assessment(
         &assessment.judged().runs,
         setup.words,
     );
-    json["reason"] = json[judged]["runs"][1]["reason"].clone();
+    if assessment.is_too_quiet {
+        json[judged]["runs"][1]["reason"] = pages::tune::TOO_QUIET.into();
+    }
+    for key in ["reason", "withheld"] {
+        json[key] = json[judged]["runs"][1][key].clone();
+    }
     json
 }
 

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use crate::core::error::{Error, Result};
 use crate::core::policy::Policy;
+use crate::core::workload::DEFAULT_SEED;
 use crate::core::workload::site::{Site, SitePlan};
 use crate::core::workload::time::{HOUR, Millis, Span, spoken};
 use crate::edges::input::{Field, LoadedTrace, Source, TRACE_FIELDS, Table};
@@ -90,6 +91,7 @@ impl Reading {
             complete_from: Some(now - since.0),
             since_file: None,
             given,
+            seed: DEFAULT_SEED,
         };
         let mut reading = Self::read(&trace, Some(now))?;
         reading.loaded.read.warnings.extend(warnings);

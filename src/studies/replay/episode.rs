@@ -70,15 +70,7 @@ impl Episode {
             )));
         }
         let counted = all.start + jobs.start..all.start + jobs.end;
-        let (window, picks) = (
-            Window {
-                warm_from: counted.start,
-                counted,
-                opens: None,
-                cooldown: 0,
-            },
-            Arc::<Picks>::default(),
-        );
+        let (window, picks) = (Window::on_empty_cluster(counted), Arc::<Picks>::default());
         let policy = Policy {
             name: "agent".into(),
             order: OrderKind::Outside(picks.clone()),
@@ -86,7 +78,7 @@ impl Episode {
         };
         let replay = Replay::new(setup.trace.workload(&window), &policy, setup.rules);
         let (sim, recorder, reader) = (
-            replay.start()?,
+            replay.start(&mut ())?,
             replay.recorder(),
             InputReader::new(&[], &[])?,
         );

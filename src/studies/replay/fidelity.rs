@@ -114,6 +114,10 @@ impl Fidelity {
     /// A replay that leaves out more of the jobs is not close, however well it does on the rest.
     pub const FEW: f64 = 0.05;
 
+    pub fn is_far(&self) -> bool {
+        self.verdict == Closeness::Far
+    }
+
     /// `None` without recorded waits.
     pub fn of(policy: &str, workload: &Workload, schedule: &Schedule) -> Option<Self> {
         Self::of_waits(policy, workload, &waits(workload, schedule))

@@ -74,7 +74,7 @@ pub fn forecast(
 ) -> Result<Forecast> {
     let (workload, mut sim, mut so_far) = (
         replay.future(),
-        replay.start()?,
+        replay.start(&mut ())?,
         FirstStart { job, at: None },
     );
     sim.run_until(time, &mut { workload }, &mut so_far)?;
@@ -89,7 +89,7 @@ pub fn forecast(
     let actual = schedule.jobs[job].first_start;
     let horizon = round_from(
         actual.max(start.unwrap_or(actual)),
-        workload.origin(),
+        workload.clock_origin(),
         schedule.round,
     );
     let started_before =

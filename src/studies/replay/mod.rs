@@ -5,6 +5,7 @@ pub mod episode;
 pub mod explain;
 pub mod fidelity;
 pub mod forecast;
+mod judging;
 mod moment;
 mod name_checks;
 mod parameters;
@@ -22,9 +23,10 @@ mod vocabulary;
 #[cfg(test)]
 mod tests;
 
+pub use self::judging::Examiner;
 pub use self::moment::Moment;
 pub use self::policies::{PolicyReader, PolicySpec};
-pub use self::run::{Run, each, judge};
+pub use self::run::{Run, each};
 pub use self::runs::{LongWait, Replays};
 pub use self::settings::{Estimates, GuardSetting, PolicySettings, ReplaySettings, WindowSettings};
 pub use self::setup::{Setup, load_trace, look_at};

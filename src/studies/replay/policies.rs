@@ -83,6 +83,7 @@ pub struct PolicyReader {
     /// Every file read so far.
     pub sources: Vec<Source>,
     pub warnings: Vec<Message>,
+    seed: u64,
 }
 
 impl PolicyReader {
@@ -112,6 +113,7 @@ impl PolicyReader {
             outside: FxHashMap::default(),
             sources,
             warnings: Vec::new(),
+            seed: trace.seed,
         })
     }
 
@@ -339,7 +341,13 @@ impl PolicyReader {
                 return self.multifactor(text, model, parameters);
             }
             "plan" if !self.is_file(order) => {
-                return Ok(Policy::of_plan(text, PlanSettings::DEFAULT));
+                return Ok(Policy::of_plan(
+                    text,
+                    PlanSettings {
+                        seed: self.seed,
+                        ..PlanSettings::DEFAULT
+                    },
+                ));
             }
             "capacity" => {
                 let settings = self.capacity_settings(parameters)?;

@@ -11,7 +11,7 @@ use crate::core::replay::check::check;
 use crate::core::replay::metrics::Metrics;
 use crate::core::replay::reason_check::check_reasons;
 use crate::core::replay::{Replay, Schedule, pools, site_check};
-use crate::studies::verdict::{Judgement, Repeats, Sample};
+use crate::studies::verdict::{Evidence, Judgement};
 
 /// One policy's schedule and its figures.
 #[derive(Debug, Serialize)]
@@ -31,9 +31,9 @@ pub struct Run {
     /// In a comparison with rounds.
     #[serde(flatten)]
     pub idle_split: Option<IdleSplit>,
-    /// In a comparison: of the trace as it is, and then of each repeat.
+    /// Empty outside a comparison.
     #[serde(skip)]
-    pub samples: Vec<Sample>,
+    pub evidence: Evidence,
     #[serde(skip)]
     pub schedule: Schedule,
 }
@@ -57,7 +57,7 @@ impl Run {
             schedule,
             judgement: None,
             idle_split: None,
-            samples: Vec::new(),
+            evidence: Evidence::default(),
         }
     }
 
@@ -121,44 +121,6 @@ pub fn each<I: Sync, T: Send>(
         .collect()
 }
 
-/// Judges each run against the first that is replayed. `replays` are those that gave the `runs`.
-pub fn judge(replays: &[Replay], runs: &mut [Run], repeats: Repeats) -> Result<()> {
-    let replayed: Vec<usize> = (0..runs.len())
-        .filter(|&at| runs[at].admission.is_some())
-        .collect();
-    if let [baseline, _, ..] = replayed[..] {
-        let jobs = replays[baseline].workload.requests.len();
-        let turns: Vec<_> = replayed
-            .iter()
-            .flat_map(|&at| (0..repeats.count).map(move |number| (at, number)))
-            .collect();
-        let mut repeated = each(&turns, jobs, |&(at, number)| {
-            repeats.sample(&replays[at], number)
-        })?
-        .into_iter();
-        let splits = each(&replayed, jobs, |&at| {
-            idle_split(&replays[at], &runs[at].metrics)
-        })?;
-        for (&at, idle_split) in replayed.iter().zip(splits) {
-            let exact = Sample::of(&runs[at].metrics, replays[at].workload.catalog.capacity);
-            (runs[at].samples, runs[at].idle_split) = (
-                [exact]
-                    .into_iter()
-                    .chain(repeated.by_ref().take(repeats.count))
-                    .collect(),
-                idle_split,
-            );
-        }
-    }
-    for at in (1..runs.len()).filter(|at| replayed.first() != Some(at)) {
-        let baseline = replayed
-            .first()
-            .map_or(&[][..], |&baseline| &runs[baseline].samples);
-        runs[at].judgement = Some(Judgement::of(baseline, &runs[at].samples));
-    }
-    Ok(())
-}
-
 /// Verifies a schedule, and the reasons that its rounds give, with code that shares nothing with the engine.
 pub fn verify(replay: &Replay, schedule: &Schedule) -> Result<()> {
     let (workload, name) = (&replay.workload, &replay.policy.name);
@@ -194,10 +156,11 @@ pub fn verify(replay: &Replay, schedule: &Schedule) -> Result<()> {
     fault.map(wrong).map_or(Ok(()), Err)
 }
 
-fn idle_split(replay: &Replay, metrics: &Metrics) -> Result<Option<IdleSplit>> {
+pub(super) fn idle_split(replay: &Replay, metrics: &Metrics) -> Result<Option<IdleSplit>> {
     if replay.rules.round == 0 {
         return Ok(None);
     }
+    // Only the rounds of the window go away, and the state at its start stays the same.
     let at_once = Run::of(&Replay {
         rules: Rules {
             round: 0,

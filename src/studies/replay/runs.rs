@@ -2,15 +2,17 @@
 
 use super::explain::{Explanation, Phase, Stretch, explain, timelines};
 use super::fidelity::Fidelity;
+use super::judging::Examiner;
 use super::policies::{PolicyReader, PolicySpec};
-use super::run::{Run, each, judge, verify};
+use super::run::{Run, each, verify};
 use super::setup::Setup;
 use super::trace_file::TraceFile;
 use crate::core::error::Result;
 use crate::core::message::Message;
 use crate::core::policy::Policy;
 use crate::core::replay::Replay;
-use crate::core::workload::DEFAULT_SEED;
+
+use crate::core::workload::Workload;
 use crate::core::workload::time::Millis;
 use crate::studies::verdict::Repeats;
 
@@ -90,7 +92,7 @@ impl Replays {
             warnings,
             unlisted_own,
             own_name,
-            repeats: trace.settings.policy.repeats(DEFAULT_SEED),
+            repeats: trace.settings.policy.repeats(trace.seed),
         })
     }
 
@@ -98,7 +100,16 @@ impl Replays {
         self.setup.replay(&self.policies[0])
     }
 
+    /// Has all policies start from the state that the baseline leaves.
+    fn open(&self) -> Result<()> {
+        match Vec::from_iter(self.policies.iter().filter(|policy| !policy.is_recorded()))[..] {
+            [baseline, _, ..] => self.setup.open_under(baseline),
+            _ => Ok(()),
+        }
+    }
+
     pub fn run(&self) -> Result<Vec<Run>> {
+        self.open()?;
         each(
             &self.policies,
             self.setup.workload().requests.len(),
@@ -106,47 +117,42 @@ impl Replays {
         )
     }
 
-    /// The same, with a verdict on each policy after the first. One policy alone is replayed only once.
-    pub fn compare(&self, seed: u64) -> Result<Vec<Run>> {
-        let (mut runs, replays) = (
-            self.run()?,
-            Vec::from_iter(self.policies.iter().map(|policy| self.setup.replay(policy))),
-        );
-        judge(
+    /// The same, with a verdict on each policy after the first. One policy alone is replayed only once. The fidelity
+    /// is given where a reader needs it: beside a comparison, and on a site.
+    pub fn compare(&self) -> Result<(Vec<Run>, Option<Fidelity>)> {
+        let mut runs = self.run()?;
+        let is_needed = runs.len() > 1 || self.setup.trace.catalog.site.is_some();
+        let fidelity = if is_needed {
+            self.fidelity(self.setup.workload(), &runs)?
+        } else {
+            None
+        };
+        let replays = Vec::from_iter(self.policies.iter().map(|policy| self.setup.replay(policy)));
+        Examiner::new(&self.setup, &replays[0], self.repeats).judge(
             &replays,
             &mut runs,
-            Repeats {
-                seed,
-                ..self.repeats
-            },
-        )
-        .map(|()| runs)
+            fidelity.as_ref(),
+        )?;
+        Ok((runs, fidelity))
     }
 
     /// How far the replay of the real cluster's policy is from the record. Without a `slurm.conf`, the baseline stands
-    /// for that policy. One of the `runs` is used if it can be.
-    pub fn fidelity(&self, runs: &[Run]) -> Result<Option<Fidelity>> {
-        let workload = self.setup.workload();
+    /// for that policy. One of the `runs`, which are those of the `workload`, is used if it can be.
+    pub fn fidelity(&self, workload: Workload, runs: &[Run]) -> Result<Option<Fidelity>> {
         if let Some(run) = runs
             .iter()
             .find(|run| Some(&run.policy) == self.own_name.as_ref())
         {
             return Ok(Fidelity::of(&run.policy, &workload, &run.schedule));
         }
-        let own = self.unlisted_own.as_ref().or(self
+        let listed = self
             .policies
             .iter()
-            .find(|own| Some(&own.name) == self.own_name.as_ref()));
-        own.map_or(Ok(None), |own| Fidelity::of_replay(&self.setup.replay(own)))
-    }
-
-    /// The same, where a reader needs it: beside a comparison, and on a site.
-    pub fn fidelity_to_show(&self, runs: &[Run]) -> Result<Option<Fidelity>> {
-        if runs.len() > 1 || self.setup.trace.catalog.site.is_some() {
-            self.fidelity(runs)
-        } else {
-            Ok(None)
-        }
+            .find(|policy| Some(&policy.name) == self.own_name.as_ref());
+        let policy = self.unlisted_own.as_ref().or(listed);
+        policy.map_or(Ok(None), |policy| {
+            Fidelity::of_replay(&Replay::new(workload, policy, self.setup.rules))
+        })
     }
 
     pub fn check(&self, runs: &[Run]) -> Result<()> {
@@ -165,6 +171,7 @@ impl Replays {
 
     /// Why a job waited under each policy, and with `at`, what could be foreseen then.
     pub fn explain(&self, job: usize, at: Option<Millis>) -> Result<Vec<Explanation>> {
+        self.open()?;
         self.policies
             .iter()
             .map(|policy| explain(&self.setup.replay(policy), job, at))

@@ -8,7 +8,9 @@ use rand_chacha::ChaCha8Rng;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+use super::fidelity::Fidelity;
 use super::run::{Run, each, verify};
+use super::setup::Setup;
 use crate::core::error::{Error, Result, quoted};
 use crate::core::keyword::serde_as_text;
 use crate::core::limits;
@@ -17,9 +19,9 @@ use crate::core::policy::{Policy, Rules};
 use crate::core::replay::Replay;
 use crate::core::stats::mean;
 use crate::core::workload::time::Millis;
-use crate::core::workload::{Trace, Window, Workload};
+use crate::core::workload::{Window, Workload};
 use crate::studies::verdict::figures::FIGURES;
-use crate::studies::verdict::{Estimate, Judgement, Sample};
+use crate::studies::verdict::{Estimate, Evidence, Judgement, Sample};
 
 const USUAL_JOBS: usize = 1024;
 
@@ -69,7 +71,7 @@ impl fmt::Display for SampleSize {
 serde_as_text!(SampleSize);
 
 pub struct Sampling<'t> {
-    trace: &'t Trace,
+    setup: &'t Setup,
     pub firsts: Vec<usize>,
     pub jobs: usize,
     warmup: Millis,
@@ -78,8 +80,8 @@ pub struct Sampling<'t> {
 /// One policy on all windows.
 pub struct SampledRun {
     pub policy: String,
-    /// One for each window.
-    pub samples: Vec<Sample>,
+    /// It has one sample for each window.
+    pub evidence: Evidence,
     /// As a run of `replay`, with means for its figures, and each window's own.
     pub json: Value,
     pub judgement: Option<Judgement>,
@@ -106,7 +108,7 @@ impl SampleSettings {
     /// Drawn windows lie among the counted jobs of `within`, and only overlap if they must.
     pub fn draw<'t>(
         &self,
-        trace: &'t Trace,
+        setup: &'t Setup,
         within: &Window,
         warmup: Millis,
         seed: u64,
@@ -162,7 +164,7 @@ impl SampleSettings {
         // A short trace has only so many windows.
         drawn.dedup();
         Ok(Sampling {
-            trace,
+            setup,
             firsts: if given.is_empty() { drawn } else { given },
             jobs,
             warmup,
@@ -184,16 +186,19 @@ impl Sampling<'_> {
 
     /// Orders see the file's own submit times, as they do in the simulators that published tables come from.
     fn workload(&self, first: usize) -> Workload<'_> {
-        let opens = self.trace.requests[first]
+        let opens = self.setup.trace.requests[first]
             .submit
             .saturating_sub(self.warmup);
-        let mut window = self.trace.window_from(opens, first..first + self.jobs);
+        let mut window = self
+            .setup
+            .trace
+            .window_from(opens, first..first + self.jobs);
         if self.warmup == 0 && window.opens.is_none() {
             window.warm_from = first;
         }
         Workload {
-            clock_zero: Some(self.trace.clock_zero),
-            ..self.trace.workload(&window)
+            clock_zero: Some(self.setup.trace.clock_zero),
+            ..self.setup.trace.workload(&window)
         }
     }
 
@@ -210,10 +215,12 @@ impl Sampling<'_> {
                 .as_object_mut()
                 .into_iter()
                 .for_each(|figures| figures.retain(|_, value| !value.is_array()));
-            Ok((
-                Sample::of(&run.metrics, self.trace.catalog.capacity),
-                (figures, run.warnings()),
-            ))
+            // Each window has other users, so no group is said to pay.
+            let sample = Sample {
+                groups: Default::default(),
+                ..Sample::of(&run.metrics, self.setup.trace.catalog.capacity)
+            };
+            Ok((sample, (figures, run.warnings())))
         })?;
         let (samples, (mut figures, warnings)): (Vec<_>, (Vec<_>, Vec<_>)) =
             windows.into_iter().unzip();
@@ -236,9 +243,17 @@ impl Sampling<'_> {
             .into_iter()
             .max_by_key(Vec::len)
             .unwrap_or_default();
+        let mut evidence = Evidence::of_windows(samples);
+        for &first in &self.firsts {
+            if evidence.objection.is_none() {
+                evidence.objection =
+                    self.setup
+                        .objection_to(&Replay::new(self.workload(first), policy, rules))?;
+            }
+        }
         Ok(SampledRun {
             policy: policy.name.clone(),
-            samples,
+            evidence,
             json,
             judgement: None,
             warnings,
@@ -251,6 +266,7 @@ impl Sampling<'_> {
         policies: &[Policy],
         rules: Rules,
         checks: bool,
+        fidelity: Option<&Fidelity>,
     ) -> Result<Vec<SampledRun>> {
         let mut runs = policies
             .iter()
@@ -258,9 +274,10 @@ impl Sampling<'_> {
             .collect::<Result<Vec<_>>>()?;
         let replayed = Vec::from_iter((0..runs.len()).filter(|&at| !policies[at].is_recorded()));
         for &at in replayed.iter().skip(1) {
-            runs[at].judgement = Some(Judgement::of_windows(
-                &runs[replayed[0]].samples,
-                &runs[at].samples,
+            runs[at].judgement = Some(Judgement::of(
+                &runs[replayed[0]].evidence,
+                &runs[at].evidence,
+                fidelity.is_some_and(Fidelity::is_far),
             ));
         }
         Ok(runs)

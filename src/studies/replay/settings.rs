@@ -108,7 +108,7 @@ pub struct PolicySettings {
 impl PolicySettings {
     pub fn repeats(&self, seed: u64) -> Repeats {
         Repeats {
-            count: self.repeats.map_or(Repeats::DEFAULT_COUNT, usize::from),
+            asked: self.repeats.map(usize::from),
             seed,
         }
     }

@@ -1,5 +1,7 @@
 //! From a trace file and its settings to something that can be replayed.
 
+use std::sync::OnceLock;
+
 use super::moment::Moment;
 use super::settings::WindowSettings;
 use super::side_files::SideFiles;
@@ -11,7 +13,7 @@ use crate::core::keyword::Keyword;
 use crate::core::message::Message;
 use crate::core::model::SYNTHETIC_PREFIX;
 use crate::core::policy::{Admission, Lack, Policy, Rules};
-use crate::core::replay::Replay;
+use crate::core::replay::{Opening, Replay};
 use crate::core::workload::site::SitePlan;
 use crate::core::workload::time::Millis;
 use crate::core::workload::{TokenKind, Trace, Window, Workload};
@@ -84,6 +86,10 @@ pub struct Setup {
     pub sacct_headers: Option<Vec<String>>,
     /// By the mark that `ares generate` and the samples carry.
     pub is_synthetic: bool,
+    /// How much of the time before a window is replayed, if not all of it.
+    pub warmup: Option<Millis>,
+    /// What the baseline did before the window. Only a comparison needs it.
+    opening: OnceLock<Option<Opening>>,
     /// What in the settings does not suit the trace.
     doubts: Vec<Message>,
 }
@@ -162,6 +168,8 @@ impl Setup {
             name_types: [Field::Id, Field::Au, Field::User].map(|field| table.name_type(field)),
             sacct_headers: (table.format() == Format::Sacct).then(|| table.headers().into()),
             words: Vocabulary::of(&table, tokens),
+            warmup: settings.window.warmup.map(|span| span.0),
+            opening: OnceLock::new(),
             doubts: Vec::new(),
         };
         (setup.window, setup.rules) = setup.resolve(&settings.window)?;
@@ -239,7 +247,7 @@ impl Setup {
         };
         Ok((
             self.trace
-                .window(from, until, settings.warmup.map_or(0, |span| span.0)),
+                .window(from, until, settings.warmup.map(|span| span.0)),
             rules,
         ))
     }
@@ -255,6 +263,31 @@ impl Setup {
 
     pub fn replay<'s>(&'s self, policy: &'s Policy) -> Replay<'s> {
         Replay::new(self.workload(), policy, self.rules)
+            .after(self.opening.get().and_then(Option::as_ref))
+    }
+
+    /// Makes every later replay start from the state that this policy leaves at the start of the window.
+    pub fn open_under(&self, baseline: &Policy) -> Result<()> {
+        if self.opening.get().is_none() {
+            _ = self.opening.set(Opening::of(&self.replay(baseline))?);
+        }
+        Ok(())
+    }
+
+    /// Whether the policy has a model that was tuned on some of these jobs.
+    pub(super) fn was_tuned_on(&self, policy: &Policy, workload: &Workload) -> Result<bool> {
+        let Some(provenance) = policy.model().and_then(|model| model.provenance.as_ref()) else {
+            return Ok(false);
+        };
+        let overlaps = |(from, until)| {
+            workload.origin() <= until && from <= workload.origin() + workload.span()
+        };
+        let trace = provenance
+            .tuned_on
+            .as_ref()
+            .unwrap_or(&provenance.trained_on);
+        Ok(provenance.window_ms.is_some_and(overlaps)
+            && trace.sha256 == self.sources[0].fingerprint()?.sha256)
     }
 
     /// All that there is to say of the side files, given the jobs that are replayed.
@@ -281,12 +314,7 @@ impl Setup {
                     .into_iter()
                     .map(|lack| leaning(policy, lack)),
             );
-            if let Some(provenance) = policy.model().and_then(|model| model.provenance.as_ref())
-                && provenance.window_ms.is_some_and(|(from, until)| {
-                    workload.origin() <= until && from <= workload.origin() + workload.span()
-                })
-                && provenance.trained_on.sha256 == self.sources[0].fingerprint()?.sha256
-            {
+            if self.was_tuned_on(policy, &workload)? {
                 let text = format!(
                     "{} was tuned on some of these jobs, so its figures flatter it; test it on a later window with %s",
                     quoted(&policy.name)

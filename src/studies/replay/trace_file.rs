@@ -4,6 +4,7 @@ use std::path::Path;
 
 use super::settings::ReplaySettings;
 use crate::core::error::{Error, Result};
+use crate::core::workload::DEFAULT_SEED;
 use crate::core::workload::time::{Millis, SECOND};
 use crate::edges::input::settings::Format;
 use crate::edges::input::table::open_folder;
@@ -24,6 +25,8 @@ pub struct TraceFile {
     pub since_file: Option<Source>,
     /// Tables in memory, which the settings name in place of files.
     pub given: Vec<Source>,
+    /// The seed of everything random in its replays.
+    pub seed: u64,
 }
 
 impl TraceFile {
@@ -102,6 +105,7 @@ impl TraceFile {
             since_file: None,
             wants_nodes,
             given: Vec::new(),
+            seed: DEFAULT_SEED,
         })
     }
 }

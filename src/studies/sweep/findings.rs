@@ -6,7 +6,7 @@ use super::Cell;
 use crate::core::workload::time::Span;
 use crate::studies::replay::fidelity::Fidelity;
 use crate::studies::verdict::figures::{LONGEST_DELAY, MEAN_DELAY};
-use crate::studies::verdict::{Change, Direction, Judgement, Sample, Verdict};
+use crate::studies::verdict::{Advice, Change, Direction, Evidence, Judgement, Objection, Verdict};
 
 /// The figures of a sweep's table, and where each is in a run's JSON.
 pub const FIGURES: [(&str, &str); 14] = [
@@ -41,7 +41,7 @@ pub struct CellFigures {
     pub capacity: u32,
     pub round: Span,
     pub values: [Option<f64>; FIGURES.len()],
-    pub samples: Vec<Sample>,
+    pub evidence: Evidence,
     /// Against the first policy in the same place.
     pub judgement: Option<Judgement>,
     pub fidelity: Option<Fidelity>,
@@ -79,11 +79,11 @@ pub fn grouped<'d, 's, K: Eq + std::hash::Hash>(
     groups
 }
 
-/// The least capacity among the `cells` at which the mean delay is no longer than in `reference`, in every pair of replays.
+/// The least capacity among the `cells` at which the mean delay is no longer than in `reference`, over the whole interval.
 pub fn fewest_tokens_to_match(reference: &Done, cells: &[&Done]) -> Option<u32> {
     // A smaller cluster that cannot take the widest jobs is no fair match.
     let matches = |done: &&&Done| {
-        let change = Change::of_figure(&reference.1.samples, &done.1.samples, MEAN_DELAY);
+        let change = Change::of_figure(&reference.1.evidence, &done.1.evidence, MEAN_DELAY);
         change.is_some_and(|change| change.interval[1] <= 0.0)
             && metric(done, "jobs") >= metric(reference, "jobs")
     };
@@ -103,6 +103,8 @@ pub struct Tally<'d> {
     pub changes: [Vec<f64>; 2],
     /// The other figures that are clearly worse in some cell.
     pub other_losses: BTreeSet<usize>,
+    /// The first reason for which the advice was withheld in a cell.
+    objection: Option<&'d Objection>,
 }
 
 impl<'d> Tally<'d> {
@@ -115,6 +117,7 @@ impl<'d> Tally<'d> {
         judgements().next()?;
         Some(Self {
             policy: &cells[0].0.policy,
+            objection: judgements().find_map(|judgement| judgement.withheld.as_ref()),
             other_losses: judgements()
                 .flat_map(|own| own.main_changes(Direction::Worse))
                 .map(|(figure, _)| figure)
@@ -128,6 +131,14 @@ impl<'d> Tally<'d> {
                     .collect()
             }),
         })
+    }
+
+    pub fn advice(&self) -> Advice {
+        Advice::of(self.verdict(), self.objection)
+    }
+
+    pub fn withheld(&self) -> Option<&Objection> {
+        self.objection.filter(|_| self.verdict() == Verdict::Better)
     }
 
     /// It is better if it gains somewhere and loses nowhere.

@@ -12,7 +12,7 @@ use self::findings::{CellFigures, Done, FIGURES};
 use crate::core::error::{Error, Result, quoted};
 use crate::core::limits;
 use crate::core::policy::Policy;
-use crate::core::replay::Replay;
+use crate::core::replay::{Opening, Replay};
 use crate::core::workload::time::Span;
 use crate::edges::input::{Source, sha256_hex};
 use crate::edges::settings_file::Section;
@@ -21,9 +21,9 @@ use crate::edges::store::Store;
 use crate::studies::replay::fidelity::Fidelity;
 use crate::studies::replay::sampling::SampleSettings;
 use crate::studies::replay::{
-    PolicyReader, ReplaySettings, Run, Setup, SideFiles, TraceFile, WindowSettings, each,
+    Examiner, PolicyReader, ReplaySettings, Run, Setup, SideFiles, TraceFile, WindowSettings,
 };
-use crate::studies::verdict::{Judgement, Repeats, Sample};
+use crate::studies::verdict::{Evidence, Judgement, Repeats};
 
 /// One replay of the grid.
 #[derive(Debug, Clone)]
@@ -58,9 +58,9 @@ pub struct CellResult {
     /// For the cells of the first policy at the trace's own capacity.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub fidelity: Option<Fidelity>,
-    /// One for each sampled window; otherwise empty unless the sweep compares policies.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub samples: Vec<Sample>,
+    /// Empty unless the sweep samples windows or compares policies.
+    #[serde(default)]
+    pub evidence: Evidence,
     #[serde(default)]
     pub is_synthetic: bool,
 }
@@ -98,6 +98,16 @@ pub struct Sweep {
     clusters: Vec<Cluster>,
     warnings: BTreeSet<String>,
     word: Wording,
+}
+
+fn first_replayed(policies: &[ReadPolicy]) -> Option<(usize, &Policy)> {
+    let readable = policies
+        .iter()
+        .enumerate()
+        .filter_map(|(at, policy)| Some((at, policy.as_ref().ok()?)));
+    readable
+        .into_iter()
+        .find(|(_, policy)| !policy.is_recorded())
 }
 
 /// The values of one axis of the grid; an axis that is not given has one, the default.
@@ -207,8 +217,10 @@ impl Sweep {
             }
             // Capacities are those of the pool.
             let mut file = TraceFile::open(&top.folder.join(&name), &settings).map_err(word);
-            file.iter_mut()
-                .for_each(|file| file.wants_nodes &= capacities == [None]);
+            if let Ok(file) = &mut file {
+                file.wants_nodes &= capacities == [None];
+                file.seed = seed;
+            }
             let (read_policies, contents) = sweep.read_inputs(&top.folder, &file, &policies)?;
             let is_replayed = |policy: &usize| {
                 !read_policies[*policy]
@@ -216,6 +228,9 @@ impl Sweep {
                     .is_ok_and(Policy::is_recorded)
             };
             let replayed: Vec<usize> = (0..policies.len()).filter(is_replayed).collect();
+            // A later window starts from the state that this policy leaves, so every result depends on it.
+            let opener =
+                first_replayed(&read_policies).map(|(at, _)| (&policies[at], &contents[at]));
             for capacity in &capacities {
                 sweep.clusters.push(Cluster::new(
                     &top,
@@ -243,9 +258,11 @@ impl Sweep {
                         policies.iter().zip(&contents).enumerate()
                     {
                         let inputs = format!(
-                            "{}\n{contents}\n{policy}\n{capacity:?}\n{repeats:?} {}\n{}{}",
+                            "{}\n{contents}\n{policy}\n{capacity:?}\n{seed} {repeats:?} {:?} {}\n{}{}",
                             env!("CARGO_PKG_VERSION"),
-                            policy_number == 0,
+                            opener.filter(|_| settings.from.is_some()),
+                            first_replayed(&read_policies)
+                                .is_some_and(|(at, _)| at == policy_number),
                             serde_json::json!(of_cell),
                             sample
                                 .as_ref()
@@ -352,7 +369,7 @@ impl Sweep {
                 run,
                 warnings,
                 fidelity,
-                samples,
+                evidence,
                 is_synthetic,
                 ..
             }) = self.result(cell)
@@ -361,16 +378,6 @@ impl Sweep {
                 places.push(None);
                 continue;
             };
-            let baseline = cell
-                .baseline
-                .and_then(|baseline| places[baseline])
-                .map(|at: usize| &results.done[at].1);
-            let judge = if cell.sample.is_some() {
-                Judgement::of_windows
-            } else {
-                Judgement::of
-            };
-            let judgement = baseline.map(|baseline| judge(&baseline.samples, &samples));
             let values = FIGURES.map(|(_, pointer)| run.pointer(pointer)?.as_f64());
             places.push(Some(results.done.len()));
             results.done.push((
@@ -379,13 +386,32 @@ impl Sweep {
                     capacity,
                     round,
                     values,
-                    samples,
-                    judgement,
+                    evidence,
+                    judgement: None,
                     fidelity,
                     is_synthetic,
                 },
             ));
             results.warnings.extend(warnings);
+        }
+
+        // Only the trace's own capacity can be set against the record, and what it shows holds for the others too.
+        let far_cells = results
+            .done
+            .iter()
+            .filter(|(_, result)| result.fidelity.as_ref().is_some_and(Fidelity::is_far));
+        let far: BTreeSet<_> = far_cells
+            .map(|&(cell, _)| (&cell.trace, &cell.window))
+            .collect();
+        for at in 0..results.done.len() {
+            let (cell, result) = &results.done[at];
+            let baseline = cell
+                .baseline
+                .and_then(|baseline| places[baseline])
+                .map(|baseline: usize| &results.done[baseline].1);
+            let is_far = far.contains(&(&cell.trace, &cell.window));
+            results.done[at].1.judgement = baseline
+                .map(|baseline| Judgement::of(&baseline.evidence, &result.evidence, is_far));
         }
         results
     }
@@ -444,7 +470,7 @@ impl Sweep {
                     .and_then(|policy| Ok((policy, setup.as_ref()?)))
                     .map_err(String::clone);
                 let outcome = outcome.and_then(|(policy, loaded)| {
-                    cell.run(loaded, policy, cluster.is_as_recorded, self.word)
+                    cell.run(loaded, policy, cluster, self.word)
                         .map_err(self.word)
                 });
                 self.store.put(&cell.key, outcome).map(|()| done())
@@ -524,10 +550,18 @@ impl Cell {
         &self,
         (setup, own): &(Setup, Option<Policy>),
         policy: &Policy,
-        is_as_recorded: bool,
+        cluster: &Cluster,
         word: Wording,
     ) -> Result<CellResult> {
         let (window, rules) = setup.resolve(&self.settings)?;
+        let workload = setup.trace.workload(&window);
+        let baseline = first_replayed(&cluster.policies).map(|(_, baseline)| baseline);
+        let is_baseline = baseline.is_some_and(|baseline| baseline.name == policy.name);
+        let real_policy = own
+            .as_ref()
+            .or(baseline)
+            .filter(|_| is_baseline && cluster.is_as_recorded);
+        let fidelity_of = |policy| Fidelity::of_replay(&Replay::new(workload, policy, rules));
         let mut result = CellResult {
             capacity: setup.trace.catalog.capacity,
             round: Span(rules.round),
@@ -535,13 +569,13 @@ impl Cell {
             run: serde_json::Value::Null,
             warnings: setup.read.warnings.clone(),
             fidelity: None,
-            samples: Vec::new(),
+            evidence: Evidence::default(),
             is_synthetic: setup.is_synthetic,
         };
         let worded = |warning| word(Error::unsuitable(warning));
         if let Some((sample, seed)) = &self.sample {
             let sampling = sample.draw(
-                &setup.trace,
+                setup,
                 &window,
                 self.settings.warmup.map_or(0, |span| span.0),
                 *seed,
@@ -550,31 +584,29 @@ impl Cell {
             result
                 .warnings
                 .extend(run.warnings.into_iter().chain(sampling.doubt()).map(worded));
+            let fidelity = real_policy
+                .filter(|_| self.repeats.is_some())
+                .map_or(Ok(None), fidelity_of)?;
             return Ok(CellResult {
                 run: run.json,
-                samples: run.samples,
+                evidence: run.evidence,
+                fidelity,
                 ..result
             });
         }
-        let workload = setup.trace.workload(&window);
-        let replay = Replay::new(workload, policy, rules);
+        let opening = baseline.map_or(Ok(None), |baseline| {
+            Opening::of(&Replay::new(workload, baseline, rules))
+        })?;
+        let replay = Replay::new(workload, policy, rules).after(opening.as_ref());
         let run = Run::of(&replay)?;
         if let Some(repeats) = self.repeats.filter(|_| !policy.is_recorded()) {
-            let numbers = Vec::from_iter(0..repeats.count);
-            result
-                .samples
-                .push(Sample::of(&run.metrics, workload.catalog.capacity));
-            result
-                .samples
-                .extend(each(&numbers, workload.requests.len(), |&number| {
-                    repeats.sample(&replay, number)
-                })?);
+            result.evidence = Examiner::new(setup, &replay, repeats)
+                .evidence(&replay, &run)?
+                .without_groups();
         }
-        let fidelity = match own {
-            _ if self.policy_number > 0 || !is_as_recorded => None,
-            Some(own) => Fidelity::of_replay(&Replay::new(workload, own, rules))?,
-            None => Fidelity::of(&policy.name, &workload, &run.schedule)
-                .filter(|_| !policy.is_recorded()),
+        let fidelity = match real_policy {
+            Some(_) if own.is_none() => Fidelity::of(&policy.name, &workload, &run.schedule),
+            _ => real_policy.map_or(Ok(None), fidelity_of)?,
         };
         result
             .warnings

@@ -97,7 +97,10 @@ pub fn train(
         schema.encode_all(&jobs.inputs),
         Array1::from(jobs.labels.clone()),
     )
-    .with_copies(&jobs.inputs);
+    .with_copies(
+        &jobs.inputs,
+        (0..jobs.ids.len()).map(|row| jobs.ids.get(row)),
+    );
     let distinct = examples.jobs().len();
     let mut params = settings.params_for(&schema, seed)?;
     if settings.learning.min_leaf.is_none() && params.node_bound(jobs.len()) > DEFAULT_MOST_NODES {

@@ -1,22 +1,20 @@
 //! Whether to use a tuned model.
 
-use serde::Serialize;
-
+use super::holdback::Split;
 use super::objective::Objective;
 use super::trial::Trial;
 use super::windows::{JudgedWindow, Windows};
 use crate::core::model::Promise;
-use crate::studies::verdict::figures::{FIGURES, LONGEST_DELAY};
-use crate::studies::verdict::{Advice, Change, Direction, Judgement, LEAST_SHARE, Verdict};
+use crate::studies::verdict::figures::FIGURES;
+use crate::studies::verdict::{Advice, Change, Direction, Judgement, Objection, Verdict};
 
-#[derive(Serialize)]
 pub struct Assessment {
-    /// That on the unseen part, unless other windows speak against it.
     pub verdict: Verdict,
-    /// Whether the model clearly gains on the unseen part, and loses nowhere more than the user's limits allow.
-    pub recommended: bool,
-    /// Why not.
+    pub advice: Advice,
+    /// Why the baseline should be kept. Empty if the advice is to adopt the model.
     pub shortfalls: Vec<String>,
+    /// Whether jobs were held back, but hardly queued.
+    pub is_too_quiet: bool,
     pub training: Trial,
     pub unseen: Option<Trial>,
     /// Of both.
@@ -24,47 +22,44 @@ pub struct Assessment {
 }
 
 impl Assessment {
-    /// `other_loss` is one that the figures do not show.
+    /// The judgement is that of any comparison on the unseen jobs. Tuning can only take away from it: with an
+    /// `objection` that the figures do not show, with the user's stricter limits, or for want of congestion.
     pub fn new(
         mut training: Trial,
         mut unseen: Option<Trial>,
+        split: &Split,
         windows: Windows,
         objective: &Objective,
-        other_loss: Option<String>,
+        objection: Option<Objection>,
     ) -> Self {
-        let is_tested = unseen.is_some();
-        let judgement = unseen.as_mut().unwrap_or(&mut training).runs[1]
-            .judgement
-            .as_mut()
-            .filter(|_| is_tested);
-        let (verdict, shortfalls) = match judgement {
-            None => (
-                Verdict::Inconclusive,
-                vec!["nothing was held back to test it on".into()],
-            ),
-            Some(judgement) => {
-                let (doubts, mut losses) = (
-                    doubts(judgement, &windows),
-                    losses(judgement, &windows, objective),
-                );
-                losses.extend(other_loss);
-                let verdict = match judgement.verdict {
-                    Verdict::Better => Verdict::of(doubts.is_empty(), !losses.is_empty()),
-                    other => other,
-                };
-                let shortfalls = [doubts, losses].concat();
-                judgement.advice = if shortfalls.is_empty() {
-                    Advice::Adopt
-                } else {
-                    Advice::Keep
-                };
-                (verdict, shortfalls)
-            }
+        let is_too_quiet = unseen.is_some() && !split.is_congested;
+        let untested = match unseen {
+            None => Some("nothing was held back to test it on"),
+            Some(_) => is_too_quiet.then_some("the jobs that were held back hardly queued"),
         };
+        let (mut verdict, mut advice, mut shortfalls) = (
+            Verdict::Inconclusive,
+            Advice::Keep,
+            Vec::from_iter(untested.map(String::from)),
+        );
+        if let Some(judgement) = &mut unseen.as_mut().unwrap_or(&mut training).runs[1].judgement {
+            if untested.is_none() {
+                verdict = judgement.verdict;
+            }
+            let objection = judgement
+                .withheld
+                .take()
+                .or(objection)
+                .or_else(|| missed_limit(judgement, objective));
+            judgement.conclude(verdict, objection);
+            advice = judgement.advice;
+            shortfalls.extend(untested.map_or_else(|| shortfalls_of(judgement), |_| Vec::new()));
+        }
         Self {
             verdict,
-            recommended: shortfalls.is_empty(),
+            advice,
             shortfalls,
+            is_too_quiet,
             training,
             unseen,
             windows,
@@ -76,65 +71,67 @@ impl Assessment {
         self.unseen.as_ref().unwrap_or(&self.training)
     }
 
+    pub fn is_recommended(&self) -> bool {
+        self.advice == Advice::Adopt
+    }
+
     pub fn promise(&self) -> Promise {
         let sum = |of: fn(&JudgedWindow) -> f64| self.windows.0.iter().map(of).sum::<f64>();
         Promise {
-            mean_wait_min: sum(|own| own.mean_delay_min[1] * own.jobs as f64)
-                / sum(|own| own.jobs as f64).max(1.0),
+            mean_wait_min: sum(|window| window.mean_delay_min[1] * window.jobs as f64)
+                / sum(|window| window.jobs as f64).max(1.0),
             longest_wait_min: self
                 .windows
                 .0
                 .iter()
-                .map(|own| own.max_delay_min[1])
+                .map(|window| window.max_delay_min[1])
                 .fold(0.0, f64::max),
             shortfalls: self.shortfalls.clone(),
         }
     }
-
-    pub fn advice(&self) -> Advice {
-        if self.recommended {
-            Advice::Adopt
-        } else {
-            Advice::Keep
-        }
-    }
 }
 
-fn doubts(judgement: &Judgement, windows: &Windows) -> Vec<String> {
-    let found = [
-        judgement
-            .main_changes(Direction::Better)
-            .next()
-            .is_none()
-            .then(|| "no main figure is clearly better".into()),
-        windows
-            .mostly_loses(LEAST_SHARE)
-            .then(|| "the mean delay is higher in the most congested windows".into()),
-    ];
-    found.into_iter().flatten().collect()
+fn ratio_in_words((figure, change): (usize, Change)) -> String {
+    format!(
+        "{} is {:.2} times the baseline's",
+        FIGURES[figure].name,
+        change.share() + 1.0
+    )
 }
 
-/// The longest delay hangs on one job, so it is judged over all windows. The other figures are judged on the unseen part.
-fn losses(judgement: &Judgement, windows: &Windows, objective: &Objective) -> Vec<String> {
-    let loss = |(at, change): (usize, &Option<Change>)| {
-        let (name, limit) = (FIGURES[at].name, objective.limit(FIGURES[at].key)?);
-        if at == LONGEST_DELAY {
-            let worst = windows
-                .worst_longest_ratio()
-                .filter(|&worst| objective.is_too_long(worst))?;
-            return Some(format!("{name} is up to {worst:.2} times the baseline's"));
-        }
-        let change = change.as_ref()?;
-        let ratio = change.share() + 1.0;
-        (ratio > limit && (limit < 1.0 || change.direction == Some(Direction::Worse)))
-            .then(|| format!("{name} is {ratio:.2} times the baseline's"))
-    };
-    let rejects = (judgement.more_rejected > 0).then(|| "it rejects more jobs".into());
-    judgement
+/// A limit below 1 asks for a gain of a certain size, which the verdict does not.
+fn missed_limit(judgement: &Judgement, objective: &Objective) -> Option<Objection> {
+    let changes = judgement
         .changes
         .iter()
         .enumerate()
-        .filter_map(loss)
-        .chain(rejects)
+        .filter_map(|(figure, change)| Some((figure, (*change)?)));
+    let is_missed = |&(figure, change): &(usize, Change)| {
+        objective
+            .limit(FIGURES[figure].key)
+            .is_some_and(|limit| limit < 1.0 && change.share() + 1.0 > limit)
+    };
+    let cause = ratio_in_words(changes.into_iter().find(is_missed)?)
+        + ", which is past the limit that you set";
+    Some(Objection::new(
+        cause,
+        "tune on more jobs, or loosen that limit",
+    ))
+}
+
+fn shortfalls_of(judgement: &Judgement) -> Vec<String> {
+    let has_no_gain = judgement.main_changes(Direction::Better).next().is_none();
+    let others = [
+        has_no_gain.then(|| "no main figure is clearly better".into()),
+        (judgement.more_rejected > 0).then(|| "it rejects more jobs".into()),
+        judgement
+            .withheld
+            .as_ref()
+            .map(|objection| objection.cause.clone()),
+    ];
+    judgement
+        .main_changes(Direction::Worse)
+        .map(ratio_in_words)
+        .chain(others.into_iter().flatten())
         .collect()
 }

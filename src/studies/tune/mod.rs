@@ -4,6 +4,7 @@ mod assessment;
 mod finalists;
 mod forest;
 mod guards;
+mod holdback;
 mod objective;
 mod scenarios;
 mod search;
@@ -13,7 +14,6 @@ mod trial;
 mod weights;
 mod windows;
 
-use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -22,6 +22,7 @@ pub use self::finalists::Standing;
 use self::finalists::{Finalist, TRAINING_WINDOWS};
 pub use self::forest::Labelled;
 use self::guards::Guards;
+use self::holdback::Split;
 use self::objective::Objective;
 use self::scenarios::Scenarios;
 use self::search::Budget;
@@ -37,18 +38,17 @@ use crate::core::keyword::Keyword;
 use crate::core::message::Message;
 use crate::core::model::{Model, Provenance, Reserve, Scorer};
 use crate::core::policy::{Admission, Policy};
-use crate::core::replay::Replay;
+use crate::core::replay::{Opening, Replay};
 use crate::core::stats::extent;
-use crate::core::workload::time::spoken_minutes;
+
 use crate::core::workload::{DEFAULT_SEED, Window, Workload};
 use crate::edges::input::Source;
 use crate::edges::model_file::read_rule;
-use crate::studies::replay::fidelity::{Closeness, Fidelity};
+
 use crate::studies::replay::snapshot::sample;
 use crate::studies::replay::{
     Estimates, GuardSetting, PolicyReader, ReplaySettings, Replays, TraceFile,
 };
-use crate::studies::verdict::Repeats;
 
 const SAMPLED_FOR_SITE_MAP: usize = 2000;
 const UNSEEN_WINDOWS: usize = 2;
@@ -67,7 +67,7 @@ pub struct Tuning {
     /// What a forest was trained on.
     pub labelled: Option<Labelled>,
     pub assessment: Assessment,
-    pub fidelity: Option<Fidelity>,
+
     /// Set if the model is tuned for another admission rule than the trace's default, and must be replayed with it.
     unusual_admission: Option<Admission>,
 }
@@ -82,11 +82,7 @@ impl Tuning {
         let unusual = rule.map(|rule| {
             format!("the model is tuned for {rule} admission; replay it as {name}+{rule}")
         });
-        let far = self.fidelity.as_ref().filter(|fidelity| fidelity.verdict == Closeness::Far).map(|Fidelity { wait, .. }| {
-            let [replayed, recorded] = [wait.replayed_mean_min, wait.recorded_mean_min].map(spoken_minutes);
-            format!("the mock is far from the real cluster: the mean wait is {replayed} in the mock, but the trace recorded {recorded}; take the gain as a guide only")
-        });
-        unusual.into_iter().chain(far).map(Message::from).collect()
+        unusual.into_iter().map(Message::from).collect()
     }
 }
 
@@ -140,7 +136,11 @@ impl Tuner {
                 ["declared", "history"],
             ));
         }
-        let trace = open_trace(&replay)?;
+        let seed = seed.unwrap_or(DEFAULT_SEED);
+        let trace = TraceFile {
+            seed,
+            ..open_trace(&replay)?
+        };
         let rule_file = search
             .rule
             .as_ref()
@@ -217,7 +217,7 @@ impl Tuner {
             conf,
             search,
             importance: replay.cluster.importance,
-            seed: seed.unwrap_or(DEFAULT_SEED),
+            seed,
         })
     }
 
@@ -225,61 +225,59 @@ impl Tuner {
         self.fixed.is_for_forest
     }
 
-    /// The first job that is held back.
-    fn split(&self) -> Result<usize> {
-        let (setup, counted) = (
-            &self.replays.setup,
-            self.replays.setup.window.counted.clone(),
-        );
-        let Some(moment) = &self.search.holdback_from else {
-            return Ok(counted.end - (counted.len() as f64 * self.search.holdback / 100.0) as usize);
-        };
-        let time = setup.time_of(moment)?;
-        Ok(counted.start + setup.trace.requests[counted].partition_point(|job| job.submit < time))
-    }
-
-    /// The first job that is held back, and the jobs before it.
-    fn training(&self) -> Result<(usize, Workload<'_>)> {
-        let (setup, split) = (&self.replays.setup, self.split()?);
-        let (trace, counted) = (&setup.trace, &setup.window.counted);
-        let trained_on = trace.count_measured(counted.start..split);
-        if trained_on < FEWEST_JOBS {
-            return Err(Error::Unsuitable(format!(
-                "too few jobs to tune on: {trained_on} are left for training, and it needs at least {FEWEST_JOBS}"
-            )));
-        }
+    fn split(&self) -> Result<Split> {
+        let setup = &self.replays.setup;
         if self.replays.policies[0].is_recorded() {
             return Err(Error::setting(
                 "%s must be a policy that can be replayed at other loads, which `recorded` is not",
                 &["baseline"],
             ));
         }
-        Ok((
-            split,
-            trace.workload(&Window {
-                counted: counted.start..split,
-                cooldown: 0,
-                ..setup.window
-            }),
-        ))
+        let split = Split::of(setup, &self.replays.baseline(), &self.search)?;
+        let trained_on = setup.trace.count_measured(split.training.counted.clone());
+        if trained_on < FEWEST_JOBS {
+            return Err(Error::Unsuitable(format!(
+                "too few jobs to tune on: {trained_on} are left for training, and it needs at least {FEWEST_JOBS}"
+            )));
+        }
+        Ok(split)
     }
 
-    /// Later jobs of the window, on an empty pool, or on a site as its record has it.
-    fn later(&self, jobs: Range<usize>) -> Workload<'_> {
-        let trace = &self.replays.setup.trace;
-        trace.workload(&match trace
-            .requests
-            .get(jobs.start)
-            .filter(|_| trace.catalog.site.is_some())
-        {
-            Some(first) => trace.window_from(first.submit, jobs),
-            None => Window {
-                warm_from: jobs.start,
-                counted: jobs,
-                opens: None,
-                cooldown: 0,
-            },
+    /// The last training jobs, at most so many.
+    fn latest(&self, training: &Window, most: usize) -> Workload<'_> {
+        let (setup, counted) = (&self.replays.setup, &training.counted);
+        if counted.len() <= most {
+            return setup.trace.workload(training);
+        }
+        let [first, last] =
+            [counted.end - most, counted.end - 1].map(|job| setup.trace.requests[job].submit);
+        setup.trace.workload(&Window {
+            cooldown: 0,
+            ..setup.trace.window(first, last + 1, setup.warmup)
         })
+    }
+
+    /// Replays a result on the jobs that it has `seen`, and on those that were held back. Each has its own policy,
+    /// since on the jobs that it has seen, a model must not know their run times in advance.
+    fn try_out(
+        &self,
+        split: &Split,
+        seen: Workload,
+        policies: [&Policy; 2],
+        rivals: &[Policy],
+    ) -> Result<(Trial, Option<Trial>, Windows)> {
+        let held_back = self.replays.setup.trace.workload(&split.held_back);
+        let has_unseen = !held_back.counted().is_empty();
+        let training = Trial::run(&self.replays, seen, policies[0], rivals, !has_unseen)?;
+        let unseen = has_unseen
+            .then(|| Trial::run(&self.replays, held_back, policies[1], rivals, true))
+            .transpose()?;
+        let mut windows = Windows::default();
+        windows.add(&seen, training.schedules(), TRAINING_WINDOWS, false);
+        if let Some(trial) = &unseen {
+            windows.add(&held_back, trial.schedules(), UNSEEN_WINDOWS, true);
+        }
+        Ok((training, unseen, windows))
     }
 
     /// What there is to choose from, the search that led to it, and any labels.
@@ -378,17 +376,16 @@ impl Tuner {
             },
         ) = (&self.replays, self);
         let (baseline, seed) = (&policies[0], self.seed);
-        let counted = setup.window.counted.clone();
         if self.conf.is_some() {
             return Err(Error::setting(
                 "%s weights gives a slurm.conf and no model, and only `ares tune` writes that",
                 &["learner"],
             ));
         }
-        let (split, training) = self.training()?;
-        let held_back = self.later(split..counted.end);
+        let split = self.split()?;
+        let training = setup.trace.workload(&split.training);
         let objective = Objective::new(settings)?;
-        let scenarios = Scenarios::new(&training, baseline, setup.rules)?;
+        let scenarios = Scenarios::new(&training, baseline, setup)?;
         let space = Space::new(
             &training,
             baseline,
@@ -397,27 +394,29 @@ impl Tuner {
             settings.site_range,
             scenarios.longest_delay,
         )?;
+        let on_training = Replay::new(training, baseline, setup.rules);
+        let opening = Opening::of(&on_training)?;
         let (finalists, steps, labelled) = self.finalists(
-            &Replay::new(training, baseline, setup.rules),
+            &on_training.after(opening.as_ref()),
             &space,
             &scenarios,
             progress,
         )?;
 
         let has_trees = matches!(finalists[0].model.scorer, Scorer::Trees(_));
-        let first = split.saturating_sub(if has_trees {
-            MOST_JOBS_FOR_TREES
-        } else {
-            MOST_JOBS_IN_FINAL
-        });
-        let latest = if first > counted.start {
-            self.later(first..split)
-        } else {
-            training
-        };
+        let latest = self.latest(
+            &split.training,
+            if has_trees {
+                MOST_JOBS_FOR_TREES
+            } else {
+                MOST_JOBS_IN_FINAL
+            },
+        );
+        let on_latest = Replay::new(latest, baseline, setup.rules);
+        let opening = Opening::of(&on_latest)?;
         let mut standings = finalists::standings(
             &finalists,
-            &Replay::new(latest, baseline, setup.rules),
+            &on_latest.after(opening.as_ref()),
             &space,
             &scenarios,
             &objective,
@@ -426,37 +425,18 @@ impl Tuner {
         let mut model = Model::clone(&finalists[winner].model);
         standings.swap(0, winner);
         standings[1..].sort_by(|a, b| a.loss.total_cmp(&b.loss));
-        let with_memory = |mut model: Model, seen: &Workload| {
-            model.steering.history = model.steering.history.map(|_| memory_of(seen));
-            model
-        };
-        let [from_scratch, trained] = [model.clone(), with_memory(model.clone(), &training)]
-            .map(|model| space.policy(Arc::new(model)));
-        let judge = |workload, tuned, repeats| {
-            Trial::run(workload, setup.rules, baseline, tuned, rivals, repeats)
-        };
-        let repeats = Some(Repeats {
-            seed,
-            ..self.replays.repeats
-        });
-        let unseen = (!held_back.counted().is_empty())
-            .then(|| judge(held_back, &trained, repeats))
-            .transpose()?;
-        let seen = judge(latest, &from_scratch, repeats.filter(|_| unseen.is_none()))?;
-        let mut windows = Windows::default();
-        windows.add(&latest, seen.schedules(), TRAINING_WINDOWS, false);
-        unseen
-            .iter()
-            .for_each(|trial| windows.add(&held_back, trial.schedules(), UNSEEN_WINDOWS, true));
-        let assessment = Assessment::new(seen, unseen, windows, &objective, None);
 
-        // The rule stays as it was judged; only the run times of the held-back jobs are added to what it remembers.
-        let whole = setup.workload();
-        model = with_memory(model, &whole);
+        let from_scratch = space.policy(Arc::new(model.clone()));
+        model.steering.history = model.steering.history.map(|_| memory_of(&training));
+        let trained = space.policy(Arc::new(model.clone()));
+        let (seen, unseen, windows) =
+            self.try_out(&split, latest, [&from_scratch, &trained], rivals)?;
+        let assessment = Assessment::new(seen, unseen, &split, windows, &objective, None);
+
         model.steering.tokens = setup.tokens;
         model.steering.importance.clone_from(&self.importance);
         let own = Provenance {
-            window_ms: Some((whole.origin(), whole.origin() + whole.span())),
+            window_ms: Some((training.origin(), training.origin() + training.span())),
             baseline: Some(baseline.name.clone()),
             promise: Some(assessment.promise()),
             ..Provenance::new(
@@ -470,6 +450,8 @@ impl Tuner {
             match self.kept.as_ref().and_then(|kept| kept.provenance.clone()) {
                 Some(kept) => Provenance {
                     synthetic: kept.synthetic || own.synthetic,
+                    tuned_on: Some(own.trained_on),
+                    window_ms: own.window_ms,
                     baseline: own.baseline,
                     promise: own.promise,
                     ..kept
@@ -488,7 +470,7 @@ impl Tuner {
             finalists: standings,
             labelled,
             assessment,
-            fidelity: self.replays.fidelity(&[])?,
+
             unusual_admission,
         })
     }

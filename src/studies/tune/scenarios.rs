@@ -5,9 +5,10 @@ use rayon::prelude::*;
 use super::objective::{Figures, Objective};
 use crate::core::error::Result;
 use crate::core::policy::{Policy, Rules};
-use crate::core::replay::{Replay, Schedule};
+use crate::core::replay::{Opening, Replay, Schedule};
 use crate::core::workload::time::{Millis, SECOND};
 use crate::core::workload::{Request, Workload};
+use crate::studies::replay::Setup;
 
 /// Arrivals are brought closer together, or moved apart, to make these multiples of the recorded load.
 const LOADS: [f64; 3] = [1.0, 1.15, 0.88];
@@ -18,12 +19,16 @@ const QUIET_FLOOR: f64 = 0.7;
 /// The jobs that one candidate is replayed on, at most.
 const MOST_JOBS: usize = 64_000;
 const MOST_JOBS_IN_PART: usize = 8000;
+/// A part starts from the state that the baseline leaves after at most this many earlier jobs. Each candidate has to
+/// learn from those, so all of them would take too long.
+const MOST_EARLIER_JOBS: usize = 2000;
 
 struct Scenario<'t> {
     /// The part of the training window, whose requests are replaced by the scaled ones.
     part: Workload<'t>,
     requests: Vec<Request>,
     load: f64,
+    opening: Option<Opening>,
 }
 
 pub struct Scenarios<'t> {
@@ -36,13 +41,18 @@ pub struct Scenarios<'t> {
 }
 
 impl<'t> Scenario<'t> {
-    fn new(training: &Workload<'t>, jobs: std::ops::Range<usize>, load: f64) -> Self {
+    fn new(
+        training: &Workload<'t>,
+        counted: std::ops::Range<usize>,
+        earlier_jobs: usize,
+        load: f64,
+    ) -> Self {
         // The jobs that a site's replay takes over from the record have no place at another load.
         let first = training.opens.map_or(0, |opens| {
             training.requests.partition_point(|job| job.submit < opens)
         });
-        let jobs = jobs.start.max(first)..jobs.end;
-        let warmup = training.warmup.saturating_sub(jobs.start);
+        let jobs = counted.start.saturating_sub(earlier_jobs).max(first)..counted.end;
+        let warmup = counted.start.saturating_sub(jobs.start);
         let part = Workload {
             requests: &training.requests[jobs.clone()],
             runtimes: &training.runtimes[jobs],
@@ -50,6 +60,7 @@ impl<'t> Scenario<'t> {
             warmup,
             opens: None,
             cooldown: 0,
+            shared_clock: None,
             ..*training
         };
         let load = load.min(
@@ -64,27 +75,47 @@ impl<'t> Scenario<'t> {
                 ..*job
             })
             .collect();
+        let handover = (warmup > 0).then(|| requests[warmup].submit);
         Self {
             part: Workload {
                 keeps_calendar: load == 1.0,
+                handover,
                 ..part
             },
             requests,
             load,
+            opening: None,
         }
     }
 
-    fn run(&self, policy: &Policy, rules: Rules) -> Result<(Workload<'_>, Schedule)> {
-        let workload = Workload {
-            requests: &self.requests,
-            ..self.part
-        };
-        Ok((workload, Replay::new(workload, policy, rules).run()?))
+    fn replay<'s>(&'s self, policy: &'s Policy, rules: Rules) -> Replay<'s> {
+        Replay::new(
+            Workload {
+                requests: &self.requests,
+                ..self.part
+            },
+            policy,
+            rules,
+        )
+        .after(self.opening.as_ref())
+    }
+
+    fn run<'s>(&'s self, policy: &'s Policy, rules: Rules) -> Result<(Workload<'s>, Schedule)> {
+        let replay = self.replay(policy, rules);
+        Ok((replay.workload, replay.run()?))
     }
 }
 
 impl<'t> Scenarios<'t> {
-    pub fn new(training: &Workload<'t>, baseline: &Policy, rules: Rules) -> Result<Self> {
+    pub fn new(training: &Workload<'t>, baseline: &Policy, setup: &Setup) -> Result<Self> {
+        let (rules, earlier_jobs) = (
+            setup.rules,
+            if setup.warmup == Some(0) {
+                0
+            } else {
+                MOST_EARLIER_JOBS
+            },
+        );
         let counted = training.counted();
         let parts = counted.len().div_ceil(MOST_JOBS_IN_PART);
         let bound = |part: usize| counted.start + part * counted.len() / parts;
@@ -95,7 +126,7 @@ impl<'t> Scenarios<'t> {
             let chosen = (0..parts.min(room)).map(|at| at * parts / parts.min(room));
             plans.extend(chosen.enumerate().map(|(at, part)| {
                 (
-                    if part == 0 { 0 } else { bound(part) }..bound(part + 1),
+                    bound(part)..bound(part + 1),
                     LOADS[(at + turn) % LOADS.len()],
                 )
             }));
@@ -103,10 +134,14 @@ impl<'t> Scenarios<'t> {
         plans.truncate(room);
         if parts == 1 && counted.len() >= 200 {
             let middle = counted.start + counted.len() / 2;
-            plans.extend([(0..middle, LOADS[1]), (middle..counted.end, LOADS[1])]);
+            plans.extend([
+                (counted.start..middle, LOADS[1]),
+                (middle..counted.end, LOADS[1]),
+            ]);
         }
         let judged = plans.into_par_iter().map(|(jobs, load)| {
-            let scenario = Scenario::new(training, jobs, load);
+            let mut scenario = Scenario::new(training, jobs, earlier_jobs, load);
+            scenario.opening = Opening::of(&scenario.replay(baseline, rules))?;
             let figures = scenario
                 .run(baseline, rules)
                 .map(|(workload, schedule)| Figures::of(&workload, &schedule))?;
@@ -152,7 +187,7 @@ impl<'t> Scenarios<'t> {
             );
             Ok((
                 loss,
-                effort + 60 * scenario.requests.len() as u64,
+                effort + 60 * workload.counted().len() as u64,
                 measure(&workload, &schedule),
             ))
         });

@@ -3,14 +3,14 @@
 use serde::Serialize;
 
 use crate::core::error::Result;
-use crate::core::policy::{Policy, Rules};
+use crate::core::policy::Policy;
 use crate::core::replay::metrics::Metrics;
-use crate::core::replay::{Replay, Schedule};
+use crate::core::replay::{Opening, Replay, Schedule};
 use crate::core::stats::ratio;
 use crate::core::workload::Workload;
 use crate::core::workload::time::{DAY, HOUR, WEEK};
-use crate::studies::replay::{Run, each, judge};
-use crate::studies::verdict::Repeats;
+use crate::studies::replay::fidelity::Fidelity;
+use crate::studies::replay::{Examiner, Replays, Run, each};
 
 /// A policy's figures over the baseline's.
 #[derive(Debug, Clone, Copy, Serialize)]
@@ -44,6 +44,9 @@ pub struct Trial {
     pub period: &'static str,
     /// The ratio of mean delays in each period in which the baseline had any delay.
     pub period_ratios: Vec<f64>,
+    /// Set for a trial with a verdict, if the trace has recorded waits.
+    #[serde(skip)]
+    pub fidelity: Option<Fidelity>,
 }
 
 impl Trial {
@@ -52,27 +55,32 @@ impl Trial {
         [&self.runs[0].schedule, &self.runs[1].schedule]
     }
 
-    /// With `repeats`, the tuned model gets a verdict.
+    /// The baseline is the first policy of `replays`.
     pub fn run(
+        replays: &Replays,
         workload: Workload,
-        rules: Rules,
-        baseline: &Policy,
         tuned: &Policy,
         rivals: &[Policy],
-        repeats: Option<Repeats>,
+        needs_verdict: bool,
     ) -> Result<Self> {
-        let policies: Vec<&Policy> = [baseline, tuned].into_iter().chain(rivals).collect();
+        let baseline = Replay::new(workload, &replays.policies[0], replays.setup.rules);
+        let opening = Opening::of(&baseline)?;
+        let baseline = baseline.after(opening.as_ref());
+        let policies: Vec<&Policy> = [baseline.policy, tuned].into_iter().chain(rivals).collect();
         let mut runs = each(&policies, workload.requests.len(), |policy| {
-            Run::of(&Replay::new(workload, policy, rules))
+            Run::of(&baseline.under(policy))
         })?;
         let mean_delay = |run: &Run| run.metrics.delay_min.map_or(0.0, |delay| delay.mean);
         runs[2..].sort_by(|a, b| mean_delay(a).total_cmp(&mean_delay(b)));
         runs.truncate(3);
-        if let Some(repeats) = repeats {
-            judge(
-                &[baseline, tuned].map(|policy| Replay::new(workload, policy, rules)),
+        let mut fidelity = None;
+        if needs_verdict {
+            fidelity = replays.fidelity(workload, &runs[..1])?;
+            let examiner = Examiner::new(&replays.setup, &baseline, replays.repeats);
+            examiner.judge(
+                &[baseline, baseline.under(tuned)],
                 &mut runs[..2],
-                repeats,
+                fidelity.as_ref(),
             )?;
         }
         let (period, length) = [("week", WEEK), ("day", DAY)]
@@ -97,6 +105,7 @@ impl Trial {
                 .filter_map(|[baseline, tuned]| ratio(tuned, baseline))
                 .collect(),
             runs,
+            fidelity,
         })
     }
 }

@@ -11,8 +11,6 @@ const FEWEST_JOBS: usize = 200;
 /// A window's longest delay under the baseline counts as at least this share of the longest of all windows. A wait
 /// that would have been usual in a busy month is no worse case in a quiet one.
 const QUIET_FLOOR: f64 = 0.9;
-/// A window is congested if the baseline's mean delay in it is at least this share of that over all windows.
-const CONGESTED: f64 = 0.5;
 
 /// Jobs that were submitted one after the other. Each pair has the baseline's figure, and then the candidate's.
 #[derive(Debug, Clone, Copy, Serialize)]
@@ -63,33 +61,6 @@ impl Windows {
         );
     }
 
-    /// The candidate's mean delay over the baseline's, in each congested window.
-    pub fn mean_ratios(&self) -> Vec<f64> {
-        let usual = mean(self.0.iter().map(|window| window.mean_delay_min[0])).unwrap_or(0.0);
-        let congested = self
-            .0
-            .iter()
-            .map(|window| window.mean_delay_min)
-            .filter(|delays| delays[0] >= CONGESTED * usual);
-        congested
-            .filter_map(|[baseline, own]| ratio(own, baseline))
-            .collect()
-    }
-
-    /// Whether the candidate's mean delay is higher, by more than that share, in windows that hold most of the baseline's delay.
-    pub fn mostly_loses(&self, share: f64) -> bool {
-        let weighed = |window: &JudgedWindow| {
-            let [baseline, own] = window.mean_delay_min;
-            window.jobs as f64
-                * if own > baseline * (1.0 + share) {
-                    baseline
-                } else {
-                    -baseline
-                }
-        };
-        self.0.iter().map(weighed).sum::<f64>() > 0.0
-    }
-
     /// The candidate's longest delay over the baseline's, in the window where that is highest.
     pub fn worst_longest_ratio(&self) -> Option<f64> {
         let floor = QUIET_FLOOR
@@ -122,15 +93,8 @@ mod tests {
             window([1.0, 3.0], [10.0, 90.0]),
         );
         let windows = Windows(vec![busy, quiet]);
-        assert_eq!(
-            (windows.mean_ratios(), windows.worst_longest_ratio()),
-            (vec![0.5], Some(0.95))
-        );
-        assert!(!windows.mostly_loses(0.05) && Windows(vec![quiet]).mostly_loses(0.05));
+        assert_eq!(windows.worst_longest_ratio(), Some(0.95));
         let windows = Windows(vec![busy, quiet, window([80.0, 20.0], [500.0, 1350.0])]);
-        assert_eq!(
-            (windows.mean_ratios(), windows.worst_longest_ratio()),
-            (vec![0.5, 0.25], Some(1.5))
-        );
+        assert_eq!(windows.worst_longest_ratio(), Some(1.5));
     }
 }

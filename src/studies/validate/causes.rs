@@ -250,7 +250,7 @@ fn of_site(validator: &Validator, site: &Site, is_too_quick: bool) -> Vec<Cause>
         when(
             weights.fairshare > 0 && workload.opens > Some(0) && warm_up < weights.half_life.0,
             format!(
-                "Fair share starts from no usage, and takes a half-life, {}, to catch up. Measure after that, with %s and %s.",
+                "Fair share starts from no usage, and takes a half-life, {}, to catch up. Measure after that with %s, and leave out %s.",
                 weights.half_life
             ),
             &["from", "warmup"],

@@ -2,9 +2,12 @@
 
 use serde::Serialize;
 
+use super::blocks::{self, Block, mean_of_groups};
+use super::evidence::{Evidence, Method};
 use super::figures::{FIGURES, MEAN_DELAY, Sample, Unit};
+use super::windows;
 use crate::core::replay::breakdown::Kind;
-use crate::core::stats::{extent, mean, ratio};
+use crate::core::stats::{extent, mean};
 
 /// A smaller share of the baseline's figure is no reason for anything.
 pub const LEAST_SHARE: f64 = 0.05;
@@ -23,7 +26,7 @@ pub struct Change {
     /// In the replays of the trace as it is.
     pub baseline: f64,
     pub value: f64,
-    /// The least and the greatest change in any pair of replays, as shares of the baseline's figure there.
+    /// How far the change could be off by chance, as shares of the baseline's figure.
     pub interval: [f64; 2],
     /// `None` for a change that could be chance, or is too small to matter.
     pub direction: Option<Direction>,
@@ -40,84 +43,124 @@ fn share((before, after): (f64, f64)) -> f64 {
     }
 }
 
+/// Whether a change from the first value to the second is large enough to matter.
+pub(super) fn matters(pair: (f64, f64), noticeable: f64) -> bool {
+    share(pair).abs() >= LEAST_SHARE && (pair.1 - pair.0).abs() >= noticeable
+}
+
+/// The 95% interval of the changes in the resamples of so many blocks. With few blocks the bootstrap is too sure of
+/// itself, so the interval is widened as Student's t widens a normal one.
+fn bootstrap_interval(estimate: f64, pairs: &[(f64, f64)], blocks: usize) -> Option<(f64, f64)> {
+    let mut shares = Vec::from_iter(pairs.iter().copied().map(share));
+    shares.sort_unstable_by(f64::total_cmp);
+    let tail = shares.len() / 40;
+    let (low, high) = (*shares.get(tail)?, shares[shares.len() - 1 - tail]);
+    let widening =
+        windows::student(blocks - 1) / 1.96 * (blocks as f64 / (blocks - 1) as f64).sqrt();
+    let widened = |end: f64| {
+        if estimate.is_finite() {
+            (estimate + (end - estimate) * widening).max(-1.0)
+        } else {
+            end
+        }
+    };
+    Some((widened(low).min(estimate), widened(high).max(estimate)))
+}
+
 impl Change {
-    /// Of the figure at this position. Each policy's first sample is of the trace as it is.
-    pub fn of_figure(baseline: &[Sample], own: &[Sample], figure: usize) -> Option<Self> {
-        let noticeable = *baseline.first()?.noticeable.get(figure)?;
+    /// Of the figure at this position.
+    pub fn of_figure(baseline: &Evidence, policy: &Evidence, figure: usize) -> Option<Self> {
+        if baseline.method == Method::Windows {
+            return windows::change(&baseline.samples, &policy.samples, figure);
+        }
         Self::of(
-            baseline,
-            own,
+            [baseline, policy],
+            figure,
             |sample| sample.value(figure),
-            noticeable,
-            FIGURES[figure].unit != Unit::Share,
+            |drawn| blocks::pooled(drawn, figure),
         )
     }
 
     /// Of a group's mean delay.
-    pub fn of_group(baseline: &[Sample], own: &[Sample], group: &(Kind, String)) -> Option<Self> {
-        let noticeable = *baseline.first()?.noticeable.get(MEAN_DELAY)?;
-        Self::of(
-            baseline,
-            own,
-            |sample| Some(sample.groups.get(group)?.1),
-            noticeable,
-            true,
-        )
+    pub fn of_group(
+        baseline: &Evidence,
+        policy: &Evidence,
+        kind: Kind,
+        name: &str,
+    ) -> Option<Self> {
+        Self::of_delay([baseline, policy], |sample| sample.group(kind, name))
     }
 
     /// Of the mean delay of all jobs but those of the group.
-    pub fn of_others(baseline: &[Sample], own: &[Sample], group: &(Kind, String)) -> Option<Self> {
-        let of = |sample: &Sample| {
-            // In order, since sums of fractions depend on it.
-            let mut others = Vec::from_iter(
-                sample
-                    .groups
-                    .iter()
-                    .filter(|(key, _)| key.0 == group.0 && *key != group),
-            );
-            others.sort_by_key(|(key, _)| *key);
-            let total = others
+    pub fn of_others(
+        baseline: &Evidence,
+        policy: &Evidence,
+        kind: Kind,
+        name: &str,
+    ) -> Option<Self> {
+        Self::of_delay([baseline, policy], |sample| {
+            let others = sample
+                .groups
+                .get(&kind)?
                 .iter()
-                .map(|&(_, &(jobs, delay))| jobs as f64 * delay)
-                .sum();
-            ratio(
-                total,
-                others.iter().map(|(_, (jobs, _))| jobs).sum::<usize>() as f64,
-            )
+                .filter(|(other, _)| *other != name)
+                .map(|(_, &group)| group);
+            Some((
+                others.clone().map(|(jobs, _)| jobs).sum(),
+                mean_of_groups(others)?,
+            ))
+        })
+    }
+
+    /// `jobs_of` gives the number of some jobs and their mean delay.
+    fn of_delay(
+        sides: [&Evidence; 2],
+        jobs_of: impl Fn(&Sample) -> Option<(usize, f64)>,
+    ) -> Option<Self> {
+        let of_blocks = |drawn: &[&Block]| {
+            mean_of_groups(drawn.iter().filter_map(|block| jobs_of(&block.sample)))
         };
         Self::of(
-            baseline,
-            own,
-            of,
-            *baseline.first()?.noticeable.get(MEAN_DELAY)?,
-            true,
+            sides,
+            MEAN_DELAY,
+            |sample| Some(jobs_of(sample)?.1),
+            of_blocks,
         )
     }
 
+    /// The statistic has the unit of this `figure`.
     fn of(
-        baseline: &[Sample],
-        own: &[Sample],
-        of: impl Fn(&Sample) -> Option<f64>,
-        noticeable: f64,
-        is_less_better: bool,
+        [baseline, policy]: [&Evidence; 2],
+        figure: usize,
+        of_sample: impl Fn(&Sample) -> Option<f64>,
+        of_blocks: impl Fn(&[&Block]) -> Option<f64>,
     ) -> Option<Self> {
-        let exact @ (before, after) = (of(baseline.first()?)?, of(own.first()?)?);
-        let pairs: Vec<(f64, f64)> = baseline
-            .iter()
-            .zip(own)
-            .filter_map(|(before, after)| of(before).zip(of(after)))
-            .collect();
-        let (low, high) = extent(pairs.iter().copied().map(share))?;
-        let usual = (
-            mean(pairs.iter().map(|pair| pair.0))?,
-            mean(pairs.iter().map(|pair| pair.1))?,
+        let noticeable = *baseline.samples.first()?.noticeable.get(figure)?;
+        let exact @ (before, after) = (
+            of_sample(baseline.samples.first()?)?,
+            of_sample(policy.samples.first()?)?,
         );
-        let matters = |pair: (f64, f64)| {
-            share(pair).abs() >= LEAST_SHARE && (pair.1 - pair.0).abs() >= noticeable
-        };
-        let is_sizeable = matters(exact) && matters(usual) && share(exact) * share(usual) > 0.0;
+        let mut is_sizeable = matters(exact, noticeable);
+        let (pairs, interval);
+        if let Method::Blocks(cut) = baseline.method {
+            pairs = blocks::resampled([&baseline.blocks, &policy.blocks], of_blocks);
+            interval = bootstrap_interval(share(exact), &pairs, cut.count);
+        } else {
+            let samples = baseline.samples.iter().zip(&policy.samples);
+            pairs = samples
+                .filter_map(|(before, after)| of_sample(before).zip(of_sample(after)))
+                .collect();
+            interval = extent(pairs.iter().copied().map(share));
+            let usual = (
+                mean(pairs.iter().map(|pair| pair.0))?,
+                mean(pairs.iter().map(|pair| pair.1))?,
+            );
+            is_sizeable &= matters(usual, noticeable) && share(exact) * share(usual) > 0.0;
+        }
+        let (low, high) = interval.unwrap_or((share(exact), share(exact)));
         let is_clear = pairs.len() >= FEWEST_PAIRS && (low > 0.0 || high < 0.0) && is_sizeable;
-        let direction = if (after < before) == is_less_better {
+        let is_better = (after < before) == (FIGURES[figure].unit != Unit::Share);
+        let direction = if is_better {
             Direction::Better
         } else {
             Direction::Worse
@@ -131,7 +174,7 @@ impl Change {
         })
     }
 
-    /// Whether some pair of replays shows no change, or the opposite one.
+    /// Whether the interval includes no change at all.
     pub fn could_be_chance(&self) -> bool {
         self.interval[0] <= 0.0 && self.interval[1] >= 0.0
     }

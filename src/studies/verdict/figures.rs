@@ -1,9 +1,10 @@
 //! The figures that a verdict rests on, and what one replay gave for them.
 
-use rustc_hash::FxHashMap;
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
 
-use crate::core::replay::breakdown::{Kind, WITH_SLA};
+use crate::core::replay::breakdown::{Group, Kind, WITH_SLA};
 use crate::core::replay::metrics::Metrics;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -20,10 +21,22 @@ pub enum Unit {
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Role {
     Scorecard,
-    /// Not on the scorecard, and still part of the verdict.
+    /// Part of the verdict, and on the scorecard only when it decides the verdict.
     Watched,
     /// It follows from the others.
     Shown,
+}
+
+/// How the figure of a whole replay follows from those of its blocks of time.
+#[derive(Clone, Copy)]
+pub enum Pooling {
+    /// It is a mean over this many jobs.
+    Mean(fn(&Metrics) -> usize),
+    Sum,
+    Longest,
+    /// It is this percentile of the delays.
+    Percentile(usize),
+    Indivisible,
 }
 
 pub struct Figure {
@@ -33,6 +46,7 @@ pub struct Figure {
     pub name: &'static str,
     pub role: Role,
     pub unit: Unit,
+    pub pooling: Pooling,
     pub of: fn(&Metrics) -> Option<f64>,
 }
 
@@ -41,6 +55,7 @@ const fn figure(
     name: &'static str,
     role: Role,
     unit: Unit,
+    pooling: Pooling,
     of: fn(&Metrics) -> Option<f64>,
 ) -> Figure {
     Figure {
@@ -48,8 +63,21 @@ const fn figure(
         name,
         role,
         unit,
+        pooling,
         of,
     }
+}
+
+fn all_jobs(metrics: &Metrics) -> usize {
+    metrics.delay_min.map_or(0, |delay| delay.jobs)
+}
+
+fn jobs_with_sla(metrics: &Metrics) -> Option<&Group> {
+    metrics
+        .breakdown
+        .by_sla
+        .iter()
+        .find(|group| group.group == WITH_SLA)
 }
 
 pub const MEAN_DELAY: usize = 0;
@@ -58,47 +86,52 @@ pub const SLOWDOWN: usize = 10;
 
 /// The weightiest first. A sweep stores values in this order.
 pub const FIGURES: [Figure; 17] = {
+    use Pooling::{Indivisible, Longest, Mean, Percentile, Sum};
     use Role::{Scorecard, Shown, Watched};
     use Unit::{JobMinutes, Minutes, Ratio, Share, TokenMinutes};
     [
-        figure("mean_delay", "the mean delay", Scorecard, Minutes, |own| {
-            Some(own.delay_min?.mean)
-        }),
+        figure(
+            "mean_delay",
+            "the mean delay",
+            Scorecard,
+            Minutes,
+            Mean(all_jobs),
+            |metrics| Some(metrics.delay_min?.mean),
+        ),
         figure(
             "longest_delay",
             "the longest delay",
             Scorecard,
             Minutes,
-            |own| Some(own.delay_min?.max),
+            Longest,
+            |metrics| Some(metrics.delay_min?.max),
         ),
         figure(
             "sla_delay",
             "the mean delay of jobs with an SLA",
             Watched,
             Minutes,
-            |own| {
-                own.breakdown
-                    .by_sla
-                    .iter()
-                    .find(|group| group.group == WITH_SLA)
-                    .map(|group| group.mean_delay_min)
-            },
+            Mean(|metrics| jobs_with_sla(metrics).map_or(0, |group| group.jobs)),
+            |metrics| Some(jobs_with_sla(metrics)?.mean_delay_min),
         ),
         figure(
             "important_delay",
             "the mean delay of important jobs",
             Scorecard,
             Minutes,
-            |own| Some(own.important_delay_min?.mean),
+            Mean(|metrics| metrics.important_delay_min.map_or(0, |delay| delay.jobs)),
+            |metrics| Some(metrics.important_delay_min?.mean),
         ),
         figure(
             "important_held",
             "the time that important jobs are held on a busy cluster",
             Scorecard,
             JobMinutes,
-            |own| {
-                own.important_delay_min
-                    .map(|_| own.important_held_job_min_at_high_usage)
+            Sum,
+            |metrics| {
+                metrics
+                    .important_delay_min
+                    .map(|_| metrics.important_held_job_min_at_high_usage)
             },
         ),
         figure(
@@ -106,72 +139,103 @@ pub const FIGURES: [Figure; 17] = {
             "the capacity idle while jobs wait",
             Scorecard,
             TokenMinutes,
-            |own| Some(own.idle_token_min_while_queued),
+            Sum,
+            |metrics| Some(metrics.idle_token_min_while_queued),
         ),
         figure(
             "median_delay",
             "the median delay",
             Watched,
             Minutes,
-            |own| Some(own.delay_min?.p50),
+            Percentile(50),
+            |metrics| Some(metrics.delay_min?.p50),
         ),
         figure(
             "p95_delay",
             "the 95th percentile of delay",
             Watched,
             Minutes,
-            |own| Some(own.delay_min?.p95),
+            Percentile(95),
+            |metrics| Some(metrics.delay_min?.p95),
         ),
         figure(
             "p99_delay",
             "the 99th percentile of delay",
             Watched,
             Minutes,
-            |own| Some(own.delay_min?.p99),
+            Percentile(99),
+            |metrics| Some(metrics.delay_min?.p99),
         ),
         figure(
             "important_longest_delay",
             "the longest delay of important jobs",
             Watched,
             Minutes,
-            |own| Some(own.important_delay_min?.max),
+            Longest,
+            |metrics| Some(metrics.important_delay_min?.max),
         ),
-        figure("slowdown", "the mean slowdown", Watched, Ratio, |own| {
-            own.mean_bounded_slowdown
-        }),
+        figure(
+            "slowdown",
+            "the mean slowdown",
+            Watched,
+            Ratio,
+            Mean(all_jobs),
+            |metrics| metrics.mean_bounded_slowdown,
+        ),
         figure(
             "preempted",
             "the number of jobs that preemption cancels",
             Watched,
             Ratio,
-            |own| own.preempted.map(|jobs| jobs as f64),
+            Sum,
+            |metrics| metrics.preempted.map(|jobs| jobs as f64),
         ),
         figure(
             "other_delay",
             "the mean delay of other jobs",
             Shown,
             Minutes,
-            |own| Some(own.important_delay_min.and(own.other_delay_min)?.mean),
+            Mean(|metrics| metrics.other_delay_min.map_or(0, |delay| delay.jobs)),
+            |metrics| {
+                Some(
+                    metrics
+                        .important_delay_min
+                        .and(metrics.other_delay_min)?
+                        .mean,
+                )
+            },
         ),
-        figure("turnaround", "the mean turnaround", Shown, Minutes, |own| {
-            Some(own.turnaround_min?.mean)
-        }),
+        figure(
+            "turnaround",
+            "the mean turnaround",
+            Shown,
+            Minutes,
+            Mean(all_jobs),
+            |metrics| Some(metrics.turnaround_min?.mean),
+        ),
         figure(
             "idle_while_passed_over",
             "the capacity idle beside passed-over jobs",
             Shown,
             TokenMinutes,
-            |own| Some(own.idle_token_min_while_passed_over),
+            Sum,
+            |metrics| Some(metrics.idle_token_min_while_passed_over),
         ),
-        figure("utilization", "the utilization", Shown, Share, |own| {
-            own.utilization
-        }),
+        figure(
+            "utilization",
+            "the utilization",
+            Shown,
+            Share,
+            Indivisible,
+            |metrics| metrics.utilization,
+        ),
         figure(
             "makespan",
             "the time to the last finish",
             Shown,
             Minutes,
-            |own| Some(own.makespan_min),
+            Indivisible,
+            |metrics| Some(metrics.makespan_min),
         ),
     ]
 };
@@ -184,9 +248,8 @@ pub struct Sample {
     /// For each, the least change that anyone would notice.
     pub noticeable: Vec<f64>,
     pub rejected: usize,
-    /// Each group's jobs and mean delay, for the kinds that have more than one group.
-    #[serde(skip)]
-    pub groups: FxHashMap<(Kind, String), (usize, f64)>,
+    /// For each group, the number of its jobs that ran and their mean delay.
+    pub groups: BTreeMap<Kind, BTreeMap<String, (usize, f64)>>,
 }
 
 impl Sample {
@@ -211,22 +274,25 @@ impl Sample {
             Unit::Ratio => 0.5,
             Unit::Share => 0.01,
         };
-        let kinds = Kind::ALL
-            .into_iter()
-            .filter(|kind| kind.of(&metrics.breakdown).len() > 1);
-        let groups = kinds.flat_map(|kind| {
-            kind.of(&metrics.breakdown)
-                .iter()
-                .map(move |group| (kind, group))
-        });
+        let groups_of = |kind: Kind| {
+            let groups = kind.of(&metrics.breakdown).iter();
+            groups
+                .map(|group| (group.group.clone(), (group.jobs, group.mean_delay_min)))
+                .collect()
+        };
         Self {
             values: FIGURES.iter().map(|figure| (figure.of)(metrics)).collect(),
             noticeable: FIGURES.iter().map(noticeable).collect(),
             rejected: metrics.rejected,
-            groups: groups
-                .map(|(kind, own)| ((kind, own.group.clone()), (own.jobs, own.mean_delay_min)))
+            groups: Kind::ALL
+                .into_iter()
+                .map(|kind| (kind, groups_of(kind)))
                 .collect(),
         }
+    }
+
+    pub fn group(&self, kind: Kind, name: &str) -> Option<(usize, f64)> {
+        self.groups.get(&kind)?.get(name).copied()
     }
 
     pub fn value(&self, figure: usize) -> Option<f64> {

@@ -1,7 +1,11 @@
 //! Whether a policy beats the baseline. Every command that compares policies decides it here.
 
+mod advice;
+mod blocks;
 mod change;
+mod evidence;
 pub mod figures;
+mod groups;
 mod repeats;
 #[cfg(test)]
 mod tests;
@@ -9,12 +13,20 @@ mod windows;
 
 use serde::{Serialize, Serializer};
 
+pub use self::advice::{Advice, Objection};
 pub use self::change::{Change, Direction, FEWEST_PAIRS, LEAST_SHARE};
+pub use self::evidence::{Evidence, Method};
 pub use self::figures::Sample;
-use self::figures::{FIGURES, Role};
+use self::figures::{FIGURES, LONGEST_DELAY, MEAN_DELAY, Role};
+pub use self::groups::Affected;
+use self::groups::most_affected;
 pub use self::repeats::Repeats;
 pub use self::windows::Estimate;
-use crate::core::replay::breakdown::Kind;
+use crate::core::workload::time::DAY;
+
+/// The longest delay hangs on one job, so its interval is wide and a rise is seldom clear. A policy that gains
+/// elsewhere is still not called better if the longest delay rises by more than this share.
+const MOST_RISE_OF_LONGEST: f64 = 0.10;
 
 /// From the best to the worst.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -39,14 +51,6 @@ impl Verdict {
         }
     }
 
-    pub fn advice(self) -> Advice {
-        if self == Self::Better {
-            Advice::Adopt
-        } else {
-            Advice::Keep
-        }
-    }
-
     pub fn word(self) -> &'static str {
         match self {
             Self::Better => "better",
@@ -57,33 +61,85 @@ impl Verdict {
     }
 }
 
+/// What the intervals of a judgement rest on.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Advice {
-    Adopt,
-    Keep,
+#[serde(tag = "method", rename_all = "lowercase")]
+pub enum Basis {
+    /// The pairs include the trace as it is.
+    Repeats {
+        pairs: usize,
+    },
+    /// The policy had the lower mean delay in `won` blocks, and the higher one in `lost`.
+    Blocks {
+        blocks: usize,
+        block_days: i64,
+        won: usize,
+        lost: usize,
+    },
+    Windows {
+        windows: usize,
+    },
 }
 
-/// A group whose mean delay clearly changes.
-#[derive(Debug, Clone, PartialEq, Serialize)]
-pub struct Affected {
-    pub kind: Kind,
-    pub group: String,
-    pub jobs: usize,
-    pub mean_delay_min: Change,
+impl Basis {
+    fn of(baseline: &Evidence, policy: &Evidence) -> Self {
+        let pairs = baseline.samples.len().min(policy.samples.len());
+        let delays = baseline
+            .blocks
+            .iter()
+            .zip(&policy.blocks)
+            .filter_map(|(before, after)| {
+                before
+                    .sample
+                    .value(MEAN_DELAY)
+                    .zip(after.sample.value(MEAN_DELAY))
+            });
+        match baseline.method {
+            Method::Repeats => Self::Repeats { pairs },
+            Method::Windows => Self::Windows { windows: pairs },
+            Method::Blocks(cut) => Self::Blocks {
+                blocks: cut.count,
+                block_days: cut.length / DAY,
+                won: delays
+                    .clone()
+                    .filter(|(before, after)| after < before)
+                    .count(),
+                lost: delays.filter(|(before, after)| after > before).count(),
+            },
+        }
+    }
+
+    /// Whether there is enough to tell a change from chance.
+    pub fn is_enough(self) -> bool {
+        !matches!(
+            self,
+            Self::Repeats {
+                pairs: ..FEWEST_PAIRS
+            } | Self::Windows {
+                windows: ..FEWEST_PAIRS
+            }
+        )
+    }
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize)]
 pub struct Judgement {
     pub verdict: Verdict,
     pub advice: Advice,
+    /// Why a policy that is better should still not be adopted.
+    #[serde(serialize_with = "as_sentence")]
+    pub withheld: Option<Objection>,
+    #[serde(rename = "intervals_from")]
+    pub basis: Basis,
     /// In the order of [`FIGURES`]; `None` for a figure that does not apply.
     #[serde(serialize_with = "by_key")]
     pub changes: Vec<Option<Change>>,
+    /// The figures whose gain only comes from pushing back the jobs that were waiting when the window began.
+    #[serde(skip)]
+    pub unearned: Vec<usize>,
     /// How many more jobs than under the baseline could never start.
     #[serde(skip)]
     pub more_rejected: usize,
-    /// The groups whose jobs together wait most longer, and most shorter.
     pub who_pays: Option<Affected>,
     pub who_gains: Option<Affected>,
 }
@@ -97,125 +153,166 @@ fn by_key<S: Serializer>(changes: &[Option<Change>], to: S) -> Result<S::Ok, S::
     )
 }
 
+fn as_sentence<S: Serializer>(objection: &Option<Objection>, to: S) -> Result<S::Ok, S::Error> {
+    objection.as_ref().map(Objection::sentence).serialize(to)
+}
+
+/// Whether a figure is still lower once the jobs that were waiting when the window began are included.
+fn gain_holds(baseline: &Evidence, policy: &Evidence, figure: usize) -> bool {
+    let [before, after] =
+        [baseline, policy].map(|side| side.with_earlier_jobs.as_ref()?.value(figure));
+    before
+        .zip(after)
+        .is_none_or(|(before, after)| after < before && change::matters((before, after), 0.0))
+}
+
+fn rejected(evidence: &Evidence) -> usize {
+    let replays = if evidence.method == Method::Windows {
+        usize::MAX
+    } else {
+        1
+    };
+    evidence
+        .samples
+        .iter()
+        .take(replays)
+        .map(|sample| sample.rejected)
+        .sum()
+}
+
 impl Judgement {
-    /// With no samples on either side, nothing can be said.
-    pub fn of(baseline: &[Sample], own: &[Sample]) -> Self {
-        let first = baseline.first().zip(own.first());
-        let changes = (0..FIGURES.len())
-            .map(|figure| Change::of_figure(baseline, own, figure))
-            .collect();
-        Self {
-            who_pays: most_affected(baseline, own, Direction::Worse),
-            who_gains: most_affected(baseline, own, Direction::Better),
-            ..Self::of_changes(
-                changes,
-                first.map_or(0, |(before, after)| {
-                    after.rejected.saturating_sub(before.rejected)
-                }),
-            )
-        }
-    }
-
-    /// The same from one sample for each sampled window.
-    pub fn of_windows(baseline: &[Sample], own: &[Sample]) -> Self {
-        let rejected =
-            |windows: &[Sample]| windows.iter().map(|window| window.rejected).sum::<usize>();
-        let changes = (0..FIGURES.len())
-            .map(|figure| windows::change(baseline, own, figure))
-            .collect();
-        Self::of_changes(changes, rejected(own).saturating_sub(rejected(baseline)))
-    }
-
-    fn of_changes(changes: Vec<Option<Change>>, more_rejected: usize) -> Self {
-        let (verdict, advice) = (Verdict::Inconclusive, Advice::Keep);
+    /// The verdict and the advice. `is_far` says that the simulation is far from the recorded cluster.
+    pub fn of(baseline: &Evidence, policy: &Evidence, is_far: bool) -> Self {
         let mut judgement = Self {
-            verdict,
-            advice,
-            changes,
-            more_rejected,
-            who_pays: None,
-            who_gains: None,
+            verdict: Verdict::Inconclusive,
+            advice: Advice::Keep,
+            withheld: None,
+            basis: Basis::of(baseline, policy),
+            changes: (0..FIGURES.len())
+                .map(|figure| Change::of_figure(baseline, policy, figure))
+                .collect(),
+            unearned: Vec::new(),
+            more_rejected: rejected(policy).saturating_sub(rejected(baseline)),
+            who_pays: most_affected(baseline, policy, Direction::Worse),
+            who_gains: most_affected(baseline, policy, Direction::Better),
         };
-        let [gains, loses] = [Direction::Better, Direction::Worse]
-            .map(|way| judgement.main_changes(way).next().is_some());
-        judgement.verdict = Verdict::of(gains, loses || judgement.more_rejected > 0);
-        judgement.advice = judgement.verdict.advice();
+        let gains = judgement
+            .main_changes(Direction::Better)
+            .map(|(figure, _)| figure);
+        judgement.unearned = gains
+            .filter(|&figure| !gain_holds(baseline, policy, figure))
+            .collect();
+        for &figure in &judgement.unearned {
+            judgement.changes[figure]
+                .iter_mut()
+                .for_each(|change| change.direction = None);
+        }
+
+        let gains = judgement.main_changes(Direction::Better).next().is_some();
+        if let Some(longest) = &mut judgement.changes[LONGEST_DELAY]
+            && gains
+            && longest.is_sizeable
+            && longest.share() > MOST_RISE_OF_LONGEST
+        {
+            longest.direction = Some(Direction::Worse);
+        }
+        let loses = judgement.main_changes(Direction::Worse).next().is_some()
+            || judgement.more_rejected > 0;
+        judgement.conclude(
+            Verdict::of(gains, loses),
+            policy
+                .objection
+                .clone()
+                .or(is_far.then(Objection::to_far_simulation)),
+        );
         judgement
     }
 
-    /// The figures of the verdict that clearly change this way, by their positions.
-    pub fn main_changes(&self, direction: Direction) -> impl Iterator<Item = (usize, Change)> {
-        let changes = self
-            .changes
-            .iter()
-            .enumerate()
-            .filter_map(|(figure, change)| Some((figure, (*change)?)));
-        changes.filter(move |(figure, change)| {
-            FIGURES[*figure].role != Role::Shown && change.direction == Some(direction)
-        })
+    /// Sets the verdict, and the advice that follows from it.
+    pub fn conclude(&mut self, verdict: Verdict, objection: Option<Objection>) {
+        self.verdict = verdict;
+        self.advice = Advice::of(verdict, objection.as_ref());
+        self.withheld = objection.filter(|_| verdict == Verdict::Better);
     }
 
-    /// The largest rise of a main figure that is sizeable, though some pair of replays lacks it.
-    pub fn doubt(&self) -> Option<(usize, Change)> {
+    /// The changes that count in the verdict, with the positions of their figures.
+    fn judged_changes(&self) -> impl Iterator<Item = (usize, Change)> {
         let changes = self
             .changes
             .iter()
             .enumerate()
             .filter_map(|(figure, change)| Some((figure, (*change)?)));
-        changes
-            .filter(|(figure, change)| {
-                FIGURES[*figure].role != Role::Shown && change.direction.is_none()
+        changes.filter(|(figure, _)| FIGURES[*figure].role != Role::Shown)
+    }
+
+    /// Those that clearly go this way.
+    pub fn main_changes(&self, direction: Direction) -> impl Iterator<Item = (usize, Change)> {
+        self.judged_changes()
+            .filter(move |(_, change)| change.direction == Some(direction))
+    }
+
+    /// Whether the verdict hangs on this figure: it is a loss, or the weightiest gain.
+    pub fn is_decided_by(&self, figure: usize) -> bool {
+        let gains = self.main_changes(Direction::Better);
+        let gain = gains.min_by_key(|&(at, _)| FIGURES[at].role != Role::Scorecard);
+        self.main_changes(Direction::Worse)
+            .chain(gain)
+            .any(|(at, _)| at == figure)
+    }
+
+    /// The largest rise of a main figure that is sizeable, though it could be chance.
+    pub fn doubt(&self) -> Option<(usize, Change)> {
+        self.judged_changes()
+            .filter(|(_, change)| {
+                change.direction.is_none() && change.is_sizeable && change.share() > 0.0
             })
-            .filter(|(_, change)| change.is_sizeable && change.share() > 0.0)
             .max_by(|a, b| a.1.share().total_cmp(&b.1.share()))
     }
 }
 
-fn most_affected(baseline: &[Sample], own: &[Sample], direction: Direction) -> Option<Affected> {
-    let affected = baseline
-        .first()?
-        .groups
-        .iter()
-        .filter_map(|(key, &(jobs, _))| {
-            let change = Change::of_group(baseline, own, key)
-                .filter(|change| change.direction == Some(direction))?;
-            // In whole seconds, so that groups of the same jobs tie.
-            Some((
-                (jobs as f64 * (change.value - change.baseline).abs() * 60.0).round() as u64,
-                key,
-                jobs,
-                change,
-            ))
-        });
-    let (_, (kind, group), jobs, change) =
-        affected.min_by_key(|&(size, key, jobs, _)| (std::cmp::Reverse(size), jobs, key))?;
-    Some(Affected {
-        kind: *kind,
-        group: group.clone(),
-        jobs,
-        mean_delay_min: change,
-    })
-}
-
-/// The positions of the policies that no other clearly beats on this figure. Empty if none is beaten.
-pub fn winners(policies: &[&[Sample]], figure: usize) -> Vec<usize> {
-    // The earlier of two is the baseline, as in the verdict.
-    let beats = |own: usize, other: usize| {
-        let change = Change::of_figure(policies[own.min(other)], policies[own.max(other)], figure);
-        change.and_then(|change| change.direction)
-            == Some(if own > other {
-                Direction::Better
-            } else {
-                Direction::Worse
-            })
+/// The positions of the policies with the lowest figure, which is shared by those that are within a trifle of it.
+/// Empty unless each of them clearly beats every other policy. `judgements` are those against the first replayed one.
+pub fn winners(
+    policies: &[&Evidence],
+    judgements: &[Option<&Judgement>],
+    figure: usize,
+) -> Vec<usize> {
+    let value = |at: usize| policies[at].samples.first()?.value(figure);
+    let replayed = Vec::from_iter((0..policies.len()).filter_map(|at| Some((at, value(at)?))));
+    let Some(&(baseline, _)) = replayed.first() else {
+        return Vec::new();
     };
-    let replayed = || (0..policies.len()).filter(|&at| !policies[at].is_empty());
-    let unbeaten: Vec<usize> = replayed()
-        .filter(|&at| !replayed().any(|other| beats(other, at)))
-        .collect();
-    if unbeaten.len() == replayed().count() {
-        Vec::new()
-    } else {
-        unbeaten
-    }
+    // A policy that rejects more jobs has its figures from the easier ones.
+    let runs_all = |at: usize| rejected(policies[at]) <= rejected(policies[baseline]);
+    let values = replayed
+        .iter()
+        .filter(|&&(at, _)| runs_all(at))
+        .map(|&(_, value)| value);
+    let least = values.fold(f64::INFINITY, f64::min);
+    let noticeable = policies[baseline].samples[0].noticeable[figure];
+    let (best, others): (Vec<(usize, f64)>, Vec<_>) = replayed
+        .iter()
+        .filter(|&&(at, value)| runs_all(at) || value > least)
+        .partition(|&&(at, value)| runs_all(at) && !change::matters((value, least), noticeable));
+
+    // The earlier of two is the baseline, as in the verdict.
+    let beats = |winner: usize, other: usize| {
+        let (first, second) = (winner.min(other), winner.max(other));
+        let change = match judgements[second].filter(|_| first == baseline) {
+            Some(judgement) => judgement.changes[figure],
+            None => Change::of_figure(policies[first], policies[second], figure),
+        };
+        let expected = if winner == second {
+            Direction::Better
+        } else {
+            Direction::Worse
+        };
+        change.is_some_and(|change| change.direction == Some(expected))
+    };
+    let beats_all =
+        |&(winner, _): &(usize, f64)| others.iter().all(|&(other, _)| beats(winner, other));
+    best.iter()
+        .filter(|winner| !others.is_empty() && beats_all(winner))
+        .map(|&(at, _)| at)
+        .collect()
 }

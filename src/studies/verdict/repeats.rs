@@ -6,6 +6,8 @@
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
+use super::blocks::Cut;
+use super::evidence::Method;
 use super::figures::Sample;
 use crate::core::error::Result;
 use crate::core::replay::metrics::Metrics;
@@ -21,13 +23,24 @@ const SHIFT: Millis = 30 * SECOND;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Repeats {
-    pub count: usize,
+    /// `None` leaves the method to the length of the trace.
+    pub asked: Option<usize>,
     pub seed: u64,
 }
 
 impl Repeats {
     /// With the trace as it is, eight pairs. Two like policies fall the same way in all of them once in 128 times.
-    pub const DEFAULT_COUNT: usize = 7;
+    const DEFAULT_COUNT: usize = 7;
+
+    pub fn count(self) -> usize {
+        self.asked.unwrap_or(Self::DEFAULT_COUNT)
+    }
+
+    /// A long window is cut into blocks, unless the user asks for repeats.
+    pub fn method_for(self, workload: &Workload) -> Method {
+        let cut = self.asked.is_none().then(|| Cut::of(workload)).flatten();
+        cut.map_or(Method::Repeats, Method::Blocks)
+    }
 
     pub fn sample(self, replay: &Replay, number: usize) -> Result<Sample> {
         self.measure(replay, number, |workload, schedule| {
@@ -57,11 +70,16 @@ impl Repeats {
                 runtime
             }
         });
-        let runtimes: Vec<Millis> = jittered.collect();
+        let mut jittered: Vec<Millis> = jittered.collect();
+        if replay.workload.handover.is_some() {
+            // Every repeat starts from the same state.
+            let earlier = ..replay.workload.warmup;
+            jittered[earlier].copy_from_slice(&runtimes[earlier]);
+        }
         let requests = shifted(&replay.workload, &mut random);
         let workload = Workload {
             requests: &requests,
-            runtimes: &runtimes,
+            runtimes: &jittered,
             ..replay.workload
         };
         let schedule = Replay {

@@ -4,23 +4,30 @@ use super::*;
 const MEDIAN: usize = 6;
 
 /// Eight samples in which every figure is 100, but for these.
-fn samples(figures: &[(usize, [f64; 8])]) -> Vec<Sample> {
+fn evidence(figures: &[(usize, [f64; 8])]) -> Evidence {
     let sample = |number: usize| {
         let mut values = vec![Some(100.0); FIGURES.len()];
         figures
             .iter()
-            .for_each(|(figure, own)| values[*figure] = Some(own[number]));
+            .for_each(|(figure, repeats)| values[*figure] = Some(repeats[number]));
         Sample {
             values,
             noticeable: vec![0.5; FIGURES.len()],
             ..Sample::default()
         }
     };
-    (0..8).map(sample).collect()
+    Evidence {
+        samples: (0..8).map(sample).collect(),
+        ..Evidence::default()
+    }
+}
+
+fn judged(policy: &Evidence) -> Judgement {
+    Judgement::of(&evidence(&[]), policy, false)
 }
 
 fn verdict(figures: &[(usize, [f64; 8])]) -> Verdict {
-    Judgement::of(&samples(&[]), &samples(figures)).verdict
+    judged(&evidence(figures)).verdict
 }
 
 #[test]
@@ -36,32 +43,74 @@ fn a_change_counts_if_every_pair_of_replays_shows_it_and_it_matters() {
         Verdict::Mixed,
         "the median counts too"
     );
-    let [before, after] = [0.2, 0.1].map(|delay| samples(&[(MEAN_DELAY, [delay; 8])]));
+    let [before, after] = [0.2, 0.1].map(|delay| evidence(&[(MEAN_DELAY, [delay; 8])]));
     assert_eq!(
-        Judgement::of(&before, &after).verdict,
+        Judgement::of(&before, &after, false).verdict,
         Verdict::Inconclusive,
         "half of six seconds is nothing"
     );
-    let few = &samples(&[(MEAN_DELAY, [70.0; 8])])[..FEWEST_PAIRS - 1];
+    let mut few = evidence(&[(MEAN_DELAY, [70.0; 8])]);
+    few.samples.truncate(FEWEST_PAIRS - 1);
+    assert_eq!(judged(&few).verdict, Verdict::Inconclusive);
+}
+
+#[test]
+fn a_much_longer_worst_case_spoils_a_gain_even_if_it_could_be_chance() {
+    let mut longest = [140.0; 8];
+    longest[3] = 99.0;
+    assert_eq!(verdict(&[(LONGEST_DELAY, longest)]), Verdict::Inconclusive);
     assert_eq!(
-        Judgement::of(&samples(&[]), few).verdict,
-        Verdict::Inconclusive
+        verdict(&[(MEAN_DELAY, [70.0; 8]), (LONGEST_DELAY, longest)]),
+        Verdict::Mixed
     );
 }
 
 #[test]
 fn a_policy_that_rejects_jobs_is_never_better() {
-    let mut own = samples(&[(MEAN_DELAY, [70.0; 8])]);
-    own[0].rejected = 1;
-    assert_eq!(Judgement::of(&samples(&[]), &own).advice, Advice::Keep);
+    let mut policy = evidence(&[(MEAN_DELAY, [70.0; 8])]);
+    policy.samples[0].rejected = 1;
+    assert_eq!(judged(&policy).verdict, Verdict::Mixed);
 }
 
 #[test]
-fn the_winners_are_those_that_nothing_clearly_beats() {
-    let all = [100.0, 70.0, 71.0, 130.0].map(|delay| samples(&[(MEAN_DELAY, [delay; 8])]));
-    let all = all.each_ref().map(Vec::as_slice);
-    assert_eq!(
-        [MEAN_DELAY, LONGEST_DELAY].map(|figure| winners(&all, figure)),
-        [vec![1, 2], vec![]]
+fn an_objection_changes_the_advice_and_not_the_verdict() {
+    let policy = evidence(&[(MEAN_DELAY, [70.0; 8])]);
+    let flattered = Evidence {
+        objection: Some(Objection::to_training_jobs()),
+        ..policy.clone()
+    };
+    let judgements = [
+        judged(&policy),
+        Judgement::of(&evidence(&[]), &policy, true),
+        judged(&flattered),
+    ];
+    assert!(
+        judgements
+            .iter()
+            .all(|judgement| judgement.verdict == Verdict::Better)
     );
+    assert_eq!(
+        judgements.map(|judgement| judgement.advice),
+        [Advice::Adopt, Advice::Keep, Advice::Keep]
+    );
+}
+
+#[test]
+fn a_winner_beats_every_policy_that_does_not_tie_with_it() {
+    let winners_of = |delays: &[[f64; 8]]| {
+        let all = Vec::from_iter(
+            delays
+                .iter()
+                .map(|&delays| evidence(&[(MEAN_DELAY, delays)])),
+        );
+        winners(&Vec::from_iter(&all), &vec![None; all.len()], MEAN_DELAY)
+    };
+    assert_eq!(
+        winners_of(&[[100.0; 8], [70.0; 8], [71.0; 8], [130.0; 8]]),
+        [1, 2]
+    );
+    assert!(winners_of(&[[100.0; 8], [99.0; 8]]).is_empty());
+    let mut unsteady = [100.0; 8];
+    unsteady[4] = 40.0;
+    assert!(winners_of(&[unsteady, [50.0; 8], [300.0; 8]]).is_empty());
 }

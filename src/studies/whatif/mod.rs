@@ -16,7 +16,7 @@ pub use self::trial::{Outcome, Trial};
 use super::replay::fidelity::Fidelity;
 use super::replay::{PolicyReader, Replays, Run, TraceFile};
 use super::verdict::figures::MEAN_DELAY;
-use super::verdict::{Change, Judgement, Repeats};
+use super::verdict::{Change, Judgement};
 use crate::core::error::{Error, Result, quoted};
 use crate::core::replay::breakdown::Kind;
 use crate::edges::input::Source;
@@ -42,8 +42,7 @@ pub struct Answer {
     pub fidelity: Option<Fidelity>,
     /// As they were asked for. Remedies have the one that lowers the mean delay most first.
     pub trials: Vec<Judged>,
-    /// The pairs of replays behind each verdict.
-    pub pairs: usize,
+
     /// Set if no trial was asked for.
     pub diagnosis: Option<Diagnosis>,
     /// Each with what honest limits of that user alone do to the mean delay of all others.
@@ -52,7 +51,7 @@ pub struct Answer {
 }
 
 impl WhatIf {
-    pub fn prepare(mut trace: TraceFile, seed: u64) -> Result<Self> {
+    pub fn prepare(mut trace: TraceFile) -> Result<Self> {
         let mut reader = PolicyReader::new(&trace, Path::new(""))?;
         let config = reader.side.require_nodes()?.config.clone();
         let replays = Replays::prepare(&trace, &mut reader, &[], &[])?;
@@ -64,10 +63,8 @@ impl WhatIf {
             config,
             not_modelled: reader.side.not_modelled,
             jobs: replays.setup.workload().measured().count(),
-            repeats: Repeats {
-                seed,
-                ..replays.repeats
-            },
+            repeats: replays.repeats,
+            method: replays.repeats.method_for(&replays.setup.workload()),
         };
         Ok(Self {
             replays,
@@ -121,10 +118,14 @@ impl WhatIf {
         diagnosis: Option<Diagnosis>,
     ) -> Result<Answer> {
         let baseline = Run::of(&self.replays.baseline())?;
-        let fidelity = self.replays.fidelity(std::slice::from_ref(&baseline))?;
+        let fidelity = self.replays.fidelity(
+            self.replays.setup.workload(),
+            std::slice::from_ref(&baseline),
+        )?;
+        let is_far = fidelity.as_ref().is_some_and(Fidelity::is_far);
         let (usual, usual_hash) = outcomes
             .first()
-            .map(|own| (own.samples(), own.schedule_hash))
+            .map(|own| (own.evidence.clone(), own.schedule_hash))
             .unwrap_or_default();
         let judged = trials
             .iter()
@@ -132,7 +133,7 @@ impl WhatIf {
             .skip(1)
             .map(|(trial, outcome)| Judged {
                 text: trial.text.clone(),
-                judgement: Judgement::of(&usual, &outcome.samples()),
+                judgement: Judgement::of(&usual, &outcome.evidence, is_far),
                 is_same_schedule: outcome.schedule_hash == usual_hash,
                 outcome,
             });
@@ -148,8 +149,9 @@ impl WhatIf {
                             user.clone(),
                             Change::of_others(
                                 &usual,
-                                &trial.outcome.samples(),
-                                &(Kind::User, user.user.clone()),
+                                &trial.outcome.evidence,
+                                Kind::User,
+                                &user.user,
                             ),
                         )
                     }),
@@ -173,7 +175,7 @@ impl WhatIf {
             baseline,
             fidelity,
             trials,
-            pairs: usual.len(),
+
             diagnosis,
             over_requesters,
         })

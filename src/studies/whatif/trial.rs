@@ -8,12 +8,12 @@ use serde::{Deserialize, Serialize};
 use super::change::Variant;
 use super::jobs::hold_to_max_time;
 use crate::core::error::{Error, Result, listed, quoted};
-use crate::core::replay::breakdown::Kind;
+
 use crate::core::workload::site::SiteConfig;
 use crate::core::workload::stable_hash;
 use crate::edges::input::{Source, sha256_hex};
-use crate::studies::replay::{PolicyReader, Replays, Run, TraceFile, each};
-use crate::studies::verdict::{Repeats, Sample};
+use crate::studies::replay::{Examiner, PolicyReader, Replays, Run, TraceFile};
+use crate::studies::verdict::{Evidence, Method, Repeats};
 
 /// The site as it is, which every trial starts from.
 pub struct Recorded {
@@ -23,6 +23,7 @@ pub struct Recorded {
     /// The jobs that are measured.
     pub jobs: usize,
     pub repeats: Repeats,
+    pub method: Method,
 }
 
 pub struct Trial {
@@ -34,33 +35,17 @@ pub struct Trial {
     variant: Variant,
 }
 
-/// A group's kind and name, with its jobs and their mean delay.
-type Groups = Vec<((Kind, String), (usize, f64))>;
-
 /// What a trial gave, in a form that a task of an array can store.
 #[derive(Serialize, Deserialize)]
 pub struct Outcome {
     /// As in the JSON of `replay`.
     pub run: serde_json::Value,
-    /// A sample is stored without its groups.
-    samples: Vec<(Sample, Groups)>,
+    pub evidence: Evidence,
     /// Equal for equal schedules.
     pub schedule_hash: u64,
     /// What the changes came to.
     pub notes: Vec<String>,
     pub warnings: Vec<String>,
-}
-
-impl Outcome {
-    pub fn samples(&self) -> Vec<Sample> {
-        self.samples
-            .iter()
-            .map(|(sample, groups)| Sample {
-                groups: groups.iter().cloned().collect(),
-                ..sample.clone()
-            })
-            .collect()
-    }
 }
 
 impl Trial {
@@ -160,20 +145,13 @@ impl Trial {
         if !self.text.is_empty() {
             run.policy.clone_from(&self.text);
         }
-        let numbers: Vec<usize> = (0..recorded.repeats.count).collect();
-        let repeated = each(&numbers, replay.workload.requests.len(), |&number| {
-            recorded.repeats.sample(&replay, number)
-        })?;
-        let samples = [Sample::of(&run.metrics, setup.trace.catalog.capacity)]
-            .into_iter()
-            .chain(repeated);
+        let examiner = Examiner {
+            setup: &setup,
+            repeats: recorded.repeats,
+            method: recorded.method,
+        };
         Ok(Outcome {
-            samples: samples
-                .map(|mut sample| {
-                    let groups = sample.groups.drain().collect();
-                    (sample, groups)
-                })
-                .collect(),
+            evidence: examiner.evidence(&replay, &run)?,
             schedule_hash: stable_hash(
                 run.schedule
                     .jobs

@@ -32,7 +32,7 @@ use super::queue::{Judge, work_of};
 use super::ranker::Event;
 use super::rounds::{Judges, OwnedJudges, judge};
 use super::{OrderKind, Policy};
-use crate::core::engine::{Alarm, Decision, Handle, Scheduler, Sink, State};
+use crate::core::engine::{Alarm, Decision, Handle, Job, Scheduler, Sink, State, Successor};
 use crate::core::error::Result;
 use crate::core::model::Guard;
 use crate::core::workload::site::{Calendar, NodeSet, Passes, Site};
@@ -135,6 +135,14 @@ impl<J: Judges> Controller<J> {
         Self { judges, site, core }
     }
 
+    /// Starts the guard from the backlog of earlier jobs.
+    pub(super) fn recall(&mut self, backlog: PeakBacklog) {
+        self.core
+            .guard
+            .iter_mut()
+            .for_each(|(_, peak)| *peak = backlog);
+    }
+
     pub fn slow_down(&mut self, step: Millis) {
         self.core.timers.slow_down(step);
     }
@@ -142,6 +150,32 @@ impl<J: Judges> Controller<J> {
     /// The jobs that its passes have looked at: a measure of the work done that is the same on any machine.
     pub fn effort(&self) -> u64 {
         self.core.effort
+    }
+}
+
+impl<J: Judges> Successor for Controller<J> {
+    fn inherited(
+        &mut self,
+        handle: Handle,
+        nodes: &[u32],
+        state: &State,
+        out: &mut dyn Sink,
+    ) -> Result<bool> {
+        let (mut judge, job) = (judge(&mut self.judges, state), state.job(handle));
+        let (site, core) = (&*self.site, &mut self.core);
+        let entry = Entry::new(handle, job, site);
+        let is_kept = match job.started {
+            Some(_) => core.place_running(&entry, nodes, site),
+            None => core.could_ever_start(&entry, site, &mut judge)?,
+        };
+        match (job.started, is_kept) {
+            (Some(since), true) => core.hold_nodes(&entry, job, since, site, out),
+            (Some(_), false) => judge.observe(Event::Yielded, job),
+            (None, true) => core.waiting.add(entry),
+            (None, false) => judge.observe(Event::Withdrawn, job),
+        }
+        core.timers.note_event(&state.cluster);
+        judge.outcome().map(|()| is_kept)
     }
 }
 
@@ -153,11 +187,7 @@ impl<J: Judges> Scheduler for Controller<J> {
             &*self.site,
         );
         let entry = Entry::new(handle, job, site);
-        let shape = entry.shape(site);
-        // Each part is known to fit by itself.
-        let fits =
-            shape.parts.len() == 1 || self.core.placer.fits_when_idle(site, shape, None, |_| true);
-        if !fits || job.tokens() > judge.widest(job)? || Usage::never_admits(site, &entry) {
+        if !self.core.could_ever_start(&entry, site, &mut judge)? {
             return Ok(false);
         }
         judge.observe(Event::Submitted, job);
@@ -181,18 +211,7 @@ impl<J: Judges> Scheduler for Controller<J> {
             &mut self.core,
         );
         let entry = Entry::new(handle, job, site);
-        let mut recorded = NodeSet::with_capacity(site.config.nodes.len());
-        recorded.extend(nodes.iter().map(|&node| node as usize));
-        // The record does not say how its CPUs were split, so the jobs before it may have taken its place.
-        let is_placed = [&recorded, &core.machines.open].into_iter().any(|nodes| {
-            core.placer.place(
-                site,
-                entry.shape(site),
-                nodes,
-                |node| core.machines.free[node],
-                |_| true,
-            )
-        });
+        let is_placed = core.place_running(&entry, nodes, site);
         if is_placed {
             judge.widest(job)?;
             judge.observe(Event::Submitted, job);
@@ -314,7 +333,31 @@ impl Core {
         self.effort += self.waiting.rank(ranks_all, site, &self.calendar, judge) as u64;
     }
 
-    /// Gives the job the shares that the placer has just found.
+    fn could_ever_start(&mut self, entry: &Entry, site: &Site, judge: &mut Judge) -> Result<bool> {
+        let (job, shape) = (judge.state.job(entry.handle), entry.shape(site));
+        // Each part is known to fit by itself.
+        let fits =
+            shape.parts.len() == 1 || self.placer.fits_when_idle(site, shape, None, |_| true);
+        Ok(fits && job.tokens() <= judge.widest(job)? && !Usage::never_admits(site, entry))
+    }
+
+    /// Finds shares for a job that already runs on these nodes.
+    fn place_running(&mut self, entry: &Entry, nodes: &[u32], site: &Site) -> bool {
+        let mut recorded = NodeSet::with_capacity(site.config.nodes.len());
+        recorded.extend(nodes.iter().map(|&node| node as usize));
+        // The record does not say how its CPUs were split, so the jobs before it may have taken its place.
+        [&recorded, &self.machines.open].into_iter().any(|nodes| {
+            self.placer.place(
+                site,
+                entry.shape(site),
+                nodes,
+                |node| self.machines.free[node],
+                |_| true,
+            )
+        })
+    }
+
+    /// Starts the job on the shares that the placer has just found.
     fn occupy(
         &mut self,
         entry: &Entry,
@@ -323,7 +366,20 @@ impl Core {
         judge: &mut Judge,
         out: &mut dyn Sink,
     ) {
-        let (job, shares) = (judge.state.job(entry.handle), &self.placer.shares);
+        let job = judge.state.job(entry.handle);
+        self.hold_nodes(entry, job, since, site, out);
+        judge.observe(Event::Started, job);
+    }
+
+    fn hold_nodes(
+        &mut self,
+        entry: &Entry,
+        job: &Job,
+        since: Millis,
+        site: &Site,
+        out: &mut dyn Sink,
+    ) {
+        let shares = &self.placer.shares;
         let expected = if self.durations.0.is_some() {
             self.durations.running(job)
         } else {
@@ -331,7 +387,6 @@ impl Core {
         };
         self.machines.occupy(site, entry, shares, since, expected);
         self.usage.count(site, entry, shares, since, 1);
-        judge.observe(Event::Started, job);
         out.placed(job.id, since, shares);
     }
 

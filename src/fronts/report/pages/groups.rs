@@ -73,8 +73,7 @@ pub fn add(document: &mut Document, runs: &[Run], words: Words) {
                 group.share_of_quota.map(percent),
             ];
             let delay = |run: &Run| {
-                let change =
-                    Change::of_group(&first.samples, &run.samples, &(kind, group.group.clone()));
+                let change = Change::of_group(&first.evidence, &run.evidence, kind, &group.group);
                 cell(
                     words.value(Unit::Minutes, mean_delay(run, kind, group)),
                     change,

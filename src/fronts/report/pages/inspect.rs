@@ -424,6 +424,9 @@ pub fn model(model: &Model, file: &Fingerprint, format_version: Option<u32>) -> 
         facts
             .list
             .fact("", format!("SHA-256 {}", provenance.trained_on.sha256));
+        if let Some(trace) = &provenance.tuned_on {
+            facts.add("tuned_on", trace, "Tuned on", &trace.file);
+        }
         provenance.cv.iter().for_each(|cv| {
             facts.list.fact(
                 "Validation",

@@ -21,13 +21,7 @@ pub fn words(vocabulary: Vocabulary, windows: &[Sample]) -> Words {
 
 pub fn reason(run: &SampledRun, judgement: &Judgement, words: Words) -> String {
     let policy = format!("The policy {}", super::words::named(&run.policy));
-    verdict::reason_for(
-        &policy,
-        judgement,
-        false,
-        verdict::Pairs::Windows(run.samples.len()),
-        words,
-    )
+    verdict::reason_for(&policy, judgement, false, words)
 }
 
 pub fn document(
@@ -41,7 +35,7 @@ pub fn document(
         has_page,
     );
     let (words, baseline) = (
-        words(setup.words, &runs[0].samples),
+        words(setup.words, &runs[0].evidence.samples),
         runs.iter().find(|run| !run.json["admission"].is_null()),
     );
     let judged = runs
@@ -68,6 +62,7 @@ pub fn document(
             &baseline.policy,
         ));
         document.verdict.push(reason(run, judgement, words));
+        document.verdict.extend(verdict::withheld(judgement));
     }
     document.verdict.push(format!(
         "Figures are means over {} windows of {} jobs, on {} {}s.",
@@ -80,7 +75,7 @@ pub fn document(
     let columns = Vec::from_iter(runs.iter().map(|run| {
         (
             run.policy.as_str(),
-            &run.samples[..],
+            &run.evidence.samples[..],
             run.judgement.as_ref(),
         )
     }));
@@ -90,7 +85,10 @@ pub fn document(
         document.heading(format!("{} in each window", words.label(figure)));
         let row = |(window, first): (usize, &usize)| {
             let values = runs.iter().map(move |run| {
-                words.value(FIGURES[figure].unit, run.samples[window].value(figure))
+                words.value(
+                    FIGURES[figure].unit,
+                    run.evidence.samples[window].value(figure),
+                )
             });
             [first.to_string()].into_iter().chain(values)
         };
@@ -105,7 +103,11 @@ pub fn document(
 /// The table of means and intervals, and the box plots, whose files begin with `id`.
 pub fn add(document: &mut Document, id: &str, columns: &[Column], words: Words) {
     let is_shown = |&figure: &usize| {
-        (FIGURES[figure].role == Role::Scorecard || figure == SLOWDOWN)
+        let decides = columns
+            .iter()
+            .filter_map(|column| column.2)
+            .any(|judgement| judgement.is_decided_by(figure));
+        (FIGURES[figure].role == Role::Scorecard || figure == SLOWDOWN || decides)
             && columns
                 .iter()
                 .any(|(_, windows, _)| Estimate::of_figure(windows, figure).is_some())

@@ -1,15 +1,15 @@
 //! The figures of a comparison, side by side.
 
-use super::verdict::{baseline, candidates};
+use super::verdict::{baseline, basis, candidates};
 use super::words::{Words, named};
 use crate::core::replay::metrics::Metrics;
 use crate::core::workload::time::spoken;
 use crate::fronts::report::chart::{Axis, Chart, GREY, Mark, Scale, Series, colour, tint};
 use crate::fronts::report::numbers::{compared, count, percent, signed};
-use crate::fronts::report::{Cell, Table};
+use crate::fronts::report::{Cell, Table, Tone};
 use crate::studies::replay::{Run, Setup, Vocabulary};
 use crate::studies::verdict::figures::{FIGURES, Role, Unit};
-use crate::studies::verdict::{Change, Direction, winners};
+use crate::studies::verdict::{Basis, Change, Direction, winners};
 
 fn change(run: &Run, figure: usize) -> Option<Change> {
     run.judgement.as_ref()?.changes[figure]
@@ -52,7 +52,14 @@ fn figures(runs: &[Run]) -> impl Iterator<Item = usize> {
 }
 
 fn main_figures(runs: &[Run]) -> impl Iterator<Item = usize> {
-    figures(runs).filter(|&figure| FIGURES[figure].role == Role::Scorecard)
+    let decides = |figure| candidates(runs).any(|(_, judgement)| judgement.is_decided_by(figure));
+    let (mut rows, others): (Vec<_>, Vec<_>) =
+        figures(runs).partition(|&figure| FIGURES[figure].role == Role::Scorecard);
+    // They go before the idle capacity, whose causes follow it.
+
+    let at = rows.len().saturating_sub(1);
+    rows.splice(at..at, others.into_iter().filter(|&figure| decides(figure)));
+    rows.into_iter()
 }
 
 pub fn interval(change: Option<Change>) -> String {
@@ -69,13 +76,16 @@ pub fn interval(change: Option<Change>) -> String {
 fn only_candidate(runs: &[Run]) -> Option<&Run> {
     candidates(runs)
         .next()
-        .filter(|(run, _)| candidates(runs).count() == 1 && run.samples.len() > 1)
+        .filter(|(_, judgement)| {
+            candidates(runs).count() == 1 && judgement.basis != Basis::Repeats { pairs: 1 }
+        })
         .map(|(run, _)| run)
 }
 
 pub fn scorecard(runs: &[Run], words: Words) -> Table {
     let (only, is_contest) = (only_candidate(runs), candidates(runs).next().is_some());
-    let samples: Vec<_> = runs.iter().map(|run| run.samples.as_slice()).collect();
+    let evidence = Vec::from_iter(runs.iter().map(|run| &run.evidence));
+    let judgements = Vec::from_iter(runs.iter().map(|run| run.judgement.as_ref()));
     let mut table = Table::new(
         headers(&["Scorecard"], runs)
             .into_iter()
@@ -83,13 +93,13 @@ pub fn scorecard(runs: &[Run], words: Words) -> Table {
             .chain(is_contest.then(|| "Winner".into())),
     );
     for figure in main_figures(runs) {
-        let winners: Vec<&str> = winners(&samples, figure)
+        let winners: Vec<&str> = winners(&evidence, &judgements, figure)
             .into_iter()
             .map(|at| runs[at].policy.as_str())
             .collect();
         let is_too_small = only
             .and_then(|run| change(run, figure))
-            .is_some_and(|change| !change.could_be_chance());
+            .is_some_and(|change| !change.could_be_chance() && !change.is_sizeable);
         let nobody = if is_too_small {
             "none: too small"
         } else {
@@ -136,6 +146,28 @@ pub fn scorecard(runs: &[Run], words: Words) -> Table {
         table.row(row("- from waiting for a round".into(), true));
         table.row(row("- from the order".into(), false));
     }
+    if candidates(runs).any(|(_, judgement)| judgement.more_rejected > 0) {
+        let cell = |run: &Run| {
+            let is_worse = run
+                .judgement
+                .as_ref()
+                .is_some_and(|judgement| judgement.more_rejected > 0);
+            let mut cell = Cell::from(count(run.metrics.rejected));
+            if is_worse {
+                (cell.remark, cell.tone) = ("worse".into(), Tone::Worse);
+            }
+            cell
+        };
+        let cells = ["Jobs that never start".into()]
+            .into_iter()
+            .chain(runs.iter().map(cell));
+        let width = table.headers.len();
+        table.row(
+            cells
+                .chain(std::iter::repeat_with(|| "".into()))
+                .take(width),
+        );
+    }
     table
 }
 
@@ -173,12 +205,11 @@ pub fn notes(setup: &Setup, runs: &[Run], words: Words) -> String {
                 percent(of_round / idle)
             )
         }),
-        only_candidate(runs).map(|run| {
-            format!(
-                "An interval spans {} replays with times slightly off.",
-                run.samples.len()
-            )
-        }),
+        candidates(runs)
+            .next()
+            .map(|(_, judgement)| judgement.basis)
+            .filter(|own| *own != Basis::Repeats { pairs: 1 })
+            .map(basis),
         candidates(runs).next().map(|_| {
             "A change that could be chance, or is too small to notice, has no winner.".into()
         }),
@@ -241,7 +272,14 @@ pub fn chart(runs: &[Run]) -> Chart {
         "important_delay" => "Important",
         "important_held" => "Held if busy",
         "mean_delay" => "Mean delay",
-        _ => "Longest delay",
+        "longest_delay" => "Longest delay",
+        "sla_delay" => "SLA jobs",
+        "median_delay" => "Median",
+        "p95_delay" => "95th percentile",
+        "p99_delay" => "99th percentile",
+        "important_longest_delay" => "Important, longest",
+        "slowdown" => "Slowdown",
+        _ => "Preempted",
     };
     let judged: Vec<(usize, &Run)> = runs
         .iter()

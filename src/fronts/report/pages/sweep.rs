@@ -14,6 +14,7 @@ use crate::studies::sweep::Cell;
 use crate::studies::sweep::findings::{
     Done, Tally, fewest_tokens_to_match, grouped, mean_delay, metric,
 };
+use crate::studies::verdict::Objection;
 use crate::studies::verdict::Verdict;
 use crate::studies::verdict::figures::FIGURES;
 
@@ -130,12 +131,7 @@ impl Tally<'_> {
             all => format!("{} of its {all} cells", enumerated(&counts)),
         };
         [
-            headline(
-                self.verdict(),
-                self.verdict().advice(),
-                self.policy,
-                baseline,
-            ),
+            headline(self.verdict(), self.advice(), self.policy, baseline),
             format!(
                 "The policy {policy} is {share}. It changes the mean delay by {mean}, and the longest by {longest}.{losses}"
             ),
@@ -148,7 +144,7 @@ pub fn verdicts(done: &[Done]) -> serde_json::Value {
     let policies = grouped(done, |(cell, _)| &cell.policy);
     let told = |tally: Tally| {
         let verdict = tally.verdict();
-        serde_json::json!({"policy": tally.policy, "verdict": verdict, "advice": verdict.advice()})
+        serde_json::json!({"policy": tally.policy, "verdict": verdict, "advice": tally.advice(), "withheld": tally.withheld().map(Objection::sentence)})
     };
     policies
         .iter()
@@ -199,14 +195,22 @@ pub fn document(done: &[Done], failures: &[String], has_page: bool) -> Document 
     let baseline = done
         .iter()
         .find(|(cell, result)| {
-            !result.samples.is_empty() && !cell.policy.eq_ignore_ascii_case("recorded")
+            !result.evidence.samples.is_empty() && !cell.policy.eq_ignore_ascii_case("recorded")
         })
         .map(|(cell, _)| &cell.policy);
-    let best = tallies
-        .iter()
-        .min_by_key(|tally| (tally.verdict(), std::cmp::Reverse(tally.verdicts)));
+    let best = tallies.iter().min_by_key(|tally| {
+        (
+            tally.verdict(),
+            tally.withheld().is_some(),
+            std::cmp::Reverse(tally.verdicts),
+        )
+    });
     match best.zip(baseline) {
-        Some((best, baseline)) => document.verdict.extend(best.sentences(baseline)),
+        Some((best, baseline)) => document.verdict.extend(
+            best.sentences(baseline)
+                .into_iter()
+                .chain(best.withheld().map(Objection::sentence)),
+        ),
         None => document.verdict.extend(extremes(done)),
     }
     document.verdict.extend(
@@ -286,11 +290,18 @@ pub fn document(done: &[Done], failures: &[String], has_page: bool) -> Document 
     for (cells, number) in sampled.iter().take(MOST_LISTED).zip(1..) {
         let (first, columns) = (
             &cells[0].1,
-            cells
-                .iter()
-                .map(|(cell, own)| (&*cell.policy, &own.samples[..], own.judgement.as_ref())),
+            cells.iter().map(|(cell, own)| {
+                (
+                    &*cell.policy,
+                    &own.evidence.samples[..],
+                    own.judgement.as_ref(),
+                )
+            }),
         );
-        let (windows, tokens) = (count(first.samples.len()), count(first.capacity as usize));
+        let (windows, tokens) = (
+            count(first.evidence.samples.len()),
+            count(first.capacity as usize),
+        );
         document.heading(format!(
             "Means over {windows} windows of {}, on {tokens} tokens",
             place(cells[0])
@@ -300,7 +311,7 @@ pub fn document(done: &[Done], failures: &[String], has_page: bool) -> Document 
                 token: Vocabulary::TOKEN,
                 au: "AU",
             },
-            &first.samples,
+            &first.evidence.samples,
         );
         sampled::add(
             &mut document,

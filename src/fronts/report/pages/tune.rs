@@ -4,10 +4,10 @@ use super::words::{Words, named};
 use super::{replay, rule, scorecard, validate, verdict};
 use crate::core::stats::percentile;
 use crate::fronts::report::chart::{Axis, BLUE, Chart, GREY, Mark, Series, colour, tint};
-use crate::fronts::report::numbers::{count, enumerated};
+use crate::fronts::report::numbers::count;
 use crate::fronts::report::{Document, Table};
 use crate::studies::replay::Setup;
-use crate::studies::replay::fidelity::Fidelity;
+
 use crate::studies::tune::{Assessment, Ratios, Standing, Step, Trial, Tuning};
 use crate::studies::verdict::Verdict;
 use crate::studies::verdict::figures::Unit;
@@ -18,6 +18,19 @@ const FIGURES: [&str; 4] = [
     "Important jobs' delay",
     "Longest delay",
 ];
+
+pub const TOO_QUIET: &str = "The jobs that were held back hardly queued while others still arrived, so they cannot show whether the policy helps.";
+
+/// What to do about a result that is not to be adopted. If the advice is withheld, the verdict already says that.
+pub(super) fn way_forward(assessment: &Assessment) -> Option<String> {
+    match assessment.verdict {
+        Verdict::Better => None,
+        Verdict::Mixed => {
+            Some("tune on more jobs, or give the figure that loses a weight in --objective.".into())
+        }
+        _ => Some("tune on a longer or busier window.".into()),
+    }
+}
 
 fn listed(ratios: Ratios) -> [Option<f64>; 4] {
     [
@@ -46,25 +59,11 @@ pub fn document(setup: &Setup, tuning: &Tuning, name: &str, has_page: bool) -> D
     } else {
         "training"
     };
-    add_verdict(
-        &mut document,
-        setup,
-        assessment,
-        tuning.fidelity.as_ref(),
-        name,
-    );
-    document.next = Some(match (assessment.recommended, assessment.verdict) {
-        (true, _) => "replay later jobs, to check that the gain holds.".into(),
-        (false, Verdict::Mixed) => {
-            "tune on more jobs, or say with --allow which loss is worth the gain.".into()
-        }
-        (false, _) => {
-            format!(
-                "tune on a longer or busier window, or replay other jobs under {baseline} and {}.",
-                named(name)
-            )
-        }
-    });
+    add_verdict(&mut document, setup, assessment, name);
+    document.next = match assessment.is_recommended() {
+        true => Some("replay later jobs, to check that the gain holds.".into()),
+        false => way_forward(assessment),
+    };
     replay::add_scorecard(&mut document, setup, pair, words);
     rule::add_words(&mut document, &tuning.model, tuning.labelled.is_some());
     document.fold();
@@ -163,7 +162,7 @@ pub(super) fn add_verdict(
     document: &mut Document,
     setup: &Setup,
     assessment: &Assessment,
-    fidelity: Option<&Fidelity>,
+
     name: &str,
 ) {
     let pair = &assessment.judged().runs[..2];
@@ -174,33 +173,25 @@ pub(super) fn add_verdict(
     document.is_synthetic = setup.is_synthetic;
     document.verdict.push(verdict::headline(
         assessment.verdict,
-        assessment.advice(),
+        assessment.advice,
         name,
         &pair[0].policy,
     ));
-    document.verdict.extend(
-        verdict::candidates(pair).flat_map(|tuned| verdict::grounds(&pair[0], tuned, words)),
-    );
+    if assessment.is_too_quiet {
+        document.verdict.push(TOO_QUIET.into());
+    } else {
+        document.verdict.extend(
+            verdict::candidates(pair).flat_map(|tuned| verdict::grounds(&pair[0], tuned, words)),
+        );
+    }
     document.verdict.push(match assessment.unseen {
         None => {
             "Nothing was held back, so this is measured on the jobs that it was tuned on, which flatters it.".into()
         }
-        Some(_) => format!("This is on the {jobs} jobs that were held back.{}", over_windows(assessment)),
-    });
+        Some(_) => format!("This is on the {jobs} jobs that were held back."), });
     document
         .verdict
-        .extend(match (assessment.recommended, assessment.verdict) {
-        (true, Verdict::Mixed) => Some(
-            "Judged over all those windows, its losses are within the limits, which --allow sets."
-                .into(),
-        ),
-        (false, Verdict::Mixed) => Some(format!(
-            "It falls short: {}.",
-            enumerated(&assessment.shortfalls)
-        )),
-        _ => None,
-    });
-    document.verdict.extend(fidelity.map(validate::caution));
+        .extend(assessment.judged().fidelity.as_ref().map(validate::caution));
 }
 
 pub(super) fn add_search(document: &mut Document, steps: &[Step]) {
@@ -221,18 +212,6 @@ pub(super) fn add_search(document: &mut Document, steps: &[Step]) {
             series,
         )
     });
-}
-
-fn over_windows(assessment: &Assessment) -> String {
-    let ratios = assessment.windows.mean_ratios();
-    let (Some(worst), 2..) = (assessment.windows.worst_longest_ratio(), ratios.len()) else {
-        return String::new();
-    };
-    format!(
-        " With the training jobs, the mean is lower in {} of {} congested windows, and the longest delay at most {worst:.2} times that of the baseline's bad spells.",
-        ratios.iter().filter(|&&ratio| ratio < 1.0).count(),
-        ratios.len()
-    )
 }
 
 pub(super) fn windows(assessment: &Assessment, baseline: &str, words: Words) -> Table {

@@ -7,7 +7,7 @@ use crate::fronts::report::numbers::{count, enumerated, percent};
 use crate::studies::replay::{Run, Vocabulary};
 use crate::studies::verdict::figures::{FIGURES, LONGEST_DELAY, MEAN_DELAY, Role, Unit};
 use crate::studies::verdict::{
-    Advice, Affected, Change, Direction, FEWEST_PAIRS, Judgement, Verdict,
+    Advice, Affected, Basis, Change, Direction, FEWEST_PAIRS, Judgement, Objection, Verdict,
 };
 
 /// A policy with its verdict.
@@ -33,8 +33,14 @@ fn best(runs: &[Run]) -> Option<Judged<'_>> {
             .delay_min
             .map_or(u64::MAX, |delay| delay.mean.to_bits())
     };
-    candidates(runs)
-        .min_by_key(|(run, judgement)| (judgement.verdict, run.metrics.rejected, mean_delay(run)))
+    candidates(runs).min_by_key(|(run, judgement)| {
+        (
+            judgement.verdict,
+            judgement.withheld.is_some(),
+            run.metrics.rejected,
+            mean_delay(run),
+        )
+    })
 }
 
 pub fn sentences(runs: &[Run], words: Words) -> Vec<String> {
@@ -94,23 +100,53 @@ pub fn sentences(runs: &[Run], words: Words) -> Vec<String> {
 
 pub fn headline(verdict: Verdict, advice: Advice, policy: &str, baseline: &str) -> String {
     let advice = match advice {
-        Advice::Adopt if policy.ends_with(Policy::ORACLE) => {
-            format!(
-                "{} beats {}, but no real cluster can run it.",
-                named(policy),
-                named(baseline)
-            )
-        }
+        Advice::Keep if verdict == Verdict::Better => format!(
+            "{} wins in the simulation, but keep {} for now.",
+            named(policy),
+            named(baseline)
+        ),
         Advice::Adopt => format!("Adopt {} in place of {}.", named(policy), named(baseline)),
         Advice::Keep => format!("Keep {}.", named(baseline)),
     };
     format!("Verdict: {}. {advice}", verdict.word())
 }
 
+/// Why the advice is withheld, if it is.
+pub fn withheld(judgement: &Judgement) -> Option<String> {
+    judgement.withheld.as_ref().map(Objection::sentence)
+}
+
+/// Where the intervals come from.
+pub fn basis(basis: Basis) -> String {
+    match basis {
+        Basis::Repeats { pairs } => {
+            format!("An interval spans {pairs} replays with times slightly off.")
+        }
+        Basis::Windows { windows } => {
+            format!("An interval covers 95%, by the differences in {windows} windows.")
+        }
+        Basis::Blocks {
+            blocks, block_days, ..
+        } => format!(
+            "An interval covers 95%, by a block bootstrap over {blocks} {}.",
+            block_name(block_days)
+        ),
+    }
+}
+
+fn block_name(days: i64) -> String {
+    match days {
+        1 => "days".into(),
+        7 => "weeks".into(),
+        _ => format!("blocks of {} weeks", days / 7),
+    }
+}
+
 /// The reason for one policy's verdict, and who pays.
 pub fn grounds(baseline: &Run, (run, judgement): Judged, words: Words) -> Vec<String> {
     [reason(baseline, run, words)]
         .into_iter()
+        .chain(withheld(judgement))
         .chain(who_pays(judgement, words))
         .collect()
 }
@@ -120,8 +156,17 @@ pub fn who_pays(judgement: &Judgement, words: Words) -> Option<String> {
                         kind,
                         group,
                         jobs,
-                        mean_delay_min: change,
+                        rejected,
+                        mean_delay_min,
                     }: &Affected| {
+        let Some(change) = mean_delay_min.filter(|_| *rejected == 0) else {
+            return format!(
+                "{}, of which {} of {} never start",
+                words.jobs_of(*kind, group),
+                count(*rejected),
+                count(*jobs)
+            );
+        };
         format!(
             "{}, whose mean delay goes from {} ({} {})",
             words.jobs_of(*kind, group),
@@ -131,6 +176,9 @@ pub fn who_pays(judgement: &Judgement, words: Words) -> Option<String> {
         )
     };
     match (&judgement.who_pays, judgement.verdict) {
+        (None, _) if judgement.more_rejected > 0 => {
+            Some("Who pays: the jobs that never start.".into())
+        }
         (Some(group), _) => Some(format!("Who pays: {}.", affected(group))),
         (None, Verdict::Inconclusive) => None,
         (None, _) => Some("Who pays: no group of jobs clearly waits longer on average.".into()),
@@ -142,7 +190,7 @@ pub fn reason(baseline: &Run, run: &Run, words: Words) -> String {
     let Some(judgement) = run
         .judgement
         .as_ref()
-        .filter(|_| !run.samples.is_empty() && !std::ptr::eq(baseline, run))
+        .filter(|_| !run.evidence.samples.is_empty() && !std::ptr::eq(baseline, run))
     else {
         return "A replay is only judged against another replay, since a difference from the record is the mock's error.".into();
     };
@@ -151,36 +199,49 @@ pub fn reason(baseline: &Run, run: &Run, words: Words) -> String {
         &format!("The policy {}", named(&run.policy)),
         judgement,
         is_same,
-        Pairs::Repeats(run.samples.len()),
         words,
     )
 }
 
-/// The pairs of replays that a judgement rests on.
-#[derive(Clone, Copy)]
-pub enum Pairs {
-    /// So many, with the trace as it is.
-    Repeats(usize),
-    Windows(usize),
+/// The same for any subject. `is_same` if the two schedules are.
+pub fn reason_for(policy: &str, judgement: &Judgement, is_same: bool, words: Words) -> String {
+    let mut reason = gains_and_losses(policy, judgement, is_same, words);
+    if let Some(&figure) = judgement.unearned.first() {
+        reason += &format!(
+            " The gain in {} does not count, since it is lost once the jobs that were already waiting are included.",
+            FIGURES[figure].name
+        );
+    }
+    if let (
+        Basis::Blocks {
+            blocks,
+            block_days,
+            won,
+            lost,
+        },
+        false,
+    ) = (judgement.basis, is_same)
+    {
+        reason += &format!(
+            " The mean delay is lower in {won} of {blocks} {}, and higher in {lost}.",
+            block_name(block_days)
+        );
+    }
+    reason
 }
 
-/// The same for any subject. `is_same` if the two schedules are.
-pub fn reason_for(
-    policy: &str,
-    judgement: &Judgement,
-    is_same: bool,
-    pairs: Pairs,
-    words: Words,
-) -> String {
+fn gains_and_losses(policy: &str, judgement: &Judgement, is_same: bool, words: Words) -> String {
     const MOST_NAMED: usize = 3;
-    let hedge = match pairs {
-        Pairs::Windows(..FEWEST_PAIRS) => {
+    let hedge = match judgement.basis {
+        Basis::Windows {
+            windows: ..FEWEST_PAIRS,
+        } => {
             return format!(
                 "With fewer than {FEWEST_PAIRS} windows, no change can be told from chance."
             );
         }
-        Pairs::Windows(_) => "that could be chance",
-        Pairs::Repeats(_) => "not in every repeat",
+        Basis::Repeats { .. } => "not in every repeat",
+        _ => "that could be chance",
     };
     let told = |(at, change): (usize, Change)| {
         let size = match change.share() {
@@ -241,7 +302,8 @@ pub fn reason_for(
         Verdict::Inconclusive if is_same => {
             format!("{policy} gives the very same schedule.")
         }
-        Verdict::Inconclusive if matches!(pairs, Pairs::Repeats(..FEWEST_PAIRS)) => {
+        Verdict::Inconclusive if !gains.is_empty() => format!("{policy} lowers {gains}."),
+        Verdict::Inconclusive if !judgement.basis.is_enough() => {
             format!(
                 "With fewer than {} repeats, no change can be told from chance.",
                 FEWEST_PAIRS - 1
@@ -282,8 +344,9 @@ pub fn next_step(runs: &[Run]) -> Option<String> {
         .main_changes(Direction::Better)
         .any(|(figure, _)| figure == MEAN_DELAY);
     Some(match judgement.verdict {
+        Verdict::Better if judgement.withheld.is_some() => return None,
         Verdict::Better => "check that it holds on other jobs too, with --from and --until.".into(),
-        Verdict::Inconclusive if run.samples.len() >= FEWEST_PAIRS => {
+        Verdict::Inconclusive if judgement.basis.is_enough() => {
             "try a policy that differs more, or a longer window.".into()
         }
         Verdict::Inconclusive => "leave out --repeats to get a verdict.".into(),

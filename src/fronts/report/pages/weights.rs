@@ -23,13 +23,7 @@ pub fn document(setup: &Setup, proposal: &Proposal, name: &str, has_page: bool) 
         &assessment.judged().runs[..2],
         Words::new(setup.words, &assessment.judged().runs),
     );
-    tune::add_verdict(
-        &mut document,
-        setup,
-        assessment,
-        proposal.fidelity.as_ref(),
-        name,
-    );
+    tune::add_verdict(&mut document, setup, assessment, name);
     if proposal.changes.is_empty() {
         let found = format!(
             "None of the {} changes tried gains enough while it honours the shares, so {name} is a plain copy.",
@@ -39,16 +33,17 @@ pub fn document(setup: &Setup, proposal: &Proposal, name: &str, has_page: bool) 
             1..,
             [found]
                 .into_iter()
-                .chain(proposal.fidelity.as_ref().map(validate::caution)),
+                .chain(assessment.judged().fidelity.as_ref().map(validate::caution)),
         );
         document.next = Some("`ares whatif` says what holds the jobs back.".into());
     } else {
         document.code(&proposal.file.diff);
         replay::add_scorecard(&mut document, setup, pair, words);
-        document.next = Some(match assessment.recommended {
-            true => "keep a copy of your slurm.conf, make these changes in it, and run `scontrol reconfigure`.".into(),
-            false => "tune on more jobs, or say with --allow which loss is worth the gain.".into(),
-        });
+        let steps = "keep a copy of your slurm.conf, make these changes in it, and run `scontrol reconfigure`.";
+        document.next = match assessment.is_recommended() {
+            true => Some(steps.into()),
+            false => tune::way_forward(assessment),
+        };
     }
     add_accounts(&mut document, &proposal.accounts);
     document.fold();

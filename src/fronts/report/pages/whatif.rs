@@ -7,8 +7,8 @@ use crate::fronts::report::chart::{Axis, BLUE, Chart};
 use crate::fronts::report::numbers::{count, figure, percent};
 use crate::fronts::report::{Cell, Document, Table};
 use crate::studies::replay::Setup;
-use crate::studies::verdict::Change;
 use crate::studies::verdict::figures::{FIGURES, LONGEST_DELAY, MEAN_DELAY, Role, Unit};
+use crate::studies::verdict::{Basis, Change, Judgement};
 use crate::studies::whatif::{Answer, Diagnosis, Hold, Judged, OverRequester};
 
 const MOST_ROWS: usize = 12;
@@ -18,19 +18,19 @@ pub fn words(setup: &Setup, answer: &Answer) -> Words {
     Words::new(setup.words, std::slice::from_ref(&answer.baseline))
 }
 
-pub fn reason(trial: &Judged, answer: &Answer, words: Words) -> String {
+pub fn reason(trial: &Judged, words: Words) -> String {
     verdict::reason_for(
         &named(&trial.text),
         &trial.judgement,
         trial.is_same_schedule,
-        verdict::Pairs::Repeats(answer.pairs),
         words,
     )
 }
 
-fn grounds(trial: &Judged, answer: &Answer, words: Words) -> Vec<String> {
-    let sentences = [reason(trial, answer, words)]
+fn grounds(trial: &Judged, words: Words) -> Vec<String> {
+    let sentences = [reason(trial, words)]
         .into_iter()
+        .chain(verdict::withheld(&trial.judgement))
         .chain(trial.outcome.notes.iter().cloned());
     sentences
         .chain(verdict::who_pays(&trial.judgement, words))
@@ -48,7 +48,7 @@ pub fn document(setup: &Setup, answer: &Answer, has_page: bool) -> Document {
         (Some(found), _) => findings(found, trials.first(), words),
         (None, [trial]) => [
             vec![format!("Verdict: {}.", trial.judgement.verdict.word())],
-            grounds(trial, answer, words),
+            grounds(trial, words),
         ]
         .concat(),
         (None, _) => vec![format!(
@@ -65,22 +65,27 @@ pub fn document(setup: &Setup, answer: &Answer, has_page: bool) -> Document {
             .then(|| "try a remedy in the size that you can afford, with --try.".into());
     }
     if let ([trial], None) = (&trials[..], &answer.diagnosis) {
-        document.table(figures(trial, words, |role| role == Role::Scorecard));
+        document.table(figures(trial, words, |figure| {
+            FIGURES[figure].role == Role::Scorecard || trial.judgement.is_decided_by(figure)
+        }));
     } else {
         document.table(ranking(answer, words));
         document.list(
             trials
                 .iter()
                 .filter(|_| answer.diagnosis.is_none())
-                .map(|trial| grounds(trial, answer, words).join(" ")),
+                .map(|trial| grounds(trial, words).join(" ")),
         );
     }
     add_over_requesters(&mut document, &answer.over_requesters, words);
-    if !trials.is_empty() && answer.pairs > 1 {
-        document.text(format!(
-            "An interval spans {} replays with times slightly off. Only a clear change is called better or worse.",
-            answer.pairs
-        ));
+    if let Some(trial) = trials
+        .first()
+        .filter(|trial| has_intervals(&trial.judgement))
+    {
+        document.text(
+            verdict::basis(trial.judgement.basis)
+                + " Only a clear change is called better or worse.",
+        );
     }
     document.chart(|| chart(trials));
     document.fold();
@@ -90,7 +95,7 @@ pub fn document(setup: &Setup, answer: &Answer, has_page: bool) -> Document {
             trial.text,
             trial.judgement.verdict.word()
         ));
-        document.text(grounds(trial, answer, words).join(" "));
+        document.text(grounds(trial, words).join(" "));
         document.table(figures(trial, words, |_| true));
     }
     document.text(format!(
@@ -98,6 +103,10 @@ pub fn document(setup: &Setup, answer: &Answer, has_page: bool) -> Document {
         replay::settings(setup, std::slice::from_ref(&answer.baseline))
     ));
     document
+}
+
+fn has_intervals(judgement: &Judgement) -> bool {
+    judgement.basis != Basis::Repeats { pairs: 1 }
 }
 
 fn header(hold: Hold) -> (&'static str, &'static str) {
@@ -230,7 +239,8 @@ fn ranking(answer: &Answer, words: Words) -> Table {
          }| {
             let [mean, longest] = [MEAN_DELAY, LONGEST_DELAY]
                 .map(|figure| changed(judgement.changes[figure], Unit::Minutes, words));
-            let spread = interval(judgement.changes[MEAN_DELAY].filter(|_| answer.pairs > 1));
+            let spread =
+                interval(judgement.changes[MEAN_DELAY].filter(|_| has_intervals(judgement)));
             [
                 text.into(),
                 mean,
@@ -242,13 +252,13 @@ fn ranking(answer: &Answer, words: Words) -> Table {
     ))
 }
 
-fn figures(trial: &Judged, words: Words, is_shown: fn(Role) -> bool) -> Table {
+fn figures(trial: &Judged, words: Words, is_shown: impl Fn(usize) -> bool) -> Table {
     let changes = trial
         .judgement
         .changes
         .iter()
         .enumerate()
-        .filter(|&(at, _)| is_shown(FIGURES[at].role));
+        .filter(|&(at, _)| is_shown(at));
     let rows = changes.filter_map(|(at, &change)| {
         let (unit, before) = (FIGURES[at].unit, change?.baseline);
         Some([
@@ -258,7 +268,16 @@ fn figures(trial: &Judged, words: Words, is_shown: fn(Role) -> bool) -> Table {
             interval(change).into(),
         ])
     });
-    Table::new(["Scorecard", AS_IT_IS, "changed", "Interval"]).with_rows(rows)
+    let mut table = Table::new(["Scorecard", AS_IT_IS, "changed", "Interval"]).with_rows(rows);
+    if trial.judgement.more_rejected > 0 {
+        table.row([
+            "More jobs that never start".into(),
+            String::new(),
+            count(trial.judgement.more_rejected),
+            String::new(),
+        ]);
+    }
+    table
 }
 
 fn add_over_requesters(

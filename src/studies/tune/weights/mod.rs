@@ -8,13 +8,11 @@ use self::knobs::Changes;
 use self::search::Search;
 pub use self::shares::AccountUse;
 use self::shares::{Accounts, Use};
+use super::Tuner;
 use super::assessment::Assessment;
 use super::objective::Objective;
 use super::scenarios::Scenarios;
 use super::search::{Budget, Progress, Step};
-use super::trial::Trial;
-use super::windows::Windows;
-use super::{TRAINING_WINDOWS, Tuner, UNSEEN_WINDOWS};
 use crate::core::error::{Error, Result, listed};
 use crate::core::message::Message;
 use crate::core::policy::OrderKind;
@@ -22,8 +20,7 @@ use crate::core::replay::Replay;
 use crate::edges::input::Source;
 use crate::edges::site::{Parsed, Rewritten};
 use crate::studies::replay::each;
-use crate::studies::replay::fidelity::Fidelity;
-use crate::studies::verdict::Repeats;
+use crate::studies::verdict::Objection;
 
 pub struct Proposal {
     /// Empty if nothing is worth changing.
@@ -35,7 +32,7 @@ pub struct Proposal {
     pub assessment: Assessment,
     /// On the jobs that the verdict is on.
     pub accounts: Vec<AccountUse>,
-    pub fidelity: Option<Fidelity>,
+
     pub warnings: Vec<Message>,
 }
 
@@ -49,10 +46,11 @@ impl Tuner {
                 &["learner"],
             ));
         };
-        let (split, training) = self.training()?;
+        let split = self.split()?;
+        let training = setup.trace.workload(&split.training);
         let (objective, scenarios) = (
             Objective::new(&self.search)?,
-            Scenarios::new(&training, baseline, setup.rules)?,
+            Scenarios::new(&training, baseline, setup)?,
         );
         let accounts = Accounts::new(site.shares.as_ref(), &setup.trace.catalog);
         let search = Search {
@@ -65,29 +63,8 @@ impl Tuner {
         };
         let (best, steps) = search.run(&training, &Budget::new(&self.search, 1.0), progress)?;
 
-        // Fair share has a memory, so the training jobs warm the cluster up for those that are held back.
-        let opens = setup.window.opens.unwrap_or(0);
-        let held_back = setup.trace.workload(
-            &setup
-                .trace
-                .window_from(opens, split..setup.window.counted.end),
-        );
-        let repeats = Repeats {
-            seed: self.seed,
-            ..self.replays.repeats
-        };
-        let trial = |workload, repeats| {
-            Trial::run(workload, setup.rules, baseline, &best.policy, &[], repeats)
-        };
-        let unseen = (!held_back.counted().is_empty())
-            .then(|| trial(held_back, Some(repeats)))
-            .transpose()?;
-        let seen = trial(training, Some(repeats).filter(|_| unseen.is_none()))?;
-        let mut windows = Windows::default();
-        windows.add(&training, seen.schedules(), TRAINING_WINDOWS, false);
-        unseen
-            .iter()
-            .for_each(|trial| windows.add(&held_back, trial.schedules(), UNSEEN_WINDOWS, true));
+        let (seen, unseen, windows) = self.try_out(&split, training, [&best.policy; 2], &[])?;
+        let (held_back, repeats) = (setup.trace.workload(&split.held_back), self.replays.repeats);
         let (judged, schedules) = unseen
             .as_ref()
             .map_or((training, seen.schedules()), |trial| {
@@ -96,7 +73,7 @@ impl Tuner {
         let use_under = |policy, schedule| {
             let (replay, numbers) = (
                 Replay::new(judged, policy, setup.rules),
-                Vec::from_iter(0..repeats.count),
+                Vec::from_iter(0..repeats.count()),
             );
             let measure = |&number: &usize| {
                 repeats.measure(&replay, number, |workload, schedule| {
@@ -119,17 +96,20 @@ impl Tuner {
                 .filter(|own| !own.is_honoured)
                 .map(|own| &own.account),
         );
-        let unfair = (!short.is_empty())
-            .then(|| format!("these accounts get less of their share: {}", listed(short)));
+        let unfair = (!short.is_empty()).then(|| {
+            Objection::new(
+                format!("these accounts get less of their share: {}", listed(short)),
+                "tune on more jobs, or agree on the change with them",
+            )
+        });
         Ok(Proposal {
             warnings: warnings(source, &best.file)?,
-            assessment: Assessment::new(seen, unseen, windows, &objective, unfair),
+            assessment: Assessment::new(seen, unseen, &split, windows, &objective, unfair),
             is_secret: source.is_private() || holds_password(&best.file.bytes),
             changes: best.changes,
             file: best.file,
             steps,
             accounts,
-            fidelity: self.replays.fidelity(&[])?,
         })
     }
 }

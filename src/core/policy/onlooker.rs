@@ -1,0 +1,54 @@
+//! A policy that watches another one schedule, and learns from it before it takes over.
+
+use super::guard::PeakBacklog;
+use super::queue::work_of;
+use super::ranker::Event;
+use super::rounds::{Judges, judge};
+use crate::core::engine::{Handle, State};
+use crate::core::error::Result;
+
+/// Collects what a policy would know by now: fair-share usage, run times, and the backlog for its guard.
+pub struct Onlooker<J> {
+    pub judges: J,
+    pub peak_backlog: PeakBacklog,
+    /// The estimated work of each waiting job by its handle, as of when it joined the queue.
+    work: Vec<f64>,
+    total_work: f64,
+}
+
+impl<J: Judges> Onlooker<J> {
+    pub fn new(judges: J) -> Self {
+        Self {
+            judges,
+            peak_backlog: PeakBacklog::default(),
+            work: Vec::new(),
+            total_work: 0.0,
+        }
+    }
+
+    pub fn observe(&mut self, event: Event, handle: Handle, state: &State) -> Result<()> {
+        let (mut judge, job) = (judge(&mut self.judges, state), state.job(handle));
+        if event == Event::Submitted {
+            // A limit gets to know a job through this question. Its answer only matters after the handover.
+            judge.widest(job)?;
+        }
+        judge.observe(event, job);
+
+        if self.work.len() <= handle.index() {
+            self.work.resize(handle.index() + 1, 0.0);
+        }
+        let work = if event.jobs_queued() > 0 {
+            work_of(job)
+        } else {
+            0.0
+        };
+        self.total_work += work - std::mem::replace(&mut self.work[handle.index()], work);
+        judge.outcome()
+    }
+
+    /// Takes note of the queue, before any job starts at this instant.
+    pub fn observe_backlog(&mut self, state: &State) {
+        let backlog = self.total_work / f64::from(state.cluster.capacity());
+        self.peak_backlog.observe(backlog, state.now());
+    }
+}

@@ -1,0 +1,86 @@
+//! Gathers the evidence on replays, and has each judged against the baseline.
+
+use super::fidelity::Fidelity;
+use super::run::{Run, each, idle_split};
+use super::setup::Setup;
+use crate::core::error::Result;
+use crate::core::replay::Replay;
+use crate::studies::verdict::{Evidence, Judgement, Method, Objection, Repeats};
+
+/// How the replays of one comparison are tested.
+#[derive(Clone, Copy)]
+pub struct Examiner<'s> {
+    pub setup: &'s Setup,
+    pub repeats: Repeats,
+    pub method: Method,
+}
+
+impl<'s> Examiner<'s> {
+    pub fn new(setup: &'s Setup, baseline: &Replay, repeats: Repeats) -> Self {
+        Self {
+            setup,
+            repeats,
+            method: repeats.method_for(&baseline.workload),
+        }
+    }
+
+    /// `run` is the result of the `replay`.
+    pub fn evidence(&self, replay: &Replay, run: &Run) -> Result<Evidence> {
+        let mut evidence =
+            Evidence::of_replay(&replay.workload, &run.schedule, &run.metrics, self.method);
+        evidence.objection = self.setup.objection_to(replay)?;
+        if self.method == Method::Repeats {
+            let numbers = Vec::from_iter(0..self.repeats.count());
+            let jobs = replay.workload.requests.len();
+            evidence.samples.extend(each(&numbers, jobs, |&number| {
+                self.repeats.sample(replay, number)
+            })?);
+        }
+        Ok(evidence)
+    }
+
+    /// Judges each run against the first that is replayed. `replays` are those that gave the `runs`.
+    pub fn judge(
+        &self,
+        replays: &[Replay],
+        runs: &mut [Run],
+        fidelity: Option<&Fidelity>,
+    ) -> Result<()> {
+        let replayed = Vec::from_iter((0..runs.len()).filter(|&at| runs[at].admission.is_some()));
+        if let [baseline, _, ..] = replayed[..] {
+            // All the repeats of a policy may be in memory at once.
+            let jobs = match self.method {
+                Method::Repeats => {
+                    replays[baseline].workload.requests.len() * self.repeats.count().max(1)
+                }
+                _ => replays[baseline].workload.requests.len(),
+            };
+            let found = each(&replayed, jobs, |&at| {
+                Ok((
+                    self.evidence(&replays[at], &runs[at])?,
+                    idle_split(&replays[at], &runs[at].metrics)?,
+                ))
+            })?;
+            for (&at, found) in replayed.iter().zip(found) {
+                (runs[at].evidence, runs[at].idle_split) = found;
+            }
+        }
+        for at in (1..runs.len()).filter(|at| replayed.first() != Some(at)) {
+            let baseline = &runs[replayed.first().copied().unwrap_or(0)].evidence;
+            runs[at].judgement = Some(Judgement::of(
+                baseline,
+                &runs[at].evidence,
+                fidelity.is_some_and(Fidelity::is_far),
+            ));
+        }
+        Ok(())
+    }
+}
+
+impl Setup {
+    /// What speaks against adopting the policy of this replay, however well it does there.
+    pub fn objection_to(&self, replay: &Replay) -> Result<Option<Objection>> {
+        let is_flattered = self.was_tuned_on(replay.policy, &replay.workload)?;
+        Ok(Objection::to_knowledge_of(replay).or(is_flattered.then(Objection::to_training_jobs)))
+    }
+}

@@ -1,0 +1,79 @@
+//! Whether a gain in the simulation is a reason to change the real cluster.
+
+use serde::{Deserialize, Serialize};
+
+use super::Verdict;
+use crate::core::replay::Replay;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Advice {
+    Adopt,
+    Keep,
+}
+
+impl Advice {
+    pub fn of(verdict: Verdict, objection: Option<&Objection>) -> Self {
+        match (verdict, objection) {
+            (Verdict::Better, None) => Self::Adopt,
+            _ => Self::Keep,
+        }
+    }
+}
+
+/// A reason not to adopt a policy that is better in the simulation.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Objection {
+    pub cause: String,
+    /// What would settle it.
+    remedy: String,
+}
+
+impl Objection {
+    pub fn new(cause: impl Into<String>, remedy: &str) -> Self {
+        Self {
+            cause: cause.into(),
+            remedy: remedy.into(),
+        }
+    }
+
+    /// Set if the policy uses something that a real scheduler cannot know.
+    pub fn to_knowledge_of(replay: &Replay) -> Option<Self> {
+        if replay.policy.is_oracle {
+            let cause = "the policy is given the true run times, which no real scheduler knows";
+            return Some(Self::new(
+                cause,
+                "compare it with declared estimates, or with estimates from history",
+            ));
+        }
+        let is_leaked = replay.policy.reads_estimates(replay.rules)
+            && replay.workload.exact_estimates().is_some();
+        let cause =
+            "the trace's limits or estimates are the true run times, which no real scheduler knows";
+        is_leaked.then(|| {
+            Self::new(
+                cause,
+                "compare again with the limits that users really gave, or without that column",
+            )
+        })
+    }
+
+    pub fn to_far_simulation() -> Self {
+        let cause = "the simulated waits are far from the recorded ones";
+        Self::new(cause, "`ares validate` shows what the simulation lacks")
+    }
+
+    pub fn to_training_jobs() -> Self {
+        Self::new(
+            "the model was tuned on some of these jobs",
+            "compare it on later ones",
+        )
+    }
+
+    pub fn sentence(&self) -> String {
+        format!(
+            "The advice to adopt is withheld because {}; {}.",
+            self.cause, self.remedy
+        )
+    }
+}

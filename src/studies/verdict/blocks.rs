@@ -1,0 +1,181 @@
+//! A long replay, cut into blocks of time.
+//!
+//! Whether a gain will hold next month depends on how much it varies from one week to the next. So the blocks are
+//! resampled, with the same draws for both policies. Congestion lasts longer than a block, so they are drawn in runs of
+//! neighbours. This is the circular block bootstrap of Politis and Romano (1992).
+
+use rand::{Rng, SeedableRng};
+use rand_chacha::ChaCha8Rng;
+use serde::{Deserialize, Serialize};
+
+use super::figures::{FIGURES, Pooling, Sample};
+use crate::core::replay::Schedule;
+use crate::core::replay::metrics::Metrics;
+use crate::core::replay::timeline::Totals;
+use crate::core::stats::ratio;
+use crate::core::workload::Workload;
+use crate::core::workload::time::{DAY, Millis, WEEK, seconds};
+
+/// The lengths of a block, each with the fewest blocks that it takes. Days depend on each other more than weeks do.
+const LENGTHS: [(Millis, usize); 2] = [(WEEK, 8), (DAY, 14)];
+/// A longer trace gets blocks of several weeks.
+const MOST_BLOCKS: Millis = 56;
+/// A block only counts towards the fewest if it has this many jobs.
+const FEWEST_JOBS: usize = 20;
+const RESAMPLES: usize = 1000;
+/// Each bin of a histogram of delays ends at this many times the end of the one before.
+const BIN_RATIO: f64 = 1.05;
+
+/// How a window is cut. It depends on the submissions alone, so it is the same for every policy.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Cut {
+    pub count: usize,
+    /// The last block also takes the remainder of the span.
+    pub length: Millis,
+    span: Millis,
+}
+
+impl Cut {
+    /// `None` if the window is too short for blocks.
+    pub fn of(workload: &Workload) -> Option<Self> {
+        let span = workload.span();
+        LENGTHS.into_iter().find_map(|(unit, fewest)| {
+            let length = unit * ((span / unit - 1).max(0) / MOST_BLOCKS + 1);
+            let cut = Self {
+                count: (span / length).max(1) as usize,
+                length,
+                span,
+            };
+            let mut jobs = vec![0; cut.count];
+            for job in workload.measured() {
+                jobs[cut.block_at(workload, workload.requests[job].submit)] += 1;
+            }
+            (jobs.iter().filter(|&&jobs| jobs >= FEWEST_JOBS).count() >= fewest).then_some(cut)
+        })
+    }
+
+    /// If a trial has moved the submissions closer together, the blocks shrink with them.
+    fn block_at(self, workload: &Workload, time: Millis) -> usize {
+        let stretch = self.span as f64 / workload.span().max(1) as f64;
+        let block = (time - workload.origin()) as f64 * stretch / self.length as f64;
+        (block as usize).min(self.count - 1)
+    }
+
+    pub fn measure(self, workload: &Workload, schedule: &Schedule) -> Vec<Block> {
+        let totals = Totals::of_parts(workload, schedule, self.count, |time| {
+            self.block_at(workload, time)
+        });
+        let counted = workload.counted();
+        let first_of = |block: usize| {
+            let jobs = &workload.requests[counted.clone()];
+            counted.start + jobs.partition_point(|job| self.block_at(workload, job.submit) < block)
+        };
+        let block = |(block, totals)| {
+            let jobs = Workload {
+                warmup: first_of(block),
+                cooldown: workload.requests.len() - first_of(block + 1),
+                ..*workload
+            };
+            Block::of(&jobs, schedule, totals)
+        };
+        totals.into_iter().enumerate().map(block).collect()
+    }
+}
+
+/// The figures of the jobs that were submitted in one block.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Block {
+    pub sample: Sample,
+    /// For each figure that is a mean, the number of jobs that it covers.
+    jobs: Vec<usize>,
+    /// The number of delays in each bin or below it.
+    delays_up_to: Vec<u32>,
+}
+
+impl Block {
+    fn of(workload: &Workload, schedule: &Schedule, totals: Totals) -> Self {
+        let metrics = Metrics::of_jobs(workload, schedule, totals);
+        let mut bins = Vec::new();
+        for (_, delay) in schedule.delays(workload) {
+            let bin = (seconds(delay).ln_1p() / BIN_RATIO.ln()).ceil() as usize;
+            bins.resize(bins.len().max(bin + 1), 0);
+            bins[bin] += 1;
+        }
+        (1..bins.len()).for_each(|bin| bins[bin] += bins[bin - 1]);
+        let jobs = FIGURES.iter().map(|figure| match figure.pooling {
+            Pooling::Mean(jobs) => jobs(&metrics),
+            _ => 0,
+        });
+        Self {
+            sample: Sample::of(&metrics, workload.catalog.capacity),
+            jobs: jobs.collect(),
+            delays_up_to: bins,
+        }
+    }
+}
+
+/// The figure over these blocks, of which some may be drawn several times.
+pub fn pooled(blocks: &[&Block], figure: usize) -> Option<f64> {
+    let values = blocks.iter().filter_map(|block| block.sample.value(figure));
+    match FIGURES[figure].pooling {
+        Pooling::Mean(_) => mean_of_groups(
+            blocks
+                .iter()
+                .filter_map(|block| Some((block.jobs[figure], block.sample.value(figure)?))),
+        ),
+        Pooling::Sum => Some(values.sum()),
+        Pooling::Longest => values.reduce(f64::max),
+        Pooling::Percentile(percent) => percentile_min(blocks, percent),
+        Pooling::Indivisible => None,
+    }
+}
+
+/// The mean over all jobs, from the number of jobs and the mean of each group.
+pub fn mean_of_groups(groups: impl Iterator<Item = (usize, f64)>) -> Option<f64> {
+    let (jobs, total) = groups.fold((0, 0.0), |(all, total), (jobs, mean)| {
+        (all + jobs, total + jobs as f64 * mean)
+    });
+    ratio(total, jobs as f64)
+}
+
+fn percentile_min(blocks: &[&Block], percent: usize) -> Option<f64> {
+    let up_to = |bin: usize| -> f64 {
+        let counts = blocks
+            .iter()
+            .filter_map(|block| block.delays_up_to.get(bin).or(block.delays_up_to.last()));
+        counts.map(|&count| f64::from(count)).sum()
+    };
+    let bins = Vec::from_iter(0..blocks.iter().map(|block| block.delays_up_to.len()).max()?);
+    let wanted = up_to(*bins.last()?) * percent as f64 / 100.0;
+    let bin = bins.partition_point(|&bin| up_to(bin) < wanted);
+    if bin == 0 {
+        return Some(0.0);
+    }
+    let within = (wanted - up_to(bin - 1)) / (up_to(bin) - up_to(bin - 1));
+    Some((BIN_RATIO.powf((bin - 1) as f64 + within) - 1.0) / 60.0)
+}
+
+/// A statistic of both policies in each resample of their blocks. The draws are the same in every call.
+pub fn resampled(
+    sides: [&[Block]; 2],
+    statistic: impl Fn(&[&Block]) -> Option<f64>,
+) -> Vec<(f64, f64)> {
+    let count = sides[0].len();
+    if sides[1].len() != count {
+        return Vec::new();
+    }
+    let run_length = (count as f64).cbrt().round() as usize;
+    let mut random = ChaCha8Rng::seed_from_u64(0);
+    let resample = |_| {
+        let starts = std::iter::repeat_with(|| random.random_range(0..count as u32) as usize);
+        let drawn = Vec::from_iter(
+            starts
+                .flat_map(|start| start..start + run_length)
+                .take(count),
+        );
+        let [before, after] = sides
+            .map(|blocks| statistic(&Vec::from_iter(drawn.iter().map(|at| &blocks[at % count]))));
+        before.zip(after)
+    };
+    (0..RESAMPLES).filter_map(resample).collect()
+}
