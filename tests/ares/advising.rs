@@ -134,6 +134,18 @@ fn no_job_is_lifted_over_a_late_one() {
     assert_eq!(factors(&folder, [1, 2]), [1000, 0]);
 
     let folder = cluster(queue);
+    folder.write("refused", "1\n");
+    failed(
+        1,
+        advise(&folder, "short.toml --apply --range 1000 --max-wait 2d"),
+    );
+    assert_eq!(
+        factors(&folder, [1, 2]),
+        [0, 0],
+        "Slurm refuses to lift the late job"
+    );
+
+    let folder = cluster(queue);
     folder.write("factor-1", "50");
     advice(&folder, "short.toml --apply --range 1000 --max-wait 2d");
     assert_eq!(

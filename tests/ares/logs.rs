@@ -162,7 +162,7 @@ fn grid_engine_is_the_same_in_seconds_and_in_milliseconds() {
         let records = [
             record(1, "-l h_rt=1:00:00 -binding linear:1", "NONE"),
             record(1, "NONE", "1.n1"),
-            record(2, "-l s_rt=90,h_rt=INFINITY", "NONE"),
+            record(2, "-q my-soft.q -l s_rt=90,h_rt=INFINITY", "NONE"),
         ];
         folder.write(
             "accounting",
@@ -401,4 +401,35 @@ fn a_workload_of_batsim_runs_for_its_delays() {
         json!({"jobs": [job("mpi")], "profiles": profiles}).to_string(),
     );
     assert!(folder.fails(1, "replay w.json").contains("out_jobs.csv"));
+}
+
+#[test]
+fn an_attempt_that_follows_at_once_is_a_job_of_its_own() {
+    let folder = Folder::empty();
+    let first = pbs("R", "1.s", "exec_host=a/0*4");
+    let second = pbs("E", "1.s", "exec_host=b/0*4").replace(
+        &format!("start={} end={}", T + 10, T + 70),
+        &format!("start={} end={}", T + 70, T + 130),
+    );
+    let failed = pbs(
+        "E",
+        "2.s",
+        "exec_host=a/0*4 Exit_status=-3 resources_used.walltime=00:00:00",
+    );
+    folder.write("log", first + &second + &failed);
+    assert_eq!(
+        jobs(&folder, "log"),
+        ["1.s staff 0 10 60 4", "1.s staff 70 70 60 4"]
+    );
+
+    let rows = format!(
+        "1|{T}|{T}|{0}|60|4|REQUEUED\n1|{0}|{0}|{1}|60|4|COMPLETED\n",
+        T + 60,
+        T + 120
+    );
+    folder.write(
+        "dump",
+        format!("JobID|Submit|Start|End|ElapsedRaw|NCPUS|State\n{rows}"),
+    );
+    assert_eq!(folder.json("replay dump")["read"]["jobs"], 2);
 }

@@ -9,6 +9,7 @@ mod collecting;
 mod failures;
 mod first_run;
 mod forecasting;
+mod judging;
 mod learning;
 mod logs;
 mod onnx;

@@ -122,3 +122,24 @@ fn a_tuned_model_is_the_same_whatever_the_users_and_jobs_are_called() {
     assert!(!history.as_array().unwrap().is_empty());
     assert_eq!(history, stored("zelda"));
 }
+
+#[test]
+fn what_leaves_a_closed_folder_or_lists_names_is_private() {
+    let folder = Folder::empty();
+    std::fs::create_dir(folder.path("closed")).unwrap();
+    folder.set_mode("closed", 0o700);
+    let rows: String = (0..30)
+        .map(|job| format!("{job},60,{},9,user{},{job}\n", job + 1, job % 2))
+        .collect();
+    folder.write(
+        "closed/t.csv",
+        format!("submit_s,runtime_s,tokens,QuotaTokens,user,Priority\n{rows}"),
+    );
+    folder.set_mode("closed/t.csv", 0o644);
+    folder.run("replay closed/t.csv --capacity 99 --jobs-out jobs.csv");
+    folder.run("train closed/t.csv --trees 2 --add-categorical user -o m.ares");
+    assert_eq!(
+        ["jobs.csv", "m.ares"].map(|file| folder.mode(file)),
+        [0o600; 2]
+    );
+}

@@ -38,3 +38,11 @@ fn a_model_states_its_own_format_version() {
     });
     assert_eq!(versions, [1.0, 2.0, 3.0]);
 }
+
+#[test]
+fn a_tuned_model_of_version_3_gives_the_same_replay() {
+    let folder = Folder::with_samples();
+    folder.write("m.ares", include_bytes!("../fixtures/tuned-v3.ares"));
+    let json = folder.json("replay data/trace.csv --quotas data/quotas.csv -p m.ares");
+    assert_eq!(number(&json, "/runs/0/delay_min/mean"), 59.11209722222222);
+}

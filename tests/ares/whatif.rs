@@ -230,12 +230,14 @@ fn tuned_weights_change_only_their_lines_and_do_what_was_said_of_them() {
     assert_eq!(
         (
             json["changes"]["PriorityFavorSmall"].as_str(),
-            json["advice"].as_str()
+            json["verdict"].as_str()
         ),
-        (Some("YES"), Some("adopt")),
+        (Some("YES"), Some("better")),
         "{}",
         json["changes"]
     );
+    // In this made-up record every job starts at once, which no cluster of that size can do.
+    assert!(json["fidelity"]["verdict"] == "far" && json["advice"] == "keep");
     assert!(
         new.starts_with(&old)
             && new.lines().count()

@@ -44,10 +44,11 @@ impl<S: Scheduler> Sim<S> {
         &mut self.scheduler
     }
 
-    /// Puts a successor in this scheduler's place at `time`, and gives it every job that runs or waits.
+    /// Puts a successor in this scheduler's place, and gives it every job that runs or waits. It first decides at
+    /// `wake_at`, or else at the next event.
     pub fn hand_over<T: Successor>(
         self,
-        time: Millis,
+        wake_at: Option<Millis>,
         successor: impl FnOnce(S) -> T,
         nodes_of: impl Fn(JobId) -> Vec<u32>,
         out: &mut dyn Sink,
@@ -72,7 +73,7 @@ impl<S: Scheduler> Sim<S> {
                 state.forget(handle);
             }
         }
-        let alarm = Some(Alarm::At(time.max(state.now())));
+        let alarm = wake_at.map(|time| Alarm::At(time.max(state.now())));
         Ok(Sim {
             alarm,
             ends,

@@ -14,6 +14,8 @@ pub enum Term {
     Important,
     X,
     Sla,
+    /// An SLA on a job that is not important. Such a job competes with the important ones, which an SLA alone does not say.
+    SlaIfUnimportant,
     LogTokens,
     LogRemaining,
     LogLimit,
@@ -29,6 +31,7 @@ impl Term {
             Self::Important => "important",
             Self::X => "x",
             Self::Sla => "sla",
+            Self::SlaIfUnimportant => "sla_if_unimportant",
             Self::LogTokens => "tokens",
             Self::LogRemaining => "estimate",
             Self::LogLimit => "limit",
@@ -39,6 +42,7 @@ impl Term {
 
     fn formula(self) -> &'static str {
         match self {
+            Self::SlaIfUnimportant => "sla * (1 - important)",
             Self::LogTokens => "ln(tokens)",
             Self::LogRemaining => "ln(1 + remaining)",
             Self::LogLimit => "ln(1 + limit)",
@@ -55,7 +59,7 @@ impl Term {
     fn input(self) -> Input {
         match self {
             Self::Important | Self::X => Input::X,
-            Self::Sla => Input::Sla,
+            Self::Sla | Self::SlaIfUnimportant => Input::Sla,
             Self::LogTokens => Input::Tokens,
             Self::LogRemaining => Input::Remaining,
             Self::LogLimit => Input::Limit,
@@ -71,6 +75,7 @@ impl Term {
             Self::Important => f64::from(input <= 1.0),
             Self::X => level_group(input),
             Self::Sla => input,
+            Self::SlaIfUnimportant => input * (1.0 - Self::Important.level(inputs)),
             Self::LogTokens | Self::WideWait => Input::Tokens.of(inputs).ln(),
             Self::LogRemaining | Self::LogLimit => (1.0 + input / 60.0).ln(),
             Self::Wait => 1.0,
@@ -128,7 +133,11 @@ impl LinearScore {
 
     pub fn reads(&self, input: Input) -> bool {
         self.terms.iter().any(|(term, _)| {
-            term.input() == input || (*term == Term::WideWait && input == Input::Tokens)
+            term.input() == input
+                || matches!(
+                    (term, input),
+                    (Term::WideWait, Input::Tokens) | (Term::SlaIfUnimportant, Input::X)
+                )
         })
     }
 }

@@ -93,6 +93,9 @@ pub struct Provenance {
     pub tuned_on: Option<Fingerprint>,
     /// For a tuned model, the submissions that it learned from, as offsets in its trace.
     pub window_ms: Option<(Millis, Millis)>,
+    /// The last of those jobs, by [`Trace::landmark`](crate::core::workload::Trace::landmark).
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub last_job: Option<(Millis, Millis)>,
     /// For a tuned model, the policy that it was tuned against.
     pub baseline: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -120,6 +123,7 @@ impl Provenance {
             cv: None,
             tuned_on: None,
             window_ms: None,
+            last_job: None,
             baseline: None,
             promise: None,
         }

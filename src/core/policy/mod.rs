@@ -59,6 +59,8 @@ pub struct Policy {
     pub is_oracle: bool,
     /// On a site: other passes than those of its `slurm.conf`.
     pub passes: Option<Passes>,
+    /// The model whose settings a plan has. Its scores are not used.
+    pub plan_model: Option<Arc<Model>>,
 }
 
 #[derive(Debug, Clone)]
@@ -87,6 +89,7 @@ impl Policy {
             reserve: None,
             is_oracle: false,
             passes: None,
+            plan_model: None,
         }
     }
 
@@ -103,6 +106,7 @@ impl Policy {
     pub fn of_model(name: &str, model: Arc<Model>) -> Self {
         let steering = &model.steering;
         Self {
+            plan_model: steering.plan.map(|_| model.clone()),
             guard: steering.guard,
             history: steering.history.clone().map(Arc::new),
             reserve: steering.reserve,

@@ -160,19 +160,24 @@ impl<J: Judges> Successor for Rounds<J> {
         _: &mut dyn Sink,
     ) -> Result<bool> {
         let (mut judge, job) = (judge(&mut self.judges, state), state.job(handle));
-        let is_kept = job.started.is_some() || job.tokens() <= judge.widest(job)?;
+        let could_start = job.tokens() <= judge.widest(job)?;
         match job.started {
             Some(since) => {
-                self.core.victims.insert(handle, job, since);
+                // A job that this policy could never resume must not be yielded.
+                if could_start {
+                    self.core.victims.insert(handle, job, since);
+                }
                 self.core
                     .ends
                     .iter_mut()
                     .for_each(|ends| ends.insert(handle, job, since));
             }
-            None if is_kept => self.core.queue.push(handle, &mut judge),
+            None if could_start => self.core.queue.push(handle, &mut judge),
             None => judge.observe(Event::Withdrawn, job),
         }
-        judge.outcome().map(|()| is_kept)
+        judge
+            .outcome()
+            .map(|()| could_start || job.started.is_some())
     }
 }
 

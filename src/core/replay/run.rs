@@ -108,7 +108,14 @@ impl<'r> Replay<'r> {
         sim.run_until(handover - 1, future, out)?;
         let successor =
             |Follower { onlooker, .. }| scheduler(onlooker.judges).recalling(onlooker.peak_backlog);
-        sim.hand_over(handover, successor, |job| script.nodes_of(job), out)
+        // If rounds only come with events, one at the handover would be a chance that the baseline does not get.
+        let has_timers = rules.round > 0 || workload.catalog.site.is_some();
+        sim.hand_over(
+            has_timers.then_some(handover),
+            successor,
+            |job| script.nodes_of(job),
+            out,
+        )
     }
 
     pub fn recorder(&self) -> Recorder {

@@ -4,6 +4,7 @@ mod au_tree;
 mod catalog;
 pub mod generate;
 mod names;
+mod replayed;
 mod request;
 pub mod site;
 pub mod time;
@@ -13,9 +14,10 @@ mod trace;
 pub use au_tree::{AuTree, depth_order};
 pub use catalog::{Catalog, ExtraColumn, name_pattern};
 pub use names::{Names, Texts, stable_hash};
+pub use replayed::{Window, Workload};
 pub use request::{DEFAULT_ESTIMATE, Level, NO_LIMIT, Request};
 pub use token_kind::TokenKind;
-pub use trace::{RecordedEnd, RecordedJob, RecordedNodes, Trace, Window, Workload};
+pub use trace::{RecordedEnd, RecordedJob, RecordedNodes, Trace};
 
 /// The seed of everything random, unless the user gives another.
 pub const DEFAULT_SEED: u64 = 42;

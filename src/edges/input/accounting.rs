@@ -43,6 +43,10 @@ pub struct Accounting {
     /// Each job's cluster, if the dump has that column.
     clusters: Vec<u32>,
     resizing: FxHashSet<usize>,
+    /// The rows whose attempt is known to be over, however soon the next one starts.
+    requeued: FxHashSet<usize>,
+    /// Only Slurm writes one attempt as several rows.
+    has_pieces: bool,
     /// The rows of jobs that were still running.
     running: FxHashSet<usize>,
     /// Jobs that did not hold their tokens from start to end.
@@ -62,6 +66,8 @@ impl Accounting {
             cluster_names: Names::default(),
             clusters: Vec::new(),
             resizing: FxHashSet::default(),
+            requeued: FxHashSet::default(),
+            has_pieces: table.format().is_slurms(),
             running: FxHashSet::default(),
             unsteady: FxHashSet::default(),
 
@@ -92,6 +98,9 @@ impl Accounting {
             self.cluster
                 .map(|at| self.cluster_names.intern(row.cell(at))),
         );
+        if *state == JobState::Requeued {
+            self.requeued.insert(job);
+        }
         if *state == JobState::Resizing {
             self.resizing.insert(job);
         }
@@ -291,7 +300,11 @@ impl Accounting {
                 .collect();
             // Periods are often cut at 23:59:59, and go on at midnight.
             let goes_on = |before: &(usize, Millis, Millis), next: &(usize, Millis, Millis)| {
-                self.resizing.contains(&before.0) || next.1 <= before.2 + SECOND
+                let may_go_on = self.has_pieces && !self.requeued.contains(&before.0);
+                let overlaps = next.1 < before.2 - ROUNDING;
+                self.resizing.contains(&before.0)
+                    || overlaps
+                    || (may_go_on && next.1 <= before.2 + SECOND)
             };
             for pieces in stretches
                 .chunk_by(goes_on)

@@ -14,6 +14,8 @@ pub enum JobState {
     TimedOut,
     /// The row ends where the job changed its size, and another row goes on from there.
     Resizing,
+    /// This attempt is over, and the job may run again.
+    Requeued,
     /// It ended in another way, or the row does not say.
     Other,
 }
@@ -41,6 +43,9 @@ impl JobState {
             () if is_any(&["RV"]) || text.ends_with("REVOKED") => Self::Revoked,
             () if is_any(&["TIMEOUT", "TO"]) => Self::TimedOut,
             () if is_any(&["RESIZING", "RS"]) => Self::Resizing,
+            () if is_any(&["REQUEUED", "RQ", "NODE_FAIL", "NF", "PREEMPTED", "PR"]) => {
+                Self::Requeued
+            }
             () => Self::Other,
         }
     }
@@ -53,11 +58,12 @@ impl JobState {
         match number & 0xff {
             _ if number & REVOKED != 0 => Self::Revoked,
             _ if number & RESIZING != 0 => Self::Resizing,
-            _ if number & REQUEUED != 0 => Self::Other,
+            _ if number & REQUEUED != 0 => Self::Requeued,
             0 => Self::Pending,
             1 | 2 => Self::Running,
             4 | 10 => Self::Withdrawn,
             6 => Self::TimedOut,
+            7 | 8 => Self::Requeued,
             _ => Self::Other,
         }
     }

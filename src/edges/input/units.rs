@@ -14,12 +14,14 @@ use crate::core::workload::NO_LIMIT;
 use crate::core::workload::time::{DAY, HOUR, MINUTE, Millis, SECOND};
 
 /// Each unit with its milliseconds and its name in a sentence.
-const UNITS: [(&str, f64, &str); 5] = [
+const UNITS: [(&str, f64, &str); 7] = [
     ("s", SECOND as f64, "seconds"),
     ("m", MINUTE as f64, "minutes"),
     ("h", HOUR as f64, "hours"),
     ("d", DAY as f64, "days"),
     ("ms", 1.0, "milliseconds"),
+    ("us", 1e-3, "microseconds"),
+    ("ns", 1e-6, "nanoseconds"),
 ];
 const MINUTES: usize = 1;
 
@@ -60,6 +62,8 @@ impl Scale {
 struct Agreement {
     rows: usize,
     as_read: usize,
+    /// The rows in which it is far longer than that time. A shorter one can have a reason, such as a suspension.
+    too_long: usize,
     in_unit: [usize; UNITS.len()],
 }
 
@@ -75,6 +79,7 @@ impl Agreement {
             usize::from((count * unit - between as f64).abs() <= slack)
         };
         self.rows += 1;
+        self.too_long += usize::from(duration > 2 * between);
         self.as_read += agrees(scale.unit);
         self.in_unit
             .iter_mut()
@@ -100,6 +105,8 @@ impl Agreement {
 struct Overruns {
     jobs: usize,
     overrunning: usize,
+    /// The jobs that ran for far longer than any scheduler would let them.
+    far_beyond: usize,
     /// The jobs that would still overrun if the numbers were minutes.
     overrunning_minutes: usize,
     work: f64,
@@ -113,10 +120,18 @@ impl Overruns {
             allowed as f64 / scale.unit * MINUTE as f64,
         );
         self.jobs += 1;
+        self.far_beyond += usize::from(job.runtime - GRACE > allowed.saturating_mul(2));
         self.overrunning += usize::from(job.runtime > allowed);
         self.overrunning_minutes += usize::from((job.runtime - GRACE) as f64 > in_minutes);
         self.work += tokens * job.runtime as f64;
         self.work_beyond += tokens * (job.runtime - allowed).max(0) as f64;
+    }
+
+    /// Whether many jobs outrun their limits, though not by so much that the unit is plain.
+    fn is_doubtful(&self) -> bool {
+        const MANY: usize = 10;
+        let do_most_overrun = self.overrunning >= MANY && 2 * self.overrunning > self.jobs;
+        do_most_overrun || (self.far_beyond >= MANY && self.work_beyond > 0.1 * self.work)
     }
 
     fn fits_minutes(&self) -> bool {
@@ -254,6 +269,12 @@ impl UnitEvidence {
         for (scale, agreement) in [&self.runtime, &self.wait].into_iter().flatten() {
             let (field, name) = (scale.field, scale.field.name());
             let Some(unit) = agreement.other_unit() else {
+                if agreement.rows > 1 && 2 * agreement.too_long > agreement.rows {
+                    let problem = format!(
+                        "on most rows this is far longer than the timestamps allow, in any unit; correct the column, or leave it out with --column {name}="
+                    );
+                    return refused(field, problem);
+                }
                 continue;
             };
             if is_unstated(field) && (is_dated || !is_unstated(Field::Start)) {
@@ -281,6 +302,13 @@ impl UnitEvidence {
             let is_only_labelled = table.format() == Format::Table && !table.has_given_unit(field);
             let is_checked = is_unstated(field) || (field == Field::Limit && is_only_labelled);
             if !is_checked || overruns.overrunning < fewest_jobs || share <= most_beyond {
+                if field == Field::Limit && is_unstated(field) && overruns.is_doubtful() {
+                    let problem = format!(
+                        "if these limits are seconds, {} jobs ran past them; pass --unit {name}=m if they are minutes, or --unit {name}=s if they really are seconds",
+                        overruns.overrunning
+                    );
+                    return refused(field, problem);
+                }
                 continue;
             }
             let evidence = format!(

@@ -299,7 +299,9 @@ impl Staged {
     pub fn derive_from(&mut self, inputs: &[Source]) -> Result<()> {
         for input in inputs.iter().flat_map(Source::files) {
             protection::refuse_same(&self.destination.path, input.path(), "an input")?;
-            if self.destination.audience == Audience::AsInputs && input.is_private() {
+            let is_private = input.is_private()
+                || protection::leaves_closed_folder(input.path(), &self.destination.path);
+            if self.destination.audience == Audience::AsInputs && is_private {
                 self.destination.audience = Audience::Owner;
             }
         }

@@ -27,6 +27,23 @@ pub fn refuse_same(output: &Path, other: &Path, role: &str) -> Result<()> {
     Ok(())
 }
 
+/// Whether the input lies in a folder that other users cannot enter, and the output lies outside that folder.
+pub(super) fn leaves_closed_folder(input: &Path, output: &Path) -> bool {
+    let (Ok(input), Ok(output)) = (input.canonicalize(), std::path::absolute(output)) else {
+        return false;
+    };
+    let output_folder = output
+        .ancestors()
+        .skip(1)
+        .find_map(|folder| folder.canonicalize().ok())
+        .unwrap_or(output);
+    let mut left = input
+        .ancestors()
+        .skip(1)
+        .take_while(|folder| !output_folder.starts_with(folder));
+    left.any(|folder| fs::metadata(folder).is_ok_and(|folder| system::is_closed(&folder)))
+}
+
 /// Whether a file with some content stands at this path.
 pub fn has_content(path: &Path) -> bool {
     fs::metadata(path).is_ok_and(|file| file.is_file() && file.len() > 0)
@@ -99,6 +116,10 @@ mod system {
     use std::fs::{File, Metadata, Permissions};
     use std::os::unix::fs::{MetadataExt, PermissionsExt, fchown};
 
+    pub fn is_closed(folder: &Metadata) -> bool {
+        folder.mode() & 0o001 == 0
+    }
+
     pub fn restrict_to_owner(file: &File) -> std::io::Result<()> {
         file.set_permissions(Permissions::from_mode(0o600))
     }
@@ -114,6 +135,10 @@ mod system {
 #[cfg(not(unix))]
 mod system {
     use std::fs::{File, Metadata};
+
+    pub fn is_closed(_: &Metadata) -> bool {
+        false
+    }
 
     pub fn restrict_to_owner(_: &File) -> std::io::Result<()> {
         Ok(())

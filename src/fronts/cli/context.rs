@@ -189,7 +189,24 @@ impl Context {
 
     pub fn model_destination(&mut self, path: &Path) -> Result<Destination> {
         check_model_name(path)?;
-        Ok(self.destination(path)?.readable_by(Audience::Anyone))
+        self.destination(path)
+    }
+
+    /// A model is meant to be shared. But one that tells categories apart lists their values, which may be names.
+    pub fn stage_model(&mut self, model: &Model, output: &Destination) -> Result<()> {
+        let has_names = model.extras().iter().any(|extra| extra.levels.is_some());
+        let audience = if has_names {
+            Audience::AsInputs
+        } else {
+            Audience::Anyone
+        };
+        self.stage(
+            output
+                .clone()
+                .readable_by(audience)
+                .staged_with(&model.to_bytes()?)?,
+        );
+        Ok(())
     }
 
     pub fn table_destination(&mut self, path: Option<&PathBuf>) -> Result<Option<Destination>> {

@@ -10,7 +10,7 @@ use crate::core::model::Model;
 use crate::edges::input::JobTable;
 use crate::edges::input::{Field, Table, TokenSource, Verdict, read_quotas};
 use crate::edges::model_file::{format_version, is_model_file};
-use crate::fronts::report::pages::inspect;
+use crate::fronts::report::pages::{self, inspect};
 use crate::studies::replay::{ReplaySettings, look_at};
 
 #[derive(clap::Args)]
@@ -36,7 +36,7 @@ pub fn run(args: &Args, mut context: Context) -> Result<()> {
             extension.eq_ignore_ascii_case("ares") || extension.eq_ignore_ascii_case("toml")
         })
     {
-        let (document, json) = inspect::model(
+        let (document, json) = pages::model::document(
             &Model::read(&source)?,
             &source.fingerprint()?,
             format_version(&source)?,

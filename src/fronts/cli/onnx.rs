@@ -75,7 +75,7 @@ pub fn import(
         },
     )?;
     context.warn(warning);
-    context.stage(output.staged_with(&model.to_bytes()?)?);
+    context.stage_model(&model, &output)?;
     let (document, json) = pages::onnx::imported(&model, higher_is_urgent);
     context.finish(&document, json)
 }

@@ -60,7 +60,7 @@ pub fn step(
     let training = train(&jobs, source.fingerprint()?, &settings)?;
     context.warn(training.warnings.iter().cloned());
     if let Some(output) = output {
-        context.stage(output.staged_with(&training.model.to_bytes()?)?);
+        context.stage_model(&training.model, output)?;
     }
     let json = json::train(&jobs, &training);
     let look = context

@@ -120,7 +120,7 @@ pub fn step(
     context.take_up(&tuner.replays, tuner.sources.clone())?;
     let tuning = tuner.tune(&Bar(console::progress_bar(100), Cell::new(0)))?;
     if let Some(output) = output {
-        context.stage(output.staged_with(&tuning.model.to_bytes()?)?);
+        context.stage_model(&tuning.model, output)?;
     }
     if let Some((labelled, output)) = tuning.labelled.as_ref().zip(labels_out) {
         context.stage(tables::labels(output, &tuner.replays.setup, labelled)?);

@@ -113,7 +113,7 @@ impl Model {
             .fingerprint()
             .map_err(exception)?;
         Ok(terminal::render(
-            &pages::inspect::model(
+            &pages::model::document(
                 &self.0,
                 &fingerprint,
                 Some(crate::edges::model_file::FORMAT_VERSION),

@@ -240,7 +240,7 @@ impl Adviser {
             &mut self.peak_backlog,
             time,
         )?;
-        let proposals = steer::propose(&jobs, advice, lever, journal);
+        let proposals = steer::propose(&jobs, advice, lever, journal, &self.refused);
         let is_flattened =
             |proposal: &&Proposal| proposal.proposed_priority == 1 && proposal.proposed > Some(0);
         let flattened = proposals.iter().filter(is_flattened).count();

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use serde::Serialize;
 
 use super::advice::Advice;
@@ -38,6 +38,7 @@ pub fn propose(
     advice: Vec<Advice>,
     lever: Lever,
     journal: &Journal,
+    refused: &FxHashSet<String>,
 ) -> Vec<Proposal> {
     let entries: FxHashMap<&str, &Entry> = journal
         .entries
@@ -53,9 +54,10 @@ pub fn propose(
                 entry.is_ours(value) && entry.original == 0
             })
         };
-        job.site_factor.is_some_and(is_untouched)
+        job.site_factor.is_some_and(is_untouched) && !refused.contains(&job.id)
     };
-    // A late job whose factor is somebody else's cannot be lifted, so no other job may be lifted past it.
+    // A late job cannot be lifted if its factor is somebody else's, or if Slurm refuses. Then no other job may be
+    // lifted past it.
     let late = advice
         .iter()
         .filter(|advice| advice.is_late)
@@ -83,6 +85,9 @@ pub fn propose(
         let proposed = original.and_then(|original| match lever {
             // An administrator's own factor stands. If the journal shows that it was written over, it is put back.
             Lever::SiteFactor if original != 0 => entry.map(|_| original),
+            Lever::SiteFactor if advice.is_late && refused.contains(&job.id) => {
+                Some(advice.factor.into())
+            }
             Lever::SiteFactor => Some(within_barriers(job, advice.factor.into())),
             Lever::Nice => (original >= 0)
                 .then(|| (original + i64::from(best - advice.factor)).min(SLURM_FACTOR.into())),

@@ -20,13 +20,15 @@ pub struct Tally {
     pub sent: usize,
     /// Jobs that had ended by the time of their update.
     pub ended: usize,
-    /// Changes past the cap of one cycle. In an undo, jobs that are held or have a priority set by hand.
+    /// Changes past the cap of one cycle, or past a late job. In an undo, jobs that are held or have a priority set by hand.
     pub postponed: usize,
     /// Values that someone else has set.
     pub not_ours: usize,
     pub refused: usize,
     /// In an undo: jobs that still show the advised value, although Slurm accepted the update.
     pub unchanged: usize,
+    /// In an undo: jobs that have started, and whose value only matters again if they are requeued.
+    pub running: usize,
     #[serde(skip)]
     pub first_refusal: Option<String>,
     #[serde(skip)]
@@ -112,6 +114,8 @@ pub fn apply(
         .map(|(place, entry)| (entry.job.clone(), place))
         .collect();
     let (mut left, mut waiting) = (cap, &changes[..]);
+    // The late jobs that Slurm has refused to lift in this cycle.
+    let mut stuck: Vec<&Proposal> = Vec::new();
     while left > 0 && !waiting.is_empty() && !tally.is_hopeless() {
         let batch;
         (batch, waiting) = waiting.split_at(left.min(waiting.len()));
@@ -140,18 +144,28 @@ pub fn apply(
             }
         }
         journal.save()?;
-        for (proposal, ..) in batch {
+        for &(proposal, ..) in batch {
+            let overtakes = |late: &&Proposal| {
+                late.tier == proposal.tier
+                    && (i64::from(proposal.slurm_priority)..=proposal.proposed_priority)
+                        .contains(&late.slurm_priority.into())
+            };
+            if !proposal.advice.is_late && stuck.iter().any(overtakes) {
+                tally.postponed += 1;
+                continue;
+            }
             let entry = &mut journal.entries[places[&proposal.id]];
             let is_accepted = tally.send(entry, entry.written)?;
             if is_accepted {
                 entry.previous = entry.written;
                 refused.remove(&proposal.id);
             }
+            stuck.extend((!is_accepted && proposal.advice.is_late).then_some(proposal));
             let is_first_refusal = !is_accepted && refused.insert(proposal.id.clone());
             left -= usize::from(!is_first_refusal);
         }
     }
-    tally.postponed = waiting.len();
+    tally.postponed += waiting.len();
     journal.save().map(|()| tally)
 }
 
@@ -168,8 +182,10 @@ pub fn undo(
     for entry in &journal.entries {
         let job = by_id[entry.job.as_str()];
         match entry.lever.value(job) {
-            // It keeps the value if it is requeued.
-            _ if job.is_running => kept.push(entry.clone()),
+            _ if job.is_running => {
+                tally.running += 1;
+                kept.push(entry.clone());
+            }
             Some(value) if value == entry.original => {}
             Some(value) if !entry.is_ours(value) => tally.not_ours += 1,
             // Somebody has taken this job in hand, and Slurm does not show whether they changed its factor too.

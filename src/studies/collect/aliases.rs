@@ -226,15 +226,33 @@ impl Aliases {
         alias.clone()
     }
 
+    /// Hides the names that contain a separator, such as `ann@example.org`, before the text is split at those.
+    fn without_compound_names(&mut self, text: &str) -> String {
+        let mut names = Vec::from_iter(self.people.iter().filter(|name| name.contains(SEPARATORS)));
+        names.sort_by_key(|name| (std::cmp::Reverse(name.len()), *name));
+        let mut text = text.to_owned();
+        for name in names {
+            while let Some(at) = text.to_ascii_lowercase().find(name) {
+                text.replace_range(
+                    at..at + name.len(),
+                    &format!("hidden{}", self.labels.intern(name)),
+                );
+            }
+        }
+        text
+    }
+
     fn labels(&mut self, text: &str, keywords: &[&str]) -> String {
-        let mut renamed = String::new();
+        let (mut renamed, text) = (String::new(), self.without_compound_names(text));
         for piece in text.split_inclusive(SEPARATORS) {
             let label = piece.trim_end_matches(SEPARATORS);
             let lower = label.to_lowercase();
-            let is_amount = lower
-                .trim_end_matches(['k', 'm', 'g', 't', 'p'])
-                .parse::<f64>()
-                .is_ok_and(f64::is_finite);
+            // Elsewhere a number is a name, as accounts often are.
+            let is_amount = renamed.ends_with(['=', ':', '*'])
+                && lower
+                    .trim_end_matches(['k', 'm', 'g', 't', 'p'])
+                    .parse::<f64>()
+                    .is_ok_and(f64::is_finite);
             let is_keyword = KEYWORDS
                 .iter()
                 .chain(keywords)
@@ -317,6 +335,17 @@ mod tests {
         ]);
         let patterns = Vec::from_iter(jobs.iter().map(|job| name_pattern(job)));
         assert!(jobs[0] != jobs[1] && patterns[0] == patterns[1] && patterns[0] != patterns[2]);
+    }
+
+    #[test]
+    fn a_name_may_be_a_number_or_contain_a_separator() {
+        let cells = [
+            ("Account", "2001234"),
+            ("User", "jo@uni.edu"),
+            ("QOS", "2001234,Jo@uni.edu"),
+            ("ReqTRES", "mem=2001234"),
+        ];
+        assert_eq!(renamed(&cells)[2..], ["hidden2,hidden1", "mem=2001234"]);
     }
 
     #[test]

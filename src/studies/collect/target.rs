@@ -18,6 +18,16 @@ impl<'p> SiteFolder<'p> {
         let was_collected = [folder::SINCE, folder::JOBS]
             .iter()
             .all(|name| path.join(name).is_file());
+        // A packed file would stay beside the new ones, with the real names of an earlier collection.
+        let mut packed = folder::ALL
+            .into_iter()
+            .flat_map(|name| ["gz", "zst"].map(|packing| path.join(format!("{name}.{packing}"))));
+        if let Some(file) = packed.find(|file| file.exists()) {
+            return Err(Error::in_file(
+                file.display(),
+                "this file would stay beside the new ones, so nothing was written; name a new folder",
+            ));
+        }
         let is_foreign = |name: &&str| {
             let file = path.join(name);
             has_content(&file) && !(was_collected && (*name != folder::CONF || is_stripped(&file)))

@@ -11,7 +11,7 @@ use crate::core::error::{Error, Result, quoted};
 use crate::core::features::Extra;
 use crate::core::keyword::Keyword;
 use crate::core::message::Message;
-use crate::core::model::SYNTHETIC_PREFIX;
+use crate::core::model::{Model, Provenance, SYNTHETIC_PREFIX};
 use crate::core::policy::{Admission, Lack, Policy, Rules};
 use crate::core::replay::{Opening, Replay};
 use crate::core::workload::site::SitePlan;
@@ -274,20 +274,42 @@ impl Setup {
         Ok(())
     }
 
+    /// The first and the last submission on which the model was tuned, if those are jobs of this trace.
+    pub fn tuning_period(&self, model: &Model) -> Result<Option<(Millis, Millis)>> {
+        let Some(
+            provenance @ Provenance {
+                window_ms: Some((from, until)),
+                ..
+            },
+        ) = &model.provenance
+        else {
+            return Ok(None);
+        };
+        if let Some(last) = provenance
+            .last_job
+            .and_then(|job| self.trace.time_of_landmark(job))
+        {
+            return Ok(Some((
+                last.saturating_sub(until.saturating_sub(*from)),
+                last,
+            )));
+        }
+        let trace = provenance
+            .tuned_on
+            .as_ref()
+            .unwrap_or(&provenance.trained_on);
+        Ok((trace.sha256 == self.sources[0].fingerprint()?.sha256).then_some((*from, *until)))
+    }
+
     /// Whether the policy has a model that was tuned on some of these jobs.
-    pub(super) fn was_tuned_on(&self, policy: &Policy, workload: &Workload) -> Result<bool> {
-        let Some(provenance) = policy.model().and_then(|model| model.provenance.as_ref()) else {
+    pub fn was_tuned_on(&self, policy: &Policy, workload: &Workload) -> Result<bool> {
+        let Some(model) = policy.model().or(policy.plan_model.as_ref()) else {
             return Ok(false);
         };
         let overlaps = |(from, until)| {
             workload.origin() <= until && from <= workload.origin() + workload.span()
         };
-        let trace = provenance
-            .tuned_on
-            .as_ref()
-            .unwrap_or(&provenance.trained_on);
-        Ok(provenance.window_ms.is_some_and(overlaps)
-            && trace.sha256 == self.sources[0].fingerprint()?.sha256)
+        Ok(self.tuning_period(model)?.is_some_and(overlaps))
     }
 
     /// All that there is to say of the side files, given the jobs that are replayed.

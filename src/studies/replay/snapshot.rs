@@ -1,5 +1,7 @@
 //! Queue states taken from a replay, as rows of inputs.
 
+use std::ops::Range;
+
 use ndarray::Array2;
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
@@ -120,6 +122,8 @@ pub fn round_at(replay: &Replay, time: Millis, extras: &[Extra]) -> Result<(Mill
 
 /// Keeps a random sample for each band of waiting time and importance, since long waits are rare and matter most.
 struct Sampler {
+    /// The jobs of the window. Those after it may be the ones on which a model is tested.
+    counted: Range<usize>,
     wanted: usize,
     reader: InputReader,
     random: ChaCha8Rng,
@@ -134,7 +138,8 @@ impl Sink for Sampler {
     }
 
     fn round(&mut self, queue: &[Ranked], state: &State) {
-        for job in queue.iter().map(|ranked| state.job(ranked.handle)) {
+        let jobs = queue.iter().map(|ranked| state.job(ranked.handle));
+        for job in jobs.filter(|job| self.counted.contains(&job.id.index())) {
             let band = ((state.now() - job.waiting_since) / MINUTE + 1).ilog2() as usize * 2
                 + usize::from(job.request.x.is_important());
             self.bands
@@ -162,6 +167,7 @@ impl Sink for Sampler {
 /// At most `wanted` states of waiting jobs, spread evenly over short and long waits.
 pub fn sample(replay: &Replay, wanted: usize, extras: &[Extra], seed: u64) -> Result<QueueStates> {
     let mut sampler = Sampler {
+        counted: replay.workload.counted(),
         wanted,
         reader: InputReader::new(extras, &replay.workload.catalog.extras)?,
         random: ChaCha8Rng::seed_from_u64(seed),

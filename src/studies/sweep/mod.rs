@@ -1,69 +1,28 @@
 //! A grid of replays, each with its result in a store.
 
+mod cell;
+mod cluster;
 pub mod findings;
 
 use std::collections::BTreeSet;
 use std::path::Path;
 
 use rayon::prelude::*;
-use serde::{Deserialize, Serialize};
 
+pub use self::cell::{Cell, CellResult};
+use self::cluster::{Cluster, ReadPolicy, first_replayed};
 use self::findings::{CellFigures, Done, FIGURES};
-use crate::core::error::{Error, Result, quoted};
+use crate::core::error::{Error, Result};
 use crate::core::limits;
 use crate::core::policy::Policy;
-use crate::core::replay::{Opening, Replay};
 use crate::core::workload::time::Span;
 use crate::edges::input::{Source, sha256_hex};
 use crate::edges::settings_file::Section;
 use crate::edges::slurm::array::ArraySettings;
 use crate::edges::store::Store;
-use crate::studies::replay::fidelity::Fidelity;
 use crate::studies::replay::sampling::SampleSettings;
-use crate::studies::replay::{
-    Examiner, PolicyReader, ReplaySettings, Run, Setup, SideFiles, TraceFile, WindowSettings,
-};
-use crate::studies::verdict::{Evidence, Judgement, Repeats};
-
-/// One replay of the grid.
-#[derive(Debug, Clone)]
-pub struct Cell {
-    pub key: String,
-    pub trace: String,
-    pub window: String,
-    pub policy: String,
-    /// Which trace and capacity it belongs to, and which of that trace's policies it runs.
-    cluster: usize,
-    policy_number: usize,
-    /// The position of the cell that it is set against: the first policy that is replayed, in the same place.
-    baseline: Option<usize>,
-    /// Set if there is anything to compare.
-    repeats: Option<Repeats>,
-    settings: WindowSettings,
-    /// With the seed that draws its windows.
-    pub sample: Option<(SampleSettings, u64)>,
-    description: String,
-}
-
-/// What is stored for a cell.
-#[derive(Debug, Clone, Serialize, Deserialize)]
-pub struct CellResult {
-    pub capacity: u32,
-    pub round: Span,
-    /// As in the JSON of `replay`.
-    pub read: serde_json::Value,
-    pub run: serde_json::Value,
-    #[serde(default)]
-    pub warnings: Vec<String>,
-    /// For the cells of the first policy at the trace's own capacity.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub fidelity: Option<Fidelity>,
-    /// Empty unless the sweep samples windows or compares policies.
-    #[serde(default)]
-    pub evidence: Evidence,
-    #[serde(default)]
-    pub is_synthetic: bool,
-}
+use crate::studies::replay::{PolicyReader, ReplaySettings, TraceFile};
+use crate::studies::verdict::Judgement;
 
 /// What a sweep's store holds by now.
 #[derive(Default)]
@@ -73,21 +32,8 @@ pub struct Results<'s> {
     pub warnings: BTreeSet<String>,
 }
 
-/// A policy that cannot be read fails its own cells only.
-type ReadPolicy = Result<Policy, String>;
-
 /// Turns the failure of a cell into the words that are stored for it.
 pub type Wording = fn(Error) -> String;
-
-/// A trace at one capacity: the cells that can share one reading of it.
-struct Cluster {
-    /// A file that is missing is reported by the cells that need it.
-    trace: Result<TraceFile, String>,
-    /// A share of the trace's own capacity.
-    share: Option<f64>,
-    is_as_recorded: bool,
-    policies: Vec<ReadPolicy>,
-}
 
 pub struct Sweep {
     pub cells: Vec<Cell>,
@@ -98,16 +44,6 @@ pub struct Sweep {
     clusters: Vec<Cluster>,
     warnings: BTreeSet<String>,
     word: Wording,
-}
-
-fn first_replayed(policies: &[ReadPolicy]) -> Option<(usize, &Policy)> {
-    let readable = policies
-        .iter()
-        .enumerate()
-        .filter_map(|(at, policy)| Some((at, policy.as_ref().ok()?)));
-    readable
-        .into_iter()
-        .find(|(_, policy)| !policy.is_recorded())
 }
 
 /// The values of one axis of the grid; an axis that is not given has one, the default.
@@ -369,6 +305,7 @@ impl Sweep {
                 run,
                 warnings,
                 fidelity,
+                is_far,
                 evidence,
                 is_synthetic,
                 ..
@@ -378,8 +315,13 @@ impl Sweep {
                 places.push(None);
                 continue;
             };
+            let baseline = cell.baseline.and_then(|baseline| places[baseline]);
+            let judge = |(at, is_far): (usize, bool)| {
+                Judgement::of(&results.done[at].1.evidence, &evidence, is_far)
+            };
+            let judgement = baseline.map(judge);
             let values = FIGURES.map(|(_, pointer)| run.pointer(pointer)?.as_f64());
-            places.push(Some(results.done.len()));
+            places.push(Some((results.done.len(), is_far)));
             results.done.push((
                 cell,
                 CellFigures {
@@ -387,7 +329,7 @@ impl Sweep {
                     round,
                     values,
                     evidence,
-                    judgement: None,
+                    judgement,
                     fidelity,
                     is_synthetic,
                 },
@@ -395,24 +337,6 @@ impl Sweep {
             results.warnings.extend(warnings);
         }
 
-        // Only the trace's own capacity can be set against the record, and what it shows holds for the others too.
-        let far_cells = results
-            .done
-            .iter()
-            .filter(|(_, result)| result.fidelity.as_ref().is_some_and(Fidelity::is_far));
-        let far: BTreeSet<_> = far_cells
-            .map(|&(cell, _)| (&cell.trace, &cell.window))
-            .collect();
-        for at in 0..results.done.len() {
-            let (cell, result) = &results.done[at];
-            let baseline = cell
-                .baseline
-                .and_then(|baseline| places[baseline])
-                .map(|baseline: usize| &results.done[baseline].1);
-            let is_far = far.contains(&(&cell.trace, &cell.window));
-            results.done[at].1.judgement = baseline
-                .map(|baseline| Judgement::of(&baseline.evidence, &result.evidence, is_far));
-        }
         results
     }
 
@@ -477,144 +401,5 @@ impl Sweep {
             })?;
         }
         Ok(())
-    }
-}
-
-impl Cluster {
-    fn new(
-        top: &Section,
-        mut trace: Result<TraceFile, String>,
-        capacity: Option<&str>,
-        policies: Vec<ReadPolicy>,
-    ) -> Result<Self> {
-        let (mut share, mut tokens) = (None, None);
-        if let Some(text) = capacity {
-            let bad = || {
-                top.fault(
-                    "capacities",
-                    format!(
-                        "expected tokens, or a percentage such as \"90%\", found {}",
-                        quoted(text)
-                    ),
-                )
-            };
-            match text.strip_suffix('%') {
-                Some(percent) => {
-                    share = Some(
-                        percent
-                            .parse::<f64>()
-                            .ok()
-                            .filter(|percent| percent.is_normal() && *percent > 0.0)
-                            .ok_or_else(bad)?
-                            / 100.0,
-                    )
-                }
-                None => tokens = Some(text.parse().map_err(|_| bad())?),
-            }
-        }
-        if let Ok(TraceFile { settings, .. }) = &mut trace {
-            (settings.cluster.capacity, settings.window) = (
-                tokens.or(settings.cluster.capacity),
-                WindowSettings::default(),
-            );
-        }
-        Ok(Self {
-            trace,
-            is_as_recorded: tokens.is_none() && share.is_none_or(|share| share == 1.0),
-            share,
-            policies,
-        })
-    }
-
-    /// With Slurm's own policy, if there is a `slurm.conf`.
-    fn load(&self, trace: &TraceFile) -> Result<(Setup, Option<Policy>)> {
-        let (side, policies) = (
-            SideFiles::read(trace, &mut Vec::new())?,
-            Vec::from_iter(self.policies.iter().flatten().cloned()),
-        );
-        let mut setup = Setup::load(trace, Some(&side), &policies)?;
-        if let Some(share) = self.share.filter(|&share| share != 1.0) {
-            let mut scaled = trace.clone();
-            scaled.settings.cluster.capacity =
-                Some((f64::from(setup.trace.catalog.capacity) * share).round() as u64);
-            drop(setup);
-            setup = Setup::load(&scaled, Some(&side), &policies)?;
-        }
-        setup.read.take_up(&setup.check(&side));
-        Ok((setup, side.own_policy()))
-    }
-}
-
-impl Cell {
-    fn run(
-        &self,
-        (setup, own): &(Setup, Option<Policy>),
-        policy: &Policy,
-        cluster: &Cluster,
-        word: Wording,
-    ) -> Result<CellResult> {
-        let (window, rules) = setup.resolve(&self.settings)?;
-        let workload = setup.trace.workload(&window);
-        let baseline = first_replayed(&cluster.policies).map(|(_, baseline)| baseline);
-        let is_baseline = baseline.is_some_and(|baseline| baseline.name == policy.name);
-        let real_policy = own
-            .as_ref()
-            .or(baseline)
-            .filter(|_| is_baseline && cluster.is_as_recorded);
-        let fidelity_of = |policy| Fidelity::of_replay(&Replay::new(workload, policy, rules));
-        let mut result = CellResult {
-            capacity: setup.trace.catalog.capacity,
-            round: Span(rules.round),
-            read: serde_json::json!(setup.read.within(&setup.trace, &window)),
-            run: serde_json::Value::Null,
-            warnings: setup.read.warnings.clone(),
-            fidelity: None,
-            evidence: Evidence::default(),
-            is_synthetic: setup.is_synthetic,
-        };
-        let worded = |warning| word(Error::unsuitable(warning));
-        if let Some((sample, seed)) = &self.sample {
-            let sampling = sample.draw(
-                setup,
-                &window,
-                self.settings.warmup.map_or(0, |span| span.0),
-                *seed,
-            )?;
-            let run = sampling.run(policy, rules, false)?;
-            result
-                .warnings
-                .extend(run.warnings.into_iter().chain(sampling.doubt()).map(worded));
-            let fidelity = real_policy
-                .filter(|_| self.repeats.is_some())
-                .map_or(Ok(None), fidelity_of)?;
-            return Ok(CellResult {
-                run: run.json,
-                evidence: run.evidence,
-                fidelity,
-                ..result
-            });
-        }
-        let opening = baseline.map_or(Ok(None), |baseline| {
-            Opening::of(&Replay::new(workload, baseline, rules))
-        })?;
-        let replay = Replay::new(workload, policy, rules).after(opening.as_ref());
-        let run = Run::of(&replay)?;
-        if let Some(repeats) = self.repeats.filter(|_| !policy.is_recorded()) {
-            result.evidence = Examiner::new(setup, &replay, repeats)
-                .evidence(&replay, &run)?
-                .without_groups();
-        }
-        let fidelity = match real_policy {
-            Some(_) if own.is_none() => Fidelity::of(&policy.name, &workload, &run.schedule),
-            _ => real_policy.map_or(Ok(None), fidelity_of)?,
-        };
-        result
-            .warnings
-            .extend(run.warnings().into_iter().map(worded));
-        Ok(CellResult {
-            run: serde_json::json!(run),
-            fidelity,
-            ..result
-        })
     }
 }

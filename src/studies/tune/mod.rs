@@ -6,6 +6,7 @@ mod forest;
 mod guards;
 mod holdback;
 mod objective;
+mod prepare;
 mod scenarios;
 mod search;
 mod settings;
@@ -14,7 +15,6 @@ mod trial;
 mod weights;
 mod windows;
 
-use std::path::Path;
 use std::sync::Arc;
 
 pub use self::assessment::Assessment;
@@ -34,21 +34,19 @@ pub use self::weights::{AccountUse, Proposal};
 use self::windows::Windows;
 use crate::core::error::{Error, Result};
 use crate::core::estimate::{History, Memory};
-use crate::core::keyword::Keyword;
 use crate::core::message::Message;
 use crate::core::model::{Model, Provenance, Reserve, Scorer};
 use crate::core::policy::{Admission, Policy};
 use crate::core::replay::{Opening, Replay};
 use crate::core::stats::extent;
 
-use crate::core::workload::{DEFAULT_SEED, Window, Workload};
+use crate::core::workload::{Window, Workload};
 use crate::edges::input::Source;
-use crate::edges::model_file::read_rule;
 
+use crate::studies::replay::Replays;
 use crate::studies::replay::snapshot::sample;
-use crate::studies::replay::{
-    Estimates, GuardSetting, PolicyReader, ReplaySettings, Replays, TraceFile,
-};
+
+use crate::studies::verdict::Objection;
 
 const SAMPLED_FOR_SITE_MAP: usize = 2000;
 const UNSEEN_WINDOWS: usize = 2;
@@ -105,122 +103,6 @@ pub struct Tuner {
 }
 
 impl Tuner {
-    pub fn prepare(trace: &Path, settings: &TuneSettings) -> Result<Self> {
-        Self::prepare_in(
-            Path::new(""),
-            |replay| TraceFile::open(trace, replay),
-            settings,
-            &[],
-        )
-    }
-
-    /// Models and rules are looked for among the `known` ones, and then in `folder`.
-    pub fn prepare_in(
-        folder: &Path,
-        open_trace: impl FnOnce(&ReplaySettings) -> Result<TraceFile>,
-        settings: &TuneSettings,
-        known: &[(String, Arc<Model>)],
-    ) -> Result<Self> {
-        let TuneSettings {
-            search,
-            mut replay,
-            seed,
-        } = settings.clone();
-        search.check()?;
-        // Here these two describe the model to be learned, and must not change the baseline.
-        let (guard, estimates) = (replay.policy.guard.take(), replay.policy.estimates.take());
-        if let Some(source @ (Estimates::HistoryRank | Estimates::Exact)) = estimates {
-            return Err(Error::unknown(
-                "source of estimates",
-                source.word(),
-                ["declared", "history"],
-            ));
-        }
-        let seed = seed.unwrap_or(DEFAULT_SEED);
-        let trace = TraceFile {
-            seed,
-            ..open_trace(&replay)?
-        };
-        let rule_file = search
-            .rule
-            .as_ref()
-            .map(|file| Source::open(&folder.join(file)))
-            .transpose()?;
-        let fixed = Fixed {
-            rule: rule_file.as_ref().map(read_rule).transpose()?,
-            guard: guard.map(GuardSetting::guard),
-            declared_estimates: estimates == Some(Estimates::Declared),
-            as_site_term: trace.settings.policy.slurm_conf.is_some(),
-            is_for_forest: search.learner == Some(Form::Forest),
-        };
-        let mut reader = PolicyReader::new(&trace, folder)?;
-        reader.models.extend(known.iter().cloned());
-        let mut conf = None;
-        if search.learner == Some(Form::Weights) {
-            reader.side.require_nodes()?;
-            if search.baseline.is_some()
-                || reader.has_shared_parameters()
-                || fixed.guard.is_some()
-                || estimates.is_some()
-            {
-                let text = "%s weights starts from the slurm.conf as it is, so leave out %s, %s, %s and %s";
-                return Err(Error::setting(
-                    text,
-                    &["learner", "baseline", "set", "guard", "estimates"],
-                ));
-            }
-            conf = reader.sources.first().cloned();
-        }
-        let kept = search
-            .around
-            .as_ref()
-            .map(|file| reader.model_in(&file.to_string_lossy()))
-            .transpose()?;
-        if kept
-            .as_ref()
-            .is_some_and(|model| model.steering.plan.is_some())
-        {
-            return Err(Error::setting(
-                "%s takes a model that scores jobs, and this one is a plan",
-                &["around"],
-            ));
-        }
-        let own = fixed
-            .rule
-            .iter()
-            .map(|rule| Model::of_rule(rule.clone()).into())
-            .chain(kept.clone());
-        let own: Vec<Policy> = own.map(|model| Policy::of_model("", model)).collect();
-        let mut replays = Replays::prepare(&trace, &mut reader, search.baseline.as_slice(), &own)?;
-        replays.baseline().require_one_pool()?;
-        if search.holdback > 0.0 && search.holdback < 1.0 {
-            let text = format!(
-                "%s is a percentage, so only {}% of the jobs are held back",
-                search.holdback
-            );
-            replays.warnings.push(Message::new(text, &["holdback"]));
-        }
-        let admission = replays.baseline().admission();
-        let rival = |order: &&str| {
-            Ok(Policy {
-                admission: Some(admission),
-                ..reader.read(&format!("{order}+{}", admission.name()))?
-            })
-        };
-        let rivals = CLASSICAL.iter().map(rival).collect::<Result<_>>()?;
-        Ok(Self {
-            replays,
-            sources: rule_file.into_iter().chain(reader.sources).collect(),
-            rivals,
-            fixed,
-            kept,
-            conf,
-            search,
-            importance: replay.cluster.importance,
-            seed,
-        })
-    }
-
     pub fn makes_labels(&self) -> bool {
         self.fixed.is_for_forest
     }
@@ -431,12 +313,27 @@ impl Tuner {
         let trained = space.policy(Arc::new(model.clone()));
         let (seen, unseen, windows) =
             self.try_out(&split, latest, [&from_scratch, &trained], rivals)?;
-        let assessment = Assessment::new(seen, unseen, &split, windows, &objective, None);
+        // A model of the user's own may have been tuned before, and on more of this trace than it is now.
+        let earlier = self
+            .kept
+            .as_ref()
+            .map_or(Ok(None), |kept| setup.tuning_period(kept))?;
+        let held_back = setup.trace.workload(&split.held_back);
+        let is_flattered = earlier.is_some_and(|(from, until)| {
+            held_back.origin() <= until && from <= held_back.origin() + held_back.span()
+        });
+        let objection = is_flattered.then(Objection::to_training_jobs);
+        let assessment = Assessment::new(seen, unseen, &split, windows, &objective, objection);
+        let period = (training.origin(), training.origin() + training.span());
+        let (from, until) = earlier.map_or(period, |(from, until)| {
+            (from.min(period.0), until.max(period.1))
+        });
 
         model.steering.tokens = setup.tokens;
         model.steering.importance.clone_from(&self.importance);
         let own = Provenance {
-            window_ms: Some((training.origin(), training.origin() + training.span())),
+            window_ms: Some((from, until)),
+            last_job: Some(setup.trace.landmark(setup.trace.first_at(until + 1) - 1)),
             baseline: Some(baseline.name.clone()),
             promise: Some(assessment.promise()),
             ..Provenance::new(
@@ -452,6 +349,7 @@ impl Tuner {
                     synthetic: kept.synthetic || own.synthetic,
                     tuned_on: Some(own.trained_on),
                     window_ms: own.window_ms,
+                    last_job: own.last_job,
                     baseline: own.baseline,
                     promise: own.promise,
                     ..kept

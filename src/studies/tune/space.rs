@@ -221,10 +221,13 @@ impl Space {
         ];
         terms.extend((self.has_limits && is_free).then(|| (Term::LogLimit, 0.4 + 0.3 * next())));
         if self.has_x {
-            terms.extend([
-                (Term::Important, -3.0 * (0.7 * next()).exp()),
-                (Term::X, 0.3 * next().exp()),
-            ]);
+            let importance = -3.0 * (0.7 * next()).exp();
+            terms.extend([(Term::Important, importance), (Term::X, 0.3 * next().exp())]);
+            // An SLA makes up for a share of the missing importance, so importance still never counts against a job.
+            terms.extend(
+                self.has_sla
+                    .then(|| (Term::SlaIfUnimportant, importance / (1.0 + (-next()).exp()))),
+            );
         }
         terms.extend(
             self.has_sla

@@ -75,7 +75,14 @@ impl Trial {
         runs.truncate(3);
         let mut fidelity = None;
         if needs_verdict {
-            fidelity = replays.fidelity(workload, &runs[..1])?;
+            // A simulation that is far from the record, on these jobs or on the whole window, cannot be relied on.
+            fidelity = match replays
+                .fidelity(workload, &runs[..1])?
+                .filter(Fidelity::is_far)
+            {
+                None => replays.fidelity(replays.setup.workload(), &[])?,
+                far => far,
+            };
             let examiner = Examiner::new(&replays.setup, &baseline, replays.repeats);
             examiner.judge(
                 &[baseline, baseline.under(tuned)],

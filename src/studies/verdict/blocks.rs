@@ -145,9 +145,21 @@ fn percentile_min(blocks: &[&Block], percent: usize) -> Option<f64> {
             .filter_map(|block| block.delays_up_to.get(bin).or(block.delays_up_to.last()));
         counts.map(|&count| f64::from(count)).sum()
     };
-    let bins = Vec::from_iter(0..blocks.iter().map(|block| block.delays_up_to.len()).max()?);
-    let wanted = up_to(*bins.last()?) * percent as f64 / 100.0;
-    let bin = bins.partition_point(|&bin| up_to(bin) < wanted);
+    let last = blocks
+        .iter()
+        .map(|block| block.delays_up_to.len())
+        .max()?
+        .checked_sub(1)?;
+    let wanted = up_to(last) * percent as f64 / 100.0;
+    let (mut bin, mut enough) = (0, last);
+    while bin < enough {
+        let middle = (bin + enough) / 2;
+        if up_to(middle) < wanted {
+            bin = middle + 1
+        } else {
+            enough = middle
+        }
+    }
     if bin == 0 {
         return Some(0.0);
     }
@@ -156,10 +168,7 @@ fn percentile_min(blocks: &[&Block], percent: usize) -> Option<f64> {
 }
 
 /// A statistic of both policies in each resample of their blocks. The draws are the same in every call.
-pub fn resampled(
-    sides: [&[Block]; 2],
-    statistic: impl Fn(&[&Block]) -> Option<f64>,
-) -> Vec<(f64, f64)> {
+pub fn resampled<T>(sides: [&[T]; 2], statistic: impl Fn(&[&T]) -> Option<f64>) -> Vec<(f64, f64)> {
     let count = sides[0].len();
     if sides[1].len() != count {
         return Vec::new();

@@ -2,15 +2,18 @@
 
 use serde::Serialize;
 
-use super::blocks::{self, Block, mean_of_groups};
+use super::blocks::{self, mean_of_groups};
 use super::evidence::{Evidence, Method};
-use super::figures::{FIGURES, MEAN_DELAY, Sample, Unit};
+use super::figures::{FIGURES, MEAN_DELAY, Pooling, Sample, Unit};
 use super::windows;
 use crate::core::replay::breakdown::Kind;
 use crate::core::stats::{extent, mean};
 
 /// A smaller share of the baseline's figure is no reason for anything.
 pub const LEAST_SHARE: f64 = 0.05;
+/// A longest delay hangs on one job, so it says little about later jobs. A fall only counts if it is larger than
+/// this share, and a larger rise spoils any gain, even if that rise could be chance.
+pub(super) const LONGEST_MARGIN: f64 = 0.10;
 /// Fewer pairs of replays agree by chance too often.
 pub const FEWEST_PAIRS: usize = 4;
 
@@ -73,11 +76,16 @@ impl Change {
         if baseline.method == Method::Windows {
             return windows::change(&baseline.samples, &policy.samples, figure);
         }
+        let resample = || {
+            blocks::resampled([&baseline.blocks, &policy.blocks], |drawn| {
+                blocks::pooled(drawn, figure)
+            })
+        };
         Self::of(
             [baseline, policy],
             figure,
             |sample| sample.value(figure),
-            |drawn| blocks::pooled(drawn, figure),
+            resample,
         )
     }
 
@@ -117,14 +125,18 @@ impl Change {
         sides: [&Evidence; 2],
         jobs_of: impl Fn(&Sample) -> Option<(usize, f64)>,
     ) -> Option<Self> {
-        let of_blocks = |drawn: &[&Block]| {
-            mean_of_groups(drawn.iter().filter_map(|block| jobs_of(&block.sample)))
+        let resample = || {
+            let [before, after] = sides
+                .map(|side| Vec::from_iter(side.blocks.iter().map(|block| jobs_of(&block.sample))));
+            blocks::resampled([&before, &after], |drawn| {
+                mean_of_groups(drawn.iter().filter_map(|jobs| **jobs))
+            })
         };
         Self::of(
             sides,
             MEAN_DELAY,
             |sample| Some(jobs_of(sample)?.1),
-            of_blocks,
+            resample,
         )
     }
 
@@ -133,17 +145,19 @@ impl Change {
         [baseline, policy]: [&Evidence; 2],
         figure: usize,
         of_sample: impl Fn(&Sample) -> Option<f64>,
-        of_blocks: impl Fn(&[&Block]) -> Option<f64>,
+        resample: impl FnOnce() -> Vec<(f64, f64)>,
     ) -> Option<Self> {
         let noticeable = *baseline.samples.first()?.noticeable.get(figure)?;
         let exact @ (before, after) = (
             of_sample(baseline.samples.first()?)?,
             of_sample(policy.samples.first()?)?,
         );
-        let mut is_sizeable = matters(exact, noticeable);
+        let is_small_fall_of_longest = matches!(FIGURES[figure].pooling, Pooling::Longest)
+            && (-LONGEST_MARGIN..0.0).contains(&share(exact));
+        let mut is_sizeable = matters(exact, noticeable) && !is_small_fall_of_longest;
         let (pairs, interval);
         if let Method::Blocks(cut) = baseline.method {
-            pairs = blocks::resampled([&baseline.blocks, &policy.blocks], of_blocks);
+            pairs = resample();
             interval = bootstrap_interval(share(exact), &pairs, cut.count);
         } else {
             let samples = baseline.samples.iter().zip(&policy.samples);

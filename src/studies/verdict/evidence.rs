@@ -29,6 +29,8 @@ pub struct Evidence {
     pub(super) blocks: Vec<Block>,
     /// The figures if the jobs that were already waiting when the window began are included.
     pub(super) with_earlier_jobs: Option<Sample>,
+    /// How many of the jobs from before the window never start.
+    pub(super) earlier_rejected: usize,
     /// What speaks against adopting the policy, however well it does.
     pub objection: Option<Objection>,
 }
@@ -49,6 +51,7 @@ impl Evidence {
                 _ => Vec::new(),
             },
             with_earlier_jobs: with_earlier_jobs(workload, schedule),
+            earlier_rejected: earlier_rejected(workload, schedule),
             objection: None,
         }
     }
@@ -74,6 +77,19 @@ impl Evidence {
         }
         self
     }
+}
+
+fn earlier_rejected(workload: &Workload, schedule: &Schedule) -> usize {
+    // On a site, a job that was over before the replay began has no start either.
+    let takes_part = |job: usize| {
+        workload
+            .opens
+            .is_none_or(|opens| workload.recorded_end(job) > Some(opens))
+    };
+    let is_rejected = |&job: &usize| {
+        !schedule.jobs[job].ran() && !workload.requests[job].is_bystander && takes_part(job)
+    };
+    (0..workload.warmup).filter(is_rejected).count()
 }
 
 /// `None` if no job was waiting when the policy took over.

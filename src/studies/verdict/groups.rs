@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 
 use serde::Serialize;
 
-use super::change::{Change, Direction};
+use super::change::{Change, Direction, matters};
 use super::evidence::Evidence;
 use crate::core::replay::breakdown::Kind;
 
@@ -42,7 +42,7 @@ impl Candidate<'_> {
     }
 }
 
-/// A kind with only one group does not tell any jobs apart, so its group is left out.
+/// The groups that change by enough to matter. A kind with only one group does not tell any jobs apart, so its group is left out.
 fn candidates<'e>(baseline: &'e Evidence, policy: &Evidence) -> Vec<Candidate<'e>> {
     let Some((before, after)) = baseline.samples.first().zip(policy.samples.first()) else {
         return Vec::new();
@@ -56,6 +56,9 @@ fn candidates<'e>(baseline: &'e Evidence, policy: &Evidence) -> Vec<Candidate<'e
             } else {
                 0
             };
+            if rejected == 0 && !matters((delay, new_delay), 0.0) {
+                continue;
+            }
             let added_delay_s = (jobs as f64 * (new_delay - delay) * 60.0).round() as i64;
             candidates.push(Candidate {
                 kind,

@@ -24,10 +24,6 @@ pub use self::repeats::Repeats;
 pub use self::windows::Estimate;
 use crate::core::workload::time::DAY;
 
-/// The longest delay hangs on one job, so its interval is wide and a rise is seldom clear. A policy that gains
-/// elsewhere is still not called better if the longest delay rises by more than this share.
-const MOST_RISE_OF_LONGEST: f64 = 0.10;
-
 /// From the best to the worst.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "lowercase")]
@@ -137,7 +133,7 @@ pub struct Judgement {
     /// The figures whose gain only comes from pushing back the jobs that were waiting when the window began.
     #[serde(skip)]
     pub unearned: Vec<usize>,
-    /// How many more jobs than under the baseline could never start.
+    /// How many more jobs than under the baseline could never start, with those from before the window.
     #[serde(skip)]
     pub more_rejected: usize,
     pub who_pays: Option<Affected>,
@@ -172,12 +168,13 @@ fn rejected(evidence: &Evidence) -> usize {
     } else {
         1
     };
-    evidence
+    let measured: usize = evidence
         .samples
         .iter()
         .take(replays)
         .map(|sample| sample.rejected)
-        .sum()
+        .sum();
+    measured + evidence.earlier_rejected
 }
 
 impl Judgement {
@@ -212,7 +209,7 @@ impl Judgement {
         if let Some(longest) = &mut judgement.changes[LONGEST_DELAY]
             && gains
             && longest.is_sizeable
-            && longest.share() > MOST_RISE_OF_LONGEST
+            && longest.share() > change::LONGEST_MARGIN
         {
             longest.direction = Some(Direction::Worse);
         }

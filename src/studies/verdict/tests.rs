@@ -55,7 +55,12 @@ fn a_change_counts_if_every_pair_of_replays_shows_it_and_it_matters() {
 }
 
 #[test]
-fn a_much_longer_worst_case_spoils_a_gain_even_if_it_could_be_chance() {
+fn the_longest_delay_must_fall_far_to_count_and_a_large_rise_spoils_a_gain() {
+    assert_eq!(
+        verdict(&[(LONGEST_DELAY, [93.0; 8])]),
+        Verdict::Inconclusive
+    );
+    assert_eq!(verdict(&[(LONGEST_DELAY, [85.0; 8])]), Verdict::Better);
     let mut longest = [140.0; 8];
     longest[3] = 99.0;
     assert_eq!(verdict(&[(LONGEST_DELAY, longest)]), Verdict::Inconclusive);

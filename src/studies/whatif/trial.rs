@@ -13,7 +13,7 @@ use crate::core::workload::site::SiteConfig;
 use crate::core::workload::stable_hash;
 use crate::edges::input::{Source, sha256_hex};
 use crate::studies::replay::{Examiner, PolicyReader, Replays, Run, TraceFile};
-use crate::studies::verdict::{Evidence, Method, Repeats};
+use crate::studies::verdict::{Evidence, Method, Objection, Repeats};
 
 /// The site as it is, which every trial starts from.
 pub struct Recorded {
@@ -150,8 +150,16 @@ impl Trial {
             repeats: recorded.repeats,
             method: recorded.method,
         };
+        let mut evidence = examiner.evidence(&replay, &run)?;
+        if !self.variant.jobs.is_empty() {
+            let cause = "the trial changes the jobs, and no setting of the cluster can do that";
+            evidence.objection = Some(Objection::new(
+                cause,
+                "take it as the most that users could gain",
+            ));
+        }
         Ok(Outcome {
-            evidence: examiner.evidence(&replay, &run)?,
+            evidence,
             schedule_hash: stable_hash(
                 run.schedule
                     .jobs

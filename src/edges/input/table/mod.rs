@@ -4,6 +4,7 @@ mod columns;
 mod cut;
 pub mod frame_codec;
 mod grid;
+mod header;
 mod json;
 mod layout;
 mod logs;

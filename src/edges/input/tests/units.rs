@@ -37,6 +37,21 @@ fn limits_that_only_fit_as_minutes_are_minutes() {
 #[test]
 fn other_contradictions_name_the_option_that_settles_them() {
     let cases = [
+        (
+            "submit,elapsed,timelimit",
+            "0,00:02:00,60",
+            "--unit limit=m if they are minutes",
+        ),
+        (
+            "submit,start,end,runtime_s",
+            "0,0,3600,360000",
+            "--column runtime=",
+        ),
+        (
+            "submit,start,end,runtime_s",
+            "0,0,3600,3600000000",
+            "--unit runtime=us",
+        ),
         ("submit,elapsed,timelimit", "0,01:30:00,2", "--unit limit=h"),
         ("submit,elapsed,limit_s", "0,01:00:00,120", "--unit limit=m"),
         (

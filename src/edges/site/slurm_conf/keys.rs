@@ -70,6 +70,15 @@ pub const OF_PARTITIONS: &str = "\
     RootOnly SelectTypeParameters Shared State SuspendTime SuspendTimeout Topology \
     TRESBillingWeights JobDefaults NodeSets";
 
+/// Keys that do not shape a schedule, and whose value Slurm still wants to be a whole number.
+pub const NUMERIC: &str = "\
+    BatchStartTimeout CompleteWait EioTimeout EpilogMsgTime FirstJobId GetEnvTimeout \
+    GroupUpdateForce GroupUpdateTime HealthCheckInterval InactiveLimit JobFileAppend JobRequeue \
+    KillOnBadExit KillWait MaxArraySize MaxDBDMsgs MaxJobCount MaxJobId MaxStepCount \
+    MaxTasksPerNode MessageTimeout MinJobAge PropagatePrioProcess ResumeRate ReturnToService \
+    SchedulerTimeSlice SlurmctldTimeout SlurmdPort SlurmdTimeout SuspendRate TCPTimeout TreeWidth \
+    UnkillableStepTimeout WaitTime";
+
 pub const OF_NODE_SETS: &str = "Feature Nodes";
 
 pub const OF_DOWN_NODES: &str = "Reason State";

@@ -110,6 +110,8 @@ fn values_are_read_as_slurm_reads_them() {
 #[test]
 fn a_file_that_slurm_would_refuse_is_refused_at_its_line() {
     let faults = [
+        ("KillWait=30s", "a whole number"),
+        ("EnforcePartLimits=MAYBE", "one of"),
         (
             "PriorityWeightAge 5",
             "`PriorityWeightAge 5` is not Key=Value",

@@ -76,7 +76,22 @@ fn check_words(setting: &Setting, valid: &[&str]) -> Result<()> {
     }
 }
 
-/// Numbers and times are checked where they are read.
+/// The output of `scontrol show config` has a unit after some numbers, and a remark in brackets for none.
+fn check_number(setting: &Setting) -> Result<()> {
+    let value = setting.lower();
+    let number = value.split(' ').next().unwrap_or_default();
+    let is_number = match number.strip_prefix("0x") {
+        Some(digits) => u64::from_str_radix(digits, 16).is_ok(),
+        None => number.trim_end_matches('k').parse::<i64>().is_ok(),
+    };
+    let is_valid =
+        is_number || ["unlimited", "infinite"].contains(&number) || number.starts_with('(');
+    is_valid
+        .then_some(())
+        .ok_or_else(|| setting.expects("a whole number"))
+}
+
+/// The numbers and times that shape a schedule are checked where they are read.
 fn check_value(setting: &Setting, is_of_partition: bool) -> Result<()> {
     match setting.key.to_lowercase().as_str() {
         "preemptmode" => check_words(setting, &PREEMPT_MODES),
@@ -94,7 +109,8 @@ fn check_value(setting: &Setting, is_of_partition: bool) -> Result<()> {
                 .then_some(())
                 .ok_or_else(|| setting.expects("parameters such as CR_Core_Memory"))
         }
-        "default" | "lln" | "hidden" | "rootonly" | "reqresv" => check_words(setting, &YES_OR_NO),
+        "default" | "lln" | "hidden" | "rootonly" | "reqresv" | "exclusiveuser"
+        | "disablerootjobs" => check_words(setting, &YES_OR_NO),
         "state" if is_of_partition => check_words(setting, &["up", "down", "drain", "inactive"]),
         "oversubscribe" | "shared" => {
             let is_valid = ["no", "yes", "force", "exclusive"]
@@ -104,6 +120,10 @@ fn check_value(setting: &Setting, is_of_partition: bool) -> Result<()> {
                 .then_some(())
                 .ok_or_else(|| setting.expects("NO, YES, FORCE or EXCLUSIVE"))
         }
+        "enforcepartlimits" => {
+            check_words(setting, &[&YES_OR_NO[..], &["all", "any", "2"]].concat())
+        }
+        _ if is_among(setting, keys::NUMERIC) => check_number(setting),
         "prioritycalcperiod" if setting.span()?.0 == 0 => Err(setting.expects("at least a minute")),
         _ => Ok(()),
     }

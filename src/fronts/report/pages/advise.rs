@@ -100,12 +100,19 @@ pub fn restored(
         sent,
         ended,
         not_ours,
+        running,
         ..
     }: &Tally,
 ) -> String {
-    format!(
+    let mut text = format!(
         "Restored {sent} jobs. {ended} had ended, and {not_ours} were left as someone else has since set them."
-    )
+    );
+    if *running > 0 {
+        text += &format!(
+            " {running} are running and keep the advised value; if one is requeued, run --undo again."
+        );
+    }
+    text
 }
 
 pub fn no_journal(

@@ -10,6 +10,7 @@ mod groups;
 pub mod inspect;
 pub mod job;
 pub mod label;
+pub mod model;
 pub mod onnx;
 pub mod replay;
 mod replay_charts;

@@ -21,6 +21,11 @@ fn head_starts(score: &LinearScore) -> Vec<(&'static str, &'static str, f64)> {
             Term::Important => ("Important", "being important", -1.0),
             Term::X => ("A level higher", "each level of importance", 1.0),
             Term::Sla => ("An SLA", "an SLA", -1.0),
+            Term::SlaIfUnimportant => (
+                "An SLA, if not important",
+                "an SLA on a job that is not important",
+                -1.0,
+            ),
             Term::LogTokens => ("Half the size", "half the size", 2f64.ln()),
             Term::LogRemaining => ("Half as long", "half the expected run time", 2f64.ln()),
             Term::LogLimit => ("Half the limit", "half the time limit", 2f64.ln()),

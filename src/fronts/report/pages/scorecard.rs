@@ -68,7 +68,11 @@ pub fn interval(change: Option<Change>) -> String {
         |Change {
              interval: [low, high],
              ..
-         }| format!("{} to {}", signed(low), signed(high)),
+         }| match (low.is_finite(), high.is_finite()) {
+            (true, true) => format!("{} to {}", signed(low), signed(high)),
+            (true, false) => format!("{} or more", signed(low)),
+            (false, _) => signed(low),
+        },
     )
 }
 
@@ -148,12 +152,17 @@ pub fn scorecard(runs: &[Run], words: Words) -> Table {
     }
     if candidates(runs).any(|(_, judgement)| judgement.more_rejected > 0) {
         let cell = |run: &Run| {
-            let is_worse = run
+            let more = run
                 .judgement
                 .as_ref()
-                .is_some_and(|judgement| judgement.more_rejected > 0);
-            let mut cell = Cell::from(count(run.metrics.rejected));
-            if is_worse {
+                .map_or(0, |judgement| judgement.more_rejected);
+            let of_baseline = baseline(runs).map_or(0, |baseline| baseline.metrics.rejected);
+            let mut cell = Cell::from(count(if more > 0 {
+                of_baseline + more
+            } else {
+                run.metrics.rejected
+            }));
+            if more > 0 {
                 (cell.remark, cell.tone) = ("worse".into(), Tone::Worse);
             }
             cell

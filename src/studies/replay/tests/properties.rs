@@ -15,7 +15,7 @@ use crate::core::policy::{
 };
 use crate::core::replay::check::check;
 use crate::core::replay::reason_check::check_reasons;
-use crate::core::replay::{Replay, Schedule};
+use crate::core::replay::{Opening, Replay, Schedule};
 use crate::core::workload::time::Span;
 use crate::core::workload::{Catalog, Level, NO_LIMIT, Request, Trace, Workload};
 use crate::testing::{policy, seeded};
@@ -227,7 +227,10 @@ fn decisions_before(schedule: &Schedule, time: i64) -> Vec<(JobId, i64)> {
         .pauses
         .iter()
         .flat_map(|pause| [(pause.job, pause.from), (pause.job, pause.until)]);
-    starts.chain(pauses).filter(|&(_, at)| at < time).collect()
+    let mut decisions = Vec::from_iter(starts.chain(pauses).filter(|&(_, at)| at < time));
+    // The pause of a job that never resumes has no end of its own.
+    decisions.dedup();
+    decisions
 }
 
 fn name(policy: &Policy) -> String {
@@ -294,11 +297,44 @@ proptest! {
     }
 
     #[test]
+    fn every_policy_takes_over_the_state_that_the_baseline_leaves(seed: u64, share in 0.1..0.9) {
+        let (trace, rules) = random_trace(seed);
+        let time = 1 + (trace.span() as f64 * share) as i64;
+        let window = trace.workload(&trace.window(time, i64::MAX, None));
+        let baseline = Replay::new(window, &EVERY_POLICY[seed as usize % EVERY_POLICY.len()], rules);
+        let whole = Replay::new(trace.workload(&trace.whole()), baseline.policy, rules).run().unwrap();
+        let opening = Opening::of(&baseline).unwrap();
+        let baseline = baseline.after(opening.as_ref());
+        prop_assert!(window.counted().is_empty() || baseline.run().unwrap().jobs == whole.jobs);
+        for policy in EVERY_POLICY.iter().filter(|_| !window.counted().is_empty()) {
+            let policy = Policy { name: "another".into(), ..policy.clone() };
+            let replay = baseline.under(&policy);
+            let schedule = replay.run().unwrap();
+            prop_assert_eq!(decisions_before(&schedule, time), decisions_before(&whole, time));
+            prop_assert_eq!(check(&window, &schedule, rules.yields_of(&policy)), Ok(()), "{:?}", policy.order);
+        }
+    }
+
+    #[test]
+    fn an_order_that_only_watched_goes_on_as_if_it_had_decided(seed: u64, share in 0.1..0.9) {
+        let (trace, rules) = random_trace(seed);
+        let window = trace.workload(&trace.window(1 + (trace.span() as f64 * share) as i64, i64::MAX, None));
+        let orders = ["quota", "fairshare:period=10s,half-life=1m", "multifactor:period=10s", "sjf:estimates=history", "capacity"];
+        for policy in orders.map(policy).iter().filter(|_| !window.counted().is_empty()) {
+            let baseline = Replay::new(window, policy, rules);
+            let opening = Opening::of(&baseline).unwrap();
+            let twin = Policy { name: "twin".into(), ..policy.clone() };
+            let taken_over = baseline.after(opening.as_ref()).under(&twin).run().unwrap();
+            prop_assert!(taken_over.jobs == baseline.run().unwrap().jobs, "{}", policy.name);
+        }
+    }
+
+    #[test]
     fn cutting_the_trace_changes_no_earlier_decision(seed: u64, share in 0.05..1.0) {
         let (trace, rules) = random_trace(seed);
         let (whole, time) = (trace.workload(&trace.whole()), 1 + (trace.span() as f64 * share) as i64);
         // The cut trace has never heard of the users and the AUs that come later.
-        let (known, mut catalog) = (trace.window(0, time, 0).counted, Catalog { capacity: 16, ..Catalog::default() });
+        let (known, mut catalog) = (trace.window(0, time, None).counted, Catalog { capacity: 16, ..Catalog::default() });
         let all = &trace.catalog.aus;
         for au in all.all().filter(|&au| all.is_defined(au)) {
             let (own, parent) = (catalog.aus.intern(all.name(au)), all.parent(au).map(|parent| catalog.aus.intern(all.name(parent))));

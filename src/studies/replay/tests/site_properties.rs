@@ -146,6 +146,15 @@ proptest! {
     }
 
     #[test]
+    fn a_later_window_takes_over_a_valid_state(seed: u64, share in 0.1..0.9) {
+        let mut replays = random_site(seed);
+        let trace = &replays.setup.trace;
+        replays.setup.window = trace.window((trace.span() as f64 * share) as i64, i64::MAX, None);
+        let runs = replays.run().unwrap();
+        prop_assert_eq!(replays.check(&runs).map_err(|error| error.to_string()), Ok(()));
+    }
+
+    #[test]
     fn forking_and_cutting_the_trace_change_no_earlier_decision(seed: u64, share in 0.05..1.0) {
         let replays = random_site(seed);
         let mut workload = replays.setup.workload();
@@ -154,7 +163,8 @@ proptest! {
         let cut = Workload { requests: &workload.requests[..known], runtimes: &workload.runtimes[..known], ..workload };
         for policy in &replays.policies {
             let replay = replays.setup.replay(policy);
-            let (whole, mut sim, mut recorder) = (replay.run().unwrap(), replay.start().unwrap(), replay.recorder());
+            let (whole, mut recorder) = (replay.run().unwrap(), replay.recorder());
+            let mut sim = replay.start(&mut recorder).unwrap();
             sim.run_until(time, &mut workload, &mut recorder).unwrap();
             sim.clone().run_to_end(&mut workload, &mut recorder).unwrap();
             prop_assert_eq!(starts_before(&recorder.finish(), i64::MAX), starts_before(&whole, i64::MAX), "{}", policy.name);

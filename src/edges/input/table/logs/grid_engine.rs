@@ -93,13 +93,11 @@ pub(super) fn read(text: &str, record: &mut Record) -> Result<(), Omission> {
         return Err(Omission::Skipped("job_step"));
     }
     // Soft requests bind nobody. They last from `-soft` to the next `-hard`.
-    let hard = line
-        .category
-        .split("-hard")
-        .filter_map(|options| options.split("-soft").next());
-    let requests = hard
-        .flat_map(|options| options.split([' ', ',']))
-        .filter_map(|pair| pair.split_once('='));
+    let words = line.category.split([' ', ',']).scan(true, |is_hard, word| {
+        *is_hard = word == "-hard" || (*is_hard && word != "-soft");
+        Some((*is_hard, word))
+    });
+    let requests = words.filter_map(|(is_hard, word)| word.split_once('=').filter(|_| is_hard));
     let asked = |names: &[&str]| {
         names
             .iter()

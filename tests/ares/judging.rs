@@ -1,0 +1,339 @@
+//! Where a window starts, and when a gain earns the advice to adopt.
+
+use serde_json::{Value, json};
+
+use crate::support::{Folder, number};
+
+const HOUR: usize = 3600;
+const DAY: usize = 24 * HOUR;
+
+/// On one token, a long job and then five short ones queue behind a first job. Shortest first lowers the mean
+/// delay, and the longest delay too. `extra` gives the further cells of a job from its run time.
+fn burst(at: usize, extra: fn(usize) -> String) -> String {
+    let run_times = [600, 3000, 60, 60, 60, 60, 60];
+    let row = |(place, run_time): (usize, usize)| {
+        format!("{},{run_time},1,{}\n", at + 40 * place, extra(run_time))
+    };
+    run_times.into_iter().enumerate().map(row).collect()
+}
+
+fn loose_limit(run_time: usize) -> String {
+    (2 * run_time).to_string()
+}
+
+fn with_bursts(
+    headers: &str,
+    times: impl Iterator<Item = usize>,
+    extra: fn(usize) -> String,
+) -> Folder {
+    let folder = Folder::empty();
+    let rows: String = times.map(|at| burst(at, extra)).collect();
+    folder.write(
+        "t.csv",
+        format!("submit_s,runtime_s,tokens,{headers}\n{rows}"),
+    );
+    folder
+}
+
+fn every_two_hours(days: usize) -> impl Iterator<Item = usize> {
+    (0..days * DAY).step_by(2 * HOUR)
+}
+
+const COMPARISON: &str = "replay t.csv --capacity 1 -p fcfs+strict -p sjf+strict";
+
+fn answer(run: &Value) -> Value {
+    json!([run["verdict"], run["advice"]])
+}
+
+#[test]
+fn a_window_starts_behind_the_jobs_that_came_before_it() {
+    let folder = Folder::empty();
+    folder.write(
+        "t.csv",
+        "submit_s,runtime_s,tokens\n0,108000,8\n90000,60,1\n",
+    );
+    let delay = |options: &str| {
+        let json = folder.json(&format!(
+            "replay t.csv --capacity 8 --from 1d --check -p fcfs -p sjf {options}"
+        ));
+        [0, 1].map(|run| number(&json, &format!("/runs/{run}/delay_min/mean")))
+    };
+    assert_eq!(delay(""), [300.0; 2]);
+    assert_eq!(delay("--warmup 1d"), [300.0; 2]);
+    assert_eq!(delay("--warmup 1h"), [0.0; 2]);
+    assert_eq!(delay("--warmup 0"), [0.0; 2]);
+}
+
+#[test]
+fn pushing_back_the_jobs_that_already_wait_is_no_gain() {
+    let folder = Folder::empty();
+    // All jobs take ten minutes, so no order can change the mean delay of all of them together.
+    let rows: String = (0..20).map(|job| format!("{},600,1\n", job * 20)).collect();
+    folder.write("t.csv", format!("submit_s,runtime_s,tokens\n{rows}"));
+    folder.write("newest.toml", "score = \"wait\"");
+    let json =
+        folder.json("replay t.csv --capacity 1 --from 200s -p fcfs+strict -p newest.toml+strict");
+    assert!(
+        number(&json, "/runs/1/delay_min/mean") < 0.5 * number(&json, "/runs/0/delay_min/mean")
+    );
+    assert_eq!(
+        json["runs"][1]["changes"]["mean_delay"]["direction"],
+        Value::Null
+    );
+    assert_eq!(json["runs"][1]["advice"], "keep");
+    assert!(
+        json["runs"][1]["reason"]
+            .as_str()
+            .unwrap()
+            .contains("already waiting")
+    );
+}
+
+#[test]
+fn the_advice_is_withheld_from_a_gain_that_the_real_cluster_would_not_see() {
+    let honest = with_bursts("limit_s", every_two_hours(2), loose_limit);
+    assert_eq!(
+        answer(&honest.json(COMPARISON)["runs"][1]),
+        json!(["better", "adopt"])
+    );
+
+    let exact = with_bursts("limit_s", every_two_hours(2), |run_time| {
+        run_time.to_string()
+    });
+    let far = with_bursts("limit_s,wait_s", every_two_hours(2), |run_time| {
+        format!("{},36000", 2 * run_time)
+    });
+    for (folder, options, cause) in [
+        (&honest, ":estimates=exact", "is given the true run times"),
+        (&exact, "", "limits or estimates are the true"),
+        (&far, "", "far from the recorded"),
+    ] {
+        let run = &folder.json(&format!("{COMPARISON}{options}"))["runs"][1];
+        assert_eq!(answer(run), json!(["better", "keep"]), "{cause}");
+        assert!(
+            run["withheld"].as_str().unwrap().contains(cause),
+            "{}",
+            run["withheld"]
+        );
+        assert!(
+            !folder
+                .run(&format!("{COMPARISON}{options}"))
+                .contains("Adopt \"")
+        );
+    }
+
+    far.write(
+        "s.toml",
+        "traces = [\"t.csv\"]\ncapacities = [1]\npolicies = [\"fcfs+strict\", \"sjf+strict\"]",
+    );
+    assert_eq!(
+        answer(&far.json("sweep s.toml")["verdicts"][0]),
+        json!(["better", "keep"])
+    );
+}
+
+#[test]
+fn a_long_trace_is_judged_by_its_weeks() {
+    let folder = with_bursts("limit_s", every_two_hours(71), loose_limit);
+    let run = &folder.json(COMPARISON)["runs"][1];
+    assert_eq!(
+        run["intervals_from"],
+        json!({"method": "blocks", "blocks": 10, "block_days": 7, "won": 10, "lost": 0})
+    );
+    assert_eq!(answer(run), json!(["better", "adopt"]));
+    let repeated = folder.json(&format!("{COMPARISON} --repeats 3"));
+    assert_eq!(
+        repeated["runs"][1]["intervals_from"],
+        json!({"method": "repeats", "pairs": 4})
+    );
+}
+
+#[test]
+fn a_gain_in_one_week_of_ten_could_be_chance() {
+    let folder = with_bursts("limit_s", every_two_hours(7), loose_limit);
+    let lone_jobs: String = every_two_hours(71)
+        .skip(7 * 12)
+        .map(|at| format!("{at},60,1,120\n"))
+        .collect();
+    folder.write("t.csv", folder.text("t.csv") + &lone_jobs);
+    let run = &folder.json(COMPARISON)["runs"][1];
+    assert_eq!(
+        (&run["verdict"], &run["intervals_from"]["won"]),
+        (&json!("inconclusive"), &json!(1))
+    );
+    assert_eq!(
+        folder.json(&format!("{COMPARISON} --repeats 7"))["runs"][1]["verdict"],
+        "better"
+    );
+}
+
+const TUNING: &str = "tune t.csv --capacity 1 --evaluations 14 --baseline fcfs+strict -o m.ares";
+
+#[test]
+fn tuning_and_a_replay_of_the_same_jobs_give_the_same_answer() {
+    let folder = with_bursts("limit_s", every_two_hours(3), loose_limit);
+    let tuned = folder.json(&format!("{TUNING} --holdback-from 2d"));
+    let replay = |window: &str| {
+        folder.json(&format!(
+            "replay t.csv --capacity 1 -p fcfs+strict -p m.ares+strict {window}"
+        ))
+    };
+    let replayed = replay("--from 2d");
+    assert_eq!(
+        tuned["unseen"]["runs"][1]["changes"],
+        replayed["runs"][1]["changes"]
+    );
+    assert_eq!(
+        [answer(&tuned), answer(&replayed["runs"][1])],
+        [json!(["better", "adopt"]), json!(["better", "adopt"])]
+    );
+    assert_eq!(
+        answer(&replay("")["runs"][1]),
+        json!(["better", "keep"]),
+        "these are its training jobs"
+    );
+}
+
+#[test]
+fn tuning_holds_back_a_stretch_with_congestion_or_gives_no_verdict() {
+    let with_quiet_end = |lone_jobs: usize| {
+        let folder = with_bursts("limit_s", every_two_hours(2), loose_limit);
+        let rows: String = (0..lone_jobs)
+            .map(|job| format!("{},60,1,120\n", 2 * DAY + job * 600))
+            .collect();
+        folder.write("t.csv", folder.text("t.csv") + &rows);
+        folder.json(TUNING)
+    };
+    let tuned = with_quiet_end(42);
+    assert!(
+        number(&tuned, "/unseen/runs/0/delay_min/jobs") == 84.0 && tuned["verdict"] == "better"
+    );
+    let tuned = with_quiet_end(300);
+    assert_eq!(answer(&tuned), json!(["inconclusive", "keep"]));
+    assert!(tuned["reason"].as_str().unwrap().contains("hardly queued"));
+}
+
+#[test]
+fn the_figure_that_spoils_a_gain_is_on_the_scorecard() {
+    let folder = with_bursts("limit_s,sla", every_two_hours(2), |run_time| {
+        format!("{},{}", 2 * run_time, run_time == 3000)
+    });
+    let text = folder.run(COMPARISON);
+    let row = text.lines().find(|line| {
+        line.trim_start()
+            .starts_with("Mean delay of jobs with an SLA")
+    });
+    assert!(
+        text.contains("Verdict: mixed") && row.is_some_and(|row| row.contains("worse")),
+        "{text}"
+    );
+}
+
+#[test]
+fn jobs_that_never_start_are_those_that_pay() {
+    let folder = Folder::empty();
+    let rows: String = (0..10)
+        .map(|job| format!("{0},100,1,a\n{0},100,4,b\n", job * 50))
+        .collect();
+    folder.write(
+        "t.csv",
+        format!("submit_s,runtime_s,tokens,account\n{rows}"),
+    );
+    folder.write("q.csv", "AUID,ParentID,QuotaTokens\na,,2\nb,,2\n");
+    let line = "replay t.csv --quotas q.csv -p fcfs -p static";
+    let pays = &folder.json(line)["runs"][1]["who_pays"];
+    assert_eq!(
+        json!([pays["group"], pays["jobs"], pays["rejected"]]),
+        json!(["b", 10, 10])
+    );
+    assert!(folder.run(line).contains("Jobs that never start"));
+}
+
+#[test]
+fn the_seed_reaches_a_plan() {
+    let folder = Folder::empty();
+    folder.run("generate --jobs 1500 --load 1.1 -o t.csv --quotas-out q.csv");
+    let delay = |policy: &str| {
+        folder.json(&format!(
+            "replay t.csv --quotas q.csv --round 0 -p {policy}"
+        ))["runs"][0]["delay_min"]
+            .clone()
+    };
+    assert_eq!(delay("plan --seed 1"), delay("plan:seed=1"));
+    assert_ne!(delay("plan --seed 1"), delay("plan"));
+}
+
+#[test]
+fn validation_keeps_the_rows_of_a_job_in_one_fold() {
+    let folder = Folder::empty();
+    // The labels are noise, with one value for each job.
+    let row = |row: usize| {
+        let job = row / 4;
+        format!(
+            "j{job},{},500,{},{}\n",
+            job + 1,
+            row % 4,
+            job * job * 7919 % 101
+        )
+    };
+    let rows: String = (0..400).map(row).collect();
+    folder.write(
+        "l.csv",
+        format!("JobId,tokens,QuotaTokens,TotalWaitingTimeInMins,Priority\n{rows}"),
+    );
+    assert!(
+        number(
+            &folder.json("train l.csv -o m.ares --trees 20 --cv 5"),
+            "/cv/r2"
+        ) < 0.3
+    );
+}
+
+#[test]
+fn dropping_a_job_that_waits_when_the_window_begins_is_a_loss() {
+    let folder = Folder::empty();
+    let later: String = (0..10)
+        .map(|job| format!("{},60,1,a\n", 700 + job * 60))
+        .collect();
+    folder.write(
+        "t.csv",
+        format!("submit_s,runtime_s,tokens,account\n0,1000,1,a\n1,9000,4,b\n{later}"),
+    );
+    folder.write("q.csv", "AUID,ParentID,QuotaTokens\na,,2\nb,,2\n");
+    let json =
+        folder.json("replay t.csv --quotas q.csv --from 10m --check -p fcfs+strict -p static");
+    assert_eq!(answer(&json["runs"][1]), json!(["mixed", "keep"]));
+}
+
+#[test]
+fn a_model_knows_its_training_jobs_in_a_later_dump_and_through_a_second_tuning() {
+    let folder = with_bursts("limit_s", every_two_hours(3), loose_limit);
+    folder.run(&format!("{TUNING} --holdback 0"));
+    let again =
+        folder.json("tune t.csv --capacity 1 --baseline fcfs+strict --around m.ares -o n.ares");
+    assert_eq!(answer(&again), json!(["better", "keep"]));
+
+    let later = with_bursts("limit_s", every_two_hours(5).skip(12), loose_limit);
+    folder.write("later.csv", later.text("t.csv"));
+    let advice = |from: &str| {
+        let line =
+            format!("replay later.csv --capacity 1 -p fcfs+strict -p n.ares+strict --from {from}");
+        folder.json(&line)["runs"][1]["advice"].clone()
+    };
+    assert_eq!([advice("46h"), advice("48h")], ["keep", "adopt"]);
+}
+
+#[test]
+fn labels_come_from_the_jobs_of_the_window_alone() {
+    let folder = Folder::empty();
+    let rows: String = (0..30)
+        .map(|job| format!("j{job:02},{},600,1\n", job * 60))
+        .collect();
+    folder.write("t.csv", format!("id,submit_s,runtime_s,tokens\n{rows}"));
+    let labelled = folder.run("label t.csv --capacity 1 --from 10m --until 20m --samples 200 -o -");
+    let mut ids = labelled.lines().skip(1).map(|line| &line[..2]).peekable();
+    assert!(
+        ids.peek().is_some() && ids.all(|id| id == "j1"),
+        "{labelled}"
+    );
+}
