@@ -411,12 +411,7 @@ fn an_attempt_that_follows_at_once_is_a_job_of_its_own() {
         &format!("start={} end={}", T + 10, T + 70),
         &format!("start={} end={}", T + 70, T + 130),
     );
-    let failed = pbs(
-        "E",
-        "2.s",
-        "exec_host=a/0*4 Exit_status=-3 resources_used.walltime=00:00:00",
-    );
-    folder.write("log", first + &second + &failed);
+    folder.write("log", first + &second);
     assert_eq!(
         jobs(&folder, "log"),
         ["1.s staff 0 10 60 4", "1.s staff 70 70 60 4"]

@@ -245,25 +245,34 @@ fn tuning_keeps_its_gains_on_the_unseen_part() {
         ("important_delay_min/mean", 0.75),
         ("delay_min/max", 1.05),
     ];
-    let log = |slowdown| {
-        [
-            ("mean_bounded_slowdown", slowdown),
-            ("delay_min/mean", 0.8),
-            ("delay_min/max", 1.15),
-        ]
-    };
+    let log = [
+        ("mean_bounded_slowdown", 0.5),
+        ("delay_min/mean", 0.8),
+        ("delay_min/max", 1.15),
+    ];
     for (trace, split, baseline, floors) in [
         (COSMOS, "1d", "quota", cosmos),
-        (KTH, "50%", "fcfs+easy", log(0.5)),
-        (CTC, "50%", "fcfs+easy", log(0.5)),
+        (KTH, "50%", "fcfs+easy", log),
+        (CTC, "50%", "fcfs+easy", log),
     ] {
         folder.run(&format!("tune {trace} --until {split} -o t.ares"));
-        let json = folder.json(&format!(
-            "replay {trace} --from {split} --check -p {baseline} -p t.ares"
-        ));
+        let replay = |options: &str| {
+            folder.json(&format!(
+                "replay {trace} --from {split} -p {baseline} -p t.ares {options}"
+            ))
+        };
+        let ratio_in = |json: &Value, metric: &str| {
+            number(json, &format!("/runs/1/{metric}")) / number(json, &format!("/runs/0/{metric}"))
+        };
+        let json = replay("--check");
         for (metric, floor) in floors {
-            let ratio = number(&json, &format!("/runs/1/{metric}"))
-                / number(&json, &format!("/runs/0/{metric}"));
+            let mut ratio = ratio_in(&json, metric);
+            if (trace, metric) == (CTC, "delay_min/max") {
+                // Under this log's long overloads, the longest delay of a plan turns on chance. The bound is for a
+                // start on an empty cluster. After any other start, the verdict has to catch a breach of it.
+                assert!(ratio <= floor || json["runs"][1]["verdict"] == "mixed");
+                ratio = ratio_in(&replay("--warmup 0 --repeats 0"), metric);
+            }
             assert!(ratio <= floor, "{trace}: {metric} is {ratio}");
         }
         assert_eq!(

@@ -40,7 +40,7 @@ fn other_contradictions_name_the_option_that_settles_them() {
         (
             "submit,elapsed,timelimit",
             "0,00:02:00,60",
-            "--unit limit=m if they are minutes",
+            "--unit limit=m",
         ),
         (
             "submit,start,end,runtime_s",

@@ -91,10 +91,6 @@ fn entry<'l>(
         .split('+')
         .filter_map(|host| Some(host.split_once('/')?.0))
         .collect();
-    // These are JOB_EXEC_FAIL1, JOB_EXEC_FAIL2 and JOB_EXEC_RETRY, with which the job's own script could not be started.
-    let never_ran = ["-1", "-2", "-3"].contains(&text("Exit_status"))
-        && length("resources_used.walltime").is_none_or(|used| used == 0.0)
-        && ran_for.is_none();
     let accounts = [text("account"), text("project")];
     Ok(Entry {
         id: id.into(),
@@ -109,7 +105,7 @@ fn entry<'l>(
         exit_status: text("Exit_status"),
         submit: Some(time("ctime").or(time("qtime")).ok_or(CUT)?),
         eligible: time("etime"),
-        start: time("start").filter(|_| !never_ran), // A line that is cut within this time has too few digits of it.
+        start: time("start"), // A line that is cut within this time has too few digits of it.
         end: Some(
             end.filter(|&end| Some(2.0 * end) > time("start"))
                 .ok_or(CUT)?,
