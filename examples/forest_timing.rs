@@ -1,4 +1,5 @@
-//! The library's side of `bench/run.py`: fits and predicts on matrices of raw little-endian f64, and prints CPU seconds.
+//! The library's side of `bench/run.py`: fits and predicts on matrices of raw little-endian f64,
+//! and prints CPU seconds.
 //!
 //! Usage: `forest_timing COLUMNS TRAIN_X TRAIN_Y TEST_X PREDICTIONS_OUT REPEATS`
 

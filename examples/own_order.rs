@@ -1,4 +1,5 @@
-//! An order that no formula can express: users take turns, so that one user's burst cannot bury the others.
+//! An order that no formula can express: users take turns, so that one user's burst cannot bury the
+//! others.
 //!
 //! Run it from the project's folder with `cargo run --example own_order`.
 

@@ -37,9 +37,9 @@ fn builders_words_and_serde_give_the_same_replay() {
         .unwrap()
         .replay(&policy)
         .unwrap();
-    let words =
-        "--quotas data/quotas.csv --until 20h --capacity 7000 --round 0 --from 10% --where sla=0"
-            .split(' ');
+    let words = "--quotas data/quotas.csv --until 20h --capacity 7000 --round 0 --from 10% \
+                 --where sla=0"
+        .split(' ');
     let spelled = Simulation::open("data/trace.csv", words)
         .unwrap()
         .run("sjf+conservative:depth=5,guard=1h,estimates=history");

@@ -1,4 +1,5 @@
-//! What the caller of long work asks of the threads that do it. The command line asks nothing: a signal ends it.
+//! What the caller of long work asks of the threads that do it. The command line asks nothing: a
+//! signal ends it.
 
 use std::cell::RefCell;
 

@@ -51,7 +51,8 @@ pub enum Error {
     },
     /// One of Slurm's commands is not installed.
     #[error(
-        "{program} was not found; run this on a machine that has Slurm's client commands on its PATH"
+        "{program} was not found; run this on a machine that has Slurm's client commands on its \
+         PATH"
     )]
     #[non_exhaustive]
     SlurmMissing {

@@ -1,4 +1,5 @@
-//! Settings whose value is one of a few words. Files, the command line and its help all take the words from here.
+//! Settings whose value is one of a few words. Files, the command line and its help all take the
+//! words from here.
 
 pub struct Word<T> {
     pub value: T,
@@ -28,7 +29,8 @@ pub trait Keyword: Copy + PartialEq + 'static {
     }
 }
 
-/// Declares an enum whose variants are written `Variant = "name" | "alias"`, each under one line of help.
+/// Declares an enum whose variants are written `Variant = "name" | "alias"`, each under one line of
+/// help.
 macro_rules! keywords {
     ($(#[$attribute:meta])* pub enum $enum:ident {
         $(#[doc = $help:literal] $variant:ident = $name:literal $(| $alias:literal)*,)*

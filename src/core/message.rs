@@ -2,7 +2,8 @@
 
 use std::fmt;
 
-/// A sentence that names settings. Each front spells those in its own way, as `--from` or as `from`.
+/// A sentence that names settings. Each front spells those in its own way, as `--from` or as
+/// `from`.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Message {
     /// The text before, between and after the settings.
@@ -13,7 +14,8 @@ pub struct Message {
 impl Message {
     const BLANK: &str = "%s";
 
-    /// `text` has a `%s` for each of the settings. The user's words may hold that too, so they come after those.
+    /// `text` has a `%s` for each of the settings. The user's words may hold that too, so they come
+    /// after those.
     pub(crate) fn new(text: impl Into<String>, settings: &[&'static str]) -> Self {
         let parts = text
             .into()

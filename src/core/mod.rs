@@ -1,4 +1,5 @@
-//! The ground floor: jobs, the engine, policies, features, trees and metrics. It touches no file, clock or flag.
+//! The ground floor: jobs, the engine, policies, features, trees and metrics. It touches no file,
+//! clock or flag.
 
 pub mod caller;
 pub mod engine;

@@ -117,7 +117,8 @@ pub fn sortable(number: f64) -> u64 {
     }
 }
 
-/// The greatest number of which `holds` is true, given that it is true of all below. Minus infinity if there is none.
+/// The greatest number of which `holds` is true, given that it is true of all below. Minus infinity
+/// if there is none.
 pub fn last_where(holds: impl Fn(f64) -> bool) -> f64 {
     let (mut within, mut past) = (sortable(f64::NEG_INFINITY), sortable(f64::INFINITY));
     while past - within > 1 {

@@ -1,4 +1,5 @@
-//! Where data comes in and goes out: tables, sites' files, model files, ONNX and live Slurm. No scheduling rule lives here.
+//! Where data comes in and goes out: tables, sites' files, model files, ONNX and live Slurm. No
+//! scheduling rule lives here.
 
 pub mod input;
 pub mod model_file;

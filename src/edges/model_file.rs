@@ -171,7 +171,8 @@ impl Model {
     }
 }
 
-/// The head has a checksum of its own, so that damage to it is not taken for a later version or a short file.
+/// The head has a checksum of its own, so that damage to it is not taken for a later version or a
+/// short file.
 pub fn sealed(version: u32, payload: &[u8]) -> Vec<u8> {
     let head = [
         &MAGIC[..],
@@ -200,7 +201,9 @@ pub fn unsealed(bytes: &[u8]) -> Result<&[u8], String> {
         > 1
     {
         return Err(
-            "not an Ares model; expected a file from `ares train` or `ares tune`, or a rule in a .toml file".into()
+            "not an Ares model; expected a file from `ares train` or `ares tune`, or a rule in a \
+             .toml file"
+                .into(),
         );
     }
     let (head, rest) = bytes.split_first_chunk::<HEAD_BYTES>().ok_or(SHORT)?;
@@ -222,7 +225,8 @@ pub fn unsealed(bytes: &[u8]) -> Result<&[u8], String> {
             " (its checksum does not match, so it may be damaged instead)"
         };
         return Err(format!(
-            "the model has format version {version}, and this ares reads up to {FORMAT_VERSION}; install a newer ares{doubt}"
+            "the model has format version {version}, and this ares reads up to {FORMAT_VERSION}; \
+             install a newer ares{doubt}"
         ));
     }
     if !is_sound {

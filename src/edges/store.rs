@@ -1,4 +1,5 @@
-//! A folder of results, each under a key of its inputs, so that work can be stopped, resumed and spread over machines.
+//! A folder of results, each under a key of its inputs, so that work can be stopped, resumed and
+//! spread over machines.
 
 use std::path::PathBuf;
 

@@ -1,4 +1,5 @@
-//! The questions that Ares answers: typed settings in, a typed result out. Nothing here prints, or spells a flag.
+//! The questions that Ares answers: typed settings in, a typed result out. Nothing here prints, or
+//! spells a flag.
 
 pub mod advise;
 pub mod collect;

@@ -9,7 +9,8 @@ fn utf_16(text: &str, bytes_of: fn(u16) -> [u8; 2]) -> Vec<u8> {
     text.encode_utf16().flat_map(bytes_of).collect()
 }
 
-/// Adds the first option that each error advises until the call succeeds, and returns the span in minutes.
+/// Adds the first option that each error advises until the call succeeds, and returns the span in
+/// minutes.
 fn follow(folder: &Folder, call: &str) -> f64 {
     let mut call = call.to_owned();
     assert!(

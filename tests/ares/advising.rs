@@ -6,8 +6,9 @@ use serde_json::Value;
 
 use crate::support::{Folder, failed, succeeded};
 
-/// Each line of the file `queue` has a job's id, wait in seconds, CPUs, GPUs, limit in minutes and base priority. The
-/// file `factor-ID` holds its site factor. Updates of the jobs in the files `refused` and `ignored` go wrong.
+/// Each line of the file `queue` has a job's id, wait in seconds, CPUs, GPUs, limit in minutes and
+/// base priority. The file `factor-ID` holds its site factor. Updates of the jobs in the files
+/// `refused` and `ignored` go wrong.
 const SLURM: &str = r#"#!/bin/sh
 factor() { cat "factor-$1" 2>/dev/null || echo 0; }
 case "${0##*/} $1" in
@@ -80,7 +81,10 @@ fn tune(folder: &Folder, options: &str) {
         "submit_s,runtime_s,cpus,gpus,limit_s\n".to_owned()
             + &(0..300).map(row).collect::<String>(),
     );
-    folder.run(&format!("tune trace.csv --tokens gpus --capacity 32 --learner formula --evaluations 1 --repeats 0 -o tuned.ares {options}"));
+    folder.run(&format!(
+        "tune trace.csv --tokens gpus --capacity 32 --learner formula --evaluations 1 --repeats 0 \
+         -o tuned.ares {options}"
+    ));
 }
 
 const FOUR_JOBS: &str = "1 60 1 0 10 100; 2 60 1 0 20 100; 3 60 1 0 30 100; 4 60 1 0 40 100";
@@ -183,7 +187,8 @@ fn the_guard_follows_the_backlog() {
 fn a_bad_row_of_history_is_counted_and_left_out() {
     let folder = cluster("1 60 1 1 10 100");
     tune(&folder, "");
-    let rows = "JobID|Submit|ElapsedRaw|AllocTRES\n7|1700000000|60|gres/gpu=1\n8|1700000000|4294967290|gres/gpu=1\n";
+    let rows = "JobID|Submit|ElapsedRaw|AllocTRES\n7|1700000000|60|gres/gpu=1\\
+                n8|1700000000|4294967290|gres/gpu=1\n";
     folder.write("history", rows);
     let output = advise(&folder, "tuned.ares");
     assert!(String::from_utf8_lossy(&output.stderr).contains("1 used, skipped: 1 not understood"));

@@ -18,7 +18,8 @@ fn open(folder: &Folder, name: &str) -> Page {
     if std::os::unix::fs::MetadataExt::uid(&folder.path(name).metadata().unwrap()) == 0 {
         chromium.arg("--no-sandbox");
     }
-    let quiet = "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking --disable-component-update --disable-sync";
+    let quiet = "--headless --disable-gpu --disable-quic --no-first-run \
+                 --disable-background-networking --disable-component-update --disable-sync";
     chromium.args(quiet.split(' ')).args([
         "--host-resolver-rules=MAP * ~NOTFOUND",
         "--enable-logging=stderr",
@@ -125,7 +126,10 @@ fn a_name_like_a_script_tag_is_shown_as_text() {
     let (folder, name) = (Folder::empty(), "<script>x()</script>");
     folder.write(
         "t.csv",
-        format!("id,account,user,submit,runtime_s,cpus\na,a,a,0,600,1\n{name},{name},{name},1,60,1\nb,b,b,2,1,1\n"),
+        format!(
+            "id,account,user,submit,runtime_s,cpus\na,a,a,0,600,1\n{name},{name},{name},1,60,1\nb,\
+             b,b,2,1,1\n"
+        ),
     );
     folder.run("replay t.csv --capacity 1 -p fcfs -p f1 --report page.html");
     let page = open(&folder, "page.html");

@@ -5,7 +5,8 @@ use std::process::Output;
 
 use crate::support::{Folder, failed, number, succeeded};
 
-/// It refuses more than a day, and does not know `Constraints`. Job 1 is in every piece, and job 2 is still running.
+/// It refuses more than a day, and does not know `Constraints`. Job 1 is in every piece, and job 2
+/// is still running.
 const SACCT: &str = r#"
 case "$*" in *Constraints*) echo 'sacct: error: Invalid field requested: "Constraints"' >&2; exit 1;; esac
 [ $(( $(date -d "$8" +%s) - $(date -d "$6" +%s) )) -le 86460 ] || { echo 'Too wide of a date range in query' >&2; exit 1; }
@@ -47,7 +48,8 @@ fn cluster() -> Folder {
     }
     folder.write(
         "slurm.conf",
-        "ClusterName=c # ask ann\nAccountingStoragePass=hunter2\n#JobCompPass=hunter3\nInclude nodes.conf",
+        "ClusterName=c # ask ann\nAccountingStoragePass=hunter2\n#JobCompPass=hunter3\nInclude \
+         nodes.conf",
     );
     folder.write(
         "nodes.conf",
@@ -158,7 +160,11 @@ fn only_a_site_that_was_collected_is_replaced_and_only_its_owner_can_read_it() {
 #[test]
 fn what_is_named_after_somebody_is_renamed_in_every_file() {
     let folder = cluster();
-    folder.write("nodes.conf", "NodeName=n1 Features=annex\nNodeName=lab-[1-2]\nNodeSet=labnodes Nodes=lab-[1-2]\nPartitionName=p Nodes=n1\nPartitionName=Lab Nodes=labnodes QOS=bo_long");
+    folder.write(
+        "nodes.conf",
+        "NodeName=n1 Features=annex\nNodeName=lab-[1-2]\nNodeSet=labnodes \
+         Nodes=lab-[1-2]\nPartitionName=p Nodes=n1\nPartitionName=Lab Nodes=labnodes QOS=bo_long",
+    );
     succeeded(collect(&folder, "site --since 1h --anonymise"));
     let all = everything(&folder).to_lowercase();
     assert!(

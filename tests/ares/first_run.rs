@@ -129,7 +129,8 @@ fn the_example_in_each_commands_help_works() {
 #[test]
 fn the_task_example_shows_that_queues_and_locality_matter() {
     let json = Folder::with_samples().json(
-        "tasks mock_run/tasks.csv --nodes 6 --slots-per-node 2 --queues mock_run/queues.toml -p fifo -p capacity",
+        "tasks mock_run/tasks.csv --nodes 6 --slots-per-node 2 --queues mock_run/queues.toml -p \
+         fifo -p capacity",
     );
     assert!(
         number(&json, "/runs/1/finish/query-a") < number(&json, "/runs/0/finish/query-a") / 1.5

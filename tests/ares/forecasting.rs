@@ -4,10 +4,12 @@ use serde_json::Value;
 
 use crate::support::{EPOCH, Folder, SiteJob, column, number};
 
-const CLUSTER: &str = "NodeName=n1 CPUs=4\nNodeName=g1 CPUs=4 Gres=gpu:4\nPartitionName=p Nodes=n1 Default=YES\nPartitionName=gpu Nodes=g1 MaxTime=600";
+const CLUSTER: &str = "NodeName=n1 CPUs=4\nNodeName=g1 CPUs=4 Gres=gpu:4\nPartitionName=p \
+                       Nodes=n1 Default=YES\nPartitionName=gpu Nodes=g1 MaxTime=600";
 const NOW: i64 = 5 * 86_400;
 
-/// Long ago, many jobs of ann ran for 30 of their 600 minutes. One of hers began 10 minutes before [`NOW`].
+/// Long ago, many jobs of ann ran for 30 of their 600 minutes. One of hers began 10 minutes before
+/// [`NOW`].
 fn site(pending: &[SiteJob]) -> Folder {
     let ids: Vec<String> = (1..=60).map(|id| id.to_string()).collect();
     let past = ids.iter().zip(0..).map(|(id, at)| {

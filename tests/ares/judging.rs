@@ -7,8 +7,9 @@ use crate::support::{Folder, number};
 const HOUR: usize = 3600;
 const DAY: usize = 24 * HOUR;
 
-/// On one token, a long job and then five short ones queue behind a first job. Shortest first lowers the mean
-/// delay, and the longest delay too. `extra` gives the further cells of a job from its run time.
+/// On one token, a long job and then five short ones queue behind a first job. Shortest first
+/// lowers the mean delay, and the longest delay too. `extra` gives the further cells of a job from
+/// its run time.
 fn burst(at: usize, extra: fn(usize) -> String) -> String {
     let run_times = [600, 3000, 60, 60, 60, 60, 60];
     let row = |(place, run_time): (usize, usize)| {

@@ -143,8 +143,10 @@ fn a_model_remembers_its_own_columns_from_training_to_replay() {
         "labels.csv",
         "tokens,quota,team,memory,label\n".to_owned() + &(0..140).map(row).collect::<String>(),
     );
-    let trained =
-        folder.json("train labels.csv -o m.ares --add-categorical team --add-numeric memory --drop y --trees 20");
+    let trained = folder.json(
+        "train labels.csv -o m.ares --add-categorical team --add-numeric memory --drop y --trees \
+         20",
+    );
     let features = column_of(&trained["importance"], "feature");
     assert!(
         features.starts_with(&["team".into(), "memory".into()])
@@ -153,7 +155,8 @@ fn a_model_remembers_its_own_columns_from_training_to_replay() {
     );
     folder.write(
         "trace.csv",
-        "submit,runtime_s,tokens,team,memory\n0,10,1,red,0\n1,10,1,BLUE,0\n2,10,1,red,6\n3,10,1,red,1\n",
+        "submit,runtime_s,tokens,team,memory\n0,10,1,red,0\n1,10,1,BLUE,0\n2,10,1,red,6\n3,10,1,\
+         red,1\n",
     );
     assert_eq!(
         numbers(
@@ -261,9 +264,10 @@ fn where_nothing_can_be_gained_the_baseline_is_recommended() {
 #[test]
 fn a_users_rule_and_slurms_site_term_can_be_tuned() {
     let folder = Folder::with_samples();
-    let rule = folder
-        .json(&format!("tune {TRACE} --until 16h --evaluations 30 --rule mock_run/express.toml --guard 3h -o r.ares"))
-        ["rule"]
+    let rule = folder.json(&format!(
+        "tune {TRACE} --until 16h --evaluations 30 --rule mock_run/express.toml --guard 3h -o \
+         r.ares"
+    ))["rule"]
         .clone();
     assert!(
         rule["score"].as_str().unwrap().contains("short = ")

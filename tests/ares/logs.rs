@@ -45,7 +45,8 @@ fn pbs(kind: &str, id: &str, more: &str) -> String {
         T + 70
     );
     format!(
-        "11/14/2023 22:14:30;{kind};{id};user=ann group=staff jobname=a;b c queue=q {times} {more}\n"
+        "11/14/2023 22:14:30;{kind};{id};user=ann group=staff jobname=a;b c queue=q {times} \
+         {more}\n"
     )
 }
 
@@ -55,7 +56,8 @@ fn pbs_and_torque_give_the_slots_that_a_job_held() {
         Folder::empty(),
         "account=\"lab 1\" exec_host=a/0*8+b/0*8 Resource_List.ncpus=16",
     );
-    let torque = "exec_host=a/0-2,5+b/1 Resource_List.ncpus=1 Resource_List.walltime=01:30:00 resources_used.walltime=00:00:59";
+    let torque = "exec_host=a/0-2,5+b/1 Resource_List.ncpus=1 Resource_List.walltime=01:30:00 \
+                  resources_used.walltime=00:00:59";
     let days = [
         pbs("Q", "1.s", "") + &pbs("E", "1.s", pro) + &pbs("E", "2[].s", pro),
         pbs("E", "2[1].s", torque),
@@ -156,7 +158,8 @@ fn grid_engine_is_the_same_in_seconds_and_in_milliseconds() {
             let ([submit, start, end], usage) =
                 ([T, T + 10, T + 70].map(|time| time * unit), "0:".repeat(17));
             format!(
-                "q:n1:staff:ann:job:7:sge:0:{submit}:{start}:{end}:0:0:60:{usage}lab:dep:mpi:4:{task}:1.0:1.0:1.0:{category}:0.000:{part}:1.0:0:0\n"
+                "q:n1:staff:ann:job:7:sge:0:{submit}:{start}:{end}:0:0:60:{usage}lab:dep:mpi:4:\
+                 {task}:1.0:1.0:1.0:{category}:0.000:{part}:1.0:0:0\n"
             )
         };
         let records = [
@@ -220,7 +223,8 @@ impl Attempt {
             ran,
         } = self;
         format!(
-            "11/14/2023 22:14:30;{kind};{id};group=lab ctime={T} etime={eligible} start={start} exec_host=a/0*4 end={end} resources_used.walltime={ran}\n"
+            "11/14/2023 22:14:30;{kind};{id};group=lab ctime={T} etime={eligible} start={start} \
+             exec_host=a/0*4 end={end} resources_used.walltime={ran}\n"
         )
     }
 
@@ -365,7 +369,8 @@ fn gpus_are_counted_however_they_were_asked_for() {
     let line = |id: u32, slots: u32, each: &str| {
         let (start, end, usage) = (T + 10, T + 70, "0:".repeat(17));
         format!(
-            "q:n1:staff:ann:job:{id}:sge:0:{T}:{start}:{end}:0:0:60:{usage}lab:dep:mpi:{slots}:0:1.0:1.0:1.0:-l gpu={each}:0.000:NONE:1.0:0:0\n"
+            "q:n1:staff:ann:job:{id}:sge:0:{T}:{start}:{end}:0:0:60:{usage}lab:dep:mpi:{slots}:0:\
+             1.0:1.0:1.0:-l gpu={each}:0.000:NONE:1.0:0:0\n"
         )
     };
     let log = line(1, 8, "0.25") + &line(2, 3, "0.334") + &line(3, 4, "2");

@@ -112,7 +112,10 @@ fn a_tuned_model_is_the_same_whatever_the_users_and_jobs_are_called() {
             "submit_s,runtime_s,cpus,limit_s,user,name\n".to_owned()
                 + &(0..200).map(row).collect::<String>(),
         );
-        folder.run("tune trace.csv --capacity 8 --learner formula --evaluations 1 --repeats 0 -o tuned.ares");
+        folder.run(
+            "tune trace.csv --capacity 8 --learner formula --evaluations 1 --repeats 0 -o \
+             tuned.ares",
+        );
         let bytes = folder.bytes("tuned.ares");
         let content = zstd::decode_all(&bytes[24..bytes.len() - 4]).unwrap();
         serde_json::from_slice::<serde_json::Value>(&content[8..]).unwrap()["steering"]["history"]

@@ -144,7 +144,9 @@ fn boosting_fits_the_labels_and_the_audit_finds_their_one_fault() {
 #[cfg_attr(not(real_data), ignore = "set ARES_REAL_DATA")]
 fn every_file_is_read_or_says_what_to_pass() {
     let folder = folder();
-    let sacct = "JobID,JobIDRaw,Cluster,Partition,QOS,Account,Group,GID,User,UID,Submit,Eligible,Start,End,Elapsed,ExitCode,State,NNodes,NCPUS,ReqCPUS,ReqMem,ReqTRES,AllocTRES,Timelimit,NodeList,JobName";
+    let sacct = "JobID,JobIDRaw,Cluster,Partition,QOS,Account,Group,GID,User,UID,Submit,Eligible,\
+                 Start,End,Elapsed,ExitCode,State,NNodes,NCPUS,ReqCPUS,ReqMem,ReqTRES,AllocTRES,\
+                 Timelimit,NodeList,JobName";
     let options = [
         ("helios", "--unit", "submit=us"),
         ("headerless", "--header", sacct),
@@ -224,10 +226,12 @@ fn real_scheduler_settings_are_read() {
     );
     folder.write(
         "t.csv",
-        "submit,runtime_s,tokens,queue\n0,10,50,Quality\n0,10,1,Quality\n0,10,51,Development\n0,10,1,other\n",
+        "submit,runtime_s,tokens,queue\n0,10,50,Quality\n0,10,1,Quality\n0,10,51,Development\n0,\
+         10,1,other\n",
     );
     let jobs = folder.run(
-        "replay t.csv --capacity 100 -p capacity --capacity-conf real/data/hadoop/ddimatos-nested.xml --jobs-out -",
+        "replay t.csv --capacity 100 -p capacity --capacity-conf \
+         real/data/hadoop/ddimatos-nested.xml --jobs-out -",
     );
     assert_eq!(
         column(&jobs, "first_start_s"),
@@ -268,8 +272,9 @@ fn tuning_keeps_its_gains_on_the_unseen_part() {
         for (metric, floor) in floors {
             let mut ratio = ratio_in(&json, metric);
             if (trace, metric) == (CTC, "delay_min/max") {
-                // Under this log's long overloads, the longest delay of a plan turns on chance. The bound is for a
-                // start on an empty cluster. After any other start, the verdict has to catch a breach of it.
+                // Under this log's long overloads, the longest delay of a plan turns on chance. The
+                // bound is for a start on an empty cluster. After any other start,
+                // the verdict has to catch a breach of it.
                 assert!(ratio <= floor || json["runs"][1]["verdict"] == "mixed");
                 ratio = ratio_in(&replay("--warmup 0 --repeats 0"), metric);
             }
@@ -366,8 +371,10 @@ fn recorded_sites_are_reproduced() {
                 && spearman >= 0.88,
             "{site} {run}"
         );
-        folder
-            .run(&format!("replay real/data/sites/{site}/run{run} -p slurm -p sjf+easy -p fcfs+conservative --check"));
+        folder.run(&format!(
+            "replay real/data/sites/{site}/run{run} -p slurm -p sjf+easy -p fcfs+conservative \
+             --check"
+        ));
     }
     let [_, replayed, ..] =
         figures("mixed/run1 --slurm-conf real/data/sites/mixed-reweighted/run1/slurm.conf");
@@ -428,7 +435,8 @@ fn a_forecast_has_a_third_of_the_error_of_squeue() {
 #[test]
 #[cfg_attr(not(real_data), ignore = "set ARES_REAL_DATA")]
 fn rlschedulers_published_table_is_repeated() {
-    let windows = "--sample 10x1024 --sample-at 1981,2756,4299,8850,3316,2714,5228,7762,4022,7085 --estimates exact";
+    let windows = "--sample 10x1024 --sample-at 1981,2756,4299,8850,3316,2714,5228,7762,4022,7085 \
+                   --estimates exact";
     let policies =
         "-p fcfs+hold -p f1+hold -p fcfs+hold:backfill=yes -p f1+hold:backfill=yes --check";
     for (log, published) in [

@@ -77,7 +77,8 @@ fn a_sites_own_files_decide_the_multifactor_order() {
     let folder = Folder::empty();
     folder.write(
         "t.csv",
-        "submit,runtime_s,cpus,account,user,qos\n0,10,1,a,u,low\n1,10,1,a,u,low\n2,10,1,a,u,high\n3,10,1,b,v,low\n",
+        "submit,runtime_s,cpus,account,user,qos\n0,10,1,a,u,low\n1,10,1,a,u,low\n2,10,1,a,u,high\\
+         n3,10,1,b,v,low\n",
     );
     folder.write("qos.txt", "Name|Priority\nlow|1\nhigh|10\n");
     folder.write(
@@ -88,7 +89,8 @@ fn a_sites_own_files_decide_the_multifactor_order() {
         folder.write("slurm.conf", conf);
         numbers(
             &folder.run(
-                "replay t.csv --capacity 1 --slurm-conf slurm.conf --qos qos.txt --shares shares.txt --jobs-out -",
+                "replay t.csv --capacity 1 --slurm-conf slurm.conf --qos qos.txt --shares \
+                 shares.txt --jobs-out -",
             ),
             "first_start_s",
         )
@@ -104,7 +106,8 @@ fn a_sites_own_files_decide_the_multifactor_order() {
 fn a_rules_constants_are_its_parameters() {
     let folder = Folder::with_samples();
     let json = folder.json(&format!(
-        "replay {TRACE} -p fcfs -p mock_run/express.toml:short=1e9,medium=1e9,aging=1e9 -p mock_run/express.toml"
+        "replay {TRACE} -p fcfs -p mock_run/express.toml:short=1e9,medium=1e9,aging=1e9 -p \
+         mock_run/express.toml"
     ));
     let means = [0, 1, 2].map(|run| number(&json, &format!("/runs/{run}/delay_min/mean")));
     assert!(means[0] == means[1] && means[2] < means[0], "{means:?}");
@@ -138,8 +141,10 @@ fn explain_accounts_for_all_of_a_jobs_delay() {
 fn one_round_of_a_replay_can_stand_in_for_a_snapshot() {
     let folder = Folder::with_samples();
     folder.write("oldest.toml", "score = 'submit_s'");
-    let json =
-        folder.json("compare oldest.toml --trace data/trace.csv --quotas data/quotas.csv --at 15h --baseline fcfs");
+    let json = folder.json(
+        "compare oldest.toml --trace data/trace.csv --quotas data/quotas.csv --at 15h --baseline \
+         fcfs",
+    );
     assert!(
         number(&json, "/spearman") > 0.999
             && number(&json, "/rows") > 10.0

@@ -4,7 +4,8 @@ use serde_json::json;
 
 use crate::support::{Folder, TRACE, column, number, numbers};
 
-/// On 4 tokens, `b` is chosen while `a` runs. `c` would rank first under `sjf`, and `d` is older than `e`.
+/// On 4 tokens, `b` is chosen while `a` runs. `c` would rank first under `sjf`, and `d` is older
+/// than `e`.
 const JOBS: &str =
     "id,submit,runtime_s,tokens\na,0,100,3\nb,1,50,4\nc,2,99,1\nd,3,20,1\ne,3,10,1\n";
 
@@ -99,7 +100,8 @@ fn sampled_windows_give_means_in_a_replay_and_in_a_sweep() {
     );
     folder.write(
         "s.toml",
-        "policies = ['quota', 'sjf']\ntraces = [{ trace = 'data/trace.csv', quotas = 'data/quotas.csv' }]",
+        "policies = ['quota', 'sjf']\ntraces = [{ trace = 'data/trace.csv', quotas = \
+         'data/quotas.csv' }]",
     );
     assert!(folder.json("sweep s.toml")["cells"][1]["windows"].is_null());
     let cell = &folder.json("sweep s.toml --sample 5x200")["cells"][1];
@@ -123,7 +125,8 @@ fn each_pool_is_replayed_as_if_alone() {
     let folder = Folder::empty();
     folder.write(
         "t.csv",
-        "id,submit,wait_s,runtime_s,tokens,queue\na,0,0,60,2,x\nb,0,0,60,1,y\nc,1,59,60,2,x\nd,2,0,60,3,y\n",
+        "id,submit,wait_s,runtime_s,tokens,queue\na,0,0,60,2,x\nb,0,0,60,1,y\nc,1,59,60,2,x\nd,2,\
+         0,60,3,y\n",
     );
     assert_eq!(starts(&folder, "--pools x=2,y=4"), [0.0, 0.0, 60.0, 2.0]);
     assert_eq!(starts(&folder, "--capacity 6"), [0.0, 0.0, 1.0, 60.0]);

@@ -2,10 +2,11 @@
 
 use crate::support::{Folder, numbers};
 
-const DUMP: &str = "JobID|User|Account|Partition|QOS|Submit|Start|ElapsedRaw|NCPUS\n\
-                    1|ann|astro|batch|normal|0|0|900|2\n2|bo|bio|batch|normal|0|0|900|2\n\
-                    3|bo|bio|batch|normal|400|900|60|4\n4|nat|astro|gpu|high|410|960|60|4\n";
-const SHARES: &str = "Account|User|RawShares\nroot||\n astro||90\n  astro|ann|1\n  astro|nat|1\n bio||10\n  bio|bo|1\n";
+const DUMP: &str = "JobID|User|Account|Partition|QOS|Submit|Start|ElapsedRaw|NCPUS\\
+                    n1|ann|astro|batch|normal|0|0|900|2\n2|bo|bio|batch|normal|0|0|900|2\\
+                    n3|bo|bio|batch|normal|400|900|60|4\n4|nat|astro|gpu|high|410|960|60|4\n";
+const SHARES: &str = "Account|User|RawShares\nroot||\n astro||90\n  astro|ann|1\n  astro|nat|1\n \
+                      bio||10\n  bio|bo|1\n";
 const QOS: &str = "Name|Priority|UsageFactor|MaxWall\nnormal|0|1.000000|\nhigh|5|1.000000|\n";
 
 /// All that a replay says of this file.
@@ -48,7 +49,8 @@ fn files_that_agree_with_the_trace_give_no_message() {
 
 #[test]
 fn what_one_has_and_the_other_lacks_or_lists_twice_is_said() {
-    let queues = "queue = [{name='default', capacity=20}, {name='bio', capacity=40}, {name='art', capacity=40}]";
+    let queues = "queue = [{name='default', capacity=20}, {name='bio', capacity=40}, {name='art', \
+                  capacity=40}]";
     let cases = [
         (
             "shares",

@@ -63,7 +63,13 @@ fn a_site_is_validated_and_its_pool_is_told_from_it() {
 fn a_dump_with_its_files_as_options_is_the_same_site() {
     let folder = Folder::with_samples();
     let of_folder = folder.run("replay data/site -p slurm --jobs-out -");
-    assert_eq!(of_folder, folder.run("replay data/site/sacct.psv --slurm-conf data/site/slurm.conf --assoc data/site/assoc.txt -p slurm --jobs-out -"));
+    assert_eq!(
+        of_folder,
+        folder.run(
+            "replay data/site/sacct.psv --slurm-conf data/site/slurm.conf --assoc \
+             data/site/assoc.txt -p slurm --jobs-out -"
+        )
+    );
     assert!(
         column(&of_folder, "nodes")
             .iter()
@@ -263,7 +269,8 @@ fn running_jobs_whose_ids_are_cut_alike_stay_apart() {
 #[test]
 fn json_from_sacct_keeps_constraints() {
     let folder = Folder::site(
-        "NodeName=n1 CPUs=4 Features=fast\nNodeName=n2 CPUs=4\nPartitionName=p Nodes=ALL Default=YES",
+        "NodeName=n1 CPUs=4 Features=fast\nNodeName=n2 CPUs=4\nPartitionName=p Nodes=ALL \
+         Default=YES",
         &[],
     );
     let job = |id: u32| {

@@ -88,7 +88,8 @@ impl Cluster {
     /// A job that notes its id when it starts.
     fn submit(&self, options: &str) -> String {
         self.run(&format!(
-            "sbatch --parsable --output=/dev/null {options} --wrap 'echo $SLURM_JOB_ID >> started; sleep 1'"
+            "sbatch --parsable --output=/dev/null {options} --wrap 'echo $SLURM_JOB_ID >> \
+             started; sleep 1'"
         ))
     }
 
@@ -154,7 +155,10 @@ fn applied_advice_starts_real_jobs_in_the_order_of_the_mock() {
         format!("id,submit,runtime_s,cpus,limit_min\n{blocker},0,5,1,10\n{rows}"),
     );
     let conf = std::env::var("SLURM_CONF").unwrap();
-    let mock = cluster.run(&format!("ares replay jobs.csv --capacity 1 --slurm-conf {conf} -p multifactor:site=short.toml,site-range=900,site-refresh=0 --jobs-out -"));
+    let mock = cluster.run(&format!(
+        "ares replay jobs.csv --capacity 1 --slurm-conf {conf} -p \
+         multifactor:site=short.toml,site-range=900,site-refresh=0 --jobs-out -"
+    ));
     let mut expected: Vec<(f64, String)> = numbers(&mock, "first_start_s")
         .into_iter()
         .zip(column(&mock, "job_id"))
@@ -534,7 +538,8 @@ fn undo_restores_every_task_of_a_large_array() {
     assert_eq!(cluster.json("ares advise --undo")["updates"]["sent"], 200);
     assert_eq!(boosted(), 0);
 
-    // Once one task runs, the throttle holds the others back, and Slurm no longer shows their factors.
+    // Once one task runs, the throttle holds the others back, and Slurm no longer shows their
+    // factors.
     cluster.run(&format!("scancel {large}"));
     assert_eq!(
         cluster.json("ares advise short.toml --apply")["updates"]["sent"],
@@ -694,7 +699,8 @@ fn a_collected_site_of_several_nodes_replays_as_slurm_ran_it() {
         std::env::var("ARES_SLURM_DIR").unwrap() + "/new.conf",
     );
     let json = cluster.json(&format!(
-        "ares tune data/site --slurm-conf {own} --learner weights --allow max=9,idle=9,passed-over=9 -o {new}"
+        "ares tune data/site --slurm-conf {own} --learner weights --allow \
+         max=9,idle=9,passed-over=9 -o {new}"
     ));
     cluster.run(&format!("cp {new} {own}"));
     cluster.controller("stop");

@@ -87,8 +87,9 @@ impl Folder {
 /// Where the clock of a made-up site begins, in seconds since 1970.
 pub const EPOCH: i64 = 1_700_000_000;
 
-/// A job of a made-up site: its id, user, partition and resources; its submission and start in seconds; and its run time and
-/// limit in minutes. One with no start is pending, and one with no run time is running.
+/// A job of a made-up site: its id, user, partition and resources; its submission and start in
+/// seconds; and its run time and limit in minutes. One with no start is pending, and one with no
+/// run time is running.
 pub type SiteJob<'j> = (
     &'j str,
     &'j str,
@@ -125,7 +126,8 @@ impl Folder {
             "site/sacct.psv",
             header.to_owned() + &jobs.iter().map(row).collect::<String>(),
         );
-        let usual = "PriorityType=priority/multifactor\nAccountingStorageType=accounting_storage/slurmdbd\nAccountingStorageEnforce=limits";
+        let usual = "PriorityType=priority/multifactor\nAccountingStorageType=accounting_storage/\
+                     slurmdbd\nAccountingStorageEnforce=limits";
         folder.write("site/slurm.conf", format!("{usual}\n{conf}\n"));
         folder.write("site/since.txt", "0");
         folder

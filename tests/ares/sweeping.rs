@@ -18,8 +18,11 @@ fn each_cell_is_the_replay_with_its_options() {
 #[test]
 fn a_sweep_resumes_names_failed_cells_and_runs_changed_inputs_again() {
     let folder = Folder::with_samples();
-    folder
-        .write("s.toml", "policies = ['quota', 'own.toml']\ntraces = ['data/trace.csv']\nquotas = 'data/quotas.csv'\n");
+    folder.write(
+        "s.toml",
+        "policies = ['quota', 'own.toml']\ntraces = ['data/trace.csv']\nquotas = \
+         'data/quotas.csv'\n",
+    );
     assert!(
         folder
             .fails(1, "sweep s.toml -o table.csv")

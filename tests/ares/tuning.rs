@@ -69,8 +69,10 @@ fn tuning_around_a_model_keeps_its_scores_and_shortens_its_longest_delay() {
         let predictions = |model: &str| folder.run(&format!("predict {model} data/snapshot.csv"));
         assert_eq!(predictions("kept.ares"), predictions(model));
     }
-    let runs =
-        folder.json("replay data/trace.csv --quotas data/quotas.csv --from 1d --repeats 0 -p small.toml -p kept.ares");
+    let runs = folder.json(
+        "replay data/trace.csv --quotas data/quotas.csv --from 1d --repeats 0 -p small.toml -p \
+         kept.ares",
+    );
     assert!(
         number(&runs, "/runs/1/delay_min/max") < 0.7 * number(&runs, "/runs/0/delay_min/max"),
         "{runs}"
@@ -100,7 +102,8 @@ fn settings_that_do_not_go_together_are_named() {
 fn plan_lowers_the_mean_delay_and_its_deadline_bounds_the_longest() {
     let folder = Folder::with_samples();
     let json = folder.json(
-        "replay data/trace.csv --quotas data/quotas.csv --round 0 --check --repeats 0 -p fcfs+easy -p plan -p plan:deadline=100"
+        "replay data/trace.csv --quotas data/quotas.csv --round 0 --check --repeats 0 -p \
+         fcfs+easy -p plan -p plan:deadline=100",
     );
     let [mean, longest] = ["mean", "max"]
         .map(|key| [0, 1, 2].map(|run| number(&json, &format!("/runs/{run}/delay_min/{key}"))));
@@ -133,8 +136,10 @@ fn files_of_format_version_2_open_whole() {
 #[test]
 fn a_holdback_that_looks_like_a_fraction_is_queried() {
     let folder = Folder::with_samples();
-    let said =
-        folder.json("tune data/trace.csv --quotas data/quotas.csv --until 5h --evaluations 1 --holdback 0.2 -o t.ares");
+    let said = folder.json(
+        "tune data/trace.csv --quotas data/quotas.csv --until 5h --evaluations 1 --holdback 0.2 \
+         -o t.ares",
+    );
     assert!(
         said["warnings"]
             .to_string()

@@ -117,7 +117,8 @@ fn a_clear_gain_is_adopted_and_questions_that_cannot_apply_are_left_out() {
 #[test]
 fn idle_capacity_is_split_between_the_round_and_the_order() {
     let folder = Folder::empty();
-    // Beside 2 free tokens, job 2 waits 11 minutes for a third. Beside 4, job 3 waits 5 minutes for a round.
+    // Beside 2 free tokens, job 2 waits 11 minutes for a third. Beside 4, job 3 waits 5 minutes for
+    // a round.
     folder.write(
         "trace.csv",
         "submit_s,runtime_s,tokens\n0,720,2\n60,60,3\n1500,60,1\n",

@@ -4,7 +4,8 @@ use serde_json::Value;
 
 use crate::support::{Folder, SiteJob, number};
 
-const ONE_NODE: &str = "NodeName=n1 CPUs=4 RealMemory=8000 Gres=gpu:1\nPartitionName=p Nodes=n1 Default=YES MaxTime=120";
+const ONE_NODE: &str = "NodeName=n1 CPUs=4 RealMemory=8000 Gres=gpu:1\nPartitionName=p Nodes=n1 \
+                        Default=YES MaxTime=120";
 
 /// Two jobs of ten minutes that come together, and ask for an hour.
 fn pair(tres: &str) -> Folder {
@@ -64,7 +65,8 @@ fn a_limit_and_a_reservation_are_found_and_can_be_changed() {
         (json["runs"][1]["policy"].as_str(), mean_delays(&json)[1]),
         (Some("QOS=normal MaxJobsPU=2"), 0.0)
     );
-    let tries = "--try 'QOS=normal MaxJobsPerUser=-1' --try 'QOS=normal MaxJobsPU=-1; Account=ann GrpTRES=cpu=1'";
+    let tries = "--try 'QOS=normal MaxJobsPerUser=-1' --try 'QOS=normal MaxJobsPU=-1; Account=ann \
+                 GrpTRES=cpu=1'";
     assert_eq!(
         mean_delays(&folder.json(&format!("whatif site {tries}"))),
         [5.0, 0.0, 5.0]
@@ -142,7 +144,10 @@ fn on_the_sample_the_same_settings_change_nothing_and_more_load_costs() {
             .text("data/site/slurm.conf")
             .replace("bf_interval=2", "bf_interval=60"),
     );
-    let json = folder.json("whatif data/site --try PriorityWeightAge=1000 --try other.conf --try bf_interval=60 --try load=+30% --try nodes=-1:old");
+    let json = folder.json(
+        "whatif data/site --try PriorityWeightAge=1000 --try other.conf --try bf_interval=60 \
+         --try load=+30% --try nodes=-1:old",
+    );
     let (delays, replayed) = (
         mean_delays(&json),
         folder.json("replay data/site --slurm-conf other.conf"),
@@ -195,7 +200,8 @@ fn a_change_that_could_show_nothing_is_refused() {
     }
 }
 
-/// In each hour, a wide and long job of `wide_user` comes just before small and short ones, and all wait for one that runs.
+/// In each hour, a wide and long job of `wide_user` comes just before small and short ones, and all
+/// wait for one that runs.
 fn mixed_sizes(wide_user: &str) -> Folder {
     let ids: Vec<String> = (1..=300).map(|id| id.to_string()).collect();
     let job = |at: usize| -> SiteJob {

@@ -5,7 +5,8 @@ use crate::core::workload::site::Site;
 use crate::core::workload::time::Millis;
 use crate::core::workload::{Request, Workload};
 
-/// The arrivals and the true run times. A replay takes them from the trace, and a forecast makes them up.
+/// The arrivals and the true run times. A replay takes them from the trace, and a forecast makes
+/// them up.
 pub trait Future {
     /// The job that arrives under this id, if any does. Submissions never go back in time.
     fn request(&mut self, id: JobId) -> Option<Request>;

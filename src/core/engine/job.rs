@@ -37,7 +37,8 @@ pub struct Job {
     /// The request's declared estimate, which every round would otherwise have to work out.
     pub declared: Millis,
     pub kin: Kin,
-    /// Whether it was preempted and submitted anew. Its request then has the time at which it became eligible again.
+    /// Whether it was preempted and submitted anew. Its request then has the time at which it
+    /// became eligible again.
     pub is_requeued: bool,
     estimate: Cell<Millis>,
     /// The history's version at which the estimate was made.

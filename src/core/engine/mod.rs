@@ -1,7 +1,7 @@
 //! The mock cluster as a value: it runs to a time, forks, and goes on.
 //!
-//! The engine owns the facts. A [`Future`] says what arrives and how long jobs run, a [`Scheduler`] decides, and a
-//! [`Sink`] is told what happened.
+//! The engine owns the facts. A [`Future`] says what arrives and how long jobs run, a [`Scheduler`]
+//! decides, and a [`Sink`] is told what happened.
 
 mod cluster;
 mod ends;

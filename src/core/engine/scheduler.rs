@@ -28,7 +28,8 @@ pub enum Decision {
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Alarm {
     At(Millis),
-    /// Only while some job runs or is still to come, so that a queue that can never start does not go on for ever.
+    /// Only while some job runs or is still to come, so that a queue that can never start does not
+    /// go on for ever.
     Retry(Millis),
 }
 
@@ -36,7 +37,8 @@ pub trait Scheduler {
     /// A job has arrived. Returns false if it could never start.
     fn submitted(&mut self, job: Handle, state: &State) -> Result<bool>;
 
-    /// A job was already running on these nodes when the replay began. Returns false if it has to queue instead.
+    /// A job was already running on these nodes when the replay began. Returns false if it has to
+    /// queue instead.
     fn adopted(
         &mut self,
         _job: Handle,
@@ -58,7 +60,8 @@ pub trait Scheduler {
 
     fn finished(&mut self, job: Handle, state: &State) -> Result<()>;
 
-    /// Called once at each instant with an event or an alarm. The engine carries out `decisions` in their order.
+    /// Called once at each instant with an event or an alarm. The engine carries out `decisions` in
+    /// their order.
     fn wake(
         &mut self,
         state: &State,
@@ -69,8 +72,9 @@ pub trait Scheduler {
 
 /// A scheduler that can take over a busy cluster from another one.
 pub trait Successor: Scheduler {
-    /// Takes a job that its order has already seen. If the job runs, it does so on these nodes. Returns false if a
-    /// running job has to queue instead, or if a waiting job could never start.
+    /// Takes a job that its order has already seen. If the job runs, it does so on these nodes.
+    /// Returns false if a running job has to queue instead, or if a waiting job could never
+    /// start.
     fn inherited(
         &mut self,
         job: Handle,

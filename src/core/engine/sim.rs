@@ -11,7 +11,8 @@ use crate::core::error::Result;
 use crate::core::workload::Request;
 use crate::core::workload::time::Millis;
 
-/// A cluster and its scheduler. A clone is a fork: it costs what waits and runs, and goes on under any future.
+/// A cluster and its scheduler. A clone is a fork: it costs what waits and runs, and goes on under
+/// any future.
 #[derive(Clone)]
 pub struct Sim<S> {
     state: State,
@@ -44,8 +45,8 @@ impl<S: Scheduler> Sim<S> {
         &mut self.scheduler
     }
 
-    /// Puts a successor in this scheduler's place, and gives it every job that runs or waits. It first decides at
-    /// `wake_at`, or else at the next event.
+    /// Puts a successor in this scheduler's place, and gives it every job that runs or waits. It
+    /// first decides at `wake_at`, or else at the next event.
     pub fn hand_over<T: Successor>(
         self,
         wake_at: Option<Millis>,
@@ -85,8 +86,8 @@ impl<S: Scheduler> Sim<S> {
         self.run_until(Millis::MAX, future, out)
     }
 
-    /// Goes through every instant up to and including `time`. One in which nothing can change is never visited, so
-    /// gaps in a trace cost nothing.
+    /// Goes through every instant up to and including `time`. One in which nothing can change is
+    /// never visited, so gaps in a trace cost nothing.
     pub fn run_until(
         &mut self,
         time: Millis,
@@ -116,7 +117,8 @@ impl<S: Scheduler> Sim<S> {
         Ok(())
     }
 
-    /// Goes to the next instant, and stops short of [`Self::decide`], which must follow. False if there is none.
+    /// Goes to the next instant, and stops short of [`Self::decide`], which must follow. False if
+    /// there is none.
     #[cfg(feature = "python")]
     pub fn advance(&mut self, future: &mut dyn Future, out: &mut dyn Sink) -> Result<bool> {
         let mut arrival = future.request(self.state.next_id());

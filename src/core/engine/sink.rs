@@ -60,12 +60,14 @@ pub trait Sink {
     /// On a site, told before the job's start: what it holds of which nodes.
     fn placed(&mut self, _job: JobId, _since: Millis, _shares: &[Share]) {}
 
-    /// Asked before each round. Reasons take a ranking of the whole queue, and cost nothing unless they are wanted.
+    /// Asked before each round. Reasons take a ranking of the whole queue, and cost nothing unless
+    /// they are wanted.
     fn wants_reasons(&mut self, _now: Millis, _queue_length: usize) -> bool {
         false
     }
 
-    /// The queue of a round whose reasons were wanted, best first, with the state as the round found it.
+    /// The queue of a round whose reasons were wanted, best first, with the state as the round
+    /// found it.
     fn round(&mut self, _queue: &[Ranked], _state: &State) {}
 }
 

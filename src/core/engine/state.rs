@@ -1,4 +1,5 @@
-//! All that is known at one moment. It holds no arrival to come and no run time of an unfinished job.
+//! All that is known at one moment. It holds no arrival to come and no run time of an unfinished
+//! job.
 
 use slab::Slab;
 
@@ -34,7 +35,8 @@ impl State {
         self.cluster.now
     }
 
-    /// The job, with its estimate up to date. A running job keeps the estimate that it started with.
+    /// The job, with its estimate up to date. A running job keeps the estimate that it started
+    /// with.
     #[inline]
     pub fn job(&self, handle: Handle) -> &Job {
         let job = &self.jobs[handle.index()];

@@ -46,7 +46,8 @@ impl Traits {
         (self.owner, self.series)
     }
 
-    /// The class at each level, under keys that mean the same in every trace, so that a model can carry what it learned.
+    /// The class at each level, under keys that mean the same in every trace, so that a model can
+    /// carry what it learned.
     pub fn class_keys(self) -> [u64; LEVELS] {
         let Self {
             owner,

@@ -153,7 +153,8 @@ impl History {
         scaled(request, self.log_ratio(kin, kin.prior))
     }
 
-    /// Bounds on the estimates of jobs of this one's kind and limit, whose priors lie in that range.
+    /// Bounds on the estimates of jobs of this one's kind and limit, whose priors lie in that
+    /// range.
     pub fn estimates_between(
         &self,
         kin: Kin,
@@ -180,8 +181,8 @@ impl History {
 
     /// What was learned about the broadest classes, which go by size and limit alone.
     ///
-    /// The keys of the other classes are hashes of the names of users and jobs. Anyone who gets a model could confirm
-    /// a guessed name with those, so they never leave the process.
+    /// The keys of the other classes are hashes of the names of users and jobs. Anyone who gets a
+    /// model could confirm a guessed name with those, so they never leave the process.
     pub fn memory(&self) -> Memory {
         let broadest: BTreeSet<u32> = self.by_traits.values().map(|classes| classes[0]).collect();
         let classes = broadest

@@ -14,7 +14,8 @@ use crate::core::learn::{Ensemble, EnsembleParams};
 use crate::core::workload::Request;
 use crate::core::workload::time::{MINUTE, Millis, SECOND};
 
-/// A tree that is grown in full answers with the run time of one like job, so each tree gives one draw.
+/// A tree that is grown in full answers with the run time of one like job, so each tree gives one
+/// draw.
 const DRAWS: usize = 16;
 const CLUES: usize = 9;
 /// The forest is grown on this many of the latest jobs, and grown anew when half of them are new.
@@ -23,7 +24,8 @@ const FEWEST_TO_LEARN_FROM: usize = 30;
 /// Stands for a clue that there is nothing to give yet. It lies above every log of a ratio.
 const UNKNOWN: f64 = 99.0;
 
-/// What the finished jobs of one class have shown. Ratios are logs of run time over declared estimate.
+/// What the finished jobs of one class have shown. Ratios are logs of run time over declared
+/// estimate.
 #[derive(Debug, Clone, Copy)]
 struct Record {
     finished: u32,
@@ -72,7 +74,8 @@ impl Outlook {
         self.mean_of(f64::ln).exp()
     }
 
-    /// What is left, on average, once the job has `run` for so long. Having outlived every draw, it goes on for as long again.
+    /// What is left, on average, once the job has `run` for so long. Having outlived every draw, it
+    /// goes on for as long again.
     pub fn left_after(&self, run: Millis, limit: Millis) -> f64 {
         let unforeseen = (run + MINUTE).min(limit - run).max(SECOND) as f64;
         let longer = self

@@ -1,4 +1,5 @@
-//! From a job to its inputs. A table's row, a waiting job and a live one all become [`Facts`] first.
+//! From a job to its inputs. A table's row, a waiting job and a live one all become [`Facts`]
+//! first.
 
 use std::sync::Arc;
 
@@ -9,8 +10,8 @@ use crate::core::stats::Interval;
 use crate::core::workload::time::{Millis, seconds};
 use crate::core::workload::{ExtraColumn, Request};
 
-/// What a scorer may know of a job at one moment. Times are seconds, since a table can give them more finely than
-/// the engine's clock.
+/// What a scorer may know of a job at one moment. Times are seconds, since a table can give them
+/// more finely than the engine's clock.
 #[derive(Debug, Clone, Copy)]
 pub struct Facts<'r> {
     /// Gives the importance and the flags.

@@ -111,7 +111,8 @@ pub struct Needs {
     pub labels: bool,
     /// Whether an empty cell stays missing, in place of its field's default.
     pub keeps_gaps: bool,
-    /// Headers whose bare numbers are minutes, since a model from elsewhere has a feature of that name.
+    /// Headers whose bare numbers are minutes, since a model from elsewhere has a feature of that
+    /// name.
     pub in_minutes: Vec<(&'static str, Input)>,
 }
 

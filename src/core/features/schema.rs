@@ -35,7 +35,8 @@ pub enum Origin {
     Builtin(Input),
     /// A position among the schema's extras.
     Extra(usize),
-    /// As a model from elsewhere was given it: X and Y as they are, and a time in units of so many seconds.
+    /// As a model from elsewhere was given it: X and Y as they are, and a time in units of so many
+    /// seconds.
     Raw(Input, NonZeroU32),
 }
 
@@ -95,8 +96,9 @@ pub enum Encoding {
     Log1p,
     /// As it is; a missing number goes below every other.
     Plain,
-    /// For trees from elsewhere, in which each split has its own side for a missing number. It goes below every other
-    /// in one column, and above in the next. Then comes a column for each of the feature's codes.
+    /// For trees from elsewhere, in which each split has its own side for a missing number. It goes
+    /// below every other in one column, and above in the next. Then comes a column for each of
+    /// the feature's codes.
     Gapped,
 }
 
@@ -160,7 +162,8 @@ impl Feature {
         }
     }
 
-    /// The value for which one of its columns is 1 and else 0; `None` for a column that rises with the value.
+    /// The value for which one of its columns is 1 and else 0; `None` for a column that rises with
+    /// the value.
     #[inline]
     pub fn marked_by(&self, column: usize) -> Option<f64> {
         match self.encoding {
@@ -406,7 +409,8 @@ impl RangeCount {
                 self.inputs
             ),
             outside => format!(
-                "{outside} of the model's {} inputs lay outside its training range, where it is flat ({}).",
+                "{outside} of the model's {} inputs lay outside its training range, where it is \
+                 flat ({}).",
                 self.inputs,
                 features.join(", ")
             ),

@@ -72,7 +72,8 @@ impl Baseline {
     }
 }
 
-/// Scales the columns, and drops those that earlier ones determine: one-hot columns always hold one such.
+/// Scales the columns, and drops those that earlier ones determine: one-hot columns always hold one
+/// such.
 struct Standardiser {
     /// Each kept column with its mean and standard deviation.
     columns: Vec<(usize, f64, f64)>,

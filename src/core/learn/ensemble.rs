@@ -71,10 +71,12 @@ pub(super) fn leaf_value(tree: &[Node], row: impl Fn(usize) -> f64) -> f64 {
 const LANES: usize = 8;
 const ROWS_AT_ONCE: usize = 4096;
 
-/// A fitted forest or set of boosted trees. Predict with linfa's `Predict`, or [`Self::predict_row`].
+/// A fitted forest or set of boosted trees. Predict with linfa's `Predict`, or
+/// [`Self::predict_row`].
 #[derive(Debug, Clone, PartialEq)]
 pub struct Ensemble {
-    /// Every `left` of a leaf, and `left + 1` of a split, is a position in here, and no slot exceeds `width`.
+    /// Every `left` of a leaf, and `left + 1` of a split, is a position in here, and no slot
+    /// exceeds `width`.
     nodes: Vec<Node>,
     roots: Vec<u32>,
     width: usize,
@@ -143,7 +145,8 @@ impl Ensemble {
         assert!(rows.len() > (N - 1) * stride + self.width);
         // SAFETY: walks start at roots, and `push` checks that every child is a position in `nodes`
         // and that no slot exceeds `width`; a leaf reads NaN, so it stays where it is. The two
-        // bounds checks would be a third of the instructions of this loop, in which prediction lives.
+        // bounds checks would be a third of the instructions of this loop, in which prediction
+        // lives.
         let node = |at: u32| unsafe { *self.nodes.get_unchecked(at as usize) };
         // SAFETY: as above, with the assertion on the length of `rows`.
         let value = |lane: usize, slot: usize| unsafe { *rows.get_unchecked(lane * stride + slot) };
@@ -163,7 +166,8 @@ impl Ensemble {
         }
     }
 
-    /// Predicts one row without allocating. Columns that the row lacks count as missing, and go left.
+    /// Predicts one row without allocating. Columns that the row lacks count as missing, and go
+    /// left.
     pub fn predict_row(&self, row: &[f64]) -> f64 {
         let mut slots = [f64::NAN; limits::MODEL_COLUMNS + 1];
         slots[1..]

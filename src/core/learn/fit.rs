@@ -103,7 +103,8 @@ impl ValidEnsembleParams {
             }
             grower.grow(targets, counts, &mut random)
         };
-        // Batches keep the trees from being held twice. Each is copied into the flat array while the next one grows.
+        // Batches keep the trees from being held twice. Each is copied into the flat array while
+        // the next one grows.
         let mut grown: Vec<Vec<Node>> = Vec::new();
         for first in (0..self.trees + TREES_AT_ONCE).step_by(TREES_AT_ONCE) {
             let batch = (first..self.trees.min(first + TREES_AT_ONCE))

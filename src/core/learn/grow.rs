@@ -61,7 +61,8 @@ struct Best {
 }
 
 impl Best {
-    /// The fall in squared error is this fraction, up to a factor that all splits of the node share.
+    /// The fall in squared error is this fraction, up to a factor that all splits of the node
+    /// share.
     #[inline]
     fn gain_of(&self, left: Mass) -> (f64, f64) {
         let imbalance = left.sum * self.total.weight - self.total.sum * left.weight;
@@ -100,7 +101,8 @@ pub struct Grower<'a> {
     spare_items: Vec<Item>,
     /// The columns that vary at the node in hand.
     open: Vec<Cut>,
-    /// The sorted columns in hand, and for each sorted column its best gain here, with how many rows then go left.
+    /// The sorted columns in hand, and for each sorted column its best gain here, with how many
+    /// rows then go left.
     chosen: Vec<usize>,
     peaks: Vec<(f64, usize)>,
     /// The splits on sorted columns: the node, the column, and the codes on either side.
@@ -371,7 +373,8 @@ impl<'a> Grower<'a> {
         }
     }
 
-    /// Finds the best split of some sorted columns. They are walked side by side, which keeps the processor busy.
+    /// Finds the best split of some sorted columns. They are walked side by side, which keeps the
+    /// processor busy.
     fn find_peaks<const N: usize>(
         &mut self,
         indices: [usize; N],
@@ -395,7 +398,8 @@ impl<'a> Grower<'a> {
                 sums[lane] += mass.sum;
                 let imbalance = sums[lane] * total.weight - total.sum * weights[lane];
                 let gain = imbalance * imbalance / (weights[lane] * (total.weight - weights[lane]));
-                // Whether a position is the best so far is all but random, so a branch would mostly be mispredicted.
+                // Whether a position is the best so far is all but random, so a branch would mostly
+                // be mispredicted.
                 let is_allowed =
                     (item.code != next.code) & (directions[lane] * imbalance < slacks[lane]);
                 let gain = select_unpredictable(is_allowed, gain, -1.0);
@@ -442,7 +446,8 @@ impl<'a> Grower<'a> {
             |sample| self.goes_right[sample.row as usize],
         );
         if !into_leaves && rows.len() > 2 {
-            // A list that is constant here stays as it is: whichever rows it names, it is constant below too.
+            // A list that is constant here stays as it is: whichever rows it names, it is constant
+            // below too.
             for open in &self.open {
                 match (*open, cut) {
                     (Cut::Sorted(index, _), Cut::Sorted(chosen, _)) if index == chosen => {}

@@ -1,4 +1,5 @@
-//! Regression trees, forests, boosting and validation. This module knows numbers, and nothing of jobs.
+//! Regression trees, forests, boosting and validation. This module knows numbers, and nothing of
+//! jobs.
 
 pub mod baselines;
 mod columns;

@@ -30,7 +30,8 @@ pub struct ValidEnsembleParams {
     pub(crate) bootstrap: bool,
     pub(crate) learning_rate: f64,
     pub(crate) seed: u64,
-    /// For each column, +1 or -1 if predictions may only rise or only fall with it. Empty for no constraint.
+    /// For each column, +1 or -1 if predictions may only rise or only fall with it. Empty for no
+    /// constraint.
     pub(crate) directions: Vec<i8>,
 }
 
@@ -39,7 +40,8 @@ pub struct ValidEnsembleParams {
 pub struct EnsembleParams(pub(crate) ValidEnsembleParams);
 
 impl EnsembleParams {
-    /// A random forest of 225 full-depth trees, each split drawn from three quarters of the columns.
+    /// A random forest of 225 full-depth trees, each split drawn from three quarters of the
+    /// columns.
     pub fn forest() -> Self {
         Self(ValidEnsembleParams {
             learner: Learner::Forest,

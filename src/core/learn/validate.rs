@@ -52,7 +52,8 @@ impl Examples {
         }
     }
 
-    /// Takes rows for copies of one job if they have the same id, or if their `inputs` are all equal.
+    /// Takes rows for copies of one job if they have the same id, or if their `inputs` are all
+    /// equal.
     pub fn with_copies<'i>(self, inputs: &Array2<f64>, ids: impl Iterator<Item = &'i str>) -> Self {
         // Each row points to an earlier copy, or to itself.
         let mut origins = number_rows(inputs);
@@ -149,7 +150,8 @@ impl Folds {
         if count > rows {
             return Err(Error::unsuitable(Message::new(
                 format!(
-                    "too few rows: {count} folds need at least {count} that differ, and there are {rows}; lower %s"
+                    "too few rows: {count} folds need at least {count} that differ, and there are \
+                     {rows}; lower %s"
                 ),
                 &["cv"],
             )));

@@ -1,6 +1,7 @@
 //! The score that `tune` learns: a weighted sum of a few terms.
 //!
-//! It prints as a rule's formula, but is evaluated directly: a search scores jobs billions of times.
+//! It prints as a rule's formula, but is evaluated directly: a search scores jobs billions of
+//! times.
 
 use std::fmt;
 
@@ -14,7 +15,8 @@ pub enum Term {
     Important,
     X,
     Sla,
-    /// An SLA on a job that is not important. Such a job competes with the important ones, which an SLA alone does not say.
+    /// An SLA on a job that is not important. Such a job competes with the important ones, which an
+    /// SLA alone does not say.
     SlaIfUnimportant,
     LogTokens,
     LogRemaining,
@@ -124,7 +126,8 @@ impl LinearScore {
         start + slope * Input::Waiting.of(inputs)
     }
 
-    /// No score is below this for inputs between those two, which have one X. Every term rises with its input.
+    /// No score is below this for inputs between those two, which have one X. Every term rises with
+    /// its input.
     pub fn floor(&self, least: &[f64], most: &[f64]) -> f64 {
         let favourable = |weight: f64| if weight < 0.0 { most } else { least };
         let [start, slope] = self.line_by(favourable);

@@ -22,7 +22,8 @@ use crate::core::limits;
 use crate::core::stats::Interval;
 use crate::core::workload::time::{HOUR, Millis, Span, seconds};
 
-/// Ids that `ares generate` gives its jobs start with this, so a model can know what it was trained on.
+/// Ids that `ares generate` gives its jobs start with this, so a model can know what it was trained
+/// on.
 pub const SYNTHETIC_PREFIX: &str = "synthetic-";
 
 #[derive(Debug, Clone)]
@@ -49,7 +50,8 @@ pub struct Trees {
     pub aging: Option<Aging>,
 }
 
-/// Trees are flat past the longest wait that they were trained on. This keeps the score falling from there.
+/// Trees are flat past the longest wait that they were trained on. This keeps the score falling
+/// from there.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub struct Aging {
     pub after: Span,
@@ -152,7 +154,8 @@ impl Model {
 
     /// For a caller that goes by its scores.
     pub fn doubt_of_scores(&self) -> Option<String> {
-        let note = "the model is a plan, which only a replay carries out; these scores just rank jobs by area";
+        let note = "the model is a plan, which only a replay carries out; these scores just rank \
+                    jobs by area";
         self.steering.plan.map(|_| note.into())
     }
 
@@ -236,7 +239,8 @@ impl Model {
         }
     }
 
-    /// [`Self::score`], which also counts the rows that trees are given outside their training range.
+    /// [`Self::score`], which also counts the rows that trees are given outside their training
+    /// range.
     #[inline]
     pub fn score_counting(&self, inputs: &[f64], outside: &mut RangeCount) -> f64 {
         if let Some(trees) = self.trained_trees() {
@@ -258,7 +262,8 @@ impl Model {
         !matches!(self.scorer, Scorer::Trees(_)) && self.extras().is_empty()
     }
 
-    /// A number that no job scores below whose inputs lie between these. X and Y must be the same at both ends.
+    /// A number that no job scores below whose inputs lie between these. X and Y must be the same
+    /// at both ends.
     pub fn floor(&self, inputs: &Interval<[f64; Input::COUNT]>) -> f64 {
         match &self.scorer {
             Scorer::Linear(score) => score.floor(&inputs.least, &inputs.most),

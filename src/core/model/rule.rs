@@ -130,17 +130,21 @@ impl Rule {
                     .position(|column| column == name)
                     .map(|at| Variable::Input(Input::COUNT + at, Reading::Plain))
             };
-            feature.or_else(|| file.constants.get(name).copied().map(Variable::Constant)).or_else(column).ok_or_else(
-                || {
-                    let known =
-                        VARIABLES.iter().map(|(name, ..)| *name).chain(file.constants.keys().map(String::as_str));
+            feature
+                .or_else(|| file.constants.get(name).copied().map(Variable::Constant))
+                .or_else(column)
+                .ok_or_else(|| {
+                    let known = VARIABLES
+                        .iter()
+                        .map(|(name, ..)| *name)
+                        .chain(file.constants.keys().map(String::as_str));
                     format!(
-                        "unknown name {} in the formula; add it under [constants] or to `columns`, or use one of: {}",
+                        "unknown name {} in the formula; add it under [constants] or to \
+                         `columns`, or use one of: {}",
                         quoted(name),
                         listed(known)
                     )
-                },
-            )
+                })
         };
         let variables = formula
             .names()

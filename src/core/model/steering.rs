@@ -11,20 +11,23 @@ use crate::core::workload::time::{DAY, MINUTE, Millis, Span, spoken};
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Steering {
     pub guard: Option<Guard>,
-    /// Set if the model ranks by estimates from history: what it had learned about sizes and limits of jobs.
+    /// Set if the model ranks by estimates from history: what it had learned about sizes and
+    /// limits of jobs.
     pub history: Option<Memory>,
     /// Set if backfilling plans on those estimates too.
     pub reserve: Option<Reserve>,
     pub victims: Option<VictimWeights>,
     /// Set if the model is meant as the site term of Slurm's multifactor sum.
     pub site: Option<SiteMap>,
-    /// Set if a replay orders the queue by looking ahead. The score then only says which jobs a plan would favour.
+    /// Set if a replay orders the queue by looking ahead. The score then only says which jobs a
+    /// plan would favour.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub plan: Option<PlanSettings>,
     /// What a token was in the jobs that the model learned from, if they said.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub tokens: Option<TokenKind>,
-    /// How those jobs got their X from a QOS or a partition, as lists of the form `high=0,normal=2`.
+    /// How those jobs got their X from a QOS or a partition, as lists of the form
+    /// `high=0,normal=2`.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub importance: Vec<String>,
 }
@@ -32,7 +35,8 @@ pub struct Steering {
 /// The settings of the order `plan`.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub struct PlanSettings {
-    /// The wait that a job should not pass, as a share of the longest that the baseline has had lately.
+    /// The wait that a job should not pass, as a share of the longest that the baseline has had
+    /// lately.
     pub deadline: f64,
     /// The changes to the order that one round tries.
     pub moves: u32,
@@ -59,7 +63,8 @@ pub struct Guard {
     pub least: Span,
     /// This many times the recent peak backlog is added, so that the guard follows the load.
     pub backlog_factor: f64,
-    /// The share of the guard that a job as wide as the cluster is spared, since the cluster must first drain for it.
+    /// The share of the guard that a job as wide as the cluster is spared, since the cluster must
+    /// first drain for it.
     pub width_discount: f64,
 }
 
@@ -212,7 +217,8 @@ impl SlurmWeights {
         .sum()
     }
 
-    /// The default bound of the site term: as much as all other factors together, within what Slurm takes.
+    /// The default bound of the site term: as much as all other factors together, within what Slurm
+    /// takes.
     pub fn site_range(&self) -> u32 {
         self.total()
             .clamp(1000, crate::core::limits::SLURM_FACTOR.into()) as u32
@@ -232,7 +238,8 @@ impl fmt::Display for SlurmWeights {
         } = self;
         write!(
             f,
-            "age {age} (full at {max_age}), fair share {fairshare}, size {size}, partition {partition}, QOS {qos}"
+            "age {age} (full at {max_age}), fair share {fairshare}, size {size}, partition \
+             {partition}, QOS {qos}"
         )
     }
 }

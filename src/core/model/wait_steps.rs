@@ -14,7 +14,8 @@ pub struct WaitSteps {
 }
 
 impl WaitSteps {
-    /// `None` if the wait is part of a ratio, whose steps differ from job to job, or is tested for equality.
+    /// `None` if the wait is part of a ratio, whose steps differ from job to job, or is tested for
+    /// equality.
     pub fn of(
         Trees {
             schema,
@@ -37,7 +38,8 @@ impl WaitSteps {
                 return None;
             }
             let encoded = |wait: Millis| feature.encoded(seconds(wait) / feature.origin.scale());
-            // The encoding rises with the wait, so halving finds the first millisecond past a threshold.
+            // The encoding rises with the wait, so halving finds the first millisecond past a
+            // threshold.
             steps.extend(ensemble.thresholds(column).into_iter().map(|threshold| {
                 let (mut within, mut past) = (-1, 2 * limits::TIME_SPAN);
                 while past - within > 1 {

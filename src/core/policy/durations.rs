@@ -11,13 +11,15 @@ use crate::core::workload::time::Millis;
 pub struct Durations(pub Option<Reserve>);
 
 impl Durations {
-    /// For a job that asks to start. Next to an overdue job, a hopeful estimate from history does not count.
+    /// For a job that asks to start. Next to an overdue job, a hopeful estimate from history does
+    /// not count.
     #[inline]
     pub fn waiting(self, job: &Job, is_guarding: bool) -> Millis {
         left_of(self.in_all(job, job.estimate(), is_guarding), job)
     }
 
-    /// The whole run of a waiting job, were this its estimate. It never falls as the estimate rises.
+    /// The whole run of a waiting job, were this its estimate. It never falls as the estimate
+    /// rises.
     #[inline]
     pub fn in_all(self, job: &Job, estimate: Millis, is_guarding: bool) -> Millis {
         let Some(reserve) = self.0 else {
@@ -51,7 +53,8 @@ impl Durations {
     }
 }
 
-/// The estimate times a factor, within the limit. With no limit, a factor cannot lift it past the declared estimate.
+/// The estimate times a factor, within the limit. With no limit, a factor cannot lift it past the
+/// declared estimate.
 #[inline]
 fn scaled(job: &Job, estimate: Millis, factor: f64) -> Millis {
     let most = if job.request.limit == NO_LIMIT {

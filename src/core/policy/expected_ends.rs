@@ -40,7 +40,8 @@ impl ExpectedEnds {
         self.tokens.remove(&(self.ends[handle.index()], handle));
     }
 
-    /// Doubles the estimate of each job that has outrun it, until the job is expected to end after now.
+    /// Doubles the estimate of each job that has outrun it, until the job is expected to end after
+    /// now.
     pub fn extend_overruns(&mut self, state: &State) {
         while let Some(first) = self
             .tokens

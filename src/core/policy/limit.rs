@@ -8,7 +8,8 @@ use crate::core::error::Result;
 use crate::core::workload::Catalog;
 
 pub trait Limit {
-    /// The most tokens that the job could ever take; a wider one is rejected. It is asked first, on submission.
+    /// The most tokens that the job could ever take; a wider one is rejected. It is asked first, on
+    /// submission.
     fn widest(&mut self, job: &Job, state: &State) -> Result<u32>;
 
     /// Jobs with the same number have the same headroom.
@@ -22,7 +23,8 @@ pub trait Limit {
 
     fn observe(&mut self, event: Event, job: &Job, state: &State);
 
-    /// Whether a start can give another job more headroom, so that the round must look again after each.
+    /// Whether a start can give another job more headroom, so that the round must look again after
+    /// each.
     fn can_grow_within_round(&self) -> bool {
         false
     }

@@ -1,4 +1,5 @@
-//! A policy is an order, limits, an admission rule and a choice of victims. Any of each goes with any of the others.
+//! A policy is an order, limits, an admission rule and a choice of victims. Any of each goes with
+//! any of the others.
 
 mod admission;
 mod controller;

@@ -7,7 +7,8 @@ use super::rounds::{Judges, judge};
 use crate::core::engine::{Handle, State};
 use crate::core::error::Result;
 
-/// Collects what a policy would know by now: fair-share usage, run times, and the backlog for its guard.
+/// Collects what a policy would know by now: fair-share usage, run times, and the backlog for its
+/// guard.
 pub struct Onlooker<J> {
     pub judges: J,
     pub peak_backlog: PeakBacklog,
@@ -29,7 +30,8 @@ impl<J: Judges> Onlooker<J> {
     pub fn observe(&mut self, event: Event, handle: Handle, state: &State) -> Result<()> {
         let (mut judge, job) = (judge(&mut self.judges, state), state.job(handle));
         if event == Event::Submitted {
-            // A limit gets to know a job through this question. Its answer only matters after the handover.
+            // A limit gets to know a job through this question. Its answer only matters after the
+            // handover.
             judge.widest(job)?;
         }
         judge.observe(event, job);

@@ -28,7 +28,8 @@ pub struct QueueSpec {
 #[derive(Debug, Clone, PartialEq)]
 pub struct QueueTree {
     pub queues: Vec<QueueSpec>,
-    /// Hadoop's `queue-mappings`: whether the name is a user's (else a group's), the name, and the queue.
+    /// Hadoop's `queue-mappings`: whether the name is a user's (else a group's), the name, and the
+    /// queue.
     pub mappings: Vec<(bool, String, String)>,
 }
 
@@ -173,7 +174,8 @@ impl QueueState {
         }
     }
 
-    /// Adds a leaf under the root. It has no guarantee, unless it and all the others get equal parts.
+    /// Adds a leaf under the root. It has no guarantee, unless it and all the others get equal
+    /// parts.
     pub fn add_leaf(
         &mut self,
         name: &str,
@@ -316,8 +318,9 @@ impl QueueState {
             .unwrap_or(0)
     }
 
-    /// How much more the queue may take. A maximum of the whole cluster is no limit: a job that only
-    /// lacks free tokens must stay eligible, or it could neither reserve them nor make others yield.
+    /// How much more the queue may take. A maximum of the whole cluster is no limit: a job that
+    /// only lacks free tokens must stay eligible, or it could neither reserve them nor make
+    /// others yield.
     pub fn room(&self, queue: usize) -> u32 {
         let limited = self
             .lineage(queue)
@@ -348,7 +351,8 @@ impl QueueState {
         (limit.min((cap + SLACK).floor()) * member.weight).ceil()
     }
 
-    /// As in Hadoop, the request itself is not counted, so a user can end one request over the limit.
+    /// As in Hadoop, the request itself is not counted, so a user can end one request over the
+    /// limit.
     pub fn is_over_user_limit(&self, member: usize) -> bool {
         f64::from(self.members[member].used) > self.user_limit(&self.members[member])
     }

@@ -79,7 +79,8 @@ impl From<Lane> for Likeness {
 }
 
 pub trait Ranker {
-    /// Writes a score for each job. The lowest goes first; ties go to the earlier submission, and NaN goes last.
+    /// Writes a score for each job. The lowest goes first; ties go to the earlier submission, and
+    /// NaN goes last.
     fn score(&mut self, jobs: &[Handle], state: &State, scores: &mut [f64]) -> Result<()>;
 
     /// Asked whenever a job joins the queue. The key must not rest on an estimate that can change.
@@ -87,7 +88,8 @@ pub trait Ranker {
         None
     }
 
-    /// Asked of jobs outside the lanes, once there are many. A job with none is scored in every round.
+    /// Asked of jobs outside the lanes, once there are many. A job with none is scored in every
+    /// round.
     fn likeness(&mut self, job: &Job, state: &State) -> Option<Likeness> {
         self.lane(job, state).map(Likeness::from)
     }

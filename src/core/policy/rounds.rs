@@ -1,4 +1,5 @@
-//! The scheduler of the pool: in each round it ranks the queue, and an admission rule walks that ranking once.
+//! The scheduler of the pool: in each round it ranks the queue, and an admission rule walks that
+//! ranking once.
 
 use super::Policy;
 use super::admission::{Admission, Buffers, Head, Minutes, Round};
@@ -125,7 +126,8 @@ impl<J: Judges> Rounds<J> {
         Self { judges, core }
     }
 
-    /// The queue's length summed over the rounds: a measure of the work done that is the same on any machine.
+    /// The queue's length summed over the rounds: a measure of the work done that is the same on
+    /// any machine.
     pub fn effort(&self) -> u64 {
         self.core.effort
     }

@@ -26,7 +26,8 @@ macro_rules! either {
 }
 
 impl<J: Judges> AnyScheduler<J> {
-    /// `judges` stand in for the policy's own order and limits. A site's calendar holds its outages and reservations.
+    /// `judges` stand in for the policy's own order and limits. A site's calendar holds its outages
+    /// and reservations.
     pub fn new(
         policy: &Policy,
         rules: Rules,

@@ -57,7 +57,8 @@ impl ShareTree {
         })
     }
 
-    /// An account with `FairShare=parent` is no node of its own: its children count as its parent's.
+    /// An account with `FairShare=parent` is no node of its own: its children count as its
+    /// parent's.
     pub fn add_account(&mut self, parent: usize, shares: Option<f64>) -> usize {
         shares.map_or(parent, |shares| {
             self.add(parent, Shares::Own(shares), false)
@@ -155,7 +156,8 @@ pub struct FairTree {
     places: Vec<Place>,
     reached: Vec<usize>,
     users: usize,
-    /// While ranks are handed out: the next, from the number of users downwards; the last; and whether it is shared.
+    /// While ranks are handed out: the next, from the number of users downwards; the last; and
+    /// whether it is shared.
     next: usize,
     current: usize,
     is_tied: bool,
@@ -172,7 +174,8 @@ struct Place {
 }
 
 impl FairTree {
-    /// A ranked user's rank over the number of users ranked. With all users ranked, that is Slurm's factor.
+    /// A ranked user's rank over the number of users ranked. With all users ranked, that is Slurm's
+    /// factor.
     pub fn factor(&self, user: usize) -> f64 {
         self.places[user].rank as f64 / self.users.max(1) as f64
     }
@@ -214,7 +217,8 @@ impl FairTree {
         while at < end {
             let level = self.stack[at].0;
             self.is_tied &= at == from;
-            // Equal users share a rank, with each other and with the best user of the equal accounts, which are pooled.
+            // Equal users share a rank, with each other and with the best user of the equal
+            // accounts, which are pooled.
             while at < end && self.stack[at].0.total_cmp(&level).is_eq() {
                 let node = self.stack[at].1;
                 if tree.nodes[node].is_user {
@@ -277,7 +281,8 @@ mod tests {
     #[test]
     fn classic_factors_are_those_of_slurms_worked_example() {
         let (tree, usage, nodes) = tree(
-            "A//40 B/A/30 C/A/10 D//60 E/D/25 F/D/35 idle//0 u1/B/1/20 u2/C/1/25 u3/C/1/0 u4/E/1/25 u5/F/1/0 rest/idle/1/30",
+            "A//40 B/A/30 C/A/10 D//60 E/D/25 F/D/35 idle//0 u1/B/1/20 u2/C/1/25 u3/C/1/0 \
+             u4/E/1/25 u5/F/1/0 rest/idle/1/30",
         );
         let factors: Vec<f64> = (0..tree.len())
             .map(|node| tree.classic(node, &|node| usage[node], 1.0))
@@ -301,13 +306,16 @@ mod tests {
     #[test]
     fn fair_tree_ranks_are_those_of_slurms_test_suite() {
         let (tree, usage, nodes) = tree(
-            "u1//10/0 u2//10/10 aA//40 aAA/aA/30 uAA1/aAA/1/20 aAB/aA/10 uAB1/aAB/1/25 uAB2/aAB/1/0 aB//60 aBA/aB/25 uBA1/aBA/1/25
-             aBB/aB/35 uBB1/aBB/1/0 aC//0 uC1/aC/0/30 aD//50 uD1/aD/parent/20 uD2/aD/40/20 uD3/aD/50/25 aDA/aD/parent
-             uDA1/aDA/parent/10 uDA2/aDA/30/10 uDA3/aDA/50/25 aE//10 aE1/aE/10/0 aE2/aE/10/0 aF//20 uF1/aF/10/0 uF2/aF/20/0
+            "u1//10/0 u2//10/10 aA//40 aAA/aA/30 uAA1/aAA/1/20 aAB/aA/10 uAB1/aAB/1/25 \
+             uAB2/aAB/1/0 aB//60 aBA/aB/25 uBA1/aBA/1/25
+             aBB/aB/35 uBB1/aBB/1/0 aC//0 uC1/aC/0/30 aD//50 uD1/aD/parent/20 uD2/aD/40/20 \
+             uD3/aD/50/25 aDA/aD/parent
+             uDA1/aDA/parent/10 uDA2/aDA/30/10 uDA3/aDA/50/25 aE//10 aE1/aE/10/0 aE2/aE/10/0 \
+             aF//20 uF1/aF/10/0 uF2/aF/20/0
              aG//8 uG1/aG/10/10 aGA/aG/10 uGA1/aGA/20/4 uGA2/aGA/20/6",
         );
-        let expected = "u1=21 aE1=21 aE2=21 uF1=21 uF2=21 uBB1=16 uBA1=15 u2=14 uAA1=13 uAB2=12 uAB1=11 uD1=10 uDA1=10 uDA2=8 \
-                        uD3=7 uDA3=7 uD2=5 uG1=4 uGA1=4 uGA2=2 uC1=1";
+        let expected = "u1=21 aE1=21 aE2=21 uF1=21 uF2=21 uBB1=16 uBA1=15 u2=14 uAA1=13 uAB2=12 \
+                        uAB1=11 uD1=10 uDA1=10 uDA2=8 uD3=7 uDA3=7 uD2=5 uG1=4 uGA1=4 uGA2=2 uC1=1";
         let factors = fair_tree(&tree, &usage);
         for (user, rank) in expected
             .split(' ')

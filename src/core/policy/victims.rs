@@ -25,12 +25,14 @@ pub struct Victims {
     /// The most yields in a round.
     limit: usize,
     running: BTreeMap<Preference, Candidate>,
-    /// Candidates are taken from the front and each yield uses up the limit, so a round never needs more
-    /// of them than the limit, and what is left of them is what is left of the limit.
+    /// Candidates are taken from the front and each yield uses up the limit, so a round never
+    /// needs more of them than the limit, and what is left of them is what is left of the
+    /// limit.
     candidates: Vec<Candidate>,
 }
 
-/// The X with which a job can make others yield. No running job has a worse one than that of a job that may not.
+/// The X with which a job can make others yield. No running job has a worse one than that of a job
+/// that may not.
 #[inline]
 pub fn claim_of(job: &Job) -> i64 {
     if job.request.may_yield_others {
@@ -107,7 +109,8 @@ impl Victims {
             .sum()
     }
 
-    /// How many candidates from the front free the `lacking` tokens, if those of a strictly worse X than `claim` can.
+    /// How many candidates from the front free the `lacking` tokens, if those of a strictly worse X
+    /// than `claim` can.
     #[inline]
     pub fn needed(&self, claim: i64, lacking: u32) -> Option<usize> {
         let mut freed = 0;
@@ -122,7 +125,8 @@ impl Victims {
         last.map(|last| last + 1)
     }
 
-    /// The jobs that must yield for the `lacking` tokens, sparing each that is not needed; none if that cannot be done.
+    /// The jobs that must yield for the `lacking` tokens, sparing each that is not needed; none if
+    /// that cannot be done.
     pub fn choose(&mut self, claim: i64, lacking: u32) -> Vec<Handle> {
         let Some(taken) = self.needed(claim, lacking) else {
             return Vec::new();

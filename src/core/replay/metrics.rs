@@ -125,7 +125,8 @@ fn makespan(workload: &Workload, schedule: &Schedule) -> Millis {
 }
 
 impl Metrics {
-    /// The figures of the real cluster, which also ran the jobs that are too wide for the simulated one.
+    /// The figures of the real cluster, which also ran the jobs that are too wide for the simulated
+    /// one.
     pub fn of_record(workload: &Workload) -> Result<Self> {
         let replayed = (0..workload.requests.len()).map(|job| RecordedJob {
             request: workload.requests[job],
@@ -153,7 +154,8 @@ impl Metrics {
         metrics
     }
 
-    /// The figures that follow from the measured jobs alone, with these totals. It takes no time for other jobs.
+    /// The figures that follow from the measured jobs alone, with these totals. It takes no time
+    /// for other jobs.
     pub fn of_jobs(workload: &Workload, schedule: &Schedule, totals: Totals) -> Self {
         let capacity = workload.catalog.capacity;
         let delays = || schedule.delays(workload);

@@ -1,7 +1,8 @@
 //! The time before a window, which is the same for every policy.
 //!
-//! Until the handover, jobs start as they did under the baseline, or on a site as they did in the record. The policy
-//! only watches. So it takes over the same running and waiting jobs as any other, and has learned from the same past.
+//! Until the handover, jobs start as they did under the baseline, or on a site as they did in the
+//! record. The policy only watches. So it takes over the same running and waiting jobs as any
+//! other, and has learned from the same past.
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
@@ -39,7 +40,8 @@ impl Opening {
             pools: Vec::new(),
         };
         if whole.catalog.pools.is_empty() {
-            // No scheduler sees the future, so the later jobs would change nothing before the handover.
+            // No scheduler sees the future, so the later jobs would change nothing before the
+            // handover.
             let count = whole.requests.partition_point(|job| job.submit < handover);
             let earlier = Workload {
                 requests: &whole.requests[..count],
@@ -58,7 +60,8 @@ impl Opening {
         Ok(Some(opening))
     }
 
-    /// Whether this replay made the opening. It then needs no handover, and goes on exactly as in the whole trace.
+    /// Whether this replay made the opening. It then needs no handover, and goes on exactly as in
+    /// the whole trace.
     pub(super) fn is_made_by(&self, replay: &Replay) -> bool {
         self.baseline == replay.policy.name && self.rules == replay.rules
     }

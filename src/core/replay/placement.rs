@@ -1,5 +1,5 @@
-//! Which tokens each job held, for whatever draws a schedule. The engine only counts them, so a job gets the lowest free
-//! ones of its pool or its nodes.
+//! Which tokens each job held, for whatever draws a schedule. The engine only counts them, so a job
+//! gets the lowest free ones of its pool or its nodes.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -20,7 +20,8 @@ pub struct Stay {
 
 /// The tokens of all nodes or pools, numbered through.
 pub struct Placement {
-    /// Where each begins, and where the last ends. A record that shows more in use than there is gets tokens past that.
+    /// Where each begins, and where the last ends. A record that shows more in use than there is
+    /// gets tokens past that.
     pub bounds: Vec<u64>,
 }
 

@@ -39,7 +39,8 @@ pub fn each(replay: &Replay, mut visit: impl FnMut(&Replay, &[usize]) -> Result<
             recorded_waits: &[],
             warmup: jobs.partition_point(|&job| job < whole.warmup),
             cooldown: jobs.len() - jobs.partition_point(|&job| job < whole.counted().end),
-            // All pools have their rounds at the same times. Without rounds, each has its own clock.
+            // All pools have their rounds at the same times. Without rounds, each has its own
+            // clock.
             shared_clock: match replay.rules.round {
                 0 => whole.handover.and(Some(requests[0].submit)),
                 _ => Some(whole.clock_origin()),

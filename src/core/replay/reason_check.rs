@@ -1,5 +1,5 @@
-//! An independent check of the reasons that a replay gives for its waits. It sets each against the finished
-//! schedule, and shares no logic with the admission rules.
+//! An independent check of the reasons that a replay gives for its waits. It sets each against the
+//! finished schedule, and shares no logic with the admission rules.
 
 use rustc_hash::FxHashMap;
 
@@ -10,8 +10,8 @@ use crate::core::error::Result;
 use crate::core::policy::{Admission, Limits};
 use crate::core::workload::time::Millis;
 
-/// Ranking a long queue in every round would be quadratic. Each time that this many jobs have been ranked, only
-/// half as many rounds are looked at.
+/// Ranking a long queue in every round would be quadratic. Each time that this many jobs have been
+/// ranked, only half as many rounds are looked at.
 pub struct Sampling {
     allowance: u64,
     ranked: u64,

@@ -15,7 +15,8 @@ pub struct Replay<'r> {
     pub workload: Workload<'r>,
     pub policy: &'r Policy,
     pub rules: Rules,
-    /// What came before the window. Without one, a site follows its record, and on the pool the policy is its own baseline.
+    /// What came before the window. Without one, a site follows its record, and on the pool the
+    /// policy is its own baseline.
     pub opening: Option<&'r Opening>,
 }
 
@@ -71,7 +72,8 @@ impl<'r> Replay<'r> {
     }
 
     pub fn require_one_pool(&self) -> Result<()> {
-        let text = "this follows one pool at a time; in place of %s, pick a partition with %s and give its %s";
+        let text = "this follows one pool at a time; in place of %s, pick a partition with %s and \
+                    give its %s";
         match self.workload.catalog.pools[..] {
             [] => Ok(()),
             _ => Err(Error::setting(text, &["pools", "where", "capacity"])),
@@ -108,7 +110,8 @@ impl<'r> Replay<'r> {
         sim.run_until(handover - 1, future, out)?;
         let successor =
             |Follower { onlooker, .. }| scheduler(onlooker.judges).recalling(onlooker.peak_backlog);
-        // If rounds only come with events, one at the handover would be a chance that the baseline does not get.
+        // If rounds only come with events, one at the handover would be a chance that the baseline
+        // does not get.
         let has_timers = rules.round > 0 || workload.catalog.site.is_some();
         sim.hand_over(
             has_timers.then_some(handover),

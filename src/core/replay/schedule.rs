@@ -108,7 +108,9 @@ impl Schedule {
     pub fn recorded(workload: &Workload) -> Result<Self> {
         if workload.recorded_waits.is_empty() && !workload.requests.is_empty() {
             return Err(Error::Unsuitable(
-                "the policy `recorded` needs a trace with start times or waits, and this one has neither".into(),
+                "the policy `recorded` needs a trace with start times or waits, and this one has \
+                 neither"
+                    .into(),
             ));
         }
         let mut pauses = Vec::new();
@@ -158,7 +160,8 @@ impl Schedule {
         })
     }
 
-    /// How long a job ran. The pool ends it at its limit, and the record does not. On a site, only its last attempt counts.
+    /// How long a job ran. The pool ends it at its limit, and the record does not. On a site, only
+    /// its last attempt counts.
     #[inline(always)]
     pub fn run_time(&self, workload: &Workload, job: usize) -> Millis {
         match &self.jobs[job] {

@@ -1,4 +1,5 @@
-//! An independent check of a site's schedule, and of the reasons for its waits. It shares no logic with the passes.
+//! An independent check of a site's schedule, and of the reasons for its waits. It shares no logic
+//! with the passes.
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -17,7 +18,8 @@ struct Audit<'a> {
     workload: &'a Workload<'a>,
     site: &'a Site,
     schedule: &'a Schedule,
-    /// When each stint ends and starts, the latest first. At one time, ends come first, and starts in the order they were placed.
+    /// When each stint ends and starts, the latest first. At one time, ends come first, and starts
+    /// in the order they were placed.
     turns: Vec<(Millis, bool, usize)>,
     used: Vec<Totals>,
     /// The running stints that count towards each cap, and the sum of their amounts.

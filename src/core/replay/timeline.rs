@@ -7,7 +7,8 @@ use super::schedule::Schedule;
 use crate::core::workload::Workload;
 use crate::core::workload::time::{MINUTE, Millis, round_from};
 
-/// What holds during a stretch of time. Warm-up jobs and bystanders use tokens, but do not count as waiting.
+/// What holds during a stretch of time. Warm-up jobs and bystanders use tokens, but do not count as
+/// waiting.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub struct Load {
     pub used: i64,
@@ -120,7 +121,8 @@ impl Totals {
         Self::of_parts(workload, schedule, 1, |_| 0)[0]
     }
 
-    /// The totals of `count` parts of the replay. A stretch of time belongs to the part in which it begins.
+    /// The totals of `count` parts of the replay. A stretch of time belongs to the part in which it
+    /// begins.
     pub fn of_parts(
         workload: &Workload,
         schedule: &Schedule,
@@ -159,13 +161,15 @@ impl Totals {
     }
 }
 
-/// One step of a timeline that is thinned for a chart. It keeps extremes, so that no peak is hidden.
+/// One step of a timeline that is thinned for a chart. It keeps extremes, so that no peak is
+/// hidden.
 #[derive(Debug, Clone, Copy, Default)]
 pub struct Bucket {
     pub mean_used: f64,
     pub most_used: i64,
     pub most_waiting: i64,
-    /// The share of the time in which jobs were passed over while more than a tenth of the tokens was idle.
+    /// The share of the time in which jobs were passed over while more than a tenth of the tokens
+    /// was idle.
     pub idle_beside_queue: f64,
     /// The share of the time in which important jobs waited at 90% use or more.
     pub important_held: f64,

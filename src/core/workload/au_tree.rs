@@ -123,7 +123,8 @@ impl AuTree {
     }
 }
 
-/// The nodes of a forest with parents before their children, or else a node that is in a cycle or too deep.
+/// The nodes of a forest with parents before their children, or else a node that is in a cycle or
+/// too deep.
 pub fn depth_order(
     count: usize,
     parent: impl Fn(usize) -> Option<usize>,

@@ -109,7 +109,8 @@ impl Generator {
         tree
     }
 
-    /// Moves on to the next arrival outside a burst, by thinning a Poisson stream to the daily rhythm.
+    /// Moves on to the next arrival outside a burst, by thinning a Poisson stream to the daily
+    /// rhythm.
     fn await_arrival(&mut self) {
         const SWING: f64 = 0.55;
         let mean_burst = (BURST_SIZES.start() + BURST_SIZES.end()) as f64 / 2.0;

@@ -113,7 +113,8 @@ impl Names {
     }
 }
 
-/// The names in logs are mostly numbers of a few digits. For those, this takes neither a call nor a loop.
+/// The names in logs are mostly numbers of a few digits. For those, this takes neither a call nor a
+/// loop.
 #[inline(always)]
 fn are_equal(a: &[u8], b: &[u8]) -> bool {
     match a.len() {

@@ -16,7 +16,8 @@ pub struct Window {
     pub counted: Range<usize>,
     /// For a site: when the replay begins. Of the jobs before, only those still there take part.
     pub opens: Option<Millis>,
-    /// When the policy takes over. Until then, jobs start as they did under the baseline, or on a site in the record.
+    /// When the policy takes over. Until then, jobs start as they did under the baseline, or on a
+    /// site in the record.
     pub handover: Option<Millis>,
     /// How many later jobs still run, since they overtake those that wait.
     pub cooldown: usize,
@@ -55,7 +56,8 @@ pub struct Workload<'t> {
     pub opens: Option<Millis>,
     /// As in [`Window::handover`].
     pub handover: Option<Millis>,
-    /// Whether its times are the recorded ones, so that a site's outages and reservations line up with them.
+    /// Whether its times are the recorded ones, so that a site's outages and reservations line up
+    /// with them.
     pub keeps_calendar: bool,
     /// Whether the engine gets each job with its true run time as its estimate.
     pub reveals_run_times: bool,
@@ -93,7 +95,8 @@ impl Workload<'_> {
             .filter(|&job| !self.requests[job].is_bystander)
     }
 
-    /// How long a job runs. In the pool its limit kills it; on a site the record already shows when Slurm did.
+    /// How long a job runs. In the pool its limit kills it; on a site the record already shows when
+    /// Slurm did.
     #[inline]
     pub fn run_time(&self, job: usize) -> Millis {
         if self.catalog.site.is_some() {
@@ -110,7 +113,8 @@ impl Workload<'_> {
             .map(|wait| self.requests[job].submit + wait)
     }
 
-    /// The recorded start of the attempt that ran to the job's end, which is later than the first if it was requeued.
+    /// The recorded start of the attempt that ran to the job's end, which is later than the first
+    /// if it was requeued.
     pub fn last_recorded_start(&self, job: usize) -> Option<Millis> {
         let end = self.recorded_ends.get(&self.requests[job].row);
         let lost = end
@@ -131,7 +135,8 @@ impl Workload<'_> {
         left.or_else(|| Some(self.recorded_start(job)? + self.runtimes[job] + end.paused))
     }
 
-    /// How many jobs declare exactly their true run time, if nearly all do. Some published traces were filled in so.
+    /// How many jobs declare exactly their true run time, if nearly all do. Some published traces
+    /// were filled in so.
     pub fn exact_estimates(&self) -> Option<usize> {
         let jobs = self.requests.iter().zip(self.runtimes);
         let exact = jobs

@@ -22,17 +22,21 @@ pub struct Trace {
     /// By [`Request::row`], for the jobs that did not simply run to their end.
     pub recorded_ends: FxHashMap<u32, RecordedEnd>,
     pub recorded_nodes: RecordedNodes,
-    /// The jobs that the real cluster ran and that are wider than the simulated one, in order of submission.
+    /// The jobs that the real cluster ran and that are wider than the simulated one, in order of
+    /// submission.
     pub too_wide: Vec<RecordedJob>,
-    /// For a site: the time from which the dump has every job. Of those before, it has only the ones still there.
+    /// For a site: the time from which the dump has every job. Of those before, it has only the
+    /// ones still there.
     pub complete_from: Millis,
     /// Job ids, by [`Request::row`].
     pub ids: Texts,
     /// The first submission in milliseconds since 1970, where the trace has dates.
     pub epoch: Option<Millis>,
-    /// Time 0 of the file's own clock. It lies before the first submission where that is a bare count, as in SWF.
+    /// Time 0 of the file's own clock. It lies before the first submission where that is a bare
+    /// count, as in SWF.
     pub clock_zero: Millis,
-    /// The zone in which its times are given and shown; `None` for dates that are taken as written.
+    /// The zone in which its times are given and shown; `None` for dates that are taken as
+    /// written.
     pub zone: Option<TimeZone>,
     /// Whether it has an X column under an Ares header, which changes the defaults of a replay.
     pub is_ares: bool,
@@ -52,9 +56,11 @@ pub struct RecordedEnd {
     /// The time for which it was suspended.
     pub paused: Millis,
     pub is_timed_out: bool,
-    /// For a job that was preempted and requeued: how long its first attempt ran. Its last began `paused` after that one.
+    /// For a job that was preempted and requeued: how long its first attempt ran. Its last began
+    /// `paused` after that one.
     pub first_attempt: Option<Millis>,
-    /// For a job that was cancelled while it waited, or that the dump ends on: how long after its submission that was.
+    /// For a job that was cancelled while it waited, or that the dump ends on: how long after its
+    /// submission that was.
     pub patience: Option<Millis>,
 }
 
@@ -88,8 +94,8 @@ impl Trace {
         self.window(0, Millis::MAX, None)
     }
 
-    /// A job's submission on the file's own clock, and its run time. These tell it in another copy of the trace, or in
-    /// a later dump of the same cluster.
+    /// A job's submission on the file's own clock, and its run time. These tell it in another copy
+    /// of the trace, or in a later dump of the same cluster.
     pub fn landmark(&self, job: usize) -> (Millis, Millis) {
         (
             self.epoch.unwrap_or(-self.clock_zero) + self.requests[job].submit,
@@ -110,8 +116,8 @@ impl Trace {
             .partition_point(|request| request.submit < time)
     }
 
-    /// The jobs submitted in `[from, until)`, on the cluster that the earlier jobs leave behind. A `warmup` keeps
-    /// only the earlier jobs of that much time.
+    /// The jobs submitted in `[from, until)`, on the cluster that the earlier jobs leave behind. A
+    /// `warmup` keeps only the earlier jobs of that much time.
     pub fn window(&self, from: Millis, until: Millis, warmup: Option<Millis>) -> Window {
         let from = from.max(self.complete_from);
         let counted = self.first_at(from)..self.first_at(until.max(from));
@@ -204,7 +210,8 @@ impl Trace {
         }
     }
 
-    /// A moment as the site's clocks showed it: milliseconds since 1970 on those, and the zone's short name.
+    /// A moment as the site's clocks showed it: milliseconds since 1970 on those, and the zone's
+    /// short name.
     pub fn wall_time(&self, time: Millis) -> Option<(Millis, Option<String>)> {
         let time = self.epoch?.saturating_add(time);
         let zoned = self

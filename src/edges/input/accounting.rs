@@ -1,7 +1,7 @@
 //! What the rows of a scheduler's accounting mean when they are taken together.
 //!
-//! Slurm, PBS, LSF and Grid Engine all come through here, so that repeated rows, reruns and suspension mean the same
-//! for each of them. Their readers only supply the times of each row.
+//! Slurm, PBS, LSF and Grid Engine all come through here, so that repeated rows, reruns and
+//! suspension mean the same for each of them. Their readers only supply the times of each row.
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -32,10 +32,11 @@ pub struct Joined {
 pub struct Accounting {
     /// The column that states for how long a job was suspended.
     suspended: Option<usize>,
-    /// For each job, how much longer it took from start to end than it ran. Slurm counts a prologue as run time, so
-    /// this is only kept for the other schedulers.
+    /// For each job, how much longer it took from start to end than it ran. Slurm counts a
+    /// prologue as run time, so this is only kept for the other schedulers.
     gaps: Option<Vec<Millis>>,
-    /// The rows that a filter leaves out, and that were only read since another row of their job is kept.
+    /// The rows that a filter leaves out, and that were only read since another row of their job
+    /// is kept.
     filtered_out: FxHashSet<usize>,
     has_zone: bool,
     cluster: Option<usize>,
@@ -80,7 +81,8 @@ impl Accounting {
         self.filtered_out.insert(job);
     }
 
-    /// Takes note of the job that this row has become, and returns the time for which it was suspended.
+    /// Takes note of the job that this row has become, and returns the time for which it was
+    /// suspended.
     pub fn add(
         &mut self,
         job: usize,
@@ -130,7 +132,8 @@ impl Accounting {
         paused.min(limits::RUN_TIME)
     }
 
-    /// A gap well beyond the one that most jobs have, for their prologue and epilogue, is a suspension.
+    /// A gap well beyond the one that most jobs have, for their prologue and epilogue, is a
+    /// suspension.
     fn find_suspensions(&mut self, trace: &mut Trace) {
         let Some(gaps) = self.gaps.take().filter(|gaps| !gaps.is_empty()) else {
             return;
@@ -173,7 +176,9 @@ impl Accounting {
     ) -> Result<()> {
         if self.off_by_an_hour > 0 {
             let problem = format!(
-                "{} jobs have Start and End an hour off their Elapsed, as across a change of summer time, so waits would be an hour off too; pass --timezone with the site's zone, such as Europe/Berlin",
+                "{} jobs have Start and End an hour off their Elapsed, as across a change of \
+                 summer time, so waits would be an hour off too; pass --timezone with the site's \
+                 zone, such as Europe/Berlin",
                 self.off_by_an_hour
             );
             return Err(Error::in_file(&read.file, problem));
@@ -203,17 +208,21 @@ impl Accounting {
                     if is_site {
                         "they keep their nodes meanwhile"
                     } else {
-                        "a replay runs them without a break, and they are left out of the recorded peak use"
+                        "a replay runs them without a break, and they are left out of the recorded \
+                         peak use"
                     }
                 ),
             ),
             (
                 resized,
-                "jobs were resized; each is one job at its first size, and is left out of the recorded peak use".into(),
+                "jobs were resized; each is one job at its first size, and is left out of the \
+                 recorded peak use"
+                    .into(),
             ),
             (
                 components,
-                "rows are further components of heterogeneous jobs; each such job counts once, with all that they hold"
+                "rows are further components of heterogeneous jobs; each such job counts once, \
+                 with all that they hold"
                     .into(),
             ),
         ];
@@ -228,8 +237,9 @@ impl Accounting {
         self.clusters.get(job).copied().unwrap_or(0)
     }
 
-    /// Under one id, a row may repeat another, as where dumps overlap. It may go on from one that has not ended before
-    /// it, as after a resize or under `sacct -T`. Any other is a new attempt of a requeued job.
+    /// Under one id, a row may repeat another, as where dumps overlap. It may go on from one that
+    /// has not ended before it, as after a resize or under `sacct -T`. Any other is a new
+    /// attempt of a requeued job.
     fn join_pieces(
         &mut self,
         trace: &mut Trace,
@@ -310,7 +320,8 @@ impl Accounting {
                 .chunk_by(goes_on)
                 .filter(|pieces| pieces.len() > 1)
             {
-                // A row that is not over has been counted as skipped, so the first that is over stands for the job.
+                // A row that is not over has been counted as skipped, so the first that is over
+                // stands for the job.
                 let (first, last) = (pieces[0].0, pieces[pieces.len() - 1].0);
                 let job = pieces
                     .iter()
@@ -359,8 +370,8 @@ impl Accounting {
                 trace.recorded_ends.insert(job as u32, end);
                 last_pieces.push((job, last));
             }
-            // Some schedulers repeat the first submission for a rerun, which really joined the queue when the attempt
-            // before it ended.
+            // Some schedulers repeat the first submission for a rerun, which really joined the
+            // queue when the attempt before it ended.
             for pair in stretches
                 .windows(2)
                 .filter(|pair| !goes_on(&pair[0], &pair[1]))

@@ -36,7 +36,11 @@ pub fn warn(
         ));
     }
     if let Some(exact) = trace.workload(&trace.whole()).exact_estimates() {
-        read.warn(format!("the limit or estimate equals the true run time on {exact} of {} jobs, which leaks the future to any policy that uses it", trace.requests.len()));
+        read.warn(format!(
+            "the limit or estimate equals the true run time on {exact} of {} jobs, which leaks \
+             the future to any policy that uses it",
+            trace.requests.len()
+        ));
     }
     let bare = [Field::Runtime, Field::Limit, Field::Estimate]
         .into_iter()
@@ -46,7 +50,8 @@ pub fn warn(
         .collect();
     if table.format() == Format::Table && !bare.is_empty() {
         read.warn(format!(
-            "no unit is stated for {}; bare numbers are read as seconds, and --unit FIELD=m changes that",
+            "no unit is stated for {}; bare numbers are read as seconds, and --unit FIELD=m \
+             changes that",
             listed(bare)
         ));
     }
@@ -96,7 +101,8 @@ fn doubt_aus(trace: &Trace, read: &mut ReadSummary) {
 fn doubt_times(trace: &Trace, read: &mut ReadSummary) {
     if trace.span() > limits::LIKELY_SPAN {
         read.warn(format!(
-            "its submissions span {} years; look for a stray time, and check their unit (--unit submit=UNIT)",
+            "its submissions span {} years; look for a stray time, and check their unit (--unit \
+             submit=UNIT)",
             trace.span() / (365 * DAY)
         ));
     }
@@ -112,13 +118,15 @@ fn doubt_times(trace: &Trace, read: &mut ReadSummary) {
     }
     if trace.complete_from > 0 {
         read.note(format!(
-            "it begins at {}, with jobs that were already there. They go on where they were, and count in no figure.",
+            "it begins at {}, with jobs that were already there. They go on where they were, and \
+             count in no figure.",
             trace.moment(trace.complete_from)
         ));
     }
     if cut > 0.01 * all && trace.catalog.site.is_none() {
         read.warn(format!(
-            "{overruns} jobs ran well past their limits; a replay ends them there, which takes away {:.0}% of the work. Only `recorded` lets them run on",
+            "{overruns} jobs ran well past their limits; a replay ends them there, which takes \
+             away {:.0}% of the work. Only `recorded` lets them run on",
             100.0 * cut / all
         ));
     }

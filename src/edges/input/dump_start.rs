@@ -7,8 +7,9 @@ use crate::core::workload::time::Millis;
 
 /// The time from which the dump has every job; 0 if it has them all along.
 ///
-/// `sacct -S` keeps, of the jobs before, only those that were still there. So if a dump is cut, the jobs before its
-/// first end lasted far too long for chance: running, though few others came, or waiting beside a cluster that seems empty.
+/// `sacct -S` keeps, of the jobs before, only those that were still there. So if a dump is cut, the
+/// jobs before its first end lasted far too long for chance: running, though few others came, or
+/// waiting beside a cluster that seems empty.
 pub fn complete_from(trace: &Trace) -> Millis {
     const BY_CHANCE: f64 = 1e-3;
     let workload = trace.workload(&trace.whole());

@@ -73,7 +73,8 @@ impl ExtraReader {
         Ok(reader)
     }
 
-    /// Takes a cell that is no number as missing. What one user typed must not stop the advice on all jobs.
+    /// Takes a cell that is no number as missing. What one user typed must not stop the advice on
+    /// all jobs.
     pub fn lenient(mut self) -> Self {
         self.numeric.fill(false);
         self

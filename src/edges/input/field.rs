@@ -114,7 +114,8 @@ impl Field {
         )
     }
 
-    /// Whether the field holds names or ids, which stay as they are however much they look like numbers.
+    /// Whether the field holds names or ids, which stay as they are however much they look like
+    /// numbers.
     #[inline]
     pub fn is_name(self) -> bool {
         use Field::{Au, Id, Key, Name, Parent, Partition, Qos, User};
@@ -129,7 +130,8 @@ impl Field {
         )
     }
 
-    /// The place of a [`folded`] header among this field's headers, and the unit that its suffix names.
+    /// The place of a [`folded`] header among this field's headers, and the unit that its suffix
+    /// names.
     pub fn recognise(self, header: &str) -> Option<(usize, Option<f64>)> {
         let place = |text: &str| {
             self.headers()

@@ -167,7 +167,8 @@ impl JobReader {
                 .filter(|&count| count > 0)
                 .map(|count| count as u32);
         }
-        // On a site, a job that ran for no time still waited for its nodes, and its tokens come from all that it asks for.
+        // On a site, a job that ran for no time still waited for its nodes, and its tokens come
+        // from all that it asks for.
         let (runtime, tokens) = if self.is_for_site && runtime >= 0 {
             (runtime.max(1), tokens.or(Some(0)))
         } else {

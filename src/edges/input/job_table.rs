@@ -241,7 +241,8 @@ fn warn_of_absent_columns(table: &Table, needs: &Needs, read: &mut ReadSummary) 
             )),
             Some(column) if field.is_time() && column.unit.is_none() => {
                 read.warn(format!(
-                    "the {0} column states no unit; bare numbers are read as seconds, and --unit {0}=m changes that",
+                    "the {0} column states no unit; bare numbers are read as seconds, and --unit \
+                     {0}=m changes that",
                     field.name()
                 ));
             }

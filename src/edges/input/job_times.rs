@@ -35,7 +35,8 @@ impl JobTimes {
             row.time(Field::End)?,
         ];
         if format == Format::SlurmDatabase {
-            // The database has 0, or one of Slurm's two largest numbers, for a time that has not come.
+            // The database has 0, or one of Slurm's two largest numbers, for a time that has not
+            // come.
             times = times.map(|time| {
                 time.filter(|time| time.at != 0 && !SLURM_UNSET.contains(&(time.at / SECOND)))
             });
@@ -68,8 +69,9 @@ impl JobTimes {
 
     /// Applies what holds in the record of every scheduler.
     ///
-    /// A job that left the queue without running has no start, even if its record gives it one at its end. And no job
-    /// holds its resources for longer than from its start to its end, whatever the scheduler charges it for.
+    /// A job that left the queue without running has no start, even if its record gives it one at
+    /// its end. And no job holds its resources for longer than from its start to its end,
+    /// whatever the scheduler charges it for.
     pub fn reconcile(&mut self, state: JobState, has_zone: bool) {
         let took_no_time = self.start == self.end && self.elapsed.unwrap_or(0) == 0;
         if state == JobState::Revoked || (state == JobState::Withdrawn && took_no_time) {
@@ -93,7 +95,8 @@ impl JobTimes {
     }
 }
 
-/// Puts each time of the repeated hour into the one of the two that fits best. False if others fit as well.
+/// Puts each time of the repeated hour into the one of the two that fits best. False if others fit
+/// as well.
 #[cold]
 fn settle(times: &mut [Option<Time>; 4], elapsed: Option<Millis>, wait: Option<Millis>) -> bool {
     let written = times.map(|time| time.map(|time| time.at));

@@ -45,7 +45,8 @@ fn parse(lists: &[String], table: &Table) -> Result<Vec<(String, u64)>> {
         .collect()
 }
 
-/// Makes each job's pool its partition, and gives the catalog their sizes. Says whether all of those were given.
+/// Makes each job's pool its partition, and gives the catalog their sizes. Says whether all of
+/// those were given.
 pub fn split(
     table: &Table,
     lists: &[String],
@@ -141,12 +142,14 @@ pub fn split(
     Ok(are_all_given)
 }
 
-/// Says how large the pools are, or that what may be several share one. `peak` is the whole cluster's, if peaks sized the pools.
+/// Says how large the pools are, or that what may be several share one. `peak` is the whole
+/// cluster's, if peaks sized the pools.
 pub fn describe(table: &Table, catalog: &Catalog, peak: Option<u64>, read: &mut ReadSummary) {
     let sum: u64 = catalog.pools.iter().copied().map(u64::from).sum();
     if let Some(peak) = peak.filter(|&peak| sum > peak + peak / 10) {
         read.warn(format!(
-            "its pools add up to {sum} tokens, but at most {peak} were ever in use; if they share nodes, leave out --pools"
+            "its pools add up to {sum} tokens, but at most {peak} were ever in use; if they share \
+             nodes, leave out --pools"
         ));
     }
     let sizes = catalog

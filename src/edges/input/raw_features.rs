@@ -8,7 +8,8 @@ use crate::core::features::{Direction, Encoding, Extra, Feature, Input, Origin, 
 use crate::core::model::{Reading, VARIABLES};
 use crate::core::workload::time::SECOND;
 
-/// A name that formulas use has its unit from there, and a header has the unit that a table would have under it.
+/// A name that formulas use has its unit from there, and a header has the unit that a table would
+/// have under it.
 fn origin_of(name: &str) -> Option<Origin> {
     let of_formula = VARIABLES.iter().find(|(known, _, reading)| {
         known.eq_ignore_ascii_case(name) && *reading != Reading::Important
@@ -34,7 +35,8 @@ fn origin_of(name: &str) -> Option<Origin> {
     ))
 }
 
-/// One feature for each name. A name that is no field of a job is a numeric column of the user's own.
+/// One feature for each name. A name that is no field of a job is a numeric column of the user's
+/// own.
 pub fn raw_schema<S: AsRef<str>>(names: &[S]) -> Result<Schema> {
     let (mut schema, standard) = (Schema::default(), Schema::standard());
     for (at, name) in names.iter().map(|name| name.as_ref().trim()).enumerate() {

@@ -14,7 +14,8 @@ pub enum Then {
     Known,
 }
 
-/// Whether Slurm's reason for a wait says that the job cannot start until someone changes it or its partition.
+/// Whether Slurm's reason for a wait says that the job cannot start until someone changes it or its
+/// partition.
 pub fn is_stuck(reason: &str) -> bool {
     let is_refused = ["Partition", "Invalid", "BadConstraints"]
         .iter()
@@ -22,7 +23,8 @@ pub fn is_stuck(reason: &str) -> bool {
     is_refused || reason.contains("PerJob") || reason.ends_with("NotAllowed")
 }
 
-/// Takes out of the job what happened after `now`. `reason` is the row's, and only counts while the job is pending.
+/// Takes out of the job what happened after `now`. `reason` is the row's, and only counts while the
+/// job is pending.
 pub fn rewind(row: &Row, reason: &str, job: &mut JobRow, now: Millis) -> Result<Then> {
     let times = &mut job.times;
     if row

@@ -6,7 +6,8 @@ use super::{Field, ReadSummary, Row, Table};
 use crate::core::error::{Error, Result};
 
 /// The `sacct` columns that Ares can use. The name is last, so that a `|` in it does no harm.
-pub const SACCT_FIELDS: &str = "JobID,User,Account,Partition,QOS,Submit,Eligible,Start,End,ElapsedRaw,TimelimitRaw,NCPUS,NNodes,AllocTRES,State,JobName";
+pub const SACCT_FIELDS: &str = "JobID,User,Account,Partition,QOS,Submit,Eligible,Start,End,\
+                                ElapsedRaw,TimelimitRaw,NCPUS,NNodes,AllocTRES,State,JobName";
 
 const NAMED_STEPS: [&str; 4] = ["batch", "extern", "interactive", "TBD"];
 

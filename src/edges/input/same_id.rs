@@ -4,8 +4,8 @@ use std::hash::{BuildHasher, Hash};
 
 use rustc_hash::FxBuildHasher;
 
-/// Each set of two or more rows with the same key, in the order of the rows. Few rows are in one, so only a hash is
-/// held for each.
+/// Each set of two or more rows with the same key, in the order of the rows. Few rows are in one,
+/// so only a hash is held for each.
 pub fn groups_of<K: Hash + Ord>(rows: usize, key: impl Fn(usize) -> Option<K>) -> Vec<Vec<usize>> {
     let hashed = |row: usize| Some(FxBuildHasher.hash_one(key(row)?) << 32 | row as u64);
     let mut hashes: Vec<u64> = (0..rows).filter_map(hashed).collect();

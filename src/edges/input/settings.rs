@@ -38,7 +38,8 @@ pub struct TableSettings {
 }
 
 impl TableSettings {
-    /// The settings that also hold for a second file of the same call, which has columns of its own.
+    /// The settings that also hold for a second file of the same call, which has columns of its
+    /// own.
     pub fn for_companion(&self) -> Self {
         Self {
             decimal: self.decimal,

@@ -1,4 +1,5 @@
-//! The rows of `sacct` on a site, where every job that was in the queue takes its place, measured or not.
+//! The rows of `sacct` on a site, where every job that was in the queue takes its place, measured
+//! or not.
 
 use std::collections::BTreeMap;
 
@@ -168,16 +169,19 @@ impl<'p> SiteRows<'p> {
         self.facts.push(facts);
     }
 
-    /// The ids of the tasks that a row such as `7_[1-19%4]` stands for. Its throttle lets only so many be in the queue.
+    /// The ids of the tasks that a row such as `7_[1-19%4]` stands for. Its throttle lets only so
+    /// many be in the queue.
     pub fn tasks_of(&mut self, row: &Row, facts: &Facts) -> Result<Vec<String>> {
         let id = row.text(Field::Id);
         let tasks = self.listed_tasks(id).unwrap_or_default();
         let problem = match id.contains("_[") {
             true if id.contains("...") || is_cut(id) => {
-                "this list of tasks is cut, so it does not say how many wait; make the dump again with -P and SLURM_BITSTR_LEN=0"
+                "this list of tasks is cut, so it does not say how many wait; make the dump again \
+                 with -P and SLURM_BITSTR_LEN=0"
             }
             true if self.spare_tasks == 0 => {
-                "the arrays up to this row have more than the limit of 200,000 waiting tasks; leave some of them out of the dump"
+                "the arrays up to this row have more than the limit of 200,000 waiting tasks; \
+                 leave some of them out of the dump"
             }
             _ => return Ok(tasks),
         };
@@ -228,7 +232,8 @@ impl<'p> SiteRows<'p> {
         self.facts[job].stage <= Stage::Running
     }
 
-    /// Drops the rows that a later dump supersedes, and makes one job of the attempts of a preempted one.
+    /// Drops the rows that a later dump supersedes, and makes one job of the attempts of a
+    /// preempted one.
     pub fn join(&mut self, trace: &mut Trace, joined: &mut Joined) {
         for &(job, last) in &joined.last_pieces {
             (self.facts[job].stage, self.facts[job].is_preempted) =
@@ -278,7 +283,8 @@ impl<'p> SiteRows<'p> {
             .for_each(|&attempt| joined.gone[attempt] = Some("part_of_job"));
     }
 
-    /// Finds each job its shape and class, and marks those that could never run. Times are still on the dump's clock.
+    /// Finds each job its shape and class, and marks those that could never run. Times are still on
+    /// the dump's clock.
     pub fn finish(
         self,
         trace: &mut Trace,
@@ -441,16 +447,28 @@ impl<'p> SiteRows<'p> {
             ));
         }
         if !has_limits && !facts.is_empty() {
-            read.warn("it has no time limits, by which Slurm backfills, so each job gets its partition's; add the column TimelimitRaw");
+            read.warn(
+                "it has no time limits, by which Slurm backfills, so each job gets its \
+                 partition's; add the column TimelimitRaw",
+            );
         }
         if cut_arrays > 0 && plan.now.is_none() {
-            read.note(format!("{cut_arrays} arrays never started, and not all of their tasks are listed. Only the listed ones take a place in the queue."));
+            read.note(format!(
+                "{cut_arrays} arrays never started, and not all of their tasks are listed. Only \
+                 the listed ones take a place in the queue."
+            ));
         }
         if runaways > 0 {
-            read.warn(format!("{runaways} jobs show as running over a day past their limits, and are left out; see `sacctmgr show runawayjobs`"));
+            read.warn(format!(
+                "{runaways} jobs show as running over a day past their limits, and are left out; \
+                 see `sacctmgr show runawayjobs`"
+            ));
         }
         if plan.config.counts_memory && !asks.has_memory && !facts.is_empty() {
-            read.warn("it does not say how much memory jobs held, so each gets the default, or none; add the column AllocTRES");
+            read.warn(
+                "it does not say how much memory jobs held, so each gets the default, or none; \
+                 add the column AllocTRES",
+            );
         }
         let held = jobs
             .iter()
@@ -458,7 +476,10 @@ impl<'p> SiteRows<'p> {
             .filter(|(job, request)| job.held_for > MINUTE && !request.is_bystander)
             .count();
         if held > 0 {
-            read.note(format!("{held} jobs were first held, as by a dependency. Under every policy they join the queue when they really did."));
+            read.note(format!(
+                "{held} jobs were first held, as by a dependency. Under every policy they join \
+                 the queue when they really did."
+            ));
         }
         trace.recorded_nodes = asks.recorded;
         trace.recorded_nodes.of_row = facts.iter().map(|own| own.nodes).collect();
@@ -482,7 +503,8 @@ fn number_of(id: &str) -> (u32, u32) {
     (numbers.next().unwrap_or(0), numbers.next().unwrap_or(0))
 }
 
-/// The outages and reservations from `origin` on. A node that is still out comes back when the dump ends.
+/// The outages and reservations from `origin` on. A node that is still out comes back when the dump
+/// ends.
 fn calendar(plan: &SitePlan, origin: Millis, dump_time: Millis) -> Calendar {
     let shifted = |from: Millis, until: Millis| {
         (
@@ -522,17 +544,21 @@ fn misfit_warning(misfit: Misfit, count: usize, id: &str, ask: &Ask, plan: &Site
     let (id, partition) = (quoted(id), quoted(&config.partitions[ask.partition].name));
     match misfit {
         Misfit::Size => format!(
-            "{count} jobs are left out, since no nodes of their partition can hold them. Job {id} has node={},cpu={},mem={}M,gres/gpu={} in {partition}. Is the slurm.conf the one of that time?",
+            "{count} jobs are left out, since no nodes of their partition can hold them. Job {id} \
+             has node={},cpu={},mem={}M,gres/gpu={} in {partition}. Is the slurm.conf the one of \
+             that time?",
             totals.nodes.max(1),
             totals.cpus,
             totals.memory,
             totals.gpus
         ),
         Misfit::PartitionDown => format!(
-            "{count} jobs are left out, since slurm.conf has their partition down, as for job {id} in {partition}"
+            "{count} jobs are left out, since slurm.conf has their partition down, as for job \
+             {id} in {partition}"
         ),
         Misfit::Constraint => format!(
-            "{count} jobs run without their constraint or type of GPU, since too few nodes have it. Job {id} asks for {} in {partition}",
+            "{count} jobs run without their constraint or type of GPU, since too few nodes have \
+             it. Job {id} asks for {} in {partition}",
             quoted(if ask.constraint.is_empty() {
                 &ask.gpu_type
             } else {

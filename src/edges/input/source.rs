@@ -47,7 +47,8 @@ enum Content {
     Memory(Arc<[u8]>),
     /// A table that never was a file. Its first row is the header.
     Grid(Arc<Grid>),
-    /// One or more logs of a kind, and the names of the folder's other files. Its bytes are those of the first log.
+    /// One or more logs of a kind, and the names of the folder's other files. Its bytes are those
+    /// of the first log.
     Folder(Arc<(Vec<Source>, Vec<String>)>),
 }
 
@@ -180,7 +181,8 @@ impl Source {
         &self.name
     }
 
-    /// The same content, marked so that files which are made from it can only be read by their owner.
+    /// The same content, marked so that files which are made from it can only be read by their
+    /// owner.
     pub fn private(self) -> Self {
         Self {
             is_private: true,
@@ -370,7 +372,8 @@ impl Read for Bounded {
         let count = self.inner.read(buffer)?;
         self.left = self.left.checked_sub(count as u64).ok_or_else(|| {
             io::Error::other(format!(
-                "it is past the size limit ({} GiB, or {} times its compressed size); unpack or split it first",
+                "it is past the size limit ({} GiB, or {} times its compressed size); unpack or \
+                 split it first",
                 limits::TEXT_BYTES >> 30,
                 limits::COMPRESSION_RATIO
             ))

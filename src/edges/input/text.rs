@@ -112,7 +112,8 @@ impl Lines {
         self.text.drain(..self.position);
         self.position = 0;
         self.read_chunk()?;
-        // ASCII reads the same in any encoding, so the choice waits for the first chunk that is not.
+        // ASCII reads the same in any encoding, so the choice waits for the first chunk that is
+        // not.
         if !self.is_decoding && !self.chunk.is_ascii() {
             self.read_chunk()?;
             let mut detector = EncodingDetector::new(Iso2022JpDetection::Deny);
@@ -138,11 +139,15 @@ impl Lines {
     fn not_text(&self) -> Error {
         const BINARY: &str =
             "it holds binary data, or UTF-16 with no byte-order mark; save it as UTF-8";
-        let problem = match self.source.head(MODEL_MAGIC.len() as u64).unwrap_or_default().as_slice() {
-            head if head == MODEL_MAGIC => {
-                "this is a trained model, where a table, rules or settings should be; check the order of the files"
-                    .into()
-            }
+        let problem = match self
+            .source
+            .head(MODEL_MAGIC.len() as u64)
+            .unwrap_or_default()
+            .as_slice()
+        {
+            head if head == MODEL_MAGIC => "this is a trained model, where a table, rules or \
+                                            settings should be; check the order of the files"
+                .into(),
             [0, ..] if self.takes_encoding => format!("{BINARY}, or pass --encoding utf-16be"),
             _ if self.takes_encoding => format!("{BINARY}, or pass --encoding utf-16le"),
             _ => BINARY.into(),

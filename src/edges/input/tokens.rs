@@ -10,7 +10,8 @@ use crate::core::workload::TokenKind;
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum TokenSource {
     Column(Field),
-    /// An entry of Slurm's `cpu=4,gres/gpu=1,node=1`, and the column that stands in where the list is empty or cut.
+    /// An entry of Slurm's `cpu=4,gres/gpu=1,node=1`, and the column that stands in where the list
+    /// is empty or cut.
     Tres(&'static str, Option<Field>),
 }
 
@@ -29,7 +30,8 @@ impl TokenSource {
             && kind == Some(TokenKind::Gpus)
             && !table.has(Field::Gpus)
         {
-            let problem = "each site has its own number for GPUs in tres_alloc, so they cannot be counted; read the output of sacct instead, or add a column gpus";
+            let problem = "each site has its own number for GPUs in tres_alloc, so they cannot be \
+                           counted; read the output of sacct instead, or add a column gpus";
             return Err(Error::in_file(table.file(), problem));
         }
         let is_headed = |field, headers: &[&str]| {
@@ -72,13 +74,15 @@ impl TokenSource {
         }
     }
 
-    /// Refuses a trace in which no job has a token, and says how GPUs were counted where the log leaves that open.
+    /// Refuses a trace in which no job has a token, and says how GPUs were counted where the log
+    /// leaves that open.
     pub fn account_for(self, table: &Table, read: &mut ReadSummary) -> Result<()> {
         if read.jobs == 0
             && read.skipped.contains_key("tokens_not_positive")
             && !table.columns.has_filters()
         {
-            let problem = "no job has a token in this column; pick what to count with --tokens cpus, gpus or nodes, or name a column with --column tokens=HEADER";
+            let problem = "no job has a token in this column; pick what to count with --tokens \
+                           cpus, gpus or nodes, or name a column with --column tokens=HEADER";
             return Err(Error::at(
                 table.file(),
                 None,
@@ -90,7 +94,10 @@ impl TokenSource {
             && self == Self::Column(Field::Gpus)
             && !table.is_named(Field::Gpus)
         {
-            read.note("a request for GPUs counts once for each slot, which is Grid Engine's default. If yours count once for each job, pass --column gpus=GPUsAsWritten.");
+            read.note(
+                "a request for GPUs counts once for each slot, which is Grid Engine's default. If \
+                 yours count once for each job, pass --column gpus=GPUsAsWritten.",
+            );
         }
         Ok(())
     }

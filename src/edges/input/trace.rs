@@ -54,7 +54,8 @@ pub struct LoadedTrace {
     pub inferred_units: Vec<InferredUnit>,
 }
 
-/// Reads the jobs of `table`. `extras` names the user's own columns, each with whether it must be numeric.
+/// Reads the jobs of `table`. `extras` names the user's own columns, each with whether it must be
+/// numeric.
 pub fn read_trace(
     table: &Table,
     aus: AuTree,
@@ -157,7 +158,8 @@ fn check_columns(table: &Table, is_ares: bool) -> Result<()> {
         Format::Sacct if !has_runtime || !has_arrival => Err(Error::in_file(
             table.file(),
             format!(
-                "this sacct dump lacks Submit or Elapsed; make it with: SLURM_TIME_FORMAT=%s sacct -a -X -D -P -S now-90days -E now -o {SACCT_FIELDS}"
+                "this sacct dump lacks Submit or Elapsed; make it with: SLURM_TIME_FORMAT=%s \
+                 sacct -a -X -D -P -S now-90days -E now -o {SACCT_FIELDS}"
             ),
         )),
         _ if !has_arrival => table.require(Field::Submit),
@@ -229,8 +231,8 @@ fn find_capacity(
     }
 }
 
-/// The most tokens that the real cluster had in use at once. It takes the waits of most jobs to say. Of the `unsteady`
-/// jobs it is only known that each fitted.
+/// The most tokens that the real cluster had in use at once. It takes the waits of most jobs to
+/// say. Of the `unsteady` jobs it is only known that each fitted.
 fn recorded_peak(
     jobs: &[Request],
     runtimes: &[Millis],
@@ -262,7 +264,8 @@ fn recorded_peak(
     Some(used.fold(widest, i64::max) as u64)
 }
 
-/// Sets aside the jobs that are wider than the cluster, and sorts the rest by submission and then by row.
+/// Sets aside the jobs that are wider than the cluster, and sorts the rest by submission and then
+/// by row.
 fn arrange(trace: &mut Trace) {
     let (capacity, count) = (trace.catalog.capacity, trace.runtimes.len());
     if trace.catalog.site.is_some() {
@@ -335,7 +338,8 @@ fn set_clock(table: &Table, trace: &mut Trace, clock: Clock) -> Result<()> {
     };
     if last - first > limits::TIME_SPAN {
         return fault(
-            "the submissions span more than the limit of 100 years; if they are not in seconds, pass --unit submit=ms",
+            "the submissions span more than the limit of 100 years; if they are not in seconds, \
+             pass --unit submit=ms",
         );
     }
     // Spreadsheets count days from 1900, so that recent dates are numbers near 45000.
@@ -351,7 +355,8 @@ fn set_clock(table: &Table, trace: &mut Trace, clock: Clock) -> Result<()> {
         && trace.requests.iter().any(|job| job.submit % SECOND != 0)
     {
         return fault(
-            "these could be seconds or a spreadsheet's day numbers; pass --unit submit=s or --unit submit=d",
+            "these could be seconds or a spreadsheet's day numbers; pass --unit submit=s or \
+             --unit submit=d",
         );
     }
     // Run one after another, the jobs must still end within the range of our clock.

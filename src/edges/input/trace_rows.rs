@@ -69,7 +69,8 @@ impl<'t> TraceRows<'t> {
         })
     }
 
-    /// On a site, the jobs that a filter leaves out still run. Elsewhere, a filter keeps or drops a job with all its rows.
+    /// On a site, the jobs that a filter leaves out still run. Elsewhere, a filter keeps or drops a
+    /// job with all its rows.
     pub fn read(&mut self) -> Result<ReadSummary> {
         let table = self.table;
         if self.site.is_some() {
@@ -205,7 +206,8 @@ impl<'t> TraceRows<'t> {
         Ok(())
     }
 
-    /// SWF lists the stretches of a swapped job one after another, with or without a record that sums them up.
+    /// SWF lists the stretches of a swapped job one after another, with or without a record that
+    /// sums them up.
     fn adds_to_last_job(&mut self, row: &Row, is_part: bool) -> Result<bool> {
         let last = self
             .trace
@@ -242,7 +244,8 @@ impl<'t> TraceRows<'t> {
         }
     }
 
-    /// Joins the rows that are one job, and returns the jobs that did not hold their tokens from start to end.
+    /// Joins the rows that are one job, and returns the jobs that did not hold their tokens from
+    /// start to end.
     pub fn finish(&mut self, read: &mut ReadSummary) -> Result<FxHashSet<u32>> {
         self.steps.iter().try_for_each(|steps| steps.finish(read))?;
         self.catalog.extras = std::mem::take(&mut self.extras.columns);
@@ -253,12 +256,15 @@ impl<'t> TraceRows<'t> {
         }
         let lacks_zone = self.clocks[0] && self.table.zone().is_none();
         if lacks_zone && self.clocks[1] {
-            let problem = "some of its times are dates in no zone and others are instants, so they cannot be compared; pass --timezone with the zone of the dates, such as UTC";
+            let problem = "some of its times are dates in no zone and others are instants, so \
+                           they cannot be compared; pass --timezone with the zone of the dates, \
+                           such as UTC";
             return Err(Error::in_file(&read.file, problem));
         }
         if self.times_in_doubt > 0 {
             read.warn(format!(
-                "{} jobs have a time in the hour that is repeated when summer time ends, and their rows do not say in which; the earlier is taken",
+                "{} jobs have a time in the hour that is repeated when summer time ends, and \
+                 their rows do not say in which; the earlier is taken",
                 self.times_in_doubt
             ));
         }
@@ -288,7 +294,8 @@ impl<'t> TraceRows<'t> {
         Ok(accounting.unsteady)
     }
 
-    /// A plain table may give several jobs one id, such as that of their array, so it keeps its repeats.
+    /// A plain table may give several jobs one id, such as that of their array, so it keeps its
+    /// repeats.
     fn doubt_repeats(&self, read: &mut ReadSummary) {
         let Trace {
             ids,
@@ -313,7 +320,8 @@ impl<'t> TraceRows<'t> {
         let groups = groups_of(ids.len(), key);
         if let Some(example) = groups.iter().map(|rows| rows[0]).min() {
             read.warn(format!(
-                "{} rows repeat an earlier row's id, submission, run time and tokens, as for job {}; each counts as a job, so remove them if they are duplicates",
+                "{} rows repeat an earlier row's id, submission, run time and tokens, as for job \
+                 {}; each counts as a job, so remove them if they are duplicates",
                 groups.iter().map(|rows| rows.len() - 1).sum::<usize>(),
                 crate::core::error::quoted(ids.get(example))
             ));

@@ -57,7 +57,8 @@ pub fn amount(tres: &Tres, text: &str) -> Option<u64> {
     )
 }
 
-/// The types and counts of the GPUs in a list such as `gpu:a100:4(S:0-1),gpu:2,nic:1`, and whether it has anything else.
+/// The types and counts of the GPUs in a list such as `gpu:a100:4(S:0-1),gpu:2,nic:1`, and whether
+/// it has anything else.
 pub fn gpus_in_gres(list: &str) -> Option<(Vec<(String, u32)>, bool)> {
     let plain: String = list.split(['(', ')']).step_by(2).collect();
     let (mut gpus, mut has_others) = (Vec::new(), false);

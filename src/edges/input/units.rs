@@ -1,8 +1,8 @@
 //! Checks the unit of each column of durations against the rest of its file.
 //!
-//! A run time or a wait has to agree with the timestamps on its row, and most work has to fit within its time limit.
-//! Where the file shows that a column without a stated unit is in another one than seconds, that unit is taken. Any
-//! other contradiction is refused.
+//! A run time or a wait has to agree with the timestamps on its row, and most work has to fit
+//! within its time limit. Where the file shows that a column without a stated unit is in another
+//! one than seconds, that unit is taken. Any other contradiction is refused.
 
 use super::cell::number;
 use super::job_rows::JobRow;
@@ -57,12 +57,14 @@ impl Scale {
     }
 }
 
-/// How often a duration agrees with the time between two timestamps, if it is taken in each of the units.
+/// How often a duration agrees with the time between two timestamps, if it is taken in each of the
+/// units.
 #[derive(Default)]
 struct Agreement {
     rows: usize,
     as_read: usize,
-    /// The rows in which it is far longer than that time. A shorter one can have a reason, such as a suspension.
+    /// The rows in which it is far longer than that time. A shorter one can have a reason, such as
+    /// a suspension.
     too_long: usize,
     in_unit: [usize; UNITS.len()],
 }
@@ -241,7 +243,8 @@ impl UnitEvidence {
             }
     }
 
-    /// The unit with which the file has to be read again, if any. `is_dated` says that its timestamps are on a calendar.
+    /// The unit with which the file has to be read again, if any. `is_dated` says that its
+    /// timestamps are on a calendar.
     pub fn correction(&self, table: &Table, is_dated: bool) -> Result<Option<InferredUnit>> {
         let header = |field| quoted(table.header_of(field).unwrap_or_default());
         let is_unstated = |field| {
@@ -271,7 +274,8 @@ impl UnitEvidence {
             let Some(unit) = agreement.other_unit() else {
                 if agreement.rows > 1 && 2 * agreement.too_long > agreement.rows {
                     let problem = format!(
-                        "on most rows this is far longer than the timestamps allow, in any unit; correct the column, or leave it out with --column {name}="
+                        "on most rows this is far longer than the timestamps allow, in any unit; \
+                         correct the column, or leave it out with --column {name}="
                     );
                     return refused(field, problem);
                 }
@@ -284,13 +288,14 @@ impl UnitEvidence {
             return refused(
                 field,
                 format!(
-                    "these numbers only agree with the timestamps if they are {unit}; pass --unit {name}={symbol}, or give the unit of the timestamps with --unit submit=UNIT"
+                    "these numbers only agree with the timestamps if they are {unit}; pass --unit \
+                     {name}={symbol}, or give the unit of the timestamps with --unit submit=UNIT"
                 ),
             );
         }
 
-        // Limits in minutes that are read as seconds leave a job a sixtieth of the time that it asked for. Estimates can
-        // really be far too short, so it takes more to doubt them.
+        // Limits in minutes that are read as seconds leave a job a sixtieth of the time that it
+        // asked for. Estimates can really be far too short, so it takes more to doubt them.
         for (evidence, most_beyond) in [(&self.limit, 2.0 / 3.0), (&self.estimate, 0.9)] {
             let Some((scale, overruns)) = evidence else {
                 continue;
@@ -304,7 +309,8 @@ impl UnitEvidence {
             if !is_checked || overruns.overrunning < fewest_jobs || share <= most_beyond {
                 if field == Field::Limit && is_unstated(field) && overruns.is_doubtful() {
                     let problem = format!(
-                        "if these limits are seconds, {} jobs ran past them; pass --unit {name}=m if they are minutes, or --unit {name}=s if they really are seconds",
+                        "if these limits are seconds, {} jobs ran past them; pass --unit {name}=m \
+                         if they are minutes, or --unit {name}=s if they really are seconds",
                         overruns.overrunning
                     );
                     return refused(field, problem);
@@ -326,7 +332,8 @@ impl UnitEvidence {
             return refused(
                 field,
                 format!(
-                    "{evidence}, so these numbers or the run times are in another unit; pass --unit {name}={likely}, or whichever unit they are really in"
+                    "{evidence}, so these numbers or the run times are in another unit; pass \
+                     --unit {name}={likely}, or whichever unit they are really in"
                 ),
             );
         }

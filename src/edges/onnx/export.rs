@@ -30,7 +30,8 @@ impl Exported {
             .iter()
             .map(|(_, sentence)| sentence.as_str())
             .collect();
-        let text = "the file holds the score alone, and its metadata names what the caller must add to get the replayed schedule";
+        let text = "the file holds the score alone, and its metadata names what the caller must \
+                    add to get the replayed schedule";
         (!sentences.is_empty()).then(|| format!("{text}: {}", sentences.join("; ")))
     }
 }
@@ -52,15 +53,28 @@ fn left_out(
     }: &Steering,
 ) -> Vec<(&'static str, String)> {
     let all = [
-        ("guard", guard.map(|guard| format!("the guard, by which a job goes first once it has waited {guard}"))),
+        (
+            "guard",
+            guard.map(|guard| {
+                format!("the guard, by which a job goes first once it has waited {guard}")
+            }),
+        ),
         (
             "estimates",
             history.as_ref().map(|_| {
-                "estimates from history, by which `estimate` is learned from the owner's finished jobs".into()
+                "estimates from history, by which `estimate` is learned from the owner's finished \
+                 jobs"
+                    .into()
             }),
         ),
-        ("backfilling", reserve.map(|_| "backfilling on those estimates".into())),
-        ("victims", victims.map(|_| "the choice of whom to yield".into())),
+        (
+            "backfilling",
+            reserve.map(|_| "backfilling on those estimates".into()),
+        ),
+        (
+            "victims",
+            victims.map(|_| "the choice of whom to yield".into()),
+        ),
         (
             "site_factor",
             site.as_ref().map(|site| {
@@ -70,7 +84,12 @@ fn left_out(
                 )
             }),
         ),
-        ("plan", plan.map(|_| "the order `plan`, without which the score only ranks jobs by area".into())),
+        (
+            "plan",
+            plan.map(|_| {
+                "the order `plan`, without which the score only ranks jobs by area".into()
+            }),
+        ),
     ];
     all.into_iter()
         .filter_map(|(key, sentence)| Some((key, sentence?)))
@@ -115,7 +134,8 @@ pub fn export(model: &Model) -> Result<Exported> {
     let score = match &model.scorer {
         Scorer::Trees(trees) if trees.ensemble.node_count() > MOST_NODES => {
             let problem = format!(
-                "the model has more than the {MOST_NODES} nodes that an ONNX file can hold; train it with a larger %s"
+                "the model has more than the {MOST_NODES} nodes that an ONNX file can hold; train \
+                 it with a larger %s"
             );
             return Err(Error::setting(problem, &["min-leaf"]));
         }

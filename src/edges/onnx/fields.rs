@@ -1,4 +1,5 @@
-//! From the raw fields that a caller passes to a job's inputs. This is `edges/input/job_table.rs`, as a graph.
+//! From the raw fields that a caller passes to a job's inputs. This is `edges/input/job_table.rs`,
+//! as a graph.
 
 use super::graph::{Graph, Wire};
 use super::proto::Port;

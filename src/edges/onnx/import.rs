@@ -1,5 +1,5 @@
-//! An ONNX file as a model. Its graph is followed with descriptions in place of numbers, until the output is known as
-//! a weighted sum of tree ensembles.
+//! An ONNX file as a model. Its graph is followed with descriptions in place of numbers, until the
+//! output is known as a weighted sum of tree ensembles.
 
 use prost::Message as _;
 use prost::bytes::Bytes;
@@ -190,8 +190,8 @@ fn unsupported(operator: &str) -> String {
     )
 }
 
-/// onnxmltools 1.16 divides the sum of LightGBM's random forest by 100, however many trees it has. This gives that
-/// constant's name, and the number that the source model divides by.
+/// onnxmltools 1.16 divides the sum of LightGBM's random forest by 100, however many trees it has.
+/// This gives that constant's name, and the number that the source model divides by.
 fn divisor_of_lightgbm_forest(graph: &Graph) -> Option<(&str, Value)> {
     let [trees, divide] = &graph.nodes[..] else {
         return None;
@@ -353,7 +353,8 @@ pub fn import(source: &Source, settings: &ImportSettings) -> Result<(Model, Opti
     if names.len() != width || (settings.features.is_empty() && own_names == ["X"]) {
         let (file, given) = (source.name(), settings.features.len());
         let problem = format!(
-            "{file} takes {width} columns in {}, and %s names {given}; give it their fields or headers in order, as in tokens,waiting,estimate",
+            "{file} takes {width} columns in {}, and %s names {given}; give it their fields or \
+             headers in order, as in tokens,waiting,estimate",
             some_of(&own_names)
         );
         return Err(Error::usage(Message::after_input(problem, &["features"])));
@@ -364,9 +365,12 @@ pub fn import(source: &Source, settings: &ImportSettings) -> Result<(Model, Opti
     );
     parts.iter_mut().for_each(|part| part.weight *= sign);
     let ensemble = read_trees::read(&parts, base * sign, &mut schema).map_err(fault)?;
-    let warning = (file.producer_name == "skl2onnx" && parts.iter().all(has_lost_missing_sides)).then(|| {
-        "skl2onnx does not write where these trees send an empty cell, so such jobs may score unlike the source; if your jobs have gaps, put a SimpleImputer in front".into()
-    });
+    let warning = (file.producer_name == "skl2onnx" && parts.iter().all(has_lost_missing_sides))
+        .then(|| {
+            "skl2onnx does not write where these trees send an empty cell, so such jobs may score \
+             unlike the source; if your jobs have gaps, put a SimpleImputer in front"
+                .into()
+        });
     let model = Model {
         scorer: Scorer::Trees(Box::new(Trees {
             schema,

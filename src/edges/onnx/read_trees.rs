@@ -12,7 +12,8 @@ use crate::core::stats::last_where;
 const DAMAGED: &str = "its trees are damaged: their nodes do not fit together";
 /// Between a missing value that goes first and every number.
 const ONLY_MISSING: f64 = -1.5 * LARGEST;
-/// A branch that splits share is copied for each. This many nodes may come of that, beside some times the file's own.
+/// A branch that splits share is copied for each. This many nodes may come of that, beside some
+/// times the file's own.
 const COPIES: usize = 4_000_000;
 
 /// What an ensemble is given in one of its columns.
@@ -48,12 +49,14 @@ enum Branch {
 /// What the splits need of the features.
 struct Splits<'s> {
     schema: &'s mut Schema,
-    /// For a threshold, and whether the test is strict and in single precision: the greatest value on its low side.
+    /// For a threshold, and whether the test is strict and in single precision: the greatest value
+    /// on its low side.
     boundaries: FxHashMap<(u64, bool, bool), f64>,
 }
 
 impl Splits<'_> {
-    /// `sides` are where a job goes if the test is true, and if it is false. Some splits need a second, in `branches`.
+    /// `sides` are where a job goes if the test is true, and if it is false. Some splits need a
+    /// second, in `branches`.
     fn add(
         &mut self,
         Column {
@@ -322,7 +325,11 @@ pub fn read(parts: &[Part], base: f64, schema: &mut Schema) -> Result<Ensemble, 
                 }
             });
             if ensemble.node_count() + order.len() > most {
-                return Err("its trees loop, or share so many branches that they are too large as plain trees".into());
+                return Err(
+                    "its trees loop, or share so many branches that they are too large as plain \
+                     trees"
+                        .into(),
+                );
             }
         }
         ensemble.push(&tree);

@@ -1,5 +1,5 @@
-//! Trees as a graph. Their thresholds are taken back through the encoding, so that no runtime's logarithm can move a
-//! value across one.
+//! Trees as a graph. Their thresholds are taken back through the encoding, so that no runtime's
+//! logarithm can move a value across one.
 
 use prost::bytes::Bytes;
 use rustc_hash::FxHashMap;
@@ -92,7 +92,8 @@ fn add_columns(
     }
 }
 
-/// Larger scores are summed in two parts: whole steps, whose sum single precision holds exactly, and what is left.
+/// Larger scores are summed in two parts: whole steps, whose sum single precision holds exactly,
+/// and what is left.
 fn leaf_parts(trees: &[&[Node]], share: f64) -> Vec<Vec<f64>> {
     let leaves = |tree: &&[Node]| {
         tree.iter()

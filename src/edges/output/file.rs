@@ -78,7 +78,8 @@ pub enum Audience {
     Anyone,
 }
 
-/// A file being written. Unless it is committed, it leaves the old file as it was, even after an interrupt.
+/// A file being written. Unless it is committed, it leaves the old file as it was, even after an
+/// interrupt.
 pub struct Staged {
     destination: Destination,
     sink: Sink,
@@ -280,7 +281,8 @@ impl Destination {
 
 fn foreign_configuration() -> io::Error {
     io::Error::other(
-        "it is a configuration that Ares did not write, or that was changed since; name another file, or remove this one first",
+        "it is a configuration that Ares did not write, or that was changed since; name another \
+         file, or remove this one first",
     )
 }
 
@@ -295,7 +297,8 @@ impl Staged {
         &self.destination
     }
 
-    /// Refuses a file that would replace one of the `inputs`, and makes it private if one of them is.
+    /// Refuses a file that would replace one of the `inputs`, and makes it private if one of them
+    /// is.
     pub fn derive_from(&mut self, inputs: &[Source]) -> Result<()> {
         for input in inputs.iter().flat_map(Source::files) {
             protection::refuse_same(&self.destination.path, input.path(), "an input")?;
@@ -308,7 +311,8 @@ impl Staged {
         Ok(())
     }
 
-    /// For a file that must outlive a crash of the machine: committing waits until it is on the disk.
+    /// For a file that must outlive a crash of the machine: committing waits until it is on the
+    /// disk.
     pub fn synced(mut self) -> Self {
         if let Sink::Unnamed { must_sync, .. } = &mut self.sink {
             *must_sync = true;

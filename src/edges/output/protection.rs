@@ -27,7 +27,8 @@ pub fn refuse_same(output: &Path, other: &Path, role: &str) -> Result<()> {
     Ok(())
 }
 
-/// Whether the input lies in a folder that other users cannot enter, and the output lies outside that folder.
+/// Whether the input lies in a folder that other users cannot enter, and the output lies outside
+/// that folder.
 pub(super) fn leaves_closed_folder(input: &Path, output: &Path) -> bool {
     let (Ok(input), Ok(output)) = (input.canonicalize(), std::path::absolute(output)) else {
         return false;
@@ -67,8 +68,8 @@ pub(super) fn is_named_as_configuration(path: &Path) -> bool {
 
 /// The hidden file beside a configuration that holds the checksum of what Ares wrote there.
 ///
-/// A mark inside the configuration would go with it when it is deployed, and the cluster's own file would then look
-/// like one that Ares may replace.
+/// A mark inside the configuration would go with it when it is deployed, and the cluster's own file
+/// would then look like one that Ares may replace.
 pub(super) fn receipt_of(configuration: &Path) -> PathBuf {
     let name = configuration
         .file_name()
@@ -86,8 +87,8 @@ pub(super) fn is_unchanged_since_written(configuration: &Path) -> bool {
 
 /// Gives a new file the owner and the permissions of the `old` one that it replaces.
 ///
-/// Private content never gets permissions that let everyone read it. Narrower ones are kept, since somebody chose
-/// them, for instance to share a file with a group.
+/// Private content never gets permissions that let everyone read it. Narrower ones are kept, since
+/// somebody chose them, for instance to share a file with a group.
 pub(super) fn set_access(new: &File, old: Option<&Metadata>, is_private: bool) -> io::Result<()> {
     if let Some(old) = old {
         system::try_to_keep_owner(new, old);
@@ -124,7 +125,8 @@ mod system {
         file.set_permissions(Permissions::from_mode(0o600))
     }
 
-    /// Without this, a call by root would take a service's file away from it. Other users may only keep the group.
+    /// Without this, a call by root would take a service's file away from it. Other users may only
+    /// keep the group.
     pub fn try_to_keep_owner(new: &File, old: &Metadata) {
         _ = fchown(new, Some(old.uid()), Some(old.gid()))
             .or_else(|_| fchown(new, None, Some(old.gid())));

@@ -14,8 +14,8 @@ pub struct Cells {
     values: Values,
 }
 
-/// The number that a cell of a file with no types spells. Ids such as `007`, `1e5` or twenty digits would not come
-/// back from one, so they spell none.
+/// The number that a cell of a file with no types spells. Ids such as `007`, `1e5` or twenty digits
+/// would not come back from one, so they spell none.
 fn spelled_number(text: &str) -> Option<Scalar> {
     let is_plain = text
         .bytes()

@@ -3,7 +3,8 @@
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
-/// The way from the top of a file to one of its tables: each key, with a position for the case that it holds a list.
+/// The way from the top of a file to one of its tables: each key, with a position for the case that
+/// it holds a list.
 pub type Way = Vec<(&'static str, usize)>;
 
 fn entry<'t, 'i>(table: &'t DeValue<'i>, key: &str) -> Option<(usize, &'t Spanned<DeValue<'i>>)> {
@@ -24,7 +25,8 @@ fn follow<'t, 'i>(top: &'t Spanned<DeValue<'i>>, way: &Way) -> Option<&'t Spanne
     })
 }
 
-/// The line of `key` in the first of the tables that has it; failing that, the line of the first table.
+/// The line of `key` in the first of the tables that has it; failing that, the line of the first
+/// table.
 pub fn line_of(text: &str, tables: &[Way], key: &str) -> Option<u64> {
     let top = DeTable::parse(text).ok()?;
     let top = Spanned::new(top.span(), DeValue::Table(top.into_inner()));
@@ -47,7 +49,8 @@ mod tests {
 
     #[test]
     fn a_key_is_sought_in_its_own_table_and_then_in_those_inherited_from() {
-        let text = "round = 1\nlist = [{ a = 1 },\n{ yield_limit = 2 }]\n[[t]]\n'a' = 1\n[[t]]\nb = 2\n[u]\nround = 3\n";
+        let text = "round = 1\nlist = [{ a = 1 },\n{ yield_limit = 2 }]\n[[t]]\n'a' = 1\n[[t]]\nb \
+                    = 2\n[u]\nround = 3\n";
         let line = |way: Way, key| line_of(text, &[way, Vec::new()], key);
         assert_eq!(line(vec![("list", 1)], "yield-limit"), Some(3));
         assert_eq!(line(vec![("t", 0)], "a"), Some(5));

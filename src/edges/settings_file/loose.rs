@@ -1,5 +1,6 @@
-//! TOML values as settings. Version 1 of the formats is easy on types: a number may stand in quotes, a single value
-//! for a list of one, a table for a list of `NAME=VALUE`, and `false` for a key that is not set.
+//! TOML values as settings. Version 1 of the formats is easy on types: a number may stand in
+//! quotes, a single value for a list of one, a table for a list of `NAME=VALUE`, and `false` for a
+//! key that is not set.
 
 use serde::de::value::{Error as Problem, SeqDeserializer};
 use serde::de::{self, Deserializer, Error as _, IntoDeserializer, MapAccess, Visitor};

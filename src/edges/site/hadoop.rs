@@ -12,7 +12,8 @@ use crate::edges::input::{ReadSummary, Source};
 const PREFIX: &str = "yarn.scheduler.capacity.";
 const MOST_QUEUES: usize = 10_000;
 
-/// Hadoop's keys without their prefix. The TOML form is turned into these, so that one set of checks serves both.
+/// Hadoop's keys without their prefix. The TOML form is turned into these, so that one set of
+/// checks serves both.
 type Properties = BTreeMap<String, String>;
 
 #[derive(Deserialize)]
@@ -327,8 +328,9 @@ mod tests {
 
     #[test]
     fn xml_and_toml_give_the_same_nested_queues() {
-        let pairs = "root.queues=a,b root.a.capacity=60 root.a.maximum-capacity=80 root.b.capacity=40 root.a.queues=x,y \
-                     root.a.x.capacity=50 root.a.x.maximum-capacity=50 root.a.y.capacity=50";
+        let pairs = "root.queues=a,b root.a.capacity=60 root.a.maximum-capacity=80 \
+                     root.b.capacity=40 root.a.queues=x,y root.a.x.capacity=50 \
+                     root.a.x.maximum-capacity=50 root.a.y.capacity=50";
         let property = |pair: &str| {
             format!(
                 "<property><name>{PREFIX}{}</value></property>",
@@ -339,8 +341,9 @@ mod tests {
             "<configuration>{}</configuration>",
             pairs.split(' ').map(property).collect::<String>()
         );
-        let toml = "queue = [{name='a', capacity=60, maximum-capacity=80}, {name='b', capacity=40}, \
-                    {name='a.x', capacity=50, maximum-capacity=50}, {name='a.y', capacity=50}]";
+        let toml = "queue = [{name='a', capacity=60, maximum-capacity=80}, {name='b', \
+                    capacity=40}, {name='a.x', capacity=50, maximum-capacity=50}, {name='a.y', \
+                    capacity=50}]";
         let tree = read_queues(&Source::from_bytes("queues.xml", xml))
             .unwrap()
             .0;

@@ -41,7 +41,8 @@ fn read_stretches<T>(
     let at = at.ok_or_else(|| {
         Error::in_file(
             table.file(),
-            "it names no nodes; make it with sacctmgr -P, and with NodeName or NodeNames in its format=",
+            "it names no nodes; make it with sacctmgr -P, and with NodeName or NodeNames in its \
+             format=",
         )
     })?;
     let (mut items, mut unknown, mut listed, mut is_zoneless) =

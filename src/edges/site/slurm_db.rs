@@ -16,7 +16,8 @@ use crate::edges::input::{Field, ReadSummary, Row, Source, Table, TableSettings,
 /// Slurm stores `FairShare=parent` as this number, and some versions print it.
 const PARENT_SHARES: f64 = 2_147_483_647.0;
 
-/// The columns that would change a schedule, by the start of their headers, each with the value that changes nothing.
+/// The columns that would change a schedule, by the start of their headers, each with the value
+/// that changes nothing.
 const NOT_MODELLED: [(&str, &str); 11] = [
     ("grp", ""),
     ("max", ""),
@@ -94,17 +95,20 @@ fn shares_on(row: &Row, may_be_factor: bool) -> Result<Option<f64>> {
         return Ok(None);
     }
     match row.number(Field::Shares)?.unwrap_or(1.0) {
-        shares if may_be_factor && (shares.fract() != 0.0 || text.ends_with(".000000")) => Err(row.expected(
-            Field::Shares,
-            "whole shares. In the output of sshare, FairShare is the factor that results; make the dump again with its RawShares",
-        )),
+        shares if may_be_factor && (shares.fract() != 0.0 || text.ends_with(".000000")) => Err(row
+            .expected(
+                Field::Shares,
+                "whole shares. In the output of sshare, FairShare is the factor that results; \
+                 make the dump again with its RawShares",
+            )),
         PARENT_SHARES => Ok(None),
         shares if (0.0..=f64::from(u32::MAX)).contains(&shares) => Ok(Some(shares)),
         _ => Err(row.expected(Field::Shares, "shares of 0 or more, or `parent`")),
     }
 }
 
-/// On a site, the limits in the same file are applied, and a user's partitions have shares of their own.
+/// On a site, the limits in the same file are applied, and a user's partitions have shares of their
+/// own.
 pub fn read_shares(
     source: &Source,
     options: &TableSettings,
@@ -259,8 +263,11 @@ mod tests {
 
     #[test]
     fn sacctmgr_and_sshare_give_the_same_tree() {
-        let sacctmgr = "Account|User|Par Name|Share\nroot|||1\nlab||science|30\nscience||root|40\nlab|ann||parent\narts||root|60\narts|bo||2\n";
-        let sshare = "Account|User|RawShares|NormShares\nroot|||0.0\n science||40|0.4\n  lab||30|0.4\n   lab|ann|parent|0.4\n arts||60|0.6\n  arts|bo|2|0.6\n";
+        let sacctmgr = "Account|User|Par \
+                        Name|Share\nroot|||1\nlab||science|30\nscience||root|40\nlab|ann||parent\\
+                        narts||root|60\narts|bo||2\n";
+        let sshare = "Account|User|RawShares|NormShares\nroot|||0.0\n science||40|0.4\n  \
+                      lab||30|0.4\n   lab|ann|parent|0.4\n arts||60|0.6\n  arts|bo|2|0.6\n";
         for text in [sacctmgr, sshare] {
             let mut tree = ShareTree::new();
             let mut nodes = read_shares(

@@ -163,7 +163,8 @@ mod tests {
             .unwrap();
             source.map(|source| source.text().unwrap())
         };
-        let expected = "Account|User|RawShares|GrpTRES|MaxJobs\nroot||||\n lab||7|mem=9G,cpu=8|2\n  lab|ann|1||\n";
+        let expected = "Account|User|RawShares|GrpTRES|MaxJobs\nroot||||\n \
+                        lab||7|mem=9G,cpu=8|2\n  lab|ann|1||\n";
         assert_eq!(
             change("", "Fairshare=7 GrpTRES=cpu=8,node=-1 MaxJobs=2").as_deref(),
             Some(expected)

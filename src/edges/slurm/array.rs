@@ -1,4 +1,5 @@
-//! The cells of a sweep, or the trials of a what-if, as one job array. Slurm does the queueing and the retrying.
+//! The cells of a sweep, or the trials of a what-if, as one job array. Slurm does the queueing and
+//! the retrying.
 
 use std::num::NonZeroU32;
 use std::path::{Path, PathBuf};
@@ -40,7 +41,8 @@ pub fn absolute(path: &Path) -> Result<PathBuf> {
     std::path::absolute(path).map_err(|source| Error::io("find", path, source))
 }
 
-/// Each task makes the `call` of `ares` in this folder, with `--task` for its share of the `keys`. Results go to the store.
+/// Each task makes the `call` of `ares` in this folder, with `--task` for its share of the `keys`.
+/// Results go to the store.
 pub fn submit_and_wait(
     Store(store): &Store,
     name: &str,
@@ -70,7 +72,8 @@ pub fn submit_and_wait(
         .staged_with(list.as_bytes())?
         .commit()?;
 
-    // The script holds no path or name: sbatch hands it the command as arguments, which no shell reads again.
+    // The script holds no path or name: sbatch hands it the command as arguments, which no shell
+    // reads again.
     let script = store.join("task.sh");
     Destination::unchecked(script.clone())
         .staged_with(b"#!/bin/sh\nexec \"$@\"\n")?

@@ -62,7 +62,8 @@ impl From<Refusal> for Error {
         let Refusal { program, said } = &refusal;
         Self::Slurm(if refusal.is_controller_down() {
             format!(
-                "the Slurm controller does not answer; check it with `scontrol ping`. {program} said: {said}"
+                "the Slurm controller does not answer; check it with `scontrol ping`. {program} \
+                 said: {said}"
             )
         } else {
             format!("{program} failed: {said}")
@@ -112,7 +113,8 @@ pub fn run_into_file(program: &str, arguments: &[&str]) -> Result<BufReader<File
     Ok(BufReader::new(file))
 }
 
-/// Runs a command that prints a line once it has been accepted, and then waits. Its exit status after that is the caller's to judge by other means.
+/// Runs a command that prints a line once it has been accepted, and then waits. Its exit status
+/// after that is the caller's to judge by other means.
 pub fn run_until_done(
     program: &str,
     arguments: &[&str],

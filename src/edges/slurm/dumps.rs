@@ -18,8 +18,8 @@ pub(super) fn date(time: Millis) -> String {
     format_timestamp(time, "%FT%T")
 }
 
-/// Some limits are only asked for so that a replay can say that it leaves them out. Jobs already wait for a reservation
-/// that has not begun, so those are asked for too.
+/// Some limits are only asked for so that a replay can say that it leaves them out. Jobs already
+/// wait for a reservation that has not begun, so those are asked for too.
 pub fn all(cluster: &str, from: Millis, now: Millis) -> [Dump; 5] {
     let (start, cluster) = (
         format!("Start={}", date(from)),
@@ -43,7 +43,9 @@ pub fn all(cluster: &str, from: Millis, now: Millis) -> [Dump; 5] {
             "the shares and limits of accounts and users",
             "sacctmgr",
             format!(
-                "-P show assoc {cluster} format=Account,User,Partition,ParentName,Share,{of_associations},GrpTRESMins,GrpWall,GrpJobsAccrue,MinPrioThreshold"
+                "-P show assoc {cluster} \
+                 format=Account,User,Partition,ParentName,Share,{of_associations},GrpTRESMins,\
+                 GrpWall,GrpJobsAccrue,MinPrioThreshold"
             ),
         ),
         dump(
@@ -57,7 +59,9 @@ pub fn all(cluster: &str, from: Millis, now: Millis) -> [Dump; 5] {
             "the priorities and limits of QOS",
             "sacctmgr",
             format!(
-                "-P show qos format=Name,Priority,{of_qos},GrpTRESMins,GrpWall,GrpJobsAccrue,MinPrioThreshold,UsageThreshold,MaxTRESRunMinsPU,MaxTRESRunMinsPA"
+                "-P show qos \
+                 format=Name,Priority,{of_qos},GrpTRESMins,GrpWall,GrpJobsAccrue,MinPrioThreshold,\
+                 UsageThreshold,MaxTRESRunMinsPU,MaxTRESRunMinsPA"
             ),
         ),
         dump(
@@ -71,7 +75,8 @@ pub fn all(cluster: &str, from: Millis, now: Millis) -> [Dump; 5] {
             "reservations",
             "sacctmgr",
             format!(
-                "-P show reservation {cluster} {start} End={later} format=Name,Start,End,NodeNames,Flags,TRES"
+                "-P show reservation {cluster} {start} End={later} \
+                 format=Name,Start,End,NodeNames,Flags,TRES"
             ),
         ),
     ]

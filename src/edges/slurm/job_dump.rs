@@ -10,8 +10,11 @@ use crate::core::error::{Error, Result, quoted};
 use crate::core::workload::time::{HOUR, Millis, WEEK};
 use crate::edges::input::cell::is_slurm_state;
 
-/// The state stands between the two that hold what users typed, so that a `|` in either does no harm.
-const FIELDS: &str = "JobID,JobIDRaw,User,Account,Partition,QOS,Submit,Eligible,Start,End,ElapsedRaw,Suspended,TimelimitRaw,NNodes,NCPUS,ReqTRES,AllocTRES,NodeList,Reservation,Constraints,State,JobName";
+/// The state stands between the two that hold what users typed, so that a `|` in either does no
+/// harm.
+const FIELDS: &str = "JobID,JobIDRaw,User,Account,Partition,QOS,Submit,Eligible,Start,End,\
+                      ElapsedRaw,Suspended,TimelimitRaw,NNodes,NCPUS,ReqTRES,AllocTRES,NodeList,\
+                      Reservation,Constraints,State,JobName";
 /// Older versions of Slurm lack some of these.
 const OPTIONAL: [&str; 6] = [
     "JobIDRaw",
@@ -50,7 +53,8 @@ impl JobDump {
         self.until - self.from
     }
 
-    /// Slurm's database refuses a period that is too long or has too many jobs, so a refused piece is halved.
+    /// Slurm's database refuses a period that is too long or has too many jobs, so a refused piece
+    /// is halved.
     fn ask(&mut self) -> Result<(String, Millis)> {
         loop {
             let end = (self.from + self.piece).min(self.until);
@@ -88,7 +92,8 @@ impl JobDump {
                 }
                 None => {
                     return Err(Error::Slurm(format!(
-                        "sacct refuses even an hour, from {from} UTC, so nothing was written. It said: {}",
+                        "sacct refuses even an hour, from {from} UTC, so nothing was written. It \
+                         said: {}",
                         refusal.said
                     )));
                 }

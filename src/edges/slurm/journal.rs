@@ -39,7 +39,8 @@ pub struct Entry {
     pub submit_ms: Millis,
     pub lever: Lever,
     pub original: i64,
-    /// The value that was about to be written, and the one before it, which stays if the update never arrived.
+    /// The value that was about to be written, and the one before it, which stays if the update
+    /// never arrived.
     pub written: i64,
     pub previous: i64,
 }
@@ -87,17 +88,17 @@ impl Journal {
         let lock = write.then(|| Self::lock(path)).transpose()?;
         let mut entries = Vec::new();
         if path.exists() {
-            let content: Content = serde_json::from_slice(
-                &Source::open(path)?.bytes(limits::IN_MEMORY_BYTES)?,
-            )
-            .map_err(|error| {
-                Error::in_file(
-                    path.display(),
-                    format!(
-                        "not a journal of `ares advise` ({error}); move it away to start afresh"
-                    ),
-                )
-            })?;
+            let content: Content =
+                serde_json::from_slice(&Source::open(path)?.bytes(limits::IN_MEMORY_BYTES)?)
+                    .map_err(|error| {
+                        Error::in_file(
+                            path.display(),
+                            format!(
+                                "not a journal of `ares advise` ({error}); move it away to start \
+                                 afresh"
+                            ),
+                        )
+                    })?;
             if content.version > FORMAT_VERSION {
                 return Err(Error::in_file(
                     path.display(),

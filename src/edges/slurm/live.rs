@@ -56,13 +56,15 @@ const ON_NODES: [&str; 8] = ["R", "CF", "CG", "S", "ST", "SI", "SO", "RS"];
 /// A job that has not ended. Times are milliseconds since 1970.
 #[derive(Debug, Clone, PartialEq)]
 pub struct LiveJob {
-    /// What an update must name: `7`, or `7_3` for a task of an array. In [`records`], also `7_[1-9%2]`.
+    /// What an update must name: `7`, or `7_3` for a task of an array. In [`records`], also
+    /// `7_[1-9%2]`.
     pub id: String,
     /// Set once it has nodes.
     pub start: Option<Millis>,
     pub is_running: bool,
     pub submit: Millis,
-    /// `None` while it is held, cannot run as it asks, or waits for a dependency or its begin time.
+    /// `None` while it is held, cannot run as it asks, or waits for a dependency or its begin
+    /// time.
     pub eligible: Option<Millis>,
     /// When it became eligible, or will by its begin time.
     pub joins: Option<Millis>,
@@ -101,7 +103,8 @@ pub fn records(tokens: Option<TokenKind>) -> Result<Vec<LiveJob>> {
 }
 
 fn ask_squeue(options: &[&str], tokens: Option<TokenKind>) -> Result<Vec<LiveJob>> {
-    // A name can hold any fixed separator, and line breaks, and so pose as another job. It cannot hold this one.
+    // A name can hold any fixed separator, and line breaks, and so pose as another job. It cannot
+    // hold this one.
     let mark = format!("|x{:x}|", std::hash::RandomState::new().hash_one(0));
     let fields = FIELDS.into_iter().chain(PASSED_ON.map(|(field, _)| field));
     let format = fields
@@ -125,8 +128,8 @@ fn ask_squeue(options: &[&str], tokens: Option<TokenKind>) -> Result<Vec<LiveJob
 
 /// Each task of an array is a job of its own.
 pub fn queue(tokens: Option<TokenKind>) -> Result<Vec<LiveJob>> {
-    // Without this option, squeue shows the tasks that an update has split off under the record of their array, whose
-    // site factor is not theirs.
+    // Without this option, squeue shows the tasks that an update has split off under the record of
+    // their array, whose site factor is not theirs.
     let mut jobs = ask_squeue(&["--array"], tokens)?;
     let mut tasks = Vec::new();
     for job in &mut jobs {
@@ -154,7 +157,8 @@ pub fn read_site_factors(jobs: &mut [LiveJob]) -> Result<()> {
     Ok(())
 }
 
-/// A job's id and its site factor. Of a job whose priority was set by hand, `sprio` shows every factor as 0.
+/// A job's id and its site factor. Of a job whose priority was set by hand, `sprio` shows every
+/// factor as 0.
 fn parse_factors(line: &str) -> Option<(&str, Option<i64>)> {
     let [id, factor, priority, others @ ..] = &line.split_whitespace().collect::<Vec<_>>()[..]
     else {
@@ -189,7 +193,8 @@ pub fn read_tiers(jobs: &mut [LiveJob]) -> Result<()> {
 
 fn unexpected(text: &str) -> Error {
     Error::Slurm(format!(
-        "squeue printed {}, which is not what this ares expects; please report it with your Slurm version",
+        "squeue printed {}, which is not what this ares expects; please report it with your Slurm \
+         version",
         quoted(text)
     ))
 }
@@ -330,7 +335,8 @@ fn parse_job(
     }))
 }
 
-/// The ids that an update can name. The bare id of an array would change every task, so it is never among them.
+/// The ids that an update can name. The bare id of an array would change every task, so it is never
+/// among them.
 fn task_ids(id: &str) -> Option<Vec<String>> {
     const MOST_TASKS: u32 = 4_000_001;
     let Some((array, tasks)) = id.split_once("_[") else {
@@ -477,7 +483,8 @@ mod tests {
         let row = |id, priority, reason, name| {
             let more = "#".repeat(PASSED_ON.len());
             format!(
-                "{id}#{id}#PD#100#100#N/A#4#1#cpu=4#1-00:00:00#{priority}#-5#{reason}#ann#(null)#normal#a,b#{name}#{more}\n"
+                "{id}#{id}#PD#100#100#N/A#4#1#cpu=4#1-00:00:00#{priority}#-5#{reason}#ann#(null)#\
+                 normal#a,b#{name}#{more}\n"
             )
         };
         let jobs = parse_queue(

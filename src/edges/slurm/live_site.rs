@@ -1,4 +1,5 @@
-//! The cluster that this machine belongs to, as the files of a site in memory. Every command here only reads.
+//! The cluster that this machine belongs to, as the files of a site in memory. Every command here
+//! only reads.
 
 use rustc_hash::FxHashMap;
 
@@ -48,8 +49,10 @@ pub fn read(since: Span) -> Result<LiveSite> {
         match dump.next_piece() {
             Ok(piece) => rows.extend(piece),
             Err(error) => {
-                warnings
-                    .push(format!("run times and arrivals are only guessed, since past jobs cannot be read: {error}"));
+                warnings.push(format!(
+                    "run times and arrivals are only guessed, since past jobs cannot be read: \
+                     {error}"
+                ));
                 break;
             }
         }
@@ -63,7 +66,11 @@ pub fn read(since: Span) -> Result<LiveSite> {
     rows.retain(|row| row[end].parse::<u64>().is_ok());
     let (queue, now) = (live::records(None)?, live::now());
     if queue.iter().all(|job| job.user == queue[0].user) && own_conf::hides_jobs(&conf) {
-        warnings.push("PrivateData may hide other users' jobs from you, and then every start comes out too early; ask an operator to run this".into());
+        warnings.push(
+            "PrivateData may hide other users' jobs from you, and then every start comes out too \
+             early; ask an operator to run this"
+                .into(),
+        );
     }
     // The name stays last, since it may hold the separator.
     let headers = [&["Reason", "ReqNodeList", "ExcNodeList"][..], &dump.fields].concat();

@@ -12,7 +12,8 @@ const USUAL_PLACES: [&str; 3] = [
     "/etc/slurm-llnl/slurm.conf",
     "/run/slurm/conf/slurm.conf",
 ];
-/// Their defaults differ between versions of Slurm, so the controller is asked for those that the file leaves out.
+/// Their defaults differ between versions of Slurm, so the controller is asked for those that the
+/// file leaves out.
 const BY_VERSION: [&str; 3] = ["PriorityType", "SelectType", "SelectTypeParameters"];
 /// Each key of `scontrol show nodes` that matters, with its name in a `slurm.conf`.
 const OF_NODES: [(&str, &str); 7] = [
@@ -63,7 +64,10 @@ fn read_whole() -> Result<Parsed> {
             let cause = unreadable
                 .and_then(Result::err)
                 .map_or(String::new(), |error| format!(" ({error})"));
-            parsed.read.warnings.push(format!("no slurm.conf can be read here{cause}, so one was put together from what scontrol shows"));
+            parsed.read.warnings.push(format!(
+                "no slurm.conf can be read here{cause}, so one was put together from what \
+                 scontrol shows"
+            ));
             parsed.file = file;
             return Ok(parsed);
         }
@@ -89,8 +93,8 @@ fn read_whole() -> Result<Parsed> {
     Ok(parsed)
 }
 
-/// Whether Slurm keeps ordinary users from seeing each other's jobs. The controller and the database each have a
-/// setting for that, and `sacct` goes by the database's.
+/// Whether Slurm keeps ordinary users from seeing each other's jobs. The controller and the
+/// database each have a setting for that, and `sacct` goes by the database's.
 pub fn hides_jobs(conf: &Parsed) -> bool {
     let names_jobs = |value: &str| {
         ["jobs", "all"]

@@ -36,7 +36,8 @@ impl Model {
             .commit()
     }
 
-    /// The id and the score of each job in a table. A row with no id has its number, and one with no tokens is no job.
+    /// The id and the score of each job in a table. A row with no id has its number, and one with
+    /// no tokens is no job.
     pub fn predict(&self, jobs: impl AsRef<Path>) -> Result<Vec<(String, f64)>> {
         let jobs = JobTable::read(&table(jobs.as_ref())?, &self.0.needs(false))?;
         Ok(self

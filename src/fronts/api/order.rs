@@ -10,10 +10,12 @@ use crate::core::workload::time::Millis;
 
 /// Ranks the queue. Each replay has an instance of its own, and shows it nothing of the future.
 pub trait Order {
-    /// The job's score in this round. The lowest goes first; ties go to the earlier submission, and NaN goes last.
+    /// The job's score in this round. The lowest goes first; ties go to the earlier submission, and
+    /// NaN goes last.
     fn score(&mut self, job: &Waiting, cluster: &Cluster) -> f64;
 
-    /// The job's lane, asked whenever it joins the queue. A job with none is scored again in every round.
+    /// The job's lane, asked whenever it joins the queue. A job with none is scored again in every
+    /// round.
     fn lane(&mut self, _job: &Waiting, _cluster: &Cluster) -> Option<Lane> {
         None
     }
@@ -29,7 +31,8 @@ pub trait Order {
         false
     }
 
-    /// The most tokens that the job may take now. A wider job is passed over, and gets no reservation.
+    /// The most tokens that the job may take now. A wider job is passed over, and gets no
+    /// reservation.
     fn headroom(&self, _job: &Waiting) -> u32 {
         u32::MAX
     }
@@ -165,7 +168,8 @@ impl Ranker for Adapter<'_, '_> {
     }
 
     fn begin_round(&mut self, queue: &mut dyn Iterator<Item = &Job>, state: &State) {
-        // The jobs must outlive the iterator that lends them, so they are only gathered if the order looks.
+        // The jobs must outlive the iterator that lends them, so they are only gathered if the
+        // order looks.
         let gathered = std::cell::OnceCell::<Vec<Waiting>>::new();
         let mut lazily =
             std::iter::once_with(|| gathered.get_or_init(|| queue.map(Waiting::of).collect()))

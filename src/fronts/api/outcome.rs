@@ -15,7 +15,8 @@ pub struct Outcome {
     warnings: Vec<Message>,
 }
 
-/// One job of a replay. Times are milliseconds from the window's first submission, and `None` if the job never ran.
+/// One job of a replay. Times are milliseconds from the window's first submission, and `None` if
+/// the job never ran.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct JobResult<'o> {
@@ -87,7 +88,8 @@ impl Outcome {
             })
     }
 
-    /// What to know before trusting the figures, such as that the policy leans on something that the trace lacks.
+    /// What to know before trusting the figures, such as that the policy leans on something that
+    /// the trace lacks.
     pub fn warnings(&self) -> &[Message] {
         &self.warnings
     }

@@ -105,7 +105,8 @@ impl Simulation {
         Ok(Outcome::new(setup, run, warnings))
     }
 
-    /// Replays under an order of your own and an admission rule: `first-fit`, `strict`, `easy`, `conservative`, or on a site `slurm`.
+    /// Replays under an order of your own and an admission rule: `first-fit`, `strict`, `easy`,
+    /// `conservative`, or on a site `slurm`.
     pub fn run_order(&self, order: &mut dyn Order, admission: &str) -> Result<Outcome> {
         let policy = self
             .reader()

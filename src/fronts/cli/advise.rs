@@ -44,7 +44,8 @@ pub struct Args {
     /// Set a non-negative Nice, in place of SiteFactor
     #[arg(long)]
     nice: bool,
-    /// Factors run from 0 to N [default: the model's own bound, or the sum of the cluster's weights]
+    /// Factors run from 0 to N [default: the model's own bound, or the sum of the cluster's
+    /// weights]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=i64::from(SLURM_FACTOR)))]
     range: Option<u32>,
     /// The most jobs to update in one cycle; the largest changes go first
@@ -56,7 +57,8 @@ pub struct Args {
     /// With --every: leave the values in place when a signal stops it
     #[arg(long, requires_all = ["every", "apply"])]
     keep: bool,
-    /// Change nothing, and add a line of JSON to this file for each cycle, with what would have been written
+    /// Change nothing, and add a line of JSON to this file for each cycle, with what would have
+    /// been written
     #[arg(long, value_name = "FILE", conflicts_with_all = ["apply", "undo"])]
     shadow: Option<PathBuf>,
     /// The longest that a job may wait [default: the longest that `tune` saw under the model]
@@ -263,7 +265,8 @@ fn cycle(
     context.warn(cycle.warnings.iter().cloned());
     context.warn(pages::advise::lateness(&cycle));
     context.warn(cycle.undone.as_ref().and_then(pages::advise::not_restored));
-    // A call that achieved nothing fails. One job that Slurm refuses among others only gets a warning.
+    // A call that achieved nothing fails. One job that Slurm refuses among others only gets a
+    // warning.
     let refusals = cycle.tally.as_ref().and_then(pages::advise::refusals);
     let has_failed = cycle.tally.as_ref().is_some_and(|tally| tally.sent == 0);
     context.warn(refusals.clone().filter(|_| !has_failed));
@@ -280,14 +283,19 @@ fn cycle(
         },
     )?;
     if cycle.undone.is_some() {
-        return Err(Error::Unsuitable("a job has waited past the limit, so the advice was undone; raise --max-wait, or tune again".into()));
+        return Err(Error::Unsuitable(
+            "a job has waited past the limit, so the advice was undone; raise --max-wait, or tune \
+             again"
+                .into(),
+        ));
     }
     refusals
         .filter(|_| has_failed)
         .map_or(Ok(()), |problem| Err(Error::Slurm(problem)))
 }
 
-/// The jobs are written straight from the proposals, since JSON values for a long queue would take gigabytes.
+/// The jobs are written straight from the proposals, since JSON values for a long queue would take
+/// gigabytes.
 #[derive(serde::Serialize)]
 struct CycleJson<'c> {
     #[serde(flatten)]

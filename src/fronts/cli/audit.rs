@@ -11,7 +11,8 @@ use crate::studies::labels::review::Review;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// A table of labelled jobs; with --model, the jobs to try the model on [default: made-up jobs over its range]
+    /// A table of labelled jobs; with --model, the jobs to try the model on [default: made-up jobs
+    /// over its range]
     #[arg(required_unless_present = "model")]
     labelled: Option<PathBuf>,
     /// Check this model, in place of the labels

@@ -17,7 +17,8 @@ pub struct Args {
     /// How far back to go
     #[arg(long, value_name = "DURATION", default_value = "90d")]
     since: Span,
-    /// Replace the names of users, accounts, jobs and reservations, and of anything that is named after a user or an account
+    /// Replace the names of users, accounts, jobs and reservations, and of anything that is named
+    /// after a user or an account
     #[arg(long, alias = "anonymize")]
     anonymise: bool,
 }
@@ -47,7 +48,10 @@ pub fn run(args: &Args, mut context: Context) -> Result<()> {
         args.since
     ));
     if args.anonymise {
-        document.text("Users, accounts, jobs and reservations have new names. So has anything that was named after a user or an account, such as a partition.");
+        document.text(
+            "Users, accounts, jobs and reservations have new names. So has anything that was \
+             named after a user or an account, such as a partition.",
+        );
     }
     document.text("Only you can read the files.");
     let folder = shlex::try_quote(&args.dir.to_string_lossy())

@@ -1,4 +1,5 @@
-//! What every command shares: its inputs, its warnings, and outputs that appear together or not at all.
+//! What every command shares: its inputs, its warnings, and outputs that appear together or not at
+//! all.
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
@@ -192,7 +193,8 @@ impl Context {
         self.destination(path)
     }
 
-    /// A model is meant to be shared. But one that tells categories apart lists their values, which may be names.
+    /// A model is meant to be shared. But one that tells categories apart lists their values, which
+    /// may be names.
     pub fn stage_model(&mut self, model: &Model, output: &Destination) -> Result<()> {
         let has_names = model.extras().iter().any(|extra| extra.levels.is_some());
         let audience = if has_names {
@@ -346,7 +348,8 @@ impl Context {
     }
 }
 
-/// While files are put in place they have passing names, which an interrupt would leave behind. It waits until then.
+/// While files are put in place they have passing names, which an interrupt would leave behind. It
+/// waits until then.
 fn uninterrupted<T>(work: impl FnOnce() -> T) -> T {
     let (is_done, caught) = (
         Arc::new(AtomicBool::new(false)),

@@ -20,7 +20,8 @@ pub struct Args {
     /// The job's id
     #[arg(long, value_name = "ID", allow_hyphen_values = true)]
     job: String,
-    /// Forecast the start from what was known at T: an offset (1d), a share (50%), a timestamp or `submit`
+    /// Forecast the start from what was known at T: an offset (1d), a share (50%), a timestamp or
+    /// `submit`
     #[arg(long, value_name = "T")]
     at: Option<String>,
     #[arg(long, short, help = format!("Repeatable. {POLICY_HELP}"))]
@@ -58,7 +59,8 @@ pub fn run(args: &Args, mut context: Context) -> Result<()> {
         return Err(Error::in_file(
             trace.source.name(),
             format!(
-                "no job {} among those measured. It may be skipped, unfinished, or outside the window{example}",
+                "no job {} among those measured. It may be skipped, unfinished, or outside the \
+                 window{example}",
                 quoted(&args.job)
             ),
         ));

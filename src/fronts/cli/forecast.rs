@@ -34,7 +34,8 @@ pub struct Args {
     /// Only this user's jobs; with --time, whose job it is [default there: you]
     #[arg(long, value_name = "NAME")]
     user: Option<String>,
-    /// Start from this moment of the dump, and use nothing after it: a timestamp, seconds since 1970 or an offset [default: its end]
+    /// Start from this moment of the dump, and use nothing after it: a timestamp, seconds since
+    /// 1970 or an offset [default: its end]
     #[arg(long, value_name = "T", requires = "site")]
     now: Option<Moment>,
     /// More finished jobs to learn from: a site or a trace
@@ -161,12 +162,16 @@ pub fn run(args: &Args, mut context: Context) -> Result<()> {
     );
     if !table.filters.is_empty() {
         return Err(Error::Usage(
-            "a forecast needs every job; --job and --user narrow what it shows, in place of --where".into(),
+            "a forecast needs every job; --job and --user narrow what it shows, in place of \
+             --where"
+                .into(),
         ));
     }
     if args.wish.time.is_some() && args.files.settings().qos.is_some_and(|file| !file.exists()) {
         return Err(Error::Usage(
-            "--qos names a file of sacctmgr's, and there is no such file; the job's own QOS is --job-qos".into(),
+            "--qos names a file of sacctmgr's, and there is no such file; the job's own QOS is \
+             --job-qos"
+                .into(),
         ));
     }
     let settings = ForecastSettings {

@@ -41,7 +41,8 @@ use crate::core::error::{Error, Result};
     name = "ares",
     version,
     max_term_width = 110,
-    after_help = "Example:\n  ares demo\n\n`ares help COMMAND` shows a command's options and an example."
+    after_help = "Example:\n  ares demo\n\n`ares help COMMAND` shows a command's options and an \
+                  example."
 )]
 struct Cli {
     #[command(subcommand)]
@@ -73,22 +74,26 @@ enum Command {
     Train(train::Args),
     /// Add a model's priority to each row of a table
     #[command(
-        after_help = "Example:\n  ares predict models/sample.ares data/snapshot.csv --explain -o scored.csv"
+        after_help = "Example:\n  ares predict models/sample.ares data/snapshot.csv --explain -o \
+                      scored.csv"
     )]
     Predict(predict::Args),
     /// Set a model's ranking of a queue beside the scheduler's
     #[command(
-        after_help = "Example:\n  ares compare models/sample.ares data/snapshot.csv -o comparison.csv"
+        after_help = "Example:\n  ares compare models/sample.ares data/snapshot.csv -o \
+                      comparison.csv"
     )]
     Compare(compare::Args),
     /// Replay a trace under each policy, and say which is better
     #[command(
-        after_help = "Example:\n  ares replay data/trace.csv --quotas data/quotas.csv --policy quota --policy models/sample.ares --report report.html"
+        after_help = "Example:\n  ares replay data/trace.csv --quotas data/quotas.csv --policy \
+                      quota --policy models/sample.ares --report report.html"
     )]
     Replay(replay::Args),
     /// Write this Slurm cluster's jobs and settings into a folder; it only reads
     #[command(
-        after_help = "Examples:\n  ares collect my-site\n  ares collect shared-site --since 30d --anonymise"
+        after_help = "Examples:\n  ares collect my-site\n  ares collect shared-site --since 30d \
+                      --anonymise"
     )]
     Collect(collect::Args),
     /// Say how far a replay is from what the real cluster did
@@ -96,12 +101,14 @@ enum Command {
     Validate(validate::Args),
     /// Try changes on a site, or find what holds its jobs back
     #[command(
-        after_help = "Examples:\n  ares whatif data/site\n  ares whatif data/site --try nodes=+1:p --try 'PartitionName=p MaxTime=1'"
+        after_help = "Examples:\n  ares whatif data/site\n  ares whatif data/site --try \
+                      nodes=+1:p --try 'PartitionName=p MaxTime=1'"
     )]
     Whatif(whatif::Args),
     /// Say when each pending job will start, or one that is not yet submitted
     #[command(
-        after_help = "Examples:\n  ares forecast data/site --now 5m -o starts.csv\n  ares forecast --job 4711\n  ares forecast --gpus 4 --time 8h"
+        after_help = "Examples:\n  ares forecast data/site --now 5m -o starts.csv\n  ares \
+                      forecast --job 4711\n  ares forecast --gpus 4 --time 8h"
     )]
     Forecast(forecast::Args),
     /// Show what was understood of a trace, a table or a model
@@ -109,12 +116,14 @@ enum Command {
     Inspect(inspect::Args),
     /// Say why a job waited, and when it could have been expected to start
     #[command(
-        after_help = "Example:\n  ares explain data/trace.csv --quotas data/quotas.csv --job synthetic-1900"
+        after_help = "Example:\n  ares explain data/trace.csv --quotas data/quotas.csv --job \
+                      synthetic-1900"
     )]
     Explain(explain::Args),
     /// Label jobs, or queue states sampled from a trace, by rule
     #[command(
-        after_help = "Example:\n  ares label data/trace.csv --quotas data/quotas.csv -o labelled.csv"
+        after_help = "Example:\n  ares label data/trace.csv --quotas data/quotas.csv -o \
+                      labelled.csv"
     )]
     Label(label::Args),
     /// Check labels, or a model, against the directions of a sound priority
@@ -122,18 +131,19 @@ enum Command {
     Audit(audit::Args),
     /// Learn a priority from replays of a trace alone
     #[command(
-        after_help = "Example:\n  ares tune data/trace.csv --quotas data/quotas.csv --until 1d --evaluations 50 -o tuned.ares"
+        after_help = "Example:\n  ares tune data/trace.csv --quotas data/quotas.csv --until 1d \
+                      --evaluations 50 -o tuned.ares"
     )]
     Tune(tune::Args),
     /// Write a model as ONNX, for a service to call with raw job fields
     #[command(
-        after_help = "Example:\n  ares export models/sample.ares -o priority.onnx --vectors vectors.csv"
+        after_help = "Example:\n  ares export models/sample.ares -o priority.onnx --vectors \
+                      vectors.csv"
     )]
     Export(onnx::ExportArgs),
     /// Make a model of an ONNX tree ensemble from scikit-learn, LightGBM or XGBoost
-    #[command(
-        after_help = "Example:\n  ares import trees.onnx --features tokens,waiting,estimate -o trees.ares"
-    )]
+    #[command(after_help = "Example:\n  ares import trees.onnx --features \
+                            tokens,waiting,estimate -o trees.ares")]
     Import(onnx::ImportArgs),
     /// Write a synthetic trace and its tree of quotas
     #[command(
@@ -142,12 +152,14 @@ enum Command {
     Generate(generate::Args),
     /// Find how many tasks a job should be split into
     #[command(
-        after_help = "Example:\n  ares split mock_run/keys.csv --tasks 4,8,16,32 --slots 1,2,4,8,16"
+        after_help = "Example:\n  ares split mock_run/keys.csv --tasks 4,8,16,32 --slots \
+                      1,2,4,8,16"
     )]
     Split(split::Args),
     /// Schedule jobs' tasks on slots under each policy
     #[command(
-        after_help = "Example:\n  ares tasks mock_run/tasks.csv --nodes 6 --slots-per-node 2 --queues mock_run/queues.toml --policy fifo --policy capacity"
+        after_help = "Example:\n  ares tasks mock_run/tasks.csv --nodes 6 --slots-per-node 2 \
+                      --queues mock_run/queues.toml --policy fifo --policy capacity"
     )]
     Tasks(tasks::Args),
     /// Replay a grid of traces, windows, policies, capacities and rounds
@@ -155,7 +167,8 @@ enum Command {
     Sweep(sweep::Args),
     /// Propose an order for a live Slurm queue, and apply it on request
     #[command(
-        after_help = "Examples:\n  ares advise tuned.ares\n  ares advise tuned.ares --apply --every 5m\n  ares advise --undo"
+        after_help = "Examples:\n  ares advise tuned.ares\n  ares advise tuned.ares --apply \
+                      --every 5m\n  ares advise --undo"
     )]
     Advise(advise::Args),
     /// Print a completion script for a shell
@@ -177,7 +190,8 @@ pub fn main() -> ExitCode {
 
 /// Takes the process over for one command, and returns its exit status.
 pub fn run_call(call: Call) -> u8 {
-    // A decoder that panics on a damaged file is caught and reported; a trace of its insides would only confuse.
+    // A decoder that panics on a damaged file is caught and reported; a trace of its insides would
+    // only confuse.
     let report_panic = std::panic::take_hook();
     std::panic::set_hook(Box::new(move |panic| {
         if !crate::core::error::is_containing_panics() {
@@ -200,7 +214,8 @@ pub fn run_call(call: Call) -> u8 {
                 )
             {
                 console::note(
-                    "In a scenario or sweep file, an option is a key: --capacity 64 is written capacity = 64.",
+                    "In a scenario or sweep file, an option is a key: --capacity 64 is written \
+                     capacity = 64.",
                 );
             }
             if matches!(error, Error::Usage(_)) {

@@ -28,7 +28,8 @@ pub struct ImportArgs {
     /// The model file to write
     #[arg(short, long, value_name = "MODEL")]
     output: PathBuf,
-    /// What the input's columns hold, in order: fields (times in minutes), or headers of your table [default: the inputs' names]
+    /// What the input's columns hold, in order: fields (times in minutes), or headers of your
+    /// table [default: the inputs' names]
     #[arg(long, value_name = "A,B,...", value_delimiter = ',')]
     features: Vec<String>,
     /// The source model gives urgent jobs the highest scores, so negate them

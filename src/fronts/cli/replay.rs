@@ -12,11 +12,16 @@ use crate::fronts::report::schedule_files::{self, JobsFormat};
 use crate::fronts::report::{Document, json, pages};
 use crate::studies::replay::{Replays, Run};
 
-pub const POLICY_HELP: &str = "ORDER[+ADMISSION][:NAME=VALUE,...]. Orders: quota, fcfs, sjf, saf, wfp3, f1, plan, priority, fairshare, multifactor, slurm, capacity, static, recorded, a model, a rule.toml. Admission: first-fit, strict, hold, easy, conservative, slurm [default: quota, fcfs+easy, or on a site slurm]";
+pub const POLICY_HELP: &str = "ORDER[+ADMISSION][:NAME=VALUE,...]. Orders: quota, fcfs, sjf, saf, \
+                               wfp3, f1, plan, priority, fairshare, multifactor, slurm, capacity, \
+                               static, recorded, a model, a rule.toml. Admission: first-fit, \
+                               strict, hold, easy, conservative, slurm [default: quota, \
+                               fcfs+easy, or on a site slurm]";
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// The jobs: an Ares export, sacct output, the log of another scheduler, SWF, any table, or a folder with a site or logs; `-` for standard input
+    /// The jobs: an Ares export, sacct output, the log of another scheduler, SWF, any table, or a
+    /// folder with a site or logs; `-` for standard input
     trace: PathBuf,
     #[arg(long, short, help = format!("Repeatable; the first is the baseline. {POLICY_HELP}"))]
     policy: Vec<String>,

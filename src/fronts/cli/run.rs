@@ -16,7 +16,8 @@ use crate::studies::tune::{TuneSettings, Tuner};
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// A TOML file with the tables [train], [tune], [replay] and [compare]; paths in it are relative to it
+    /// A TOML file with the tables [train], [tune], [replay] and [compare]; paths in it are
+    /// relative to it
     pub scenario: PathBuf,
     #[command(flatten)]
     pub report: ReportOptions,
@@ -85,7 +86,8 @@ pub fn run(args: &Args, mut context: Context) -> Result<()> {
     }
 
     let (mut parts, mut json, mut trained) = (Vec::new(), json!({}), None);
-    // Later steps name a model by its step's word, or by the file that it is about to be written to.
+    // Later steps name a model by its step's word, or by the file that it is about to be written
+    // to.
     let mut models: Vec<(String, Arc<Model>)> = Vec::new();
     let names = |word: &str, output: &Option<PathBuf>, model: &Arc<Model>| {
         let path = output

@@ -15,7 +15,8 @@ use crate::studies::tasks::{TaskPolicy, TaskRun, TaskRuns, TaskSet, TaskSettings
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// One row for each task: job and work, and optionally submit, priority (lower first), queue, user and nodes
+    /// One row for each task: job and work, and optionally submit, priority (lower first), queue,
+    /// user and nodes
     tasks: PathBuf,
     /// Repeatable; the first is the baseline [default: all]
     #[arg(long, short, value_parser = keyword::<TaskPolicy>(), value_delimiter = ',')]
@@ -23,7 +24,8 @@ pub struct Args {
     /// The slots in the cluster
     #[arg(long, value_name = "N", value_parser = positive_count, required_unless_present = "nodes")]
     slots: Option<u32>,
-    /// The nodes that they are spread over [default: those that the tasks name, or one for each slot]
+    /// The nodes that they are spread over [default: those that the tasks name, or one for each
+    /// slot]
     #[arg(long, value_name = "N", value_parser = positive_count)]
     nodes: Option<u32>,
     /// The slots in each node
@@ -35,7 +37,8 @@ pub struct Args {
     /// The share by which a task's work grows when its data is on another node
     #[arg(long, value_name = "SHARE", default_value = "0.5", value_parser = amount, allow_negative_numbers = true)]
     remote_penalty: f64,
-    /// Under `capacity`, the offers that a job may turn down to get a local slot; at most one for each node
+    /// Under `capacity`, the offers that a job may turn down to get a local slot; at most one for
+    /// each node
     #[arg(long, value_name = "N", default_value_t = 40)]
     locality_wait: u32,
     /// Under `on-demand`, the most nodes that one job holds [default: half of them]

@@ -12,7 +12,8 @@ use crate::studies::validate::Validator;
 pub struct Args {
     /// The folder of a site, or any trace that records starts or waits
     trace: PathBuf,
-    /// The policy that the real cluster ran, as in `replay` [default: Slurm's own with a slurm.conf, else quota or fcfs+easy]
+    /// The policy that the real cluster ran, as in `replay` [default: Slurm's own with a
+    /// slurm.conf, else quota or fcfs+easy]
     #[arg(long, short)]
     policy: Option<String>,
     #[command(flatten)]

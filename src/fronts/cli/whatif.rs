@@ -11,8 +11,8 @@ use crate::edges::store::Store;
 use crate::fronts::report::{json, pages};
 use crate::studies::whatif::{Diagnosis, Outcome, Trial, WhatIf};
 
-const CHANGES: &str =
-    "A change to try (repeatable). Join several in one trial with `;`. With none, the obvious remedies are tried.
+const CHANGES: &str = "A change to try (repeatable). Join several in one trial with `;`. With \
+                       none, the obvious remedies are tried.
   other.conf                          another slurm.conf
   PriorityWeightAge=5000              a setting, or a parameter such as bf_window=2880
   'PartitionName=gpu MaxTime=1-0'     a partition; likewise NodeName=

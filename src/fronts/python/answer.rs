@@ -1,4 +1,5 @@
-//! A call's settings on their way in, and its result on the way out. Pages and tables are only made when asked for.
+//! A call's settings on their way in, and its result on the way out. Pages and tables are only made
+//! when asked for.
 
 use std::path::PathBuf;
 use std::sync::Arc;

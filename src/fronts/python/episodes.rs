@@ -83,7 +83,8 @@ impl Episodes {
             )?;
             if setup.trace.catalog.site.is_some() {
                 return Err(Error::setting(
-                    "the environment is one pool of tokens, and this is a site; %s asks for the pool",
+                    "the environment is one pool of tokens, and this is a site; %s asks for the \
+                     pool",
                     &["capacity"],
                 ));
             }
@@ -129,7 +130,8 @@ impl Episodes {
         self.with(|episode| episode.pick(place).map_err(exception))
     }
 
-    /// The features of so many places in turn, the free tokens, and the number of jobs that can be picked.
+    /// The features of so many places in turn, the free tokens, and the number of jobs that can be
+    /// picked.
     fn observe<'py>(
         &self,
         py: Python<'py>,

@@ -1,4 +1,5 @@
-//! The native half of the Python package. `python/ares` holds the half that users see, with its types and its docs.
+//! The native half of the Python package. `python/ares` holds the half that users see, with its
+//! types and its docs.
 
 mod answer;
 mod calls;

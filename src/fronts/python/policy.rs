@@ -162,7 +162,8 @@ impl Cluster {
     }
 }
 
-/// The waiting jobs, the oldest first. `queue["tokens"]` is a column as a NumPy array, and `len(queue)` counts the jobs.
+/// The waiting jobs, the oldest first. `queue["tokens"]` is a column as a NumPy array, and
+/// `len(queue)` counts the jobs.
 #[pyclass(frozen, mapping, module = "ares")]
 pub struct Queue {
     jobs: QueueCopy,

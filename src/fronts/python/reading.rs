@@ -141,7 +141,8 @@ fn jobs_of(trace: &Trace, table: &Table) -> Result<Frame> {
     )
 }
 
-/// The frame, the cluster's size if the file gives it, the account of its rows as JSON, and warnings.
+/// The frame, the cluster's size if the file gives it, the account of its rows as JSON, and
+/// warnings.
 #[pyfunction]
 pub fn read(
     py: Python,

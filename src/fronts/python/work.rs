@@ -39,7 +39,8 @@ pub fn exception(error: Error) -> PyErr {
         }
         other => other.to_string(),
     };
-    let hint = "\nIn Python, an option is a keyword: --capacity 64 is capacity=64, and --unit limit=m is unit={\"limit\": \"m\"}.";
+    let hint = "\nIn Python, an option is a keyword: --capacity 64 is capacity=64, and --unit \
+                limit=m is unit={\"limit\": \"m\"}.";
     AresError::new_err(if text.contains(" --") || text.contains("(--") {
         text + hint
     } else {
@@ -47,7 +48,8 @@ pub fn exception(error: Error) -> PyErr {
     })
 }
 
-/// The first exception that Python raised while the work went on. It ends the work, and then it is raised again.
+/// The first exception that Python raised while the work went on. It ends the work, and then it is
+/// raised again.
 #[derive(Debug, Clone, Default)]
 pub struct Raised(Arc<std::sync::Mutex<Option<PyErr>>>);
 
@@ -77,7 +79,8 @@ impl Raised {
     }
 }
 
-/// Does the work on so many threads, or with 0 on all cores. They are its own, so a forked process lacks none.
+/// Does the work on so many threads, or with 0 on all cores. They are its own, so a forked process
+/// lacks none.
 pub fn in_parallel<T: Send>(
     py: Python,
     threads: usize,

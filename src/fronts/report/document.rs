@@ -62,7 +62,8 @@ impl Table {
         self
     }
 
-    /// For each column, whether any cell has a remark. The others then leave room for one, so that figures line up.
+    /// For each column, whether any cell has a remark. The others then leave room for one, so that
+    /// figures line up.
     pub fn remarks(&self) -> Vec<bool> {
         (0..self.headers.len())
             .map(|column| {

@@ -60,7 +60,8 @@ fn fill(template: &str, document: &Document, recipe: &Recipe) -> Result<String> 
         }
     }
     folded.retain(|(_, part)| !part.is_empty());
-    // A table and the chart after it stand side by side where there is room, so that both are on the first screen.
+    // A table and the chart after it stand side by side where there is room, so that both are on
+    // the first screen.
     let has_lead = !folded.is_empty()
         && summary
             .iter()

@@ -15,7 +15,8 @@ use crate::edges::value::ColumnType;
 
 /// Where the first columns of each row come from.
 pub enum JobColumns<'a> {
-    /// The input's own rows and columns, in order. A row that gave no job is kept, with nothing added.
+    /// The input's own rows and columns, in order. A row that gave no job is kept, with nothing
+    /// added.
     Copied(&'a Table, &'a JobTable),
     /// Jobs from a replay, under the headers of an Ares table.
     Sampled(&'a Texts, &'a Array2<f64>),

@@ -1,5 +1,6 @@
 //! Results for people to read. A command describes its result once, as a [`Document`]; the
-//! terminal and the HTML page are two renderings of it. `json` and `tables` hold the same results for programs.
+//! terminal and the HTML page are two renderings of it. `json` and `tables` hold the same results
+//! for programs.
 
 pub mod chart;
 mod document;

@@ -106,7 +106,8 @@ pub fn advice(cycle: Option<&Cycle>) -> String {
     }
     let lines = |(name, help, value): (&str, &str, Option<f64>)| {
         Some(format!(
-            "# HELP ares_advise_{name} {help}\n# TYPE ares_advise_{name} gauge\nares_advise_{name} {}\n",
+            "# HELP ares_advise_{name} {help}\n# TYPE ares_advise_{name} \
+             gauge\nares_advise_{name} {}\n",
             value?
         ))
     };

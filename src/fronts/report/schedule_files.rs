@@ -44,7 +44,8 @@ fn requested_time(request: &Request) -> Option<Millis> {
         .or(request.own_estimate())
 }
 
-/// SWF has only numbers. Names keep theirs if all are numbers, and are else counted from 1; the first name is that of none.
+/// SWF has only numbers. Names keep theirs if all are numbers, and are else counted from 1; the
+/// first name is that of none.
 fn numbers<'n>(names: impl Iterator<Item = &'n str>) -> Vec<i64> {
     let own = Vec::from_iter(
         names
@@ -166,7 +167,8 @@ fn interval_set(tokens: &[Range<u64>]) -> String {
     Vec::from_iter(tokens.iter().map(word)).join(" ")
 }
 
-/// A job that was paused has a row for each stay. As in Batsim, the later ones are `ID#1` and so on, and submitted anew.
+/// A job that was paused has a row for each stay. As in Batsim, the later ones are `ID#1` and so
+/// on, and submitted anew.
 fn batsim(
     destination: &Destination,
     setup: &Setup,

@@ -32,8 +32,9 @@ pub struct Advice {
     pub factor: u32,
 }
 
-/// Rates the eligible pending jobs. The user's own columns in `past` have a row for each of the `jobs`. It also
-/// holds the finished jobs, and the cluster's size and AUs. `peak` carries the backlog from one cycle to the next.
+/// Rates the eligible pending jobs. The user's own columns in `past` have a row for each of the
+/// `jobs`. It also holds the finished jobs, and the cluster's size and AUs. `peak` carries the
+/// backlog from one cycle to the next.
 pub fn rate(
     term: &SiteTerm,
     jobs: &[LiveJob],
@@ -120,28 +121,53 @@ pub fn objections(model: &Model, conf: &SlurmConf, sets_site_factor: bool) -> Ve
             .as_ref()
             .is_some_and(|provenance| provenance.synthetic)
             .then(|| "the model was trained on synthetic data".to_owned().into()),
-        model.promise().filter(|promise| !promise.shortfalls.is_empty()).map(|promise| {
-            format!("`ares tune` advised against this model, since {}", promise.shortfalls.join(", and ")).into()
-        }),
-        model.steering.site.as_ref().filter(|map| map.tuned_for != conf.site.weights).map(|map| {
-            let (tuned_for, weights) = (&map.tuned_for, &conf.site.weights);
-            format!("the model was tuned for the weights {tuned_for}, and the cluster has {weights}, so tune it again").into()
-        }),
+        model
+            .promise()
+            .filter(|promise| !promise.shortfalls.is_empty())
+            .map(|promise| {
+                format!(
+                    "`ares tune` advised against this model, since {}",
+                    promise.shortfalls.join(", and ")
+                )
+                .into()
+            }),
+        model
+            .steering
+            .site
+            .as_ref()
+            .filter(|map| map.tuned_for != conf.site.weights)
+            .map(|map| {
+                let (tuned_for, weights) = (&map.tuned_for, &conf.site.weights);
+                format!(
+                    "the model was tuned for the weights {tuned_for}, and the cluster has \
+                     {weights}, so tune it again"
+                )
+                .into()
+            }),
         waiting_hurts(model).then(|| {
             Message::new(
-                "under this model, waiting longer makes a job less urgent (see `ares audit %s`; train with %s)",
+                "under this model, waiting longer makes a job less urgent (see `ares audit %s`; \
+                 train with %s)",
                 &["model", "monotone"],
             )
         }),
         model.steering.plan.map(|_| {
-            let text = "the model is a plan, which a priority cannot carry out; only its plain score would apply (tune with %s)";
+            let text = "the model is a plan, which a priority cannot carry out; only its plain \
+                        score would apply (tune with %s)";
             Message::new(text, &["slurm-conf"])
         }),
-        (conf.is_basic && sets_site_factor)
-            .then(|| Message::new("the cluster runs priority/basic, on which the factor has no effect; use %s", &["nice"])),
+        (conf.is_basic && sets_site_factor).then(|| {
+            Message::new(
+                "the cluster runs priority/basic, on which the factor has no effect; use %s",
+                &["nice"],
+            )
+        }),
         plugin.map(|plugin| {
             Message::after_input(
-                format!("the cluster's site-factor plugin ({plugin}) would overwrite the factor; use %s"),
+                format!(
+                    "the cluster's site-factor plugin ({plugin}) would overwrite the factor; use \
+                     %s"
+                ),
                 &["nice"],
             )
         }),

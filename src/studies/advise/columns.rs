@@ -11,7 +11,8 @@ use crate::edges::input::{ExtraReader, Field, Pair, Table, TableSettings, Verdic
 use crate::edges::slurm::live::LiveJob;
 use crate::edges::slurm::live_rows;
 
-/// The jobs that the `filters` keep, with a row of the `extras` for each. A filter on an outcome is for past jobs alone, and refused unless it `has_past`.
+/// The jobs that the `filters` keep, with a row of the `extras` for each. A filter on an outcome is
+/// for past jobs alone, and refused unless it `has_past`.
 pub fn select<'j>(
     jobs: &'j [LiveJob],
     filters: &[Pair],

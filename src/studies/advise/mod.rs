@@ -51,7 +51,8 @@ pub struct AdviseSettings {
 }
 
 impl AdviseSettings {
-    /// Fills in what the model knows of the jobs that it learned from, and refuses tokens of another kind.
+    /// Fills in what the model knows of the jobs that it learned from, and refuses tokens of
+    /// another kind.
     pub fn for_model(mut self, model: &Model) -> Result<Self> {
         if let Some((given, learned)) = self.cluster.tokens.zip(model.steering.tokens)
             && given != learned
@@ -246,7 +247,8 @@ impl Adviser {
         let flattened = proposals.iter().filter(is_flattened).count();
         if lever == Lever::Nice && flattened > 1 {
             let text = format!(
-                "Nice would push {flattened} jobs to Slurm's lowest priority, where they go by submission; lower %s"
+                "Nice would push {flattened} jobs to Slurm's lowest priority, where they go by \
+                 submission; lower %s"
             );
             warnings.push(Message::new(text, &["range"]));
         }

@@ -1,4 +1,5 @@
-//! The finished jobs from which a model estimates run times, and from which its guard learns the recent backlog.
+//! The finished jobs from which a model estimates run times, and from which its guard learns the
+//! recent backlog.
 
 use super::AdviseSettings;
 use crate::core::error::Result;
@@ -47,7 +48,8 @@ pub fn read(
             Ok(past) => return Ok(past),
             Err(error) => {
                 let text = format!(
-                    "{error}. This cycle goes on without the jobs that have finished; %s can give them from a file"
+                    "{error}. This cycle goes on without the jobs that have finished; %s can give \
+                     them from a file"
                 );
                 warnings.push(Message::after_input(text, &["history"]));
             }

@@ -1,4 +1,5 @@
-//! From the model's advice to the value that each pending job should have, and the order that results.
+//! From the model's advice to the value that each pending job should have, and the order that
+//! results.
 
 use std::collections::BTreeSet;
 
@@ -27,7 +28,8 @@ pub struct Proposal {
     pub proposed_rank: usize,
     pub slurm_priority: u32,
     pub proposed_priority: i64,
-    /// The lever's value now, and as it should be. The second is `None` for a job that is left alone.
+    /// The lever's value now, and as it should be. The second is `None` for a job that is left
+    /// alone.
     pub current: Option<i64>,
     pub proposed: Option<i64>,
 }
@@ -56,8 +58,8 @@ pub fn propose(
         };
         job.site_factor.is_some_and(is_untouched) && !refused.contains(&job.id)
     };
-    // A late job cannot be lifted if its factor is somebody else's, or if Slurm refuses. Then no other job may be
-    // lifted past it.
+    // A late job cannot be lifted if its factor is somebody else's, or if Slurm refuses. Then no
+    // other job may be lifted past it.
     let late = advice
         .iter()
         .filter(|advice| advice.is_late)
@@ -81,9 +83,11 @@ pub fn propose(
         let original = current
             .filter(|&value| !job.is_pinned && entry.is_none_or(|entry| entry.is_ours(value)))
             .map(|value| entry.map_or(value, |entry| entry.original));
-        // Nice can only lower a job, so the best gets none. A user's own nice stays on top, and a negative one is an operator's word.
+        // Nice can only lower a job, so the best gets none. A user's own nice stays on top, and a
+        // negative one is an operator's word.
         let proposed = original.and_then(|original| match lever {
-            // An administrator's own factor stands. If the journal shows that it was written over, it is put back.
+            // An administrator's own factor stands. If the journal shows that it was written over,
+            // it is put back.
             Lever::SiteFactor if original != 0 => entry.map(|_| original),
             Lever::SiteFactor if advice.is_late && refused.contains(&job.id) => {
                 Some(advice.factor.into())

@@ -1,4 +1,5 @@
-//! Sends the proposed values to Slurm, and restores the original ones. The journal has each value before Slurm does.
+//! Sends the proposed values to Slurm, and restores the original ones. The journal has each value
+//! before Slurm does.
 
 use std::cmp::Reverse;
 
@@ -20,14 +21,16 @@ pub struct Tally {
     pub sent: usize,
     /// Jobs that had ended by the time of their update.
     pub ended: usize,
-    /// Changes past the cap of one cycle, or past a late job. In an undo, jobs that are held or have a priority set by hand.
+    /// Changes past the cap of one cycle, or past a late job. In an undo, jobs that are held or
+    /// have a priority set by hand.
     pub postponed: usize,
     /// Values that someone else has set.
     pub not_ours: usize,
     pub refused: usize,
     /// In an undo: jobs that still show the advised value, although Slurm accepted the update.
     pub unchanged: usize,
-    /// In an undo: jobs that have started, and whose value only matters again if they are requeued.
+    /// In an undo: jobs that have started, and whose value only matters again if they are
+    /// requeued.
     pub running: usize,
     #[serde(skip)]
     pub first_refusal: Option<String>,
@@ -59,7 +62,8 @@ impl Tally {
     }
 }
 
-/// Drops the entries of jobs that are gone. A requeued job has a later submission, and keeps its entry.
+/// Drops the entries of jobs that are gone. A requeued job has a later submission, and keeps its
+/// entry.
 pub fn forget_ended<'j>(
     journal: &mut Journal,
     jobs: &'j [LiveJob],
@@ -75,7 +79,8 @@ pub fn forget_ended<'j>(
 
 /// Sends at most `cap` changes: those of late jobs, and then the largest.
 ///
-/// A job that Slurm refuses takes no other job's place. It is added to `refused`, and in later cycles it comes last.
+/// A job that Slurm refuses takes no other job's place. It is added to `refused`, and in later
+/// cycles it comes last.
 pub fn apply(
     jobs: &[LiveJob],
     proposals: &[Proposal],
@@ -169,9 +174,11 @@ pub fn apply(
     journal.save().map(|()| tally)
 }
 
-/// Restores the values that are still ours, and checks that against the queue that `look_again` gives.
+/// Restores the values that are still ours, and checks that against the queue that `look_again`
+/// gives.
 ///
-/// An entry only leaves the journal once its job is known to need nothing more, so a later undo can finish the work.
+/// An entry only leaves the journal once its job is known to need nothing more, so a later undo can
+/// finish the work.
 pub fn undo(
     jobs: &[LiveJob],
     journal: &mut Journal,
@@ -188,7 +195,8 @@ pub fn undo(
             }
             Some(value) if value == entry.original => {}
             Some(value) if !entry.is_ours(value) => tally.not_ours += 1,
-            // Somebody has taken this job in hand, and Slurm does not show whether they changed its factor too.
+            // Somebody has taken this job in hand, and Slurm does not show whether they changed its
+            // factor too.
             None if job.is_pinned || job.priority == 0 => {
                 tally.postponed += 1;
                 kept.push(entry.clone());
@@ -197,7 +205,8 @@ pub fn undo(
                 tally.refused += 1;
                 kept.push(entry.clone());
             }
-            // Slurm does not show the factor of a task that its array's throttle holds back either. That is restored unseen.
+            // Slurm does not show the factor of a task that its array's throttle holds back either.
+            // That is restored unseen.
             _ if tally.send(entry, entry.original)? => sent.push(entry.clone()),
             _ => kept.push(entry.clone()),
         }

@@ -1,7 +1,8 @@
 //! Stand-ins for the names in a site that is collected to be shared.
 //!
-//! Users, accounts, jobs and reservations always get one. Other things, such as partitions and nodes, get one if their
-//! name contains that of a user or an account. So every cell is first shown to [`Aliases::learn`], and only then renamed.
+//! Users, accounts, jobs and reservations always get one. Other things, such as partitions and
+//! nodes, get one if their name contains that of a user or an account. So every cell is first shown
+//! to [`Aliases::learn`], and only then renamed.
 
 use std::collections::BTreeSet;
 
@@ -150,8 +151,8 @@ impl Aliases {
         self.node_sets.insert(name.into());
     }
 
-    /// Ends the learning. If one node is named after somebody, all are renamed, since Slurm places jobs by the order
-    /// of the nodes' names and that order has to stay.
+    /// Ends the learning. If one node is named after somebody, all are renamed, since Slurm places
+    /// jobs by the order of the nodes' names and that order has to stay.
     pub fn settle_nodes(&mut self) {
         let lists = std::mem::take(&mut self.host_lists);
         let nodes: BTreeSet<String> = lists
@@ -172,8 +173,8 @@ impl Aliases {
         !is_keyword && !self.node_sets.contains(name)
     }
 
-    /// Whether a label contains the name of a user or an account. A name of one or two letters is part of too many
-    /// words, so it only counts as a word of its own.
+    /// Whether a label contains the name of a user or an account. A name of one or two letters is
+    /// part of too many words, so it only counts as a word of its own.
     fn names_somebody(&self, label: &str) -> bool {
         const SHORTEST_PART: usize = 3;
         let label = label.to_lowercase();
@@ -212,7 +213,8 @@ impl Aliases {
         }
     }
 
-    /// Run times are estimated from the jobs whose names differ only in their numbers, so those stay alike.
+    /// Run times are estimated from the jobs whose names differ only in their numbers, so those
+    /// stay alike.
     fn job(&mut self, name: &str) -> String {
         let number = self.jobs.len() + 1;
         let alias = self.jobs.entry(name.into()).or_insert_with(|| {
@@ -226,7 +228,8 @@ impl Aliases {
         alias.clone()
     }
 
-    /// Hides the names that contain a separator, such as `ann@example.org`, before the text is split at those.
+    /// Hides the names that contain a separator, such as `ann@example.org`, before the text is
+    /// split at those.
     fn without_compound_names(&mut self, text: &str) -> String {
         let mut names = Vec::from_iter(self.people.iter().filter(|name| name.contains(SEPARATORS)));
         names.sort_by_key(|name| (std::cmp::Reverse(name.len()), *name));

@@ -1,4 +1,5 @@
-//! The part of a `slurm.conf` that goes into a site. Only settings that shape a schedule do, so no password can.
+//! The part of a `slurm.conf` that goes into a site. Only settings that shape a schedule do, so no
+//! password can.
 
 use super::aliases::{Aliases, Content};
 use crate::edges::site::{Parsed, Setting};

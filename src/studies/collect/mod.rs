@@ -22,7 +22,8 @@ use crate::edges::site::folder;
 use crate::edges::slurm::job_dump::JobDump;
 use crate::edges::slurm::{dumps, own_conf};
 
-/// Stands between the cells of a job until they are written out. No argument of a command can contain it.
+/// Stands between the cells of a job until they are written out. No argument of a command can
+/// contain it.
 const CELL_END: &str = "\0";
 
 #[derive(Debug, Clone, Copy)]
@@ -49,7 +50,8 @@ pub struct Collection {
     pub warnings: Vec<String>,
 }
 
-/// The jobs as `sacct` gave them. They wait in a file without a name until every user and account is known.
+/// The jobs as `sacct` gave them. They wait in a file without a name until every user and account
+/// is known.
 struct Jobs {
     headers: Vec<&'static str>,
     rows: File,
@@ -68,7 +70,8 @@ struct Collector<'p> {
     result: Collection,
 }
 
-/// Nothing is written until the caller commits the staged files. `progress` is told the share that is done.
+/// Nothing is written until the caller commits the staged files. `progress` is told the share that
+/// is done.
 pub fn collect(
     folder: &Path,
     settings: CollectSettings,
@@ -116,7 +119,8 @@ pub fn collect(
             .push(format!("sacct shows no job in the last {}", settings.since));
     }
     if !jobs.has_several_users && own_conf::hides_jobs(&whole_conf) {
-        let warning = "PrivateData may hide other users' jobs from you, and a replay needs them all; collect as root or as an operator";
+        let warning = "PrivateData may hide other users' jobs from you, and a replay needs them \
+                       all; collect as root or as an operator";
         collector.result.warnings.push(warning.into());
     }
 
@@ -263,7 +267,8 @@ impl Collector<'_> {
             let older = self.folder.0.join(dump.file);
             if older.exists() {
                 let problem = format!(
-                    "this older file would not match the new ones, so nothing was written; remove it, or name a new folder. It cannot be renewed: {reason}"
+                    "this older file would not match the new ones, so nothing was written; remove \
+                     it, or name a new folder. It cannot be renewed: {reason}"
                 );
                 return Err(Error::in_file(older.display(), problem));
             }

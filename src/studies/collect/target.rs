@@ -18,14 +18,16 @@ impl<'p> SiteFolder<'p> {
         let was_collected = [folder::SINCE, folder::JOBS]
             .iter()
             .all(|name| path.join(name).is_file());
-        // A packed file would stay beside the new ones, with the real names of an earlier collection.
+        // A packed file would stay beside the new ones, with the real names of an earlier
+        // collection.
         let mut packed = folder::ALL
             .into_iter()
             .flat_map(|name| ["gz", "zst"].map(|packing| path.join(format!("{name}.{packing}"))));
         if let Some(file) = packed.find(|file| file.exists()) {
             return Err(Error::in_file(
                 file.display(),
-                "this file would stay beside the new ones, so nothing was written; name a new folder",
+                "this file would stay beside the new ones, so nothing was written; name a new \
+                 folder",
             ));
         }
         let is_foreign = |name: &&str| {
@@ -36,7 +38,8 @@ impl<'p> SiteFolder<'p> {
             None => Ok(Self(path)),
             Some(name) => Err(Error::in_file(
                 path.join(name).display(),
-                "this file is not from `ares collect`, and would be replaced, so nothing was written; name a new folder",
+                "this file is not from `ares collect`, and would be replaced, so nothing was \
+                 written; name a new folder",
             )),
         }
     }
@@ -50,7 +53,8 @@ impl<'p> SiteFolder<'p> {
     }
 }
 
-/// Whether the file is exactly what `collect` would make of it, so that it holds nothing of anybody's own.
+/// Whether the file is exactly what `collect` would make of it, so that it holds nothing of
+/// anybody's own.
 fn is_stripped(file: &Path) -> bool {
     let compare =
         |source: Source| Ok(conf::stripped(&Parsed::of(&source)?).text() == source.text()?);

@@ -9,7 +9,8 @@ use crate::core::workload::time::{DAY, MINUTE, Millis, WEEK};
 /// Nothing arrives after this long, or after this many jobs.
 const HORIZON: Millis = WEEK;
 const MOST_JOBS: usize = 20_000;
-/// With this much history, a day is taken from the same hours of another; with two weeks, of the same weekday.
+/// With this much history, a day is taken from the same hours of another; with two weeks, of the
+/// same weekday.
 const SOME_DAYS: Millis = 3;
 const RECENT_DAYS: Millis = 28;
 

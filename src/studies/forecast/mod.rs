@@ -43,7 +43,8 @@ pub struct ForecastSettings {
 }
 
 pub enum Subject {
-    /// Those with one of these ids, or in an array of that id, and of this user. Nothing narrows it to all.
+    /// Those with one of these ids, or in an array of that id, and of this user. Nothing narrows it
+    /// to all.
     Pending {
         ids: Vec<String>,
         user: Option<String>,
@@ -153,19 +154,26 @@ pub fn forecast(settings: &ForecastSettings) -> Result<Forecast> {
     });
     let has_accounts = trace.catalog.aus.len() > 1 || !plan.config.associations.named.is_empty();
     let doubts = [
-        owner.as_ref().filter(|[account, _]| account.is_empty() && has_accounts).map(|_| {
-            let text =
-                "that user has no job and no account here, so no account's limits or share apply; check %s, or give %s";
-            Message::new(text, &["user", "account"])
-        }),
+        owner
+            .as_ref()
+            .filter(|[account, _]| account.is_empty() && has_accounts)
+            .map(|_| {
+                let text = "that user has no job and no account here, so no account's limits or \
+                            share apply; check %s, or give %s";
+                Message::new(text, &["user", "account"])
+            }),
         (finished == 0 && running + present.pending.len() > 0).then(|| {
             Message::new(
-                "no job has finished, so run times are guessed from the time limits; %s gives past jobs",
+                "no job has finished, so run times are guessed from the time limits; %s gives \
+                 past jobs",
                 &["history"],
             )
         }),
         (trace.zone.is_none() && trace.epoch.is_some()).then(|| {
-            Message::new("the dump's times are in no zone, so they count as UTC; %s names the site's", &["timezone"])
+            Message::new(
+                "the dump's times are in no zone, so they count as UTC; %s names the site's",
+                &["timezone"],
+            )
         }),
     ];
     Ok(Forecast {

@@ -22,7 +22,8 @@ use crate::core::workload::{Catalog, RecordedNodes, Request};
 
 /// A job that has not started by then counts as one that never does.
 const HORIZON: Millis = 365 * DAY;
-/// Past this much work, as the scheduler counts it, its regular passes come only so often in the time that has been played.
+/// Past this much work, as the scheduler counts it, its regular passes come only so often in the
+/// time that has been played.
 const EXACT_EFFORT: u64 = 2_000_000;
 const STEPS: Millis = 20;
 const RULES: Rules = Rules {
@@ -30,7 +31,8 @@ const RULES: Rules = Rules {
     yield_limit: 0,
     admission: Admission::Slurm,
 };
-/// Even with true run times the mock is off for single jobs. This is the deviation of the log of a wait that stands for that.
+/// Even with true run times the mock is off for single jobs. This is the deviation of the log of a
+/// wait that stands for that.
 const MOCK_ERROR: f64 = 0.25;
 /// A real pass takes up to this long to start a job.
 const LAG: Millis = 10 * SECOND;
@@ -306,7 +308,8 @@ impl Future for Drawn<'_> {
         })
     }
 
-    /// Each job has a stream of its own, so that another job in the queue changes nobody's run time.
+    /// Each job has a stream of its own, so that another job in the queue changes nobody's run
+    /// time.
     fn run_time(&mut self, job: &Job) -> Millis {
         let Player {
             present,

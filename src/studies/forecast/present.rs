@@ -103,7 +103,8 @@ impl Present {
                 .collect(),
             throttled: FxHashMap::default(),
         };
-        // A pending job's row does not say that it wants whole nodes, so that is taken from the last like it that ran.
+        // A pending job's row does not say that it wants whole nodes, so that is taken from the
+        // last like it that ran.
         let mut whole = FxHashMap::default();
         let kind_of = |job: &Request| {
             let Shape {
@@ -198,7 +199,8 @@ impl Present {
         }
     }
 
-    /// A job that the trace does not have. `names` are those of its account, user, QOS and partition, and its own.
+    /// A job that the trace does not have. `names` are those of its account, user, QOS and
+    /// partition, and its own.
     pub fn add_job(
         &mut self,
         request: Request,
@@ -233,8 +235,9 @@ impl Present {
         }
     }
 
-    /// Learns from the jobs of `history` that were over by now and that `own` lacks, and says how many those are. Its clock
-    /// is `ahead` of ours, or `None` if it has no dates. Those of a site also count as past use, and as arrivals.
+    /// Learns from the jobs of `history` that were over by now and that `own` lacks, and says how
+    /// many those are. Its clock is `ahead` of ours, or `None` if it has no dates. Those of a
+    /// site also count as past use, and as arrivals.
     pub fn learn_from(&mut self, history: &Trace, ahead: Option<Millis>, own: &Trace) -> usize {
         let known: FxHashSet<(&str, Millis)> = own
             .requests

@@ -115,7 +115,8 @@ impl Reading {
         };
         let table = Table::open_with(&trace.source, &settings.table, TRACE_FIELDS)?;
         if !table.has(Field::Start) {
-            let problem = "it has no column Start, so it does not say which jobs run and which wait; `ares collect` writes one";
+            let problem = "it has no column Start, so it does not say which jobs run and which \
+                           wait; `ares collect` writes one";
             return Err(Error::in_file(table.file(), problem));
         }
         let (mut loaded, _) = load_trace(

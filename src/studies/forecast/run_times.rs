@@ -12,7 +12,8 @@ use crate::core::workload::time::{Millis, SECOND};
 const REMEMBERED: usize = 100;
 /// The class of all jobs.
 const ALL: u64 = 0;
-/// Jobs of one series that come together tend to be long or short together. This is the chance that a job goes with the others.
+/// Jobs of one series that come together tend to be long or short together. This is the chance that
+/// a job goes with the others.
 const KINSHIP: f64 = 0.5;
 
 #[derive(Clone, Copy)]
@@ -32,7 +33,8 @@ fn classes(traits: Traits) -> impl Iterator<Item = u64> {
     traits.class_keys().into_iter().rev().chain([ALL])
 }
 
-/// How much longer something goes on of which only its age is known: any part of it is as likely to be over as another.
+/// How much longer something goes on of which only its age is known: any part of it is as likely to
+/// be over as another.
 pub fn as_long_again(age: f64, random: &mut impl Rng) -> f64 {
     (age / random.random_range(1e-3..1.0) - age).min(limits::RUN_TIME as f64)
 }
@@ -63,11 +65,12 @@ impl RunTimes {
         }
     }
 
-    /// For a job that has `run` for so long. `luck` is where its series stands in this future, from 0 for short to 1 for
-    /// long. A class is passed over as if it had one more job, unlike all its others.
+    /// For a job that has `run` for so long. `luck` is where its series stands in this future, from
+    /// 0 for short to 1 for long. A class is passed over as if it had one more job, unlike all
+    /// its others.
     ///
-    /// Jobs that are over are the short ones. So those that still run are drawn too, and then a job that outlasted them:
-    /// the estimate of Kaplan and Meier.
+    /// Jobs that are over are the short ones. So those that still run are drawn too, and then a job
+    /// that outlasted them: the estimate of Kaplan and Meier.
     pub fn draw(
         &self,
         traits: Traits,

@@ -79,8 +79,9 @@ impl<'q> LiveJobs<'q> {
             .copied()
     }
 
-    /// From each job's row and id, and the priority that the formula gives it. What the real one has beyond that is a nice
-    /// value, a site factor, or older use. The part that all jobs share is left out, since later jobs will have it too.
+    /// From each job's row and id, and the priority that the formula gives it. What the real one
+    /// has beyond that is a nice value, a site factor, or older use. The part that all jobs
+    /// share is left out, since later jobs will have it too.
     pub fn lifts<'i>(
         &self,
         jobs: impl Iterator<Item = (u32, &'i str, u32)>,
@@ -113,7 +114,8 @@ pub struct Teller<'t> {
 }
 
 impl Teller<'_> {
-    /// `wanted` are positions among the `pending` jobs, each with its id. Also says how many futures were played.
+    /// `wanted` are positions among the `pending` jobs, each with its id. Also says how many
+    /// futures were played.
     pub fn tell(&self, pending: &[Request], wanted: &[(usize, &str)]) -> Result<(Vec<Start>, u64)> {
         let positions = Vec::from_iter(wanted.iter().map(|&(job, _)| job));
         let play = |numbers: std::ops::Range<u64>| {

@@ -17,7 +17,8 @@ const PERCENTILES: [usize; 7] = [5, 20, 35, 50, 65, 80, 95];
 const HELD_JOBS: usize = 64;
 /// A wrong-way move smaller than this share of the priorities' standard deviation is not reported.
 const TOLERANCE: f64 = 0.05;
-/// The same for a move against a feature that goes the right way overall, which is more often an artefact of the fit.
+/// The same for a move against a feature that goes the right way overall, which is more often an
+/// artefact of the fit.
 const LOCAL_TOLERANCE: f64 = 0.25;
 /// Labels are judged by fits on this many random halves of the rows, which must all agree.
 const HALVES: u64 = 6;
@@ -218,7 +219,8 @@ pub fn schema_of(model: &Model) -> Schema {
     }
 }
 
-/// The largest wrong-way move between two values that stands clear of the disagreement between the curves.
+/// The largest wrong-way move between two values that stands clear of the disagreement between the
+/// curves.
 fn worst_move(
     schema: &Schema,
     feature: &Feature,
@@ -259,7 +261,8 @@ fn worst_move(
         ("lowers", "more")
     };
     let message = format!(
-        "{} going from {} to {} {moves} the priority number by {size:.1} with the other features held fixed: the job becomes {effect} urgent, which is the wrong way",
+        "{} going from {} to {} {moves} the priority number by {size:.1} with the other features \
+         held fixed: the job becomes {effect} urgent, which is the wrong way",
         feature.name,
         schema.show(feature, from),
         schema.show(feature, to),

@@ -22,7 +22,8 @@ pub struct GroupRule {
     pub greatest_label: f64,
     pub rows: usize,
     pub rule: String,
-    /// The share of the rows that meet the rule that are in the group, and of the group that meets it.
+    /// The share of the rows that meet the rule that are in the group, and of the group that meets
+    /// it.
     pub precision: f64,
     pub coverage: f64,
 }
@@ -49,8 +50,9 @@ pub fn group_rules(jobs: &JobTable, seed: u64) -> Result<Vec<GroupRule>> {
         let Some((least_label, greatest_label)) = extent(labels()) else {
             continue;
         };
-        // linfa-trees adds class weights up in hash order and breaks ties by it. With two classes the
-        // sums commute, and with these weights no count of one class can tie with one of the other.
+        // linfa-trees adds class weights up in hash order and breaks ties by it. With two classes
+        // the sums commute, and with these weights no count of one class can tie with one
+        // of the other.
         let targets: Array1<bool> = rows.iter().map(|&row| groups[row] == group).collect();
         let weights = targets.mapv(|is_member| if is_member { 1.0 + 1.0 / 4096.0 } else { 1.0 });
         let dataset = Dataset::new(records.clone(), targets.clone()).with_weights(weights);

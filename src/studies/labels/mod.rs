@@ -1,4 +1,5 @@
-//! Labelling jobs by rule, and auditing labels and models against the directions of a sound priority.
+//! Labelling jobs by rule, and auditing labels and models against the directions of a sound
+//! priority.
 
 pub mod audit;
 pub mod coverage;

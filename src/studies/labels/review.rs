@@ -40,7 +40,8 @@ impl Review {
         )
     }
 
-    /// Of the model if there is one, around the jobs or around made-up ones; or else of the jobs' labels.
+    /// Of the model if there is one, around the jobs or around made-up ones; or else of the jobs'
+    /// labels.
     pub fn of(model: Option<&Model>, jobs: Option<JobTable>, seed: u64) -> Result<Self> {
         let has_jobs = jobs.is_some();
         if let Some(model) = model {

@@ -1,7 +1,7 @@
 //! A replay in which an agent ranks the queue, one job at a time.
 //!
-//! It picks until a job does not fit, or no other could start. The jobs that it has not picked follow by age, and the
-//! admission rule walks that ranking as it would any other.
+//! It picks until a job does not fit, or no other could start. The jobs that it has not picked
+//! follow by age, and the admission rule walks that ranking as it would any other.
 
 use std::ops::Range;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -51,7 +51,8 @@ pub struct Episode {
     sim: Sim<AnyScheduler>,
     recorder: Recorder,
     reader: InputReader,
-    /// The jobs that wait and have not been picked, the oldest first. Empty once the episode is over.
+    /// The jobs that wait and have not been picked, the oldest first. Empty once the episode is
+    /// over.
     open: Vec<Job>,
     /// What the picks leave.
     pub free: u32,
@@ -60,7 +61,8 @@ pub struct Episode {
 }
 
 impl Episode {
-    /// `policy` gives all but the order. `jobs` count among those of the setup's window, and come to an empty cluster.
+    /// `policy` gives all but the order. `jobs` count among those of the setup's window, and come
+    /// to an empty cluster.
     pub fn new(setup: Arc<Setup>, policy: &Policy, jobs: Range<usize>) -> Result<Self> {
         let all = &setup.window.counted;
         if jobs.is_empty() || jobs.end > all.len() {
@@ -115,8 +117,8 @@ impl Episode {
         )
     }
 
-    /// Ranks the job at this place among the open ones next. Returns the minutes that the time up to the next pick adds
-    /// to the mean delay.
+    /// Ranks the job at this place among the open ones next. Returns the minutes that the time up
+    /// to the next pick adds to the mean delay.
     pub fn pick(&mut self, place: usize) -> Result<f64> {
         if place >= self.open.len() {
             return Err(Error::Usage(

@@ -19,7 +19,8 @@ pub struct Forecast {
     pub with_true_run_times: Option<Millis>,
     /// Jobs that arrived later, yet started first.
     pub overtaken_by: Vec<usize>,
-    /// Jobs that ran before this one started, and for less or more time than expected; the largest in token-time first.
+    /// Jobs that ran before this one started, and for less or more time than expected; the largest
+    /// in token-time first.
     pub ended_early: Vec<usize>,
     pub ended_late: Vec<usize>,
 }

@@ -39,7 +39,8 @@ impl<'s> Examiner<'s> {
         Ok(evidence)
     }
 
-    /// Judges each run against the first that is replayed. `replays` are those that gave the `runs`.
+    /// Judges each run against the first that is replayed. `replays` are those that gave the
+    /// `runs`.
     pub fn judge(
         &self,
         replays: &[Replay],

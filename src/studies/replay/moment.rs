@@ -12,7 +12,8 @@ use crate::edges::input::cell::{Reading, date};
 
 /// A time in a trace: an offset from its first submission, a share of its span, or a timestamp.
 ///
-/// It is parsed from text such as `1d`, `50%`, `2024-01-31T14:00` or seconds since 1970, or made from a [`Duration`].
+/// It is parsed from text such as `1d`, `50%`, `2024-01-31T14:00` or seconds since 1970, or made
+/// from a [`Duration`].
 #[derive(Debug, Clone, PartialEq)]
 pub struct Moment {
     text: String,
@@ -54,7 +55,8 @@ impl FromStr for Moment {
             .or_else(stamp);
         let expected = || {
             format!(
-                "expected an offset (1d), a share from 0% to 100%, or a timestamp (2024-01-31T14:00), found {}",
+                "expected an offset (1d), a share from 0% to 100%, or a timestamp \
+                 (2024-01-31T14:00), found {}",
                 quoted(text)
             )
         };
@@ -103,7 +105,8 @@ impl Moment {
         let undated = || {
             let text = quoted(&self.text);
             Error::Usage(format!(
-                "the trace has no dates, so {text} means nothing in it; give an offset (1d) or a share (50%)"
+                "the trace has no dates, so {text} means nothing in it; give an offset (1d) or a \
+                 share (50%)"
             ))
         };
         match self.kind {

@@ -24,7 +24,8 @@ pub fn distinct<T: std::hash::Hash + Eq>(
         .into_iter()
 }
 
-/// Warns of the names that only the trace has, which get `default`, and notes those that only the file has.
+/// Warns of the names that only the trace has, which get `default`, and notes those that only the
+/// file has.
 pub fn compare(kind: &str, default: &str, used: &Names, listed: &Names, read: &mut ReadSummary) {
     if used.iter().all(String::is_empty) {
         return read.warn(format!(

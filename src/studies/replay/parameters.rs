@@ -8,7 +8,8 @@ use crate::core::workload::time::Span;
 use crate::edges::input::Pair;
 use crate::edges::input::cell::boolean;
 
-/// Hands out parameters by name. The names asked for are the valid ones, so there is no second list of them.
+/// Hands out parameters by name. The names asked for are the valid ones, so there is no second list
+/// of them.
 pub struct Parameters {
     /// Those given for every policy, and then this policy's own, which therefore win.
     given: Vec<Pair>,

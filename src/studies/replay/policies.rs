@@ -213,7 +213,8 @@ impl PolicyReader {
         }
         policy.admission = match (admission, self.side.site.admission) {
             (Some(Admission::Slurm), _) if self.side.plan.is_none() => {
-                let text = "the admission rule `slurm` needs a site: a dump of sacct with a %s that names nodes, and no %s, %s or %s";
+                let text = "the admission rule `slurm` needs a site: a dump of sacct with a %s \
+                            that names nodes, and no %s, %s or %s";
                 return Err(Error::setting(
                     text,
                     &["slurm-conf", "capacity", "tokens", "pools"],
@@ -246,7 +247,8 @@ impl PolicyReader {
                 *backfills = parameters.flag("backfill")?.unwrap_or(*backfills)
             }
             Some(Admission::Slurm) if parameters.whole("depth", 1)?.is_some() => {
-                let text = "%s changes nothing in Slurm's own passes, which go by bf_max_job_test; it takes `conservative`";
+                let text = "%s changes nothing in Slurm's own passes, which go by \
+                            bf_max_job_test; it takes `conservative`";
                 self.warnings.push(Message::new(text, &["depth"]));
             }
             _ => {}

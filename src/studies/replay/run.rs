@@ -61,7 +61,8 @@ impl Run {
         }
     }
 
-    /// What a reader should know before trusting these figures, or before waiting for more like them.
+    /// What a reader should know before trusting these figures, or before waiting for more like
+    /// them.
     pub fn warnings(&self) -> Vec<Message> {
         /// From about here, planning the whole queue in each round takes most of a replay's time.
         const LONG_QUEUE: i64 = 2000;
@@ -78,12 +79,21 @@ impl Run {
                 depth: Admission::NO_DEPTH,
             });
         let found = [
-            self.is_oracle.then(|| format!("{name} knows the true run times, which no real scheduler does").into()),
+            self.is_oracle.then(|| {
+                format!("{name} knows the true run times, which no real scheduler does").into()
+            }),
             (*rejected > 0).then(|| {
-                format!("{name} rejects {rejected} jobs that it could never start, so its delays cover fewer jobs").into()
+                format!(
+                    "{name} rejects {rejected} jobs that it could never start, so its delays \
+                     cover fewer jobs"
+                )
+                .into()
             }),
             (plans_all && *peak_queue > LONG_QUEUE).then(|| {
-                let text = format!("{name} planned a queue of up to {peak_queue} jobs, which is slow; %s bounds that, as Slurm does at 500");
+                let text = format!(
+                    "{name} planned a queue of up to {peak_queue} jobs, which is slow; %s bounds \
+                     that, as Slurm does at 500"
+                );
                 Message::after_input(text, &["depth"])
             }),
         ];
@@ -99,7 +109,8 @@ pub struct IdleSplit {
     pub idle_token_min_from_order: f64,
 }
 
-/// Does the work for each item, as many at once as memory allows. A replay in progress holds some for each of its jobs.
+/// Does the work for each item, as many at once as memory allows. A replay in progress holds some
+/// for each of its jobs.
 pub fn each<I: Sync, T: Send>(
     items: &[I],
     jobs: usize,
@@ -121,7 +132,8 @@ pub fn each<I: Sync, T: Send>(
         .collect()
 }
 
-/// Verifies a schedule, and the reasons that its rounds give, with code that shares nothing with the engine.
+/// Verifies a schedule, and the reasons that its rounds give, with code that shares nothing with
+/// the engine.
 pub fn verify(replay: &Replay, schedule: &Schedule) -> Result<()> {
     let (workload, name) = (&replay.workload, &replay.policy.name);
     let wrong = |fault: String| {

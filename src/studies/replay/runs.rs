@@ -38,8 +38,8 @@ pub struct Replays {
 }
 
 impl Replays {
-    /// With no policy named, it takes the trace's usual baseline. The trace is also read with the columns that the
-    /// models of `others` need.
+    /// With no policy named, it takes the trace's usual baseline. The trace is also read with the
+    /// columns that the models of `others` need.
     pub fn prepare(
         trace: &TraceFile,
         reader: &mut PolicyReader,
@@ -117,8 +117,8 @@ impl Replays {
         )
     }
 
-    /// The same, with a verdict on each policy after the first. One policy alone is replayed only once. The fidelity
-    /// is given where a reader needs it: beside a comparison, and on a site.
+    /// The same, with a verdict on each policy after the first. One policy alone is replayed only
+    /// once. The fidelity is given where a reader needs it: beside a comparison, and on a site.
     pub fn compare(&self) -> Result<(Vec<Run>, Option<Fidelity>)> {
         let mut runs = self.run()?;
         let is_needed = runs.len() > 1 || self.setup.trace.catalog.site.is_some();
@@ -136,8 +136,9 @@ impl Replays {
         Ok((runs, fidelity))
     }
 
-    /// How far the replay of the real cluster's policy is from the record. Without a `slurm.conf`, the baseline stands
-    /// for that policy. One of the `runs`, which are those of the `workload`, is used if it can be.
+    /// How far the replay of the real cluster's policy is from the record. Without a `slurm.conf`,
+    /// the baseline stands for that policy. One of the `runs`, which are those of the
+    /// `workload`, is used if it can be.
     pub fn fidelity(&self, workload: Workload, runs: &[Run]) -> Result<Option<Fidelity>> {
         if let Some(run) = runs
             .iter()
@@ -178,7 +179,8 @@ impl Replays {
             .collect()
     }
 
-    /// For each run, the few jobs that waited longest, and why. Nothing follows the waits of several pools.
+    /// For each run, the few jobs that waited longest, and why. Nothing follows the waits of
+    /// several pools.
     pub fn longest_waits(&self, runs: &[Run]) -> Result<Vec<Vec<LongWait>>> {
         const JOBS_LISTED: usize = 5;
         const JOBS_RANKED: u64 = 2_000_000;

@@ -145,7 +145,8 @@ impl SampleSettings {
         };
         if let Some(first) = given.iter().find(|first| !(from..=last).contains(first)) {
             let text = format!(
-                "a window of {jobs} jobs can begin at the jobs {from} to {last}, and %s has {first}"
+                "a window of {jobs} jobs can begin at the jobs {from} to {last}, and %s has \
+                 {first}"
             );
             return Err(Error::unsuitable(Message::new(text, &["sample-at"])));
         }
@@ -184,7 +185,8 @@ impl Sampling<'_> {
         })
     }
 
-    /// Orders see the file's own submit times, as they do in the simulators that published tables come from.
+    /// Orders see the file's own submit times, as they do in the simulators that published tables
+    /// come from.
     fn workload(&self, first: usize) -> Workload<'_> {
         let opens = self.setup.trace.requests[first]
             .submit

@@ -1,4 +1,5 @@
-//! The settings of a replay. The command line, scenario and sweep files, and Rust callers all fill these.
+//! The settings of a replay. The command line, scenario and sweep files, and Rust callers all fill
+//! these.
 
 use std::fmt;
 use std::path::{Path, PathBuf};

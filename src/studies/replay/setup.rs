@@ -49,7 +49,8 @@ pub fn load_trace(
     Ok((loaded, quotas))
 }
 
-/// A trace as it is understood, with all that there is to say of its side files. It needs no capacity.
+/// A trace as it is understood, with all that there is to say of its side files. It needs no
+/// capacity.
 pub fn look_at(trace: &TraceFile, table: &Table) -> Result<LoadedTrace> {
     let (side, settings) = (SideFiles::read(trace, &mut Vec::new())?, &trace.settings);
     let (mut loaded, _) = load_trace(
@@ -183,16 +184,19 @@ impl Setup {
                 .filter_map(Moment::has_offset)
                 .any(|has_offset| has_offset != is_zoned)
         {
-            // A window with no offset is meant in the zone that the trace is shown in. The other way round has no meaning.
+            // A window with no offset is meant in the zone that the trace is shown in. The other
+            // way round has no meaning.
             if !is_zoned {
                 let text = format!(
-                    "the window has an offset, but the dates in {} are in no zone; pass %s with the site's zone",
+                    "the window has an offset, but the dates in {} are in no zone; pass %s with \
+                     the site's zone",
                     source.name()
                 );
                 return Err(Error::usage(Message::after_input(text, &["timezone"])));
             }
             let text = format!(
-                "no zone is known for {}, so times with no offset count as UTC; %s names the site's",
+                "no zone is known for {}, so times with no offset count as UTC; %s names the \
+                 site's",
                 source.name()
             );
             setup.doubts.push(Message::after_input(text, &["timezone"]));
@@ -205,7 +209,8 @@ impl Setup {
             .into_iter()
             .filter(|&(_, is_set)| is_set && site.is_some())
         {
-            let text = "%s changes nothing on a site, where slurm.conf says when jobs start and yield; %s asks for the pool";
+            let text = "%s changes nothing on a site, where slurm.conf says when jobs start and \
+                        yield; %s asks for the pool";
             setup
                 .doubts
                 .push(Message::new(text, &[setting, "capacity"]));
@@ -266,7 +271,8 @@ impl Setup {
             .after(self.opening.get().and_then(Option::as_ref))
     }
 
-    /// Makes every later replay start from the state that this policy leaves at the start of the window.
+    /// Makes every later replay start from the state that this policy leaves at the start of the
+    /// window.
     pub fn open_under(&self, baseline: &Policy) -> Result<()> {
         if self.opening.get().is_none() {
             _ = self.opening.set(Opening::of(&self.replay(baseline))?);
@@ -274,7 +280,8 @@ impl Setup {
         Ok(())
     }
 
-    /// The first and the last submission on which the model was tuned, if those are jobs of this trace.
+    /// The first and the last submission on which the model was tuned, if those are jobs of this
+    /// trace.
     pub fn tuning_period(&self, model: &Model) -> Result<Option<(Millis, Millis)>> {
         let Some(
             provenance @ Provenance {
@@ -326,7 +333,8 @@ impl Setup {
         }
     }
 
-    /// Warnings about what the policies lean on and the trace lacks, and about tests on training data.
+    /// Warnings about what the policies lean on and the trace lacks, and about tests on training
+    /// data.
     pub fn doubts(&self, policies: &[Policy]) -> Result<Vec<Message>> {
         let (workload, mut doubts) = (self.workload(), self.doubts.clone());
         for policy in policies.iter().filter(|_| !workload.requests.is_empty()) {
@@ -338,7 +346,8 @@ impl Setup {
             );
             if self.was_tuned_on(policy, &workload)? {
                 let text = format!(
-                    "{} was tuned on some of these jobs, so its figures flatter it; test it on a later window with %s",
+                    "{} was tuned on some of these jobs, so its figures flatter it; test it on a \
+                     later window with %s",
                     quoted(&policy.name)
                 );
                 doubts.push(Message::after_input(text, &["from"]));
@@ -348,8 +357,8 @@ impl Setup {
     }
 }
 
-/// Refuses names that a fixed width has cut, if the replay goes by them. `has_names_elsewhere` says that they have to
-/// match those of another file.
+/// Refuses names that a fixed width has cut, if the replay goes by them. `has_names_elsewhere` says
+/// that they have to match those of another file.
 fn check_names(read: &ReadSummary, has_names_elsewhere: bool, policies: &[Policy]) -> Result<()> {
     let is_cut = |fields: &[Field]| fields.iter().any(|field| read.cut_fields.contains(field));
     let goes_by_owners = has_names_elsewhere
@@ -358,7 +367,8 @@ fn check_names(read: &ReadSummary, has_names_elsewhere: bool, policies: &[Policy
             .any(|policy| policy.order.needs(Lack::Owners));
     if goes_by_owners && is_cut(&[Field::User, Field::Au, Field::Partition, Field::Qos]) {
         let problem = format!(
-            "names of users, accounts, partitions or QOS are cut to their column's width, and this replay goes by them; {UNCUT_ADVICE}"
+            "names of users, accounts, partitions or QOS are cut to their column's width, and \
+             this replay goes by them; {UNCUT_ADVICE}"
         );
         return Err(Error::in_file(&read.file, problem));
     }
@@ -372,7 +382,8 @@ fn check_tokens(policy: &Policy, of_trace: Option<TokenKind>) -> Result<()> {
         Some((of_model, of_trace)) if of_model != of_trace => {
             let (of_model, of_trace) = (of_model.word(), of_trace.word());
             let text = format!(
-                "the model counts {of_model} as its tokens, and this trace counts {of_trace}; pass %s {of_model}, or %s {of_trace} to apply the model to those"
+                "the model counts {of_model} as its tokens, and this trace counts {of_trace}; \
+                 pass %s {of_model}, or %s {of_trace} to apply the model to those"
             );
             Err(Error::setting(text, &["tokens", "tokens"]))
         }

@@ -200,7 +200,10 @@ impl SideFiles {
             .chain(config.associations.all.iter().map(|own| &own.ceilings))
             .any(|own| !own.is_empty());
         if has_limits && !config.enforces_limits {
-            read.warn("its AccountingStorageEnforce has no `limits`, so Slurm ignores the limits of QOS and associations, such as GrpTRES and MaxJobs, and so does the replay");
+            read.warn(
+                "its AccountingStorageEnforce has no `limits`, so Slurm ignores the limits of QOS \
+                 and associations, such as GrpTRES and MaxJobs, and so does the replay",
+            );
         }
         let named = config.partitions.iter().map(|partition| &partition.qos);
         let lacking: Names = named
@@ -218,7 +221,8 @@ impl SideFiles {
 
     /// For work that only a site can have done.
     pub fn require_nodes(&mut self) -> Result<&mut SitePlan> {
-        let text = "this needs a site: a folder that `ares collect` wrote, or a dump of sacct with a %s that names nodes, and no %s, %s or %s";
+        let text = "this needs a site: a folder that `ares collect` wrote, or a dump of sacct \
+                    with a %s that names nodes, and no %s, %s or %s";
         self.plan
             .as_mut()
             .ok_or_else(|| Error::setting(text, &["slurm-conf", "capacity", "tokens", "pools"]))
@@ -299,7 +303,8 @@ impl SideFiles {
         {
             Some((read, _)) if !trace.requests.is_empty() => {
                 let text = format!(
-                    "only one of {} and the jobs' file has its times in a zone, so they cannot be compared; pass %s with the site's zone, such as UTC",
+                    "only one of {} and the jobs' file has its times in a zone, so they cannot be \
+                     compared; pass %s with the site's zone, such as UTC",
                     read.file
                 );
                 Err(Error::unsuitable(Message::after_input(text, &["timezone"])))
@@ -343,7 +348,8 @@ impl SideFiles {
             && ![nodes, cpus].contains(&capacity)
         {
             read.warn(format!(
-                "it names {nodes} nodes with {cpus} CPUs, and the replay has the {capacity} tokens of the recorded peak use, since no capacity is set"
+                "it names {nodes} nodes with {cpus} CPUs, and the replay has the {capacity} \
+                 tokens of the recorded peak use, since no capacity is set"
             ));
         }
     }

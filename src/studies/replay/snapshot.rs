@@ -56,7 +56,8 @@ impl QueueStates {
         marked
     }
 
-    /// Gives every so many rows a wait that is drawn from up to `longest_s`. Trees learn nothing of waits that no row has.
+    /// Gives every so many rows a wait that is drawn from up to `longest_s`. Trees learn nothing of
+    /// waits that no row has.
     pub fn redraw_waits(&mut self, every: usize, longest_s: f64, seed: u64) {
         let mut random = ChaCha8Rng::seed_from_u64(seed);
         for wait in self
@@ -120,7 +121,8 @@ pub fn round_at(replay: &Replay, time: Millis, extras: &[Extra]) -> Result<(Mill
     Ok((at, QueueStates::of(rows, Input::COUNT + extras.len())))
 }
 
-/// Keeps a random sample for each band of waiting time and importance, since long waits are rare and matter most.
+/// Keeps a random sample for each band of waiting time and importance, since long waits are rare
+/// and matter most.
 struct Sampler {
     /// The jobs of the window. Those after it may be the ones on which a model is tested.
     counted: Range<usize>,
@@ -188,7 +190,8 @@ pub fn sample(replay: &Replay, wanted: usize, extras: &[Extra], seed: u64) -> Re
     ))
 }
 
-/// The same with some far longer waits, since a model must go on aging jobs on a day that is busier than those sampled.
+/// The same with some far longer waits, since a model must go on aging jobs on a day that is busier
+/// than those sampled.
 pub fn sample_to_label(replay: &Replay, wanted: usize, seed: u64) -> Result<QueueStates> {
     let mut states = sample(replay, wanted, &[], seed)?;
     states.redraw_waits(4, 4.0 * states.longest_wait_s(), seed);

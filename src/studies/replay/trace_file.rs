@@ -51,7 +51,8 @@ impl TraceFile {
         }
         let lacks = |name| {
             let problem = format!(
-                "this folder has no {name}, so it is no site; name a file, a folder that `ares collect` wrote, or one with logs of PBS, LSF or Grid Engine"
+                "this folder has no {name}, so it is no site; name a file, a folder that `ares \
+                 collect` wrote, or one with logs of PBS, LSF or Grid Engine"
             );
             Error::in_file(path.display(), problem)
         };

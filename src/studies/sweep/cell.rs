@@ -22,7 +22,8 @@ pub struct Cell {
     /// Which trace and capacity it belongs to, and which of that trace's policies it runs.
     pub(super) cluster: usize,
     pub(super) policy_number: usize,
-    /// The position of the cell that it is set against: the first policy that is replayed, in the same place.
+    /// The position of the cell that it is set against: the first policy that is replayed, in the
+    /// same place.
     pub(super) baseline: Option<usize>,
     /// Set if there is anything to compare.
     pub(super) repeats: Option<Repeats>,
@@ -45,7 +46,8 @@ pub struct CellResult {
     /// For the cells of the first policy at the trace's own capacity.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub fidelity: Option<Fidelity>,
-    /// For the cells of the first policy at any capacity: whether the replay is far from the record.
+    /// For the cells of the first policy at any capacity: whether the replay is far from the
+    /// record.
     #[serde(default)]
     pub is_far: bool,
     /// Empty unless the sweep samples windows or compares policies.

@@ -79,7 +79,8 @@ pub fn grouped<'d, 's, K: Eq + std::hash::Hash>(
     groups
 }
 
-/// The least capacity among the `cells` at which the mean delay is no longer than in `reference`, over the whole interval.
+/// The least capacity among the `cells` at which the mean delay is no longer than in `reference`,
+/// over the whole interval.
 pub fn fewest_tokens_to_match(reference: &Done, cells: &[&Done]) -> Option<u32> {
     // A smaller cluster that cannot take the widest jobs is no fair match.
     let matches = |done: &&&Done| {

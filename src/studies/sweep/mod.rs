@@ -149,7 +149,11 @@ impl Sweep {
                 rest.relative_to(&top.folder) != settings
             };
             if windows.iter().any(sets_more) {
-                sweep.warnings.insert("a window takes only from, until, warmup, round, yield-limit and repeats; its other keys change nothing, and belong with a trace".into());
+                sweep.warnings.insert(
+                    "a window takes only from, until, warmup, round, yield-limit and repeats; its \
+                     other keys change nothing, and belong with a trace"
+                        .into(),
+                );
             }
             // Capacities are those of the pool.
             let mut file = TraceFile::open(&top.folder.join(&name), &settings).map_err(word);
@@ -164,7 +168,8 @@ impl Sweep {
                     .is_ok_and(Policy::is_recorded)
             };
             let replayed: Vec<usize> = (0..policies.len()).filter(is_replayed).collect();
-            // A later window starts from the state that this policy leaves, so every result depends on it.
+            // A later window starts from the state that this policy leaves, so every result depends
+            // on it.
             let opener =
                 first_replayed(&read_policies).map(|(at, _)| (&policies[at], &contents[at]));
             for capacity in &capacities {
@@ -194,7 +199,8 @@ impl Sweep {
                         policies.iter().zip(&contents).enumerate()
                     {
                         let inputs = format!(
-                            "{}\n{contents}\n{policy}\n{capacity:?}\n{seed} {repeats:?} {:?} {}\n{}{}",
+                            "{}\n{contents}\n{policy}\n{capacity:?}\n{seed} {repeats:?} {:?} \
+                             {}\n{}{}",
                             env!("CARGO_PKG_VERSION"),
                             opener.filter(|_| settings.from.is_some()),
                             first_replayed(&read_policies)
@@ -211,17 +217,23 @@ impl Sweep {
                         sweep.cells.push(Cell {
                             key: sha256_hex(inputs.as_bytes()).unwrap_or_default(),
                             description: format!(
-                                "trace {name}, window {window}, policy {policy}, capacity {capacity}, round {round}"
+                                "trace {name}, window {window}, policy {policy}, capacity \
+                                 {capacity}, round {round}"
                             ),
                             trace: name.clone(),
                             window: window.clone(),
-                            policy: read_policies[policy_number].as_ref().map_or(policy, |own| &own.name).clone(),
+                            policy: read_policies[policy_number]
+                                .as_ref()
+                                .map_or(policy, |own| &own.name)
+                                .clone(),
                             sample: sample.clone(),
                             cluster: sweep.clusters.len() - 1,
                             policy_number,
                             baseline: replayed
                                 .first()
-                                .filter(|&&first| first < policy_number && is_replayed(&policy_number))
+                                .filter(|&&first| {
+                                    first < policy_number && is_replayed(&policy_number)
+                                })
                                 .map(|first| first_cell + first),
                             repeats,
                             settings: settings.clone(),
@@ -345,7 +357,8 @@ impl Sweep {
         format!("{}: {}", cell.description, self.store.failure(&cell.key))
     }
 
-    /// Makes the store, and returns the cells that are still to be run, with their old failures cleared.
+    /// Makes the store, and returns the cells that are still to be run, with their old failures
+    /// cleared.
     pub fn pending(&self) -> Result<Vec<&Cell>> {
         self.store.create()?;
         let pending: Vec<&Cell> = self

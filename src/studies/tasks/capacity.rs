@@ -13,10 +13,12 @@ type JobKey = (u64, u64, usize);
 
 pub struct Capacity {
     state: QueueState,
-    /// Each job's member in `state`, and how many offers it has turned down since its last local task.
+    /// Each job's member in `state`, and how many offers it has turned down since its last local
+    /// task.
     members: Vec<usize>,
     missed: Vec<u32>,
-    /// Each member's jobs that have tasks left, and for each queue, the first job of each of its members.
+    /// Each member's jobs that have tasks left, and for each queue, the first job of each of its
+    /// members.
     jobs_of_member: Vec<BTreeSet<JobKey>>,
     fronts: Vec<BTreeSet<JobKey>>,
     ranking: Vec<usize>,
@@ -126,7 +128,8 @@ impl Capacity {
             .iter()
             .filter(|&&queue| self.state.room(queue) > 0)
         {
-            // The jobs in order, of users within their limit: each member's next job joins as its last is passed.
+            // The jobs in order, of users within their limit: each member's next job joins as its
+            // last is passed.
             let mut fronts = self.fronts[queue]
                 .iter()
                 .copied()

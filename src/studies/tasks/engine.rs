@@ -95,7 +95,8 @@ impl Floor<'_> {
         };
     }
 
-    /// Fills a job's free slots among `slots` with the tasks that `pick` gives for each slot's node.
+    /// Fills a job's free slots among `slots` with the tasks that `pick` gives for each slot's
+    /// node.
     pub fn fill(
         &mut self,
         job: usize,

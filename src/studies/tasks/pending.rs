@@ -10,7 +10,8 @@ pub struct Pending<'s> {
     left: Vec<usize>,
     /// How far each job's tasks have been handed out in order.
     cursors: Vec<usize>,
-    /// For a job and a node, the tasks whose data is there, last first. Tasks without data are under `ANYWHERE`.
+    /// For a job and a node, the tasks whose data is there, last first. Tasks without data are
+    /// under `ANYWHERE`.
     local: FxHashMap<(u32, u32), Vec<u32>>,
 }
 

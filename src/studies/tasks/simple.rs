@@ -45,7 +45,8 @@ pub struct Shared {
 impl Shared {
     pub fn too_few_slots(slots: u32, jobs: usize) -> Message {
         let text = format!(
-            "`shared` gives each job slots of its own, and {slots} slots are too few for {jobs} jobs; raise %s"
+            "`shared` gives each job slots of its own, and {slots} slots are too few for {jobs} \
+             jobs; raise %s"
         );
         Message::new(text, &["slots"])
     }

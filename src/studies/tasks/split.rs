@@ -115,7 +115,8 @@ impl Keys {
     }
 }
 
-/// Places the tasks, largest first, each in the emptiest slot. The bits of a load that is not negative sort as it does.
+/// Places the tasks, largest first, each in the emptiest slot. The bits of a load that is not
+/// negative sort as it does.
 fn makespan(descending_shares: &[f64], slots: u32, overhead: f64) -> f64 {
     let mut loads = BinaryHeap::from(vec![
         Reverse(0f64.to_bits());

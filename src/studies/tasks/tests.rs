@@ -109,7 +109,8 @@ fn capacity_then_picks_a_job_by_priority_within_the_user_limit() {
                     &cluster(
                         100,
                         &format!(
-                            "{{name='default', capacity=100, minimum-user-limit-percent={percent}}}"
+                            "{{name='default', capacity=100, \
+                             minimum-user-limit-percent={percent}}}"
                         ),
                     ),
                 )

@@ -145,7 +145,8 @@ fn disagreement(row: &Row, field: Field, job: &str) -> Error {
     row.fault(
         field,
         format!(
-            "an earlier row of job {} has another value here; it belongs to the job, so give it once or alike",
+            "an earlier row of job {} has another value here; it belongs to the job, so give it \
+             once or alike",
             quoted(job)
         ),
     )

@@ -46,7 +46,8 @@ impl FeatureSettings {
             .collect()
     }
 
-    /// The schema for these `extras`. One-hot columns have no order, so a monotone model gets X and Y as ranks.
+    /// The schema for these `extras`. One-hot columns have no order, so a monotone model gets X and
+    /// Y as ranks.
     pub fn schema(&self, extras: Vec<Extra>, monotone: bool) -> Result<Schema> {
         let mut features = Schema::standard().features;
         for feature in features

@@ -44,7 +44,8 @@ impl<'s> Shuffler<'s> {
             .records
             .select(Axis(0), &shuffled(sample.len(), self.seed.wrapping_add(1)));
         let owners = self.schema.owners();
-        // One copy of the sample for each feature. In a single batch, each tree is fetched from memory once.
+        // One copy of the sample for each feature. In a single batch, each tree is fetched from
+        // memory once.
         let mut records = sample.records.select(
             Axis(0),
             &Vec::from_iter(0..sample.len()).repeat(self.squares.len()),

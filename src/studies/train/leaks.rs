@@ -40,7 +40,8 @@ pub fn check(table: &Table, needs: &Needs, jobs: &mut JobTable) -> Result<()> {
     {
         return refuse(header, "the label");
     }
-    // The usual columns may well decide the label alone, so only those that the user has picked are doubted.
+    // The usual columns may well decide the label alone, so only those that the user has picked are
+    // doubted.
     let is_picked = |&at: &usize| {
         table
             .columns
@@ -71,7 +72,8 @@ pub fn check(table: &Table, needs: &Needs, jobs: &mut JobTable) -> Result<()> {
                 return refuse(header, "a copy of the label");
             }
             jobs.read.warn(format!(
-                "{} orders the jobs as the label does; if it was made from the label, it leaks that, and validation flatters the model",
+                "{} orders the jobs as the label does; if it was made from the label, it leaks \
+                 that, and validation flatters the model",
                 quoted(header)
             ));
         }

@@ -107,7 +107,8 @@ pub fn train(
         params.min_leaf = params.node_bound(jobs.len()).div_ceil(DEFAULT_MOST_NODES);
         warnings.push(Message::new(
             format!(
-                "with {} rows, leaves hold at least {} so that the model fits in memory; %s overrides that",
+                "with {} rows, leaves hold at least {} so that the model fits in memory; %s \
+                 overrides that",
                 jobs.len(),
                 params.min_leaf
             ),
@@ -143,8 +144,11 @@ pub fn train(
     if fold_count.is_some() && 100 * (jobs.len() - distinct) > jobs.len() {
         let copies = jobs.len() - distinct;
         warnings.push(
-            format!("{copies} rows repeat the inputs of an earlier row; validation holds each out with its copies")
-                .into(),
+            format!(
+                "{copies} rows repeat the inputs of an earlier row; validation holds each out \
+                 with its copies"
+            )
+            .into(),
         );
     }
     let mut shuffler = Shuffler::new(&schema, seed, fold_count.unwrap_or(1));

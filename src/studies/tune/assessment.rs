@@ -22,8 +22,9 @@ pub struct Assessment {
 }
 
 impl Assessment {
-    /// The judgement is that of any comparison on the unseen jobs. Tuning can only take away from it: with an
-    /// `objection` that the figures do not show, with the user's stricter limits, or for want of congestion.
+    /// The judgement is that of any comparison on the unseen jobs. Tuning can only take away from
+    /// it: with an `objection` that the figures do not show, with the user's stricter limits,
+    /// or for want of congestion.
     pub fn new(
         mut training: Trial,
         mut unseen: Option<Trial>,

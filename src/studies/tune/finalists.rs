@@ -20,8 +20,8 @@ pub const TRAINING_WINDOWS: usize = 8;
 const WIDTH_DISCOUNT: f64 = 0.6;
 /// Chance alone moves a loss by about this much.
 const AS_GOOD: f64 = 0.04;
-/// On later jobs, the longest delay tends to be this much worse than on those that a policy was chosen on. A plan is
-/// spared this, since its deadline follows the baseline.
+/// On later jobs, the longest delay tends to be this much worse than on those that a policy was
+/// chosen on. A plan is spared this, since its deadline follows the baseline.
 const OPTIMISM: f64 = 1.12;
 
 pub struct Finalist {
@@ -53,7 +53,8 @@ fn finalist(name: impl Into<String>, scorer: &Scorer, steering: Steering) -> Fin
     }
 }
 
-/// The model as it is, and under other guards: a search tends to fit its guard to the very peaks that it saw.
+/// The model as it is, and under other guards: a search tends to fit its guard to the very peaks
+/// that it saw.
 pub fn with_guards(name: &str, model: &Model, guards: Option<&Guards>) -> Vec<Finalist> {
     let width_discount = model
         .steering
@@ -79,7 +80,8 @@ pub fn with_guards(name: &str, model: &Model, guards: Option<&Guards>) -> Vec<Fi
         .collect()
 }
 
-/// Only the default deadline enters. Nearby ones differ from it by less than chance, so a final would pick the luckiest.
+/// Only the default deadline enters. Nearby ones differ from it by less than chance, so a final
+/// would pick the luckiest.
 pub fn plan(fixed: &Fixed, seed: u64) -> Finalist {
     let least_area = Scorer::Linear(LinearScore {
         terms: vec![(Term::LogRemaining, 1.0), (Term::LogTokens, 1.0)],
@@ -116,8 +118,8 @@ pub fn classical(fixed: &Fixed) -> Result<Vec<Finalist>> {
     Rule::classical().map(order).collect()
 }
 
-/// Replays each finalist where the baseline is replayed. A short window holds few spells of congestion, so there the
-/// other loads count for half.
+/// Replays each finalist where the baseline is replayed. A short window holds few spells of
+/// congestion, so there the other loads count for half.
 pub fn standings(
     finalists: &[Finalist],
     baseline: &Replay,
@@ -168,8 +170,9 @@ pub fn standings(
     )
 }
 
-/// The position of the winner. A finalist that gains and keeps the limit on the longest delay beats any other. Of
-/// those that are as good as the best of them, the one with the shortest worst case wins.
+/// The position of the winner. A finalist that gains and keeps the limit on the longest delay beats
+/// any other. Of those that are as good as the best of them, the one with the shortest worst case
+/// wins.
 pub fn winner(standings: &[Standing], objective: &Objective) -> usize {
     let worst = |at: usize| standings[at].expected_max_delay;
     let is_safe = |&at: &usize| standings[at].loss < 0.0 && !objective.is_too_long(worst(at));

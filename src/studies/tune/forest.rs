@@ -16,8 +16,8 @@ pub struct Labelled {
     pub labels: Vec<f64>,
 }
 
-/// Labels the jobs that wait in a replay under the formula with its scores. Long waits are rare there, so every
-/// other row gets a wait from up to `longest_delay`.
+/// Labels the jobs that wait in a replay under the formula with its scores. Long waits are rare
+/// there, so every other row gets a wait from up to `longest_delay`.
 pub fn label(
     replay: &Replay,
     formula: &LinearScore,

@@ -10,8 +10,8 @@ use crate::core::workload::time::{Millis, SECOND, Span};
 
 /// At the training jobs' peak, the guards come to these shares of the baseline's longest delay.
 const SHARES: [f64; 4] = [0.5, 0.65, 0.8, 0.95];
-/// The part of a guard that follows the backlog. A guard that stays put sends every job first in a busier week,
-/// and the backlog grows faster than the longest delay does.
+/// The part of a guard that follows the backlog. A guard that stays put sends every job first in a
+/// busier week, and the backlog grows faster than the longest delay does.
 const FOLLOWING: f64 = 0.4;
 
 #[derive(Default)]
@@ -51,7 +51,8 @@ impl Guards {
         }
     }
 
-    /// The backlog is by estimates from history if it `is_by_history`, and else by the declared ones.
+    /// The backlog is by estimates from history if it `is_by_history`, and else by the declared
+    /// ones.
     pub fn following(
         baseline: &Replay,
         longest_delay: Millis,

@@ -8,7 +8,8 @@ use crate::core::workload::Window;
 use crate::core::workload::time::{Millis, round_from};
 use crate::studies::replay::Setup;
 
-/// To reach congestion, the part that is held back grows in steps of this many percent, up to half of the jobs.
+/// To reach congestion, the part that is held back grows in steps of this many percent, up to half
+/// of the jobs.
 const STEP: f64 = 10.0;
 const MOST: f64 = 50.0;
 /// It stops growing once its jobs queue for this share of the time that all jobs do, on average.
@@ -23,8 +24,8 @@ pub struct Split {
     pub is_congested: bool,
 }
 
-/// How long each measured job queued under the baseline. Waiting for the next round is no congestion. Nor is a wait
-/// after the last arrival, since nothing can overtake a job then.
+/// How long each measured job queued under the baseline. Waiting for the next round is no
+/// congestion. Nor is a wait after the last arrival, since nothing can overtake a job then.
 fn queueing_times(baseline: &Replay) -> Result<Vec<(Millis, f64)>> {
     let (workload, schedule) = (&baseline.workload, baseline.run()?);
     let last_arrival = workload.requests.last().map_or(0, |last| last.submit);

@@ -50,7 +50,8 @@ use crate::studies::verdict::Objection;
 
 const SAMPLED_FOR_SITE_MAP: usize = 2000;
 const UNSEEN_WINDOWS: usize = 2;
-/// Finalists are replayed on at most this many of the latest training jobs. Trees take far longer for each.
+/// Finalists are replayed on at most this many of the latest training jobs. Trees take far longer
+/// for each.
 const MOST_JOBS_IN_FINAL: usize = 250_000;
 const MOST_JOBS_FOR_TREES: usize = 16_000;
 const FEWEST_JOBS: usize = 20;
@@ -66,7 +67,8 @@ pub struct Tuning {
     pub labelled: Option<Labelled>,
     pub assessment: Assessment,
 
-    /// Set if the model is tuned for another admission rule than the trace's default, and must be replayed with it.
+    /// Set if the model is tuned for another admission rule than the trace's default, and must be
+    /// replayed with it.
     unusual_admission: Option<Admission>,
 }
 
@@ -119,7 +121,8 @@ impl Tuner {
         let trained_on = setup.trace.count_measured(split.training.counted.clone());
         if trained_on < FEWEST_JOBS {
             return Err(Error::Unsuitable(format!(
-                "too few jobs to tune on: {trained_on} are left for training, and it needs at least {FEWEST_JOBS}"
+                "too few jobs to tune on: {trained_on} are left for training, and it needs at \
+                 least {FEWEST_JOBS}"
             )));
         }
         Ok(split)
@@ -139,8 +142,9 @@ impl Tuner {
         })
     }
 
-    /// Replays a result on the jobs that it has `seen`, and on those that were held back. Each has its own policy,
-    /// since on the jobs that it has seen, a model must not know their run times in advance.
+    /// Replays a result on the jobs that it has `seen`, and on those that were held back. Each has
+    /// its own policy, since on the jobs that it has seen, a model must not know their run
+    /// times in advance.
     fn try_out(
         &self,
         split: &Split,
@@ -313,7 +317,8 @@ impl Tuner {
         let trained = space.policy(Arc::new(model.clone()));
         let (seen, unseen, windows) =
             self.try_out(&split, latest, [&from_scratch, &trained], rivals)?;
-        // A model of the user's own may have been tuned before, and on more of this trace than it is now.
+        // A model of the user's own may have been tuned before, and on more of this trace than it
+        // is now.
         let earlier = self
             .kept
             .as_ref()

@@ -28,7 +28,8 @@ const DELAY: usize = 0;
 const IMPORTANT: usize = 2;
 const P99: usize = 3;
 const LONGEST: usize = 4;
-/// The longest delay is aimed at with this much to spare, since unseen weeks will differ from those trained on.
+/// The longest delay is aimed at with this much to spare, since unseen weeks will differ from those
+/// trained on.
 const MARGIN: f64 = 0.95;
 const PENALTY: f64 = 1.5;
 /// Seconds added to delays, so that a scenario in which nobody waits does not divide by zero.
@@ -156,7 +157,8 @@ impl Objective {
         })
     }
 
-    /// The most that the figure with this key in a verdict may be, over the baseline's. `None` if it is free.
+    /// The most that the figure with this key in a verdict may be, over the baseline's. `None` if
+    /// it is free.
     pub fn limit(&self, key: &str) -> Option<f64> {
         GOALS
             .iter()
@@ -165,12 +167,14 @@ impl Objective {
             .filter(|limit| limit.is_finite())
     }
 
-    /// Whether a longest delay of so many times the baseline's passes its limit by enough to matter.
+    /// Whether a longest delay of so many times the baseline's passes its limit by enough to
+    /// matter.
     pub fn is_too_long(&self, ratio: f64) -> bool {
         ratio > self.limits[LONGEST] * (1.0 + LEAST_SHARE)
     }
 
-    /// The weighted mean of the log ratios to the baseline, plus penalties for the limits. Lower is better.
+    /// The weighted mean of the log ratios to the baseline, plus penalties for the limits. Lower is
+    /// better.
     pub fn loss(&self, candidate: &Figures, baseline: &Figures) -> f64 {
         let part = |goal: usize| {
             let ratio = (candidate.0[goal] / baseline.0[goal]).ln();

@@ -76,7 +76,8 @@ impl Tuner {
                 || fixed.guard.is_some()
                 || estimates.is_some()
             {
-                let text = "%s weights starts from the slurm.conf as it is, so leave out %s, %s, %s and %s";
+                let text = "%s weights starts from the slurm.conf as it is, so leave out %s, %s, \
+                            %s and %s";
                 return Err(Error::setting(
                     text,
                     &["learner", "baseline", "set", "guard", "estimates"],

@@ -10,17 +10,19 @@ use crate::core::workload::time::{Millis, SECOND};
 use crate::core::workload::{Request, Workload};
 use crate::studies::replay::Setup;
 
-/// Arrivals are brought closer together, or moved apart, to make these multiples of the recorded load.
+/// Arrivals are brought closer together, or moved apart, to make these multiples of the recorded
+/// load.
 const LOADS: [f64; 3] = [1.0, 1.15, 0.88];
 /// A load is not raised past this, where the queue would only grow and say nothing of the order.
 const HIGHEST_LOAD: f64 = 0.92;
-/// A quiet part's longest delay counts as at least this share of the whole window's, which is the one that users judge by.
+/// A quiet part's longest delay counts as at least this share of the whole window's, which is the
+/// one that users judge by.
 const QUIET_FLOOR: f64 = 0.7;
 /// The jobs that one candidate is replayed on, at most.
 const MOST_JOBS: usize = 64_000;
 const MOST_JOBS_IN_PART: usize = 8000;
-/// A part starts from the state that the baseline leaves after at most this many earlier jobs. Each candidate has to
-/// learn from those, so all of them would take too long.
+/// A part starts from the state that the baseline leaves after at most this many earlier jobs. Each
+/// candidate has to learn from those, so all of them would take too long.
 const MOST_EARLIER_JOBS: usize = 2000;
 
 struct Scenario<'t> {
@@ -120,7 +122,8 @@ impl<'t> Scenarios<'t> {
         let parts = counted.len().div_ceil(MOST_JOBS_IN_PART);
         let bound = |part: usize| counted.start + part * counted.len() / parts;
         let mut plans: Vec<_> = Vec::new();
-        // A long window is sampled: first each part at one load, and then, if there is room, at the others.
+        // A long window is sampled: first each part at one load, and then, if there is room, at the
+        // others.
         let room = MOST_JOBS / (counted.len() / parts);
         for turn in 0..LOADS.len() {
             let chosen = (0..parts.min(room)).map(|at| at * parts / parts.min(room));
@@ -166,7 +169,8 @@ impl<'t> Scenarios<'t> {
         })
     }
 
-    /// The policy's mean loss, and the work that it took to find: queue entries looked at, with each job as 60.
+    /// The policy's mean loss, and the work that it took to find: queue entries looked at, with
+    /// each job as 60.
     pub fn judge(&self, policy: &Policy, objective: &Objective) -> Result<(f64, u64)> {
         self.judge_with(policy, objective, |_, _| ())
             .map(|(loss, effort, _)| (loss, effort))

@@ -16,14 +16,17 @@ use crate::core::error::{Error, Result};
 use crate::core::workload::time::Span;
 
 const POPULATION: usize = 12;
-/// The default budget, in the work that [`Scenarios::judge`] reports. Unlike a time, it gives the same result on any machine.
+/// The default budget, in the work that [`Scenarios::judge`] reports. Unlike a time, it gives the
+/// same result on any machine.
 const DEFAULT_EFFORT: u64 = 3_000_000_000;
 const DEFAULT_MOST_EVALUATIONS: usize = 720;
-/// Pulls each coordinate back to its start. Schedules are chaotic, and without this the search fits their noise.
+/// Pulls each coordinate back to its start. Schedules are chaotic, and without this the search fits
+/// their noise.
 const SHRINKAGE: f64 = 0.03;
 const FIRST_STEP: f64 = 0.5;
 
-/// The state of the search after one generation. Losses are logs of ratios to the baseline, so 0 is no better.
+/// The state of the search after one generation. Losses are logs of ratios to the baseline, so 0 is
+/// no better.
 #[derive(Debug, Clone, Copy, Serialize)]
 pub struct Step {
     pub evaluations: usize,
@@ -165,7 +168,8 @@ pub fn run(
             break;
         }
     }
-    // The single best candidate owes much to luck in these very replays; the centre of the search carries over better.
+    // The single best candidate owes much to luck in these very replays; the centre of the search
+    // carries over better.
     let centre = search.mean().as_slice().to_vec();
     let is_sound = steps.len() > 1 && judge(&centre)? < start_loss;
     Ok((if is_sound { centre } else { best.1 }, steps))

@@ -64,7 +64,8 @@ pub struct SearchSettings {
     pub around: Option<PathBuf>,
     pub evaluations: Option<u32>,
     pub time: Option<Span>,
-    /// The last part of the window, in percent of its jobs, on which the result is judged and not trained.
+    /// The last part of the window, in percent of its jobs, on which the result is judged and not
+    /// trained.
     pub holdback: f64,
     /// In place of `holdback`: where the part begins that is held back.
     pub holdback_from: Option<Moment>,

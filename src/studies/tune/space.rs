@@ -1,4 +1,5 @@
-//! From a point of the search to a model. Every coordinate starts at 0, and a step of 1 is a large change.
+//! From a point of the search to a model. Every coordinate starts at 0, and a step of 1 is a large
+//! change.
 //!
 //! The start is the same for every trace: short and narrow jobs first, with aging and a guard.
 
@@ -157,7 +158,8 @@ impl Space {
         let guard = self.fixed.guard.unwrap_or_else(|| {
             let least =
                 Span((around(0.35, 0.6) * (self.longest_delay / SECOND) as f64) as Millis * SECOND);
-            // A live cluster's advice keeps no state between runs, so there the guard cannot follow the load.
+            // A live cluster's advice keeps no state between runs, so there the guard cannot follow
+            // the load.
             let backlog_factor = if self.site.is_none() {
                 around(0.6, 0.5)
             } else {
@@ -205,7 +207,8 @@ impl Space {
     /// importance and waiting are fixed too: no search may make either count against a job.
     fn linear_score(&self, next: &mut dyn FnMut() -> f64) -> LinearScore {
         let per_hour = HOUR as f64 / self.longest_delay as f64;
-        // With nothing reserved, the smallest area should go first. Reserving for wide jobs late is costly, so there width counts for less.
+        // With nothing reserved, the smallest area should go first. Reserving for wide jobs late is
+        // costly, so there width counts for less.
         let width = if self.admission == Admission::FirstFit {
             1.0 + next()
         } else {
@@ -223,7 +226,8 @@ impl Space {
         if self.has_x {
             let importance = -3.0 * (0.7 * next()).exp();
             terms.extend([(Term::Important, importance), (Term::X, 0.3 * next().exp())]);
-            // An SLA makes up for a share of the missing importance, so importance still never counts against a job.
+            // An SLA makes up for a share of the missing importance, so importance still never
+            // counts against a job.
             terms.extend(
                 self.has_sla
                     .then(|| (Term::SlaIfUnimportant, importance / (1.0 + (-next()).exp()))),

@@ -36,7 +36,8 @@ impl Ratios {
 /// The baseline, the tuned model and the best classical order on one window.
 #[derive(Serialize)]
 pub struct Trial {
-    /// In that order. The classical order is the one with the lowest mean delay on this very window.
+    /// In that order. The classical order is the one with the lowest mean delay on this very
+    /// window.
     pub runs: Vec<Run>,
     pub ratios: Ratios,
     pub classical_ratios: Option<Ratios>,
@@ -75,7 +76,8 @@ impl Trial {
         runs.truncate(3);
         let mut fidelity = None;
         if needs_verdict {
-            // A simulation that is far from the record, on these jobs or on the whole window, cannot be relied on.
+            // A simulation that is far from the record, on these jobs or on the whole window,
+            // cannot be relied on.
             fidelity = match replays
                 .fidelity(workload, &runs[..1])?
                 .filter(Fidelity::is_far)

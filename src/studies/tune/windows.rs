@@ -8,11 +8,12 @@ use crate::core::workload::Workload;
 use crate::core::workload::time::minutes;
 
 const FEWEST_JOBS: usize = 200;
-/// A window's longest delay under the baseline counts as at least this share of the longest of all windows. A wait
-/// that would have been usual in a busy month is no worse case in a quiet one.
+/// A window's longest delay under the baseline counts as at least this share of the longest of all
+/// windows. A wait that would have been usual in a busy month is no worse case in a quiet one.
 const QUIET_FLOOR: f64 = 0.9;
 
-/// Jobs that were submitted one after the other. Each pair has the baseline's figure, and then the candidate's.
+/// Jobs that were submitted one after the other. Each pair has the baseline's figure, and then the
+/// candidate's.
 #[derive(Debug, Clone, Copy, Serialize)]
 pub struct JudgedWindow {
     pub jobs: usize,

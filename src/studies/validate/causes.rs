@@ -44,14 +44,16 @@ pub fn find(validator: &Validator, validation: &Validation) -> Result<Vec<Messag
         when(
             rejected > 0,
             format!(
-                "{rejected} jobs really ran, and are over a limit that would never let them. The limits of that time would help."
+                "{rejected} jobs really ran, and are over a limit that would never let them. The \
+                 limits of that time would help."
             ),
             &[],
         ),
         when(
             !is_too_quick && unfinished * 10 > setup.read.jobs,
             format!(
-                "{unfinished} jobs were not over at the dump, so the record has mostly those that waited little. End the window earlier, with %s."
+                "{unfinished} jobs were not over at the dump, so the record has mostly those that \
+                 waited little. End the window earlier, with %s."
             ),
             &["until"],
         ),
@@ -59,18 +61,21 @@ pub fn find(validator: &Validator, validation: &Validation) -> Result<Vec<Messag
     let of_any = [
         when(
             lacks(validator, "Eligible"),
-            "The dump has no Eligible column, so time spent held or on a dependency counts as waiting. Make it again with that column.",
+            "The dump has no Eligible column, so time spent held or on a dependency counts as \
+             waiting. Make it again with that column.",
             &[],
         ),
         when(
             has_no_limits,
-            "No job has a time limit, and backfilling plans by those. A column of limits, such as sacct's TimelimitRaw, would help.",
+            "No job has a time limit, and backfilling plans by those. A column of limits, such as \
+             sacct's TimelimitRaw, would help.",
             &[],
         ),
         when(
             validation.waits.len() < 100,
             format!(
-                "Only {} jobs are compared, so a few can decide the figures. A longer trace would help.",
+                "Only {} jobs are compared, so a few can decide the figures. A longer trace would \
+                 help.",
                 validation.waits.len()
             ),
             &[],
@@ -103,7 +108,9 @@ fn idle_capacity(validator: &Validator, validation: &Validation) -> Result<Cause
         idle(&validation.run.metrics),
     );
     let text = format!(
-        "The real cluster left {recorded:.0}% of its capacity idle while jobs waited, and the replay {replayed:.0}%. Something other than free capacity held jobs back, such as limits, partitions, outages or reservations."
+        "The real cluster left {recorded:.0}% of its capacity idle while jobs waited, and the \
+         replay {replayed:.0}%. Something other than free capacity held jobs back, such as \
+         limits, partitions, outages or reservations."
     );
     Ok(when(recorded > 1.25 * replayed + 2.0, text, &[]))
 }
@@ -125,7 +132,8 @@ fn of_pool(validator: &Validator, validation: &Validation, is_too_quick: bool) -
             (true, false) => when(
                 true,
                 format!(
-                    "{pool} A slurm.conf that names the nodes would help most: pass %s, or write a site with `ares collect`."
+                    "{pool} A slurm.conf that names the nodes would help most: pass %s, or write \
+                     a site with `ares collect`."
                 ),
                 &["slurm-conf"],
             ),
@@ -138,7 +146,8 @@ fn of_pool(validator: &Validator, validation: &Validation, is_too_quick: bool) -
         when(
             setup.capacity_origin == CapacityOrigin::RecordedPeak,
             format!(
-                "The capacity is the recorded peak use, and the real cluster may have been {}. %s sets it.",
+                "The capacity is the recorded peak use, and the real cluster may have been {}. %s \
+                 sets it.",
                 if is_too_quick {
                     "smaller for most of the time"
                 } else {
@@ -192,7 +201,8 @@ fn of_site(validator: &Validator, site: &Site, is_too_quick: bool) -> Vec<Cause>
         when(
             misfits > 0,
             format!(
-                "{misfits} jobs fit no nodes, and their load is missing. The slurm.conf of that time would help."
+                "{misfits} jobs fit no nodes, and their load is missing. The slurm.conf of that \
+                 time would help."
             ),
             &[],
         ),
@@ -213,7 +223,8 @@ fn of_site(validator: &Validator, site: &Site, is_too_quick: bool) -> Vec<Cause>
         ),
         when(
             config.enforces_limits && files.assoc.is_some() && site.caps.is_empty() && is_too_quick,
-            "Slurm enforces limits here, and the files show none. They may lack those columns; `ares collect` writes them all.",
+            "Slurm enforces limits here, and the files show none. They may lack those columns; \
+             `ares collect` writes them all.",
             &[],
         ),
         missing(
@@ -236,13 +247,15 @@ fn of_site(validator: &Validator, site: &Site, is_too_quick: bool) -> Vec<Cause>
         ),
         when(
             site.size.gpus > 0 && site.shapes.iter().all(|shape| shape.totals.gpus == 0),
-            "The nodes have GPUs, and no job shows any. Slurm only records them if AccountingStorageTRES names gres/gpu.",
+            "The nodes have GPUs, and no job shows any. Slurm only records them if \
+             AccountingStorageTRES names gres/gpu.",
             &[],
         ),
         when(
             !columns.is_empty(),
             format!(
-                "The dump lacks {}, by which jobs are queued and placed. `ares collect` writes every column.",
+                "The dump lacks {}, by which jobs are queued and placed. `ares collect` writes \
+                 every column.",
                 listed(&columns)
             ),
             &[],
@@ -250,7 +263,8 @@ fn of_site(validator: &Validator, site: &Site, is_too_quick: bool) -> Vec<Cause>
         when(
             weights.fairshare > 0 && workload.opens > Some(0) && warm_up < weights.half_life.0,
             format!(
-                "Fair share starts from no usage, and takes a half-life, {}, to catch up. Measure after that with %s, and leave out %s.",
+                "Fair share starts from no usage, and takes a half-life, {}, to catch up. Measure \
+                 after that with %s, and leave out %s.",
                 weights.half_life
             ),
             &["from", "warmup"],
@@ -265,7 +279,8 @@ fn of_site(validator: &Validator, site: &Site, is_too_quick: bool) -> Vec<Cause>
         ),
         when(
             true,
-            "The files show today's settings, limits and nodes. If those changed, measure from the last change on, with %s.",
+            "The files show today's settings, limits and nodes. If those changed, measure from \
+             the last change on, with %s.",
             &["from"],
         ),
     ]
@@ -284,7 +299,8 @@ fn worst_partition(validation: &Validation) -> Cause {
         100.0 * worst.wait.jobs as f64 / all.jobs as f64,
     );
     let text = format!(
-        "The partition {} has {of_error:.0}% of the error, from {of_jobs:.0}% of the jobs. Look first at what is special to it.",
+        "The partition {} has {of_error:.0}% of the error, from {of_jobs:.0}% of the jobs. Look \
+         first at what is special to it.",
         quoted(&worst.partition)
     );
     when(

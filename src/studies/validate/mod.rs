@@ -80,7 +80,8 @@ impl Validator {
         let (replay, file) = (self.replays.baseline(), self.trace.source.name());
         let workload = &replay.workload;
         if self.replays.setup.trace.recorded_waits.is_empty() && self.replays.setup.read.jobs > 0 {
-            let problem = "it does not say when its jobs started, so there is nothing to set a replay against; it needs a column Start, or one of waits";
+            let problem = "it does not say when its jobs started, so there is nothing to set a \
+                           replay against; it needs a column Start, or one of waits";
             return Err(Error::in_file(file, problem));
         }
         let run = Run::of(&replay)?;

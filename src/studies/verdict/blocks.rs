@@ -1,8 +1,9 @@
 //! A long replay, cut into blocks of time.
 //!
-//! Whether a gain will hold next month depends on how much it varies from one week to the next. So the blocks are
-//! resampled, with the same draws for both policies. Congestion lasts longer than a block, so they are drawn in runs of
-//! neighbours. This is the circular block bootstrap of Politis and Romano (1992).
+//! Whether a gain will hold next month depends on how much it varies from one week to the next. So
+//! the blocks are resampled, with the same draws for both policies. Congestion lasts longer than a
+//! block, so they are drawn in runs of neighbours. This is the circular block bootstrap of Politis
+//! and Romano (1992).
 
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
@@ -16,7 +17,8 @@ use crate::core::stats::ratio;
 use crate::core::workload::Workload;
 use crate::core::workload::time::{DAY, Millis, WEEK, seconds};
 
-/// The lengths of a block, each with the fewest blocks that it takes. Days depend on each other more than weeks do.
+/// The lengths of a block, each with the fewest blocks that it takes. Days depend on each other
+/// more than weeks do.
 const LENGTHS: [(Millis, usize); 2] = [(WEEK, 8), (DAY, 14)];
 /// A longer trace gets blocks of several weeks.
 const MOST_BLOCKS: Millis = 56;
@@ -167,7 +169,8 @@ fn percentile_min(blocks: &[&Block], percent: usize) -> Option<f64> {
     Some((BIN_RATIO.powf((bin - 1) as f64 + within) - 1.0) / 60.0)
 }
 
-/// A statistic of both policies in each resample of their blocks. The draws are the same in every call.
+/// A statistic of both policies in each resample of their blocks. The draws are the same in every
+/// call.
 pub fn resampled<T>(sides: [&[T]; 2], statistic: impl Fn(&[&T]) -> Option<f64>) -> Vec<(f64, f64)> {
     let count = sides[0].len();
     if sides[1].len() != count {

@@ -11,8 +11,8 @@ use crate::core::stats::{extent, mean};
 
 /// A smaller share of the baseline's figure is no reason for anything.
 pub const LEAST_SHARE: f64 = 0.05;
-/// A longest delay hangs on one job, so it says little about later jobs. A fall only counts if it is larger than
-/// this share, and a larger rise spoils any gain, even if that rise could be chance.
+/// A longest delay hangs on one job, so it says little about later jobs. A fall only counts if it
+/// is larger than this share, and a larger rise spoils any gain, even if that rise could be chance.
 pub(super) const LONGEST_MARGIN: f64 = 0.10;
 /// Fewer pairs of replays agree by chance too often.
 pub const FEWEST_PAIRS: usize = 4;
@@ -51,8 +51,8 @@ pub(super) fn matters(pair: (f64, f64), noticeable: f64) -> bool {
     share(pair).abs() >= LEAST_SHARE && (pair.1 - pair.0).abs() >= noticeable
 }
 
-/// The 95% interval of the changes in the resamples of so many blocks. With few blocks the bootstrap is too sure of
-/// itself, so the interval is widened as Student's t widens a normal one.
+/// The 95% interval of the changes in the resamples of so many blocks. With few blocks the
+/// bootstrap is too sure of itself, so the interval is widened as Student's t widens a normal one.
 fn bootstrap_interval(estimate: f64, pairs: &[(f64, f64)], blocks: usize) -> Option<(f64, f64)> {
     let mut shares = Vec::from_iter(pairs.iter().copied().map(share));
     shares.sort_unstable_by(f64::total_cmp);

@@ -26,7 +26,8 @@ struct Candidate<'e> {
     name: &'e str,
     jobs: usize,
     rejected: usize,
-    /// The change in the delay of all its jobs together. It is in whole seconds, so that groups of the same jobs tie.
+    /// The change in the delay of all its jobs together. It is in whole seconds, so that groups of
+    /// the same jobs tie.
     added_delay_s: i64,
 }
 
@@ -42,7 +43,8 @@ impl Candidate<'_> {
     }
 }
 
-/// The groups that change by enough to matter. A kind with only one group does not tell any jobs apart, so its group is left out.
+/// The groups that change by enough to matter. A kind with only one group does not tell any jobs
+/// apart, so its group is left out.
 fn candidates<'e>(baseline: &'e Evidence, policy: &Evidence) -> Vec<Candidate<'e>> {
     let Some((before, after)) = baseline.samples.first().zip(policy.samples.first()) else {
         return Vec::new();
@@ -72,8 +74,9 @@ fn candidates<'e>(baseline: &'e Evidence, policy: &Evidence) -> Vec<Candidate<'e
     candidates
 }
 
-/// The group whose delay changes most in this direction, of those where the change is clear. A job that never starts
-/// pays more than any that waits, so the group with the most of those comes first.
+/// The group whose delay changes most in this direction, of those where the change is clear. A job
+/// that never starts pays more than any that waits, so the group with the most of those comes
+/// first.
 pub fn most_affected(
     baseline: &Evidence,
     policy: &Evidence,

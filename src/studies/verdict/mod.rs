@@ -130,10 +130,12 @@ pub struct Judgement {
     /// In the order of [`FIGURES`]; `None` for a figure that does not apply.
     #[serde(serialize_with = "by_key")]
     pub changes: Vec<Option<Change>>,
-    /// The figures whose gain only comes from pushing back the jobs that were waiting when the window began.
+    /// The figures whose gain only comes from pushing back the jobs that were waiting when the
+    /// window began.
     #[serde(skip)]
     pub unearned: Vec<usize>,
-    /// How many more jobs than under the baseline could never start, with those from before the window.
+    /// How many more jobs than under the baseline could never start, with those from before the
+    /// window.
     #[serde(skip)]
     pub more_rejected: usize,
     pub who_pays: Option<Affected>,
@@ -153,7 +155,8 @@ fn as_sentence<S: Serializer>(objection: &Option<Objection>, to: S) -> Result<S:
     objection.as_ref().map(Objection::sentence).serialize(to)
 }
 
-/// Whether a figure is still lower once the jobs that were waiting when the window began are included.
+/// Whether a figure is still lower once the jobs that were waiting when the window began are
+/// included.
 fn gain_holds(baseline: &Evidence, policy: &Evidence, figure: usize) -> bool {
     let [before, after] =
         [baseline, policy].map(|side| side.with_earlier_jobs.as_ref()?.value(figure));
@@ -178,7 +181,8 @@ fn rejected(evidence: &Evidence) -> usize {
 }
 
 impl Judgement {
-    /// The verdict and the advice. `is_far` says that the simulation is far from the recorded cluster.
+    /// The verdict and the advice. `is_far` says that the simulation is far from the recorded
+    /// cluster.
     pub fn of(baseline: &Evidence, policy: &Evidence, is_far: bool) -> Self {
         let mut judgement = Self {
             verdict: Verdict::Inconclusive,
@@ -267,8 +271,9 @@ impl Judgement {
     }
 }
 
-/// The positions of the policies with the lowest figure, which is shared by those that are within a trifle of it.
-/// Empty unless each of them clearly beats every other policy. `judgements` are those against the first replayed one.
+/// The positions of the policies with the lowest figure, which is shared by those that are within a
+/// trifle of it. Empty unless each of them clearly beats every other policy. `judgements` are those
+/// against the first replayed one.
 pub fn winners(
     policies: &[&Evidence],
     judgements: &[Option<&Judgement>],

@@ -1,7 +1,7 @@
 //! The same jobs again, with run times and arrivals that are slightly off.
 //!
-//! Schedules are chaotic: one job that ends a little sooner changes much of what follows. A difference between two
-//! policies that survives such changes is the policies' own.
+//! Schedules are chaotic: one job that ends a little sooner changes much of what follows. A
+//! difference between two policies that survives such changes is the policies' own.
 
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
@@ -29,7 +29,8 @@ pub struct Repeats {
 }
 
 impl Repeats {
-    /// With the trace as it is, eight pairs. Two like policies fall the same way in all of them once in 128 times.
+    /// With the trace as it is, eight pairs. Two like policies fall the same way in all of them
+    /// once in 128 times.
     const DEFAULT_COUNT: usize = 7;
 
     pub fn count(self) -> usize {
@@ -91,8 +92,8 @@ impl Repeats {
     }
 }
 
-/// The counted jobs in their order, each moved by at most half of the mean time between two. Without this, a job's
-/// luck with a round or a tie would be the same in every repeat.
+/// The counted jobs in their order, each moved by at most half of the mean time between two.
+/// Without this, a job's luck with a round or a tie would be the same in every repeat.
 fn shifted(workload: &Workload, random: &mut ChaCha8Rng) -> Vec<Request> {
     let (mut requests, first, span) = (
         workload.requests.to_vec(),

@@ -1,4 +1,5 @@
-//! Policies on the same sampled windows: each figure's mean, and whether a difference in it is more than chance.
+//! Policies on the same sampled windows: each figure's mean, and whether a difference in it is more
+//! than chance.
 
 use super::change::{Change, Direction, FEWEST_PAIRS, LEAST_SHARE};
 use super::figures::{FIGURES, Sample, Unit};

@@ -186,7 +186,8 @@ impl Variant {
         match setting.key.to_lowercase().as_str() {
             "nodes" => {
                 let amount = amount(
-                    "a change such as +2, -10% or +2:gpu, where gpu is a partition, a feature or a node",
+                    "a change such as +2, -10% or +2:gpu, where gpu is a partition, a feature or \
+                     a node",
                 )?;
                 self.nodes.push(NodeChange::Count(amount, of.into()));
             }

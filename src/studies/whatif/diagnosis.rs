@@ -1,4 +1,5 @@
-//! Where a site's waiting time goes, who asks for too much time, and the remedies that suggest themselves.
+//! Where a site's waiting time goes, who asks for too much time, and the remedies that suggest
+//! themselves.
 
 use std::collections::BTreeMap;
 
@@ -138,7 +139,8 @@ impl Diagnosis {
         Ok(found)
     }
 
-    /// The texts of all that it wants tried: the remedies, and then honest limits for each of the over-requesters.
+    /// The texts of all that it wants tried: the remedies, and then honest limits for each of the
+    /// over-requesters.
     pub fn trials(&self) -> Vec<String> {
         let honest = self
             .over_requesters

@@ -10,7 +10,8 @@ use crate::core::workload::site::{Amounts, NodeSet, Share, Site};
 use crate::core::workload::time::Millis;
 use crate::core::workload::{Request, Workload};
 
-/// Each round may look at this many waiting jobs, divided by the replay's jobs. A longer queue is looked at less often.
+/// Each round may look at this many waiting jobs, divided by the replay's jobs. A longer queue is
+/// looked at less often.
 const LOOKS: usize = 500_000;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
@@ -52,7 +53,8 @@ struct Listener<'w> {
     /// For a moment, a node holds both a job and the one that preempts it.
     used: Vec<Amounts>,
     held: FxHashMap<JobId, Box<[Share]>>,
-    /// For each measured job that waits: the cause last seen, and the time up to which its wait is counted.
+    /// For each measured job that waits: the cause last seen, and the time up to which its wait is
+    /// counted.
     waiting: FxHashMap<JobId, (Option<Cause>, Millis)>,
     totals: FxHashMap<Cause, Millis>,
     looks_saved: usize,

@@ -58,7 +58,8 @@ impl JobChange {
     }
 }
 
-/// Puts these jobs in place of the trace's own. Each is a request, with the position of the job that it is made from.
+/// Puts these jobs in place of the trace's own. Each is a request, with the position of the job
+/// that it is made from.
 fn replace(trace: &mut Trace, mut jobs: Vec<(Request, usize)>) {
     jobs.sort_by_key(|(request, _)| request.submit);
     for values in [&mut trace.runtimes, &mut trace.recorded_waits]
@@ -70,7 +71,8 @@ fn replace(trace: &mut Trace, mut jobs: Vec<(Request, usize)>) {
     trace.requests = jobs.into_iter().map(|(request, _)| request).collect();
 }
 
-/// Copies or drops jobs at even steps through their sizes, so that the work changes as the count does. A copy counts in no delay.
+/// Copies or drops jobs at even steps through their sizes, so that the work changes as the count
+/// does. A copy counts in no delay.
 fn scale(trace: &mut Trace, factor: f64, seed: u64) -> String {
     let (mut random, span) = (ChaCha8Rng::seed_from_u64(seed), trace.span());
     let is_sampled = |&job: &usize| {
@@ -112,13 +114,15 @@ fn scale(trace: &mut Trace, factor: f64, seed: u64) -> String {
         true => format!("It leaves out {change} jobs of all sizes."),
         false => {
             format!(
-                "It adds {change} copies of jobs of all sizes; the figures are still those of the recorded jobs."
+                "It adds {change} copies of jobs of all sizes; the figures are still those of the \
+                 recorded jobs."
             )
         }
     }
 }
 
-/// Where `MaxTime` is lower than it was, jobs ask for no more, and those that need more are rejected. Says what became of them.
+/// Where `MaxTime` is lower than it was, jobs ask for no more, and those that need more are
+/// rejected. Says what became of them.
 pub fn hold_to_max_time(trace: &mut Trace, recorded: &SiteConfig) -> Vec<String> {
     let Some(site) = trace.catalog.site.clone() else {
         return Vec::new();
@@ -131,7 +135,8 @@ pub fn hold_to_max_time(trace: &mut Trace, recorded: &SiteConfig) -> Vec<String>
             .filter(|&limit| before.is_none_or(|before| limit < before))
     });
     let lowered: Vec<Option<Millis>> = lowered.collect();
-    // For each partition: the jobs that ask for less, those that are rejected, and the work of those.
+    // For each partition: the jobs that ask for less, those that are rejected, and the work of
+    // those.
     let (mut counts, mut jobs) = (vec![(0, 0, 0.0); lowered.len()], Vec::new());
     for (job, request) in trace.requests.iter().enumerate() {
         let (partition, run_time) = (site.class(request).partition, trace.runtimes[job]);
@@ -151,10 +156,26 @@ pub fn hold_to_max_time(trace: &mut Trace, recorded: &SiteConfig) -> Vec<String>
         }
     }
     replace(trace, jobs);
-    let told = site.config.partitions.iter().zip(lowered).zip(counts).filter_map(|((own, limit), (shortened, rejected, work))| {
-        let (name, limit) = (&own.name, spoken(limit.filter(|_| shortened + rejected > 0)?));
-        let lost = format!(" Those that ran for longer are rejected, which alone shortens other waits: {rejected}, with {work:.1} CPU-hours of work.");
-        Some(format!("In {name}, {shortened} jobs asked for more than {limit} and needed less; they now ask for that.{}", if rejected > 0 { &lost } else { "" }))
-    });
+    let told = site
+        .config
+        .partitions
+        .iter()
+        .zip(lowered)
+        .zip(counts)
+        .filter_map(|((own, limit), (shortened, rejected, work))| {
+            let (name, limit) = (
+                &own.name,
+                spoken(limit.filter(|_| shortened + rejected > 0)?),
+            );
+            let lost = format!(
+                " Those that ran for longer are rejected, which alone shortens other waits: \
+                 {rejected}, with {work:.1} CPU-hours of work."
+            );
+            Some(format!(
+                "In {name}, {shortened} jobs asked for more than {limit} and needed less; they \
+                 now ask for that.{}",
+                if rejected > 0 { &lost } else { "" }
+            ))
+        });
     told.collect()
 }

@@ -110,7 +110,8 @@ impl WhatIf {
         trial.run(&self.recorded)
     }
 
-    /// `outcomes` are those of the `trials`. With a diagnosis, those are its remedies and then those of its over-requesters.
+    /// `outcomes` are those of the `trials`. With a diagnosis, those are its remedies and then
+    /// those of its over-requesters.
     pub fn answer(
         &self,
         trials: &[Trial],

@@ -39,7 +39,8 @@ pub enum NodeChange {
 }
 
 impl NodeChange {
-    /// Says what it has done. Every node keeps its position, so that outages and reservations still name the same.
+    /// Says what it has done. Every node keeps its position, so that outages and reservations still
+    /// name the same.
     pub fn apply(&self, plan: &mut SitePlan) -> Result<String> {
         let config = Arc::make_mut(&mut plan.config);
         let (amount, kind) = match self {

@@ -49,7 +49,8 @@ pub struct Outcome {
 }
 
 impl Trial {
-    /// Finds every fault that needs no job to be read. `jobs_key` stands for the jobs and the settings.
+    /// Finds every fault that needs no job to be read. `jobs_key` stands for the jobs and the
+    /// settings.
     pub fn prepare(recorded: &Recorded, text: &str, jobs_key: &str) -> Result<Self> {
         let prepare = || {
             let mut trial = Self {

@@ -21,7 +21,8 @@ fn spanning(values: impl IntoIterator<Item = f64>) -> Option<Bounds> {
 }
 
 /// The mathematical library may be off by a unit in the last place, and so not quite keep an order.
-/// Whole results, such as those of `floor`, are exact and stay so, since ties between them are common.
+/// Whole results, such as those of `floor`, are exact and stay so, since ties between them are
+/// common.
 fn widened(bounds: Bounds) -> Bounds {
     let margin = |value: f64| {
         if value.fract() == 0.0 {
@@ -62,7 +63,8 @@ impl Node {
             }
             Self::Binary(operator, sides) => {
                 let (a, b) = (sides[0].bounds(variable)?, sides[1].bounds(variable)?);
-                // With either side fixed these move one way with the other, so their extremes lie in the corners.
+                // With either side fixed these move one way with the other, so their extremes lie
+                // in the corners.
                 let corners = [
                     (a.least, b.least),
                     (a.least, b.most),

@@ -95,7 +95,8 @@ fn chain(
     Ok(left)
 }
 
-// `-` binds tighter than `+`, and `/` than `*`. That only decides where results are rounded, which stored rules rely on.
+// `-` binds tighter than `+`, and `/` than `*`. That only decides where results are rounded, which
+// stored rules rely on.
 fn sum(text: &mut Text) -> ModalResult<Node> {
     chain(text, '+', Operator::Add, |text| {
         chain(text, '-', Operator::Subtract, product)

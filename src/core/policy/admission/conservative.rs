@@ -45,9 +45,10 @@ pub fn admit(round: &mut Round, depth: usize, plan: &mut Buffers) {
     plan.reservations.clear();
     plan.put_off(blocked, round);
 
-    // Planning only ever takes tokens away, so a job that cannot start beside the plan so far cannot start at all.
-    // Where the depth ends the round, reservations are put off until a later job has to be checked against them.
-    // Where the queue's end would, the round is over as soon as no job in it could start.
+    // Planning only ever takes tokens away, so a job that cannot start beside the plan so far
+    // cannot start at all. Where the depth ends the round, reservations are put off until a
+    // later job has to be checked against them. Where the queue's end would, the round is over
+    // as soon as no job in it could start.
     let mut turns_left = depth - round.started().count() - 1;
     let searches =
         (FEWEST_TO_SEARCH..=turns_left).contains(&round.walk.jobs_left()) && !round.is_watched();
@@ -100,7 +101,8 @@ pub fn admit(round: &mut Round, depth: usize, plan: &mut Buffers) {
 }
 
 impl Buffers {
-    /// Queues the job for a reservation. Says whether it is the first that makes later jobs count as longer.
+    /// Queues the job for a reservation. Says whether it is the first that makes later jobs count
+    /// as longer.
     fn put_off(&mut self, job: Handle, round: &mut Round) -> bool {
         self.unplanned.push_back((
             round.job(job).id,
@@ -122,7 +124,8 @@ impl Buffers {
         true
     }
 
-    /// The first reservation before `end` that leaves too few tokens, or failing that the first of all.
+    /// The first reservation before `end` that leaves too few tokens, or failing that the first of
+    /// all.
     fn obstacle(&self, tokens: u32, end: Millis) -> Option<Reason> {
         let first = self
             .reservations

@@ -9,7 +9,8 @@ pub fn admit(round: &mut Round) -> bool {
     while let Some(job) = round.next_with_a_claim() {
         has_acted = true;
         if !round.try_start(job) {
-            // Only an overdue job gets this far without a way to start. Rank alone would not help it.
+            // Only an overdue job gets this far without a way to start. Rank alone would not help
+            // it.
             round.hold_the_rest(Reason::Guarded {
                 job: round.job(job).id,
             });

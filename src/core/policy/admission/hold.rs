@@ -1,4 +1,5 @@
-//! `hold`: the job that was chosen stays at the head until it starts, as in RLScheduler's simulator.
+//! `hold`: the job that was chosen stays at the head until it starts, as in RLScheduler's
+//! simulator.
 
 use super::Admission;
 use super::round::Round;

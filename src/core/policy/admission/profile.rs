@@ -7,8 +7,9 @@ use std::collections::{BinaryHeap, VecDeque};
 use crate::core::policy::expected_ends::{EndKey, ExpectedEnds};
 use crate::core::workload::time::Millis;
 
-/// Steps are only laid out up to the latest reservation's start. Past that tokens are only freed, so the last step
-/// is the tightest from then on, and a cluster with many running jobs costs no more than the plan reaches.
+/// Steps are only laid out up to the latest reservation's start. Past that tokens are only freed,
+/// so the last step is the tightest from then on, and a cluster with many running jobs costs no
+/// more than the plan reaches.
 #[derive(Debug, Clone, Default)]
 pub struct Profile {
     /// `free[i]` holds from `times[i]` to `times[i + 1]`.
@@ -19,7 +20,8 @@ pub struct Profile {
     /// The next few ends of running jobs past the last step, and the last one fetched.
     running_ends: VecDeque<(Millis, u32)>,
     fetched: Option<EndKey>,
-    /// Recent searches as tokens, duration and result. A job that needs at least as much of both cannot start sooner.
+    /// Recent searches as tokens, duration and result. A job that needs at least as much of both
+    /// cannot start sooner.
     searches: Vec<(u32, Millis, Millis)>,
     /// For the tokens that last failed to fit now, the shortest duration that does not.
     misfit: Cell<Option<(u32, Millis)>>,
@@ -118,7 +120,8 @@ impl Profile {
         self.reserve(0, tokens, duration);
     }
 
-    /// Reserves the earliest stretch that has room; returns its start, and the tokens left free then.
+    /// Reserves the earliest stretch that has room; returns its start, and the tokens left free
+    /// then.
     pub fn reserve_earliest(
         &mut self,
         tokens: u32,

@@ -133,7 +133,8 @@ impl<'r, 'j> Round<'r, 'j> {
         next
     }
 
-    /// Starts the job that the walk last handed out, making others yield if it must and may. Says whether it did.
+    /// Starts the job that the walk last handed out, making others yield if it must and may. Says
+    /// whether it did.
     #[inline]
     pub(super) fn try_start(&mut self, handle: Handle) -> bool {
         let job = self.walk.judge.state.job(handle);
@@ -234,7 +235,8 @@ impl<'r, 'j> Round<'r, 'j> {
         (at, expected_free.saturating_sub(needed))
     }
 
-    /// Ends the round. If someone listens, returns its queue with the reason of each job that still waits.
+    /// Ends the round. If someone listens, returns its queue with the reason of each job that still
+    /// waits.
     pub fn close(mut self) -> Option<Vec<Ranked>> {
         self.settle_starts();
         let mut minutes = self

@@ -1,7 +1,7 @@
 //! The backfill pass: a job starts if that delays no reservation of a job before it.
 //!
-//! The plan is thrown away after each pass, so it only matters while some later job could still start now. The pass
-//! keeps its eye on the first such job, and ends when there is none.
+//! The plan is thrown away after each pass, so it only matters while some later job could still
+//! start now. The pass keeps its eye on the first such job, and ends when there is none.
 
 use rustc_hash::FxHashMap;
 
@@ -17,15 +17,18 @@ struct Reserved {
 }
 
 impl Pass<'_, '_> {
-    /// Adds the positions of the jobs that are tested after those in `tested`, were no more to start.
+    /// Adds the positions of the jobs that are tested after those in `tested`, were no more to
+    /// start.
     fn list_tests(&mut self, tested: &mut Vec<usize>) {
         let (site, passes, line) = (self.site, &self.core.passes, &self.core.waiting.line);
-        // Each sort of quota and each of its holders has a place in `left`, with the tests that it may still have.
+        // Each sort of quota and each of its holders has a place in `left`, with the tests that it
+        // may still have.
         let (mut holders, mut left) = (FxHashMap::<_, usize>::default(), Vec::new());
         let mut tries_of_array = FxHashMap::<u32, usize>::default();
         // Says whether the job is tested, and `None` if no further job of its class can be.
         let mut takes = |entry: &Entry| {
-            // Once an array has had its reservations and one more try, the rest of it is passed over at no cost.
+            // Once an array has had its reservations and one more try, the rest of it is passed
+            // over at no cost.
             let tries = (entry.array != 0 && !entry.has_started)
                 .then(|| tries_of_array.entry(entry.array).or_default());
             if tries
@@ -120,7 +123,8 @@ impl Pass<'_, '_> {
                             .iter()
                             .map(|share| share.node as usize),
                     );
-                    // Only for a job of one part that preempts nobody is it sure that those nodes will go on to do.
+                    // Only for a job of one part that preempts nobody is it sure that those nodes
+                    // will go on to do.
                     if self.may_preempt(&entry) || entry.shape(self.site).parts.len() > 1 {
                         hoped_for.insert_range(..);
                     }
@@ -162,8 +166,8 @@ impl Pass<'_, '_> {
         self.close();
     }
 
-    /// Holds whole nodes for a job that cannot start, if it is one that may have them. Says whether it did; the placer
-    /// then has them.
+    /// Holds whole nodes for a job that cannot start, if it is one that may have them. Says whether
+    /// it did; the placer then has them.
     fn reserve(&mut self, entry: &Entry, reserved: &mut Reserved) -> bool {
         let (passes, class) = (&self.core.passes, entry.class(self.site));
         let mut no_array = 0;

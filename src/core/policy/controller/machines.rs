@@ -160,8 +160,8 @@ impl Machines {
         }
     }
 
-    /// The expected end that first leaves room on the node for a share of the part, with the `prey` gone at once.
-    /// [`Millis::MIN`] if it needs none.
+    /// The expected end that first leaves room on the node for a share of the part, with the `prey`
+    /// gone at once. [`Millis::MIN`] if it needs none.
     #[inline]
     pub fn end_that_frees(
         &self,

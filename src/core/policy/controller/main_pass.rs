@@ -1,4 +1,5 @@
-//! The main pass: jobs start in order, and the first of a partition that cannot start stops the rest.
+//! The main pass: jobs start in order, and the first of a partition that cannot start stops the
+//! rest.
 
 use super::pass::{Fit, Pass};
 use super::waiting::Entry;
@@ -44,7 +45,8 @@ impl Pass<'_, '_> {
         }
     }
 
-    /// A job in a reservation blocks only that. Any other withdraws its partition's nodes from every partition.
+    /// A job in a reservation blocks only that. Any other withdraws its partition's nodes from
+    /// every partition.
     fn block(&self, entry: &Entry, blocks: &mut Blocks) {
         let partition = entry.class(self.site).partition;
         match self.booking(entry) {
@@ -115,7 +117,8 @@ impl Pass<'_, '_> {
         // Slurm leaves heterogeneous jobs to its backfill pass.
         let takes_all_shapes = self.core.passes.backfill_interval.is_none();
         let mut has_room = self.has_room(&blocks.available);
-        // The jobs further on that are in a blocked partition. Once those are all, the pass is over.
+        // The jobs further on that are in a blocked partition. Once those are all, the pass is
+        // over.
         let (length, mut blocked_ahead) = (self.core.waiting.line.len(), 0);
         for at in 0..length.min(depth) {
             if !has_room || self.judge.has_failed() || blocked_ahead == length - at {
@@ -175,7 +178,8 @@ impl Pass<'_, '_> {
             let reason = match self.is_blocked(&entry, &blocks) {
                 true => self.limit_on(&entry).unwrap_or(Reason::PRIORITY),
                 false => match self.turn(&entry, &blocks) {
-                    // It would fit, but no pass has come to it, or the plan keeps the nodes for another job.
+                    // It would fit, but no pass has come to it, or the plan keeps the nodes for
+                    // another job.
                     Turn::Start => Reason::PRIORITY,
                     Turn::Skip(reason) => reason,
                     Turn::Block(reason) => {

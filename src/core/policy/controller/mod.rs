@@ -147,7 +147,8 @@ impl<J: Judges> Controller<J> {
         self.core.timers.slow_down(step);
     }
 
-    /// The jobs that its passes have looked at: a measure of the work done that is the same on any machine.
+    /// The jobs that its passes have looked at: a measure of the work done that is the same on any
+    /// machine.
     pub fn effort(&self) -> u64 {
         self.core.effort
     }
@@ -297,7 +298,8 @@ impl Core {
         }
     }
 
-    /// As in Slurm, a job is scored when it becomes eligible, and the whole queue once in each period.
+    /// As in Slurm, a job is scored when it becomes eligible, and the whole queue once in each
+    /// period.
     fn rank(&mut self, site: &Site, judge: &mut Judge) {
         let (state, cluster) = (judge.state, &judge.state.cluster);
         let has_newcomers = self.waiting.prepare(site, cluster.now);
@@ -345,7 +347,8 @@ impl Core {
     fn place_running(&mut self, entry: &Entry, nodes: &[u32], site: &Site) -> bool {
         let mut recorded = NodeSet::with_capacity(site.config.nodes.len());
         recorded.extend(nodes.iter().map(|&node| node as usize));
-        // The record does not say how its CPUs were split, so the jobs before it may have taken its place.
+        // The record does not say how its CPUs were split, so the jobs before it may have taken its
+        // place.
         [&recorded, &self.machines.open].into_iter().any(|nodes| {
             self.placer.place(
                 site,

@@ -22,12 +22,14 @@ pub struct Pass<'p, 'j> {
     taken: Vec<usize>,
     /// The jobs that must go for the last [`Self::fit`] to hold.
     pub victims: Vec<Handle>,
-    /// For each kind of job, the shortest limit and length with which it has not fitted. Within a pass, room only shrinks.
+    /// For each kind of job, the shortest limit and length with which it has not fitted. Within a
+    /// pass, room only shrinks.
     misfits: FxHashMap<Kind, (Millis, Millis)>,
     pub nodes: NodeSet,
 }
 
-/// Jobs of one kind have the same nodes to choose from: their shape, and the QOS by which they may preempt.
+/// Jobs of one kind have the same nodes to choose from: their shape, and the QOS by which they may
+/// preempt.
 pub type Kind = (u32, Option<usize>);
 
 /// Whether a job can have nodes now.
@@ -134,7 +136,8 @@ impl<'p, 'j> Pass<'p, 'j> {
         self.misfits.get(&self.kind(entry)).is_some_and(is_known)
     }
 
-    /// Looks for nodes among those `within` that neither a reservation nor the plan keeps from the job.
+    /// Looks for nodes among those `within` that neither a reservation nor the plan keeps from the
+    /// job.
     pub fn fit(&mut self, entry: &Entry, within: &NodeSet) -> Fit {
         let (site, now, length) = (self.site, self.now, self.length(entry));
         let (shape, may_preempt) = (entry.shape(site), self.may_preempt(entry));
@@ -177,7 +180,8 @@ impl<'p, 'j> Pass<'p, 'j> {
         cap.map_or(Fit::No, |cap| Fit::Capped(Reason::Slurm(cap.reason)))
     }
 
-    /// Starts the job at this position as [`Self::fit`] has just found. False if its victims still have time to end.
+    /// Starts the job at this position as [`Self::fit`] has just found. False if its victims still
+    /// have time to end.
     pub fn start(&mut self, at: usize) -> bool {
         let entry = self.core.waiting.line[at];
         if !self.victims.is_empty() {

@@ -71,7 +71,8 @@ impl Placer {
         }
     }
 
-    /// Lists at most `most` nodes that can take a share, and says whether they can take all of the part.
+    /// Lists at most `most` nodes that can take a share, and says whether they can take all of the
+    /// part.
     #[inline]
     fn gather(
         &mut self,
@@ -135,7 +136,8 @@ impl Placer {
             if room_of(&self.chosen) >= part.cpus.into() {
                 return;
             }
-            // The nodes fall short of the CPUs, so those with the least room are dropped, as far as they can be spared.
+            // The nodes fall short of the CPUs, so those with the least room are dropped, as far as
+            // they can be spared.
             let least = self.candidates.iter().map(|candidate| candidate.room).min();
             let mut spare = self.candidates.len() - wanted;
             self.candidates.retain(|candidate| {
@@ -146,7 +148,8 @@ impl Placer {
         }
     }
 
-    /// A run is neighbours of one weight. The lightest go first: the tightest that holds the rest, or else the largest.
+    /// A run is neighbours of one weight. The lightest go first: the tightest that holds the rest,
+    /// or else the largest.
     fn choose_by_runs(&mut self, part: &Part) {
         let runs = self
             .candidates

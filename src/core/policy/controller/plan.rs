@@ -30,8 +30,8 @@ impl Plan {
         self.used.drain(..).for_each(|node| self.held[node].clear());
     }
 
-    /// The first time from `from` at which the node is not held for so long. On Slurm's grid, a job whose end touches
-    /// the start of a reservation is in its way.
+    /// The first time from `from` at which the node is not held for so long. On Slurm's grid, a job
+    /// whose end touches the start of a reservation is in its way.
     #[inline]
     pub fn earliest(&self, node: usize, from: Millis, length: Millis) -> Millis {
         let (length, mut time) = (length + Millis::from(self.grid.1 > 0), from);

@@ -31,7 +31,8 @@ impl Pass<'_, '_> {
         self.core.machines.preemptable > 0 && entry.class(self.site).may_preempt
     }
 
-    /// Takes victims in order until the job fits on `self.nodes`, and spares those that are not on the nodes chosen.
+    /// Takes victims in order until the job fits on `self.nodes`, and spares those that are not on
+    /// the nodes chosen.
     pub fn find_victims(&mut self, entry: &Entry, length: Millis) -> bool {
         let (site, now, shape) = (self.site, self.now, entry.shape(self.site));
         let Core {
@@ -113,9 +114,11 @@ impl Pass<'_, '_> {
         true
     }
 
-    /// Removes the victims of the job at this position, or gives them their grace time. Says whether all are gone.
+    /// Removes the victims of the job at this position, or gives them their grace time. Says
+    /// whether all are gone.
     ///
-    /// It waits out one grace time only. Others may take the freed nodes first, and it could otherwise preempt for ever.
+    /// It waits out one grace time only. Others may take the freed nodes first, and it could
+    /// otherwise preempt for ever.
     pub fn preempt(&mut self, at: usize) -> bool {
         let Core {
             waiting,

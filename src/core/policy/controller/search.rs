@@ -17,7 +17,8 @@ const OUTLOOKS: usize = 16;
 /// Past this many ends in all, they are worked out anew.
 const MOST_ENDS: usize = 1 << 21;
 
-/// For the jobs of one kind, limit and length: a time for each node before which they cannot have it.
+/// For the jobs of one kind, limit and length: a time for each node before which they cannot have
+/// it.
 #[derive(Default)]
 struct Outlook {
     of: Option<(Kind, Millis, Millis)>,
@@ -30,11 +31,13 @@ struct Outlook {
 /// What earlier searches have found, so that a later one looks closely at only a few nodes.
 #[derive(Default)]
 pub struct Searches {
-    /// For each need and node: the node's edition, and the end that frees enough of it. These outlive a pass.
+    /// For each need and node: the node's edition, and the end that frees enough of it. These
+    /// outlive a pass.
     ends: FxHashMap<(Amounts, bool), Vec<(u64, Millis)>>,
     outlooks: [Outlook; OUTLOOKS],
     outlooks_made: usize,
-    /// For each kind of job: a limit and a length, and a time before which no job with as much can be placed.
+    /// For each kind of job: a limit and a length, and a time before which no job with as much can
+    /// be placed.
     found: FxHashMap<Kind, (Millis, Millis, Millis)>,
     soonest: BinaryHeap<Millis>,
     candidates: Vec<(Millis, u32)>,
@@ -61,7 +64,8 @@ impl Searches {
 }
 
 impl Pass<'_, '_> {
-    /// The first time within the window at which the job can be placed. The placer then has its shares.
+    /// The first time within the window at which the job can be placed. The placer then has its
+    /// shares.
     pub fn first_place(&mut self, entry: &Entry) -> Option<Millis> {
         let (site, now, kind, length) = (self.site, self.now, self.kind(entry), self.length(entry));
         let is_no_shorter =
@@ -149,7 +153,8 @@ impl Pass<'_, '_> {
         }
         let unknown = || vec![(0, 0); node_count];
 
-        // The parts of a job are placed one by one, so less room can make it fit sooner, and its outlook is not kept.
+        // The parts of a job are placed one by one, so less room can make it fit sooner, and its
+        // outlook is not kept.
         let own = (!has_parts).then_some((kind, entry.limit, length));
         let at = outlooks
             .iter()
@@ -226,7 +231,8 @@ impl Pass<'_, '_> {
                 .filter(|&&(at, _)| at <= time)
                 .for_each(|&(_, node)| ready.insert(node as usize));
 
-            // 2. Those that are ready by then may have been taken again, or may not have the CPUs between them.
+            // 2. Those that are ready by then may have been taken again, or may not have the CPUs
+            //    between them.
             let free = |node: usize| {
                 machines.free_without(node, |tenant| end(tenant) <= time || is_prey(tenant))
             };

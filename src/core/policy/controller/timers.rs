@@ -1,4 +1,5 @@
-//! When each pass is due. One that could find nothing new is left out: quiet time has one in each period of the priority.
+//! When each pass is due. One that could find nothing new is left out: quiet time has one in each
+//! period of the priority.
 
 use crate::core::engine::{Alarm, Cluster};
 use crate::core::workload::site::Passes;

@@ -82,7 +82,8 @@ impl Usage {
         }
     }
 
-    /// The first cap that holds the job back, wherever it would run. Caps on the number of jobs come first.
+    /// The first cap that holds the job back, wherever it would run. Caps on the number of jobs
+    /// come first.
     #[inline]
     pub fn exceeded<'s>(&self, site: &'s Site, entry: &Entry, now: Millis) -> Option<&'s Cap> {
         enforced(site, entry)
@@ -96,7 +97,8 @@ impl Usage {
         on_jobs.any(|(number, cap)| is_exceeded(cap, self.0.get(&number), site, entry, 0))
     }
 
-    /// Whether a cap on jobs that this one counts towards is full, so that it holds back any job under it.
+    /// Whether a cap on jobs that this one counts towards is full, so that it holds back any job
+    /// under it.
     pub fn fills_a_job_limit(&self, site: &Site, entry: &Entry) -> bool {
         entry.class(site).caps.iter().any(|(number, _)| {
             let cap = &site.caps[*number as usize];
@@ -104,7 +106,8 @@ impl Usage {
         })
     }
 
-    /// A job that would pass a cap on nodes may still run on those that already count. Narrows `nodes` to them.
+    /// A job that would pass a cap on nodes may still run on those that already count. Narrows
+    /// `nodes` to them.
     pub fn confine<'s>(
         &self,
         site: &'s Site,

@@ -98,7 +98,8 @@ impl Entry {
             | u32::from(is_unbooked) << 16
             | u32::from(!tier);
         self.key.rank = rank.without_id();
-        // A multifactor score has the priority in its low bits. An overdue job has no score, and may always reserve.
+        // A multifactor score has the priority in its low bits. An overdue job has no score, and
+        // may always reserve.
         self.priority = rank.score().map_or(u32::MAX, |score| -score as u64 as u32);
     }
 }
@@ -106,7 +107,8 @@ impl Entry {
 #[derive(Clone)]
 pub struct Waiting {
     pub line: VecDeque<Entry>,
-    /// Jobs that are not in line yet: those that have just come, and requeued ones that are not yet eligible.
+    /// Jobs that are not in line yet: those that have just come, and requeued ones that are not
+    /// yet eligible.
     pub outside: Vec<Entry>,
     /// Who was past the guard when the whole queue was last scored.
     pub overdue: Overdue,
@@ -171,7 +173,8 @@ impl Waiting {
         self.outside.iter().map(|entry| entry.eligible).min()
     }
 
-    /// Puts the newcomers in line, and with `ranks_all` scores the others again. Returns how many were scored.
+    /// Puts the newcomers in line, and with `ranks_all` scores the others again. Returns how many
+    /// were scored.
     pub fn rank(
         &mut self,
         ranks_all: bool,

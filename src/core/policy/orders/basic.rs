@@ -74,8 +74,8 @@ impl Ranker for Quota {
     }
 }
 
-/// The lane of a job in a group that ranks by age alone. One that has run has waited less than its submission
-/// suggests, so it keeps no place in line.
+/// The lane of a job in a group that ranks by age alone. One that has run has waited less than its
+/// submission suggests, so it keeps no place in line.
 pub(super) fn lane_by_age(group: u64, job: &Job) -> Option<Lane> {
     (job.progress() == 0).then(|| Lane::new(group, 0.0))
 }

@@ -1,5 +1,5 @@
-//! Hadoop's Capacity Scheduler. As an order it takes a queue, then a job by its priority. As a limit it holds
-//! queues to their maxima and users to their limits.
+//! Hadoop's Capacity Scheduler. As an order it takes a queue, then a job by its priority. As a
+//! limit it holds queues to their maxima and users to their limits.
 
 use std::sync::Arc;
 
@@ -70,7 +70,8 @@ impl Capacity {
         }
     }
 
-    /// Finds the member of a job that has just been submitted. An AU that no tree names gets its queue now.
+    /// Finds the member of a job that has just been submitted. An AU that no tree names gets its
+    /// queue now.
     fn enrol(&mut self, job: &Request, catalog: &Catalog) -> Result<usize> {
         if let Some(&member) = self.members.get(&member_key(job)) {
             return Ok(member);
@@ -113,8 +114,8 @@ impl Capacity {
     }
 }
 
-/// A queue for each AU of the tree, and each AU's leaf. Only leaves take jobs, so an AU with children gets one
-/// more, with the quota that it has kept.
+/// A queue for each AU of the tree, and each AU's leaf. Only leaves take jobs, so an AU with
+/// children gets one more, with the quota that it has kept.
 fn queues_of_aus(catalog: &Catalog) -> (QueueTree, FxHashMap<u32, usize>) {
     let (aus, capacity) = (&catalog.aus, f64::from(catalog.capacity));
     let mut has_children = vec![false; aus.len()];

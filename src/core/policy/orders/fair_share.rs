@@ -11,12 +11,14 @@ use crate::core::policy::slurm_site::{Associations, SlurmSite};
 use crate::core::workload::time::Millis;
 use crate::core::workload::{Catalog, Request};
 
-/// Where the tree comes from. Whoever it does not name joins with their first job, and counts for nothing before.
+/// Where the tree comes from. Whoever it does not name joins with their first job, and counts for
+/// nothing before.
 #[derive(Clone)]
 enum Accounts {
     /// A dump of Slurm's database.
     Listed(Associations),
-    /// Each AU's node, and the quota that it has not handed down, which its own users share equally.
+    /// Each AU's node, and the quota that it has not handed down, which its own users share
+    /// equally.
     OfAus(Vec<(Option<usize>, u32)>),
 }
 
@@ -26,7 +28,8 @@ pub struct Standing {
     classic: Option<f64>,
     tree: ShareTree,
     accounts: Accounts,
-    /// The node of each AU, user and partition. Only on a site can a partition have an association of its own.
+    /// The node of each AU, user and partition. Only on a site can a partition have an association
+    /// of its own.
     users: FxHashMap<(u32, u32, u32), usize>,
     is_by_partition: bool,
     ledger: Ledger,
@@ -173,8 +176,8 @@ impl Standing {
     }
 }
 
-/// The highest fair-share factor goes first, by the usage up to this moment. Only the order of the factors
-/// matters, so only the users who wait are ranked.
+/// The highest fair-share factor goes first, by the usage up to this moment. Only the order of the
+/// factors matters, so only the users who wait are ranked.
 #[derive(Clone)]
 pub struct FairShare {
     standing: Standing,

@@ -3,7 +3,8 @@
 use crate::core::model::SlurmWeights;
 use crate::core::workload::time::{Millis, SECOND, seconds};
 
-/// What each node has used, with its descendants. As in Slurm, usage decays and is charged once in every period.
+/// What each node has used, with its descendants. As in Slurm, usage decays and is charged once in
+/// every period.
 #[derive(Clone)]
 pub struct Ledger {
     period: Millis,
@@ -47,7 +48,8 @@ impl Ledger {
         }
     }
 
-    /// Makes room for so many nodes. The first call sets the clock, which is behind time 0 during a warm-up.
+    /// Makes room for so many nodes. The first call sets the clock, which is behind time 0 during a
+    /// warm-up.
     pub fn open(&mut self, nodes: usize, now: Millis) {
         if self.accounts.is_empty() {
             self.settled_at = now - now.rem_euclid(self.period);

@@ -27,8 +27,8 @@ pub struct Multifactor {
     qos: Arc<[f64]>,
     site: Option<Refreshed>,
     groups: FxHashMap<(usize, u32, u32, u64), u64>,
-    /// Priorities only change at the end of a period, when a user joins, or when the site factors are written.
-    /// These are the last of each, and the number of such changes so far.
+    /// Priorities only change at the end of a period, when a user joins, or when the site factors
+    /// are written. These are the last of each, and the number of such changes so far.
     edition: ((Millis, usize, Option<Millis>), u64),
 }
 
@@ -72,7 +72,8 @@ impl Multifactor {
         })
     }
 
-    /// The jobs whose priorities differ from this one's by age alone. With a site term there are none.
+    /// The jobs whose priorities differ from this one's by age alone. With a site term there are
+    /// none.
     fn group(&mut self, job: &Request, state: &State) -> Option<u64> {
         let size =
             f64::from(self.weights.size) * size_factor(&self.weights, job, &state.cluster.catalog);
@@ -91,7 +92,8 @@ impl Multifactor {
     }
 }
 
-/// Slurm averages the job's shares of the nodes and of the CPUs. With one kind of token they are the same.
+/// Slurm averages the job's shares of the nodes and of the CPUs. With one kind of token they are
+/// the same.
 fn size_factor(weights: &SlurmWeights, job: &Request, catalog: &Catalog) -> f64 {
     let [nodes, cpus] = catalog.site.as_ref().map_or(
         [f64::from(job.tokens) / f64::from(catalog.capacity); 2],
@@ -120,7 +122,8 @@ fn age_factor(weights: &SlurmWeights, waited: Millis) -> f64 {
     (waited as f64 / weights.max_age.0.max(1) as f64).clamp(0.0, 1.0)
 }
 
-/// From the factors of age, fair share, size, partition and QOS, and the other `points`. Slurm truncates once, at the end.
+/// From the factors of age, fair share, size, partition and QOS, and the other `points`. Slurm
+/// truncates once, at the end.
 fn priority(weights: &SlurmWeights, factors: [f64; 5], points: f64) -> u32 {
     let weights = [
         weights.age,

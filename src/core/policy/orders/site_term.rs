@@ -97,8 +97,9 @@ impl SiteFactors {
             .site
             .as_ref()
             .map_or_else(of_queue, |map| map.scores);
-        // On a pool, the guard puts an overdue job behind the important ones. A model that was tuned there keeps that
-        // order, with the upper half of the range for important jobs.
+        // On a pool, the guard puts an overdue job behind the important ones. A model that was
+        // tuned there keeps that order, with the upper half of the range for important
+        // jobs.
         let is_important = |job: &Job| job.request.x.is_important();
         let is_split = steering.site.is_none()
             && jobs.iter().any(|job| is_important(job))

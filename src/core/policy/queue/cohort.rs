@@ -1,7 +1,7 @@
 //! Jobs that are alike, but whose order changes as they wait or as estimates do.
 //!
-//! A cohort is a tree of summaries over its members. A summary bounds the ranks below it, so a walk opens only the
-//! branches that could hold the next job, and scores only the few jobs there.
+//! A cohort is a tree of summaries over its members. A summary bounds the ranks below it, so a walk
+//! opens only the branches that could hold the next job, and scores only the few jobs there.
 
 use super::cost::Cost;
 use super::judge::{Judge, Rank};
@@ -111,7 +111,8 @@ impl Summary {
 #[derive(Debug, Clone)]
 pub struct Cohort {
     is_sorted: bool,
-    /// By their first key as of the last rebuild, and then as they came, with gaps where members have left.
+    /// By their first key as of the last rebuild, and then as they came, with gaps where members
+    /// have left.
     members: Vec<Option<Member>>,
     /// How many have come out of that order. Each loosens the bounds above it.
     strays: usize,

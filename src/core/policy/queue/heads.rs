@@ -3,7 +3,8 @@
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
-/// Most rounds take one or two candidates and drop the rest, so a heap is only built once more are asked for.
+/// Most rounds take one or two candidates and drop the rest, so a heap is only built once more are
+/// asked for.
 #[derive(Clone)]
 pub struct Heads<T> {
     unordered: Vec<T>,

@@ -29,7 +29,8 @@ pub struct Child {
     tree: LaneTree,
     /// Pairs of tokens and cost such that every job below needs at least as much as one of them.
     cheapest: Vec<(u32, i64)>,
-    /// A removal leaves `cheapest` valid but too hopeful. It is tightened when it next misleads a search.
+    /// A removal leaves `cheapest` valid but too hopeful. It is tightened when it next misleads a
+    /// search.
     is_slack: bool,
 }
 

@@ -1,7 +1,8 @@
 //! The waiting jobs, kept so that a round need not look at them all.
 //!
-//! A job is in one of three places. A *lane* stays sorted. A *cohort* bounds the ranks of its members. The rest
-//! are *loose*, and scored in each round, which is the quickest way while they are few.
+//! A job is in one of three places. A *lane* stays sorted. A *cohort* bounds the ranks of its
+//! members. The rest are *loose*, and scored in each round, which is the quickest way while they
+//! are few.
 
 mod cohort;
 mod cost;
@@ -50,7 +51,8 @@ struct CohortKey {
     was_yielded: bool,
     /// Where estimates from history matter, the jobs' kind and limit.
     kind: Option<(u32, Millis)>,
-    /// The rough size of their tokens, estimates and limits. The narrower that is, the tighter are the bounds.
+    /// The rough size of their tokens, estimates and limits. The narrower that is, the tighter are
+    /// the bounds.
     sizes: [u16; 3],
 }
 
@@ -59,7 +61,8 @@ struct CohortKey {
 struct Gathering {
     fewest_loose: usize,
     fewest_members: usize,
-    /// Twice the fewest loose jobs since the last time, so that the work of gathering stays in proportion.
+    /// Twice the fewest loose jobs since the last time, so that the work of gathering stays in
+    /// proportion.
     next_at: usize,
 }
 
@@ -199,7 +202,8 @@ impl Queue {
             was_yielded: job.progress() > 0,
             kind: is_by_kind.then(|| (job.kin.kind(), job.request.limit)),
             sizes: match keys {
-                // With one claim, a branch's fewest tokens say exactly whether it holds a job that could start.
+                // With one claim, a branch's fewest tokens say exactly whether it holds a job that
+                // could start.
                 Some(_) if matches!(self.cost, Cost::Claim) => {
                     [self.cost.of(handle, state) as u16, 0, 0]
                 }
@@ -278,8 +282,8 @@ impl Queue {
             .chain(in_cohorts)
     }
 
-    /// How long the cluster would need to work off the queue by the estimates, if that is more than `peak`.
-    /// Only a guard asks this and the next, so there are no lanes.
+    /// How long the cluster would need to work off the queue by the estimates, if that is more than
+    /// `peak`. Only a guard asks this and the next, so there are no lanes.
     pub fn backlog_above(&mut self, peak: f64, state: &State) -> Option<f64> {
         let loose: f64 = self
             .loose

@@ -1,4 +1,5 @@
-//! One round's pass over the queue in rank order, merging the lanes, the cohorts and the loose jobs.
+//! One round's pass over the queue in rank order, merging the lanes, the cohorts and the loose
+//! jobs.
 
 use super::cohort::ROOT;
 use super::cost::Cost;
@@ -36,7 +37,8 @@ pub(super) struct Scratch {
 pub struct Wanted<F> {
     /// No wider job is wanted. It spares asking `could_start`.
     pub most_tokens: u32,
-    /// Takes tokens and a cost. If it accepts a pair, it must accept fewer tokens and a lower cost.
+    /// Takes tokens and a cost. If it accepts a pair, it must accept fewer tokens and a lower
+    /// cost.
     pub could_start: F,
     /// Whether an overdue job is wanted even if it cannot start.
     pub or_overdue: bool,
@@ -93,7 +95,8 @@ impl<'w, 'j> Walk<'w, 'j> {
         self.cost.of(job, self.judge.state)
     }
 
-    /// From here on, jobs are taken to run for at least their declared estimates. Says whether that is new.
+    /// From here on, jobs are taken to run for at least their declared estimates. Says whether that
+    /// is new.
     pub fn start_guarding(&mut self) -> bool {
         let Cost::Duration { is_guarding, .. } = &mut self.cost else {
             return false;
@@ -101,7 +104,8 @@ impl<'w, 'j> Walk<'w, 'j> {
         !std::mem::replace(is_guarding, true)
     }
 
-    /// Spares the scoring if all jobs fit together into `free` tokens, and the round may start `most` jobs.
+    /// Spares the scoring if all jobs fit together into `free` tokens, and the round may start
+    /// `most` jobs.
     pub fn skip_ranking_if_all_fit(&mut self, free: u32, most: usize) {
         let Queue { loose, len, .. } = &*self.queue;
         let left = || {
@@ -196,8 +200,8 @@ impl<'w, 'j> Walk<'w, 'j> {
         self.reranks && scratch.visited_in.get(job.index()) == Some(&scratch.pass)
     }
 
-    /// The next eligible job that is wanted. Within a round, what is wanted may only grow stricter, unless
-    /// [`Self::reopen`] is called.
+    /// The next eligible job that is wanted. Within a round, what is wanted may only grow stricter,
+    /// unless [`Self::reopen`] is called.
     pub fn next(&mut self, wanted: &Wanted<impl Fn(u32, i64) -> bool>) -> Option<Handle> {
         if let Some(lane) = self.only_lane() {
             return self.next_in_only_lane(lane, wanted);
@@ -227,7 +231,8 @@ impl<'w, 'j> Walk<'w, 'j> {
                     continue;
                 }
                 Spot::Lane(lane) => {
-                    // A head whose lane has since found another front is passed over here, which is cheaper than removing it.
+                    // A head whose lane has since found another front is passed over here, which is
+                    // cheaper than removing it.
                     let front = self.queue.lanes[lane as usize]
                         .front
                         .take_if(|front| rank.is_of(front.key.1));
@@ -276,8 +281,9 @@ impl<'w, 'j> Walk<'w, 'j> {
         (loose.is_empty() && cohorts.is_empty() && !self.reranks).then_some(lane)
     }
 
-    /// A quick way past at most `most` of the next eligible jobs, for as long as `passes` takes their ids, tokens and
-    /// costs. It may stop sooner, and [`Self::next`] goes on from there. Returns how many were passed.
+    /// A quick way past at most `most` of the next eligible jobs, for as long as `passes` takes
+    /// their ids, tokens and costs. It may stop sooner, and [`Self::next`] goes on from there.
+    /// Returns how many were passed.
     #[inline]
     pub fn pass(&mut self, most: usize, mut passes: impl FnMut(JobId, u32, i64) -> bool) -> usize {
         let Some(lane) = self.only_lane() else {
@@ -361,7 +367,8 @@ impl<'w, 'j> Walk<'w, 'j> {
         needs.is_some_and(|(tokens, cost)| (wanted.could_start)(tokens, cost))
     }
 
-    /// Where ranks hold for the round, the walk goes on from its rank; otherwise, with the jobs not yet visited.
+    /// Where ranks hold for the round, the walk goes on from its rank; otherwise, with the jobs not
+    /// yet visited.
     fn passed(&self) -> Option<Rank> {
         self.current
             .and_then(|(rank, _)| rank)
@@ -484,7 +491,8 @@ impl<'w, 'j> Walk<'w, 'j> {
             .1
             .floor(node, self.judge)
         {
-            // After a yield, many jobs that have had their turn may fit. Opening their nodes would score them all.
+            // After a yield, many jobs that have had their turn may fit. Opening their nodes would
+            // score them all.
             let (passed, members) = (
                 self.passed().filter(|&passed| floor < passed),
                 &self.queue.cohorts[cohort as usize].1,
@@ -556,7 +564,8 @@ impl<'w, 'j> Walk<'w, 'j> {
         }
     }
 
-    /// Drops at once the loose jobs that a much stricter rule would drop one by one. No yield may follow.
+    /// Drops at once the loose jobs that a much stricter rule would drop one by one. No yield may
+    /// follow.
     pub fn narrow(&mut self, wanted: &Wanted<impl Fn(u32, i64) -> bool>) {
         let mut heads = std::mem::take(&mut self.queue.scratch.heads);
         heads.retain(|&(_, spot)| match spot {
@@ -603,7 +612,8 @@ impl<'w, 'j> Walk<'w, 'j> {
         self.is_stale |= self.reranks;
     }
 
-    /// Makes the job last handed out a loose one, so that its rank can change. It stays in the queue.
+    /// Makes the job last handed out a loose one, so that its rank can change. It stays in the
+    /// queue.
     pub fn loosen(&mut self, job: Handle) {
         if !matches!(self.current, Some((_, Spot::Loose(_)))) {
             self.take();
@@ -620,7 +630,8 @@ impl<'w, 'j> Walk<'w, 'j> {
         (self.judge.goes_by_submission, self.current, self.is_stale) = (true, None, true);
     }
 
-    /// Says that jobs have yielded. Those further on may fit after all if that left `more_free`, or freed a quota.
+    /// Says that jobs have yielded. Those further on may fit after all if that left `more_free`, or
+    /// freed a quota.
     pub fn reopen(&mut self, more_free: bool) {
         self.is_wider |= more_free || self.judge.has_limit();
         self.is_stale |= self.reranks;

@@ -57,7 +57,8 @@ pub struct SiteBuilder {
     preemption_depths: Vec<u16>,
 }
 
-/// Whether the node has the features of `a&b`, `a|b` or `(a&b)|c`. Square brackets and counts are read as if they were not there.
+/// Whether the node has the features of `a&b`, `a|b` or `(a&b)|c`. Square brackets and counts are
+/// read as if they were not there.
 fn satisfies(node: &Node, constraint: &str) -> bool {
     let has = |term: &str| {
         let name = term
@@ -356,7 +357,8 @@ impl SiteBuilder {
         self.classes.len() as u32 - 1
     }
 
-    /// For each limit the first to set it wins, even if it is looser: the partition's QOS, the job's, the association.
+    /// For each limit the first to set it wins, even if it is looser: the partition's QOS, the
+    /// job's, the association.
     fn add_caps(&mut self, class: &mut Class, owner: Owner, own: Option<usize>, lineage: &[usize]) {
         let config = self.config.clone();
         let mut both: Vec<usize> = [
@@ -453,7 +455,8 @@ impl SiteBuilder {
     }
 }
 
-/// Finds the classes that could preempt another, and spares the scheduler those that none could preempt.
+/// Finds the classes that could preempt another, and spares the scheduler those that none could
+/// preempt.
 fn settle_preemption(site: &mut Site) {
     let kind = |class: &Class| {
         (
@@ -489,7 +492,8 @@ fn settle_preemption(site: &mut Site) {
     }
 }
 
-/// Slurm puts a job before any that it can preempt. That is no total order, so a QOS goes after all that can preempt it.
+/// Slurm puts a job before any that it can preempt. That is no total order, so a QOS goes after all
+/// that can preempt it.
 fn preemption_depths(config: &SiteConfig) -> Vec<u16> {
     const MOST_LEVELS: usize = 16;
     let mut depths = vec![0; config.qos.len()];

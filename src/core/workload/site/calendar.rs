@@ -36,7 +36,8 @@ pub struct Calendar {
     pub outages: Vec<Outage>,
     pub bookings: Vec<Booking>,
     pub names: Names,
-    /// Each time at which something begins or ends, in order, with the node that goes down (1) or comes up (-1).
+    /// Each time at which something begins or ends, in order, with the node that goes down (1) or
+    /// comes up (-1).
     pub changes: Vec<(Millis, Option<(u32, i32)>)>,
     /// For each node, by their starts. Empty if nothing is booked.
     slots: Vec<Vec<Slot>>,
@@ -99,7 +100,8 @@ impl Calendar {
         self.periods.get(name as usize).map_or(&[], Vec::as_slice)
     }
 
-    /// The reservation that a job is bound to at this time. One that outlives its reservation becomes an ordinary job.
+    /// The reservation that a job is bound to at this time. One that outlives its reservation
+    /// becomes an ordinary job.
     #[inline]
     pub fn binding(&self, name: Option<u32>, time: Millis) -> Option<u32> {
         name.filter(|&name| {
@@ -116,7 +118,8 @@ impl Calendar {
             .any(|&(from, until)| (from..until).contains(&time))
     }
 
-    /// The first time from `from` at which the reservations let a job with this limit start on the node.
+    /// The first time from `from` at which the reservations let a job with this limit start on the
+    /// node.
     #[inline]
     pub fn earliest(&self, node: usize, name: Option<u32>, from: Millis, limit: Millis) -> Millis {
         let Some(slots) = self.slots.get(node) else {

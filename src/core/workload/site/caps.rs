@@ -59,7 +59,8 @@ pub struct Qos {
     pub may_reserve: bool,
     /// Positions among the site's QOS.
     pub preempts: Vec<usize>,
-    /// Whether it has a mode of its own; and then whether that requeues or cancels, unless it is off.
+    /// Whether it has a mode of its own; and then whether that requeues or cancels, unless it is
+    /// off.
     pub preempt_mode: Option<Option<bool>>,
     pub grace: Millis,
     pub ceilings: Vec<Ceiling>,
@@ -76,7 +77,8 @@ pub struct Association {
 #[derive(Debug, Clone, Default)]
 pub struct Associations {
     pub all: Vec<Association>,
-    /// By account and user in lower case, and partition. An account's own has neither of the last two.
+    /// By account and user in lower case, and partition. An account's own has neither of the last
+    /// two.
     pub named: FxHashMap<[String; 3], usize>,
 }
 
@@ -146,22 +148,28 @@ impl Cap {
     pub fn new(ceiling: &Ceiling, key: CapKey) -> Self {
         let words = match (key.is_of_qos, ceiling.scope) {
             (true, Scope::Group) => {
-                "QOSGrpJobsLimit QOSGrpCpuLimit QOSGrpMemLimit QOSGrpNodeLimit QOSGrpGRES QOSGrpBilling"
+                "QOSGrpJobsLimit QOSGrpCpuLimit QOSGrpMemLimit QOSGrpNodeLimit QOSGrpGRES \
+                 QOSGrpBilling"
             }
             (true, Scope::GroupMinutes) => {
-                "- QOSGrpCPURunMinutesLimit QOSGrpMemoryRunMinutes QOSGrpNodeRunMinutes QOSGrpGRESRunMinutes QOSGrpBillingRunMinutes"
+                "- QOSGrpCPURunMinutesLimit QOSGrpMemoryRunMinutes QOSGrpNodeRunMinutes \
+                 QOSGrpGRESRunMinutes QOSGrpBillingRunMinutes"
             }
             (true, Scope::User) => {
-                "QOSMaxJobsPerUserLimit QOSMaxCpuPerUserLimit QOSMaxMemoryPerUser QOSMaxNodePerUserLimit QOSMaxGRESPerUser QOSMaxBillingPerUser"
+                "QOSMaxJobsPerUserLimit QOSMaxCpuPerUserLimit QOSMaxMemoryPerUser \
+                 QOSMaxNodePerUserLimit QOSMaxGRESPerUser QOSMaxBillingPerUser"
             }
             (true, Scope::Account) => {
-                "MaxJobsPerAccount MaxCpuPerAccount MaxMemoryPerAccount MaxNodePerAccount MaxGRESPerAccount MaxBillingPerAccount"
+                "MaxJobsPerAccount MaxCpuPerAccount MaxMemoryPerAccount MaxNodePerAccount \
+                 MaxGRESPerAccount MaxBillingPerAccount"
             }
             (false, Scope::Group) => {
-                "AssocGrpJobsLimit AssocGrpCpuLimit AssocGrpMemLimit AssocGrpNodeLimit AssocGrpGRES AssocGrpBilling"
+                "AssocGrpJobsLimit AssocGrpCpuLimit AssocGrpMemLimit AssocGrpNodeLimit \
+                 AssocGrpGRES AssocGrpBilling"
             }
             (false, Scope::GroupMinutes) => {
-                "- AssocGrpCPURunMinutesLimit AssocGrpMemRunMinutes AssocGrpNodeRunMinutes AssocGrpGRESRunMinutes AssocGrpBillingRunMinutes"
+                "- AssocGrpCPURunMinutesLimit AssocGrpMemRunMinutes AssocGrpNodeRunMinutes \
+                 AssocGrpGRESRunMinutes AssocGrpBillingRunMinutes"
             }
             (false, Scope::User | Scope::Account) | (_, Scope::Accrual) => "AssocMaxJobsLimit",
         };

@@ -34,7 +34,8 @@ pub struct Site {
     pub caps: Vec<Cap>,
     /// By [`Request::row`].
     pub jobs: Vec<SiteJob>,
-    /// By [`Request::row`]: points that a job's priority has on a live cluster, beyond those of the formula.
+    /// By [`Request::row`]: points that a job's priority has on a live cluster, beyond those of
+    /// the formula.
     pub lifts: FxHashMap<u32, f64>,
     /// The share of the dump's jobs that no nodes could hold.
     pub left_out: f64,

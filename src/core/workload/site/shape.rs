@@ -100,7 +100,8 @@ pub struct Shape {
     pub booking: Option<u32>,
 }
 
-/// Exactly so many nodes, with the GPUs spread evenly, the CPUs in any split, and memory in step with the CPUs.
+/// Exactly so many nodes, with the GPUs spread evenly, the CPUs in any split, and memory in step
+/// with the CPUs.
 #[derive(Debug, Clone)]
 pub struct Part {
     pub nodes: u32,

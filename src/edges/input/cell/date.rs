@@ -40,7 +40,8 @@ impl Stamp {
         self.offset.is_some()
     }
 
-    /// How much later the clocks of `zone` show this time again, in the hour that autumn repeats; else 0.
+    /// How much later the clocks of `zone` show this time again, in the hour that autumn repeats;
+    /// else 0.
     pub fn repeat(self, zone: Option<&TimeZone>) -> Millis {
         match zone
             .filter(|_| !self.has_offset())
@@ -68,7 +69,8 @@ impl Stamp {
 
 const CLOCKS: [&str; 3] = ["%H:%M:%S,%f", "%H:%M:%S%.f", "%H:%M"];
 const OFFSETS: [&str; 3] = [" %:z", " %z", " %:::z"];
-/// Dates have their three words set apart by spaces first. `%Y` also stands for a year of two digits.
+/// Dates have their three words set apart by spaces first. `%Y` also stands for a year of two
+/// digits.
 const YEAR_FIRST: [&str; 2] = ["%Y %m %d", "%Y %b %d"];
 const MONTH_BY_NAME: [&str; 2] = ["%d %b %Y", "%b %d %Y"];
 const DAY_FIRST: &str = "%d %m %Y";

@@ -1,4 +1,5 @@
-//! The meaning of one cell's text. Where that depends on the rest of the file, both readings are returned.
+//! The meaning of one cell's text. Where that depends on the rest of the file, both readings are
+//! returned.
 
 pub mod date;
 pub mod duration;
@@ -32,7 +33,8 @@ pub fn is_missing(text: &str) -> bool {
     }
 }
 
-/// Whether a cell that should hold a name holds none. `nan`, `None` and `NA` are names that people and teams have.
+/// Whether a cell that should hold a name holds none. `nan`, `None` and `NA` are names that people
+/// and teams have.
 #[inline]
 pub fn is_no_name(text: &str) -> bool {
     is_missing(text)

@@ -155,7 +155,8 @@ impl Columns {
         }
         let unit = unit_named(&unit.to_lowercase())
             .ok_or_else(|| Error::unknown("unit", unit, ["ns", "us", "ms", "s", "m", "h", "d"]))?;
-        // A file's timestamps share one clock, so the unit of `submit` is the default of the others.
+        // A file's timestamps share one clock, so the unit of `submit` is the default of the
+        // others.
         let others: &[Field] = if field == Field::Submit {
             &[Field::Eligible, Field::Start, Field::End]
         } else {

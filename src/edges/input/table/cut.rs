@@ -53,7 +53,8 @@ impl CutCells {
     pub fn warning(&self) -> Option<String> {
         (!self.examples.is_empty()).then(|| {
             format!(
-                "cells are cut to their column's width in {}, so names may run together or match no other file; {UNCUT_ADVICE}",
+                "cells are cut to their column's width in {}, so names may run together or match \
+                 no other file; {UNCUT_ADVICE}",
                 listed(&self.examples)
             )
         })

@@ -1,4 +1,5 @@
-//! Who reads and writes Parquet and Arrow files: polars if it is built in, or else a host such as Python.
+//! Who reads and writes Parquet and Arrow files: polars if it is built in, or else a host such as
+//! Python.
 
 use std::fmt::Display;
 use std::io;
@@ -30,7 +31,8 @@ const BUILT_IN: Option<FrameCodec> = None;
 
 impl FrameCodec {
     pub fn for_file(file: impl Display) -> Result<Self> {
-        let advice = "this build has no Parquet or Arrow support; install with `cargo install --path . --features parquet`, or use CSV";
+        let advice = "this build has no Parquet or Arrow support; install with `cargo install \
+                      --path . --features parquet`, or use CSV";
         BUILT_IN
             .or(LENT_CODEC.get().copied())
             .ok_or_else(|| Error::in_file(file, advice))

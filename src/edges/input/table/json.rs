@@ -1,4 +1,5 @@
-//! JSON as a table: `sacct --json`, a list of objects, that list under the key `jobs`, or one object a line.
+//! JSON as a table: `sacct --json`, a list of objects, that list under the key `jobs`, or one
+//! object a line.
 
 use serde::Deserialize;
 use serde_json::{Map, Value};
@@ -85,7 +86,8 @@ pub fn read(file: &str, text: &str) -> Result<Grid> {
             .all(|key| job.contains_key(*key))
             || job.get("submit_time").is_some_and(Value::is_object)
     }) {
-        let problem = "this is the queue of one moment, from `squeue --json` or `scontrol`; for the jobs that have run, use `sacct --json`";
+        let problem = "this is the queue of one moment, from `squeue --json` or `scontrol`; for \
+                       the jobs that have run, use `sacct --json`";
         return Err(Error::in_file(file, problem));
     }
     let mut keys = Names::default();

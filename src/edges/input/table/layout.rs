@@ -202,7 +202,8 @@ impl Layout {
                     delimiter,
                 ))
             });
-        // Titles and headers have spaces in them, so those only split a table that nothing else does.
+        // Titles and headers have spaces in them, so those only split a table that nothing else
+        // does.
         let enough = if settings.header.is_some() { 1 } else { 2 };
         let wins = |(next, delimiter): &(Candidate, String), best: &Candidate| {
             next.merit > best.merit
@@ -236,8 +237,8 @@ pub(super) fn sample(source: &Source, encoding: Option<&'static Encoding>) -> Re
     let mut lines = Lines::new(source, encoding)?;
     let mut sample = Vec::new();
     let (mut rows, mut bytes) = (0, 0);
-    // JSON may be one line of any length, so it has to be recognised before a line is asked for. Enough of it is kept to
-    // recognise a log that has one object on each line.
+    // JSON may be one line of any length, so it has to be recognised before a line is asked for.
+    // Enough of it is kept to recognise a log that has one object on each line.
     let start = String::from_utf8_lossy(&source.head(1 << 16)?).into_owned();
     if is_json(std::slice::from_ref(&start)) {
         return Ok(start

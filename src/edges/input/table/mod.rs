@@ -77,7 +77,8 @@ impl Table {
                 ))
             })
         });
-        // One setting serves all the tables of a call, and those that have no zero byte are not UTF-16.
+        // One setting serves all the tables of a call, and those that have no zero byte are not
+        // UTF-16.
         let is_wide = || source.head(4096).is_ok_and(|head| head.contains(&0));
         let encoding = encoding
             .transpose()?
@@ -113,8 +114,9 @@ impl Table {
         Ok(table)
     }
 
-    /// When pandas merges two tables that both have a `priority`, it calls them `priority_x` and `priority_y`. Those hold
-    /// a scheduler's priorities, which are large or fractional, and are no levels of importance.
+    /// When pandas merges two tables that both have a `priority`, it calls them `priority_x` and
+    /// `priority_y`. Those hold a scheduler's priorities, which are large or fractional, and
+    /// are no levels of importance.
     fn has_merged_priority(&self) -> bool {
         const MOST_LEVELS: f64 = 255.0;
         let is_no_level = |row: &Row| {
@@ -151,8 +153,8 @@ impl Table {
             .any(|pair| pair.name.parse::<Field>().is_ok_and(|named| named == field))
     }
 
-    /// The same table with each of these headers as its field, in minutes, unless something says otherwise.
-    /// `None` if that changes nothing.
+    /// The same table with each of these headers as its field, in minutes, unless something says
+    /// otherwise. `None` if that changes nothing.
     pub fn with_minutes(
         &self,
         headers: impl Iterator<Item = (&'static str, Field)>,
@@ -264,7 +266,8 @@ impl Table {
     pub fn unknown_capacity(&self) -> Error {
         Error::in_file(
             self.file(),
-            "nothing in it gives the cluster's size; pass --capacity N, or --quotas with its AU tree",
+            "nothing in it gives the cluster's size; pass --capacity N, or --quotas with its AU \
+             tree",
         )
     }
 
@@ -398,7 +401,8 @@ impl Table {
                 }
                 Ok(Verdict::Skipped(reason)) => summary.skip_row(reason),
                 Err(Error::Input { .. }) if row.is_other_header() && !records.is_at_end() => {
-                    let problem = "a header with other columns or units begins here; give all parts the same columns, or read them as files of their own";
+                    let problem = "a header with other columns or units begins here; give all \
+                                   parts the same columns, or read them as files of their own";
                     return Err(Error::at_line(self.file(), row.line(), problem));
                 }
                 Err(Error::Input { .. }) if row.names_its_fields() => {

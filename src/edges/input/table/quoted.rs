@@ -26,8 +26,8 @@ impl QuotedCells {
         }
     }
 
-    /// Adds the cells of `line` to the record. `is_open` says that the line goes on with a quoted cell of the line
-    /// before; the result says the same of the next line.
+    /// Adds the cells of `line` to the record. `is_open` says that the line goes on with a quoted
+    /// cell of the line before; the result says the same of the next line.
     pub fn split(&mut self, line: &str, record: &mut Record, mut is_open: bool) -> bool {
         let line = line.replace(&self.delimiter, STAND_IN) + "\n";
         let (mut rest, has_quotes) = (line.as_str(), is_open || line.contains('"'));

@@ -157,7 +157,8 @@ impl<'t> Records<'t> {
                 record.split_words();
                 if self.table.format() == Format::Swf {
                     let bytes = record.text.as_bytes();
-                    // -1 is SWF for "unknown". The id stays, so that such a row is not taken for a blank one.
+                    // -1 is SWF for "unknown". The id stays, so that such a row is not taken for a
+                    // blank one.
                     for cell in record.cells.iter_mut().skip(1) {
                         cell.end = if bytes[cell.clone()] == *b"-1" {
                             cell.start
@@ -221,7 +222,8 @@ impl Unescaped<'_> {
         Ok(())
     }
 
-    /// The column that the surplus cells belong to. The state and the form of a constraint tell one text from another.
+    /// The column that the surplus cells belong to. The state and the form of a constraint tell one
+    /// text from another.
     fn owner_of(&self, record: &Record, surplus: usize) -> Option<usize> {
         let is_likely = |&text: &usize| {
             let state = self

@@ -100,7 +100,8 @@ impl<'r> Row<'r> {
             && self.record.raw(index).len() <= self.cell(index).len() + 1
     }
 
-    /// A cell's text, without the apostrophe by which our text exports keep it from being a formula.
+    /// A cell's text, without the apostrophe by which our text exports keep it from being a
+    /// formula.
     #[inline(always)]
     pub fn text_at(&self, index: usize) -> &'r str {
         if self.table.is_grid() {
@@ -110,7 +111,8 @@ impl<'r> Row<'r> {
         }
     }
 
-    /// A cell as a clean file would hold it, for copying to an output. A number that is respelled goes into `buffer`.
+    /// A cell as a clean file would hold it, for copying to an output. A number that is respelled
+    /// goes into `buffer`.
     pub fn copied<'b>(&self, index: usize, buffer: &'b mut String) -> Value<'b>
     where
         'r: 'b,
@@ -196,7 +198,8 @@ impl<'r> Row<'r> {
                     Some(Decimal::Comma) => Some(comma),
                     None => {
                         let problem = format!(
-                            "{} could be {point} or {comma}; pass --decimal point for the first, --decimal comma for the second",
+                            "{} could be {point} or {comma}; pass --decimal point for the first, \
+                             --decimal comma for the second",
                             quoted(text)
                         );
                         return Err(self.fault_at(index, problem));
@@ -280,10 +283,19 @@ impl<'r> Row<'r> {
         level
             .filter(|&level| level != Level::MISSING)
             .ok_or_else(|| {
-            let error = self.expected(field, "a whole number from 0 to 65534, or nothing");
-            let Error::Input { place, problem } = error else { return error };
-            Error::Input { place, problem: format!("{problem}; if this column is no level of importance, leave it out with --column {}=", field.name()) }
-        })
+                let error = self.expected(field, "a whole number from 0 to 65534, or nothing");
+                let Error::Input { place, problem } = error else {
+                    return error;
+                };
+                Error::Input {
+                    place,
+                    problem: format!(
+                        "{problem}; if this column is no level of importance, leave it out with \
+                         --column {}=",
+                        field.name()
+                    ),
+                }
+            })
     }
 
     /// A yes or no; missing is no.
@@ -323,7 +335,8 @@ impl<'r> Row<'r> {
             return Ok(Some(millis as f64 / unit as f64));
         }
         if self.is_cut(index) {
-            // Slurm's limits are whole minutes, so nothing is lost where only the seconds are cut, as in `14-00:00:+`.
+            // Slurm's limits are whole minutes, so nothing is lost where only the seconds are cut,
+            // as in `14-00:00:+`.
             let uncut = text.trim_end_matches(['+', ':']);
             let has_minutes = uncut
                 .split_once('-')
@@ -356,7 +369,8 @@ impl<'r> Row<'r> {
                 Err(self.fault_at(
                     index,
                     format!(
-                        "{text} could be minutes:seconds or hours:minutes; pass --unit {name}=s or --unit {name}=m"
+                        "{text} could be minutes:seconds or hours:minutes; pass --unit {name}=s \
+                         or --unit {name}=m"
                     ),
                 ))
             }
@@ -399,7 +413,8 @@ impl<'r> Row<'r> {
             .any(|word| first.eq_ignore_ascii_case(word))
     }
 
-    /// Whether this is a header in other words, as when a spreadsheet has sorted it in among the rows.
+    /// Whether this is a header in other words, as when a spreadsheet has sorted it in among the
+    /// rows.
     pub(super) fn names_its_fields(&self) -> bool {
         let names = |&index: &usize| {
             self.table
@@ -479,7 +494,8 @@ impl<'r> Row<'r> {
                     "keep one",
                 );
                 let problem = format!(
-                    "columns {first_number} and {twin_number} share this header but differ; {remedy}"
+                    "columns {first_number} and {twin_number} share this header but differ; \
+                     {remedy}"
                 );
                 Err(self.fault_at(first, problem))
             }

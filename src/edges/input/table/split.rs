@@ -1,4 +1,5 @@
-//! One line into cells. Quoted cells are in `quoted.rs`; these are the layouts that the `csv` crate does not have.
+//! One line into cells. Quoted cells are in `quoted.rs`; these are the layouts that the `csv` crate
+//! does not have.
 
 use std::fmt::Write;
 use std::ops::Range;
@@ -11,7 +12,8 @@ use crate::edges::value::{Scalar, Value};
 pub struct Record {
     pub text: String,
     pub cells: Vec<Range<usize>>,
-    /// In a format that has types, the cells that are not text. Those have their text too, for messages and names.
+    /// In a format that has types, the cells that are not text. Those have their text too, for
+    /// messages and names.
     pub scalars: Vec<Option<Scalar>>,
     pub line: u64,
     /// Set for a line of a log that is no job.
@@ -103,7 +105,8 @@ impl Record {
         cut(self.text.len());
     }
 
-    /// Splits `text` at runs of white space, 64 bytes at a time: SWF logs spend most of their reading here.
+    /// Splits `text` at runs of white space, 64 bytes at a time: SWF logs spend most of their
+    /// reading here.
     pub fn split_words(&mut self) {
         self.cells.clear();
         let (mut start, mut inside) = (0, false);
@@ -126,8 +129,8 @@ impl Record {
         }
     }
 
-    /// Cuts `line` at fixed positions. Slurm pads by bytes, and lets a long time or number push the rest of its row
-    /// to the right; other tools pad by characters.
+    /// Cuts `line` at fixed positions. Slurm pads by bytes, and lets a long time or number push the
+    /// rest of its row to the right; other tools pad by characters.
     pub fn split_fixed(&mut self, line: &str, starts: &[usize]) {
         self.clear();
         let is_gap = |end: usize| {

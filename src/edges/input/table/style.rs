@@ -36,7 +36,8 @@ impl Votes {
 }
 
 impl Table {
-    /// The decimal mark of an ambiguous `text` in that column. A whole number is more likely to be grouped.
+    /// The decimal mark of an ambiguous `text` in that column. A whole number is more likely to be
+    /// grouped.
     pub(super) fn decimal(&self, column: usize, text: &str, is_whole: bool) -> Option<Decimal> {
         let shown = || {
             let is_point = |text: &str| match number::read(text)? {
@@ -60,7 +61,8 @@ impl Table {
             Shape::Grid(_) => is_whole,
             _ => false,
         };
-        // A count has no fraction, and a file that is split by commas has no decimal comma without showing it.
+        // A count has no fraction, and a file that is split by commas has no decimal comma without
+        // showing it.
         let is_grouped_count = is_whole
             && matches!(&self.layout.shape, Shape::Delimited(delimiter) if delimiter == ",");
         let usual = || {
@@ -74,7 +76,8 @@ impl Table {
         self.settings.decimal.or_else(shown).or_else(usual)
     }
 
-    /// Whether every cell of the column is a date without separators, such as `20240131`. Seconds are not, by chance.
+    /// Whether every cell of the column is a date without separators, such as `20240131`. Seconds
+    /// are not, by chance.
     pub(super) fn has_compact_dates(&self, column: usize) -> bool {
         let is_other = |text: &str| !is_missing(text) && date::compact(text).is_none();
         *self.styles[column]
@@ -103,7 +106,8 @@ impl Table {
         })
     }
 
-    /// Whether the column's `7.0` is the id 7. Beside the job 7 it would be a step, and beside `7.1` a name.
+    /// Whether the column's `7.0` is the id 7. Beside the job 7 it would be a step, and beside
+    /// `7.1` a name.
     pub(super) fn has_float_ids(&self, column: usize) -> bool {
         let has_steps = self
             .columns
@@ -119,7 +123,8 @@ impl Table {
             .get_or_init(|| !self.any_row(|row| !agrees(row.cell(column))))
     }
 
-    /// Whether the column, or failing that the rest of the file, uses the first of two styles throughout.
+    /// Whether the column, or failing that the rest of the file, uses the first of two styles
+    /// throughout.
     fn vote(&self, column: usize, is_first_style: impl Fn(&str) -> Option<bool>) -> Option<bool> {
         const ENOUGH_ROWS: usize = 2000;
         let others: Vec<usize> = (0..self.headers().len())
@@ -130,7 +135,8 @@ impl Table {
         // A fault further down is reported when the reading proper gets there.
         while (rows < ENOUGH_ROWS || !own.any()) && records.next(&mut record).unwrap_or(false) {
             let count = |votes: &mut Votes, column| {
-                // A cell that the file stores as a number shows nothing of how its texts are written.
+                // A cell that the file stores as a number shows nothing of how its texts are
+                // written.
                 let text = record.scalar(column).is_none().then(|| record.cell(column));
                 text.and_then(&is_first_style)
                     .map(|first| votes.0[usize::from(!first)] = true)

@@ -157,14 +157,16 @@ impl Row<'_> {
             return self.fault_at(
                 index,
                 format!(
-                    "{text} looks like a date without separators, but other cells of its column do not; write them all as 2024-01-31 14:05:00"
+                    "{text} looks like a date without separators, but other cells of its column \
+                     do not; write them all as 2024-01-31 14:05:00"
                 ),
             );
         }
         self.fault_at(
             index,
             format!(
-                "{text} lies past the year 2199; if it is not in seconds, pass --unit {name}={unit}"
+                "{text} lies past the year 2199; if it is not in seconds, pass --unit \
+                 {name}={unit}"
             ),
         )
     }
@@ -204,7 +206,8 @@ impl Row<'_> {
                 Some(DateOrder::Mdy) => month_first,
                 None => {
                     let problem = format!(
-                        "{} could have the day or the month first; pass --date-order dmy or --date-order mdy",
+                        "{} could have the day or the month first; pass --date-order dmy or \
+                         --date-order mdy",
                         quoted(text)
                     );
                     return Err(self.fault_at(index, problem));

@@ -171,7 +171,8 @@ fn value_of<'c>(cell: &'c DataRef) -> Value<'c> {
         }
         DataRef::Error(CellErrorType::NA) => "#N/A".into(),
         DataRef::Error(_) => "#ERROR!".into(),
-        // A format such as h:mm:ss only changes how a count of days is shown, and no job dates from around 1900.
+        // A format such as h:mm:ss only changes how a count of days is shown, and no job dates from
+        // around 1900.
         DataRef::DateTime(time)
             if time.is_duration() || time.as_f64() * (DAY as f64) <= limits::RUN_TIME as f64 =>
         {

@@ -63,7 +63,8 @@ fn the_repeated_hour_is_settled_from_the_rest_of_its_row() {
 
 #[test]
 fn a_change_of_summer_time_with_no_zone_asks_for_one() {
-    let dump = "JobID|NCPUS|Submit|Start|End|ElapsedRaw\n1|1|2024-03-31T01:00|2024-03-31T01:30|2024-03-31T03:30|3600";
+    let dump = "JobID|NCPUS|Submit|Start|End|ElapsedRaw\n1|1|2024-03-31T01:00|2024-03-31T01:\
+                30|2024-03-31T03:30|3600";
     assert!(super::error(dump).contains("pass --timezone"));
     assert_eq!(setup(dump, BERLIN).unwrap().read.warnings, [""; 0]);
 }

@@ -12,8 +12,8 @@ use crate::edges::output::{Destination, TableWriter};
 use crate::edges::value::{ColumnType, Scalar, Value};
 use crate::testing::{seeded, setup};
 
-const CLEAN: &str = "JobId,User,SubmitTime,run_time_min,tokens,sla\n\
-                     a,Zoë Müller,2024-01-13 08:00:00,1.5,1200,1\nb,NULL,2024-02-01 14:30:00,1234.25,4,0\n";
+const CLEAN: &str = "JobId,User,SubmitTime,run_time_min,tokens,sla\na,Zoë Müller,2024-01-13 \
+                     08:00:00,1.5,1200,1\nb,NULL,2024-02-01 14:30:00,1234.25,4,0\n";
 
 /// Each job's id, user, submission, run time, tokens and SLA.
 fn jobs(bytes: impl AsRef<[u8]>, options: &str) -> Vec<(String, String, i64, i64, u32, bool)> {
@@ -45,18 +45,36 @@ fn a_file_as_people_save_it_reads_as_the_clean_one() {
     let saved: [Vec<u8>; 14] = [
         format!("{CLEAN}Total,,,1235.75,1204,1\n\n").into(),
         format!("```csv\n{CLEAN}```\n").into(),
-        CLEAN.replace("sla\n", "sla,\n").replace(",1\n", ",1,note\n").replace(",0\n", ",0,\n").into(),
+        CLEAN
+            .replace("sla\n", "sla,\n")
+            .replace(",1\n", ",1,note\n")
+            .replace(",0\n", ",0,\n")
+            .into(),
         CLEAN.replace('\n', "\r").into(),
-        format!("\u{feff}Jobs, by user\n\n# exported\n{}\n,,,,,\n", CLEAN.replace('\n', "\r\n\r\n")).into(),
+        format!(
+            "\u{feff}Jobs, by user\n\n# exported\n{}\n,,,,,\n",
+            CLEAN.replace('\n', "\r\n\r\n")
+        )
+        .into(),
         CLEAN.replace(',', " | ").into(),
         CLEAN.replace(',', "\t").replace("JobId", " JOB ID").into(),
-        format!("\u{feff}{CLEAN}").encode_utf16().flat_map(u16::to_le_bytes).collect(),
-        format!("\u{feff}{CLEAN}").encode_utf16().flat_map(u16::to_be_bytes).collect(),
+        format!("\u{feff}{CLEAN}")
+            .encode_utf16()
+            .flat_map(u16::to_le_bytes)
+            .collect(),
+        format!("\u{feff}{CLEAN}")
+            .encode_utf16()
+            .flat_map(u16::to_be_bytes)
+            .collect(),
         encoding_rs::WINDOWS_1252.encode(CLEAN).0.into(),
         gzip.finish().unwrap(),
         zstd::encode_all(CLEAN.as_bytes(), 1).unwrap(),
-        "sep=;\nsla;tokens;Run time (min);submit time;user;job id\nWAHR;1.200;1,5;13.01.2024 08:00;Zoë Müller;a\nFALSCH;4;1.234,25;01.02.2024 14:30;;b".into(),
-        "id,user,submit,run_time_min,tokens,sla\na, \"Zoë Müller\",1/13/2024 8:00 AM,1.5,\"1,200\",Yes\nb,N/A,2/1/2024 2:30 PM,\"1,234.25\",4.0,No\n".into(),
+        "sep=;\nsla;tokens;Run time (min);submit time;user;job id\nWAHR;1.200;1,5;13.01.2024 \
+         08:00;Zoë Müller;a\nFALSCH;4;1.234,25;01.02.2024 14:30;;b"
+            .into(),
+        "id,user,submit,run_time_min,tokens,sla\na, \"Zoë Müller\",1/13/2024 8:00 \
+         AM,1.5,\"1,200\",Yes\nb,N/A,2/1/2024 2:30 PM,\"1,234.25\",4.0,No\n"
+            .into(),
     ];
     let expected = jobs(CLEAN, "");
     assert_eq!(
@@ -160,7 +178,8 @@ fn what_could_mean_two_things_names_the_option_that_settles_it() {
 fn a_fault_is_named_by_file_line_and_column() {
     assert_eq!(
         error(CLEAN.replace(",4,", ",many,")),
-        "trace, line 3, column `tokens`: expected a whole number of at most 2000000000, found `many`"
+        "trace, line 3, column `tokens`: expected a whole number of at most 2000000000, found \
+         `many`"
     );
     let cases = [
         (
@@ -196,7 +215,8 @@ fn a_fault_is_named_by_file_line_and_column() {
 
 #[test]
 fn every_row_is_used_or_counted() {
-    let text = "submit,runtime,tokens,partition\n0,5,1,a\n1,0,1,a\n2,5,-3,a\nsubmit,runtime,tokens,partition\n3,5,9,a\n4,5,1,b\n5,?,1,a\n,5,1,a\n";
+    let text = "submit,runtime,tokens,partition\n0,5,1,a\n1,0,1,a\n2,5,-3,a\nsubmit,runtime,\
+                tokens,partition\n3,5,9,a\n4,5,1,b\n5,?,1,a\n,5,1,a\n";
     let read = setup(text, "--capacity 4 --where partition=A --skip-bad-rows")
         .unwrap()
         .read;
@@ -217,8 +237,9 @@ fn every_row_is_used_or_counted() {
 
 #[test]
 fn an_swf_log_gives_its_capacity_and_queues() {
-    let log = ";MaxProcs: 16 (8, 8)\n; Queue: 1 express\n\
-               2 50 -1 20 8 1.5 -1 -1 -1 -1 0 7 3 -1 1 -1 -1 -1\n1 10 5 30 2 -1 -1 4 60 -1 1 7 3 -1 2 -1 -1 -1\n3 60 -1 -1 2 -1 -1 2 60 -1 5 7 3 -1 1 -1 -1 -1\n";
+    let log = ";MaxProcs: 16 (8, 8)\n; Queue: 1 express\n2 50 -1 20 8 1.5 -1 -1 -1 -1 0 7 3 -1 1 \
+               -1 -1 -1\n1 10 5 30 2 -1 -1 4 60 -1 1 7 3 -1 2 -1 -1 -1\n3 60 -1 -1 2 -1 -1 2 60 \
+               -1 5 7 3 -1 1 -1 -1 -1\n";
     let trace = setup(log, "--importance express=0").unwrap().trace;
     let seen: Vec<_> = trace
         .requests

@@ -53,11 +53,12 @@ fn fixed(widths: &[usize], rows: &str) -> String {
 fn sacct_rows_are_read_by_slurms_rules() {
     let times = "2024-01-01T00:00:00|2024-01-01T00:00:30|2024-01-01T00:01:00|2024-01-01T00:02:00";
     let text = format!(
-        "JobID|Submit|Eligible|Start|End|Timelimit|NCPUS|State|JobName\n5|{times}|UNLIMITED|2|COMPLETED|fit|eval\n\
-         5.batch|{times}||2|COMPLETED|batch\n5.interactive|{times}||2|COMPLETED|i\n5.0|{times}||2|COMPLETED|s\n\
-         6|{times}|Partition_Limit|1K|FAILED|two\nlines\n66|{times}|1-00:00:00|1|REQUEUED|\"q\n\
-         7|2024-01-01T00:00:00|Unknown|None|Unknown|10:00|1|CANCELLED by 1001|c\n\
-         8|2024-01-01T00:00:00|Unknown|2024-01-01T00:01:00|Unknown|10:00|1|RUNNING|r\n"
+        "JobID|Submit|Eligible|Start|End|Timelimit|NCPUS|State|JobName\\
+         n5|{times}|UNLIMITED|2|COMPLETED|fit|eval\n5.batch|{times}||2|COMPLETED|batch\n5.\
+         interactive|{times}||2|COMPLETED|i\n5.0|{times}||2|COMPLETED|s\\
+         n6|{times}|Partition_Limit|1K|FAILED|two\nlines\n66|{times}|1-00:00:00|1|REQUEUED|\"q\\
+         n7|2024-01-01T00:00:00|Unknown|None|Unknown|10:00|1|CANCELLED by \
+         1001|c\n8|2024-01-01T00:00:00|Unknown|2024-01-01T00:01:00|Unknown|10:00|1|RUNNING|r\n"
     );
     let loaded = setup(&text, "").unwrap();
     let seen: Vec<_> = loaded
@@ -108,9 +109,14 @@ fn every_form_of_sacct_gives_the_same_job() {
     let forms = [
         "JobID|User|Submit|Elapsed|NCPUS|\n5|ann|1700000000|01:30|2|\n".into(),
         "JobID;;User;;Submit;;ElapsedRaw;;NCPUS\n5;;ann;;1700000000;;90;;2\n".replace(";;", "|#"),
-        "JobID   User              Submit    Elapsed NCPUS \n----- ------ ------------------- ---------- ----- \n5        ann 2023-11-14T22:13:20   00:01:30     2 \n".into(),
+        "JobID   User              Submit    Elapsed NCPUS \n----- ------ ------------------- \
+         ---------- ----- \n5        ann 2023-11-14T22:13:20   00:01:30     2 \n"
+            .into(),
         json("10", r#""COMPLETED""#),
-        json(r#"{"set":true,"infinite":false,"number":10}"#, r#"["COMPLETED"]"#),
+        json(
+            r#"{"set":true,"infinite":false,"number":10}"#,
+            r#"["COMPLETED"]"#,
+        ),
     ];
     for form in forms {
         assert_eq!(
@@ -123,7 +129,8 @@ fn every_form_of_sacct_gives_the_same_job() {
 
 #[test]
 fn steps_are_told_by_whatever_columns_there_are() {
-    let rows = "JobID|JobName|User|Submit|Elapsed|NCPUS\n4123_100|fit|ann|10|00:01:00|4\n4123_100.batch|batch||20|00:01:00|4\n4123_100.0|a.out||20|00:00:50|4";
+    let rows = "JobID|JobName|User|Submit|Elapsed|NCPUS\n4123_100|fit|ann|10|00:01:00|4\n4123_100.\
+                batch|batch||20|00:01:00|4\n4123_100.0|a.out||20|00:00:50|4";
     let without = |gone: &[usize]| {
         let kept = |row: &str| {
             row.split('|')
@@ -201,8 +208,9 @@ fn rows_that_belong_together_are_one_job() {
 
 #[test]
 fn the_record_is_neither_cut_nor_moved() {
-    let dump = "JobID|Submit|Eligible|Start|End|ElapsedRaw|TimelimitRaw|NCPUS|State\n\
-                1|0|0|0|1200|600|60|8|COMPLETED\n2|300|9999|310|900|590|1|8|COMPLETED\n3|400|400|1200|1260|60|1|8|TIMEOUT";
+    let dump = "JobID|Submit|Eligible|Start|End|ElapsedRaw|TimelimitRaw|NCPUS|State\\
+                n1|0|0|0|1200|600|60|8|COMPLETED\n2|300|9999|310|900|590|1|8|COMPLETED\\
+                n3|400|400|1200|1260|60|1|8|TIMEOUT";
     let setup = setup(dump, "").unwrap();
     assert_eq!(
         setup.trace.catalog.capacity, 8,
@@ -232,7 +240,8 @@ fn the_record_is_neither_cut_nor_moved() {
 
 #[test]
 fn a_fixed_width_neither_shifts_a_cell_nor_cuts_one_unsaid() {
-    let rows = "JobID|Account|Submit|CPUTime|MaxRSS|NCPUS|Elapsed\n1|physics-theory|5|128-00:00:00||128|1-00:00:00\n2|bio|6|00:40:00||4|00:10:00";
+    let rows = "JobID|Account|Submit|CPUTime|MaxRSS|NCPUS|Elapsed\n1|physics-theory|5|128-00:00:\
+                00||128|1-00:00:00\n2|bio|6|00:40:00||4|00:10:00";
     let dump = fixed(&[6, 10, 7, 8, 7, 6, 8], rows);
     assert_eq!(gist(&dump, "--capacity 500"), "1 128 86400, 2 4 600");
     assert!(warnings(&dump).contains("Account (`physics-t+`)"));
@@ -245,7 +254,8 @@ fn a_fixed_width_neither_shifts_a_cell_nor_cuts_one_unsaid() {
 
 #[test]
 fn rows_with_tabs_stand_under_a_fixed_header_that_is_cut() {
-    let dump = "2\nJobID JobName Submit Start End TimelimitR NNodes\n----- ------- ------ ----- --- ---------- ------\n1\ta\tb\t0\t5\t65\t30\t2\n";
+    let dump = "2\nJobID JobName Submit Start End TimelimitR NNodes\n----- ------- ------ ----- \
+                --- ---------- ------\n1\ta\tb\t0\t5\t65\t30\t2\n";
     assert_eq!(gist(dump, ""), "1 2 60");
     assert_eq!(setup(dump, "").unwrap().trace.requests[0].limit, 1_800_000);
 }
@@ -371,8 +381,9 @@ fn a_joined_part_with_other_columns_or_units_is_refused() {
 
 #[test]
 fn a_filter_keeps_or_drops_a_resized_job_as_a_whole() {
-    let dump = "JobID|Submit|Start|End|ElapsedRaw|NCPUS|State\n1|10|10|70|60|4|RESIZING\n1|70|70|130|60|2|COMPLETED\n\
-                2|10|10|70|60|1|REQUEUED\n2|100|200|230|30|1|COMPLETED\n3|10|10|70|60|1|FAILED";
+    let dump = "JobID|Submit|Start|End|ElapsedRaw|NCPUS|State\n1|10|10|70|60|4|RESIZING\\
+                n1|70|70|130|60|2|COMPLETED\n2|10|10|70|60|1|REQUEUED\\
+                n2|100|200|230|30|1|COMPLETED\n3|10|10|70|60|1|FAILED";
     assert_eq!(
         gist(dump, "--capacity 8 --where State=COMPLETED"),
         "1 4 120, 2 1 30, filtered_out 2, part_of_job 1"
@@ -381,15 +392,16 @@ fn a_filter_keeps_or_drops_a_resized_job_as_a_whole() {
 
 #[test]
 fn a_job_that_another_cluster_took_never_started_here() {
-    let dump = "JobID|Submit|Start|End|ElapsedRaw|NCPUS|State\n1|10|10|70|60|4|COMPLETED\n2|10|30|30|0|4|REVOKED\n3|10|30|90|60|4|REVOKED";
+    let dump = "JobID|Submit|Start|End|ElapsedRaw|NCPUS|State\n1|10|10|70|60|4|COMPLETED\\
+                n2|10|30|30|0|4|REVOKED\n3|10|30|90|60|4|REVOKED";
     assert_eq!(gist(dump, "--capacity 8"), "1 4 60, never_started 2");
 }
 
 #[test]
 fn a_limit_whose_seconds_are_cut_is_whole_and_cut_names_are_refused_where_they_matter() {
-    let dump = "JobID      Account  Submit    Elapsed  Timelimit NCPUS \n\
-                ------- ---------- ------- ---------- ---------- ----- \n\
-                1       physics-t+      10 2-00:10:00 14-00:00:+     4 \n";
+    let dump = "JobID      Account  Submit    Elapsed  Timelimit NCPUS \n------- ---------- \
+                ------- ---------- ---------- ----- \n1       physics-t+      10 2-00:10:00 \
+                14-00:00:+     4 \n";
     assert_eq!(
         setup(dump, "--capacity 8").unwrap().trace.requests[0].limit,
         14 * 86_400_000
@@ -406,10 +418,11 @@ fn a_limit_whose_seconds_are_cut_is_whole_and_cut_names_are_refused_where_they_m
 
 #[test]
 fn an_export_of_slurms_database_has_its_own_units_and_marks() {
-    let table = "id_job,cpus_req,tres_alloc,state,timelimit,time_submit,time_eligible,time_start,time_end,time_suspended\n\
-                 1,1,\"1=40,2=9,4=1\",3,60,1700000000,1700000050,1700000100,1700001900,300\n\
-                 2,4,,6,4294967295,1700000000,4294967295,1700000100,1700000160,0\n\
-                 3,4,,4,60,1700000000,0,0,1700000160,0\n4,4,,1,60,1700000000,1700000000,1700000100,0,0";
+    let table = "id_job,cpus_req,tres_alloc,state,timelimit,time_submit,time_eligible,time_start,\
+                 time_end,time_suspended\n1,1,\"1=40,2=9,4=1\",3,60,1700000000,1700000050,\
+                 1700000100,1700001900,300\n2,4,,6,4294967295,1700000000,4294967295,1700000100,\
+                 1700000160,0\n3,4,,4,60,1700000000,0,0,1700000160,0\n4,4,,1,60,1700000000,\
+                 1700000000,1700000100,0,0";
     assert_eq!(
         gist(table, ""),
         "2 4 60, 1 40 1500, never_started 1, not_ended 1"

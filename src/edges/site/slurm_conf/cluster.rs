@@ -15,7 +15,8 @@ use crate::core::workload::time::{Millis, SECOND, round_millis};
 use crate::edges::input::cell::duration;
 use crate::edges::input::tres::{entries, scaled, tres_named};
 
-/// Of the settings that the pool leaves out, those that a site applies, finds in the record, or names by another, by the start of their names.
+/// Of the settings that the pool leaves out, those that a site applies, finds in the record, or
+/// names by another, by the start of their names.
 const APPLIED: [&str; 21] = [
     "prioritytype",
     "priorityweight",
@@ -53,7 +54,8 @@ const APPLIED_FLAGS: [&str; 12] = [
     "calculate_running",
     "(null)",
 ];
-/// The keys of a partition that shape a schedule and are not applied. The others are applied, or a job that ran has passed them.
+/// The keys of a partition that shape a schedule and are not applied. The others are applied, or a
+/// job that ran has passed them.
 const PARTITION_KEYS: [&str; 9] = [
     "maxcpuspernode",
     "maxcpuspersocket",

@@ -147,7 +147,8 @@ impl Parsed {
         Ok(())
     }
 
-    /// Each node that `names` lists gets a line of its own with the `changes`. One that the file lacks is added.
+    /// Each node that `names` lists gets a line of its own with the `changes`. One that the file
+    /// lacks is added.
     pub fn change_nodes(&mut self, names: &Setting, changes: &[Setting]) -> Result<()> {
         check_keys(changes, "setting of a node", &OF_NODES)?;
         let hosts_of = |list: &Setting| {

@@ -114,7 +114,8 @@ impl SlurmConf {
         if parsed.records.is_empty() && !parsed.settings.iter().any(is_slurms) {
             return Err(Error::in_file(
                 source.name(),
-                "it has no Slurm settings; expected a slurm.conf, with lines such as PriorityWeightAge=1000",
+                "it has no Slurm settings; expected a slurm.conf, with lines such as \
+                 PriorityWeightAge=1000",
             ));
         }
         if !parsed.is_listing {
@@ -251,7 +252,10 @@ impl SlurmConf {
         for record in with_defaults(lines, "partitionname") {
             if !names.insert(record.name.value.as_str()) {
                 let name = quoted(&record.name.value);
-                return Err(record.name.fault(format!("the partition {name} is listed twice, which Slurm refuses; keep one line for it")));
+                return Err(record.name.fault(format!(
+                    "the partition {name} is listed twice, which Slurm refuses; keep one line for \
+                     it"
+                )));
             }
             self.site.partitions.push(record.partition()?);
         }
@@ -302,7 +306,8 @@ impl SlurmConf {
         }
         if has_weights && value("prioritytype").is_none() {
             self.read.warn(
-                "PriorityType is not set, and is taken as priority/multifactor, the default from Slurm 23.11; for an older Slurm, add PriorityType=priority/basic",
+                "PriorityType is not set, and is taken as priority/multifactor, the default from \
+                 Slurm 23.11; for an older Slurm, add PriorityType=priority/basic",
             );
         }
         match value("accountingstoragetype") {
@@ -310,10 +315,14 @@ impl SlurmConf {
             Some(storage) if storage.ends_with("slurmdbd") => {}
             Some(_) => {
                 (self.site.weights.age, self.site.weights.fairshare) = (0, 0);
-                self.read.warn("without slurmdbd as its AccountingStorageType, Slurm ignores the weights of age and fair share, and so does the replay");
+                self.read.warn(
+                    "without slurmdbd as its AccountingStorageType, Slurm ignores the weights of \
+                     age and fair share, and so does the replay",
+                );
             }
             None => self.read.warn(
-                "AccountingStorageType is not set; the weights of age and fair share are applied, though Slurm only does so with slurmdbd",
+                "AccountingStorageType is not set; the weights of age and fair share are applied, \
+                 though Slurm only does so with slurmdbd",
             ),
         }
     }

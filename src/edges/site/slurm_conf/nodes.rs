@@ -33,7 +33,8 @@ impl Nodes {
             let hosts = record.name.hosts()?;
             if hosts.count().saturating_add(found.len() as u64) > limits::NODES {
                 return Err(record.name.fault(format!(
-                    "with this line it names more than the limit of {} nodes; check the ranges in its NodeName",
+                    "with this line it names more than the limit of {} nodes; check the ranges in \
+                     its NodeName",
                     limits::NODES
                 )));
             }
@@ -148,7 +149,8 @@ impl Nodes {
         self.listed = self.listed.saturating_add(hosts);
         match hosts > limits::NODES || self.listed > limits::LISTED_HOSTS {
             true => Err(setting.fault(format!(
-                "this list is past the limit of {} nodes, or of {} in all lists together; check its ranges",
+                "this list is past the limit of {} nodes, or of {} in all lists together; check \
+                 its ranges",
                 limits::NODES,
                 limits::LISTED_HOSTS
             ))),
@@ -182,7 +184,8 @@ impl Nodes {
         match list.filter(|_| !unknown.is_empty()) {
             None => Ok(set),
             Some(list) => Err(list.fault(format!(
-                "this partition has nodes that are on no NodeName line, which Slurm refuses; add them, or take them out of the list: {}",
+                "this partition has nodes that are on no NodeName line, which Slurm refuses; add \
+                 them, or take them out of the list: {}",
                 some_of(&unknown)
             ))),
         }

@@ -104,7 +104,8 @@ impl Record<'_> {
         let sockets = stated_sockets.or(implied_sockets).unwrap_or(boards);
         let cores = sockets * cores_per_socket;
         let threads = cores.saturating_mul(threads_per_core);
-        // A CPU may be a socket, a core or a thread. Slurm resets any other number to that of the threads.
+        // A CPU may be a socket, a core or a thread. Slurm resets any other number to that of the
+        // threads.
         let cpus = stated_cpus
             .filter(|cpus| [sockets, cores, threads].contains(cpus))
             .unwrap_or(threads);
@@ -117,7 +118,8 @@ impl Record<'_> {
         ))
     }
 
-    /// The cores that are kept for the system. A list of CPUs keeps their whole cores, and overrides a count.
+    /// The cores that are kept for the system. A list of CPUs keeps their whole cores, and
+    /// overrides a count.
     fn reserved_cores(&self, cores: u64, cpus_per_core: u64) -> Result<u64> {
         let Some(list) = self.get("cpuspeclist") else {
             let count = u64::from(

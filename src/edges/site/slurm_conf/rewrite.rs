@@ -63,7 +63,8 @@ fn lines(bytes: &[u8]) -> impl Iterator<Item = &[u8]> {
     bytes.split_inclusive(|&byte| byte == b'\n')
 }
 
-/// Where the last value of `key` stands, in the line of that number and those that continue it. Of a list, its first item.
+/// Where the last value of `key` stands, in the line of that number and those that continue it. Of
+/// a list, its first item.
 fn value_of(bytes: &[u8], number: u64, key: &str) -> Option<Range<usize>> {
     let (mut offset, mut found) = (
         lines(bytes)
@@ -161,7 +162,8 @@ mod tests {
     fn a_parameter_of_the_scheduler_is_changed_in_its_list_or_joins_it() {
         let old = b"SchedulerParameters=bf_max_job_user_part=3,\\\n  bf_window=60,bf_continue\nClusterName=a";
         let new = rewritten(old, &[("bf_window", "90"), ("bf_max_job_user", "5")]);
-        let expected = "SchedulerParameters=bf_max_job_user=5,bf_max_job_user_part=3,\\\n  bf_window=90,bf_continue\nClusterName=a";
+        let expected = "SchedulerParameters=bf_max_job_user=5,bf_max_job_user_part=3,\\\n  \
+                        bf_window=90,bf_continue\nClusterName=a";
         assert_eq!(String::from_utf8(new.bytes).unwrap(), expected);
         assert!(
             new.diff.ends_with(

@@ -1,4 +1,5 @@
-//! The syntax of `slurm.conf`: comments, continued lines, quotes, `Include`, and how values are written.
+//! The syntax of `slurm.conf`: comments, continued lines, quotes, `Include`, and how values are
+//! written.
 
 use std::path::{Path, PathBuf};
 
@@ -44,7 +45,8 @@ pub struct Parsed {
     pub file: Option<Source>,
     pub included: Vec<Source>,
     pub read: ReadSummary,
-    /// Whether it is the output of `scontrol show config`, which has headings, units and keys of its own.
+    /// Whether it is the output of `scontrol show config`, which has headings, units and keys of
+    /// its own.
     pub(super) is_listing: bool,
     folder: PathBuf,
     /// The files being read, the outermost first.
@@ -123,7 +125,8 @@ impl Parsed {
                     .collect();
             if !self.is_listing && !rest.trim().is_empty() {
                 let problem = format!(
-                    "{} is not Key=Value, so Slurm refuses this file; correct the line, or begin it with #",
+                    "{} is not Key=Value, so Slurm refuses this file; correct the line, or begin \
+                     it with #",
                     quoted(rest.trim())
                 );
                 return Err(Error::at_line(&file, line, problem));
@@ -169,7 +172,8 @@ impl Parsed {
             None => {
                 let path = printable(&path.to_string_lossy());
                 let problem = format!(
-                    "the included file {path} is not there, so what it sets cannot be known; copy it there, or change the Include"
+                    "the included file {path} is not there, so what it sets cannot be known; copy \
+                     it there, or change the Include"
                 );
                 Err(Error::at_line(file, line, problem))
             }

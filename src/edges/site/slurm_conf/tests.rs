@@ -8,10 +8,12 @@ fn read(text: &str) -> Result<SlurmConf> {
 #[test]
 fn weights_periods_and_depth_are_read_and_the_rest_is_named() {
     let conf = read(
-            "priorityweightage = 500 # half\nPriorityMaxAge= 28-0\nPriorityCalcPeriod=1\nPriorityFlags=NO_FAIR_TREE,ACCRUE_ALWAYS\n\
-             SchedulerParameters=bf_window=10080,\\\n bf_max_job_test=1000\nPriorityUsageResetPeriod=NONE\nPreemptType=preempt/qos\n",
-        )
-        .unwrap();
+        "priorityweightage = 500 # half\nPriorityMaxAge= \
+         28-0\nPriorityCalcPeriod=1\nPriorityFlags=NO_FAIR_TREE,ACCRUE_ALWAYS\\
+         nSchedulerParameters=bf_window=10080,\\\n \
+         bf_max_job_test=1000\nPriorityUsageResetPeriod=NONE\nPreemptType=preempt/qos\n",
+    )
+    .unwrap();
     let expected = SlurmWeights {
         age: 500,
         max_age: Span(28 * DAY),
@@ -36,7 +38,8 @@ fn weights_periods_and_depth_are_read_and_the_rest_is_named() {
 
 #[test]
 fn partition_factors_are_normalised_unless_a_flag_says_not() {
-    let partitions = "PartitionName=a PriorityJobFactor=20\nPartitionName=b PriorityJobFactor=10 PriorityTier=3\n";
+    let partitions = "PartitionName=a PriorityJobFactor=20\nPartitionName=b PriorityJobFactor=10 \
+                      PriorityTier=3\n";
     assert_eq!(
         read(partitions)
             .unwrap()
@@ -152,8 +155,9 @@ fn a_file_that_slurm_would_refuse_is_refused_at_its_line() {
 
 #[test]
 fn odd_values_that_slurm_accepts_are_read() {
-    let text = "PriorityWeightTRES=GRES/gpu=-1000\nSchedulerParameters=bf_interval=5s,bf_max_job_test=0\n\
-                NodeName=DEFAULT Features=old\nNodeName=n1 Feature=new\nPartitionName=p Nodes=n1 MaxTime=-1";
+    let text = "PriorityWeightTRES=GRES/gpu=-1000\nSchedulerParameters=bf_interval=5s,\
+                bf_max_job_test=0\nNodeName=DEFAULT Features=old\nNodeName=n1 \
+                Feature=new\nPartitionName=p Nodes=n1 MaxTime=-1";
     let cluster = SlurmConf::read_for(&Source::from_bytes("slurm.conf", text), true)
         .unwrap()
         .cluster
@@ -174,8 +178,8 @@ fn odd_values_that_slurm_accepts_are_read() {
 
 #[test]
 fn partitions_keep_their_case_and_add_up_their_defaults() {
-    let text = "PartitionName=DEFAULT PriorityTier=4\nPartitionName=default MaxTime=60\nPartitionName=gpu\n\
-                PartitionName=GPU Priority=10 PriorityTier=1";
+    let text = "PartitionName=DEFAULT PriorityTier=4\nPartitionName=default \
+                MaxTime=60\nPartitionName=gpu\nPartitionName=GPU Priority=10 PriorityTier=1";
     let site = read(text).unwrap().site;
     assert_eq!(
         ["gpu", "GPU", "Gpu"].map(|name| site.partition_factor_and_tier(name)),
@@ -186,8 +190,9 @@ fn partitions_keep_their_case_and_add_up_their_defaults() {
 
 #[test]
 fn nodes_are_counted_with_their_cpus() {
-    let text = "NodeName=DEFAULT Sockets=2 CoresPerSocket=4\nNodeName=DEFAULT ThreadsPerCore=2\n\
-                NodeName=r[1-2]n[01-03,7],gpu1 CoreSpecCount=1\nNodeName=big \\\n  CPUs=100";
+    let text = "NodeName=DEFAULT Sockets=2 CoresPerSocket=4\nNodeName=DEFAULT \
+                ThreadsPerCore=2\nNodeName=r[1-2]n[01-03,7],gpu1 CoreSpecCount=1\nNodeName=big \
+                \\\n  CPUs=100";
     assert_eq!(read(text).unwrap().size, (10, 9 * 14 + 16));
     let cpus = |line: &str| read(&format!("NodeName=n {line}")).unwrap().size.1;
     let lines = [
@@ -207,7 +212,8 @@ fn weights_that_slurm_might_not_use_are_named() {
     assert!(warnings(weights).contains("PriorityType is not set"));
     let with_storage = |kind| {
         format!(
-            "{weights}PriorityType=priority/multifactor\nAccountingStorageType=accounting_storage/{kind}"
+            "{weights}PriorityType=priority/multifactor\nAccountingStorageType=accounting_storage/\
+             {kind}"
         )
     };
     assert_eq!(warnings(&with_storage("slurmdbd")), "");

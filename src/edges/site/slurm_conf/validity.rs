@@ -1,4 +1,5 @@
-//! Refuses a `slurm.conf` that Slurm would not start on, since a replay of it would describe no real cluster.
+//! Refuses a `slurm.conf` that Slurm would not start on, since a replay of it would describe no
+//! real cluster.
 
 use super::keys;
 use super::syntax::{Parsed, Setting};
@@ -62,7 +63,10 @@ fn check_key(setting: &Setting, keys: &str, owner: &str) -> Result<()> {
         return Ok(());
     }
     let key = quoted(&setting.key);
-    Err(setting.fault(format!("{key} is no setting of {owner}, and Slurm refuses a file with an unknown key; correct it, or remove it")))
+    Err(setting.fault(format!(
+        "{key} is no setting of {owner}, and Slurm refuses a file with an unknown key; correct \
+         it, or remove it"
+    )))
 }
 
 fn check_words(setting: &Setting, valid: &[&str]) -> Result<()> {
@@ -76,7 +80,8 @@ fn check_words(setting: &Setting, valid: &[&str]) -> Result<()> {
     }
 }
 
-/// The output of `scontrol show config` has a unit after some numbers, and a remark in brackets for none.
+/// The output of `scontrol show config` has a unit after some numbers, and a remark in brackets for
+/// none.
 fn check_number(setting: &Setting) -> Result<()> {
     let value = setting.lower();
     let number = value.split(' ').next().unwrap_or_default();
@@ -97,7 +102,8 @@ fn check_value(setting: &Setting, is_of_partition: bool) -> Result<()> {
         "preemptmode" => check_words(setting, &PREEMPT_MODES),
         "accountingstorageenforce" => check_words(setting, &ENFORCEMENTS),
         "selecttypeparameters" => {
-            // Newer versions add parameters without this prefix, so only those that have it are checked.
+            // Newer versions add parameters without this prefix, so only those that have it are
+            // checked.
             let is_valid = |word: &String| {
                 word.strip_prefix("cr_")
                     .is_none_or(|name| SELECT_PARAMETERS.contains(&name))
@@ -129,7 +135,8 @@ fn check_value(setting: &Setting, is_of_partition: bool) -> Result<()> {
     }
 }
 
-/// Settings that need each other. A file that names no controller is only a part of a configuration, and may lack some.
+/// Settings that need each other. A file that names no controller is only a part of a
+/// configuration, and may lack some.
 fn check_pairs(conf: &Parsed) -> Result<()> {
     let turned_on = |key| conf.get(key).filter(|setting| !setting.is_off());
     let mode = turned_on("preemptmode").filter(|mode| {
@@ -149,8 +156,13 @@ fn check_pairs(conf: &Parsed) -> Result<()> {
         _ => {}
     }
     match conf.get("prioritydecayhalflife") {
-        Some(half_life) if half_life.span()?.0 == 0 && conf.get("priorityusageresetperiod").is_none() => {
-            Err(half_life.fault("Slurm refuses a PriorityDecayHalfLife of 0 without a PriorityUsageResetPeriod; set one"))
+        Some(half_life)
+            if half_life.span()?.0 == 0 && conf.get("priorityusageresetperiod").is_none() =>
+        {
+            Err(half_life.fault(
+                "Slurm refuses a PriorityDecayHalfLife of 0 without a PriorityUsageResetPeriod; \
+                 set one",
+            ))
         }
         _ => Ok(()),
     }
@@ -163,8 +175,8 @@ impl Parsed {
             .any(|key| self.get(key).is_some())
     }
 
-    /// Takes out the keys that this version of Ares does not know, and returns them. It is for the file of a running
-    /// cluster, whose newer Slurm has accepted them.
+    /// Takes out the keys that this version of Ares does not know, and returns them. It is for the
+    /// file of a running cluster, whose newer Slurm has accepted them.
     pub fn remove_unknown_keys(&mut self) -> Vec<String> {
         let mut removed = Vec::from_iter(
             self.settings

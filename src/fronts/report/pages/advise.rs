@@ -23,13 +23,18 @@ pub fn document(cycle: &Cycle, lever: Lever, top: usize) -> Document {
     });
     let has_tiers = proposals.iter().any(|own| own.tier != proposals[0].tier);
     document.text(format!(
-        "{} jobs are pending and {} running; {} more are held or not yet eligible, and are left alone.{} {lever:?} runs from 0 to {}.{}",
+        "{} jobs are pending and {} running; {} more are held or not yet eligible, and are left \
+         alone.{} {lever:?} runs from 0 to {}.{}",
         count(proposals.len()),
         count(cycle.running),
         count(cycle.left_alone),
         others.unwrap_or_default(),
         cycle.range,
-        if has_tiers { " No value lifts a job past the partitions of a higher tier." } else { "" }
+        if has_tiers {
+            " No value lifts a job past the partitions of a higher tier."
+        } else {
+            ""
+        }
     ));
     document.table(table(&proposals[..proposals.len().min(top)], lever));
     (outside_range.inputs > 0).then(|| document.text(outside_range.sentence()));
@@ -38,10 +43,17 @@ pub fn document(cycle: &Cycle, lever: Lever, top: usize) -> Document {
         .for_each(|text| document.text(text));
     document.text(match (&cycle.tally, &cycle.undone) {
         (_, Some(tally)) => restored(tally),
-        (None, _) => "This was a dry run, and nothing was changed. --apply writes these values.".into(),
+        (None, _) => {
+            "This was a dry run, and nothing was changed. --apply writes these values.".into()
+        }
         (Some(tally), _) => format!(
-            "Updated {} jobs; {} had ended, {} wait for the next cycle, and {} are left as someone else set them. `ares advise --undo` restores them from {}.",
-            tally.sent, tally.ended, tally.postponed, tally.not_ours, cycle.journal.display()
+            "Updated {} jobs; {} had ended, {} wait for the next cycle, and {} are left as \
+             someone else set them. `ares advise --undo` restores them from {}.",
+            tally.sent,
+            tally.ended,
+            tally.postponed,
+            tally.not_ours,
+            cycle.journal.display()
         ),
     });
     document
@@ -105,11 +117,13 @@ pub fn restored(
     }: &Tally,
 ) -> String {
     let mut text = format!(
-        "Restored {sent} jobs. {ended} had ended, and {not_ours} were left as someone else has since set them."
+        "Restored {sent} jobs. {ended} had ended, and {not_ours} were left as someone else has \
+         since set them."
     );
     if *running > 0 {
         text += &format!(
-            " {running} are running and keep the advised value; if one is requeued, run --undo again."
+            " {running} are running and keep the advised value; if one is requeued, run --undo \
+             again."
         );
     }
     text
@@ -123,7 +137,9 @@ pub fn no_journal(
     }: &Undo,
 ) -> String {
     format!(
-        "there is no journal at {}, so nothing was restored, and {jobs_with_factor} pending jobs have a site factor. If advice was applied by another user or with another journal, pass that file as --journal",
+        "there is no journal at {}, so nothing was restored, and {jobs_with_factor} pending jobs \
+         have a site factor. If advice was applied by another user or with another journal, pass \
+         that file as --journal",
         journal.display()
     )
 }
@@ -145,13 +161,29 @@ pub fn not_restored(tally: &Tally) -> Option<String> {
         ..
     } = *tally;
     let causes = [
-        (postponed > 0).then(|| format!("Slurm does not show the factors of {postponed} jobs that are held or have a priority set by hand")),
-        (unchanged > 0).then(|| format!("Slurm accepted the updates of {unchanged} jobs, but still shows the advised values")),
+        (postponed > 0).then(|| {
+            format!(
+                "Slurm does not show the factors of {postponed} jobs that are held or have a \
+                 priority set by hand"
+            )
+        }),
+        (unchanged > 0).then(|| {
+            format!(
+                "Slurm accepted the updates of {unchanged} jobs, but still shows the advised \
+                 values"
+            )
+        }),
         refusals(tally),
     ];
     let causes = Vec::from_iter(causes.into_iter().flatten());
     let jobs = postponed + unchanged + refused;
-    (jobs > 0).then(|| format!("{jobs} jobs were not restored. {}. They stay in the journal, so run --undo again later", causes.join(". ")))
+    (jobs > 0).then(|| {
+        format!(
+            "{jobs} jobs were not restored. {}. They stay in the journal, so run --undo again \
+             later",
+            causes.join(". ")
+        )
+    })
 }
 
 fn table(proposals: &[Proposal], lever: Lever) -> Table {

@@ -21,7 +21,8 @@ pub fn findings(audit: &Audit) -> Vec<String> {
 
 pub fn effects_chart(schema: &Schema, audit: &Audit, subject: &str) -> Chart {
     let caption = format!(
-        "How the {subject}'s priority moves as one feature changes and the others stay fixed, from the first value shown. Left is more urgent."
+        "How the {subject}'s priority moves as one feature changes and the others stay fixed, \
+         from the first value shown. Left is more urgent."
     );
     let mut chart = Chart::new(
         "effects",

@@ -10,27 +10,54 @@ pub fn document(comparison: &Comparison, scheduler: &str, has_page: bool) -> Doc
     const PAIRS_SHOWN: usize = 3;
     let mut document = Document::new("The model against the scheduler", has_page);
     let jobs = count(comparison.rows);
-    document.verdict.push(match comparison.spearman.zip(comparison.kendall) {
-        Some((spearman, kendall)) => {
-            let degrees = [(0.8, "agree closely"), (0.4, "agree in part"), (-0.4, "have little in common")];
-            let degree = degrees.into_iter().find(|&(least, _)| spearman >= least).map_or("largely contradict each other", |(_, words)| words);
-            format!("On {jobs} jobs, the model and {scheduler} {degree}: Spearman {spearman:.3}, Kendall {kendall:.3}, both corrected for ties.")
-        }
-        None => format!("On {jobs} jobs, the model or {scheduler} ranks all alike, so there is no rank correlation."),
-    });
+    document
+        .verdict
+        .push(match comparison.spearman.zip(comparison.kendall) {
+            Some((spearman, kendall)) => {
+                let degrees = [
+                    (0.8, "agree closely"),
+                    (0.4, "agree in part"),
+                    (-0.4, "have little in common"),
+                ];
+                let degree = degrees
+                    .into_iter()
+                    .find(|&(least, _)| spearman >= least)
+                    .map_or("largely contradict each other", |(_, words)| words);
+                format!(
+                    "On {jobs} jobs, the model and {scheduler} {degree}: Spearman {spearman:.3}, \
+                     Kendall {kendall:.3}, both corrected for ties."
+                )
+            }
+            None => format!(
+                "On {jobs} jobs, the model or {scheduler} ranks all alike, so there is no rank \
+                 correlation."
+            ),
+        });
     let [by_model, by_scheduler] = [
         &comparison.model_inversions,
         &comparison.scheduler_inversions,
     ];
     document.verdict.push(format!(
-        "A less important job (a worse X) goes first in {} pairs under the model, and in {} under {scheduler}.",
+        "A less important job (a worse X) goes first in {} pairs under the model, and in {} under \
+         {scheduler}.",
         count(by_model.count as usize),
         count(by_scheduler.count as usize)
     ));
     document.chart(|| {
-        let points = comparison.jobs.iter().map(|job| (job.scheduler_rank, job.model_rank)).collect();
-        let caption = "Each point is a job, and rank 1 goes first. Below the dashed line, the model finds a job more urgent than the scheduler does.";
-        Chart::new("ranks", "The model's rank against the scheduler's", caption, Axis::linear("The scheduler's rank")).against_diagonal("The model's rank", points)
+        let points = comparison
+            .jobs
+            .iter()
+            .map(|job| (job.scheduler_rank, job.model_rank))
+            .collect();
+        let caption = "Each point is a job, and rank 1 goes first. Below the dashed line, the \
+                       model finds a job more urgent than the scheduler does.";
+        Chart::new(
+            "ranks",
+            "The model's rank against the scheduler's",
+            caption,
+            Axis::linear("The scheduler's rank"),
+        )
+        .against_diagonal("The model's rank", points)
     });
     if !comparison.disagreements.is_empty() {
         document.heading("The largest disagreements");

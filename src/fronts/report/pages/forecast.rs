@@ -80,7 +80,8 @@ pub fn document(found: &Forecast, top: usize) -> Document {
         count(found.finished),
     );
     let method = format!(
-        " That state was played forward {} times, with run times drawn from {finished} finished jobs.",
+        " That state was played forward {} times, with run times drawn from {finished} finished \
+         jobs.",
         found.draws
     );
     let method = if found.starts.iter().any(|start| start.start_p10.is_some()) {
@@ -116,19 +117,34 @@ pub fn document(found: &Forecast, top: usize) -> Document {
         );
     }
     let notes = [
-        found.starts.iter().any(|start| start.start_p50.is_some()).then(|| {
-            "The time is the median. One future in ten has the start before the range, and one after it.".into()
-        }),
-        (found.starts.len() > top.max(1))
-            .then(|| format!("Not shown: {} more, which start later.", count(found.starts.len() - top))),
-        found.owner.as_ref().zip(found.starts.first()).map(|([account, qos], start)| {
+        found
+            .starts
+            .iter()
+            .any(|start| start.start_p50.is_some())
+            .then(|| {
+                "The time is the median. One future in ten has the start before the range, and one \
+                 after it."
+                    .into()
+            }),
+        (found.starts.len() > top.max(1)).then(|| {
             format!(
-                "The job is taken as one of the user {}, the account {} and the QOS {}, who may use every partition.",
-                named(&start.user),
-                named(account),
-                named(qos)
+                "Not shown: {} more, which start later.",
+                count(found.starts.len() - top)
             )
         }),
+        found
+            .owner
+            .as_ref()
+            .zip(found.starts.first())
+            .map(|([account, qos], start)| {
+                format!(
+                    "The job is taken as one of the user {}, the account {} and the QOS {}, who \
+                     may use every partition.",
+                    named(&start.user),
+                    named(account),
+                    named(qos)
+                )
+            }),
     ];
     let notes: Vec<String> = notes.into_iter().flatten().collect();
     (!notes.is_empty()).then(|| document.text(notes.join(" ")));

@@ -121,7 +121,8 @@ pub fn chart(setup: &Setup, runs: &[Run]) -> Chart {
         if shows_jobs {
             "Each box is a job, and white is idle."
         } else {
-            "There are too many jobs to draw: the darker, the busier, and white is idle. A shorter window shows each job."
+            "There are too many jobs to draw: the darker, the busier, and white is idle. A shorter \
+             window shows each job."
         },
         if nodes.is_some() {
             ""

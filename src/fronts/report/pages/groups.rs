@@ -134,7 +134,8 @@ fn chart(runs: &[Run], first: &Run, words: Words) -> Chart {
         ),
         false => (
             format!("The change in mean delay from {}", named(&first.policy)),
-            "Bars to the left are shorter waits, and bars to the right longer ones. The tables say which are more than chance.",
+            "Bars to the left are shorter waits, and bars to the right longer ones. The tables \
+             say which are more than chance.",
             format!("Change in mean delay ({unit})"),
         ),
     };

@@ -42,7 +42,8 @@ pub fn describe(
         document.text(match policy.is_recorded() {
             true => format!("{about} has no recorded start."),
             false => format!(
-                "{about} is rejected under {}: it is wider than its quota, queue or limits could ever allow.",
+                "{about} is rejected under {}: it is wider than its quota, queue or limits could \
+                 ever allow.",
                 policy.name
             ),
         });
@@ -85,16 +86,25 @@ pub fn describe(
         setup.trace.moment(record.first_start),
     );
     document.text(match forecast.start {
-        _ if record.first_start < at => format!("By {known} the job had already started in the replay, at {replayed}."),
+        _ if record.first_start < at => {
+            format!("By {known} the job had already started in the replay, at {replayed}.")
+        }
         Some(start) if start == record.first_start => {
-            format!("From what was known at {known}, the forecast start is {replayed}, and the replay starts it then.")
+            format!(
+                "From what was known at {known}, the forecast start is {replayed}, and the replay \
+                 starts it then."
+            )
         }
         Some(start) => format!(
-            "From what was known at {known}, the forecast start is {}. The replay starts it at {replayed}.",
+            "From what was known at {known}, the forecast start is {}. The replay starts it at \
+             {replayed}.",
             setup.trace.moment(start)
         ),
         None => {
-            format!("From what was known at {known}, the job would never start. The replay starts it at {replayed}.")
+            format!(
+                "From what was known at {known}, the job would never start. The replay starts it \
+                 at {replayed}."
+            )
         }
     });
     document.list(differences(setup, &schedule, job, &forecast));

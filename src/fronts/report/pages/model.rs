@@ -53,7 +53,8 @@ pub fn document(
                     .max_depth
                     .map_or("none".into(), |depth| depth.to_string());
                 let text = format!(
-                    "trees {}, max-features {}, max-depth {depth}, min-leaf {}, bootstrap {}, learning-rate {}",
+                    "trees {}, max-features {}, max-depth {depth}, min-leaf {}, bootstrap {}, \
+                     learning-rate {}",
                     params.trees,
                     params.max_features,
                     params.min_leaf,

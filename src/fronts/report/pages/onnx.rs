@@ -15,7 +15,8 @@ pub fn exported(
 ) -> (Document, Value) {
     let mut document = Document::default();
     document.verdict.push(format!(
-        "Each input is a column of doubles, of shape [N, 1], with NaN for a missing value. The output is {OUTPUT}, and the lowest goes first."
+        "Each input is a column of doubles, of shape [N, 1], with NaN for a missing value. The \
+         output is {OUTPUT}, and the lowest goes first."
     ));
     document.table(
         Table::new(["Input", "Holds"]).with_rows(inputs.iter().map(|field| {

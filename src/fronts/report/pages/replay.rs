@@ -59,7 +59,8 @@ pub fn settings(setup: &Setup, runs: &[Run]) -> String {
             setup.capacity_origin.phrase(),
         );
         return format!(
-            "{jobs}, on {tokens} {token}s ({origin}), with {round}. Admission: {admission}{yields}."
+            "{jobs}, on {tokens} {token}s ({origin}), with {round}. Admission: \
+             {admission}{yields}."
         );
     };
     let others = Some(workload.counted().len() - measured).filter(|&others| others > 0);
@@ -112,7 +113,10 @@ pub fn document(
     document.heading("All figures");
     document.table(scorecard::all_figures(runs, words));
     document.text(settings(setup, runs));
-    document.text("Delay is the time that a job spent waiting. Slowdown is its delay plus run time, over its run time. A job is passed over once a round has seen it and not started it.");
+    document.text(
+        "Delay is the time that a job spent waiting. Slowdown is its delay plus run time, over \
+         its run time. A job is passed over once a round has seen it and not started it.",
+    );
     let ranges = runs
         .iter()
         .filter_map(|run| Some((run, run.metrics.outside_training_range.as_ref()?)));

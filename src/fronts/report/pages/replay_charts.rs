@@ -52,7 +52,9 @@ pub fn usage(setup: &Setup, runs: &[Run]) -> Chart {
         .unwrap_or(0)
         .max(2) as f64;
     let caption = format!(
-        "Each step covers {}. Dark is its mean use and light its peak, under the dashed capacity; the queue is shown at its peak. The strips above mark trouble, and are stronger the more of a step it took up.",
+        "Each step covers {}. Dark is its mean use and light its peak, under the dashed capacity; \
+         the queue is shown at its peak. The strips above mark trouble, and are stronger the more \
+         of a step it took up.",
         spoken(width)
     );
     let mut chart = Chart::new(
@@ -140,7 +142,8 @@ pub fn usage(setup: &Setup, runs: &[Run]) -> Chart {
 
 pub fn delays(workload: &Workload, runs: &[Run]) -> Chart {
     const POINTS_PER_DECADE: f64 = 40.0;
-    let caption = "The share of jobs that waited at least so long. Lower is better, and the right end of a line is the longest delay.";
+    let caption = "The share of jobs that waited at least so long. Lower is better, and the right \
+                   end of a line is the longest delay.";
     let mut chart = Chart::new(
         "delays",
         "The distribution of delay",

@@ -7,7 +7,8 @@ use crate::fronts::report::Document;
 use crate::fronts::report::chart::{Axis, BLUE, Chart};
 use crate::fronts::report::numbers::{count, enumerated};
 
-/// For a job of one token: what each trait is worth, in hours of waiting. The weightiest come first.
+/// For a job of one token: what each trait is worth, in hours of waiting. The weightiest come
+/// first.
 fn head_starts(score: &LinearScore) -> Vec<(&'static str, &'static str, f64)> {
     let Some(&(_, per_hour)) = score
         .terms
@@ -48,7 +49,8 @@ fn follows(guard: Guard) -> &'static str {
 
 fn told_plan(plan: PlanSettings) -> String {
     format!(
-        "The model is the order `plan`: it lays the queue out on predicted run times, and aims to keep every wait below {} of the baseline's longest.",
+        "The model is the order `plan`: it lays the queue out on predicted run times, and aims to \
+         keep every wait below {} of the baseline's longest.",
         plan.deadline
     )
 }
@@ -120,14 +122,18 @@ fn add_head_starts(document: &mut Document, model: &Model, score: &LinearScore) 
     });
     if !starts.is_empty() {
         document.text(format!(
-            "Under the model, jobs move up as they wait, wide ones faster, and some get a head start. {traits} of waiting.{}",
+            "Under the model, jobs move up as they wait, wide ones faster, and some get a head \
+             start. {traits} of waiting.{}",
             guard.unwrap_or_default()
         ));
     }
     document.chart(|| {
-        let caption =
-            "How much waiting each trait is worth, for the narrowest jobs. A bar to the left sets a job back.";
-        let (names, hours) = starts.iter().map(|&(name, _, hours)| (name.to_owned(), hours * unit)).unzip();
+        let caption = "How much waiting each trait is worth, for the narrowest jobs. A bar to the \
+                       left sets a job back.";
+        let (names, hours) = starts
+            .iter()
+            .map(|&(name, _, hours)| (name.to_owned(), hours * unit))
+            .unzip();
         Chart::new(
             "head-starts",
             "What moves a job up the queue",
@@ -159,19 +165,50 @@ pub fn add_formula(document: &mut Document, model: &Model) {
         None
     };
     let notes = [
-        steering.plan.map(|_| "Replays go by the plan, and other commands by this score.".into()),
-        aging.map(|aging| format!("Past a wait of {}, the score falls by {} an hour.", spoken(aging.after.0), aging.points_per_hour)),
-        steering.guard.map(|guard| format!("Guard: a job goes first once it has waited {guard}.")),
-        steering.history.as_ref().map(|memory| format!("Estimates come from finished jobs; the model remembers {} classes of them.", count(memory.classes()))),
+        steering
+            .plan
+            .map(|_| "Replays go by the plan, and other commands by this score.".into()),
+        aging.map(|aging| {
+            format!(
+                "Past a wait of {}, the score falls by {} an hour.",
+                spoken(aging.after.0),
+                aging.points_per_hour
+            )
+        }),
+        steering
+            .guard
+            .map(|guard| format!("Guard: a job goes first once it has waited {guard}.")),
+        steering.history.as_ref().map(|memory| {
+            format!(
+                "Estimates come from finished jobs; the model remembers {} classes of them.",
+                count(memory.classes())
+            )
+        }),
         steering.reserve.map(|reserve| {
-            let running = if reserve.running_factor < Reserve::UP_TO_LIMIT { format!("{} times its estimate", reserve.running_factor) } else { "until its limit".into() };
-            format!("Backfilling takes a waiting job to run {} times its estimate (its limit, beside an overdue job), and a running job {running}.", reserve.waiting_factor)
+            let running = if reserve.running_factor < Reserve::UP_TO_LIMIT {
+                format!("{} times its estimate", reserve.running_factor)
+            } else {
+                "until its limit".into()
+            };
+            format!(
+                "Backfilling takes a waiting job to run {} times its estimate (its limit, beside \
+                 an overdue job), and a running job {running}.",
+                reserve.waiting_factor
+            )
         }),
         steering.victims.map(|weights| {
-            format!("Within the X rule, the job with the highest {} * ln(tokens) {:+} * ln(1 + remaining) {:+} * ln(1 + wait) yields first.", weights.log_tokens, weights.log_remaining, weights.log_waited)
+            format!(
+                "Within the X rule, the job with the highest {} * ln(tokens) {:+} * ln(1 + \
+                 remaining) {:+} * ln(1 + wait) yields first.",
+                weights.log_tokens, weights.log_remaining, weights.log_waited
+            )
         }),
         steering.site.as_ref().map(|site| {
-            format!("As Slurm's site factor: {} at a score of {} or less, falling to 0 at {}. Tuned for the weights {}.", site.range, site.scores.0, site.scores.1, site.tuned_for)
+            format!(
+                "As Slurm's site factor: {} at a score of {} or less, falling to 0 at {}. Tuned \
+                 for the weights {}.",
+                site.range, site.scores.0, site.scores.1, site.tuned_for
+            )
         }),
     ];
     document.list(notes.into_iter().flatten());

@@ -182,7 +182,8 @@ fn box_plot(id: &str, columns: &[Column], figure: usize, words: Words) -> Chart 
             ),
         ]);
     }
-    let caption = "Each point is a window. A box holds the middle half of them, and the dark line is the median.";
+    let caption = "Each point is a window. A box holds the middle half of them, and the dark line \
+                   is the median.";
     let (label, policies) = (
         words.label(figure),
         columns.iter().map(|column| column.0.to_owned()).collect(),

@@ -189,7 +189,8 @@ pub fn notes(setup: &Setup, runs: &[Run], words: Words) -> String {
         important_delay_min,
         ..
     } = first.metrics;
-    // Without a second replay, only the idle time before any round has seen a job is known to be the round's.
+    // Without a second replay, only the idle time before any round has seen a job is known to be
+    // the round's.
     let (at_least, of_round) = first
         .idle_split
         .map_or(("at least ", idle - seen), |split| {

@@ -50,16 +50,31 @@ pub fn add_resources(document: &mut Document, setup: &Setup, site: &Site, runs: 
     document.table(Table::new(headers).with_rows(resources(site).into_iter().enumerate().map(row)));
     document.chart(|| {
         let (workload, width) = (setup.workload(), step_width(runs) * 2);
-        let caption = "The share of each resource that jobs held, measured or not. One that is full while the others are not is what jobs wait for.";
+        let caption = "The share of each resource that jobs held, measured or not. One that is \
+                       full while the others are not is what jobs wait for.";
         let chart = Chart::new("resources", "Resources in use", caption, time_axis(setup));
-        resources(site).into_iter().fold(chart, |chart, (resource, size)| {
-            let line = |(position, run): (usize, &Run)| {
-                let steps = use_over_time(&workload, &run.schedule, resource, width, STEPS / 2).into_iter().zip(0..);
-                let points = steps.map(|(used, step)| ((step * width + width / 2) as f64, 100.0 * used / size as f64));
-                Series::new(&run.policy, colour(position), Mark::Line(points.collect()))
-            };
-            let axis = Axis::linear("In use (%)").including(&[0.0, 100.0]);
-            chart.panel(title(resource.0), axis, 110, runs.iter().enumerate().map(line).collect())
-        })
+        resources(site)
+            .into_iter()
+            .fold(chart, |chart, (resource, size)| {
+                let line = |(position, run): (usize, &Run)| {
+                    let steps = use_over_time(&workload, &run.schedule, resource, width, STEPS / 2)
+                        .into_iter()
+                        .zip(0..);
+                    let points = steps.map(|(used, step)| {
+                        (
+                            (step * width + width / 2) as f64,
+                            100.0 * used / size as f64,
+                        )
+                    });
+                    Series::new(&run.policy, colour(position), Mark::Line(points.collect()))
+                };
+                let axis = Axis::linear("In use (%)").including(&[0.0, 100.0]);
+                chart.panel(
+                    title(resource.0),
+                    axis,
+                    110,
+                    runs.iter().enumerate().map(line).collect(),
+                )
+            })
     });
 }

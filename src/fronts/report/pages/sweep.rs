@@ -22,7 +22,8 @@ fn place((cell, result): &Done) -> String {
     format!("{} ({}, round {})", cell.trace, cell.window, result.round)
 }
 
-/// For each policy, whether it matches the first policy's mean delay at the most tokens with fewer, and a sentence on that.
+/// For each policy, whether it matches the first policy's mean delay at the most tokens with fewer,
+/// and a sentence on that.
 fn savings(cells: &[&Done]) -> Vec<(bool, String)> {
     let policies = grouped(cells.iter().copied(), |(cell, _)| &cell.policy);
     let Some(reference) = policies[0]
@@ -85,7 +86,8 @@ fn round_cost(cells: &[&Done]) -> Option<String> {
     );
     (shortest.1.round != result.round).then(|| {
         format!(
-            "On {} ({}, {} tokens), a round of {} gives {} a mean delay of {slow}, against {quick} with a round of {}.",
+            "On {} ({}, {} tokens), a round of {} gives {} a mean delay of {slow}, against \
+             {quick} with a round of {}.",
             cell.trace,
             cell.window,
             count(result.capacity as usize),
@@ -133,7 +135,8 @@ impl Tally<'_> {
         [
             headline(self.verdict(), self.advice(), self.policy, baseline),
             format!(
-                "The policy {policy} is {share}. It changes the mean delay by {mean}, and the longest by {longest}.{losses}"
+                "The policy {policy} is {share}. It changes the mean delay by {mean}, and the \
+                 longest by {longest}.{losses}"
             ),
         ]
     }

@@ -30,7 +30,8 @@ pub fn split(split: &Split, slots: &[u32], has_page: bool) -> Document {
         "That is the most that was tried, and no step up to it cost more than it gained.".into(),
         |step| {
             format!(
-                "With one slot for each task, the step to {} gains {} and costs {}, at a skew of {}.",
+                "With one slot for each task, the step to {} gains {} and costs {}, at a skew of \
+                 {}.",
                 step.to,
                 amount(step.gain),
                 amount(step.cost),
@@ -190,7 +191,8 @@ fn timeline(set: &TaskSet, cluster: &TaskCluster, runs: &[TaskRun]) -> Chart {
         runs.iter().map(|run| run.makespan).fold(0.0, f64::max),
     );
     let caption = format!(
-        "Each bar is a task in one of the first {slots} slots, coloured by its job. A dark stripe marks a task that read its data from another node."
+        "Each bar is a task in one of the first {slots} slots, coloured by its job. A dark stripe \
+         marks a task that read its data from another node."
     );
     let mut chart = Chart::new(
         "slots",

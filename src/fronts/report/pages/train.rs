@@ -183,7 +183,8 @@ type Setting = fn(&Trial) -> f64;
 fn add_search(document: &mut Document, search: &Search) {
     document.heading("The search");
     document.text(format!(
-        "It chose {} trees and max-features {}. The errors below chose them, so they flatter; the one above comes from folds that each ran their own search.",
+        "It chose {} trees and max-features {}. The errors below chose them, so they flatter; the \
+         one above comes from folds that each ran their own search.",
         search.best.trees, search.best.max_features
     ));
     let curves: [(&str, &str, &Vec<Trial>, Setting); 2] = [

@@ -19,9 +19,11 @@ const FIGURES: [&str; 4] = [
     "Longest delay",
 ];
 
-pub const TOO_QUIET: &str = "The jobs that were held back hardly queued while others still arrived, so they cannot show whether the policy helps.";
+pub const TOO_QUIET: &str = "The jobs that were held back hardly queued while others still \
+                             arrived, so they cannot show whether the policy helps.";
 
-/// What to do about a result that is not to be adopted. If the advice is withheld, the verdict already says that.
+/// What to do about a result that is not to be adopted. If the advice is withheld, the verdict
+/// already says that.
 pub(super) fn way_forward(assessment: &Assessment) -> Option<String> {
     match assessment.verdict {
         Verdict::Better => None,
@@ -147,7 +149,8 @@ pub fn document(setup: &Setup, tuning: &Tuning, name: &str, has_page: bool) -> D
     document.heading("The finalists");
     document.table(finalists(&tuning.finalists));
     document.text(format!(
-        "The first is the model. The figures are ratios to the baseline on the training jobs; the objective includes the penalties for passing a limit. The whole window: {}",
+        "The first is the model. The figures are ratios to the baseline on the training jobs; the \
+         objective includes the penalties for passing a limit. The whole window: {}",
         replay::settings(setup, &judged.runs[..1])
     ));
     if let Some(last) = tuning.steps.last() {
@@ -185,10 +188,11 @@ pub(super) fn add_verdict(
         );
     }
     document.verdict.push(match assessment.unseen {
-        None => {
-            "Nothing was held back, so this is measured on the jobs that it was tuned on, which flatters it.".into()
-        }
-        Some(_) => format!("This is on the {jobs} jobs that were held back."), });
+        None => "Nothing was held back, so this is measured on the jobs that it was tuned on, \
+                 which flatters it."
+            .into(),
+        Some(_) => format!("This is on the {jobs} jobs that were held back."),
+    });
     document
         .verdict
         .extend(assessment.judged().fidelity.as_ref().map(validate::caution));
@@ -197,20 +201,30 @@ pub(super) fn add_verdict(
 pub(super) fn add_search(document: &mut Document, steps: &[Step]) {
     document.chart(|| {
         let line = |of: fn(&Step) -> f64| {
-            Mark::Line(steps.iter().map(|step| (step.evaluations as f64, of(step).exp())).collect())
+            Mark::Line(
+                steps
+                    .iter()
+                    .map(|step| (step.evaluations as f64, of(step).exp()))
+                    .collect(),
+            )
         };
         let series = vec![
-            Series::new("best of each generation", tint(BLUE, 0.4), line(|step| step.loss)),
+            Series::new(
+                "best of each generation",
+                tint(BLUE, 0.4),
+                line(|step| step.loss),
+            ),
             Series::new("best so far", BLUE, line(|step| step.best_loss)),
         ];
-        let caption =
-            "The objective on the training replays, with its penalties, as a ratio to the baseline. Lower is better.";
-        Chart::new("search", "Progress of the search", caption, Axis::linear("Candidates tried")).panel(
-            "",
-            Axis::linear("Objective"),
-            220,
-            series,
+        let caption = "The objective on the training replays, with its penalties, as a ratio to \
+                       the baseline. Lower is better.";
+        Chart::new(
+            "search",
+            "Progress of the search",
+            caption,
+            Axis::linear("Candidates tried"),
         )
+        .panel("", Axis::linear("Objective"), 220, series)
     });
 }
 
@@ -297,7 +311,8 @@ fn spread(trial: &Trial, part: &str) -> String {
         return String::new();
     };
     format!(
-        "By {0}, the tuned model's mean delay is {least:.2} to {most:.2} times the baseline's (median {median:.2}), and lower in {better} of {1} {part} {0}s.",
+        "By {0}, the tuned model's mean delay is {least:.2} to {most:.2} times the baseline's \
+         (median {median:.2}), and lower in {better} of {1} {part} {0}s.",
         trial.period,
         ratios.len()
     )

@@ -61,7 +61,8 @@ pub fn line(
         String::new()
     };
     format!(
-        "Fidelity: {}. Replayed under {}, the mean wait is {replayed}, {of_recorded} the recorded {recorded}{ranks}.{missing}",
+        "Fidelity: {}. Replayed under {}, the mean wait is {replayed}, {of_recorded} the recorded \
+         {recorded}{ranks}.{missing}",
         word(*verdict),
         named(policy)
     )
@@ -139,10 +140,12 @@ pub fn document(
             "The mock reproduces this cluster, so a comparison in it should carry over."
         }
         Closeness::Rough => {
-            "The mock has this cluster's outline. Trust the direction of a large difference in it, and not its size."
+            "The mock has this cluster's outline. Trust the direction of a large difference in it, \
+             and not its size."
         }
         Closeness::Far => {
-            "The mock does not reproduce this cluster. What holds in it may not hold on the real one."
+            "The mock does not reproduce this cluster. What holds in it may not hold on the real \
+             one."
         }
     };
     document.verdict = vec![line(fidelity), meaning.into()];
@@ -173,17 +176,20 @@ pub fn document(
         ),
     );
     document.chart(|| each_job(validation));
-    document.text("A wait runs until a job's first start. The error is the mean distance between a job's two waits. The rank correlation is 1 if the same jobs waited longest in both, and 0 if one says nothing of the other.");
+    document.text(
+        "A wait runs until a job's first start. The error is the mean distance between a job's \
+         two waits. The rank correlation is 1 if the same jobs waited longest in both, and 0 if \
+         one says nothing of the other.",
+    );
     if !causes.is_empty() {
         document.heading("Likely causes");
         document.list(causes.iter().cloned());
     }
     document.is_synthetic = setup.is_synthetic;
     document.next = Some(match fidelity.verdict {
-        Closeness::Close => {
-            "`ares tune` looks for a better priority, and `ares replay` compares any that you name."
-                .into()
-        }
+        Closeness::Close => "`ares tune` looks for a better priority, and `ares replay` compares \
+                             any that you name."
+            .into(),
         _ => "mend the first cause that you can, and validate again.".into(),
     });
     document.fold();
@@ -210,7 +216,8 @@ pub fn document(
 }
 
 fn each_job(validation: &Validation) -> Chart {
-    let caption = "Each point is a job. On the dashed line, the replay agrees with the record; below it, the replay is too quick.";
+    let caption = "Each point is a job. On the dashed line, the replay agrees with the record; \
+                   below it, the replay is too quick.";
     let longest = validation
         .waits
         .iter()
@@ -280,7 +287,8 @@ fn periods(setup: &Setup, periods: &[OfPeriod]) -> Chart {
             Mark::Line(periods.iter().flat_map(ends).collect()),
         )
     };
-    let caption = "Jobs count in the period in which they joined the queue. A gap in one period only points to an outage or a reservation.";
+    let caption = "Jobs count in the period in which they joined the queue. A gap in one period \
+                   only points to an outage or a reservation.";
     Chart::new(
         "periods",
         "Mean wait over time",

@@ -13,7 +13,8 @@ use crate::studies::verdict::{
 /// A policy with its verdict.
 pub type Judged<'r> = (&'r Run, &'r Judgement);
 
-/// The first policy that is replayed. A difference from the record is the mock's error, and nobody's gain.
+/// The first policy that is replayed. A difference from the record is the mock's error, and
+/// nobody's gain.
 pub fn baseline(runs: &[Run]) -> Option<&Run> {
     runs.iter().find(|run| run.admission.is_some())
 }
@@ -71,7 +72,8 @@ pub fn sentences(runs: &[Run], words: Words) -> Vec<String> {
             ),
             match record {
                 Some(record) => format!(
-                    "On the real cluster they waited {} on average. That difference is the mock's error.",
+                    "On the real cluster they waited {} on average. That difference is the mock's \
+                     error.",
                     words.delay(record.mean)
                 ),
                 None => format!(
@@ -192,7 +194,9 @@ pub fn reason(baseline: &Run, run: &Run, words: Words) -> String {
         .as_ref()
         .filter(|_| !run.evidence.samples.is_empty() && !std::ptr::eq(baseline, run))
     else {
-        return "A replay is only judged against another replay, since a difference from the record is the mock's error.".into();
+        return "A replay is only judged against another replay, since a difference from the \
+                record is the mock's error."
+            .into();
     };
     let is_same = run.schedule.jobs == baseline.schedule.jobs;
     reason_for(
@@ -208,7 +212,8 @@ pub fn reason_for(policy: &str, judgement: &Judgement, is_same: bool, words: Wor
     let mut reason = gains_and_losses(policy, judgement, is_same, words);
     if let Some(&figure) = judgement.unearned.first() {
         reason += &format!(
-            " The gain in {} does not count, since it is lost once the jobs that were already waiting are included.",
+            " The gain in {} does not count, since it is lost once the jobs that were already \
+             waiting are included.",
             FIGURES[figure].name
         );
     }

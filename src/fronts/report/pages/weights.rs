@@ -26,7 +26,8 @@ pub fn document(setup: &Setup, proposal: &Proposal, name: &str, has_page: bool) 
     tune::add_verdict(&mut document, setup, assessment, name);
     if proposal.changes.is_empty() {
         let found = format!(
-            "None of the {} changes tried gains enough while it honours the shares, so {name} is a plain copy.",
+            "None of the {} changes tried gains enough while it honours the shares, so {name} is \
+             a plain copy.",
             count(tried)
         );
         document.verdict.splice(
@@ -39,7 +40,8 @@ pub fn document(setup: &Setup, proposal: &Proposal, name: &str, has_page: bool) 
     } else {
         document.code(&proposal.file.diff);
         replay::add_scorecard(&mut document, setup, pair, words);
-        let steps = "keep a copy of your slurm.conf, make these changes in it, and run `scontrol reconfigure`.";
+        let steps = "keep a copy of your slurm.conf, make these changes in it, and run `scontrol \
+                     reconfigure`.";
         document.next = match assessment.is_recommended() {
             true => Some(steps.into()),
             false => tune::way_forward(assessment),
@@ -92,6 +94,9 @@ fn add_accounts(document: &mut Document, accounts: &[AccountUse]) {
         .with_rows(rows),
     );
     if !accounts.is_empty() {
-        document.text("Use is an account's part of all that runs while jobs wait. It is due its share of that, with what the others do not ask for, and at most what it asks for itself.");
+        document.text(
+            "Use is an account's part of all that runs while jobs wait. It is due its share of \
+             that, with what the others do not ask for, and at most what it asks for itself.",
+        );
     }
 }

@@ -137,16 +137,22 @@ fn findings(found: &Diagnosis, best: Option<&Judged>, words: Words) -> Vec<Strin
         "The largest part of all waiting, {share}, is that of jobs in {name} {}.",
         header(largest.reason).1
     );
-    let remedy = best.and_then(|best| Some((best, best.judgement.changes[MEAN_DELAY]?))).map(|(best, change)| {
-        let (name, delays) = (named(&best.text), words.before_and_after(Unit::Minutes, change.baseline, change.value));
-        match change.direction.filter(|_| change.share() < 0.0) {
-            Some(_) => format!(
-                "Of the remedies tried, {name} lowers the mean delay most, from {delays}. Its verdict is {}.",
-                best.judgement.verdict.word()
-            ),
-            None => "None of the remedies tried clearly lowers the mean delay.".into(),
-        }
-    });
+    let remedy = best
+        .and_then(|best| Some((best, best.judgement.changes[MEAN_DELAY]?)))
+        .map(|(best, change)| {
+            let (name, delays) = (
+                named(&best.text),
+                words.before_and_after(Unit::Minutes, change.baseline, change.value),
+            );
+            match change.direction.filter(|_| change.share() < 0.0) {
+                Some(_) => format!(
+                    "Of the remedies tried, {name} lowers the mean delay most, from {delays}. Its \
+                     verdict is {}.",
+                    best.judgement.verdict.word()
+                ),
+                None => "None of the remedies tried clearly lowers the mean delay.".into(),
+            }
+        });
     [cause]
         .into_iter()
         .chain(remedy)
@@ -312,7 +318,10 @@ fn add_over_requesters(
     ];
     document.table(Table::new(headers).with_rows(users.iter().map(row)));
     if !users.is_empty() {
-        document.text("Uses is the median share of a time limit. Others' delay is the mean of all other users, had this one set honest limits: a fifth more than each job ran.");
+        document.text(
+            "Uses is the median share of a time limit. Others' delay is the mean of all other \
+             users, had this one set honest limits: a fifth more than each job ran.",
+        );
     }
 }
 

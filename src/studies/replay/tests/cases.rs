@@ -9,7 +9,8 @@ use crate::studies::replay::forecast::forecast;
 use crate::studies::replay::{Run, Setup};
 use crate::testing::{policy, setup};
 
-/// Jobs are `TOKENSxSECONDS@SUBMIT`, followed by any of `x=N`, `limit=S`, `est=S`, `user=U` and `yieldable`.
+/// Jobs are `TOKENSxSECONDS@SUBMIT`, followed by any of `x=N`, `limit=S`, `est=S`, `user=U` and
+/// `yieldable`.
 fn cluster(capacity: u32, jobs: &[&str], options: &str) -> Setup {
     let row = |job: &&str| {
         let value = |key: &str| {
@@ -191,7 +192,8 @@ fn each_admission_rule_lets_other_jobs_past_a_blocked_one() {
 
 #[test]
 fn an_outrun_estimate_doubles() {
-    // At 25 the first job is expected to end at 40, so 15 s fit before the reservation and 16 s do not.
+    // At 25 the first job is expected to end at 40, so 15 s fit before the reservation and 16 s do
+    // not.
     assert_eq!(
         starts(
             2,

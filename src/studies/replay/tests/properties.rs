@@ -80,8 +80,9 @@ static EVERY_POLICY: LazyLock<Vec<Policy>> = LazyLock::new(|| {
         .collect()
 });
 
-/// An overloaded cluster with many ties in time, so that queues grow past one node of a tree. Jobs recur, users
-/// and AUs first appear along the way, and some traces last long enough for a forest's score to settle.
+/// An overloaded cluster with many ties in time, so that queues grow past one node of a tree. Jobs
+/// recur, users and AUs first appear along the way, and some traces last long enough for a forest's
+/// score to settle.
 fn random_trace(seed: u64) -> (Trace, Rules) {
     let mut random = ChaCha8Rng::seed_from_u64(seed);
     let (mut trace, mut catalog) = (

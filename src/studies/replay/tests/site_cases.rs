@@ -48,8 +48,10 @@ fn the_parameters_of_the_passes_are_applied() {
 
 #[test]
 fn a_job_that_is_cancelled_in_the_queue_blocks_until_then() {
-    let site = TestSite::of_nodes(2, "")
-        .jobs("A 0 1x4 10; B 5 2x4 10 Start=None End=@100 ElapsedRaw=0 AllocTRES= State=CANCELLED; C 10 1x4 20");
+    let site = TestSite::of_nodes(2, "").jobs(
+        "A 0 1x4 10; B 5 2x4 10 Start=None End=@100 ElapsedRaw=0 AllocTRES= State=CANCELLED; C 10 \
+         1x4 20",
+    );
     assert_eq!(site.starts(), "A 0; C 120");
 }
 
@@ -79,11 +81,22 @@ fn a_limited_job_neither_blocks_nor_reserves() {
 fn the_first_to_set_a_limit_wins_and_a_group_limit_holds_at_every_level() {
     let jobs = "A 0 1x1 1; B 0 1x1 1; C 0 1x1 1 Account=other; D 0 1x1 1";
     let site = |partition: &str, qos: &str, root: &str| {
-        TestSite::new(&format!("NodeName=n1; PartitionName=p Nodes=n1 {partition}"))
-            .jobs(jobs)
-            .with("assoc.txt", &format!("Account|User|ParentName|Share|MaxJobs|GrpTRES; root|||1||{root}; lab||root|1|1|; lab|ann||1||; other||root|1||"))
-            .with("qos.txt", &format!("Name|Priority|Flags|MaxJobsPU; loose|0||3; normal|0|{qos}"))
-            .starts()
+        TestSite::new(&format!(
+            "NodeName=n1; PartitionName=p Nodes=n1 {partition}"
+        ))
+        .jobs(jobs)
+        .with(
+            "assoc.txt",
+            &format!(
+                "Account|User|ParentName|Share|MaxJobs|GrpTRES; root|||1||{root}; lab||root|1|1|; \
+                 lab|ann||1||; other||root|1||"
+            ),
+        )
+        .with(
+            "qos.txt",
+            &format!("Name|Priority|Flags|MaxJobsPU; loose|0||3; normal|0|{qos}"),
+        )
+        .starts()
     };
     assert_eq!(
         site("", "|", ""),
@@ -111,9 +124,13 @@ fn a_reservation_takes_whole_nodes() {
 
 #[test]
 fn a_blocked_partition_withdraws_its_nodes_from_the_others() {
-    let site =
-        TestSite::new("NodeName=n[1-3]; PartitionName=p Nodes=n[1-2] PriorityTier=2; PartitionName=lo Nodes=n[2-3]")
-            .jobs(&format!("{BASE}; C 10 1x4 60 Partition=lo; D 15 1x4 60 Partition=lo"));
+    let site = TestSite::new(
+        "NodeName=n[1-3]; PartitionName=p Nodes=n[1-2] PriorityTier=2; PartitionName=lo \
+         Nodes=n[2-3]",
+    )
+    .jobs(&format!(
+        "{BASE}; C 10 1x4 60 Partition=lo; D 15 1x4 60 Partition=lo"
+    ));
     assert_eq!(site.places(), "A 0 n1; B 600 n1,n2; C 10 n3; D 1200 n2");
 }
 
@@ -129,8 +146,10 @@ fn nodes_are_chosen_by_weight_and_then_by_the_tightest_fit() {
 
 #[test]
 fn memory_gpus_and_features_decide_where_a_job_fits() {
-    let conf = "NodeName=n1 RealMemory=4000; NodeName=n2 RealMemory=9000 Gres=gpu:a:1 Features=x; NodeName=n3 RealMemory=4000 Gres=gpu:b:1 Features=y; PartitionName=p Nodes=ALL";
-    let jobs = "A 0 1x1 1 +mem=8000M; B 0 1x1 1 +gres/gpu=1 +gres/gpu:b=1; C 0 1x1 1 Constraints=y|z; D 0 1x1 1 +mem=8000M";
+    let conf = "NodeName=n1 RealMemory=4000; NodeName=n2 RealMemory=9000 Gres=gpu:a:1 Features=x; \
+                NodeName=n3 RealMemory=4000 Gres=gpu:b:1 Features=y; PartitionName=p Nodes=ALL";
+    let jobs = "A 0 1x1 1 +mem=8000M; B 0 1x1 1 +gres/gpu=1 +gres/gpu:b=1; C 0 1x1 1 \
+                Constraints=y|z; D 0 1x1 1 +mem=8000M";
     assert_eq!(
         TestSite::new(conf).jobs(jobs).places(),
         "A 0 n2; B 0 n3; C 0 n3; D 60 n2"
@@ -182,7 +201,8 @@ fn maintenance_is_foreseen_and_an_outage_is_not() {
     assert_eq!(maintained.starts(), "A 1200; B 5");
     let drained = site.with(
         "events.txt",
-        "NodeName|TimeStart|TimeEnd|State|Reason; n1|@600|@1500|DRAIN*|a \"fan|disk; n1|@0|@9000|IDLE~|",
+        "NodeName|TimeStart|TimeEnd|State|Reason; n1|@600|@1500|DRAIN*|a \"fan|disk; \
+         n1|@0|@9000|IDLE~|",
     );
     assert_eq!(drained.starts(), "A 0; B 1500");
 }
@@ -201,8 +221,11 @@ fn a_job_in_a_reservation_runs_only_there_and_then() {
 #[test]
 fn a_victim_is_requeued_or_cancelled_after_its_grace_time() {
     let site = |mode: &str, own: &str| {
-        TestSite::new(&format!("PreemptType=preempt/partition_prio; PreemptMode={mode}; NodeName=n1; PartitionName=p Nodes=n1 {own}; PartitionName=hi Nodes=n1 PriorityTier=2"))
-            .jobs("A 0 1x4 10; B 100 1x4 1 Partition=hi")
+        TestSite::new(&format!(
+            "PreemptType=preempt/partition_prio; PreemptMode={mode}; NodeName=n1; PartitionName=p \
+             Nodes=n1 {own}; PartitionName=hi Nodes=n1 PriorityTier=2"
+        ))
+        .jobs("A 0 1x4 10; B 100 1x4 1 Partition=hi")
     };
     assert_eq!(site("REQUEUE", "").starts(), "A 0 240; B 100");
     assert_eq!(site("CANCEL", "GraceTime=50").starts(), "A 0; B 150");
@@ -226,7 +249,8 @@ fn the_priority_takes_in_resources_associations_and_billing() {
         let conf = format!(
             "PriorityType=priority/multifactor; NodeName=n1 RealMemory=8000 Gres=gpu:2; {settings}"
         );
-        let assoc = "Account|User|ParentName|Share|Priority; root|||1|; lab||root|1|; lab|ann||1|; lab|bo||1|5";
+        let assoc = "Account|User|ParentName|Share|Priority; root|||1|; lab||root|1|; \
+                     lab|ann||1|; lab|bo||1|5";
         TestSite::new(&conf)
             .jobs(&format!("{jobs}; X 1 1x4 1; Y 2 1x4 1 User=bo +mem=4000M"))
             .with("assoc.txt", assoc)
@@ -256,8 +280,10 @@ fn the_priority_takes_in_resources_associations_and_billing() {
 
 #[test]
 fn ties_go_by_submission_and_then_by_id_whatever_the_order_of_the_rows() {
-    let site = TestSite::of_nodes(1, "")
-        .jobs("1 0 1x4 1; 10 5 1x4 1; 9_2 5 1x4 1; 9_1 5 1x4 1; 12 2 1x4 1 Eligible=@30 Start=@30 End=@90");
+    let site = TestSite::of_nodes(1, "").jobs(
+        "1 0 1x4 1; 10 5 1x4 1; 9_2 5 1x4 1; 9_1 5 1x4 1; 12 2 1x4 1 Eligible=@30 Start=@30 \
+         End=@90",
+    );
     assert_eq!(site.starts(), "1 0; 10 240; 9_2 180; 9_1 120; 12 60");
 }
 

@@ -32,10 +32,11 @@ fn random_site(seed: u64) -> Replays {
     let mut random = ChaCha8Rng::seed_from_u64(seed);
     let mut any = |choices: &[&'static str]| *choices.choose(&mut random).unwrap();
     let conf = format!(
-        "PriorityType=priority/multifactor; PriorityWeightAge=1000; PriorityWeightFairshare=1000; PriorityWeightJobSize=500; PriorityMaxAge=30; \
-         SchedulerParameters={}; PreemptType=preempt/{}; PreemptMode={}; NodeName=n[1-4] RealMemory=4000 Features=x; \
-         NodeName=g[1-2] CPUs=8 RealMemory=9000 Gres=gpu:2 Weight=5; PartitionName=p Nodes=ALL GraceTime={}; \
-         PartitionName=hi Nodes=n[3-4],g1 PriorityTier=2 {}",
+        "PriorityType=priority/multifactor; PriorityWeightAge=1000; PriorityWeightFairshare=1000; \
+         PriorityWeightJobSize=500; PriorityMaxAge=30; SchedulerParameters={}; \
+         PreemptType=preempt/{}; PreemptMode={}; NodeName=n[1-4] RealMemory=4000 Features=x; \
+         NodeName=g[1-2] CPUs=8 RealMemory=9000 Gres=gpu:2 Weight=5; PartitionName=p Nodes=ALL \
+         GraceTime={}; PartitionName=hi Nodes=n[3-4],g1 PriorityTier=2 {}",
         any(&[
             "bf_continue",
             "assoc_limit_stop",
@@ -49,7 +50,8 @@ fn random_site(seed: u64) -> Replays {
         any(&["", "LLN=YES", "OverSubscribe=EXCLUSIVE", "QOS=high"]),
     );
     let qos = format!(
-        "Name|Priority|Preempt|MaxJobsPU|GrpTRES|GrpTRESRunMins|MaxJobsAccruePU; normal|0||{}; high|9|normal||{}||",
+        "Name|Priority|Preempt|MaxJobsPU|GrpTRES|GrpTRESRunMins|MaxJobsAccruePU; normal|0||{}; \
+         high|9|normal||{}||",
         any(&["|||", "3|||2", "|node=4||", "||cpu=400|"]),
         any(&["", "cpu=12", "gres/gpu=2"])
     );
@@ -110,7 +112,8 @@ fn random_site(seed: u64) -> Replays {
     );
     let site = site.with(
         "reservations.txt",
-        "Name|TimeStart|TimeEnd|NodeName|Flags; class|@400|@1500|n[3-4]|; m|@2400|@2700|n[1-4],g[1-2]|MAINT",
+        "Name|TimeStart|TimeEnd|NodeName|Flags; class|@400|@1500|n[3-4]|; \
+         m|@2400|@2700|n[1-4],g[1-2]|MAINT",
     );
     site.load(["", "--from 30%"][random.random_range(0..2)], &POLICIES)
         .unwrap()

@@ -114,8 +114,10 @@ fn the_recorded_starts_and_nodes_do_not_reach_the_replay() {
 
 #[test]
 fn a_job_that_no_node_can_hold_is_named() {
-    let site = TestSite::of_nodes(2, "")
-        .jobs("A 0 1x8 1; B 0 3x1 1; C 0 1x1 1 +gres/gpu=1; D 0 1x1 1 Constraints=gone; E 0 1x1 1 Partition=old");
+    let site = TestSite::of_nodes(2, "").jobs(
+        "A 0 1x8 1; B 0 3x1 1; C 0 1x1 1 +gres/gpu=1; D 0 1x1 1 Constraints=gone; E 0 1x1 1 \
+         Partition=old",
+    );
     assert_eq!(
         (site.starts().as_str(), skipped(&site, "").as_str()),
         ("D 0; E 0", "3 fits_no_nodes")
@@ -136,7 +138,8 @@ fn a_job_that_no_node_can_hold_is_named() {
 
 #[test]
 fn lists_of_nodes_are_read_as_slurm_reads_them() {
-    let conf = "NodeName=n10,n2 Features=f; NodeName=m[08-09] State=DOWN; NodeSet=s Feature=f Nodes=gone; PartitionName=p Nodes=s,m08";
+    let conf = "NodeName=n10,n2 Features=f; NodeName=m[08-09] State=DOWN; NodeSet=s Feature=f \
+                Nodes=gone; PartitionName=p Nodes=s,m08";
     let site = TestSite::new(conf).jobs("A 0 1x4 1; B 0 1x4 1; C 0 1x4 1");
     assert_eq!(site.places(), "A 0 n2; B 0 n10; C 60 n2");
     assert!(
@@ -162,7 +165,9 @@ fn lists_of_nodes_are_read_as_slurm_reads_them() {
 
 #[test]
 fn what_is_set_and_not_modelled_is_named() {
-    let conf = "TopologyPlugin=topology/tree; SchedulerParameters=bf_window=60,defer; PreemptMode=SUSPEND,GANG; Licenses=x:1; NodeName=n1 Gres=nic:1; PartitionName=p Nodes=n1 OverSubscribe=FORCE:2 MaxTime=60";
+    let conf = "TopologyPlugin=topology/tree; SchedulerParameters=bf_window=60,defer; \
+                PreemptMode=SUSPEND,GANG; Licenses=x:1; NodeName=n1 Gres=nic:1; PartitionName=p \
+                Nodes=n1 OverSubscribe=FORCE:2 MaxTime=60";
     let site = TestSite::new(conf).jobs("A 0 1x1 1").with(
         "qos.txt",
         "Name|Priority|Flags|GrpTRES|GrpTRESMins; normal|0|NoDecay|license/x=1|cpu=5",

@@ -18,7 +18,8 @@ pub struct TestSite {
 impl TestSite {
     /// Under `priority/basic`, unless `conf` says otherwise. Nodes have 4 CPUs.
     pub fn new(conf: &str) -> Self {
-        let usual = "PriorityType=priority/basic\nAccountingStorageType=accounting_storage/slurmdbd\nAccountingStorageEnforce=limits\nNodeName=DEFAULT CPUs=4";
+        let usual = "PriorityType=priority/basic\nAccountingStorageType=accounting_storage/\
+                     slurmdbd\nAccountingStorageEnforce=limits\nNodeName=DEFAULT CPUs=4";
         Self {
             files: vec![(
                 "slurm.conf",
@@ -48,8 +49,8 @@ impl TestSite {
         self
     }
 
-    /// `A 5 2x4 10` is submitted at 5 s for 2 nodes of 4 CPUs, and runs its whole limit of 10 min. Any other cell follows
-    /// as `Header=value`, and `+` adds to its resources.
+    /// `A 5 2x4 10` is submitted at 5 s for 2 nodes of 4 CPUs, and runs its whole limit of 10 min.
+    /// Any other cell follows as `Header=value`, and `+` adds to its resources.
     pub fn jobs(self, jobs: &str) -> Self {
         let mut dump = "JobID|User|Account|Partition|QOS|Submit|Eligible|Start|End|ElapsedRaw|TimelimitRaw|ReqTRES|AllocTRES|NodeList|Reservation|Constraints|State".to_owned();
         let headers: Vec<String> = dump.split('|').map(String::from).collect();
@@ -68,7 +69,8 @@ impl TestSite {
             );
             let (seconds, end) = (limit * 60, submit + limit * 60);
             let usual = format!(
-                "{}|ann|lab|p|normal|@{submit}|@{submit}|@{submit}|@{end}|{seconds}|{limit}|{tres}|{tres}||||COMPLETED",
+                "{}|ann|lab|p|normal|@{submit}|@{submit}|@{submit}|@\
+                 {end}|{seconds}|{limit}|{tres}|{tres}||||COMPLETED",
                 words[0]
             );
             let cell = |(header, usual): (&String, &str)| {
@@ -111,7 +113,8 @@ impl TestSite {
         )
     }
 
-    /// Each measured job's starts in seconds, and with `shows_nodes` its last nodes. The schedule must pass the check.
+    /// Each measured job's starts in seconds, and with `shows_nodes` its last nodes. The schedule
+    /// must pass the check.
     pub fn outcome(&self, options: &str, policy: &str, shows_nodes: bool) -> String {
         let replays = self.load(options, &[policy]).unwrap();
         let runs = replays.run().unwrap();

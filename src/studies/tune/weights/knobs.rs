@@ -16,7 +16,8 @@ pub struct Standing<'s> {
     pub longest_delay: Millis,
 }
 
-/// The weightiest first. The passes of the mock take no time, so nothing is tried whose whole price is the controller's.
+/// The weightiest first. The passes of the mock take no time, so nothing is tried whose whole price
+/// is the controller's.
 pub const KNOBS: [fn(&Standing) -> Vec<Changes>; 12] = [
     size,
     |now| weight(now, "PriorityWeightAge", now.weights.age),

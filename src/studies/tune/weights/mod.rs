@@ -128,11 +128,20 @@ fn warnings(source: &Source, file: &Rewritten) -> Result<Vec<Message>> {
     let is_whole = Parsed::of(source)?.names_controller();
     let found = [
         (!is_whole).then(|| {
-            let text = format!("{} names no controller, as in a file from `ares collect`, so Slurm cannot start on the new one. Make the changes in your own file, or pass that as %s", source.name());
+            let text = format!(
+                "{} names no controller, as in a file from `ares collect`, so Slurm cannot start \
+                 on the new one. Make the changes in your own file, or pass that as %s",
+                source.name()
+            );
             Message::after_input(text, &["slurm-conf"])
         }),
         (!file.overridden.is_empty()).then(|| {
-            format!("an included file sets {}; the new lines at the end override that, and Slurm logs the repeat", listed(&file.overridden)).into()
+            format!(
+                "an included file sets {}; the new lines at the end override that, and Slurm logs \
+                 the repeat",
+                listed(&file.overridden)
+            )
+            .into()
         }),
     ];
     Ok(found.into_iter().flatten().collect())

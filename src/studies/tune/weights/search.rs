@@ -46,7 +46,8 @@ impl Candidate {
 }
 
 impl Search<'_> {
-    /// Of changes to one key, the last counts. The policy is read back from the very bytes that would be written.
+    /// Of changes to one key, the last counts. The policy is read back from the very bytes that
+    /// would be written.
     fn candidate(&self, all: Changes) -> Result<Candidate> {
         let mut changes = Changes::new();
         for change in all {

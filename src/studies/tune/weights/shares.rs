@@ -1,7 +1,8 @@
 //! Each account's use against its share.
 //!
-//! Every job runs in the end, so the use over a whole replay is the same under any order. What an order decides is who
-//! has the cluster while jobs wait. An account is then due its share of what runs, or all that it asks for if that is less.
+//! Every job runs in the end, so the use over a whole replay is the same under any order. What an
+//! order decides is who has the cluster while jobs wait. An account is then due its share of what
+//! runs, or all that it asks for if that is less.
 
 use serde::Serialize;
 
@@ -26,7 +27,8 @@ pub struct Accounts {
     of_au: Vec<usize>,
 }
 
-/// For each account with those below it: its use and what it was due, in billing, summed over the moments.
+/// For each account with those below it: its use and what it was due, in billing, summed over the
+/// moments.
 #[derive(Clone, Default)]
 pub struct Use(Vec<[f64; 2]>);
 
@@ -35,7 +37,8 @@ pub struct AccountUse {
     pub account: String,
     /// Of the whole cluster.
     pub share: f64,
-    /// Its part of all use while jobs wait, and the part that it is due. Each pair has the baseline's first.
+    /// Its part of all use while jobs wait, and the part that it is due. Each pair has the
+    /// baseline's first.
     pub used: [f64; 2],
     pub due: [f64; 2],
     /// False if it gets clearly less of what it is due than it did, and less than all of it.
@@ -141,7 +144,8 @@ impl Accounts {
         Use(found)
     }
 
-    /// Divides what an account is due by the shares below it. What one does not ask for goes to the others.
+    /// Divides what an account is due by the shares below it. What one does not ask for goes to the
+    /// others.
     fn hand_down(&self, account: usize, mut due: f64, asked: &[f64], found: &mut [[f64; 2]]) {
         const LEAST_WEIGHT: f64 = 1e-9;
         found[account][1] += due;

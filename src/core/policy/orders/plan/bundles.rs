@@ -51,7 +51,8 @@ impl Bundle {
     fn expect(&mut self, outlook: Outlook) {
         self.outlook = outlook;
         self.duration = match self.progress {
-            // The wider the spread, the more a job is taken to last: an overrun spoils a plan, and an early end does not.
+            // The wider the spread, the more a job is taken to last: an overrun spoils a plan, and
+            // an early end does not.
             0 => outlook.mean_of(|run| run).powf(1.25) / outlook.typical().powf(0.25),
             run => outlook.left_after(run, self.request.limit),
         };
@@ -92,7 +93,8 @@ impl Bundles {
             .unwrap_or(0)
     }
 
-    /// Numbers break ties, so they must not follow the order of a round's starts, which is any if all jobs fit.
+    /// Numbers break ties, so they must not follow the order of a round's starts, which is any if
+    /// all jobs fit.
     pub fn free_numbers(&mut self) {
         self.emptied.sort_unstable();
         self.emptied

@@ -4,7 +4,8 @@
 
 use rand::Rng;
 
-/// A bundle is laid out in at most this many waves. What is left is taken to follow at the same pace.
+/// A bundle is laid out in at most this many waves. What is left is taken to follow at the same
+/// pace.
 const WAVES: usize = 4;
 
 /// The tokens that are free from a time on.
@@ -28,7 +29,8 @@ pub struct Item {
     pub due: f64,
 }
 
-/// A time at which the oldest job is sure of its tokens. A job that declares a later end may only take the `spare` ones.
+/// A time at which the oldest job is sure of its tokens. A job that declares a later end may only
+/// take the `spare` ones.
 #[derive(Debug, Clone, Copy, Default)]
 pub struct Reservation {
     pub bundle: usize,
@@ -59,7 +61,8 @@ pub struct Layout {
 }
 
 impl Item {
-    /// Smith's rule: with no deadlines and no gaps, the order by this gives the least weighted wait.
+    /// Smith's rule: with no deadlines and no gaps, the order by this gives the least weighted
+    /// wait.
     pub fn density(&self) -> f64 {
         self.duration * self.tokens as f64 / self.weight
     }
@@ -96,7 +99,8 @@ impl Layout {
         self.cost_of(order, f64::INFINITY);
     }
 
-    /// Starts as many of an item that is not in the order as fit now and disturb nothing, and returns their number.
+    /// Starts as many of an item that is not in the order as fit now and disturb nothing, and
+    /// returns their number.
     pub fn fill_in(&mut self, item: &Item) -> i64 {
         let during = self.steps.partition_point(|step| step.from < item.duration);
         let outlasts = item.declared > self.reservation.at;

@@ -1,7 +1,8 @@
 //! `plan`: lays the queue out on predicted run times, and improves the order by local search.
 //!
-//! It stays an order. The jobs that the plan starts now rank first, and then a job that does not fit. Under `strict`
-//! that one holds back the rest, so the plan is carried out as it is. Backfilling would reserve for it.
+//! It stays an order. The jobs that the plan starts now rank first, and then a job that does not
+//! fit. Under `strict` that one holds back the rest, so the plan is carried out as it is.
+//! Backfilling would reserve for it.
 
 mod bundles;
 mod layout;
@@ -41,16 +42,19 @@ const IMPORTANCE: f64 = 20.0;
 const LATENESS: f64 = 10.0;
 /// How soon a backlog makes idle tokens cost more than a disturbed plan.
 const HASTE: f64 = 5.0;
-/// The share of the deadline that a job as wide as the cluster is spared, since the cluster must first drain for it.
+/// The share of the deadline that a job as wide as the cluster is spared, since the cluster must
+/// first drain for it.
 const WIDTH_DISCOUNT: f64 = 0.6;
-/// The share of the deadline by which the reservation may lie past it. Few jobs run to their limits.
+/// The share of the deadline by which the reservation may lie past it. Few jobs run to their
+/// limits.
 const GRACE: f64 = 0.1;
 /// A job is near its deadline with less than this share of it left.
 const NEAR: f64 = 0.7;
-/// While a job is past its deadline, only jobs below this share of the mean area may pass. Under a long overload,
-/// the area that passes is added to the worst case.
+/// While a job is past its deadline, only jobs below this share of the mean area may pass. Under a
+/// long overload, the area that passes is added to the worst case.
 const LIGHT: f64 = 0.2;
-/// The most outlooks that a round renews beside those of the plan, so that a long queue stays cheap.
+/// The most outlooks that a round renews beside those of the plan, so that a long queue stays
+/// cheap.
 const RENEWALS: usize = 32;
 
 #[derive(Clone)]
@@ -165,9 +169,9 @@ impl Planner {
         item.duration * (item.tokens as f64) < LIGHT * self.area.value
     }
 
-    /// All bundles, with those to plan in front: the nearest to their deadlines, from the nearest, and then the densest.
-    /// `by_deadlines`, they are the nearest, the densest light ones, and the next nearest. Each gets a score here that
-    /// lies behind every planned one.
+    /// All bundles, with those to plan in front: the nearest to their deadlines, from the nearest,
+    /// and then the densest. `by_deadlines`, they are the nearest, the densest light ones, and
+    /// the next nearest. Each gets a score here that lies behind every planned one.
     fn choose(&mut self, deadline: f64, by_deadlines: bool, state: &State) -> Vec<Item> {
         let mut items: Vec<Item> = self
             .waiting
@@ -209,7 +213,8 @@ impl Planner {
         items
     }
 
-    /// The last round's order, with each newcomer in front if it is late, and else among those as dense as it.
+    /// The last round's order, with each newcomer in front if it is late, and else among those as
+    /// dense as it.
     fn resumed(&self, chosen: &[Item]) -> Vec<Item> {
         let is_same = |item: &Item, &(number, first): &(usize, JobId)| {
             item.bundle == number && self.waiting.all[number].first_ever == first
@@ -244,7 +249,8 @@ impl Planner {
         let late = items.iter().filter(|item| item.due < 0.0).count();
         let planned = items.len().min(PLANNED);
         let (chosen, others) = items.split_at_mut(planned);
-        // The jobs behind the plan wait for its tokens to be used, so each planned token carries a part of their weight.
+        // The jobs behind the plan wait for its tokens to be used, so each planned token carries a
+        // part of their weight.
         let behind: f64 = others
             .iter()
             .map(|item| item.weight * item.jobs as f64)
@@ -311,7 +317,8 @@ impl Planner {
         Ok(())
     }
 
-    /// Planned jobs get scores below 0, which is where densities begin. `free` is what the starts leave.
+    /// Planned jobs get scores below 0, which is where densities begin. `free` is what the starts
+    /// leave.
     fn give_scores(&mut self, order: &[Item], free: i64) {
         let (reservation, spare, mut later) =
             (self.layout.reservation, self.layout.spare, Vec::new());
@@ -324,7 +331,8 @@ impl Planner {
             );
         }
         later.sort_by(|a, b| a.0.total_cmp(&b.0));
-        // Backfilling protects one job. That is the oldest, if it is late or another could take what is reserved for it.
+        // Backfilling protects one job. That is the oldest, if it is late or another could take
+        // what is reserved for it.
         let could_intrude = |(_, bundle): (usize, &Bundle)| {
             let tokens = i64::from(bundle.request.tokens);
             tokens <= free
@@ -352,8 +360,9 @@ impl Planner {
     }
 }
 
-/// Jobs that fall due together cannot all start at the last moment. So each of the items, which are in the order of
-/// their deadlines, falls due early enough for the cluster to get through it before the next one does.
+/// Jobs that fall due together cannot all start at the last moment. So each of the items, which are
+/// in the order of their deadlines, falls due early enough for the cluster to get through it before
+/// the next one does.
 fn leave_time_for_later(items: &mut [Item], capacity: u32) {
     let mut next_due = f64::MAX;
     for item in items.iter_mut().rev() {

@@ -66,7 +66,8 @@ impl Running {
         Some(stint)
     }
 
-    /// The tokens that are predicted to be free from now on. Ends within about a fifth of each other make one step.
+    /// The tokens that are predicted to be free from now on. Ends within about a fifth of each
+    /// other make one step.
     pub fn predicted(&mut self, now: Millis, free: u32, steps: &mut Vec<Step>) {
         const BITS_PER_DOUBLING: u32 = 2;
         let mut freed = [(0, 0); 64 << BITS_PER_DOUBLING];
@@ -97,8 +98,8 @@ impl Running {
         }
     }
 
-    /// The first time from `earliest` on at which so many tokens are free even if every job runs for as long as it
-    /// declared, and how many more are free then.
+    /// The first time from `earliest` on at which so many tokens are free even if every job runs
+    /// for as long as it declared, and how many more are free then.
     pub fn safe_start(&self, needed: i64, free: u32, earliest: Millis) -> (Millis, i64) {
         let (mut at, mut free) = (earliest, i64::from(free));
         for (&(end, _), &tokens) in &self.declared_ends {

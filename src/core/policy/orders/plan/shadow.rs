@@ -1,4 +1,5 @@
-//! The baseline, replayed beside the real cluster on the jobs that have come so far. It says how long waits would be.
+//! The baseline, replayed beside the real cluster on the jobs that have come so far. It says how
+//! long waits would be.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -11,17 +12,20 @@ use crate::core::workload::{Catalog, Request};
 
 /// A past wait counts in full for this long, and for half after twice as long.
 const REMEMBERED: Millis = 180 * DAY;
-/// The jobs that the shadow may replay on guesses, for each arrival or round that has passed since it last did.
+/// The jobs that the shadow may replay on guesses, for each arrival or round that has passed since
+/// it last did.
 const GUESSES_PER_EVENT: usize = 8;
 
 #[derive(Clone)]
 pub struct Shadow {
-    /// It stops short of the first job whose run time is not known yet. `None` until a job has come.
+    /// It stops short of the first job whose run time is not known yet. `None` until a job has
+    /// come.
     sim: Option<Sim<AnyScheduler>>,
     scheduler: AnyScheduler,
     jobs: Seen,
     longest: LongestWait,
-    /// The longest wait up to the present, by a fork that guesses the run times that are not known.
+    /// The longest wait up to the present, by a fork that guesses the run times that are not
+    /// known.
     guessed_longest: f64,
     events: usize,
 }

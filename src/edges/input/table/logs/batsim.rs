@@ -1,4 +1,5 @@
-//! A workload of Batsim. Its jobs name profiles, of which those made of delays say how long they run.
+//! A workload of Batsim. Its jobs name profiles, of which those made of delays say how long they
+//! run.
 
 use rustc_hash::FxHashMap;
 use serde::Deserialize;
@@ -102,7 +103,8 @@ pub fn read(file: &str, text: &str) -> Result<(Grid, Option<u64>)> {
         has_time |= time.is_some();
     }
     if !has_time && !workload.jobs.is_empty() {
-        let problem = "no job has a profile of delays, so run times depend on Batsim's platform; read the out_jobs.csv of a run instead";
+        let problem = "no job has a profile of delays, so run times depend on Batsim's platform; \
+                       read the out_jobs.csv of a run instead";
         return Err(Error::in_file(file, problem));
     }
     Ok((grid, workload.nb_res))

@@ -1,4 +1,5 @@
-//! Grid Engine's `accounting` file. A line has fields by position between colons, or from version 9.0 on one JSON object.
+//! Grid Engine's `accounting` file. A line has fields by position between colons, or from version
+//! 9.0 on one JSON object.
 
 use std::borrow::Cow;
 
@@ -73,7 +74,8 @@ fn between_colons(line: &str) -> Option<Line<'_>> {
     })
 }
 
-/// Univa counts milliseconds, and version 9.0 microseconds. As seconds, either would lie past the year 5000.
+/// Univa counts milliseconds, and version 9.0 microseconds. As seconds, either would lie past the
+/// year 5000.
 fn in_seconds(time: f64) -> f64 {
     match time {
         1e14.. => time / 1e6,
@@ -127,8 +129,9 @@ pub(super) fn read(text: &str, record: &mut Record) -> Result<(), Omission> {
         end: Some(in_seconds(line.end_time)),
         limit: asked(&["h_rt", "s_rt"]),
         cpus: Some(line.slots),
-        // A consumable counts once for each slot, unless the site has defined it otherwise. Fractions such as 0.334 for
-        // three slots are rounded, so a little too much is no further GPU.
+        // A consumable counts once for each slot, unless the site has defined it otherwise.
+        // Fractions such as 0.334 for three slots are rounded, so a little too much is no
+        // further GPU.
         gpus: gpus.map(|each| (each * line.slots as f64 - 0.05).max(each.min(1.0)).ceil() as u64),
         gpus_as_written: gpus.map(|count| count.ceil() as u64),
         ..Entry::default()

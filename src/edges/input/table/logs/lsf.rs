@@ -21,8 +21,8 @@ const EXTENSIONS: usize = 53;
 // These count from runLimit, which follows the usage of each host.
 const RUN_TIME: usize = 13;
 const NETWORKS: usize = 15;
-/// The fields up to the number of networks that hold numbers. IBM's page lists options3 before runLimit, but real
-/// records have runLimit first: it is -1 for none, which no set of flags is.
+/// The fields up to the number of networks that hold numbers. IBM's page lists options3 before
+/// runLimit, but real records have runLimit first: it is -1 for none, which no set of flags is.
 const NUMERIC: [usize; 10] = [0, 1, 2, 5, 7, 8, 10, 11, RUN_TIME, NETWORKS];
 /// This counts from the affinity, which follows the networks.
 const ALLOCATED_SLOTS: usize = 6;
@@ -70,8 +70,9 @@ pub(super) fn read(cells: &Record) -> Result<Entry<'_>, Omission> {
         short.unwrap_or((1, cells.cell(at)))
     });
     let held: u64 = slots.clone().map(|(slots, _)| u64::from(slots)).sum();
-    // Real records have six fields for the usage of each host, and IBM's page lists five. The fields that follow tell
-    // which it is. An older version of LSF ends its record earlier, and then has none of them.
+    // Real records have six fields for the usage of each host, and IBM's page lists five. The
+    // fields that follow tell which it is. An older version of LSF ends its record earlier, and
+    // then has none of them.
     let has_expected_types = |&from: &usize| {
         NUMERIC
             .iter()
@@ -91,7 +92,8 @@ pub(super) fn read(cells: &Record) -> Result<Entry<'_>, Omission> {
     let positive = |at: Option<usize>| number(cells.cell(at?)).filter(|&number| number > 0.0);
     let (time, id) = (|at| number(cells.cell(at)).ok_or(DAMAGED), cells.cell(3));
     let (submit, begin, start) = (time(7)?, time(8)?, time(10)?);
-    // The ineligible time includes any wait for the begin time. It may also count a hold that came later.
+    // The ineligible time includes any wait for the begin time. It may also count a hold that came
+    // later.
     let held_until = (submit + positive(ineligible).unwrap_or(0.0)).min(start);
     let requeued_at = positive(requeued)
         .filter(|&time| time <= start)

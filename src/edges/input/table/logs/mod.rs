@@ -1,4 +1,5 @@
-//! The accounting logs of other schedulers. Each maps a line to the same columns, and the table reader does the rest.
+//! The accounting logs of other schedulers. Each maps a line to the same columns, and the table
+//! reader does the rest.
 
 pub mod batsim;
 mod folder;

@@ -1,5 +1,5 @@
-//! PBS Pro and Torque: `DATE TIME;TYPE;ID;KEY=VALUE ...`, of which the type `E` is a job's end, and `R` the end of
-//! an attempt that will be rerun.
+//! PBS Pro and Torque: `DATE TIME;TYPE;ID;KEY=VALUE ...`, of which the type `E` is a job's end, and
+//! `R` the end of an attempt that will be rerun.
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -10,8 +10,8 @@ const DAMAGED: Omission =
     Omission::Damaged("a PBS record such as `01/31/2024 12:00:00;E;7.server;user=ann ...`");
 const CUT: Omission = Omission::Damaged("an E record of PBS with its times ctime and end");
 
-/// The `S` record of each job that is running, with the time on its line. Torque's `R` record holds nothing but its own
-/// time, so the attempt has to be taken from its start.
+/// The `S` record of each job that is running, with the time on its line. Torque's `R` record holds
+/// nothing but its own time, so the attempt has to be taken from its start.
 #[derive(Default)]
 pub(super) struct Starts(FxHashMap<String, (String, String)>);
 
