@@ -40,8 +40,8 @@ def traces(data: Path) -> Iterator[tuple[str, list[str]]]:
         yield site.removesuffix("/run1"), [str(data / "sites" / site)]
 
 
-def run(call: list[str]) -> Any:
-    return json.loads(subprocess.run([*call, "--json"], check=True, capture_output=True).stdout)
+def run(call: list[str]) -> dict[str, Any]:
+    return dict(json.loads(subprocess.run([*call, "--json"], check=True, capture_output=True).stdout))
 
 
 def backtest(binary: str, trace: list[str], split: int, end: int, model: str) -> Case:

@@ -100,6 +100,7 @@ class Tuning(_OfRuns):
 
     verdict: str
     advice: str
+    withheld: str | None
     reason: str
 
     def __init__(self, answer: _native.Answer) -> None:

@@ -165,7 +165,9 @@ def test_predictions_keep_a_frames_index_or_say_that_they_cannot(model):
 
 
 def test_a_damaged_arrow_file_is_an_error_that_names_it(tmp_path):
-    table = pa.table({"submit_s": [0, 1, 2], "runtime_s": [9, 9, 9], "tokens": [1, 1, 1], "user": ["ann", "bob", "eve"]})
+    table = pa.table(
+        {"submit_s": [0, 1, 2], "runtime_s": [9, 9, 9], "tokens": [1, 1, 1], "user": ["ann", "bob", "eve"]}
+    )
     sink = pa.BufferOutputStream()
     with pa.ipc.new_file(sink, table.schema) as writer:
         writer.write_table(table)
