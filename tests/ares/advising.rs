@@ -187,8 +187,8 @@ fn the_guard_follows_the_backlog() {
 fn a_bad_row_of_history_is_counted_and_left_out() {
     let folder = cluster("1 60 1 1 10 100");
     tune(&folder, "");
-    let rows = "JobID|Submit|ElapsedRaw|AllocTRES\n7|1700000000|60|gres/gpu=1\\
-                n8|1700000000|4294967290|gres/gpu=1\n";
+    let rows = "JobID|Submit|ElapsedRaw|AllocTRES\n7|1700000000|60|gres/gpu=1\
+                \n8|1700000000|4294967290|gres/gpu=1\n";
     folder.write("history", rows);
     let output = advise(&folder, "tuned.ares");
     assert!(String::from_utf8_lossy(&output.stderr).contains("1 used, skipped: 1 not understood"));

@@ -77,8 +77,8 @@ fn a_sites_own_files_decide_the_multifactor_order() {
     let folder = Folder::empty();
     folder.write(
         "t.csv",
-        "submit,runtime_s,cpus,account,user,qos\n0,10,1,a,u,low\n1,10,1,a,u,low\n2,10,1,a,u,high\\
-         n3,10,1,b,v,low\n",
+        "submit,runtime_s,cpus,account,user,qos\n0,10,1,a,u,low\n1,10,1,a,u,low\n2,10,1,a,u,high\
+         \n3,10,1,b,v,low\n",
     );
     folder.write("qos.txt", "Name|Priority\nlow|1\nhigh|10\n");
     folder.write(

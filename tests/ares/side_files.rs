@@ -2,9 +2,9 @@
 
 use crate::support::{Folder, numbers};
 
-const DUMP: &str = "JobID|User|Account|Partition|QOS|Submit|Start|ElapsedRaw|NCPUS\\
-                    n1|ann|astro|batch|normal|0|0|900|2\n2|bo|bio|batch|normal|0|0|900|2\\
-                    n3|bo|bio|batch|normal|400|900|60|4\n4|nat|astro|gpu|high|410|960|60|4\n";
+const DUMP: &str = "JobID|User|Account|Partition|QOS|Submit|Start|ElapsedRaw|NCPUS\
+                    \n1|ann|astro|batch|normal|0|0|900|2\n2|bo|bio|batch|normal|0|0|900|2\
+                    \n3|bo|bio|batch|normal|400|900|60|4\n4|nat|astro|gpu|high|410|960|60|4\n";
 const SHARES: &str = "Account|User|RawShares\nroot||\n astro||90\n  astro|ann|1\n  astro|nat|1\n \
                       bio||10\n  bio|bo|1\n";
 const QOS: &str = "Name|Priority|UsageFactor|MaxWall\nnormal|0|1.000000|\nhigh|5|1.000000|\n";

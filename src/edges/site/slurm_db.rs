@@ -264,8 +264,8 @@ mod tests {
     #[test]
     fn sacctmgr_and_sshare_give_the_same_tree() {
         let sacctmgr = "Account|User|Par \
-                        Name|Share\nroot|||1\nlab||science|30\nscience||root|40\nlab|ann||parent\\
-                        narts||root|60\narts|bo||2\n";
+                        Name|Share\nroot|||1\nlab||science|30\nscience||root|40\nlab|ann||parent\
+                        \narts||root|60\narts|bo||2\n";
         let sshare = "Account|User|RawShares|NormShares\nroot|||0.0\n science||40|0.4\n  \
                       lab||30|0.4\n   lab|ann|parent|0.4\n arts||60|0.6\n  arts|bo|2|0.6\n";
         for text in [sacctmgr, sshare] {

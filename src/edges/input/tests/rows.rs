@@ -53,11 +53,11 @@ fn fixed(widths: &[usize], rows: &str) -> String {
 fn sacct_rows_are_read_by_slurms_rules() {
     let times = "2024-01-01T00:00:00|2024-01-01T00:00:30|2024-01-01T00:01:00|2024-01-01T00:02:00";
     let text = format!(
-        "JobID|Submit|Eligible|Start|End|Timelimit|NCPUS|State|JobName\\
-         n5|{times}|UNLIMITED|2|COMPLETED|fit|eval\n5.batch|{times}||2|COMPLETED|batch\n5.\
-         interactive|{times}||2|COMPLETED|i\n5.0|{times}||2|COMPLETED|s\\
-         n6|{times}|Partition_Limit|1K|FAILED|two\nlines\n66|{times}|1-00:00:00|1|REQUEUED|\"q\\
-         n7|2024-01-01T00:00:00|Unknown|None|Unknown|10:00|1|CANCELLED by \
+        "JobID|Submit|Eligible|Start|End|Timelimit|NCPUS|State|JobName\
+         \n5|{times}|UNLIMITED|2|COMPLETED|fit|eval\n5.batch|{times}||2|COMPLETED|batch\n5.\
+         interactive|{times}||2|COMPLETED|i\n5.0|{times}||2|COMPLETED|s\
+         \n6|{times}|Partition_Limit|1K|FAILED|two\nlines\n66|{times}|1-00:00:00|1|REQUEUED|\"q\
+         \n7|2024-01-01T00:00:00|Unknown|None|Unknown|10:00|1|CANCELLED by \
          1001|c\n8|2024-01-01T00:00:00|Unknown|2024-01-01T00:01:00|Unknown|10:00|1|RUNNING|r\n"
     );
     let loaded = setup(&text, "").unwrap();
@@ -208,9 +208,9 @@ fn rows_that_belong_together_are_one_job() {
 
 #[test]
 fn the_record_is_neither_cut_nor_moved() {
-    let dump = "JobID|Submit|Eligible|Start|End|ElapsedRaw|TimelimitRaw|NCPUS|State\\
-                n1|0|0|0|1200|600|60|8|COMPLETED\n2|300|9999|310|900|590|1|8|COMPLETED\\
-                n3|400|400|1200|1260|60|1|8|TIMEOUT";
+    let dump = "JobID|Submit|Eligible|Start|End|ElapsedRaw|TimelimitRaw|NCPUS|State\
+                \n1|0|0|0|1200|600|60|8|COMPLETED\n2|300|9999|310|900|590|1|8|COMPLETED\
+                \n3|400|400|1200|1260|60|1|8|TIMEOUT";
     let setup = setup(dump, "").unwrap();
     assert_eq!(
         setup.trace.catalog.capacity, 8,
@@ -381,9 +381,9 @@ fn a_joined_part_with_other_columns_or_units_is_refused() {
 
 #[test]
 fn a_filter_keeps_or_drops_a_resized_job_as_a_whole() {
-    let dump = "JobID|Submit|Start|End|ElapsedRaw|NCPUS|State\n1|10|10|70|60|4|RESIZING\\
-                n1|70|70|130|60|2|COMPLETED\n2|10|10|70|60|1|REQUEUED\\
-                n2|100|200|230|30|1|COMPLETED\n3|10|10|70|60|1|FAILED";
+    let dump = "JobID|Submit|Start|End|ElapsedRaw|NCPUS|State\n1|10|10|70|60|4|RESIZING\
+                \n1|70|70|130|60|2|COMPLETED\n2|10|10|70|60|1|REQUEUED\
+                \n2|100|200|230|30|1|COMPLETED\n3|10|10|70|60|1|FAILED";
     assert_eq!(
         gist(dump, "--capacity 8 --where State=COMPLETED"),
         "1 4 120, 2 1 30, filtered_out 2, part_of_job 1"
@@ -392,8 +392,8 @@ fn a_filter_keeps_or_drops_a_resized_job_as_a_whole() {
 
 #[test]
 fn a_job_that_another_cluster_took_never_started_here() {
-    let dump = "JobID|Submit|Start|End|ElapsedRaw|NCPUS|State\n1|10|10|70|60|4|COMPLETED\\
-                n2|10|30|30|0|4|REVOKED\n3|10|30|90|60|4|REVOKED";
+    let dump = "JobID|Submit|Start|End|ElapsedRaw|NCPUS|State\n1|10|10|70|60|4|COMPLETED\
+                \n2|10|30|30|0|4|REVOKED\n3|10|30|90|60|4|REVOKED";
     assert_eq!(gist(dump, "--capacity 8"), "1 4 60, never_started 2");
 }
 

@@ -49,7 +49,7 @@ fn other_contradictions_name_the_option_that_settles_them() {
         ),
         (
             "submit,start,end,runtime_s",
-            "0,0,3600,3600000000",
+            "0,0,200,200000000",
             "--unit runtime=us",
         ),
         ("submit,elapsed,timelimit", "0,01:30:00,2", "--unit limit=h"),

@@ -9,8 +9,8 @@ fn read(text: &str) -> Result<SlurmConf> {
 fn weights_periods_and_depth_are_read_and_the_rest_is_named() {
     let conf = read(
         "priorityweightage = 500 # half\nPriorityMaxAge= \
-         28-0\nPriorityCalcPeriod=1\nPriorityFlags=NO_FAIR_TREE,ACCRUE_ALWAYS\\
-         nSchedulerParameters=bf_window=10080,\\\n \
+         28-0\nPriorityCalcPeriod=1\nPriorityFlags=NO_FAIR_TREE,ACCRUE_ALWAYS\
+         \nSchedulerParameters=bf_window=10080,\\\n \
          bf_max_job_test=1000\nPriorityUsageResetPeriod=NONE\nPreemptType=preempt/qos\n",
     )
     .unwrap();
