@@ -51,12 +51,13 @@ pub(super) fn matters(pair: (f64, f64), noticeable: f64) -> bool {
     share(pair).abs() >= LEAST_SHARE && (pair.1 - pair.0).abs() >= noticeable
 }
 
-/// The 95% interval of the changes in the resamples of so many blocks. With few blocks the
-/// bootstrap is too sure of itself, so the interval is widened as Student's t widens a normal one.
+/// The 99% interval of the changes in the resamples of so many blocks. A verdict looks at a dozen
+/// figures, so at 95% one of them would too often be clear by chance. With few blocks the bootstrap
+/// is too sure of itself, so the interval is widened about as Student's t widens a normal one.
 fn bootstrap_interval(estimate: f64, pairs: &[(f64, f64)], blocks: usize) -> Option<(f64, f64)> {
     let mut shares = Vec::from_iter(pairs.iter().copied().map(share));
     shares.sort_unstable_by(f64::total_cmp);
-    let tail = shares.len() / 40;
+    let tail = shares.len() / 200;
     let (low, high) = (*shares.get(tail)?, shares[shares.len() - 1 - tail]);
     let widening =
         windows::student(blocks - 1) / 1.96 * (blocks as f64 / (blocks - 1) as f64).sqrt();

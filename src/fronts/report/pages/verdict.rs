@@ -130,7 +130,7 @@ pub fn basis(basis: Basis) -> String {
         Basis::Blocks {
             blocks, block_days, ..
         } => format!(
-            "An interval covers 95%, by a block bootstrap over {blocks} {}.",
+            "An interval covers 99%, by a block bootstrap over {blocks} {}.",
             block_name(block_days)
         ),
     }
