@@ -47,6 +47,7 @@ class ReadOptions(TableOptions, total=False):
 class ReplayOptions(ReadOptions, total=False):
     round: Span
     yield_limit: int
+    yield_cost: Span
     from_: Moment
     until: Moment
     warmup: Span
@@ -85,6 +86,7 @@ class TuneOptions(ReplayOptions, total=False):
     baseline: str
     rule: Path
     learner: Literal["best", "formula", "forest"]
+    fill: bool
     evaluations: int
     time: Span
     holdback: float

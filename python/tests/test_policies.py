@@ -145,5 +145,5 @@ def test_one_policy_may_have_two_names(burst):
 
 
 def test_a_misspelt_keyword_is_answered_with_keywords(burst):
-    with pytest.raises(ares.AresError, match="unknown key `form`.*`yield_limit`, `from_`"):
+    with pytest.raises(ares.AresError, match="unknown key `form`.*`yield_limit`, `yield_cost`, `from_`"):
         ares.replay(burst, "fcfs", capacity=4, form="1d")

@@ -174,6 +174,11 @@ impl<T: Copy + PartialOrd> Interval<T> {
     }
 }
 
+/// Three significant digits, which keep the constants of a model readable.
+pub fn rounded(value: f64) -> f64 {
+    format!("{value:.2e}").parse().unwrap_or(value)
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -49,6 +49,15 @@ pub fn is_model_file(source: &Source) -> Result<bool> {
     Ok(head.len() >= 4 && wrong <= usize::from(head.len() == MAGIC.len()))
 }
 
+/// Whether [`Model::read`] is the reader for this file, if only to say what is wrong with it.
+pub fn is_model_or_rule(source: &Source) -> Result<bool> {
+    let name = source.name().to_lowercase();
+    Ok([".ares", ".toml", ".onnx"]
+        .iter()
+        .any(|end| name.ends_with(end))
+        || is_model_file(source)?)
+}
+
 /// The format version that a model file states after its magic. `None` for a rule file.
 pub fn format_version(source: &Source) -> Result<Option<u32>> {
     let head = source.head(HEAD_BYTES as u64)?;

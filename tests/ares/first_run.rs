@@ -1,4 +1,4 @@
-use crate::support::{Folder, column, number, succeeded};
+use crate::support::{Folder, TRACE, column, number, succeeded};
 
 #[test]
 fn the_demo_does_the_main_job_in_an_empty_folder() {
@@ -7,10 +7,9 @@ fn the_demo_does_the_main_job_in_an_empty_folder() {
     for expected in [
         "Verdict: ",
         "Who pays: ",
-        "jobs that were held back",
-        "The model keeps its trees.",
         "Important jobs' mean delay",
-        "--round 0 is the remedy",
+        "The order alone",
+        "The order with filling",
         "synthetic",
         "Wrote ares-demo/mock_run/out/report.html",
     ] {
@@ -19,24 +18,26 @@ fn the_demo_does_the_main_job_in_an_empty_folder() {
     assert!(text.lines().count() <= 30, "{text}");
     let details = folder.run("run ares-demo/mock_run/scenario.toml --details");
     assert!(
-        ["5-fold validation", "Spearman"]
+        ["5-fold validation", "Spearman", "Guard: a job goes first"]
             .iter()
             .all(|words| details.contains(words)),
         "{details}"
     );
-    assert_eq!(
-        column(&folder.text("ares-demo/mock_run/out/jobs.csv"), "policy").len(),
-        12_000
-    );
+    let mut policies = column(&folder.text("ares-demo/mock_run/out/jobs.csv"), "policy");
+    assert_eq!(policies.len(), 3 * 2983);
+    policies.dedup();
+    assert_eq!(policies, ["quota", "tuned", "tuned:fill=yes"]);
 }
 
 #[test]
-fn a_scenario_gives_what_the_three_commands_give() {
+fn a_scenario_gives_what_its_commands_give() {
     let folder = Folder::with_samples();
     let scenario = folder.json("run mock_run/scenario.toml");
     let trained = folder.json("train data/labelled.csv -o m.ares --cv 5");
-    let replayed = folder
-        .json("replay data/trace.csv --quotas data/quotas.csv --policy quota --policy m.ares");
+    folder.run(&format!(
+        "tune {TRACE} --around m.ares --holdback-from 1d -o t.ares"
+    ));
+    let replayed = folder.json(&format!("replay {TRACE} --from 1d -p quota -p t.ares"));
     folder.run("compare m.ares data/snapshot.csv -o comparison.csv");
     assert_eq!(scenario["train"]["cv"], trained["cv"]);
     assert_eq!(

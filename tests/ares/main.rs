@@ -12,6 +12,7 @@ mod forecasting;
 mod judging;
 mod learning;
 mod logs;
+mod main_job;
 mod onnx;
 mod outputs;
 #[cfg(unix)]

@@ -44,6 +44,7 @@ fn schedules_equal_the_expected_ones() {
     let folder = folder();
     let cases = [
         ("cosmos/quota", COSMOS, "quota", true),
+        ("cosmos/quota-fill", COSMOS, "quota:fill=yes", true),
         ("cosmos/fcfs", COSMOS, "fcfs", true),
         ("cosmos/quota-round0", COSMOS, "quota --round 0", true),
         (

@@ -13,6 +13,8 @@ pub struct Cluster {
     pub origin: Millis,
     /// The time from which orders count submissions.
     pub clock_zero: Millis,
+    /// The time that each yield adds to what its job must still run.
+    pub yield_cost: Millis,
     used: u32,
     /// Running tokens of each AU and its descendants.
     au_used: Vec<u32>,
@@ -24,6 +26,7 @@ impl Cluster {
             now: origin,
             origin,
             clock_zero: origin,
+            yield_cost: 0,
             used: 0,
             au_used: vec![0; catalog.aus.len()],
             catalog,

@@ -56,7 +56,7 @@ impl Ends {
             needed.min(limit)
         };
         let at = started
-            .saturating_add(held - job.progress())
+            .saturating_add(held - job.progress() + job.restart)
             .max(state.now() + 1);
         self.heap.push(Reverse(End {
             at,

@@ -2,7 +2,7 @@
 
 use std::cell::Cell;
 
-use crate::core::estimate::{History, Kin};
+use crate::core::estimate::{History, Kind};
 use crate::core::workload::Request;
 use crate::core::workload::time::Millis;
 
@@ -34,9 +34,12 @@ pub struct Job {
     pub waiting_since: Millis,
     /// When it last started, while it runs.
     pub started: Option<Millis>,
+    /// What its yields still cost. Once it resumes, it holds its tokens for this long before it
+    /// makes any progress.
+    pub restart: Millis,
     /// The request's declared estimate, which every round would otherwise have to work out.
     pub declared: Millis,
-    pub kin: Kin,
+    pub kind: Kind,
     /// Whether it was preempted and submitted anew. Its request then has the time at which it
     /// became eligible again.
     pub is_requeued: bool,
@@ -47,15 +50,16 @@ pub struct Job {
 }
 
 impl Job {
-    pub(super) fn new(id: JobId, request: Request, kin: Kin) -> Self {
+    pub(super) fn new(id: JobId, request: Request, kind: Kind) -> Self {
         let declared = request.declared_estimate();
         Self {
             id,
             request,
             waiting_since: request.submit,
             started: None,
+            restart: 0,
             declared,
-            kin,
+            kind,
             is_requeued: false,
             estimate: Cell::new(declared),
             estimated_at: Cell::new(u32::MAX),
@@ -87,7 +91,10 @@ impl Job {
 
     /// All the time that the job has run by `time`.
     pub fn run_by(&self, time: Millis) -> Millis {
-        self.progress() + self.started.map_or(0, |started| time - started)
+        self.progress()
+            + self
+                .started
+                .map_or(0, |started| (time - started - self.restart).max(0))
     }
 
     /// What the ranker noted on this job under `key`. A new estimate or a yield wipes the note.
@@ -108,9 +115,9 @@ impl Job {
     /// Renews the estimate if one of the owner's jobs has ended since it was made.
     #[inline]
     pub(super) fn keep_up_with(&self, history: &History) {
-        let version = history.version(self.kin);
+        let version = history.run_times.version(self.kind);
         if self.estimated_at.replace(version) != version {
-            self.estimate.set(history.estimate(self.kin, &self.request));
+            self.estimate.set(history.estimate(self.kind));
             self.memo.set(None);
         }
     }
@@ -121,9 +128,10 @@ impl Job {
         self.memo.set(None);
     }
 
-    pub(super) fn pause(&mut self, now: Millis) {
+    pub(super) fn pause(&mut self, now: Millis, cost: Millis) {
         self.waiting_since = self.request.submit + self.run_by(now);
-        self.started = None;
+        let held = self.started.take().map_or(0, |started| now - started);
+        self.restart = (self.restart - held).max(0) + cost;
         self.memo.set(None);
     }
 }

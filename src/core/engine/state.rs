@@ -5,7 +5,7 @@ use slab::Slab;
 
 use super::cluster::Cluster;
 use super::job::{Handle, Job, JobId};
-use crate::core::estimate::{History, Kin};
+use crate::core::estimate::{History, Kind};
 use crate::core::workload::Request;
 use crate::core::workload::time::Millis;
 
@@ -63,18 +63,18 @@ impl State {
         JobId(self.submitted)
     }
 
-    /// The estimate that the job would get if it were submitted now.
+    /// The job's estimate by all that has been learned, even if it already runs.
     pub fn estimate_afresh(&self, job: &Job) -> Millis {
-        self.history.as_ref().map_or(job.declared, |history| {
-            history.estimate(history.renewed(job.kin), &job.request)
-        })
+        self.history
+            .as_ref()
+            .map_or(job.declared, |history| history.estimate(job.kind))
     }
 
     pub fn submit(&mut self, request: Request) -> Handle {
-        let kin = self.history.as_mut().map_or(Kin::default(), |history| {
-            history.kin_of(&self.cluster.catalog, &request)
+        let kind = self.history.as_mut().map_or(Kind::default(), |history| {
+            history.kind_of(&self.cluster.catalog, &request)
         });
-        let job = Job::new(self.next_id(), request, kin);
+        let job = Job::new(self.next_id(), request, kind);
         self.submitted += 1;
         Handle(self.jobs.insert(job) as u32)
     }
@@ -95,7 +95,7 @@ impl State {
 
     pub(super) fn pause(&mut self, handle: Handle) {
         let job = &mut self.jobs[handle.index()];
-        job.pause(self.cluster.now);
+        job.pause(self.cluster.now, self.cluster.yield_cost);
         self.cluster.release(&job.request);
     }
 
@@ -111,7 +111,9 @@ impl State {
         let job = &self.jobs[handle.index()];
         self.cluster.release(&job.request);
         if let Some(history) = self.history.as_mut().filter(|_| is_whole) {
-            history.finished(job.kin, &job.request, job.run_by(self.cluster.now));
+            history
+                .run_times
+                .finished(job.kind, job.run_by(self.cluster.now));
         }
     }
 

@@ -3,12 +3,15 @@
 mod accuracy;
 mod classes;
 mod history;
+mod lessons;
+mod outlook;
 mod run_times;
 
 pub use accuracy::Accuracy;
 pub use classes::Traits;
-pub use history::{History, Kin, Memory};
-pub use run_times::{Outlook, Relatives, RunTimes};
+pub use history::History;
+pub use outlook::Outlook;
+pub use run_times::{Kind, Memory, RunTimes};
 
 use crate::core::workload::time::Millis;
 

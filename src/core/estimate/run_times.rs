@@ -1,269 +1,376 @@
-//! Run times with their spread, from a small forest that keeps learning from the jobs that finish.
+//! The predictor of run times, for estimates, plans and forecasts alike.
+//!
+//! A job is expected to run as long as one of the latest finished jobs of its classes. The newer
+//! such a job is, and the narrower the class, the more it counts.
 
-use std::collections::VecDeque;
-use std::sync::Arc;
-
-use linfa::DatasetBase;
-use linfa::traits::Fit;
-use ndarray::{Array1, Array2};
 use rustc_hash::FxHashMap;
+use serde::{Deserialize, Serialize};
 
 use super::classes::{LEVELS, OWNER, Traits};
-use crate::core::error::Result;
-use crate::core::learn::{Ensemble, EnsembleParams};
-use crate::core::workload::Request;
-use crate::core::workload::time::{MINUTE, Millis, SECOND};
+use super::lessons::{Lesson, Lessons, REMEMBERED};
+use super::outlook::{Outlook, QUANTILES};
+use crate::core::limits;
+use crate::core::workload::time::{Millis, SECOND};
+use crate::core::workload::{Request, Workload};
 
-/// A tree that is grown in full answers with the run time of one like job, so each tree gives one
-/// draw.
-const DRAWS: usize = 16;
-const CLUES: usize = 9;
-/// The forest is grown on this many of the latest jobs, and grown anew when half of them are new.
-const REMEMBERED: usize = 2400;
-const FEWEST_TO_LEARN_FROM: usize = 30;
-/// Stands for a clue that there is nothing to give yet. It lies above every log of a ratio.
-const UNKNOWN: f64 = 99.0;
+/// The weight of the newest job of the owner, of the series and of the exact kind.
+const NEWEST_WEIGHTS: [f32; LEVELS - OWNER] = [0.75, 0.75, 2.7];
+/// How the weight falls with a job's place among the latest, which is that place to the power -3/4.
+const FADING: [f32; REMEMBERED] = [1.0, 0.59, 0.44, 0.35, 0.3, 0.26, 0.23, 0.21];
+/// The weight of each job of the broadest class.
+const BROAD_WEIGHT: f32 = 0.25;
 
-/// What the finished jobs of one class have shown. Ratios are logs of run time over declared
-/// estimate.
-#[derive(Debug, Clone, Copy)]
-struct Record {
-    finished: u32,
-    last_ratios: [f64; 2],
-    mean_ratio: f64,
-    last_run: Millis,
-    last_end: Millis,
-}
+/// Stands for a class that no job has had yet.
+const UNKNOWN_CLASS: u32 = u32::MAX;
 
-/// Where the records of a job's owner and of its exact kind are kept.
-#[derive(Debug, Clone, Copy)]
-pub struct Relatives {
-    owner: usize,
-    kind: usize,
-}
+/// Jobs of one kind have the same classes, declared estimate and limit, and so the same prediction.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash)]
+pub struct Kind(u32);
 
-/// How long a job may run.
-#[derive(Debug, Clone, Copy)]
-pub struct Outlook {
-    clues: [f64; CLUES],
-    draws: [f64; DRAWS],
-    /// How many of the owner's jobs had finished when it was made.
-    version: u32,
+impl Kind {
+    pub(super) fn index(self) -> usize {
+        self.0 as usize
+    }
 }
 
 #[derive(Debug, Clone)]
-pub struct RunTimes {
-    records: Vec<Record>,
-    by_key: FxHashMap<u64, usize>,
-    lessons: VecDeque<([f64; CLUES], f64)>,
-    until_next_forest: usize,
-    forest: Option<Arc<Ensemble>>,
-    seed: u64,
-    /// Whether the declared estimates are known to be the true run times.
-    pub is_oracle: bool,
+struct KindRecord {
+    classes: [u32; LEVELS],
+    declared: Millis,
+    limit: Millis,
+    /// The log ratios of the broadest class, as of when this kind was first seen or last finished.
+    /// Reading the class itself would let one finish change the estimates of the whole queue.
+    broad: Option<[f32; REMEMBERED]>,
 }
 
-impl Outlook {
-    /// The mean of a function of the run time, in milliseconds.
-    pub fn mean_of(&self, of: impl Fn(f64) -> f64) -> f64 {
-        self.draws.iter().map(|&draw| of(draw)).sum::<f64>() / DRAWS as f64
-    }
+#[derive(Debug, Clone)]
+struct Class {
+    key: u64,
+    lessons: Lessons,
+    /// The class of the owner of the newest job.
+    last_owner: Option<u32>,
+}
 
-    /// The run time of a typical job like this, which a few long ones do not raise.
-    pub fn typical(&self) -> f64 {
-        self.mean_of(f64::ln).exp()
-    }
+/// What was learned about the broadest classes, in a form that a model file can carry to another
+/// trace: each class's key, its mean log of run time over declared estimate, and its count.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Memory(Vec<(u64, f32, u32)>);
 
-    /// What is left, on average, once the job has `run` for so long. Having outlived every draw, it
-    /// goes on for as long again.
-    pub fn left_after(&self, run: Millis, limit: Millis) -> f64 {
-        let unforeseen = (run + MINUTE).min(limit - run).max(SECOND) as f64;
-        let longer = self
-            .draws
-            .iter()
-            .map(|draw| draw - run as f64)
-            .filter(|&left| left > 0.0);
-        let (sum, count) = longer.fold((unforeseen, 1.0), |(sum, count), left| {
-            (sum + left, count + 1.0)
-        });
-        sum / count
+impl Memory {
+    pub fn classes(&self) -> usize {
+        self.0.len()
     }
+}
+
+#[derive(Debug, Clone, Default)]
+pub struct RunTimes {
+    classes: Vec<Class>,
+    by_key: FxHashMap<u64, u32>,
+    kinds: Vec<KindRecord>,
+    by_traits: FxHashMap<(Traits, Millis), Kind>,
+}
+
+/// Log ratios for a class with too few jobs: any share of the declared estimate is as likely as
+/// another. They are in an order that keeps the last few spread out too.
+fn even_ratios() -> [f32; REMEMBERED] {
+    [1.0, 5.0, 3.0, 7.0, 2.0, 6.0, 4.0, 8.0].map(|eighths: f32| (eighths / 8.0).ln())
 }
 
 impl RunTimes {
-    pub fn new(seed: u64) -> Self {
-        Self {
-            records: Vec::new(),
-            by_key: FxHashMap::default(),
-            lessons: VecDeque::new(),
-            until_next_forest: FEWEST_TO_LEARN_FROM,
-            forest: None,
-            seed,
-            is_oracle: false,
+    pub fn new(memory: &Memory) -> Self {
+        let mut run_times = Self::default();
+        for &(key, log_ratio, count) in &memory.0 {
+            let class = run_times.class(key) as usize;
+            for _ in 0..REMEMBERED.min(count as usize) {
+                run_times.classes[class].lessons.add(Lesson {
+                    declared: 0.0,
+                    run: log_ratio,
+                });
+            }
+        }
+        run_times
+    }
+
+    fn class(&mut self, key: u64) -> u32 {
+        *self.by_key.entry(key).or_insert_with(|| {
+            self.classes.push(Class {
+                key,
+                lessons: Lessons::NONE,
+                last_owner: None,
+            });
+            self.classes.len() as u32 - 1
+        })
+    }
+
+    fn lessons(&self, class: u32) -> &Lessons {
+        self.classes
+            .get(class as usize)
+            .map_or(&Lessons::NONE, |class| &class.lessons)
+    }
+
+    fn ratios_of(&self, class: u32) -> Option<[f32; REMEMBERED]> {
+        let lessons = self.lessons(class);
+        (lessons.count > 0).then(|| {
+            let mut ratios = even_ratios();
+            ratios
+                .iter_mut()
+                .zip(lessons.ratios())
+                .for_each(|(slot, ratio)| *slot = ratio);
+            ratios
+        })
+    }
+
+    fn record(&self, classes: [u32; LEVELS], request: &Request) -> KindRecord {
+        KindRecord {
+            classes,
+            declared: request.declared_estimate(),
+            limit: request.limit,
+            broad: self.ratios_of(classes[0]),
         }
     }
 
-    pub fn relatives(&mut self, traits: Traits) -> Relatives {
-        let keys = traits.class_keys();
-        let [owner, kind] = [keys[OWNER], keys[LEVELS - 1]].map(|key| {
-            *self.by_key.entry(key).or_insert_with(|| {
-                let blank = Record {
-                    finished: 0,
-                    last_ratios: [UNKNOWN; 2],
-                    mean_ratio: UNKNOWN,
-                    last_run: 0,
-                    last_end: 0,
-                };
-                self.records.push(blank);
-                self.records.len() - 1
-            })
-        });
-        Relatives { owner, kind }
+    pub fn kind_of(&mut self, traits: Traits, request: &Request) -> Kind {
+        if let Some(&kind) = self.by_traits.get(&(traits, request.limit)) {
+            return kind;
+        }
+        let classes = traits.class_keys().map(|key| self.class(key));
+        let kind = Kind(self.kinds.len() as u32);
+        self.kinds.push(self.record(classes, request));
+        self.by_traits.insert((traits, request.limit), kind);
+        kind
     }
 
-    /// Whether none of the owner's jobs has finished since the outlook was made.
-    pub fn is_current(&self, outlook: &Outlook, relatives: Relatives) -> bool {
-        outlook.version == self.records[relatives.owner].finished
-    }
-
-    pub fn outlook(&self, relatives: Relatives, request: &Request, now: Millis) -> Outlook {
-        let (owner, kind) = (
-            &self.records[relatives.owner],
-            &self.records[relatives.kind],
-        );
-        let declared = request.declared_estimate() as f64;
-        let clues = [
-            declared,
-            request.tokens.into(),
-            kind.last_ratios[0],
-            kind.last_ratios[1],
-            kind.mean_ratio,
-            kind.finished.min(10).into(),
-            if owner.finished > 0 {
-                (owner.last_run as f64 / declared).ln()
-            } else {
-                UNKNOWN
-            },
-            owner.mean_ratio,
-            if owner.finished > 0 {
-                (now - owner.last_end) as f64
-            } else {
-                -1.0
-            },
-        ];
-        // With nothing learned, any share of the declared estimate is as likely as another.
-        let shares = match self
-            .forest
-            .as_ref()
-            .and_then(|forest| forest.answers::<DRAWS>(&clues))
-        {
-            _ if self.is_oracle => [1.0; DRAWS],
-            Some(ratios) => ratios.map(f64::exp),
-            None => std::array::from_fn(|draw| (draw + 1) as f64 / DRAWS as f64),
+    pub fn finished(&mut self, kind: Kind, run_time: Millis) {
+        let KindRecord {
+            classes, declared, ..
+        } = self.kinds[kind.index()];
+        let lesson = Lesson {
+            declared: (declared as f32).ln(),
+            run: (run_time.max(SECOND) as f32).ln(),
         };
-        let draws = shares.map(|share| (share * declared).min(request.limit as f64).max(1.0));
-        Outlook {
-            clues,
-            draws,
-            version: owner.finished,
+        for class in &classes[OWNER..] {
+            self.classes[*class as usize].lessons.add(lesson);
+        }
+        // One owner's burst of jobs must not push everyone else's out of the broadest class.
+        let broad = &mut self.classes[classes[0] as usize];
+        let is_burst = broad.last_owner.replace(classes[OWNER]) == Some(classes[OWNER]);
+        if !is_burst || (broad.lessons.count as usize) < REMEMBERED {
+            broad.lessons.add(lesson);
+        }
+        self.kinds[kind.index()].broad = self.ratios_of(classes[0]);
+    }
+
+    /// Learns from jobs that are all over, in order of submission.
+    pub fn learn_from(&mut self, workload: &Workload) {
+        for (job, request) in workload.requests[..workload.counted().end]
+            .iter()
+            .enumerate()
+        {
+            if !request.is_bystander {
+                let kind = self.kind_of(Traits::of(workload.catalog, request), request);
+                self.finished(kind, workload.run_time(job));
+            }
         }
     }
 
-    /// `outlook` is the one that the job started with.
-    pub fn finished(
-        &mut self,
-        relatives: Relatives,
-        request: &Request,
-        outlook: &Outlook,
-        run: Millis,
-        now: Millis,
-    ) -> Result<()> {
-        let run = run.max(SECOND);
-        let ratio = (run as f64 / request.declared_estimate() as f64).ln();
-        for (record, recency) in [(relatives.owner, 0.15), (relatives.kind, 0.25)] {
-            let record = &mut self.records[record];
-            record.finished = record.finished.saturating_add(1);
-            record.mean_ratio +=
-                (ratio - record.mean_ratio) * (1.0 / f64::from(record.finished)).max(recency);
-            (record.last_ratios, record.last_run, record.last_end) =
-                ([ratio, record.last_ratios[0]], run, now);
-        }
-        if self.lessons.len() == REMEMBERED {
-            self.lessons.pop_front();
-        }
-        self.lessons.push_back((outlook.clues, ratio));
-        self.until_next_forest -= 1;
-        if self.until_next_forest == 0 {
-            self.until_next_forest = self.lessons.len() / 2;
-            self.grow()?;
-        }
-        Ok(())
+    /// Changes whenever a prediction for this kind may have.
+    #[inline]
+    pub fn version(&self, kind: Kind) -> u32 {
+        self.lessons(self.kinds[kind.index()].classes[OWNER]).count
     }
 
-    fn grow(&mut self) -> Result<()> {
-        let clues = Array2::from_shape_fn((self.lessons.len(), CLUES), |(job, clue)| {
-            self.lessons[job].0[clue]
+    /// The quantiles of the log of the run time.
+    fn log_quantiles(&self, record: &KindRecord) -> [f32; QUANTILES] {
+        let declared = (record.declared as f32).ln();
+        let ratios = record.broad.unwrap_or_else(even_ratios);
+        let broad = ratios
+            .into_iter()
+            .map(|ratio| (declared + ratio, BROAD_WEIGHT));
+        let own =
+            record.classes[OWNER..]
+                .iter()
+                .zip(NEWEST_WEIGHTS)
+                .flat_map(|(&class, weight)| {
+                    let runs = self.lessons(class).runs_for(declared);
+                    runs.zip(FADING)
+                        .map(move |(run, fading)| (run, weight * fading))
+                });
+        let (mut runs, mut count, mut total) = ([(0.0, 0.0); LEVELS * REMEMBERED], 0, 0.0);
+        broad.chain(own).for_each(|(run, weight)| {
+            runs[count] = (run, weight);
+            (count, total) = (count + 1, total + weight);
         });
-        let ratios: Array1<f64> = self.lessons.iter().map(|&(_, ratio)| ratio).collect();
-        self.seed = self.seed.wrapping_add(1);
-        let params = EnsembleParams::forest()
-            .trees(DRAWS)
-            .max_features(0.34)
-            .seed(self.seed)
-            .0;
-        self.forest = Some(Arc::new(params.fit(&DatasetBase::new(clues, ratios))?));
-        Ok(())
+        runs[..count].sort_unstable_by(|a, b| a.0.total_cmp(&b.0));
+
+        let (mut at, mut passed, limit) = (0, runs[0].1, (record.limit as f32).ln());
+        std::array::from_fn(|quantile| {
+            while passed < total * (quantile as f32 + 0.5) / QUANTILES as f32 && at + 1 < count {
+                at += 1;
+                passed += runs[at].1;
+            }
+            runs[at].0.min(limit)
+        })
     }
+
+    /// The run times that a job of this kind may have.
+    pub fn outlook(&self, kind: Kind) -> Outlook {
+        self.outlook_by(&self.kinds[kind.index()])
+    }
+
+    /// The same for a job whose kind may be new.
+    pub fn outlook_of(&self, traits: Traits, request: &Request) -> Outlook {
+        let classes = traits
+            .class_keys()
+            .map(|key| self.by_key.get(&key).copied().unwrap_or(UNKNOWN_CLASS));
+        self.outlook_by(&self.record(classes, request))
+    }
+
+    fn outlook_by(&self, record: &KindRecord) -> Outlook {
+        Outlook(
+            self.log_quantiles(record)
+                .map(|log| time_of(log).min(record.limit) as f64),
+        )
+    }
+
+    /// The middle of the narrowest range that holds half of the run times. Many jobs either fail at
+    /// once or run in full, and a mean or a median would often lie far from both. With nothing
+    /// learned, it is the declared estimate.
+    pub fn likeliest(&self, kind: Kind) -> Millis {
+        const HALF: usize = QUANTILES / 2;
+        let record = &self.kinds[kind.index()];
+        if record.broad.is_none() && self.version(kind) == 0 {
+            return record.declared.min(record.limit);
+        }
+        let quantiles = self.log_quantiles(record);
+
+        let width = |first: &usize| quantiles[first + HALF] - quantiles[*first];
+        let narrowest = (0..HALF).min_by(|a, b| width(a).total_cmp(&width(b)));
+        time_of(quantiles[narrowest.unwrap_or(0) + HALF / 2]).min(record.limit)
+    }
+
+    /// What was learned about the broadest classes, which go by size and limit alone.
+    ///
+    /// The keys of the other classes are hashes of the names of users and jobs. Anyone who gets a
+    /// model could confirm a guessed name with those, so they never leave the process.
+    pub fn memory(&self) -> Memory {
+        let broadest = self
+            .classes
+            .iter()
+            .filter(|class| class.last_owner.is_some());
+        let summary = |Class { key, lessons, .. }: &Class| {
+            let mean = lessons.ratios().sum::<f32>() / lessons.ratios().count() as f32;
+            (*key, mean, lessons.count)
+        };
+        Memory(broadest.map(summary).collect())
+    }
+}
+
+/// Whole seconds, so that the rounding of logarithms does not tell equal run times apart.
+fn time_of(log: f32) -> Millis {
+    let seconds = (f64::from(log).exp() / SECOND as f64).round() as Millis;
+    seconds
+        .saturating_mul(SECOND)
+        .clamp(SECOND, limits::TIME_SPAN)
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
     use crate::core::workload::Catalog;
-    use crate::core::workload::time::HOUR;
+    use crate::core::workload::time::{HOUR, MINUTE};
+
+    fn kind(run_times: &mut RunTimes, catalog: &Catalog, job: &Request) -> Kind {
+        run_times.kind_of(Traits::of(catalog, job), job)
+    }
+
+    #[test]
+    fn a_series_is_learned_from_its_finished_jobs_and_its_name_is_not_stored() {
+        let mut catalog = Catalog::default();
+        let mut job = |name: &str| Request {
+            name: catalog.names.intern(name),
+            limit: 10 * HOUR,
+            ..Request::default()
+        };
+        let jobs = Vec::from_iter(
+            (0..10).flat_map(|day| [job(&format!("quick-{day}")), job(&format!("slow-{day}"))]),
+        );
+        let likeliest = |run_times: &mut RunTimes, job: usize| {
+            let kind = kind(run_times, &catalog, &jobs[job]);
+            run_times.likeliest(kind)
+        };
+        let mut run_times = RunTimes::default();
+        assert_eq!(likeliest(&mut run_times, 0), 10 * HOUR);
+
+        for (job, run_time) in jobs[..18]
+            .iter()
+            .zip([MINUTE, 5 * HOUR].into_iter().cycle())
+        {
+            let kind = kind(&mut run_times, &catalog, job);
+            run_times.finished(kind, run_time);
+        }
+        assert_eq!(
+            [18, 19].map(|job| likeliest(&mut run_times, job)),
+            [MINUTE, 5 * HOUR]
+        );
+
+        let memory = run_times.memory();
+        let nameless = Request { name: 0, ..jobs[0] };
+        let keys = Vec::from_iter(memory.0.iter().map(|&(key, ..)| key));
+        assert_eq!(keys, [Traits::of(&catalog, &nameless).class_keys()[0]]);
+        let mut carried = RunTimes::new(&memory);
+        let [quick, slow] = [18, 19].map(|job| likeliest(&mut carried, job));
+        assert!(quick == slow && quick < HOUR);
+    }
 
     #[test]
     fn a_steady_kind_gets_a_narrow_outlook_and_an_erratic_kind_a_wide_one() {
-        let (catalog, mut run_times) = (Catalog::default(), RunTimes::new(1));
-        let [steady, erratic] = [1, 2].map(|tokens| Request {
+        let (mut catalog, mut run_times) = (Catalog::default(), RunTimes::default());
+        let jobs = [("ann", 1), ("bob", 64)].map(|(user, tokens)| Request {
+            user: catalog.users.intern(user),
             tokens,
             limit: 10 * HOUR,
             ..Request::default()
         });
-        let mut outlook_and_run = |request: &Request, run: Millis, now: Millis| {
-            let relatives = run_times.relatives(Traits::of(&catalog, request));
-            let outlook = run_times.outlook(relatives, request, now);
+        let [steady, erratic] = jobs.map(|job| kind(&mut run_times, &catalog, &job));
+        for run_time in [9 * HOUR, MINUTE].repeat(10) {
+            run_times.finished(steady, HOUR);
+            run_times.finished(erratic, run_time);
+        }
+
+        assert_eq!(run_times.outlook(steady).0, [HOUR as f64; QUANTILES]);
+        let wide = run_times.outlook(erratic);
+        assert!((6..=10).contains(&wide.longer_than(8 * HOUR).len()));
+        assert_eq!(wide.0[0], MINUTE as f64);
+        assert_eq!(
             run_times
-                .finished(relatives, request, &outlook, run, now)
-                .unwrap();
-            outlook
+                .outlook_of(Traits::of(&catalog, &jobs[1]), &jobs[1])
+                .0,
+            wide.0
+        );
+        // A job that has outlived the short run times is taken for a long one.
+        assert!(wide.left_after(HOUR, 10 * HOUR) > 6.0 * HOUR as f64);
+    }
+
+    #[test]
+    fn an_owner_whose_estimates_are_good_is_believed_on_a_new_one() {
+        let (catalog, mut run_times) = (Catalog::default(), RunTimes::default());
+        let mut declaring = |estimate: Millis| {
+            let kind = kind(
+                &mut run_times,
+                &catalog,
+                &Request {
+                    estimate,
+                    ..Request::default()
+                },
+            );
+            let likeliest = run_times.likeliest(kind);
+            run_times.finished(kind, estimate / 2);
+            likeliest
         };
-        let outlooks: Vec<[Outlook; 2]> = (0..400u64)
-            .map(|turn| {
-                let is_long =
-                    crate::core::workload::stable_hash(turn.to_string().bytes()) >> 20 & 1 == 1;
-                let now = turn as Millis * HOUR;
-                [
-                    outlook_and_run(&steady, HOUR, now),
-                    outlook_and_run(&erratic, if is_long { 9 * HOUR } else { MINUTE }, now),
-                ]
-            })
-            .collect();
-        let share = |kind: usize, is_it: fn(f64) -> bool| {
-            outlooks[300..]
-                .iter()
-                .map(|pair| pair[kind].mean_of(|run| is_it(run / HOUR as f64).into()))
-                .sum::<f64>()
-                / 100.0
-        };
-        assert!(share(0, |hours| (0.99..1.01).contains(&hours)) > 0.9);
-        assert!(share(1, |hours| hours > 8.0) > 0.2 && share(1, |hours| hours < 0.1) > 0.2);
-        // A job that has outlived the short draws is taken for a long one.
-        let left = outlooks[300..]
-            .iter()
-            .map(|pair| pair[1].left_after(HOUR, 10 * HOUR))
-            .sum::<f64>()
-            / 100.0;
-        assert!(left > 4.0 * HOUR as f64, "{left}");
+        for minutes in [2, 600, 10, 180, 5, 60, 900, 20] {
+            declaring(minutes * MINUTE);
+        }
+
+        assert!((140 * MINUTE..160 * MINUTE).contains(&declaring(5 * HOUR)));
     }
 }

@@ -187,16 +187,6 @@ impl Ensemble {
         )
     }
 
-    /// What each of the first `N` trees says of one row. `None` if there are fewer.
-    pub(crate) fn answers<const N: usize>(&self, row: &[f64]) -> Option<[f64; N]> {
-        let mut slots = [f64::NAN; limits::MODEL_COLUMNS + 1];
-        slots[1..]
-            .iter_mut()
-            .zip(row)
-            .for_each(|(slot, value)| *slot = *value);
-        Some(self.walk(*self.roots.first_chunk()?, &slots, 0))
-    }
-
     /// Predicts from the first `trees` trees. Rows are taken in the order of their leaves in the
     /// first tree, so that rows walked together are alike and end at about the same depth.
     pub(crate) fn predict_with(&self, records: ArrayView2<f64>, trees: usize) -> Vec<f64> {

@@ -25,6 +25,8 @@ pub enum Term {
     Wait,
     /// Hours waited times the log of the tokens, since wide jobs need to age faster.
     WideWait,
+    /// The square of the hours waited. Short waits hardly change the order, and long ones decide it.
+    SquaredWait,
 }
 
 impl Term {
@@ -39,6 +41,7 @@ impl Term {
             Self::LogLimit => "limit",
             Self::Wait => "waiting",
             Self::WideWait => "waiting_by_tokens",
+            Self::SquaredWait => "waiting_squared",
         }
     }
 
@@ -50,12 +53,18 @@ impl Term {
             Self::LogLimit => "ln(1 + limit)",
             Self::Wait => "wait / 60",
             Self::WideWait => "ln(tokens) * wait / 60",
+            Self::SquaredWait => "(wait / 60)^2",
             plain => plain.name(),
         }
     }
 
-    pub fn grows_with_wait(self) -> bool {
-        matches!(self, Self::Wait | Self::WideWait)
+    /// The power of the wait in this term.
+    fn degree(self) -> usize {
+        match self {
+            Self::Wait | Self::WideWait => 1,
+            Self::SquaredWait => 2,
+            _ => 0,
+        }
     }
 
     fn input(self) -> Input {
@@ -65,7 +74,7 @@ impl Term {
             Self::LogTokens => Input::Tokens,
             Self::LogRemaining => Input::Remaining,
             Self::LogLimit => Input::Limit,
-            Self::Wait | Self::WideWait => Input::Waiting,
+            Self::Wait | Self::WideWait | Self::SquaredWait => Input::Waiting,
         }
     }
 
@@ -80,17 +89,12 @@ impl Term {
             Self::SlaIfUnimportant => input * (1.0 - Self::Important.level(inputs)),
             Self::LogTokens | Self::WideWait => Input::Tokens.of(inputs).ln(),
             Self::LogRemaining | Self::LogLimit => (1.0 + input / 60.0).ln(),
-            Self::Wait => 1.0,
+            Self::Wait | Self::SquaredWait => 1.0,
         }
     }
 
     pub fn value(self, inputs: &[f64]) -> f64 {
-        self.level(inputs)
-            * if self.grows_with_wait() {
-                Input::Waiting.of(inputs) / 3600.0
-            } else {
-                1.0
-            }
+        self.level(inputs) * (Input::Waiting.of(inputs) / 3600.0).powi(self.degree() as i32)
     }
 }
 
@@ -99,39 +103,60 @@ pub struct LinearScore {
     pub terms: Vec<(Term, f64)>,
 }
 
-impl LinearScore {
-    /// The score before any waiting, and its change for each second waited.
+/// A job's score as a polynomial in the seconds that it has waited.
+#[derive(Debug, Clone, Copy)]
+pub struct Course {
+    pub start: f64,
+    pub slope: f64,
+    /// This is the same for every job.
+    pub curvature: f64,
+}
+
+impl Course {
     #[inline]
-    pub fn line(&self, inputs: &[f64]) -> [f64; 2] {
-        self.line_by(|_| inputs)
+    pub fn at(self, waited: f64) -> f64 {
+        self.start + self.slope * waited + self.curvature * waited * waited
+    }
+}
+
+impl LinearScore {
+    #[inline]
+    pub fn course(&self, inputs: &[f64]) -> Course {
+        self.course_by(|_| inputs)
     }
 
     /// Each term takes its inputs by its weight.
     #[inline]
-    fn line_by<'i>(&self, inputs: impl Fn(f64) -> &'i [f64]) -> [f64; 2] {
-        self.terms
-            .iter()
-            .fold([0.0, 0.0], |[start, slope], &(term, weight)| {
-                let part = weight * term.level(inputs(weight));
-                if term.grows_with_wait() {
-                    [start, slope + part / 3600.0]
-                } else {
-                    [start + part, slope]
-                }
-            })
+    fn course_by<'i>(&self, inputs: impl Fn(f64) -> &'i [f64]) -> Course {
+        const HOUR_POWERS: [f64; 3] = [1.0, 3600.0, 3600.0 * 3600.0];
+        let mut sums = [0.0; 3];
+        for &(term, weight) in &self.terms {
+            sums[term.degree()] += weight * term.level(inputs(weight)) / HOUR_POWERS[term.degree()];
+        }
+        let [start, slope, curvature] = sums;
+        Course {
+            start,
+            slope,
+            curvature,
+        }
     }
 
     pub fn score(&self, inputs: &[f64]) -> f64 {
-        let [start, slope] = self.line(inputs);
-        start + slope * Input::Waiting.of(inputs)
+        self.course(inputs).at(Input::Waiting.of(inputs))
     }
 
     /// No score is below this for inputs between those two, which have one X. Every term rises with
     /// its input.
     pub fn floor(&self, least: &[f64], most: &[f64]) -> f64 {
         let favourable = |weight: f64| if weight < 0.0 { most } else { least };
-        let [start, slope] = self.line_by(favourable);
-        start + slope * Input::Waiting.of(favourable(slope))
+        let Course {
+            start,
+            slope,
+            curvature,
+        } = self.course_by(favourable);
+        let [wait, squared_wait] =
+            [slope, curvature].map(|weight| Input::Waiting.of(favourable(weight)));
+        start + slope * wait + curvature * squared_wait * squared_wait
     }
 
     pub fn reads(&self, input: Input) -> bool {

@@ -9,7 +9,7 @@ mod wait_steps;
 use ndarray::Array2;
 use serde::{Deserialize, Serialize};
 
-pub use self::linear::{LinearScore, Term};
+pub use self::linear::{Course, LinearScore, Term};
 pub use self::rule::{Reading, Rule, RuleFile, VARIABLES, Variable};
 pub use self::steering::{
     Guard, PlanSettings, Reserve, SiteMap, SlurmWeights, Steering, VictimWeights,
@@ -58,20 +58,20 @@ pub struct Aging {
     pub points_per_hour: f64,
 }
 
+impl Aging {
+    /// What it adds to the score of a job that has waited so many seconds.
+    #[inline]
+    pub fn part(self, waited: f64) -> f64 {
+        -self.points_per_hour * (waited - seconds(self.after.0)).max(0.0) / seconds(HOUR)
+    }
+}
+
 impl Trees {
     /// What aging adds to the score of the trees.
     #[inline]
     fn aged(&self, inputs: &[f64]) -> f64 {
-        self.aging.map_or(
-            0.0,
-            |Aging {
-                 after,
-                 points_per_hour,
-             }| {
-                -points_per_hour * (Input::Waiting.of(inputs) - seconds(after.0)).max(0.0)
-                    / seconds(HOUR)
-            },
-        )
+        self.aging
+            .map_or(0.0, |aging| aging.part(Input::Waiting.of(inputs)))
     }
 }
 
@@ -228,28 +228,49 @@ impl Model {
     /// The priority of one job; lower is more urgent.
     #[inline]
     pub fn score(&self, inputs: &[f64]) -> f64 {
+        let aged = self
+            .aging()
+            .map_or(0.0, |aging| aging.part(Input::Waiting.of(inputs)));
+        self.score_before_aging(inputs) + aged
+    }
+
+    pub fn aging(&self) -> Option<Aging> {
+        if let Scorer::Trees(trees) = &self.scorer {
+            trees.aging
+        } else {
+            None
+        }
+    }
+
+    #[inline]
+    pub fn score_before_aging(&self, inputs: &[f64]) -> f64 {
         match &self.scorer {
             Scorer::Trees(trees) => {
                 let mut columns = [0.0; limits::MODEL_COLUMNS];
                 trees.schema.encode(inputs, &mut columns);
-                trees.ensemble.predict_row(&columns[..trees.schema.width()]) + trees.aged(inputs)
+                trees.ensemble.predict_row(&columns[..trees.schema.width()])
             }
             Scorer::Rule(rule) => rule.score(inputs),
             Scorer::Linear(score) => score.score(inputs),
         }
     }
 
-    /// [`Self::score`], which also counts the rows that trees are given outside their training
-    /// range.
+    /// Counts a row that trees are given, and whether it lies outside their training range.
     #[inline]
-    pub fn score_counting(&self, inputs: &[f64], outside: &mut RangeCount) -> f64 {
+    pub fn count_row(&self, inputs: &[f64], outside: &mut RangeCount) {
         if let Some(trees) = self.trained_trees() {
             outside.add(&trees.schema, inputs, trees.aging.is_some());
         }
+    }
+
+    /// [`Self::score`] with [`Self::count_row`].
+    #[inline]
+    pub fn score_counting(&self, inputs: &[f64], outside: &mut RangeCount) -> f64 {
+        self.count_row(inputs, outside);
         self.score(inputs)
     }
 
-    /// The waits at which the score can change; `None` if it can at any.
+    /// The waits at which the score before aging can change; `None` if it can at any.
     pub fn wait_steps(&self) -> Option<WaitSteps> {
         match &self.scorer {
             Scorer::Trees(trees) => WaitSteps::of(trees),

@@ -17,6 +17,9 @@ pub struct Steering {
     /// Set if backfilling plans on those estimates too.
     pub reserve: Option<Reserve>,
     pub victims: Option<VictimWeights>,
+    /// Whether jobs also start between rounds.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub fills: bool,
     /// Set if the model is meant as the site term of Slurm's multifactor sum.
     pub site: Option<SiteMap>,
     /// Set if a replay orders the queue by looking ahead. The score then only says which jobs a
@@ -45,7 +48,7 @@ pub struct PlanSettings {
 
 impl PlanSettings {
     pub const DEFAULT: Self = Self {
-        deadline: 0.7,
+        deadline: 0.8,
         moves: 20,
         seed: crate::core::workload::DEFAULT_SEED,
     };

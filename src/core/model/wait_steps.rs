@@ -9,8 +9,6 @@ use crate::core::workload::time::{Millis, seconds};
 #[derive(Debug, Clone, Default)]
 pub struct WaitSteps {
     steps: Vec<Millis>,
-    /// Past this, every millisecond is a step.
-    ages_after: Option<Millis>,
 }
 
 impl WaitSteps {
@@ -18,10 +16,7 @@ impl WaitSteps {
     /// equality.
     pub fn of(
         Trees {
-            schema,
-            ensemble,
-            aging,
-            ..
+            schema, ensemble, ..
         }: &Trees,
     ) -> Option<Self> {
         let mut steps = Vec::new();
@@ -54,10 +49,7 @@ impl WaitSteps {
             }));
         }
         steps.sort_unstable();
-        Some(Self {
-            steps,
-            ages_after: aging.map(|aging| aging.after.0),
-        })
+        Some(Self { steps })
     }
 
     #[inline]
@@ -66,11 +58,10 @@ impl WaitSteps {
             return self.steps.len();
         }
         self.steps.partition_point(|&step| step <= wait)
-            + self.ages_after.map_or(0, |after| (wait - after).max(0)) as usize
     }
 
     #[inline]
     pub fn are_all_passed(&self, wait: Millis) -> bool {
-        self.ages_after.is_none() && self.steps.last().is_none_or(|&last| last <= wait)
+        self.steps.last().is_none_or(|&last| last <= wait)
     }
 }

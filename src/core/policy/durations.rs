@@ -46,7 +46,7 @@ impl Durations {
     pub fn extended(self, job: &Job, expected: Millis, run: Millis) -> Millis {
         let doubled = doubled_past(expected, run);
         if self.0.is_some() {
-            doubled.min(job.request.limit - job.progress())
+            doubled.min((job.request.limit - job.progress()).saturating_add(job.restart))
         } else {
             doubled
         }
@@ -70,6 +70,9 @@ fn scaled(job: &Job, estimate: Millis, factor: f64) -> Millis {
 fn left_of(whole: Millis, job: &Job) -> Millis {
     match job.progress() {
         0 => whole,
-        progress => doubled_past(whole, progress).min(job.request.limit) - progress,
+        progress => {
+            let left = doubled_past(whole, progress).min(job.request.limit) - progress;
+            left.saturating_add(job.restart)
+        }
     }
 }

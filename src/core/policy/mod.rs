@@ -51,6 +51,8 @@ pub struct Policy {
     pub admission: Option<Admission>,
     /// Whether jobs yield; `None` to leave that to the admission rule.
     pub yields: Option<bool>,
+    /// Whether it also starts jobs between rounds, whenever one arrives or ends.
+    pub fills: bool,
     pub victims: Option<VictimWeights>,
     pub guard: Option<Guard>,
     /// Set if jobs are ranked by estimates from history: what that history starts from.
@@ -84,6 +86,7 @@ impl Policy {
             limits: Limits::None,
             admission: None,
             yields: None,
+            fills: false,
             victims: None,
             guard: None,
             history: None,
@@ -112,6 +115,7 @@ impl Policy {
             history: steering.history.clone().map(Arc::new),
             reserve: steering.reserve,
             victims: steering.victims,
+            fills: steering.fills,
             ..steering.plan.map_or_else(
                 || Self::new(name, OrderKind::Model(model.clone())),
                 |plan| Self::of_plan(name, plan),
@@ -130,6 +134,11 @@ impl Policy {
             OrderKind::Multifactor(_, site) => site.as_ref().map(|site| &site.model),
             _ => None,
         }
+    }
+
+    /// The model that this policy was made from, even if it is a plan and gives no scores.
+    pub fn tuned_model(&self) -> Option<&Arc<Model>> {
+        self.model().or(self.plan_model.as_ref())
     }
 
     /// The columns of the user's own that the trace must be read with.

@@ -21,6 +21,8 @@ pub struct Rules {
     /// The interval between rounds; 0 for a round at every event.
     pub round: Millis,
     pub yield_limit: usize,
+    /// The time that each yield adds to what its job must still run.
+    pub yield_cost: Millis,
     /// For policies that name none.
     pub admission: Admission,
 }
@@ -35,12 +37,18 @@ impl Rules {
         Self {
             round,
             yield_limit: 15,
+            yield_cost: 0,
             admission,
         }
     }
 
     pub fn admission_of(self, policy: &Policy) -> Admission {
         policy.admission.unwrap_or(self.admission)
+    }
+
+    /// The time between the moments at which the policy starts jobs; 0 if it does so at every event.
+    pub fn start_interval_of(self, policy: &Policy) -> Millis {
+        if policy.fills { 0 } else { self.round }
     }
 
     /// The most jobs that the policy may yield in a round.
@@ -87,6 +95,9 @@ pub struct Rounds<J = OwnedJudges> {
 #[derive(Clone)]
 struct Core {
     interval: Millis,
+    fills: bool,
+    /// Whether a job has arrived or ended at this instant.
+    has_event: bool,
     admission: Admission,
     guard: Option<(Guard, PeakBacklog)>,
     queue: Queue,
@@ -108,6 +119,8 @@ impl<J: Judges> Rounds<J> {
         let queue = Queue::new(admission.cost(durations), policy.guard);
         let core = Core {
             interval: rules.round,
+            fills: policy.fills,
+            has_event: false,
             admission,
             guard: policy.guard.map(|guard| (guard, PeakBacklog::default())),
             queue: if admission == (Admission::Hold { backfills: true }) {
@@ -186,6 +199,7 @@ impl<J: Judges> Successor for Rounds<J> {
 impl<J: Judges> Scheduler for Rounds<J> {
     fn submitted(&mut self, handle: Handle, state: &State) -> Result<bool> {
         let (mut judge, job) = (judge(&mut self.judges, state), state.job(handle));
+        self.core.has_event = true;
         if job.tokens() > judge.widest(job)? {
             return Ok(false);
         }
@@ -202,6 +216,7 @@ impl<J: Judges> Scheduler for Rounds<J> {
 
     fn finished(&mut self, handle: Handle, state: &State) -> Result<()> {
         let (mut judge, job) = (judge(&mut self.judges, state), state.job(handle));
+        self.core.has_event = true;
         self.core.victims.remove(job);
         self.core
             .ends
@@ -217,16 +232,22 @@ impl<J: Judges> Scheduler for Rounds<J> {
         decisions: &mut Vec<Decision>,
         out: &mut dyn Sink,
     ) -> Result<Option<Alarm>> {
+        let has_event = std::mem::take(&mut self.core.has_event);
         if self.core.queue.len() == 0 {
             return Ok(None);
         }
         let (now, interval) = (state.now(), self.core.interval);
         let due = round_from(now, state.cluster.origin, interval);
-        if due > now {
-            return Ok(Some(Alarm::At(due)));
-        }
         let mut judge = judge(&mut self.judges, state);
-        let may_change = self.core.hold_round(&mut judge, decisions, out);
+        if due > now {
+            if self.core.fills && has_event {
+                self.core.victims.spare_all();
+                self.core.make_pass(&mut judge, decisions, out);
+            }
+            return judge.outcome().map(|()| Some(Alarm::At(due)));
+        }
+        self.core.victims.begin_round();
+        let may_change = self.core.make_pass(&mut judge, decisions, out);
         judge
             .outcome()
             .map(|()| (may_change && interval > 0).then_some(Alarm::Retry(now + interval)))
@@ -234,8 +255,9 @@ impl<J: Judges> Scheduler for Rounds<J> {
 }
 
 impl Core {
-    /// Says whether the next round could differ even if no job arrives or ends.
-    fn hold_round(
+    /// One pass over the queue, in a round or between two. Says whether the next could differ even
+    /// if no job arrives or ends.
+    fn make_pass(
         &mut self,
         judge: &mut Judge,
         decisions: &mut Vec<Decision>,
@@ -255,7 +277,6 @@ impl Core {
             .then(|| Minutes::new(&self.queue, judge));
 
         // 2. Let the admission rule decide.
-        self.victims.begin_round();
         let walk = Walk::new(&mut self.queue, judge);
         let mut round = Round::new(
             walk,

@@ -100,6 +100,11 @@ impl Victims {
             .extend(self.running.values().take(self.limit));
     }
 
+    /// Begins a pass in which no job yields.
+    pub fn spare_all(&mut self) {
+        self.candidates.clear();
+    }
+
     /// The most tokens that yields could still free in this round.
     #[inline]
     pub fn most_freed(&self) -> u32 {

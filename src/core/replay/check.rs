@@ -1,11 +1,22 @@
 //! An independent check of any schedule. It shares no logic with the engine or the metrics.
 
 use super::{Fate, Schedule};
+use crate::core::policy::{Policy, Rules};
 use crate::core::workload::Workload;
 use crate::core::workload::time::Millis;
 
 /// The first rule that the schedule breaks, if any.
-pub fn check(workload: &Workload, schedule: &Schedule, yield_limit: usize) -> Result<(), String> {
+pub fn check(
+    workload: &Workload,
+    schedule: &Schedule,
+    policy: &Policy,
+    rules: Rules,
+) -> Result<(), String> {
+    // Before the handover, the baseline decided, and it may fill or yield differently.
+    let is_own = |time: Millis| Some(time) >= workload.handover;
+    let is_round =
+        |time: Millis| rules.round == 0 || (time - workload.clock_origin()) % rules.round == 0;
+    let (yield_limit, yield_cost) = (rules.yields_of(policy), rules.yield_cost);
     if schedule.jobs.len() != workload.requests.len() {
         return Err("not every job is accounted for exactly once".into());
     }
@@ -43,7 +54,8 @@ pub fn check(workload: &Workload, schedule: &Schedule, yield_limit: usize) -> Re
             ),
             (
                 stints().map(|(from, until)| until - from).sum::<Millis>()
-                    == workload.runtimes[job].min(request.limit),
+                    == workload.runtimes[job].min(request.limit)
+                        + yield_cost * Millis::from(record.yields),
                 "does not get its run time",
             ),
             (
@@ -55,10 +67,12 @@ pub fn check(workload: &Workload, schedule: &Schedule, yield_limit: usize) -> Re
                 "has a wrong count of yields",
             ),
             (
-                schedule.round == 0
-                    || stints()
-                        .all(|(from, _)| (from - workload.clock_origin()) % schedule.round == 0),
+                policy.fills || stints().all(|(from, _)| !is_own(from) || is_round(from)),
                 "starts between rounds",
+            ),
+            (
+                pauses[job].iter().all(|pause| is_round(pause.from)),
+                "yields between rounds",
             ),
         ];
         if let Some((_, fault)) = rules.into_iter().find(|(holds, _)| !holds) {
@@ -99,8 +113,7 @@ pub fn check(workload: &Workload, schedule: &Schedule, yield_limit: usize) -> Re
         }
     }
     let mut yield_times: Vec<Millis> = schedule.pauses.iter().map(|pause| pause.from).collect();
-    // The yields before the handover were the baseline's, which may have another limit.
-    yield_times.retain(|&time| Some(time) >= workload.handover);
+    yield_times.retain(|&time| is_own(time));
     yield_times.sort_unstable();
     yield_times
         .chunk_by(|a, b| a == b)

@@ -60,7 +60,7 @@ pub fn each(replay: &Replay, mut visit: impl FnMut(&Replay, &[usize]) -> Result<
 }
 
 pub(super) fn run(replay: &Replay) -> Result<Schedule> {
-    let (mut all, mut records, mut estimates) = (Schedule::default(), Vec::new(), Vec::new());
+    let (mut all, mut records, mut estimates) = (replay.empty_schedule(), Vec::new(), Vec::new());
     each(replay, |pool, jobs| {
         let (own, in_whole) = (pool.run()?, |job: JobId| JobId(jobs[job.index()] as u32));
         records.extend(jobs.iter().copied().zip(own.jobs));
@@ -81,7 +81,6 @@ pub(super) fn run(replay: &Replay) -> Result<Schedule> {
     Ok(Schedule {
         jobs: in_order(records),
         estimates: in_order(estimates),
-        round: replay.rules.round,
         ..all
     })
 }

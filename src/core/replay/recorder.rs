@@ -18,12 +18,8 @@ pub struct Recorder {
 }
 
 impl Recorder {
-    pub fn new(expected_jobs: usize, round: Millis, keeps_estimates: bool) -> Self {
-        let schedule = Schedule {
-            jobs: Vec::with_capacity(expected_jobs),
-            round,
-            ..Schedule::default()
-        };
+    /// `schedule` has no jobs yet.
+    pub fn new(schedule: Schedule, keeps_estimates: bool) -> Self {
         Self {
             schedule,
             keeps_estimates,

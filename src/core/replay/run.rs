@@ -47,6 +47,7 @@ impl<'r> Replay<'r> {
     pub fn empty_state(&self) -> State {
         let mut cluster = Cluster::new(self.workload.catalog.clone(), self.workload.clock_origin());
         cluster.clock_zero = self.workload.clock_zero.unwrap_or(cluster.origin);
+        cluster.yield_cost = self.rules.yield_cost;
         let first = self
             .workload
             .requests
@@ -123,10 +124,20 @@ impl<'r> Replay<'r> {
 
     pub fn recorder(&self) -> Recorder {
         Recorder::new(
-            self.workload.requests.len(),
-            self.rules.round,
+            Schedule {
+                jobs: Vec::with_capacity(self.workload.requests.len()),
+                ..self.empty_schedule()
+            },
             self.policy.history.is_some(),
         )
+    }
+
+    pub(super) fn empty_schedule(&self) -> Schedule {
+        Schedule {
+            round: self.rules.start_interval_of(self.policy),
+            yield_cost: self.rules.yield_cost,
+            ..Schedule::default()
+        }
     }
 
     fn record<J: Judges>(

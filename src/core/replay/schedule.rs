@@ -92,8 +92,9 @@ pub struct Schedule {
     /// By job, then by time. Empty for the pool, and for what the trace recorded.
     pub stints: Vec<Stint>,
     pub shares: Vec<Share>,
-    /// The interval between rounds.
+    /// The interval between rounds; 0 if the queue is looked at whenever a job arrives or ends.
     pub round: Millis,
+    pub yield_cost: Millis,
     /// Each job's estimate from history when it was submitted; empty unless those were used.
     pub estimates: Vec<Millis>,
     pub outside_range: Option<RangeCount>,
@@ -179,9 +180,12 @@ impl Schedule {
             .map_or(self.jobs[job].first_start, |pause| pause.until)
     }
 
+    /// The job's tokens times how long it held them, which includes the cost of its yields.
     #[inline]
     pub fn token_time(&self, workload: &Workload, job: usize) -> f64 {
-        f64::from(workload.requests[job].tokens) * self.run_time(workload, job) as f64
+        let held =
+            self.run_time(workload, job) + self.yield_cost * Millis::from(self.jobs[job].yields);
+        f64::from(workload.requests[job].tokens) * held as f64
     }
 
     /// Finish less submission less run time; `None` for a job that never ran.

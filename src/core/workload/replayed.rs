@@ -156,6 +156,11 @@ impl Workload<'_> {
             .map_or(0, |last| last.submit - self.origin())
     }
 
+    /// Whether the counted submissions reach into this period, which includes both its ends.
+    pub fn overlaps(&self, (from, until): (Millis, Millis)) -> bool {
+        self.origin() <= until && from <= self.origin() + self.span()
+    }
+
     /// The work submitted over what the cluster could do in the same time.
     pub fn offered_load(&self) -> Option<f64> {
         let work = self.counted().map(|job| self.token_time(job)).sum();

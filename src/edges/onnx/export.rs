@@ -47,6 +47,7 @@ fn left_out(
         history,
         reserve,
         victims,
+        fills,
         site,
         plan,
         ..
@@ -75,6 +76,7 @@ fn left_out(
             "victims",
             victims.map(|_| "the choice of whom to yield".into()),
         ),
+        ("fill", fills.then(|| "starting jobs between rounds".into())),
         (
             "site_factor",
             site.as_ref().map(|site| {

@@ -45,6 +45,8 @@ builder! { ReplaySettings, own;
     round(interval: Duration) => own.window.round = Some(interval.into());
     /// The most jobs that one round may yield.
     yield_limit(jobs: usize) => own.window.yield_limit = Some(jobs);
+    /// The time that each yield adds to what its job must still run.
+    yield_cost(cost: Duration) => own.window.yield_cost = Some(cost.into());
     /// Keeps the jobs submitted from then on.
     since(time: impl Into<Moment>) => own.window.from = Some(time.into());
     /// Keeps the jobs submitted before then.
@@ -117,6 +119,8 @@ builder! { TuneSettings, own;
     forest() => own.search.learner = Some(Form::Forest);
     /// Keeps the scores of the model in this file, and learns only its guard and estimates.
     around(file: impl Into<PathBuf>) => own.search.around = Some(file.into());
+    /// Lets the tuned policy also start jobs between rounds.
+    fill(fills: bool) => own.search.fill = fills;
     /// The most candidates to try.
     evaluations(count: u32) => own.search.evaluations = Some(count);
     /// The last part of the window, in percent of its jobs, on which the result is judged and not trained.

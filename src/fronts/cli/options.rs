@@ -104,6 +104,9 @@ options! { WindowOptions for WindowSettings, "Rounds and window";
     /// The most jobs that one round may yield [default: 15]
     #[arg(long, value_name = "N")]
     yield_limit: Option<usize>,
+    /// The time that each yield adds to what its job must still run, which counts as delay [default: 0]
+    #[arg(long, value_name = "DURATION")]
+    yield_cost: Option<Span>,
     /// Keep jobs submitted from T on: an offset (1d), a share of the trace (50%) or a timestamp
     #[arg(long, value_name = "T")]
     from: Option<Moment>,
@@ -221,12 +224,15 @@ options! { SearchOptions for SearchSettings, "Search";
     /// What to learn [default: best]
     #[arg(long, value_parser = keyword::<Form>(), value_name = "NAME", ignore_case = true)]
     learner: Option<Form>,
-    /// Keep this model's scores, and learn only the guard and the estimates that go with it
-    #[arg(long, value_name = "MODEL")]
+    /// Keep this model's scores, and learn only the guard and the estimates that go with it. Given a table of labelled jobs, first train a forest on that
+    #[arg(long, value_name = "MODEL_OR_TABLE")]
     around: Option<PathBuf>,
     /// Tune the constants of this rule file, in place of the built-in score
     #[arg(long, value_name = "FILE")]
     rule: Option<PathBuf>,
+    /// Let the tuned policy also start jobs between rounds; the baseline stays as it is
+    #[arg(long)]
+    fill: bool,
     /// The most candidates to try [default: by the size of the trace]
     #[arg(long, value_name = "N")]
     evaluations: Option<u32>,

@@ -9,6 +9,7 @@ use super::context::{Context, ReportOptions};
 use super::{compare, replay, train, tune};
 use crate::core::error::Result;
 use crate::core::model::Model;
+use crate::core::policy::Policy;
 use crate::fronts::report::pages::words::named;
 use crate::studies::replay::{PolicyReader, Replays, TraceFile};
 use crate::studies::scenario::Scenario;
@@ -114,7 +115,7 @@ pub fn run(args: &Args, mut context: Context) -> Result<()> {
         json["train"] = result;
         parts.push(document);
     }
-    let (mut tuning, mut replayed) = (None, None);
+    let (mut tuning, mut replayed, mut tuned_model) = (None, None, None);
     if let Some(step) = &scenario.tune {
         let settings = TuneSettings {
             seed: context.given_seed,
@@ -134,6 +135,7 @@ pub fn run(args: &Args, mut context: Context) -> Result<()> {
         )?;
         let model = Arc::new(tuned.model);
         models.extend(names(Scenario::TUNED, &step.output, &model));
+        tuned_model = Some(model.clone());
         if trained.is_none() || compares_tuned {
             trained = Some(model);
         }
@@ -145,6 +147,21 @@ pub fn run(args: &Args, mut context: Context) -> Result<()> {
         context.take_up(&replays, reader.sources)?;
         let (document, mut result) =
             replay::step(&replays, false, jobs_out.as_ref(), &mut context)?;
+        let is_tuned = |model: &Arc<Model>| {
+            tuned_model
+                .as_ref()
+                .is_some_and(|tuned| Arc::ptr_eq(tuned, model))
+        };
+        if replays
+            .policies
+            .iter()
+            .skip(1)
+            .filter_map(Policy::tuned_model)
+            .any(is_tuned)
+        {
+            // The replay judges the tuned model beside the others, so it goes first.
+            parts.extend(tuning.take());
+        }
         let is_replayed = |run: &&serde_json::Value| !run["admission"].is_null();
         let candidate = result["runs"]
             .as_array()

@@ -1,18 +1,23 @@
 //! `ares tune`
 
 use std::cell::Cell;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use indicatif::ProgressBar;
 use serde_json::Value;
 
-use super::console;
 use super::context::{Context, ReportOptions};
 use super::options::{ReplayOptions, SearchOptions};
+use super::{console, train};
 use crate::core::error::{Error, Result};
+use crate::edges::input::Source;
+use crate::edges::model_file::is_model_or_rule;
 use crate::edges::output::{Audience, Destination};
 use crate::fronts::report::{Document, json, pages, tables};
-use crate::studies::tune::{Form, Progress, Step, TuneSettings, Tuner, Tuning};
+use crate::studies::replay::TraceFile;
+use crate::studies::train::TrainSettings;
+use crate::studies::tune::{Assessment, Form, Progress, Step, TuneSettings, Tuner, Tuning};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -24,6 +29,9 @@ pub struct Args {
     /// With --learner forest: also write the labelled table that the forest is trained on
     #[arg(long, value_name = "FILE")]
     labels_out: Option<PathBuf>,
+    /// Write one row for each job that was judged, under the baseline and under the result
+    #[arg(long, value_name = "FILE")]
+    jobs_out: Option<PathBuf>,
     #[command(flatten)]
     search: SearchOptions,
     #[command(flatten)]
@@ -68,21 +76,67 @@ pub fn run(args: Args, mut context: Context) -> Result<()> {
         context.table_destination(args.labels_out.as_ref())?,
         args.output.to_string_lossy(),
     );
+    let jobs_out = context.table_destination(args.jobs_out.as_ref())?;
     context.plan_report(&args.report)?;
-    let tuner = Tuner::prepare(&args.trace, &settings)?;
-    if is_conf && labels_out.is_none() {
-        return propose(&tuner, &output, &name, context);
+
+    let (mut known, mut training) = (Vec::new(), None);
+    if let Some(labelled) = settings.search.around.as_ref()
+        && !is_model_or_rule(&Source::open(labelled)?)?
+    {
+        let (document, json, model) =
+            train::step(labelled, None, TrainSettings::default(), &mut context)?;
+        known.push((labelled.to_string_lossy().into(), Arc::new(model)));
+        training = Some((document, json));
     }
-    let (document, json, _) = step(
+    let tuner = Tuner::prepare_in(
+        Path::new(""),
+        |replay| TraceFile::open(&args.trace, replay),
+        &settings,
+        &known,
+    )?;
+    if is_conf && labels_out.is_none() {
+        return propose(&tuner, &output, jobs_out.as_ref(), &name, context);
+    }
+
+    let (mut document, mut json, tuning) = step(
         &tuner,
         [Some(&output), labels_out.as_ref()],
         &name,
         &mut context,
     )?;
+    stage_jobs(jobs_out.as_ref(), &tuner, &tuning.assessment, &mut context)?;
+    if let Some((page, result)) = training {
+        document.append(page);
+        json["train"] = result;
+    }
     context.finish(&document, json)
 }
 
-fn propose(tuner: &Tuner, output: &Destination, name: &str, mut context: Context) -> Result<()> {
+fn stage_jobs(
+    output: Option<&Destination>,
+    tuner: &Tuner,
+    assessment: &Assessment,
+    context: &mut Context,
+) -> Result<()> {
+    if let Some(output) = output {
+        let (setup, judged) = (&tuner.replays.setup, assessment.judged());
+        context.stage(tables::schedules(
+            output,
+            setup,
+            setup.trace.workload(&judged.window),
+            &judged.runs[..2],
+        )?);
+    }
+    Ok(())
+}
+
+fn propose(
+    tuner: &Tuner,
+    output: &Destination,
+    jobs_out: Option<&Destination>,
+    name: &str,
+    mut context: Context,
+) -> Result<()> {
     context.take_up(&tuner.replays, tuner.sources.clone())?;
     let proposal = tuner.propose(name, &Bar(console::progress_bar(100), Cell::new(0)))?;
     // Slurm's clients must be able to read an ordinary slurm.conf, however private the jobs are.
@@ -98,6 +152,7 @@ fn propose(tuner: &Tuner, output: &Destination, name: &str, mut context: Context
     {
         context.stage(file);
     }
+    stage_jobs(jobs_out, tuner, &proposal.assessment, &mut context)?;
     context.warn(proposal.warnings.iter().cloned());
     let document =
         pages::weights::document(&tuner.replays.setup, &proposal, name, context.has_page());

@@ -20,6 +20,7 @@ pub fn replay(setup: &Setup, runs: &[Run], fidelity: Option<&Fidelity>) -> Value
     let settings = json!({
         "capacity": setup.trace.catalog.capacity, "capacity_from": setup.capacity_origin,
         "round_s": seconds(setup.rules.round), "yield_limit": setup.rules.yield_limit,
+        "yield_cost_s": seconds(setup.rules.yield_cost),
     });
     let mut json = json!({"read": setup.read, "settings": settings, "runs": runs});
     let catalog = &setup.trace.catalog;
@@ -113,7 +114,8 @@ pub fn train(jobs: &JobTable, training: &Training) -> Value {
 
 pub fn tune(replays: &Replays, tuning: &Tuning) -> Value {
     let own = json!({"rule": pages::rule::json(&tuning.model), "finalists": tuning.finalists, "search": tuning.steps});
-    joined([assessment(replays, &tuning.assessment), own])
+    let forest = tuning.labelled.as_ref().map(|labelled| json!({"forest": {"rows": labelled.labels.len(), "disagreement": labelled.disagreement}}));
+    joined([assessment(replays, &tuning.assessment), own, json!(forest)])
 }
 
 pub fn weights(replays: &Replays, proposal: &Proposal) -> Value {

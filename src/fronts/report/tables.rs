@@ -80,7 +80,7 @@ pub fn rankings<T: Target>(
 pub fn labels<T: Target>(
     target: &T,
     setup: &Setup,
-    Labelled { states, labels }: &Labelled,
+    Labelled { states, labels, .. }: &Labelled,
 ) -> Result<T::Written> {
     JobColumns::Sampled(&states.marked_ids(setup), &states.inputs).write(
         target,

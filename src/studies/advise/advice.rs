@@ -65,7 +65,7 @@ pub fn rate(
     let mut history = term.model.steering.history.as_ref().map(History::new);
     history
         .iter_mut()
-        .for_each(|history| history.learn_from(&past.workload(&past.whole())));
+        .for_each(|history| history.run_times.learn_from(&past.workload(&past.whole())));
     peak.observe(
         super::past::peak_backlog(&past, history.as_mut(), now).faded(now),
         now,

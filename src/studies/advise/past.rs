@@ -83,8 +83,8 @@ pub fn peak_backlog(past: &Trace, mut history: Option<&mut History>, now: Millis
         .filter(|(_, wait)| **wait > 0)
     {
         let estimate = history.as_mut().map_or(job.declared_estimate(), |history| {
-            let kin = history.kin_of(&past.catalog, job);
-            history.estimate(kin, job)
+            let kind = history.kind_of(&past.catalog, job);
+            history.estimate(kind)
         });
         let work = i128::from(job.tokens) * i128::from(estimate);
         changes.extend([

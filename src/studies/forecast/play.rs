@@ -9,7 +9,7 @@ use rustc_hash::FxHashMap;
 
 use super::arrivals;
 use super::present::Present;
-use super::run_times::as_long_again;
+use super::run_times::{self, as_long_again};
 use crate::core::engine::{
     Change, Cluster, Future, Job, JobId, Past, Ranked, Reason, Sim, Sink, State,
 };
@@ -29,6 +29,7 @@ const STEPS: Millis = 20;
 const RULES: Rules = Rules {
     round: 0,
     yield_limit: 0,
+    yield_cost: 0,
     admission: Admission::Slurm,
 };
 /// Even with true run times the mock is off for single jobs. This is the deviation of the log of a
@@ -326,9 +327,8 @@ impl Future for Drawn<'_> {
         let traits = Traits::of(catalog, &job.request);
         let (owner, series) = traits.series_key();
         let luck = ChaCha8Rng::seed_from_u64(self.seed ^ owner ^ series.rotate_left(32)).random();
-        present
-            .run_times
-            .draw(traits, &job.request, run, luck, &mut random)
+        let outlook = present.run_times.outlook_of(traits, &job.request);
+        run_times::draw(&outlook, &job.request, run, luck, &mut random)
     }
 
     fn past(&mut self, job: JobId) -> Past<'_> {

@@ -2,8 +2,7 @@
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::run_times::RunTimes;
-use crate::core::estimate::Traits;
+use crate::core::estimate::{Kind, RunTimes, Traits};
 use crate::core::limits;
 use crate::core::workload::site::{
     Booking, LooseEnds, Outage, Owner, Shape, Site, SiteBuilder, SiteJob, SitePlan,
@@ -36,6 +35,8 @@ pub struct Present {
     /// Jobs like those that have come, under rows of their own, in order of submission.
     pub arrivals: Vec<Request>,
     pub run_times: RunTimes,
+    /// The end, the kind and the run time of each job that the predictor has yet to learn from.
+    finished: Vec<(Millis, Kind, Millis)>,
     pub bookings: Vec<Booking>,
     /// The nodes that are out now.
     pub outages: Vec<Outage>,
@@ -90,6 +91,7 @@ impl Present {
             pending: Vec::new(),
             arrivals: Vec::new(),
             run_times: RunTimes::default(),
+            finished: Vec::new(),
             bookings: plan.bookings.iter().map(shift).collect(),
             outages: plan
                 .outages
@@ -157,14 +159,15 @@ impl Present {
     }
 
     fn add_stay(&mut self, stay: Stay, traits: Traits) {
-        self.run_times.learn(
-            traits,
-            &stay.request,
-            stay.start,
-            stay.end.unwrap_or(self.now) - stay.start,
-            stay.end.is_some(),
-        );
+        if let Some(end) = stay.end {
+            self.add_finished(traits, &stay.request, end, end - stay.start);
+        }
         self.stays.push(stay);
+    }
+
+    fn add_finished(&mut self, traits: Traits, request: &Request, end: Millis, run_time: Millis) {
+        self.finished
+            .push((end, self.run_times.kind_of(traits, request), run_time));
     }
 
     /// Also holds the job itself to its array's throttle. Its like is in an array of its own.
@@ -272,8 +275,7 @@ impl Present {
             }
             count += 1;
             let Some(site) = catalog.site.as_ref().filter(|_| ahead.is_some()) else {
-                self.run_times
-                    .learn(traits, &request, start, run_time, true);
+                self.add_finished(traits, &request, start + run_time, run_time);
                 continue;
             };
             let (facts, partition) = (site.job(&request), site.class(&request).partition);
@@ -313,6 +315,9 @@ impl Present {
     pub fn settle(&mut self) {
         self.arrivals.retain(|job| job.submit >= self.known_from);
         self.arrivals.sort_by_key(|job| job.submit);
-        self.run_times.settle();
+        self.finished.sort_by_key(|&(end, ..)| end);
+        for (_, kind, run_time) in self.finished.drain(..) {
+            self.run_times.finished(kind, run_time);
+        }
     }
 }

@@ -1,10 +1,11 @@
 //! Where a labelled set is thin, and where its rows contradict each other.
 
+use ndarray::Array2;
 use rustc_hash::FxHashMap;
 use serde::Serialize;
 
 use super::effects::FEWEST_ROWS;
-use crate::core::features::{Input, Schema};
+use crate::core::features::{Feature, Input, Schema};
 use crate::core::stats::extent;
 use crate::edges::input::JobTable;
 
@@ -80,6 +81,40 @@ pub fn thin_spots(jobs: &JobTable) -> Vec<ThinSpot> {
         }
     }
     spots
+}
+
+/// Whether another feature could be what moves the labels the wrong way between these two values
+/// of a level or a flag. That is so if the rows of the two values hardly ever agree in that other
+/// feature, and if its own sound effect goes that way.
+pub fn is_confounded(
+    schema: &Schema,
+    inputs: &Array2<f64>,
+    feature: &Feature,
+    values: [f64; 2],
+) -> bool {
+    let explains = |other: &Feature| {
+        // A level or a flag has at most four values.
+        let mut counts = [[0usize; 4]; 2];
+        for row in inputs.rows().into_iter().filter_map(|row| row.to_slice()) {
+            if let Some(side) = values.iter().position(|&value| value == feature.value(row)) {
+                counts[side][(other.value(row) as usize).min(3)] += 1;
+            }
+        }
+        let shared: usize = (0..4)
+            .map(|value| counts[0][value].min(counts[1][value]))
+            .sum();
+        let [from, to] = counts.map(|own| {
+            (0..4).map(|value| value * own[value]).sum::<usize>() as f64
+                / own.iter().sum::<usize>() as f64
+        });
+        let signs = f64::from(feature.direction.sign() * other.direction.sign());
+        shared < FEWEST_ROWS && (to - from) * signs < 0.0
+    };
+    !feature.is_continuous()
+        && schema
+            .features
+            .iter()
+            .any(|other| !other.is_continuous() && other != feature && explains(other))
 }
 
 /// Rows with the same features and different labels.

@@ -1,6 +1,7 @@
 //! Gathers the evidence on replays, and has each judged against the baseline.
 
 use super::fidelity::Fidelity;
+use super::filling::Filling;
 use super::run::{Run, each, idle_split};
 use super::setup::Setup;
 use crate::core::error::Result;
@@ -60,10 +61,11 @@ impl<'s> Examiner<'s> {
                 Ok((
                     self.evidence(&replays[at], &runs[at])?,
                     idle_split(&replays[at], &runs[at].metrics)?,
+                    Filling::of(&replays[baseline], replays[at].policy)?,
                 ))
             })?;
             for (&at, found) in replayed.iter().zip(found) {
-                (runs[at].evidence, runs[at].idle_split) = found;
+                (runs[at].evidence, runs[at].idle_split, runs[at].filling) = found;
             }
         }
         for at in (1..runs.len()).filter(|at| replayed.first() != Some(at)) {

@@ -4,6 +4,7 @@
 pub mod episode;
 pub mod explain;
 pub mod fidelity;
+pub mod filling;
 pub mod forecast;
 mod judging;
 mod moment;

@@ -268,7 +268,7 @@ impl PolicyReader {
             policy.reserve = (source == Estimates::History)
                 .then(|| policy.reserve.unwrap_or(Reserve::AS_ESTIMATED));
         }
-        // A stored rule may have a constant of either name, and that keeps its meaning.
+        // A stored rule may have a constant of any of these names, and that keeps its meaning.
         if !parameters.is_taken("limits") {
             policy.limits = match parameters.keyword("limits")? {
                 None => policy.limits,
@@ -286,6 +286,19 @@ impl PolicyReader {
         if yields.is_some() && self.side.plan.is_some() {
             self.warnings.push(
                 "`yields` changes nothing on a site, where slurm.conf says who is preempted"
+                    .to_owned()
+                    .into(),
+            );
+        }
+        let fills = if parameters.is_taken("fill") {
+            None
+        } else {
+            parameters.flag("fill")?
+        };
+        policy.fills = fills.unwrap_or(policy.fills);
+        if policy.fills && self.side.plan.is_some() {
+            self.warnings.push(
+                "`fill` changes nothing on a site, where slurm.conf says when jobs start"
                     .to_owned()
                     .into(),
             );

@@ -3,6 +3,7 @@
 use rayon::prelude::*;
 use serde::Serialize;
 
+use super::filling::Filling;
 use crate::core::caller;
 use crate::core::error::{Error, Result, quoted};
 use crate::core::message::Message;
@@ -31,6 +32,9 @@ pub struct Run {
     /// In a comparison with rounds.
     #[serde(flatten)]
     pub idle_split: Option<IdleSplit>,
+    /// For a policy that fills between rounds, beside a baseline that does not.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub filling: Option<Filling>,
     /// Empty outside a comparison.
     #[serde(skip)]
     pub evidence: Evidence,
@@ -57,6 +61,7 @@ impl Run {
             schedule,
             judgement: None,
             idle_split: None,
+            filling: None,
             evidence: Evidence::default(),
         }
     }
@@ -156,7 +161,7 @@ pub fn verify(replay: &Replay, schedule: &Schedule) -> Result<()> {
         });
     }
     let fault = match workload.catalog.site.as_deref() {
-        None => match check(workload, schedule, replay.rules.yields_of(replay.policy)) {
+        None => match check(workload, schedule, replay.policy, replay.rules) {
             Ok(()) => check_reasons(replay, schedule)?,
             Err(fault) => Some(fault),
         },

@@ -80,6 +80,8 @@ impl ReplaySettings {
 pub struct WindowSettings {
     pub round: Option<Span>,
     pub yield_limit: Option<usize>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub yield_cost: Option<Span>,
     pub from: Option<Moment>,
     pub until: Option<Moment>,
     pub warmup: Option<Span>,

@@ -15,7 +15,7 @@ use crate::core::model::{Model, Provenance, SYNTHETIC_PREFIX};
 use crate::core::policy::{Admission, Lack, Policy, Rules};
 use crate::core::replay::{Opening, Replay};
 use crate::core::workload::site::SitePlan;
-use crate::core::workload::time::Millis;
+use crate::core::workload::time::{DAY, Millis};
 use crate::core::workload::{TokenKind, Trace, Window, Workload};
 use crate::edges::input::settings::Format;
 use crate::edges::input::table::UNCUT_ADVICE;
@@ -204,6 +204,7 @@ impl Setup {
         let of_the_pool = [
             ("round", settings.window.round.is_some()),
             ("yield-limit", settings.window.yield_limit.is_some()),
+            ("yield-cost", settings.window.yield_cost.is_some()),
         ];
         for (setting, _) in of_the_pool
             .into_iter()
@@ -237,16 +238,21 @@ impl Setup {
         if settings.from.is_some() && from > until {
             return Err(Error::setting("%s must be before %s", &["from", "until"]));
         }
+        if settings.yield_cost.is_some_and(|cost| cost.0 > DAY) {
+            return Err(Error::setting("%s must be at most 1d", &["yield-cost"]));
+        }
         let defaults = Rules::defaults(self.trace.is_ares);
         let rules = match self.trace.catalog.site {
             Some(_) => Rules {
                 round: 0,
                 yield_limit: 0,
+                yield_cost: 0,
                 admission: Admission::Slurm,
             },
             None => Rules {
                 round: settings.round.map_or(defaults.round, |span| span.0),
                 yield_limit: settings.yield_limit.unwrap_or(defaults.yield_limit),
+                yield_cost: settings.yield_cost.map_or(0, |span| span.0),
                 ..defaults
             },
         };
@@ -310,13 +316,10 @@ impl Setup {
 
     /// Whether the policy has a model that was tuned on some of these jobs.
     pub fn was_tuned_on(&self, policy: &Policy, workload: &Workload) -> Result<bool> {
-        let Some(model) = policy.model().or(policy.plan_model.as_ref()) else {
-            return Ok(false);
-        };
-        let overlaps = |(from, until)| {
-            workload.origin() <= until && from <= workload.origin() + workload.span()
-        };
-        Ok(self.tuning_period(model)?.is_some_and(overlaps))
+        let period = policy
+            .tuned_model()
+            .map_or(Ok(None), |model| self.tuning_period(model))?;
+        Ok(period.is_some_and(|period| workload.overlaps(period)))
     }
 
     /// All that there is to say of the side files, given the jobs that are replayed.

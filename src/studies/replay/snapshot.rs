@@ -1,5 +1,6 @@
 //! Queue states taken from a replay, as rows of inputs.
 
+use std::collections::BTreeMap;
 use std::ops::Range;
 
 use ndarray::Array2;
@@ -9,7 +10,7 @@ use rand_chacha::ChaCha8Rng;
 use super::setup::Setup;
 use crate::core::engine::{Job, Ranked, Sink, State};
 use crate::core::error::{Error, Result};
-use crate::core::features::{Extra, Input, InputReader};
+use crate::core::features::{Extra, Input, InputReader, level_group};
 use crate::core::message::Message;
 use crate::core::model::SYNTHETIC_PREFIX;
 use crate::core::replay::Replay;
@@ -71,6 +72,30 @@ impl QueueStates {
         }
     }
 
+    /// Gives every third row the declared importance and the SLA of a group that is drawn from all
+    /// that occur, each as often as another. A rare group would otherwise get too few rows for trees
+    /// to learn its effect.
+    pub fn even_out_groups(&mut self, seed: u64) {
+        const COLUMNS: [usize; 3] = [Input::X as usize, Input::Y as usize, Input::Sla as usize];
+        let mut groups = BTreeMap::new();
+        for row in self.inputs.rows() {
+            let [x, y, sla] = COLUMNS.map(|column| row[column]);
+            groups
+                .entry((level_group(x) as u8, sla > 0.0))
+                .or_insert([x, y, sla]);
+        }
+        let groups = Vec::from_iter(groups.into_values());
+        let mut random = ChaCha8Rng::seed_from_u64(seed);
+        random.set_stream(1);
+        for mut row in self.inputs.rows_mut().into_iter().step_by(3) {
+            let group = groups[random.random_range(0..groups.len())];
+            COLUMNS
+                .into_iter()
+                .zip(group)
+                .for_each(|(column, value)| row[column] = value);
+        }
+    }
+
     pub fn longest_wait_s(&self) -> f64 {
         self.inputs
             .column(Input::Waiting as usize)
@@ -121,8 +146,8 @@ pub fn round_at(replay: &Replay, time: Millis, extras: &[Extra]) -> Result<(Mill
     Ok((at, QueueStates::of(rows, Input::COUNT + extras.len())))
 }
 
-/// Keeps a random sample for each band of waiting time and importance, since long waits are rare
-/// and matter most.
+/// Keeps a random sample for each band of waiting time, importance and SLA, since long waits and
+/// small groups are rare and matter most.
 struct Sampler {
     /// The jobs of the window. Those after it may be the ones on which a model is tested.
     counted: Range<usize>,
@@ -142,7 +167,8 @@ impl Sink for Sampler {
     fn round(&mut self, queue: &[Ranked], state: &State) {
         let jobs = queue.iter().map(|ranked| state.job(ranked.handle));
         for job in jobs.filter(|job| self.counted.contains(&job.id.index())) {
-            let band = ((state.now() - job.waiting_since) / MINUTE + 1).ilog2() as usize * 2
+            let band = ((state.now() - job.waiting_since) / MINUTE + 1).ilog2() as usize * 4
+                + 2 * usize::from(job.request.sla)
                 + usize::from(job.request.x.is_important());
             self.bands
                 .resize_with(self.bands.len().max(band + 1), Default::default);

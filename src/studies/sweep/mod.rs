@@ -150,8 +150,8 @@ impl Sweep {
             };
             if windows.iter().any(sets_more) {
                 sweep.warnings.insert(
-                    "a window takes only from, until, warmup, round, yield-limit and repeats; its \
-                     other keys change nothing, and belong with a trace"
+                    "a window takes only from, until, warmup, round, yield-limit, yield-cost and \
+                     repeats; its other keys change nothing, and belong with a trace"
                         .into(),
                 );
             }

@@ -1,5 +1,6 @@
 //! From a labelled table to a model, with its validation.
 
+mod aging;
 mod features;
 mod importance;
 mod leaks;
@@ -189,7 +190,7 @@ pub fn train(
             seed,
         )
     };
-    let model = Model {
+    let mut model = Model {
         scorer: Scorer::Trees(Box::new(Trees {
             schema,
             params: Some(chosen),
@@ -202,6 +203,10 @@ pub fn train(
         },
         provenance: Some(provenance),
     };
+    let aging = aging::aging_of(&model, jobs, seed);
+    if let Scorer::Trees(trees) = &mut model.scorer {
+        trees.aging = aging;
+    }
     let audit = if jobs.len() >= FEWEST_LABELS {
         Audit::of_labels(jobs, seed)?
     } else {

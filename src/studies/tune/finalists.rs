@@ -21,7 +21,7 @@ const WIDTH_DISCOUNT: f64 = 0.6;
 /// Chance alone moves a loss by about this much.
 const AS_GOOD: f64 = 0.04;
 /// On later jobs, the longest delay tends to be this much worse than on those that a policy was
-/// chosen on. A plan is spared this, since its deadline follows the baseline.
+/// chosen on.
 const OPTIMISM: f64 = 1.12;
 
 pub struct Finalist {
@@ -96,6 +96,7 @@ pub fn plan(fixed: &Fixed, seed: u64) -> Finalist {
         Steering {
             plan,
             guard: fixed.guard.flatten(),
+            fills: fixed.fills,
             ..Steering::default()
         },
     )
@@ -111,11 +112,26 @@ pub fn classical(fixed: &Fixed) -> Result<Vec<Finalist>> {
             &scorer,
             Steering {
                 guard: fixed.guard.flatten(),
+                fills: fixed.fills,
                 ..Steering::default()
             },
         ))
     };
     Rule::classical().map(order).collect()
+}
+
+/// The ratio of longest delays to expect on later jobs, from the one on the training jobs.
+fn expected_later(ratio: f64, model: &Model, scenarios: &Scenarios) -> f64 {
+    if model.steering.plan.is_some() {
+        // A plan was not fitted to these jobs, and its deadline follows the baseline. Its worst
+        // window is largely bad luck.
+        ratio.min((1.0 + ratio) / 2.0)
+    } else if scenarios.is_whole {
+        // The replays at heavier loads already test what a worse day would do.
+        ratio
+    } else {
+        ratio * OPTIMISM
+    }
 }
 
 /// Replays each finalist where the baseline is replayed. A short window holds few spells of
@@ -145,14 +161,8 @@ pub fn standings(
                 Figures::of(workload, &schedule),
                 windows.worst_longest_ratio(),
             );
-            let expected_max_delay = max_delay.map_or(1.0, |ratio| {
-                ratio
-                    * if model.steering.plan.is_some() {
-                        1.0
-                    } else {
-                        OPTIMISM
-                    }
-            });
+            let expected_max_delay =
+                max_delay.map_or(1.0, |ratio| expected_later(ratio, model, scenarios));
             let worst = (expected_max_delay * usual_figures.longest_delay_s()).max(1.0);
             let mut loss = objective.loss(&figures.with_longest_delay(worst), &usual_figures);
             if scenarios.is_whole {
@@ -172,7 +182,7 @@ pub fn standings(
 
 /// The position of the winner. A finalist that gains and keeps the limit on the longest delay beats
 /// any other. Of those that are as good as the best of them, the one with the shortest worst case
-/// wins.
+/// wins. A worst case that is well within the limit is as good as any shorter one.
 pub fn winner(standings: &[Standing], objective: &Objective) -> usize {
     let worst = |at: usize| standings[at].expected_max_delay;
     let is_safe = |&at: &usize| standings[at].loss < 0.0 && !objective.is_too_long(worst(at));
@@ -183,7 +193,12 @@ pub fn winner(standings: &[Standing], objective: &Objective) -> usize {
         .fold(f64::INFINITY, f64::min);
     field()
         .filter(|&at| standings[at].loss <= least + AS_GOOD)
-        .min_by(|&a, &b| worst(a).total_cmp(&worst(b)))
+        .min_by(|&a, &b| {
+            let risk = |at: usize| worst(at).max(objective.longest_aim());
+            risk(a)
+                .total_cmp(&risk(b))
+                .then(standings[a].loss.total_cmp(&standings[b].loss))
+        })
         .unwrap_or(0)
 }
 
@@ -210,5 +225,6 @@ mod tests {
         assert_eq!(winner_of(&[(-0.9, 1.2), (-0.3, 1.0), (-0.1, 0.7)]), 1);
         assert_eq!(winner_of(&[(-0.3, 1.0), (-0.29, 0.8)]), 1);
         assert_eq!(winner_of(&[(-0.9, 1.2), (0.1, 1.0)]), 0);
+        assert_eq!(winner_of(&[(-0.29, 0.5), (-0.3, 0.9)]), 1);
     }
 }

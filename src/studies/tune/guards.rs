@@ -1,18 +1,18 @@
 //! Guards to try, in the measure of what the baseline did on the training jobs.
 
-use super::space::rounded;
 use crate::core::engine::{Ranked, Sink, State};
 use crate::core::error::Result;
 use crate::core::model::Guard;
 use crate::core::policy::{Policy, work_of};
 use crate::core::replay::Replay;
+use crate::core::stats::rounded;
 use crate::core::workload::time::{Millis, SECOND, Span};
 
 /// At the training jobs' peak, the guards come to these shares of the baseline's longest delay.
 const SHARES: [f64; 4] = [0.5, 0.65, 0.8, 0.95];
 /// The part of a guard that follows the backlog. A guard that stays put sends every job first in a
 /// busier week, and the backlog grows faster than the longest delay does.
-const FOLLOWING: f64 = 0.4;
+const FOLLOWING: f64 = 0.7;
 
 #[derive(Default)]
 struct PeakWork {

@@ -1,5 +1,6 @@
 //! Learning a priority from replays alone.
 
+mod around;
 mod assessment;
 mod finalists;
 mod forest;
@@ -33,22 +34,19 @@ pub use self::trial::{Ratios, Trial};
 pub use self::weights::{AccountUse, Proposal};
 use self::windows::Windows;
 use crate::core::error::{Error, Result};
-use crate::core::estimate::{History, Memory};
+use crate::core::estimate::{Memory, RunTimes};
 use crate::core::message::Message;
-use crate::core::model::{Model, Provenance, Reserve, Scorer};
+use crate::core::model::{Model, Provenance, Scorer};
 use crate::core::policy::{Admission, Policy};
 use crate::core::replay::{Opening, Replay};
-use crate::core::stats::extent;
 
 use crate::core::workload::{Window, Workload};
 use crate::edges::input::Source;
 
 use crate::studies::replay::Replays;
-use crate::studies::replay::snapshot::sample;
 
 use crate::studies::verdict::Objection;
 
-const SAMPLED_FOR_SITE_MAP: usize = 2000;
 const UNSEEN_WINDOWS: usize = 2;
 /// Finalists are replayed on at most this many of the latest training jobs. Trees take far longer
 /// for each.
@@ -129,17 +127,17 @@ impl Tuner {
     }
 
     /// The last training jobs, at most so many.
-    fn latest(&self, training: &Window, most: usize) -> Workload<'_> {
+    fn latest(&self, training: &Window, most: usize) -> Window {
         let (setup, counted) = (&self.replays.setup, &training.counted);
         if counted.len() <= most {
-            return setup.trace.workload(training);
+            return training.clone();
         }
         let [first, last] =
             [counted.end - most, counted.end - 1].map(|job| setup.trace.requests[job].submit);
-        setup.trace.workload(&Window {
+        Window {
             cooldown: 0,
             ..setup.trace.window(first, last + 1, setup.warmup)
-        })
+        }
     }
 
     /// Replays a result on the jobs that it has `seen`, and on those that were held back. Each has
@@ -148,18 +146,24 @@ impl Tuner {
     fn try_out(
         &self,
         split: &Split,
-        seen: Workload,
+        seen: &Window,
         policies: [&Policy; 2],
         rivals: &[Policy],
     ) -> Result<(Trial, Option<Trial>, Windows)> {
-        let held_back = self.replays.setup.trace.workload(&split.held_back);
+        let trace = &self.replays.setup.trace;
+        let held_back = trace.workload(&split.held_back);
         let has_unseen = !held_back.counted().is_empty();
         let training = Trial::run(&self.replays, seen, policies[0], rivals, !has_unseen)?;
         let unseen = has_unseen
-            .then(|| Trial::run(&self.replays, held_back, policies[1], rivals, true))
+            .then(|| Trial::run(&self.replays, &split.held_back, policies[1], rivals, true))
             .transpose()?;
         let mut windows = Windows::default();
-        windows.add(&seen, training.schedules(), TRAINING_WINDOWS, false);
+        windows.add(
+            &trace.workload(seen),
+            training.schedules(),
+            TRAINING_WINDOWS,
+            false,
+        );
         if let Some(trial) = &unseen {
             windows.add(&held_back, trial.schedules(), UNSEEN_WINDOWS, true);
         }
@@ -194,20 +198,13 @@ impl Tuner {
             Ok::<_, Error>(finalists::with_guards(name, model, guards.as_ref()))
         };
         if let Some(kept) = &self.kept {
-            let mut model = Model::clone(kept);
-            if fixed.as_site_term {
-                let states = sample(training, SAMPLED_FOR_SITE_MAP, model.extras(), *seed)?;
-                model.steering.site =
-                    space.site_map(extent(model.score_all(&states.inputs)).unwrap_or_default());
+            let mut all = Vec::new();
+            for (name, model) in around::variants(kept, training, space, fixed, *seed)? {
+                all.extend(guarded(name, &model)?);
             }
-            let (steering, is_by_history) = (&mut model.steering, !fixed.declared_estimates);
-            steering.guard = fixed.guard.unwrap_or(steering.guard);
-            steering.history = is_by_history.then(Memory::default);
-            steering.reserve = space.plans_on_history().then_some(Reserve {
-                running_factor: Reserve::UP_TO_LIMIT,
-                ..Reserve::AS_ESTIMATED
-            });
-            return Ok((guarded("the model", &model)?, Vec::new(), None));
+            // The model is to be protected, so it only goes without a guard if the user says so.
+            all.retain(|own| fixed.guard.is_some() || own.model.steering.guard.is_some());
+            return Ok((all, Vec::new(), None));
         }
         let has_rivals = matches!(settings.learner, None | Some(Form::Best))
             && fixed.rule.is_none()
@@ -226,17 +223,14 @@ impl Tuner {
         let model = space.model(&point);
         if let (true, Scorer::Linear(formula)) = (fixed.is_for_forest, &model.scorer) {
             let policy = space.policy(Arc::new(model.clone()));
-            let labelled = forest::label(
-                &Replay {
-                    policy: &policy,
-                    ..*training
-                },
-                formula,
-                scenarios.longest_delay,
-                *seed,
-            )?;
+            let teaching = Replay {
+                policy: &policy,
+                ..*training
+            };
+            let (forest, labelled) =
+                forest::grow(&teaching, formula, scenarios.longest_delay, *seed)?;
             let model = Model {
-                scorer: Scorer::Trees(Box::new(forest::grow(&labelled, formula, *seed)?)),
+                scorer: forest,
                 ..model
             };
             return Ok((guarded("the forest", &model)?, steps, Some(labelled)));
@@ -298,7 +292,7 @@ impl Tuner {
                 MOST_JOBS_IN_FINAL
             },
         );
-        let on_latest = Replay::new(latest, baseline, setup.rules);
+        let on_latest = Replay::new(setup.trace.workload(&latest), baseline, setup.rules);
         let opening = Opening::of(&on_latest)?;
         let mut standings = finalists::standings(
             &finalists,
@@ -316,7 +310,7 @@ impl Tuner {
         model.steering.history = model.steering.history.map(|_| memory_of(&training));
         let trained = space.policy(Arc::new(model.clone()));
         let (seen, unseen, windows) =
-            self.try_out(&split, latest, [&from_scratch, &trained], rivals)?;
+            self.try_out(&split, &latest, [&from_scratch, &trained], rivals)?;
         // A model of the user's own may have been tuned before, and on more of this trace than it
         // is now.
         let earlier = self
@@ -324,9 +318,7 @@ impl Tuner {
             .as_ref()
             .map_or(Ok(None), |kept| setup.tuning_period(kept))?;
         let held_back = setup.trace.workload(&split.held_back);
-        let is_flattered = earlier.is_some_and(|(from, until)| {
-            held_back.origin() <= until && from <= held_back.origin() + held_back.span()
-        });
+        let is_flattered = earlier.is_some_and(|period| held_back.overlaps(period));
         let objection = is_flattered.then(Objection::to_training_jobs);
         let assessment = Assessment::new(seen, unseen, &split, windows, &objective, objection);
         let period = (training.origin(), training.origin() + training.span());
@@ -381,7 +373,7 @@ impl Tuner {
 
 /// What a history has learned once every job of the workload is over.
 fn memory_of(workload: &Workload) -> Memory {
-    let mut history = History::default();
-    history.learn_from(workload);
-    history.memory()
+    let mut run_times = RunTimes::default();
+    run_times.learn_from(workload);
+    run_times.memory()
 }

@@ -173,12 +173,21 @@ impl Objective {
         ratio > self.limits[LONGEST] * (1.0 + LEAST_SHARE)
     }
 
+    /// The ratio of longest delays up to which there is no penalty.
+    pub fn longest_aim(&self) -> f64 {
+        self.limits[LONGEST] * MARGIN
+    }
+
     /// The weighted mean of the log ratios to the baseline, plus penalties for the limits. Lower is
     /// better.
     pub fn loss(&self, candidate: &Figures, baseline: &Figures) -> f64 {
         let part = |goal: usize| {
             let ratio = (candidate.0[goal] / baseline.0[goal]).ln();
-            let aim = self.limits[goal] * if goal == LONGEST { MARGIN } else { 1.0 };
+            let aim = if goal == LONGEST {
+                self.longest_aim()
+            } else {
+                self.limits[goal]
+            };
             self.weights[goal] * ratio + PENALTY * (ratio - aim.ln()).max(0.0)
         };
         (0..GOALS.len()).map(part).sum()

@@ -59,10 +59,11 @@ impl Tuner {
             .as_ref()
             .map(|file| Source::open(&folder.join(file)))
             .transpose()?;
-        let fixed = Fixed {
+        let mut fixed = Fixed {
             rule: rule_file.as_ref().map(read_rule).transpose()?,
             guard: guard.map(GuardSetting::guard),
-            declared_estimates: estimates == Some(Estimates::Declared),
+            has_history: estimates.map(|source| source == Estimates::History),
+            fills: search.fill,
             as_site_term: trace.settings.policy.slurm_conf.is_some(),
             is_for_forest: search.learner == Some(Form::Forest),
         };
@@ -114,10 +115,17 @@ impl Tuner {
             );
             replays.warnings.push(Message::new(text, &["holdback"]));
         }
+        if search.fill && replays.setup.rules.round == 0 {
+            let text = "%s changes nothing here, since jobs already start at every arrival and end";
+            replays.warnings.push(Message::new(text, &["fill"]));
+        }
+        // A model that fills stays one, and is then set against classical orders that fill too.
+        fixed.fills |= kept.as_ref().is_some_and(|model| model.steering.fills);
         let admission = replays.baseline().admission();
         let rival = |order: &&str| {
             Ok(Policy {
                 admission: Some(admission),
+                fills: fixed.fills,
                 ..reader.read(&format!("{order}+{}", admission.name()))?
             })
         };

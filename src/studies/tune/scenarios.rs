@@ -13,6 +13,9 @@ use crate::studies::replay::Setup;
 /// Arrivals are brought closer together, or moved apart, to make these multiples of the recorded
 /// load.
 const LOADS: [f64; 3] = [1.0, 1.15, 0.88];
+/// A short window may hold no bad day. So each of its halves is also replayed at this multiple,
+/// which shows who pays when the queue gets long.
+const HEAVY_LOAD: f64 = 1.3;
 /// A load is not raised past this, where the queue would only grow and say nothing of the order.
 const HIGHEST_LOAD: f64 = 0.92;
 /// A quiet part's longest delay counts as at least this share of the whole window's, which is the
@@ -138,8 +141,8 @@ impl<'t> Scenarios<'t> {
         if parts == 1 && counted.len() >= 200 {
             let middle = counted.start + counted.len() / 2;
             plans.extend([
-                (counted.start..middle, LOADS[1]),
-                (middle..counted.end, LOADS[1]),
+                (counted.start..middle, HEAVY_LOAD),
+                (middle..counted.end, HEAVY_LOAD),
             ]);
         }
         let judged = plans.into_par_iter().map(|(jobs, load)| {

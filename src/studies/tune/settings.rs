@@ -62,6 +62,8 @@ pub struct SearchSettings {
     pub learner: Option<Form>,
     /// A model whose scores are kept.
     pub around: Option<PathBuf>,
+    /// Whether the tuned policy also starts jobs between rounds.
+    pub fill: bool,
     pub evaluations: Option<u32>,
     pub time: Option<Span>,
     /// The last part of the window, in percent of its jobs, on which the result is judged and not
@@ -85,6 +87,7 @@ impl Default for SearchSettings {
             rule: None,
             learner: None,
             around: None,
+            fill: false,
             holdback_from: None,
             allow: Vec::new(),
             evaluations: None,

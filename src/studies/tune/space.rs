@@ -1,12 +1,13 @@
 //! From a point of the search to a model. Every coordinate starts at 0, and a step of 1 is a large
 //! change.
 //!
-//! The start is the same for every trace: short and narrow jobs first, with aging and a guard.
+//! The start is the same for every trace with the same admission rule: short and narrow jobs first, with aging and a guard.
 
 use std::sync::Arc;
 
 use crate::core::error::{Error, Result};
 use crate::core::estimate::Memory;
+
 use crate::core::model::{
     Guard, LinearScore, Model, Reserve, Rule, Scorer, SiteMap, Steering, Term, VictimWeights,
 };
@@ -14,6 +15,7 @@ use crate::core::policy::Rules;
 use crate::core::policy::orders::SiteTerm;
 use crate::core::policy::slurm_site::SlurmSite;
 use crate::core::policy::{Admission, OrderKind, Policy};
+use crate::core::stats::rounded;
 use crate::core::workload::time::{HOUR, MINUTE, Millis, SECOND, Span};
 use crate::core::workload::{Level, Workload};
 
@@ -23,11 +25,50 @@ pub struct Fixed {
     pub rule: Option<Rule>,
     /// `Some(None)` for no guard at all.
     pub guard: Option<Option<Guard>>,
-    pub declared_estimates: bool,
+    /// Whether estimates must come from history, or must not.
+    pub has_history: Option<bool>,
+    pub fills: bool,
     /// Whether to search what Slurm can do: the baseline's multifactor sum plus a site term.
     pub as_site_term: bool,
     /// Whether a monotone forest of the standard features must be able to follow the score.
     pub is_for_forest: bool,
+}
+
+/// Where the search starts. The weights of waiting, and the guard, are for a wait as long as the
+/// baseline's longest.
+#[derive(Clone, Copy)]
+struct Start {
+    important: f64,
+    sla: f64,
+    wait: f64,
+    squared_wait: f64,
+    wide_wait: f64,
+    guard: f64,
+    guard_backlog: f64,
+}
+
+impl Start {
+    /// With nothing reserved, an overdue job holds up all others. So the square of the wait bounds
+    /// the delays, and the guard is only a last resort.
+    const FIRST_FIT: Self = Self {
+        important: 2.0,
+        sla: 2.0,
+        wait: 0.3,
+        squared_wait: 5.0,
+        wide_wait: 0.05,
+        guard: 0.6,
+        guard_backlog: 1.0,
+    };
+    /// Reserving late for a wide job is costly, so jobs age from the start.
+    const RESERVING: Self = Self {
+        important: 3.0,
+        sla: 1.5,
+        wait: 3.0,
+        squared_wait: 1.0,
+        wide_wait: 0.5,
+        guard: 0.35,
+        guard_backlog: 0.6,
+    };
 }
 
 pub struct Space {
@@ -42,11 +83,6 @@ pub struct Space {
     has_sla: bool,
     has_limits: bool,
     has_yields: bool,
-}
-
-/// Three significant digits keep the rule readable. They are cut before a candidate is judged.
-pub fn rounded(value: f64) -> f64 {
-    format!("{value:.2e}").parse().unwrap_or(value)
 }
 
 impl Space {
@@ -102,7 +138,7 @@ impl Space {
 
     /// Whether backfilling may go by estimates from history. Slurm's goes by time limits.
     pub fn plans_on_history(&self) -> bool {
-        !self.fixed.declared_estimates && self.site.is_none() && self.admission.plans_ahead()
+        self.fixed.has_history != Some(false) && self.site.is_none() && self.admission.plans_ahead()
     }
 
     /// For a site term: the map that spreads these scores over its range.
@@ -153,15 +189,18 @@ impl Space {
             Some(rule) => tuned_rule(rule, next),
             None => Scorer::Linear(self.linear_score(next)),
         };
-        let uses_history = !self.fixed.declared_estimates;
+        let start = self.start();
+        let uses_history = self.fixed.has_history != Some(false);
         let mut around = |centre: f64, step: f64| rounded(centre * (step * next()).exp());
         let guard = self.fixed.guard.unwrap_or_else(|| {
-            let least =
-                Span((around(0.35, 0.6) * (self.longest_delay / SECOND) as f64) as Millis * SECOND);
+            let least = Span(
+                (around(start.guard, 0.6) * (self.longest_delay / SECOND) as f64) as Millis
+                    * SECOND,
+            );
             // A live cluster's advice keeps no state between runs, so there the guard cannot follow
             // the load.
             let backlog_factor = if self.site.is_none() {
-                around(0.6, 0.5)
+                around(start.guard_backlog, 0.5)
             } else {
                 0.0
             };
@@ -186,8 +225,8 @@ impl Space {
         });
         let victims = self.has_yields.then(|| VictimWeights {
             log_tokens: 1.0,
-            log_remaining: rounded(0.5 + next()),
-            log_waited: rounded(next() - 0.5),
+            log_remaining: rounded(0.5 * next()),
+            log_waited: rounded(0.5 * next() - 0.5),
         });
         Model {
             scorer,
@@ -197,6 +236,7 @@ impl Space {
                 reserve,
                 victims,
                 site,
+                fills: self.fixed.fills,
                 ..Steering::default()
             },
             provenance: None,
@@ -206,15 +246,15 @@ impl Space {
     /// Only the order of scores matters, so the estimate's weight is fixed at 1. The signs of
     /// importance and waiting are fixed too: no search may make either count against a job.
     fn linear_score(&self, next: &mut dyn FnMut() -> f64) -> LinearScore {
-        let per_hour = HOUR as f64 / self.longest_delay as f64;
-        // With nothing reserved, the smallest area should go first. Reserving for wide jobs late is
-        // costly, so there width counts for less.
-        let width = if self.admission == Admission::FirstFit {
-            1.0 + next()
-        } else {
-            0.3 + 0.5 * next()
-        };
+        let (start, per_hour) = (self.start(), HOUR as f64 / self.longest_delay as f64);
         let is_free = !self.fixed.is_for_forest;
+        // The less the estimates can be trusted, the more all other terms count.
+        let (scale, width) = if self.admission == Admission::FirstFit {
+            let scale = 2.5 * (0.5 * next()).exp();
+            (scale, scale)
+        } else {
+            (1.0, 0.3 + 0.5 * next())
+        };
         let mut terms = vec![
             (Term::LogRemaining, 1.0),
             (
@@ -224,29 +264,41 @@ impl Space {
         ];
         terms.extend((self.has_limits && is_free).then(|| (Term::LogLimit, 0.4 + 0.3 * next())));
         if self.has_x {
-            let importance = -3.0 * (0.7 * next()).exp();
+            let importance = -scale * start.important * (0.7 * next()).exp();
             terms.extend([(Term::Important, importance), (Term::X, 0.3 * next().exp())]);
             // An SLA makes up for a share of the missing importance, so importance still never
             // counts against a job.
-            terms.extend(
-                self.has_sla
-                    .then(|| (Term::SlaIfUnimportant, importance / (1.0 + (-next()).exp()))),
-            );
+            terms.extend(self.has_sla.then(|| {
+                (
+                    Term::SlaIfUnimportant,
+                    importance / (1.0 + (-1.0 - next()).exp()),
+                )
+            }));
         }
         terms.extend(
             self.has_sla
-                .then(|| (Term::Sla, -1.5 * (0.7 * next()).exp())),
+                .then(|| (Term::Sla, -scale * start.sla * (0.7 * next()).exp())),
         );
-        terms.push((
-            Term::Wait,
-            -if is_free { 3.0 } else { 5.0 } * per_hour * next().exp(),
+        let mut aging = |term, weight: f64| (term, -scale * weight * next().exp());
+        terms.push(aging(Term::Wait, start.wait * per_hour));
+        terms.push(aging(
+            Term::SquaredWait,
+            start.squared_wait * per_hour * per_hour,
         ));
-        terms.extend(is_free.then(|| (Term::WideWait, -0.5 * per_hour * next().exp())));
+        terms.extend(is_free.then(|| aging(Term::WideWait, start.wide_wait * per_hour)));
         LinearScore {
             terms: terms
                 .into_iter()
                 .map(|(term, weight)| (term, rounded(weight)))
                 .collect(),
+        }
+    }
+
+    fn start(&self) -> Start {
+        if self.admission == Admission::FirstFit {
+            Start::FIRST_FIT
+        } else {
+            Start::RESERVING
         }
     }
 }

@@ -7,7 +7,7 @@ use crate::core::policy::Policy;
 use crate::core::replay::metrics::Metrics;
 use crate::core::replay::{Opening, Replay, Schedule};
 use crate::core::stats::ratio;
-use crate::core::workload::Workload;
+use crate::core::workload::Window;
 use crate::core::workload::time::{DAY, HOUR, WEEK};
 use crate::studies::replay::fidelity::Fidelity;
 use crate::studies::replay::{Examiner, Replays, Run, each};
@@ -41,6 +41,8 @@ pub struct Trial {
     pub runs: Vec<Run>,
     pub ratios: Ratios,
     pub classical_ratios: Option<Ratios>,
+    #[serde(skip)]
+    pub window: Window,
     /// `hour`, `day` or `week`.
     pub period: &'static str,
     /// The ratio of mean delays in each period in which the baseline had any delay.
@@ -59,11 +61,12 @@ impl Trial {
     /// The baseline is the first policy of `replays`.
     pub fn run(
         replays: &Replays,
-        workload: Workload,
+        window: &Window,
         tuned: &Policy,
         rivals: &[Policy],
         needs_verdict: bool,
     ) -> Result<Self> {
+        let workload = replays.setup.trace.workload(window);
         let baseline = Replay::new(workload, &replays.policies[0], replays.setup.rules);
         let opening = Opening::of(&baseline)?;
         let baseline = baseline.after(opening.as_ref());
@@ -114,6 +117,7 @@ impl Trial {
                 .filter_map(|[baseline, tuned]| ratio(tuned, baseline))
                 .collect(),
             runs,
+            window: window.clone(),
             fidelity,
         })
     }

@@ -5,10 +5,10 @@ use std::sync::Arc;
 use crate::core::engine::{Handle, Job, State};
 use crate::core::error::Result;
 use crate::core::features::{Extent, Input, InputReader, RangeCount};
-use crate::core::model::{Model, Scorer, WaitSteps};
+use crate::core::model::{Course, Model, Scorer, WaitSteps};
 use crate::core::policy::ranker::{Lane, Likeness, Ranker, score_each};
 use crate::core::workload::Catalog;
-use crate::core::workload::time::seconds;
+use crate::core::workload::time::{HOUR, Millis, seconds};
 
 #[derive(Clone)]
 pub struct Scored {
@@ -40,8 +40,9 @@ impl Scored {
         state.history.is_some() && (self.reads(Input::Estimate) || self.reads(Input::Remaining))
     }
 
-    /// The score were the job's AU full, or not. It is kept until the wait passes the next step.
-    fn score_if(&mut self, is_full: bool, job: &Job, state: &State) -> f64 {
+    /// The score before aging, were the job's AU full or not. It is kept until the wait passes the
+    /// next step.
+    fn steady_score(&mut self, is_full: bool, job: &Job, state: &State) -> f64 {
         let waited = state.now() - job.waiting_since;
         let (key, side) = (
             self.steps
@@ -53,10 +54,31 @@ impl Scored {
         if scores[side].is_nan() {
             let inputs = self.reader.read(job, &state.cluster, state.now());
             inputs[Input::Full as usize] = f64::from(is_full);
-            scores[side] = self.model.score_counting(inputs, &mut self.outside_range);
+            self.model.count_row(inputs, &mut self.outside_range);
+            scores[side] = self.model.score_before_aging(inputs);
             job.note(key, scores);
         }
         scores[side]
+    }
+
+    /// The job's score in two parts. Once a job ages, the first part no longer changes with its wait,
+    /// and the second is the same for all such jobs. So their order is exactly that of the first.
+    fn score_parts(&mut self, is_full: bool, job: &Job, state: &State) -> [f64; 2] {
+        let score = self.steady_score(is_full, job, state);
+        match self
+            .model
+            .aging()
+            .filter(|aging| state.now() - job.waiting_since >= aging.after.0)
+        {
+            None => [score, 0.0],
+            Some(aging) => {
+                let points = |time: Millis| aging.points_per_hour * time as f64 / HOUR as f64;
+                [
+                    score + points(job.waiting_since + aging.after.0),
+                    -points(state.now()),
+                ]
+            }
+        }
     }
 
     /// The facts that the model reads, and that an [`Extent`] does not range over.
@@ -91,23 +113,24 @@ impl Scored {
 impl Ranker for Scored {
     fn score(&mut self, jobs: &[Handle], state: &State, scores: &mut [f64]) -> Result<()> {
         if let Scorer::Linear(score) = &self.model.scorer {
+            let curvature = score.course(&[1.0; Input::COUNT]).curvature;
             return score_each(jobs, state, scores, |job| {
-                let line = || {
-                    job.note(
-                        0,
-                        score.line(self.reader.read(job, &state.cluster, state.now())),
-                    )
-                };
-                let [start, slope] = job.noted(0).unwrap_or_else(line);
-                start + slope * seconds(state.now() - job.waiting_since)
+                let [start, slope] = job.noted(0).unwrap_or_else(|| {
+                    let course = score.course(self.reader.read(job, &state.cluster, state.now()));
+                    job.note(0, [course.start, course.slope])
+                });
+                Course {
+                    start,
+                    slope,
+                    curvature,
+                }
+                .at(seconds(state.now() - job.waiting_since))
             });
         }
         score_each(jobs, state, scores, |job| {
-            self.score_if(
-                self.reads(Input::Full) && state.cluster.is_full(job.request.au),
-                job,
-                state,
-            )
+            let is_full = self.reads(Input::Full) && state.cluster.is_full(job.request.au);
+            let [own, shared] = self.score_parts(is_full, job, state);
+            own + shared
         })
     }
 
@@ -126,13 +149,18 @@ impl Ranker for Scored {
         if let Some(lane) = self.lane(job, state) {
             return Some(lane.into());
         }
+        let waited = state.now() - job.waiting_since;
         let has_settled = self
             .steps
             .as_ref()
-            .is_some_and(|steps| steps.are_all_passed(state.now() - job.waiting_since));
+            .is_some_and(|steps| steps.are_all_passed(waited))
+            && self
+                .model
+                .aging()
+                .is_none_or(|aging| waited >= aging.after.0);
         if has_settled && !self.follows_history(state) {
-            let keys =
-                [false, self.reads(Input::Full)].map(|is_full| self.score_if(is_full, job, state));
+            let keys = [false, self.reads(Input::Full)]
+                .map(|is_full| self.score_parts(is_full, job, state)[0]);
             let au = if self.reads(Input::Full) {
                 job.request.au
             } else {

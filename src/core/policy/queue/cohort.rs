@@ -35,7 +35,7 @@ struct Summary {
     progress: Interval<Millis>,
     declared: Interval<Millis>,
     limit: Interval<Millis>,
-    prior: Interval<f32>,
+
     /// Where costs do not follow the history.
     least_cost: i64,
 }
@@ -53,7 +53,7 @@ impl Summary {
             progress: Interval::point(job.progress()),
             declared: Interval::point(job.declared),
             limit: Interval::point(job.request.limit_or_estimate()),
-            prior: Interval::point(job.kin.prior),
+
             least_cost: if cost.follows_history() {
                 0
             } else {
@@ -85,7 +85,7 @@ impl Summary {
             progress: self.progress.join(other.progress),
             declared: self.declared.join(other.declared),
             limit: self.limit.join(other.limit),
-            prior: self.prior.join(other.prior),
+
             least_cost: self.least_cost.min(other.least_cost),
         }
     }
@@ -94,11 +94,11 @@ impl Summary {
         state.unestimated(self.best[0].1)
     }
 
-    /// With a history, this holds only if the members are of one kind and limit.
+    /// With a history, this holds only if the members are of one kind.
     fn estimates(&self, state: &State) -> Interval<Millis> {
         let job = self.any_member(state);
         state.history.as_ref().map_or(self.declared, |history| {
-            history.estimates_between(job.kin, &job.request, self.prior)
+            Interval::point(history.estimate(job.kind))
         })
     }
 
@@ -131,7 +131,7 @@ fn version(job: &Job, state: &State) -> u32 {
     state
         .history
         .as_ref()
-        .map_or(0, |history| history.version(job.kin))
+        .map_or(0, |history| history.run_times.version(job.kind))
 }
 
 impl Cohort {

@@ -22,9 +22,9 @@ pub use self::walk::{Walk, Wanted};
 use super::guard::Overdue;
 use super::ranker::Likeness;
 use crate::core::engine::{Handle, State};
+use crate::core::estimate::Kind;
 use crate::core::model::Guard;
 use crate::core::stats::sortable;
-use crate::core::workload::time::Millis;
 
 #[derive(Clone)]
 struct OpenLane {
@@ -49,8 +49,8 @@ struct CohortKey {
     is_sorted: bool,
     is_important: bool,
     was_yielded: bool,
-    /// Where estimates from history matter, the jobs' kind and limit.
-    kind: Option<(u32, Millis)>,
+    /// Where estimates from history matter, the jobs' kind.
+    kind: Option<Kind>,
     /// The rough size of their tokens, estimates and limits. The narrower that is, the tighter are
     /// the bounds.
     sizes: [u16; 3],
@@ -200,7 +200,7 @@ impl Queue {
             is_sorted: keys.is_some(),
             is_important: job.request.x.is_important(),
             was_yielded: job.progress() > 0,
-            kind: is_by_kind.then(|| (job.kin.kind(), job.request.limit)),
+            kind: is_by_kind.then_some(job.kind),
             sizes: match keys {
                 // With one claim, a branch's fewest tokens say exactly whether it holds a job that
                 // could start.

@@ -4,6 +4,7 @@ pub mod advise;
 pub mod audit;
 pub mod compare;
 pub mod explain;
+mod filling;
 pub mod forecast;
 mod gantt;
 mod groups;

@@ -1,7 +1,7 @@
 //! Policies side by side.
 
 use super::words::{Words, capitalised, named};
-use super::{explain, gantt, groups, replay_charts, scorecard, site, validate, verdict};
+use super::{explain, filling, gantt, groups, replay_charts, scorecard, site, validate, verdict};
 use crate::core::estimate::Accuracy;
 use crate::core::policy::Admission;
 use crate::core::workload::time::{Span, spoken};
@@ -43,6 +43,10 @@ pub fn settings(setup: &Setup, runs: &[Run]) -> String {
         } else {
             String::new()
         };
+    let yields = match setup.rules.yield_cost {
+        0 => yields,
+        cost => format!("{yields}. Each yield costs its job {}", Span(cost)),
+    };
     let (measured, origin) = (
         workload.measured().count(),
         setup.trace.moment(workload.origin()),
@@ -159,6 +163,7 @@ pub(super) fn add_scorecard(document: &mut Document, setup: &Setup, runs: &[Run]
         .filter(|notes| !notes.is_empty())
         .into_iter()
         .for_each(|notes| document.text(notes));
+    filling::add(document, runs, words);
 }
 
 fn longest_waits(page: &mut Document, setup: &Setup, runs: &[Run], long_waits: &[Vec<LongWait>]) {

@@ -7,8 +7,8 @@ use crate::fronts::report::Document;
 use crate::fronts::report::chart::{Axis, BLUE, Chart};
 use crate::fronts::report::numbers::{count, enumerated};
 
-/// For a job of one token: what each trait is worth, in hours of waiting. The weightiest come
-/// first.
+/// For a job of one token: after how many hours of waiting it has made up for each trait. The
+/// weightiest come first.
 fn head_starts(score: &LinearScore) -> Vec<(&'static str, &'static str, f64)> {
     let Some(&(_, per_hour)) = score
         .terms
@@ -16,6 +16,18 @@ fn head_starts(score: &LinearScore) -> Vec<(&'static str, &'static str, f64)> {
         .find(|&&(term, weight)| term == Term::Wait && weight < 0.0)
     else {
         return Vec::new();
+    };
+    let squared = score
+        .terms
+        .iter()
+        .find(|(term, _)| *term == Term::SquaredWait);
+    let (slope, curvature) = (
+        -per_hour,
+        squared.map_or(0.0, |&(_, weight)| (-weight).max(0.0)),
+    );
+    // The root of the quadratic, in a form that also holds with no curvature.
+    let hours_for = |points: f64| {
+        2.0 * points / (slope + (slope * slope + 4.0 * curvature * points.abs()).sqrt())
     };
     let worth = |&(term, weight): &(Term, f64)| {
         let (short, long, step) = match term {
@@ -30,9 +42,9 @@ fn head_starts(score: &LinearScore) -> Vec<(&'static str, &'static str, f64)> {
             Term::LogTokens => ("Half the size", "half the size", 2f64.ln()),
             Term::LogRemaining => ("Half as long", "half the expected run time", 2f64.ln()),
             Term::LogLimit => ("Half the limit", "half the time limit", 2f64.ln()),
-            Term::Wait | Term::WideWait => return None,
+            Term::Wait | Term::WideWait | Term::SquaredWait => return None,
         };
-        Some((short, long, weight * step / -per_hour))
+        Some((short, long, hours_for(weight * step)))
     };
     let mut all: Vec<_> = score.terms.iter().filter_map(worth).collect();
     all.sort_by(|a, b| b.2.abs().total_cmp(&a.2.abs()));
@@ -159,16 +171,12 @@ pub fn add_formula(document: &mut Document, model: &Model) {
         .formula()
         .into_iter()
         .for_each(|formula| document.code(format!("score = {formula}")));
-    let aging = if let Scorer::Trees(trees) = &model.scorer {
-        trees.aging
-    } else {
-        None
-    };
+
     let notes = [
         steering
             .plan
             .map(|_| "Replays go by the plan, and other commands by this score.".into()),
-        aging.map(|aging| {
+        model.aging().map(|aging| {
             format!(
                 "Past a wait of {}, the score falls by {} an hour.",
                 spoken(aging.after.0),
@@ -203,6 +211,9 @@ pub fn add_formula(document: &mut Document, model: &Model) {
                 weights.log_tokens, weights.log_remaining, weights.log_waited
             )
         }),
+        steering
+            .fills
+            .then(|| "Jobs also start between rounds, whenever one arrives or ends.".into()),
         steering.site.as_ref().map(|site| {
             format!(
                 "As Slurm's site factor: {} at a score of {} or less, falling to 0 at {}. Tuned \
@@ -219,6 +230,6 @@ pub fn json(model: &Model) -> serde_json::Value {
     let steering = &model.steering;
     serde_json::json!({
         "score": model.formula(), "guard": steering.guard, "estimates_from_history": steering.history.is_some(),
-        "reserve": steering.reserve, "victims": steering.victims, "site": steering.site, "plan": steering.plan,
+        "reserve": steering.reserve, "victims": steering.victims, "fill": steering.fills, "site": steering.site, "plan": steering.plan,
     })
 }

@@ -86,6 +86,10 @@ fn only_candidate(runs: &[Run]) -> Option<&Run> {
         .map(|(run, _)| run)
 }
 
+fn has_filling(runs: &[Run]) -> bool {
+    runs.iter().any(|run| run.filling.is_some())
+}
+
 pub fn scorecard(runs: &[Run], words: Words) -> Table {
     let (only, is_contest) = (only_candidate(runs), candidates(runs).next().is_some());
     let evidence = Vec::from_iter(runs.iter().map(|run| &run.evidence));
@@ -128,7 +132,8 @@ pub fn scorecard(runs: &[Run], words: Words) -> Table {
                 .chain(last),
         );
     }
-    if runs.iter().any(|run| run.idle_split.is_some()) {
+    // Where a policy fills, a table of its own says what the rounds cost.
+    if runs.iter().any(|run| run.idle_split.is_some()) && !has_filling(runs) {
         let width = table.headers.len();
         let row = |name: String, is_of_round: bool| {
             let parts = runs.iter().map(move |run| {
@@ -196,13 +201,14 @@ pub fn notes(setup: &Setup, runs: &[Run], words: Words) -> String {
         .map_or(("at least ", idle - seen), |split| {
             ("", split.idle_token_min_from_round)
         });
-    let has_rounds = setup.rules.round > 0 && first.admission.is_some();
+    let has_rounds = first.schedule.round > 0 && !has_filling(runs);
     let notes = [
         (words.token == Vocabulary::TOKEN).then(|| "A token is one unit of capacity.".into()),
         important_delay_min.map(|_| {
             "Important jobs declare an importance (X) of 0 or 1, and busy is 90% use or more."
                 .into()
         }),
+        has_filling(runs).then(|| "Filling starts jobs between rounds.".into()),
         has_rounds.then(|| {
             format!(
                 "Jobs only start in rounds, one every {}.",
@@ -211,7 +217,7 @@ pub fn notes(setup: &Setup, runs: &[Run], words: Words) -> String {
         }),
         (has_rounds && of_round > idle / 2.0).then(|| {
             format!(
-                "That causes {at_least}{} of the idle time, and --round 0 is the remedy.",
+                "That causes {at_least}{} of the idle time, and a policy with fill=yes avoids it.",
                 percent(of_round / idle)
             )
         }),

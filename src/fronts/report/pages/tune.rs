@@ -4,7 +4,7 @@ use super::words::{Words, named};
 use super::{replay, rule, scorecard, validate, verdict};
 use crate::core::stats::percentile;
 use crate::fronts::report::chart::{Axis, BLUE, Chart, GREY, Mark, Series, colour, tint};
-use crate::fronts::report::numbers::count;
+use crate::fronts::report::numbers::{count, percent};
 use crate::fronts::report::{Document, Table};
 use crate::studies::replay::Setup;
 
@@ -68,6 +68,17 @@ pub fn document(setup: &Setup, tuning: &Tuning, name: &str, has_page: bool) -> D
     };
     replay::add_scorecard(&mut document, setup, pair, words);
     rule::add_words(&mut document, &tuning.model, tuning.labelled.is_some());
+    if let Some(share) = tuning
+        .labelled
+        .as_ref()
+        .and_then(|labelled| labelled.disagreement)
+    {
+        document.text(format!(
+            "It orders {} of the pairs of waiting jobs differently from the formula that gave \
+             those labels.",
+            percent(share)
+        ));
+    }
     document.fold();
     rule::add_formula(&mut document, &tuning.model);
     document.heading("Training against unseen jobs");

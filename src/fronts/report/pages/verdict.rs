@@ -1,5 +1,6 @@
 //! A comparison in plain words: the verdict, its reason, who pays, and what to do next.
 
+use super::filling;
 use super::words::{Words, named};
 use crate::core::policy::Policy;
 use crate::core::workload::time::{HOUR, MINUTE, Span, round_from, round_millis};
@@ -148,6 +149,7 @@ fn block_name(days: i64) -> String {
 pub fn grounds(baseline: &Run, (run, judgement): Judged, words: Words) -> Vec<String> {
     [reason(baseline, run, words)]
         .into_iter()
+        .chain(filling::sentence(baseline, run, words))
         .chain(withheld(judgement))
         .chain(who_pays(judgement, words))
         .collect()

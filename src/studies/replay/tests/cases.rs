@@ -39,7 +39,7 @@ fn cluster(capacity: u32, jobs: &[&str], options: &str) -> Setup {
 
 fn run(setup: &Setup, text: &str) -> Run {
     let run = Run::of(&setup.replay(&policy(text))).unwrap();
-    check(&setup.workload(), &run.schedule, setup.rules.yield_limit).unwrap();
+    check(&setup.workload(), &run.schedule, &policy(text), setup.rules).unwrap();
     assert_eq!(
         check_reasons(&setup.replay(&policy(text)), &run.schedule).unwrap(),
         None
@@ -156,6 +156,69 @@ fn only_a_strictly_worse_x_yields_and_only_as_much_as_is_needed() {
         ),
         [0; 3]
     );
+}
+
+#[test]
+fn filling_starts_jobs_between_rounds_but_only_a_round_makes_one_yield() {
+    let setup = cluster(
+        2,
+        &[
+            "1x25@0 x=2",
+            "1x500@10 x=2 yieldable",
+            "1x100@20 x=2",
+            "1x10@30 x=0",
+        ],
+        "--round 60s",
+    );
+    let starts = |policy: &str| {
+        Vec::from_iter(
+            run(&setup, policy)
+                .schedule
+                .jobs
+                .iter()
+                .map(|job| job.first_start / 1000),
+        )
+    };
+    assert_eq!(starts("quota+first-fit"), [0, 60, 120, 60]);
+    assert_eq!(starts("quota+first-fit:fill=yes"), [0, 10, 25, 60]);
+
+    // The job that yielded resumes as soon as the important one has ended.
+    let filled = run(&setup, "quota+first-fit:fill=yes").schedule;
+    assert_eq!(
+        (filled.pauses[0].from, filled.pauses[0].until),
+        (60_000, 70_000)
+    );
+    let without_filling = check(
+        &setup.workload(),
+        &filled,
+        &policy("quota+first-fit"),
+        setup.rules,
+    );
+    assert!(
+        without_filling
+            .unwrap_err()
+            .contains("starts between rounds")
+    );
+}
+
+#[test]
+fn each_yield_costs_its_job_time_that_counts_as_delay_and_not_against_its_limit() {
+    // The second yield comes while the job still pays for the first.
+    let jobs = [
+        "1x100@0 x=2 limit=100 yieldable",
+        "1x10@50 x=0",
+        "1x10@65 x=0",
+    ];
+    let setup = cluster(1, &jobs, "--round 0 --yield-cost 30s");
+    let Run {
+        schedule, metrics, ..
+    } = run(&setup, "quota+first-fit");
+    assert_eq!(
+        (schedule.jobs[0].yields, schedule.jobs[0].finish),
+        (2, 180_000)
+    );
+    assert_eq!(schedule.delay(&setup.workload(), 0), Some(80_000));
+    assert_eq!((metrics.timed_out, metrics.utilization), (0, Some(1.0)));
 }
 
 #[test]
@@ -332,7 +395,13 @@ fn the_check_finds_each_kind_of_broken_schedule() {
     let fault = |damage: fn(&mut crate::core::replay::Schedule)| {
         let mut schedule = sound.clone();
         damage(&mut schedule);
-        check(&setup.workload(), &schedule, 15).unwrap_err()
+        check(
+            &setup.workload(),
+            &schedule,
+            &policy("quota+first-fit"),
+            setup.rules,
+        )
+        .unwrap_err()
     };
     assert!(fault(|schedule| _ = schedule.jobs.pop()).contains("accounted"));
     assert!(fault(|schedule| schedule.jobs[2].finish += 1).contains("run time"));

@@ -9,7 +9,7 @@ use rand_chacha::ChaCha8Rng;
 
 use crate::core::engine::{Handle, Job, JobId, Sim, Sink, State};
 use crate::core::error::{Error, Result};
-use crate::core::model::{Guard, Model, Rule};
+use crate::core::model::{Aging, Guard, LinearScore, Model, Rule, Scorer, Steering, Term};
 use crate::core::policy::{
     Admission, Event, Judges, Limit, Limits, OwnedJudges, Policy, Ranker, Rounds, Rules,
 };
@@ -20,7 +20,10 @@ use crate::core::workload::time::Span;
 use crate::core::workload::{Catalog, Level, NO_LIMIT, Request, Trace, Workload};
 use crate::testing::{policy, seeded};
 
-const POLICIES: [&str; 27] = [
+const POLICIES: [&str; 30] = [
+    "quota:fill=yes",
+    "plan:fill=yes",
+    "sjf:fill=yes,guard=1m,estimates=history,yields=yes",
     "plan",
     "plan:deadline=0.3,guard=5m,yields=yes",
     "quota",
@@ -50,6 +53,31 @@ const POLICIES: [&str; 27] = [
     "multifactor:period=10s,guard=2m,limits=quotas",
 ];
 
+fn aging_forest() -> Model {
+    let mut model = Model::clone(policy("tests/fixtures/forest-v1.ares").model().unwrap());
+    let Scorer::Trees(trees) = &mut model.scorer else {
+        unreachable!()
+    };
+    trees.aging = Some(Aging {
+        after: Span(600_000),
+        points_per_hour: 7.0,
+    });
+    model
+}
+
+fn curved_formula() -> Model {
+    let terms = vec![
+        (Term::LogTokens, 1.0),
+        (Term::WideWait, -2.0),
+        (Term::SquaredWait, -900.0),
+    ];
+    Model {
+        scorer: Scorer::Linear(LinearScore { terms }),
+        steering: Steering::default(),
+        provenance: None,
+    }
+}
+
 static EVERY_POLICY: LazyLock<Vec<Policy>> = LazyLock::new(|| {
     let mut policies = Vec::from(POLICIES.map(policy));
     let guard = Some(Guard {
@@ -66,6 +94,9 @@ static EVERY_POLICY: LazyLock<Vec<Policy>> = LazyLock::new(|| {
         Rule::of_formula("full * tokens - y").unwrap(),
     ));
     policies.push(Policy::of_model("a rule that reads `full`", settles));
+    policies.extend(
+        [aging_forest(), curved_formula()].map(|model| Policy::of_model("aging", Arc::new(model))),
+    );
     let rules = Admission::ALL.into_iter().chain([
         Admission::Conservative { depth: 3 },
         Admission::Hold { backfills: true },
@@ -162,6 +193,7 @@ fn random_trace(seed: u64) -> (Trace, Rules) {
         Rules {
             round,
             yield_limit,
+            yield_cost: [0, 3 * unit][random.random_range(0..2)],
             admission: Admission::FirstFit,
         },
     )
@@ -248,7 +280,7 @@ proptest! {
         for policy in &*EVERY_POLICY {
             let replay = Replay::new(workload, policy, rules);
             let schedule = replay.run().unwrap();
-            prop_assert_eq!(check(&workload, &schedule, rules.yields_of(policy)), Ok(()), "{}", name(policy));
+            prop_assert_eq!(check(&workload, &schedule, policy, rules), Ok(()), "{}", name(policy));
             prop_assert_eq!(check_reasons(&replay, &schedule).unwrap(), None, "{}", name(policy));
             let widest = |job: &Request| match &policy.limits {
                 Limits::Quotas => trace.catalog.quota(job.au),
@@ -312,7 +344,7 @@ proptest! {
             let replay = baseline.under(&policy);
             let schedule = replay.run().unwrap();
             prop_assert_eq!(decisions_before(&schedule, time), decisions_before(&whole, time));
-            prop_assert_eq!(check(&window, &schedule, rules.yields_of(&policy)), Ok(()), "{:?}", policy.order);
+            prop_assert_eq!(check(&window, &schedule, &policy, rules), Ok(()), "{:?}", policy.order);
         }
     }
 

@@ -63,7 +63,8 @@ impl Tuner {
         };
         let (best, steps) = search.run(&training, &Budget::new(&self.search, 1.0), progress)?;
 
-        let (seen, unseen, windows) = self.try_out(&split, training, [&best.policy; 2], &[])?;
+        let (seen, unseen, windows) =
+            self.try_out(&split, &split.training, [&best.policy; 2], &[])?;
         let (held_back, repeats) = (setup.trace.workload(&split.held_back), self.replays.repeats);
         let (judged, schedules) = unseen
             .as_ref()

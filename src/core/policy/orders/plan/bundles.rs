@@ -6,7 +6,7 @@ use rustc_hash::FxHashMap;
 use slab::Slab;
 
 use crate::core::engine::{Job, JobId, State};
-use crate::core::estimate::{Outlook, Relatives, RunTimes, Traits};
+use crate::core::estimate::{Kind, Outlook, RunTimes, Traits};
 use crate::core::workload::Request;
 use crate::core::workload::time::{MINUTE, Millis};
 
@@ -14,7 +14,7 @@ use crate::core::workload::time::{MINUTE, Millis};
 const SHORT: f64 = (10 * MINUTE) as f64;
 
 /// A job that has run is in a bundle of its own.
-type Key = (Traits, Option<JobId>);
+type Key = (Kind, Option<JobId>);
 
 #[derive(Clone)]
 pub struct Bundle {
@@ -26,8 +26,9 @@ pub struct Bundle {
     progress: Millis,
     /// Each with the time since which it waits, the oldest first.
     pub jobs: VecDeque<(JobId, Millis)>,
-    pub relatives: Relatives,
     pub outlook: Outlook,
+    /// The predictor's version when it gave that outlook. `None` if the run time is known.
+    version: Option<u32>,
     /// The run time that a plan gives each job.
     pub duration: f64,
     /// From 0 for a job that is sure to be long, to 1 for one that ends at once.
@@ -43,6 +44,8 @@ pub struct Bundles {
     by_key: FxHashMap<Key, usize>,
     by_job: FxHashMap<JobId, usize>,
     pub tokens: u64,
+    /// Whether the declared estimates are known to be the true run times.
+    pub is_oracle: bool,
     /// Bundles whose last job has left, until [`Self::free_numbers`].
     emptied: Vec<usize>,
 }
@@ -51,12 +54,15 @@ impl Bundle {
     fn expect(&mut self, outlook: Outlook) {
         self.outlook = outlook;
         self.duration = match self.progress {
-            // The wider the spread, the more a job is taken to last: an overrun spoils a plan, and
-            // an early end does not.
-            0 => outlook.mean_of(|run| run).powf(1.25) / outlook.typical().powf(0.25),
+            0 => outlook.mean_of(|run| run),
             run => outlook.left_after(run, self.request.limit),
         };
         self.shortness = outlook.mean_of(|run| SHORT / (SHORT + run));
+    }
+
+    /// Tokens times the planned run time, over all its jobs.
+    pub fn work(&self) -> f64 {
+        self.duration * f64::from(self.request.tokens) * self.jobs.len() as f64
     }
 
     pub fn start_now(&mut self, jobs: i64) {
@@ -64,9 +70,15 @@ impl Bundle {
     }
 
     /// Takes in what has been learned from its owner's jobs.
-    pub fn keep_up_with(&mut self, run_times: &RunTimes, now: Millis) {
-        if !run_times.is_current(&self.outlook, self.relatives) {
-            self.expect(run_times.outlook(self.relatives, &self.request, now));
+    pub fn keep_up_with(&mut self, run_times: &RunTimes) {
+        let (kind, _) = self.key;
+        if let Some(version) = self
+            .version
+            .as_mut()
+            .filter(|version| **version != run_times.version(kind))
+        {
+            *version = run_times.version(kind);
+            self.expect(run_times.outlook(kind));
         }
     }
 }
@@ -76,12 +88,8 @@ impl Bundles {
         self.by_job.len()
     }
 
-    /// Tokens times the planned run time, over all jobs.
     pub fn work(&self) -> f64 {
-        self.all
-            .iter()
-            .map(|(_, own)| own.duration * f64::from(own.request.tokens) * own.jobs.len() as f64)
-            .sum()
+        self.all.iter().map(|(_, own)| own.work()).sum()
     }
 
     pub fn longest_wait(&self, now: Millis) -> Millis {
@@ -115,19 +123,25 @@ impl Bundles {
         state: &State,
     ) -> &Bundle {
         self.free_numbers();
-        let traits = Traits::of(&state.cluster.catalog, &job.request);
-        let (key, progress) = ((traits, progress.map(|_| job.id)), progress.unwrap_or(0));
+        let kind = run_times.kind_of(
+            Traits::of(&state.cluster.catalog, &job.request),
+            &job.request,
+        );
+        let (key, progress) = ((kind, progress.map(|_| job.id)), progress.unwrap_or(0));
         let number = *self.by_key.entry(key).or_insert_with(|| {
-            let relatives = run_times.relatives(traits);
-            let outlook = run_times.outlook(relatives, &job.request, state.now());
+            let (outlook, version) = if self.is_oracle {
+                (Outlook::certain(job.declared), None)
+            } else {
+                (run_times.outlook(kind), Some(run_times.version(kind)))
+            };
             let mut bundle = Bundle {
                 key,
                 first_ever: job.id,
                 request: job.request,
                 progress,
                 jobs: VecDeque::new(),
-                relatives,
                 outlook,
+                version,
                 duration: 0.0,
                 shortness: 0.0,
                 last_to_start: None,
@@ -145,17 +159,13 @@ impl Bundles {
     }
 
     /// Returns what was expected of the job.
-    pub fn remove(&mut self, job: &Job) -> Option<(Relatives, Outlook)> {
+    pub fn remove(&mut self, job: &Job) -> Option<(Kind, Outlook)> {
         let number = self.by_job.remove(&job.id)?;
         self.tokens -= u64::from(job.tokens());
         let Bundle {
-            key,
-            jobs,
-            relatives,
-            outlook,
-            ..
+            key, jobs, outlook, ..
         } = &mut self.all[number];
-        let expected = (*relatives, *outlook);
+        let expected = (key.0, *outlook);
         jobs.remove(jobs.partition_point(|&(id, _)| id < job.id));
         if jobs.is_empty() {
             self.by_key.remove(key);

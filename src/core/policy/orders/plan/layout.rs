@@ -20,6 +20,8 @@ pub struct Step {
 pub struct Item {
     pub bundle: usize,
     pub jobs: i64,
+    /// The tokens times the run time of the whole bundle, which may hold more than those `jobs`.
+    pub work: f64,
     /// Of each job; likewise the times and the weight.
     pub tokens: i64,
     pub duration: f64,
@@ -252,6 +254,7 @@ mod tests {
         Item {
             bundle,
             jobs: 1,
+            work: tokens as f64 * duration,
             tokens,
             duration,
             declared: duration,

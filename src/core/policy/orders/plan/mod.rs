@@ -31,20 +31,23 @@ use crate::core::workload::time::Millis;
 /// The most bundles in a plan, and the most of those that are in it for their age.
 const PLANNED: usize = 12;
 const OLDEST: usize = 6;
+/// The most bundles in a plan while a job is past its deadline. More reservations would leave more
+/// tokens idle, just when the cluster must catch up.
+const PLANNED_WHEN_LATE: usize = 4;
 /// What a job's wait weighs, beyond 1: for the shortest jobs, and for a job of the mean area.
-const SHORT_WEIGHT: f64 = 2.0;
+const SHORT_WEIGHT: f64 = 1.0;
 const AREA_WEIGHT: f64 = 2.0;
 /// Below 1, so that a huge job does not outweigh all the small ones that it would hold up.
-const AREA_POWER: f64 = 0.75;
+const AREA_POWER: f64 = 0.6;
 /// An important job's weight is multiplied by this.
 const IMPORTANCE: f64 = 20.0;
 /// The weight of lateness.
-const LATENESS: f64 = 10.0;
+const LATENESS: f64 = 30.0;
 /// How soon a backlog makes idle tokens cost more than a disturbed plan.
 const HASTE: f64 = 5.0;
 /// The share of the deadline that a job as wide as the cluster is spared, since the cluster must
 /// first drain for it.
-const WIDTH_DISCOUNT: f64 = 0.6;
+const WIDTH_DISCOUNT: f64 = 0.3;
 /// The share of the deadline by which the reservation may lie past it. Few jobs run to their
 /// limits.
 const GRACE: f64 = 0.1;
@@ -52,7 +55,11 @@ const GRACE: f64 = 0.1;
 const NEAR: f64 = 0.7;
 /// While a job is past its deadline, only jobs below this share of the mean area may pass. Under a
 /// long overload, the area that passes is added to the worst case.
-const LIGHT: f64 = 0.2;
+const LIGHT: f64 = 0.06;
+/// The share of the tokens that the cluster is taken to use while it works off a queue.
+const PACKING: f64 = 0.85;
+/// Until the baseline has had a long wait, this many times the mean run time stands in for one.
+const LEAST_LONG_WAIT: f64 = 1.5;
 /// The most outlooks that a round renews beside those of the plan, so that a long queue stays
 /// cheap.
 const RENEWALS: usize = 32;
@@ -64,7 +71,7 @@ pub struct Planner {
     shadow: Shadow,
     waiting: Bundles,
     running: Running,
-    declared: Mean,
+    run_time: Mean,
     area: Mean,
     /// The last round's order, each bundle with its first job then.
     order: Vec<(usize, JobId)>,
@@ -98,11 +105,11 @@ impl Planner {
     ) -> Result<Self> {
         Ok(Self {
             settings,
-            run_times: RunTimes::new(settings.seed),
+            run_times: RunTimes::default(),
             shadow: Shadow::new(baseline, catalog, rules)?,
             waiting: Bundles::default(),
             running: Running::default(),
-            declared: Mean::default(),
+            run_time: Mean::default(),
             area: Mean::default(),
             order: Vec::new(),
             next_renewal: 0,
@@ -113,7 +120,7 @@ impl Planner {
     }
 
     pub fn with_oracle(mut self, is_oracle: bool) -> Self {
-        self.run_times.is_oracle = is_oracle;
+        self.waiting.is_oracle = is_oracle;
         self
     }
 
@@ -137,6 +144,7 @@ impl Planner {
             bundle: number,
             // More than would fill the cluster twice lie too far ahead to plan.
             jobs: (bundle.jobs.len() as i64).min(2 * i64::from(capacity / tokens.max(1)).max(1)),
+            work: bundle.work(),
             tokens: tokens.max(1).into(),
             duration: bundle.duration,
             declared: bundle.request.declared_estimate() as f64,
@@ -147,7 +155,7 @@ impl Planner {
         }
     }
 
-    fn renew_outlooks(&mut self, now: Millis) {
+    fn renew_outlooks(&mut self) {
         let slots = self.waiting.all.capacity();
         let from = std::mem::replace(&mut self.next_renewal, 0);
         let planned = self.order.iter().map(|&(number, _)| number);
@@ -160,7 +168,7 @@ impl Planner {
                 .all
                 .get_mut(number)
                 .into_iter()
-                .for_each(|bundle| bundle.keep_up_with(&self.run_times, now));
+                .for_each(|bundle| bundle.keep_up_with(&self.run_times));
             self.next_renewal = number + 1;
         }
     }
@@ -190,7 +198,7 @@ impl Planner {
                 .iter()
                 .filter(|item| self.is_light(item))
                 .count()
-                .min(PLANNED - OLDEST);
+                .min(PLANNED_WHEN_LATE - 1);
             bring_forward(&mut items[1..], light, |item| {
                 if self.is_light(item) {
                     item.density()
@@ -198,9 +206,11 @@ impl Planner {
                     f64::MAX
                 }
             });
-            bring_forward(&mut items[1 + light..], PLANNED - 1 - light, |item| {
-                item.due
-            });
+            bring_forward(
+                &mut items[1 + light..],
+                PLANNED_WHEN_LATE - 1 - light,
+                |item| item.due,
+            );
         } else {
             let old = items
                 .iter()
@@ -240,14 +250,20 @@ impl Planner {
 
     fn plan(&mut self, state: &State) -> Result<()> {
         let (now, free) = (state.now(), state.cluster.free());
-        // Until the baseline has had a long wait, a job's usual limit stands in for one.
-        let deadline =
-            self.settings.deadline * self.shadow.longest_wait(now)?.max(self.declared.value);
+        let long_wait = self
+            .shadow
+            .longest_wait(now)?
+            .max(LEAST_LONG_WAIT * self.run_time.value);
+        let deadline = self.settings.deadline * long_wait.max(1.0);
         let by_deadlines = self.waiting.longest_wait(now) as f64 > deadline;
-        self.renew_outlooks(now);
+        self.renew_outlooks();
         let mut items = self.choose(deadline, by_deadlines, state);
         let late = items.iter().filter(|item| item.due < 0.0).count();
-        let planned = items.len().min(PLANNED);
+        let planned = items.len().min(if by_deadlines {
+            PLANNED_WHEN_LATE
+        } else {
+            PLANNED
+        });
         let (chosen, others) = items.split_at_mut(planned);
         // The jobs behind the plan wait for its tokens to be used, so each planned token carries a
         // part of their weight.
@@ -368,7 +384,7 @@ fn leave_time_for_later(items: &mut [Item], capacity: u32) {
     for item in items.iter_mut().rev() {
         item.due = item
             .due
-            .min(next_due - item.duration * (item.tokens * item.jobs) as f64 / f64::from(capacity));
+            .min(next_due - item.work / (PACKING * f64::from(capacity)));
         next_due = item.due;
     }
 }
@@ -425,17 +441,16 @@ impl Ranker for Planner {
         let now = state.now();
         match event {
             Event::Submitted => {
-                self.declared.add(job.declared as f64);
                 let guess = self
                     .waiting
                     .insert(job, None, &mut self.run_times, state)
                     .outlook
-                    .typical();
+                    .geometric_mean();
                 self.shadow.submitted(job, guess as Millis, &state.cluster);
             }
             Event::Started => {
-                if let Some((relatives, outlook)) = self.waiting.remove(job) {
-                    self.running.insert(job, relatives, outlook, now);
+                if let Some((kind, outlook)) = self.waiting.remove(job) {
+                    self.running.insert(job, kind, outlook, now);
                 }
             }
             Event::Yielded => {
@@ -452,15 +467,10 @@ impl Ranker for Planner {
             Event::Finished => {
                 let run = job.run_by(now);
                 self.shadow.left(job.id, run);
+                self.run_time.add(run as f64);
                 self.area.add(run as f64 * f64::from(job.tokens()));
-                if let Some(stint) = self.running.remove(job.id) {
-                    self.run_times.finished(
-                        stint.relatives,
-                        &job.request,
-                        &stint.outlook,
-                        run,
-                        now,
-                    )?;
+                if let Some(kind) = self.running.remove(job.id) {
+                    self.run_times.finished(kind, run);
                 }
             }
             Event::Withdrawn => {
@@ -481,6 +491,7 @@ mod tests {
         let item = |due| Item {
             bundle: 0,
             jobs: 2,
+            work: 300.0 * PACKING,
             tokens: 5,
             duration: 30.0,
             declared: 30.0,

@@ -7,13 +7,13 @@ use slab::Slab;
 
 use super::layout::Step;
 use crate::core::engine::{Job, JobId};
-use crate::core::estimate::{Outlook, Relatives};
+use crate::core::estimate::{Kind, Outlook};
 use crate::core::workload::time::Millis;
 
 #[derive(Clone, Copy)]
-pub struct Stint {
-    pub relatives: Relatives,
-    pub outlook: Outlook,
+struct Stint {
+    kind: Kind,
+    outlook: Outlook,
     /// When the job would have started, had it never been yielded.
     since: Millis,
     limit: Millis,
@@ -39,10 +39,10 @@ pub struct Running {
 }
 
 impl Running {
-    pub fn insert(&mut self, job: &Job, relatives: Relatives, outlook: Outlook, now: Millis) {
-        let since = now - job.progress();
+    pub fn insert(&mut self, job: &Job, kind: Kind, outlook: Outlook, now: Millis) {
+        let since = now + job.restart - job.progress();
         let stint = Stint {
-            relatives,
+            kind,
             outlook,
             since,
             limit: job.request.limit,
@@ -58,12 +58,13 @@ impl Running {
             .insert((stint.declared_end, job.id), job.tokens());
     }
 
-    pub fn remove(&mut self, job: JobId) -> Option<Stint> {
+    /// Returns the job's kind, if it was running.
+    pub fn remove(&mut self, job: JobId) -> Option<Kind> {
         let key = self.keys.remove(&job)?;
         self.ends.remove(key);
         let stint = self.stints.remove(key);
         self.declared_ends.remove(&(stint.declared_end, job));
-        Some(stint)
+        Some(stint.kind)
     }
 
     /// The tokens that are predicted to be free from now on. Ends within about a fifth of each
@@ -74,10 +75,8 @@ impl Running {
         for (key, end) in &mut self.ends {
             if end.review_at <= now {
                 let stint = &self.stints[key];
-                let likely = stint.outlook.left_after(now - stint.since, stint.limit);
-                // A plan that counts on an early end loses more than one that is surprised by it.
-                let at_most = ((stint.declared_end - now) as f64).max(likely);
-                let left = ((likely.powf(0.45) * at_most.powf(0.55)) as Millis).max(1);
+                let left = stint.outlook.left_after(now - stint.since, stint.limit);
+                let left = (left as Millis).max(1);
                 (end.at, end.review_at) =
                     (now + left, now + (left / 4).min(now - stint.since).max(1));
             }

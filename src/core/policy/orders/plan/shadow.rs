@@ -10,8 +10,10 @@ use crate::core::policy::{AnyScheduler, Policy, Rules};
 use crate::core::workload::time::{DAY, Millis};
 use crate::core::workload::{Catalog, Request};
 
-/// A past wait counts in full for this long, and for half after twice as long.
-const REMEMBERED: Millis = 180 * DAY;
+/// A past wait counts in full for this long. It then fades with this power of its age, to about two
+/// thirds after half a year.
+const REMEMBERED: Millis = 10 * DAY;
+const FADING: f64 = 0.15;
 /// The jobs that the shadow may replay on guesses, for each arrival or round that has passed since
 /// it last did.
 const GUESSES_PER_EVENT: usize = 8;
@@ -68,7 +70,10 @@ impl Future for Seen {
 
 impl LongestWait {
     fn faded(self, now: Millis) -> f64 {
-        self.wait / ((now - self.at) as f64 / REMEMBERED as f64).max(1.0)
+        self.wait
+            / ((now - self.at) as f64 / REMEMBERED as f64)
+                .max(1.0)
+                .powf(FADING)
     }
 
     fn note(&mut self, job: &Job, now: Millis) {
@@ -108,7 +113,7 @@ impl Shadow {
     pub fn submitted(&mut self, job: &Job, guess: Millis, cluster: &Cluster) {
         self.sim.get_or_insert_with(|| {
             let mut empty = Cluster::new(cluster.catalog.clone(), cluster.origin);
-            empty.now = cluster.now;
+            (empty.now, empty.yield_cost) = (cluster.now, cluster.yield_cost);
             Sim::new(State::new(empty, None), self.scheduler.clone())
         });
         self.jobs

@@ -1,0 +1,40 @@
+//! How long one job may run.
+
+use crate::core::workload::time::{MINUTE, Millis, SECOND};
+
+pub const QUANTILES: usize = 16;
+
+/// Evenly spaced quantiles of a job's run time, in milliseconds, from the shortest. Each is as
+/// likely as any other.
+#[derive(Debug, Clone, Copy)]
+pub struct Outlook(pub(super) [f64; QUANTILES]);
+
+impl Outlook {
+    /// For a job whose run time is known.
+    pub fn certain(run_time: Millis) -> Self {
+        Self([run_time as f64; QUANTILES])
+    }
+
+    /// The quantiles that a job has not outlived once it has `run` for so long.
+    pub fn longer_than(&self, run: Millis) -> &[f64] {
+        &self.0[self.0.partition_point(|&time| time <= run as f64)..]
+    }
+
+    /// The mean of a function of the run time.
+    pub fn mean_of(&self, of: impl Fn(f64) -> f64) -> f64 {
+        self.0.iter().map(|&time| of(time)).sum::<f64>() / QUANTILES as f64
+    }
+
+    pub fn geometric_mean(&self) -> f64 {
+        self.mean_of(f64::ln).exp()
+    }
+
+    /// What is left, on average, once the job has `run` for so long. A job that has outlived every
+    /// quantile goes on for as long again.
+    pub fn left_after(&self, run: Millis, limit: Millis) -> f64 {
+        let unforeseen = (run + MINUTE).min(limit - run).max(SECOND) as f64;
+        let longer = self.longer_than(run);
+        let left: f64 = longer.iter().map(|time| time - run as f64).sum();
+        (unforeseen + left) / (longer.len() + 1) as f64
+    }
+}

@@ -1,0 +1,51 @@
+//! The user's own model, with what a tuning may add to it.
+
+use super::space::{Fixed, Space};
+use crate::core::error::Result;
+use crate::core::estimate::Memory;
+use crate::core::model::{Model, Reserve};
+use crate::core::replay::Replay;
+use crate::core::stats::extent;
+use crate::studies::replay::snapshot::sample;
+
+const SAMPLED_FOR_SITE_MAP: usize = 2000;
+
+/// The model with the declared estimates, and with those from history, each under its name. Its
+/// labels may lean on the declared ones, so only a replay can tell which suit it.
+pub fn variants(
+    kept: &Model,
+    training: &Replay,
+    space: &Space,
+    fixed: &Fixed,
+    seed: u64,
+) -> Result<Vec<(&'static str, Model)>> {
+    let mut declared = kept.clone();
+    if fixed.as_site_term {
+        let states = sample(training, SAMPLED_FOR_SITE_MAP, kept.extras(), seed)?;
+        declared.steering.site =
+            space.site_map(extent(kept.score_all(&states.inputs)).unwrap_or_default());
+    }
+    let steering = &mut declared.steering;
+    steering.guard = fixed.guard.unwrap_or(steering.guard);
+    (steering.fills, steering.history, steering.reserve) = (fixed.fills, None, None);
+
+    let mut learned = declared.clone();
+    learned.steering.history = Some(Memory::default());
+    learned.steering.reserve = space.plans_on_history().then_some(Reserve {
+        running_factor: Reserve::UP_TO_LIMIT,
+        ..Reserve::AS_ESTIMATED
+    });
+    let variants = [
+        ("the model", declared),
+        ("the model with estimates from history", learned),
+    ];
+    let is_allowed = |model: &Model| {
+        fixed
+            .has_history
+            .is_none_or(|wanted| wanted == model.steering.history.is_some())
+    };
+    Ok(variants
+        .into_iter()
+        .filter(|(_, model)| is_allowed(model))
+        .collect())
+}
