@@ -27,6 +27,9 @@ pub enum Term {
     WideWait,
     /// The square of the hours waited. Short waits hardly change the order, and long ones decide it.
     SquaredWait,
+    /// Hours waited by an important job, and by one with an SLA.
+    ImportantWait,
+    SlaWait,
 }
 
 impl Term {
@@ -42,6 +45,8 @@ impl Term {
             Self::Wait => "waiting",
             Self::WideWait => "waiting_by_tokens",
             Self::SquaredWait => "waiting_squared",
+            Self::ImportantWait => "waiting_if_important",
+            Self::SlaWait => "waiting_if_sla",
         }
     }
 
@@ -54,6 +59,8 @@ impl Term {
             Self::Wait => "wait / 60",
             Self::WideWait => "ln(tokens) * wait / 60",
             Self::SquaredWait => "(wait / 60)^2",
+            Self::ImportantWait => "important * wait / 60",
+            Self::SlaWait => "sla * wait / 60",
             plain => plain.name(),
         }
     }
@@ -61,33 +68,35 @@ impl Term {
     /// The power of the wait in this term.
     fn degree(self) -> usize {
         match self {
-            Self::Wait | Self::WideWait => 1,
+            Self::Wait | Self::WideWait | Self::ImportantWait | Self::SlaWait => 1,
             Self::SquaredWait => 2,
             _ => 0,
         }
     }
 
-    fn input(self) -> Input {
+    /// What the term reads beside the wait.
+    fn inputs(self) -> &'static [Input] {
         match self {
-            Self::Important | Self::X => Input::X,
-            Self::Sla | Self::SlaIfUnimportant => Input::Sla,
-            Self::LogTokens => Input::Tokens,
-            Self::LogRemaining => Input::Remaining,
-            Self::LogLimit => Input::Limit,
-            Self::Wait | Self::WideWait | Self::SquaredWait => Input::Waiting,
+            Self::Important | Self::X | Self::ImportantWait => &[Input::X],
+            Self::Sla | Self::SlaWait => &[Input::Sla],
+            Self::SlaIfUnimportant => &[Input::Sla, Input::X],
+            Self::LogTokens | Self::WideWait => &[Input::Tokens],
+            Self::LogRemaining => &[Input::Remaining],
+            Self::LogLimit => &[Input::Limit],
+            Self::Wait | Self::SquaredWait => &[],
         }
     }
 
     /// The value, or for a term that grows with the wait, its value after one hour.
     #[inline]
     fn level(self, inputs: &[f64]) -> f64 {
-        let input = self.input().of(inputs);
+        let input = self.inputs().first().map_or(1.0, |input| input.of(inputs));
         match self {
-            Self::Important => f64::from(input <= 1.0),
+            Self::Important | Self::ImportantWait => f64::from(input <= 1.0),
             Self::X => level_group(input),
-            Self::Sla => input,
+            Self::Sla | Self::SlaWait => input,
             Self::SlaIfUnimportant => input * (1.0 - Self::Important.level(inputs)),
-            Self::LogTokens | Self::WideWait => Input::Tokens.of(inputs).ln(),
+            Self::LogTokens | Self::WideWait => input.ln(),
             Self::LogRemaining | Self::LogLimit => (1.0 + input / 60.0).ln(),
             Self::Wait | Self::SquaredWait => 1.0,
         }
@@ -161,11 +170,7 @@ impl LinearScore {
 
     pub fn reads(&self, input: Input) -> bool {
         self.terms.iter().any(|(term, _)| {
-            term.input() == input
-                || matches!(
-                    (term, input),
-                    (Term::WideWait, Input::Tokens) | (Term::SlaIfUnimportant, Input::X)
-                )
+            term.inputs().contains(&input) || (input == Input::Waiting && term.degree() > 0)
         })
     }
 }

@@ -69,6 +69,9 @@ pub struct Guard {
     /// The share of the guard that a job as wide as the cluster is spared, since the cluster must
     /// first drain for it.
     pub width_discount: f64,
+    /// The share of the guard that an important job, or one with an SLA, is spared.
+    #[serde(default)]
+    pub urgency_discount: f64,
 }
 
 impl Guard {
@@ -77,13 +80,20 @@ impl Guard {
             least: Span(wait),
             backlog_factor: 0.0,
             width_discount: 0.0,
+            urgency_discount: 0.0,
         }
     }
 
     /// The guard's wait for a job of no width, and how much each token takes off it.
-    pub fn wait_and_discount(&self, peak_backlog: f64, capacity: u32) -> (Millis, Millis) {
-        let wait = (self.least.0 as f64 + self.backlog_factor * peak_backlog)
+    pub fn wait_and_discount(
+        &self,
+        peak_backlog: f64,
+        capacity: u32,
+        is_urgent: bool,
+    ) -> (Millis, Millis) {
+        let usual = (self.least.0 as f64 + self.backlog_factor * peak_backlog)
             .clamp(0.0, crate::core::limits::TIME_SPAN as f64);
+        let wait = usual * (1.0 - f64::from(is_urgent) * self.urgency_discount.clamp(0.0, 1.0));
         (
             wait as Millis,
             (wait * self.width_discount.clamp(0.0, 1.0) / f64::from(capacity)) as Millis,
@@ -106,6 +116,13 @@ impl fmt::Display for Guard {
                 f,
                 ", less {:.0}% of that times its share of the cluster",
                 self.width_discount * 100.0
+            )?;
+        }
+        if self.urgency_discount > 0.0 {
+            write!(
+                f,
+                ", and {:.0}% less if it is important or has an SLA",
+                self.urgency_discount * 100.0
             )?;
         }
         Ok(())

@@ -35,38 +35,39 @@ impl PeakBacklog {
 /// Who is past the guard at one time.
 #[derive(Debug, Clone, Copy)]
 pub struct Overdue {
-    /// Jobs that have waited since before this.
-    before: Millis,
-    /// How much later that is for each of a job's tokens.
-    per_token: Millis,
+    /// For the other jobs, and then for the urgent ones: those are overdue that have waited since
+    /// before the first time. For each of a job's tokens, that is later by the second.
+    cutoffs: [(Millis, Millis); 2],
     /// Whether a job that is not important is among them.
     pub includes_others: bool,
 }
 
 impl Overdue {
     pub const NOBODY: Self = Self {
-        before: Millis::MIN,
-        per_token: 0,
+        cutoffs: [(Millis::MIN, 0); 2],
         includes_others: false,
     };
 
     pub fn at(time: Millis, guard: Guard, peak_backlog: f64, capacity: u32) -> Self {
-        let (wait, per_token) = guard.wait_and_discount(peak_backlog, capacity);
+        let cutoffs = [false, true].map(|is_urgent| {
+            let (wait, per_token) = guard.wait_and_discount(peak_backlog, capacity, is_urgent);
+            (time - wait, per_token)
+        });
         Self {
-            before: time - wait,
-            per_token,
+            cutoffs,
             includes_others: false,
         }
     }
 
     #[inline]
     pub fn includes(self, job: &Job) -> bool {
-        self.reaches(job.waiting_since, job.tokens())
+        self.reaches(job.waiting_since, job.tokens(), job.request.is_urgent())
     }
 
     #[inline]
-    pub fn reaches(self, waiting_since: Millis, tokens: u32) -> bool {
-        waiting_since < self.before + self.per_token * Millis::from(tokens)
+    pub fn reaches(self, waiting_since: Millis, tokens: u32, is_urgent: bool) -> bool {
+        let (before, per_token) = self.cutoffs[usize::from(is_urgent)];
+        waiting_since < before + per_token * Millis::from(tokens)
     }
 
     /// Overdue important jobs go first. While another job is overdue, it goes behind the important

@@ -105,6 +105,11 @@ impl Request {
         }
     }
 
+    /// Whether it is important or has an SLA.
+    pub fn is_urgent(&self) -> bool {
+        self.x.is_important() || self.sla
+    }
+
     /// X and Y as one number that sorts by X first.
     pub fn importance(&self) -> f64 {
         f64::from(u32::from(self.x.0) << 16 | u32::from(self.y.0))

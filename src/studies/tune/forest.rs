@@ -86,11 +86,13 @@ pub fn grow(
     let rows = states.inputs.rows().into_iter();
     let labels = Vec::from_iter(rows.map(|row| (formula.score(&row.to_vec()) * 1e4).round() / 1e4));
 
-    // Past its longest wait, the forest ages jobs at the rate that the formula has there.
+    // Past its longest wait, the forest ages all jobs as the formula there ages an ordinary one.
     let longest_s = states.longest_wait_s().ceil();
+    let mut plain_job = [1.0; Input::COUNT];
+    (plain_job[Input::X as usize], plain_job[Input::Sla as usize]) = (f64::NAN, 0.0);
     let Course {
         slope, curvature, ..
-    } = formula.course(&[1.0; Input::COUNT]);
+    } = formula.course(&plain_job);
     let aging = Aging {
         after: Span(longest_s as Millis * SECOND),
         points_per_hour: rounded(-(slope + 2.0 * curvature * longest_s) * seconds(HOUR)),

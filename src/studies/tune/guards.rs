@@ -77,7 +77,11 @@ impl Guards {
     }
 
     /// Each with its share, from the loosest.
-    pub fn all(&self, width_discount: f64) -> impl Iterator<Item = (f64, Guard)> {
+    pub fn all(
+        &self,
+        width_discount: f64,
+        urgency_discount: f64,
+    ) -> impl Iterator<Item = (f64, Guard)> {
         SHARES.into_iter().rev().map(move |share| {
             let wait = share * self.longest_delay as f64;
             let (least, backlog_factor) = self.peak_backlog.map_or((wait, 0.0), |peak| {
@@ -90,6 +94,7 @@ impl Guards {
                     least,
                     backlog_factor,
                     width_discount,
+                    urgency_discount,
                 },
             )
         })

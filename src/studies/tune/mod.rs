@@ -195,7 +195,12 @@ impl Tuner {
                     model.steering.history.is_some(),
                 )?),
             };
-            Ok::<_, Error>(finalists::with_guards(name, model, guards.as_ref()))
+            Ok::<_, Error>(finalists::with_guards(
+                name,
+                model,
+                guards.as_ref(),
+                self.kept.is_some() && space.has_urgent_jobs(),
+            ))
         };
         if let Some(kept) = &self.kept {
             let mut all = Vec::new();

@@ -43,19 +43,24 @@ struct Start {
     wait: f64,
     squared_wait: f64,
     wide_wait: f64,
+    important_wait: f64,
+    sla_wait: f64,
     guard: f64,
     guard_backlog: f64,
 }
 
 impl Start {
     /// With nothing reserved, an overdue job holds up all others. So the square of the wait bounds
-    /// the delays, and the guard is only a last resort.
+    /// the delays, and the guard is only a last resort. An urgent job that was passed over gets to the
+    /// front within a few rounds, since no reservation will help it.
     const FIRST_FIT: Self = Self {
         important: 2.0,
         sla: 2.0,
         wait: 0.3,
-        squared_wait: 5.0,
+        squared_wait: 1.5,
         wide_wait: 0.05,
+        important_wait: 60.0,
+        sla_wait: 20.0,
         guard: 0.6,
         guard_backlog: 1.0,
     };
@@ -66,6 +71,8 @@ impl Start {
         wait: 3.0,
         squared_wait: 1.0,
         wide_wait: 0.5,
+        important_wait: 3.0,
+        sla_wait: 1.5,
         guard: 0.35,
         guard_backlog: 0.6,
     };
@@ -141,6 +148,11 @@ impl Space {
         self.fixed.has_history != Some(false) && self.site.is_none() && self.admission.plans_ahead()
     }
 
+    /// Whether any job is important or has an SLA, for all that the trace's columns say.
+    pub fn has_urgent_jobs(&self) -> bool {
+        self.has_x || self.has_sla
+    }
+
     /// For a site term: the map that spreads these scores over its range.
     pub fn site_map(&self, scores: (f64, f64)) -> Option<SiteMap> {
         self.site.as_ref().map(|(site, range)| SiteMap {
@@ -209,6 +221,7 @@ impl Space {
                 least,
                 backlog_factor,
                 width_discount: rounded(odds / (1.0 + odds)),
+                urgency_discount: 0.0,
             })
         });
         let reserve = self.plans_on_history().then(|| Reserve {
@@ -285,6 +298,14 @@ impl Space {
             Term::SquaredWait,
             start.squared_wait * per_hour * per_hour,
         ));
+        terms.extend(
+            self.has_x
+                .then(|| aging(Term::ImportantWait, start.important_wait * per_hour)),
+        );
+        terms.extend(
+            self.has_sla
+                .then(|| aging(Term::SlaWait, start.sla_wait * per_hour)),
+        );
         terms.extend(is_free.then(|| aging(Term::WideWait, start.wide_wait * per_hour)));
         LinearScore {
             terms: terms

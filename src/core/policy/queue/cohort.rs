@@ -36,6 +36,7 @@ struct Summary {
     declared: Interval<Millis>,
     limit: Interval<Millis>,
 
+    has_urgent: bool,
     /// Where costs do not follow the history.
     least_cost: i64,
 }
@@ -54,6 +55,7 @@ impl Summary {
             declared: Interval::point(job.declared),
             limit: Interval::point(job.request.limit_or_estimate()),
 
+            has_urgent: job.request.is_urgent(),
             least_cost: if cost.follows_history() {
                 0
             } else {
@@ -86,6 +88,7 @@ impl Summary {
             declared: self.declared.join(other.declared),
             limit: self.limit.join(other.limit),
 
+            has_urgent: self.has_urgent || other.has_urgent,
             least_cost: self.least_cost.min(other.least_cost),
         }
     }
@@ -103,7 +106,9 @@ impl Summary {
     }
 
     fn may_be_overdue(&self, overdue: Overdue) -> bool {
-        overdue.reaches(self.waiting_since.least, self.tokens.most)
+        let reaches =
+            |is_urgent| overdue.reaches(self.waiting_since.least, self.tokens.most, is_urgent);
+        reaches(false) || (self.has_urgent && reaches(true))
     }
 }
 

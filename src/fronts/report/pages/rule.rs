@@ -42,7 +42,11 @@ fn head_starts(score: &LinearScore) -> Vec<(&'static str, &'static str, f64)> {
             Term::LogTokens => ("Half the size", "half the size", 2f64.ln()),
             Term::LogRemaining => ("Half as long", "half the expected run time", 2f64.ln()),
             Term::LogLimit => ("Half the limit", "half the time limit", 2f64.ln()),
-            Term::Wait | Term::WideWait | Term::SquaredWait => return None,
+            Term::Wait
+            | Term::WideWait
+            | Term::SquaredWait
+            | Term::ImportantWait
+            | Term::SlaWait => return None,
         };
         Some((short, long, hours_for(weight * step)))
     };
@@ -51,12 +55,19 @@ fn head_starts(score: &LinearScore) -> Vec<(&'static str, &'static str, f64)> {
     all
 }
 
-fn follows(guard: Guard) -> &'static str {
-    if guard.backlog_factor > 0.0 {
-        ", or longer after a large backlog"
-    } else {
-        ""
-    }
+fn follows(guard: Guard) -> String {
+    let parts = [
+        (guard.backlog_factor, ", or longer after a large backlog"),
+        (
+            guard.urgency_discount,
+            ", or far sooner if it is important or has an SLA",
+        ),
+    ];
+    parts
+        .into_iter()
+        .filter(|&(size, _)| size > 0.0)
+        .map(|(_, words)| words)
+        .collect()
 }
 
 fn told_plan(plan: PlanSettings) -> String {
@@ -134,8 +145,8 @@ fn add_head_starts(document: &mut Document, model: &Model, score: &LinearScore) 
     });
     if !starts.is_empty() {
         document.text(format!(
-            "Under the model, jobs move up as they wait, wide ones faster, and some get a head \
-             start. {traits} of waiting.{}",
+            "Under the model, jobs move up as they wait, some faster than others, and some get a \
+             head start. {traits} of waiting.{}",
             guard.unwrap_or_default()
         ));
     }

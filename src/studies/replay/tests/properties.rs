@@ -69,6 +69,8 @@ fn curved_formula() -> Model {
     let terms = vec![
         (Term::LogTokens, 1.0),
         (Term::WideWait, -2.0),
+        (Term::ImportantWait, -50.0),
+        (Term::SlaWait, -20.0),
         (Term::SquaredWait, -900.0),
     ];
     Model {
@@ -84,6 +86,7 @@ static EVERY_POLICY: LazyLock<Vec<Policy>> = LazyLock::new(|| {
         least: Span(20_000),
         backlog_factor: 0.3,
         width_discount: 0.6,
+        urgency_discount: 0.5,
     });
     policies.push(Policy {
         guard,

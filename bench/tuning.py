@@ -1,0 +1,85 @@
+"""Tunes on the first part of Cosmos and of six batch logs, and gives the ratios to the baseline on the rest."""
+
+import argparse
+import tempfile
+from pathlib import Path
+from statistics import geometric_mean
+from typing import Any
+
+from backtest import run
+
+SEEDS = ("42", "1", "2")
+LOGS = {
+    "KTH-SP2": "swf/KTH-SP2-1996-2.1-cln.swf.gz",
+    "CTC-SP2": "swf/CTC-SP2-1996-3.1-cln.swf.gz",
+    "SDSC-BLUE": "swf/SDSC-BLUE-2000-4.2-cln.swf.gz",
+    "Mira": "csv/alcf-mira.csv.gz",
+    "RICC": "swf/RICC-2010-2.swf.gz",
+    "Curie": "swf/CEA-Curie-2011-2.1-cln.swf.gz",
+}
+
+
+def unseen_runs(binary: str, trace: list[str], split: str, options: list[str]) -> list[dict[str, Any]]:
+    """The tuned model's run on the jobs from `split` on, for each seed."""
+    runs = []
+    with tempfile.TemporaryDirectory() as scratch:
+        model = str(Path(scratch, "tuned.ares"))
+        for seed in SEEDS:
+            tuned = run([binary, "tune", *trace, *options, "--until", split, "--seed", seed, "-o", model])
+            replayed = run([binary, "replay", *trace, "--from", split, "-p", tuned["baseline"], "-p", model])
+            runs.append({**replayed["runs"][1], "tuning": tuned})
+    return runs
+
+
+def ratios(runs: list[dict[str, Any]], figure: str) -> list[float]:
+    return [own["changes"][figure]["value"] / own["changes"][figure]["baseline"] for own in runs]
+
+
+def print_row(name: str, runs: list[dict[str, Any]], figures: list[str], more: list[str]) -> None:
+    cells = [", ".join(f"{ratio:.2f}" for ratio in ratios(runs, figure)) for figure in figures]
+    verdicts = ", ".join(own["verdict"] for own in runs)
+    print("| " + " | ".join([name, *cells, verdicts, *more]) + " |", flush=True)
+
+
+def cosmos(binary: str, data: Path) -> None:
+    trace = [str(data / "Jobs_OrderBySubmitTime.csv"), "--quotas", str(data / "AU_Hierarchy.csv")]
+    figures = ["mean_delay", "longest_delay", "important_delay", "sla_delay", "idle_while_queued"]
+    print("| what is tuned | " + " | ".join(figures) + " | verdict | clearly worse |\n" + "|---" * 8 + "|")
+    for name, options in {
+        "`--learner forest`": ["--learner", "forest"],
+        "`--learner forest --fill`": ["--learner", "forest", "--fill"],
+        "`--around` the real labels": ["--around", str(data / "data_v3_2.csv")],
+        "the default": [],
+    }.items():
+        runs = unseen_runs(binary, trace, "1d", options)
+        losses = {key for own in runs for key, change in own["changes"].items() if change["direction"] == "worse"}
+        print_row(name, runs, figures, [", ".join(sorted(losses))])
+
+
+def logs(binary: str, data: Path) -> None:
+    print("\n| log | mean delay | longest delay | verdict | what was chosen |\n" + "|---" * 5 + "|")
+    means = []
+    for name, file in LOGS.items():
+        trace = [str(data / file), *(["--tokens", "nodes"] if name == "Mira" else [])]
+        runs = unseen_runs(binary, trace, "50%", [])
+        chosen = ", ".join(own["tuning"]["finalists"][0]["name"].split(",")[0] for own in runs)
+        print_row(name, runs, ["mean_delay", "longest_delay"], [chosen])
+        means.append(ratios(runs, "mean_delay"))
+    print("\nGeometric means: " + ", ".join(f"{geometric_mean(seed):.2f}" for seed in zip(*means, strict=True)))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("real_data", type=Path, help="the folder that ARES_REAL_DATA names")
+    parser.add_argument("binary", type=Path, nargs="?", default=Path("target/release/ares"))
+    parser.add_argument("--only", choices=["cosmos", "logs"])
+    arguments = parser.parse_args()
+    binary, data = str(arguments.binary.resolve()), arguments.real_data.resolve() / "data"
+    if arguments.only != "logs":
+        cosmos(binary, data / "cosmos")
+    if arguments.only != "cosmos":
+        logs(binary, data)
+
+
+if __name__ == "__main__":
+    main()
