@@ -27,9 +27,8 @@ pub enum Term {
     WideWait,
     /// The square of the hours waited. Short waits hardly change the order, and long ones decide it.
     SquaredWait,
-    /// Hours waited by an important job, and by one with an SLA.
+    /// Hours waited by an important job.
     ImportantWait,
-    SlaWait,
 }
 
 impl Term {
@@ -46,7 +45,6 @@ impl Term {
             Self::WideWait => "waiting_by_tokens",
             Self::SquaredWait => "waiting_squared",
             Self::ImportantWait => "waiting_if_important",
-            Self::SlaWait => "waiting_if_sla",
         }
     }
 
@@ -60,7 +58,7 @@ impl Term {
             Self::WideWait => "ln(tokens) * wait / 60",
             Self::SquaredWait => "(wait / 60)^2",
             Self::ImportantWait => "important * wait / 60",
-            Self::SlaWait => "sla * wait / 60",
+
             plain => plain.name(),
         }
     }
@@ -68,7 +66,7 @@ impl Term {
     /// The power of the wait in this term.
     fn degree(self) -> usize {
         match self {
-            Self::Wait | Self::WideWait | Self::ImportantWait | Self::SlaWait => 1,
+            Self::Wait | Self::WideWait | Self::ImportantWait => 1,
             Self::SquaredWait => 2,
             _ => 0,
         }
@@ -78,7 +76,7 @@ impl Term {
     fn inputs(self) -> &'static [Input] {
         match self {
             Self::Important | Self::X | Self::ImportantWait => &[Input::X],
-            Self::Sla | Self::SlaWait => &[Input::Sla],
+            Self::Sla => &[Input::Sla],
             Self::SlaIfUnimportant => &[Input::Sla, Input::X],
             Self::LogTokens | Self::WideWait => &[Input::Tokens],
             Self::LogRemaining => &[Input::Remaining],
@@ -94,7 +92,7 @@ impl Term {
         match self {
             Self::Important | Self::ImportantWait => f64::from(input <= 1.0),
             Self::X => level_group(input),
-            Self::Sla | Self::SlaWait => input,
+            Self::Sla => input,
             Self::SlaIfUnimportant => input * (1.0 - Self::Important.level(inputs)),
             Self::LogTokens | Self::WideWait => input.ln(),
             Self::LogRemaining | Self::LogLimit => (1.0 + input / 60.0).ln(),

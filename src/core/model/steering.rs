@@ -69,9 +69,9 @@ pub struct Guard {
     /// The share of the guard that a job as wide as the cluster is spared, since the cluster must
     /// first drain for it.
     pub width_discount: f64,
-    /// The share of the guard that an important job, or one with an SLA, is spared.
-    #[serde(default)]
-    pub urgency_discount: f64,
+    /// Whether important jobs always go first, and then those with an SLA, whatever the scores say.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub urgent_first: bool,
 }
 
 impl Guard {
@@ -80,20 +80,14 @@ impl Guard {
             least: Span(wait),
             backlog_factor: 0.0,
             width_discount: 0.0,
-            urgency_discount: 0.0,
+            urgent_first: false,
         }
     }
 
     /// The guard's wait for a job of no width, and how much each token takes off it.
-    pub fn wait_and_discount(
-        &self,
-        peak_backlog: f64,
-        capacity: u32,
-        is_urgent: bool,
-    ) -> (Millis, Millis) {
-        let usual = (self.least.0 as f64 + self.backlog_factor * peak_backlog)
+    pub fn wait_and_discount(&self, peak_backlog: f64, capacity: u32) -> (Millis, Millis) {
+        let wait = (self.least.0 as f64 + self.backlog_factor * peak_backlog)
             .clamp(0.0, crate::core::limits::TIME_SPAN as f64);
-        let wait = usual * (1.0 - f64::from(is_urgent) * self.urgency_discount.clamp(0.0, 1.0));
         (
             wait as Millis,
             (wait * self.width_discount.clamp(0.0, 1.0) / f64::from(capacity)) as Millis,
@@ -118,12 +112,8 @@ impl fmt::Display for Guard {
                 self.width_discount * 100.0
             )?;
         }
-        if self.urgency_discount > 0.0 {
-            write!(
-                f,
-                ", and {:.0}% less if it is important or has an SLA",
-                self.urgency_discount * 100.0
-            )?;
+        if self.urgent_first {
+            f.write_str(", and important jobs always go first, followed by those with an SLA")?;
         }
         Ok(())
     }

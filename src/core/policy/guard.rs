@@ -2,6 +2,7 @@
 
 use crate::core::engine::Job;
 use crate::core::model::Guard;
+use crate::core::workload::Request;
 use crate::core::workload::time::{DAY, Millis};
 
 /// The longest that the cluster would recently have needed to work off its queue, by the estimates.
@@ -35,45 +36,63 @@ impl PeakBacklog {
 /// Who is past the guard at one time.
 #[derive(Debug, Clone, Copy)]
 pub struct Overdue {
-    /// For the other jobs, and then for the urgent ones: those are overdue that have waited since
-    /// before the first time. For each of a job's tokens, that is later by the second.
-    cutoffs: [(Millis, Millis); 2],
+    /// Jobs that have waited since before this.
+    before: Millis,
+    /// How much later that is for each of a job's tokens.
+    per_token: Millis,
     /// Whether a job that is not important is among them.
     pub includes_others: bool,
+    urgent_first: bool,
 }
 
 impl Overdue {
     pub const NOBODY: Self = Self {
-        cutoffs: [(Millis::MIN, 0); 2],
+        before: Millis::MIN,
+        per_token: 0,
         includes_others: false,
+        urgent_first: false,
     };
 
     pub fn at(time: Millis, guard: Guard, peak_backlog: f64, capacity: u32) -> Self {
-        let cutoffs = [false, true].map(|is_urgent| {
-            let (wait, per_token) = guard.wait_and_discount(peak_backlog, capacity, is_urgent);
-            (time - wait, per_token)
-        });
+        let (wait, per_token) = guard.wait_and_discount(peak_backlog, capacity);
         Self {
-            cutoffs,
+            before: time - wait,
+            per_token,
             includes_others: false,
+            urgent_first: guard.urgent_first,
         }
     }
 
     #[inline]
     pub fn includes(self, job: &Job) -> bool {
-        self.reaches(job.waiting_since, job.tokens(), job.request.is_urgent())
+        self.reaches(job.waiting_since, job.tokens())
     }
 
     #[inline]
-    pub fn reaches(self, waiting_since: Millis, tokens: u32, is_urgent: bool) -> bool {
-        let (before, per_token) = self.cutoffs[usize::from(is_urgent)];
-        waiting_since < before + per_token * Millis::from(tokens)
+    pub fn reaches(self, waiting_since: Millis, tokens: u32) -> bool {
+        waiting_since < self.before + self.per_token * Millis::from(tokens)
     }
 
-    /// Overdue important jobs go first. While another job is overdue, it goes behind the important
-    /// jobs and ahead of the rest. With nobody overdue the order is untouched.
+    /// The number of classes in which the guard ranks the queue. While a job that is not important is
+    /// overdue, the important jobs are a class of their own, so that it does not pass them.
     #[inline]
-    pub fn tier(self, is_overdue: bool, is_important: bool) -> u8 {
-        2 * u8::from(self.includes_others && !is_important) + u8::from(!is_overdue)
+    pub fn classes(self) -> u8 {
+        if self.urgent_first {
+            3
+        } else {
+            1 + u8::from(self.includes_others)
+        }
+    }
+
+    /// The job's class, from 0 for the one that goes first.
+    #[inline]
+    pub fn class(self, job: &Request) -> u8 {
+        job.urgency().min(self.classes() - 1)
+    }
+
+    /// Within each class, the overdue jobs go first.
+    #[inline]
+    pub fn tier(self, is_overdue: bool, job: &Request) -> u8 {
+        2 * self.class(job) + u8::from(!is_overdue)
     }
 }

@@ -189,11 +189,7 @@ impl<'c> ReasonCheck<'c> {
                 admission.plans_ahead() && is_in_the_way(other, job) && at > now
             }
             Reason::Guarded { job: other } => policy.guard.is_some_and(|guard| {
-                let urgency = f64::from(workload.requests[other.index()].is_urgent())
-                    * guard.urgency_discount;
-                let shortest = guard.least.0 as f64
-                    * (1.0 - guard.width_discount.clamp(0.0, 1.0))
-                    * (1.0 - urgency.clamp(0.0, 1.0));
+                let shortest = guard.least.0 as f64 * (1.0 - guard.width_discount.clamp(0.0, 1.0));
                 let age = now - workload.requests[other.index()].submit;
                 is_in_the_way(other, job) && tokens(other) > after && age as f64 >= shortest
             }),

@@ -105,9 +105,14 @@ impl Request {
         }
     }
 
-    /// Whether it is important or has an SLA.
-    pub fn is_urgent(&self) -> bool {
-        self.x.is_important() || self.sla
+    /// 0 for an important job, 1 for any other with an SLA, and 2 for the rest.
+    #[inline]
+    pub fn urgency(&self) -> u8 {
+        if self.x.is_important() {
+            0
+        } else {
+            2 - u8::from(self.sla)
+        }
     }
 
     /// X and Y as one number that sorts by X first.

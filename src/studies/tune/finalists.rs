@@ -18,7 +18,7 @@ use crate::studies::replay::each;
 pub const TRAINING_WINDOWS: usize = 8;
 /// For a model that has no guard of its own.
 const WIDTH_DISCOUNT: f64 = 0.6;
-const URGENCY_DISCOUNT: f64 = 0.95;
+
 /// Chance alone moves a loss by about this much.
 const AS_GOOD: f64 = 0.04;
 /// On later jobs, the longest delay tends to be this much worse than on those that a policy was
@@ -55,38 +55,32 @@ fn finalist(name: impl Into<String>, scorer: &Scorer, steering: Steering) -> Fin
 }
 
 /// The model as it is, and under other guards: a search tends to fit its guard to the very peaks
-/// that it saw. With `tries_urgency`, each guard also enters with a far shorter wait for important
-/// jobs and those with an SLA, which a model that was not tuned may well neglect.
+/// that it saw. With `urgent_first`, those guards also keep important jobs and jobs with an SLA in
+/// front, which a model that was not tuned may well neglect.
 pub fn with_guards(
     name: &str,
     model: &Model,
     guards: Option<&Guards>,
-    tries_urgency: bool,
+    urgent_first: bool,
 ) -> Vec<Finalist> {
     let width_discount = model
         .steering
         .guard
         .map_or(WIDTH_DISCOUNT, |guard| guard.width_discount);
-    let urgencies = [(0.0, "")]
+    let others = guards
         .into_iter()
-        .chain(tries_urgency.then_some((URGENCY_DISCOUNT, ", sooner if urgent")));
-    let others = guards.into_iter().flat_map(|guards| {
-        urgencies.clone().flat_map(move |(discount, remark)| {
-            guards
-                .all(width_discount, discount)
-                .map(move |(share, guard)| {
-                    let steering = Steering {
-                        guard: Some(guard),
-                        ..model.steering.clone()
-                    };
-                    finalist(
-                        format!("{name}, guarded at {share} of the longest delay{remark}"),
-                        &model.scorer,
-                        steering,
-                    )
-                })
-        })
-    });
+        .flat_map(|guards| guards.all(width_discount, urgent_first))
+        .map(|(share, guard)| {
+            let steering = Steering {
+                guard: Some(guard),
+                ..model.steering.clone()
+            };
+            finalist(
+                format!("{name}, guarded at {share} of the longest delay"),
+                &model.scorer,
+                steering,
+            )
+        });
     [finalist(name, &model.scorer, model.steering.clone())]
         .into_iter()
         .chain(others)

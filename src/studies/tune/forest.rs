@@ -89,7 +89,7 @@ pub fn grow(
     // Past its longest wait, the forest ages all jobs as the formula there ages an ordinary one.
     let longest_s = states.longest_wait_s().ceil();
     let mut plain_job = [1.0; Input::COUNT];
-    (plain_job[Input::X as usize], plain_job[Input::Sla as usize]) = (f64::NAN, 0.0);
+    plain_job[Input::X as usize] = f64::NAN;
     let Course {
         slope, curvature, ..
     } = formula.course(&plain_job);

@@ -12,7 +12,7 @@ use crate::core::workload::time::{Millis, SECOND, Span};
 const SHARES: [f64; 4] = [0.5, 0.65, 0.8, 0.95];
 /// The part of a guard that follows the backlog. A guard that stays put sends every job first in a
 /// busier week, and the backlog grows faster than the longest delay does.
-const FOLLOWING: f64 = 0.7;
+const FOLLOWING: f64 = 0.4;
 
 #[derive(Default)]
 struct PeakWork {
@@ -80,7 +80,7 @@ impl Guards {
     pub fn all(
         &self,
         width_discount: f64,
-        urgency_discount: f64,
+        urgent_first: bool,
     ) -> impl Iterator<Item = (f64, Guard)> {
         SHARES.into_iter().rev().map(move |share| {
             let wait = share * self.longest_delay as f64;
@@ -94,7 +94,7 @@ impl Guards {
                     least,
                     backlog_factor,
                     width_discount,
-                    urgency_discount,
+                    urgent_first,
                 },
             )
         })

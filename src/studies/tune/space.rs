@@ -44,23 +44,21 @@ struct Start {
     squared_wait: f64,
     wide_wait: f64,
     important_wait: f64,
-    sla_wait: f64,
     guard: f64,
     guard_backlog: f64,
 }
 
 impl Start {
     /// With nothing reserved, an overdue job holds up all others. So the square of the wait bounds
-    /// the delays, and the guard is only a last resort. An urgent job that was passed over gets to the
-    /// front within a few rounds, since no reservation will help it.
+    /// the delays, and the guard is only a last resort. No reservation helps an important job either,
+    /// so importance outweighs any size and all but the longest waits.
     const FIRST_FIT: Self = Self {
-        important: 2.0,
-        sla: 2.0,
+        important: 16.0,
+        sla: 1.2,
         wait: 0.3,
-        squared_wait: 1.5,
+        squared_wait: 0.7,
         wide_wait: 0.05,
-        important_wait: 60.0,
-        sla_wait: 20.0,
+        important_wait: 6.0,
         guard: 0.6,
         guard_backlog: 1.0,
     };
@@ -72,7 +70,7 @@ impl Start {
         squared_wait: 1.0,
         wide_wait: 0.5,
         important_wait: 3.0,
-        sla_wait: 1.5,
+
         guard: 0.35,
         guard_backlog: 0.6,
     };
@@ -148,9 +146,9 @@ impl Space {
         self.fixed.has_history != Some(false) && self.site.is_none() && self.admission.plans_ahead()
     }
 
-    /// Whether any job is important or has an SLA, for all that the trace's columns say.
+    /// Whether a guard could put urgent jobs first. On a site, Slurm's own sum decides that.
     pub fn has_urgent_jobs(&self) -> bool {
-        self.has_x || self.has_sla
+        (self.has_x || self.has_sla) && self.site.is_none()
     }
 
     /// For a site term: the map that spreads these scores over its range.
@@ -221,7 +219,7 @@ impl Space {
                 least,
                 backlog_factor,
                 width_discount: rounded(odds / (1.0 + odds)),
-                urgency_discount: 0.0,
+                urgent_first: false,
             })
         });
         let reserve = self.plans_on_history().then(|| Reserve {
@@ -302,10 +300,7 @@ impl Space {
             self.has_x
                 .then(|| aging(Term::ImportantWait, start.important_wait * per_hour)),
         );
-        terms.extend(
-            self.has_sla
-                .then(|| aging(Term::SlaWait, start.sla_wait * per_hour)),
-        );
+
         terms.extend(is_free.then(|| aging(Term::WideWait, start.wide_wait * per_hour)));
         LinearScore {
             terms: terms

@@ -71,7 +71,7 @@ impl SiteFactors {
         let (jobs, capacity) = (Vec::from_iter(jobs), state.cluster.capacity());
         let work: f64 = jobs.iter().map(|job| work_of(job)).sum();
         self.peak_backlog.observe(work / f64::from(capacity), at);
-        let overdue = steering.guard.map_or(Overdue::NOBODY, |guard| {
+        let mut overdue = steering.guard.map_or(Overdue::NOBODY, |guard| {
             Overdue::at(at, guard, self.peak_backlog.faded(at), capacity)
         });
         self.ratings.clear();
@@ -97,21 +97,28 @@ impl SiteFactors {
             .site
             .as_ref()
             .map_or_else(of_queue, |map| map.scores);
-        // On a pool, the guard puts an overdue job behind the important ones. A model that was
-        // tuned there keeps that order, with the upper half of the range for important
-        // jobs.
+        // On a pool, the guard ranks jobs in classes. A model that was tuned there keeps that order,
+        // with an equal part of the range for each class.
         let is_important = |job: &Job| job.request.x.is_important();
-        let is_split = steering.site.is_none()
-            && jobs.iter().any(|job| is_important(job))
+        overdue.includes_others = jobs.iter().any(|job| is_important(job))
             && jobs
                 .iter()
                 .any(|job| !is_important(job) && overdue.includes(job));
+        let classes = if steering.site.is_none() {
+            overdue.classes()
+        } else {
+            1
+        };
         let range = self.term.range;
+        let top_of =
+            |class: u8| (u64::from(range) * u64::from(classes - class) / u64::from(classes)) as u32;
         for (rating, job) in self.ratings.iter_mut().zip(jobs) {
-            let (lowest, highest) = match (is_split, is_important(job)) {
-                (false, _) => (0, range),
-                (true, false) => (0, range / 2),
-                (true, true) => (range.min(range / 2 + 1), range),
+            let class = overdue.class(&job.request).min(classes - 1);
+            let highest = top_of(class);
+            let lowest = if class + 1 == classes {
+                0
+            } else {
+                highest.min(top_of(class + 1) + 1)
             };
             rating.factor = if rating.is_overdue {
                 highest

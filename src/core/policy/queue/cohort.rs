@@ -36,7 +36,6 @@ struct Summary {
     declared: Interval<Millis>,
     limit: Interval<Millis>,
 
-    has_urgent: bool,
     /// Where costs do not follow the history.
     least_cost: i64,
 }
@@ -55,7 +54,6 @@ impl Summary {
             declared: Interval::point(job.declared),
             limit: Interval::point(job.request.limit_or_estimate()),
 
-            has_urgent: job.request.is_urgent(),
             least_cost: if cost.follows_history() {
                 0
             } else {
@@ -88,7 +86,6 @@ impl Summary {
             declared: self.declared.join(other.declared),
             limit: self.limit.join(other.limit),
 
-            has_urgent: self.has_urgent || other.has_urgent,
             least_cost: self.least_cost.min(other.least_cost),
         }
     }
@@ -106,13 +103,11 @@ impl Summary {
     }
 
     fn may_be_overdue(&self, overdue: Overdue) -> bool {
-        let reaches =
-            |is_urgent| overdue.reaches(self.waiting_since.least, self.tokens.most, is_urgent);
-        reaches(false) || (self.has_urgent && reaches(true))
+        overdue.reaches(self.waiting_since.least, self.tokens.most)
     }
 }
 
-/// All members have the same headroom, and all or none are important.
+/// All members have the same headroom and the same urgency.
 #[derive(Debug, Clone)]
 pub struct Cohort {
     is_sorted: bool,
@@ -335,10 +330,9 @@ impl Cohort {
         else {
             return false;
         };
-        let tier = judge.overdue.tier(
-            false,
-            summary.any_member(judge.state).request.x.is_important(),
-        );
+        let tier = judge
+            .overdue
+            .tier(false, &summary.any_member(judge.state).request);
         let [(_, first), (_, second)] = summary.worst;
         let mut is_before = |job| Rank::new(tier, judge.score(job), JobId(u32::MAX)) < rank;
         is_before(first) && (first == second || is_before(second))
@@ -382,9 +376,7 @@ impl Cohort {
             }
         };
         Some(Rank::new(
-            judge
-                .overdue
-                .tier(is_overdue, like.request.x.is_important()),
+            judge.overdue.tier(is_overdue, &like.request),
             score,
             summary.first,
         ))

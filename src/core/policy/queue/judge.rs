@@ -104,7 +104,7 @@ impl<'j> Judge<'j> {
         if self.goes_by_submission || self.head == Some(job.id) {
             return Some(Rank::new(0, f64::NEG_INFINITY, job.id));
         }
-        let tier = || self.overdue.tier(true, job.request.x.is_important());
+        let tier = || self.overdue.tier(true, &job.request);
         self.overdue
             .includes(job)
             .then(|| Rank::new(tier(), job.waiting_since as f64, job.id))
@@ -112,11 +112,7 @@ impl<'j> Judge<'j> {
 
     #[inline]
     fn rank_by(&self, score: f64, job: &Job) -> Rank {
-        Rank::new(
-            self.overdue.tier(false, job.request.x.is_important()),
-            score,
-            job.id,
-        )
+        Rank::new(self.overdue.tier(false, &job.request), score, job.id)
     }
 
     #[inline]

@@ -47,7 +47,7 @@ struct CohortKey {
     ranker_group: u128,
     limit_group: u32,
     is_sorted: bool,
-    is_important: bool,
+    urgency: u8,
     was_yielded: bool,
     /// Where estimates from history matter, the jobs' kind.
     kind: Option<Kind>,
@@ -198,7 +198,7 @@ impl Queue {
             ranker_group,
             limit_group: judge.limit_group(job),
             is_sorted: keys.is_some(),
-            is_important: job.request.x.is_important(),
+            urgency: job.request.urgency(),
             was_yielded: job.progress() > 0,
             kind: is_by_kind.then_some(job.kind),
             sizes: match keys {
@@ -323,6 +323,6 @@ impl Queue {
             || self
                 .cohorts
                 .iter()
-                .any(|(key, cohort)| !key.is_important && has_one(cohort))
+                .any(|(key, cohort)| key.urgency > 0 && has_one(cohort))
     }
 }

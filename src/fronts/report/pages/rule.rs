@@ -42,11 +42,7 @@ fn head_starts(score: &LinearScore) -> Vec<(&'static str, &'static str, f64)> {
             Term::LogTokens => ("Half the size", "half the size", 2f64.ln()),
             Term::LogRemaining => ("Half as long", "half the expected run time", 2f64.ln()),
             Term::LogLimit => ("Half the limit", "half the time limit", 2f64.ln()),
-            Term::Wait
-            | Term::WideWait
-            | Term::SquaredWait
-            | Term::ImportantWait
-            | Term::SlaWait => return None,
+            Term::Wait | Term::WideWait | Term::SquaredWait | Term::ImportantWait => return None,
         };
         Some((short, long, hours_for(weight * step)))
     };
@@ -55,18 +51,21 @@ fn head_starts(score: &LinearScore) -> Vec<(&'static str, &'static str, f64)> {
     all
 }
 
+/// What follows the guard's wait in a sentence.
 fn follows(guard: Guard) -> String {
     let parts = [
-        (guard.backlog_factor, ", or longer after a large backlog"),
         (
-            guard.urgency_discount,
-            ", or far sooner if it is important or has an SLA",
+            guard.backlog_factor > 0.0,
+            ", or longer after a large backlog",
+        ),
+        (
+            guard.urgent_first,
+            ". Important jobs, and then those with an SLA, always stay in front",
         ),
     ];
     parts
         .into_iter()
-        .filter(|&(size, _)| size > 0.0)
-        .map(|(_, words)| words)
+        .filter_map(|(applies, words)| applies.then_some(words))
         .collect()
 }
 

@@ -70,7 +70,6 @@ fn curved_formula() -> Model {
         (Term::LogTokens, 1.0),
         (Term::WideWait, -2.0),
         (Term::ImportantWait, -50.0),
-        (Term::SlaWait, -20.0),
         (Term::SquaredWait, -900.0),
     ];
     Model {
@@ -86,12 +85,20 @@ static EVERY_POLICY: LazyLock<Vec<Policy>> = LazyLock::new(|| {
         least: Span(20_000),
         backlog_factor: 0.3,
         width_discount: 0.6,
-        urgency_discount: 0.5,
+        urgent_first: false,
     });
     policies.push(Policy {
         guard,
         name: "a guard that follows the load".into(),
         ..policy("tests/fixtures/tuned-v1.ares")
+    });
+    policies.push(Policy {
+        guard: guard.map(|guard| Guard {
+            urgent_first: true,
+            ..guard
+        }),
+        name: "urgent jobs first".into(),
+        ..policy("saf")
     });
     let settles = Arc::new(Model::of_rule(
         Rule::of_formula("full * tokens - y").unwrap(),
