@@ -43,6 +43,8 @@ fn a_model_states_its_own_format_version() {
 fn a_tuned_model_of_version_3_gives_the_same_replay() {
     let folder = Folder::with_samples();
     folder.write("m.ares", include_bytes!("../fixtures/tuned-v3.ares"));
-    let json = folder.json("replay data/trace.csv --quotas data/quotas.csv -p m.ares");
-    assert_eq!(number(&json, "/runs/0/delay_min/mean"), 59.11209722222222);
+    // The file holds the scores, the guard and whom to yield, but not the predictor of run times.
+    let json = folder.json("replay data/trace.csv --quotas data/quotas.csv -p m.ares:estimates=declared -p m.ares --repeats 0");
+    assert_eq!(number(&json, "/runs/0/delay_min/mean"), 39.844097222222224);
+    assert!(json["runs"][1]["estimates"].is_object());
 }

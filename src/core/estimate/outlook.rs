@@ -32,7 +32,7 @@ impl Outlook {
     /// What is left, on average, once the job has `run` for so long. A job that has outlived every
     /// quantile goes on for as long again.
     pub fn left_after(&self, run: Millis, limit: Millis) -> f64 {
-        let unforeseen = (run + MINUTE).min(limit - run).max(SECOND) as f64;
+        let unforeseen = (run + MINUTE).min(limit.saturating_sub(run)).max(SECOND) as f64;
         let longer = self.longer_than(run);
         let left: f64 = longer.iter().map(|time| time - run as f64).sum();
         (unforeseen + left) / (longer.len() + 1) as f64

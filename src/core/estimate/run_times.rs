@@ -19,6 +19,10 @@ const NEWEST_WEIGHTS: [f32; LEVELS - OWNER] = [0.75, 0.75, 2.7];
 const FADING: [f32; REMEMBERED] = [1.0, 0.59, 0.44, 0.35, 0.3, 0.26, 0.23, 0.21];
 /// The weight of each job of the broadest class.
 const BROAD_WEIGHT: f32 = 0.25;
+/// While that class has too few jobs, even shares of the declared estimate fill their places. They
+/// weigh little, so that they only matter if hardly anything else is known.
+const EVEN_SHARES: [f32; REMEMBERED] = [0.125, 0.625, 0.375, 0.875, 0.25, 0.75, 0.5, 1.0];
+const EVEN_WEIGHT: f32 = 0.05;
 
 /// Stands for a class that no job has had yet.
 const UNKNOWN_CLASS: u32 = u32::MAX;
@@ -38,9 +42,9 @@ struct KindRecord {
     classes: [u32; LEVELS],
     declared: Millis,
     limit: Millis,
-    /// The log ratios of the broadest class, as of when this kind was first seen or last finished.
+    /// The broadest class, as of when this kind was first seen or last finished.
     /// Reading the class itself would let one finish change the estimates of the whole queue.
-    broad: Option<[f32; REMEMBERED]>,
+    broad: Lessons,
 }
 
 #[derive(Debug, Clone)]
@@ -68,12 +72,6 @@ pub struct RunTimes {
     by_key: FxHashMap<u64, u32>,
     kinds: Vec<KindRecord>,
     by_traits: FxHashMap<(Traits, Millis), Kind>,
-}
-
-/// Log ratios for a class with too few jobs: any share of the declared estimate is as likely as
-/// another. They are in an order that keeps the last few spread out too.
-fn even_ratios() -> [f32; REMEMBERED] {
-    [1.0, 5.0, 3.0, 7.0, 2.0, 6.0, 4.0, 8.0].map(|eighths: f32| (eighths / 8.0).ln())
 }
 
 impl RunTimes {
@@ -108,24 +106,12 @@ impl RunTimes {
             .map_or(&Lessons::NONE, |class| &class.lessons)
     }
 
-    fn ratios_of(&self, class: u32) -> Option<[f32; REMEMBERED]> {
-        let lessons = self.lessons(class);
-        (lessons.count > 0).then(|| {
-            let mut ratios = even_ratios();
-            ratios
-                .iter_mut()
-                .zip(lessons.ratios())
-                .for_each(|(slot, ratio)| *slot = ratio);
-            ratios
-        })
-    }
-
     fn record(&self, classes: [u32; LEVELS], request: &Request) -> KindRecord {
         KindRecord {
             classes,
             declared: request.declared_estimate(),
             limit: request.limit,
-            broad: self.ratios_of(classes[0]),
+            broad: *self.lessons(classes[0]),
         }
     }
 
@@ -157,7 +143,7 @@ impl RunTimes {
         if !is_burst || (broad.lessons.count as usize) < REMEMBERED {
             broad.lessons.add(lesson);
         }
-        self.kinds[kind.index()].broad = self.ratios_of(classes[0]);
+        self.kinds[kind.index()].broad = *self.lessons(classes[0]);
     }
 
     /// Learns from jobs that are all over, in order of submission.
@@ -182,10 +168,12 @@ impl RunTimes {
     /// The quantiles of the log of the run time.
     fn log_quantiles(&self, record: &KindRecord) -> [f32; QUANTILES] {
         let declared = (record.declared as f32).ln();
-        let ratios = record.broad.unwrap_or_else(even_ratios);
-        let broad = ratios
-            .into_iter()
+        let learned = record
+            .broad
+            .ratios()
             .map(|ratio| (declared + ratio, BROAD_WEIGHT));
+        let even = EVEN_SHARES.iter().skip(record.broad.count as usize);
+        let broad = learned.chain(even.map(|share| (declared + share.ln(), EVEN_WEIGHT)));
         let own =
             record.classes[OWNER..]
                 .iter()
@@ -238,7 +226,7 @@ impl RunTimes {
     pub fn likeliest(&self, kind: Kind) -> Millis {
         const HALF: usize = QUANTILES / 2;
         let record = &self.kinds[kind.index()];
-        if record.broad.is_none() && self.version(kind) == 0 {
+        if record.broad.count == 0 && self.version(kind) == 0 {
             return record.declared.min(record.limit);
         }
         let quantiles = self.log_quantiles(record);

@@ -72,27 +72,25 @@ impl QueueStates {
         }
     }
 
-    /// Gives every third row the declared importance and the SLA of a group that is drawn from all
-    /// that occur, each as often as another. A rare group would otherwise get too few rows for trees
-    /// to learn its effect.
+    /// Gives every third row another declared importance and SLA, with each value that occurs as
+    /// likely as another. A rare group, such as jobs with an SLA and no X, would otherwise get too few
+    /// rows for trees to learn its effect.
     pub fn even_out_groups(&mut self, seed: u64) {
-        const COLUMNS: [usize; 3] = [Input::X as usize, Input::Y as usize, Input::Sla as usize];
-        let mut groups = BTreeMap::new();
+        let [x, y, sla] = [Input::X, Input::Y, Input::Sla].map(|input| input as usize);
+        let mut levels = BTreeMap::new();
         for row in self.inputs.rows() {
-            let [x, y, sla] = COLUMNS.map(|column| row[column]);
-            groups
-                .entry((level_group(x) as u8, sla > 0.0))
-                .or_insert([x, y, sla]);
+            levels
+                .entry(level_group(row[x]) as u8)
+                .or_insert((row[x], row[y]));
         }
-        let groups = Vec::from_iter(groups.into_values());
+        let levels = Vec::from_iter(levels.into_values());
+        let has_sla = self.inputs.column(sla).sum() > 0.0;
+
         let mut random = ChaCha8Rng::seed_from_u64(seed);
         random.set_stream(1);
         for mut row in self.inputs.rows_mut().into_iter().step_by(3) {
-            let group = groups[random.random_range(0..groups.len())];
-            COLUMNS
-                .into_iter()
-                .zip(group)
-                .for_each(|(column, value)| row[column] = value);
+            (row[x], row[y]) = levels[random.random_range(0..levels.len())];
+            row[sla] = f64::from(has_sla && random.random());
         }
     }
 
@@ -146,8 +144,8 @@ pub fn round_at(replay: &Replay, time: Millis, extras: &[Extra]) -> Result<(Mill
     Ok((at, QueueStates::of(rows, Input::COUNT + extras.len())))
 }
 
-/// Keeps a random sample for each band of waiting time, importance and SLA, since long waits and
-/// small groups are rare and matter most.
+/// Keeps a random sample for each band of waiting time and importance, since long waits are rare
+/// and matter most.
 struct Sampler {
     /// The jobs of the window. Those after it may be the ones on which a model is tested.
     counted: Range<usize>,
@@ -167,8 +165,7 @@ impl Sink for Sampler {
     fn round(&mut self, queue: &[Ranked], state: &State) {
         let jobs = queue.iter().map(|ranked| state.job(ranked.handle));
         for job in jobs.filter(|job| self.counted.contains(&job.id.index())) {
-            let band = ((state.now() - job.waiting_since) / MINUTE + 1).ilog2() as usize * 4
-                + 2 * usize::from(job.request.sla)
+            let band = ((state.now() - job.waiting_since) / MINUTE + 1).ilog2() as usize * 2
                 + usize::from(job.request.x.is_important());
             self.bands
                 .resize_with(self.bands.len().max(band + 1), Default::default);

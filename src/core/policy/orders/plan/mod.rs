@@ -35,7 +35,7 @@ const OLDEST: usize = 6;
 /// tokens idle, just when the cluster must catch up.
 const PLANNED_WHEN_LATE: usize = 4;
 /// What a job's wait weighs, beyond 1: for the shortest jobs, and for a job of the mean area.
-const SHORT_WEIGHT: f64 = 1.0;
+const SHORT_WEIGHT: f64 = 2.0;
 const AREA_WEIGHT: f64 = 2.0;
 /// Below 1, so that a huge job does not outweigh all the small ones that it would hold up.
 const AREA_POWER: f64 = 0.6;
@@ -55,7 +55,7 @@ const GRACE: f64 = 0.1;
 const NEAR: f64 = 0.7;
 /// While a job is past its deadline, only jobs below this share of the mean area may pass. Under a
 /// long overload, the area that passes is added to the worst case.
-const LIGHT: f64 = 0.06;
+const LIGHT: f64 = 0.2;
 /// The share of the tokens that the cluster is taken to use while it works off a queue.
 const PACKING: f64 = 0.85;
 /// Until the baseline has had a long wait, this many times the mean run time stands in for one.

@@ -10,10 +10,10 @@ use crate::core::policy::{AnyScheduler, Policy, Rules};
 use crate::core::workload::time::{DAY, Millis};
 use crate::core::workload::{Catalog, Request};
 
-/// A past wait counts in full for this long. It then fades with this power of its age, to about two
-/// thirds after half a year.
+/// A past wait counts in full for this long. It then fades with this power of its age, to about three
+/// quarters after half a year.
 const REMEMBERED: Millis = 10 * DAY;
-const FADING: f64 = 0.15;
+const FADING: f64 = 0.1;
 /// The jobs that the shadow may replay on guesses, for each arrival or round that has passed since
 /// it last did.
 const GUESSES_PER_EVENT: usize = 8;
