@@ -67,6 +67,41 @@ fn one_command_goes_from_labels_to_a_protected_forest_and_its_comparison() {
 }
 
 #[test]
+fn another_wait_for_the_guard_keeps_urgent_jobs_in_front() {
+    let folder = Folder::with_samples();
+    folder.write("narrow.toml", "score = 'tokens'");
+    let tuned = folder.json(&format!(
+        "tune {TRACE} --around narrow.toml --guard 3h --estimates declared --repeats 0 -o p.ares"
+    ));
+    assert_eq!(tuned["rule"]["guard"]["urgent_first"], true);
+
+    let json = folder.json(&format!(
+        "replay {TRACE} --repeats 0 -p p.ares -p p.ares:guard=3h -p narrow.toml:guard=3h"
+    ));
+    let of_sla = |run| number(&json, &format!("/runs/{run}/changes/sla_delay/value"));
+    assert_eq!(mean_delay(&json, 0), mean_delay(&json, 1));
+    assert!(of_sla(1) < of_sla(2));
+}
+
+#[test]
+fn a_policy_is_tuned_to_fill_if_its_baseline_does() {
+    let options = "--baseline quota:fill=yes --learner formula --evaluations 1 --repeats 0";
+    let json = Folder::with_samples().json(&format!("tune {TRACE} {options} -o f.ares"));
+    assert_eq!(json["rule"]["fill"], true);
+}
+
+#[test]
+fn a_sweep_says_that_it_does_not_split_the_gain_of_filling() {
+    let folder = Folder::with_samples();
+    folder.write("s.toml", "policies = ['quota', 'saf:fill=yes']\nrepeats = 0\ntraces = [{ trace = 'data/trace.csv', quotas = 'data/quotas.csv' }]");
+    assert!(
+        folder.json("sweep s.toml")["warnings"]
+            .to_string()
+            .contains("fills between rounds")
+    );
+}
+
+#[test]
 fn a_trained_forest_goes_on_aging_past_its_labels() {
     let folder = Folder::empty();
     let scores = |points_per_minute: f64| {

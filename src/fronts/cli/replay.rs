@@ -10,6 +10,7 @@ use crate::core::error::{Error, Result};
 use crate::edges::output::{Destination, TableWriter};
 use crate::fronts::report::schedule_files::{self, JobsFormat};
 use crate::fronts::report::{Document, json, pages};
+use crate::studies::replay::filling::unsplit_gain;
 use crate::studies::replay::{Replays, Run};
 
 pub const POLICY_HELP: &str = "ORDER[+ADMISSION][:NAME=VALUE,...]. Orders: quota, fcfs, sjf, saf, \
@@ -110,6 +111,8 @@ pub fn run(args: Args, mut context: Context) -> Result<()> {
             .flat_map(|run| run.warnings.clone())
             .chain(sampling.doubt()),
     );
+    let policies = replays.policies.iter().filter(|_| setup.rules.round > 0);
+    context.warn(policies.filter_map(|policy| unsplit_gain(&replays.policies[0], policy)));
     let document = pages::sampled::document(setup, &sampling, &runs, context.has_page());
     context.finish(&document, json::sampled(setup, &sampling, &runs))
 }

@@ -83,6 +83,11 @@ pub fn run(args: Args, mut context: Context) -> Result<()> {
     if let Some(labelled) = settings.search.around.as_ref()
         && !is_model_or_rule(&Source::open(labelled)?)?
     {
+        console::note(format!(
+            "Training a forest on {} with the defaults of `ares train`. If it needs any option, run \
+             that command, and give --around the model.",
+            labelled.display()
+        ));
         let (document, json, model) =
             train::step(labelled, None, TrainSettings::default(), &mut context)?;
         known.push((labelled.to_string_lossy().into(), Arc::new(model)));

@@ -15,6 +15,8 @@ pub enum Phase {
     /// Yielded to that job, and waiting for the next round.
     Yielded(JobId),
     PassedOver(PassedOver),
+    /// It holds its tokens, but still pays for its yields.
+    Restarting,
     Running,
 }
 
@@ -151,12 +153,22 @@ pub fn timelines(
                 .map(|(time, passed)| (time, Phase::PassedOver(passed))),
         );
         changes.push((record.first_start, Phase::Running));
-        changes.extend(schedule.pauses_of(job).iter().flat_map(|pause| {
-            [
+        let (pauses, mut owed) = (schedule.pauses_of(job), 0);
+        let stops = pauses
+            .iter()
+            .skip(1)
+            .map(|next| next.from)
+            .chain([record.finish]);
+        for (pause, stop) in pauses.iter().zip(stops) {
+            owed += schedule.yield_cost;
+            let paid = owed.min(stop - pause.until);
+            owed -= paid;
+            changes.extend([
                 (pause.from, Phase::Yielded(pause.claimant)),
-                (pause.until, Phase::Running),
-            ]
-        }));
+                (pause.until, Phase::Restarting),
+                (pause.until + paid, Phase::Running),
+            ]);
+        }
         changes.sort_by_key(|&(time, _)| time);
         let ends: Vec<Millis> = changes
             .iter()

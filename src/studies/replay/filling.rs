@@ -3,7 +3,7 @@
 use serde::Serialize;
 
 use super::run::{Run, each};
-use crate::core::error::Result;
+use crate::core::error::{Result, quoted};
 use crate::core::policy::{Policy, Rules};
 use crate::core::replay::{Opening, Replay};
 use crate::core::workload::time::{MINUTE, Millis, minutes};
@@ -68,6 +68,18 @@ fn switched(policy: &Policy) -> Policy {
         fills: !policy.fills,
         ..policy.clone()
     }
+}
+
+/// For a comparison that does not split the gain, such as a sweep.
+pub fn unsplit_gain(baseline: &Policy, policy: &Policy) -> Option<String> {
+    (policy.fills && !baseline.fills).then(|| {
+        format!(
+            "{} fills between rounds and {} does not, so much of its gain may not be the order's; \
+             set it against a baseline with fill=yes to see what is",
+            quoted(&policy.name),
+            quoted(&baseline.name)
+        )
+    })
 }
 
 impl Filling {

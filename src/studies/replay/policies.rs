@@ -12,7 +12,7 @@ use super::trace_file::TraceFile;
 use crate::core::error::{Error, Result, quoted};
 use crate::core::keyword::{Keyword, keywords};
 use crate::core::message::Message;
-use crate::core::model::{Model, PlanSettings, Reserve, Rule, Scorer, SlurmWeights};
+use crate::core::model::{Guard, Model, PlanSettings, Reserve, Rule, Scorer, SlurmWeights};
 use crate::core::policy::orders::{CapacitySettings, QueueScorer, SiteTerm};
 use crate::core::policy::slurm_site::SlurmSite;
 use crate::core::policy::{Admission, Limits, OrderKind, Policy};
@@ -256,7 +256,14 @@ impl PolicyReader {
         let guard = parameters.get("guard", "a duration such as 2h, or off", |text| {
             text.parse().ok()
         })?;
-        policy.guard = guard.map_or(policy.guard, GuardSetting::guard);
+        // Another wait does not undo a model's protection of urgent jobs.
+        let urgent_first = policy.guard.is_some_and(|own| own.urgent_first);
+        policy.guard = guard
+            .map_or(policy.guard, GuardSetting::guard)
+            .map(|own| Guard {
+                urgent_first,
+                ..own
+            });
         if let Some(source) = parameters
             .keyword::<Estimates>("estimates")?
             .filter(|_| !policy.is_recorded())

@@ -20,6 +20,7 @@ use crate::edges::input::{Source, sha256_hex};
 use crate::edges::settings_file::Section;
 use crate::edges::slurm::array::ArraySettings;
 use crate::edges::store::Store;
+use crate::studies::replay::filling::unsplit_gain;
 use crate::studies::replay::sampling::SampleSettings;
 use crate::studies::replay::{PolicyReader, ReplaySettings, TraceFile};
 use crate::studies::verdict::Judgement;
@@ -168,6 +169,12 @@ impl Sweep {
                     .is_ok_and(Policy::is_recorded)
             };
             let replayed: Vec<usize> = (0..policies.len()).filter(is_replayed).collect();
+            if let Some((_, baseline)) = first_replayed(&read_policies) {
+                let others = read_policies.iter().flatten();
+                sweep
+                    .warnings
+                    .extend(others.filter_map(|policy| unsplit_gain(baseline, policy)));
+            }
             // A later window starts from the state that this policy leaves, so every result depends
             // on it.
             let opener =

@@ -3,8 +3,8 @@
 use crate::core::features::{Input, Origin};
 use crate::core::limits;
 use crate::core::model::{Aging, Model};
-use crate::core::stats::{extent, mean, rounded};
-use crate::core::workload::time::{DAY, HOUR, MINUTE, Millis, SECOND, Span, seconds};
+use crate::core::stats::{extent, mean, percentile, rounded};
+use crate::core::workload::time::{DAY, HOUR, Millis, SECOND, Span, seconds};
 use crate::edges::input::JobTable;
 use crate::studies::labels::effects::{responses, sample};
 
@@ -18,6 +18,9 @@ pub fn aging_of(model: &Model, jobs: &JobTable, seed: u64) -> Option<Aging> {
     let waits = jobs.inputs.column(Input::Waiting as usize);
     let (shortest, longest) =
         extent(waits.iter().copied()).filter(|_| model.reads(Input::Waiting))?;
+    // One stray row must not put off the aging of all jobs.
+    let usual = percentile(&mut waits.to_vec(), 99)?;
+    let longest = longest.min((4.0 * usual).max(seconds(HOUR)));
     let wait = Origin::Builtin(Input::Waiting);
     let scores = responses(
         wait,
@@ -33,8 +36,8 @@ pub fn aging_of(model: &Model, jobs: &JobTable, seed: u64) -> Option<Aging> {
     )?;
     let (least, most) = extent(jobs.labels.iter().copied())?;
 
-    // A few seconds of labelled waiting say too little to extend them for hours.
-    let learned = fall / (longest - shortest).max(seconds(MINUTE));
+    // A few minutes of labelled waiting say too little to extend their rate for hours.
+    let learned = fall / (longest - shortest).max(seconds(HOUR));
     let slowest = (most - least) / longest.max(seconds(DAY));
     let points_per_hour = rounded(learned.max(slowest) * seconds(HOUR));
     let after = Span(

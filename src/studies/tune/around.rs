@@ -3,7 +3,7 @@
 use super::space::{Fixed, Space};
 use crate::core::error::Result;
 use crate::core::estimate::Memory;
-use crate::core::model::{Model, Reserve};
+use crate::core::model::{Guard, Model, Reserve};
 use crate::core::replay::Replay;
 use crate::core::stats::extent;
 use crate::studies::replay::snapshot::sample;
@@ -26,7 +26,14 @@ pub fn variants(
             space.site_map(extent(kept.score_all(&states.inputs)).unwrap_or_default());
     }
     let steering = &mut declared.steering;
-    steering.guard = fixed.guard.unwrap_or(steering.guard);
+    let urgent_first = space.has_urgent_jobs();
+    let given = fixed.guard.map(|guard| {
+        guard.map(|own| Guard {
+            urgent_first,
+            ..own
+        })
+    });
+    steering.guard = given.unwrap_or(steering.guard);
     (steering.fills, steering.history, steering.reserve) = (fixed.fills, None, None);
 
     let mut learned = declared.clone();

@@ -115,12 +115,14 @@ impl Tuner {
             );
             replays.warnings.push(Message::new(text, &["holdback"]));
         }
+        // A model that fills stays one, and no order could make up for a baseline that alone fills.
+        fixed.fills |=
+            replays.policies[0].fills || kept.as_ref().is_some_and(|model| model.steering.fills);
         if search.fill && replays.setup.rules.round == 0 {
-            let text = "%s changes nothing here, since jobs already start at every arrival and end";
+            let text = "%s changes nothing here, since this replay has no rounds to wait for";
             replays.warnings.push(Message::new(text, &["fill"]));
         }
-        // A model that fills stays one, and is then set against classical orders that fill too.
-        fixed.fills |= kept.as_ref().is_some_and(|model| model.steering.fills);
+        fixed.fills &= replays.setup.trace.catalog.site.is_none();
         let admission = replays.baseline().admission();
         let rival = |order: &&str| {
             Ok(Policy {

@@ -35,7 +35,6 @@ struct Summary {
     progress: Interval<Millis>,
     declared: Interval<Millis>,
     limit: Interval<Millis>,
-
     /// Where costs do not follow the history.
     least_cost: i64,
 }
@@ -53,7 +52,6 @@ impl Summary {
             progress: Interval::point(job.progress()),
             declared: Interval::point(job.declared),
             limit: Interval::point(job.request.limit_or_estimate()),
-
             least_cost: if cost.follows_history() {
                 0
             } else {
@@ -85,7 +83,6 @@ impl Summary {
             progress: self.progress.join(other.progress),
             declared: self.declared.join(other.declared),
             limit: self.limit.join(other.limit),
-
             least_cost: self.least_cost.min(other.least_cost),
         }
     }

@@ -79,6 +79,7 @@ fn describe(setup: &Setup, phase: &Phase) -> (&'static str, String, Option<Strin
     };
     match phase {
         Phase::AwaitingRound => ("awaiting_round", "waiting for the next round".into(), None),
+        Phase::Restarting => ("restarting", "paying the cost of a yield".into(), None),
         Phase::Running => ("running", "running".into(), None),
         Phase::Yielded(job) if setup.trace.catalog.site.is_some() => {
             about("yielded", *job, &|id| {

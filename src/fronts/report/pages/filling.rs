@@ -5,23 +5,34 @@ use super::words::{Words, named};
 use crate::fronts::report::numbers::count;
 use crate::fronts::report::{Document, Table};
 use crate::studies::replay::Run;
-
+use crate::studies::verdict::LEAST_SHARE;
 use crate::studies::verdict::figures::{MEAN_DELAY, Unit};
 
 /// For the verdict, so that the order is never credited with what filling does.
 pub fn sentence(baseline: &Run, run: &Run, words: Words) -> Option<String> {
     let filling = run.filling.as_ref()?;
-    let effect = |gain: f64| match gain {
-        0.0 => "changes nothing".into(),
-        ..0.0 => format!("adds {}", words.delay(-gain)),
-        _ => format!("saves {}", words.delay(gain)),
+    let (gain, left) = (
+        filling.gain_from_order_min,
+        filling.filling_alone.mean_delay_min,
+    );
+    let order = if gain.abs() <= LEAST_SHARE * left {
+        "changes little beyond that".into()
+    } else if gain > 0.0 {
+        format!("saves a further {}", words.delay(gain))
+    } else {
+        format!("then raises it by {}", words.delay(-gain))
     };
     Some(format!(
-        "In the mean delay, filling between rounds {}, as it would under {} too. The order then {}.",
-        effect(filling.gain_from_filling_min),
+        "Filling between rounds alone would take the mean delay of {} from {}. The order {order}.",
         named(&baseline.policy),
-        effect(filling.gain_from_order_min),
+        words.before_and_after(Unit::Minutes, filling.baseline.mean_delay_min, left)
     ))
+}
+
+/// The same in a few words, for a policy that is only mentioned.
+pub fn aside(run: &Run, words: Words) -> Option<String> {
+    let gain = run.filling.as_ref()?.gain_from_filling_min;
+    (gain > 0.0).then(|| format!(" (and owes {} to filling alone)", words.delay(gain)))
 }
 
 /// A table for each policy that fills while the baseline does not.
@@ -35,7 +46,7 @@ pub fn add(document: &mut Document, runs: &[Run], words: Words) {
             .baseline
             .with_yield_cost
             .iter()
-            .zip(["Mean if each costs", "or"]);
+            .zip(["Mean if a yield costs", "if"]);
         let headers = [
             format!("Parts of {}", run.policy),
             words.label(MEAN_DELAY),

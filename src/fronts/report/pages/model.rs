@@ -136,7 +136,8 @@ pub fn document(
         .into_iter()
         .chain(facts.more)
         .for_each(|table| document.table(table));
-    if model.formula().is_some() || model.steering != Steering::default() {
+    if model.formula().is_some() || model.aging().is_some() || model.steering != Steering::default()
+    {
         if model.formula().is_some() {
             rule::add_words(&mut document, model, false);
         }

@@ -86,7 +86,14 @@ pub fn sentences(runs: &[Run], words: Words) -> Vec<String> {
     };
     let others: Vec<String> = candidates(runs)
         .filter(|(run, _)| !std::ptr::eq(*run, best.0))
-        .map(|(run, judgement)| format!("{} is {}", named(&run.policy), judgement.verdict.word()))
+        .map(|(run, judgement)| {
+            let aside = filling::aside(run, words).unwrap_or_default();
+            format!(
+                "{} is {}{aside}",
+                named(&run.policy),
+                judgement.verdict.word()
+            )
+        })
         .collect();
     let mut sentences = vec![headline(
         best.1.verdict,

@@ -4,7 +4,7 @@ use crate::core::engine::{JobId, Reason};
 use crate::core::replay::Fate;
 use crate::core::replay::check::check;
 use crate::core::replay::reason_check::{ReasonCheck, check_reasons};
-use crate::studies::replay::explain::{Phase, timelines};
+use crate::studies::replay::explain::{Phase, explain, timelines};
 use crate::studies::replay::forecast::forecast;
 use crate::studies::replay::{Run, Setup};
 use crate::testing::{policy, setup};
@@ -219,6 +219,17 @@ fn each_yield_costs_its_job_time_that_counts_as_delay_and_not_against_its_limit(
     );
     assert_eq!(schedule.delay(&setup.workload(), 0), Some(80_000));
     assert_eq!((metrics.timed_out, metrics.utilization), (0, Some(1.0)));
+
+    let stretches = explain(&setup.replay(&policy("quota+first-fit")), 0, None)
+        .unwrap()
+        .stretches;
+    let restarts = stretches
+        .iter()
+        .filter(|own| own.phase == Phase::Restarting);
+    assert_eq!(
+        Vec::from_iter(restarts.map(|own| (own.from, own.until))),
+        [(60_000, 65_000), (75_000, 130_000)]
+    );
 }
 
 #[test]
