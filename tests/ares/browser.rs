@@ -77,7 +77,7 @@ fn every_report_is_whole_quiet_and_offline() {
     let reports = [
         (
             "run mock_run/scenario.toml".to_owned(),
-            "changes ratios changes-2 usage gantt delays winners fit importance effects ranks",
+            "changes usage gantt delays winners fit importance effects changes-2 ratios ranks",
         ),
         (
             "train data/labelled.csv -o m.ares --search --trees 9".into(),

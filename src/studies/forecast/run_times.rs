@@ -10,6 +10,9 @@ use crate::core::workload::time::{Millis, SECOND};
 /// Jobs of one series that come together tend to be long or short together. This is the chance that
 /// a job goes with the others.
 const KINSHIP: f64 = 0.5;
+/// The weight of an unforeseen run time, in quantiles. Each quantile stands in the middle of its
+/// share of the jobs, so half of a share lies beyond the last.
+const UNFORESEEN: f64 = 0.5;
 
 /// How much longer something goes on of which only its age is known: any part of it is as likely to
 /// be over as another.
@@ -20,8 +23,8 @@ pub fn as_long_again(age: f64, random: &mut impl Rng) -> f64 {
 /// The whole run time of a job that has `run` for so long. `luck` is where its series stands in
 /// this future, from 0 for short to 1 for long.
 ///
-/// It is one of the quantiles that the job has not outlived. As likely as any of those, it is
-/// unforeseen, and then lies anywhere up to the job's declared estimate.
+/// It is one of the quantiles that the job has not outlived, or else it is unforeseen, and then lies
+/// anywhere up to the job's declared estimate.
 pub fn draw(
     outlook: &Outlook,
     job: &Request,
@@ -35,7 +38,7 @@ pub fn draw(
         random.random()
     };
     let longer = outlook.longer_than(run);
-    let foreseen = longer.get((place * (longer.len() + 1) as f64) as usize);
+    let foreseen = longer.get((place * (longer.len() as f64 + UNFORESEEN)) as usize);
     let time = foreseen.copied().unwrap_or_else(|| {
         let (run, declared) = (run as f64, job.declared_estimate() as f64);
         match job.own_estimate() {
@@ -68,7 +71,7 @@ mod tests {
         };
 
         let as_expected = draws(0).into_iter().filter(|&time| time == MINUTE).count();
-        assert!((900..980).contains(&as_expected), "{as_expected}");
+        assert!((950..990).contains(&as_expected), "{as_expected}");
         let late = draws(8 * HOUR);
         assert!(
             late.iter()
