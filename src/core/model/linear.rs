@@ -161,9 +161,9 @@ impl LinearScore {
             slope,
             curvature,
         } = self.course_by(favourable);
-        let [wait, squared_wait] =
+        let [wait_for_slope, wait_for_curvature] =
             [slope, curvature].map(|weight| Input::Waiting.of(favourable(weight)));
-        start + slope * wait + curvature * squared_wait * squared_wait
+        start + slope * wait_for_slope + curvature * wait_for_curvature * wait_for_curvature
     }
 
     pub fn reads(&self, input: Input) -> bool {

@@ -58,23 +58,6 @@ pub struct Aging {
     pub points_per_hour: f64,
 }
 
-impl Aging {
-    /// What it adds to the score of a job that has waited so many seconds.
-    #[inline]
-    pub fn part(self, waited: f64) -> f64 {
-        -self.points_per_hour * (waited - seconds(self.after.0)).max(0.0) / seconds(HOUR)
-    }
-}
-
-impl Trees {
-    /// What aging adds to the score of the trees.
-    #[inline]
-    fn aged(&self, inputs: &[f64]) -> f64 {
-        self.aging
-            .map_or(0.0, |aging| aging.part(Input::Waiting.of(inputs)))
-    }
-}
-
 /// What identifies an input, for repeating a run.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Fingerprint {
@@ -228,10 +211,16 @@ impl Model {
     /// The priority of one job; lower is more urgent.
     #[inline]
     pub fn score(&self, inputs: &[f64]) -> f64 {
-        let aged = self
-            .aging()
-            .map_or(0.0, |aging| aging.part(Input::Waiting.of(inputs)));
-        self.score_before_aging(inputs) + aged
+        self.score_before_aging(inputs) + self.aged(inputs)
+    }
+
+    /// What aging adds to a job's score.
+    #[inline]
+    fn aged(&self, inputs: &[f64]) -> f64 {
+        self.aging().map_or(0.0, |aging| {
+            let aged_for = (Input::Waiting.of(inputs) - seconds(aging.after.0)).max(0.0);
+            -aging.points_per_hour * aged_for / seconds(HOUR)
+        })
     }
 
     pub fn aging(&self) -> Option<Aging> {
@@ -303,7 +292,7 @@ impl Model {
                 of_trees
                     .into_iter()
                     .zip(rows(inputs))
-                    .map(|(score, row)| score + trees.aged(row))
+                    .map(|(score, row)| score + self.aged(row))
                     .collect()
             }
             _ => rows(inputs).map(|row| self.score(row)).collect(),
@@ -333,7 +322,7 @@ impl Model {
                     let mut parts = vec![0.0; trees.schema.features.len()];
                     waiting
                         .into_iter()
-                        .for_each(|feature| parts[feature] += trees.aged(row));
+                        .for_each(|feature| parts[feature] += self.aged(row));
                     owners
                         .iter()
                         .zip(columns)

@@ -137,7 +137,7 @@ impl Policy {
     }
 
     /// The model that this policy was made from, even if it is a plan and gives no scores.
-    pub fn tuned_model(&self) -> Option<&Arc<Model>> {
+    pub fn source_model(&self) -> Option<&Arc<Model>> {
         self.model().or(self.plan_model.as_ref())
     }
 

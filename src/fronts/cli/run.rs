@@ -156,7 +156,7 @@ pub fn run(args: &Args, mut context: Context) -> Result<()> {
             .policies
             .iter()
             .skip(1)
-            .filter_map(Policy::tuned_model)
+            .filter_map(Policy::source_model)
             .any(is_tuned)
         {
             // The replay judges the tuned model beside the others, so it goes first.

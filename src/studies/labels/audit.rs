@@ -95,7 +95,7 @@ impl Audit {
         let score = |fit: usize, inputs: &Array2<f64>| {
             fits[fit].predict_with(schema.encode_all(inputs).view(), usize::MAX)
         };
-        let is_told =
+        let can_judge =
             |feature: &Feature, values| !is_confounded(&schema, &jobs.inputs, feature, values);
         Ok(Self::of_scorers(
             &schema,
@@ -103,7 +103,7 @@ impl Audit {
             examples.targets.std(0.0),
             fits.len(),
             score,
-            &is_told,
+            &can_judge,
             seed,
         ))
     }
@@ -131,14 +131,14 @@ impl Audit {
         )
     }
 
-    /// `is_told` says whether the scorers can be trusted on a move between two values of a feature.
+    /// `can_judge` says whether the scorers can be trusted on a move between two values of a feature.
     fn of_scorers(
         schema: &Schema,
         inputs: &Array2<f64>,
         spread: f64,
         scorers: usize,
         score: impl Fn(usize, &Array2<f64>) -> Vec<f64>,
-        is_told: &dyn Fn(&Feature, [f64; 2]) -> bool,
+        can_judge: &dyn Fn(&Feature, [f64; 2]) -> bool,
         seed: u64,
     ) -> Self {
         let (held, covered) = (
@@ -172,7 +172,7 @@ impl Audit {
             let curves: Vec<Curve> = (0..scorers).map(curve).collect();
             audit
                 .violations
-                .extend(worst_move(schema, feature, &curves, spread, is_told));
+                .extend(worst_move(schema, feature, &curves, spread, can_judge));
             let mean_at = |at: usize| {
                 curves.iter().map(|curve| curve.priorities[at]).sum::<f64>() / scorers as f64
             };
@@ -233,7 +233,7 @@ fn worst_move(
     feature: &Feature,
     curves: &[Curve],
     spread: f64,
-    is_told: &dyn Fn(&Feature, [f64; 2]) -> bool,
+    can_judge: &dyn Fn(&Feature, [f64; 2]) -> bool,
 ) -> Option<Violation> {
     let values = Some(&curves.first()?.values).filter(|values| values.len() > 1)?;
     let wrong_way = |curve: &Curve, from: usize, to: usize| {
@@ -262,7 +262,7 @@ fn worst_move(
             values[to],
         ))
     });
-    let moves = moves.filter(|&(_, from, to)| is_told(feature, [from, to]));
+    let moves = moves.filter(|&(_, from, to)| can_judge(feature, [from, to]));
     let (size, from, to) = moves.max_by(|a, b| a.0.total_cmp(&b.0))?;
     let (moves, effect) = if feature.direction == Direction::MoreUrgent {
         ("raises", "less")

@@ -74,8 +74,8 @@ fn switched(policy: &Policy) -> Policy {
 pub fn unsplit_gain(baseline: &Policy, policy: &Policy) -> Option<String> {
     (policy.fills && !baseline.fills).then(|| {
         format!(
-            "{} fills between rounds and {} does not, so much of its gain may not be the order's; \
-             set it against a baseline with fill=yes to see what is",
+            "{} fills between rounds and {} does not, so its gain may come mostly from filling; \
+             to judge its order alone, give the baseline fill=yes",
             quoted(&policy.name),
             quoted(&baseline.name)
         )

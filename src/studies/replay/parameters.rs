@@ -96,6 +96,15 @@ impl Parameters {
         self.get(name, "yes or no", boolean)
     }
 
+    /// The same, but `None` if a rule's constant has this name.
+    pub fn flag_unless_taken(&mut self, name: &str) -> Result<Option<bool>> {
+        if self.is_taken(name) {
+            Ok(None)
+        } else {
+            self.flag(name)
+        }
+    }
+
     /// Refuses a parameter of the policy's own that nothing asked for.
     pub fn check_own(&self, policy: &str) -> Result<()> {
         let unknown = self.given[self.shared..]

@@ -284,11 +284,7 @@ impl PolicyReader {
                 Some(LimitKind::Queues) => Limits::Queues(self.capacity_settings(&mut parameters)?),
             };
         }
-        let yields = if parameters.is_taken("yields") {
-            None
-        } else {
-            parameters.flag("yields")?
-        };
+        let yields = parameters.flag_unless_taken("yields")?;
         policy.yields = yields.or(policy.yields);
         if yields.is_some() && self.side.plan.is_some() {
             self.warnings.push(
@@ -297,11 +293,7 @@ impl PolicyReader {
                     .into(),
             );
         }
-        let fills = if parameters.is_taken("fill") {
-            None
-        } else {
-            parameters.flag("fill")?
-        };
+        let fills = parameters.flag_unless_taken("fill")?;
         policy.fills = fills.unwrap_or(policy.fills);
         if policy.fills && self.side.plan.is_some() {
             self.warnings.push(

@@ -317,7 +317,7 @@ impl Setup {
     /// Whether the policy has a model that was tuned on some of these jobs.
     pub fn was_tuned_on(&self, policy: &Policy, workload: &Workload) -> Result<bool> {
         let period = policy
-            .tuned_model()
+            .source_model()
             .map_or(Ok(None), |model| self.tuning_period(model))?;
         Ok(period.is_some_and(|period| workload.overlaps(period)))
     }

@@ -19,6 +19,8 @@ pub struct Scored {
     reads: [bool; Input::COUNT],
     /// Set for a score that is a step function of the wait.
     steps: Option<Arc<WaitSteps>>,
+    /// For a linear score: the weight of the squared wait, which is the same for every job.
+    curvature: f64,
 }
 
 impl Scored {
@@ -29,6 +31,10 @@ impl Scored {
             outside_range: RangeCount::default(),
             reads: Input::ALL.map(|input| model.reads(input)),
             steps: model.wait_steps().map(Arc::new),
+            curvature: match &model.scorer {
+                Scorer::Linear(score) => score.course(&[1.0; Input::COUNT]).curvature,
+                _ => 0.0,
+            },
         })
     }
 
@@ -113,7 +119,7 @@ impl Scored {
 impl Ranker for Scored {
     fn score(&mut self, jobs: &[Handle], state: &State, scores: &mut [f64]) -> Result<()> {
         if let Scorer::Linear(score) = &self.model.scorer {
-            let curvature = score.course(&[1.0; Input::COUNT]).curvature;
+            let curvature = self.curvature;
             return score_each(jobs, state, scores, |job| {
                 let [start, slope] = job.noted(0).unwrap_or_else(|| {
                     let course = score.course(self.reader.read(job, &state.cluster, state.now()));

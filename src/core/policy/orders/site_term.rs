@@ -100,11 +100,11 @@ impl SiteFactors {
         // On a pool, the guard ranks jobs in classes. A model that was tuned there keeps that order,
         // with an equal part of the range for each class.
         let is_important = |job: &Job| job.request.x.is_important();
-        overdue.includes_others = jobs.iter().any(|job| is_important(job))
-            && jobs
-                .iter()
-                .any(|job| !is_important(job) && overdue.includes(job));
         let classes = if steering.site.is_none() {
+            overdue.includes_others = jobs.iter().any(|job| is_important(job))
+                && jobs
+                    .iter()
+                    .any(|job| !is_important(job) && overdue.includes(job));
             overdue.classes()
         } else {
             1
