@@ -69,12 +69,13 @@ pub use self::core::policy::{Event, Lane};
 pub use self::core::replay::Fate;
 pub use self::core::workload::TokenKind;
 pub use self::fronts::api::{
-    Admission, Cluster, Comparison, JobResult, Model, Order, Outcome, Policy, RankedJob,
-    Simulation, Trained, Tuned, Waiting, compare, train, tune,
+    Admission, Cluster, Comparison, Decision, JobResult, Model, Order, Outcome, Policy, QueuedJob,
+    RankedJob, Service, Simulation, Submission, Trained, Tuned, Waiting, compare, train, tune,
 };
 #[cfg(feature = "cli")]
 #[doc(hidden)]
 pub use self::fronts::cli::main as run_command_line;
 pub use self::studies::replay::{Estimates, Moment, ReplaySettings};
+pub use self::studies::serve::ServeSettings;
 pub use self::studies::train::TrainSettings;
-pub use self::studies::tune::TuneSettings;
+pub use self::studies::tune::{Target, TuneSettings};

@@ -15,6 +15,7 @@ from ._model import Model
 from ._native import Cluster, Queue, __version__
 from ._policies import Policy
 from ._results import Audit, Comparison, Replay, Result, Training, Tuning, Validation
+from ._service import Service
 
 if TYPE_CHECKING:
     from ._environment import SchedulingEnv as SchedulingEnv
@@ -32,6 +33,7 @@ __all__ = [
     "Queue",
     "Replay",
     "Result",
+    "Service",
     "Training",
     "Tuning",
     "Validation",

@@ -51,7 +51,7 @@ class Model:
 
     def export(self, path: Path, *, vectors: Path | None = None) -> None:
         """Writes the model as ONNX. ``vectors`` names a table of inputs with their expected scores."""
-        warn(filter(None, [self._native.export(path, vectors)]))
+        self._native.export(path, vectors)
 
     @property
     def formula(self) -> str | None:

@@ -83,6 +83,7 @@ class TrainOptions(TableOptions, total=False):
 
 
 class TuneOptions(ReplayOptions, total=False):
+    for_: Literal["ares", "onnx", "slurm"]
     baseline: str
     rule: Path
     learner: Literal["best", "formula", "forest"]
@@ -96,3 +97,11 @@ class TuneOptions(ReplayOptions, total=False):
     important_ratio: float
     allow: Pairs
     site_range: int
+
+
+class ServeOptions(TypedDict, total=False):
+    quotas: Table
+    capacity: int
+    yield_limit: int
+    round: Span
+    state: Path

@@ -3,6 +3,8 @@
 const YEAR_MILLIS: i64 = 365 * 24 * 3600 * 1000;
 
 pub const LINE_BYTES: usize = 4 << 20;
+/// One line to `ares serve`.
+pub const MESSAGE_BYTES: usize = 1 << 20;
 pub const COLUMNS: usize = 4096;
 /// Text is streamed, so this only has to stop endless input.
 pub const TEXT_BYTES: u64 = 16 << 30;

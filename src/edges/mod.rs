@@ -2,11 +2,13 @@
 //! scheduling rule lives here.
 
 pub mod input;
+mod lock;
 pub mod model_file;
 pub mod onnx;
 pub mod output;
 pub mod settings_file;
 pub mod site;
 pub mod slurm;
+pub mod state_file;
 pub mod store;
 pub mod value;

@@ -115,7 +115,8 @@ impl Model {
         if source.name().to_lowercase().ends_with(".onnx") && !is_model_file(source)? {
             return Err(Error::in_file(
                 source.name(),
-                "this is an ONNX file; make a model of it with `ares import`",
+                "this is an ONNX file; make a model of it with `ares import`, or if `ares export` \
+                 wrote it, use the model that it came from",
             ));
         }
         let bytes = if is_model_file(source)? {

@@ -1,13 +1,14 @@
 //! A model's ranking of a queue beside the scheduler's own.
 
-use ndarray::{Array2, Axis};
+use ndarray::Array2;
 use serde::Serialize;
 
+use super::prediction::explain;
 use super::replay::snapshot::round_at;
 use super::replay::{Moment, Replays};
 use crate::core::error::{Error, Result};
 use crate::core::features::{Input, RangeCount};
-use crate::core::model::Model;
+use crate::core::model::{GivenLoad, Load, Model, Rating};
 use crate::core::stats::{ascending, kendall, ranks, spearman};
 use crate::core::workload::time::Millis;
 use crate::core::workload::{Level, Texts};
@@ -72,6 +73,7 @@ pub struct RoundQueue {
     pub time: Millis,
     pub ids: Texts,
     pub inputs: Array2<f64>,
+    pub load: Load,
 }
 
 impl Comparison {
@@ -85,7 +87,7 @@ impl Comparison {
             ));
         }
         Ok((
-            Self::new(model, &jobs.inputs, &jobs.ids, &jobs.labels),
+            Self::new(model, &jobs.inputs, &jobs.loads, &jobs.ids, &jobs.labels),
             jobs,
         ))
     }
@@ -101,7 +103,8 @@ impl Comparison {
         baseline.history = baseline
             .history
             .or_else(|| model.steering.history.clone().map(Into::into));
-        let (time, queue) = round_at(&setup.replay(&baseline), setup.time_of(at)?, model.extras())?;
+        let (time, load, queue) =
+            round_at(&setup.replay(&baseline), setup.time_of(at)?, model.extras())?;
         let (ids, places) = (
             queue.ids(setup),
             (1..=queue.jobs.len())
@@ -109,21 +112,40 @@ impl Comparison {
                 .collect::<Vec<_>>(),
         );
         Ok((
-            Self::new(model, &queue.inputs, &ids, &places),
+            Self::new(
+                model,
+                &queue.inputs,
+                &vec![load.as_given(); places.len()],
+                &ids,
+                &places,
+            ),
             RoundQueue {
                 time,
                 ids,
                 inputs: queue.inputs,
+                load,
             },
         ))
     }
 
-    fn new(model: &Model, inputs: &Array2<f64>, ids: &Texts, scheduler: &[f64]) -> Self {
+    fn new(
+        model: &Model,
+        inputs: &Array2<f64>,
+        loads: &[GivenLoad],
+        ids: &Texts,
+        scheduler: &[f64],
+    ) -> Self {
+        let ratings = model.rate(inputs, loads);
         // A formula may give NaN, which ranks last in a replay too.
-        let predicted: Vec<f64> = model
-            .score_all(inputs)
-            .into_iter()
-            .map(|score| if score.is_nan() { f64::INFINITY } else { score })
+        let predicted: Vec<f64> = ratings
+            .iter()
+            .map(|rating| {
+                if rating.priority.is_nan() {
+                    f64::INFINITY
+                } else {
+                    rating.priority
+                }
+            })
             .collect();
         let (scheduler_ranks, model_ranks) = (ranks(scheduler), ranks(&predicted));
         let ranked = |job: usize| Ranked {
@@ -137,19 +159,13 @@ impl Comparison {
         let xs: Vec<Level> = inputs
             .column(Input::X as usize)
             .iter()
-            .map(|&x| {
-                if x.is_nan() {
-                    Level::MISSING
-                } else {
-                    Level(x as u16)
-                }
-            })
+            .map(|&x| Level::of_number(x))
             .collect();
         Self {
             rows: jobs.len(),
             spearman: spearman(scheduler, &predicted),
             kendall: kendall(scheduler, &predicted),
-            disagreements: disagreements(model, inputs, ids, &jobs),
+            disagreements: disagreements(model, inputs, &ratings, ids, &jobs),
             model_inversions: Inversions::of(&model_ranks, &xs, ids),
             scheduler_inversions: Inversions::of(&scheduler_ranks, &xs, ids),
             outside_training_range: model.outside_range(inputs),
@@ -161,6 +177,7 @@ impl Comparison {
 fn disagreements(
     model: &Model,
     inputs: &Array2<f64>,
+    ratings: &[Rating],
     ids: &Texts,
     jobs: &[Ranked],
 ) -> Vec<Disagreement> {
@@ -175,7 +192,7 @@ fn disagreements(
     rows.retain(|&job| jobs[job].rank_difference != 0.0);
     let listed = rows.len();
     rows.extend((0..jobs.len()).step_by(jobs.len() / TYPICAL_JOBS + 1));
-    let contributions = model.contributions(&inputs.select(Axis(0), &rows));
+    let contributions = explain(model, inputs, ratings, &rows);
     let (own, typical) = contributions.parts.split_at(listed);
     let disagreement = |(&job, parts): (&usize, &Vec<f64>)| {
         let moves = parts.iter().enumerate().map(|(feature, part)| {

@@ -7,9 +7,10 @@ use rand_chacha::ChaCha8Rng;
 use crate::core::error::Result;
 use crate::core::features::Input;
 use crate::core::model::Model;
+use crate::edges::input::Field;
 use crate::edges::input::table::Grid;
 use crate::edges::input::{JobTable, Pair, Source, Table, TableSettings};
-use crate::edges::onnx::RawField;
+use crate::edges::onnx::{Content, RawField};
 
 const ROWS: usize = 500;
 const NAME: &str = "the test vectors";
@@ -21,7 +22,7 @@ pub struct Vectors {
 }
 
 /// Many values lie on a threshold or next past it, where a caller's rounding would show.
-fn draw(field: &RawField, thresholds: &[f64], row: usize, random: &mut impl Rng) -> f64 {
+fn draw(field: &RawField, thresholds: &[f64], random: &mut impl Rng) -> f64 {
     let spread = (random.random::<f64>() * 9.0).exp();
     let near = thresholds
         .choose(random)
@@ -29,31 +30,33 @@ fn draw(field: &RawField, thresholds: &[f64], row: usize, random: &mut impl Rng)
         .copied();
     let step = f64::from(random.random_bool(0.5));
     let whole = near.map_or(spread, |near| near + step).floor();
-    match (field.input, &field.levels) {
-        (Some(Input::Tokens), _) => whole.clamp(1.0, 1e9),
-        (Some(Input::Quota), _) => whole.clamp(0.0, 1e9),
-        // Submissions count from the first.
-        (Some(Input::Submit), _) => {
-            if row == 0 {
-                0.0
-            } else {
-                whole.clamp(0.0, 1e7)
-            }
-        }
+    match (&field.content, field.content.levels()) {
+        (Content::Job(Input::Tokens), _) => whole.clamp(1.0, 1e9),
+        (Content::Job(Input::Quota), _) => whole.clamp(0.0, 1e9),
+        (Content::Job(Input::Submit), _) => whole.clamp(0.0, 1e7),
         _ if random.random_bool(0.1) => f64::NAN,
-        (Some(Input::X | Input::Y), _) => random.random_range(0..5).into(),
-        (Some(input), _) if input.is_flag() => step,
+        (Content::Capacity, _) => (10.0 * spread).floor(),
+        (Content::Job(Input::X | Input::Y), _) => random.random_range(0..5).into(),
+        (Content::Job(input), _) if input.is_flag() => step,
         (_, Some(levels)) => random.random_range(0..levels.len().max(1)) as f64,
-        (input, None) => {
+        (content, None) => {
             let value = near.map_or((spread * 100.0).round() / 100.0, |near| {
                 if step > 0.0 { near.next_up() } else { near }
             });
-            if input.is_some() {
+            if content.is_time() {
                 value.clamp(0.0, 1e7)
             } else {
                 value
             }
         }
+    }
+}
+
+/// Under the header `submit`, a table would count the times from its own first one.
+fn header(field: &RawField) -> &str {
+    match field.content {
+        Content::Job(Input::Submit) => Field::SubmitOffset.name(),
+        _ => &field.name,
     }
 }
 
@@ -74,11 +77,11 @@ impl Vectors {
             Vec::from_iter(fields.iter().map(in_order)),
             ChaCha8Rng::seed_from_u64(seed),
         );
-        let row = |row| {
+        let row = |_| {
             fields
                 .iter()
                 .zip(&thresholds)
-                .map(|(field, own)| draw(field, own, row, &mut random))
+                .map(|(field, own)| draw(field, own, &mut random))
                 .collect()
         };
         let rows: Vec<Vec<f64>> = (0..ROWS).map(row).collect();
@@ -86,17 +89,17 @@ impl Vectors {
         // A table of jobs must have tokens, whether the model reads them or not.
         let lacks_tokens = fields
             .iter()
-            .all(|field| field.input != Some(Input::Tokens));
+            .all(|field| field.content != Content::Job(Input::Tokens));
         let mut grid = Grid::default();
         fields
             .iter()
-            .map(|field| field.name.as_str())
+            .map(header)
             .chain(lacks_tokens.then_some("tokens"))
             .for_each(|name| grid.push(name));
         grid.end_row(NAME, 1)?;
         for (row, line) in rows.iter().zip(2..) {
             for (field, &value) in fields.iter().zip(row) {
-                match field.levels.as_ref().filter(|_| !value.is_nan()) {
+                match field.content.levels().filter(|_| !value.is_nan()) {
                     Some(levels) => grid.push(levels.get(value as usize).map(String::as_str)),
                     None => grid.push(value),
                 }
@@ -104,11 +107,9 @@ impl Vectors {
             lacks_tokens.then(|| grid.push(1u8));
             grid.end_row(NAME, line)?;
         }
-        let times = fields
-            .iter()
-            .filter(|field| field.input.is_some_and(Input::is_time));
+        let times = fields.iter().filter(|field| field.content.is_time());
         let settings = TableSettings {
-            unit: times.map(|field| Pair::new(&field.name, "m")).collect(),
+            unit: times.map(|field| Pair::new(header(field), "m")).collect(),
             ..Default::default()
         };
         let jobs = JobTable::read(
@@ -117,7 +118,11 @@ impl Vectors {
         )?;
         Ok(Self {
             rows,
-            scores: model.score_all(&jobs.inputs),
+            scores: model
+                .rate(&jobs.inputs, &jobs.loads)
+                .iter()
+                .map(|job| job.priority)
+                .collect(),
         })
     }
 }

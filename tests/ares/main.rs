@@ -20,6 +20,8 @@ mod privacy;
 mod real_data;
 mod replaying;
 mod research;
+mod serving;
+mod shipping;
 mod side_files;
 mod sites;
 #[cfg(unix)]

@@ -41,6 +41,18 @@ impl Cluster {
         self.capacity().saturating_sub(self.used)
     }
 
+    /// The tokens that running jobs hold. On a live cluster they can be more than the capacity.
+    pub fn used(&self) -> u32 {
+        self.used
+    }
+
+    /// Changes the catalog of a live cluster. AUs may be added, but none may be removed or moved.
+    pub fn edit_catalog<T>(&mut self, edit: impl FnOnce(&mut Catalog) -> T) -> T {
+        let result = edit(Arc::make_mut(&mut self.catalog));
+        self.au_used.resize(self.catalog.aus.len(), 0);
+        result
+    }
+
     pub fn elapsed(&self) -> Millis {
         self.now - self.origin
     }

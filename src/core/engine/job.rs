@@ -2,12 +2,16 @@
 
 use std::cell::Cell;
 
+use serde::{Deserialize, Serialize};
+
 use crate::core::estimate::{History, Kind};
 use crate::core::workload::Request;
 use crate::core::workload::time::Millis;
 
 /// A job's position in order of submission. It breaks every tie.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(
+    Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
+)]
 pub struct JobId(pub u32);
 
 impl JobId {
@@ -26,7 +30,7 @@ impl Handle {
     }
 }
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Job {
     pub id: JobId,
     pub request: Request,
@@ -46,6 +50,7 @@ pub struct Job {
     estimate: Cell<Millis>,
     /// The history's version at which the estimate was made.
     estimated_at: Cell<u32>,
+    #[serde(skip)]
     memo: Cell<Option<(u64, [f64; 2])>>,
 }
 
@@ -110,6 +115,10 @@ impl Job {
     pub fn note(&self, key: u64, note: [f64; 2]) -> [f64; 2] {
         self.memo.set(Some((key, note)));
         note
+    }
+
+    pub(super) fn forget_note(&self) {
+        self.memo.set(None);
     }
 
     /// Renews the estimate if one of the owner's jobs has ended since it was made.

@@ -18,4 +18,4 @@ pub use self::job::{Handle, Job, JobId};
 pub use self::scheduler::{Alarm, Decision, Scheduler, Successor};
 pub use self::sim::Sim;
 pub use self::sink::{Change, Ranked, Reason, Sink};
-pub use self::state::State;
+pub use self::state::{SavedState, State};

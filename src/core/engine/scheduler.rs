@@ -1,5 +1,7 @@
 //! Events in, decisions out.
 
+use serde::{Deserialize, Serialize};
+
 use super::job::{Handle, JobId};
 use super::sink::Sink;
 use super::state::State;
@@ -25,7 +27,7 @@ pub enum Decision {
 }
 
 /// When a scheduler wants to be woken, if nothing arrives or ends before.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Alarm {
     At(Millis),
     /// Only while some job runs or is still to come, so that a queue that can never start does not

@@ -1,5 +1,6 @@
 //! The event loop.
 
+use super::cluster::Cluster;
 use super::ends::Ends;
 use super::future::{Future, Past};
 use super::job::{Handle, JobId};
@@ -35,6 +36,24 @@ impl<S: Scheduler> Sim<S> {
 
     pub fn state(&self) -> &State {
         &self.state
+    }
+
+    pub fn cluster_mut(&mut self) -> &mut Cluster {
+        &mut self.state.cluster
+    }
+
+    pub fn alarm(&self) -> Option<Alarm> {
+        self.alarm
+    }
+
+    /// Goes on from a state of the pool, under a new scheduler that needs to know nothing of the past.
+    pub fn resume(state: State, scheduler: S, alarm: Option<Alarm>) -> Result<Self>
+    where
+        S: Successor,
+    {
+        let sim =
+            Self::new(state, scheduler).hand_over(None, |same| same, |_| Vec::new(), &mut ())?;
+        Ok(Self { alarm, ..sim })
     }
 
     pub fn scheduler(&self) -> &S {

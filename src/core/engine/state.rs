@@ -1,6 +1,7 @@
 //! All that is known at one moment. It holds no arrival to come and no run time of an unfinished
 //! job.
 
+use serde::{Deserialize, Serialize};
 use slab::Slab;
 
 use super::cluster::Cluster;
@@ -20,7 +21,44 @@ pub struct State {
     submitted: u32,
 }
 
+/// A state without its cluster, which follows from the settings and the running jobs.
+#[derive(Serialize, Deserialize)]
+pub struct SavedState {
+    now: Millis,
+    history: Option<History>,
+    jobs: Vec<Job>,
+    submitted: u32,
+}
+
 impl State {
+    pub fn save(&self) -> SavedState {
+        SavedState {
+            now: self.now(),
+            history: self.history.clone(),
+            jobs: self.jobs.iter().map(|(_, job)| job.clone()).collect(),
+            submitted: self.submitted,
+        }
+    }
+
+    /// Puts the saved jobs on an empty cluster. They keep their ids, and get new handles.
+    pub fn restore(saved: SavedState, mut cluster: Cluster) -> Self {
+        cluster.now = saved.now;
+        for job in saved.jobs.iter().filter(|job| job.started.is_some()) {
+            cluster.occupy(&job.request);
+        }
+        Self {
+            cluster,
+            history: saved.history,
+            jobs: saved.jobs.into_iter().enumerate().collect(),
+            submitted: saved.submitted,
+        }
+    }
+
+    /// Wipes what rankers have noted on the jobs.
+    pub fn forget_notes(&self) {
+        self.jobs.iter().for_each(|(_, job)| job.forget_note());
+    }
+
     pub fn new(cluster: Cluster, history: Option<History>) -> Self {
         Self {
             cluster,
@@ -72,6 +110,7 @@ impl State {
 
     pub fn submit(&mut self, request: Request) -> Handle {
         let kind = self.history.as_mut().map_or(Kind::default(), |history| {
+            history.forget_old_kinds(self.jobs.iter().map(|(_, job)| job.kind));
             history.kind_of(&self.cluster.catalog, &request)
         });
         let job = Job::new(self.next_id(), request, kind);
@@ -86,14 +125,14 @@ impl State {
             .is_some_and(|job| job.id == id && (started.is_none() || job.started == started))
     }
 
-    pub(super) fn start(&mut self, handle: Handle, since: Millis) {
+    pub fn start(&mut self, handle: Handle, since: Millis) {
         self.job(handle);
         let job = &mut self.jobs[handle.index()];
         job.started = Some(since);
         self.cluster.occupy(&job.request);
     }
 
-    pub(super) fn pause(&mut self, handle: Handle) {
+    pub fn pause(&mut self, handle: Handle) {
         let job = &mut self.jobs[handle.index()];
         job.pause(self.cluster.now, self.cluster.yield_cost);
         self.cluster.release(&job.request);
@@ -107,7 +146,7 @@ impl State {
     }
 
     /// Frees a running job's tokens, and learns from its run time if that `is_whole`.
-    pub(super) fn finish(&mut self, handle: Handle, is_whole: bool) {
+    pub fn finish(&mut self, handle: Handle, is_whole: bool) {
         let job = &self.jobs[handle.index()];
         self.cluster.release(&job.request);
         if let Some(history) = self.history.as_mut().filter(|_| is_whole) {
@@ -117,7 +156,7 @@ impl State {
         }
     }
 
-    pub(super) fn forget(&mut self, handle: Handle) {
+    pub fn forget(&mut self, handle: Handle) {
         self.jobs.remove(handle.index());
     }
 }

@@ -1,5 +1,7 @@
 //! Which earlier jobs count as similar to a job.
 
+use serde::{Deserialize, Serialize};
+
 use crate::core::workload::{Catalog, Request, stable_hash};
 
 /// From general to specific: jobs of that size and limit; the owner's; its series; its exact kind.
@@ -8,7 +10,7 @@ pub const LEVELS: usize = 4;
 pub const OWNER: usize = 1;
 
 /// All that a job's classes depend on. Only what is known at submission goes into it.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Traits {
     owner: u64,
     series: u64,

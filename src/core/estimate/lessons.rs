@@ -1,5 +1,7 @@
 //! What the latest finished jobs of one class say about the next one.
 
+use serde::{Deserialize, Serialize};
+
 /// How many jobs a class remembers. More of them hardly improve the predictions.
 pub const REMEMBERED: usize = 8;
 /// Until a class shows otherwise, its run times grow with this power of the declared estimate.
@@ -8,13 +10,13 @@ const USUAL_SLOPE: f32 = 0.5;
 const SLOPE_DOUBT: f32 = 0.5;
 
 /// One finished job. Both times are logarithms of milliseconds.
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
 pub struct Lesson {
     pub declared: f32,
     pub run: f32,
 }
 
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
 pub struct Lessons {
     /// The newest comes first.
     latest: [Lesson; REMEMBERED],
@@ -22,6 +24,12 @@ pub struct Lessons {
     pub count: u32,
     /// How closely the run times follow the declared estimates, from 0 to 1.
     slope: f32,
+}
+
+impl Default for Lessons {
+    fn default() -> Self {
+        Self::NONE
+    }
 }
 
 impl Lessons {

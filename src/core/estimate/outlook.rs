@@ -1,12 +1,14 @@
 //! How long one job may run.
 
+use serde::{Deserialize, Serialize};
+
 use crate::core::workload::time::{MINUTE, Millis, SECOND};
 
 pub const QUANTILES: usize = 16;
 
 /// Evenly spaced quantiles of a job's run time, in milliseconds, from the shortest. Each is as
 /// likely as any other.
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone, Copy, Default, Serialize, Deserialize)]
 pub struct Outlook(pub(super) [f64; QUANTILES]);
 
 impl Outlook {

@@ -3,15 +3,16 @@
 //! A job is expected to run as long as one of the latest finished jobs of its classes. The newer
 //! such a job is, and the narrower the class, the more it counts.
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use serde::{Deserialize, Serialize};
+use slab::Slab;
 
 use super::classes::{LEVELS, OWNER, Traits};
 use super::lessons::{Lesson, Lessons, REMEMBERED};
 use super::outlook::{Outlook, QUANTILES};
-use crate::core::limits;
 use crate::core::workload::time::{Millis, SECOND};
 use crate::core::workload::{Request, Workload};
+use crate::core::{limits, saved};
 
 /// The weight of the newest job of the owner, of the series and of the exact kind.
 const NEWEST_WEIGHTS: [f32; LEVELS - OWNER] = [0.75, 0.75, 2.7];
@@ -24,11 +25,15 @@ const BROAD_WEIGHT: f32 = 0.25;
 const EVEN_SHARES: [f32; REMEMBERED] = [0.125, 0.625, 0.375, 0.875, 0.25, 0.75, 0.5, 1.0];
 const EVEN_WEIGHT: f32 = 0.05;
 
+/// Beside the kinds of the jobs that wait or run, this many of the latest ones are always remembered.
+/// Older ones are forgotten once there are as many again, so that memory does not grow with time.
+const REMEMBERED_KINDS: usize = 16_384;
+
 /// Stands for a class that no job has had yet.
 const UNKNOWN_CLASS: u32 = u32::MAX;
 
 /// Jobs of one kind have the same classes, declared estimate and limit, and so the same prediction.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Kind(u32);
 
 impl Kind {
@@ -37,8 +42,10 @@ impl Kind {
     }
 }
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
 struct KindRecord {
+    /// The number of the latest request for this kind.
+    last_use: u64,
     classes: [u32; LEVELS],
     declared: Millis,
     limit: Millis,
@@ -47,12 +54,14 @@ struct KindRecord {
     broad: Lessons,
 }
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
 struct Class {
     key: u64,
+    /// Whether it goes by size and limit alone. There are few such classes, and none is forgotten.
+    is_broad: bool,
     lessons: Lessons,
-    /// The class of the owner of the newest job.
-    last_owner: Option<u32>,
+    /// The key of the class of the newest job's owner.
+    last_owner: Option<u64>,
 }
 
 /// What was learned about the broadest classes, in a form that a model file can carry to another
@@ -66,12 +75,18 @@ impl Memory {
     }
 }
 
-#[derive(Debug, Clone, Default)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct RunTimes {
-    classes: Vec<Class>,
+    #[serde(with = "saved::slab")]
+    classes: Slab<Class>,
     by_key: FxHashMap<u64, u32>,
-    kinds: Vec<KindRecord>,
+    #[serde(with = "saved::slab")]
+    kinds: Slab<KindRecord>,
+    #[serde(with = "saved::pairs")]
     by_traits: FxHashMap<(Traits, Millis), Kind>,
+    uses: u64,
+    /// How many old kinds were last kept because their jobs were still there.
+    kept_for_jobs: usize,
 }
 
 impl RunTimes {
@@ -79,6 +94,7 @@ impl RunTimes {
         let mut run_times = Self::default();
         for &(key, log_ratio, count) in &memory.0 {
             let class = run_times.class(key) as usize;
+            run_times.classes[class].is_broad = true;
             for _ in 0..REMEMBERED.min(count as usize) {
                 run_times.classes[class].lessons.add(Lesson {
                     declared: 0.0,
@@ -91,12 +107,10 @@ impl RunTimes {
 
     fn class(&mut self, key: u64) -> u32 {
         *self.by_key.entry(key).or_insert_with(|| {
-            self.classes.push(Class {
+            self.classes.insert(Class {
                 key,
-                lessons: Lessons::NONE,
-                last_owner: None,
-            });
-            self.classes.len() as u32 - 1
+                ..Class::default()
+            }) as u32
         })
     }
 
@@ -108,6 +122,7 @@ impl RunTimes {
 
     fn record(&self, classes: [u32; LEVELS], request: &Request) -> KindRecord {
         KindRecord {
+            last_use: self.uses,
             classes,
             declared: request.declared_estimate(),
             limit: request.limit,
@@ -116,14 +131,44 @@ impl RunTimes {
     }
 
     pub fn kind_of(&mut self, traits: Traits, request: &Request) -> Kind {
+        self.uses += 1;
         if let Some(&kind) = self.by_traits.get(&(traits, request.limit)) {
+            self.kinds[kind.index()].last_use = self.uses;
             return kind;
         }
         let classes = traits.class_keys().map(|key| self.class(key));
-        let kind = Kind(self.kinds.len() as u32);
-        self.kinds.push(self.record(classes, request));
+        self.classes[classes[0] as usize].is_broad = true;
+        let kind = Kind(self.kinds.insert(self.record(classes, request)) as u32);
         self.by_traits.insert((traits, request.limit), kind);
         kind
+    }
+
+    /// If there are too many kinds, forgets the oldest, and the classes that only those were in. The
+    /// kinds `in_use` are kept. Says whether it forgot any, whose numbers are then used again.
+    pub fn forget_old_kinds(&mut self, in_use: impl Iterator<Item = Kind>) -> bool {
+        if self.kinds.len() < 2 * (REMEMBERED_KINDS + self.kept_for_jobs) {
+            return false;
+        }
+        let mut uses = Vec::from_iter(self.kinds.iter().map(|(_, kind)| kind.last_use));
+        let forgotten = uses.len() - REMEMBERED_KINDS;
+        let oldest_kept = *uses.select_nth_unstable(forgotten).1;
+        let in_use: FxHashSet<usize> = in_use.map(Kind::index).collect();
+        self.kinds
+            .retain(|number, kind| kind.last_use >= oldest_kept || in_use.contains(&number));
+        self.by_traits
+            .retain(|_, kind| self.kinds.contains(kind.index()));
+        self.kept_for_jobs = self.kinds.len() - REMEMBERED_KINDS;
+
+        let needed: FxHashSet<u32> = self
+            .kinds
+            .iter()
+            .flat_map(|(_, kind)| kind.classes)
+            .collect();
+        self.classes
+            .retain(|number, class| class.is_broad || needed.contains(&(number as u32)));
+        self.by_key
+            .retain(|_, class| self.classes.contains(*class as usize));
+        true
     }
 
     pub fn finished(&mut self, kind: Kind, run_time: Millis) {
@@ -138,8 +183,9 @@ impl RunTimes {
             self.classes[*class as usize].lessons.add(lesson);
         }
         // One owner's burst of jobs must not push everyone else's out of the broadest class.
+        let owner = self.classes[classes[OWNER] as usize].key;
         let broad = &mut self.classes[classes[0] as usize];
-        let is_burst = broad.last_owner.replace(classes[OWNER]) == Some(classes[OWNER]);
+        let is_burst = broad.last_owner.replace(owner) == Some(owner);
         if !is_burst || (broad.lessons.count as usize) < REMEMBERED {
             broad.lessons.add(lesson);
         }
@@ -244,6 +290,7 @@ impl RunTimes {
         let broadest = self
             .classes
             .iter()
+            .map(|(_, class)| class)
             .filter(|class| class.last_owner.is_some());
         let summary = |Class { key, lessons, .. }: &Class| {
             let mean = lessons.ratios().sum::<f32>() / lessons.ratios().count() as f32;

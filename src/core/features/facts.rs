@@ -1,5 +1,4 @@
-//! From a job to its inputs. A table's row, a waiting job and a live one all become [`Facts`]
-//! first.
+//! From a waiting job to its inputs, in a replay, in a service and on a live cluster.
 
 use std::sync::Arc;
 
@@ -10,22 +9,21 @@ use crate::core::stats::Interval;
 use crate::core::workload::time::{Millis, seconds};
 use crate::core::workload::{ExtraColumn, Request};
 
-/// What a scorer may know of a job at one moment. Times are seconds, since a table can give them
-/// more finely than the engine's clock.
+/// What a scorer may know of a job at one moment. Times are seconds.
 #[derive(Debug, Clone, Copy)]
-pub struct Facts<'r> {
+struct Facts<'r> {
     /// Gives the importance and the flags.
-    pub request: &'r Request,
-    pub tokens: u32,
-    pub quota: f64,
-    pub is_full: bool,
-    pub waited: f64,
-    pub estimate: f64,
-    pub remaining: f64,
+    request: &'r Request,
+    tokens: u32,
+    quota: f64,
+    is_full: bool,
+    waited: f64,
+    estimate: f64,
+    remaining: f64,
     /// The limit, or else the declared estimate.
-    pub limit: f64,
+    limit: f64,
     /// From the first submission.
-    pub submit: f64,
+    submit: f64,
 }
 
 impl<'r> Facts<'r> {
@@ -48,7 +46,7 @@ impl<'r> Facts<'r> {
 
     /// In the order of [`Input`].
     #[inline]
-    pub fn inputs(&self) -> [f64; Input::COUNT] {
+    fn inputs(&self) -> [f64; Input::COUNT] {
         [
             self.request.x.number(),
             self.request.y.number(),
@@ -146,9 +144,12 @@ impl InputReader {
     pub fn read(&mut self, job: &Job, cluster: &Cluster, time: Millis) -> &mut [f64] {
         let (builtin, own) = self.inputs.split_at_mut(Input::COUNT);
         builtin.copy_from_slice(&Facts::of_job(job, cluster, time).inputs());
+        let (catalog, row) = (&cluster.catalog, job.request.row);
         for (input, (column, values)) in own.iter_mut().zip(self.extras.iter()) {
-            *input =
-                values[cluster.catalog.extras[*column].cells[job.request.row as usize] as usize];
+            *input = match catalog.live_extras.get(&row) {
+                Some(given) => given[*column].unwrap_or(f64::NAN),
+                None => values[catalog.extras[*column].cells[row as usize] as usize],
+            };
         }
         &mut self.inputs
     }

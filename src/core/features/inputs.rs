@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::core::workload::ExtraColumn;
+use crate::core::workload::time::Millis;
 
 /// A position in a job's row of inputs. The user's own columns follow these. Times are seconds.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -111,6 +112,9 @@ pub struct Needs {
     pub labels: bool,
     /// Whether an empty cell stays missing, in place of its field's default.
     pub keeps_gaps: bool,
+    /// Set if a guard reads the cluster's capacity, or the peak backlog: what it assumes without one.
+    pub capacity: Option<u32>,
+    pub backlog: Option<Millis>,
     /// Headers whose bare numbers are minutes, since a model from elsewhere has a feature of that
     /// name.
     pub in_minutes: Vec<(&'static str, Input)>,

@@ -41,6 +41,14 @@ pub enum Origin {
 }
 
 impl Origin {
+    /// The value at this position of a row, as it is.
+    pub fn at(position: usize) -> Self {
+        match Input::ALL.get(position) {
+            Some(&input) => Self::Raw(input, NonZeroU32::MIN),
+            None => Self::Extra(position - Input::COUNT),
+        }
+    }
+
     pub fn position(self) -> usize {
         match self {
             Self::Builtin(input) | Self::Raw(input, _) => input as usize,

@@ -48,19 +48,26 @@ impl Term {
         }
     }
 
-    fn formula(self) -> &'static str {
+    /// [`Self::level`] as a formula. It is empty for a term that reads only the wait.
+    fn level_formula(self) -> &'static str {
         match self {
+            Self::Important | Self::ImportantWait => "important",
+            Self::X => "x",
+            Self::Sla => "sla",
             Self::SlaIfUnimportant => "sla * (1 - important)",
-            Self::LogTokens => "ln(tokens)",
+            Self::LogTokens | Self::WideWait => "ln(tokens)",
             Self::LogRemaining => "ln(1 + remaining)",
             Self::LogLimit => "ln(1 + limit)",
-            Self::Wait => "wait / 60",
-            Self::WideWait => "ln(tokens) * wait / 60",
-            Self::SquaredWait => "(wait / 60)^2",
-            Self::ImportantWait => "important * wait / 60",
-
-            plain => plain.name(),
+            Self::Wait | Self::SquaredWait => "",
         }
+    }
+
+    fn formula(self) -> String {
+        let factors = [
+            self.level_formula(),
+            ["", "wait / 60", "(wait / 60)^2"][self.degree()],
+        ];
+        Vec::from_iter(factors.into_iter().filter(|factor| !factor.is_empty())).join(" * ")
     }
 
     /// The power of the wait in this term.
@@ -126,7 +133,29 @@ impl Course {
     }
 }
 
+const HOUR_POWERS: [f64; 3] = [1.0, 3600.0, 3600.0 * 3600.0];
+
 impl LinearScore {
+    /// A formula that takes the same steps as [`Self::score`], and so rounds as it does.
+    pub fn exact_formula(&self) -> String {
+        let mut parts = vec!["0".to_owned()];
+        for (degree, hours) in HOUR_POWERS.into_iter().enumerate() {
+            let product = |&(term, weight): &(Term, f64)| match term.level_formula() {
+                "" => format!("({weight}) / {hours}"),
+                level => format!("({weight}) * ({level}) / {hours}"),
+            };
+            let terms = self
+                .terms
+                .iter()
+                .filter(|(term, _)| term.degree() == degree);
+            let sum = Vec::from_iter(terms.map(product)).join(" + ");
+            if !sum.is_empty() {
+                parts.push(format!("({sum}){}", " * wait_s".repeat(degree)));
+            }
+        }
+        parts.join(" + ")
+    }
+
     #[inline]
     pub fn course(&self, inputs: &[f64]) -> Course {
         self.course_by(|_| inputs)
@@ -135,7 +164,6 @@ impl LinearScore {
     /// Each term takes its inputs by its weight.
     #[inline]
     fn course_by<'i>(&self, inputs: impl Fn(f64) -> &'i [f64]) -> Course {
-        const HOUR_POWERS: [f64; 3] = [1.0, 3600.0, 3600.0 * 3600.0];
         let mut sums = [0.0; 3];
         for &(term, weight) in &self.terms {
             sums[term.degree()] += weight * term.level(inputs(weight)) / HOUR_POWERS[term.degree()];

@@ -1,7 +1,9 @@
 //! A scorer with its settings and provenance.
 
 pub mod formula;
+mod guard;
 mod linear;
+pub mod priority;
 mod rule;
 mod steering;
 mod wait_steps;
@@ -9,10 +11,12 @@ mod wait_steps;
 use ndarray::Array2;
 use serde::{Deserialize, Serialize};
 
+pub use self::guard::{Guard, Load, Overdue};
 pub use self::linear::{Course, LinearScore, Term};
+pub use self::priority::{GivenLoad, Rating};
 pub use self::rule::{Reading, Rule, RuleFile, VARIABLES, Variable};
 pub use self::steering::{
-    Guard, PlanSettings, Reserve, SiteMap, SlurmWeights, Steering, VictimWeights,
+    Conditions, PlanSettings, Reserve, SiteMap, SlurmWeights, Steering, VictimWeights,
 };
 pub use self::wait_steps::WaitSteps;
 use crate::core::features::{Extra, Feature, Input, Needs, Origin, RangeCount, Schema};
@@ -146,6 +150,15 @@ impl Model {
         self.provenance.as_ref()?.promise.as_ref()
     }
 
+    /// Says so if the model should not be deployed.
+    pub fn objection(&self) -> Option<String> {
+        let reasons = Some(&self.promise()?.shortfalls).filter(|reasons| !reasons.is_empty())?;
+        Some(format!(
+            "`ares tune` advised against this model, since {}",
+            reasons.join(", and ")
+        ))
+    }
+
     pub fn is_imported(&self) -> bool {
         matches!(&self.scorer, Scorer::Trees(trees) if trees.schema.is_foreign())
     }
@@ -181,11 +194,14 @@ impl Model {
 
     /// What a job table must give for this model to score it.
     pub fn needs(&self, labels: bool) -> Needs {
+        let guard = self.steering.guard;
         let inputs = Input::STANDARD
             .into_iter()
             .chain([Input::Submit])
             .filter(|&input| {
-                self.reads(input) || (input == Input::Remaining && self.reads(Input::Estimate))
+                self.reads(input)
+                    || (input == Input::Remaining && self.reads(Input::Estimate))
+                    || (input == Input::Waiting && guard.is_some())
             });
         let takes_minutes = |input: Input| {
             let input = if input == Input::Estimate {
@@ -204,11 +220,17 @@ impl Model {
             extras: self.extras().to_vec(),
             labels,
             keeps_gaps: self.is_imported(),
+            capacity: guard
+                .filter(Guard::reads_capacity)
+                .map(|_| self.usual_load().capacity),
+            backlog: guard
+                .filter(Guard::reads_backlog)
+                .map(|_| self.usual_load().peak_backlog.0),
             in_minutes: in_minutes.map(|&(name, input, _)| (name, input)).collect(),
         }
     }
 
-    /// The priority of one job; lower is more urgent.
+    /// The score of one job, before any guard; lower is more urgent.
     #[inline]
     pub fn score(&self, inputs: &[f64]) -> f64 {
         self.score_before_aging(inputs) + self.aged(inputs)

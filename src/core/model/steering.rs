@@ -4,9 +4,10 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
+use super::guard::{Guard, Load};
 use crate::core::estimate::Memory;
 use crate::core::workload::TokenKind;
-use crate::core::workload::time::{DAY, MINUTE, Millis, Span, spoken};
+use crate::core::workload::time::{DAY, MINUTE, Span};
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Steering {
@@ -33,6 +34,21 @@ pub struct Steering {
     /// `high=0,normal=2`.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub importance: Vec<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub conditions: Option<Conditions>,
+}
+
+/// The cluster on which a model was judged. A service or an exported file has no trace from which
+/// to take these.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Conditions {
+    pub load: Load,
+    pub round: Span,
+    pub yield_limit: usize,
+    pub yield_cost: Span,
+    /// The model's admission rule and the trace's default one, as results name them.
+    pub admission: String,
+    pub default_admission: String,
 }
 
 /// The settings of the order `plan`.
@@ -57,65 +73,6 @@ impl PlanSettings {
 
     pub fn is_sound(&self) -> bool {
         Self::DEADLINES.contains(&self.deadline) && self.moves <= Self::MOST_MOVES
-    }
-}
-
-/// How long a job may wait before it goes first.
-#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
-pub struct Guard {
-    pub least: Span,
-    /// This many times the recent peak backlog is added, so that the guard follows the load.
-    pub backlog_factor: f64,
-    /// The share of the guard that a job as wide as the cluster is spared, since the cluster must
-    /// first drain for it.
-    pub width_discount: f64,
-    /// Whether important jobs always go first, and then those with an SLA, whatever the scores say.
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    pub urgent_first: bool,
-}
-
-impl Guard {
-    pub fn fixed(wait: Millis) -> Self {
-        Self {
-            least: Span(wait),
-            backlog_factor: 0.0,
-            width_discount: 0.0,
-            urgent_first: false,
-        }
-    }
-
-    /// The guard's wait for a job of no width, and how much each token takes off it.
-    pub fn wait_and_discount(&self, peak_backlog: f64, capacity: u32) -> (Millis, Millis) {
-        let wait = (self.least.0 as f64 + self.backlog_factor * peak_backlog)
-            .clamp(0.0, crate::core::limits::TIME_SPAN as f64);
-        (
-            wait as Millis,
-            (wait * self.width_discount.clamp(0.0, 1.0) / f64::from(capacity)) as Millis,
-        )
-    }
-}
-
-impl fmt::Display for Guard {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&spoken(self.least.0))?;
-        if self.backlog_factor > 0.0 {
-            write!(
-                f,
-                " plus {} times the recent peak backlog",
-                self.backlog_factor
-            )?;
-        }
-        if self.width_discount > 0.0 {
-            write!(
-                f,
-                ", less {:.0}% of that times its share of the cluster",
-                self.width_discount * 100.0
-            )?;
-        }
-        if self.urgent_first {
-            f.write_str(", and important jobs always go first, followed by those with an SLA")?;
-        }
-        Ok(())
     }
 }
 
@@ -150,8 +107,9 @@ pub struct VictimWeights {
 pub struct SiteMap {
     /// The factor runs from 0 to this.
     pub range: u32,
-    /// The score that gets the whole range, and the score that gets none of it.
-    pub scores: (f64, f64),
+    /// The score that gets the whole range, and the score that gets none of it. If they are not set,
+    /// they are the best and the worst score in the queue.
+    pub scores: Option<(f64, f64)>,
     /// The cluster's settings that the mapping was tuned for.
     pub tuned_for: SlurmWeights,
 }

@@ -45,8 +45,10 @@ impl Durations {
     /// For a job that has outrun its `expected` stint, and has now `run` for that long.
     pub fn extended(self, job: &Job, expected: Millis, run: Millis) -> Millis {
         let doubled = doubled_past(expected, run);
-        if self.0.is_some() {
-            doubled.min((job.request.limit - job.progress()).saturating_add(job.restart))
+        let until_limit = (job.request.limit - job.progress()).saturating_add(job.restart);
+        // A replay kills a job at its limit, but a real cluster may let it go on.
+        if self.0.is_some() && until_limit > run {
+            doubled.min(until_limit)
         } else {
             doubled
         }
@@ -72,7 +74,7 @@ fn left_of(whole: Millis, job: &Job) -> Millis {
         0 => whole,
         progress => {
             let left = doubled_past(whole, progress).min(job.request.limit) - progress;
-            left.saturating_add(job.restart)
+            left.max(1).saturating_add(job.restart)
         }
     }
 }

@@ -40,6 +40,12 @@ impl ExpectedEnds {
         self.tokens.remove(&(self.ends[handle.index()], handle));
     }
 
+    /// Undoes [`Self::remove`].
+    pub fn put_back(&mut self, handle: Handle, job: &Job) {
+        self.tokens
+            .insert((self.ends[handle.index()], handle), job.tokens());
+    }
+
     /// Doubles the estimate of each job that has outrun it, until the job is expected to end after
     /// now.
     pub fn extend_overruns(&mut self, state: &State) {

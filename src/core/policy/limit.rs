@@ -5,6 +5,7 @@ use dyn_clone::DynClone;
 use super::ranker::Event;
 use crate::core::engine::{Job, Reason, State};
 use crate::core::error::Result;
+use crate::core::saved::Saved;
 use crate::core::workload::Catalog;
 
 pub trait Limit {
@@ -27,6 +28,19 @@ pub trait Limit {
     /// each.
     fn can_grow_within_round(&self) -> bool {
         false
+    }
+
+    /// As [`Ranker::save`](super::Ranker::save), but for what does not follow from the present jobs.
+    fn save(&self) -> Result<Saved> {
+        Ok(Saved::default())
+    }
+
+    /// As [`Ranker::restore`](super::Ranker::restore).
+    fn restore(&mut self, _saved: &Saved, jobs: &[&Job], state: &State) -> Result<()> {
+        for job in jobs {
+            Event::leading_to(job).for_each(|event| self.observe(event, job, state));
+        }
+        Ok(())
     }
 
     fn check(&self, job: &Job, state: &State) -> Result<(), Reason> {
@@ -62,6 +76,8 @@ impl QuotaLimit {
 
 impl Limit for QuotaLimit {
     fn widest(&mut self, job: &Job, state: &State) -> Result<u32> {
+        // A service only learns of an AU from its first job.
+        self.used.resize(state.cluster.catalog.aus.len(), 0);
         Ok(state.cluster.catalog.quota(job.request.au))
     }
 

@@ -5,10 +5,10 @@ mod admission;
 mod controller;
 mod durations;
 mod expected_ends;
-mod guard;
 mod limit;
 mod onlooker;
 pub mod orders;
+mod peak_backlog;
 mod queue;
 pub mod queue_tree;
 mod ranker;
@@ -22,17 +22,17 @@ use std::sync::Arc;
 
 pub use self::admission::Admission;
 pub use self::controller::Controller;
-pub use self::guard::PeakBacklog;
 pub use self::limit::Limit;
 use self::limit::{OwnedLimit, QuotaLimit};
 pub use self::onlooker::Onlooker;
 use self::orders::{Capacity, CapacitySettings};
 pub use self::orders::{Lack, OrderKind};
+pub use self::peak_backlog::PeakBacklog;
 pub use self::queue::work_of;
 pub use self::ranker::{Event, Lane, Likeness, Ranker, score_each};
 #[cfg(test)]
 pub use self::rounds::Rounds;
-pub use self::rounds::{Judges, OwnedJudges, Rules};
+pub use self::rounds::{AdvisoryRounds, Judges, OwnedJudges, Rules, SavedRounds};
 pub use self::schedulers::AnyScheduler;
 use crate::core::error::Result;
 use crate::core::estimate::Memory;
@@ -62,8 +62,8 @@ pub struct Policy {
     pub is_oracle: bool,
     /// On a site: other passes than those of its `slurm.conf`.
     pub passes: Option<Passes>,
-    /// The model whose settings a plan has. Its scores are not used.
-    pub plan_model: Option<Arc<Model>>,
+    /// The model whose settings a plan or an exported file has. Its scores are not used.
+    pub settings_model: Option<Arc<Model>>,
 }
 
 #[derive(Debug, Clone)]
@@ -93,7 +93,7 @@ impl Policy {
             reserve: None,
             is_oracle: false,
             passes: None,
-            plan_model: None,
+            settings_model: None,
         }
     }
 
@@ -110,7 +110,7 @@ impl Policy {
     pub fn of_model(name: &str, model: Arc<Model>) -> Self {
         let steering = &model.steering;
         Self {
-            plan_model: steering.plan.map(|_| model.clone()),
+            settings_model: steering.plan.map(|_| model.clone()),
             guard: steering.guard,
             history: steering.history.clone().map(Arc::new),
             reserve: steering.reserve,
@@ -138,7 +138,7 @@ impl Policy {
 
     /// The model that this policy was made from, even if it is a plan and gives no scores.
     pub fn source_model(&self) -> Option<&Arc<Model>> {
-        self.model().or(self.plan_model.as_ref())
+        self.model().or(self.settings_model.as_ref())
     }
 
     /// The columns of the user's own that the trace must be read with.

@@ -1,6 +1,6 @@
 //! A policy that watches another one schedule, and learns from it before it takes over.
 
-use super::guard::PeakBacklog;
+use super::peak_backlog::PeakBacklog;
 use super::queue::work_of;
 use super::ranker::Event;
 use super::rounds::{Judges, judge};

@@ -5,6 +5,8 @@ use dyn_clone::DynClone;
 use crate::core::engine::{Handle, Job, State};
 use crate::core::error::Result;
 use crate::core::features::{Extent, RangeCount};
+use crate::core::model::{Load, Overdue};
+use crate::core::saved::Saved;
 
 /// Something that happened to a job.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -30,6 +32,13 @@ impl Event {
             Self::Started => job.tokens() as i32,
             Self::Yielded | Self::Finished => -(job.tokens() as i32),
         }
+    }
+
+    /// The events that bring a job to where it now is.
+    pub(crate) fn leading_to(job: &Job) -> impl Iterator<Item = Self> {
+        [Self::Submitted]
+            .into_iter()
+            .chain(job.started.map(|_| Self::Started))
     }
 
     /// How the number of waiting jobs changes.
@@ -102,6 +111,9 @@ pub trait Ranker {
     /// Called before each round in which some job waits.
     fn begin_round(&mut self, _queue: &mut dyn Iterator<Item = &Job>, _state: &State) {}
 
+    /// Called after that if the policy has a guard, with the load that the guard goes by.
+    fn follow_guard(&mut self, _overdue: Overdue, _load: Load) {}
+
     /// Told of every event as it happens. During a round, `state` stays as the round found it.
     fn observe(&mut self, _event: Event, _job: &Job, _state: &State) -> Result<()> {
         Ok(())
@@ -110,6 +122,18 @@ pub trait Ranker {
     /// Whether a start can change the ranking, so that the round must rank again after each.
     fn ranks_after_each_start(&self) -> bool {
         false
+    }
+
+    /// What it has learned from the events so far. A ranker that keeps anything from one round to the
+    /// next must save it here, or a service would lose it on a restart.
+    fn save(&self) -> Result<Saved> {
+        Ok(Saved::default())
+    }
+
+    /// Makes a new ranker the one that was saved. `jobs` are those of which that one had been told,
+    /// and which still wait or run. The capacity may have changed since.
+    fn restore(&mut self, _saved: &Saved, _jobs: &[&Job], _state: &State) -> Result<()> {
+        Ok(())
     }
 
     /// For a model of trees: how many of the rows that it was given lay outside its training range.

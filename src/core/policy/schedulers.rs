@@ -2,7 +2,7 @@
 
 use super::Policy;
 use super::controller::Controller;
-use super::guard::PeakBacklog;
+use super::peak_backlog::PeakBacklog;
 use super::rounds::{Judges, OwnedJudges, Rounds, Rules};
 use crate::core::engine::{Alarm, Decision, Handle, Scheduler, Sink, State, Successor};
 use crate::core::error::Result;

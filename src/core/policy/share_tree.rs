@@ -2,13 +2,15 @@
 //!
 //! Both take each node's usage with that of its descendants.
 
+use serde::{Deserialize, Serialize};
+
 /// Node 0 is the root, and every node comes after its parent.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct ShareTree {
     nodes: Vec<Node>,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq)]
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 enum Shares {
     Own(f64),
     /// Slurm's `FairShare=parent`.
@@ -17,7 +19,7 @@ enum Shares {
     PartOf(f64),
 }
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 struct Node {
     parent: usize,
     shares: Shares,

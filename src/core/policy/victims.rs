@@ -86,10 +86,14 @@ impl Victims {
     }
 
     pub fn remove(&mut self, job: &Job) {
-        if let Some(preference) = job
-            .started
-            .and_then(|started| self.preference(job, started))
-        {
+        job.started
+            .into_iter()
+            .for_each(|started| self.remove_as_of(job, started));
+    }
+
+    /// Undoes [`Self::insert`] at that time, whether the job has started or not.
+    pub fn remove_as_of(&mut self, job: &Job, started: Millis) {
+        if let Some(preference) = self.preference(job, started) {
             self.running.remove(&preference);
         }
     }

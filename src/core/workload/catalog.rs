@@ -16,6 +16,9 @@ pub struct Catalog {
     pub qos: Names,
     pub partitions: Names,
     pub extras: Vec<ExtraColumn>,
+    /// In a service, those columns have no cells. This holds their inputs instead, by the row of each
+    /// job that waits or runs.
+    pub live_extras: rustc_hash::FxHashMap<u32, Vec<Option<f64>>>,
     /// The tokens of each partition, if those are pools of their own.
     pub pools: Vec<u32>,
     /// Set for a cluster of nodes, on which a token is a CPU.
@@ -40,23 +43,44 @@ impl Catalog {
 
     pub fn stable_keys(&self) -> &StableKeys {
         self.stable_keys.get_or_init(|| StableKeys {
-            users: self
-                .users
-                .iter()
-                .map(|name| stable_hash(name.bytes()))
-                .collect(),
-            aus: self
-                .aus
-                .all()
-                .map(|au| stable_hash(self.aus.name(au).to_lowercase().bytes()))
-                .collect(),
-            series: self
-                .names
-                .iter()
-                .map(|name| stable_hash(name_pattern(name).bytes()))
-                .collect(),
+            users: self.users.iter().map(user_key).collect(),
+            aus: self.aus.all().map(|au| au_key(self.aus.name(au))).collect(),
+            series: self.names.iter().map(series_key).collect(),
         })
     }
+
+    /// The numbers of a job's AU and user, which are added if they are new.
+    pub fn enrol(&mut self, au: &str, user: &str) -> (u32, u32) {
+        let numbers = (self.aus.intern(au), self.users.intern(user));
+        if let Some(keys) = self.stable_keys.get_mut() {
+            keys.aus.resize_with(self.aus.len(), || au_key(au));
+            keys.users.resize_with(self.users.len(), || user_key(user));
+        }
+        numbers
+    }
+
+    /// Makes this number of a name stand for that series. A service keeps no names of jobs, and uses
+    /// each number again once its job has left.
+    pub fn set_series(&mut self, number: u32, key: u64) {
+        self.stable_keys();
+        if let Some(StableKeys { series, .. }) = self.stable_keys.get_mut() {
+            series.resize(series.len().max(number as usize + 1), 0);
+            series[number as usize] = key;
+        }
+    }
+}
+
+fn user_key(name: &str) -> u64 {
+    stable_hash(name.bytes())
+}
+
+fn au_key(name: &str) -> u64 {
+    stable_hash(name.to_lowercase().bytes())
+}
+
+/// The same for all jobs whose names differ only in dates, counters and ids.
+pub fn series_key(name: &str) -> u64 {
+    stable_hash(name_pattern(name).bytes())
 }
 
 /// A column of the user's own, for a model or a rule.

@@ -12,7 +12,7 @@ mod token_kind;
 mod trace;
 
 pub use au_tree::{AuTree, depth_order};
-pub use catalog::{Catalog, ExtraColumn, name_pattern};
+pub use catalog::{Catalog, ExtraColumn, name_pattern, series_key};
 pub use names::{Names, Texts, stable_hash};
 pub use replayed::{Window, Workload};
 pub use request::{DEFAULT_ESTIMATE, Level, NO_LIMIT, Request};

@@ -2,6 +2,8 @@
 
 use std::fmt;
 
+use serde::{Deserialize, Serialize};
+
 use super::time::{MINUTE, Millis};
 
 /// The estimate of a job that declares neither an estimate nor a limit.
@@ -9,7 +11,7 @@ pub const DEFAULT_ESTIMATE: Millis = 360 * MINUTE;
 pub const NO_LIMIT: Millis = Millis::MAX;
 
 /// Declared importance. 0 is the highest, and a missing value ranks after every number.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Level(pub u16);
 
 impl Level {
@@ -22,6 +24,15 @@ impl Level {
     /// The level as a model input: NaN where it is missing.
     pub fn number(self) -> f64 {
         self.value().map_or(f64::NAN, f64::from)
+    }
+
+    /// Undoes [`Self::number`].
+    pub fn of_number(number: f64) -> Self {
+        if number.is_nan() {
+            Self::MISSING
+        } else {
+            Self(number as u16)
+        }
     }
 
     pub fn is_important(self) -> bool {
@@ -39,7 +50,7 @@ impl fmt::Display for Level {
 }
 
 /// A job as submitted. It holds no outcome, so a policy that is shown one cannot see the future.
-#[derive(Debug, Clone, Copy, PartialEq)]
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub struct Request {
     pub submit: Millis,
     pub limit: Millis,

@@ -56,6 +56,10 @@ fields! {
     Quota "quota" ["QuotaTokens", "quota"];
     Waiting "waiting" ["TotalWaitingTime", "waiting", "waiting_time"];
     Full "full" ["IsQuotaFullyLoad", "full"];
+    WholeEstimate "whole_estimate" ["WholeEstimate"];
+    SubmitOffset "submit_offset" ["SubmitOffset"];
+    Capacity "capacity" ["ClusterTokens", "capacity"];
+    Backlog "backlog" ["PeakBacklog", "backlog"];
     Label "label" ["Priority", "label"];
     Parent "parent" ["ParentID", "parent", "ParentName", "Par Name"];
     Shares "shares" ["RawShares", "Share", "shares", "Fairshare"];
@@ -106,12 +110,25 @@ impl Field {
         }
     }
 
+    /// The column that holds exactly this input. Most tables have one estimate, which then also
+    /// stands for the whole one, and give times of submission in place of offsets.
+    pub fn holding(input: Input) -> Self {
+        match input {
+            Input::Estimate => Self::WholeEstimate,
+            Input::Submit => Self::SubmitOffset,
+            _ => Self::of(input),
+        }
+    }
+
     pub fn is_time(self) -> bool {
-        use Field::{Eligible, End, Estimate, Limit, Runtime, Start, Submit, Wait, Waiting};
+        use Field::{
+            Backlog, Eligible, End, Estimate, Limit, Runtime, Start, Submit, SubmitOffset, Wait,
+            Waiting, WholeEstimate,
+        };
         matches!(
             self,
             Submit | Eligible | Start | End | Runtime | Wait | Limit | Estimate | Waiting
-        )
+        ) || matches!(self, WholeEstimate | SubmitOffset | Backlog)
     }
 
     /// Whether the field holds names or ids, which stay as they are however much they look like
@@ -167,7 +184,12 @@ impl Field {
     pub fn spellings(self) -> Vec<String> {
         let as_exported = |header: &&str| match *header {
             "TotalRunningTime" => format!("{header}InMinutes"),
-            "TotalWaitingTime" | "EstimatedRemainingRunningTime" | "EstimatedRunningTime" => {
+            "TotalWaitingTime"
+            | "EstimatedRemainingRunningTime"
+            | "EstimatedRunningTime"
+            | "WholeEstimate"
+            | "SubmitOffset"
+            | "PeakBacklog" => {
                 format!("{header}InMins")
             }
             _ => header.to_string(),

@@ -4,10 +4,11 @@ use ndarray::Array2;
 
 use super::{ExtraReader, Field, ReadSummary, Row, Table, TokenSource, Verdict};
 use crate::core::error::{Error, Result};
-use crate::core::features::{Extra, Facts, Input, Needs};
+use crate::core::features::{Extra, Input, Needs, fill_gaps};
 use crate::core::limits;
-use crate::core::workload::time::{SECOND, seconds};
-use crate::core::workload::{DEFAULT_ESTIMATE, ExtraColumn, Request, Texts};
+use crate::core::model::GivenLoad;
+use crate::core::workload::time::{Millis, SECOND, seconds, spoken};
+use crate::core::workload::{ExtraColumn, Texts};
 
 /// Labels are squared and summed, which must stay finite.
 const LARGEST_LABEL: f64 = 1e15;
@@ -18,6 +19,8 @@ const MOST_LEVELS: usize = 24;
 pub struct JobTable {
     /// One row for each job that is used.
     pub inputs: Array2<f64>,
+    /// One for each of those rows if a guard reads the load, and otherwise none.
+    pub loads: Vec<GivenLoad>,
     pub labels: Vec<f64>,
     /// Each job's id, or else its row number.
     pub ids: Texts,
@@ -40,7 +43,8 @@ impl JobTable {
         if needs.inputs.contains(&Input::Quota) {
             table.require(Field::Quota)?;
         }
-        if needs.inputs.contains(&Input::Submit) {
+        let reads_submit = needs.inputs.contains(&Input::Submit) && !table.has(Field::SubmitOffset);
+        if reads_submit {
             table.require(Field::Submit)?;
         }
         if needs.labels {
@@ -50,6 +54,7 @@ impl JobTable {
         let width = Input::COUNT + needs.extras.len();
         let (mut values, mut labels, mut ids, mut lines, mut rows) =
             (Vec::new(), Vec::new(), Texts::default(), Vec::new(), 0u64);
+        let (mut loads, mut submits) = (Vec::new(), Vec::new());
         let mut read = table.read(|row| {
             rows += 1;
             let label = if needs.labels {
@@ -73,7 +78,13 @@ impl JobTable {
             if needs.keeps_gaps {
                 undo_defaults(table, row, &mut inputs)?;
             }
+            let submit = reads_submit.then(|| submission(row)).transpose()?;
+            let load = (needs.capacity.is_some() || needs.backlog.is_some())
+                .then(|| given_load(row, needs))
+                .transpose()?;
             own.push(row)?;
+            submits.extend(submit);
+            loads.extend(load);
             values.extend(
                 inputs
                     .into_iter()
@@ -90,9 +101,14 @@ impl JobTable {
         let mut inputs = Array2::from_shape_vec((lines.len(), width), values)
             .map_err(|error| Error::in_file(table.file(), error))?;
         // As in a replay, submissions count from the first.
-        let mut submits = inputs.column_mut(Input::Submit as usize);
-        let first = submits.fold(f64::INFINITY, |first, &submit| first.min(submit));
-        submits.mapv_inplace(|submit| (submit - first) / SECOND as f64);
+        let first = submits.iter().copied().min().unwrap_or(0);
+        for (input, submit) in inputs
+            .column_mut(Input::Submit as usize)
+            .iter_mut()
+            .zip(submits)
+        {
+            *input = seconds(submit - first);
+        }
         let mut extras = needs.extras.clone();
         for (index, (extra, column)) in extras.iter_mut().zip(&own.columns).enumerate() {
             if let Some(levels) = extra.levels.as_mut().filter(|levels| levels.is_empty()) {
@@ -108,6 +124,7 @@ impl JobTable {
         warn_of_absent_columns(table, needs, &mut read);
         Ok(Self {
             inputs,
+            loads,
             labels,
             ids,
             lines,
@@ -126,19 +143,41 @@ impl JobTable {
     }
 }
 
-/// The submission is still in milliseconds on the file's clock.
-fn row_inputs(row: &Row, tokens: u32, needs: &Needs) -> Result<[f64; Input::COUNT]> {
-    let time = |field| match row.duration_in(field, SECOND)? {
-        Some(time) if time > seconds(limits::TIME_SPAN) && field == Field::Waiting => {
+fn submission(row: &Row) -> Result<Millis> {
+    let time = row.time(Field::Submit)?;
+    time.map(|time| time.at)
+        .ok_or_else(|| row.expected(Field::Submit, "a time of submission"))
+}
+
+fn given_load(row: &Row, needs: &Needs) -> Result<GivenLoad> {
+    let capacity = if needs.capacity.is_some() {
+        row.count(Field::Capacity)?
+    } else {
+        None
+    };
+    if capacity.is_some_and(|tokens| tokens < 1) {
+        return Err(row.expected(Field::Capacity, "the cluster's tokens, from 1"));
+    }
+    let backlog = if needs.backlog.is_some() {
+        elapsed(row, Field::Backlog)?
+    } else {
+        f64::NAN
+    };
+    Ok([capacity.map_or(f64::NAN, |tokens| tokens as f64), backlog])
+}
+
+/// The seconds of a time that cannot be negative. NaN is missing.
+fn elapsed(row: &Row, field: Field) -> Result<f64> {
+    match row.duration_in(field, SECOND)?.unwrap_or(f64::NAN) {
+        time if time > seconds(limits::TIME_SPAN) => {
             Err(row.expected(field, "a time of at most 100 years"))
         }
-        Some(time) if time < 0.0 && field == Field::Waiting => {
-            Err(row.expected(field, "a time of 0 or more"))
-        }
-        time => Ok(time
-            .filter(|&time| time > 0.0)
-            .map(|time| time.min(seconds(limits::TIME_SPAN)))),
-    };
+        time if time < 0.0 => Err(row.expected(field, "a time of 0 or more")),
+        time => Ok(time),
+    }
+}
+
+fn row_inputs(row: &Row, tokens: u32, needs: &Needs) -> Result<[f64; Input::COUNT]> {
     let quota = match row.count(Field::Quota)? {
         Some(quota) if quota >= 0 => quota as f64,
         None if needs.keeps_gaps => 0.0,
@@ -147,38 +186,22 @@ fn row_inputs(row: &Row, tokens: u32, needs: &Needs) -> Result<[f64; Input::COUN
         }
         _ => 0.0,
     };
-    let limit = time(Field::Limit)?;
-    let estimate = time(Field::Estimate)?
-        .or(limit)
-        .unwrap_or(seconds(DEFAULT_ESTIMATE));
-    let submit = match needs.inputs.contains(&Input::Submit) {
-        true => {
-            row.time(Field::Submit)?
-                .ok_or_else(|| row.expected(Field::Submit, "a time of submission"))?
-                .at
-        }
-        false => 0,
-    };
-    let request = Request {
-        x: row.level(Field::X)?,
-        y: row.level(Field::Y)?,
-        may_yield_others: row.flag(Field::MayYieldOthers)?,
-        may_be_yielded: row.flag(Field::MayBeYielded)?,
-        sla: row.has_sla(),
-        ..Request::default()
-    };
-    let facts = Facts {
-        request: &request,
-        tokens,
-        quota,
-        is_full: row.flag(Field::Full)?,
-        waited: time(Field::Waiting)?.unwrap_or(0.0),
-        estimate,
-        remaining: estimate,
-        limit: limit.unwrap_or(estimate),
-        submit: submit as f64,
-    };
-    Ok(facts.inputs())
+    let mut given = [f64::NAN; Input::COUNT];
+    for input in Input::ALL {
+        let field = Field::holding(input);
+        given[input as usize] = match input {
+            Input::X | Input::Y => row.level(field)?.number(),
+            Input::Tokens => tokens.into(),
+            Input::Quota => quota,
+            Input::Sla => row.has_sla().into(),
+            Input::MayYieldOthers | Input::MayBeYielded | Input::Full => row.flag(field)?.into(),
+            Input::Waiting | Input::Submit => elapsed(row, field)?,
+            Input::Remaining | Input::Estimate | Input::Limit => {
+                row.duration_in(field, SECOND)?.unwrap_or(f64::NAN)
+            }
+        };
+    }
+    Ok(fill_gaps(given))
 }
 
 /// Trees from elsewhere get each cell as their own trainer got it.
@@ -188,8 +211,9 @@ fn undo_defaults(table: &Table, row: &Row, inputs: &mut [f64; Input::COUNT]) -> 
         .filter(|&input| table.has(Field::of(input)) && input != Input::Submit)
     {
         if input.is_time() {
+            let field = Some(Field::holding(input)).filter(|&own| table.has(own));
             inputs[input as usize] = row
-                .duration_in(Field::of(input), SECOND)?
+                .duration_in(field.unwrap_or(Field::of(input)), SECOND)?
                 .unwrap_or(f64::NAN);
         } else if row.text(Field::of(input)).is_empty() {
             inputs[input as usize] = f64::NAN;
@@ -214,6 +238,13 @@ fn frequent_values(column: &ExtraColumn) -> Vec<String> {
 }
 
 fn warn_of_absent_columns(table: &Table, needs: &Needs, read: &mut ReadSummary) {
+    let usual = (
+        match needs.capacity {
+            Some(u32::MAX) | None => "unlimited".into(),
+            Some(tokens) => format!("{tokens} tokens"),
+        },
+        spoken(needs.backlog.unwrap_or(0)),
+    );
     let defaults = [
         (Field::MayYieldOthers, "no"),
         (Field::MayBeYielded, "no"),
@@ -228,11 +259,15 @@ fn warn_of_absent_columns(table: &Table, needs: &Needs, read: &mut ReadSummary) 
         ),
         (Field::Full, "no"),
         (Field::Sla, "no"),
+        (Field::Capacity, &usual.0),
+        (Field::Backlog, &usual.1),
     ];
-    for (field, default) in defaults
-        .into_iter()
-        .filter(|(field, _)| needs.inputs.iter().any(|input| Field::of(*input) == *field))
-    {
+    let is_needed = |field: Field| match field {
+        Field::Capacity => needs.capacity.is_some(),
+        Field::Backlog => needs.backlog.is_some(),
+        _ => needs.inputs.iter().any(|&input| Field::of(input) == field),
+    };
+    for (field, default) in defaults.into_iter().filter(|&(field, _)| is_needed(field)) {
         match table.columns.get(field) {
             None => read.warn(format!(
                 "no {} column ({}); it is taken as {default} for every job",

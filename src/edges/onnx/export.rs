@@ -4,12 +4,13 @@ use std::path::Path;
 
 use prost::Message;
 
-use super::fields::{Fields, RawField};
+use serde::{Deserialize, Serialize};
+
+use super::fields::{Content, Fields, RawField};
 use super::proto::{Entry, File, Node, Opset, Port};
-use super::{ML, PRODUCER, formula, write_trees};
+use super::{ML, PRODUCER, formula, guard, write_trees};
 use crate::core::error::{Error, Result, quoted};
-use crate::core::features::Input;
-use crate::core::model::{Model, Rule, Scorer, Steering};
+use crate::core::model::{Model, Provenance, Rule, Scorer, Steering};
 use crate::edges::output::Destination;
 
 pub const OUTPUT: &str = "predicted_priority";
@@ -19,21 +20,19 @@ const MOST_NODES: usize = 40_000_000;
 pub struct Exported {
     pub bytes: Vec<u8>,
     pub inputs: Vec<RawField>,
-    /// What the model sets and a score cannot carry: each a key of the metadata, and a sentence.
-    pub left_out: Vec<(&'static str, String)>,
 }
 
-impl Exported {
-    pub fn warning(&self) -> Option<String> {
-        let sentences: Vec<&str> = self
-            .left_out
-            .iter()
-            .map(|(_, sentence)| sentence.as_str())
-            .collect();
-        let text = "the file holds the score alone, and its metadata names what the caller must \
-                    add to get the replayed schedule";
-        (!sentences.is_empty()).then(|| format!("{text}: {}", sentences.join("; ")))
-    }
+/// What a replay of the file needs beside its graph. It is stored as JSON in the metadata.
+#[derive(Serialize, Deserialize)]
+pub(super) struct Description {
+    /// What each of the graph's inputs holds.
+    pub inputs: Vec<Content>,
+    pub steering: Steering,
+    pub provenance: Option<Provenance>,
+}
+
+impl Description {
+    pub const KEY: &str = "policy";
 }
 
 /// Refuses a name that promises another format.
@@ -41,98 +40,70 @@ pub fn check_name(path: &Path) -> Result<()> {
     Destination::check_extension(path, "an ONNX model", &["onnx"])
 }
 
-fn left_out(
-    Steering {
-        guard,
-        history,
-        reserve,
-        victims,
-        fills,
-        site,
-        plan,
-        ..
-    }: &Steering,
-) -> Vec<(&'static str, String)> {
-    let all = [
+/// Refuses a model whose file would be another policy than the one that was judged.
+pub(super) fn require_score(steering: &Steering) -> Result<()> {
+    let parts = [
+        (steering.plan.is_some(), "the order `plan`"),
+        (steering.history.is_some(), "estimates from history"),
         (
-            "guard",
-            guard.map(|guard| {
-                format!("the guard, by which a job goes first once it has waited {guard}")
-            }),
+            steering.victims.is_some(),
+            "its own choice of jobs to yield",
         ),
         (
-            "estimates",
-            history.as_ref().map(|_| {
-                "estimates from history, by which `estimate` is learned from the owner's finished \
-                 jobs"
-                    .into()
-            }),
-        ),
-        (
-            "backfilling",
-            reserve.map(|_| "backfilling on those estimates".into()),
-        ),
-        (
-            "victims",
-            victims.map(|_| "the choice of whom to yield".into()),
-        ),
-        ("fill", fills.then(|| "starting jobs between rounds".into())),
-        (
-            "site_factor",
-            site.as_ref().map(|site| {
-                format!(
-                    "Slurm's site factor, which is {} at a score of {}, falling to 0 at {}",
-                    site.range, site.scores.0, site.scores.1
-                )
-            }),
-        ),
-        (
-            "plan",
-            plan.map(|_| {
-                "the order `plan`, without which the score only ranks jobs by area".into()
-            }),
+            steering.site.is_some(),
+            "Slurm's priority as its base (`ares advise` applies it there)",
         ),
     ];
-    all.into_iter()
-        .filter_map(|(key, sentence)| Some((key, sentence?)))
-        .collect()
+    let needed: Vec<&str> = parts
+        .into_iter()
+        .filter_map(|(is_needed, part)| is_needed.then_some(part))
+        .collect();
+    if needed.is_empty() {
+        return Ok(());
+    }
+    Err(Error::Unsuitable(format!(
+        "this model needs {}, which a score cannot carry, so the file would not be the policy \
+         that was judged. Either learn a model that can be exported with `ares tune --for onnx`, \
+         or run this one whole with `ares serve`",
+        needed.join(" and ")
+    )))
 }
 
-fn metadata(model: &Model, inputs: &[RawField], left_out: &[(&str, String)]) -> Vec<Entry> {
-    let fixed = [
-        ("order", "the lowest score goes first"),
-        ("units", "times are in minutes, and NaN is missing"),
+fn metadata(model: &Model, inputs: &[RawField]) -> Vec<Entry> {
+    let description = Description {
+        inputs: inputs.iter().map(|field| field.content.clone()).collect(),
+        steering: model.steering.clone(),
+        provenance: model.provenance.clone(),
+    };
+    let mut entries: Vec<(String, String)> = vec![
+        ("order".into(), "the lowest score goes first".into()),
+        (
+            "units".into(),
+            "times are in minutes, and NaN is missing".into(),
+        ),
+        (
+            Description::KEY.into(),
+            serde_json::json!(description).to_string(),
+        ),
     ];
-    let levels = inputs.iter().filter_map(|field| {
-        Some((
-            format!("levels.{}", field.name),
-            serde_json::to_string(field.levels.as_ref()?).ok()?,
-        ))
-    });
-    let entries = (fixed
-        .into_iter()
-        .map(|(key, value)| (key.to_owned(), value.to_owned())))
-    .chain(model.formula().map(|formula| ("formula".into(), formula)))
-    .chain(levels)
-    .chain(
-        left_out
-            .iter()
-            .map(|(key, sentence)| (format!("left_out.{key}"), sentence.clone())),
-    );
-    entries
-        .map(|(key, value)| Entry {
-            key: format!("{PRODUCER}.{key}"),
-            value,
-        })
-        .collect()
+    entries.extend(model.formula().map(|formula| ("formula".into(), formula)));
+    for field in inputs {
+        let levels = field
+            .content
+            .levels()
+            .map(|levels| serde_json::json!(levels).to_string());
+        entries.extend(levels.map(|levels| (format!("levels.{}", field.name), levels)));
+    }
+    let entry = |(key, value)| Entry {
+        key: format!("{PRODUCER}.{key}"),
+        value,
+    };
+    entries.into_iter().map(entry).collect()
 }
 
 pub fn export(model: &Model) -> Result<Exported> {
-    let mut fields = Fields::new(
-        model.extras(),
-        model.is_imported(),
-        model.reads(Input::Limit),
-    );
+    require_score(&model.steering)?;
+    let mut fields = Fields::new(model);
     let score = match &model.scorer {
         Scorer::Trees(trees) if trees.ensemble.node_count() > MOST_NODES => {
             let problem = format!(
@@ -144,9 +115,13 @@ pub fn export(model: &Model) -> Result<Exported> {
         Scorer::Trees(trees) => write_trees::write(trees, &mut fields),
         Scorer::Rule(rule) => formula::write(rule, &mut fields)?,
         Scorer::Linear(score) => formula::write(
-            &Rule::of_formula(&score.to_string()).map_err(Error::Unsuitable)?,
+            &Rule::of_formula(&score.exact_formula()).map_err(Error::Unsuitable)?,
             &mut fields,
         )?,
+    };
+    let priority = match model.steering.guard {
+        Some(own) => guard::write(own, model.usual_load(), &score, &mut fields),
+        None => score,
     };
     let (mut graph, inputs) = (fields.graph.0, fields.raw);
     if inputs.is_empty() {
@@ -164,7 +139,7 @@ pub fn export(model: &Model) -> Result<Exported> {
     }
     let (operator, outputs) = ("Identity".into(), vec![OUTPUT.into()]);
     graph.nodes.push(Node {
-        inputs: vec![score],
+        inputs: vec![priority],
         outputs,
         operator,
         ..Node::default()
@@ -173,7 +148,6 @@ pub fn export(model: &Model) -> Result<Exported> {
         "priority".into(),
         vec![Port::column(OUTPUT, "lower is more urgent")],
     );
-    let left_out = left_out(&model.steering);
     let file = File {
         ir_version: 8,
         producer_name: PRODUCER.into(),
@@ -186,11 +160,10 @@ pub fn export(model: &Model) -> Result<Exported> {
                 version,
             })
             .into(),
-        metadata: metadata(model, &inputs, &left_out),
+        metadata: metadata(model, &inputs),
     };
     Ok(Exported {
         bytes: file.encode_to_vec(),
         inputs,
-        left_out,
     })
 }

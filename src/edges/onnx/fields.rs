@@ -1,24 +1,33 @@
-//! From the raw fields that a caller passes to a job's inputs. This is `edges/input/job_table.rs`,
-//! as a graph.
+//! From the raw fields that a caller passes to a job's inputs. Missing values are filled in by the
+//! rules of `core/features/defaults.rs`.
+
+use rustc_hash::FxHashMap;
+use serde::{Deserialize, Serialize};
 
 use super::graph::{Graph, Wire};
 use super::proto::Port;
 use crate::core::features::{Extra, Input};
 use crate::core::limits;
-use crate::core::model::Reading;
-use crate::core::workload::DEFAULT_ESTIMATE;
-use crate::core::workload::time::seconds;
+use crate::core::model::{Model, Reading};
+use crate::core::workload::time::{MINUTE, SECOND, seconds};
+
+/// What the caller passes in one input of an exported file.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Content {
+    Job(Input),
+    /// A column of the user's own.
+    Column(Extra),
+    Capacity,
+    Backlog,
+}
 
 /// One input of an exported model.
 #[derive(Debug, Clone)]
 pub struct RawField {
     pub name: String,
-    /// `None` for a column of the user's own.
-    pub input: Option<Input>,
-    /// For a category, the value that each number stands for.
-    pub levels: Option<Vec<String>>,
-    pub meaning: &'static str,
-    /// Values at which the trees change their answer.
+    pub content: Content,
+    /// Values at which the trees or the guard change their answer.
     pub thresholds: Vec<f64>,
 }
 
@@ -26,63 +35,75 @@ pub struct Fields<'m> {
     pub graph: Graph,
     /// Those that have been read so far.
     pub raw: Vec<RawField>,
-    extras: &'m [Extra],
-    keeps_gaps: bool,
-    reads_limit: bool,
+    model: &'m Model,
+    /// The inputs whose gaps have been filled already.
+    filled: FxHashMap<usize, Wire>,
 }
 
-fn meaning(input: Input) -> &'static str {
-    match input {
-        Input::X | Input::Y => "importance, from 0 for the highest",
-        Input::Tokens => "the job's tokens",
-        Input::Quota => "its AU's quota, in tokens",
-        Input::Waiting => "minutes waited",
-        Input::Remaining | Input::Estimate => "minutes that it is expected to run",
-        Input::Limit => "its time limit, in minutes",
-        Input::Submit => "minutes from the first submission of the queue",
-        Input::MayYieldOthers | Input::MayBeYielded | Input::Full | Input::Sla => "1 or 0",
+impl Content {
+    pub fn meaning(&self) -> &'static str {
+        match self {
+            Self::Job(Input::X | Input::Y) => "importance, from 0 for the highest",
+            Self::Job(Input::Tokens) => "the job's tokens",
+            Self::Job(Input::Quota) => "its AU's quota, in tokens",
+            Self::Job(Input::Waiting) => "minutes waited, without any time that it has run",
+            Self::Job(Input::Remaining) => {
+                "minutes left of its estimate, or else of its limit; at least 0"
+            }
+            Self::Job(Input::Estimate) => "its whole estimate in minutes, or else its limit",
+            Self::Job(Input::Limit) => "its time limit, in minutes",
+            Self::Job(Input::Submit) => "minutes from the first submission of all to its own",
+            Self::Job(Input::Full) => "1 if its AU's running jobs fill the quota, else 0",
+            Self::Job(Input::MayYieldOthers | Input::MayBeYielded | Input::Sla) => "1 or 0",
+            Self::Column(Extra { levels: None, .. }) => "a number",
+            Self::Column(_) => "a position among its levels, from 0",
+            Self::Capacity => "the cluster's tokens",
+            Self::Backlog => "the recent peak backlog, in minutes",
+        }
+    }
+
+    pub fn is_time(&self) -> bool {
+        matches!(self, Self::Job(input) if input.is_time()) || *self == Self::Backlog
+    }
+
+    /// For a category, the value that each number stands for.
+    pub fn levels(&self) -> Option<&[String]> {
+        match self {
+            Self::Column(extra) => extra.levels.as_deref(),
+            _ => None,
+        }
     }
 }
 
 impl<'m> Fields<'m> {
-    pub fn new(extras: &'m [Extra], keeps_gaps: bool, reads_limit: bool) -> Self {
+    pub fn new(model: &'m Model) -> Self {
         Self {
             graph: Graph::default(),
             raw: Vec::new(),
-            extras,
-            keeps_gaps,
-            reads_limit,
+            model,
+            filled: FxHashMap::default(),
         }
     }
 
-    /// The field behind a position in a job's inputs.
-    pub fn field(&mut self, position: usize) -> &mut RawField {
-        let input = Input::ALL.get(position).copied();
-        let (name, levels, meaning) = match input {
-            Some(input) => (input.name(), None, meaning(input)),
-            None => match &self.extras[position - Input::COUNT] {
-                Extra {
-                    column,
-                    levels: None,
-                } => (column.as_str(), None, "a number"),
-                Extra { column, levels } => (
-                    column.as_str(),
-                    levels.clone(),
-                    "a position among its levels, from 0",
-                ),
-            },
-        };
-        let known = self
-            .raw
-            .iter()
-            .position(|own| own.name == name && own.input.is_some() == input.is_some());
+    /// The input that holds this. It is added to the graph when it is first asked for.
+    pub fn holding(&mut self, content: Content) -> &mut RawField {
+        let name = match &content {
+            Content::Job(Input::Estimate) if self.model.reads(Input::Remaining) => "whole_estimate",
+            Content::Job(input) => input.name(),
+            Content::Column(extra) => &extra.column,
+            Content::Capacity => "capacity",
+            Content::Backlog => "backlog",
+        }
+        .to_owned();
+        let known = self.raw.iter().position(|field| field.content == content);
         let at = known.unwrap_or_else(|| {
-            self.graph.0.inputs.push(Port::column(name, meaning));
+            self.graph
+                .0
+                .inputs
+                .push(Port::column(&name, content.meaning()));
             self.raw.push(RawField {
-                name: name.into(),
-                input,
-                levels,
-                meaning,
+                name,
+                content,
                 thresholds: Vec::new(),
             });
             self.raw.len() - 1
@@ -90,45 +111,75 @@ impl<'m> Fields<'m> {
         &mut self.raw[at]
     }
 
-    /// A time in seconds, or `default` unless it is above 0.
-    fn time_or(&mut self, input: Input, default: &Wire) -> Wire {
-        let minutes = self.field(input as usize).name.clone();
-        let time = self.graph.with("Mul", &minutes, 60.0);
-        let bounded = self.graph.with("Min", &time, seconds(limits::TIME_SPAN));
-        self.graph
-            .choose((&time, "Greater", 0.0), &bounded, default)
+    /// The field behind a position in a job's inputs.
+    pub fn field(&mut self, position: usize) -> &mut RawField {
+        self.holding(match Input::ALL.get(position) {
+            Some(&input) => Content::Job(input),
+            None => Content::Column(self.model.extras()[position - Input::COUNT].clone()),
+        })
     }
 
-    fn input(&mut self, position: usize) -> Wire {
-        let raw = self.field(position).name.clone();
-        let Some(&input) = Input::ALL.get(position) else {
-            return raw;
-        };
-        match input {
-            _ if self.keeps_gaps && input.is_time() => self.graph.with("Mul", &raw, 60.0),
-            _ if self.keeps_gaps => raw,
-            Input::X | Input::Y | Input::Tokens | Input::Quota => raw,
-            Input::MayYieldOthers | Input::MayBeYielded | Input::Full | Input::Sla => {
-                let size = self.graph.apply("Abs", &[&raw]);
-                self.graph.indicator("Greater", &size, 0.0)
-            }
-            Input::Waiting | Input::Submit => {
-                let none = self.graph.number(0.0);
-                self.time_or(input, &none)
-            }
-            Input::Remaining | Input::Estimate => {
-                let usual = self.graph.number(seconds(DEFAULT_ESTIMATE));
-                let default = if self.reads_limit {
-                    self.time_or(Input::Limit, &usual)
+    /// A time in seconds. Whole milliseconds come back exactly from their minutes, so that two jobs
+    /// that tie in a replay also tie here.
+    fn seconds(&mut self, input: Input) -> Wire {
+        let minutes = self.field(input as usize).name.clone();
+        let graph = &mut self.graph;
+        let millis = graph.with("Mul", &minutes, MINUTE as f64);
+        let whole_millis = graph.apply("Round", &[&millis]);
+        let rounded = graph.with("Div", &whole_millis, SECOND as f64);
+        let undone = graph.with("Div", &rounded, 60.0);
+        let is_exact = graph.apply("Equal", &[&undone, &minutes]);
+        let unrounded = graph.with("Mul", &minutes, 60.0);
+        graph.apply("Where", &[&is_exact, &rounded, &unrounded])
+    }
+
+    /// Whether the file asks for this time, so that it can take the place of another.
+    fn asks_for(&self, input: Input) -> bool {
+        let stands_in_for_limit = input == Input::Estimate && !self.model.reads(Input::Remaining);
+        self.model.reads(input) || stands_in_for_limit
+    }
+
+    fn filled_time(&mut self, input: Input) -> Wire {
+        let mut time = self.graph.number(input.last_resort());
+        for &source in input.substitutes().iter().rev().chain([&input]) {
+            if source == input || self.asks_for(source) {
+                let is_zero_given = source == input && input.can_be_zero();
+                let comparison = if is_zero_given {
+                    "GreaterOrEqual"
                 } else {
-                    usual
+                    "Greater"
                 };
-                self.time_or(input, &default)
+                let given = self.seconds(source);
+                time = self.graph.choose((&given, comparison, 0.0), &given, &time);
             }
-            Input::Limit => {
-                let estimate = self.input(Input::Estimate as usize);
-                self.time_or(input, &estimate)
-            }
+        }
+        self.graph.with("Min", &time, seconds(limits::TIME_SPAN))
+    }
+
+    /// An input with its default in place of a missing value.
+    pub fn filled(&mut self, input: Input) -> Wire {
+        if let Some(wire) = self.filled.get(&(input as usize)) {
+            return wire.clone();
+        }
+        let raw = self.field(input as usize).name.clone();
+        let wire = if input.is_time() {
+            self.filled_time(input)
+        } else if input.is_flag() {
+            let size = self.graph.apply("Abs", &[&raw]);
+            self.graph.indicator("Greater", &size, 0.0)
+        } else {
+            raw
+        };
+        self.filled.insert(input as usize, wire.clone());
+        wire
+    }
+
+    /// An input as the scorer gets it. Imported trees have their own way with missing values.
+    fn input(&mut self, position: usize) -> Wire {
+        match Input::ALL.get(position) {
+            Some(&input) if !self.model.is_imported() => self.filled(input),
+            Some(&input) if input.is_time() => self.seconds(input),
+            _ => self.field(position).name.clone(),
         }
     }
 

@@ -1,6 +1,6 @@
 //! A graph in the making. Every value in it is a column with a row for each job, or a constant.
 
-use super::proto::{self, Attribute, DOUBLE, Node, Tensor};
+use super::proto::{self, Attribute, DOUBLE, INT64, Node, Tensor};
 
 /// The name of a value.
 pub type Wire = String;
@@ -69,6 +69,17 @@ impl Graph {
             &[value],
             vec![Attribute::whole("to", element.into())],
         )
+    }
+
+    /// The sum over all jobs along axis 0, or over each job's columns along axis 1.
+    pub fn sum_along(&mut self, value: &Wire, axis: i64) -> Wire {
+        let axes = self.constant(Tensor {
+            dims: vec![1],
+            element: INT64,
+            int64s: vec![axis],
+            ..Tensor::default()
+        });
+        self.apply("ReduceSum", &[value, &axes])
     }
 
     /// 1 where the comparison holds, and else 0.

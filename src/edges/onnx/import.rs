@@ -1,11 +1,9 @@
 //! An ONNX file as a model. Its graph is followed with descriptions in place of numbers, until the
 //! output is known as a weighted sum of tree ensembles.
 
-use prost::Message as _;
-use prost::bytes::Bytes;
 use rustc_hash::FxHashMap;
 
-use super::proto::{BOOL, DOUBLE, FLOAT, File, Graph, INT32, INT64, Node, Port};
+use super::proto::{BOOL, DOUBLE, FLOAT, Graph, INT32, INT64, Node, Port};
 use super::read_trees::{self, Column, Part};
 use super::{PRODUCER, TREES};
 use crate::core::error::{Error, Result, quoted, some_of};
@@ -252,6 +250,7 @@ fn follow<'g>(
         node: ensembles[at].0,
         columns: ensembles[at].1.clone(),
         weight,
+        target: None,
     };
     Ok((terms.into_iter().map(part).collect(), base))
 }
@@ -290,21 +289,11 @@ fn has_lost_missing_sides(Part { node, columns, .. }: &Part) -> bool {
 /// The model, and a warning if it may differ from the one that was converted.
 pub fn import(source: &Source, settings: &ImportSettings) -> Result<(Model, Option<String>)> {
     let fault = |problem: String| Error::in_file(source.name(), problem);
-    let unreadable = || {
-        fault(
-            "this is not a whole ONNX model: it is cut short, damaged, or of another format".into(),
-        )
-    };
-    let file =
-        File::decode(Bytes::from(source.bytes(limits::ONNX_BYTES)?)).map_err(|_| unreadable())?;
-    let graph = file
-        .graph
-        .as_ref()
-        .filter(|_| !file.opsets.is_empty())
-        .ok_or_else(unreadable)?;
+    let (file, graph) = &super::decode(source)?;
     if file.producer_name == PRODUCER {
         return Err(fault(
-            "`ares export` wrote it, with more than trees in it; use the model that it came from"
+            "`ares export` wrote it, with more than trees in it; replay it as it is, or use the \
+             model that it came from"
                 .into(),
         ));
     }

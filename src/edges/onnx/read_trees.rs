@@ -31,6 +31,8 @@ pub struct Part<'g> {
     pub node: &'g proto::Node,
     pub columns: Vec<Column>,
     pub weight: f64,
+    /// Which of the ensemble's sums is meant. `None` if it must have only one.
+    pub target: Option<i64>,
 }
 
 /// A node whose children are positions in the file's list.
@@ -160,7 +162,7 @@ fn too_wide() -> String {
 }
 
 /// Refuses an ensemble that is no plain sum or mean, and says whether it is a mean.
-fn is_mean(node: &proto::Node) -> Result<bool, String> {
+fn is_mean(node: &proto::Node, target: Option<i64>) -> Result<bool, String> {
     let word = |name| {
         node.attribute(name)
             .map(|own| String::from_utf8_lossy(&own.text).into_owned())
@@ -173,7 +175,7 @@ fn is_mean(node: &proto::Node) -> Result<bool, String> {
         word("post_transform").filter(|word| word != "NONE"),
         word("aggregate_function").as_deref(),
     ) {
-        _ if targets != 1 => Err(format!(
+        _ if targets != 1 && target.is_none() => Err(format!(
             "its trees predict {targets} targets, and a priority is one number"
         )),
         (Some(word), _) => Err(format!(
@@ -195,6 +197,7 @@ fn branches(
         node,
         columns,
         weight,
+        target,
     }: &Part,
     splits: &mut Splits,
 ) -> Result<(Vec<Branch>, Vec<usize>), String> {
@@ -242,7 +245,7 @@ fn branches(
         .filter(|&at| at == 0 || trees[at] != trees[at - 1])
         .collect();
     let share = weight
-        / if is_mean(node)? {
+        / if is_mean(node, *target)? {
             roots.len() as f64
         } else {
             1.0
@@ -261,8 +264,11 @@ fn branches(
         let sides = [position(trees[at], yes[at])?, position(trees[at], no[at])?];
         branches[at] = splits.add(*column, test, sides, &mut branches)?;
     }
-    for ((&tree, &id), leaf) in leaf_trees.iter().zip(leaf_ids).zip(leaves) {
-        if let Branch::Leaf(value) = &mut branches[position(tree, id)?] {
+    let targets = node.ints("target_ids");
+    for (at, ((&tree, &id), leaf)) in leaf_trees.iter().zip(leaf_ids).zip(leaves).enumerate() {
+        if let Branch::Leaf(value) = &mut branches[position(tree, id)?]
+            && target.is_none_or(|target| targets.get(at) == Some(&target))
+        {
             *value += leaf * share;
         }
     }

@@ -6,16 +6,13 @@ use rustc_hash::FxHashMap;
 
 use super::fields::Fields;
 use super::graph::Wire;
-use super::proto::{Attribute, DOUBLE, INT64, Tensor};
+use super::proto::{Attribute, DOUBLE};
 use super::{ML, TREES};
 use crate::core::features::{Feature, Input, Origin};
 use crate::core::learn::{Ensemble, Node};
 use crate::core::model::{Aging, Reading, Trees};
 use crate::core::stats::last_where;
 use crate::core::workload::time::{HOUR, seconds};
-
-/// The operator answers in single precision, which is within 0.0002 of a score up to this.
-const SINGLE_SUFFICES: f64 = 4096.0;
 
 /// A column of the trees, as the graph has it.
 struct Column {
@@ -70,7 +67,7 @@ fn add_columns(
             .collect();
         if feature.divisor.is_none() {
             let field = fields.field(feature.origin.position());
-            let unit = if field.input.is_some_and(Input::is_time) {
+            let unit = if field.content.is_time() {
                 feature.origin.scale() / 60.0
             } else {
                 1.0
@@ -92,8 +89,8 @@ fn add_columns(
     }
 }
 
-/// Larger scores are summed in two parts: whole steps, whose sum single precision holds exactly,
-/// and what is left.
+/// The operator answers in single precision, in which close scores would tie. So they are summed in
+/// two parts: whole steps, whose sum single precision holds exactly, and what is left.
 fn leaf_parts(trees: &[&[Node]], share: f64) -> Vec<Vec<f64>> {
     let leaves = |tree: &&[Node]| {
         tree.iter()
@@ -109,10 +106,10 @@ fn leaf_parts(trees: &[&[Node]], share: f64) -> Vec<Vec<f64>> {
                 .fold(0.0, |most: f64, leaf| most.max(leaf.abs()))
         })
         .sum();
-    let (leaves, step) = (leaves.concat(), (bound.log2().ceil() - 22.0).exp2());
-    if bound <= SINGLE_SUFFICES {
-        return vec![leaves];
-    }
+    let (leaves, step) = (
+        leaves.concat(),
+        (bound.max(1e-20).log2().ceil() - 22.0).exp2(),
+    );
     let (steps, rest) = leaves
         .iter()
         .map(|leaf| (leaf - leaf % step, leaf % step))
@@ -234,13 +231,7 @@ pub fn write(
     let matrix = graph.node("", "Concat", &wires, vec![Attribute::whole("axis", 1)]);
     let parts = graph.node(ML, TREES, &[&matrix], attributes(ensemble, &columns));
     let parts = graph.cast(&parts, DOUBLE);
-    let across = graph.constant(Tensor {
-        dims: vec![1],
-        element: INT64,
-        int64s: vec![1],
-        ..Tensor::default()
-    });
-    let sum = graph.apply("ReduceSum", &[&parts, &across]);
+    let sum = graph.sum_along(&parts, 1);
     let score = graph.with("Add", &sum, ensemble.parts().2.unwrap_or(0.0));
     let Some(Aging {
         after,
@@ -249,10 +240,7 @@ pub fn write(
     else {
         return score;
     };
-    let (waited, graph) = (
-        fields.read(Input::Waiting as usize, Reading::Plain),
-        &mut fields.graph,
-    );
+    let (waited, graph) = (fields.filled(Input::Waiting), &mut fields.graph);
     let past = graph.with("Sub", &waited, seconds(after.0));
     let past = graph.with("Max", &past, 0.0);
     let aged = graph.with("Mul", &past, points_per_hour / seconds(HOUR));

@@ -1,6 +1,6 @@
 //! The record of what has been written to a cluster, so that it can be undone even after a crash.
 
-use std::fs::{File, TryLockError};
+use std::fs::File;
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
@@ -10,6 +10,7 @@ use crate::core::error::{Error, Result};
 use crate::core::limits;
 use crate::core::workload::time::Millis;
 use crate::edges::input::Source;
+use crate::edges::lock::lock_beside;
 use crate::edges::output::{Audience, Destination};
 
 const FORMAT_VERSION: u32 = 1;
@@ -85,7 +86,9 @@ impl Journal {
 
     /// Reads the journal. To `write`, it also takes a lock that lasts as long as the value does.
     pub fn open(path: &Path, write: bool) -> Result<Self> {
-        let lock = write.then(|| Self::lock(path)).transpose()?;
+        let lock = write
+            .then(|| lock_beside(path, "ares advise"))
+            .transpose()?;
         let mut entries = Vec::new();
         if path.exists() {
             let content: Content =
@@ -115,24 +118,6 @@ impl Journal {
             entries,
             _lock: lock,
         })
-    }
-
-    fn lock(journal: &Path) -> Result<File> {
-        let path = journal.with_added_extension("lock");
-        let open = || {
-            path.parent()
-                .map_or(Ok(()), std::fs::create_dir_all)
-                .and_then(|()| File::options().create(true).append(true).open(&path))
-        };
-        let file = open().map_err(|source| Error::io("lock", &path, source))?;
-        match file.try_lock() {
-            Ok(()) => Ok(file),
-            Err(TryLockError::WouldBlock) => Err(Error::Unsuitable(format!(
-                "another `ares advise` holds the lock {}; stop that one first",
-                path.display()
-            ))),
-            Err(TryLockError::Error(source)) => Err(Error::io("lock", &path, source)),
-        }
     }
 
     pub fn save(&self) -> Result<()> {

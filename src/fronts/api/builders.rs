@@ -7,8 +7,9 @@ use crate::core::learn::Learner;
 use crate::core::workload::TokenKind;
 use crate::edges::input::Pair;
 use crate::studies::replay::{GuardSetting, Moment, ReplaySettings};
+use crate::studies::serve::ServeSettings;
 use crate::studies::train::TrainSettings;
-use crate::studies::tune::{Form, TuneSettings};
+use crate::studies::tune::{Form, Target, TuneSettings};
 
 /// Writes `new`, and for each line a method that makes its change to `$own`.
 macro_rules! builder {
@@ -111,6 +112,8 @@ builder! { TuneSettings, own;
         own.replay = settings;
         own.replay.policy.guard = guard;
     };
+    /// Searches only what this target can carry out.
+    target(target: Target) => own.search.target = Some(target);
     /// The policy to beat, as the command line names it.
     baseline(policy: &str) => own.search.baseline = Some(policy.into());
     /// Tunes the constants of this rule file, in place of the built-in score.
@@ -129,6 +132,22 @@ builder! { TuneSettings, own;
     max_delay_ratio(ratio: f64) => own.search.max_delay_ratio = ratio;
     /// Fixes the guard, which is otherwise learned; `None` for no guard.
     guard(wait: Option<Duration>) => own.replay.policy.guard = Some(GuardSetting(wait.map(Into::into)));
+    /// The seed of everything random.
+    seed(seed: u64) => own.seed = Some(seed);
+}
+
+builder! {
+    ServeSettings, own;
+    /// The file of the AU tree.
+    quotas(file: impl Into<PathBuf>) => own.quotas = Some(file.into());
+    /// The tokens in the cluster at the start.
+    capacity(tokens: u64) => own.capacity = Some(tokens);
+    /// The most jobs that one round may yield.
+    yield_limit(jobs: usize) => own.yield_limit = Some(jobs);
+    /// The time between the caller's rounds; zero for a round at every event.
+    round(interval: Duration) => own.round = Some(interval.into());
+    /// Keeps the state in this file, and goes on from it after a restart.
+    state(file: impl Into<PathBuf>) => own.state = Some(file.into());
     /// The seed of everything random.
     seed(seed: u64) => own.seed = Some(seed);
 }

@@ -6,8 +6,9 @@ use std::sync::Arc;
 use crate::core::error::Result;
 use crate::core::message::Message;
 use crate::core::model;
-use crate::edges::input::{JobTable, Source, Table, TableSettings};
+use crate::edges::input::{Source, Table, TableSettings};
 use crate::edges::output::Destination;
+use crate::studies::prediction::Prediction;
 use crate::studies::train::{TrainSettings, read_labelled};
 use crate::studies::tune::{TuneSettings, Tuner};
 use crate::studies::{comparison, train as training};
@@ -36,16 +37,15 @@ impl Model {
             .commit()
     }
 
-    /// The id and the score of each job in a table. A row with no id has its number, and one with
-    /// no tokens is no job.
+    /// The id and the priority of each job in a table, with the model's guard applied. A row with no
+    /// id has its number, and one with no tokens is no job.
     pub fn predict(&self, jobs: impl AsRef<Path>) -> Result<Vec<(String, f64)>> {
-        let jobs = JobTable::read(&table(jobs.as_ref())?, &self.0.needs(false))?;
-        Ok(self
-            .0
-            .score_all(&jobs.inputs)
-            .into_iter()
+        let Prediction { jobs, ratings, .. } =
+            Prediction::of(&self.0, &table(jobs.as_ref())?, false)?;
+        Ok(ratings
+            .iter()
             .enumerate()
-            .map(|(job, score)| (jobs.ids.get(job).into(), score))
+            .map(|(job, rating)| (jobs.ids.get(job).into(), rating.priority))
             .collect())
     }
 

@@ -5,12 +5,14 @@ mod learning;
 mod order;
 mod outcome;
 mod policy;
+mod service;
 mod simulation;
 
 pub use self::learning::{Comparison, Model, RankedJob, Trained, Tuned, compare, train, tune};
 pub use self::order::{Cluster, Order, Waiting};
 pub use self::outcome::{JobResult, Outcome};
 pub use self::policy::{Admission, Policy};
+pub use self::service::{Decision, QueuedJob, Service, Submission};
 pub use self::simulation::Simulation;
 use crate::core::message::Message;
 use crate::edges::input::ReadSummary;

@@ -96,11 +96,17 @@ impl Policy {
     }
 
     pub(super) fn resolve(&self, reader: &mut PolicyReader) -> Result<policy::Policy> {
+        let spec = self.enter(reader);
+        reader.resolve(spec)
+    }
+
+    /// Makes its model known to the reader.
+    pub(super) fn enter(&self, reader: &mut PolicyReader) -> &PolicySpec {
         reader.models.extend(
             self.model
                 .iter()
                 .map(|model| (self.spec.order.clone(), model.0.clone())),
         );
-        reader.resolve(&self.spec)
+        &self.spec
     }
 }

@@ -96,7 +96,7 @@ fn of_round(
     );
     let replays = context.load(&trace, args.baseline.as_slice(), &own)?;
     let (setup, (comparison, queue)) = (&replays.setup, Comparison::of_round(model, &replays, at)?);
-    let columns = JobColumns::Sampled(&queue.ids, &queue.inputs);
+    let columns = JobColumns::Round(&queue, model);
     let (mut document, mut json) = conclude(
         &comparison,
         &replays.policies[0].name,

@@ -9,7 +9,7 @@ const GROUPS: [(&str, &[&str]); 8] = [
         "Learn a priority",
         &["tune", "train", "label", "audit", "predict", "compare"],
     ),
-    ("To and from other tools", &["export", "import"]),
+    ("To and from other tools", &["serve", "export", "import"]),
     (
         "On a Slurm cluster",
         &["collect", "validate", "whatif", "forecast", "advise"],

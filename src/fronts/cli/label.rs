@@ -90,7 +90,7 @@ pub fn run(args: Args, mut context: Context) -> Result<()> {
     let replays = context.load(&trace, args.policy.as_slice(), &[])?;
     let (setup, replay) = (&replays.setup, replays.baseline());
     let states = match &args.at {
-        Some(at) => round_at(&replay, setup.time_of(at)?, &[])?.1,
+        Some(at) => round_at(&replay, setup.time_of(at)?, &[])?.2,
         None => sample_to_label(&replay, args.samples as usize, context.seed())?,
     };
     label(

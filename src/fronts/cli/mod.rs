@@ -19,6 +19,7 @@ mod options;
 mod predict;
 mod replay;
 mod run;
+mod serve;
 mod split;
 mod sweep;
 mod tasks;
@@ -141,6 +142,14 @@ enum Command {
                       vectors.csv"
     )]
     Export(onnx::ExportArgs),
+    /// Run a policy for your own scheduler, which talks to it in lines of JSON
+    #[command(
+        after_help = "Example:\n  ares serve models/sample.ares --quotas data/quotas.csv \
+                            --state service.state\n\nThen send lines such as these, and read one \
+                            reply to each:\n  {\"time_s\": 0, \"event\": \"submit\", \"id\": \"a\", \
+                            \"tokens\": 80}\n  {\"time_s\": 0, \"ask\": \"decide\"}"
+    )]
+    Serve(serve::Args),
     /// Make a model of an ONNX tree ensemble from scikit-learn, LightGBM or XGBoost
     #[command(after_help = "Example:\n  ares import trees.onnx --features \
                             tokens,waiting,estimate -o trees.ares")]
@@ -255,6 +264,7 @@ fn dispatch(cli: Cli, call: Call) -> Result<()> {
         Command::Audit(args) => audit::run(&args, context),
         Command::Tune(args) => tune::run(args, context),
         Command::Export(args) => onnx::export(&args, context),
+        Command::Serve(args) => serve::run(args, context),
         Command::Import(args) => onnx::import(args, context),
         Command::Generate(args) => generate::run(&args, context),
         Command::Split(args) => split::run(&args, context),

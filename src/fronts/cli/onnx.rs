@@ -45,7 +45,7 @@ pub fn export(args: &ExportArgs, mut context: Context) -> Result<()> {
     );
     let model = Model::read(&context.open(&args.model)?)?;
     let exported = onnx::export(&model)?;
-    context.warn(exported.warning());
+    context.warn(model.objection());
     context.stage(output.staged_with(&exported.bytes)?);
     if let Some(vectors) = &vectors {
         context.stage(tables::vectors(
@@ -54,7 +54,7 @@ pub fn export(args: &ExportArgs, mut context: Context) -> Result<()> {
             &Vectors::of(&model, &exported.inputs, context.seed())?,
         )?);
     }
-    let (document, json) = pages::onnx::exported(&exported);
+    let (document, json) = pages::onnx::exported(&model, &exported, &args.output.to_string_lossy());
     context.finish(&document, json)
 }
 

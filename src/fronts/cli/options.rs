@@ -19,7 +19,7 @@ use crate::studies::replay::{
     Estimates, GuardSetting, Moment, PolicySettings, ReplaySettings, WindowSettings,
 };
 use crate::studies::train::{FeatureSettings, LearningSettings};
-use crate::studies::tune::{Form, SearchSettings};
+use crate::studies::tune::{Form, SearchSettings, Target};
 
 /// An option for each field of a settings type.
 macro_rules! options {
@@ -221,6 +221,9 @@ options! { SearchOptions for SearchSettings, "Search";
     /// The policy to beat, whose admission rule is used throughout [default: quota, fcfs+easy, or Slurm's own with a slurm.conf]
     #[arg(long, value_name = "POLICY")]
     baseline: Option<String>,
+    /// Where the result is going to run; only what that can carry out is searched [default: slurm with a slurm.conf, else ares]
+    #[arg(long = "for", value_parser = keyword::<Target>(), value_name = "TARGET", ignore_case = true)]
+    target: Option<Target>,
     /// What to learn [default: best]
     #[arg(long, value_parser = keyword::<Form>(), value_name = "NAME", ignore_case = true)]
     learner: Option<Form>,
@@ -257,7 +260,7 @@ options! { SearchOptions for SearchSettings, "Search";
     /// The most that the search lets another of those figures be, as in `idle=1.2` (repeatable) [default: 1, and no limit on p99]
     #[arg(long, value_name = "NAME=RATIO", value_delimiter = ',')]
     allow: Vec<Pair>,
-    /// With a slurm.conf: the bound of the site factor [default: the sum of the other weights]
+    /// With --for slurm: the bound of the site factor [default: the sum of the other weights]
     #[arg(long, value_name = "N")]
     site_range: Option<u32>,
 }

@@ -7,10 +7,9 @@ use serde_json::json;
 use super::context::Context;
 use super::options::TableOptions;
 use crate::core::error::Result;
-use crate::edges::input::JobTable;
 use crate::edges::input::Table;
-use crate::fronts::report::job_columns::JobColumns;
 use crate::fronts::report::{Document, tables};
+use crate::studies::prediction::Prediction;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -36,17 +35,11 @@ pub fn run(args: &Args, mut context: Context) -> Result<()> {
     let output = context.table_destination(path.as_ref())?;
     let model = context.scoring_model(&args.model)?;
     let table = Table::open(&context.open(&args.jobs)?, &args.table.settings())?;
-    let jobs = JobTable::read(&table, &model.needs(false))?;
+    let prediction = Prediction::of(&model, &table, args.explain)?;
+    let jobs = &prediction.jobs;
     context.account(&jobs.read);
-    let predictions = model.score_all(&jobs.inputs);
-    let contributions = args.explain.then(|| model.contributions(&jobs.inputs));
     if let Some(output) = &output {
-        context.stage(tables::predictions(
-            output,
-            &JobColumns::Copied(&table, &jobs),
-            &predictions,
-            contributions.as_ref(),
-        )?);
+        context.stage(tables::predictions(output, &table, &prediction)?);
     }
     let outside = model.outside_range(&jobs.inputs);
     let mut document = Document::default();
@@ -56,8 +49,8 @@ pub fn run(args: &Args, mut context: Context) -> Result<()> {
     let mut json =
         json!({"rows": jobs.len(), "read": jobs.read, "outside_training_range": outside});
     if context.json {
-        json["predictions"] = json!(predictions);
-        if let Some(all) = contributions {
+        json["predictions"] = json!(prediction.priorities());
+        if let Some(all) = &prediction.contributions {
             json["contributions"] =
                 json!({"base": all.start, "features": all.names, "rows": all.parts});
         }

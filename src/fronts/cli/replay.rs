@@ -15,7 +15,8 @@ use crate::studies::replay::{Replays, Run};
 
 pub const POLICY_HELP: &str = "ORDER[+ADMISSION][:NAME=VALUE,...]. Orders: quota, fcfs, sjf, saf, \
                                wfp3, f1, plan, priority, fairshare, multifactor, slurm, capacity, \
-                               static, recorded, a model, a rule.toml. Admission: first-fit, \
+                               static, recorded, a model, a rule.toml, an exported .onnx file. \
+                               Admission: first-fit, \
                                strict, hold, easy, conservative, slurm [default: quota, \
                                fcfs+easy, or on a site slurm]";
 

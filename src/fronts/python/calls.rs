@@ -17,6 +17,7 @@ use crate::fronts::report::job_columns::JobColumns;
 use crate::fronts::report::{json, pages, tables};
 use crate::studies::comparison::Comparison;
 use crate::studies::labels::review::Review;
+use crate::studies::prediction::Prediction;
 use crate::studies::replay::{PolicyReader, ReplaySettings, Replays, Run, TraceFile};
 use crate::studies::train::{self as training, TrainSettings, read_labelled};
 use crate::studies::tune::{TuneSettings, Tuner};
@@ -63,17 +64,9 @@ pub fn predict(
             &model.0,
             Table::open(&jobs.source()?, &call.table_settings()?)?,
         );
-        let jobs = JobTable::read(&table, &model.needs(false))?;
-        let (scores, contributions) = (
-            model.score_all(&jobs.inputs),
-            explains.then(|| model.contributions(&jobs.inputs)),
-        );
-        let frame = tables::predictions(
-            &Memory,
-            &JobColumns::Copied(&table, &jobs),
-            &scores,
-            contributions.as_ref(),
-        )?;
+        let prediction = Prediction::of(model, &table, explains)?;
+        let frame = tables::predictions(&Memory, &table, &prediction)?;
+        let jobs = prediction.jobs;
         let skipped = (!jobs.read.skipped.is_empty()).then(|| jobs.read.sentence());
         Ok((
             frame,

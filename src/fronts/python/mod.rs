@@ -9,6 +9,7 @@ mod frames;
 mod model;
 mod policy;
 mod reading;
+mod service;
 mod work;
 
 use std::ffi::OsString;
@@ -43,6 +44,8 @@ mod native {
     use super::policy::{Cluster, Queue};
     #[pymodule_export]
     use super::reading::read;
+    #[pymodule_export]
+    use super::service::Service;
 
     #[pymodule_init]
     fn init(module: &Bound<PyModule>) -> PyResult<()> {

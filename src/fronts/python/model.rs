@@ -78,14 +78,8 @@ impl Model {
         .map_err(exception)
     }
 
-    /// Returns any warning.
-    fn export(
-        &self,
-        py: Python,
-        path: PathBuf,
-        vectors: Option<PathBuf>,
-    ) -> PyResult<Option<String>> {
-        let (files, warning) = in_parallel(py, 0, || {
+    fn export(&self, py: Python, path: PathBuf, vectors: Option<PathBuf>) -> PyResult<()> {
+        let files = in_parallel(py, 0, || {
             onnx::check_name(&path)?;
             let (file, exported) = (Destination::check(&path)?, onnx::export(&self.0)?);
             let mut files = vec![file.staged_with(&exported.bytes)?];
@@ -97,11 +91,9 @@ impl Model {
                     &vectors,
                 )?);
             }
-            Ok((files, exported.warning()))
+            Ok(files)
         })?;
-        Staged::commit_all(files)
-            .map(|()| warning)
-            .map_err(exception)
+        Staged::commit_all(files).map_err(exception)
     }
 
     fn formula(&self) -> Option<String> {

@@ -19,8 +19,8 @@ pyo3::import_exception!(ares._errors, AresError);
 pub fn keyword(setting: &str) -> String {
     format!(
         "`{}`",
-        if setting == "from" {
-            "from_".into()
+        if ["from", "for"].contains(&setting) {
+            format!("{setting}_")
         } else {
             setting.replace('-', "_")
         }

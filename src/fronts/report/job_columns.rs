@@ -1,17 +1,19 @@
 //! Tables of jobs on their way out, with columns of our own added.
 
-use ndarray::Array2;
+use ndarray::{Array2, ArrayView1};
 
 use crate::core::error::Result;
-use crate::core::features::Input;
-use crate::core::features::Origin;
+use crate::core::features::{Extra, Input, Origin};
+use crate::core::model::{Load, Model};
 use crate::core::workload::Texts;
+use crate::core::workload::time::minutes;
 use crate::edges::input::Field;
 use crate::edges::input::JobTable;
 use crate::edges::input::field::folded;
 use crate::edges::input::{Table, Verdict};
 use crate::edges::output::{Rows, Target};
 use crate::edges::value::ColumnType;
+use crate::studies::comparison::RoundQueue;
 
 /// Where the first columns of each row come from.
 pub enum JobColumns<'a> {
@@ -20,6 +22,77 @@ pub enum JobColumns<'a> {
     Copied(&'a Table, &'a JobTable),
     /// Jobs from a replay, under the headers of an Ares table.
     Sampled(&'a Texts, &'a Array2<f64>),
+    /// The queue of one round, with all else that the model reads, so that it can be scored again.
+    Round(&'a RoundQueue, &'a Model),
+}
+
+/// The cells of a column that is not among the standard ones.
+enum Further<'a> {
+    Minutes(Input),
+    Own(usize, &'a Extra),
+    Constant(f64),
+}
+
+fn further_columns(model: &Model, load: Load) -> Vec<(String, Further<'_>)> {
+    let header = |field: Field| field.spellings().swap_remove(0);
+    let times = [
+        (Input::Estimate, header(Field::WholeEstimate)),
+        (Input::Limit, "LimitInMins".into()),
+        (Input::Submit, header(Field::SubmitOffset)),
+    ];
+    let read_times = times.into_iter().filter(|&(input, _)| model.reads(input));
+    let mut columns =
+        Vec::from_iter(read_times.map(|(input, header)| (header, Further::Minutes(input))));
+    for (at, extra) in model.extras().iter().enumerate() {
+        columns.push((extra.column.clone(), Further::Own(Input::COUNT + at, extra)));
+    }
+    let guard = model.steering.guard;
+    if guard.is_some_and(|guard| guard.reads_capacity()) {
+        columns.push((
+            header(Field::Capacity),
+            Further::Constant(load.capacity.into()),
+        ));
+    }
+    if guard.is_some_and(|guard| guard.reads_backlog()) {
+        columns.push((
+            header(Field::Backlog),
+            Further::Constant(minutes(load.peak_backlog.0)),
+        ));
+    }
+    columns
+}
+
+impl Further<'_> {
+    fn column_type(&self) -> ColumnType {
+        match self {
+            Self::Own(
+                _,
+                Extra {
+                    levels: Some(_), ..
+                },
+            ) => ColumnType::Text,
+            _ => ColumnType::Real,
+        }
+    }
+
+    fn write(&self, writer: &mut dyn Rows, inputs: ArrayView1<f64>) -> Result<()> {
+        match *self {
+            Self::Minutes(input) => writer.cell(inputs[input as usize] / 60.0),
+            Self::Constant(value) => writer.cell(value),
+            Self::Own(position, Extra { levels: None, .. }) => writer.cell(inputs[position]),
+            Self::Own(
+                position,
+                Extra {
+                    levels: Some(levels),
+                    ..
+                },
+            ) => {
+                // The model tells only so many values apart, and the others are not kept.
+                let level = Some(inputs[position]).filter(|at| !at.is_nan());
+                writer.cell(level.map_or("(other)", |at| &levels[at as usize]))
+            }
+        }
+    }
 }
 
 pub fn copied_columns(table: &Table) -> impl Iterator<Item = (&str, ColumnType)> {
@@ -70,33 +143,54 @@ impl JobColumns<'_> {
                         .map(drop)
                 })
             }
-            Self::Sampled(ids, inputs) => {
-                let column = |input: Input| {
-                    let is_time = Origin::Builtin(input).scale() > 1.0;
-                    (
-                        Field::of(input).spellings().swap_remove(0),
-                        if is_time {
-                            ColumnType::Real
-                        } else {
-                            ColumnType::Whole
-                        },
-                    )
-                };
-                let own = [("JobId".to_owned(), ColumnType::UntypedNames)]
-                    .into_iter()
-                    .chain(Input::STANDARD.map(column));
-                target.write_table(own.chain(added.iter().cloned()), |writer| {
-                    for (job, row) in inputs.rows().into_iter().enumerate() {
-                        writer.cell(ids.get(job))?;
-                        for input in Input::STANDARD {
-                            writer.cell(row[input as usize] / Origin::Builtin(input).scale())?;
-                        }
-                        fill(writer, job)?;
-                        writer.end_row()?;
+            Self::Round(queue, model) => {
+                let further = further_columns(model, queue.load);
+                let headers = further
+                    .iter()
+                    .map(|(header, cells)| (header.clone(), cells.column_type()));
+                let all = Vec::from_iter(headers.chain(added.iter().cloned()));
+                Self::write_sampled(target, &queue.ids, &queue.inputs, &all, |writer, job| {
+                    for (_, cells) in &further {
+                        cells.write(writer, queue.inputs.row(job))?;
                     }
-                    Ok(())
+                    fill(writer, job)
                 })
             }
+            Self::Sampled(ids, inputs) => Self::write_sampled(target, ids, inputs, added, fill),
         }
+    }
+
+    fn write_sampled<T: Target>(
+        target: &T,
+        ids: &Texts,
+        inputs: &Array2<f64>,
+        added: &[(String, ColumnType)],
+        mut fill: impl FnMut(&mut dyn Rows, usize) -> Result<()>,
+    ) -> Result<T::Written> {
+        let column = |input: Input| {
+            let is_time = Origin::Builtin(input).scale() > 1.0;
+            (
+                Field::of(input).spellings().swap_remove(0),
+                if is_time {
+                    ColumnType::Real
+                } else {
+                    ColumnType::Whole
+                },
+            )
+        };
+        let own = [("JobId".to_owned(), ColumnType::UntypedNames)]
+            .into_iter()
+            .chain(Input::STANDARD.map(column));
+        target.write_table(own.chain(added.iter().cloned()), |writer| {
+            for (job, row) in inputs.rows().into_iter().enumerate() {
+                writer.cell(ids.get(job))?;
+                for input in Input::STANDARD {
+                    writer.cell(row[input as usize] / Origin::Builtin(input).scale())?;
+                }
+                fill(writer, job)?;
+                writer.end_row()?;
+            }
+            Ok(())
+        })
     }
 }

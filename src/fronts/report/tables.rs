@@ -5,11 +5,13 @@ use crate::core::error::Result;
 use crate::core::model::Contributions;
 use crate::core::workload::Workload;
 use crate::core::workload::time::seconds;
+use crate::edges::input::Table;
 use crate::edges::onnx::{OUTPUT, RawField};
 use crate::edges::output::Target;
 use crate::edges::value::{ColumnType, Scalar};
 use crate::studies::comparison::Comparison;
 use crate::studies::forecast::Start;
+use crate::studies::prediction::Prediction;
 use crate::studies::replay::{Run, Setup};
 use crate::studies::sweep::findings::{Done, FIGURES};
 use crate::studies::tune::Labelled;
@@ -28,26 +30,36 @@ fn finite(value: f64) -> Option<f64> {
 
 pub fn predictions<T: Target>(
     target: &T,
-    jobs: &JobColumns,
-    scores: &[f64],
-    contributions: Option<&Contributions>,
+    table: &Table,
+    prediction: &Prediction,
 ) -> Result<T::Written> {
-    let mut added = vec![OUTPUT.to_owned()];
-    if let Some(Contributions { names, .. }) = contributions {
-        added.extend(
-            ["base_priority".into()]
-                .into_iter()
-                .chain(names.iter().map(|name| format!("contribution_{name}"))),
-        );
+    let Prediction {
+        jobs,
+        ratings,
+        is_guarded,
+        contributions,
+    } = prediction;
+    let mut added = reals([OUTPUT]);
+    if *is_guarded {
+        added.extend(reals(["unguarded_priority"]));
+        added.push(("overdue".into(), ColumnType::Whole));
     }
-    jobs.write(target, &reals(added), |writer, job| {
-        let parts = contributions
+    if let Some(Contributions { names, .. }) = contributions {
+        added.extend(reals(["base_priority"]));
+        added.extend(reals(
+            names.iter().map(|name| format!("contribution_{name}")),
+        ));
+    }
+    JobColumns::Copied(table, jobs).write(target, &added, |writer, job| {
+        writer.cell(finite(ratings[job].priority))?;
+        if *is_guarded {
+            writer.cell(finite(ratings[job].score))?;
+            writer.cell(u32::from(ratings[job].is_overdue))?;
+        }
+        let mut parts = contributions
             .iter()
             .flat_map(|all| [&all.start].into_iter().chain(&all.parts[job]));
-        [&scores[job]]
-            .into_iter()
-            .chain(parts)
-            .try_for_each(|&value| writer.cell(finite(value)))
+        parts.try_for_each(|&value| writer.cell(finite(value)))
     })
 }
 

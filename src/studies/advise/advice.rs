@@ -121,16 +121,7 @@ pub fn objections(model: &Model, conf: &SlurmConf, sets_site_factor: bool) -> Ve
             .as_ref()
             .is_some_and(|provenance| provenance.synthetic)
             .then(|| "the model was trained on synthetic data".to_owned().into()),
-        model
-            .promise()
-            .filter(|promise| !promise.shortfalls.is_empty())
-            .map(|promise| {
-                format!(
-                    "`ares tune` advised against this model, since {}",
-                    promise.shortfalls.join(", and ")
-                )
-                .into()
-            }),
+        model.objection().map(Message::from),
         model
             .steering
             .site

@@ -22,7 +22,7 @@ mod trace_file;
 mod vocabulary;
 
 #[cfg(test)]
-mod tests;
+pub mod tests;
 
 pub use self::judging::Examiner;
 pub use self::moment::Moment;

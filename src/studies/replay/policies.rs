@@ -18,6 +18,7 @@ use crate::core::policy::slurm_site::SlurmSite;
 use crate::core::policy::{Admission, Limits, OrderKind, Policy};
 use crate::core::workload::time::{MINUTE, Span};
 use crate::edges::input::{Pair, Source};
+use crate::edges::onnx::ExportedFile;
 
 const ORDERS: [&str; 14] = [
     "quota",
@@ -256,6 +257,16 @@ impl PolicyReader {
         let guard = parameters.get("guard", "a duration such as 2h, or off", |text| {
             text.parse().ok()
         })?;
+        if guard.is_some()
+            && policy.guard.is_some()
+            && matches!(policy.order, OrderKind::Outside(_))
+        {
+            return Err(Error::Usage(format!(
+                "the guard of {} is part of its graph, so it cannot be changed; set the guard on the \
+         model that it came from",
+                quoted(&spec.order)
+            )));
+        }
         // Another wait does not undo a model's protection of urgent jobs.
         let urgent_first = policy.guard.is_some_and(|own| own.urgent_first);
         policy.guard = guard
@@ -375,6 +386,10 @@ impl PolicyReader {
                     Some((_, formula)) => Arc::new(Model::of_rule(
                         Rule::of_formula(formula).map_err(Error::Unsuitable)?,
                     )),
+                    None if name.ends_with(".onnx") && !self.models.contains_key(order) => {
+                        let file = ExportedFile::read(&self.open(&self.folder.join(order))?)?;
+                        return Ok(file.into_policy(text));
+                    }
                     None if self.is_file(order) || order.contains(['.', '/']) => {
                         self.model(order, parameters)?
                     }
@@ -478,6 +493,7 @@ impl PolicyReader {
             .as_ref()
             .and_then(|model| model.steering.history.clone())
             .map(Arc::new);
+        let fills = model.as_ref().is_some_and(|model| model.steering.fills);
         let term = |model| {
             let range = parameters.whole("site-range", 0)?.unwrap_or(range);
             Ok::<_, Error>(SiteTerm {
@@ -491,6 +507,7 @@ impl PolicyReader {
         Ok(Policy {
             admission,
             history,
+            fills,
             ..Policy::new(
                 text,
                 OrderKind::Multifactor(Arc::new(site), model.map(term).transpose()?),

@@ -380,7 +380,9 @@ fn check_names(read: &ReadSummary, has_names_elsewhere: bool, policies: &[Policy
 
 /// A model that learned on GPUs would rank jobs wrongly by their CPUs.
 fn check_tokens(policy: &Policy, of_trace: Option<TokenKind>) -> Result<()> {
-    let of_model = policy.model().and_then(|model| model.steering.tokens);
+    let of_model = policy
+        .source_model()
+        .and_then(|model| model.steering.tokens);
     match of_model.zip(of_trace) {
         Some((of_model, of_trace)) if of_model != of_trace => {
             let (of_model, of_trace) = (of_model.word(), of_trace.word());

@@ -6,13 +6,15 @@ use std::ops::Range;
 use ndarray::Array2;
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
+use rustc_hash::FxHashMap;
 
 use super::setup::Setup;
-use crate::core::engine::{Job, Ranked, Sink, State};
+use crate::core::engine::{Change, Job, JobId, Ranked, Sink, State};
 use crate::core::error::{Error, Result};
 use crate::core::features::{Extra, Input, InputReader, level_group};
 use crate::core::message::Message;
-use crate::core::model::SYNTHETIC_PREFIX;
+use crate::core::model::{Load, SYNTHETIC_PREFIX};
+use crate::core::policy::{PeakBacklog, work_of};
 use crate::core::replay::Replay;
 use crate::core::workload::Texts;
 use crate::core::workload::time::{MINUTE, Millis};
@@ -111,11 +113,27 @@ impl QueueStates {
 struct OneRound {
     from: Millis,
     reader: InputReader,
-    found: Option<(Millis, Vec<Row>)>,
+    /// The estimated work of each waiting job, and of all of them.
+    work: FxHashMap<JobId, f64>,
+    total_work: f64,
+    capacity: u32,
+    peak_backlog: PeakBacklog,
+    found: Option<(Millis, Load, Vec<Row>)>,
 }
 
 impl Sink for OneRound {
+    fn changed(&mut self, change: Change, job: &Job, _: Millis) {
+        self.total_work -= self.work.remove(&job.id).unwrap_or(0.0);
+        let joins_queue = matches!(change, Change::Submitted | Change::Yielded { .. });
+        if joins_queue && job.tokens() <= self.capacity {
+            self.work.insert(job.id, work_of(job));
+            self.total_work += work_of(job);
+        }
+    }
+
     fn wants_reasons(&mut self, now: Millis, queue_length: usize) -> bool {
+        self.peak_backlog
+            .observe(self.total_work / f64::from(self.capacity), now);
         self.found.is_none() && now >= self.from && queue_length >= 2
     }
 
@@ -123,25 +141,35 @@ impl Sink for OneRound {
         let rows = queue
             .iter()
             .map(|ranked| row_of(state.job(ranked.handle), state, &mut self.reader));
-        self.found = Some((state.now(), rows.collect()));
+        let load = self.peak_backlog.load(state.now(), self.capacity);
+        self.found = Some((state.now(), load, rows.collect()));
     }
 }
 
-/// The time and the ranked queue of the first round at or after `time` that has jobs to compare.
-pub fn round_at(replay: &Replay, time: Millis, extras: &[Extra]) -> Result<(Millis, QueueStates)> {
+/// The time, the load and the ranked queue of the first round at or after `time` that has jobs to
+/// compare.
+pub fn round_at(
+    replay: &Replay,
+    time: Millis,
+    extras: &[Extra],
+) -> Result<(Millis, Load, QueueStates)> {
     let mut observer = OneRound {
         from: time,
         reader: InputReader::new(extras, &replay.workload.catalog.extras)?,
+        work: FxHashMap::default(),
+        total_work: 0.0,
+        capacity: replay.workload.catalog.capacity,
+        peak_backlog: PeakBacklog::default(),
         found: None,
     };
     replay.watch(&mut observer)?;
-    let (at, rows) = observer.found.ok_or_else(|| {
+    let (at, load, rows) = observer.found.ok_or_else(|| {
         Error::unsuitable(Message::new(
             "no round at or after %s has two jobs waiting; give an earlier time",
             &["at"],
         ))
     })?;
-    Ok((at, QueueStates::of(rows, Input::COUNT + extras.len())))
+    Ok((at, load, QueueStates::of(rows, Input::COUNT + extras.len())))
 }
 
 /// Keeps a random sample for each band of waiting time and importance, since long waits are rare

@@ -1,5 +1,6 @@
 //! The user's own model, with what a tuning may add to it.
 
+use super::settings::Target;
 use super::space::{Fixed, Space};
 use crate::core::error::Result;
 use crate::core::estimate::Memory;
@@ -20,10 +21,13 @@ pub fn variants(
     seed: u64,
 ) -> Result<Vec<(&'static str, Model)>> {
     let mut declared = kept.clone();
-    if fixed.as_site_term {
+    declared.steering.site = None;
+    if fixed.target == Target::Slurm {
         let states = sample(training, SAMPLED_FOR_SITE_MAP, kept.extras(), seed)?;
-        declared.steering.site =
-            space.site_map(extent(kept.score_all(&states.inputs)).unwrap_or_default());
+        declared.steering.site = space.site_map(extent(kept.score_all(&states.inputs)));
+    }
+    if fixed.target != Target::Ares {
+        declared.steering.victims = None;
     }
     let steering = &mut declared.steering;
     let urgent_first = space.has_urgent_jobs();

@@ -25,6 +25,8 @@ const AS_GOOD: f64 = 0.04;
 /// chosen on.
 const OPTIMISM: f64 = 1.12;
 
+pub const LEAST_AREA: &str = "least area";
+
 pub struct Finalist {
     pub name: String,
     pub model: Arc<Model>,
@@ -87,6 +89,14 @@ pub fn with_guards(
         .collect()
 }
 
+pub fn without_guard(name: &str, model: &Model) -> Finalist {
+    let steering = Steering {
+        guard: None,
+        ..model.steering.clone()
+    };
+    finalist(format!("{name}, with no guard"), &model.scorer, steering)
+}
+
 /// Only the default deadline enters. Nearby ones differ from it by less than chance, so a final
 /// would pick the luckiest.
 pub fn plan(fixed: &Fixed, seed: u64) -> Finalist {
@@ -107,6 +117,23 @@ pub fn plan(fixed: &Fixed, seed: u64) -> Finalist {
             ..Steering::default()
         },
     )
+}
+
+/// The untrained rule "least tokens times limit first", with the guard of a `tuned` model. It has
+/// nothing with which to fit the noise of a short trace.
+pub fn least_area(tuned: &Model, space: &Space) -> Result<Model> {
+    // As one product, two jobs of the same area tie exactly.
+    let rule = Rule::of_formula("ln(tokens * limit)").map_err(Error::Unsuitable)?;
+    let steering = Steering {
+        guard: tuned.steering.guard,
+        fills: tuned.steering.fills,
+        site: space.site_map(None),
+        ..Steering::default()
+    };
+    Ok(Model {
+        steering,
+        ..Model::of_rule(rule)
+    })
 }
 
 pub fn classical(fixed: &Fixed) -> Result<Vec<Finalist>> {
@@ -185,6 +212,22 @@ pub fn standings(
             })
         },
     )
+}
+
+/// The positions of the finalists that may win. A search fits the training jobs, which flatters its
+/// result. So that is out unless its mean delay is clearly below that of the untrained rule under
+/// the same guard.
+pub fn contenders(finalists: &[Finalist], standings: &[Standing]) -> Vec<usize> {
+    let is_rule = |at: usize| finalists[at].name.starts_with(LEAST_AREA);
+    let guard = |at: usize| finalists[at].model.steering.guard;
+    let may_win = |&at: &usize| {
+        let rule = (0..finalists.len()).find(|&other| is_rule(other) && guard(other) == guard(at));
+        is_rule(at)
+            || rule.is_none_or(|rule| {
+                standings[at].mean_delay < standings[rule].mean_delay * (1.0 - AS_GOOD)
+            })
+    };
+    (0..finalists.len()).filter(may_win).collect()
 }
 
 /// The position of the winner. A finalist that gains and keeps the limit on the longest delay beats

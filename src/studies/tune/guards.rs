@@ -37,6 +37,18 @@ impl Sink for PeakWork {
     }
 }
 
+/// The most milliseconds that the cluster would have needed to work off its queue in this replay.
+pub fn peak_backlog(baseline: &Replay, is_by_history: bool) -> Result<f64> {
+    let policy = Policy {
+        history: is_by_history.then(Default::default),
+        reserve: None,
+        ..baseline.policy.clone()
+    };
+    let mut peak = PeakWork::default();
+    baseline.under(&policy).watch(&mut peak)?;
+    Ok(peak.work / f64::from(baseline.workload.catalog.capacity))
+}
+
 pub struct Guards {
     longest_delay: Millis,
     /// `None` where a guard cannot follow the backlog.
@@ -58,18 +70,7 @@ impl Guards {
         longest_delay: Millis,
         is_by_history: bool,
     ) -> Result<Self> {
-        let policy = Policy {
-            history: is_by_history.then(Default::default),
-            reserve: None,
-            ..baseline.policy.clone()
-        };
-        let mut peak = PeakWork::default();
-        Replay {
-            policy: &policy,
-            ..*baseline
-        }
-        .watch(&mut peak)?;
-        let backlog = peak.work / f64::from(baseline.workload.catalog.capacity);
+        let backlog = peak_backlog(baseline, is_by_history)?;
         Ok(Self {
             longest_delay,
             peak_backlog: (backlog > 0.0).then_some(backlog),

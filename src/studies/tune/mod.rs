@@ -20,7 +20,7 @@ use std::sync::Arc;
 
 pub use self::assessment::Assessment;
 pub use self::finalists::Standing;
-use self::finalists::{Finalist, TRAINING_WINDOWS};
+use self::finalists::{Finalist, LEAST_AREA, TRAINING_WINDOWS};
 pub use self::forest::Labelled;
 use self::guards::Guards;
 use self::holdback::Split;
@@ -28,7 +28,7 @@ use self::objective::Objective;
 use self::scenarios::Scenarios;
 use self::search::Budget;
 pub use self::search::{Progress, Step};
-pub use self::settings::{Form, SearchSettings, TuneSettings};
+pub use self::settings::{Form, SearchSettings, Target, TuneSettings};
 use self::space::{Fixed, Space};
 pub use self::trial::{Ratios, Trial};
 pub use self::weights::{AccountUse, Proposal};
@@ -36,9 +36,10 @@ use self::windows::Windows;
 use crate::core::error::{Error, Result};
 use crate::core::estimate::{Memory, RunTimes};
 use crate::core::message::Message;
-use crate::core::model::{Model, Provenance, Scorer};
+use crate::core::model::{Conditions, Load, Model, Provenance, Scorer};
 use crate::core::policy::{Admission, Policy};
 use crate::core::replay::{Opening, Replay};
+use crate::core::workload::time::{Span, round_millis};
 
 use crate::core::workload::{Window, Workload};
 use crate::edges::input::Source;
@@ -64,6 +65,7 @@ pub struct Tuning {
     /// What a forest was trained on.
     pub labelled: Option<Labelled>,
     pub assessment: Assessment,
+    pub target: Target,
 
     /// Set if the model is tuned for another admission rule than the trace's default, and must be
     /// replayed with it.
@@ -185,7 +187,7 @@ impl Tuner {
             ..
         } = self;
         let guarded = |name: &str, model: &Model| {
-            let guards = match (fixed.guard, fixed.as_site_term) {
+            let guards = match (fixed.guard, fixed.target == Target::Slurm) {
                 (Some(_), _) => None,
                 // A live cluster's advice keeps no state between runs.
                 (None, true) => Some(Guards::fixed(scenarios.longest_delay)),
@@ -211,9 +213,8 @@ impl Tuner {
             all.retain(|own| fixed.guard.is_some() || own.model.steering.guard.is_some());
             return Ok((all, Vec::new(), None));
         }
-        let has_rivals = matches!(settings.learner, None | Some(Form::Best))
-            && fixed.rule.is_none()
-            && !fixed.as_site_term;
+        let has_rivals =
+            matches!(settings.learner, None | Some(Form::Best)) && fixed.rule.is_none();
         let has_plans = has_rivals && space.plans_on_history();
         // Plans take long to replay, and the time for them comes from the search.
         let budget_share = if has_plans { 0.5 } else { 1.0 };
@@ -241,9 +242,18 @@ impl Tuner {
             return Ok((guarded("the forest", &model)?, steps, Some(labelled)));
         }
         let mut all = guarded("the formula", &model)?;
-        if has_rivals {
-            all.extend(has_plans.then(|| finalists::plan(fixed, *seed)));
+        all.extend(has_plans.then(|| finalists::plan(fixed, *seed)));
+        if has_rivals && fixed.target != Target::Slurm {
             all.extend(finalists::classical(fixed)?);
+        }
+        if has_rivals && fixed.target != Target::Ares {
+            let rule = finalists::least_area(&model, space)?;
+            all.extend(guarded(LEAST_AREA, &rule)?);
+            // A site factor is bounded, so Slurm's own sum can keep a job from starving.
+            if fixed.target == Target::Slurm && fixed.has_conf && fixed.guard.is_none() {
+                all.push(finalists::without_guard("the formula", &model));
+                all.push(finalists::without_guard(LEAST_AREA, &rule));
+            }
         }
         Ok((all, steps, None))
     }
@@ -280,9 +290,9 @@ impl Tuner {
             scenarios.longest_delay,
         )?;
         let on_training = Replay::new(training, baseline, setup.rules);
-        let opening = Opening::of(&on_training)?;
+        let training_opening = Opening::of(&on_training)?;
         let (finalists, steps, labelled) = self.finalists(
-            &on_training.after(opening.as_ref()),
+            &on_training.after(training_opening.as_ref()),
             &space,
             &scenarios,
             progress,
@@ -306,7 +316,9 @@ impl Tuner {
             &scenarios,
             &objective,
         )?;
-        let winner = finalists::winner(&standings, &objective);
+        let contenders = finalists::contenders(&finalists, &standings);
+        let field = Vec::from_iter(contenders.iter().map(|&at| standings[at].clone()));
+        let winner = contenders[finalists::winner(&field, &objective)];
         let mut model = Model::clone(&finalists[winner].model);
         standings.swap(0, winner);
         standings[1..].sort_by(|a, b| a.loss.total_cmp(&b.loss));
@@ -331,6 +343,8 @@ impl Tuner {
             (from.min(period.0), until.max(period.1))
         });
 
+        let on_training = on_training.after(training_opening.as_ref());
+        model.steering.conditions = Some(conditions(&model, &trained, &on_training)?);
         model.steering.tokens = setup.tokens;
         model.steering.importance.clone_from(&self.importance);
         let own = Provenance {
@@ -370,10 +384,30 @@ impl Tuner {
             finalists: standings,
             labelled,
             assessment,
-
+            target: fixed.target,
             unusual_admission,
         })
     }
+}
+
+/// The cluster on which the model was judged, as that `policy`.
+fn conditions(model: &Model, policy: &Policy, training: &Replay) -> Result<Conditions> {
+    let (steering, rules) = (&model.steering, training.rules);
+    let follows_backlog = steering.guard.is_some_and(|guard| guard.reads_backlog());
+    let backlog = follows_backlog
+        .then(|| guards::peak_backlog(training, steering.history.is_some()))
+        .transpose()?;
+    Ok(Conditions {
+        load: Load {
+            capacity: training.workload.catalog.capacity,
+            peak_backlog: Span(round_millis(backlog.unwrap_or(0.0))),
+        },
+        round: Span(rules.round),
+        yield_limit: rules.yield_limit,
+        yield_cost: Span(rules.yield_cost),
+        admission: rules.admission_of(policy).to_string(),
+        default_admission: rules.admission.to_string(),
+    })
 }
 
 /// What a history has learned once every job of the workload is over.

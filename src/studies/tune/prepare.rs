@@ -1,6 +1,6 @@
 //! Reads everything that a tuning needs, and checks its settings.
 
-use super::settings::{Form, TuneSettings};
+use super::settings::{Form, Target, TuneSettings};
 use super::space::Fixed;
 use super::{CLASSICAL, Tuner};
 use crate::core::error::{Error, Result};
@@ -59,12 +59,27 @@ impl Tuner {
             .as_ref()
             .map(|file| Source::open(&folder.join(file)))
             .transpose()?;
+        let has_conf = trace.settings.policy.slurm_conf.is_some();
+        let target = search.target.unwrap_or(if has_conf {
+            Target::Slurm
+        } else {
+            Target::Ares
+        });
+        if target == Target::Onnx && estimates == Some(Estimates::History) {
+            return Err(Error::setting(
+                "an exported file cannot learn from finished jobs, so %s onnx does not go with \
+                 %s history",
+                &["for", "estimates"],
+            ));
+        }
+        let estimates = estimates.or((target == Target::Onnx).then_some(Estimates::Declared));
         let mut fixed = Fixed {
             rule: rule_file.as_ref().map(read_rule).transpose()?,
             guard: guard.map(GuardSetting::guard),
             has_history: estimates.map(|source| source == Estimates::History),
             fills: search.fill,
-            as_site_term: trace.settings.policy.slurm_conf.is_some(),
+            target,
+            has_conf,
             is_for_forest: search.learner == Some(Form::Forest),
         };
         let mut reader = PolicyReader::new(&trace, folder)?;

@@ -52,9 +52,25 @@ keywords! {
     }
 }
 
+keywords! {
+    /// Where a tuned policy is going to run.
+    #[non_exhaustive]
+    pub enum Target {
+        /// `ares serve`, which carries out any policy
+        Ares = "ares",
+        /// An exported file: a score and a guard, on the declared estimates
+        Onnx = "onnx",
+        /// `ares advise`: a site factor that is added to Slurm's priority
+        Slurm = "slurm",
+    }
+}
+
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "kebab-case")]
 pub struct SearchSettings {
+    /// Only what this can carry out is searched.
+    #[serde(rename = "for", skip_serializing_if = "Option::is_none")]
+    pub target: Option<Target>,
     /// The policy to beat, whose admission rule is used throughout.
     pub baseline: Option<String>,
     /// A rule file whose constants are tuned, in place of the built-in score.
@@ -83,6 +99,7 @@ pub struct SearchSettings {
 impl Default for SearchSettings {
     fn default() -> Self {
         Self {
+            target: None,
             baseline: None,
             rule: None,
             learner: None,
@@ -119,6 +136,12 @@ impl SearchSettings {
             ));
         }
         let checks = [
+            (
+                "for",
+                self.learner != Some(Form::Weights)
+                    || self.target.is_none_or(|target| target == Target::Slurm),
+                "the weights of a slurm.conf are for Slurm alone, so leave out %s".into(),
+            ),
             (
                 "evaluations",
                 self.evaluations != Some(0),

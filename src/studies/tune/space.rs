@@ -5,11 +5,13 @@
 
 use std::sync::Arc;
 
+use super::settings::Target;
 use crate::core::error::{Error, Result};
 use crate::core::estimate::Memory;
 
 use crate::core::model::{
-    Guard, LinearScore, Model, Reserve, Rule, Scorer, SiteMap, Steering, Term, VictimWeights,
+    Guard, LinearScore, Model, Reserve, Rule, Scorer, SiteMap, SlurmWeights, Steering, Term,
+    VictimWeights,
 };
 use crate::core::policy::Rules;
 use crate::core::policy::orders::SiteTerm;
@@ -19,8 +21,12 @@ use crate::core::stats::rounded;
 use crate::core::workload::time::{HOUR, MINUTE, Millis, SECOND, Span};
 use crate::core::workload::{Level, Workload};
 
+/// The range of a site factor that is Slurm's whole priority. It is wide enough to tell close
+/// scores apart.
+const LONE_FACTOR_RANGE: u32 = 1_000_000;
+
 /// What the user has fixed, and the search must leave alone.
-#[derive(Debug, Clone, Default)]
+#[derive(Debug, Clone)]
 pub struct Fixed {
     pub rule: Option<Rule>,
     /// `Some(None)` for no guard at all.
@@ -28,8 +34,9 @@ pub struct Fixed {
     /// Whether estimates must come from history, or must not.
     pub has_history: Option<bool>,
     pub fills: bool,
-    /// Whether to search what Slurm can do: the baseline's multifactor sum plus a site term.
-    pub as_site_term: bool,
+    pub target: Target,
+    /// Whether a `slurm.conf` states the sum to which a site factor is added.
+    pub has_conf: bool,
     /// Whether a monotone forest of the standard features must be able to follow the score.
     pub is_for_forest: bool,
 }
@@ -100,10 +107,14 @@ impl Space {
         longest_delay: Millis,
     ) -> Result<Self> {
         let site = match &baseline.order {
-            _ if !fixed.as_site_term => None,
+            _ if fixed.target != Target::Slurm => None,
             OrderKind::Multifactor(site, _) => Some((
                 site.clone(),
                 site_range.unwrap_or(site.weights.site_range()),
+            )),
+            _ if !fixed.has_conf => Some((
+                Arc::new(SlurmSite::with_weights(SlurmWeights::UNSET)),
+                site_range.unwrap_or(LONE_FACTOR_RANGE),
             )),
             _ => {
                 return Err(Error::setting(
@@ -121,11 +132,17 @@ impl Space {
                 "the rule has no [constants] to tune".into(),
             ));
         }
-        let (admission, jobs) = (
-            baseline.admission.unwrap_or(rules.admission),
-            training.requests,
-        );
+        let admission = if site.is_some() && !fixed.has_conf {
+            // This is the nearest that the pool has to Slurm's backfilling.
+            Admission::Conservative {
+                depth: SlurmSite::DEFAULT_DEPTH,
+            }
+        } else {
+            rules.admission_of(baseline)
+        };
+        let jobs = training.requests;
         let has_x = jobs.iter().any(|job| job.x != Level::MISSING);
+        let chooses_victims = fixed.target == Target::Ares;
         Ok(Self {
             fixed,
             admission,
@@ -134,7 +151,7 @@ impl Space {
             has_sla: jobs.iter().any(|job| job.sla),
             has_limits: jobs.iter().any(|job| job.own_estimate().is_some()),
             has_yields: has_x
-                && site.is_none()
+                && chooses_victims
                 && admission == Admission::FirstFit
                 && jobs.iter().any(|job| job.may_yield_others),
             site,
@@ -151,8 +168,8 @@ impl Space {
         (self.has_x || self.has_sla) && self.site.is_none()
     }
 
-    /// For a site term: the map that spreads these scores over its range.
-    pub fn site_map(&self, scores: (f64, f64)) -> Option<SiteMap> {
+    /// For a site term: the map that spreads these scores, or else those of the queue, over its range.
+    pub fn site_map(&self, scores: Option<(f64, f64)>) -> Option<SiteMap> {
         self.site.as_ref().map(|(site, range)| SiteMap {
             range: *range,
             scores,
@@ -232,7 +249,7 @@ impl Space {
         });
         let site = self.site.as_ref().and_then(|_| {
             let (centre, reach) = (5.0 + 2.0 * next(), 5.0 * (0.5 * next()).exp());
-            self.site_map((rounded(centre - reach), rounded(centre + reach)))
+            self.site_map(Some((rounded(centre - reach), rounded(centre + reach))))
         });
         let victims = self.has_yields.then(|| VictimWeights {
             log_tokens: 1.0,

@@ -1,13 +1,15 @@
 //! `hold`: the job that was chosen stays at the head until it starts, as in RLScheduler's
 //! simulator.
 
+use serde::{Deserialize, Serialize};
+
 use super::Admission;
 use super::round::Round;
 use crate::core::engine::{JobId, Reason};
 use crate::core::policy::queue::Wanted;
 use crate::core::workload::time::Millis;
 
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
 pub struct Head {
     pub job: JobId,
     /// With backfilling: its reservation, which is made once.

@@ -68,6 +68,17 @@ impl Admission {
         rule.ok_or_else(|| Error::unknown("admission rule", name, all().map(Self::name)))
     }
 
+    /// Reads a rule as it is displayed.
+    pub fn of_text(text: &str) -> Option<Self> {
+        if let Some(depth) = text.strip_prefix("conservative, depth ") {
+            return depth.parse().ok().map(|depth| Self::Conservative { depth });
+        }
+        let mut all = Self::ALL
+            .into_iter()
+            .chain([Self::Hold { backfills: true }, Self::Slurm]);
+        all.find(|rule| rule.to_string() == text)
+    }
+
     pub fn plans_ahead(self) -> bool {
         matches!(
             self,

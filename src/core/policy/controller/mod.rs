@@ -27,7 +27,7 @@ use self::usage::Usage;
 use self::waiting::{Entry, Waiting};
 use super::admission::Admission;
 use super::durations::Durations;
-use super::guard::{Overdue, PeakBacklog};
+use super::peak_backlog::PeakBacklog;
 use super::queue::{Judge, work_of};
 use super::ranker::Event;
 use super::rounds::{Judges, OwnedJudges, judge};
@@ -35,6 +35,7 @@ use super::{OrderKind, Policy};
 use crate::core::engine::{Alarm, Decision, Handle, Job, Scheduler, Sink, State, Successor};
 use crate::core::error::Result;
 use crate::core::model::Guard;
+use crate::core::model::Overdue;
 use crate::core::workload::site::{Calendar, NodeSet, Passes, Site};
 use crate::core::workload::time::Millis;
 
@@ -114,13 +115,11 @@ impl<J: Judges> Controller<J> {
             calendar,
             durations: Durations(policy.history.as_ref().and(policy.reserve)),
             guard: policy.guard.map(|guard| (guard, PeakBacklog::default())),
-            is_order_volatile: matches!(
-                policy.order,
-                OrderKind::FairShare(_)
-                    | OrderKind::Capacity(_)
-                    | OrderKind::Plan(..)
-                    | OrderKind::Outside(_)
-            ),
+            is_order_volatile: match &policy.order {
+                OrderKind::FairShare(_) | OrderKind::Capacity(_) | OrderKind::Plan(..) => true,
+                OrderKind::Outside(scorer) => !scorer.is_steady(),
+                _ => false,
+            },
             waiting: Waiting::new(&site),
             machines: Machines::new(&site),
             usage: Usage::default(),
@@ -319,17 +318,12 @@ impl Core {
         judge.ranker.begin_round(&mut jobs(), state);
         if let Some((guard, peak)) = self.guard.as_mut().filter(|_| ranks_all) {
             let backlog = jobs().map(work_of).sum::<f64>() / f64::from(cluster.capacity());
-            if backlog > peak.faded(cluster.now) {
-                peak.raise(backlog, cluster.now);
-            }
-            let mut overdue = Overdue::at(
-                cluster.now,
-                *guard,
-                peak.faded(cluster.now),
-                cluster.capacity(),
-            );
+            peak.observe(backlog, cluster.now);
+            let load = peak.load(cluster.now, cluster.capacity());
+            let mut overdue = Overdue::at(cluster.now, *guard, load);
             overdue.includes_others =
                 jobs().any(|job| overdue.includes(job) && !job.request.x.is_important());
+            judge.ranker.follow_guard(overdue, load);
             self.waiting.overdue = overdue;
         }
         self.effort += self.waiting.rank(ranks_all, site, &self.calendar, judge) as u64;

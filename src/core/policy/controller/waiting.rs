@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::core::engine::{Handle, Job, JobId};
-use crate::core::policy::guard::Overdue;
+use crate::core::model::Overdue;
 use crate::core::policy::queue::{Batch, Judge, Rank};
 use crate::core::workload::site::{Calendar, Class, Shape, Site};
 use crate::core::workload::time::Millis;

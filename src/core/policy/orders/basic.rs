@@ -4,6 +4,7 @@ use crate::core::engine::{Handle, Job, State};
 use crate::core::error::Result;
 use crate::core::features::Extent;
 use crate::core::policy::ranker::{Event, Lane, Likeness, Ranker, score_each};
+use crate::core::saved::Saved;
 use crate::core::workload::time::Millis;
 
 #[derive(Clone)]
@@ -123,5 +124,13 @@ impl Ranker for Priority {
     fn observe(&mut self, _: Event, job: &Job, _: &State) -> Result<()> {
         self.worst_seen = self.worst_seen.max(job.request.x.value().unwrap_or(0));
         Ok(())
+    }
+
+    fn save(&self) -> Result<Saved> {
+        Saved::of(&self.worst_seen)
+    }
+
+    fn restore(&mut self, saved: &Saved, _: &[&Job], _: &State) -> Result<()> {
+        saved.read().map(|worst_seen| self.worst_seen = worst_seen)
     }
 }

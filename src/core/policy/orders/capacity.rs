@@ -10,6 +10,7 @@ use crate::core::error::Result;
 use crate::core::policy::limit::Limit;
 use crate::core::policy::queue_tree::{QueueSpec, QueueState, QueueTree};
 use crate::core::policy::ranker::{Event, Lane, Ranker, score_each};
+use crate::core::saved::Saved;
 use crate::core::workload::{Catalog, Request};
 
 /// The settings other than `queues` apply to every leaf, over what its file says.
@@ -39,6 +40,8 @@ pub struct Capacity {
     /// Where queues are made of AUs: the leaf of each that has one so far.
     leaf_of_au: FxHashMap<u32, usize>,
     members: FxHashMap<[u32; 4], usize>,
+    /// Their keys in the order in which they joined, which is the order of the queues made for them.
+    joined: Vec<[u32; 4]>,
     /// Each leaf's place in the ranking of the queues, unless that is out of date.
     places: Vec<u32>,
     is_ranked: bool,
@@ -64,6 +67,7 @@ impl Capacity {
             state: QueueState::new(tree, catalog.capacity),
             leaf_of_au,
             members: FxHashMap::default(),
+            joined: Vec::new(),
             places: Vec::new(),
             is_ranked: false,
             ranking: Vec::new(),
@@ -97,7 +101,27 @@ impl Capacity {
         let member = self
             .state
             .member(leaf, if user.is_empty() { au } else { user });
+        self.joined.push(member_key(job));
         Ok(*self.members.entry(member_key(job)).or_insert(member))
+    }
+
+    fn rejoin(&mut self, saved: &Saved, jobs: &[&Job], state: &State) -> Result<()> {
+        for [au, user, qos, partition] in saved.read::<Vec<[u32; 4]>>()? {
+            self.enrol(
+                &Request {
+                    au,
+                    user,
+                    qos,
+                    partition,
+                    ..Request::default()
+                },
+                &state.cluster.catalog,
+            )?;
+        }
+        for job in jobs {
+            Event::leading_to(job).for_each(|event| self.count(event, job));
+        }
+        Ok(())
     }
 
     fn member(&self, job: &Job) -> usize {
@@ -180,6 +204,14 @@ impl Ranker for Capacity {
     fn ranks_after_each_start(&self) -> bool {
         true
     }
+
+    fn save(&self) -> Result<Saved> {
+        Saved::of(&self.joined)
+    }
+
+    fn restore(&mut self, saved: &Saved, jobs: &[&Job], state: &State) -> Result<()> {
+        self.rejoin(saved, jobs, state)
+    }
 }
 
 impl Limit for Capacity {
@@ -215,5 +247,13 @@ impl Limit for Capacity {
 
     fn can_grow_within_round(&self) -> bool {
         true
+    }
+
+    fn save(&self) -> Result<Saved> {
+        Saved::of(&self.joined)
+    }
+
+    fn restore(&mut self, saved: &Saved, jobs: &[&Job], state: &State) -> Result<()> {
+        self.rejoin(saved, jobs, state)
     }
 }

@@ -1,6 +1,7 @@
 //! Each user's fair-share factor, and the `fairshare` order.
 
 use rustc_hash::FxHashMap;
+use serde::{Deserialize, Serialize};
 
 use super::ledger::Ledger;
 use crate::core::engine::{Handle, Job, State};
@@ -8,21 +9,27 @@ use crate::core::error::Result;
 use crate::core::policy::ranker::{Event, Lane, Ranker, score_each};
 use crate::core::policy::share_tree::{FairTree, ShareTree};
 use crate::core::policy::slurm_site::{Associations, SlurmSite};
+use crate::core::saved::{self, Saved};
 use crate::core::workload::time::Millis;
 use crate::core::workload::{Catalog, Request};
 
 /// Where the tree comes from. Whoever it does not name joins with their first job, and counts for
 /// nothing before.
-#[derive(Clone)]
+#[derive(Clone, Serialize, Deserialize)]
 enum Accounts {
-    /// A dump of Slurm's database.
+    /// A dump of Slurm's database. No service is given one.
+    #[serde(skip)]
     Listed(Associations),
     /// Each AU's node, and the quota that it has not handed down, which its own users share
     /// equally.
-    OfAus(Vec<(Option<usize>, u32)>),
+    OfAus {
+        nodes: Vec<(Option<usize>, u32)>,
+        /// The shares of an AU that has no quota of its own.
+        other_shares: u32,
+    },
 }
 
-#[derive(Clone)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Standing {
     /// Set for the classic formula: its dampening.
     classic: Option<f64>,
@@ -30,11 +37,14 @@ pub struct Standing {
     accounts: Accounts,
     /// The node of each AU, user and partition. Only on a site can a partition have an association
     /// of its own.
+    #[serde(with = "saved::pairs")]
     users: FxHashMap<(u32, u32, u32), usize>,
     is_by_partition: bool,
     ledger: Ledger,
+    #[serde(skip)]
     ranks: FairTree,
     /// The time for which `ranks` has all users.
+    #[serde(skip)]
     ranked_at: Option<Millis>,
 }
 
@@ -46,8 +56,10 @@ impl Standing {
             .as_ref()
             .map(|shares| Accounts::Listed(shares.build(&mut tree, catalog.site.is_some())))
             .unwrap_or_else(|| {
+                // A service may not know its capacity yet.
+                let capacity = catalog.capacity.max(1);
                 let mut nodes: Vec<_> = aus
-                    .kept_quotas(catalog.capacity)
+                    .kept_quotas(capacity)
                     .into_iter()
                     .map(|kept| (None, kept))
                     .collect();
@@ -65,7 +77,10 @@ impl Standing {
                         Some(catalog.quota(au as u32).into()),
                     ));
                 }
-                Accounts::OfAus(nodes)
+                Accounts::OfAus {
+                    nodes,
+                    other_shares: aus.quota(0, capacity),
+                }
             });
         Self {
             classic: site.weights.classic.then_some(site.weights.dampening),
@@ -119,9 +134,13 @@ impl Standing {
                     catalog.users.get(job.user),
                     catalog.partitions.get(key.2),
                 ),
-                Accounts::OfAus(nodes) => {
+                Accounts::OfAus {
+                    nodes,
+                    other_shares,
+                } => {
+                    nodes.resize(catalog.aus.len(), (None, *other_shares));
                     let (node, kept) = &mut nodes[job.au as usize];
-                    let shares = Some(catalog.quota(job.au).into());
+                    let shares = Some((*other_shares).into());
                     let account =
                         *node.get_or_insert_with(|| tree.add_account(ShareTree::ROOT, shares));
                     tree.add_partner(account, (*kept).max(1).into())
@@ -178,13 +197,14 @@ impl Standing {
 
 /// The highest fair-share factor goes first, by the usage up to this moment. Only the order of the
 /// factors matters, so only the users who wait are ranked.
-#[derive(Clone)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct FairShare {
     standing: Standing,
     /// By node, how many jobs wait, and whether the user is in `contenders`.
     waiting: Vec<(usize, bool)>,
     /// The users who waited when the round began.
     contenders: Vec<usize>,
+    #[serde(skip)]
     is_ranked: bool,
 }
 
@@ -244,5 +264,13 @@ impl Ranker for FairShare {
             self.contenders.push(user);
         }
         Ok(())
+    }
+
+    fn save(&self) -> Result<Saved> {
+        Saved::of(self)
+    }
+
+    fn restore(&mut self, saved: &Saved, _: &[&Job], _: &State) -> Result<()> {
+        saved.read().map(|same| *self = same)
     }
 }

@@ -1,11 +1,13 @@
 //! Usage that decays, as Slurm keeps it.
 
+use serde::{Deserialize, Serialize};
+
 use crate::core::model::SlurmWeights;
 use crate::core::workload::time::{Millis, SECOND, seconds};
 
 /// What each node has used, with its descendants. As in Slurm, usage decays and is charged once in
 /// every period.
-#[derive(Clone)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Ledger {
     period: Millis,
     /// The share of usage that is left after one period.
@@ -15,7 +17,7 @@ pub struct Ledger {
     accounts: Vec<Account>,
 }
 
-#[derive(Debug, Clone, Copy, Default)]
+#[derive(Debug, Clone, Copy, Default, Serialize, Deserialize)]
 struct Account {
     /// In token-seconds, as of `settled_at`.
     settled: f64,

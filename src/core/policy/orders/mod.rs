@@ -14,9 +14,7 @@ mod site_term;
 use std::sync::Arc;
 
 pub use self::capacity::{Capacity, CapacitySettings};
-#[cfg(feature = "python")]
-pub use self::outside::QueueCopy;
-pub use self::outside::QueueScorer;
+pub use self::outside::{QueueCopy, QueueScorer};
 pub use self::site_term::{SiteFactors, SiteTerm};
 use super::ranker::OwnedRanker;
 use super::slurm_site::SlurmSite;

@@ -14,6 +14,7 @@ use crate::core::features::RangeCount;
 use crate::core::model::SlurmWeights;
 use crate::core::policy::ranker::{Event, Lane, Likeness, Ranker, score_each};
 use crate::core::policy::slurm_site::SlurmSite;
+use crate::core::saved::Saved;
 use crate::core::workload::time::{Millis, minutes};
 use crate::core::workload::{Catalog, NO_LIMIT, Request};
 
@@ -226,6 +227,23 @@ impl Ranker for Multifactor {
         self.standing.observe(event, job, state);
         if let Some(site) = &state.cluster.catalog.site {
             self.accrual.observe(event, job, site, state.now());
+        }
+        Ok(())
+    }
+
+    fn save(&self) -> Result<Saved> {
+        let site = self
+            .site
+            .as_ref()
+            .map(|site| (site.at, &site.factors, site.source.peak_backlog));
+        Saved::of(&(&self.standing, site))
+    }
+
+    fn restore(&mut self, saved: &Saved, _: &[&Job], _: &State) -> Result<()> {
+        let (standing, of_site): (_, Option<_>) = saved.read()?;
+        self.standing = standing;
+        if let Some((site, of_site)) = self.site.as_mut().zip(of_site) {
+            (site.at, site.factors, site.source.peak_backlog) = of_site;
         }
         Ok(())
     }

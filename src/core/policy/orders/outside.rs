@@ -8,19 +8,23 @@ use rustc_hash::FxHashMap;
 use crate::core::engine::{Cluster, Handle, Job, JobId, State};
 use crate::core::error::{Error, Result};
 use crate::core::features::{Extra, InputReader};
+use crate::core::model::{Load, Overdue};
 use crate::core::policy::ranker::{Event, Ranker, score_each};
 use crate::core::workload::{Catalog, Request};
 
 /// The waiting jobs at one moment, the oldest first. It is a copy, so a caller may keep it.
-#[cfg_attr(
-    not(feature = "python"),
-    allow(dead_code, reason = "only Python has such orders")
-)]
+#[derive(Clone)]
 pub struct QueueCopy {
     pub requests: Vec<Request>,
     /// Each job's inputs in turn.
     pub inputs: Vec<f64>,
+    #[cfg_attr(
+        not(feature = "python"),
+        allow(dead_code, reason = "only Python's orders read it")
+    )]
     pub cluster: Cluster,
+    /// The peak backlog is 0 unless the policy's guard follows it.
+    pub load: Load,
 }
 
 impl QueueCopy {
@@ -33,6 +37,10 @@ impl QueueCopy {
             requests: jobs.iter().map(|job| job.request).collect(),
             inputs,
             cluster: state.cluster.clone(),
+            load: Load {
+                capacity: state.cluster.capacity(),
+                ..Load::UNKNOWN
+            },
         }
     }
 }
@@ -40,6 +48,12 @@ impl QueueCopy {
 pub trait QueueScorer: Debug + Send + Sync {
     /// The columns of the user's own that follow a job's other inputs.
     fn extras(&self) -> &[Extra];
+
+    /// Whether it keeps nothing from call to call, and its scores compare from round to round. It is
+    /// then only called in a round that needs a score.
+    fn is_steady(&self) -> bool {
+        false
+    }
 
     /// One score for each job.
     fn score(&self, queue: QueueCopy) -> Result<Vec<f64>>;
@@ -49,6 +63,8 @@ pub trait QueueScorer: Debug + Send + Sync {
 pub struct Outside {
     scorer: Arc<dyn QueueScorer>,
     reader: InputReader,
+    /// This round's queue, until it has been scored.
+    unscored: Option<(Vec<JobId>, QueueCopy)>,
     scores: FxHashMap<JobId, f64>,
     /// The scorer's failure, until a score is asked for or an event is told.
     fault: Option<String>,
@@ -60,9 +76,21 @@ impl Outside {
         Ok(Self {
             scorer: scorer.clone(),
             reader,
+            unscored: None,
             scores: FxHashMap::default(),
             fault: None,
         })
+    }
+
+    fn score_queue(&mut self) {
+        let Some((jobs, queue)) = self.unscored.take() else {
+            return;
+        };
+        self.scores.clear();
+        match self.scorer.score(queue) {
+            Ok(scores) => self.scores.extend(jobs.into_iter().zip(scores)),
+            Err(fault) => self.fault = Some(fault.to_string()),
+        }
     }
 
     fn outcome(&self) -> Result<()> {
@@ -79,19 +107,23 @@ impl Ranker for Outside {
         }
         let mut jobs: Vec<&Job> = queue.collect();
         jobs.sort_unstable_by_key(|job| job.id);
-        self.scores.clear();
-        match self
-            .scorer
-            .score(QueueCopy::of(&jobs, &mut self.reader, state))
-        {
-            Ok(scores) => self
-                .scores
-                .extend(jobs.iter().map(|job| job.id).zip(scores)),
-            Err(fault) => self.fault = Some(fault.to_string()),
+        let ids = jobs.iter().map(|job| job.id).collect();
+        self.unscored = Some((ids, QueueCopy::of(&jobs, &mut self.reader, state)));
+        if !self.scorer.is_steady() {
+            self.score_queue();
+        }
+    }
+
+    fn follow_guard(&mut self, _: Overdue, load: Load) {
+        if let Some((_, queue)) = &mut self.unscored {
+            queue.load = load;
         }
     }
 
     fn score(&mut self, jobs: &[Handle], state: &State, scores: &mut [f64]) -> Result<()> {
+        if !jobs.is_empty() {
+            self.score_queue();
+        }
         self.outcome()?;
         score_each(jobs, state, scores, |job| {
             self.scores.get(&job.id).copied().unwrap_or(f64::NAN)

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use crate::core::engine::{Handle, Job, State};
 use crate::core::error::Result;
 use crate::core::features::{Extent, Input, InputReader, RangeCount};
-use crate::core::model::{Course, Model, Scorer, WaitSteps};
+use crate::core::model::{Course, Load, Model, Overdue, Scorer, WaitSteps};
 use crate::core::policy::ranker::{Lane, Likeness, Ranker, score_each};
 use crate::core::workload::Catalog;
 use crate::core::workload::time::{HOUR, Millis, seconds};
@@ -21,6 +21,8 @@ pub struct Scored {
     steps: Option<Arc<WaitSteps>>,
     /// For a linear score: the weight of the squared wait, which is the same for every job.
     curvature: f64,
+    /// This round's tiers, if the policy has a guard.
+    overdue: Option<Overdue>,
 }
 
 impl Scored {
@@ -35,6 +37,7 @@ impl Scored {
                 Scorer::Linear(score) => score.course(&[1.0; Input::COUNT]).curvature,
                 _ => 0.0,
             },
+            overdue: None,
         })
     }
 
@@ -116,8 +119,14 @@ impl Scored {
     }
 }
 
+#[inline]
+fn as_ranked(score: f64, job: &Job, overdue: Option<Overdue>) -> f64 {
+    overdue.map_or(score, |overdue| overdue.rounded(score, &job.request))
+}
+
 impl Ranker for Scored {
     fn score(&mut self, jobs: &[Handle], state: &State, scores: &mut [f64]) -> Result<()> {
+        let overdue = self.overdue;
         if let Scorer::Linear(score) = &self.model.scorer {
             let curvature = self.curvature;
             return score_each(jobs, state, scores, |job| {
@@ -125,19 +134,27 @@ impl Ranker for Scored {
                     let course = score.course(self.reader.read(job, &state.cluster, state.now()));
                     job.note(0, [course.start, course.slope])
                 });
-                Course {
+                let course = Course {
                     start,
                     slope,
                     curvature,
-                }
-                .at(seconds(state.now() - job.waiting_since))
+                };
+                as_ranked(
+                    course.at(seconds(state.now() - job.waiting_since)),
+                    job,
+                    overdue,
+                )
             });
         }
         score_each(jobs, state, scores, |job| {
             let is_full = self.reads(Input::Full) && state.cluster.is_full(job.request.au);
             let [own, shared] = self.score_parts(is_full, job, state);
-            own + shared
+            as_ranked(own + shared, job, overdue)
         })
+    }
+
+    fn follow_guard(&mut self, overdue: Overdue, _: Load) {
+        self.overdue = Some(overdue);
     }
 
     fn lane(&mut self, job: &Job, state: &State) -> Option<Lane> {
@@ -183,7 +200,11 @@ impl Ranker for Scored {
     }
 
     fn floor(&mut self, jobs: &Extent, state: &State) -> f64 {
-        self.model.floor(&jobs.inputs(&state.cluster))
+        as_ranked(
+            self.model.floor(&jobs.inputs(&state.cluster)),
+            jobs.like,
+            self.overdue,
+        )
     }
 
     fn outside_range(&self) -> Option<&RangeCount> {

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use crate::core::engine::{Job, JobId, State};
 use crate::core::error::Result;
 use crate::core::features::{InputReader, RangeCount};
-use crate::core::model::{Model, SiteMap};
-use crate::core::policy::guard::{Overdue, PeakBacklog};
+use crate::core::model::{Model, Overdue, SiteMap};
+use crate::core::policy::PeakBacklog;
 use crate::core::policy::queue::work_of;
 use crate::core::stats::extent;
 use crate::core::workload::Catalog;
@@ -26,7 +26,7 @@ impl SiteTerm {
 }
 
 #[derive(Debug, Clone, Copy)]
-pub struct Rating {
+pub struct Factor {
     pub job: JobId,
     pub score: f64,
     pub is_overdue: bool,
@@ -38,7 +38,7 @@ pub struct SiteFactors {
     term: SiteTerm,
     reader: InputReader,
     outside_range: RangeCount,
-    ratings: Vec<Rating>,
+    ratings: Vec<Factor>,
     /// What the model's guard follows. A caller that knows of earlier queues can set it.
     pub peak_backlog: PeakBacklog,
 }
@@ -66,16 +66,16 @@ impl SiteFactors {
         jobs: impl Iterator<Item = &'j Job>,
         state: &State,
         at: Millis,
-    ) -> &[Rating] {
+    ) -> &[Factor] {
         let (model, steering) = (&self.term.model, &self.term.model.steering);
         let (jobs, capacity) = (Vec::from_iter(jobs), state.cluster.capacity());
         let work: f64 = jobs.iter().map(|job| work_of(job)).sum();
         self.peak_backlog.observe(work / f64::from(capacity), at);
         let mut overdue = steering.guard.map_or(Overdue::NOBODY, |guard| {
-            Overdue::at(at, guard, self.peak_backlog.faded(at), capacity)
+            Overdue::at(at, guard, self.peak_backlog.load(at, capacity))
         });
         self.ratings.clear();
-        self.ratings.extend(jobs.iter().map(|job| Rating {
+        self.ratings.extend(jobs.iter().map(|job| Factor {
             job: job.id,
             score: model.score_counting(
                 self.reader.read(job, &state.cluster, at),
@@ -96,7 +96,8 @@ impl SiteFactors {
         let scores = steering
             .site
             .as_ref()
-            .map_or_else(of_queue, |map| map.scores);
+            .and_then(|map| map.scores)
+            .unwrap_or_else(of_queue);
         // On a pool, the guard ranks jobs in classes. A model that was tuned there keeps that order,
         // with an equal part of the range for each class.
         let is_important = |job: &Job| job.request.x.is_important();

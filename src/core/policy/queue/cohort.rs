@@ -7,7 +7,7 @@ use super::cost::Cost;
 use super::judge::{Judge, Rank};
 use crate::core::engine::{Handle, Job, JobId, State};
 use crate::core::features::Extent;
-use crate::core::policy::guard::Overdue;
+use crate::core::model::Overdue;
 use crate::core::stats::Interval;
 use crate::core::workload::time::Millis;
 
@@ -157,6 +157,10 @@ impl Cohort {
 
     pub fn member(&self, position: u32) -> Option<Handle> {
         self.members[position as usize].map(|member| member.job)
+    }
+
+    pub fn position(&self, job: Handle) -> Option<u32> {
+        (0..self.members.len() as u32).find(|&position| self.member(position) == Some(job))
     }
 
     pub fn any_member(&self) -> Option<Handle> {

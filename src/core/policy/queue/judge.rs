@@ -2,7 +2,7 @@
 
 use crate::core::engine::{Handle, Job, JobId, Reason, State};
 use crate::core::error::{Error, Result};
-use crate::core::policy::guard::Overdue;
+use crate::core::model::Overdue;
 use crate::core::policy::limit::Limit;
 use crate::core::policy::ranker::{Event, Ranker};
 use crate::core::stats::{of_sortable, sortable};
@@ -42,6 +42,9 @@ pub struct Judge<'j> {
     pub head: Option<JobId>,
     /// Whether the order is set aside. All jobs must be loose.
     pub(super) goes_by_submission: bool,
+    /// Whether the round only gives advice. The ranker then learns nothing from its decisions, unless
+    /// it needs them within the round.
+    pub is_advisory: bool,
     /// The ranker's first failure. It ends the walk, and then the replay.
     fault: Option<Box<Error>>,
 }
@@ -68,6 +71,7 @@ impl<'j> Judge<'j> {
             overdue: Overdue::NOBODY,
             head: None,
             goes_by_submission: false,
+            is_advisory: false,
             fault: None,
         }
     }
@@ -100,7 +104,7 @@ impl<'j> Judge<'j> {
 
     /// The rank of a job that needs no score. Overdue jobs go by age.
     #[inline]
-    fn unscored_rank(&self, job: &Job) -> Option<Rank> {
+    pub fn unscored_rank(&self, job: &Job) -> Option<Rank> {
         if self.goes_by_submission || self.head == Some(job.id) {
             return Some(Rank::new(0, f64::NEG_INFINITY, job.id));
         }
@@ -111,7 +115,7 @@ impl<'j> Judge<'j> {
     }
 
     #[inline]
-    fn rank_by(&self, score: f64, job: &Job) -> Rank {
+    pub fn rank_by(&self, score: f64, job: &Job) -> Rank {
         Rank::new(self.overdue.tier(false, &job.request), score, job.id)
     }
 
@@ -155,7 +159,8 @@ impl<'j> Judge<'j> {
 
     #[inline]
     pub fn observe(&mut self, event: Event, job: &Job) {
-        if let Err(fault) = self.ranker.observe(event, job, self.state) {
+        let tells_ranker = !self.is_advisory || self.ranker.ranks_after_each_start();
+        if tells_ranker && let Err(fault) = self.ranker.observe(event, job, self.state) {
             self.fault.get_or_insert(Box::new(fault));
         }
         self.limit

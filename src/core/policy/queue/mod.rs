@@ -19,11 +19,11 @@ pub use self::cost::Cost;
 pub use self::judge::{Batch, Judge, Rank};
 use self::lane::{Entry, Key, LaneTree};
 pub use self::walk::{Walk, Wanted};
-use super::guard::Overdue;
 use super::ranker::Likeness;
 use crate::core::engine::{Handle, State};
 use crate::core::estimate::Kind;
 use crate::core::model::Guard;
+use crate::core::model::Overdue;
 use crate::core::stats::sortable;
 
 #[derive(Clone)]
@@ -96,7 +96,7 @@ impl Queue {
             cost,
             has_lanes: guard.is_none() && !cost.follows_history(),
             reads_estimates: cost.follows_history()
-                || guard.is_some_and(|guard| guard.backlog_factor != 0.0),
+                || guard.is_some_and(|guard| guard.reads_backlog()),
             lanes: Vec::new(),
             lane_numbers: FxHashMap::default(),
             occupied: Vec::new(),
@@ -143,8 +143,8 @@ impl Queue {
     pub fn push(&mut self, handle: Handle, judge: &mut Judge) {
         let (state, job) = (judge.state, judge.state.job(handle));
         self.len += 1;
-        if let Some(lane) = self
-            .has_lanes
+        let may_take_lane = self.has_lanes && judge.head != Some(job.id);
+        if let Some(lane) = may_take_lane
             .then(|| judge.ranker.lane(job, state))
             .flatten()
         {
@@ -180,6 +180,36 @@ impl Queue {
                 job: handle,
                 tokens: job.tokens(),
             }),
+        }
+    }
+
+    /// Takes out a job that leaves between two walks. Outside the lanes, it has to be searched for.
+    pub fn remove(&mut self, handle: Handle, judge: &mut Judge) {
+        let (state, job) = (judge.state, judge.state.job(handle));
+        self.len -= 1;
+        if let Some(at) = self.loose.iter().position(|loose| loose.job == handle) {
+            self.loose.swap_remove(at);
+        } else if let Some(lane) = self
+            .has_lanes
+            .then(|| judge.ranker.lane(job, state))
+            .flatten()
+        {
+            let number = self.lane_numbers[&(lane.group, judge.limit_group(job))];
+            let tree = &mut self.lanes[number as usize].tree;
+            tree.remove((sortable(lane.key), job.id));
+            if tree.last().is_none() {
+                self.occupied.retain(|&other| other != number);
+            }
+        } else {
+            let mut cohorts = self.cohorts.iter().enumerate();
+            let place =
+                cohorts.find_map(|(number, (_, cohort))| Some((number, cohort.position(handle)?)));
+            if let Some((number, position)) = place {
+                self.cohorts[number].1.remove(position, self.cost, state);
+                if self.cohorts[number].1.is_empty() {
+                    self.drop_cohort(number);
+                }
+            }
         }
     }
 

@@ -4,6 +4,7 @@ use crate::fronts::report::chart::{Axis, Chart};
 use crate::fronts::report::numbers::{count, figure};
 use crate::fronts::report::{Document, Table};
 use crate::studies::comparison::{Comparison, Disagreement, Inversion};
+use crate::studies::prediction::GUARD;
 
 /// `scheduler` names whose ranking the model's is set against.
 pub fn document(comparison: &Comparison, scheduler: &str, has_page: bool) -> Document {
@@ -62,11 +63,12 @@ pub fn document(comparison: &Comparison, scheduler: &str, has_page: bool) -> Doc
     if !comparison.disagreements.is_empty() {
         document.heading("The largest disagreements");
         let row = |found: &Disagreement| {
-            let reasons: Vec<String> = found
-                .reasons
-                .iter()
-                .map(|(feature, size)| format!("{feature} {size:+.1}"))
-                .collect();
+            let told = |(feature, size): &(String, f64)| match feature.as_str() {
+                // Its points only serve to keep the tiers apart, and would tell a reader nothing.
+                GUARD => "the guard".into(),
+                _ => format!("{feature} {size:+.1}"),
+            };
+            let reasons: Vec<String> = found.reasons.iter().map(told).collect();
             let ranked = found.ranked;
             [
                 found.job.clone(),

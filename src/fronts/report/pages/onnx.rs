@@ -4,41 +4,63 @@ use serde_json::{Value, json};
 
 use super::train;
 use crate::core::features::{Feature, Origin};
-use crate::core::model::{Model, Scorer};
-use crate::edges::onnx::{Exported, OUTPUT};
+use crate::core::model::{Model, Scorer, Steering};
+use crate::core::workload::time::spoken;
+use crate::edges::onnx::{Exported, OUTPUT, RawField};
 use crate::fronts::report::{Document, Table};
 
+/// What the caller must do to get the schedule that was judged.
+fn duties(steering: &Steering) -> Vec<String> {
+    let admission = steering.conditions.as_ref().map(|conditions| {
+        let rounds = match conditions.round.0 {
+            0 => "whenever a job arrives or ends".into(),
+            round => format!("every {}", spoken(round)),
+        };
+        format!(
+            "It was judged under the admission rule `{}`, with a round {rounds}.",
+            conditions.admission
+        )
+    });
+    let fills = steering
+        .fills
+        .then(|| "Jobs must also start between rounds, whenever one arrives or ends.".into());
+    let guard = steering.guard.map(|_| {
+        "The guard is in the file, so pass the whole queue in one call. A job is overdue if its \
+         output, rounded to millions, is an odd number of them. Under first-fit, start no job \
+         behind an overdue one that does not fit."
+            .into()
+    });
+    [admission, fills, guard].into_iter().flatten().collect()
+}
+
+/// `name` is that of the file.
 pub fn exported(
-    Exported {
-        inputs, left_out, ..
-    }: &Exported,
+    model: &Model,
+    Exported { inputs, .. }: &Exported,
+    name: &str,
 ) -> (Document, Value) {
     let mut document = Document::default();
     document.verdict.push(format!(
         "Each input is a column of doubles, of shape [N, 1], with NaN for a missing value. The \
          output is {OUTPUT}, and the lowest goes first."
     ));
-    document.table(
-        Table::new(["Input", "Holds"]).with_rows(inputs.iter().map(|field| {
-            let levels = field
-                .levels
-                .as_ref()
-                .map(|levels| format!(": {}", levels.join(", ")));
-            [
-                field.name.clone(),
-                format!("{}{}", field.meaning, levels.unwrap_or_default()),
-            ]
-        })),
-    );
+    document.verdict.extend(duties(&model.steering));
+    let row = |field: &RawField| {
+        let levels = field
+            .content
+            .levels()
+            .map(|levels| format!(": {}", levels.join(", ")));
+        [
+            field.name.clone(),
+            format!("{}{}", field.content.meaning(), levels.unwrap_or_default()),
+        ]
+    };
+    document.table(Table::new(["Input", "Holds"]).with_rows(inputs.iter().map(row)));
+    document.next = Some(format!(
+        "check the file with `ares replay TRACE --policy {name}`."
+    ));
     let names: Vec<&str> = inputs.iter().map(|field| field.name.as_str()).collect();
-    let left_out: serde_json::Map<_, _> = left_out
-        .iter()
-        .map(|(key, text)| (key.to_string(), json!(text)))
-        .collect();
-    (
-        document,
-        json!({"inputs": names, "output": OUTPUT, "left_out": left_out}),
-    )
+    (document, json!({"inputs": names, "output": OUTPUT}))
 }
 
 pub fn imported(model: &Model, higher_is_urgent: bool) -> (Document, Value) {

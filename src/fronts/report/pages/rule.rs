@@ -225,10 +225,14 @@ pub fn add_formula(document: &mut Document, model: &Model) {
             .fills
             .then(|| "Jobs also start between rounds, whenever one arrives or ends.".into()),
         steering.site.as_ref().map(|site| {
+            let (best, worst) = site.scores.map_or(
+                ("the best score in the queue".into(), "the worst".into()),
+                |(best, worst)| (format!("a score of {best} or less"), worst.to_string()),
+            );
             format!(
-                "As Slurm's site factor: {} at a score of {} or less, falling to 0 at {}. Tuned \
-                 for the weights {}.",
-                site.range, site.scores.0, site.scores.1, site.tuned_for
+                "As Slurm's site factor: {} at {best}, falling to 0 at {worst}. Tuned for the \
+                 weights {}.",
+                site.range, site.tuned_for
             )
         }),
     ];
@@ -241,5 +245,6 @@ pub fn json(model: &Model) -> serde_json::Value {
     serde_json::json!({
         "score": model.formula(), "guard": steering.guard, "estimates_from_history": steering.history.is_some(),
         "reserve": steering.reserve, "victims": steering.victims, "fill": steering.fills, "site": steering.site, "plan": steering.plan,
+        "conditions": steering.conditions,
     })
 }

@@ -8,7 +8,7 @@ use crate::fronts::report::numbers::{count, percent};
 use crate::fronts::report::{Document, Table};
 use crate::studies::replay::Setup;
 
-use crate::studies::tune::{Assessment, Ratios, Standing, Step, Trial, Tuning};
+use crate::studies::tune::{Assessment, Ratios, Standing, Step, Target, Trial, Tuning};
 use crate::studies::verdict::Verdict;
 use crate::studies::verdict::figures::Unit;
 
@@ -63,7 +63,17 @@ pub fn document(setup: &Setup, tuning: &Tuning, name: &str, has_page: bool) -> D
     };
     add_verdict(&mut document, setup, assessment, name);
     document.next = match assessment.is_recommended() {
-        true => Some("replay later jobs, to check that the gain holds.".into()),
+        true => Some(match tuning.target {
+            Target::Ares => {
+                format!("check the gain on later jobs, and run it with `ares serve {name}`.")
+            }
+            Target::Onnx => {
+                format!("check the gain on later jobs, and ship it with `ares export {name}`.")
+            }
+            Target::Slurm => {
+                format!("check the gain on later jobs, and try it with `ares advise {name}`.")
+            }
+        }),
         false => way_forward(assessment),
     };
     replay::add_scorecard(&mut document, setup, pair, words);

@@ -1,5 +1,6 @@
 mod cases;
-mod properties;
+pub mod properties;
+mod scoring;
 mod site_cases;
 mod site_properties;
 mod site_reading;

@@ -9,7 +9,9 @@ use rand_chacha::ChaCha8Rng;
 
 use crate::core::engine::{Handle, Job, JobId, Sim, Sink, State};
 use crate::core::error::{Error, Result};
-use crate::core::model::{Aging, Guard, LinearScore, Model, Rule, Scorer, Steering, Term};
+use crate::core::model::{
+    Aging, Guard, LinearScore, Load, Model, Overdue, Rule, Scorer, Steering, Term,
+};
 use crate::core::policy::{
     Admission, Event, Judges, Limit, Limits, OwnedJudges, Policy, Ranker, Rounds, Rules,
 };
@@ -53,7 +55,7 @@ const POLICIES: [&str; 30] = [
     "multifactor:period=10s,guard=2m,limits=quotas",
 ];
 
-fn aging_forest() -> Model {
+pub fn aging_forest() -> Model {
     let mut model = Model::clone(policy("tests/fixtures/forest-v1.ares").model().unwrap());
     let Scorer::Trees(trees) = &mut model.scorer else {
         unreachable!()
@@ -65,7 +67,7 @@ fn aging_forest() -> Model {
     model
 }
 
-fn curved_formula() -> Model {
+pub fn curved_formula() -> Model {
     let terms = vec![
         (Term::LogTokens, 1.0),
         (Term::WideWait, -2.0),
@@ -79,7 +81,7 @@ fn curved_formula() -> Model {
     }
 }
 
-static EVERY_POLICY: LazyLock<Vec<Policy>> = LazyLock::new(|| {
+pub static EVERY_POLICY: LazyLock<Vec<Policy>> = LazyLock::new(|| {
     let mut policies = Vec::from(POLICIES.map(policy));
     let guard = Some(Guard {
         least: Span(20_000),
@@ -124,7 +126,7 @@ static EVERY_POLICY: LazyLock<Vec<Policy>> = LazyLock::new(|| {
 /// An overloaded cluster with many ties in time, so that queues grow past one node of a tree. Jobs
 /// recur, users and AUs first appear along the way, and some traces last long enough for a forest's
 /// score to settle.
-fn random_trace(seed: u64) -> (Trace, Rules) {
+pub fn random_trace(seed: u64) -> (Trace, Rules) {
     let mut random = ChaCha8Rng::seed_from_u64(seed);
     let (mut trace, mut catalog) = (
         Trace::default(),
@@ -222,6 +224,9 @@ impl Ranker for Unsorted {
     fn observe(&mut self, event: Event, job: &Job, state: &State) -> Result<()> {
         self.0.split().0.observe(event, job, state)
     }
+    fn follow_guard(&mut self, overdue: Overdue, load: Load) {
+        self.0.split().0.follow_guard(overdue, load);
+    }
     fn ranks_after_each_start(&self) -> bool {
         self.0.clone().split().0.ranks_after_each_start()
     }
@@ -276,7 +281,7 @@ fn decisions_before(schedule: &Schedule, time: i64) -> Vec<(JobId, i64)> {
     decisions
 }
 
-fn name(policy: &Policy) -> String {
+pub fn name(policy: &Policy) -> String {
     format!("{} under {:?}", policy.name, policy.admission)
 }
 

@@ -3,10 +3,12 @@
 use std::collections::VecDeque;
 
 use rustc_hash::FxHashMap;
+use serde::{Deserialize, Serialize};
 use slab::Slab;
 
 use crate::core::engine::{Job, JobId, State};
 use crate::core::estimate::{Kind, Outlook, RunTimes, Traits};
+use crate::core::saved;
 use crate::core::workload::Request;
 use crate::core::workload::time::{MINUTE, Millis};
 
@@ -16,7 +18,7 @@ const SHORT: f64 = (10 * MINUTE) as f64;
 /// A job that has run is in a bundle of its own.
 type Key = (Kind, Option<JobId>);
 
-#[derive(Clone)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Bundle {
     key: Key,
     /// Tells it from an earlier bundle of the same number.
@@ -38,9 +40,11 @@ pub struct Bundle {
     pub score: f64,
 }
 
-#[derive(Clone, Default)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Bundles {
+    #[serde(with = "saved::slab")]
     pub all: Slab<Bundle>,
+    #[serde(with = "saved::pairs")]
     by_key: FxHashMap<Key, usize>,
     by_job: FxHashMap<JobId, usize>,
     pub tokens: u64,
@@ -110,6 +114,10 @@ impl Bundles {
             .for_each(|number| drop(self.all.remove(number)));
     }
 
+    pub fn kinds(&self) -> impl Iterator<Item = Kind> {
+        self.all.iter().map(|(_, bundle)| bundle.key.0)
+    }
+
     pub fn number_of(&self, job: JobId) -> Option<usize> {
         self.by_job.get(&job).copied()
     }
@@ -122,7 +130,10 @@ impl Bundles {
         run_times: &mut RunTimes,
         state: &State,
     ) -> &Bundle {
-        self.free_numbers();
+        // A round's yields and starts may be told in any order, which must not change the numbers.
+        if progress.is_none() {
+            self.free_numbers();
+        }
         let kind = run_times.kind_of(
             Traits::of(&state.cluster.catalog, &job.request),
             &job.request,
@@ -152,9 +163,10 @@ impl Bundles {
         });
         self.by_job.insert(job.id, number);
         self.tokens += u64::from(job.tokens());
-        self.all[number]
-            .jobs
-            .push_back((job.id, job.request.submit + progress));
+        // In a service, a job that was too wide joins late, once the cluster has grown.
+        let jobs = &mut self.all[number].jobs;
+        let place = jobs.partition_point(|&(id, _)| id < job.id);
+        jobs.insert(place, (job.id, job.request.submit + progress));
         &self.all[number]
     }
 

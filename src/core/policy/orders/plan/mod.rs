@@ -13,17 +13,19 @@ use std::sync::Arc;
 
 use rand::SeedableRng;
 use rand_chacha::ChaCha8Rng;
+use serde::{Deserialize, Serialize};
 
 use self::bundles::{Bundle, Bundles};
 use self::layout::{Item, Layout, Reservation};
 use self::running::Running;
-use self::shadow::Shadow;
+use self::shadow::{SavedShadow, Shadow};
 use crate::core::engine::{Handle, Job, JobId, State};
 use crate::core::error::{Error, Result};
 use crate::core::estimate::RunTimes;
 use crate::core::model::PlanSettings;
 use crate::core::policy::ranker::{Event, Lane, Ranker, score_each};
 use crate::core::policy::{Policy, Rules};
+use crate::core::saved::Saved;
 use crate::core::stats::sortable;
 use crate::core::workload::Catalog;
 use crate::core::workload::time::Millis;
@@ -82,8 +84,22 @@ pub struct Planner {
     fault: Option<String>,
 }
 
+/// All that a planner keeps from one round to the next.
+#[derive(Serialize, Deserialize)]
+struct SavedPlanner {
+    run_times: RunTimes,
+    shadow: SavedShadow,
+    waiting: Bundles,
+    running: Running,
+    run_time: Mean,
+    area: Mean,
+    order: Vec<(usize, JobId)>,
+    next_renewal: usize,
+    random: ChaCha8Rng,
+}
+
 /// A mean that follows about the last ten thousand values.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
 struct Mean {
     value: f64,
     count: f64,
@@ -441,6 +457,8 @@ impl Ranker for Planner {
         let now = state.now();
         match event {
             Event::Submitted => {
+                self.run_times
+                    .forget_old_kinds(self.waiting.kinds().chain(self.running.kinds()));
                 let guess = self
                     .waiting
                     .insert(job, None, &mut self.run_times, state)
@@ -479,6 +497,29 @@ impl Ranker for Planner {
             }
         }
         Ok(())
+    }
+
+    fn save(&self) -> Result<Saved> {
+        Saved::of(&SavedPlanner {
+            run_times: self.run_times.clone(),
+            shadow: self.shadow.save(),
+            waiting: self.waiting.clone(),
+            running: self.running.clone(),
+            run_time: self.run_time,
+            area: self.area,
+            order: self.order.clone(),
+            next_renewal: self.next_renewal,
+            random: self.random.clone(),
+        })
+    }
+
+    fn restore(&mut self, saved: &Saved, _: &[&Job], state: &State) -> Result<()> {
+        let saved: SavedPlanner = saved.read()?;
+        (self.run_times, self.random) = (saved.run_times, saved.random);
+        (self.waiting, self.running) = (saved.waiting, saved.running);
+        (self.run_time, self.area) = (saved.run_time, saved.area);
+        (self.order, self.next_renewal) = (saved.order, saved.next_renewal);
+        self.shadow.restore(saved.shadow, &state.cluster)
     }
 }
 

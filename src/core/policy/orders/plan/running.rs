@@ -3,14 +3,16 @@
 use std::collections::BTreeMap;
 
 use rustc_hash::FxHashMap;
+use serde::{Deserialize, Serialize};
 use slab::Slab;
 
 use super::layout::Step;
 use crate::core::engine::{Job, JobId};
 use crate::core::estimate::{Kind, Outlook};
+use crate::core::saved;
 use crate::core::workload::time::Millis;
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
 struct Stint {
     kind: Kind,
     outlook: Outlook,
@@ -21,7 +23,7 @@ struct Stint {
 }
 
 /// Kept apart from the rest, since every plan reads them all.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
 struct End {
     at: Millis,
     /// The longer a job has run, the later it is expected to end. This is when to think again.
@@ -29,12 +31,15 @@ struct End {
     tokens: u32,
 }
 
-#[derive(Clone, Default)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Running {
+    #[serde(with = "saved::slab")]
     stints: Slab<Stint>,
     /// Under the same keys.
+    #[serde(with = "saved::slab")]
     ends: Slab<End>,
     keys: FxHashMap<JobId, usize>,
+    #[serde(with = "saved::pairs")]
     declared_ends: BTreeMap<(Millis, JobId), u32>,
 }
 
@@ -56,6 +61,10 @@ impl Running {
         });
         self.declared_ends
             .insert((stint.declared_end, job.id), job.tokens());
+    }
+
+    pub fn kinds(&self) -> impl Iterator<Item = Kind> {
+        self.stints.iter().map(|(_, stint)| stint.kind)
     }
 
     /// Returns the job's kind, if it was running.

@@ -4,7 +4,11 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-use crate::core::engine::{Change, Cluster, Future, Job, JobId, Sim, Sink, State};
+use serde::{Deserialize, Serialize};
+
+use crate::core::engine::{
+    Alarm, Change, Cluster, Future, Job, JobId, SavedState, Sim, Sink, State,
+};
 use crate::core::error::Result;
 use crate::core::policy::{AnyScheduler, Policy, Rules};
 use crate::core::workload::time::{DAY, Millis};
@@ -32,8 +36,17 @@ pub struct Shadow {
     events: usize,
 }
 
+#[derive(Serialize, Deserialize)]
+pub struct SavedShadow {
+    engine: Option<(SavedState, Option<Alarm>)>,
+    jobs: Seen,
+    longest: LongestWait,
+    guessed_longest: f64,
+    events: usize,
+}
+
 /// The jobs that the shadow has not finished with, in order of submission.
-#[derive(Clone, Default)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 struct Seen {
     first: usize,
     jobs: VecDeque<SeenJob>,
@@ -43,14 +56,14 @@ struct Seen {
     numbers: rustc_hash::FxHashMap<JobId, usize>,
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Serialize, Deserialize)]
 struct SeenJob {
     request: Request,
     run_time: Millis,
     is_known: bool,
 }
 
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
 struct LongestWait {
     wait: f64,
     at: Millis,
@@ -92,6 +105,12 @@ impl Sink for LongestWait {
     }
 }
 
+fn empty_like(cluster: &Cluster) -> Cluster {
+    let mut empty = Cluster::new(cluster.catalog.clone(), cluster.origin);
+    (empty.now, empty.yield_cost) = (cluster.now, cluster.yield_cost);
+    empty
+}
+
 impl Shadow {
     pub fn new(baseline: &Policy, catalog: &Arc<Catalog>, rules: Rules) -> Result<Self> {
         Ok(Self {
@@ -110,12 +129,46 @@ impl Shadow {
         })
     }
 
-    pub fn submitted(&mut self, job: &Job, guess: Millis, cluster: &Cluster) {
-        self.sim.get_or_insert_with(|| {
-            let mut empty = Cluster::new(cluster.catalog.clone(), cluster.origin);
-            (empty.now, empty.yield_cost) = (cluster.now, cluster.yield_cost);
-            Sim::new(State::new(empty, None), self.scheduler.clone())
+    /// Only a service saves it. There the baseline is `quota`, which learns nothing.
+    pub fn save(&self) -> SavedShadow {
+        SavedShadow {
+            engine: self
+                .sim
+                .as_ref()
+                .map(|sim| (sim.state().save(), sim.alarm())),
+            jobs: self.jobs.clone(),
+            longest: self.longest,
+            guessed_longest: self.guessed_longest,
+            events: self.events,
+        }
+    }
+
+    pub fn restore(&mut self, saved: SavedShadow, cluster: &Cluster) -> Result<()> {
+        let resumed = saved.engine.map(|(state, alarm)| {
+            Sim::resume(
+                State::restore(state, empty_like(cluster)),
+                self.scheduler.clone(),
+                alarm,
+            )
         });
+        self.sim = resumed.transpose()?;
+        (self.jobs, self.longest) = (saved.jobs, saved.longest);
+        (self.guessed_longest, self.events) = (saved.guessed_longest, saved.events);
+        Ok(())
+    }
+
+    pub fn submitted(&mut self, job: &Job, guess: Millis, cluster: &Cluster) {
+        let sim = self.sim.get_or_insert_with(|| {
+            Sim::new(
+                State::new(empty_like(cluster), None),
+                self.scheduler.clone(),
+            )
+        });
+        // A service only learns of an AU from its first job.
+        if sim.state().cluster.catalog.aus.len() < cluster.catalog.aus.len() {
+            sim.cluster_mut()
+                .edit_catalog(|catalog| catalog.aus.clone_from(&cluster.catalog.aus));
+        }
         self.jobs
             .numbers
             .insert(job.id, self.jobs.first + self.jobs.jobs.len());

@@ -1,18 +1,22 @@
 //! The scheduler of the pool: in each round it ranks the queue, and an admission rule walks that
 //! ranking once.
 
+mod advisory;
+
+pub use self::advisory::{AdvisoryRounds, SavedRounds};
 use super::Policy;
 use super::admission::{Admission, Buffers, Head, Minutes, Round};
 use super::durations::Durations;
 use super::expected_ends::ExpectedEnds;
-use super::guard::{Overdue, PeakBacklog};
 use super::limit::{Limit, OwnedLimit};
+use super::peak_backlog::PeakBacklog;
 use super::queue::{Judge, Queue, Walk};
 use super::ranker::{Event, OwnedRanker, Ranker};
 use super::victims::Victims;
 use crate::core::engine::{Alarm, Decision, Handle, Scheduler, Sink, State, Successor};
 use crate::core::error::Result;
 use crate::core::model::Guard;
+use crate::core::model::Overdue;
 use crate::core::workload::time::{MINUTE, Millis, round_from};
 
 /// The mock cluster's settings, the same for every policy of a comparison.
@@ -175,7 +179,8 @@ impl<J: Judges> Successor for Rounds<J> {
         _: &mut dyn Sink,
     ) -> Result<bool> {
         let (mut judge, job) = (judge(&mut self.judges, state), state.job(handle));
-        let could_start = job.tokens() <= judge.widest(job)?;
+        judge.head = self.core.head.map(|head| head.job);
+        let could_start = job.tokens() <= judge.widest(job)?.min(state.cluster.capacity());
         match job.started {
             Some(since) => {
                 // A job that this policy could never resume must not be yielded.
@@ -266,12 +271,7 @@ impl Core {
         // 1. Bring the queue up to date, and find who is past the guard.
         let state = judge.state;
         self.effort += self.queue.len() as u64;
-        judge
-            .ranker
-            .begin_round(&mut self.queue.handles().map(|job| state.job(job)), state);
-        judge.head = self.head.map(|head| head.job);
-        self.queue.gather(judge);
-        judge.overdue = self.overdue(state);
+        self.prepare(judge);
         let minutes = out
             .wants_reasons(state.now(), self.queue.len())
             .then(|| Minutes::new(&self.queue, judge));
@@ -296,18 +296,31 @@ impl Core {
         may_change
     }
 
-    fn overdue(&mut self, state: &State) -> Overdue {
+    fn prepare(&mut self, judge: &mut Judge) {
+        let state = judge.state;
+        judge
+            .ranker
+            .begin_round(&mut self.queue.handles().map(|job| state.job(job)), state);
+        judge.head = self.head.map(|head| head.job);
+        self.queue.gather(judge);
+        judge.overdue = self.overdue(judge);
+    }
+
+    fn overdue(&mut self, judge: &mut Judge) -> Overdue {
+        let state = judge.state;
         let Some((guard, peak)) = &mut self.guard else {
             return Overdue::NOBODY;
         };
         let (now, capacity) = (state.now(), state.cluster.capacity());
-        if guard.backlog_factor != 0.0
+        if guard.reads_backlog()
             && let Some(backlog) = self.queue.backlog_above(peak.faded(now), state)
         {
             peak.raise(backlog, now);
         }
-        let mut overdue = Overdue::at(now, *guard, peak.faded(now), capacity);
+        let load = peak.load(now, capacity);
+        let mut overdue = Overdue::at(now, *guard, load);
         overdue.includes_others = self.queue.has_unimportant_job(overdue, state);
+        judge.ranker.follow_guard(overdue, load);
         overdue
     }
 }

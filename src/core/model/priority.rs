@@ -1,0 +1,203 @@
+//! A job's score and its place under the guard, as one number by which a queue can be sorted.
+//!
+//! The guard ranks the queue in tiers. Each tier has a band of numbers, and the last tier's band
+//! lies around 0, so that an ordinary job's priority is its score. `edges/onnx/guard.rs` writes the
+//! same rule as a graph.
+
+use ndarray::Array2;
+
+use super::guard::{Guard, Load, Overdue};
+use super::{Model, rows};
+use crate::core::features::Input;
+use crate::core::limits;
+use crate::core::workload::time::{Millis, SECOND, Span, minutes, round_millis};
+use crate::core::workload::{Level, Request};
+
+/// The distance from the middle of one band to that of the next.
+pub const BAND: f64 = 1e6;
+/// Values up to this size go into a band as they are. Larger ones grow with their logarithm from
+/// there, so that they keep their order and never reach the next band.
+pub const UNCHANGED_UP_TO: f64 = 1e5;
+pub const LOGARITHM_WEIGHT: f64 = 500.0;
+pub const LARGEST_SCORE: f64 = 1e300;
+/// Stands for a score of NaN, which ranks last in its band.
+pub const LAST_IN_BAND: f64 = 4.5e5;
+
+/// One waiting job under a model. For both numbers, lower is more urgent.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub struct Rating {
+    /// What the model makes of the job alone, with aging.
+    pub score: f64,
+    pub is_overdue: bool,
+    /// The score with the guard applied.
+    pub priority: f64,
+}
+
+/// The capacity in tokens and the peak backlog in seconds, as a table gives them. NaN is missing.
+pub type GivenLoad = [f64; 2];
+
+#[inline]
+fn within_band(value: f64) -> f64 {
+    if value.is_nan() {
+        return LAST_IN_BAND;
+    }
+    if value.abs() <= UNCHANGED_UP_TO {
+        return value;
+    }
+    let excess = value.abs().min(LARGEST_SCORE) / UNCHANGED_UP_TO;
+    (UNCHANGED_UP_TO + LOGARITHM_WEIGHT * excess.ln()).copysign(value)
+}
+
+/// The score that has this value within a band.
+#[inline]
+pub fn out_of_band(value: f64) -> f64 {
+    match value.abs() {
+        size if size <= UNCHANGED_UP_TO => value,
+        size if size < LAST_IN_BAND => {
+            (UNCHANGED_UP_TO * ((size - UNCHANGED_UP_TO) / LOGARITHM_WEIGHT).exp()).copysign(value)
+        }
+        _ => f64::NAN,
+    }
+}
+
+impl Overdue {
+    /// How far the middle of the job's band lies below 0.
+    #[inline]
+    fn band_offset(self, is_overdue: bool, job: &Request) -> f64 {
+        BAND * f64::from(2 * self.classes() - 1 - self.tier(is_overdue, job))
+    }
+
+    /// The score with only the digits that its priority keeps. A replay ranks by this, so that two
+    /// jobs tie there just when they do in a table or an exported file.
+    #[inline]
+    pub fn rounded(self, score: f64, job: &Request) -> f64 {
+        let offset = self.band_offset(false, job);
+        out_of_band(within_band(score) - offset + offset)
+    }
+}
+
+impl Rating {
+    pub fn unguarded(score: f64) -> Self {
+        Self {
+            score,
+            is_overdue: false,
+            priority: score,
+        }
+    }
+
+    /// Overdue jobs go by their waits, and the others by their scores.
+    pub fn guarded(
+        overdue: Overdue,
+        job: &Request,
+        is_overdue: bool,
+        waited: Millis,
+        score: f64,
+    ) -> Self {
+        let value = if is_overdue { -minutes(waited) } else { score };
+        Self {
+            score,
+            is_overdue,
+            priority: within_band(value) - overdue.band_offset(is_overdue, job),
+        }
+    }
+}
+
+impl Load {
+    /// The given values, with this load's in place of those that are missing.
+    fn completing(self, [capacity, backlog_s]: GivenLoad) -> Self {
+        let backlog = round_millis(backlog_s * SECOND as f64).min(limits::TIME_SPAN);
+        Self {
+            capacity: if capacity >= 1.0 {
+                capacity as u32
+            } else {
+                self.capacity
+            },
+            peak_backlog: if backlog_s >= 0.0 {
+                Span(backlog)
+            } else {
+                self.peak_backlog
+            },
+        }
+    }
+
+    pub fn as_given(self) -> GivenLoad {
+        [
+            self.capacity.into(),
+            self.peak_backlog.0 as f64 / SECOND as f64,
+        ]
+    }
+}
+
+impl Model {
+    /// The load that is assumed where none is given: that of the jobs on which it was tuned.
+    pub fn usual_load(&self) -> Load {
+        self.steering
+            .conditions
+            .as_ref()
+            .map_or(Load::UNKNOWN, |conditions| conditions.load)
+    }
+
+    /// Rates the rows as one queue, in the order in which a round would rank it. `loads` has an
+    /// entry for each row, or none at all.
+    pub fn rate(&self, inputs: &Array2<f64>, loads: &[GivenLoad]) -> Vec<Rating> {
+        self.apply_guard(self.score_all(inputs), inputs, loads)
+    }
+
+    /// The same for scores that are known already.
+    pub fn apply_guard(
+        &self,
+        scores: Vec<f64>,
+        inputs: &Array2<f64>,
+        loads: &[GivenLoad],
+    ) -> Vec<Rating> {
+        let Some(guard) = self.steering.guard else {
+            return scores.into_iter().map(Rating::unguarded).collect();
+        };
+        let load_of = |row: usize| {
+            let given = loads.get(row).copied().unwrap_or([f64::NAN; 2]);
+            self.usual_load().completing(given)
+        };
+        let jobs: Vec<Waiting> = rows(inputs)
+            .enumerate()
+            .map(|(row, inputs)| Waiting::of(inputs, guard, load_of(row)))
+            .collect();
+
+        let mut overdue = Overdue::at(0, guard, Load::UNKNOWN);
+        // A site factor has no classes, since Slurm's own sum says who is important.
+        overdue.includes_others = self.steering.site.is_none()
+            && jobs
+                .iter()
+                .any(|job| job.is_overdue && !job.request.x.is_important());
+        let rating = |(job, score): (&Waiting, f64)| {
+            Rating::guarded(overdue, &job.request, job.is_overdue, job.waited, score)
+        };
+        jobs.iter().zip(scores).map(rating).collect()
+    }
+}
+
+/// What the guard reads of a row.
+struct Waiting {
+    request: Request,
+    waited: Millis,
+    is_overdue: bool,
+}
+
+impl Waiting {
+    fn of(inputs: &[f64], guard: Guard, load: Load) -> Self {
+        // Imported trees are given NaN for an empty cell, which these conversions turn into 0.
+        let waited =
+            round_millis(Input::Waiting.of(inputs) * SECOND as f64).clamp(0, limits::TIME_SPAN);
+        let request = Request {
+            tokens: Input::Tokens.of(inputs) as u32,
+            x: Level::of_number(Input::X.of(inputs)),
+            sla: Input::Sla.of(inputs) > 0.0,
+            ..Request::default()
+        };
+        let is_overdue = Overdue::at(0, guard, load).reaches(-waited, request.tokens);
+        Self {
+            request,
+            waited,
+            is_overdue,
+        }
+    }
+}

@@ -1,0 +1,54 @@
+//! A model's priorities for the jobs of a table.
+
+use ndarray::{Array2, Axis};
+
+use crate::core::error::Result;
+use crate::core::model::{Contributions, Model, Rating};
+use crate::edges::input::{JobTable, Table};
+
+/// The name of the guard among the contributions.
+pub const GUARD: &str = "guard";
+
+pub struct Prediction {
+    pub jobs: JobTable,
+    pub ratings: Vec<Rating>,
+    /// Whether the model has a guard, so that a priority can differ from the score.
+    pub is_guarded: bool,
+    pub contributions: Option<Contributions>,
+}
+
+impl Prediction {
+    /// The table is taken as one queue.
+    pub fn of(model: &Model, table: &Table, explains: bool) -> Result<Self> {
+        let jobs = JobTable::read(table, &model.needs(false))?;
+        let ratings = model.rate(&jobs.inputs, &jobs.loads);
+        let every_row = Vec::from_iter(0..jobs.len());
+        Ok(Self {
+            contributions: explains.then(|| explain(model, &jobs.inputs, &ratings, &every_row)),
+            is_guarded: model.steering.guard.is_some(),
+            ratings,
+            jobs,
+        })
+    }
+
+    pub fn priorities(&self) -> Vec<f64> {
+        self.ratings.iter().map(|rating| rating.priority).collect()
+    }
+}
+
+/// Splits the priorities of these `rows` into parts. What a guard adds is the last part.
+pub fn explain(
+    model: &Model,
+    inputs: &Array2<f64>,
+    ratings: &[Rating],
+    rows: &[usize],
+) -> Contributions {
+    let mut contributions = model.contributions(&inputs.select(Axis(0), rows));
+    if model.steering.guard.is_some() {
+        contributions.names.push(GUARD.into());
+        for (parts, &row) in contributions.parts.iter_mut().zip(rows) {
+            parts.push(ratings[row].priority - ratings[row].score);
+        }
+    }
+    contributions
+}

@@ -1,0 +1,324 @@
+//! A policy as a service: a scheduler tells it what happens on the cluster, and asks it what to do.
+//!
+//! Each message is first checked, so that a bad one changes nothing. It is then stored, if there is
+//! a state file, and only then carried out.
+
+mod message;
+mod roster;
+mod settings;
+#[cfg(test)]
+mod tests;
+
+use serde::{Deserialize, Serialize};
+
+use self::message::{Action, Change, Message, Place, Submission};
+pub use self::message::{Fields, Reply};
+use self::roster::{Entry, Roster};
+pub use self::settings::{Deployment, ServeSettings};
+use crate::core::error::{Error, Result};
+use crate::core::features::Extra;
+use crate::core::limits;
+use crate::core::live::{LivePool, SavedPool};
+use crate::core::policy::Admission;
+use crate::core::saved::Saved;
+use crate::core::workload::time::{Millis, seconds};
+use crate::core::workload::{Request, series_key};
+use crate::edges::state_file::{StateFile, Stored};
+
+pub struct Service {
+    pool: LivePool,
+    extras: Vec<Extra>,
+    books: Books,
+    pub routine: Routine,
+    state: Option<StateFile>,
+    /// After a restart, the last stored line if it is an event. Its reply may have been lost, so the
+    /// caller may send it again.
+    unconfirmed: Option<String>,
+    /// Set once a message has been stored or carried out in part.
+    is_broken: bool,
+}
+
+/// How the caller must ask, to get the schedule that was judged.
+#[derive(Debug, Clone, Copy)]
+pub struct Routine {
+    pub admission: Admission,
+    pub round: Millis,
+    pub fills: bool,
+}
+
+/// What the service itself keeps, beside the pool.
+#[derive(Clone, Default, Serialize, Deserialize)]
+struct Books {
+    jobs: Roster,
+    /// The times of the first submission and of the latest message, on the caller's clock.
+    origin: Option<Millis>,
+    latest: Option<Millis>,
+    knows_capacity: bool,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Checkpoint {
+    books: Books,
+    capacity: u32,
+    /// In the order of their numbers.
+    aus: Vec<String>,
+    users: Vec<String>,
+    pool: SavedPool,
+}
+
+impl Service {
+    /// Goes on from the state file, if the settings name one and it exists.
+    pub fn start(deployment: Deployment, settings: &ServeSettings) -> Result<Self> {
+        let Deployment {
+            policy,
+            rules,
+            catalog,
+            fingerprint,
+            ..
+        } = deployment;
+        let mut service = Self {
+            extras: policy.extras().to_vec(),
+            books: Books {
+                knows_capacity: catalog.capacity > 0,
+                ..Books::default()
+            },
+            routine: Routine {
+                admission: rules.admission_of(&policy),
+                round: rules.round,
+                fills: policy.fills && rules.round > 0,
+            },
+            pool: LivePool::new(policy, rules, catalog)?,
+            state: None,
+            unconfirmed: None,
+            is_broken: false,
+        };
+        if let Some(path) = &settings.state {
+            let (file, stored) = StateFile::open(path, &fingerprint)?;
+            service.resume(&stored).map_err(|error| {
+                Error::in_file(path.display(), format!("the state is damaged ({error}); start with a new file, and report the jobs again"))
+            })?;
+            service.state = Some(file);
+        }
+        Ok(service)
+    }
+
+    /// The number of jobs that wait or run.
+    pub fn jobs(&self) -> usize {
+        self.books.jobs.len()
+    }
+
+    fn resume(&mut self, stored: &Stored) -> Result<()> {
+        if let Some(checkpoint) = stored.checkpoint.read()? {
+            self.restore(checkpoint)?;
+        }
+        let mut last_event = None;
+        for line in stored.messages.split_inclusive(|&byte| byte == b'\n') {
+            let fields = Fields::parse(line)?;
+            let is_event = matches!(self.handle(&fields)?, Reply::Confirmed { .. });
+            last_event = is_event.then_some(fields);
+        }
+        self.unconfirmed = last_event.map(|fields| fields.line());
+        Ok(())
+    }
+
+    fn checkpoint(&mut self) -> Result<Saved> {
+        let pool = self.pool.save()?;
+        let catalog = self.pool.catalog();
+        Saved::of(&Checkpoint {
+            books: self.books.clone(),
+            capacity: catalog.capacity,
+            aus: catalog
+                .aus
+                .all()
+                .map(|au| catalog.aus.name(au).into())
+                .collect(),
+            users: catalog.users.iter().map(String::from).collect(),
+            pool,
+        })
+    }
+
+    fn restore(&mut self, checkpoint: Checkpoint) -> Result<()> {
+        self.books = checkpoint.books;
+        self.pool.edit_catalog(|catalog| {
+            catalog.capacity = checkpoint.capacity;
+            checkpoint
+                .aus
+                .iter()
+                .for_each(|au| _ = catalog.enrol(au, ""));
+            checkpoint
+                .users
+                .iter()
+                .for_each(|user| _ = catalog.enrol("", user));
+            self.books.jobs.publish(catalog);
+        });
+        self.pool.restore(checkpoint.pool)
+    }
+
+    /// The reply to one line, as a line of JSON without its break. A line that is refused gets a
+    /// reply too. An error means that the service cannot go on.
+    pub fn reply_to(&mut self, line: &[u8]) -> Result<String> {
+        let reply = match Fields::parse(line).and_then(|fields| self.handle(&fields)) {
+            Err(Error::Usage(error)) if !self.is_broken => Reply::Refused { error },
+            outcome => outcome?,
+        };
+        Saved::of(&reply).map(|json| json.text().into())
+    }
+
+    /// A message that is refused gives [`Error::Usage`], and changes nothing.
+    pub fn handle(&mut self, fields: &Fields) -> Result<Reply> {
+        if self.is_broken {
+            return Err(Error::Unsuitable(
+                "the service has failed earlier; start it again".into(),
+            ));
+        }
+        let message = fields.message(&self.extras)?;
+        let is_event = !message.action.is_question();
+        if is_event
+            && self
+                .unconfirmed
+                .take_if(|line| *line == fields.line())
+                .is_some()
+        {
+            return Ok(Reply::Confirmed { ok: true });
+        }
+        self.check(&message)?;
+        self.unconfirmed.take_if(|_| is_event);
+
+        self.is_broken = true;
+        self.store(&message, fields)?;
+        let reply = self.carry_out(message)?;
+        self.is_broken = false;
+        Ok(reply)
+    }
+
+    fn check(&self, Message { time, action }: &Message) -> Result<()> {
+        let refuse = |problem: String| Err(Error::Usage(problem));
+        if let Some(latest) = self.books.latest.filter(|latest| time < latest) {
+            return refuse(format!(
+                "`time_s` must never go back, and an earlier line had {}",
+                seconds(latest)
+            ));
+        }
+        if self
+            .books
+            .origin
+            .is_some_and(|origin| time - origin > limits::TIME_SPAN)
+        {
+            return refuse("`time_s` is more than 100 years after the first submission".into());
+        }
+        match action {
+            Action::Submit(_) if self.pool.next_id().0 == u32::MAX => refuse(format!(
+                "the service has had its limit of {} jobs; start a new one",
+                u32::MAX
+            )),
+            Action::Submit(submission) => self.books.jobs.check_new(&submission.id),
+            Action::Change(change, id) => self.books.jobs.check(*change, id).map(drop),
+            Action::Rank | Action::Decide { .. } if !self.books.knows_capacity => refuse(
+                "the cluster's capacity is not known; send a `capacity` event, or start the \
+                 service with a capacity or with quotas"
+                    .into(),
+            ),
+            _ => Ok(()),
+        }
+    }
+
+    /// A round moves a plan and a guard on, so `decide` is stored as the events are.
+    fn store(&mut self, message: &Message, fields: &Fields) -> Result<()> {
+        let is_due = self.state.as_ref().is_some_and(StateFile::needs_checkpoint);
+        let checkpoint = (is_due && self.books.latest < Some(message.time))
+            .then(|| self.checkpoint())
+            .transpose()?;
+        let Some(file) = &mut self.state else {
+            return Ok(());
+        };
+        if let Some(checkpoint) = checkpoint {
+            file.replace(checkpoint)?;
+        }
+        match message.action {
+            Action::Rank => Ok(()),
+            _ => file.append(&fields.line()),
+        }
+    }
+
+    fn carry_out(&mut self, Message { time, action }: Message) -> Result<Reply> {
+        self.books.latest = Some(time);
+        if matches!(action, Action::Submit(_)) {
+            self.books.origin.get_or_insert(time);
+        }
+        self.pool
+            .advance_to(time - self.books.origin.unwrap_or(time))?;
+        match action {
+            Action::Submit(submission) => self.submit(*submission),
+            Action::Change(change, id) => {
+                let job = self.books.jobs.check(change, &id)?;
+                match change {
+                    Change::Start => self.pool.start(job)?,
+                    Change::Yield => self.pool.pause(job)?,
+                    Change::Finish => self.pool.finish(job),
+                    Change::Cancel => self.pool.cancel(job)?,
+                }
+                self.pool
+                    .edit_catalog(|catalog| self.books.jobs.apply(change, job, catalog));
+            }
+            Action::Capacity(tokens) => {
+                self.books.knows_capacity = true;
+                self.pool.resize(tokens)?;
+            }
+            Action::Rank => return self.rank(),
+            Action::Decide { between_rounds } => {
+                let advice = self.pool.advise(!between_rounds)?;
+                let [yields, starts] = [advice.yields, advice.starts].map(|jobs| {
+                    jobs.into_iter()
+                        .map(|job| self.books.jobs.id_of(job))
+                        .collect()
+                });
+                return Ok(Reply::Decision { yields, starts });
+            }
+        }
+        Ok(Reply::Confirmed { ok: true })
+    }
+
+    fn submit(&mut self, submission: Submission) {
+        let Submission {
+            id,
+            au,
+            user,
+            name,
+            columns,
+            request,
+        } = submission;
+        let entry = Entry {
+            id,
+            job: self.pool.next_id(),
+            tokens: request.tokens,
+            is_running: false,
+            series: (!name.is_empty()).then(|| series_key(&name)),
+            columns,
+        };
+        let ((au, user), name) = self.pool.edit_catalog(|catalog| {
+            (
+                catalog.enrol(&au, &user),
+                self.books.jobs.add(entry, catalog),
+            )
+        });
+        self.pool.submit(Request {
+            au,
+            user,
+            name,
+            ..request
+        });
+    }
+
+    fn rank(&mut self) -> Result<Reply> {
+        let order = self.pool.rank()?.into_iter().map(|(job, rating)| Place {
+            id: self.books.jobs.id_of(job),
+            score: rating
+                .map(|rating| rating.priority)
+                .filter(|score| score.is_finite()),
+            overdue: rating.is_some_and(|rating| rating.is_overdue),
+        });
+        Ok(Reply::Order {
+            order: order.collect(),
+        })
+    }
+}
