@@ -7,6 +7,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
+NOTHING = Path(os.devnull)
+
 
 @dataclass(frozen=True)
 class Bench:
@@ -16,8 +18,8 @@ class Bench:
     data: Path
     scratch: Path
 
-    def ares(self, *arguments: object, repeats: int = 1) -> "Usage":
-        return process(self.release / "ares", *arguments, repeats=repeats)
+    def ares(self, *arguments: object, repeats: int = 1, reading: Path = NOTHING) -> "Usage":
+        return process(self.release / "ares", *arguments, repeats=repeats, reading=reading)
 
 
 @dataclass(frozen=True, order=True)
@@ -27,12 +29,14 @@ class Usage:
     megabytes: float
 
 
-def process(*command: object, repeats: int = 1) -> Usage:
+def process(*command: object, repeats: int = 1, reading: Path = NOTHING) -> Usage:
     """The run that took the least CPU time, since noise only ever adds."""
 
     def once() -> Usage:
         began = time.perf_counter()
-        child = subprocess.Popen([str(word) for word in command], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+        with reading.open("rb") as lines:
+            words = [str(word) for word in command]
+            child = subprocess.Popen(words, stdin=lines, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
         _, status, used = os.wait4(child.pid, 0)
         child.returncode = os.waitstatus_to_exitcode(status)
         if child.returncode != 0:

@@ -1,6 +1,7 @@
 """Tunes on the first part of Cosmos and of six batch logs, and gives the ratios to the baseline on the rest."""
 
 import argparse
+import itertools
 import tempfile
 from pathlib import Path
 from statistics import geometric_mean
@@ -68,17 +69,39 @@ def logs(binary: str, data: Path) -> None:
     print("\nGeometric means: " + ", ".join(f"{geometric_mean(seed):.2f}" for seed in zip(*means, strict=True)))
 
 
+def targets(binary: str, data: Path) -> None:
+    """Each target of `tune --for` with the default seed. An export is replayed in place of its model."""
+    cosmos = [str(data / "cosmos/Jobs_OrderBySubmitTime.csv"), "--quotas", str(data / "cosmos/AU_Hierarchy.csv")]
+    traces = [("Cosmos", cosmos, "1d"), *((name, [str(data / LOGS[name])], "50%") for name in ("KTH-SP2", "SDSC-BLUE"))]
+    print("\n| trace | target | mean delay | longest delay | verdict | what was chosen |\n" + "|---" * 6 + "|")
+    with tempfile.TemporaryDirectory() as scratch:
+        model, exported = (str(Path(scratch, name)) for name in ("tuned.ares", "tuned.onnx"))
+        for (name, trace, split), target in itertools.product(traces, ("ares", "onnx", "slurm")):
+            tuned = run([binary, "tune", *trace, "--for", target, "--until", split, "-o", model])
+            replay = [binary, "replay", *trace, "--from", split, "-p", tuned["baseline"], "-p"]
+            replayed = run([*replay, model])["runs"][1]
+            if target == "onnx":
+                run([binary, "export", model, "-o", exported])
+                shipped = run([*replay, exported, "--repeats", "0"])["runs"][1]
+                if shipped["delay_min"] != replayed["delay_min"]:
+                    raise SystemExit(f"on {name}, the exported file gives other delays than its model")
+            chosen = tuned["finalists"][0]["name"].split(",")[0]
+            print_row(f"{name} | `{target}`", [replayed], ["mean_delay", "longest_delay"], [chosen])
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("real_data", type=Path, help="the folder that ARES_REAL_DATA names")
     parser.add_argument("binary", type=Path, nargs="?", default=Path("target/release/ares"))
-    parser.add_argument("--only", choices=["cosmos", "logs"])
+    parser.add_argument("--only", choices=["cosmos", "logs", "targets"])
     arguments = parser.parse_args()
     binary, data = str(arguments.binary.resolve()), arguments.real_data.resolve() / "data"
-    if arguments.only != "logs":
+    if arguments.only in (None, "cosmos"):
         cosmos(binary, data / "cosmos")
-    if arguments.only != "cosmos":
+    if arguments.only in (None, "logs"):
         logs(binary, data)
+    if arguments.only in (None, "targets"):
+        targets(binary, data)
 
 
 if __name__ == "__main__":

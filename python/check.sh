@@ -13,7 +13,7 @@ pip install -q --no-compile -r "$root/python/requirements.txt"
 cd "$root"
 ruff check --no-cache bench examples python
 ruff format --no-cache --check bench examples python
-mypy bench python/ares
+mypy bench examples/*.py python/ares
 maturin sdist --out "$scratch"
 
 cd "$scratch"

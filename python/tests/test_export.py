@@ -73,7 +73,7 @@ def assert_same_scores(command, model, tables):
         jobs = ares.predict(model, table).rename(columns={header: field for field, header in HEADERS.items()})
         if "SLA" in jobs:
             jobs["sla"] = jobs.SLA.notna() & (jobs.SLA != "NULL")
-        raw = jobs.reindex(columns=[*HEADERS, "limit"]).apply(pd.to_numeric, errors="coerce")
+        raw = jobs.reindex(columns=[*HEADERS, "limit", "whole_estimate", "capacity", "backlog"]).apply(pd.to_numeric, errors="coerce")
         np.testing.assert_allclose(served(raw), jobs.predicted_priority, rtol=0, atol=0.001)
 
 
@@ -89,7 +89,7 @@ def test_trees_match_predict_on_the_real_labels(command, real, options):
     assert_same_scores(command, "m.ares", [real / "cosmos/data_v3_2.csv", real / "cosmos/compare_data.csv"])
 
 
-@pytest.mark.parametrize("name", ["forest-v1", "sample-v1", "forest-v2", "tuned-v1", "plan-v2"])
+@pytest.mark.parametrize("name", ["forest-v1", "sample-v1", "forest-v2"])
 def test_stored_models_match_predict(command, name):
     assert_same_scores(command, f"fixtures/{name}.ares", ["data/snapshot.csv"])
 
@@ -126,7 +126,19 @@ def test_own_columns_are_inputs_and_their_levels_are_in_the_metadata():
     np.testing.assert_allclose(served(raw), ares.predict(model, jobs).predicted_priority, atol=0.001)
 
 
-def test_what_a_score_cannot_carry_is_said():
-    with pytest.warns(ares.AresWarning, match="guard"):
+@pytest.mark.filterwarnings("ignore:no (capacity|backlog) column")
+@pytest.mark.parametrize("options", ["", "--guard 2h", "--learner forest", "--around wide.toml"])
+def test_tuned_models_match_predict_with_their_guards(command, folder, options):
+    (folder / "wide.toml").write_text('score = "1e4 * tokens * sqrt(remaining - 20)"')
+    command(f"tune data/trace.csv --quotas data/quotas.csv --for onnx --evaluations 1 --repeats 0 {options} -o m.ares")
+    assert_same_scores(command, "m.ares", ["data/snapshot.csv"])
+    vectors = pd.read_csv("vectors.csv", float_precision="round_trip")
+    np.testing.assert_allclose(served(vectors), vectors.predicted_priority, rtol=0, atol=1e-8)
+    is_overdue = np.round(served(vectors) / 1e6) % 2 == 1
+    assert 0 < is_overdue.sum() < len(vectors)
+    assert "guard" not in options or list(is_overdue) == list(vectors.waiting > 120.00001)
+
+
+def test_what_a_score_cannot_carry_is_refused():
+    with pytest.raises(ares.AresError, match="estimates from history"):
         ares.Model("fixtures/tuned-v1.ares").export("m.onnx")
-    assert "ares.left_out.guard" in onnxruntime.InferenceSession("m.onnx").get_modelmeta().custom_metadata_map

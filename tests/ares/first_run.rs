@@ -120,8 +120,13 @@ fn the_example_in_each_commands_help_works() {
             .1;
         // Any others may need a cluster too.
         let example = examples.split("\n  ares ").nth(1).unwrap();
+        let written = if command == "serve" {
+            "service.state"
+        } else {
+            "man1/ares-replay.1"
+        };
         assert!(
-            !folder.run(example).is_empty() || folder.path("man1/ares-replay.1").exists(),
+            !folder.run(example).is_empty() || folder.path(written).exists(),
             "{example}"
         );
     }

@@ -1,6 +1,6 @@
 //! Files that earlier releases wrote or read must still open, and mean the same.
 
-use crate::support::{Folder, number};
+use crate::support::{Folder, number, succeeded};
 
 #[test]
 fn label_rules_of_version_1_give_the_same_labels() {
@@ -47,4 +47,32 @@ fn a_tuned_model_of_version_3_gives_the_same_replay() {
     let json = folder.json("replay data/trace.csv --quotas data/quotas.csv -p m.ares:estimates=declared -p m.ares --repeats 0");
     assert_eq!(number(&json, "/runs/0/delay_min/mean"), 39.844097222222224);
     assert!(json["runs"][1]["estimates"].is_object());
+}
+
+#[test]
+fn a_service_goes_on_from_a_state_of_version_1() {
+    let folder = Folder::empty();
+    folder.write("question", r#"{"time_s": 1080, "ask": "rank"}"#);
+    for (state, policy, expected) in [
+        (
+            &include_bytes!("../fixtures/serve-plan-v1.state")[..],
+            "plan:estimates=history,guard=1h",
+            ["long", "short", "late"],
+        ),
+        (
+            include_bytes!("../fixtures/serve-shares-v1.state"),
+            "fairshare:limits=queues",
+            ["short", "late", "long"],
+        ),
+    ] {
+        folder.write("state", state);
+        let mut service = folder.command(&format!("serve {policy} --capacity 10 --state state"));
+        let question = std::fs::File::open(folder.path("question")).unwrap();
+        let reply = succeeded(service.stdin(question).output().unwrap());
+        let reply: serde_json::Value = serde_json::from_str(&reply).unwrap();
+        assert_eq!(
+            [0, 1, 2].map(|place| &reply["order"][place]["id"]),
+            expected
+        );
+    }
 }

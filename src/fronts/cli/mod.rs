@@ -144,10 +144,10 @@ enum Command {
     Export(onnx::ExportArgs),
     /// Run a policy for your own scheduler, which talks to it in lines of JSON
     #[command(
-        after_help = "Example:\n  ares serve models/sample.ares --quotas data/quotas.csv \
-                            --state service.state\n\nThen send lines such as these, and read one \
-                            reply to each:\n  {\"time_s\": 0, \"event\": \"submit\", \"id\": \"a\", \
-                            \"tokens\": 80}\n  {\"time_s\": 0, \"ask\": \"decide\"}"
+        after_help = "Send lines such as these, and read one reply to each:\n  {\"time_s\": \
+                            0, \"event\": \"submit\", \"id\": \"a\", \"tokens\": 80}\n  \
+                            {\"time_s\": 0, \"ask\": \"decide\"}\n\nExample:\n  ares serve \
+                            models/sample.ares --quotas data/quotas.csv --state service.state"
     )]
     Serve(serve::Args),
     /// Make a model of an ONNX tree ensemble from scikit-learn, LightGBM or XGBoost

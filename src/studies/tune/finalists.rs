@@ -215,14 +215,15 @@ pub fn standings(
 }
 
 /// The positions of the finalists that may win. A search fits the training jobs, which flatters its
-/// result. So that is out unless its mean delay is clearly below that of the untrained rule under
-/// the same guard.
+/// result. So a tuned site factor is out unless its mean delay is clearly below that of the
+/// untrained rule under the same guard.
 pub fn contenders(finalists: &[Finalist], standings: &[Standing]) -> Vec<usize> {
     let is_rule = |at: usize| finalists[at].name.starts_with(LEAST_AREA);
     let guard = |at: usize| finalists[at].model.steering.guard;
     let may_win = |&at: &usize| {
         let rule = (0..finalists.len()).find(|&other| is_rule(other) && guard(other) == guard(at));
-        is_rule(at)
+        let is_tuned_factor = finalists[at].model.steering.site.is_some() && !is_rule(at);
+        !is_tuned_factor
             || rule.is_none_or(|rule| {
                 standings[at].mean_delay < standings[rule].mean_delay * (1.0 - AS_GOOD)
             })
@@ -255,7 +256,40 @@ pub fn winner(standings: &[Standing], objective: &Objective) -> usize {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::core::model::{Guard, SiteMap, SlurmWeights};
     use crate::studies::tune::SearchSettings;
+
+    #[test]
+    fn a_tuned_site_factor_must_beat_the_untrained_rule_under_its_own_guard() {
+        let entry = |name: &str, guard_ms, mean_delay| {
+            let steering = Steering {
+                guard: Some(Guard::fixed(guard_ms)),
+                site: Some(SiteMap {
+                    range: 1,
+                    scores: None,
+                    tuned_for: SlurmWeights::UNSET,
+                }),
+                ..Steering::default()
+            };
+            let scorer = Scorer::Linear(LinearScore { terms: Vec::new() });
+            let standing = Standing {
+                name: name.into(),
+                mean_delay,
+                max_delay: None,
+                expected_max_delay: 1.0,
+                loss: 0.0,
+            };
+            (finalist(name, &scorer, steering), standing)
+        };
+        let field = [
+            entry("tuned", 1, 0.79),
+            entry("tuned", 2, 0.85),
+            entry(LEAST_AREA, 1, 0.8),
+            entry(LEAST_AREA, 2, 0.9),
+        ];
+        let (finalists, standings): (Vec<_>, Vec<_>) = field.into_iter().unzip();
+        assert_eq!(contenders(&finalists, &standings), [1, 2, 3]);
+    }
 
     #[test]
     fn a_lower_loss_does_not_buy_a_longer_worst_case() {

@@ -187,6 +187,8 @@ impl Tuner {
             ..
         } = self;
         let guarded = |name: &str, model: &Model| {
+            // Only a tuned score is known to favour important jobs and those with an SLA.
+            let is_untuned = self.kept.is_some() || name == LEAST_AREA;
             let guards = match (fixed.guard, fixed.target == Target::Slurm) {
                 (Some(_), _) => None,
                 // A live cluster's advice keeps no state between runs.
@@ -201,7 +203,7 @@ impl Tuner {
                 name,
                 model,
                 guards.as_ref(),
-                self.kept.is_some() && space.has_urgent_jobs(),
+                is_untuned && space.has_urgent_jobs(),
             ))
         };
         if let Some(kept) = &self.kept {
