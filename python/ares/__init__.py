@@ -9,12 +9,47 @@ Every table is a path, or a pandas, polars or Arrow frame. The settings of the `
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from ._calls import audit, compare, predict, read, replay, report, train, tune, validate
+from ._calls import (
+    audit,
+    compare,
+    explain,
+    export,
+    forecast,
+    generate,
+    import_,
+    inspect,
+    label,
+    predict,
+    read,
+    replay,
+    report,
+    run,
+    split,
+    sweep,
+    tasks,
+    train,
+    tune,
+    validate,
+    whatif,
+)
 from ._errors import AresError, AresWarning
 from ._model import Model
 from ._native import Cluster, Queue, __version__
 from ._policies import Policy
-from ._results import Audit, Comparison, Replay, Result, Training, Tuning, Validation
+from ._results import (
+    Audit,
+    Comparison,
+    Forecast,
+    Labelling,
+    Replay,
+    Result,
+    Scenario,
+    Sweep,
+    Training,
+    Tuning,
+    Validation,
+    WhatIf,
+)
 from ._service import Service
 
 if TYPE_CHECKING:
@@ -28,25 +63,42 @@ __all__ = [
     "Audit",
     "Cluster",
     "Comparison",
+    "Forecast",
+    "Labelling",
     "Model",
     "Policy",
     "Queue",
     "Replay",
     "Result",
+    "Scenario",
     "Service",
+    "Sweep",
     "Training",
     "Tuning",
     "Validation",
+    "WhatIf",
     "__version__",
     "audit",
     "compare",
+    "explain",
+    "export",
+    "forecast",
+    "generate",
+    "import_",
+    "inspect",
+    "label",
     "predict",
     "read",
     "replay",
     "report",
+    "run",
+    "split",
+    "sweep",
+    "tasks",
     "train",
     "tune",
     "validate",
+    "whatif",
 ]
 
 _OPTIONAL = {"ForestRegressor": ("._estimator", "scikit-learn>=1.6"), "SchedulingEnv": ("._environment", "gymnasium")}

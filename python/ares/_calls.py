@@ -3,16 +3,46 @@
 from __future__ import annotations
 
 import json
+import os
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
 from . import _native
 from ._errors import warn
-from ._model import Model, native
-from ._options import Path, ReadOptions, ReplayOptions, Table, TableOptions, TrainOptions, TuneOptions
-from ._policies import Order, Policy, entries
-from ._results import Audit, Comparison, Replay, Result, Training, Tuning, Validation
-from ._settings import Call, given, with_capacity
+from ._model import Model, OnnxModel, native
+from ._options import (
+    ForecastOptions,
+    LabelOptions,
+    Moment,
+    Names,
+    Path,
+    ReadOptions,
+    ReplayOptions,
+    SampledReplayOptions,
+    SampleOptions,
+    SplitOptions,
+    Table,
+    TableOptions,
+    TaskOptions,
+    TrainOptions,
+    TuneOptions,
+)
+from ._policies import Order, Policies, Policy, entries
+from ._results import (
+    Audit,
+    Comparison,
+    Forecast,
+    Labelling,
+    Replay,
+    Result,
+    Scenario,
+    Sweep,
+    Training,
+    Tuning,
+    Validation,
+    WhatIf,
+)
+from ._settings import Call, given, with_capacity, word
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -33,6 +63,20 @@ def read(file: Table, **options: Unpack[ReadOptions]) -> pd.DataFrame:
     frame = _frames.frame(lists)
     frame.attrs.update(read=json.loads(account), capacity=capacity)
     return frame
+
+
+def inspect(file: Table, *, threads: int | None = None, **options: Unpack[ReadOptions]) -> Result:
+    """Shows what Ares understands of a trace, a site, a table or a model file."""
+    return Result(_native.inspect(given(file, "file"), Call("inspect", [file], options, threads=threads)))
+
+
+def label(
+    jobs: Table, *, seed: int | None = None, threads: int | None = None, **options: Unpack[LabelOptions]
+) -> Labelling:
+    """Labels a table of jobs, or queues that are sampled from a trace, by rule. The result's ``jobs`` has the labels."""
+    return Labelling(
+        _native.label(given(jobs, "jobs"), Call("label", [jobs], with_capacity(jobs, options), seed, threads))
+    )
 
 
 def train(
@@ -68,11 +112,28 @@ def predict(
 
 
 def compare(
-    model: Model | Path, snapshot: Table, *, threads: int | None = None, **options: Unpack[TableOptions]
+    model: Order | Policy,
+    snapshot: Table | None = None,
+    *,
+    baseline: Order | Policy | None = None,
+    trace: Table | None = None,
+    at: Moment | None = None,
+    seed: int | None = None,
+    threads: int | None = None,
+    **options: Unpack[ReplayOptions],
 ) -> Comparison:
-    """Sets the model's order of a queue beside the scheduler's own."""
-    call = Call("compare", [_named(model), snapshot], options, threads=threads)
-    return Comparison(_native.compare(native(model), given(snapshot, "snapshot"), call))
+    """Sets a policy's order of a queue beside that of the ``baseline``, or else beside the scheduler's own.
+
+    The queue is a ``snapshot``, or it is the one that a ``trace`` has ``at`` some time.
+    """
+    queue = trace if snapshot is None else snapshot
+    if queue is None or (trace is None) != (at is None) or (snapshot is not None and trace is not None):
+        raise TypeError("compare needs either a snapshot, or both trace= and at=")
+    own, *other = entries([model] if baseline is None else [model, baseline], queue)
+    arguments = [own.title, queue, *(entry.title for entry in other)]
+    call = Call("compare", arguments, with_capacity(trace, options), seed, threads)
+    table = given(queue, "snapshot" if trace is None else "trace")
+    return Comparison(_native.compare(table, own, next(iter(other), None), None if at is None else word(at), call))
 
 
 def audit(
@@ -94,34 +155,73 @@ def audit(
 
 def replay(
     trace: Table,
-    policies: Order | Policy | Sequence[Order | Policy] | Mapping[str, Order | Policy] = (),
+    policies: Policies = (),
     *,
     check: bool = False,
     seed: int | None = None,
     threads: int | None = None,
-    **options: Unpack[ReplayOptions],
+    **options: Unpack[SampledReplayOptions],
 ) -> Replay:
     """Replays a trace or a site under each policy, and compares the others with the first.
 
     ``ares.Policy`` says what a policy can be. A dict gives each its name. ``check`` verifies every schedule.
     """
-    listed = entries(policies)
+    listed = entries(policies, trace)
     call = Call("replay", [trace, [own.title for own in listed]], with_capacity(trace, options), seed, threads)
     return Replay(_native.replay(given(trace, "trace"), listed, check, call))
+
+
+def explain(
+    trace: Table,
+    job: str | int,
+    policies: Policies = (),
+    *,
+    at: Moment | None = None,
+    seed: int | None = None,
+    threads: int | None = None,
+    **options: Unpack[ReplayOptions],
+) -> Result:
+    """Says why a job waited under each policy, and when it could have been expected to start."""
+    settings = {**with_capacity(trace, options), "job": str(job), "at": None if at is None else word(at)}
+    call = Call("explain", [trace], settings, seed, threads)
+    return Result(_native.explain(given(trace, "trace"), entries(policies, trace), call))
+
+
+def run(scenario: Path, output: Path | None = None, *, seed: int | None = None, threads: int | None = None) -> Scenario:
+    """Trains, replays and compares as a scenario file says, and writes the files that it names.
+
+    ``output`` is the path of a workbook.
+    """
+    return Scenario(_native.run(scenario, output, seed, Call("run", [scenario], {}, seed, threads)))
+
+
+def sweep(
+    sweep: Path,
+    *,
+    cells: Path | None = None,
+    seed: int | None = None,
+    threads: int | None = None,
+    **options: Unpack[SampleOptions],
+) -> Sweep:
+    """Replays the grid of a sweep file. Finished replays are kept in the folder ``cells``, and are not made again."""
+    return Sweep(_native.sweep(sweep, cells, Call("sweep", [sweep], options, seed, threads)))
 
 
 def tune(
     trace: Table,
     *,
-    around: Model | Path | None = None,
+    around: Model | Table | None = None,
     seed: int | None = None,
     threads: int | None = None,
     **options: Unpack[TuneOptions],
 ) -> Tuning:
     """Learns a priority from replays alone, and judges it on jobs that it has not seen.
 
-    With ``around`` it keeps that model's scores, and learns only what protects the longest waits.
+    With ``around`` it keeps the scores of that model, or of a forest that it trains on that labelled table, and learns
+    only what protects the longest waits.
     """
+    if around is not None and not isinstance(around, Model | str | os.PathLike):
+        around = train(around, seed=seed, threads=threads).model
     known = [(str(_named(around)), around._native)] if isinstance(around, Model) else []
     call = Call("tune", [trace], {**with_capacity(trace, options), "around": _named(around)}, seed, threads)
     return Tuning(_native.tune(given(trace, "trace"), known, call))
@@ -133,6 +233,74 @@ def validate(
     """Sets the replayed waits of a site or a trace beside the recorded ones."""
     call = Call("validate", [trace, policy], with_capacity(trace, options), threads=threads)
     return Validation(_native.validate(given(trace, "trace"), policy, call))
+
+
+def whatif(
+    site: Table,
+    try_: Names | Path | Mapping[str, object] = (),
+    *,
+    seed: int | None = None,
+    threads: int | None = None,
+    **options: Unpack[ReplayOptions],
+) -> WhatIf:
+    """Tries each change on a site, such as ``"PriorityWeightAge=5000"`` or the path of a slurm.conf.
+
+    With no change, it finds what holds the site's jobs back.
+    """
+    if isinstance(try_, Mapping):
+        try_ = [f"{key}={word(value)}" for key, value in try_.items()]
+    changes = [word(change) for change in ([try_] if isinstance(try_, str | os.PathLike) else try_)]
+    return WhatIf(_native.whatif(given(site, "site"), changes, Call("whatif", [site, changes], options, seed, threads)))
+
+
+def forecast(
+    site: Path | None = None,
+    *,
+    top: int | None = None,
+    seed: int | None = None,
+    threads: int | None = None,
+    **options: Unpack[ForecastOptions],
+) -> Forecast:
+    """Says when each pending job of a site will start. Without a site, it asks the Slurm of this machine."""
+    return Forecast(_native.forecast(top, Call("forecast", [], {"site": site, **options}, seed, threads)))
+
+
+def split(keys: Table, *, threads: int | None = None, **options: Unpack[SplitOptions]) -> Result:
+    """Finds how many tasks a job should be split into, given the work of each of its keys."""
+    return Result(_native.split(given(keys, "keys"), Call("split", [keys], options, threads=threads)))
+
+
+def tasks(
+    tasks: Table, *, queues: Path | None = None, threads: int | None = None, **options: Unpack[TaskOptions]
+) -> Result:
+    """Schedules the tasks of jobs on slots under each policy."""
+    return Result(_native.tasks(given(tasks, "tasks"), queues, Call("tasks", [tasks], options, threads=threads)))
+
+
+def generate(
+    jobs: int | None = None, *, load: float | None = None, seed: int | None = None
+) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """A synthetic trace, and its tree of quotas."""
+    from . import _frames
+
+    trace, quotas = _native.generate(Call("generate", [], {"jobs": jobs, "load": load}, seed))
+    return _frames.frame(trace), _frames.frame(quotas)
+
+
+def export(model: Model | Path, path: Path, *, vectors: Path | None = None, seed: int | None = None) -> None:
+    """The same as ``Model.export``."""
+    Model._of(native(model)).export(path, vectors=vectors, seed=seed)
+
+
+def import_(
+    file: Path | bytes | OnnxModel,
+    features: Sequence[str] = (),
+    *,
+    higher_is_urgent: bool = False,
+    check: Table | None = None,
+) -> Model:
+    """The same as ``Model.from_onnx``."""
+    return Model.from_onnx(file, features, higher_is_urgent=higher_is_urgent, check=check)
 
 
 def report(result: Result, path: Path | None = None) -> str:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import json
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
@@ -53,8 +54,11 @@ class SchedulingEnv(gymnasium.Env[Observation, np.int64]):
         if not 1 <= places <= 1_000_000 or (jobs is not None and jobs < 1) or not self.features:
             raise AresError("an environment needs a job, a feature, and from 1 to 1,000,000 places")
         call = Call("SchedulingEnv", [trace], with_capacity(trace, options))
-        policy = f"fcfs+{admission}" if admission else "fcfs"
-        self._episodes = _native.Episodes(given(trace, "trace"), policy, self.features, call)
+        self._arguments = (given(trace, "trace"), f"fcfs+{admission}" if admission else "fcfs", self.features, call)
+        self._episodes = _native.Episodes(*self._arguments)
+        # The first job of the episode, and the picks since then. A pickle repeats them.
+        self._first: int | None = None
+        self._picks: list[int] = []
         warn(self._episodes.warnings)
         self._all_jobs, self._capacity = self._episodes.size()
         self._jobs = min(jobs or self._all_jobs, self._all_jobs)
@@ -76,13 +80,16 @@ class SchedulingEnv(gymnasium.Env[Observation, np.int64]):
         if not 0 <= first <= last:
             raise AresError(f"an episode of {self._jobs} jobs can begin from 0 to {last}, and not at {first}")
         self._episodes.reset(first, self._jobs)
+        self._first, self._picks = first, []
         return self._observe(), {"first": first}
 
     def step(self, action: int | np.int64) -> tuple[Observation, float, bool, bool, dict[str, Any]]:
         """Ranks the job at that place next, and runs on until there is a choice again."""
         if not 0 <= action < self.places:
             raise AresError(f"an action is a place from 0 to {self.places - 1}, and not {action}")
-        added_delay = self._episodes.pick(int(action) if action < self._waiting else 0)
+        place = int(action) if action < self._waiting else 0
+        added_delay = self._episodes.pick(place)
+        self._picks.append(place)
         observation = self._observe()
         is_over = self._waiting == 0
         info = {"figures": json.loads(self._episodes.figures())} if is_over else {}
@@ -97,6 +104,30 @@ class SchedulingEnv(gymnasium.Env[Observation, np.int64]):
         from . import _frames
 
         return _frames.frame(self._episodes.jobs())
+
+    def __copy__(self) -> SchedulingEnv:
+        return copy.deepcopy(self)
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> SchedulingEnv:
+        """The copy shares the trace, which never changes."""
+        twin = type(self).__new__(type(self))
+        memo |= {id(self): twin, id(self._episodes): self._episodes.fork(), id(self._arguments): self._arguments}
+        memo[id(self._picks)] = list(self._picks)
+        twin.__dict__ = copy.deepcopy(self.__dict__, memo)
+        return twin
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {key: value for key, value in self.__dict__.items() if key != "_episodes"}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self.__dict__ = state
+        self._episodes = _native.Episodes(*self._arguments)
+        if self._episodes.size() != (self._all_jobs, self._capacity):
+            raise AresError("the trace has changed since this environment was pickled; make a new environment")
+        if self._first is not None:
+            self._episodes.reset(self._first, self._jobs)
+        for place in self._picks:
+            self._episodes.pick(place)
 
     def _observe(self) -> Observation:
         values, free, self._waiting = self._episodes.observe(self.places)

@@ -34,6 +34,7 @@ class Column:
     kind: str
     values: NDArray[np.int64]
     texts: list[str] = field(default_factory=list)
+    zone: str | None = None
 
 
 def _counts(values: pa.Array) -> NDArray[np.int64]:
@@ -55,15 +56,20 @@ def _kind(values: pa.Array) -> str:
     return "flag" if pa.types.is_boolean(of) else "duration" if pa.types.is_duration(of) else "text"
 
 
+def _is_castable(kind: pa.DataType) -> bool:
+    """Whether Arrow can turn categories of this type into plain values."""
+    return not (pa.types.is_string_view(kind) or pa.types.is_nested(kind) or isinstance(kind, pa.BaseExtensionType))
+
+
 def _column(name: str, values: pa.Array | pa.ChunkedArray) -> Column:
     # Arrow trusts the offsets and indices of an array, so a damaged one would crash the process.
     try:
         values.validate(full=True)
     except pa.ArrowException as error:
         raise AresError(f"the column {name!r} is damaged: {error}") from error
-    if pa.types.is_dictionary(values.type) and not pa.types.is_string_view(values.type.value_type):
+    if pa.types.is_dictionary(values.type) and _is_castable(values.type.value_type):
         values = values.cast(values.type.value_type)
-    kind = _kind(values)
+    kind, zone = _kind(values), getattr(values.type, "tz", None)
     if kind == "text":
         is_plain = pa.types.is_string(values.type) or pa.types.is_large_string(values.type)
         coded = pa.chunked_array(
@@ -75,14 +81,21 @@ def _column(name: str, values: pa.Array | pa.ChunkedArray) -> Column:
     values = values.cast(ARROW_TYPES[kind], safe=False)
     if kind == "real":
         return Column(name, kind, np.ascontiguousarray(values.fill_null(np.nan)).view(np.int64))
-    return Column(name, kind, _counts(values))
+    return Column(name, kind, _counts(values), zone=zone)
 
 
 def _of_series(series: pd.Series) -> pa.ChunkedArray:
+    if isinstance(series.dtype, pd.SparseDtype):
+        series = pd.Series(np.asarray(series))
     try:
         values = pa.array(series, from_pandas=True)
-    except (pa.ArrowException, OverflowError):
-        # A column of mixed types is read as a text file's would be.
+        of = values.type.value_type if pa.types.is_dictionary(values.type) else values.type
+        # Arrow keeps intervals and periods in forms of its own, which are not the texts that the user sees.
+        is_plain = not isinstance(of, pa.BaseExtensionType)
+    except (pa.ArrowException, OverflowError, TypeError, ValueError):
+        is_plain = False
+    if not is_plain:
+        # Such a column, or one of mixed types, is read as a text file's would be.
         values = _as_texts([None if is_gap else value for value, is_gap in zip(series, series.isna(), strict=True)])
     return values if isinstance(values, pa.ChunkedArray) else pa.chunked_array([values])
 
@@ -102,6 +115,10 @@ def columns(frame: object, name: str) -> list[Column]:
     except pa.ArrowException as error:
         raise AresError(f"{name} is not a table of named columns: {error}") from error
     return [_column(header, values) for header, values in zip(table.column_names, table.columns, strict=True)]
+
+
+def row_numbers(count: int) -> Column:
+    return Column("ares_row", "whole", np.arange(count))
 
 
 def index(table: object) -> pd.Index | None:

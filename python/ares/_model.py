@@ -4,11 +4,18 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Sequence
-from typing import Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 from . import _native
 from ._errors import warn
-from ._options import Path
+from ._options import Path, Table, TableOptions
+from ._settings import Call, given, given_whole
+
+if TYPE_CHECKING:
+    import numpy as np
+    import pandas as pd
+    from numpy.typing import NDArray
+    from typing_extensions import Unpack
 
 
 class OnnxModel(Protocol):
@@ -34,24 +41,77 @@ class Model:
 
     @classmethod
     def from_onnx(
-        cls, source: Path | bytes | OnnxModel, features: Sequence[str] = (), *, higher_is_urgent: bool = False
+        cls,
+        source: Path | bytes | OnnxModel,
+        features: Sequence[str] = (),
+        *,
+        higher_is_urgent: bool = False,
+        check: Table | None = None,
     ) -> Model:
         """Reads a tree ensemble that skl2onnx or onnxmltools wrote, as ``ares import`` does.
 
-        ``features`` names the fields or columns that a single matrix input holds, in order.
+        ``features`` names the fields or columns that a single matrix input holds, in order. ``check`` is a table
+        of jobs with the source's own scores in the column ``source``, and the import is refused if its scores differ.
         """
         file = source if isinstance(source, str | bytes | os.PathLike) else source.SerializeToString()
-        model, warning = _native.Model.from_onnx(file, names(features), higher_is_urgent)
+        table = None if check is None else given(check, "check")
+        model, warning = _native.Model.from_onnx(file, names(features), higher_is_urgent, table)
         warn(filter(None, [warning]))
         return cls._of(model)
+
+    @classmethod
+    def from_estimator(
+        cls,
+        fitted: object,
+        features: Sequence[str] = (),
+        *,
+        higher_is_urgent: bool = False,
+        fitted_on: pd.DataFrame | None = None,
+    ) -> Model:
+        """Copies the fitted trees of scikit-learn, LightGBM or XGBoost, and refuses if the copy gives other scores.
+
+        ``features`` names the fields or columns that the features stand for, if their fitted names do not.
+        ``fitted_on`` is only needed where the estimator has not kept which of its features are categories.
+        """
+        from ._fitted import copy
+
+        return copy(fitted, features, higher_is_urgent, fitted_on)
+
+    def predict(
+        self, jobs: Table, *, threads: int | None = None, **options: Unpack[TableOptions]
+    ) -> NDArray[np.float64]:
+        """One priority for each row; the lowest goes first. A row that the options leave out gets NaN."""
+        priorities, warnings = self._native.predict(
+            given_whole(jobs, "jobs"), Call("predict", [], options, threads=threads)
+        )
+        warn(warnings)
+        return priorities
+
+    def encode(self, jobs: Table, **options: Unpack[TableOptions]) -> pd.DataFrame:
+        """The numbers that the trees test for each row, which is what ``shap_model`` takes."""
+        import pandas as pd
+
+        from . import _frames
+
+        headers, rows = self._native.encode(given_whole(jobs, "jobs"), Call("encode", [], options))
+        index = _frames.index(jobs)
+        return pd.DataFrame(rows, index if index is not None and len(index) == len(rows) else None, headers)
+
+    def shap_model(self) -> dict[str, Any]:
+        """The trees for SHAP: ``shap.TreeExplainer(model.shap_model())(model.encode(jobs))``."""
+        from ._nodes import shap_model
+
+        nodes = self._native.nodes()
+        # `encode` leaves no value missing, so any side will do for those.
+        return shap_model(nodes, nodes["column"], nodes["left"] >= 0)
 
     def save(self, path: Path) -> None:
         """Writes the file that the ``ares`` command reads."""
         self._native.save(path)
 
-    def export(self, path: Path, *, vectors: Path | None = None) -> None:
+    def export(self, path: Path, *, vectors: Path | None = None, seed: int | None = None) -> None:
         """Writes the model as ONNX. ``vectors`` names a table of inputs with their expected scores."""
-        self._native.export(path, vectors)
+        warn(filter(None, [self._native.export(path, vectors, Call("export", [], {}, seed).seed)]))
 
     @property
     def formula(self) -> str | None:
@@ -74,6 +134,6 @@ def native(model: Model | Path) -> _native.Model:
     if not isinstance(model, Model | str | os.PathLike):
         raise TypeError(
             f"expected an ares.Model or its path, and found a {type(model).__name__}; "
-            "a training has its model in .model, and ares.Model.from_onnx reads other trees"
+            "a training has its model in .model, and ares.Model.from_estimator reads other trees"
         )
     return (model if isinstance(model, Model) else Model(model))._native

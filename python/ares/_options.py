@@ -44,7 +44,16 @@ class ReadOptions(TableOptions, total=False):
     pools: Pairs
 
 
-class ReplayOptions(ReadOptions, total=False):
+class SiteOptions(TypedDict, total=False):
+    slurm_conf: Path
+    shares: Table
+    qos: Table
+    assoc: Table
+    events: Table
+    reservations: Path
+
+
+class ReplayOptions(ReadOptions, SiteOptions, total=False):
     round: Span
     yield_limit: int
     yield_cost: Span
@@ -52,17 +61,64 @@ class ReplayOptions(ReadOptions, total=False):
     until: Moment
     warmup: Span
     set: Pairs
-    slurm_conf: Path
-    shares: Table
-    qos: Table
-    assoc: Table
-    events: Table
-    reservations: Path
     capacity_conf: Path
     depth: int
     estimates: Literal["declared", "history", "history-rank"]
     guard: Span
     repeats: int
+
+
+class SampleOptions(TypedDict, total=False):
+    sample: str
+    sample_at: Sequence[int]
+
+
+class SampledReplayOptions(ReplayOptions, SampleOptions, total=False):
+    pass
+
+
+class LabelOptions(ReplayOptions, total=False):
+    rules: Path
+    weight: Pairs
+    samples: int
+    at: Moment
+    policy: str
+
+
+class ForecastOptions(TableOptions, SiteOptions, total=False):
+    job: Names
+    user: str
+    now: Moment
+    history: Path
+    since: Span
+    draws: int
+    time: str
+    cpus: int
+    nodes: int
+    gpus: str
+    mem: str
+    constraint: str
+    exclusive: bool
+    partition: Names
+    account: str
+    job_qos: str
+
+
+class SplitOptions(TableOptions, total=False):
+    tasks: Sequence[int]
+    slots: Sequence[int]
+    overhead: float
+
+
+class TaskOptions(TableOptions, total=False):
+    policy: Names
+    slots: int
+    nodes: int
+    slots_per_node: int
+    overhead: float
+    remote_penalty: float
+    locality_wait: int
+    nodes_per_job: int
 
 
 class TrainOptions(TableOptions, total=False):
@@ -86,7 +142,7 @@ class TuneOptions(ReplayOptions, total=False):
     for_: Literal["ares", "onnx", "slurm"]
     baseline: str
     rule: Path
-    learner: Literal["best", "formula", "forest"]
+    learner: Literal["best", "formula", "forest", "weights"]
     fill: bool
     evaluations: int
     time: Span

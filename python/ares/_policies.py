@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import inspect
-import json
 import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field, replace
@@ -14,7 +13,7 @@ from ._errors import AresError
 from ._model import Model, names
 from ._native import Cluster, Queue
 from ._options import Path
-from ._settings import plain
+from ._settings import word
 
 if TYPE_CHECKING:
     import numpy as np
@@ -44,7 +43,7 @@ class Policy:
     - a callable ``score(queue)`` or ``score(queue, cluster)`` that gives one number for each waiting job;
     - an object with ``predict``, whose features are named by itself or by ``features``.
 
-    The lowest score goes first, unless ``higher_is_urgent``. ``columns`` are numeric columns of the trace's own that a
+    The lowest score goes first, unless ``higher_is_urgent``. ``columns`` are columns of the trace's own that a
     callable reads.
     """
 
@@ -90,7 +89,10 @@ def _checked(score: Score, title: str, sign: float) -> Score:
                 f"the policy {title!r} must return one score for each of the {len(queue)} waiting jobs, "
                 f"and returned the shape {scores.shape}"
             )
-        return scores.ravel().astype(np.float64) * sign
+        signed = scores.ravel().astype(np.float64) * sign
+        if isinstance(returned, np.ma.MaskedArray):
+            signed[np.ma.getmaskarray(returned).ravel()] = np.nan
+        return signed
 
     return checked
 
@@ -109,44 +111,9 @@ def _with_cluster(score: Callable[..., Any]) -> Score:
     return lambda queue, _: score(queue)
 
 
-def _own_features(predictor: object) -> list[str]:
-    # As scikit-learn, LightGBM, XGBoost and CatBoost keep them.
-    for attribute in ("feature_names_in_", "feature_name", "feature_names", "feature_names_"):
-        found = getattr(predictor, attribute, None)
-        own = names(found() if callable(found) else () if found is None else found)
-        # LightGBM makes these up for a bare matrix.
-        if own and own[0] != "Column_0":
-            return own
-    return []
-
-
-def _predicting(predictor: Predictor, features: Sequence[str]) -> tuple[Score, list[str]]:
-    import pandas as pd
-
-    own = _own_features(predictor)
-    features = names(features) or own
-    if not features:
-        raise AresError(
-            f"this {type(predictor).__name__} does not name its features; "
-            "fit it on a data frame, or name them: ares.Policy(model, features=['tokens', 'wait'])"
-        )
-    if own and len(own) != len(features):
-        raise AresError(f"this {type(predictor).__name__} has {len(own)} features, and {len(features)} are named")
-    # XGBoost's bare booster has `predict` only for its own kind of matrix.
-    predict = getattr(predictor, "inplace_predict", predictor.predict)
-    headers = pd.Index(own)
-    return lambda queue, _: predict(
-        pd.DataFrame(queue._matrix(), columns=headers) if own else queue._matrix()
-    ), features
-
-
-def _word(value: object) -> str:
-    return str(json.loads(json.dumps(value, default=plain)))
-
-
-def _entry(policy: Policy, taken: set[str]) -> Entry:
+def _entry(policy: Policy, taken: set[str], trace: object) -> Entry:
     order, admission = policy.order, policy.admission
-    parameters = [(key, _word(value)) for key, value in policy.parameters.items()]
+    parameters = [(key, word(value)) for key, value in policy.parameters.items()]
     rules = (f"+{admission}" if admission else "") + (":" if parameters else "") + ",".join(map("=".join, parameters))
     is_python = not isinstance(order, str | os.PathLike | Model)
     if not is_python and (policy.features or policy.columns or policy.higher_is_urgent):
@@ -163,7 +130,9 @@ def _entry(policy: Policy, taken: set[str]) -> Entry:
     if isinstance(order, Model):
         return Entry(key, title, admission, parameters, model=order._native)
     if hasattr(order, "predict"):
-        score, features = _predicting(order, policy.features)
+        from ._predictors import scoring
+
+        score, features = scoring(order, policy.features, trace)
     elif callable(order):
         score, features = _with_cluster(order), []
     else:
@@ -175,8 +144,14 @@ def _entry(policy: Policy, taken: set[str]) -> Entry:
     return Entry(key, title, admission, parameters, score=score, features=features, columns=names(policy.columns))
 
 
-def entries(policies: Order | Policy | Sequence[Order | Policy] | Mapping[str, Order | Policy]) -> list[Entry]:
-    """One policy stands for a list of one, and a dict gives each its name."""
+Policies = Order | Policy | Sequence[Order | Policy] | Mapping[str, Order | Policy]
+
+
+def entries(policies: Policies, trace: object = None) -> list[Entry]:
+    """One policy stands for a list of one, and a dict gives each its name.
+
+    If the trace is a frame, it shows the types of the columns that a predictor reads.
+    """
 
     def whole(own: Order | Policy) -> Policy:
         return own if isinstance(own, Policy) else Policy(own)
@@ -187,5 +162,5 @@ def entries(policies: Order | Policy | Sequence[Order | Policy] | Mapping[str, O
         listed = [whole(own) for own in (policies if isinstance(policies, list | tuple) else [policies])]  # type: ignore[arg-type]
     made: list[Entry] = []
     for policy in listed:
-        made.append(_entry(policy, {entry.title for entry in made}))
+        made.append(_entry(policy, {entry.title for entry in made}, trace))
     return made

@@ -2,19 +2,54 @@
 
 from __future__ import annotations
 
+import copy
 import json
+from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from . import _native
-from ._errors import warn
+from ._errors import AresError, warn
 from ._model import Model
 from ._options import Path
 
 if TYPE_CHECKING:
     import pandas as pd
 
+    from ._frames import Lists
+
 Figures = dict[str, Any]
+
+
+@dataclass
+class StoredAnswer:
+    """What a pickle keeps of an answer, which otherwise makes its page and its tables when they are asked for."""
+
+    summaries: dict[bool, str]
+    whole_page: str
+    tables: dict[str, Lists | None]
+    text: str | None
+
+    @classmethod
+    def of(cls, answer: _native.Answer) -> StoredAnswer:
+        summaries = {as_html: answer.summary(as_html) for as_html in (False, True)}
+        return cls(
+            summaries, answer.page(None), {name: answer.table(name) for name in answer.table_names()}, answer.text
+        )
+
+    def summary(self, as_html: bool) -> str:
+        return self.summaries[as_html]
+
+    def page(self, path: Path | None) -> str:
+        if path is not None:
+            _native.write_page(path, self.whole_page)
+        return self.whole_page
+
+    def table(self, name: str) -> Lists | None:
+        return self.tables.get(name)
+
+    def workbook(self, path: Path) -> None:
+        raise AresError(f"a pickle does not keep the workbook; make the call again to write {path}")
 
 
 class Result:
@@ -24,7 +59,7 @@ class Result:
     """
 
     def __init__(self, answer: _native.Answer) -> None:
-        self._answer = answer
+        self._answer: _native.Answer | StoredAnswer = answer
         self.data: Figures = json.loads(answer.json())
         warn(self.data["warnings"])
 
@@ -43,22 +78,36 @@ class Result:
     def _repr_html_(self) -> str:
         return self._answer.summary(True)
 
-    def __reduce__(self) -> str:
-        raise TypeError("a result does not pickle; its .data, its frames and its .model do")
+    def __getstate__(self) -> dict[str, Any]:
+        answer = self._answer
+        return {**self.__dict__, "_answer": answer if isinstance(answer, StoredAnswer) else StoredAnswer.of(answer)}
+
+    def __copy__(self) -> Result:
+        twin = type(self).__new__(type(self))
+        twin.__dict__ = dict(self.__dict__)
+        return twin
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Result:
+        """The copy shares the native answer, which never changes."""
+        twin = type(self).__new__(type(self))
+        memo |= {id(self): twin, id(self._answer): self._answer}
+        twin.__dict__ = copy.deepcopy(self.__dict__, memo)
+        return twin
 
     def report(self, path: Path | None = None) -> str:
         """The whole report as one HTML page, which is also written to ``path`` if there is one."""
         return self._answer.page(path)
 
-    def _table(self) -> pd.DataFrame:
+    def _table(self, name: str) -> pd.DataFrame:
         from . import _frames
 
-        return _frames.frame(self._answer.table() or [])
+        return _frames.frame(self._answer.table(name) or [])
 
-    def _model(self) -> Model:
-        native = self._answer.model()
-        assert native is not None
-        return Model._of(native)
+
+class _WithWorkbook(Result):
+    def workbook(self, path: Path) -> None:
+        """Writes an Excel workbook, with a sheet each for the summary, the jobs, the groups and the disagreements."""
+        self._answer.workbook(path)
 
 
 class _OfRuns(Result):
@@ -86,13 +135,21 @@ class _OfRuns(Result):
         return pd.DataFrame(rows, columns=headers).set_index(["policy", "figure"])
 
 
-class Replay(_OfRuns):
+class Replay(_OfRuns, _WithWorkbook):
     """The result of ``replay``."""
 
     @cached_property
     def jobs(self) -> pd.DataFrame:
-        """A row for each policy and job, as ``--jobs-out`` writes them."""
-        return self._table()
+        """A row for each policy and job, as ``--jobs-out`` writes them. Sampled windows have none."""
+        return self._table("jobs")
+
+
+class WhatIf(_OfRuns):
+    """The result of ``whatif``. The first of its ``runs`` is the site as it is."""
+
+
+class Scenario(_OfRuns):
+    """The result of ``run``."""
 
 
 class Tuning(_OfRuns):
@@ -106,12 +163,23 @@ class Tuning(_OfRuns):
     def __init__(self, answer: _native.Answer) -> None:
         super().__init__(answer)
         self.runs = (self.data["unseen"] or self.data["training"])["runs"]
-        self.model = self._model()
+        if (native := answer.model()) is not None:
+            self.model = Model._of(native)
+
+    @property
+    def conf(self) -> str | None:
+        """With ``learner="weights"``, which gives no ``model``: the text of the proposed slurm.conf."""
+        return self._answer.text
+
+    @cached_property
+    def jobs(self) -> pd.DataFrame:
+        """The two schedules on which the verdict rests, as ``--jobs-out`` writes them."""
+        return self._table("jobs")
 
     @cached_property
     def labels(self) -> pd.DataFrame:
         """With ``learner="forest"``: the jobs that it was trained on, with their labels from replays."""
-        return self._table()
+        return self._table("labels")
 
 
 class Training(Result):
@@ -121,18 +189,47 @@ class Training(Result):
 
     def __init__(self, answer: _native.Answer) -> None:
         super().__init__(answer)
-        self.model = self._model()
+        native = answer.model()
+        assert native is not None
+        self.model = Model._of(native)
 
 
-class Comparison(Result):
+class Labelling(Result):
+    """The result of ``label``."""
+
+    @cached_property
+    def jobs(self) -> pd.DataFrame:
+        """The jobs with their labels from the rules, as ``train`` takes them."""
+        return self._table("jobs")
+
+
+class Comparison(_WithWorkbook):
     """The result of ``compare``."""
 
     spearman: float | None
 
     @cached_property
     def jobs(self) -> pd.DataFrame:
-        """The snapshot with both priorities and both ranks."""
-        return self._table()
+        """The queue with both priorities and both ranks."""
+        return self._table("jobs")
+
+
+class Forecast(Result):
+    """The result of ``forecast``."""
+
+    @cached_property
+    def jobs(self) -> pd.DataFrame:
+        """Each pending job with the range of its start."""
+        return self._table("jobs")
+
+
+class Sweep(Result):
+    """The result of ``sweep``."""
+
+    @cached_property
+    def cells(self) -> pd.DataFrame:
+        """A row for each replay of the grid, with its figures."""
+        return self._table("cells")
 
 
 class Audit(Result):

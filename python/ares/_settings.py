@@ -6,7 +6,7 @@ import json
 import operator
 import os
 import reprlib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from datetime import date, timedelta
 from typing import TYPE_CHECKING
 
@@ -34,6 +34,16 @@ def given(table: object, name: str) -> Given:
     return f"<{name}>", _frames.columns(table, name)
 
 
+def given_whole(table: object, name: str) -> Given:
+    """As ``given``, but a frame's row that has only missing values is kept, and does not count as a blank line."""
+    found = given(table, name)
+    if isinstance(found, tuple) and found[1]:
+        from . import _frames
+
+        found[1].append(_frames.row_numbers(len(found[1][0].values)))
+    return found
+
+
 def plain(value: object) -> object:
     """What JSON has no form for, as the command line writes it."""
     if isinstance(value, os.PathLike):
@@ -49,6 +59,11 @@ def plain(value: object) -> object:
     raise TypeError(
         f"a setting is a text, a number, a time, or a list or dict of those; found a {type(value).__name__}"
     )
+
+
+def word(value: object) -> str:
+    """A value as the command line writes it."""
+    return str(json.loads(json.dumps(value, default=plain)))
 
 
 def _shown(value: object) -> str:
@@ -76,7 +91,7 @@ class Call:
     def __init__(
         self,
         name: str,
-        arguments: list[object],
+        arguments: Sequence[object],
         options: Mapping[str, object],
         seed: int | None = None,
         threads: int | None = None,

@@ -70,7 +70,7 @@ def test_a_comparison_shows_its_scorecard_and_keeps_names_as_text(model):
 def test_tuning_takes_a_model_in_memory_and_gives_its_labels(model):
     options = {"quotas": QUOTAS, "until": "12h", "evaluations": 8}
     kept = ares.tune(TRACE, around=model, **options).model
-    assert ares.predict(kept, "data/snapshot.csv").equals(ares.predict(model, "data/snapshot.csv"))
+    assert list(ares.predict(kept, "data/snapshot.csv").unguarded_priority) == list(model.predict("data/snapshot.csv"))
     labels = ares.tune(TRACE, learner="forest", **options).labels
     assert ares.train(labels, trees=3, cv=2).rows == len(labels) > 100
 
@@ -144,7 +144,7 @@ def test_a_warning_points_at_the_callers_line(burst):
     [
         (ares.read, _options.ReadOptions, set()),
         (ares.train, _options.TrainOptions, set()),
-        (ares.replay, _options.ReplayOptions, {"param", "x_map"}),
+        (ares.replay, _options.SampledReplayOptions, {"param", "x_map"}),
         (ares.tune, _options.TuneOptions, {"param", "x_map", "around"}),
     ],
 )

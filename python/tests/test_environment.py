@@ -1,3 +1,6 @@
+import copy
+import pickle
+
 import gymnasium
 import numpy as np
 import pytest
@@ -49,3 +52,16 @@ def test_a_seed_picks_the_window_and_rewards_add_up_to_the_mean_delay():
     assert firsts[0] == firsts[2] != firsts[1]
     total, figures = play(env, lambda _: random.choice(np.flatnonzero(env.action_masks())), options={"first": 900})
     assert len(env.schedule()) == 600 and -total == pytest.approx(figures["delay_min"]["mean"])
+
+
+@pytest.mark.parametrize("duplicate", [copy.copy, copy.deepcopy, lambda env: pickle.loads(pickle.dumps(env))])
+def test_a_copy_goes_on_as_the_original_does_and_apart_from_it(duplicate):
+    env = ares.SchedulingEnv("data/trace.csv", capacity=300, jobs=300)
+    env.reset(seed=1)
+    for _ in range(20):
+        env.step(1)
+    twin = duplicate(env)
+    rewards = [[own.step(2)[1] for _ in range(30)] for own in (twin, env)]
+    assert rewards[0] == rewards[1]
+    assert any(rewards[0])
+    assert twin.reset()[1] == env.reset()[1]

@@ -2,6 +2,7 @@ import pickle
 
 import numpy as np
 import pytest
+import shap
 from sklearn.datasets import make_friedman1
 from sklearn.ensemble import RandomForestRegressor
 from sklearn.model_selection import GridSearchCV
@@ -44,6 +45,45 @@ def test_a_monotonic_feature_never_lowers_the_prediction():
         for signs in (None, [0, 0, 1] + [0] * 7)
     ]
     assert steps[0] < 0 <= steps[1]
+
+
+def with_gaps():
+    """Whether the first feature is missing says much about the target."""
+    is_missing = np.arange(len(X)) % 4 == 0
+    gapped = X.copy()
+    gapped[is_missing, 0] = np.nan
+    return gapped, Y + 20 * is_missing
+
+
+def test_missing_values_importances_and_the_out_of_bag_score_are_as_in_scikit_learn():
+    gapped, targets = with_gaps()
+    ours = ares.ForestRegressor(200, oob_score=True).fit(gapped, targets)
+    theirs = RandomForestRegressor(200, max_features=0.75, oob_score=True, random_state=0).fit(gapped, targets)
+    assert ours.oob_score_ == pytest.approx(theirs.oob_score_, abs=0.02)
+    assert ours.oob_score_ < ours.score(gapped, targets) - 0.02
+    np.testing.assert_allclose(ours.feature_importances_, theirs.feature_importances_, atol=0.03)
+
+
+@pytest.mark.parametrize("weights", [(1, 3), (0.1, 0.3), (1000, 3000)])
+def test_a_heavier_row_counts_for_more(weights):
+    targets = np.arange(400) % 2
+    forest = ares.ForestRegressor(100, oob_score=True).fit(np.zeros((400, 1)), targets, np.array(weights)[targets])
+    assert forest.predict([[0]])[0] == pytest.approx(0.75, abs=0.02)
+
+
+def test_shap_values_add_up_to_the_predictions(model):
+    gapped, targets = with_gaps()
+    forest = ares.ForestRegressor(10, max_depth=6).fit(gapped, targets)
+    rows = gapped[:40].copy()
+    rows[::3, 3] = np.nan
+    explained = shap.TreeExplainer(forest.shap_model())(rows)
+    np.testing.assert_allclose(explained.base_values + explained.values.sum(axis=1), forest.predict(rows))
+    assert np.abs(explained.values).mean(axis=0).argmax() == 0
+
+    jobs = ares.read("data/snapshot.csv")[:20]
+    for own in (model, ares.train("data/labelled.csv", learner="boosted", trees=20).model):
+        explained = shap.TreeExplainer(own.shap_model())(own.encode(jobs))
+        np.testing.assert_allclose(explained.base_values + explained.values.sum(axis=1), own.predict(jobs))
 
 
 @pytest.mark.parametrize("wrong", [{"n_estimators": 0}, {"max_features": 1.5}, {"monotonic_cst": [1]}])

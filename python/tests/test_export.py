@@ -73,8 +73,12 @@ def assert_same_scores(command, model, tables):
         jobs = ares.predict(model, table).rename(columns={header: field for field, header in HEADERS.items()})
         if "SLA" in jobs:
             jobs["sla"] = jobs.SLA.notna() & (jobs.SLA != "NULL")
-        raw = jobs.reindex(columns=[*HEADERS, "limit", "whole_estimate", "capacity", "backlog"]).apply(pd.to_numeric, errors="coerce")
-        np.testing.assert_allclose(served(raw), jobs.predicted_priority, rtol=0, atol=0.001)
+        raw = jobs.reindex(columns=[*HEADERS, "limit", "whole_estimate", "capacity", "backlog"]).apply(
+            pd.to_numeric, errors="coerce"
+        )
+        # A table has an empty cell for a score that is not finite.
+        finite = np.where(np.isfinite(served(raw)), served(raw), np.nan)
+        np.testing.assert_allclose(finite, jobs.predicted_priority, rtol=0, atol=0.001)
 
 
 @pytest.mark.parametrize("options", TRAININGS)
@@ -89,7 +93,7 @@ def test_trees_match_predict_on_the_real_labels(command, real, options):
     assert_same_scores(command, "m.ares", [real / "cosmos/data_v3_2.csv", real / "cosmos/compare_data.csv"])
 
 
-@pytest.mark.parametrize("name", ["forest-v1", "sample-v1", "forest-v2"])
+@pytest.mark.parametrize("name", ["forest-v1", "sample-v1", "imported-v2"])
 def test_stored_models_match_predict(command, name):
     assert_same_scores(command, f"fixtures/{name}.ares", ["data/snapshot.csv"])
 
@@ -139,6 +143,7 @@ def test_tuned_models_match_predict_with_their_guards(command, folder, options):
     assert "guard" not in options or list(is_overdue) == list(vectors.waiting > 120.00001)
 
 
-def test_what_a_score_cannot_carry_is_refused():
-    with pytest.raises(ares.AresError, match="estimates from history"):
-        ares.Model("fixtures/tuned-v1.ares").export("m.onnx")
+@pytest.mark.parametrize(("name", "part"), [("tuned-v1", "estimates from history"), ("forest-v2", "jobs to yield")])
+def test_what_a_score_cannot_carry_is_refused(name, part):
+    with pytest.raises(ares.AresError, match=part):
+        ares.Model(f"fixtures/{name}.ares").export("m.onnx")

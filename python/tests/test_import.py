@@ -65,33 +65,47 @@ SOURCES = {
 }
 
 
-@pytest.mark.filterwarnings("ignore:skl2onnx does not write")
 @pytest.mark.filterwarnings("ignore:X does not have valid feature names")
 @pytest.mark.parametrize(("source", "with_gaps"), SOURCES.values(), ids=SOURCES)
 def test_an_imported_model_matches_its_source(source, with_gaps):
     known = jobs(0, with_gaps)
     source.fit(known.to_numpy(), labels(known))
-    model = ares.Model.from_onnx(converted(source), FEATURES)
+    model = ares.Model.from_onnx(
+        converted(source), FEATURES, check=known.assign(source=source.predict(known.to_numpy()))
+    )
     for table in (known, jobs(1, with_gaps)):
         expected = source.predict(table.to_numpy())
         np.testing.assert_allclose(ares.predict(model, table).predicted_priority, expected, atol=0.001)
 
 
-def test_trees_whose_side_for_gaps_is_lost_are_warned_of(recwarn):
+def test_a_job_with_a_gap_is_refused_where_the_side_for_gaps_is_lost():
     known = jobs(0, True)
-    for source, warnings in ((forest(), 1), (pipeline.make_pipeline(impute.SimpleImputer(), forest()), 0)):
-        file = converted(source.fit(known.to_numpy(), labels(known)))
-        recwarn.clear()
-        ares.Model.from_onnx(file, FEATURES)
-        assert sum("SimpleImputer" in str(warning.message) for warning in recwarn) == warnings
+    model = ares.Model.from_onnx(converted(forest().fit(known.to_numpy(), labels(known))), FEATURES)
+    assert np.isfinite(model.predict(known.dropna())).all()
+    with pytest.raises(ares.AresError, match="from_estimator"):
+        model.predict(known)
 
 
-def test_lightgbms_categories_match():
+def test_lightgbms_categories_need_a_check_and_then_match():
     known = jobs(0, True)
     source = lightgbm.LGBMRegressor(n_estimators=20, verbose=-1, max_cat_to_onehot=1, min_data_per_group=5)
     source.fit(known, labels(known), categorical_feature=["x"])
-    scores = ares.predict(ares.Model.from_onnx(converted(source), FEATURES), known).predicted_priority
-    np.testing.assert_allclose(scores, source.predict(known), atol=0.001)
+    with pytest.raises(ares.AresError, match="categor"):
+        ares.import_(converted(source), FEATURES)
+    model = ares.import_(converted(source), FEATURES, check=known.assign(source=source.predict(known)))
+    np.testing.assert_allclose(model.predict(known), source.predict(known), atol=0.001)
+
+
+def test_a_check_refuses_a_file_whose_scores_differ(command, folder):
+    known = jobs(0, False)
+    source = lightgbm.LGBMRegressor(n_estimators=20, verbose=-1).fit(known, labels(known))
+    (folder / "m.onnx").write_bytes(converted(source).SerializeToString())
+    words = f"import m.onnx --features {','.join(FEATURES)} --check check.csv -o m.ares"
+    known.assign(source=source.predict(known) + (known.index == 7)).to_csv("check.csv", index=False)
+    assert "line 9" in command(words, fails=True)
+    assert not (folder / "m.ares").exists()
+    known.assign(source=source.predict(known)).to_csv("check.csv", index=False)
+    assert not command(words)["warnings"]
 
 
 def test_an_imported_model_works_in_the_commands_and_replays_as_its_source(command, folder):

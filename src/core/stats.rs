@@ -132,6 +132,23 @@ pub fn last_where(holds: impl Fn(f64) -> bool) -> f64 {
     of_sortable(within)
 }
 
+/// The greatest double that is at most `limit`, or below it if the test `is_strict`. If it
+/// `is_single`, the double is first rounded to single precision.
+pub fn last_passing(limit: f64, is_strict: bool, is_single: bool) -> f64 {
+    last_where(|value| {
+        let seen = if is_single {
+            f64::from(value as f32)
+        } else {
+            value
+        };
+        if is_strict {
+            seen < limit
+        } else {
+            seen <= limit
+        }
+    })
+}
+
 /// Undoes [`sortable`].
 #[inline]
 pub fn of_sortable(bits: u64) -> f64 {

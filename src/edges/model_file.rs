@@ -9,7 +9,7 @@ use crate::core::features::Schema;
 use crate::core::learn::{Ensemble, ValidEnsembleParams};
 use crate::core::limits;
 use crate::core::model::{
-    Aging, LinearScore, Model, Provenance, Rule, RuleFile, Scorer, Steering, Trees,
+    Aging, LinearScore, Link, Model, Provenance, Rule, RuleFile, Scorer, Steering, Trees,
 };
 use crate::edges::input::{MODEL_MAGIC as MAGIC, Source};
 
@@ -33,6 +33,8 @@ enum StoredScorer {
         params: Option<ValidEnsembleParams>,
         #[serde(default, skip_serializing_if = "Option::is_none")]
         aging: Option<Aging>,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        link: Option<Link>,
     },
     Rule(RuleFile),
     Linear(LinearScore),
@@ -82,6 +84,7 @@ impl Model {
                 schema: trees.schema.clone(),
                 params: trees.params.clone(),
                 aging: trees.aging,
+                link: trees.link,
             },
             Scorer::Rule(rule) => StoredScorer::Rule(rule.file.clone()),
             Scorer::Linear(score) => StoredScorer::Linear(score.clone()),
@@ -157,6 +160,7 @@ impl Model {
                 schema,
                 params,
                 aging,
+                link,
             } => {
                 let width = Some(schema.width())
                     .filter(|width| *width <= limits::MODEL_COLUMNS && schema.is_sound())?;
@@ -164,6 +168,7 @@ impl Model {
                     ensemble: Ensemble::read_from(trees, width)?,
                     schema,
                     params,
+                    link,
                     aging,
                 }))
             }

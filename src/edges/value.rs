@@ -188,7 +188,7 @@ enum Tag {
 }
 
 /// Many values in little memory: nine bytes for each, and the texts.
-#[derive(Debug, Default)]
+#[derive(Debug, Default, Clone)]
 pub struct Values {
     tags: Vec<Tag>,
     bits: Vec<i64>,

@@ -5,6 +5,7 @@ pub mod advise;
 pub mod collect;
 pub mod comparison;
 pub mod forecast;
+pub mod inspection;
 pub mod labels;
 pub mod prediction;
 pub mod replay;

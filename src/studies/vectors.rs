@@ -34,7 +34,7 @@ fn draw(field: &RawField, thresholds: &[f64], random: &mut impl Rng) -> f64 {
         (Content::Job(Input::Tokens), _) => whole.clamp(1.0, 1e9),
         (Content::Job(Input::Quota), _) => whole.clamp(0.0, 1e9),
         (Content::Job(Input::Submit), _) => whole.clamp(0.0, 1e7),
-        _ if random.random_bool(0.1) => f64::NAN,
+        _ if random.random_bool(0.1) && !field.refuses_gaps => f64::NAN,
         (Content::Capacity, _) => (10.0 * spread).floor(),
         (Content::Job(Input::X | Input::Y), _) => random.random_range(0..5).into(),
         (Content::Job(input), _) if input.is_flag() => step,
@@ -86,16 +86,10 @@ impl Vectors {
         };
         let rows: Vec<Vec<f64>> = (0..ROWS).map(row).collect();
 
-        // A table of jobs must have tokens, whether the model reads them or not.
-        let lacks_tokens = fields
-            .iter()
-            .all(|field| field.content != Content::Job(Input::Tokens));
         let mut grid = Grid::default();
-        fields
-            .iter()
-            .map(header)
-            .chain(lacks_tokens.then_some("tokens"))
-            .for_each(|name| grid.push(name));
+        fields.iter().map(header).for_each(|name| grid.push(name));
+        // Without a number of its own, a row that has only missing values would count as a blank line.
+        grid.push("ares_row");
         grid.end_row(NAME, 1)?;
         for (row, line) in rows.iter().zip(2..) {
             for (field, &value) in fields.iter().zip(row) {
@@ -104,7 +98,7 @@ impl Vectors {
                     None => grid.push(value),
                 }
             }
-            lacks_tokens.then(|| grid.push(1u8));
+            grid.push(line as f64);
             grid.end_row(NAME, line)?;
         }
         let times = fields.iter().filter(|field| field.content.is_time());

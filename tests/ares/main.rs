@@ -6,6 +6,7 @@ mod advising;
 mod browser;
 #[cfg(unix)]
 mod collecting;
+mod comparing;
 mod failures;
 mod first_run;
 mod forecasting;

@@ -56,7 +56,10 @@ fn one_command_goes_from_labels_to_a_protected_forest_and_its_comparison() {
     folder.run("train data/labelled.csv -o trained.ares");
     let [protected, trained] = ["f", "trained"]
         .map(|model| folder.run(&format!("predict {model}.ares data/snapshot.csv")));
-    assert_eq!(protected, trained);
+    assert_eq!(
+        column(&protected, "unguarded_priority"),
+        column(&trained, "predicted_priority")
+    );
 
     folder.run(&format!(
         "replay {TRACE} --from 1d -p quota -p f.ares --jobs-out again.csv"

@@ -106,3 +106,21 @@ fn the_vectors_of_an_export_have_its_inputs_and_the_scores_of_predict() {
         numbers(&again, "expected")
     );
 }
+
+#[test]
+fn a_check_refuses_trees_that_do_not_give_the_scores_of_their_source() {
+    let folder = folder();
+    let words = format!("{IMPORT} --check check.csv -o m.ares");
+    folder.write(
+        "check.csv",
+        "tokens,waiting,estimate,source\n99,1,5,0\n100,1,5,6\n",
+    );
+    assert!(folder.fails(1, &words).contains("line 3"));
+    assert!(!folder.path("m.ares").exists());
+    folder.write(
+        "check.csv",
+        "tokens,waiting,estimate,source\n99,1,5,0\n100,1,5,5\n",
+    );
+    folder.run(&words);
+    assert_eq!(scores(&folder, "m.ares"), [0.0, 5.0, 10.0, 10.0]);
+}

@@ -2,8 +2,9 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::core::workload::ExtraColumn;
+use crate::core::error::quoted;
 use crate::core::workload::time::Millis;
+use crate::core::workload::{ExtraColumn, Level, Request};
 
 /// A position in a job's row of inputs. The user's own columns follow these. Times are seconds.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -112,6 +113,7 @@ pub struct Needs {
     pub labels: bool,
     /// Whether an empty cell stays missing, in place of its field's default.
     pub keeps_gaps: bool,
+    pub no_gaps: RefusedGaps,
     /// Set if a guard reads the cluster's capacity, or the peak backlog: what it assumes without one.
     pub capacity: Option<u32>,
     pub backlog: Option<Millis>,
@@ -120,12 +122,42 @@ pub struct Needs {
     pub in_minutes: Vec<(&'static str, Input)>,
 }
 
+/// The positions and the names of the inputs for which a model cannot score a missing value.
+#[derive(Debug, Clone, Default)]
+pub struct RefusedGaps(pub Vec<(usize, String)>);
+
+impl RefusedGaps {
+    /// Why a job cannot be scored, if it cannot. `is_missing` is asked of positions in its inputs.
+    pub fn problem(&self, is_missing: impl Fn(usize) -> bool) -> Option<String> {
+        let (_, name) = self.0.iter().find(|(position, _)| is_missing(*position))?;
+        Some(format!(
+            "{} is empty, and the ONNX file that the model came from does not say where its trees \
+             send a missing value; fill it in, put a SimpleImputer in front of the trees, or import \
+             them in Python with `Model.from_estimator`",
+            quoted(name)
+        ))
+    }
+
+    /// The same for a job as it is submitted. `extra` gives the input of one of the model's columns.
+    pub fn problem_of(&self, job: &Request, extra: impl Fn(usize) -> f64) -> Option<String> {
+        self.problem(|position| match Input::ALL.get(position) {
+            Some(Input::X) => job.x == Level::MISSING,
+            Some(Input::Y) => job.y == Level::MISSING,
+            Some(_) => false,
+            None => extra(position - Input::COUNT).is_nan(),
+        })
+    }
+}
+
 /// A column of the user's own that a scorer needs.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Extra {
     pub column: String,
     /// For a category, the values that the scorer tells apart. `None` for a number.
     pub levels: Option<Vec<String>>,
+    /// Trained models have their levels in lower case. Imported ones tell `Ann` from `ann`.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub keeps_case: bool,
 }
 
 impl Extra {
@@ -139,18 +171,26 @@ impl Extra {
 
     /// The input for each distinct cell: its number or the position of its level, else NaN.
     pub fn values(&self, column: &ExtraColumn) -> Vec<f64> {
-        let Some(levels) = &self.levels else {
+        if self.levels.is_none() {
             return column.numbers.clone();
-        };
-        column
-            .texts
-            .iter()
-            .map(|text| {
-                levels
-                    .iter()
-                    .position(|level| level == text)
-                    .map_or(f64::NAN, |at| at as f64)
-            })
+        }
+        let cells = column.texts.iter().zip(&column.folded).zip(&column.numbers);
+        cells
+            .map(|((text, folded), &number)| self.position(text, folded, number))
             .collect()
+    }
+
+    /// The position of a cell's level, or NaN. The cell `10.0` has the level `10`.
+    pub fn position(&self, text: &str, folded: &str, number: f64) -> f64 {
+        let find = |spelling: &str| {
+            self.levels
+                .as_ref()?
+                .iter()
+                .position(|level| level == spelling)
+        };
+        let as_number = || (!number.is_nan()).then(|| find(&number.to_string()))?;
+        find(if self.keeps_case { text } else { folded })
+            .or_else(as_number)
+            .map_or(f64::NAN, |at| at as f64)
     }
 }

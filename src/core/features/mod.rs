@@ -8,5 +8,5 @@ mod schema;
 
 pub use defaults::fill_gaps;
 pub use facts::{Extent, InputReader};
-pub use inputs::{Extra, Input, Needs, level_group};
-pub use schema::{Direction, Encoding, Feature, LARGEST, Origin, RangeCount, Schema};
+pub use inputs::{Extra, Input, Needs, RefusedGaps, level_group};
+pub use schema::{Direction, Encoding, Feature, LARGEST, ONLY_MISSING, Origin, RangeCount, Schema};

@@ -123,10 +123,15 @@ pub struct Feature {
     /// The values that a gapped feature is tested to equal.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub codes: Vec<f64>,
+    /// Set if the trees came from a file that does not say where they send a missing value.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub refuses_gaps: bool,
 }
 
 /// Keeps sums of two values, and so the midpoints between them, finite.
 pub const LARGEST: f64 = 1e300;
+/// A threshold between a missing value that goes first and every number.
+pub const ONLY_MISSING: f64 = -1.5 * LARGEST;
 
 impl Feature {
     pub fn new(name: &str, origin: Origin, encoding: Encoding, direction: Direction) -> Self {
@@ -138,6 +143,7 @@ impl Feature {
             direction,
             range: None,
             codes: Vec::new(),
+            refuses_gaps: false,
         }
     }
 
@@ -336,6 +342,20 @@ impl Schema {
                     .map(|row| feature.value(row)),
             );
         }
+    }
+
+    /// A name for each column, such as `x = 0` or `log1p(tokens)`.
+    #[cfg(feature = "python")]
+    pub fn column_names(&self) -> Vec<String> {
+        let names_of = |feature: &Feature| -> Vec<String> {
+            let name = |column| match (feature.marked_by(column), feature.encoding) {
+                (Some(value), _) => format!("{} = {}", feature.name, self.show(feature, value)),
+                (None, Encoding::Log1p) => format!("log1p({})", feature.name),
+                _ => feature.name.clone(),
+            };
+            (0..feature.width()).map(name).collect()
+        };
+        self.features.iter().flat_map(names_of).collect()
     }
 
     /// A value of a feature, for people to read.

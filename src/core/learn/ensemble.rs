@@ -230,9 +230,16 @@ impl Ensemble {
         predictions
     }
 
-    /// Splits predictions into a start and one part for each column: each step down a tree moves
-    /// the mean of the training rows below, and the move is put down to the column that was asked.
-    pub(crate) fn contributions(&self, records: ArrayView2<f64>) -> (f64, Vec<Vec<f64>>) {
+    /// The value of the leaf that a row reaches in one tree.
+    #[cfg(feature = "python")]
+    pub(super) fn leaf_of(&self, tree: usize, row: impl Fn(usize) -> f64) -> f64 {
+        path(&self.nodes, self.roots[tree], row)
+            .last()
+            .map_or(0.0, |leaf| self.nodes[leaf].value)
+    }
+
+    /// For each node, the mean and the weight of the training rows below it.
+    pub(crate) fn node_means(&self) -> Vec<(f64, f64)> {
         // Children stand after their parent, so one backward pass has them ready.
         let mut means = vec![(0.0, 0.0); self.nodes.len()];
         for (at, node) in self.nodes.iter().enumerate().rev() {
@@ -247,6 +254,13 @@ impl Ensemble {
                 )
             };
         }
+        means
+    }
+
+    /// Splits predictions into a start and one part for each column: each step down a tree moves
+    /// the mean of the training rows below, and the move is put down to the column that was asked.
+    pub(crate) fn contributions(&self, records: ArrayView2<f64>) -> (f64, Vec<Vec<f64>>) {
+        let means = self.node_means();
         let share = if self.base.is_some() {
             1.0
         } else {

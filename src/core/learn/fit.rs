@@ -20,7 +20,27 @@ impl<R: Data<Elem = f64>, T: Data<Elem = f64>> Fit<ArrayBase<R, Ix2>, ArrayBase<
     type Object = Ensemble;
 
     fn fit(&self, dataset: &DatasetBase<ArrayBase<R, Ix2>, ArrayBase<T, Ix1>>) -> Result<Ensemble> {
-        let (records, targets) = (dataset.records.view(), dataset.targets.to_vec());
+        let rows = dataset.targets.len() as u32;
+        let fill_bag = |random: &mut ChaCha8Rng, counts: &mut [u32]| {
+            counts.fill((!self.bootstrap).into());
+            for _ in (0..rows).take_while(|_| self.bootstrap) {
+                counts[random.random_range(0..rows) as usize] += 1;
+            }
+        };
+        self.fit_with_bags(dataset.records.view(), &dataset.targets.to_vec(), &fill_bag)
+    }
+}
+
+/// Sets how often one tree of a forest counts each row.
+type FillBag<'f> = &'f (dyn Fn(&mut ChaCha8Rng, &mut [u32]) + Sync);
+
+impl ValidEnsembleParams {
+    pub(super) fn fit_with_bags(
+        &self,
+        records: ArrayView2<f64>,
+        targets: &[f64],
+        fill_bag: FillBag,
+    ) -> Result<Ensemble> {
         let checks = [
             (
                 !targets.is_empty() && targets.len() == records.nrows(),
@@ -53,14 +73,12 @@ impl<R: Data<Elem = f64>, T: Data<Elem = f64>> Fit<ArrayBase<R, Ix2>, ArrayBase<
         }
         let columns = Columns::new(records);
         let ensemble = match self.learner {
-            Learner::Forest => self.fit_forest(&columns, &targets),
-            Learner::Boosted => self.fit_boosted(&columns, records, &targets),
+            Learner::Forest => self.fit_forest(&columns, targets, fill_bag),
+            Learner::Boosted => self.fit_boosted(&columns, records, targets),
         };
         caller::go_on().map(|()| ensemble)
     }
-}
 
-impl ValidEnsembleParams {
     /// About the most nodes that a fit on so many rows can make.
     pub(crate) fn node_bound(&self, rows: usize) -> usize {
         let distinct = if self.bootstrap {
@@ -80,13 +98,13 @@ impl ValidEnsembleParams {
     }
 
     /// Each tree has a stream of its own, so the result does not depend on which thread grows it.
-    fn random(&self, tree: usize) -> ChaCha8Rng {
+    pub(super) fn random(&self, tree: usize) -> ChaCha8Rng {
         let mut random = ChaCha8Rng::seed_from_u64(self.seed);
         random.set_stream(tree as u64);
         random
     }
 
-    fn fit_forest(&self, columns: &Columns, targets: &[f64]) -> Ensemble {
+    fn fit_forest(&self, columns: &Columns, targets: &[f64], fill_bag: FillBag) -> Ensemble {
         const TREES_AT_ONCE: usize = 64;
         let mut forest = Ensemble::empty(columns.width, None);
         let buffers = || (Grower::new(columns, self), vec![1; targets.len()]);
@@ -95,12 +113,7 @@ impl ValidEnsembleParams {
                 return vec![Node::leaf(0, 0.0, 0)];
             }
             let mut random = self.random(tree);
-            if self.bootstrap {
-                counts.fill(0);
-                (0..targets.len()).for_each(|_| {
-                    counts[random.random_range(0..targets.len() as u32) as usize] += 1
-                });
-            }
+            fill_bag(&mut random, counts);
             grower.grow(targets, counts, &mut random)
         };
         // Batches keep the trees from being held twice. Each is copied into the flat array while

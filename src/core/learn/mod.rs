@@ -10,6 +10,8 @@ mod params;
 pub mod search;
 mod storage;
 pub mod validate;
+#[cfg(feature = "python")]
+pub mod weighted;
 
 #[cfg(test)]
 mod tests;

@@ -3,6 +3,7 @@
 pub mod formula;
 mod guard;
 mod linear;
+mod link;
 pub mod priority;
 mod rule;
 mod steering;
@@ -13,13 +14,16 @@ use serde::{Deserialize, Serialize};
 
 pub use self::guard::{Guard, Load, Overdue};
 pub use self::linear::{Course, LinearScore, Term};
+pub use self::link::Link;
 pub use self::priority::{GivenLoad, Rating};
 pub use self::rule::{Reading, Rule, RuleFile, VARIABLES, Variable};
 pub use self::steering::{
     Conditions, PlanSettings, Reserve, SiteMap, SlurmWeights, Steering, VictimWeights,
 };
 pub use self::wait_steps::WaitSteps;
-use crate::core::features::{Extra, Feature, Input, Needs, Origin, RangeCount, Schema};
+use crate::core::features::{
+    Extra, Feature, Input, Needs, Origin, RangeCount, RefusedGaps, Schema,
+};
 use crate::core::learn::validate::Scores;
 use crate::core::learn::{Ensemble, ValidEnsembleParams};
 use crate::core::limits;
@@ -51,7 +55,26 @@ pub struct Trees {
     /// `None` for trees that were imported.
     pub params: Option<ValidEnsembleParams>,
     pub ensemble: Ensemble,
+    pub link: Option<Link>,
     pub aging: Option<Aging>,
+}
+
+impl Trees {
+    /// Trees that another library has fitted.
+    pub fn imported(schema: Schema, ensemble: Ensemble, link: Option<Link>) -> Self {
+        Self {
+            schema,
+            params: None,
+            ensemble,
+            link,
+            aging: None,
+        }
+    }
+
+    #[inline]
+    fn linked(&self, sum: f64) -> f64 {
+        self.link.map_or(sum, |link| link.apply(sum))
+    }
 }
 
 /// Trees are flat past the longest wait that they were trained on. This keeps the score falling
@@ -141,8 +164,8 @@ impl Model {
 
     /// For a caller that goes by its scores.
     pub fn doubt_of_scores(&self) -> Option<String> {
-        let note = "the model is a plan, which only a replay carries out; these scores just rank \
-                    jobs by area";
+        let note = "the model is a plan, which only a replay or a service carries out; these \
+                    scores just rank jobs by area";
         self.steering.plan.map(|_| note.into())
     }
 
@@ -164,7 +187,7 @@ impl Model {
     }
 
     /// The trees, if their training range is known.
-    fn trained_trees(&self) -> Option<&Trees> {
+    pub fn trained_trees(&self) -> Option<&Trees> {
         if let Scorer::Trees(trees) = &self.scorer {
             trees.params.is_some().then_some(trees)
         } else {
@@ -192,6 +215,23 @@ impl Model {
         }
     }
 
+    /// The inputs that it cannot score a job without.
+    pub fn refused_gaps(&self) -> RefusedGaps {
+        let Scorer::Trees(trees) = &self.scorer else {
+            return RefusedGaps::default();
+        };
+        let features = trees
+            .schema
+            .features
+            .iter()
+            .filter(|feature| feature.refuses_gaps);
+        RefusedGaps(
+            features
+                .map(|feature| (feature.origin.position(), feature.name.clone()))
+                .collect(),
+        )
+    }
+
     /// What a job table must give for this model to score it.
     pub fn needs(&self, labels: bool) -> Needs {
         let guard = self.steering.guard;
@@ -202,6 +242,7 @@ impl Model {
                 self.reads(input)
                     || (input == Input::Remaining && self.reads(Input::Estimate))
                     || (input == Input::Waiting && guard.is_some())
+                    || (input == Input::Tokens && guard.is_some_and(|guard| guard.reads_capacity()))
             });
         let takes_minutes = |input: Input| {
             let input = if input == Input::Estimate {
@@ -220,6 +261,7 @@ impl Model {
             extras: self.extras().to_vec(),
             labels,
             keeps_gaps: self.is_imported(),
+            no_gaps: self.refused_gaps(),
             capacity: guard
                 .filter(Guard::reads_capacity)
                 .map(|_| self.usual_load().capacity),
@@ -259,7 +301,7 @@ impl Model {
             Scorer::Trees(trees) => {
                 let mut columns = [0.0; limits::MODEL_COLUMNS];
                 trees.schema.encode(inputs, &mut columns);
-                trees.ensemble.predict_row(&columns[..trees.schema.width()])
+                trees.linked(trees.ensemble.predict_row(&columns[..trees.schema.width()]))
             }
             Scorer::Rule(rule) => rule.score(inputs),
             Scorer::Linear(score) => score.score(inputs),
@@ -314,7 +356,7 @@ impl Model {
                 of_trees
                     .into_iter()
                     .zip(rows(inputs))
-                    .map(|(score, row)| score + self.aged(row))
+                    .map(|(sum, row)| trees.linked(sum) + self.aged(row))
                     .collect()
             }
             _ => rows(inputs).map(|row| self.score(row)).collect(),
@@ -340,7 +382,11 @@ impl Model {
                     .features
                     .iter()
                     .position(|feature| feature.reads(Input::Waiting));
-                let by_feature = |(columns, row): (Vec<f64>, &[f64])| {
+                let by_feature = |(mut columns, row): (Vec<f64>, &[f64])| {
+                    trees
+                        .link
+                        .into_iter()
+                        .for_each(|link| link.rescale(start, &mut columns));
                     let mut parts = vec![0.0; trees.schema.features.len()];
                     waiting
                         .into_iter()
@@ -358,7 +404,7 @@ impl Model {
                     .map(|feature| feature.name.clone())
                     .collect();
                 Contributions {
-                    start,
+                    start: trees.linked(start),
                     names,
                     parts: by_column
                         .into_iter()

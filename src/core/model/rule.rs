@@ -10,6 +10,7 @@ use super::formula::Formula;
 use crate::core::error::{listed, quoted};
 use crate::core::features::{Extra, Input, level_group};
 use crate::core::stats::Interval;
+use crate::core::workload::Level;
 
 const MOST_VARIABLES: usize = 48;
 
@@ -42,6 +43,8 @@ pub enum Reading {
     Plain,
     Minutes,
     Level,
+    /// X or Y as it was declared, and after every number if it is missing.
+    Declared,
     Important,
 }
 
@@ -52,6 +55,7 @@ impl Reading {
             Self::Plain => input,
             Self::Minutes => input / 60.0,
             Self::Level => level_group(input),
+            Self::Declared => Level::of_number(input).0.into(),
             Self::Important => f64::from(input <= 1.0),
         }
     }
@@ -105,6 +109,17 @@ impl Rule {
             constants: BTreeMap::new(),
             columns: Vec::new(),
         })
+    }
+
+    /// The order `quota`, for a table. Unlike any formula, it tells all levels of X and Y apart.
+    pub fn quota() -> Result<Self, String> {
+        let mut rule = Self::of_formula("(x * 65536 + y) * 4 + (1 - sla) * 2 + full")?;
+        for variable in &mut rule.variables {
+            if let Variable::Input(_, reading @ Reading::Level) = variable {
+                *reading = Reading::Declared;
+            }
+        }
+        Ok(rule)
     }
 
     pub fn compile(file: RuleFile) -> Result<Self, String> {
@@ -161,7 +176,7 @@ impl Rule {
             .iter()
             .map(|column| Extra {
                 column: column.clone(),
-                levels: None,
+                ..Extra::default()
             })
             .collect();
         Ok(Self {

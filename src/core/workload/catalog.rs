@@ -87,8 +87,10 @@ pub fn series_key(name: &str) -> u64 {
 #[derive(Debug, Clone, Default)]
 pub struct ExtraColumn {
     pub name: String,
-    /// The distinct cells, in lower case.
+    /// The distinct cells, as they are written.
     pub texts: Names,
+    /// Each distinct cell in lower case, and empty if it marks a missing value.
+    pub folded: Vec<String>,
     /// Each distinct cell as a number, or NaN.
     pub numbers: Vec<f64>,
     /// The distinct cell of each row.

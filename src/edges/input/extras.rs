@@ -14,6 +14,14 @@ pub struct ExtraReader {
     pub columns: Vec<ExtraColumn>,
 }
 
+/// True and false are 1 and 0, as the libraries that fit models take them.
+fn number_at(row: &Row, position: usize) -> Result<Option<f64>> {
+    row.number_at(position).or_else(|error| {
+        let flag = row.text_at(position).to_lowercase().parse::<bool>();
+        flag.map(|flag| Some(flag.into())).map_err(|_| error)
+    })
+}
+
 impl ExtraReader {
     /// `wanted` holds each column's header, and whether it must hold numbers.
     pub fn new(table: &Table, wanted: &[(String, bool)]) -> Result<Self> {
@@ -41,7 +49,12 @@ impl ExtraReader {
         };
         for (name, numeric) in wanted {
             let header = super::field::folded(name);
-            let position = table.position(name);
+            // A model may know as `user` what this file calls `Owner`.
+            let of_field = name.parse::<Field>().ok().filter(|field| field.is_name());
+            let mapped = of_field
+                .and_then(|field| table.columns.get(field))
+                .map(|column| column.index);
+            let position = table.position(name).or_else(|error| mapped.ok_or(error));
             let is_mapped_outcome = position
                 .as_ref()
                 .is_ok_and(|&at| table.columns.fields_at(at).any(Field::is_outcome));
@@ -60,6 +73,7 @@ impl ExtraReader {
             reader.numeric.push(*numeric);
             reader.columns.push(ExtraColumn {
                 name: name.clone(),
+                folded: vec![String::new()],
                 numbers: vec![f64::NAN],
                 ..ExtraColumn::default()
             });
@@ -88,20 +102,26 @@ impl ExtraReader {
             .zip(&self.numeric)
             .filter(|(_, numeric)| **numeric)
         {
-            row.number_at(position)?;
+            number_at(row, position)?;
         }
         for (column, &position) in self.columns.iter_mut().zip(&self.positions) {
-            let text = match self.names.contains(&position) {
-                true => row.name_at(position),
-                false => Some(row.text_at(position))
-                    .filter(|text| !is_missing(text))
-                    .unwrap_or_default(),
+            let is_name = self.names.contains(&position);
+            let text = if is_name {
+                row.name_at(position)
+            } else {
+                row.text_at(position)
             };
-            let cell = column.texts.intern(&text.to_lowercase());
+            let cell = column.texts.intern(text);
             if cell as usize == column.numbers.len() {
+                let is_gap = !is_name && is_missing(text);
+                column.folded.push(if is_gap {
+                    String::new()
+                } else {
+                    text.to_lowercase()
+                });
                 column
                     .numbers
-                    .push(row.number_at(position).ok().flatten().unwrap_or(f64::NAN));
+                    .push(number_at(row, position).ok().flatten().unwrap_or(f64::NAN));
             }
             column.cells.push(cell);
         }

@@ -1,5 +1,7 @@
 //! A table of jobs, labelled or not, as rows of inputs.
 
+use std::collections::BTreeMap;
+
 use ndarray::Array2;
 
 use super::{ExtraReader, Field, ReadSummary, Row, Table, TokenSource, Verdict};
@@ -27,7 +29,8 @@ pub struct JobTable {
     pub lines: Vec<u64>,
     pub extras: Vec<Extra>,
     pub read: ReadSummary,
-    pub tokens: TokenSource,
+    /// `None` if the table has no tokens, and nothing needs them.
+    pub tokens: Option<TokenSource>,
 }
 
 impl JobTable {
@@ -39,7 +42,10 @@ impl JobTable {
                 .map(|&(name, input)| (name, Field::of(input))),
         )?;
         let table = in_minutes.as_ref().unwrap_or(table);
-        let tokens = TokenSource::choose(table, None)?;
+        let tokens = match TokenSource::choose(table, None) {
+            Err(_) if !needs.inputs.contains(&Input::Tokens) => None,
+            source => Some(source?),
+        };
         if needs.inputs.contains(&Input::Quota) {
             table.require(Field::Quota)?;
         }
@@ -68,16 +74,19 @@ impl JobTable {
                     format!("a label between -{LARGEST_LABEL:e} and {LARGEST_LABEL:e}"),
                 ));
             }
-            let Some(tokens) = tokens.read(row)? else {
+            let is_raw = needs.keeps_gaps && table.has(Field::Tokens);
+            let source = tokens.as_ref().filter(|_| !is_raw);
+            let Some(tokens) = source.map_or(Ok(Some(1)), |source| source.read(row))? else {
                 return Ok(Verdict::Skipped("tokens_not_positive"));
             };
             if needs.labels && label.is_none() {
                 return Ok(Verdict::Skipped("no_label"));
             }
-            let mut inputs = row_inputs(row, tokens, needs)?;
-            if needs.keeps_gaps {
-                undo_defaults(table, row, &mut inputs)?;
-            }
+            let inputs = if needs.keeps_gaps {
+                raw_inputs(table, row, tokens, needs)?
+            } else {
+                row_inputs(row, tokens, needs)?
+            };
             let submit = reads_submit.then(|| submission(row)).transpose()?;
             let load = (needs.capacity.is_some() || needs.backlog.is_some())
                 .then(|| given_load(row, needs))
@@ -120,6 +129,11 @@ impl JobTable {
                 .iter_mut()
                 .zip(&column.cells)
                 .for_each(|(input, &cell)| *input = values[cell as usize]);
+        }
+        for (job, &line) in inputs.rows().into_iter().zip(&lines) {
+            if let Some(problem) = needs.no_gaps.problem(|position| job[position].is_nan()) {
+                return Err(Error::at_line(table.file(), line, problem));
+            }
         }
         warn_of_absent_columns(table, needs, &mut read);
         Ok(Self {
@@ -177,58 +191,78 @@ fn elapsed(row: &Row, field: Field) -> Result<f64> {
     }
 }
 
-fn row_inputs(row: &Row, tokens: u32, needs: &Needs) -> Result<[f64; Input::COUNT]> {
-    let quota = match row.count(Field::Quota)? {
-        Some(quota) if quota >= 0 => quota as f64,
-        None if needs.keeps_gaps => 0.0,
-        _ if needs.inputs.contains(&Input::Quota) => {
-            return Err(row.expected(Field::Quota, "a quota of 0 or more tokens"));
+/// One input as the row gives it. NaN is missing.
+fn given_input(row: &Row, input: Input, tokens: u32, needs: &Needs) -> Result<f64> {
+    let field = Field::holding(input);
+    Ok(match input {
+        Input::X | Input::Y => row.level(field)?.number(),
+        Input::Tokens => tokens.into(),
+        Input::Quota => match row.count(field)? {
+            Some(quota) if quota >= 0 => quota as f64,
+            _ if needs.inputs.contains(&input) => {
+                return Err(row.expected(field, "a quota of 0 or more tokens"));
+            }
+            _ => 0.0,
+        },
+        Input::Sla => row.has_sla().into(),
+        Input::MayYieldOthers | Input::MayBeYielded | Input::Full => row.flag(field)?.into(),
+        Input::Waiting | Input::Submit => elapsed(row, field)?,
+        Input::Remaining | Input::Estimate | Input::Limit => {
+            row.duration_in(field, SECOND)?.unwrap_or(f64::NAN)
         }
-        _ => 0.0,
-    };
+    })
+}
+
+fn row_inputs(row: &Row, tokens: u32, needs: &Needs) -> Result<[f64; Input::COUNT]> {
     let mut given = [f64::NAN; Input::COUNT];
     for input in Input::ALL {
-        let field = Field::holding(input);
-        given[input as usize] = match input {
-            Input::X | Input::Y => row.level(field)?.number(),
-            Input::Tokens => tokens.into(),
-            Input::Quota => quota,
-            Input::Sla => row.has_sla().into(),
-            Input::MayYieldOthers | Input::MayBeYielded | Input::Full => row.flag(field)?.into(),
-            Input::Waiting | Input::Submit => elapsed(row, field)?,
-            Input::Remaining | Input::Estimate | Input::Limit => {
-                row.duration_in(field, SECOND)?.unwrap_or(f64::NAN)
-            }
-        };
+        given[input as usize] = given_input(row, input, tokens, needs)?;
     }
     Ok(fill_gaps(given))
 }
 
-/// Trees from elsewhere get each cell as their own trainer got it.
-fn undo_defaults(table: &Table, row: &Row, inputs: &mut [f64; Input::COUNT]) -> Result<()> {
-    for input in Input::ALL
-        .into_iter()
-        .filter(|&input| table.has(Field::of(input)) && input != Input::Submit)
-    {
-        if input.is_time() {
-            let field = Some(Field::holding(input)).filter(|&own| table.has(own));
-            inputs[input as usize] = row
-                .duration_in(field.unwrap_or(Field::of(input)), SECOND)?
-                .unwrap_or(f64::NAN);
-        } else if row.text(Field::of(input)).is_empty() {
-            inputs[input as usize] = f64::NAN;
-        }
+/// Trees from elsewhere get each cell as their own trainer got it. Only a column that the table
+/// lacks takes its default.
+fn raw_inputs(table: &Table, row: &Row, tokens: u32, needs: &Needs) -> Result<[f64; Input::COUNT]> {
+    let mut given = [f64::NAN; Input::COUNT];
+    for input in Input::ALL {
+        let field = Field::holding(input);
+        given[input as usize] = match row.number(field) {
+            _ if !table.has(field) => given_input(row, input, tokens, needs)?,
+            _ if input.is_time() => row.duration_in(field, SECOND)?.unwrap_or(f64::NAN),
+            Ok(Some(number)) => number,
+            _ if row.text(field).is_empty() => f64::NAN,
+            Err(error) if input == Input::Tokens => return Err(error),
+            Ok(None) if !input.is_flag() => f64::NAN,
+            _ => given_input(row, input, tokens, needs)?,
+        };
     }
-    Ok(())
+    let filled = fill_gaps(given);
+    Ok(Input::ALL.map(|input| {
+        input.of(if table.has(Field::holding(input)) {
+            &given
+        } else {
+            &filled
+        })
+    }))
 }
 
 fn frequent_values(column: &ExtraColumn) -> Vec<String> {
-    let mut counts: Vec<(usize, &str)> = column.texts.iter().map(|text| (0, text)).collect();
+    let mut of_cell = vec![0; column.folded.len()];
     column
         .cells
         .iter()
-        .for_each(|&cell| counts[cell as usize].0 += 1);
-    counts.retain(|&(count, _)| count > 0);
+        .for_each(|&cell| of_cell[cell as usize] += 1);
+    let mut of_value: BTreeMap<&str, usize> = BTreeMap::new();
+    for (value, count) in column
+        .folded
+        .iter()
+        .zip(of_cell)
+        .filter(|&(_, count)| count > 0)
+    {
+        *of_value.entry(value).or_default() += count;
+    }
+    let mut counts = Vec::from_iter(of_value.into_iter().map(|(value, count)| (count, value)));
     counts.sort_by_key(|&(count, text)| (std::cmp::Reverse(count), text));
     counts
         .into_iter()

@@ -55,7 +55,7 @@ pub fn raw_schema<S: AsRef<str>>(names: &[S]) -> Result<Schema> {
         let origin = origin_of(name).unwrap_or_else(|| {
             schema.extras.push(Extra {
                 column: name.into(),
-                levels: None,
+                ..Extra::default()
             });
             Origin::Extra(schema.extras.len() - 1)
         });

@@ -112,7 +112,7 @@ pub fn export(model: &Model) -> Result<Exported> {
             );
             return Err(Error::setting(problem, &["min-leaf"]));
         }
-        Scorer::Trees(trees) => write_trees::write(trees, &mut fields),
+        Scorer::Trees(trees) => write_trees::write(trees, &mut fields)?,
         Scorer::Rule(rule) => formula::write(rule, &mut fields)?,
         Scorer::Linear(score) => formula::write(
             &Rule::of_formula(&score.exact_formula()).map_err(Error::Unsuitable)?,

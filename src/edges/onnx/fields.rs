@@ -9,6 +9,7 @@ use super::proto::Port;
 use crate::core::features::{Extra, Input};
 use crate::core::limits;
 use crate::core::model::{Model, Reading};
+use crate::core::workload::Level;
 use crate::core::workload::time::{MINUTE, SECOND, seconds};
 
 /// What the caller passes in one input of an exported file.
@@ -29,6 +30,8 @@ pub struct RawField {
     pub content: Content,
     /// Values at which the trees or the guard change their answer.
     pub thresholds: Vec<f64>,
+    /// Whether a missing value leaves the job with no score.
+    pub refuses_gaps: bool,
 }
 
 pub struct Fields<'m> {
@@ -47,11 +50,9 @@ impl Content {
             Self::Job(Input::Tokens) => "the job's tokens",
             Self::Job(Input::Quota) => "its AU's quota, in tokens",
             Self::Job(Input::Waiting) => "minutes waited, without any time that it has run",
-            Self::Job(Input::Remaining) => {
-                "minutes left of its estimate, or else of its limit; at least 0"
-            }
-            Self::Job(Input::Estimate) => "its whole estimate in minutes, or else its limit",
-            Self::Job(Input::Limit) => "its time limit, in minutes",
+            Self::Job(Input::Remaining) => "minutes left of its whole estimate, and at least 0",
+            Self::Job(Input::Estimate) => "its whole estimate, in minutes",
+            Self::Job(Input::Limit) => "its time limit in minutes, or else its whole estimate",
             Self::Job(Input::Submit) => "minutes from the first submission of all to its own",
             Self::Job(Input::Full) => "1 if its AU's running jobs fill the quota, else 0",
             Self::Job(Input::MayYieldOthers | Input::MayBeYielded | Input::Sla) => "1 or 0",
@@ -105,6 +106,7 @@ impl<'m> Fields<'m> {
                 name,
                 content,
                 thresholds: Vec::new(),
+                refuses_gaps: false,
             });
             self.raw.len() - 1
         });
@@ -189,6 +191,10 @@ impl<'m> Fields<'m> {
             Reading::Plain => input,
             Reading::Minutes => graph.with("Div", &input, 60.0),
             Reading::Important => graph.indicator("LessOrEqual", &input, 1.0),
+            Reading::Declared => {
+                let missing = graph.number(Level::MISSING.0.into());
+                graph.if_known(&input, &input, &missing)
+            }
             Reading::Level => {
                 let (group, missing) = (graph.with("Min", &input, 2.0), graph.number(3.0));
                 graph.if_known(&input, &group, &missing)

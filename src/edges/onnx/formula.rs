@@ -20,7 +20,7 @@ pub fn write(rule: &Rule, fields: &mut Fields) -> Result<Wire> {
 }
 
 impl Graph {
-    fn syntax(&mut self, node: &Node, variables: &[Wire]) -> Result<Wire> {
+    pub fn syntax(&mut self, node: &Node, variables: &[Wire]) -> Result<Wire> {
         Ok(match node {
             Node::Number(number) => self.number(*number),
             Node::Variable(at) => variables[*at].clone(),

@@ -48,6 +48,7 @@ impl Graph {
             operator,
             attributes,
             domain,
+            ..Node::default()
         });
         name
     }

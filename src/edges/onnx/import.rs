@@ -3,6 +3,7 @@
 
 use rustc_hash::FxHashMap;
 
+use super::losses::{self, Doubt};
 use super::proto::{BOOL, DOUBLE, FLOAT, Graph, INT32, INT64, Node, Port};
 use super::read_trees::{self, Column, Part};
 use super::{PRODUCER, TREES};
@@ -18,11 +19,20 @@ const MOST_FEATURES: usize = limits::MODEL_COLUMNS / 2;
 /// Of the operators in a graph, and of the columns or ensembles in one of its values.
 const MOST_PARTS: usize = 5000;
 
-#[derive(Debug, Clone, Default)]
+#[derive(Clone, Default)]
 pub struct ImportSettings {
+    /// A table of jobs with the source's own scores.
+    pub check: Option<Source>,
     /// What the columns of the inputs hold; empty to go by the inputs' names.
     pub features: Vec<String>,
     pub higher_is_urgent: bool,
+}
+
+pub struct Imported {
+    pub model: Model,
+    /// How many rows of the check it scored as its source does.
+    pub checked_rows: Option<usize>,
+    pub warning: Option<String>,
 }
 
 /// A number, plus each of some ensembles times a weight.
@@ -191,16 +201,19 @@ fn unsupported(operator: &str) -> String {
 /// onnxmltools 1.16 divides the sum of LightGBM's random forest by 100, however many trees it has.
 /// This gives that constant's name, and the number that the source model divides by.
 fn divisor_of_lightgbm_forest(graph: &Graph) -> Option<(&str, Value)> {
-    let [trees, divide] = &graph.nodes[..] else {
-        return None;
-    };
     let divisor = graph
         .constants
         .iter()
         .find(|own| own.name == "denominator" && own.numbers() == [100.0])?;
-    let count = trees.ints("nodes_treeids").chunk_by(|a, b| a == b).count();
-    (trees.operator == TREES && divide.operator == "Div")
-        .then(|| (&*divisor.name, Value::Numbers(vec![count as f64])))
+    // With its option `split`, the converter spreads the trees over several operators.
+    let ensembles = graph
+        .nodes
+        .iter()
+        .filter(|node| node.operator == TREES && node.name.starts_with("Lgbm"));
+    let count: usize = ensembles
+        .map(|trees| trees.ints("nodes_treeids").chunk_by(|a, b| a == b).count())
+        .sum();
+    (count > 0).then(|| (&*divisor.name, Value::Numbers(vec![count as f64])))
 }
 
 /// Each ensemble that the one output adds up, and the number that is added to them.
@@ -277,17 +290,8 @@ fn form_of(input: &Port) -> Result<(bool, Option<usize>), String> {
     Ok((tensor.element == FLOAT, width))
 }
 
-/// skl2onnx leaves every flag at 0, whichever way scikit-learn's tree sends a missing value.
-fn has_lost_missing_sides(Part { node, columns, .. }: &Part) -> bool {
-    columns.iter().any(|column| column.fill.is_none())
-        && node
-            .ints("nodes_missing_value_tracks_true")
-            .iter()
-            .all(|&flag| flag == 0)
-}
-
-/// The model, and a warning if it may differ from the one that was converted.
-pub fn import(source: &Source, settings: &ImportSettings) -> Result<(Model, Option<String>)> {
+/// A file that shows signs of having lost a part of its source is refused, unless a check clears it.
+pub fn import(source: &Source, settings: &ImportSettings) -> Result<Imported> {
     let fault = |problem: String| Error::in_file(source.name(), problem);
     let (file, graph) = &super::decode(source)?;
     if file.producer_name == PRODUCER {
@@ -354,19 +358,11 @@ pub fn import(source: &Source, settings: &ImportSettings) -> Result<(Model, Opti
     );
     parts.iter_mut().for_each(|part| part.weight *= sign);
     let ensemble = read_trees::read(&parts, base * sign, &mut schema).map_err(fault)?;
-    let warning = (file.producer_name == "skl2onnx" && parts.iter().all(has_lost_missing_sides))
-        .then(|| {
-            "skl2onnx does not write where these trees send an empty cell, so such jobs may score \
-             unlike the source; if your jobs have gaps, put a SimpleImputer in front"
-                .into()
-        });
+    let mut trees = Trees::imported(schema, ensemble, None);
+    losses::refuse_lost_gaps(file, &parts, &mut trees);
+    let doubt = losses::doubt(file, &graph.name, &parts, &trees);
     let model = Model {
-        scorer: Scorer::Trees(Box::new(Trees {
-            schema,
-            params: None,
-            ensemble,
-            aging: None,
-        })),
+        scorer: Scorer::Trees(Box::new(trees)),
         steering: Steering::default(),
         provenance: Some(Provenance::new(
             source.fingerprint()?,
@@ -375,5 +371,19 @@ pub fn import(source: &Source, settings: &ImportSettings) -> Result<(Model, Opti
             DEFAULT_SEED,
         )),
     };
-    Ok((model, warning))
+    let checked_rows = settings
+        .check
+        .as_ref()
+        .map(|scored| losses::check(&model, scored, sign))
+        .transpose()?;
+    let warning = match doubt.filter(|_| checked_rows.is_none()) {
+        Some(Doubt::Evident(problem)) => return Err(fault(problem)),
+        Some(Doubt::Possible(warning)) => Some(warning),
+        None => None,
+    };
+    Ok(Imported {
+        model,
+        checked_rows,
+        warning,
+    })
 }

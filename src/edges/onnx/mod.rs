@@ -6,6 +6,7 @@ mod formula;
 mod graph;
 mod guard;
 mod import;
+mod losses;
 mod program;
 mod proto;
 mod read_trees;
@@ -17,7 +18,7 @@ use prost::bytes::Bytes;
 
 pub use self::export::{Exported, OUTPUT, check_name, export};
 pub use self::fields::{Content, RawField};
-pub use self::import::{ImportSettings, import};
+pub use self::import::{ImportSettings, Imported, import};
 pub use self::replay::ExportedFile;
 use crate::core::error::{Error, Result};
 use crate::core::limits;

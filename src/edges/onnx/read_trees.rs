@@ -4,14 +4,13 @@ use rustc_hash::FxHashMap;
 
 use super::proto;
 use crate::core::error::quoted;
-use crate::core::features::{LARGEST, Schema};
+use crate::core::features::{LARGEST, ONLY_MISSING, Schema};
 use crate::core::learn::{Ensemble, Node};
 use crate::core::limits;
-use crate::core::stats::last_where;
+use crate::core::stats::last_passing;
 
 const DAMAGED: &str = "its trees are damaged: their nodes do not fit together";
-/// Between a missing value that goes first and every number.
-const ONLY_MISSING: f64 = -1.5 * LARGEST;
+
 /// A branch that splits share is copied for each. This many nodes may come of that, beside some
 /// times the file's own.
 const COPIES: usize = 4_000_000;
@@ -128,21 +127,7 @@ impl Splits<'_> {
             .boundaries
             .entry((limit.to_bits(), is_strict, is_single))
             .or_insert_with(|| {
-                let seen = |value: f64| {
-                    if is_single {
-                        f64::from(value as f32)
-                    } else {
-                        value
-                    }
-                };
-                last_where(|value| {
-                    if is_strict {
-                        seen(value) < limit
-                    } else {
-                        seen(value) <= limit
-                    }
-                })
-                .clamp(ONLY_MISSING, LARGEST)
+                last_passing(limit, is_strict, is_single).clamp(ONLY_MISSING, LARGEST)
             });
         let goes_high = fill.map_or(missing != children[0], |fill| fill > threshold);
         Ok(Branch::Split {

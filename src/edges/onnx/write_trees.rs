@@ -8,6 +8,7 @@ use super::fields::Fields;
 use super::graph::Wire;
 use super::proto::{Attribute, DOUBLE};
 use super::{ML, TREES};
+use crate::core::error::{Error, Result};
 use crate::core::features::{Feature, Input, Origin};
 use crate::core::learn::{Ensemble, Node};
 use crate::core::model::{Aging, Reading, Trees};
@@ -214,11 +215,12 @@ pub fn write(
     Trees {
         schema,
         ensemble,
+        link,
         aging,
         ..
     }: &Trees,
     fields: &mut Fields,
-) -> Wire {
+) -> Result<Wire> {
     let mut columns = Vec::new();
     schema
         .features
@@ -232,17 +234,31 @@ pub fn write(
     let parts = graph.node(ML, TREES, &[&matrix], attributes(ensemble, &columns));
     let parts = graph.cast(&parts, DOUBLE);
     let sum = graph.sum_along(&parts, 1);
-    let score = graph.with("Add", &sum, ensemble.parts().2.unwrap_or(0.0));
+    let mut score = graph.with("Add", &sum, ensemble.parts().2.unwrap_or(0.0));
+    if let Some(link) = link {
+        let formula = link.formula().map_err(Error::Unsuitable)?;
+        score = graph.syntax(formula.syntax().0.root(), &[score])?;
+    }
+    for feature in schema
+        .features
+        .iter()
+        .filter(|feature| feature.refuses_gaps)
+    {
+        let field = fields.field(feature.origin.position());
+        field.refuses_gaps = true;
+        let given = field.name.clone();
+        score = fields.graph.if_known(&given, &score, &given);
+    }
     let Some(Aging {
         after,
         points_per_hour,
     }) = *aging
     else {
-        return score;
+        return Ok(score);
     };
     let (waited, graph) = (fields.filled(Input::Waiting), &mut fields.graph);
     let past = graph.with("Sub", &waited, seconds(after.0));
     let past = graph.with("Max", &past, 0.0);
     let aged = graph.with("Mul", &past, points_per_hour / seconds(HOUR));
-    graph.apply("Sub", &[&score, &aged])
+    Ok(graph.apply("Sub", &[&score, &aged]))
 }

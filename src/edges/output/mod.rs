@@ -5,9 +5,11 @@ pub mod protection;
 mod table;
 mod target;
 mod typed;
+mod workbook;
 
 pub use file::{Audience, Destination, Staged};
 pub use table::TableWriter;
 #[cfg(feature = "python")]
 pub use target::memory::{Frame, Memory};
 pub use target::{Rows, Target};
+pub use workbook::{NewSheet, Sheet};

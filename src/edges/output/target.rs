@@ -1,5 +1,6 @@
 //! Where a table goes: into a file, or into columns in memory.
 
+use super::typed::Cells;
 use super::{Destination, Staged, TableWriter};
 use crate::core::error::Result;
 use crate::edges::value::{ColumnType, Value};
@@ -56,26 +57,40 @@ impl Target for Destination {
     }
 }
 
+impl Rows for Cells {
+    fn put(&mut self, value: Value) -> Result<()> {
+        self.push(value);
+        Ok(())
+    }
+
+    fn end_row(&mut self) -> Result<()> {
+        Ok(())
+    }
+}
+
+impl Cells {
+    pub(super) fn filled<H: Into<String>>(
+        columns: impl IntoIterator<Item = (H, ColumnType)>,
+        fill: impl FnOnce(&mut dyn Rows) -> Result<()>,
+    ) -> Result<Self> {
+        let mut cells = Self::new(
+            columns
+                .into_iter()
+                .map(|(header, kind)| (header.into(), kind))
+                .collect(),
+        );
+        fill(&mut cells).map(|()| cells)
+    }
+}
+
 #[cfg(feature = "python")]
 pub mod memory {
-    use super::{ColumnType, Result, Rows, Target, Value};
-    use crate::edges::output::typed::Cells;
+    use super::{Cells, ColumnType, Result, Rows, Target};
     use crate::edges::value::Series;
 
     pub type Frame = Vec<(String, Series)>;
 
     pub struct Memory;
-
-    impl Rows for Cells {
-        fn put(&mut self, value: Value) -> Result<()> {
-            self.push(value);
-            Ok(())
-        }
-
-        fn end_row(&mut self) -> Result<()> {
-            Ok(())
-        }
-    }
 
     impl Target for Memory {
         type Written = Frame;
@@ -85,13 +100,7 @@ pub mod memory {
             columns: impl IntoIterator<Item = (H, ColumnType)>,
             fill: impl FnOnce(&mut dyn Rows) -> Result<()>,
         ) -> Result<Frame> {
-            let mut cells = Cells::new(
-                columns
-                    .into_iter()
-                    .map(|(header, kind)| (header.into(), kind))
-                    .collect(),
-            );
-            fill(&mut cells).map(|()| cells.series())
+            Cells::filled(columns, fill).map(|cells| cells.series())
         }
     }
 }

@@ -5,6 +5,7 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::sync::mpsc::Sender;
 
 use serde::Serialize;
 use signal_hook::consts::{SIGINT, SIGTERM};
@@ -19,10 +20,10 @@ use crate::core::workload::DEFAULT_SEED;
 use crate::edges::input::{ReadSummary, Source};
 use crate::edges::model_file::check_model_name;
 use crate::edges::output::protection::refuse_same;
-use crate::edges::output::{Audience, Destination, Staged, TableWriter};
+use crate::edges::output::{Audience, Destination, Sheet, Staged, TableWriter};
 use crate::fronts::report::chart::{Size, draw};
 use crate::fronts::report::html::{self, Recipe};
-use crate::fronts::report::{Document, terminal};
+use crate::fronts::report::{Document, terminal, workbook};
 use crate::studies::replay::{PolicyReader, ReplaySettings, Replays, TraceFile};
 
 #[derive(Debug, Clone, Default, clap::Args)]
@@ -66,6 +67,22 @@ pub struct Context {
     recipe: Recipe,
     page: Option<Destination>,
     chart_folder: Option<PathBuf>,
+    /// Where the workbook goes, and the sheets of each step so far.
+    workbook: Option<(Destination, Vec<Vec<Sheet>>)>,
+    /// Set for a caller within this process, which is given the result. Nothing is then printed.
+    caller: Option<Sender<Finished>>,
+}
+
+/// A command's result, for a caller within this process.
+#[cfg_attr(
+    not(feature = "python"),
+    allow(dead_code, reason = "only Python is such a caller")
+)]
+pub struct Finished {
+    pub document: Document,
+    pub json: serde_json::Value,
+    pub recipe: Recipe,
+    pub sources: Vec<Source>,
 }
 
 impl Context {
@@ -83,7 +100,21 @@ impl Context {
             recipe: Recipe::default(),
             page: None,
             chart_folder: None,
+            workbook: None,
+            caller: None,
         }
+    }
+
+    #[cfg(feature = "python")]
+    pub fn for_caller(self, caller: Sender<Finished>) -> Self {
+        Self {
+            caller: Some(caller),
+            ..self
+        }
+    }
+
+    pub fn is_silent(&self) -> bool {
+        self.caller.is_some()
     }
 
     /// For a command that keeps running.
@@ -95,10 +126,10 @@ impl Context {
     }
 
     fn note(&self, text: &str) {
-        if self.is_logged {
-            console::log(text)
-        } else {
-            console::note(text)
+        match self.is_logged {
+            _ if self.is_silent() => {}
+            true => console::log(text),
+            false => console::note(text),
         }
     }
 
@@ -231,7 +262,23 @@ impl Context {
     }
 
     pub fn has_page(&self) -> bool {
-        self.page.is_some() || self.chart_folder.is_some()
+        self.page.is_some() || self.chart_folder.is_some() || self.caller.is_some()
+    }
+
+    pub fn plan_workbook(&mut self, path: Option<&PathBuf>) -> Result<()> {
+        if let Some(path) = path {
+            Destination::check_extension(path, "a workbook", &["xlsx"])?;
+            self.workbook = Some((self.destination(path)?, Vec::new()));
+        }
+        Ok(())
+    }
+
+    /// `make` is only called if there is a workbook.
+    pub fn add_sheets(&mut self, make: impl FnOnce() -> Result<Vec<Sheet>>) -> Result<()> {
+        if let Some((_, steps)) = &mut self.workbook {
+            steps.push(make()?);
+        }
+        Ok(())
     }
 
     /// Holds a finished file until the whole command has succeeded.
@@ -308,8 +355,23 @@ impl Context {
             self.staged
                 .push(file.staged_with(draw(chart, Size::Wide)?.as_bytes())?);
         }
+        if let Some((file, steps)) = self.workbook.take() {
+            self.staged
+                .push(file.staged_workbook(&workbook::assemble(document, steps)?)?);
+        }
         for file in &mut self.staged {
             file.derive_from(&self.sources)?;
+        }
+        if let Some(caller) = self.caller {
+            Staged::commit_all(self.staged)?;
+            let (document, json) = (document.clone(), serde_json::json!(result));
+            _ = caller.send(Finished {
+                document,
+                json,
+                recipe: self.recipe,
+                sources: self.sources,
+            });
+            return Ok(());
         }
         let destinations: Vec<Destination> = self
             .staged

@@ -50,6 +50,7 @@ pub fn run(args: Args, context: Context) -> Result<()> {
     run::run(
         &run::Args {
             scenario: args.dir.join(FILES[0].0),
+            output: None,
             report: args.report,
         },
         context,

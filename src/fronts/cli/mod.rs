@@ -79,7 +79,7 @@ enum Command {
                       scored.csv"
     )]
     Predict(predict::Args),
-    /// Set a model's ranking of a queue beside the scheduler's
+    /// Set a model's ranking of a queue beside the scheduler's, or beside another policy's
     #[command(
         after_help = "Example:\n  ares compare models/sample.ares data/snapshot.csv -o \
                       comparison.csv"
@@ -195,6 +195,25 @@ pub fn main() -> ExitCode {
         arguments: std::env::args_os().skip(1).collect(),
     })
     .into()
+}
+
+/// Runs a scenario for a caller within this process, and prints nothing.
+#[cfg(feature = "python")]
+pub fn run_scenario(
+    scenario: std::path::PathBuf,
+    output: Option<std::path::PathBuf>,
+    seed: Option<u64>,
+) -> Result<context::Finished> {
+    let (sender, receiver) = std::sync::mpsc::channel();
+    let args = run::Args {
+        scenario,
+        output,
+        report: Default::default(),
+    };
+    run::run(&args, Context::new(false, seed).for_caller(sender))?;
+    receiver
+        .recv()
+        .map_err(|_| Error::Unsuitable("the scenario gave no result".into()))
 }
 
 /// Takes the process over for one command, and returns its exit status.

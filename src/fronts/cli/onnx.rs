@@ -35,6 +35,10 @@ pub struct ImportArgs {
     /// The source model gives urgent jobs the highest scores, so negate them
     #[arg(long)]
     higher_is_urgent: bool,
+    /// A table of jobs with the source model's own scores in the column `source`; the import is
+    /// refused unless it gives the same ones
+    #[arg(long, value_name = "TABLE")]
+    check: Option<PathBuf>,
 }
 
 pub fn export(args: &ExportArgs, mut context: Context) -> Result<()> {
@@ -64,19 +68,22 @@ pub fn import(
         output,
         features,
         higher_is_urgent,
+        check,
     }: ImportArgs,
     mut context: Context,
 ) -> Result<()> {
     let output = context.model_destination(&output)?;
-    let (model, warning) = onnx::import(
+    let check = check.map(|table| context.open(&table)).transpose()?;
+    let imported = onnx::import(
         &context.open(&file)?,
         &ImportSettings {
+            check,
             features,
             higher_is_urgent,
         },
     )?;
-    context.warn(warning);
-    context.stage_model(&model, &output)?;
-    let (document, json) = pages::onnx::imported(&model, higher_is_urgent);
+    context.warn(imported.warning.clone());
+    context.stage_model(&imported.model, &output)?;
+    let (document, json) = pages::onnx::imported(&imported, higher_is_urgent);
     context.finish(&document, json)
 }

@@ -9,8 +9,8 @@ use super::options::{ReplayOptions, SampleOptions, keyword};
 use crate::core::error::{Error, Result};
 use crate::edges::output::{Destination, TableWriter};
 use crate::fronts::report::schedule_files::{self, JobsFormat};
-use crate::fronts::report::{Document, json, pages};
-use crate::studies::replay::filling::unsplit_gain;
+use crate::fronts::report::{Document, json, pages, workbook};
+use crate::studies::replay::sampling::Sampled;
 use crate::studies::replay::{Replays, Run};
 
 pub const POLICY_HELP: &str = "ORDER[+ADMISSION][:NAME=VALUE,...]. Orders: quota, fcfs, sjf, saf, \
@@ -27,6 +27,9 @@ pub struct Args {
     trace: PathBuf,
     #[arg(long, short, help = format!("Repeatable; the first is the baseline. {POLICY_HELP}"))]
     policy: Vec<String>,
+    /// Write one workbook with the summary, the jobs, the groups and the largest disagreements
+    #[arg(short, long, value_name = "FILE.xlsx", conflicts_with_all = ["sample", "sample_at"])]
+    output: Option<PathBuf>,
     /// Write one row for each policy and job
     #[arg(long, value_name = "FILE", conflicts_with_all = ["sample", "sample_at"])]
     jobs_out: Option<PathBuf>,
@@ -82,6 +85,7 @@ pub fn run(args: Args, mut context: Context) -> Result<()> {
         args.jobs_format,
         args.policy.len(),
     )?;
+    context.plan_workbook(args.output.as_ref())?;
     context.plan_report(&args.report)?;
     let trace = context.open_trace(&args.trace, &args.options.settings())?;
     let (replays, sample) = (
@@ -92,28 +96,18 @@ pub fn run(args: Args, mut context: Context) -> Result<()> {
         let (document, json) = step(&replays, args.check, jobs_out.as_ref(), &mut context)?;
         return context.finish(&document, json);
     }
-    let (setup, warmup) = (
+    let (
+        setup,
+        Sampled {
+            sampling,
+            runs,
+            warnings,
+        },
+    ) = (
         &replays.setup,
-        trace.settings.window.warmup.map_or(0, |span| span.0),
+        sample.compare(&replays, args.check, context.seed())?,
     );
-    let sampling = sample.draw(setup, &setup.window, warmup, context.seed())?;
-    let fidelity = (replays.policies.len() > 1)
-        .then(|| replays.fidelity(setup.workload(), &[]))
-        .transpose()?
-        .flatten();
-    let runs = sampling.compare(
-        &replays.policies,
-        setup.rules,
-        args.check,
-        fidelity.as_ref(),
-    )?;
-    context.warn(
-        runs.iter()
-            .flat_map(|run| run.warnings.clone())
-            .chain(sampling.doubt()),
-    );
-    let policies = replays.policies.iter().filter(|_| setup.rules.round > 0);
-    context.warn(policies.filter_map(|policy| unsplit_gain(&replays.policies[0], policy)));
+    context.warn(warnings);
     let document = pages::sampled::document(setup, &sampling, &runs, context.has_page());
     context.finish(&document, json::sampled(setup, &sampling, &runs))
 }
@@ -132,6 +126,7 @@ pub fn step(
     if let Some((destination, format)) = jobs_out {
         context.stage(schedule_files::write(destination, *format, setup, &runs)?);
     }
+    context.add_sheets(|| workbook::of_replays(replays, &runs))?;
     let longest_waits = context
         .has_page()
         .then(|| replays.longest_waits(&runs))

@@ -20,6 +20,9 @@ pub struct Args {
     /// A TOML file with the tables [train], [tune], [replay] and [compare]; paths in it are
     /// relative to it
     pub scenario: PathBuf,
+    /// Write one workbook with the summary, the jobs, the groups and the largest disagreements
+    #[arg(short, long, value_name = "FILE.xlsx")]
+    pub output: Option<PathBuf>,
     #[command(flatten)]
     pub report: ReportOptions,
 }
@@ -30,6 +33,7 @@ pub fn run(args: &Args, mut context: Context) -> Result<()> {
     context.given_seed = context.given_seed.or(scenario.seed);
     // A scenario should run on a fresh checkout.
     context.makes_folders = true;
+    context.plan_workbook(args.output.as_ref())?;
     context.plan_report(&ReportOptions {
         report: args.report.report.clone().or(scenario.report.clone()),
         svg: args.report.svg.clone().or(scenario.svg.clone()),

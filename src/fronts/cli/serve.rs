@@ -87,7 +87,7 @@ pub fn run(args: Args, mut context: Context) -> Result<()> {
     console::note(instructions(service.routine));
     if service.jobs() > 0 {
         console::note(format!(
-            "The state file holds {} jobs that wait or run.",
+            "Jobs that wait or run, according to the state file: {}.",
             service.jobs()
         ));
     }

@@ -2,19 +2,14 @@
 
 use std::path::PathBuf;
 
-use serde::{Serialize, Serializer};
-use serde_json::{Value, json};
-
 use super::console;
 use super::context::{Context, ReportOptions};
 use super::options::{ArrayOptions, Executor, SampleOptions, flag};
 use crate::core::error::{Error, Result};
-use crate::core::workload::time::seconds;
 use crate::edges::slurm::array::{self, ArraySettings};
-use crate::fronts::report::pages::sweep::{document, verdicts};
-use crate::fronts::report::tables;
-use crate::studies::sweep::findings::Done;
-use crate::studies::sweep::{CellResult, Results, Sweep};
+use crate::fronts::report::pages::sweep::document;
+use crate::fronts::report::{json, tables};
+use crate::studies::sweep::{Results, Sweep};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -110,11 +105,7 @@ pub fn run(args: &Args, mut context: Context) -> Result<()> {
     if let Some(output) = output.filter(|_| failures.is_empty()) {
         context.stage(tables::sweep(&output, &done)?);
     }
-    let json = Json {
-        cells: StoredCells(&sweep, &done),
-        failed: &failures,
-        verdicts: verdicts(&done),
-    };
+    let json = json::sweep(&sweep, &done, &failures);
     let document = document(&done, &failures, context.has_page());
     if failures.is_empty() {
         return context.finish(&document, json);
@@ -126,29 +117,4 @@ pub fn run(args: &Args, mut context: Context) -> Result<()> {
         failures.len(),
         failures.join("\n")
     )))
-}
-
-#[derive(Serialize)]
-struct Json<'s> {
-    cells: StoredCells<'s>,
-    failed: &'s [String],
-    verdicts: Value,
-}
-
-/// Reads each cell's whole result only as it is written out.
-struct StoredCells<'s>(&'s Sweep, &'s [Done<'s>]);
-
-impl Serialize for StoredCells<'_> {
-    fn serialize<S: Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
-        to.collect_seq(self.1.iter().map(|(cell, figures)| {
-            let CellResult { capacity, round, read, run, fidelity, .. } = self.0.result(cell)?;
-            let mut place = json!({"trace": cell.trace, "window": cell.window, "capacity": capacity, "round_s": seconds(round.0), "read": read});
-            fidelity.into_iter().for_each(|fidelity| place["fidelity"] = json!(fidelity));
-            for (key, value) in json!(figures.judgement).as_object().into_iter().flatten().filter(|(key, _)| !key.starts_with("who")) {
-                place[key] = value.clone();
-            }
-            let fields = [&place, &run].into_iter().filter_map(Value::as_object).flatten();
-            Some(fields.map(|(key, value)| (key, value.clone())).collect::<Value>())
-        }))
-    }
 }

@@ -2,16 +2,14 @@
 
 use std::path::PathBuf;
 
-use serde_json::json;
-
 use super::context::{Context, ReportOptions};
 use super::options::{TableOptions, keyword};
-use super::split::{amount, positive_count, with_whole_numbers};
+
 use crate::core::error::Result;
 use crate::edges::input::Table;
 use crate::edges::site::read_queues;
-use crate::fronts::report::pages;
-use crate::studies::tasks::{TaskPolicy, TaskRun, TaskRuns, TaskSet, TaskSettings};
+use crate::fronts::report::{json, pages};
+use crate::studies::tasks::{TaskPolicy, TaskSet, TaskSettings};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -22,27 +20,27 @@ pub struct Args {
     #[arg(long, short, value_parser = keyword::<TaskPolicy>(), value_delimiter = ',')]
     policy: Vec<TaskPolicy>,
     /// The slots in the cluster
-    #[arg(long, value_name = "N", value_parser = positive_count, required_unless_present = "nodes")]
+    #[arg(long, value_name = "N", required_unless_present = "nodes")]
     slots: Option<u32>,
     /// The nodes that they are spread over [default: those that the tasks name, or one for each
     /// slot]
-    #[arg(long, value_name = "N", value_parser = positive_count)]
+    #[arg(long, value_name = "N")]
     nodes: Option<u32>,
     /// The slots in each node
-    #[arg(long, value_name = "N", value_parser = positive_count)]
+    #[arg(long, value_name = "N")]
     slots_per_node: Option<u32>,
     /// The fixed cost of each task, in the unit of the work
-    #[arg(long, value_name = "WORK", default_value = "50", value_parser = amount, allow_negative_numbers = true)]
+    #[arg(long, value_name = "WORK", default_value_t = TaskSettings::default().overhead, allow_negative_numbers = true)]
     overhead: f64,
     /// The share by which a task's work grows when its data is on another node
-    #[arg(long, value_name = "SHARE", default_value = "0.5", value_parser = amount, allow_negative_numbers = true)]
+    #[arg(long, value_name = "SHARE", default_value_t = TaskSettings::default().remote_penalty, allow_negative_numbers = true)]
     remote_penalty: f64,
     /// Under `capacity`, the offers that a job may turn down to get a local slot; at most one for
     /// each node
-    #[arg(long, value_name = "N", default_value_t = 40)]
+    #[arg(long, value_name = "N", default_value_t = TaskSettings::default().locality_wait)]
     locality_wait: u32,
     /// Under `on-demand`, the most nodes that one job holds [default: half of them]
-    #[arg(long, value_name = "N", value_parser = positive_count)]
+    #[arg(long, value_name = "N")]
     nodes_per_job: Option<u32>,
     /// The queues of `capacity`: a TOML file or a capacity-scheduler.xml [default: equal shares]
     #[arg(long, value_name = "FILE")]
@@ -88,23 +86,9 @@ pub fn run(args: &Args, mut context: Context) -> Result<()> {
         locality_wait,
         nodes_per_job,
     };
-    let TaskRuns {
-        cluster,
-        runs,
-        warnings,
-    } = settings.run(&set, queues)?;
-    context.warn(warnings);
-    let run_json = |run: &TaskRun| {
-        let mut json = json!(run);
-        json["finish"] = set
-            .jobs
-            .iter()
-            .zip(&run.finishes)
-            .map(|(job, &finish)| (&job.name, finish))
-            .collect();
-        with_whole_numbers(json)
-    };
-    let json = json!({"read": read, "slots": cluster.slots, "nodes": cluster.nodes(), "runs": runs.iter().filter(|_| context.json).map(run_json).collect::<Vec<_>>()});
-    let document = pages::tasks::runs(&set, &cluster, &runs, context.has_page());
+    let found = settings.run(&set, queues)?;
+    context.warn(found.warnings.iter().cloned());
+    let json = context.json.then(|| json::tasks(&set, &found, &read));
+    let document = pages::tasks::runs(&set, &found.cluster, &found.runs, context.has_page());
     context.finish(&document, json)
 }

@@ -178,7 +178,10 @@ pub fn step(
         ));
     }
     context.take_up(&tuner.replays, tuner.sources.clone())?;
-    let tuning = tuner.tune(&Bar(console::progress_bar(100), Cell::new(0)))?;
+    let tuning = match context.is_silent() {
+        true => tuner.tune(&())?,
+        false => tuner.tune(&Bar(console::progress_bar(100), Cell::new(0)))?,
+    };
     if let Some(output) = output {
         context.stage_model(&tuning.model, output)?;
     }

@@ -9,7 +9,7 @@ use crate::core::error::{Error, Result, quoted};
 use crate::edges::slurm::array::{self, ArraySettings};
 use crate::edges::store::Store;
 use crate::fronts::report::{json, pages};
-use crate::studies::whatif::{Diagnosis, Outcome, Trial, WhatIf};
+use crate::studies::whatif::{Outcome, Trial, WhatIf};
 
 const CHANGES: &str = "A change to try (repeatable). Join several in one trial with `;`. With \
                        none, the obvious remedies are tried.
@@ -48,16 +48,10 @@ pub fn run(args: &Args, mut context: Context) -> Result<()> {
     context.plan_report(&args.report)?;
     let whatif = WhatIf::prepare(context.open_trace(&args.site, &args.options.settings())?)?;
     context.take_up(&whatif.replays, whatif.sources.clone())?;
-    let diagnosis = if args.tries.is_empty() && args.task.is_none() {
-        whatif.diagnose()?
-    } else {
-        None
+    let (trials, diagnosis) = match args.task {
+        Some(_) => (whatif.trials(&args.tries)?, None),
+        None => whatif.plan(&args.tries)?,
     };
-    let trials = whatif.trials(
-        &diagnosis
-            .as_ref()
-            .map_or_else(|| args.tries.clone(), Diagnosis::trials),
-    )?;
     context.add_inputs(trials.iter().flat_map(|trial| trial.sources.clone()))?;
     let store = Store(args.cells.clone());
     if let Some(list) = &args.task {

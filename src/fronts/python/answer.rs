@@ -1,7 +1,7 @@
 //! A call's settings on their way in, and its result on the way out. Pages and tables are only made
 //! when asked for.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use pyo3::prelude::*;
@@ -14,11 +14,11 @@ use crate::core::error::{Error, Result};
 use crate::core::message::Message;
 use crate::core::model;
 use crate::edges::input::{ReadSummary, Source, TableSettings};
-use crate::edges::output::{Destination, Frame};
+use crate::edges::output::{Audience, Destination, Frame, Sheet};
 use crate::edges::settings_file::Section;
 use crate::fronts::report::html::{self, Recipe};
-use crate::fronts::report::{Document, terminal};
-use crate::studies::replay::Replays;
+use crate::fronts::report::{Document, terminal, workbook};
+use crate::studies::replay::{ReplaySettings, Replays, TraceFile};
 
 /// What all calls take. `python/ares/_settings.py` makes it.
 #[derive(FromPyObject)]
@@ -47,6 +47,20 @@ impl Call {
             .and_then(|settings| section.finish().map(|()| settings))
     }
 
+    /// The trace, with the keywords that are left in the section as its settings.
+    pub fn trace(&self, given: &Given, section: Section) -> Result<TraceFile> {
+        let trace = given.trace(&ReplaySettings::of_section(section)?, &self.frames)?;
+        Ok(TraceFile {
+            seed: self.seed,
+            ..trace
+        })
+    }
+
+    /// For a result whose page needs no further work.
+    pub fn finished(&self, (document, json): (Document, Value)) -> Answer {
+        self.answer(json, move |_| Ok(document.clone()))
+    }
+
     pub fn answer(
         &self,
         json: Value,
@@ -62,12 +76,16 @@ impl Call {
             recipe,
             sources: Vec::new(),
             document: Box::new(document),
-            table: None,
+            tables: Vec::new(),
+            sheets: None,
+            text: None,
             model: None,
             raised: Raised::default(),
         }
     }
 }
+
+type Lazy<T> = Box<dyn Fn() -> Result<T> + Send + Sync>;
 
 #[pyclass(frozen, module = "ares._native")]
 pub struct Answer {
@@ -76,7 +94,11 @@ pub struct Answer {
     sources: Vec<Source>,
     /// Given whether it is for a page.
     document: Box<dyn Fn(bool) -> Result<Document> + Send + Sync>,
-    table: Option<Box<dyn Fn() -> Result<Frame> + Send + Sync>>,
+    tables: Vec<(&'static str, Lazy<Frame>)>,
+    sheets: Option<Lazy<Vec<Sheet>>>,
+    /// A file that the command would write as text.
+    #[pyo3(get)]
+    pub text: Option<String>,
     pub model: Option<Arc<model::Model>>,
     /// A page replays the policies again.
     pub raised: Raised,
@@ -126,12 +148,52 @@ impl Answer {
             .warning(warnings.clone())
     }
 
-    pub fn with_table(self, table: impl Fn() -> Result<Frame> + Send + Sync + 'static) -> Self {
+    pub fn with_table(
+        mut self,
+        name: &'static str,
+        table: impl Fn() -> Result<Frame> + Send + Sync + 'static,
+    ) -> Self {
+        self.tables.push((name, Box::new(table)));
+        self
+    }
+
+    /// For a table that is made at once, since its file may change before it is asked for.
+    pub fn with_frame(self, name: &'static str, frame: Frame) -> Self {
+        self.with_table(name, move || Ok(frame.clone()))
+    }
+
+    pub fn with_sheets(
+        self,
+        sheets: impl Fn() -> Result<Vec<Sheet>> + Send + Sync + 'static,
+    ) -> Self {
         Self {
-            table: Some(Box::new(table)),
+            sheets: Some(Box::new(sheets)),
             ..self
         }
     }
+
+    /// Takes over what a command has read and warned of.
+    pub fn with_record(mut self, recipe: Recipe, sources: Vec<Source>) -> Self {
+        (self.recipe.reads, self.sources) = (recipe.reads, sources);
+        self.warning(recipe.warnings)
+    }
+}
+
+fn page_destination(path: &Path) -> Result<Destination> {
+    Destination::check_extension(path, "a report", &["html", "htm"])?;
+    Destination::check(path)
+}
+
+/// Writes the page of a result that was pickled. Its inputs are no longer known, so it is private.
+#[pyfunction]
+pub fn write_page(path: PathBuf, page: &str) -> PyResult<()> {
+    let write = || {
+        page_destination(&path)?
+            .readable_by(Audience::Owner)
+            .staged_with(page.as_bytes())?
+            .commit()
+    };
+    write().map_err(exception)
 }
 
 #[pymethods]
@@ -146,11 +208,32 @@ impl Answer {
         self.model.clone().map(Model)
     }
 
-    fn table(&self, py: Python) -> PyResult<Option<Lists>> {
-        self.table
-            .as_ref()
-            .map(|table| lists(py, on_this_thread(py, &self.raised, table)?))
+    fn table_names(&self) -> Vec<&'static str> {
+        self.tables.iter().map(|(name, _)| *name).collect()
+    }
+
+    fn table(&self, py: Python, name: &str) -> PyResult<Option<Lists>> {
+        let found = self.tables.iter().find(|(own, _)| *own == name);
+        found
+            .map(|(_, table)| lists(py, on_this_thread(py, &self.raised, table)?))
             .transpose()
+    }
+
+    fn workbook(&self, py: Python, path: PathBuf) -> PyResult<()> {
+        on_this_thread(py, &self.raised, || {
+            Destination::check_extension(&path, "a workbook", &["xlsx"])?;
+            let sheets = self
+                .sheets
+                .as_ref()
+                .ok_or_else(|| Error::Usage("this result has no workbook".into()))?;
+            let file = Destination::check(&path)?;
+            let mut staged = file.staged_workbook(&workbook::assemble(
+                &(self.document)(false)?,
+                vec![sheets()?],
+            )?)?;
+            staged.derive_from(&self.sources)?;
+            staged.commit()
+        })
     }
 
     fn summary(&self, as_html: bool) -> PyResult<String> {
@@ -170,12 +253,8 @@ impl Answer {
 
     fn page(&self, py: Python, path: Option<PathBuf>) -> PyResult<String> {
         on_this_thread(py, &self.raised, || {
-            let check = |path: PathBuf| {
-                Destination::check_extension(&path, "a report", &["html", "htm"])
-                    .and_then(|()| Destination::check(&path))
-            };
             let (file, inputs) = (
-                path.map(check).transpose()?,
+                path.as_deref().map(page_destination).transpose()?,
                 self.sources.iter().map(Source::fingerprint),
             );
             let page = html::render(

@@ -1,27 +1,41 @@
-//! The studies as calls.
+//! The calls that learn and apply models.
 
 use std::path::Path;
 use std::sync::Arc;
 
 use pyo3::prelude::*;
 
-use super::answer::{Answer, Call, spelled};
+use super::answer::{Answer, Call};
 use super::frames::{Given, Lists, lists};
-use super::model::Model;
-use super::policy::{Entry, Lent};
-use super::work::{in_parallel, on_this_thread};
+use super::model::{Model, warnings_of};
+use super::work::in_parallel;
 use crate::core::error::Result;
 use crate::edges::input::{JobTable, Table};
+use crate::edges::output::Frame;
 use crate::edges::output::Memory;
-use crate::fronts::report::job_columns::JobColumns;
 use crate::fronts::report::{json, pages, tables};
-use crate::studies::comparison::Comparison;
+use crate::studies::labels::labelling::{LabelSettings, LabelledJobs};
 use crate::studies::labels::review::Review;
 use crate::studies::prediction::Prediction;
-use crate::studies::replay::{PolicyReader, ReplaySettings, Replays, Run, TraceFile};
 use crate::studies::train::{self as training, TrainSettings, read_labelled};
-use crate::studies::tune::{TuneSettings, Tuner};
-use crate::studies::validate::Validator;
+use crate::studies::tune::{Assessment, Form, TuneSettings, Tuner};
+
+#[pyfunction]
+pub fn label(py: Python, jobs: Given, call: Call) -> PyResult<Answer> {
+    in_parallel(py, call.threads, || {
+        let mut section = call.section()?;
+        let settings: LabelSettings = section.settings()?;
+        let file = call.trace(&jobs, section)?;
+        let labelling = settings.label(&file)?;
+        let answer = call
+            .finished(pages::label::document(&labelling))
+            .with_frame("jobs", tables::rule_labels(&Memory, &labelling)?);
+        Ok(match &labelling.jobs {
+            LabelledJobs::Sampled { replays, .. } => answer.replaying(replays, &labelling.sources),
+            jobs => answer.reading([file.source], jobs.read()),
+        })
+    })
+}
 
 #[pyfunction]
 pub fn train(py: Python, labelled: Given, call: Call) -> PyResult<Answer> {
@@ -66,42 +80,9 @@ pub fn predict(
         );
         let prediction = Prediction::of(model, &table, explains)?;
         let frame = tables::predictions(&Memory, &table, &prediction)?;
-        let jobs = prediction.jobs;
-        let skipped = (!jobs.read.skipped.is_empty()).then(|| jobs.read.sentence());
-        Ok((
-            frame,
-            jobs.read
-                .warnings
-                .into_iter()
-                .chain(skipped)
-                .chain(model.doubt_of_scores())
-                .collect(),
-        ))
+        Ok((frame, warnings_of(model, prediction.jobs)))
     })?;
     Ok((lists(py, frame)?, warnings))
-}
-
-#[pyfunction]
-pub fn compare(py: Python, model: Model, snapshot: Given, call: Call) -> PyResult<Answer> {
-    in_parallel(py, call.threads, || {
-        let source = snapshot.source()?;
-        let table = Table::open(&source, &call.table_settings()?)?;
-        let (comparison, jobs) = Comparison::of_snapshot(&model.0, &table)?;
-        // The file may have changed by the time that the table is asked for.
-        let frame = tables::rankings(&Memory, &JobColumns::Copied(&table, &jobs), &comparison)?;
-        let json = json::compare(&comparison, &jobs.read);
-        let answer = call.answer(json, move |has_page| {
-            Ok(pages::compare::document(
-                &comparison,
-                "the scheduler",
-                has_page,
-            ))
-        });
-        Ok(answer
-            .with_table(move || Ok(frame.clone()))
-            .reading([source], &jobs.read)
-            .warning(model.0.doubt_of_scores()))
-    })
 }
 
 #[pyfunction]
@@ -133,68 +114,40 @@ pub fn audit(
     })
 }
 
-#[pyfunction]
-pub fn replay(
-    py: Python,
-    trace: Given,
-    policies: Vec<Entry>,
-    checks: bool,
-    call: Call,
-) -> PyResult<Answer> {
-    let (lent, calls_python) = (Lent::default(), policies.iter().any(Entry::calls_python));
-    let work = || {
-        let trace = trace.trace(&ReplaySettings::of_section(call.section()?)?, &call.frames)?;
-        let trace = TraceFile {
-            seed: call.seed,
-            ..trace
-        };
-        let mut reader = PolicyReader::new(&trace, Path::new(""))?;
-        let specs = policies
-            .into_iter()
-            .map(|entry| entry.enter(&mut reader, &lent))
-            .collect::<Result<Vec<_>>>()?;
-        let replays = Replays::of_specs(&trace, &mut reader, &specs, &[])?;
-        calls_python.then(|| lent.ids.set(replays.setup.trace.ids.clone()));
-        let (runs, fidelity) = replays.compare()?;
-        if checks {
-            replays.check(&runs)?;
-        }
+/// The two schedules on which a verdict rests.
+fn judged_jobs(tuner: &Tuner, assessment: &Assessment) -> Result<Frame> {
+    let (setup, judged) = (&tuner.replays.setup, assessment.judged());
+    tables::schedules(
+        &Memory,
+        setup,
+        setup.trace.workload(&judged.window),
+        &judged.runs[..2],
+    )
+}
 
-        let (json, all) = (
-            json::replay(&replays.setup, &runs, fidelity.as_ref()),
-            Arc::new((replays, runs)),
-        );
-        let (for_page, for_table) = (all.clone(), all.clone());
-        let document = move |has_page: bool| {
-            let (replays, runs) = &*for_page;
-            let longest_waits = has_page.then(|| replays.longest_waits(runs)).transpose()?;
-            Ok(pages::replay::document(
-                &replays.setup,
-                runs,
-                fidelity.as_ref(),
-                longest_waits.as_deref(),
-            ))
-        };
-        let table = move || {
-            tables::schedules(
-                &Memory,
-                &for_table.0.setup,
-                for_table.0.setup.workload(),
-                &for_table.1,
-            )
-        };
-        let mut answer = call
-            .answer(json, document)
-            .with_table(table)
-            .replaying(&all.0, &reader.sources);
-        answer.raised = lent.raised.clone();
-        Ok(answer.warning(all.1.iter().flat_map(Run::warnings)))
+fn propose(tuner: Tuner, call: &Call) -> Result<Answer> {
+    const NAME: &str = "proposed.conf";
+    let proposal = tuner.propose(NAME, &())?;
+    let (json, all) = (
+        json::weights(&tuner.replays, &proposal),
+        Arc::new((tuner, proposal)),
+    );
+    let (for_page, for_table, (tuner, proposal)) = (all.clone(), all.clone(), &*all);
+    let document = move |has_page| {
+        Ok(pages::weights::document(
+            &for_page.0.replays.setup,
+            &for_page.1,
+            NAME,
+            has_page,
+        ))
     };
-    if calls_python {
-        on_this_thread(py, &lent.raised, work)
-    } else {
-        in_parallel(py, call.threads, work)
-    }
+    let mut answer = call.answer(json, document).with_table("jobs", move || {
+        judged_jobs(&for_table.0, &for_table.1.assessment)
+    });
+    answer.text = Some(String::from_utf8_lossy(&proposal.file.bytes).into());
+    Ok(answer
+        .replaying(&tuner.replays, &tuner.sources)
+        .warning(proposal.warnings.clone()))
 }
 
 /// `known` are models by the names that the settings have for them.
@@ -216,6 +169,9 @@ pub fn tune(py: Python, trace: Given, known: Vec<(String, Model)>, call: Call) -
             &settings,
             &known,
         )?;
+        if settings.search.learner == Some(Form::Weights) {
+            return propose(tuner, &call);
+        }
         let tuning = tuner.tune(&())?;
         let (json, all) = (
             json::tune(&tuner.replays, &tuning),
@@ -236,42 +192,14 @@ pub fn tune(py: Python, trace: Given, known: Vec<(String, Model)>, call: Call) -
                 tables::labels(&Memory, &for_table.0.replays.setup, labelled)
             })
         };
+        let for_jobs = all.clone();
+        let jobs = move || judged_jobs(&for_jobs.0, &for_jobs.1.assessment);
         let mut answer = call
             .answer(json, document)
-            .with_table(table)
+            .with_table("labels", table)
+            .with_table("jobs", jobs)
             .replaying(&tuner.replays, &tuner.sources);
         answer.model = Some(Arc::new(tuning.model.clone()));
         Ok(answer.warning(tuning.warnings(NAME)))
-    })
-}
-
-#[pyfunction]
-pub fn validate(py: Python, trace: Given, policy: Option<String>, call: Call) -> PyResult<Answer> {
-    in_parallel(py, call.threads, || {
-        let validator = Arc::new(Validator::prepare(
-            trace.trace(&ReplaySettings::of_section(call.section()?)?, &call.frames)?,
-            policy,
-        )?);
-        let validation = validator.validate()?;
-        let (causes, warnings) = (
-            Vec::from_iter(spelled(validation.causes.clone())),
-            validation.run.warnings(),
-        );
-        let (json, for_page) = (
-            json::validate(&validator.replays.setup, &validation, &causes),
-            validator.clone(),
-        );
-        let document = move |has_page| {
-            Ok(pages::validate::document(
-                &for_page.replays.setup,
-                &validation,
-                &causes,
-                has_page,
-            ))
-        };
-        Ok(call
-            .answer(json, document)
-            .replaying(&validator.replays, &validator.sources)
-            .warning(warnings))
     })
 }

@@ -105,6 +105,17 @@ impl Episodes {
         })
     }
 
+    /// A copy that goes on by itself from the same moment.
+    fn fork(&self) -> Self {
+        Self {
+            setup: self.setup.clone(),
+            policy: self.policy.clone(),
+            seen: self.seen.clone(),
+            current: Mutex::new(self.current.lock().ok().and_then(|current| current.clone())),
+            warnings: self.warnings.clone(),
+        }
+    }
+
     /// The number of jobs, and of tokens.
     fn size(&self) -> (usize, u32) {
         (

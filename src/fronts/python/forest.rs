@@ -1,12 +1,12 @@
 //! The bare forest, on matrices.
 
-use linfa::traits::Fit;
-use linfa::{DatasetBase, ParamGuard};
-use ndarray::{ArrayView1, ArrayView2};
+use linfa::ParamGuard;
+use ndarray::ArrayView2;
 use numpy::{PyArray1, PyReadonlyArray1, PyReadonlyArray2, PyUntypedArrayMethods};
 use pyo3::prelude::*;
 
 use super::work::{AresError, in_parallel};
+use crate::core::learn::weighted::Weights;
 use crate::core::learn::{Ensemble, EnsembleParams, ValidEnsembleParams};
 use crate::core::limits;
 
@@ -26,6 +26,42 @@ pub struct Params {
     bootstrap: bool,
     seed: u64,
     directions: Vec<i8>,
+    /// How many rows a tree draws.
+    draws: usize,
+    out_of_bag: bool,
+}
+
+/// The nodes of all trees in turn. `python/ares/_trees.py` reads them.
+#[derive(IntoPyObject)]
+pub struct Nodes<'py> {
+    roots: Bound<'py, PyArray1<i64>>,
+    /// The left child, which the right one follows, and the column. Both are -1 in a leaf.
+    left: Bound<'py, PyArray1<i64>>,
+    column: Bound<'py, PyArray1<i64>>,
+    threshold: Bound<'py, PyArray1<f64>>,
+    /// Of the training rows below the node.
+    mean: Bound<'py, PyArray1<f64>>,
+    weight: Bound<'py, PyArray1<f64>>,
+    /// What boosted trees are added to. A forest has none.
+    base: Option<f64>,
+}
+
+impl<'py> Nodes<'py> {
+    pub fn of(py: Python<'py>, ensemble: &Ensemble) -> Self {
+        let ((nodes, roots, base), means) = (ensemble.parts(), ensemble.node_means());
+        let left = nodes
+            .iter()
+            .map(|node| if node.is_leaf() { -1 } else { node.left.into() });
+        Self {
+            roots: PyArray1::from_iter(py, roots.iter().map(|&root| root.into())),
+            left: PyArray1::from_iter(py, left),
+            column: PyArray1::from_iter(py, nodes.iter().map(|node| node.slot() as i64 - 1)),
+            threshold: PyArray1::from_iter(py, nodes.iter().map(|node| node.value)),
+            mean: PyArray1::from_iter(py, means.iter().map(|&(mean, _)| mean)),
+            weight: PyArray1::from_iter(py, means.iter().map(|&(_, weight)| weight)),
+            base,
+        }
+    }
 }
 
 fn matrix<'a>(records: &'a PyReadonlyArray2<f64>) -> PyResult<ArrayView2<'a, f64>> {
@@ -58,14 +94,20 @@ impl Forest {
         (bytes, self.width)
     }
 
+    fn nodes<'py>(&self, py: Python<'py>) -> Nodes<'py> {
+        Nodes::of(py, &self.ensemble)
+    }
+
+    /// Also returns the out-of-bag predictions, if they are asked for.
     #[staticmethod]
     fn fit(
         py: Python,
         records: PyReadonlyArray2<f64>,
         targets: PyReadonlyArray1<f64>,
+        weights: PyReadonlyArray1<u32>,
         params: Params,
         threads: usize,
-    ) -> PyResult<Self> {
+    ) -> PyResult<(Self, Option<Vec<f64>>)> {
         let Params {
             trees,
             max_features,
@@ -74,6 +116,8 @@ impl Forest {
             bootstrap,
             seed,
             directions,
+            draws,
+            out_of_bag,
         } = params;
         let params = ValidEnsembleParams {
             trees,
@@ -85,15 +129,22 @@ impl Forest {
             directions,
             ..EnsembleParams::forest().0
         };
-        let (records, targets) = (matrix(&records)?, ArrayView1::from(targets.as_slice()?));
-        let ensemble = in_parallel(py, threads, || {
-            EnsembleParams(params)
-                .check()?
-                .fit(&DatasetBase::new(records, targets))
-        })?;
-        Ok(Self {
-            ensemble,
-            width: records.ncols(),
+        let (records, targets, weights) =
+            (matrix(&records)?, targets.as_slice()?, weights.as_slice()?);
+        let weights = Weights::new(weights, draws).filter(|_| weights.len() == targets.len());
+        let weights =
+            weights.ok_or_else(|| AresError::new_err("each row needs a weight above 0"))?;
+        in_parallel(py, threads, || {
+            let params = EnsembleParams(params).check()?;
+            let ensemble = params.fit_weighted(records, targets, &weights)?;
+            let left_out = out_of_bag.then(|| params.out_of_bag(&ensemble, records, &weights));
+            Ok((
+                Self {
+                    ensemble,
+                    width: records.ncols(),
+                },
+                left_out,
+            ))
         })
     }
 

@@ -37,6 +37,8 @@ pub struct Column<'py> {
     kind: String,
     values: PyReadonlyArray1<'py, i64>,
     texts: Vec<String>,
+    /// For instants, the zone that the frame shows them in.
+    zone: Option<String>,
 }
 
 fn cell(kind: ColumnType, bits: i64, texts: &[String]) -> Value<'_> {
@@ -55,6 +57,12 @@ fn cell(kind: ColumnType, bits: i64, texts: &[String]) -> Value<'_> {
 /// `first_row` is what messages call the first.
 fn grid_of(py: Python, name: &str, columns: &[Column], first_row: u64) -> PyResult<Grid> {
     let mut grid = Grid::default();
+    // A timestamp with no zone could be in any, so beside one of those, the user has to say.
+    let mut dated = columns
+        .iter()
+        .filter(|column| ["instant", "wall_time"].contains(&column.kind.as_str()));
+    let first = dated.next().and_then(|column| column.zone.clone());
+    grid.zone = first.filter(|_| dated.all(|column| column.zone.is_some()));
     columns
         .iter()
         .for_each(|column| grid.push(column.name.as_str()));

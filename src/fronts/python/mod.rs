@@ -4,12 +4,17 @@
 mod answer;
 mod calls;
 mod episodes;
+mod files;
+mod fitted;
 mod forest;
 mod frames;
 mod model;
 mod policy;
 mod reading;
+mod replays;
 mod service;
+mod sites;
+mod tasks;
 mod work;
 
 use std::ffi::OsString;
@@ -29,11 +34,15 @@ mod native {
     use pyo3::prelude::*;
 
     #[pymodule_export]
-    use super::answer::Answer;
+    use super::answer::{Answer, write_page};
     #[pymodule_export]
-    use super::calls::{audit, compare, predict, replay, train, tune, validate};
+    use super::calls::{audit, label, predict, train, tune};
     #[pymodule_export]
     use super::episodes::Episodes;
+    #[pymodule_export]
+    use super::files::{generate, inspect, run, sweep};
+    #[pymodule_export]
+    use super::fitted::are_fields;
     #[pymodule_export]
     use super::forest::Forest;
     #[pymodule_export]
@@ -45,7 +54,13 @@ mod native {
     #[pymodule_export]
     use super::reading::read;
     #[pymodule_export]
+    use super::replays::{compare, explain, replay};
+    #[pymodule_export]
     use super::service::Service;
+    #[pymodule_export]
+    use super::sites::{forecast, validate, whatif};
+    #[pymodule_export]
+    use super::tasks::{split, tasks};
 
     #[pymodule_init]
     fn init(module: &Bound<PyModule>) -> PyResult<()> {

@@ -3,13 +3,19 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use numpy::PyArray1;
 use pyo3::prelude::*;
 
+use super::answer::Call;
+use super::fitted::Fitted;
+use super::forest::Nodes;
+use super::frames::Given;
 use super::work::{exception, in_parallel};
 use crate::core::error::Error;
 use crate::core::model;
-use crate::core::workload::DEFAULT_SEED;
-use crate::edges::input::Source;
+use crate::studies::prediction::Prediction;
+
+use crate::edges::input::{JobTable, Source, Table, Verdict};
 use crate::edges::model_file::check_model_name;
 use crate::edges::onnx::{self, ImportSettings};
 use crate::edges::output::{Destination, Staged};
@@ -35,6 +41,38 @@ impl File {
     }
 }
 
+/// The `values` of the jobs in the order of the table's rows, with a `gap` for each that is no job.
+fn for_every_row<T: Clone>(
+    table: &Table,
+    jobs: &JobTable,
+    values: Vec<T>,
+    gap: T,
+) -> Result<Vec<T>, Error> {
+    let (mut of_jobs, mut all) = (jobs.lines.iter().zip(values).peekable(), Vec::new());
+    table.read(|row| {
+        let of_job = of_jobs.next_if(|(line, _)| **line == row.line());
+        all.push(of_job.map_or_else(|| gap.clone(), |(_, value)| value));
+        Ok(Verdict::Used)
+    })?;
+    Ok(all)
+}
+
+pub fn warnings_of(model: &model::Model, jobs: JobTable) -> Vec<String> {
+    let skipped = (!jobs.read.skipped.is_empty()).then(|| jobs.read.sentence());
+    jobs.read
+        .warnings
+        .into_iter()
+        .chain(skipped)
+        .chain(model.doubt_of_scores())
+        .collect()
+}
+
+impl Model {
+    fn trained_trees(&self) -> Result<&model::Trees, Error> {
+        self.0.trained_trees().ok_or_else(|| Error::Usage("this needs trees that Ares has trained; explain an imported model through its source".into()))
+    }
+}
+
 #[pymethods]
 impl Model {
     #[staticmethod]
@@ -51,17 +89,74 @@ impl Model {
         file: File,
         features: Vec<String>,
         higher_is_urgent: bool,
+        check: Option<Given>,
     ) -> PyResult<(Self, Option<String>)> {
         in_parallel(py, 1, || {
-            onnx::import(
+            let check = check.as_ref().map(Given::source).transpose()?;
+            let imported = onnx::import(
                 &file.source()?,
                 &ImportSettings {
+                    check,
                     features,
                     higher_is_urgent,
                 },
-            )
+            )?;
+            Ok((Self(imported.model.into()), imported.warning))
         })
-        .map(|(model, warning)| (Self(model.into()), warning))
+    }
+
+    #[staticmethod]
+    fn from_fitted(py: Python, fitted: Fitted) -> PyResult<Self> {
+        in_parallel(py, 1, || fitted.into_model()).map(|model| Self(model.into()))
+    }
+
+    /// The priority of each row, or NaN for one that is no job; and warnings.
+    fn predict<'py>(
+        &self,
+        py: Python<'py>,
+        jobs: Given,
+        call: Call,
+    ) -> PyResult<(Bound<'py, PyArray1<f64>>, Vec<String>)> {
+        let (priorities, warnings) = in_parallel(py, call.threads, || {
+            let table = Table::open(&jobs.source()?, &call.table_settings()?)?;
+            let prediction = Prediction::of(&self.0, &table, false)?;
+            let priorities =
+                for_every_row(&table, &prediction.jobs, prediction.priorities(), f64::NAN)?;
+            Ok((priorities, warnings_of(&self.0, prediction.jobs)))
+        })?;
+        Ok((PyArray1::from_vec(py, priorities), warnings))
+    }
+
+    /// The nodes of a model that Ares has trained.
+    fn nodes<'py>(&self, py: Python<'py>) -> PyResult<Nodes<'py>> {
+        self.trained_trees()
+            .map(|trees| Nodes::of(py, &trees.ensemble))
+            .map_err(exception)
+    }
+
+    /// The names of the columns that those trees split on, and their values for each row in turn.
+    fn encode(
+        &self,
+        py: Python,
+        jobs: Given,
+        call: Call,
+    ) -> PyResult<(Vec<String>, Vec<Vec<f64>>)> {
+        in_parallel(py, 1, || {
+            let schema = &self.trained_trees()?.schema;
+            let table = Table::open(&jobs.source()?, &call.table_settings()?)?;
+            let jobs = JobTable::read(&table, &self.0.needs(false))?;
+            let rows = Vec::from_iter(
+                schema
+                    .encode_all(&jobs.inputs)
+                    .rows()
+                    .into_iter()
+                    .map(|row| row.to_vec()),
+            );
+            Ok((
+                schema.column_names(),
+                for_every_row(&table, &jobs, rows, vec![f64::NAN; schema.width()])?,
+            ))
+        })
     }
 
     fn to_bytes(&self, py: Python) -> PyResult<Vec<u8>> {
@@ -78,13 +173,19 @@ impl Model {
         .map_err(exception)
     }
 
-    fn export(&self, py: Python, path: PathBuf, vectors: Option<PathBuf>) -> PyResult<()> {
+    fn export(
+        &self,
+        py: Python,
+        path: PathBuf,
+        vectors: Option<PathBuf>,
+        seed: u64,
+    ) -> PyResult<Option<String>> {
         let files = in_parallel(py, 0, || {
             onnx::check_name(&path)?;
             let (file, exported) = (Destination::check(&path)?, onnx::export(&self.0)?);
             let mut files = vec![file.staged_with(&exported.bytes)?];
             if let Some(path) = vectors {
-                let vectors = Vectors::of(&self.0, &exported.inputs, DEFAULT_SEED)?;
+                let vectors = Vectors::of(&self.0, &exported.inputs, seed)?;
                 files.push(tables::vectors(
                     &Destination::check(&path)?,
                     &exported.inputs,
@@ -93,7 +194,9 @@ impl Model {
             }
             Ok(files)
         })?;
-        Staged::commit_all(files).map_err(exception)
+        Staged::commit_all(files)
+            .map(|()| self.0.objection())
+            .map_err(exception)
     }
 
     fn formula(&self) -> Option<String> {

@@ -9,12 +9,12 @@ use pyo3::prelude::*;
 use super::model::Model;
 use super::work::Raised;
 use crate::core::error::{Result, listed, quoted};
-use crate::core::features::{Extra, Input, Schema};
+use crate::core::features::{Extra, Feature, Input, Origin, Schema};
 use crate::core::model::VARIABLES;
 use crate::core::policy::Admission;
 use crate::core::policy::orders::{QueueCopy, QueueScorer};
 use crate::core::workload::time::minutes;
-use crate::core::workload::{Catalog, Request, Texts};
+use crate::core::workload::{Catalog, ExtraColumn, Request, Texts};
 use crate::edges::input::{Pair, raw_schema};
 use crate::studies::replay::{PolicyReader, PolicySpec};
 
@@ -85,14 +85,20 @@ impl Entry {
                 .extras
                 .extend(self.columns.into_iter().map(|column| Extra {
                     column,
-                    levels: None,
+                    ..Extra::default()
                 }));
+            // As categories, they are read whatever they hold. Python is given their cells.
+            schema
+                .extras
+                .iter_mut()
+                .for_each(|extra| extra.levels = Some(Vec::new()));
             reader.outside.insert(
                 self.text,
                 Arc::new(Callable {
                     score,
                     schema: schema.into(),
                     lent: lent.clone(),
+                    are_numeric: OnceLock::new(),
                 }),
             );
         }
@@ -106,6 +112,20 @@ struct Callable {
     score: Py<PyAny>,
     schema: Arc<Schema>,
     lent: Lent,
+    /// For each of the schema's extras, whether all its cells are numbers or missing.
+    are_numeric: OnceLock<Vec<bool>>,
+}
+
+fn column_named<'c>(catalog: &'c Catalog, name: &str) -> Option<&'c ExtraColumn> {
+    catalog.extras.iter().find(|column| column.name == name)
+}
+
+fn is_numeric(column: &ExtraColumn) -> bool {
+    column
+        .numbers
+        .iter()
+        .zip(&column.folded)
+        .all(|(number, text)| !number.is_nan() || text.is_empty())
 }
 
 impl QueueScorer for Callable {
@@ -121,7 +141,17 @@ impl QueueScorer for Callable {
             free: own.free(),
             used: own.capacity() - own.free(),
         };
+        let are_numeric = self.are_numeric.get_or_init(|| {
+            let columns = self
+                .extras()
+                .iter()
+                .map(|extra| column_named(&own.catalog, &extra.column));
+            columns
+                .map(|column| column.is_some_and(is_numeric))
+                .collect()
+        });
         let queue = Queue {
+            are_numeric: are_numeric.clone(),
             jobs,
             schema: self.schema.clone(),
             ids: self.lent.ids.clone(),
@@ -167,11 +197,45 @@ impl Cluster {
 #[pyclass(frozen, mapping, module = "ares")]
 pub struct Queue {
     jobs: QueueCopy,
+    are_numeric: Vec<bool>,
     schema: Arc<Schema>,
     ids: Arc<OnceLock<Texts>>,
 }
 
 impl Queue {
+    /// One of the user's own columns, and each job's cell among its distinct ones.
+    fn cells(&self, extra: usize) -> impl Iterator<Item = (&ExtraColumn, usize)> {
+        let column = column_named(
+            &self.jobs.cluster.catalog,
+            &self.schema.extras[extra].column,
+        );
+        self.jobs
+            .requests
+            .iter()
+            .filter_map(move |job| Some((column?, column?.cells[job.row as usize] as usize)))
+    }
+
+    /// As numbers if it holds only those and is not wanted `as_text`. An empty text is `None`.
+    fn own_column<'py>(
+        &self,
+        py: Python<'py>,
+        extra: usize,
+        as_text: bool,
+    ) -> PyResult<Bound<'py, PyAny>> {
+        if self.are_numeric[extra] && !as_text {
+            return Ok(PyArray1::from_iter(
+                py,
+                self.cells(extra).map(|(column, cell)| column.numbers[cell]),
+            )
+            .into_any());
+        }
+        let texts = self
+            .cells(extra)
+            .map(|(column, cell)| (cell > 0).then(|| column.texts.get(cell as u32)));
+        py.import("numpy")?
+            .call_method1("array", (Vec::from_iter(texts), "object"))
+    }
+
     fn rows(&self) -> impl Iterator<Item = &[f64]> {
         self.jobs
             .inputs
@@ -214,7 +278,7 @@ impl Queue {
             .iter()
             .position(|extra| extra.column == name)
         {
-            return numbers(&|row| row[Input::COUNT + at]);
+            return self.own_column(py, at, false);
         }
         let jobs = self.jobs.requests.iter();
         let texts: Vec<&str> = match (
@@ -227,8 +291,7 @@ impl Queue {
             (_, Some(ids)) if name == ID => jobs.map(|job| ids.get(job.row as usize)).collect(),
             _ => {
                 let (name, known) = (quoted(name), listed(self.keys()));
-                let advice =
-                    "a numeric column of the trace's own needs ares.Policy(score, columns=[...])";
+                let advice = "a column of the trace's own needs ares.Policy(score, columns=[...])";
                 return Err(PyKeyError::new_err(format!(
                     "the queue has no column {name}; it has {known}, and {advice}"
                 )));
@@ -237,17 +300,22 @@ impl Queue {
         py.import("numpy")?.call_method1("array", (texts,))
     }
 
-    /// The features of a model that has `predict`, with a row for each job.
-    fn _matrix<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
-        let values = self.rows().flat_map(|row| {
-            self.schema
-                .features
-                .iter()
-                .map(|feature| feature.value(row))
-        });
-        Ok(PyArray1::from_iter(py, values)
-            .reshape([self.__len__(), self.schema.features.len()])?
-            .into_any())
+    /// The features of a model that has `predict`, each as an array.
+    fn _features<'py>(
+        &self,
+        py: Python<'py>,
+        as_text: Vec<bool>,
+    ) -> PyResult<Vec<Bound<'py, PyAny>>> {
+        let column = |(feature, as_text): (&Feature, bool)| match feature.origin {
+            Origin::Extra(extra) => self.own_column(py, extra, as_text),
+            _ => Ok(PyArray1::from_iter(py, self.rows().map(|row| feature.value(row))).into_any()),
+        };
+        self.schema
+            .features
+            .iter()
+            .zip(as_text)
+            .map(column)
+            .collect()
     }
 
     fn __repr__(&self) -> String {

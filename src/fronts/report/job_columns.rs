@@ -23,7 +23,7 @@ pub enum JobColumns<'a> {
     /// Jobs from a replay, under the headers of an Ares table.
     Sampled(&'a Texts, &'a Array2<f64>),
     /// The queue of one round, with all else that the model reads, so that it can be scored again.
-    Round(&'a RoundQueue, &'a Model),
+    Round(&'a RoundQueue),
 }
 
 /// The cells of a column that is not among the standard ones.
@@ -143,8 +143,8 @@ impl JobColumns<'_> {
                         .map(drop)
                 })
             }
-            Self::Round(queue, model) => {
-                let further = further_columns(model, queue.load);
+            Self::Round(queue) => {
+                let further = further_columns(&queue.model, queue.load);
                 let headers = further
                     .iter()
                     .map(|(header, cells)| (header.clone(), cells.column_type()));

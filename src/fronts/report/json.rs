@@ -3,18 +3,26 @@
 use serde_json::{Value, json};
 
 use super::pages;
+use super::pages::sweep::verdicts;
 use crate::core::model::Scorer;
+use crate::core::workload::time::Millis;
 use crate::core::workload::time::seconds;
 use crate::edges::input::{JobTable, ReadSummary};
 use crate::studies::comparison::Comparison;
+use crate::studies::forecast::Forecast;
 use crate::studies::labels::review::Review;
 use crate::studies::replay::fidelity::Fidelity;
 use crate::studies::replay::sampling::{SampledRun, Sampling};
 use crate::studies::replay::{Replays, Run, Setup};
+use crate::studies::sweep::findings::Done;
+use crate::studies::sweep::{CellResult, Sweep};
+use crate::studies::tasks::split::Split;
+use crate::studies::tasks::{TaskRun, TaskRuns, TaskSet};
 use crate::studies::train::Training;
 use crate::studies::tune::{Assessment, Proposal, Tuning};
 use crate::studies::validate::Validation;
 use crate::studies::whatif::Answer;
+use serde::{Serialize, Serializer};
 
 pub fn replay(setup: &Setup, runs: &[Run], fidelity: Option<&Fidelity>) -> Value {
     let settings = json!({
@@ -162,6 +170,12 @@ fn assessment(
     json
 }
 
+pub fn compare_round(comparison: &Comparison, setup: &Setup, time: Millis) -> Value {
+    let mut json = compare(comparison, &setup.read);
+    json["at_s"] = json!(seconds(time - setup.workload().origin()));
+    json
+}
+
 pub fn compare(comparison: &Comparison, read: &ReadSummary) -> Value {
     let mut json = json!(comparison);
     json["read"] = json!(read);
@@ -193,4 +207,80 @@ pub fn validate(setup: &Setup, validation: &Validation, causes: &[String]) -> Va
     let mut json = json!(validation);
     (json["causes"], json["read"]) = (json!(causes), json!(setup.read));
     json
+}
+
+/// Writes 650.0 as 650: work is mostly counted in whole units.
+fn with_whole_numbers(value: Value) -> Value {
+    match value {
+        Value::Array(items) => items.into_iter().map(with_whole_numbers).collect(),
+        Value::Object(fields) => fields
+            .into_iter()
+            .map(|(key, value)| (key, with_whole_numbers(value)))
+            .collect(),
+        other => other
+            .as_f64()
+            .filter(|number| number.fract() == 0.0 && number.abs() < 9e15)
+            .map_or(other, |whole| json!(whole as i64)),
+    }
+}
+
+pub fn split(split: &Split, read: &ReadSummary) -> Value {
+    let mut json = with_whole_numbers(json!(split));
+    json["read"] = json!(read);
+    json
+}
+
+pub fn tasks(
+    set: &TaskSet,
+    TaskRuns { cluster, runs, .. }: &TaskRuns,
+    read: &ReadSummary,
+) -> Value {
+    let run_json = |run: &TaskRun| {
+        let mut json = json!(run);
+        let finishes = set.jobs.iter().zip(&run.finishes);
+        json["finish"] = finishes.map(|(job, &finish)| (&job.name, finish)).collect();
+        with_whole_numbers(json)
+    };
+    let runs = Vec::from_iter(runs.iter().map(run_json));
+    json!({"read": read, "slots": cluster.slots, "nodes": cluster.nodes(), "runs": runs})
+}
+
+pub fn forecast(found: &Forecast) -> Value {
+    json!({
+        "read": found.reads[0], "now": found.now, "running": found.running, "pending": found.pending,
+        "finished": found.finished, "draws": found.draws, "jobs": found.starts,
+    })
+}
+
+pub fn sweep<'s>(sweep: &'s Sweep, done: &'s [Done], failed: &'s [String]) -> impl Serialize {
+    SweepJson {
+        cells: StoredCells(sweep, done),
+        failed,
+        verdicts: verdicts(done),
+    }
+}
+
+#[derive(Serialize)]
+struct SweepJson<'s> {
+    cells: StoredCells<'s>,
+    failed: &'s [String],
+    verdicts: Value,
+}
+
+/// Reads each cell's whole result only as it is written out.
+struct StoredCells<'s>(&'s Sweep, &'s [Done<'s>]);
+
+impl Serialize for StoredCells<'_> {
+    fn serialize<S: Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
+        to.collect_seq(self.1.iter().map(|(cell, figures)| {
+            let CellResult { capacity, round, read, run, fidelity, .. } = self.0.result(cell)?;
+            let mut place = json!({"trace": cell.trace, "window": cell.window, "capacity": capacity, "round_s": seconds(round.0), "read": read});
+            fidelity.into_iter().for_each(|fidelity| place["fidelity"] = json!(fidelity));
+            for (key, value) in json!(figures.judgement).as_object().into_iter().flatten().filter(|(key, _)| !key.starts_with("who")) {
+                place[key] = value.clone();
+            }
+            let fields = [&place, &run].into_iter().filter_map(Value::as_object).flatten();
+            Some(fields.map(|(key, value)| (key, value.clone())).collect::<Value>())
+        }))
+    }
 }

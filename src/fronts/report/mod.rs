@@ -11,7 +11,9 @@ pub mod numbers;
 pub mod pages;
 pub mod prometheus;
 pub mod schedule_files;
+pub mod synthetic;
 pub mod tables;
 pub mod terminal;
+pub mod workbook;
 
 pub use document::{Cell, Document, Table, Tone};

@@ -11,6 +11,7 @@ use crate::edges::output::Target;
 use crate::edges::value::{ColumnType, Scalar};
 use crate::studies::comparison::Comparison;
 use crate::studies::forecast::Start;
+use crate::studies::labels::labelling::{LabelledJobs, Labelling};
 use crate::studies::prediction::Prediction;
 use crate::studies::replay::{Run, Setup};
 use crate::studies::sweep::findings::{Done, FIGURES};
@@ -99,6 +100,25 @@ pub fn labels<T: Target>(
         &reals(["Priority"]),
         |writer, row| writer.cell(labels[row]),
     )
+}
+
+pub fn rule_labels<T: Target>(
+    target: &T,
+    Labelling { jobs, labels, .. }: &Labelling,
+) -> Result<T::Written> {
+    let columns = match jobs {
+        LabelledJobs::Table(table) => JobColumns::Copied(&table.0, &table.1),
+        LabelledJobs::Sampled { ids, inputs, .. } => JobColumns::Sampled(ids, inputs),
+    };
+    let added = [
+        ("PriorityGroup".into(), ColumnType::Whole),
+        ("Priority".into(), ColumnType::Real),
+    ];
+    columns.write(target, &added, |writer, job| {
+        let (group, priority) = labels[job];
+        writer.cell(group as i64 + 1)?;
+        writer.cell(priority)
+    })
 }
 
 pub fn vectors<T: Target>(

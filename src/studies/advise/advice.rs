@@ -17,6 +17,7 @@ use crate::edges::site::SlurmConf;
 use crate::edges::slurm::live::LiveJob;
 use crate::studies::labels::audit::schema_of;
 use crate::studies::labels::effects::{Curve, grid, probes, responses};
+use crate::studies::replay::check_gaps;
 
 /// The advice on one pending job.
 #[derive(Debug, Clone, Serialize)]
@@ -85,7 +86,11 @@ pub fn rate(
             !jobs[job].is_running && jobs[job].eligible.is_some() && jobs[job].tokens > 0
         })
         .collect();
-    pending.iter().for_each(|&job| _ = state.submit(live[job]));
+    let requests = Vec::from_iter(pending.iter().map(|&job| live[job]));
+    check_gaps(&term.model, &requests, &past.catalog, |job| {
+        jobs[job.row as usize].id.clone()
+    })?;
+    requests.into_iter().for_each(|job| _ = state.submit(job));
     let mut factors = SiteFactors::new(term, &past.catalog)?;
     factors.peak_backlog = *peak;
     let advice = factors

@@ -5,42 +5,28 @@ mod play;
 mod present;
 mod reading;
 mod run_times;
+mod settings;
 mod starts;
 mod wish;
-
-use std::path::PathBuf;
 
 use rustc_hash::FxHashMap;
 
 use self::play::Player;
 use self::present::Present;
 use self::reading::Reading;
+pub use self::settings::{ForecastSettings, NewJob};
 pub use self::starts::Start;
 use self::starts::{LiveJobs, Teller, whole_seconds};
-use self::wish::Placed;
-pub use self::wish::Wish;
-use super::replay::{Moment, ReplaySettings};
+use self::wish::{Placed, Wish};
 use crate::core::error::{Error, Result, quoted};
 use crate::core::message::Message;
 use crate::core::workload::Trace;
 use crate::core::workload::site::Sidelined;
-use crate::core::workload::time::{Millis, Span};
+use crate::core::workload::time::Millis;
 use crate::edges::input::{ReadSummary, Source};
 
 /// The id of a job that is not submitted.
 const NEW: &str = "new";
-
-pub struct ForecastSettings {
-    /// `None` for the cluster that this machine belongs to.
-    pub site: Option<PathBuf>,
-    pub now: Option<Moment>,
-    pub history: Option<PathBuf>,
-    pub since: Span,
-    pub subject: Subject,
-    pub draws: Option<u32>,
-    pub seed: u64,
-    pub replay: ReplaySettings,
-}
 
 pub enum Subject {
     /// Those with one of these ids, or in an array of that id, and of this user. Nothing narrows it
@@ -74,10 +60,11 @@ pub struct Forecast {
 }
 
 pub fn forecast(settings: &ForecastSettings) -> Result<Forecast> {
+    let subject = settings.subject()?;
     // 1. The site as it was at the moment.
     let mut reading = match &settings.site {
         Some(path) => Reading::of_dump(path, settings.now.as_ref(), &settings.replay)?,
-        None => Reading::of_cluster(settings.since, &settings.replay)?,
+        None => Reading::of_cluster(settings.since(), &settings.replay)?,
     };
     let history = settings
         .history
@@ -111,7 +98,7 @@ pub fn forecast(settings: &ForecastSettings) -> Result<Forecast> {
             trace,
         );
     }
-    let (owner, places) = match &settings.subject {
+    let (owner, places) = match &subject {
         Subject::Wish(wish) => {
             let owner = wish.owner(&present, &plan.config)?;
             let places = wish.place(&owner, &mut present, &plan.config)?;
@@ -140,7 +127,7 @@ pub fn forecast(settings: &ForecastSettings) -> Result<Forecast> {
         seed: settings.seed,
         draws: settings.draws,
     };
-    let (mut starts, draws) = match &settings.subject {
+    let (mut starts, draws) = match &subject {
         Subject::Wish(wish) => of_wish(&teller, places, &wish.user)?,
         Subject::Pending { ids, user } => {
             of_pending(&teller, trace, sidelined, ids, user.as_deref())?

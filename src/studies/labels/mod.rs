@@ -5,6 +5,7 @@ pub mod audit;
 pub mod coverage;
 pub mod effects;
 pub mod groups;
+pub mod labelling;
 pub mod review;
 mod rules;
 

@@ -16,7 +16,8 @@ use crate::core::replay::{Recorder, Replay};
 use crate::core::workload::time::{Millis, minutes, round_from};
 use crate::core::workload::{Window, Workload};
 
-/// The rows of the jobs that have been picked in this round, in order.
+/// Hands a round's picks to the scheduler. The copies of an episode share it, and it only holds
+/// those of one while that one's round is decided.
 #[derive(Debug, Default)]
 struct Picks(Mutex<Vec<u32>>);
 
@@ -43,11 +44,14 @@ impl QueueScorer for Picks {
     }
 }
 
+#[derive(Clone)]
 pub struct Episode {
     setup: Arc<Setup>,
     window: Window,
     policy: Policy,
     picks: Arc<Picks>,
+    /// The rows of the jobs that have been picked in this round, in order.
+    picked: Vec<u32>,
     sim: Sim<AnyScheduler>,
     recorder: Recorder,
     reader: InputReader,
@@ -89,6 +93,7 @@ impl Episode {
             window,
             policy,
             picks,
+            picked: Vec::new(),
             sim,
             recorder,
             reader,
@@ -126,7 +131,7 @@ impl Episode {
             ));
         }
         let job = self.open.remove(place);
-        self.picks.rows().push(job.request.row);
+        self.picked.push(job.request.row);
         let left = self.free.checked_sub(job.tokens());
         self.free = left.unwrap_or(self.free);
         if left.is_none() || !self.has_choice() {
@@ -145,6 +150,7 @@ impl Episode {
 
     /// Returns how many jobs still wait.
     fn hold_round(&mut self) -> Result<usize> {
+        *self.picks.rows() = std::mem::take(&mut self.picked);
         self.sim.decide(
             &mut Replay::new(
                 self.setup.trace.workload(&self.window),
@@ -154,7 +160,6 @@ impl Episode {
             .future(),
             &mut self.recorder,
         )?;
-        self.picks.rows().clear();
         Ok(self
             .sim
             .state()

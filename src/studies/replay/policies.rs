@@ -6,7 +6,7 @@ use std::sync::Arc;
 use rustc_hash::FxHashMap;
 
 use super::parameters::Parameters;
-use super::settings::{Estimates, GuardSetting};
+use super::settings::{Estimates, GuardSetting, ReplaySettings};
 use super::side_files::SideFiles;
 use super::trace_file::TraceFile;
 use crate::core::error::{Error, Result, quoted};
@@ -116,6 +116,20 @@ impl PolicyReader {
             warnings: Vec::new(),
             seed: trace.seed,
         })
+    }
+
+    /// A reader of policies for a pool that has no trace.
+    pub fn without_trace(settings: &ReplaySettings, seed: u64) -> Result<Self> {
+        let settings = settings.clone();
+        let nothing = TraceFile::of(Source::from_bytes("", ""), &ReplaySettings::default())?;
+        Self::new(
+            &TraceFile {
+                settings,
+                seed,
+                ..nothing
+            },
+            Path::new(""),
+        )
     }
 
     fn open(&mut self, path: &Path) -> Result<Source> {

@@ -24,6 +24,16 @@ pub struct LongWait {
     pub waits: Vec<Stretch>,
 }
 
+/// One of the jobs whose delay differs most between the baseline and another run.
+pub struct Difference {
+    pub run: usize,
+    pub job: usize,
+    /// Under the baseline, and in that run.
+    pub delays: [Millis; 2],
+    /// Its waits on the side where it waits longer.
+    pub waits: Vec<Stretch>,
+}
+
 /// A trace with the policies to replay it under.
 pub struct Replays {
     pub setup: Setup,
@@ -179,19 +189,36 @@ impl Replays {
             .collect()
     }
 
-    /// For each run, the few jobs that waited longest, and why. Nothing follows the waits of
-    /// several pools.
+    /// Why each of these jobs waited in a run. Nothing follows the waits of several pools, or those
+    /// that the trace recorded.
+    fn waits_of(&self, run: usize, runs: &[Run], jobs: &[usize]) -> Result<Vec<Vec<Stretch>>> {
+        const JOBS_RANKED: u64 = 2_000_000;
+        let policy = &self.policies[run];
+        if jobs.is_empty() || policy.is_recorded() || !self.setup.trace.catalog.pools.is_empty() {
+            return Ok(vec![Vec::new(); jobs.len()]);
+        }
+        let mut all = timelines(
+            &self.setup.replay(policy),
+            &runs[run].schedule,
+            jobs,
+            JOBS_RANKED,
+        )?;
+        all.iter_mut()
+            .for_each(|waits| waits.retain(|stretch| stretch.phase != Phase::Running));
+        Ok(all)
+    }
+
+    /// For each run, the few jobs that waited longest, and why.
     pub fn longest_waits(&self, runs: &[Run]) -> Result<Vec<Vec<LongWait>>> {
         const JOBS_LISTED: usize = 5;
-        const JOBS_RANKED: u64 = 2_000_000;
         if !self.setup.trace.catalog.pools.is_empty() {
             return Ok(Vec::new());
         }
-        let of_run = |(policy, run): (&Policy, &Run)| {
-            let replay = self.setup.replay(policy);
-            let mut longest: Vec<_> = run
+        let workload = self.setup.workload();
+        let of_run = |run: usize| {
+            let mut longest: Vec<_> = runs[run]
                 .schedule
-                .delays(&replay.workload)
+                .delays(&workload)
                 .filter(|&(_, delay)| delay > 0)
                 .collect();
             longest.sort_unstable_by_key(|&(job, delay)| (std::cmp::Reverse(delay), job));
@@ -200,16 +227,36 @@ impl Replays {
                 .take(JOBS_LISTED)
                 .map(|&(job, _)| job)
                 .collect();
-            let long_wait = |(mut waits, (job, delay)): (Vec<Stretch>, _)| {
-                waits.retain(|stretch| stretch.phase != Phase::Running && !policy.is_recorded());
-                LongWait { job, delay, waits }
-            };
-            Ok(timelines(&replay, &run.schedule, &jobs, JOBS_RANKED)?
-                .into_iter()
-                .zip(longest)
-                .map(long_wait)
+            let waits = self.waits_of(run, runs, &jobs)?.into_iter().zip(longest);
+            Ok(waits
+                .map(|(waits, (job, delay))| LongWait { job, delay, waits })
                 .collect())
         };
-        self.policies.iter().zip(runs).map(of_run).collect()
+        (0..runs.len()).map(of_run).collect()
+    }
+
+    /// For each run after the first, the jobs that lose most by it, and then those that gain most.
+    pub fn largest_differences(&self, runs: &[Run]) -> Result<Vec<Difference>> {
+        const JOBS_LISTED: usize = 10;
+        let (workload, mut differences) = (self.setup.workload(), Vec::new());
+        for run in 1..runs.len() {
+            let both = |(job, own)| Some((job, [runs[0].schedule.delay(&workload, job)?, own]));
+            let all = Vec::from_iter(runs[run].schedule.delays(&workload).filter_map(both));
+            for (slower, sign) in [(run, 1), (0, -1)] {
+                let size = |[usual, own]: [Millis; 2]| sign * (own - usual);
+                let mut largest =
+                    Vec::from_iter(all.iter().copied().filter(|&(_, delays)| size(delays) > 0));
+                largest.sort_unstable_by_key(|&(job, delays)| (-size(delays), job));
+                let jobs = Vec::from_iter(largest.iter().take(JOBS_LISTED).map(|&(job, _)| job));
+                let waits = self.waits_of(slower, runs, &jobs)?.into_iter().zip(largest);
+                differences.extend(waits.map(|(waits, (job, delays))| Difference {
+                    run,
+                    job,
+                    delays,
+                    waits,
+                }));
+            }
+        }
+        Ok(differences)
     }
 }

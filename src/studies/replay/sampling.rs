@@ -8,7 +8,9 @@ use rand_chacha::ChaCha8Rng;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+use super::Replays;
 use super::fidelity::Fidelity;
+use super::filling::unsplit_gain;
 use super::run::{Run, each, verify};
 use super::setup::Setup;
 use crate::core::error::{Error, Result, quoted};
@@ -88,7 +90,45 @@ pub struct SampledRun {
     pub warnings: Vec<Message>,
 }
 
+/// Policies side by side on the same sampled windows.
+pub struct Sampled<'t> {
+    pub sampling: Sampling<'t>,
+    pub runs: Vec<SampledRun>,
+    pub warnings: Vec<Message>,
+}
+
 impl SampleSettings {
+    /// With `checks`, every schedule is verified.
+    pub fn compare<'t>(
+        &self,
+        replays: &'t Replays,
+        checks: bool,
+        seed: u64,
+    ) -> Result<Sampled<'t>> {
+        let Replays {
+            setup, policies, ..
+        } = replays;
+        let sampling = self.draw(setup, &setup.window, setup.warmup.unwrap_or(0), seed)?;
+        let fidelity = (policies.len() > 1)
+            .then(|| replays.fidelity(setup.workload(), &[]))
+            .transpose()?
+            .flatten();
+        let runs = sampling.compare(policies, setup.rules, checks, fidelity.as_ref())?;
+        let of_runs = runs.iter().flat_map(|run| run.warnings.clone());
+        let mut warnings = Vec::from_iter(of_runs.chain(sampling.doubt()));
+        let with_rounds = policies.iter().filter(|_| setup.rules.round > 0);
+        warnings.extend(
+            with_rounds
+                .filter_map(|policy| unsplit_gain(&policies[0], policy))
+                .map(Message::from),
+        );
+        Ok(Sampled {
+            sampling,
+            runs,
+            warnings,
+        })
+    }
+
     pub fn is_set(&self) -> bool {
         *self != Self::default()
     }

@@ -16,7 +16,7 @@ use crate::core::policy::{Admission, Lack, Policy, Rules};
 use crate::core::replay::{Opening, Replay};
 use crate::core::workload::site::SitePlan;
 use crate::core::workload::time::{DAY, Millis};
-use crate::core::workload::{TokenKind, Trace, Window, Workload};
+use crate::core::workload::{Catalog, Request, TokenKind, Trace, Window, Workload};
 use crate::edges::input::settings::Format;
 use crate::edges::input::table::UNCUT_ADVICE;
 use crate::edges::input::{
@@ -148,6 +148,11 @@ impl Setup {
                 .try_for_each(|policy| check_tokens(policy, tokens))?;
         }
         side.iter().try_for_each(|side| side.check_zones(&trace))?;
+        for model in policies.iter().filter_map(Policy::model) {
+            check_gaps(model, &trace.requests, &trace.catalog, |job| {
+                trace.id(job).into()
+            })?;
+        }
         check_names(
             &read,
             site.is_some() || trace.catalog.aus.has_quotas(),
@@ -374,6 +379,34 @@ fn check_names(read: &ReadSummary, has_names_elsewhere: bool, policies: &[Policy
              this replay goes by them; {UNCUT_ADVICE}"
         );
         return Err(Error::in_file(&read.file, problem));
+    }
+    Ok(())
+}
+
+/// Refuses a job that lacks a value without which the model cannot score it.
+pub fn check_gaps(
+    model: &Model,
+    jobs: &[Request],
+    catalog: &Catalog,
+    id: impl Fn(&Request) -> String,
+) -> Result<()> {
+    let gaps = model.refused_gaps();
+    for job in jobs.iter().take_while(|_| !gaps.0.is_empty()) {
+        let number = |extra: usize| {
+            let column = catalog
+                .extras
+                .iter()
+                .find(|column| column.name == model.extras()[extra].column);
+            column.map_or(f64::NAN, |column| {
+                column.numbers[column.cells[job.row as usize] as usize]
+            })
+        };
+        if let Some(problem) = gaps.problem_of(job, number) {
+            return Err(Error::Unsuitable(format!(
+                "for the job {}, {problem}",
+                quoted(&id(job))
+            )));
+        }
     }
     Ok(())
 }

@@ -8,7 +8,7 @@ use crate::core::features::Extra;
 use crate::core::limits;
 use crate::core::workload::time::{Millis, SECOND, round_millis};
 use crate::core::workload::{Level, NO_LIMIT, Request};
-use crate::edges::input::field::folded;
+use crate::edges::input::field::{Field, folded};
 
 const KEYS: [&str; 17] = [
     "time_s",
@@ -242,25 +242,40 @@ impl Fields {
             .into_iter()
             .flatten();
         let mut named = cells.filter(|(name, _)| folded(name) == folded(&extra.column));
-        let cell = named.next().map_or(&Value::Null, |(_, cell)| cell);
-        let Some(levels) = &extra.levels else {
+        // A model's feature can be the user, the AU or the name, which have keys of their own.
+        let of_own_key = || {
+            self.0.get(
+                extra
+                    .column
+                    .parse::<Field>()
+                    .ok()
+                    .filter(|field| field.is_name())?
+                    .name(),
+            )
+        };
+        let cell = named
+            .next()
+            .map(|(_, cell)| cell)
+            .or_else(of_own_key)
+            .unwrap_or(&Value::Null);
+        if extra.levels.is_none() {
             let number = cell.as_f64().or(cell.as_bool().map(f64::from));
             return match number {
                 None if !cell.is_null() => Err(expected(&extra.column, "a number", cell)),
                 number => Ok(number),
             };
-        };
+        }
         let value = match cell {
             Value::Null => String::new(),
             Value::Bool(flag) => flag.to_string(),
-            _ => text(cell)
-                .ok_or_else(|| expected(&extra.column, "text", cell))?
-                .to_lowercase(),
+            _ => text(cell).ok_or_else(|| expected(&extra.column, "text", cell))?,
         };
-        Ok(levels
-            .iter()
-            .position(|level| *level == value)
-            .map(|position| position as f64))
+        let position = extra.position(
+            &value,
+            &value.to_lowercase(),
+            cell.as_f64().unwrap_or(f64::NAN),
+        );
+        Ok(Some(position).filter(|position| !position.is_nan()))
     }
 
     fn submission(&self, extras: &[Extra]) -> Result<Submission> {

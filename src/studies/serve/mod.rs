@@ -16,7 +16,7 @@ pub use self::message::{Fields, Reply};
 use self::roster::{Entry, Roster};
 pub use self::settings::{Deployment, ServeSettings};
 use crate::core::error::{Error, Result};
-use crate::core::features::Extra;
+use crate::core::features::{Extra, RefusedGaps};
 use crate::core::limits;
 use crate::core::live::{LivePool, SavedPool};
 use crate::core::policy::Admission;
@@ -28,6 +28,7 @@ use crate::edges::state_file::{StateFile, Stored};
 pub struct Service {
     pool: LivePool,
     extras: Vec<Extra>,
+    refused_gaps: RefusedGaps,
     books: Books,
     pub routine: Routine,
     state: Option<StateFile>,
@@ -78,6 +79,10 @@ impl Service {
         } = deployment;
         let mut service = Self {
             extras: policy.extras().to_vec(),
+            refused_gaps: policy
+                .model()
+                .map(|model| model.refused_gaps())
+                .unwrap_or_default(),
             books: Books {
                 knows_capacity: catalog.capacity > 0,
                 ..Books::default()
@@ -114,8 +119,13 @@ impl Service {
         let mut last_event = None;
         for line in stored.messages.split_inclusive(|&byte| byte == b'\n') {
             let fields = Fields::parse(line)?;
-            let is_event = matches!(self.handle(&fields)?, Reply::Confirmed { .. });
-            last_event = is_event.then_some(fields);
+            let message = fields.message(&self.extras)?;
+            self.check(&message)?;
+            last_event = (!message.action.is_question()).then_some(fields);
+            match message.action {
+                Action::Rank => self.advance_to(message.time)?,
+                _ => drop(self.carry_out(message)?),
+            }
         }
         self.unconfirmed = last_event.map(|fields| fields.line());
         Ok(())
@@ -211,7 +221,13 @@ impl Service {
                 "the service has had its limit of {} jobs; start a new one",
                 u32::MAX
             )),
-            Action::Submit(submission) => self.books.jobs.check_new(&submission.id),
+            Action::Submit(job) => {
+                let column = |extra: usize| job.columns[extra].unwrap_or(f64::NAN);
+                self.refused_gaps
+                    .problem_of(&job.request, column)
+                    .map_or(Ok(()), refuse)?;
+                self.books.jobs.check_new(&job.id)
+            }
             Action::Change(change, id) => self.books.jobs.check(*change, id).map(drop),
             Action::Rank | Action::Decide { .. } if !self.books.knows_capacity => refuse(
                 "the cluster's capacity is not known; send a `capacity` event, or start the \
@@ -222,7 +238,8 @@ impl Service {
         }
     }
 
-    /// A round moves a plan and a guard on, so `decide` is stored as the events are.
+    /// Questions are stored as the events are. Each moves the clock, and a round moves a plan and a
+    /// guard on.
     fn store(&mut self, message: &Message, fields: &Fields) -> Result<()> {
         let is_due = self.state.as_ref().is_some_and(StateFile::needs_checkpoint);
         let checkpoint = (is_due && self.books.latest < Some(message.time))
@@ -234,19 +251,20 @@ impl Service {
         if let Some(checkpoint) = checkpoint {
             file.replace(checkpoint)?;
         }
-        match message.action {
-            Action::Rank => Ok(()),
-            _ => file.append(&fields.line()),
-        }
+        file.append(&fields.line())
+    }
+
+    fn advance_to(&mut self, time: Millis) -> Result<()> {
+        self.books.latest = Some(time);
+        self.pool
+            .advance_to(time - self.books.origin.unwrap_or(time))
     }
 
     fn carry_out(&mut self, Message { time, action }: Message) -> Result<Reply> {
-        self.books.latest = Some(time);
         if matches!(action, Action::Submit(_)) {
             self.books.origin.get_or_insert(time);
         }
-        self.pool
-            .advance_to(time - self.books.origin.unwrap_or(time))?;
+        self.advance_to(time)?;
         match action {
             Action::Submit(submission) => self.submit(*submission),
             Action::Change(change, id) => {

@@ -1,6 +1,6 @@
 //! The settings of a service, and the policy and the cluster that follow from them.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
@@ -12,7 +12,7 @@ use crate::core::policy::{Admission, Lack, Policy, Rules};
 use crate::core::workload::time::Span;
 use crate::core::workload::{Catalog, DEFAULT_SEED, ExtraColumn};
 use crate::edges::input::{Source, TableSettings, read_quotas, sha256_hex};
-use crate::studies::replay::{PolicyReader, PolicySpec, ReplaySettings, TraceFile};
+use crate::studies::replay::{PolicyReader, PolicySpec, ReplaySettings};
 
 /// The cluster that a [`Service`](crate::Service) advises on.
 ///
@@ -39,11 +39,11 @@ pub struct Deployment {
 }
 
 impl ServeSettings {
-    /// A reader of policies for a pool with no trace.
     pub(crate) fn reader(&self) -> Result<PolicyReader> {
-        let no_trace = TraceFile::of(Source::from_bytes("", ""), &ReplaySettings::default())?;
-        let seed = self.seed.unwrap_or(DEFAULT_SEED);
-        PolicyReader::new(&TraceFile { seed, ..no_trace }, Path::new(""))
+        PolicyReader::without_trace(
+            &ReplaySettings::default(),
+            self.seed.unwrap_or(DEFAULT_SEED),
+        )
     }
 
     /// A tuned model brings the rules under which it was judged, and those include its admission

@@ -344,6 +344,23 @@ fn any_job_of_a_long_queue_can_leave_it() {
 }
 
 #[test]
+fn a_plan_that_has_nothing_to_decide_keeps_no_record_of_every_job() {
+    let ((trace, rules), policy) = (trace_from_zero(3), policy("plan"));
+    let mut caller = Caller::new(&trace, &policy, Rules { round: 0, ..rules }, 0);
+    let mut sizes = Vec::new();
+    for id in 0..=4096 {
+        caller.submit(id, &Request::default());
+        caller.report("start", id);
+        caller.now += 1000;
+        caller.report("finish", id);
+        if [1024, 4096].contains(&id) {
+            sizes.push(caller.service.checkpoint().unwrap().text().len());
+        }
+    }
+    assert!(sizes[1] < sizes[0] * 11 / 10, "{sizes:?}");
+}
+
+#[test]
 fn the_state_does_not_grow_with_the_history() {
     let (trace, rules) = trace_from_zero(3);
     let policy = policy("sjf:estimates=history");

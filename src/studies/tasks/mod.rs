@@ -12,7 +12,7 @@ mod workload;
 mod tests;
 
 pub use engine::{TaskCluster, TaskPolicy, TaskRun};
-pub use settings::{TaskRuns, TaskSettings};
+pub use settings::{SplitSettings, TaskRuns, TaskSettings};
 pub use workload::TaskSet;
 
 use crate::core::error::Result;

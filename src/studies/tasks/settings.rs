@@ -12,7 +12,8 @@ use crate::core::limits;
 use crate::core::message::Message;
 use crate::core::policy::queue_tree::QueueTree;
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, serde::Deserialize)]
+#[serde(default, rename_all = "kebab-case")]
 pub struct TaskSettings {
     /// Empty for all that can run.
     pub policy: Vec<TaskPolicy>,
@@ -23,6 +24,85 @@ pub struct TaskSettings {
     pub remote_penalty: f64,
     pub locality_wait: u32,
     pub nodes_per_job: Option<u32>,
+}
+
+impl Default for TaskSettings {
+    fn default() -> Self {
+        Self {
+            policy: Vec::new(),
+            slots: None,
+            nodes: None,
+            slots_per_node: None,
+            overhead: DEFAULT_OVERHEAD,
+            remote_penalty: 0.5,
+            locality_wait: 40,
+            nodes_per_job: None,
+        }
+    }
+}
+
+/// The numbers of tasks and of slots to try for one job.
+#[derive(Debug, Clone, serde::Deserialize)]
+#[serde(default)]
+pub struct SplitSettings {
+    pub tasks: Vec<u32>,
+    pub slots: Vec<u32>,
+    pub overhead: f64,
+}
+
+impl Default for SplitSettings {
+    fn default() -> Self {
+        Self {
+            tasks: vec![4, 8, 16, 32],
+            slots: vec![1, 2, 4, 8, 16],
+            overhead: DEFAULT_OVERHEAD,
+        }
+    }
+}
+
+/// The fixed cost of each task, in the unit of the work.
+const DEFAULT_OVERHEAD: f64 = 50.0;
+
+fn check_counts<'c>(
+    setting: &'static str,
+    counts: impl IntoIterator<Item = &'c u32>,
+) -> Result<()> {
+    if counts
+        .into_iter()
+        .all(|&count| (1..=limits::SLOTS).contains(&(count as usize)))
+    {
+        return Ok(());
+    }
+    Err(Error::setting(
+        format!("%s expects a whole number from 1 to {}", limits::SLOTS),
+        &[setting],
+    ))
+}
+
+fn check_amount(setting: &'static str, amount: f64) -> Result<()> {
+    if (0.0..=super::MOST_WORK).contains(&amount) {
+        Ok(())
+    } else {
+        Err(Error::setting(
+            "%s expects a number of 0 or more",
+            &[setting],
+        ))
+    }
+}
+
+impl SplitSettings {
+    pub fn run(&self, keys: &super::split::Keys) -> Result<super::split::Split> {
+        if self.tasks.is_empty() || self.slots.is_empty() {
+            return Err(Error::setting(
+                "%s and %s each need a number",
+                &["tasks", "slots"],
+            ));
+        }
+        check_counts("tasks", &self.tasks)?;
+        check_counts("slots", &self.slots)?;
+        check_amount("overhead", self.overhead)?;
+        Ok(keys.split(&self.tasks, &self.slots, self.overhead.abs()))
+    }
 }
 
 pub struct TaskRuns {
@@ -60,6 +140,18 @@ impl TaskSettings {
     }
 
     pub fn run(&self, set: &TaskSet, queues: Option<QueueTree>) -> Result<TaskRuns> {
+        if self.slots.or(self.nodes).is_none() {
+            return Err(Error::setting(
+                "the cluster needs %s or %s",
+                &["slots", "nodes"],
+            ));
+        }
+        check_counts("slots", &self.slots)?;
+        check_counts("nodes", &self.nodes)?;
+        check_counts("slots-per-node", &self.slots_per_node)?;
+        check_counts("nodes-per-job", &self.nodes_per_job)?;
+        check_amount("overhead", self.overhead)?;
+        check_amount("remote-penalty", self.remote_penalty)?;
         queues
             .as_ref()
             .map(|queues| place_jobs(set, Some(queues)))

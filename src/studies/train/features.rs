@@ -36,12 +36,13 @@ impl FeatureSettings {
     pub fn extras(&self) -> Vec<Extra> {
         let numbers = self.add_numeric.iter().map(|column| Extra {
             column: column.clone(),
-            levels: None,
+            ..Extra::default()
         });
         numbers
             .chain(self.add_categorical.iter().map(|column| Extra {
                 column: column.clone(),
                 levels: Some(Vec::new()),
+                ..Extra::default()
             }))
             .collect()
     }

@@ -195,10 +195,11 @@ pub fn train(
             schema,
             params: Some(chosen),
             ensemble,
+            link: None,
             aging: None,
         })),
         steering: Steering {
-            tokens: jobs.tokens.kind(),
+            tokens: jobs.tokens.as_ref().and_then(|source| source.kind()),
             ..Steering::default()
         },
         provenance: Some(provenance),
@@ -259,6 +260,7 @@ pub fn monotone_forest(
         schema,
         params: Some(params),
         ensemble,
+        link: None,
         aging: None,
     })
 }

@@ -73,7 +73,7 @@ impl WhatIf {
         })
     }
 
-    pub fn diagnose(&self) -> Result<Option<Diagnosis>> {
+    fn diagnose(&self) -> Result<Option<Diagnosis>> {
         let site = self.replays.setup.trace.catalog.site.as_deref();
         site.map(|site| Diagnosis::of(&self.replays.baseline(), site))
             .transpose()
@@ -104,6 +104,20 @@ impl WhatIf {
             .chain(texts.iter().map(String::as_str))
             .map(|text| Trial::prepare(&self.recorded, text, &key))
             .collect()
+    }
+
+    /// The trials of these changes. With none, it finds what holds the jobs back, and tries the remedies.
+    pub fn plan(&self, changes: &[String]) -> Result<(Vec<Trial>, Option<Diagnosis>)> {
+        let diagnosis = if changes.is_empty() {
+            self.diagnose()?
+        } else {
+            None
+        };
+        let remedies = diagnosis.as_ref().map(Diagnosis::trials);
+        Ok((
+            self.trials(remedies.as_deref().unwrap_or(changes))?,
+            diagnosis,
+        ))
     }
 
     pub fn run(&self, trial: &Trial) -> Result<Outcome> {

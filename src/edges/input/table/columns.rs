@@ -135,7 +135,7 @@ impl Columns {
         Ok(columns)
     }
 
-    fn set_unit(
+    pub(super) fn set_unit(
         &mut self,
         Pair {
             name: field,

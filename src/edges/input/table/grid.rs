@@ -14,6 +14,8 @@ pub struct Grid {
     cells: Values,
     /// Each row's number in its file, and where its cells end.
     rows: Vec<(u64, usize)>,
+    /// The zone that its timestamps are declared in, if they all are in one.
+    pub zone: Option<String>,
 }
 
 impl Grid {

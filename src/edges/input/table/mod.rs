@@ -62,6 +62,11 @@ pub struct Table {
     pub columns: Columns,
 }
 
+/// The zone of a name such as `Europe/Berlin`, or of an offset such as `+02:00`.
+fn zone_named(name: &str) -> Result<TimeZone, jiff::Error> {
+    jiff::fmt::temporal::DateTimeParser::new().parse_time_zone(name)
+}
+
 impl Table {
     pub fn open(source: &Source, settings: &TableSettings) -> Result<Self> {
         Self::open_with(source, settings, &[])
@@ -84,7 +89,7 @@ impl Table {
             .transpose()?
             .filter(|encoding| encoding.is_ascii_compatible() || is_wide());
         let zone = settings.timezone.as_ref().map(|name| {
-            TimeZone::get(name).map_err(|_| {
+            zone_named(name).map_err(|_| {
                 Error::Usage(format!(
                     "unknown --timezone {}; expected a name such as Europe/Berlin",
                     quoted(name)
@@ -102,11 +107,25 @@ impl Table {
             source: source.clone(),
             settings: settings.clone(),
             encoding,
-            zone: zone.transpose()?.or_else(|| swf::zone(&layout.preamble)),
+            zone: zone.transpose()?.or_else(|| match &layout.shape {
+                Shape::Grid(grid) => zone_named(grid.zone.as_ref()?).ok(),
+                _ => swf::zone(&layout.preamble),
+            }),
             styles: vec![Default::default(); layout.headers.len()],
             columns: Columns::map(source.name(), &layout, settings)?,
             layout,
         };
+        // Such cells carry their unit, so none needs to be assumed for them.
+        for &field in Field::ALL.iter().filter(|field| field.is_time()) {
+            let index = table
+                .columns
+                .get(field)
+                .filter(|column| column.unit.is_none())
+                .map(|column| column.index);
+            if index.is_some_and(|index| table.column_type(index) == ColumnType::Duration) {
+                table.columns.set_unit(&Pair::new(field.name(), "s"))?;
+            }
+        }
         if table.has_merged_priority() {
             table.columns.leave_out(Field::X);
             table.columns.leave_out(Field::Y);

@@ -1,15 +1,46 @@
 //! The model's ranking beside the scheduler's.
 
+use crate::core::workload::time::Millis;
 use crate::fronts::report::chart::{Axis, Chart};
 use crate::fronts::report::numbers::{count, figure};
 use crate::fronts::report::{Document, Table};
 use crate::studies::comparison::{Comparison, Disagreement, Inversion};
 use crate::studies::prediction::GUARD;
+use crate::studies::replay::Setup;
 
-/// `scheduler` names whose ranking the model's is set against.
-pub fn document(comparison: &Comparison, scheduler: &str, has_page: bool) -> Document {
+pub fn causes(reasons: &[(String, f64)]) -> String {
+    /// Points of this size only serve to keep classes of jobs apart, and would tell a reader nothing.
+    const VAST: f64 = 1e4;
+    let told = |(feature, size): &(String, f64)| match feature.as_str() {
+        GUARD => "the guard".into(),
+        _ if size.abs() >= VAST => feature.clone(),
+        _ => format!("{feature} {size:+.1}"),
+    };
+    Vec::from_iter(reasons.iter().map(told)).join(", ")
+}
+
+/// The same for the queue of one round of a replay.
+pub fn of_round(comparison: &Comparison, setup: &Setup, time: Millis, has_page: bool) -> Document {
+    let mut document = document(comparison, has_page);
+    document.is_synthetic = setup.is_synthetic;
+    document.verdict.insert(
+        0,
+        format!(
+            "This is the queue in the round at {}.",
+            setup.trace.moment(time)
+        ),
+    );
+    document
+}
+
+pub fn document(comparison: &Comparison, has_page: bool) -> Document {
     const PAIRS_SHOWN: usize = 3;
-    let mut document = Document::new("The model against the scheduler", has_page);
+    let [model, scheduler] = comparison.names.each_ref().map(String::as_str);
+    let mut document = Document::new(
+        format!("Two rankings of a queue: {model} and {scheduler}"),
+        has_page,
+    );
+    let [model_rank, scheduler_rank] = [model, scheduler].map(|name| format!("Rank under {name}"));
     let jobs = count(comparison.rows);
     document
         .verdict
@@ -25,12 +56,12 @@ pub fn document(comparison: &Comparison, scheduler: &str, has_page: bool) -> Doc
                     .find(|&(least, _)| spearman >= least)
                     .map_or("largely contradict each other", |(_, words)| words);
                 format!(
-                    "On {jobs} jobs, the model and {scheduler} {degree}: Spearman {spearman:.3}, \
+                    "On {jobs} jobs, {model} and {scheduler} {degree}: Spearman {spearman:.3}, \
                      Kendall {kendall:.3}, both corrected for ties."
                 )
             }
             None => format!(
-                "On {jobs} jobs, the model or {scheduler} ranks all alike, so there is no rank \
+                "On {jobs} jobs, {model} or {scheduler} ranks all alike, so there is no rank \
                  correlation."
             ),
         });
@@ -39,7 +70,7 @@ pub fn document(comparison: &Comparison, scheduler: &str, has_page: bool) -> Doc
         &comparison.scheduler_inversions,
     ];
     document.verdict.push(format!(
-        "A less important job (a worse X) goes first in {} pairs under the model, and in {} under \
+        "A less important job (a worse X) goes first in {} pairs under {model}, and in {} under \
          {scheduler}.",
         count(by_model.count as usize),
         count(by_scheduler.count as usize)
@@ -50,49 +81,56 @@ pub fn document(comparison: &Comparison, scheduler: &str, has_page: bool) -> Doc
             .iter()
             .map(|job| (job.scheduler_rank, job.model_rank))
             .collect();
-        let caption = "Each point is a job, and rank 1 goes first. Below the dashed line, the \
-                       model finds a job more urgent than the scheduler does.";
+        let caption = format!(
+            "Each point is a job, and rank 1 goes first. Below the dashed line, {model} finds a \
+             job more urgent than {scheduler} does."
+        );
         Chart::new(
             "ranks",
-            "The model's rank against the scheduler's",
-            caption,
-            Axis::linear("The scheduler's rank"),
+            "One rank against the other",
+            &caption,
+            Axis::linear(&scheduler_rank),
         )
-        .against_diagonal("The model's rank", points)
+        .against_diagonal(&model_rank, points)
     });
     if !comparison.disagreements.is_empty() {
         document.heading("The largest disagreements");
+        let all = || comparison.disagreements.iter();
+        let has_other_causes = all().any(|found| !found.scheduler_reasons.is_empty());
         let row = |found: &Disagreement| {
-            let told = |(feature, size): &(String, f64)| match feature.as_str() {
-                // Its points only serve to keep the tiers apart, and would tell a reader nothing.
-                GUARD => "the guard".into(),
-                _ => format!("{feature} {size:+.1}"),
-            };
-            let reasons: Vec<String> = found.reasons.iter().map(told).collect();
             let ranked = found.ranked;
-            [
+            let cells = [
                 found.job.clone(),
                 figure(ranked.scheduler_rank),
                 figure(ranked.model_rank),
                 format!("{:+}", ranked.rank_difference),
-                reasons.join(", "),
-            ]
+                causes(&found.reasons),
+            ];
+            cells
+                .into_iter()
+                .chain(has_other_causes.then(|| causes(&found.scheduler_reasons)))
+        };
+        let why = match has_other_causes {
+            true => vec![
+                format!("Why under {model}"),
+                format!("Why under {scheduler}"),
+            ],
+            false => vec!["Why (points against the mean job)".into()],
         };
         let headers = [
-            "Job",
-            "Scheduler's rank",
-            "Model's rank",
-            "Difference",
-            "Why (points against the mean job)",
+            "Job".into(),
+            scheduler_rank.clone(),
+            model_rank.clone(),
+            "Difference".into(),
         ];
-        document.table(Table::new(headers).with_rows(comparison.disagreements.iter().map(row)));
+        document.table(Table::new(headers.into_iter().chain(why)).with_rows(all().map(row)));
     }
     let mut pairs = Table::new([
         "Ranked by",
         "Less important, ranked first",
         "More important, ranked later",
     ]);
-    for (who, inversions) in [("the model", by_model), (scheduler, by_scheduler)] {
+    for (who, inversions) in [(model, by_model), (scheduler, by_scheduler)] {
         for Inversion {
             first,
             first_x,

@@ -150,3 +150,6 @@ pub fn document(found: &Forecast, top: usize) -> Document {
     (!notes.is_empty()).then(|| document.text(notes.join(" ")));
     document
 }
+
+/// How many jobs are listed, unless the user says otherwise.
+pub const JOBS_SHOWN: usize = 40;

@@ -307,7 +307,11 @@ pub fn jobs(table: &input::Table, jobs: &JobTable) -> Facts {
     };
     let mut facts = Facts::of_table(table, "job table", |field| {
         is_input(field)
-            || [Field::Id, Field::Label, Field::Limit, jobs.tokens.field()].contains(&field)
+            || [Field::Id, Field::Label, Field::Limit].contains(&field)
+            || jobs
+                .tokens
+                .as_ref()
+                .is_some_and(|source| source.field() == field)
     });
     let labels = extent(jobs.labels.iter().copied());
     facts.add(

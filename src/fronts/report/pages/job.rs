@@ -6,11 +6,34 @@ use super::explain::{demands, differences, lines, table};
 use crate::core::policy::Policy;
 use crate::core::workload::time::{Millis, seconds, spoken};
 use crate::fronts::report::Document;
-use crate::studies::replay::Setup;
 use crate::studies::replay::explain::Explanation;
+use crate::studies::replay::inquiry::Inquiry;
+use crate::studies::replay::{Replays, Setup};
+
+pub fn document(
+    Replays {
+        setup, policies, ..
+    }: &Replays,
+    inquiry: Inquiry,
+) -> (Document, Value) {
+    let (workload, mut document) = (setup.workload(), Document::default());
+    let explained = policies.iter().zip(inquiry.explanations);
+    let runs = Vec::from_iter(
+        explained.map(|(policy, found)| describe(setup, policy, inquiry.job, found, &mut document)),
+    );
+    let request = &workload.requests[inquiry.job];
+    let (id, submit_s) = (
+        setup.trace.id(request),
+        seconds(request.submit - workload.origin()),
+    );
+    (
+        document,
+        json!({"read": setup.read, "job": id, "submit_s": submit_s, "runs": runs}),
+    )
+}
 
 /// Adds one policy's part to the document, and returns it as JSON.
-pub fn describe(
+fn describe(
     setup: &Setup,
     policy: &Policy,
     job: usize,

@@ -1,22 +1,24 @@
 //! What labelling by rule gave.
 
-use ndarray::Array2;
 use serde_json::{Value, json};
 
 use crate::core::features::Input;
 use crate::core::stats::extent;
-use crate::edges::input::ReadSummary;
+
 use crate::fronts::report::numbers::{count, figure};
 use crate::fronts::report::{Document, Table};
-use crate::studies::labels::LabelRules;
+use crate::studies::labels::labelling::Labelling;
 
 /// `labels` has each row's group and label.
 pub fn document(
-    rules: &LabelRules,
-    inputs: &Array2<f64>,
-    labels: &[(usize, f64)],
-    read: &ReadSummary,
+    Labelling {
+        rules,
+        jobs,
+        labels,
+        ..
+    }: &Labelling,
 ) -> (Document, Value) {
+    let (inputs, read) = (jobs.inputs(), jobs.read());
     let mut document = Document::default();
     let longest = inputs
         .column(Input::Waiting as usize)

@@ -3,10 +3,12 @@
 use serde_json::{Value, json};
 
 use super::train;
-use crate::core::features::{Feature, Origin};
+use crate::core::features::{Feature, Input, Origin};
 use crate::core::model::{Model, Scorer, Steering};
-use crate::core::workload::time::spoken;
-use crate::edges::onnx::{Exported, OUTPUT, RawField};
+use crate::core::workload::DEFAULT_ESTIMATE;
+use crate::core::workload::time::{minutes, spoken};
+use crate::edges::onnx::{Content, Exported, Imported, OUTPUT, RawField};
+use crate::fronts::report::numbers::count;
 use crate::fronts::report::{Document, Table};
 
 /// What the caller must do to get the schedule that was judged.
@@ -16,8 +18,12 @@ fn duties(steering: &Steering) -> Vec<String> {
             0 => "whenever a job arrives or ends".into(),
             round => format!("every {}", spoken(round)),
         };
+        let yields = match conditions.admission.as_str() {
+            "first-fit" => format!(", and at most {} yields in each", conditions.yield_limit),
+            _ => String::new(),
+        };
         format!(
-            "It was judged under the admission rule `{}`, with a round {rounds}.",
+            "It was judged under the admission rule `{}`, with a round {rounds}{yields}.",
             conditions.admission
         )
     });
@@ -56,6 +62,15 @@ pub fn exported(
         ]
     };
     document.table(Table::new(["Input", "Holds"]).with_rows(inputs.iter().map(row)));
+    let is_estimate = |field: &RawField| {
+        matches!(
+            field.content,
+            Content::Job(Input::Remaining | Input::Estimate | Input::Limit) | Content::Backlog
+        )
+    };
+    if inputs.iter().any(is_estimate) {
+        document.text(format!("A job's whole estimate is the one that it declares, or else its limit, or else {:.0} minutes.", minutes(DEFAULT_ESTIMATE)));
+    }
     document.next = Some(format!(
         "check the file with `ares replay TRACE --policy {name}`."
     ));
@@ -63,7 +78,14 @@ pub fn exported(
     (document, json!({"inputs": names, "output": OUTPUT}))
 }
 
-pub fn imported(model: &Model, higher_is_urgent: bool) -> (Document, Value) {
+pub fn imported(
+    Imported {
+        model,
+        checked_rows,
+        ..
+    }: &Imported,
+    higher_is_urgent: bool,
+) -> (Document, Value) {
     let mut document = Document::default();
     let Scorer::Trees(trees) = &model.scorer else {
         return (document, json!({}));
@@ -77,6 +99,21 @@ pub fn imported(model: &Model, higher_is_urgent: bool) -> (Document, Value) {
         "The model is a {}. {sign} lowest score goes first.",
         train::kind(trees)
     ));
+    document.verdict.extend(checked_rows.map(|rows| {
+        format!(
+            "It gives the source's scores on all {} rows of the check.",
+            count(rows)
+        )
+    }));
+    if trees
+        .schema
+        .features
+        .iter()
+        .any(|feature| feature.refuses_gaps)
+    {
+        document.verdict.push("The file does not say where its trees send a missing value, so a job with an empty cell \
+             will be refused.".into());
+    }
     let row = |(at, feature): (usize, &Feature)| {
         let kind = if matches!(feature.origin, Origin::Extra(_)) {
             "your column"
@@ -104,6 +141,6 @@ pub fn imported(model: &Model, higher_is_urgent: bool) -> (Document, Value) {
         .collect();
     (
         document,
-        json!({"trees": trees.ensemble.tree_count(), "nodes": trees.ensemble.node_count(), "features": names}),
+        json!({"trees": trees.ensemble.tree_count(), "nodes": trees.ensemble.node_count(), "features": names, "checked_rows": checked_rows}),
     )
 }

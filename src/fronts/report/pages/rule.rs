@@ -183,9 +183,9 @@ pub fn add_formula(document: &mut Document, model: &Model) {
         .for_each(|formula| document.code(format!("score = {formula}")));
 
     let notes = [
-        steering
-            .plan
-            .map(|_| "Replays go by the plan, and other commands by this score.".into()),
+        steering.plan.map(|_| {
+            "Replays and services go by the plan, and other commands by this score.".into()
+        }),
         model.aging().map(|aging| {
             format!(
                 "Past a wait of {}, the score falls by {} an hour.",

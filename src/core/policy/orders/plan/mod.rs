@@ -464,7 +464,8 @@ impl Ranker for Planner {
                     .insert(job, None, &mut self.run_times, state)
                     .outlook
                     .geometric_mean();
-                self.shadow.submitted(job, guess as Millis, &state.cluster);
+                self.shadow
+                    .submitted(job, guess as Millis, &state.cluster)?;
             }
             Event::Started => {
                 if let Some((kind, outlook)) = self.waiting.remove(job) {

@@ -21,6 +21,8 @@ const FADING: f64 = 0.1;
 /// The jobs that the shadow may replay on guesses, for each arrival or round that has passed since
 /// it last did.
 const GUESSES_PER_EVENT: usize = 8;
+/// While nothing is planned, the shadow catches up once in so many arrivals.
+const ARRIVALS_BETWEEN_CATCH_UPS: usize = 1024;
 
 #[derive(Clone)]
 pub struct Shadow {
@@ -52,6 +54,8 @@ struct Seen {
     jobs: VecDeque<SeenJob>,
     /// The first, from the start of the trace, that has not left the real cluster.
     first_open: usize,
+    /// What `first` was when the longest wait was last worked out.
+    first_at_last_guess: usize,
     /// The shadow's number for each job of the real cluster, which may have rejected some.
     numbers: rustc_hash::FxHashMap<JobId, usize>,
 }
@@ -78,6 +82,28 @@ impl Future for Seen {
 
     fn run_time(&mut self, job: &Job) -> Millis {
         self.jobs[job.id.index() - self.first].run_time
+    }
+}
+
+impl Seen {
+    /// Runs the shadow as far as the run times are known, and forgets the jobs that it is done with.
+    fn catch_up(
+        &mut self,
+        sim: &mut Sim<AnyScheduler>,
+        longest: &mut LongestWait,
+        now: Millis,
+    ) -> Result<()> {
+        let open = self.jobs.get(self.first_open - self.first);
+        sim.run_until(
+            open.map_or(now, |job| job.request.submit) - 1,
+            self,
+            longest,
+        )?;
+        let held = sim.state().jobs().map(|(_, job)| job.id);
+        let oldest = held.fold(sim.state().next_id(), JobId::min).index();
+        self.jobs
+            .drain(..oldest - std::mem::replace(&mut self.first, oldest));
+        Ok(())
     }
 }
 
@@ -157,7 +183,7 @@ impl Shadow {
         Ok(())
     }
 
-    pub fn submitted(&mut self, job: &Job, guess: Millis, cluster: &Cluster) {
+    pub fn submitted(&mut self, job: &Job, guess: Millis, cluster: &Cluster) -> Result<()> {
         let sim = self.sim.get_or_insert_with(|| {
             Sim::new(
                 State::new(empty_like(cluster), None),
@@ -184,6 +210,10 @@ impl Shadow {
             is_known: false,
         });
         self.events += 1;
+        if (self.jobs.first + self.jobs.jobs.len()).is_multiple_of(ARRIVALS_BETWEEN_CATCH_UPS) {
+            self.jobs.catch_up(sim, &mut self.longest, cluster.now)?;
+        }
+        Ok(())
     }
 
     /// The job has left the real cluster, after running for so long.
@@ -193,6 +223,7 @@ impl Shadow {
             jobs,
             first_open,
             numbers,
+            ..
         } = &mut self.jobs;
         if let Some(job) = numbers
             .remove(&job)
@@ -220,17 +251,11 @@ impl Shadow {
         else {
             return Ok(0.0);
         };
-        if self.events * GUESSES_PER_EVENT >= jobs.jobs.len() {
-            let open = jobs.jobs.get(jobs.first_open - jobs.first);
-            sim.run_until(
-                open.map_or(now, |job| job.request.submit) - 1,
-                jobs,
-                longest,
-            )?;
-            let held = sim.state().jobs().map(|(_, job)| job.id);
-            let oldest = held.fold(sim.state().next_id(), JobId::min).index();
-            jobs.jobs
-                .drain(..oldest - std::mem::replace(&mut jobs.first, oldest));
+        if self.events * GUESSES_PER_EVENT
+            >= jobs.first + jobs.jobs.len() - jobs.first_at_last_guess
+        {
+            jobs.catch_up(sim, longest, now)?;
+            jobs.first_at_last_guess = jobs.first;
 
             let (mut fork, mut guessed) = (sim.clone(), *longest);
             fork.run_until(now, jobs, &mut guessed)?;

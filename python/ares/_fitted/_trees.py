@@ -1,0 +1,144 @@
+"""Trees in the form that the native half takes. `src/fronts/python/fitted.rs` is the other end."""
+
+from __future__ import annotations
+
+import json
+import math
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from typing import Literal, TypeVar
+
+import pandas as pd
+
+from .._errors import AresError
+from .._features import are_numbers
+
+Node = TypeVar("Node")
+Ranges = list[tuple[float, float]]
+
+
+def refusal(estimator: object, problem: str) -> AresError:
+    return AresError(
+        f"this {type(estimator).__name__} {problem}, so it cannot be imported; "
+        "give the estimator itself to ares.replay as a policy"
+    )
+
+
+def below(value: float) -> float:
+    return math.nextafter(value, -math.inf)
+
+
+def above(value: float) -> float:
+    return math.nextafter(value, math.inf)
+
+
+def outside(ranges: Ranges) -> Ranges:
+    """The values that are in none of the ranges, which must be in order and must not overlap."""
+    starts = [-math.inf, *(above(most) for _, most in ranges)]
+    ends = [*(below(least) for least, _ in ranges), math.inf]
+    return [(least, most) for least, most in zip(starts, ends, strict=True) if least <= most]
+
+
+@dataclass
+class Split:
+    """Values up to the threshold go left. If there are ranges, the values in those go left instead."""
+
+    feature: int
+    missing_goes_left: bool
+    threshold: float = 0.0
+    ranges: Ranges | None = None
+
+    @classmethod
+    def with_gap(cls, feature: int, missing_goes_left: bool, last: float, gap: tuple[float, float]) -> Split:
+        """Values up to ``last`` go left, but those within ``gap`` count as missing."""
+        least, most = gap
+        parts = [(-math.inf, min(last, below(least))), *[gap] * missing_goes_left, (above(most), last)]
+        return cls(feature, missing_goes_left, ranges=[(low, high) for low, high in parts if low <= high])
+
+
+@dataclass
+class Tree:
+    """The root is first, and children stand after their parent. A leaf has -1 for its children."""
+
+    left: list[int] = field(default_factory=list)
+    right: list[int] = field(default_factory=list)
+    feature: list[int] = field(default_factory=list)
+    threshold: list[float] = field(default_factory=list)
+    missing_goes_left: list[bool] = field(default_factory=list)
+    value: list[float] = field(default_factory=list)
+    ranges: dict[int, Ranges] = field(default_factory=dict)
+
+    @classmethod
+    def walk(cls, root: Node, visit: Callable[[Node], float | tuple[Split, Node, Node]]) -> Tree:
+        """``visit`` gives the value of a leaf, or a split with its left and right child."""
+        tree, nodes = cls(), [root]
+        for at, node in enumerate(nodes):
+            found = visit(node)
+            if isinstance(found, tuple):
+                split, left, right, value = found[0], len(nodes), len(nodes) + 1, 0.0
+                nodes += found[1:]
+            else:
+                split, left, right, value = Split(-1, False), -1, -1, found
+            tree.left.append(left)
+            tree.right.append(right)
+            tree.feature.append(split.feature)
+            tree.threshold.append(split.threshold)
+            tree.missing_goes_left.append(split.missing_goes_left)
+            tree.value.append(value)
+            if split.ranges is not None:
+                tree.ranges[at] = split.ranges
+        return tree
+
+
+@dataclass
+class Fitted:
+    """The score is the link function of the base plus one leaf of each tree."""
+
+    kind: str
+    features: list[str]
+    trees: list[Tree] = field(default_factory=list)
+    base: float = 0.0
+    function: Literal["exponential", "logistic", "signed_square"] | None = None
+    is_negated: bool = False
+    # Whether a value must be below a threshold to go left, and whether it is first rounded to single precision.
+    is_strict: bool = False
+    is_single: bool = False
+    # The features that the source turns into positions among categories.
+    categories: dict[int, pd.Index] = field(default_factory=dict)
+    # What the source accepts, and the share of a score that its own rounding can change.
+    takes_gaps: bool = True
+    tolerance: float = 1e-9
+
+    @property
+    def link(self) -> str | None:
+        return self.function and json.dumps({"function": self.function, "is_negated": self.is_negated})
+
+    @property
+    def levels(self) -> list[list[str] | None]:
+        """Categories of text are tested by their positions, and those of numbers by their values."""
+        texts = {at: list(map(str, own)) for at, own in self.categories.items() if not are_numbers(own)}
+        return [texts.get(at) for at in range(len(self.features))]
+
+    def negate(self) -> None:
+        self.is_negated = True
+        if self.function is None:
+            self.base = -self.base
+            for tree in self.trees:
+                tree.value = [-value for value in tree.value]
+
+    def split_on_categories(self, feature: int, missing_goes_left: bool, left: Iterable[int]) -> Split:
+        """``left`` are positions among the feature's categories. An unknown category counts as missing."""
+        categories = self.categories[feature]
+        known, chosen = set(range(len(categories))), set(left)
+        apart = known - chosen if missing_goes_left else known & chosen
+        if are_numbers(categories):
+            ranges = sorted((float(categories[at]),) * 2 for at in apart)
+        else:
+            # Ranges that touch are joined, which saves splits.
+            ranges = [(at - 0.5, below(at + 0.5)) for at in sorted(apart)]
+        return Split(feature, missing_goes_left, ranges=outside(ranges) if missing_goes_left else ranges)
+
+
+def whole_parts(codes: Iterable[int]) -> Ranges:
+    """The values whose whole part is among the codes."""
+    return [(float(code), below(code + 1.0)) for code in sorted(codes)]

@@ -1,0 +1,102 @@
+//! The calls on a site.
+
+use std::sync::Arc;
+
+use pyo3::prelude::*;
+
+use super::answer::{Answer, Call, spelled};
+use super::frames::Given;
+use super::work::in_parallel;
+use crate::core::error::Result;
+use crate::edges::output::Memory;
+use crate::fronts::report::{json, pages, tables};
+use crate::studies::forecast::{self as forecasting, ForecastSettings};
+use crate::studies::replay::ReplaySettings;
+use crate::studies::validate::Validator;
+use crate::studies::whatif::WhatIf;
+
+#[pyfunction]
+pub fn validate(py: Python, trace: Given, policy: Option<String>, call: Call) -> PyResult<Answer> {
+    in_parallel(py, call.threads, || {
+        let validator = Arc::new(Validator::prepare(
+            call.trace(&trace, call.section()?)?,
+            policy,
+        )?);
+        let validation = validator.validate()?;
+        let (causes, warnings) = (
+            Vec::from_iter(spelled(validation.causes.clone())),
+            validation.run.warnings(),
+        );
+        let (json, for_page) = (
+            json::validate(&validator.replays.setup, &validation, &causes),
+            validator.clone(),
+        );
+        let document = move |has_page| {
+            Ok(pages::validate::document(
+                &for_page.replays.setup,
+                &validation,
+                &causes,
+                has_page,
+            ))
+        };
+        Ok(call
+            .answer(json, document)
+            .replaying(&validator.replays, &validator.sources)
+            .warning(warnings))
+    })
+}
+
+#[pyfunction]
+pub fn whatif(py: Python, site: Given, changes: Vec<String>, call: Call) -> PyResult<Answer> {
+    in_parallel(py, call.threads, || {
+        let whatif = WhatIf::prepare(call.trace(&site, call.section()?)?)?;
+        let (trials, diagnosis) = whatif.plan(&changes)?;
+        let outcomes = trials
+            .iter()
+            .map(|trial| whatif.run(trial))
+            .collect::<Result<_>>()?;
+        let (setup, found) = (
+            &whatif.replays.setup,
+            whatif.answer(&trials, outcomes, diagnosis)?,
+        );
+        let answer = call.finished((
+            pages::whatif::document(setup, &found, true),
+            json::whatif(setup, &found),
+        ));
+        let of_trials = trials.iter().flat_map(|trial| trial.sources.clone());
+        let sources = Vec::from_iter(whatif.sources.iter().cloned().chain(of_trials));
+        Ok(answer
+            .replaying(&whatif.replays, &sources)
+            .warning(found.warnings.clone()))
+    })
+}
+
+#[pyfunction]
+pub fn forecast(py: Python, top: Option<usize>, call: Call) -> PyResult<Answer> {
+    in_parallel(py, call.threads, || {
+        let mut section = call.section()?;
+        let (settings, new_job) = (section.settings()?, section.settings()?);
+        let replay = ReplaySettings {
+            policy: section.settings()?,
+            table: section.settings()?,
+            ..ReplaySettings::default()
+        };
+        section.finish()?;
+        let found = forecasting::forecast(&ForecastSettings {
+            new_job,
+            seed: call.seed,
+            replay,
+            ..settings
+        })?;
+        let document =
+            pages::forecast::document(&found, top.unwrap_or(pages::forecast::JOBS_SHOWN));
+        let mut answer = call.finished((document, json::forecast(&found)));
+        let mut sources = found.sources.iter().cloned();
+        for read in &found.reads {
+            answer = answer.reading(sources.by_ref(), read);
+        }
+        Ok(answer
+            .with_frame("jobs", tables::starts(&Memory, &found.starts)?)
+            .warning(found.warnings.clone()))
+    })
+}

@@ -1,0 +1,90 @@
+//! How another order would rank the queue of one round. It is told of all that the replay does, so
+//! an order that learns, such as fair share, knows what it would know by then.
+
+use rustc_hash::FxHashMap;
+
+use crate::core::engine::{Change, Handle, Job, JobId, Ranked, Sink, State};
+use crate::core::error::Result;
+use crate::core::model::{Load, Overdue};
+use crate::core::policy::{Event, Judges, OwnedJudges, Policy};
+use crate::core::replay::Replay;
+use crate::core::workload::time::Millis;
+
+struct Observer {
+    judges: OwnedJudges,
+    /// It only holds the clock and the catalog, which is all that an order reads of an event's state.
+    clock: State,
+    waiting: FxHashMap<JobId, Job>,
+    at: Millis,
+    load: Load,
+    outcome: Option<Result<Vec<f64>>>,
+}
+
+impl Observer {
+    fn score(&mut self, queue: &[Ranked], state: &State) -> Result<Vec<f64>> {
+        // The notes on the jobs belong to the replay's own order.
+        let state = &state.clone();
+        state.forget_notes();
+        let jobs: Vec<Handle> = queue.iter().map(|ranked| ranked.handle).collect();
+        jobs.iter()
+            .for_each(|&job| _ = self.waiting.remove(&state.job(job).id));
+
+        let ranker = self.judges.split().0;
+        // A replay does not report the jobs that were rejected or cancelled.
+        for gone in self.waiting.values() {
+            ranker.observe(Event::Withdrawn, gone, state)?;
+        }
+        ranker.begin_round(&mut jobs.iter().map(|&job| state.job(job)), state);
+        ranker.follow_guard(Overdue::NOBODY, self.load);
+        let mut scores = vec![f64::NAN; jobs.len()];
+        ranker.score(&jobs, state, &mut scores).map(|()| scores)
+    }
+}
+
+impl Sink for Observer {
+    fn changed(&mut self, change: Change, job: &Job, now: Millis) {
+        if self.outcome.is_some() || job.tokens() > self.clock.cluster.capacity() {
+            return;
+        }
+        let event = match change {
+            Change::Submitted => Event::Submitted,
+            Change::Started => Event::Started,
+            Change::Yielded { .. } => Event::Yielded,
+            Change::Finished { .. } | Change::Cancelled => Event::Finished,
+        };
+        self.waiting.remove(&job.id);
+        if matches!(event, Event::Submitted | Event::Yielded) {
+            self.waiting.insert(job.id, job.clone());
+        }
+        self.clock.cluster.now = now.max(self.clock.now());
+        self.outcome = self
+            .judges
+            .split()
+            .0
+            .observe(event, job, &self.clock)
+            .err()
+            .map(Err);
+    }
+
+    fn wants_reasons(&mut self, now: Millis, queue_length: usize) -> bool {
+        self.outcome.is_none() && now >= self.at && queue_length >= 2
+    }
+
+    fn round(&mut self, queue: &[Ranked], state: &State) {
+        self.outcome = Some(self.score(queue, state));
+    }
+}
+
+/// The `policy`'s scores for the queue that [`round_at`](super::snapshot::round_at) gives.
+pub fn scores_at(replay: &Replay, policy: &Policy, at: Millis, load: Load) -> Result<Vec<f64>> {
+    let mut observer = Observer {
+        judges: policy.judges(replay.workload.catalog, replay.rules)?,
+        clock: replay.empty_state(),
+        waiting: FxHashMap::default(),
+        at,
+        load,
+        outcome: None,
+    };
+    replay.watch(&mut observer)?;
+    observer.outcome.unwrap_or(Ok(Vec::new()))
+}
