@@ -42,7 +42,7 @@ from ._results import (
     Validation,
     WhatIf,
 )
-from ._settings import Call, given, with_capacity, word
+from ._settings import Call, given, given_whole, with_capacity, word
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -74,9 +74,10 @@ def label(
     jobs: Table, *, seed: int | None = None, threads: int | None = None, **options: Unpack[LabelOptions]
 ) -> Labelling:
     """Labels a table of jobs, or queues that are sampled from a trace, by rule. The result's ``jobs`` has the labels."""
-    return Labelling(
-        _native.label(given(jobs, "jobs"), Call("label", [jobs], with_capacity(jobs, options), seed, threads))
-    )
+    call = Call("label", [jobs], with_capacity(jobs, options), seed, threads)
+    result = Labelling(_native.label(given(jobs, "jobs"), call))
+    result._align(None if options.keys() & {"samples", "at"} else jobs)
+    return result
 
 
 def train(
@@ -101,11 +102,9 @@ def predict(
     from . import _frames
 
     call = Call("predict", [], options, threads=threads)
-    lists, warnings = _native.predict(native(model), given(jobs, "jobs"), explain, call)
-    scored, index = _frames.frame(lists), _frames.index(jobs)
-    if index is not None and len(index) == len(scored):
-        scored.index = index
-    elif index is not None:
+    lists, warnings = _native.predict(native(model), given_whole(jobs, "jobs"), explain, call)
+    scored = _frames.frame(lists)
+    if not _frames.like(scored, jobs):
         warnings.append("rows were left out, so the result has an index of its own; join it to the jobs by a column")
     warn(warnings)
     return scored
@@ -129,11 +128,15 @@ def compare(
     queue = trace if snapshot is None else snapshot
     if queue is None or (trace is None) != (at is None) or (snapshot is not None and trace is not None):
         raise TypeError("compare needs either a snapshot, or both trace= and at=")
+    if isinstance(model, Model) and isinstance(baseline, Model):
+        baseline = Policy(baseline, name="baseline")
     own, *other = entries([model] if baseline is None else [model, baseline], queue)
     arguments = [own.title, queue, *(entry.title for entry in other)]
     call = Call("compare", arguments, with_capacity(trace, options), seed, threads)
     table = given(queue, "snapshot" if trace is None else "trace")
-    return Comparison(_native.compare(table, own, next(iter(other), None), None if at is None else word(at), call))
+    result = Comparison(_native.compare(table, own, next(iter(other), None), None if at is None else word(at), call))
+    result._align(snapshot)
+    return result
 
 
 def audit(
@@ -220,6 +223,8 @@ def tune(
     With ``around`` it keeps the scores of that model, or of a forest that it trains on that labelled table, and learns
     only what protects the longest waits.
     """
+    if hasattr(around, "predict") and not isinstance(around, Model):
+        raise TypeError("around takes an ares.Model or a labelled table; ares.Model.from_estimator reads other trees")
     if around is not None and not isinstance(around, Model | str | os.PathLike):
         around = train(around, seed=seed, threads=threads).model
     known = [(str(_named(around)), around._native)] if isinstance(around, Model) else []

@@ -101,6 +101,8 @@ class ForestRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         self.forest_, left_out = _native.Forest.fit(
             self._columns(records[order]), targets[order], whole_weights[order], params, threads
         )
+        for stale in ("oob_prediction_", "oob_score_"):
+            self.__dict__.pop(stale, None)
         if left_out is not None:
             # No tree has drawn a row that has no weight.
             self.oob_prediction_ = np.empty(len(targets))

@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 
-import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
 from ._errors import AresError
 from ._model import names
+from ._native import fields_of
 
 # The libraries share no interface, and Ares depends on none of them.
 Foreign = Any
@@ -41,9 +41,18 @@ def feature_names(model: object, given: Sequence[str]) -> list[str]:
         raise AresError(
             f"this {kind} does not name its features; fit it on a data frame, or name them: features=['tokens', 'wait']"
         )
-    count = len(own) or getattr(model, "n_features_in_", len(features))
+    counters = (getattr(model, name) for name in ("num_feature", "num_features") if hasattr(model, name))
+    count = len(own) or next((counter() for counter in counters), getattr(model, "n_features_in_", len(features)))
     if count != len(features):
         raise AresError(f"this {kind} has {count} features, and {len(features)} are named")
+    if features != own and sorted(features) == sorted(own):
+        raise AresError(f"`features` has this {kind}'s own names in another order; leave it out")
+    fields = fields_of(features)
+    if "submit" in fields:
+        raise AresError(
+            f"the feature {features[fields.index('submit')]!r} is the time of submission, which a replay counts from "
+            "its first job; copy it into a column with another name, and fit on that"
+        )
     return features
 
 
@@ -78,10 +87,17 @@ def _xgboost_categories(booster: Foreign, known: dict[int, pd.Index]) -> dict[in
     positions = [at for at, kind in enumerate(booster.feature_types or []) if kind == "c"]
     kept = booster.get_categories(export_to_arrow=True) if positions and hasattr(booster, "get_categories") else None
     if kept is not None and not kept.empty():
-        return {at: pd.Index(own.to_pylist()) for at, (_, own) in enumerate(kept.to_arrow()) if own is not None}
+        # XGBoost 3.2 hands out text that is not ASCII with the wrong lengths.
+        with suppress(ValueError):
+            arrays = {at: own for at, (_, own) in enumerate(kept.to_arrow()) if own is not None}
+            for own in arrays.values():
+                own.validate(full=True)
+            categories = {at: pd.Index(own.to_pandas()) for at, own in arrays.items()}
+            if all(str(name).isascii() for own in categories.values() for name in own):
+                return categories
     if booster.feature_names and not set(positions) <= set(known):
         raise AresError(
-            "this XGBoost model has not kept its categories; "
+            "this XGBoost model does not give its categories; "
             "import it with ares.Model.from_estimator(model, fitted_on=frame)"
         )
     return {at: known[at] for at in positions if at in known}
@@ -99,18 +115,3 @@ def coded_categories(model: Foreign, known: dict[int, pd.Index]) -> dict[int, pd
     if "xgboost" in library(model):
         return _xgboost_categories(booster_of(model), known)
     return known
-
-
-def encoded_categories(step: Foreign, columns: Sequence[str]) -> Iterator[tuple[str, NDArray[Any]]]:
-    """The columns that scikit-learn's encoders within an estimator have seen, each with its categories."""
-    columns = list(getattr(step, "feature_names_in_", columns))
-    categories = getattr(step, "categories_", None)
-    if categories is not None and len(categories) == len(columns):
-        yield from zip(columns, categories, strict=True)
-    for _, inner in getattr(step, "steps", ()):
-        yield from encoded_categories(inner, columns)
-    for _, inner, chosen in getattr(step, "transformers_", ()):
-        yield from encoded_categories(inner, list(chosen) if np.ndim(chosen) == 1 else [])
-    for attribute in ("best_estimator_", "regressor_", "_preprocessor"):
-        if getattr(step, attribute, None) is not None:
-            yield from encoded_categories(getattr(step, attribute), columns)

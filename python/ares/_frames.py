@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -14,6 +15,7 @@ from numpy.typing import NDArray
 from ._errors import AresError
 
 Lists = Sequence[tuple[str, str, Sequence[object]]]
+ROW_NUMBERS = "ares_row"
 MISSING = np.iinfo(np.int64).min
 ARROW_TYPES = {
     "whole": pa.int64(),
@@ -42,7 +44,9 @@ def _counts(values: pa.Array) -> NDArray[np.int64]:
 
 
 def _as_texts(values: Sequence[object]) -> pa.Array:
-    return pa.array([None if value is None else str(value) for value in values], pa.large_string())
+    return pa.array(
+        [None if value is None else str(value).encode(errors="replace") for value in values], pa.large_string()
+    )
 
 
 def _kind(values: pa.Array) -> str:
@@ -100,6 +104,16 @@ def _of_series(series: pd.Series) -> pa.ChunkedArray:
     return values if isinstance(values, pa.ChunkedArray) else pa.chunked_array([values])
 
 
+def _of_values(values: Any) -> pa.Array | pa.ChunkedArray:  # noqa: ANN401
+    """One column of a dict."""
+    if isinstance(values, pa.Array | pa.ChunkedArray):
+        return values
+    try:
+        return pa.array(values)
+    except (pa.ArrowException, ValueError):
+        return _of_series(pd.Series(values))
+
+
 def columns(frame: object, name: str) -> list[Column]:
     """The columns of a pandas, polars or Arrow frame, or of a dict of arrays."""
     if isinstance(frame, pd.DataFrame):
@@ -111,19 +125,27 @@ def columns(frame: object, name: str) -> list[Column]:
     if not (hasattr(frame, "__arrow_c_stream__") or isinstance(frame, Mapping)):
         raise TypeError(f"{name} must be a path, or a pandas, polars or Arrow frame; it is a {type(frame).__name__}")
     try:
-        table = pa.table(frame)
+        table = pa.table({key: _of_values(own) for key, own in frame.items()} if isinstance(frame, Mapping) else frame)
     except pa.ArrowException as error:
         raise AresError(f"{name} is not a table of named columns: {error}") from error
     return [_column(header, values) for header, values in zip(table.column_names, table.columns, strict=True)]
 
 
 def row_numbers(count: int) -> Column:
-    return Column("ares_row", "whole", np.arange(count))
+    return Column(ROW_NUMBERS, "whole", np.arange(count))
 
 
-def index(table: object) -> pd.Index | None:
-    """A pandas frame's index, without its names: ``columns`` has made columns of those."""
-    return table.index.set_names([None] * table.index.nlevels) if isinstance(table, pd.DataFrame) else None
+def like(result: pd.DataFrame, source: object) -> bool:
+    """Gives a copy of a pandas frame's rows its time zones and its index again. Says whether each row is still there."""
+    result.drop(columns=ROW_NUMBERS, errors="ignore", inplace=True)
+    if not isinstance(source, pd.DataFrame):
+        return True
+    for header, dtype in source.dtypes.items():
+        if isinstance(dtype, pd.DatetimeTZDtype) and isinstance(result.dtypes.get(str(header)), pd.DatetimeTZDtype):
+            result[str(header)] = result[str(header)].dt.tz_convert(dtype.tz)
+    if len(result) == len(source):
+        result.index = source.index.set_names([None] * source.index.nlevels)
+    return len(result) == len(source)
 
 
 def _table(lists: Lists) -> pa.Table:

@@ -94,8 +94,9 @@ class Model:
         from . import _frames
 
         headers, rows = self._native.encode(given_whole(jobs, "jobs"), Call("encode", [], options))
-        index = _frames.index(jobs)
-        return pd.DataFrame(rows, index if index is not None and len(index) == len(rows) else None, headers)
+        encoded = pd.DataFrame(rows, columns=headers)
+        _frames.like(encoded, jobs)
+        return encoded
 
     def shap_model(self) -> dict[str, Any]:
         """The trees for SHAP: ``shap.TreeExplainer(model.shap_model())(model.encode(jobs))``."""

@@ -104,6 +104,19 @@ class Result:
         return _frames.frame(self._answer.table(name) or [])
 
 
+class _OfJobs(Result):
+    @cached_property
+    def jobs(self) -> pd.DataFrame:
+        """The jobs with the columns that the command adds. Those of a pandas frame keep its index."""
+        return self._table("jobs")
+
+    def _align(self, source: object) -> None:
+        if hasattr(source, "index") and hasattr(source, "columns"):
+            from . import _frames
+
+            _frames.like(self.jobs, source)
+
+
 class _WithWorkbook(Result):
     def workbook(self, path: Path) -> None:
         """Writes an Excel workbook, with a sheet each for the summary, the jobs, the groups and the disagreements."""
@@ -194,24 +207,14 @@ class Training(Result):
         self.model = Model._of(native)
 
 
-class Labelling(Result):
-    """The result of ``label``."""
-
-    @cached_property
-    def jobs(self) -> pd.DataFrame:
-        """The jobs with their labels from the rules, as ``train`` takes them."""
-        return self._table("jobs")
+class Labelling(_OfJobs):
+    """The result of ``label``. Its ``jobs`` have their labels from the rules, as ``train`` takes them."""
 
 
-class Comparison(_WithWorkbook):
-    """The result of ``compare``."""
+class Comparison(_OfJobs, _WithWorkbook):
+    """The result of ``compare``. Its ``jobs`` have both priorities and both ranks."""
 
     spearman: float | None
-
-    @cached_property
-    def jobs(self) -> pd.DataFrame:
-        """The queue with both priorities and both ranks."""
-        return self._table("jobs")
 
 
 class Forecast(Result):

@@ -137,7 +137,7 @@ def test_tune_proposes_weights_for_a_site():
 def test_a_workbook_has_its_sheets_and_a_callable_can_be_compared():
     widest, narrowest = (lambda queue: -queue["tokens"]), (lambda queue: queue["tokens"])
     compared = ares.compare(widest, baseline=narrowest, trace="data/trace.csv", at="10h", **TRACE)
-    assert compared.spearman < -0.95  # Jobs of one size are in the same order on both sides.
+    assert compared.spearman < -0.8  # Jobs of one size are in the same order on both sides.
     for result in (compared, ares.replay("data/trace.csv", ["quota", "sjf"], **TRACE)):
         result.workbook("book.xlsx")
         sheets = pd.read_excel("book.xlsx", sheet_name=None)

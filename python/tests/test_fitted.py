@@ -189,6 +189,16 @@ def encoded(encoder, estimator):
         light(),
         xgb(),
         histogram(),
+        pipeline.make_pipeline(xgb()),
+        compose.TransformedTargetRegressor(light()),
+        ensemble.VotingRegressor([("one", encoded(preprocessing.OneHotEncoder(), linear_model.Ridge()))]),
+        pipeline.make_pipeline(
+            compose.make_column_transformer(
+                (impute.SimpleImputer(strategy="most_frequent"), ["user", "code"]), ("passthrough", ["is_test"])
+            ),
+            preprocessing.OneHotEncoder(),
+            linear_model.Ridge(),
+        ),
         encoded(preprocessing.OneHotEncoder(), linear_model.Ridge()),
         encoded(preprocessing.OrdinalEncoder(encoded_missing_value=-1), tree.DecisionTreeRegressor()),
     ],
@@ -201,8 +211,35 @@ def test_an_estimator_with_categories_orders_a_queue_as_it_scores_the_frame(sour
     table.to_csv("trace.csv", index=False)
     for own in (table, "trace.csv"):
         np.testing.assert_array_equal(starts(own, source), expected)
-    if not hasattr(source, "steps"):
+    if hasattr(source, "n_estimators") or hasattr(source, "max_iter"):
         np.testing.assert_array_equal(starts("trace.csv", ares.Model.from_estimator(source)), expected)
+
+
+def test_times_and_other_spellings_reach_an_encoder_as_it_saw_them():
+    table = trace()
+    day = pd.Timestamp("2024-01-01", tz="Asia/Tokyo") + pd.to_timedelta(table.x, "D")
+    table = table.assign(day=day, pause=pd.to_timedelta(table.code.cat.codes, "h"))
+    known = table[["day", "pause"]].assign(is_test=table.is_test.astype(str))
+    source = pipeline.make_pipeline(preprocessing.OneHotEncoder(), linear_model.Ridge()).fit(
+        known, labels(jobs(3, 150))
+    )
+    np.testing.assert_array_equal(
+        starts(table, source), np.argsort(np.argsort(source.predict(known), kind="stable")) * 60
+    )
+
+
+@pytest.mark.parametrize("source", [light(), xgb()])
+def test_unusual_categories_and_headers_are_copied(source):
+    table = jobs(0)
+    known = pd.DataFrame({"priority_x": table.x, "hour": table.x.astype("int32"), "flag": table.is_test.astype(str)})
+    known = known.assign(word=table.code.cat.rename_categories(["größe", "équipe", "a", "b"]))
+    known = known.astype({"hour": "category", "flag": "category"})
+    model = ares.Model.from_estimator(source.fit(known, labels(table)), fitted_on=known)
+    np.testing.assert_allclose(model.predict(known.assign(flag=table.is_test)), source.predict(known), rtol=1e-5)
+    with pytest.warns(ares.AresWarning, match="word"):
+        model.predict(known.assign(word="new"))
+    with pytest.raises(ares.AresError, match="another order"):
+        ares.Model.from_estimator(source, list(known)[::-1])
 
 
 def test_a_copy_is_audited_tuned_and_exported_like_any_model(command):

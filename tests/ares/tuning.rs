@@ -3,6 +3,7 @@
 use crate::support::{Folder, number, numbers};
 
 const DAY_1: &str = "data/trace.csv --quotas data/quotas.csv --until 1d";
+const UNGUARDED: &str = "unguarded_priority";
 const PREDICTED: &str = "predicted_priority";
 
 #[test]
@@ -40,10 +41,10 @@ fn a_tuned_forest_ages_jobs_for_ever_and_its_labels_train_a_like_forest() {
     );
 
     folder.run("train labels.csv --monotone --trees 64 -o again.ares");
-    let [tuned, again] = ["f", "again"].map(|model| {
+    let [tuned, again] = [("f", UNGUARDED), ("again", PREDICTED)].map(|(model, header)| {
         numbers(
             &folder.run(&format!("predict {model}.ares labels.csv")),
-            PREDICTED,
+            header,
         )
     });
     let labels = numbers(&folder.text("labels.csv"), "Priority");
@@ -67,7 +68,10 @@ fn tuning_around_a_model_keeps_its_scores_and_shortens_its_longest_delay() {
     for model in ["models/sample.ares", "small.toml"] {
         folder.run(&format!("tune {DAY_1} --around {model} -o kept.ares"));
         let predictions = |model: &str| folder.run(&format!("predict {model} data/snapshot.csv"));
-        assert_eq!(predictions("kept.ares"), predictions(model));
+        assert_eq!(
+            numbers(&predictions("kept.ares"), UNGUARDED),
+            numbers(&predictions(model), PREDICTED)
+        );
     }
     let runs = folder.json(
         "replay data/trace.csv --quotas data/quotas.csv --from 1d --repeats 0 -p small.toml -p \
@@ -129,7 +133,7 @@ fn files_of_format_version_2_open_whole() {
         "jobs.csv",
         "x,tokens,quota,waiting_min,estimate_min\n2,100,5000,6000,30\n2,100,5000,6060,30\n",
     );
-    let scores = numbers(&folder.run("predict forest.ares jobs.csv"), PREDICTED);
+    let scores = numbers(&folder.run("predict forest.ares jobs.csv"), UNGUARDED);
     assert!((scores[0] - scores[1] - 50.0).abs() < 1e-3, "{scores:?}");
 }
 

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from .._errors import AresWarning
 from .._features import Foreign, own_names
 from .._model import Model
-from .._native import are_fields
+from .._native import fields_of
 from ._trees import Fitted, refusal
 
 FEWEST_ROWS, MOST_ROWS = 4_000, 20_000
@@ -31,15 +31,15 @@ def _values_near_splits(fitted: Fitted) -> list[NDArray[np.float64]]:
             elif tree.left[at] >= 0:
                 edges[feature].add(tree.threshold[at])
 
-    def near(own: set[float], is_field: bool) -> NDArray[np.float64]:
+    def near(own: set[float], field: str | None) -> NDArray[np.float64]:
         exact = np.array([edge for edge in own if abs(edge) < LARGEST])
         single = exact.astype(np.float32)
         neighbours = [np.nextafter(single, np.float32(side)) for side in (-np.inf, np.inf)]
         values = np.unique(np.concatenate([exact, single, *neighbours] if fitted.is_single else [exact, *neighbours]))
         # No field of a job is negative.
-        return values[values >= 0] if is_field else values
+        return values[values >= 0] if field else values
 
-    return list(map(near, edges, are_fields(fitted.features)))
+    return list(map(near, edges, fields_of(fitted.features)))
 
 
 def _rows(fitted: Fitted) -> pd.DataFrame:
@@ -61,7 +61,20 @@ def _rows(fitted: Fitted) -> pd.DataFrame:
     return pd.DataFrame(columns)
 
 
+def _check_names(estimator: Foreign, fitted: Fitted) -> None:
+    """Refuses features and categories that a table cannot tell apart."""
+    fields = [field for field in fields_of(fitted.features) if field]
+    for field in fields:
+        if fields.count(field) > 1:
+            raise refusal(estimator, f"has two features that both stand for the field `{field}`")
+    for name, levels in zip(fitted.features, fitted.levels, strict=True):
+        for level in levels or ():
+            if not level or level != level.strip():
+                raise refusal(estimator, f"has the category {level!r} of {name!r}, which is empty or has outer spaces")
+
+
 def check(model: Model, estimator: Foreign, fitted: Fitted) -> None:
+    _check_names(estimator, fitted)
     rows, own = _rows(fitted), own_names(estimator)
     # XGBoost's bare booster has `predict` only for its own kind of matrix.
     predict = getattr(estimator, "inplace_predict", estimator.predict)
@@ -69,7 +82,10 @@ def check(model: Model, estimator: Foreign, fitted: Fitted) -> None:
     with warnings.catch_warnings():
         # Probe rows are not real jobs, so there is no use in warning of their values.
         warnings.simplefilter("ignore", AresWarning)
-        found = model.predict(rows) * (-1 if fitted.is_negated else 1)
+        # Fractions under the header `priority_x` would otherwise be taken for a scheduler's priorities.
+        fields = dict(zip(fields_of(fitted.features), fitted.features, strict=True))
+        column = {"x": fields["x"]} if "x" in fields else {}
+        found = model.predict(rows, column=column) * (-1 if fitted.is_negated else 1)
     agree = np.isclose(found, expected, rtol=fitted.tolerance, atol=fitted.tolerance * np.abs(expected).mean())
     if not agree.all():
         at = int(np.argmin(agree))

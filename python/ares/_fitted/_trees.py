@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import Literal, TypeVar
 
+import numpy as np
 import pandas as pd
 
 from .._errors import AresError
@@ -30,6 +31,13 @@ def below(value: float) -> float:
 
 def above(value: float) -> float:
     return math.nextafter(value, math.inf)
+
+
+def _spellings(category: float) -> tuple[float, float]:
+    """A number in single precision is written to a file with fewer digits. The range holds both."""
+    is_single = category % 1 != 0 and float(np.float32(category)) == category
+    written = float(str(np.float32(category))) if is_single else category
+    return min(category, written), max(category, written)
 
 
 def outside(ranges: Ranges) -> Ranges:
@@ -132,7 +140,7 @@ class Fitted:
         known, chosen = set(range(len(categories))), set(left)
         apart = known - chosen if missing_goes_left else known & chosen
         if are_numbers(categories):
-            ranges = sorted((float(categories[at]),) * 2 for at in apart)
+            ranges = sorted(_spellings(float(categories[at])) for at in apart)
         else:
             # Ranges that touch are joined, which saves splits.
             ranges = [(at - 0.5, below(at + 0.5)) for at in sorted(apart)]

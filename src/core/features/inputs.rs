@@ -180,17 +180,18 @@ impl Extra {
             .collect()
     }
 
-    /// The position of a cell's level, or NaN. The cell `10.0` has the level `10`.
+    /// The position of a cell's level, or NaN. A number or a flag that is spelled otherwise than its
+    /// level still finds it, since a frame keeps no spellings.
     pub fn position(&self, text: &str, folded: &str, number: f64) -> f64 {
-        let find = |spelling: &str| {
-            self.levels
-                .as_ref()?
-                .iter()
-                .position(|level| level == spelling)
-        };
-        let as_number = || (!number.is_nan()).then(|| find(&number.to_string()))?;
-        find(if self.keeps_case { text } else { folded })
-            .or_else(as_number)
+        let levels = self.levels.as_deref().unwrap_or_default();
+        let spelling = if self.keeps_case { text } else { folded };
+        let has_same_value =
+            |level: &String| level.parse() == Ok(number) || level.eq_ignore_ascii_case(text);
+        let by_value = || (!number.is_nan()).then(|| levels.iter().position(has_same_value))?;
+        levels
+            .iter()
+            .position(|level| level == spelling)
+            .or_else(by_value)
             .map_or(f64::NAN, |at| at as f64)
     }
 }

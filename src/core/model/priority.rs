@@ -23,6 +23,10 @@ pub const LARGEST_SCORE: f64 = 1e300;
 /// Stands for a score of NaN, which ranks last in its band.
 pub const LAST_IN_BAND: f64 = 4.5e5;
 
+/// Adding this and taking it away again rounds a score to a multiple of 2^-28, which every band can
+/// hold exactly.
+pub const ROUNDING: f64 = 1.5 * (1 << 24) as f64;
+
 /// One waiting job under a model. For both numbers, lower is more urgent.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub struct Rating {
@@ -41,11 +45,19 @@ fn within_band(value: f64) -> f64 {
     if value.is_nan() {
         return LAST_IN_BAND;
     }
-    if value.abs() <= UNCHANGED_UP_TO {
-        return value;
-    }
-    let excess = value.abs().min(LARGEST_SCORE) / UNCHANGED_UP_TO;
-    (UNCHANGED_UP_TO + LOGARITHM_WEIGHT * excess.ln()).copysign(value)
+    let compressed = if value.abs() <= UNCHANGED_UP_TO {
+        value
+    } else {
+        let excess = value.abs().min(LARGEST_SCORE) / UNCHANGED_UP_TO;
+        (UNCHANGED_UP_TO + LOGARITHM_WEIGHT * excess.ln()).copysign(value)
+    };
+    compressed + ROUNDING - ROUNDING
+}
+
+/// The score with only the digits that its priority keeps under a guard.
+#[inline]
+pub fn as_in_band(score: f64) -> f64 {
+    out_of_band(within_band(score))
 }
 
 /// The score that has this value within a band.
@@ -65,14 +77,6 @@ impl Overdue {
     #[inline]
     fn band_offset(self, is_overdue: bool, job: &Request) -> f64 {
         BAND * f64::from(2 * self.classes() - 1 - self.tier(is_overdue, job))
-    }
-
-    /// The score with only the digits that its priority keeps. A replay ranks by this, so that two
-    /// jobs tie there just when they do in a table or an exported file.
-    #[inline]
-    pub fn rounded(self, score: f64, job: &Request) -> f64 {
-        let offset = self.band_offset(false, job);
-        out_of_band(within_band(score) - offset + offset)
     }
 }
 
@@ -129,6 +133,13 @@ impl Load {
 }
 
 impl Model {
+    /// For a model that ages jobs: what rounds its scores, as [`ROUNDING`] does. A replay and an
+    /// exported file add the aging in different steps, and the last digits must not break a tie.
+    pub fn rounding(&self) -> Option<f64> {
+        let rate = self.aging()?.points_per_hour;
+        Some(ROUNDING * rate.min(1.0).log2().floor().exp2())
+    }
+
     /// The load that is assumed where none is given: that of the jobs on which it was tuned.
     pub fn usual_load(&self) -> Load {
         self.steering

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use ndarray::Array2;
 
 use super::{ExtraReader, Field, ReadSummary, Row, Table, TokenSource, Verdict};
-use crate::core::error::{Error, Result};
+use crate::core::error::{Error, Result, quoted};
 use crate::core::features::{Extra, Input, Needs, fill_gaps};
 use crate::core::limits;
 use crate::core::model::GivenLoad;
@@ -124,6 +124,10 @@ impl JobTable {
                 *levels = frequent_values(column);
             }
             let values = extra.values(column);
+            let has_texts = column.folded.iter().any(|text| !text.is_empty());
+            if extra.keeps_case && has_texts && values.iter().all(|value| value.is_nan()) {
+                read.warn(format!("the model knows none of the categories in the column {}, so all count as missing", quoted(&extra.column)));
+            }
             inputs
                 .column_mut(Input::COUNT + index)
                 .iter_mut()
@@ -280,6 +284,8 @@ fn warn_of_absent_columns(table: &Table, needs: &Needs, read: &mut ReadSummary) 
         spoken(needs.backlog.unwrap_or(0)),
     );
     let defaults = [
+        (Field::X, "missing"),
+        (Field::Y, "missing"),
         (Field::MayYieldOthers, "no"),
         (Field::MayBeYielded, "no"),
         (Field::Waiting, "0"),
@@ -297,6 +303,8 @@ fn warn_of_absent_columns(table: &Table, needs: &Needs, read: &mut ReadSummary) 
         (Field::Backlog, &usual.1),
     ];
     let is_needed = |field: Field| match field {
+        // Labels need not depend on the importance.
+        Field::X | Field::Y if needs.labels => false,
         Field::Capacity => needs.capacity.is_some(),
         Field::Backlog => needs.backlog.is_some(),
         _ => needs.inputs.iter().any(|&input| Field::of(input) == field),

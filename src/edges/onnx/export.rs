@@ -121,7 +121,10 @@ pub fn export(model: &Model) -> Result<Exported> {
     };
     let priority = match model.steering.guard {
         Some(own) => guard::write(own, model.usual_load(), &score, &mut fields),
-        None => score,
+        None => match model.rounding() {
+            Some(rounding) => fields.graph.rounded(&score, rounding),
+            None => score,
+        },
     };
     let (mut graph, inputs) = (fields.graph.0, fields.raw);
     if inputs.is_empty() {

@@ -5,7 +5,7 @@ use super::graph::{Graph, Wire};
 use crate::core::features::Input;
 use crate::core::limits;
 use crate::core::model::priority::{
-    BAND, LARGEST_SCORE, LAST_IN_BAND, LOGARITHM_WEIGHT, UNCHANGED_UP_TO,
+    BAND, LARGEST_SCORE, LAST_IN_BAND, LOGARITHM_WEIGHT, ROUNDING, UNCHANGED_UP_TO,
 };
 use crate::core::model::{Guard, Load, Reading};
 use crate::core::workload::time::{MINUTE, SECOND, minutes};
@@ -82,6 +82,11 @@ fn classes_behind(guard: Guard, overdue: &Wire, fields: &mut Fields) -> Wire {
 }
 
 impl Graph {
+    pub fn rounded(&mut self, value: &Wire, rounding: f64) -> Wire {
+        let shifted = self.with("Add", value, rounding);
+        self.with("Sub", &shifted, rounding)
+    }
+
     fn whole_multiple(&mut self, value: &Wire, factor: f64) -> Wire {
         let product = self.with("Mul", value, factor);
         self.apply("Round", &[&product])
@@ -97,6 +102,7 @@ impl Graph {
         let negative = self.apply("Neg", &[&positive]);
         let compressed = self.choose((value, "Less", 0.0), &negative, &positive);
         let known = self.choose((&size, "Greater", UNCHANGED_UP_TO), &compressed, value);
+        let known = self.rounded(&known, ROUNDING);
         let last = self.number(LAST_IN_BAND);
         self.if_known(value, &known, &last)
     }

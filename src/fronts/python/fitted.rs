@@ -238,13 +238,13 @@ impl Fitted {
     }
 }
 
-/// For each name, whether it is a field of a job, and not a column of the user's own.
+/// For each name, the field of a job that it stands for. A column of the user's own has none.
 #[pyfunction]
-pub fn are_fields(names: Vec<String>) -> PyResult<Vec<bool>> {
+pub fn fields_of(names: Vec<String>) -> PyResult<Vec<Option<&'static str>>> {
     let schema = raw_schema(&names).map_err(super::work::exception)?;
     Ok(schema
         .features
         .iter()
-        .map(|feature| feature.origin.input().is_some())
+        .map(|feature| feature.origin.input().map(|input| input.name()))
         .collect())
 }

@@ -42,7 +42,7 @@ mod native {
     #[pymodule_export]
     use super::files::{generate, inspect, run, sweep};
     #[pymodule_export]
-    use super::fitted::are_fields;
+    use super::fitted::fields_of;
     #[pymodule_export]
     use super::forest::Forest;
     #[pymodule_export]

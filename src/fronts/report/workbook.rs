@@ -222,8 +222,9 @@ pub fn of_comparison(comparison: &Comparison, jobs: &JobColumns) -> Result<Vec<S
                 .try_for_each(|(name, value)| writer.row([name.as_str().into(), rounded(*value)]))
         })?;
     summary.preamble.push(format!(
-        "Rank 1 goes first, and a lower priority is more urgent. Among the jobs, scheduler_priority and \\
-         scheduler_rank are those of {other}, and predicted_priority and model_rank are those of {own}."
+        "Rank 1 goes first, and a lower priority is more urgent. Among the jobs, \
+         scheduler_priority and scheduler_rank are those of {other}, and \
+         predicted_priority and model_rank are those of {own}."
     ));
     let ranks = |figure: &str| {
         [other, own]
@@ -257,7 +258,7 @@ pub fn of_comparison(comparison: &Comparison, jobs: &JobColumns) -> Result<Vec<S
         )
     });
     let headers = [
-        columns([("Job", Text)]),
+        columns([("Job (its id, or else its place in the table)", Text)]),
         ranks("Rank"),
         columns([("Difference (places)", Real)]),
         causes.into(),

@@ -216,7 +216,8 @@ impl Comparison {
             &model,
             &queue.inputs,
             model.apply_guard(scores, &queue.inputs, &loads),
-        );
+        )
+        .with_ties_broken(&queue.jobs);
 
         let other = as_model(&baseline)?.filter(|_| {
             !matches!(
@@ -264,7 +265,7 @@ impl Comparison {
         ids: &Texts,
     ) -> Self {
         let (predicted, scheduler) = (&own.priorities, &other.priorities);
-        let (scheduler_ranks, model_ranks) = (ranks(scheduler), ranks(predicted));
+        let (scheduler_ranks, model_ranks) = (ranks(other.keys()), ranks(own.keys()));
         let ranked = |job: usize| Ranked {
             scheduler_priority: scheduler[job],
             predicted_priority: predicted[job],
@@ -281,8 +282,8 @@ impl Comparison {
         Self {
             names,
             rows: jobs.len(),
-            spearman: spearman(scheduler, predicted),
-            kendall: kendall(scheduler, predicted),
+            spearman: spearman(other.keys(), own.keys()),
+            kendall: kendall(other.keys(), own.keys()),
             disagreements: disagreements([&own, &other], ids, &jobs),
             model_inversions: Inversions::of(&model_ranks, &xs, ids),
             scheduler_inversions: Inversions::of(&scheduler_ranks, &xs, ids),

@@ -15,6 +15,8 @@ const CAUSES_LISTED: usize = 3;
 
 pub struct Ranking<'r> {
     pub priorities: Vec<f64>,
+    /// What the ranks go by, if equal priorities do not share a rank.
+    places: Option<Vec<f64>>,
     /// `None` if the priorities cannot be taken apart.
     source: Option<(&'r Model, &'r Array2<f64>, Vec<Rating>)>,
 }
@@ -60,6 +62,7 @@ impl<'r> Ranking<'r> {
     pub fn given(priorities: Vec<f64>) -> Self {
         Self {
             priorities,
+            places: None,
             source: None,
         }
     }
@@ -75,6 +78,7 @@ impl<'r> Ranking<'r> {
         };
         Self {
             priorities: ratings.iter().map(last_if_nan).collect(),
+            places: None,
             source: Some((model, inputs, ratings)),
         }
     }
@@ -85,6 +89,29 @@ impl<'r> Ranking<'r> {
 
     pub fn with_priorities(self, priorities: Vec<f64>) -> Self {
         Self { priorities, ..self }
+    }
+
+    /// In a replay, a tie goes to the job that arrived first. `jobs` are the positions in the trace.
+    pub fn with_ties_broken(self, jobs: &[usize]) -> Self {
+        let mut order = Vec::from_iter(0..jobs.len());
+        order.sort_by(|&a, &b| {
+            self.priorities[a]
+                .total_cmp(&self.priorities[b])
+                .then(jobs[a].cmp(&jobs[b]))
+        });
+        let mut places = vec![0.0; jobs.len()];
+        for (place, job) in order.into_iter().enumerate() {
+            places[job] = place as f64;
+        }
+        Self {
+            places: Some(places),
+            ..self
+        }
+    }
+
+    /// The numbers by which the jobs are ranked.
+    pub fn keys(&self) -> &[f64] {
+        self.places.as_ref().unwrap_or(&self.priorities)
     }
 
     pub fn outside_range(&self) -> Option<RangeCount> {

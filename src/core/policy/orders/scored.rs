@@ -5,7 +5,8 @@ use std::sync::Arc;
 use crate::core::engine::{Handle, Job, State};
 use crate::core::error::Result;
 use crate::core::features::{Extent, Input, InputReader, RangeCount};
-use crate::core::model::{Course, Load, Model, Overdue, Scorer, WaitSteps};
+use crate::core::model::priority::as_in_band;
+use crate::core::model::{Course, Model, Scorer, WaitSteps};
 use crate::core::policy::ranker::{Lane, Likeness, Ranker, score_each};
 use crate::core::workload::Catalog;
 use crate::core::workload::time::{HOUR, Millis, seconds};
@@ -21,8 +22,27 @@ pub struct Scored {
     steps: Option<Arc<WaitSteps>>,
     /// For a linear score: the weight of the squared wait, which is the same for every job.
     curvature: f64,
-    /// This round's tiers, if the policy has a guard.
-    overdue: Option<Overdue>,
+    digits: Digits,
+}
+
+/// A replay keeps only those digits of a score that an exported file keeps, so that the same jobs
+/// tie in both.
+#[derive(Clone, Copy)]
+enum Digits {
+    All,
+    OfBand,
+    Rounded(f64),
+}
+
+impl Digits {
+    #[inline]
+    fn keep(self, score: f64) -> f64 {
+        match self {
+            Self::All => score,
+            Self::OfBand => as_in_band(score),
+            Self::Rounded(rounding) => score + rounding - rounding,
+        }
+    }
 }
 
 impl Scored {
@@ -37,7 +57,10 @@ impl Scored {
                 Scorer::Linear(score) => score.course(&[1.0; Input::COUNT]).curvature,
                 _ => 0.0,
             },
-            overdue: None,
+            digits: match model.steering.guard {
+                Some(_) => Digits::OfBand,
+                None => model.rounding().map_or(Digits::All, Digits::Rounded),
+            },
         })
     }
 
@@ -119,14 +142,9 @@ impl Scored {
     }
 }
 
-#[inline]
-fn as_ranked(score: f64, job: &Job, overdue: Option<Overdue>) -> f64 {
-    overdue.map_or(score, |overdue| overdue.rounded(score, &job.request))
-}
-
 impl Ranker for Scored {
     fn score(&mut self, jobs: &[Handle], state: &State, scores: &mut [f64]) -> Result<()> {
-        let overdue = self.overdue;
+        let digits = self.digits;
         if let Scorer::Linear(score) = &self.model.scorer {
             let curvature = self.curvature;
             return score_each(jobs, state, scores, |job| {
@@ -139,22 +157,14 @@ impl Ranker for Scored {
                     slope,
                     curvature,
                 };
-                as_ranked(
-                    course.at(seconds(state.now() - job.waiting_since)),
-                    job,
-                    overdue,
-                )
+                digits.keep(course.at(seconds(state.now() - job.waiting_since)))
             });
         }
         score_each(jobs, state, scores, |job| {
             let is_full = self.reads(Input::Full) && state.cluster.is_full(job.request.au);
             let [own, shared] = self.score_parts(is_full, job, state);
-            as_ranked(own + shared, job, overdue)
+            digits.keep(own + shared)
         })
-    }
-
-    fn follow_guard(&mut self, overdue: Overdue, _: Load) {
-        self.overdue = Some(overdue);
     }
 
     fn lane(&mut self, job: &Job, state: &State) -> Option<Lane> {
@@ -164,7 +174,8 @@ impl Ranker for Scored {
         let inputs = self.reader.read(job, &state.cluster, state.now());
         Some(Lane::new(
             0,
-            self.model.score_counting(inputs, &mut self.outside_range),
+            self.digits
+                .keep(self.model.score_counting(inputs, &mut self.outside_range)),
         ))
     }
 
@@ -183,7 +194,8 @@ impl Ranker for Scored {
                 .is_none_or(|aging| waited >= aging.after.0);
         if has_settled && !self.follows_history(state) {
             let keys = [false, self.reads(Input::Full)]
-                .map(|is_full| self.score_parts(is_full, job, state)[0]);
+                .map(|is_full| self.score_parts(is_full, job, state)[0])
+                .map(|key| self.digits.keep(key));
             let au = if self.reads(Input::Full) {
                 job.request.au
             } else {
@@ -200,11 +212,8 @@ impl Ranker for Scored {
     }
 
     fn floor(&mut self, jobs: &Extent, state: &State) -> f64 {
-        as_ranked(
-            self.model.floor(&jobs.inputs(&state.cluster)),
-            jobs.like,
-            self.overdue,
-        )
+        self.digits
+            .keep(self.model.floor(&jobs.inputs(&state.cluster)))
     }
 
     fn outside_range(&self) -> Option<&RangeCount> {
