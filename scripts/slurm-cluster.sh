@@ -4,6 +4,7 @@
 #   slurm-cluster.sh install          installs Debian's packages
 #   slurm-cluster.sh run CMD...       starts one node, runs CMD beside it, and stops it again
 #   slurm-cluster.sh run-site CMD...  the same with four nodes, two partitions, limits and backfilling
+#   slurm-cluster.sh run-gpus CMD...  the same with two nodes, two types of GPU and a licence
 #
 # CMD can call `stop-controller` and `start-controller` on this script. The cluster has no
 # authentication, so it lives in a network namespace of its own, where nothing else can reach it.
@@ -83,6 +84,23 @@ PartitionName=big Nodes=n4 PriorityTier=2 MaxTime=60
 CONF
 }
 
+two_types_of_gpu() {
+  local here="NodeAddr=127.0.0.1 NodeHostname=localhost"
+  # Slurm wants a device file for each GPU, and any will do.
+  printf 'NodeName=n1 Name=gpu Type=%s File=%s\n' a100 /dev/null t4 /dev/zero >"$ARES_SLURM_DIR/gres.conf"
+  cat <<CONF
+SelectTypeParameters=CR_CPU
+SchedulerParameters=sched_interval=1,batch_sched_delay=0,bf_interval=1
+GresTypes=gpu
+Licenses=solver:1
+AccountingStorageTRES=gres/gpu,gres/gpu:a100,gres/gpu:t4,license/solver
+NodeName=n1 $here Port=17001 CPUs=4 Gres=gpu:a100:1,gpu:t4:1
+NodeName=n2 $here Port=17002 CPUs=4
+PartitionName=one Nodes=n1 Default=YES
+PartitionName=two Nodes=n2
+CONF
+}
+
 configure() {
   local dir=$ARES_SLURM_DIR
   cat >"$dir/slurm.conf" <<CONF
@@ -156,6 +174,7 @@ install)
   ;;
 run) exec unshare --net --uts bash "$0" run-inside one_node "${@:2}" ;;
 run-site) exec unshare --net --uts bash "$0" run-inside four_nodes "${@:2}" ;;
+run-gpus) exec unshare --net --uts bash "$0" run-inside two_types_of_gpu "${@:2}" ;;
 run-inside)
   layout=$2
   shift 2
@@ -183,7 +202,7 @@ run-inside)
 stop-controller) stop slurmctld ;;
 start-controller) start_controller && await node_is_up ;;
 *)
-  sed -n '2,9s/^# \?//p' "$0" >&2
+  sed -n '2,10s/^# \?//p' "$0" >&2
   exit 2
   ;;
 esac

@@ -2,6 +2,7 @@
 //! clock or flag.
 
 pub mod caller;
+pub mod compile;
 pub mod engine;
 pub mod error;
 pub mod estimate;
@@ -15,5 +16,6 @@ pub mod model;
 pub mod policy;
 pub mod replay;
 pub mod saved;
+pub mod spec;
 pub mod stats;
 pub mod workload;

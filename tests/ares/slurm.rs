@@ -720,3 +720,43 @@ fn a_collected_site_of_several_nodes_replays_as_slurm_ran_it() {
     });
     assert_eq!(taken.reduce(|a, b| a && b), Some(true), "{changes:?}");
 }
+
+/// Run it under `scripts/slurm-cluster.sh run-gpus`.
+#[test]
+#[ignore = "needs Slurm"]
+fn linked_jobs_typed_gpus_and_licences_replay_as_slurm_ran_them() {
+    let cluster = Cluster::take();
+    let submit = |options: &str, seconds: u32| {
+        cluster.run(&format!(
+            "sbatch --parsable --output=/dev/null -t 1 --export=ALL,KEY=hunter2 {options} --wrap \
+             'exec sleep {seconds}'"
+        ))
+    };
+    let first = submit("-c2 --gres=gpu:a100:1", 16);
+    submit("-p two -L solver", 24);
+    eventually("both ran", || cluster.run("squeue -h -t running").lines().count() == 2);
+    std::thread::sleep(Duration::from_millis(1100));
+    let in_either = submit("-p one,two -c3", 1);
+    submit("--gres=gpu:t4:1", 1);
+    let same_type = submit("--gres=gpu:a100:1", 1);
+    let same_licence = submit("-p two -L solver", 1);
+    submit(&format!("-p two -d afterok:{first}"), 1);
+    submit("-p two --array=1-2%1", 8);
+    cluster.drain();
+    eventually("every end was recorded", || !cluster.run("sacct -a -X -n -o End").contains("Unknown"));
+
+    cluster.run("ares collect site --since 1h");
+    assert!(!cluster.folder.text("site/sacct.psv").contains("hunter2"));
+    let notes = cluster.json("ares validate site")["read"]["notes"].to_string();
+    assert_eq!(notes.matches("1 are known, and 0 are inferred").count(), 2, "{notes}");
+    let jobs = cluster.run("ares replay site -p recorded -p slurm --check --jobs-out -");
+    let (ids, starts) = (column(&jobs, "job_id"), numbers(&jobs, "first_start_s"));
+    let (recorded, replayed) = starts.split_at(ids.len() / 2);
+    assert!(recorded.iter().zip(replayed).all(|(real, own)| (real - own).abs() <= 6.0), "{jobs}");
+    let start = |job: &String| replayed[ids.iter().position(|id| id == job).unwrap()];
+    assert!(start(&same_type) >= 16.0 && start(&same_licence) >= 24.0, "{jobs}");
+
+    // With its second partition closed to it, the job still has its first.
+    let trial = cluster.json("ares whatif site --try 'NodeName=n2 CPUs=2' --repeats 0");
+    assert_eq!(trial["runs"][1]["rejected"], 0, "{in_either} was rejected");
+}

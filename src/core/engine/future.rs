@@ -1,5 +1,6 @@
 //! What no scheduler may see.
 
+use super::held::Held;
 use super::job::{Job, JobId};
 use crate::core::workload::site::Site;
 use crate::core::workload::time::Millis;
@@ -19,6 +20,11 @@ pub trait Future {
         None
     }
 
+    /// The jobs that do not arrive at the times that [`Self::request`] gives.
+    fn held(&self) -> Held {
+        Held::default()
+    }
+
     /// Asked of a job that was submitted before the replay begins.
     fn past(&mut self, _job: JobId) -> Past<'_> {
         Past::Waiting
@@ -33,6 +39,10 @@ pub enum Past<'f> {
 }
 
 impl Future for Workload<'_> {
+    fn held(&self) -> Held {
+        Held::of(self)
+    }
+
     fn request(&mut self, id: JobId) -> Option<Request> {
         let request = *self.requests.get(id.index())?;
         Some(if self.reveals_run_times {

@@ -47,6 +47,9 @@ pub struct Job {
     /// Whether it was preempted and submitted anew. Its request then has the time at which it
     /// became eligible again.
     pub is_requeued: bool,
+    /// On a site: how much later than in the trace it arrived, as through a dependency.
+    #[serde(skip)]
+    pub moved: Millis,
     estimate: Cell<Millis>,
     /// The history's version at which the estimate was made.
     estimated_at: Cell<u32>,
@@ -66,6 +69,7 @@ impl Job {
             declared,
             kind,
             is_requeued: false,
+            moved: 0,
             estimate: Cell::new(declared),
             estimated_at: Cell::new(u32::MAX),
             memo: Cell::new(None),

@@ -6,6 +6,7 @@
 mod cluster;
 mod ends;
 mod future;
+mod held;
 mod job;
 mod scheduler;
 mod sim;

@@ -3,6 +3,7 @@
 use super::cluster::Cluster;
 use super::ends::Ends;
 use super::future::{Future, Past};
+use super::held::Held;
 use super::job::{Handle, JobId};
 use super::scheduler::{Alarm, Decision, Scheduler, Successor};
 use super::sink::{Change, Sink};
@@ -20,6 +21,8 @@ pub struct Sim<S> {
     scheduler: S,
     alarm: Option<Alarm>,
     ends: Ends,
+    /// `None` until it has been run with a future.
+    held: Option<Held>,
     decisions: Vec<Decision>,
 }
 
@@ -30,6 +33,7 @@ impl<S: Scheduler> Sim<S> {
             scheduler,
             alarm: None,
             ends: Ends::default(),
+            held: None,
             decisions: Vec::new(),
         }
     }
@@ -76,6 +80,7 @@ impl<S: Scheduler> Sim<S> {
         let Self {
             mut state,
             mut ends,
+            mut held,
             ..
         } = self;
         let mut scheduler = successor(self.scheduler);
@@ -90,6 +95,8 @@ impl<S: Scheduler> Sim<S> {
                 ends.note_yield();
             }
             if !scheduler.inherited(handle, &[], &state, out)? {
+                held.iter_mut()
+                    .for_each(|held| held.note_end(id, state.now()));
                 state.forget(handle);
             }
         }
@@ -97,6 +104,7 @@ impl<S: Scheduler> Sim<S> {
         Ok(Sim {
             alarm,
             ends,
+            held,
             ..Sim::new(state, scheduler)
         })
     }
@@ -115,6 +123,7 @@ impl<S: Scheduler> Sim<S> {
     ) -> Result<()> {
         const INSTANTS_BETWEEN_CHECKS: u32 = 16;
         self.ends.catch_up(&self.state, future);
+        self.held.get_or_insert_with(|| future.held());
         let (mut arrival, mut instants) = (future.request(self.state.next_id()), 0u32);
         while let Some(now) = self
             .next_instant(arrival.as_ref())
@@ -140,6 +149,7 @@ impl<S: Scheduler> Sim<S> {
     /// there is none.
     #[cfg(feature = "python")]
     pub fn advance(&mut self, future: &mut dyn Future, out: &mut dyn Sink) -> Result<bool> {
+        self.held.get_or_insert_with(|| future.held());
         let mut arrival = future.request(self.state.next_id());
         let Some(now) = self.next_instant(arrival.as_ref()) else {
             return Ok(false);
@@ -176,13 +186,35 @@ impl<S: Scheduler> Sim<S> {
             } else {
                 self.scheduler.withdrawn(end.handle, &self.state)?;
             }
-            self.state.forget(end.handle);
+            self.forget(end.handle);
         }
         while let Some(request) = arrival.filter(|request| request.submit <= now) {
-            self.submit(request, future, out)?;
+            let id = self.state.take_id();
+            if !self.held.as_ref().is_some_and(|held| held.has(id)) {
+                self.submit(id, request, 0, future, out)?;
+            }
             *arrival = future.request(self.state.next_id());
         }
+        while let Some((submit, id)) = self.held.as_mut().and_then(|held| held.take_due(now)) {
+            if let Some(request) = future.request(id) {
+                self.submit(
+                    id,
+                    Request { submit, ..request },
+                    submit - request.submit,
+                    future,
+                    out,
+                )?;
+            }
+        }
         Ok(())
+    }
+
+    #[inline]
+    fn forget(&mut self, job: Handle) {
+        if let Some(held) = &mut self.held {
+            held.note_end(self.state.unestimated(job).id, self.state.now());
+        }
+        self.state.forget(job);
     }
 
     /// The scheduler decides, and the engine does as it says.
@@ -195,8 +227,16 @@ impl<S: Scheduler> Sim<S> {
 
     #[inline]
     fn next_instant(&mut self, arrival: Option<&Request>) -> Option<Millis> {
+        let arrivals = [
+            arrival.map(|arrival| arrival.submit),
+            self.held.as_ref().and_then(Held::next_arrival),
+        ];
         let event = match (
-            arrival.map(|arrival| arrival.submit.max(self.state.now())),
+            arrivals
+                .into_iter()
+                .flatten()
+                .min()
+                .map(|time| time.max(self.state.now())),
             self.ends.first(&self.state),
         ) {
             (Some(arrival), Some(end)) => Some(arrival.min(end.at)),
@@ -211,11 +251,13 @@ impl<S: Scheduler> Sim<S> {
 
     fn submit(
         &mut self,
+        id: JobId,
         request: Request,
+        moved: Millis,
         future: &mut dyn Future,
         out: &mut dyn Sink,
     ) -> Result<()> {
-        let (id, handle) = (self.state.next_id(), self.state.submit(request));
+        let handle = self.state.submit_as(id, request, moved);
         out.changed(Change::Submitted, self.state.job(handle), request.submit);
         let is_taken = match if request.submit < self.state.now() {
             future.past(id)
@@ -239,7 +281,7 @@ impl<S: Scheduler> Sim<S> {
         match is_taken {
             true if request.is_bystander => self.ends.add_deadline(handle, &self.state, future),
             true => {}
-            false => self.state.forget(handle),
+            false => self.forget(handle),
         }
         Ok(())
     }
@@ -269,7 +311,7 @@ impl<S: Scheduler> Sim<S> {
                     self.state.requeue(victim, now);
                     self.ends.note_yield();
                     out.changed(Change::Cancelled, self.state.job(victim), now);
-                    self.state.forget(victim);
+                    self.forget(victim);
                 }
                 Decision::Yield { victim, claimant } => {
                     self.state.pause(victim);

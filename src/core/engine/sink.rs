@@ -2,7 +2,7 @@
 
 use super::job::{Handle, Job, JobId};
 use super::state::State;
-use crate::core::workload::site::Share;
+use crate::core::workload::site::{Seat, Share};
 use crate::core::workload::time::Millis;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -58,7 +58,7 @@ pub trait Sink {
     fn changed(&mut self, _change: Change, _job: &Job, _now: Millis) {}
 
     /// On a site, told before the job's start: what it holds of which nodes.
-    fn placed(&mut self, _job: JobId, _since: Millis, _shares: &[Share]) {}
+    fn placed(&mut self, _job: JobId, _since: Millis, _seat: Seat, _shares: &[Share]) {}
 
     /// Asked before each round. Reasons take a ranking of the whole queue, and cost nothing unless
     /// they are wanted.

@@ -108,13 +108,23 @@ impl State {
             .map_or(job.declared, |history| history.estimate(job.kind))
     }
 
+    pub(super) fn take_id(&mut self) -> JobId {
+        self.submitted += 1;
+        JobId(self.submitted - 1)
+    }
+
     pub fn submit(&mut self, request: Request) -> Handle {
+        let id = self.take_id();
+        self.submit_as(id, request, 0)
+    }
+
+    pub(super) fn submit_as(&mut self, id: JobId, request: Request, moved: Millis) -> Handle {
         let kind = self.history.as_mut().map_or(Kind::default(), |history| {
             history.forget_old_kinds(self.jobs.iter().map(|(_, job)| job.kind));
             history.kind_of(&self.cluster.catalog, &request)
         });
-        let job = Job::new(self.next_id(), request, kind);
-        self.submitted += 1;
+        let mut job = Job::new(id, request, kind);
+        job.moved = moved;
         Handle(self.jobs.insert(job) as u32)
     }
 

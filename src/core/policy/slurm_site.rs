@@ -44,11 +44,13 @@ impl SlurmSite {
         }
     }
 
-    pub fn partition_factor_and_tier(&self, name: &str) -> (f64, u16) {
-        let own = self
+    /// Of a list of partitions, the one in which a job stands first counts.
+    pub fn partition_factor_and_tier(&self, names: &str) -> (f64, u16) {
+        let named = self
             .partitions
             .iter()
-            .find(|partition| partition.name == name);
+            .filter(|partition| names.split(',').any(|name| partition.name == name));
+        let own = named.max_by_key(|partition| (partition.tier, partition.job_factor));
         let (factor, tier) = own.map_or((1, 1), |partition| (partition.job_factor, partition.tier));
         (
             normalised(

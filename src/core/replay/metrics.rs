@@ -3,6 +3,7 @@
 use serde::Serialize;
 
 use super::breakdown::Breakdown;
+use super::linked::Pipelines;
 use super::resources::ResourceUse;
 use super::timeline::Totals;
 use super::{Fate, Schedule};
@@ -81,6 +82,8 @@ pub struct Metrics {
     /// For a site.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub by_resource: Vec<ResourceUse>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub pipelines: Option<Pipelines>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub estimates: Option<EstimateErrors>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -209,6 +212,7 @@ impl Metrics {
             ),
             breakdown: Breakdown::of(workload, schedule, makespan),
             by_resource: Vec::new(),
+            pipelines: Pipelines::of(workload, schedule),
             estimates: EstimateErrors::of(workload, schedule),
             outside_training_range: schedule.outside_range.clone(),
         }

@@ -2,6 +2,7 @@
 
 pub mod breakdown;
 pub mod check;
+pub mod linked;
 pub mod metrics;
 mod opening;
 pub mod placement;

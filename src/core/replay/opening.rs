@@ -14,7 +14,7 @@ use crate::core::engine::{Alarm, Change, Decision, Handle, Job, JobId, Scheduler
 use crate::core::error::Result;
 use crate::core::policy::{Event, Judges, Onlooker, Rules};
 use crate::core::workload::Workload;
-use crate::core::workload::site::Share;
+use crate::core::workload::site::{Seat, Share};
 use crate::core::workload::time::Millis;
 
 /// What the baseline did with the jobs before a window.
@@ -235,7 +235,7 @@ impl Sink for WithoutRounds<'_> {
         self.0.changed(change, job, now);
     }
 
-    fn placed(&mut self, job: JobId, since: Millis, shares: &[Share]) {
-        self.0.placed(job, since, shares);
+    fn placed(&mut self, job: JobId, since: Millis, seat: Seat, shares: &[Share]) {
+        self.0.placed(job, since, seat, shares);
     }
 }

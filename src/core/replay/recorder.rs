@@ -4,7 +4,7 @@ use rustc_hash::FxHashMap;
 
 use super::schedule::{Fate, JobRecord, Pause, Schedule, Stint};
 use crate::core::engine::{Change, Job, JobId, Sink};
-use crate::core::workload::site::Share;
+use crate::core::workload::site::{Seat, Share};
 use crate::core::workload::time::Millis;
 
 #[derive(Clone)]
@@ -48,6 +48,7 @@ impl Sink for Recorder {
                 pauses,
                 estimates,
                 stints,
+                moved,
                 ..
             },
             at,
@@ -60,13 +61,13 @@ impl Sink for Recorder {
         }
         match change {
             Change::Submitted => {
-                jobs.push(JobRecord {
-                    first_start: 0,
-                    finish: 0,
-                    yields: 0,
-                    fate: Fate::Rejected,
-                });
-                estimates.extend(self.keeps_estimates.then(|| job.estimate()));
+                // A job with a dependency can arrive before its turn.
+                jobs.resize(jobs.len().max(at + 1), JobRecord::REJECTED);
+                if self.keeps_estimates {
+                    estimates.resize(jobs.len(), 0);
+                    estimates[at] = job.estimate();
+                }
+                moved.extend((job.moved != 0).then_some((job.id, job.moved)));
             }
             Change::Started if jobs[at].yields == 0 => jobs[at].first_start = now,
             Change::Started => self
@@ -91,13 +92,14 @@ impl Sink for Recorder {
         }
     }
 
-    fn placed(&mut self, job: JobId, since: Millis, own: &[Share]) {
+    fn placed(&mut self, job: JobId, since: Millis, seat: Seat, own: &[Share]) {
         let Schedule { stints, shares, .. } = &mut self.schedule;
         self.open_stints.insert(job, stints.len());
         stints.push(Stint {
             job,
             from: since,
             until: since,
+            seat,
             shares: shares.len()..shares.len() + own.len(),
         });
         shares.extend(own);

@@ -1,9 +1,10 @@
 //! One replay.
 
 use super::opening::{Follower, Opening, Script, WithoutRounds, follows_record};
-use super::pools;
 use super::recorder::Recorder;
+use super::schedule::JobRecord;
 use super::schedule::Schedule;
+use super::{linked, pools};
 use crate::core::engine::{Cluster, Sim, Sink, State};
 use crate::core::error::{Error, Result};
 use crate::core::estimate::History;
@@ -146,10 +147,16 @@ impl<'r> Replay<'r> {
         mut recorder: Recorder,
     ) -> Result<Schedule> {
         sim.run_to_end(&mut self.future(), &mut recorder)?;
-        Ok(Schedule {
+        let mut schedule = Schedule {
             effort: sim.scheduler().effort(),
             ..recorder.finish()
-        })
+        };
+        // A job whose parent never starts never arrives.
+        schedule
+            .jobs
+            .resize(self.workload.requests.len(), JobRecord::REJECTED);
+        linked::settle_throttles(&self.workload, &mut schedule);
+        Ok(schedule)
     }
 
     pub fn run(&self) -> Result<Schedule> {

@@ -2,11 +2,13 @@
 
 use std::ops::Range;
 
+use rustc_hash::FxHashMap;
+
 use crate::core::engine::JobId;
 use crate::core::error::{Error, Result};
 use crate::core::features::RangeCount;
 use crate::core::workload::Workload;
-use crate::core::workload::site::Share;
+use crate::core::workload::site::{Seat, Share};
 use crate::core::workload::time::Millis;
 
 /// How a job ended.
@@ -55,6 +57,13 @@ pub struct JobRecord {
 }
 
 impl JobRecord {
+    pub(super) const REJECTED: Self = Self {
+        first_start: 0,
+        finish: 0,
+        yields: 0,
+        fate: Fate::Rejected,
+    };
+
     pub fn ran(&self) -> bool {
         matches!(
             self.fate,
@@ -79,6 +88,7 @@ pub struct Stint {
     pub job: JobId,
     pub from: Millis,
     pub until: Millis,
+    pub seat: Seat,
     /// Positions in the schedule's shares.
     pub shares: Range<usize>,
 }
@@ -92,6 +102,8 @@ pub struct Schedule {
     /// By job, then by time. Empty for the pool, and for what the trace recorded.
     pub stints: Vec<Stint>,
     pub shares: Vec<Share>,
+    /// On a site: how much later than in the trace a dependency or a throttle made a job eligible.
+    pub moved: FxHashMap<JobId, Millis>,
     /// The interval between rounds; 0 if the queue is looked at whenever a job arrives or ends.
     pub round: Millis,
     pub yield_cost: Millis,
@@ -188,13 +200,24 @@ impl Schedule {
         f64::from(workload.requests[job].tokens) * held as f64
     }
 
+    /// When the job was submitted, or on a site when it became eligible in this schedule.
+    #[inline(always)]
+    pub fn arrival(&self, workload: &Workload, job: usize) -> Millis {
+        let moved = if self.moved.is_empty() {
+            None
+        } else {
+            self.moved.get(&JobId(job as u32))
+        };
+        workload.requests[job].submit + moved.unwrap_or(&0)
+    }
+
     /// Finish less submission less run time; `None` for a job that never ran.
     #[inline(always)]
     pub fn delay(&self, workload: &Workload, job: usize) -> Option<Millis> {
         let record = &self.jobs[job];
         record
             .ran()
-            .then(|| record.finish - workload.requests[job].submit - self.run_time(workload, job))
+            .then(|| record.finish - self.arrival(workload, job) - self.run_time(workload, job))
     }
 
     /// Each measured job that ran, with its delay.

@@ -9,7 +9,8 @@ use super::schedule::{Fate, Schedule, Stint};
 use crate::core::engine::{Ranked, Reason, Sink, State};
 use crate::core::error::Result;
 use crate::core::policy::Limits;
-use crate::core::workload::site::{Cap, Scope, Share, Site, Totals};
+use crate::core::workload::site::devices::{self, SLOTS};
+use crate::core::workload::site::{Cap, Class, Part, Scope, Seat, Shape, Share, Site, Totals};
 use crate::core::workload::time::{MINUTE, Millis};
 use crate::core::workload::{Request, Workload};
 
@@ -22,6 +23,7 @@ struct Audit<'a> {
     /// in the order they were placed.
     turns: Vec<(Millis, bool, usize)>,
     used: Vec<Totals>,
+    used_slots: Vec<[u64; SLOTS]>,
     /// The running stints that count towards each cap, and the sum of their amounts.
     under_cap: FxHashMap<u32, (FxHashSet<usize>, u64)>,
     outages: FxHashMap<u32, Vec<(Millis, Millis)>>,
@@ -53,6 +55,7 @@ impl<'a> Audit<'a> {
             site,
             schedule,
             turns,
+            used_slots: vec![[0; SLOTS]; used.len()],
             used,
             under_cap: FxHashMap::default(),
             outages,
@@ -71,8 +74,8 @@ impl<'a> Audit<'a> {
     fn advance(&mut self, time: Millis) -> Result<(), String> {
         while let Some((now, is_start, at)) = self.turns.pop_if(|turn| turn.0 <= time) {
             let stint = &self.schedule.stints[at];
-            let (request, step) = (
-                self.request(stint),
+            let ((shape, class), step) = (
+                self.site.of_seat(stint.seat),
                 if is_start {
                     u64::wrapping_add
                 } else {
@@ -90,13 +93,16 @@ impl<'a> Audit<'a> {
                     memory: step(used.memory, own.memory),
                     gpus: step(used.gpus, own.gpus),
                 };
+                for (used, own) in self.used_slots[share.node as usize]
+                    .iter_mut()
+                    .zip(share.amounts.slots)
+                {
+                    *used = step(*used, own.into());
+                }
             }
-            for &(cap, _) in &self.site.class(request).caps {
+            for &(cap, _) in &class.caps {
                 let (stints, sum) = self.under_cap.entry(cap).or_default();
-                *sum = step(
-                    *sum,
-                    self.site.caps[cap as usize].amount(self.site.shape(request)),
-                );
+                *sum = step(*sum, self.site.caps[cap as usize].amount(shape));
                 _ = if is_start {
                     stints.insert(at)
                 } else {
@@ -112,29 +118,37 @@ impl<'a> Audit<'a> {
 
     fn fault_of_start(&self, stint: &Stint, now: Millis) -> Option<String> {
         let (site, request, shares) = (self.site, self.request(stint), self.shares(stint));
+        let (shape, class) = site.of_seat(stint.seat);
         let is_over = |share: &Share| {
             let (used, size) = (
                 self.used[share.node as usize],
                 Totals::of_node(site.config.nodes[share.node as usize].size),
             );
-            used.cpus > size.cpus || used.memory > size.memory || used.gpus > size.gpus
+            used.cpus > size.cpus
+                || used.memory > size.memory
+                || used.gpus > size.gpus
+                || self.used_slots[share.node as usize]
+                    .iter()
+                    .zip(site.config.nodes[share.node as usize].size.slots)
+                    .any(|(&used, size)| used > size.into())
         };
         let mut rest = shares;
-        let gets_its_parts = site.shape(request).parts.iter().all(|part| {
-            let Some(own) = rest.split_off(..part.nodes as usize) else { return false };
+        let gets_its_parts = shape.parts.iter().all(|part| { let Some(own) = rest.split_off(..part.nodes as usize) else { return false };
             let held: Totals = own.iter().map(|share| Totals::of_node(share.amounts)).sum();
             own.iter().map(|share| share.node).collect::<FxHashSet<_>>().len() == own.len()
                 && own.iter().all(|share| share.amounts.cpus > 0 && part.eligible.contains(share.node as usize))
                 && own.iter().all(|share| !part.is_whole || share.amounts == site.config.nodes[share.node as usize].size)
                 && held.cpus >= part.cpus.into()
-                && held.gpus >= part.gpus.into()
+                && held.gpus >= part.gpus.into() && own.iter().all(|share| self.has_devices(part, share))
                 // Each node's memory is rounded down.
                 && held.memory + held.nodes > part.memory
         });
         let rules = [
             (shares.iter().any(is_over), "takes more than a node has"),
             (
-                !gets_its_parts || !rest.is_empty(),
+                !gets_its_parts
+                    || !rest.is_empty()
+                    || !site.seats(request).any(|seat| seat == stint.seat),
                 "does not get what it asked for",
             ),
         ];
@@ -149,13 +163,9 @@ impl<'a> Audit<'a> {
         let closed = shares
             .iter()
             .find(|share| self.is_closed(share.node, request, now));
-        let enforced = site
-            .class(request)
-            .caps
-            .iter()
-            .filter(|(_, is_enforced)| *is_enforced);
+        let enforced = class.caps.iter().filter(|(_, is_enforced)| *is_enforced);
         let is_broken = |&(number, cap): &(u32, &Cap)| {
-            cap.amount(site.shape(request)) > 0 && self.is_over(number, cap, None, now)
+            cap.claim(shape, class) > 0 && self.is_over(number, cap, class, None, now)
         };
         let broken = enforced
             .map(|&(cap, _)| (cap, &site.caps[cap as usize]))
@@ -169,6 +179,31 @@ impl<'a> Audit<'a> {
         .or(broken.map(|(_, cap)| format!("breaks a limit ({})", cap.reason)))
     }
 
+    /// Whether a share of a node with slots holds the devices that the part names.
+    fn has_devices(&self, part: &Part, share: &Share) -> bool {
+        let slots = &self.site.config.nodes[share.node as usize].slots;
+        slots.is_empty()
+            || part.needs.iter().all(|need| {
+                let suited = slots
+                    .iter()
+                    .zip(share.amounts.slots)
+                    .filter(|(slot, _)| need.kind.is_empty() || need.kind == slot.kind);
+                let held = suited.map(|(slot, held)| {
+                    u32::from(if slot.name == need.name {
+                        held / slot.unit
+                    } else {
+                        held * u16::from(slot.is_shared && need.name == devices::Gres::SHARD)
+                    })
+                });
+                held.sum::<u32>()
+                    >= if need.is_gpu() {
+                        need.count.min(share.amounts.gpus)
+                    } else {
+                        need.count
+                    }
+            })
+    }
+
     fn stints_under(&self, cap: u32) -> impl Iterator<Item = &'a Stint> {
         self.under_cap
             .get(&cap)
@@ -177,19 +212,36 @@ impl<'a> Audit<'a> {
             .map(|&at| &self.schedule.stints[at])
     }
 
-    /// Whether the running jobs are over the cap, with a `newcomer` if there is one.
-    fn is_over(&self, number: u32, cap: &Cap, newcomer: Option<&Request>, now: Millis) -> bool {
-        let amount = |request: &Request| i128::from(cap.amount(self.site.shape(request)));
+    /// Whether the running jobs are over the cap as it holds for this class, with a `newcomer` if
+    /// there is one.
+    fn is_over(
+        &self,
+        number: u32,
+        cap: &Cap,
+        class: &Class,
+        newcomer: Option<(&Request, &Shape)>,
+        now: Millis,
+    ) -> bool {
+        let claim = newcomer.map_or(0, |(_, shape)| i128::from(cap.claim(shape, class)));
         let used = if cap.ceiling.scope == Scope::GroupMinutes {
-            let left = |request: &Request, since: Millis| {
-                amount(request) * i128::from(since + Site::planned_limit(request) - now)
+            let left = |stint: &Stint| {
+                let (shape, class) = self.site.of_seat(stint.seat);
+                i128::from(cap.charge(shape, class))
+                    * i128::from(stint.from + Site::planned_limit(self.request(stint)) - now)
             };
             let running: i128 = self
                 .stints_under(number)
-                .map(|stint| left(self.request(stint), stint.from))
+                .filter(|_| class.usage_factor > 0.0)
+                .map(left)
                 .sum();
-            return running.max(0) + newcomer.map_or(0, |request| left(request, now))
-                > i128::from(cap.ceiling.most) * i128::from(MINUTE);
+            // A job that has just started was let in by its claim, and counts by its charge.
+            let is_as_claimed =
+                newcomer.is_some() || class.usage_factor <= 1.0 || class.is_usage_factor_safe;
+            let own = newcomer.map_or(0, |(request, _)| {
+                claim * i128::from(Site::planned_limit(request))
+            });
+            return is_as_claimed
+                && running.max(0) + own > i128::from(cap.ceiling.most) * i128::from(MINUTE);
         } else if cap.counts_distinct_nodes() {
             self.stints_under(number)
                 .flat_map(|stint| self.shares(stint))
@@ -199,7 +251,7 @@ impl<'a> Audit<'a> {
         } else {
             self.under_cap.get(&number).map_or(0, |&(_, sum)| sum)
         };
-        i128::from(used) + newcomer.map_or(0, amount) > i128::from(cap.ceiling.most)
+        i128::from(used) + claim > i128::from(cap.most_for(class))
     }
 
     /// Whether the node is down, or a reservation keeps the job off it.
@@ -239,6 +291,26 @@ pub fn check(workload: &Workload, site: &Site, schedule: &Schedule) -> Result<()
     if schedule.jobs.len() != workload.requests.len() {
         return Err("not every job is accounted for exactly once".into());
     }
+    let measured = workload.measured().filter(|_| !site.links.gates.is_empty());
+    let ends = FxHashMap::from_iter(
+        measured.map(|job| (workload.requests[job].row, schedule.jobs[job].finish)),
+    );
+    let gate_ends = Vec::from_iter(
+        site.links
+            .gates
+            .iter()
+            .map(|gate| gate.iter().filter_map(|parent| ends.get(parent)).max()),
+    );
+    let follows_its_parents = |request: &Request, start: Millis| {
+        let gate = site
+            .links
+            .of_row
+            .get(&request.row)
+            .and_then(|link| link.gate)
+            .filter(|_| !request.is_bystander);
+        gate.and_then(|(gate, _)| gate_ends[gate as usize])
+            .is_none_or(|&end| end <= start)
+    };
     for (job, record) in schedule
         .jobs
         .iter()
@@ -252,7 +324,14 @@ pub fn check(workload: &Workload, site: &Site, schedule: &Schedule) -> Result<()
         let is_cut_short =
             request.is_bystander || record.fate == Fate::Preempted || job < workload.warmup;
         let rules = [
-            (first.from >= request.submit, "starts before it is eligible"),
+            (
+                first.from >= schedule.arrival(workload, job),
+                "starts before it is eligible",
+            ),
+            (
+                job < workload.warmup || follows_its_parents(request, first.from),
+                "starts before a job that it depends on has ended",
+            ),
             (
                 (first.from, last.until) == (record.first_start, record.finish),
                 "is not on its nodes from start to finish",
@@ -273,7 +352,7 @@ pub fn check(workload: &Workload, site: &Site, schedule: &Schedule) -> Result<()
                 "has a wrong count of preemptions",
             ),
             (
-                record.fate != Fate::Preempted || site.class(request).eviction.is_some(),
+                record.fate != Fate::Preempted || site.of_seat(last.seat).1.eviction.is_some(),
                 "is cancelled, though it is safe from preemption",
             ),
         ];
@@ -282,9 +361,13 @@ pub fn check(workload: &Workload, site: &Site, schedule: &Schedule) -> Result<()
         }
     }
     for pause in &schedule.pauses {
-        let [victim, claimant] =
-            [pause.job, pause.claimant].map(|job| site.class(&workload.requests[job.index()]));
-        if !site.can_preempt(claimant, victim) {
+        let classes = |job: usize| {
+            site.seats(&workload.requests[job])
+                .map(|seat| site.of_seat(seat).1)
+        };
+        if !classes(pause.claimant.index()).any(|claimant| {
+            classes(pause.job.index()).any(|victim| site.can_preempt(claimant, victim))
+        }) {
             return Err(format!(
                 "job {} is preempted by job {}, which may not do that",
                 pause.job.0, pause.claimant.0
@@ -303,9 +386,14 @@ struct ReasonCheck<'a> {
 
 impl ReasonCheck<'_> {
     /// Whether the job's nodes could hold it now: as they are, or were they idle.
-    fn has_nodes(&self, request: &Request, now: Millis, if_idle: bool) -> bool {
-        let Audit { site, used, .. } = &self.audit;
-        site.shape(request).parts.iter().all(|part| {
+    fn has_nodes(&self, request: &Request, shape: &Shape, now: Millis, if_idle: bool) -> bool {
+        let Audit {
+            site,
+            used,
+            used_slots,
+            ..
+        } = &self.audit;
+        shape.parts.iter().all(|part| {
             let room = |node: usize| {
                 let (size, used) = (
                     Totals::of_node(site.config.nodes[node].size),
@@ -318,7 +406,18 @@ impl ReasonCheck<'_> {
                 let by_memory =
                     ((size.memory - used.memory) * u64::from(part.cpus)).checked_div(part.memory);
                 let has_gpus = size.gpus - used.gpus >= part.gpus.div_ceil(part.nodes).into();
-                let is_usable = has_gpus && !(part.is_whole && used.cpus > 0);
+                let facts = &site.config.nodes[node];
+                let free = std::array::from_fn(|slot| {
+                    facts.size.slots[slot]
+                        - if if_idle {
+                            0
+                        } else {
+                            used_slots[node][slot] as u16
+                        }
+                });
+                let has_devices = facts.slots.is_empty()
+                    || devices::take(&facts.slots, free, &part.needs, part.least.gpus).is_some();
+                let is_usable = has_gpus && has_devices && !(part.is_whole && used.cpus > 0);
                 let room = (size.cpus - used.cpus).min(by_memory.unwrap_or(u64::MAX));
                 (is_usable && room > 0 && !self.audit.is_closed(node as u32, request, now))
                     .then_some(room)
@@ -331,34 +430,36 @@ impl ReasonCheck<'_> {
         })
     }
 
-    fn holds(&self, reason: Reason, job: usize, is_first: bool, now: Millis) -> bool {
+    fn holds(&self, reason: Reason, job: usize, seat: Seat, is_first: bool, now: Millis) -> bool {
         let Audit {
             workload,
             site,
             schedule,
             ..
         } = self.audit;
-        let (request, shape) = (&workload.requests[job], site.shape(&workload.requests[job]));
+        let (request, (shape, class)) = (&workload.requests[job], site.of_seat(seat));
         // A job further back may also be kept off nodes for the sake of those before it.
         let stands_alone = is_first && shape.parts.len() == 1;
         match reason {
             Reason::PRIORITY => {
-                !is_first || site.class(request).may_preempt || self.has_nodes(request, now, true)
+                !is_first || class.may_preempt || self.has_nodes(request, shape, now, true)
             }
-            Reason::RESOURCES => !stands_alone || !self.has_nodes(request, now, false),
-            Reason::NODES_NOT_AVAILABLE => !stands_alone || !self.has_nodes(request, now, true),
-            Reason::RESERVATION => shape.booking.is_some() && !self.has_nodes(request, now, true),
+            Reason::RESOURCES => !stands_alone || !self.has_nodes(request, shape, now, false),
+            Reason::NODES_NOT_AVAILABLE => {
+                !stands_alone || !self.has_nodes(request, shape, now, true)
+            }
+            Reason::RESERVATION => {
+                shape.booking.is_some() && !self.has_nodes(request, shape, now, true)
+            }
             Reason::BEGIN_TIME => schedule.pauses_of(job).iter().any(|pause| pause.from < now),
-            Reason::Slurm(word) => site
-                .class(request)
-                .caps
-                .iter()
-                .any(|&(number, is_enforced)| {
-                    let cap = &site.caps[number as usize];
-                    is_enforced
-                        && cap.reason == word
-                        && self.audit.is_over(number, cap, Some(request), now)
-                }),
+            Reason::Slurm(word) => class.caps.iter().any(|&(number, is_enforced)| {
+                let cap = &site.caps[number as usize];
+                is_enforced
+                    && cap.reason == word
+                    && self
+                        .audit
+                        .is_over(number, cap, class, Some((request, shape)), now)
+            }),
             Reason::Ineligible(_) => self.has_own_limits,
             _ => false,
         }
@@ -382,7 +483,8 @@ impl Sink for ReasonCheck<'_> {
                     .iter()
                     .any(|stint| (stint.from..stint.until).contains(&now));
                 let is_true = reason.map_or(runs, |reason| {
-                    !runs && self.holds(reason, job, is_first, now)
+                    let mut seats = self.audit.site.seats(&self.audit.workload.requests[job]);
+                    !runs && seats.any(|seat| self.holds(reason, job, seat, is_first, now))
                 });
                 is_first &= reason.is_none();
                 (!is_true).then(|| {

@@ -69,12 +69,17 @@ pub fn sweep(
         load.important_waiting += waiting * counts * i64::from(request.x.is_important());
         load.passed_over += passed_over * counts;
     };
-    for job in (0..workload.requests.len())
+    let mut by_arrival =
+        Vec::from_iter((0..workload.requests.len()).filter(|_| !schedule.moved.is_empty()));
+    by_arrival.sort_by_cached_key(|&job| schedule.arrival(workload, job));
+    let jobs =
+        (0..workload.requests.len()).map(|place| by_arrival.get(place).copied().unwrap_or(place));
+    for job in jobs
         .filter(|&job| schedule.jobs[job].ran())
         .map(Some)
         .chain([None])
     {
-        let submit = job.map_or(Millis::MAX, |job| workload.requests[job].submit);
+        let submit = job.map_or(Millis::MAX, |job| schedule.arrival(workload, job));
         while let Some(&Reverse((time, job, change))) =
             future.peek().filter(|next| next.0.0 <= submit)
         {

@@ -1,16 +1,16 @@
 //! What the job on a row of `sacct` asks of the nodes.
 
-use std::sync::Arc;
-
 use rustc_hash::FxHashMap;
 
-use super::cell::is_cut;
+use super::cell::{is_cut, is_missing};
 use super::hosts::HostList;
 use super::tres::{amount, entries, gpus_in_gres, tres_named};
 use super::{Field, Row, Table};
 use crate::core::error::Result;
-use crate::core::workload::site::{Ask, SiteConfig, SitePlan, Totals, Tres};
-use crate::core::workload::{Names, RecordedNodes};
+use crate::core::limits;
+use crate::core::spec::{Asked, JobLog, Memory};
+use crate::core::workload::Names;
+use crate::core::workload::site::Tres;
 
 #[derive(Clone, Copy)]
 enum Column {
@@ -31,22 +31,14 @@ enum Column {
 }
 
 pub struct Asks {
-    config: Arc<SiteConfig>,
-    /// The cluster that the jobs ran on. Its nodes say which jobs had them whole.
-    ran_on: Arc<SiteConfig>,
     /// By [`Column`].
     columns: [Option<usize>; 14],
     node_list: Option<usize>,
     /// Few jobs ask for anything new, so each way to ask is only read once.
     known: FxHashMap<String, u32>,
     key: String,
-    pub all: Vec<Ask>,
-    /// What [`Ask::booking`] numbers, until there is a calendar.
-    pub reservations: Names,
+    /// Numbers the lists of hosts as the log does.
     list_texts: Names,
-    /// All the CPUs of each of the recorded lists of nodes.
-    list_cpus: Vec<u64>,
-    pub recorded: RecordedNodes,
     /// Whether any row states its memory.
     pub has_memory: bool,
 }
@@ -59,17 +51,16 @@ struct Listed {
     memory: Option<u64>,
     gpus: Option<u64>,
     typed_gpus: Vec<(String, u64)>,
+    counted: Vec<(String, u64)>,
 }
 
 impl Asks {
-    pub fn new(table: &Table, plan: &SitePlan) -> Self {
+    pub fn new(table: &Table) -> Self {
         let (named, of) = (
             |header| table.position(header).ok(),
             |field| table.columns.get(field).map(|column| column.index),
         );
         Self {
-            config: plan.config.clone(),
-            ran_on: plan.recorded.as_ref().unwrap_or(&plan.config).clone(),
             columns: [
                 named("AllocTRES"),
                 named("ReqTRES"),
@@ -89,62 +80,45 @@ impl Asks {
             node_list: named("NodeList"),
             known: FxHashMap::default(),
             key: String::new(),
-            all: Vec::new(),
-            reservations: Names::default(),
             list_texts: Names::default(),
-            list_cpus: vec![0],
-            recorded: RecordedNodes {
-                lists: vec![Box::default()],
-                of_row: Vec::new(),
-            },
             has_memory: false,
         }
     }
 
-    /// The numbers of the row's ask and of its list of nodes.
-    pub fn read(&mut self, row: &Row) -> Result<(u32, u32)> {
-        let list = self.node_list.map_or(0, |at| self.list_of(row.cell(at)));
+    /// The positions in the log of what the row asks for and of its list of hosts. `partitions` are
+    /// those of its submit line.
+    pub fn read(&mut self, row: &Row, partitions: &str, log: &mut JobLog) -> Result<(u32, u32)> {
+        let list = self
+            .node_list
+            .map_or(0, |at| self.list_of(row.cell(at), log));
         self.key.clear();
         self.columns
             .iter()
             .flatten()
             .for_each(|&at| self.key.extend([row.cell(at), "\n"]));
-        let all_cpus = self.list_cpus[list as usize];
-        self.key.push_str(&all_cpus.to_string());
+        self.key.push_str(partitions);
         if let Some(&known) = self.known.get(&self.key) {
             return Ok((known, list));
         }
-        let ask = self.parse(row, all_cpus)?;
-        self.known.insert(self.key.clone(), self.all.len() as u32);
-        self.all.push(ask);
-        Ok((self.all.len() as u32 - 1, list))
+        let asked = self.parse(row, partitions, log)?;
+        self.known.insert(self.key.clone(), log.asked.len() as u32);
+        log.asked.push(asked);
+        Ok((log.asked.len() as u32 - 1, list))
     }
 
-    /// A list that names any node that the site lacks is taken as empty.
-    fn list_of(&mut self, text: &str) -> u32 {
+    /// A text that is no whole list of hosts, such as `None assigned`, is taken as an empty list.
+    fn list_of(&mut self, text: &str, log: &mut JobLog) -> u32 {
         let number = self.list_texts.intern(text);
-        if number as usize == self.list_cpus.len() {
-            let nodes_in = |config: &SiteConfig| {
-                let mut nodes = Vec::new();
-                if let Some(hosts) =
-                    HostList::parse(text).filter(|hosts| hosts.count() <= config.nodes.len() as u64)
-                {
-                    hosts.for_each(|name| nodes.push(config.node_numbers.get(name).copied()));
-                }
-                nodes
-                    .into_iter()
-                    .collect::<Option<Box<[u32]>>>()
-                    .unwrap_or_default()
-            };
-            let nodes = nodes_in(&self.config);
-            let then = (!Arc::ptr_eq(&self.config, &self.ran_on)).then(|| nodes_in(&self.ran_on));
-            let held = then
-                .as_ref()
-                .unwrap_or(&nodes)
-                .iter()
-                .map(|&node| node as usize);
-            self.list_cpus.push(self.ran_on.size_of(held).cpus);
-            self.recorded.lists.push(nodes);
+        if number as usize == log.host_lists.len() {
+            let is_list = !is_cut(text) && !is_missing(text) && !text.contains([' ', '(']);
+            let room = 2 * limits::NODES - log.hosts.len() as u64;
+            let mut hosts = Vec::new();
+            if let Some(list) = HostList::parse(text)
+                .filter(|list| is_list && list.count() < room.min(limits::NODES))
+            {
+                list.for_each(|name| hosts.push(log.hosts.intern(name)));
+            }
+            log.host_lists.push(hosts.into());
         }
         number
     }
@@ -184,6 +158,7 @@ impl Asks {
                 (memory, Tres::Memory) => listed.memory = Some(memory),
                 (gpus, Tres::Gpu(kind)) if kind.is_empty() => listed.gpus = Some(gpus),
                 (gpus, Tres::Gpu(kind)) => listed.typed_gpus.push((kind, gpus)),
+                (count @ 1.., Tres::Counted(name)) => listed.counted.push((name, count)),
                 _ => {}
             }
         }
@@ -200,7 +175,21 @@ impl Asks {
         Some(amount(&Tres::Memory, text)?.saturating_mul(count))
     }
 
-    fn parse(&mut self, row: &Row, listed_cpus: u64) -> Result<Ask> {
+    /// A job that still waits names all its partitions. One that has started names only the one that it
+    /// ran in, and its submit line counts if that is among those there.
+    fn partitions(&self, row: &Row, submitted_to: &str) -> Vec<String> {
+        let mut names = Vec::from_iter(
+            self.text(row, Column::Partition)
+                .split(',')
+                .map(String::from),
+        );
+        if !submitted_to.is_empty() && submitted_to.split(',').any(|name| name == names[0]) {
+            names.extend(submitted_to.split(',').map(String::from));
+        }
+        names
+    }
+
+    fn parse(&mut self, row: &Row, submitted_to: &str, log: &mut JobLog) -> Result<Asked> {
         let (given, asked) = (
             self.listed(row, Column::AllocTres)?,
             self.listed(row, Column::ReqTres)?,
@@ -211,40 +200,16 @@ impl Asks {
         let stated_cpus = first(&[given.cpus, self.count(row, Column::Cpus)?, asked_cpus]);
         let cpus = stated_cpus.max(nodes);
 
-        // A job that still waits names all the partitions that it could run in.
-        let partitions = &self.config.partitions;
-        let named = |name: &str| {
-            partitions.iter().position(|own| {
-                if name.is_empty() {
-                    own.is_default
-                } else {
-                    own.name == name
-                }
-            })
-        };
-        let partition = self
-            .text(row, Column::Partition)
-            .split(',')
-            .find_map(named)
-            .unwrap_or(partitions.len() - 1);
-
         let memory = given
             .memory
             .or(asked.memory)
             .or_else(|| self.asked_memory(row, cpus, nodes.max(1)));
-        let (for_cpu, for_node) = partitions[partition].default_memory;
-        let default_memory = if for_cpu > 0 {
-            for_cpu.saturating_mul(cpus)
-        } else {
-            for_node.saturating_mul(nodes.max(1))
-        };
-
         let in_list = |listed: &Listed| {
             listed
                 .gpus
                 .unwrap_or_else(|| listed.typed_gpus.iter().map(|(_, count)| count).sum())
         };
-        let in_gres = |column| gpus_in_gres(self.text(row, column)).unwrap_or_default().0;
+        let in_gres = |column| gpus_in_gres(self.text(row, column));
         let sum =
             |gpus: &[(String, u32)]| gpus.iter().map(|&(_, count)| u64::from(count)).sum::<u64>();
         let for_each_node = in_gres(Column::ReqGres);
@@ -254,42 +219,45 @@ impl Asks {
             sum(&for_each_node).saturating_mul(nodes.max(1)),
             sum(&in_gres(Column::AllocGres)),
         ]);
-        let gpu_type = match (&asked.typed_gpus[..], &for_each_node[..]) {
-            ([(kind, _)], _) | ([], [(kind, _)]) => kind.clone(),
+        let of_gres = for_each_node
+            .into_iter()
+            .filter(|(kind, _)| !kind.is_empty())
+            .map(|(kind, count)| (kind, u64::from(count) * nodes.max(1)));
+        let typed_gpus = if asked.typed_gpus.is_empty() {
+            of_gres.collect()
+        } else {
+            asked.typed_gpus
+        };
+        let held_gpu_type = match (&given.typed_gpus[..], &typed_gpus[..]) {
+            ([(kind, _)], _) | (_, [(kind, _)]) => kind.clone(),
             _ => String::new(),
         };
-
-        let [required, excluded] = [Column::RequiredNodes, Column::ExcludedNodes].map(|column| {
-            let list = self.list_of(self.text(row, column));
-            self.recorded.lists[list as usize].to_vec()
-        });
-        let reservation = self.text(row, Column::Reservation);
+        let [required_hosts, excluded_hosts] = [Column::RequiredNodes, Column::ExcludedNodes]
+            .map(|column| self.list_of(self.text(row, column), log));
         self.has_memory |= memory.is_some();
-        Ok(Ask {
-            partition,
-            totals: Totals {
-                nodes,
-                cpus,
-                memory: memory.unwrap_or(default_memory).min(1 << 48),
-                gpus,
+        Ok(Asked {
+            partitions: self.partitions(row, submitted_to),
+            nodes,
+            asked_nodes: asked.nodes,
+            cpus: stated_cpus,
+            asked_cpus,
+            memory: match memory {
+                None => Memory::Unstated,
+                Some(0) => Memory::AllOfEachNode,
+                Some(amount) => Memory::Megabytes(amount.min(1 << 48)),
             },
-            asked_cpus: first(&[asked_cpus, cpus]),
-            is_whole: stated_cpus == listed_cpus || stated_cpus == 0,
-            held_gpu_type: if let [(kind, _)] = &given.typed_gpus[..] {
-                kind.clone()
+            gpus,
+            typed_gpus,
+            held_gpu_type,
+            counted: if asked.counted.is_empty() {
+                given.counted
             } else {
-                gpu_type.clone()
+                asked.counted
             },
-            gpu_type,
             constraint: self.text(row, Column::Constraints).into(),
-            // A job that needs more nodes than it names may have any beside those.
-            only_nodes: if required.len() as u64 >= nodes {
-                required
-            } else {
-                Vec::new()
-            },
-            excluded_nodes: excluded,
-            booking: (!reservation.is_empty()).then(|| self.reservations.intern(reservation)),
+            required_hosts,
+            excluded_hosts,
+            reservation: self.text(row, Column::Reservation).into(),
         })
     }
 }

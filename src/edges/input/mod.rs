@@ -21,6 +21,7 @@ mod same_id;
 pub mod settings;
 mod site_rows;
 mod source;
+pub mod submit_line;
 mod summary;
 mod swf;
 pub mod table;

@@ -1,53 +1,34 @@
 //! The rows of `sacct` on a site, where every job that was in the queue takes its place, measured
 //! or not.
 
-use std::collections::BTreeMap;
-
-use rustc_hash::FxHashMap;
-
 use super::accounting::Joined;
 use super::asks::Asks;
 use super::cell::is_cut;
 use super::job_rows::{JobRow, NEVER_STARTED, NOT_ENDED};
 use super::rewind::{Then, rewind};
 use super::same_id::groups_of;
+use super::submit_line::{self, SubmitOptions};
 use super::{Field, ReadSummary, Row, Table};
-use crate::core::error::{Result, quoted, some_of};
+use crate::core::compile::{LeftOut, compile};
+use crate::core::error::Result;
 use crate::core::limits;
-use crate::core::workload::site::{
-    Ask, Booking, Calendar, LooseEnds, Misfit, Outage, Owner, Sidelined, Site, SiteBuilder,
-    SiteJob, SitePlan,
-};
-use crate::core::workload::time::{DAY, MINUTE, Millis};
+use crate::core::spec::{Dependency, JobLog, LoggedJob, Stage};
+use crate::core::workload::site::{Sidelined, Site, SitePlan};
+use crate::core::workload::time::{DAY, Millis};
 use crate::core::workload::{Catalog, NO_LIMIT, Names, Trace};
 
 pub const FITS_NO_NODES: &str = "fits_no_nodes";
 
-/// In the order in which a job goes through them.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Stage {
-    Pending,
-    Running,
-    /// At this time, while it waited.
-    Cancelled(Millis),
-    Ended,
-}
-
-#[derive(Debug, Clone, Copy)]
+/// What a row says beside its request.
 pub struct Facts {
-    ask: u32,
-    nodes: u32,
-    array: u32,
-    held_for: Millis,
-    stage: Stage,
-    is_preempted: bool,
+    job: LoggedJob,
+    dependency: Option<Dependency>,
 }
 
 pub struct SiteRows<'p> {
     plan: &'p SitePlan,
     asks: Asks,
-    /// By row.
-    facts: Vec<Facts>,
+    log: JobLog,
     arrays: Names,
     /// The column of a dump that has this cluster's jobs, and maybe others'.
     cluster: Option<usize>,
@@ -61,7 +42,9 @@ pub struct SiteRows<'p> {
     /// The rows of arrays that stand for more tasks than were read from them.
     cut_arrays: usize,
     reason: Option<usize>,
-    loose_ends: LooseEnds,
+    submit_line: Option<usize>,
+    /// The columns in which `collect` has kept the options of the submit line.
+    options: [Option<usize>; 3],
 }
 
 impl<'p> SiteRows<'p> {
@@ -70,8 +53,11 @@ impl<'p> SiteRows<'p> {
             |at: &usize| table.any_row(|row| row.cell(*at).eq_ignore_ascii_case(&plan.config.name));
         Self {
             plan,
-            asks: Asks::new(table, plan),
-            facts: Vec::new(),
+            asks: Asks::new(table),
+            log: JobLog {
+                host_lists: vec![Box::default()],
+                ..JobLog::default()
+            },
             arrays: Names::default(),
             cluster: table.position("Cluster").ok().filter(is_own),
             has_limits: table.has(Field::Limit),
@@ -81,8 +67,22 @@ impl<'p> SiteRows<'p> {
             runaways: 0,
             cut_arrays: 0,
             reason: table.position("Reason").ok(),
-            loose_ends: LooseEnds::default(),
+            submit_line: table.position("SubmitLine").ok(),
+            options: submit_line::HEADERS.map(|header| table.position(header).ok()),
         }
+    }
+
+    fn options<'r>(&self, row: &Row<'r>) -> SubmitOptions<'r> {
+        let [partitions, dependency, throttle] =
+            self.options.map(|at| at.map_or("", |at| row.cell(at)));
+        self.submit_line.map_or(
+            SubmitOptions {
+                partitions,
+                dependency,
+                throttle,
+            },
+            |at| SubmitOptions::of(row.cell(at)),
+        )
     }
 
     /// Completes the job, or gives the reason why it takes no place.
@@ -103,7 +103,7 @@ impl<'p> SiteRows<'p> {
             Some(Then::NotEligible(reason)) => {
                 let [id, user, partition] =
                     [Field::Id, Field::User, Field::Partition].map(|field| row.text(field).into());
-                self.loose_ends.sidelined.push(Sidelined {
+                self.log.loose_ends.sidelined.push(Sidelined {
                     id,
                     user,
                     partition,
@@ -114,14 +114,15 @@ impl<'p> SiteRows<'p> {
             Some(Then::Known) | None => {}
         }
         let (times, request) = (job.times, &mut job.request);
-        let (ask, nodes) = self.asks.read(row)?;
-        let Ask {
-            totals, partition, ..
-        } = &self.asks.all[ask as usize];
+        let options = self.options(row);
+        let (asked, hosts) = self.asks.read(row, options.partitions, &mut self.log)?;
+        let own = &self.log.asked[asked as usize];
+        let cpus = own.cpus.max(own.nodes);
         if request.limit == NO_LIMIT && !row.text(Field::Limit).eq_ignore_ascii_case("unlimited") {
-            request.limit = self.plan.config.partitions[*partition]
-                .default_limit
-                .unwrap_or(NO_LIMIT);
+            request.limit = self.plan.config.partitions
+                [self.plan.config.partition_for(&own.partitions)]
+            .default_limit
+            .unwrap_or(NO_LIMIT);
         }
         let stage = match (job.unfinished, times.end) {
             (None, _) => Stage::Ended,
@@ -138,10 +139,10 @@ impl<'p> SiteRows<'p> {
             }
             _ => Stage::Running,
         };
-        if totals.cpus == 0 {
+        if cpus == 0 {
             return Ok(Err(job.unfinished.unwrap_or("tokens_not_positive")));
         }
-        request.tokens = totals.cpus.min(limits::TOKENS.into()) as u32;
+        request.tokens = cpus.min(limits::TOKENS.into()) as u32;
         request.is_bystander = stage != Stage::Ended || !row.is_kept();
         let submit = row
             .time(Field::Submit)?
@@ -151,22 +152,40 @@ impl<'p> SiteRows<'p> {
             .filter(|_| stage != Stage::Running)
             .or(times.start.map(|start| start + job.runtime));
         self.dump_time = self.dump_time.max(submit).max(last_seen.unwrap_or(submit));
-        Ok(Ok(Facts {
-            ask,
-            nodes,
-            array: row
-                .text(Field::Id)
-                .split_once('_')
-                .map_or(0, |(array, _)| self.arrays.intern(array)),
+        let array = row
+            .text(Field::Id)
+            .split_once('_')
+            .map_or(0, |(array, _)| self.arrays.intern(array));
+        if let (1.., Ok(most @ 1..)) = (array, options.throttle.parse()) {
+            self.log.loose_ends.throttles.entry(array).or_insert(most);
+        }
+        let reason = self.reason.map_or("", |at| row.cell(at));
+        let job = LoggedJob {
+            asked,
+            hosts,
+            array,
             held_for: request.submit - submit,
+            was_held_on_purpose: reason == "BeginTime" || reason.starts_with("JobHeld"),
             stage,
             is_preempted: (stage == Stage::Ended || self.plan.now.is_none())
                 && matches!(row.text(Field::State), "PREEMPTED" | "PR"),
-        }))
+            was_requeued: false,
+            is_job: true,
+        };
+        let dependency = Some(options.dependency)
+            .filter(|text| !text.is_empty())
+            .and_then(submit_line::dependency);
+        Ok(Ok(Facts { job, dependency }))
     }
 
-    pub fn push(&mut self, facts: Facts) {
-        self.facts.push(facts);
+    pub fn push(&mut self, facts: &Facts) {
+        self.log.dependencies.extend(
+            facts
+                .dependency
+                .clone()
+                .map(|own| (self.log.jobs.len(), own)),
+        );
+        self.log.jobs.push(facts.job);
     }
 
     /// The ids of the tasks that a row such as `7_[1-19%4]` stands for. Its throttle lets only so
@@ -186,7 +205,7 @@ impl<'p> SiteRows<'p> {
             _ => return Ok(tasks),
         };
         // A forecast is about the waiting jobs. In a replay they count in no figure.
-        if self.plan.now.is_some() && facts.stage == Stage::Pending {
+        if self.plan.now.is_some() && facts.job.stage == Stage::Pending {
             return Err(row.fault(Field::Id, problem));
         }
         self.cut_arrays += 1;
@@ -208,7 +227,8 @@ impl<'p> SiteRows<'p> {
             )
         };
         let throttle = throttle.parse::<usize>().ok();
-        self.loose_ends
+        self.log
+            .loose_ends
             .throttles
             .extend(throttle.map(|most| (self.arrays.intern(array), most.max(1) as u64)));
         let most = throttle
@@ -229,28 +249,34 @@ impl<'p> SiteRows<'p> {
 
     /// Whether a later dump may show the row's job further on.
     fn is_open(&self, job: usize) -> bool {
-        self.facts[job].stage <= Stage::Running
+        self.log.jobs[job].stage <= Stage::Running
     }
 
     /// Drops the rows that a later dump supersedes, and makes one job of the attempts of a
     /// preempted one.
     pub fn join(&mut self, trace: &mut Trace, joined: &mut Joined) {
         for &(job, last) in &joined.last_pieces {
-            (self.facts[job].stage, self.facts[job].is_preempted) =
-                (self.facts[last].stage, self.facts[last].is_preempted);
+            (self.log.jobs[job].stage, self.log.jobs[job].is_preempted) =
+                (self.log.jobs[last].stage, self.log.jobs[last].is_preempted);
         }
         let key = |job: usize| {
             Some(trace.ids.get(job)).filter(|id| joined.gone[job].is_none() && !is_cut(id))
         };
-        for mut rows in groups_of(self.facts.len(), key) {
-            let submitted = |job: usize| trace.requests[job].submit - self.facts[job].held_for;
-            rows.sort_by_key(|&job| (submitted(job), self.facts[job].stage, trace.runtimes[job]));
+        for mut rows in groups_of(self.log.jobs.len(), key) {
+            let submitted = |job: usize| trace.requests[job].submit - self.log.jobs[job].held_for;
+            rows.sort_by_key(|&job| {
+                (
+                    submitted(job),
+                    self.log.jobs[job].stage,
+                    trace.runtimes[job],
+                )
+            });
             for pair in rows.windows(2).filter(|pair| self.is_open(pair[0])) {
                 joined.gone[pair[0]] = Some("repeated_job");
             }
             rows.retain(|&job| joined.gone[job].is_none());
             let chains: Vec<_> = rows
-                .chunk_by(|&before, _| self.facts[before].is_preempted)
+                .chunk_by(|&before, _| self.log.jobs[before].is_preempted)
                 .filter(|chain| chain.len() > 1)
                 .collect();
             chains
@@ -276,15 +302,15 @@ impl<'p> SiteRows<'p> {
         let end = trace.recorded_ends.entry(first as u32).or_default();
         (end.first_attempt, end.is_timed_out) = (Some(trace.runtimes[first]), is_timed_out);
         (end.paused, trace.runtimes[first]) = ((last_began - began).max(0), trace.runtimes[last]);
-        (self.facts[first].stage, self.facts[first].nodes) =
-            (self.facts[last].stage, self.facts[last].nodes);
+        (self.log.jobs[first].stage, self.log.jobs[first].hosts) =
+            (self.log.jobs[last].stage, self.log.jobs[last].hosts);
+        self.log.jobs[first].was_requeued = true;
         attempts[1..]
             .iter()
             .for_each(|&attempt| joined.gone[attempt] = Some("part_of_job"));
     }
 
-    /// Finds each job its shape and class, and marks those that could never run. Times are still on
-    /// the dump's clock.
+    /// Has the log compiled, and marks the jobs that take no part. Times are still on the dump's clock.
     pub fn finish(
         self,
         trace: &mut Trace,
@@ -292,129 +318,31 @@ impl<'p> SiteRows<'p> {
         joined: &mut Joined,
         read: &mut ReadSummary,
     ) -> Site {
-        let origin = |gone: &[Option<&str>]| {
-            trace
-                .requests
-                .iter()
-                .filter(|job| gone[job.row as usize].is_none())
-                .map(|job| job.submit)
-                .min()
-        };
         let Self {
             plan,
-            mut asks,
-            facts,
-            dump_time,
-            runaways,
+            asks,
+            mut log,
+            mut runaways,
             cut_arrays,
             has_limits,
-            mut loose_ends,
             ..
         } = self;
-        let mut builder = SiteBuilder::new(plan.config.clone());
-        // The calendar numbers its reservations in the same way at any origin.
-        let names = calendar(plan, 0, dump_time).names;
-        let unknown: Vec<&str> = asks
-            .reservations
-            .iter()
-            .skip(1)
-            .filter(|name| names.find(name).is_none())
-            .collect();
-        if !unknown.is_empty() {
-            read.warn(format!(
-                "these reservations are not known, so their jobs run as any other: {}",
-                some_of(&unknown)
-            ));
+        log.jobs
+            .iter_mut()
+            .zip(&joined.gone)
+            .for_each(|(job, gone)| job.is_job = gone.is_none());
+        (log.components, log.loose_ends.time) = (joined.components.clone(), self.dump_time);
+        let has_jobs = !log.jobs.is_empty();
+        let compiled = compile(plan, log, trace, catalog);
+        for (job, cause) in compiled.left_out {
+            runaways += usize::from(cause == LeftOut::Runaway);
+            joined.gone[job] = Some(match cause {
+                LeftOut::NeverQueued => NEVER_STARTED,
+                LeftOut::Runaway => NOT_ENDED,
+                LeftOut::FitsNoNodes => FITS_NO_NODES,
+            });
         }
-        for ask in &mut asks.all {
-            ask.booking = ask
-                .booking
-                .and_then(|name| names.find(asks.reservations.get(name)));
-        }
-        let (mut shapes, mut classes) = (FxHashMap::default(), FxHashMap::default());
-        let (mut jobs, mut misfits) = (
-            vec![SiteJob::default(); facts.len()],
-            BTreeMap::<Misfit, (usize, usize)>::new(),
-        );
-        let (mut deadlines, mut parts) = (Vec::new(), Vec::new());
-        for (job, (request, own)) in trace.requests.iter().zip(&facts).enumerate() {
-            let deadline = match own.stage {
-                Stage::Ended => None,
-                Stage::Cancelled(end) => Some(end),
-                // A job with a begin time is yet to join the queue.
-                Stage::Pending if plan.now.is_some() => Some(dump_time.max(request.submit + 1)),
-                Stage::Pending | Stage::Running => Some(dump_time),
-            };
-            if deadline.is_some_and(|deadline| deadline <= request.submit) {
-                joined.gone[job].get_or_insert(NEVER_STARTED);
-            }
-            if joined.gone[job].is_some() {
-                continue;
-            }
-            parts.clear();
-            parts.extend(
-                joined
-                    .components
-                    .get(&job)
-                    .map_or(&[job][..], Vec::as_slice)
-                    .iter()
-                    .map(|&row| facts[row].ask),
-            );
-            if !shapes.contains_key(&parts) {
-                let shape = builder.shape(
-                    &parts
-                        .iter()
-                        .map(|&ask| &asks.all[ask as usize])
-                        .collect::<Vec<_>>(),
-                );
-                shapes.insert(parts.clone(), shape);
-            }
-            let (shape, misfit) = shapes[&parts];
-            misfit
-                .into_iter()
-                .for_each(|misfit| misfits.entry(misfit).or_insert((0, job)).0 += 1);
-            let Some(shape) = shape else {
-                joined.gone[job] = Some(FITS_NO_NODES);
-                let reason = if misfit == Some(Misfit::PartitionDown) {
-                    "PartitionDown"
-                } else {
-                    "PartitionConfig"
-                };
-                let is_pending = plan.now.is_some() && own.stage == Stage::Pending;
-                loose_ends.sidelined.extend(is_pending.then(|| Sidelined {
-                    id: trace.ids.get(job).into(),
-                    user: catalog.users.get(request.user).into(),
-                    partition: catalog.partitions.get(request.partition).into(),
-                    reason: reason.into(),
-                }));
-                continue;
-            };
-            let partition = asks.all[own.ask as usize].partition;
-            let class = *classes
-                .entry((request.au, request.user, request.qos, partition))
-                .or_insert_with(|| {
-                    let (account, user) = (
-                        catalog.aus.name(request.au),
-                        catalog.users.get(request.user),
-                    );
-                    builder.class(Owner {
-                        account,
-                        user,
-                        qos: catalog.qos.get(request.qos),
-                        partition,
-                    })
-                });
-            jobs[job] = SiteJob {
-                shape,
-                class,
-                number: number_of(trace.ids.get(job)),
-                array: own.array,
-                held_for: own.held_for,
-            };
-            deadlines.extend(deadline.map(|deadline| (job, deadline)));
-        }
-        let calendar = calendar(plan, origin(&joined.gone).unwrap_or(0), dump_time);
-        for (job, deadline) in deadlines {
+        for (job, deadline) in compiled.deadlines {
             let request = &mut trace.requests[job];
             trace.recorded_ends.entry(job as u32).or_default().patience =
                 Some(deadline - request.submit);
@@ -432,21 +360,12 @@ impl<'p> SiteRows<'p> {
         {
             trace.runtimes[job as usize] += std::mem::take(&mut end.paused);
         }
-        let left_out = joined
-            .gone
+        compiled
+            .warnings
             .iter()
-            .filter(|&&reason| reason == Some(FITS_NO_NODES))
-            .count();
-        for (misfit, (count, job)) in misfits {
-            read.warn(misfit_warning(
-                misfit,
-                count,
-                trace.ids.get(job),
-                &asks.all[facts[job].ask as usize],
-                plan,
-            ));
-        }
-        if !has_limits && !facts.is_empty() {
+            .for_each(|warning| read.warn(warning));
+        compiled.notes.iter().for_each(|note| read.note(note));
+        if !has_limits && has_jobs {
             read.warn(
                 "it has no time limits, by which Slurm backfills, so each job gets its \
                  partition's; add the column TimelimitRaw",
@@ -460,110 +379,17 @@ impl<'p> SiteRows<'p> {
         }
         if runaways > 0 {
             read.warn(format!(
-                "{runaways} jobs show as running over a day past their limits, and are left out; \
-                 see `sacctmgr show runawayjobs`"
+                "{runaways} jobs show as running long after they must have ended, and are left \
+                 out; see `sacctmgr show runawayjobs`"
             ));
         }
-        if plan.config.counts_memory && !asks.has_memory && !facts.is_empty() {
+        if plan.config.counts_memory && !asks.has_memory && has_jobs {
             read.warn(
                 "it does not say how much memory jobs held, so each gets the default, or none; \
                  add the column AllocTRES",
             );
         }
-        let held = jobs
-            .iter()
-            .zip(&trace.requests)
-            .filter(|(job, request)| job.held_for > MINUTE && !request.is_bystander)
-            .count();
-        if held > 0 {
-            read.note(format!(
-                "{held} jobs were first held, as by a dependency. Under every policy they join \
-                 the queue when they really did."
-            ));
-        }
-        trace.recorded_nodes = asks.recorded;
-        trace.recorded_nodes.of_row = facts.iter().map(|own| own.nodes).collect();
-        let loose_ends = LooseEnds {
-            time: dump_time,
-            ..loose_ends
-        };
-        Site {
-            left_out: left_out as f64 / facts.len().max(1) as f64,
-            loose_ends,
-            ..builder.finish(jobs, calendar)
-        }
-    }
-}
-
-/// The two numbers of an id such as `7_3` or `7+0`.
-fn number_of(id: &str) -> (u32, u32) {
-    let mut numbers = id
-        .split(['_', '+'])
-        .map(|number| number.parse().unwrap_or(0));
-    (numbers.next().unwrap_or(0), numbers.next().unwrap_or(0))
-}
-
-/// The outages and reservations from `origin` on. A node that is still out comes back when the dump
-/// ends.
-fn calendar(plan: &SitePlan, origin: Millis, dump_time: Millis) -> Calendar {
-    let shifted = |from: Millis, until: Millis| {
-        (
-            from - origin,
-            if until == Millis::MAX {
-                dump_time.max(from + 1)
-            } else {
-                until
-            } - origin,
-        )
-    };
-    let outage = |outage: &Outage| {
-        let (from, until) = shifted(outage.from, outage.until);
-        Outage {
-            from,
-            until,
-            ..*outage
-        }
-    };
-    let booking = |booking: &Booking| {
-        let (from, until) = shifted(booking.from, booking.until);
-        Booking {
-            from,
-            until,
-            ..booking.clone()
-        }
-    };
-    Calendar::new(
-        plan.config.nodes.len(),
-        plan.outages.iter().map(outage).collect(),
-        plan.bookings.iter().map(booking).collect(),
-    )
-}
-
-fn misfit_warning(misfit: Misfit, count: usize, id: &str, ask: &Ask, plan: &SitePlan) -> String {
-    let (config, totals) = (&plan.config, ask.totals);
-    let (id, partition) = (quoted(id), quoted(&config.partitions[ask.partition].name));
-    match misfit {
-        Misfit::Size => format!(
-            "{count} jobs are left out, since no nodes of their partition can hold them. Job {id} \
-             has node={},cpu={},mem={}M,gres/gpu={} in {partition}. Is the slurm.conf the one of \
-             that time?",
-            totals.nodes.max(1),
-            totals.cpus,
-            totals.memory,
-            totals.gpus
-        ),
-        Misfit::PartitionDown => format!(
-            "{count} jobs are left out, since slurm.conf has their partition down, as for job \
-             {id} in {partition}"
-        ),
-        Misfit::Constraint => format!(
-            "{count} jobs run without their constraint or type of GPU, since too few nodes have \
-             it. Job {id} asks for {} in {partition}",
-            quoted(if ask.constraint.is_empty() {
-                &ask.gpu_type
-            } else {
-                &ask.constraint
-            })
-        ),
+        trace.recorded_nodes = compiled.recorded_nodes;
+        compiled.site
     }
 }

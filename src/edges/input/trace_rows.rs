@@ -152,7 +152,7 @@ impl<'t> TraceRows<'t> {
             .chain(tasks.is_empty().then(|| row.text(Field::Id)))
         {
             self.push(row, &job, id)?;
-            self.site.iter_mut().for_each(|site| site.push(facts));
+            self.site.iter_mut().for_each(|site| site.push(&facts));
         }
         Ok(job.unfinished.map_or(Verdict::Used, Verdict::Skipped))
     }

@@ -1,6 +1,6 @@
 //! Slurm's lists of resources, such as `cpu=8,mem=62.50G,gres/gpu:a100=2`.
 
-use crate::core::workload::site::Tres;
+use crate::core::workload::site::{Gres, Tres};
 
 /// `None` for a resource that the mock does not count.
 pub fn tres_named(name: &str) -> Option<Tres> {
@@ -10,7 +10,11 @@ pub fn tres_named(name: &str) -> Option<Tres> {
         "node" => Tres::Node,
         "billing" => Tres::Billing,
         "gres/gpu" => Tres::Gpu(String::new()),
-        other => Tres::Gpu(other.strip_prefix("gres/gpu:")?.into()),
+        other if let Some(kind) = other.strip_prefix("gres/gpu:") => Tres::Gpu(kind.into()),
+        other if other.starts_with("gres/") || other.starts_with("license/") => {
+            Tres::Counted(other.into())
+        }
+        _ => return None,
     })
 }
 
@@ -57,11 +61,10 @@ pub fn amount(tres: &Tres, text: &str) -> Option<u64> {
     )
 }
 
-/// The types and counts of the GPUs in a list such as `gpu:a100:4(S:0-1),gpu:2,nic:1`, and whether
-/// it has anything else.
-pub fn gpus_in_gres(list: &str) -> Option<(Vec<(String, u32)>, bool)> {
+/// The resources that jobs use up in a list such as `gpu:a100:4(S:0-1),gpu:2,nic:1`.
+pub fn gres_in(list: &str) -> Option<Vec<Gres>> {
     let plain: String = list.split(['(', ')']).step_by(2).collect();
-    let (mut gpus, mut has_others) = (Vec::new(), false);
+    let mut all = Vec::new();
     for entry in plain
         .to_lowercase()
         .split(',')
@@ -74,17 +77,31 @@ pub fn gpus_in_gres(list: &str) -> Option<(Vec<(String, u32)>, bool)> {
             .collect();
         let count = words.last().and_then(|last| amount(&Tres::Cpu, last));
         words.truncate(words.len() - usize::from(count.is_some()));
-        match words[..] {
-            ["gpu" | "gres/gpu", ref kind @ ..] if !kind.contains(&"no_consume") => {
-                gpus.push((
-                    kind.concat(),
-                    u16::try_from(count.unwrap_or(1)).ok()?.into(),
-                ));
+        if let [name, kind @ ..] = &words[..]
+            && !kind.contains(&"no_consume")
+        {
+            let gres = Gres {
+                name: name.trim_start_matches("gres/").into(),
+                kind: kind.concat(),
+                count: count.unwrap_or(1).min(u64::from(u16::MAX) + 1) as u32,
+            };
+            if gres.is_gpu() && gres.count > u16::MAX.into() {
+                return None;
             }
-            _ => has_others = true,
+            all.push(gres);
         }
     }
-    Some((gpus, has_others))
+    Some(all)
+}
+
+/// The types and counts of the GPUs in such a list.
+pub fn gpus_in_gres(list: &str) -> Vec<(String, u32)> {
+    gres_in(list)
+        .into_iter()
+        .flatten()
+        .filter(Gres::is_gpu)
+        .map(|own| (own.kind, own.count))
+        .collect()
 }
 
 #[cfg(test)]
@@ -101,9 +118,6 @@ mod tests {
             [Some(2048), None]
         );
         let gpus = vec![("a100".into(), 4), (String::new(), 2), ("v100".into(), 1)];
-        assert_eq!(
-            gpus_in_gres("gpu:A100:4(S:0,1),gpu:2,nic:1,gpu:v100"),
-            Some((gpus, true))
-        );
+        assert_eq!(gpus_in_gres("gpu:A100:4(S:0,1),gpu:2,nic:1,gpu:v100"), gpus);
     }
 }

@@ -22,7 +22,7 @@ pub const OF_ASSOCIATIONS: [&str; 6] = [
     "MaxJobs",
     "MaxJobsAccrue",
 ];
-pub const OF_QOS: [&str; 13] = [
+pub const OF_QOS: [&str; 15] = [
     "Flags",
     "UsageFactor",
     "Preempt",
@@ -36,6 +36,8 @@ pub const OF_QOS: [&str; 13] = [
     "MaxJobsPA",
     "MaxTRESPA",
     "MaxJobsAccruePU",
+    "MaxWall",
+    "LimitFactor",
 ];
 
 const SCOPES: [(&str, Scope); 10] = [
@@ -52,7 +54,8 @@ const SCOPES: [(&str, Scope); 10] = [
 ];
 
 /// The flags of a QOS that are applied, or that only act when a job is submitted.
-const KNOWN_FLAGS: [&str; 8] = [
+const KNOWN_FLAGS: [&str; 9] = [
+    "relative",
     "overpartqos",
     "noreserve",
     "denyonlimit",
@@ -78,6 +81,7 @@ pub fn spelled(Ceiling { scope, tres, most }: &Ceiling, is_of_qos: bool) -> Stri
         Tres::Gpu(kind) if kind.is_empty() => format!("{header}=gres/gpu={most}"),
         Tres::Gpu(kind) => format!("{header}=gres/gpu:{kind}={most}"),
         Tres::Billing => format!("{header}=billing={most}"),
+        Tres::Counted(name) => format!("{header}={name}={most}"),
     }
 }
 
@@ -276,10 +280,23 @@ pub fn read_qos_rules(
                 .filter(|factor| (0.0..1e9).contains(factor))
                 .ok_or_else(|| row.expected_at(at, "a factor of 0 or more"))
         });
-        let grace = columns
-            .cell(row, "GraceTime")
-            .map(|(at, text)| duration::slurm(text).ok_or_else(|| row.expected_at(at, "H:M:S")));
+        let [grace, longest_limit] = ["GraceTime", "MaxWall"].map(|header| {
+            columns
+                .cell(row, header)
+                .map(|(at, text)| duration::slurm(text).ok_or_else(|| row.expected_at(at, "H:M:S")))
+        });
+        let limit_factor = columns
+            .cell(row, "LimitFactor")
+            .map(|(at, _)| row.number_at(at));
         all.push(Qos {
+            is_usage_factor_safe: has(&flags, "usagefactorsafe"),
+            limit_factor: limit_factor
+                .transpose()?
+                .flatten()
+                .filter(|&factor| factor > 0.0),
+            is_relative: has(&flags, "relative"),
+            longest_limit: longest_limit.transpose()?.map(round_millis),
+            overrides_longest_limit: has(&flags, "partitiontimelimit"),
             name: row.text(name).into(),
             priority: priorities[all.len()].1,
             usage_factor: factor.transpose()?.unwrap_or(1.0),

@@ -60,8 +60,9 @@ pub fn all(cluster: &str, from: Millis, now: Millis) -> [Dump; 5] {
             "sacctmgr",
             format!(
                 "-P show qos \
-                 format=Name,Priority,{of_qos},GrpTRESMins,GrpWall,GrpJobsAccrue,MinPrioThreshold,\
-                 UsageThreshold,MaxTRESRunMinsPU,MaxTRESRunMinsPA"
+                 format=Name,Priority,{of_qos},PreemptExemptTime,MaxJobsAccruePA,GrpTRESMins,\
+                 GrpWall,GrpJobsAccrue,MinPrioThreshold,UsageThreshold,\
+                 MaxTRESRunMinsPU,MaxTRESRunMinsPA"
             ),
         ),
         dump(
@@ -84,13 +85,18 @@ pub fn all(cluster: &str, from: Millis, now: Millis) -> [Dump; 5] {
 
 impl Dump {
     pub fn take(&self) -> Result<String> {
-        Ok(ask_in_utc(
-            self.program,
-            &self
-                .arguments
-                .iter()
-                .map(String::as_str)
-                .collect::<Vec<_>>(),
-        )??)
+        /// Slurm has these from 21.08, 19.05 and 18.08.
+        const NEWER: &str = ",LimitFactor,PreemptExemptTime,MaxJobsAccruePA";
+        let ask = |arguments: &[String]| {
+            ask_in_utc(
+                self.program,
+                &Vec::from_iter(arguments.iter().map(String::as_str)),
+            )
+        };
+        let older = Vec::from_iter(self.arguments.iter().map(|own| own.replace(NEWER, "")));
+        Ok(match ask(&self.arguments)? {
+            Err(_) if older != self.arguments => ask(&older)?,
+            answer => answer,
+        }?)
     }
 }

@@ -2,13 +2,14 @@
 
 use std::hash::{BuildHasher, RandomState};
 
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::command::ask_in_utc;
 use super::dumps::date;
 use crate::core::error::{Error, Result, quoted};
 use crate::core::workload::time::{HOUR, Millis, WEEK};
 use crate::edges::input::cell::is_slurm_state;
+use crate::edges::input::submit_line::{self, SubmitOptions};
 
 /// The state stands between the two that hold what users typed, so that a `|` in either does no
 /// harm.
@@ -24,6 +25,9 @@ const OPTIONAL: [&str; 6] = [
     "Reservation",
     "Constraints",
 ];
+
+/// The cells of [`JobDump::options`] by a job's id and its time of submission.
+type Options = FxHashMap<[String; 2], [String; 4]>;
 
 pub struct JobDump {
     /// The header of the rows.
@@ -99,6 +103,78 @@ impl JobDump {
                 }
             }
         }
+    }
+
+    /// The reason and the scheduling options of each job of a period. A submit line can hold secrets and
+    /// line breaks, so it has a call of its own and goes no further than this. Slurm has it from 21.08.
+    fn options(from: Millis, until: Millis) -> Options {
+        let arguments = [
+            "-a",
+            "-X",
+            "-D",
+            "-P",
+            "-S",
+            &date(from),
+            "-E",
+            &date(until),
+            "-o",
+            "JobID,Submit,Reason,SubmitLine",
+        ];
+        let text = ask_in_utc("sacct", &arguments)
+            .ok()
+            .and_then(|answer| answer.ok())
+            .unwrap_or_default();
+        let of_line = |line: &str| {
+            let [id, submit, reason, words] = *Vec::from_iter(line.splitn(4, '|')) else {
+                return None;
+            };
+            let SubmitOptions {
+                partitions,
+                dependency,
+                throttle,
+            } = SubmitOptions::of(words);
+            let reason = if reason.chars().all(|letter| letter.is_ascii_alphabetic()) {
+                reason
+            } else {
+                ""
+            };
+            Some((
+                [id, submit].map(String::from),
+                [reason, partitions, dependency, throttle].map(String::from),
+            ))
+        };
+        text.lines().filter_map(of_line).collect()
+    }
+
+    /// The header of the rows of [`Self::next_piece_with_options`]. The cells that users typed stay last.
+    pub fn fields_with_options(&self) -> Vec<&'static str> {
+        [
+            &self.fields[..1],
+            &["Reason"],
+            &submit_line::HEADERS,
+            &self.fields[1..],
+        ]
+        .concat()
+    }
+
+    pub fn next_piece_with_options(&mut self) -> Result<Vec<Vec<String>>> {
+        let from = self.from;
+        let mut rows = self.next_piece()?;
+        let options = if rows.is_empty() {
+            Options::default()
+        } else {
+            Self::options(from, self.from)
+        };
+        let submit = self
+            .fields
+            .iter()
+            .position(|field| *field == "Submit")
+            .unwrap_or(0);
+        for row in &mut rows {
+            let cells = options.get(&[row[0].clone(), row[submit].clone()]).cloned();
+            row.splice(1..1, cells.unwrap_or_default());
+        }
+        Ok(rows)
     }
 
     /// The rows of the next piece that are new, each with a cell for every field.

@@ -390,10 +390,7 @@ fn gpus_of_nodes(listing: &str) -> u64 {
         .lines()
         .filter_map(|line| line.trim().split_once(' '))
         .collect();
-    let gpus = nodes
-        .values()
-        .filter_map(|gres| gpus_in_gres(gres))
-        .flat_map(|(gpus, _)| gpus);
+    let gpus = nodes.values().flat_map(|gres| gpus_in_gres(gres));
     gpus.map(|(_, count)| u64::from(count)).sum()
 }
 

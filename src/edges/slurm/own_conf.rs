@@ -29,6 +29,7 @@ const OF_NODES: [(&str, &str); 7] = [
 /// With what to warn of in its account of the reading.
 pub fn read() -> Result<Parsed> {
     let mut parsed = read_whole()?;
+    add_dynamic_nodes(&mut parsed);
     let unknown = parsed.remove_unknown_keys();
     if !unknown.is_empty() {
         parsed.read.warn(format!(
@@ -113,33 +114,79 @@ pub fn hides_jobs(conf: &Parsed) -> bool {
         || in_database()
 }
 
+fn shown(kind: &str) -> Result<String> {
+    run("scontrol", &["-a", "-o", "show", kind])
+}
+
+/// The keys of a line of `scontrol` that have values.
+fn pairs(line: &str) -> Vec<(&str, &str)> {
+    line.split(' ')
+        .filter_map(|pair| pair.split_once('='))
+        .filter(|(_, value)| !["", "(null)", "N/A"].contains(value))
+        .collect()
+}
+
+fn value_of<'l>(pairs: &[(&str, &'l str)], key: &str) -> Option<&'l str> {
+    pairs
+        .iter()
+        .find(|(own, _)| *own == key)
+        .map(|&(_, value)| value)
+}
+
+fn node_line(node: &[(&str, &str)]) -> String {
+    Vec::from_iter(
+        OF_NODES
+            .iter()
+            .filter_map(|(key, name)| Some(format!("{name}={}", value_of(node, key)?))),
+    )
+    .join(" ")
+}
+
+/// Adds the nodes that have joined the cluster without a line in the file. If `scontrol` does not
+/// show them, a replay sizes them from the record.
+fn add_dynamic_nodes(conf: &mut Parsed) {
+    let listing = shown("nodes").unwrap_or_default();
+    let is_dynamic =
+        |node: &Vec<_>| value_of(node, "State").is_some_and(|state| state.contains("DYNAMIC_NORM"));
+    let is_listed = |conf: &Parsed, name: &str| {
+        conf.records
+            .iter()
+            .any(|line| line[0].is("nodename") && line[0].value == name)
+    };
+    for node in listing.lines().map(pairs).filter(is_dynamic) {
+        let Some(line) = Parsed::line(&node_line(&node))
+            .ok()
+            .filter(|line| !line.is_empty() && !is_listed(conf, &line[0].value))
+        else {
+            continue;
+        };
+        let partitions =
+            Vec::from_iter(value_of(&node, "Partitions").unwrap_or_default().split(','));
+        let own = conf.records.iter_mut().filter(|own| {
+            own[0].is("partitionname") && partitions.contains(&own[0].value.as_str())
+        });
+        for nodes in own
+            .flatten()
+            .filter(|setting| setting.is("nodes") && setting.lower() != "all")
+        {
+            nodes.value = format!("{},{}", nodes.value, line[0].value);
+        }
+        // At the front, no line of defaults applies to it.
+        conf.records.insert(0, line);
+    }
+}
+
 fn put_together(listing: &Parsed) -> Result<String> {
     let settings = listing
         .settings
         .iter()
         .filter(|setting| setting.shapes_schedules() && !["", "(null)"].contains(&&*setting.value));
     let mut lines: Vec<String> = settings.map(Setting::to_string).collect();
-    let shown = |kind| run("scontrol", &["-a", "-o", "show", kind]);
-    let pairs = |line: &str| -> Vec<(String, String)> {
-        let pairs = line.split(' ').filter_map(|pair| pair.split_once('='));
-        pairs
-            .filter(|(_, value)| !["", "(null)", "N/A"].contains(value))
-            .map(|(key, value)| (key.into(), value.into()))
-            .collect()
-    };
-    for node in shown("nodes")?.lines().map(pairs) {
-        let own = OF_NODES.iter().filter_map(|(key, name)| {
-            Some(format!(
-                "{name}={}",
-                node.iter().find(|(own, _)| own == key)?.1
-            ))
-        });
-        lines.push(own.collect::<Vec<_>>().join(" "));
-    }
+    lines.extend(shown("nodes")?.lines().map(|node| node_line(&pairs(node))));
     for partition in shown("partitions")?.lines().map(pairs) {
         let own = partition
             .iter()
-            .filter(|(key, _)| !key.starts_with("Total") && key != "TRES");
+            .filter(|(key, _)| !key.starts_with("Total") && *key != "TRES");
         lines.push(
             own.map(|(key, value)| format!("{key}={value}"))
                 .collect::<Vec<_>>()

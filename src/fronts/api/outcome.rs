@@ -78,7 +78,7 @@ impl Outcome {
                     au: trace.catalog.aus.name(request.au),
                     user: trace.catalog.users.get(request.user),
                     tokens: request.tokens,
-                    submit_ms: request.submit - workload.origin(),
+                    submit_ms: schedule.arrival(&workload, job) - workload.origin(),
                     first_start_ms: if_ran(record.first_start),
                     finish_ms: if_ran(record.finish),
                     delay_ms: schedule.delay(&workload, job),

@@ -116,10 +116,11 @@ fn swf(
     .map(|names| numbers(names.iter()));
     for (job, &id) in workload.measured().zip(&ids[1..]) {
         let (request, record) = (&workload.requests[job], &schedule.jobs[job]);
-        let (submit, tokens) = (whole(request.submit - origin), i64::from(request.tokens));
+        let arrival = schedule.arrival(&workload, job);
+        let (submit, tokens) = (whole(arrival - origin), i64::from(request.tokens));
         // Moments are rounded, not lengths, so that no two jobs come to overlap.
         let [wait, run, held] = schedule.delay(&workload, job).map_or([-1; 3], |delay| {
-            let start = whole(request.submit + delay - origin);
+            let start = whole(arrival + delay - origin);
             [
                 start - submit,
                 whole(record.finish - origin) - start,
@@ -211,7 +212,7 @@ fn batsim(
                 format!("#{}", stay.number)
             };
             let [submit, start, end] = [
-                pause.map_or(request.submit, |pause| pause.from),
+                pause.map_or(schedule.arrival(&workload, stay.job), |pause| pause.from),
                 stay.from,
                 stay.until,
             ]

@@ -219,9 +219,23 @@ pub fn schedules<T: Target>(
                 .site
                 .as_ref()
                 .map(|site| site.config.names_of(run.schedule.nodes_of(&workload, job)));
+            // A job with several partitions shows the one that it ran in.
+            let site = catalog
+                .site
+                .as_ref()
+                .filter(|site| site.job(request).other_seats != 0);
+            let ran_in = site
+                .zip(run.schedule.stints_of(job).last())
+                .map(|(site, stint)| {
+                    site.config.partitions[site.of_seat(stint.seat).1.partition]
+                        .name
+                        .as_str()
+                });
             let of_site = nodes.iter().flat_map(|nodes| {
                 [
-                    catalog.partitions.get(request.partition).into(),
+                    ran_in
+                        .unwrap_or(catalog.partitions.get(request.partition))
+                        .into(),
                     nodes.as_str().into(),
                 ]
             });
@@ -229,7 +243,7 @@ pub fn schedules<T: Target>(
                 [
                     run.policy.as_str().into(),
                     setup.trace.id(request).into(),
-                    Scalar::Seconds(request.submit - origin).into(),
+                    Scalar::Seconds(run.schedule.arrival(&workload, job) - origin).into(),
                     if_ran(record.first_start).into(),
                     if_ran(record.finish).into(),
                     record.yields.into(),

@@ -42,6 +42,7 @@ impl Content {
                 Self::Hosts
             }
             "partition"
+            | "reqpartitions"
             | "partitionname"
             | "alternate"
             | "qos"

@@ -192,9 +192,9 @@ impl Collector<'_> {
         let mut writer = BufWriter::new(&mut rows);
         let (mut dump, mut users) = (JobDump::new(from, until), BTreeSet::new());
         while dump.left() > 0 {
-            let piece = dump.next_piece()?;
+            let piece = dump.next_piece_with_options()?;
             let contents: Vec<Content> = dump
-                .fields
+                .fields_with_options()
                 .iter()
                 .map(|header| Content::of(header))
                 .collect();
@@ -215,7 +215,7 @@ impl Collector<'_> {
         writer.flush().map_err(failed)?;
         drop(writer);
         Ok(Jobs {
-            headers: dump.fields,
+            headers: dump.fields_with_options(),
             rows,
             has_several_users: users.len() > 1,
         })

@@ -2,11 +2,10 @@
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use crate::core::compile::{Owner, SiteBuilder};
 use crate::core::estimate::{Kind, RunTimes, Traits};
 use crate::core::limits;
-use crate::core::workload::site::{
-    Booking, LooseEnds, Outage, Owner, Shape, Site, SiteBuilder, SiteJob, SitePlan,
-};
+use crate::core::workload::site::{Booking, LooseEnds, Outage, Shape, Site, SiteJob, SitePlan};
 use crate::core::workload::time::Millis;
 use crate::core::workload::{Catalog, Request, Trace};
 
@@ -40,8 +39,6 @@ pub struct Present {
     pub bookings: Vec<Booking>,
     /// The nodes that are out now.
     pub outages: Vec<Outage>,
-    /// The class of each array that has a throttle.
-    throttled: FxHashMap<u32, u32>,
 }
 
 /// The job's last attempt, unless it has had none by `now`.
@@ -103,7 +100,6 @@ impl Present {
                     ..*own
                 })
                 .collect(),
-            throttled: FxHashMap::default(),
         };
         // A pending job's row does not say that it wants whole nodes, so that is taken from the
         // last like it that ran.
@@ -173,26 +169,24 @@ impl Present {
     /// Also holds the job itself to its array's throttle. Its like is in an array of its own.
     fn add_arrival(&mut self, request: Request, loose_ends: &LooseEnds) {
         let own = self.jobs[request.row as usize];
-        let mut class_in = |array: u32| match loose_ends.throttles.get(&own.array) {
-            Some(&most) => *self
-                .throttled
-                .entry(array)
-                .or_insert_with(|| self.builder.throttled(own.class, most)),
-            None => own.class,
+        let mut throttled = |job: SiteJob| {
+            loose_ends
+                .throttles
+                .get(&own.array)
+                .map_or(job, |&most| self.builder.throttled(job, most))
         };
         let array = if own.array == 0 {
             0
         } else {
             u32::MAX - own.array
         };
-        let like = SiteJob {
-            class: class_in(array),
+        let like = throttled(SiteJob {
             array,
             number: (u32::MAX, 0),
             held_for: 0,
             ..own
-        };
-        self.jobs[request.row as usize].class = class_in(own.array);
+        });
+        self.jobs[request.row as usize] = throttled(own);
         if request.submit <= self.now {
             self.arrivals.push(Request {
                 row: self.jobs.len() as u32,
@@ -218,6 +212,7 @@ impl Present {
                 user,
                 qos,
                 partition,
+                ..Owner::default()
             })
         });
         self.jobs.push(SiteJob {
@@ -278,6 +273,7 @@ impl Present {
                 self.add_finished(traits, &request, start + run_time, run_time);
                 continue;
             };
+
             let (facts, partition) = (site.job(&request), site.class(&request).partition);
             let shape = *shapes
                 .entry(facts.shape)

@@ -165,6 +165,8 @@ impl Reading {
         let (settings, trace) = (&self.settings, TraceFile::open(path, &self.settings)?);
         let plan = SitePlan {
             now: None,
+            // Its jobs have to fit today's cluster, so its record amends nothing.
+            recorded: Some(self.plan.config.clone()),
             complete_from: trace.complete_from,
             ..self.plan.clone()
         };

@@ -3,9 +3,10 @@
 use std::collections::BTreeSet;
 
 use super::present::Present;
+use crate::core::compile::Ask;
 use crate::core::error::{Error, Result};
 use crate::core::workload::Request;
-use crate::core::workload::site::{Ask, SiteConfig, Totals};
+use crate::core::workload::site::{Gres, SiteConfig, Totals};
 use crate::core::workload::time::Span;
 
 #[derive(Debug, Clone)]
@@ -116,7 +117,10 @@ impl Wish {
             let (ask, own) = (self.ask(config, partition), &config.partitions[partition]);
             let job = match present.builder.shape(&[&ask]) {
                 _ if !own.is_up => Err("PartitionDown"),
-                _ if own.longest_limit.is_some_and(|most| self.time.0 > most) => {
+                _ if config
+                    .longest_limit(partition, config.qos_named(qos))
+                    .is_some_and(|most| self.time.0 > most) =>
+                {
                     Err("PartitionTimeLimit")
                 }
                 (Some(shape), None) => {
@@ -159,6 +163,8 @@ impl Wish {
         let nodes = self.nodes.map_or(fewest, u64::from).max(1);
         let (asked_cpus, (for_cpu, for_node)) = (cpus.max(nodes), own.default_memory);
         let memory = match self.memory {
+            // With no default, Slurm gives a job all the memory of its nodes.
+            None if own.default_memory == (0, 0) => 0,
             None if for_cpu > 0 => for_cpu.saturating_mul(asked_cpus),
             Some(0) => most(|size| size.memory).saturating_mul(nodes),
             each => each.unwrap_or(for_node).saturating_mul(nodes),
@@ -166,7 +172,14 @@ impl Wish {
         let cpus = if self.is_exclusive || own.gives_whole_nodes {
             asked_cpus.max(nodes * most(|size| size.cpus))
         } else {
-            asked_cpus
+            config.in_whole_cores(partition, asked_cpus)
+        };
+        let takes_all_memory =
+            config.counts_memory && self.memory.is_none() && own.default_memory == (0, 0);
+        let typed = Gres {
+            name: Gres::GPU.into(),
+            kind: self.gpu_type.to_lowercase(),
+            count: self.gpus,
         };
         Ask {
             partition,
@@ -177,8 +190,8 @@ impl Wish {
                 gpus,
             },
             asked_cpus,
-            is_whole: self.is_exclusive,
-            gpu_type: self.gpu_type.to_lowercase(),
+            is_whole: self.is_exclusive || takes_all_memory,
+            devices: Vec::from_iter((!typed.kind.is_empty()).then_some(typed)),
             held_gpu_type: self.gpu_type.to_lowercase(),
             constraint: self.constraint.clone(),
             ..Ask::default()

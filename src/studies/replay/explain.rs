@@ -133,7 +133,7 @@ pub fn timelines(
 ) -> Result<Vec<Vec<Stretch>>> {
     let watched = jobs
         .iter()
-        .map(|&job| (job, replay.workload.requests[job].submit, Vec::new()))
+        .map(|&job| (job, schedule.arrival(&replay.workload, job), Vec::new()))
         .collect();
     let mut watcher = Watcher {
         schedule,

@@ -32,7 +32,7 @@ pub fn waits(workload: &Workload, schedule: &Schedule) -> Vec<Wait> {
         Some(Wait {
             job,
             recorded,
-            replayed: minutes(record.first_start - submit),
+            replayed: minutes(record.first_start - schedule.arrival(workload, job)),
         })
     };
     workload.measured().filter_map(wait).collect()

@@ -78,6 +78,8 @@ pub fn forecast(
         replay.start(&mut ())?,
         FirstStart { job, at: None },
     );
+    // Under this policy, a dependency may hold the job until after that time.
+    let time = time.max(schedule.arrival(&workload, job));
     sim.run_until(time, &mut { workload }, &mut so_far)?;
     let state = sim.state();
     let expect = |job: &Job| {

@@ -5,8 +5,8 @@ use serde::Serialize;
 
 use crate::core::engine::{Change, Job, JobId, Ranked, Reason, Sink, State};
 use crate::core::error::Result;
-use crate::core::replay::Replay;
-use crate::core::workload::site::{Amounts, NodeSet, Share, Site};
+use crate::core::replay::{Replay, Schedule};
+use crate::core::workload::site::{Amounts, NodeSet, Seat, Share, Site};
 use crate::core::workload::time::Millis;
 use crate::core::workload::{Request, Workload};
 
@@ -58,6 +58,8 @@ struct Listener<'w> {
     waiting: FxHashMap<JobId, (Option<Cause>, Millis)>,
     totals: FxHashMap<Cause, Millis>,
     looks_saved: usize,
+    /// Set if arrays have throttles. A task's delay only begins when its throttle last opens.
+    schedule: Option<Schedule>,
 }
 
 /// The measured jobs' waiting time by its cause. Together they are the whole delay.
@@ -70,6 +72,9 @@ pub fn find(replay: &Replay, site: &Site) -> Result<Vec<(Cause, Millis)>> {
         waiting: FxHashMap::default(),
         totals: FxHashMap::default(),
         looks_saved: 0,
+        schedule: (!site.links.throttles.is_empty())
+            .then(|| replay.run())
+            .transpose()?,
     };
     replay.watch(&mut listener)?;
     let mut totals = Vec::from_iter(listener.totals.into_iter().filter(|&(_, time)| time > 0));
@@ -84,22 +89,15 @@ impl Listener<'_> {
         let fits = |has: &dyn Fn(usize, Amounts) -> Option<Amounts>| {
             shape.parts.iter().all(|part| {
                 let room = |node: usize| {
-                    let size = site.config.nodes[node].size;
-                    has(node, size)
-                        .filter(|&free| part.suits(free, size))
+                    let facts = &site.config.nodes[node];
+                    has(node, facts.size)
+                        .filter(|&free| part.suits(free, facts))
                         .map(|free| part.room(free))
                 };
                 part.fits_in(&mut part.eligible.ones().filter_map(room).collect::<Vec<_>>())
             })
         };
-        let free = |node: usize| {
-            let (size, used) = (site.config.nodes[node].size, self.used[node]);
-            size - Amounts {
-                cpus: used.cpus.min(size.cpus),
-                memory: used.memory.min(size.memory),
-                gpus: used.gpus.min(size.gpus),
-            }
-        };
+        let free = |node: usize| site.config.nodes[node].size.without(self.used[node]);
         let is_up = |node| !down.contains(node);
         let is_unbooked = |node| {
             site.calendar
@@ -110,6 +108,7 @@ impl Listener<'_> {
             () if !fits(&|node, size| {
                 Some(Amounts {
                     gpus: free(node).gpus,
+                    slots: free(node).slots,
                     ..size
                 })
             }) =>
@@ -161,7 +160,12 @@ impl Sink for Listener<'_> {
             Change::Submitted | Change::Yielded { .. }
                 if self.workload.is_measured(job.id.index()) =>
             {
-                self.waiting.insert(job.id, (None, now));
+                let arrival = self
+                    .schedule
+                    .as_ref()
+                    .map(|own| own.arrival(&self.workload, job.id.index()));
+                self.waiting
+                    .insert(job.id, (None, now.max(arrival.unwrap_or(now))));
             }
             Change::Started => {
                 let unseen = Cause {
@@ -177,7 +181,7 @@ impl Sink for Listener<'_> {
         }
     }
 
-    fn placed(&mut self, job: JobId, _: Millis, shares: &[Share]) {
+    fn placed(&mut self, job: JobId, _: Millis, _: Seat, shares: &[Share]) {
         for share in shares {
             self.used[share.node as usize] = self.used[share.node as usize] + share.amounts;
         }
@@ -206,8 +210,10 @@ impl Sink for Listener<'_> {
             .iter()
             .filter_map(|ranked| Some((state.unestimated(ranked.handle), ranked.reason?)))
         {
-            let (request, Some(&(before, since))) = (&job.request, self.waiting.get(&job.id))
-            else {
+            let (request, Some(&(before, since))) = (
+                &job.request,
+                self.waiting.get(&job.id).filter(|(_, since)| *since <= now),
+            ) else {
                 continue;
             };
             let cap = self.cap_of(request, reason);

@@ -1,5 +1,7 @@
 //! Changes to a site's jobs: more of them, honest time limits, and a lower `MaxTime`.
 
+use std::collections::BTreeMap;
+
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
@@ -61,7 +63,7 @@ impl JobChange {
 /// Puts these jobs in place of the trace's own. Each is a request, with the position of the job
 /// that it is made from.
 fn replace(trace: &mut Trace, mut jobs: Vec<(Request, usize)>) {
-    jobs.sort_by_key(|(request, _)| request.submit);
+    jobs.sort_by_key(|&(request, job)| (request.submit, job));
     for values in [&mut trace.runtimes, &mut trace.recorded_waits]
         .into_iter()
         .filter(|values| !values.is_empty())
@@ -121,61 +123,57 @@ fn scale(trace: &mut Trace, factor: f64, seed: u64) -> String {
     }
 }
 
-/// Where `MaxTime` is lower than it was, jobs ask for no more, and those that need more are
+/// Where `MaxTime` or `MaxWall` is lower than it was, jobs ask for no more, and those that need more are
 /// rejected. Says what became of them.
 pub fn hold_to_max_time(trace: &mut Trace, recorded: &SiteConfig) -> Vec<String> {
     let Some(site) = trace.catalog.site.clone() else {
         return Vec::new();
     };
-    let lowered = site.config.partitions.iter().map(|own| {
-        let before = recorded
-            .partition_named(&own.name)
-            .and_then(|at| recorded.partitions[at].longest_limit);
-        own.longest_limit
+    let config = &site.config;
+    let lowered = Vec::from_iter(site.classes.iter().map(|class| {
+        let qos = class
+            .qos
+            .and_then(|qos| recorded.qos_named(&config.qos[qos].name));
+        let partition = recorded.partition_for(std::slice::from_ref(
+            &config.partitions[class.partition].name,
+        ));
+        let before = recorded.longest_limit(partition, qos);
+        config
+            .longest_limit(class.partition, class.qos)
             .filter(|&limit| before.is_none_or(|before| limit < before))
-    });
-    let lowered: Vec<Option<Millis>> = lowered.collect();
-    // For each partition: the jobs that ask for less, those that are rejected, and the work of
-    // those.
-    let (mut counts, mut jobs) = (vec![(0, 0, 0.0); lowered.len()], Vec::new());
+    }));
+    // For each partition and limit: the jobs that ask for less, those that are rejected, and the
+    // work of those.
+    let (mut counts, mut jobs) = (BTreeMap::<_, (usize, usize, f64)>::new(), Vec::new());
     for (job, request) in trace.requests.iter().enumerate() {
-        let (partition, run_time) = (site.class(request).partition, trace.runtimes[job]);
-        let (shortened, rejected, work) = &mut counts[partition];
-        match lowered[partition].filter(|&most| request.limit > most) {
-            None => jobs.push((*request, job)),
-            Some(limit) if run_time <= limit => {
-                *shortened += 1;
-                jobs.push((Request { limit, ..*request }, job));
-            }
-            Some(_) => {
-                (*rejected, *work) = (
-                    *rejected + 1,
-                    *work + f64::from(request.tokens) * run_time as f64 / HOUR as f64,
-                )
-            }
+        let Some(limit) =
+            lowered[site.job(request).class as usize].filter(|&most| request.limit > most)
+        else {
+            jobs.push((*request, job));
+            continue;
+        };
+        let (shortened, rejected, work) = counts
+            .entry((site.class(request).partition, limit))
+            .or_default();
+        if trace.runtimes[job] <= limit {
+            *shortened += 1;
+            jobs.push((Request { limit, ..*request }, job));
+        } else {
+            *rejected += 1;
+            *work += f64::from(request.tokens) * trace.runtimes[job] as f64 / HOUR as f64;
         }
     }
     replace(trace, jobs);
-    let told = site
-        .config
-        .partitions
-        .iter()
-        .zip(lowered)
-        .zip(counts)
-        .filter_map(|((own, limit), (shortened, rejected, work))| {
-            let (name, limit) = (
-                &own.name,
-                spoken(limit.filter(|_| shortened + rejected > 0)?),
-            );
+    let told = counts
+        .into_iter()
+        .map(|((partition, limit), (shortened, rejected, work))| {
+            let (name, limit) = (&config.partitions[partition].name, spoken(limit));
             let lost = format!(
                 " Those that ran for longer are rejected, which alone shortens other waits: \
                  {rejected}, with {work:.1} CPU-hours of work."
             );
-            Some(format!(
-                "In {name}, {shortened} jobs asked for more than {limit} and needed less; they \
-                 now ask for that.{}",
-                if rejected > 0 { &lost } else { "" }
-            ))
+            format!("In {name}, {shortened} jobs asked for more than {limit} and needed less; they now ask \
+             for that.{}", if rejected > 0 { &lost } else { "" })
         });
     told.collect()
 }

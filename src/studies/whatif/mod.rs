@@ -58,9 +58,11 @@ impl WhatIf {
         let jobs = &replays.setup.trace;
         // Where the dump is complete is judged from the cluster's size, and must not move with it.
         trace.complete_from = jobs.epoch.map(|epoch| epoch + jobs.complete_from);
+        let site = jobs.catalog.site.as_ref();
         let recorded = Recorded {
             trace,
-            config,
+            config: site.map_or(config, |site| site.config.clone()),
+            amendments: site.map_or(Vec::new(), |site| site.amendments.clone()),
             not_modelled: reader.side.not_modelled,
             jobs: replays.setup.workload().measured().count(),
             repeats: replays.repeats,

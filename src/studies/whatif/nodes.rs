@@ -124,7 +124,11 @@ impl NodeChange {
     }
 }
 
-fn described(Amounts { cpus, memory, gpus }: Amounts) -> String {
+fn described(
+    Amounts {
+        cpus, memory, gpus, ..
+    }: Amounts,
+) -> String {
     let others = [
         (memory >= 512).then(|| format!(", {:.0} GB", f64::from(memory) / 1024.0)),
         (gpus > 0).then(|| format!(", {gpus} GPUs")),
@@ -149,21 +153,20 @@ fn usable(config: &SiteConfig) -> impl Iterator<Item = usize> {
         .flat_map(|all| all.nodes.ones())
 }
 
-/// What makes nodes one kind: their size, features and partitions.
+/// What makes nodes one kind: their size, types of GPU, features and partitions.
 fn kind_of(config: &SiteConfig, node: usize) -> impl Eq + std::hash::Hash {
-    let Node { size, features, .. } = &config.nodes[node];
+    let Node {
+        size,
+        features,
+        gpu_types,
+        ..
+    } = &config.nodes[node];
     let partitions: Vec<bool> = config
         .partitions
         .iter()
         .map(|own| own.nodes.contains(node))
         .collect();
-    (
-        size.cpus,
-        size.memory,
-        size.gpus,
-        features.clone(),
-        partitions,
-    )
+    (*size, gpu_types.clone(), features.clone(), partitions)
 }
 
 /// The nodes of a partition, those with a feature, or those like a node. Never none.

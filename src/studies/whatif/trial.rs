@@ -9,7 +9,7 @@ use super::change::Variant;
 use super::jobs::hold_to_max_time;
 use crate::core::error::{Error, Result, listed, quoted};
 
-use crate::core::workload::site::SiteConfig;
+use crate::core::workload::site::{Amendment, SiteConfig};
 use crate::core::workload::stable_hash;
 use crate::edges::input::{Source, sha256_hex};
 use crate::studies::replay::{Examiner, PolicyReader, Replays, Run, TraceFile};
@@ -19,6 +19,7 @@ use crate::studies::verdict::{Evidence, Method, Objection, Repeats};
 pub struct Recorded {
     pub trace: TraceFile,
     pub config: Arc<SiteConfig>,
+    pub amendments: Vec<Amendment>,
     pub not_modelled: Vec<String>,
     /// The jobs that are measured.
     pub jobs: usize,
@@ -95,6 +96,10 @@ impl Trial {
             Error::Usage("its slurm.conf names no nodes; give the whole file, or Key=Value".into())
         })?;
         plan.recorded = Some(recorded.config.clone());
+        recorded
+            .amendments
+            .iter()
+            .for_each(|amendment| amendment.apply(plan));
         // A reservation that is over holds no nodes, and its jobs run as any other.
         for booking in plan
             .bookings
@@ -103,12 +108,18 @@ impl Trial {
         {
             (booking.from, booking.until) = (0, 1);
         }
-        let notes = self
+        let mut notes: Vec<String> = self
             .variant
             .nodes
             .iter()
             .map(|change| change.apply(plan))
             .collect::<Result<_>>()?;
+        let names = plan.config.partitions.iter().map(|own| &own.name);
+        let added = names
+            .filter(|name| !name.is_empty() && recorded.config.partition_named(name).is_none());
+        notes.extend(added.map(|name| {
+            format!("Every job that fits the new partition {name} names it beside its own.")
+        }));
         Ok((reader, notes))
     }
 

@@ -92,8 +92,15 @@ impl Pass<'_, '_> {
         {
             return;
         }
-        if self.core.durations.0.is_some() {
-            self.core.machines.extend_overruns(self.now);
+        if self.core.durations.0.is_some()
+            || self
+                .site
+                .config
+                .partitions
+                .iter()
+                .any(|own| own.overtime > 0)
+        {
+            self.core.machines.extend_overruns(self.site, self.now);
         }
         self.core
             .plan
@@ -112,6 +119,7 @@ impl Pass<'_, '_> {
                 let entry = self.core.waiting.line[tested[hope]];
                 self.core.effort += 1;
                 if !self.is_hopeless(&entry)
+                    && !self.runs_elsewhere(&entry)
                     && self.limit_on(&entry).is_none()
                     && self.fit(&entry, &up) == Fit::Yes
                 {
@@ -169,6 +177,9 @@ impl Pass<'_, '_> {
     /// Holds whole nodes for a job that cannot start, if it is one that may have them. Says whether
     /// it did; the placer then has them.
     fn reserve(&mut self, entry: &Entry, reserved: &mut Reserved) -> bool {
+        if self.runs_elsewhere(entry) {
+            return false;
+        }
         let (passes, class) = (&self.core.passes, entry.class(self.site));
         let mut no_array = 0;
         let of_array = if entry.array == 0 {

@@ -141,13 +141,24 @@ impl Machines {
         Some(running)
     }
 
-    /// A job that has outrun a hopeful estimate is now expected to run until its limit.
-    pub fn extend_overruns(&mut self, now: Millis) {
-        let has_overrun = |running: &&mut Running| {
-            running.until <= now && running.until < running.since + running.entry.limit
-        };
-        for running in self.running.values_mut().filter(has_overrun) {
-            running.until = running.since + running.entry.limit;
+    /// A job that has outrun a hopeful estimate is now expected to run until its limit, and one that is
+    /// past its limit until its partition's overtime is over.
+    pub fn extend_overruns(&mut self, site: &Site, now: Millis) {
+        for running in self
+            .running
+            .values_mut()
+            .filter(|running| running.until <= now)
+        {
+            let limit = running.since + running.entry.limit;
+            let until = match site.config.partitions[running.entry.class(site).partition].overtime {
+                _ if limit > now => limit,
+                Millis::MAX => now + running.entry.limit,
+                overtime => limit + overtime,
+            };
+            if until <= running.until {
+                continue;
+            }
+            running.until = until;
             for share in &running.shares {
                 let tenants = &mut self.tenants[share.node as usize];
                 tenants
@@ -172,7 +183,7 @@ impl Machines {
     ) -> Millis {
         let (mut free, mut end) = (self.free_without(node, &is_prey), Millis::MIN);
         for tenant in self.tenants[node].iter().filter(|tenant| !is_prey(tenant)) {
-            if part.suits(free, site.config.nodes[node].size) {
+            if part.suits(free, &site.config.nodes[node]) {
                 break;
             }
             (free, end) = (free + tenant.amounts, tenant.until);

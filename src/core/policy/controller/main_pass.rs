@@ -48,15 +48,21 @@ impl Pass<'_, '_> {
     /// A job in a reservation blocks only that. Any other withdraws its partition's nodes from
     /// every partition.
     fn block(&self, entry: &Entry, blocks: &mut Blocks) {
-        let partition = entry.class(self.site).partition;
         match self.booking(entry) {
             _ if !self.core.passes.blocks || !self.may_hold_nodes(entry) => {}
             Some(booking) => blocks.bookings.push(booking),
             None => {
-                blocks.partitions[partition] = true;
-                blocks
-                    .available
-                    .difference_with(&self.site.config.partitions[partition].nodes);
+                for partition in entry
+                    .shape(self.site)
+                    .parts
+                    .iter()
+                    .map(|part| part.partition)
+                {
+                    blocks.partitions[partition] = true;
+                    blocks
+                        .available
+                        .difference_with(&self.site.config.partitions[partition].nodes);
+                }
             }
         }
     }
@@ -114,27 +120,37 @@ impl Pass<'_, '_> {
         }
         let (site, mut blocks) = (self.site, self.no_blocks());
         let mut seen = vec![0; blocks.partitions.len()];
-        // Slurm leaves heterogeneous jobs to its backfill pass.
+        // Slurm leaves heterogeneous jobs to its backfill pass, and stops their partitions for them.
         let takes_all_shapes = self.core.passes.backfill_interval.is_none();
         let mut has_room = self.has_room(&blocks.available);
         // The jobs further on that are in a blocked partition. Once those are all, the pass is
         // over.
         let (length, mut blocked_ahead) = (self.core.waiting.line.len(), 0);
-        for at in 0..length.min(depth) {
-            if !has_room || self.judge.has_failed() || blocked_ahead == length - at {
+        let mut looks = depth;
+        for at in 0..length {
+            if looks == 0 || !has_room || self.judge.has_failed() || blocked_ahead == length - at {
                 break;
             }
             let entry = &self.core.waiting.line[at];
             let partition = entry.class(site).partition;
             let seen = &mut seen[partition];
             (*seen, self.core.effort) = (*seen + 1, self.core.effort + 1);
+            let is_throttled = self.core.usage.is_throttled(site, entry);
+            looks -= usize::from(!is_throttled);
             if self.is_blocked(entry, &blocks) {
                 blocked_ahead = blocked_ahead.saturating_sub(1);
                 continue;
             }
             if *seen > self.core.passes.partition_depth
-                || !(takes_all_shapes || entry.shape(site).parts.len() == 1)
+                || is_throttled
+                || self.runs_elsewhere(entry)
             {
+                continue;
+            }
+            if !takes_all_shapes && entry.shape(site).parts.len() > 1 {
+                if self.limit_on(entry).is_none() {
+                    self.block(entry, &mut blocks);
+                }
                 continue;
             }
             let entry = *entry;
@@ -175,7 +191,9 @@ impl Pass<'_, '_> {
             .collect();
         for at in 0..self.core.waiting.line.len() {
             let entry = self.core.waiting.line[at];
-            let reason = match self.is_blocked(&entry, &blocks) {
+            let reason = match self.is_blocked(&entry, &blocks)
+                || self.core.usage.is_throttled(self.site, &entry)
+            {
                 true => self.limit_on(&entry).unwrap_or(Reason::PRIORITY),
                 false => match self.turn(&entry, &blocks) {
                     // It would fit, but no pass has come to it, or the plan keeps the nodes for
@@ -198,6 +216,9 @@ impl Pass<'_, '_> {
         }
         self.close();
         queue.sort_by_key(|&(key, _)| key);
+        // A job with several seats is told of in its best.
+        let mut told = rustc_hash::FxHashSet::default();
+        queue.retain(|(_, ranked)| self.site.other_seats.len() == 1 || told.insert(ranked.handle));
         let requeued = self.core.waiting.outside.iter().map(|entry| entry.handle);
         // Those that were preempted just now still run in the state that the listener sees.
         let requeued =

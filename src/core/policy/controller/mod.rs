@@ -36,7 +36,7 @@ use crate::core::engine::{Alarm, Decision, Handle, Job, Scheduler, Sink, State, 
 use crate::core::error::Result;
 use crate::core::model::Guard;
 use crate::core::model::Overdue;
-use crate::core::workload::site::{Calendar, NodeSet, Passes, Site};
+use crate::core::workload::site::{Calendar, NodeSet, Passes, Seat, Site};
 use crate::core::workload::time::Millis;
 
 #[derive(Clone)]
@@ -55,6 +55,8 @@ struct Core {
     guard: Option<(Guard, PeakBacklog)>,
     /// Whether scores only compare within one ranking, so that each pass needs a new one.
     is_order_volatile: bool,
+    /// Under Slurm's priority: what each partition adds to it.
+    partition_points: Option<Arc<[f64]>>,
     waiting: Waiting,
     machines: Machines,
     usage: Usage,
@@ -115,10 +117,22 @@ impl<J: Judges> Controller<J> {
             calendar,
             durations: Durations(policy.history.as_ref().and(policy.reserve)),
             guard: policy.guard.map(|guard| (guard, PeakBacklog::default())),
-            is_order_volatile: match &policy.order {
-                OrderKind::FairShare(_) | OrderKind::Capacity(_) | OrderKind::Plan(..) => true,
-                OrderKind::Outside(scorer) => !scorer.is_steady(),
-                _ => false,
+            is_order_volatile: matches!(
+                policy.order,
+                OrderKind::FairShare(_) | OrderKind::Capacity(_) | OrderKind::Plan(..)
+            ),
+            partition_points: match &policy.order {
+                OrderKind::Multifactor(settings, _) => Some(
+                    site.config
+                        .partitions
+                        .iter()
+                        .map(|own| {
+                            f64::from(settings.weights.partition)
+                                * settings.partition_factor_and_tier(&own.name).0
+                        })
+                        .collect(),
+                ),
+                _ => None,
             },
             waiting: Waiting::new(&site),
             machines: Machines::new(&site),
@@ -163,16 +177,26 @@ impl<J: Judges> Successor for Controller<J> {
     ) -> Result<bool> {
         let (mut judge, job) = (judge(&mut self.judges, state), state.job(handle));
         let (site, core) = (&*self.site, &mut self.core);
-        let entry = Entry::new(handle, job, site);
-        let is_kept = match job.started {
-            Some(_) => core.place_running(&entry, nodes, site),
-            None => core.could_ever_start(&entry, site, &mut judge)?,
+        let is_kept = if let Some(since) = job.started {
+            let entry = core
+                .entries(handle, job, site)
+                .into_iter()
+                .find(|entry| core.place_running(entry, nodes, site));
+            entry
+                .inspect(|entry| core.hold_nodes(entry, job, since, site, out))
+                .is_some()
+        } else {
+            core.enqueue(handle, site, &mut judge)?
         };
-        match (job.started, is_kept) {
-            (Some(since), true) => core.hold_nodes(&entry, job, since, site, out),
-            (Some(_), false) => judge.observe(Event::Yielded, job),
-            (None, true) => core.waiting.add(entry),
-            (None, false) => judge.observe(Event::Withdrawn, job),
+        if !is_kept {
+            judge.observe(
+                if job.started.is_some() {
+                    Event::Yielded
+                } else {
+                    Event::Withdrawn
+                },
+                job,
+            );
         }
         core.timers.note_event(&state.cluster);
         judge.outcome().map(|()| is_kept)
@@ -186,12 +210,10 @@ impl<J: Judges> Scheduler for Controller<J> {
             state.job(handle),
             &*self.site,
         );
-        let entry = Entry::new(handle, job, site);
-        if !self.core.could_ever_start(&entry, site, &mut judge)? {
+        if !self.core.enqueue(handle, site, &mut judge)? {
             return Ok(false);
         }
         judge.observe(Event::Submitted, job);
-        self.core.waiting.add(entry);
         self.core.timers.note_event(&state.cluster);
         judge.outcome().map(|()| true)
     }
@@ -329,6 +351,50 @@ impl Core {
         self.effort += self.waiting.rank(ranks_all, site, &self.calendar, judge) as u64;
     }
 
+    /// One for each of the job's seats.
+    fn entries(&self, handle: Handle, job: &Job, site: &Site) -> Vec<Entry> {
+        let first = Entry::new(handle, job, site);
+        let points = |entry: &Entry| {
+            Some(
+                self.partition_points.as_ref()?[entry.class(site).partition]
+                    + entry.shape(site).points
+                    + entry.class(site).points,
+            )
+        };
+        let others = site
+            .seats(&job.request)
+            .skip(1)
+            .map(|Seat { shape, class }| {
+                let entry = Entry {
+                    shape,
+                    class,
+                    ..first
+                };
+                Entry {
+                    lift: points(&entry)
+                        .zip(points(&first))
+                        .map(|(own, first)| (own - first).round() as i32),
+                    ..entry
+                }
+            });
+        [first].into_iter().chain(others).collect()
+    }
+
+    /// Queues the job in each seat in which it could ever start, and says whether there is one.
+    fn enqueue(&mut self, handle: Handle, site: &Site, judge: &mut Judge) -> Result<bool> {
+        let mut is_sibling = false;
+        for entry in self.entries(handle, judge.state.job(handle), site) {
+            if self.could_ever_start(&entry, site, judge)? {
+                self.waiting.add(Entry {
+                    is_sibling,
+                    ..entry
+                });
+                is_sibling = true;
+            }
+        }
+        Ok(is_sibling)
+    }
+
     fn could_ever_start(&mut self, entry: &Entry, site: &Site, judge: &mut Judge) -> Result<bool> {
         let (job, shape) = (judge.state.job(entry.handle), entry.shape(site));
         // Each part is known to fit by itself.
@@ -384,7 +450,7 @@ impl Core {
         };
         self.machines.occupy(site, entry, shares, since, expected);
         self.usage.count(site, entry, shares, since, 1);
-        out.placed(job.id, since, shares);
+        out.placed(job.id, since, entry.seat(), shares);
     }
 
     fn vacate(&mut self, handle: Handle, site: &Site) -> Option<Entry> {

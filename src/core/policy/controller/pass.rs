@@ -6,8 +6,8 @@ use super::Core;
 use super::waiting::{Entry, Key};
 use crate::core::engine::{Decision, Handle, Reason, Sink};
 use crate::core::policy::queue::Judge;
-use crate::core::workload::site::{NodeSet, Site};
-use crate::core::workload::time::Millis;
+use crate::core::workload::site::{NodeSet, Preemption, Site};
+use crate::core::workload::time::{MINUTE, Millis};
 
 /// One instant's work.
 pub struct Pass<'p, 'j> {
@@ -119,12 +119,24 @@ impl<'p, 'j> Pass<'p, 'j> {
     #[inline]
     pub fn length(&self, entry: &Entry) -> Millis {
         match self.core.durations.0 {
+            // A job that may not reserve is expected to be preempted when its nodes are needed.
+            _ if self.site.config.preemption != Preemption::Off
+                && !entry.class(self.site).may_reserve =>
+            {
+                MINUTE
+            }
             Some(_) => self
                 .core
                 .durations
                 .waiting(self.judge.state.job(entry.handle), false),
             None => entry.limit,
         }
+    }
+
+    /// Whether the job has started in another of its seats during this pass.
+    #[inline]
+    pub fn runs_elsewhere(&self, entry: &Entry) -> bool {
+        entry.has_siblings && self.core.machines.running.contains_key(&entry.handle)
     }
 
     /// Whether a job that needs no more has already failed to fit in this pass.

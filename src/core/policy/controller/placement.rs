@@ -2,7 +2,7 @@
 
 use std::cmp::Reverse;
 
-use crate::core::workload::site::{Amounts, NodeSet, Part, Shape, Share, Site};
+use crate::core::workload::site::{Amounts, NodeSet, Part, Shape, Share, Site, devices};
 
 #[derive(Debug, Clone, Copy)]
 struct Candidate {
@@ -40,7 +40,7 @@ impl Placer {
                     part,
                     site.config.partitions[part.partition].prefers_least_loaded,
                 );
-                self.split(site, part);
+                self.split(site, part, &free);
                 true
             }
         })
@@ -97,7 +97,7 @@ impl Placer {
                 taken.fold(free(node), |free, share| free - share.amounts),
                 &site.config.nodes[node],
             );
-            if part.suits(free, facts.size) && may_have(node) {
+            if part.suits(free, facts) && may_have(node) {
                 self.candidates.push(Candidate {
                     node: node as u32,
                     weight: facts.weight,
@@ -194,7 +194,7 @@ impl Placer {
     }
 
     /// Spreads the part over the chosen nodes, as evenly as their room allows.
-    fn split(&mut self, site: &Site, part: &Part) {
+    fn split(&mut self, site: &Site, part: &Part, free: &impl Fn(usize) -> Amounts) {
         self.chosen.sort_by_key(|candidate| candidate.room);
         let (mut cpus, mut gpus) = (part.cpus, part.gpus);
         for (candidate, nodes_left) in self.chosen.iter().zip((1..=part.nodes).rev()) {
@@ -203,7 +203,20 @@ impl Placer {
                 cpus: own,
                 memory: part.memory_for(own),
                 gpus: gpus / nodes_left,
+                ..Amounts::default()
             };
+            let slots = &site.config.nodes[candidate.node as usize].slots;
+            if !slots.is_empty() {
+                let taken = self
+                    .shares
+                    .iter()
+                    .filter(|share| share.node == candidate.node);
+                let free = taken.fold(free(candidate.node as usize), |free, share| {
+                    free - share.amounts
+                });
+                amounts.slots =
+                    devices::take(slots, free.slots, &part.needs, amounts.gpus).unwrap_or_default();
+            }
             (cpus, gpus) = (cpus - amounts.cpus, gpus - amounts.gpus);
             if part.is_whole {
                 amounts = site.config.nodes[candidate.node as usize].size;

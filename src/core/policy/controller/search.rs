@@ -1,6 +1,7 @@
 //! The first time at which a waiting job fits beside the running jobs and the plan.
 
 use std::collections::BinaryHeap;
+use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
@@ -9,7 +10,7 @@ use super::machines::Tenant;
 use super::pass::{Kind, Pass};
 use super::preemption::is_prey;
 use super::waiting::Entry;
-use crate::core::workload::site::{Amounts, NodeSet, Part};
+use crate::core::workload::site::{Amounts, Gres, NodeSet, Part};
 use crate::core::workload::time::Millis;
 
 /// How many sorts of job have an outlook at once.
@@ -28,12 +29,23 @@ struct Outlook {
     part_ends: Vec<usize>,
 }
 
+/// All that decides whether a node can take a share of a part.
+type Need = (Amounts, bool, Option<Arc<[Gres]>>);
+
+fn need_of(part: &Part) -> Need {
+    (
+        part.least,
+        part.is_whole,
+        (!part.needs.is_empty()).then(|| part.needs.clone()),
+    )
+}
+
 /// What earlier searches have found, so that a later one looks closely at only a few nodes.
 #[derive(Default)]
 pub struct Searches {
     /// For each need and node: the node's edition, and the end that frees enough of it. These
     /// outlive a pass.
-    ends: FxHashMap<(Amounts, bool), Vec<(u64, Millis)>>,
+    ends: FxHashMap<Need, Vec<(u64, Millis)>>,
     outlooks: [Outlook; OUTLOOKS],
     outlooks_made: usize,
     /// For each kind of job: a limit and a length, and a time before which no job with as much can
@@ -171,9 +183,7 @@ impl Pass<'_, '_> {
                 nodes.clear();
                 part_ends.clear();
                 for part in &shape.parts {
-                    let known = ends
-                        .entry((part.least, part.is_whole))
-                        .or_insert_with(unknown);
+                    let known = ends.entry(need_of(part)).or_insert_with(unknown);
                     ready.clone_from(&part.eligible);
                     ready.intersect_with(&machines.up);
                     nodes.extend(
@@ -194,9 +204,7 @@ impl Pass<'_, '_> {
             let (from, mut first) = (time, 0);
             candidates.clear();
             for (part, &last) in shape.parts.iter().zip(&*part_ends) {
-                let known = ends
-                    .entry((part.least, part.is_whole))
-                    .or_insert_with(unknown);
+                let known = ends.entry(need_of(part)).or_insert_with(unknown);
                 let (wanted, mut bound) = (part.nodes as usize, horizon);
                 soonest.clear();
                 for (at, node) in &mut nodes[std::mem::replace(&mut first, last)..last] {

@@ -29,15 +29,18 @@ fn enforced<'s>(site: &'s Site, entry: &Entry) -> impl Iterator<Item = (u32, &'s
 }
 
 fn is_exceeded(cap: &Cap, count: Option<&Count>, site: &Site, entry: &Entry, now: Millis) -> bool {
+    let class = entry.class(site);
     let (own, most) = (
-        i128::from(cap.amount(entry.shape(site))),
-        i128::from(cap.ceiling.most),
+        i128::from(cap.claim(entry.shape(site), class)),
+        i128::from(cap.most_for(class)),
     );
     let (amount, amount_by_end) = count.map_or((0, 0), |count| (count.amount, count.amount_by_end));
     own > 0
         && match cap.ceiling.scope {
             Scope::GroupMinutes => {
-                let left = (amount_by_end - amount * i128::from(now)).max(0);
+                // A job that is charged nothing does not see what others use.
+                let left = (amount_by_end - amount * i128::from(now)).max(0)
+                    * i128::from(class.usage_factor > 0.0);
                 left + own * i128::from(entry.limit) > most * i128::from(MINUTE)
             }
             _ if cap.counts_distinct_nodes() => {
@@ -67,7 +70,8 @@ impl Usage {
                 &site.caps[number as usize],
                 self.0.entry(number).or_default(),
             );
-            let amount = i128::from(sign) * i128::from(cap.amount(entry.shape(site)));
+            let amount =
+                i128::from(sign) * i128::from(cap.charge(entry.shape(site), entry.class(site)));
             count.amount += amount;
             count.amount_by_end += amount * i128::from(since + entry.limit);
             if cap.counts_distinct_nodes() {
@@ -89,6 +93,17 @@ impl Usage {
         enforced(site, entry)
             .find(|(number, cap)| is_exceeded(cap, self.0.get(number), site, entry, now))
             .map(|(_, cap)| cap)
+    }
+
+    /// Whether the throttle of the job's array is full. Slurm then leaves the job out of its queue.
+    #[inline]
+    pub fn is_throttled(&self, site: &Site, entry: &Entry) -> bool {
+        entry.array != 0
+            && enforced(site, entry).next().is_some_and(|(number, cap)| {
+                cap.key.is_none()
+                    && cap.ceiling.tres == Tres::Jobs
+                    && is_exceeded(cap, self.0.get(&number), site, entry, 0)
+            })
     }
 
     pub fn is_at_job_limit(&self, site: &Site, entry: &Entry) -> bool {
@@ -119,7 +134,7 @@ impl Usage {
             let Some(Count { nodes: used, .. }) = self.0.get(&number) else {
                 continue;
             };
-            if used.len() as u64 + cap.amount(entry.shape(site)) > cap.ceiling.most {
+            if used.len() as u64 + cap.amount(entry.shape(site)) > cap.most_for(entry.class(site)) {
                 let mut kept = NodeSet::with_capacity(nodes.len());
                 kept.extend(used.keys().map(|&node| node as usize));
                 nodes.intersect_with(&kept);

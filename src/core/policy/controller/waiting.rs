@@ -7,7 +7,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use crate::core::engine::{Handle, Job, JobId};
 use crate::core::model::Overdue;
 use crate::core::policy::queue::{Batch, Judge, Rank};
-use crate::core::workload::site::{Calendar, Class, Shape, Site};
+use crate::core::workload::site::{Calendar, Class, Seat, Shape, Site};
 use crate::core::workload::time::Millis;
 
 /// The lowest goes first.
@@ -21,7 +21,7 @@ pub struct Key {
     row: u32,
 }
 
-/// A job, with what the passes read of it.
+/// A job in one of its seats, with what the passes read of it.
 #[derive(Debug, Clone, Copy)]
 pub struct Entry {
     pub key: Key,
@@ -39,6 +39,11 @@ pub struct Entry {
     /// When the grace time of the first jobs that it preempted ends.
     pub grace_ends: Millis,
     pub has_started: bool,
+    /// Whether the job has several entries, and whether this is one after its first.
+    pub has_siblings: bool,
+    pub is_sibling: bool,
+    /// What Slurm's priority is in this seat, beyond that in the first.
+    pub lift: Option<i32>,
 }
 
 impl Entry {
@@ -46,7 +51,7 @@ impl Entry {
         let (request, facts) = (&job.request, site.job(&job.request));
         Self {
             key: Key {
-                submit: request.submit - facts.held_for,
+                submit: request.submit - job.moved - facts.held_for,
                 number: facts.number,
                 row: request.row,
                 ..Key::default()
@@ -62,10 +67,20 @@ impl Entry {
             is_at_job_limit: false,
             grace_ends: Millis::MAX,
             has_started: false,
+            has_siblings: facts.other_seats != 0,
+            is_sibling: false,
+            lift: None,
         }
     }
 
-    /// The same job, submitted anew.
+    pub fn seat(&self) -> Seat {
+        Seat {
+            shape: self.shape,
+            class: self.class,
+        }
+    }
+
+    /// The same job, submitted anew. It keeps to the seat that it had.
     pub fn requeued(self, now: Millis, eligible: Millis) -> Self {
         Self {
             key: Key {
@@ -76,6 +91,8 @@ impl Entry {
             is_at_job_limit: false,
             grace_ends: Millis::MAX,
             has_started: false,
+            has_siblings: false,
+            is_sibling: false,
             ..self
         }
     }
@@ -101,6 +118,11 @@ impl Entry {
         // A multifactor score has the priority in its low bits. An overdue job has no score, and
         // may always reserve.
         self.priority = rank.score().map_or(u32::MAX, |score| -score as u64 as u32);
+        if let Some(lift) = self.lift.filter(|_| rank.score().is_some()) {
+            self.priority = self.priority.saturating_add_signed(lift).max(1);
+            let score = -((u64::from(tier) << 32 | u64::from(self.priority)) as f64);
+            self.key.rank = Rank::new(self.key.rank.0, score, self.id).without_id();
+        }
     }
 }
 
@@ -161,12 +183,16 @@ impl Waiting {
         self.outside.iter().any(|entry| entry.eligible <= now)
     }
 
+    /// One entry for each job.
     pub fn eligible(&self, now: Millis) -> impl Iterator<Item = &Entry> {
-        self.line.iter().chain(
-            self.outside
-                .iter()
-                .filter(move |entry| entry.eligible <= now),
-        )
+        let newcomers = self
+            .outside
+            .iter()
+            .filter(move |entry| entry.eligible <= now);
+        self.line
+            .iter()
+            .chain(newcomers)
+            .filter(|entry| !entry.is_sibling)
     }
 
     pub fn next_eligible(&self) -> Option<Millis> {
@@ -224,6 +250,14 @@ impl Waiting {
     /// Takes out the jobs at these rising positions.
     pub fn remove_started(&mut self, site: &Site, positions: &[usize]) {
         const FEW: usize = 8;
+        if positions.iter().any(|&at| self.line[at].has_siblings) {
+            let started = FxHashSet::from_iter(positions.iter().map(|&at| self.line[at].id));
+            return self.line.retain(|entry| {
+                self.in_partition[entry.class(site).partition] -=
+                    usize::from(started.contains(&entry.id));
+                !started.contains(&entry.id)
+            });
+        }
         positions
             .iter()
             .for_each(|&at| self.in_partition[self.line[at].class(site).partition] -= 1);

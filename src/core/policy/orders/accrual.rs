@@ -47,7 +47,7 @@ impl Accrual {
         let is_first_attempt = !job.is_requeued;
         match self.since.get(&job.id) {
             _ if site.config.terms.accrues_always && is_first_attempt => {
-                Some(job.waiting_since - site.job(&job.request).held_for)
+                Some(job.waiting_since - job.moved - site.job(&job.request).held_for)
             }
             Some(since) => since.map(|since| since.max(job.waiting_since)),
             None => Some(job.waiting_since),

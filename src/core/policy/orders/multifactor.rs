@@ -23,7 +23,8 @@ pub struct Multifactor {
     weights: SlurmWeights,
     standing: Standing,
     accrual: Accrual,
-    /// Each partition's factor and tier, and each QOS's factor.
+    /// Each partition's factor and tier, and each QOS's factor. On a site, the partitions are those
+    /// of its configuration.
     partitions: Arc<[(f64, u16)]>,
     qos: Arc<[f64]>,
     site: Option<Refreshed>,
@@ -57,11 +58,19 @@ impl Multifactor {
             weights: site.weights.clone(),
             standing: Standing::new(site, catalog),
             accrual: Accrual::default(),
-            partitions: catalog
-                .partitions
-                .iter()
-                .map(|name| site.partition_factor_and_tier(name))
-                .collect(),
+            partitions: match &catalog.site {
+                Some(nodes) => nodes
+                    .config
+                    .partitions
+                    .iter()
+                    .map(|own| site.partition_factor_and_tier(&own.name))
+                    .collect(),
+                None => catalog
+                    .partitions
+                    .iter()
+                    .map(|name| site.partition_factor_and_tier(name))
+                    .collect(),
+            },
             qos: catalog
                 .qos
                 .iter()
@@ -101,7 +110,7 @@ fn size_factor(weights: &SlurmWeights, job: &Request, catalog: &Catalog) -> f64 
         |site| {
             let shape = site.shape(job);
             [
-                shape.totals.nodes as f64 / site.size.nodes as f64,
+                shape.asked_nodes as f64 / site.size.nodes as f64,
                 shape.asked_cpus as f64 / site.size.cpus as f64,
             ]
         },
@@ -169,7 +178,12 @@ impl Ranker for Multifactor {
                             site.shape(request).points + site.class(request).points + lift,
                         )
                     });
-            let (partition, tier) = self.partitions[request.partition as usize];
+            let (partition, tier) = self.partitions[catalog
+                .site
+                .as_ref()
+                .map_or(request.partition as usize, |site| {
+                    site.class(request).partition
+                })];
             let factors = [
                 since.map_or(0.0, |since| {
                     age_factor(weights, period_end + state.cluster.origin - since)

@@ -2,6 +2,7 @@
 
 use rustc_hash::FxHashMap;
 
+use super::Class;
 use super::shape::{Shape, Totals};
 use crate::core::workload::time::Millis;
 
@@ -15,16 +16,23 @@ pub enum Tres {
     /// Of this type, or of any if that is empty.
     Gpu(String),
     Billing,
+    /// A licence or another generic resource, by Slurm's name such as `gres/shard`.
+    Counted(String),
 }
 
 impl Tres {
-    pub fn amount_in(&self, totals: Totals, gpu_type: &str) -> u64 {
+    pub fn amount_in(&self, totals: Totals, gpu_type: &str, counted: &[(String, u64)]) -> u64 {
         match self {
             Self::Jobs => 1,
             Self::Cpu => totals.cpus,
             Self::Memory => totals.memory,
             Self::Node => totals.nodes,
             Self::Gpu(kind) if kind.is_empty() || kind == gpu_type => totals.gpus,
+            Self::Counted(name) => counted
+                .iter()
+                .filter(|(own, _)| own == name)
+                .map(|(_, count)| count)
+                .sum(),
             Self::Gpu(_) | Self::Billing => 0,
         }
     }
@@ -55,6 +63,13 @@ pub struct Qos {
     pub name: String,
     pub priority: u32,
     pub usage_factor: f64,
+    pub is_usage_factor_safe: bool,
+    pub limit_factor: Option<f64>,
+    /// Set if its limits on resources are percentages.
+    pub is_relative: bool,
+    pub longest_limit: Option<Millis>,
+    /// Set if its jobs may ask for more time than their partition allows.
+    pub overrides_longest_limit: bool,
     pub overrides_partition: bool,
     pub may_reserve: bool,
     /// Positions among the site's QOS.
@@ -125,7 +140,7 @@ pub struct CapKey {
 /// One limit on one set of jobs. Each has a count of its own.
 #[derive(Debug, Clone)]
 pub struct Cap {
-    /// `None` for the throttle of an array.
+    /// `None` for the throttle of an array, and for a licence.
     pub key: Option<CapKey>,
     pub ceiling: Ceiling,
     /// What `squeue` shows for a job that it holds back.
@@ -133,6 +148,55 @@ pub struct Cap {
 }
 
 impl Cap {
+    pub const OF_ARRAY: &str = "JobArrayTaskLimit";
+
+    pub fn of_licence(name: &str, most: u64) -> Self {
+        Self {
+            key: None,
+            ceiling: Ceiling {
+                scope: Scope::Group,
+                tres: Tres::Counted(name.into()),
+                most,
+            },
+            reason: "Licenses",
+        }
+    }
+
+    /// The limit for a job of this class.
+    #[inline]
+    pub fn most_for(&self, class: &Class) -> u64 {
+        let Ceiling { scope, tres, most } = &self.ceiling;
+        let is_scaled = || {
+            *scope == Scope::Group
+                && *tres != Tres::Jobs
+                && self.key.as_ref().is_some_and(|key| !key.is_of_qos)
+        };
+        if class.limit_factor != 1.0 && is_scaled() {
+            (*most as f64 * class.limit_factor) as u64
+        } else {
+            *most
+        }
+    }
+
+    /// What a running job counts towards it.
+    #[inline]
+    pub fn charge(&self, shape: &Shape, class: &Class) -> u64 {
+        match self.ceiling.scope {
+            Scope::GroupMinutes => (self.amount(shape) as f64 * class.usage_factor).round() as u64,
+            _ => self.amount(shape),
+        }
+    }
+
+    /// What a waiting job must find room for.
+    #[inline]
+    pub fn claim(&self, shape: &Shape, class: &Class) -> u64 {
+        if class.is_usage_factor_safe {
+            self.charge(shape, class)
+        } else {
+            self.amount(shape)
+        }
+    }
+
     pub fn of_array(most: u64) -> Self {
         Self {
             key: None,
@@ -141,7 +205,7 @@ impl Cap {
                 tres: Tres::Jobs,
                 most,
             },
-            reason: "JobArrayTaskLimit",
+            reason: Self::OF_ARRAY,
         }
     }
 
@@ -178,7 +242,7 @@ impl Cap {
             Tres::Cpu => 1,
             Tres::Memory => 2,
             Tres::Node => 3,
-            Tres::Gpu(_) => 4,
+            Tres::Gpu(_) | Tres::Counted(_) => 4,
             Tres::Billing => 5,
         };
         Self {
@@ -192,7 +256,7 @@ impl Cap {
     pub fn amount(&self, shape: &Shape) -> u64 {
         match &self.ceiling.tres {
             Tres::Billing => shape.billing as u64,
-            tres => tres.amount_in(shape.totals, &shape.gpu_type),
+            tres => tres.amount_in(shape.totals, &shape.gpu_type, &shape.counted),
         }
     }
 

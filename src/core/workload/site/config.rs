@@ -7,6 +7,7 @@ use rustc_hash::FxHashMap;
 use super::NodeSet;
 use super::calendar::{Booking, Outage};
 use super::caps::{Associations, Qos, Tres};
+use super::devices::Slot;
 use super::shape::{Amounts, Totals};
 use crate::core::workload::time::{DAY, MINUTE, Millis, SECOND};
 
@@ -45,9 +46,11 @@ pub struct SiteConfig {
     pub enforces_limits: bool,
     pub qos: Vec<Qos>,
     pub associations: Associations,
+    /// By Slurm's names, such as `license/solver`.
+    pub licences: Vec<(String, u64)>,
 }
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Default)]
 pub struct Node {
     pub name: String,
     pub size: Amounts,
@@ -55,12 +58,22 @@ pub struct Node {
     pub features: Arc<[String]>,
     /// How many of its GPUs are of each named type.
     pub gpu_types: Arc<[(String, u32)]>,
+    /// Empty if it has only GPUs of one type, or no devices.
+    pub slots: Arc<[Slot]>,
+    /// A job gets a multiple of this many CPUs.
+    pub cpus_per_core: u32,
+    /// Set if its state lets it take no job: the size that it has when it does.
+    pub dormant: Option<Amounts>,
 }
 
 #[derive(Debug, Clone, Default)]
 pub struct Partition {
     pub name: String,
+    /// Those of the `listed` nodes that take jobs.
     pub nodes: NodeSet,
+    pub listed: NodeSet,
+    /// How long past its limit a job may go on, with the time that it takes to end it.
+    pub overtime: Millis,
     pub tier: u16,
     pub is_default: bool,
     pub is_up: bool,
@@ -76,6 +89,18 @@ pub struct Partition {
     pub qos: String,
     pub billing: Weights,
     pub eviction: Option<Eviction>,
+}
+
+impl Partition {
+    /// The megabytes of a job of this size that asks for none.
+    pub fn memory_by_default(&self, job: Totals) -> u64 {
+        let (for_cpu, for_node) = self.default_memory;
+        if for_cpu > 0 {
+            for_cpu.saturating_mul(job.cpus)
+        } else {
+            for_node.saturating_mul(job.nodes.max(1))
+        }
+    }
 }
 
 /// A number for each of some resources. Memory is in megabytes.
@@ -199,6 +224,68 @@ impl SiteConfig {
         self.partitions
             .iter()
             .position(|own| own.name == name && !name.is_empty())
+    }
+
+    /// The first of the named partitions that exists. An empty name is the default partition.
+    pub fn partition_for(&self, names: &[String]) -> usize {
+        let named = |name: &String| {
+            self.partitions.iter().position(|own| {
+                if name.is_empty() {
+                    own.is_default
+                } else {
+                    own.name == *name
+                }
+            })
+        };
+        names
+            .iter()
+            .find_map(named)
+            .unwrap_or(self.partitions.len() - 1)
+    }
+
+    pub fn names_listed_in(&self, partition: usize) -> Vec<String> {
+        self.partitions[partition]
+            .listed
+            .ones()
+            .map(|node| self.nodes[node].name.clone())
+            .collect()
+    }
+
+    /// The CPUs that a job gets for these, where Slurm gives out whole cores.
+    pub fn in_whole_cores(&self, partition: usize, cpus: u64) -> u64 {
+        let steps = self.partitions[partition]
+            .nodes
+            .ones()
+            .map(|node| self.nodes[node].cpus_per_core);
+        cpus.next_multiple_of(steps.min().unwrap_or(1).max(1).into())
+    }
+
+    /// The most time that a job of this partition and QOS may ask for.
+    pub fn longest_limit(&self, partition: usize, qos: Option<usize>) -> Option<Millis> {
+        let (partition, own) = (&self.partitions[partition], qos.map(|qos| &self.qos[qos]));
+        let mut both = [
+            self.qos_named(&partition.qos).map(|qos| &self.qos[qos]),
+            own,
+        ];
+        if own.is_some_and(|own| own.overrides_partition) {
+            both.reverse();
+        }
+        let of_qos = both
+            .into_iter()
+            .flatten()
+            .find_map(|qos| qos.longest_limit)
+            .filter(|_| self.enforces_limits);
+        let of_partition = partition
+            .longest_limit
+            .filter(|_| !own.is_some_and(|own| own.overrides_longest_limit));
+        of_qos.into_iter().chain(of_partition).min()
+    }
+
+    pub fn licence_count(&self, name: &str) -> Option<u64> {
+        self.licences
+            .iter()
+            .find(|(own, _)| own == name)
+            .map(|&(_, count)| count)
     }
 
     pub fn qos_named(&self, name: &str) -> Option<usize> {

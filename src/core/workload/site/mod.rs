@@ -1,21 +1,25 @@
 //! A Slurm cluster of nodes, and what each job of a trace asks of it.
 
-mod builder;
+mod amendment;
 mod calendar;
 mod caps;
 mod config;
+pub mod devices;
+mod links;
 mod shape;
 
 use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
-pub use self::builder::{Ask, Misfit, Owner, SiteBuilder};
+pub use self::amendment::Amendment;
 pub use self::calendar::{Booking, Calendar, Outage};
-pub use self::caps::{Association, Associations, Cap, Ceiling, Qos, Scope, Tres};
+pub use self::caps::{Association, Associations, Cap, CapKey, Ceiling, Qos, Scope, Tres};
 pub use self::config::{
     Eviction, Node, Partition, Passes, Preemption, PriorityTerms, SiteConfig, SitePlan, Weights,
 };
+pub use self::devices::Gres;
+pub use self::links::{Gate, Link, Links};
 pub use self::shape::{Amounts, Part, Shape, Share, Totals};
 use super::Request;
 use super::time::{DAY, Millis};
@@ -40,6 +44,18 @@ pub struct Site {
     /// The share of the dump's jobs that no nodes could hold.
     pub left_out: f64,
     pub loose_ends: LooseEnds,
+    /// By [`SiteJob::other_seats`].
+    pub other_seats: Vec<Vec<Seat>>,
+    pub links: Arc<Links>,
+    /// What the record has corrected in the files. `config` has these corrections already.
+    pub amendments: Vec<Amendment>,
+}
+
+/// One way for a job to run. It has one for each of its partitions.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Seat {
+    pub shape: u32,
+    pub class: u32,
 }
 
 /// What a dump leaves open at its end.
@@ -67,6 +83,8 @@ pub struct Sidelined {
 pub struct SiteJob {
     pub shape: u32,
     pub class: u32,
+    /// The position of its seats beside that of `shape` and `class`. At 0 there are none.
+    pub other_seats: u32,
     /// The same for the tasks of one array, and 0 for any other job.
     pub array: u32,
     /// Its id and its index in an array, by which Slurm breaks ties.
@@ -86,6 +104,10 @@ pub struct Class {
     pub qos: Option<usize>,
     pub partition: usize,
     pub usage_factor: f64,
+    /// Whether that factor also applies to a new job's own minutes under a cap.
+    pub is_usage_factor_safe: bool,
+    /// What its associations' limits on resources are multiplied by.
+    pub limit_factor: f64,
     /// What its association adds to a priority.
     pub points: f64,
     pub may_reserve: bool,
@@ -110,6 +132,25 @@ impl Site {
     #[inline]
     pub fn class(&self, request: &Request) -> &Class {
         &self.classes[self.job(request).class as usize]
+    }
+
+    /// The first is the one that [`Self::shape`] and [`Self::class`] give.
+    pub fn seats(&self, request: &Request) -> impl Iterator<Item = Seat> {
+        let SiteJob {
+            shape,
+            class,
+            other_seats,
+            ..
+        } = self.job(request);
+        std::iter::once(Seat { shape, class })
+            .chain(self.other_seats[other_seats as usize].iter().copied())
+    }
+
+    pub fn of_seat(&self, seat: Seat) -> (&Shape, &Class) {
+        (
+            &self.shapes[seat.shape as usize],
+            &self.classes[seat.class as usize],
+        )
     }
 
     /// What fair share is charged for each second that the job runs.

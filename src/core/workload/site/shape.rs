@@ -3,7 +3,8 @@
 use std::ops::{Add, Sub};
 use std::sync::Arc;
 
-use super::NodeSet;
+use super::devices::{self, Gres, SlotCounts};
+use super::{Node, NodeSet};
 
 /// Resources on one node. Memory is in megabytes.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash)]
@@ -11,9 +12,21 @@ pub struct Amounts {
     pub cpus: u32,
     pub memory: u32,
     pub gpus: u32,
+    /// By [`Node::slots`].
+    pub slots: SlotCounts,
 }
 
 impl Amounts {
+    /// What is left of these after `used`, which may be more.
+    pub fn without(self, used: Self) -> Self {
+        Self {
+            cpus: self.cpus.saturating_sub(used.cpus),
+            memory: self.memory.saturating_sub(used.memory),
+            gpus: self.gpus.saturating_sub(used.gpus),
+            slots: std::array::from_fn(|slot| self.slots[slot].saturating_sub(used.slots[slot])),
+        }
+    }
+
     /// 256 TiB, so that sums on one node stay within 32 bits.
     pub const MOST_MEMORY: u32 = 1 << 28;
 }
@@ -27,6 +40,7 @@ impl Add for Amounts {
             cpus: self.cpus + other.cpus,
             memory: self.memory + other.memory,
             gpus: self.gpus + other.gpus,
+            slots: std::array::from_fn(|slot| self.slots[slot].wrapping_add(other.slots[slot])),
         }
     }
 }
@@ -40,6 +54,7 @@ impl Sub for Amounts {
             cpus: self.cpus - other.cpus,
             memory: self.memory - other.memory,
             gpus: self.gpus - other.gpus,
+            slots: std::array::from_fn(|slot| self.slots[slot].wrapping_sub(other.slots[slot])),
         }
     }
 }
@@ -54,7 +69,11 @@ pub struct Totals {
 }
 
 impl Totals {
-    pub fn of_node(Amounts { cpus, memory, gpus }: Amounts) -> Self {
+    pub fn of_node(
+        Amounts {
+            cpus, memory, gpus, ..
+        }: Amounts,
+    ) -> Self {
         Self {
             nodes: 1,
             cpus: cpus.into(),
@@ -89,8 +108,11 @@ pub struct Shape {
     pub parts: Vec<Part>,
     /// What it is accounted for, which on whole nodes is more than its parts need.
     pub totals: Totals,
-    /// The CPUs that count in its size factor.
+    /// The CPUs and the nodes that count in its size factor.
     pub asked_cpus: u64,
+    pub asked_nodes: u64,
+    /// Its other resources, by Slurm's names such as `license/solver`.
+    pub counted: Vec<(String, u64)>,
     /// In lower case; empty for any.
     pub gpu_type: String,
     pub billing: f64,
@@ -109,6 +131,8 @@ pub struct Part {
     /// 0 where memory does not count.
     pub memory: u64,
     pub gpus: u32,
+    /// The devices that it needs on each node, those of a type first.
+    pub needs: Arc<[Gres]>,
     pub is_whole: bool,
     pub partition: usize,
     /// The nodes of its partition that have its features, and could hold a share of it.
@@ -122,13 +146,15 @@ impl Part {
         (self.memory.saturating_mul(cpus.into()) / u64::from(self.cpus)).min(u32::MAX.into()) as u32
     }
 
-    /// Whether a node of this `size` can take a share.
+    /// Whether the node can take a share. One without slots that is `eligible` has the right GPUs.
     #[inline]
-    pub fn suits(&self, free: Amounts, size: Amounts) -> bool {
+    pub fn suits(&self, free: Amounts, node: &Node) -> bool {
         free.cpus >= self.least.cpus
             && free.memory >= self.least.memory
             && free.gpus >= self.least.gpus
-            && (!self.is_whole || free.cpus == size.cpus)
+            && (!self.is_whole || free.cpus == node.size.cpus)
+            && (node.slots.is_empty()
+                || devices::take(&node.slots, free.slots, &self.needs, self.least.gpus).is_some())
     }
 
     /// The free CPUs of a node that suits, as far as its memory goes with them.

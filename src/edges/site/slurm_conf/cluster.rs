@@ -11,13 +11,14 @@ use crate::core::limits;
 use crate::core::workload::site::{
     Eviction, NodeSet, Partition, Preemption, PriorityTerms, SiteConfig, Tres, Weights,
 };
-use crate::core::workload::time::{Millis, SECOND, round_millis};
+use crate::core::workload::time::{MINUTE, Millis, SECOND, round_millis};
 use crate::edges::input::cell::duration;
 use crate::edges::input::tres::{entries, scaled, tres_named};
 
 /// Of the settings that the pool leaves out, those that a site applies, finds in the record, or
 /// names by another, by the start of their names.
-const APPLIED: [&str; 21] = [
+const APPLIED: [&str; 22] = [
+    "licenses",
     "prioritytype",
     "priorityweight",
     "prioritymaxage",
@@ -98,8 +99,12 @@ pub fn read(
     }
     let everywhere = reader.nameless_partition(nodes.usable.clone())?;
     for record in &records {
-        let own = &nodes.of_partition(record.get("nodes"))? & &nodes.usable;
-        partitions.push(reader.partition(record, own, &everywhere)?);
+        let listed = nodes.of_partition(record.get("nodes"))?;
+        let partition = reader.partition(record, &listed & &nodes.usable, &everywhere)?;
+        partitions.push(Partition {
+            listed,
+            ..partition
+        });
     }
     nodes.warn_of_unknown(&mut conf.read);
     let (eviction, has) = (everywhere.eviction, |key, word: &str| {
@@ -111,6 +116,16 @@ pub fn read(
     let names_memory = has("selecttypeparameters", "memory");
     let counts_memory =
         names_memory || (!is_linear && reader.get("selecttypeparameters").is_none());
+    let gives_whole_cores = reader.get("selecttypeparameters").is_none()
+        || reader
+            .words("selecttypeparameters")
+            .iter()
+            .any(|word| word.starts_with("cr_core"));
+    nodes
+        .all
+        .iter_mut()
+        .filter(|_| !gives_whole_cores)
+        .for_each(|node| node.cpus_per_core = 1);
     let exempt = reader
         .get("preemptexempttime")
         .filter(|time| !time.is_unlimited())
@@ -143,6 +158,7 @@ pub fn read(
             &mut reader.not_modelled,
         ),
         terms: reader.terms(conf)?,
+        licences: reader.licences()?,
         nodes: nodes.all,
         node_numbers: nodes.numbers,
         partitions,
@@ -168,6 +184,38 @@ impl<'s> Reader<'s> {
 
     fn words(&self, key: &str) -> Vec<String> {
         self.get(key).map(Setting::words).unwrap_or_default()
+    }
+
+    fn licences(&self) -> Result<Vec<(String, u64)>> {
+        let Some(list) = self.get("licenses") else {
+            return Ok(Vec::new());
+        };
+        let licence = |item: &String| {
+            let (name, count) = item.split_once([':', '*', '=']).unwrap_or((item, "1"));
+            Some((format!("license/{name}"), count.parse().ok()?))
+        };
+        list.words()
+            .iter()
+            .map(licence)
+            .collect::<Option<_>>()
+            .ok_or_else(|| list.expects("a list such as solver:4,viewer"))
+    }
+
+    /// `OverTimeLimit` with the wait before a job is killed, or 0 for none.
+    fn overtime(&self, limit: &Setting) -> Result<Millis> {
+        if limit.is_unlimited() {
+            return Ok(Millis::MAX);
+        }
+        let kill_wait = self
+            .settings
+            .iter()
+            .find(|own| own.is("killwait"))
+            .map_or(Ok(30), Setting::number)?;
+        Ok(if limit.is_off() {
+            0
+        } else {
+            limit.span()?.0.max(MINUTE) + Millis::from(kill_wait) * SECOND
+        })
     }
 
     fn terms(&mut self, conf: &SlurmConf) -> Result<PriorityTerms> {
@@ -235,6 +283,9 @@ impl<'s> Reader<'s> {
             nodes,
             tier: 1,
             is_up: true,
+            overtime: self
+                .get("overtimelimit")
+                .map_or(Ok(0), |limit| self.overtime(limit))?,
             gives_whole_nodes: self
                 .words("selecttype")
                 .iter()
@@ -262,8 +313,10 @@ impl<'s> Reader<'s> {
         let ignored = record
             .settings()
             .filter(|setting| PARTITION_KEYS.iter().any(|key| setting.is(key)));
+        let by_user_or_topology = record.get("exclusive").filter(|own| own.lower() != "node");
         let ignored = ignored
             .chain(sharing.filter(|_| !is_exclusive))
+            .chain(by_user_or_topology)
             .filter(|setting| !setting.is_off() && !setting.is_unlimited());
         self.ignored_of_partitions
             .extend(ignored.map(|setting| setting.key.clone()));
@@ -284,6 +337,11 @@ impl<'s> Reader<'s> {
         Ok(Partition {
             name: record.name.value.clone(),
             nodes,
+            listed: NodeSet::new(),
+            overtime: record
+                .get("overtimelimit")
+                .filter(|own| own.lower() != "none")
+                .map_or(Ok(usual.overtime), |limit| self.overtime(limit))?,
             tier: record.partition()?.tier,
             is_default: record.get("default").is_some_and(Setting::is_yes),
             is_up: !["down", "inactive"].contains(&lower("state").as_str()),
@@ -293,7 +351,9 @@ impl<'s> Reader<'s> {
             prefers_least_loaded: usual.prefers_least_loaded
                 || record.get("lln").is_some_and(Setting::is_yes),
             default_limit: first_limit(&["defaulttime", "maxtime"])?,
-            longest_limit: first_limit(&["maxtime"])?,
+            longest_limit: first_limit(&["maxtime"])?.or(["0", "00:00:00"]
+                .contains(&lower("maxtime").as_str())
+                .then_some(0)),
             default_memory: default_memory(
                 record.get("defmempercpu"),
                 record.get("defmempernode"),

@@ -11,7 +11,12 @@ use crate::edges::input::Source;
 pub(super) const SCHEDULER_PARAMETERS: &str = "SchedulerParameters";
 
 /// The keys whose change a replay would show.
-const OF_CLUSTER: [&str; 23] = [
+const OF_CLUSTER: [&str; 28] = [
+    "DefMemPerCPU",
+    "DefMemPerNode",
+    "Licenses",
+    "OverTimeLimit",
+    "KillWait",
     "PriorityType",
     "PriorityWeightAge",
     "PriorityWeightFairshare",
@@ -36,7 +41,10 @@ const OF_CLUSTER: [&str; 23] = [
     "SelectTypeParameters",
     "AccountingStorageEnforce",
 ];
-const OF_PARTITIONS: [&str; 12] = [
+const OF_PARTITIONS: [&str; 15] = [
+    "DefMemPerCPU",
+    "DefMemPerNode",
+    "OverTimeLimit",
     "Nodes",
     "MaxTime",
     "PriorityTier",
@@ -110,10 +118,15 @@ impl Parsed {
             }
             false => setting,
         };
+        // Slurm takes only one of the two defaults for memory.
+        if is_default_memory(&setting) {
+            self.settings.retain(|own| !is_default_memory(own));
+        }
         self.settings.push(setting);
     }
 
-    /// `changes` are for the partition that `name` names, or for all if that is `ALL`.
+    /// `changes` are for the partition that `name` names, or for all if that is `ALL`. A new
+    /// name with `Nodes` adds a partition.
     pub fn change_partition(&mut self, name: &Setting, changes: &[Setting]) -> Result<()> {
         check_keys(changes, "setting of a partition", &OF_PARTITIONS)?;
         let mut all: Vec<_> = self
@@ -123,6 +136,11 @@ impl Parsed {
             .collect();
         let known: Vec<String> = all.iter().map(|line| line[0].value.clone()).collect();
         all.retain(|line| line[0].value == name.value || name.value == "ALL");
+        if all.is_empty() && changes.iter().any(|own| own.is("nodes")) {
+            self.records
+                .push([std::slice::from_ref(name), changes].concat());
+            return Ok(());
+        }
         if all.is_empty() {
             return Err(Error::unknown(
                 "partition",
@@ -141,6 +159,9 @@ impl Parsed {
                     key: key.into(),
                     ..old.clone()
                 }));
+            }
+            if changes.iter().any(is_default_memory) {
+                line.retain(|own| !is_default_memory(own));
             }
             line.extend_from_slice(changes);
         }
@@ -194,6 +215,10 @@ impl Parsed {
         self.records.extend(line_for(&new, changes));
         Ok(())
     }
+}
+
+fn is_default_memory(setting: &Setting) -> bool {
+    setting.is("defmempercpu") || setting.is("defmempernode")
 }
 
 fn is_named(line: &[Setting], kind: &str) -> bool {

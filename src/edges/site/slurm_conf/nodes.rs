@@ -9,10 +9,10 @@ use super::records::{Record, with_defaults};
 use super::syntax::Setting;
 use crate::core::error::{Result, quoted, some_of};
 use crate::core::limits;
-use crate::core::workload::site::{Amounts, Node, NodeSet};
+use crate::core::workload::site::{Amounts, Node, NodeSet, devices};
 use crate::edges::input::ReadSummary;
 use crate::edges::input::hosts::natural_key;
-use crate::edges::input::tres::gpus_in_gres;
+use crate::edges::input::tres::gres_in;
 
 #[derive(Default)]
 pub struct Nodes {
@@ -38,10 +38,8 @@ impl Nodes {
                     limits::NODES
                 )));
             }
-            let (node, is_usable) = (
-                nodes.of_line(&record)?,
-                record.get("state").is_none_or(|state| !is_out(state)),
-            );
+            let node = nodes.of_line(&record)?;
+            let is_usable = node.dormant.is_none();
             let mut repeated = None;
             hosts.for_each(|name| {
                 if !names.insert(name.to_owned()) {
@@ -83,6 +81,10 @@ impl Nodes {
         for record in with_defaults(lines, "downnodes") {
             let down = nodes.named(Some(record.name))?;
             nodes.usable.difference_with(&down);
+            for node in down.ones() {
+                let node = &mut nodes.all[node];
+                node.dormant.get_or_insert(node.size);
+            }
         }
         let out: Vec<&str> = nodes
             .usable
@@ -91,7 +93,8 @@ impl Nodes {
             .collect();
         if !out.is_empty() {
             read.warn(format!(
-                "{} nodes are down, drained or yet to come, so they take no job: {}",
+                "{} nodes are down, drained or yet to come, so they take no job unless the record \
+                 shows one on them: {}",
                 out.len(),
                 some_of(&out)
             ));
@@ -102,20 +105,19 @@ impl Nodes {
     fn of_line(&mut self, record: &Record) -> Result<Node> {
         let number = |key, default| record.get(key).map_or(Ok(default), Setting::number);
         let gres = record.get("gres").map(|gres| {
-            gpus_in_gres(&gres.value).ok_or_else(|| gres.expects("a list such as gpu:a100:4"))
+            gres_in(&gres.value).ok_or_else(|| gres.expects("a list such as gpu:a100:4"))
         });
-        let (gpu_types, has_others) = gres.transpose()?.unwrap_or_default();
-        let is_mixed = gpu_types.iter().any(|(kind, _)| *kind != gpu_types[0].0);
-        let left_out = [
-            (has_others, "Gres other than gpu"),
-            (is_mixed, "several types of GPU on one node"),
-        ];
-        self.not_modelled.extend(
-            left_out
-                .into_iter()
-                .filter(|(is_set, _)| *is_set)
-                .map(|(_, name)| name),
+        let gres = gres.transpose()?.unwrap_or_default();
+        let gpu_types = Vec::from_iter(
+            gres.iter()
+                .filter(|own| own.is_gpu())
+                .map(|own| (own.kind.clone(), own.count)),
         );
+        let (slots, slot_sizes) = devices::slots_for(&gres).unwrap_or_else(|| {
+            self.not_modelled
+                .insert("a node's Gres of more than 8 kinds, or with a count above 65,535");
+            Default::default()
+        });
         let features = record
             .get_either("feature", "features")
             .map_or("", |features| &features.value);
@@ -129,6 +131,7 @@ impl Nodes {
                 .map(|&(_, count)| count)
                 .fold(0, u32::saturating_add)
                 .min(u16::MAX.into()),
+            slots: slot_sizes,
         };
         let is_future = record
             .get("state")
@@ -136,6 +139,9 @@ impl Nodes {
         Ok(Node {
             name: String::new(),
             size: if is_future { Amounts::default() } else { size },
+            dormant: record.get("state").is_some_and(is_out).then_some(size),
+            slots: slots.into(),
+            cpus_per_core: record.cpus()?.1 as u32,
             weight: number("weight", 1)?,
             features: features
                 .split(',')

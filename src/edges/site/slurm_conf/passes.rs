@@ -99,7 +99,7 @@ fn apply(parameter: &str, passes: &mut Passes) -> Option<bool> {
         "partition_job_depth" => passes.partition_depth = count()?,
         "assoc_limit_stop" => passes.limits_block = true,
         "bf_interval" => passes.backfill_interval = interval()?,
-        "bf_window" => passes.window = from(1)? * MINUTE,
+        "bf_window" => passes.window = from(1).filter(|&minutes| minutes <= 43_200)? * MINUTE,
         "bf_resolution" => passes.resolution = from(1)? * SECOND,
         "bf_max_job_test" => passes.tests = from(1)? as usize,
         "bf_max_job_user" => passes.tests_each[0] = count()?,

@@ -82,6 +82,11 @@ impl Record<'_> {
 
     /// How many nodes the line names, and the CPUs that jobs can have on each.
     pub fn nodes(&self) -> Result<(u64, u64)> {
+        Ok((self.name.hosts()?.count(), self.cpus()?.0))
+    }
+
+    /// The CPUs that jobs can have on each node, and how many of them are one core.
+    pub fn cpus(&self) -> Result<(u64, u64)> {
         // Slurm replaces a count of 0 by 1.
         let count = |keys: &[&str]| {
             let setting = keys.iter().find_map(|key| self.get(key));
@@ -113,8 +118,8 @@ impl Record<'_> {
         let cpus_per_core = if cores >= cpus { 1 } else { threads_per_core };
         let reserved_cores = self.reserved_cores(cores, cpus_per_core)?;
         Ok((
-            self.name.hosts()?.count(),
             cpus.saturating_sub(reserved_cores * cpus_per_core),
+            cpus_per_core,
         ))
     }
 

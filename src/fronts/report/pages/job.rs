@@ -59,7 +59,7 @@ fn describe(
         } else {
             "submitted"
         },
-        setup.trace.moment(request.submit)
+        setup.trace.moment(schedule.arrival(&workload, job))
     );
     let Some(delay) = schedule.delay(&workload, job) else {
         document.text(match policy.is_recorded() {

@@ -3,6 +3,7 @@
 use super::filling;
 use super::words::{Words, named};
 use crate::core::policy::Policy;
+use crate::core::replay::linked::Pipelines;
 use crate::core::workload::time::{HOUR, MINUTE, Span, round_from, round_millis};
 use crate::fronts::report::numbers::{count, enumerated, percent};
 use crate::studies::replay::{Run, Vocabulary};
@@ -157,9 +158,24 @@ pub fn grounds(baseline: &Run, (run, judgement): Judged, words: Words) -> Vec<St
     [reason(baseline, run, words)]
         .into_iter()
         .chain(filling::sentence(baseline, run, words))
+        .chain(pipelines(baseline, run.metrics.pipelines, words))
         .chain(withheld(judgement))
         .chain(who_pays(judgement, words))
         .collect()
+}
+
+/// A job's delay only begins when its dependency is met, so delays alone hide what a change does to
+/// a pipeline.
+pub fn pipelines(baseline: &Run, after: Option<Pipelines>, words: Words) -> Option<String> {
+    let (before, after) = baseline
+        .metrics
+        .pipelines
+        .zip(after)
+        .filter(|(before, after)| before != after)?;
+    let spans = words.before_and_after(Unit::Minutes, before.mean_span_min, after.mean_span_min);
+    Some(format!(
+        "A pipeline's mean time from first submission to last end goes from {spans}."
+    ))
 }
 
 pub fn who_pays(judgement: &Judgement, words: Words) -> Option<String> {

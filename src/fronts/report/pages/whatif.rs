@@ -6,7 +6,7 @@ use super::{replay, validate, verdict};
 use crate::fronts::report::chart::{Axis, BLUE, Chart};
 use crate::fronts::report::numbers::{count, figure, percent};
 use crate::fronts::report::{Cell, Document, Table};
-use crate::studies::replay::Setup;
+use crate::studies::replay::{Run, Setup};
 use crate::studies::verdict::figures::{FIGURES, LONGEST_DELAY, MEAN_DELAY, Role, Unit};
 use crate::studies::verdict::{Basis, Change, Judgement};
 use crate::studies::whatif::{Answer, Diagnosis, Hold, Judged, OverRequester};
@@ -27,9 +27,11 @@ pub fn reason(trial: &Judged, words: Words) -> String {
     )
 }
 
-fn grounds(trial: &Judged, words: Words) -> Vec<String> {
+fn grounds(baseline: &Run, trial: &Judged, words: Words) -> Vec<String> {
+    let pipelines = serde_json::from_value(trial.outcome.run["pipelines"].clone()).ok();
     let sentences = [reason(trial, words)]
         .into_iter()
+        .chain(verdict::pipelines(baseline, pipelines, words))
         .chain(verdict::withheld(&trial.judgement))
         .chain(trial.outcome.notes.iter().cloned());
     sentences
@@ -48,7 +50,7 @@ pub fn document(setup: &Setup, answer: &Answer, has_page: bool) -> Document {
         (Some(found), _) => findings(found, trials.first(), words),
         (None, [trial]) => [
             vec![format!("Verdict: {}.", trial.judgement.verdict.word())],
-            grounds(trial, words),
+            grounds(&answer.baseline, trial, words),
         ]
         .concat(),
         (None, _) => vec![format!(
@@ -74,7 +76,7 @@ pub fn document(setup: &Setup, answer: &Answer, has_page: bool) -> Document {
             trials
                 .iter()
                 .filter(|_| answer.diagnosis.is_none())
-                .map(|trial| grounds(trial, words).join(" ")),
+                .map(|trial| grounds(&answer.baseline, trial, words).join(" ")),
         );
     }
     add_over_requesters(&mut document, &answer.over_requesters, words);
@@ -95,7 +97,7 @@ pub fn document(setup: &Setup, answer: &Answer, has_page: bool) -> Document {
             trial.text,
             trial.judgement.verdict.word()
         ));
-        document.text(grounds(trial, words).join(" "));
+        document.text(grounds(&answer.baseline, trial, words).join(" "));
         document.table(figures(trial, words, |_| true));
     }
     document.text(format!(

@@ -2,6 +2,7 @@ mod cases;
 pub mod properties;
 mod scoring;
 mod site_cases;
+mod site_features;
 mod site_properties;
 mod site_reading;
 mod sites;

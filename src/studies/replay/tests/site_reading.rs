@@ -143,7 +143,7 @@ fn lists_of_nodes_are_read_as_slurm_reads_them() {
     let site = TestSite::new(conf).jobs("A 0 1x4 1; B 0 1x4 1; C 0 1x4 1");
     assert_eq!(site.places(), "A 0 n2; B 0 n10; C 60 n2");
     assert!(
-        site.warnings().contains("take no job: m08, m09")
+        site.warnings().contains("shows one on them: m08, m09")
             && site.warnings().contains("left out: gone")
     );
     for huge in [
@@ -178,8 +178,6 @@ fn what_is_set_and_not_modelled_is_named() {
         "defer",
         "SUSPEND",
         "GANG",
-        "Licenses",
-        "Gres other",
         "OverSubscribe",
         "nodecay",
         "license/x",

@@ -50,9 +50,9 @@ impl TestSite {
     }
 
     /// `A 5 2x4 10` is submitted at 5 s for 2 nodes of 4 CPUs, and runs its whole limit of 10 min.
-    /// Any other cell follows as `Header=value`, and `+` adds to its resources.
+    /// Any other cell follows as `Header=value`, with `~` for a space, and `+` adds to its resources.
     pub fn jobs(self, jobs: &str) -> Self {
-        let mut dump = "JobID|User|Account|Partition|QOS|Submit|Eligible|Start|End|ElapsedRaw|TimelimitRaw|ReqTRES|AllocTRES|NodeList|Reservation|Constraints|State".to_owned();
+        let mut dump = "JobID|User|Account|Partition|QOS|Submit|Eligible|Start|End|ElapsedRaw|TimelimitRaw|ReqTRES|AllocTRES|NodeList|Reservation|Constraints|State|SubmitLine".to_owned();
         let headers: Vec<String> = dump.split('|').map(String::from).collect();
         for job in jobs.split("; ") {
             let words: Vec<&str> = job.split(' ').collect();
@@ -70,15 +70,14 @@ impl TestSite {
             let (seconds, end) = (limit * 60, submit + limit * 60);
             let usual = format!(
                 "{}|ann|lab|p|normal|@{submit}|@{submit}|@{submit}|@\
-                 {end}|{seconds}|{limit}|{tres}|{tres}||||COMPLETED",
+                 {end}|{seconds}|{limit}|{tres}|{tres}||||COMPLETED|",
                 words[0]
             );
             let cell = |(header, usual): (&String, &str)| {
                 words[4..]
                     .iter()
                     .find_map(|word| word.strip_prefix(&format!("{header}=")))
-                    .unwrap_or(usual)
-                    .to_owned()
+                    .unwrap_or(usual).replace('~', " ")
             };
             write!(
                 dump,

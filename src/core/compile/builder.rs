@@ -4,10 +4,11 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
-use super::caps::{Cap, CapKey, Ceiling, Scope, Tres};
-use super::config::{Eviction, Node, Preemption, SiteConfig};
-use super::shape::{Amounts, Part, Shape, Totals};
-use super::{Calendar, Class, LooseEnds, NodeSet, Site, SiteJob};
+use super::constraint;
+use crate::core::workload::site::{
+    Amounts, Calendar, Cap, CapKey, Ceiling, Class, Eviction, Gres, LooseEnds, Node, NodeSet, Part,
+    Preemption, Scope, Seat, Shape, Site, SiteConfig, SiteJob, Totals, Tres,
+};
 
 /// What a job, or one component of it, asks for.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
@@ -16,10 +17,15 @@ pub struct Ask {
     /// With 0 nodes if that is not known.
     pub totals: Totals,
     pub asked_cpus: u64,
+    /// 0 if it is the number of nodes that it gets.
+    pub asked_nodes: u64,
     pub is_whole: bool,
-    /// The type that it asked for, and the one that it is accounted for.
-    pub gpu_type: String,
+    /// The GPUs of a certain type and the other devices, over all its nodes.
+    pub devices: Vec<Gres>,
+    /// The type of GPU that it is accounted for.
     pub held_gpu_type: String,
+    /// As in [`Shape::counted`].
+    pub counted: Vec<(String, u64)>,
     pub constraint: String,
     /// Empty for any.
     pub only_nodes: Vec<u32>,
@@ -28,12 +34,15 @@ pub struct Ask {
 }
 
 /// Whose job it is.
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone, Copy, Default)]
 pub struct Owner<'n> {
     pub account: &'n str,
     pub user: &'n str,
     pub qos: &'n str,
     pub partition: usize,
+    pub licences: &'n [&'n str],
+    /// Set if the record shows that the job can be requeued, whatever the default is.
+    pub was_requeued: bool,
 }
 
 /// Why a job cannot run as it asks.
@@ -43,6 +52,8 @@ pub enum Misfit {
     Constraint,
     PartitionDown,
     Size,
+    /// It asks for more time than any of its partitions allows.
+    TimeLimit,
 }
 
 #[derive(Clone)]
@@ -55,32 +66,18 @@ pub struct SiteBuilder {
     cap_numbers: FxHashMap<CapKey, u32>,
     node_sets: FxHashMap<NodeSet, Arc<NodeSet>>,
     preemption_depths: Vec<u16>,
+    other_seats: Vec<Vec<Seat>>,
+    seat_numbers: FxHashMap<Vec<Seat>, u32>,
+    /// The cap of each array that has a throttle, and the class that each other class has under it.
+    throttles: FxHashMap<u32, (u32, FxHashMap<u32, u32>)>,
 }
 
-/// Whether the node has the features of `a&b`, `a|b` or `(a&b)|c`. Square brackets and counts are
-/// read as if they were not there.
-fn satisfies(node: &Node, constraint: &str) -> bool {
-    let has = |term: &str| {
-        let name = term
-            .split('*')
-            .next()
-            .unwrap_or(term)
-            .trim_matches(['[', ']', ' ']);
-        node.features.iter().any(|feature| feature == name)
+/// Whether a node without slots, which has only GPUs of one type, can meet these needs.
+fn has_plain_devices(node: &Node, needs: &[Gres]) -> bool {
+    let has_type = |need: &Gres| {
+        need.kind.is_empty() || node.gpu_types.iter().any(|(kind, _)| *kind == need.kind)
     };
-    let plain = |terms: &str, has: &dyn Fn(&str) -> bool| {
-        terms
-            .split(['&', ','])
-            .all(|group| group.split('|').any(has))
-    };
-    // Slurm does not nest parentheses, so each pair can be replaced by what it comes to.
-    let outcome = |inner| if plain(inner, &has) { "(" } else { ")" };
-    let reduced: String = constraint
-        .split(['(', ')'])
-        .enumerate()
-        .map(|(at, text)| if at % 2 == 1 { outcome(text) } else { text })
-        .collect();
-    constraint.is_empty() || plain(&reduced, &|term| term.contains('(') || has(term))
+    needs.iter().all(|need| need.is_gpu() && has_type(need))
 }
 
 impl SiteBuilder {
@@ -98,6 +95,9 @@ impl SiteBuilder {
             caps: Vec::new(),
             cap_numbers: FxHashMap::default(),
             node_sets: FxHashMap::default(),
+            other_seats: vec![Vec::new()],
+            seat_numbers: FxHashMap::default(),
+            throttles: FxHashMap::default(),
         }
     }
 
@@ -113,6 +113,7 @@ impl SiteBuilder {
             classes: site.classes.clone(),
             caps: site.caps.clone(),
             cap_numbers: numbered.collect(),
+            other_seats: site.other_seats.clone(),
             ..Self::new(site.config.clone())
         }
     }
@@ -123,13 +124,52 @@ impl SiteBuilder {
         self.shapes.len() as u32 - 1
     }
 
-    /// A new class like that one, of whose jobs only so many run at once.
-    pub fn throttled(&mut self, class: u32, most: u64) -> u32 {
-        let mut class = self.classes[class as usize].clone();
-        class.caps.insert(0, (self.caps.len() as u32, true));
-        self.caps.push(Cap::of_array(most));
-        self.classes.push(class);
-        self.classes.len() as u32 - 1
+    /// A job with these seats, unless there are none.
+    pub fn seated(&mut self, seats: &[Seat]) -> Option<SiteJob> {
+        let (&Seat { shape, class }, others) = seats.split_first()?;
+        let other_seats = if others.is_empty() {
+            0
+        } else {
+            *self.seat_numbers.entry(others.into()).or_insert_with(|| {
+                self.other_seats.push(others.into());
+                self.other_seats.len() as u32 - 1
+            })
+        };
+        Some(SiteJob {
+            shape,
+            class,
+            other_seats,
+            ..SiteJob::default()
+        })
+    }
+
+    /// The same job, of whose array only so many tasks run at once.
+    pub fn throttled(&mut self, job: SiteJob, most: u64) -> SiteJob {
+        let (cap, classes) = self.throttles.entry(job.array).or_insert_with(|| {
+            self.caps.push(Cap::of_array(most));
+            (self.caps.len() as u32 - 1, FxHashMap::default())
+        });
+        let mut seats = [
+            &[Seat {
+                shape: job.shape,
+                class: job.class,
+            }],
+            &self.other_seats[job.other_seats as usize][..],
+        ]
+        .concat();
+        for seat in &mut seats {
+            seat.class = *classes.entry(seat.class).or_insert_with(|| {
+                let mut class = self.classes[seat.class as usize].clone();
+                class.caps.insert(0, (*cap, true));
+                self.classes.push(class);
+                self.classes.len() as u32 - 1
+            });
+        }
+        self.seated(&seats).map_or(job, |seated| SiteJob {
+            class: seated.class,
+            other_seats: seated.other_seats,
+            ..job
+        })
     }
 
     /// A new shape, unless no nodes could hold it; and what was wrong with it.
@@ -157,6 +197,18 @@ impl SiteBuilder {
         self.shapes.push(Shape {
             totals: totals().sum(),
             asked_cpus: asks.iter().map(|ask| ask.asked_cpus).sum(),
+            asked_nodes: asks
+                .iter()
+                .zip(&parts)
+                .map(|(ask, part)| {
+                    if ask.asked_nodes > 0 {
+                        ask.asked_nodes
+                    } else {
+                        part.nodes.into()
+                    }
+                })
+                .sum(),
+            counted: asks.iter().flat_map(|ask| ask.counted.clone()).collect(),
             gpu_type: asks[0].held_gpu_type.clone(),
             billing: asks
                 .iter()
@@ -178,26 +230,7 @@ impl SiteBuilder {
         let config = &*self.config;
         let partition = &config.partitions[ask.partition];
         let is_whole = ask.is_whole || partition.gives_whole_nodes;
-        let size = |node: usize| {
-            let Node {
-                size, gpu_types, ..
-            } = &config.nodes[node];
-            let of_type = || {
-                gpu_types
-                    .iter()
-                    .filter(|(kind, _)| *kind == ask.gpu_type)
-                    .map(|(_, count)| count)
-                    .sum()
-            };
-            Amounts {
-                gpus: if is_particular && !ask.gpu_type.is_empty() {
-                    of_type()
-                } else {
-                    size.gpus
-                },
-                ..*size
-            }
-        };
+        let size = |node: usize| config.nodes[node].size;
         let mut allowed = partition.nodes.clone();
         if !ask.only_nodes.is_empty() {
             allowed.intersect_with(&ask.only_nodes.iter().map(|&node| node as usize).collect());
@@ -209,7 +242,9 @@ impl SiteBuilder {
                 .collect(),
         );
         let mut eligible: Vec<usize> = allowed.ones().collect();
-        eligible.retain(|&node| !is_particular || satisfies(&config.nodes[node], &ask.constraint));
+        eligible.retain(|&node| {
+            !is_particular || constraint::is_met(&ask.constraint, &config.nodes[node].features)
+        });
         let widest = eligible
             .iter()
             .map(|&node| size(node).cpus)
@@ -235,6 +270,7 @@ impl SiteBuilder {
                 0
             },
             gpus: ask.totals.gpus.try_into().ok()?,
+            needs: Arc::default(),
             is_whole,
             partition: ask.partition,
             eligible: Arc::default(),
@@ -248,8 +284,29 @@ impl SiteBuilder {
             cpus: least,
             memory: part.memory_for(least),
             gpus: part.gpus.div_ceil(part.nodes),
+            ..Amounts::default()
         };
-        eligible.retain(|&node| part.suits(size(node), size(node)));
+        let on_each_node = |own: &Gres| Gres {
+            count: own.count.div_ceil(part.nodes),
+            ..own.clone()
+        };
+        let of_any_type = (part.gpus > 0).then(|| Gres {
+            name: Gres::GPU.into(),
+            kind: String::new(),
+            count: part.least.gpus,
+        });
+        part.needs = ask
+            .devices
+            .iter()
+            .filter(|_| is_particular)
+            .map(on_each_node)
+            .chain(of_any_type)
+            .collect();
+        eligible.retain(|&node| {
+            let node = &config.nodes[node];
+            part.suits(node.size, node)
+                && (!node.slots.is_empty() || has_plain_devices(node, &part.needs))
+        });
         if !part.fits_in(
             &mut eligible
                 .iter()
@@ -270,9 +327,9 @@ impl SiteBuilder {
 
     fn billing(&self, ask: &Ask, totals: Totals) -> f64 {
         let weights = &self.config.partitions[ask.partition].billing;
-        let charges = weights
-            .iter()
-            .map(|(tres, weight)| weight * tres.amount_in(totals, &ask.held_gpu_type) as f64);
+        let charges = weights.iter().map(|(tres, weight)| {
+            weight * tres.amount_in(totals, &ask.held_gpu_type, &ask.counted) as f64
+        });
         match weights.is_empty() {
             true => totals.cpus as f64,
             false if self.config.terms.bills_dearest => charges.fold(0.0, f64::max),
@@ -281,20 +338,31 @@ impl SiteBuilder {
     }
 
     fn points(&self, ask: &Ask, totals: Totals) -> f64 {
-        let (terms, asked) = (
-            &self.config.terms,
-            Totals {
-                cpus: ask.asked_cpus,
-                ..totals
-            },
-        );
+        let terms = &self.config.terms;
+        let asked = Totals {
+            cpus: ask.asked_cpus,
+            ..totals
+        };
+        let gpu_type = ask
+            .devices
+            .iter()
+            .find(|own| own.is_gpu())
+            .map_or("", |own| &own.kind);
+        let amount = |tres: &Tres, totals: Totals, counted: &[(String, u64)]| match tres {
+            Tres::Billing => self.billing(ask, totals),
+            _ => tres.amount_in(totals, gpu_type, counted) as f64,
+        };
         let points = terms.tres.iter().map(|(tres, weight)| {
             let all = if terms.raw_tres {
-                1
+                1.0
             } else {
-                tres.amount_in(self.partition_sizes[ask.partition], &ask.gpu_type)
+                amount(
+                    tres,
+                    self.partition_sizes[ask.partition],
+                    &self.config.licences,
+                )
             };
-            weight * tres.amount_in(asked, &ask.gpu_type) as f64 / all.max(1) as f64
+            weight * amount(tres, asked, &ask.counted) / all.max(1.0)
         });
         points.sum()
     }
@@ -341,20 +409,70 @@ impl SiteBuilder {
             qos: number,
             partition: owner.partition,
             usage_factor: qos.map_or(1.0, |qos| qos.usage_factor),
+            is_usage_factor_safe: qos.is_some_and(|qos| qos.is_usage_factor_safe),
+            limit_factor: 1.0,
             points: f64::from(config.terms.association) * f64::from(priority) / f64::from(highest),
             may_reserve: qos.is_none_or(|qos| qos.may_reserve),
             preemption_depth: number.map_or(0, |qos| self.preemption_depths[qos]),
             may_preempt: false,
             eviction: eviction.map(|eviction| Eviction {
-                requeues: eviction.requeues && config.may_requeue,
+                requeues: eviction.requeues && (config.may_requeue || owner.was_requeued),
                 ..eviction
             }),
         };
         if config.enforces_limits {
             self.add_caps(&mut class, owner, own, &lineage);
         }
+        class.caps.extend(
+            owner
+                .licences
+                .iter()
+                .filter_map(|name| Some((self.licence_cap(name)?, true))),
+        );
         self.classes.push(class);
         self.classes.len() as u32 - 1
+    }
+
+    /// A licence is a cap on the whole cluster.
+    fn licence_cap(&mut self, name: &str) -> Option<u32> {
+        let cap = Cap::of_licence(name, self.config.licence_count(name)?);
+        let known = self
+            .caps
+            .iter()
+            .position(|own| own.key.is_none() && own.ceiling == cap.ceiling);
+        Some(known.unwrap_or_else(|| {
+            self.caps.push(cap);
+            self.caps.len() - 1
+        }) as u32)
+    }
+
+    /// The limit of a relative QOS as an amount. It is a percentage of the cluster, or of the partition
+    /// whose QOS it is.
+    fn absolute(&self, ceiling: &Ceiling, qos: usize) -> Ceiling {
+        let config = &self.config;
+        if !config.qos[qos].is_relative || ceiling.tres == Tres::Jobs {
+            return ceiling.clone();
+        }
+        let partition = config
+            .partitions
+            .iter()
+            .position(|own| config.qos_named(&own.qos) == Some(qos));
+        let size = self.partition_sizes[partition.unwrap_or(config.partitions.len() - 1)];
+        let all = match &ceiling.tres {
+            Tres::Billing => size.cpus,
+            Tres::Gpu(kind) if !kind.is_empty() => config
+                .nodes
+                .iter()
+                .flat_map(|node| node.gpu_types.iter())
+                .filter(|(own, _)| own == kind)
+                .map(|&(_, count)| u64::from(count))
+                .sum(),
+            tres => tres.amount_in(size, "", &config.licences),
+        };
+        Ceiling {
+            most: all * ceiling.most.min(100) / 100,
+            ..ceiling.clone()
+        }
     }
 
     /// For each limit the first to set it wins, even if it is looser: the partition's QOS, the
@@ -375,6 +493,10 @@ impl SiteBuilder {
         {
             both.reverse();
         }
+        class.limit_factor = both
+            .iter()
+            .find_map(|&qos| config.qos[qos].limit_factor)
+            .unwrap_or(1.0);
         let of_qos = both
             .iter()
             .map(|&qos| (true, qos, &config.qos[qos].ceilings));
@@ -400,6 +522,11 @@ impl SiteBuilder {
                 if is_of_qos || matches!(scope, Scope::User | Scope::Accrual) {
                     settled.push((*scope, tres));
                 }
+                let ceiling = &if is_of_qos {
+                    self.absolute(ceiling, setter)
+                } else {
+                    ceiling.clone()
+                };
                 let cap = *self
                     .cap_numbers
                     .entry(CapKey {
@@ -430,6 +557,7 @@ impl SiteBuilder {
             shapes,
             classes,
             caps,
+            other_seats,
             ..
         } = self;
         let size = config.size_of(0..config.nodes.len());
@@ -449,6 +577,9 @@ impl SiteBuilder {
             lifts,
             left_out: 0.0,
             loose_ends,
+            other_seats,
+            links: Arc::default(),
+            amendments: Vec::new(),
         };
         settle_preemption(&mut site);
         site

@@ -1,0 +1,354 @@
+//! Finds the dependencies and the array throttles of a log. Those that no submit line states are
+//! inferred from the times at which jobs became eligible.
+
+use std::collections::BTreeMap;
+
+use rustc_hash::FxHashMap;
+
+use super::{peak, recorded_stay};
+use crate::core::spec::{Dependency, JobLog, Parent, Stage};
+use crate::core::workload::Trace;
+use crate::core::workload::site::{Gate, Link, Links, SiteJob};
+use crate::core::workload::time::{MINUTE, Millis, SECOND};
+
+/// Slurm makes a job eligible this soon after an end. In a wider span, many jobs that were held for
+/// another reason would find a false parent.
+const PROMPTLY: Millis = 5 * SECOND;
+/// A job that became eligible later than this after its stated parents ended was also held by
+/// something else. Slurm's slowest regular pass comes once in this time.
+const LATEST: Millis = MINUTE + PROMPTLY;
+
+/// A job, or all the tasks of an array.
+struct Group {
+    rows: Vec<usize>,
+    user: u32,
+    submit: Millis,
+    /// The first time at which any of them was.
+    eligible: Millis,
+    /// The last end, if all are over.
+    end: Option<Millis>,
+}
+
+struct Finder<'f> {
+    log: &'f JobLog,
+    trace: &'f Trace,
+    jobs: &'f [SiteJob],
+    /// By id.
+    groups: BTreeMap<u32, Group>,
+    /// The user, the end and the id of each group that is over, in order.
+    ends: Vec<(u32, Millis, u32)>,
+    /// The last group so far of each user and name.
+    namesakes: FxHashMap<(u32, u32), u32>,
+    links: Links,
+}
+
+fn end_of(log: &JobLog, trace: &Trace, row: usize) -> Option<Millis> {
+    match log.jobs[row].stage {
+        Stage::Cancelled(end) => Some(end),
+        // A job that ran for no time counts as a millisecond long.
+        Stage::Ended => recorded_stay(trace, row).map(|(_, end)| end - end.rem_euclid(SECOND)),
+        Stage::Pending | Stage::Running => None,
+    }
+}
+
+impl<'f> Finder<'f> {
+    fn new(log: &'f JobLog, trace: &'f Trace, jobs: &'f [SiteJob]) -> Self {
+        let mut groups = BTreeMap::<u32, Group>::new();
+        for row in (0..jobs.len()).filter(|&row| log.jobs[row].is_job && jobs[row].number.0 > 0) {
+            let (request, end) = (&trace.requests[row], end_of(log, trace, row));
+            let submit = request.submit - jobs[row].held_for;
+            let group = groups.entry(jobs[row].number.0).or_insert(Group {
+                rows: Vec::new(),
+                user: request.user,
+                submit,
+                eligible: request.submit,
+                end,
+            });
+            // Slurm uses an id again once its counter has wrapped. Only the first use is linked.
+            if request.user == group.user && (group.rows.is_empty() || jobs[row].array > 0) {
+                group.rows.push(row);
+                (group.submit, group.eligible) =
+                    (group.submit.min(submit), group.eligible.min(request.submit));
+                group.end = group.end.zip(end).map(|(last, own)| last.max(own));
+            }
+        }
+        groups
+            .values_mut()
+            .for_each(|group| group.rows.sort_by_key(|&row| jobs[row].number.1));
+        let mut ends = Vec::from_iter(
+            groups
+                .iter()
+                .filter_map(|(&id, group)| Some((group.user, group.end?, id))),
+        );
+        ends.sort_unstable();
+        Self {
+            log,
+            trace,
+            jobs,
+            groups,
+            ends,
+            namesakes: FxHashMap::default(),
+            links: Links::default(),
+        }
+    }
+
+    fn eligible(&self, row: usize) -> Millis {
+        self.trace.requests[row].submit
+    }
+
+    /// The array's throttle, and whether it was stated. The record overrules one that is too low.
+    fn throttle(&self, group: &Group) -> Option<(u64, bool)> {
+        let array = Some(self.jobs[group.rows[0]].array).filter(|&array| array > 0)?;
+        let stays = group
+            .rows
+            .iter()
+            .filter_map(|&row| recorded_stay(self.trace, row));
+        let most = peak(
+            stays
+                .flat_map(|(from, until)| [(from, 1), (until, -1)])
+                .collect(),
+        );
+        if let Some(&stated) = self.log.loose_ends.throttles.get(&array) {
+            return Some((stated.max(most), true));
+        }
+        let mut ends = Vec::from_iter(
+            group
+                .rows
+                .iter()
+                .filter_map(|&row| end_of(self.log, self.trace, row)),
+        );
+        ends.sort_unstable();
+        let follows_an_end = |time: Millis| {
+            ends[..ends.partition_point(|&end| end <= time)]
+                .last()
+                .is_some_and(|&end| time - end <= PROMPTLY)
+        };
+        let later = group
+            .rows
+            .iter()
+            .map(|&row| self.eligible(row))
+            .filter(|&time| time > group.eligible);
+        (most > 0 && later.filter(|&time| follows_an_end(time)).count() >= 2)
+            .then_some((most, false))
+    }
+
+    fn rows_of(&self, parent: Parent, id: u32, row: usize) -> &[usize] {
+        let request = &self.trace.requests[row];
+        let (parent_id, task) = match parent {
+            Parent::Job(job) => (job, None),
+            Parent::Task(job, task) => (job, Some(task)),
+            Parent::SameTask(job) => (job, Some(self.jobs[row].number.1)),
+            Parent::Namesake => (
+                self.namesakes
+                    .get(&(request.user, request.name))
+                    .copied()
+                    .unwrap_or(id),
+                None,
+            ),
+        };
+        let rows = self
+            .groups
+            .get(&parent_id)
+            .filter(|_| parent_id < id)
+            .map_or(&[][..], |group| &group.rows);
+        let found = task.and_then(|task| {
+            rows.binary_search_by_key(&task, |&row| self.jobs[row].number.1)
+                .ok()
+        });
+        found.map_or(rows, |at| &rows[at..=at])
+    }
+
+    /// The gate of a stated dependency and its gap, if they agree with the record.
+    fn stated(
+        &self,
+        dependency: &Dependency,
+        id: u32,
+        row: usize,
+        eligible: Millis,
+    ) -> Option<(Gate, Millis)> {
+        let terms = dependency
+            .parents
+            .iter()
+            .map(|&parent| self.rows_of(parent, id, row))
+            .filter(|rows| !rows.is_empty());
+        let last_end = |rows: &[usize]| {
+            rows.iter()
+                .map(|&row| end_of(self.log, self.trace, row).unwrap_or(Millis::MAX))
+                .max()
+        };
+        let mut parents = Vec::from_iter(match dependency.needs_any {
+            // The term that was met in the record stands for them all.
+            true => terms.min_by_key(|rows| last_end(rows))?.to_vec(),
+            false => terms.flatten().copied().collect(),
+        });
+        parents.sort_unstable();
+        parents.dedup();
+        let met = last_end(&parents)?.max(self.groups[&id].submit);
+        let gap = eligible.saturating_sub(met);
+        (0..=LATEST)
+            .contains(&gap)
+            .then(|| (parents.into_iter().map(|row| row as u32).collect(), gap))
+    }
+
+    fn inferred(&self, id: u32, group: &Group) -> Option<(Gate, Millis)> {
+        let job = &self.log.jobs[group.rows[0]];
+        let is_reserved = !self.log.asked[job.asked as usize].reservation.is_empty();
+        if group.eligible - group.submit <= PROMPTLY || job.was_held_on_purpose || is_reserved {
+            return None;
+        }
+        let from = |time: Millis| {
+            self.ends
+                .partition_point(|&(user, end, _)| (user, end) < (group.user, time))
+        };
+        let candidates = &self.ends[from(group.eligible - PROMPTLY)..from(group.eligible + 1)];
+        let &(_, end, parent) = candidates
+            .iter()
+            .filter(|&&(.., other)| other < id)
+            .max_by_key(|&&(.., other)| other)?;
+        Some((
+            self.groups[&parent]
+                .rows
+                .iter()
+                .map(|&row| row as u32)
+                .collect(),
+            group.eligible - end,
+        ))
+    }
+
+    fn add_gate(&mut self, (gate, gap): (Gate, Millis)) -> (u32, Millis) {
+        self.links.gates.push(gate);
+        (self.links.gates.len() as u32 - 1, gap)
+    }
+
+    /// Links the group's jobs. For its dependency and its throttle, says whether each was stated.
+    fn link(&mut self, id: u32) -> [Option<bool>; 2] {
+        let group = &self.groups[&id];
+        let (rows, eligible, throttle) = (group.rows.clone(), group.eligible, self.throttle(group));
+        let dependency = self.log.dependencies.get(&rows[0]);
+        let is_by_task = dependency.filter(|own| {
+            throttle.is_none()
+                && own
+                    .parents
+                    .iter()
+                    .any(|parent| matches!(parent, Parent::SameTask(_)))
+        });
+        let stated = dependency
+            .filter(|_| is_by_task.is_none())
+            .and_then(|own| self.stated(own, id, rows[0], eligible));
+        let mut is_stated = stated.is_some();
+        let shared = stated
+            .or_else(|| self.inferred(id, group))
+            .map(|gate| self.add_gate(gate));
+        let mut has_gate = false;
+        for &row in &rows {
+            let own = is_by_task
+                .and_then(|own| self.stated(own, id, row, self.eligible(row)))
+                .map(|gate| self.add_gate(gate));
+            is_stated |= own.is_some();
+            let early = self.eligible(row) - eligible;
+            let link = match throttle {
+                Some(_) => Link {
+                    gate: shared,
+                    early,
+                },
+                None => Link {
+                    gate: own.or(shared.filter(|_| early <= PROMPTLY)),
+                    early: 0,
+                },
+            };
+            has_gate |= link.gate.is_some();
+            if link.gate.is_some() || link.early > 0 {
+                self.links.of_row.insert(row as u32, link);
+            }
+        }
+        self.links
+            .throttles
+            .extend(throttle.map(|(most, _)| (self.jobs[rows[0]].array, most)));
+        let request = &self.trace.requests[rows[0]];
+        self.namesakes.insert((request.user, request.name), id);
+        [
+            has_gate.then_some(is_stated),
+            throttle.map(|(_, is_stated)| is_stated),
+        ]
+    }
+
+    /// Jobs that dependencies join, directly or not, are one pipeline.
+    fn number_pipelines(&mut self) {
+        let mut leaders = FxHashMap::<u32, u32>::default();
+        let leader = |leaders: &mut FxHashMap<u32, u32>, mut id: u32| loop {
+            let above = *leaders.entry(id).or_insert(id);
+            if above == id {
+                return id;
+            }
+            let next = leaders[&above];
+            leaders.insert(id, next);
+            id = next;
+        };
+        let mut is_joined = vec![false; self.links.gates.len()];
+        for (&row, link) in &self.links.of_row {
+            let Some((gate, _)) = link
+                .gate
+                .filter(|&(gate, _)| !std::mem::replace(&mut is_joined[gate as usize], true))
+            else {
+                continue;
+            };
+            for &parent in &self.links.gates[gate as usize] {
+                let [own, other] =
+                    [row, parent].map(|row| leader(&mut leaders, self.jobs[row as usize].number.0));
+                leaders.insert(own.max(other), own.min(other));
+            }
+        }
+        for id in Vec::from_iter(leaders.keys().copied()) {
+            let pipeline = leader(&mut leaders, id);
+            self.links.pipelines.extend(
+                self.groups[&id]
+                    .rows
+                    .iter()
+                    .map(|&row| (row as u32, pipeline)),
+            );
+        }
+    }
+}
+
+/// The links, and notes on where they come from.
+pub fn find(log: &JobLog, trace: &Trace, jobs: &[SiteJob]) -> (Links, Vec<String>) {
+    let was_held = |row: &usize| log.jobs[*row].is_job && jobs[*row].held_for > 0;
+    let states_any = !log.dependencies.is_empty() || !log.loose_ends.throttles.is_empty();
+    if !states_any && !(0..jobs.len()).any(|row| was_held(&row)) {
+        return Default::default();
+    }
+    let mut finder = Finder::new(log, trace, jobs);
+    // For dependencies and for throttles: how many were inferred, and how many were stated.
+    let mut counts = [[0; 2]; 2];
+    for id in Vec::from_iter(finder.groups.keys().copied()) {
+        for (count, found) in counts.iter_mut().zip(finder.link(id)) {
+            found
+                .into_iter()
+                .for_each(|is_stated| count[usize::from(is_stated)] += 1);
+        }
+    }
+    finder.number_pipelines();
+
+    let told = ["dependencies", "array throttles"]
+        .into_iter()
+        .zip(counts)
+        .filter(|(_, count)| *count != [0; 2]);
+    let mut notes = Vec::from_iter(told.map(|(what, [inferred, known])| {
+        format!(
+            "The {what} move with the schedule: {known} are known, and {inferred} are inferred."
+        )
+    }));
+    let is_fixed = |&row: &usize| {
+        jobs[row].held_for > MINUTE
+            && !trace.requests[row].is_bystander
+            && !finder.links.of_row.contains_key(&(row as u32))
+    };
+    let fixed = (0..jobs.len()).filter(was_held).filter(is_fixed).count();
+    notes.extend((fixed > 0).then(|| {
+        format!(
+            "{fixed} jobs were first held, as by a begin time. Under every policy they join the \
+         queue when they really did."
+        )
+    }));
+    (finder.links, notes)
+}

@@ -1,0 +1,401 @@
+//! Finds the seats of each job: its shape and its class in every partition that it may run in.
+
+use rustc_hash::FxHashMap;
+
+use super::builder::{Ask, Misfit, Owner, SiteBuilder};
+use super::constraint;
+use crate::core::error::some_of;
+use crate::core::spec::{Asked, JobLog, Memory};
+use crate::core::workload::site::{Gres, Seat, SiteConfig, SiteJob, SitePlan, Totals};
+use crate::core::workload::{Catalog, Names, Request};
+
+/// All that a row's shape depends on.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+struct Key {
+    asked: u32,
+    had_whole_nodes: bool,
+    has_started: bool,
+    /// The type of GPU that it is kept to, among [`Seater::gpu_types`].
+    gpu_type: u32,
+}
+
+/// One shape of a job. It has none if no nodes could hold it.
+#[derive(Clone, Copy)]
+struct Choice {
+    partition: usize,
+    shape: Option<u32>,
+    misfit: Option<Misfit>,
+}
+
+pub struct Seater<'s> {
+    config: &'s SiteConfig,
+    /// The cluster that the jobs really ran on.
+    ran_on: &'s SiteConfig,
+    log: &'s JobLog,
+    catalog: &'s Catalog,
+    reservations: Names,
+    builder: SiteBuilder,
+    /// For each list of hosts: its nodes, all their CPUs at the time, and their one type of GPU.
+    lists: Vec<(Box<[u32]>, u64, u32)>,
+    gpu_types: Names,
+    /// The names of the generic resources that some node has.
+    gres_names: Vec<&'s str>,
+    /// The partitions that a trial adds. No recorded job names them.
+    new_partitions: Vec<usize>,
+    choices: FxHashMap<Vec<Key>, Vec<Choice>>,
+    classes: FxHashMap<([u32; 4], usize, bool), u32>,
+    kept_to_a_type: usize,
+}
+
+/// A list that names a node which the cluster lacks is taken as empty.
+fn nodes_in(config: &SiteConfig, log: &JobLog, hosts: &[u32]) -> Box<[u32]> {
+    let nodes = hosts
+        .iter()
+        .map(|&host| config.node_numbers.get(log.hosts.get(host)).copied());
+    nodes.collect::<Option<_>>().unwrap_or_default()
+}
+
+fn licences(asked: &Asked) -> impl Iterator<Item = &str> {
+    asked
+        .counted
+        .iter()
+        .map(|(name, _)| name.as_str())
+        .filter(|name| name.starts_with("license/"))
+}
+
+impl<'s> Seater<'s> {
+    pub fn new(
+        plan: &'s SitePlan,
+        log: &'s JobLog,
+        catalog: &'s Catalog,
+        reservations: Names,
+    ) -> Self {
+        let (config, ran_on) = (
+            &*plan.config,
+            &**plan.recorded.as_ref().unwrap_or(&plan.config),
+        );
+        let mut gpu_types = Names::default();
+        for (kind, _) in ran_on.nodes.iter().flat_map(|node| node.gpu_types.iter()) {
+            gpu_types.intern(kind);
+        }
+        // Slurm enforces a type whether or not it records it.
+        let hides_types =
+            gpu_types.len() > 2 && log.asked.iter().all(|asked| asked.held_gpu_type.is_empty());
+        let list = |hosts: &[u32]| {
+            let then = nodes_in(ran_on, log, hosts);
+            let then = || then.iter().map(|&node| node as usize);
+            let mut kinds = then()
+                .flat_map(|node| ran_on.nodes[node].gpu_types.iter())
+                .map(|(kind, _)| kind);
+            let only_type = kinds
+                .next()
+                .filter(|&first| hides_types && kinds.all(|kind| kind == first));
+            (
+                nodes_in(config, log, hosts),
+                ran_on.size_of(then()).cpus,
+                only_type.and_then(|kind| gpu_types.find(kind)).unwrap_or(0),
+            )
+        };
+        let lists = log.host_lists.iter().map(|hosts| list(hosts)).collect();
+        let slots = config.nodes.iter().flat_map(|node| node.slots.iter());
+        let mut gres_names = Vec::from_iter(slots.map(|slot| {
+            if slot.is_shared {
+                Gres::SHARD
+            } else {
+                slot.name.as_str()
+            }
+        }));
+        gres_names.sort_unstable();
+        gres_names.dedup();
+        let is_new = |&at: &usize| {
+            ran_on
+                .partition_named(&config.partitions[at].name)
+                .is_none()
+        };
+        Self {
+            config,
+            ran_on,
+            log,
+            catalog,
+            reservations,
+            lists,
+            gpu_types,
+            gres_names,
+            builder: SiteBuilder::new(plan.config.clone()),
+            new_partitions: (0..config.partitions.len() - 1).filter(is_new).collect(),
+            choices: FxHashMap::default(),
+            classes: FxHashMap::default(),
+            kept_to_a_type: 0,
+        }
+    }
+
+    fn key(&self, row: usize) -> Key {
+        let job = &self.log.jobs[row];
+        let (asked, &(_, all_cpus, gpu_type)) = (
+            &self.log.asked[job.asked as usize],
+            &self.lists[job.hosts as usize],
+        );
+        Key {
+            asked: job.asked,
+            had_whole_nodes: asked.cpus == all_cpus || asked.cpus == 0,
+            has_started: job.stage.has_started(),
+            gpu_type: if asked.gpus > 0 { gpu_type } else { 0 },
+        }
+    }
+
+    fn asked(&self, key: Key) -> &'s Asked {
+        &self.log.asked[key.asked as usize]
+    }
+
+    /// A job that had just the default memory of its partition is taken not to have asked for any.
+    fn memory(&self, asked: &Asked, partition: usize, totals: Totals) -> u64 {
+        let default = self.config.partitions[partition].memory_by_default(totals);
+        let then = &self.ran_on.partitions[self.ran_on.partition_for(&asked.partitions)];
+        match asked.memory {
+            Memory::Megabytes(amount)
+                if default == 0 || amount != then.memory_by_default(totals) =>
+            {
+                amount
+            }
+            Memory::AllOfEachNode => 0,
+            _ => default,
+        }
+    }
+
+    fn devices(&self, asked: &Asked, key: Key) -> Vec<Gres> {
+        let gres = |name: &str, kind: &str, count: u64| Gres {
+            name: name.into(),
+            kind: kind.into(),
+            count: count.min(u32::MAX.into()) as u32,
+        };
+        let typed = asked
+            .typed_gpus
+            .iter()
+            .map(|(kind, count)| gres(Gres::GPU, kind, *count));
+        let kept = (key.gpu_type > 0)
+            .then(|| gres(Gres::GPU, self.gpu_types.get(key.gpu_type), asked.gpus));
+        let others = asked.counted.iter().filter_map(|(name, count)| {
+            let name = name.strip_prefix("gres/")?;
+            let (name, kind) = name.split_once(':').unwrap_or((name, ""));
+            self.gres_names
+                .contains(&name)
+                .then(|| gres(name, kind, *count))
+        });
+        let mut all = Vec::from_iter(typed.chain(kept).chain(others));
+        // A type is part of the total under the same name.
+        let with_types = Vec::from_iter(
+            all.iter()
+                .filter(|own| !own.kind.is_empty())
+                .map(|own| own.name.clone()),
+        );
+        all.retain(|own| !own.kind.is_empty() || !with_types.contains(&own.name));
+        all
+    }
+
+    fn ask(&self, key: Key, partition: usize) -> Ask {
+        let asked = self.asked(key);
+        let cpus = asked.cpus.max(asked.nodes);
+        let held_cpus = if key.has_started {
+            cpus
+        } else {
+            self.config.in_whole_cores(partition, cpus)
+        };
+        let totals = Totals {
+            nodes: asked.nodes,
+            cpus: held_cpus,
+            memory: 0,
+            gpus: asked.gpus,
+        };
+        let [required, excluded] = [asked.required_hosts, asked.excluded_hosts]
+            .map(|list| self.lists[list as usize].0.to_vec());
+        Ask {
+            partition,
+            totals: Totals {
+                memory: self.memory(asked, partition, totals).min(1 << 48),
+                ..totals
+            },
+            asked_cpus: if asked.asked_cpus > 0 {
+                asked.asked_cpus
+            } else {
+                cpus
+            },
+            asked_nodes: asked.asked_nodes,
+            is_whole: key.had_whole_nodes
+                || (asked.memory == Memory::AllOfEachNode && self.config.counts_memory),
+            devices: self.devices(asked, key),
+            held_gpu_type: asked.held_gpu_type.clone(),
+            counted: asked.counted.clone(),
+            constraint: asked.constraint.clone(),
+            // A job that needs more nodes than it names may have any beside those.
+            only_nodes: if required.len() as u64 >= asked.nodes {
+                required
+            } else {
+                Vec::new()
+            },
+            excluded_nodes: excluded,
+            booking: self
+                .reservations
+                .find(&asked.reservation)
+                .filter(|_| !asked.reservation.is_empty()),
+        }
+    }
+
+    fn first_ask(&self, key: Key) -> Ask {
+        self.ask(key, self.config.partition_for(&self.asked(key).partitions))
+    }
+
+    /// What the job in this row asks of its first partition.
+    pub fn ask_of(&self, row: usize) -> Ask {
+        self.first_ask(self.key(row))
+    }
+
+    fn find_choices(&mut self, keys: &[Key]) -> Vec<Choice> {
+        let mut ways = Vec::new();
+        if let &[key] = keys {
+            let asked = self.asked(key);
+            let first = self.config.partition_for(&asked.partitions);
+            let others = asked
+                .partitions
+                .iter()
+                .filter_map(|name| self.config.partition_named(name));
+            let mut partitions = vec![first];
+            for other in others.chain(self.new_partitions.iter().copied()) {
+                partitions.extend((!partitions.contains(&other)).then_some(other));
+            }
+            let constraints = if asked.nodes > 1 {
+                constraint::choices(&asked.constraint)
+            } else {
+                vec![asked.constraint.clone()]
+            };
+            for partition in partitions {
+                ways.extend(constraints.iter().map(|own| {
+                    vec![Ask {
+                        constraint: own.clone(),
+                        ..self.ask(key, partition)
+                    }]
+                }));
+            }
+        } else {
+            ways.push(keys.iter().map(|&key| self.first_ask(key)).collect());
+        }
+        let choice = |parts: Vec<Ask>| {
+            let (shape, misfit) = self.builder.shape(&Vec::from_iter(&parts));
+            Choice {
+                partition: parts[0].partition,
+                shape,
+                misfit,
+            }
+        };
+        let mut choices = Vec::from_iter(ways.into_iter().map(choice));
+        if choices.iter().any(|choice| choice.misfit.is_none()) {
+            choices.retain(|choice| choice.misfit.is_none());
+        }
+        choices
+    }
+
+    fn class(&mut self, row: usize, request: &Request, partition: usize) -> u32 {
+        let (job, catalog) = (&self.log.jobs[row], self.catalog);
+        let licences = Vec::from_iter(licences(&self.log.asked[job.asked as usize]));
+        let by_licences = if licences.is_empty() {
+            u32::MAX
+        } else {
+            job.asked
+        };
+        let key = (
+            [request.au, request.user, request.qos, by_licences],
+            partition,
+            job.was_requeued,
+        );
+        *self.classes.entry(key).or_insert_with(|| {
+            self.builder.class(Owner {
+                account: catalog.aus.name(request.au),
+                user: catalog.users.get(request.user),
+                qos: catalog.qos.get(request.qos),
+                partition,
+                licences: &licences,
+                was_requeued: job.was_requeued,
+            })
+        })
+    }
+
+    /// The job with its seats, unless it has none; and what was wrong with it.
+    pub fn seat(&mut self, row: usize, request: &Request) -> (Option<SiteJob>, Option<Misfit>) {
+        let rows = self
+            .log
+            .components
+            .get(&row)
+            .map_or(std::slice::from_ref(&row), Vec::as_slice);
+        let keys = Vec::from_iter(rows.iter().map(|&row| self.key(row)));
+        self.kept_to_a_type += usize::from(keys[0].gpu_type > 0);
+        if !self.choices.contains_key(&keys) {
+            let choices = self.find_choices(&keys);
+            self.choices.insert(keys.clone(), choices);
+        }
+        let (config, mut choices) = (self.config, self.choices[&keys].clone());
+        if !keys[0].has_started || choices.len() > 1 {
+            // The record proves that a job could start where it did.
+            let ran_in = keys[0].has_started.then_some(choices[0].partition);
+            let qos = config.qos_named(self.catalog.qos.get(request.qos));
+            choices.retain(|own| {
+                ran_in == Some(own.partition)
+                    || config
+                        .longest_limit(own.partition, qos)
+                        .is_none_or(|most| request.limit <= most)
+            });
+        }
+        let misfit = choices
+            .iter()
+            .map(|choice| choice.misfit)
+            .min()
+            .unwrap_or(Some(Misfit::TimeLimit));
+        let seats = Vec::from_iter(choices.iter().filter_map(|own| {
+            Some(Seat {
+                shape: own.shape?,
+                class: self.class(row, request, own.partition),
+            })
+        }));
+        (self.builder.seated(&seats), misfit)
+    }
+
+    pub fn warnings(&self) -> Vec<String> {
+        let mut warnings = Vec::new();
+        if self.kept_to_a_type > 0 {
+            warnings.push(format!(
+                "the record does not say which type of GPU a job asked for, so {} jobs keep to the \
+                 type that they ran on; name the types in AccountingStorageTRES",
+                self.kept_to_a_type
+            ));
+        }
+        let is_unused = |name: &&String| {
+            !self
+                .log
+                .asked
+                .iter()
+                .flat_map(licences)
+                .any(|used| used == *name)
+        };
+        let unused = Vec::from_iter(
+            self.config
+                .licences
+                .iter()
+                .map(|(name, _)| name)
+                .filter(is_unused),
+        );
+        if !unused.is_empty() {
+            warnings.push(format!(
+                "no job shows these licences, so they hold none back; Slurm only records those \
+                 that AccountingStorageTRES names: {}",
+                some_of(&unused)
+            ));
+        }
+        warnings
+    }
+
+    /// Also gives the nodes of each list of hosts.
+    pub fn finish(self) -> (SiteBuilder, Vec<Box<[u32]>>) {
+        (
+            self.builder,
+            self.lists.into_iter().map(|(nodes, ..)| nodes).collect(),
+        )
+    }
+}

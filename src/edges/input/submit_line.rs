@@ -1,0 +1,132 @@
+//! The scheduling options on a job's submit line. The rest of such a line can hold secrets, so only
+//! values that have the form of these options are ever kept.
+
+use crate::core::spec::{Dependency, Parent};
+
+/// The columns in which `collect` stores the three values of [`SubmitOptions`].
+pub const HEADERS: [&str; 3] = ["ReqPartitions", "Dependency", "Throttle"];
+
+/// The short options of `sbatch`, `salloc` and `srun` that take no value.
+const SHORT_FLAGS: &str = "EHIKOQVWXZhklsuv";
+/// The long options that take none, or only take one after `=`.
+const LONG_FLAGS: [&str; 21] = [
+    "contiguous",
+    "exclusive",
+    "get-user-env",
+    "hold",
+    "ignore-pbs",
+    "label",
+    "nice",
+    "no-kill",
+    "no-requeue",
+    "overcommit",
+    "oversubscribe",
+    "parsable",
+    "propagate",
+    "pty",
+    "quiet",
+    "reboot",
+    "requeue",
+    "spread-job",
+    "use-min-nodes",
+    "verbose",
+    "wait",
+];
+
+#[derive(Debug, Default, PartialEq, Eq)]
+pub struct SubmitOptions<'l> {
+    pub partitions: &'l str,
+    pub dependency: &'l str,
+    /// How many tasks of its array may run at once.
+    pub throttle: &'l str,
+}
+
+impl<'l> SubmitOptions<'l> {
+    /// Slurm stores the line without its quotes. So the reading stops at the first word that is no
+    /// option, which is the script or a part of some text.
+    pub fn of(line: &'l str) -> Self {
+        let (mut options, mut words) = (Self::default(), line.split_whitespace().skip(1));
+        while let Some(word) = words.next().and_then(|word| word.strip_prefix('-')) {
+            let (name, value) = match word.strip_prefix('-') {
+                Some(long) if LONG_FLAGS.contains(&long) => continue,
+                Some(long) => long
+                    .split_once('=')
+                    .map_or((long, None), |(name, value)| (name, Some(value))),
+                None if word.chars().all(|letter| SHORT_FLAGS.contains(letter)) => continue,
+                None => word
+                    .split_at_checked(1)
+                    .map_or((word, None), |(name, rest)| {
+                        (name, Some(rest).filter(|rest| !rest.is_empty()))
+                    }),
+            };
+            let value = value.or_else(|| words.next()).unwrap_or_default();
+            let is_name = |c: char| c.is_ascii_alphanumeric() || ",_-.".contains(c);
+            match name {
+                "wrap" => break,
+                "p" | "partition" if value.chars().all(is_name) => options.partitions = value,
+                "d" | "dependency" if dependency(value).is_some() => options.dependency = value,
+                "a" | "array" => {
+                    options.throttle = value
+                        .split_once('%')
+                        .map(|(_, most)| most)
+                        .filter(|most| most.parse::<u32>().is_ok())
+                        .unwrap_or("")
+                }
+                _ => {}
+            }
+        }
+        options
+    }
+}
+
+/// `None` unless each term waits for the end of a job.
+pub fn dependency(text: &str) -> Option<Dependency> {
+    let mut parents = Vec::new();
+    for term in text.split([',', '?']) {
+        let (kind, ids) = term.split_once(':').unwrap_or(("afterany", term));
+        for id in ids.split(':') {
+            parents.push(match (kind, id.split_once('_')) {
+                _ if term == "singleton" => Parent::Namesake,
+                ("aftercorr", _) => Parent::SameTask(id.parse().ok()?),
+                ("afterany" | "afterok" | "afternotok", None) => Parent::Job(id.parse().ok()?),
+                ("afterany" | "afterok" | "afternotok", Some((array, task))) => {
+                    Parent::Task(array.parse().ok()?, task.parse().ok()?)
+                }
+                _ => return None,
+            });
+        }
+    }
+    Some(Dependency {
+        parents,
+        needs_any: text.contains('?'),
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_the_options_before_the_script_are_read() {
+        let line = "sbatch --parsable -J x -plo,hi --dependency afterok:1:2_3 -H --array=1-9%2 run.sh -p secret";
+        assert_eq!(
+            SubmitOptions::of(line),
+            SubmitOptions {
+                partitions: "lo,hi",
+                dependency: "afterok:1:2_3",
+                throttle: "2"
+            }
+        );
+        assert_eq!(
+            dependency("afterok:1:2_3").unwrap().parents,
+            [Parent::Job(1), Parent::Task(2, 3)]
+        );
+        for line in [
+            "sbatch --wrap mysql -psecret",
+            "sbatch --wrap=login -p secret",
+            "srun -d secret -p a|b db -p secret",
+        ] {
+            assert_eq!(SubmitOptions::of(line), SubmitOptions::default());
+        }
+    }
+}
