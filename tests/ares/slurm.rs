@@ -734,7 +734,9 @@ fn linked_jobs_typed_gpus_and_licences_replay_as_slurm_ran_them() {
     };
     let first = submit("-c2 --gres=gpu:a100:1", 16);
     submit("-p two -L solver", 24);
-    eventually("both ran", || cluster.run("squeue -h -t running").lines().count() == 2);
+    eventually("both ran", || {
+        cluster.run("squeue -h -t running").lines().count() == 2
+    });
     std::thread::sleep(Duration::from_millis(1100));
     let in_either = submit("-p one,two -c3", 1);
     submit("--gres=gpu:t4:1", 1);
@@ -743,18 +745,33 @@ fn linked_jobs_typed_gpus_and_licences_replay_as_slurm_ran_them() {
     submit(&format!("-p two -d afterok:{first}"), 1);
     submit("-p two --array=1-2%1", 8);
     cluster.drain();
-    eventually("every end was recorded", || !cluster.run("sacct -a -X -n -o End").contains("Unknown"));
+    eventually("every end was recorded", || {
+        !cluster.run("sacct -a -X -n -o End").contains("Unknown")
+    });
 
     cluster.run("ares collect site --since 1h");
     assert!(!cluster.folder.text("site/sacct.psv").contains("hunter2"));
     let notes = cluster.json("ares validate site")["read"]["notes"].to_string();
-    assert_eq!(notes.matches("1 are known, and 0 are inferred").count(), 2, "{notes}");
+    assert_eq!(
+        notes.matches("1 are known, and 0 are inferred").count(),
+        2,
+        "{notes}"
+    );
     let jobs = cluster.run("ares replay site -p recorded -p slurm --check --jobs-out -");
     let (ids, starts) = (column(&jobs, "job_id"), numbers(&jobs, "first_start_s"));
     let (recorded, replayed) = starts.split_at(ids.len() / 2);
-    assert!(recorded.iter().zip(replayed).all(|(real, own)| (real - own).abs() <= 6.0), "{jobs}");
+    assert!(
+        recorded
+            .iter()
+            .zip(replayed)
+            .all(|(real, own)| (real - own).abs() <= 6.0),
+        "{jobs}"
+    );
     let start = |job: &String| replayed[ids.iter().position(|id| id == job).unwrap()];
-    assert!(start(&same_type) >= 16.0 && start(&same_licence) >= 24.0, "{jobs}");
+    assert!(
+        start(&same_type) >= 16.0 && start(&same_licence) >= 24.0,
+        "{jobs}"
+    );
 
     // With its second partition closed to it, the job still has its first.
     let trial = cluster.json("ares whatif site --try 'NodeName=n2 CPUs=2' --repeats 0");

@@ -37,8 +37,8 @@ struct Finder<'f> {
     groups: BTreeMap<u32, Group>,
     /// The user, the end and the id of each group that is over, in order.
     ends: Vec<(u32, Millis, u32)>,
-    /// The last group so far of each user and name.
-    namesakes: FxHashMap<(u32, u32), u32>,
+    /// For each user and name, the rows that the next singleton has to wait for.
+    namesakes: FxHashMap<(u32, u32), Vec<usize>>,
     links: Links,
 }
 
@@ -97,7 +97,7 @@ impl<'f> Finder<'f> {
     }
 
     /// The array's throttle, and whether it was stated. The record overrules one that is too low.
-    fn throttle(&self, group: &Group) -> Option<(u64, bool)> {
+    fn throttle(&self, group: &Group, may_infer: bool) -> Option<(u64, bool)> {
         let array = Some(self.jobs[group.rows[0]].array).filter(|&array| array > 0)?;
         let stays = group
             .rows
@@ -128,7 +128,7 @@ impl<'f> Finder<'f> {
             .iter()
             .map(|&row| self.eligible(row))
             .filter(|&time| time > group.eligible);
-        (most > 0 && later.filter(|&time| follows_an_end(time)).count() >= 2)
+        (may_infer && most > 0 && later.filter(|&time| follows_an_end(time)).count() >= 2)
             .then_some((most, false))
     }
 
@@ -138,13 +138,12 @@ impl<'f> Finder<'f> {
             Parent::Job(job) => (job, None),
             Parent::Task(job, task) => (job, Some(task)),
             Parent::SameTask(job) => (job, Some(self.jobs[row].number.1)),
-            Parent::Namesake => (
-                self.namesakes
+            Parent::Namesake => {
+                return self
+                    .namesakes
                     .get(&(request.user, request.name))
-                    .copied()
-                    .unwrap_or(id),
-                None,
-            ),
+                    .map_or(&[], Vec::as_slice);
+            }
         };
         let rows = self
             .groups
@@ -158,7 +157,8 @@ impl<'f> Finder<'f> {
         found.map_or(rows, |at| &rows[at..=at])
     }
 
-    /// The gate of a stated dependency and its gap, if they agree with the record.
+    /// The gate of a stated dependency and its gap, unless the record shows the job eligible before
+    /// that was met.
     fn stated(
         &self,
         dependency: &Dependency,
@@ -185,9 +185,7 @@ impl<'f> Finder<'f> {
         parents.dedup();
         let met = last_end(&parents)?.max(self.groups[&id].submit);
         let gap = eligible.saturating_sub(met);
-        (0..=LATEST)
-            .contains(&gap)
-            .then(|| (parents.into_iter().map(|row| row as u32).collect(), gap))
+        (gap >= 0).then(|| (parents.into_iter().map(|row| row as u32).collect(), gap))
     }
 
     fn inferred(&self, id: u32, group: &Group) -> Option<(Gate, Millis)> {
@@ -223,36 +221,45 @@ impl<'f> Finder<'f> {
     /// Links the group's jobs. For its dependency and its throttle, says whether each was stated.
     fn link(&mut self, id: u32) -> [Option<bool>; 2] {
         let group = &self.groups[&id];
-        let (rows, eligible, throttle) = (group.rows.clone(), group.eligible, self.throttle(group));
+        let (rows, eligible) = (group.rows.clone(), group.eligible);
         let dependency = self.log.dependencies.get(&rows[0]);
-        let is_by_task = dependency.filter(|own| {
-            throttle.is_none()
-                && own
-                    .parents
-                    .iter()
-                    .any(|parent| matches!(parent, Parent::SameTask(_)))
-        });
+        let has_parent =
+            |test: fn(&Parent) -> bool| dependency.filter(|own| own.parents.iter().any(test));
+        let by_task = has_parent(|parent| matches!(parent, Parent::SameTask(_)));
+        let throttle = self.throttle(group, by_task.is_none());
         let stated = dependency
-            .filter(|_| is_by_task.is_none())
-            .and_then(|own| self.stated(own, id, rows[0], eligible));
-        let mut is_stated = stated.is_some();
+            .and_then(|own| self.stated(own, id, rows[0], eligible))
+            .filter(|(_, gap)| *gap <= LATEST);
+        let is_stated = stated.is_some() || by_task.is_some();
+        let is_singleton =
+            stated.is_some() && has_parent(|parent| *parent == Parent::Namesake).is_some();
         let shared = stated
             .or_else(|| self.inferred(id, group))
+            .filter(|_| by_task.is_none())
             .map(|gate| self.add_gate(gate));
         let mut has_gate = false;
         for &row in &rows {
-            let own = is_by_task
-                .and_then(|own| self.stated(own, id, row, self.eligible(row)))
-                .map(|gate| self.add_gate(gate));
-            is_stated |= own.is_some();
             let early = self.eligible(row) - eligible;
-            let link = match throttle {
-                Some(_) => Link {
+            let link = match (by_task, throttle) {
+                (Some(dependency), _) => {
+                    let own = self
+                        .stated(dependency, id, row, self.eligible(row))
+                        .and_then(|(gate, gap)| match throttle {
+                            // The rest of the gap was spent under the throttle.
+                            Some(_) => Some((gate, 0)),
+                            None => (gap <= LATEST).then_some((gate, gap)),
+                        });
+                    Link {
+                        gate: own.map(|gate| self.add_gate(gate)),
+                        early: 0,
+                    }
+                }
+                (None, Some(_)) => Link {
                     gate: shared,
                     early,
                 },
-                None => Link {
-                    gate: own.or(shared.filter(|_| early <= PROMPTLY)),
+                (None, None) => Link {
+                    gate: shared.filter(|_| early <= PROMPTLY),
                     early: 0,
                 },
             };
@@ -265,7 +272,15 @@ impl<'f> Finder<'f> {
             .throttles
             .extend(throttle.map(|(most, _)| (self.jobs[rows[0]].array, most)));
         let request = &self.trace.requests[rows[0]];
-        self.namesakes.insert((request.user, request.name), id);
+        let namesakes = self
+            .namesakes
+            .entry((request.user, request.name))
+            .or_default();
+        // A singleton ends after all those before it.
+        if is_singleton {
+            namesakes.clear();
+        }
+        namesakes.extend(rows);
         [
             has_gate.then_some(is_stated),
             throttle.map(|(_, is_stated)| is_stated),

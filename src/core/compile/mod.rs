@@ -71,7 +71,7 @@ pub fn compile(plan: &SitePlan, mut log: JobLog, trace: &Trace, catalog: &Catalo
         ));
     }
 
-    let mut seater = Seater::new(&plan, &log, catalog, reservations);
+    let mut seater = Seater::new(&plan, &log, &trace.requests, catalog, reservations);
     let mut jobs = vec![SiteJob::default(); log.jobs.len()];
     let mut misfits = BTreeMap::<Misfit, (usize, usize)>::new();
     let (mut deadlines, mut sidelined) = (Vec::new(), Vec::new());

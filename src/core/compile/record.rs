@@ -7,7 +7,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::{peak, recorded_stay};
 use crate::core::error::some_of;
 use crate::core::spec::{Asked, JobLog, LoggedJob, Memory, Stage};
-use crate::core::workload::site::{Amendment, Amounts, SiteConfig, SitePlan};
+use crate::core::workload::site::{Amendment, Amounts, Gres, Node, SiteConfig, SitePlan, devices};
 use crate::core::workload::time::{DAY, Millis, WEEK};
 use crate::core::workload::{NO_LIMIT, Trace};
 
@@ -88,7 +88,109 @@ pub fn runaways(config: &SiteConfig, log: &JobLog, trace: &Trace) -> Vec<usize> 
         .collect()
 }
 
-/// The nodes that ran jobs and that the files lack, each as large as its peak use.
+/// A node as large as its peak use, with the features that its jobs needed.
+fn node_for(name: &str, stays: &[&Stay]) -> Node {
+    let peak_of = |total: &dyn Fn(&Asked) -> u64| {
+        let changes = stays.iter().flat_map(|stay| {
+            let own = stay.on_each_node(total(stay.asked));
+            [(stay.from, own), (stay.until, -own)]
+        });
+        peak(changes.collect()).min(u32::MAX.into()) as u32
+    };
+    let of_device = |name: &str, kind: &str, count: u32| Gres {
+        name: name.into(),
+        kind: kind.into(),
+        count: count.min(u16::MAX.into()),
+    };
+    let kinds = BTreeSet::from_iter(
+        stays
+            .iter()
+            .map(|stay| &stay.asked.held_gpu_type)
+            .filter(|kind| !kind.is_empty()),
+    );
+    let mut gres = Vec::from_iter(kinds.into_iter().map(|kind| {
+        of_device(
+            Gres::GPU,
+            kind,
+            peak_of(&|asked| {
+                if asked.held_gpu_type == *kind {
+                    asked.gpus
+                } else {
+                    0
+                }
+            }),
+        )
+    }));
+    let typed: u32 = gres.iter().map(|own| own.count).sum();
+    let gpus = peak_of(&|asked| asked.gpus).max(typed).min(u16::MAX.into());
+    gres.extend((gpus > typed).then(|| of_device(Gres::GPU, "", gpus - typed)));
+    let gpu_types = gres
+        .iter()
+        .map(|own| (own.kind.clone(), own.count))
+        .collect();
+    for name in BTreeSet::from_iter(
+        stays
+            .iter()
+            .flat_map(|stay| &stay.asked.counted)
+            .map(|(name, _)| name),
+    ) {
+        let Some(bare) = name
+            .strip_prefix("gres/")
+            .filter(|bare| !bare.contains(':'))
+        else {
+            continue;
+        };
+        let count = peak_of(&|asked| {
+            asked
+                .counted
+                .iter()
+                .filter(|(own, _)| own == name)
+                .map(|(_, count)| count)
+                .sum()
+        });
+        // The record does not say which GPU held the shards, so each may hold them all.
+        gres.push(of_device(
+            bare,
+            "",
+            if bare == Gres::SHARD {
+                count.saturating_mul(gpus.max(1))
+            } else {
+                count
+            },
+        ));
+    }
+    let (slots, slot_sizes) = devices::slots_for(&gres).unwrap_or_default();
+    let constraints = stays
+        .iter()
+        .map(|stay| &stay.asked.constraint)
+        .filter(|own| !own.contains(['|', '*']));
+    let features =
+        BTreeSet::from_iter(constraints.flat_map(|own| own.split(['&', ',', '(', ')', '[', ']'])));
+    Node {
+        name: name.into(),
+        size: Amounts {
+            cpus: peak_of(&|asked| asked.cpus).clamp(1, u16::MAX.into()),
+            memory: peak_of(&|asked| {
+                if let Memory::Megabytes(amount) = asked.memory {
+                    amount
+                } else {
+                    0
+                }
+            })
+            .clamp(1, Amounts::MOST_MEMORY),
+            gpus,
+            slots: slot_sizes,
+        },
+        weight: 1,
+        features: features.into_iter().map(String::from).collect(),
+        gpu_types,
+        slots: slots.into(),
+        cpus_per_core: 1,
+        dormant: None,
+    }
+}
+
+/// The nodes that ran jobs and that the files lack.
 fn missing_nodes(config: &SiteConfig, log: &JobLog, trace: &Trace) -> Vec<Amendment> {
     let is_missing = Vec::from_iter(
         log.hosts
@@ -98,53 +200,32 @@ fn missing_nodes(config: &SiteConfig, log: &JobLog, trace: &Trace) -> Vec<Amendm
     if !is_missing.contains(&true) {
         return Vec::new();
     }
-    let mut uses = BTreeMap::<u32, [Vec<(Millis, i64)>; 3]>::new();
-    let (mut first, mut last) = (Millis::MAX, Millis::MIN);
-    for stay in stays(log, trace) {
-        (first, last) = (first.min(stay.from), last.max(stay.until));
-        let memory = if let Memory::Megabytes(amount) = stay.asked.memory {
-            amount
-        } else {
-            0
-        };
+    let all = Vec::from_iter(stays(log, trace));
+    let mut of_host = BTreeMap::<u32, Vec<&Stay>>::new();
+    for stay in &all {
         for &host in stay.hosts.iter().filter(|&&host| is_missing[host as usize]) {
-            for (changes, total) in uses.entry(host).or_default().iter_mut().zip([
-                stay.asked.cpus,
-                memory,
-                stay.asked.gpus,
-            ]) {
-                changes.extend([
-                    (stay.from, stay.on_each_node(total)),
-                    (stay.until, -stay.on_each_node(total)),
-                ]);
-            }
+            of_host.entry(host).or_default().push(stay);
         }
     }
-    let node = |(host, changes): (u32, [Vec<(Millis, i64)>; 3])| {
-        let times = || changes[0].iter().map(|&(time, _)| time);
-        // A node that was idle for a week at either end of the record was not there yet, or was retired.
-        let idle = [
-            (first, times().min().unwrap_or(first)),
-            (times().max().unwrap_or(last), last),
-        ];
-        let absences = idle
+    let span = |stays: &mut dyn Iterator<Item = &Stay>| {
+        stays.fold((Millis::MAX, Millis::MIN), |(first, last), stay| {
+            (first.min(stay.from), last.max(stay.until))
+        })
+    };
+    let (first, last) = span(&mut all.iter());
+    let node = |(host, stays): (u32, Vec<&Stay>)| {
+        let (from, until) = span(&mut stays.iter().copied());
+        // A node that was idle for a week at either end of the record was new or was retired.
+        let absences = [(first, from), (until, last)]
             .into_iter()
             .filter(|(from, until)| until - from > WEEK)
             .collect();
-        let [cpus, memory, gpus] = changes.map(peak);
-        let size = Amounts {
-            cpus: cpus.clamp(1, u16::MAX.into()) as u32,
-            memory: memory.clamp(1, Amounts::MOST_MEMORY.into()) as u32,
-            gpus: gpus.min(u16::MAX.into()) as u32,
-            ..Amounts::default()
-        };
         Amendment::AddNode {
-            name: log.hosts.get(host).into(),
-            size,
+            added: node_for(log.hosts.get(host), &stays),
             absences,
         }
     };
-    uses.into_iter().map(node).collect()
+    of_host.into_iter().map(node).collect()
 }
 
 fn of_licences(config: &SiteConfig, log: &JobLog, trace: &Trace) -> Vec<Amendment> {
@@ -224,7 +305,10 @@ pub fn warnings(amendments: &[Amendment]) -> Vec<String> {
     let mut by_kind = BTreeMap::<&str, Vec<String>>::new();
     for amendment in amendments {
         let (text, name) = match amendment {
-            Amendment::AddNode { name, .. } => (
+            Amendment::AddNode {
+                added: Node { name, .. },
+                ..
+            } => (
                 "slurm.conf lacks these nodes, on which jobs ran, so each is added with the size of \
                  its peak use",
                 name.clone(),

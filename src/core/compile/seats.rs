@@ -1,6 +1,6 @@
 //! Finds the seats of each job: its shape and its class in every partition that it may run in.
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::builder::{Ask, Misfit, Owner, SiteBuilder};
 use super::constraint;
@@ -45,6 +45,9 @@ pub struct Seater<'s> {
     choices: FxHashMap<Vec<Key>, Vec<Choice>>,
     classes: FxHashMap<([u32; 4], usize, bool), u32>,
     kept_to_a_type: usize,
+    /// Each partition with an account and a QOS whose jobs have started there. That shows who passes
+    /// its lists of accounts, groups and QOS.
+    admitted: FxHashSet<(usize, u32, u32)>,
 }
 
 /// A list that names a node which the cluster lacks is taken as empty.
@@ -67,6 +70,7 @@ impl<'s> Seater<'s> {
     pub fn new(
         plan: &'s SitePlan,
         log: &'s JobLog,
+        requests: &[Request],
         catalog: &'s Catalog,
         reservations: Names,
     ) -> Self {
@@ -107,6 +111,21 @@ impl<'s> Seater<'s> {
         }));
         gres_names.sort_unstable();
         gres_names.dedup();
+        let ran_in = Vec::from_iter(
+            log.asked
+                .iter()
+                .map(|asked| config.partition_for(&asked.partitions)),
+        );
+        let started = log
+            .jobs
+            .iter()
+            .zip(requests)
+            .filter(|(job, _)| job.stage.has_started());
+        let admitted =
+            started.map(|(job, request)| (ran_in[job.asked as usize], request.au, request.qos));
+        let admitted = admitted
+            .filter(|&(partition, ..)| config.partitions[partition].is_restricted)
+            .collect();
         let is_new = |&at: &usize| {
             ran_on
                 .partition_named(&config.partitions[at].name)
@@ -126,6 +145,7 @@ impl<'s> Seater<'s> {
             choices: FxHashMap::default(),
             classes: FxHashMap::default(),
             kept_to_a_type: 0,
+            admitted,
         }
     }
 
@@ -206,6 +226,10 @@ impl<'s> Seater<'s> {
             memory: 0,
             gpus: asked.gpus,
         };
+        // A job that asked for all the CPUs of its nodes can share the larger nodes of another partition.
+        let only_filled_them = asked.asked_cpus == asked.cpus
+            && asked.cpus > 0
+            && partition != self.config.partition_for(&asked.partitions);
         let [required, excluded] = [asked.required_hosts, asked.excluded_hosts]
             .map(|list| self.lists[list as usize].0.to_vec());
         Ask {
@@ -220,7 +244,7 @@ impl<'s> Seater<'s> {
                 cpus
             },
             asked_nodes: asked.asked_nodes,
-            is_whole: key.had_whole_nodes
+            is_whole: (key.had_whole_nodes && !only_filled_them)
                 || (asked.memory == Memory::AllOfEachNode && self.config.counts_memory),
             devices: self.devices(asked, key),
             held_gpu_type: asked.held_gpu_type.clone(),
@@ -260,7 +284,10 @@ impl<'s> Seater<'s> {
                 .filter_map(|name| self.config.partition_named(name));
             let mut partitions = vec![first];
             for other in others.chain(self.new_partitions.iter().copied()) {
-                partitions.extend((!partitions.contains(&other)).then_some(other));
+                let (fewest, most) = self.config.partitions[other].node_counts;
+                let is_of_its_size = asked.nodes == 0 || (fewest..=most).contains(&asked.nodes);
+                partitions
+                    .extend((is_of_its_size && !partitions.contains(&other)).then_some(other));
             }
             let constraints = if asked.nodes > 1 {
                 constraint::choices(&asked.constraint)
@@ -332,16 +359,25 @@ impl<'s> Seater<'s> {
             self.choices.insert(keys.clone(), choices);
         }
         let (config, mut choices) = (self.config, self.choices[&keys].clone());
-        if !keys[0].has_started || choices.len() > 1 {
-            // The record proves that a job could start where it did.
-            let ran_in = keys[0].has_started.then_some(choices[0].partition);
-            let qos = config.qos_named(self.catalog.qos.get(request.qos));
-            choices.retain(|own| {
-                ran_in == Some(own.partition)
-                    || config
-                        .longest_limit(own.partition, qos)
-                        .is_none_or(|most| request.limit <= most)
-            });
+        let first = choices[0].partition;
+        choices.retain(|own| {
+            own.partition == first
+                || !config.partitions[own.partition].is_restricted
+                || self
+                    .admitted
+                    .contains(&(own.partition, request.au, request.qos))
+        });
+        // The scheduler tests the limit for each seat, since a trial may still change it.
+        let allows_limit = |own: &Choice| {
+            config
+                .longest_limit(
+                    own.partition,
+                    config.qos_named(self.catalog.qos.get(request.qos)),
+                )
+                .is_none_or(|most| request.limit <= most)
+        };
+        if !keys[0].has_started && !choices.iter().any(allows_limit) {
+            choices.clear();
         }
         let misfit = choices
             .iter()

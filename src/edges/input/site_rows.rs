@@ -80,6 +80,7 @@ impl<'p> SiteRows<'p> {
                 partitions,
                 dependency,
                 throttle,
+                is_held: false,
             },
             |at| SubmitOptions::of(row.cell(at)),
         )
@@ -165,7 +166,9 @@ impl<'p> SiteRows<'p> {
             hosts,
             array,
             held_for: request.submit - submit,
-            was_held_on_purpose: reason == "BeginTime" || reason.starts_with("JobHeld"),
+            was_held_on_purpose: options.is_held
+                || reason == "BeginTime"
+                || reason.starts_with("JobHeld"),
             stage,
             is_preempted: (stage == Stage::Ended || self.plan.now.is_none())
                 && matches!(row.text(Field::State), "PREEMPTED" | "PR"),

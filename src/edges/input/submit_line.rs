@@ -9,7 +9,13 @@ pub const HEADERS: [&str; 3] = ["ReqPartitions", "Dependency", "Throttle"];
 /// The short options of `sbatch`, `salloc` and `srun` that take no value.
 const SHORT_FLAGS: &str = "EHIKOQVWXZhklsuv";
 /// The long options that take none, or only take one after `=`.
-const LONG_FLAGS: [&str; 21] = [
+const LONG_FLAGS: [&str; 27] = [
+    "exact",
+    "no-shell",
+    "overlap",
+    "test-only",
+    "unbuffered",
+    "x11",
     "contiguous",
     "exclusive",
     "get-user-env",
@@ -39,40 +45,57 @@ pub struct SubmitOptions<'l> {
     pub dependency: &'l str,
     /// How many tasks of its array may run at once.
     pub throttle: &'l str,
+    /// Set for a hold, a begin time, or a dependency that does not wait for an end.
+    pub is_held: bool,
 }
 
 impl<'l> SubmitOptions<'l> {
     /// Slurm stores the line without its quotes. So the reading stops at the first word that is no
     /// option, which is the script or a part of some text.
     pub fn of(line: &'l str) -> Self {
-        let (mut options, mut words) = (Self::default(), line.split_whitespace().skip(1));
+        let (mut options, mut words) =
+            (Self::default(), line.split_whitespace().skip(1).peekable());
         while let Some(word) = words.next().and_then(|word| word.strip_prefix('-')) {
             let (name, value) = match word.strip_prefix('-') {
-                Some(long) if LONG_FLAGS.contains(&long) => continue,
                 Some(long) => long
                     .split_once('=')
                     .map_or((long, None), |(name, value)| (name, Some(value))),
-                None if word.chars().all(|letter| SHORT_FLAGS.contains(letter)) => continue,
-                None => word
-                    .split_at_checked(1)
-                    .map_or((word, None), |(name, rest)| {
-                        (name, Some(rest).filter(|rest| !rest.is_empty()))
-                    }),
-            };
-            let value = value.or_else(|| words.next()).unwrap_or_default();
-            let is_name = |c: char| c.is_ascii_alphanumeric() || ",_-.".contains(c);
-            match name {
-                "wrap" => break,
-                "p" | "partition" if value.chars().all(is_name) => options.partitions = value,
-                "d" | "dependency" if dependency(value).is_some() => options.dependency = value,
-                "a" | "array" => {
-                    options.throttle = value
-                        .split_once('%')
-                        .map(|(_, most)| most)
-                        .filter(|most| most.parse::<u32>().is_ok())
-                        .unwrap_or("")
+                None => {
+                    let rest = word.trim_start_matches(|letter| SHORT_FLAGS.contains(letter));
+                    options.is_held |= word[..word.len() - rest.len()].contains('H');
+                    rest.split_at_checked(1)
+                        .map_or((rest, None), |(name, value)| {
+                            (name, Some(value).filter(|value| !value.is_empty()))
+                        })
                 }
-                _ => {}
+            };
+            // Slurm accepts the start of a long name.
+            let is = |short: &str, long: &str| {
+                name == short || (name.len() >= 3 && long.starts_with(name))
+            };
+            options.is_held |= name == "hold" || is("b", "begin");
+            if name.is_empty() || LONG_FLAGS.contains(&name) {
+                continue;
+            }
+            let value = value
+                .or_else(|| words.next_if(|word| !word.starts_with('-')))
+                .unwrap_or_default();
+            if is("wr", "wrap") {
+                break;
+            } else if is("p", "partition")
+                && value
+                    .chars()
+                    .all(|c| c.is_ascii_alphanumeric() || ",_-.".contains(c))
+            {
+                options.partitions = value;
+            } else if is("d", "dependency") {
+                options.dependency = dependency(value).map_or("", |_| value);
+                options.is_held |= value.contains("after:");
+            } else if is("a", "array") {
+                let most = value.split_once('%').map(|(_, most)| most);
+                options.throttle = most
+                    .filter(|most| most.parse::<u32>().is_ok())
+                    .unwrap_or("");
             }
         }
         options
@@ -108,13 +131,15 @@ mod tests {
 
     #[test]
     fn only_the_options_before_the_script_are_read() {
-        let line = "sbatch --parsable -J x -plo,hi --dependency afterok:1:2_3 -H --array=1-9%2 run.sh -p secret";
+        let line = "sbatch --parsable -J x -vplo,hi --depend afterok:1:2_3 -H --array=1-9%2 \
+                    run.sh -p secret";
         assert_eq!(
             SubmitOptions::of(line),
             SubmitOptions {
                 partitions: "lo,hi",
                 dependency: "afterok:1:2_3",
-                throttle: "2"
+                throttle: "2",
+                is_held: true
             }
         );
         assert_eq!(

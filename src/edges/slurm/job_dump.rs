@@ -132,11 +132,12 @@ impl JobDump {
                 partitions,
                 dependency,
                 throttle,
+                is_held,
             } = SubmitOptions::of(words);
-            let reason = if reason.chars().all(|letter| letter.is_ascii_alphabetic()) {
-                reason
-            } else {
-                ""
+            let reason = match reason {
+                "" | "None" if is_held => "BeginTime",
+                _ if reason.chars().all(|letter| letter.is_ascii_alphabetic()) => reason,
+                _ => "",
             };
             Some((
                 [id, submit].map(String::from),
@@ -165,14 +166,22 @@ impl JobDump {
         } else {
             Self::options(from, self.from)
         };
-        let submit = self
-            .fields
-            .iter()
-            .position(|field| *field == "Submit")
-            .unwrap_or(0);
+        let [submit, partition] = ["Submit", "Partition"].map(|name| {
+            self.fields
+                .iter()
+                .position(|field| *field == name)
+                .unwrap_or(0)
+        });
         for row in &mut rows {
-            let cells = options.get(&[row[0].clone(), row[submit].clone()]).cloned();
-            row.splice(1..1, cells.unwrap_or_default());
+            let mut cells = options
+                .get(&[row[0].clone(), row[submit].clone()])
+                .cloned()
+                .unwrap_or_default();
+            // A value that lacks the job's own partition may be an argument of its script.
+            if !cells[1].split(',').any(|name| name == row[partition]) {
+                cells[1].clear();
+            }
+            row.splice(1..1, cells);
         }
         Ok(rows)
     }

@@ -1,12 +1,13 @@
 //! Changes to a site's jobs: more of them, honest time limits, and a lower `MaxTime`.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
 use crate::core::error::{Error, Result};
-use crate::core::workload::site::SiteConfig;
+use crate::core::workload::site::{SiteConfig, SiteJob};
 use crate::core::workload::time::{HOUR, MINUTE, Millis, round_from, spoken};
 use crate::core::workload::{Request, Trace};
 
@@ -73,6 +74,44 @@ fn replace(trace: &mut Trace, mut jobs: Vec<(Request, usize)>) {
     trace.requests = jobs.into_iter().map(|(request, _)| request).collect();
 }
 
+/// A copy that shared its original's throttle would take its place and add no load. So it gets a row
+/// of its own, and arrives about when the throttle let the original in.
+fn free_from_throttles(trace: &mut Trace, copies: Vec<&mut Request>) {
+    let has_throttles = trace
+        .catalog
+        .site
+        .as_ref()
+        .is_some_and(|site| !site.links.throttles.is_empty());
+    let Some(site) = has_throttles
+        .then(|| Arc::make_mut(&mut trace.catalog).site.as_mut())
+        .flatten()
+    else {
+        return;
+    };
+    let (site, mut classes) = (Arc::make_mut(site), BTreeMap::new());
+    for copy in copies {
+        let job = site.job(copy);
+        if !site.links.throttles.contains_key(&job.array) {
+            continue;
+        }
+        let class = *classes.entry(job.class).or_insert_with(|| {
+            let mut class = site.classes[job.class as usize].clone();
+            class.caps.remove(0);
+            site.classes.push(class);
+            site.classes.len() as u32 - 1
+        });
+        let id = trace.ids.get(copy.row as usize).to_owned();
+        trace.ids.push(&id);
+        copy.row = site.jobs.len() as u32;
+        site.jobs.push(SiteJob {
+            class,
+            other_seats: 0,
+            array: 0,
+            ..job
+        });
+    }
+}
+
 /// Copies or drops jobs at even steps through their sizes, so that the work changes as the count
 /// does. A copy counts in no delay.
 fn scale(trace: &mut Trace, factor: f64, seed: u64) -> String {
@@ -110,6 +149,11 @@ fn scale(trace: &mut Trace, factor: f64, seed: u64) -> String {
             }
         }));
     }
+    let copies = jobs
+        .iter_mut()
+        .filter(|(copy, job)| copy.is_bystander && *copy != trace.requests[*job]);
+    let copies = Vec::from_iter(copies.map(|(copy, _)| copy));
+    free_from_throttles(trace, copies);
     let change = jobs.len().abs_diff(trace.requests.len());
     replace(trace, jobs);
     match factor < 1.0 {
@@ -146,8 +190,13 @@ pub fn hold_to_max_time(trace: &mut Trace, recorded: &SiteConfig) -> Vec<String>
     // work of those.
     let (mut counts, mut jobs) = (BTreeMap::<_, (usize, usize, f64)>::new(), Vec::new());
     for (job, request) in trace.requests.iter().enumerate() {
-        let Some(limit) =
-            lowered[site.job(request).class as usize].filter(|&most| request.limit > most)
+        let most_in_any_seat = || {
+            site.seats(request)
+                .try_fold(0, |most, seat| Some(site.longest_limit(seat)?.max(most)))
+        };
+        let Some(limit) = lowered[site.job(request).class as usize]
+            .and_then(|_| most_in_any_seat())
+            .filter(|&most| request.limit > most)
         else {
             jobs.push((*request, job));
             continue;

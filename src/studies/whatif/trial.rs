@@ -100,6 +100,14 @@ impl Trial {
             .amendments
             .iter()
             .for_each(|amendment| amendment.apply(plan));
+        // A licence that the trial does not name keeps its count.
+        for (name, count) in &recorded.config.licences {
+            if plan.config.licence_count(name).is_none() {
+                Arc::make_mut(&mut plan.config)
+                    .licences
+                    .push((name.clone(), *count));
+            }
+        }
         // A reservation that is over holds no nodes, and its jobs run as any other.
         for booking in plan
             .bookings

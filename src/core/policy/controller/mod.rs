@@ -382,8 +382,21 @@ impl Core {
 
     /// Queues the job in each seat in which it could ever start, and says whether there is one.
     fn enqueue(&mut self, handle: Handle, site: &Site, judge: &mut Judge) -> Result<bool> {
-        let mut is_sibling = false;
-        for entry in self.entries(handle, judge.state.job(handle), site) {
+        let (job, mut is_sibling) = (judge.state.job(handle), false);
+        let mut entries = self.entries(handle, job, site);
+        let allows_limit = |entry: &Entry| {
+            site.longest_limit(entry.seat())
+                .is_none_or(|most| job.request.limit <= most)
+        };
+        // A job that no seat allows really ran in its first.
+        if entries.len() > 1 {
+            if entries.iter().any(allows_limit) {
+                entries.retain(allows_limit);
+            } else {
+                entries.truncate(1);
+            }
+        }
+        for entry in entries {
             if self.could_ever_start(&entry, site, judge)? {
                 self.waiting.add(Entry {
                     is_sibling,

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{Amounts, Node, Outage, SitePlan};
+use super::{Node, Outage, SitePlan};
 use crate::core::workload::time::Millis;
 
 /// It goes by names, so that it can also be made to the files of a trial. There it gives way to a
@@ -10,8 +10,7 @@ use crate::core::workload::time::Millis;
 #[derive(Debug, Clone)]
 pub enum Amendment {
     AddNode {
-        name: String,
-        size: Amounts,
+        added: Node,
         absences: Vec<(Millis, Millis)>,
     },
     NodeUp(String),
@@ -33,20 +32,10 @@ impl Amendment {
     pub fn apply(&self, plan: &mut SitePlan) {
         let config = Arc::make_mut(&mut plan.config);
         match self {
-            Self::AddNode {
-                name,
-                size,
-                absences,
-            } if !config.node_numbers.contains_key(name) => {
+            Self::AddNode { added, absences } if !config.node_numbers.contains_key(&added.name) => {
                 let node = config.nodes.len();
-                config.nodes.push(Node {
-                    name: name.clone(),
-                    size: *size,
-                    weight: 1,
-                    cpus_per_core: 1,
-                    ..Node::default()
-                });
-                config.node_numbers.insert(name.clone(), node as u32);
+                config.nodes.push(added.clone());
+                config.node_numbers.insert(added.name.clone(), node as u32);
                 for partition in &mut config.partitions {
                     partition.nodes.grow(node + 1);
                     partition.nodes.set(node, partition.name.is_empty());

@@ -75,6 +75,10 @@ pub struct Partition {
     /// How long past its limit a job may go on, with the time that it takes to end it.
     pub overtime: Millis,
     pub tier: u16,
+    /// The fewest and the most nodes of a job.
+    pub node_counts: (u64, u64),
+    /// Set if only some accounts, groups or QOS may use it.
+    pub is_restricted: bool,
     pub is_default: bool,
     pub is_up: bool,
     pub gives_whole_nodes: bool,

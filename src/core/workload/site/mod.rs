@@ -146,6 +146,11 @@ impl Site {
             .chain(self.other_seats[other_seats as usize].iter().copied())
     }
 
+    pub fn longest_limit(&self, seat: Seat) -> Option<Millis> {
+        let class = &self.classes[seat.class as usize];
+        self.config.longest_limit(class.partition, class.qos)
+    }
+
     pub fn of_seat(&self, seat: Seat) -> (&Shape, &Class) {
         (
             &self.shapes[seat.shape as usize],

@@ -205,8 +205,19 @@ impl Unescaped<'_> {
             record.split_plain(self.delimiter);
             lines.next_line()?;
         }
-        // `sacct -p` ends each row with a delimiter.
-        if record.cells.len() > width && record.cell(record.cells.len() - 1).is_empty() {
+        // `sacct -p` ends each row with a delimiter. If only the state's place shows that a text before it
+        // has the whole surplus, the last cell is a real one that is empty.
+        let extra = record.cells.len().saturating_sub(width);
+        let has_state_after = |shift: usize| {
+            self.table
+                .columns
+                .get(Field::State)
+                .is_some_and(|state| is_slurm_state(record.cell(state.index + shift)))
+        };
+        if extra > 0
+            && record.cell(record.cells.len() - 1).is_empty()
+            && (!has_state_after(extra) || (0..extra).any(has_state_after))
+        {
             record.cells.pop();
         }
         if let Some(surplus) = record

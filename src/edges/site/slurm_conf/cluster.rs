@@ -330,6 +330,12 @@ impl<'s> Reader<'s> {
                 .map(|time| time.span().map(|span| span.0))
                 .transpose()
         };
+        let node_count = |key, default| {
+            record
+                .get(key)
+                .filter(|count| !count.is_unlimited())
+                .map_or(Ok(default), |count| count.number().map(u64::from))
+        };
         let grace = Millis::from(record.get("gracetime").map_or(Ok(0), Setting::number)?) * SECOND;
         let eviction = record
             .get("preemptmode")
@@ -338,6 +344,16 @@ impl<'s> Reader<'s> {
             name: record.name.value.clone(),
             nodes,
             listed: NodeSet::new(),
+            node_counts: (
+                node_count("minnodes", 0)?,
+                node_count("maxnodes", u64::MAX)?,
+            ),
+            is_restricted: record.settings().any(|own| {
+                ["allow", "deny"]
+                    .iter()
+                    .any(|start| own.key.to_lowercase().starts_with(start))
+                    && own.lower() != "all"
+            }),
             overtime: record
                 .get("overtimelimit")
                 .filter(|own| own.lower() != "none")

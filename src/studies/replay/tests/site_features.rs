@@ -8,12 +8,13 @@ fn a_job_has_an_entry_with_its_own_priority_in_each_of_its_partitions() {
     let conf = "PriorityType=priority/multifactor; PriorityWeightPartition=1000; NodeName=n[1-2]; \
                 PartitionName=hi Nodes=n1 PriorityJobFactor=10; \
                 PartitionName=lo Nodes=n2 PriorityJobFactor=5";
-    let places = |minutes: u32| {
-        TestSite::new(conf).jobs(&format!(
+    let places =
+        |minutes: u32| {
+            TestSite::new(conf).jobs(&format!(
             "1 0 1x4 {minutes} Partition=hi; 2 0 1x4 10 Partition=lo; 3 5 1x4 10 Partition=hi; \
              4 6 1x4 10 Partition=lo; 5 7 1x4 10 Partition=lo SubmitLine=sbatch~-p~lo,hi~a.sh"
         )).places()
-    };
+        };
     assert_eq!(places(60), "1 0 n1; 2 0 n2; 3 3600 n1; 4 600 n2; 5 1200 n2");
     assert_eq!(places(1), "1 0 n1; 2 0 n2; 3 60 n1; 4 600 n2; 5 660 n1");
 }
@@ -21,10 +22,20 @@ fn a_job_has_an_entry_with_its_own_priority_in_each_of_its_partitions() {
 #[test]
 fn a_dependency_moves_with_its_parent_whether_it_is_stated_or_inferred() {
     // In the record, job 2 waited for a node until 600 s.
-    let jobs = |line: &str| format!("1 0 1x4 10; 2 0 1x4 1 Start=@600 End=@660; 3 1 1x4 1 Eligible=@662 Start=@662 End=@722{line}");
+    let jobs = |line: &str| {
+        format!(
+            "1 0 1x4 10; 2 0 1x4 1 Start=@600 End=@660; 3 1 1x4 1 Eligible=@662 Start=@662 End=@722{line}"
+        )
+    };
     for line in ["", " SubmitLine=sbatch~-d~afterok:2~a.sh"] {
-        assert_eq!(TestSite::of_nodes(1, "").jobs(&jobs(line)).starts(), "1 0; 2 600; 3 662");
-        assert_eq!(TestSite::of_nodes(2, "").jobs(&jobs(line)).starts(), "1 0; 2 0; 3 62");
+        assert_eq!(
+            TestSite::of_nodes(1, "").jobs(&jobs(line)).starts(),
+            "1 0; 2 600; 3 662"
+        );
+        assert_eq!(
+            TestSite::of_nodes(2, "").jobs(&jobs(line)).starts(),
+            "1 0; 2 0; 3 62"
+        );
     }
     let of_another_user = TestSite::of_nodes(2, "").jobs(&jobs(" User=bo"));
     assert_eq!(of_another_user.starts(), "1 0; 2 0; 3 662");
@@ -32,8 +43,17 @@ fn a_dependency_moves_with_its_parent_whether_it_is_stated_or_inferred() {
 
 #[test]
 fn a_throttle_moves_with_the_schedule_and_is_no_delay() {
-    let later = |task: u32, time: u32| format!("2_{task} 1 1x1 1 Eligible=@{time} Start=@{time} End=@{}", time + 60);
-    let jobs = format!("1 0 1x4 10; 2_1 1 1x1 1 Start=@600 End=@660; {}; {}", later(2, 660), later(3, 720));
+    let later = |task: u32, time: u32| {
+        format!(
+            "2_{task} 1 1x1 1 Eligible=@{time} Start=@{time} End=@{}",
+            time + 60
+        )
+    };
+    let jobs = format!(
+        "1 0 1x4 10; 2_1 1 1x1 1 Start=@600 End=@660; {}; {}",
+        later(2, 660),
+        later(3, 720)
+    );
     let site = TestSite::of_nodes(2, "").jobs(&jobs);
     assert_eq!(site.starts(), "1 0; 2_1 1; 2_2 61; 2_3 121");
     let runs = site.load("", &["slurm"]).unwrap().run().unwrap();
@@ -42,20 +62,33 @@ fn a_throttle_moves_with_the_schedule_and_is_no_delay() {
 
 #[test]
 fn types_of_gpu_shards_and_licences_are_counted() {
-    let starts = |conf: &str, jobs: &str| TestSite::new(&format!("{conf}; PartitionName=p Nodes=ALL Default=YES")).jobs(jobs).starts();
+    let starts = |conf: &str, jobs: &str| {
+        TestSite::new(&format!("{conf}; PartitionName=p Nodes=ALL Default=YES"))
+            .jobs(jobs)
+            .starts()
+    };
     let (any, a100) = ("+gres/gpu=2", "+gres/gpu=1 +gres/gpu:a100=1");
     assert_eq!(
-        starts("NodeName=n1 Gres=gpu:a100:1,gpu:t4:3", &format!("A 0 1x1 10 {any}; B 1 1x1 10 {a100}; C 2 1x1 1 {any}")),
+        starts(
+            "NodeName=n1 Gres=gpu:a100:1,gpu:t4:3",
+            &format!("A 0 1x1 10 {any}; B 1 1x1 10 {a100}; C 2 1x1 1 {any}")
+        ),
         "A 0; B 600; C 30"
     );
     assert_eq!(
-        starts("NodeName=n1 Gres=gpu:2,shard:8", "A 0 1x1 10 +gres/shard=3; B 0 1x1 20 +gres/shard=3; C 1 1x1 20 +gres/shard=2; \
-             D 2 1x1 1 +gres/gpu=1"),
+        starts(
+            "NodeName=n1 Gres=gpu:2,shard:8",
+            "A 0 1x1 10 +gres/shard=3; B 0 1x1 20 +gres/shard=3; C 1 1x1 20 +gres/shard=2; \
+             D 2 1x1 1 +gres/gpu=1"
+        ),
         "A 0; B 0; C 600; D 1200"
     );
     assert_eq!(
-        starts("Licenses=solver:2; NodeName=n1", "A 0 1x1 10 +license/solver=2; B 1 1x1 1 +license/solver=1 Start=@600 End=@660; \
-             C 2 1x1 1"),
+        starts(
+            "Licenses=solver:2; NodeName=n1",
+            "A 0 1x1 10 +license/solver=2; B 1 1x1 1 +license/solver=1 Start=@600 End=@660; \
+             C 2 1x1 1"
+        ),
         "A 0; B 600; C 2"
     );
 }
@@ -77,7 +110,9 @@ fn the_record_overrules_the_files() {
 
 #[test]
 fn all_the_nodes_of_a_job_meet_the_same_choice_in_brackets() {
-    let site = TestSite::new("NodeName=n[1-2] Features=a; NodeName=n3 Features=b; PartitionName=p Nodes=ALL");
+    let site = TestSite::new(
+        "NodeName=n[1-2] Features=a; NodeName=n3 Features=b; PartitionName=p Nodes=ALL",
+    );
     let jobs = "A 0 1x4 10 Constraints=a; B 1 2x4 1 Constraints=[b|a]";
     assert_eq!(site.jobs(jobs).starts(), "A 0; B 600");
 }
@@ -92,11 +127,66 @@ fn a_job_past_its_partitions_time_neither_blocks_nor_reserves() {
 #[test]
 fn a_qos_can_scale_its_limits() {
     let starts = |qos: &str| {
-        let site = TestSite::of_nodes(2, "").with("qos.txt", &format!("Name|Priority|Flags|MaxTRESPU|LimitFactor|UsageFactor; normal|0|{qos}"));
+        let site = TestSite::of_nodes(2, "").with(
+            "qos.txt",
+            &format!("Name|Priority|Flags|MaxTRESPU|LimitFactor|UsageFactor; normal|0|{qos}"),
+        );
         let site = site.with("assoc.txt", "Account|User|ParentName|Share|GrpTRES|GrpTRESRunMins; root|||1||; lab||root|1|cpu=2|cpu=50");
         site.jobs("A 0 1x2 10; B 0 1x2 10; C 0 1x2 10").starts()
     };
     assert_eq!(starts("|||1"), "A 0; B 600; C 1200");
     assert_eq!(starts("Relative|cpu=50|3|1"), "A 0; B 0; C 600");
     assert_eq!(starts("||3|0"), "A 0; B 0; C 0");
+}
+
+#[test]
+fn a_task_follows_its_own_parent_and_a_singleton_follows_every_namesake() {
+    let task = |index: u32, time: u32| {
+        format!(
+            "2_{index} 1 1x1 1 Eligible=@{time} Start=@{time} End=@{} \
+         SubmitLine=sbatch~-a~1-2%2~-d~aftercorr:1~a.sh",
+            time + 60
+        )
+    };
+    let jobs = format!(
+        "1_1 0 1x1 1; 1_2 0 1x1 10; {}; {}",
+        task(1, 60),
+        task(2, 600)
+    );
+    assert_eq!(
+        TestSite::of_nodes(1, "").jobs(&jobs).starts(),
+        "1_1 0; 1_2 0; 2_1 60; 2_2 600"
+    );
+
+    let jobs = "1 0 1x4 10 Start=@60 End=@660; 2 0 1x4 1; \
+                3 1 1x1 1 Eligible=@660 Start=@660 End=@720 SubmitLine=sbatch~-d~singleton~a.sh";
+    assert_eq!(
+        TestSite::of_nodes(2, "").jobs(jobs).starts(),
+        "1 0; 2 0; 3 600"
+    );
+}
+
+#[test]
+fn a_further_partition_must_admit_the_job() {
+    let starts = |settings: &str| {
+        let conf = format!(
+            "NodeName=n[1-2]; PartitionName=p Nodes=n1; PartitionName=q Nodes=n2 {settings}"
+        );
+        TestSite::new(&conf)
+            .jobs("1 0 1x4 10; 2 1 1x4 10 SubmitLine=sbatch~-p~p,q~a.sh")
+            .starts()
+    };
+    assert_eq!(starts(""), "1 0; 2 1");
+    for closed in ["AllowAccounts=other", "MinNodes=2", "MaxTime=5"] {
+        assert_eq!(starts(closed), "1 0; 2 600", "{closed}");
+    }
+}
+
+#[test]
+fn a_node_that_the_files_lack_gets_the_devices_that_its_jobs_had() {
+    let site = TestSite::new("NodeName=n1; PartitionName=p Nodes=ALL").jobs(
+        "A 0 1x1 10 NodeList=g9 +gres/gpu=1 +gres/gpu:a100=1 Constraints=fast; \
+         B 600 1x1 10 NodeList=g9 +gres/shard=2",
+    );
+    assert_eq!(site.places(), "A 0 g9; B 600 g9");
 }

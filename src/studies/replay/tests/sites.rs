@@ -77,7 +77,8 @@ impl TestSite {
                 words[4..]
                     .iter()
                     .find_map(|word| word.strip_prefix(&format!("{header}=")))
-                    .unwrap_or(usual).replace('~', " ")
+                    .unwrap_or(usual)
+                    .replace('~', " ")
             };
             write!(
                 dump,
