@@ -4,8 +4,8 @@ use proptest::test_runner::{Config, RngSeed};
 
 use crate::core::error::Result;
 use crate::core::policy::Policy;
-use crate::edges::input::Source;
 use crate::edges::settings_file::Section;
+use crate::edges::table::Source;
 use crate::studies::replay::{PolicyReader, ReplaySettings, Setup, TraceFile};
 
 pub fn seeded(cases: u32) -> Config {

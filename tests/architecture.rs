@@ -153,7 +153,7 @@ fn each_kind_of_contact_with_the_world_stays_in_its_place() {
         (&["clap", "println!", "io::stderr"], &["fronts::cli"]),
         (
             &["process::Command", "process::{Command"],
-            &["edges::slurm"],
+            &["edges::slurm::live"],
         ),
         (
             &[

@@ -11,7 +11,7 @@ use crate::core::limits;
 use crate::core::model::{
     Aging, LinearScore, Link, Model, Provenance, Rule, RuleFile, Scorer, Steering, Trees,
 };
-use crate::edges::input::{MODEL_MAGIC as MAGIC, Source};
+use crate::edges::table::{MODEL_MAGIC as MAGIC, Source};
 
 /// The version that is written. Every earlier one can be read.
 pub const FORMAT_VERSION: u32 = 3;

@@ -7,12 +7,12 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use super::input::Source;
 use super::lock::lock_beside;
 use super::output::{Audience, Destination};
 use crate::core::error::{Error, Result};
 use crate::core::limits;
 use crate::core::saved::Saved;
+use crate::edges::table::Source;
 
 const FORMAT_VERSION: u32 = 1;
 /// How every version of the file begins.

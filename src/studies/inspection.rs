@@ -7,10 +7,10 @@ use crate::core::error::Result;
 use crate::core::features::Needs;
 use crate::core::model::{Fingerprint, Model};
 use crate::core::workload::AuTree;
-use crate::edges::input::{
-    Field, JobTable, LoadedTrace, ReadSummary, Table, TokenSource, Verdict, read_quotas,
-};
+use crate::edges::input::{JobTable, LoadedTrace, read_quotas};
 use crate::edges::model_file::{format_version, is_model_file};
+use crate::edges::records::TokenSource;
+use crate::edges::table::{Field, ReadSummary, Table, Verdict};
 
 pub enum Inspection {
     /// With the format version that its file states.

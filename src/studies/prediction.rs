@@ -4,7 +4,8 @@ use ndarray::{Array2, Axis};
 
 use crate::core::error::Result;
 use crate::core::model::{Contributions, Model, Rating};
-use crate::edges::input::{JobTable, Table};
+use crate::edges::input::JobTable;
+use crate::edges::table::Table;
 
 /// The name of the guard among the contributions.
 pub const GUARD: &str = "guard";

@@ -6,8 +6,8 @@ use super::replay::ReplaySettings;
 use super::train::TrainSettings;
 use super::tune::TuneSettings;
 use crate::core::error::{Error, Result};
-use crate::edges::input::{Source, TableSettings};
 use crate::edges::settings_file::Section;
+use crate::edges::table::{Source, TableSettings};
 
 /// Its paths hold from the working folder.
 pub struct Scenario {

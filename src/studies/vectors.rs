@@ -7,10 +7,9 @@ use rand_chacha::ChaCha8Rng;
 use crate::core::error::Result;
 use crate::core::features::Input;
 use crate::core::model::Model;
-use crate::edges::input::Field;
-use crate::edges::input::table::Grid;
-use crate::edges::input::{JobTable, Pair, Source, Table, TableSettings};
+use crate::edges::input::JobTable;
 use crate::edges::onnx::{Content, RawField};
+use crate::edges::table::{Field, Grid, Pair, Source, Table, TableSettings};
 
 const ROWS: usize = 500;
 const NAME: &str = "the test vectors";

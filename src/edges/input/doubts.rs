@@ -1,13 +1,13 @@
 //! What a reader should know of a trace before trusting a replay of it.
 
-use super::job_rows::ImportanceMap;
-use super::settings::Format;
 use super::units::{GRACE, UnitEvidence};
-use super::{Field, ReadSummary, Table};
 use crate::core::error::{listed, quoted, some_of};
 use crate::core::limits;
 use crate::core::workload::Trace;
 use crate::core::workload::time::DAY;
+use crate::edges::records::job_rows::ImportanceMap;
+use crate::edges::table::settings::Format;
+use crate::edges::table::{Field, ReadSummary, Table};
 
 pub fn warn(
     table: &Table,

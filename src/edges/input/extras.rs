@@ -1,9 +1,9 @@
 //! The user's own columns, which a model or a rule reads.
 
-use super::cell::is_missing;
-use super::{Field, Row, Table};
 use crate::core::error::{Error, Result, quoted};
 use crate::core::workload::ExtraColumn;
+use crate::edges::table::cell::is_missing;
+use crate::edges::table::{Field, Row, Table};
 
 pub struct ExtraReader {
     positions: Vec<usize>,
@@ -48,7 +48,7 @@ impl ExtraReader {
             columns: Vec::new(),
         };
         for (name, numeric) in wanted {
-            let header = super::field::folded(name);
+            let header = crate::edges::table::field::folded(name);
             // A model may know as `user` what this file calls `Owner`.
             let of_field = name.parse::<Field>().ok().filter(|field| field.is_name());
             let mapped = of_field

@@ -4,13 +4,15 @@ use std::collections::BTreeMap;
 
 use ndarray::Array2;
 
-use super::{ExtraReader, Field, ReadSummary, Row, Table, TokenSource, Verdict};
+use super::ExtraReader;
 use crate::core::error::{Error, Result, quoted};
 use crate::core::features::{Extra, Input, Needs, fill_gaps};
 use crate::core::limits;
 use crate::core::model::GivenLoad;
 use crate::core::workload::time::{Millis, SECOND, seconds, spoken};
 use crate::core::workload::{ExtraColumn, Texts};
+use crate::edges::records::TokenSource;
+use crate::edges::table::{Field, ReadSummary, Row, Table, Verdict};
 
 /// Labels are squared and summed, which must stay finite.
 const LARGEST_LABEL: f64 = 1e15;

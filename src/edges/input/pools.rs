@@ -1,10 +1,10 @@
 //! A trace's partitions as pools of their own.
 
-use super::field::folded;
-use super::{Field, Pair, ReadSummary, Table, swf};
 use crate::core::error::{Error, Result, quoted, some_of};
 use crate::core::limits;
 use crate::core::workload::{Catalog, Names, Request};
+use crate::edges::table::field::folded;
+use crate::edges::table::{Field, Pair, ReadSummary, Table, swf};
 
 const PEAK: &str = "peak";
 /// The fields that can name a pool, the likeliest first.

@@ -1,10 +1,10 @@
 //! The AU tree's file.
 
-use super::cell::is_missing;
-use super::{Field, ReadSummary, Source, Table, TableSettings, Verdict};
 use crate::core::error::{Error, Result, quoted};
 use crate::core::limits;
 use crate::core::workload::AuTree;
+use crate::edges::table::cell::is_missing;
+use crate::edges::table::{Field, ReadSummary, Source, Table, TableSettings, Verdict};
 
 pub fn read_quotas(source: &Source, settings: &TableSettings) -> Result<(AuTree, ReadSummary)> {
     let table = Table::open_with(

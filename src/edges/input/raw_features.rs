@@ -2,11 +2,11 @@
 
 use std::num::NonZeroU32;
 
-use super::field::{Field, folded};
 use crate::core::error::{Error, Result, quoted};
 use crate::core::features::{Direction, Encoding, Extra, Feature, Input, Origin, Schema};
 use crate::core::model::{Reading, VARIABLES};
 use crate::core::workload::time::SECOND;
+use crate::edges::table::field::{Field, folded};
 
 /// A name that formulas use has its unit from there, and a header has the unit that a table would
 /// have under it.

@@ -4,18 +4,19 @@ use jiff::tz::TimeZone;
 use rustc_hash::FxHashSet;
 use serde::Serialize;
 
-use super::field::{ARES_X_HEADERS, Needed, folded};
-use super::sacct::SACCT_FIELDS;
-use super::settings::{ClusterSettings, Format};
-use super::table::{Clock, Time};
 use super::trace_rows::TraceRows;
 use super::units::InferredUnit;
-use super::{Field, ReadSummary, Table, TokenSource, doubts, dump_start, pools, swf};
+use super::{doubts, dump_start, pools};
 use crate::core::error::{Error, Result};
 use crate::core::limits;
 use crate::core::workload::site::SitePlan;
 use crate::core::workload::time::{Millis, SECOND};
 use crate::core::workload::{AuTree, Catalog, RecordedJob, Request, Trace};
+use crate::edges::records::TokenSource;
+use crate::edges::slurm::sacct::SACCT_FIELDS;
+use crate::edges::table::field::{ARES_X_HEADERS, Needed, folded};
+use crate::edges::table::settings::{ClusterSettings, Format};
+use crate::edges::table::{Clock, Field, ReadSummary, Table, Time, swf};
 
 pub const TRACE_FIELDS: Needed = &[
     &[Field::Submit, Field::Eligible],

@@ -2,20 +2,20 @@
 
 use rustc_hash::FxHashSet;
 
-use super::accounting::Accounting;
-use super::job_rows::{JobReader, JobRow};
-use super::job_state::JobState;
-use super::sacct::Steps;
-use super::same_id::groups_of;
-use super::settings::{ClusterSettings, Format};
-use super::site_rows::SiteRows;
-use super::table::{Clock, Time};
+use super::ExtraReader;
 use super::units::UnitEvidence;
-use super::{ExtraReader, Field, ReadSummary, Row, Table, Verdict, swf};
 use crate::core::error::{Error, Result};
 use crate::core::limits;
 use crate::core::workload::site::SitePlan;
 use crate::core::workload::{AuTree, Catalog, Names, RecordedEnd, Request, Trace};
+use crate::edges::records::accounting::Accounting;
+use crate::edges::records::job_rows::{JobReader, JobRow};
+use crate::edges::records::job_state::JobState;
+use crate::edges::records::same_id::groups_of;
+use crate::edges::slurm::sacct::Steps;
+use crate::edges::slurm::sacct::site_rows::SiteRows;
+use crate::edges::table::settings::{ClusterSettings, Format};
+use crate::edges::table::{Clock, Field, ReadSummary, Row, Table, Time, Verdict, swf};
 
 pub struct TraceRows<'t> {
     table: &'t Table,

@@ -4,14 +4,14 @@
 //! within its time limit. Where the file shows that a column without a stated unit is in another
 //! one than seconds, that unit is taken. Any other contradiction is refused.
 
-use super::cell::number;
-use super::job_rows::JobRow;
-use super::job_times::ROUNDING;
-use super::settings::Format;
-use super::{Field, Row, Table};
 use crate::core::error::{Error, Result, quoted};
 use crate::core::workload::NO_LIMIT;
 use crate::core::workload::time::{DAY, HOUR, MINUTE, Millis, SECOND};
+use crate::edges::records::job_rows::JobRow;
+use crate::edges::records::job_times::ROUNDING;
+use crate::edges::table::cell::number;
+use crate::edges::table::settings::Format;
+use crate::edges::table::{Field, Row, Table};
 
 /// Each unit with its milliseconds and its name in a sentence.
 const UNITS: [(&str, f64, &str); 7] = [

@@ -12,7 +12,8 @@ use crate::core::limits;
 use crate::core::message::Message;
 use crate::core::model::{Model, Provenance, Scorer, Steering, Trees};
 use crate::core::workload::DEFAULT_SEED;
-use crate::edges::input::{Source, raw_schema};
+use crate::edges::input::raw_schema;
+use crate::edges::table::Source;
 
 /// A feature takes two of a model's columns.
 const MOST_FEATURES: usize = limits::MODEL_COLUMNS / 2;

@@ -5,7 +5,8 @@ use super::read_trees::Part;
 use crate::core::error::{Error, Result, quoted};
 use crate::core::model::{Model, Trees};
 use crate::core::stats::extent;
-use crate::edges::input::{Field, JobTable, Pair, Source, Table, TableSettings};
+use crate::edges::input::JobTable;
+use crate::edges::table::{Field, Pair, Source, Table, TableSettings};
 
 /// The headers under which a table may hold the source's scores, in the order in which they are
 /// looked for. After these comes the column of labels.

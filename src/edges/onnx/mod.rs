@@ -22,7 +22,7 @@ pub use self::import::{ImportSettings, Imported, import};
 pub use self::replay::ExportedFile;
 use crate::core::error::{Error, Result};
 use crate::core::limits;
-use crate::edges::input::Source;
+use crate::edges::table::Source;
 
 /// The domain of ONNX's operators for classical machine learning.
 const ML: &str = "ai.onnx.ml";

@@ -15,7 +15,7 @@ use crate::core::model::priority::{BAND, out_of_band};
 use crate::core::model::{GivenLoad, LinearScore, Model, Scorer};
 use crate::core::policy::orders::{QueueCopy, QueueScorer};
 use crate::core::policy::{OrderKind, Policy};
-use crate::edges::input::Source;
+use crate::edges::table::Source;
 
 /// How far an overdue job's priority may be from the guard's. A millisecond of waiting is more.
 const TOLERANCE: f64 = 1e-6;

@@ -10,7 +10,7 @@ use tempfile::TempPath;
 
 use super::protection;
 use crate::core::error::{Error, Result};
-use crate::edges::input::{Source, sha256_hex};
+use crate::edges::table::{Source, sha256_hex};
 
 /// The extensions of formats that other programs expect.
 pub(super) const KNOWN_FORMATS: [&str; 40] = [

@@ -5,7 +5,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use crate::core::error::{Error, Result};
-use crate::edges::input::{is_readable_by_all, sha256_hex};
+use crate::edges::table::{is_readable_by_all, sha256_hex};
 
 /// The extensions of the files that configure a cluster, a service or Ares itself.
 const CONFIGURATIONS: [&str; 6] = ["conf", "cfg", "xml", "toml", "lua", "service"];

@@ -7,8 +7,8 @@ use std::path::Path;
 use super::typed::Cells;
 use super::{Destination, Staged};
 use crate::core::error::{Error, Result};
-use crate::edges::input::cell::looks_like_formula;
-use crate::edges::input::table::frame_codec::FrameCodec;
+use crate::edges::table::cell::looks_like_formula;
+use crate::edges::table::frame_codec::FrameCodec;
 use crate::edges::value::{ColumnType, Value};
 
 #[derive(Clone, Copy)]

@@ -13,7 +13,7 @@ use self::lines::{Way, line_of};
 use self::loose::{Fields, words};
 use crate::core::error::{Error, Result, listed, quoted};
 use crate::core::message::Message;
-use crate::edges::input::Source;
+use crate::edges::table::Source;
 
 pub const FORMAT_VERSION: i64 = 1;
 

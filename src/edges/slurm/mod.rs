@@ -1,14 +1,10 @@
-//! A live Slurm cluster. This is the only code that starts processes.
+//! All that reads or talks to Slurm: its `slurm.conf`, the dumps of its database, the rows of `sacct`,
+//! and a live cluster. `live` is the only code that starts processes.
 
-pub mod array;
-mod command;
-pub mod dumps;
-pub mod job_dump;
-pub mod journal;
+pub mod conf;
+pub mod db;
+pub mod folder;
+pub mod hosts;
 pub mod live;
-pub mod live_rows;
-pub mod live_site;
-pub mod own_conf;
-mod update;
-
-pub use self::update::{Update, update};
+pub mod sacct;
+pub mod tres;

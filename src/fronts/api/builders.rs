@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use crate::core::learn::Learner;
 use crate::core::workload::TokenKind;
-use crate::edges::input::Pair;
+use crate::edges::table::Pair;
 use crate::studies::replay::{GuardSetting, Moment, ReplaySettings};
 use crate::studies::serve::ServeSettings;
 use crate::studies::train::TrainSettings;

@@ -15,7 +15,7 @@ pub use self::policy::{Admission, Policy};
 pub use self::service::{Decision, QueuedJob, Service, Submission};
 pub use self::simulation::Simulation;
 use crate::core::message::Message;
-use crate::edges::input::ReadSummary;
+use crate::edges::table::ReadSummary;
 
 /// The warnings of reading a file, and then the others.
 fn warnings<'m>(read: &ReadSummary, others: impl IntoIterator<Item = &'m Message>) -> Vec<Message> {

@@ -7,7 +7,7 @@ use super::learning::Model;
 use crate::core::error::Result;
 use crate::core::keyword::Keyword;
 use crate::core::policy;
-use crate::edges::input::Pair;
+use crate::edges::table::Pair;
 use crate::studies::replay::{Estimates, GuardSetting, PolicyReader, PolicySpec};
 
 /// How a round walks the ranking and starts jobs.

@@ -18,7 +18,7 @@ use crate::core::model::Model;
 use crate::core::workload::time::{SECOND, Span};
 use crate::edges::output::Destination;
 use crate::edges::output::protection::{append_privately, refuse_same};
-use crate::edges::slurm::journal::Lever;
+use crate::edges::slurm::live::journal::Lever;
 use crate::fronts::report::{Document, pages, prometheus};
 use crate::studies::advise::{AdviseSettings, Adviser, Cycle, Proposal};
 

@@ -5,7 +5,8 @@ use std::path::PathBuf;
 use super::context::{Context, ReportOptions};
 use super::options::TableOptions;
 use crate::core::error::Result;
-use crate::edges::input::{JobTable, Table};
+use crate::edges::input::JobTable;
+use crate::edges::table::Table;
 use crate::fronts::report::{json, pages};
 use crate::studies::labels::review::Review;
 

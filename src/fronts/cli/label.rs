@@ -6,7 +6,7 @@ use super::console;
 use super::context::Context;
 use super::options::ReplayOptions;
 use crate::core::error::Result;
-use crate::edges::input::Pair;
+use crate::edges::table::Pair;
 use crate::fronts::report::{pages, tables};
 use crate::studies::labels::LabelRules;
 use crate::studies::labels::labelling::{LabelSettings, LabelledJobs};

@@ -9,11 +9,11 @@ use crate::core::keyword::Keyword;
 use crate::core::learn::Learner;
 use crate::core::workload::TokenKind;
 use crate::core::workload::time::Span;
-use crate::edges::input::cell::date::DateOrder;
-use crate::edges::input::cell::number::Decimal;
-use crate::edges::input::settings::Format;
-use crate::edges::input::{ClusterSettings, Pair, TableSettings};
-use crate::edges::slurm::array::ArraySettings;
+use crate::edges::slurm::live::array::ArraySettings;
+use crate::edges::table::cell::date::DateOrder;
+use crate::edges::table::cell::number::Decimal;
+use crate::edges::table::settings::Format;
+use crate::edges::table::{ClusterSettings, Pair, TableSettings};
 use crate::studies::replay::sampling::{SampleSettings, SampleSize};
 use crate::studies::replay::{
     Estimates, GuardSetting, Moment, PolicySettings, ReplaySettings, WindowSettings,

@@ -7,7 +7,7 @@ use serde_json::json;
 use super::context::Context;
 use super::options::TableOptions;
 use crate::core::error::Result;
-use crate::edges::input::Table;
+use crate::edges::table::Table;
 use crate::fronts::report::{Document, tables};
 use crate::studies::prediction::Prediction;
 

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use super::context::{Context, ReportOptions};
 use super::options::TableOptions;
 use crate::core::error::Result;
-use crate::edges::input::Table;
+use crate::edges::table::Table;
 use crate::fronts::report::{json, pages};
 use crate::studies::tasks::SplitSettings;
 use crate::studies::tasks::split::Keys;

@@ -6,8 +6,8 @@ use super::context::{Context, ReportOptions};
 use super::options::{TableOptions, keyword};
 
 use crate::core::error::Result;
-use crate::edges::input::Table;
-use crate::edges::site::read_queues;
+use crate::edges::hadoop::read_queues;
+use crate::edges::table::Table;
 use crate::fronts::report::{json, pages};
 use crate::studies::tasks::{TaskPolicy, TaskSet, TaskSettings};
 

@@ -13,7 +13,8 @@ use crate::core::limits;
 use crate::core::model::{Link, Model, Provenance, Scorer, Steering, Trees};
 use crate::core::stats::last_passing;
 use crate::core::workload::DEFAULT_SEED;
-use crate::edges::input::{Source, raw_schema};
+use crate::edges::input::raw_schema;
+use crate::edges::table::Source;
 
 /// A split on categories copies the branches below it. This many nodes may come of that.
 const MOST_COPIES: usize = 8_000_000;

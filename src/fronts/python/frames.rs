@@ -11,10 +11,9 @@ use pyo3::pybacked::PyBackedBytes;
 use super::work::exception;
 use crate::core::error::{Error, Result};
 use crate::core::limits;
-use crate::edges::input::Source;
-use crate::edges::input::table::Grid;
-use crate::edges::input::table::frame_codec::{FrameCodec, LENT_CODEC};
 use crate::edges::output::Frame;
+use crate::edges::table::frame_codec::{FrameCodec, LENT_CODEC};
+use crate::edges::table::{Grid, Source};
 use crate::edges::value::{ColumnType, Scalar, Series, Value};
 use crate::studies::replay::{ReplaySettings, TraceFile};
 

@@ -15,10 +15,11 @@ use crate::core::error::Error;
 use crate::core::model;
 use crate::studies::prediction::Prediction;
 
-use crate::edges::input::{JobTable, Source, Table, Verdict};
+use crate::edges::input::JobTable;
 use crate::edges::model_file::check_model_name;
 use crate::edges::onnx::{self, ImportSettings};
 use crate::edges::output::{Destination, Staged};
+use crate::edges::table::{Source, Table, Verdict};
 use crate::fronts::report::{pages, tables, terminal};
 use crate::studies::vectors::Vectors;
 

@@ -15,7 +15,8 @@ use crate::core::policy::Admission;
 use crate::core::policy::orders::{QueueCopy, QueueScorer};
 use crate::core::workload::time::minutes;
 use crate::core::workload::{Catalog, ExtraColumn, Request, Texts};
-use crate::edges::input::{Pair, raw_schema};
+use crate::edges::input::raw_schema;
+use crate::edges::table::Pair;
 use crate::studies::replay::{PolicyReader, PolicySpec};
 
 type Name = for<'c> fn(&'c Catalog, &Request) -> &'c str;

@@ -7,11 +7,10 @@ use crate::core::features::{Extra, Input, Origin};
 use crate::core::model::{Load, Model};
 use crate::core::workload::Texts;
 use crate::core::workload::time::minutes;
-use crate::edges::input::Field;
 use crate::edges::input::JobTable;
-use crate::edges::input::field::folded;
-use crate::edges::input::{Table, Verdict};
 use crate::edges::output::{Rows, Target};
+use crate::edges::table::field::folded;
+use crate::edges::table::{Field, Table, Verdict};
 use crate::edges::value::ColumnType;
 use crate::studies::comparison::RoundQueue;
 

@@ -7,9 +7,9 @@ use crate::core::features::Extra;
 use crate::core::message::Message;
 use crate::core::workload::ExtraColumn;
 use crate::core::workload::time::Millis;
-use crate::edges::input::{ExtraReader, Field, Pair, Table, TableSettings, Verdict};
-use crate::edges::slurm::live::LiveJob;
-use crate::edges::slurm::live_rows;
+use crate::edges::input::ExtraReader;
+use crate::edges::slurm::live::{LiveJob, live_rows};
+use crate::edges::table::{Field, Pair, Table, TableSettings, Verdict};
 
 /// The jobs that the `filters` keep, with a row of the `extras` for each. A filter on an outcome is
 /// for past jobs alone, and refused unless it `has_past`.

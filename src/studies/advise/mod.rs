@@ -25,10 +25,11 @@ use crate::core::model::Model;
 use crate::core::policy::PeakBacklog;
 use crate::core::policy::orders::SiteTerm;
 use crate::core::workload::time::{MINUTE, Millis, Span};
-use crate::edges::input::{ClusterSettings, ImportanceMap, ReadSummary, TableSettings};
-use crate::edges::site::SlurmConf;
-use crate::edges::slurm::journal::{Journal, Lever};
+use crate::edges::records::ImportanceMap;
+use crate::edges::slurm::conf::SlurmConf;
+use crate::edges::slurm::live::journal::{Journal, Lever};
 use crate::edges::slurm::live::{self, LiveJob};
+use crate::edges::table::{ClusterSettings, ReadSummary, TableSettings};
 
 #[derive(Debug, Clone)]
 pub struct AdviseSettings {

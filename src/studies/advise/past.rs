@@ -10,10 +10,9 @@ use crate::core::model::Model;
 use crate::core::policy::PeakBacklog;
 use crate::core::workload::time::Millis;
 use crate::core::workload::{Catalog, Trace};
-use crate::edges::input::{
-    ClusterSettings, ReadSummary, Source, TRACE_FIELDS, Table, TableSettings, read_quotas,
-};
+use crate::edges::input::{TRACE_FIELDS, read_quotas};
 use crate::edges::slurm::live;
+use crate::edges::table::{ClusterSettings, ReadSummary, Source, Table, TableSettings};
 use crate::studies::replay::load_trace;
 
 /// The finished jobs that the model can use, on a cluster of the right size.

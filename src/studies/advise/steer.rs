@@ -10,8 +10,8 @@ use super::advice::Advice;
 
 use crate::core::limits::SLURM_FACTOR;
 
-use crate::edges::slurm::journal::{Entry, Journal, Lever};
 use crate::edges::slurm::live::LiveJob;
+use crate::edges::slurm::live::journal::{Entry, Journal, Lever};
 
 /// One pending job, with what would become of it.
 #[derive(Debug, Clone, Serialize)]

@@ -8,9 +8,9 @@ use serde::Serialize;
 
 use super::steer::Proposal;
 use crate::core::error::Result;
-use crate::edges::slurm::journal::{Entry, Journal, Lever};
-use crate::edges::slurm::live::LiveJob;
-use crate::edges::slurm::{self, Update};
+use crate::edges::slurm::live;
+use crate::edges::slurm::live::journal::{Entry, Journal, Lever};
+use crate::edges::slurm::live::{LiveJob, Update};
 
 /// After so many updates that were all denied, the caller is taken to have no rights at all.
 const MOST_DENIALS: usize = 50;
@@ -41,7 +41,7 @@ pub struct Tally {
 impl Tally {
     /// Sends one update, and says whether Slurm did not refuse it.
     fn send(&mut self, entry: &Entry, value: i64) -> Result<bool> {
-        match slurm::update(&entry.job, entry.lever, value)? {
+        match live::update(&entry.job, entry.lever, value)? {
             Update::Done => self.sent += 1,
             Update::TooLate => self.ended += 1,
             Update::Refused {

@@ -10,7 +10,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::core::limits;
 use crate::core::workload::{Names, name_pattern};
-use crate::edges::input::hosts::{HostList, natural_key};
+use crate::edges::slurm::hosts::{HostList, natural_key};
 
 /// What a column of a dump or a key of `slurm.conf` holds.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

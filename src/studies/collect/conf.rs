@@ -2,7 +2,7 @@
 //! password can.
 
 use super::aliases::{Aliases, Content};
-use crate::edges::site::{Parsed, Setting};
+use crate::edges::slurm::conf::{Parsed, Setting};
 
 /// The beginnings of the keys that say who may use a partition.
 const PEOPLE: [&str; 2] = ["allow", "deny"];

@@ -16,11 +16,11 @@ use self::target::SiteFolder;
 use crate::core::error::{Error, Result};
 use crate::core::limits;
 use crate::core::workload::time::{Millis, SECOND, Span};
-use crate::edges::input::Source;
 use crate::edges::output::Staged;
-use crate::edges::site::folder;
-use crate::edges::slurm::job_dump::JobDump;
-use crate::edges::slurm::{dumps, own_conf};
+use crate::edges::slurm::folder;
+use crate::edges::slurm::live::job_dump::JobDump;
+use crate::edges::slurm::live::{dumps, own_conf};
+use crate::edges::table::Source;
 
 /// Stands between the cells of a job until they are written out. No argument of a command can
 /// contain it.

@@ -4,10 +4,11 @@ use std::path::Path;
 
 use super::conf;
 use crate::core::error::{Error, Result};
-use crate::edges::input::Source;
 use crate::edges::output::protection::has_content;
 use crate::edges::output::{Audience, Destination};
-use crate::edges::site::{Parsed, folder};
+use crate::edges::slurm::conf::Parsed;
+use crate::edges::slurm::folder;
+use crate::edges::table::Source;
 
 /// A folder that holds none of a site's files, or a site that was collected earlier.
 pub struct SiteFolder<'p>(pub &'p Path);

@@ -20,7 +20,8 @@ use crate::core::policy::{OrderKind, Policy};
 use crate::core::stats::{ascending, kendall, ranks, spearman};
 use crate::core::workload::time::Millis;
 use crate::core::workload::{Level, Texts};
-use crate::edges::input::{JobTable, Table};
+use crate::edges::input::JobTable;
+use crate::edges::table::Table;
 
 const DISAGREEMENTS_LISTED: usize = 10;
 const PAIRS_LISTED: usize = 200;

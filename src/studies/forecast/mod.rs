@@ -23,7 +23,7 @@ use crate::core::message::Message;
 use crate::core::workload::Trace;
 use crate::core::workload::site::Sidelined;
 use crate::core::workload::time::Millis;
-use crate::edges::input::{ReadSummary, Source};
+use crate::edges::table::{ReadSummary, Source};
 
 /// The id of a job that is not submitted.
 const NEW: &str = "new";

@@ -8,10 +8,11 @@ use crate::core::policy::Policy;
 use crate::core::workload::DEFAULT_SEED;
 use crate::core::workload::site::{Site, SitePlan};
 use crate::core::workload::time::{HOUR, Millis, Span, spoken};
-use crate::edges::input::{Field, LoadedTrace, Source, TRACE_FIELDS, Table};
-use crate::edges::site::folder;
-use crate::edges::slurm::live::LiveJob;
-use crate::edges::slurm::live_site::{self, LiveSite};
+use crate::edges::input::{LoadedTrace, TRACE_FIELDS};
+use crate::edges::slurm::folder;
+use crate::edges::slurm::live::live_site::LiveSite;
+use crate::edges::slurm::live::{LiveJob, live_site};
+use crate::edges::table::{Field, Source, Table};
 use crate::studies::replay::{Moment, ReplaySettings, SideFiles, TraceFile, load_trace};
 
 pub struct Reading {

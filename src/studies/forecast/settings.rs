@@ -9,8 +9,8 @@ use crate::core::error::{Error, Result, quoted};
 use crate::core::limits;
 use crate::core::workload::site::Tres;
 use crate::core::workload::time::{DAY, MINUTE, Span, round_from, round_millis};
-use crate::edges::input::cell::duration;
-use crate::edges::input::tres::amount;
+use crate::edges::slurm::tres::amount;
+use crate::edges::table::cell::duration;
 use crate::studies::replay::{Moment, ReplaySettings};
 
 const DEFAULT_SINCE: Span = Span(14 * DAY);

@@ -9,7 +9,8 @@ use super::LabelRules;
 use crate::core::error::{Error, Result};
 use crate::core::features::{Input, Needs};
 use crate::core::workload::Texts;
-use crate::edges::input::{Field, JobTable, Pair, ReadSummary, Source, Table};
+use crate::edges::input::JobTable;
+use crate::edges::table::{Field, Pair, ReadSummary, Source, Table};
 use crate::studies::replay::snapshot::{round_at, sample_to_label};
 use crate::studies::replay::{Moment, PolicyReader, Replays, TraceFile};
 

@@ -7,7 +7,8 @@ use super::groups::{GroupRule, group_rules};
 use crate::core::error::{Error, Result};
 use crate::core::features::{Input, Needs, RangeCount, Schema};
 use crate::core::model::Model;
-use crate::edges::input::{JobTable, ReadSummary};
+use crate::edges::input::JobTable;
+use crate::edges::table::ReadSummary;
 
 pub struct Review {
     pub schema: Schema,

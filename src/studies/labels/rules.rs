@@ -4,8 +4,7 @@ use serde::Deserialize;
 
 use crate::core::error::{Error, Result, quoted};
 use crate::core::features::{Input, level_group};
-use crate::edges::input::Pair;
-use crate::edges::input::Source;
+use crate::edges::table::{Pair, Source};
 
 #[derive(Debug, Clone, Deserialize)]
 #[serde(deny_unknown_fields)]

@@ -8,7 +8,7 @@ use crate::core::error::{Error, Result, quoted};
 use crate::core::keyword::serde_as_text;
 use crate::core::workload::Trace;
 use crate::core::workload::time::{Millis, SECOND, Span, round_millis};
-use crate::edges::input::cell::{Reading, date};
+use crate::edges::table::cell::{Reading, date};
 
 /// A time in a trace: an offset from its first submission, a share of its span, or a timestamp.
 ///

@@ -8,7 +8,7 @@ use crate::core::error::some_of;
 use crate::core::policy::queue_tree::QueueTree;
 use crate::core::policy::slurm_site::Shares;
 use crate::core::workload::{Request, Workload};
-use crate::edges::input::ReadSummary;
+use crate::edges::table::ReadSummary;
 
 pub type Names = BTreeSet<String>;
 

@@ -5,8 +5,8 @@ use std::ops::RangeInclusive;
 use crate::core::error::{Error, Result, quoted};
 use crate::core::keyword::Keyword;
 use crate::core::workload::time::Span;
-use crate::edges::input::Pair;
-use crate::edges::input::cell::boolean;
+use crate::edges::table::Pair;
+use crate::edges::table::cell::boolean;
 
 /// Hands out parameters by name. The names asked for are the valid ones, so there is no second list
 /// of them.

@@ -17,8 +17,8 @@ use crate::core::policy::orders::{CapacitySettings, QueueScorer, SiteTerm};
 use crate::core::policy::slurm_site::SlurmSite;
 use crate::core::policy::{Admission, Limits, OrderKind, Policy};
 use crate::core::workload::time::{MINUTE, Span};
-use crate::edges::input::{Pair, Source};
 use crate::edges::onnx::ExportedFile;
+use crate::edges::table::{Pair, Source};
 
 const ORDERS: [&str; 14] = [
     "quota",

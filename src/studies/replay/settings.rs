@@ -12,8 +12,8 @@ use crate::core::error::Result;
 use crate::core::keyword::{keywords, serde_as_text};
 use crate::core::model::Guard;
 use crate::core::workload::time::Span;
-use crate::edges::input::{ClusterSettings, Pair, TableSettings};
 use crate::edges::settings_file::Section;
+use crate::edges::table::{ClusterSettings, Pair, TableSettings};
 use crate::studies::verdict::Repeats;
 
 /// Every setting of a replay but its policies.

@@ -17,11 +17,10 @@ use crate::core::replay::{Opening, Replay};
 use crate::core::workload::site::SitePlan;
 use crate::core::workload::time::{DAY, Millis};
 use crate::core::workload::{Catalog, Request, TokenKind, Trace, Window, Workload};
-use crate::edges::input::settings::Format;
-use crate::edges::input::table::UNCUT_ADVICE;
-use crate::edges::input::{
-    CapacityOrigin, ClusterSettings, Field, LoadedTrace, ReadSummary, Source, TRACE_FIELDS, Table,
-    TableSettings, read_quotas, read_trace,
+use crate::edges::input::{CapacityOrigin, LoadedTrace, TRACE_FIELDS, read_quotas, read_trace};
+use crate::edges::table::settings::Format;
+use crate::edges::table::{
+    ClusterSettings, Field, ReadSummary, Source, Table, TableSettings, UNCUT_ADVICE,
 };
 use crate::edges::value::ColumnType;
 

@@ -13,11 +13,12 @@ use crate::core::policy::slurm_site::SlurmSite;
 use crate::core::policy::{Limits, OrderKind, Policy};
 use crate::core::workload::site::{SiteConfig, SitePlan};
 use crate::core::workload::{Trace, Window, Workload};
-use crate::edges::input::{CapacityOrigin, Pair, ReadSummary, Source, Table, TableSettings};
-use crate::edges::site::slurm_limits::{read_associations, read_qos_rules};
-use crate::edges::site::{
-    Dump, SlurmConf, read_events, read_qos, read_queues, read_reservations, read_shares,
-};
+use crate::edges::hadoop::read_queues;
+use crate::edges::input::CapacityOrigin;
+use crate::edges::slurm::conf::SlurmConf;
+use crate::edges::slurm::db::limits::{read_associations, read_qos_rules};
+use crate::edges::slurm::db::{Dump, read_events, read_qos, read_reservations, read_shares};
+use crate::edges::table::{Pair, ReadSummary, Source, Table, TableSettings};
 
 #[derive(Clone)]
 pub struct SideFiles {

@@ -6,10 +6,10 @@ use super::settings::ReplaySettings;
 use crate::core::error::{Error, Result};
 use crate::core::workload::DEFAULT_SEED;
 use crate::core::workload::time::{Millis, SECOND};
-use crate::edges::input::settings::Format;
-use crate::edges::input::table::open_folder;
-use crate::edges::input::{Source, TRACE_FIELDS, Table};
-use crate::edges::site::folder;
+use crate::edges::input::TRACE_FIELDS;
+use crate::edges::slurm::folder;
+use crate::edges::table::settings::Format;
+use crate::edges::table::{Source, Table, open_folder};
 
 /// The jobs' file, and the settings with a site's own files filled in.
 #[derive(Clone)]

@@ -1,8 +1,8 @@
 //! The trace's own words for its capacity and its owners.
 
 use crate::core::workload::TokenKind;
-use crate::edges::input::field::folded;
-use crate::edges::input::{Field, Table};
+use crate::edges::table::field::folded;
+use crate::edges::table::{Field, Table};
 
 /// Each takes an `s` in the plural.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

@@ -8,7 +8,7 @@ use crate::core::features::Extra;
 use crate::core::limits;
 use crate::core::workload::time::{Millis, SECOND, round_millis};
 use crate::core::workload::{Level, NO_LIMIT, Request};
-use crate::edges::input::field::{Field, folded};
+use crate::edges::table::field::{Field, folded};
 
 const KEYS: [&str; 17] = [
     "time_s",

@@ -11,7 +11,8 @@ use crate::core::message::Message;
 use crate::core::policy::{Admission, Lack, Policy, Rules};
 use crate::core::workload::time::Span;
 use crate::core::workload::{Catalog, DEFAULT_SEED, ExtraColumn};
-use crate::edges::input::{Source, TableSettings, read_quotas, sha256_hex};
+use crate::edges::input::read_quotas;
+use crate::edges::table::{Source, TableSettings, sha256_hex};
 use crate::studies::replay::{PolicyReader, PolicySpec, ReplaySettings};
 
 /// The cluster that a [`Service`](crate::Service) advises on.

@@ -16,7 +16,7 @@ pub use settings::{SplitSettings, TaskRuns, TaskSettings};
 pub use workload::TaskSet;
 
 use crate::core::error::Result;
-use crate::edges::input::{Field, Row};
+use crate::edges::table::{Field, Row};
 
 /// Sums of a hundred million of these are still far from overflow.
 pub const MOST_WORK: f64 = 1e15;

@@ -8,7 +8,7 @@ use serde::Serialize;
 use super::read_work;
 use crate::core::error::{Error, Result};
 use crate::core::stats::ratio;
-use crate::edges::input::{Field, ReadSummary, Table, Verdict};
+use crate::edges::table::{Field, ReadSummary, Table, Verdict};
 
 fn fnv1a_32(key: &str) -> u32 {
     key.bytes().fold(0x811c_9dc5, |hash, byte| {

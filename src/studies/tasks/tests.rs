@@ -1,8 +1,8 @@
 use proptest::prelude::*;
 
 use super::{TaskCluster, TaskPolicy, TaskRun, TaskSet};
-use crate::edges::input::{Source, Table, TableSettings};
-use crate::edges::site::read_queues;
+use crate::edges::hadoop::read_queues;
+use crate::edges::table::{Source, Table, TableSettings};
 use crate::testing::seeded;
 
 fn read(text: &str) -> crate::Result<TaskSet> {

@@ -5,7 +5,7 @@ use std::ops::Range;
 use super::{MOST_WORK, read_work};
 use crate::core::error::{Error, Result, quoted};
 use crate::core::workload::Names;
-use crate::edges::input::{Field, ReadSummary, Row, Table, Verdict};
+use crate::edges::table::{Field, ReadSummary, Row, Table, Verdict};
 
 #[derive(Debug, Clone)]
 pub struct Task {

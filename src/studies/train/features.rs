@@ -106,7 +106,7 @@ fn position(features: &[Feature], name: &str) -> Result<usize> {
             .iter()
             .position(|feature| feature.name.eq_ignore_ascii_case(name.trim()))
     };
-    let by_header = || named(name.parse::<crate::edges::input::Field>().ok()?.name());
+    let by_header = || named(name.parse::<crate::edges::table::Field>().ok()?.name());
     named(name).or_else(by_header).ok_or_else(|| {
         Error::unknown(
             "feature",

@@ -3,7 +3,9 @@
 use crate::core::error::{Error, Result, quoted};
 use crate::core::features::{Input, Needs};
 use crate::core::stats::spearman;
-use crate::edges::input::{Field, JobTable, Table, TokenSource};
+use crate::edges::input::JobTable;
+use crate::edges::records::TokenSource;
+use crate::edges::table::{Field, Table};
 use crate::studies::labels::audit::FEWEST_LABELS;
 
 /// Beyond this rank correlation, a column of the user's own is hardly anything but the label.

@@ -27,7 +27,8 @@ use crate::core::model::{
     Fingerprint, Model, Provenance, SYNTHETIC_PREFIX, Scorer, Steering, Trees,
 };
 use crate::core::workload::DEFAULT_SEED;
-use crate::edges::input::{Field, JobTable, Source, Table};
+use crate::edges::input::JobTable;
+use crate::edges::table::{Field, Source, Table};
 
 /// By default leaves grow until the model stays near this many nodes, of 16 bytes each.
 const DEFAULT_MOST_NODES: usize = 32_000_000;

@@ -6,8 +6,8 @@ use super::features::FeatureSettings;
 use crate::core::error::Result;
 use crate::core::features::{Extra, Input, Needs, Schema};
 use crate::core::learn::{EnsembleParams, Learner, ValidEnsembleParams};
-use crate::edges::input::TableSettings;
 use crate::edges::settings_file::Section;
+use crate::edges::table::TableSettings;
 
 /// How to learn a priority from labelled jobs.
 ///

@@ -7,8 +7,8 @@ use rand_chacha::ChaCha8Rng;
 use super::{TrainSettings, read_labelled, train};
 use crate::core::features::{Input, Schema};
 use crate::core::model::{Model, Rule, Scorer};
-use crate::edges::input::Source;
 use crate::edges::model_file::{sealed, unsealed};
+use crate::edges::table::Source;
 use crate::studies::labels::effects::probes;
 use crate::testing::{section, seeded};
 

@@ -42,7 +42,7 @@ use crate::core::replay::{Opening, Replay};
 use crate::core::workload::time::{Span, round_millis};
 
 use crate::core::workload::{Window, Workload};
-use crate::edges::input::Source;
+use crate::edges::table::Source;
 
 use crate::studies::replay::Replays;
 

@@ -8,7 +8,7 @@ use crate::core::replay::timeline::Totals;
 use crate::core::stats::{mean, percentile};
 use crate::core::workload::time::{minutes, seconds};
 use crate::core::workload::{Request, Workload};
-use crate::edges::input::Pair;
+use crate::edges::table::Pair;
 use crate::studies::verdict::LEAST_SHARE;
 
 /// The short name of each figure, and its key in a verdict. Either names it in a setting.

@@ -9,8 +9,8 @@ use crate::core::message::Message;
 use crate::core::model::Model;
 use crate::core::policy::Policy;
 use crate::core::workload::DEFAULT_SEED;
-use crate::edges::input::Source;
 use crate::edges::model_file::read_rule;
+use crate::edges::table::Source;
 use crate::studies::replay::{
     Estimates, GuardSetting, PolicyReader, ReplaySettings, Replays, TraceFile,
 };

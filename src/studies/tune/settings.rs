@@ -9,8 +9,8 @@ use crate::core::error::{Error, Result};
 use crate::core::keyword::keywords;
 use crate::core::limits::SLURM_FACTOR;
 use crate::core::workload::time::Span;
-use crate::edges::input::Pair;
 use crate::edges::settings_file::Section;
+use crate::edges::table::Pair;
 use crate::studies::replay::{Moment, ReplaySettings};
 
 /// How to learn a priority from replays alone.

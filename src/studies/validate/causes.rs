@@ -8,8 +8,10 @@ use crate::core::replay::metrics::Metrics;
 use crate::core::stats::ratio;
 use crate::core::workload::NO_LIMIT;
 use crate::core::workload::site::{Preemption, Site};
-use crate::edges::input::{CapacityOrigin, FITS_NO_NODES, NEVER_STARTED, NOT_ENDED};
-use crate::edges::site::folder;
+use crate::edges::input::CapacityOrigin;
+use crate::edges::records::{NEVER_STARTED, NOT_ENDED};
+use crate::edges::slurm::folder;
+use crate::edges::slurm::sacct::FITS_NO_NODES;
 use crate::studies::replay::fidelity::{Agreement, Closeness};
 
 type Cause = Option<Message>;

@@ -12,7 +12,7 @@ use super::replay::{PolicyReader, Replays, Run, SideFiles, TraceFile};
 use crate::core::error::{Error, Result};
 use crate::core::message::Message;
 use crate::core::workload::time::{DAY, HOUR, MINUTE, Millis, WEEK, seconds};
-use crate::edges::input::Source;
+use crate::edges::table::Source;
 
 #[derive(Debug, Clone, Serialize)]
 pub struct OfPartition {

@@ -6,9 +6,9 @@ use super::jobs::JobChange;
 use super::nodes::{Amount, NodeChange};
 use crate::core::error::{Error, Result, quoted};
 use crate::core::message::Message;
-use crate::edges::input::Source;
-use crate::edges::site::slurm_db_edit::{Subject, edited};
-use crate::edges::site::{Parsed, Setting, changeable_keys};
+use crate::edges::slurm::conf::{Parsed, Setting, changeable_keys};
+use crate::edges::slurm::db::edit::{Subject, edited};
+use crate::edges::table::Source;
 use crate::studies::replay::TraceFile;
 
 /// The changes that are no settings of Slurm, and the keys that open a line of settings.

@@ -13,7 +13,7 @@ use crate::core::stats::percentile;
 use crate::core::workload::Workload;
 use crate::core::workload::site::{Cap, Ceiling, Site};
 use crate::core::workload::time::{MINUTE, Millis, minutes};
-use crate::edges::site::slurm_limits::spelled;
+use crate::edges::slurm::db::limits::spelled;
 
 /// A cause of less of all waiting than this gets no remedy.
 const NOTABLE: f64 = 0.03;

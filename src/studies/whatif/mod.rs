@@ -19,7 +19,7 @@ use super::verdict::figures::MEAN_DELAY;
 use super::verdict::{Change, Judgement};
 use crate::core::error::{Error, Result, quoted};
 use crate::core::replay::breakdown::Kind;
-use crate::edges::input::Source;
+use crate::edges::table::Source;
 
 /// A site that has been read.
 pub struct WhatIf {

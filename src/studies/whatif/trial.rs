@@ -11,7 +11,7 @@ use crate::core::error::{Error, Result, listed, quoted};
 
 use crate::core::workload::site::{Amendment, SiteConfig};
 use crate::core::workload::stable_hash;
-use crate::edges::input::{Source, sha256_hex};
+use crate::edges::table::{Source, sha256_hex};
 use crate::studies::replay::{Examiner, PolicyReader, Replays, Run, TraceFile};
 use crate::studies::verdict::{Evidence, Method, Objection, Repeats};
 

@@ -6,9 +6,10 @@ use std::io::Write;
 
 use proptest::prelude::*;
 
-use super::{Field, Source, Table, TableSettings, Verdict, read_quotas};
+use super::read_quotas;
 use crate::core::workload::NO_LIMIT;
 use crate::edges::output::{Destination, TableWriter};
+use crate::edges::table::{Field, Source, Table, TableSettings, Verdict};
 use crate::edges::value::{ColumnType, Scalar, Value};
 use crate::testing::{seeded, setup};
 

@@ -1,7 +1,7 @@
 //! One cycle of advice.
 
 use crate::core::workload::time::spoken_minutes;
-use crate::edges::slurm::journal::Lever;
+use crate::edges::slurm::live::journal::Lever;
 use crate::fronts::report::numbers::{count, figure};
 use crate::fronts::report::{Document, Table};
 use crate::studies::advise::{Cycle, Proposal, Tally, Undo, Waits};

@@ -11,9 +11,10 @@ use crate::core::replay::metrics::Spread;
 use crate::core::stats::{extent, mean};
 use crate::core::workload::time::{minutes, round_millis, spoken, spoken_minutes};
 use crate::core::workload::{AuTree, Request};
-use crate::edges::input::JobTable;
-use crate::edges::input::settings::Format;
-use crate::edges::input::{self, Field, LoadedTrace, ReadSummary};
+use crate::edges::input::{JobTable, LoadedTrace};
+use crate::edges::table;
+use crate::edges::table::settings::Format;
+use crate::edges::table::{Field, ReadSummary};
 use crate::fronts::report::numbers::{count, figure, percent};
 use crate::fronts::report::{Document, Table};
 
@@ -38,7 +39,7 @@ impl Facts {
     }
 
     /// The kind of table, and the column of each field that `is_used`.
-    fn of_table(table: &input::Table, kind: &str, is_used: impl Fn(Field) -> bool) -> Self {
+    fn of_table(table: &table::Table, kind: &str, is_used: impl Fn(Field) -> bool) -> Self {
         let mut facts = Self::default();
         let format = match table.format() {
             Format::Table => "a table",
@@ -110,11 +111,11 @@ impl Facts {
     }
 }
 
-pub fn plain(table: &input::Table) -> Facts {
+pub fn plain(table: &table::Table) -> Facts {
     Facts::of_table(table, "table", |_| true)
 }
 
-pub fn trace(table: &input::Table, loaded: &LoadedTrace) -> Facts {
+pub fn trace(table: &table::Table, loaded: &LoadedTrace) -> Facts {
     use Field::{
         Cpus, Full, Gpus, Key, Label, Locations, Nodes, Parent, Quota, Shares, Tokens, Tres,
         Waiting, Work,
@@ -272,7 +273,7 @@ pub fn trace(table: &input::Table, loaded: &LoadedTrace) -> Facts {
     facts
 }
 
-pub fn quotas(table: &input::Table, tree: &AuTree) -> Facts {
+pub fn quotas(table: &table::Table, tree: &AuTree) -> Facts {
     let mut facts = Facts::of_table(table, "AU tree", |field| {
         [Field::Au, Field::Parent, Field::Quota].contains(&field)
     });
@@ -297,7 +298,7 @@ pub fn quotas(table: &input::Table, tree: &AuTree) -> Facts {
     facts
 }
 
-pub fn jobs(table: &input::Table, jobs: &JobTable) -> Facts {
+pub fn jobs(table: &table::Table, jobs: &JobTable) -> Facts {
     let mut schema = Schema::standard();
     schema.learn_ranges(&jobs.inputs);
     let is_input = |field| {

@@ -86,7 +86,7 @@ pub fn name(setup: &Setup) -> String {
     let file = std::path::Path::new(&setup.read.file);
     let folder = file
         .parent()
-        .filter(|_| file.ends_with(crate::edges::site::folder::JOBS))
+        .filter(|_| file.ends_with(crate::edges::slurm::folder::JOBS))
         .and_then(std::path::Path::file_name);
     folder
         .or(file.file_name())

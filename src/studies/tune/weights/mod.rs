@@ -17,8 +17,8 @@ use crate::core::error::{Error, Result, listed};
 use crate::core::message::Message;
 use crate::core::policy::OrderKind;
 use crate::core::replay::Replay;
-use crate::edges::input::Source;
-use crate::edges::site::{Parsed, Rewritten};
+use crate::edges::slurm::conf::{Parsed, Rewritten};
+use crate::edges::table::Source;
 use crate::studies::replay::each;
 use crate::studies::verdict::Objection;
 

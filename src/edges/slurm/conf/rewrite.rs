@@ -1,0 +1,182 @@
+//! A `slurm.conf` with some values changed, and every other byte as it was.
+
+use std::ops::Range;
+
+use super::edit::{SCHEDULER_PARAMETERS, is_scheduler_parameter};
+use super::syntax::Parsed;
+use crate::core::error::Result;
+use crate::core::limits;
+use crate::edges::table::Source;
+
+pub struct Rewritten {
+    pub bytes: Vec<u8>,
+    /// A unified diff from the old file.
+    pub diff: String,
+    /// The keys that an included file sets, and that a line at the end now overrides.
+    pub overridden: Vec<String>,
+}
+
+/// `changes` are keys of the file or parameters of the scheduler, each with its new value.
+pub fn rewrite(source: &Source, changes: &[(&str, String)], new_name: &str) -> Result<Rewritten> {
+    let old = source.bytes(limits::SETTINGS_BYTES)?;
+    let (mut bytes, mut overridden) = (old.clone(), Vec::new());
+    for (key, value) in changes {
+        let parsed = Parsed::of(&Source::from_bytes(source.name(), &bytes))?;
+        let holder = if is_scheduler_parameter(key) {
+            SCHEDULER_PARAMETERS
+        } else {
+            key
+        };
+        let set = parsed.get(holder);
+        let line = set
+            .filter(|set| *set.file == *source.name())
+            .map(|set| set.line);
+        let place = |name: &str| value_of(&bytes, line?, name);
+        let (range, text) = match (place(key), place(holder)) {
+            (Some(own), _) => (own, value.clone()),
+            (None, Some(first)) if first.is_empty() => (first, format!("{key}={value}")),
+            (None, Some(first)) => (first.start..first.start, format!("{key}={value},")),
+            (None, None) => {
+                overridden.extend(set.map(|_| holder.to_owned()));
+                let mut changed = parsed.clone();
+                Parsed::line(&format!("{key}={value}"))?
+                    .into_iter()
+                    .for_each(|setting| changed.set(setting));
+                let end = if bytes.contains(&b'\r') { "\r\n" } else { "\n" };
+                let gap = if bytes.ends_with(b"\n") { "" } else { end };
+                let line = changed
+                    .get(holder)
+                    .map(|setting| format!("{gap}{setting}{end}"));
+                (bytes.len()..bytes.len(), line.unwrap_or_default())
+            }
+        };
+        bytes.splice(range, text.into_bytes());
+    }
+    Ok(Rewritten {
+        diff: diff([(source.name(), &old), (new_name, &bytes)]),
+        bytes,
+        overridden,
+    })
+}
+
+fn lines(bytes: &[u8]) -> impl Iterator<Item = &[u8]> {
+    bytes.split_inclusive(|&byte| byte == b'\n')
+}
+
+/// Where the last value of `key` stands, in the line of that number and those that continue it. Of
+/// a list, its first item.
+fn value_of(bytes: &[u8], number: u64, key: &str) -> Option<Range<usize>> {
+    let (mut offset, mut found) = (
+        lines(bytes)
+            .take(number as usize - 1)
+            .map(<[u8]>::len)
+            .sum::<usize>(),
+        None,
+    );
+    for line in lines(&bytes[offset..]) {
+        let code = line
+            .split(|&byte| byte == b'#')
+            .next()?
+            .trim_ascii_end()
+            .to_ascii_lowercase();
+        let past = |from: usize, over: &[u8]| {
+            from + code[from..]
+                .iter()
+                .take_while(|byte| over.contains(byte))
+                .count()
+        };
+        for at in memchr::memmem::find_iter(&code, key.to_lowercase().as_bytes()) {
+            let sign = past(at + key.len(), b" \t");
+            if code.get(sign) == Some(&b'=')
+                && code[..at]
+                    .last()
+                    .is_none_or(|before| b" \t,=\"".contains(before))
+            {
+                let start = past(sign + 1, b" \t\"");
+                let length = code[start..]
+                    .iter()
+                    .take_while(|byte| !b" \t,\"\\".contains(byte))
+                    .count();
+                found = Some(offset + start..offset + start + length);
+            }
+        }
+        offset += line.len();
+        if !code.ends_with(b"\\") {
+            break;
+        }
+    }
+    found
+}
+
+/// Lines are only changed in place, or added at the end.
+fn diff([(old_name, old), (new_name, new)]: [(&str, &[u8]); 2]) -> String {
+    let [old, new] = [old, new].map(|bytes| {
+        lines(bytes)
+            .map(String::from_utf8_lossy)
+            .collect::<Vec<_>>()
+    });
+    let hunks = new
+        .iter()
+        .zip(1..)
+        .filter_map(|(line, number)| match old.get(number - 1) {
+            Some(before) if before.trim_end() == line.trim_end() => None,
+            Some(before) => Some(format!(
+                "@@ -{number} +{number} @@\n-{}\n+{line}",
+                before.trim_end_matches('\n')
+            )),
+            None => Some(format!("@@ -{},0 +{number} @@\n+{line}", old.len())),
+        });
+    format!(
+        "--- {old_name}\n+++ {new_name}\n{}",
+        hunks.collect::<String>()
+    )
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn rewritten(old: &[u8], changes: &[(&str, &str)]) -> Rewritten {
+        let changes: Vec<_> = changes
+            .iter()
+            .map(|&(key, value)| (key, value.to_owned()))
+            .collect();
+        rewrite(&Source::from_bytes("old", old), &changes, "new").unwrap()
+    }
+
+    #[test]
+    fn only_the_values_change() {
+        let old = b"# caf\xe9\r\n#PriorityWeightAge=1\r\nPriorityWeightAge=2\r\npriorityweightage = 3 PriorityMaxAge=1 # PriorityWeightAge=4\r\n";
+        let new = b"# caf\xe9\r\n#PriorityWeightAge=1\r\nPriorityWeightAge=2\r\npriorityweightage = 50 PriorityMaxAge=1 # PriorityWeightAge=4\r\nPriorityFavorSmall=YES\r\n";
+        assert_eq!(
+            rewritten(
+                old,
+                &[("PriorityWeightAge", "50"), ("PriorityFavorSmall", "YES")]
+            )
+            .bytes,
+            new
+        );
+    }
+
+    #[test]
+    fn a_parameter_of_the_scheduler_is_changed_in_its_list_or_joins_it() {
+        let old = b"SchedulerParameters=bf_max_job_user_part=3,\\\n  bf_window=60,bf_continue\nClusterName=a";
+        let new = rewritten(old, &[("bf_window", "90"), ("bf_max_job_user", "5")]);
+        let expected = "SchedulerParameters=bf_max_job_user=5,bf_max_job_user_part=3,\\\n  \
+                        bf_window=90,bf_continue\nClusterName=a";
+        assert_eq!(String::from_utf8(new.bytes).unwrap(), expected);
+        assert!(
+            new.diff.ends_with(
+                "@@ -2 +2 @@\n-  bf_window=60,bf_continue\n+  bf_window=90,bf_continue\n"
+            )
+        );
+        let added = rewritten(
+            b"ClusterName=a",
+            &[("bf_window", "90"), ("bf_resolution", "5")],
+        );
+        assert_eq!(
+            added.bytes,
+            b"ClusterName=a\nSchedulerParameters=bf_resolution=5,bf_window=90\n"
+        );
+    }
+}

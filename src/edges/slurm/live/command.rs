@@ -1,0 +1,149 @@
+//! Runs Slurm's client commands.
+
+use std::fs::File;
+use std::io::{BufRead, BufReader, ErrorKind, Seek};
+use std::process::{Command, Stdio};
+
+use crate::core::error::{Error, Result, printable};
+use crate::edges::slurm::conf::SlurmConf;
+use crate::edges::table::Source;
+
+fn prepared(program: &str, arguments: &[&str]) -> Command {
+    let mut command = Command::new(program);
+    // Without the second, a long list of an array's tasks is cut short.
+    command
+        .args(arguments)
+        .env("SLURM_TIME_FORMAT", "%s")
+        .env("SLURM_BITSTR_LEN", "0")
+        .stdin(Stdio::null());
+    // These variables act as silent filters, or change the format.
+    for (name, _) in std::env::vars_os() {
+        if ["SQUEUE_", "SPRIO_", "SINFO_", "SACCT_"]
+            .iter()
+            .any(|prefix| name.to_string_lossy().starts_with(prefix))
+        {
+            command.env_remove(name);
+        }
+    }
+    command
+}
+
+fn not_started(program: &str, error: &std::io::Error) -> Error {
+    match error.kind() {
+        ErrorKind::NotFound => Error::SlurmMissing {
+            program: program.into(),
+        },
+        _ => Error::Slurm(format!("cannot run {program}: {error}")),
+    }
+}
+
+/// What a command said when it ended with a failure.
+pub struct Refusal {
+    program: String,
+    pub said: String,
+}
+
+impl Refusal {
+    fn new(program: &str, said: &[u8]) -> Self {
+        Self {
+            program: program.into(),
+            said: printable(String::from_utf8_lossy(said).trim()),
+        }
+    }
+
+    /// Slurm's commands have one exit status for every failure, so only their words tell.
+    pub fn is_controller_down(&self) -> bool {
+        self.said.contains("Unable to contact slurm controller")
+    }
+}
+
+impl From<Refusal> for Error {
+    fn from(refusal: Refusal) -> Self {
+        let Refusal { program, said } = &refusal;
+        Self::Slurm(if refusal.is_controller_down() {
+            format!(
+                "the Slurm controller does not answer; check it with `scontrol ping`. {program} \
+                 said: {said}"
+            )
+        } else {
+            format!("{program} failed: {said}")
+        })
+    }
+}
+
+/// The command's output, or its refusal. It is an error only if the command cannot be run.
+pub fn ask(program: &str, arguments: &[&str]) -> Result<Result<String, Refusal>> {
+    answer(program, prepared(program, arguments))
+}
+
+/// The same, with the dates among the arguments in UTC, where no hour is repeated.
+pub fn ask_in_utc(program: &str, arguments: &[&str]) -> Result<Result<String, Refusal>> {
+    let mut command = prepared(program, arguments);
+    command.env("TZ", "UTC0");
+    answer(program, command)
+}
+
+fn answer(program: &str, mut command: Command) -> Result<Result<String, Refusal>> {
+    let output = command
+        .output()
+        .map_err(|error| not_started(program, &error))?;
+    Ok(if output.status.success() {
+        Ok(String::from_utf8_lossy(&output.stdout).into_owned())
+    } else {
+        Err(Refusal::new(
+            program,
+            &[output.stderr, output.stdout].concat(),
+        ))
+    })
+}
+
+/// The command's output.
+pub fn run(program: &str, arguments: &[&str]) -> Result<String> {
+    Ok(ask(program, arguments)??)
+}
+
+/// The command's output in a file without a name, for output that is too large to hold in memory.
+pub fn run_into_file(program: &str, arguments: &[&str]) -> Result<BufReader<File>> {
+    let failed = |source| Error::io("write", std::env::temp_dir(), source);
+    let mut file = tempfile::tempfile().map_err(failed)?;
+    let mut command = prepared(program, arguments);
+    command.stdout(file.try_clone().map_err(failed)?);
+    answer(program, command)??;
+    file.rewind().map_err(failed)?;
+    Ok(BufReader::new(file))
+}
+
+/// Runs a command that prints a line once it has been accepted, and then waits. Its exit status
+/// after that is the caller's to judge by other means.
+pub fn run_until_done(
+    program: &str,
+    arguments: &[&str],
+    accepted: impl FnOnce(&str),
+) -> Result<()> {
+    let mut child = prepared(program, arguments)
+        .stdout(Stdio::piped())
+        .stderr(Stdio::piped())
+        .spawn()
+        .map_err(|error| not_started(program, &error))?;
+    let line = child
+        .stdout
+        .take()
+        .and_then(|stdout| BufReader::new(stdout).lines().next()?.ok());
+    line.as_deref().map(accepted);
+    let output = child
+        .wait_with_output()
+        .map_err(|error| not_started(program, &error))?;
+    if line.is_some() {
+        Ok(())
+    } else {
+        Err(Refusal::new(program, &output.stderr).into())
+    }
+}
+
+/// The running controller's settings.
+pub fn configuration() -> Result<SlurmConf> {
+    SlurmConf::read(&Source::from_bytes(
+        "the output of `scontrol show config`",
+        run("scontrol", &["show", "config"])?,
+    ))
+}

@@ -1,0 +1,398 @@
+//! The rows of `sacct` on a site, where every job that was in the queue takes its place, measured
+//! or not.
+
+use super::asks::Asks;
+use super::rewind::{Then, rewind};
+use super::submit_line::{self, SubmitOptions};
+use crate::core::compile::{LeftOut, compile};
+use crate::core::error::Result;
+use crate::core::limits;
+use crate::core::spec::{Dependency, JobLog, LoggedJob, Stage};
+use crate::core::workload::site::{Sidelined, Site, SitePlan};
+use crate::core::workload::time::{DAY, Millis};
+use crate::core::workload::{Catalog, NO_LIMIT, Names, Trace};
+use crate::edges::records::accounting::Joined;
+use crate::edges::records::job_rows::{JobRow, NEVER_STARTED, NOT_ENDED};
+use crate::edges::records::same_id::groups_of;
+use crate::edges::table::cell::is_cut;
+use crate::edges::table::{Field, ReadSummary, Row, Table};
+
+pub const FITS_NO_NODES: &str = "fits_no_nodes";
+
+/// What a row says beside its request.
+pub struct Facts {
+    job: LoggedJob,
+    dependency: Option<Dependency>,
+}
+
+pub struct SiteRows<'p> {
+    plan: &'p SitePlan,
+    asks: Asks,
+    log: JobLog,
+    arrays: Names,
+    /// The column of a dump that has this cluster's jobs, and maybe others'.
+    cluster: Option<usize>,
+    has_eligible: bool,
+    has_limits: bool,
+    /// The latest time that the dump knows of.
+    dump_time: Millis,
+    /// How many more jobs the rows of waiting arrays may stand for.
+    spare_tasks: usize,
+    runaways: usize,
+    /// The rows of arrays that stand for more tasks than were read from them.
+    cut_arrays: usize,
+    reason: Option<usize>,
+    submit_line: Option<usize>,
+    /// The columns in which `collect` has kept the options of the submit line.
+    options: [Option<usize>; 3],
+}
+
+impl<'p> SiteRows<'p> {
+    pub fn new(table: &Table, plan: &'p SitePlan) -> Self {
+        let is_own =
+            |at: &usize| table.any_row(|row| row.cell(*at).eq_ignore_ascii_case(&plan.config.name));
+        Self {
+            plan,
+            asks: Asks::new(table),
+            log: JobLog {
+                host_lists: vec![Box::default()],
+                ..JobLog::default()
+            },
+            arrays: Names::default(),
+            cluster: table.position("Cluster").ok().filter(is_own),
+            has_limits: table.has(Field::Limit),
+            has_eligible: table.has(Field::Eligible),
+            dump_time: plan.now.map_or(Millis::MIN, |now| now + 1),
+            spare_tasks: 200_000,
+            runaways: 0,
+            cut_arrays: 0,
+            reason: table.position("Reason").ok(),
+            submit_line: table.position("SubmitLine").ok(),
+            options: submit_line::HEADERS.map(|header| table.position(header).ok()),
+        }
+    }
+
+    fn options<'r>(&self, row: &Row<'r>) -> SubmitOptions<'r> {
+        let [partitions, dependency, throttle] =
+            self.options.map(|at| at.map_or("", |at| row.cell(at)));
+        self.submit_line.map_or(
+            SubmitOptions {
+                partitions,
+                dependency,
+                throttle,
+                is_held: false,
+            },
+            |at| SubmitOptions::of(row.cell(at)),
+        )
+    }
+
+    /// Completes the job, or gives the reason why it takes no place.
+    pub fn read(&mut self, row: &Row, job: &mut JobRow) -> Result<Result<Facts, &'static str>> {
+        if self
+            .cluster
+            .is_some_and(|at| !row.cell(at).eq_ignore_ascii_case(&self.plan.config.name))
+        {
+            return Ok(Err("other_cluster"));
+        }
+        match self
+            .plan
+            .now
+            .map(|now| rewind(row, self.reason.map_or("", |at| row.cell(at)), job, now))
+            .transpose()?
+        {
+            Some(Then::NotSubmitted) => return Ok(Err("submitted_later")),
+            Some(Then::NotEligible(reason)) => {
+                let [id, user, partition] =
+                    [Field::Id, Field::User, Field::Partition].map(|field| row.text(field).into());
+                self.log.loose_ends.sidelined.push(Sidelined {
+                    id,
+                    user,
+                    partition,
+                    reason,
+                });
+                return Ok(Err(NEVER_STARTED));
+            }
+            Some(Then::Known) | None => {}
+        }
+        let (times, request) = (job.times, &mut job.request);
+        let options = self.options(row);
+        let (asked, hosts) = self.asks.read(row, options.partitions, &mut self.log)?;
+        let own = &self.log.asked[asked as usize];
+        let cpus = own.cpus.max(own.nodes);
+        if request.limit == NO_LIMIT && !row.text(Field::Limit).eq_ignore_ascii_case("unlimited") {
+            request.limit = self.plan.config.partitions
+                [self.plan.config.partition_for(&own.partitions)]
+            .default_limit
+            .unwrap_or(NO_LIMIT);
+        }
+        let stage = match (job.unfinished, times.end) {
+            (None, _) => Stage::Ended,
+            (Some(NEVER_STARTED), _)
+                if self.has_eligible && row.time(Field::Eligible)?.is_none() =>
+            {
+                return Ok(Err(NEVER_STARTED));
+            }
+            (Some(NEVER_STARTED), end) => end.map_or(Stage::Pending, Stage::Cancelled),
+            // Slurm's database can miss a job's end, and then shows it as running for ever.
+            _ if job.runtime - DAY > request.limit => {
+                self.runaways += 1;
+                return Ok(Err(NOT_ENDED));
+            }
+            _ => Stage::Running,
+        };
+        if cpus == 0 {
+            return Ok(Err(job.unfinished.unwrap_or("tokens_not_positive")));
+        }
+        request.tokens = cpus.min(limits::TOKENS.into()) as u32;
+        request.is_bystander = stage != Stage::Ended || !row.is_kept();
+        let submit = row
+            .time(Field::Submit)?
+            .map_or(request.submit, |time| time.at.min(request.submit));
+        let last_seen = times
+            .end
+            .filter(|_| stage != Stage::Running)
+            .or(times.start.map(|start| start + job.runtime));
+        self.dump_time = self.dump_time.max(submit).max(last_seen.unwrap_or(submit));
+        let array = row
+            .text(Field::Id)
+            .split_once('_')
+            .map_or(0, |(array, _)| self.arrays.intern(array));
+        if let (1.., Ok(most @ 1..)) = (array, options.throttle.parse()) {
+            self.log.loose_ends.throttles.entry(array).or_insert(most);
+        }
+        let reason = self.reason.map_or("", |at| row.cell(at));
+        let job = LoggedJob {
+            asked,
+            hosts,
+            array,
+            held_for: request.submit - submit,
+            was_held_on_purpose: options.is_held
+                || reason == "BeginTime"
+                || reason.starts_with("JobHeld"),
+            stage,
+            is_preempted: (stage == Stage::Ended || self.plan.now.is_none())
+                && matches!(row.text(Field::State), "PREEMPTED" | "PR"),
+            was_requeued: false,
+            is_job: true,
+        };
+        let dependency = Some(options.dependency)
+            .filter(|text| !text.is_empty())
+            .and_then(submit_line::dependency);
+        Ok(Ok(Facts { job, dependency }))
+    }
+
+    pub fn push(&mut self, facts: &Facts) {
+        self.log.dependencies.extend(
+            facts
+                .dependency
+                .clone()
+                .map(|own| (self.log.jobs.len(), own)),
+        );
+        self.log.jobs.push(facts.job);
+    }
+
+    /// The ids of the tasks that a row such as `7_[1-19%4]` stands for. Its throttle lets only so
+    /// many be in the queue.
+    pub fn tasks_of(&mut self, row: &Row, facts: &Facts) -> Result<Vec<String>> {
+        let id = row.text(Field::Id);
+        let tasks = self.listed_tasks(id).unwrap_or_default();
+        let problem = match id.contains("_[") {
+            true if id.contains("...") || is_cut(id) => {
+                "this list of tasks is cut, so it does not say how many wait; make the dump again \
+                 with -P and SLURM_BITSTR_LEN=0"
+            }
+            true if self.spare_tasks == 0 => {
+                "the arrays up to this row have more than the limit of 200,000 waiting tasks; \
+                 leave some of them out of the dump"
+            }
+            _ => return Ok(tasks),
+        };
+        // A forecast is about the waiting jobs. In a replay they count in no figure.
+        if self.plan.now.is_some() && facts.job.stage == Stage::Pending {
+            return Err(row.fault(Field::Id, problem));
+        }
+        self.cut_arrays += 1;
+        Ok(tasks)
+    }
+
+    fn listed_tasks(&mut self, id: &str) -> Option<Vec<String>> {
+        let (array, list) = id.split_once("_[")?;
+        let (ranges, throttle) = list
+            .trim_end_matches(']')
+            .split_once('%')
+            .unwrap_or((list.trim_end_matches(']'), ""));
+        let tasks = |range: &str| {
+            let (range, step) = range.split_once(':').unwrap_or((range, "1"));
+            let (first, last) = range.split_once('-').unwrap_or((range, range));
+            Some(
+                (first.parse::<u32>().ok()?..=last.parse().ok()?)
+                    .step_by(step.parse().ok().filter(|&step| step > 0)?),
+            )
+        };
+        let throttle = throttle.parse::<usize>().ok();
+        self.log
+            .loose_ends
+            .throttles
+            .extend(throttle.map(|most| (self.arrays.intern(array), most.max(1) as u64)));
+        let most = throttle
+            .filter(|_| self.plan.now.is_none())
+            .unwrap_or(usize::MAX)
+            .min(self.spare_tasks)
+            .max(1);
+        let ids: Vec<String> = ranges
+            .split(',')
+            .filter_map(tasks)
+            .flatten()
+            .take(most)
+            .map(|task| format!("{array}_{task}"))
+            .collect();
+        self.spare_tasks = self.spare_tasks.saturating_sub(ids.len());
+        Some(ids).filter(|ids| !ids.is_empty())
+    }
+
+    /// Whether a later dump may show the row's job further on.
+    fn is_open(&self, job: usize) -> bool {
+        self.log.jobs[job].stage <= Stage::Running
+    }
+
+    /// Drops the rows that a later dump supersedes, and makes one job of the attempts of a
+    /// preempted one.
+    pub fn join(&mut self, trace: &mut Trace, joined: &mut Joined) {
+        for &(job, last) in &joined.last_pieces {
+            (self.log.jobs[job].stage, self.log.jobs[job].is_preempted) =
+                (self.log.jobs[last].stage, self.log.jobs[last].is_preempted);
+        }
+        let key = |job: usize| {
+            Some(trace.ids.get(job)).filter(|id| joined.gone[job].is_none() && !is_cut(id))
+        };
+        for mut rows in groups_of(self.log.jobs.len(), key) {
+            let submitted = |job: usize| trace.requests[job].submit - self.log.jobs[job].held_for;
+            rows.sort_by_key(|&job| {
+                (
+                    submitted(job),
+                    self.log.jobs[job].stage,
+                    trace.runtimes[job],
+                )
+            });
+            for pair in rows.windows(2).filter(|pair| self.is_open(pair[0])) {
+                joined.gone[pair[0]] = Some("repeated_job");
+            }
+            rows.retain(|&job| joined.gone[job].is_none());
+            let chains: Vec<_> = rows
+                .chunk_by(|&before, _| self.log.jobs[before].is_preempted)
+                .filter(|chain| chain.len() > 1)
+                .collect();
+            chains
+                .into_iter()
+                .for_each(|attempts| self.join_attempts(attempts, trace, joined));
+        }
+    }
+
+    fn join_attempts(&mut self, attempts: &[usize], trace: &mut Trace, joined: &mut Joined) {
+        let start = |job: usize| {
+            Some(
+                trace.requests[job].submit
+                    + trace.recorded_waits.get(job).filter(|&&wait| wait >= 0)?,
+            )
+        };
+        let (first, last) = (attempts[0], attempts[attempts.len() - 1]);
+        let Some(began) = start(first) else { return };
+        let last_began = start(last).unwrap_or(self.dump_time);
+        let is_timed_out = trace
+            .recorded_ends
+            .get(&(last as u32))
+            .is_some_and(|end| end.is_timed_out);
+        let end = trace.recorded_ends.entry(first as u32).or_default();
+        (end.first_attempt, end.is_timed_out) = (Some(trace.runtimes[first]), is_timed_out);
+        (end.paused, trace.runtimes[first]) = ((last_began - began).max(0), trace.runtimes[last]);
+        (self.log.jobs[first].stage, self.log.jobs[first].hosts) =
+            (self.log.jobs[last].stage, self.log.jobs[last].hosts);
+        self.log.jobs[first].was_requeued = true;
+        attempts[1..]
+            .iter()
+            .for_each(|&attempt| joined.gone[attempt] = Some("part_of_job"));
+    }
+
+    /// Has the log compiled, and marks the jobs that take no part. Times are still on the dump's clock.
+    pub fn finish(
+        self,
+        trace: &mut Trace,
+        catalog: &Catalog,
+        joined: &mut Joined,
+        read: &mut ReadSummary,
+    ) -> Site {
+        let Self {
+            plan,
+            asks,
+            mut log,
+            mut runaways,
+            cut_arrays,
+            has_limits,
+            ..
+        } = self;
+        log.jobs
+            .iter_mut()
+            .zip(&joined.gone)
+            .for_each(|(job, gone)| job.is_job = gone.is_none());
+        (log.components, log.loose_ends.time) = (joined.components.clone(), self.dump_time);
+        let has_jobs = !log.jobs.is_empty();
+        let compiled = compile(plan, log, trace, catalog);
+        for (job, cause) in compiled.left_out {
+            runaways += usize::from(cause == LeftOut::Runaway);
+            joined.gone[job] = Some(match cause {
+                LeftOut::NeverQueued => NEVER_STARTED,
+                LeftOut::Runaway => NOT_ENDED,
+                LeftOut::FitsNoNodes => FITS_NO_NODES,
+            });
+        }
+        for (job, deadline) in compiled.deadlines {
+            let request = &mut trace.requests[job];
+            trace.recorded_ends.entry(job as u32).or_default().patience =
+                Some(deadline - request.submit);
+            // The last attempt of a job that was preempted may be the one that is unfinished.
+            read.drop_jobs(
+                NOT_ENDED,
+                usize::from(!std::mem::replace(&mut request.is_bystander, true)),
+            );
+        }
+        // A suspended job keeps its memory, and the record does not say who had its CPUs.
+        for (&job, end) in trace
+            .recorded_ends
+            .iter_mut()
+            .filter(|(_, end)| end.first_attempt.is_none())
+        {
+            trace.runtimes[job as usize] += std::mem::take(&mut end.paused);
+        }
+        compiled
+            .warnings
+            .iter()
+            .for_each(|warning| read.warn(warning));
+        compiled.notes.iter().for_each(|note| read.note(note));
+        if !has_limits && has_jobs {
+            read.warn(
+                "it has no time limits, by which Slurm backfills, so each job gets its \
+                 partition's; add the column TimelimitRaw",
+            );
+        }
+        if cut_arrays > 0 && plan.now.is_none() {
+            read.note(format!(
+                "{cut_arrays} arrays never started, and not all of their tasks are listed. Only \
+                 the listed ones take a place in the queue."
+            ));
+        }
+        if runaways > 0 {
+            read.warn(format!(
+                "{runaways} jobs show as running long after they must have ended, and are left \
+                 out; see `sacctmgr show runawayjobs`"
+            ));
+        }
+        if plan.config.counts_memory && !asks.has_memory && has_jobs {
+            read.warn(
+                "it does not say how much memory jobs held, so each gets the default, or none; \
+                 add the column AllocTRES",
+            );
+        }
+        trace.recorded_nodes = compiled.recorded_nodes;
+        compiled.site
+    }
+}

@@ -1,0 +1,61 @@
+//! Finds the names that a fixed width has cut short.
+
+use super::layout::Shape;
+use super::{Field, Row, Table};
+use crate::core::error::{listed, quoted};
+
+pub const UNCUT_ADVICE: &str = "make the dump again with -P, which cuts nothing";
+
+pub struct CutCells {
+    /// The columns in which none has been found yet.
+    whole: Vec<usize>,
+    examples: Vec<String>,
+    fields: Vec<Field>,
+}
+
+impl CutCells {
+    pub fn of(table: &Table) -> Self {
+        let matters = |&index: &usize| {
+            table
+                .columns
+                .fields_at(index)
+                .any(|field| field.is_name() || field == Field::Tres)
+        };
+        let columns = if matches!(table.layout.shape, Shape::Fixed(_)) {
+            table.headers().len()
+        } else {
+            0
+        };
+        Self {
+            whole: (0..columns).filter(matters).collect(),
+            examples: Vec::new(),
+            fields: Vec::new(),
+        }
+    }
+
+    #[inline]
+    pub fn look_at(&mut self, row: &Row) {
+        for index in self.whole.extract_if(.., |&mut index| row.is_cut(index)) {
+            self.examples.push(format!(
+                "{} ({})",
+                row.table.headers()[index],
+                quoted(row.cell(index))
+            ));
+            self.fields.extend(row.table.columns.fields_at(index));
+        }
+    }
+
+    pub fn fields(&self) -> &[Field] {
+        &self.fields
+    }
+
+    pub fn warning(&self) -> Option<String> {
+        (!self.examples.is_empty()).then(|| {
+            format!(
+                "cells are cut to their column's width in {}, so names may run together or match \
+                 no other file; {UNCUT_ADVICE}",
+                listed(&self.examples)
+            )
+        })
+    }
+}

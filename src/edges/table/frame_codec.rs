@@ -1,0 +1,39 @@
+//! Who reads and writes Parquet and Arrow files: polars if it is built in, or else a host such as
+//! Python.
+
+use std::fmt::Display;
+use std::io;
+use std::sync::OnceLock;
+
+use super::{Grid, Source};
+use crate::core::error::{Error, Result};
+use crate::edges::value::Series;
+
+type Columns = Vec<(String, Series)>;
+
+#[derive(Clone, Copy)]
+pub struct FrameCodec {
+    pub read: fn(&Source) -> Result<Grid>,
+    /// As Parquet, or else as Arrow.
+    pub write: fn(Columns, bool) -> io::Result<Vec<u8>>,
+}
+
+pub static LENT_CODEC: OnceLock<FrameCodec> = OnceLock::new();
+
+#[cfg(feature = "parquet")]
+const BUILT_IN: Option<FrameCodec> = Some(FrameCodec {
+    read: super::polars_codec::read,
+    write: super::polars_codec::write,
+});
+#[cfg(not(feature = "parquet"))]
+const BUILT_IN: Option<FrameCodec> = None;
+
+impl FrameCodec {
+    pub fn for_file(file: impl Display) -> Result<Self> {
+        let advice = "this build has no Parquet or Arrow support; install with `cargo install \
+                      --path . --features parquet`, or use CSV";
+        BUILT_IN
+            .or(LENT_CODEC.get().copied())
+            .ok_or_else(|| Error::in_file(file, advice))
+    }
+}

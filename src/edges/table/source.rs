@@ -1,0 +1,383 @@
+//! An input file as bytes: standard input, pipes and compression are dealt with here.
+
+use std::fs::{File, Metadata};
+use std::io::{self, BufReader, Read, Seek, SeekFrom};
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, PoisonError};
+
+use serde::de::DeserializeOwned;
+use sha2::{Digest, Sha256};
+
+use super::Grid;
+use super::text::Lines;
+use crate::core::error::{Error, Result};
+use crate::core::limits;
+use crate::core::model::Fingerprint;
+
+/// How a model file starts.
+pub const MODEL_MAGIC: &[u8; 8] = b"ARESMODL";
+const STANDARD_INPUT: &str = "standard input";
+
+/// A file that can be opened any number of times, even if it came through a pipe.
+#[derive(Debug, Clone)]
+pub struct Source {
+    name: String,
+    content: Content,
+    /// Whether other users of the machine may not see what it holds.
+    is_private: bool,
+}
+
+/// Whether a file's permissions let every user of the machine read it.
+#[cfg(unix)]
+pub fn is_readable_by_all(file: &Metadata) -> bool {
+    std::os::unix::fs::MetadataExt::mode(file) & 0o004 != 0
+}
+
+/// Elsewhere a file takes its access rights from its folder.
+#[cfg(not(unix))]
+pub fn is_readable_by_all(_: &Metadata) -> bool {
+    true
+}
+
+#[derive(Debug, Clone)]
+enum Content {
+    File(PathBuf),
+    /// A copy that has no name, so that nothing is left of it after an interrupt.
+    Spooled(Arc<Mutex<File>>, u64),
+    Memory(Arc<[u8]>),
+    /// A table that never was a file. Its first row is the header.
+    Grid(Arc<Grid>),
+    /// One or more logs of a kind, and the names of the folder's other files. Its bytes are those
+    /// of the first log.
+    Folder(Arc<(Vec<Source>, Vec<String>)>),
+}
+
+pub fn sha256_hex(mut reader: impl Read) -> io::Result<String> {
+    let (mut digest, mut buffer) = (Sha256::new(), vec![0; 1 << 16]);
+    loop {
+        match reader.read(&mut buffer)? {
+            0 => {
+                return Ok(digest
+                    .finalize()
+                    .iter()
+                    .map(|byte| format!("{byte:02x}"))
+                    .collect());
+            }
+            count => digest.update(&buffer[..count]),
+        }
+    }
+}
+
+impl Source {
+    /// The file at `path`, or standard input for `-`.
+    pub fn open(path: &Path) -> Result<Self> {
+        if path == Path::new("-") {
+            // Nothing says who may see what comes through a pipe.
+            return Self::spool(STANDARD_INPUT.into(), io::stdin().lock()).map(Self::private);
+        }
+        let failed = |source| Error::io("read", path, source);
+        let file = File::open(path).map_err(failed)?;
+        let name = path.display().to_string();
+        match file.metadata().map_err(failed)? {
+            kind if kind.is_dir() => Err(Error::in_file(name, "this is a folder; name a file")),
+            kind if kind.is_file() => Ok(Self {
+                name,
+                content: Content::File(path.into()),
+                is_private: !is_readable_by_all(&kind),
+            }),
+            _ => Self::spool(name, file).map(Self::private),
+        }
+    }
+
+    /// The same, unless one of the sources that a caller has `given` has that name.
+    pub fn open_among(path: &Path, given: &[Self]) -> Result<Self> {
+        given
+            .iter()
+            .find(|source| Path::new(&source.name) == path)
+            .map_or_else(|| Self::open(path), |own| Ok(own.clone()))
+    }
+
+    pub fn from_bytes(name: &str, bytes: impl AsRef<[u8]>) -> Self {
+        Self {
+            name: name.into(),
+            content: Content::Memory(bytes.as_ref().into()),
+            is_private: false,
+        }
+    }
+
+    pub fn from_grid(name: &str, grid: Grid) -> Self {
+        Self {
+            name: name.into(),
+            content: Content::Grid(grid.into()),
+            is_private: false,
+        }
+    }
+
+    pub(super) fn of_folder(path: &Path, logs: Vec<Self>, others: Vec<String>) -> Self {
+        Self {
+            name: path.display().to_string(),
+            is_private: logs.iter().any(Self::is_private),
+            content: Content::Folder((logs, others).into()),
+        }
+    }
+
+    /// A folder's logs, and the names of its other files.
+    pub(super) fn folder(&self) -> Option<&(Vec<Self>, Vec<String>)> {
+        if let Content::Folder(files) = &self.content {
+            Some(files)
+        } else {
+            None
+        }
+    }
+
+    /// A folder's logs, or else itself.
+    pub fn files(&self) -> &[Self] {
+        self.folder()
+            .map_or(std::slice::from_ref(self), |(logs, _)| logs)
+    }
+
+    pub(super) fn grid(&self) -> Option<&Arc<Grid>> {
+        if let Content::Grid(grid) = &self.content {
+            Some(grid)
+        } else {
+            None
+        }
+    }
+
+    fn spool(name: String, mut reader: impl Read) -> Result<Self> {
+        let failed = |source| Error::io("read", &name, source);
+        let mut head = Vec::new();
+        reader
+            .by_ref()
+            .take(limits::LINE_BYTES as u64 + 1)
+            .read_to_end(&mut head)
+            .map_err(failed)?;
+        if head.len() <= limits::LINE_BYTES {
+            return Ok(Self::from_bytes(&name, head));
+        }
+        if head.iter().all(|&byte| byte == head[0]) {
+            return Err(Error::in_file(
+                name,
+                "it holds one byte over and over, not a table",
+            ));
+        }
+        let mut copy = tempfile::tempfile().map_err(failed)?;
+        let size = io::copy(
+            &mut head.chain(reader).take(limits::TEXT_BYTES + 1),
+            &mut copy,
+        )
+        .map_err(failed)?;
+        if size > limits::TEXT_BYTES {
+            return Err(too_large(&name, limits::TEXT_BYTES));
+        }
+        Ok(Self {
+            name,
+            content: Content::Spooled(Arc::new(copy.into()), size),
+            is_private: false,
+        })
+    }
+
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// The same content, marked so that files which are made from it can only be read by their
+    /// owner.
+    pub fn private(self) -> Self {
+        Self {
+            is_private: true,
+            ..self
+        }
+    }
+
+    pub fn is_private(&self) -> bool {
+        self.is_private
+    }
+
+    /// A path that leads to what was read. The shell may have opened a file as standard input.
+    pub fn path(&self) -> &Path {
+        match &self.content {
+            Content::File(path) => path,
+            _ if self.name == STANDARD_INPUT => Path::new("/dev/stdin"),
+            _ => Path::new(&self.name),
+        }
+    }
+
+    fn raw(&self) -> io::Result<(Box<dyn Read>, u64)> {
+        let file = match &self.content {
+            Content::Memory(bytes) => {
+                return Ok((Box::new(io::Cursor::new(bytes.clone())), bytes.len() as u64));
+            }
+            Content::Grid(grid) => {
+                let text = grid.text();
+                let size = text.len() as u64;
+                return Ok((Box::new(io::Cursor::new(text)), size));
+            }
+            Content::Folder(files) => return files.0[0].raw(),
+            Content::File(path) => File::open(path)?,
+            Content::Spooled(copy, size) => {
+                return Ok((
+                    Box::new(Shared {
+                        file: copy.clone(),
+                        position: 0,
+                    }),
+                    *size,
+                ));
+            }
+        };
+        let size = file.metadata()?.len();
+        Ok((Box::new(file), size))
+    }
+
+    /// The content from its start, with gzip or zstd undone.
+    pub fn reader(&self) -> Result<Box<dyn Read>> {
+        let open = || -> io::Result<Box<dyn Read>> {
+            let (mut raw, size) = self.raw()?;
+            let mut magic = Vec::new();
+            raw.by_ref().take(4).read_to_end(&mut magic)?;
+            let whole = io::Cursor::new(magic.clone()).chain(raw);
+            let inner: Box<dyn Read> = match magic.as_slice() {
+                [0x1f, 0x8b, ..] => Box::new(flate2::bufread::MultiGzDecoder::new(
+                    BufReader::with_capacity(1 << 16, whole),
+                )),
+                [0x28, 0xb5, 0x2f, 0xfd] => Box::new(zstd::Decoder::new(whole)?),
+                _ => Box::new(whole),
+            };
+            Ok(Box::new(Bounded {
+                inner,
+                left: unpacked_limit(size),
+            }))
+        };
+        open().map_err(|source| self.unreadable(source))
+    }
+
+    pub fn unreadable(&self, source: io::Error) -> Error {
+        match source.kind() {
+            io::ErrorKind::UnexpectedEof | io::ErrorKind::InvalidInput => Error::in_file(
+                &self.name,
+                format!(
+                    "the compressed data is damaged or cut short ({source}); copy the file again"
+                ),
+            ),
+            _ => Error::io("read", &self.name, source),
+        }
+    }
+
+    /// At most `count` bytes from the start.
+    pub fn head(&self, count: u64) -> Result<Vec<u8>> {
+        let mut bytes = Vec::new();
+        self.reader()?
+            .take(count)
+            .read_to_end(&mut bytes)
+            .map_err(|source| self.unreadable(source))?;
+        Ok(bytes)
+    }
+
+    pub fn bytes(&self, limit: u64) -> Result<Vec<u8>> {
+        let (_, size) = self.raw().map_err(|source| self.unreadable(source))?;
+        let bytes = if size > limit {
+            None
+        } else {
+            Some(self.head(limit + 1)?)
+        };
+        bytes
+            .filter(|bytes| bytes.len() as u64 <= limit)
+            .ok_or_else(|| too_large(&self.name, limit))
+    }
+
+    /// A settings file as text, in whatever encoding and with whatever line ends it was saved.
+    pub fn text(&self) -> Result<String> {
+        let (mut lines, mut text) = (Lines::of_settings(self)?, String::new());
+        while let Some(line) = lines.next_line()? {
+            text.push_str(line);
+            text.push('\n');
+            if text.len() as u64 > limits::SETTINGS_BYTES {
+                return Err(too_large(&self.name, limits::SETTINGS_BYTES));
+            }
+        }
+        Ok(text)
+    }
+
+    pub fn toml<T: DeserializeOwned>(&self) -> Result<T> {
+        let text = self.text()?;
+        toml::from_str(&text).map_err(|error| {
+            let line = error.span().map(|span| {
+                text.bytes()
+                    .take(span.start)
+                    .filter(|&byte| byte == b'\n')
+                    .count() as u64
+                    + 1
+            });
+            Error::at(&self.name, line, None, error.message())
+        })
+    }
+
+    /// The file's name without its folder, and the checksum of its bytes as stored.
+    pub fn fingerprint(&self) -> Result<Fingerprint> {
+        let of_file = |file: &Self| file.raw().and_then(|(raw, _)| sha256_hex(raw));
+        let sha256 = match self.files() {
+            [file] => of_file(file),
+            logs => logs
+                .iter()
+                .map(of_file)
+                .collect::<io::Result<String>>()
+                .and_then(|all| sha256_hex(all.as_bytes())),
+        };
+        let sha256 = sha256.map_err(|source| self.unreadable(source))?;
+        let file = Path::new(&self.name)
+            .file_name()
+            .map_or(self.name.clone(), |name| name.to_string_lossy().into());
+        Ok(Fingerprint { file, sha256 })
+    }
+}
+
+/// How many bytes a compressed file of `size` bytes may unpack to.
+pub fn unpacked_limit(size: u64) -> u64 {
+    size.saturating_mul(limits::COMPRESSION_RATIO)
+        .clamp(limits::ALWAYS_ALLOWED_BYTES, limits::TEXT_BYTES)
+}
+
+pub fn too_large(name: &str, limit: u64) -> Error {
+    Error::in_file(
+        name,
+        format!(
+            "its content is larger than the limit of {} MiB for this kind of file",
+            limit >> 20
+        ),
+    )
+}
+
+/// One of several readers of an open file, each at a place of its own.
+struct Shared {
+    file: Arc<Mutex<File>>,
+    position: u64,
+}
+
+impl Read for Shared {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let mut file = self.file.lock().unwrap_or_else(PoisonError::into_inner);
+        file.seek(SeekFrom::Start(self.position))?;
+        file.read(buffer)
+            .inspect(|&count| self.position += count as u64)
+    }
+}
+
+struct Bounded {
+    inner: Box<dyn Read>,
+    left: u64,
+}
+
+impl Read for Bounded {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let count = self.inner.read(buffer)?;
+        self.left = self.left.checked_sub(count as u64).ok_or_else(|| {
+            io::Error::other(format!(
+                "it is past the size limit ({} GiB, or {} times its compressed size); unpack or \
+                 split it first",
+                limits::TEXT_BYTES >> 30,
+                limits::COMPRESSION_RATIO
+            ))
+        })?;
+        Ok(count)
+    }
+}
