@@ -87,7 +87,8 @@ impl Vectors {
 
         let mut grid = Grid::default();
         fields.iter().map(header).for_each(|name| grid.push(name));
-        // Without a number of its own, a row that has only missing values would count as a blank line.
+        // Without a number of its own, a row that has only missing values would count as a blank
+        // line.
         grid.push("ares_row");
         grid.end_row(NAME, 1)?;
         for (row, line) in rows.iter().zip(2..) {

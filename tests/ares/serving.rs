@@ -374,7 +374,10 @@ fn a_state_file_serves_only_its_own_service() {
 #[test]
 fn a_model_is_served_under_the_admission_rule_that_it_was_tuned_for() {
     let (folder, _) = cluster();
-    folder.run(&format!("tune trace.csv {CLUSTER} --baseline fcfs+strict --round 1m --evaluations 1 --repeats 0 -o m.ares"));
+    folder.run(&format!(
+        "tune trace.csv {CLUSTER} --baseline fcfs+strict --round 1m --evaluations 1 --repeats \
+         0 -o m.ares"
+    ));
     let output = folder
         .command(&format!("serve m.ares {CLUSTER}"))
         .output()

@@ -751,7 +751,14 @@ fn linked_jobs_typed_gpus_and_licences_replay_as_slurm_ran_them() {
 
     cluster.run("ares collect site --since 1h");
     assert!(!cluster.folder.text("site/sacct.psv").contains("hunter2"));
-    let notes = cluster.json("ares validate site")["read"]["notes"].to_string();
+    let notes = String::from_utf8(
+        cluster
+            .command("ares validate site")
+            .output()
+            .unwrap()
+            .stderr,
+    )
+    .unwrap();
     assert_eq!(
         notes.matches("1 are known, and 0 are inferred").count(),
         2,

@@ -446,8 +446,8 @@ impl SiteBuilder {
         }) as u32)
     }
 
-    /// The limit of a relative QOS as an amount. It is a percentage of the cluster, or of the partition
-    /// whose QOS it is.
+    /// The limit of a relative QOS as an amount. It is a percentage of the cluster, or of the
+    /// partition whose QOS it is.
     fn absolute(&self, ceiling: &Ceiling, qos: usize) -> Ceiling {
         let config = &self.config;
         if !config.qos[qos].is_relative || ceiling.tres == Tres::Jobs {

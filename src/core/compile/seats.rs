@@ -45,8 +45,8 @@ pub struct Seater<'s> {
     choices: FxHashMap<Vec<Key>, Vec<Choice>>,
     classes: FxHashMap<([u32; 4], usize, bool), u32>,
     kept_to_a_type: usize,
-    /// Each partition with an account and a QOS whose jobs have started there. That shows who passes
-    /// its lists of accounts, groups and QOS.
+    /// Each partition with an account and a QOS whose jobs have started there. That shows who
+    /// passes its lists of accounts, groups and QOS.
     admitted: FxHashSet<(usize, u32, u32)>,
 }
 
@@ -226,7 +226,8 @@ impl<'s> Seater<'s> {
             memory: 0,
             gpus: asked.gpus,
         };
-        // A job that asked for all the CPUs of its nodes can share the larger nodes of another partition.
+        // A job that asked for all the CPUs of its nodes can share the larger nodes of another
+        // partition.
         let only_filled_them = asked.asked_cpus == asked.cpus
             && asked.cpus > 0
             && partition != self.config.partition_for(&asked.partitions);

@@ -10,7 +10,8 @@ use super::job::JobId;
 use crate::core::workload::Workload;
 use crate::core::workload::time::Millis;
 
-/// A job at a gate. It arrives a `gap` after the gate opens, or after its submission if that is later.
+/// A job at a gate. It arrives a `gap` after the gate opens, or after its submission if that is
+/// later.
 struct Dependent {
     job: JobId,
     submitted: Millis,

@@ -50,7 +50,8 @@ impl<S: Scheduler> Sim<S> {
         self.alarm
     }
 
-    /// Goes on from a state of the pool, under a new scheduler that needs to know nothing of the past.
+    /// Goes on from a state of the pool, under a new scheduler that needs to know nothing of the
+    /// past.
     pub fn resume(state: State, scheduler: S, alarm: Option<Alarm>) -> Result<Self>
     where
         S: Successor,

@@ -25,8 +25,9 @@ const BROAD_WEIGHT: f32 = 0.25;
 const EVEN_SHARES: [f32; REMEMBERED] = [0.125, 0.625, 0.375, 0.875, 0.25, 0.75, 0.5, 1.0];
 const EVEN_WEIGHT: f32 = 0.05;
 
-/// Beside the kinds of the jobs that wait or run, this many of the latest ones are always remembered.
-/// Older ones are forgotten once there are as many again, so that memory does not grow with time.
+/// Beside the kinds of the jobs that wait or run, this many of the latest ones are always
+/// remembered. Older ones are forgotten once there are as many again, so that memory does not grow
+/// with time.
 const REMEMBERED_KINDS: usize = 16_384;
 
 /// Stands for a class that no job has had yet.
@@ -143,8 +144,8 @@ impl RunTimes {
         kind
     }
 
-    /// If there are too many kinds, forgets the oldest, and the classes that only those were in. The
-    /// kinds `in_use` are kept. Says whether it forgot any, whose numbers are then used again.
+    /// If there are too many kinds, forgets the oldest, and the classes that only those were in.
+    /// The kinds `in_use` are kept. Says whether it forgot any, whose numbers are then used again.
     pub fn forget_old_kinds(&mut self, in_use: impl Iterator<Item = Kind>) -> bool {
         if self.kinds.len() < 2 * (REMEMBERED_KINDS + self.kept_for_jobs) {
             return false;

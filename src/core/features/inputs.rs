@@ -114,7 +114,8 @@ pub struct Needs {
     /// Whether an empty cell stays missing, in place of its field's default.
     pub keeps_gaps: bool,
     pub no_gaps: RefusedGaps,
-    /// Set if a guard reads the cluster's capacity, or the peak backlog: what it assumes without one.
+    /// Set if a guard reads the cluster's capacity, or the peak backlog: what it assumes without
+    /// one.
     pub capacity: Option<u32>,
     pub backlog: Option<Millis>,
     /// Headers whose bare numbers are minutes, since a model from elsewhere has a feature of that
@@ -138,7 +139,8 @@ impl RefusedGaps {
         ))
     }
 
-    /// The same for a job as it is submitted. `extra` gives the input of one of the model's columns.
+    /// The same for a job as it is submitted. `extra` gives the input of one of the model's
+    /// columns.
     pub fn problem_of(&self, job: &Request, extra: impl Fn(usize) -> f64) -> Option<String> {
         self.problem(|position| match Input::ALL.get(position) {
             Some(Input::X) => job.x == Level::MISSING,
@@ -180,8 +182,8 @@ impl Extra {
             .collect()
     }
 
-    /// The position of a cell's level, or NaN. A number or a flag that is spelled otherwise than its
-    /// level still finds it, since a frame keeps no spellings.
+    /// The position of a cell's level, or NaN. A number or a flag that is spelled otherwise than
+    /// its level still finds it, since a frame keeps no spellings.
     pub fn position(&self, text: &str, folded: &str, number: f64) -> f64 {
         let levels = self.levels.as_deref().unwrap_or_default();
         let spelling = if self.keeps_case { text } else { folded };

@@ -134,8 +134,8 @@ impl Overdue {
                 .saturating_add(self.per_token.saturating_mul(tokens.into()))
     }
 
-    /// The number of classes in which the guard ranks the queue. While a job that is not important is
-    /// overdue, the important jobs are a class of their own, so that it does not pass them.
+    /// The number of classes in which the guard ranks the queue. While a job that is not important
+    /// is overdue, the important jobs are a class of their own, so that it does not pass them.
     #[inline]
     pub fn classes(self) -> u8 {
         if self.urgent_first {

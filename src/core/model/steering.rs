@@ -107,8 +107,8 @@ pub struct VictimWeights {
 pub struct SiteMap {
     /// The factor runs from 0 to this.
     pub range: u32,
-    /// The score that gets the whole range, and the score that gets none of it. If they are not set,
-    /// they are the best and the worst score in the queue.
+    /// The score that gets the whole range, and the score that gets none of it. If they are not
+    /// set, they are the best and the worst score in the queue.
     pub scores: Option<(f64, f64)>,
     /// The cluster's settings that the mapping was tuned for.
     pub tuned_for: SlurmWeights,

@@ -30,7 +30,8 @@ pub trait Limit {
         false
     }
 
-    /// As [`Ranker::save`](super::Ranker::save), but for what does not follow from the present jobs.
+    /// As [`Ranker::save`](super::Ranker::save), but for what does not follow from the present
+    /// jobs.
     fn save(&self) -> Result<Saved> {
         Ok(Saved::default())
     }

@@ -124,8 +124,8 @@ pub trait Ranker {
         false
     }
 
-    /// What it has learned from the events so far. A ranker that keeps anything from one round to the
-    /// next must save it here, or a service would lose it on a restart.
+    /// What it has learned from the events so far. A ranker that keeps anything from one round to
+    /// the next must save it here, or a service would lose it on a restart.
     fn save(&self) -> Result<Saved> {
         Ok(Saved::default())
     }

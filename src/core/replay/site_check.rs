@@ -133,15 +133,9 @@ impl<'a> Audit<'a> {
                     .any(|(&used, size)| used > size.into())
         };
         let mut rest = shares;
-        let gets_its_parts = shape.parts.iter().all(|part| { let Some(own) = rest.split_off(..part.nodes as usize) else { return false };
-            let held: Totals = own.iter().map(|share| Totals::of_node(share.amounts)).sum();
-            own.iter().map(|share| share.node).collect::<FxHashSet<_>>().len() == own.len()
-                && own.iter().all(|share| share.amounts.cpus > 0 && part.eligible.contains(share.node as usize))
-                && own.iter().all(|share| !part.is_whole || share.amounts == site.config.nodes[share.node as usize].size)
-                && held.cpus >= part.cpus.into()
-                && held.gpus >= part.gpus.into() && own.iter().all(|share| self.has_devices(part, share))
-                // Each node's memory is rounded down.
-                && held.memory + held.nodes > part.memory
+        let gets_its_parts = shape.parts.iter().all(|part| {
+            rest.split_off(..part.nodes as usize)
+                .is_some_and(|own| self.meets(part, own))
         });
         let rules = [
             (shares.iter().any(is_over), "takes more than a node has"),
@@ -177,6 +171,29 @@ impl<'a> Audit<'a> {
             )
         }))
         .or(broken.map(|(_, cap)| format!("breaks a limit ({})", cap.reason)))
+    }
+
+    /// Whether these shares give the part all that it asks for.
+    fn meets(&self, part: &Part, shares: &[Share]) -> bool {
+        let is_sound = |share: &Share| {
+            let size = self.site.config.nodes[share.node as usize].size;
+            share.amounts.cpus > 0
+                && part.eligible.contains(share.node as usize)
+                && (!part.is_whole || share.amounts == size)
+                && self.has_devices(part, share)
+        };
+        let nodes = FxHashSet::from_iter(shares.iter().map(|share| share.node));
+        let held: Totals = shares
+            .iter()
+            .map(|share| Totals::of_node(share.amounts))
+            .sum();
+        // Each node's memory is rounded down.
+        let has_memory = held.memory + held.nodes > part.memory;
+        nodes.len() == shares.len()
+            && shares.iter().all(is_sound)
+            && held.cpus >= part.cpus.into()
+            && held.gpus >= part.gpus.into()
+            && has_memory
     }
 
     /// Whether a share of a node with slots holds the devices that the part names.

@@ -16,8 +16,8 @@ pub struct Catalog {
     pub qos: Names,
     pub partitions: Names,
     pub extras: Vec<ExtraColumn>,
-    /// In a service, those columns have no cells. This holds their inputs instead, by the row of each
-    /// job that waits or runs.
+    /// In a service, those columns have no cells. This holds their inputs instead, by the row of
+    /// each job that waits or runs.
     pub live_extras: rustc_hash::FxHashMap<u32, Vec<Option<f64>>>,
     /// The tokens of each partition, if those are pools of their own.
     pub pools: Vec<u32>,
@@ -59,8 +59,8 @@ impl Catalog {
         numbers
     }
 
-    /// Makes this number of a name stand for that series. A service keeps no names of jobs, and uses
-    /// each number again once its job has left.
+    /// Makes this number of a name stand for that series. A service keeps no names of jobs, and
+    /// uses each number again once its job has left.
     pub fn set_series(&mut self, number: u32, key: u64) {
         self.stable_keys();
         if let Some(StableKeys { series, .. }) = self.stable_keys.get_mut() {

@@ -128,7 +128,11 @@ impl JobTable {
             let values = extra.values(column);
             let has_texts = column.folded.iter().any(|text| !text.is_empty());
             if extra.keeps_case && has_texts && values.iter().all(|value| value.is_nan()) {
-                read.warn(format!("the model knows none of the categories in the column {}, so all count as missing", quoted(&extra.column)));
+                read.warn(format!(
+                    "the model knows none of the categories in the column {}, so all count as \
+                     missing",
+                    quoted(&extra.column)
+                ));
             }
             inputs
                 .column_mut(Input::COUNT + index)

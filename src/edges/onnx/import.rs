@@ -291,7 +291,8 @@ fn form_of(input: &Port) -> Result<(bool, Option<usize>), String> {
     Ok((tensor.element == FLOAT, width))
 }
 
-/// A file that shows signs of having lost a part of its source is refused, unless a check clears it.
+/// A file that shows signs of having lost a part of its source is refused, unless a check clears
+/// it.
 pub fn import(source: &Source, settings: &ImportSettings) -> Result<Imported> {
     let fault = |problem: String| Error::in_file(source.name(), problem);
     let (file, graph) = &super::decode(source)?;

@@ -42,7 +42,8 @@ fn may_be_histogram_boosting(file: &File, graph_name: &str, Part { node, .. }: &
         && !graph_name.contains("(GradientBoostingRegressor)")
 }
 
-/// skl2onnx writes each split on a category as a test against 0. Real thresholds lie between values.
+/// skl2onnx writes each split on a category as a test against 0. Real thresholds lie between
+/// values.
 fn feature_split_only_at_zero(Part { node, columns, .. }: &Part) -> Option<usize> {
     let modes = node
         .attribute("nodes_modes")
@@ -74,7 +75,8 @@ pub fn doubt(file: &File, graph_name: &str, parts: &[Part], trees: &Trees) -> Op
         .find_map(|part| feature_split_only_at_zero(part))
     {
         return Some(Doubt::Evident(format!(
-            "{} seems to be categorical, and skl2onnx loses the categories of a split; {WAYS_FORWARD}",
+            "{} seems to be categorical, and skl2onnx loses the categories of a split; \
+                 {WAYS_FORWARD}",
             quoted(&features[feature].name)
         )));
     }

@@ -110,7 +110,8 @@ impl QueueScorer for ExportedFile {
     }
 
     /// The admission rule has to know who is overdue, so the replay applies the file's guard too.
-    /// The file must agree with that on every job. Its output then orders the jobs within each tier.
+    /// The file must agree with that on every job. Its output then orders the jobs within each
+    /// tier.
     fn score(&self, queue: QueueCopy) -> Result<Vec<f64>> {
         let (count, load) = (queue.requests.len(), queue.load.as_given());
         let jobs = Array2::from_shape_vec((count, Input::COUNT + self.extras.len()), queue.inputs)
@@ -135,7 +136,8 @@ impl QueueScorer for ExportedFile {
             {
                 return Err(Error::in_file(
                     &self.name,
-                    "its graph does not apply the guard that its metadata states; export the model again",
+                    "its graph does not apply the guard that its metadata states; export \
+                         the model again",
                 ));
             }
             *score = out_of_band(*score);

@@ -15,7 +15,8 @@ use crate::edges::value::{ColumnType, Scalar, Value};
 /// In characters. A longer header or text is wrapped.
 const NARROWEST_COLUMN: usize = 14;
 const WIDEST_COLUMN: usize = 70;
-/// The sentences above a table are wrapped at this many characters, since a cell does not wrap them.
+/// The sentences above a table are wrapped at this many characters, since a cell does not wrap
+/// them.
 const LINE_WIDTH: usize = 120;
 
 /// A table that is laid out for people to read.

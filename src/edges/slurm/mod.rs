@@ -1,5 +1,5 @@
-//! All that reads or talks to Slurm: its `slurm.conf`, the dumps of its database, the rows of `sacct`,
-//! and a live cluster. `live` is the only code that starts processes.
+//! All that reads or talks to Slurm: its `slurm.conf`, the dumps of its database, the rows of
+//! `sacct`, and a live cluster. `live` is the only code that starts processes.
 
 pub mod conf;
 pub mod db;

@@ -205,8 +205,8 @@ impl Unescaped<'_> {
             record.split_plain(self.delimiter);
             lines.next_line()?;
         }
-        // `sacct -p` ends each row with a delimiter. If only the state's place shows that a text before it
-        // has the whole surplus, the last cell is a real one that is empty.
+        // `sacct -p` ends each row with a delimiter. If only the state's place shows that a text
+        // before it has the whole surplus, the last cell is a real one that is empty.
         let extra = record.cells.len().saturating_sub(width);
         let has_state_after = |shift: usize| {
             self.table

@@ -37,8 +37,8 @@ impl Model {
             .commit()
     }
 
-    /// The id and the priority of each job in a table, with the model's guard applied. A row with no
-    /// id has its number, and one with no tokens is no job.
+    /// The id and the priority of each job in a table, with the model's guard applied. A row with
+    /// no id has its number, and one with no tokens is no job.
     pub fn predict(&self, jobs: impl AsRef<Path>) -> Result<Vec<(String, f64)>> {
         let Prediction { jobs, ratings, .. } =
             Prediction::of(&self.0, &table(jobs.as_ref())?, false)?;

@@ -221,7 +221,8 @@ options! { SearchOptions for SearchSettings, "Search";
     /// The policy to beat, whose admission rule is used throughout [default: quota, fcfs+easy, or Slurm's own with a slurm.conf]
     #[arg(long, value_name = "POLICY")]
     baseline: Option<String>,
-    /// Where the result is going to run; only what that can carry out is searched [default: slurm with a slurm.conf, else ares]
+    /// Where the result is going to run; only what that can carry out is searched [default: slurm
+    /// with a slurm.conf, else ares]
     #[arg(long = "for", value_parser = keyword::<Target>(), value_name = "TARGET", ignore_case = true)]
     target: Option<Target>,
     /// What to learn [default: best]

@@ -130,8 +130,11 @@ impl Builder<'_> {
             }
             let first_child = nodes.len() + pending.len() + 1;
             if first_child > most_nodes {
-                return Err(Error::Unsuitable("these trees split on so many categories that they are too large as plain trees; \
-                     replay the estimator itself as a policy".into()));
+                return Err(Error::Unsuitable(
+                    "these trees split on so many categories that they are too large as plain \
+                     trees; replay the estimator itself as a policy"
+                        .into(),
+                ));
             }
             let Some(ranges) = tree.ranges.get(&node) else {
                 let column = 2 * feature + usize::from(!tree.missing_goes_left[node]);
@@ -185,7 +188,8 @@ impl Fitted {
         {
             let Origin::Extra(extra) = feature.origin else {
                 return Err(Error::Unsuitable(format!(
-                    "{} is a number in Ares, and the estimator has categories of text for it; rename that column",
+                    "{} is a number in Ares, and the estimator has categories of text for \
+                         it; rename that column",
                     quoted(&feature.name)
                 )));
             };

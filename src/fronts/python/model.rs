@@ -70,7 +70,13 @@ pub fn warnings_of(model: &model::Model, jobs: JobTable) -> Vec<String> {
 
 impl Model {
     fn trained_trees(&self) -> Result<&model::Trees, Error> {
-        self.0.trained_trees().ok_or_else(|| Error::Usage("this needs trees that Ares has trained; explain an imported model through its source".into()))
+        self.0.trained_trees().ok_or_else(|| {
+            Error::Usage(
+                "this needs trees that Ares has trained; explain an imported model through its \
+             source"
+                    .into(),
+            )
+        })
     }
 }
 

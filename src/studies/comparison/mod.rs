@@ -113,7 +113,11 @@ fn read_queue(table: &Table, model: &Model, labels: bool) -> Result<JobTable> {
 /// A policy that a table has enough to rank by.
 fn for_table(policy: &Policy) -> Result<Model> {
     as_model(policy)?.ok_or_else(|| {
-        let problem = format!("{} depends on more than a table of waiting jobs holds; take the queue from a replay, with %s and %s", quoted(&policy.name));
+        let problem = format!(
+            "{} depends on more than a table of waiting jobs holds; take the queue from a \
+             replay, with %s and %s",
+            quoted(&policy.name)
+        );
         Error::usage(Message::after_input(problem, &["trace", "at"]))
     })
 }
@@ -174,7 +178,8 @@ impl Comparison {
             Some((_, same)) if same.lines != jobs.lines => {
                 return Err(Error::in_file(
                     table.file(),
-                    "only one of the two policies can score some of its rows; give every job its tokens",
+                    "only one of the two policies can score some of its rows; give every \
+                         job its tokens",
                 ));
             }
             Some((other, same)) => {

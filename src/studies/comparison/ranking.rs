@@ -91,7 +91,8 @@ impl<'r> Ranking<'r> {
         Self { priorities, ..self }
     }
 
-    /// In a replay, a tie goes to the job that arrived first. `jobs` are the positions in the trace.
+    /// In a replay, a tie goes to the job that arrived first. `jobs` are the positions in the
+    /// trace.
     pub fn with_ties_broken(self, jobs: &[usize]) -> Self {
         let mut order = Vec::from_iter(0..jobs.len());
         order.sort_by(|&a, &b| {

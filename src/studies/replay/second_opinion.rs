@@ -12,7 +12,8 @@ use crate::core::workload::time::Millis;
 
 struct Observer {
     judges: OwnedJudges,
-    /// It only holds the clock and the catalog, which is all that an order reads of an event's state.
+    /// It only holds the clock and the catalog, which is all that an order reads of an event's
+    /// state.
     clock: State,
     waiting: FxHashMap<JobId, Job>,
     at: Millis,

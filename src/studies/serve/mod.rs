@@ -32,8 +32,8 @@ pub struct Service {
     books: Books,
     pub routine: Routine,
     state: Option<StateFile>,
-    /// After a restart, the last stored line if it is an event. Its reply may have been lost, so the
-    /// caller may send it again.
+    /// After a restart, the last stored line if it is an event. Its reply may have been lost, so
+    /// the caller may send it again.
     unconfirmed: Option<String>,
     /// Set once a message has been stored or carried out in part.
     is_broken: bool,
@@ -100,7 +100,13 @@ impl Service {
         if let Some(path) = &settings.state {
             let (file, stored) = StateFile::open(path, &fingerprint)?;
             service.resume(&stored).map_err(|error| {
-                Error::in_file(path.display(), format!("the state is damaged ({error}); start with a new file, and report the jobs again"))
+                Error::in_file(
+                    path.display(),
+                    format!(
+                        "the state is damaged ({error}); start with a new file, and report the \
+                     jobs again"
+                    ),
+                )
             })?;
             service.state = Some(file);
         }

@@ -31,7 +31,8 @@ pub struct Roster {
 }
 
 impl Entry {
-    /// Puts what the policy may read of the job into the catalog, and returns the number of its name.
+    /// Puts what the policy may read of the job into the catalog, and returns the number of its
+    /// name.
     fn publish(&self, place: usize, catalog: &mut Catalog) -> u32 {
         if !self.columns.is_empty() {
             catalog.live_extras.insert(self.job.0, self.columns.clone());

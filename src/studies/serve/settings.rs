@@ -69,7 +69,8 @@ impl ServeSettings {
             .as_ref()
             .and_then(|model| model.provenance.as_ref()?.baseline.as_ref())
         {
-            // Before format version 3, a model only named its baseline, which is `fcfs+easy` on a log.
+            // Before format version 3, a model only named its baseline, which is `fcfs+easy` on a
+            // log.
             judged_under = reader
                 .parse(baseline)
                 .ok()

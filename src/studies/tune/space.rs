@@ -168,7 +168,8 @@ impl Space {
         (self.has_x || self.has_sla) && self.site.is_none()
     }
 
-    /// For a site term: the map that spreads these scores, or else those of the queue, over its range.
+    /// For a site term: the map that spreads these scores, or else those of the queue, over its
+    /// range.
     pub fn site_map(&self, scores: Option<(f64, f64)>) -> Option<SiteMap> {
         self.site.as_ref().map(|(site, range)| SiteMap {
             range: *range,

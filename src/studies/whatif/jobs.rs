@@ -74,8 +74,8 @@ fn replace(trace: &mut Trace, mut jobs: Vec<(Request, usize)>) {
     trace.requests = jobs.into_iter().map(|(request, _)| request).collect();
 }
 
-/// A copy that shared its original's throttle would take its place and add no load. So it gets a row
-/// of its own, and arrives about when the throttle let the original in.
+/// A copy that shared its original's throttle would take its place and add no load. So it gets a
+/// row of its own, and arrives about when the throttle let the original in.
 fn free_from_throttles(trace: &mut Trace, copies: Vec<&mut Request>) {
     let has_throttles = trace
         .catalog
@@ -167,8 +167,8 @@ fn scale(trace: &mut Trace, factor: f64, seed: u64) -> String {
     }
 }
 
-/// Where `MaxTime` or `MaxWall` is lower than it was, jobs ask for no more, and those that need more are
-/// rejected. Says what became of them.
+/// Where `MaxTime` or `MaxWall` is lower than it was, jobs ask for no more, and those that need
+/// more are rejected. Says what became of them.
 pub fn hold_to_max_time(trace: &mut Trace, recorded: &SiteConfig) -> Vec<String> {
     let Some(site) = trace.catalog.site.clone() else {
         return Vec::new();
@@ -221,8 +221,11 @@ pub fn hold_to_max_time(trace: &mut Trace, recorded: &SiteConfig) -> Vec<String>
                 " Those that ran for longer are rejected, which alone shortens other waits: \
                  {rejected}, with {work:.1} CPU-hours of work."
             );
-            format!("In {name}, {shortened} jobs asked for more than {limit} and needed less; they now ask \
-             for that.{}", if rejected > 0 { &lost } else { "" })
+            format!(
+                "In {name}, {shortened} jobs asked for more than {limit} and needed less; they \
+                 now ask for that.{}",
+                if rejected > 0 { &lost } else { "" }
+            )
         });
     told.collect()
 }

@@ -108,7 +108,8 @@ impl WhatIf {
             .collect()
     }
 
-    /// The trials of these changes. With none, it finds what holds the jobs back, and tries the remedies.
+    /// The trials of these changes. With none, it finds what holds the jobs back, and tries the
+    /// remedies.
     pub fn plan(&self, changes: &[String]) -> Result<(Vec<Trial>, Option<Diagnosis>)> {
         let diagnosis = if changes.is_empty() {
             self.diagnose()?

@@ -141,8 +141,8 @@ impl Machines {
         Some(running)
     }
 
-    /// A job that has outrun a hopeful estimate is now expected to run until its limit, and one that is
-    /// past its limit until its partition's overtime is over.
+    /// A job that has outrun a hopeful estimate is now expected to run until its limit, and one
+    /// that is past its limit until its partition's overtime is over.
     pub fn extend_overruns(&mut self, site: &Site, now: Millis) {
         for running in self
             .running

@@ -120,7 +120,8 @@ impl Pass<'_, '_> {
         }
         let (site, mut blocks) = (self.site, self.no_blocks());
         let mut seen = vec![0; blocks.partitions.len()];
-        // Slurm leaves heterogeneous jobs to its backfill pass, and stops their partitions for them.
+        // Slurm leaves heterogeneous jobs to its backfill pass, and stops their partitions for
+        // them.
         let takes_all_shapes = self.core.passes.backfill_interval.is_none();
         let mut has_room = self.has_room(&blocks.available);
         // The jobs further on that are in a blocked partition. Once those are all, the pass is

@@ -40,7 +40,8 @@ pub struct Capacity {
     /// Where queues are made of AUs: the leaf of each that has one so far.
     leaf_of_au: FxHashMap<u32, usize>,
     members: FxHashMap<[u32; 4], usize>,
-    /// Their keys in the order in which they joined, which is the order of the queues made for them.
+    /// Their keys in the order in which they joined, which is the order of the queues made for
+    /// them.
     joined: Vec<[u32; 4]>,
     /// Each leaf's place in the ranking of the queues, unless that is out of date.
     places: Vec<u32>,

@@ -49,8 +49,8 @@ pub trait QueueScorer: Debug + Send + Sync {
     /// The columns of the user's own that follow a job's other inputs.
     fn extras(&self) -> &[Extra];
 
-    /// Whether it keeps nothing from call to call, and its scores compare from round to round. It is
-    /// then only called in a round that needs a score.
+    /// Whether it keeps nothing from call to call, and its scores compare from round to round. It
+    /// is then only called in a round that needs a score.
     fn is_steady(&self) -> bool {
         false
     }

@@ -42,8 +42,8 @@ pub struct Judge<'j> {
     pub head: Option<JobId>,
     /// Whether the order is set aside. All jobs must be loose.
     pub(super) goes_by_submission: bool,
-    /// Whether the round only gives advice. The ranker then learns nothing from its decisions, unless
-    /// it needs them within the round.
+    /// Whether the round only gives advice. The ranker then learns nothing from its decisions,
+    /// unless it needs them within the round.
     pub is_advisory: bool,
     /// The ranker's first failure. It ends the walk, and then the replay.
     fault: Option<Box<Error>>,

@@ -102,7 +102,8 @@ impl AdvisoryRounds {
         Ok(fits && self.rounds.submitted(job, state)?)
     }
 
-    /// Takes a job that the order already knows. Returns false if it waits and is too wide to start.
+    /// Takes a job that the order already knows. Returns false if it waits and is too wide to
+    /// start.
     pub fn take_back(&mut self, job: Handle, state: &State) -> Result<bool> {
         let is_kept = self.rounds.inherited(job, &[], state, &mut ())?;
         if !is_kept {

@@ -1,5 +1,5 @@
-//! The generic resources of a node, which Slurm calls GRES: GPUs of several types, MIG slices, shards
-//! and any other that is counted.
+//! The generic resources of a node, which Slurm calls GRES: GPUs of several types, MIG slices,
+//! shards and any other that is counted.
 
 /// A node counts its devices in at most this many slots.
 pub const SLOTS: usize = 8;
@@ -90,8 +90,8 @@ pub fn slots_for(resources: &[Gres]) -> Option<(Vec<Slot>, SlotCounts)> {
     Some((slots, sizes))
 }
 
-/// What a job takes of each slot, if the `free` counts can meet its `needs` with `gpus` GPUs in all.
-/// It takes the first devices that suit, and all its shards from one GPU.
+/// What a job takes of each slot, if the `free` counts can meet its `needs` with `gpus` GPUs in
+/// all. It takes the first devices that suit, and all its shards from one GPU.
 pub fn take(slots: &[Slot], free: SlotCounts, needs: &[Gres], mut gpus: u32) -> Option<SlotCounts> {
     let mut left = free;
     for need in needs {

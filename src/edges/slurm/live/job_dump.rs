@@ -106,8 +106,9 @@ impl JobDump {
         }
     }
 
-    /// The reason and the scheduling options of each job of a period. A submit line can hold secrets and
-    /// line breaks, so it has a call of its own and goes no further than this. Slurm has it from 21.08.
+    /// The reason and the scheduling options of each job of a period. A submit line can hold
+    /// secrets and line breaks, so it has a call of its own and goes no further than this. Slurm
+    /// has it from 21.08.
     fn options(from: Millis, until: Millis) -> Options {
         let arguments = [
             "-a",
@@ -148,7 +149,8 @@ impl JobDump {
         text.lines().filter_map(of_line).collect()
     }
 
-    /// The header of the rows of [`Self::next_piece_with_options`]. The cells that users typed stay last.
+    /// The header of the rows of [`Self::next_piece_with_options`]. The cells that users typed stay
+    /// last.
     pub fn fields_with_options(&self) -> Vec<&'static str> {
         [
             &self.fields[..1],

@@ -175,8 +175,8 @@ impl Asks {
         Some(amount(&Tres::Memory, text)?.saturating_mul(count))
     }
 
-    /// A job that still waits names all its partitions. One that has started names only the one that it
-    /// ran in, and its submit line counts if that is among those there.
+    /// A job that still waits names all its partitions. One that has started names only the one
+    /// that it ran in, and its submit line counts if that is among those there.
     fn partitions(&self, row: &Row, submitted_to: &str) -> Vec<String> {
         let mut names = Vec::from_iter(
             self.text(row, Column::Partition)

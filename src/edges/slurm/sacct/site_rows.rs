@@ -313,7 +313,8 @@ impl<'p> SiteRows<'p> {
             .for_each(|&attempt| joined.gone[attempt] = Some("part_of_job"));
     }
 
-    /// Has the log compiled, and marks the jobs that take no part. Times are still on the dump's clock.
+    /// Has the log compiled, and marks the jobs that take no part. Times are still on the dump's
+    /// clock.
     pub fn finish(
         self,
         trace: &mut Trace,

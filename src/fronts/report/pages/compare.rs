@@ -9,7 +9,8 @@ use crate::studies::prediction::GUARD;
 use crate::studies::replay::Setup;
 
 pub fn causes(reasons: &[(String, f64)]) -> String {
-    /// Points of this size only serve to keep classes of jobs apart, and would tell a reader nothing.
+    /// Points of this size only serve to keep classes of jobs apart, and would tell a reader
+    /// nothing.
     const VAST: f64 = 1e4;
     let told = |(feature, size): &(String, f64)| match feature.as_str() {
         GUARD => "the guard".into(),

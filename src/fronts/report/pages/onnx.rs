@@ -69,7 +69,11 @@ pub fn exported(
         )
     };
     if inputs.iter().any(is_estimate) {
-        document.text(format!("A job's whole estimate is the one that it declares, or else its limit, or else {:.0} minutes.", minutes(DEFAULT_ESTIMATE)));
+        document.text(format!(
+            "A job's whole estimate is the one that it declares, or else its limit, or else \
+             {:.0} minutes.",
+            minutes(DEFAULT_ESTIMATE)
+        ));
     }
     document.next = Some(format!(
         "check the file with `ares replay TRACE --policy {name}`."
@@ -111,8 +115,11 @@ pub fn imported(
         .iter()
         .any(|feature| feature.refuses_gaps)
     {
-        document.verdict.push("The file does not say where its trees send a missing value, so a job with an empty cell \
-             will be refused.".into());
+        document.verdict.push(
+            "The file does not say where its trees send a missing value, so a job with an \
+             empty cell will be refused."
+                .into(),
+        );
     }
     let row = |(at, feature): (usize, &Feature)| {
         let kind = if matches!(feature.origin, Origin::Extra(_)) {

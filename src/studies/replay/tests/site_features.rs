@@ -24,7 +24,8 @@ fn a_dependency_moves_with_its_parent_whether_it_is_stated_or_inferred() {
     // In the record, job 2 waited for a node until 600 s.
     let jobs = |line: &str| {
         format!(
-            "1 0 1x4 10; 2 0 1x4 1 Start=@600 End=@660; 3 1 1x4 1 Eligible=@662 Start=@662 End=@722{line}"
+            "1 0 1x4 10; 2 0 1x4 1 Start=@600 End=@660; 3 1 1x4 1 Eligible=@662 Start=@662 \
+                 End=@722{line}"
         )
     };
     for line in ["", " SubmitLine=sbatch~-d~afterok:2~a.sh"] {
@@ -131,7 +132,11 @@ fn a_qos_can_scale_its_limits() {
             "qos.txt",
             &format!("Name|Priority|Flags|MaxTRESPU|LimitFactor|UsageFactor; normal|0|{qos}"),
         );
-        let site = site.with("assoc.txt", "Account|User|ParentName|Share|GrpTRES|GrpTRESRunMins; root|||1||; lab||root|1|cpu=2|cpu=50");
+        let site = site.with(
+            "assoc.txt",
+            "Account|User|ParentName|Share|GrpTRES|GrpTRESRunMins; root|||1||; \
+             lab||root|1|cpu=2|cpu=50",
+        );
         site.jobs("A 0 1x2 10; B 0 1x2 10; C 0 1x2 10").starts()
     };
     assert_eq!(starts("|||1"), "A 0; B 600; C 1200");

@@ -50,7 +50,8 @@ impl TestSite {
     }
 
     /// `A 5 2x4 10` is submitted at 5 s for 2 nodes of 4 CPUs, and runs its whole limit of 10 min.
-    /// Any other cell follows as `Header=value`, with `~` for a space, and `+` adds to its resources.
+    /// Any other cell follows as `Header=value`, with `~` for a space, and `+` adds to its
+    /// resources.
     pub fn jobs(self, jobs: &str) -> Self {
         let mut dump = "JobID|User|Account|Partition|QOS|Submit|Eligible|Start|End|ElapsedRaw|TimelimitRaw|ReqTRES|AllocTRES|NodeList|Reservation|Constraints|State|SubmitLine".to_owned();
         let headers: Vec<String> = dump.split('|').map(String::from).collect();

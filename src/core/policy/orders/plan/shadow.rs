@@ -86,7 +86,8 @@ impl Future for Seen {
 }
 
 impl Seen {
-    /// Runs the shadow as far as the run times are known, and forgets the jobs that it is done with.
+    /// Runs the shadow as far as the run times are known, and forgets the jobs that it is done
+    /// with.
     fn catch_up(
         &mut self,
         sim: &mut Sim<AnyScheduler>,
