@@ -111,7 +111,7 @@ def _of_values(values: Any) -> pa.Array | pa.ChunkedArray:  # noqa: ANN401
     try:
         return pa.array(values)
     except (pa.ArrowException, ValueError):
-        return _of_series(pd.Series(values))
+        return _of_series(pd.Series(values, dtype=object))
 
 
 def columns(frame: object, name: str) -> list[Column]:
