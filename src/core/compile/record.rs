@@ -228,6 +228,38 @@ fn missing_nodes(config: &SiteConfig, log: &JobLog, trace: &Trace) -> Vec<Amendm
     of_host.into_iter().map(node).collect()
 }
 
+/// The nodes that have fewer CPUs or less memory than one job has had there. Only a job on a single
+/// node proves that, since the record does not say how others were spread.
+fn small_nodes(config: &SiteConfig, log: &JobLog, trace: &Trace) -> Vec<Amendment> {
+    let mut largest = BTreeMap::<u32, (u64, u64)>::new();
+    for stay in stays(log, trace).filter(|stay| stay.hosts.len() == 1 && stay.asked.nodes <= 1) {
+        let (cpus, memory) = largest.entry(stay.hosts[0]).or_default();
+        *cpus = stay.asked.cpus.max(*cpus);
+        if let Memory::Megabytes(amount) = stay.asked.memory
+            && config.counts_memory
+        {
+            *memory = amount.max(*memory);
+        }
+    }
+    let enlarged = |(host, (cpus, memory)): (u32, (u64, u64))| {
+        let node = &config.nodes[*config.node_numbers.get(log.hosts.get(host))? as usize];
+        let written = node.dormant.unwrap_or(node.size);
+        let size = Amounts {
+            cpus: written.cpus.max(cpus.min(u16::MAX.into()) as u32),
+            memory: written
+                .memory
+                .max(memory.min(Amounts::MOST_MEMORY.into()) as u32),
+            ..written
+        };
+        (size != written).then(|| Amendment::Enlarge {
+            name: node.name.clone(),
+            written,
+            size,
+        })
+    };
+    largest.into_iter().filter_map(enlarged).collect()
+}
+
 fn of_licences(config: &SiteConfig, log: &JobLog, trace: &Trace) -> Vec<Amendment> {
     let mut uses = BTreeMap::<&String, Vec<(Millis, i64)>>::new();
     for stay in stays(log, trace) {
@@ -282,6 +314,7 @@ pub fn amendments(plan: &SitePlan, log: &JobLog, trace: &Trace) -> Vec<Amendment
         .into_iter()
         .filter(|&host| number(host).is_some_and(|node| config.nodes[node].dormant.is_some()));
     found.extend(dormant.map(|host| Amendment::NodeUp(log.hosts.get(host).into())));
+    found.extend(small_nodes(config, log, trace));
     for (at, hosts) in used {
         let partition = &config.partitions[at];
         found.extend((!partition.is_up).then(|| Amendment::PartitionUp(partition.name.clone())));
@@ -315,6 +348,11 @@ pub fn warnings(amendments: &[Amendment]) -> Vec<String> {
             ),
             Amendment::NodeUp(name) => (
                 "jobs ran on these nodes, so they count as up, although slurm.conf has them out",
+                name.clone(),
+            ),
+            Amendment::Enlarge { name, .. } => (
+                "jobs ran on these nodes with more CPUs or memory than slurm.conf gives them, so \
+                 they count as that large",
                 name.clone(),
             ),
             Amendment::PartitionUp(name) => (

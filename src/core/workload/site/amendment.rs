@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{Node, Outage, SitePlan};
+use super::{Amounts, Node, Outage, SitePlan};
 use crate::core::workload::time::Millis;
 
 /// It goes by names, so that it can also be made to the files of a trial. There it gives way to a
@@ -14,6 +14,12 @@ pub enum Amendment {
         absences: Vec<(Millis, Millis)>,
     },
     NodeUp(String),
+    /// `written` is the size that the files give the node.
+    Enlarge {
+        name: String,
+        written: Amounts,
+        size: Amounts,
+    },
     PartitionUp(String),
     /// `listed` are the nodes that the files give the partition.
     Widen {
@@ -55,6 +61,15 @@ impl Amendment {
                     .iter_mut()
                     .filter(|own| own.name.is_empty() || own.listed.contains(node as usize));
                 listing.for_each(|partition| partition.nodes.insert(node as usize));
+            }
+            Self::Enlarge {
+                name,
+                written,
+                size,
+            } if let Some(&node) = config.node_numbers.get(name)
+                && config.nodes[node as usize].size == *written =>
+            {
+                config.nodes[node as usize].size = *size
             }
             Self::PartitionUp(name) if let Some(at) = config.partition_named(name) => {
                 config.partitions[at].is_up = true

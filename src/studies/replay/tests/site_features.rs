@@ -100,6 +100,7 @@ fn the_record_overrules_the_files() {
     for conf in [
         "NodeName=n1; PartitionName=p Nodes=n1",
         "NodeName=n[1-2]; PartitionName=p Nodes=n1",
+        "NodeName=n[1-2] CPUs=2; PartitionName=p Nodes=ALL",
         "NodeName=n[1-2] State=FUTURE; PartitionName=p Nodes=ALL",
         "NodeName=n[1-2]; DownNodes=n2; PartitionName=p Nodes=ALL State=DOWN",
     ] {
