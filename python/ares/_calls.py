@@ -104,7 +104,7 @@ def predict(
     call = Call("predict", [], options, threads=threads)
     lists, warnings = _native.predict(native(model), given_whole(jobs, "jobs"), explain, call)
     scored = _frames.frame(lists)
-    if not _frames.like(scored, jobs):
+    if not _frames.restore_index_and_zones(scored, jobs):
         warnings.append("rows were left out, so the result has an index of its own; join it to the jobs by a column")
     warn(warnings)
     return scored

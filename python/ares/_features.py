@@ -108,6 +108,11 @@ def booster_of(model: Foreign) -> Foreign:
     return model.get_booster() if hasattr(model, "get_booster") else getattr(model, "booster_", model)
 
 
+def predict_method(model: Foreign) -> Foreign:
+    """XGBoost's bare booster has ``predict`` only for its own kind of matrix."""
+    return getattr(model, "inplace_predict", model.predict)
+
+
 def coded_categories(model: Foreign, known: dict[int, pd.Index]) -> dict[int, pd.Index]:
     """The features that a model takes as pandas categories. What the model keeps overrules what is ``known``."""
     if "lightgbm" in library(model):

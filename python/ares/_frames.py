@@ -135,8 +135,11 @@ def row_numbers(count: int) -> Column:
     return Column(ROW_NUMBERS, "whole", np.arange(count))
 
 
-def like(result: pd.DataFrame, source: object) -> bool:
-    """Gives a copy of a pandas frame's rows its time zones and its index again. Says whether each row is still there."""
+def restore_index_and_zones(result: pd.DataFrame, source: object) -> bool:
+    """Gives a result the index and the time zones of its source, if that is a pandas frame.
+
+    Returns false if the index cannot be restored, because rows were left out.
+    """
     result.drop(columns=ROW_NUMBERS, errors="ignore", inplace=True)
     if not isinstance(source, pd.DataFrame):
         return True

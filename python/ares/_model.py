@@ -95,7 +95,7 @@ class Model:
 
         headers, rows = self._native.encode(given_whole(jobs, "jobs"), Call("encode", [], options))
         encoded = pd.DataFrame(rows, columns=headers)
-        _frames.like(encoded, jobs)
+        _frames.restore_index_and_zones(encoded, jobs)
         return encoded
 
     def shap_model(self) -> dict[str, Any]:

@@ -19,6 +19,7 @@ from ._features import (
     feature_names,
     library,
     own_names,
+    predict_method,
 )
 from ._native import Cluster, Queue, fields_of
 
@@ -168,8 +169,7 @@ def scoring(
     headers = own or features
     conversions = _conversions(predictor, features, trace)
     as_text = [conversion.as_text for conversion in conversions]
-    # XGBoost's bare booster has `predict` only for its own kind of matrix.
-    predict = getattr(predictor, "inplace_predict", predictor.predict)
+    predict = predict_method(predictor)
 
     def score(queue: Queue, _: Cluster) -> object:
         cells = queue._features(as_text)

@@ -114,7 +114,7 @@ class _OfJobs(Result):
         if hasattr(source, "index") and hasattr(source, "columns"):
             from . import _frames
 
-            _frames.like(self.jobs, source)
+            _frames.restore_index_and_zones(self.jobs, source)
 
 
 class _WithWorkbook(Result):

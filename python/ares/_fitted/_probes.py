@@ -9,7 +9,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from .._errors import AresWarning
-from .._features import Foreign, own_names
+from .._features import Foreign, own_names, predict_method
 from .._model import Model
 from .._native import fields_of
 from ._trees import Fitted, refusal
@@ -76,8 +76,7 @@ def _check_names(estimator: Foreign, fitted: Fitted) -> None:
 def check(model: Model, estimator: Foreign, fitted: Fitted) -> None:
     _check_names(estimator, fitted)
     rows, own = _rows(fitted), own_names(estimator)
-    # XGBoost's bare booster has `predict` only for its own kind of matrix.
-    predict = getattr(estimator, "inplace_predict", estimator.predict)
+    predict = predict_method(estimator)
     expected = np.ravel(predict(rows.set_axis(own, axis="columns") if own else rows.to_numpy(np.float64)))
     with warnings.catch_warnings():
         # Probe rows are not real jobs, so there is no use in warning of their values.

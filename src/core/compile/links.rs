@@ -5,9 +5,10 @@ use std::collections::BTreeMap;
 
 use rustc_hash::FxHashMap;
 
-use super::{peak, recorded_stay};
+use super::recorded_stay;
 use crate::core::spec::{Dependency, JobLog, Parent, Stage};
 use crate::core::workload::Trace;
+use crate::core::workload::peak::peak_use;
 use crate::core::workload::site::{Gate, Link, Links, SiteJob};
 use crate::core::workload::time::{MINUTE, Millis, SECOND};
 
@@ -23,7 +24,7 @@ struct Group {
     rows: Vec<usize>,
     user: u32,
     submit: Millis,
-    /// The first time at which any of them was.
+    /// The first time at which any of its rows was eligible.
     eligible: Millis,
     /// The last end, if all are over.
     end: Option<Millis>,
@@ -45,7 +46,8 @@ struct Finder<'f> {
 fn end_of(log: &JobLog, trace: &Trace, row: usize) -> Option<Millis> {
     match log.jobs[row].stage {
         Stage::Cancelled(end) => Some(end),
-        // A job that ran for no time counts as a millisecond long.
+        // The record has whole seconds, and the reader lengthens a job that ran for no time by a
+        // millisecond. This takes that away again.
         Stage::Ended => recorded_stay(trace, row).map(|(_, end)| end - end.rem_euclid(SECOND)),
         Stage::Pending | Stage::Running => None,
     }
@@ -103,7 +105,7 @@ impl<'f> Finder<'f> {
             .rows
             .iter()
             .filter_map(|&row| recorded_stay(self.trace, row));
-        let most = peak(
+        let most = peak_use(
             stays
                 .flat_map(|(from, until)| [(from, 1), (until, -1)])
                 .collect(),
@@ -176,11 +178,12 @@ impl<'f> Finder<'f> {
                 .map(|&row| end_of(self.log, self.trace, row).unwrap_or(Millis::MAX))
                 .max()
         };
-        let mut parents = Vec::from_iter(match dependency.needs_any {
-            // The term that was met in the record stands for them all.
-            true => terms.min_by_key(|rows| last_end(rows))?.to_vec(),
-            false => terms.flatten().copied().collect(),
-        });
+        let mut parents = if dependency.needs_any {
+            // The term that was met first in the record stands for them all.
+            terms.min_by_key(|rows| last_end(rows))?.to_vec()
+        } else {
+            terms.flatten().copied().collect()
+        };
         parents.sort_unstable();
         parents.dedup();
         let met = last_end(&parents)?.max(self.groups[&id].submit);

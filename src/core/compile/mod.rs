@@ -199,16 +199,6 @@ fn recorded_stay(trace: &Trace, row: usize) -> Option<(Millis, Millis)> {
     Some((start, start + trace.runtimes[row]))
 }
 
-/// The most that is in use at once. Each change is a time and an amount.
-fn peak(mut changes: Vec<(Millis, i64)>) -> u64 {
-    changes.sort_unstable();
-    let in_use = changes.iter().scan(0, |used, (_, change)| {
-        *used += change;
-        Some(*used)
-    });
-    in_use.fold(0, i64::max) as u64
-}
-
 /// The outages and reservations from `origin` on. A node that is still out comes back when the dump
 /// ends.
 fn calendar(plan: &SitePlan, origin: Millis, dump_time: Millis) -> Calendar {

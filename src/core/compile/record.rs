@@ -4,9 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::{peak, recorded_stay};
+use super::recorded_stay;
 use crate::core::error::some_of;
 use crate::core::spec::{Asked, JobLog, LoggedJob, Memory, Stage};
+use crate::core::workload::peak::peak_use;
 use crate::core::workload::site::{Amendment, Amounts, Gres, Node, SiteConfig, SitePlan, devices};
 use crate::core::workload::time::{DAY, Millis, WEEK};
 use crate::core::workload::{NO_LIMIT, Trace};
@@ -95,7 +96,7 @@ fn node_for(name: &str, stays: &[&Stay]) -> Node {
             let own = stay.on_each_node(total(stay.asked));
             [(stay.from, own), (stay.until, -own)]
         });
-        peak(changes.collect()).min(u32::MAX.into()) as u32
+        peak_use(changes.collect()).min(u32::MAX.into()) as u32
     };
     let of_device = |name: &str, kind: &str, count: u32| Gres {
         name: name.into(),
@@ -263,19 +264,14 @@ fn small_nodes(config: &SiteConfig, log: &JobLog, trace: &Trace) -> Vec<Amendmen
 fn of_licences(config: &SiteConfig, log: &JobLog, trace: &Trace) -> Vec<Amendment> {
     let mut uses = BTreeMap::<&String, Vec<(Millis, i64)>>::new();
     for stay in stays(log, trace) {
-        for (name, count) in stay
-            .asked
-            .counted
-            .iter()
-            .filter(|(name, _)| name.starts_with("license/"))
-        {
+        for (name, count) in stay.asked.licences() {
             uses.entry(name)
                 .or_default()
                 .extend([(stay.from, *count as i64), (stay.until, -(*count as i64))]);
         }
     }
     let raised = |(name, changes): (&String, _)| {
-        let (written, count) = (config.licence_count(name), peak(changes));
+        let (written, count) = (config.licence_count(name), peak_use(changes));
         written
             .is_none_or(|written| written < count)
             .then(|| Amendment::Licence {

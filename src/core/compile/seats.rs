@@ -58,12 +58,8 @@ fn nodes_in(config: &SiteConfig, log: &JobLog, hosts: &[u32]) -> Box<[u32]> {
     nodes.collect::<Option<_>>().unwrap_or_default()
 }
 
-fn licences(asked: &Asked) -> impl Iterator<Item = &str> {
-    asked
-        .counted
-        .iter()
-        .map(|(name, _)| name.as_str())
-        .filter(|name| name.starts_with("license/"))
+fn licence_names(asked: &Asked) -> impl Iterator<Item = &str> {
+    asked.licences().map(|(name, _)| name.as_str())
 }
 
 impl<'s> Seater<'s> {
@@ -82,7 +78,8 @@ impl<'s> Seater<'s> {
         for (kind, _) in ran_on.nodes.iter().flat_map(|node| node.gpu_types.iter()) {
             gpu_types.intern(kind);
         }
-        // Slurm enforces a type whether or not it records it.
+        // Slurm enforces a type whether or not it records it. The names begin with the empty one,
+        // so two types make three names.
         let hides_types =
             gpu_types.len() > 2 && log.asked.iter().all(|asked| asked.held_gpu_type.is_empty());
         let list = |hosts: &[u32]| {
@@ -323,7 +320,7 @@ impl<'s> Seater<'s> {
 
     fn class(&mut self, row: usize, request: &Request, partition: usize) -> u32 {
         let (job, catalog) = (&self.log.jobs[row], self.catalog);
-        let licences = Vec::from_iter(licences(&self.log.asked[job.asked as usize]));
+        let licences = Vec::from_iter(licence_names(&self.log.asked[job.asked as usize]));
         let by_licences = if licences.is_empty() {
             u32::MAX
         } else {
@@ -408,7 +405,7 @@ impl<'s> Seater<'s> {
                 .log
                 .asked
                 .iter()
-                .flat_map(licences)
+                .flat_map(licence_names)
                 .any(|used| used == *name)
         };
         let unused = Vec::from_iter(

@@ -90,6 +90,14 @@ pub struct Asked {
     pub reservation: String,
 }
 
+impl Asked {
+    pub fn licences(&self) -> impl Iterator<Item = &(String, u64)> {
+        self.counted
+            .iter()
+            .filter(|(name, _)| name.starts_with("license/"))
+    }
+}
+
 /// The jobs that must end before a job is eligible.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Dependency {

@@ -4,6 +4,7 @@ mod au_tree;
 mod catalog;
 pub mod generate;
 mod names;
+pub mod peak;
 mod replayed;
 mod request;
 pub mod site;

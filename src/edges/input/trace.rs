@@ -9,6 +9,7 @@ use super::units::InferredUnit;
 use super::{doubts, dump_start, pools};
 use crate::core::error::{Error, Result};
 use crate::core::limits;
+use crate::core::workload::peak::peak_use;
 use crate::core::workload::site::SitePlan;
 use crate::core::workload::time::{Millis, SECOND};
 use crate::core::workload::{AuTree, Catalog, RecordedJob, Request, Trace};
@@ -257,12 +258,7 @@ fn recorded_peak(
     if known == 0 || 2 * known < jobs.len() {
         return None;
     }
-    changes.sort_unstable();
-    let used = changes.iter().scan(0, |used, (_, change)| {
-        *used += change;
-        Some(*used)
-    });
-    Some(used.fold(widest, i64::max) as u64)
+    Some(peak_use(changes).max(widest as u64))
 }
 
 /// Sets aside the jobs that are wider than the cluster, and sorts the rest by submission and then

@@ -217,7 +217,7 @@ impl Pass<'_, '_> {
         }
         self.close();
         queue.sort_by_key(|&(key, _)| key);
-        // A job with several seats is told of in its best.
+        // A job with several entries is listed once, with the reason of the first in line.
         let mut told = rustc_hash::FxHashSet::default();
         queue.retain(|(_, ranked)| self.site.other_seats.len() == 1 || told.insert(ranked.handle));
         let requeued = self.core.waiting.outside.iter().map(|entry| entry.handle);

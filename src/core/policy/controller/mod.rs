@@ -388,7 +388,7 @@ impl Core {
             site.longest_limit(entry.seat())
                 .is_none_or(|most| job.request.limit <= most)
         };
-        // A job that no seat allows really ran in its first.
+        // If no seat allows its time limit, the job keeps the first, where the record shows that it ran.
         if entries.len() > 1 {
             if entries.iter().any(allows_limit) {
                 entries.retain(allows_limit);

@@ -238,16 +238,7 @@ pub fn read_qos_rules(
     priorities: &[(String, u32)],
     read: &mut ReadSummary,
 ) -> Result<Vec<Qos>> {
-    let table = Table::open_with(
-        source,
-        options,
-        &[&[Field::Name, Field::Qos], &[Field::Label]],
-    )?;
-    let name = if table.has(Field::Name) {
-        Field::Name
-    } else {
-        Field::Qos
-    };
+    let (table, name) = super::open_qos(source, options)?;
     let numbers: FxHashMap<String, usize> = priorities
         .iter()
         .zip(0..)

@@ -81,6 +81,21 @@ fn warn_of_ignored(
     }
 }
 
+/// A dump of QOS, and the field that holds their names.
+fn open_qos(source: &Source, options: &TableSettings) -> Result<(Table, Field)> {
+    let table = Table::open_with(
+        source,
+        options,
+        &[&[Field::Name, Field::Qos], &[Field::Label]],
+    )?;
+    let name = if table.has(Field::Name) {
+        Field::Name
+    } else {
+        Field::Qos
+    };
+    Ok((table, name))
+}
+
 fn warn_of_repeats(names: BTreeSet<String>, read: &mut ReadSummary) {
     if !names.is_empty() {
         let names = Vec::from_iter(names);
@@ -220,16 +235,7 @@ pub fn read_qos(
     options: &TableSettings,
     is_for_site: bool,
 ) -> Result<(Vec<(String, u32)>, ReadSummary)> {
-    let table = Table::open_with(
-        source,
-        options,
-        &[&[Field::Name, Field::Qos], &[Field::Label]],
-    )?;
-    let name = if table.has(Field::Name) {
-        Field::Name
-    } else {
-        Field::Qos
-    };
+    let (table, name) = open_qos(source, options)?;
     [name, Field::Label]
         .into_iter()
         .try_for_each(|field| table.require(field))?;
