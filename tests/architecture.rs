@@ -6,6 +6,9 @@ use std::path::{Path, PathBuf};
 /// From the ground up.
 const FLOORS: [&str; 4] = ["core", "edges", "studies", "fronts"];
 
+/// The modules among whose children there is a cycle. None may be added.
+const WITH_CYCLES: [&str; 10] = ["core::policy", "core::replay", "core::workload::site", "edges::output", "fronts::python", "fronts::report::pages", "studies::replay", "studies::tasks", "studies::tune", "studies::verdict"];
+
 /// A source file without its comments and its tests.
 struct File {
     /// The modules from the floor down to this one.
@@ -60,26 +63,47 @@ fn files() -> Vec<File> {
         .collect()
 }
 
+/// The paths at the start of the text, where `a::{b, c}` is two, and the text after them.
+fn paths_at<'t>(text: &'t str, module: &[String]) -> (Vec<Vec<String>>, &'t str) {
+    let text = text.trim_start();
+    if let Some(mut rest) = text.strip_prefix('{') {
+        let mut all = Vec::new();
+        while !rest.trim_start().starts_with('}') {
+            let (paths, after) = paths_at(rest, module);
+            all.extend(paths);
+            rest = after[after.find([',', '}']).unwrap()..].trim_start_matches(',');
+        }
+        return (all, &rest.trim_start()[1..]);
+    }
+    let (word, rest) = text.split_at(
+        text.find(|c: char| !c.is_alphanumeric() && c != '_')
+            .unwrap(),
+    );
+    let mut module = module.to_vec();
+    match word {
+        "crate" => module.clear(),
+        "super" => _ = module.pop(),
+        "self" => {}
+        name => module.push(name.into()),
+    }
+    match rest.strip_prefix("::") {
+        Some(rest) => paths_at(rest, &module),
+        None => (vec![module], rest),
+    }
+}
+
 impl File {
-    /// The floor and the module of each path that starts with `crate` or `super`.
-    fn imports(&self) -> impl Iterator<Item = Vec<String>> {
-        let paths = self
-            .code
-            .split(|c: char| !c.is_alphanumeric() && c != '_' && c != ':');
-        paths
-            .filter(|path| path.starts_with("crate::") || path.starts_with("super::"))
-            .map(|path| {
-                let mut module = self.module.clone();
-                for part in path.split("::") {
-                    match part {
-                        "crate" => module.clear(),
-                        "super" => _ = module.pop(),
-                        name => module.push(name.into()),
-                    }
-                }
-                module.truncate(2);
-                module
-            })
+    /// Each path that starts with `crate`, `super` or `self`, from the floor down.
+    fn imports(&self) -> Vec<Vec<String>> {
+        let starts = ["crate::", "super::", "self::"]
+            .into_iter()
+            .flat_map(|start| self.code.match_indices(start));
+        let starts = starts
+            .map(|(at, _)| at)
+            .filter(|&at| !self.code[..at].ends_with("::"));
+        starts
+            .flat_map(|at| paths_at(&self.code[at..], &self.module).0)
+            .collect()
     }
 
     fn is_under(&self, module: &str) -> bool {
@@ -119,30 +143,62 @@ fn src_holds_the_four_floors_and_each_uses_only_those_below_it() {
 }
 
 #[test]
-fn no_modules_import_each_other_in_a_cycle() {
+fn no_modules_with_the_same_parent_import_each_other_in_a_cycle() {
+    let files = files();
+    // A name that a `mod.rs` takes from one of its modules stands for that module.
+    let mut homes = BTreeMap::new();
+    for file in &files {
+        for path in file.imports() {
+            if let Some([_, .., name]) = path.strip_prefix(&file.module[..]) {
+                homes.insert(
+                    [&file.module[..], std::slice::from_ref(name)].concat(),
+                    path.clone(),
+                );
+            }
+        }
+    }
+    let modules = BTreeSet::from_iter(files.iter().map(|file| &file.module[..]));
     let mut imports: BTreeMap<Vec<String>, BTreeSet<Vec<String>>> = BTreeMap::new();
-    for file in files().iter().filter(|file| file.module.len() > 1) {
-        let own = file.module[..2].to_vec();
-        imports
-            .entry(own.clone())
-            .or_default()
-            .extend(file.imports().filter(|other| *other != own));
+    for file in &files {
+        for path in file.imports() {
+            let depth = file
+                .module
+                .iter()
+                .zip(&path)
+                .take_while(|(a, b)| a == b)
+                .count();
+            let (Some(user), Some(used)) = (file.module.get(..=depth), path.get(..=depth)) else {
+                continue;
+            };
+            let used = homes
+                .get(used)
+                .filter(|_| !modules.contains(used))
+                .map_or(used, |home| &home[..=depth]);
+            if modules.contains(used) && used != user {
+                imports.entry(user.into()).or_default().insert(used.into());
+            }
+        }
     }
     assert!(
-        imports.values().flatten().count() > 100,
-        "the imports were not found"
+        imports.keys().filter(|module| module.len() > 2).count() > 100,
+        "the imports of nested modules were not found"
     );
-    while let Some(leaf) = imports
-        .iter()
-        .find(|(_, uses)| uses.iter().all(|used| !imports.contains_key(used)))
+    let is_in_no_cycle = |imports: &BTreeMap<Vec<String>, BTreeSet<Vec<String>>>,
+                          module: &Vec<String>| {
+        imports[module]
+            .iter()
+            .all(|used| !imports.contains_key(used))
+            || imports.values().all(|uses| !uses.contains(module))
+    };
+    while let Some(module) = imports
+        .keys()
+        .find(|module| is_in_no_cycle(&imports, module))
+        .cloned()
     {
-        imports.remove(&leaf.0.clone());
+        imports.remove(&module);
     }
-    assert!(
-        imports.is_empty(),
-        "these are in a cycle, or use one: {:?}",
-        imports.keys()
-    );
+    let parents = BTreeSet::from_iter(imports.keys().map(|module| module[..module.len() - 1].join("::")));
+assert_eq!(Vec::from_iter(parents), WITH_CYCLES, "these are in a cycle: {:?}", imports.keys());
 }
 
 #[test]

@@ -1,6 +1,7 @@
 //! Where data comes in and goes out: tables, sites' files, model files, ONNX and live Slurm. No
 //! scheduling rule lives here.
 
+pub mod cluster_file;
 pub mod hadoop;
 pub mod input;
 mod lock;

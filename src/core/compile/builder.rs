@@ -6,8 +6,8 @@ use rustc_hash::FxHashMap;
 
 use super::constraint;
 use crate::core::workload::site::{
-    Amounts, Calendar, Cap, CapKey, Ceiling, Class, Eviction, Gres, LooseEnds, Node, NodeSet, Part,
-    Preemption, Scope, Seat, Shape, Site, SiteConfig, SiteJob, Totals, Tres,
+    Amounts, Calendar, Cap, CapKey, Ceiling, Class, EarlierUsage, Eviction, Gres, LooseEnds, Node,
+    NodeSet, Part, Preemption, Scope, Seat, Setter, Shape, Site, SiteConfig, SiteJob, Totals, Tres,
 };
 
 /// What a job, or one component of it, asks for.
@@ -33,6 +33,21 @@ pub struct Ask {
     pub booking: Option<u32>,
 }
 
+impl Ask {
+    pub fn of_pool(partition: usize, tokens: u64) -> Self {
+        Self {
+            partition,
+            totals: Totals {
+                nodes: 1,
+                cpus: tokens,
+                ..Totals::default()
+            },
+            asked_cpus: tokens,
+            ..Self::default()
+        }
+    }
+}
+
 /// Whose job it is.
 #[derive(Debug, Clone, Copy, Default)]
 pub struct Owner<'n> {
@@ -43,6 +58,17 @@ pub struct Owner<'n> {
     pub licences: &'n [&'n str],
     /// Set if the record shows that the job can be requeued, whatever the default is.
     pub was_requeued: bool,
+}
+
+impl Owner<'_> {
+    /// Whose count the job adds to, under a limit of this scope.
+    fn member(&self, scope: Scope) -> String {
+        match scope {
+            Scope::Group | Scope::GroupMinutes => String::new(),
+            Scope::Account => self.account.to_lowercase(),
+            Scope::User | Scope::Accrual => self.user.to_lowercase(),
+        }
+    }
 }
 
 /// Why a job cannot run as it asks.
@@ -66,6 +92,7 @@ pub struct SiteBuilder {
     cap_numbers: FxHashMap<CapKey, u32>,
     node_sets: FxHashMap<NodeSet, Arc<NodeSet>>,
     preemption_depths: Vec<u16>,
+    earlier_usage: Arc<EarlierUsage>,
     other_seats: Vec<Vec<Seat>>,
     seat_numbers: FxHashMap<Vec<Seat>, u32>,
     /// The cap of each array that has a throttle, and the class that each other class has under it.
@@ -90,6 +117,7 @@ impl SiteBuilder {
                 .collect(),
             preemption_depths: preemption_depths(&config),
             config,
+            earlier_usage: Arc::default(),
             shapes: Vec::new(),
             classes: Vec::new(),
             caps: Vec::new(),
@@ -109,6 +137,7 @@ impl SiteBuilder {
             .zip(0..)
             .filter_map(|(cap, number)| Some((cap.key.clone()?, number)));
         Self {
+            earlier_usage: site.earlier_usage.clone(),
             shapes: site.shapes.clone(),
             classes: site.classes.clone(),
             caps: site.caps.clone(),
@@ -423,6 +452,11 @@ impl SiteBuilder {
         if config.enforces_limits {
             self.add_caps(&mut class, owner, own, &lineage);
         }
+        self.add_cluster_caps(&mut class, owner);
+        // Slurm tests the counts of jobs before it looks for nodes.
+        class
+            .caps
+            .sort_by_key(|&(cap, _)| self.caps[cap as usize].ceiling.tres != Tres::Jobs);
         class.caps.extend(
             owner
                 .licences
@@ -499,56 +533,79 @@ impl SiteBuilder {
             .unwrap_or(1.0);
         let of_qos = both
             .iter()
-            .map(|&qos| (true, qos, &config.qos[qos].ceilings));
-        let of_associations = lineage
-            .iter()
-            .map(|&at| (false, at, &config.associations.all[at].ceilings));
+            .map(|&qos| (Setter::Qos(qos), &config.qos[qos].ceilings));
+        let of_associations = lineage.iter().map(|&at| {
+            (
+                Setter::Association(at),
+                &config.associations.all[at].ceilings,
+            )
+        });
         let mut settled: Vec<(Scope, &Tres)> = Vec::new();
-        for (is_of_qos, setter, ceilings) in of_qos.chain(of_associations) {
+        for (setter, ceilings) in of_qos.chain(of_associations) {
             for (place, ceiling @ Ceiling { scope, tres, .. }) in ceilings.iter().enumerate() {
-                let is_replaced = !is_of_qos
+                let is_of_user = matches!(scope, Scope::User | Scope::Accrual);
+                let is_replaced = setter.is_association()
                     && *scope == Scope::User
                     && settled.contains(&(Scope::Account, tres));
                 let is_enforced = !settled.contains(&(*scope, tres)) && !is_replaced;
-                let member = match (scope, is_of_qos) {
-                    (Scope::Group | Scope::GroupMinutes, _) => String::new(),
-                    (Scope::Account, _) => owner.account.to_lowercase(),
-                    (Scope::User | Scope::Accrual, true) => owner.user.to_lowercase(),
-                    (Scope::User | Scope::Accrual, false) => {
-                        format!("{own:?} {}\n{}", owner.account, owner.user)
-                    }
+                let member = if is_of_user && setter.is_association() {
+                    format!("{own:?} {}\n{}", owner.account, owner.user)
+                } else {
+                    owner.member(*scope)
                 };
                 // An association's group limits hold at every level up to the root.
-                if is_of_qos || matches!(scope, Scope::User | Scope::Accrual) {
+                if is_of_user || !setter.is_association() {
                     settled.push((*scope, tres));
                 }
-                let ceiling = &if is_of_qos {
-                    self.absolute(ceiling, setter)
-                } else {
-                    ceiling.clone()
+                let ceiling = match setter {
+                    Setter::Qos(qos) => self.absolute(ceiling, qos),
+                    _ => ceiling.clone(),
                 };
-                let cap = *self
-                    .cap_numbers
-                    .entry(CapKey {
-                        is_of_qos,
+                self.add_cap(
+                    class,
+                    &ceiling,
+                    CapKey {
                         setter,
                         place,
                         member,
-                    })
-                    .or_insert_with_key(|key| {
-                        self.caps.push(Cap::new(ceiling, key.clone()));
-                        self.caps.len() as u32 - 1
-                    });
-                match scope {
-                    Scope::Accrual => _ = class.accrual.get_or_insert(cap),
-                    _ => class.caps.push((cap, is_enforced)),
-                }
+                    },
+                    is_enforced,
+                );
             }
         }
-        // Slurm tests the counts of jobs before it looks for nodes.
-        class
-            .caps
-            .sort_by_key(|&(cap, _)| self.caps[cap as usize].ceiling.tres != Tres::Jobs);
+    }
+
+    fn add_cluster_caps(&mut self, class: &mut Class, owner: Owner) {
+        let config = self.config.clone();
+        for (place, (ceiling, partition)) in config.limits.iter().enumerate() {
+            let member = owner.member(ceiling.scope);
+            // The jobs that name no user are not those of one user.
+            let has_member =
+                !member.is_empty() || matches!(ceiling.scope, Scope::Group | Scope::GroupMinutes);
+            if has_member && partition.is_none_or(|partition| partition == owner.partition) {
+                self.add_cap(
+                    class,
+                    ceiling,
+                    CapKey {
+                        setter: Setter::Cluster,
+                        place,
+                        member,
+                    },
+                    true,
+                );
+            }
+        }
+    }
+
+    fn add_cap(&mut self, class: &mut Class, ceiling: &Ceiling, key: CapKey, is_enforced: bool) {
+        let cap = *self.cap_numbers.entry(key).or_insert_with_key(|key| {
+            self.caps.push(Cap::new(ceiling, key.clone()));
+            self.caps.len() as u32 - 1
+        });
+        match ceiling.scope {
+            Scope::Accrual => _ = class.accrual.get_or_insert(cap),
+            _ => class.caps.push((cap, is_enforced)),
+        }
     }
 
     pub fn finish(self, jobs: Vec<SiteJob>, calendar: Calendar) -> Site {
@@ -558,6 +615,7 @@ impl SiteBuilder {
             classes,
             caps,
             other_seats,
+            earlier_usage,
             ..
         } = self;
         let size = config.size_of(0..config.nodes.len());
@@ -579,7 +637,7 @@ impl SiteBuilder {
             loose_ends,
             other_seats,
             links: Arc::default(),
-            amendments: Vec::new(),
+            earlier_usage,
         };
         settle_preemption(&mut site);
         site

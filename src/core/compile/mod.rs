@@ -1,22 +1,42 @@
-//! Turns a cluster's settings and its job log into the [`Site`] that the engine reads.
+//! Turns the description of a cluster and its job log into the [`Site`] that the engine reads.
 
 mod builder;
+mod config;
 mod constraint;
 mod links;
+mod order;
 mod record;
 mod seats;
+mod usage;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use self::builder::Misfit;
 pub use self::builder::{Ask, Owner, SiteBuilder};
+pub use self::config::{config_of, events_of};
+pub use self::order::order_of;
 use self::seats::Seater;
 use crate::core::error::{quoted, some_of};
-use crate::core::spec::{JobLog, Stage};
-use crate::core::workload::site::{Booking, Calendar, Outage, Sidelined, Site, SiteJob, SitePlan};
+use crate::core::spec::{Amendment, ClusterSpec, JobLog, Stage};
+use crate::core::workload::site::{
+    Booking, Calendar, Outage, Sidelined, Site, SiteConfig, SiteJob,
+};
 use crate::core::workload::time::Millis;
 use crate::core::workload::{Catalog, RecordedNodes, Trace};
+
+/// A cluster, and how its jobs are to be read. Times are on the clock of the log.
+#[derive(Debug, Clone, Default)]
+pub struct SitePlan {
+    pub cluster: Arc<ClusterSpec>,
+    /// The time from which the log has every job, if that is known.
+    pub complete_from: Option<Millis>,
+    /// The cluster that the jobs really ran on, if that is settled. Otherwise it is `cluster`, as
+    /// the record amends it.
+    pub recorded: Option<Arc<ClusterSpec>>,
+    /// Set to read the log as it was at this time, with every task of the arrays that wait.
+    pub now: Option<Millis>,
+}
 
 /// Why a job of the log takes no part in a replay.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -28,115 +48,73 @@ pub enum LeftOut {
     FitsNoNodes,
 }
 
-pub struct Compiled {
-    pub site: Site,
+/// What there is to tell of the jobs, beside the site.
+#[derive(Default)]
+pub struct Findings {
     pub left_out: Vec<(usize, LeftOut)>,
     /// The rows of the jobs that were not over, each with the time at which it leaves.
     pub deadlines: Vec<(usize, Millis)>,
-    pub recorded_nodes: RecordedNodes,
+    /// What the record has corrected in the description. The site has these corrections already.
+    pub amendments: Vec<Amendment>,
     pub warnings: Vec<String>,
     pub notes: Vec<String>,
 }
 
-/// The trace must still be in the order of its rows, and on the clock of the dump.
-pub fn compile(plan: &SitePlan, mut log: JobLog, trace: &Trace, catalog: &Catalog) -> Compiled {
-    let (mut plan, mut warnings) = (plan.clone(), Vec::new());
-    let runaways = record::runaways(&plan.config, &log, trace);
-    runaways
-        .iter()
-        .for_each(|&row| log.jobs[row].is_job = false);
-    let mut left_out = Vec::from_iter(runaways.into_iter().map(|row| (row, LeftOut::Runaway)));
-    // A trial has been given the amendments of the site as it is.
-    let amendments = if plan.recorded.is_none() {
-        record::amendments(&plan, &log, trace)
-    } else {
-        Vec::new()
-    };
-    for amendment in &amendments {
-        amendment.apply(&mut plan);
+/// The trace must still be in the order of its rows, and on the clock of the log. It gets its
+/// recorded nodes.
+pub fn compile(
+    plan: &SitePlan,
+    mut log: JobLog,
+    trace: &mut Trace,
+    catalog: &Catalog,
+) -> (Site, Findings) {
+    // 1. The cluster, as the record shows it.
+    let (mut cluster, mut found) = (plan.cluster.clone(), Findings::default());
+    let mut config = Arc::new(config_of(&cluster));
+    for row in record::runaways(&config, &log, trace) {
+        log.jobs[row].is_job = false;
+        found.left_out.push((row, LeftOut::Runaway));
     }
-    warnings.extend(record::warnings(&amendments));
+    if plan.recorded.is_none() {
+        found.amendments = record::amendments(plan, &config, &log, trace);
+    }
+    if !found.amendments.is_empty() {
+        found
+            .amendments
+            .iter()
+            .for_each(|amendment| amendment.apply(Arc::make_mut(&mut cluster)));
+        config = Arc::new(config_of(&cluster));
+    }
+    let other = plan
+        .recorded
+        .as_ref()
+        .filter(|recorded| !Arc::ptr_eq(recorded, &cluster));
+    let ran_on = other.map_or(config.clone(), |recorded| Arc::new(config_of(recorded)));
+    let calendar_from = |origin| calendar(&cluster, &config, origin, log.loose_ends.time);
 
-    let dump_time = log.loose_ends.time;
-    // The calendar numbers its reservations in the same way at any origin.
-    let reservations = calendar(&plan, 0, dump_time).names;
-    let named = log.asked.iter().map(|asked| asked.reservation.as_str());
-    let unknown = std::collections::BTreeSet::from_iter(
-        named.filter(|name| !name.is_empty() && reservations.find(name).is_none()),
+    // 2. The seats of its jobs. The calendar numbers its reservations in the same way at any origin.
+    let mut seater = Seater::new(
+        [&config, &ran_on],
+        &log,
+        &trace.requests,
+        catalog,
+        calendar_from(0).names,
     );
-    if !unknown.is_empty() {
-        warnings.push(format!(
-            "these reservations are not known, so their jobs run as any other: {}",
-            some_of(&Vec::from_iter(unknown))
-        ));
-    }
-
-    let mut seater = Seater::new(&plan, &log, &trace.requests, catalog, reservations);
-    let mut jobs = vec![SiteJob::default(); log.jobs.len()];
-    let mut misfits = BTreeMap::<Misfit, (usize, usize)>::new();
-    let (mut deadlines, mut sidelined) = (Vec::new(), Vec::new());
-    for (row, (request, logged)) in trace
-        .requests
-        .iter()
-        .zip(&log.jobs)
-        .enumerate()
-        .filter(|(_, (_, logged))| logged.is_job)
-    {
-        let deadline = match logged.stage {
-            Stage::Ended => None,
-            Stage::Cancelled(end) => Some(end),
-            // A job with a begin time is yet to join the queue.
-            Stage::Pending if plan.now.is_some() => Some(dump_time.max(request.submit + 1)),
-            Stage::Pending | Stage::Running => Some(dump_time),
-        };
-        if deadline.is_some_and(|deadline| deadline <= request.submit) {
-            left_out.push((row, LeftOut::NeverQueued));
-            continue;
-        }
-        let (job, misfit) = seater.seat(row, request);
-        if let Some(misfit) = misfit.filter(|&misfit| misfit != Misfit::TimeLimit) {
-            misfits.entry(misfit).or_insert((0, row)).0 += 1;
-        }
-        let Some(job) = job else {
-            let (cause, reason) = match misfit {
-                Some(Misfit::TimeLimit) => (LeftOut::NeverQueued, "PartitionTimeLimit"),
-                Some(Misfit::PartitionDown) => (LeftOut::FitsNoNodes, "PartitionDown"),
-                _ => (LeftOut::FitsNoNodes, "PartitionConfig"),
-            };
-            left_out.push((row, cause));
-            let is_pending = plan.now.is_some() && logged.stage == Stage::Pending;
-            sidelined.extend(is_pending.then(|| Sidelined {
-                id: trace.ids.get(row).into(),
-                user: catalog.users.get(request.user).into(),
-                partition: catalog.partitions.get(request.partition).into(),
-                reason: reason.into(),
-            }));
-            continue;
-        };
-        jobs[row] = SiteJob {
-            number: number_of(trace.ids.get(row)),
-            array: logged.array,
-            held_for: logged.held_for,
-            ..job
-        };
-        deadlines.extend(deadline.map(|deadline| (row, deadline)));
-    }
-    warnings.extend(misfits.into_iter().map(|(misfit, (count, row))| {
-        misfit_warning(
-            misfit,
-            count,
-            trace.ids.get(row),
-            &seater.ask_of(row),
-            &plan,
-        )
-    }));
-    warnings.extend(seater.warnings());
+    let (mut jobs, sidelined) = seat_all(
+        &mut seater,
+        plan.now.is_some(),
+        &log,
+        trace,
+        catalog,
+        &mut found,
+    );
     let (mut builder, lists) = seater.finish();
-    left_out
+    found
+        .left_out
         .iter()
         .for_each(|&(row, _)| log.jobs[row].is_job = false);
 
-    // A forecast knows of no job that is not yet eligible, and applies the throttles itself.
+    // 3. Their links. A forecast knows of no job that is not yet eligible, and applies the throttles itself.
     let (links, notes) = if plan.now.is_none() {
         links::find(&log, trace, &jobs)
     } else {
@@ -151,33 +129,151 @@ pub fn compile(plan: &SitePlan, mut log: JobLog, trace: &Trace, catalog: &Catalo
             *job = builder.throttled(*job, most);
         }
     }
+    found.notes = notes;
     let kept = trace
         .requests
         .iter()
         .zip(&log.jobs)
         .filter(|(_, logged)| logged.is_job);
     let origin = kept.map(|(request, _)| request.submit).min().unwrap_or(0);
-    let without_nodes = left_out
+    let mut site = builder.finish(jobs, calendar_from(origin));
+    site.links = Arc::new(links);
+
+    // 4. What their use shows of limits and of fair share.
+    if plan.recorded.is_none() && plan.now.is_none() {
+        found
+            .amendments
+            .extend(usage::raise_limits(&mut site, &cluster, &log, trace));
+        found.warnings.extend(usage::lost_limits(&site, &log));
+    }
+    let known_from = plan.complete_from.map_or(origin, |time| time.max(origin));
+    site.earlier_usage = usage::earlier_usage(
+        &site,
+        &cluster,
+        ran_on.terms.half_life,
+        [origin, known_from],
+        &log,
+        trace,
+        catalog,
+    )
+    .into();
+    found
+        .warnings
+        .splice(..0, record::warnings(&found.amendments));
+    if config.is_pooled {
+        found.notes.extend(narrow_to_pools(&site, &log, trace));
+    }
+
+    let without_nodes = found
+        .left_out
         .iter()
         .filter(|(_, cause)| *cause == LeftOut::FitsNoNodes)
         .count();
-    log.loose_ends.sidelined.extend(sidelined);
-    let site = Site {
-        left_out: without_nodes as f64 / log.jobs.len().max(1) as f64,
-        loose_ends: log.loose_ends,
-        links: Arc::new(links),
-        amendments,
-        ..builder.finish(jobs, calendar(&plan, origin, dump_time))
+    site.left_out = without_nodes as f64 / log.jobs.len().max(1) as f64;
+    trace.recorded_nodes = RecordedNodes {
+        lists,
+        of_row: log.jobs.iter().map(|logged| logged.hosts).collect(),
     };
-    let of_row = log.jobs.iter().map(|logged| logged.hosts).collect();
-    Compiled {
-        site,
-        left_out,
-        deadlines,
-        recorded_nodes: RecordedNodes { lists, of_row },
-        warnings,
-        notes,
+    site.loose_ends = log.loose_ends;
+    site.loose_ends.sidelined.extend(sidelined);
+    (site, found)
+}
+
+/// The jobs by their rows, and for a forecast the pending jobs that have no seat.
+fn seat_all(
+    seater: &mut Seater,
+    is_forecast: bool,
+    log: &JobLog,
+    trace: &Trace,
+    catalog: &Catalog,
+    found: &mut Findings,
+) -> (Vec<SiteJob>, Vec<Sidelined>) {
+    let (mut jobs, mut sidelined) = (vec![SiteJob::default(); log.jobs.len()], Vec::new());
+    let mut misfits = BTreeMap::<Misfit, (usize, usize)>::new();
+    let dump_time = log.loose_ends.time;
+    for (row, (request, logged)) in trace
+        .requests
+        .iter()
+        .zip(&log.jobs)
+        .enumerate()
+        .filter(|(_, (_, logged))| logged.is_job)
+    {
+        let deadline = match logged.stage {
+            Stage::Ended => None,
+            Stage::Cancelled(end) => Some(end),
+            // A job with a begin time is yet to join the queue.
+            Stage::Pending if is_forecast => Some(dump_time.max(request.submit + 1)),
+            Stage::Pending | Stage::Running => Some(dump_time),
+        };
+        if deadline.is_some_and(|deadline| deadline <= request.submit) {
+            found.left_out.push((row, LeftOut::NeverQueued));
+            continue;
+        }
+        let (job, misfit) = seater.seat(row, request);
+        if let Some(misfit) = misfit.filter(|&misfit| misfit != Misfit::TimeLimit) {
+            misfits.entry(misfit).or_insert((0, row)).0 += 1;
+        }
+        let Some(job) = job else {
+            let (cause, reason) = match misfit {
+                Some(Misfit::TimeLimit) => (LeftOut::NeverQueued, "PartitionTimeLimit"),
+                Some(Misfit::PartitionDown) => (LeftOut::FitsNoNodes, "PartitionDown"),
+                _ => (LeftOut::FitsNoNodes, "PartitionConfig"),
+            };
+            found.left_out.push((row, cause));
+            sidelined.extend(
+                (is_forecast && logged.stage == Stage::Pending).then(|| Sidelined {
+                    id: trace.ids.get(row).into(),
+                    user: catalog.users.get(request.user).into(),
+                    partition: catalog.partitions.get(request.partition).into(),
+                    reason: reason.into(),
+                }),
+            );
+            continue;
+        };
+        jobs[row] = SiteJob {
+            number: number_of(trace.ids.get(row)),
+            array: logged.array,
+            held_for: logged.held_for,
+            ..job
+        };
+        found
+            .deadlines
+            .extend(deadline.map(|deadline| (row, deadline)));
     }
+    let named = log.asked.iter().map(|asked| asked.reservation.as_str());
+    let unknown = BTreeSet::from_iter(named.filter(|name| !seater.knows_reservation(name)));
+    if !unknown.is_empty() {
+        found.warnings.push(format!(
+            "these reservations are not known, so their jobs run as any other: {}",
+            some_of(&Vec::from_iter(unknown))
+        ));
+    }
+    for (misfit, (count, row)) in misfits {
+        found.warnings.push(misfit_warning(
+            misfit,
+            count,
+            trace.ids.get(row),
+            &seater.ask_of(row),
+            seater.config,
+        ));
+    }
+    found.warnings.extend(seater.warnings());
+    (jobs, sidelined)
+}
+
+/// Gives each job that is wider than its pool the tokens of its seat, and says how many those are.
+fn narrow_to_pools(site: &Site, log: &JobLog, trace: &mut Trace) -> Option<String> {
+    let mut count = 0;
+    for (request, _) in trace
+        .requests
+        .iter_mut()
+        .zip(&log.jobs)
+        .filter(|(_, logged)| logged.is_job)
+    {
+        let seated = site.shape(request).totals.cpus as u32;
+        count += usize::from(std::mem::replace(&mut request.tokens, seated) > seated);
+    }
+    (count > 0).then(|| format!("{count} jobs are wider than their pool, so each takes all of it."))
 }
 
 /// The two numbers of an id such as `7_3` or `7+0`.
@@ -201,7 +297,12 @@ fn recorded_stay(trace: &Trace, row: usize) -> Option<(Millis, Millis)> {
 
 /// The outages and reservations from `origin` on. A node that is still out comes back when the dump
 /// ends.
-fn calendar(plan: &SitePlan, origin: Millis, dump_time: Millis) -> Calendar {
+fn calendar(
+    cluster: &ClusterSpec,
+    config: &SiteConfig,
+    origin: Millis,
+    dump_time: Millis,
+) -> Calendar {
     let shifted = |from: Millis, until: Millis| {
         (
             from - origin,
@@ -228,17 +329,28 @@ fn calendar(plan: &SitePlan, origin: Millis, dump_time: Millis) -> Calendar {
             ..booking.clone()
         }
     };
+    let (outages, bookings) = events_of(cluster, config);
     Calendar::new(
-        plan.config.nodes.len(),
-        plan.outages.iter().map(outage).collect(),
-        plan.bookings.iter().map(booking).collect(),
+        config.nodes.len(),
+        outages.iter().map(outage).collect(),
+        bookings.iter().map(booking).collect(),
     )
 }
 
-fn misfit_warning(misfit: Misfit, count: usize, id: &str, ask: &Ask, plan: &SitePlan) -> String {
-    let (config, totals) = (&plan.config, ask.totals);
+fn misfit_warning(
+    misfit: Misfit,
+    count: usize,
+    id: &str,
+    ask: &Ask,
+    config: &SiteConfig,
+) -> String {
+    let totals = ask.totals;
     let (id, partition) = (quoted(id), quoted(&config.partitions[ask.partition].name));
     match misfit {
+        Misfit::Size if config.is_pooled => format!(
+            "{count} jobs are left out, since no pool of their partition can hold them, as for job {id} with {} tokens",
+            totals.cpus
+        ),
         Misfit::Size | Misfit::TimeLimit => format!(
             "{count} jobs are left out, since no nodes of their partition can hold them. Job {id} \
              has node={},cpu={},mem={}M,gres/gpu={} in {partition}. Is the slurm.conf the one of \

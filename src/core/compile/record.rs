@@ -4,11 +4,15 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::recorded_stay;
+use super::config::positions;
+use super::{SitePlan, recorded_stay};
 use crate::core::error::some_of;
-use crate::core::spec::{Asked, JobLog, LoggedJob, Memory, Stage};
+use crate::core::spec::{
+    Amendment, Asked, ClusterSpec, Hosts, JobLog, LimitOwner, LoggedJob, Memory, NodeGroup,
+    NodeState, OutageSpec, Stage, Timestamp,
+};
 use crate::core::workload::peak::peak_use;
-use crate::core::workload::site::{Amendment, Amounts, Gres, Node, SiteConfig, SitePlan, devices};
+use crate::core::workload::site::{Amounts, Gres, SiteConfig};
 use crate::core::workload::time::{DAY, Millis, WEEK};
 use crate::core::workload::{NO_LIMIT, Trace};
 
@@ -90,7 +94,7 @@ pub fn runaways(config: &SiteConfig, log: &JobLog, trace: &Trace) -> Vec<usize> 
 }
 
 /// A node as large as its peak use, with the features that its jobs needed.
-fn node_for(name: &str, stays: &[&Stay]) -> Node {
+fn node_for(name: &str, stays: &[&Stay]) -> NodeGroup {
     let peak_of = |total: &dyn Fn(&Asked) -> u64| {
         let changes = stays.iter().flat_map(|stay| {
             let own = stay.on_each_node(total(stay.asked));
@@ -125,10 +129,7 @@ fn node_for(name: &str, stays: &[&Stay]) -> Node {
     let typed: u32 = gres.iter().map(|own| own.count).sum();
     let gpus = peak_of(&|asked| asked.gpus).max(typed).min(u16::MAX.into());
     gres.extend((gpus > typed).then(|| of_device(Gres::GPU, "", gpus - typed)));
-    let gpu_types = gres
-        .iter()
-        .map(|own| (own.kind.clone(), own.count))
-        .collect();
+
     for name in BTreeSet::from_iter(
         stays
             .iter()
@@ -160,46 +161,43 @@ fn node_for(name: &str, stays: &[&Stay]) -> Node {
             },
         ));
     }
-    let (slots, slot_sizes) = devices::slots_for(&gres).unwrap_or_default();
+
     let constraints = stays
         .iter()
         .map(|stay| &stay.asked.constraint)
         .filter(|own| !own.contains(['|', '*']));
     let features =
         BTreeSet::from_iter(constraints.flat_map(|own| own.split(['&', ',', '(', ')', '[', ']'])));
-    Node {
-        name: name.into(),
-        size: Amounts {
-            cpus: peak_of(&|asked| asked.cpus).clamp(1, u16::MAX.into()),
-            memory: peak_of(&|asked| {
-                if let Memory::Megabytes(amount) = asked.memory {
-                    amount
-                } else {
-                    0
-                }
-            })
-            .clamp(1, Amounts::MOST_MEMORY),
-            gpus,
-            slots: slot_sizes,
-        },
-        weight: 1,
-        features: features.into_iter().map(String::from).collect(),
-        gpu_types,
-        slots: slots.into(),
-        cpus_per_core: 1,
-        dormant: None,
+    let memory = |asked: &Asked| {
+        if let Memory::Megabytes(amount) = asked.memory {
+            amount
+        } else {
+            0
+        }
+    };
+    NodeGroup {
+        names: Hosts::from_iter([name]),
+        cpus: peak_of(&|asked| asked.cpus).max(1),
+        memory: peak_of(&memory).max(1),
+        gres,
+        features: features
+            .into_iter()
+            .filter(|name| !name.is_empty())
+            .map(String::from)
+            .collect(),
+        ..NodeGroup::default()
     }
 }
 
 /// The nodes that ran jobs and that the files lack.
-fn missing_nodes(config: &SiteConfig, log: &JobLog, trace: &Trace) -> Vec<Amendment> {
+fn missing_nodes(config: &SiteConfig, log: &JobLog, trace: &Trace) -> Option<Amendment> {
     let is_missing = Vec::from_iter(
         log.hosts
             .iter()
             .map(|name| !name.is_empty() && !config.node_numbers.contains_key(name)),
     );
     if !is_missing.contains(&true) {
-        return Vec::new();
+        return None;
     }
     let all = Vec::from_iter(stays(log, trace));
     let mut of_host = BTreeMap::<u32, Vec<&Stay>>::new();
@@ -219,19 +217,28 @@ fn missing_nodes(config: &SiteConfig, log: &JobLog, trace: &Trace) -> Vec<Amendm
         // A node that was idle for a week at either end of the record was new or was retired.
         let absences = [(first, from), (until, last)]
             .into_iter()
-            .filter(|(from, until)| until - from > WEEK)
-            .collect();
-        Amendment::AddNode {
-            added: node_for(log.hosts.get(host), &stays),
-            absences,
-        }
+            .filter(|(from, until)| until - from > WEEK);
+        let node = node_for(log.hosts.get(host), &stays);
+        let outage = |(from, until)| OutageSpec {
+            nodes: node.names.clone(),
+            from: Timestamp(from),
+            until: Some(Timestamp(until)),
+        };
+        let absences = absences.map(outage).collect();
+        (node, absences)
     };
-    of_host.into_iter().map(node).collect()
+    (!of_host.is_empty()).then(|| Amendment::AddNodes(of_host.into_iter().map(node).collect()))
 }
 
 /// The nodes that have fewer CPUs or less memory than one job has had there. Only a job on a single
 /// node proves that, since the record does not say how others were spread.
-fn small_nodes(config: &SiteConfig, log: &JobLog, trace: &Trace) -> Vec<Amendment> {
+fn small_nodes(
+    cluster: &ClusterSpec,
+    config: &SiteConfig,
+    log: &JobLog,
+    trace: &Trace,
+) -> Option<Amendment> {
+    let nodes = cluster.each_node();
     let mut largest = BTreeMap::<u32, (u64, u64)>::new();
     for stay in stays(log, trace).filter(|stay| stay.hosts.len() == 1 && stay.asked.nodes <= 1) {
         let (cpus, memory) = largest.entry(stay.hosts[0]).or_default();
@@ -243,8 +250,8 @@ fn small_nodes(config: &SiteConfig, log: &JobLog, trace: &Trace) -> Vec<Amendmen
         }
     }
     let enlarged = |(host, (cpus, memory)): (u32, (u64, u64))| {
-        let node = &config.nodes[*config.node_numbers.get(log.hosts.get(host))? as usize];
-        let written = node.dormant.unwrap_or(node.size);
+        let (name, node) = &nodes[*config.node_numbers.get(log.hosts.get(host))? as usize];
+        let written = node.size();
         let size = Amounts {
             cpus: written.cpus.max(cpus.min(u16::MAX.into()) as u32),
             memory: written
@@ -252,13 +259,10 @@ fn small_nodes(config: &SiteConfig, log: &JobLog, trace: &Trace) -> Vec<Amendmen
                 .max(memory.min(Amounts::MOST_MEMORY.into()) as u32),
             ..written
         };
-        (size != written).then(|| Amendment::Enlarge {
-            name: node.name.clone(),
-            written,
-            size,
-        })
+        (size != written).then(|| (name.clone(), [written, size]))
     };
-    largest.into_iter().filter_map(enlarged).collect()
+    let sizes = BTreeMap::from_iter(largest.into_iter().filter_map(enlarged));
+    (!sizes.is_empty()).then_some(Amendment::Enlarge(sizes))
 }
 
 fn of_licences(config: &SiteConfig, log: &JobLog, trace: &Trace) -> Vec<Amendment> {
@@ -275,7 +279,7 @@ fn of_licences(config: &SiteConfig, log: &JobLog, trace: &Trace) -> Vec<Amendmen
         written
             .is_none_or(|written| written < count)
             .then(|| Amendment::Licence {
-                name: name.clone(),
+                name: name.trim_start_matches("license/").into(),
                 written,
                 count,
             })
@@ -283,8 +287,13 @@ fn of_licences(config: &SiteConfig, log: &JobLog, trace: &Trace) -> Vec<Amendmen
     uses.into_iter().filter_map(raised).collect()
 }
 
-pub fn amendments(plan: &SitePlan, log: &JobLog, trace: &Trace) -> Vec<Amendment> {
-    let config = &*plan.config;
+pub fn amendments(
+    plan: &SitePlan,
+    config: &SiteConfig,
+    log: &JobLog,
+    trace: &Trace,
+) -> Vec<Amendment> {
+    let cluster = &*plan.cluster;
     let mut found = of_licences(config, log, trace);
     // A forecast is about the cluster as it is today.
     if plan.now.is_some() {
@@ -305,23 +314,31 @@ pub fn amendments(plan: &SitePlan, log: &JobLog, trace: &Trace) -> Vec<Amendment
             .get(log.hosts.get(host))
             .map(|&node| node as usize)
     };
-    let all_hosts = BTreeSet::from_iter(used.values().flatten().copied());
-    let dormant = all_hosts
-        .into_iter()
-        .filter(|&host| number(host).is_some_and(|node| config.nodes[node].dormant.is_some()));
-    found.extend(dormant.map(|host| Amendment::NodeUp(log.hosts.get(host).into())));
-    found.extend(small_nodes(config, log, trace));
+    let nodes = cluster.each_node();
+    let is_out =
+        |&&host: &&u32| number(host).is_some_and(|node| nodes[node].1.state != NodeState::Up);
+    let out = BTreeSet::from_iter(
+        used.values()
+            .flatten()
+            .filter(is_out)
+            .map(|&host| log.hosts.get(host).to_owned()),
+    );
+    found.extend((!out.is_empty()).then_some(Amendment::NodesUp(out)));
+    found.extend(small_nodes(cluster, config, log, trace));
     for (at, hosts) in used {
-        let partition = &config.partitions[at];
-        found.extend((!partition.is_up).then(|| Amendment::PartitionUp(partition.name.clone())));
+        let Some(partition) = cluster.partitions.get(at) else {
+            continue;
+        };
+        found.extend((!partition.up).then(|| Amendment::PartitionUp(partition.name.clone())));
+        let listed = positions(cluster, config, &partition.nodes);
         let outside = hosts
             .into_iter()
-            .filter(|&host| number(host).is_none_or(|node| !partition.listed.contains(node)));
+            .filter(|&host| number(host).is_none_or(|node| !listed.contains(node)));
         let nodes = Vec::from_iter(outside.map(|host| log.hosts.get(host).to_owned()));
-        if !nodes.is_empty() && !partition.name.is_empty() {
+        if !nodes.is_empty() {
             found.push(Amendment::Widen {
                 partition: partition.name.clone(),
-                listed: config.names_listed_in(at),
+                written: partition.nodes.clone(),
                 nodes,
             });
         }
@@ -333,41 +350,59 @@ pub fn amendments(plan: &SitePlan, log: &JobLog, trace: &Trace) -> Vec<Amendment
 pub fn warnings(amendments: &[Amendment]) -> Vec<String> {
     let mut by_kind = BTreeMap::<&str, Vec<String>>::new();
     for amendment in amendments {
-        let (text, name) = match amendment {
-            Amendment::AddNode {
-                added: Node { name, .. },
-                ..
-            } => (
-                "slurm.conf lacks these nodes, on which jobs ran, so each is added with the size of \
-                 its peak use",
-                name.clone(),
+        let (text, names) = match amendment {
+            Amendment::AddNodes(added) => (
+                "slurm.conf lacks these nodes, on which jobs ran, so each is added with the size of its peak use",
+                added
+                    .iter()
+                    .map(|(node, _)| node.names.to_string())
+                    .collect(),
             ),
-            Amendment::NodeUp(name) => (
+            Amendment::RaiseLimit {
+                owner,
+                written,
+                most,
+            } => {
+                let owner = match owner {
+                    LimitOwner::Qos(name) => format!("the QOS {name}"),
+                    LimitOwner::Association([account, user, _]) if user.is_empty() => {
+                        format!("the account {account}")
+                    }
+                    LimitOwner::Association([account, user, _]) => format!("{user} in {account}"),
+                };
+                (
+                    "more ran at once than these limits allow today, so each counts as that much",
+                    vec![format!(
+                        "{} of {owner} ({most} in place of {})",
+                        written.tres, written.most
+                    )],
+                )
+            }
+            Amendment::NodesUp(names) => (
                 "jobs ran on these nodes, so they count as up, although slurm.conf has them out",
-                name.clone(),
+                names.iter().cloned().collect(),
             ),
-            Amendment::Enlarge { name, .. } => (
-                "jobs ran on these nodes with more CPUs or memory than slurm.conf gives them, so \
-                 they count as that large",
-                name.clone(),
+            Amendment::Enlarge(sizes) => (
+                "jobs ran on these nodes with more CPUs or memory than slurm.conf gives them, so they count as that large",
+                sizes.keys().cloned().collect(),
             ),
             Amendment::PartitionUp(name) => (
                 "jobs ran in these partitions, so they count as up, although slurm.conf has them \
                  down",
-                name.clone(),
+                vec![name.clone()],
             ),
             Amendment::Widen { partition, .. } => (
                 "jobs of these partitions ran on nodes outside them, so those nodes are added to \
                  them",
-                partition.clone(),
+                vec![partition.clone()],
             ),
             Amendment::Licence { name, count, .. } => (
                 "slurm.conf lacks these licences or has too few, so each counts as many as jobs \
                  held at once",
-                format!("{name}={count}"),
+                vec![format!("license/{name}={count}")],
             ),
         };
-        by_kind.entry(text).or_default().push(name);
+        by_kind.entry(text).or_default().extend(names);
     }
     by_kind
         .into_iter()

@@ -1,12 +1,14 @@
 //! Finds the seats of each job: its shape and its class in every partition that it may run in.
 
+use std::sync::Arc;
+
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::builder::{Ask, Misfit, Owner, SiteBuilder};
 use super::constraint;
 use crate::core::error::some_of;
 use crate::core::spec::{Asked, JobLog, Memory};
-use crate::core::workload::site::{Gres, Seat, SiteConfig, SiteJob, SitePlan, Totals};
+use crate::core::workload::site::{Gres, Seat, SiteConfig, SiteJob, Totals};
 use crate::core::workload::{Catalog, Names, Request};
 
 /// All that a row's shape depends on.
@@ -28,7 +30,7 @@ struct Choice {
 }
 
 pub struct Seater<'s> {
-    config: &'s SiteConfig,
+    pub config: &'s SiteConfig,
     /// The cluster that the jobs really ran on.
     ran_on: &'s SiteConfig,
     log: &'s JobLog,
@@ -42,7 +44,10 @@ pub struct Seater<'s> {
     gres_names: Vec<&'s str>,
     /// The partitions that a trial adds. No recorded job names them.
     new_partitions: Vec<usize>,
-    choices: FxHashMap<Vec<Key>, Vec<Choice>>,
+    choices: FxHashMap<Vec<Key>, Arc<[Choice]>>,
+    /// These are kept between jobs only so that they do not allocate.
+    keys: Vec<Key>,
+    seats: Vec<Seat>,
     classes: FxHashMap<([u32; 4], usize, bool), u32>,
     kept_to_a_type: usize,
     /// Each partition with an account and a QOS whose jobs have started there. That shows who
@@ -64,16 +69,12 @@ fn licence_names(asked: &Asked) -> impl Iterator<Item = &str> {
 
 impl<'s> Seater<'s> {
     pub fn new(
-        plan: &'s SitePlan,
+        [config, ran_on]: [&'s Arc<SiteConfig>; 2],
         log: &'s JobLog,
         requests: &[Request],
         catalog: &'s Catalog,
         reservations: Names,
     ) -> Self {
-        let (config, ran_on) = (
-            &*plan.config,
-            &**plan.recorded.as_ref().unwrap_or(&plan.config),
-        );
         let mut gpu_types = Names::default();
         for (kind, _) in ran_on.nodes.iter().flat_map(|node| node.gpu_types.iter()) {
             gpu_types.intern(kind);
@@ -137,13 +138,19 @@ impl<'s> Seater<'s> {
             lists,
             gpu_types,
             gres_names,
-            builder: SiteBuilder::new(plan.config.clone()),
+            builder: SiteBuilder::new(config.clone()),
+            keys: Vec::new(),
+            seats: Vec::new(),
             new_partitions: (0..config.partitions.len() - 1).filter(is_new).collect(),
             choices: FxHashMap::default(),
             classes: FxHashMap::default(),
             kept_to_a_type: 0,
             admitted,
         }
+    }
+
+    pub fn knows_reservation(&self, name: &str) -> bool {
+        self.reservations.find(name).is_some()
     }
 
     fn key(&self, row: usize) -> Key {
@@ -209,8 +216,31 @@ impl<'s> Seater<'s> {
         all
     }
 
+    /// A job that filled the pool that it ran on, or was wider, is not left out for its size.
+    fn ask_of_pool(&self, asked: &Asked, partition: usize) -> Ask {
+        let largest = |config: &SiteConfig, partition: usize| {
+            config.partitions[partition]
+                .nodes
+                .ones()
+                .map(|pool| u64::from(config.nodes[pool].size.cpus))
+                .max()
+                .unwrap_or(0)
+        };
+        let filled_it =
+            asked.cpus >= largest(self.ran_on, self.ran_on.partition_for(&asked.partitions));
+        let cpus = if filled_it {
+            asked.cpus.min(largest(self.config, partition))
+        } else {
+            asked.cpus
+        };
+        Ask::of_pool(partition, cpus)
+    }
+
     fn ask(&self, key: Key, partition: usize) -> Ask {
         let asked = self.asked(key);
+        if self.config.is_pooled {
+            return self.ask_of_pool(asked, partition);
+        }
         let cpus = asked.cpus.max(asked.nodes);
         let held_cpus = if key.has_started {
             cpus
@@ -350,45 +380,44 @@ impl<'s> Seater<'s> {
             .components
             .get(&row)
             .map_or(std::slice::from_ref(&row), Vec::as_slice);
-        let keys = Vec::from_iter(rows.iter().map(|&row| self.key(row)));
+        let mut keys = std::mem::take(&mut self.keys);
+        keys.clear();
+        keys.extend(rows.iter().map(|&row| self.key(row)));
         self.kept_to_a_type += usize::from(keys[0].gpu_type > 0);
-        if !self.choices.contains_key(&keys) {
-            let choices = self.find_choices(&keys);
-            self.choices.insert(keys.clone(), choices);
-        }
-        let (config, mut choices) = (self.config, self.choices[&keys].clone());
-        let first = choices[0].partition;
-        choices.retain(|own| {
-            own.partition == first
-                || !config.partitions[own.partition].is_restricted
-                || self
-                    .admitted
-                    .contains(&(own.partition, request.au, request.qos))
+        let choices = self.choices.get(&keys).cloned().unwrap_or_else(|| {
+            let choices = Arc::<[Choice]>::from(self.find_choices(&keys));
+            self.choices.insert(keys.clone(), choices.clone());
+            choices
         });
+        let (config, has_started) = (self.config, keys[0].has_started);
+        self.keys = keys;
+        let is_admitted = |seater: &Self, choice: &Choice| {
+            choice.partition == choices[0].partition
+                || !config.partitions[choice.partition].is_restricted
+                || seater
+                    .admitted
+                    .contains(&(choice.partition, request.au, request.qos))
+        };
+        let admitted = || choices.iter().filter(|choice| is_admitted(self, choice));
         // The scheduler tests the limit for each seat, since a trial may still change it.
-        let allows_limit = |own: &Choice| {
+        let allows_limit = |choice: &Choice| {
+            let qos = config.qos_named(self.catalog.qos.get(request.qos));
             config
-                .longest_limit(
-                    own.partition,
-                    config.qos_named(self.catalog.qos.get(request.qos)),
-                )
+                .longest_limit(choice.partition, qos)
                 .is_none_or(|most| request.limit <= most)
         };
-        if !keys[0].has_started && !choices.iter().any(allows_limit) {
-            choices.clear();
+        if !has_started && !admitted().any(allows_limit) {
+            return (None, Some(Misfit::TimeLimit));
         }
-        let misfit = choices
-            .iter()
-            .map(|choice| choice.misfit)
-            .min()
-            .unwrap_or(Some(Misfit::TimeLimit));
-        let seats = Vec::from_iter(choices.iter().filter_map(|own| {
-            Some(Seat {
-                shape: own.shape?,
-                class: self.class(row, request, own.partition),
-            })
-        }));
-        (self.builder.seated(&seats), misfit)
+        let misfit = admitted().map(|choice| choice.misfit).min().flatten();
+        self.seats.clear();
+        for choice in choices.iter() {
+            if let Some(shape) = choice.shape.filter(|_| is_admitted(self, choice)) {
+                let class = self.class(row, request, choice.partition);
+                self.seats.push(Seat { shape, class });
+            }
+        }
+        (self.builder.seated(&self.seats), misfit)
     }
 
     pub fn warnings(&self) -> Vec<String> {

@@ -42,7 +42,7 @@ impl<'a> Audit<'a> {
             .calendar
             .outages
             .iter()
-            .filter(|_| workload.keeps_calendar)
+            .filter(|outage| workload.keeps_calendar && outage.tokens.is_none())
         {
             outages
                 .entry(outage.node)
@@ -154,6 +154,16 @@ impl<'a> Audit<'a> {
         if fault.is_some() || Some(now) < self.workload.handover.or(self.workload.opens) {
             return fault;
         }
+        let takes_missing_tokens = |share: &Share| {
+            let (used, size) = (
+                self.used[share.node as usize].cpus,
+                site.config.nodes[share.node as usize].size.cpus,
+            );
+            used > share.amounts.cpus.into() && used + self.missing(share.node, now) > size.into()
+        };
+        if shares.iter().any(takes_missing_tokens) {
+            return Some("takes more than its pool has at the time".into());
+        }
         let closed = shares
             .iter()
             .find(|share| self.is_closed(share.node, request, now));
@@ -171,6 +181,14 @@ impl<'a> Audit<'a> {
             )
         }))
         .or(broken.map(|(_, cap)| format!("breaks a limit ({})", cap.reason)))
+    }
+
+    /// The tokens that a pool lacks of its largest size.
+    fn missing(&self, pool: u32, now: Millis) -> u64 {
+        if !self.site.config.is_pooled || !self.workload.keeps_calendar {
+            return 0;
+        }
+        self.site.calendar.missing_tokens(pool, now).into()
     }
 
     /// Whether these shares give the part all that it asks for.
@@ -435,7 +453,14 @@ impl ReasonCheck<'_> {
                 let has_devices = facts.slots.is_empty()
                     || devices::take(&facts.slots, free, &part.needs, part.least.gpus).is_some();
                 let is_usable = has_gpus && has_devices && !(part.is_whole && used.cpus > 0);
-                let room = (size.cpus - used.cpus).min(by_memory.unwrap_or(u64::MAX));
+                let missing = if used.cpus > 0 {
+                    self.audit.missing(node as u32, now)
+                } else {
+                    0
+                };
+                let room = (size.cpus - used.cpus)
+                    .saturating_sub(missing)
+                    .min(by_memory.unwrap_or(u64::MAX));
                 (is_usable && room > 0 && !self.audit.is_closed(node as u32, request, now))
                     .then_some(room)
             };

@@ -2,9 +2,9 @@
 
 use rustc_hash::FxHashMap;
 
-use crate::core::workload::Names;
 use crate::core::workload::site::LooseEnds;
 use crate::core::workload::time::Millis;
+use crate::core::workload::{Catalog, Names, Request};
 
 /// The part of a site's record that a trace has no place for. Times are on the clock of the dump.
 #[derive(Debug, Clone, Default)]
@@ -21,6 +21,30 @@ pub struct JobLog {
     /// By row, for the jobs whose submit line states one.
     pub dependencies: FxHashMap<usize, Dependency>,
     pub loose_ends: LooseEnds,
+    /// The words that the column Reason holds.
+    pub reasons: Names,
+}
+
+/// Numbers what jobs ask of a cluster of pools, which is only a partition and tokens.
+#[derive(Default)]
+pub struct PoolRequests(FxHashMap<[u32; 3], u32>);
+
+impl PoolRequests {
+    /// The position of the job's request in the log, to which it is added if it is new.
+    pub fn position(&mut self, job: &Request, catalog: &Catalog, log: &mut JobLog) -> u32 {
+        *self
+            .0
+            .entry([job.partition, job.qos, job.tokens])
+            .or_insert_with(|| {
+                let partitions = vec![catalog.partition_or_queue(job).to_owned()];
+                log.asked.push(Asked {
+                    partitions,
+                    cpus: job.tokens.into(),
+                    ..Asked::default()
+                });
+                log.asked.len() as u32 - 1
+            })
+    }
 }
 
 /// In the order in which a job goes through them.
@@ -57,8 +81,9 @@ pub struct LoggedJob {
     pub is_job: bool,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub enum Memory {
+    #[default]
     Unstated,
     /// `--mem=0`.
     AllOfEachNode,
@@ -67,7 +92,7 @@ pub enum Memory {
 
 /// What a job, or one component of it, asked for and was given. Amounts are over all its nodes, and
 /// 0 is unknown.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Default)]
 pub struct Asked {
     /// If the job started, the first is the one that it ran in. An empty name is the default.
     pub partitions: Vec<String>,

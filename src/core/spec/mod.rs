@@ -1,6 +1,28 @@
-//! What a reader finds in a site's record, as plain values. Nodes and partitions have names here.
-//! `core/compile` joins these values with the cluster's settings, and numbers them for the engine.
+//! A site as plain values: the description of its cluster, its job log, and changes to the cluster.
+//! Nodes and partitions have names here, and settings are as they were written. `core/compile`
+//! works out what they mean together, and numbers them for the engine.
 
+mod accounts;
+mod amendment;
+mod check;
+mod cluster;
+mod edit;
+pub mod hosts;
 mod job_log;
+mod node_edits;
+mod nodes;
+mod settings;
+mod timestamp;
 
-pub use self::job_log::{Asked, Dependency, JobLog, LoggedJob, Memory, Parent, Stage};
+pub use self::accounts::{AssociationSpec, QosSpec, Share, set_limit};
+pub use self::amendment::{Amendment, LimitOwner};
+pub use self::cluster::{ClusterSpec, Limit, Members, OutageSpec, PartitionSpec, ReservationSpec};
+pub use self::edit::Edit;
+pub use self::hosts::Hosts;
+pub use self::job_log::{
+    Asked, Dependency, JobLog, LoggedJob, Memory, Parent, PoolRequests, Stage,
+};
+pub use self::node_edits::Amount;
+pub use self::nodes::{EarlierSize, NamedNodes, NodeGroup, NodeState, Pool};
+pub use self::settings::{DefaultMemory, PreemptMode, Priority, Scheduling};
+pub use self::timestamp::Timestamp;

@@ -4,6 +4,7 @@ use std::sync::{Arc, OnceLock};
 
 use super::au_tree::AuTree;
 use super::names::{Names, stable_hash};
+use super::request::Request;
 use super::site::Site;
 
 /// The names behind the numbers in a [`Request`], and the cluster's size.
@@ -39,6 +40,15 @@ pub struct StableKeys {
 impl Catalog {
     pub fn quota(&self, au: u32) -> u32 {
         self.aus.quota(au, self.capacity)
+    }
+
+    /// Other schedulers have queues where Slurm has partitions, and a queue is read as a job's QOS.
+    pub fn partition_or_queue(&self, job: &Request) -> &str {
+        if job.partition > 0 {
+            self.partitions.get(job.partition)
+        } else {
+            self.qos.get(job.qos)
+        }
     }
 
     pub fn stable_keys(&self) -> &StableKeys {

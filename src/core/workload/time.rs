@@ -118,6 +118,40 @@ impl fmt::Display for Span {
 
 serde_as_text!(Span);
 
+/// Lets serde take a field in milliseconds as a [`Span`].
+pub mod as_span {
+    use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+    use super::{Millis, Span};
+
+    pub fn serialize<S: Serializer>(time: &Millis, to: S) -> Result<S::Ok, S::Error> {
+        Span(*time).serialize(to)
+    }
+
+    pub fn deserialize<'de, D: Deserializer<'de>>(from: D) -> Result<Millis, D::Error> {
+        Span::deserialize(from).map(|span| span.0)
+    }
+
+    /// The same for a field whose `None` is written `off`.
+    pub mod or_off {
+        use super::{Deserialize, Deserializer, Millis, Serializer, Span};
+
+        pub fn serialize<S: Serializer>(time: &Option<Millis>, to: S) -> Result<S::Ok, S::Error> {
+            to.serialize_str(&time.map_or("off".into(), |time| Span(time).to_string()))
+        }
+
+        pub fn deserialize<'de, D: Deserializer<'de>>(from: D) -> Result<Option<Millis>, D::Error> {
+            let text = Some(String::deserialize(from)?).filter(|text| text != "off");
+            text.map(|text| {
+                text.parse()
+                    .map(|Span(time)| time)
+                    .map_err(serde::de::Error::custom)
+            })
+            .transpose()
+        }
+    }
+}
+
 /// A longer duration than the limit counts as the limit.
 impl From<std::time::Duration> for Span {
     fn from(duration: std::time::Duration) -> Self {

@@ -32,6 +32,8 @@ pub struct Trace {
     pub ids: Texts,
     /// The first submission in milliseconds since 1970, where the trace has dates.
     pub epoch: Option<Millis>,
+    /// The first submission on the file's own clock, which is that of a cluster's description too.
+    pub origin: Millis,
     /// Time 0 of the file's own clock. It lies before the first submission where that is a bare
     /// count, as in SWF.
     pub clock_zero: Millis,

@@ -7,10 +7,11 @@ use serde::Serialize;
 use super::trace_rows::TraceRows;
 use super::units::InferredUnit;
 use super::{doubts, dump_start, pools};
+use crate::core::compile::SitePlan;
 use crate::core::error::{Error, Result};
 use crate::core::limits;
+use crate::core::spec::Amendment;
 use crate::core::workload::peak::peak_use;
-use crate::core::workload::site::SitePlan;
 use crate::core::workload::time::{Millis, SECOND};
 use crate::core::workload::{AuTree, Catalog, RecordedJob, Request, Trace};
 use crate::edges::records::TokenSource;
@@ -32,6 +33,7 @@ pub enum CapacityOrigin {
     Header,
     RecordedPeak,
     Nodes,
+    ClusterFile,
 }
 
 impl CapacityOrigin {
@@ -41,6 +43,7 @@ impl CapacityOrigin {
             Self::Quotas => "the sum of the root quotas",
             Self::Header => "from the log's header",
             Self::RecordedPeak => "inferred from the recorded peak use",
+            Self::ClusterFile => "from the cluster file",
             Self::Nodes => "the CPUs of the nodes in slurm.conf",
         }
     }
@@ -54,6 +57,8 @@ pub struct LoadedTrace {
     pub tokens: TokenSource,
     /// The units that the rows show for columns that state none.
     pub inferred_units: Vec<InferredUnit>,
+    /// What the record has corrected in the description of a site.
+    pub amendments: Vec<Amendment>,
 }
 
 /// Reads the jobs of `table`. `extras` names the user's own columns, each with whether it must be
@@ -95,9 +100,10 @@ pub fn read_trace(
         reader,
         first_arrival,
         units,
+        amendments,
         ..
     } = rows;
-    if site.is_none() {
+    if site.is_none_or(|site| site.cluster.is_pooled()) {
         reader.tokens.account_for(table, &mut read)?;
     }
 
@@ -138,8 +144,7 @@ pub fn read_trace(
     if let Some(site) = site {
         let stated = site
             .complete_from
-            .zip(trace.epoch)
-            .map(|(since, epoch)| (since - epoch).max(0));
+            .map(|since| (since - trace.origin).max(0));
         trace.complete_from = stated.unwrap_or_else(|| dump_start::complete_from(&trace));
     }
     doubts::warn(table, &trace, &reader.importance, &units, &mut read);
@@ -149,6 +154,7 @@ pub fn read_trace(
         capacity_origin: capacity.map(|(_, origin)| origin),
         tokens: reader.tokens,
         inferred_units: Vec::new(),
+        amendments,
     })
 }
 
@@ -207,8 +213,12 @@ fn find_capacity(
         .capacity
         .map(|tokens| (tokens, CapacityOrigin::Given))))
     .or_else(|| {
-        site.as_ref()
-            .map(|site| (site.size.cpus, CapacityOrigin::Nodes))
+        let origin = if settings.cluster.is_some() {
+            CapacityOrigin::ClusterFile
+        } else {
+            CapacityOrigin::Nodes
+        };
+        site.as_ref().map(|site| (site.size.cpus, origin))
     })
     .or_else(|| {
         aus.has_quotas()
@@ -379,6 +389,7 @@ fn set_clock(table: &Table, trace: &mut Trace, clock: Clock) -> Result<()> {
     } else {
         swf::start_time(table.preamble()).map(|start| start + first)
     };
+    trace.origin = first;
     trace.clock_zero = if is_dated { 0 } else { -first };
     trace.zone = table
         .zone()

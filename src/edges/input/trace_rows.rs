@@ -4,11 +4,12 @@ use rustc_hash::FxHashSet;
 
 use super::ExtraReader;
 use super::units::UnitEvidence;
+use crate::core::compile::SitePlan;
 use crate::core::error::{Error, Result};
 use crate::core::limits;
-use crate::core::workload::site::SitePlan;
+use crate::core::spec::Amendment;
 use crate::core::workload::{AuTree, Catalog, Names, RecordedEnd, Request, Trace};
-use crate::edges::records::accounting::Accounting;
+use crate::edges::records::accounting::{Accounting, Joined};
 use crate::edges::records::job_rows::{JobReader, JobRow};
 use crate::edges::records::job_state::JobState;
 use crate::edges::records::same_id::groups_of;
@@ -28,6 +29,7 @@ pub struct TraceRows<'t> {
     steps: Option<Steps>,
     accounting: Option<Accounting>,
     site: Option<SiteRows<'t>>,
+    pub amendments: Vec<Amendment>,
     rows: u64,
     /// In an SWF log: whether the last job has only had records of its parts so far.
     is_in_parts: bool,
@@ -54,6 +56,7 @@ impl<'t> TraceRows<'t> {
             reader: JobReader::new(table, settings, site.is_some())?,
             site: site.map(|plan| SiteRows::new(table, plan)),
             first_arrival: None,
+            amendments: Vec::new(),
             extras: ExtraReader::new(table, extras)?,
             units: UnitEvidence::new(table),
             steps: (table.format() == Format::Sacct).then(|| Steps::new(table)),
@@ -69,11 +72,11 @@ impl<'t> TraceRows<'t> {
         })
     }
 
-    /// On a site, the jobs that a filter leaves out still run. Elsewhere, a filter keeps or drops a
+    /// On nodes, the jobs that a filter leaves out still run. Elsewhere, a filter keeps or drops a
     /// job with all its rows.
     pub fn read(&mut self) -> Result<ReadSummary> {
         let table = self.table;
-        if self.site.is_some() {
+        if self.site.as_ref().is_some_and(SiteRows::has_nodes) {
             return table.read_unfiltered(|row| {
                 let verdict = self.add(row)?;
                 Ok(if row.is_kept() {
@@ -137,7 +140,7 @@ impl<'t> TraceRows<'t> {
             self.is_in_parts = is_part;
             return Ok(job.unfinished.map_or(Verdict::Used, Verdict::Skipped));
         };
-        let facts = match site.read(row, &mut job)? {
+        let facts = match site.read(row, &mut job, &self.catalog)? {
             Ok(facts) => facts,
             Err(reason) => return Ok(Verdict::Skipped(reason)),
         };
@@ -154,6 +157,7 @@ impl<'t> TraceRows<'t> {
             self.push(row, &job, id)?;
             self.site.iter_mut().for_each(|site| site.push(&facts));
         }
+        self.is_in_parts = is_part;
         Ok(job.unfinished.map_or(Verdict::Used, Verdict::Skipped))
     }
 
@@ -279,17 +283,30 @@ impl<'t> TraceRows<'t> {
                 self.negative_waits
             ));
         }
-        let Some(mut accounting) = self.accounting.take() else {
+        let (mut accounting, mut site) = (self.accounting.take(), self.site.take());
+        if accounting.is_none() {
             self.doubt_repeats(read);
+        }
+        let trace = &mut self.trace;
+        let mut joined = match &mut accounting {
+            Some(accounting) => accounting.join(trace, read),
+            None if site.is_some() => Joined::none(trace.requests.len()),
+            None => return Ok(FxHashSet::default()),
+        };
+        if let Some(accounting) = &mut accounting {
+            site.iter_mut()
+                .for_each(|site| site.join(trace, &mut joined));
+            accounting.join_components(trace, &mut joined);
+        }
+        if let Some((site, amendments)) =
+            site.map(|site| site.finish(trace, &self.catalog, &mut joined, read))
+        {
+            (self.catalog.site, self.amendments) = (Some(site.into()), amendments);
+        }
+        let Some(accounting) = accounting else {
+            joined.remove_from(trace, read);
             return Ok(FxHashSet::default());
         };
-        let (trace, mut site) = (&mut self.trace, self.site.take());
-        let mut joined = accounting.join(trace, read);
-        site.iter_mut()
-            .for_each(|site| site.join(trace, &mut joined));
-        accounting.join_components(trace, &mut joined);
-        self.catalog.site =
-            site.map(|site| site.finish(trace, &self.catalog, &mut joined, read).into());
         accounting.finish(trace, &joined, self.catalog.site.is_some(), read)?;
         Ok(accounting.unsteady)
     }

@@ -29,6 +29,26 @@ pub struct Joined {
     resized: usize,
 }
 
+impl Joined {
+    /// Each of these rows is a job of its own.
+    pub fn none(rows: usize) -> Self {
+        Self {
+            gone: vec![None; rows],
+            ..Self::default()
+        }
+    }
+
+    /// Takes the rows that are no jobs out of the trace, and counts them.
+    pub fn remove_from(&self, trace: &mut Trace, read: &mut ReadSummary) {
+        trace.requests.retain(|job| {
+            let reason = self.gone[job.row as usize];
+            reason
+                .inspect(|reason| read.drop_jobs(reason, usize::from(!job.is_bystander)))
+                .is_none()
+        });
+    }
+}
+
 pub struct Accounting {
     /// The column that states for how long a job was suspended.
     suspended: Option<usize>,
@@ -155,9 +175,8 @@ impl Accounting {
     pub fn join(&mut self, trace: &mut Trace, read: &mut ReadSummary) -> Joined {
         self.find_suspensions(trace);
         let mut joined = Joined {
-            gone: vec![None; trace.requests.len()],
             suspended: self.unsteady.len(),
-            ..Joined::default()
+            ..Joined::none(trace.requests.len())
         };
         self.join_pieces(trace, &mut joined, read);
         for &job in &self.filtered_out {
@@ -184,22 +203,15 @@ impl Accounting {
             return Err(Error::in_file(&read.file, problem));
         }
         let Joined {
-            gone,
-            suspended,
-            resized,
-            ..
+            suspended, resized, ..
         } = joined;
         let (suspended, resized, components) = (
             *suspended,
             *resized,
             joined.components.values().map(|rows| rows.len() - 1).sum(),
         );
-        trace.requests.retain(|job| {
-            gone[job.row as usize]
-                .inspect(|reason| read.drop_jobs(reason, usize::from(!job.is_bystander)))
-                .is_none()
-                && (is_site || !job.is_bystander)
-        });
+        joined.remove_from(trace, read);
+        trace.requests.retain(|job| is_site || !job.is_bystander);
         let findings = [
             (
                 suspended,

@@ -6,11 +6,14 @@ pub const ASSOCIATIONS: &str = "assoc.txt";
 pub const SHARES: &str = "shares.txt";
 pub const QOS: &str = "qos.txt";
 pub const EVENTS: &str = "events.txt";
+/// The nodes that the cluster had, for each period in which they did not change.
+pub const NODE_LISTS: &str = "node-lists.txt";
 pub const RESERVATIONS: &str = "reservations.txt";
 /// The time from which the jobs were asked for, in seconds since 1970.
 pub const SINCE: &str = "since.txt";
 
-pub const ALL: [&str; 8] = [
+pub const ALL: [&str; 9] = [
+    NODE_LISTS,
     CONF,
     JOBS,
     ASSOCIATIONS,

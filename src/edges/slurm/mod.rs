@@ -4,7 +4,7 @@
 pub mod conf;
 pub mod db;
 pub mod folder;
-pub mod hosts;
 pub mod live;
 pub mod sacct;
+pub mod site_files;
 pub mod tres;

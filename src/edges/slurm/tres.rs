@@ -2,22 +2,6 @@
 
 use crate::core::workload::site::{Gres, Tres};
 
-/// `None` for a resource that the mock does not count.
-pub fn tres_named(name: &str) -> Option<Tres> {
-    Some(match name.trim().to_lowercase().as_str() {
-        "cpu" => Tres::Cpu,
-        "mem" => Tres::Memory,
-        "node" => Tres::Node,
-        "billing" => Tres::Billing,
-        "gres/gpu" => Tres::Gpu(String::new()),
-        other if let Some(kind) = other.strip_prefix("gres/gpu:") => Tres::Gpu(kind.into()),
-        other if other.starts_with("gres/") || other.starts_with("license/") => {
-            Tres::Counted(other.into())
-        }
-        _ => return None,
-    })
-}
-
 pub fn entries(list: &str) -> impl Iterator<Item = (&str, &str)> {
     list.split(',')
         .map(str::trim)

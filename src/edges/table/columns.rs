@@ -1,9 +1,9 @@
 //! Which column holds which field, and which rows `--where` keeps.
 
 use super::field::{Field, folded, unit_suffix};
-use super::layout::Layout;
 use super::settings::{Format, Pair, TableSettings};
-use super::{Row, swf};
+use super::shape::Layout;
+use super::swf;
 use crate::core::error::{Error, Result, listed, quoted};
 use crate::core::workload::time::{MINUTE, unit_named};
 
@@ -197,9 +197,10 @@ impl Columns {
         self.names.contains(&index)
     }
 
-    pub(super) fn keeps(&self, row: &Row) -> bool {
+    /// Whether the filters keep the row that has these cells.
+    pub(super) fn keeps<'r>(&self, cell_at: impl Fn(usize) -> &'r str) -> bool {
         self.filters.iter().all(|(index, values)| {
-            let cell = row.cell(*index).to_lowercase();
+            let cell = cell_at(*index).to_lowercase();
             values.iter().any(|value| {
                 *value == cell
                     || value

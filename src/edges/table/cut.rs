@@ -1,10 +1,10 @@
 //! Finds the names that a fixed width has cut short.
 
-use super::layout::Shape;
-use super::{Field, Row, Table};
+use super::shape::Shape;
+use super::{Field, Row, Table, UNCUT_ADVICE};
 use crate::core::error::{listed, quoted};
 
-pub const UNCUT_ADVICE: &str = "make the dump again with -P, which cuts nothing";
+
 
 pub struct CutCells {
     /// The columns in which none has been found yet.

@@ -1,6 +1,6 @@
 //! A table held in memory, for the formats that are not lines of text.
 
-use super::source::too_large;
+use super::size::too_large;
 use super::split::Record;
 use crate::core::error::{Error, Result, contain_panic};
 use crate::core::limits;

@@ -3,8 +3,8 @@
 use super::cell::{number, unescape_formula};
 use super::field::{Field, Needed, folded};
 use super::grid::SAMPLE_ROWS;
-use super::layout::{Layout, Shape};
 use super::settings::{Format, TableSettings};
+use super::shape::{Layout, Shape};
 use super::split::Record;
 use super::workbook::{Fit, Sheets};
 use crate::core::error::{Error, Result};

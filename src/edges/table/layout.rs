@@ -1,7 +1,5 @@
 //! Works out from a file's first lines what kind of table it is, and where its header stands.
 
-use std::sync::Arc;
-
 use encoding_rs::Encoding;
 
 use super::field::{Field, Needed, folded};
@@ -11,6 +9,7 @@ use super::header::{Candidate, HeaderFinder};
 use super::logs::batsim;
 use super::quoted::QuotedCells;
 use super::settings::{Format, TableSettings};
+use super::shape::{Layout, Shape};
 use super::split::Record;
 use super::text::Lines;
 use super::workbook::Sheets;
@@ -20,28 +19,6 @@ use crate::core::limits;
 
 const SAMPLE_LINES: usize = 5000;
 const SAMPLE_BYTES: usize = 1 << 20;
-
-pub enum Shape {
-    Delimited(String),
-    /// `sacct -P`: quotes mean nothing, and free text can hold the delimiter or a line break.
-    Unescaped(String),
-    /// The position at which each column starts.
-    Fixed(Vec<usize>),
-    Words,
-    /// The lines of another scheduler's log.
-    Log,
-    Grid(Arc<Grid>),
-}
-
-pub struct Layout {
-    pub shape: Shape,
-    pub format: Format,
-    pub headers: Vec<String>,
-    /// How many lines, or rows of a grid, come before the data.
-    pub skip: usize,
-    pub preamble: Vec<String>,
-    pub sheets: Sheets,
-}
 
 impl Layout {
     pub fn detect(

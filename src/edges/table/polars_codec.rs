@@ -9,7 +9,7 @@ use polars::prelude::{
 
 use super::Source;
 use super::grid::Grid;
-use super::source::too_large;
+use super::size::too_large;
 use crate::core::error::{Error, Result};
 use crate::core::limits;
 use crate::core::workload::time::DAY;

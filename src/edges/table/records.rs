@@ -3,10 +3,10 @@
 use super::Table;
 use super::cell::{date, duration, is_missing, is_slurm_state, number};
 use super::field::Field;
-use super::layout::Shape;
 use super::logs::LogReader;
 use super::quoted::QuotedCells;
 use super::settings::Format;
+use super::shape::Shape;
 use super::split::Record;
 use super::text::Lines;
 use crate::core::error::{Error, Result};

@@ -6,8 +6,8 @@ use super::cell::duration::Written;
 use super::cell::number::Decimal;
 use super::cell::{Reading, duration, is_missing, number};
 use super::field::{Field, folded};
-use super::layout::Shape;
 use super::settings::Format;
+use super::shape::Shape;
 use super::split::Record;
 use super::{Table, UNCUT_ADVICE, cell, swf};
 use crate::core::error::{Error, Result, quoted};
@@ -24,7 +24,7 @@ pub struct Row<'r> {
 impl<'r> Row<'r> {
     /// Whether the user's filters keep it.
     pub fn is_kept(&self) -> bool {
-        self.table.columns.keeps(self)
+        self.table.columns.keeps(|index| self.cell(index))
     }
 
     pub fn line(&self) -> u64 {

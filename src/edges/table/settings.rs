@@ -64,6 +64,9 @@ impl TableSettings {
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "kebab-case")]
 pub struct ClusterSettings {
+    /// A cluster file.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cluster: Option<PathBuf>,
     /// The AU tree.
     pub quotas: Option<PathBuf>,
     pub capacity: Option<u64>,

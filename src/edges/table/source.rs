@@ -5,11 +5,10 @@ use std::io::{self, BufReader, Read, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
 
-use serde::de::DeserializeOwned;
 use sha2::{Digest, Sha256};
 
-use super::Grid;
-use super::text::Lines;
+use super::grid::Grid;
+use super::size::{too_large, unpacked_limit};
 use crate::core::error::{Error, Result};
 use crate::core::limits;
 use crate::core::model::Fingerprint;
@@ -285,33 +284,6 @@ impl Source {
             .ok_or_else(|| too_large(&self.name, limit))
     }
 
-    /// A settings file as text, in whatever encoding and with whatever line ends it was saved.
-    pub fn text(&self) -> Result<String> {
-        let (mut lines, mut text) = (Lines::of_settings(self)?, String::new());
-        while let Some(line) = lines.next_line()? {
-            text.push_str(line);
-            text.push('\n');
-            if text.len() as u64 > limits::SETTINGS_BYTES {
-                return Err(too_large(&self.name, limits::SETTINGS_BYTES));
-            }
-        }
-        Ok(text)
-    }
-
-    pub fn toml<T: DeserializeOwned>(&self) -> Result<T> {
-        let text = self.text()?;
-        toml::from_str(&text).map_err(|error| {
-            let line = error.span().map(|span| {
-                text.bytes()
-                    .take(span.start)
-                    .filter(|&byte| byte == b'\n')
-                    .count() as u64
-                    + 1
-            });
-            Error::at(&self.name, line, None, error.message())
-        })
-    }
-
     /// The file's name without its folder, and the checksum of its bytes as stored.
     pub fn fingerprint(&self) -> Result<Fingerprint> {
         let of_file = |file: &Self| file.raw().and_then(|(raw, _)| sha256_hex(raw));
@@ -329,22 +301,6 @@ impl Source {
             .map_or(self.name.clone(), |name| name.to_string_lossy().into());
         Ok(Fingerprint { file, sha256 })
     }
-}
-
-/// How many bytes a compressed file of `size` bytes may unpack to.
-pub fn unpacked_limit(size: u64) -> u64 {
-    size.saturating_mul(limits::COMPRESSION_RATIO)
-        .clamp(limits::ALWAYS_ALLOWED_BYTES, limits::TEXT_BYTES)
-}
-
-pub fn too_large(name: &str, limit: u64) -> Error {
-    Error::in_file(
-        name,
-        format!(
-            "its content is larger than the limit of {} MiB for this kind of file",
-            limit >> 20
-        ),
-    )
 }
 
 /// One of several readers of an open file, each at a place of its own.

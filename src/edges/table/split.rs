@@ -4,8 +4,16 @@
 use std::fmt::Write;
 use std::ops::Range;
 
-use super::logs::Omission;
 use crate::edges::value::{Scalar, Value};
+
+/// Why a line is no row.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Omission {
+    /// It is counted under this reason.
+    Skipped(&'static str),
+    /// What was expected of it.
+    Damaged(&'static str),
+}
 
 /// One row's cells, in a buffer that is reused from row to row.
 #[derive(Debug, Clone, Default)]

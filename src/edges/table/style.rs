@@ -1,24 +1,12 @@
 //! Settles a cell such as `1,234`, `01/02/2024` or `7.0` from the other cells of its file.
 
-use std::cell::OnceCell;
-
 use super::cell::date::DateOrder;
 use super::cell::number::Decimal;
 use super::cell::{Reading, date, id_in_float, is_missing, number};
-use super::layout::Shape;
 use super::records::Records;
+use super::shape::Shape;
 use super::split::Record;
 use super::{Field, Table};
-
-/// What the file shows of one column, each worked out when a cell first needs it.
-#[derive(Default, Clone)]
-pub(super) struct Style {
-    has_decimal_point: OnceCell<Option<bool>>,
-    is_day_first: OnceCell<Option<bool>>,
-    has_float_ids: OnceCell<bool>,
-    has_compact_dates: OnceCell<bool>,
-    pub likely_unit: OnceCell<&'static str>,
-}
 
 /// Which of the two styles a file has been seen to use.
 #[derive(Default, Clone, Copy, PartialEq)]

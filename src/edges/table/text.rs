@@ -6,11 +6,43 @@ use chardetng::{EncodingDetector, Iso2022JpDetection, Utf8Detection};
 use encoding_rs::Encoding;
 use encoding_rs_io::DecodeReaderBytesBuilder;
 
+use serde::de::DeserializeOwned;
+
+use super::size::too_large;
 use super::source::{MODEL_MAGIC, Source};
 use crate::core::error::{Error, Result};
 use crate::core::limits;
 
 const CHUNK: u64 = 1 << 16;
+
+impl Source {
+    /// A settings file as text, in whatever encoding and with whatever line ends it was saved.
+    pub fn text(&self) -> Result<String> {
+        let (mut lines, mut text) = (Lines::of_settings(self)?, String::new());
+        while let Some(line) = lines.next_line()? {
+            text.push_str(line);
+            text.push('\n');
+            if text.len() as u64 > limits::SETTINGS_BYTES {
+                return Err(too_large(self.name(), limits::SETTINGS_BYTES));
+            }
+        }
+        Ok(text)
+    }
+
+    pub fn toml<T: DeserializeOwned>(&self) -> Result<T> {
+        let text = self.text()?;
+        toml::from_str(&text).map_err(|error| {
+            let line = error.span().map(|span| {
+                text.bytes()
+                    .take(span.start)
+                    .filter(|&byte| byte == b'\n')
+                    .count() as u64
+                    + 1
+            });
+            Error::at(self.name(), line, None, error.message())
+        })
+    }
+}
 
 /// A stream of lines in UTF-8, without their ends.
 pub struct Lines {

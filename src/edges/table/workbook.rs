@@ -7,7 +7,7 @@ use jiff::civil::DateTime;
 use jiff::tz::Offset;
 
 use super::grid::{Grid, SAMPLE_ROWS};
-use super::source::{too_large, unpacked_limit};
+use super::size::{too_large, unpacked_limit};
 use super::{Source, TableSettings};
 use crate::core::error::{Error, Result, listed, quoted};
 use crate::core::limits;

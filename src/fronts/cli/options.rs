@@ -80,7 +80,10 @@ options! { TableOptions for TableSettings, "Reading";
 }
 
 options! { ClusterOptions for ClusterSettings, "Cluster";
-    /// The AU tree: a table with AUID, ParentID and QuotaTokens
+    /// Replay on the cluster that this file describes. `ares calibrate` writes one from a job log
+#[arg(long, value_name = "FILE")]
+cluster: Option<PathBuf>,
+/// The AU tree: a table with AUID, ParentID and QuotaTokens
     #[arg(long, value_name = "FILE")]
     quotas: Option<PathBuf>,
     /// The tokens in the cluster; on a site, this asks for the pool [default: the root quotas, the log's header, or the recorded peak use]

@@ -131,9 +131,9 @@ pub fn objections(model: &Model, conf: &SlurmConf, sets_site_factor: bool) -> Ve
             .steering
             .site
             .as_ref()
-            .filter(|map| map.tuned_for != conf.site.weights)
+            .filter(|map| map.tuned_for != conf.cluster.priority.weights())
             .map(|map| {
-                let (tuned_for, weights) = (&map.tuned_for, &conf.site.weights);
+                let (tuned_for, weights) = (&map.tuned_for, &conf.cluster.priority.weights());
                 format!(
                     "the model was tuned for the weights {tuned_for}, and the cluster has \
                      {weights}, so tune it again"
@@ -152,7 +152,7 @@ pub fn objections(model: &Model, conf: &SlurmConf, sets_site_factor: bool) -> Ve
                         score would apply (tune with %s)";
             Message::new(text, &["slurm-conf"])
         }),
-        (conf.is_basic && sets_site_factor).then(|| {
+        (conf.cluster.priority.basic && sets_site_factor).then(|| {
             Message::new(
                 "the cluster runs priority/basic, on which the factor has no effect; use %s",
                 &["nice"],

@@ -88,7 +88,7 @@ impl AdviseSettings {
     fn look(&self) -> Result<(Vec<LiveJob>, SlurmConf)> {
         let mut jobs = live::queue(self.cluster.tokens)?;
         let conf = live::configuration()?;
-        if !conf.is_basic {
+        if !conf.cluster.priority.basic {
             live::read_site_factors(&mut jobs)?;
         }
         live::read_tiers(&mut jobs)?;
@@ -98,7 +98,7 @@ impl AdviseSettings {
     fn journal_path(&self, conf: &SlurmConf) -> Result<PathBuf> {
         self.journal
             .clone()
-            .map_or_else(|| Journal::usual_path(&conf.cluster_name), Ok)
+            .map_or_else(|| Journal::usual_path(&conf.cluster.name), Ok)
     }
 
     fn undo(&self, jobs: &[LiveJob], journal: &mut Journal) -> Result<Tally> {
@@ -211,7 +211,10 @@ impl Adviser {
                 ending,
             )));
         }
-        let (map, weights) = (model.steering.site.as_ref(), &conf.site.weights);
+        let (map, weights) = (
+            model.steering.site.as_ref(),
+            &conf.cluster.priority.weights(),
+        );
         let range = settings
             .range
             .unwrap_or(map.map_or(weights.site_range(), |map| map.range));

@@ -9,8 +9,8 @@ use std::collections::BTreeSet;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::core::limits;
+use crate::core::spec::hosts::{HostList, natural_key};
 use crate::core::workload::{Names, name_pattern};
-use crate::edges::slurm::hosts::{HostList, natural_key};
 
 /// What a column of a dump or a key of `slurm.conf` holds.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -38,9 +38,8 @@ impl Content {
             "reservation" => Self::Reservation,
             "jobname" => Self::JobName,
             "state" => Self::State,
-            "nodelist" | "nodename" | "nodenames" | "nodes" | "downnodes" | "frontendname" => {
-                Self::Hosts
-            }
+            "nodelist" | "nodename" | "nodenames" | "nodes" | "clusternodes" | "cluster nodes"
+            | "downnodes" | "frontendname" => Self::Hosts,
             "partition"
             | "reqpartitions"
             | "partitionname"

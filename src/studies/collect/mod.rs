@@ -110,7 +110,12 @@ pub fn collect(
         aliases: settings.anonymise.then(Aliases::default),
         result,
     };
-    let jobs = collector.fetch_jobs(from, now, progress)?;
+    let jobs = collector.fetch_jobs(
+        from,
+        now,
+        conf.get("licenses").is_some_and(|list| !list.is_off()),
+        progress,
+    )?;
     let tables = collector.fetch_tables(from, now)?;
     if collector.result.rows == 0 {
         collector
@@ -186,11 +191,18 @@ impl Collector<'_> {
         Ok(())
     }
 
-    fn fetch_jobs(&mut self, from: Millis, until: Millis, progress: &dyn Fn(f64)) -> Result<Jobs> {
+    fn fetch_jobs(
+        &mut self,
+        from: Millis,
+        until: Millis,
+        has_licences: bool,
+        progress: &dyn Fn(f64),
+    ) -> Result<Jobs> {
         let failed = |source| Error::io("write", std::env::temp_dir(), source);
         let mut rows = tempfile::tempfile().map_err(failed)?;
         let mut writer = BufWriter::new(&mut rows);
         let (mut dump, mut users) = (JobDump::new(from, until), BTreeSet::new());
+        dump.wants_licences = has_licences;
         while dump.left() > 0 {
             let piece = dump.next_piece_with_options()?;
             let contents: Vec<Content> = dump
@@ -214,6 +226,7 @@ impl Collector<'_> {
         }
         writer.flush().map_err(failed)?;
         drop(writer);
+        self.result.warnings.extend(dump.warnings.iter().cloned());
         Ok(Jobs {
             headers: dump.fields_with_options(),
             rows,

@@ -94,14 +94,17 @@ pub fn forecast(settings: &ForecastSettings) -> Result<Forecast> {
     if let Some(history) = &history {
         finished += present.learn_from(
             &history.trace,
-            history.trace.epoch.map(|own| own - epoch),
+            history
+                .trace
+                .epoch
+                .map(|own| own - trace.epoch.unwrap_or(epoch)),
             trace,
         );
     }
     let (owner, places) = match &subject {
         Subject::Wish(wish) => {
-            let owner = wish.owner(&present, &plan.config)?;
-            let places = wish.place(&owner, &mut present, &plan.config)?;
+            let owner = wish.owner(&present, &site.config)?;
+            let places = wish.place(&owner, &mut present, &site.config, plan.cluster.tokens)?;
             (Some(owner), places)
         }
         Subject::Pending { .. } => (None, Vec::new()),
@@ -139,7 +142,7 @@ pub fn forecast(settings: &ForecastSettings) -> Result<Forecast> {
             .map(|time| time.unwrap_or(i64::MAX));
         (times, start.reason == "PartitionConfig")
     });
-    let has_accounts = trace.catalog.aus.len() > 1 || !plan.config.associations.named.is_empty();
+    let has_accounts = trace.catalog.aus.len() > 1 || !plan.cluster.associations.is_empty();
     let doubts = [
         owner
             .as_ref()
@@ -180,7 +183,10 @@ pub fn forecast(settings: &ForecastSettings) -> Result<Forecast> {
         sources,
         warnings: doubts.into_iter().flatten().collect(),
         trace: Trace {
-            epoch: Some(epoch),
+            epoch: loaded
+                .trace
+                .epoch
+                .or(loaded.trace.requests.is_empty().then_some(epoch)),
             ..loaded.trace
         },
     })

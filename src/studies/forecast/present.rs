@@ -2,10 +2,10 @@
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::core::compile::{Owner, SiteBuilder};
+use crate::core::compile::{Owner, SiteBuilder, SitePlan, events_of};
 use crate::core::estimate::{Kind, RunTimes, Traits};
 use crate::core::limits;
-use crate::core::workload::site::{Booking, LooseEnds, Outage, Shape, Site, SiteJob, SitePlan};
+use crate::core::workload::site::{Booking, LooseEnds, Outage, Shape, Site, SiteJob};
 use crate::core::workload::time::Millis;
 use crate::core::workload::{Catalog, Request, Trace};
 
@@ -37,7 +37,7 @@ pub struct Present {
     /// The end, the kind and the run time of each job that the predictor has yet to learn from.
     finished: Vec<(Millis, Kind, Millis)>,
     pub bookings: Vec<Booking>,
-    /// The nodes that are out now.
+    /// The nodes that are out now, and the tokens that pools lack now.
     pub outages: Vec<Outage>,
 }
 
@@ -68,6 +68,7 @@ fn stay_of(trace: &Trace, job: usize, now: Millis) -> Option<Stay> {
 impl Present {
     /// `trace` was read as of `now`, and begins at `epoch` on the clock of the `plan`.
     pub fn of(trace: &Trace, site: &Site, plan: &SitePlan, epoch: Millis, now: Millis) -> Self {
+        let (outages, bookings) = events_of(&plan.cluster, &site.config);
         let is_out = |outage: &&Outage| (outage.from..outage.until).contains(&(epoch + now));
         let shift = |booking: &Booking| Booking {
             from: booking.from - epoch,
@@ -89,9 +90,8 @@ impl Present {
             arrivals: Vec::new(),
             run_times: RunTimes::default(),
             finished: Vec::new(),
-            bookings: plan.bookings.iter().map(shift).collect(),
-            outages: plan
-                .outages
+            bookings: bookings.iter().map(shift).collect(),
+            outages: outages
                 .iter()
                 .filter(is_out)
                 .map(|own| Outage {

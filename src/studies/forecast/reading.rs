@@ -3,10 +3,11 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use crate::core::compile::SitePlan;
 use crate::core::error::{Error, Result};
 use crate::core::policy::Policy;
 use crate::core::workload::DEFAULT_SEED;
-use crate::core::workload::site::{Site, SitePlan};
+use crate::core::workload::site::Site;
 use crate::core::workload::time::{HOUR, Millis, Span, spoken};
 use crate::edges::input::{LoadedTrace, TRACE_FIELDS};
 use crate::edges::slurm::folder;
@@ -44,8 +45,11 @@ impl Reading {
             .transpose()?
             .map_or(whole.now, |time| whole.epoch + time);
         let later = Some(now - whole.now).filter(|&later| later > HOUR);
+        // The usage that `sshare` shows is that of the dump's end, so it takes the whole dump to explain.
+        let earlier_usage = whole.site.earlier_usage.clone();
         drop(whole);
         let mut reading = Self::read(&trace, Some(now))?;
+        Arc::make_mut(&mut reading.site).earlier_usage = earlier_usage;
         if let Some(later) = later {
             reading.loaded.read.warn(format!(
                 "it ends {} before that moment, and has no job since",
@@ -84,6 +88,8 @@ impl Reading {
                     .cloned(),
             );
         }
+        let usage = files.iter().find(|file| file.name() == folder::SHARES);
+        given.extend(usage.cloned());
         let trace = TraceFile {
             source: jobs.private(),
             settings,
@@ -91,6 +97,8 @@ impl Reading {
             wants_nodes: true,
             complete_from: Some(now - since.0),
             since_file: None,
+            node_lists_file: None,
+            usage_file: usage.map(|file| file.name().into()),
             given,
             seed: DEFAULT_SEED,
         };
@@ -109,13 +117,13 @@ impl Reading {
     /// With no `now`, as of the dump's end.
     fn read(trace: &TraceFile, now: Option<Millis>) -> Result<Self> {
         let (mut sources, settings) = (vec![trace.source.clone()], trace.settings.clone());
-        let mut side = SideFiles::read(trace, &mut sources)?;
+        let side = SideFiles::read(trace, &mut sources)?;
         let plan = SitePlan {
             now,
-            ..side.require_nodes()?.clone()
+            ..side.require_site()?.clone()
         };
         let table = Table::open_with(&trace.source, &settings.table, TRACE_FIELDS)?;
-        if !table.has(Field::Start) {
+        if !table.has(Field::Start) && !table.has(Field::Wait) {
             let problem = "it has no column Start, so it does not say which jobs run and which \
                            wait; `ares collect` writes one";
             return Err(Error::in_file(table.file(), problem));
@@ -133,11 +141,9 @@ impl Reading {
         loaded
             .read
             .take_up(&side.against(jobs, &jobs.whole(), loaded.capacity_origin));
-        let site = jobs
-            .catalog
-            .site
-            .clone()
-            .filter(|_| jobs.epoch.is_some() || jobs.requests.is_empty());
+        let site = jobs.catalog.site.clone().filter(|_| {
+            jobs.epoch.is_some() || jobs.requests.is_empty() || plan.cluster.is_from_file()
+        });
         let now = now
             .or(site.as_ref().map(|site| site.loose_ends.time))
             .filter(|&time| time > 0);
@@ -148,7 +154,11 @@ impl Reading {
             ));
         };
         Ok(Self {
-            epoch: jobs.epoch.unwrap_or(now),
+            epoch: if jobs.requests.is_empty() {
+                now
+            } else {
+                jobs.origin
+            },
             loaded,
             site,
             plan,
@@ -167,7 +177,7 @@ impl Reading {
         let plan = SitePlan {
             now: None,
             // Its jobs have to fit today's cluster, so its record amends nothing.
-            recorded: Some(self.plan.config.clone()),
+            recorded: Some(self.plan.cluster.clone()),
             complete_from: trace.complete_from,
             ..self.plan.clone()
         };
@@ -178,7 +188,7 @@ impl Reading {
             &settings.cluster,
             &settings.table,
             &[],
-            trace.wants_nodes.then_some(&plan),
+            (trace.wants_nodes || plan.cluster.is_from_file()).then_some(&plan),
             &[],
         )?
         .0)

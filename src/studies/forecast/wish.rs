@@ -5,9 +5,9 @@ use std::collections::BTreeSet;
 use super::present::Present;
 use crate::core::compile::Ask;
 use crate::core::error::{Error, Result};
-use crate::core::workload::Request;
 use crate::core::workload::site::{Gres, SiteConfig, Totals};
 use crate::core::workload::time::Span;
+use crate::core::workload::{Request, TokenKind};
 
 #[derive(Debug, Clone)]
 pub struct Wish {
@@ -96,13 +96,15 @@ impl Wish {
         [account, qos]: &[String; 2],
         present: &mut Present,
         config: &SiteConfig,
+        tokens: Option<TokenKind>,
     ) -> Result<Vec<Placed>> {
+        // The partition without a name only counts where there is no other.
         let all = || {
             config
                 .partitions
                 .iter()
                 .map(|own| &own.name)
-                .filter(|name| !name.is_empty())
+                .take((config.partitions.len() - 1).max(1))
         };
         let names: Vec<&String> = if self.partitions.is_empty() {
             all().collect()
@@ -111,10 +113,15 @@ impl Wish {
         };
         let mut placed = Vec::new();
         for name in names {
-            let partition = config
-                .partition_named(name)
+            let partition = all()
+                .position(|known| known == name)
                 .ok_or_else(|| Error::unknown("partition", name, all()))?;
-            let (ask, own) = (self.ask(config, partition), &config.partitions[partition]);
+            let ask = if config.is_pooled {
+                self.ask_of_pool(partition, tokens)?
+            } else {
+                self.ask(config, partition)
+            };
+            let own = &config.partitions[partition];
             let job = match present.builder.shape(&[&ask]) {
                 _ if !own.is_up => Err("PartitionDown"),
                 _ if config
@@ -144,6 +151,23 @@ impl Wish {
             placed.push((name.clone(), job));
         }
         Ok(placed)
+    }
+
+    fn ask_of_pool(&self, partition: usize, kind: Option<TokenKind>) -> Result<Ask> {
+        let (setting, count) = match kind {
+            Some(TokenKind::Nodes) => ("nodes", self.nodes),
+            Some(TokenKind::Gpus) => ("gpus", Some(self.gpus).filter(|&gpus| gpus > 0)),
+            _ => ("cpus", self.cpus),
+        };
+        let names_a_size = self.cpus.is_some() || self.nodes.is_some() || self.gpus > 0;
+        let count = count.or((!names_a_size).then_some(1));
+        let cpus = count.ok_or_else(|| {
+            Error::setting(
+                "this cluster counts only one resource, so give the job's size with %s",
+                &[setting],
+            )
+        })?;
+        Ok(Ask::of_pool(partition, cpus.max(1).into()))
     }
 
     fn ask(&self, config: &SiteConfig, partition: usize) -> Ask {

@@ -89,6 +89,16 @@ pub struct PolicyReader {
 
 impl PolicyReader {
     pub fn new(trace: &TraceFile, folder: &Path) -> Result<Self> {
+        let mut sources = Vec::new();
+        let side = SideFiles::read(trace, &mut sources)?;
+        Ok(Self {
+            sources,
+            ..Self::with(side, trace, folder)
+        })
+    }
+
+    /// For side files that have been read already.
+    pub fn with(side: SideFiles, trace: &TraceFile, folder: &Path) -> Self {
         let options = &trace.settings.policy;
         let own_settings = [
             options.depth.map(|depth| Pair::new("depth", depth)),
@@ -103,19 +113,18 @@ impl PolicyReader {
             .cloned()
             .chain(own_settings.into_iter().flatten())
             .collect();
-        let mut sources = Vec::new();
-        Ok(Self {
-            side: SideFiles::read(trace, &mut sources)?,
+        Self {
+            side,
             shared,
             set: options.set.len(),
             asked: Vec::new(),
             folder: folder.into(),
             models: FxHashMap::default(),
             outside: FxHashMap::default(),
-            sources,
+            sources: Vec::new(),
             warnings: Vec::new(),
             seed: trace.seed,
-        })
+        }
     }
 
     /// A reader of policies for a pool that has no trace.
@@ -235,9 +244,11 @@ impl PolicyReader {
                     &["slurm-conf", "capacity", "tokens", "pools"],
                 ));
             }
-            (Some(Admission::Conservative { .. }), _) if let Some(plan) = &self.side.plan => {
+            (Some(Admission::Conservative { .. }), Some(Admission::Slurm))
+                if let Some(plan) = &self.side.plan =>
+            {
                 Some(Admission::Conservative {
-                    depth: plan.config.passes.tests,
+                    depth: plan.cluster.scheduling.passes.tests,
                 })
             }
             (

@@ -9,7 +9,7 @@ use super::setup::Setup;
 use super::trace_file::TraceFile;
 use crate::core::error::Result;
 use crate::core::message::Message;
-use crate::core::policy::Policy;
+use crate::core::policy::{OrderKind, Policy};
 use crate::core::replay::Replay;
 
 use crate::core::workload::Workload;
@@ -77,10 +77,14 @@ impl Replays {
             policies =
                 reader.read_all(&[own.as_ref().map_or(setup.usual_baseline(), |own| &own.name)])?;
         }
-        let is_own = |policy: &&Policy| match own {
-            Some(_) => {
-                ["slurm", "multifactor"].contains(&policy.name.as_str())
-                    && !reader.has_shared_parameters()
+        let is_own = |policy: &&Policy| match &own {
+            Some(own) => {
+                let names: &[&str] = if matches!(own.order, OrderKind::Fcfs) {
+                    &["fcfs"]
+                } else {
+                    &["slurm", "multifactor"]
+                };
+                names.contains(&policy.name.as_str()) && !reader.has_shared_parameters()
             }
             None => !policy.is_recorded(),
         };

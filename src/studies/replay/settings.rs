@@ -56,6 +56,7 @@ impl ReplaySettings {
             ..
         } = &mut self.policy;
         for file in [
+            &mut self.cluster.cluster,
             &mut self.cluster.quotas,
             slurm_conf,
             shares,

@@ -7,6 +7,7 @@ use super::settings::WindowSettings;
 use super::side_files::SideFiles;
 use super::trace_file::TraceFile;
 use super::vocabulary::Vocabulary;
+use crate::core::compile::SitePlan;
 use crate::core::error::{Error, Result, quoted};
 use crate::core::features::Extra;
 use crate::core::keyword::Keyword;
@@ -14,7 +15,7 @@ use crate::core::message::Message;
 use crate::core::model::{Model, Provenance, SYNTHETIC_PREFIX};
 use crate::core::policy::{Admission, Lack, Policy, Rules};
 use crate::core::replay::{Opening, Replay};
-use crate::core::workload::site::SitePlan;
+use crate::core::spec::Amendment;
 use crate::core::workload::time::{DAY, Millis};
 use crate::core::workload::{Catalog, Request, TokenKind, Trace, Window, Workload};
 use crate::edges::input::{CapacityOrigin, LoadedTrace, TRACE_FIELDS, read_quotas, read_trace};
@@ -43,7 +44,14 @@ pub fn load_trace(
         .map(|source| read_quotas(source, &settings.for_companion()))
         .transpose()?;
     let (aus, tree_read) = tree.unwrap_or_default();
-    let mut loaded = read_trace(table, aus, cluster, &Extra::wanted(extras), site)?;
+    let pooled = site
+        .map(|site| &site.cluster)
+        .filter(|cluster| cluster.is_pooled());
+    let cluster = ClusterSettings {
+        tokens: cluster.tokens.or(pooled.and_then(|cluster| cluster.tokens)),
+        ..cluster.clone()
+    };
+    let mut loaded = read_trace(table, aus, &cluster, &Extra::wanted(extras), site)?;
     loaded.read.take_up(&tree_read);
     Ok((loaded, quotas))
 }
@@ -75,6 +83,8 @@ pub struct Setup {
     pub rules: Rules,
     pub read: ReadSummary,
     pub capacity_origin: CapacityOrigin,
+    /// What the record has corrected in the description of a site.
+    pub amendments: Vec<Amendment>,
     /// The trace's file, then its AU tree's if it has one.
     pub sources: Vec<Source>,
     /// The types under which its jobs' ids, AUs and users are written out.
@@ -119,6 +129,7 @@ impl Setup {
                 read,
                 capacity_origin,
                 tokens,
+                amendments,
                 ..
             },
             quotas,
@@ -136,7 +147,7 @@ impl Setup {
             .then_some(CapacityOrigin::RecordedPeak));
         let capacity_origin = capacity_origin.ok_or_else(|| table.unknown_capacity())?;
         let sources = [source.clone()].into_iter().chain(quotas).collect();
-        let tokens = if site.is_some() {
+        let tokens = if site.is_some_and(|site| !site.cluster.is_pooled()) {
             Some(TokenKind::Cpus)
         } else {
             tokens.kind()
@@ -169,6 +180,7 @@ impl Setup {
             trace,
             read,
             capacity_origin,
+            amendments,
             sources,
             name_types: [Field::Id, Field::Au, Field::User].map(|field| table.name_type(field)),
             sacct_headers: (table.format() == Format::Sacct).then(|| table.headers().into()),

@@ -3,243 +3,152 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use super::name_checks::{Names, check_queues, check_shares, compare, distinct};
+use super::name_checks::{check_queues, check_shares, compare, distinct};
 use super::trace_file::TraceFile;
-use crate::core::error::{Error, Result, some_of};
+use crate::core::compile::{SitePlan, order_of};
+use crate::core::error::{Error, Result};
+use crate::core::keyword::Keyword;
 use crate::core::message::Message;
 use crate::core::model::{SYNTHETIC_PREFIX, SlurmWeights};
 use crate::core::policy::queue_tree::QueueTree;
 use crate::core::policy::slurm_site::SlurmSite;
 use crate::core::policy::{Limits, OrderKind, Policy};
-use crate::core::workload::site::{SiteConfig, SitePlan};
-use crate::core::workload::{Trace, Window, Workload};
+use crate::core::spec::ClusterSpec;
+use crate::core::workload::{TokenKind, Trace, Window, Workload};
+use crate::edges::cluster_file;
 use crate::edges::hadoop::read_queues;
 use crate::edges::input::CapacityOrigin;
-use crate::edges::slurm::conf::SlurmConf;
-use crate::edges::slurm::db::limits::{read_associations, read_qos_rules};
-use crate::edges::slurm::db::{Dump, read_events, read_qos, read_reservations, read_shares};
-use crate::edges::table::{Pair, ReadSummary, Source, Table, TableSettings};
+use crate::edges::slurm::site_files::{SiteFiles, SiteReads};
+use crate::edges::table::{ReadSummary, Source};
 
 #[derive(Clone)]
 pub struct SideFiles {
     pub site: SlurmSite,
-    /// Set for a cluster of nodes.
+    /// Set for a site, which is a cluster of nodes or of several pools.
     pub plan: Option<SitePlan>,
     pub queues: Option<Arc<QueueTree>>,
-    /// The settings of `slurm.conf` that the mock leaves out.
-    pub not_modelled: Vec<String>,
     /// By the name of the cluster.
     pub is_synthetic: bool,
-    /// What reading each file gave.
-    conf_read: Option<ReadSummary>,
-    shares_read: Option<ReadSummary>,
-    qos_read: Option<ReadSummary>,
+    pub reads: SiteReads,
     queues_read: Option<ReadSummary>,
-    limits_read: Option<ReadSummary>,
-    /// Each with whether its times are in no zone.
-    calendars_read: Vec<(ReadSummary, Option<bool>)>,
     /// The settings whose files only a cluster of nodes has a use for, if there is none.
     idle_settings: Vec<&'static str>,
     is_folder: bool,
-    /// The nodes in `slurm.conf`, and their CPUs.
-    size: (u64, u64),
 }
 
 impl SideFiles {
     /// Adds the files that it reads to `sources`.
     pub fn read(trace: &TraceFile, sources: &mut Vec<Source>) -> Result<Self> {
-        let (paths, table) = (&trace.settings.policy, trace.settings.table.for_companion());
+        let (paths, mut opened) = (&trace.settings.policy, Vec::new());
         let mut open = |path: &Option<PathBuf>| {
-            path.as_deref()
-                .map(|path| Source::open_among(path, &trace.given))
+            let source = path
+                .as_deref()
+                .map(|path| Source::open_among(path, &trace.given));
+            source
                 .transpose()
-                .inspect(|source| sources.extend(source.clone()))
+                .inspect(|source| opened.extend(source.clone()))
         };
-        let mut conf = open(&paths.slurm_conf)?
-            .map(|file| SlurmConf::read_for(&file, trace.wants_nodes))
-            .transpose()?;
-        let config = conf.as_mut().and_then(|conf| conf.cluster.take());
-        let [shares_file, assoc_file, qos_file] =
-            [open(&paths.shares)?, open(&paths.assoc)?, open(&paths.qos)?];
-        let [events, reservations] = [open(&paths.events)?, open(&paths.reservations)?];
-        let (queues, queues_read) = open(&paths.capacity_conf)?
-            .as_ref()
-            .map(read_queues)
-            .transpose()?
-            .unzip();
-        let of_cluster = |file: &Source| {
-            of_cluster(
-                file,
-                &table,
-                config.as_ref().map_or("", |config| &config.name),
-            )
+        let files = SiteFiles {
+            conf: open(&paths.slurm_conf)?,
+            shares: open(&paths.shares)?,
+            associations: open(&paths.assoc)?,
+            usage: open(&trace.usage_file)?,
+            qos: open(&paths.qos)?,
+            events: open(&paths.events)?,
+            node_lists: open(&trace.node_lists_file)?,
+            reservations: open(&paths.reservations)?,
         };
-        let shares = shares_file
-            .as_ref()
-            .or(assoc_file.as_ref())
-            .map(|file| read_shares(file, &of_cluster(file), config.is_some()));
-        let (shares, shares_read) = shares.transpose()?.unzip();
-        let (qos, qos_read) = qos_file
-            .as_ref()
-            .map(|file| read_qos(file, &table, config.is_some()))
-            .transpose()?
-            .unzip();
-        let is_synthetic = conf
-            .as_ref()
-            .is_some_and(|conf| conf.cluster_name.starts_with(SYNTHETIC_PREFIX));
-        let (site, conf_read, size, not_modelled) = match conf {
-            Some(SlurmConf {
-                site,
-                read,
-                size,
-                included,
-                not_modelled,
-                ..
-            }) => {
-                sources.extend(included);
-                (site, Some(read), size, not_modelled)
-            }
-            None => (
-                SlurmSite::with_weights(SlurmWeights::TYPICAL),
-                None,
-                (0, 0),
-                Vec::new(),
+        let queues = open(&paths.capacity_conf)?.as_ref().map(read_queues);
+        let (queues, queues_read) = queues.transpose()?.unzip();
+        let (cluster, reads) = match open(&trace.settings.cluster.cluster)? {
+            Some(file) => read_cluster_file(&file, trace)?,
+            None => files.read(&trace.settings.table, trace.wants_nodes)?,
+        };
+        sources.extend(opened.into_iter().chain(reads.included.iter().cloned()));
+
+        let is_site = cluster.is_from_file() || !cluster.nodes.is_empty();
+        let of_nodes = [
+            ("events", files.events.is_some()),
+            ("reservations", files.reservations.is_some()),
+            (
+                "assoc",
+                files.associations.is_some() && files.shares.is_some() && !trace.is_folder,
             ),
-        };
-        let mut side = Self {
-            site: SlurmSite {
-                shares,
-                qos: qos.unwrap_or_default(),
-                ..site
+        ];
+        let idle = of_nodes
+            .into_iter()
+            .filter(|&(_, is_given)| is_given && !is_site);
+        let cluster = Arc::new(cluster);
+        Ok(Self {
+            site: match is_site || files.conf.is_some() {
+                true => order_of(&cluster),
+                false => SlurmSite {
+                    weights: SlurmWeights::TYPICAL,
+                    admission: None,
+                    ..order_of(&cluster)
+                },
             },
-            plan: None,
+            is_synthetic: cluster.name.starts_with(SYNTHETIC_PREFIX),
+            plan: is_site.then(|| SitePlan {
+                // A cluster file is its author's word on the time of the log, so the record amends nothing.
+                recorded: cluster.is_from_file().then(|| cluster.clone()),
+                complete_from: trace.complete_from,
+                cluster,
+                now: None,
+            }),
             queues: queues.map(Arc::new),
-            not_modelled,
-            is_synthetic,
-            conf_read,
-            shares_read,
-            qos_read,
+            reads,
             queues_read,
-            limits_read: None,
-            calendars_read: Vec::new(),
-            idle_settings: Vec::new(),
+            idle_settings: idle.map(|(setting, _)| setting).collect(),
             is_folder: trace.is_folder,
-            size,
-        };
-        let Some(mut config) = config else {
-            let assoc = assoc_file.filter(|_| shares_file.is_some() && !trace.is_folder);
-            let files = [
-                ("events", &events),
-                ("reservations", &reservations),
-                ("assoc", &assoc),
-            ];
-            side.idle_settings.extend(
-                files
-                    .into_iter()
-                    .filter(|(_, file)| file.is_some())
-                    .map(|(setting, _)| setting),
-            );
-            return Ok(side);
-        };
-        side.read_limits(&mut config, assoc_file.or(shares_file), qos_file, &table)?;
-        let table = TableSettings {
-            timezone: trace.settings.table.timezone.clone(),
-            ..table
-        };
-        let outages = events
-            .map(|file| read_events(&file, &table, &config))
-            .transpose()?;
-        let bookings = reservations
-            .map(|file| read_reservations(&file, &table, &config))
-            .transpose()?;
-        side.plan = Some(SitePlan {
-            complete_from: trace.complete_from,
-            outages: side.take(outages),
-            bookings: side.take(bookings),
-            config: config.into(),
-            ..SitePlan::default()
-        });
-        Ok(side)
+        })
     }
 
-    fn take<T>(&mut self, dump: Option<Dump<T>>) -> Vec<T> {
-        let Some(Dump {
-            items,
-            read,
-            is_zoneless,
-        }) = dump
-        else {
-            return Vec::new();
-        };
-        self.calendars_read.push((read, is_zoneless));
-        items
-    }
-
-    fn read_limits(
-        &mut self,
-        config: &mut SiteConfig,
-        associations: Option<Source>,
-        qos: Option<Source>,
-        table: &TableSettings,
-    ) -> Result<()> {
-        if let Some(file) = associations {
-            let read = self.limits_read.insert(ReadSummary {
-                file: file.name().into(),
-                ..ReadSummary::default()
-            });
-            config.associations =
-                read_associations(&file, &of_cluster(&file, table, &config.name), read)?;
+    /// The same files, but with this cluster, for jobs that ran on the `recorded` one.
+    pub fn with_cluster(&self, cluster: Arc<ClusterSpec>, recorded: Arc<ClusterSpec>) -> Self {
+        let complete_from = self.plan.as_ref().and_then(|plan| plan.complete_from);
+        Self {
+            site: order_of(&cluster),
+            plan: Some(SitePlan {
+                cluster,
+                recorded: Some(recorded),
+                complete_from,
+                now: None,
+            }),
+            ..self.clone()
         }
-        if let Some((file, read)) = qos.zip(self.qos_read.as_mut()) {
-            config.qos = read_qos_rules(&file, table, &self.site.qos, read)?;
-        }
-        let Some(read) = &mut self.conf_read else {
-            return Ok(());
-        };
-        let of_qos = config.qos.iter().map(|qos| &qos.ceilings);
-        let has_limits = of_qos
-            .chain(config.associations.all.iter().map(|own| &own.ceilings))
-            .any(|own| !own.is_empty());
-        if has_limits && !config.enforces_limits {
-            read.warn(
-                "its AccountingStorageEnforce has no `limits`, so Slurm ignores the limits of QOS \
-                 and associations, such as GrpTRES and MaxJobs, and so does the replay",
-            );
-        }
-        let named = config.partitions.iter().map(|partition| &partition.qos);
-        let lacking: Names = named
-            .filter(|qos| !qos.is_empty() && config.qos_named(qos).is_none())
-            .cloned()
-            .collect();
-        if !lacking.is_empty() && config.enforces_limits {
-            read.warn(format!(
-                "the limits of its partitions' QOS are not known: {}",
-                some_of(&Vec::from_iter(lacking))
-            ));
-        }
-        Ok(())
     }
 
     /// For work that only a site can have done.
-    pub fn require_nodes(&mut self) -> Result<&mut SitePlan> {
-        let text = "this needs a site: a folder that `ares collect` wrote, or a dump of sacct \
-                    with a %s that names nodes, and no %s, %s or %s";
-        self.plan
-            .as_mut()
-            .ok_or_else(|| Error::setting(text, &["slurm-conf", "capacity", "tokens", "pools"]))
+    pub fn require_site(&self) -> Result<&SitePlan> {
+        let text = "this needs a description of the cluster. Give a folder that `ares collect` wrote, or \
+            a dump of sacct with a %s that names nodes, and no %s, %s or %s. For any other log, `ares calibrate` writes a file for %s";
+        self.plan.as_ref().ok_or_else(|| {
+            Error::setting(
+                text,
+                &["slurm-conf", "capacity", "tokens", "pools", "cluster"],
+            )
+        })
     }
 
-    /// Slurm's own policy, as the files have it and with nothing changed.
+    /// The cluster's own policy, as the files have it and with nothing changed.
     pub fn own_policy(&self) -> Option<Policy> {
-        let order = OrderKind::Multifactor(Arc::new(self.site.clone()), None);
-        let name = if self.plan.is_some() {
-            "slurm"
-        } else {
-            "multifactor"
+        let multifactor = |name| {
+            Policy::new(
+                name,
+                OrderKind::Multifactor(Arc::new(self.site.clone()), None),
+            )
+        };
+        let policy = match self.plan.as_ref().map(|plan| &plan.cluster) {
+            Some(cluster) if !cluster.is_from_file() => multifactor("slurm"),
+            Some(cluster) if !cluster.priority.has_weights() => {
+                Policy::new("fcfs", OrderKind::Fcfs)
+            }
+            _ => multifactor("multifactor"),
         };
         self.site.admission.map(|admission| Policy {
             admission: Some(admission),
-            ..Policy::new(name, order)
+            ..policy
         })
     }
 
@@ -259,16 +168,16 @@ impl SideFiles {
                 all.take_up(&read);
             }
         };
-        check(&self.conf_read, &|read| {
+        check(&self.reads.conf, &|read| {
             self.check_conf(&workload, capacity, read)
         });
-        check(&self.shares_read, &|read| {
+        check(&self.reads.shares, &|read| {
             self.site
                 .shares
                 .iter()
                 .for_each(|shares| check_shares(shares, &workload, read))
         });
-        check(&self.qos_read, &|read| {
+        check(&self.reads.qos, &|read| {
             let used = distinct(&workload, |job| job.qos)
                 .map(|qos| workload.catalog.qos.get(qos).to_lowercase());
             let listed = self.site.qos.iter().map(|(name, _)| name.to_lowercase());
@@ -285,8 +194,7 @@ impl SideFiles {
                 .iter()
                 .for_each(|queues| check_queues(queues, &workload, read))
         });
-        check(&self.limits_read, &|_| {});
-        for (read, _) in &self.calendars_read {
+        for (read, _) in &self.reads.others {
             check(&Some(read.clone()), &|_| {});
         }
         all
@@ -298,7 +206,8 @@ impl SideFiles {
             is_zoneless.is_some_and(|is_zoneless| is_zoneless != trace.zone.is_none())
         };
         match self
-            .calendars_read
+            .reads
+            .others
             .iter()
             .find(|(_, is_zoneless)| differs(is_zoneless))
         {
@@ -320,11 +229,21 @@ impl SideFiles {
         origin: Option<CapacityOrigin>,
         read: &mut ReadSummary,
     ) {
-        let (nodes, cpus) = self.size;
+        let (nodes, cpus) = self.reads.size;
+        let takes_queues = self
+            .plan
+            .as_ref()
+            .is_some_and(|plan| plan.cluster.is_from_file());
         if !self.site.partitions.is_empty() {
-            let used = distinct(workload, |job| job.partition)
-                .flat_map(|name| workload.catalog.partitions.get(name).split(','))
-                .map(String::from);
+            let catalog = workload.catalog;
+            let used = distinct(workload, |job| {
+                if takes_queues {
+                    catalog.partition_or_queue(job)
+                } else {
+                    catalog.partitions.get(job.partition)
+                }
+            });
+            let used = used.flat_map(|names| names.split(',')).map(String::from);
             let listed = self
                 .site
                 .partitions
@@ -371,13 +290,13 @@ impl SideFiles {
         });
         let files = [
             (
-                &self.shares_read,
+                &self.reads.shares,
                 uses_shares,
                 "shares",
                 "`fairshare`, or `multifactor` with a weight on fair share",
             ),
             (
-                &self.qos_read,
+                &self.reads.qos,
                 weighs(|weights| weights.qos),
                 "qos",
                 "`multifactor` with a weight on QOS",
@@ -415,17 +334,58 @@ impl SideFiles {
     }
 }
 
-/// Of a dump that has the associations of several clusters, only this one's are read.
-fn of_cluster(file: &Source, settings: &TableSettings, cluster: &str) -> TableSettings {
-    let has_it = |table: Table| {
-        table
-            .position("Cluster")
-            .is_ok_and(|at| table.any_row(|row| row.cell(at).eq_ignore_ascii_case(cluster)))
-    };
-    let filter = (!cluster.is_empty() && Table::open(file, settings).is_ok_and(has_it))
-        .then(|| Pair::new("Cluster", cluster));
-    TableSettings {
-        filters: filter.into_iter().collect(),
-        ..settings.clone()
+/// A cluster file describes the whole cluster, so it goes with no other description.
+fn read_cluster_file(file: &Source, trace: &TraceFile) -> Result<(ClusterSpec, SiteReads)> {
+    let (size, paths) = (&trace.settings.cluster, &trace.settings.policy);
+    let others = [
+        ("capacity", size.capacity.is_some()),
+        ("pools", !size.pools.is_empty()),
+        ("quotas", size.quotas.is_some()),
+        ("slurm-conf", paths.slurm_conf.is_some()),
+        ("shares", paths.shares.is_some()),
+        ("assoc", paths.assoc.is_some()),
+        ("qos", paths.qos.is_some()),
+        ("events", paths.events.is_some()),
+        ("reservations", paths.reservations.is_some()),
+    ];
+    if let Some((other, _)) = others.into_iter().find(|&(_, is_given)| is_given) {
+        return Err(Error::setting(
+            "%s describes the whole cluster, so leave out %s, and change the file instead",
+            &["cluster", other],
+        ));
     }
+    let cluster = cluster_file::read(file)?;
+    let counted = if cluster.is_pooled() {
+        cluster.tokens
+    } else {
+        Some(TokenKind::Cpus)
+    };
+    if let Some((counted, _)) = counted
+        .zip(size.tokens)
+        .filter(|(counted, asked)| counted != asked)
+    {
+        let text = format!("{} counts {}, so leave out %s", file.name(), counted.word());
+        return Err(Error::usage(Message::after_input(text, &["tokens"])));
+    }
+    let mut read = ReadSummary {
+        file: file.name().into(),
+        ..ReadSummary::default()
+    };
+    cluster
+        .warnings_on_limits()
+        .iter()
+        .for_each(|warning| read.warn(warning));
+    let is_zoneless = cluster.has_dates().then_some(!cluster.utc);
+    let of_times = ReadSummary {
+        file: file.name().into(),
+        ..ReadSummary::default()
+    };
+    Ok((
+        cluster,
+        SiteReads {
+            conf: Some(read),
+            others: vec![(of_times, is_zoneless)],
+            ..SiteReads::default()
+        },
+    ))
 }

@@ -1,6 +1,6 @@
 //! What stands where a trace is asked for: a file, a folder of logs, or the folder of a site.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use super::settings::ReplaySettings;
 use crate::core::error::{Error, Result};
@@ -23,6 +23,9 @@ pub struct TraceFile {
     pub complete_from: Option<Millis>,
     /// The file that says so.
     pub since_file: Option<Source>,
+    /// The output of `sshare` from the time of a site's dump, if its shares come from another file.
+    pub usage_file: Option<PathBuf>,
+    pub node_lists_file: Option<PathBuf>,
     /// Tables in memory, which the settings name in place of files.
     pub given: Vec<Source>,
     /// The seed of everything random in its replays.
@@ -60,6 +63,20 @@ impl TraceFile {
             find(folder::JOBS).ok_or_else(|| lacks(folder::JOBS))?,
             settings.clone(),
         );
+        let since_file = find(folder::SINCE)
+            .map(|file| Source::open(&file))
+            .transpose()?;
+        let of_folder = |settings: &ReplaySettings| {
+            Ok::<_, Error>(Self {
+                is_folder: true,
+                complete_from: since_file.as_ref().map(read_since).transpose()?,
+                since_file: since_file.clone(),
+                ..Self::of(Source::open(&jobs)?, settings)?
+            })
+        };
+        if settings.cluster.cluster.is_some() {
+            return of_folder(&settings);
+        }
         let (files, is_pool) = (&mut settings.policy, settings.cluster.asks_for_pool());
         files.slurm_conf = Some(
             files
@@ -83,14 +100,13 @@ impl TraceFile {
             .reservations
             .take()
             .or_else(|| find(folder::RESERVATIONS).filter(|_| !is_pool));
-        let since_file = find(folder::SINCE)
-            .map(|file| Source::open(&file))
-            .transpose()?;
+        // The usage in another folder would be that of another time.
+        let is_usable = |file: &PathBuf| files.shares.is_none() && file.parent() == jobs.parent();
+        let usage_file = find(folder::SHARES).filter(is_usable);
         Ok(Self {
-            is_folder: true,
-            complete_from: since_file.as_ref().map(read_since).transpose()?,
-            since_file,
-            ..Self::of(Source::open(&jobs)?, &settings)?
+            usage_file,
+            node_lists_file: find(folder::NODE_LISTS),
+            ..of_folder(&settings)?
         })
     }
 
@@ -104,6 +120,8 @@ impl TraceFile {
             is_folder: false,
             complete_from: None,
             since_file: None,
+            usage_file: None,
+            node_lists_file: None,
             wants_nodes,
             given: Vec::new(),
             seed: DEFAULT_SEED,

@@ -86,7 +86,12 @@ impl Tuner {
         reader.models.extend(known.iter().cloned());
         let mut conf = None;
         if search.learner == Some(Form::Weights) {
-            reader.side.require_nodes()?;
+            if reader.side.require_site()?.cluster.is_from_file() {
+                return Err(Error::setting(
+                    "%s weights proposes a new slurm.conf, so it needs a Slurm site in place of %s; `ares whatif` tries other weights on any cluster",
+                    &["learner", "cluster"],
+                ));
+            }
             if search.baseline.is_some()
                 || reader.has_shared_parameters()
                 || fixed.guard.is_some()

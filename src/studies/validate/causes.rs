@@ -272,10 +272,10 @@ fn of_site(validator: &Validator, site: &Site, is_too_quick: bool) -> Vec<Cause>
             &["from", "warmup"],
         ),
         when(
-            !validator.side.not_modelled.is_empty(),
+            !validator.side.reads.not_modelled.is_empty(),
             format!(
                 "These settings are not modelled: {}.",
-                listed(&validator.side.not_modelled)
+                listed(&validator.side.reads.not_modelled)
             ),
             &[],
         ),

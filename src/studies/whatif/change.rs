@@ -1,238 +1,271 @@
 //! From the text of a trial to the site that it describes.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
+use std::sync::Arc;
 
 use super::jobs::JobChange;
-use super::nodes::{Amount, NodeChange};
 use crate::core::error::{Error, Result, quoted};
-use crate::core::message::Message;
-use crate::edges::slurm::conf::{Parsed, Setting, changeable_keys};
-use crate::edges::slurm::db::edit::{Subject, edited};
+use crate::core::policy::Admission;
+use crate::core::spec::{Amendment, Amount, ClusterSpec, Edit, Scheduling};
+use crate::edges::slurm::conf::{Parsed, Setting, changes as conf};
+use crate::edges::slurm::db::changes as database;
 use crate::edges::table::Source;
-use crate::studies::replay::TraceFile;
+use crate::studies::replay::{SideFiles, TraceFile};
 
-/// The changes that are no settings of Slurm, and the keys that open a line of settings.
-const OWN_KEYS: [&str; 10] = [
+/// The changes that are no settings of Slurm.
+const OWN_KEYS: [&str; 6] = [
     "nodes",
     "memory",
     "load",
     "limits",
     "reservations",
-    "PartitionName",
-    "NodeName",
-    "QOS",
-    "Account",
-    "User",
+    "admission",
 ];
+/// The keys that open a line of settings.
+const SUBJECTS: [&str; 5] = ["PartitionName", "NodeName", "QOS", "Account", "User"];
 const LOADS: std::ops::RangeInclusive<f64> = 0.1..=10.0;
 
-/// A site with some changes.
-#[derive(Clone)]
-pub struct Variant {
-    /// Its changed files are among those `given`.
+/// The site as it is, which every trial starts from.
+pub struct Original {
     pub trace: TraceFile,
-    pub nodes: Vec<NodeChange>,
+    pub side: SideFiles,
+    /// With the amendments.
+    pub cluster: Arc<ClusterSpec>,
+    pub amendments: Vec<Amendment>,
+}
+
+/// A site with some changes.
+pub struct Variant {
+    /// The original's, unless the trial names a file.
+    pub side: SideFiles,
+    pub sources: Vec<Source>,
+    pub cluster: ClusterSpec,
     pub jobs: Vec<JobChange>,
-    pub drops_reservations: bool,
+    /// What the changes came to.
+    pub notes: Vec<String>,
 }
 
 impl Variant {
     /// `text` has changes with `;` between them. Each is a file, or a line of `Key=Value`.
-    pub fn of(trace: &TraceFile, text: &str) -> Result<Self> {
+    pub fn of(original: &Original, text: &str) -> Result<Self> {
         let mut variant = Self {
-            trace: trace.clone(),
-            nodes: Vec::new(),
+            side: original.side.clone(),
+            sources: Vec::new(),
+            cluster: ClusterSpec::clone(&original.cluster),
             jobs: Vec::new(),
-            drops_reservations: false,
+            notes: Vec::new(),
         };
         let parts = if Path::new(text).is_file() {
             vec![text]
         } else {
             text.split(';').map(str::trim).collect()
         };
-        for part in parts.into_iter().filter(|part| !part.is_empty()) {
-            match Path::new(part) {
-                file if file.exists() && !file.is_dir() => {
-                    variant.replace_conf(Source::open(file)?)
-                }
-                _ if !part.contains('=') => {
-                    return Err(Error::Usage(format!(
-                        "{} is neither a slurm.conf nor Key=Value",
-                        quoted(part)
-                    )));
-                }
-                _ => variant.apply(&Parsed::line(part)?)?,
-            }
+        let is_file = |part: &&str| Path::new(part).exists() && !Path::new(part).is_dir();
+        let (files, lines): (Vec<_>, Vec<_>) = parts
+            .into_iter()
+            .filter(|part| !part.is_empty())
+            .partition(is_file);
+        if let Some(file) = files.last() {
+            variant.replace_file(original, Path::new(file))?;
         }
+        for line in lines {
+            if !line.contains('=') {
+                return Err(Error::Usage(format!(
+                    "{} is neither a slurm.conf, nor a cluster file, nor Key=Value",
+                    quoted(line)
+                )));
+            }
+            variant.apply_line(&Parsed::line(line)?)?;
+        }
+        variant.cluster.check_pools().map_err(Error::Usage)?;
+        let added = variant
+            .cluster
+            .partitions
+            .iter()
+            .filter(|partition| original.cluster.partition(&partition.name).is_none());
+        variant.notes.extend(added.map(|partition| {
+            format!(
+                "Every job that fits the new partition {} names it beside its own.",
+                partition.name
+            )
+        }));
         Ok(variant)
     }
 
-    fn give(&mut self, source: Source) {
-        self.trace.given.insert(0, source);
-    }
-
-    fn replace_conf(&mut self, source: Source) {
-        self.trace.settings.policy.slurm_conf = Some(source.name().into());
-        self.give(source);
-    }
-
-    fn change_conf(&mut self, change: impl FnOnce(&mut Parsed) -> Result<()>) -> Result<()> {
-        let path = self
-            .trace
-            .settings
-            .policy
-            .slurm_conf
-            .clone()
-            .unwrap_or_default();
-        let source = Source::open_among(&path, &self.trace.given)?;
-        let mut parsed = Parsed::of(&source)?;
-        change(&mut parsed).map(|()| self.give(parsed.as_source(source.name())))
-    }
-
-    fn apply(&mut self, line: &[Setting]) -> Result<()> {
-        let Some((first, rest)) = line.split_first() else {
-            return Ok(());
-        };
-        let opens_line = OWN_KEYS[5..].iter().any(|key| first.is(key));
-        let is_selector = |own: &&Setting| {
-            ["account", "user", "partition"]
-                .iter()
-                .any(|key| own.is(key))
-        };
-        if opens_line && rest.iter().all(|own| is_selector(&own)) {
-            return Err(Error::Usage(format!(
-                "{first} names what to change; add a Key=Value after it, within the same quotes"
-            )));
+    /// The file takes the place of the original's `slurm.conf` or cluster file.
+    fn replace_file(&mut self, original: &Original, file: &Path) -> Result<()> {
+        let mut trace = original.trace.clone();
+        let (settings, is_cluster_file) = (&mut trace.settings, original.cluster.is_from_file());
+        *(if is_cluster_file {
+            &mut settings.cluster.cluster
+        } else {
+            &mut settings.policy.slurm_conf
+        }) = Some(file.into());
+        self.side = SideFiles::read(&trace, &mut self.sources)?;
+        let plan = self.side.plan.as_ref().ok_or_else(|| {
+            Error::Usage("its slurm.conf names no nodes; give the whole file, or Key=Value".into())
+        })?;
+        self.cluster = ClusterSpec::clone(&plan.cluster);
+        if (self.cluster.is_pooled(), self.cluster.tokens)
+            != (original.cluster.is_pooled(), original.cluster.tokens)
+        {
+            return Err(Error::Usage(
+                "it counts other tokens than the cluster as it is, so the two cannot be compared"
+                    .into(),
+            ));
         }
-        let files = &self.trace.settings.policy;
-        match first.key.to_lowercase().as_str() {
-            "partitionname" => self.change_conf(|conf| conf.change_partition(first, rest)),
-            "nodename" => self.change_conf(|conf| conf.change_nodes(first, rest)),
-            "qos" => self.change_dumps(
-                vec![files.qos.clone()],
-                first,
-                Subject::Qos(&first.value),
-                rest,
-            ),
-            "account" | "user" => {
-                let named = |key| {
-                    line.iter()
-                        .find(|own| own.is(key))
-                        .map(|own| own.value.as_str())
-                };
-                let (account, user, partition) = (
-                    named("account"),
-                    named("user").unwrap_or(""),
-                    named("partition"),
-                );
-                let changes: Vec<Setting> = line
-                    .iter()
-                    .filter(|own| !is_selector(own))
-                    .cloned()
-                    .collect();
-                let subject = Subject::Association {
-                    account,
-                    user,
-                    partition,
-                };
-                self.change_dumps(
-                    vec![files.assoc.clone(), files.shares.clone()],
-                    first,
-                    subject,
-                    &changes,
-                )
-            }
-            _ => line.iter().try_for_each(|setting| self.apply_one(setting)),
+        original
+            .amendments
+            .iter()
+            .for_each(|amendment| amendment.apply(&mut self.cluster));
+        self.keep_licences(&original.cluster.scheduling);
+        Ok(())
+    }
+
+    /// A licence that the trial does not name keeps its count.
+    fn keep_licences(&mut self, before: &Scheduling) {
+        for (name, &count) in &before.licences {
+            self.cluster
+                .scheduling
+                .licences
+                .entry(name.clone())
+                .or_insert(count);
         }
     }
 
-    fn change_dumps(
-        &mut self,
-        files: Vec<Option<PathBuf>>,
-        name: &Setting,
-        subject: Subject,
-        changes: &[Setting],
-    ) -> Result<()> {
-        let files: Vec<PathBuf> = files.into_iter().flatten().collect();
-        if files.is_empty() {
-            let setting = if name.is("qos") { "qos" } else { "assoc" };
-            return Err(Error::usage(Message::after_input(
-                format!("the site has no file with {name}; give it one with %s"),
-                &[setting],
-            )));
-        }
-        for file in files {
-            let (source, table) = (
-                Source::open_among(&file, &self.trace.given)?,
-                self.trace.settings.table.for_companion(),
-            );
-            let changed = edited(&source, &table, subject, changes)?;
-            self.give(changed.ok_or_else(|| {
-                Error::Usage(format!(
-                    "{} has no such row; check the names",
-                    source.name()
-                ))
-            })?);
+    fn edit(&mut self, edits: impl IntoIterator<Item = Edit>) -> Result<()> {
+        for edit in edits {
+            let before = self.cluster.scheduling.clone();
+            self.notes.extend(edit.apply(&mut self.cluster)?);
+            self.keep_licences(&before);
         }
         Ok(())
     }
 
-    fn apply_one(&mut self, setting: &Setting) -> Result<()> {
+    fn apply_line(&mut self, line: &[Setting]) -> Result<()> {
+        let Some((first, rest)) = line.split_first() else {
+            return Ok(());
+        };
+        if SUBJECTS.iter().any(|key| first.is(key)) && rest.iter().all(database::is_selector) {
+            return Err(Error::Usage(format!(
+                "{first} names what to change; add a Key=Value after it, within the same quotes"
+            )));
+        }
+        match first.key.to_lowercase().as_str() {
+            "partitionname" => {
+                let (limits, others): (Vec<_>, Vec<_>) =
+                    rest.iter().cloned().partition(database::is_cluster_limit);
+                let edits = conf::of_partitions(first, &others, &self.cluster)?;
+                conf::require_modelled(line, &self.side.reads.not_modelled)?;
+                self.edit(edits.iter().cloned())?;
+                for edit in edits {
+                    let Edit::Partition(partition) = edit else {
+                        continue;
+                    };
+                    for limit in &limits {
+                        self.edit([database::of_cluster_limit(
+                            limit,
+                            &partition.name,
+                            &self.cluster,
+                        )?])?;
+                    }
+                }
+                Ok(())
+            }
+            "nodename" => self.edit([conf::of_nodes(first, rest, &self.cluster)?]),
+            "qos" => self.edit([database::of_qos(&first.value, rest, &self.cluster)?]),
+            "account" | "user" => self.edit(database::of_associations(line, &self.cluster)?),
+            _ => line
+                .iter()
+                .try_for_each(|setting| self.apply_setting(setting)),
+        }
+    }
+
+    fn apply_setting(&mut self, setting: &Setting) -> Result<()> {
         let (value, of) = setting
             .value
             .split_once(':')
             .unwrap_or((&setting.value, ""));
-        let amount = |example| Amount::parse(value).ok_or_else(|| setting.expects(example));
-        match setting.key.to_lowercase().as_str() {
+        let edit = match setting.key.to_lowercase().as_str() {
             "nodes" => {
-                let amount = amount(
-                    "a change such as +2, -10% or +2:gpu, where gpu is a partition, a feature or \
-                     a node",
-                )?;
-                self.nodes.push(NodeChange::Count(amount, of.into()));
+                let expected = "a change such as +2, -10% or +2:gpu, where gpu is a partition, a feature or a node";
+                Edit::CountNodes(
+                    Amount::parse(value).ok_or_else(|| setting.expects(expected))?,
+                    of.into(),
+                )
             }
             "memory" => match Amount::parse(value) {
-                Some(Amount::Share(share)) => {
-                    self.nodes.push(NodeChange::Memory(1.0 + share, of.into()))
-                }
+                Some(Amount::Share(share)) => Edit::ScaleMemory(1.0 + share, of.into()),
                 _ => return Err(setting.expects("a change such as +50% or +50%:bigmem")),
             },
-            "load" => {
-                let factor = match Amount::parse(&setting.value) {
-                    Some(Amount::Share(share)) => Some(1.0 + share),
-                    _ => setting
-                        .value
-                        .parse()
-                        .ok()
-                        .filter(|_| !setting.value.starts_with('+')),
-                };
-                let factor = factor.filter(|factor| LOADS.contains(factor));
-                self.jobs.push(JobChange::Load(factor.ok_or_else(|| {
-                    setting.expects("a change such as +20%, or a factor from 0.1 to 10")
-                })?));
-            }
-            "limits" if value == "honest" => self.jobs.push(JobChange::HonestLimits(of.into())),
-            "limits" => return Err(setting.expects("honest, or honest:USER")),
-            "reservations" if setting.is_off() => self.drops_reservations = true,
+            "reservations" if setting.is_off() => Edit::DropReservations,
             "reservations" => return Err(setting.expects("off")),
-            _ if changeable_keys().any(|key| setting.is(key)) => self.change_conf(|conf| {
-                conf.set(setting.clone());
-                Ok(())
-            })?,
-            _ if OWN_KEYS.iter().any(|key| setting.is(key)) => {
+            "admission" => match setting.value.parse()? {
+                Admission::Hold { .. } => {
+                    return Err(
+                        setting.expects("any rule but hold, which is only for a plain pool")
+                    );
+                }
+                admission => Edit::Scheduling(Scheduling {
+                    admission,
+                    ..self.cluster.scheduling.clone()
+                }),
+            },
+            "load" | "limits" => return job_change(setting).map(|change| self.jobs.push(change)),
+            _ if database::is_cluster_limit(setting) => {
+                database::of_cluster_limit(setting, "", &self.cluster)?
+            }
+            _ if conf::keys().any(|key| setting.is(key)) => {
+                let edit = conf::of_setting(setting, &self.cluster)?;
+                conf::require_modelled(
+                    std::slice::from_ref(setting),
+                    &self.side.reads.not_modelled,
+                )?;
+                edit
+            }
+            _ if SUBJECTS.iter().any(|key| setting.is(key)) => {
                 return Err(Error::Usage(format!(
                     "{setting} must begin a change; put a ; before it"
                 )));
             }
             _ => {
-                let known = OWN_KEYS.into_iter().chain(changeable_keys());
+                let known = OWN_KEYS
+                    .into_iter()
+                    .chain(SUBJECTS)
+                    .chain(database::OF_CLUSTER)
+                    .chain(conf::keys());
                 return Err(Error::unknown(
-                    "setting, or one that the mock leaves out:",
+                    "setting, or one that the simulation leaves out:",
                     &setting.key,
                     known,
                 ));
             }
-        }
-        Ok(())
+        };
+        self.edit([edit])
     }
+}
+
+fn job_change(setting: &Setting) -> Result<JobChange> {
+    if setting.is("limits") {
+        return match setting
+            .value
+            .split_once(':')
+            .unwrap_or((&setting.value, ""))
+        {
+            ("honest", user) => Ok(JobChange::HonestLimits(user.into())),
+            _ => Err(setting.expects("honest, or honest:USER")),
+        };
+    }
+    let factor = match Amount::parse(&setting.value) {
+        Some(Amount::Share(share)) => Some(1.0 + share),
+        _ => setting
+            .value
+            .parse()
+            .ok()
+            .filter(|_| !setting.value.starts_with('+')),
+    };
+    let factor = factor.filter(|factor| LOADS.contains(factor));
+    factor
+        .map(JobChange::Load)
+        .ok_or_else(|| setting.expects("a change such as +20%, or a factor from 0.1 to 10"))
 }

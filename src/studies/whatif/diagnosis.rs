@@ -8,12 +8,13 @@ use serde::Serialize;
 use super::holds::{self, Cause, Hold};
 use super::jobs::honest_limit;
 use crate::core::error::Result;
+use crate::core::policy::Admission;
 use crate::core::replay::Replay;
 use crate::core::stats::percentile;
 use crate::core::workload::Workload;
-use crate::core::workload::site::{Cap, Ceiling, Site};
+use crate::core::workload::site::{Cap, Ceiling, Setter, Site};
 use crate::core::workload::time::{MINUTE, Millis, minutes};
-use crate::edges::slurm::db::limits::spelled;
+use crate::edges::slurm::db::columns::spelled;
 
 /// A cause of less of all waiting than this gets no remedy.
 const NOTABLE: f64 = 0.03;
@@ -131,7 +132,11 @@ impl Diagnosis {
             .filter(|&(_, time)| time >= notable)
             .map(|(text, _)| text)
             .collect();
-        found.remedies.extend(of_backfilling(workload, site));
+        found.remedies.extend(match replay.admission() {
+            Admission::Slurm => of_backfilling(workload, site),
+            Admission::Strict => Some("admission=easy".into()),
+            _ => None,
+        });
         found.over_requesters = over_requesters(workload);
         found
             .remedies
@@ -157,15 +162,19 @@ impl Diagnosis {
 /// The limit as a trial would set it, and the same with half as much again.
 fn limit_and_raised(site: &Site, Cap { key, ceiling, .. }: &Cap) -> Option<(String, String)> {
     let key = key.as_ref()?;
-    let owner = match key.is_of_qos {
-        true => format!("QOS={} ", site.config.qos[key.setter].name),
-        false => {
+    let owner = match key.setter {
+        Setter::Cluster => site.config.limits[key.place]
+            .1
+            .map(|at| format!("PartitionName={} ", site.config.partitions[at].name))
+            .unwrap_or_default(),
+        Setter::Qos(qos) => format!("QOS={} ", site.config.qos[qos].name),
+        Setter::Association(association) => {
             let (names, _) = site
                 .config
                 .associations
                 .named
                 .iter()
-                .find(|&(_, &at)| at == key.setter)?;
+                .find(|&(_, &at)| at == association)?;
             let named = ["Account", "User", "Partition"]
                 .iter()
                 .zip(names)
@@ -181,7 +190,7 @@ fn limit_and_raised(site: &Site, Cap { key, ceiling, .. }: &Cap) -> Option<(Stri
                     most,
                     ..ceiling.clone()
                 },
-                key.is_of_qos
+                key.setter.is_association()
             )
         )
     };

@@ -97,7 +97,20 @@ impl Listener<'_> {
                 part.fits_in(&mut part.eligible.ones().filter_map(room).collect::<Vec<_>>())
             })
         };
-        let free = |node: usize| site.config.nodes[node].size.without(self.used[node]);
+        let free = |node: usize| {
+            let missing = if site.config.is_pooled {
+                site.calendar.missing_tokens(node as u32, now)
+            } else {
+                0
+            };
+            site.config.nodes[node]
+                .size
+                .without(self.used[node])
+                .without(Amounts {
+                    cpus: missing,
+                    ..Amounts::default()
+                })
+        };
         let is_up = |node| !down.contains(node);
         let is_unbooked = |node| {
             site.calendar
@@ -202,7 +215,7 @@ impl Sink for Listener<'_> {
             site.calendar
                 .outages
                 .iter()
-                .filter(|own| (own.from..own.until).contains(&now))
+                .filter(|own| own.tokens.is_none() && (own.from..own.until).contains(&now))
                 .map(|own| own.node as usize),
         );
         let mut lacks = FxHashMap::default();

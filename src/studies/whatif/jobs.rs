@@ -1,4 +1,4 @@
-//! Changes to a site's jobs: more of them, honest time limits, and a lower `MaxTime`.
+//! Changes to a site's jobs: more of them, honest time limits, and other default and longest limits.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -6,10 +6,12 @@ use std::sync::Arc;
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
+use crate::core::compile::config_of;
 use crate::core::error::{Error, Result};
+use crate::core::spec::ClusterSpec;
 use crate::core::workload::site::{SiteConfig, SiteJob};
 use crate::core::workload::time::{HOUR, MINUTE, Millis, round_from, spoken};
-use crate::core::workload::{Request, Trace};
+use crate::core::workload::{NO_LIMIT, Request, Trace};
 
 #[derive(Debug, Clone)]
 pub enum JobChange {
@@ -165,6 +167,36 @@ fn scale(trace: &mut Trace, factor: f64, seed: u64) -> String {
             )
         }
     }
+}
+
+/// Where `DefaultTime` has changed, a job that had the old default is taken not to have set a limit,
+/// and gets the new one. If that is too short for it, its user would set the limit that it had.
+pub fn follow_default_time(
+    trace: &mut Trace,
+    before: &ClusterSpec,
+    after: &ClusterSpec,
+) -> Option<String> {
+    let site = trace.catalog.site.clone()?;
+    let old_config = config_of(before);
+    let changes = Vec::from_iter(after.partitions.iter().zip(&site.config.partitions).map(
+        |(written, partition)| {
+            before
+                .partition(&written.name)
+                .filter(|old| old.default_time != written.default_time)?;
+            let old = &old_config.partitions[old_config.partition_named(&written.name)?];
+            Some([old, partition].map(|partition| partition.default_limit.unwrap_or(NO_LIMIT)))
+        },
+    ));
+    let mut count = 0;
+    for (request, &run_time) in trace.requests.iter_mut().zip(&trace.runtimes) {
+        if let Some(&Some([old, new])) = changes.get(site.class(request).partition)
+            && request.limit == old
+            && run_time <= new
+        {
+            (request.limit, count) = (new, count + 1);
+        }
+    }
+    changes.iter().any(Option::is_some).then(|| format!("It gives the new default limit to {count} jobs that had the old one and fit in the new."))
 }
 
 /// Where `MaxTime` or `MaxWall` is lower than it was, jobs ask for no more, and those that need

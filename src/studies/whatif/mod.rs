@@ -4,11 +4,13 @@ mod change;
 mod diagnosis;
 mod holds;
 mod jobs;
-mod nodes;
+
 mod trial;
 
 use std::path::Path;
+use std::sync::Arc;
 
+use self::change::Original;
 pub use self::diagnosis::{Diagnosis, OverRequester};
 pub use self::holds::Hold;
 use self::trial::Recorded;
@@ -53,17 +55,27 @@ pub struct Answer {
 impl WhatIf {
     pub fn prepare(mut trace: TraceFile) -> Result<Self> {
         let mut reader = PolicyReader::new(&trace, Path::new(""))?;
-        let config = reader.side.require_nodes()?.config.clone();
+        let mut cluster = reader.side.require_site()?.cluster.clone();
         let replays = Replays::prepare(&trace, &mut reader, &[], &[])?;
         let jobs = &replays.setup.trace;
         // Where the dump is complete is judged from the cluster's size, and must not move with it.
-        trace.complete_from = jobs.epoch.map(|epoch| epoch + jobs.complete_from);
-        let site = jobs.catalog.site.as_ref();
+        trace.complete_from = Some(jobs.origin + jobs.complete_from);
+        reader
+            .side
+            .plan
+            .iter_mut()
+            .for_each(|plan| plan.complete_from = trace.complete_from);
+        let amendments = replays.setup.amendments.clone();
+        amendments
+            .iter()
+            .for_each(|amendment| amendment.apply(Arc::make_mut(&mut cluster)));
         let recorded = Recorded {
-            trace,
-            config: site.map_or(config, |site| site.config.clone()),
-            amendments: site.map_or(Vec::new(), |site| site.amendments.clone()),
-            not_modelled: reader.side.not_modelled,
+            original: Original {
+                trace,
+                side: reader.side,
+                cluster,
+                amendments,
+            },
             jobs: replays.setup.workload().measured().count(),
             repeats: replays.repeats,
             method: replays.repeats.method_for(&replays.setup.workload()),
@@ -83,7 +95,11 @@ impl WhatIf {
 
     /// The site as it is, and then a trial for each text.
     pub fn trials(&self, texts: &[String]) -> Result<Vec<Trial>> {
-        let Recorded { trace, repeats, .. } = &self.recorded;
+        let Recorded {
+            original: Original { trace, cluster, .. },
+            repeats,
+            ..
+        } = &self.recorded;
         if texts
             .iter()
             .any(|text| text.trim_matches([' ', ';']).is_empty())
@@ -100,7 +116,7 @@ impl WhatIf {
         let key = format!(
             "{version} {jobs} {repeats:?} {:?} {}",
             trace.complete_from,
-            serde_json::json!(trace.settings)
+            serde_json::json!((&trace.settings, &**cluster))
         );
         [""].into_iter()
             .chain(texts.iter().map(String::as_str))

@@ -5,22 +5,19 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::change::Variant;
-use super::jobs::hold_to_max_time;
-use crate::core::error::{Error, Result, listed, quoted};
-
-use crate::core::workload::site::{Amendment, SiteConfig};
+use super::change::{Original, Variant};
+use super::jobs::{follow_default_time, hold_to_max_time};
+use crate::core::compile::config_of;
+use crate::core::error::{Error, Result, quoted};
+use crate::core::spec::ClusterSpec;
 use crate::core::workload::stable_hash;
 use crate::edges::table::{Source, sha256_hex};
-use crate::studies::replay::{Examiner, PolicyReader, Replays, Run, TraceFile};
+use crate::studies::replay::{Examiner, PolicyReader, Replays, Run};
 use crate::studies::verdict::{Evidence, Method, Objection, Repeats};
 
-/// The site as it is, which every trial starts from.
+/// The site as it is, and how trials on it are judged.
 pub struct Recorded {
-    pub trace: TraceFile,
-    pub config: Arc<SiteConfig>,
-    pub amendments: Vec<Amendment>,
-    pub not_modelled: Vec<String>,
+    pub original: Original,
     /// The jobs that are measured.
     pub jobs: usize,
     pub repeats: Repeats,
@@ -30,7 +27,7 @@ pub struct Recorded {
 pub struct Trial {
     /// Empty for the site as it is.
     pub text: String,
-    /// Of all that its result depends on.
+    /// This hash of the trial's inputs is its cache key.
     pub key: String,
     pub sources: Vec<Source>,
     variant: Variant,
@@ -53,86 +50,48 @@ impl Trial {
     /// Finds every fault that needs no job to be read. `jobs_key` stands for the jobs and the
     /// settings.
     pub fn prepare(recorded: &Recorded, text: &str, jobs_key: &str) -> Result<Self> {
-        let prepare = || {
-            let mut trial = Self {
-                text: text.into(),
-                key: String::new(),
-                sources: Vec::new(),
-                variant: Variant::of(&recorded.trace, text)?,
-            };
-            let (reader, _) = trial.reader(recorded)?;
-            let is_same_file = trial.variant.trace.settings.policy.slurm_conf
-                == recorded.trace.settings.policy.slurm_conf;
-            let left_out = Vec::from_iter(
-                reader
-                    .side
-                    .not_modelled
-                    .iter()
-                    .filter(|own| !recorded.not_modelled.contains(own)),
-            );
-            if is_same_file && !left_out.is_empty() {
-                return Err(Error::Usage(format!(
-                    "the mock leaves out {}, so it cannot show what that does",
-                    listed(left_out)
-                )));
-            }
-            let contents = reader
-                .sources
-                .iter()
-                .map(|source| Ok(source.fingerprint()?.sha256))
-                .collect::<Result<String>>()?;
-            trial.key = sha256_hex(format!("{jobs_key}\n{contents}\n{text}").as_bytes())
-                .unwrap_or_default();
-            trial.sources = reader.sources;
-            Ok(trial)
-        };
-        prepare().map_err(|error| in_trial(text, error))
+        let variant =
+            Variant::of(&recorded.original, text).map_err(|error| in_trial(text, error))?;
+        let inputs = format!("{jobs_key}\n{}\n{text}", serde_json::json!(variant.cluster));
+        Ok(Self {
+            text: text.into(),
+            key: sha256_hex(inputs.as_bytes()).unwrap_or_default(),
+            sources: variant.sources.clone(),
+            variant,
+        })
     }
 
-    /// With what the changes of nodes came to.
-    fn reader(&self, recorded: &Recorded) -> Result<(PolicyReader, Vec<String>)> {
-        let mut reader = PolicyReader::new(&self.variant.trace, Path::new(""))?;
-        let plan = reader.side.plan.as_mut().ok_or_else(|| {
-            Error::Usage("its slurm.conf names no nodes; give the whole file, or Key=Value".into())
-        })?;
-        plan.recorded = Some(recorded.config.clone());
-        recorded
-            .amendments
-            .iter()
-            .for_each(|amendment| amendment.apply(plan));
-        // A licence that the trial does not name keeps its count.
-        for (name, count) in &recorded.config.licences {
-            if plan.config.licence_count(name).is_none() {
-                Arc::make_mut(&mut plan.config)
-                    .licences
-                    .push((name.clone(), *count));
-            }
-        }
-        // A reservation that is over holds no nodes, and its jobs run as any other.
-        for booking in plan
-            .bookings
-            .iter_mut()
-            .filter(|_| self.variant.drops_reservations)
-        {
-            (booking.from, booking.until) = (0, 1);
-        }
-        let mut notes: Vec<String> = self
-            .variant
-            .nodes
-            .iter()
-            .map(|change| change.apply(plan))
-            .collect::<Result<_>>()?;
-        let names = plan.config.partitions.iter().map(|own| &own.name);
-        let added = names
-            .filter(|name| !name.is_empty() && recorded.config.partition_named(name).is_none());
-        notes.extend(added.map(|name| {
-            format!("Every job that fits the new partition {name} names it beside its own.")
-        }));
-        Ok((reader, notes))
+    /// What the changed settings leave without effect.
+    fn new_warnings(&self, before: &ClusterSpec) -> Vec<String> {
+        let of = |cluster: &ClusterSpec| {
+            Vec::from_iter(
+                cluster
+                    .warnings_on_limits()
+                    .into_iter()
+                    .chain(cluster.priority.warning().map(String::from)),
+            )
+        };
+        // A file that the trial names has had its warnings when it was read.
+        let (known, all) = (of(before), of(&self.variant.cluster));
+        all.into_iter()
+            .filter(|warning| !known.contains(warning) && self.sources.is_empty())
+            .collect()
     }
 
     pub fn run(&self, recorded: &Recorded) -> Result<Outcome> {
-        let ((mut reader, mut notes), trace) = (self.reader(recorded)?, &self.variant.trace);
+        let (
+            Original {
+                trace,
+                cluster: before,
+                ..
+            },
+            mut notes,
+        ) = (&recorded.original, self.variant.notes.clone());
+        let side = self
+            .variant
+            .side
+            .with_cluster(Arc::new(self.variant.cluster.clone()), before.clone());
+        let mut reader = PolicyReader::with(side, trace, Path::new(""));
         let Replays {
             mut setup,
             policies,
@@ -145,7 +104,12 @@ impl Trial {
             (misfits > 0)
                 .then(|| format!("{misfits} jobs no longer fit on any nodes, and are rejected.")),
         );
-        notes.extend(hold_to_max_time(&mut setup.trace, &recorded.config));
+        notes.extend(follow_default_time(
+            &mut setup.trace,
+            before,
+            &self.variant.cluster,
+        ));
+        notes.extend(hold_to_max_time(&mut setup.trace, &config_of(before)));
         (setup.window, _) = setup.resolve(&trace.settings.window)?;
         let lost = recorded
             .jobs
@@ -188,7 +152,7 @@ impl Trial {
             ),
             run: serde_json::json!(run),
             notes,
-            warnings: setup.read.warnings.clone(),
+            warnings: [setup.read.warnings.clone(), self.new_warnings(before)].concat(),
         })
     }
 }

@@ -13,6 +13,7 @@ use std::fmt;
 pub use self::conservative::Buffers;
 pub use self::hold::Head;
 pub use self::minutes::Minutes;
+pub use self::profile::Profile;
 pub use self::round::Round;
 use super::durations::Durations;
 use super::queue::Cost;
@@ -149,8 +150,12 @@ impl fmt::Display for Admission {
     }
 }
 
-impl serde::Serialize for Admission {
-    fn serialize<S: serde::Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
-        to.collect_str(self)
+impl std::str::FromStr for Admission {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        Self::of_text(text).map_or_else(|| Self::named(text), Ok)
     }
 }
+
+crate::core::keyword::serde_as_text!(Admission);

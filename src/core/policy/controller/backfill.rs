@@ -7,7 +7,7 @@ use rustc_hash::FxHashMap;
 
 use super::pass::{Fit, Pass};
 use super::waiting::Entry;
-use crate::core::workload::site::{NodeSet, Passes};
+use crate::core::workload::site::{NodeSet, Passes, Share};
 
 /// The reservations of one pass.
 struct Reserved {
@@ -92,14 +92,14 @@ impl Pass<'_, '_> {
         {
             return;
         }
-        if self.core.durations.0.is_some()
+        let may_overrun = self.core.durations.0.is_some()
             || self
                 .site
                 .config
                 .partitions
                 .iter()
-                .any(|own| own.overtime > 0)
-        {
+                .any(|own| own.overtime > 0);
+        if may_overrun && !self.site.config.is_pooled {
             self.core.machines.extend_overruns(self.site, self.now);
         }
         self.core
@@ -197,13 +197,48 @@ impl Pass<'_, '_> {
             return false;
         }
         self.core.effort += self.core.machines.free.len() as u64 / 4;
+        let is_reserved = if self.site.config.is_pooled {
+            self.reserve_tokens(entry)
+        } else {
+            self.reserve_nodes(entry)
+        };
+        *of_array = if is_reserved {
+            *of_array + 1
+        } else {
+            Passes::ALL
+        };
+        *of_partition += usize::from(is_reserved);
+        is_reserved
+    }
+
+    fn reserve_nodes(&mut self, entry: &Entry) -> bool {
         let Some(start) = self.first_place(entry) else {
-            *of_array = Passes::ALL;
             return false;
         };
-        (*of_array, *of_partition) = (*of_array + 1, *of_partition + 1);
         let (length, core) = (self.length(entry), &mut *self.core);
         core.plan.reserve(&core.placer.shares, start, length);
+        true
+    }
+
+    /// A job that could use several pools waits for the largest.
+    fn reserve_tokens(&mut self, entry: &Entry) -> bool {
+        let (site, length, core) = (self.site, self.length(entry), &mut *self.core);
+        let part = &entry.shape(site).parts[0];
+        let pools = part.eligible.intersection(&core.machines.up);
+        let Some(pool) = pools.max_by_key(|&pool| site.config.nodes[pool].size.cpus) else {
+            return false;
+        };
+        core.pools[pool].reserve(
+            part.cpus,
+            length,
+            core.machines.usable(site, pool).cpus,
+            self.judge.state,
+        );
+        core.placer.shares.clear();
+        core.placer.shares.push(Share {
+            node: pool as u32,
+            amounts: part.least,
+        });
         true
     }
 

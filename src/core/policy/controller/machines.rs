@@ -4,7 +4,7 @@ use rustc_hash::FxHashMap;
 
 use super::waiting::Entry;
 use crate::core::engine::Handle;
-use crate::core::workload::site::{Amounts, Calendar, NodeSet, Part, Share, Site};
+use crate::core::workload::site::{Amounts, Calendar, NodeSet, Part, Share, Site, Turn};
 use crate::core::workload::time::Millis;
 
 #[derive(Debug, Clone)]
@@ -30,7 +30,7 @@ pub struct Tenant {
 #[derive(Clone)]
 pub struct Machines {
     pub free: Vec<Amounts>,
-    /// For each node, by their expected ends.
+    /// For each node, by their expected ends. A pool lists none.
     pub tenants: Vec<Vec<Tenant>>,
     /// For each node, a number that rises whenever its tenants change.
     pub editions: Vec<u64>,
@@ -42,6 +42,8 @@ pub struct Machines {
     pub preemptable: usize,
     /// For each node, the outages that it is in.
     outages: Vec<i32>,
+    /// For each pool, the tokens that it lacks of its largest size.
+    missing: Vec<u32>,
     /// How many of the calendar's changes have come.
     changes_seen: usize,
 }
@@ -60,24 +62,46 @@ impl Machines {
             running: FxHashMap::default(),
             preemptable: 0,
             outages: vec![0; nodes.len()],
+            missing: vec![0; nodes.len()],
             changes_seen: 0,
         }
     }
 
     /// Takes in the calendar up to now, and says whether that held any change.
-    pub fn follow(&mut self, calendar: &Calendar, now: Millis) -> bool {
+    pub fn follow(&mut self, site: &Site, calendar: &Calendar, now: Millis) -> bool {
         let before = self.changes_seen;
         for &(_, outage) in calendar.changes[before..]
             .iter()
             .take_while(|&&(time, _)| time <= now)
         {
             self.changes_seen += 1;
-            if let Some((node, change)) = outage {
-                self.outages[node as usize] += change;
-                self.up.set(node as usize, self.outages[node as usize] == 0);
+            let Some(Turn { node, sign, tokens }) = outage else {
+                continue;
+            };
+            let node = node as usize;
+            if let Some(tokens) = tokens {
+                self.missing[node] = self.missing[node].wrapping_add_signed(sign * tokens as i32);
+                self.open.set(node, self.usable(site, node).cpus > 0);
+            } else {
+                self.outages[node] += sign;
+                self.up.set(node, self.outages[node] == 0);
             }
         }
         self.changes_seen > before
+    }
+
+    /// What a job can have of the node now. An idle pool takes any job, so that one which is wider
+    /// than the pool is at the time does not wait for ever.
+    #[inline]
+    pub fn usable(&self, site: &Site, node: usize) -> Amounts {
+        let (free, missing) = (self.free[node], self.missing[node]);
+        if missing == 0 || free.cpus == site.config.nodes[node].size.cpus {
+            return free;
+        }
+        Amounts {
+            cpus: free.cpus.saturating_sub(missing),
+            ..free
+        }
     }
 
     pub fn next_change(&self, calendar: &Calendar) -> Option<Millis> {
@@ -108,7 +132,10 @@ impl Machines {
                 },
             );
             self.free[node] = self.free[node] - amounts;
-            self.open.set(node, self.free[node].cpus > 0);
+            self.open.set(node, self.usable(site, node).cpus > 0);
+            if site.config.is_pooled {
+                continue;
+            }
             self.editions[node] += 1;
             let tenants = &mut self.tenants[node];
             tenants.insert(
@@ -133,7 +160,7 @@ impl Machines {
         for &Share { node, amounts } in &running.shares {
             let node = node as usize;
             self.free[node] = self.free[node] + amounts;
-            self.open.insert(node);
+            self.open.set(node, self.usable(site, node).cpus > 0);
             self.editions[node] += 1;
             self.tenants[node].retain(|tenant| tenant.handle != handle);
         }

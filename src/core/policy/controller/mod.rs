@@ -8,6 +8,7 @@ mod main_pass;
 mod pass;
 mod placement;
 mod plan;
+mod pools;
 mod preemption;
 mod search;
 mod timers;
@@ -20,6 +21,7 @@ use self::machines::Machines;
 use self::pass::Pass;
 use self::placement::Placer;
 use self::plan::Plan;
+use self::pools::PoolPlan;
 use self::preemption::Doomed;
 use self::search::Searches;
 use self::timers::Timers;
@@ -63,6 +65,8 @@ struct Core {
     timers: Timers,
     doomed: Vec<Doomed>,
     plan: Plan,
+    /// One for each node, if those are pools.
+    pools: Vec<PoolPlan>,
     searches: Searches,
     placer: Placer,
     effort: u64,
@@ -113,9 +117,16 @@ impl<J: Judges> Controller<J> {
                 site.config.terms.period
             }
         };
+        let durations = Durations(policy.history.as_ref().and(policy.reserve));
+        let pool_count = if site.config.is_pooled {
+            site.config.nodes.len()
+        } else {
+            0
+        };
         let core = Core {
             calendar,
-            durations: Durations(policy.history.as_ref().and(policy.reserve)),
+            durations,
+            pools: vec![PoolPlan::new(durations); pool_count],
             guard: policy.guard.map(|guard| (guard, PeakBacklog::default())),
             is_order_volatile: matches!(
                 policy.order,
@@ -283,7 +294,7 @@ impl Core {
     ) -> Option<Alarm> {
         // 1. Bring the nodes and the queue up to date.
         let (state, cluster) = (judge.state, &judge.state.cluster);
-        if self.machines.follow(&self.calendar, cluster.now) {
+        if self.machines.follow(site, &self.calendar, cluster.now) {
             self.timers.note_event(cluster);
         }
         let mut pass = Pass::new(site, self, judge, decisions, out);
@@ -462,12 +473,18 @@ impl Core {
             entry.limit
         };
         self.machines.occupy(site, entry, shares, since, expected);
+        if let Some(pool) = self.pools.get_mut(shares[0].node as usize) {
+            pool.add_running(entry.handle, job, since);
+        }
         self.usage.count(site, entry, shares, since, 1);
         out.placed(job.id, since, entry.seat(), shares);
     }
 
     fn vacate(&mut self, handle: Handle, site: &Site) -> Option<Entry> {
         let running = self.machines.vacate(site, handle)?;
+        if let Some(pool) = self.pools.get_mut(running.shares[0].node as usize) {
+            pool.remove_running(handle);
+        }
         self.usage
             .count(site, &running.entry, &running.shares, running.since, -1);
         self.doomed.retain(|doomed| doomed.victim != handle);

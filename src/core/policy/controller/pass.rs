@@ -125,11 +125,11 @@ impl<'p, 'j> Pass<'p, 'j> {
             {
                 MINUTE
             }
-            Some(_) => self
+            None if !self.site.config.is_pooled => entry.limit,
+            _ => self
                 .core
                 .durations
                 .waiting(self.judge.state.job(entry.handle), false),
-            None => entry.limit,
         }
     }
 
@@ -166,20 +166,24 @@ impl<'p, 'j> Pass<'p, 'j> {
                 placer,
                 calendar,
                 plan,
+                pools,
                 ..
             } = &mut *self.core;
             if !may_preempt {
                 self.nodes.intersect_with(&machines.open);
             }
-            let may_have = |node: usize| {
-                plan.earliest(node, now, length) == now
-                    && calendar.earliest(node, shape.booking, now, entry.limit) == now
+            let may_have = |node: usize| match pools.get(node) {
+                Some(pool) => pool.lets_start(shape.parts[0].cpus, length),
+                None => {
+                    plan.earliest(node, now, length) == now
+                        && calendar.earliest(node, shape.booking, now, entry.limit) == now
+                }
             };
             if placer.place(
                 site,
                 shape,
                 &self.nodes,
-                |node| machines.free[node],
+                |node| machines.usable(site, node),
                 may_have,
             ) || (may_preempt && self.find_victims(entry, length))
             {
@@ -217,6 +221,10 @@ impl<'p, 'j> Pass<'p, 'j> {
     pub fn close(&mut self) {
         self.core.waiting.remove_started(self.site, &self.taken);
         self.core.plan.clear();
+        self.core
+            .pools
+            .iter_mut()
+            .for_each(|pool| pool.end_pass(self.judge.state));
         self.core.searches.forget();
         self.taken.clear();
         self.misfits.clear();

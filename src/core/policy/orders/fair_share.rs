@@ -150,7 +150,26 @@ impl Standing {
             self.ledger.open(tree.len(), state.cluster.elapsed());
             self.ranked_at = None;
         }
+        if size == 0 {
+            self.add_earlier_usage(state);
+        }
         user
+    }
+
+    fn add_earlier_usage(&mut self, state: &State) {
+        let (Some(site), Accounts::Listed(listed)) =
+            (&state.cluster.catalog.site, &mut self.accounts)
+        else {
+            return;
+        };
+        let age = state.now() - site.earlier_usage.at;
+        for ([account, user, partition], usage) in &site.earlier_usage.of_users {
+            let user = listed.user(&mut self.tree, account, user, partition);
+            self.ledger.open(self.tree.len(), state.cluster.elapsed());
+            self.tree
+                .lineage(user)
+                .for_each(|node| self.ledger.add_earlier(node, *usage, age));
+        }
     }
 
     /// Returns the job's node.

@@ -59,6 +59,12 @@ impl Ledger {
         self.accounts.resize(nodes, Account::default());
     }
 
+    /// Adds usage that was `age` old when the ledger was opened.
+    pub fn add_earlier(&mut self, node: usize, usage: f64, age: Millis) {
+        self.accounts[node].settled +=
+            usage * self.decay.powf(age.max(0) as f64 / self.period as f64);
+    }
+
     /// The usage up to `time`: the end of the last period, or a time since with no change after it.
     pub fn usage(&self, node: usize, time: Millis) -> f64 {
         let account = &self.accounts[node];

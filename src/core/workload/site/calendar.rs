@@ -7,8 +7,19 @@ use crate::core::workload::time::Millis;
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Outage {
     pub node: u32,
+    /// Set if only so many tokens of a pool are missing.
+    pub tokens: Option<u32>,
     pub from: Millis,
     pub until: Millis,
+}
+
+/// The start or the end of an outage.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Turn {
+    pub node: u32,
+    /// 1 at the start, and -1 at the end.
+    pub sign: i32,
+    pub tokens: Option<u32>,
 }
 
 /// One stretch of a Slurm reservation. It is known from the start.
@@ -36,9 +47,8 @@ pub struct Calendar {
     pub outages: Vec<Outage>,
     pub bookings: Vec<Booking>,
     pub names: Names,
-    /// Each time at which something begins or ends, in order, with the node that goes down (1) or
-    /// comes up (-1).
-    pub changes: Vec<(Millis, Option<(u32, i32)>)>,
+    /// Each time at which something begins or ends, in order.
+    pub changes: Vec<(Millis, Option<Turn>)>,
     /// For each node, by their starts. Empty if nothing is booked.
     slots: Vec<Vec<Slot>>,
     /// For each name, its stretches.
@@ -76,11 +86,13 @@ impl Calendar {
                 });
             }
         }
-        let turns = |outage: &Outage| {
-            [
-                (outage.from, Some((outage.node, 1))),
-                (outage.until, Some((outage.node, -1))),
-            ]
+        let turns = |&Outage {
+                         node,
+                         tokens,
+                         from,
+                         until,
+                     }: &Outage| {
+            [(from, 1), (until, -1)].map(|(time, sign)| (time, Some(Turn { node, sign, tokens })))
         };
         calendar.changes.extend(outages.iter().flat_map(turns));
         calendar.changes.sort_unstable();
@@ -94,6 +106,15 @@ impl Calendar {
     #[inline]
     pub fn has_bookings(&self) -> bool {
         !self.slots.is_empty()
+    }
+
+    /// The tokens that a pool lacks of its largest size.
+    pub fn missing_tokens(&self, pool: u32, time: Millis) -> u32 {
+        let outages = self
+            .outages
+            .iter()
+            .filter(|outage| outage.node == pool && (outage.from..outage.until).contains(&time));
+        outages.filter_map(|outage| outage.tokens).sum()
     }
 
     fn periods(&self, name: u32) -> &[(Millis, Millis)] {

@@ -1,15 +1,23 @@
 //! The limits of QOS and associations, and which of them hold for a job.
 
+use std::fmt;
+use std::str::FromStr;
+
 use rustc_hash::FxHashMap;
+use serde::{Deserialize, Serialize};
 
 use super::Class;
 use super::shape::{Shape, Totals};
+use crate::core::error::quoted;
+use crate::core::keyword::serde_as_text;
 use crate::core::workload::time::Millis;
 
 /// Something that Slurm counts.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub enum Tres {
     Jobs,
+    /// The tokens of a pool. On nodes, those are CPUs.
+    Tokens,
     Cpu,
     Memory,
     Node,
@@ -20,11 +28,63 @@ pub enum Tres {
     Counted(String),
 }
 
+impl FromStr for Tres {
+    type Err = String;
+
+    fn from_str(name: &str) -> Result<Self, String> {
+        let known = match name.trim().to_lowercase().as_str() {
+            "jobs" => Some(Self::Jobs),
+            "tokens" => Some(Self::Tokens),
+            _ => Self::named(name),
+        };
+        known.ok_or_else(|| {
+            format!(
+                "expected jobs, tokens, or a resource such as cpu, node, mem or gres/gpu, found {}",
+                quoted(name)
+            )
+        })
+    }
+}
+
+impl fmt::Display for Tres {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Jobs => "jobs",
+            Self::Tokens => "tokens",
+            Self::Cpu => "cpu",
+            Self::Memory => "mem",
+            Self::Node => "node",
+            Self::Gpu(kind) if kind.is_empty() => "gres/gpu",
+            Self::Gpu(kind) => return write!(f, "gres/gpu:{kind}"),
+            Self::Billing => "billing",
+            Self::Counted(name) => name,
+        })
+    }
+}
+
+serde_as_text!(Tres);
+
 impl Tres {
+    /// By its name in Slurm. `None` for a resource that the simulation does not count.
+    pub fn named(name: &str) -> Option<Self> {
+        Some(match name.trim().to_lowercase().as_str() {
+            "cpu" => Self::Cpu,
+            "mem" => Self::Memory,
+            "node" => Self::Node,
+            "billing" => Self::Billing,
+            "gres/gpu" => Self::Gpu(String::new()),
+            other if let Some(kind) = other.strip_prefix("gres/gpu:") => Self::Gpu(kind.into()),
+            other if other.starts_with("gres/") || other.starts_with("license/") => {
+                Self::Counted(other.into())
+            }
+            _ => return None,
+        })
+    }
+
     pub fn amount_in(&self, totals: Totals, gpu_type: &str, counted: &[(String, u64)]) -> u64 {
         match self {
             Self::Jobs => 1,
-            Self::Cpu => totals.cpus,
+            Self::Cpu | Self::Tokens => totals.cpus,
             Self::Memory => totals.memory,
             Self::Node => totals.nodes,
             Self::Gpu(kind) if kind.is_empty() || kind == gpu_type => totals.gpus,
@@ -39,7 +99,8 @@ impl Tres {
 }
 
 /// Whose jobs a limit counts.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
 pub enum Scope {
     Group,
     /// The whole group's, times the minutes that are left of their limits.
@@ -51,9 +112,12 @@ pub enum Scope {
 }
 
 /// One limit as it is configured.
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
 pub struct Ceiling {
+    #[serde(rename = "per")]
     pub scope: Scope,
+    #[serde(rename = "resource")]
     pub tres: Tres,
     pub most: u64,
 }
@@ -127,12 +191,25 @@ impl Associations {
     }
 }
 
+/// Who sets a limit. A QOS or an association is given by its position.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Setter {
+    Cluster,
+    Qos(usize),
+    Association(usize),
+}
+
+impl Setter {
+    pub fn is_association(self) -> bool {
+        matches!(self, Self::Association(_))
+    }
+}
+
 /// Where a cap comes from, and whose jobs it counts.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub struct CapKey {
-    pub is_of_qos: bool,
-    /// The position of the QOS or the association, and that of the ceiling there.
-    pub setter: usize,
+    pub setter: Setter,
+    /// The position of the ceiling among those of its setter.
     pub place: usize,
     pub member: String,
 }
@@ -169,7 +246,10 @@ impl Cap {
         let is_scaled = || {
             *scope == Scope::Group
                 && *tres != Tres::Jobs
-                && self.key.as_ref().is_some_and(|key| !key.is_of_qos)
+                && self
+                    .key
+                    .as_ref()
+                    .is_some_and(|key| key.setter.is_association())
         };
         if class.limit_factor != 1.0 && is_scaled() {
             (*most as f64 * class.limit_factor) as u64
@@ -209,8 +289,26 @@ impl Cap {
         }
     }
 
-    pub fn new(ceiling: &Ceiling, key: CapKey) -> Self {
-        let words = match (key.is_of_qos, ceiling.scope) {
+    /// Whether this is Slurm's word for a kind of limit that a cap can be.
+    pub fn is_reason(word: &str) -> bool {
+        let scopes = [
+            Scope::Group,
+            Scope::GroupMinutes,
+            Scope::User,
+            Scope::Account,
+        ];
+        let all = scopes
+            .into_iter()
+            .flat_map(|scope| [true, false].map(|is_of_qos| Self::reasons(is_of_qos, scope)));
+        word != "-"
+            && all
+                .flat_map(|words| words.split(' '))
+                .any(|known| known == word)
+    }
+
+    /// Slurm's words for limits on jobs, CPUs, memory, nodes, generic resources and billing.
+    fn reasons(is_of_qos: bool, scope: Scope) -> &'static str {
+        match (is_of_qos, scope) {
             (true, Scope::Group) => {
                 "QOSGrpJobsLimit QOSGrpCpuLimit QOSGrpMemLimit QOSGrpNodeLimit QOSGrpGRES \
                  QOSGrpBilling"
@@ -236,19 +334,31 @@ impl Cap {
                  AssocGrpGRESRunMinutes AssocGrpBillingRunMinutes"
             }
             (false, Scope::User | Scope::Account) | (_, Scope::Accrual) => "AssocMaxJobsLimit",
-        };
+        }
+    }
+
+    pub fn new(ceiling: &Ceiling, key: CapKey) -> Self {
+        let words = Self::reasons(!key.setter.is_association(), ceiling.scope);
         let place = match ceiling.tres {
             Tres::Jobs => 0,
-            Tres::Cpu => 1,
+            Tres::Cpu | Tres::Tokens => 1,
             Tres::Memory => 2,
             Tres::Node => 3,
             Tres::Gpu(_) | Tres::Counted(_) => 4,
             Tres::Billing => 5,
         };
+        let word = words.split(' ').nth(place).unwrap_or(words);
+        let reason = match (key.setter, &ceiling.tres, ceiling.scope) {
+            (Setter::Cluster, Tres::Tokens, Scope::User) => "MaxTokensPerUser",
+            (Setter::Cluster, Tres::Tokens, Scope::Account) => "MaxTokensPerAccount",
+            (Setter::Cluster, Tres::Tokens, Scope::Group) => "GrpTokensLimit",
+            (Setter::Cluster, ..) => word.trim_start_matches("QOS"),
+            _ => word,
+        };
         Self {
             key: Some(key),
             ceiling: ceiling.clone(),
-            reason: words.split(' ').nth(place).unwrap_or(words),
+            reason,
         }
     }
 

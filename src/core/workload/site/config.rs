@@ -1,36 +1,25 @@
-//! What `slurm.conf` and Slurm's database say of a cluster.
+//! A cluster as the engine reads it, with nodes, partitions and QOS by their positions.
 
 use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
 use super::NodeSet;
-use super::calendar::{Booking, Outage};
-use super::caps::{Associations, Qos, Tres};
+use super::caps::{Associations, Ceiling, Qos, Tres};
 use super::devices::Slot;
 use super::shape::{Amounts, Totals};
-use crate::core::workload::time::{DAY, MINUTE, Millis, SECOND};
-
-/// A site before its jobs are read. Times are on the clock of its dumps.
-#[derive(Debug, Clone, Default)]
-pub struct SitePlan {
-    pub config: Arc<SiteConfig>,
-    /// One that is not over ends at [`Millis::MAX`].
-    pub outages: Vec<Outage>,
-    pub bookings: Vec<Booking>,
-    /// The time from which the dump has every job, if that is known.
-    pub complete_from: Option<Millis>,
-    /// The cluster that the jobs really ran on, if `config` is another.
-    pub recorded: Option<Arc<SiteConfig>>,
-    /// Set to read the dump as it was at this time, with every task of the arrays that wait.
-    pub now: Option<Millis>,
-}
+use crate::core::workload::time::{DAY, MINUTE, Millis, SECOND, as_span};
+use serde::{Deserialize, Serialize};
 
 #[derive(Debug, Clone, Default)]
 pub struct SiteConfig {
     pub name: String,
     /// In Slurm's order, which is by name with `n2` before `n10`.
     pub nodes: Vec<Node>,
+    /// Set if each "node" is a pool, whose CPUs are its tokens.
+    pub is_pooled: bool,
+    /// The limits that belong to no QOS and no association, each with its partition if it has one.
+    pub limits: Vec<(Ceiling, Option<usize>)>,
     pub node_numbers: FxHashMap<String, u32>,
     /// The last has every node and no name. It takes the jobs of a partition that is not listed.
     pub partitions: Vec<Partition>,
@@ -62,16 +51,13 @@ pub struct Node {
     pub slots: Arc<[Slot]>,
     /// A job gets a multiple of this many CPUs.
     pub cpus_per_core: u32,
-    /// Set if its state lets it take no job: the size that it has when it does.
-    pub dormant: Option<Amounts>,
 }
 
 #[derive(Debug, Clone, Default)]
 pub struct Partition {
     pub name: String,
-    /// Those of the `listed` nodes that take jobs.
+    /// Those of its nodes that take jobs.
     pub nodes: NodeSet,
-    pub listed: NodeSet,
     /// How long past its limit a job may go on, with the time that it takes to end it.
     pub overtime: Millis,
     pub tier: u16,
@@ -110,7 +96,8 @@ impl Partition {
 /// A number for each of some resources. Memory is in megabytes.
 pub type Weights = Vec<(Tres, f64)>;
 
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
 pub enum Preemption {
     #[default]
     Off,
@@ -130,6 +117,7 @@ pub struct Eviction {
 #[derive(Debug, Clone, Default)]
 pub struct PriorityTerms {
     pub period: Millis,
+    pub half_life: Millis,
     pub tres: Weights,
     pub raw_tres: bool,
     pub association: u32,
@@ -141,9 +129,11 @@ pub struct PriorityTerms {
 }
 
 /// The parameters of the main and the backfill pass. A count with no bound is [`Self::ALL`].
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
 pub struct Passes {
     /// Between main passes over the whole queue; `None` for no main pass at all.
+    #[serde(with = "as_span::or_off")]
     pub main_interval: Option<Millis>,
     /// The jobs that the main pass after an event sees.
     pub event_depth: usize,
@@ -153,13 +143,17 @@ pub struct Passes {
     /// Whether a job that is over a limit stops its partition, and reserves.
     pub limits_block: bool,
     /// 0 for a pass at every event; `None` for never.
+    #[serde(with = "as_span::or_off")]
     pub backfill_interval: Option<Millis>,
+    #[serde(with = "as_span")]
     pub window: Millis,
     /// The grid of the plan; 0 for none.
+    #[serde(with = "as_span")]
     pub resolution: Millis,
     pub tests: usize,
     /// The tests for each user, partition, association, and user in a partition.
     pub tests_each: [usize; 4],
+    #[serde(with = "as_span")]
     pub least_age_to_reserve: Millis,
     pub least_priority_to_reserve: u32,
     pub partition_reservations: usize,
@@ -245,14 +239,6 @@ impl SiteConfig {
             .iter()
             .find_map(named)
             .unwrap_or(self.partitions.len() - 1)
-    }
-
-    pub fn names_listed_in(&self, partition: usize) -> Vec<String> {
-        self.partitions[partition]
-            .listed
-            .ones()
-            .map(|node| self.nodes[node].name.clone())
-            .collect()
     }
 
     /// The CPUs that a job gets for these, where Slurm gives out whole cores.

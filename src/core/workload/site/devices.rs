@@ -8,10 +8,12 @@ pub const SLOTS: usize = 8;
 pub type SlotCounts = [u16; SLOTS];
 
 /// One item of a list such as `gpu:a100:2,shard:8`, in lower case.
-#[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
+#[serde(deny_unknown_fields)]
 pub struct Gres {
     pub name: String,
     /// Empty for any.
+    #[serde(default, rename = "type")]
     pub kind: String,
     pub count: u32,
 }

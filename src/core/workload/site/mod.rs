@@ -1,6 +1,5 @@
 //! A Slurm cluster of nodes, and what each job of a trace asks of it.
 
-mod amendment;
 mod calendar;
 mod caps;
 mod config;
@@ -12,11 +11,10 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
-pub use self::amendment::Amendment;
-pub use self::calendar::{Booking, Calendar, Outage};
-pub use self::caps::{Association, Associations, Cap, CapKey, Ceiling, Qos, Scope, Tres};
+pub use self::calendar::{Booking, Calendar, Outage, Turn};
+pub use self::caps::{Association, Associations, Cap, CapKey, Ceiling, Qos, Scope, Setter, Tres};
 pub use self::config::{
-    Eviction, Node, Partition, Passes, Preemption, PriorityTerms, SiteConfig, SitePlan, Weights,
+    Eviction, Node, Partition, Passes, Preemption, PriorityTerms, SiteConfig, Weights,
 };
 pub use self::devices::Gres;
 pub use self::links::{Gate, Link, Links};
@@ -47,8 +45,16 @@ pub struct Site {
     /// By [`SiteJob::other_seats`].
     pub other_seats: Vec<Vec<Seat>>,
     pub links: Arc<Links>,
-    /// What the record has corrected in the files. `config` has these corrections already.
-    pub amendments: Vec<Amendment>,
+    pub earlier_usage: Arc<EarlierUsage>,
+}
+
+/// The fair-share usage of the jobs that were over before the record begins.
+#[derive(Debug, Clone, Default)]
+pub struct EarlierUsage {
+    /// The time on the trace's clock to which it has decayed.
+    pub at: Millis,
+    /// By account, user and partition, in billing-seconds.
+    pub of_users: Vec<([String; 3], f64)>,
 }
 
 /// One way for a job to run. It has one for each of its partitions.
@@ -65,7 +71,7 @@ pub struct LooseEnds {
     pub time: Millis,
     /// How many tasks may run at once, by [`SiteJob::array`].
     pub throttles: FxHashMap<u32, u64>,
-    /// With [`SitePlan::now`]: the pending jobs that take no place in the queue.
+    /// For a dump that is read as of some moment: the pending jobs that take no place in the queue.
     pub sidelined: Vec<Sidelined>,
 }
 

@@ -39,41 +39,47 @@ pub const PARAMETERS: [&str; 16] = [
 ];
 
 /// Slurm reads a parameter's number as C's `atoi` does, so `30s` is 30.
-pub fn leading_number(text: &str) -> Option<u32> {
+fn leading_number(text: &str) -> Option<u32> {
     text.split(|c: char| !c.is_ascii_digit())
         .next()?
         .parse()
         .ok()
 }
 
-/// Adds the parameters that it does not apply to `not_modelled`.
-pub fn read(setting: Option<&Setting>, backfills: bool, not_modelled: &mut Vec<String>) -> Passes {
+pub fn is_parameter(key: &str) -> bool {
+    PARAMETERS
+        .iter()
+        .any(|known| known.eq_ignore_ascii_case(key))
+}
+
+/// A parameter that the list lacks, or whose value is not valid, has its default.
+pub fn read(list: &Setting) -> Passes {
     let mut passes = Passes::default();
-    for parameter in setting
-        .filter(|setting| !setting.is_off())
-        .map(Setting::words)
-        .unwrap_or_default()
-    {
-        match apply(&parameter, &mut passes) {
-            Some(true) => {}
-            Some(false) => not_modelled.push(parameter),
-            None => not_modelled.push(format!(
-                "{parameter} (Slurm logs this value as invalid, and keeps its default)"
-            )),
-        }
-    }
-    // Of these two, Slurm keeps only the one for associations.
-    if passes.tests_each[2] != Passes::ALL {
-        passes.tests_each[0] = Passes::ALL;
-    }
-    Passes {
-        backfill_interval: passes.backfill_interval.filter(|_| backfills),
-        ..passes
+    list.words()
+        .iter()
+        .for_each(|parameter| _ = apply(parameter, &mut passes));
+    passes
+}
+
+/// Names the parameter if a site does not apply it.
+pub fn left_out(parameter: String) -> Option<String> {
+    match apply(&parameter, &mut Passes::default()) {
+        Some(true) => None,
+        Some(false) => Some(parameter),
+        None => Some(format!(
+            "{parameter} (Slurm logs this value as invalid, and keeps its default)"
+        )),
     }
 }
 
+pub fn is_applied_by_pool(parameter: &str) -> bool {
+    let is_depth =
+        parameter.starts_with("bf_max_job_test=") && left_out(parameter.into()).is_none();
+    is_depth || parameter.starts_with("max_array_tasks=")
+}
+
 /// Says whether the simulation has this parameter. `None` if its value is not valid.
-fn apply(parameter: &str, passes: &mut Passes) -> Option<bool> {
+pub fn apply(parameter: &str, passes: &mut Passes) -> Option<bool> {
     let (name, value) = parameter.split_once('=').unwrap_or((parameter, ""));
     let from = |least: Millis| {
         leading_number(value)

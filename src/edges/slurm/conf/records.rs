@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::syntax::Setting;
 use crate::core::error::Result;
-use crate::core::policy::slurm_site::Partition;
+use crate::core::spec::NodeGroup;
 
 /// The settings of one node line or partition, by their keys in lower case.
 pub struct Record<'s> {
@@ -64,29 +64,8 @@ impl Record<'_> {
             .map(|(_, setting)| *setting)
     }
 
-    /// The first of these keys that is set, or else 1.
-    pub fn number(&self, keys: &[&str]) -> Result<u64> {
-        keys.iter()
-            .find_map(|key| self.get(key))
-            .map_or(Ok(1), |setting| setting.small_number().map(u64::from))
-    }
-
-    /// The old `Priority` overrides both of the keys that replaced it.
-    pub fn partition(&self) -> Result<Partition> {
-        Ok(Partition {
-            name: self.name.value.clone(),
-            job_factor: self.number(&["priority", "priorityjobfactor"])? as u32,
-            tier: self.number(&["priority", "prioritytier"])? as u16,
-        })
-    }
-
-    /// How many nodes the line names, and the CPUs that jobs can have on each.
-    pub fn nodes(&self) -> Result<(u64, u64)> {
-        Ok((self.name.hosts()?.count(), self.cpus()?.0))
-    }
-
-    /// The CPUs that jobs can have on each node, and how many of them are one core.
-    pub fn cpus(&self) -> Result<(u64, u64)> {
+    /// A node that has only the CPUs and the cores of this line.
+    pub fn processors(&self) -> Result<NodeGroup> {
         // Slurm replaces a count of 0 by 1.
         let count = |keys: &[&str]| {
             let setting = keys.iter().find_map(|key| self.get(key));
@@ -117,10 +96,14 @@ impl Record<'_> {
 
         let cpus_per_core = if cores >= cpus { 1 } else { threads_per_core };
         let reserved_cores = self.reserved_cores(cores, cpus_per_core)?;
-        Ok((
-            cpus.saturating_sub(reserved_cores * cpus_per_core),
+        let [cpus, cpus_per_core, reserved_cores] =
+            [cpus, cpus_per_core, reserved_cores].map(|count| count.min(u32::MAX.into()) as u32);
+        Ok(NodeGroup {
+            cpus,
             cpus_per_core,
-        ))
+            reserved_cores,
+            ..NodeGroup::default()
+        })
     }
 
     /// The cores that are kept for the system. A list of CPUs keeps their whole cores, and

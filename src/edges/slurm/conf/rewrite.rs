@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::edit::{SCHEDULER_PARAMETERS, is_scheduler_parameter};
+use super::passes::is_parameter;
 use super::syntax::Parsed;
 use crate::core::error::Result;
 use crate::core::limits;
@@ -22,8 +22,8 @@ pub fn rewrite(source: &Source, changes: &[(&str, String)], new_name: &str) -> R
     let (mut bytes, mut overridden) = (old.clone(), Vec::new());
     for (key, value) in changes {
         let parsed = Parsed::of(&Source::from_bytes(source.name(), &bytes))?;
-        let holder = if is_scheduler_parameter(key) {
-            SCHEDULER_PARAMETERS
+        let holder = if is_parameter(key) {
+            "SchedulerParameters"
         } else {
             key
         };
@@ -38,16 +38,24 @@ pub fn rewrite(source: &Source, changes: &[(&str, String)], new_name: &str) -> R
             (None, Some(first)) => (first.start..first.start, format!("{key}={value},")),
             (None, None) => {
                 overridden.extend(set.map(|_| holder.to_owned()));
-                let mut changed = parsed.clone();
-                Parsed::line(&format!("{key}={value}"))?
-                    .into_iter()
-                    .for_each(|setting| changed.set(setting));
+                // The line replaces any list of parameters, so it repeats the others.
+                let own = format!("{key}=");
+                let mut items = set
+                    .filter(|set| holder != *key && !set.is_off())
+                    .map(|set| set.words())
+                    .unwrap_or_default();
+                items.retain(|item| !item.starts_with(&own));
+                items.push(if holder == *key {
+                    value.clone()
+                } else {
+                    own + value
+                });
                 let end = if bytes.contains(&b'\r') { "\r\n" } else { "\n" };
                 let gap = if bytes.ends_with(b"\n") { "" } else { end };
-                let line = changed
-                    .get(holder)
-                    .map(|setting| format!("{gap}{setting}{end}"));
-                (bytes.len()..bytes.len(), line.unwrap_or_default())
+                (
+                    bytes.len()..bytes.len(),
+                    format!("{gap}{holder}={}{end}", items.join(",")),
+                )
             }
         };
         bytes.splice(range, text.into_bytes());

@@ -10,8 +10,8 @@ use winnow::{ModalResult, Parser};
 
 use crate::core::error::{Error, Result, printable, quoted};
 use crate::core::limits;
+use crate::core::spec::hosts::{HostList, Hosts};
 use crate::core::workload::time::{MINUTE, Span, round_from, round_millis};
-use crate::edges::slurm::hosts::HostList;
 use crate::edges::table::cell::duration;
 use crate::edges::table::{ReadSummary, Source};
 
@@ -71,6 +71,18 @@ impl Parsed {
             ..Self::default()
         };
         parsed.add_file(source).map(|()| parsed)
+    }
+
+    /// The settings of one line, in order.
+    pub fn line(text: &str) -> Result<Vec<Setting>> {
+        let wrong = |_| {
+            Error::Usage(format!(
+                "expected Key=Value, with spaces between several, found {}",
+                quoted(text)
+            ))
+        };
+        let parsed = Self::of(&Source::from_bytes("the change", text)).map_err(wrong)?;
+        Ok([parsed.settings, parsed.records.concat()].concat())
     }
 
     /// The value that counts.
@@ -274,6 +286,10 @@ impl Setting {
             .ok_or_else(|| self.expects("a whole number"))
     }
 
+    pub fn number_or_off(&self) -> Result<u32> {
+        if self.is_off() { Ok(0) } else { self.number() }
+    }
+
     pub fn small_number(&self) -> Result<u16> {
         let number = if self.is_unlimited() && self.value != "-1" {
             Some(u16::MAX)
@@ -302,7 +318,26 @@ impl Setting {
             .ok_or_else(|| self.expects("minutes, H:M:S or D-H"))
     }
 
-    pub fn hosts(&self) -> Result<HostList<'_>> {
+    pub fn hosts(&self) -> Result<Hosts> {
+        self.host_list()?;
+        self.value
+            .parse()
+            .map_err(|problem: String| self.fault(problem))
+    }
+
+    /// Adds the hosts of this list to those `listed` before, which must stay within the limit.
+    pub fn count_hosts(&self, listed: &mut u64) -> Result<()> {
+        *listed = listed.saturating_add(self.hosts()?.count());
+        if *listed > limits::LISTED_HOSTS {
+            return Err(self.fault(format!(
+                "this list is past the limit of {} nodes in all lists together; check its ranges",
+                limits::LISTED_HOSTS
+            )));
+        }
+        Ok(())
+    }
+
+    pub fn host_list(&self) -> Result<HostList<'_>> {
         HostList::parse(&self.value).ok_or_else(|| self.expects(HostList::EXAMPLE))
     }
 

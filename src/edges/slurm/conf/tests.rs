@@ -1,5 +1,15 @@
 use super::*;
+use crate::core::compile::{config_of, order_of};
+use crate::core::model::SlurmWeights;
+use crate::core::policy::Admission;
+use crate::core::policy::slurm_site::SlurmSite;
 use crate::core::workload::time::{DAY, MINUTE, Span};
+
+impl SlurmConf {
+    fn site(&self) -> SlurmSite {
+        order_of(&self.cluster)
+    }
+}
 
 fn read(text: &str) -> Result<SlurmConf> {
     SlurmConf::read(&Source::from_bytes("slurm.conf", text))
@@ -21,9 +31,9 @@ fn weights_periods_and_depth_are_read_and_the_rest_is_named() {
         classic: true,
         ..SlurmWeights::UNSET
     };
-    assert_eq!(conf.site.weights, expected);
+    assert_eq!(conf.site().weights, expected);
     assert_eq!(
-        conf.site.admission,
+        conf.site().admission,
         Some(Admission::Conservative { depth: 1000 })
     );
     assert_eq!(
@@ -43,14 +53,14 @@ fn partition_factors_are_normalised_unless_a_flag_says_not() {
     assert_eq!(
         read(partitions)
             .unwrap()
-            .site
+            .site()
             .partition_factor_and_tier("b"),
         (0.5, 3)
     );
     assert_eq!(
         read(&format!("PriorityFlags=NO_NORMAL_PART\n{partitions}"))
             .unwrap()
-            .site
+            .site()
             .partition_factor_and_tier("b"),
         (10.0, 3)
     );
@@ -76,7 +86,7 @@ fn values_are_read_as_slurm_reads_them() {
     let age = |value: &str| {
         read(&format!("PriorityWeightAge=1\nPriorityWeightAge={value}"))
             .unwrap()
-            .site
+            .site()
             .weights
             .age
     };
@@ -87,7 +97,7 @@ fn values_are_read_as_slurm_reads_them() {
     let max_age = |value: &str| {
         read(&format!("PriorityMaxAge={value}"))
             .unwrap()
-            .site
+            .site()
             .weights
             .max_age
             .0
@@ -99,15 +109,15 @@ fn values_are_read_as_slurm_reads_them() {
     assert!(
         !read("PriorityFlags=NO_FAIR_TREE\nPriorityFlags=NO_NORMAL_QOS")
             .unwrap()
-            .site
+            .site()
             .weights
             .classic
     );
     assert_eq!(
-        read("ClusterName=\"a \\# b\" # c").unwrap().cluster_name,
+        read("ClusterName=\"a \\# b\" # c").unwrap().cluster.name,
         "a # b"
     );
-    assert_eq!(read("PriorityWeightAge+=5").unwrap().site.weights.age, 5);
+    assert_eq!(read("PriorityWeightAge+=5").unwrap().site().weights.age, 5);
 }
 
 #[test]
@@ -158,10 +168,7 @@ fn odd_values_that_slurm_accepts_are_read() {
     let text = "PriorityWeightTRES=GRES/gpu=-1000\nSchedulerParameters=bf_interval=5s,\
                 bf_max_job_test=0\nNodeName=DEFAULT Features=old\nNodeName=n1 \
                 Feature=new\nPartitionName=p Nodes=n1 MaxTime=-1";
-    let cluster = SlurmConf::read_for(&Source::from_bytes("slurm.conf", text), true)
-        .unwrap()
-        .cluster
-        .unwrap();
+    let cluster = config_of(&cluster(text));
     assert_eq!(cluster.terms.tres[0].1, -1000.0);
     assert_eq!(
         (cluster.passes.backfill_interval, cluster.passes.tests),
@@ -180,7 +187,7 @@ fn odd_values_that_slurm_accepts_are_read() {
 fn partitions_keep_their_case_and_add_up_their_defaults() {
     let text = "PartitionName=DEFAULT PriorityTier=4\nPartitionName=default \
                 MaxTime=60\nPartitionName=gpu\nPartitionName=GPU Priority=10 PriorityTier=1";
-    let site = read(text).unwrap().site;
+    let site = read(text).unwrap().site();
     assert_eq!(
         ["gpu", "GPU", "Gpu"].map(|name| site.partition_factor_and_tier(name)),
         [(0.1, 4), (1.0, 10), (0.1, 1)]
@@ -220,8 +227,8 @@ fn weights_that_slurm_might_not_use_are_named() {
     let without = read(&with_storage("none")).unwrap();
     assert_eq!(
         (
-            without.site.weights.age,
-            without.site.weights.qos,
+            without.site().weights.age,
+            without.site().weights.qos,
             without.read.warnings.len()
         ),
         (0, 7, 1)
@@ -246,8 +253,8 @@ fn an_include_is_read_in_place_from_the_folder_of_the_first_file() {
     let conf = read().unwrap();
     assert_eq!(
         (
-            conf.site.weights.qos,
-            conf.site.weights.size,
+            conf.site().weights.qos,
+            conf.site().weights.size,
             conf.included.len()
         ),
         (9, 3, 2)
@@ -267,5 +274,85 @@ fn an_include_is_read_in_place_from_the_folder_of_the_first_file() {
             .unwrap()
             .to_string()
             .ends_with("last.conf, line 1: `slurm.conf` includes itself; remove this Include")
+    );
+}
+
+const SITE: &str = "PriorityType=priority/multifactor\nSchedulerParameters=bf_window=9\nDefMemPerCPU=100\n\
+    NodeName=n[1-4] CPUs=8 RealMemory=1000\nNodeSet=fast Feature=ssd\nPartitionName=main Nodes=n[1-4] Default=YES MaxTime=60\n";
+
+fn cluster(text: &str) -> ClusterSpec {
+    SlurmConf::read_for(&Source::from_bytes("slurm.conf", text), true)
+        .unwrap()
+        .cluster
+}
+
+fn edited(change: &str) -> ClusterSpec {
+    let (mut cluster, line) = (cluster(SITE), Parsed::line(change).unwrap());
+    let edits = match line[0].key.as_str() {
+        "PartitionName" => changes::of_partitions(&line[0], &line[1..], &cluster).unwrap(),
+        "NodeName" => vec![changes::of_nodes(&line[0], &line[1..], &cluster).unwrap()],
+        _ => vec![changes::of_setting(&line[0], &cluster).unwrap()],
+    };
+    for edit in edits {
+        edit.apply(&mut cluster).unwrap();
+    }
+    cluster
+}
+
+#[test]
+fn an_edit_and_the_same_change_to_the_file_give_equal_clusters() {
+    let added = [
+        "PriorityWeightAge=500",
+        "PriorityType=priority/basic",
+        "PriorityFlags=NO_FAIR_TREE,MAX_TRES",
+        "PriorityWeightTRES=CPU=10,Mem=2G",
+        "PriorityMaxAge=2-0",
+        "SchedulerType=sched/builtin",
+        "SelectType=select/linear",
+        "SelectTypeParameters=CR_CPU",
+        "PreemptMode=REQUEUE",
+        "PreemptType=preempt/qos",
+        "OverTimeLimit=5",
+        "Licenses=solver:4",
+        "JobRequeue=0",
+        "AccountingStorageEnforce=limits",
+        "PartitionName=new Nodes=fast,n2 PriorityTier=3",
+        "NodeName=m1 CPUs=4 Gres=gpu:t4:2",
+    ];
+    let appended = added.map(|change| (change, format!("{SITE}{change}")));
+    let replaced = [
+        ("bf_interval=7", "bf_window=9", "bf_window=9,bf_interval=7"),
+        ("DefMemPerNode=500", "DefMemPerCPU=100", "DefMemPerNode=500"),
+        (
+            "PartitionName=main MaxTime=1-0 DefaultTime=30 Priority=5",
+            "MaxTime=60",
+            "MaxTime=1-0 DefaultTime=30 Priority=5",
+        ),
+        (
+            "NodeName=n[2-3] RealMemory=50 Features=ssd",
+            "NodeName=n[1-4] CPUs=8",
+            "NodeName=n[2-3] CPUs=8 RealMemory=50 Features=ssd\nNodeName=n1,n4 CPUs=8",
+        ),
+    ];
+    for (change, file) in appended
+        .into_iter()
+        .chain(replaced.map(|(change, old, new)| (change, SITE.replace(old, new))))
+    {
+        assert_eq!(edited(change), cluster(&file), "{change}");
+        assert_ne!(edited(change), cluster(SITE), "{change}");
+    }
+    for name in passes::PARAMETERS {
+        let file = SITE.replace("bf_window=9", &format!("bf_window=9,{name}=7"));
+        assert_eq!(edited(&format!("{name}=7")), cluster(&file), "{name}");
+        assert_ne!(cluster(&file), cluster(SITE), "{name}");
+    }
+}
+
+#[test]
+fn a_cluster_is_the_same_after_it_has_been_stored() {
+    let cluster = edited("PriorityWeightTRES=CPU=10,gres/gpu:t4=2");
+    assert_eq!(
+        serde_json::from_value::<ClusterSpec>(serde_json::json!(cluster)).unwrap(),
+        cluster
     );
 }

@@ -97,7 +97,7 @@ fn check_number(setting: &Setting) -> Result<()> {
 }
 
 /// The numbers and times that shape a schedule are checked where they are read.
-fn check_value(setting: &Setting, is_of_partition: bool) -> Result<()> {
+pub fn check_value(setting: &Setting, is_of_partition: bool) -> Result<()> {
     match setting.key.to_lowercase().as_str() {
         "preemptmode" => check_words(setting, &PREEMPT_MODES),
         "accountingstorageenforce" => check_words(setting, &ENFORCEMENTS),

@@ -2,20 +2,23 @@
 
 use std::collections::BTreeSet;
 
+use rustc_hash::{FxHashMap, FxHashSet};
+
 use crate::core::error::{Error, Result, listed, some_of};
 use crate::core::limits;
-use crate::core::workload::site::{Booking, Outage, SiteConfig};
-use crate::core::workload::time::Millis;
+use crate::core::spec::hosts::HostList;
+use crate::core::spec::{ClusterSpec, Hosts, OutageSpec, ReservationSpec, Timestamp};
 use crate::edges::records::tres_count;
-use crate::edges::slurm::hosts::HostList;
 use crate::edges::table::settings::Format;
 use crate::edges::table::{Field, ReadSummary, Row, Source, Table, TableSettings, Verdict};
 
 /// What both dumps have on a row.
 struct Stretch {
-    nodes: Vec<u32>,
-    from: Millis,
-    until: Millis,
+    nodes: Vec<String>,
+    /// Those of all the nodes.
+    cpus: u64,
+    from: Timestamp,
+    until: Option<Timestamp>,
 }
 
 /// What reading a dump gave.
@@ -28,13 +31,13 @@ pub struct Dump<T> {
 
 fn read_stretches<T>(
     table: &Table,
-    config: &SiteConfig,
+    cluster: &ClusterSpec,
     mut add: impl FnMut(&Row, Stretch, &mut Vec<T>) -> Verdict,
 ) -> Result<Dump<T>> {
     [Field::Start, Field::End]
         .into_iter()
         .try_for_each(|field| table.require(field))?;
-    let at = ["NodeName", "NodeNames", "Nodes"]
+    let at = ["NodeName", "NodeNames", "Nodes", "ClusterNodes"]
         .into_iter()
         .find_map(|header| table.position(header).ok());
     let at = at.ok_or_else(|| {
@@ -46,6 +49,12 @@ fn read_stretches<T>(
     })?;
     let (mut items, mut unknown, mut listed, mut is_zoneless) =
         (Vec::new(), BTreeSet::new(), 0, None);
+    let cpus_of = FxHashMap::from_iter(
+        cluster
+            .each_node()
+            .into_iter()
+            .map(|(name, group)| (name, group.size().cpus)),
+    );
     let mut read = table.read(|row| {
         let hosts =
             HostList::parse(row.cell(at)).ok_or_else(|| row.expected_at(at, HostList::EXAMPLE))?;
@@ -62,29 +71,34 @@ fn read_stretches<T>(
             .ok_or_else(|| row.expected(Field::Start, "a time"))?;
         let until = row
             .time(Field::End)?
-            .map(|end| end.at)
-            .filter(|&end| end != 0)
-            .unwrap_or(Millis::MAX);
+            .filter(|end| end.at != 0)
+            .map(|end| Timestamp(end.at));
         is_zoneless = Some(!start.is_instant() && table.zone().is_none());
-        let mut nodes = Vec::new();
-        hosts.for_each(|name| match config.node_numbers.get(name) {
-            Some(&node) => nodes.push(node),
+        let (mut nodes, mut cpus, from) = (Vec::new(), 0, Timestamp(start.at));
+        hosts.for_each(|name| match cpus_of.get(name) {
+            Some(&size) => {
+                nodes.push(name.to_owned());
+                cpus += u64::from(size);
+            }
             None if unknown.len() < limits::NODES as usize => _ = unknown.insert(name.to_owned()),
             None => {}
         });
-        Ok(match (nodes.is_empty(), start.at < until) {
-            (true, _) => Verdict::Skipped("no_known_node"),
-            (_, false) => Verdict::Skipped("no_time"),
-            _ => add(
-                row,
-                Stretch {
-                    nodes,
-                    from: start.at,
-                    until,
-                },
-                &mut items,
-            ),
-        })
+        Ok(
+            match (nodes.is_empty(), until.is_none_or(|until| from < until)) {
+                (true, _) => Verdict::Skipped("no_known_node"),
+                (_, false) => Verdict::Skipped("no_time"),
+                _ => add(
+                    row,
+                    Stretch {
+                        nodes,
+                        cpus,
+                        from,
+                        until,
+                    },
+                    &mut items,
+                ),
+            },
+        )
     })?;
     if !unknown.is_empty() {
         read.warn(format!(
@@ -104,8 +118,8 @@ fn read_stretches<T>(
 pub fn read_events(
     source: &Source,
     options: &TableSettings,
-    config: &SiteConfig,
-) -> Result<Dump<Outage>> {
+    cluster: &ClusterSpec,
+) -> Result<Dump<OutageSpec>> {
     const OUT: [&str; 7] = ["DOWN", "DRAIN", "DRNG", "FAIL", "INVAL", "BOOT", "FUT"];
     // Like `sacct`, it neither quotes nor escapes what was typed as a reason.
     let options = TableSettings {
@@ -115,8 +129,12 @@ pub fn read_events(
     let table = Table::open_with(source, &options, &[&[Field::Start], &[Field::End]])?;
     let mut dump = read_stretches(
         &table,
-        config,
-        |row, Stretch { nodes, from, until }, outages| {
+        cluster,
+        |row,
+         Stretch {
+             nodes, from, until, ..
+         },
+         outages| {
             let state = row.text(Field::State).to_uppercase();
             // A node that is only powered down still takes jobs.
             let is_out =
@@ -124,14 +142,52 @@ pub fn read_events(
             if !state.is_empty() && !state.split('+').any(is_out) {
                 return Verdict::Skipped("not_an_outage");
             }
-            outages.extend(nodes.into_iter().map(|node| Outage { node, from, until }));
+            outages.extend(nodes.into_iter().map(|node| OutageSpec {
+                nodes: Hosts::from_iter([node]),
+                from,
+                until,
+            }));
             Verdict::Used
         },
     )?;
     // In joined dumps, an outage that is open in one has its end in the next.
     dump.items
-        .sort_by_key(|outage: &Outage| (outage.node, outage.from, outage.until));
-    dump.items.dedup_by_key(|outage| (outage.node, outage.from));
+        .sort_by_key(|outage: &OutageSpec| (outage.until.is_none(), outage.until));
+    let mut seen = FxHashSet::default();
+    dump.items
+        .retain(|outage| seen.insert((outage.nodes.clone(), outage.from.0)));
+    Ok(dump)
+}
+
+/// From `sacctmgr show event Event=Cluster`. A node that the first lists lack is out until it joins.
+pub fn read_node_lists(
+    source: &Source,
+    options: &TableSettings,
+    cluster: &ClusterSpec,
+) -> Result<Dump<OutageSpec>> {
+    let table = Table::open_with(source, options, &[&[Field::Start], &[Field::End]])?;
+    let (mut joined, mut first) = (FxHashMap::<String, Timestamp>::default(), None::<Timestamp>);
+    let mut dump = read_stretches(&table, cluster, |_, Stretch { nodes, from, .. }, _| {
+        first = Some(first.map_or(from, |first| first.min(from)));
+        for node in nodes {
+            joined
+                .entry(node)
+                .and_modify(|time| *time = from.min(*time))
+                .or_insert(from);
+        }
+        Verdict::Used
+    })?;
+    // Older lists are expected to name nodes that have since been retired.
+    (dump.read.warnings, dump.read.skipped) = Default::default();
+    for (name, _) in cluster.each_node() {
+        if let Some(&until) = joined.get(&name).filter(|&&time| Some(time) > first) {
+            dump.items.push(OutageSpec {
+                nodes: Hosts::from_iter([name]),
+                from: Timestamp(0),
+                until: Some(until),
+            });
+        }
+    }
     Ok(dump)
 }
 
@@ -139,21 +195,26 @@ pub fn read_events(
 pub fn read_reservations(
     source: &Source,
     options: &TableSettings,
-    config: &SiteConfig,
-) -> Result<Dump<Booking>> {
+    cluster: &ClusterSpec,
+) -> Result<Dump<ReservationSpec>> {
     let table = Table::open_with(source, options, &[&[Field::Start], &[Field::End]])?;
     table.require(Field::Name)?;
     let at_tres = table.position("TRES").ok();
     let (at_flags, mut not_modelled) = (table.position("Flags").ok(), BTreeSet::new());
     let mut dump = read_stretches(
         &table,
-        config,
-        |row, Stretch { nodes, from, until }, bookings| {
+        cluster,
+        |row,
+         Stretch {
+             nodes,
+             cpus,
+             from,
+             until,
+         },
+         reservations| {
             let list = at_tres.map_or("", |at| row.cell(at));
-            let cpus = tres_count(list, "cpu").filter(|&cpus| cpus > 0);
-            if cpus.is_some_and(|cpus| {
-                (cpus as u64) < config.size_of(nodes.iter().map(|&node| node as usize)).cpus
-            }) {
+            if tres_count(list, "cpu").is_some_and(|reserved| (1..cpus as i64).contains(&reserved))
+            {
                 not_modelled.insert("reservations of cores, which are left out");
                 return Verdict::Skipped("of_cores");
             }
@@ -162,12 +223,12 @@ pub fn read_reservations(
                 .unwrap_or_default();
             let has = |flag: &&str| flags.split(',').any(|own| own == *flag);
             not_modelled.extend(["FLEX", "MAGNETIC", "TIME_FLOAT"].into_iter().filter(has));
-            bookings.push(Booking {
+            reservations.push(ReservationSpec {
                 name: row.text(Field::Name).into(),
                 from,
                 until,
-                nodes,
-                is_maintenance: has(&"MAINT"),
+                nodes: nodes.iter().collect(),
+                maintenance: has(&"MAINT"),
             });
             Verdict::Used
         },

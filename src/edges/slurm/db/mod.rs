@@ -1,22 +1,23 @@
-//! Shares and QOS priorities, from the output of `sacctmgr` or `sshare`.
+//! Associations and QOS, from the output of `sacctmgr` or `sshare`.
 
 mod calendar;
-pub mod edit;
-pub mod limits;
+pub mod changes;
+pub mod columns;
 
 use std::collections::BTreeSet;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-pub use self::calendar::{Dump, read_events, read_reservations};
-use crate::core::error::{Error, Result, listed, quoted, some_of};
-use crate::core::limits::HIERARCHY_DEPTH;
-use crate::core::policy::slurm_site::Shares;
-use crate::core::workload::depth_order;
+pub use self::calendar::{Dump, read_events, read_node_lists, read_reservations};
+use self::columns::{OF_ASSOCIATIONS, OF_QOS, Outcome};
+use crate::core::error::{Error, Result, listed, some_of};
+use crate::core::spec::{AssociationSpec, QosSpec, Share};
 use crate::edges::table::cell::is_missing;
 use crate::edges::table::field::folded;
 use crate::edges::table::{Field, ReadSummary, Row, Source, Table, TableSettings, Verdict};
 
+/// The column of `sshare` with the decayed usage.
+const USAGE: &str = "RawUsage";
 /// Slurm stores `FairShare=parent` as this number, and some versions print it.
 const PARENT_SHARES: f64 = 2_147_483_647.0;
 
@@ -81,19 +82,42 @@ fn warn_of_ignored(
     }
 }
 
-/// A dump of QOS, and the field that holds their names.
-fn open_qos(source: &Source, options: &TableSettings) -> Result<(Table, Field)> {
-    let table = Table::open_with(
-        source,
-        options,
-        &[&[Field::Name, Field::Qos], &[Field::Label]],
-    )?;
-    let name = if table.has(Field::Name) {
-        Field::Name
-    } else {
-        Field::Qos
-    };
-    Ok((table, name))
+/// The columns of a dump that a site applies.
+struct Applied {
+    positions: Vec<(&'static str, usize)>,
+    not_modelled: BTreeSet<String>,
+}
+
+impl Applied {
+    fn of(table: &Table, headers: &[&'static str]) -> Self {
+        let positions = headers
+            .iter()
+            .filter_map(|&header| Some((header, table.position(header).ok()?)));
+        Self {
+            positions: positions.collect(),
+            not_modelled: BTreeSet::new(),
+        }
+    }
+
+    /// Shows `set` the header and the text of each cell that holds something.
+    fn read(&mut self, row: &Row, mut set: impl FnMut(&str, &str) -> Outcome) -> Result<()> {
+        for &(header, at) in self
+            .positions
+            .iter()
+            .filter(|&&(_, at)| !is_missing(row.cell(at)))
+        {
+            let left_out =
+                set(header, row.cell(at)).map_err(|expected| row.expected_at(at, expected))?;
+            self.not_modelled.extend(left_out);
+        }
+        Ok(())
+    }
+
+    fn warn(self, read: &mut ReadSummary) {
+        if !self.not_modelled.is_empty() {
+            read.warn(format!("not modelled: {}", listed(self.not_modelled)));
+        }
+    }
 }
 
 fn warn_of_repeats(names: BTreeSet<String>, read: &mut ReadSummary) {
@@ -107,11 +131,10 @@ fn warn_of_repeats(names: BTreeSet<String>, read: &mut ReadSummary) {
     }
 }
 
-/// A row's shares; `None` for `parent`.
-fn shares_on(row: &Row, may_be_factor: bool) -> Result<Option<f64>> {
+fn shares_on(row: &Row, may_be_factor: bool) -> Result<Share> {
     let text = row.text(Field::Shares);
     if text.eq_ignore_ascii_case("parent") {
-        return Ok(None);
+        return Ok(Share::Parent);
     }
     match row.number(Field::Shares)?.unwrap_or(1.0) {
         shares if may_be_factor && (shares.fract() != 0.0 || text.ends_with(".000000")) => Err(row
@@ -120,146 +143,152 @@ fn shares_on(row: &Row, may_be_factor: bool) -> Result<Option<f64>> {
                 "whole shares. In the output of sshare, FairShare is the factor that results; \
                  make the dump again with its RawShares",
             )),
-        PARENT_SHARES => Ok(None),
-        shares if (0.0..=f64::from(u32::MAX)).contains(&shares) => Ok(Some(shares)),
+        PARENT_SHARES => Ok(Share::Parent),
+        shares if (0.0..=f64::from(u32::MAX)).contains(&shares) => Ok(Share::Own(shares)),
         _ => Err(row.expected(Field::Shares, "shares of 0 or more, or `parent`")),
     }
 }
 
-/// On a site, the limits in the same file are applied, and a user's partitions have shares of their
-/// own.
-pub fn read_shares(
+/// On a site, limits and usage are read too, and a user's partitions have shares of their own.
+pub fn read_associations(
     source: &Source,
     options: &TableSettings,
     is_for_site: bool,
-) -> Result<(Shares, ReadSummary)> {
+    needs_shares: bool,
+) -> Result<(Vec<AssociationSpec>, ReadSummary)> {
     let table = Table::open_with(source, options, &[&[Field::Au], &[Field::Shares]])?;
-    [Field::Au, Field::Shares]
+    [Field::Au]
         .into_iter()
+        .chain(needs_shares.then_some(Field::Shares))
         .try_for_each(|field| table.require(field))?;
     let may_be_factor = table
         .header_of(Field::Shares)
         .is_some_and(|header| folded(header) == "fairshare");
-    let mut dump = Shares {
-        accounts: vec![(0, Some(1.0))],
-        ..Shares::default()
+    let headers = if is_for_site {
+        [&OF_ASSOCIATIONS[..], &[USAGE]].concat()
+    } else {
+        Vec::new()
     };
+    let (mut applied, usage) = (Applied::of(&table, &headers), table.position(USAGE).ok());
     // `sshare` has no parent column: it indents each account under its parent.
-    let mut above: Vec<(usize, usize)> = Vec::new();
-    let (mut seen, mut twice) = (FxHashMap::default(), BTreeSet::new());
+    let mut above: Vec<(usize, String)> = Vec::new();
+    let (mut all, mut keys, mut firsts, mut twice) = (
+        Vec::new(),
+        FxHashSet::default(),
+        FxHashMap::default(),
+        BTreeSet::new(),
+    );
     let mut read = table.read(|row| {
-        let (name, user, shares) = (
-            row.text(Field::Au),
-            row.text(Field::User),
-            shares_on(row, may_be_factor)?,
-        );
-        let (account, partition) = (dump.account(name), row.text(Field::Partition));
-        let earlier = seen.get(&(account, user.to_lowercase()));
-        let is_new = earlier.is_none();
-        match earlier {
-            None => {
-                _ = seen.insert(
-                    (account, user.to_lowercase()),
-                    (partition.to_owned(), shares),
-                )
-            }
-            // A user has a row for each partition that has settings of its own.
-            Some((other, same)) if other != partition && (is_for_site || *same == shares) => {}
-            Some(_) => {
-                _ = twice.insert(if user.is_empty() {
-                    name.into()
-                } else {
-                    format!("{user} in {name}")
-                })
-            }
-        }
-        if !user.is_empty() {
-            dump.users
-                .push((account, user.to_lowercase(), partition.into(), shares));
-            return Ok(Verdict::Used);
-        }
-        above.retain(|&(indent, _)| indent < row.indent(Field::Au));
-        let parent = if table.has(Field::Parent) {
-            dump.account(row.text(Field::Parent))
-        } else {
-            above.last().map_or(0, |&(_, parent)| parent)
+        let [account, user, partition] =
+            [Field::Au, Field::User, Field::Partition].map(|field| row.text(field).to_owned());
+        let mut association = AssociationSpec {
+            account,
+            user,
+            partition,
+            shares: shares_on(row, may_be_factor)?,
+            ..AssociationSpec::default()
         };
-        above.push((row.indent(Field::Au), account));
-        if is_new {
-            dump.accounts[account] = (parent, shares);
+        applied.read(row, |header, text| {
+            columns::set_in_association(&mut association, header, text)
+        })?;
+        if association.user.is_empty() {
+            above.retain(|&(indent, _)| indent < row.indent(Field::Au));
+            let indented = above.last().map_or("", |(_, parent)| parent);
+            association.parent = if table.has(Field::Parent) {
+                row.text(Field::Parent)
+            } else {
+                indented
+            }
+            .into();
+            above.push((row.indent(Field::Au), association.account.clone()));
+        } else if let Some(at) = usage.filter(|_| is_for_site) {
+            association.usage = row.number_at(at)?.unwrap_or(0.0).clamp(0.0, 1e17);
         }
+        // A user has a row for each partition that has settings of its own.
+        let key @ [account, user, _] = &association.key();
+        let first_shares = *firsts
+            .entry([account.clone(), user.clone()])
+            .or_insert(association.shares);
+        let is_new = keys.insert(key.clone());
+        if !is_new || (!is_for_site && first_shares != association.shares) {
+            twice.insert(if user.is_empty() {
+                account.clone()
+            } else {
+                format!("{user} in {account}")
+            });
+        }
+        all.extend(is_new.then_some(association));
         Ok(Verdict::Used)
     })?;
-    dump.parents_first = depth_order(dump.accounts.len(), |account| {
-        (account != 0).then(|| dump.accounts[account].0)
-    })
-    .map_err(|account| {
-        let name = quoted(dump.names.get(account as u32));
-        Error::in_file(
-            source.name(),
-            format!(
-                "the parents of {name} form a cycle, or go deeper than the limit of {} levels",
-                HIERARCHY_DEPTH
-            ),
-        )
-    })?;
-    let lacks_row = |&account: &usize| !seen.contains_key(&(account, String::new()));
-    let rowless: Vec<&str> = (1..dump.accounts.len())
-        .filter(lacks_row)
-        .map(|account| dump.names.get(account as u32))
-        .collect();
+    AssociationSpec::check_tree(&all).map_err(|problem| Error::in_file(source.name(), problem))?;
+
+    let named = all
+        .iter()
+        .flat_map(|association| [&association.account, &association.parent])
+        .map(|name| name.to_lowercase());
+    let rowless = BTreeSet::from_iter(named.filter(|name| {
+        !["", "root"].contains(&name.as_str())
+            && !firsts.contains_key(&[name.clone(), String::new()])
+    }));
     if !rowless.is_empty() {
         read.warn(format!(
             "{} accounts have no row of their own, and get 1 share under the root: {}",
             rowless.len(),
-            some_of(&rowless)
+            some_of(&Vec::from_iter(&rowless))
         ));
     }
     warn_of_repeats(twice, &mut read);
-    warn_of_ignored(
-        &table,
-        &[("priority", "0")],
-        if is_for_site {
-            &limits::OF_ASSOCIATIONS
-        } else {
-            &[]
-        },
-        &mut read,
-    );
-    Ok((dump, read))
+    warn_of_ignored(&table, &[("priority", "0")], &headers, &mut read);
+    applied.warn(&mut read);
+    Ok((all, read))
 }
 
-/// Each QOS with its priority, from `sacctmgr show qos`.
+/// From `sacctmgr show qos`. Only a site has a use for more than their priorities.
 pub fn read_qos(
     source: &Source,
     options: &TableSettings,
     is_for_site: bool,
-) -> Result<(Vec<(String, u32)>, ReadSummary)> {
-    let (table, name) = open_qos(source, options)?;
+) -> Result<(Vec<QosSpec>, ReadSummary)> {
+    let table = Table::open_with(
+        source,
+        options,
+        &[&[Field::Name, Field::Qos], &[Field::Label]],
+    )?;
+    let name = if table.has(Field::Name) {
+        Field::Name
+    } else {
+        Field::Qos
+    };
     [name, Field::Label]
         .into_iter()
         .try_for_each(|field| table.require(field))?;
-    let (mut priorities, mut seen, mut twice) = (Vec::new(), FxHashSet::default(), BTreeSet::new());
+    let headers: &[&str] = if is_for_site { &OF_QOS } else { &[] };
+    let mut applied = Applied::of(&table, headers);
+    let (mut all, mut seen, mut twice) = (Vec::new(), FxHashSet::default(), BTreeSet::new());
     let mut read = table.read(|row| {
-        let priority = Some(row.number(Field::Label)?.unwrap_or(0.0))
-            .filter(|priority| {
-                (0.0..=f64::from(u32::MAX)).contains(priority) && priority.fract() == 0.0
-            })
-            .ok_or_else(|| row.expected(Field::Label, "a whole priority of 0 or more"))?;
-        match seen.insert(row.text(name).to_lowercase()) {
-            true => priorities.push((row.text(name).into(), priority as u32)),
-            false => _ = twice.insert(row.text(name).to_owned()),
+        let priority = row.number(Field::Label)?.unwrap_or(0.0);
+        if !(0.0..=f64::from(u32::MAX)).contains(&priority) || priority.fract() != 0.0 {
+            return Err(row.expected(Field::Label, "a whole priority of 0 or more"));
+        }
+        let mut qos = QosSpec {
+            name: row.text(name).into(),
+            priority: priority as u32,
+            ..QosSpec::default()
+        };
+        if seen.insert(qos.name.to_lowercase()) {
+            applied.read(row, |header, text| {
+                columns::set_in_qos(&mut qos, header, text)
+            })?;
+            all.push(qos);
+        } else {
+            twice.insert(qos.name);
         }
         Ok(Verdict::Used)
     })?;
     warn_of_repeats(twice, &mut read);
-    warn_of_ignored(
-        &table,
-        &[],
-        if is_for_site { &limits::OF_QOS } else { &[] },
-        &mut read,
-    );
-    Ok((priorities, read))
+    warn_of_ignored(&table, &[], headers, &mut read);
+    applied.warn(&mut read);
+    Ok((all, read))
 }
 
 #[cfg(test)]
@@ -276,14 +305,17 @@ mod tests {
                       lab||30|0.4\n   lab|ann|parent|0.4\n arts||60|0.6\n  arts|bo|2|0.6\n";
         for text in [sacctmgr, sshare] {
             let mut tree = ShareTree::new();
-            let mut nodes = read_shares(
-                &Source::from_bytes("shares", text),
-                &TableSettings::default(),
-                false,
-            )
-            .unwrap()
-            .0
-            .build(&mut tree, false);
+            let source = Source::from_bytes("shares", text);
+            let (associations, _) =
+                read_associations(&source, &TableSettings::default(), false, true).unwrap();
+            let cluster = crate::core::spec::ClusterSpec {
+                associations,
+                ..Default::default()
+            };
+            let mut nodes = crate::core::compile::order_of(&cluster)
+                .shares
+                .unwrap()
+                .build(&mut tree, false);
             let (ann, bo) = (
                 nodes.user(&mut tree, "LAB", "ann", ""),
                 nodes.user(&mut tree, "arts", "bo", ""),

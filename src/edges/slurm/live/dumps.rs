@@ -3,7 +3,7 @@
 use super::command::ask_in_utc;
 use crate::core::error::Result;
 use crate::core::workload::time::{DAY, Millis, format_timestamp};
-use crate::edges::slurm::db::limits::{OF_ASSOCIATIONS, OF_QOS};
+use crate::edges::slurm::db::columns::{OF_ASSOCIATIONS, OF_QOS};
 use crate::edges::slurm::folder;
 
 pub struct Dump {
@@ -20,7 +20,7 @@ pub(super) fn date(time: Millis) -> String {
 
 /// Some limits are only asked for so that a replay can say that it leaves them out. Jobs already
 /// wait for a reservation that has not begun, so those are asked for too.
-pub fn all(cluster: &str, from: Millis, now: Millis) -> [Dump; 5] {
+pub fn all(cluster: &str, from: Millis, now: Millis) -> [Dump; 6] {
     let (start, cluster) = (
         format!("Start={}", date(from)),
         if cluster.is_empty() {
@@ -50,7 +50,7 @@ pub fn all(cluster: &str, from: Millis, now: Millis) -> [Dump; 5] {
         ),
         dump(
             folder::SHARES,
-            "a second record of the shares",
+            "the fair-share usage of earlier jobs",
             "sshare",
             "-a -P".into(),
         ),
@@ -70,6 +70,12 @@ pub fn all(cluster: &str, from: Millis, now: Millis) -> [Dump; 5] {
             "outages",
             "sacctmgr",
             format!("-P show event Event=Node {cluster} {start} format=NodeName,Start,End,State"),
+        ),
+        dump(
+            folder::NODE_LISTS,
+            "the times at which nodes were added",
+            "sacctmgr",
+            format!("-P show event Event=Cluster {cluster} {start} format=Start,End,ClusterNodes"),
         ),
         dump(
             folder::RESERVATIONS,

@@ -1,5 +1,6 @@
 //! A long period of `sacct`, asked for in pieces.
 
+use std::collections::BTreeSet;
 use std::hash::{BuildHasher, RandomState};
 
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -27,8 +28,18 @@ const OPTIONAL: [&str; 6] = [
     "Constraints",
 ];
 
-/// The cells of [`JobDump::options`] by a job's id and its time of submission.
-type Options = FxHashMap<[String; 2], [String; 4]>;
+/// The columns that come from calls of their own.
+const EXTRA_FIELDS: [&str; 6] = [
+    "Reason",
+    submit_line::HEADERS[0],
+    submit_line::HEADERS[1],
+    submit_line::HEADERS[2],
+    submit_line::HELD,
+    "Licenses",
+];
+
+/// The cells of those columns, by a job's id and its time of submission.
+type Extras = FxHashMap<[String; 2], [String; 6]>;
 
 pub struct JobDump {
     /// The header of the rows.
@@ -39,6 +50,10 @@ pub struct JobDump {
     /// The jobs given out so far. One that spans pieces is in each of them.
     seen: FxHashSet<u64>,
     hasher: RandomState,
+    /// Whether to ask for each job's licences.
+    pub wants_licences: bool,
+    /// What the dump lacks, because `sacct` refused a call for it.
+    pub warnings: BTreeSet<String>,
 }
 
 impl JobDump {
@@ -50,6 +65,8 @@ impl JobDump {
             piece: WEEK,
             seen: FxHashSet::default(),
             hasher: RandomState::new(),
+            wants_licences: false,
+            warnings: BTreeSet::new(),
         }
     }
 
@@ -106,29 +123,38 @@ impl JobDump {
         }
     }
 
-    /// The reason and the scheduling options of each job of a period. A submit line can hold
-    /// secrets and line breaks, so it has a call of its own and goes no further than this. Slurm
-    /// has it from 21.08.
-    fn options(from: Millis, until: Millis) -> Options {
-        let arguments = [
-            "-a",
-            "-X",
-            "-D",
-            "-P",
-            "-S",
-            &date(from),
-            "-E",
-            &date(until),
-            "-o",
-            "JobID,Submit,Reason,SubmitLine",
-        ];
-        let text = ask_in_utc("sacct", &arguments)
-            .ok()
-            .and_then(|answer| answer.ok())
-            .unwrap_or_default();
-        let of_line = |line: &str| {
+    /// The lines with these columns for the jobs from `from` up to the next piece. If `sacct` refuses,
+    /// there are none, and a warning says what the site then `lacks`.
+    fn ask_for_extra(&mut self, from: Millis, columns: &str, lacks: &str) -> String {
+        let (from, until, fields) = (
+            date(from),
+            date(self.from),
+            format!("JobID,Submit,{columns}"),
+        );
+        let problem = match ask_in_utc(
+            "sacct",
+            &[
+                "-a", "-X", "-D", "-P", "-S", &from, "-E", &until, "-o", &fields,
+            ],
+        ) {
+            Ok(Ok(text)) => return text,
+            Ok(Err(refusal)) => refusal.said,
+            Err(error) => error.to_string(),
+        };
+        self.warnings.insert(format!(
+            "sacct does not show {columns}, so {lacks}. It said: {problem}"
+        ));
+        String::new()
+    }
+
+    /// A submit line can hold secrets and line breaks, so it has a call of its own and goes no further
+    /// than this. Slurm has it from 21.08, and the licences from 23.02.
+    fn extras(&mut self, from: Millis) -> Extras {
+        let mut extras = Extras::default();
+        let lacks = "dependencies will only be inferred, and each job has just the partition that it ran in";
+        for line in self.ask_for_extra(from, "Reason,SubmitLine", lacks).lines() {
             let [id, submit, reason, words] = *Vec::from_iter(line.splitn(4, '|')) else {
-                return None;
+                continue;
             };
             let SubmitOptions {
                 partitions,
@@ -136,38 +162,46 @@ impl JobDump {
                 throttle,
                 is_held,
             } = SubmitOptions::of(words);
-            let reason = match reason {
-                "" | "None" if is_held => "BeginTime",
-                _ if reason.chars().all(|letter| letter.is_ascii_alphabetic()) => reason,
-                _ => "",
+            let reason = if reason.chars().all(|letter| letter.is_ascii_alphabetic()) {
+                reason
+            } else {
+                ""
             };
-            Some((
-                [id, submit].map(String::from),
-                [reason, partitions, dependency, throttle].map(String::from),
-            ))
-        };
-        text.lines().filter_map(of_line).collect()
+            let cells = [
+                reason,
+                partitions,
+                dependency,
+                throttle,
+                if is_held { "yes" } else { "" },
+                "",
+            ];
+            extras.insert([id, submit].map(String::from), cells.map(String::from));
+        }
+        if self.wants_licences {
+            let lacks = "only the licences that AccountingStorageTRES names will hold jobs back";
+            for line in self.ask_for_extra(from, "Licenses", lacks).lines() {
+                // A `|` stands between licences of which any one will do, and the first is kept.
+                if let [id, submit, licences, ..] = *Vec::from_iter(line.split('|')) {
+                    extras.entry([id, submit].map(String::from)).or_default()[5] = licences.into();
+                }
+            }
+        }
+        extras
     }
 
     /// The header of the rows of [`Self::next_piece_with_options`]. The cells that users typed stay
     /// last.
     pub fn fields_with_options(&self) -> Vec<&'static str> {
-        [
-            &self.fields[..1],
-            &["Reason"],
-            &submit_line::HEADERS,
-            &self.fields[1..],
-        ]
-        .concat()
+        [&self.fields[..1], &EXTRA_FIELDS, &self.fields[1..]].concat()
     }
 
     pub fn next_piece_with_options(&mut self) -> Result<Vec<Vec<String>>> {
         let from = self.from;
         let mut rows = self.next_piece()?;
         let options = if rows.is_empty() {
-            Options::default()
+            Extras::default()
         } else {
-            Self::options(from, self.from)
+            self.extras(from)
         };
         let [submit, partition] = ["Submit", "Partition"].map(|name| {
             self.fields

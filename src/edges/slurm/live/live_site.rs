@@ -24,13 +24,21 @@ pub fn read(since: Span) -> Result<LiveSite> {
     let (conf, began) = (own_conf::read()?, live::now());
     let (mut warnings, mut files) = (
         conf.read.warnings.clone(),
-        vec![conf.as_source(folder::CONF), nodes_out(began)?],
+        vec![
+            Source::from_bytes(folder::CONF, conf.text()),
+            nodes_out(began)?,
+        ],
     );
     let cluster = conf
         .get("clustername")
         .map(|name| name.lower())
         .unwrap_or_default();
-    let wanted = [folder::ASSOCIATIONS, folder::QOS, folder::RESERVATIONS];
+    let wanted = [
+        folder::ASSOCIATIONS,
+        folder::QOS,
+        folder::RESERVATIONS,
+        folder::SHARES,
+    ];
     for dump in dumps::all(&cluster, began - SECOND, began)
         .into_iter()
         .filter(|dump| wanted.contains(&dump.file))
@@ -38,7 +46,7 @@ pub fn read(since: Span) -> Result<LiveSite> {
         match dump.take() {
             Ok(text) if text.contains('|') => files.push(Source::from_bytes(dump.file, text)),
             _ => warnings.push(format!(
-                "sacctmgr does not show {}, so the forecast goes without",
+                "Slurm does not show {}, so the forecast goes without",
                 dump.content
             )),
         }

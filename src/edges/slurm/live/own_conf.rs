@@ -30,6 +30,7 @@ const OF_NODES: [(&str, &str); 7] = [
 pub fn read() -> Result<Parsed> {
     let mut parsed = read_whole()?;
     add_dynamic_nodes(&mut parsed);
+    add_licences(&mut parsed);
     let unknown = parsed.remove_unknown_keys();
     if !unknown.is_empty() {
         parsed.read.warn(format!(
@@ -173,6 +174,23 @@ fn add_dynamic_nodes(conf: &mut Parsed) {
         }
         // At the front, no line of defaults applies to it.
         conf.records.insert(0, line);
+    }
+}
+
+/// Sets the licences that the controller has, which include those from Slurm's database.
+fn add_licences(conf: &mut Parsed) {
+    let listing = shown("licenses").unwrap_or_default();
+    let licence = |line: Vec<_>| {
+        Some(format!(
+            "{}:{}",
+            value_of(&line, "LicenseName")?,
+            value_of(&line, "Total")?
+        ))
+    };
+    let licences = Vec::from_iter(listing.lines().map(pairs).filter_map(licence));
+    if let Ok(line) = Parsed::line(&format!("Licenses={}", licences.join(","))) {
+        conf.settings.retain(|setting| !setting.is("licenses"));
+        conf.settings.extend(line);
     }
 }
 

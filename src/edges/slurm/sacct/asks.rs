@@ -4,11 +4,11 @@ use rustc_hash::FxHashMap;
 
 use crate::core::error::Result;
 use crate::core::limits;
+use crate::core::spec::hosts::HostList;
 use crate::core::spec::{Asked, JobLog, Memory};
 use crate::core::workload::Names;
 use crate::core::workload::site::Tres;
-use crate::edges::slurm::hosts::HostList;
-use crate::edges::slurm::tres::{amount, entries, gpus_in_gres, tres_named};
+use crate::edges::slurm::tres::{amount, entries, gpus_in_gres};
 use crate::edges::table::cell::{is_cut, is_missing};
 use crate::edges::table::{Field, Row, Table};
 
@@ -28,11 +28,12 @@ enum Column {
     Reservation,
     RequiredNodes,
     ExcludedNodes,
+    Licences,
 }
 
 pub struct Asks {
     /// By [`Column`].
-    columns: [Option<usize>; 14],
+    columns: [Option<usize>; 15],
     node_list: Option<usize>,
     /// Few jobs ask for anything new, so each way to ask is only read once.
     known: FxHashMap<String, u32>,
@@ -55,7 +56,11 @@ struct Listed {
 }
 
 impl Asks {
-    pub fn new(table: &Table) -> Self {
+    /// With `takes_queues`, a log that has no partitions has its queues stand for them.
+    pub fn new(table: &Table, takes_queues: bool) -> Self {
+        let has_partitions = !takes_queues
+            || (table.has(Field::Partition)
+                && table.any_row(|row| !row.text(Field::Partition).is_empty()));
         let (named, of) = (
             |header| table.position(header).ok(),
             |field| table.columns.get(field).map(|column| column.index),
@@ -71,11 +76,16 @@ impl Asks {
                 named("ReqMem"),
                 named("AllocGRES"),
                 named("ReqGRES"),
-                of(Field::Partition),
+                of(if has_partitions {
+                    Field::Partition
+                } else {
+                    Field::Qos
+                }),
                 named("Constraints"),
                 named("Reservation"),
                 named("ReqNodeList"),
                 named("ExcNodeList"),
+                named("Licenses"),
             ],
             node_list: named("NodeList"),
             known: FxHashMap::default(),
@@ -144,7 +154,7 @@ impl Asks {
             text
         };
         for (tres, text) in
-            entries(whole).filter_map(|(name, text)| Some((tres_named(name)?, text)))
+            entries(whole).filter_map(|(name, text)| Some((Tres::named(name)?, text)))
         {
             let bad = || {
                 row.expected_at(
@@ -235,6 +245,25 @@ impl Asks {
         let [required_hosts, excluded_hosts] = [Column::RequiredNodes, Column::ExcludedNodes]
             .map(|column| self.list_of(self.text(row, column), log));
         self.has_memory |= memory.is_some();
+        let mut counted = if asked.counted.is_empty() {
+            given.counted
+        } else {
+            asked.counted
+        };
+        // Slurm only lists a licence among the resources if AccountingStorageTRES names it.
+        for item in self
+            .text(row, Column::Licences)
+            .split(',')
+            .filter(|item| !item.is_empty() && !is_cut(item))
+        {
+            let (name, count) = item.split_once([':', '*']).unwrap_or((item, "1"));
+            let name = format!("license/{}", name.to_lowercase());
+            if let Ok(count @ 1..) = count.parse::<u32>()
+                && counted.iter().all(|(known, _)| *known != name)
+            {
+                counted.push((name, count.into()));
+            }
+        }
         Ok(Asked {
             partitions: self.partitions(row, submitted_to),
             nodes,
@@ -249,11 +278,7 @@ impl Asks {
             gpus,
             typed_gpus,
             held_gpu_type,
-            counted: if asked.counted.is_empty() {
-                given.counted
-            } else {
-                asked.counted
-            },
+            counted,
             constraint: self.text(row, Column::Constraints).into(),
             required_hosts,
             excluded_hosts,

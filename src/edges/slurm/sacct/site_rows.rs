@@ -1,14 +1,14 @@
-//! The rows of `sacct` on a site, where every job that was in the queue takes its place, measured
+//! The rows of a job log on a site, where every job that was in the queue takes its place, measured
 //! or not.
 
 use super::asks::Asks;
 use super::rewind::{Then, rewind};
 use super::submit_line::{self, SubmitOptions};
-use crate::core::compile::{LeftOut, compile};
+use crate::core::compile::{LeftOut, SitePlan, compile, config_of};
 use crate::core::error::Result;
 use crate::core::limits;
-use crate::core::spec::{Dependency, JobLog, LoggedJob, Stage};
-use crate::core::workload::site::{Sidelined, Site, SitePlan};
+use crate::core::spec::{Amendment, Dependency, JobLog, LoggedJob, PoolRequests, Stage};
+use crate::core::workload::site::{Sidelined, Site, SiteConfig};
 use crate::core::workload::time::{DAY, Millis};
 use crate::core::workload::{Catalog, NO_LIMIT, Names, Trace};
 use crate::edges::records::accounting::Joined;
@@ -27,7 +27,10 @@ pub struct Facts {
 
 pub struct SiteRows<'p> {
     plan: &'p SitePlan,
+    /// The cluster that the jobs ran on, whose partitions give them their default limits.
+    ran_on: SiteConfig,
     asks: Asks,
+    pool_requests: PoolRequests,
     log: JobLog,
     arrays: Names,
     /// The column of a dump that has this cluster's jobs, and maybe others'.
@@ -42,6 +45,7 @@ pub struct SiteRows<'p> {
     /// The rows of arrays that stand for more tasks than were read from them.
     cut_arrays: usize,
     reason: Option<usize>,
+    is_held: Option<usize>,
     submit_line: Option<usize>,
     /// The columns in which `collect` has kept the options of the submit line.
     options: [Option<usize>; 3],
@@ -49,11 +53,15 @@ pub struct SiteRows<'p> {
 
 impl<'p> SiteRows<'p> {
     pub fn new(table: &Table, plan: &'p SitePlan) -> Self {
-        let is_own =
-            |at: &usize| table.any_row(|row| row.cell(*at).eq_ignore_ascii_case(&plan.config.name));
+        let is_own = |at: &usize| {
+            table.any_row(|row| row.cell(*at).eq_ignore_ascii_case(&plan.cluster.name))
+        };
         Self {
             plan,
-            asks: Asks::new(table),
+            ran_on: config_of(plan.recorded.as_ref().unwrap_or(&plan.cluster)),
+            asks: Asks::new(table, plan.cluster.is_from_file()),
+            pool_requests: PoolRequests::default(),
+            is_held: table.position(submit_line::HELD).ok(),
             log: JobLog {
                 host_lists: vec![Box::default()],
                 ..JobLog::default()
@@ -72,6 +80,10 @@ impl<'p> SiteRows<'p> {
         }
     }
 
+    pub fn has_nodes(&self) -> bool {
+        !self.plan.cluster.is_pooled()
+    }
+
     fn options<'r>(&self, row: &Row<'r>) -> SubmitOptions<'r> {
         let [partitions, dependency, throttle] =
             self.options.map(|at| at.map_or("", |at| row.cell(at)));
@@ -80,17 +92,27 @@ impl<'p> SiteRows<'p> {
                 partitions,
                 dependency,
                 throttle,
-                is_held: false,
+                is_held: self.is_held.is_some_and(|at| !row.cell(at).is_empty()),
             },
             |at| SubmitOptions::of(row.cell(at)),
         )
     }
 
     /// Completes the job, or gives the reason why it takes no place.
-    pub fn read(&mut self, row: &Row, job: &mut JobRow) -> Result<Result<Facts, &'static str>> {
+    pub fn read(
+        &mut self,
+        row: &Row,
+        job: &mut JobRow,
+        catalog: &Catalog,
+    ) -> Result<Result<Facts, &'static str>> {
+        // Some logs give a wait and a run time in place of a start and an end.
+        if let (None, Some(wait @ 0..=limits::RUN_TIME)) = (job.unfinished, job.times.wait) {
+            let start = *job.times.start.get_or_insert(job.request.submit + wait);
+            job.times.end.get_or_insert(start + job.runtime);
+        }
         if self
             .cluster
-            .is_some_and(|at| !row.cell(at).eq_ignore_ascii_case(&self.plan.config.name))
+            .is_some_and(|at| !row.cell(at).eq_ignore_ascii_case(&self.plan.cluster.name))
         {
             return Ok(Err("other_cluster"));
         }
@@ -116,14 +138,19 @@ impl<'p> SiteRows<'p> {
         }
         let (times, request) = (job.times, &mut job.request);
         let options = self.options(row);
-        let (asked, hosts) = self.asks.read(row, options.partitions, &mut self.log)?;
+        let (asked, hosts) = match self.has_nodes() {
+            true => self.asks.read(row, options.partitions, &mut self.log)?,
+            false => (
+                self.pool_requests.position(request, catalog, &mut self.log),
+                0,
+            ),
+        };
         let own = &self.log.asked[asked as usize];
         let cpus = own.cpus.max(own.nodes);
         if request.limit == NO_LIMIT && !row.text(Field::Limit).eq_ignore_ascii_case("unlimited") {
-            request.limit = self.plan.config.partitions
-                [self.plan.config.partition_for(&own.partitions)]
-            .default_limit
-            .unwrap_or(NO_LIMIT);
+            request.limit = self.ran_on.partitions[self.ran_on.partition_for(&own.partitions)]
+                .default_limit
+                .unwrap_or(NO_LIMIT);
         }
         let stage = match (job.unfinished, times.end) {
             (None, _) => Stage::Ended,
@@ -161,6 +188,7 @@ impl<'p> SiteRows<'p> {
             self.log.loose_ends.throttles.entry(array).or_insert(most);
         }
         let reason = self.reason.map_or("", |at| row.cell(at));
+        self.log.reasons.intern(reason);
         let job = LoggedJob {
             asked,
             hosts,
@@ -321,7 +349,7 @@ impl<'p> SiteRows<'p> {
         catalog: &Catalog,
         joined: &mut Joined,
         read: &mut ReadSummary,
-    ) -> Site {
+    ) -> (Site, Vec<Amendment>) {
         let Self {
             plan,
             asks,
@@ -337,7 +365,7 @@ impl<'p> SiteRows<'p> {
             .for_each(|(job, gone)| job.is_job = gone.is_none());
         (log.components, log.loose_ends.time) = (joined.components.clone(), self.dump_time);
         let has_jobs = !log.jobs.is_empty();
-        let compiled = compile(plan, log, trace, catalog);
+        let (site, compiled) = compile(plan, log, trace, catalog);
         for (job, cause) in compiled.left_out {
             runaways += usize::from(cause == LeftOut::Runaway);
             joined.gone[job] = Some(match cause {
@@ -369,7 +397,7 @@ impl<'p> SiteRows<'p> {
             .iter()
             .for_each(|warning| read.warn(warning));
         compiled.notes.iter().for_each(|note| read.note(note));
-        if !has_limits && has_jobs {
+        if !has_limits && has_jobs && !plan.cluster.is_from_file() {
             read.warn(
                 "it has no time limits, by which Slurm backfills, so each job gets its \
                  partition's; add the column TimelimitRaw",
@@ -387,13 +415,12 @@ impl<'p> SiteRows<'p> {
                  out; see `sacctmgr show runawayjobs`"
             ));
         }
-        if plan.config.counts_memory && !asks.has_memory && has_jobs {
+        if site.config.counts_memory && !asks.has_memory && has_jobs {
             read.warn(
                 "it does not say how much memory jobs held, so each gets the default, or none; \
                  add the column AllocTRES",
             );
         }
-        trace.recorded_nodes = compiled.recorded_nodes;
-        compiled.site
+        (site, compiled.amendments)
     }
 }

@@ -6,6 +6,9 @@ use crate::core::spec::{Dependency, Parent};
 /// The columns in which `collect` stores the three values of [`SubmitOptions`].
 pub const HEADERS: [&str; 3] = ["ReqPartitions", "Dependency", "Throttle"];
 
+/// The column that `collect` fills if [`SubmitOptions::is_held`].
+pub const HELD: &str = "Held";
+
 /// The short options of `sbatch`, `salloc` and `srun` that take no value.
 const SHORT_FLAGS: &str = "EHIKOQVWXZhklsuv";
 /// The long options that take none, or only take one after `=`.

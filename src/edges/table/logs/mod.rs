@@ -2,14 +2,12 @@
 //! reader does the rest.
 
 pub mod batsim;
-mod folder;
 mod grid_engine;
 mod lsf;
 mod pbs;
 
-pub use self::folder::open_folder;
 use super::settings::Format;
-use super::split::Record;
+use super::split::{Omission, Record};
 use crate::edges::value::{Scalar, Value};
 
 pub const HEADERS: [&str; 17] = [
@@ -31,15 +29,6 @@ pub const HEADERS: [&str; 17] = [
     "GPUs",
     "GPUsAsWritten",
 ];
-
-/// Why a line is no row.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Omission {
-    /// It is counted under this reason.
-    Skipped(&'static str),
-    /// What was expected of it.
-    Damaged(&'static str),
-}
 
 const OTHER_RECORD: Omission = Omission::Skipped("other_record");
 

@@ -17,7 +17,7 @@ use crate::core::error::{Error, Result, listed};
 use crate::core::message::Message;
 use crate::core::policy::OrderKind;
 use crate::core::replay::Replay;
-use crate::edges::slurm::conf::{Parsed, Rewritten};
+use crate::edges::slurm::conf::{Parsed, Rewritten, SlurmConf, rewrite};
 use crate::edges::table::Source;
 use crate::studies::replay::each;
 use crate::studies::verdict::Objection;
@@ -53,18 +53,21 @@ impl Tuner {
             Scenarios::new(&training, baseline, setup)?,
         );
         let accounts = Accounts::new(site.shares.as_ref(), &setup.trace.catalog);
+        let cluster = SlurmConf::read_for(source, true)?.cluster;
         let search = Search {
-            source,
+            cluster: &cluster,
             site,
-            new_name,
             scenarios: &scenarios,
             objective: &objective,
             accounts: &accounts,
         };
         let (best, steps) = search.run(&training, &Budget::new(&self.search, 1.0), progress)?;
 
-        let (seen, unseen, windows) =
-            self.try_out(&split, &split.training, [&best.policy; 2], &[])?;
+        // The policy that is judged is read back from the very bytes that will be written.
+        let file = rewrite(source, &best.changes, new_name)?;
+        let written = SlurmConf::read_for(&Source::from_bytes(source.name(), &file.bytes), true)?;
+        let policy = search.policy_of(&written.cluster);
+        let (seen, unseen, windows) = self.try_out(&split, &split.training, [&policy; 2], &[])?;
         let (held_back, repeats) = (setup.trace.workload(&split.held_back), self.replays.repeats);
         let (judged, schedules) = unseen
             .as_ref()
@@ -89,7 +92,7 @@ impl Tuner {
         };
         let accounts = accounts.compare([
             &use_under(baseline, schedules[0])?,
-            &use_under(&best.policy, schedules[1])?,
+            &use_under(&policy, schedules[1])?,
         ]);
         let short = Vec::from_iter(
             accounts
@@ -104,11 +107,11 @@ impl Tuner {
             )
         });
         Ok(Proposal {
-            warnings: warnings(source, &best.file)?,
+            warnings: warnings(source, &file)?,
             assessment: Assessment::new(seen, unseen, &split, windows, &objective, unfair),
-            is_secret: source.is_private() || holds_password(&best.file.bytes),
+            is_secret: source.is_private() || holds_password(&file.bytes),
             changes: best.changes,
-            file: best.file,
+            file,
             steps,
             accounts,
         })

@@ -7,10 +7,10 @@ use super::shares::{Accounts, Use};
 use crate::core::error::Result;
 use crate::core::policy::slurm_site::SlurmSite;
 use crate::core::policy::{OrderKind, Policy};
+use crate::core::spec::ClusterSpec;
 use crate::core::workload::Workload;
 use crate::core::workload::site::Site;
-use crate::edges::slurm::conf::{Rewritten, SlurmConf, rewrite};
-use crate::edges::table::Source;
+use crate::edges::slurm::conf::{Parsed, changes};
 use crate::studies::replay::each;
 use crate::studies::tune::objective::Objective;
 use crate::studies::tune::scenarios::Scenarios;
@@ -22,55 +22,55 @@ const WORTH_A_LINE: f64 = 0.03;
 const TURNS: usize = 2 * KNOBS.len();
 
 pub struct Search<'s> {
-    pub source: &'s Source,
+    /// What the `slurm.conf` alone says.
+    pub cluster: &'s ClusterSpec,
     pub site: &'s SlurmSite,
-    pub new_name: &'s str,
     pub scenarios: &'s Scenarios<'s>,
     pub objective: &'s Objective,
     pub accounts: &'s Accounts,
 }
 
-/// The `slurm.conf` with some changes, and the policy that it gives.
+/// The cluster with some changes, and the policy that it has.
 pub struct Candidate {
     pub changes: Changes,
-    pub file: Rewritten,
-    pub policy: Policy,
-    conf: SlurmConf,
+    policy: Policy,
+    cluster: ClusterSpec,
 }
 
 impl Candidate {
     fn is_like(&self, other: &Self) -> bool {
-        self.conf.site.weights == other.conf.site.weights
+        self.cluster.priority.weights() == other.cluster.priority.weights()
             && self.policy.passes == other.policy.passes
     }
 }
 
 impl Search<'_> {
-    /// Of changes to one key, the last counts. The policy is read back from the very bytes that
-    /// would be written.
-    fn candidate(&self, all: Changes) -> Result<Candidate> {
-        let mut changes = Changes::new();
-        for change in all {
-            changes.retain(|(key, _)| *key != change.0);
-            changes.push(change);
-        }
-        let file = rewrite(self.source, &changes, self.new_name)?;
-        let conf = SlurmConf::read_for(&Source::from_bytes(self.source.name(), &file.bytes), true)?;
+    pub fn policy_of(&self, cluster: &ClusterSpec) -> Policy {
         let site = Arc::new(SlurmSite {
-            weights: conf.site.weights.clone(),
+            weights: cluster.priority.weights(),
             ..self.site.clone()
         });
-        let passes = conf.cluster.as_ref().map(|cluster| cluster.passes.clone());
-        let policy = Policy {
+        Policy {
             admission: site.admission,
-            passes,
+            passes: Some(cluster.scheduling.passes()),
             ..Policy::new("proposed", OrderKind::Multifactor(site, None))
-        };
+        }
+    }
+
+    /// Of changes to one key, the last counts.
+    fn candidate(&self, all: Changes) -> Result<Candidate> {
+        let (mut changes, mut cluster) = (Changes::new(), self.cluster.clone());
+        for (key, value) in all {
+            for setting in Parsed::line(&format!("{key}={value}"))? {
+                changes::of_setting(&setting, &cluster)?.apply(&mut cluster)?;
+            }
+            changes.retain(|(known, _)| *known != key);
+            changes.push((key, value));
+        }
         Ok(Candidate {
             changes,
-            file,
-            policy,
-            conf,
+            policy: self.policy_of(&cluster),
+            cluster,
         })
     }
 
@@ -116,9 +116,9 @@ impl Search<'_> {
                 break;
             };
             let now = Standing {
-                weights: &best.conf.site.weights,
+                weights: &best.cluster.priority.weights(),
                 passes,
-                is_basic: best.conf.is_basic,
+                is_basic: best.cluster.priority.basic,
                 longest_limit,
                 longest_delay,
             };

@@ -4,10 +4,10 @@ use std::path::Path;
 
 use rustc_hash::FxHashSet;
 
-use super::super::layout::sample;
-use super::detect;
+use super::Source;
+use super::layout::sample;
+use super::logs::detect;
 use crate::core::error::{Error, Result};
-use crate::edges::table::Source;
 
 /// `None` if no file in it is a log.
 pub fn open_folder(path: &Path) -> Result<Option<Source>> {

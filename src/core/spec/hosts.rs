@@ -1,5 +1,82 @@
 //! Slurm's lists of hosts, such as `r[1-2]n[01-03,7],gpu1`.
 
+use std::fmt;
+use std::str::FromStr;
+
+use crate::core::error::quoted;
+use crate::core::keyword::serde_as_text;
+use crate::core::limits;
+
+/// The text of a list that is known to be valid, and within the limit on nodes.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
+pub struct Hosts(String);
+
+impl Hosts {
+    /// In a list, this name stands for every node.
+    pub const ALL: &str = "ALL";
+
+    pub fn all() -> Self {
+        Self(Self::ALL.into())
+    }
+
+    pub fn count(&self) -> u64 {
+        HostList::parse(&self.0).map_or(0, |list| list.count())
+    }
+
+    pub fn names(&self) -> Vec<String> {
+        let mut names = Vec::new();
+        if let Some(list) = HostList::parse(&self.0) {
+            list.for_each(|name| names.push(name.to_owned()));
+        }
+        names
+    }
+}
+
+/// Each name must be that of one host.
+impl<S: AsRef<str>> Extend<S> for Hosts {
+    fn extend<I: IntoIterator<Item = S>>(&mut self, names: I) {
+        for name in names {
+            let comma = if self.0.is_empty() { "" } else { "," };
+            self.0.extend([comma, name.as_ref()]);
+        }
+    }
+}
+
+impl<S: AsRef<str>> FromIterator<S> for Hosts {
+    fn from_iter<I: IntoIterator<Item = S>>(names: I) -> Self {
+        let mut hosts = Self::default();
+        hosts.extend(names);
+        hosts
+    }
+}
+
+impl FromStr for Hosts {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        match HostList::parse(text).map(|list| list.count()) {
+            None => Err(format!(
+                "expected {}, found {}",
+                HostList::EXAMPLE,
+                quoted(text)
+            )),
+            Some(count) if count > limits::NODES => Err(format!(
+                "this list is past the limit of {} nodes; check its ranges",
+                limits::NODES
+            )),
+            Some(_) => Ok(Self(text.into())),
+        }
+    }
+}
+
+impl fmt::Display for Hosts {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+serde_as_text!(Hosts);
+
 /// The numbers from the first to the last, and how many digits each is padded to.
 type Range = (u32, u32, usize);
 

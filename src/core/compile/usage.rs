@@ -1,0 +1,179 @@
+//! What the record shows of limits and of fair share, once each job has its class.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use rustc_hash::FxHashMap;
+
+use super::recorded_stay;
+use crate::core::error::some_of;
+use crate::core::spec::{Amendment, ClusterSpec, JobLog, LimitOwner};
+use crate::core::workload::peak::peak_use;
+use crate::core::workload::site::{Cap, EarlierUsage, Scope, Setter, Site};
+use crate::core::workload::time::{Millis, SECOND, seconds};
+use crate::core::workload::{Catalog, Request, Trace};
+
+/// Each job that ran, with its start and its end.
+fn stays<'t>(
+    log: &'t JobLog,
+    trace: &'t Trace,
+) -> impl Iterator<Item = (&'t Request, Millis, Millis)> {
+    let started = log
+        .jobs
+        .iter()
+        .enumerate()
+        .filter(|(_, job)| job.is_job && job.stage.has_started());
+    started.filter_map(|(row, _)| {
+        recorded_stay(trace, row).map(|(from, until)| (&trace.requests[row], from, until))
+    })
+}
+
+/// Raises each limit of a QOS or an association to the most that really ran under it.
+pub fn raise_limits(
+    site: &mut Site,
+    cluster: &ClusterSpec,
+    log: &JobLog,
+    trace: &Trace,
+) -> Vec<Amendment> {
+    // A dump in which no job waited is a list of submissions, whose starts were only filled in.
+if trace.recorded_waits.iter().all(|&wait| wait <= 0) {
+    return Vec::new();
+}
+let is_plain = |cap: &Cap| {
+        cap.key.is_some()
+            && cap.ceiling.scope != Scope::GroupMinutes
+            && !cap.counts_distinct_nodes()
+    };
+    let mut changes = FxHashMap::<u32, Vec<(Millis, i64)>>::default();
+    // Times are rounded to a second, so an overlap of that length proves nothing.
+    for (request, from, until) in stays(log, trace).filter(|(_, from, until)| until - from > SECOND)
+    {
+        let (shape, class) = (site.shape(request), site.class(request));
+        let enforced = class
+            .caps
+            .iter()
+            .filter(|(_, is_enforced)| *is_enforced && class.limit_factor == 1.0);
+        for &(cap, _) in enforced.filter(|(cap, _)| is_plain(&site.caps[*cap as usize])) {
+            let amount = site.caps[cap as usize].amount(shape) as i64;
+            changes
+                .entry(cap)
+                .or_default()
+                .extend([(from, amount), (until - SECOND, -amount)]);
+        }
+    }
+    let mut peaks = BTreeMap::new();
+    for (cap, changes) in changes {
+        let (cap, peak) = (&site.caps[cap as usize], peak_use(changes));
+        if let Some(key) = cap.key.as_ref().filter(|_| peak > cap.ceiling.most) {
+            let most = peaks.entry((key.setter, key.place)).or_insert(peak);
+            *most = peak.max(*most);
+        }
+    }
+    let mut amendments = Vec::new();
+    for ((setter, place), most) in peaks {
+        let config = Arc::make_mut(&mut site.config);
+        let (owner, ceiling) = match setter {
+            Setter::Qos(at) if !config.qos[at].is_relative => (
+                LimitOwner::Qos(config.qos[at].name.clone()),
+                &mut config.qos[at].ceilings[place],
+            ),
+            Setter::Association(at) => (
+                LimitOwner::Association(cluster.associations[at].key()),
+                &mut config.associations.all[at].ceilings[place],
+            ),
+            _ => continue,
+        };
+        amendments.push(Amendment::RaiseLimit {
+            owner,
+            written: ceiling.clone(),
+            most,
+        });
+        ceiling.most = most;
+        let is_of_it = |cap: &&mut Cap| {
+            cap.key
+                .as_ref()
+                .is_some_and(|key| (key.setter, key.place) == (setter, place))
+        };
+        site.caps
+            .iter_mut()
+            .filter(is_of_it)
+            .for_each(|cap| cap.ceiling.most = most);
+    }
+    amendments
+}
+
+/// Warns if jobs waited for a kind of limit that the files no longer have.
+pub fn lost_limits(site: &Site, log: &JobLog) -> Option<String> {
+    let is_lost =
+        |reason: &&str| Cap::is_reason(reason) && site.caps.iter().all(|cap| cap.reason != *reason);
+    let lost = Vec::from_iter(log.reasons.iter().filter(is_lost));
+    (!lost.is_empty()).then(|| {
+        format!("jobs waited for limits that the site's files do not have, so the replay lacks them: {}", some_of(&lost))
+    })
+}
+
+/// The usage at the time `from`, which is what `sshare` showed at the end of the log, less what the
+/// log's own jobs added. `origin` is where the trace begins.
+pub fn earlier_usage(
+    site: &Site,
+    cluster: &ClusterSpec,
+    half_life: Millis,
+    [origin, from]: [Millis; 2],
+    log: &JobLog,
+    trace: &Trace,
+    catalog: &Catalog,
+) -> EarlierUsage {
+    /// After more half-lives, what is left of the earlier usage is less than the error in the rest.
+    const MOST_HALF_LIVES: Millis = 3;
+    let end = log.loose_ends.time;
+    let is_known = cluster
+        .associations
+        .iter()
+        .any(|association| association.usage > 0.0);
+    if !is_known || (half_life > 0 && end - from > MOST_HALF_LIVES * half_life) {
+        return EarlierUsage::default();
+    }
+    // Without decay, this rate is too small to change any sum.
+    let rate = std::f64::consts::LN_2
+        / if half_life > 0 {
+            seconds(half_life)
+        } else {
+            1e15
+        };
+    let left_since = |time: Millis| (-rate * seconds(end - time)).exp();
+    let mut of_owner = FxHashMap::<_, f64>::default();
+    for (request, start, until) in stays(log, trace).filter(|(.., until)| *until > from) {
+        let decayed_seconds =
+            left_since(until) * -(-rate * seconds(until - start.max(from))).exp_m1() / rate;
+        *of_owner
+            .entry((request.au, request.user, site.class(request).partition))
+            .or_default() += site.charge(request) * decayed_seconds;
+    }
+    let mut unexplained = Vec::from_iter(
+        cluster
+            .associations
+            .iter()
+            .map(|association| association.usage),
+    );
+    for ((au, user, partition), usage) in of_owner {
+        let partition = &site.config.partitions[partition].name;
+        if let (Some(at), _) = site.config.associations.lineage(
+            catalog.aus.name(au),
+            catalog.users.get(user),
+            partition,
+        ) {
+            unexplained[at] -= usage;
+        }
+    }
+    let users = cluster.associations.iter().zip(unexplained);
+    // The record gives the usage only to within a few percent.
+    let users = users.filter(|(association, rest)| {
+        !association.user.is_empty() && *rest > 0.05 * association.usage
+    });
+    EarlierUsage {
+        at: from - origin,
+        of_users: users
+            .map(|(association, rest)| (association.key(), rest / left_since(from)))
+            .collect(),
+    }
+}

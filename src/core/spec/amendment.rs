@@ -1,0 +1,126 @@
+//! A correction that the record makes to the description of a cluster.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::accounts::set_limit;
+use super::cluster::{ClusterSpec, OutageSpec};
+use super::hosts::Hosts;
+use super::nodes::{NodeGroup, NodeState};
+use crate::core::workload::site::{Amounts, Ceiling};
+
+/// It can also be made to another description that a trial puts in the first one's place. There it
+/// gives way to any value that differs from what was `written` in the first.
+#[derive(Debug, Clone)]
+pub enum Amendment {
+    /// With the times at which they were not part of the cluster.
+    AddNodes(Vec<(NodeGroup, Vec<OutageSpec>)>),
+    NodesUp(BTreeSet<String>),
+    /// For each node, the size that was written and the one that it has.
+    Enlarge(BTreeMap<String, [Amounts; 2]>),
+    PartitionUp(String),
+    Widen {
+        partition: String,
+        written: Hosts,
+        nodes: Vec<String>,
+    },
+    Licence {
+        name: String,
+        written: Option<u64>,
+        count: u64,
+    },
+    RaiseLimit {
+        owner: LimitOwner,
+        written: Ceiling,
+        most: u64,
+    },
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub enum LimitOwner {
+    Qos(String),
+    /// By [`AssociationSpec::key`](super::AssociationSpec::key).
+    Association([String; 3]),
+}
+
+impl Amendment {
+    pub fn apply(&self, cluster: &mut ClusterSpec) {
+        match self {
+            Self::AddNodes(added) => {
+                let known = cluster.node_names();
+                for (node, absences) in added
+                    .iter()
+                    .filter(|(node, _)| !known.contains(&node.names.to_string()))
+                {
+                    cluster.nodes.push(node.clone());
+                    cluster.outages.extend_from_slice(absences);
+                }
+            }
+            Self::NodesUp(names) => cluster.change_nodes(|nodes| {
+                for (_, node) in nodes.iter_mut().filter(|(name, _)| names.contains(name)) {
+                    node.state = NodeState::Up;
+                }
+            }),
+            Self::Enlarge(sizes) => cluster.change_nodes(|nodes| {
+                for (name, node) in nodes {
+                    if let Some([written, size]) = sizes.get(name)
+                        && *written == node.size()
+                    {
+                        node.cpus += size.cpus - written.cpus;
+                        node.memory = node.memory.saturating_add(size.memory - written.memory);
+                    }
+                }
+            }),
+            Self::PartitionUp(name) => {
+                for partition in cluster
+                    .partitions
+                    .iter_mut()
+                    .filter(|partition| partition.name == *name)
+                {
+                    partition.up = true;
+                }
+            }
+            Self::Widen {
+                partition: name,
+                written,
+                nodes,
+            } => {
+                for partition in &mut cluster.partitions {
+                    if partition.name == *name && partition.nodes == *written {
+                        partition.nodes.extend(nodes);
+                    }
+                }
+            }
+            Self::Licence {
+                name,
+                written,
+                count,
+            } => {
+                let licences = &mut cluster.scheduling.licences;
+                if licences.get(name) == written.as_ref() {
+                    licences.insert(name.clone(), *count);
+                }
+            }
+            Self::RaiseLimit {
+                owner,
+                written,
+                most,
+            } => {
+                let limits = match owner {
+                    LimitOwner::Qos(name) => cluster
+                        .qos
+                        .iter_mut()
+                        .find(|qos| qos.name == *name)
+                        .map(|qos| &mut qos.limits),
+                    LimitOwner::Association(key) => cluster
+                        .associations
+                        .iter_mut()
+                        .find(|association| association.key() == *key)
+                        .map(|association| &mut association.limits),
+                };
+                if let Some(limits) = limits.filter(|limits| limits.contains(written)) {
+                    set_limit(limits, written.scope, written.tres.clone(), Some(*most));
+                }
+            }
+        }
+    }
+}

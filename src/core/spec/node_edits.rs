@@ -1,0 +1,295 @@
+//! More or fewer nodes of a kind, and more memory in them.
+
+use std::collections::BTreeSet;
+
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::cluster::{ClusterSpec, Members};
+use super::hosts::Hosts;
+use super::nodes::{NodeGroup, NodeState};
+use crate::core::error::{Error, Result, quoted, some_of};
+use crate::core::limits;
+use crate::core::workload::TokenKind;
+use crate::core::workload::site::Amounts;
+
+/// As in `+2` and `-10%`.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Amount {
+    Count(i32),
+    Share(f64),
+}
+
+impl Amount {
+    /// The sign is needed, since `4` could be the new number or the change.
+    pub fn parse(text: &str) -> Option<Self> {
+        match text.strip_suffix('%') {
+            _ if !text.starts_with(['+', '-']) => None,
+            Some(percent) => {
+                let percent = percent
+                    .parse::<f64>()
+                    .ok()
+                    .filter(|percent| (-100.0..=1e4).contains(percent))?;
+                Some(Self::Share(percent / 100.0))
+            }
+            None => text.parse().ok().map(Self::Count),
+        }
+    }
+
+    /// The change to so many things. A share that is not 0 changes them by at least one.
+    fn of(self, all: usize) -> i64 {
+        match self {
+            Self::Count(count) => count.into(),
+            Self::Share(0.0) => 0,
+            Self::Share(share) => {
+                ((share.abs() * all as f64).round().max(1.0) * share.signum()) as i64
+            }
+        }
+    }
+}
+
+/// The nodes that take jobs, and the partitions that they are in.
+struct Inventory<'c> {
+    cluster: &'c ClusterSpec,
+    nodes: Vec<(String, &'c NodeGroup)>,
+    partitions: Vec<Members>,
+}
+
+impl<'c> Inventory<'c> {
+    fn of(cluster: &'c ClusterSpec) -> Self {
+        let mut nodes = cluster.each_node();
+        nodes.retain(|(_, group)| group.state == NodeState::Up);
+        let partitions = cluster
+            .partitions
+            .iter()
+            .map(|partition| cluster.members(&partition.nodes))
+            .collect();
+        Self {
+            cluster,
+            nodes,
+            partitions,
+        }
+    }
+
+    /// What makes nodes one kind: their size, devices, features and partitions.
+    fn kind_of(&self, node: usize) -> impl Eq + std::hash::Hash {
+        let (name, group) = &self.nodes[node];
+        let partitions =
+            Vec::from_iter(self.partitions.iter().map(|members| members.contains(name)));
+        (group.size(), &group.gres, &group.features, partitions)
+    }
+
+    /// The nodes of a partition, those with a feature, or those like a node. There is at least one.
+    fn named(&self, name: &str) -> Result<Vec<usize>> {
+        let partition = self
+            .cluster
+            .partitions
+            .iter()
+            .position(|partition| partition.name == name);
+        let kind = self
+            .nodes
+            .iter()
+            .position(|(node, _)| node == name)
+            .map(|node| self.kind_of(node));
+        let is_named = |&node: &usize| match (partition, &kind) {
+            (Some(partition), _) => self.partitions[partition].contains(&self.nodes[node].0),
+            (_, Some(kind)) => self.kind_of(node) == *kind,
+            _ => {
+                name.is_empty()
+                    || self.nodes[node]
+                        .1
+                        .features
+                        .iter()
+                        .any(|feature| feature == name)
+            }
+        };
+        let nodes = Vec::from_iter((0..self.nodes.len()).filter(is_named));
+        if !nodes.is_empty() {
+            return Ok(nodes);
+        }
+        if partition.is_some() || self.cluster.node_names().contains(name) {
+            return Err(Error::Usage(format!(
+                "{} has no node that takes jobs",
+                quoted(name)
+            )));
+        }
+        let features = self.cluster.nodes.iter().flat_map(|group| &group.features);
+        let known = BTreeSet::from_iter(
+            self.cluster
+                .partitions
+                .iter()
+                .map(|partition| &partition.name)
+                .chain(features),
+        );
+        Err(Error::unknown("partition, feature or node", name, known))
+    }
+
+    /// The names of those of the nodes that are of the kind that most of them are, and that kind.
+    fn commonest(&self, nodes: &[usize]) -> (Vec<String>, NodeGroup) {
+        let mut kinds = FxHashMap::<_, Vec<usize>>::default();
+        for &node in nodes {
+            kinds.entry(self.kind_of(node)).or_default().push(node);
+        }
+        let alike = kinds
+            .into_values()
+            .max_by_key(|alike| (alike.len(), std::cmp::Reverse(alike[0])))
+            .unwrap_or_default();
+        (
+            self.names(&alike),
+            self.nodes[alike[0]].1.named(Hosts::default()),
+        )
+    }
+
+    fn names(&self, nodes: &[usize]) -> Vec<String> {
+        nodes
+            .iter()
+            .map(|&node| self.nodes[node].0.clone())
+            .collect()
+    }
+}
+
+pub fn scale_memory(cluster: &mut ClusterSpec, factor: f64, kind: &str) -> Result<String> {
+    if cluster.is_pooled() {
+        return Err(Error::Usage(
+            "this cluster has pools of tokens, which have no memory".into(),
+        ));
+    }
+    let inventory = Inventory::of(cluster);
+    let names = inventory.names(&inventory.named(kind)?);
+    let chosen = FxHashSet::from_iter(&names);
+    cluster.change_nodes(|nodes| {
+        for (_, node) in nodes.iter_mut().filter(|(name, _)| chosen.contains(name)) {
+            let usable =
+                (f64::from(node.size().memory) * factor).clamp(1.0, Amounts::MOST_MEMORY.into());
+            node.memory = node.reserved_memory.saturating_add(usable as u32);
+        }
+    });
+    Ok(format!("It changes the memory of {}.", some_of(&names)))
+}
+
+pub fn count_nodes(cluster: &mut ClusterSpec, amount: Amount, kind: &str) -> Result<String> {
+    if cluster.is_pooled() {
+        return resize_pool(cluster, amount, kind);
+    }
+    let inventory = Inventory::of(cluster);
+    let all = inventory.named(kind)?;
+    let ((alike, hardware), change) = (inventory.commonest(&all), amount.of(all.len()));
+    let (size, count) = (described(hardware.size()), change.unsigned_abs() as usize);
+    let like = format!("like {} ({size})", alike[0]);
+    if change >= 0 {
+        add_nodes(cluster, &alike[0], &hardware, count)?;
+        return Ok(format!(
+            "It adds {count} {} {like}.",
+            if count == 1 { "node" } else { "nodes" }
+        ));
+    }
+    if count > alike.len() || count >= inventory.nodes.len() {
+        return Err(Error::Usage(format!(
+            "only {} nodes are {like}, and the cluster must keep one",
+            alike.len()
+        )));
+    }
+    // They stay in the lists of partitions and outages, where a node that is gone counts for nothing.
+    let gone = &alike[alike.len() - count..];
+    let is_gone = FxHashSet::from_iter(gone);
+    cluster.change_nodes(|nodes| nodes.retain(|(name, _)| !is_gone.contains(name)));
+    Ok(format!("It takes away {} ({size}).", some_of(gone)))
+}
+
+/// The new nodes join the partitions and the maintenance of their `model`.
+fn add_nodes(
+    cluster: &mut ClusterSpec,
+    model: &str,
+    hardware: &NodeGroup,
+    count: usize,
+) -> Result<()> {
+    let known = cluster.node_names();
+    if (known.len() + count) as u64 > limits::NODES {
+        return Err(Error::Usage(format!(
+            "that is past the limit of {} nodes",
+            limits::NODES
+        )));
+    }
+    let names = (known.len() + 1..)
+        .map(|number| format!("new{number}"))
+        .filter(|name| !known.contains(name));
+    let names = Vec::from_iter(names.take(count));
+    let before = cluster.clone();
+    let maintenance = cluster
+        .reservations
+        .iter_mut()
+        .filter(|reservation| reservation.maintenance);
+    let lists = cluster
+        .partitions
+        .iter_mut()
+        .map(|partition| &mut partition.nodes)
+        .chain(maintenance.map(|reservation| &mut reservation.nodes));
+    for list in lists.filter(|list| before.members(list).contains(model)) {
+        list.extend(&names);
+    }
+    cluster
+        .change_nodes(|nodes| nodes.extend(names.into_iter().map(|name| (name, hardware.clone()))));
+    Ok(())
+}
+
+/// Changes the largest of the pools that `name` stands for, in all its periods.
+fn resize_pool(cluster: &mut ClusterSpec, amount: Amount, name: &str) -> Result<String> {
+    let members = match cluster.partition(name) {
+        _ if cluster.pools.iter().any(|pool| pool.name == name) => {
+            Members::Named([name.to_owned()].into_iter().collect())
+        }
+        Some(partition) => cluster.members(&partition.nodes),
+        None if name.is_empty() => Members::All,
+        None => Members::Named(FxHashSet::default()),
+    };
+    let known = cluster
+        .pools
+        .iter()
+        .map(|pool| &pool.name)
+        .chain(cluster.partitions.iter().map(|partition| &partition.name));
+    let unknown = Error::unknown("pool or partition", name, BTreeSet::from_iter(known));
+    let tokens_are_nodes = cluster.tokens == Some(TokenKind::Nodes);
+    let pools = cluster
+        .pools
+        .iter_mut()
+        .filter(|pool| members.contains(&pool.name));
+    let pool = pools.max_by_key(|pool| pool.size).ok_or(unknown)?;
+    let name = quoted(&pool.name);
+    let step = match (
+        pool.tokens_per_node.or(tokens_are_nodes.then_some(1)),
+        amount,
+    ) {
+        (Some(step), _) => step,
+        (None, Amount::Share(_)) => 1,
+        (None, Amount::Count(_)) => {
+            return Err(Error::Usage(format!(
+                "the size of a node of the pool {name} is not known; give a share such as +10%, or set its tokens-per-node"
+            )));
+        }
+    };
+    let change = amount.of((pool.size / step) as usize) * i64::from(step);
+    let before = pool.size;
+    for size in pool
+        .earlier
+        .iter_mut()
+        .map(|earlier| &mut earlier.size)
+        .chain([&mut pool.size])
+    {
+        *size = (i64::from(*size) + change).clamp(0, limits::TOKENS.into()) as u32;
+    }
+    Ok(format!(
+        "It changes the size of the pool {name} from {before} to {}.",
+        pool.size
+    ))
+}
+
+fn described(size: Amounts) -> String {
+    let memory =
+        (size.memory >= 512).then(|| format!(", {:.0} GB", f64::from(size.memory) / 1024.0));
+    let gpus = (size.gpus > 0).then(|| format!(", {} GPUs", size.gpus));
+    format!(
+        "{} CPUs{}{}",
+        size.cpus,
+        memory.unwrap_or_default(),
+        gpus.unwrap_or_default()
+    )
+}

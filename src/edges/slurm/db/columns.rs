@@ -1,0 +1,186 @@
+//! What the columns of `sacctmgr` set in a QOS or an association. A dump and a trial both go through
+//! this.
+
+use crate::core::limits;
+use crate::core::spec::{AssociationSpec, PreemptMode, QosSpec, set_limit};
+use crate::core::workload::site::{Ceiling, Scope, Tres};
+use crate::core::workload::time::{Span, round_millis};
+use crate::edges::slurm::tres::{amount, entries};
+use crate::edges::table::cell::duration;
+
+/// The columns that a site applies, as `sacctmgr` names them.
+pub const OF_ASSOCIATIONS: [&str; 6] = [
+    "Priority",
+    "GrpJobs",
+    "GrpTRES",
+    "GrpTRESRunMins",
+    "MaxJobs",
+    "MaxJobsAccrue",
+];
+pub const OF_QOS: [&str; 15] = [
+    "Flags",
+    "UsageFactor",
+    "Preempt",
+    "PreemptMode",
+    "GraceTime",
+    "GrpJobs",
+    "GrpTRES",
+    "GrpTRESRunMins",
+    "MaxJobsPU",
+    "MaxTRESPU",
+    "MaxJobsPA",
+    "MaxTRESPA",
+    "MaxJobsAccruePU",
+    "MaxWall",
+    "LimitFactor",
+];
+/// Slurm's word for clearing a value.
+pub const CLEAR: &str = "-1";
+
+const SCOPES: [(&str, Scope); 10] = [
+    ("GrpJobs", Scope::Group),
+    ("GrpTRES", Scope::Group),
+    ("GrpTRESRunMins", Scope::GroupMinutes),
+    ("MaxJobs", Scope::User),
+    ("MaxJobsPU", Scope::User),
+    ("MaxTRESPU", Scope::User),
+    ("MaxJobsPA", Scope::Account),
+    ("MaxTRESPA", Scope::Account),
+    ("MaxJobsAccrue", Scope::Accrual),
+    ("MaxJobsAccruePU", Scope::Accrual),
+];
+
+/// The flags of a QOS that are applied, or that only act when a job is submitted.
+const KNOWN_FLAGS: [&str; 9] = [
+    "relative",
+    "overpartqos",
+    "noreserve",
+    "denyonlimit",
+    "partitionmaxnodes",
+    "partitionminnodes",
+    "partitiontimelimit",
+    "requiresreservation",
+    "usagefactorsafe",
+];
+
+/// The parts of a value that are not modelled, or else what was expected in its place.
+pub type Outcome = Result<Vec<String>, &'static str>;
+
+/// The limit as `sacctmgr` sets it, such as `GrpTRES=cpu=64`.
+pub fn spelled(Ceiling { scope, tres, most }: &Ceiling, is_of_association: bool) -> String {
+    let headers: &[&str] = if is_of_association {
+        &OF_ASSOCIATIONS
+    } else {
+        &OF_QOS
+    };
+    let is_it = |(header, of): &&(&str, Scope)| {
+        of == scope && headers.contains(header) && header.contains("Jobs") == (*tres == Tres::Jobs)
+    };
+    let header = SCOPES.iter().find(is_it).map_or("", |(header, _)| header);
+    match tres {
+        Tres::Jobs => format!("{header}={most}"),
+        Tres::Memory => format!("{header}=mem={most}M"),
+        _ => format!("{header}={tres}={most}"),
+    }
+}
+
+/// A resource that the text does not name keeps its limit.
+pub fn set_limits(limits: &mut Vec<Ceiling>, header: &str, text: &str) -> Outcome {
+    let Some(&(_, scope)) = SCOPES.iter().find(|(known, _)| *known == header) else {
+        return Ok(Vec::new());
+    };
+    let most = |tres: &Tres, text: &str, expected| {
+        (text != CLEAR)
+            .then(|| amount(tres, text).ok_or(expected))
+            .transpose()
+    };
+    let mut not_modelled = Vec::new();
+    if header.contains("Jobs") {
+        set_limit(
+            limits,
+            scope,
+            Tres::Jobs,
+            most(&Tres::Jobs, text, "a number of jobs")?,
+        );
+    } else if text == CLEAR {
+        limits.retain(|limit| limit.scope != scope || limit.tres == Tres::Jobs);
+    } else {
+        for (name, text) in entries(text) {
+            let tres = name.parse().ok().filter(|tres| *tres != Tres::Jobs);
+            let most = most(
+                tres.as_ref().unwrap_or(&Tres::Cpu),
+                text,
+                "limits such as cpu=64,mem=1T",
+            )?;
+            match tres {
+                Some(tres) => set_limit(limits, scope, tres, most),
+                None => not_modelled.push(format!("the limit on {name} in {header}")),
+            }
+        }
+    }
+    Ok(not_modelled)
+}
+
+fn number(text: &str, expected: &'static str) -> Result<Option<f64>, &'static str> {
+    let number = text
+        .replace(',', ".")
+        .parse::<f64>()
+        .ok()
+        .filter(|number| (0.0..=u32::MAX.into()).contains(number));
+    if text == CLEAR {
+        Ok(None)
+    } else {
+        number.map(Some).ok_or(expected)
+    }
+}
+
+pub fn set_in_association(association: &mut AssociationSpec, header: &str, text: &str) -> Outcome {
+    if header == "Priority" {
+        association.priority =
+            number(text, "a priority of 0 or more")?.map(|priority| priority as u32);
+    }
+    set_limits(&mut association.limits, header, text)
+}
+
+pub fn set_in_qos(qos: &mut QosSpec, header: &str, text: &str) -> Outcome {
+    let words = text
+        .split(',')
+        .filter(|_| text != CLEAR)
+        .map(|word| word.trim().to_lowercase());
+    let words = Vec::from_iter(words.filter(|word| !word.is_empty()));
+    let unknown = |known: &[&str], kind: &str| {
+        let unknown = words.iter().filter(|word| !known.contains(&word.as_str()));
+        Ok(unknown.map(|word| format!("the {kind} {word}")).collect())
+    };
+    let time = || -> Result<Option<Span>, &'static str> {
+        let time = (text != CLEAR)
+            .then(|| duration::slurm(text).ok_or("H:M:S"))
+            .transpose()?;
+        Ok(time.map(|time| Span(round_millis(time).min(limits::TIME_SPAN))))
+    };
+    match header {
+        "Flags" => {
+            let has = |flag: &str| words.iter().any(|word| word == flag);
+            (qos.usage_factor_safe, qos.relative, qos.no_reserve) =
+                (has("usagefactorsafe"), has("relative"), has("noreserve"));
+            (qos.override_max_time, qos.override_partition) =
+                (has("partitiontimelimit"), has("overpartqos"));
+            return unknown(&KNOWN_FLAGS, "flag");
+        }
+        "PreemptMode" => {
+            qos.preempt_mode = PreemptMode::among(&words);
+            return unknown(&["cluster", "off", "cancel", "requeue"], "PreemptMode");
+        }
+        "Preempt" => qos.preempts = words,
+        "Priority" => qos.priority = number(text, "a priority of 0 or more")?.unwrap_or(0.0) as u32,
+        "UsageFactor" => qos.usage_factor = number(text, "a factor of 0 or more")?.unwrap_or(1.0),
+        "LimitFactor" if text.starts_with('-') => qos.limit_factor = None,
+        "LimitFactor" => {
+            qos.limit_factor = number(text, "a factor")?.filter(|&factor| factor > 0.0)
+        }
+        "GraceTime" => qos.grace_time = time()?.unwrap_or(Span(0)),
+        "MaxWall" => qos.max_time = time()?,
+        _ => return set_limits(&mut qos.limits, header, text),
+    }
+    Ok(Vec::new())
+}

@@ -1,0 +1,178 @@
+//! From the files of a Slurm site to the description of its cluster.
+
+use rustc_hash::FxHashMap;
+
+use super::conf::SlurmConf;
+use super::db::{
+    Dump, read_associations, read_events, read_node_lists, read_qos, read_reservations,
+};
+use crate::core::error::Result;
+use crate::core::spec::{AssociationSpec, ClusterSpec};
+use crate::edges::table::{Pair, ReadSummary, Source, Table, TableSettings};
+
+#[derive(Default)]
+pub struct SiteFiles {
+    pub conf: Option<Source>,
+    pub shares: Option<Source>,
+    pub associations: Option<Source>,
+    /// The output of `sshare`, if only the usage is to be taken from it.
+    pub usage: Option<Source>,
+    pub qos: Option<Source>,
+    pub events: Option<Source>,
+    pub node_lists: Option<Source>,
+    pub reservations: Option<Source>,
+}
+
+/// What reading each file gave.
+#[derive(Clone, Default)]
+pub struct SiteReads {
+    pub conf: Option<ReadSummary>,
+    pub shares: Option<ReadSummary>,
+    pub qos: Option<ReadSummary>,
+    /// Each of the other files, with whether its times are in no zone, if it has any.
+    pub others: Vec<(ReadSummary, Option<bool>)>,
+    /// The settings of `slurm.conf` that the simulation leaves out.
+    pub not_modelled: Vec<String>,
+    /// The nodes in `slurm.conf`, and their CPUs.
+    pub size: (u64, u64),
+    pub included: Vec<Source>,
+}
+
+impl SiteFiles {
+    /// Only a cluster of nodes has limits, outages and reservations. `settings` are those of the
+    /// jobs' file.
+    pub fn read(
+        &self,
+        settings: &TableSettings,
+        wants_nodes: bool,
+    ) -> Result<(ClusterSpec, SiteReads)> {
+        let (mut cluster, mut reads) = (ClusterSpec::default(), SiteReads::default());
+        if let Some(file) = &self.conf {
+            let conf = SlurmConf::read_for(file, wants_nodes)?;
+            cluster = conf.cluster;
+            reads = SiteReads {
+                conf: Some(conf.read),
+                not_modelled: conf.not_modelled,
+                size: conf.size,
+                included: conf.included,
+                ..reads
+            };
+        }
+        let (table, has_nodes) = (settings.for_companion(), !cluster.nodes.is_empty());
+        let name = if has_nodes {
+            cluster.name.clone()
+        } else {
+            String::new()
+        };
+        let associations_in = |file, needs_shares| {
+            read_associations(
+                file,
+                &of_cluster(file, &table, &name),
+                has_nodes,
+                needs_shares,
+            )
+        };
+        if let Some(file) = self.shares.as_ref().or(self.associations.as_ref()) {
+            let (associations, read) = associations_in(file, true)?;
+            (cluster.associations, reads.shares) = (associations, Some(read));
+        }
+        if let Some(file) = &self.qos {
+            let (qos, read) = read_qos(file, &table, has_nodes)?;
+            (cluster.qos, reads.qos) = (qos, Some(read));
+        }
+        if !has_nodes {
+            return Ok((cluster, reads));
+        }
+
+        if let (Some(_), Some(file)) = (&self.shares, &self.associations) {
+            let (limited, read) = associations_in(file, false)?;
+            let unlisted = merge(&mut cluster.associations, limited, |into, from| {
+                (into.limits, into.priority) = (from.limits, from.priority)
+            });
+            cluster.associations.extend(unlisted);
+            reads.others.push((read, None));
+        }
+        // A site is of use without the usage, so a fault in that file is only a warning.
+        match self.usage.as_ref().map(|file| associations_in(file, true)) {
+            Some(Ok((used, _))) => {
+                _ = merge(&mut cluster.associations, used, |into, from| {
+                    into.usage = from.usage
+                })
+            }
+            Some(Err(error)) => {
+                let warnings = vec![format!(
+                    "fair share starts from no usage, since that cannot be read: {error}"
+                )];
+                reads.others.push((
+                    ReadSummary {
+                        warnings,
+                        ..ReadSummary::default()
+                    },
+                    None,
+                ));
+            }
+            None => {}
+        }
+        if let Some(read) = &mut reads.conf {
+            cluster
+                .warnings_on_limits()
+                .iter()
+                .for_each(|warning| read.warn(warning));
+        }
+        let table = TableSettings {
+            timezone: settings.timezone.clone(),
+            ..table
+        };
+        if let Some(file) = &self.events {
+            cluster.outages = reads.take(read_events(file, &table, &cluster)?);
+        }
+        if let Some(file) = &self.node_lists {
+            let absences = reads.take(read_node_lists(file, &table, &cluster)?);
+            cluster.outages.extend(absences);
+        }
+        if let Some(file) = &self.reservations {
+            cluster.reservations = reads.take(read_reservations(file, &table, &cluster)?);
+        }
+        Ok((cluster, reads))
+    }
+}
+
+impl SiteReads {
+    fn take<T>(&mut self, dump: Dump<T>) -> Vec<T> {
+        self.others.push((dump.read, dump.is_zoneless));
+        dump.items
+    }
+}
+
+/// Has each association take something from the same one among the `others`, and returns the rest
+/// of those.
+fn merge(
+    all: &mut [AssociationSpec],
+    others: Vec<AssociationSpec>,
+    take: impl Fn(&mut AssociationSpec, AssociationSpec),
+) -> Vec<AssociationSpec> {
+    let positions = FxHashMap::from_iter(all.iter().map(AssociationSpec::key).zip(0..));
+    let mut rest = Vec::new();
+    for other in others {
+        match positions.get(&other.key()) {
+            Some(&at) => take(&mut all[at], other),
+            None => rest.push(other),
+        }
+    }
+    rest
+}
+
+/// Of a dump that has the associations of several clusters, only this one's are read.
+fn of_cluster(file: &Source, settings: &TableSettings, cluster: &str) -> TableSettings {
+    let has_it = |table: Table| {
+        table
+            .position("Cluster")
+            .is_ok_and(|at| table.any_row(|row| row.cell(at).eq_ignore_ascii_case(cluster)))
+    };
+    let filter = (!cluster.is_empty() && Table::open(file, settings).is_ok_and(has_it))
+        .then(|| Pair::new("Cluster", cluster));
+    TableSettings {
+        filters: filter.into_iter().collect(),
+        ..settings.clone()
+    }
+}
