@@ -7,7 +7,18 @@ use std::path::{Path, PathBuf};
 const FLOORS: [&str; 4] = ["core", "edges", "studies", "fronts"];
 
 /// The modules among whose children there is a cycle. None may be added.
-const WITH_CYCLES: [&str; 10] = ["core::policy", "core::replay", "core::workload::site", "edges::output", "fronts::python", "fronts::report::pages", "studies::replay", "studies::tasks", "studies::tune", "studies::verdict"];
+const WITH_CYCLES: [&str; 10] = [
+    "core::policy",
+    "core::replay",
+    "core::workload::site",
+    "edges::output",
+    "fronts::python",
+    "fronts::report::pages",
+    "studies::replay",
+    "studies::tasks",
+    "studies::tune",
+    "studies::verdict",
+];
 
 /// A source file without its comments and its tests.
 struct File {
@@ -197,8 +208,17 @@ fn no_modules_with_the_same_parent_import_each_other_in_a_cycle() {
     {
         imports.remove(&module);
     }
-    let parents = BTreeSet::from_iter(imports.keys().map(|module| module[..module.len() - 1].join("::")));
-assert_eq!(Vec::from_iter(parents), WITH_CYCLES, "these are in a cycle: {:?}", imports.keys());
+    let parents = BTreeSet::from_iter(
+        imports
+            .keys()
+            .map(|module| module[..module.len() - 1].join("::")),
+    );
+    assert_eq!(
+        Vec::from_iter(parents),
+        WITH_CYCLES,
+        "these are in a cycle: {:?}",
+        imports.keys()
+    );
 }
 
 #[test]

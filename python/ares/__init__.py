@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 
 from ._calls import (
     audit,
+    calibrate,
     compare,
     explain,
     export,
@@ -38,6 +39,7 @@ from ._native import Cluster, Queue, __version__
 from ._policies import Policy
 from ._results import (
     Audit,
+    Calibration,
     Comparison,
     Forecast,
     Labelling,
@@ -61,6 +63,7 @@ __all__ = [
     "AresError",
     "AresWarning",
     "Audit",
+    "Calibration",
     "Cluster",
     "Comparison",
     "Forecast",
@@ -79,6 +82,7 @@ __all__ = [
     "WhatIf",
     "__version__",
     "audit",
+    "calibrate",
     "compare",
     "explain",
     "export",

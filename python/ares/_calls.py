@@ -11,6 +11,7 @@ from . import _native
 from ._errors import warn
 from ._model import Model, OnnxModel, native
 from ._options import (
+    CalibrateOptions,
     ForecastOptions,
     LabelOptions,
     Moment,
@@ -30,6 +31,7 @@ from ._options import (
 from ._policies import Order, Policies, Policy, entries
 from ._results import (
     Audit,
+    Calibration,
     Comparison,
     Forecast,
     Labelling,
@@ -61,7 +63,8 @@ def read(file: Table, **options: Unpack[ReadOptions]) -> pd.DataFrame:
     lists, capacity, account, warnings = _native.read(given(file, "file"), Call("read", [file], options))
     warn(warnings)
     frame = _frames.frame(lists)
-    frame.attrs.update(read=json.loads(account), capacity=capacity)
+    size, is_peak = capacity or (None, False)
+    frame.attrs.update(read=json.loads(account), capacity=size, capacity_is_peak=is_peak)
     return frame
 
 
@@ -230,6 +233,11 @@ def tune(
     known = [(str(_named(around)), around._native)] if isinstance(around, Model) else []
     call = Call("tune", [trace], {**with_capacity(trace, options), "around": _named(around)}, seed, threads)
     return Tuning(_native.tune(given(trace, "trace"), known, call))
+
+
+def calibrate(trace: Table, *, threads: int | None = None, **options: Unpack[CalibrateOptions]) -> Calibration:
+    """Works out a cluster from a job log with starts. Save the result, and pass that file as ``cluster``."""
+    return Calibration(_native.calibrate(given(trace, "trace"), Call("calibrate", [trace], options, threads=threads)))
 
 
 def validate(

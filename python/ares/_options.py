@@ -36,7 +36,14 @@ class TableOptions(TypedDict, total=False):
     skip_bad_rows: bool
 
 
+class CalibrateOptions(TableOptions, total=False):
+    tokens: str
+    from_: Moment
+    until: Moment
+
+
 class ReadOptions(TableOptions, total=False):
+    cluster: Path
     quotas: Table
     capacity: int
     tokens: str
@@ -86,6 +93,7 @@ class LabelOptions(ReplayOptions, total=False):
 
 
 class ForecastOptions(TableOptions, SiteOptions, total=False):
+    cluster: Path
     job: Names
     user: str
     now: Moment

@@ -241,6 +241,18 @@ class Audit(Result):
     violations: list[Figures]
 
 
+class Calibration(Result):
+    """The result of ``calibrate``. ``toml`` is the text of the cluster file."""
+
+    toml: str
+    facts: list[str]
+    guesses: list[str]
+
+    def save(self, path: Path) -> None:
+        """Writes the cluster file. It does not replace one that somebody else wrote or has changed."""
+        _native.write_cluster(path, self.toml)
+
+
 class Validation(Result):
     """The result of ``validate``."""
 

@@ -6,7 +6,7 @@ import json
 import operator
 import os
 import reprlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Sized
 from datetime import date, timedelta
 from typing import TYPE_CHECKING
 
@@ -80,9 +80,12 @@ def _whole(name: str, value: int, most: int) -> int:
 
 def with_capacity(trace: object, options: Mapping[str, object]) -> Mapping[str, object]:
     """A frame from ``read`` knows the size of its cluster, which counts unless the call gives one."""
-    if any(options.get(key) is not None for key in ("capacity", "quotas", "pools")):
+    attrs = getattr(trace, "attrs", {})
+    # A frame that still has all its jobs shows the cluster as its file does. A part of it would not.
+    shows_cluster = attrs.get("capacity_is_peak") and isinstance(trace, Sized) and len(trace) == attrs["read"]["jobs"]
+    if shows_cluster or any(options.get(key) is not None for key in ("capacity", "quotas", "pools", "cluster")):
         return options
-    return {**options, "capacity": getattr(trace, "attrs", {}).get("capacity")}
+    return {**options, "capacity": attrs.get("capacity")}
 
 
 class Call:

@@ -85,6 +85,7 @@ def calls(model):
         f"whatif {site} --try PriorityWeightAge=0 --repeats 0": lambda: ares.whatif(
             site, {"PriorityWeightAge": 0}, repeats=0
         ),
+        f"calibrate {site}": lambda: ares.calibrate(site),
         f"forecast {site} --now 2m --draws 5": lambda: ares.forecast(site, now="2m", draws=5),
         "split keys.csv --tasks 1,2 --slots 2": lambda: ares.split("keys.csv", tasks=[1, 2], slots=[2]),
         "tasks tasks.csv --slots 2": lambda: ares.tasks("tasks.csv", slots=2),
@@ -143,3 +144,12 @@ def test_a_workbook_has_its_sheets_and_a_callable_can_be_compared():
         sheets = pd.read_excel("book.xlsx", sheet_name=None)
         assert list(sheets) == ["Summary", "Jobs", "Groups", "Disagreements"]
         assert all(len(sheet) for sheet in sheets.values())
+
+
+def test_a_saved_calibration_serves_as_the_cluster_of_a_log(folder):
+    log = "data/site/sacct.psv"
+    calibration = ares.calibrate(log)
+    calibration.save(folder / "cluster.toml")
+    assert (folder / "cluster.toml").read_text() == calibration.toml
+    on_file = ares.validate(log, cluster=folder / "cluster.toml").wait
+    assert on_file == ares.validate(log).wait == ares.validate(ares.read(log)).wait

@@ -6,6 +6,7 @@ pub mod compile;
 pub mod engine;
 pub mod error;
 pub mod estimate;
+pub mod facts;
 pub mod features;
 pub mod keyword;
 pub mod learn;

@@ -2,6 +2,7 @@
 //! spells a flag.
 
 pub mod advise;
+pub mod calibrate;
 pub mod collect;
 pub mod comparison;
 pub mod forecast;

@@ -4,6 +4,7 @@ mod advice;
 #[cfg(unix)]
 mod advising;
 mod browser;
+mod calibrating;
 #[cfg(unix)]
 mod collecting;
 mod comparing;

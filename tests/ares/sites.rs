@@ -153,10 +153,18 @@ fn a_difference_from_the_record_is_no_gain() {
 #[test]
 fn a_wait_is_explained_in_slurms_own_words() {
     let folder = Folder::with_samples();
-    folder.write( "data/site/assoc.txt", folder.text("data/site/assoc.txt").replace("cpu=3", "cpu=1"), );
-// Its recorded starts would overrule that limit.
-folder.write("data/site/sacct.psv", folder.text("data/site/sacct.psv").replacen("|Start|", "|Unused|", 1));
-let jobs = folder.run("replay data/site --where au=account3 --jobs-out -");
+    folder.write(
+        "data/site/assoc.txt",
+        folder.text("data/site/assoc.txt").replace("cpu=3", "cpu=1"),
+    );
+    // Its recorded starts would overrule that limit.
+    folder.write(
+        "data/site/sacct.psv",
+        folder
+            .text("data/site/sacct.psv")
+            .replacen("|Start|", "|Unused|", 1),
+    );
+    let jobs = folder.run("replay data/site --where au=account3 --jobs-out -");
     let (ids, delays) = (column(&jobs, "job_id"), numbers(&jobs, "delay_s"));
     let longest = (0..ids.len())
         .max_by(|&a, &b| delays[a].total_cmp(&delays[b]))

@@ -76,3 +76,18 @@ fn a_service_goes_on_from_a_state_of_version_1() {
         );
     }
 }
+
+#[test]
+fn a_cluster_file_of_version_1_means_the_same() {
+    let folder = Folder::empty();
+    folder.write("cluster.toml", include_str!("../fixtures/cluster-v1.toml"));
+    folder.write(
+        "jobs.csv",
+        "job_id,user,queue,submit_s,runtime_s,nodes\n1,ann,short,0,7200,2\n2,ann,short,0,60,2\n3,bo,long,0,600,1\n4,bo,long,0,60,1\n5,cy,long,19000,60,1\n",
+    );
+    let jobs = folder.run("replay jobs.csv --cluster cluster.toml --jobs-out -");
+    assert_eq!(
+        crate::support::numbers(&jobs, "first_start_s"),
+        [0.0, 3600.0, 0.0, 600.0, 21_600.0]
+    );
+}

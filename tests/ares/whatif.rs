@@ -186,7 +186,10 @@ fn a_change_that_could_show_nothing_is_refused() {
     let folder = pair("cpu=4");
     let cases = [
         ("PriorityWeightAeg=1", "the valid ones are"),
-        ("SchedulerParameters=defer", "the simulation leaves out defer"),
+        (
+            "SchedulerParameters=defer",
+            "the simulation leaves out defer",
+        ),
         ("'PartitionName=q MaxTime=5'", "unknown partition `q`"),
         ("'NodeName=n2 Weight=5'", "a new one needs CPUs="),
         ("nodes=2", "such as +2"),

@@ -3,6 +3,7 @@
 mod builder;
 mod config;
 mod constraint;
+mod later;
 mod links;
 mod order;
 mod record;
@@ -75,9 +76,15 @@ pub fn compile(
         log.jobs[row].is_job = false;
         found.left_out.push((row, LeftOut::Runaway));
     }
-    if plan.recorded.is_none() {
-        found.amendments = record::amendments(plan, &config, &log, trace);
-    }
+    let other = plan
+        .recorded
+        .as_ref()
+        .filter(|recorded| !Arc::ptr_eq(recorded, &cluster));
+    found.amendments = match (&plan.recorded, other) {
+        (None, _) => record::amendments(plan, &config, &log, trace),
+        (Some(_), None) => later::amendments(&cluster, &config, &log, trace),
+        (Some(_), Some(_)) => Vec::new(),
+    };
     if !found.amendments.is_empty() {
         found
             .amendments
@@ -85,10 +92,6 @@ pub fn compile(
             .for_each(|amendment| amendment.apply(Arc::make_mut(&mut cluster)));
         config = Arc::new(config_of(&cluster));
     }
-    let other = plan
-        .recorded
-        .as_ref()
-        .filter(|recorded| !Arc::ptr_eq(recorded, &cluster));
     let ran_on = other.map_or(config.clone(), |recorded| Arc::new(config_of(recorded)));
     let calendar_from = |origin| calendar(&cluster, &config, origin, log.loose_ends.time);
 

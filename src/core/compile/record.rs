@@ -358,6 +358,25 @@ pub fn warnings(amendments: &[Amendment]) -> Vec<String> {
                     .map(|(node, _)| node.names.to_string())
                     .collect(),
             ),
+            Amendment::AddOutages(outages) => (
+                "after the cluster file's known-until, the record shows stops of the whole cluster, and the replay has them too",
+                outages
+                    .iter()
+                    .map(|outage| format!("from {}", outage.from))
+                    .collect(),
+            ),
+            Amendment::GrowPool { written, grown } => (
+                "after the cluster file's known-until, the record shows these pools larger, and the replay follows it",
+                vec![format!(
+                    "{} (up to {} in place of {})",
+                    written.name,
+                    grown.earlier[written.earlier.len()..]
+                        .iter()
+                        .map(|earlier| earlier.size)
+                        .fold(grown.size, u32::max),
+                    written.size
+                )],
+            ),
             Amendment::RaiseLimit {
                 owner,
                 written,

@@ -36,10 +36,10 @@ pub fn raise_limits(
     trace: &Trace,
 ) -> Vec<Amendment> {
     // A dump in which no job waited is a list of submissions, whose starts were only filled in.
-if trace.recorded_waits.iter().all(|&wait| wait <= 0) {
-    return Vec::new();
-}
-let is_plain = |cap: &Cap| {
+    if trace.recorded_waits.iter().all(|&wait| wait <= 0) {
+        return Vec::new();
+    }
+    let is_plain = |cap: &Cap| {
         cap.key.is_some()
             && cap.ceiling.scope != Scope::GroupMinutes
             && !cap.counts_distinct_nodes()

@@ -123,6 +123,13 @@ impl Policy {
         }
     }
 
+    /// Whether it does something that a site has no place for.
+    pub fn needs_plain_pool(&self) -> bool {
+        self.fills
+            || self.yields == Some(true) && !matches!(self.order, OrderKind::Plan(..))
+            || matches!(self.admission, Some(Admission::Hold { .. }))
+    }
+
     /// Whether this is no policy at all, but the schedule that the trace recorded.
     pub fn is_recorded(&self) -> bool {
         matches!(self.order, OrderKind::Recorded)

@@ -105,9 +105,9 @@ impl ResourceUse {
         };
         workload
             .catalog
-            .site
-            .iter()
-            .flat_map(|site| resources(site))
+            .site_of_nodes()
+            .into_iter()
+            .flat_map(resources)
             .map(of)
             .collect()
     }

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::accounts::set_limit;
 use super::cluster::{ClusterSpec, OutageSpec};
 use super::hosts::Hosts;
-use super::nodes::{NodeGroup, NodeState};
+use super::nodes::{NodeGroup, NodeState, Pool};
 use crate::core::workload::site::{Amounts, Ceiling};
 
 /// It can also be made to another description that a trial puts in the first one's place. There it
@@ -17,6 +17,12 @@ pub enum Amendment {
     NodesUp(BTreeSet<String>),
     /// For each node, the size that was written and the one that it has.
     Enlarge(BTreeMap<String, [Amounts; 2]>),
+    AddOutages(Vec<OutageSpec>),
+    /// A pool with its later sizes.
+    GrowPool {
+        written: Pool,
+        grown: Pool,
+    },
     PartitionUp(String),
     Widen {
         partition: String,
@@ -70,6 +76,14 @@ impl Amendment {
                     }
                 }
             }),
+            Self::AddOutages(outages) => cluster.outages.extend_from_slice(outages),
+            Self::GrowPool { written, grown } => {
+                cluster
+                    .pools
+                    .iter_mut()
+                    .filter(|pool| *pool == written)
+                    .for_each(|pool| pool.clone_from(grown));
+            }
             Self::PartitionUp(name) => {
                 for partition in cluster
                     .partitions

@@ -12,7 +12,7 @@ use super::timestamp::Timestamp;
 use crate::core::error::some_of;
 use crate::core::workload::TokenKind;
 use crate::core::workload::site::{Ceiling, Scope, Tres, Weights};
-use crate::core::workload::time::Span;
+use crate::core::workload::time::{Millis, Span};
 
 /// With serde, the keys are those of a cluster file.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -25,6 +25,9 @@ pub struct ClusterSpec {
     pub tokens: Option<TokenKind>,
     /// Whether its dates are in UTC. Otherwise they are in no zone, as are those of some logs.
     pub utc: bool,
+    /// The end of the log that it was worked out from. After this time, it takes from the log that is
+    /// replayed how its pools have grown, and when it stopped.
+    pub known_until: Option<Timestamp>,
     /// It has either pools or nodes.
     pub pools: Vec<Pool>,
     pub nodes: Vec<NodeGroup>,
@@ -128,6 +131,17 @@ pub struct OutageSpec {
     pub until: Option<Timestamp>,
 }
 
+impl OutageSpec {
+    /// A stop of the whole cluster.
+    pub fn of_all((from, until): (Millis, Millis)) -> Self {
+        Self {
+            nodes: Hosts::all(),
+            from: Timestamp(from),
+            until: Some(Timestamp(until)),
+        }
+    }
+}
+
 /// One stretch of a reservation, which the scheduler knows in advance.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -174,7 +188,10 @@ impl ClusterSpec {
             .iter()
             .map(|outage| outage.from)
             .chain(self.reservations.iter().map(|reservation| reservation.from));
-        of_pools.chain(starts).any(Timestamp::is_date)
+        of_pools
+            .chain(starts)
+            .chain(self.known_until)
+            .any(Timestamp::is_date)
     }
 
     pub fn is_pooled(&self) -> bool {

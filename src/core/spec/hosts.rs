@@ -115,6 +115,15 @@ impl<'t> HostList<'t> {
         Some(Self(names))
     }
 
+    /// A cell of a job log may hold words such as `None assigned`, or a list that is cut short.
+    pub fn in_cell(text: &'t str) -> Option<Self> {
+        let is_word = text.contains([' ', '('])
+            || ["none", "n/a", "null", "nan", "-"]
+                .iter()
+                .any(|word| text.eq_ignore_ascii_case(word));
+        Self::parse(text).filter(|_| !is_word && !text.ends_with('+'))
+    }
+
     pub fn count(&self) -> u64 {
         let size = |ranges: &[Range]| {
             ranges

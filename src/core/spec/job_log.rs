@@ -81,6 +81,21 @@ pub struct LoggedJob {
     pub is_job: bool,
 }
 
+impl LoggedJob {
+    /// A row that is no job, and of which nothing else is known.
+    pub const NONE: Self = Self {
+        asked: 0,
+        hosts: 0,
+        array: 0,
+        held_for: 0,
+        was_held_on_purpose: false,
+        stage: Stage::Ended,
+        is_preempted: false,
+        was_requeued: false,
+        is_job: false,
+    };
+}
+
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub enum Memory {
     #[default]

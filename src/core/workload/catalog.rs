@@ -42,6 +42,11 @@ impl Catalog {
         self.aus.quota(au, self.capacity)
     }
 
+    /// The site, if it has real nodes and not pools.
+    pub fn site_of_nodes(&self) -> Option<&Site> {
+        self.site.as_deref().filter(|site| !site.config.is_pooled)
+    }
+
     /// Other schedulers have queues where Slurm has partitions, and a queue is read as a job's QOS.
     pub fn partition_or_queue(&self, job: &Request) -> &str {
         if job.partition > 0 {

@@ -14,3 +14,15 @@ keywords! {
         Gpus = "gpus",
     }
 }
+
+impl TokenKind {
+    /// What several tokens of this kind are called, or of no known kind.
+    pub fn plural(kind: Option<Self>) -> &'static str {
+        match kind {
+            Some(Self::Cpus) => "CPUs",
+            Some(Self::Nodes) => "nodes",
+            Some(Self::Gpus) => "GPUs",
+            None => "tokens",
+        }
+    }
+}

@@ -1,6 +1,10 @@
 //! The description of a cluster as a TOML file, which people can read and correct.
 
+mod write;
+
 use serde::Deserialize;
+
+pub use self::write::{Remarks, text};
 
 use super::table::Source;
 use crate::core::error::{Error, Result};

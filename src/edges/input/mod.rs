@@ -7,6 +7,7 @@ mod job_table;
 mod pools;
 mod quotas;
 mod raw_features;
+mod recorded_cluster;
 mod trace;
 mod trace_rows;
 mod units;

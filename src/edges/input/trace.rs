@@ -6,9 +6,10 @@ use serde::Serialize;
 
 use super::trace_rows::TraceRows;
 use super::units::InferredUnit;
-use super::{doubts, dump_start, pools};
+use super::{doubts, dump_start, pools, recorded_cluster};
 use crate::core::compile::SitePlan;
 use crate::core::error::{Error, Result};
+use crate::core::facts::{FactUse, PartitionHosts};
 use crate::core::limits;
 use crate::core::spec::Amendment;
 use crate::core::workload::peak::peak_use;
@@ -32,6 +33,8 @@ pub enum CapacityOrigin {
     Quotas,
     Header,
     RecordedPeak,
+    /// The facts of the record, where those differ from one pool as large as the peak.
+    Record,
     Nodes,
     ClusterFile,
 }
@@ -43,6 +46,7 @@ impl CapacityOrigin {
             Self::Quotas => "the sum of the root quotas",
             Self::Header => "from the log's header",
             Self::RecordedPeak => "inferred from the recorded peak use",
+            Self::Record => "as the record shows",
             Self::ClusterFile => "from the cluster file",
             Self::Nodes => "the CPUs of the nodes in slurm.conf",
         }
@@ -59,6 +63,8 @@ pub struct LoadedTrace {
     pub inferred_units: Vec<InferredUnit>,
     /// What the record has corrected in the description of a site.
     pub amendments: Vec<Amendment>,
+    /// Empty if something states the cluster, or the log names no hosts.
+    pub hosts: PartitionHosts,
 }
 
 /// Reads the jobs of `table`. `extras` names the user's own columns, each with whether it must be
@@ -101,13 +107,45 @@ pub fn read_trace(
         first_arrival,
         units,
         amendments,
+        hosts,
         ..
     } = rows;
+    let hosts = hosts.map(|reader| reader.finish()).unwrap_or_default();
     if site.is_none_or(|site| site.cluster.is_pooled()) {
         reader.tokens.account_for(table, &mut read)?;
     }
 
-    let capacity = find_capacity(table, &mut trace, &unsteady, &mut catalog, settings)?;
+    let mut capacity = stated_capacity(table, &mut trace, &unsteady, &mut catalog, settings)?;
+    if let Some(record) = capacity
+        .is_none()
+        .then(|| recorded_cluster::record_of(&trace, &catalog, &unsteady))
+        .flatten()
+    {
+        // Only a plain pool has rounds and yields.
+        let needs_plain_pool = is_ares || trace.requests.iter().any(|job| job.may_yield_others);
+        let wanted = if needs_plain_pool && settings.facts == FactUse::All {
+            FactUse::UsableSize
+        } else {
+            settings.facts
+        };
+        let (tokens, is_peak) = recorded_cluster::apply(
+            &record,
+            &hosts,
+            (wanted, reader.tokens.kind()),
+            &mut trace,
+            &mut catalog,
+            &mut read,
+        );
+        capacity = Some((
+            tokens,
+            if is_peak {
+                CapacityOrigin::RecordedPeak
+            } else {
+                CapacityOrigin::Record
+            },
+        ));
+    }
+    let capacity = capacity.map(checked_capacity).transpose()?;
     let whole = (!catalog.pools.is_empty()
         && capacity.is_some_and(|(_, origin)| origin == CapacityOrigin::RecordedPeak))
     .then(|| {
@@ -145,6 +183,8 @@ pub fn read_trace(
         let stated = site
             .complete_from
             .map(|since| (since - trace.origin).max(0));
+        // On pools, such a beginning is a stop among the facts.
+        let stated = stated.or(site.cluster.is_pooled().then_some(0));
         trace.complete_from = stated.unwrap_or_else(|| dump_start::complete_from(&trace));
     }
     doubts::warn(table, &trace, &reader.importance, &units, &mut read);
@@ -155,6 +195,7 @@ pub fn read_trace(
         tokens: reader.tokens,
         inferred_units: Vec::new(),
         amendments,
+        hosts,
     })
 }
 
@@ -177,7 +218,7 @@ fn check_columns(table: &Table, is_ares: bool) -> Result<()> {
     }
 }
 
-fn find_capacity(
+fn stated_capacity(
     table: &Table,
     Trace {
         requests,
@@ -188,7 +229,7 @@ fn find_capacity(
     unsteady: &FxHashSet<u32>,
     catalog: &mut Catalog,
     settings: &ClusterSettings,
-) -> Result<Option<(u32, CapacityOrigin)>> {
+) -> Result<Option<(u64, CapacityOrigin)>> {
     let (peak_of, mut of_pools) = (
         |jobs: &[Request]| recorded_peak(jobs, runtimes, recorded_waits, unsteady),
         None,
@@ -224,23 +265,24 @@ fn find_capacity(
         aus.has_quotas()
             .then(|| (aus.root_quota(), CapacityOrigin::Quotas))
     })
-    .or_else(|| swf::capacity(table.preamble()).map(|tokens| (tokens, CapacityOrigin::Header)))
-    .or_else(|| peak_of(requests).map(|tokens| (tokens, CapacityOrigin::RecordedPeak)));
-    match found {
-        Some((tokens, origin)) if tokens == 0 || tokens > u64::from(limits::TOKENS) => {
-            let problem = format!(
-                "the capacity, {}, is {tokens} tokens; pass --capacity with 1 to {}",
-                origin.phrase(),
-                limits::TOKENS
-            );
-            Err(if origin == CapacityOrigin::Given {
-                Error::Usage(problem)
-            } else {
-                Error::Unsuitable(problem)
-            })
-        }
-        found => Ok(found.map(|(tokens, origin)| (tokens as u32, origin))),
+    .or_else(|| swf::capacity(table.preamble()).map(|tokens| (tokens, CapacityOrigin::Header)));
+    Ok(found)
+}
+
+fn checked_capacity((tokens, origin): (u64, CapacityOrigin)) -> Result<(u32, CapacityOrigin)> {
+    if (1..=u64::from(limits::TOKENS)).contains(&tokens) {
+        return Ok((tokens as u32, origin));
     }
+    let problem = format!(
+        "the capacity, {}, is {tokens} tokens; pass --capacity with 1 to {}",
+        origin.phrase(),
+        limits::TOKENS
+    );
+    Err(if origin == CapacityOrigin::Given {
+        Error::Usage(problem)
+    } else {
+        Error::Unsuitable(problem)
+    })
 }
 
 /// The most tokens that the real cluster had in use at once. It takes the waits of most jobs to

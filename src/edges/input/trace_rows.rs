@@ -3,6 +3,7 @@
 use rustc_hash::FxHashSet;
 
 use super::ExtraReader;
+use super::recorded_cluster::HostReader;
 use super::units::UnitEvidence;
 use crate::core::compile::SitePlan;
 use crate::core::error::{Error, Result};
@@ -30,6 +31,7 @@ pub struct TraceRows<'t> {
     accounting: Option<Accounting>,
     site: Option<SiteRows<'t>>,
     pub amendments: Vec<Amendment>,
+    pub hosts: Option<HostReader>,
     rows: u64,
     /// In an SWF log: whether the last job has only had records of its parts so far.
     is_in_parts: bool,
@@ -57,6 +59,7 @@ impl<'t> TraceRows<'t> {
             site: site.map(|plan| SiteRows::new(table, plan)),
             first_arrival: None,
             amendments: Vec::new(),
+            hosts: HostReader::new(table).filter(|_| site.is_none() && !settings.states_size()),
             extras: ExtraReader::new(table, extras)?,
             units: UnitEvidence::new(table),
             steps: (table.format() == Format::Sacct).then(|| Steps::new(table)),
@@ -136,6 +139,9 @@ impl<'t> TraceRows<'t> {
             .map_or(Ok(()), |arrival| self.check_clock(row, arrival))?;
         self.units.observe(row, &job);
         let Some(site) = &mut self.site else {
+            self.hosts
+                .iter_mut()
+                .for_each(|hosts| hosts.add(row, &job.request, &self.catalog));
             self.push(row, &job, row.text(Field::Id))?;
             self.is_in_parts = is_part;
             return Ok(job.unfinished.map_or(Verdict::Used, Verdict::Skipped));

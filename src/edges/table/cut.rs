@@ -4,8 +4,6 @@ use super::shape::Shape;
 use super::{Field, Row, Table, UNCUT_ADVICE};
 use crate::core::error::{listed, quoted};
 
-
-
 pub struct CutCells {
     /// The columns in which none has been found yet.
     whole: Vec<usize>,

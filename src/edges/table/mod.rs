@@ -31,7 +31,6 @@ mod text;
 mod time;
 mod workbook;
 
-pub use self::shape::UNCUT_ADVICE;
 pub use self::field::Field;
 pub use self::grid::Grid;
 pub use self::log_folder::open_folder;
@@ -39,6 +38,7 @@ pub use self::opened::Table;
 pub use self::reading::Verdict;
 pub use self::row::Row;
 pub use self::settings::{ClusterSettings, Pair, TableSettings};
+pub use self::shape::UNCUT_ADVICE;
 pub use self::source::{MODEL_MAGIC, Source, is_readable_by_all, sha256_hex};
 pub use self::summary::ReadSummary;
 pub use self::time::{Clock, SLURM_UNSET, Time};

@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::cell::date::DateOrder;
 use super::cell::number::Decimal;
 use crate::core::error::quoted;
+use crate::core::facts::FactUse;
 use crate::core::keyword::{keywords, serde_as_text};
 use crate::core::workload::TokenKind;
 
@@ -77,9 +78,16 @@ pub struct ClusterSettings {
     /// Lists of the form `gpu=160,cpu=4000`, or `peak`, which make each partition a pool.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub pools: Vec<String>,
+    /// No option sets this. Each command takes as much as it can work with.
+    #[serde(skip)]
+    pub facts: FactUse,
 }
 
 impl ClusterSettings {
+    pub fn states_size(&self) -> bool {
+        self.capacity.is_some() || self.cluster.is_some() || !self.pools.is_empty()
+    }
+
     pub fn asks_for_pool(&self) -> bool {
         self.capacity.is_some() || self.tokens.is_some() || !self.pools.is_empty()
     }

@@ -38,6 +38,8 @@ builder! { ReplaySettings, own;
     quotas(file: impl Into<PathBuf>) => own.cluster.quotas = Some(file.into());
     /// The tokens in the cluster.
     capacity(tokens: u64) => own.cluster.capacity = Some(tokens);
+    /// A cluster file, such as `ares calibrate` writes.
+    cluster(file: impl Into<PathBuf>) => own.cluster.cluster = Some(file.into());
     /// What counts as a token.
     tokens(kind: TokenKind) => own.cluster.tokens = Some(kind);
     /// Gives X to the jobs of a QOS, queue or partition.

@@ -29,8 +29,7 @@ impl Simulation {
     /// Reads a trace, or the folder of a site.
     pub fn with_settings(trace: impl AsRef<Path>, settings: &ReplaySettings) -> Result<Self> {
         let trace = TraceFile::open(trace.as_ref(), settings)?;
-        let side = trace
-            .wants_nodes
+        let side = (trace.wants_nodes || settings.cluster.cluster.is_some())
             .then(|| SideFiles::read(&trace, &mut Vec::new()))
             .transpose()?;
         let setup = Setup::load(&trace, side.as_ref(), &[])?;
@@ -89,13 +88,26 @@ impl Simulation {
             .map_err(with_flags)
     }
 
-    /// A model that needs columns of the user's own has the trace read again, with those.
+    /// The trace is read again for a model that needs columns of the user's own, and for a policy that
+    /// cannot run on what the record shows of the cluster.
+    fn setup_for(&self, policy: &policy::Policy, reader: &PolicyReader) -> Result<Arc<Setup>> {
+        let is_unsuited = policy.needs_plain_pool() && self.setup.trace.catalog.site.is_some();
+        if policy.extras().is_empty() && !is_unsuited {
+            return Ok(self.setup.clone());
+        }
+        Setup::load(
+            &self.trace,
+            Some(&reader.side),
+            std::slice::from_ref(policy),
+        )
+        .map(Arc::new)
+    }
+
     fn outcome(&self, policy: &policy::Policy, reader: PolicyReader) -> Result<Outcome> {
-        let policies = std::slice::from_ref(policy);
-        let setup = match policy.extras() {
-            [] => self.setup.clone(),
-            _ => Arc::new(Setup::load(&self.trace, Some(&reader.side), policies)?),
-        };
+        let (policies, setup) = (
+            std::slice::from_ref(policy),
+            self.setup_for(policy, &reader)?,
+        );
         self.open_window(&setup)?;
         let run = Run::of(&setup.replay(policy))?;
         let warnings = super::warnings(
@@ -108,17 +120,18 @@ impl Simulation {
     /// Replays under an order of your own and an admission rule: `first-fit`, `strict`, `easy`,
     /// `conservative`, or on a site `slurm`.
     pub fn run_order(&self, order: &mut dyn Order, admission: &str) -> Result<Outcome> {
-        let policy = self
-            .reader()
-            .and_then(|mut reader| reader.read(&format!("fcfs+{admission}")))
+        let mut reader = self.reader().map_err(with_flags)?;
+        let policy = reader
+            .read(&format!("fcfs+{admission}"))
             .map_err(with_flags)?;
-        self.open_window(&self.setup)?;
-        let (replay, order) = (self.setup.replay(&policy), RefCell::new(order));
+        let setup = self.setup_for(&policy, &reader)?;
+        self.open_window(&setup)?;
+        let (replay, order) = (setup.replay(&policy), RefCell::new(order));
         let schedule = replay
             .run_with(OrderJudges::new(&order))
             .map_err(with_flags)?;
         Ok(Outcome::new(
-            self.setup.clone(),
+            setup.clone(),
             Run::with_schedule(&replay, schedule),
             Vec::new(),
         ))

@@ -186,9 +186,15 @@ impl Context {
         self.claim(path)?.checked()
     }
 
-    /// The same for a `slurm.conf`, which never replaces a file that Ares did not write.
-    pub fn configuration_destination(&mut self, path: &Path) -> Result<Destination> {
-        Destination::check_extension(path, "a slurm.conf", &["conf"])?;
+    /// The same for a configuration, which never replaces a file that Ares did not write, or that has
+    /// been changed since.
+    pub fn configuration_destination(
+        &mut self,
+        path: &Path,
+        what: &str,
+        extension: &str,
+    ) -> Result<Destination> {
+        Destination::check_extension(path, what, &[extension])?;
         self.claim(path)?.for_configuration()?.checked()
     }
 

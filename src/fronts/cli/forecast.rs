@@ -6,14 +6,18 @@ use super::context::Context;
 use super::options::{SiteOptions, TableOptions};
 use crate::core::error::Result;
 use crate::core::workload::time::Span;
+use crate::edges::table::ClusterSettings;
 use crate::fronts::report::{json, pages, tables};
 use crate::studies::forecast::{ForecastSettings, NewJob, forecast};
 use crate::studies::replay::{Moment, ReplaySettings};
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// The folder of a site, or a dump of sacct with --slurm-conf [default: the live cluster]
+    /// The folder of a site, a dump of sacct with --slurm-conf, or any log with --cluster [default: the live cluster]
     site: Option<PathBuf>,
+    /// The cluster that the log is of, as a file such as `ares calibrate` writes
+    #[arg(long, value_name = "FILE", requires = "site")]
+    cluster: Option<PathBuf>,
     /// Write one row for each job, with times in seconds since 1970
     #[arg(short, long, value_name = "FILE")]
     output: Option<PathBuf>,
@@ -123,6 +127,10 @@ pub fn run(args: &Args, mut context: Context) -> Result<()> {
         },
         seed: context.seed(),
         replay: ReplaySettings {
+            cluster: ClusterSettings {
+                cluster: args.cluster.clone(),
+                ..ClusterSettings::default()
+            },
             policy: args.files.settings(),
             table: args.table.settings(),
             ..ReplaySettings::default()

@@ -11,8 +11,15 @@ const GROUPS: [(&str, &[&str]); 8] = [
     ),
     ("To and from other tools", &["serve", "export", "import"]),
     (
-        "On a Slurm cluster",
-        &["collect", "validate", "whatif", "forecast", "advise"],
+        "On your cluster",
+        &[
+            "collect",
+            "calibrate",
+            "validate",
+            "whatif",
+            "forecast",
+            "advise",
+        ],
     ),
     ("Tasks within a job", &["split", "tasks"]),
     ("Make test data", &["generate"]),

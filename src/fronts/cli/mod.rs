@@ -2,6 +2,7 @@
 
 mod advise;
 mod audit;
+mod calibrate;
 mod collect;
 mod compare;
 mod console;
@@ -97,6 +98,9 @@ enum Command {
                       --anonymise"
     )]
     Collect(collect::Args),
+    /// Work out a cluster's size, partitions, limits and priorities from its job log
+    #[command(after_help = "Example:\n  ares calibrate data/site/sacct.psv -o cluster.toml")]
+    Calibrate(calibrate::Args),
     /// Say how far a replay is from what the real cluster did
     #[command(after_help = "Example:\n  ares validate data/site --report validation.html")]
     Validate(validate::Args),
@@ -274,6 +278,7 @@ fn dispatch(cli: Cli, call: Call) -> Result<()> {
         Command::Compare(args) => compare::run(args, context),
         Command::Replay(args) => replay::run(args, context),
         Command::Collect(args) => collect::run(&args, context),
+        Command::Calibrate(args) => calibrate::run(args, context),
         Command::Validate(args) => validate::run(args, context),
         Command::Whatif(args) => whatif::run(&args, context),
         Command::Forecast(args) => forecast::run(&args, context),

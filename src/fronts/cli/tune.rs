@@ -69,7 +69,7 @@ pub fn run(args: Args, mut context: Context) -> Result<()> {
     };
     let is_conf = settings.search.learner == Some(Form::Weights);
     let output = match is_conf {
-        true => context.configuration_destination(&args.output)?,
+        true => context.configuration_destination(&args.output, "a slurm.conf", "conf")?,
         false => context.model_destination(&args.output)?,
     };
     let (labels_out, name) = (

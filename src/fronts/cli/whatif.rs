@@ -14,17 +14,18 @@ use crate::studies::whatif::{Outcome, Trial, WhatIf};
 
 const CHANGES: &str = "A change to try (repeatable). Join several in one trial with `;`. With \
                        none, the obvious remedies are tried.
-  other.conf                          another slurm.conf
+  other.conf                          another slurm.conf, or with --cluster another cluster file
   PriorityWeightAge=5000              a setting, or a parameter such as bf_window=2880
   'PartitionName=gpu MaxTime=1-0'     a partition; likewise NodeName=
   'QOS=normal MaxJobsPU=20'           a limit; likewise Account= and User=
+  MaxJobsPU=12                        a limit for all users, in whatever QOS
   'Account=bio Share=50'              a share
   nodes=+2:gpu  memory=+50%:gpu       for a partition, a feature, or nodes like one
   load=+20%  limits=honest  reservations=off";
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// The folder of a site, or a dump of sacct with --slurm-conf
+    /// The folder of a site, a dump of sacct with --slurm-conf, or any log with --cluster
     site: PathBuf,
     #[arg(long = "try", value_name = "CHANGE", help = CHANGES)]
     tries: Vec<String>,

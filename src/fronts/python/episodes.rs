@@ -69,7 +69,9 @@ impl Episodes {
                     .ok_or_else(unknown)
             };
             let seen = features.iter().map(position).collect::<Result<_, _>>()?;
-            let trace = trace.trace(&ReplaySettings::of_section(call.section()?)?, &call.frames)?;
+            let mut trace =
+                trace.trace(&ReplaySettings::of_section(call.section()?)?, &call.frames)?;
+            trace.keep_to_plain_pool();
             let Replays {
                 setup,
                 mut policies,

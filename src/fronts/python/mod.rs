@@ -58,7 +58,7 @@ mod native {
     #[pymodule_export]
     use super::service::Service;
     #[pymodule_export]
-    use super::sites::{forecast, validate, whatif};
+    use super::sites::{calibrate, forecast, validate, whatif, write_cluster};
     #[pymodule_export]
     use super::tasks::{split, tasks};
 

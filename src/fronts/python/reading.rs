@@ -6,8 +6,10 @@ use super::answer::Call;
 use super::frames::{Given, Lists, lists};
 use super::work::in_parallel;
 use crate::core::error::Result;
+use crate::core::facts::FactUse;
 use crate::core::workload::time::Millis;
 use crate::core::workload::{NO_LIMIT, Request, Trace};
+use crate::edges::input::CapacityOrigin;
 use crate::edges::input::TRACE_FIELDS;
 use crate::edges::output::{Frame, Memory, Target};
 use crate::edges::table::{Field, Table, Verdict};
@@ -149,14 +151,16 @@ pub fn read(
     py: Python,
     file: Given,
     call: Call,
-) -> PyResult<(Lists, Option<u32>, String, Vec<String>)> {
+) -> PyResult<(Lists, Option<Capacity>, String, Vec<String>)> {
     let (frame, capacity, read) = in_parallel(py, 1, || {
         let mut section = call.section()?;
-        let settings = ReplaySettings {
+        let mut settings = ReplaySettings {
             cluster: section.settings()?,
             table: section.settings()?,
             ..Default::default()
         };
+        // The frame keeps each job as it is, whatever the record shows of the cluster.
+        settings.cluster.facts = FactUse::Peak;
         let trace = section
             .finish()
             .and_then(|()| file.trace(&settings, &call.frames))?;
@@ -164,9 +168,12 @@ pub fn read(
         // Labelled jobs may keep their times, and a schedule has them too.
         if table.is_trace() && !table.has(Field::Quota) && !table.is_schedule() {
             let loaded = look_at(&trace, &table)?;
-            let capacity = loaded
-                .capacity_origin
-                .map(|_| loaded.trace.catalog.capacity);
+            let capacity = loaded.capacity_origin.map(|origin| {
+                (
+                    loaded.trace.catalog.capacity,
+                    origin == CapacityOrigin::RecordedPeak,
+                )
+            });
             return Ok((jobs_of(&loaded.trace, &table)?, capacity, loaded.read));
         }
         let (mut read, mut buffer) = (Default::default(), String::new());
@@ -187,3 +194,6 @@ pub fn read(
         read.warnings,
     ))
 }
+
+/// The size of a cluster, and whether it is only the peak use in the record.
+type Capacity = (u32, bool);

@@ -1,15 +1,18 @@
 //! The calls on a site.
 
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use pyo3::prelude::*;
 
 use super::answer::{Answer, Call, spelled};
 use super::frames::Given;
-use super::work::in_parallel;
+use super::work::{exception, in_parallel};
 use crate::core::error::Result;
-use crate::edges::output::Memory;
+use crate::edges::output::{Destination, Memory, Staged};
+use crate::edges::table::ClusterSettings;
 use crate::fronts::report::{json, pages, tables};
+use crate::studies::calibrate::Calibrator;
 use crate::studies::forecast::{self as forecasting, ForecastSettings};
 use crate::studies::replay::ReplaySettings;
 use crate::studies::validate::Validator;
@@ -47,6 +50,19 @@ pub fn validate(py: Python, trace: Given, policy: Option<String>, call: Call) ->
 }
 
 #[pyfunction]
+pub fn calibrate(py: Python, trace: Given, call: Call) -> PyResult<Answer> {
+    in_parallel(py, call.threads, || {
+        let calibrator = Calibrator::prepare(call.trace(&trace, call.section()?)?)?;
+        let (setup, found) = (&calibrator.replays.setup, calibrator.calibrate(&|_| {})?);
+        let mut document = pages::calibrate::document(setup, &found, None, true);
+        document.next = None;
+        Ok(call
+            .finished((document, json::calibrate(setup, &found)))
+            .replaying(&calibrator.replays, &[]))
+    })
+}
+
+#[pyfunction]
 pub fn whatif(py: Python, site: Given, changes: Vec<String>, call: Call) -> PyResult<Answer> {
     in_parallel(py, call.threads, || {
         let whatif = WhatIf::prepare(call.trace(&site, call.section()?)?)?;
@@ -77,6 +93,10 @@ pub fn forecast(py: Python, top: Option<usize>, call: Call) -> PyResult<Answer> 
         let mut section = call.section()?;
         let (settings, new_job) = (section.settings()?, section.settings()?);
         let replay = ReplaySettings {
+            cluster: ClusterSettings {
+                cluster: section.path("cluster"),
+                ..ClusterSettings::default()
+            },
             policy: section.settings()?,
             table: section.settings()?,
             ..ReplaySettings::default()
@@ -99,4 +119,14 @@ pub fn forecast(py: Python, top: Option<usize>, call: Call) -> PyResult<Answer> 
             .with_frame("jobs", tables::starts(&Memory, &found.starts)?)
             .warning(found.warnings.clone()))
     })
+}
+
+#[pyfunction]
+pub fn write_cluster(path: PathBuf, text: &str) -> PyResult<()> {
+    let write = || {
+        Destination::check_extension(&path, "a cluster file", &["toml"])?;
+        let destination = Destination::unchecked(path.clone()).for_configuration()?;
+        Staged::commit_all(destination.staged_configuration(text.as_bytes())?)
+    };
+    write().map_err(exception)
 }

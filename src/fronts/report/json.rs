@@ -8,6 +8,7 @@ use crate::core::model::Scorer;
 use crate::core::workload::time::{Millis, seconds};
 use crate::edges::input::JobTable;
 use crate::edges::table::ReadSummary;
+use crate::studies::calibrate::Calibration;
 use crate::studies::comparison::Comparison;
 use crate::studies::forecast::Forecast;
 use crate::studies::labels::review::Review;
@@ -203,6 +204,26 @@ pub fn audit(
 }
 
 /// `causes` are the validation's own, with their settings spelled.
+pub fn calibrate(setup: &Setup, found: &Calibration) -> Value {
+    let [before, with_facts, after] = found
+        .fidelities
+        .map(|wait| wait.map(|wait| json!({"verdict": wait.closeness(), "wait": wait})));
+    let cluster = &found.cluster;
+    json!({
+        "read": setup.read,
+        "plain_capacity": setup.trace.catalog.capacity,
+    "before": before,
+        "with_facts": with_facts,
+        "after": after,
+        "facts": found.facts,
+        "guesses": found.guesses,
+        "replays": found.replay_count,
+        "pools": cluster.pools,
+        "limits": cluster.limits,
+        "toml": found.text,
+    })
+}
+
 pub fn validate(setup: &Setup, validation: &Validation, causes: &[String]) -> Value {
     let mut json = json!(validation);
     (json["causes"], json["read"]) = (json!(causes), json!(setup.read));

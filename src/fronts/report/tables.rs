@@ -202,8 +202,8 @@ pub fn schedules<T: Target>(
     ];
     let catalog = &setup.trace.catalog;
     let of_site = catalog
-        .site
-        .iter()
+        .site_of_nodes()
+        .into_iter()
         .flat_map(|_| [("partition", Text), ("nodes", Text)]);
     let mut jobs: Vec<u32> = workload.measured().map(|job| job as u32).collect();
     jobs.sort_by_key(|&job| workload.requests[job as usize].row);
@@ -216,8 +216,7 @@ pub fn schedules<T: Target>(
             let (request, record) = (&workload.requests[job], &run.schedule.jobs[job]);
             let if_ran = |time| record.ran().then_some(Scalar::Seconds(time - origin));
             let nodes = catalog
-                .site
-                .as_ref()
+                .site_of_nodes()
                 .map(|site| site.config.names_of(run.schedule.nodes_of(&workload, job)));
             // A job with several partitions shows the one that it ran in.
             let site = catalog

@@ -4,6 +4,7 @@
 use super::AdviseSettings;
 use crate::core::error::Result;
 use crate::core::estimate::History;
+use crate::core::facts::FactUse;
 use crate::core::limits;
 use crate::core::message::Message;
 use crate::core::model::Model;
@@ -32,7 +33,17 @@ pub fn read(
     };
     let load = |source: Source| {
         let rows = Table::open_with(&source, &table, TRACE_FIELDS)?;
-        let (loaded, _) = load_trace(&rows, &cluster, &table, &[], None, &[])?;
+        let (loaded, _) = load_trace(
+            &rows,
+            &ClusterSettings {
+                facts: FactUse::Peak,
+                ..cluster.clone()
+            },
+            &table,
+            &[],
+            None,
+            &[],
+        )?;
         Ok((loaded.trace, Some(loaded.read)))
     };
     if let Some(path) = &settings.history {

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use crate::core::compile::SitePlan;
 use crate::core::error::{Error, Result};
 use crate::core::policy::Policy;
+use crate::core::spec::ClusterSpec;
 use crate::core::workload::DEFAULT_SEED;
 use crate::core::workload::site::Site;
 use crate::core::workload::time::{HOUR, Millis, Span, spoken};
@@ -118,7 +119,7 @@ impl Reading {
     fn read(trace: &TraceFile, now: Option<Millis>) -> Result<Self> {
         let (mut sources, settings) = (vec![trace.source.clone()], trace.settings.clone());
         let side = SideFiles::read(trace, &mut sources)?;
-        let plan = SitePlan {
+        let mut plan = SitePlan {
             now,
             ..side.require_site()?.clone()
         };
@@ -147,6 +148,9 @@ impl Reading {
         let now = now
             .or(site.as_ref().map(|site| site.loose_ends.time))
             .filter(|&time| time > 0);
+        for amendment in &loaded.amendments {
+            amendment.apply(Arc::make_mut(&mut plan.cluster));
+        }
         let (Some(site), Some(now), Some(policy)) = (site, now, side.own_policy()) else {
             return Err(Error::in_file(
                 trace.source.name(),
@@ -177,7 +181,7 @@ impl Reading {
         let plan = SitePlan {
             now: None,
             // Its jobs have to fit today's cluster, so its record amends nothing.
-            recorded: Some(self.plan.cluster.clone()),
+            recorded: Some(Arc::new(ClusterSpec::clone(&self.plan.cluster))),
             complete_from: trace.complete_from,
             ..self.plan.clone()
         };

@@ -88,6 +88,19 @@ pub struct WindowSettings {
     pub warmup: Option<Span>,
 }
 
+impl WindowSettings {
+    /// The settings that only a plain pool has, if they are set.
+    pub fn of_plain_pool(&self) -> impl Iterator<Item = &'static str> {
+        let all = [
+            ("round", self.round.is_some()),
+            ("yield-limit", self.yield_limit.is_some()),
+            ("yield-cost", self.yield_cost.is_some()),
+        ];
+        all.into_iter()
+            .filter_map(|(setting, is_set)| is_set.then_some(setting))
+    }
+}
+
 /// What all the policies of one call share.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "kebab-case")]

@@ -9,6 +9,7 @@ use super::trace_file::TraceFile;
 use super::vocabulary::Vocabulary;
 use crate::core::compile::SitePlan;
 use crate::core::error::{Error, Result, quoted};
+use crate::core::facts::PartitionHosts;
 use crate::core::features::Extra;
 use crate::core::keyword::Keyword;
 use crate::core::message::Message;
@@ -85,6 +86,7 @@ pub struct Setup {
     pub capacity_origin: CapacityOrigin,
     /// What the record has corrected in the description of a site.
     pub amendments: Vec<Amendment>,
+    pub hosts: PartitionHosts,
     /// The trace's file, then its AU tree's if it has one.
     pub sources: Vec<Source>,
     /// The types under which its jobs' ids, AUs and users are written out.
@@ -106,16 +108,19 @@ pub struct Setup {
 
 impl Setup {
     /// `policies` are those that will be replayed: their models may need columns of the user's own.
-    pub fn load(
-        TraceFile {
+    pub fn load(file: &TraceFile, side: Option<&SideFiles>, policies: &[Policy]) -> Result<Self> {
+        let mut file = file.clone();
+        if file.settings.window.of_plain_pool().next().is_some()
+            || policies.iter().any(Policy::needs_plain_pool)
+        {
+            file.keep_to_plain_pool();
+        }
+        let TraceFile {
             source,
             settings,
             given,
             ..
-        }: &TraceFile,
-        side: Option<&SideFiles>,
-        policies: &[Policy],
-    ) -> Result<Self> {
+        } = &file;
         let site = side.and_then(|side| side.plan.as_ref());
         let table = Table::open_with(source, &settings.table, TRACE_FIELDS)?;
         let extras: Vec<Extra> = policies
@@ -130,6 +135,7 @@ impl Setup {
                 capacity_origin,
                 tokens,
                 amendments,
+                hosts,
                 ..
             },
             quotas,
@@ -181,6 +187,7 @@ impl Setup {
             read,
             capacity_origin,
             amendments,
+            hosts,
             sources,
             name_types: [Field::Id, Field::Au, Field::User].map(|field| table.name_type(field)),
             sacct_headers: (table.format() == Format::Sacct).then(|| table.headers().into()),
@@ -217,15 +224,7 @@ impl Setup {
             );
             setup.doubts.push(Message::after_input(text, &["timezone"]));
         }
-        let of_the_pool = [
-            ("round", settings.window.round.is_some()),
-            ("yield-limit", settings.window.yield_limit.is_some()),
-            ("yield-cost", settings.window.yield_cost.is_some()),
-        ];
-        for (setting, _) in of_the_pool
-            .into_iter()
-            .filter(|&(_, is_set)| is_set && site.is_some())
-        {
+        for setting in settings.window.of_plain_pool().filter(|_| site.is_some()) {
             let text = "%s changes nothing on a site, where slurm.conf says when jobs start and \
                         yield; %s asks for the pool";
             setup

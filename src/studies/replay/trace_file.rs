@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 
 use super::settings::ReplaySettings;
 use crate::core::error::{Error, Result};
+use crate::core::facts::FactUse;
 use crate::core::workload::DEFAULT_SEED;
 use crate::core::workload::time::{Millis, SECOND};
 use crate::edges::input::TRACE_FIELDS;
@@ -108,6 +109,14 @@ impl TraceFile {
             node_lists_file: find(folder::NODE_LISTS),
             ..of_folder(&settings)?
         })
+    }
+
+    /// For work that only a plain pool can do. Of the facts in the record, only the size then applies.
+    pub fn keep_to_plain_pool(&mut self) {
+        let facts = &mut self.settings.cluster.facts;
+        if *facts == FactUse::All {
+            *facts = FactUse::UsableSize;
+        }
     }
 
     pub fn of(source: Source, settings: &ReplaySettings) -> Result<Self> {

@@ -161,6 +161,13 @@ impl Sweep {
             if let Ok(file) = &mut file {
                 file.wants_nodes &= capacities == [None];
                 file.seed = seed;
+                let has_rounds = rounds != [None]
+                    || windows
+                        .iter()
+                        .any(|cell| cell.window.of_plain_pool().next().is_some());
+                if capacities != [None] || has_rounds {
+                    file.keep_to_plain_pool();
+                }
             }
             let (read_policies, contents) = sweep.read_inputs(&top.folder, &file, &policies)?;
             let is_replayed = |policy: &usize| {

@@ -50,10 +50,13 @@ impl Tuner {
             ));
         }
         let seed = seed.unwrap_or(DEFAULT_SEED);
-        let trace = TraceFile {
+        let mut trace = TraceFile {
             seed,
             ..open_trace(&replay)?
         };
+        if search.fill {
+            trace.keep_to_plain_pool();
+        }
         let rule_file = search
             .rule
             .as_ref()

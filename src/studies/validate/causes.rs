@@ -29,8 +29,9 @@ pub fn find(validator: &Validator, validation: &Validation) -> Result<Vec<Messag
         .share()
         .is_some_and(|share| share < 1.0);
     let of_cluster = match &workload.catalog.site {
-        Some(site) => of_site(validator, site, is_too_quick),
-        None => of_pool(validator, validation, is_too_quick),
+        Some(_) if validator.trace.settings.cluster.cluster.is_some() => of_cluster_file(),
+        Some(site) if validator.side.plan.is_some() => of_site(validator, site, is_too_quick),
+        _ => of_pool(validator, validation, is_too_quick),
     };
     let has_no_limits = workload
         .requests
@@ -119,7 +120,14 @@ fn idle_capacity(validator: &Validator, validation: &Validation) -> Result<Cause
 
 fn of_pool(validator: &Validator, validation: &Validation, is_too_quick: bool) -> Vec<Cause> {
     let (setup, settings) = (&validator.replays.setup, &validator.trace.settings);
-    let pool = "The mock is one pool of tokens, with no nodes, partitions, limits or outages.";
+    let pool = match setup.capacity_origin {
+        CapacityOrigin::Record | CapacityOrigin::RecordedPeak => {
+            "The simulated cluster has no nodes, and only the pools, limits and stops that the record shows."
+        }
+        _ => {
+            "The simulated cluster is one pool of tokens, with no nodes, partitions, limits or outages."
+        }
+    };
     let is_guessed = !validator.is_policy_given && settings.policy.slurm_conf.is_none();
     vec![
         match (
@@ -141,8 +149,10 @@ fn of_pool(validator: &Validator, validation: &Validation, is_too_quick: bool) -
             ),
             (false, _) => when(
                 true,
-                format!("{pool} Only a Slurm site, with its slurm.conf, has those."),
-                &[],
+                format!(
+                    "{pool} `ares calibrate` writes a file for %s, to which you can add what you know."
+                ),
+                &["cluster"],
             ),
         },
         when(
@@ -161,12 +171,18 @@ fn of_pool(validator: &Validator, validation: &Validation, is_too_quick: bool) -
         when(
             is_guessed,
             format!(
-                "The real scheduler is not known, and {} is a guess. %s names another.",
+                "The real scheduler is not known, and {} is a guess. %s names another, and `ares calibrate` looks for one that fits.",
                 quoted(&validation.fidelity.policy)
             ),
             &["policy"],
         ),
     ]
+}
+
+fn of_cluster_file() -> Vec<Cause> {
+    let text = "The cluster file may lack something that the log does not show, such as the sizes of nodes, \
+        reservations, or holds and dependencies. Add what you know to it.";
+    vec![when(true, text, &[])]
 }
 
 fn of_site(validator: &Validator, site: &Site, is_too_quick: bool) -> Vec<Cause> {

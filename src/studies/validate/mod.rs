@@ -1,6 +1,7 @@
 //! Replayed waits beside the recorded ones, and what may part them.
 
 mod causes;
+mod record;
 
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -11,6 +12,7 @@ use super::replay::fidelity::{Agreement, Closeness, Fidelity, Wait, waits};
 use super::replay::{PolicyReader, Replays, Run, SideFiles, TraceFile};
 use crate::core::error::{Error, Result};
 use crate::core::message::Message;
+use crate::core::stats::{mean, ratio};
 use crate::core::workload::time::{DAY, HOUR, MINUTE, Millis, WEEK, seconds};
 use crate::edges::table::Source;
 
@@ -31,6 +33,32 @@ pub struct OfPeriod {
     pub wait: Agreement,
 }
 
+/// How far the mean waits of periods of two weeks are off. Published simulators give this figure.
+#[derive(Debug, Clone, Serialize)]
+pub struct TwoWeekError {
+    pub periods: usize,
+    pub mean_abs_error_min: f64,
+    /// That error over the mean of the periods' recorded waits.
+    pub share: Option<f64>,
+}
+
+impl TwoWeekError {
+    /// `None` for fewer than two periods.
+    fn of(periods: &[Agreement]) -> Option<Self> {
+        let error = mean(
+            periods
+                .iter()
+                .map(|wait| (wait.replayed_mean_min - wait.recorded_mean_min).abs()),
+        )?;
+        let recorded = mean(periods.iter().map(|wait| wait.recorded_mean_min))?;
+        (periods.len() > 1).then(|| Self {
+            periods: periods.len(),
+            mean_abs_error_min: error,
+            share: ratio(error, recorded),
+        })
+    }
+}
+
 #[derive(Serialize)]
 pub struct Validation {
     #[serde(flatten)]
@@ -38,7 +66,8 @@ pub struct Validation {
     /// Those with the most jobs first. Empty if the trace names none.
     pub by_partition: Vec<OfPartition>,
     pub over_time: Vec<OfPeriod>,
-    /// The likeliest first. Empty if the replay is close.
+    pub two_week_error: Option<TwoWeekError>,
+    /// The likeliest first. A replay that is close has only those that the record itself shows.
     #[serde(skip)]
     pub causes: Vec<Message>,
     #[serde(skip)]
@@ -114,16 +143,35 @@ impl Validator {
             wait,
         })
         .collect();
+        let fortnight = |wait: &Wait| (request(wait).submit - workload.origin()) / (2 * WEEK);
+        // The last few days of a trace join the period before them.
+        let last = ((workload.span() + WEEK) / (2 * WEEK) - 1).max(0);
+        let two_week_error = TwoWeekError::of(&Vec::from_iter(
+            grouped(&waits, |wait| fortnight(wait).min(last)).map(|(_, wait)| wait),
+        ));
         let mut validation = Validation {
             fidelity,
             by_partition,
             over_time,
+            two_week_error,
             causes: Vec::new(),
             waits,
             run,
         };
+        let found = record::compare(&self.replays.setup);
+        if let Some(impossibility) = found.as_ref().and_then(|found| found.impossibility.clone()) {
+            validation.causes = vec![impossibility.into()];
+            return Ok(validation);
+        }
+        validation.causes.extend(
+            found
+                .into_iter()
+                .flat_map(|found| found.differences)
+                .map(Message::from),
+        );
         if validation.fidelity.verdict != Closeness::Close {
-            validation.causes = causes::find(self, &validation)?;
+            let others = causes::find(self, &validation)?;
+            validation.causes.extend(others);
         }
         Ok(validation)
     }

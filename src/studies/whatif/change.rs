@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use super::jobs::JobChange;
 use crate::core::error::{Error, Result, quoted};
+use crate::core::message::Message;
 use crate::core::policy::Admission;
 use crate::core::spec::{Amendment, Amount, ClusterSpec, Edit, Scheduling};
 use crate::edges::slurm::conf::{Parsed, Setting, changes as conf};
@@ -71,8 +72,13 @@ impl Variant {
         for line in lines {
             if !line.contains('=') {
                 return Err(Error::Usage(format!(
-                    "{} is neither a slurm.conf, nor a cluster file, nor Key=Value",
-                    quoted(line)
+                    "{} is neither a {} nor Key=Value",
+                    quoted(line),
+                    if original.cluster.is_from_file() {
+                        "cluster file"
+                    } else {
+                        "slurm.conf"
+                    }
                 )));
             }
             variant.apply_line(&Parsed::line(line)?)?;
@@ -173,12 +179,29 @@ impl Variant {
                 Ok(())
             }
             "nodename" => self.edit([conf::of_nodes(first, rest, &self.cluster)?]),
+            "qos" if self.cluster.qos.is_empty() => Err(self.lacks(first, "qos")),
+            "account" | "user" if self.cluster.associations.is_empty() => {
+                Err(self.lacks(first, "assoc"))
+            }
             "qos" => self.edit([database::of_qos(&first.value, rest, &self.cluster)?]),
             "account" | "user" => self.edit(database::of_associations(line, &self.cluster)?),
             _ => line
                 .iter()
                 .try_for_each(|setting| self.apply_setting(setting)),
         }
+    }
+
+    /// `setting` is the one that gives a site such subjects.
+    fn lacks(&self, subject: &Setting, setting: &'static str) -> Error {
+        if self.cluster.is_from_file() {
+            return Error::Usage(format!(
+                "the cluster file does not list {subject}; a limit for everyone needs no name, as in MaxJobsPU=12"
+            ));
+        }
+        Error::usage(Message::after_input(
+            format!("the site has no file with {subject}; give it one with %s"),
+            &[setting],
+        ))
     }
 
     fn apply_setting(&mut self, setting: &Setting) -> Result<()> {

@@ -17,9 +17,12 @@ struct Reserved {
 }
 
 impl Pass<'_, '_> {
-    /// Adds the positions of the jobs that are tested after those in `tested`, were no more to
-    /// start.
-    fn list_tests(&mut self, tested: &mut Vec<usize>) {
+    /// Adds the positions of some more of the jobs that are tested after those in `tested`, were no
+    /// more to start. Says whether there were any.
+    fn list_tests(&mut self, tested: &mut Vec<usize>) -> bool {
+        /// Most passes end early, so the list starts short and then doubles.
+        const FEWEST: usize = 32;
+        let known = tested.len();
         let (site, passes, line) = (self.site, &self.core.passes, &self.core.waiting.line);
         // Each sort of quota and each of its holders has a place in `left`, with the tests that it
         // may still have.
@@ -82,7 +85,8 @@ impl Pass<'_, '_> {
             .zip(from..)
             .filter(is_tested)
             .map(|(_, at)| at);
-        tested.extend(later.take(passes.tests - tested.len()));
+        tested.extend(later.take((passes.tests - known).min(known.max(FEWEST))));
+        tested.len() > known
     }
 
     pub fn hold_backfill(&mut self) {
@@ -107,15 +111,20 @@ impl Pass<'_, '_> {
             .begin(&self.core.passes, &self.judge.state.cluster);
         let (up, mut tested) = (self.core.machines.up.clone(), Vec::new());
         let mut reserved = Reserved {
-            by_partition: vec![0; self.site.config.partitions.len()],
+            by_partition: vec![0; self.site.config.partitions.len().max(self.core.pools.len())],
             by_array: FxHashMap::default(),
         };
-        self.list_tests(&mut tested);
         // `hope` is the first test from `turn` whose job could start, unless that `is_in_doubt`.
         let (mut turn, mut hope, mut is_in_doubt, mut starts) = (0, 0, true, 0);
         let (mut hoped_for, mut has_preempted) = (NodeSet::with_capacity(up.len()), false);
-        while starts < self.core.passes.backfill_starts && !self.judge.has_failed() {
-            while hope < tested.len() && (is_in_doubt || hope == turn) {
+        let mut failures = 0;
+        'pass: while starts < self.core.passes.backfill_starts && !self.judge.has_failed() {
+            while is_in_doubt || hope == turn {
+                if self.is_nothing_left(&mut failures, &up)
+                    || (hope == tested.len() && !self.list_tests(&mut tested))
+                {
+                    break 'pass;
+                }
                 let entry = self.core.waiting.line[tested[hope]];
                 self.core.effort += 1;
                 if !self.is_hopeless(&entry)
@@ -138,10 +147,7 @@ impl Pass<'_, '_> {
                     }
                     break;
                 }
-                (hope, is_in_doubt) = (hope + 1, true);
-            }
-            if hope == tested.len() {
-                break;
+                (hope, is_in_doubt, failures) = (hope + 1, true, failures + 1);
             }
             let entry = self.core.waiting.line[tested[turn]];
             turn += 1;
@@ -167,7 +173,6 @@ impl Pass<'_, '_> {
                     && (has_preempted || self.core.usage.fills_a_job_limit(self.site, &entry)))
             {
                 tested.truncate(turn);
-                self.list_tests(&mut tested);
             }
             (hope, is_in_doubt) = (turn, true);
         }
@@ -187,7 +192,14 @@ impl Pass<'_, '_> {
         } else {
             reserved.by_array.entry(entry.array).or_default()
         };
-        let of_partition = &mut reserved.by_partition[class.partition];
+        // The partitions of one pool have their reservations together, as on a plain pool.
+        let pool = self
+            .site
+            .config
+            .is_pooled
+            .then(|| entry.shape(self.site).parts[0].eligible.minimum())
+            .flatten();
+        let of_partition = &mut reserved.by_partition[pool.unwrap_or(class.partition)];
         if !class.may_reserve
             || *of_partition >= passes.partition_reservations
             || (entry.array != 0 && *of_array >= passes.array_reservations)

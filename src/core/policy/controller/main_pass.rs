@@ -127,8 +127,13 @@ impl Pass<'_, '_> {
         // The jobs further on that are in a blocked partition. Once those are all, the pass is
         // over.
         let (length, mut blocked_ahead) = (self.core.waiting.line.len(), 0);
-        let mut looks = depth;
+        let (mut looks, mut failures) = (depth, 0);
         for at in 0..length {
+            // Under `assoc_limit_stop`, the pass also notes which jobs are at a limit.
+            failures += usize::from(!self.core.passes.limits_block);
+            if self.is_nothing_left(&mut failures, &blocks.available) {
+                break;
+            }
             if looks == 0 || !has_room || self.judge.has_failed() || blocked_ahead == length - at {
                 break;
             }

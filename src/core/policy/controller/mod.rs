@@ -57,6 +57,8 @@ struct Core {
     guard: Option<(Guard, PeakBacklog)>,
     /// Whether scores only compare within one ranking, so that each pass needs a new one.
     is_order_volatile: bool,
+    /// Whether a job's place never changes while it waits.
+    is_order_fixed: bool,
     /// Under Slurm's priority: what each partition adds to it.
     partition_points: Option<Arc<[f64]>>,
     waiting: Waiting,
@@ -124,6 +126,9 @@ impl<J: Judges> Controller<J> {
             0
         };
         let core = Core {
+            is_order_fixed: matches!(policy.order, OrderKind::Fcfs)
+                && policy.guard.is_none()
+                && !calendar.has_bookings(),
             calendar,
             durations,
             pools: vec![PoolPlan::new(durations); pool_count],
@@ -339,7 +344,9 @@ impl Core {
         if has_newcomers || is_new_period {
             self.timers.note_change(cluster);
         }
-        let ranks_all = is_new_period || self.is_order_volatile || judge.changes_with_each_start();
+        let ranks_all = (is_new_period && !self.is_order_fixed)
+            || self.is_order_volatile
+            || judge.changes_with_each_start();
         if self.waiting.len() == 0 || !(has_newcomers || ranks_all) {
             return;
         }

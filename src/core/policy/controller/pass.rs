@@ -89,6 +89,30 @@ impl<'p, 'j> Pass<'p, 'j> {
             && classes.all(|entry| usage.is_at_job_limit(self.site, entry))
     }
 
+    /// Whether no job in line could start on these nodes now, so that the pass can end. It takes one
+    /// look at each group. So it only looks once the pass has had more `failures` than there are groups,
+    /// and then counts those anew.
+    pub fn is_nothing_left(&mut self, failures: &mut usize, within: &NodeSet) -> bool {
+        // Estimates from history differ within a group.
+        if *failures <= self.core.waiting.groups.len() || self.core.durations.0.is_some() {
+            return false;
+        }
+        *failures = 0;
+        let groups = std::mem::take(&mut self.core.waiting.groups);
+        let is_stuck = |entry: &Entry| {
+            self.is_hopeless(entry)
+                || self
+                    .core
+                    .usage
+                    .exceeded(self.site, entry, self.now)
+                    .is_some()
+                || self.fit(entry, within) != Fit::Yes
+        };
+        let are_all_stuck = groups.examples().all(is_stuck);
+        self.core.waiting.groups = groups;
+        are_all_stuck
+    }
+
     /// The limit that holds the job back, wherever it would run.
     #[inline]
     pub fn limit_on(&self, entry: &Entry) -> Option<Reason> {
@@ -125,8 +149,8 @@ impl<'p, 'j> Pass<'p, 'j> {
             {
                 MINUTE
             }
-            None if !self.site.config.is_pooled => entry.limit,
-            _ => self
+            None => entry.length,
+            Some(_) => self
                 .core
                 .durations
                 .waiting(self.judge.state.job(entry.handle), false),
@@ -209,7 +233,7 @@ impl<'p, 'j> Pass<'p, 'j> {
         }
         self.core
             .occupy(&entry, self.now, self.site, self.judge, self.out);
-        self.core.waiting.line[at].has_started = true;
+        self.core.waiting.mark_started(at);
         self.core.timers.note_start(&self.judge.state.cluster);
         self.decisions.push(Decision::Start(entry.handle));
         self.started.push((entry.key, entry.handle));

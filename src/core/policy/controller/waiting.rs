@@ -1,6 +1,7 @@
 //! The queue, in Slurm's order.
 
 use std::collections::VecDeque;
+use std::collections::hash_map::Entry as Slot;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -33,6 +34,8 @@ pub struct Entry {
     /// Slurm's priority, under an order that has one.
     pub priority: u32,
     pub limit: Millis,
+    /// How long a plan takes it to run, unless estimates come from history.
+    pub length: Millis,
     pub eligible: Millis,
     /// Whether a main pass has already found it over a limit on jobs.
     pub is_at_job_limit: bool,
@@ -63,6 +66,11 @@ impl Entry {
             array: facts.array,
             priority: 0,
             limit: Site::planned_limit(request),
+            length: if site.config.is_pooled {
+                job.declared
+            } else {
+                Site::planned_limit(request)
+            },
             eligible: request.submit,
             is_at_job_limit: false,
             grace_ends: Millis::MAX,
@@ -78,6 +86,10 @@ impl Entry {
             shape: self.shape,
             class: self.class,
         }
+    }
+
+    fn group(&self) -> GroupKey {
+        (self.shape, self.class, self.limit, self.length)
     }
 
     /// The same job, submitted anew. It keeps to the seat that it had.
@@ -126,8 +138,41 @@ impl Entry {
     }
 }
 
+/// Jobs with the same shape, class, limit and length can start at the same times.
+type GroupKey = (u32, u32, Millis, Millis);
+
+/// The groups of the jobs in line that have not started.
+#[derive(Clone, Default)]
+pub struct Groups(FxHashMap<GroupKey, (usize, Entry)>);
+
+impl Groups {
+    fn add(&mut self, entry: &Entry) {
+        self.0.entry(entry.group()).or_insert((0, *entry)).0 += 1;
+    }
+
+    fn remove(&mut self, entry: &Entry) {
+        if let (false, Slot::Occupied(mut group)) = (entry.has_started, self.0.entry(entry.group()))
+        {
+            group.get_mut().0 -= 1;
+            if group.get().0 == 0 {
+                group.remove();
+            }
+        }
+    }
+
+    pub fn len(&self) -> usize {
+        self.0.len()
+    }
+
+    /// One job of each group. It may have left the queue since, so its handle is of no use.
+    pub fn examples(&self) -> impl Iterator<Item = &Entry> {
+        self.0.values().map(|(_, entry)| entry)
+    }
+}
+
 #[derive(Clone)]
 pub struct Waiting {
+    pub groups: Groups,
     pub line: VecDeque<Entry>,
     /// Jobs that are not in line yet: those that have just come, and requeued ones that are not
     /// yet eligible.
@@ -145,6 +190,7 @@ pub struct Waiting {
 impl Waiting {
     pub fn new(site: &Site) -> Self {
         Self {
+            groups: Groups::default(),
             line: VecDeque::new(),
             outside: Vec::new(),
             overdue: Overdue::NOBODY,
@@ -171,16 +217,28 @@ impl Waiting {
     /// Removes the withdrawn jobs, and says whether any other is about to join the line.
     pub fn prepare(&mut self, site: &Site, now: Millis) -> bool {
         if !self.withdrawn.is_empty() {
-            self.line.retain(|entry| {
-                let is_withdrawn = self.withdrawn.contains(&entry.id);
-                self.in_partition[entry.class(site).partition] -= usize::from(is_withdrawn);
-                !is_withdrawn
-            });
-            self.outside
-                .retain(|entry| !self.withdrawn.contains(&entry.id));
-            self.withdrawn.clear();
+            let withdrawn = std::mem::take(&mut self.withdrawn);
+            self.remove_jobs(site, &withdrawn);
+            self.outside.retain(|entry| !withdrawn.contains(&entry.id));
         }
         self.outside.iter().any(|entry| entry.eligible <= now)
+    }
+
+    fn remove_jobs(&mut self, site: &Site, jobs: &FxHashSet<JobId>) {
+        self.line.retain(|entry| {
+            let leaves = jobs.contains(&entry.id);
+            if leaves {
+                self.in_partition[entry.class(site).partition] -= 1;
+                self.groups.remove(entry);
+            }
+            !leaves
+        });
+    }
+
+    /// The job stays in line until the pass is over.
+    pub fn mark_started(&mut self, at: usize) {
+        self.groups.remove(&self.line[at]);
+        self.line[at].has_started = true;
     }
 
     /// One entry for each job.
@@ -213,9 +271,10 @@ impl Waiting {
         let (now, known) = (judge.state.now(), self.line.len());
         self.line
             .extend(self.outside.extract_if(.., |entry| entry.eligible <= now));
-        self.line
-            .range(known..)
-            .for_each(|entry| self.in_partition[entry.class(site).partition] += 1);
+        for entry in self.line.range(known..) {
+            self.in_partition[entry.class(site).partition] += 1;
+            self.groups.add(entry);
+        }
         let scored = if ranks_all { 0 } else { known }..self.line.len();
         if !site.caps.is_empty() {
             if scored.start == 0 {
@@ -252,11 +311,7 @@ impl Waiting {
         const FEW: usize = 8;
         if positions.iter().any(|&at| self.line[at].has_siblings) {
             let started = FxHashSet::from_iter(positions.iter().map(|&at| self.line[at].id));
-            return self.line.retain(|entry| {
-                self.in_partition[entry.class(site).partition] -=
-                    usize::from(started.contains(&entry.id));
-                !started.contains(&entry.id)
-            });
+            return self.remove_jobs(site, &started);
         }
         positions
             .iter()

@@ -105,8 +105,7 @@ impl Multifactor {
 /// Slurm averages the job's shares of the nodes and of the CPUs. With one kind of token they are
 /// the same.
 fn size_factor(weights: &SlurmWeights, job: &Request, catalog: &Catalog) -> f64 {
-    let of_nodes = catalog.site.as_ref().filter(|site| !site.config.is_pooled);
-    let [nodes, cpus] = of_nodes.map_or(
+    let [nodes, cpus] = catalog.site_of_nodes().map_or(
         [f64::from(job.tokens) / f64::from(catalog.capacity); 2],
         |site| {
             let shape = site.shape(job);

@@ -9,7 +9,7 @@ use crate::core::spec::{Asked, JobLog, Memory};
 use crate::core::workload::Names;
 use crate::core::workload::site::Tres;
 use crate::edges::slurm::tres::{amount, entries, gpus_in_gres};
-use crate::edges::table::cell::{is_cut, is_missing};
+use crate::edges::table::cell::is_cut;
 use crate::edges::table::{Field, Row, Table};
 
 #[derive(Clone, Copy)]
@@ -120,11 +120,10 @@ impl Asks {
     fn list_of(&mut self, text: &str, log: &mut JobLog) -> u32 {
         let number = self.list_texts.intern(text);
         if number as usize == log.host_lists.len() {
-            let is_list = !is_cut(text) && !is_missing(text) && !text.contains([' ', '(']);
             let room = 2 * limits::NODES - log.hosts.len() as u64;
             let mut hosts = Vec::new();
-            if let Some(list) = HostList::parse(text)
-                .filter(|list| is_list && list.count() < room.min(limits::NODES))
+            if let Some(list) =
+                HostList::in_cell(text).filter(|list| list.count() < room.min(limits::NODES))
             {
                 list.for_each(|name| hosts.push(log.hosts.intern(name)));
             }

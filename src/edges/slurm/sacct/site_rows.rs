@@ -105,6 +105,17 @@ impl<'p> SiteRows<'p> {
         job: &mut JobRow,
         catalog: &Catalog,
     ) -> Result<Result<Facts, &'static str>> {
+        // Pools have the same jobs as a plain pool. A row with no run time is mostly that of a job
+        // that was cancelled while it waited.
+        let has_run = job.times.elapsed.or(job
+            .times
+            .end
+            .zip(job.times.start)
+            .map(|(end, start)| end - start))
+            > Some(0);
+        if !self.has_nodes() && job.unfinished.is_none() && !has_run {
+            return Ok(Err("run_time_not_positive"));
+        }
         // Some logs give a wait and a run time in place of a start and an end.
         if let (None, Some(wait @ 0..=limits::RUN_TIME)) = (job.unfinished, job.times.wait) {
             let start = *job.times.start.get_or_insert(job.request.submit + wait);
@@ -359,6 +370,15 @@ impl<'p> SiteRows<'p> {
             has_limits,
             ..
         } = self;
+        // As on a plain pool, a replay on pools has only the jobs that ran to their end.
+        if plan.cluster.is_pooled() && plan.now.is_none() {
+            let unfinished = joined
+                .gone
+                .iter_mut()
+                .zip(&log.jobs)
+                .filter(|(_, job)| job.stage != Stage::Ended);
+            unfinished.for_each(|(gone, _)| _ = gone.get_or_insert(NOT_ENDED));
+        }
         log.jobs
             .iter_mut()
             .zip(&joined.gone)
@@ -403,7 +423,7 @@ impl<'p> SiteRows<'p> {
                  partition's; add the column TimelimitRaw",
             );
         }
-        if cut_arrays > 0 && plan.now.is_none() {
+        if cut_arrays > 0 && plan.now.is_none() && !plan.cluster.is_pooled() {
             read.note(format!(
                 "{cut_arrays} arrays never started, and not all of their tasks are listed. Only \
                  the listed ones take a place in the queue."

@@ -19,6 +19,9 @@ struct Line<'l> {
     #[serde(default)]
     task_number: u64,
     qname: Cow<'l, str>,
+    /// Of a parallel job, only the first host.
+    #[serde(default)]
+    hostname: Cow<'l, str>,
     owner: Cow<'l, str>,
     #[serde(default)]
     group: Cow<'l, str>,
@@ -52,6 +55,7 @@ fn between_colons(line: &str) -> Option<Line<'_>> {
     let text = |at: usize| Cow::Borrowed(cells[at]);
     Some(Line {
         qname: text(0),
+        hostname: text(1),
         group: text(2),
         owner: text(3),
         job_name: text(4),
@@ -122,6 +126,10 @@ pub(super) fn read(text: &str, record: &mut Record) -> Result<(), Omission> {
             .0,
         group: &line.group,
         queue: &line.qname,
+        hosts: [&*line.hostname]
+            .into_iter()
+            .filter(|&host| !never_ran && host != "UNKNOWN")
+            .collect(),
         name: &line.job_name,
         exit_status: &line.exit_status.to_string(),
         submit: Some(in_seconds(line.submission_time)),

@@ -1,6 +1,6 @@
 //! LSF's `lsb.acct`: fields by position, of which some are lists that begin with their length.
 
-use rustc_hash::FxHashSet;
+use std::collections::BTreeSet;
 
 use super::super::quoted::QuotedCells;
 use super::super::split::Record;
@@ -98,6 +98,7 @@ pub(super) fn read(cells: &Record) -> Result<Entry<'_>, Omission> {
     let requeued_at = positive(requeued)
         .filter(|&time| time <= start)
         .unwrap_or(0.0);
+    let names = BTreeSet::from_iter(slots.map(|(_, host)| host));
     Ok(Entry {
         id: count(status + ARRAY_INDEX)
             .filter(|&index| index > 0)
@@ -116,7 +117,8 @@ pub(super) fn read(cells: &Record) -> Result<Entry<'_>, Omission> {
         cpus: Some(held)
             .filter(|&held| held > 0)
             .or(count(6).map(|asked| asked as u64)),
-        nodes: Some(FxHashSet::from_iter(slots.map(|(_, host)| host)).len() as u64),
+        nodes: Some(names.len() as u64),
+        hosts: names,
         ..Entry::default()
     })
 }

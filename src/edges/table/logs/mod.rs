@@ -6,11 +6,13 @@ mod grid_engine;
 mod lsf;
 mod pbs;
 
+use std::collections::BTreeSet;
+
 use super::settings::Format;
 use super::split::{Omission, Record};
 use crate::edges::value::{Scalar, Value};
 
-pub const HEADERS: [&str; 17] = [
+pub const HEADERS: [&str; 18] = [
     "JobID",
     "User",
     "Account",
@@ -28,6 +30,7 @@ pub const HEADERS: [&str; 17] = [
     "NNodes",
     "GPUs",
     "GPUsAsWritten",
+    "NodeList",
 ];
 
 const OTHER_RECORD: Omission = Omission::Skipped("other_record");
@@ -54,6 +57,8 @@ struct Entry<'l> {
     gpus: Option<u64>,
     /// The number in the request, where that may be meant for each slot.
     gpus_as_written: Option<u64>,
+    /// The hosts that it ran on, as far as the log names them.
+    hosts: BTreeSet<&'l str>,
 }
 
 impl Entry<'_> {
@@ -94,6 +99,7 @@ impl Entry<'_> {
             .into_iter()
             .chain(numbers)
             .for_each(|value| record.push_value(value));
+        record.push(&Vec::from_iter(self.hosts).join(","));
     }
 }
 

@@ -1,7 +1,9 @@
 //! PBS Pro and Torque: `DATE TIME;TYPE;ID;KEY=VALUE ...`, of which the type `E` is a job's end, and
 //! `R` the end of an attempt that will be rerun.
 
-use rustc_hash::{FxHashMap, FxHashSet};
+use std::collections::BTreeSet;
+
+use rustc_hash::FxHashMap;
 
 use super::super::split::Record;
 use super::{Entry, OTHER_RECORD, Omission, number, seconds};
@@ -87,7 +89,7 @@ fn entry<'l>(
         asked_of_nodes(text("Resource_List.select"), ("ngpus=", 0)),
     ];
     let end = time("end").or_else(|| Some(time("start")? + ran_for?));
-    let names: FxHashSet<&str> = hosts
+    let names: BTreeSet<&str> = hosts
         .split('+')
         .filter_map(|host| Some(host.split_once('/')?.0))
         .collect();
@@ -122,6 +124,7 @@ fn entry<'l>(
             .or(count("Resource_List.nodect")),
         gpus: gpus.into_iter().flatten().find(|&count| count > 0),
         gpus_as_written: None,
+        hosts: names,
     })
 }
 

@@ -35,7 +35,10 @@ fn id(setup: &Setup, job: usize) -> String {
 /// What the job asks for.
 pub fn demands(setup: &Setup, request: &Request) -> String {
     let catalog = &setup.trace.catalog;
-    let Some(totals) = catalog.site.as_ref().map(|site| site.shape(request).totals) else {
+    let Some(totals) = catalog
+        .site_of_nodes()
+        .map(|site| site.shape(request).totals)
+    else {
         return format!("{} tokens, X {}", count(request.tokens as usize), request.x);
     };
     let amounts = [

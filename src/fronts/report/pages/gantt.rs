@@ -71,8 +71,7 @@ pub fn chart(setup: &Setup, runs: &[Run]) -> Chart {
     let (nodes, bounds) = (
         workload
             .catalog
-            .site
-            .as_ref()
+            .site_of_nodes()
             .map(|site| &site.config.nodes),
         &placement.bounds,
     );

@@ -129,7 +129,7 @@ pub fn trace(table: &table::Table, loaded: &LoadedTrace) -> Facts {
     };
     let mut facts = Facts::of_table(
         table,
-        if loaded.trace.catalog.site.is_some() {
+        if loaded.trace.catalog.site_of_nodes().is_some() {
             "site"
         } else {
             "trace"
@@ -183,7 +183,7 @@ pub fn trace(table: &table::Table, loaded: &LoadedTrace) -> Facts {
     facts
         .json
         .insert("capacity_from".into(), json!(loaded.capacity_origin));
-    if let Some(site) = &catalog.site {
+    if let Some(site) = catalog.site_of_nodes() {
         facts.add(
             "nodes",
             site.config.nodes.len(),

@@ -54,7 +54,7 @@ fn describe(
         "Job {} ({}, {} {})",
         setup.trace.id(request),
         demands(setup, request),
-        if workload.catalog.site.is_some() {
+        if workload.catalog.site_of_nodes().is_some() {
             "eligible"
         } else {
             "submitted"
@@ -78,7 +78,7 @@ fn describe(
         policy.name,
         setup.trace.moment(record.first_start)
     ));
-    if let Some(site) = &workload.catalog.site {
+    if let Some(site) = workload.catalog.site_of_nodes() {
         document.text(format!(
             "It ran on {}.",
             site.config.names_of(schedule.nodes_of(&workload, job))

@@ -2,6 +2,7 @@
 
 pub mod advise;
 pub mod audit;
+pub mod calibrate;
 pub mod compare;
 pub mod explain;
 mod filling;

@@ -56,14 +56,28 @@ pub fn settings(setup: &Setup, runs: &[Run]) -> String {
         count(measured),
         spoken(workload.span())
     );
-    let Some(site) = &workload.catalog.site else {
+    let Some(site) = workload.catalog.site_of_nodes() else {
+        let pools = workload
+            .catalog
+            .site
+            .as_ref()
+            .map(|site| site.config.nodes.len())
+            .filter(|&pools| pools > 1);
+        let pools = pools
+            .map(|pools| format!(" in {pools} pools"))
+            .unwrap_or_default();
+        let yields = if workload.catalog.site.is_some() {
+            String::new()
+        } else {
+            yields
+        };
         let token = setup.words.token;
         let (tokens, origin) = (
             count(workload.catalog.capacity as usize),
             setup.capacity_origin.phrase(),
         );
         return format!(
-            "{jobs}, on {tokens} {token}s ({origin}), with {round}. Admission: \
+            "{jobs}, on {tokens} {token}s{pools} ({origin}), with {round}. Admission: \
              {admission}{yields}."
         );
     };
@@ -144,8 +158,8 @@ pub fn document(
     setup
         .trace
         .catalog
-        .site
-        .iter()
+        .site_of_nodes()
+        .into_iter()
         .for_each(|own| site::add_resources(&mut document, setup, own, runs));
     groups::add(&mut document, runs, words);
     document.on_page(|page| longest_waits(page, setup, runs, long_waits.unwrap_or_default()));

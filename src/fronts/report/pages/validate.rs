@@ -2,9 +2,11 @@
 
 use super::words::named;
 use super::{replay, replay_charts};
-use crate::core::workload::time::{MINUTE, SECOND, fitting_unit, minutes, round_millis};
+use crate::core::workload::time::{
+    MINUTE, SECOND, fitting_unit, minutes, round_millis, spoken_minutes,
+};
 use crate::fronts::report::chart::{Axis, BLUE, Chart, GREY, Mark, Series};
-use crate::fronts::report::numbers::{count, figure};
+use crate::fronts::report::numbers::{count, figure, percent};
 use crate::fronts::report::{Document, Table};
 use crate::studies::replay::Setup;
 use crate::studies::replay::fidelity::{Agreement, Closeness, Fidelity};
@@ -13,7 +15,7 @@ use crate::studies::validate::{OfPeriod, Validation};
 const MOST_PARTITIONS: usize = 12;
 const FEW_JOBS: usize = 50;
 
-fn word(verdict: Closeness) -> &'static str {
+pub fn word(verdict: Closeness) -> &'static str {
     match verdict {
         Closeness::Close => "close",
         Closeness::Rough => "rough",
@@ -99,7 +101,15 @@ fn figures(wait: &Agreement) -> [String; 6] {
     ]
 }
 
-fn table(first: &str, last: Option<&str>) -> Table {
+pub fn row(name: String, wait: &Agreement, verdict: Closeness) -> Vec<String> {
+    [name]
+        .into_iter()
+        .chain(figures(wait))
+        .chain([word(verdict).into()])
+        .collect()
+}
+
+pub fn table(first: &str, last: Option<&str>) -> Table {
     let headers = [
         first,
         "Jobs",
@@ -161,18 +171,13 @@ pub fn document(
             own.verdict,
         )
     });
-    let row = |(name, wait, verdict): (String, &Agreement, Closeness)| {
-        [name]
-            .into_iter()
-            .chain(figures(wait))
-            .chain([word(verdict).into()])
-    };
+
     document.table(
         table("Mean wait (min)", Some("Verdict")).with_rows(
             [("all".into(), &fidelity.wait, fidelity.verdict)]
                 .into_iter()
                 .chain(own)
-                .map(row),
+                .map(|(name, wait, verdict)| row(name, wait, verdict)),
         ),
     );
     document.chart(|| each_job(validation));
@@ -181,6 +186,11 @@ pub fn document(
          two waits. The rank correlation is 1 if the same jobs waited longest in both, and 0 if \
          one says nothing of the other.",
     );
+    if let Some(error) = &validation.two_week_error {
+        document.text(format!(
+        "Over {} periods of two weeks, the replayed mean wait is off by {} on average, which is {} of the recorded one.",
+        error.periods, spoken_minutes(error.mean_abs_error_min), percent(error.share)));
+    }
     if !causes.is_empty() {
         document.heading("Likely causes");
         document.list(causes.iter().cloned());

@@ -62,7 +62,7 @@ pub fn document(setup: &Setup, answer: &Answer, has_page: bool) -> Document {
         .verdict
         .extend(answer.fidelity.as_ref().map(validate::caution));
     if let Some(found) = &answer.diagnosis {
-        add_holds(&mut document, found);
+        add_holds(&mut document, found, words);
         document.next = (!trials.is_empty())
             .then(|| "try a remedy in the size that you can afford, with --try.".into());
     }
@@ -111,8 +111,12 @@ fn has_intervals(judgement: &Judgement) -> bool {
     judgement.basis != Basis::Repeats { pairs: 1 }
 }
 
-fn header(hold: Hold) -> (&'static str, &'static str) {
+/// On a cluster of pools, what the diagnosis calls CPUs are its tokens.
+fn header(hold: Hold, words: Words) -> (&'static str, &'static str) {
     match hold {
+        Hold::Cpus if words.token == "node" => ("Nodes", "for nodes"),
+        Hold::Cpus if words.token == "GPU" => ("GPUs", "for GPUs"),
+        Hold::Cpus if words.token != "CPU" => ("Tokens", "for tokens"),
         Hold::Cpus => ("CPUs", "for CPUs"),
         Hold::Memory => ("Memory", "for memory"),
         Hold::Gpus => ("GPUs", "for GPUs"),
@@ -124,20 +128,26 @@ fn header(hold: Hold) -> (&'static str, &'static str) {
 }
 
 fn partition(name: &str) -> &str {
-    if name.is_empty() { "unlisted" } else { name }
+    if name.is_empty() {
+        "no listed partition"
+    } else {
+        name
+    }
 }
 
 fn findings(found: &Diagnosis, best: Option<&Judged>, words: Words) -> Vec<String> {
     let Some(largest) = found.waiting.first() else {
         return vec!["No job waits in the mock, so there is nothing to remedy.".into()];
     };
-    let (share, name) = (
-        percent(largest.job_min / found.total_min()),
-        named(partition(&largest.partition)),
-    );
+    let share = percent(largest.job_min / found.total_min());
+    let place = if largest.partition.is_empty() {
+        String::new()
+    } else {
+        format!(" in {}", named(&largest.partition))
+    };
     let cause = format!(
-        "The largest part of all waiting, {share}, is that of jobs in {name} {}.",
-        header(largest.reason).1
+        "The largest part of all waiting, {share}, is that of jobs{place} {}.",
+        header(largest.reason, words).1
     );
     let remedy = best
         .and_then(|best| Some((best, best.judgement.changes[MEAN_DELAY]?)))
@@ -162,7 +172,7 @@ fn findings(found: &Diagnosis, best: Option<&Judged>, words: Words) -> Vec<Strin
         .collect()
 }
 
-fn add_holds(document: &mut Document, found: &Diagnosis) {
+fn add_holds(document: &mut Document, found: &Diagnosis, words: Words) {
     let share = |name: Option<&str>, hold: Option<Hold>| {
         let own = found.waiting.iter().filter(|own| {
             name.is_none_or(|name| own.partition == name)
@@ -199,7 +209,7 @@ fn add_holds(document: &mut Document, found: &Diagnosis) {
     };
     let headers = ["Waiting time, by what a job lacks"]
         .into_iter()
-        .chain(holds.iter().map(|&hold| header(hold).0))
+        .chain(holds.iter().map(|&hold| header(hold, words).0))
         .chain(["All"]);
     let rows = partitions
         .iter()
@@ -314,7 +324,7 @@ fn add_over_requesters(
         "Asks for most time",
         "Jobs",
         "Uses",
-        "Spare CPU-hours",
+        &format!("Spare {}-hours", words.token),
         &others,
         "Interval",
     ];

@@ -1,4 +1,5 @@
 mod cases;
+mod pools;
 pub mod properties;
 mod scoring;
 mod site_cases;

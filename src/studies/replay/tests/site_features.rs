@@ -199,24 +199,54 @@ fn a_node_that_the_files_lack_gets_the_devices_that_its_jobs_had() {
 
 #[test]
 fn a_limit_is_raised_to_what_really_ran_under_it() {
-    let site = |jobs| Case::of_nodes(4, "").with("qos.txt", "Name|Priority|MaxJobsPU; normal|0|1").jobs(jobs);
-    let replays = site("A 0 1x4 10; B 0 1x4 10; C 0 1x4 10 Start=@600 End=@1200 ").load("", &[]).unwrap();
-    let starts = replays.baseline().run().unwrap().jobs.iter().map(|job| job.first_start / 1000).collect::<Vec<_>>();
+    let site = |jobs| {
+        TestSite::of_nodes(4, "")
+            .with("qos.txt", "Name|Priority|MaxJobsPU; normal|0|1")
+            .jobs(jobs)
+    };
+    let replays = site("A 0 1x4 10; B 0 1x4 10; C 0 1x4 10 Start=@600 End=@1200 ")
+        .load("", &[])
+        .unwrap();
+    let starts = replays
+        .baseline()
+        .run()
+        .unwrap()
+        .jobs
+        .iter()
+        .map(|job| job.first_start / 1000)
+        .collect::<Vec<_>>();
     assert_eq!(starts, [0, 0, 600]);
-    assert!(replays.setup.read.warnings.iter().any(|warning| warning.contains("jobs of the QOS normal (2 in place of 1)")));
+    assert!(
+        replays
+            .setup
+            .read
+            .warnings
+            .iter()
+            .any(|warning| warning.contains("jobs of the QOS normal (2 in place of 1)"))
+    );
 }
 
 #[test]
 fn fair_share_starts_from_the_usage_that_the_record_does_not_explain() {
     let first_to_follow = |usage: [u32; 2]| {
-        let shares = format!("Account|User|RawShares|RawUsage; root|||0;  lab||1|0;   lab|ann|1|{};   lab|bo|1|{};   lab|cy|1|2400", usage[0], usage[1]);
-        let site = Case::of_nodes(1, "PriorityType=priority/multifactor; PriorityWeightFairshare=1000")
+        let shares = format!(
+            "Account|User|RawShares|RawUsage; root|||0;  lab||1|0;   lab|ann|1|{};   lab|bo|1|{};   lab|cy|1|2400",
+            usage[0], usage[1]
+        );
+        let site = TestSite::of_nodes(1, "PriorityType=priority/multifactor; PriorityWeightFairshare=1000")
             .with("assoc.txt", "Account|User|ParentName|Share; root|||1; lab||root|1; lab|ann||1; lab|bo||1; lab|cy||1")
             .with("shares.txt", &shares)
             .jobs("A 0 1x4 10 User=cy; B 1 1x4 10 Start=@600 End=@1200; C 2 1x4 10 User=bo Start=@1200 End=@1800");
         let schedule = site.load("", &[]).unwrap().baseline().run().unwrap();
-        if schedule.jobs[1].first_start < schedule.jobs[2].first_start { "ann" } else { "bo" }
+        if schedule.jobs[1].first_start < schedule.jobs[2].first_start {
+            "ann"
+        } else {
+            "bo"
+        }
     };
     // Each job of the record accounts for 2400 CPU-seconds.
-    assert_eq!([[2400, 2400], [90_000, 2400], [2400, 90_000]].map(first_to_follow), ["ann", "bo", "ann"]);
+    assert_eq!(
+        [[2400, 2400], [90_000, 2400], [2400, 90_000]].map(first_to_follow),
+        ["ann", "bo", "ann"]
+    );
 }

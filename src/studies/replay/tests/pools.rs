@@ -1,0 +1,84 @@
+//! A cluster file with pools, on random jobs.
+
+use std::fmt::Write;
+use std::path::Path;
+
+use proptest::prelude::*;
+use rand::{Rng, SeedableRng};
+use rand_chacha::ChaCha8Rng;
+
+use crate::edges::table::Source;
+use crate::studies::replay::{PolicyReader, ReplaySettings, Replays, TraceFile};
+use crate::testing::{section, seeded};
+
+/// Overloaded, with many jobs that are alike, and some that outrun their estimates.
+fn random_jobs(seed: u64) -> String {
+    let (mut random, mut time) = (ChaCha8Rng::seed_from_u64(seed), 0);
+    let mut text = "job_id,user,partition,submit_s,runtime_s,estimate_s,cpus".to_owned();
+    for job in 1..=150 {
+        time += random.random_range(0..60);
+        let [user, partition, size, length] =
+            [4, 2, 4, 3].map(|choices| random.random_range(0..choices));
+        let estimate = [300, 900, 2400][length];
+        let run_time = random.random_range(1..estimate * 5 / 4);
+        write!(
+            text,
+            "\n{job},u{user},p{partition},{time},{run_time},{estimate},{}",
+            [1, 2, 5, 11][size]
+        )
+        .unwrap();
+    }
+    text
+}
+
+fn replays(jobs: &str, options: &str, cluster: &str, policies: &[&str]) -> Replays {
+    let settings = ReplaySettings::of_section(section(options)).unwrap();
+    let mut trace = TraceFile::of(Source::from_bytes("jobs", jobs), &settings).unwrap();
+    trace.given.push(Source::from_bytes("cluster", cluster));
+    let names = Vec::from_iter(policies.iter().map(|name| name.to_string()));
+    Replays::prepare(
+        &trace,
+        &mut PolicyReader::new(&trace, Path::new("")).unwrap(),
+        &names,
+        &[],
+    )
+    .unwrap()
+}
+
+const POOL: &str = "[[pools]]\nname = 'all'\nsize = 12\n[[partitions]]\nname = 'p0'\nnodes = 'all'\n[[partitions]]\nname = 'p1'\nnodes = 'all'\n";
+
+proptest! {
+    #![proptest_config(seeded(12))]
+
+    /// The two have schedulers of their own, and that of a site ends its passes early.
+    #[test]
+    fn one_pool_with_no_limits_gives_the_schedule_of_a_plain_pool(seed: u64) {
+        let policies = ["fcfs+strict", "fcfs+first-fit", "sjf+first-fit"];
+        let jobs = random_jobs(seed);
+        let starts = |jobs: &str, options: &str, policies: &[&str]| {
+            let runs = replays(jobs, options, POOL, policies).run().unwrap();
+            Vec::from_iter(runs.iter().map(|run| Vec::from_iter(run.schedule.jobs.iter().map(|job| job.first_start))))
+        };
+        prop_assert_eq!(starts(&jobs, "--cluster cluster", &policies), starts(&jobs, "--capacity 12", &policies));
+        // A site also holds a pass in each period, which shows if a job outruns its estimate, or
+// if a pass has a depth.
+        let within_estimates = Vec::from_iter(jobs.lines().filter(|line| {
+            let cells = Vec::from_iter(line.split(',').map(|cell| cell.parse().unwrap_or(0)));
+            cells[4] <= cells[5]
+        })).join("\n");
+        let policies = ["fcfs+easy", "sjf+easy", "fcfs+conservative"];
+        prop_assert_eq!(starts(&within_estimates, "--cluster cluster", &policies), starts(&within_estimates, "--capacity 12", &policies));
+    }
+
+    #[test]
+    fn every_policy_keeps_to_the_sizes_limits_and_stops_of_a_cluster_file(seed: u64) {
+        let cluster = POOL.replace("size = 12", "size = 12\nearlier = [{ until = '20m', size = 8 }, { until = '1h', size = 16 }]")
+            + "[[limits]]\nper = 'user'\nresource = 'jobs'\nmost = 2\n[[limits]]\nper = 'group'\nresource = 'tokens'\nmost = 11\npartition = 'p1'\n\
+               [[outages]]\nfrom = '2h'\nuntil = '3h'\n[priority]\nweight-fairshare = 10";
+        let policies = ["multifactor", "fcfs+strict", "sjf+first-fit", "plan", "wfp3+conservative:guard=10m", "multifactor+slurm", "sjf+easy:estimates=history"];
+        let replays = replays(&random_jobs(seed), "--cluster cluster", &cluster, &policies);
+        let runs = replays.run().unwrap();
+        replays.check(&runs).unwrap();
+        prop_assert!(runs.iter().all(|run| run.schedule.jobs.iter().all(|job| job.ran())));
+    }
+}
