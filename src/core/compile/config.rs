@@ -167,8 +167,15 @@ fn partition_of(partition: &PartitionSpec, cluster: &ClusterSpec) -> Partition {
         is_up: partition.up,
         gives_whole_nodes: scheduling.whole_nodes || partition.whole_nodes,
         prefers_least_loaded: scheduling.least_loaded || partition.least_loaded,
-        default_limit: finite(partition.default_time.or(partition.max_time))
-            .filter(|&time| time > 0),
+        // Slurm ignores a default that is above the maximum.
+        default_limit: finite(
+            partition
+                .default_time
+                .into_iter()
+                .chain(partition.max_time)
+                .min_by_key(|time| time.0),
+        )
+        .filter(|&time| time > 0),
         longest_limit: finite(partition.max_time),
         default_memory: if memory.per_node > 0 {
             (0, memory.per_node.into())

@@ -3,12 +3,13 @@
 mod builder;
 mod config;
 mod constraint;
+mod earlier_usage;
 mod later;
 mod links;
 mod order;
 mod record;
 mod seats;
-mod usage;
+mod used_limits;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -21,7 +22,7 @@ use self::seats::Seater;
 use crate::core::error::{quoted, some_of};
 use crate::core::spec::{Amendment, ClusterSpec, JobLog, Stage};
 use crate::core::workload::site::{
-    Booking, Calendar, Outage, Sidelined, Site, SiteConfig, SiteJob,
+    Booking, Calendar, EarlierUsage, Outage, Sidelined, Site, SiteConfig, SiteJob,
 };
 use crate::core::workload::time::Millis;
 use crate::core::workload::{Catalog, RecordedNodes, Trace};
@@ -146,20 +147,24 @@ pub fn compile(
     if plan.recorded.is_none() && plan.now.is_none() {
         found
             .amendments
-            .extend(usage::raise_limits(&mut site, &cluster, &log, trace));
-        found.warnings.extend(usage::lost_limits(&site, &log));
+            .extend(used_limits::raise_limits(&mut site, &cluster, &log, trace));
+        found.warnings.extend(used_limits::lost_limits(&site, &log));
     }
-    let known_from = plan.complete_from.map_or(origin, |time| time.max(origin));
-    site.earlier_usage = usage::earlier_usage(
-        &site,
-        &cluster,
-        ran_on.terms.half_life,
-        [origin, known_from],
-        &log,
-        trace,
-        catalog,
-    )
-    .into();
+    let earlier = cluster.earlier_usage.clone().unwrap_or_else(|| {
+        let from = plan.complete_from.map_or(origin, |time| time.max(origin));
+        let usage =
+            earlier_usage::before(from, &site, &cluster, &log, &found.left_out, trace, catalog);
+        found.amendments.extend(
+            plan.now
+                .is_none()
+                .then(|| Amendment::SettleUsage(usage.clone())),
+        );
+        usage
+    });
+    site.earlier_usage = Arc::new(EarlierUsage {
+        at: earlier.at - origin,
+        ..earlier
+    });
     found
         .warnings
         .splice(..0, record::warnings(&found.amendments));

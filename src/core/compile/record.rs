@@ -12,7 +12,7 @@ use crate::core::spec::{
     NodeState, OutageSpec, Stage, Timestamp,
 };
 use crate::core::workload::peak::peak_use;
-use crate::core::workload::site::{Amounts, Gres, SiteConfig};
+use crate::core::workload::site::{Amounts, Gres, Scope, SiteConfig};
 use crate::core::workload::time::{DAY, Millis, WEEK};
 use crate::core::workload::{NO_LIMIT, Trace};
 
@@ -265,6 +265,33 @@ fn small_nodes(
     (!sizes.is_empty()).then_some(Amendment::Enlarge(sizes))
 }
 
+/// The nodes that ran a job before they are said to have joined the cluster.
+fn early_nodes(cluster: &ClusterSpec, log: &JobLog, trace: &Trace) -> Option<Amendment> {
+    let absences = cluster
+        .outages
+        .iter()
+        .filter(|outage| outage.is_before_joining());
+    let joined =
+        FxHashMap::from_iter(absences.filter_map(|absence| {
+            Some((log.hosts.find(&absence.nodes.to_string())?, absence.until?))
+        }));
+    let mut starts = BTreeMap::new();
+    for stay in stays(log, trace).take_while(|_| !joined.is_empty()) {
+        let start = Timestamp(stay.from);
+        for &host in stay
+            .hosts
+            .iter()
+            .filter(|host| joined.get(host).is_some_and(|&time| start < time))
+        {
+            let first = starts
+                .entry(log.hosts.get(host).to_owned())
+                .or_insert(start);
+            *first = start.min(*first);
+        }
+    }
+    (!starts.is_empty()).then_some(Amendment::JoinEarlier(starts))
+}
+
 fn of_licences(config: &SiteConfig, log: &JobLog, trace: &Trace) -> Vec<Amendment> {
     let mut uses = BTreeMap::<&String, Vec<(Millis, i64)>>::new();
     for stay in stays(log, trace) {
@@ -300,6 +327,7 @@ pub fn amendments(
         return found;
     }
     found.extend(missing_nodes(config, log, trace));
+    found.extend(early_nodes(cluster, log, trace));
 
     let mut seen = FxHashSet::default();
     let mut used = BTreeMap::<usize, BTreeSet<u32>>::new();
@@ -365,6 +393,11 @@ pub fn warnings(amendments: &[Amendment]) -> Vec<String> {
                     .map(|outage| format!("from {}", outage.from))
                     .collect(),
             ),
+            Amendment::JoinEarlier(starts) => (
+                "jobs ran on these nodes before the database has them in the cluster, so each joins with its first job",
+                starts.keys().cloned().collect(),
+            ),
+            Amendment::SettleUsage(_) => continue,
             Amendment::GrowPool { written, grown } => (
                 "after the cluster file's known-until, the record shows these pools larger, and the replay follows it",
                 vec![format!(
@@ -389,10 +422,15 @@ pub fn warnings(amendments: &[Amendment]) -> Vec<String> {
                     }
                     LimitOwner::Association([account, user, _]) => format!("{user} in {account}"),
                 };
+                let scope = match written.scope {
+                    Scope::User => "for each user",
+                    Scope::Account => "for each account",
+                    _ => "in all",
+                };
                 (
                     "more ran at once than these limits allow today, so each counts as that much",
                     vec![format!(
-                        "{} of {owner} ({most} in place of {})",
+                        "{} {scope} of {owner} ({most} in place of {})",
                         written.tres, written.most
                     )],
                 )

@@ -196,6 +196,16 @@ pub fn find(record: &Record, pool_of: &[usize], sizes: &[&Sizes]) -> Vec<FoundLi
                 most,
                 partition: record.partitions.get(partition).into(),
             };
+            let is_of_its_kind = |known: &FoundLimit| {
+                known.limit
+                    == Limit {
+                        most: known.limit.most,
+                        ..limit.clone()
+                    }
+            };
+            if found.iter().any(is_of_its_kind) {
+                return None;
+            }
             let was_passed = evidence.times[resource].keys().any(|&level| level > most);
             Some((
                 FoundLimit {

@@ -180,7 +180,7 @@ impl Sizes {
             Some((least, most)) if least == most => format!(", and earlier at {least}"),
             Some((least, most)) => format!(", and earlier at {least} to {most}"),
         };
-        let above = if self.differs_from_peak() {
+        let above = if self.earlier.iter().all(|&(_, earlier)| earlier < *peak) && size < peak {
             format!(" Its use was higher, up to {peak}, for at most 1% of the time.")
         } else {
             String::new()

@@ -108,6 +108,16 @@ pub trait Ranker {
         f64::NEG_INFINITY
     }
 
+    /// Whether the score of a job never changes while it waits.
+    fn has_fixed_scores(&self) -> bool {
+        false
+    }
+
+    /// Whether this job always has the score of any other that asks for the same and has waited as long.
+    fn goes_by_request(&self, _job: &Job, _state: &State) -> bool {
+        false
+    }
+
     /// Called before each round in which some job waits.
     fn begin_round(&mut self, _queue: &mut dyn Iterator<Item = &Job>, _state: &State) {}
 

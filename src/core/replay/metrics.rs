@@ -5,7 +5,7 @@ use serde::Serialize;
 use super::breakdown::Breakdown;
 use super::linked::Pipelines;
 use super::resources::ResourceUse;
-use super::timeline::Totals;
+use super::timeline::{Totals, capacity_over};
 use super::{Fate, Schedule};
 use crate::core::error::Result;
 use crate::core::estimate::Accuracy;
@@ -160,7 +160,6 @@ impl Metrics {
     /// The figures that follow from the measured jobs alone, with these totals. It takes no time
     /// for other jobs.
     pub fn of_jobs(workload: &Workload, schedule: &Schedule, totals: Totals) -> Self {
-        let capacity = workload.catalog.capacity;
         let delays = || schedule.delays(workload);
         let of_class = |important| {
             Spread::of(
@@ -194,7 +193,7 @@ impl Metrics {
                 delays()
                     .map(|(job, _)| schedule.token_time(workload, job))
                     .sum(),
-                f64::from(capacity) * makespan as f64,
+                capacity_over(workload, makespan),
             ),
             yields: records().map(|record| u64::from(record.yields)).sum(),
             rejected: count(Fate::Rejected),

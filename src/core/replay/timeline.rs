@@ -12,6 +12,8 @@ use crate::core::workload::time::{MINUTE, Millis, round_from};
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub struct Load {
     pub used: i64,
+    /// The tokens by which the pools are below their largest sizes.
+    pub missing: i64,
     pub waiting: i64,
     pub important_waiting: i64,
     /// Waiting jobs that a round has already seen, or has yielded.
@@ -20,12 +22,12 @@ pub struct Load {
 
 impl Load {
     pub fn free(&self, capacity: u32) -> i64 {
-        (i64::from(capacity) - self.used).max(0)
+        (i64::from(capacity) - self.missing - self.used).max(0)
     }
 
     /// Whether at least 90% of the tokens are in use.
     pub fn is_busy(&self, capacity: u32) -> bool {
-        self.used * 10 >= i64::from(capacity) * 9
+        self.used * 10 >= (i64::from(capacity) - self.missing) * 9
     }
 }
 
@@ -39,6 +41,27 @@ enum Change {
     Finish,
 }
 
+/// Each time at which a pool changes its size, with the change in the tokens that are missing.
+fn resizes<'w>(workload: &Workload<'w>) -> impl Iterator<Item = (Millis, i64)> + 'w {
+    let changes = workload
+        .catalog
+        .site
+        .iter()
+        .flat_map(|site| &site.calendar.changes);
+    changes.filter_map(|&(time, turn)| {
+        turn.and_then(|turn| Some((time, i64::from(turn.sign) * i64::from(turn.tokens?))))
+    })
+}
+
+/// The tokens that the cluster has, summed over so much time from the origin.
+pub fn capacity_over(workload: &Workload, length: Millis) -> f64 {
+    let end = workload.origin() + length;
+    let missing: f64 = resizes(workload)
+        .map(|(time, change)| change as f64 * (end - time).clamp(0, length) as f64)
+        .sum();
+    f64::from(workload.catalog.capacity) * length as f64 - missing
+}
+
 /// Calls `visit` with each stretch `from..until` and its load, in order. Only the changes of the
 /// jobs in flight are held in memory.
 pub fn sweep(
@@ -49,9 +72,20 @@ pub fn sweep(
     let origin = workload.origin();
     let (mut load, mut now) = (Load::default(), origin);
     let mut future: BinaryHeap<Reverse<(Millis, u32, Change)>> = BinaryHeap::new();
-    let mut move_to = |time: Millis, load: &Load| {
-        if time > now {
-            visit(std::mem::replace(&mut now, time), time, load);
+    let (mut resizes, mut missing) = (resizes(workload).peekable(), 0);
+    let mut move_to = |time: Millis, load: &Load| loop {
+        let resize = resizes.next_if(|&(at, _)| at < time);
+        let until = resize.map_or(time, |(at, _)| at);
+        if until > now {
+            visit(
+                std::mem::replace(&mut now, until),
+                until,
+                &Load { missing, ..*load },
+            );
+        }
+        match resize {
+            Some((_, change)) => missing += change,
+            None => break,
         }
     };
     let apply = |load: &mut Load, job: usize, change| {

@@ -6,7 +6,8 @@ use super::accounts::set_limit;
 use super::cluster::{ClusterSpec, OutageSpec};
 use super::hosts::Hosts;
 use super::nodes::{NodeGroup, NodeState, Pool};
-use crate::core::workload::site::{Amounts, Ceiling};
+use super::timestamp::Timestamp;
+use crate::core::workload::site::{Amounts, Ceiling, EarlierUsage};
 
 /// It can also be made to another description that a trial puts in the first one's place. There it
 /// gives way to any value that differs from what was `written` in the first.
@@ -18,6 +19,10 @@ pub enum Amendment {
     /// For each node, the size that was written and the one that it has.
     Enlarge(BTreeMap<String, [Amounts; 2]>),
     AddOutages(Vec<OutageSpec>),
+    /// For each node that had a job before it is said to have joined the cluster, when that job began.
+    JoinEarlier(BTreeMap<String, Timestamp>),
+    /// It follows from how the jobs were really billed, so no trial can change it.
+    SettleUsage(EarlierUsage),
     /// A pool with its later sizes.
     GrowPool {
         written: Pool,
@@ -77,6 +82,19 @@ impl Amendment {
                 }
             }),
             Self::AddOutages(outages) => cluster.outages.extend_from_slice(outages),
+            Self::JoinEarlier(starts) => {
+                for absence in cluster
+                    .outages
+                    .iter_mut()
+                    .filter(|outage| outage.is_before_joining())
+                {
+                    absence.until = starts
+                        .get(&absence.nodes.to_string())
+                        .copied()
+                        .or(absence.until);
+                }
+            }
+            Self::SettleUsage(usage) => cluster.earlier_usage = Some(usage.clone()),
             Self::GrowPool { written, grown } => {
                 cluster
                     .pools

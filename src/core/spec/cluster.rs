@@ -11,7 +11,7 @@ use super::settings::{DefaultMemory, PreemptMode, Priority, Scheduling};
 use super::timestamp::Timestamp;
 use crate::core::error::some_of;
 use crate::core::workload::TokenKind;
-use crate::core::workload::site::{Ceiling, Scope, Tres, Weights};
+use crate::core::workload::site::{Ceiling, EarlierUsage, Scope, Tres, Weights};
 use crate::core::workload::time::{Millis, Span};
 
 /// With serde, the keys are those of a cluster file.
@@ -41,6 +41,9 @@ pub struct ClusterSpec {
     pub associations: Vec<AssociationSpec>,
     pub outages: Vec<OutageSpec>,
     pub reservations: Vec<ReservationSpec>,
+    /// The usage from before the log, once the record has settled it. Its time is on the log's clock.
+    #[serde(skip)]
+    pub earlier_usage: Option<EarlierUsage>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -305,5 +308,12 @@ impl ClusterSpec {
             ));
         }
         warnings
+    }
+}
+
+impl OutageSpec {
+    /// Whether it stands for the time before its nodes were added to the cluster.
+    pub fn is_before_joining(&self) -> bool {
+        self.from == Timestamp(0)
     }
 }

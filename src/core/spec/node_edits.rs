@@ -266,7 +266,7 @@ fn resize_pool(cluster: &mut ClusterSpec, amount: Amount, name: &str) -> Result<
             )));
         }
     };
-    let change = amount.of((pool.size / step) as usize) * i64::from(step);
+
     let before = pool.size;
     for size in pool
         .earlier
@@ -274,11 +274,17 @@ fn resize_pool(cluster: &mut ClusterSpec, amount: Amount, name: &str) -> Result<
         .map(|earlier| &mut earlier.size)
         .chain([&mut pool.size])
     {
+        let change = amount.of((*size / step) as usize) * i64::from(step);
         *size = (i64::from(*size) + change).clamp(0, limits::TOKENS.into()) as u32;
     }
     Ok(format!(
-        "It changes the size of the pool {name} from {before} to {}.",
-        pool.size
+        "It changes the size of the pool {name} from {before} to {}{}.",
+        pool.size,
+        if pool.earlier.is_empty() {
+            ""
+        } else {
+            ", and its earlier sizes likewise"
+        }
     ))
 }
 

@@ -9,7 +9,7 @@ use super::units::InferredUnit;
 use super::{doubts, dump_start, pools, recorded_cluster};
 use crate::core::compile::SitePlan;
 use crate::core::error::{Error, Result};
-use crate::core::facts::{FactUse, PartitionHosts};
+use crate::core::facts::{FactUse, Facts, PartitionHosts};
 use crate::core::limits;
 use crate::core::spec::Amendment;
 use crate::core::workload::peak::peak_use;
@@ -63,7 +63,7 @@ pub struct LoadedTrace {
     pub inferred_units: Vec<InferredUnit>,
     /// What the record has corrected in the description of a site.
     pub amendments: Vec<Amendment>,
-    /// Empty if something states the cluster, or the log names no hosts.
+    /// Empty if the log names no hosts.
     pub hosts: PartitionHosts,
 }
 
@@ -128,6 +128,12 @@ pub fn read_trace(
         } else {
             settings.facts
         };
+        if settings.facts == FactUse::UsableSize
+            && !needs_plain_pool
+            && !Facts::of(&record, &hosts, reader.tokens.kind()).is_plain()
+        {
+            read.warn("the pools, limits or stops that the record shows are left out, because rounds, yields, the rule `hold` and other capacities need a plain pool");
+        }
         let (tokens, is_peak) = recorded_cluster::apply(
             &record,
             &hosts,
@@ -156,7 +162,9 @@ pub fn read_trace(
             &unsteady,
         )
     });
-    pools::describe(table, &catalog, whole.flatten(), &mut read);
+    if settings.facts != FactUse::Peak || !catalog.pools.is_empty() {
+        pools::describe(table, &catalog, whole.flatten(), &mut read);
+    }
     catalog.capacity = capacity.map_or_else(
         || {
             trace

@@ -59,7 +59,7 @@ impl<'t> TraceRows<'t> {
             site: site.map(|plan| SiteRows::new(table, plan)),
             first_arrival: None,
             amendments: Vec::new(),
-            hosts: HostReader::new(table).filter(|_| site.is_none() && !settings.states_size()),
+            hosts: HostReader::new(table),
             extras: ExtraReader::new(table, extras)?,
             units: UnitEvidence::new(table),
             steps: (table.format() == Format::Sacct).then(|| Steps::new(table)),

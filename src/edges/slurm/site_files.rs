@@ -86,19 +86,12 @@ impl SiteFiles {
 
         if let (Some(_), Some(file)) = (&self.shares, &self.associations) {
             let (limited, read) = associations_in(file, false)?;
-            let unlisted = merge(&mut cluster.associations, limited, |into, from| {
-                (into.limits, into.priority) = (from.limits, from.priority)
-            });
-            cluster.associations.extend(unlisted);
+            take_limits(&mut cluster.associations, limited);
             reads.others.push((read, None));
         }
         // A site is of use without the usage, so a fault in that file is only a warning.
         match self.usage.as_ref().map(|file| associations_in(file, true)) {
-            Some(Ok((used, _))) => {
-                _ = merge(&mut cluster.associations, used, |into, from| {
-                    into.usage = from.usage
-                })
-            }
+            Some(Ok((used, _))) => take_usage(&mut cluster.associations, &used),
             Some(Err(error)) => {
                 let warnings = vec![format!(
                     "fair share starts from no usage, since that cannot be read: {error}"
@@ -144,22 +137,33 @@ impl SiteReads {
     }
 }
 
-/// Has each association take something from the same one among the `others`, and returns the rest
-/// of those.
-fn merge(
-    all: &mut [AssociationSpec],
-    others: Vec<AssociationSpec>,
-    take: impl Fn(&mut AssociationSpec, AssociationSpec),
-) -> Vec<AssociationSpec> {
-    let positions = FxHashMap::from_iter(all.iter().map(AssociationSpec::key).zip(0..));
-    let mut rest = Vec::new();
+/// Gives each association the limits and the priority of the same one among the `others`, and adds the
+/// rest of those.
+fn take_limits(all: &mut Vec<AssociationSpec>, others: Vec<AssociationSpec>) {
+    let positions = FxHashMap::from_iter(all.iter().map(AssociationSpec::key).zip(0_usize..));
     for other in others {
         match positions.get(&other.key()) {
-            Some(&at) => take(&mut all[at], other),
-            None => rest.push(other),
+            Some(&at) => (all[at].limits, all[at].priority) = (other.limits, other.priority),
+            None => all.push(other),
         }
     }
-    rest
+}
+
+/// A row that names no partition counts for the user's first association, if each of those names one.
+fn take_usage(all: &mut [AssociationSpec], used: &[AssociationSpec]) {
+    let mut positions = FxHashMap::from_iter(all.iter().map(AssociationSpec::key).zip(0_usize..));
+    for (at, [account, user, _]) in all.iter().map(AssociationSpec::key).enumerate() {
+        positions
+            .entry([account, user, String::new()])
+            .or_insert(at);
+    }
+    all.iter_mut()
+        .for_each(|association| association.usage = 0.0);
+    for row in used {
+        if let Some(&at) = positions.get(&row.key()) {
+            all[at].usage += row.usage;
+        }
+    }
 }
 
 /// Of a dump that has the associations of several clusters, only this one's are read.

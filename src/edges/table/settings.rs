@@ -84,10 +84,6 @@ pub struct ClusterSettings {
 }
 
 impl ClusterSettings {
-    pub fn states_size(&self) -> bool {
-        self.capacity.is_some() || self.cluster.is_some() || !self.pools.is_empty()
-    }
-
     pub fn asks_for_pool(&self) -> bool {
         self.capacity.is_some() || self.tokens.is_some() || !self.pools.is_empty()
     }

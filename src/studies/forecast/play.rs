@@ -15,7 +15,7 @@ use crate::core::engine::{
 };
 use crate::core::error::Result;
 use crate::core::estimate::Traits;
-use crate::core::limits;
+
 use crate::core::policy::{Admission, Controller, Event, Judges, OwnedJudges, Policy, Rules};
 use crate::core::workload::site::{Calendar, Outage, Site};
 use crate::core::workload::time::{DAY, MINUTE, Millis, SECOND};
@@ -229,21 +229,20 @@ impl<'p> Player<'p> {
             .map(|job| job.submit)
             .fold(*now + 1, Millis::max);
         // A pool keeps the size that it has.
-        let outage = |own: &Outage| match own.tokens {
-            Some(_) => Outage {
-                until: now + limits::RUN_TIME,
-                ..*own
-            },
-            None => Outage {
-                until: now
-                    + MINUTE
-                    + as_long_again((now - own.from).max(MINUTE) as f64, &mut random) as Millis,
-                ..*own
-            },
+        let outage = |own: &Outage| Outage {
+            until: now
+                + MINUTE
+                + as_long_again((now - own.from).max(MINUTE) as f64, &mut random) as Millis,
+            ..*own
         };
         let calendar = Arc::new(Calendar::new(
             self.site.config.nodes.len(),
-            self.present.outages.iter().map(outage).collect(),
+            self.present
+                .outages
+                .iter()
+                .map(outage)
+                .chain(self.present.planned_outages.iter().copied())
+                .collect(),
             self.present.bookings.clone(),
         ));
         let controller = Controller::new(

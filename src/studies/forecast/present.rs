@@ -39,6 +39,8 @@ pub struct Present {
     pub bookings: Vec<Booking>,
     /// The nodes that are out now, and the tokens that pools lack now.
     pub outages: Vec<Outage>,
+    /// Those that a cluster file states with their ends, which need no guess.
+    pub planned_outages: Vec<Outage>,
 }
 
 /// The job's last attempt, unless it has had none by `now`.
@@ -69,6 +71,9 @@ impl Present {
     /// `trace` was read as of `now`, and begins at `epoch` on the clock of the `plan`.
     pub fn of(trace: &Trace, site: &Site, plan: &SitePlan, epoch: Millis, now: Millis) -> Self {
         let (outages, bookings) = events_of(&plan.cluster, &site.config);
+        let (planned, outages): (Vec<_>, Vec<_>) = outages
+            .into_iter()
+            .partition(|outage| plan.cluster.is_from_file() && outage.until != Millis::MAX);
         let is_out = |outage: &&Outage| (outage.from..outage.until).contains(&(epoch + now));
         let shift = |booking: &Booking| Booking {
             from: booking.from - epoch,
@@ -91,6 +96,15 @@ impl Present {
             run_times: RunTimes::default(),
             finished: Vec::new(),
             bookings: bookings.iter().map(shift).collect(),
+            planned_outages: planned
+                .iter()
+                .filter(|own| own.until > epoch + now)
+                .map(|own| Outage {
+                    from: own.from - epoch,
+                    until: own.until - epoch,
+                    ..*own
+                })
+                .collect(),
             outages: outages
                 .iter()
                 .filter(is_out)

@@ -263,6 +263,12 @@ impl PolicyReader {
                     .whole("depth", 1)?
                     .map_or(*depth, |given| given as usize)
             }
+            Some(Admission::Hold { .. }) if self.side.is_from_cluster_file() => {
+                return Err(Error::setting(
+                    "the admission rule `hold` is only for a plain pool, so leave out %s",
+                    &["cluster"],
+                ));
+            }
             Some(Admission::Hold { .. }) if self.side.plan.is_some() => {
                 return Err(Error::setting(
                     "the admission rule `hold` is for the pool; %s asks for that",

@@ -92,7 +92,7 @@ impl WindowSettings {
     /// The settings that only a plain pool has, if they are set.
     pub fn of_plain_pool(&self) -> impl Iterator<Item = &'static str> {
         let all = [
-            ("round", self.round.is_some()),
+            ("round", self.round.is_some_and(|round| round.0 > 0)),
             ("yield-limit", self.yield_limit.is_some()),
             ("yield-cost", self.yield_cost.is_some()),
         ];

@@ -225,11 +225,10 @@ impl Setup {
             setup.doubts.push(Message::after_input(text, &["timezone"]));
         }
         for setting in settings.window.of_plain_pool().filter(|_| site.is_some()) {
-            let text = "%s changes nothing on a site, where slurm.conf says when jobs start and \
-                        yield; %s asks for the pool";
-            setup
-                .doubts
-                .push(Message::new(text, &[setting, "capacity"]));
+            setup.doubts.push(match settings.cluster.cluster {
+    Some(_) => Message::new("%s changes nothing with %s; it is only for a plain pool", &[setting, "cluster"]),
+    None => Message::new("%s changes nothing on a site, where slurm.conf says when jobs start and yield; %s asks for the pool", &[setting, "capacity"]),
+});
         }
         if setup.read.jobs == 0 {
             setup

@@ -119,6 +119,12 @@ impl SideFiles {
         }
     }
 
+    pub fn is_from_cluster_file(&self) -> bool {
+        self.plan
+            .as_ref()
+            .is_some_and(|plan| plan.cluster.is_from_file())
+    }
+
     /// For work that only a site can have done.
     pub fn require_site(&self) -> Result<&SitePlan> {
         let text = "this needs a description of the cluster. Give a folder that `ares collect` wrote, or \
@@ -169,7 +175,21 @@ impl SideFiles {
             }
         };
         check(&self.reads.conf, &|read| {
-            self.check_conf(&workload, capacity, read)
+            self.check_conf(&workload, capacity, read);
+            let undated = self
+                .plan
+                .as_ref()
+                .filter(|plan| self.is_from_cluster_file() && !plan.cluster.has_dates());
+            let last_end = undated.and_then(|plan| {
+                plan.cluster
+                    .outages
+                    .iter()
+                    .map(|outage| outage.until.map_or(i64::MAX, |until| until.0))
+                    .max()
+            });
+            if last_end.is_some_and(|end| end < trace.origin) {
+                read.warn("its outages are all over before the log begins; if the log has dates, write theirs as dates too");
+            }
         });
         check(&self.reads.shares, &|read| {
             self.site
@@ -211,6 +231,12 @@ impl SideFiles {
             .iter()
             .find(|(_, is_zoneless)| differs(is_zoneless))
         {
+            Some((read, _)) if self.is_from_cluster_file() && !trace.requests.is_empty() => {
+                Err(Error::in_file(
+                    &read.file,
+                    "its times cannot be compared with those of the jobs. Set `utc` to true if the jobs' times are in a zone, and to false otherwise. If the log counts from zero, write durations such as \"90d\" in place of dates",
+                ))
+            }
             Some((read, _)) if !trace.requests.is_empty() => {
                 let text = format!(
                     "only one of {} and the jobs' file has its times in a zone, so they cannot be \
@@ -230,10 +256,7 @@ impl SideFiles {
         read: &mut ReadSummary,
     ) {
         let (nodes, cpus) = self.reads.size;
-        let takes_queues = self
-            .plan
-            .as_ref()
-            .is_some_and(|plan| plan.cluster.is_from_file());
+        let takes_queues = self.is_from_cluster_file();
         if !self.site.partitions.is_empty() {
             let catalog = workload.catalog;
             let used = distinct(workload, |job| {

@@ -124,6 +124,9 @@ fn of_pool(validator: &Validator, validation: &Validation, is_too_quick: bool) -
         CapacityOrigin::Record | CapacityOrigin::RecordedPeak => {
             "The simulated cluster has no nodes, and only the pools, limits and stops that the record shows."
         }
+        _ if !setup.trace.catalog.pools.is_empty() => {
+            "The simulated cluster has only pools of tokens, with no nodes, limits or outages."
+        }
         _ => {
             "The simulated cluster is one pool of tokens, with no nodes, partitions, limits or outages."
         }

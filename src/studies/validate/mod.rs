@@ -12,7 +12,7 @@ use super::replay::fidelity::{Agreement, Closeness, Fidelity, Wait, waits};
 use super::replay::{PolicyReader, Replays, Run, SideFiles, TraceFile};
 use crate::core::error::{Error, Result};
 use crate::core::message::Message;
-use crate::core::stats::{mean, ratio};
+use crate::core::stats::ratio;
 use crate::core::workload::time::{DAY, HOUR, MINUTE, Millis, WEEK, seconds};
 use crate::edges::table::Source;
 
@@ -45,12 +45,18 @@ pub struct TwoWeekError {
 impl TwoWeekError {
     /// `None` for fewer than two periods.
     fn of(periods: &[Agreement]) -> Option<Self> {
-        let error = mean(
-            periods
-                .iter()
-                .map(|wait| (wait.replayed_mean_min - wait.recorded_mean_min).abs()),
-        )?;
-        let recorded = mean(periods.iter().map(|wait| wait.recorded_mean_min))?;
+        // Each period counts by its jobs, so that a few old jobs at the start of a dump decide nothing.
+        let by_jobs = |value: fn(&Agreement) -> f64| {
+            ratio(
+                periods
+                    .iter()
+                    .map(|wait| wait.jobs as f64 * value(wait))
+                    .sum(),
+                periods.iter().map(|wait| wait.jobs as f64).sum(),
+            )
+        };
+        let error = by_jobs(|wait| (wait.replayed_mean_min - wait.recorded_mean_min).abs())?;
+        let recorded = by_jobs(|wait| wait.recorded_mean_min)?;
         (periods.len() > 1).then(|| Self {
             periods: periods.len(),
             mean_abs_error_min: error,

@@ -109,6 +109,21 @@ fn shifted(workload: &Workload, random: &mut ChaCha8Rng) -> Vec<Request> {
         .map(|job| job.submit + random.random_range(-most..=most))
         .collect();
     times.sort_unstable();
+    // The tasks of an array are one submission, so they move together.
+    let array_of = |job: &Request| {
+        workload
+            .catalog
+            .site
+            .as_ref()
+            .map_or(0, |site| site.job(job).array)
+    };
+    for (at, pair) in later.windows(2).enumerate() {
+        if array_of(&pair[0]) != 0
+            && (array_of(&pair[0]), pair[0].submit) == (array_of(&pair[1]), pair[1].submit)
+        {
+            times[at + 1] = times[at];
+        }
+    }
     later
         .iter_mut()
         .zip(times)

@@ -7,7 +7,8 @@ use super::jobs::JobChange;
 use crate::core::error::{Error, Result, quoted};
 use crate::core::message::Message;
 use crate::core::policy::Admission;
-use crate::core::spec::{Amendment, Amount, ClusterSpec, Edit, Scheduling};
+use crate::core::spec::{Amendment, Amount, ClusterSpec, Edit, PreemptMode, Scheduling};
+use crate::core::workload::site::Preemption;
 use crate::edges::slurm::conf::{Parsed, Setting, changes as conf};
 use crate::edges::slurm::db::changes as database;
 use crate::edges::table::Source;
@@ -69,20 +70,24 @@ impl Variant {
         if let Some(file) = files.last() {
             variant.replace_file(original, Path::new(file))?;
         }
-        for line in lines {
-            if !line.contains('=') {
-                return Err(Error::Usage(format!(
-                    "{} is neither a {} nor Key=Value",
-                    quoted(line),
-                    if original.cluster.is_from_file() {
-                        "cluster file"
-                    } else {
-                        "slurm.conf"
-                    }
-                )));
-            }
-            variant.apply_line(&Parsed::line(line)?)?;
-        }
+        let parse = |line: &str| match line.contains('=') {
+            true => Parsed::line(line),
+            false => Err(Error::Usage(format!(
+                "{} is neither a {} nor Key=Value",
+                quoted(line),
+                if original.cluster.is_from_file() {
+                    "cluster file"
+                } else {
+                    "slurm.conf"
+                }
+            ))),
+        };
+        let mut lines = lines.into_iter().map(parse).collect::<Result<Vec<_>>>()?;
+        // As in slurm.conf, a partition may name nodes whose line comes after it.
+        lines.sort_by_key(|line| !line.first().is_some_and(|first| first.is("nodename")));
+        let before = variant.cluster.clone();
+        lines.iter().try_for_each(|line| variant.apply_line(line))?;
+        variant.check_pairs(&before)?;
         variant.cluster.check_pools().map_err(Error::Usage)?;
         let added = variant
             .cluster
@@ -128,6 +133,28 @@ impl Variant {
         Ok(())
     }
 
+    /// Settings that Slurm only takes together.
+    fn check_pairs(&mut self, before: &ClusterSpec) -> Result<()> {
+        let is_on = |Scheduling {
+                         preemption,
+                         preempt_mode,
+                         ..
+                     }: &Scheduling| {
+            [
+                *preemption != Preemption::Off,
+                *preempt_mode != PreemptMode::Off,
+            ]
+        };
+        let (was, is) = (is_on(&before.scheduling), is_on(&self.cluster.scheduling));
+        if is != was && is[0] != is[1] {
+            return Err(Error::Usage("Slurm refuses a PreemptType without a PreemptMode, and the reverse; set both, or turn both off".into()));
+        }
+        if self.cluster.priority.half_life.0 == 0 && before.priority.half_life.0 != 0 {
+            self.notes.push("Usage is never reset in this trial. Slurm needs PriorityUsageResetPeriod=NONE for that.".into());
+        }
+        Ok(())
+    }
+
     /// A licence that the trial does not name keeps its count.
     fn keep_licences(&mut self, before: &Scheduling) {
         for (name, &count) in &before.licences {
@@ -158,6 +185,11 @@ impl Variant {
             )));
         }
         match first.key.to_lowercase().as_str() {
+            "partitionname" | "nodename" if first.lower() == "default" => {
+                Err(Error::Usage(format!(
+                    "{first} only sets defaults for later lines of a file; name the nodes or the partition, or write PartitionName=ALL"
+                )))
+            }
             "partitionname" => {
                 let (limits, others): (Vec<_>, Vec<_>) =
                     rest.iter().cloned().partition(database::is_cluster_limit);
@@ -236,6 +268,12 @@ impl Variant {
             },
             "load" | "limits" => return job_change(setting).map(|change| self.jobs.push(change)),
             _ if database::is_cluster_limit(setting) => {
+                let limited = self
+                    .cluster
+                    .limits
+                    .iter()
+                    .find(|limit| !limit.partition.is_empty());
+                self.notes.extend(limited.map(|limit| format!("The limits of single partitions stay as they are. To change one, write PartitionName={} {setting}.", limit.partition)));
                 database::of_cluster_limit(setting, "", &self.cluster)?
             }
             _ if conf::keys().any(|key| setting.is(key)) => {

@@ -72,7 +72,11 @@ impl Admission {
     /// Reads a rule as it is displayed.
     pub fn of_text(text: &str) -> Option<Self> {
         if let Some(depth) = text.strip_prefix("conservative, depth ") {
-            return depth.parse().ok().map(|depth| Self::Conservative { depth });
+            return depth
+                .parse()
+                .ok()
+                .filter(|&depth| depth > 0)
+                .map(|depth| Self::Conservative { depth });
         }
         let mut all = Self::ALL
             .into_iter()

@@ -3,10 +3,13 @@
 //! The plan is thrown away after each pass, so it only matters while some later job could still
 //! start now. The pass keeps its eye on the first such job, and ends when there is none.
 
+use std::collections::VecDeque;
+
 use rustc_hash::FxHashMap;
 
+use super::candidates::Candidates;
+use super::entry::Entry;
 use super::pass::{Fit, Pass};
-use super::waiting::Entry;
 use crate::core::workload::site::{NodeSet, Passes, Share};
 
 /// The reservations of one pass.
@@ -17,78 +20,6 @@ struct Reserved {
 }
 
 impl Pass<'_, '_> {
-    /// Adds the positions of some more of the jobs that are tested after those in `tested`, were no
-    /// more to start. Says whether there were any.
-    fn list_tests(&mut self, tested: &mut Vec<usize>) -> bool {
-        /// Most passes end early, so the list starts short and then doubles.
-        const FEWEST: usize = 32;
-        let known = tested.len();
-        let (site, passes, line) = (self.site, &self.core.passes, &self.core.waiting.line);
-        // Each sort of quota and each of its holders has a place in `left`, with the tests that it
-        // may still have.
-        let (mut holders, mut left) = (FxHashMap::<_, usize>::default(), Vec::new());
-        let mut tries_of_array = FxHashMap::<u32, usize>::default();
-        // Says whether the job is tested, and `None` if no further job of its class can be.
-        let mut takes = |entry: &Entry| {
-            // Once an array has had its reservations and one more try, the rest of it is passed
-            // over at no cost.
-            let tries = (entry.array != 0 && !entry.has_started)
-                .then(|| tries_of_array.entry(entry.array).or_default());
-            if tries
-                .as_ref()
-                .is_some_and(|tries| **tries > passes.array_reservations)
-            {
-                return Some(false);
-            }
-            if passes.tests_each != [Passes::ALL; 4] {
-                let job = &self.judge.state.unestimated(entry.handle).request;
-                let owners = [
-                    (job.user, 0),
-                    (job.partition, 0),
-                    (job.user, job.au),
-                    (job.user, job.partition),
-                ];
-                let own: [Option<usize>; 4] = std::array::from_fn(|sort| {
-                    let ((first, second), most) = (owners[sort], passes.tests_each[sort]);
-                    (most != Passes::ALL).then(|| {
-                        *holders.entry((sort, first, second)).or_insert_with(|| {
-                            left.push(most);
-                            left.len() - 1
-                        })
-                    })
-                });
-                match own.map(|holder| holder.is_some_and(|holder| left[holder] == 0)) {
-                    [true, ..] | [_, _, true, _] => return None,
-                    // The jobs of one class can name different lists of partitions.
-                    [_, true, ..] | [.., true] => return Some(false),
-                    _ => {}
-                }
-                own.iter().flatten().for_each(|&holder| left[holder] -= 1);
-            }
-            tries.into_iter().for_each(|tries| *tries += 1);
-            Some(true)
-        };
-        tested.iter().for_each(|&at| _ = takes(&line[at]));
-        let from = tested.last().map_or(0, |last| last + 1);
-        // Jobs of one class tend to stand together, and for them the answers are the same.
-        let (mut class, mut is_shut) = (None, false);
-        let is_tested = |&(entry, _): &(&Entry, usize)| {
-            if class.replace(entry.class) != Some(entry.class) {
-                is_shut = !passes.limits_block && self.core.usage.is_at_job_limit(site, entry);
-            }
-            let taken = if is_shut { None } else { takes(entry) };
-            is_shut = taken.is_none();
-            taken == Some(true)
-        };
-        let later = line
-            .range(from..)
-            .zip(from..)
-            .filter(is_tested)
-            .map(|(_, at)| at);
-        tested.extend(later.take((passes.tests - known).min(known.max(FEWEST))));
-        tested.len() > known
-    }
-
     pub fn hold_backfill(&mut self) {
         if self.core.waiting.line.is_empty()
             || !self.has_room(&self.core.machines.up)
@@ -109,74 +40,86 @@ impl Pass<'_, '_> {
         self.core
             .plan
             .begin(&self.core.passes, &self.judge.state.cluster);
-        let (up, mut tested) = (self.core.machines.up.clone(), Vec::new());
+        let (up, mut candidates) = (
+            self.core.machines.up.clone(),
+            Candidates::new(&self.core.passes),
+        );
         let mut reserved = Reserved {
             by_partition: vec![0; self.site.config.partitions.len().max(self.core.pools.len())],
             by_array: FxHashMap::default(),
         };
-        // `hope` is the first test from `turn` whose job could start, unless that `is_in_doubt`.
-        let (mut turn, mut hope, mut is_in_doubt, mut starts) = (0, 0, true, 0);
-        let (mut hoped_for, mut has_preempted) = (NodeSet::with_capacity(up.len()), false);
-        let mut failures = 0;
-        'pass: while starts < self.core.passes.backfill_starts && !self.judge.has_failed() {
-            while is_in_doubt || hope == turn {
-                if self.is_nothing_left(&mut failures, &up)
-                    || (hope == tested.len() && !self.list_tests(&mut tested))
-                {
-                    break 'pass;
-                }
-                let entry = self.core.waiting.line[tested[hope]];
-                self.core.effort += 1;
-                if !self.is_hopeless(&entry)
-                    && !self.runs_elsewhere(&entry)
-                    && self.limit_on(&entry).is_none()
-                    && self.fit(&entry, &up) == Fit::Yes
-                {
-                    hoped_for.clear();
-                    hoped_for.extend(
-                        self.core
-                            .placer
-                            .shares
-                            .iter()
-                            .map(|share| share.node as usize),
-                    );
-                    // Only for a job of one part that preempts nobody is it sure that those nodes
-                    // will go on to do.
-                    if self.may_preempt(&entry) || entry.shape(self.site).parts.len() > 1 {
-                        hoped_for.insert_range(..);
-                    }
-                    break;
-                }
-                (hope, is_in_doubt, failures) = (hope + 1, true, failures + 1);
-            }
-            let entry = self.core.waiting.line[tested[turn]];
-            turn += 1;
-            if turn <= hope {
-                is_in_doubt = self.reserve(&entry, &mut reserved)
-                    && self
-                        .core
-                        .placer
-                        .shares
-                        .iter()
-                        .any(|share| hoped_for.contains(share.node as usize));
-                continue;
-            }
-            has_preempted |= !self.victims.is_empty();
-            if self.start(tested[hope]) {
-                starts += 1;
-            } else {
-                self.reserve(&entry, &mut reserved);
-            }
-            let has_caps = !entry.class(self.site).caps.is_empty();
-            if entry.array != 0
-                || (has_caps
-                    && (has_preempted || self.core.usage.fills_a_job_limit(self.site, &entry)))
+        // The tested jobs that cannot start and have yet to reserve, as positions with their numbers of jobs.
+        let mut ahead = VecDeque::new();
+        let (mut retested, mut starts, mut failures) = (None, 0, 0);
+        while starts < self.core.passes.backfill_starts
+            && !self.judge.has_failed()
+            && !self.is_nothing_left(&mut failures, &up)
+        {
+            let Some(at) = retested.take().or_else(|| candidates.next(self)) else {
+                break;
+            };
+            let entry = self.core.waiting.line[at];
+            self.core.effort += 1;
+            if self.is_hopeless(&entry)
+                || self.runs_elsewhere(&entry)
+                || self.limit_on(&entry).is_some()
+                || self.fit(&entry, &up) != Fit::Yes
             {
-                tested.truncate(turn);
+                ahead.push_back((at, 1 + candidates.take_followers(self)));
+                failures += 1;
+            } else if !ahead.is_empty() {
+                self.reserve_ahead_of(&entry, &mut ahead, &mut reserved);
+                retested = Some(at);
+            } else {
+                if self.start(at) {
+                    starts += 1;
+                    candidates.note_start(&entry);
+                } else {
+                    self.reserve(&entry, &mut reserved);
+                }
+                candidates.forget_limits();
             }
-            (hope, is_in_doubt) = (turn, true);
         }
         self.close();
+    }
+
+    /// Lets the jobs `ahead` reserve, until one of them takes a node that has just been found for the `hopeful` one.
+    fn reserve_ahead_of(
+        &mut self,
+        hopeful: &Entry,
+        ahead: &mut VecDeque<(usize, usize)>,
+        reserved: &mut Reserved,
+    ) {
+        let mut hoped_for = NodeSet::with_capacity(self.core.machines.free.len());
+        hoped_for.extend(
+            self.core
+                .placer
+                .shares
+                .iter()
+                .map(|share| share.node as usize),
+        );
+        // Only for a job of one part that preempts nobody is it sure that those nodes will go on to do.
+        if self.may_preempt(hopeful) || hopeful.shape(self.site).parts.len() > 1 {
+            hoped_for.insert_range(..);
+        }
+        while let Some((at, count)) = ahead.pop_front() {
+            let entry = self.core.waiting.line[at];
+            // If one job of an entry gets no reservation, then neither do the others.
+            if self.reserve(&entry, reserved) {
+                if count > 1 {
+                    ahead.push_front((at, count - 1));
+                }
+                if self
+                    .core
+                    .placer
+                    .shares
+                    .iter()
+                    .any(|share| hoped_for.contains(share.node as usize))
+                {
+                    return;
+                }
+            }
+        }
     }
 
     /// Holds whole nodes for a job that cannot start, if it is one that may have them. Says whether

@@ -2,7 +2,7 @@
 
 use rustc_hash::FxHashMap;
 
-use super::waiting::Entry;
+use super::entry::Entry;
 use crate::core::engine::Handle;
 use crate::core::workload::site::{Amounts, Calendar, NodeSet, Part, Share, Site, Turn};
 use crate::core::workload::time::Millis;

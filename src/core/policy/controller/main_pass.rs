@@ -1,8 +1,8 @@
 //! The main pass: jobs start in order, and the first of a partition that cannot start stops the
 //! rest.
 
+use super::entry::Entry;
 use super::pass::{Fit, Pass};
-use super::waiting::Entry;
 use crate::core::engine::{Ranked, Reason};
 use crate::core::workload::site::NodeSet;
 
@@ -119,62 +119,61 @@ impl Pass<'_, '_> {
             return;
         }
         let (site, mut blocks) = (self.site, self.no_blocks());
-        let mut seen = vec![0; blocks.partitions.len()];
-        // Slurm leaves heterogeneous jobs to its backfill pass, and stops their partitions for
-        // them.
+        // For each partition: the jobs and the entries that the pass has been through.
+        let mut seen = vec![(0, 0); blocks.partitions.len()];
+        // Slurm leaves heterogeneous jobs to its backfill pass, and stops their partitions for them.
         let takes_all_shapes = self.core.passes.backfill_interval.is_none();
         let mut has_room = self.has_room(&blocks.available);
-        // The jobs further on that are in a blocked partition. Once those are all, the pass is
-        // over.
+        // The entries further on that are in a blocked partition. Once those are all, the pass is over.
         let (length, mut blocked_ahead) = (self.core.waiting.line.len(), 0);
-        let (mut looks, mut failures) = (depth, 0);
-        for at in 0..length {
+        let (mut at, mut looks, mut failures) = (0, depth, 0);
+        while blocked_ahead < length - at && looks > 0 && has_room && !self.judge.has_failed() {
             // Under `assoc_limit_stop`, the pass also notes which jobs are at a limit.
             failures += usize::from(!self.core.passes.limits_block);
             if self.is_nothing_left(&mut failures, &blocks.available) {
                 break;
             }
-            if looks == 0 || !has_room || self.judge.has_failed() || blocked_ahead == length - at {
-                break;
-            }
-            let entry = &self.core.waiting.line[at];
+            let entry = self.core.waiting.line[at];
             let partition = entry.class(site).partition;
-            let seen = &mut seen[partition];
-            (*seen, self.core.effort) = (*seen + 1, self.core.effort + 1);
-            let is_throttled = self.core.usage.is_throttled(site, entry);
-            looks -= usize::from(!is_throttled);
-            if self.is_blocked(entry, &blocks) {
+            let (jobs_seen, entries_seen) = &mut seen[partition];
+            let is_throttled = self.core.usage.is_throttled(site, &entry);
+            let mut has_started = false;
+            self.core.effort += 1;
+            if self.is_blocked(&entry, &blocks) {
                 blocked_ahead = blocked_ahead.saturating_sub(1);
-                continue;
-            }
-            if *seen > self.core.passes.partition_depth
+            } else if *jobs_seen >= self.core.passes.partition_depth
                 || is_throttled
-                || self.runs_elsewhere(entry)
+                || self.runs_elsewhere(&entry)
             {
-                continue;
-            }
-            if !takes_all_shapes && entry.shape(site).parts.len() > 1 {
-                if self.limit_on(entry).is_none() {
-                    self.block(entry, &mut blocks);
+                // It has no turn.
+            } else if !takes_all_shapes && entry.shape(site).parts.len() > 1 {
+                if self.limit_on(&entry).is_none() {
+                    self.block(&entry, &mut blocks);
                 }
-                continue;
+            } else if let turn @ (Turn::Start | Turn::Block(_)) = self.turn(&entry, &blocks) {
+                has_started = matches!(turn, Turn::Start) && self.start(at);
+                if !has_started {
+                    self.core.waiting.line[at].is_at_job_limit =
+                        self.core.usage.is_at_job_limit(site, &entry);
+                    self.block(&entry, &mut blocks);
+                    // A job in a reservation passes a blocked partition.
+                    if blocks.partitions[partition] && !self.core.calendar.has_bookings() {
+                        blocked_ahead +=
+                            self.core.waiting.in_partition[partition] - *entries_seen - 1;
+                    }
+                }
+                has_room = self.has_room(&blocks.available) && !self.is_all_held();
             }
-            let entry = *entry;
-            let has_blocked = match self.turn(&entry, &blocks) {
-                Turn::Skip(_) => continue,
-                Turn::Start => !self.start(at),
-                Turn::Block(_) => true,
+            // The followers of a job that has not started would fare as it did.
+            let jobs = if has_started {
+                1
+            } else {
+                1 + entry.followers as usize
             };
-            if has_blocked {
-                self.core.waiting.line[at].is_at_job_limit =
-                    self.core.usage.is_at_job_limit(site, &entry);
-                self.block(&entry, &mut blocks);
-                // A job in a reservation passes a blocked partition.
-                if blocks.partitions[partition] && !self.core.calendar.has_bookings() {
-                    blocked_ahead += self.core.waiting.in_partition[partition] - *seen;
-                }
-            }
-            has_room = self.has_room(&blocks.available) && !self.is_all_held();
+            let entries = usize::from(!has_started || entry.followers == 0);
+            (*jobs_seen, *entries_seen, at) =
+                (*jobs_seen + jobs, *entries_seen + entries, at + entries);
+            looks = looks.saturating_sub(if is_throttled { 0 } else { jobs });
         }
         self.close();
     }
@@ -195,8 +194,7 @@ impl Pass<'_, '_> {
                 )
             })
             .collect();
-        for at in 0..self.core.waiting.line.len() {
-            let entry = self.core.waiting.line[at];
+        for entry in Vec::from_iter(self.core.waiting.in_line()) {
             let reason = match self.is_blocked(&entry, &blocks)
                 || self.core.usage.is_throttled(self.site, &entry)
             {

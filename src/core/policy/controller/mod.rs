@@ -3,6 +3,9 @@
 //! The textbook admission rules are the same two passes with other parameters.
 
 mod backfill;
+mod bundles;
+mod candidates;
+mod entry;
 mod machines;
 mod main_pass;
 mod pass;
@@ -17,6 +20,7 @@ mod waiting;
 
 use std::sync::Arc;
 
+use self::entry::Entry;
 use self::machines::Machines;
 use self::pass::Pass;
 use self::placement::Placer;
@@ -26,7 +30,7 @@ use self::preemption::Doomed;
 use self::search::Searches;
 use self::timers::Timers;
 use self::usage::Usage;
-use self::waiting::{Entry, Waiting};
+use self::waiting::Waiting;
 use super::admission::Admission;
 use super::durations::Durations;
 use super::peak_backlog::PeakBacklog;
@@ -57,8 +61,7 @@ struct Core {
     guard: Option<(Guard, PeakBacklog)>,
     /// Whether scores only compare within one ranking, so that each pass needs a new one.
     is_order_volatile: bool,
-    /// Whether a job's place never changes while it waits.
-    is_order_fixed: bool,
+
     /// Under Slurm's priority: what each partition adds to it.
     partition_points: Option<Arc<[f64]>>,
     waiting: Waiting,
@@ -126,9 +129,6 @@ impl<J: Judges> Controller<J> {
             0
         };
         let core = Core {
-            is_order_fixed: matches!(policy.order, OrderKind::Fcfs)
-                && policy.guard.is_none()
-                && !calendar.has_bookings(),
             calendar,
             durations,
             pools: vec![PoolPlan::new(durations); pool_count],
@@ -150,7 +150,8 @@ impl<J: Judges> Controller<J> {
                 ),
                 _ => None,
             },
-            waiting: Waiting::new(&site),
+            // A limit that blocks does so once for each job, and estimates from history differ between tasks.
+            waiting: Waiting::new(&site, !passes.limits_block && policy.history.is_none()),
             machines: Machines::new(&site),
             usage: Usage::default(),
             timers: Timers::new(&passes, period),
@@ -271,7 +272,9 @@ impl<J: Judges> Scheduler for Controller<J> {
 
     fn withdrawn(&mut self, handle: Handle, state: &State) -> Result<()> {
         let (mut judge, job) = (judge(&mut self.judges, state), state.job(handle));
-        self.core.waiting.withdraw(job.id);
+        self.core
+            .waiting
+            .withdraw(job.id, self.site.job(&job.request).array);
         self.core.timers.note_change(&state.cluster);
         judge.observe(Event::Withdrawn, job);
         judge.outcome()
@@ -344,7 +347,10 @@ impl Core {
         if has_newcomers || is_new_period {
             self.timers.note_change(cluster);
         }
-        let ranks_all = (is_new_period && !self.is_order_fixed)
+        let is_order_fixed = judge.ranker.has_fixed_scores()
+            && self.guard.is_none()
+            && !self.calendar.has_bookings();
+        let ranks_all = (is_new_period && !is_order_fixed)
             || self.is_order_volatile
             || judge.changes_with_each_start();
         if self.waiting.len() == 0 || !(has_newcomers || ranks_all) {

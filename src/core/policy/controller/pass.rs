@@ -3,7 +3,7 @@
 use rustc_hash::FxHashMap;
 
 use super::Core;
-use super::waiting::{Entry, Key};
+use super::entry::{Entry, Key};
 use crate::core::engine::{Decision, Handle, Reason, Sink};
 use crate::core::policy::queue::Judge;
 use crate::core::workload::site::{NodeSet, Preemption, Site};
@@ -233,11 +233,12 @@ impl<'p, 'j> Pass<'p, 'j> {
         }
         self.core
             .occupy(&entry, self.now, self.site, self.judge, self.out);
-        self.core.waiting.mark_started(at);
+        if self.core.waiting.mark_started(at) {
+            self.taken.push(at);
+        }
         self.core.timers.note_start(&self.judge.state.cluster);
         self.decisions.push(Decision::Start(entry.handle));
         self.started.push((entry.key, entry.handle));
-        self.taken.push(at);
         true
     }
 

@@ -1,9 +1,9 @@
 //! A job that cannot be placed removes running jobs that rank below it.
 
 use super::Core;
+use super::entry::Entry;
 use super::machines::Tenant;
 use super::pass::Pass;
-use super::waiting::Entry;
 use crate::core::engine::{Decision, Handle, JobId};
 use crate::core::policy::ranker::Event;
 use crate::core::workload::site::{Amounts, Site};

@@ -6,10 +6,10 @@ use std::sync::Arc;
 use rustc_hash::FxHashMap;
 
 use super::Core;
+use super::entry::Entry;
 use super::machines::Tenant;
 use super::pass::{Kind, Pass};
 use super::preemption::is_prey;
-use super::waiting::Entry;
 use crate::core::workload::site::{Amounts, Gres, NodeSet, Part};
 use crate::core::workload::time::Millis;
 

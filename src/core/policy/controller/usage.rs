@@ -2,7 +2,7 @@
 
 use rustc_hash::FxHashMap;
 
-use super::waiting::Entry;
+use super::entry::Entry;
 use crate::core::workload::site::{Cap, NodeSet, Scope, Share, Site, Tres};
 use crate::core::workload::time::{MINUTE, Millis};
 
@@ -110,15 +110,6 @@ impl Usage {
         let mut on_jobs =
             enforced(site, entry).take_while(|(_, cap)| cap.ceiling.tres == Tres::Jobs);
         on_jobs.any(|(number, cap)| is_exceeded(cap, self.0.get(&number), site, entry, 0))
-    }
-
-    /// Whether a cap on jobs that this one counts towards is full, so that it holds back any job
-    /// under it.
-    pub fn fills_a_job_limit(&self, site: &Site, entry: &Entry) -> bool {
-        entry.class(site).caps.iter().any(|(number, _)| {
-            let cap = &site.caps[*number as usize];
-            cap.ceiling.tres == Tres::Jobs && is_exceeded(cap, self.0.get(number), site, entry, 0)
-        })
     }
 
     /// A job that would pass a cap on nodes may still run on those that already count. Narrows

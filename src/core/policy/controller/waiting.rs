@@ -5,141 +5,13 @@ use std::collections::hash_map::Entry as Slot;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::core::engine::{Handle, Job, JobId};
+use super::bundles::Bundles;
+use super::entry::{Entry, GroupKey};
+use crate::core::engine::JobId;
 use crate::core::model::Overdue;
-use crate::core::policy::queue::{Batch, Judge, Rank};
-use crate::core::workload::site::{Calendar, Class, Seat, Shape, Site};
+use crate::core::policy::queue::{Batch, Judge};
+use crate::core::workload::site::{Calendar, Site};
 use crate::core::workload::time::Millis;
-
-/// The lowest goes first.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Key {
-    /// What no priority can lift a job past: preemption, a reservation, and its partition's tier.
-    standing: u32,
-    rank: (u8, u64),
-    submit: Millis,
-    number: (u32, u32),
-    row: u32,
-}
-
-/// A job in one of its seats, with what the passes read of it.
-#[derive(Debug, Clone, Copy)]
-pub struct Entry {
-    pub key: Key,
-    pub handle: Handle,
-    pub id: JobId,
-    pub shape: u32,
-    pub class: u32,
-    pub array: u32,
-    /// Slurm's priority, under an order that has one.
-    pub priority: u32,
-    pub limit: Millis,
-    /// How long a plan takes it to run, unless estimates come from history.
-    pub length: Millis,
-    pub eligible: Millis,
-    /// Whether a main pass has already found it over a limit on jobs.
-    pub is_at_job_limit: bool,
-    /// When the grace time of the first jobs that it preempted ends.
-    pub grace_ends: Millis,
-    pub has_started: bool,
-    /// Whether the job has several entries, and whether this is one after its first.
-    pub has_siblings: bool,
-    pub is_sibling: bool,
-    /// What Slurm's priority is in this seat, beyond that in the first.
-    pub lift: Option<i32>,
-}
-
-impl Entry {
-    pub fn new(handle: Handle, job: &Job, site: &Site) -> Self {
-        let (request, facts) = (&job.request, site.job(&job.request));
-        Self {
-            key: Key {
-                submit: request.submit - job.moved - facts.held_for,
-                number: facts.number,
-                row: request.row,
-                ..Key::default()
-            },
-            handle,
-            id: job.id,
-            shape: facts.shape,
-            class: facts.class,
-            array: facts.array,
-            priority: 0,
-            limit: Site::planned_limit(request),
-            length: if site.config.is_pooled {
-                job.declared
-            } else {
-                Site::planned_limit(request)
-            },
-            eligible: request.submit,
-            is_at_job_limit: false,
-            grace_ends: Millis::MAX,
-            has_started: false,
-            has_siblings: facts.other_seats != 0,
-            is_sibling: false,
-            lift: None,
-        }
-    }
-
-    pub fn seat(&self) -> Seat {
-        Seat {
-            shape: self.shape,
-            class: self.class,
-        }
-    }
-
-    fn group(&self) -> GroupKey {
-        (self.shape, self.class, self.limit, self.length)
-    }
-
-    /// The same job, submitted anew. It keeps to the seat that it had.
-    pub fn requeued(self, now: Millis, eligible: Millis) -> Self {
-        Self {
-            key: Key {
-                submit: now,
-                ..self.key
-            },
-            eligible,
-            is_at_job_limit: false,
-            grace_ends: Millis::MAX,
-            has_started: false,
-            has_siblings: false,
-            is_sibling: false,
-            ..self
-        }
-    }
-
-    #[inline]
-    pub fn shape<'s>(&self, site: &'s Site) -> &'s Shape {
-        &site.shapes[self.shape as usize]
-    }
-
-    #[inline]
-    pub fn class<'s>(&self, site: &'s Site) -> &'s Class {
-        &site.classes[self.class as usize]
-    }
-
-    fn set_rank(&mut self, rank: Rank, site: &Site, calendar: &Calendar, now: Millis) {
-        let class = self.class(site);
-        let is_unbooked = calendar.binding(self.shape(site).booking, now).is_none();
-        let tier = site.config.partitions[class.partition].tier;
-        self.key.standing = u32::from(class.preemption_depth) << 17
-            | u32::from(is_unbooked) << 16
-            | u32::from(!tier);
-        self.key.rank = rank.without_id();
-        // A multifactor score has the priority in its low bits. An overdue job has no score, and
-        // may always reserve.
-        self.priority = rank.score().map_or(u32::MAX, |score| -score as u64 as u32);
-        if let Some(lift) = self.lift.filter(|_| rank.score().is_some()) {
-            self.priority = self.priority.saturating_add_signed(lift).max(1);
-            let score = -((u64::from(tier) << 32 | u64::from(self.priority)) as f64);
-            self.key.rank = Rank::new(self.key.rank.0, score, self.id).without_id();
-        }
-    }
-}
-
-/// Jobs with the same shape, class, limit and length can start at the same times.
-type GroupKey = (u32, u32, Millis, Millis);
 
 /// The groups of the jobs in line that have not started.
 #[derive(Clone, Default)]
@@ -181,15 +53,21 @@ pub struct Waiting {
     pub overdue: Overdue,
     /// One job of each class that has joined the line since it was last empty or scored whole.
     pub of_each_class: FxHashMap<u32, Entry>,
-    /// How many jobs of each partition are in line.
+    /// How many entries of each partition are in line.
     pub in_partition: Vec<usize>,
+    bundles: Bundles,
+    makes_bundles: bool,
     withdrawn: FxHashSet<JobId>,
+    arrays_of_withdrawn: FxHashSet<u32>,
     batch: Batch,
 }
 
 impl Waiting {
-    pub fn new(site: &Site) -> Self {
+    pub fn new(site: &Site, makes_bundles: bool) -> Self {
         Self {
+            bundles: Bundles::default(),
+            makes_bundles,
+            arrays_of_withdrawn: FxHashSet::default(),
             groups: Groups::default(),
             line: VecDeque::new(),
             outside: Vec::new(),
@@ -202,7 +80,7 @@ impl Waiting {
     }
 
     pub fn len(&self) -> usize {
-        self.line.len() + self.outside.len()
+        self.line.len() + self.bundles.len() + self.outside.len()
     }
 
     pub fn add(&mut self, entry: Entry) {
@@ -210,14 +88,26 @@ impl Waiting {
     }
 
     /// The job leaves at the next [`Self::prepare`], so that many at once take one sweep.
-    pub fn withdraw(&mut self, job: JobId) {
+    pub fn withdraw(&mut self, job: JobId, array: u32) {
         self.withdrawn.insert(job);
+        self.arrays_of_withdrawn.insert(array);
     }
 
     /// Removes the withdrawn jobs, and says whether any other is about to join the line.
     pub fn prepare(&mut self, site: &Site, now: Millis) -> bool {
         if !self.withdrawn.is_empty() {
             let withdrawn = std::mem::take(&mut self.withdrawn);
+            let arrays = std::mem::take(&mut self.arrays_of_withdrawn);
+            for entry in self
+                .line
+                .iter_mut()
+                .filter(|entry| entry.followers > 0 && arrays.contains(&entry.array))
+            {
+                self.bundles.remove_followers(entry, &withdrawn);
+                if withdrawn.contains(&entry.id) {
+                    self.bundles.promote(entry);
+                }
+            }
             self.remove_jobs(site, &withdrawn);
             self.outside.retain(|entry| !withdrawn.contains(&entry.id));
         }
@@ -235,21 +125,31 @@ impl Waiting {
         });
     }
 
-    /// The job stays in line until the pass is over.
-    pub fn mark_started(&mut self, at: usize) {
-        self.groups.remove(&self.line[at]);
-        self.line[at].has_started = true;
+    /// Says whether that was the last job of its entry, which then stays in line until the pass is over.
+    pub fn mark_started(&mut self, at: usize) -> bool {
+        let entry = &mut self.line[at];
+        if !self.bundles.promote(entry) {
+            self.groups.remove(entry);
+            entry.has_started = true;
+        }
+        entry.has_started
+    }
+
+    /// The line, with an entry of its own for each follower.
+    pub fn in_line(&self) -> impl Iterator<Item = Entry> {
+        self.line
+            .iter()
+            .flat_map(|entry| self.bundles.members(entry))
     }
 
     /// One entry for each job.
-    pub fn eligible(&self, now: Millis) -> impl Iterator<Item = &Entry> {
+    pub fn eligible(&self, now: Millis) -> impl Iterator<Item = Entry> {
         let newcomers = self
             .outside
             .iter()
             .filter(move |entry| entry.eligible <= now);
-        self.line
-            .iter()
-            .chain(newcomers)
+        self.in_line()
+            .chain(newcomers.copied())
             .filter(|entry| !entry.is_sibling)
     }
 
@@ -269,8 +169,16 @@ impl Waiting {
         /// Past this many newcomers, one sort is quicker than finding each its place.
         const FEW: usize = 16;
         let (now, known) = (judge.state.now(), self.line.len());
-        self.line
-            .extend(self.outside.extract_if(.., |entry| entry.eligible <= now));
+        for entry in self.outside.extract_if(.., |entry| entry.eligible <= now) {
+            let last = self
+                .line
+                .range_mut(known..)
+                .next_back()
+                .filter(|_| self.makes_bundles);
+            if !last.is_some_and(|last| self.bundles.join(last, &entry, site, judge)) {
+                self.line.push_back(entry);
+            }
+        }
         for entry in self.line.range(known..) {
             self.in_partition[entry.class(site).partition] += 1;
             self.groups.add(entry);

@@ -19,6 +19,14 @@ impl Ranker for Fcfs {
     fn lane(&mut self, _: &Job, _: &State) -> Option<Lane> {
         Some(Lane::new(0, 0.0))
     }
+
+    fn has_fixed_scores(&self) -> bool {
+        true
+    }
+
+    fn goes_by_request(&self, _: &Job, _: &State) -> bool {
+        true
+    }
 }
 
 #[derive(Clone)]
@@ -45,6 +53,10 @@ impl Ranker for Sjf {
 
     fn floor(&mut self, jobs: &Extent, _: &State) -> f64 {
         jobs.remaining().least as f64
+    }
+
+    fn goes_by_request(&self, _: &Job, _: &State) -> bool {
+        true
     }
 }
 

@@ -15,6 +15,7 @@ use crate::core::model::SlurmWeights;
 use crate::core::policy::ranker::{Event, Lane, Likeness, Ranker, score_each};
 use crate::core::policy::slurm_site::SlurmSite;
 use crate::core::saved::Saved;
+use crate::core::workload::site::Site;
 use crate::core::workload::time::{Millis, minutes};
 use crate::core::workload::{Catalog, NO_LIMIT, Request};
 
@@ -216,6 +217,19 @@ impl Ranker for Multifactor {
 
     fn likeness(&mut self, job: &Job, state: &State) -> Option<Likeness> {
         Some(likeness_by_age(self.group(&job.request, state)?, job))
+    }
+
+    fn goes_by_request(&self, job: &Job, state: &State) -> bool {
+        let has_own_terms = |site: &Arc<Site>| {
+            site.class(&job.request).accrual.is_some() || site.lifts.contains_key(&job.request.row)
+        };
+        self.site.is_none()
+            && !state
+                .cluster
+                .catalog
+                .site
+                .as_ref()
+                .is_some_and(has_own_terms)
     }
 
     fn begin_round(&mut self, queue: &mut dyn Iterator<Item = &Job>, state: &State) {

@@ -167,6 +167,10 @@ impl Ranker for Scored {
         })
     }
 
+    fn goes_by_request(&self, _: &Job, _: &State) -> bool {
+        self.model.extras().is_empty()
+    }
+
     fn lane(&mut self, job: &Job, state: &State) -> Option<Lane> {
         if self.reads(Input::Waiting) || self.reads(Input::Full) || self.follows_history(state) {
             return None;

@@ -49,7 +49,7 @@ pub struct Site {
 }
 
 /// The fair-share usage of the jobs that were over before the record begins.
-#[derive(Debug, Clone, Default)]
+#[derive(Debug, Clone, Default, PartialEq)]
 pub struct EarlierUsage {
     /// The time on the trace's clock to which it has decayed.
     pub at: Millis,

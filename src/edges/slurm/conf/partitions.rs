@@ -8,7 +8,7 @@ use super::scheduling::{megabytes, overtime, preempt_mode, seconds};
 use super::syntax::Setting;
 use crate::core::error::{Result, quoted, some_of};
 use crate::core::limits;
-use crate::core::spec::{ClusterSpec, Hosts, Members, PartitionSpec};
+use crate::core::spec::{ClusterSpec, Hosts, PartitionSpec};
 use crate::core::workload::time::Span;
 
 /// Adds them to a cluster that has its nodes. Without nodes, only their priorities are read.
@@ -64,12 +64,13 @@ pub fn check_nodes(
 ) -> Result<()> {
     let is_set = |name: &String| cluster.node_sets.iter().any(|set| set.name == *name);
     let mut unknown = list.names();
-    unknown.retain(|name| !known.contains(name) && !is_set(name));
-    match cluster.members(&unknown.iter().collect()) {
-        Members::Named(_) if !unknown.is_empty() => Err(setting.fault(format!(
-            "this partition has nodes that are on no NodeName line, which Slurm refuses; add them, or take them out of the list: {}", some_of(&unknown)))),
-        _ => Ok(()),
+    unknown.retain(|name| {
+        !known.contains(name) && !is_set(name) && !name.eq_ignore_ascii_case(Hosts::ALL)
+    });
+    if unknown.is_empty() {
+        return Ok(());
     }
+    Err(setting.fault(format!("this partition has nodes that are on no NodeName line, which Slurm refuses; add them, or take them out of the list: {}", some_of(&unknown))))
 }
 
 pub fn set_priority(partition: &mut PartitionSpec, setting: &Setting) -> Result<()> {

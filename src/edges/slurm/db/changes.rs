@@ -133,8 +133,7 @@ pub fn is_cluster_limit(setting: &Setting) -> bool {
     header_among(setting, &OF_CLUSTER).is_some()
 }
 
-/// Sets a limit that belongs to no QOS. With no `partition`, it takes the place of those of its kind
-/// in all partitions.
+/// Sets a limit that belongs to no QOS. With no `partition`, it counts the jobs of all together.
 pub fn of_cluster_limit(change: &Setting, partition: &str, cluster: &ClusterSpec) -> Result<Edit> {
     let header = header_of(change, "limit", &OF_CLUSTER)?;
     let of_tokens = cluster
@@ -149,23 +148,20 @@ pub fn of_cluster_limit(change: &Setting, partition: &str, cluster: &ClusterSpec
         Some(tres) => change.lower().replace(&format!("{tres}="), "tokens="),
         None => change.value.clone(),
     };
-    let is_affected = |limit: &Limit| partition.is_empty() || limit.partition == partition;
     let mut named = Vec::new();
     checked(change, columns::set_limits(&mut named, header, &value))?;
     let mut limits = Vec::new();
     for limit in &cluster.limits {
         let mut changed = vec![limit.ceiling()];
-        if is_affected(limit) {
+        if limit.partition == partition {
             checked(change, columns::set_limits(&mut changed, header, &value))?;
-            named.retain(|ceiling| (ceiling.scope, &ceiling.tres) != (limit.scope, &limit.tres));
+            let is_of_its_kind =
+                |ceiling: &Ceiling| (ceiling.scope, &ceiling.tres) == (limit.scope, &limit.tres);
+            if named.iter().any(is_of_its_kind) || !changed.iter().any(is_of_its_kind) {
+                continue;
+            }
         }
-        let same_kind = changed
-            .into_iter()
-            .find(|ceiling| (ceiling.scope, &ceiling.tres) == (limit.scope, &limit.tres));
-        limits.extend(same_kind.map(|ceiling| Limit {
-            most: ceiling.most,
-            ..limit.clone()
-        }));
+        limits.push(limit.clone());
     }
     let new = named
         .into_iter()

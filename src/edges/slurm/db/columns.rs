@@ -134,10 +134,19 @@ fn number(text: &str, expected: &'static str) -> Result<Option<f64>, &'static st
     }
 }
 
+fn priority(text: &str) -> Result<Option<u32>, &'static str> {
+    const EXPECTED: &str = "a whole priority of 0 or more";
+    let whole = |number: f64| {
+        (number.fract() == 0.0)
+            .then_some(number as u32)
+            .ok_or(EXPECTED)
+    };
+    number(text, EXPECTED)?.map(whole).transpose()
+}
+
 pub fn set_in_association(association: &mut AssociationSpec, header: &str, text: &str) -> Outcome {
     if header == "Priority" {
-        association.priority =
-            number(text, "a priority of 0 or more")?.map(|priority| priority as u32);
+        association.priority = priority(text)?;
     }
     set_limits(&mut association.limits, header, text)
 }
@@ -172,7 +181,7 @@ pub fn set_in_qos(qos: &mut QosSpec, header: &str, text: &str) -> Outcome {
             return unknown(&["cluster", "off", "cancel", "requeue"], "PreemptMode");
         }
         "Preempt" => qos.preempts = words,
-        "Priority" => qos.priority = number(text, "a priority of 0 or more")?.unwrap_or(0.0) as u32,
+        "Priority" => qos.priority = priority(text)?.unwrap_or(0),
         "UsageFactor" => qos.usage_factor = number(text, "a factor of 0 or more")?.unwrap_or(1.0),
         "LimitFactor" if text.starts_with('-') => qos.limit_factor = None,
         "LimitFactor" => {

@@ -172,9 +172,9 @@ pub fn read_associations(
     let (mut applied, usage) = (Applied::of(&table, &headers), table.position(USAGE).ok());
     // `sshare` has no parent column: it indents each account under its parent.
     let mut above: Vec<(usize, String)> = Vec::new();
-    let (mut all, mut keys, mut firsts, mut twice) = (
-        Vec::new(),
-        FxHashSet::default(),
+    let (mut all, mut positions, mut firsts, mut twice) = (
+        Vec::<AssociationSpec>::new(),
+        FxHashMap::default(),
         FxHashMap::default(),
         BTreeSet::new(),
     );
@@ -209,7 +209,8 @@ pub fn read_associations(
         let first_shares = *firsts
             .entry([account.clone(), user.clone()])
             .or_insert(association.shares);
-        let is_new = keys.insert(key.clone());
+        let position = *positions.entry(key.clone()).or_insert(all.len());
+        let is_new = position == all.len();
         if !is_new || (!is_for_site && first_shares != association.shares) {
             twice.insert(if user.is_empty() {
                 account.clone()
@@ -217,7 +218,10 @@ pub fn read_associations(
                 format!("{user} in {account}")
             });
         }
-        all.extend(is_new.then_some(association));
+        match all.get_mut(position) {
+            Some(first) => first.usage += association.usage,
+            None => all.push(association),
+        }
         Ok(Verdict::Used)
     })?;
     AssociationSpec::check_tree(&all).map_err(|problem| Error::in_file(source.name(), problem))?;
@@ -236,6 +240,9 @@ pub fn read_associations(
             rowless.len(),
             some_of(&Vec::from_iter(&rowless))
         ));
+    }
+    if all.is_empty() {
+        read.warn("it lists no accounts, so all have equal shares and no limits");
     }
     warn_of_repeats(twice, &mut read);
     warn_of_ignored(&table, &[("priority", "0")], &headers, &mut read);

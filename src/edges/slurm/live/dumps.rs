@@ -52,7 +52,7 @@ pub fn all(cluster: &str, from: Millis, now: Millis) -> [Dump; 6] {
             folder::SHARES,
             "the fair-share usage of earlier jobs",
             "sshare",
-            "-a -P".into(),
+            "-a -m -P".into(),
         ),
         dump(
             folder::QOS,

@@ -66,6 +66,9 @@ pub fn document(found: &Forecast, top: usize) -> Document {
     document
         .verdict
         .extend(match (&found.owner, &found.starts[..]) {
+            (Some(_), [first, ..]) if first.partition.is_empty() => {
+                Some(told("It would start".into(), first))
+            }
             (Some(_), [first, ..]) => Some(told(
                 format!("It would start first in {},", named(&first.partition)),
                 first,

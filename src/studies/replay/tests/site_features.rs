@@ -222,7 +222,8 @@ fn a_limit_is_raised_to_what_really_ran_under_it() {
             .read
             .warnings
             .iter()
-            .any(|warning| warning.contains("jobs of the QOS normal (2 in place of 1)"))
+            .any(|warning| warning
+                .contains("jobs for each user of the QOS normal (2 in place of 1)"))
     );
 }
 

@@ -29,6 +29,10 @@ const POLICIES: [&str; 13] = [
 
 /// Overloaded, with every kind of node, job, limit and event at once.
 fn random_site(seed: u64) -> Replays {
+    with_tasks_numbered_by(1, seed)
+}
+
+fn with_tasks_numbered_by(step: usize, seed: u64) -> Replays {
     let mut random = ChaCha8Rng::seed_from_u64(seed);
     let mut any = |choices: &[&'static str]| *choices.choose(&mut random).unwrap();
     let conf = format!(
@@ -42,7 +46,9 @@ fn random_site(seed: u64) -> Replays {
             "assoc_limit_stop",
             "bf_max_job_user=2,bf_window=20",
             "default_queue_depth=2,bf_min_age_reserve=200",
-            "bf_interval=-1"
+            "bf_interval=-1",
+            "bf_max_job_array_resv=2,bf_max_job_test=7",
+            "partition_job_depth=3,bf_max_job_part=5",
         ]),
         any(&["none", "partition_prio", "qos"]),
         any(&["REQUEUE", "CANCEL"]),
@@ -93,14 +99,24 @@ fn random_site(seed: u64) -> Replays {
         let ids = match any(&[
             "plain", "plain", "plain", "plain", "plain", "array", "parts",
         ]) {
-            "array" => (0..4).map(|task| format!("{job}_{task}")).collect(),
+            "array" => (0..3 + job % 7)
+                .map(|task| format!("{job}_{}", task * step))
+                .collect(),
             "parts" => vec![format!("{job}+0"), format!("{job}+1")],
             _ => vec![job.to_string()],
         };
-        jobs.extend(
-            ids.iter()
-                .map(|id| format!("{id} {submit} {size} {limit} {} {end}", cells.join(" "))),
-        );
+        let cancelled = format!("Start=None End=@{start} ElapsedRaw=0 State=CANCELLED");
+        for (task, id) in ids.iter().enumerate() {
+            let end = if task > 1 && (job + task) % 5 == 0 {
+                &cancelled
+            } else {
+                &end
+            };
+            jobs.push(format!(
+                "{id} {submit} {size} {limit} {} {end}",
+                cells.join(" ")
+            ));
+        }
     }
     let site = TestSite::new(&conf)
         .jobs(&jobs.join("; "))
@@ -148,8 +164,16 @@ proptest! {
         prop_assert!((1..8).all(|policy| rejected(policy) == rejected(0)), "only a limit rejects a job, whatever the order");
     }
 
-    #[test]
-    fn a_later_window_takes_over_a_valid_state(seed: u64, share in 0.1..0.9) {
+    /// Only tasks with consecutive numbers are bundled, so with gaps each waits by itself.
+#[test]
+fn bundles_of_tasks_change_no_schedule(seed: u64) {
+    let [bundled, plain] = [1, 2].map(|step| with_tasks_numbered_by(step, seed).run().unwrap());
+    for (bundled, plain) in bundled.iter().zip(&plain) {
+        prop_assert_eq!(starts_before(&bundled.schedule, i64::MAX), starts_before(&plain.schedule, i64::MAX), "{}", bundled.policy);
+    }
+}
+
+#[test] fn a_later_window_takes_over_a_valid_state(seed: u64, share in 0.1..0.9) {
         let mut replays = random_site(seed);
         let trace = &replays.setup.trace;
         replays.setup.window = trace.window((trace.span() as f64 * share) as i64, i64::MAX, None);

@@ -1,4 +1,4 @@
-//! What the record shows of limits and of fair share, once each job has its class.
+//! What the record shows of limits, once each job has its class.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -9,9 +9,9 @@ use super::recorded_stay;
 use crate::core::error::some_of;
 use crate::core::spec::{Amendment, ClusterSpec, JobLog, LimitOwner};
 use crate::core::workload::peak::peak_use;
-use crate::core::workload::site::{Cap, EarlierUsage, Scope, Setter, Site};
-use crate::core::workload::time::{Millis, SECOND, seconds};
-use crate::core::workload::{Catalog, Request, Trace};
+use crate::core::workload::site::{Cap, Scope, Setter, Site};
+use crate::core::workload::time::{Millis, SECOND};
+use crate::core::workload::{Request, Trace};
 
 /// Each job that ran, with its start and its end.
 fn stays<'t>(
@@ -108,72 +108,6 @@ pub fn lost_limits(site: &Site, log: &JobLog) -> Option<String> {
         |reason: &&str| Cap::is_reason(reason) && site.caps.iter().all(|cap| cap.reason != *reason);
     let lost = Vec::from_iter(log.reasons.iter().filter(is_lost));
     (!lost.is_empty()).then(|| {
-        format!("jobs waited for limits that the site's files do not have, so the replay lacks them: {}", some_of(&lost))
+        format!("jobs waited for limits that the site's files do not have or do not enforce, so the replay lacks them: {}", some_of(&lost))
     })
-}
-
-/// The usage at the time `from`, which is what `sshare` showed at the end of the log, less what the
-/// log's own jobs added. `origin` is where the trace begins.
-pub fn earlier_usage(
-    site: &Site,
-    cluster: &ClusterSpec,
-    half_life: Millis,
-    [origin, from]: [Millis; 2],
-    log: &JobLog,
-    trace: &Trace,
-    catalog: &Catalog,
-) -> EarlierUsage {
-    /// After more half-lives, what is left of the earlier usage is less than the error in the rest.
-    const MOST_HALF_LIVES: Millis = 3;
-    let end = log.loose_ends.time;
-    let is_known = cluster
-        .associations
-        .iter()
-        .any(|association| association.usage > 0.0);
-    if !is_known || (half_life > 0 && end - from > MOST_HALF_LIVES * half_life) {
-        return EarlierUsage::default();
-    }
-    // Without decay, this rate is too small to change any sum.
-    let rate = std::f64::consts::LN_2
-        / if half_life > 0 {
-            seconds(half_life)
-        } else {
-            1e15
-        };
-    let left_since = |time: Millis| (-rate * seconds(end - time)).exp();
-    let mut of_owner = FxHashMap::<_, f64>::default();
-    for (request, start, until) in stays(log, trace).filter(|(.., until)| *until > from) {
-        let decayed_seconds =
-            left_since(until) * -(-rate * seconds(until - start.max(from))).exp_m1() / rate;
-        *of_owner
-            .entry((request.au, request.user, site.class(request).partition))
-            .or_default() += site.charge(request) * decayed_seconds;
-    }
-    let mut unexplained = Vec::from_iter(
-        cluster
-            .associations
-            .iter()
-            .map(|association| association.usage),
-    );
-    for ((au, user, partition), usage) in of_owner {
-        let partition = &site.config.partitions[partition].name;
-        if let (Some(at), _) = site.config.associations.lineage(
-            catalog.aus.name(au),
-            catalog.users.get(user),
-            partition,
-        ) {
-            unexplained[at] -= usage;
-        }
-    }
-    let users = cluster.associations.iter().zip(unexplained);
-    // The record gives the usage only to within a few percent.
-    let users = users.filter(|(association, rest)| {
-        !association.user.is_empty() && *rest > 0.05 * association.usage
-    });
-    EarlierUsage {
-        at: from - origin,
-        of_users: users
-            .map(|(association, rest)| (association.key(), rest / left_since(from)))
-            .collect(),
-    }
 }
