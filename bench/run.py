@@ -18,6 +18,7 @@ PARTS = {
     "looking_ahead": "replaying",
     "workbook": "replaying",
     "sites": "sites",
+    "large_site": "sites",
     "serving": "serving",
     "python": "from_python",
     "small": "learning",

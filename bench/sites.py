@@ -3,9 +3,10 @@
 import csv
 import random
 import shutil
+import sys
 from pathlib import Path
 
-from measure import Bench, report
+from measure import Bench, process, report
 
 CONF = """PriorityType=priority/multifactor
 AccountingStorageType=accounting_storage/slurmdbd
@@ -81,3 +82,21 @@ def sites(bench: Bench) -> None:
     work = "100k jobs on 100 nodes to 1M on 1,000"
     report(work, f"{few.cpu:.1f} s, then {many.cpu:.1f} s", many.cpu / few.cpu, at_most=25)
     report("1M jobs on 1,000 nodes, GB", f"{many.megabytes:.0f} MB at the peak", many.megabytes / 1024, at_most=2)
+
+
+def large_site(bench: Bench) -> None:
+    """Needs `tools/big-site.py` beside the real data, which writes a synthetic university cluster."""
+
+    def written(days: int) -> Path:
+        folder = bench.scratch / f"university-{days}"
+        process(sys.executable, bench.data.parent / "tools" / "big-site.py", folder, "--days", days)
+        return folder
+
+    site = written(10)
+    reading = bench.ares("inspect", site, repeats=3).cpu
+    for command, goal in (("replay", 8), ("forecast", 6)):
+        cpu = bench.ares(command, site).cpu
+        report(f"{command} of 10 days over inspect", f"{reading:.2f} s, then {cpu:.1f} s", cpu / reading, at_most=goal)
+    short, long = (bench.ares("replay", written(days)) for days in (9, 90))
+    report("a replay of 9 days to 90", f"{short.cpu:.1f} s, then {long.cpu:.1f} s", long.cpu / short.cpu, at_most=13)
+    report("90 days, GB", f"{long.megabytes:.0f} MB at the peak", long.megabytes / 1024, at_most=2)

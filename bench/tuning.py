@@ -18,6 +18,8 @@ LOGS = {
     "RICC": "swf/RICC-2010-2.swf.gz",
     "Curie": "swf/CEA-Curie-2011-2.1-cln.swf.gz",
 }
+# Its recorded starts put three times its nodes in use, so they show no facts worth applying.
+MIRAS_POOL = ["--tokens", "nodes", "--capacity", "160768"]
 
 
 def unseen_runs(binary: str, trace: list[str], split: str, options: list[str]) -> list[dict[str, Any]]:
@@ -61,7 +63,7 @@ def logs(binary: str, data: Path) -> None:
     print("\n| log | mean delay | longest delay | verdict | what was chosen |\n" + "|---" * 5 + "|")
     means = []
     for name, file in LOGS.items():
-        trace = [str(data / file), *(["--tokens", "nodes"] if name == "Mira" else [])]
+        trace = [str(data / file), *(MIRAS_POOL if name == "Mira" else [])]
         runs = unseen_runs(binary, trace, "50%", [])
         chosen = ", ".join(own["tuning"]["finalists"][0]["name"].split(",")[0] for own in runs)
         print_row(name, runs, ["mean_delay", "longest_delay"], [chosen])

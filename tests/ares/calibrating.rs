@@ -10,7 +10,8 @@ use crate::support::{Folder, number, numbers};
 const POOL: &str = "tokens = 'nodes'\n[[pools]]\nname = 'main'\nsize = 20\n";
 const LIMIT: &str = "[[limits]]\nper = 'user'\nresource = 'jobs'\nmost = 4\n";
 
-/// A folder with `truth.toml`, and with `log.csv`, which is the record of twenty days on that cluster.
+/// A folder with `truth.toml`, and with `log.csv`, which is the record of twenty days on that
+/// cluster.
 fn recorded_on(cluster: &str) -> Folder {
     let (folder, mut state, mut time) = (Folder::empty(), 1_u64, 0);
     let mut random = |below: u64| {
@@ -274,5 +275,56 @@ fn a_faulty_cluster_file_is_refused_with_its_fix() {
         folder
             .fails(1, "calibrate jobs.csv")
             .contains("needs a column Start")
+    );
+}
+
+#[test]
+fn idle_capacity_and_utilization_go_by_the_size_at_each_time() {
+    let folder = recorded_on(POOL);
+    folder.write(
+        "grown.toml",
+        POOL.replace(
+            "size = 20",
+            "size = 40\nearlier = [{ until = '100d', size = 20 }]",
+        ),
+    );
+    let figures = |file: &str| {
+        let answer = folder.json(&format!(
+            "whatif jobs.csv --cluster {file} --repeats 0 --try nodes=+10%"
+        ));
+        [
+            "0/idle_token_min_while_queued",
+            "0/utilization",
+            "1/delay_min/mean",
+        ]
+        .map(|figure| (number(&answer, &format!("/runs/{figure}")) * 1e6).round())
+    };
+    assert_eq!(figures("grown.toml"), figures("truth.toml"));
+}
+
+#[test]
+fn a_forecast_waits_for_the_end_of_an_outage_that_the_file_states() {
+    let folder = recorded_on(POOL);
+    folder.write(
+        "stop.toml",
+        format!("{POOL}[[outages]]\nfrom = '9d'\nuntil = '13d'"),
+    );
+    let forecast = folder.json(
+        "forecast log.csv --cluster stop.toml --now 10d --draws 5 --nodes 1 --time 1h --user u1",
+    );
+    assert!(
+        number(&forecast, "/jobs/0/start_p10") >= 13.0 * 86_400.0,
+        "{forecast}"
+    );
+}
+
+#[test]
+fn a_sweep_cannot_change_the_capacity_of_a_cluster_file() {
+    let folder = recorded_on(POOL);
+    folder.write("sweep.toml", "traces = ['jobs.csv']\ncluster = 'truth.toml'\npolicies = ['fcfs']\ncapacities = ['100%', '90%']");
+    assert!(
+        folder
+            .fails(1, "sweep sweep.toml -o cells.csv")
+            .contains("states its own size")
     );
 }

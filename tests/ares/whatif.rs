@@ -193,6 +193,9 @@ fn a_change_that_could_show_nothing_is_refused() {
         ("'PartitionName=q MaxTime=5'", "unknown partition `q`"),
         ("'NodeName=n2 Weight=5'", "a new one needs CPUs="),
         ("nodes=2", "such as +2"),
+        ("PreemptType=preempt/qos", "set both"),
+        ("'NodeName=DEFAULT CPUs=8'", "only sets defaults"),
+        ("'PartitionName=p Nodes=ALL,n9'", "on no NodeName line"),
         ("nodes=-1", "must keep one"),
         ("'QOS=normal MaxJobsPU=2'", "--qos"),
         ("missing.conf", "neither a slurm.conf nor Key=Value"),
@@ -289,4 +292,83 @@ fn weights_that_would_take_from_an_accounts_share_are_not_proposed() {
 fn no_share_of_the_nodes_is_no_node() {
     let delays = mean_delays(&pair("cpu=4,node=1").json("whatif site --try nodes=+0%"));
     assert!(delays[0] > 0.0 && delays[0] == delays[1], "{delays:?}");
+}
+
+#[test]
+fn a_trial_means_what_the_same_lines_would_in_a_file() {
+    let folder = pair("cpu=4");
+    let means = |change: &str| {
+        mean_delays(&folder.json(&format!("whatif site --repeats 0 --try '{change}'")))
+    };
+    assert_eq!(
+        means("PartitionName=p Nodes=n1,n2; NodeName=n2 CPUs=4 RealMemory=8000"),
+        [5.0, 0.0]
+    );
+    assert_eq!(
+        means("nodes=+1; PartitionName=p MaxJobsPU=2; MaxJobsPU=1"),
+        [5.0, 5.0]
+    );
+    assert_eq!(
+        means("nodes=+1; PartitionName=p MaxJobsPU=1; MaxJobsPU=2"),
+        [5.0, 5.0]
+    );
+}
+
+#[test]
+fn other_billing_does_not_turn_the_usage_of_the_logs_jobs_into_earlier_usage() {
+    let folder = Folder::site(
+        &format!("{ONE_NODE}\nPriorityType=priority/multifactor\nPriorityWeightFairshare=1000"),
+        &[
+            ("1", "cy", "p", "cpu=4", 0, Some(0), Some(10), 60),
+            ("2", "ann", "p", "cpu=4", 1, Some(600), Some(50), 60),
+            ("3", "bo", "p", "cpu=4", 2, Some(3600), Some(1), 60),
+        ],
+    );
+    let account = folder
+        .text("site/sacct.psv")
+        .lines()
+        .nth(1)
+        .unwrap()
+        .split('|')
+        .nth(2)
+        .unwrap()
+        .to_owned();
+    let users = [("ann", 12_000), ("bo", 240), ("cy", 2400)]
+        .map(|(user, usage)| format!(" {account}|{user}|1|{usage}\n"));
+    folder.write(
+        "site/shares.txt",
+        format!(
+            "Account|User|RawShares|RawUsage\nroot|||0\n {account}||1|0\n{}",
+            users.concat()
+        ),
+    );
+    let means = mean_delays(
+        &folder.json("whatif site --repeats 0 --try 'PartitionName=p TRESBillingWeights=CPU=0.1'"),
+    );
+    assert!(means[0] > 20.0 && means[1] == means[0], "{means:?}");
+}
+
+#[test]
+fn weights_are_tuned_on_a_cluster_that_a_few_thousand_jobs_never_fill() {
+    let conf = "NodeName=n[1-50] CPUs=256\nPartitionName=p Nodes=ALL Default=YES\nSchedulerType=sched/builtin\nSelectType=select/cons_tres\nSelectTypeParameters=CR_CPU\nPriorityType=priority/multifactor\nPriorityWeightAge=1000";
+    let folder = Folder::site(conf, &[]);
+    // One job in ten is wide and long, and those alone bring a load of 1.2.
+    let rows = (1..=24_000).map(|id| {
+        let (cpus, minutes) = if id % 10 == 0 { (32, 720) } else { (1, 5) };
+        format!(
+            "{id}|ann|{}|{}|{minutes}|1|{cpus}\n",
+            1_700_000_000 + 9 * id,
+            60 * minutes
+        )
+    });
+    folder.write(
+        "site/sacct.psv",
+        format!(
+            "JobID|User|Submit|ElapsedRaw|TimelimitRaw|NNodes|NCPUS\n{}",
+            String::from_iter(rows)
+        ),
+    );
+    folder.run("tune site --learner weights --evaluations 8 --repeats 0 -o new.conf");
+    let means = mean_delays(&folder.json("whatif site --repeats 0 --try new.conf"));
+    assert!(means[1] < 0.5 * means[0], "{means:?}");
 }

@@ -96,7 +96,8 @@ pub fn compile(
     let ran_on = other.map_or(config.clone(), |recorded| Arc::new(config_of(recorded)));
     let calendar_from = |origin| calendar(&cluster, &config, origin, log.loose_ends.time);
 
-    // 2. The seats of its jobs. The calendar numbers its reservations in the same way at any origin.
+    // 2. The seats of its jobs. The calendar numbers its reservations in the same way at any
+    // origin.
     let mut seater = Seater::new(
         [&config, &ran_on],
         &log,
@@ -118,7 +119,8 @@ pub fn compile(
         .iter()
         .for_each(|&(row, _)| log.jobs[row].is_job = false);
 
-    // 3. Their links. A forecast knows of no job that is not yet eligible, and applies the throttles itself.
+    // 3. Their links. A forecast knows of no job that is not yet eligible, and applies the
+    // throttles itself.
     let (links, notes) = if plan.now.is_none() {
         links::find(&log, trace, &jobs)
     } else {
@@ -356,7 +358,8 @@ fn misfit_warning(
     let (id, partition) = (quoted(id), quoted(&config.partitions[ask.partition].name));
     match misfit {
         Misfit::Size if config.is_pooled => format!(
-            "{count} jobs are left out, since no pool of their partition can hold them, as for job {id} with {} tokens",
+            "{count} jobs are left out, since no pool of their partition can hold them, as \
+                 for job {id} with {} tokens",
             totals.cpus
         ),
         Misfit::Size | Misfit::TimeLimit => format!(

@@ -380,26 +380,30 @@ pub fn warnings(amendments: &[Amendment]) -> Vec<String> {
     for amendment in amendments {
         let (text, names) = match amendment {
             Amendment::AddNodes(added) => (
-                "slurm.conf lacks these nodes, on which jobs ran, so each is added with the size of its peak use",
+                "slurm.conf lacks these nodes, on which jobs ran, so each is added with \
+                     the size of its peak use",
                 added
                     .iter()
                     .map(|(node, _)| node.names.to_string())
                     .collect(),
             ),
             Amendment::AddOutages(outages) => (
-                "after the cluster file's known-until, the record shows stops of the whole cluster, and the replay has them too",
+                "after the cluster file's known-until, the record shows stops of the whole \
+                     cluster, and the replay has them too",
                 outages
                     .iter()
                     .map(|outage| format!("from {}", outage.from))
                     .collect(),
             ),
             Amendment::JoinEarlier(starts) => (
-                "jobs ran on these nodes before the database has them in the cluster, so each joins with its first job",
+                "jobs ran on these nodes before the database has them in the cluster, so \
+                     each joins with its first job",
                 starts.keys().cloned().collect(),
             ),
             Amendment::SettleUsage(_) => continue,
             Amendment::GrowPool { written, grown } => (
-                "after the cluster file's known-until, the record shows these pools larger, and the replay follows it",
+                "after the cluster file's known-until, the record shows these pools \
+                     larger, and the replay follows it",
                 vec![format!(
                     "{} (up to {} in place of {})",
                     written.name,
@@ -440,7 +444,8 @@ pub fn warnings(amendments: &[Amendment]) -> Vec<String> {
                 names.iter().cloned().collect(),
             ),
             Amendment::Enlarge(sizes) => (
-                "jobs ran on these nodes with more CPUs or memory than slurm.conf gives them, so they count as that large",
+                "jobs ran on these nodes with more CPUs or memory than slurm.conf gives \
+                     them, so they count as that large",
                 sizes.keys().cloned().collect(),
             ),
             Amendment::PartitionUp(name) => (

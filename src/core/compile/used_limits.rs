@@ -108,6 +108,10 @@ pub fn lost_limits(site: &Site, log: &JobLog) -> Option<String> {
         |reason: &&str| Cap::is_reason(reason) && site.caps.iter().all(|cap| cap.reason != *reason);
     let lost = Vec::from_iter(log.reasons.iter().filter(is_lost));
     (!lost.is_empty()).then(|| {
-        format!("jobs waited for limits that the site's files do not have or do not enforce, so the replay lacks them: {}", some_of(&lost))
+        format!(
+            "jobs waited for limits that the site's files do not have or do not enforce, so \
+             the replay lacks them: {}",
+            some_of(&lost)
+        )
     })
 }

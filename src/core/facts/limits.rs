@@ -347,7 +347,8 @@ fn gather(record: &Record, grouping: Grouping, may_be_held: &[bool]) -> BTreeMap
 }
 
 impl Evidence {
-    /// The least limit on jobs (0) or tokens (1) that the evidence shows, and the jobs that it held.
+    /// The least limit on jobs (0) or tokens (1) that the evidence shows, and the jobs that it
+    /// held.
     fn limit_on(
         &self,
         resource: usize,

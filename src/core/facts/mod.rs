@@ -232,7 +232,8 @@ impl Facts {
             format!("{} times", stops.len())
         };
         let sentences = [
-    (!opening.is_empty()).then(|| format!("No job starts in the first {}, as in a dump that begins after some of its jobs were submitted.", length(opening))),
+    (!opening.is_empty()).then(|| format!("No job starts in the first {}, as in a dump that begins after some of its jobs were \
+         submitted.", length(opening))),
     (!stops.is_empty()).then(|| format!("The cluster stopped {times}, for {} in all: several jobs waited, and none ran.", length(stops))),
 ];
         Some(Vec::from_iter(sentences.into_iter().flatten()).join(" "))
@@ -240,7 +241,8 @@ impl Facts {
     }
 }
 
-/// A name like that of the partition, which can stand in a list of hosts and which no other pool has.
+/// A name like that of the partition, which can stand in a list of hosts and which no other pool
+/// has.
 fn pool_name(partition: &str, others: &[FoundPool]) -> String {
     let plain: String = partition
         .replace(|c: char| !c.is_alphanumeric() && !"-_.".contains(c), "_")

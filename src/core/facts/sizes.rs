@@ -171,7 +171,8 @@ impl Sizes {
         let Self { size, peak, .. } = self;
         if !self.is_full {
             return format!(
-                "{subject} had at most {peak} {unit} in use. The record does not show it full, so it may be larger."
+                "{subject} had at most {peak} {unit} in use. The record does not show it \
+                     full, so it may be larger."
             );
         }
         let earlier = self.earlier.iter().map(|&(_, size)| size);
@@ -186,7 +187,8 @@ impl Sizes {
             String::new()
         };
         format!(
-            "{subject} is full at {size} {unit}{before}: jobs queued at about that use for {:.0}% of the time.{above}",
+            "{subject} is full at {size} {unit}{before}: jobs queued at about that use for \
+                 {:.0}% of the time.{above}",
             100.0 * self.time_full
         )
     }

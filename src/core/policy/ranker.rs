@@ -113,7 +113,8 @@ pub trait Ranker {
         false
     }
 
-    /// Whether this job always has the score of any other that asks for the same and has waited as long.
+    /// Whether this job always has the score of any other that asks for the same and has waited as
+    /// long.
     fn goes_by_request(&self, _job: &Job, _state: &State) -> bool {
         false
     }

@@ -19,7 +19,8 @@ pub enum Amendment {
     /// For each node, the size that was written and the one that it has.
     Enlarge(BTreeMap<String, [Amounts; 2]>),
     AddOutages(Vec<OutageSpec>),
-    /// For each node that had a job before it is said to have joined the cluster, when that job began.
+    /// For each node that had a job before it is said to have joined the cluster, when that job
+    /// began.
     JoinEarlier(BTreeMap<String, Timestamp>),
     /// It follows from how the jobs were really billed, so no trial can change it.
     SettleUsage(EarlierUsage),

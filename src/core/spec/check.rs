@@ -145,7 +145,8 @@ impl ClusterSpec {
             require(
                 unknown.is_empty(),
                 format!(
-                    "{owner} names nodes or pools that the cluster lacks; add them, or take them out of the list: {}",
+                    "{owner} names nodes or pools that the cluster lacks; add them, or \
+                         take them out of the list: {}",
                     some_of(&unknown)
                 ),
             )?;
@@ -174,7 +175,8 @@ impl ClusterSpec {
             require(
                 until.is_none_or(|until| from < until),
                 format!(
-                    "the outage or reservation from {from} ends before it begins; correct its `until`"
+                    "the outage or reservation from {from} ends before it begins; correct \
+                         its `until`"
                 ),
             )?;
         }
@@ -234,7 +236,8 @@ impl ClusterSpec {
             require(
                 !pool.name.contains([',', '[', ']']) && pool.name.trim() == pool.name,
                 format!(
-                    "the name of the pool {name} has a comma, a bracket or an outer space; rename it"
+                    "the name of the pool {name} has a comma, a bracket or an outer space; \
+                         rename it"
                 ),
             )?;
             require(
@@ -271,7 +274,8 @@ impl ClusterSpec {
             self.reservations.is_empty()
                 && self.scheduling.preemption == Preemption::Off
                 && !has_whole_nodes,
-            "reservations, preemption and whole nodes cannot be simulated on pools; describe the [[nodes]] in their place",
+            "reservations, preemption and whole nodes cannot be simulated on pools; \
+                 describe the [[nodes]] in their place",
         )
     }
 }
@@ -284,7 +288,8 @@ impl AssociationSpec {
         let positions = FxHashMap::from_iter(
             numbered.map(|(at, account)| (account.account.to_lowercase(), at)),
         );
-        // After the listed accounts come the root, and one that stands for any parent without a row.
+        // After the listed accounts come the root, and one that stands for any parent without a
+        // row.
         let (root, unlisted) = (accounts.len(), accounts.len() + 1);
         let parent = |at: usize| match accounts.get(at) {
             None => (at == unlisted).then_some(root),

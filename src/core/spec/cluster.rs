@@ -25,8 +25,8 @@ pub struct ClusterSpec {
     pub tokens: Option<TokenKind>,
     /// Whether its dates are in UTC. Otherwise they are in no zone, as are those of some logs.
     pub utc: bool,
-    /// The end of the log that it was worked out from. After this time, it takes from the log that is
-    /// replayed how its pools have grown, and when it stopped.
+    /// The end of the log that it was worked out from. After this time, it takes from the log that
+    /// is replayed how its pools have grown, and when it stopped.
     pub known_until: Option<Timestamp>,
     /// It has either pools or nodes.
     pub pools: Vec<Pool>,
@@ -41,7 +41,8 @@ pub struct ClusterSpec {
     pub associations: Vec<AssociationSpec>,
     pub outages: Vec<OutageSpec>,
     pub reservations: Vec<ReservationSpec>,
-    /// The usage from before the log, once the record has settled it. Its time is on the log's clock.
+    /// The usage from before the log, once the record has settled it. Its time is on the log's
+    /// clock.
     #[serde(skip)]
     pub earlier_usage: Option<EarlierUsage>,
 }

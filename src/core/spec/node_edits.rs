@@ -188,7 +188,8 @@ pub fn count_nodes(cluster: &mut ClusterSpec, amount: Amount, kind: &str) -> Res
             alike.len()
         )));
     }
-    // They stay in the lists of partitions and outages, where a node that is gone counts for nothing.
+    // They stay in the lists of partitions and outages, where a node that is gone counts for
+    // nothing.
     let gone = &alike[alike.len() - count..];
     let is_gone = FxHashSet::from_iter(gone);
     cluster.change_nodes(|nodes| nodes.retain(|(name, _)| !is_gone.contains(name)));
@@ -262,7 +263,8 @@ fn resize_pool(cluster: &mut ClusterSpec, amount: Amount, name: &str) -> Result<
         (None, Amount::Share(_)) => 1,
         (None, Amount::Count(_)) => {
             return Err(Error::Usage(format!(
-                "the size of a node of the pool {name} is not known; give a share such as +10%, or set its tokens-per-node"
+                "the size of a node of the pool {name} is not known; give a share such as \
+                     +10%, or set its tokens-per-node"
             )));
         }
     };

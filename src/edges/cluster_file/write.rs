@@ -33,7 +33,11 @@ pub fn text(cluster: &ClusterSpec, remarks: &Remarks) -> String {
     file.keys(json!({"version": FORMAT_VERSION, "name": cluster.name, "tokens": cluster.tokens, "utc": utc}), Value::Null);
     if cluster.known_until.is_some() {
         file.0.push('\n');
-        file.comment("The log ended here. If a later log shows that a pool has grown since, or that the cluster stopped, a replay follows that log. Remove this line to use nothing but this file.");
+        file.comment(
+            "The log ended here. If a later log shows that a pool has grown since, or that the \
+             cluster stopped, a replay follows that log. Remove this line to use nothing but \
+             this file.",
+        );
         file.keys(json!({"known-until": cluster.known_until}), Value::Null);
     }
     for (pool, remark) in cluster.pools.iter().zip(&remarks.pools) {

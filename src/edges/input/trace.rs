@@ -132,7 +132,10 @@ pub fn read_trace(
             && !needs_plain_pool
             && !Facts::of(&record, &hosts, reader.tokens.kind()).is_plain()
         {
-            read.warn("the pools, limits or stops that the record shows are left out, because rounds, yields, the rule `hold` and other capacities need a plain pool");
+            read.warn(
+                "the pools, limits or stops that the record shows are left out, because \
+                 rounds, yields, the rule `hold` and other capacities need a plain pool",
+            );
         }
         let (tokens, is_peak) = recorded_cluster::apply(
             &record,

@@ -137,8 +137,8 @@ impl SiteReads {
     }
 }
 
-/// Gives each association the limits and the priority of the same one among the `others`, and adds the
-/// rest of those.
+/// Gives each association the limits and the priority of the same one among the `others`, and adds
+/// the rest of those.
 fn take_limits(all: &mut Vec<AssociationSpec>, others: Vec<AssociationSpec>) {
     let positions = FxHashMap::from_iter(all.iter().map(AssociationSpec::key).zip(0_usize..));
     for other in others {
@@ -149,7 +149,8 @@ fn take_limits(all: &mut Vec<AssociationSpec>, others: Vec<AssociationSpec>) {
     }
 }
 
-/// A row that names no partition counts for the user's first association, if each of those names one.
+/// A row that names no partition counts for the user's first association, if each of those names
+/// one.
 fn take_usage(all: &mut [AssociationSpec], used: &[AssociationSpec]) {
     let mut positions = FxHashMap::from_iter(all.iter().map(AssociationSpec::key).zip(0_usize..));
     for (at, [account, user, _]) in all.iter().map(AssociationSpec::key).enumerate() {

@@ -88,8 +88,8 @@ impl Simulation {
             .map_err(with_flags)
     }
 
-    /// The trace is read again for a model that needs columns of the user's own, and for a policy that
-    /// cannot run on what the record shows of the cluster.
+    /// The trace is read again for a model that needs columns of the user's own, and for a policy
+    /// that cannot run on what the record shows of the cluster.
     fn setup_for(&self, policy: &policy::Policy, reader: &PolicyReader) -> Result<Arc<Setup>> {
         let is_unsuited = policy.needs_plain_pool() && self.setup.trace.catalog.site.is_some();
         if policy.extras().is_empty() && !is_unsuited {

@@ -22,7 +22,8 @@ pub struct Args {
     /// What the cluster runs short of [default: the token column, or else cpus]
     #[arg(long, value_parser = keyword::<TokenKind>())]
     tokens: Option<TokenKind>,
-    /// Use only the jobs submitted from T on: an offset (1d), a share of the trace (50%) or a timestamp
+    /// Use only the jobs submitted from T on: an offset (1d), a share of the trace (50%) or a
+    /// timestamp
     #[arg(long, value_name = "T")]
     from: Option<Moment>,
     /// Use only the jobs submitted before T

@@ -41,7 +41,7 @@ pub fn log(text: impl Display) {
 
 /// A bar on standard error, which is only drawn on a terminal.
 pub fn progress_bar(length: u64) -> ProgressBar {
-    let style = ProgressStyle::with_template("{bar:30} {percent}% {msg}")
+    let style = ProgressStyle::with_template("{bar:30} {percent}%, about {eta} left {msg}")
         .unwrap_or_else(|_| ProgressStyle::default_bar());
     ProgressBar::new(length)
         .with_style(style)

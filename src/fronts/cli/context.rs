@@ -186,8 +186,8 @@ impl Context {
         self.claim(path)?.checked()
     }
 
-    /// The same for a configuration, which never replaces a file that Ares did not write, or that has
-    /// been changed since.
+    /// The same for a configuration, which never replaces a file that Ares did not write, or that
+    /// has been changed since.
     pub fn configuration_destination(
         &mut self,
         path: &Path,

@@ -13,7 +13,8 @@ use crate::studies::replay::{Moment, ReplaySettings};
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// The folder of a site, a dump of sacct with --slurm-conf, or any log with --cluster [default: the live cluster]
+    /// The folder of a site, a dump of sacct with --slurm-conf, or any log with --cluster [default:
+    /// the live cluster]
     site: Option<PathBuf>,
     /// The cluster that the log is of, as a file such as `ares calibrate` writes
     #[arg(long, value_name = "FILE", requires = "site")]

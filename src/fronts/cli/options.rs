@@ -86,7 +86,8 @@ cluster: Option<PathBuf>,
 /// The AU tree: a table with AUID, ParentID and QuotaTokens
     #[arg(long, value_name = "FILE")]
     quotas: Option<PathBuf>,
-    /// The tokens in the cluster; on a site, this asks for the pool [default: the root quotas, the log's header, or what the record shows]
+    /// The tokens in the cluster; on a site, this asks for the pool [default: the root quotas, the
+    /// log's header, or what the record shows]
     #[arg(long, value_name = "N")]
     capacity: Option<u64>,
     /// What counts as a token [default: the token column, or else cpus]

@@ -20,7 +20,8 @@ pub type Parts = [Millis; 3];
 pub struct Fit {
     pub earlier: Option<Agreement>,
     pub later: Option<Agreement>,
-    /// Of the earlier jobs, by partition: the mean of how much longer each waited in the replay, in logarithms.
+    /// Of the earlier jobs, by partition: the mean of how much longer each waited in the replay, in
+    /// logarithms.
     pub excess_waits: BTreeMap<String, f64>,
 }
 
@@ -75,7 +76,8 @@ impl Fit {
         loss(self.earlier)
     }
 
-    /// Many wrong guesses would mend the mean wait alone, so the right jobs must also wait, as much as before.
+    /// Many wrong guesses would mend the mean wait alone, so the right jobs must also wait, as much
+    /// as before.
     pub fn is_better_than(&self, other: &Self) -> bool {
         let is_closer = |own: Option<Agreement>, other: Option<Agreement>| {
             let [own_ranks, other_ranks] =
@@ -92,8 +94,9 @@ impl Fit {
     }
 }
 
-/// It is 0 for the record itself. A mean wait that is off by a factor of two counts about as much as
-/// a rank correlation that is lower by a third, and no mean counts more than one that is off by twenty.
+/// It is 0 for the record itself. A mean wait that is off by a factor of two counts about as much
+/// as a rank correlation that is lower by a third, and no mean counts more than one that is off by
+/// twenty.
 fn loss(agreement: Option<Agreement>) -> f64 {
     agreement.map_or(f64::INFINITY, |wait| {
         let mean_error = (wait.replayed_mean_min.ln_1p() - wait.recorded_mean_min.ln_1p()).abs();

@@ -29,7 +29,8 @@ pub enum Topic {
 /// What the values to try depend on.
 pub struct Clues<'c> {
     pub has_owners: bool,
-    /// For each partition with enough jobs: how much longer they waited in the replay than in the record.
+    /// For each partition with enough jobs: how much longer they waited in the replay than in the
+    /// record.
     pub excess_waits: &'c BTreeMap<String, f64>,
 }
 
@@ -111,7 +112,8 @@ fn with_priority(
 fn of_fair_share(cluster: &ClusterSpec) -> Vec<Candidate> {
     let with_values = |(weight, half_life): (u32, Span)| {
         let claim = format!(
-            "Fair share puts those first who have used least, and usage has a half-life of {half_life}."
+            "Fair share puts those first who have used least, and usage has a half-life of \
+                 {half_life}."
         );
         with_priority(cluster, claim, |priority| {
             (priority.weight_fairshare, priority.half_life) = (weight, half_life)
@@ -151,7 +153,8 @@ fn of_size(cluster: &ClusterSpec) -> Vec<Candidate> {
     all
 }
 
-/// A partition whose jobs waited less than the replay has them wait must have had a higher priority.
+/// A partition whose jobs waited less than the replay has them wait must have had a higher
+/// priority.
 fn of_partitions(cluster: &ClusterSpec, excess_waits: &BTreeMap<String, f64>) -> Vec<Candidate> {
     if excess_waits.len() < 2 {
         return Vec::new();

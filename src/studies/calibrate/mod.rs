@@ -65,7 +65,8 @@ impl Calibrator {
         (trace.usage_file, trace.node_lists_file) = (None, None);
         trace.settings.cluster.facts = FactUse::Peak;
         let without_starts = || {
-            let problem = "it does not say when most of its jobs started, so it shows nothing of its cluster; it needs a column Start, or one of waits";
+            let problem = "it does not say when most of its jobs started, so it shows nothing of its \
+                 cluster; it needs a column Start, or one of waits";
             Error::in_file(trace.source.name(), problem)
         };
         let table = Table::open_with(&trace.source, &trace.settings.table, TRACE_FIELDS)?;
@@ -197,7 +198,8 @@ impl Calibrator {
                 .chain(Topic::TURNS)
                 .filter(|_| has_tried_guesses),
         );
-        // For each topic: the cluster that its last turn left, on which another turn would find nothing new.
+        // For each topic: the cluster that its last turn left, on which another turn would find
+        // nothing new.
         let mut settled = BTreeMap::new();
         for (turn, &topic) in turns.iter().enumerate() {
             progress((turn + 1) as f64 / (turns.len() + 1) as f64);

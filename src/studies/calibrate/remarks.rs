@@ -25,8 +25,12 @@ pub fn of(facts: &Facts, guesses: &BTreeMap<Topic, String>, source: &str) -> Rem
     let of_pool = |pool: &FoundPool| format!("Fact: {}", pool.sizes.sentence("It", unit));
     let partitions = match guesses.get(&Topic::Pools) {
         Some(claim) => format!("Guess: {claim}"),
-        None if facts.pools.iter().any(|pool| pool.hosts > 0) => "Fact: Partitions whose jobs ran on the same hosts share a pool.".into(),
-        None => "Default: The log does not name the hosts of every partition, so they all share one pool.".into(),
+        None if facts.pools.iter().any(|pool| pool.hosts > 0) => {
+            "Fact: Partitions whose jobs ran on the same hosts share a pool.".into()
+        }
+        None => "Default: The log does not name the hosts of every partition, so they all share \
+             one pool."
+            .into(),
     };
     let factors = if guesses.contains_key(&Topic::Partitions) {
         " Any job-factor below is a guess."

@@ -46,7 +46,8 @@ impl Reading {
             .transpose()?
             .map_or(whole.now, |time| whole.epoch + time);
         let later = Some(now - whole.now).filter(|&later| later > HOUR);
-        // The usage that `sshare` shows is that of the dump's end, so it takes the whole dump to explain.
+        // The usage that `sshare` shows is that of the dump's end, so it takes the whole dump to
+        // explain.
         let earlier_usage = whole.site.earlier_usage.clone();
         drop(whole);
         let mut reading = Self::read(&trace, Some(now))?;

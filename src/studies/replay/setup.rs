@@ -227,7 +227,8 @@ impl Setup {
         for setting in settings.window.of_plain_pool().filter(|_| site.is_some()) {
             setup.doubts.push(match settings.cluster.cluster {
     Some(_) => Message::new("%s changes nothing with %s; it is only for a plain pool", &[setting, "cluster"]),
-    None => Message::new("%s changes nothing on a site, where slurm.conf says when jobs start and yield; %s asks for the pool", &[setting, "capacity"]),
+    None => Message::new("%s changes nothing on a site, where slurm.conf says when jobs start and yield; %s \
+         asks for the pool", &[setting, "capacity"]),
 });
         }
         if setup.read.jobs == 0 {

@@ -90,7 +90,8 @@ impl SideFiles {
             },
             is_synthetic: cluster.name.starts_with(SYNTHETIC_PREFIX),
             plan: is_site.then(|| SitePlan {
-                // A cluster file is its author's word on the time of the log, so the record amends nothing.
+                // A cluster file is its author's word on the time of the log, so the record amends
+                // nothing.
                 recorded: cluster.is_from_file().then(|| cluster.clone()),
                 complete_from: trace.complete_from,
                 cluster,
@@ -188,7 +189,10 @@ impl SideFiles {
                     .max()
             });
             if last_end.is_some_and(|end| end < trace.origin) {
-                read.warn("its outages are all over before the log begins; if the log has dates, write theirs as dates too");
+                read.warn(
+                    "its outages are all over before the log begins; if the log has dates, \
+                     write theirs as dates too",
+                );
             }
         });
         check(&self.reads.shares, &|read| {
@@ -234,7 +238,10 @@ impl SideFiles {
             Some((read, _)) if self.is_from_cluster_file() && !trace.requests.is_empty() => {
                 Err(Error::in_file(
                     &read.file,
-                    "its times cannot be compared with those of the jobs. Set `utc` to true if the jobs' times are in a zone, and to false otherwise. If the log counts from zero, write durations such as \"90d\" in place of dates",
+                    "its times cannot be compared with those of the jobs. Set `utc` to \
+                         true if the jobs' times are in a zone, and to false otherwise. If the \
+                         log counts from zero, write durations such as \"90d\" in place of \
+                         dates",
                 ))
             }
             Some((read, _)) if !trace.requests.is_empty() => {

@@ -111,7 +111,8 @@ impl TraceFile {
         })
     }
 
-    /// For work that only a plain pool can do. Of the facts in the record, only the size then applies.
+    /// For work that only a plain pool can do. Of the facts in the record, only the size then
+    /// applies.
     pub fn keep_to_plain_pool(&mut self) {
         let facts = &mut self.settings.cluster.facts;
         if *facts == FactUse::All {

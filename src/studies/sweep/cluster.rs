@@ -62,7 +62,11 @@ impl Cluster {
         }
         if let Ok(TraceFile { settings, .. }) = &mut trace {
             if capacity.is_some() && settings.cluster.cluster.is_some() {
-                return Err(top.fault("capacities", "a cluster file states its own size; leave out one of the two, or try sizes with `ares whatif --try nodes=-10%`"));
+                return Err(top.fault(
+                    "capacities",
+                    "a cluster file states its own size; leave out one of the two, or try \
+                     sizes with `ares whatif --try nodes=-10%`",
+                ));
             }
             (settings.cluster.capacity, settings.window) = (
                 tokens.or(settings.cluster.capacity),

@@ -22,6 +22,8 @@ pub struct Split {
     /// It is the window that a replay from the same time would have.
     pub held_back: Window,
     pub is_congested: bool,
+    /// When each training job was submitted, and how long it queued under the baseline.
+    pub queueing: Vec<(Millis, f64)>,
 }
 
 /// How long each measured job queued under the baseline. Waiting for the next round is no
@@ -92,6 +94,10 @@ impl Split {
             },
             held_back: trace.window(start, end, setup.warmup),
             is_congested: congested.is_some(),
+            queueing: times
+                .into_iter()
+                .filter(|&(submit, _)| submit < start)
+                .collect(),
         })
     }
 }

@@ -282,7 +282,7 @@ impl Tuner {
         let split = self.split()?;
         let training = setup.trace.workload(&split.training);
         let objective = Objective::new(settings)?;
-        let scenarios = Scenarios::new(&training, baseline, setup)?;
+        let scenarios = Scenarios::new(&split, baseline, setup)?;
         let space = Space::new(
             &training,
             baseline,

@@ -91,7 +91,8 @@ impl Tuner {
         if search.learner == Some(Form::Weights) {
             if reader.side.require_site()?.cluster.is_from_file() {
                 return Err(Error::setting(
-                    "%s weights proposes a new slurm.conf, so it needs a Slurm site in place of %s; `ares whatif` tries other weights on any cluster",
+                    "%s weights proposes a new slurm.conf, so it needs a Slurm site in \
+                         place of %s; `ares whatif` tries other weights on any cluster",
                     &["learner", "cluster"],
                 ));
             }

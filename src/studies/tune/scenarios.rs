@@ -2,12 +2,13 @@
 
 use rayon::prelude::*;
 
+use super::holdback::Split;
 use super::objective::{Figures, Objective};
 use crate::core::error::Result;
 use crate::core::policy::{Policy, Rules};
 use crate::core::replay::{Opening, Replay, Schedule};
-use crate::core::workload::time::{Millis, SECOND};
-use crate::core::workload::{Request, Workload};
+use crate::core::workload::time::{DAY, Millis, SECOND};
+use crate::core::workload::{Request, Window, Workload};
 use crate::studies::replay::Setup;
 
 /// Arrivals are brought closer together, or moved apart, to make these multiples of the recorded
@@ -93,34 +94,12 @@ impl<'t> Scenario<'t> {
         }
     }
 
-    fn replay<'s>(&'s self, policy: &'s Policy, rules: Rules) -> Replay<'s> {
-        Replay::new(
-            Workload {
-                requests: &self.requests,
-                ..self.part
-            },
-            policy,
-            rules,
-        )
-        .after(self.opening.as_ref())
-    }
-
-    fn run<'s>(&'s self, policy: &'s Policy, rules: Rules) -> Result<(Workload<'s>, Schedule)> {
-        let replay = self.replay(policy, rules);
-        Ok((replay.workload, replay.run()?))
-    }
-}
-
-impl<'t> Scenarios<'t> {
-    pub fn new(training: &Workload<'t>, baseline: &Policy, setup: &Setup) -> Result<Self> {
-        let (rules, earlier_jobs) = (
-            setup.rules,
-            if setup.warmup == Some(0) {
-                0
-            } else {
-                MOST_EARLIER_JOBS
-            },
-        );
+    fn at_several_loads(training: &Workload<'t>, setup: &Setup) -> Vec<Self> {
+        let earlier_jobs = if setup.warmup == Some(0) {
+            0
+        } else {
+            MOST_EARLIER_JOBS
+        };
         let counted = training.counted();
         let parts = counted.len().div_ceil(MOST_JOBS_IN_PART);
         let bound = |part: usize| counted.start + part * counted.len() / parts;
@@ -145,8 +124,92 @@ impl<'t> Scenarios<'t> {
                 (middle..counted.end, HEAVY_LOAD),
             ]);
         }
-        let judged = plans.into_par_iter().map(|(jobs, load)| {
-            let mut scenario = Scenario::new(training, jobs, earlier_jobs, load);
+        plans
+            .into_iter()
+            .map(|(jobs, load)| Self::new(training, jobs, earlier_jobs, load))
+            .collect()
+    }
+
+    /// On a large cluster, a part of a few thousand jobs would never fill it. So the window is cut
+    /// into so many `days`, and the parts are those in which jobs queued most. Each opens as any
+    /// window does.
+    fn congested_days(
+        training: &Workload,
+        days: usize,
+        split: &Split,
+        setup: &'t Setup,
+    ) -> Vec<Self> {
+        let (origin, length) = (training.origin(), training.span() / days as Millis + 1);
+        let mut queueing = vec![0.0; days];
+        for &(submit, time) in &split.queueing {
+            queueing[(((submit - origin) / length) as usize).min(days - 1)] += time;
+        }
+        let mut worst_first = Vec::from_iter(0..days);
+        worst_first.sort_by(|&a, &b| queueing[b].total_cmp(&queueing[a]));
+        let mut jobs = 0;
+        let windows = worst_first.into_iter().map(|day| {
+            let from = origin + day as Millis * length;
+            let until = (from + length).min(origin + training.span() + 1);
+            let window =
+                setup
+                    .trace
+                    .window(from, until, Some(setup.warmup.unwrap_or(DAY).min(DAY)));
+            let counted = window.counted.start..window.counted.end.min(split.training.counted.end);
+            Window {
+                counted,
+                cooldown: 0,
+                ..window
+            }
+        });
+        let chosen = windows
+            .filter(|window| !window.counted.is_empty())
+            .take_while(|window| {
+                let is_first = jobs == 0;
+                jobs += window.counted.len();
+                is_first || jobs <= MOST_JOBS
+            });
+        let scenario = |window: Window| {
+            let part = setup.trace.workload(&window);
+            Self {
+                part,
+                requests: part.requests.to_vec(),
+                load: 1.0,
+                opening: None,
+            }
+        };
+        chosen.map(scenario).collect()
+    }
+
+    fn replay<'s>(&'s self, policy: &'s Policy, rules: Rules) -> Replay<'s> {
+        Replay::new(
+            Workload {
+                requests: &self.requests,
+                ..self.part
+            },
+            policy,
+            rules,
+        )
+        .after(self.opening.as_ref())
+    }
+
+    fn run<'s>(&'s self, policy: &'s Policy, rules: Rules) -> Result<(Workload<'s>, Schedule)> {
+        let replay = self.replay(policy, rules);
+        Ok((replay.workload, replay.run()?))
+    }
+}
+
+impl<'t> Scenarios<'t> {
+    pub fn new(split: &Split, baseline: &Policy, setup: &'t Setup) -> Result<Self> {
+        let (training, rules) = (setup.trace.workload(&split.training), setup.rules);
+        let jobs = training.counted().len();
+        let days = (training.span() / DAY).max(1) as usize;
+        let is_large = jobs / days > MOST_JOBS_IN_PART && training.span() >= DAY;
+        let all = if is_large {
+            Scenario::congested_days(&training, days, split, setup)
+        } else {
+            Scenario::at_several_loads(&training, setup)
+        };
+        let judged = all.into_par_iter().map(|mut scenario| {
             scenario.opening = Opening::of(&scenario.replay(baseline, rules))?;
             let figures = scenario
                 .run(baseline, rules)
@@ -168,7 +231,7 @@ impl<'t> Scenarios<'t> {
             scenarios,
             rules,
             longest_delay: (longest_s * SECOND as f64) as Millis,
-            is_whole: parts == 1,
+            is_whole: jobs <= MOST_JOBS_IN_PART,
         })
     }
 

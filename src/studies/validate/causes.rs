@@ -122,13 +122,15 @@ fn of_pool(validator: &Validator, validation: &Validation, is_too_quick: bool) -
     let (setup, settings) = (&validator.replays.setup, &validator.trace.settings);
     let pool = match setup.capacity_origin {
         CapacityOrigin::Record | CapacityOrigin::RecordedPeak => {
-            "The simulated cluster has no nodes, and only the pools, limits and stops that the record shows."
+            "The simulated cluster has no nodes, and only the pools, limits and stops that \
+                 the record shows."
         }
         _ if !setup.trace.catalog.pools.is_empty() => {
             "The simulated cluster has only pools of tokens, with no nodes, limits or outages."
         }
         _ => {
-            "The simulated cluster is one pool of tokens, with no nodes, partitions, limits or outages."
+            "The simulated cluster is one pool of tokens, with no nodes, partitions, \
+                 limits or outages."
         }
     };
     let is_guessed = !validator.is_policy_given && settings.policy.slurm_conf.is_none();
@@ -153,7 +155,8 @@ fn of_pool(validator: &Validator, validation: &Validation, is_too_quick: bool) -
             (false, _) => when(
                 true,
                 format!(
-                    "{pool} `ares calibrate` writes a file for %s, to which you can add what you know."
+                    "{pool} `ares calibrate` writes a file for %s, to which you can add \
+                         what you know."
                 ),
                 &["cluster"],
             ),
@@ -174,7 +177,8 @@ fn of_pool(validator: &Validator, validation: &Validation, is_too_quick: bool) -
         when(
             is_guessed,
             format!(
-                "The real scheduler is not known, and {} is a guess. %s names another, and `ares calibrate` looks for one that fits.",
+                "The real scheduler is not known, and {} is a guess. %s names another, and \
+                     `ares calibrate` looks for one that fits.",
                 quoted(&validation.fidelity.policy)
             ),
             &["policy"],

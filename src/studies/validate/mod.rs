@@ -45,7 +45,8 @@ pub struct TwoWeekError {
 impl TwoWeekError {
     /// `None` for fewer than two periods.
     fn of(periods: &[Agreement]) -> Option<Self> {
-        // Each period counts by its jobs, so that a few old jobs at the start of a dump decide nothing.
+        // Each period counts by its jobs, so that a few old jobs at the start of a dump decide
+        // nothing.
         let by_jobs = |value: fn(&Agreement) -> f64| {
             ratio(
                 periods

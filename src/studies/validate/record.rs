@@ -6,7 +6,8 @@ use crate::core::workload::site::{Cap, Site, Tres};
 use crate::core::workload::time::spoken;
 use crate::studies::replay::Setup;
 
-/// Up to this share of the time, use that is a twentieth beyond the capacity can be late ends and short overlaps.
+/// Up to this share of the time, use that is a twentieth beyond the capacity can be late ends and
+/// short overlaps.
 const TIME_BEYOND: f64 = 0.02;
 
 pub struct Findings {
@@ -64,7 +65,11 @@ pub fn compare(setup: &Setup) -> Option<Findings> {
         ));
     }
     if facts.pools.len() > 1 && site.is_none() && trace.catalog.pools.is_empty() {
-        differences.push(format!("The record shows {} groups of partitions that share no node, but the replay has one pool.", facts.pools.len()));
+        differences.push(format!(
+            "The record shows {} groups of partitions that share no node, but the replay has \
+             one pool.",
+            facts.pools.len()
+        ));
     }
     let is_known = |&&(from, until): &&(i64, i64)| {
         let (from, until) = (from - trace.origin, until - trace.origin);
@@ -98,8 +103,10 @@ pub fn compare(setup: &Setup) -> Option<Findings> {
             String::new()
         };
         differences.push(format!(
-            "Jobs waited and none ran for {} from {}, but no outage or reservation is known for that time.{others}",
-            spoken(until - from), trace.moment(from - trace.origin)
+            "Jobs waited and none ran for {} from {}, but no outage or reservation is \
+                 known for that time.{others}",
+            spoken(until - from),
+            trace.moment(from - trace.origin)
         ));
     }
     Some(Findings {

@@ -147,10 +147,18 @@ impl Variant {
         };
         let (was, is) = (is_on(&before.scheduling), is_on(&self.cluster.scheduling));
         if is != was && is[0] != is[1] {
-            return Err(Error::Usage("Slurm refuses a PreemptType without a PreemptMode, and the reverse; set both, or turn both off".into()));
+            return Err(Error::Usage(
+                "Slurm refuses a PreemptType without a PreemptMode, and the reverse; set both, \
+                 or turn both off"
+                    .into(),
+            ));
         }
         if self.cluster.priority.half_life.0 == 0 && before.priority.half_life.0 != 0 {
-            self.notes.push("Usage is never reset in this trial. Slurm needs PriorityUsageResetPeriod=NONE for that.".into());
+            self.notes.push(
+                "Usage is never reset in this trial. Slurm needs PriorityUsageResetPeriod=NONE \
+                 for that."
+                    .into(),
+            );
         }
         Ok(())
     }
@@ -187,7 +195,8 @@ impl Variant {
         match first.key.to_lowercase().as_str() {
             "partitionname" | "nodename" if first.lower() == "default" => {
                 Err(Error::Usage(format!(
-                    "{first} only sets defaults for later lines of a file; name the nodes or the partition, or write PartitionName=ALL"
+                    "{first} only sets defaults for later lines of a file; name the nodes \
+                         or the partition, or write PartitionName=ALL"
                 )))
             }
             "partitionname" => {
@@ -227,7 +236,8 @@ impl Variant {
     fn lacks(&self, subject: &Setting, setting: &'static str) -> Error {
         if self.cluster.is_from_file() {
             return Error::Usage(format!(
-                "the cluster file does not list {subject}; a limit for everyone needs no name, as in MaxJobsPU=12"
+                "the cluster file does not list {subject}; a limit for everyone needs no \
+                     name, as in MaxJobsPU=12"
             ));
         }
         Error::usage(Message::after_input(
@@ -243,7 +253,8 @@ impl Variant {
             .unwrap_or((&setting.value, ""));
         let edit = match setting.key.to_lowercase().as_str() {
             "nodes" => {
-                let expected = "a change such as +2, -10% or +2:gpu, where gpu is a partition, a feature or a node";
+                let expected = "a change such as +2, -10% or +2:gpu, where gpu is a partition, a feature \
+                     or a node";
                 Edit::CountNodes(
                     Amount::parse(value).ok_or_else(|| setting.expects(expected))?,
                     of.into(),
@@ -273,7 +284,13 @@ impl Variant {
                     .limits
                     .iter()
                     .find(|limit| !limit.partition.is_empty());
-                self.notes.extend(limited.map(|limit| format!("The limits of single partitions stay as they are. To change one, write PartitionName={} {setting}.", limit.partition)));
+                self.notes.extend(limited.map(|limit| {
+                    format!(
+                        "The limits of single partitions stay as they are. To change one, write \
+                     PartitionName={} {setting}.",
+                        limit.partition
+                    )
+                }));
                 database::of_cluster_limit(setting, "", &self.cluster)?
             }
             _ if conf::keys().any(|key| setting.is(key)) => {

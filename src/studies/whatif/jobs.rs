@@ -1,4 +1,5 @@
-//! Changes to a site's jobs: more of them, honest time limits, and other default and longest limits.
+//! Changes to a site's jobs: more of them, honest time limits, and other default and longest
+//! limits.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -169,8 +170,9 @@ fn scale(trace: &mut Trace, factor: f64, seed: u64) -> String {
     }
 }
 
-/// Where `DefaultTime` has changed, a job that had the old default is taken not to have set a limit,
-/// and gets the new one. If that is too short for it, its user would set the limit that it had.
+/// Where `DefaultTime` has changed, a job that had the old default is taken not to have set a
+/// limit, and gets the new one. If that is too short for it, its user would set the limit that it
+/// had.
 pub fn follow_default_time(
     trace: &mut Trace,
     before: &ClusterSpec,
@@ -196,7 +198,12 @@ pub fn follow_default_time(
             (request.limit, count) = (new, count + 1);
         }
     }
-    changes.iter().any(Option::is_some).then(|| format!("It gives the new default limit to {count} jobs that had the old one and fit in the new."))
+    changes.iter().any(Option::is_some).then(|| {
+        format!(
+            "It gives the new default limit to {count} jobs that had the old one and fit in the \
+         new."
+        )
+    })
 }
 
 /// Where `MaxTime` or `MaxWall` is lower than it was, jobs ask for no more, and those that need

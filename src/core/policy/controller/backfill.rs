@@ -48,7 +48,8 @@ impl Pass<'_, '_> {
             by_partition: vec![0; self.site.config.partitions.len().max(self.core.pools.len())],
             by_array: FxHashMap::default(),
         };
-        // The tested jobs that cannot start and have yet to reserve, as positions with their numbers of jobs.
+        // The tested jobs that cannot start and have yet to reserve, as positions with their
+        // numbers of jobs.
         let mut ahead = VecDeque::new();
         let (mut retested, mut starts, mut failures) = (None, 0, 0);
         while starts < self.core.passes.backfill_starts
@@ -83,7 +84,8 @@ impl Pass<'_, '_> {
         self.close();
     }
 
-    /// Lets the jobs `ahead` reserve, until one of them takes a node that has just been found for the `hopeful` one.
+    /// Lets the jobs `ahead` reserve, until one of them takes a node that has just been found for
+    /// the `hopeful` one.
     fn reserve_ahead_of(
         &mut self,
         hopeful: &Entry,
@@ -98,7 +100,8 @@ impl Pass<'_, '_> {
                 .iter()
                 .map(|share| share.node as usize),
         );
-        // Only for a job of one part that preempts nobody is it sure that those nodes will go on to do.
+        // Only for a job of one part that preempts nobody is it sure that those nodes will go on to
+        // do.
         if self.may_preempt(hopeful) || hopeful.shape(self.site).parts.len() > 1 {
             hoped_for.insert_range(..);
         }

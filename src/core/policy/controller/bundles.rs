@@ -1,4 +1,5 @@
-//! Tasks of an array that are alike wait as one entry of the line, so that a pass looks at them once.
+//! Tasks of an array that are alike wait as one entry of the line, so that a pass looks at them
+//! once.
 //!
 //! Such tasks always have the same score. Their numbers are consecutive, so no other job can come
 //! between them. The entry is the first of them, and the others are its *followers*.

@@ -92,7 +92,8 @@ impl Candidates {
         if *is_shut {
             return 0;
         }
-        // Once an array has had its reservations and one more try, the rest of it is passed over at no cost.
+        // Once an array has had its reservations and one more try, the rest of it is passed over at
+        // no cost.
         let tries = (entry.array != 0).then(|| self.tries_of_array.entry(entry.array).or_default());
         if let Some(tries) = &tries {
             count = count.min(passes.array_reservations.saturating_add(1) - **tries);

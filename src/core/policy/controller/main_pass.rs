@@ -86,23 +86,10 @@ impl Pass<'_, '_> {
         {
             Fit::Yes => return Turn::Start,
             Fit::Capped(limit) => limit,
-            Fit::No => {
-                let super::Core {
-                    placer,
-                    calendar,
-                    passes,
-                    ..
-                } = &mut *self.core;
-                let is_unbooked =
-                    |node| calendar.earliest(node, shape.booking, now, entry.limit) == now;
-                let is_only_busy = !passes.blocks
-                    || placer.fits_when_idle(site, shape, Some(&blocks.available), is_unbooked);
-                return if is_only_busy {
-                    Turn::Block(Reason::RESOURCES)
-                } else {
-                    Turn::Skip(Reason::NODES_NOT_AVAILABLE)
-                };
+            Fit::No if self.core.passes.blocks && self.is_shut_out(entry, blocks) => {
+                return Turn::Skip(Reason::NODES_NOT_AVAILABLE);
             }
+            Fit::No => return Turn::Block(Reason::RESOURCES),
         };
         // A limit on the number of jobs blocks only in the pass that finds it.
         let is_known = entry.is_at_job_limit && self.core.usage.is_at_job_limit(site, entry);
@@ -113,6 +100,27 @@ impl Pass<'_, '_> {
         }
     }
 
+    /// Whether the job could not start now even if no other ran.
+    fn is_shut_out(&mut self, entry: &Entry, blocks: &Blocks) -> bool {
+        if self
+            .shut_out
+            .get(&entry.shape)
+            .is_some_and(|&limit| limit <= entry.limit)
+        {
+            return true;
+        }
+        let (site, now, shape) = (self.site, self.now, entry.shape(self.site));
+        let super::Core {
+            placer, calendar, ..
+        } = &mut *self.core;
+        let is_unbooked = |node| calendar.earliest(node, shape.booking, now, entry.limit) == now;
+        let fits = placer.fits_when_idle(site, shape, Some(&blocks.available), is_unbooked);
+        if !fits && shape.parts.len() == 1 {
+            self.shut_out.insert(entry.shape, entry.limit);
+        }
+        !fits
+    }
+
     /// Looks at the first `depth` jobs.
     pub fn hold_main(&mut self, depth: usize) {
         if self.core.waiting.line.is_empty() || self.is_all_held() {
@@ -121,10 +129,12 @@ impl Pass<'_, '_> {
         let (site, mut blocks) = (self.site, self.no_blocks());
         // For each partition: the jobs and the entries that the pass has been through.
         let mut seen = vec![(0, 0); blocks.partitions.len()];
-        // Slurm leaves heterogeneous jobs to its backfill pass, and stops their partitions for them.
+        // Slurm leaves heterogeneous jobs to its backfill pass, and stops their partitions for
+        // them.
         let takes_all_shapes = self.core.passes.backfill_interval.is_none();
         let mut has_room = self.has_room(&blocks.available);
-        // The entries further on that are in a blocked partition. Once those are all, the pass is over.
+        // The entries further on that are in a blocked partition. Once those are all, the pass is
+        // over.
         let (length, mut blocked_ahead) = (self.core.waiting.line.len(), 0);
         let (mut at, mut looks, mut failures) = (0, depth, 0);
         while blocked_ahead < length - at && looks > 0 && has_room && !self.judge.has_failed() {

@@ -150,7 +150,8 @@ impl<J: Judges> Controller<J> {
                 ),
                 _ => None,
             },
-            // A limit that blocks does so once for each job, and estimates from history differ between tasks.
+            // A limit that blocks does so once for each job, and estimates from history differ
+            // between tasks.
             waiting: Waiting::new(&site, !passes.limits_block && policy.history.is_none()),
             machines: Machines::new(&site),
             usage: Usage::default(),

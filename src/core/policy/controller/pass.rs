@@ -25,6 +25,9 @@ pub struct Pass<'p, 'j> {
     /// For each kind of job, the shortest limit and length with which it has not fitted. Within a
     /// pass, room only shrinks.
     misfits: FxHashMap<Kind, (Millis, Millis)>,
+    /// For each shape, the shortest limit with which reservations and blocks have left it too few
+    /// nodes.
+    pub shut_out: FxHashMap<u32, Millis>,
     pub nodes: NodeSet,
 }
 
@@ -61,6 +64,7 @@ impl<'p, 'j> Pass<'p, 'j> {
             taken: Vec::new(),
             victims: Vec::new(),
             misfits: FxHashMap::default(),
+            shut_out: FxHashMap::default(),
             nodes: NodeSet::new(),
         }
     }
@@ -89,9 +93,9 @@ impl<'p, 'j> Pass<'p, 'j> {
             && classes.all(|entry| usage.is_at_job_limit(self.site, entry))
     }
 
-    /// Whether no job in line could start on these nodes now, so that the pass can end. It takes one
-    /// look at each group. So it only looks once the pass has had more `failures` than there are groups,
-    /// and then counts those anew.
+    /// Whether no job in line could start on these nodes now, so that the pass can end. It takes
+    /// one look at each group. So it only looks once the pass has had more `failures` than there
+    /// are groups, and then counts those anew.
     pub fn is_nothing_left(&mut self, failures: &mut usize, within: &NodeSet) -> bool {
         // Estimates from history differ within a group.
         if *failures <= self.core.waiting.groups.len() || self.core.durations.0.is_some() {
@@ -252,6 +256,7 @@ impl<'p, 'j> Pass<'p, 'j> {
             .for_each(|pool| pool.end_pass(self.judge.state));
         self.core.searches.forget();
         self.taken.clear();
+        self.shut_out.clear();
         self.misfits.clear();
     }
 

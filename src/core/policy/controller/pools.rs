@@ -1,5 +1,5 @@
-//! The plan of a site whose nodes are pools. A reservation holds only the tokens that its job needs,
-//! as on a plain pool, where on real nodes it holds whole nodes.
+//! The plan of a site whose nodes are pools. A reservation holds only the tokens that its job
+//! needs, as on a plain pool, where on real nodes it holds whole nodes.
 
 use crate::core::engine::{Handle, Job, State};
 use crate::core::policy::admission::Profile;

@@ -125,7 +125,8 @@ impl Waiting {
         });
     }
 
-    /// Says whether that was the last job of its entry, which then stays in line until the pass is over.
+    /// Says whether that was the last job of its entry, which then stays in line until the pass is
+    /// over.
     pub fn mark_started(&mut self, at: usize) -> bool {
         let entry = &mut self.line[at];
         if !self.bundles.promote(entry) {

@@ -1,5 +1,5 @@
-//! A line in the syntax of `slurm.conf`, as edits of a cluster. It goes through the same code as the
-//! lines of a file, so it means what it would mean there.
+//! A line in the syntax of `slurm.conf`, as edits of a cluster. It goes through the same code as
+//! the lines of a file, so it means what it would mean there.
 
 use rustc_hash::FxHashSet;
 
@@ -136,7 +136,8 @@ pub fn of_setting(setting: &Setting, cluster: &ClusterSpec) -> Result<Edit> {
     let mut changed = cluster.scheduling.clone();
     if !is_among(setting, &OF_SCHEDULING) && changed.admission != Admission::Slurm {
         return Err(Error::Usage(format!(
-            "{} is a setting of Slurm's passes, and this cluster has the admission rule `{}`; put admission=slurm before it",
+            "{} is a setting of Slurm's passes, and this cluster has the admission rule \
+                 `{}`; put admission=slurm before it",
             setting.key, changed.admission
         )));
     }

@@ -28,7 +28,11 @@ pub fn read(
             .saturating_add(known.len() as u64)
             > limits::NODES
         {
-            return Err(record.name.fault(format!("with this line it names more than the limit of {} nodes; check the ranges in its NodeName", limits::NODES)));
+            return Err(record.name.fault(format!(
+                "with this line it names more than the limit of {} nodes; check the ranges in \
+                 its NodeName",
+                limits::NODES
+            )));
         }
         let group = group_on(&record)?;
         if let Some(name) = group
@@ -99,7 +103,12 @@ pub fn read(
         }
     });
     if !out.is_empty() {
-        read.warn(format!("{} nodes are down, drained or yet to come, so they take no job unless the record shows one on them: {}", out.len(), some_of(&out)));
+        read.warn(format!(
+            "{} nodes are down, drained or yet to come, so they take no job unless the record \
+             shows one on them: {}",
+            out.len(),
+            some_of(&out)
+        ));
     }
     if !unknown.is_empty() {
         read.warn(format!(

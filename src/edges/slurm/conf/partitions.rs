@@ -70,7 +70,11 @@ pub fn check_nodes(
     if unknown.is_empty() {
         return Ok(());
     }
-    Err(setting.fault(format!("this partition has nodes that are on no NodeName line, which Slurm refuses; add them, or take them out of the list: {}", some_of(&unknown))))
+    Err(setting.fault(format!(
+        "this partition has nodes that are on no NodeName line, which Slurm refuses; add them, \
+         or take them out of the list: {}",
+        some_of(&unknown)
+    )))
 }
 
 pub fn set_priority(partition: &mut PartitionSpec, setting: &Setting) -> Result<()> {

@@ -159,7 +159,8 @@ pub fn read_events(
     Ok(dump)
 }
 
-/// From `sacctmgr show event Event=Cluster`. A node that the first lists lack is out until it joins.
+/// From `sacctmgr show event Event=Cluster`. A node that the first lists lack is out until it
+/// joins.
 pub fn read_node_lists(
     source: &Source,
     options: &TableSettings,

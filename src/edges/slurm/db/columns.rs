@@ -1,5 +1,5 @@
-//! What the columns of `sacctmgr` set in a QOS or an association. A dump and a trial both go through
-//! this.
+//! What the columns of `sacctmgr` set in a QOS or an association. A dump and a trial both go
+//! through this.
 
 use crate::core::limits;
 use crate::core::spec::{AssociationSpec, PreemptMode, QosSpec, set_limit};

@@ -123,8 +123,8 @@ impl JobDump {
         }
     }
 
-    /// The lines with these columns for the jobs from `from` up to the next piece. If `sacct` refuses,
-    /// there are none, and a warning says what the site then `lacks`.
+    /// The lines with these columns for the jobs from `from` up to the next piece. If `sacct`
+    /// refuses, there are none, and a warning says what the site then `lacks`.
     fn ask_for_extra(&mut self, from: Millis, columns: &str, lacks: &str) -> String {
         let (from, until, fields) = (
             date(from),
@@ -147,11 +147,12 @@ impl JobDump {
         String::new()
     }
 
-    /// A submit line can hold secrets and line breaks, so it has a call of its own and goes no further
-    /// than this. Slurm has it from 21.08, and the licences from 23.02.
+    /// A submit line can hold secrets and line breaks, so it has a call of its own and goes no
+    /// further than this. Slurm has it from 21.08, and the licences from 23.02.
     fn extras(&mut self, from: Millis) -> Extras {
         let mut extras = Extras::default();
-        let lacks = "dependencies will only be inferred, and each job has just the partition that it ran in";
+        let lacks = "dependencies will only be inferred, and each job has just the partition that it \
+             ran in";
         for line in self.ask_for_extra(from, "Reason,SubmitLine", lacks).lines() {
             let [id, submit, reason, words] = *Vec::from_iter(line.splitn(4, '|')) else {
                 continue;

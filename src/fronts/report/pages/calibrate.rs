@@ -26,7 +26,11 @@ pub fn document(
             validate::word(before)
         )];
         if after == Closeness::Far {
-            document.verdict.push("The log does not show what held these jobs back, so what holds in a replay may not hold on the real cluster.".into());
+            document.verdict.push(
+                "The log does not show what held these jobs back, so what holds in a replay \
+                 may not hold on the real cluster."
+                    .into(),
+            );
         }
     }
     let names = ["a plain pool", "with the facts", "with the guesses too"];
@@ -39,7 +43,11 @@ pub fn document(
     });
     document.table(validate::table("Mean wait (min)", Some("Verdict")).with_rows(rows));
     if after.is_some() {
-        document.text(format!("The later jobs are those from {} on. The facts were read from all the jobs, and no guess was fitted on the later ones.", setup.trace.moment(found.later_from)));
+        document.text(format!(
+            "The later jobs are those from {} on. The facts were read from all the jobs, and \
+             no guess was fitted on the later ones.",
+            setup.trace.moment(found.later_from)
+        ));
     }
     document.heading("Facts from the record");
     document.list(found.facts.iter().cloned());
@@ -47,13 +55,22 @@ pub fn document(
     document.list(found.guesses.iter().cloned());
     let replays = count(found.replay_count);
     document.text(match (found.has_tried_guesses, found.guesses.is_empty()) {
-        (false, _) => "None was tried, since the log has too few jobs or too little waiting.".into(),
-        (true, true) => format!("In {replays} replays, no guess brought both the earlier and the later jobs closer to the record."),
-        (true, false) => format!("It took {replays} replays. Each guess brought both the earlier and the later jobs closer to the record."),
+        (false, _) => {
+            "None was tried, since the log has too few jobs or too little waiting.".into()
+        }
+        (true, true) => format!(
+            "In {replays} replays, no guess brought both the earlier and the later jobs closer \
+             to the record."
+        ),
+        (true, false) => format!(
+            "It took {replays} replays. Each guess brought both the earlier and the later jobs \
+             closer to the record."
+        ),
     });
     document.next = Some(match file {
         Some(file) => format!(
-            "read {file} and correct what you know better. Then pass it as --cluster to `ares validate`, `whatif`, `tune` or `forecast`."
+            "read {file} and correct what you know better. Then pass it as --cluster to \
+                 `ares validate`, `whatif`, `tune` or `forecast`."
         ),
         None => "write the cluster to a file with -o cluster.toml.".into(),
     });

@@ -188,8 +188,12 @@ pub fn document(
     );
     if let Some(error) = &validation.two_week_error {
         document.text(format!(
-        "Over {} periods of two weeks, the replayed mean wait is off by {} on average, which is {} of the recorded one.",
-        error.periods, spoken_minutes(error.mean_abs_error_min), percent(error.share)));
+            "Over {} periods of two weeks, the replayed mean wait is off by {} on average, \
+             which is {} of the recorded one.",
+            error.periods,
+            spoken_minutes(error.mean_abs_error_min),
+            percent(error.share)
+        ));
     }
     if !causes.is_empty() {
         document.heading("Likely causes");

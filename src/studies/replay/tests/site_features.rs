@@ -234,10 +234,20 @@ fn fair_share_starts_from_the_usage_that_the_record_does_not_explain() {
             "Account|User|RawShares|RawUsage; root|||0;  lab||1|0;   lab|ann|1|{};   lab|bo|1|{};   lab|cy|1|2400",
             usage[0], usage[1]
         );
-        let site = TestSite::of_nodes(1, "PriorityType=priority/multifactor; PriorityWeightFairshare=1000")
-            .with("assoc.txt", "Account|User|ParentName|Share; root|||1; lab||root|1; lab|ann||1; lab|bo||1; lab|cy||1")
-            .with("shares.txt", &shares)
-            .jobs("A 0 1x4 10 User=cy; B 1 1x4 10 Start=@600 End=@1200; C 2 1x4 10 User=bo Start=@1200 End=@1800");
+        let site = TestSite::of_nodes(
+            1,
+            "PriorityType=priority/multifactor; PriorityWeightFairshare=1000",
+        )
+        .with(
+            "assoc.txt",
+            "Account|User|ParentName|Share; root|||1; lab||root|1; lab|ann||1; lab|bo||1; \
+                 lab|cy||1",
+        )
+        .with("shares.txt", &shares)
+        .jobs(
+            "A 0 1x4 10 User=cy; B 1 1x4 10 Start=@600 End=@1200; C 2 1x4 10 User=bo \
+                 Start=@1200 End=@1800",
+        );
         let schedule = site.load("", &[]).unwrap().baseline().run().unwrap();
         if schedule.jobs[1].first_start < schedule.jobs[2].first_start {
             "ann"

@@ -14,6 +14,8 @@ pub struct Standing<'s> {
     pub is_basic: bool,
     pub longest_limit: Millis,
     pub longest_delay: Millis,
+    /// The share of the cluster that a job takes, on average over all work.
+    pub typical_size: f64,
 }
 
 /// The weightiest first. The passes of the mock take no time, so nothing is tried whose whole price
@@ -165,8 +167,18 @@ fn size(now: &Standing) -> Vec<Changes> {
         })
     };
     let none = (now.weights.size > 0).then(|| vec![("PriorityWeightJobSize", "0".to_owned())]);
-    favouring(true, &[0.25, 1.0, 4.0])
-        .chain(favouring(false, &[0.25, 1.0]))
+    // Slurm divides a job's size by the cluster's, so on a large one only far higher weights tell
+    // jobs apart.
+    let scaled = |share: f64| Some(share / now.typical_size).filter(|&scaled| scaled > 16.0);
+    let for_small = Vec::from_iter(
+        [0.25, 1.0, 4.0]
+            .into_iter()
+            .chain(scaled(0.1))
+            .chain(scaled(1.0)),
+    );
+    let for_large = Vec::from_iter([0.25, 1.0].into_iter().chain(scaled(0.1)));
+    favouring(true, &for_small)
+        .chain(favouring(false, &for_large))
         .chain(none)
         .collect()
 }

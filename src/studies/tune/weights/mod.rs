@@ -50,7 +50,7 @@ impl Tuner {
         let training = setup.trace.workload(&split.training);
         let (objective, scenarios) = (
             Objective::new(&self.search)?,
-            Scenarios::new(&training, baseline, setup)?,
+            Scenarios::new(&split, baseline, setup)?,
         );
         let accounts = Accounts::new(site.shares.as_ref(), &setup.trace.catalog);
         let cluster = SlurmConf::read_for(source, true)?.cluster;

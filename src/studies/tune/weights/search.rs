@@ -95,6 +95,14 @@ impl Search<'_> {
             .map(|job| Site::planned_limit(&training.requests[job]));
         let (longest_limit, longest_delay) =
             (limits.max().unwrap_or(0), self.scenarios.longest_delay);
+        let by_work = |value: &dyn Fn(usize) -> f64| {
+            training
+                .measured()
+                .map(|job| value(job) * training.token_time(job))
+                .sum::<f64>()
+        };
+        let typical_size = by_work(&|job| training.requests[job].tokens.into())
+            / by_work(&|_| training.catalog.capacity.into());
         let mut best = self.candidate(Changes::new())?;
         let (mut least, usual_use) = self.judge(&best.policy, budget)?;
         let (mut steps, mut evaluations, mut idle_turns) = (
@@ -121,6 +129,7 @@ impl Search<'_> {
                 is_basic: best.cluster.priority.basic,
                 longest_limit,
                 longest_delay,
+                typical_size,
             };
             let tried = knob(&now)
                 .into_iter()
