@@ -65,7 +65,7 @@ impl Cluster {
                 return Err(top.fault(
                     "capacities",
                     "a cluster file states its own size; leave out one of the two, or try \
-                     sizes with `ares whatif --try nodes=-10%`",
+                     sizes with `ares whatif`",
                 ));
             }
             (settings.cluster.capacity, settings.window) = (

@@ -102,21 +102,20 @@ impl Pass<'_, '_> {
 
     /// Whether the job could not start now even if no other ran.
     fn is_shut_out(&mut self, entry: &Entry, blocks: &Blocks) -> bool {
-        if self
-            .shut_out
-            .get(&entry.shape)
-            .is_some_and(|&limit| limit <= entry.limit)
-        {
+        if self.core.booked_out.holds(entry, self.now) {
             return true;
         }
         let (site, now, shape) = (self.site, self.now, entry.shape(self.site));
         let super::Core {
-            placer, calendar, ..
+            placer,
+            calendar,
+            booked_out,
+            ..
         } = &mut *self.core;
         let is_unbooked = |node| calendar.earliest(node, shape.booking, now, entry.limit) == now;
         let fits = placer.fits_when_idle(site, shape, Some(&blocks.available), is_unbooked);
-        if !fits && shape.parts.len() == 1 {
-            self.shut_out.insert(entry.shape, entry.limit);
+        if !fits {
+            booked_out.note(entry, site, calendar, now);
         }
         !fits
     }

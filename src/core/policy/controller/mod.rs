@@ -3,6 +3,7 @@
 //! The textbook admission rules are the same two passes with other parameters.
 
 mod backfill;
+mod booked_out;
 mod bundles;
 mod candidates;
 mod entry;
@@ -20,6 +21,7 @@ mod waiting;
 
 use std::sync::Arc;
 
+use self::booked_out::BookedOut;
 use self::entry::Entry;
 use self::machines::Machines;
 use self::pass::Pass;
@@ -69,6 +71,7 @@ struct Core {
     usage: Usage,
     timers: Timers,
     doomed: Vec<Doomed>,
+    booked_out: BookedOut,
     plan: Plan,
     /// One for each node, if those are pools.
     pools: Vec<PoolPlan>,
@@ -157,6 +160,7 @@ impl<J: Judges> Controller<J> {
             usage: Usage::default(),
             timers: Timers::new(&passes, period),
             doomed: Vec::new(),
+            booked_out: BookedOut::default(),
             plan: Plan::new(&site),
             searches: Searches::default(),
             placer: Placer::default(),

@@ -25,9 +25,6 @@ pub struct Pass<'p, 'j> {
     /// For each kind of job, the shortest limit and length with which it has not fitted. Within a
     /// pass, room only shrinks.
     misfits: FxHashMap<Kind, (Millis, Millis)>,
-    /// For each shape, the shortest limit with which reservations and blocks have left it too few
-    /// nodes.
-    pub shut_out: FxHashMap<u32, Millis>,
     pub nodes: NodeSet,
 }
 
@@ -64,7 +61,7 @@ impl<'p, 'j> Pass<'p, 'j> {
             taken: Vec::new(),
             victims: Vec::new(),
             misfits: FxHashMap::default(),
-            shut_out: FxHashMap::default(),
+
             nodes: NodeSet::new(),
         }
     }
@@ -167,13 +164,15 @@ impl<'p, 'j> Pass<'p, 'j> {
         entry.has_siblings && self.core.machines.running.contains_key(&entry.handle)
     }
 
-    /// Whether a job that needs no more has already failed to fit in this pass.
+    /// Whether a job that needs no more has already failed to fit in this pass, or waits for a
+    /// reservation to end.
     #[inline]
     pub fn is_hopeless(&self, entry: &Entry) -> bool {
         let is_known = |&(limit, length): &(Millis, Millis)| {
             limit <= entry.limit && length <= self.length(entry)
         };
         self.misfits.get(&self.kind(entry)).is_some_and(is_known)
+            || self.core.booked_out.holds(entry, self.now)
     }
 
     /// Looks for nodes among those `within` that neither a reservation nor the plan keeps from the
@@ -256,7 +255,7 @@ impl<'p, 'j> Pass<'p, 'j> {
             .for_each(|pool| pool.end_pass(self.judge.state));
         self.core.searches.forget();
         self.taken.clear();
-        self.shut_out.clear();
+
         self.misfits.clear();
     }
 

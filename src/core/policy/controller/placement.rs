@@ -58,9 +58,11 @@ impl Placer {
         self.shares.clear();
         match &shape.parts[..] {
             // The first few nodes nearly always do.
-            [part] => [part.nodes as usize, usize::MAX]
-                .into_iter()
-                .any(|most| self.gather(site, part, within, most, &size, &may_have)),
+            [part] => {
+                self.gather(site, part, within, part.nodes as usize, &size, &may_have)
+                    || (self.candidates.len() == part.nodes as usize
+                        && self.gather(site, part, within, usize::MAX, &size, &may_have))
+            }
             _ => self.place(
                 site,
                 shape,
