@@ -310,7 +310,7 @@ fn a_forecast_waits_for_the_end_of_an_outage_that_the_file_states() {
         format!("{POOL}[[outages]]\nfrom = '9d'\nuntil = '13d'"),
     );
     let forecast = folder.json(
-        "forecast log.csv --cluster stop.toml --now 10d --draws 5 --nodes 1 --time 1h --user u1",
+        "forecast log.csv --cluster stop.toml --now 9.1d --draws 40 --nodes 1 --time 1h --user u1",
     );
     assert!(
         number(&forecast, "/jobs/0/start_p10") >= 13.0 * 86_400.0,

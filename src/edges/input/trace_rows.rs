@@ -138,10 +138,10 @@ impl<'t> TraceRows<'t> {
             .arrival
             .map_or(Ok(()), |arrival| self.check_clock(row, arrival))?;
         self.units.observe(row, &job);
+        self.hosts
+            .iter_mut()
+            .for_each(|hosts| hosts.add(row, &job.request, &self.catalog));
         let Some(site) = &mut self.site else {
-            self.hosts
-                .iter_mut()
-                .for_each(|hosts| hosts.add(row, &job.request, &self.catalog));
             self.push(row, &job, row.text(Field::Id))?;
             self.is_in_parts = is_part;
             return Ok(job.unfinished.map_or(Verdict::Used, Verdict::Skipped));

@@ -180,12 +180,22 @@ impl<'p> Player<'p> {
             .collect())
     }
 
-    /// The first time from `time` at which the reservations leave the job a node.
+    /// The first time from `time` at which the reservations and the planned outages leave the job a
+    /// node.
     fn first_allowed(&self, calendar: &Calendar, job: &Request, time: Millis) -> Millis {
         let (shape, limit, mut first) =
             (self.site.shape(job), Site::planned_limit(job), Millis::MAX);
         for node in shape.parts[0].eligible.ones() {
-            first = first.min(calendar.earliest(node, shape.booking, time, limit));
+            let outages = self
+                .present
+                .planned_outages
+                .iter()
+                .filter(|own| own.node as usize == node && own.tokens.is_none());
+            let up = outages
+                .filter(|own| own.from <= time)
+                .map(|own| own.until)
+                .fold(time, Millis::max);
+            first = first.min(calendar.earliest(node, shape.booking, up, limit));
             if first == time {
                 break;
             }
@@ -228,7 +238,6 @@ impl<'p> Player<'p> {
             .iter()
             .map(|job| job.submit)
             .fold(*now + 1, Millis::max);
-        // A pool keeps the size that it has.
         let outage = |own: &Outage| Outage {
             until: now
                 + MINUTE
@@ -293,7 +302,7 @@ impl<'p> Player<'p> {
                 random.random_range(0..LAG),
             );
             let Some(start) = start else { continue };
-            // A wait that a reservation imposes is certain.
+            // A wait that a reservation or a planned outage imposes is certain.
             let allowed = |time: Millis| {
                 self.first_allowed(&calendar, job, time)
                     .min(time.max(*start))

@@ -7,7 +7,8 @@ use super::entry::Entry;
 use crate::core::workload::site::{Calendar, Site};
 use crate::core::workload::time::Millis;
 
-/// For each shape: a limit, and a time before which no job with as long a limit can have enough nodes.
+/// For each shape: a limit, and a time before which no job with as long a limit can have enough
+/// nodes.
 #[derive(Clone, Default)]
 pub struct BookedOut(FxHashMap<u32, (Millis, Millis)>);
 
