@@ -328,3 +328,24 @@ fn a_sweep_cannot_change_the_capacity_of_a_cluster_file() {
             .contains("states its own size")
     );
 }
+
+#[test]
+fn no_pool_is_larger_than_the_header_of_its_log_states() {
+    let folder = Folder::empty();
+    let jobs = (1..=400).map(|job| {
+        format!(
+            "{job} {} 0 1000 4 -1 -1 4 1000 -1 1 1 1 1 1 1 -1 -1\n",
+            job * 100
+        )
+    });
+    folder.write(
+        "log.swf",
+        format!("; MaxProcs: 16\n{}", String::from_iter(jobs)),
+    );
+    let found = folder.json("calibrate log.swf");
+    assert_eq!(number(&found, "/pools/0/size"), 16.0);
+    assert!(
+        found["facts"].to_string().contains("cannot be true")
+            && !found["toml"].to_string().contains("known-until =")
+    );
+}

@@ -31,6 +31,8 @@ pub struct Sizes {
     pub is_full: bool,
     /// The share of the time for which it was full, in the periods in which it ever was.
     time_full: f64,
+    /// Set if the log states a size, and its record shows more than that in use.
+    pub overruled_by: Option<u32>,
 }
 
 /// What a stretch of the timeline shows.
@@ -117,6 +119,7 @@ impl Sizes {
                 .fold(timeline.widest.into(), u64::max),
         );
         let of_peak = Self {
+            overruled_by: None,
             size: peak,
             earlier: Vec::new(),
             peak,
@@ -147,6 +150,7 @@ impl Sizes {
         let mut sizes = Vec::from_iter(runs.iter().map(|run| (run.until, in_tokens(run.high))));
         let size = sizes.pop().map_or(peak, |(_, size)| size);
         Self {
+            overruled_by: None,
             size,
             earlier: sizes,
             peak,
@@ -166,9 +170,35 @@ impl Sizes {
         self.size != self.peak || !self.earlier.is_empty()
     }
 
+    /// A header knows better than a record that never shows the pool full, or that has more in use
+    /// than
+    /// there was.
+    pub fn follow_header(&mut self, stated: u32) {
+        let largest = self
+            .earlier
+            .iter()
+            .map(|&(_, size)| size)
+            .fold(self.size, u32::max);
+        self.overruled_by = (largest > stated).then_some(stated);
+        self.size = if self.is_full {
+            self.size.min(stated)
+        } else {
+            stated
+        };
+        self.earlier
+            .iter_mut()
+            .for_each(|(_, size)| *size = stated.min(*size));
+    }
+
     /// The size with its evidence.
     pub fn sentence(&self, subject: &str, unit: &str) -> String {
         let Self { size, peak, .. } = self;
+        if let Some(stated) = self.overruled_by {
+            return format!(
+                "{subject} has at most the {stated} {unit} that the log's header states. The record \
+         has up to {peak} in use, which cannot be true."
+            );
+        }
         if !self.is_full {
             return format!(
                 "{subject} had at most {peak} {unit} in use. The record does not show it \

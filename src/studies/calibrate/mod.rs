@@ -96,13 +96,16 @@ impl Calibrator {
     fn draft(&self, hosts: &PartitionHosts) -> Draft {
         let setup = &self.replays.setup;
         let mut facts = Facts::of(&self.record, hosts, setup.tokens);
-        // A log's header knows better than a record that never shows the cluster full.
         if let [pool] = &mut facts.pools[..]
-            && !pool.sizes.is_full
             && setup.capacity_origin == CapacityOrigin::Header
         {
-            pool.sizes.size = pool.sizes.size.max(setup.trace.catalog.capacity);
+            pool.sizes.follow_header(setup.trace.catalog.capacity);
         }
+        // Such a record would also show later growth that there was not.
+        let is_credible = facts
+            .pools
+            .iter()
+            .all(|pool| pool.sizes.overruled_by.is_none());
         let name = if setup.is_synthetic {
             SYNTHETIC_PREFIX.into()
         } else {
@@ -116,7 +119,7 @@ impl Calibrator {
             .max();
         let cluster = ClusterSpec {
             name,
-            known_until: last_submission,
+            known_until: last_submission.filter(|_| is_credible),
             utc: setup.trace.zone.is_some(),
             ..facts.cluster()
         };

@@ -22,7 +22,8 @@ pub struct Split {
     /// It is the window that a replay from the same time would have.
     pub held_back: Window,
     pub is_congested: bool,
-    /// When each training job was submitted, and how long it queued under the baseline.
+    /// When each training job was submitted, and how long it queued under the baseline before the
+    /// first job that is held back came.
     pub queueing: Vec<(Millis, f64)>,
 }
 
@@ -97,6 +98,7 @@ impl Split {
             queueing: times
                 .into_iter()
                 .filter(|&(submit, _)| submit < start)
+                .map(|(submit, time)| (submit, time.min((start - submit) as f64)))
                 .collect(),
         })
     }

@@ -203,7 +203,8 @@ impl<'t> Scenarios<'t> {
         let (training, rules) = (setup.trace.workload(&split.training), setup.rules);
         let jobs = training.counted().len();
         let days = (training.span() / DAY).max(1) as usize;
-        let is_large = jobs / days > MOST_JOBS_IN_PART && training.span() >= DAY;
+        let is_large = training.span() >= DAY
+            && jobs as Millis * DAY / training.span() > MOST_JOBS_IN_PART as Millis;
         let all = if is_large {
             Scenario::congested_days(&training, days, split, setup)
         } else {

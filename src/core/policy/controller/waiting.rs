@@ -205,9 +205,10 @@ impl Waiting {
         if ranks_all || scored.len() > FEW {
             self.line.make_contiguous().sort_by_key(|entry| entry.key);
         } else {
+            // As in the sort, the seats of one job keep their order if they tie.
             for entry in self.line.split_off(known) {
                 self.line.insert(
-                    self.line.partition_point(|other| other.key < entry.key),
+                    self.line.partition_point(|other| other.key <= entry.key),
                     entry,
                 );
             }

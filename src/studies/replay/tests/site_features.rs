@@ -20,6 +20,30 @@ fn a_job_has_an_entry_with_its_own_priority_in_each_of_its_partitions() {
 }
 
 #[test]
+fn the_partition_of_a_job_does_not_depend_on_how_many_others_come_with_it() {
+    let conf = "NodeName=n[1-3]; PartitionName=a Nodes=n1; PartitionName=b Nodes=n2; PartitionName=c \
+         Nodes=n3";
+    for others in [0, 30] {
+        let others =
+            String::from_iter((0..others).map(|job| format!("; {} 0 1x4 1 Partition=c", job + 3)));
+        let jobs = format!(
+            "1 0 1x4 1 Partition=c; 2 0 1x4 10 Partition=a SubmitLine=sbatch~-p~a,b~a.sh{others}"
+        );
+        // The first ranking sorts the whole queue, so these jobs come later.
+        let jobs = format!(
+            "0 0 1x4 1 Partition=c; {}",
+            jobs.replace(" 0 1x4", " 5 1x4")
+        );
+        assert!(
+            TestSite::new(conf)
+                .jobs(&jobs)
+                .places()
+                .contains("; 2 5 n1")
+        );
+    }
+}
+
+#[test]
 fn a_dependency_moves_with_its_parent_whether_it_is_stated_or_inferred() {
     // In the record, job 2 waited for a node until 600 s.
     let jobs = |line: &str| {
