@@ -172,6 +172,13 @@ impl Facts {
         }
     }
 
+    /// False if the record has more in use than the log says there was.
+    pub fn is_credible(&self) -> bool {
+        self.pools
+            .iter()
+            .all(|pool| pool.sizes.overruled_by.is_none())
+    }
+
     /// What the tokens are called, in the plural.
     pub fn unit(&self) -> &'static str {
         TokenKind::plural(self.tokens)

@@ -31,7 +31,7 @@ pub struct Sizes {
     pub is_full: bool,
     /// The share of the time for which it was full, in the periods in which it ever was.
     time_full: f64,
-    /// Set if the log states a size, and its record shows more than that in use.
+    /// Set if the log states a size, and its record shows clearly more than that in use.
     pub overruled_by: Option<u32>,
 }
 
@@ -179,7 +179,7 @@ impl Sizes {
             .iter()
             .map(|&(_, size)| size)
             .fold(self.size, u32::max);
-        self.overruled_by = (largest > stated).then_some(stated);
+        self.overruled_by = (u64::from(largest) * 20 > u64::from(stated) * 21).then_some(stated);
         self.size = if self.is_full {
             self.size.min(stated)
         } else {

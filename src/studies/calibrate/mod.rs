@@ -41,7 +41,8 @@ pub struct Calibration {
     /// Each of these is a sentence.
     pub facts: Vec<String>,
     pub guesses: Vec<String>,
-    /// Whether the log had enough jobs, and enough waiting, for any guess to be tried.
+    /// Whether the log had enough jobs, enough waiting and a credible record, so that guesses were
+    /// tried.
     pub has_tried_guesses: bool,
     pub replay_count: usize,
     /// When the later jobs begin, on the trace's clock.
@@ -101,11 +102,7 @@ impl Calibrator {
         {
             pool.sizes.follow_header(setup.trace.catalog.capacity);
         }
-        // Such a record would also show later growth that there was not.
-        let is_credible = facts
-            .pools
-            .iter()
-            .all(|pool| pool.sizes.overruled_by.is_none());
+
         let name = if setup.is_synthetic {
             SYNTHETIC_PREFIX.into()
         } else {
@@ -119,7 +116,8 @@ impl Calibrator {
             .max();
         let cluster = ClusterSpec {
             name,
-            known_until: last_submission.filter(|_| is_credible),
+            // A record that cannot be true would also show growth that there was not.
+            known_until: last_submission.filter(|_| facts.is_credible()),
             utc: setup.trace.zone.is_some(),
             ..facts.cluster()
         };
@@ -188,7 +186,8 @@ impl Calibrator {
         let has_waits = [best_fit.earlier, best_fit.later]
             .iter()
             .all(|part| part.is_some_and(|wait| !wait.is_uncongested()));
-        let has_tried_guesses = has_waits && self.record.stays.len() >= FEWEST_JOBS;
+        let has_tried_guesses =
+            has_waits && best.facts.is_credible() && self.record.stays.len() >= FEWEST_JOBS;
         let has_owners = self
             .record
             .stays

@@ -56,7 +56,9 @@ pub fn document(
     let replays = count(found.replay_count);
     document.text(match (found.has_tried_guesses, found.guesses.is_empty()) {
         (false, _) => {
-            "None was tried, since the log has too few jobs or too little waiting.".into()
+            "None was tried, since the log has too few jobs, too little waiting, or a record \
+             that cannot be true."
+                .into()
         }
         (true, true) => format!(
             "In {replays} replays, no guess brought both the earlier and the later jobs closer \
