@@ -37,9 +37,9 @@ pub struct Present {
     /// The end, the kind and the run time of each job that the predictor has yet to learn from.
     finished: Vec<(Millis, Kind, Millis)>,
     pub bookings: Vec<Booking>,
-    /// The nodes that are out now, and the tokens that pools lack now.
+    /// The nodes that are out now, with no known end.
     pub outages: Vec<Outage>,
-    /// Those that a cluster file states with their ends, which need no guess.
+    /// The outages that a cluster file states with their ends, and the smaller sizes of its pools.
     pub planned_outages: Vec<Outage>,
 }
 

@@ -65,8 +65,9 @@ pub struct Entry {
     pub is_sibling: bool,
     /// What Slurm's priority is in this seat, beyond that in the first.
     pub lift: Option<i32>,
-    /// How many more tasks wait in this entry, and the number by which they are kept.
+    /// How many more tasks wait in this entry.
     pub followers: u32,
+    /// The key under which `Bundles` keeps those tasks. It means nothing if there are none.
     pub bundle: u32,
 }
 
