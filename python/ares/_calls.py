@@ -27,6 +27,7 @@ from ._options import (
     TaskOptions,
     TrainOptions,
     TuneOptions,
+    WhatIfOptions,
 )
 from ._policies import Order, Policies, Policy, entries
 from ._results import (
@@ -254,11 +255,11 @@ def whatif(
     *,
     seed: int | None = None,
     threads: int | None = None,
-    **options: Unpack[ReplayOptions],
+    **options: Unpack[WhatIfOptions],
 ) -> WhatIf:
     """Tries each change on a site, such as ``"PriorityWeightAge=5000"`` or the path of a slurm.conf.
 
-    With no change, it finds what holds the site's jobs back.
+    With no change, it finds what holds the site's jobs back. With ``price`` and ``budget``, it also finds what to buy.
     """
     if isinstance(try_, Mapping):
         try_ = [f"{key}={word(value)}" for key, value in try_.items()]

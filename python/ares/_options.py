@@ -92,6 +92,11 @@ class LabelOptions(ReplayOptions, total=False):
     policy: str
 
 
+class WhatIfOptions(ReplayOptions, total=False):
+    price: Pairs
+    budget: float
+
+
 class ForecastOptions(TableOptions, SiteOptions, total=False):
     cluster: Path
     job: Names

@@ -15,6 +15,7 @@ pub mod live;
 pub mod message;
 pub mod model;
 pub mod policy;
+pub mod progress;
 pub mod replay;
 pub mod saved;
 pub mod spec;

@@ -31,6 +31,17 @@ impl Store {
             .unwrap_or_else(|_| "it was stopped before it wrote a result".into())
     }
 
+    /// Removes these results, and then the folder if nothing else is in it.
+    pub fn remove<'k>(&self, keys: impl IntoIterator<Item = &'k String>) {
+        keys.into_iter()
+            .for_each(|key| _ = std::fs::remove_file(self.file(key, "json")));
+        _ = std::fs::remove_dir(&self.0);
+    }
+
+    pub fn has_result(&self, key: &str) -> bool {
+        self.file(key, "json").exists()
+    }
+
     pub fn clear_failure(&self, key: &str) {
         _ = std::fs::remove_file(self.file(key, "error"));
     }

@@ -2,12 +2,14 @@
 //! spells a flag.
 
 pub mod advise;
+pub mod batches;
 pub mod calibrate;
 pub mod collect;
 pub mod comparison;
 pub mod forecast;
 pub mod inspection;
 pub mod labels;
+pub mod limit_names;
 pub mod prediction;
 pub mod replay;
 pub mod scenario;

@@ -302,6 +302,11 @@ impl SiteBuilder {
             needs: Arc::default(),
             is_whole,
             partition: ask.partition,
+            constraint: if is_particular {
+                ask.constraint.as_str().into()
+            } else {
+                Arc::default()
+            },
             eligible: Arc::default(),
             least: Amounts::default(),
         };

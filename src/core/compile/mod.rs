@@ -2,7 +2,7 @@
 
 mod builder;
 mod config;
-mod constraint;
+pub mod constraint;
 mod earlier_usage;
 mod later;
 mod links;

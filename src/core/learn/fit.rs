@@ -12,6 +12,7 @@ use super::ensemble::{Ensemble, Node, leaf_value};
 use super::grow::Grower;
 use super::{Learner, ValidEnsembleParams};
 use crate::core::error::{Error, Result};
+use crate::core::progress::Stage;
 use crate::core::{caller, limits};
 
 impl<R: Data<Elem = f64>, T: Data<Elem = f64>> Fit<ArrayBase<R, Ix2>, ArrayBase<T, Ix1>, Error>
@@ -108,7 +109,9 @@ impl ValidEnsembleParams {
         const TREES_AT_ONCE: usize = 64;
         let mut forest = Ensemble::empty(columns.width, None);
         let buffers = || (Grower::new(columns, self), vec![1; targets.len()]);
+        let stage = Stage::of_steps("Growing trees", self.trees);
         let grow = |(grower, counts): &mut (Grower, Vec<u32>), tree| {
+            stage.step();
             if caller::wants_to_stop() {
                 return vec![Node::leaf(0, 0.0, 0)];
             }
@@ -139,7 +142,9 @@ impl ValidEnsembleParams {
         let mut ensemble = Ensemble::empty(columns.width, Some(mean));
         let mut residuals: Vec<f64> = targets.iter().map(|target| target - mean).collect();
         let (mut grower, mut weights) = (Grower::new(columns, self), vec![1; targets.len()]);
+        let stage = Stage::of_steps("Growing trees", self.trees);
         for tree in (0..self.trees).take_while(|_| !caller::wants_to_stop()) {
+            stage.step();
             let mut random = self.random(tree);
             if self.bootstrap {
                 weights

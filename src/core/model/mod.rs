@@ -341,8 +341,22 @@ impl Model {
     pub fn floor(&self, inputs: &Interval<[f64; Input::COUNT]>) -> f64 {
         match &self.scorer {
             Scorer::Linear(score) => score.floor(&inputs.least, &inputs.most),
-            Scorer::Rule(rule) if self.has_floor() => rule.floor(&inputs.least, &inputs.most),
-            _ => f64::NEG_INFINITY,
+            _ => self
+                .bounds_of_rule(inputs)
+                .map_or(f64::NEG_INFINITY, |bounds| bounds.least),
+        }
+    }
+
+    /// Likewise, a number that no such job scores above. Only a rule has one.
+    pub fn ceiling(&self, inputs: &Interval<[f64; Input::COUNT]>) -> f64 {
+        self.bounds_of_rule(inputs)
+            .map_or(f64::INFINITY, |bounds| bounds.most)
+    }
+
+    fn bounds_of_rule(&self, inputs: &Interval<[f64; Input::COUNT]>) -> Option<Interval<f64>> {
+        match &self.scorer {
+            Scorer::Rule(rule) if self.has_floor() => rule.bounds(&inputs.least, &inputs.most),
+            _ => None,
         }
     }
 

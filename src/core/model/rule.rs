@@ -221,14 +221,13 @@ impl Rule {
         self.evaluate(&self.values(inputs))
     }
 
-    /// No score is below this for inputs between those two, which have one X and one Y.
-    pub fn floor(&self, least: &[f64], most: &[f64]) -> f64 {
+    /// The scores of inputs between those two, which have one X and one Y, lie within these bounds.
+    pub fn bounds(&self, least: &[f64], most: &[f64]) -> Option<Interval<f64>> {
         let (least, most) = (self.values(least), self.values(most));
-        let bounds = self.formula.bounds(|variable| Interval {
+        self.formula.bounds(|variable| Interval {
             least: least[variable],
             most: most[variable],
-        });
-        bounds.map_or(f64::NEG_INFINITY, |bounds| bounds.least)
+        })
     }
 
     /// Starts from the mean job and sets one variable after another to the job's own value.

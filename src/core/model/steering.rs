@@ -112,9 +112,18 @@ pub struct SiteMap {
     pub scores: Option<(f64, f64)>,
     /// The cluster's settings that the mapping was tuned for.
     pub tuned_for: SlurmWeights,
+    /// How often the factors were written in the replays, if that was not the default.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub refresh: Option<Span>,
 }
 
 impl SiteMap {
+    pub const DEFAULT_REFRESH: Span = Span(5 * MINUTE);
+
+    pub fn refresh(&self) -> Span {
+        self.refresh.unwrap_or(Self::DEFAULT_REFRESH)
+    }
+
     pub fn factor(score: f64, (best, worst): (f64, f64), range: u32) -> u32 {
         let share = if worst > best {
             (worst - score) / (worst - best)

@@ -108,6 +108,11 @@ pub trait Ranker {
         f64::NEG_INFINITY
     }
 
+    /// Likewise, a number that no score of these jobs is above.
+    fn ceiling(&mut self, _jobs: &Extent, _state: &State) -> f64 {
+        f64::INFINITY
+    }
+
     /// Whether the score of a job never changes while it waits.
     fn has_fixed_scores(&self) -> bool {
         false

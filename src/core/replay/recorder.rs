@@ -4,6 +4,7 @@ use rustc_hash::FxHashMap;
 
 use super::schedule::{Fate, JobRecord, Pause, Schedule, Stint};
 use crate::core::engine::{Change, Job, JobId, Sink};
+use crate::core::progress::FinishedJobs;
 use crate::core::workload::site::{Seat, Share};
 use crate::core::workload::time::Millis;
 
@@ -15,6 +16,7 @@ pub struct Recorder {
     open_pauses: FxHashMap<JobId, usize>,
     /// On a site, each running job's position in the schedule's stints.
     open_stints: FxHashMap<JobId, usize>,
+    finished: FinishedJobs,
 }
 
 impl Recorder {
@@ -25,6 +27,7 @@ impl Recorder {
             keeps_estimates,
             open_pauses: FxHashMap::default(),
             open_stints: FxHashMap::default(),
+            finished: FinishedJobs::default(),
         }
     }
 
@@ -86,6 +89,7 @@ impl Sink for Recorder {
                 });
             }
             Change::Finished { is_timed_out } => {
+                self.finished.add_one();
                 (jobs[at].finish, jobs[at].fate) = (now, Fate::of_end(is_timed_out))
             }
             Change::Cancelled => (jobs[at].finish, jobs[at].fate) = (now, Fate::Preempted),

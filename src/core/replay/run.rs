@@ -9,6 +9,7 @@ use crate::core::engine::{Cluster, Sim, Sink, State};
 use crate::core::error::{Error, Result};
 use crate::core::estimate::History;
 use crate::core::policy::{Admission, AnyScheduler, Judges, Policy, Rules};
+use crate::core::progress::Stage;
 use crate::core::workload::Workload;
 
 #[derive(Clone, Copy)]
@@ -163,6 +164,7 @@ impl<'r> Replay<'r> {
         if self.policy.is_recorded() {
             return Schedule::recorded(&self.workload);
         }
+        let _stage = Stage::of_replays("Replaying", self.workload.requests.len());
         if !self.workload.catalog.pools.is_empty() {
             return pools::run(self);
         }

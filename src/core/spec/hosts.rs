@@ -19,6 +19,29 @@ impl Hosts {
         Self(Self::ALL.into())
     }
 
+    /// The list of these names, with each run of consecutive numbers written as a range.
+    pub fn with_ranges(names: &[&str]) -> Self {
+        let split = |name: &str| {
+            name.trim_end_matches(|letter: char| letter.is_ascii_digit())
+                .len()
+        };
+        let is_next = |before: &&str, after: &&str| {
+            let (prefix, digits) = before.split_at(split(before));
+            let width = digits.len();
+            digits.parse::<u32>().is_ok_and(|number| {
+                number < u32::MAX && *after == format!("{prefix}{:0width$}", number + 1)
+            })
+        };
+        let spell_run = |run: &[&str]| match run {
+            [first, .., last] => {
+                let (prefix, digits) = first.split_at(split(first));
+                format!("{prefix}[{digits}-{}]", &last[prefix.len()..])
+            }
+            _ => run.concat(),
+        };
+        names.chunk_by(is_next).map(spell_run).collect()
+    }
+
     pub fn count(&self) -> u64 {
         HostList::parse(&self.0).map_or(0, |list| list.count())
     }
@@ -32,7 +55,7 @@ impl Hosts {
     }
 }
 
-/// Each name must be that of one host.
+/// Each name must be valid as a list of its own.
 impl<S: AsRef<str>> Extend<S> for Hosts {
     fn extend<I: IntoIterator<Item = S>>(&mut self, names: I) {
         for name in names {

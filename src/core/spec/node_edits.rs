@@ -173,7 +173,7 @@ pub fn count_nodes(cluster: &mut ClusterSpec, amount: Amount, kind: &str) -> Res
     let inventory = Inventory::of(cluster);
     let all = inventory.named(kind)?;
     let ((alike, hardware), change) = (inventory.commonest(&all), amount.of(all.len()));
-    let (size, count) = (described(hardware.size()), change.unsigned_abs() as usize);
+    let (size, count) = (hardware.size().described(), change.unsigned_abs() as usize);
     let like = format!("like {} ({size})", alike[0]);
     if change >= 0 {
         add_nodes(cluster, &alike[0], &hardware, count)?;
@@ -288,16 +288,4 @@ fn resize_pool(cluster: &mut ClusterSpec, amount: Amount, name: &str) -> Result<
             ", and its earlier sizes likewise"
         }
     ))
-}
-
-fn described(size: Amounts) -> String {
-    let memory =
-        (size.memory >= 512).then(|| format!(", {:.0} GB", f64::from(size.memory) / 1024.0));
-    let gpus = (size.gpus > 0).then(|| format!(", {} GPUs", size.gpus));
-    format!(
-        "{} CPUs{}{}",
-        size.cpus,
-        memory.unwrap_or_default(),
-        gpus.unwrap_or_default()
-    )
 }

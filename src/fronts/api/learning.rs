@@ -8,6 +8,7 @@ use crate::core::message::Message;
 use crate::core::model;
 use crate::edges::output::Destination;
 use crate::edges::table::{Source, Table, TableSettings};
+use crate::studies::batches::Batches;
 use crate::studies::prediction::Prediction;
 use crate::studies::train::{TrainSettings, read_labelled};
 use crate::studies::tune::{TuneSettings, Tuner};
@@ -106,7 +107,7 @@ pub struct Tuned {
 /// Learns a priority from replays of a trace alone, as `ares tune` does.
 pub fn tune(trace: impl AsRef<Path>, settings: &TuneSettings) -> Result<Tuned> {
     let tuner = Tuner::prepare(trace.as_ref(), settings)?;
-    let tuning = tuner.tune(&())?;
+    let tuning = tuner.tune(&(), &Batches::unstored())?;
     let ratios = tuning.assessment.unseen.as_ref().map(|trial| trial.ratios);
     Ok(Tuned {
         warnings: super::warnings(

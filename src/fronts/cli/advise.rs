@@ -14,7 +14,7 @@ use super::context::Context;
 use super::options::{ClusterOptions, TableOptions};
 use crate::core::error::{Error, Result};
 use crate::core::limits::SLURM_FACTOR;
-use crate::core::model::Model;
+use crate::core::model::{Model, SiteMap};
 use crate::core::workload::time::{SECOND, Span};
 use crate::edges::output::Destination;
 use crate::edges::output::protection::{append_privately, refuse_same};
@@ -149,6 +149,10 @@ pub fn run(args: &Args, mut context: Context) -> Result<()> {
         return cycle(args, &model, &mut adviser, context);
     };
 
+    let judged = model.steering.site.as_ref().map(SiteMap::refresh);
+    context.warn(judged.filter(|judged| args.apply && judged.0 < every.0).map(|judged| {
+    format!("the model was judged with its factors written every {judged}, so its gain may not hold; pass --every {judged}")
+}));
     let must_stop = Arc::new(AtomicBool::new(false));
     // A closed terminal stops it too. Under nohup there is none, and that signal stays ignored.
     #[cfg(unix)]

@@ -2,7 +2,6 @@
 
 use std::path::PathBuf;
 
-use super::console;
 use super::context::{Context, ReportOptions};
 use super::options::{TableOptions, keyword};
 use crate::core::error::Result;
@@ -57,9 +56,7 @@ pub fn run(args: Args, mut context: Context) -> Result<()> {
     };
     let calibrator = Calibrator::prepare(context.open_trace(&args.trace, &settings)?)?;
     context.take_up(&calibrator.replays, Vec::new())?;
-    let bar = console::progress_bar(100);
-    let found = calibrator.calibrate(&|share| bar.set_position((100.0 * share) as u64))?;
-    bar.finish_and_clear();
+    let found = calibrator.calibrate()?;
     for file in output
         .map(|output| output.staged_configuration(found.text.as_bytes()))
         .transpose()?

@@ -2,7 +2,6 @@
 
 use std::path::PathBuf;
 
-use super::console;
 use super::context::Context;
 use crate::core::error::Result;
 use crate::core::workload::time::Span;
@@ -24,17 +23,11 @@ pub struct Args {
 }
 
 pub fn run(args: &Args, mut context: Context) -> Result<()> {
-    let (settings, bar) = (
-        CollectSettings {
-            since: args.since,
-            anonymise: args.anonymise,
-        },
-        console::progress_bar(100),
-    );
-    let mut collection = collect(&args.dir, settings, &|done| {
-        bar.set_position((done * 100.0) as u64)
-    })?;
-    drop(bar);
+    let settings = CollectSettings {
+        since: args.since,
+        anonymise: args.anonymise,
+    };
+    let mut collection = collect(&args.dir, settings)?;
     context.add_inputs(collection.sources.drain(..))?;
     context.warn(collection.warnings.drain(..));
     collection

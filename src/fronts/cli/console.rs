@@ -1,10 +1,9 @@
-//! Standard output, standard error and progress bars. A closed pipe never panics.
+//! Standard output and standard error. A closed pipe never panics.
 
 use std::fmt::Display;
 use std::io::{self, Write};
 
-use indicatif::{ProgressBar, ProgressStyle};
-
+use super::progress;
 use crate::core::error::{Error, Result, printable};
 
 pub fn print(bytes: impl AsRef<[u8]>) -> Result<()> {
@@ -26,7 +25,7 @@ pub fn print_json(value: &impl serde::Serialize) -> Result<()> {
 
 pub fn note(text: impl Display) {
     for line in text.to_string().lines() {
-        let _ = writeln!(io::stderr(), "{}", printable(line));
+        _ = progress::suspend(|| writeln!(io::stderr(), "{}", printable(line)));
     }
 }
 
@@ -37,13 +36,4 @@ pub fn time() -> String {
 
 pub fn log(text: impl Display) {
     note(format!("{} {text}", time()));
-}
-
-/// A bar on standard error, which is only drawn on a terminal.
-pub fn progress_bar(length: u64) -> ProgressBar {
-    let style = ProgressStyle::with_template("{bar:30} {percent}%, about {eta} left {msg}")
-        .unwrap_or_else(|_| ProgressStyle::default_bar());
-    ProgressBar::new(length)
-        .with_style(style)
-        .with_finish(indicatif::ProgressFinish::AndClear)
 }

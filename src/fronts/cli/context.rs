@@ -10,8 +10,8 @@ use std::sync::mpsc::Sender;
 use serde::Serialize;
 use signal_hook::consts::{SIGINT, SIGTERM};
 
-use super::console;
 use super::options::flag;
+use super::{console, progress};
 use crate::core::error::{Error, Result};
 use crate::core::message::Message;
 use crate::core::model::Model;
@@ -179,6 +179,14 @@ impl Context {
             }
         }
         Ok(())
+    }
+
+    /// The checksums of all the inputs so far.
+    pub fn checksums(&self) -> Result<String> {
+        self.sources
+            .iter()
+            .map(|source| Ok(source.fingerprint()?.sha256))
+            .collect()
     }
 
     /// Checks that a file can be written there, and is neither an input nor another output.
@@ -379,6 +387,7 @@ impl Context {
             });
             return Ok(());
         }
+        progress::end();
         let destinations: Vec<Destination> = self
             .staged
             .iter()

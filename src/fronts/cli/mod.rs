@@ -2,6 +2,7 @@
 
 mod advise;
 mod audit;
+mod batches;
 mod calibrate;
 mod collect;
 mod compare;
@@ -18,6 +19,7 @@ mod manual;
 mod onnx;
 mod options;
 mod predict;
+mod progress;
 mod replay;
 mod run;
 mod serve;
@@ -234,7 +236,13 @@ pub fn run_call(call: Call) -> u8 {
     let cli = Cli::from_arg_matches(&help::grouped(Cli::command()).get_matches_from(words))
         .unwrap_or_else(|error| error.exit());
     let takes_keys = matches!(cli.command, Command::Run(_) | Command::Sweep(_));
-    match dispatch(cli, call).map_err(|error| error.spelled(options::flag)) {
+    // A service has no end to come nearer to.
+    if !matches!(cli.command, Command::Serve(_) | Command::Advise(_)) {
+        progress::begin();
+    }
+    let outcome = dispatch(cli, call);
+    progress::end();
+    match outcome.map_err(|error| error.spelled(options::flag)) {
         Ok(()) => 0,
         Err(Error::Io { source, .. }) if source.kind() == std::io::ErrorKind::BrokenPipe => 0,
         Err(error) => {

@@ -11,6 +11,7 @@ use crate::core::error::Result;
 use crate::core::model::Model;
 use crate::core::policy::Policy;
 use crate::fronts::report::pages::words::named;
+use crate::studies::batches::Batches;
 use crate::studies::replay::{PolicyReader, Replays, TraceFile};
 use crate::studies::scenario::Scenario;
 use crate::studies::tune::{TuneSettings, Tuner};
@@ -131,8 +132,14 @@ pub fn run(args: &Args, mut context: Context) -> Result<()> {
             &settings,
             &models,
         )?;
-        let (document, result, tuned) = tune::step(
+        tune::take_up(&tuner, labels_out.as_ref(), &mut context)?;
+        let tuned = match context.is_silent() {
+            true => tuner.tune(&(), &Batches::unstored())?,
+            false => tuner.tune(&tune::SearchLog::default(), &Batches::unstored())?,
+        };
+        let (document, result) = tune::present(
             &tuner,
+            &tuned,
             [tuned_out.as_ref(), labels_out.as_ref()],
             Scenario::TUNED,
             &mut context,

@@ -59,8 +59,7 @@ pub fn run(args: &Args, mut context: Context) -> Result<()> {
         pending.len()
     ));
     if args.executor == Executor::Local {
-        let bar = console::progress_bar(pending.len() as u64);
-        sweep.run(&pending, &|| bar.inc(1))?;
+        sweep.run(&pending)?;
     } else if !pending.is_empty() {
         let (keys, settings): (Vec<&str>, _) = (
             pending.iter().map(|cell| cell.key.as_str()).collect(),

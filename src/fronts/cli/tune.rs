@@ -1,12 +1,13 @@
 //! `ares tune`
 
 use std::cell::Cell;
+use std::io::IsTerminal;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use indicatif::ProgressBar;
 use serde_json::Value;
 
+use super::batches::BatchOptions;
 use super::context::{Context, ReportOptions};
 use super::options::{ReplayOptions, SearchOptions};
 use super::{console, train};
@@ -17,7 +18,9 @@ use crate::edges::table::Source;
 use crate::fronts::report::{Document, json, pages, tables};
 use crate::studies::replay::TraceFile;
 use crate::studies::train::TrainSettings;
-use crate::studies::tune::{Assessment, Form, Progress, Step, TuneSettings, Tuner, Tuning};
+use crate::studies::tune::{
+    Assessment, Form, Progress, Proposal, Step, TuneSettings, Tuner, Tuning,
+};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -38,26 +41,27 @@ pub struct Args {
     report: ReportOptions,
     #[command(flatten)]
     replay: ReplayOptions,
+    #[command(flatten)]
+    batches: BatchOptions,
 }
 
-/// A bar on a terminal; elsewhere, a line for each fifth of the budget.
-struct Bar(ProgressBar, Cell<u64>);
+/// Where there is no terminal for a bar, this prints a line for each fifth of the budget.
+#[derive(Default)]
+pub struct SearchLog {
+    fifths_done: Cell<u64>,
+}
 
-impl Progress for Bar {
+impl Progress for SearchLog {
     fn step(&self, step: &Step, done: f64) {
-        let (percent, message) = (
-            (done.min(1.0) * 100.0) as u64,
-            format!(
-                "{} candidates, best objective {:.3}",
+        let percent = (done.min(1.0) * 100.0) as u64;
+        if self.fifths_done.replace(percent / 20) < percent / 20 && !std::io::stderr().is_terminal()
+        {
+            console::note(format!(
+                "Searching: {percent}%, {} candidates, best objective {:.3}",
                 step.evaluations,
                 step.best_loss.exp()
-            ),
-        );
-        if self.0.is_hidden() && self.1.replace(percent / 20) < percent / 20 {
-            console::note(format!("Searching: {percent}%, {message}"));
+            ));
         }
-        self.0.set_position(percent);
-        self.0.set_message(message);
     }
 }
 
@@ -99,12 +103,33 @@ pub fn run(args: Args, mut context: Context) -> Result<()> {
         &settings,
         &known,
     )?;
-    if is_conf && labels_out.is_none() {
-        return propose(&tuner, &output, jobs_out.as_ref(), &name, context);
+    take_up(&tuner, labels_out.as_ref(), &mut context)?;
+    let (described, log) = (tuner.described(&settings), SearchLog::default());
+    if is_conf {
+        let proposal = args.batches.run("tune", &described, &context, |batches| {
+            tuner.propose(&name, &log, batches)
+        })?;
+        return proposal.map_or(Ok(()), |proposal| {
+            present_proposal(
+                &tuner,
+                &proposal,
+                &output,
+                jobs_out.as_ref(),
+                &name,
+                context,
+            )
+        });
     }
 
-    let (mut document, mut json, tuning) = step(
+    let Some(tuning) = args.batches.run("tune", &described, &context, |batches| {
+        tuner.tune(&log, batches)
+    })?
+    else {
+        return Ok(());
+    };
+    let (mut document, mut json) = present(
         &tuner,
+        &tuning,
         [Some(&output), labels_out.as_ref()],
         &name,
         &mut context,
@@ -135,15 +160,14 @@ fn stage_jobs(
     Ok(())
 }
 
-fn propose(
+fn present_proposal(
     tuner: &Tuner,
+    proposal: &Proposal,
     output: &Destination,
     jobs_out: Option<&Destination>,
     name: &str,
     mut context: Context,
 ) -> Result<()> {
-    context.take_up(&tuner.replays, tuner.sources.clone())?;
-    let proposal = tuner.propose(name, &Bar(console::progress_bar(100), Cell::new(0)))?;
     // Slurm's clients must be able to read an ordinary slurm.conf, however private the jobs are.
     let audience = if proposal.is_secret {
         Audience::Owner
@@ -160,28 +184,33 @@ fn propose(
     stage_jobs(jobs_out, tuner, &proposal.assessment, &mut context)?;
     context.warn(proposal.warnings.iter().cloned());
     let document =
-        pages::weights::document(&tuner.replays.setup, &proposal, name, context.has_page());
-    context.finish(&document, json::weights(&tuner.replays, &proposal))
+        pages::weights::document(&tuner.replays.setup, proposal, name, context.has_page());
+    context.finish(&document, json::weights(&tuner.replays, proposal))
 }
 
-/// `name` is what the model will be called as a policy.
-pub fn step(
+/// Checks the outputs against what is tuned, and says what was read.
+pub fn take_up(
     tuner: &Tuner,
-    [output, labels_out]: [Option<&Destination>; 2],
-    name: &str,
+    labels_out: Option<&Destination>,
     context: &mut Context,
-) -> Result<(Document, Value, Tuning)> {
+) -> Result<()> {
     if labels_out.is_some() && !tuner.makes_labels() {
         return Err(Error::setting(
             "only a forest has labels: %s needs %s forest",
             &["labels-out", "learner"],
         ));
     }
-    context.take_up(&tuner.replays, tuner.sources.clone())?;
-    let tuning = match context.is_silent() {
-        true => tuner.tune(&())?,
-        false => tuner.tune(&Bar(console::progress_bar(100), Cell::new(0)))?,
-    };
+    context.take_up(&tuner.replays, tuner.sources.clone())
+}
+
+/// `name` is what the model will be called as a policy.
+pub fn present(
+    tuner: &Tuner,
+    tuning: &Tuning,
+    [output, labels_out]: [Option<&Destination>; 2],
+    name: &str,
+    context: &mut Context,
+) -> Result<(Document, Value)> {
     if let Some(output) = output {
         context.stage_model(&tuning.model, output)?;
     }
@@ -189,6 +218,6 @@ pub fn step(
         context.stage(tables::labels(output, &tuner.replays.setup, labelled)?);
     }
     context.warn(tuning.warnings(name));
-    let document = pages::tune::document(&tuner.replays.setup, &tuning, name, context.has_page());
-    Ok((document, json::tune(&tuner.replays, &tuning), tuning))
+    let document = pages::tune::document(&tuner.replays.setup, tuning, name, context.has_page());
+    Ok((document, json::tune(&tuner.replays, tuning)))
 }

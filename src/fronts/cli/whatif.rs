@@ -2,15 +2,13 @@
 
 use std::path::PathBuf;
 
-use super::console;
+use super::batches::BatchOptions;
 use super::context::{Context, ReportOptions};
-use super::options::{ArrayOptions, Executor, ReplayOptions, flag};
-use crate::core::error::{Error, Result, quoted};
-use crate::edges::slurm::live::array;
-use crate::edges::slurm::live::array::ArraySettings;
-use crate::edges::store::Store;
+use super::options::ReplayOptions;
+use crate::core::error::Result;
+use crate::edges::table::Pair;
 use crate::fronts::report::{json, pages};
-use crate::studies::whatif::{Outcome, Trial, WhatIf};
+use crate::studies::whatif::{PurchaseSettings, WhatIf};
 
 const CHANGES: &str = "A change to try (repeatable). Join several in one trial with `;`. With \
                        none, the obvious remedies are tried.
@@ -29,106 +27,40 @@ pub struct Args {
     site: PathBuf,
     #[arg(long = "try", value_name = "CHANGE", help = CHANGES)]
     tries: Vec<String>,
-    /// Where the trials run
-    #[arg(long, value_enum, default_value = "local")]
-    executor: Executor,
-    /// With --executor slurm: the folder that keeps each trial's result
-    #[arg(long, value_name = "DIR", default_value = "whatif.cells")]
-    cells: PathBuf,
-    /// Run one task of a job array: the trials on its line of this file
-    #[arg(long, value_name = "FILE", hide = true)]
-    task: Option<PathBuf>,
-    #[command(flatten)]
-    array: ArrayOptions,
+    /// The price of one more node of a kind, which is named by a node, a feature or a partition
+    /// (repeatable)
+    #[arg(long, value_name = "KIND=AMOUNT", requires = "budget")]
+    price: Vec<Pair>,
+    /// Find the nodes that shorten waiting most for at most this amount
+    #[arg(long, value_name = "AMOUNT", requires = "price")]
+    budget: Option<f64>,
     #[command(flatten)]
     report: ReportOptions,
     #[command(flatten)]
     options: ReplayOptions,
+    #[command(flatten)]
+    batches: BatchOptions,
 }
 
 pub fn run(args: &Args, mut context: Context) -> Result<()> {
     context.plan_report(&args.report)?;
-    let whatif = WhatIf::prepare(context.open_trace(&args.site, &args.options.settings())?)?;
+    let site = context.open_trace(&args.site, &args.options.settings())?;
+    let purchase = PurchaseSettings {
+        price: args.price.clone(),
+        budget: args.budget,
+    };
+    let whatif = WhatIf::prepare(site, &args.tries, &purchase)?;
     context.take_up(&whatif.replays, whatif.sources.clone())?;
-    let (trials, diagnosis) = match args.task {
-        Some(_) => (whatif.trials(&args.tries)?, None),
-        None => whatif.plan(&args.tries)?,
+    let Some(answer) = args
+        .batches
+        .run("whatif", &whatif.described(), &context, |batches| {
+            whatif.answer(batches)
+        })?
+    else {
+        return Ok(());
     };
-    context.add_inputs(trials.iter().flat_map(|trial| trial.sources.clone()))?;
-    let store = Store(args.cells.clone());
-    if let Some(list) = &args.task {
-        let changed =
-            || Error::Unsuitable("the inputs have changed since this array was submitted".into());
-        return array::keys_of_task(list)?.iter().try_for_each(|key| {
-            let trial = trials
-                .iter()
-                .find(|trial| trial.key == *key)
-                .ok_or_else(changed)?;
-            store.put(
-                key,
-                whatif
-                    .run(trial)
-                    .map_err(|error| error.spelled(flag).to_string()),
-            )
-        });
-    }
-    let outcomes = match args.executor {
-        Executor::Slurm => on_slurm(args, &store, &trials, &context)?,
-        Executor::Local => {
-            let bar = console::progress_bar(trials.len() as u64);
-            trials
-                .iter()
-                .map(|trial| whatif.run(trial).inspect(|_| bar.inc(1)))
-                .collect::<Result<_>>()?
-        }
-    };
-    let (setup, answer) = (
-        &whatif.replays.setup,
-        whatif.answer(&trials, outcomes, diagnosis)?,
-    );
     context.warn(answer.warnings.iter().cloned());
+    let setup = &whatif.replays.setup;
     let document = pages::whatif::document(setup, &answer, context.has_page());
     context.finish(&document, json::whatif(setup, &answer))
-}
-
-fn on_slurm(
-    args: &Args,
-    store: &Store,
-    trials: &[Trial],
-    context: &Context,
-) -> Result<Vec<Outcome>> {
-    store.create()?;
-    let keys = trials.iter().map(|trial| trial.key.as_str());
-    let pending: Vec<&str> = keys
-        .filter(|key| store.result::<Outcome>(key).is_none())
-        .collect();
-    if !pending.is_empty() {
-        pending.iter().for_each(|key| store.clear_failure(key));
-        // A task is told the remedies, so that it need not find them again.
-        let remedies = trials[1..]
-            .iter()
-            .filter(|_| args.tries.is_empty())
-            .map(|trial| format!("--try={}", trial.text));
-        let call: Vec<String> = context.call.words().into_iter().chain(remedies).collect();
-        let settings = ArraySettings {
-            program: context.call.program.clone(),
-            ..args.array.settings()
-        };
-        array::submit_and_wait(store, "whatif", &call, &pending, &settings, &console::note)?;
-    }
-    let stored = |Trial { text, key, .. }: &Trial| {
-        let name = if text.is_empty() {
-            "the site as it is".into()
-        } else {
-            format!("the trial {}", quoted(text))
-        };
-        let failed = || {
-            format!(
-                "{name} has no result: {}. The same call retries only what is missing",
-                store.failure(key)
-            )
-        };
-        store.result(key).ok_or_else(|| Error::Unsuitable(failed()))
-    };
-    trials.iter().map(stored).collect()
 }

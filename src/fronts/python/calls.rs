@@ -14,6 +14,7 @@ use crate::edges::input::JobTable;
 use crate::edges::output::{Frame, Memory};
 use crate::edges::table::Table;
 use crate::fronts::report::{json, pages, tables};
+use crate::studies::batches::Batches;
 use crate::studies::labels::labelling::{LabelSettings, LabelledJobs};
 use crate::studies::labels::review::Review;
 use crate::studies::prediction::Prediction;
@@ -127,7 +128,7 @@ fn judged_jobs(tuner: &Tuner, assessment: &Assessment) -> Result<Frame> {
 
 fn propose(tuner: Tuner, call: &Call) -> Result<Answer> {
     const NAME: &str = "proposed.conf";
-    let proposal = tuner.propose(NAME, &())?;
+    let proposal = tuner.propose(NAME, &(), &Batches::unstored())?;
     let (json, all) = (
         json::weights(&tuner.replays, &proposal),
         Arc::new((tuner, proposal)),
@@ -172,7 +173,7 @@ pub fn tune(py: Python, trace: Given, known: Vec<(String, Model)>, call: Call) -
         if settings.search.learner == Some(Form::Weights) {
             return propose(tuner, &call);
         }
-        let tuning = tuner.tune(&())?;
+        let tuning = tuner.tune(&(), &Batches::unstored())?;
         let (json, all) = (
             json::tune(&tuner.replays, &tuning),
             Arc::new((tuner, tuning)),

@@ -12,6 +12,7 @@ use crate::core::error::Result;
 use crate::edges::output::{Destination, Memory, Staged};
 use crate::edges::table::ClusterSettings;
 use crate::fronts::report::{json, pages, tables};
+use crate::studies::batches::Batches;
 use crate::studies::calibrate::Calibrator;
 use crate::studies::forecast::{self as forecasting, ForecastSettings};
 use crate::studies::replay::ReplaySettings;
@@ -53,7 +54,7 @@ pub fn validate(py: Python, trace: Given, policy: Option<String>, call: Call) ->
 pub fn calibrate(py: Python, trace: Given, call: Call) -> PyResult<Answer> {
     in_parallel(py, call.threads, || {
         let calibrator = Calibrator::prepare(call.trace(&trace, call.section()?)?)?;
-        let (setup, found) = (&calibrator.replays.setup, calibrator.calibrate(&|_| {})?);
+        let (setup, found) = (&calibrator.replays.setup, calibrator.calibrate()?);
         let mut document = pages::calibrate::document(setup, &found, None, true);
         document.next = None;
         Ok(call
@@ -65,24 +66,16 @@ pub fn calibrate(py: Python, trace: Given, call: Call) -> PyResult<Answer> {
 #[pyfunction]
 pub fn whatif(py: Python, site: Given, changes: Vec<String>, call: Call) -> PyResult<Answer> {
     in_parallel(py, call.threads, || {
-        let whatif = WhatIf::prepare(call.trace(&site, call.section()?)?)?;
-        let (trials, diagnosis) = whatif.plan(&changes)?;
-        let outcomes = trials
-            .iter()
-            .map(|trial| whatif.run(trial))
-            .collect::<Result<_>>()?;
-        let (setup, found) = (
-            &whatif.replays.setup,
-            whatif.answer(&trials, outcomes, diagnosis)?,
-        );
+        let mut section = call.section()?;
+        let purchase = section.settings()?;
+        let whatif = WhatIf::prepare(call.trace(&site, section)?, &changes, &purchase)?;
+        let (setup, found) = (&whatif.replays.setup, whatif.answer(&Batches::unstored())?);
         let answer = call.finished((
             pages::whatif::document(setup, &found, true),
             json::whatif(setup, &found),
         ));
-        let of_trials = trials.iter().flat_map(|trial| trial.sources.clone());
-        let sources = Vec::from_iter(whatif.sources.iter().cloned().chain(of_trials));
         Ok(answer
-            .replaying(&whatif.replays, &sources)
+            .replaying(&whatif.replays, &whatif.sources)
             .warning(found.warnings.clone()))
     })
 }

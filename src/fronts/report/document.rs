@@ -125,6 +125,8 @@ pub enum Place {
     Details,
     /// Folded away on the page, and never on the terminal.
     Page,
+    /// On the first screen and the first printed sheet of the page, and never on the terminal.
+    Front,
 }
 
 #[derive(Debug, Clone, Default)]
@@ -204,7 +206,16 @@ impl Document {
 
     /// Adds blocks that only the page shows. `fill` is not called if there is no page.
     pub fn on_page<T>(&mut self, fill: impl FnOnce(&mut Self) -> T) -> Option<T> {
-        let before = std::mem::replace(&mut self.place, Place::Page);
+        self.only_on_page(Place::Page, fill)
+    }
+
+    /// The same for a table and a few charts that open the page.
+    pub fn on_front(&mut self, fill: impl FnOnce(&mut Self)) {
+        self.only_on_page(Place::Front, fill);
+    }
+
+    fn only_on_page<T>(&mut self, place: Place, fill: impl FnOnce(&mut Self) -> T) -> Option<T> {
+        let before = std::mem::replace(&mut self.place, place);
         let result = self.has_page.then(|| fill(self));
         self.place = before;
         result

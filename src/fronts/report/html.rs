@@ -51,8 +51,10 @@ fn fill(template: &str, document: &Document, recipe: &Recipe) -> Result<String> 
     };
     // Each heading among the details opens a part that is folded away.
     let (mut summary, mut folded) = (Vec::new(), Vec::<(&str, Vec<Value>)>::new());
+    let mut front = Vec::new();
     for (block, place) in &document.blocks {
         match (block, folded.last_mut()) {
+            _ if *place == Place::Front => front.push(shown(block)?),
             _ if *place == Place::Summary => summary.push(shown(block)?),
             (Block::Heading(title), _) => folded.push((title, Vec::new())),
             (_, Some((_, part))) => part.push(shown(block)?),
@@ -71,7 +73,7 @@ fn fill(template: &str, document: &Document, recipe: &Recipe) -> Result<String> 
     let lead: Vec<Value> = summary.drain(..if has_lead { 2 } else { 0 }).collect();
     let context = json!({
         "title": document.title, "is_synthetic": document.is_synthetic, "verdict": document.verdict, "next": document.next,
-        "lead": lead, "summary": summary, "folded": folded,
+        "front": front, "lead": lead, "summary": summary, "folded": folded,
         "recipe": recipe, "version": env!("CARGO_PKG_VERSION"),
     });
     // The name's extension turns on the escaping of every value.

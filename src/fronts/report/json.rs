@@ -22,7 +22,7 @@ use crate::studies::tasks::{TaskRun, TaskRuns, TaskSet};
 use crate::studies::train::Training;
 use crate::studies::tune::{Assessment, Proposal, Tuning};
 use crate::studies::validate::Validation;
-use crate::studies::whatif::Answer;
+use crate::studies::whatif::{Answer, Tried};
 use serde::{Serialize, Serializer};
 
 pub fn replay(setup: &Setup, runs: &[Run], fidelity: Option<&Fidelity>) -> Value {
@@ -71,24 +71,37 @@ pub fn whatif(setup: &Setup, answer: &Answer) -> Value {
         std::slice::from_ref(&answer.baseline),
         answer.fidelity.as_ref(),
     );
-    let trials = answer.trials.iter().map(|trial| {
+    let remedies = || answer.advice.iter().flat_map(|advice| &advice.remedies);
+    let trials = answer.all_trials().map(|trial| {
+let tried = remedies().find(|tried| std::ptr::eq(&tried.trial, trial));
+let remedy = tried.map(|Tried { remedy, conf_lines, .. }| {
+    json!({"remedy": {"action": remedy.action, "cost": remedy.cost, "conf_lines": conf_lines, "commands": remedy.commands}})
+});
         let reason = pages::whatif::reason(trial, pages::whatif::words(setup, answer));
         joined([
             trial.outcome.run.clone(),
             json!(trial.judgement),
-            json!({"reason": reason, "notes": trial.outcome.notes}),
+            json!({"reason": reason, "notes": trial.outcome.notes}), json!(remedy),
         ])
     });
     json["runs"] = [json["runs"][0].take()].into_iter().chain(trials).collect();
-    if let Some(found) = &answer.diagnosis {
-        let users = answer
+    if let Some(advice) = &answer.advice {
+        let users = advice
+            .diagnosis
             .over_requesters
             .iter()
+            .zip(&advice.honest_users);
+        let users = users
             .map(|(user, change)| joined([json!(user), json!({"others_mean_delay_min": change})]));
-        json["diagnosis"] = joined([
-            json!(found),
-            json!({"over_requesters": users.collect::<Value>()}),
-        ]);
+        json["overview"] = json!(advice.overview);
+        json["diagnosis"] = json!(advice.diagnosis);
+        json["diagnosis"]["over_requesters"] = users.collect();
+        if let Some((purchase, _)) = &advice.purchase {
+            json["purchase"] = joined([
+                json!(purchase),
+                json!({"free_share_of_gain": advice.free_share_of_gain()}),
+            ]);
+        }
     }
     json
 }

@@ -37,6 +37,11 @@ pub fn percent(share: impl Into<Option<f64>>) -> String {
         .map_or("-".into(), |share| format!("{:.1}%", share * 100.0))
 }
 
+/// A share as it stands in a sentence.
+pub fn whole_percent(share: f64) -> String {
+    format!("{:.0}%", share * 100.0)
+}
+
 /// A relative change, such as `-14%`.
 pub fn signed(change: f64) -> String {
     match change {

@@ -15,6 +15,7 @@ use super::replay::{PolicyReader, PolicySettings, Replays, TraceFile, each};
 use crate::core::error::{Error, Result};
 use crate::core::facts::{FactUse, Facts, PartitionHosts, Record};
 use crate::core::model::SYNTHETIC_PREFIX;
+use crate::core::progress::Stage;
 use crate::core::spec::{ClusterSpec, Timestamp};
 use crate::core::workload::time::Millis;
 use crate::edges::cluster_file;
@@ -177,8 +178,8 @@ impl Calibrator {
             .then_some(separate)
     }
 
-    /// `progress` is told the share that is done.
-    pub fn calibrate(&self, progress: &dyn Fn(f64)) -> Result<Calibration> {
+    pub fn calibrate(&self) -> Result<Calibration> {
+        let stage = Stage::of_shares("Calibrating");
         let plain = Fit::of(&self.replays, self.parts)?;
         let mut best = self.draft(&self.replays.setup.hosts);
         let mut best_fit = self.fit(&best)?;
@@ -204,7 +205,7 @@ impl Calibrator {
         // nothing new.
         let mut settled = BTreeMap::new();
         for (turn, &topic) in turns.iter().enumerate() {
-            progress((turn + 1) as f64 / (turns.len() + 1) as f64);
+            stage.set_share((turn + 1) as f64 / (turns.len() + 1) as f64);
             let candidates = topic.candidates(
                 &best.cluster,
                 &Clues {

@@ -15,6 +15,7 @@ use self::aliases::{Aliases, Content};
 use self::target::SiteFolder;
 use crate::core::error::{Error, Result};
 use crate::core::limits;
+use crate::core::progress::Stage;
 use crate::core::workload::time::{Millis, SECOND, Span};
 use crate::edges::output::Staged;
 use crate::edges::slurm::folder;
@@ -70,13 +71,8 @@ struct Collector<'p> {
     result: Collection,
 }
 
-/// Nothing is written until the caller commits the staged files. `progress` is told the share that
-/// is done.
-pub fn collect(
-    folder: &Path,
-    settings: CollectSettings,
-    progress: &dyn Fn(f64),
-) -> Result<Collection> {
+/// Nothing is written until the caller commits the staged files.
+pub fn collect(folder: &Path, settings: CollectSettings) -> Result<Collection> {
     if !(SECOND..=limits::RUN_TIME).contains(&settings.since.0) {
         return Err(Error::setting(
             "%s must be from a second to 10 years",
@@ -114,7 +110,6 @@ pub fn collect(
         from,
         now,
         conf.get("licenses").is_some_and(|list| !list.is_off()),
-        progress,
     )?;
     let tables = collector.fetch_tables(from, now)?;
     if collector.result.rows == 0 {
@@ -191,18 +186,13 @@ impl Collector<'_> {
         Ok(())
     }
 
-    fn fetch_jobs(
-        &mut self,
-        from: Millis,
-        until: Millis,
-        has_licences: bool,
-        progress: &dyn Fn(f64),
-    ) -> Result<Jobs> {
+    fn fetch_jobs(&mut self, from: Millis, until: Millis, has_licences: bool) -> Result<Jobs> {
         let failed = |source| Error::io("write", std::env::temp_dir(), source);
         let mut rows = tempfile::tempfile().map_err(failed)?;
         let mut writer = BufWriter::new(&mut rows);
         let (mut dump, mut users) = (JobDump::new(from, until), BTreeSet::new());
         dump.wants_licences = has_licences;
+        let stage = Stage::of_shares("Collecting jobs");
         while dump.left() > 0 {
             let piece = dump.next_piece_with_options()?;
             let contents: Vec<Content> = dump
@@ -222,7 +212,7 @@ impl Collector<'_> {
                 writeln!(writer, "{}", row.join(CELL_END)).map_err(failed)?;
                 self.result.rows += 1;
             }
-            progress(1.0 - dump.left() as f64 / (until - from) as f64);
+            stage.set_share(1.0 - dump.left() as f64 / (until - from) as f64);
         }
         writer.flush().map_err(failed)?;
         drop(writer);

@@ -5,6 +5,7 @@ use super::filling::Filling;
 use super::run::{Run, each, idle_split};
 use super::setup::Setup;
 use crate::core::error::Result;
+use crate::core::progress::Stage;
 use crate::core::replay::Replay;
 use crate::studies::verdict::{Evidence, Judgement, Method, Objection, Repeats};
 
@@ -57,6 +58,7 @@ impl<'s> Examiner<'s> {
                 }
                 _ => replays[baseline].workload.requests.len(),
             };
+            let _stage = Stage::of_replays("Testing the differences", jobs * replayed.len());
             let found = each(&replayed, jobs, |&at| {
                 Ok((
                     self.evidence(&replays[at], &runs[at])?,

@@ -28,6 +28,7 @@ pub mod tests;
 
 pub use self::judging::Examiner;
 pub use self::moment::Moment;
+pub use self::parameters::Parameters;
 pub use self::policies::{PolicyReader, PolicySpec};
 pub use self::run::{Run, each};
 pub use self::runs::{LongWait, Replays};

@@ -12,7 +12,9 @@ use super::trace_file::TraceFile;
 use crate::core::error::{Error, Result, quoted};
 use crate::core::keyword::{Keyword, keywords};
 use crate::core::message::Message;
-use crate::core::model::{Guard, Model, PlanSettings, Reserve, Rule, Scorer, SlurmWeights};
+use crate::core::model::{
+    Guard, Model, PlanSettings, Reserve, Rule, Scorer, SiteMap, SlurmWeights,
+};
 use crate::core::policy::orders::{CapacitySettings, QueueScorer, SiteTerm};
 use crate::core::policy::slurm_site::SlurmSite;
 use crate::core::policy::{Admission, Limits, OrderKind, Policy};
@@ -520,6 +522,7 @@ impl PolicyReader {
             depth: SlurmSite::DEFAULT_DEPTH,
         });
         let range = map.map_or(site.weights.site_range(), |map| map.range);
+        let refresh = map.map_or(SiteMap::DEFAULT_REFRESH, SiteMap::refresh);
         let history = model
             .as_ref()
             .and_then(|model| model.steering.history.clone())
@@ -530,9 +533,7 @@ impl PolicyReader {
             Ok::<_, Error>(SiteTerm {
                 model,
                 range,
-                refresh: parameters
-                    .span("site-refresh")?
-                    .map_or(SiteTerm::DEFAULT_REFRESH, |span| span.0),
+                refresh: parameters.span("site-refresh")?.unwrap_or(refresh).0,
             })
         };
         Ok(Policy {

@@ -10,6 +10,7 @@ use super::trace_file::TraceFile;
 use crate::core::error::Result;
 use crate::core::message::Message;
 use crate::core::policy::{OrderKind, Policy};
+use crate::core::progress::Stage;
 use crate::core::replay::Replay;
 
 use crate::core::workload::Workload;
@@ -124,11 +125,11 @@ impl Replays {
 
     pub fn run(&self) -> Result<Vec<Run>> {
         self.open()?;
-        each(
-            &self.policies,
-            self.setup.workload().requests.len(),
-            |policy| Run::of(&self.setup.replay(policy)),
-        )
+        let jobs = self.setup.workload().requests.len();
+        let _stage = Stage::of_replays("Replaying", jobs * self.policies.len());
+        each(&self.policies, jobs, |policy| {
+            Run::of(&self.setup.replay(policy))
+        })
     }
 
     /// The same, with a verdict on each policy after the first. One policy alone is replayed only

@@ -15,6 +15,7 @@ use self::findings::{CellFigures, Done, FIGURES};
 use crate::core::error::{Error, Result};
 use crate::core::limits;
 use crate::core::policy::Policy;
+use crate::core::progress::Stage;
 use crate::core::workload::time::Span;
 use crate::edges::settings_file::Section;
 use crate::edges::slurm::live::array::ArraySettings;
@@ -401,13 +402,14 @@ impl Sweep {
         });
         let mut cells = cells.collect::<Result<Vec<&Cell>>>()?;
         cells.retain(|cell| self.result(cell).is_none());
-        self.run(&cells, &|| ())?;
+        self.run(&cells)?;
         let failed = cells.into_iter().find(|cell| self.result(cell).is_none());
         failed.map_or(Ok(()), |cell| Err(Error::Unsuitable(self.failure(cell))))
     }
 
     /// Runs cells, and stores each result or failure as soon as it is known.
-    pub fn run(&self, cells: &[&Cell], done: &(dyn Fn() + Sync)) -> Result<()> {
+    pub fn run(&self, cells: &[&Cell]) -> Result<()> {
+        let stage = Stage::of_steps("Replaying the cells", cells.len());
         for cells in cells.chunk_by(|a, b| a.cluster == b.cluster) {
             let cluster = &self.clusters[cells[0].cluster];
             let setup = cluster
@@ -424,7 +426,7 @@ impl Sweep {
                     cell.run(loaded, policy, cluster, self.word)
                         .map_err(self.word)
                 });
-                self.store.put(&cell.key, outcome).map(|()| done())
+                self.store.put(&cell.key, outcome).map(|()| stage.step())
             })?;
         }
         Ok(())

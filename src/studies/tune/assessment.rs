@@ -33,7 +33,7 @@ impl Assessment {
         objective: &Objective,
         objection: Option<Objection>,
     ) -> Self {
-        let is_too_quiet = unseen.is_some() && !split.is_congested;
+        let is_too_quiet = unseen.is_some() && !split.survey.is_congested;
         let untested = match unseen {
             None => Some("nothing was held back to test it on"),
             Some(_) => is_too_quiet.then_some("the jobs that were held back hardly queued"),

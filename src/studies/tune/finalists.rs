@@ -12,7 +12,8 @@ use super::windows::Windows;
 use crate::core::error::{Error, Result};
 use crate::core::model::{LinearScore, Model, PlanSettings, Rule, Scorer, Steering, Term};
 use crate::core::replay::Replay;
-use crate::studies::replay::each;
+use crate::core::workload::stable_hash;
+use crate::studies::batches::{Batch, Batches};
 
 /// The training window is cut into at most this many.
 pub const TRAINING_WINDOWS: usize = 8;
@@ -176,42 +177,59 @@ pub fn standings(
     space: &Space,
     scenarios: &Scenarios,
     objective: &Objective,
+    batches: &Batches,
 ) -> Result<Vec<Standing>> {
     let (workload, usual) = (&baseline.workload, baseline.run()?);
     let usual_figures = Figures::of(workload, &usual);
-    each(
-        finalists,
-        workload.requests.len(),
-        |Finalist { name, model }| {
-            let policy = space.policy(model.clone());
-            let schedule = Replay {
-                policy: &policy,
-                ..*baseline
-            }
-            .run()?;
-            let mut windows = Windows::default();
-            windows.add(workload, [&usual, &schedule], TRAINING_WINDOWS, false);
-            let (figures, max_delay) = (
-                Figures::of(workload, &schedule),
-                windows.worst_longest_ratio(),
-            );
-            let expected_max_delay =
-                max_delay.map_or(1.0, |ratio| expected_later(ratio, model, scenarios));
-            let worst = (expected_max_delay * usual_figures.longest_delay_s()).max(1.0);
-            let mut loss = objective.loss(&figures.with_longest_delay(worst), &usual_figures);
-            if scenarios.is_whole {
-                loss = (loss + scenarios.judge(&policy, objective)?.0) / 2.0;
-            }
-            let mean_delay = figures.mean_delay_s() / usual_figures.mean_delay_s();
-            Ok(Standing {
-                name: name.clone(),
-                mean_delay,
-                max_delay,
-                expected_max_delay,
-                loss,
-            })
-        },
-    )
+    let jobs = workload.requests.len()
+        + if scenarios.is_whole {
+            scenarios.jobs()
+        } else {
+            0
+        };
+    let batch = Batch {
+        name: "Replaying the finalists",
+        jobs,
+    };
+    // A search that is given a time can end on another model in each run.
+    let name_of = |Finalist { name, model }: &Finalist| {
+        format!(
+            "{name} {}",
+            stable_hash(model.to_bytes().unwrap_or_default())
+        )
+    };
+    let figures = batches.run(batch, finalists, name_of, |Finalist { model, .. }| {
+        let policy = space.policy(model.clone());
+        let schedule = Replay {
+            policy: &policy,
+            ..*baseline
+        }
+        .run()?;
+        let mut windows = Windows::default();
+        windows.add(workload, [&usual, &schedule], TRAINING_WINDOWS, false);
+        let (figures, max_delay) = (
+            Figures::of(workload, &schedule),
+            windows.worst_longest_ratio(),
+        );
+        let expected_max_delay =
+            max_delay.map_or(1.0, |ratio| expected_later(ratio, model, scenarios));
+        let worst = (expected_max_delay * usual_figures.longest_delay_s()).max(1.0);
+        let mut loss = objective.loss(&figures.with_longest_delay(worst), &usual_figures);
+        if scenarios.is_whole {
+            loss = (loss + scenarios.judge(&policy, objective)?.0) / 2.0;
+        }
+        let mean_delay = figures.mean_delay_s() / usual_figures.mean_delay_s();
+        Ok((mean_delay, max_delay, expected_max_delay, loss))
+    })?;
+    let standing =
+        |(finalist, (mean_delay, max_delay, expected_max_delay, loss)): (&Finalist, _)| Standing {
+            name: finalist.name.clone(),
+            mean_delay,
+            max_delay,
+            expected_max_delay,
+            loss,
+        };
+    Ok(finalists.iter().zip(figures).map(standing).collect())
 }
 
 /// The positions of the finalists that may win. A search fits the training jobs, which flatters its
@@ -267,6 +285,7 @@ mod tests {
                 site: Some(SiteMap {
                     range: 1,
                     scores: None,
+                    refresh: None,
                     tuned_for: SlurmWeights::UNSET,
                 }),
                 ..Steering::default()

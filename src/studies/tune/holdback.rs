@@ -1,12 +1,16 @@
 //! Which jobs are kept from the search, so that the result can be judged on them.
 
+use serde::{Deserialize, Serialize};
+
 use super::SearchSettings;
 use crate::core::error::Result;
-use crate::core::replay::Replay;
+use crate::core::replay::Schedule;
 use crate::core::stats::mean;
-use crate::core::workload::Window;
-use crate::core::workload::time::{Millis, round_from};
-use crate::studies::replay::Setup;
+use crate::core::workload::time::{DAY, Millis, round_from};
+use crate::core::workload::{Window, Workload};
+use crate::studies::batches::Batches;
+use crate::studies::replay::fidelity::Fidelity;
+use crate::studies::replay::{Replays, Run, Setup};
 
 /// To reach congestion, the part that is held back grows in steps of this many percent, up to half
 /// of the jobs.
@@ -21,16 +25,25 @@ pub struct Split {
     pub training: Window,
     /// It is the window that a replay from the same time would have.
     pub held_back: Window,
+    pub survey: Survey,
+}
+
+/// What a replay of the baseline on the whole window shows.
+#[derive(Serialize, Deserialize)]
+pub struct Survey {
+    /// When the first job that is held back is submitted.
+    held_back_from: Millis,
+    /// Whether the jobs that are held back queue enough to test a policy.
     pub is_congested: bool,
-    /// When each training job was submitted, and how long it queued under the baseline before the
-    /// first job that is held back came.
-    pub queueing: Vec<(Millis, f64)>,
+    /// The training window is cut into equal parts of about a day. This is how long the jobs of each
+    /// part queued before the first job that is held back came.
+    pub queueing_by_day: Vec<f64>,
+    pub fidelity: Option<Fidelity>,
 }
 
 /// How long each measured job queued under the baseline. Waiting for the next round is no
 /// congestion. Nor is a wait after the last arrival, since nothing can overtake a job then.
-fn queueing_times(baseline: &Replay) -> Result<Vec<(Millis, f64)>> {
-    let (workload, schedule) = (&baseline.workload, baseline.run()?);
+fn queueing_times(workload: &Workload, schedule: &Schedule) -> Vec<(Millis, f64)> {
     let last_arrival = workload.requests.last().map_or(0, |last| last.submit);
     let queued = |(job, delay): (usize, Millis)| {
         let submit = workload.requests[job].submit;
@@ -40,15 +53,49 @@ fn queueing_times(baseline: &Replay) -> Result<Vec<(Millis, f64)>> {
             ((submit + delay).min(last_arrival) - first_round).max(0) as f64,
         )
     };
-    Ok(schedule.delays(workload).map(queued).collect())
+    schedule.delays(workload).map(queued).collect()
+}
+
+/// Just after the last submission of the window.
+fn end_of(setup: &Setup) -> Millis {
+    setup.trace.requests[setup.window.counted.clone()]
+        .last()
+        .map_or(0, |last| last.submit + 1)
+}
+
+fn training_window(setup: &Setup, until: Millis) -> Window {
+    let counted = &setup.window.counted;
+    let end = setup
+        .trace
+        .first_at(until)
+        .clamp(counted.start, counted.end);
+    Window {
+        counted: counted.start..end,
+        cooldown: 0,
+        ..setup.window
+    }
 }
 
 impl Split {
-    pub fn of(setup: &Setup, baseline: &Replay, settings: &SearchSettings) -> Result<Self> {
-        let (trace, counted) = (&setup.trace, setup.window.counted.clone());
-        let end = trace.requests[counted.clone()]
-            .last()
-            .map_or(0, |last| last.submit + 1);
+    pub fn of(replays: &Replays, settings: &SearchSettings, batches: &Batches) -> Result<Self> {
+        let (setup, survey) = (
+            &replays.setup,
+            batches.here("survey", || Survey::of(replays, settings))?,
+        );
+        Ok(Self {
+            training: training_window(setup, survey.held_back_from),
+            held_back: setup
+                .trace
+                .window(survey.held_back_from, end_of(setup), setup.warmup),
+            survey,
+        })
+    }
+}
+
+impl Survey {
+    fn of(replays: &Replays, settings: &SearchSettings) -> Result<Self> {
+        let setup = &replays.setup;
+        let (trace, counted, end) = (&setup.trace, setup.window.counted.clone(), end_of(setup));
         let start_of_last = |percent: f64| {
             let first = counted.end - (counted.len() as f64 * percent / 100.0) as usize;
             trace.requests[first..counted.end]
@@ -67,7 +114,8 @@ impl Split {
             }
         };
 
-        let times = queueing_times(baseline)?;
+        let baseline = Run::of(&replays.baseline())?;
+        let times = queueing_times(&setup.workload(), &baseline.schedule);
         let mean_from = |start: Millis| {
             mean(
                 times
@@ -86,20 +134,20 @@ impl Split {
         };
         let congested = first_above(CONGESTED).or_else(|| first_above(QUIET));
         let start = congested.unwrap_or(starts[0]);
-        let split = trace.first_at(start).clamp(counted.start, counted.end);
+
+        let training = trace.workload(&training_window(setup, start));
+        let days = (training.span() / DAY).max(1);
+        let (day_length, mut queueing_by_day) =
+            (training.span() / days + 1, vec![0.0; days as usize]);
+        for &(submit, time) in times.iter().filter(|&&(submit, _)| submit < start) {
+            let day = ((submit - training.origin()) / day_length).min(days - 1);
+            queueing_by_day[day as usize] += time.min((start - submit) as f64);
+        }
         Ok(Self {
-            training: Window {
-                counted: counted.start..split,
-                cooldown: 0,
-                ..setup.window
-            },
-            held_back: trace.window(start, end, setup.warmup),
+            held_back_from: start,
             is_congested: congested.is_some(),
-            queueing: times
-                .into_iter()
-                .filter(|&(submit, _)| submit < start)
-                .map(|(submit, time)| (submit, time.min((start - submit) as f64)))
-                .collect(),
+            queueing_by_day,
+            fidelity: replays.fidelity(setup.workload(), &[baseline])?,
         })
     }
 }

@@ -44,6 +44,7 @@ use crate::core::workload::time::{Span, round_millis};
 use crate::core::workload::{Window, Workload};
 use crate::edges::table::Source;
 
+use crate::studies::batches::Batches;
 use crate::studies::replay::Replays;
 
 use crate::studies::verdict::Objection;
@@ -109,7 +110,16 @@ impl Tuner {
         self.fixed.is_for_forest
     }
 
-    fn split(&self) -> Result<Split> {
+    /// All that the results of its replays depend on, beside the files that it has read.
+    pub fn described(&self, settings: &TuneSettings) -> String {
+        format!(
+            "{} {}",
+            self.replays.setup.trace.complete_from,
+            serde_json::json!(settings)
+        )
+    }
+
+    fn split(&self, batches: &Batches) -> Result<Split> {
         let setup = &self.replays.setup;
         if self.replays.policies[0].is_recorded() {
             return Err(Error::setting(
@@ -117,7 +127,7 @@ impl Tuner {
                 &["baseline"],
             ));
         }
-        let split = Split::of(setup, &self.replays.baseline(), &self.search)?;
+        let split = Split::of(&self.replays, &self.search, batches)?;
         let trained_on = setup.trace.count_measured(split.training.counted.clone());
         if trained_on < FEWEST_JOBS {
             return Err(Error::Unsuitable(format!(
@@ -155,9 +165,23 @@ impl Tuner {
         let trace = &self.replays.setup.trace;
         let held_back = trace.workload(&split.held_back);
         let has_unseen = !held_back.counted().is_empty();
-        let training = Trial::run(&self.replays, seen, policies[0], rivals, !has_unseen)?;
+        let training = Trial::run(
+            &self.replays,
+            seen,
+            policies[0],
+            rivals,
+            (!has_unseen).then_some(&split.survey),
+        )?;
         let unseen = has_unseen
-            .then(|| Trial::run(&self.replays, &split.held_back, policies[1], rivals, true))
+            .then(|| {
+                Trial::run(
+                    &self.replays,
+                    &split.held_back,
+                    policies[1],
+                    rivals,
+                    Some(&split.survey),
+                )
+            })
             .transpose()?;
         let mut windows = Windows::default();
         windows.add(
@@ -179,6 +203,7 @@ impl Tuner {
         space: &Space,
         scenarios: &Scenarios,
         progress: &dyn Progress,
+        batches: &Batches,
     ) -> Result<(Vec<Finalist>, Vec<Step>, Option<Labelled>)> {
         let Self {
             fixed,
@@ -227,6 +252,7 @@ impl Tuner {
             &Budget::new(settings, budget_share),
             *seed,
             progress,
+            batches,
         )?;
         let model = space.model(&point);
         if let (true, Scorer::Linear(formula)) = (fixed.is_for_forest, &model.scorer) {
@@ -260,7 +286,7 @@ impl Tuner {
         Ok((all, steps, None))
     }
 
-    pub fn tune(&self, progress: &dyn Progress) -> Result<Tuning> {
+    pub fn tune(&self, progress: &dyn Progress, batches: &Batches) -> Result<Tuning> {
         let (
             Replays {
                 setup, policies, ..
@@ -279,7 +305,7 @@ impl Tuner {
                 &["learner"],
             ));
         }
-        let split = self.split()?;
+        let split = self.split(batches)?;
         let training = setup.trace.workload(&split.training);
         let objective = Objective::new(settings)?;
         let scenarios = Scenarios::new(&split, baseline, setup)?;
@@ -298,6 +324,7 @@ impl Tuner {
             &space,
             &scenarios,
             progress,
+            batches,
         )?;
 
         let has_trees = matches!(finalists[0].model.scorer, Scorer::Trees(_));
@@ -317,6 +344,7 @@ impl Tuner {
             &space,
             &scenarios,
             &objective,
+            batches,
         )?;
         let contenders = finalists::contenders(&finalists, &standings);
         let field = Vec::from_iter(contenders.iter().map(|&at| standings[at].clone()));

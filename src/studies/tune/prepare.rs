@@ -10,12 +10,16 @@ use crate::core::model::Model;
 use crate::core::policy::Policy;
 use crate::core::workload::DEFAULT_SEED;
 use crate::edges::model_file::read_rule;
-use crate::edges::table::Source;
+use crate::edges::table::{Pair, Source};
+use crate::studies::replay::Parameters;
 use crate::studies::replay::{
     Estimates, GuardSetting, PolicyReader, ReplaySettings, Replays, TraceFile,
 };
 use std::path::Path;
 use std::sync::Arc;
+
+/// This parameter describes the model to be learned, and not the baseline.
+const SITE_REFRESH: &str = "site-refresh";
 
 impl Tuner {
     pub fn prepare(trace: &Path, settings: &TuneSettings) -> Result<Self> {
@@ -49,6 +53,9 @@ impl Tuner {
                 ["declared", "history"],
             ));
         }
+        let is_refresh = |pair: &mut Pair| Parameters::same_name(&pair.name, SITE_REFRESH);
+        let refreshes = Vec::from_iter(replay.policy.set.extract_if(.., is_refresh));
+        let site_refresh = Parameters::new(&refreshes, &[]).span(SITE_REFRESH)?;
         let seed = seed.unwrap_or(DEFAULT_SEED);
         let mut trace = TraceFile {
             seed,
@@ -75,6 +82,14 @@ impl Tuner {
                 &["for", "estimates"],
             ));
         }
+        if site_refresh.is_some()
+            && (target != Target::Slurm || search.learner == Some(Form::Weights))
+        {
+            return Err(Error::setting(
+                "the parameter site-refresh only applies to a model that is tuned with %s slurm",
+                &["for"],
+            ));
+        }
         let estimates = estimates.or((target == Target::Onnx).then_some(Estimates::Declared));
         let mut fixed = Fixed {
             rule: rule_file.as_ref().map(read_rule).transpose()?,
@@ -83,6 +98,7 @@ impl Tuner {
             fills: search.fill,
             target,
             has_conf,
+            site_refresh,
             is_for_forest: search.learner == Some(Form::Forest),
         };
         let mut reader = PolicyReader::new(&trace, folder)?;

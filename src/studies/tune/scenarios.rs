@@ -131,20 +131,15 @@ impl<'t> Scenario<'t> {
     }
 
     /// On a large cluster, a part of a few thousand jobs would never fill it. So the window is cut
-    /// into so many `days`, and the parts are those in which jobs queued most. Each opens as any
+    /// into days, and the parts are those in which jobs queued most. Each opens as any
     /// window does.
-    fn congested_days(
-        training: &Workload,
-        days: usize,
-        split: &Split,
-        setup: &'t Setup,
-    ) -> Vec<Self> {
-        let (origin, length) = (training.origin(), training.span() / days as Millis + 1);
-        let mut queueing = vec![0.0; days];
-        for &(submit, time) in &split.queueing {
-            queueing[(((submit - origin) / length) as usize).min(days - 1)] += time;
-        }
-        let mut worst_first = Vec::from_iter(0..days);
+    fn congested_days(training: &Workload, split: &Split, setup: &'t Setup) -> Vec<Self> {
+        let queueing = &split.survey.queueing_by_day;
+        let (origin, length) = (
+            training.origin(),
+            training.span() / queueing.len() as Millis + 1,
+        );
+        let mut worst_first = Vec::from_iter(0..queueing.len());
         worst_first.sort_by(|&a, &b| queueing[b].total_cmp(&queueing[a]));
         let mut jobs = 0;
         let windows = worst_first.into_iter().map(|day| {
@@ -202,11 +197,11 @@ impl<'t> Scenarios<'t> {
     pub fn new(split: &Split, baseline: &Policy, setup: &'t Setup) -> Result<Self> {
         let (training, rules) = (setup.trace.workload(&split.training), setup.rules);
         let jobs = training.counted().len();
-        let days = (training.span() / DAY).max(1) as usize;
+
         let is_large = training.span() >= DAY
             && jobs as Millis * DAY / training.span() > MOST_JOBS_IN_PART as Millis;
         let all = if is_large {
-            Scenario::congested_days(&training, days, split, setup)
+            Scenario::congested_days(&training, split, setup)
         } else {
             Scenario::at_several_loads(&training, setup)
         };
@@ -234,6 +229,14 @@ impl<'t> Scenarios<'t> {
             longest_delay: (longest_s * SECOND as f64) as Millis,
             is_whole: jobs <= MOST_JOBS_IN_PART,
         })
+    }
+
+    /// How many jobs a candidate is replayed on.
+    pub fn jobs(&self) -> usize {
+        self.scenarios
+            .iter()
+            .map(|(scenario, _)| scenario.requests.len())
+            .sum()
     }
 
     /// The policy's mean loss, and the work that it took to find: queue entries looked at, with

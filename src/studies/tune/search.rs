@@ -13,7 +13,9 @@ use super::scenarios::Scenarios;
 use super::space::Space;
 use crate::core::caller;
 use crate::core::error::{Error, Result};
+use crate::core::progress::Stage;
 use crate::core::workload::time::Span;
+use crate::studies::batches::{Batch, Batches};
 
 const POPULATION: usize = 12;
 /// The default budget, in the work that [`Scenarios::judge`] reports. Unlike a time, it gives the
@@ -97,6 +99,28 @@ impl Budget {
     }
 }
 
+fn options(start: &[f64], seed: u64) -> CMAESOptions {
+    CMAESOptions::new(start.to_vec(), FIRST_STEP)
+        .population_size(POPULATION)
+        .seed(seed)
+}
+
+/// The library asks for the loss of one point at a time, but a job array needs a whole generation
+/// at once. So the search is run again on the losses that are `known`, until it asks for new ones.
+fn next_generation(start: &[f64], seed: u64, known: &[f64]) -> Vec<Vec<f64>> {
+    let (generations, mut known, mut wanted) = (known.len() / POPULATION, known.iter(), Vec::new());
+    let loss_of = |point: &DVector<f64>| {
+        known.next().copied().unwrap_or_else(|| {
+            wanted.push(point.as_slice().to_vec());
+            0.0
+        })
+    };
+    if let Ok(mut rehearsal) = options(start, seed).build(loss_of) {
+        (0..=generations).for_each(|_| _ = rehearsal.next());
+    }
+    wanted
+}
+
 pub fn run(
     space: &Space,
     scenarios: &Scenarios,
@@ -104,18 +128,25 @@ pub fn run(
     budget: &Budget,
     seed: u64,
     progress: &dyn Progress,
+    batches: &Batches,
 ) -> Result<(Vec<f64>, Vec<Step>)> {
-    let judge = |point: &[f64]| {
-        let (loss, work) =
+    let batch = Batch {
+        name: "Searching",
+        jobs: scenarios.jobs(),
+    };
+    let stage = Stage::of_shares(batch.name);
+    let replay = |point: &Vec<f64>| {
+        let (loss, effort) =
             scenarios.judge(&space.policy(Arc::new(space.model(point))), objective)?;
-        budget.spend(work);
-        Ok::<_, Error>(
-            loss + SHRINKAGE
-                * point
-                    .iter()
-                    .map(|coordinate| coordinate * coordinate)
-                    .sum::<f64>(),
-        )
+        let distance: f64 = point.iter().map(|coordinate| coordinate * coordinate).sum();
+        Ok((loss + SHRINKAGE * distance, effort))
+    };
+    let replay_all =
+        |points: &[Vec<f64>]| batches.run(batch, points, |point| format!("{point:?}"), replay);
+    let judge = |point: &[f64]| {
+        let (loss, effort) = replay_all(&[point.to_vec()])?[0];
+        budget.spend(effort);
+        Ok::<_, Error>(loss)
     };
     let start = vec![0.0; space.dimensions().max(2)];
     let start_loss = judge(&start)?;
@@ -132,9 +163,7 @@ pub fn run(
             f64::MAX
         })
     };
-    let mut search = CMAESOptions::new(start.clone(), FIRST_STEP)
-        .population_size(POPULATION)
-        .seed(seed)
+    let mut search = options(&start, seed)
         .build(loss_of)
         .map_err(|error| Error::Unsuitable(format!("the search could not start: {error:?}")))?;
     let mut steps = vec![Step {
@@ -142,8 +171,15 @@ pub fn run(
         loss: start_loss,
         best_loss: start_loss,
     }];
-    let mut best = (start_loss, start);
+    let (mut best, mut losses) = ((start_loss, start.clone()), Vec::new());
     while done(1 + search.function_evals()) < 1.0 {
+        if batches.uses_arrays() {
+            losses.extend(
+                replay_all(&next_generation(&start, seed, &losses))?
+                    .iter()
+                    .map(|(loss, _)| loss),
+            );
+        }
         let has_converged = search.next_parallel().is_some();
         caller::go_on()?;
         failure
@@ -163,6 +199,7 @@ pub fn run(
             best_loss: best.0,
         };
         progress.step(&step, done(step.evaluations));
+        stage.set_share(done(step.evaluations));
         steps.push(step);
         if has_converged {
             break;

@@ -37,6 +37,8 @@ pub struct Fixed {
     pub target: Target,
     /// Whether a `slurm.conf` states the sum to which a site factor is added.
     pub has_conf: bool,
+    /// How often the site factor is written, if not at the default interval.
+    pub site_refresh: Option<Span>,
     /// Whether a monotone forest of the standard features must be able to follow the score.
     pub is_for_forest: bool,
 }
@@ -175,6 +177,7 @@ impl Space {
             range: *range,
             scores,
             tuned_for: site.weights.clone(),
+            refresh: self.fixed.site_refresh,
         })
     }
 
@@ -201,7 +204,11 @@ impl Space {
                 let term = SiteTerm {
                     model,
                     range: *range,
-                    refresh: SiteTerm::DEFAULT_REFRESH,
+                    refresh: self
+                        .fixed
+                        .site_refresh
+                        .unwrap_or(SiteMap::DEFAULT_REFRESH)
+                        .0,
                 };
                 Policy {
                     order: OrderKind::Multifactor(site.clone(), Some(term)),

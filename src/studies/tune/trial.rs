@@ -2,8 +2,10 @@
 
 use serde::Serialize;
 
+use super::holdback::Survey;
 use crate::core::error::Result;
 use crate::core::policy::Policy;
+use crate::core::progress::Stage;
 use crate::core::replay::metrics::Metrics;
 use crate::core::replay::{Opening, Replay, Schedule};
 use crate::core::stats::ratio;
@@ -58,36 +60,39 @@ impl Trial {
         [&self.runs[0].schedule, &self.runs[1].schedule]
     }
 
-    /// The baseline is the first policy of `replays`.
+    /// The baseline is the first policy of `replays`. A trial that is given the `survey` gets a
+    /// verdict.
     pub fn run(
         replays: &Replays,
         window: &Window,
         tuned: &Policy,
         rivals: &[Policy],
-        needs_verdict: bool,
+        survey: Option<&Survey>,
     ) -> Result<Self> {
         let workload = replays.setup.trace.workload(window);
         let baseline = Replay::new(workload, &replays.policies[0], replays.setup.rules);
         let opening = Opening::of(&baseline)?;
         let baseline = baseline.after(opening.as_ref());
         let policies: Vec<&Policy> = [baseline.policy, tuned].into_iter().chain(rivals).collect();
+        let stage = Stage::of_replays(
+            "Trying the result",
+            workload.requests.len() * policies.len(),
+        );
         let mut runs = each(&policies, workload.requests.len(), |policy| {
             Run::of(&baseline.under(policy))
         })?;
+        drop(stage);
         let mean_delay = |run: &Run| run.metrics.delay_min.map_or(0.0, |delay| delay.mean);
         runs[2..].sort_by(|a, b| mean_delay(a).total_cmp(&mean_delay(b)));
         runs.truncate(3);
         let mut fidelity = None;
-        if needs_verdict {
+        if let Some(survey) = survey {
             // A simulation that is far from the record, on these jobs or on the whole window,
             // cannot be relied on.
-            fidelity = match replays
+            fidelity = replays
                 .fidelity(workload, &runs[..1])?
                 .filter(Fidelity::is_far)
-            {
-                None => replays.fidelity(replays.setup.workload(), &[])?,
-                far => far,
-            };
+                .or_else(|| survey.fidelity.clone());
             let examiner = Examiner::new(&replays.setup, &baseline, replays.repeats);
             examiner.judge(
                 &[baseline, baseline.under(tuned)],

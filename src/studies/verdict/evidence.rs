@@ -33,6 +33,9 @@ pub struct Evidence {
     pub(super) earlier_rejected: usize,
     /// What speaks against adopting the policy, however well it does.
     pub objection: Option<Objection>,
+    /// Whether the cluster has more or less hardware than the baseline's.
+    #[serde(default)]
+    pub has_other_hardware: bool,
 }
 
 impl Evidence {
@@ -53,6 +56,7 @@ impl Evidence {
             with_earlier_jobs: with_earlier_jobs(workload, schedule),
             earlier_rejected: earlier_rejected(workload, schedule),
             objection: None,
+            has_other_hardware: false,
         }
     }
 

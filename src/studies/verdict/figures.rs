@@ -82,6 +82,7 @@ fn jobs_with_sla(metrics: &Metrics) -> Option<&Group> {
 
 pub const MEAN_DELAY: usize = 0;
 pub const LONGEST_DELAY: usize = 1;
+pub const IDLE_WHILE_QUEUED: usize = 5;
 pub const SLOWDOWN: usize = 10;
 
 /// The weightiest first. A sweep stores values in this order.

@@ -17,7 +17,7 @@ pub use self::advice::{Advice, Objection};
 pub use self::change::{Change, Direction, FEWEST_PAIRS, LEAST_SHARE};
 pub use self::evidence::{Evidence, Method};
 pub use self::figures::Sample;
-use self::figures::{FIGURES, LONGEST_DELAY, MEAN_DELAY, Role};
+use self::figures::{FIGURES, IDLE_WHILE_QUEUED, LONGEST_DELAY, MEAN_DELAY, Role};
 pub use self::groups::Affected;
 use self::groups::most_affected;
 pub use self::repeats::Repeats;
@@ -197,6 +197,13 @@ impl Judgement {
             who_pays: most_affected(baseline, policy, Direction::Worse),
             who_gains: most_affected(baseline, policy, Direction::Better),
         };
+        // Idle capacity is the expected price of more hardware, and less of it is no merit of less.
+        if let Some(idle) = judgement.changes[IDLE_WHILE_QUEUED]
+            .as_mut()
+            .filter(|_| policy.has_other_hardware)
+        {
+            (idle.direction, idle.is_sizeable) = (None, false);
+        }
         let gains = judgement
             .main_changes(Direction::Better)
             .map(|(figure, _)| figure);

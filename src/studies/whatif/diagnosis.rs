@@ -1,43 +1,69 @@
-//! Where a site's waiting time goes, who asks for too much time, and the remedies that suggest
-//! themselves.
+//! Where a site's waiting time goes: by what jobs lack, by the limit that they reach, and by the
+//! groups of jobs that wait most. It also finds who asks for too much time.
 
 use std::collections::BTreeMap;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
-use super::holds::{self, Cause, Hold};
+use super::holds::{Cause, Hold};
 use super::jobs::honest_limit;
-use crate::core::error::Result;
-use crate::core::policy::Admission;
-use crate::core::replay::Replay;
 use crate::core::stats::percentile;
 use crate::core::workload::Workload;
-use crate::core::workload::site::{Cap, Ceiling, Setter, Site};
-use crate::core::workload::time::{MINUTE, Millis, minutes};
-use crate::edges::slurm::db::columns::spelled;
+use crate::core::workload::site::{Need, Site, Tres};
+use crate::core::workload::time::{Millis, minutes};
+use crate::studies::limit_names::NamedLimit;
 
-/// A cause of less of all waiting than this gets no remedy.
-const NOTABLE: f64 = 0.03;
-/// The most remedies of one kind.
-const FEW: usize = 3;
+/// A cause of less of all waiting than this is not worth naming.
+pub const NOTABLE: f64 = 0.03;
+/// The most groups, users or remedies of one kind that are named.
+pub const FEW: usize = 3;
+/// A user with this share of a group's waiting is named with it.
+const MOST_OF_A_GROUP: f64 = 2.0 / 3.0;
 
-#[derive(Debug, Clone, Serialize)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Waiting {
     pub partition: String,
     pub reason: Hold,
     pub job_min: f64,
 }
 
-#[derive(Debug, Clone, Serialize)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct HeldByLimit {
     /// As a trial would set it.
     pub limit: String,
     pub job_min: f64,
-    #[serde(skip)]
-    raised: String,
 }
 
-#[derive(Debug, Clone, Serialize)]
+/// What the jobs of a group have in common.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(untagged)]
+pub enum Bottleneck {
+    Limit {
+        limit: String,
+    },
+    /// The jobs compete for the same nodes.
+    Nodes {
+        partition: String,
+        need: Need,
+    },
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Group {
+    #[serde(flatten)]
+    pub bottleneck: Bottleneck,
+    /// Set if one user has most of the group's waiting. The share is then that of this user's jobs.
+    pub user: Option<String>,
+    pub users: usize,
+    /// Of all waiting.
+    pub share: f64,
+    /// What its jobs lacked for the longest time.
+    pub reason: Hold,
+    /// How many nodes its jobs can run on.
+    pub nodes: usize,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct OverRequester {
     pub user: String,
     pub jobs: usize,
@@ -48,172 +74,140 @@ pub struct OverRequester {
 }
 
 /// Each list has the largest first.
-#[derive(Debug, Clone, Serialize)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Diagnosis {
     pub waiting: Vec<Waiting>,
     pub limits: Vec<HeldByLimit>,
-    #[serde(skip)]
+    pub groups: Vec<Group>,
     pub over_requesters: Vec<OverRequester>,
-    /// The texts of trials.
-    #[serde(skip)]
-    pub remedies: Vec<String>,
 }
 
 /// The times summed by a key, in minutes, the largest first.
-fn summed<K: Ord>(holds: &[(Cause, Millis)], key: impl Fn(&Cause) -> Option<K>) -> Vec<(K, f64)> {
+pub fn summed<K: Ord>(
+    holds: &[(Cause, Millis)],
+    mut key: impl FnMut(&Cause) -> Option<K>,
+) -> Vec<(K, f64)> {
     let mut sums = BTreeMap::new();
-    holds
-        .iter()
-        .filter_map(|(cause, time)| Some((key(cause)?, time)))
-        .for_each(|(key, time)| *sums.entry(key).or_insert(0.0) += minutes(*time));
+    for (cause, time) in holds {
+        key(cause)
+            .into_iter()
+            .for_each(|key| *sums.entry(key).or_insert(0.0) += minutes(*time));
+    }
     let mut sums = Vec::from_iter(sums);
     sums.sort_by(|a, b| b.1.total_cmp(&a.1));
     sums
 }
 
-impl Diagnosis {
-    pub fn of(replay: &Replay, site: &Site) -> Result<Self> {
-        let (holds, workload) = (holds::find(replay, site)?, &replay.workload);
-        let name = |partition: usize| site.config.partitions[partition].name.clone();
-        let waiting = summed(&holds, |cause| Some((name(cause.partition), cause.hold)));
-        let limits = summed(&holds, |cause| {
-            limit_and_raised(site, &site.caps[cause.cap? as usize])
+pub fn total_min(holds: &[(Cause, Millis)]) -> f64 {
+    holds.iter().map(|&(_, time)| minutes(time)).sum()
+}
+
+/// The waits at each bottleneck that has a notable share of all waiting, the largest first.
+pub fn by_bottleneck(
+    holds: &[(Cause, Millis)],
+    site: &Site,
+) -> Vec<(Bottleneck, Vec<(Cause, Millis)>)> {
+    let (mut known, mut groups) = (BTreeMap::new(), BTreeMap::<_, Vec<_>>::new());
+    for &(cause, time) in holds {
+        let bottleneck = known
+            .entry((cause.cap, cause.shape))
+            .or_insert_with(|| bottleneck_of(&cause, site));
+        groups
+            .entry(Bottleneck::clone(bottleneck))
+            .or_default()
+            .push((cause, time));
+    }
+    let notable = NOTABLE * total_min(holds);
+    let mut groups = Vec::from_iter(
+        groups
+            .into_iter()
+            .filter(|(_, waits)| total_min(waits) >= notable),
+    );
+    groups.sort_by(|a, b| total_min(&b.1).total_cmp(&total_min(&a.1)));
+    groups
+}
+
+fn bottleneck_of(cause: &Cause, site: &Site) -> Bottleneck {
+    let Some(cap) = cause.cap.map(|cap| &site.caps[cap as usize]) else {
+        let need = Need::of(&site.shapes[cause.shape as usize].parts[0], &site.config);
+        return Bottleneck::Nodes {
+            partition: site.config.partitions[cause.partition].name.clone(),
+            need,
+        };
+    };
+    let limit = match (NamedLimit::of(site, cap), &cap.ceiling.tres) {
+        (Some(limit), _) => limit.text(),
+        (None, Tres::Jobs) => "the throttle of their array".into(),
+        (None, licence) => format!("{licence}={}", cap.ceiling.most),
+    };
+    Bottleneck::Limit { limit }
+}
+
+impl Group {
+    fn of(
+        bottleneck: Bottleneck,
+        waits: &[(Cause, Millis)],
+        all_min: f64,
+        workload: &Workload,
+        site: &Site,
+    ) -> Option<Self> {
+        let (users, group_min) = (summed(waits, |cause| Some(cause.user)), total_min(waits));
+        let name_of = |user: u32| workload.catalog.users.get(user);
+        let main_user = users.first().filter(|&&(user, time)| {
+            time >= MOST_OF_A_GROUP * group_min && !name_of(user).is_empty()
         });
-        let mut found = Self {
+        let (shape, _) = *summed(waits, |cause| Some(cause.shape)).first()?;
+        Some(Self {
+            bottleneck,
+            user: main_user.map(|&(user, _)| name_of(user).into()),
+            users: if main_user.is_some() { 1 } else { users.len() },
+            share: main_user.map_or(group_min, |&(_, time)| time) / all_min,
+            reason: summed(waits, |cause| Some(cause.hold)).first()?.0,
+            nodes: site.shapes[shape as usize].parts[0].eligible.count_ones(..),
+        })
+    }
+}
+
+impl Diagnosis {
+    pub fn of(holds: &[(Cause, Millis)], workload: &Workload, site: &Site) -> Self {
+        let waiting = summed(holds, |cause| {
+            Some((&site.config.partitions[cause.partition].name, cause.hold))
+        });
+        let limits = summed(holds, |cause| {
+            Some(NamedLimit::of(site, &site.caps[cause.cap? as usize])?.text())
+        });
+        let (groups, all_min) = (
+            by_bottleneck(holds, site).into_iter().take(FEW),
+            total_min(holds),
+        );
+        let mut groups = Vec::from_iter(groups.filter_map(|(bottleneck, waits)| {
+            Group::of(bottleneck, &waits, all_min, workload, site)
+        }));
+        groups.sort_by(|a, b| b.share.total_cmp(&a.share));
+        Self {
             waiting: waiting
                 .into_iter()
                 .map(|((partition, reason), job_min)| Waiting {
-                    partition,
+                    partition: partition.clone(),
                     reason,
                     job_min,
                 })
                 .collect(),
             limits: limits
                 .into_iter()
-                .map(|((limit, raised), job_min)| HeldByLimit {
-                    limit,
-                    job_min,
-                    raised,
-                })
+                .map(|(limit, job_min)| HeldByLimit { limit, job_min })
                 .collect(),
-            over_requesters: Vec::new(),
-            remedies: Vec::new(),
-        };
-        let notable = NOTABLE * found.total_min();
-        if notable == 0.0 {
-            return Ok(found);
+            groups,
+            over_requesters: if holds.is_empty() {
+                Vec::new()
+            } else {
+                over_requesters(workload)
+            },
         }
-        let of_cause = |cause: &Cause| match (cause.hold, name(cause.partition)) {
-            (Hold::Reservation, _) => Some("reservations=off".to_owned()),
-            (Hold::Limit | Hold::Outage, _) => None,
-            (hold, name) => {
-                let change = if hold == Hold::Memory {
-                    "memory=+50%"
-                } else {
-                    "nodes=+10%"
-                };
-                Some(if name.is_empty() {
-                    change.into()
-                } else {
-                    format!("{change}:{name}")
-                })
-            }
-        };
-        let of_limits = found
-            .limits
-            .iter()
-            .map(|own| (own.raised.clone(), own.job_min))
-            .take(FEW);
-        let remedies = summed(&holds, of_cause)
-            .into_iter()
-            .take(FEW + 1)
-            .chain(of_limits);
-        found.remedies = remedies
-            .filter(|&(_, time)| time >= notable)
-            .map(|(text, _)| text)
-            .collect();
-        found.remedies.extend(match replay.admission() {
-            Admission::Slurm => of_backfilling(workload, site),
-            Admission::Strict => Some("admission=easy".into()),
-            _ => None,
-        });
-        found.over_requesters = over_requesters(workload);
-        found
-            .remedies
-            .extend((!found.over_requesters.is_empty()).then(|| "limits=honest".into()));
-        Ok(found)
-    }
-
-    /// The texts of all that it wants tried: the remedies, and then honest limits for each of the
-    /// over-requesters.
-    pub fn trials(&self) -> Vec<String> {
-        let honest = self
-            .over_requesters
-            .iter()
-            .map(|own| format!("limits=honest:{}", own.user));
-        self.remedies.iter().cloned().chain(honest).collect()
     }
 
     pub fn total_min(&self) -> f64 {
-        self.waiting.iter().map(|own| own.job_min).sum()
-    }
-}
-
-/// The limit as a trial would set it, and the same with half as much again.
-fn limit_and_raised(site: &Site, Cap { key, ceiling, .. }: &Cap) -> Option<(String, String)> {
-    let key = key.as_ref()?;
-    let owner = match key.setter {
-        Setter::Cluster => site.config.limits[key.place]
-            .1
-            .map(|at| format!("PartitionName={} ", site.config.partitions[at].name))
-            .unwrap_or_default(),
-        Setter::Qos(qos) => format!("QOS={} ", site.config.qos[qos].name),
-        Setter::Association(association) => {
-            let (names, _) = site
-                .config
-                .associations
-                .named
-                .iter()
-                .find(|&(_, &at)| at == association)?;
-            let named = ["Account", "User", "Partition"]
-                .iter()
-                .zip(names)
-                .filter(|(_, name)| !name.is_empty());
-            named.map(|(key, name)| format!("{key}={name} ")).collect()
-        }
-    };
-    let with = |most| {
-        format!(
-            "{owner}{}",
-            spelled(
-                &Ceiling {
-                    most,
-                    ..ceiling.clone()
-                },
-                key.setter.is_association()
-            )
-        )
-    };
-    Some((
-        with(ceiling.most),
-        with(ceiling.most + ceiling.most.div_ceil(2)),
-    ))
-}
-
-/// Slurm's manual asks for a window as long as the longest limit.
-fn of_backfilling(workload: &Workload, site: &Site) -> Option<String> {
-    /// Slurm takes no longer one.
-    const LONGEST_WINDOW: Millis = 43_200 * MINUTE;
-    let longest = workload
-        .measured()
-        .map(|job| workload.requests[job].limit)
-        .max()?
-        .min(LONGEST_WINDOW);
-    match site.config.passes.backfill_interval {
-        None => Some("SchedulerType=sched/backfill".into()),
-        Some(_) => {
-            (longest > site.config.passes.window).then(|| format!("bf_window={}", longest / MINUTE))
-        }
+        self.waiting.iter().map(|waiting| waiting.job_min).sum()
     }
 }
 
@@ -238,7 +232,7 @@ fn over_requesters(workload: &Workload) -> Vec<OverRequester> {
     let mut all: Vec<_> = users
         .into_iter()
         .map(described)
-        .filter(|own| own.spare_cpu_min > 0.0 && is_plain(&own.user))
+        .filter(|found| found.spare_cpu_min > 0.0 && is_plain(&found.user))
         .collect();
     all.sort_by(|a, b| b.spare_cpu_min.total_cmp(&a.spare_cpu_min));
     all.truncate(FEW);

@@ -1,10 +1,11 @@
 //! What holds a site's jobs back: their waiting time, by what each lacked.
 
 use rustc_hash::FxHashMap;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use crate::core::engine::{Change, Job, JobId, Ranked, Reason, Sink, State};
 use crate::core::error::Result;
+use crate::core::progress::{FinishedJobs, Stage};
 use crate::core::replay::{Replay, Schedule};
 use crate::core::workload::site::{Amounts, NodeSet, Seat, Share, Site};
 use crate::core::workload::time::Millis;
@@ -14,7 +15,7 @@ use crate::core::workload::{Request, Workload};
 /// looked at less often.
 const LOOKS: usize = 500_000;
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Hold {
     Cpus,
@@ -45,6 +46,20 @@ pub struct Cause {
     pub hold: Hold,
     /// For a limit, its position among the site's caps.
     pub cap: Option<u32>,
+    pub shape: u32,
+    pub user: u32,
+}
+
+impl Cause {
+    fn of(job: &Request, site: &Site, hold: Hold, cap: Option<u32>) -> Self {
+        Self {
+            partition: site.class(job).partition,
+            hold,
+            cap,
+            shape: site.job(job).shape,
+            user: job.user,
+        }
+    }
 }
 
 struct Listener<'w> {
@@ -58,12 +73,15 @@ struct Listener<'w> {
     waiting: FxHashMap<JobId, (Option<Cause>, Millis)>,
     totals: FxHashMap<Cause, Millis>,
     looks_saved: usize,
-    /// Set if arrays have throttles. A task's delay only begins when its throttle last opens.
-    schedule: Option<Schedule>,
+    /// It says when the throttle of a task last opens, which is when the task's delay begins.
+    schedule: &'w Schedule,
+    finished: FinishedJobs,
 }
 
-/// The measured jobs' waiting time by its cause. Together they are the whole delay.
-pub fn find(replay: &Replay, site: &Site) -> Result<Vec<(Cause, Millis)>> {
+/// The measured jobs' waiting time by its cause. Together they are the whole delay. The
+/// `schedule` is the result of the `replay`.
+pub fn find(replay: &Replay, schedule: &Schedule, site: &Site) -> Result<Vec<(Cause, Millis)>> {
+    let _stage = Stage::of_replays("Finding the causes", replay.workload.requests.len());
     let mut listener = Listener {
         workload: replay.workload,
         site,
@@ -72,9 +90,8 @@ pub fn find(replay: &Replay, site: &Site) -> Result<Vec<(Cause, Millis)>> {
         waiting: FxHashMap::default(),
         totals: FxHashMap::default(),
         looks_saved: 0,
-        schedule: (!site.links.throttles.is_empty())
-            .then(|| replay.run())
-            .transpose()?,
+        schedule,
+        finished: FinishedJobs::default(),
     };
     replay.watch(&mut listener)?;
     let mut totals = Vec::from_iter(listener.totals.into_iter().filter(|&(_, time)| time > 0));
@@ -173,23 +190,16 @@ impl Sink for Listener<'_> {
             Change::Submitted | Change::Yielded { .. }
                 if self.workload.is_measured(job.id.index()) =>
             {
-                let arrival = self
-                    .schedule
-                    .as_ref()
-                    .map(|own| own.arrival(&self.workload, job.id.index()));
-                self.waiting
-                    .insert(job.id, (None, now.max(arrival.unwrap_or(now))));
+                let arrival = self.schedule.arrival(&self.workload, job.id.index());
+                self.waiting.insert(job.id, (None, now.max(arrival)));
             }
             Change::Started => {
-                let unseen = Cause {
-                    partition: self.site.class(&job.request).partition,
-                    hold: Hold::Turn,
-                    cap: None,
-                };
+                let unseen = Cause::of(&job.request, self.site, Hold::Turn, None);
                 if let Some((cause, since)) = self.waiting.remove(&job.id) {
                     *self.totals.entry(cause.unwrap_or(unseen)).or_default() += now - since;
                 }
             }
+            Change::Finished { .. } => self.finished.add_one(),
             _ => {}
         }
     }
@@ -242,11 +252,7 @@ impl Sink for Listener<'_> {
                     .entry(kind)
                     .or_insert_with(|| self.lack(request, &down, now)),
             };
-            let cause = Cause {
-                partition: site.class(request).partition,
-                hold,
-                cap,
-            };
+            let cause = Cause::of(request, site, hold, cap);
             *self.totals.entry(before.unwrap_or(cause)).or_default() += now - since;
             self.waiting.insert(job.id, (Some(cause), now));
         }

@@ -1,63 +1,141 @@
-//! A site with changes, beside the site as it is.
+//! A site with changes, beside the site as it is. The changes are the user's own, or remedies for
+//! what holds the site's jobs back, or nodes to buy.
 
+mod advice;
 mod change;
 mod diagnosis;
 mod holds;
 mod jobs;
-
+mod node_use;
+mod overview;
+mod purchase;
+mod remedies;
+mod tester;
 mod trial;
 
 use std::path::Path;
 use std::sync::Arc;
 
+use self::advice::{Findings, conf_lines};
 use self::change::Original;
-pub use self::diagnosis::{Diagnosis, OverRequester};
+pub use self::diagnosis::{Bottleneck, Diagnosis, Group, OverRequester};
 pub use self::holds::Hold;
-use self::trial::Recorded;
-pub use self::trial::{Outcome, Trial};
+pub use self::overview::{Overview, Row};
+use self::purchase::Shop;
+pub use self::purchase::{Point, Purchase, PurchaseSettings};
+pub use self::remedies::{Cost, Remedy};
+pub use self::tester::Judged;
+use self::tester::Tester;
+use self::trial::{Outcome, Recorded, Trial};
+use super::batches::Batches;
 use super::replay::fidelity::Fidelity;
 use super::replay::{PolicyReader, Replays, Run, TraceFile};
-use super::verdict::figures::MEAN_DELAY;
-use super::verdict::{Change, Judgement};
+use super::verdict::Change;
 use crate::core::error::{Error, Result, quoted};
-use crate::core::replay::breakdown::Kind;
+use crate::core::stats::ratio;
 use crate::edges::table::Source;
 
-/// A site that has been read.
+/// A site that has been read, and what is asked of it.
 pub struct WhatIf {
     pub replays: Replays,
     /// Every file read beside the jobs' own.
     pub sources: Vec<Source>,
     recorded: Recorded,
+    /// The `slurm.conf`, unless the cluster is that of a cluster file.
+    conf: Option<Source>,
+    changes: Vec<String>,
+    shop: Option<Shop>,
 }
 
-/// A trial beside the site as it is.
-pub struct Judged {
-    pub text: String,
-    pub outcome: Outcome,
-    pub judgement: Judgement,
-    pub is_same_schedule: bool,
+/// A remedy that has been tried.
+pub struct Tried {
+    pub remedy: Remedy,
+    pub trial: Judged,
+    /// The new lines of `slurm.conf`.
+    pub conf_lines: Vec<String>,
+}
+
+/// What holds the site's jobs back, and what helps.
+pub struct Advice {
+    pub overview: Overview,
+    pub diagnosis: Diagnosis,
+    /// Those that cost nothing come first. Of the same cost, the lowest mean delay does.
+    pub remedies: Vec<Tried>,
+    /// For each of the diagnosis's over-requesters: what honest limits of that user alone do to the
+    /// mean delay of all others.
+    pub honest_users: Vec<Option<Change>>,
+    /// Set if there is a budget. The trial is that of the nodes, if any are worth buying.
+    pub purchase: Option<(Purchase, Option<Judged>)>,
+}
+
+impl Advice {
+    /// Of the remedies with this cost that clearly lower the mean delay, the one with the best verdict,
+    /// and then with the lowest mean delay.
+    pub fn best(&self, cost: Cost) -> Option<&Tried> {
+        let helpful = self
+            .remedies
+            .iter()
+            .filter(|tried| tried.remedy.cost == cost && tried.trial.clearly_helps());
+        helpful.min_by_key(|tried| tried.trial.judgement.verdict)
+    }
+
+    /// What the best change of settings takes off the mean delay, over what the purchase does.
+    pub fn free_share_of_gain(&self) -> Option<f64> {
+        let gain = |trial: &Judged| {
+            trial
+                .mean_delay()
+                .map_or(0.0, |change| change.baseline - change.value)
+        };
+        let bought = self.purchase.as_ref()?.1.as_ref()?;
+        ratio(
+            self.best(Cost::Nothing)
+                .map_or(0.0, |free| gain(&free.trial)),
+            gain(bought),
+        )
+    }
 }
 
 pub struct Answer {
     pub baseline: Run,
     pub fidelity: Option<Fidelity>,
-    /// As they were asked for. Remedies have the one that lowers the mean delay most first.
+    /// The user's own, as they were asked for.
     pub trials: Vec<Judged>,
-
-    /// Set if no trial was asked for.
-    pub diagnosis: Option<Diagnosis>,
-    /// Each with what honest limits of that user alone do to the mean delay of all others.
-    pub over_requesters: Vec<(OverRequester, Option<Change>)>,
+    /// Set unless only the user's own trials were asked for.
+    pub advice: Option<Advice>,
     pub warnings: Vec<String>,
 }
 
+impl Answer {
+    /// The user's own, then the purchase, and then the remedies.
+    pub fn all_trials(&self) -> impl Iterator<Item = &Judged> {
+        let advised = self.advice.iter().flat_map(|advice| {
+            let bought = advice.purchase.iter().flat_map(|(_, trial)| trial);
+            bought.chain(advice.remedies.iter().map(|tried| &tried.trial))
+        });
+        self.trials.iter().chain(advised)
+    }
+}
+
 impl WhatIf {
-    pub fn prepare(mut trace: TraceFile) -> Result<Self> {
+    /// Finds every fault in the `changes` and the prices that needs no replay.
+    pub fn prepare(
+        mut trace: TraceFile,
+        changes: &[String],
+        purchase: &PurchaseSettings,
+    ) -> Result<Self> {
+        if changes
+            .iter()
+            .any(|text| text.trim_matches([' ', ';']).is_empty())
+        {
+            return Err(Error::setting(
+                "%s expects a slurm.conf or Key=Value, and one is empty",
+                &["try"],
+            ));
+        }
         let mut reader = PolicyReader::new(&trace, Path::new(""))?;
         let mut cluster = reader.side.require_site()?.cluster.clone();
         let replays = Replays::prepare(&trace, &mut reader, &[], &[])?;
-        let jobs = &replays.setup.trace;
+        let (jobs, workload) = (&replays.setup.trace, replays.setup.workload());
         // Where the dump is complete is judged from the cluster's size, and must not move with it.
         trace.complete_from = Some(jobs.origin + jobs.complete_from);
         reader
@@ -69,6 +147,11 @@ impl WhatIf {
         amendments
             .iter()
             .for_each(|amendment| amendment.apply(Arc::make_mut(&mut cluster)));
+        let conf = reader
+            .sources
+            .first()
+            .filter(|_| !cluster.is_from_file())
+            .cloned();
         let recorded = Recorded {
             original: Original {
                 trace,
@@ -76,142 +159,130 @@ impl WhatIf {
                 cluster,
                 amendments,
             },
-            jobs: replays.setup.workload().measured().count(),
+            jobs: workload.measured().count(),
+            size: jobs
+                .catalog
+                .site
+                .as_ref()
+                .map(|site| site.size)
+                .unwrap_or_default(),
             repeats: replays.repeats,
-            method: replays.repeats.method_for(&replays.setup.workload()),
+            method: replays.repeats.method_for(&workload),
         };
+        let mut sources = reader.sources;
+        for text in changes {
+            sources.extend(Trial::prepare(&recorded, text)?.into_sources());
+        }
         Ok(Self {
+            shop: Shop::open(purchase, &recorded)?,
             replays,
-            sources: reader.sources,
+            sources,
             recorded,
+            conf,
+            changes: changes.into(),
         })
     }
 
-    fn diagnose(&self) -> Result<Option<Diagnosis>> {
-        let site = self.replays.setup.trace.catalog.site.as_deref();
-        site.map(|site| Diagnosis::of(&self.replays.baseline(), site))
-            .transpose()
-    }
-
-    /// The site as it is, and then a trial for each text.
-    pub fn trials(&self, texts: &[String]) -> Result<Vec<Trial>> {
-        let Recorded {
-            original: Original { trace, cluster, .. },
-            repeats,
-            ..
-        } = &self.recorded;
-        if texts
-            .iter()
-            .any(|text| text.trim_matches([' ', ';']).is_empty())
-        {
-            return Err(Error::setting(
-                "%s expects a slurm.conf or Key=Value, and one is empty",
-                &["try"],
-            ));
-        }
-        let (version, jobs) = (
-            env!("CARGO_PKG_VERSION"),
-            trace.source.fingerprint()?.sha256,
-        );
-        let key = format!(
-            "{version} {jobs} {repeats:?} {:?} {}",
+    /// All that the results of its replays depend on, beside the files that it has read.
+    pub fn described(&self) -> String {
+        let Original { trace, cluster, .. } = &self.recorded.original;
+        format!(
+            "{:?} {}",
             trace.complete_from,
             serde_json::json!((&trace.settings, &**cluster))
+        )
+    }
+
+    pub fn answer(&self, batches: &Batches) -> Result<Answer> {
+        let (setup, replay) = (&self.replays.setup, self.replays.baseline());
+        let wants_advice = self.changes.is_empty() || self.shop.is_some();
+        let mut baseline = None;
+        let (outcome, fidelity, findings) =
+            batches.here(&format!("as it is, with advice: {wants_advice}"), || {
+                let run = baseline.insert(Run::of(&replay)?);
+                let findings = if wants_advice {
+                    Findings::of(&self.recorded, &replay, run)?
+                } else {
+                    None
+                };
+                let fidelity = self
+                    .replays
+                    .fidelity(setup.workload(), std::slice::from_ref(run))?;
+                Ok((
+                    Outcome::of(setup, &replay, run, self.recorded.method)?,
+                    fidelity,
+                    findings,
+                ))
+            })?;
+
+        let mut tester = Tester::new(
+            &self.recorded,
+            batches,
+            outcome,
+            fidelity.as_ref().is_some_and(Fidelity::is_far),
         );
-        [""].into_iter()
-            .chain(texts.iter().map(String::as_str))
-            .map(|text| Trial::prepare(&self.recorded, text, &key))
-            .collect()
-    }
-
-    /// The trials of these changes. With none, it finds what holds the jobs back, and tries the
-    /// remedies.
-    pub fn plan(&self, changes: &[String]) -> Result<(Vec<Trial>, Option<Diagnosis>)> {
-        let diagnosis = if changes.is_empty() {
-            self.diagnose()?
-        } else {
-            None
+        tester.screen("Trying the changes", &self.changes)?;
+        tester.repeat(&self.changes)?;
+        let mut answer = Answer {
+            advice: findings
+                .map(|findings| self.advise(findings, &mut tester))
+                .transpose()?,
+            trials: self
+                .changes
+                .iter()
+                .map(|text| tester.judged(text))
+                .collect(),
+            // A stored result does not have the whole schedule.
+            baseline: baseline.map_or_else(|| Run::of(&replay), Ok)?,
+            fidelity,
+            warnings: Vec::new(),
         };
-        let remedies = diagnosis.as_ref().map(Diagnosis::trials);
-        Ok((
-            self.trials(remedies.as_deref().unwrap_or(changes))?,
-            diagnosis,
-        ))
-    }
-
-    pub fn run(&self, trial: &Trial) -> Result<Outcome> {
-        trial.run(&self.recorded)
-    }
-
-    /// `outcomes` are those of the `trials`. With a diagnosis, those are its remedies and then
-    /// those of its over-requesters.
-    pub fn answer(
-        &self,
-        trials: &[Trial],
-        outcomes: Vec<Outcome>,
-        diagnosis: Option<Diagnosis>,
-    ) -> Result<Answer> {
-        let baseline = Run::of(&self.replays.baseline())?;
-        let fidelity = self.replays.fidelity(
-            self.replays.setup.workload(),
-            std::slice::from_ref(&baseline),
-        )?;
-        let is_far = fidelity.as_ref().is_some_and(Fidelity::is_far);
-        let (usual, usual_hash) = outcomes
-            .first()
-            .map(|own| (own.evidence.clone(), own.schedule_hash))
-            .unwrap_or_default();
-        let judged = trials
-            .iter()
-            .zip(outcomes)
-            .skip(1)
-            .map(|(trial, outcome)| Judged {
-                text: trial.text.clone(),
-                judgement: Judgement::of(&usual, &outcome.evidence, is_far),
-                is_same_schedule: outcome.schedule_hash == usual_hash,
-                outcome,
-            });
-        let (mut trials, mut over_requesters) = (Vec::from_iter(judged), Vec::new());
-        if let Some(found) = &diagnosis {
-            over_requesters.extend(
-                found
-                    .over_requesters
-                    .iter()
-                    .zip(trials.split_off(found.remedies.len()))
-                    .map(|(user, trial)| {
-                        (
-                            user.clone(),
-                            Change::of_others(
-                                &usual,
-                                &trial.outcome.evidence,
-                                Kind::User,
-                                &user.user,
-                            ),
-                        )
-                    }),
-            );
-            let mean_delay = |trial: &Judged| {
-                trial.judgement.changes[MEAN_DELAY].map_or(f64::MAX, |change| change.value)
-            };
-            trials.sort_by(|a, b| mean_delay(a).total_cmp(&mean_delay(b)));
-        }
-        let known = &self.replays.setup.read.warnings;
-        let warnings = trials.iter().flat_map(|trial| {
-            let own = trial
+        let warnings = answer.all_trials().flat_map(|trial| {
+            let new = trial
                 .outcome
                 .warnings
                 .iter()
-                .filter(|warning| !known.contains(warning));
-            own.map(|warning| format!("in the trial {}: {warning}", quoted(&trial.text)))
+                .filter(|warning| !setup.read.warnings.contains(warning));
+            new.map(|warning| format!("in the trial {}: {warning}", quoted(&trial.text)))
         });
-        Ok(Answer {
-            warnings: warnings.collect(),
-            baseline,
-            fidelity,
-            trials,
+        answer.warnings = warnings.collect();
+        Ok(answer)
+    }
 
-            diagnosis,
-            over_requesters,
+    fn advise(&self, mut findings: Findings, tester: &mut Tester) -> Result<Advice> {
+        findings.try_remedies(tester)?;
+        let honest_users = findings.try_honest_users(tester)?;
+        let purchase = self
+            .shop
+            .as_ref()
+            .map(|shop| shop.choose(tester))
+            .transpose()?;
+        let tried = |mut remedy: Remedy| {
+            // A cluster file may describe any scheduler, so Slurm's commands do not apply to it.
+            remedy.commands.retain(|_| self.conf.is_some());
+            let conf_lines = self
+                .conf
+                .as_ref()
+                .map_or(Ok(Vec::new()), |conf| conf_lines(&remedy, conf))?;
+            Ok(Tried {
+                trial: tester.judged(&remedy.change),
+                remedy,
+                conf_lines,
+            })
+        };
+        Ok(Advice {
+            overview: findings.overview,
+            diagnosis: findings.diagnosis,
+            remedies: findings
+                .remedies
+                .into_iter()
+                .map(tried)
+                .collect::<Result<_>>()?,
+            honest_users,
+            purchase: purchase.map(|purchase| {
+                let trial = (!purchase.nodes.is_empty()).then(|| tester.judged(&purchase.change));
+                (purchase, trial)
+            }),
         })
     }
 }

@@ -1,5 +1,6 @@
-//! One change of a site, replayed often enough for a verdict.
+//! One change of a site, and its replays.
 
+use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -9,32 +10,34 @@ use super::change::{Original, Variant};
 use super::jobs::{follow_default_time, hold_to_max_time};
 use crate::core::compile::config_of;
 use crate::core::error::{Error, Result, quoted};
+use crate::core::policy::Policy;
+use crate::core::replay::Replay;
 use crate::core::spec::ClusterSpec;
+use crate::core::workload::site::Totals;
 use crate::core::workload::stable_hash;
-use crate::edges::table::{Source, sha256_hex};
-use crate::studies::replay::{Examiner, PolicyReader, Replays, Run};
-use crate::studies::verdict::{Evidence, Method, Objection, Repeats};
+use crate::edges::table::Source;
+use crate::studies::replay::{PolicyReader, Replays, Run, Setup, each};
+use crate::studies::verdict::{Evidence, Method, Objection, Repeats, Sample};
 
 /// The site as it is, and how trials on it are judged.
 pub struct Recorded {
     pub original: Original,
     /// The jobs that are measured.
     pub jobs: usize,
+    pub size: Totals,
     pub repeats: Repeats,
     pub method: Method,
 }
 
-pub struct Trial {
+pub struct Trial<'t> {
+    recorded: &'t Recorded,
     /// Empty for the site as it is.
-    pub text: String,
-    /// This hash of the trial's inputs is its cache key.
-    pub key: String,
-    pub sources: Vec<Source>,
+    text: &'t str,
     variant: Variant,
 }
 
-/// What a trial gave, in a form that a task of an array can store.
-#[derive(Serialize, Deserialize)]
+/// What a trial gave, in a form that can be stored.
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Outcome {
     /// As in the JSON of `replay`.
     pub run: serde_json::Value,
@@ -46,23 +49,55 @@ pub struct Outcome {
     pub warnings: Vec<String>,
 }
 
-impl Trial {
-    /// Finds every fault that needs no job to be read. `jobs_key` stands for the jobs and the
-    /// settings.
-    pub fn prepare(recorded: &Recorded, text: &str, jobs_key: &str) -> Result<Self> {
+impl Outcome {
+    /// `run` is the result of the `replay`. Any repeats are still to be added.
+    pub fn of(setup: &Setup, replay: &Replay, run: &Run, method: Method) -> Result<Self> {
+        let mut evidence =
+            Evidence::of_replay(&replay.workload, &run.schedule, &run.metrics, method);
+        evidence.objection = setup.objection_to(replay)?;
+        let finishes = run
+            .schedule
+            .jobs
+            .iter()
+            .flat_map(|job| job.finish.to_le_bytes());
+        Ok(Self {
+            run: serde_json::json!(run),
+            evidence,
+            schedule_hash: stable_hash(finishes),
+            notes: Vec::new(),
+            warnings: setup.read.warnings.clone(),
+        })
+    }
+}
+
+/// The changed site with its jobs.
+struct Changed {
+    setup: Setup,
+    policy: Policy,
+    /// How many of the measured jobs can no longer run.
+    lost: usize,
+    notes: Vec<String>,
+}
+
+impl<'t> Trial<'t> {
+    /// Finds every fault that needs no job to be read.
+    pub fn prepare(recorded: &'t Recorded, text: &'t str) -> Result<Self> {
         let variant =
             Variant::of(&recorded.original, text).map_err(|error| in_trial(text, error))?;
-        let inputs = format!("{jobs_key}\n{}\n{text}", serde_json::json!(variant.cluster));
         Ok(Self {
-            text: text.into(),
-            key: sha256_hex(inputs.as_bytes()).unwrap_or_default(),
-            sources: variant.sources.clone(),
+            recorded,
+            text,
             variant,
         })
     }
 
+    /// The files that the trial names.
+    pub fn into_sources(self) -> Vec<Source> {
+        self.variant.sources
+    }
+
     /// What the changed settings leave without effect.
-    fn new_warnings(&self, before: &ClusterSpec) -> Vec<String> {
+    fn new_warnings(&self) -> Vec<String> {
         let of = |cluster: &ClusterSpec| {
             Vec::from_iter(
                 cluster
@@ -72,21 +107,22 @@ impl Trial {
             )
         };
         // A file that the trial names has had its warnings when it was read.
-        let (known, all) = (of(before), of(&self.variant.cluster));
+        let (known, all) = (
+            of(&self.recorded.original.cluster),
+            of(&self.variant.cluster),
+        );
         all.into_iter()
-            .filter(|warning| !known.contains(warning) && self.sources.is_empty())
+            .filter(|warning| !known.contains(warning) && self.variant.sources.is_empty())
             .collect()
     }
 
-    pub fn run(&self, recorded: &Recorded) -> Result<Outcome> {
-        let (
-            Original {
-                trace,
-                cluster: before,
-                ..
-            },
-            mut notes,
-        ) = (&recorded.original, self.variant.notes.clone());
+    fn load(&self) -> Result<Changed> {
+        let (recorded, mut notes) = (self.recorded, self.variant.notes.clone());
+        let Original {
+            trace,
+            cluster: before,
+            ..
+        } = &recorded.original;
         let side = self
             .variant
             .side
@@ -94,7 +130,7 @@ impl Trial {
         let mut reader = PolicyReader::with(side, trace, Path::new(""));
         let Replays {
             mut setup,
-            policies,
+            mut policies,
             ..
         } = Replays::prepare(trace, &mut reader, &[], &[])?;
         let misfits = recorded
@@ -118,42 +154,60 @@ impl Trial {
             notes.push(
                 change
                     .apply(&mut setup.trace, recorded.repeats.seed)
-                    .map_err(|error| in_trial(&self.text, error))?,
+                    .map_err(|error| in_trial(self.text, error))?,
             );
         }
         (setup.window, _) = setup.resolve(&trace.settings.window)?;
+        Ok(Changed {
+            setup,
+            policy: policies.swap_remove(0),
+            lost,
+            notes,
+        })
+    }
 
-        let replay = setup.replay(&policies[0]);
+    /// Replays the jobs once, as they were recorded.
+    pub fn run(&self) -> Result<Outcome> {
+        let Changed {
+            setup,
+            policy,
+            lost,
+            notes,
+        } = self.load()?;
+        let replay = setup.replay(&policy);
         let mut run = Run::of(&replay)?;
         run.metrics.rejected += lost;
-        if !self.text.is_empty() {
-            run.policy.clone_from(&self.text);
-        }
-        let examiner = Examiner {
-            setup: &setup,
-            repeats: recorded.repeats,
-            method: recorded.method,
+        run.policy = self.text.into();
+        let mut outcome = Outcome {
+            notes,
+            ..Outcome::of(&setup, &replay, &run, self.recorded.method)?
         };
-        let mut evidence = examiner.evidence(&replay, &run)?;
+        outcome.warnings.extend(self.new_warnings());
+        outcome.evidence.has_other_hardware = setup
+            .trace
+            .catalog
+            .site
+            .as_ref()
+            .is_some_and(|site| site.size != self.recorded.size);
         if !self.variant.jobs.is_empty() {
             let cause = "the trial changes the jobs, and no setting of the cluster can do that";
-            evidence.objection = Some(Objection::new(
+            outcome.evidence.objection = Some(Objection::new(
                 cause,
                 "take it as the most that users could gain",
             ));
         }
-        Ok(Outcome {
-            evidence,
-            schedule_hash: stable_hash(
-                run.schedule
-                    .jobs
-                    .iter()
-                    .flat_map(|job| job.finish.to_le_bytes()),
-            ),
-            run: serde_json::json!(run),
-            notes,
-            warnings: [setup.read.warnings.clone(), self.new_warnings(before)].concat(),
-        })
+        Ok(outcome)
+    }
+
+    /// The repeats with these numbers.
+    pub fn repeat(&self, numbers: Range<usize>) -> Result<Vec<Sample>> {
+        let Changed { setup, policy, .. } = self.load()?;
+        let replay = setup.replay(&policy);
+        each(
+            &Vec::from_iter(numbers),
+            replay.workload.requests.len(),
+            |&number| self.recorded.repeats.sample(&replay, number),
+        )
     }
 }
 

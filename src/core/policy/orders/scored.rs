@@ -220,6 +220,11 @@ impl Ranker for Scored {
             .keep(self.model.floor(&jobs.inputs(&state.cluster)))
     }
 
+    fn ceiling(&mut self, jobs: &Extent, state: &State) -> f64 {
+        self.digits
+            .keep(self.model.ceiling(&jobs.inputs(&state.cluster)))
+    }
+
     fn outside_range(&self) -> Option<&RangeCount> {
         Some(&self.outside_range)
     }

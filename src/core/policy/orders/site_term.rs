@@ -10,7 +10,7 @@ use crate::core::policy::PeakBacklog;
 use crate::core::policy::queue::work_of;
 use crate::core::stats::extent;
 use crate::core::workload::Catalog;
-use crate::core::workload::time::{MINUTE, Millis};
+use crate::core::workload::time::Millis;
 
 #[derive(Debug, Clone)]
 pub struct SiteTerm {
@@ -19,10 +19,6 @@ pub struct SiteTerm {
     pub range: u32,
     /// How often the factors are written; 0 for every round.
     pub refresh: Millis,
-}
-
-impl SiteTerm {
-    pub const DEFAULT_REFRESH: Millis = 5 * MINUTE;
 }
 
 #[derive(Debug, Clone, Copy)]

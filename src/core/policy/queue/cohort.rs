@@ -99,6 +99,26 @@ impl Summary {
         })
     }
 
+    fn extent<'s>(&self, state: &'s State) -> Extent<'s> {
+        let Self {
+            tokens,
+            submit,
+            waiting_since,
+            progress,
+            limit,
+            ..
+        } = *self;
+        Extent {
+            like: self.any_member(state),
+            tokens,
+            submit,
+            waiting_since,
+            progress,
+            estimate: self.estimates(state),
+            limit,
+        }
+    }
+
     fn may_be_overdue(&self, overdue: Overdue) -> bool {
         overdue.reaches(self.waiting_since.least, self.tokens.most)
     }
@@ -325,15 +345,19 @@ impl Cohort {
 
     /// Whether every member under the node is known to go before this rank.
     pub fn is_before(&self, node: u32, rank: Rank, judge: &mut Judge) -> bool {
-        let Some(summary) = self.nodes[node as usize]
-            .as_ref()
-            .filter(|_| self.is_sorted)
-        else {
+        let Some(summary) = self.nodes[node as usize].as_ref() else {
             return false;
         };
         let tier = judge
             .overdue
             .tier(false, &summary.any_member(judge.state).request);
+        if !self.is_sorted {
+            let ceiling = judge
+                .ranker
+                .ceiling(&summary.extent(judge.state), judge.state);
+            // A score that is NaN goes after even an infinite one.
+            return ceiling.is_finite() && Rank::new(tier, ceiling, JobId(u32::MAX)) < rank;
+        }
         let [(_, first), (_, second)] = summary.worst;
         let mut is_before = |job| Rank::new(tier, judge.score(job), JobId(u32::MAX)) < rank;
         is_before(first) && (first == second || is_before(second))
@@ -352,29 +376,7 @@ impl Cohort {
             [(_, first), (_, second)] if self.is_sorted => {
                 judge.score(first).min(judge.score(second))
             }
-            _ => {
-                let Summary {
-                    tokens,
-                    submit,
-                    waiting_since,
-                    progress,
-                    limit,
-                    ..
-                } = *summary;
-                let estimate = summary.estimates(state);
-                judge.ranker.floor(
-                    &Extent {
-                        like,
-                        tokens,
-                        submit,
-                        waiting_since,
-                        progress,
-                        estimate,
-                        limit,
-                    },
-                    state,
-                )
-            }
+            _ => judge.ranker.floor(&summary.extent(state), state),
         };
         Some(Rank::new(
             judge.overdue.tier(is_overdue, &like.request),

@@ -4,6 +4,7 @@ mod calendar;
 mod caps;
 mod config;
 pub mod devices;
+mod kinds;
 mod links;
 mod shape;
 
@@ -17,6 +18,7 @@ pub use self::config::{
     Eviction, Node, Partition, Passes, Preemption, PriorityTerms, SiteConfig, Weights,
 };
 pub use self::devices::Gres;
+pub use self::kinds::{Need, NodeKinds};
 pub use self::links::{Gate, Link, Links};
 pub use self::shape::{Amounts, Part, Shape, Share, Totals};
 use super::Request;

@@ -27,6 +27,19 @@ impl Amounts {
         }
     }
 
+    /// The size of a node, as in "32 CPUs, 128 GB".
+    pub fn described(self) -> String {
+        let memory =
+            (self.memory >= 512).then(|| format!(", {:.0} GB", f64::from(self.memory) / 1024.0));
+        let gpus = (self.gpus > 0).then(|| format!(", {} GPUs", self.gpus));
+        format!(
+            "{} CPUs{}{}",
+            self.cpus,
+            memory.unwrap_or_default(),
+            gpus.unwrap_or_default()
+        )
+    }
+
     /// 256 TiB, so that sums on one node stay within 32 bits.
     pub const MOST_MEMORY: u32 = 1 << 28;
 }
@@ -135,6 +148,8 @@ pub struct Part {
     pub needs: Arc<[Gres]>,
     pub is_whole: bool,
     pub partition: usize,
+    /// The features that it asks for, as Slurm writes them.
+    pub constraint: Arc<str>,
     /// The nodes of its partition that have its features, and could hold a share of it.
     pub eligible: Arc<NodeSet>,
     /// The least that a node must have free, given what the others could hold.

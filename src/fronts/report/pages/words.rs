@@ -1,6 +1,7 @@
 //! How one comparison names things, and the one unit in which it gives every delay.
 
 use crate::core::replay::breakdown::{Kind, WITH_SLA};
+use crate::core::workload::site::Need;
 use crate::core::workload::time::{HOUR, MINUTE, SECOND, fitting_unit, minutes, round_millis};
 use crate::fronts::report::numbers::figure;
 use crate::studies::replay::{Run, Vocabulary};
@@ -9,6 +10,19 @@ use crate::studies::verdict::figures::{FIGURES, Unit};
 /// A policy's name in a sentence.
 pub fn named(policy: &str) -> String {
     format!("\"{policy}\"")
+}
+
+/// The words that follow "jobs that need". There are none if the jobs can use any node.
+pub fn needing(need: &Need) -> Option<String> {
+    Some(match need {
+        Need::Nothing => return None,
+        Need::Feature(feature) => format!("the feature {}", named(feature)),
+        Need::Gpus(kind) if kind.is_empty() => "GPUs".into(),
+        Need::Gpus(kind) => format!("GPUs of the type {}", named(kind)),
+        Need::Memory => "much memory on one node".into(),
+        Need::Cpus => "many CPUs on one node".into(),
+        Need::CertainNodes => "particular nodes".into(),
+    })
 }
 
 pub fn capitalised(text: &str) -> String {

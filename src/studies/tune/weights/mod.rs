@@ -8,19 +8,21 @@ use self::knobs::Changes;
 use self::search::Search;
 pub use self::shares::AccountUse;
 use self::shares::{Accounts, Use};
-use super::Tuner;
 use super::assessment::Assessment;
 use super::objective::Objective;
 use super::scenarios::Scenarios;
 use super::search::{Budget, Progress, Step};
+use super::{MOST_JOBS_IN_FINAL, Tuner};
 use crate::core::error::{Error, Result, listed};
 use crate::core::message::Message;
 use crate::core::policy::OrderKind;
+use crate::core::progress::Stage;
 use crate::core::replay::Replay;
 use crate::edges::slurm::conf::{Parsed, Rewritten, SlurmConf, rewrite};
 use crate::edges::table::Source;
+use crate::studies::batches::Batches;
 use crate::studies::replay::each;
-use crate::studies::verdict::Objection;
+use crate::studies::verdict::{Method, Objection};
 
 pub struct Proposal {
     /// Empty if nothing is worth changing.
@@ -38,7 +40,12 @@ pub struct Proposal {
 
 impl Tuner {
     /// `new_name` is what the diff calls the new file.
-    pub fn propose(&self, new_name: &str, progress: &dyn Progress) -> Result<Proposal> {
+    pub fn propose(
+        &self,
+        new_name: &str,
+        progress: &dyn Progress,
+        batches: &Batches,
+    ) -> Result<Proposal> {
         let (setup, baseline) = (&self.replays.setup, &self.replays.policies[0]);
         let (Some(source), OrderKind::Multifactor(site, _)) = (&self.conf, &baseline.order) else {
             return Err(Error::setting(
@@ -46,7 +53,7 @@ impl Tuner {
                 &["learner"],
             ));
         };
-        let split = self.split()?;
+        let split = self.split(batches)?;
         let training = setup.trace.workload(&split.training);
         let (objective, scenarios) = (
             Objective::new(&self.search)?,
@@ -60,6 +67,7 @@ impl Tuner {
             scenarios: &scenarios,
             objective: &objective,
             accounts: &accounts,
+            batches,
         };
         let (best, steps) = search.run(&training, &Budget::new(&self.search, 1.0), progress)?;
 
@@ -67,18 +75,23 @@ impl Tuner {
         let file = rewrite(source, &best.changes, new_name)?;
         let written = SlurmConf::read_for(&Source::from_bytes(source.name(), &file.bytes), true)?;
         let policy = search.policy_of(&written.cluster);
-        let (seen, unseen, windows) = self.try_out(&split, &split.training, [&policy; 2], &[])?;
+        let latest = self.latest(&split.training, MOST_JOBS_IN_FINAL);
+        let (seen, unseen, windows) = self.try_out(&split, &latest, [&policy; 2], &[])?;
         let (held_back, repeats) = (setup.trace.workload(&split.held_back), self.replays.repeats);
         let (judged, schedules) = unseen
             .as_ref()
-            .map_or((training, seen.schedules()), |trial| {
+            .map_or((setup.trace.workload(&latest), seen.schedules()), |trial| {
                 (held_back, trial.schedules())
             });
+        // As for the verdict, one replay of a long window is enough.
+        let is_short = repeats.method_for(&judged) == Method::Repeats;
+        let numbers = Vec::from_iter((0..repeats.count()).filter(|_| is_short));
+        let _stage = Stage::of_replays(
+            "Checking the shares",
+            2 * numbers.len() * judged.requests.len(),
+        );
         let use_under = |policy, schedule| {
-            let (replay, numbers) = (
-                Replay::new(judged, policy, setup.rules),
-                Vec::from_iter(0..repeats.count()),
-            );
+            let replay = Replay::new(judged, policy, setup.rules);
             let measure = |&number: &usize| {
                 repeats.measure(&replay, number, |workload, schedule| {
                     accounts.measure(workload, schedule)

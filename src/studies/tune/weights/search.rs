@@ -7,11 +7,12 @@ use super::shares::{Accounts, Use};
 use crate::core::error::Result;
 use crate::core::policy::slurm_site::SlurmSite;
 use crate::core::policy::{OrderKind, Policy};
+use crate::core::progress::Stage;
 use crate::core::spec::ClusterSpec;
 use crate::core::workload::Workload;
 use crate::core::workload::site::Site;
 use crate::edges::slurm::conf::{Parsed, changes};
-use crate::studies::replay::each;
+use crate::studies::batches::{Batch, Batches};
 use crate::studies::tune::objective::Objective;
 use crate::studies::tune::scenarios::Scenarios;
 use crate::studies::tune::search::{Budget, Progress, Step};
@@ -28,6 +29,7 @@ pub struct Search<'s> {
     pub scenarios: &'s Scenarios<'s>,
     pub objective: &'s Objective,
     pub accounts: &'s Accounts,
+    pub batches: &'s Batches<'s>,
 }
 
 /// The cluster with some changes, and the policy that it has.
@@ -45,6 +47,8 @@ impl Candidate {
 }
 
 impl Search<'_> {
+    const NAME: &'static str = "Searching";
+
     pub fn policy_of(&self, cluster: &ClusterSpec) -> Policy {
         let site = Arc::new(SlurmSite {
             weights: cluster.priority.weights(),
@@ -74,14 +78,31 @@ impl Search<'_> {
         })
     }
 
-    fn judge(&self, policy: &Policy, budget: &Budget) -> Result<(f64, Use)> {
-        let (loss, effort, uses) =
-            self.scenarios
-                .judge_with(policy, self.objective, |workload, schedule| {
-                    self.accounts.measure(workload, schedule)
-                })?;
-        budget.spend(effort);
-        Ok((loss, Use::sum(uses)))
+    /// Each candidate's loss, and what the accounts use under it.
+    fn judge(&self, candidates: &[Candidate], budget: &Budget) -> Result<Vec<(f64, Use)>> {
+        let replay = |candidate: &Candidate| {
+            let measure =
+                |workload: &Workload, schedule: &_| self.accounts.measure(workload, schedule);
+            let (loss, effort, uses) =
+                self.scenarios
+                    .judge_with(&candidate.policy, self.objective, measure)?;
+            Ok((loss, effort, Use::sum(uses)))
+        };
+        let batch = Batch {
+            name: Self::NAME,
+            jobs: self.scenarios.jobs(),
+        };
+        let results = self.batches.run(
+            batch,
+            candidates,
+            |candidate| format!("{:?}", candidate.changes),
+            replay,
+        )?;
+        budget.spend(results.iter().map(|(_, effort, _)| effort).sum());
+        Ok(results
+            .into_iter()
+            .map(|(loss, _, used)| (loss, used))
+            .collect())
     }
 
     pub fn run(
@@ -104,7 +125,8 @@ impl Search<'_> {
         let typical_size = by_work(&|job| training.requests[job].tokens.into())
             / by_work(&|_| training.catalog.capacity.into());
         let mut best = self.candidate(Changes::new())?;
-        let (mut least, usual_use) = self.judge(&best.policy, budget)?;
+        let stage = Stage::of_shares(Self::NAME);
+        let (mut least, usual_use) = self.judge(std::slice::from_ref(&best), budget)?.remove(0);
         let (mut steps, mut evaluations, mut idle_turns) = (
             vec![Step {
                 evaluations: 1,
@@ -136,24 +158,20 @@ impl Search<'_> {
                 .map(|new| self.candidate([best.changes.clone(), new].concat()));
             let mut tried = tried.collect::<Result<Vec<_>>>()?;
             tried.retain(|candidate| !candidate.is_like(&best));
-            let losses = each(
-                &Vec::from_iter(tried.iter().map(|own| &own.policy)),
-                training.requests.len(),
-                |policy| {
-                    let (loss, own_use) = self.judge(policy, budget)?;
-                    Ok(self
-                        .accounts
-                        .compare([&usual_use, &own_use])
-                        .iter()
-                        .all(|own| own.is_honoured)
-                        .then_some(loss))
-                },
-            )?;
+            let results = self.judge(&tried, budget)?;
             (evaluations, idle_turns) = (evaluations + tried.len(), idle_turns + 1);
+            let honours_shares = |used: &Use| {
+                self.accounts
+                    .compare([&usual_use, used])
+                    .iter()
+                    .all(|account| account.is_honoured)
+            };
             let fair = tried
                 .into_iter()
-                .zip(losses)
-                .filter_map(|(candidate, loss)| Some((candidate, loss?)));
+                .zip(results)
+                .filter_map(|(candidate, (loss, used))| {
+                    honours_shares(&used).then_some((candidate, loss))
+                });
             let mut step = Step {
                 evaluations,
                 loss: least,
@@ -165,12 +183,11 @@ impl Search<'_> {
                 }
                 (step.loss, step.best_loss) = (loss, least);
             }
-            progress.step(
-                &step,
-                budget
-                    .used(evaluations)
-                    .max((turn + 1) as f64 / TURNS as f64),
-            );
+            let done = budget
+                .used(evaluations)
+                .max((turn + 1) as f64 / TURNS as f64);
+            progress.step(&step, done);
+            stage.set_share(done);
             steps.push(step);
         }
         Ok((best, steps))

@@ -4,7 +4,7 @@
 //! order decides is who has the cluster while jobs wait. An account is then due its share of what
 //! runs, or all that it asks for if that is less.
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use crate::core::policy::slurm_site::Shares;
 use crate::core::replay::Schedule;
@@ -29,7 +29,7 @@ pub struct Accounts {
 
 /// For each account with those below it: its use and what it was due, in billing, summed over the
 /// moments.
-#[derive(Clone, Default)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Use(Vec<[f64; 2]>);
 
 #[derive(Debug, Clone, Serialize)]

@@ -1,0 +1,89 @@
+//! The line on a terminal that shows how far a long command has come.
+
+use std::io::IsTerminal;
+use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
+
+use indicatif::{ProgressBar, ProgressStyle};
+
+use crate::core::progress;
+
+/// A command that is done by then shows nothing.
+const PATIENCE: Duration = Duration::from_secs(2);
+const REDRAW: Duration = Duration::from_millis(200);
+const STEPS: u64 = 1000;
+
+enum Line {
+    Waiting,
+    /// The number is that of the stage that the bar shows. Between stages there is none.
+    Drawn(ProgressBar, Option<u64>),
+    Ended,
+}
+
+static LINE: Mutex<Line> = Mutex::new(Line::Waiting);
+
+fn line() -> MutexGuard<'static, Line> {
+    LINE.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// Follows the work until [`end`] is called, if standard error is a terminal.
+pub fn begin() {
+    if std::io::stderr().is_terminal() {
+        let began = Instant::now();
+        // The command can do without the line if the system has no thread to spare.
+        _ = std::thread::Builder::new().spawn(move || {
+            std::thread::sleep(PATIENCE);
+            while redraw(began) {
+                std::thread::sleep(REDRAW);
+            }
+        });
+    }
+}
+
+/// Returns whether the line is still wanted.
+fn redraw(began: Instant) -> bool {
+    let (mut line, report) = (line(), progress::report());
+    let stage = report.as_ref().map(|report| report.number);
+    let position = report
+        .as_ref()
+        .map_or(0, |report| (report.share * STEPS as f64) as u64);
+    match &*line {
+        Line::Ended => return false,
+        Line::Drawn(bar, shown) if *shown == stage => {
+            bar.set_position(position);
+            bar.tick();
+            return true;
+        }
+        Line::Drawn(bar, _) => bar.finish_and_clear(),
+        Line::Waiting => {}
+    }
+    let (template, name) = match report {
+        Some(report) => ("{msg} {bar:30} {percent}%, about {eta} left", report.name),
+        None => ("{spinner} {msg}, {elapsed} so far", "Working"),
+    };
+    let style =
+        ProgressStyle::with_template(template).unwrap_or_else(|_| ProgressStyle::default_bar());
+    let bar = ProgressBar::new(STEPS)
+        .with_style(style)
+        .with_message(name)
+        .with_position(position);
+    // The time left is worked out from what is done from now on.
+    bar.reset_eta();
+    *line = Line::Drawn(bar.with_elapsed(began.elapsed()), stage);
+    true
+}
+
+/// Takes the line away for good.
+pub fn end() {
+    if let Line::Drawn(bar, _) = std::mem::replace(&mut *line(), Line::Ended) {
+        bar.finish_and_clear();
+    }
+}
+
+/// Takes the line away while something else is written to the terminal.
+pub fn suspend<T>(write: impl FnOnce() -> T) -> T {
+    match &*line() {
+        Line::Drawn(bar, _) => bar.suspend(write),
+        Line::Waiting | Line::Ended => write(),
+    }
+}

@@ -1,0 +1,177 @@
+//! What holds a site's jobs back.
+
+use super::super::scorecard::interval;
+use super::super::words::{Words, named, needing};
+use super::trials::changed;
+use crate::fronts::report::numbers::{count, figure, percent, whole_percent};
+use crate::fronts::report::{Cell, Document, Table};
+use crate::studies::verdict::Change;
+use crate::studies::verdict::figures::Unit;
+use crate::studies::whatif::{Advice, Bottleneck, Diagnosis, Group, Hold, OverRequester};
+
+const MOST_ROWS: usize = 6;
+
+/// The header of a reason's column, and the words that follow "they wait". On a cluster of pools,
+/// what the diagnosis calls CPUs are its tokens.
+fn names(hold: Hold, words: Words) -> (&'static str, &'static str) {
+    match hold {
+        Hold::Cpus if words.token == "node" => ("Nodes", "for free nodes"),
+        Hold::Cpus if words.token == "GPU" => ("GPUs", "for free GPUs"),
+        Hold::Cpus if words.token != "CPU" => ("Tokens", "for free tokens"),
+        Hold::Cpus => ("CPUs", "for free CPUs"),
+        Hold::Memory => ("Memory", "for free memory"),
+        Hold::Gpus => ("GPUs", "for free GPUs"),
+        Hold::Limit => ("A limit", "at a limit"),
+        Hold::Reservation => ("Reserved", "for nodes that are reserved"),
+        Hold::Outage => ("Down", "for nodes that are down"),
+        Hold::Turn => ("Its turn", "behind other jobs, though they would fit"),
+    }
+}
+
+/// One sentence for each of the groups that wait most.
+pub fn groups(diagnosis: &Diagnosis, words: Words) -> String {
+    match (&diagnosis.waiting[..], &diagnosis.groups[..]) {
+        ([], _) => "No job waits in the simulation, so there is nothing to remedy.".into(),
+        (_, []) => {
+            "The waiting is spread over many kinds of job, and none of them stands out.".into()
+        }
+        (_, groups) => Vec::from_iter(groups.iter().map(|group| sentence(group, words))).join(" "),
+    }
+}
+
+fn sentence(group: &Group, words: Words) -> String {
+    let jobs = match (&group.user, group.users) {
+        (Some(user), _) => format!("Jobs of the user {}", named(user)),
+        (None, 1) => "Jobs".into(),
+        (None, users) => format!("Jobs of {} users", count(users)),
+    };
+    let share = whole_percent(group.share);
+    match &group.bottleneck {
+        Bottleneck::Limit { limit } => format!(
+            "{jobs} that are held by the limit {} make up {share} of all waiting.",
+            named(limit)
+        ),
+        Bottleneck::Nodes { partition, need } => {
+            let place = if partition.is_empty() {
+                String::new()
+            } else {
+                format!(" in the partition {}", named(partition))
+            };
+            let nodes = format!(
+                "{} {}",
+                count(group.nodes),
+                if group.nodes == 1 { "node" } else { "nodes" }
+            );
+            let need = needing(need)
+                .map(|need| format!(" that need {need} ({nodes})"))
+                .unwrap_or_default();
+            format!(
+                "{jobs}{place}{need} make up {share} of all waiting, and mostly wait {}.",
+                names(group.reason, words).1
+            )
+        }
+    }
+}
+
+pub fn add(document: &mut Document, advice: &Advice, words: Words) {
+    let found = &advice.diagnosis;
+    document.table(reasons(found, words));
+    let limits = found.limits.iter().take(MOST_ROWS).map(|held| {
+        [
+            held.limit.clone(),
+            percent(held.job_min / found.total_min()),
+        ]
+    });
+    document.table(Table::new(["Limit", "Waiting time"]).with_rows(limits));
+    add_over_requesters(
+        document,
+        &found.over_requesters,
+        &advice.honest_users,
+        words,
+    );
+}
+
+fn reasons(found: &Diagnosis, words: Words) -> Table {
+    let share = |name: Option<&str>, hold: Option<Hold>| {
+        let waits = found.waiting.iter().filter(|waiting| {
+            name.is_none_or(|name| waiting.partition == name)
+                && hold.is_none_or(|hold| waiting.reason == hold)
+        });
+        waits.map(|waiting| waiting.job_min).sum::<f64>() / found.total_min()
+    };
+    let mut partitions: Vec<&str> = found
+        .waiting
+        .iter()
+        .map(|waiting| waiting.partition.as_str())
+        .collect();
+    partitions.sort_by(|a, b| {
+        share(Some(b), None)
+            .total_cmp(&share(Some(a), None))
+            .then(a.cmp(b))
+    });
+    partitions.dedup();
+    let holds: Vec<Hold> = Hold::ALL
+        .into_iter()
+        .filter(|&hold| share(None, Some(hold)) > 0.0)
+        .collect();
+    let row = |name: Option<&str>| {
+        let title = match name {
+            None => "all",
+            Some("") => "no listed partition",
+            Some(name) => name,
+        };
+        let cells = holds
+            .iter()
+            .copied()
+            .map(Some)
+            .chain([None])
+            .map(|hold| percent(Some(share(name, hold)).filter(|&share| share > 0.0)));
+        Vec::from_iter([title.to_owned()].into_iter().chain(cells))
+    };
+    let headers = ["Waiting time, by what a job lacks"]
+        .into_iter()
+        .chain(holds.iter().map(|&hold| names(hold, words).0))
+        .chain(["All"]);
+    let rows = partitions
+        .iter()
+        .take(MOST_ROWS)
+        .map(|&name| Some(name))
+        .chain((partitions.len() > 1).then_some(None));
+    Table::new(headers).with_rows(rows.map(row))
+}
+
+fn add_over_requesters(
+    document: &mut Document,
+    users: &[OverRequester],
+    effects: &[Option<Change>],
+    words: Words,
+) {
+    let row = |(user, &change): (&OverRequester, &Option<Change>)| {
+        let facts = [
+            user.user.clone(),
+            count(user.jobs),
+            percent(user.median_share_used),
+            figure(user.spare_cpu_min / 60.0),
+        ];
+        let spread = interval(change.filter(|change| change.interval[0] < change.interval[1]));
+        Vec::from_iter(
+            facts
+                .into_iter()
+                .map(Cell::from)
+                .chain([changed(change, Unit::Minutes, words), spread.into()]),
+        )
+    };
+    let others = format!("Others' delay ({})", words.unit(Unit::Minutes));
+    let headers = [
+        "Asks for most time",
+        "Jobs",
+        "Uses",
+        &format!("Spare {}-hours", words.token),
+        &others,
+        "Interval",
+    ];
+    document.table(Table::new(headers).with_rows(users.iter().zip(effects).map(row)));
+    if !users.is_empty() {
+        document.text("Uses is the median share of a time limit. Others' delay is the mean of all other users, had this one set honest limits: a fifth more than each job ran.");
+    }
+}

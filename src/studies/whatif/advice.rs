@@ -1,0 +1,155 @@
+//! Tries the remedies for a site's waiting, and spends repeats on those that could be adopted.
+
+use serde::{Deserialize, Serialize};
+
+use super::diagnosis::Diagnosis;
+use super::holds;
+use super::overview::Overview;
+use super::remedies::{Causes, Cost, HONEST_LIMITS, Remedy};
+use super::tester::{AS_IT_IS, Tester};
+use super::trial::{Recorded, Trial};
+use crate::core::error::Result;
+use crate::core::replay::Replay;
+use crate::core::replay::breakdown::Kind;
+use crate::edges::slurm::conf::rewrite;
+use crate::edges::table::Source;
+use crate::studies::replay::Run;
+use crate::studies::verdict::{Change, LEAST_SHARE};
+
+const STAGE: &str = "Trying remedies";
+
+/// What can be said of a site before any change is tried.
+#[derive(Serialize, Deserialize)]
+pub struct Findings {
+    pub overview: Overview,
+    pub diagnosis: Diagnosis,
+    pub remedies: Vec<Remedy>,
+}
+
+impl Findings {
+    /// `run` is the result of the `replay`. There are none if no job ran.
+    pub fn of(recorded: &Recorded, replay: &Replay, run: &Run) -> Result<Option<Self>> {
+        let (workload, site) = (&replay.workload, replay.workload.catalog.site.as_deref());
+        let Some((site, overview)) =
+            site.and_then(|site| Some((site, Overview::of(workload, site, &run.schedule)?)))
+        else {
+            return Ok(None);
+        };
+        let holds = holds::find(replay, &run.schedule, site)?;
+        let diagnosis = Diagnosis::of(&holds, workload, site);
+        let causes = Causes {
+            replay,
+            site,
+            cluster: &recorded.original.cluster,
+            holds: &holds,
+            kind_use: &overview.nodes.by_kind,
+            longest_queue: run.metrics.peak_queue as usize,
+        };
+        let mut remedies = causes.remedies();
+        if !diagnosis.over_requesters.is_empty() {
+            remedies.push(Remedy::new(
+                Cost::Habits,
+                HONEST_LIMITS,
+                "have users ask for little more time than their jobs take",
+            ));
+        }
+        // A name with a space or a semicolon cannot stand in a trial.
+        remedies.retain(|remedy| Trial::prepare(recorded, &remedy.change).is_ok());
+        Ok(Some(Self {
+            overview,
+            diagnosis,
+            remedies,
+        }))
+    }
+
+    /// Also tries together all the changes of settings that help. The remedies are then in the order
+    /// of their costs, and of their mean delays.
+    pub fn try_remedies(&mut self, tester: &mut Tester) -> Result<()> {
+        tester.screen(
+            STAGE,
+            &Vec::from_iter(self.remedies.iter().map(|remedy| remedy.change.clone())),
+        )?;
+        let helpful =
+            Vec::from_iter(self.remedies.iter().filter(|remedy| {
+                remedy.cost == Cost::Nothing && tester.is_promising(&remedy.change)
+            }));
+        if helpful.len() > 1 {
+            let together = Remedy::all_of(&helpful);
+            tester.screen(STAGE, std::slice::from_ref(&together.change))?;
+            self.remedies.push(together);
+        }
+        self.remedies.sort_by(|a, b| {
+            a.cost.cmp(&b.cost).then(
+                tester
+                    .mean_delay(&a.change)
+                    .total_cmp(&tester.mean_delay(&b.change)),
+            )
+        });
+
+        let mut promising = Vec::from_iter(
+            self.remedies
+                .iter()
+                .filter(|remedy| tester.is_promising(&remedy.change)),
+        );
+        if tester.has_many_jobs() {
+            promising.retain(|remedy| remedy.cost != Cost::Habits);
+            promising.dedup_by_key(|remedy| remedy.cost);
+        }
+        tester.repeat_sparingly(&Vec::from_iter(
+            promising.iter().map(|remedy| remedy.change.clone()),
+        ))
+    }
+
+    /// For each user who asks for too much time: what honest limits of that user alone do to the mean
+    /// delay of all others. With many jobs, this is only tried if honest limits for all matter.
+    pub fn try_honest_users(&self, tester: &mut Tester) -> Result<Vec<Option<Change>>> {
+        let users = &self.diagnosis.over_requesters;
+        let is_idle = || {
+            (tester.mean_delay(HONEST_LIMITS) / tester.mean_delay(AS_IT_IS) - 1.0).abs()
+                < LEAST_SHARE
+        };
+        if users.is_empty() || (tester.has_many_jobs() && is_idle()) {
+            return Ok(vec![None; users.len()]);
+        }
+        let texts = Vec::from_iter(
+            users
+                .iter()
+                .map(|found| format!("{HONEST_LIMITS}:{}", found.user)),
+        );
+        tester.screen("Trying honest time limits", &texts)?;
+        if !tester.has_many_jobs() {
+            tester.repeat(&texts)?;
+        }
+        let change = |(text, user): (&String, &str)| {
+            Change::of_others(
+                tester.evidence(AS_IT_IS),
+                tester.evidence(text),
+                Kind::User,
+                user,
+            )
+        };
+        Ok(texts
+            .iter()
+            .zip(users.iter().map(|found| found.user.as_str()))
+            .map(change)
+            .collect())
+    }
+}
+
+/// The lines of this `slurm.conf` that the remedy changes or adds, as they then read.
+pub fn conf_lines(remedy: &Remedy, conf: &Source) -> Result<Vec<String>> {
+    let settings = Vec::from_iter(
+        remedy
+            .settings
+            .iter()
+            .map(|(key, value)| (key.as_str(), value.clone())),
+    );
+    let diff = rewrite(conf, &settings, "")?.diff;
+    // The first two lines of a diff name the files.
+    Ok(diff
+        .lines()
+        .skip(2)
+        .filter_map(|line| line.strip_prefix('+'))
+        .map(String::from)
+        .collect())
+}

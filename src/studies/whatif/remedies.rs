@@ -1,0 +1,342 @@
+//! The changes that the causes of a site's waiting suggest.
+
+use serde::{Deserialize, Serialize};
+
+use super::diagnosis::{Bottleneck, FEW, NOTABLE, by_bottleneck, summed, total_min};
+use super::holds::{Cause, Hold};
+use super::node_use::KindUse;
+use crate::core::compile::constraint;
+use crate::core::policy::Admission;
+use crate::core::replay::Replay;
+use crate::core::spec::{ClusterSpec, Hosts};
+use crate::core::stats::{ratio, rounded};
+use crate::core::workload::site::{NodeKinds, Part, Site};
+use crate::core::workload::time::{MINUTE, Millis, spoken};
+use crate::studies::limit_names::NamedLimit;
+
+pub const HONEST_LIMITS: &str = "limits=honest";
+/// A kind of node with less of its CPUs in use than this is offered to another partition.
+const SPARE: f64 = 0.5;
+/// Slurm takes no longer window for backfilling.
+const LONGEST_WINDOW: Millis = 43_200 * MINUTE;
+/// This weight and the others still add up within Slurm's 32 bits.
+const LARGEST_WEIGHT: f64 = 5e8;
+
+/// What a remedy takes.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Cost {
+    /// It is a change of settings.
+    Nothing,
+    /// People have to work in another way.
+    Habits,
+    Hardware,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Remedy {
+    /// The text of its trial.
+    pub change: String,
+    /// What to do, in plain words that can follow "to".
+    pub action: String,
+    pub cost: Cost,
+    /// The keys of `slurm.conf`, or the parameters of its scheduler, with their new values.
+    pub settings: Vec<(String, String)>,
+    /// The commands that make the rest of the change.
+    pub commands: Vec<String>,
+}
+
+impl Remedy {
+    pub fn new(cost: Cost, change: impl Into<String>, action: impl Into<String>) -> Self {
+        Self {
+            change: change.into(),
+            action: action.into(),
+            cost,
+            settings: Vec::new(),
+            commands: Vec::new(),
+        }
+    }
+
+    fn of_settings(settings: &[(&str, String)], action: impl Into<String>) -> Self {
+        let change =
+            Vec::from_iter(settings.iter().map(|(key, value)| format!("{key}={value}"))).join(" ");
+        let settings = settings
+            .iter()
+            .map(|(key, value)| (key.to_string(), value.clone()))
+            .collect();
+        Self {
+            settings,
+            ..Self::new(Cost::Nothing, change, action)
+        }
+    }
+
+    /// A command is left out if a name in it would mean something to a shell.
+    fn with_command(self, command: Option<String>) -> Self {
+        let is_plain = |letter: char| letter.is_alphanumeric() || " =_-.,:/[]".contains(letter);
+        let quoted = |word: &str| {
+            if word.contains('[') {
+                format!("'{word}'")
+            } else {
+                word.into()
+            }
+        };
+        let plain = command.filter(|command| command.chars().all(is_plain));
+        let commands =
+            plain.map(|command| Vec::from_iter(command.split(' ').map(quoted)).join(" "));
+        Self {
+            commands: Vec::from_iter(commands),
+            ..self
+        }
+    }
+
+    pub fn all_of(remedies: &[&Self]) -> Self {
+        let changes = Vec::from_iter(remedies.iter().map(|remedy| remedy.change.as_str()));
+        let actions = Vec::from_iter(remedies.iter().map(|remedy| remedy.action.as_str()));
+        Self {
+            settings: remedies
+                .iter()
+                .flat_map(|remedy| remedy.settings.clone())
+                .collect(),
+            commands: remedies
+                .iter()
+                .flat_map(|remedy| remedy.commands.clone())
+                .collect(),
+            ..Self::new(Cost::Nothing, changes.join("; "), actions.join(", and "))
+        }
+    }
+}
+
+/// All that remedies are chosen from.
+pub struct Causes<'c> {
+    pub replay: &'c Replay<'c>,
+    pub site: &'c Site,
+    pub cluster: &'c ClusterSpec,
+    pub holds: &'c [(Cause, Millis)],
+    /// In the order of [`NodeKinds`].
+    pub kind_use: &'c [KindUse],
+    pub longest_queue: usize,
+}
+
+impl Causes<'_> {
+    /// Those that cost nothing come first.
+    pub fn remedies(&self) -> Vec<Remedy> {
+        let (kinds, groups) = (
+            NodeKinds::of(&self.site.config),
+            by_bottleneck(self.holds, self.site),
+        );
+        let mut remedies = Vec::new();
+        let limited = groups.iter().filter_map(|(_, waits)| {
+            NamedLimit::of(self.site, &self.site.caps[waits[0].0.cap? as usize])
+        });
+        remedies.extend(limited.take(FEW).map(raise_limit));
+        let short_of_nodes = groups
+            .iter()
+            .filter(|(bottleneck, _)| matches!(bottleneck, Bottleneck::Nodes { .. }));
+        for (_, waits) in short_of_nodes.take(FEW) {
+            remedies.extend(self.for_nodes(waits, &kinds));
+        }
+        if self.is_notable(
+            self.holds,
+            &[Hold::Cpus, Hold::Memory, Hold::Gpus, Hold::Turn],
+        ) {
+            remedies.extend(self.for_backfilling());
+            remedies.extend(self.small_jobs_first());
+        }
+        if self.is_notable(self.holds, &[Hold::Reservation]) {
+            remedies.push(Remedy::new(
+                Cost::Habits,
+                "reservations=off",
+                "do without reservations",
+            ));
+        }
+        remedies.sort_by(|a, b| (a.cost, &a.change).cmp(&(b.cost, &b.change)));
+        remedies.dedup_by(|a, b| a.change == b.change);
+        remedies
+    }
+
+    /// Whether the `waits` for these reasons make up a notable share of all waiting.
+    fn is_notable(&self, waits: &[(Cause, Millis)], reasons: &[Hold]) -> bool {
+        let time = summed(waits, |cause| reasons.contains(&cause.hold).then_some(()));
+        time.first()
+            .is_some_and(|&((), time)| time >= NOTABLE * total_min(self.holds))
+    }
+
+    /// For a group of jobs that compete for the same nodes: more of the kind that they can use.
+    fn for_nodes(&self, waits: &[(Cause, Millis)], kinds: &NodeKinds) -> Vec<Remedy> {
+        let config = &self.site.config;
+        let is_short = self.is_notable(waits, &[Hold::Cpus, Hold::Memory, Hold::Gpus, Hold::Turn]);
+        let longest_waiting = summed(waits, |cause| is_short.then_some(cause.shape));
+        let Some(part) = longest_waiting
+            .first()
+            .map(|&(shape, _)| &self.site.shapes[shape as usize].parts[0])
+        else {
+            return Vec::new();
+        };
+        let Some(alike) = kinds.commonest_for(part).map(|kind| &kinds.members[kind]) else {
+            return Vec::new();
+        };
+        let (first, partition) = (&config.nodes[alike[0]], &config.partitions[part.partition]);
+        if config.is_pooled {
+            let action = format!("make the pool {} a tenth larger", first.name);
+            return vec![Remedy::new(
+                Cost::Hardware,
+                format!("nodes=+10%:{}", first.name),
+                action,
+            )];
+        }
+        let is_whole_partition =
+            !partition.name.is_empty() && partition.nodes.count_ones(..) == alike.len();
+        let name = if is_whole_partition {
+            &partition.name
+        } else {
+            &first.name
+        };
+        let count = part.eligible.count_ones(..).div_ceil(10);
+        let (like, nodes) = (
+            format!("like {} ({})", first.name, first.size.described()),
+            if count == 1 { "node" } else { "nodes" },
+        );
+        let more_nodes = Remedy::new(
+            Cost::Hardware,
+            format!("nodes=+{count}:{name}"),
+            format!("add {count} {nodes} {like}"),
+        );
+        let more_memory = self.is_notable(waits, &[Hold::Memory]).then(|| {
+            Remedy::new(
+                Cost::Hardware,
+                format!("memory=+50%:{name}"),
+                format!("add 50% more memory to the nodes {like}"),
+            )
+        });
+        [
+            Some(more_nodes),
+            more_memory,
+            self.spare_nodes_for(part, kinds),
+        ]
+        .into_iter()
+        .flatten()
+        .collect()
+    }
+
+    /// Opens nodes that other partitions leave idle to the partition of this job. Nodes with GPUs
+    /// are only offered to jobs that need them.
+    fn spare_nodes_for(&self, part: &Part, kinds: &NodeKinds) -> Option<Remedy> {
+        let config = &self.site.config;
+        let partition = &config.partitions[part.partition];
+        let is_spare = |(members, used): &(&Vec<usize>, &KindUse)| {
+            let node = &config.nodes[members[0]];
+            used.share_of_cpus_used < SPARE
+                && !partition.nodes.contains(members[0])
+                && (node.size.gpus > 0) == (part.gpus > 0)
+                && part.suits(node.size, node)
+                && constraint::is_met(&part.constraint, &node.features)
+        };
+        let idle_cpus = |(members, used): &(&Vec<usize>, &KindUse)| {
+            members.len() as f64
+                * f64::from(config.nodes[members[0]].size.cpus)
+                * (1.0 - used.share_of_cpus_used)
+        };
+        let spare = kinds.members.iter().zip(self.kind_use).filter(is_spare);
+        let (members, _) = spare.max_by(|a, b| idle_cpus(a).total_cmp(&idle_cpus(b)))?;
+        let added = Hosts::with_ranges(&Vec::from_iter(
+            members.iter().map(|&node| config.nodes[node].name.as_str()),
+        ));
+        let change = format!(
+            "PartitionName={} Nodes={},{added}",
+            partition.name,
+            self.cluster.partition(&partition.name)?.nodes
+        );
+        let action = format!(
+            "open the little-used nodes like {} to the partition {}",
+            config.nodes[members[0]].name, partition.name
+        );
+        Some(
+            Remedy::new(Cost::Nothing, &change, action)
+                .with_command(Some(format!("scontrol update {change}"))),
+        )
+    }
+
+    fn for_backfilling(&self) -> Vec<Remedy> {
+        let (workload, passes) = (&self.replay.workload, &self.site.config.passes);
+        let turn_on = "let short jobs use the gaps before large ones (backfilling)";
+        match (self.replay.admission(), passes.backfill_interval) {
+            (Admission::Strict, _) => {
+                return vec![Remedy::new(Cost::Nothing, "admission=easy", turn_on)];
+            }
+            (Admission::Slurm, None) => {
+                return vec![Remedy::of_settings(
+                    &[("SchedulerType", "sched/backfill".into())],
+                    turn_on,
+                )];
+            }
+            (Admission::Slurm, Some(_)) => {}
+            _ => return Vec::new(),
+        }
+        // Slurm's manual asks for a window as long as the longest time limit.
+        let longest = workload
+            .measured()
+            .map(|job| workload.requests[job].limit)
+            .max()
+            .unwrap_or(0)
+            .min(LONGEST_WINDOW);
+        let longer_window = (longest > passes.window).then(|| {
+            Remedy::of_settings(
+                &[("bf_window", (longest / MINUTE).to_string())],
+                format!("let the scheduler plan {} ahead", spoken(longest)),
+            )
+        });
+        let is_too_shallow =
+            self.longest_queue > passes.tests && self.is_notable(self.holds, &[Hold::Turn]);
+        let more_tests = is_too_shallow.then(|| {
+            let tests = passes.tests.saturating_mul(4);
+            Remedy::of_settings(
+                &[("bf_max_job_test", tests.to_string())],
+                format!("let the scheduler look at {tests} waiting jobs at a time"),
+            )
+        });
+        longer_window.into_iter().chain(more_tests).collect()
+    }
+
+    /// Slurm divides a job's size by the cluster's. So the weight is set at which a job of typical
+    /// size loses at least a tenth of what all other factors can give it.
+    fn small_jobs_first(&self) -> Option<Remedy> {
+        let (workload, priority) = (&self.replay.workload, &self.cluster.priority);
+        let weights = priority.weights();
+        let sizes = || {
+            workload.measured().map(|job| {
+                (
+                    f64::from(workload.requests[job].tokens),
+                    workload.token_time(job),
+                )
+            })
+        };
+        let typical_tokens = ratio(
+            sizes().map(|(tokens, work)| tokens * work).sum(),
+            sizes().map(|(_, work)| work).sum(),
+        )?;
+        let has_one_size = sizes().all(|(tokens, _)| (tokens - typical_tokens).abs() < 0.5);
+        if priority.basic || has_one_size || (weights.favor_small && weights.size > 0) {
+            return None;
+        }
+        let scale = (0.1 * f64::from(workload.catalog.capacity) / typical_tokens).max(1.0);
+        let weight = rounded((scale * weights.total().max(1000) as f64).min(LARGEST_WEIGHT));
+        let settings = [
+            ("PriorityFavorSmall", "YES".into()),
+            ("PriorityWeightJobSize", weight.to_string()),
+        ];
+        Some(Remedy::of_settings(
+            &settings,
+            "give small jobs a higher priority",
+        ))
+    }
+}
+
+fn raise_limit(limit: NamedLimit) -> Remedy {
+    let raised = limit.raised_by_half();
+    let action = format!(
+        "raise the limit {} to {}",
+        limit.text(),
+        raised.ceiling.most
+    );
+    Remedy::new(Cost::Nothing, raised.text(), action).with_command(raised.command())
+}
