@@ -1,53 +1,136 @@
-"""Sets `ares forecast` beside `squeue --start` and the real starts. Call: forecasts.py ARES REAL_DATA_FOLDER"""
+"""Sets `ares forecast` beside the real starts, a lookup of similar past jobs, and `squeue --start`."""
 
+import argparse
+import csv
+import io
 import json
+import math
 import subprocess
 import sys
+import tempfile
+from collections.abc import Iterator
+from dataclasses import dataclass
 from pathlib import Path
-from statistics import median
+from statistics import mean, median
+from typing import Any
+
+LOOKUP_JOBS = 20
+# The moments of a log, in percent of its span. Its cluster file comes from the first half.
+LOG_MOMENTS = range(52, 98, 2)
 
 
-def times(file: Path, header: str) -> list[tuple[str, int]]:
-    headers, *rows = (line.split("|") for line in file.read_text().splitlines())
-    at = headers.index(header)
-    return [(row[0], int(row[at])) for row in rows if row[at].isdigit()]
+@dataclass(frozen=True)
+class Job:
+    """Times are in seconds since 1970."""
+
+    owner: tuple[str, str]
+    eligible: float
+    start: float
 
 
-def at_moment(ares: str, moment: Path) -> tuple[list[tuple[float, float]], list[bool]]:
-    """Both errors in minutes, of the jobs that both foretell; and for every job, whether its range held its start."""
+@dataclass(frozen=True)
+class Outcome:
+    """The seconds from one moment to the start of a job that was then pending: the real ones, and each forecast."""
+
+    real: float
+    low: float
+    median: float
+    high: float
+    lookup: float
+    squeue: float | None
+
+
+def output_of(*command: object) -> str:
+    return subprocess.run([str(word) for word in command], capture_output=True, check=True, text=True).stdout
+
+
+def lookup(job: Job, now: float, started: list[Job]) -> float:
+    """The median wait that was left for the last jobs of the same user and partition, or else of all, once they had
+    waited as long as this one. If none had, the job waits as long again."""
+    waited = now - job.eligible
+    longer = [other for other in started if other.start - other.eligible > waited]
+    similar = [other for other in longer if other.owner == job.owner] or longer
+    return median([other.start - other.eligible - waited for other in similar[-LOOKUP_JOBS:]] or [abs(waited)])
+
+
+def outcomes(forecast: dict[str, Any], jobs: dict[str, Job], squeue: dict[str, int]) -> Iterator[Outcome]:
+    now = forecast["now"]
+    started = sorted((job for job in jobs.values() if job.start <= now), key=lambda job: job.start)
+    for row in forecast["jobs"]:
+        name = row["job_id"]
+        if name in jobs and jobs[name].start >= now:
+            low, middle, high = ((row[f"start_p{share}"] or sys.maxsize) - now for share in (10, 50, 90))
+            by_squeue = squeue[name] - now if name in squeue else None
+            yield Outcome(jobs[name].start - now, low, middle, high, lookup(jobs[name], now, started), by_squeue)
+
+
+def rows_with_time(file: Path, header: str) -> list[dict[str, str]]:
+    return [row for row in csv.DictReader(file.read_text().splitlines(), delimiter="|") if row[header].isdigit()]
+
+
+def of_site(ares: Path, moment: Path) -> Iterator[Outcome]:
     now = int(moment.name.removeprefix("at-"))
-    later = [(job, start) for job, start in times(moment.parent / "sacct.psv", "Start") if start >= now]
-    real = dict(sorted(later, key=lambda pair: -pair[1]))
-    squeue = dict(times(moment / "squeue-start.txt", "START_TIME"))
-    said = subprocess.run([ares, "forecast", moment, "--now", str(now), "--json"], capture_output=True, check=True)
-    errors, inside = [], []
-    for job in json.loads(said.stdout)["jobs"]:
-        name, (low, middle, high) = job["job_id"], (job[f"start_p{share}"] or sys.maxsize for share in (10, 50, 90))
-        if name in real:
-            inside.append(low <= real[name] <= high)
-            if name in squeue:
-                errors.append((abs(middle - real[name]) / 60, abs(squeue[name] - real[name]) / 60))
-    return errors, inside
+    later_first = sorted(rows_with_time(moment.parent / "sacct.psv", "Start"), key=lambda row: -int(row["Start"]))
+    # Of the attempts of a job that was requeued, the next one counts.
+    attempts = sorted(later_first, key=lambda row: int(row["Start"]) >= now)
+    jobs = {
+        row["JobID"]: Job((row["User"], row["Partition"]), int(row["Eligible"]), int(row["Start"]))
+        for row in attempts
+        if row["Eligible"].isdigit()
+    }
+    promised = rows_with_time(moment / "squeue-start.txt", "START_TIME")
+    forecast = json.loads(output_of(ares, "forecast", moment, "--now", now, "--json"))
+    return outcomes(forecast, jobs, {next(iter(row.values())): int(row["START_TIME"]) for row in promised})
 
 
-def report(name: str, results: list[tuple[list[tuple[float, float]], list[bool]]]) -> None:
-    errors = [pair for own, _ in results for pair in own]
-    inside = [holds for _, own in results for holds in own]
-    ours, theirs = (median(side) for side in zip(*errors, strict=True))
-    print(
-        f"| {name} | {len(errors)} | {theirs:.1f} | {ours:.1f} | {ours / theirs:.2f} | {sum(inside) / len(inside):.0%} |"
-    )
+def of_log(ares: Path, log: Path) -> Iterator[Outcome]:
+    with tempfile.TemporaryDirectory() as scratch:
+        cluster = Path(scratch, "cluster.toml")
+        output_of(ares, "calibrate", log, "--until", "50%", "-o", cluster)
+
+        def forecast_at(moment: str) -> dict[str, Any]:
+            return dict(json.loads(output_of(ares, "forecast", log, "--cluster", cluster, "--now", moment, "--json")))
+
+        origin = forecast_at("0s")["now"]
+        record = output_of(ares, "replay", log, "--cluster", cluster, "-p", "recorded", "--jobs-out", "-")
+        jobs = {
+            row["job_id"]: Job((row["user"], ""), origin + float(row["submit_s"]), origin + float(row["first_start_s"]))
+            for row in csv.DictReader(io.StringIO(record))
+            if row["first_start_s"]
+        }
+        for percent in LOG_MOMENTS:
+            yield from outcomes(forecast_at(f"{percent}%"), jobs, {})
+
+
+def error_factor(pairs: list[tuple[float, float]]) -> str:
+    """The larger of two waits over the smaller, with a minute added to each, for the median pair."""
+    return f"{math.exp(median(abs(math.log((first + 60) / (second + 60))) for first, second in pairs)):.2f}"
+
+
+def report(name: str, results: list[Outcome]) -> None:
+    in_range = mean(result.low <= result.real <= result.high for result in results)
+    cells = [name, f"{len(results):,}", f"{in_range:.0%}"]
+    cells.append(error_factor([(result.median, result.real) for result in results]))
+    cells.append(error_factor([(result.lookup, result.real) for result in results]))
+    errors = [(abs(one.median - one.real), abs(one.squeue - one.real)) for one in results if one.squeue is not None]
+    cells.append(", ".join(f"{median(side) / 60:.1f}" for side in zip(*errors, strict=True)))
+    print(f"| {' | '.join(cells)} |", flush=True)
 
 
 def main() -> None:
-    ares, sites = sys.argv[1], Path(sys.argv[2]) / "data" / "sites"
-    print("| site | jobs | `squeue` (min) | `forecast` (min) | ratio | inside the range |\n|---|---|---|---|---|---|")
-    by_site: dict[str, list[tuple[list[tuple[float, float]], list[bool]]]] = {}
-    for moment in sorted(sites.glob("*/*/at-*")):
-        by_site.setdefault(moment.parent.parent.name, []).append(at_moment(ares, moment))
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("real_data", type=Path, help="the folder that ARES_REAL_DATA names")
+    parser.add_argument("binary", type=Path, nargs="?", default=Path("target/release/ares"))
+    arguments = parser.parse_args()
+    ares, data = arguments.binary.resolve(), arguments.real_data / "data"
+    print("| record | starts | inside the range | error factor | of the lookup | error (min), and that of `squeue` |")
+    print("|---" * 6 + "|")
+    by_site: dict[str, list[Outcome]] = {}
+    for moment in sorted(data.glob("sites/*/*/at-*")):
+        by_site.setdefault(moment.parent.parent.name, []).extend(of_site(ares, moment))
     for site, results in by_site.items():
         report(f"`{site}`", results)
-    report("all", [result for results in by_site.values() for result in results])
+    report("Lonestar6", list(of_log(ares, data / "slurm" / "tacc-lonestar6.log.gz")))
 
 
 if __name__ == "__main__":

@@ -97,6 +97,11 @@ def large_site(bench: Bench) -> None:
     for command, goal in (("replay", 8), ("forecast", 6)):
         cpu = bench.ares(command, site).cpu
         report(f"{command} of 10 days over inspect", f"{reading:.2f} s, then {cpu:.1f} s", cpu / reading, at_most=goal)
-    short, long = (bench.ares("replay", written(days)) for days in (9, 90))
+    replay, whatif = (bench.ares(command, site).cpu for command in ("replay", "whatif"))
+    report("whatif over a replay of 10 days", f"{replay:.1f} s, then {whatif:.0f} s", whatif / replay, at_most=25)
+    quarter = written(90)
+    short, long = (bench.ares("replay", days) for days in (written(9), quarter))
     report("a replay of 9 days to 90", f"{short.cpu:.1f} s, then {long.cpu:.1f} s", long.cpu / short.cpu, at_most=13)
     report("90 days, GB", f"{long.megabytes:.0f} MB at the peak", long.megabytes / 1024, at_most=2)
+    tune = bench.ares("tune", quarter, "--learner", "weights", "-o", bench.scratch / "proposed.conf").cpu
+    report("tuning weights over a replay of 90 days", f"{long.cpu:.0f} s, then {tune:.0f} s", tune / long.cpu, at_most=30)

@@ -88,6 +88,10 @@ fn every_report_is_whole_quiet_and_offline() {
             "changes head-starts ratios search",
         ),
         ("sweep mock_run/sweep.toml".into(), "capacity-1 capacity-2"),
+        (
+            "whatif data/site --price p=10 --budget 20".into(),
+            "options budget record",
+        ),
         ("split mock_run/keys.csv".into(), "makespan"),
         ("tasks mock_run/tasks.csv --slots 12".into(), "slots"),
     ];

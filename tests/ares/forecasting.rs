@@ -242,3 +242,81 @@ fn a_list_of_tasks_that_slurm_has_cut_is_refused() {
             .contains("SLURM_BITSTR_LEN=0")
     );
 }
+
+#[test]
+fn one_job_is_told_what_holds_it_and_what_would_start_it_sooner() {
+    let folder = site(&[
+        ("71", "ann", "p", "cpu=4", NOW - 5, None, None, 600),
+        ("72", "ann", "p", "cpu=4", NOW, None, None, 600),
+    ]);
+    let told = &forecast(&folder, "--job 72")["explanation"];
+    assert_eq!(
+        ["/jobs_ahead", "/nodes/suitable", "/nodes/latest_free_in_s"].map(|key| number(told, key)),
+        [1.0, 1.0, 590.0 * 60.0]
+    );
+    assert!(
+        (number(told, "/nodes/expected_free_in_s") / 1200.0 - 1.0).abs() < 0.1
+            && told["limit"].is_null(),
+        "{told}"
+    );
+    assert_eq!(told["sooner"][0]["partition"], "gpu");
+    assert!(number(told, "/sooner/0/start_p50") < (EPOCH + NOW + 60) as f64);
+
+    folder.write("site/qos.txt", "Name|Priority|MaxTRESPU\nnormal|0|cpu=6\n");
+    let limit = &forecast(&folder, "--job 72")["explanation"]["limit"];
+    assert_eq!(
+        (
+            limit["name"].as_str(),
+            ["/most", "/in_use", "/needed"].map(|key| number(limit, key))
+        ),
+        (Some("QOS=normal MaxTRESPU=cpu=6"), [6.0, 4.0, 4.0])
+    );
+}
+
+#[test]
+fn a_shorter_limit_is_offered_to_a_job_that_could_then_run_before_maintenance() {
+    let folder = site(&[("71", "bo", "gpu", "cpu=4,gres/gpu=1", NOW, None, None, 100)]);
+    let [from, until] = [60, 620].map(|minutes| EPOCH + NOW + 60 * minutes);
+    folder.write(
+        "site/reservations.txt",
+        format!("Name|TimeStart|TimeEnd|Nodes|Flags\nm|{from}|{until}|n1,g1|MAINT\n"),
+    );
+    let told = &forecast(&folder, "--job 71")["explanation"];
+    assert_eq!(number(told, "/reserved_for_s"), 620.0 * 60.0);
+    assert!(
+        number(told, "/sooner/0/time_limit_min") <= 60.0
+            && number(told, "/sooner/0/start_p50") < (from - 3000) as f64,
+        "{told}"
+    );
+}
+
+#[test]
+fn a_rule_that_the_simulation_does_not_know_is_learned_from_past_errors() {
+    // Every job is held for five hours, although the node is idle.
+    let ids = Vec::from_iter((1..=240).map(|id| id.to_string()));
+    let job = |at: usize| -> SiteJob {
+        let submit = 1800 * (at as i64 + 1);
+        let start = Some(submit + 5 * 3600).filter(|&start| start + 60 < NOW);
+        (
+            &ids[at],
+            "ann",
+            "p",
+            "cpu=1",
+            submit,
+            start,
+            start.map(|_| 1),
+            10,
+        )
+    };
+    let json = forecast(
+        &Folder::site(CLUSTER, &Vec::from_iter((0..240).map(job))),
+        "--job 238",
+    );
+    assert!((150.0..300.0).contains(&minutes(&json, 0, "p50")), "{json}");
+    let check = &json["self_check"];
+    assert!(
+        number(check, "/corrected/median_error_factor") < 3.0
+            && number(check, "/simulated/median_error_factor") > 30.0,
+        "{check}"
+    );
+}

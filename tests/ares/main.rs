@@ -20,8 +20,10 @@ mod outputs;
 #[cfg(unix)]
 mod privacy;
 mod real_data;
+mod remedies;
 mod replaying;
 mod research;
+mod resuming;
 mod serving;
 mod shipping;
 mod side_files;

@@ -385,9 +385,26 @@ fn trials_through_sbatch_equal_the_local_ones() {
     let cluster = Cluster::take();
     assert_eq!(
         cluster.json("ares whatif data/site --executor slurm"),
-        cluster.json("ares whatif data/site")
+        cluster.json("ares whatif data/site --cells none")
     );
     assert!(cluster.folder.path("whatif.cells/task.sh").exists());
+}
+
+#[test]
+#[ignore = "needs Slurm"]
+fn a_search_through_sbatch_equals_the_local_one() {
+    let cluster = Cluster::take();
+    for options in [
+        "--evaluations 30 -o t.ares",
+        "--learner weights --evaluations 8 -o new.conf",
+    ] {
+        let call = format!("ares tune data/site {options}");
+        assert_eq!(
+            cluster.json(&format!("{call} --executor slurm")),
+            cluster.json(&format!("{call} --cells none"))
+        );
+    }
+    assert!(cluster.folder.path("tune.cells/task.sh").exists());
 }
 
 #[test]

@@ -179,3 +179,13 @@ pub fn numbers(text: &str, header: &str) -> Vec<f64> {
         .map(|cell| cell.parse().unwrap())
         .collect()
 }
+
+/// The one of the `runs` that has this policy.
+#[track_caller]
+pub fn run_of<'j>(json: &'j Value, policy: &str) -> &'j Value {
+    let runs = json["runs"].as_array().unwrap();
+    let names = || Vec::from_iter(runs.iter().map(|run| &run["policy"]));
+    runs.iter()
+        .find(|run| run["policy"] == policy)
+        .unwrap_or_else(|| panic!("no {policy} among {:?}", names()))
+}

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use crate::support::{Folder, SiteJob, number};
+use crate::support::{Folder, SiteJob, number, run_of};
 
 const ONE_NODE: &str = "NodeName=n1 CPUs=4 RealMemory=8000 Gres=gpu:1\nPartitionName=p Nodes=n1 \
                         Default=YES MaxTime=120";
@@ -30,9 +30,9 @@ fn mean_delays(json: &Value) -> Vec<f64> {
 #[test]
 fn what_a_job_lacks_is_named_and_the_remedy_for_it_works() {
     let cases = [
-        ("cpu=4,mem=1G", "cpus", "nodes=+10%:p"),
+        ("cpu=4,mem=1G", "cpus", "nodes=+1:p"),
         ("cpu=1,mem=5G", "memory", "memory=+50%:p"),
-        ("cpu=1,gres/gpu=1", "gpus", "nodes=+10%:p"),
+        ("cpu=1,gres/gpu=1", "gpus", "nodes=+1:p"),
     ];
     for (tres, reason, remedy) in cases {
         let json = pair(tres).json("whatif site");
@@ -40,11 +40,18 @@ fn what_a_job_lacks_is_named_and_the_remedy_for_it_works() {
             json["diagnosis"]["waiting"],
             serde_json::json!([{"partition": "p", "reason": reason, "job_min": 10.0}])
         );
+        let run = run_of(&json, remedy);
         assert_eq!(
-            (&json["runs"][1]["policy"], &json["runs"][1]["verdict"]),
-            (&remedy.into(), &"better".into())
+            (number(run, "/delay_min/mean"), &run["verdict"]),
+            (0.0, &"better".into())
         );
-        assert_eq!(mean_delays(&json), [5.0, 0.0, 5.0]);
+        assert_eq!(
+            [
+                mean_delays(&json)[0],
+                number(run_of(&json, "limits=honest"), "/delay_min/mean")
+            ],
+            [5.0; 2]
+        );
     }
 }
 

@@ -274,6 +274,7 @@ impl SiteBuilder {
         eligible.retain(|&node| {
             !is_particular || constraint::is_met(&ask.constraint, &config.nodes[node].features)
         });
+        let is_constrained = eligible.len() < allowed.count_ones(..);
         let widest = eligible
             .iter()
             .map(|&node| size(node).cpus)
@@ -307,6 +308,7 @@ impl SiteBuilder {
             } else {
                 Arc::default()
             },
+            is_constrained,
             eligible: Arc::default(),
             least: Amounts::default(),
         };

@@ -282,7 +282,8 @@ pub fn tasks(
 pub fn forecast(found: &Forecast) -> Value {
     json!({
         "read": found.reads[0], "now": found.now, "running": found.running, "pending": found.pending,
-        "finished": found.finished, "draws": found.draws, "jobs": found.starts,
+        "finished": found.finished, "draws": found.draws, "self_check": found.self_check,
+        "explanation": found.explanation, "jobs": found.starts,
     })
 }
 

@@ -1,28 +1,40 @@
 //! When each pending job will start: the real state of a site, played forward many times.
 
+mod alternatives;
 mod arrivals;
+mod correction;
+mod obstacles;
 mod play;
 mod present;
 mod reading;
 mod run_times;
+mod selection;
+mod self_check;
 mod settings;
+mod similar;
 mod starts;
 mod wish;
 
 use rustc_hash::FxHashMap;
+use serde::Serialize;
 
+pub use self::alternatives::{Alteration, Sooner};
+pub use self::obstacles::{FullLimit, NodesNeeded, Obstacles};
 use self::play::Player;
-use self::present::Present;
+use self::present::{Present, Record};
 use self::reading::Reading;
+use self::selection::Selection;
+use self::self_check::Checker;
+pub use self::self_check::{Accuracy, SelfCheck};
 pub use self::settings::{ForecastSettings, NewJob};
 pub use self::starts::Start;
 use self::starts::{LiveJobs, Teller, whole_seconds};
 use self::wish::{Placed, Wish};
-use crate::core::error::{Error, Result, quoted};
+use crate::core::error::Result;
 use crate::core::message::Message;
-use crate::core::workload::Trace;
 use crate::core::workload::site::Sidelined;
 use crate::core::workload::time::Millis;
+use crate::core::workload::{Request, Trace};
 use crate::edges::table::{ReadSummary, Source};
 
 /// The id of a job that is not submitted.
@@ -38,6 +50,24 @@ pub enum Subject {
     Wish(Wish),
 }
 
+/// Why one job is pending, and what would start it sooner.
+#[derive(Serialize)]
+pub struct Explanation {
+    pub job_id: String,
+    #[serde(flatten)]
+    pub obstacles: Obstacles,
+    pub sooner: Vec<Sooner>,
+}
+
+/// What is found for the jobs that were asked about.
+#[derive(Default)]
+struct Found {
+    starts: Vec<Start>,
+    draws: u64,
+    self_check: Option<SelfCheck>,
+    explanation: Option<Explanation>,
+}
+
 pub struct Forecast {
     /// In seconds since 1970.
     pub now: i64,
@@ -48,6 +78,10 @@ pub struct Forecast {
     /// The jobs that are over, from which run times are drawn.
     pub finished: usize,
     pub draws: u64,
+    /// Set if any pending job has a start to correct.
+    pub self_check: Option<SelfCheck>,
+    /// Set if one job was asked for. For an array, it is that of the first pending task.
+    pub explanation: Option<Explanation>,
     /// For a job that is not submitted: the account and the QOS that it was given.
     pub owner: Option<[String; 2]>,
     pub is_synthetic: bool,
@@ -84,7 +118,14 @@ pub fn forecast(settings: &ForecastSettings) -> Result<Forecast> {
         ..
     } = reading;
     let (trace, sidelined) = (&loaded.trace, &site.loose_ends.sidelined);
-    let mut present = Present::of(trace, &site, &plan, epoch, now - epoch);
+    let record = Record {
+        trace,
+        site: &site,
+        plan: &plan,
+        epoch,
+        now: now - epoch,
+    };
+    let mut present = Present::of(record, record.now);
     let running = present
         .stays
         .iter()
@@ -110,30 +151,60 @@ pub fn forecast(settings: &ForecastSettings) -> Result<Forecast> {
         Subject::Pending { .. } => (None, Vec::new()),
     };
     present.settle();
+    let (selection, is_one_job) = match &subject {
+        Subject::Pending { ids, user } => (
+            Selection::of(ids, user.as_deref(), &present, trace, sidelined)?,
+            ids.len() == 1,
+        ),
+        Subject::Wish(_) => (Selection::default(), false),
+    };
+    let explained = selection
+        .positions
+        .first()
+        .filter(|_| is_one_job)
+        .map(|&position| present.pending[position]);
+    let alternatives = explained.map(|job| alternatives::of(job, &mut present, &site));
 
     // 2. A live queue has the real priorities.
     let player_with = |lifts| Player::new(&present, lifts, &policy, &trace.recorded_nodes);
     let (mut player, live) = (player_with(FxHashMap::default())?, LiveJobs::of(&queue));
     if !queue.is_empty() {
         let priorities = present.pending.iter().zip(player.priorities()?);
-        player = player_with(
-            live.lifts(priorities.map(|(job, priority)| (job.row, trace.id(job), priority))),
-        )?;
+        let mut lifts =
+            live.lifts(priorities.map(|(job, priority)| (job.row, trace.id(job), priority)));
+        if let Some(&lift) = explained.and_then(|job| lifts.get(&job.row)) {
+            lifts.extend(
+                alternatives
+                    .iter()
+                    .flatten()
+                    .map(|(_, job)| (job.row, lift)),
+            );
+        }
+        player = player_with(lifts)?;
     }
 
     // 3. Its futures.
     let teller = Teller {
         player: &player,
-        present: &present,
         live: &live,
         epoch,
         seed: settings.seed,
-        draws: settings.draws,
+        draws: settings.draws.map(u64::from),
     };
-    let (mut starts, draws) = match &subject {
+    let checker = Checker {
+        record,
+        policy: &policy,
+        seed: settings.seed,
+    };
+    let Found {
+        mut starts,
+        draws,
+        self_check,
+        explanation,
+    } = match &subject {
         Subject::Wish(wish) => of_wish(&teller, places, &wish.user)?,
-        Subject::Pending { ids, user } => {
-            of_pending(&teller, trace, sidelined, ids, user.as_deref())?
+        Subject::Pending { .. } => {
+            of_pending(&teller, &checker, selection, alternatives.as_deref())?
         }
     };
     // Where nothing starts, a partition that has the right nodes tells most about why.
@@ -173,6 +244,8 @@ pub fn forecast(settings: &ForecastSettings) -> Result<Forecast> {
         pending: present.pending.len() + sidelined.len(),
         finished,
         draws,
+        self_check,
+        explanation,
         owner,
         is_synthetic,
         epoch,
@@ -193,14 +266,15 @@ pub fn forecast(settings: &ForecastSettings) -> Result<Forecast> {
 }
 
 /// Each partition is tried by itself, under the same futures.
-fn of_wish(teller: &Teller, places: Vec<Placed>, user: &str) -> Result<(Vec<Start>, u64)> {
-    let (pending, mut starts, mut fewest) = (&teller.present.pending, Vec::new(), None);
+fn of_wish(teller: &Teller, places: Vec<Placed>, user: &str) -> Result<Found> {
+    let (pending, mut starts, mut fewest) = (&teller.player.present.pending, Vec::new(), None);
     for (partition, job) in places {
         match job {
             Ok(job) => {
-                let (own, draws) =
-                    teller.tell(&[&pending[..], &[job]].concat(), &[(pending.len(), NEW)])?;
-                starts.extend(own);
+                let simulated =
+                    teller.simulate(&[&pending[..], &[job]].concat(), &[pending.len()])?;
+                starts.push(teller.start(&job, NEW, simulated.starts[0], simulated.reasons[0]));
+                let draws = simulated.draws;
                 fewest = Some(draws.min(fewest.unwrap_or(draws)));
             }
             Err(reason) => starts.push(
@@ -214,61 +288,64 @@ fn of_wish(teller: &Teller, places: Vec<Placed>, user: &str) -> Result<(Vec<Star
             ),
         }
     }
-    Ok((starts, fewest.unwrap_or(0)))
+    Ok(Found {
+        starts,
+        draws: fewest.unwrap_or(0),
+        ..Found::default()
+    })
 }
 
+/// With `alternatives`, the first of the jobs is explained.
 fn of_pending(
     teller: &Teller,
-    trace: &Trace,
-    sidelined: &[Sidelined],
-    ids: &[String],
-    user: Option<&str>,
-) -> Result<(Vec<Start>, u64)> {
-    let is_named =
-        |id: &str, asked: &str| id == asked || id.split(['_', '+']).next() == Some(asked);
-    let is_wanted = |id: &str, own: &str| {
-        (ids.is_empty() || ids.iter().any(|asked| is_named(id, asked)))
-            && user.is_none_or(|user| user == own)
-    };
-    let Present {
-        pending,
-        stays,
-        names,
-        ..
-    } = teller.present;
-    let wanted = pending
+    checker: &Checker,
+    Selection {
+        positions,
+        sidelined,
+    }: Selection,
+    alternatives: Option<&[(Alteration, Request)]>,
+) -> Result<Found> {
+    let (player, trace) = (teller.player, checker.record.trace);
+    let pending = &player.present.pending;
+    let jobs = Vec::from_iter(positions.iter().map(|&position| &pending[position]));
+    let mut simulated = teller.simulate(pending, &positions)?;
+    let has_starts = simulated
+        .starts
         .iter()
-        .enumerate()
-        .filter(|(_, job)| is_wanted(trace.id(job), names.users.get(job.user)));
-    let wanted = Vec::from_iter(wanted.map(|(at, job)| (at, trace.id(job))));
-    let sidelined = sidelined.iter().filter(|own| is_wanted(&own.id, &own.user));
-    let found = || {
-        wanted
-            .iter()
-            .map(|&(_, id)| id)
-            .chain(sidelined.clone().map(|own| own.id.as_str()))
+        .any(|[_, median, _]| median.is_some());
+    let self_check = has_starts
+        .then(|| checker.correct(player, &jobs, &mut simulated))
+        .transpose()?;
+    let explain = |alternatives| -> Result<_> {
+        let outset = player
+            .play(pending, &[], teller.seed, 0)?
+            .outset
+            .unwrap_or_default();
+        Ok(Explanation {
+            job_id: trace.id(jobs[0]).into(),
+            obstacles: Obstacles::of(player, positions[0], &outset),
+            sooner: alternatives::sooner(
+                teller,
+                positions[0],
+                simulated.starts[0][1],
+                alternatives,
+            )?,
+        })
     };
-    if let Some(asked) = ids
-        .iter()
-        .find(|asked| !found().any(|id| is_named(id, asked)))
-    {
-        let mut own = stays
-            .iter()
-            .map(|stay| &stay.request)
-            .filter(|job| (job.row as usize) < trace.ids.len());
-        let state = if own.any(|job| is_named(trace.id(job), asked)) {
-            "has started already"
-        } else {
-            "is not among the pending jobs"
-        };
-        return Err(Error::Unsuitable(format!("job {} {state}", quoted(asked))));
-    }
-    let (starts, draws) = teller.tell(pending, &wanted)?;
-    Ok((
-        starts
-            .into_iter()
-            .chain(sidelined.cloned().map(Start::from))
+    let starts = (0..jobs.len()).map(|at| {
+        teller.start(
+            jobs[at],
+            trace.id(jobs[at]),
+            simulated.starts[at],
+            simulated.reasons[at],
+        )
+    });
+    Ok(Found {
+        starts: starts
+            .chain(sidelined.into_iter().map(Start::from))
             .collect(),
-        draws,
-    ))
+        draws: simulated.draws,
+        self_check,
+        explanation: alternatives.map(explain).transpose()?,
+    })
 }

@@ -17,7 +17,7 @@ use crate::core::error::Result;
 use crate::core::estimate::Traits;
 
 use crate::core::policy::{Admission, Controller, Event, Judges, OwnedJudges, Policy, Rules};
-use crate::core::workload::site::{Calendar, Outage, Site};
+use crate::core::workload::site::{Calendar, Outage, Seat, Share, Site};
 use crate::core::workload::time::{DAY, MINUTE, Millis, SECOND};
 use crate::core::workload::{Catalog, RecordedNodes, Request};
 
@@ -40,15 +40,17 @@ const MOCK_ERROR: f64 = 0.25;
 const LAG: Millis = 10 * SECOND;
 
 pub struct Player<'p> {
-    present: &'p Present,
+    pub present: &'p Present,
     catalog: Arc<Catalog>,
-    site: Arc<Site>,
+    pub site: Arc<Site>,
+    /// The reservations and the planned outages.
+    known_calendar: Calendar,
     policy: &'p Policy,
     nodes: &'p RecordedNodes,
     /// They know the use of the past.
     judges: Mutex<OwnedJudges>,
     /// Those on one node first, since it is only known of them what they hold there.
-    running: Vec<(Request, Millis)>,
+    pub running: Vec<(Request, Millis)>,
 }
 
 /// What one future gave for each of the pending jobs.
@@ -57,6 +59,16 @@ pub struct Play {
     /// In the first pass that saw it. Empty for a job that Slurm could never start.
     pub reasons: Vec<&'static str>,
     pub effort: u64,
+    pub outset: Option<Outset>,
+}
+
+/// How the first pass of a future finds the cluster.
+#[derive(Default)]
+pub struct Outset {
+    /// The positions of the pending jobs, in the scheduler's order.
+    pub queue: Vec<usize>,
+    /// What the running jobs hold, each with its position among them.
+    pub held: Vec<(usize, Vec<Share>)>,
 }
 
 impl Play {
@@ -68,6 +80,7 @@ impl Play {
         Self {
             starts,
             reasons,
+            outset: None,
             ..self
         }
     }
@@ -83,6 +96,8 @@ struct Watch {
     /// The position of each job among the pending ones, by its id.
     places: Vec<Option<usize>>,
     play: Play,
+    outset: Outset,
+    running: usize,
     is_first_round: bool,
 }
 
@@ -137,10 +152,16 @@ impl<'p> Player<'p> {
                 .map(|stay| (stay.request, stay.start)),
         );
         running.sort_by_key(|(request, _)| site.shape(request).totals.nodes);
+        let known_calendar = Calendar::new(
+            site.config.nodes.len(),
+            present.planned_outages.clone(),
+            present.bookings.clone(),
+        );
         Ok(Self {
             present,
             catalog,
             site,
+            known_calendar,
             policy,
             nodes,
             judges: judges.into(),
@@ -182,7 +203,7 @@ impl<'p> Player<'p> {
 
     /// The first time from `time` at which the reservations and the planned outages leave the job a
     /// node.
-    fn first_allowed(&self, calendar: &Calendar, job: &Request, time: Millis) -> Millis {
+    pub fn first_allowed(&self, job: &Request, time: Millis) -> Millis {
         let (shape, limit, mut first) =
             (self.site.shape(job), Site::planned_limit(job), Millis::MAX);
         for node in shape.parts[0].eligible.ones() {
@@ -195,7 +216,7 @@ impl<'p> Player<'p> {
                 .filter(|own| own.from <= time)
                 .map(|own| own.until)
                 .fold(time, Millis::max);
-            first = first.min(calendar.earliest(node, shape.booking, up, limit));
+            first = first.min(self.known_calendar.earliest(node, shape.booking, up, limit));
             if first == time {
                 break;
             }
@@ -258,7 +279,7 @@ impl<'p> Player<'p> {
             self.policy,
             self.policy.admission.unwrap_or(Admission::Slurm),
             self.site.clone(),
-            calendar.clone(),
+            calendar,
             self.judges(),
         );
         let mut sim = Sim::new(self.state(), controller);
@@ -271,10 +292,13 @@ impl<'p> Player<'p> {
             starts: vec![None; pending.len()],
             reasons: vec![""; pending.len()],
             effort: 0,
+            outset: None,
         };
         let mut watch = Watch {
             places,
             play,
+            outset: Outset::default(),
+            running: self.running.len(),
             is_first_round: true,
         };
         let mut ahead = 1;
@@ -303,15 +327,13 @@ impl<'p> Player<'p> {
             );
             let Some(start) = start else { continue };
             // A wait that a reservation or a planned outage imposes is certain.
-            let allowed = |time: Millis| {
-                self.first_allowed(&calendar, job, time)
-                    .min(time.max(*start))
-            };
+            let allowed = |time: Millis| self.first_allowed(job, time).min(time.max(*start));
             let from = allowed(job.submit.max(*now));
             *start = allowed(from + ((*start - from) as f64 * error.exp()) as Millis) + lag;
         }
         Ok(Play {
             effort: sim.scheduler().effort() + 60 * u64::from(sim.state().next_id().0),
+            outset: Some(watch.outset),
             ..watch.play
         })
     }
@@ -363,6 +385,12 @@ impl Sink for Watch {
         }
     }
 
+    fn placed(&mut self, job: JobId, _: Millis, _: Seat, shares: &[Share]) {
+        if self.is_first_round && job.index() < self.running {
+            self.outset.held.push((job.index(), shares.into()));
+        }
+    }
+
     fn wants_reasons(&mut self, _: Millis, _: usize) -> bool {
         std::mem::take(&mut self.is_first_round)
     }
@@ -370,6 +398,7 @@ impl Sink for Watch {
     fn round(&mut self, queue: &[Ranked], state: &State) {
         for Ranked { handle, reason } in queue {
             if let Some(place) = self.places[state.unestimated(*handle).id.index()] {
+                self.outset.queue.push(place);
                 self.play.reasons[place] = if let Some(Reason::Slurm(word)) = reason {
                     word
                 } else {

@@ -7,7 +7,7 @@ use crate::core::estimate::{Kind, RunTimes, Traits};
 use crate::core::limits;
 use crate::core::workload::site::{Booking, LooseEnds, Outage, Shape, Site, SiteJob};
 use crate::core::workload::time::Millis;
-use crate::core::workload::{Catalog, Request, Trace};
+use crate::core::workload::{Catalog, RecordedEnd, Request, Trace};
 
 /// A job that has had nodes.
 #[derive(Clone, Copy)]
@@ -43,33 +43,83 @@ pub struct Present {
     pub planned_outages: Vec<Outage>,
 }
 
-/// The job's last attempt, unless it has had none by `now`.
-fn stay_of(trace: &Trace, job: usize, now: Millis) -> Option<Stay> {
-    let request = trace.requests[job];
-    let end = trace
-        .recorded_ends
-        .get(&request.row)
-        .copied()
-        .unwrap_or_default();
-    let wait = trace
-        .recorded_waits
-        .get(job)
-        .copied()
-        .filter(|&wait| wait >= 0)?;
-    let start = request.submit + wait + end.first_attempt.map_or(0, |_| end.paused);
-    (start <= now).then(|| Stay {
-        request,
-        start,
-        end: end
+/// A trace that was read as of `now`, and that begins at `epoch` on the clock of the `plan`.
+#[derive(Clone, Copy)]
+pub struct Record<'r> {
+    pub trace: &'r Trace,
+    pub site: &'r Site,
+    pub plan: &'r SitePlan,
+    pub epoch: Millis,
+    pub now: Millis,
+}
+
+impl Record<'_> {
+    fn end_of(&self, job: usize) -> RecordedEnd {
+        self.trace
+            .recorded_ends
+            .get(&self.trace.requests[job].row)
+            .copied()
+            .unwrap_or_default()
+    }
+
+    /// The start of the job's last attempt.
+    fn start_of(&self, job: usize) -> Option<Millis> {
+        let (end, wait) = (
+            self.end_of(job),
+            self.trace
+                .recorded_waits
+                .get(job)
+                .filter(|&&wait| wait >= 0)?,
+        );
+        Some(self.trace.requests[job].submit + wait + end.first_attempt.map_or(0, |_| end.paused))
+    }
+
+    /// The job's last attempt as it was known at that `time`, unless it had not begun.
+    fn stay_of(&self, job: usize, time: Millis) -> Option<Stay> {
+        let start = self.start_of(job).filter(|&start| start <= time)?;
+        let end = self
+            .end_of(job)
             .patience
             .is_none()
-            .then(|| (start + trace.runtimes[job]).min(now)),
-    })
+            .then(|| (start + self.trace.runtimes[job]).min(self.now));
+        Some(Stay {
+            request: self.trace.requests[job],
+            start,
+            end: end.filter(|&end| end <= time),
+        })
+    }
+
+    /// When the job stopped waiting, and whether it then started. Otherwise it was cancelled, or it
+    /// is still pending.
+    pub fn end_of_wait(&self, job: usize) -> Option<(Millis, bool)> {
+        let left = self
+            .end_of(job)
+            .patience
+            .map(|patience| (self.trace.requests[job].submit + patience, false));
+        self.start_of(job)
+            .filter(|&start| start <= self.now)
+            .map(|start| (start, true))
+            .or(left)
+    }
+
+    /// Whether the job was in the queue at that `time`. At present, so is one whose begin time is
+    /// still to come.
+    pub fn is_pending(&self, job: usize, time: Millis) -> bool {
+        let has_come = self.trace.requests[job].submit <= time || time == self.now;
+        has_come && self.end_of_wait(job).is_some_and(|(end, _)| end > time)
+    }
 }
 
 impl Present {
-    /// `trace` was read as of `now`, and begins at `epoch` on the clock of the `plan`.
-    pub fn of(trace: &Trace, site: &Site, plan: &SitePlan, epoch: Millis, now: Millis) -> Self {
+    /// The site as it was at `now`, which may lie before the record's end.
+    pub fn of(record: Record, now: Millis) -> Self {
+        let Record {
+            trace,
+            site,
+            plan,
+            epoch,
+            ..
+        } = record;
         let (outages, bookings) = events_of(&plan.cluster, &site.config);
         let (planned, outages): (Vec<_>, Vec<_>) = outages
             .into_iter()
@@ -131,11 +181,7 @@ impl Present {
             )
         };
         for (job, request) in trace.requests.iter().enumerate() {
-            let left = trace
-                .recorded_ends
-                .get(&request.row)
-                .and_then(|end| end.patience);
-            match stay_of(trace, job, now) {
+            match record.stay_of(job, now) {
                 Some(stay) => {
                     let is_whole =
                         matches!(&site.shape(request).parts[..], [part] if part.is_whole);
@@ -145,9 +191,7 @@ impl Present {
                     );
                     present.add_stay(stay, Traits::of(&trace.catalog, request));
                 }
-                None if left.is_some_and(|patience| request.submit + patience > now) => {
-                    present.pending.push(*request)
-                }
+                None if record.is_pending(job, now) => present.pending.push(*request),
                 None => {}
             }
         }

@@ -4,8 +4,10 @@ use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 use serde::Serialize;
 
-use super::play::Player;
+use super::play::{Play, Player};
 use super::present::Present;
+use crate::core::progress::Stage;
+
 use crate::core::error::Result;
 use crate::core::stats::{nearest_rank, percentile};
 use crate::core::workload::Request;
@@ -13,9 +15,9 @@ use crate::core::workload::site::Sidelined;
 use crate::core::workload::time::{Millis, SECOND};
 use crate::edges::slurm::live::LiveJob;
 
-const DRAWS: std::ops::RangeInclusive<u64> = 20..=200;
+pub const DRAWS: std::ops::RangeInclusive<u64> = 20..=200;
 /// The work, as a scheduler counts it, past which no more than the fewest futures are played.
-const EFFORT: u64 = 100_000_000;
+pub const EFFORT: u64 = 100_000_000;
 
 /// Times are seconds since 1970, and `None` where too many futures never start the job.
 #[derive(Debug, Clone, Default, Serialize)]
@@ -103,68 +105,96 @@ impl<'q> LiveJobs<'q> {
     }
 }
 
+/// The 10th, 50th and 90th percentile of a job's start. A time is `None` if too many futures never
+/// start the job.
+pub type Percentiles = [Option<Millis>; 3];
+
+/// What the futures gave for each of the jobs that were wanted.
+pub struct Simulated {
+    pub starts: Vec<Percentiles>,
+    /// Empty for a job that Slurm could never start.
+    pub reasons: Vec<&'static str>,
+    pub draws: u64,
+    pub effort: u64,
+}
+
+/// Plays so many futures, or else as many as the effort allows. `wanted` are positions among the
+/// `pending` jobs.
+pub fn simulate(
+    player: &Player,
+    pending: &[Request],
+    wanted: &[usize],
+    seed: u64,
+    draws: Option<u64>,
+) -> Result<Simulated> {
+    let play = |numbers: std::ops::Range<u64>| {
+        let stage = Stage::of_steps("Simulating the queue", numbers.clone().count());
+        let one = |number| {
+            let play = player.play(pending, wanted, seed, number)?;
+            stage.step();
+            Ok(play.of_only(wanted))
+        };
+        numbers.into_par_iter().map(one).collect::<Result<Vec<_>>>()
+    };
+    let effort_of = |plays: &[Play]| plays.iter().map(|play| play.effort).sum::<u64>();
+    let first = draws.unwrap_or(*DRAWS.start());
+    let mut plays = play(0..first)?;
+    let affordable = EFFORT * first / effort_of(&plays).max(1);
+    let draws = draws.unwrap_or(affordable.clamp(*DRAWS.start(), *DRAWS.end()));
+    plays.extend(play(first..draws)?);
+    let percentiles = |at: usize| {
+        let mut times = Vec::from_iter(plays.iter().map(|play| play.starts[at]));
+        times.sort_unstable_by_key(|time| time.unwrap_or(Millis::MAX));
+        [10, 50, 90].map(|percent| times[nearest_rank(times.len(), percent)])
+    };
+    Ok(Simulated {
+        starts: (0..wanted.len()).map(percentiles).collect(),
+        reasons: plays[0].reasons.clone(),
+        draws,
+        effort: effort_of(&plays),
+    })
+}
+
 pub struct Teller<'t> {
     pub player: &'t Player<'t>,
-    pub present: &'t Present,
     pub live: &'t LiveJobs<'t>,
     /// Where the trace's clock begins, in milliseconds since 1970.
     pub epoch: Millis,
     pub seed: u64,
-    pub draws: Option<u32>,
+    pub draws: Option<u64>,
 }
 
 impl Teller<'_> {
-    /// `wanted` are positions among the `pending` jobs, each with its id. Also says how many
-    /// futures were played.
-    pub fn tell(&self, pending: &[Request], wanted: &[(usize, &str)]) -> Result<(Vec<Start>, u64)> {
-        let positions = Vec::from_iter(wanted.iter().map(|&(job, _)| job));
-        let play = |numbers: std::ops::Range<u64>| {
-            let one = |number| {
-                Ok(self
-                    .player
-                    .play(pending, &positions, self.seed, number)?
-                    .of_only(&positions))
-            };
-            numbers.into_par_iter().map(one).collect::<Result<Vec<_>>>()
+    pub fn simulate(&self, pending: &[Request], wanted: &[usize]) -> Result<Simulated> {
+        simulate(self.player, pending, wanted, self.seed, self.draws)
+    }
+
+    /// The job's row of the result. The `reason` is the simulation's.
+    pub fn start(&self, request: &Request, id: &str, times: Percentiles, reason: &str) -> Start {
+        let Present { names, now, .. } = self.player.present;
+        let [start_p10, start_p50, start_p90] =
+            times.map(|time| time.map(|time| whole_seconds(self.epoch + time)));
+        let reason = match (
+            self.live.get(id).filter(|live| &*live.reason != "None"),
+            reason,
+        ) {
+            (Some(live), _) => &live.reason,
+            _ if request.submit > *now => "BeginTime",
+            (_, "") => "AccountingPolicy",
+            (_, word) => word,
         };
-        let first = self.draws.map_or(*DRAWS.start(), u64::from);
-        let mut plays = play(0..first)?;
-        let affordable = EFFORT * first / plays.iter().map(|play| play.effort).sum::<u64>().max(1);
-        let count = self
-            .draws
-            .map_or(affordable.clamp(*DRAWS.start(), *DRAWS.end()), u64::from);
-        plays.extend(play(first..count)?);
-        let start = |(at, &(job, id)): (usize, &(usize, &str))| {
-            let (request, names) = (&pending[job], &self.present.names);
-            let mut times = Vec::from_iter(plays.iter().map(|play| play.starts[at]));
-            times.sort_unstable_by_key(|time| time.unwrap_or(Millis::MAX));
-            let [start_p10, start_p50, start_p90] = [10, 50, 90].map(|percent| {
-                times[nearest_rank(times.len(), percent)]
-                    .map(|time| whole_seconds(self.epoch + time))
-            });
-            let reason = match (
-                self.live.get(id).filter(|live| &*live.reason != "None"),
-                plays[0].reasons[at],
-            ) {
-                (Some(live), _) => &live.reason,
-                _ if request.submit > self.present.now => "BeginTime",
-                (_, "") => "AccountingPolicy",
-                (_, word) => word,
-            };
-            let (partition, user) = (
-                names.partitions.get(request.partition).into(),
-                names.users.get(request.user).into(),
-            );
-            Start {
-                job_id: id.into(),
-                start_p10,
-                start_p50,
-                start_p90,
-                reason: reason.into(),
-                partition,
-                user,
-            }
-        };
-        Ok((wanted.iter().enumerate().map(start).collect(), count))
+        let (partition, user) = (
+            names.partitions.get(request.partition).into(),
+            names.users.get(request.user).into(),
+        );
+        Start {
+            job_id: id.into(),
+            start_p10,
+            start_p50,
+            start_p90,
+            reason: reason.into(),
+            partition,
+            user,
+        }
     }
 }

@@ -153,8 +153,9 @@ impl Group {
     ) -> Option<Self> {
         let (users, group_min) = (summed(waits, |cause| Some(cause.user)), total_min(waits));
         let name_of = |user: u32| workload.catalog.users.get(user);
+        let has_others = |user: u32| workload.requests.iter().any(|job| job.user != user);
         let main_user = users.first().filter(|&&(user, time)| {
-            time >= MOST_OF_A_GROUP * group_min && !name_of(user).is_empty()
+            time >= MOST_OF_A_GROUP * group_min && has_others(user) && !name_of(user).is_empty()
         });
         let (shape, _) = *summed(waits, |cause| Some(cause.shape)).first()?;
         Some(Self {

@@ -1,5 +1,7 @@
 //! The changes that the causes of a site's waiting suggest.
 
+use std::collections::BTreeSet;
+
 use serde::{Deserialize, Serialize};
 
 use super::diagnosis::{Bottleneck, FEW, NOTABLE, by_bottleneck, summed, total_min};
@@ -132,8 +134,9 @@ impl Causes<'_> {
         let short_of_nodes = groups
             .iter()
             .filter(|(bottleneck, _)| matches!(bottleneck, Bottleneck::Nodes { .. }));
+        let mut kinds_added = BTreeSet::new();
         for (_, waits) in short_of_nodes.take(FEW) {
-            remedies.extend(self.for_nodes(waits, &kinds));
+            remedies.extend(self.for_nodes(waits, &kinds, &mut kinds_added));
         }
         if self.is_notable(
             self.holds,
@@ -161,8 +164,14 @@ impl Causes<'_> {
             .is_some_and(|&((), time)| time >= NOTABLE * total_min(self.holds))
     }
 
-    /// For a group of jobs that compete for the same nodes: more of the kind that they can use.
-    fn for_nodes(&self, waits: &[(Cause, Millis)], kinds: &NodeKinds) -> Vec<Remedy> {
+    /// For a group of jobs that compete for the same nodes: more of the kind that they can use,
+    /// unless that is among the `kinds_added` for a group that waits longer.
+    fn for_nodes(
+        &self,
+        waits: &[(Cause, Millis)],
+        kinds: &NodeKinds,
+        kinds_added: &mut BTreeSet<usize>,
+    ) -> Vec<Remedy> {
         let config = &self.site.config;
         let is_short = self.is_notable(waits, &[Hold::Cpus, Hold::Memory, Hold::Gpus, Hold::Turn]);
         let longest_waiting = summed(waits, |cause| is_short.then_some(cause.shape));
@@ -172,8 +181,12 @@ impl Causes<'_> {
         else {
             return Vec::new();
         };
-        let Some(alike) = kinds.commonest_for(part).map(|kind| &kinds.members[kind]) else {
-            return Vec::new();
+        let Some(alike) = kinds
+            .commonest_for(part)
+            .filter(|&kind| kinds_added.insert(kind))
+            .map(|kind| &kinds.members[kind])
+        else {
+            return Vec::from_iter(self.spare_nodes_for(part, kinds));
         };
         let (first, partition) = (&config.nodes[alike[0]], &config.partitions[part.partition]);
         if config.is_pooled {
@@ -222,7 +235,7 @@ impl Causes<'_> {
     /// are only offered to jobs that need them.
     fn spare_nodes_for(&self, part: &Part, kinds: &NodeKinds) -> Option<Remedy> {
         let config = &self.site.config;
-        let partition = &config.partitions[part.partition];
+        let partition = Some(&config.partitions[part.partition]).filter(|_| !config.is_pooled)?;
         let is_spare = |(members, used): &(&Vec<usize>, &KindUse)| {
             let node = &config.nodes[members[0]];
             used.share_of_cpus_used < SPARE

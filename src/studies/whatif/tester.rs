@@ -14,7 +14,7 @@ use crate::studies::verdict::{
 /// The text of the trial that changes nothing.
 pub const AS_IT_IS: &str = "";
 /// With more jobs than this, replays take long enough to be spent sparingly.
-const MANY_JOBS: usize = 50_000;
+const MANY_JOBS: usize = 10_000;
 
 /// A trial beside the site as it is.
 pub struct Judged {

@@ -110,11 +110,12 @@ impl Pass<'_, '_> {
             placer,
             calendar,
             booked_out,
+            is_plain,
             ..
         } = &mut *self.core;
         let is_unbooked = |node| calendar.earliest(node, shape.booking, now, entry.limit) == now;
         let fits = placer.fits_when_idle(site, shape, Some(&blocks.available), is_unbooked);
-        if !fits {
+        if !fits && !*is_plain {
             booked_out.note(entry, site, calendar, now);
         }
         !fits

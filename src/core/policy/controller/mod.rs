@@ -78,6 +78,8 @@ struct Core {
     searches: Searches,
     placer: Placer,
     effort: u64,
+    /// If it is set, every pass looks at every job afresh. A test compares the shortcuts with that.
+    is_plain: bool,
 }
 
 fn passes_of(admission: Admission, configured: &Passes) -> Passes {
@@ -165,6 +167,7 @@ impl<J: Judges> Controller<J> {
             searches: Searches::default(),
             placer: Placer::default(),
             effort: 0,
+            is_plain: false,
             passes,
         };
         Self { judges, site, core }
@@ -176,6 +179,12 @@ impl<J: Judges> Controller<J> {
             .guard
             .iter_mut()
             .for_each(|(_, peak)| *peak = backlog);
+    }
+
+    #[cfg(test)]
+    pub fn without_shortcuts(mut self) -> Self {
+        (self.core.is_plain, self.core.waiting) = (true, Waiting::new(&self.site, false));
+        self
     }
 
     pub fn slow_down(&mut self, step: Millis) {
@@ -352,7 +361,8 @@ impl Core {
         if has_newcomers || is_new_period {
             self.timers.note_change(cluster);
         }
-        let is_order_fixed = judge.ranker.has_fixed_scores()
+        let is_order_fixed = !self.is_plain
+            && judge.ranker.has_fixed_scores()
             && self.guard.is_none()
             && !self.calendar.has_bookings();
         let ranks_all = (is_new_period && !is_order_fixed)

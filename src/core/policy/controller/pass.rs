@@ -85,7 +85,8 @@ impl<'p, 'j> Pass<'p, 'j> {
             ..
         } = &*self.core;
         let mut classes = waiting.of_each_class.values();
-        !passes.limits_block
+        !self.core.is_plain
+            && !passes.limits_block
             && classes.len() > 0
             && classes.all(|entry| usage.is_at_job_limit(self.site, entry))
     }
@@ -95,7 +96,10 @@ impl<'p, 'j> Pass<'p, 'j> {
     /// are groups, and then counts those anew.
     pub fn is_nothing_left(&mut self, failures: &mut usize, within: &NodeSet) -> bool {
         // Estimates from history differ within a group.
-        if *failures <= self.core.waiting.groups.len() || self.core.durations.0.is_some() {
+        if *failures <= self.core.waiting.groups.len()
+            || self.core.durations.0.is_some()
+            || self.core.is_plain
+        {
             return false;
         }
         *failures = 0;
@@ -216,7 +220,7 @@ impl<'p, 'j> Pass<'p, 'j> {
             {
                 return Fit::Yes;
             }
-            if cap.is_none() && shape.parts.len() == 1 {
+            if cap.is_none() && shape.parts.len() == 1 && !self.core.is_plain {
                 self.misfits.insert(self.kind(entry), (entry.limit, length));
             }
         }

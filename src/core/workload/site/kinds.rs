@@ -32,7 +32,7 @@ impl Need {
         };
         let eligible = part.eligible.count_ones(..);
         let large_enough = all().filter(|node| part.suits(node.size, node)).count();
-        if !part.constraint.is_empty() && eligible < large_enough {
+        if part.is_constrained {
             Self::Feature(part.constraint.to_string())
         } else if part.gpus > 0 {
             let typed = part

@@ -150,6 +150,8 @@ pub struct Part {
     pub partition: usize,
     /// The features that it asks for, as Slurm writes them.
     pub constraint: Arc<str>,
+    /// Whether some node of its partition lacks those features.
+    pub is_constrained: bool,
     /// The nodes of its partition that have its features, and could hold a share of it.
     pub eligible: Arc<NodeSet>,
     /// The least that a node must have free, given what the others could hold.

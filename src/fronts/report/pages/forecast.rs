@@ -1,10 +1,11 @@
 //! When pending jobs will start.
 
+use super::pending_job;
 use super::words::named;
-use crate::core::workload::time::{SECOND, spoken};
-use crate::fronts::report::numbers::count;
+use crate::core::workload::time::SECOND;
+use crate::fronts::report::numbers::{count, whole_percent};
 use crate::fronts::report::{Document, Table};
-use crate::studies::forecast::{Forecast, Start};
+use crate::studies::forecast::{Accuracy, Forecast, SelfCheck, Start};
 
 /// What Slurm's word for a wait means.
 fn meaning(reason: &str) -> &'static str {
@@ -38,13 +39,8 @@ pub fn document(found: &Forecast, top: usize) -> Document {
     let mut document = Document::default();
     document.is_synthetic = found.is_synthetic;
     let moment = |time: i64| found.trace.moment(time * SECOND - found.epoch);
-    let wait =
-        |time: Option<i64>| time.map_or("-".into(), |time| spoken((time - found.now) * SECOND));
-    let range = |start: &Start| match (start.start_p10, start.start_p90) {
-        (None, _) => "-".into(),
-        (first, None) => format!("{} or later", wait(first)),
-        (first, last) => format!("{} to {}", wait(first), wait(last)),
-    };
+    let wait = |time: Option<i64>| pending_job::wait(found.now, time);
+    let range = |start: &Start| pending_job::range(found.now, start.start_p10, start.start_p90);
     let told = |subject: String, start: &Start| {
         let why = format!(
             "Its reason is {}: {}.",
@@ -96,6 +92,9 @@ pub fn document(found: &Forecast, top: usize) -> Document {
         "As of {}, {running} jobs run and {pending} are pending.{method}",
         moment(found.now)
     ));
+    if let Some(explanation) = &found.explanation {
+        pending_job::add(&mut document, explanation, found.now);
+    }
     if found.starts.len() > 1 {
         let row = |start: &Start| {
             let own = [start.job_id.clone(), start.user.clone()]
@@ -125,10 +124,9 @@ pub fn document(found: &Forecast, top: usize) -> Document {
             .iter()
             .any(|start| start.start_p50.is_some())
             .then(|| {
-                "The time is the median. One future in ten has the start before the range, and one \
-                 after it."
-                    .into()
+                "The time is the median, and the range should hold eight starts in ten.".into()
             }),
+        found.self_check.as_ref().map(self_check),
         (found.starts.len() > top.max(1)).then(|| {
             format!(
                 "Not shown: {} more, which start later.",
@@ -152,6 +150,49 @@ pub fn document(found: &Forecast, top: usize) -> Document {
     let notes: Vec<String> = notes.into_iter().flatten().collect();
     (!notes.is_empty()).then(|| document.text(notes.join(" ")));
     document
+}
+
+fn self_check(check: &SelfCheck) -> String {
+    let told = |accuracy: Accuracy| {
+        format!(
+            "{} of the starts in its range, and its median wait was typically off by a factor of {:.1}",
+            whole_percent(accuracy.share_in_range),
+            accuracy.median_error_factor
+        )
+    };
+    let unchecked = "The forecast was not checked at past moments, because";
+    let (moments, share_of_similar, simulated, corrected) = match check {
+        SelfCheck::TooLarge => {
+            return format!("{unchecked} that would take too long on a cluster of this size.");
+        }
+        SelfCheck::TooFewWaits => return format!("{unchecked} too few past jobs had to wait."),
+        SelfCheck::Holds { moments, simulated } => {
+            return format!(
+                "At {moments} past moments, the same forecast had {}.",
+                told(*simulated)
+            );
+        }
+        SelfCheck::Corrected {
+            moments,
+            share_of_similar,
+            simulated,
+            corrected,
+        } => (moments, share_of_similar, simulated, corrected),
+    };
+    let test = simulated.zip(*corrected).map(|(simulated, corrected)| {
+        format!(" At the later half of those moments, the simulation alone had {}. Corrected by the earlier half, it had {}.", told(simulated), told(corrected))
+    });
+    let blend = (*share_of_similar > 0.0).then(|| {
+        format!(
+            ", and takes {} from the waits of similar jobs",
+            whole_percent(*share_of_similar)
+        )
+    });
+    format!(
+        "The forecast is corrected by its errors at {moments} past moments{}.{}",
+        blend.unwrap_or_default(),
+        test.unwrap_or_default()
+    )
 }
 
 /// How many jobs are listed, unless the user says otherwise.

@@ -15,6 +15,7 @@ pub mod job;
 pub mod label;
 pub mod model;
 pub mod onnx;
+mod pending_job;
 pub mod replay;
 mod replay_charts;
 pub mod rule;

@@ -6,6 +6,8 @@ use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
 use super::sites::TestSite;
+use crate::core::engine::Sim;
+use crate::core::policy::Controller;
 use crate::core::replay::{Replay, Schedule};
 use crate::core::workload::Workload;
 use crate::studies::replay::Replays;
@@ -164,7 +166,22 @@ proptest! {
         prop_assert!((1..8).all(|policy| rejected(policy) == rejected(0)), "only a limit rejects a job, whatever the order");
     }
 
-    /// Only tasks with consecutive numbers are bundled, so with gaps each waits by itself.
+    #[test]
+fn the_shortcuts_of_the_passes_change_no_schedule(seed: u64) {
+    let replays = random_site(seed);
+    let mut workload = replays.setup.workload();
+    let site = workload.catalog.site.clone().unwrap();
+    for policy in &replays.policies {
+        let replay = replays.setup.replay(policy);
+        let judges = policy.judges(workload.catalog, replay.rules).unwrap();
+        let plain = Controller::new(policy, replay.admission(), site.clone(), site.calendar.clone(), judges).without_shortcuts();
+        let mut recorder = replay.recorder();
+        Sim::new(replay.empty_state(), plain).run_to_end(&mut workload, &mut recorder).unwrap();
+        prop_assert_eq!(starts_before(&recorder.finish(), i64::MAX), starts_before(&replay.run().unwrap(), i64::MAX), "{}", policy.name);
+    }
+}
+
+/// Only tasks with consecutive numbers are bundled, so with gaps each waits by itself.
 #[test]
 fn bundles_of_tasks_change_no_schedule(seed: u64) {
     let [bundled, plain] = [1, 2].map(|step| with_tasks_numbered_by(step, seed).run().unwrap());

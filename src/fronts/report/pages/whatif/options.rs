@@ -164,12 +164,17 @@ fn curve(purchase: &Purchase, words: Words) -> Table {
         );
         let [today, grown] = [point.mean_delay_min, point.mean_delay_min_with_growth]
             .map(|delay| words.value(Unit::Minutes, delay));
+        let mark = if point.nodes == purchase.nodes {
+            " (advised)"
+        } else {
+            ""
+        };
         [
             if nodes.is_empty() {
                 "none".into()
             } else {
                 nodes.join(", ")
-            },
+            } + mark,
             figure(point.cost),
             today,
             grown,

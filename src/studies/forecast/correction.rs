@@ -1,0 +1,199 @@
+//! Corrects a forecast by its errors at past moments.
+//!
+//! All waits are logarithms here. The simulated percentiles are blended with those of similar past
+//! jobs, in the proportion that did best. The blend is then moved and widened by the percentiles of
+//! its own past errors, each relative to the width of its range. This is split conformal prediction.
+
+use crate::core::workload::time::{MINUTE, Millis};
+
+/// It is added to each wait, so that a difference of a few seconds counts for little.
+const SOFTENING: Millis = MINUTE;
+/// The shares of the blend that similar jobs may have.
+const BLENDS: [f64; 5] = [0.0, 0.25, 0.5, 0.75, 1.0];
+/// It is added to the half-width of each range, so that a narrow one can still be widened.
+const LEAST_SPREAD: f64 = 0.25;
+/// With this much evidence, half of the correction is made.
+const HALF_TRUSTED: f64 = 20.0;
+/// The share of the starts that may lie on each side of the range.
+const TAIL: f64 = 0.1;
+
+pub fn log_of(wait: Millis) -> f64 {
+    ((wait.max(0) + SOFTENING) as f64).ln()
+}
+
+pub fn wait_of(log: f64) -> Millis {
+    (log.exp().round() as Millis - SOFTENING).max(0)
+}
+
+/// Two opinions on the 10th, 50th and 90th percentile of a job's wait.
+#[derive(Clone, Copy, Debug)]
+pub struct Opinions {
+    pub simulated: [f64; 3],
+    pub similar: [f64; 3],
+}
+
+impl Opinions {
+    fn blend(&self, share: f64) -> [f64; 3] {
+        [0, 1, 2].map(|at| (1.0 - share) * self.simulated[at] + share * self.similar[at])
+    }
+}
+
+fn spread([low, _, high]: [f64; 3]) -> f64 {
+    (high - low) / 2.0 + LEAST_SPREAD
+}
+
+/// One job that was pending at a past moment.
+#[derive(Clone, Copy, Debug)]
+pub struct Check {
+    pub opinions: Opinions,
+    pub wait: f64,
+    /// If not, the job was cancelled or is still pending, and `wait` is the least that it would be.
+    pub has_started: bool,
+    /// Jobs that one user has in the queue together fare alike, so each of them counts for less.
+    pub weight: f64,
+}
+
+impl Check {
+    fn error_of(&self, median: f64) -> f64 {
+        if self.has_started {
+            (self.wait - median).abs()
+        } else {
+            (self.wait - median).max(0.0)
+        }
+    }
+}
+
+pub struct Correction {
+    pub share_of_similar: f64,
+    /// The three percentiles of the blend's errors, over its spread.
+    errors: [f64; 3],
+    /// How much of the correction is made, from 0 to 1.
+    trust: f64,
+}
+
+impl Correction {
+    /// From the checks of each past moment. Unless it `moves_median`, it corrects only the range.
+    pub fn fit(moments: &[Vec<Check>], moves_median: bool) -> Self {
+        let checks = || moments.iter().flatten();
+        let loss = |share: f64| {
+            checks()
+                .map(|check| check.weight * check.error_of(check.opinions.blend(share)[1]))
+                .sum::<f64>()
+        };
+        let share_of_similar = BLENDS
+            .into_iter()
+            .filter(|_| moves_median)
+            .min_by(|&a, &b| loss(a).total_cmp(&loss(b)))
+            .unwrap_or(0.0);
+        let errors = checks().map(|check| {
+            let blend = check.opinions.blend(share_of_similar);
+            (
+                (check.wait - blend[1]) / spread(blend),
+                check.has_started,
+                check.weight,
+            )
+        });
+        // As in conformal prediction, a small sample needs a wider range. Jobs of one moment share
+        // their errors, so the moments are the sample.
+        let tail = (TAIL - 0.5 / moments.len() as f64).max(TAIL / 4.0);
+        let evidence: f64 = checks()
+            .filter(|check| check.has_started)
+            .map(|check| check.weight)
+            .sum();
+        let [low, median, high] =
+            censored_quantiles(errors.collect(), [tail, 0.5, 1.0 - tail]).unwrap_or_default();
+        let errors = if moves_median {
+            [low, median, high]
+        } else {
+            [low.min(0.0), 0.0, high.max(0.0)]
+        };
+        Self {
+            share_of_similar,
+            errors,
+            trust: evidence / (evidence + HALF_TRUSTED),
+        }
+    }
+
+    pub fn apply(&self, opinions: &Opinions) -> [f64; 3] {
+        let blend = opinions.blend(self.share_of_similar);
+        let corrected = self.errors.map(|error| blend[1] + error * spread(blend));
+        [0, 1, 2].map(|at| (1.0 - self.trust) * opinions.simulated[at] + self.trust * corrected[at])
+    }
+}
+
+/// Quantiles by the Kaplan-Meier estimate. Each value comes with whether it is exact and not just a
+/// lower bound, and with its weight. A quantile that lies past all exact values is the largest value.
+fn censored_quantiles(mut values: Vec<(f64, bool, f64)>, shares: [f64; 3]) -> Option<[f64; 3]> {
+    values.sort_by(|a, b| a.0.total_cmp(&b.0).then(b.1.cmp(&a.1)));
+    let (mut at_risk, mut surviving) =
+        (values.iter().map(|&(.., weight)| weight).sum::<f64>(), 1.0);
+    let mut below = Vec::new();
+    for &(value, is_exact, weight) in &values {
+        if is_exact {
+            surviving *= 1.0 - weight / at_risk.max(weight);
+            below.push((value, 1.0 - surviving));
+        }
+        at_risk -= weight;
+    }
+    let &(largest, ..) = values.last()?;
+    Some(shares.map(|share| {
+        below
+            .iter()
+            .find(|&&(_, reached)| reached >= share)
+            .map_or(largest, |&(value, _)| value)
+    }))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_job_that_has_not_started_moves_the_quantiles_up() {
+        let values = |is_exact: bool| {
+            vec![
+                (1.0, true, 1.0),
+                (2.0, is_exact, 1.0),
+                (3.0, true, 1.0),
+                (4.0, true, 1.0),
+            ]
+        };
+        assert_eq!(
+            censored_quantiles(values(true), [0.2, 0.45, 0.7]),
+            Some([1.0, 2.0, 3.0])
+        );
+        assert_eq!(
+            censored_quantiles(values(false), [0.2, 0.45, 0.7]),
+            Some([1.0, 3.0, 4.0])
+        );
+    }
+
+    #[test]
+    fn the_opinion_that_was_right_is_followed_and_its_range_is_made_to_hold() {
+        let check = |number: usize| {
+            let (usual, noise) = ((number % 7) as f64, (number % 100) as f64 / 100.0 - 0.5);
+            let opinions = Opinions {
+                simulated: [3.0; 3],
+                similar: [usual; 3],
+            };
+            Check {
+                opinions,
+                wait: usual + noise,
+                has_started: true,
+                weight: 1.0,
+            }
+        };
+        let moments = Vec::from_iter(
+            (0..70).map(|moment| Vec::from_iter((100 * moment..100 * (moment + 1)).map(check))),
+        );
+        let correction = Correction::fit(&moments, true);
+        assert_eq!(correction.share_of_similar, 1.0);
+        for (found, expected) in correction
+            .apply(&check(5).opinions)
+            .into_iter()
+            .zip([4.6, 5.0, 5.4])
+        {
+            assert!((found - expected).abs() < 0.03, "{found}");
+        }
+    }
+}

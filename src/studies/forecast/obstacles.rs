@@ -1,0 +1,200 @@
+//! What holds one pending job now: a limit, the nodes that it needs, and the jobs ahead of it.
+
+use std::collections::BTreeSet;
+
+use serde::Serialize;
+
+use super::play::{Outset, Player};
+use crate::core::estimate::Traits;
+use crate::core::workload::Request;
+use crate::core::workload::site::{Amounts, Need, Part, Scope, Share, Site, Tres};
+use crate::core::workload::time::{Millis, SECOND, minutes};
+use crate::studies::limit_names::NamedLimit;
+
+/// A limit that leaves no room for the job. Memory is in megabytes.
+#[derive(Serialize)]
+pub struct FullLimit {
+    /// `None` for a licence, and for the throttle of an array.
+    pub name: Option<String>,
+    pub resource: Tres,
+    /// Whether the amounts are multiplied by the minutes that jobs may still run.
+    pub counts_minutes: bool,
+    pub most: u64,
+    pub in_use: u64,
+    pub needed: u64,
+}
+
+#[derive(Serialize)]
+pub struct NodesNeeded {
+    pub nodes: u32,
+    pub cpus: u32,
+    pub gpus: u32,
+    pub need: Need,
+    /// Whether the cluster has pools of tokens, which `cpus` then counts.
+    pub is_pooled: bool,
+    /// How many nodes it can run on, and how many of those are down.
+    pub suitable: usize,
+    pub down: usize,
+    /// The seconds until enough of them are free: if the running jobs end as expected, and if they
+    /// run to their time limits. They are `None` if too many of the nodes are down.
+    pub expected_free_in_s: Option<i64>,
+    pub latest_free_in_s: Option<i64>,
+}
+
+#[derive(Serialize)]
+pub struct Obstacles {
+    pub limit: Option<FullLimit>,
+    pub nodes: NodesNeeded,
+    /// The seconds for which reservations and planned outages keep it from all its nodes.
+    pub reserved_for_s: i64,
+    /// The pending jobs that go before it, and that can run on some of the same nodes.
+    pub jobs_ahead: usize,
+}
+
+impl Obstacles {
+    /// Of the job at this position among the pending ones.
+    pub fn of(player: &Player, position: usize, outset: &Outset) -> Self {
+        let (pending, now) = (&player.present.pending, player.present.now);
+        let job = &pending[position];
+        let part = &player.site.shape(job).parts[0];
+        let ahead = outset.queue.iter().take_while(|&&other| other != position);
+        let competes = |&&other: &&usize| {
+            !player.site.shape(&pending[other]).parts[0]
+                .eligible
+                .is_disjoint(&part.eligible)
+        };
+        Self {
+            limit: full_limit(player, job, outset),
+            nodes: NodesNeeded::of(player, part, outset),
+            reserved_for_s: (player.first_allowed(job, now) - now) / SECOND,
+            jobs_ahead: ahead.filter(competes).count(),
+        }
+    }
+}
+
+fn full_limit(player: &Player, job: &Request, outset: &Outset) -> Option<FullLimit> {
+    let (site, now) = (&*player.site, player.present.now);
+    let enforced = site
+        .class(job)
+        .caps
+        .iter()
+        .filter(|(_, is_enforced)| *is_enforced);
+    let mut limits = enforced.map(|&(number, _)| {
+        let cap = &site.caps[number as usize];
+        let counts_minutes = cap.ceiling.scope == Scope::GroupMinutes;
+        let times = |amount: u64, left: Millis| {
+            if counts_minutes {
+                (amount as f64 * minutes(left.max(0))) as u64
+            } else {
+                amount
+            }
+        };
+        let counted = outset.held.iter().filter(|(running, _)| {
+            site.class(&player.running[*running].0)
+                .caps
+                .iter()
+                .any(|&(other, _)| other == number)
+        });
+        let in_use = if cap.counts_distinct_nodes() {
+            BTreeSet::from_iter(
+                counted
+                    .flat_map(|(_, shares)| shares)
+                    .map(|share| share.node),
+            )
+            .len() as u64
+        } else {
+            let charges =
+                counted
+                    .map(|&(running, _)| player.running[running])
+                    .map(|(other, since)| {
+                        times(
+                            cap.charge(site.shape(&other), site.class(&other)),
+                            since + Site::planned_limit(&other) - now,
+                        )
+                    });
+            charges.sum()
+        };
+        FullLimit {
+            name: NamedLimit::of(site, cap).map(|limit| limit.text()),
+            resource: cap.ceiling.tres.clone(),
+            counts_minutes,
+            most: cap.most_for(site.class(job)),
+            in_use,
+            needed: times(
+                cap.claim(site.shape(job), site.class(job)),
+                Site::planned_limit(job),
+            ),
+        }
+    });
+    limits.find(|limit| limit.needed > 0 && limit.in_use + limit.needed > limit.most)
+}
+
+impl NodesNeeded {
+    fn of(player: &Player, part: &Part, outset: &Outset) -> Self {
+        let (present, config) = (player.present, &player.site.config);
+        let outages = present
+            .outages
+            .iter()
+            .filter(|outage| outage.tokens.is_none());
+        let down = BTreeSet::from_iter(
+            outages
+                .map(|outage| outage.node as usize)
+                .filter(|&node| part.eligible.contains(node)),
+        );
+        let up = Vec::from_iter(part.eligible.ones().filter(|node| !down.contains(node)));
+        let free_in = |time_left: &dyn Fn(&Request, Millis) -> Millis| {
+            let ends = outset.held.iter().map(|(running, shares)| {
+                let (job, since) = &player.running[*running];
+                (time_left(job, present.now - since).max(SECOND), &shares[..])
+            });
+            Some(time_until_room(player, part, &up, ends.collect())? / SECOND)
+        };
+        let expected_left = |job: &Request, run: Millis| {
+            let outlook = present
+                .run_times
+                .outlook_of(Traits::of(&present.names, job), job);
+            outlook.left_after(run, job.limit) as Millis
+        };
+        Self {
+            nodes: part.nodes,
+            cpus: part.cpus,
+            gpus: part.gpus,
+            need: Need::of(part, config),
+            is_pooled: config.is_pooled,
+            suitable: part.eligible.count_ones(..),
+            down: down.len(),
+            expected_free_in_s: free_in(&expected_left),
+            latest_free_in_s: free_in(&|job, run| Site::planned_limit(job) - run),
+        }
+    }
+}
+
+/// How long it takes until the part fits on the nodes that are `up`, if no other job starts.
+/// `ends` has the time that each running job has left, and what it holds.
+fn time_until_room(
+    player: &Player,
+    part: &Part,
+    up: &[usize],
+    mut ends: Vec<(Millis, &[Share])>,
+) -> Option<Millis> {
+    let nodes = &player.site.config.nodes;
+    ends.sort_by_key(|&(left, _)| left);
+    let fits_after = |ended: usize| {
+        let mut used = vec![Amounts::default(); nodes.len()];
+        for share in ends[ended..].iter().flat_map(|&(_, shares)| shares) {
+            used[share.node as usize] = used[share.node as usize] + share.amounts;
+        }
+        let free = up
+            .iter()
+            .map(|&node| (node, nodes[node].size.without(used[node])));
+        let rooms = free
+            .filter(|&(node, free)| part.suits(free, &nodes[node]))
+            .map(|(_, free)| part.room(free));
+        part.fits_in(&mut Vec::from_iter(rooms))
+    };
+    let counts = Vec::from_iter(0..=ends.len());
+    match *counts.get(counts.partition_point(|&ended| !fits_after(ended)))? {
+        0 => Some(0),
+        ended => Some(ends[ended - 1].0),
+    }
+}

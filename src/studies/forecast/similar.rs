@@ -1,0 +1,74 @@
+//! How long jobs like a pending one have waited. This needs no model of the cluster, so it still
+//! holds where the simulation misses one of the cluster's rules.
+
+use rustc_hash::FxHashMap;
+
+use super::present::Present;
+use crate::core::stats::nearest_rank;
+use crate::core::workload::Request;
+use crate::core::workload::time::Millis;
+
+/// The waits of the latest so many jobs are used, from the narrowest class that has the fewest.
+const LATEST: usize = 30;
+const FEWEST: usize = 5;
+/// No more of a class's jobs than this are searched for waits that are long enough.
+const SEARCHED: usize = 2000;
+
+/// The partition, and then the user, the rough size and the rough time limit where they count.
+type Class = (u32, Option<u32>, Option<u32>, Option<u32>);
+
+/// From the narrowest to the widest.
+fn classes_of(job: &Request) -> [Class; 4] {
+    let (user, size, limit) = (
+        Some(job.user),
+        job.tokens.checked_ilog2(),
+        job.limit.checked_ilog2(),
+    );
+    [
+        (job.partition, user, size, limit),
+        (job.partition, user, None, None),
+        (job.partition, None, size, limit),
+        (job.partition, None, None, None),
+    ]
+}
+
+/// The waits of the jobs that have started, by class, in the order of their starts.
+pub struct PastWaits(FxHashMap<Class, Vec<Millis>>);
+
+impl PastWaits {
+    pub fn of(present: &Present) -> Self {
+        let mut stays = Vec::from_iter(&present.stays);
+        stays.sort_by_key(|stay| stay.start);
+        let mut waits = FxHashMap::<Class, Vec<Millis>>::default();
+        for stay in stays {
+            for class in classes_of(&stay.request) {
+                waits
+                    .entry(class)
+                    .or_default()
+                    .push(stay.start - stay.request.submit);
+            }
+        }
+        Self(waits)
+    }
+
+    /// The 10th, 50th and 90th percentile of the wait that was left for similar jobs once they had
+    /// `waited` as long. If none has, any part of the job's wait is as likely to be over as another.
+    pub fn left_after(&self, job: &Request, waited: Millis) -> [Millis; 3] {
+        let of_class = |class: Class| {
+            let latest = self.0.get(&class)?.iter().rev().take(SEARCHED);
+            let mut left = Vec::from_iter(
+                latest
+                    .filter(|&&wait| wait > waited)
+                    .take(LATEST)
+                    .map(|wait| wait - waited),
+            );
+            left.sort_unstable();
+            (left.len() >= FEWEST)
+                .then(|| [10, 50, 90].map(|percent| left[nearest_rank(left.len(), percent)]))
+        };
+        classes_of(job)
+            .into_iter()
+            .find_map(of_class)
+            .unwrap_or([waited / 9, waited, waited * 9])
+    }
+}
