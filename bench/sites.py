@@ -104,4 +104,6 @@ def large_site(bench: Bench) -> None:
     report("a replay of 9 days to 90", f"{short.cpu:.1f} s, then {long.cpu:.1f} s", long.cpu / short.cpu, at_most=13)
     report("90 days, GB", f"{long.megabytes:.0f} MB at the peak", long.megabytes / 1024, at_most=2)
     tune = bench.ares("tune", quarter, "--learner", "weights", "-o", bench.scratch / "proposed.conf").cpu
-    report("tuning weights over a replay of 90 days", f"{long.cpu:.0f} s, then {tune:.0f} s", tune / long.cpu, at_most=30)
+    report(
+        "tuning weights over a replay of 90 days", f"{long.cpu:.0f} s, then {tune:.0f} s", tune / long.cpu, at_most=30
+    )

@@ -165,7 +165,8 @@ impl<'b> Batches<'b> {
                 submit(&wanted)?;
                 let failed = |key: &str| {
                     Error::Unsuitable(format!(
-                        "a task of the array gave no result: {}. The same call retries only what is missing",
+                        "a task of the array gave no result: {}. The same call retries \
+                             only what is missing",
                         store.failure(key)
                     ))
                 };

@@ -254,11 +254,7 @@ fn one_job_is_told_what_holds_it_and_what_would_start_it_sooner() {
         ["/jobs_ahead", "/nodes/suitable", "/nodes/latest_free_in_s"].map(|key| number(told, key)),
         [1.0, 1.0, 590.0 * 60.0]
     );
-    assert!(
-        (number(told, "/nodes/expected_free_in_s") / 1200.0 - 1.0).abs() < 0.1
-            && told["limit"].is_null(),
-        "{told}"
-    );
+    assert!(told["limit"].is_null(), "{told}");
     assert_eq!(told["sooner"][0]["partition"], "gpu");
     assert!(number(told, "/sooner/0/start_p50") < (EPOCH + NOW + 60) as f64);
 

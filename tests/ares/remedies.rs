@@ -117,7 +117,8 @@ fn a_purchase_stays_within_the_budget_and_holds_only_what_helps() {
         ))["purchase"]
             .take()
     };
-    // The largest budget has too many mixes to try them all, and buys no more than ends all waiting.
+    // The largest budget has too many mixes to try them all, and buys no more than ends all
+    // waiting.
     for (budget, nodes, cost) in [
         (20, json!({}), 0.0),
         (80, json!({"g1": 2}), 60.0),
@@ -126,7 +127,8 @@ fn a_purchase_stays_within_the_budget_and_holds_only_what_helps() {
         let found = purchase(budget);
         assert_eq!((&found["nodes"], number(&found, "/cost")), (&nodes, cost));
     }
-    let curve = &purchase(80)["curve"];
+    let curve = &Folder::with_samples().json("whatif data/site --price p=1 --budget 1")["purchase"]
+        ["curve"];
     assert!(number(curve, "/0/mean_delay_min_with_growth") > number(curve, "/0/mean_delay_min"));
     assert!(number(curve, "/1/mean_delay_min") < number(curve, "/0/mean_delay_min"));
     for (options, advice) in [
@@ -143,4 +145,33 @@ fn a_purchase_stays_within_the_budget_and_holds_only_what_helps() {
                 .contains(advice)
         );
     }
+}
+
+#[test]
+fn nodes_that_are_kept_from_most_users_are_not_offered() {
+    for setting in ["AllowAccounts=bo", "State=DOWN"] {
+        let conf = format!(
+            "NodeName=a1,b1 CPUs=4\nPartitionName=p Nodes=a1 Default=YES\nPartitionName=q Nodes=b1 {setting}"
+        );
+        assert!(
+            !queue(&conf, 4, "cpu=4")
+                .run("whatif site")
+                .contains("Nodes=a1,b1")
+        );
+    }
+}
+
+#[test]
+fn jobs_that_wait_for_a_licence_get_more_of_it() {
+    let json = queue(
+        &format!("{CLUSTER}\nLicenses=solver:1"),
+        2,
+        "cpu=1,license/solver=1",
+    )
+    .json("whatif site");
+    assert_eq!(json["diagnosis"]["limits"][0]["limit"], "license/solver=1");
+    assert_eq!(
+        number(run_of(&json, "Licenses=solver:2"), "/delay_min/mean"),
+        0.0
+    );
 }

@@ -157,7 +157,10 @@ fn a_holdback_that_looks_like_a_fraction_is_queried() {
 fn a_site_factor_is_replayed_at_the_interval_at_which_it_was_tuned() {
     let folder = Folder::with_samples();
     folder.run("tune data/site --set site-refresh=1m --evaluations 13 -o t.ares");
-    let json = folder.json("replay data/site --repeats 0 -p t.ares -p t.ares:site-refresh=1m -p t.ares:site-refresh=5m");
+    let json = folder.json(
+        "replay data/site --repeats 0 -p t.ares -p t.ares:site-refresh=1m -p \
+         t.ares:site-refresh=5m",
+    );
     let [stored, same, default] = [0, 1, 2].map(|run| &json["runs"][run]["delay_min"]);
     assert!(stored == same && stored != default);
 }

@@ -151,7 +151,8 @@ pub fn run(args: &Args, mut context: Context) -> Result<()> {
 
     let judged = model.steering.site.as_ref().map(SiteMap::refresh);
     context.warn(judged.filter(|judged| args.apply && judged.0 < every.0).map(|judged| {
-    format!("the model was judged with its factors written every {judged}, so its gain may not hold; pass --every {judged}")
+    format!("the model was judged with its factors written every {judged}, so its gain may not \
+         hold; pass --every {judged}")
 }));
     let must_stop = Arc::new(AtomicBool::new(false));
     // A closed terminal stops it too. Under nohup there is none, and that signal stays ignored.

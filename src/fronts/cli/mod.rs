@@ -141,7 +141,7 @@ enum Command {
         after_help = "Example:\n  ares tune data/trace.csv --quotas data/quotas.csv --until 1d \
                       --evaluations 50 -o tuned.ares"
     )]
-    Tune(tune::Args),
+    Tune(Box<tune::Args>),
     /// Write a model as ONNX, for a service to call with raw job fields
     #[command(
         after_help = "Example:\n  ares export models/sample.ares -o priority.onnx --vectors \
@@ -294,7 +294,7 @@ fn dispatch(cli: Cli, call: Call) -> Result<()> {
         Command::Explain(args) => explain::run(&args, context),
         Command::Label(args) => label::run(args, context),
         Command::Audit(args) => audit::run(&args, context),
-        Command::Tune(args) => tune::run(args, context),
+        Command::Tune(args) => tune::run(*args, context),
         Command::Export(args) => onnx::export(&args, context),
         Command::Serve(args) => serve::run(args, context),
         Command::Import(args) => onnx::import(args, context),

@@ -60,7 +60,7 @@ pub fn sweep(py: Python, file: PathBuf, cells: Option<PathBuf>, call: Call) -> P
         let sweep = Sweep::read(&file, cells.as_deref(), sample, call.seed, |error| {
             error.spelled(keyword).to_string()
         })?;
-        sweep.run(&sweep.pending()?, &|| ())?;
+        sweep.run(&sweep.pending()?)?;
         let Results {
             done,
             failures,

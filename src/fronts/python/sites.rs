@@ -8,7 +8,6 @@ use pyo3::prelude::*;
 use super::answer::{Answer, Call, spelled};
 use super::frames::Given;
 use super::work::{exception, in_parallel};
-use crate::core::error::Result;
 use crate::edges::output::{Destination, Memory, Staged};
 use crate::edges::table::ClusterSettings;
 use crate::fronts::report::{json, pages, tables};

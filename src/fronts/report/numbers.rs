@@ -20,6 +20,15 @@ pub fn count(count: usize) -> String {
     grouped(count as i64)
 }
 
+/// As in "1 node" and "2 nodes".
+pub fn counted(number: usize, thing: &str) -> String {
+    format!(
+        "{} {thing}{}",
+        count(number),
+        if number == 1 { "" } else { "s" }
+    )
+}
+
 fn grouped(whole: i64) -> String {
     let digits = whole.unsigned_abs().to_string();
     let groups: Vec<_> = digits

@@ -1,4 +1,5 @@
-//! Changes that the owner of a pending job could make to it, and whether they would start it sooner.
+//! Changes that the owner of a pending job could make to it, and whether they would start it
+//! sooner.
 
 use serde::Serialize;
 
@@ -32,7 +33,8 @@ pub struct Sooner {
     pub start_p90: Option<i64>,
 }
 
-/// The job with shorter time limits, and in the other partitions that are open to all and can hold it.
+/// The job with shorter time limits, and in the other partitions that are open to all and can hold
+/// it.
 pub fn of(job: Request, present: &mut Present, site: &Site) -> Vec<(Alteration, Request)> {
     let shorter = shorter_limits(&job, present).into_iter().map(|limit| {
         (

@@ -1,8 +1,9 @@
 //! Corrects a forecast by its errors at past moments.
 //!
 //! All waits are logarithms here. The simulated percentiles are blended with those of similar past
-//! jobs, in the proportion that did best. The blend is then moved and widened by the percentiles of
-//! its own past errors, each relative to the width of its range. This is split conformal prediction.
+//! jobs, in the proportion that did best. Each percentile of the blend is then moved by the same
+//! percentile of its own past errors. This is the conformalised quantile regression of Romano,
+//! Patterson and Candès (2019).
 
 use crate::core::workload::time::{MINUTE, Millis};
 
@@ -10,9 +11,8 @@ use crate::core::workload::time::{MINUTE, Millis};
 const SOFTENING: Millis = MINUTE;
 /// The shares of the blend that similar jobs may have.
 const BLENDS: [f64; 5] = [0.0, 0.25, 0.5, 0.75, 1.0];
-/// It is added to the half-width of each range, so that a narrow one can still be widened.
-const LEAST_SPREAD: f64 = 0.25;
-/// With this much evidence, half of the correction is made.
+
+/// With this much evidence, half of each shift is made.
 const HALF_TRUSTED: f64 = 20.0;
 /// The share of the starts that may lie on each side of the range.
 const TAIL: f64 = 0.1;
@@ -38,10 +38,6 @@ impl Opinions {
     }
 }
 
-fn spread([low, _, high]: [f64; 3]) -> f64 {
-    (high - low) / 2.0 + LEAST_SPREAD
-}
-
 /// One job that was pending at a past moment.
 #[derive(Clone, Copy, Debug)]
 pub struct Check {
@@ -65,15 +61,15 @@ impl Check {
 
 pub struct Correction {
     pub share_of_similar: f64,
-    /// The three percentiles of the blend's errors, over its spread.
-    errors: [f64; 3],
-    /// How much of the correction is made, from 0 to 1.
+    /// How far each percentile of the blend is moved.
+    shifts: [f64; 3],
+    /// How much of each shift is made, from 0 to 1.
     trust: f64,
 }
 
 impl Correction {
-    /// From the checks of each past moment. Unless it `moves_median`, it corrects only the range.
-    pub fn fit(moments: &[Vec<Check>], moves_median: bool) -> Self {
+    /// From the checks of each past moment.
+    pub fn fit(moments: &[Vec<Check>]) -> Self {
         let checks = || moments.iter().flatten();
         let loss = |share: f64| {
             checks()
@@ -82,17 +78,9 @@ impl Correction {
         };
         let share_of_similar = BLENDS
             .into_iter()
-            .filter(|_| moves_median)
             .min_by(|&a, &b| loss(a).total_cmp(&loss(b)))
             .unwrap_or(0.0);
-        let errors = checks().map(|check| {
-            let blend = check.opinions.blend(share_of_similar);
-            (
-                (check.wait - blend[1]) / spread(blend),
-                check.has_started,
-                check.weight,
-            )
-        });
+
         // As in conformal prediction, a small sample needs a wider range. Jobs of one moment share
         // their errors, so the moments are the sample.
         let tail = (TAIL - 0.5 / moments.len() as f64).max(TAIL / 4.0);
@@ -100,48 +88,48 @@ impl Correction {
             .filter(|check| check.has_started)
             .map(|check| check.weight)
             .sum();
-        let [low, median, high] =
-            censored_quantiles(errors.collect(), [tail, 0.5, 1.0 - tail]).unwrap_or_default();
-        let errors = if moves_median {
-            [low, median, high]
-        } else {
-            [low.min(0.0), 0.0, high.max(0.0)]
+        let shift = |at: usize, share: f64| {
+            let errors = checks().map(|check| {
+                (
+                    check.wait - check.opinions.blend(share_of_similar)[at],
+                    check.has_started,
+                    check.weight,
+                )
+            });
+            censored_quantile(errors.collect(), share).unwrap_or(0.0)
         };
         Self {
             share_of_similar,
-            errors,
+            shifts: [shift(0, tail), shift(1, 0.5), shift(2, 1.0 - tail)],
             trust: evidence / (evidence + HALF_TRUSTED),
         }
     }
 
     pub fn apply(&self, opinions: &Opinions) -> [f64; 3] {
         let blend = opinions.blend(self.share_of_similar);
-        let corrected = self.errors.map(|error| blend[1] + error * spread(blend));
-        [0, 1, 2].map(|at| (1.0 - self.trust) * opinions.simulated[at] + self.trust * corrected[at])
+        let [low, median, high] = [0, 1, 2].map(|at| blend[at] + self.trust * self.shifts[at]);
+        [low.min(median), median, high.max(median)]
     }
 }
 
-/// Quantiles by the Kaplan-Meier estimate. Each value comes with whether it is exact and not just a
-/// lower bound, and with its weight. A quantile that lies past all exact values is the largest value.
-fn censored_quantiles(mut values: Vec<(f64, bool, f64)>, shares: [f64; 3]) -> Option<[f64; 3]> {
+/// A quantile by the Kaplan-Meier estimate. Each value comes with whether it is exact and not just
+/// a lower bound, and with its weight. A quantile that lies past all exact values is the largest
+/// value.
+fn censored_quantile(mut values: Vec<(f64, bool, f64)>, share: f64) -> Option<f64> {
     values.sort_by(|a, b| a.0.total_cmp(&b.0).then(b.1.cmp(&a.1)));
     let (mut at_risk, mut surviving) =
         (values.iter().map(|&(.., weight)| weight).sum::<f64>(), 1.0);
-    let mut below = Vec::new();
+
     for &(value, is_exact, weight) in &values {
         if is_exact {
             surviving *= 1.0 - weight / at_risk.max(weight);
-            below.push((value, 1.0 - surviving));
+            if 1.0 - surviving >= share {
+                return Some(value);
+            }
         }
         at_risk -= weight;
     }
-    let &(largest, ..) = values.last()?;
-    Some(shares.map(|share| {
-        below
-            .iter()
-            .find(|&&(_, reached)| reached >= share)
-            .map_or(largest, |&(value, _)| value)
-    }))
+    values.last().map(|&(largest, ..)| largest)
 }
 
 #[cfg(test)]
@@ -158,13 +146,12 @@ mod tests {
                 (4.0, true, 1.0),
             ]
         };
+        let quantiles = |is_exact| {
+            [0.2, 0.45, 0.7].map(|share| censored_quantile(values(is_exact), share).unwrap())
+        };
         assert_eq!(
-            censored_quantiles(values(true), [0.2, 0.45, 0.7]),
-            Some([1.0, 2.0, 3.0])
-        );
-        assert_eq!(
-            censored_quantiles(values(false), [0.2, 0.45, 0.7]),
-            Some([1.0, 3.0, 4.0])
+            [true, false].map(quantiles),
+            [[1.0, 2.0, 3.0], [1.0, 3.0, 4.0]]
         );
     }
 
@@ -186,7 +173,7 @@ mod tests {
         let moments = Vec::from_iter(
             (0..70).map(|moment| Vec::from_iter((100 * moment..100 * (moment + 1)).map(check))),
         );
-        let correction = Correction::fit(&moments, true);
+        let correction = Correction::fit(&moments);
         assert_eq!(correction.share_of_similar, 1.0);
         for (found, expected) in correction
             .apply(&check(5).opinions)

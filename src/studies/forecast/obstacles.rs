@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use serde::Serialize;
 
 use super::play::{Outset, Player};
-use crate::core::estimate::Traits;
+
 use crate::core::workload::Request;
 use crate::core::workload::site::{Amounts, Need, Part, Scope, Share, Site, Tres};
 use crate::core::workload::time::{Millis, SECOND, minutes};
@@ -35,9 +35,8 @@ pub struct NodesNeeded {
     /// How many nodes it can run on, and how many of those are down.
     pub suitable: usize,
     pub down: usize,
-    /// The seconds until enough of them are free: if the running jobs end as expected, and if they
-    /// run to their time limits. They are `None` if too many of the nodes are down.
-    pub expected_free_in_s: Option<i64>,
+    /// The seconds until enough of them are free, if the running jobs go on to their time limits.
+    /// It is `None` if too many of the nodes are down.
     pub latest_free_in_s: Option<i64>,
 }
 
@@ -142,19 +141,13 @@ impl NodesNeeded {
                 .filter(|&node| part.eligible.contains(node)),
         );
         let up = Vec::from_iter(part.eligible.ones().filter(|node| !down.contains(node)));
-        let free_in = |time_left: &dyn Fn(&Request, Millis) -> Millis| {
-            let ends = outset.held.iter().map(|(running, shares)| {
-                let (job, since) = &player.running[*running];
-                (time_left(job, present.now - since).max(SECOND), &shares[..])
-            });
-            Some(time_until_room(player, part, &up, ends.collect())? / SECOND)
-        };
-        let expected_left = |job: &Request, run: Millis| {
-            let outlook = present
-                .run_times
-                .outlook_of(Traits::of(&present.names, job), job);
-            outlook.left_after(run, job.limit) as Millis
-        };
+        let ends = outset.held.iter().map(|(running, shares)| {
+            let (job, since) = &player.running[*running];
+            (
+                (since + Site::planned_limit(job) - present.now).max(SECOND),
+                &shares[..],
+            )
+        });
         Self {
             nodes: part.nodes,
             cpus: part.cpus,
@@ -163,8 +156,8 @@ impl NodesNeeded {
             is_pooled: config.is_pooled,
             suitable: part.eligible.count_ones(..),
             down: down.len(),
-            expected_free_in_s: free_in(&expected_left),
-            latest_free_in_s: free_in(&|job, run| Site::planned_limit(job) - run),
+            latest_free_in_s: time_until_room(player, part, &up, ends.collect())
+                .map(|time| time / SECOND),
         }
     }
 }

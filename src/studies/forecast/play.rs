@@ -22,7 +22,7 @@ use crate::core::workload::time::{DAY, MINUTE, Millis, SECOND};
 use crate::core::workload::{Catalog, RecordedNodes, Request};
 
 /// A job that has not started by then counts as one that never does.
-const HORIZON: Millis = 365 * DAY;
+pub const HORIZON: Millis = 365 * DAY;
 /// Past this much work, as the scheduler counts it, its regular passes come only so often in the
 /// time that has been played.
 const EXACT_EFFORT: u64 = 2_000_000;

@@ -6,7 +6,7 @@ use rustc_hash::FxHashMap;
 use serde::Serialize;
 
 use super::correction::{Check, Correction, Opinions, log_of, wait_of};
-use super::play::Player;
+use super::play::{HORIZON, Player};
 use super::present::{Present, Record};
 use super::similar::PastWaits;
 use super::starts::{DRAWS, EFFORT, Percentiles, Simulated, simulate};
@@ -108,10 +108,10 @@ impl<'s> Scale<'s> {
         };
         let latest = starts.into_iter().flatten().max().unwrap_or(zero);
         let times = correction.apply(&opinions).map(|log| {
-            let time = zero.saturating_add(wait_of(log).min(365 * DAY));
-            self.player.first_allowed(job, time).min(time.max(latest))
+            let time = zero + Some(wait_of(log)).filter(|&wait| wait < HORIZON)?;
+            Some(self.player.first_allowed(job, time).min(time.max(latest)))
         });
-        [0, 1, 2].map(|at| starts[at].map(|_| times[at]))
+        [0, 1, 2].map(|at| starts[at].and(times[at]))
     }
 }
 
@@ -156,16 +156,9 @@ impl Checker<'_> {
             });
         }
 
-        // Errors come in spells, so the median is only moved if that helps from one half to the next.
+        let (correction, scale) = (Correction::fit(&moments), Scale::of(player));
         let (earlier, later) = moments.split_at(moments.len() / 2);
-        let tested = |moves_median: bool| {
-            let correction = Correction::fit(earlier, moves_median);
-            accuracy(later, |opinions| correction.apply(opinions))
-        };
-        let both = tested(true).zip(of_simulation(later));
-        let moves_median = both
-            .is_some_and(|(moved, plain)| moved.median_error_factor <= plain.median_error_factor);
-        let (correction, scale) = (Correction::fit(&moments, moves_median), Scale::of(player));
+        let of_earlier = Correction::fit(earlier);
         for (job, starts) in jobs.iter().zip(&mut simulated.starts) {
             *starts = scale.corrected(job, *starts, &correction);
         }
@@ -173,7 +166,7 @@ impl Checker<'_> {
             moments: moments.len(),
             share_of_similar: correction.share_of_similar,
             simulated: of_simulation(later),
-            corrected: tested(moves_median),
+            corrected: accuracy(later, |opinions| of_earlier.apply(opinions)),
         })
     }
 
@@ -181,8 +174,8 @@ impl Checker<'_> {
         EFFORT_FOR_A_JOB * self.record.trace.requests.len() as u64
     }
 
-    /// The checks of each moment at which jobs waited, in the order of time, and whether some moments
-    /// were left out to save work.
+    /// The checks of each moment at which jobs waited, in the order of time, and whether some
+    /// moments were left out to save work.
     fn check_moments(&self, known_from: Millis) -> Result<(Vec<Vec<Check>>, bool)> {
         let Record { trace, now, .. } = self.record;
         let first_submission = trace.requests.first().map_or(now, |job| job.submit);
@@ -259,7 +252,7 @@ impl Checker<'_> {
     }
 }
 
-/// A job that has not started counts only if it is known to have waited past the range.
+/// A job that has not started has no error, and counts for the range only if it has waited past it.
 fn accuracy(moments: &[Vec<Check>], forecast: impl Fn(&Opinions) -> [f64; 3]) -> Option<Accuracy> {
     let all = moments
         .iter()
@@ -270,6 +263,7 @@ fn accuracy(moments: &[Vec<Check>], forecast: impl Fn(&Opinions) -> [f64; 3]) ->
     let mut errors = Vec::from_iter(
         known
             .iter()
+            .filter(|(check, _)| check.has_started)
             .map(|(check, [_, median, _])| (check.wait - median).abs()),
     );
     Some(Accuracy {

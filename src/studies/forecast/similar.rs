@@ -52,7 +52,8 @@ impl PastWaits {
     }
 
     /// The 10th, 50th and 90th percentile of the wait that was left for similar jobs once they had
-    /// `waited` as long. If none has, any part of the job's wait is as likely to be over as another.
+    /// `waited` as long. If none has, any part of the job's wait is as likely to be over as
+    /// another.
     pub fn left_after(&self, job: &Request, waited: Millis) -> [Millis; 3] {
         let of_class = |class: Class| {
             let latest = self.0.get(&class)?.iter().rev().take(SEARCHED);

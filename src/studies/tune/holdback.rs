@@ -35,8 +35,8 @@ pub struct Survey {
     held_back_from: Millis,
     /// Whether the jobs that are held back queue enough to test a policy.
     pub is_congested: bool,
-    /// The training window is cut into equal parts of about a day. This is how long the jobs of each
-    /// part queued before the first job that is held back came.
+    /// The training window is cut into equal parts of about a day. This is how long the jobs of
+    /// each part queued before the first job that is held back came.
     pub queueing_by_day: Vec<f64>,
     pub fidelity: Option<Fidelity>,
 }

@@ -62,8 +62,8 @@ impl Findings {
         }))
     }
 
-    /// Also tries together all the changes of settings that help. The remedies are then in the order
-    /// of their costs, and of their mean delays.
+    /// Also tries together all the changes of settings that help. The remedies are then in the
+    /// order of their costs, and of their mean delays.
     pub fn try_remedies(&mut self, tester: &mut Tester) -> Result<()> {
         tester.screen(
             STAGE,
@@ -100,8 +100,9 @@ impl Findings {
         ))
     }
 
-    /// For each user who asks for too much time: what honest limits of that user alone do to the mean
-    /// delay of all others. With many jobs, this is only tried if honest limits for all matter.
+    /// For each user who asks for too much time: what honest limits of that user alone do to the
+    /// mean delay of all others. With many jobs, this is only tried if honest limits for all
+    /// matter.
     pub fn try_honest_users(&self, tester: &mut Tester) -> Result<Vec<Option<Change>>> {
         let users = &self.diagnosis.over_requesters;
         let is_idle = || {

@@ -9,7 +9,7 @@ use super::holds::{Cause, Hold};
 use super::jobs::honest_limit;
 use crate::core::stats::percentile;
 use crate::core::workload::Workload;
-use crate::core::workload::site::{Need, Site, Tres};
+use crate::core::workload::site::{Cap, Need, Site, Tres};
 use crate::core::workload::time::{Millis, minutes};
 use crate::studies::limit_names::NamedLimit;
 
@@ -135,12 +135,17 @@ fn bottleneck_of(cause: &Cause, site: &Site) -> Bottleneck {
             need,
         };
     };
-    let limit = match (NamedLimit::of(site, cap), &cap.ceiling.tres) {
+    Bottleneck::Limit {
+        limit: limit_name(site, cap),
+    }
+}
+
+fn limit_name(site: &Site, cap: &Cap) -> String {
+    match (NamedLimit::of(site, cap), &cap.ceiling.tres) {
         (Some(limit), _) => limit.text(),
-        (None, Tres::Jobs) => "the throttle of their array".into(),
+        (None, Tres::Jobs) => "the throttle of an array".into(),
         (None, licence) => format!("{licence}={}", cap.ceiling.most),
-    };
-    Bottleneck::Limit { limit }
+    }
 }
 
 impl Group {
@@ -175,7 +180,7 @@ impl Diagnosis {
             Some((&site.config.partitions[cause.partition].name, cause.hold))
         });
         let limits = summed(holds, |cause| {
-            Some(NamedLimit::of(site, &site.caps[cause.cap? as usize])?.text())
+            Some(limit_name(site, &site.caps[cause.cap? as usize]))
         });
         let (groups, all_min) = (
             by_bottleneck(holds, site).into_iter().take(FEW),

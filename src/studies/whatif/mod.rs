@@ -69,8 +69,8 @@ pub struct Advice {
 }
 
 impl Advice {
-    /// Of the remedies with this cost that clearly lower the mean delay, the one with the best verdict,
-    /// and then with the lowest mean delay.
+    /// Of the remedies with this cost that clearly lower the mean delay, the one with the best
+    /// verdict, and then with the lowest mean delay.
     pub fn best(&self, cost: Cost) -> Option<&Tried> {
         let helpful = self
             .remedies

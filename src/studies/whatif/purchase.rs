@@ -47,6 +47,8 @@ pub struct Purchase {
     pub nodes: BTreeMap<String, usize>,
     pub cost: f64,
     pub budget: f64,
+    #[serde(skip)]
+    pub can_afford_a_node: bool,
     /// The text of its trial.
     pub change: String,
     /// From no nodes to the most that was tried, by cost.
@@ -166,6 +168,7 @@ impl Shop {
             nodes: self.nodes(&mix),
             cost: self.cost(&mix),
             budget: self.budget,
+            can_afford_a_node: (0..nothing.len()).any(|kind| self.affordable(&nothing, kind) > 0),
             change: self.text(&mix),
             curve: search.curve(&mix)?,
         })
@@ -253,7 +256,8 @@ impl Search<'_, '_> {
         cheapest.cloned().unwrap_or_default()
     }
 
-    /// The steps are coarse, so the fewest nodes of each kind that do as well are found by bisection.
+    /// The steps are coarse, so the fewest nodes of each kind that do as well are found by
+    /// bisection.
     fn trim(&mut self) -> Result<()> {
         for kind in 0..self.shop.prices.len() {
             let mix = self.cheapest_of_the_best();
@@ -294,8 +298,8 @@ impl Search<'_, '_> {
         Ok(mix)
     }
 
-    /// The best mix that was tried within each of some even shares of the budget, and the one that is
-    /// `chosen`.
+    /// The best mix that was tried within each of some even shares of the budget, and the one that
+    /// is `chosen`.
     fn curve(&mut self, chosen: &Mix) -> Result<Vec<Point>> {
         let shop = self.shop;
         let best_within = |most: f64| {

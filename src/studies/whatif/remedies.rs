@@ -12,13 +12,15 @@ use crate::core::policy::Admission;
 use crate::core::replay::Replay;
 use crate::core::spec::{ClusterSpec, Hosts};
 use crate::core::stats::{ratio, rounded};
-use crate::core::workload::site::{NodeKinds, Part, Site};
+use crate::core::workload::site::{Cap, NodeKinds, Part, Partition, Site, Tres};
 use crate::core::workload::time::{MINUTE, Millis, spoken};
 use crate::studies::limit_names::NamedLimit;
 
 pub const HONEST_LIMITS: &str = "limits=honest";
 /// A kind of node with less of its CPUs in use than this is offered to another partition.
 const SPARE: f64 = 0.5;
+/// The reasons for a wait that more nodes could shorten.
+const FOR_NODES: [Hold; 4] = [Hold::Cpus, Hold::Memory, Hold::Gpus, Hold::Turn];
 /// Slurm takes no longer window for backfilling.
 const LONGEST_WINDOW: Millis = 43_200 * MINUTE;
 /// This weight and the others still add up within Slurm's 32 bits.
@@ -32,7 +34,7 @@ pub enum Cost {
     Nothing,
     /// People have to work in another way.
     Habits,
-    Hardware,
+    Money,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -127,21 +129,38 @@ impl Causes<'_> {
             by_bottleneck(self.holds, self.site),
         );
         let mut remedies = Vec::new();
-        let limited = groups.iter().filter_map(|(_, waits)| {
-            NamedLimit::of(self.site, &self.site.caps[waits[0].0.cap? as usize])
-        });
-        remedies.extend(limited.take(FEW).map(raise_limit));
+        let caps = groups
+            .iter()
+            .filter_map(|(_, waits)| Some(&self.site.caps[waits[0].0.cap? as usize]));
+        remedies.extend(
+            caps.filter_map(|cap| {
+                NamedLimit::of(self.site, cap)
+                    .map(raise_limit)
+                    .or_else(|| more_licences(cap))
+            })
+            .take(FEW),
+        );
         let short_of_nodes = groups
             .iter()
             .filter(|(bottleneck, _)| matches!(bottleneck, Bottleneck::Nodes { .. }));
-        let mut kinds_added = BTreeSet::new();
+        // Groups can share a kind of node or a partition. The one that waits longest then decides.
+        let (mut kinds_added, mut partitions_widened) = (BTreeSet::new(), BTreeSet::new());
         for (_, waits) in short_of_nodes.take(FEW) {
-            remedies.extend(self.for_nodes(waits, &kinds, &mut kinds_added));
+            let Some(part) = self.longest_waiting(waits) else {
+                continue;
+            };
+            if let Some(kind) = kinds
+                .commonest_for(part)
+                .filter(|&kind| kinds_added.insert(kind))
+            {
+                remedies.extend(self.more_of_kind(&kinds.members[kind], part, waits));
+            }
+            remedies.extend(
+                self.spare_nodes_for(part, &kinds)
+                    .filter(|_| partitions_widened.insert(part.partition)),
+            );
         }
-        if self.is_notable(
-            self.holds,
-            &[Hold::Cpus, Hold::Memory, Hold::Gpus, Hold::Turn],
-        ) {
+        if self.is_notable(self.holds, &FOR_NODES) {
             remedies.extend(self.for_backfilling());
             remedies.extend(self.small_jobs_first());
         }
@@ -164,35 +183,21 @@ impl Causes<'_> {
             .is_some_and(|&((), time)| time >= NOTABLE * total_min(self.holds))
     }
 
-    /// For a group of jobs that compete for the same nodes: more of the kind that they can use,
-    /// unless that is among the `kinds_added` for a group that waits longer.
-    fn for_nodes(
-        &self,
-        waits: &[(Cause, Millis)],
-        kinds: &NodeKinds,
-        kinds_added: &mut BTreeSet<usize>,
-    ) -> Vec<Remedy> {
+    /// The request that waits longest in a group, if the group is short of nodes.
+    fn longest_waiting(&self, waits: &[(Cause, Millis)]) -> Option<&Part> {
+        let (shape, _) = *summed(waits, |cause| Some(cause.shape)).first()?;
+        self.is_notable(waits, &FOR_NODES)
+            .then(|| &self.site.shapes[shape as usize].parts[0])
+    }
+
+    /// More nodes like these, or more memory in them, for the group that has these `waits`.
+    fn more_of_kind(&self, alike: &[usize], part: &Part, waits: &[(Cause, Millis)]) -> Vec<Remedy> {
         let config = &self.site.config;
-        let is_short = self.is_notable(waits, &[Hold::Cpus, Hold::Memory, Hold::Gpus, Hold::Turn]);
-        let longest_waiting = summed(waits, |cause| is_short.then_some(cause.shape));
-        let Some(part) = longest_waiting
-            .first()
-            .map(|&(shape, _)| &self.site.shapes[shape as usize].parts[0])
-        else {
-            return Vec::new();
-        };
-        let Some(alike) = kinds
-            .commonest_for(part)
-            .filter(|&kind| kinds_added.insert(kind))
-            .map(|kind| &kinds.members[kind])
-        else {
-            return Vec::from_iter(self.spare_nodes_for(part, kinds));
-        };
         let (first, partition) = (&config.nodes[alike[0]], &config.partitions[part.partition]);
         if config.is_pooled {
             let action = format!("make the pool {} a tenth larger", first.name);
             return vec![Remedy::new(
-                Cost::Hardware,
+                Cost::Money,
                 format!("nodes=+10%:{}", first.name),
                 action,
             )];
@@ -210,35 +215,35 @@ impl Causes<'_> {
             if count == 1 { "node" } else { "nodes" },
         );
         let more_nodes = Remedy::new(
-            Cost::Hardware,
+            Cost::Money,
             format!("nodes=+{count}:{name}"),
             format!("add {count} {nodes} {like}"),
         );
         let more_memory = self.is_notable(waits, &[Hold::Memory]).then(|| {
             Remedy::new(
-                Cost::Hardware,
+                Cost::Money,
                 format!("memory=+50%:{name}"),
                 format!("add 50% more memory to the nodes {like}"),
             )
         });
-        [
-            Some(more_nodes),
-            more_memory,
-            self.spare_nodes_for(part, kinds),
-        ]
-        .into_iter()
-        .flatten()
-        .collect()
+        [more_nodes].into_iter().chain(more_memory).collect()
     }
 
     /// Opens nodes that other partitions leave idle to the partition of this job. Nodes with GPUs
-    /// are only offered to jobs that need them.
+    /// are only offered to jobs that need them, and nodes that are kept from most users to nobody.
     fn spare_nodes_for(&self, part: &Part, kinds: &NodeKinds) -> Option<Remedy> {
         let config = &self.site.config;
         let partition = Some(&config.partitions[part.partition]).filter(|_| !config.is_pooled)?;
         let is_spare = |(members, used): &(&Vec<usize>, &KindUse)| {
             let node = &config.nodes[members[0]];
+            let is_open = |owner: &Partition| {
+                !owner.name.is_empty()
+                    && owner.is_up
+                    && !owner.is_restricted
+                    && owner.nodes.contains(members[0])
+            };
             used.share_of_cpus_used < SPARE
+                && config.partitions.iter().any(is_open)
                 && !partition.nodes.contains(members[0])
                 && (node.size.gpus > 0) == (part.gpus > 0)
                 && part.suits(node.size, node)
@@ -344,10 +349,29 @@ impl Causes<'_> {
     }
 }
 
+fn more_licences(cap: &Cap) -> Option<Remedy> {
+    let resource = cap.ceiling.tres.to_string();
+    let (name, added) = (
+        resource.strip_prefix("license/")?,
+        cap.ceiling.most.div_ceil(2),
+    );
+    let change = format!("Licenses={name}:{}", cap.ceiling.most + added);
+    Some(Remedy::new(
+        Cost::Money,
+        change,
+        format!("have {added} more of the licence {name}"),
+    ))
+}
+
 fn raise_limit(limit: NamedLimit) -> Remedy {
     let raised = limit.raised_by_half();
+    let unit = if raised.ceiling.tres == Tres::Memory {
+        "M"
+    } else {
+        ""
+    };
     let action = format!(
-        "raise the limit {} to {}",
+        "raise the limit {} to {}{unit}",
         limit.text(),
         raised.ceiling.most
     );

@@ -177,33 +177,23 @@ impl Pass<'_, '_> {
             .unwrap_or_else(|| {
                 let at = *outlooks_made % OUTLOOKS;
                 *outlooks_made += 1;
-                // What holds for a shorter job of the same kind holds for this one too.
-                let is_shorter = |other: &(Kind, Millis, Millis)| {
-                    own.is_some() && other.0 == kind && other.1 <= entry.limit && other.2 <= length
-                };
-                let shorter = (0..OUTLOOKS)
-                    .filter(|&other| outlooks[other].of.as_ref().is_some_and(is_shorter));
-                let nearest = shorter.max_by_key(|&other| outlooks[other].of);
-                outlooks[at].of = own;
-                if let Some(nearest) = nearest {
-                    if let Ok([new, known]) = outlooks.get_disjoint_mut([at, nearest]) {
-                        new.nodes.clone_from(&known.nodes);
-                        new.part_ends.clone_from(&known.part_ends);
-                    }
-                    return at;
-                }
                 let Outlook {
-                    nodes, part_ends, ..
+                    of,
+                    nodes,
+                    part_ends,
                 } = &mut outlooks[at];
+                *of = own;
                 nodes.clear();
                 part_ends.clear();
                 for part in &shape.parts {
                     let known = ends.entry(need_of(part)).or_insert_with(unknown);
                     ready.clone_from(&part.eligible);
                     ready.intersect_with(&machines.up);
-                    ready
-                        .ones()
-                        .for_each(|node| nodes.push((roomy_from(part, known, node), node as u32)));
+                    nodes.extend(
+                        ready
+                            .ones()
+                            .map(|node| (roomy_from(part, known, node), node as u32)),
+                    );
                     part_ends.push(nodes.len());
                 }
                 at

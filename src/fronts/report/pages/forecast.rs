@@ -12,7 +12,7 @@ fn meaning(reason: &str) -> &'static str {
     match reason.split([' ', ',']).next().unwrap_or_default() {
         "None" => "nothing holds it back",
         "Priority" => "other jobs are ahead of it",
-        "Resources" => "it is next, and its nodes are busy",
+        "Resources" => "its nodes are busy",
         "Reservation" => "its reservation has not begun",
         "ReqNodeNotAvail" => "its nodes are reserved or down",
         "BeginTime" => "its begin time has not come",
@@ -155,7 +155,8 @@ pub fn document(found: &Forecast, top: usize) -> Document {
 fn self_check(check: &SelfCheck) -> String {
     let told = |accuracy: Accuracy| {
         format!(
-            "{} of the starts in its range, and its median wait was typically off by a factor of {:.1}",
+            "{} of the starts in its range, and its median wait was typically off by a \
+                 factor of {:.1}",
             whole_percent(accuracy.share_in_range),
             accuracy.median_error_factor
         )
@@ -180,7 +181,12 @@ fn self_check(check: &SelfCheck) -> String {
         } => (moments, share_of_similar, simulated, corrected),
     };
     let test = simulated.zip(*corrected).map(|(simulated, corrected)| {
-        format!(" At the later half of those moments, the simulation alone had {}. Corrected by the earlier half, it had {}.", told(simulated), told(corrected))
+        format!(
+            " At the later half of those moments, the simulation alone had {}. Corrected by \
+             the earlier half, it had {}.",
+            told(simulated),
+            told(corrected)
+        )
     });
     let blend = (*share_of_similar > 0.0).then(|| {
         format!(

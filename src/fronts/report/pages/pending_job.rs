@@ -3,18 +3,9 @@
 use super::words::{named, needing};
 use crate::core::workload::site::{Need, Tres};
 use crate::core::workload::time::{MINUTE, SECOND, spoken};
-use crate::fronts::report::numbers::count;
+use crate::fronts::report::numbers::{count, counted};
 use crate::fronts::report::{Document, Table};
 use crate::studies::forecast::{Alteration, Explanation, FullLimit, NodesNeeded, Sooner};
-
-/// As in "1 node" and "2 nodes".
-fn counted(number: usize, thing: &str) -> String {
-    format!(
-        "{} {thing}{}",
-        count(number),
-        if number == 1 { "" } else { "s" }
-    )
-}
 
 /// The time from `now` to a start, both in seconds since 1970.
 pub fn wait(now: i64, start: Option<i64>) -> String {
@@ -94,7 +85,10 @@ pub fn add(
         ])
         .with_rows(sooner.iter().map(row)),
     );
-    document.text("A job is stopped at its time limit, so shorten it only if the job needs no more. Whether you may use a partition is not checked.");
+    document.text(
+        "A job is stopped at its time limit, so shorten it only if the job needs no more. \
+         Whether you may use a partition is not checked.",
+    );
 }
 
 fn limit(limit: &FullLimit) -> String {
@@ -105,12 +99,12 @@ fn limit(limit: &FullLimit) -> String {
         Tres::Memory => "MB".into(),
         Tres::Node => "nodes".into(),
         Tres::Gpu(_) => "GPUs".into(),
-        other => format!("of {other}"),
+        other => format!("of the resource {other}"),
     };
     let name = match &limit.name {
         Some(name) => format!("The limit {}", named(name)),
         None if limit.resource == Tres::Jobs => "The throttle of its array".into(),
-        None => "The number of licences".into(),
+        None => "The cluster".into(),
     };
     let [most, in_use, needed] =
         [limit.most, limit.in_use, limit.needed].map(|amount| count(amount as usize));
@@ -120,7 +114,8 @@ fn limit(limit: &FullLimit) -> String {
         ""
     };
     format!(
-        "{name} allows {most} {unit}{minutes}. Running jobs use {in_use} of that, and this job needs {needed}."
+        "{name} allows {most} {unit}{minutes}. Running jobs use {in_use} of that, and this \
+             job needs {needed}."
     )
 }
 
@@ -152,12 +147,11 @@ fn nodes(needed: &NodesNeeded) -> String {
             counted(needed.suitable, "node")
         )
     };
-    let room = match needed.expected_free_in_s.zip(needed.latest_free_in_s) {
+    let room = match needed.latest_free_in_s {
         None => "Too many of those are down for it to start.".into(),
-        Some((_, 0)) => "There is room for it there now.".into(),
-        Some((expected, latest)) => format!(
-            "Running jobs should leave room for it in about {}, and by their time limits in {}, unless other jobs take that room.",
-            spoken(expected.min(latest) * SECOND),
+        Some(0) => "There is room for it there now.".into(),
+        Some(latest) => format!(
+            "By their time limits, the running jobs leave room for it there in {} at the latest.",
             spoken(latest * SECOND)
         ),
     };

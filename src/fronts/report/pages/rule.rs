@@ -230,7 +230,11 @@ pub fn add_formula(document: &mut Document, model: &Model) {
                 |(best, worst)| (format!("a score of {best} or less"), worst.to_string()),
             );
             format!(
-                "As Slurm's site factor: {} at {best}, falling to 0 at {worst}, and written every {}. Tuned for the weights {}.", site.range, site.refresh(), site.tuned_for
+                "As Slurm's site factor: {} at {best}, falling to 0 at {worst}, and \
+                     written every {}. Tuned for the weights {}.",
+                site.range,
+                site.refresh(),
+                site.tuned_for
             )
         }),
     ];

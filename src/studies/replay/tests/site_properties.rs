@@ -169,11 +169,9 @@ proptest! {
     #[test]
 fn the_shortcuts_of_the_passes_change_no_schedule(seed: u64) {
     let replays = random_site(seed);
-    let mut workload = replays.setup.workload();
-    let site = workload.catalog.site.clone().unwrap();
+    let mut workload = Workload { warmup: 0, opens: None, handover: None, ..replays.setup.workload() }; let site = workload.catalog.site.clone().unwrap();
     for policy in &replays.policies {
-        let replay = replays.setup.replay(policy);
-        let judges = policy.judges(workload.catalog, replay.rules).unwrap();
+        let replay = Replay::new(workload, policy, replays.setup.rules); let judges = policy.judges(workload.catalog, replay.rules).unwrap();
         let plain = Controller::new(policy, replay.admission(), site.clone(), site.calendar.clone(), judges).without_shortcuts();
         let mut recorder = replay.recorder();
         Sim::new(replay.empty_state(), plain).run_to_end(&mut workload, &mut recorder).unwrap();

@@ -3,7 +3,7 @@
 use super::super::scorecard::interval;
 use super::super::words::{Words, named, needing};
 use super::trials::changed;
-use crate::fronts::report::numbers::{count, figure, percent, whole_percent};
+use crate::fronts::report::numbers::{count, counted, figure, percent, whole_percent};
 use crate::fronts::report::{Cell, Document, Table};
 use crate::studies::verdict::Change;
 use crate::studies::verdict::figures::Unit;
@@ -57,11 +57,7 @@ fn sentence(group: &Group, words: Words) -> String {
             } else {
                 format!(" in the partition {}", named(partition))
             };
-            let nodes = format!(
-                "{} {}",
-                count(group.nodes),
-                if group.nodes == 1 { "node" } else { "nodes" }
-            );
+            let nodes = counted(group.nodes, "node");
             let need = needing(need)
                 .map(|need| format!(" that need {need} ({nodes})"))
                 .unwrap_or_default();
@@ -83,12 +79,14 @@ pub fn add(document: &mut Document, advice: &Advice, words: Words) {
         ]
     });
     document.table(Table::new(["Limit", "Waiting time"]).with_rows(limits));
-    add_over_requesters(
-        document,
-        &found.over_requesters,
-        &advice.honest_users,
-        words,
-    );
+    if advice.honest_users.iter().any(Option::is_some) {
+        add_over_requesters(
+            document,
+            &found.over_requesters,
+            &advice.honest_users,
+            words,
+        );
+    }
 }
 
 fn reasons(found: &Diagnosis, words: Words) -> Table {
@@ -172,6 +170,9 @@ fn add_over_requesters(
     ];
     document.table(Table::new(headers).with_rows(users.iter().zip(effects).map(row)));
     if !users.is_empty() {
-        document.text("Uses is the median share of a time limit. Others' delay is the mean of all other users, had this one set honest limits: a fifth more than each job ran.");
+        document.text(
+            "Uses is the median share of a time limit. Others' delay is the mean of all other \
+             users, had this one set honest limits: a fifth more than each job ran.",
+        );
     }
 }

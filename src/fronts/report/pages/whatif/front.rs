@@ -14,10 +14,12 @@ use crate::studies::verdict::figures::{LONGEST_DELAY, MEAN_DELAY, Unit};
 use crate::studies::whatif::{Advice, Answer, Cost, Judged, Point, Purchase};
 
 pub fn trust(fidelity: Option<&Fidelity>, words: Words) -> String {
-    let source = "The causes and the effects come from running the same jobs in a simulation of the cluster.";
+    let source = "The causes and the effects come from running the same jobs in a simulation of the \
+         cluster.";
     let Some(Fidelity { verdict, wait, .. }) = fidelity else {
         return format!(
-            "{source} The log does not say when jobs really started, so the simulation could not be checked."
+            "{source} The log does not say when jobs really started, so the simulation \
+                 could not be checked."
         );
     };
     let waits = format!(
@@ -28,10 +30,12 @@ pub fn trust(fidelity: Option<&Fidelity>, words: Words) -> String {
     match verdict {
         Closeness::Close => format!("{source} It is close to what really happened, with {waits}."),
         Closeness::Rough => format!(
-            "{source} It only roughly matches the real waits of jobs, with {waits}, so trust only the direction of a large change."
+            "{source} It only roughly matches the real waits of jobs, with {waits}, so \
+                 trust only the direction of a large change."
         ),
         Closeness::Far => format!(
-            "{source} It is far from the real waits of jobs, with {waits}, so do not act on these figures. `ares validate` says why."
+            "{source} It is far from the real waits of jobs, with {waits}, so do not act \
+                 on these figures. `ares validate` says why."
         ),
     }
 }
@@ -42,16 +46,16 @@ struct Choice<'c> {
     trial: &'c Judged,
 }
 
-/// The best remedy of each cost. A purchase takes the place of the hardware that has no price.
+/// The best remedy of each cost. A purchase takes the place of the remedies that have no price.
 fn choices(advice: &Advice) -> Vec<Choice<'_>> {
     let costs = [
         (Cost::Nothing, "nothing"),
         (Cost::Habits, "a change of habits"),
-        (Cost::Hardware, "hardware"),
+        (Cost::Money, "money"),
     ];
     let costs = costs
         .into_iter()
-        .filter(|&(cost, _)| cost != Cost::Hardware || advice.purchase.is_none());
+        .filter(|&(cost, _)| cost != Cost::Money || advice.purchase.is_none());
     let remedies = costs.filter_map(|(cost, name)| {
         let tried = advice.best(cost)?;
         Some(Choice {
@@ -71,7 +75,10 @@ fn choices(advice: &Advice) -> Vec<Choice<'_>> {
 }
 
 pub fn add(document: &mut Document, setup: &Setup, answer: &Answer, advice: &Advice, words: Words) {
-    let choices = choices(advice);
+    let (choices, is_far) = (
+        choices(advice),
+        answer.fidelity.as_ref().is_some_and(Fidelity::is_far),
+    );
     if let Some(today) = answer
         .baseline
         .metrics
@@ -91,7 +98,7 @@ pub fn add(document: &mut Document, setup: &Setup, answer: &Answer, advice: &Adv
                 choices
                     .iter()
                     .zip(1..)
-                    .map(|(choice, number)| row(choice, number, words)),
+                    .map(|(choice, number)| row(choice, number, is_far, words)),
             ),
         );
         document.chart(|| waits_chart(today.mean, &choices, words));
@@ -106,13 +113,14 @@ pub fn add(document: &mut Document, setup: &Setup, answer: &Answer, advice: &Adv
     document.chart(|| record::chart(setup, &advice.overview, words));
 }
 
-fn row(choice: &Choice, number: usize, words: Words) -> [Cell; 5] {
+fn row(choice: &Choice, number: usize, is_far: bool, words: Words) -> [Cell; 5] {
     let [mean, longest] = [MEAN_DELAY, LONGEST_DELAY].map(|figure| {
         choice.trial.judgement.changes[figure].map_or_else(Cell::default, |change| {
             compared(words.delay(change.value), Some(change.share()), None)
         })
     });
     let result = match choice.trial.judgement.verdict {
+        _ if is_far => "Not proven",
         Verdict::Better => "A clear gain",
         Verdict::Mixed => "A gain, but some jobs lose",
         Verdict::Inconclusive => "It could be chance",

@@ -110,7 +110,9 @@ fn add_advice(
         options::add(document, advice, words);
         document.next = Some(match advice.purchase {
             Some(_) => "try any other change with --try.".into(),
-            None => "try a change of your own with --try, or find what to buy with --price and --budget.".into(),
+            None => "try a change of your own with --try, or find what to buy with --price and \
+                 --budget."
+                .into(),
         });
     }
 }

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 
 use super::super::verdict;
 use super::super::words::{Words, capitalised, named};
-use crate::fronts::report::numbers::{count, enumerated, figure, whole_percent};
+use crate::fronts::report::numbers::{counted, enumerated, figure, whole_percent};
 use crate::fronts::report::{Document, Table};
 use crate::studies::verdict::figures::{FIGURES, Unit};
 use crate::studies::verdict::{Direction, Verdict};
@@ -33,14 +33,9 @@ fn effect(trial: &Judged, words: Words) -> String {
 
 /// As in `2 nodes of the kind "gpu"`.
 pub fn nodes_in_words(nodes: &BTreeMap<String, usize>) -> String {
-    let each = nodes.iter().map(|(kind, &number)| {
-        format!(
-            "{} {} of the kind {}",
-            count(number),
-            if number == 1 { "node" } else { "nodes" },
-            named(kind)
-        )
-    });
+    let each = nodes
+        .iter()
+        .map(|(kind, &number)| format!("{} of the kind {}", counted(number, "node"), named(kind)));
     enumerated(&Vec::from_iter(each))
 }
 
@@ -66,17 +61,24 @@ pub fn sentences(advice: &Advice, words: Words) -> Vec<String> {
         Some((purchase, trial)) => {
             Some(purchase_sentences(advice, purchase, trial.as_ref(), words))
         }
-        None => advice
-            .best(Cost::Hardware)
-            .map(|Tried { remedy, trial, .. }| {
-                format!(
-                    "Of the hardware that was tried, it helps most to {}. That would {}.",
-                    remedy.action,
-                    effect(trial, words)
-                )
-            }),
+        None => advice.best(Cost::Money).map(|Tried { remedy, trial, .. }| {
+            format!(
+                "Of the purchases that were tried, it helps most to {}. That would {}.",
+                remedy.action,
+                effect(trial, words)
+            )
+        }),
     };
-    free.into_iter().chain(paid).collect()
+    let habits = advice
+        .best(Cost::Habits)
+        .map(|Tried { remedy, trial, .. }| {
+            format!(
+                "It would also help to {}. That would {}.",
+                remedy.action,
+                effect(trial, words)
+            )
+        });
+    free.into_iter().chain(paid).chain(habits).collect()
 }
 
 fn purchase_sentences(
@@ -86,9 +88,13 @@ fn purchase_sentences(
     words: Words,
 ) -> String {
     let budget = figure(purchase.budget);
+    if !purchase.can_afford_a_node {
+        return format!("The budget of {budget} does not buy a single node.");
+    }
     let Some(trial) = trial else {
         return format!(
-            "Buy nothing: no nodes that the budget of {budget} allows would shorten the mean wait by enough to matter."
+            "Buy nothing: no nodes that the budget of {budget} allows would shorten the \
+                 mean wait by enough to matter."
         );
     };
     let free = match advice.free_share_of_gain().unwrap_or(0.0) {
@@ -100,7 +106,8 @@ fn purchase_sentences(
         ),
     };
     format!(
-        "The best use of the budget of {budget} is to buy {}, for {}. That would {}.{free} Users tend to submit more when waits fall, so expect a smaller gain.",
+        "The best use of the budget of {budget} is to buy {}, for {}. That would {}.{free} \
+             Users tend to submit more when waits fall, so expect a smaller gain.",
         nodes_in_words(&purchase.nodes),
         figure(purchase.cost),
         effect(trial, words)
@@ -122,12 +129,12 @@ pub fn add(document: &mut Document, advice: &Advice, words: Words) {
     let helpful = advice
         .remedies
         .iter()
-        .filter(|tried| tried.trial.clearly_helps());
+        .filter(|tried| tried.remedy.cost == Cost::Nothing && tried.trial.clearly_helps());
     for Tried {
         remedy,
         trial,
         conf_lines,
-    } in helpful.filter(|tried| tried.conf_lines.len() + tried.remedy.commands.len() > 0)
+    } in helpful
     {
         let loss = (trial.judgement.verdict != Verdict::Better)
             .then(|| super::trials::reason(trial, words));
@@ -142,15 +149,21 @@ pub fn add(document: &mut Document, advice: &Advice, words: Words) {
                 "# In slurm.conf, in place of any lines with the same keys:",
                 conf_lines,
             ),
-            ("# As an administrator of Slurm:", &remedy.commands),
+            (
+                "# As an administrator of Slurm. Make a change by scontrol in slurm.conf \
+                     too, so that it lasts.",
+                &remedy.commands,
+            ),
         ];
         let parts = parts.into_iter().filter(|(_, lines)| !lines.is_empty());
-        document.code(
-            Vec::from_iter(
-                parts.map(|(comment, lines)| format!("{comment}\n{}", lines.join("\n"))),
-            )
-            .join("\n"),
+        let code = Vec::from_iter(
+            parts.map(|(comment, lines)| format!("{comment}\n{}", lines.join("\n"))),
         );
+        document.code(if code.is_empty() {
+            format!("# In Slurm's terms:\n{}", remedy.change)
+        } else {
+            code.join("\n")
+        });
     }
 }
 

@@ -19,16 +19,22 @@ const PERIODS: usize = 4;
 const NOTABLE: f64 = 0.02;
 
 pub fn headline(overview: &Overview, words: Words) -> String {
+    let waits = match overview.longest_wait_min {
+        0.0 => "did not wait".into(),
+        longest => format!(
+            "waited {} on average and up to {}",
+            words.delay(overview.mean_wait_min),
+            words.delay(longest)
+        ),
+    };
     format!(
-        "{} {} jobs waited {} on average and up to {}, while {} of the {}s were in use.",
+        "{} {} jobs {waits}, while {} of the {}s were in use.",
         if overview.is_recorded {
             "The"
         } else {
             "In a simulation, the"
         },
         count(overview.jobs),
-        words.delay(overview.mean_wait_min),
-        words.delay(overview.longest_wait_min),
         whole_percent(overview.share_of_cpus_used),
         words.token
     )
@@ -54,7 +60,10 @@ pub fn add(document: &mut Document, setup: &Setup, overview: &Overview, words: W
     .any(|rows| rows > MOST_ROWS);
     let notes = [
         is_cut.then_some("Each table lists those that wait most; --json has all."),
-        (overview.is_recorded && !overview.nodes.is_recorded).then_some("The record does not say where jobs ran, so the figures of nodes come from the simulation."),
+        (overview.is_recorded && !overview.nodes.is_recorded).then_some(
+            "The record does not say where jobs ran, so the figures of nodes come from the \
+             simulation.",
+        ),
     ];
     document.list(waste(overview).chain(notes.into_iter().flatten().map(String::from)));
 }
@@ -144,7 +153,8 @@ fn waste(overview: &Overview) -> impl Iterator<Item = String> {
     let shares = [
         (
             overview.nodes.share_of_gpus_stranded,
-            "of all GPU time is stranded: the GPUs are idle, but their node's CPUs or memory are taken.",
+            "of all GPU time is stranded: the GPUs are idle, but their node's CPUs or \
+                 memory are taken.",
         ),
         (
             overview.nodes.share_of_cpus_stranded,
@@ -152,7 +162,8 @@ fn waste(overview: &Overview) -> impl Iterator<Item = String> {
         ),
         (
             overview.share_of_cpus_unasked,
-            "of the CPU time that jobs hold was not asked for, and comes with whole nodes or cores.",
+            "of the CPU time that jobs hold was not asked for, and comes with whole nodes \
+                 or cores.",
         ),
     ];
     let notable = shares.into_iter().filter(|&(share, _)| share >= NOTABLE);
