@@ -30,7 +30,9 @@ NO_KEYWORD = {
 OTHER_NAMES = {
     ("replay", "policy"): "policies",
     ("explain", "policy"): "policies",
-    ("whatif", "cells"): None,  # Only for the Slurm executor.
+    # Only the command line stores the results of single replays.
+    ("whatif", "cells"): None,
+    ("tune", "cells"): None,
 }
 TRACE = {"quotas": "data/quotas.csv", "until": "12h", "repeats": 0}
 TRACE_WORDS = "data/trace.csv --quotas data/quotas.csv --until 12h --repeats 0"
@@ -85,6 +87,7 @@ def calls(model):
         f"whatif {site} --try PriorityWeightAge=0 --repeats 0": lambda: ares.whatif(
             site, {"PriorityWeightAge": 0}, repeats=0
         ),
+        f"whatif {site} --price p=2 --budget 3": lambda: ares.whatif(site, price={"p": 2}, budget=3),
         f"calibrate {site}": lambda: ares.calibrate(site),
         f"forecast {site} --now 2m --draws 5": lambda: ares.forecast(site, now="2m", draws=5),
         "split keys.csv --tasks 1,2 --slots 2": lambda: ares.split("keys.csv", tasks=[1, 2], slots=[2]),
