@@ -316,3 +316,16 @@ fn a_rule_that_the_simulation_does_not_know_is_learned_from_past_errors() {
         "{check}"
     );
 }
+
+#[test]
+fn a_few_jobs_that_waited_through_many_moments_correct_nothing() {
+    let ids = ["1", "2", "3"];
+    let held = ids.map(|id| (id, "ann", "p", "cpu=1", 0, Some(NOW - 120), Some(1), 10));
+    let pending = ("4", "ann", "p", "cpu=1", NOW, None, None, 10);
+    let json = forecast(
+        &Folder::site(CLUSTER, &[&held[..], &[pending]].concat()),
+        "",
+    );
+    assert_eq!(json["self_check"]["result"], "too_few_waits");
+    assert!(minutes(&json, 0, "p90") < 1.0);
+}

@@ -41,6 +41,8 @@ impl Opinions {
 /// One job that was pending at a past moment.
 #[derive(Clone, Copy, Debug)]
 pub struct Check {
+    /// Its position in the trace.
+    pub job: usize,
     pub opinions: Opinions,
     pub wait: f64,
     /// If not, the job was cancelled or is still pending, and `wait` is the least that it would be.
@@ -164,6 +166,7 @@ mod tests {
                 similar: [usual; 3],
             };
             Check {
+                job: number,
                 opinions,
                 wait: usual + noise,
                 has_started: true,

@@ -2,7 +2,7 @@
 
 use std::ops::RangeInclusive;
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use serde::Serialize;
 
 use super::correction::{Check, Correction, Opinions, log_of, wait_of};
@@ -135,11 +135,9 @@ impl Checker<'_> {
             return Ok(SelfCheck::TooLarge);
         }
         let (moments, is_cut_short) = self.check_moments(player.present.known_from)?;
-        let starts = moments
-            .iter()
-            .flatten()
-            .filter(|check| check.has_started)
-            .count();
+        // A job that waited through several moments still gives only one start.
+        let started = moments.iter().flatten().filter(|check| check.has_started);
+        let starts = FxHashSet::from_iter(started.map(|check| check.job)).len();
         let of_simulation = |moments| accuracy(moments, |opinions| opinions.simulated);
         let is_enough = moments.len() >= FEWEST_MOMENTS && starts >= FEWEST_STARTS;
         let Some(overall) = of_simulation(&moments).filter(|_| is_enough) else {
@@ -234,6 +232,7 @@ impl Checker<'_> {
             let ((zero, opinions), (end, has_started)) =
                 (scale.opinions(request, starts)?, record.end_of_wait(job)?);
             Some(Check {
+                job,
                 opinions,
                 wait: log_of(end.min(record.now) - zero),
                 has_started,
