@@ -171,8 +171,7 @@ impl Sizes {
     }
 
     /// A header knows better than a record that never shows the pool full, or that has more in use
-    /// than
-    /// there was.
+    /// than there was.
     pub fn follow_header(&mut self, stated: u32) {
         let largest = self
             .earlier

@@ -284,6 +284,14 @@ impl Source {
             .ok_or_else(|| too_large(&self.name, limit))
     }
 
+    /// The checksums of these files, one after the other.
+    pub fn checksums(sources: &[Self]) -> Result<String> {
+        sources
+            .iter()
+            .map(|source| Ok(source.fingerprint()?.sha256))
+            .collect()
+    }
+
     /// The file's name without its folder, and the checksum of its bytes as stored.
     pub fn fingerprint(&self) -> Result<Fingerprint> {
         let of_file = |file: &Self| file.raw().and_then(|(raw, _)| sha256_hex(raw));

@@ -183,10 +183,7 @@ impl Context {
 
     /// The checksums of all the inputs so far.
     pub fn checksums(&self) -> Result<String> {
-        self.sources
-            .iter()
-            .map(|source| Ok(source.fingerprint()?.sha256))
-            .collect()
+        Source::checksums(&self.sources)
     }
 
     /// Checks that a file can be written there, and is neither an input nor another output.

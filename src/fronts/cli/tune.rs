@@ -104,11 +104,13 @@ pub fn run(args: Args, mut context: Context) -> Result<()> {
         &known,
     )?;
     take_up(&tuner, labels_out.as_ref(), &mut context)?;
-    let (described, log) = (tuner.described(&settings), SearchLog::default());
+    let (settings_key, log) = (tuner.settings_key(&settings), SearchLog::default());
     if is_conf {
-        let proposal = args.batches.run("tune", &described, &context, |batches| {
-            tuner.propose(&name, &log, batches)
-        })?;
+        let proposal = args
+            .batches
+            .run("tune", &settings_key, &context, |batches| {
+                tuner.propose(&name, &log, batches)
+            })?;
         return proposal.map_or(Ok(()), |proposal| {
             present_proposal(
                 &tuner,
@@ -121,9 +123,11 @@ pub fn run(args: Args, mut context: Context) -> Result<()> {
         });
     }
 
-    let Some(tuning) = args.batches.run("tune", &described, &context, |batches| {
-        tuner.tune(&log, batches)
-    })?
+    let Some(tuning) = args
+        .batches
+        .run("tune", &settings_key, &context, |batches| {
+            tuner.tune(&log, batches)
+        })?
     else {
         return Ok(());
     };

@@ -53,7 +53,7 @@ pub fn run(args: &Args, mut context: Context) -> Result<()> {
     context.take_up(&whatif.replays, whatif.sources.clone())?;
     let Some(answer) = args
         .batches
-        .run("whatif", &whatif.described(), &context, |batches| {
+        .run("whatif", &whatif.settings_key(), &context, |batches| {
             whatif.answer(batches)
         })?
     else {

@@ -45,7 +45,7 @@ pub struct Check {
     pub job: usize,
     pub opinions: Opinions,
     pub wait: f64,
-    /// If not, the job was cancelled or is still pending, and `wait` is the least that it would be.
+    /// It is false for a job that was cancelled or is still pending. `wait` is then a lower bound.
     pub has_started: bool,
     /// Jobs that one user has in the queue together fare alike, so each of them counts for less.
     pub weight: f64,

@@ -59,6 +59,7 @@ pub struct Play {
     /// In the first pass that saw it. Empty for a job that Slurm could never start.
     pub reasons: Vec<&'static str>,
     pub effort: u64,
+    /// It is only set if no job's start is wanted. The draws of a forecast have no use for it.
     pub outset: Option<Outset>,
 }
 
@@ -80,7 +81,6 @@ impl Play {
         Self {
             starts,
             reasons,
-            outset: None,
             ..self
         }
     }
@@ -96,7 +96,7 @@ struct Watch {
     /// The position of each job among the pending ones, by its id.
     places: Vec<Option<usize>>,
     play: Play,
-    outset: Outset,
+    /// How many jobs run at the outset. They have the lowest ids.
     running: usize,
     is_first_round: bool,
 }
@@ -292,12 +292,11 @@ impl<'p> Player<'p> {
             starts: vec![None; pending.len()],
             reasons: vec![""; pending.len()],
             effort: 0,
-            outset: None,
+            outset: wanted.is_empty().then(Outset::default),
         };
         let mut watch = Watch {
             places,
             play,
-            outset: Outset::default(),
             running: self.running.len(),
             is_first_round: true,
         };
@@ -333,7 +332,7 @@ impl<'p> Player<'p> {
         }
         Ok(Play {
             effort: sim.scheduler().effort() + 60 * u64::from(sim.state().next_id().0),
-            outset: Some(watch.outset),
+
             ..watch.play
         })
     }
@@ -386,8 +385,11 @@ impl Sink for Watch {
     }
 
     fn placed(&mut self, job: JobId, _: Millis, _: Seat, shares: &[Share]) {
-        if self.is_first_round && job.index() < self.running {
-            self.outset.held.push((job.index(), shares.into()));
+        if let Some(outset) = &mut self.play.outset
+            && self.is_first_round
+            && job.index() < self.running
+        {
+            outset.held.push((job.index(), shares.into()));
         }
     }
 
@@ -398,7 +400,9 @@ impl Sink for Watch {
     fn round(&mut self, queue: &[Ranked], state: &State) {
         for Ranked { handle, reason } in queue {
             if let Some(place) = self.places[state.unestimated(*handle).id.index()] {
-                self.outset.queue.push(place);
+                if let Some(outset) = &mut self.play.outset {
+                    outset.queue.push(place);
+                }
                 self.play.reasons[place] = if let Some(Reason::Slurm(word)) = reason {
                     word
                 } else {

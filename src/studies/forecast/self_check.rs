@@ -17,8 +17,9 @@ use crate::core::stats::{mean, percentile};
 use crate::core::workload::Request;
 use crate::core::workload::time::{DAY, Millis};
 
-/// The moments lie evenly over at most this much of the past. Their number is a power of two.
+/// The moments lie evenly over at most this much of the past.
 const RECENT: Millis = 28 * DAY;
+/// The order in which they are taken needs a power of two.
 const MOMENTS: usize = 32;
 /// With fewer moments at which jobs waited, or fewer starts after them, nothing is corrected.
 const FEWEST_MOMENTS: usize = 4;

@@ -8,8 +8,9 @@ use crate::core::stats::nearest_rank;
 use crate::core::workload::Request;
 use crate::core::workload::time::Millis;
 
-/// The waits of the latest so many jobs are used, from the narrowest class that has the fewest.
+/// The waits of at most this many of a class's latest jobs are used.
 const LATEST: usize = 30;
+/// A class with fewer such jobs is passed over for a wider one.
 const FEWEST: usize = 5;
 /// No more of a class's jobs than this are searched for waits that are long enough.
 const SEARCHED: usize = 2000;

@@ -12,9 +12,9 @@ use crate::studies::verdict::{Evidence, Judgement, Method, Objection, Repeats};
 /// How the replays of one comparison are tested.
 #[derive(Clone, Copy)]
 pub struct Examiner<'s> {
-    pub setup: &'s Setup,
-    pub repeats: Repeats,
-    pub method: Method,
+    setup: &'s Setup,
+    repeats: Repeats,
+    method: Method,
 }
 
 impl<'s> Examiner<'s> {
@@ -28,9 +28,7 @@ impl<'s> Examiner<'s> {
 
     /// `run` is the result of the `replay`.
     pub fn evidence(&self, replay: &Replay, run: &Run) -> Result<Evidence> {
-        let mut evidence =
-            Evidence::of_replay(&replay.workload, &run.schedule, &run.metrics, self.method);
-        evidence.objection = self.setup.objection_to(replay)?;
+        let mut evidence = self.setup.evidence_of(replay, run, self.method)?;
         if self.method == Method::Repeats {
             let numbers = Vec::from_iter(0..self.repeats.count());
             let jobs = replay.workload.requests.len();
@@ -83,6 +81,14 @@ impl<'s> Examiner<'s> {
 }
 
 impl Setup {
+    /// `run` is the result of the `replay`. Any repeats are still to be added.
+    pub fn evidence_of(&self, replay: &Replay, run: &Run, method: Method) -> Result<Evidence> {
+        let mut evidence =
+            Evidence::of_replay(&replay.workload, &run.schedule, &run.metrics, method);
+        evidence.objection = self.objection_to(replay)?;
+        Ok(evidence)
+    }
+
     /// What speaks against adopting the policy of this replay, however well it does there.
     pub fn objection_to(&self, replay: &Replay) -> Result<Option<Objection>> {
         let is_flattered = self.was_tuned_on(replay.policy, &replay.workload)?;

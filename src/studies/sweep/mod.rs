@@ -267,12 +267,6 @@ impl Sweep {
         trace: &Result<TraceFile, String>,
         texts: &[String],
     ) -> Result<(Vec<ReadPolicy>, Vec<String>)> {
-        let checksums = |sources: &[Source]| {
-            sources
-                .iter()
-                .map(|source| Ok(source.fingerprint()?.sha256))
-                .collect::<Result<String>>()
-        };
         let trace = match trace {
             Ok(trace) => trace,
             Err(reason) => {
@@ -289,7 +283,7 @@ impl Sweep {
             .as_deref()
             .and_then(|path| Source::open(path).ok());
         let files: Vec<Source> = [trace.source.clone()].into_iter().chain(quotas).collect();
-        let shared = checksums(&files)?
+        let shared = Source::checksums(&files)?
             + &trace
                 .complete_from
                 .map(|time| format!(" from {time}"))
@@ -301,7 +295,7 @@ impl Sweep {
             let policy = reader.read(text).map_err(self.word);
             contents.push(format!(
                 "{shared} {} {}",
-                checksums(&reader.sources)?,
+                Source::checksums(&reader.sources)?,
                 policy.is_ok()
             ));
             policies.push(policy);

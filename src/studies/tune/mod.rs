@@ -111,7 +111,7 @@ impl Tuner {
     }
 
     /// All that the results of its replays depend on, beside the files that it has read.
-    pub fn described(&self, settings: &TuneSettings) -> String {
+    pub fn settings_key(&self, settings: &TuneSettings) -> String {
         format!(
             "{} {}",
             self.replays.setup.trace.complete_from,

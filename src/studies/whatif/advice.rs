@@ -105,11 +105,11 @@ impl Findings {
     /// matter.
     pub fn try_honest_users(&self, tester: &mut Tester) -> Result<Vec<Option<Change>>> {
         let users = &self.diagnosis.over_requesters;
-        let is_idle = || {
+        let changes_little = || {
             (tester.mean_delay(HONEST_LIMITS) / tester.mean_delay(AS_IT_IS) - 1.0).abs()
                 < LEAST_SHARE
         };
-        if users.is_empty() || (tester.has_many_jobs() && is_idle()) {
+        if users.is_empty() || (tester.has_many_jobs() && changes_little()) {
             return Ok(vec![None; users.len()]);
         }
         let texts = Vec::from_iter(

@@ -184,7 +184,7 @@ impl WhatIf {
     }
 
     /// All that the results of its replays depend on, beside the files that it has read.
-    pub fn described(&self) -> String {
+    pub fn settings_key(&self) -> String {
         let Original { trace, cluster, .. } = &self.recorded.original;
         format!(
             "{:?} {}",

@@ -52,9 +52,7 @@ pub struct Outcome {
 impl Outcome {
     /// `run` is the result of the `replay`. Any repeats are still to be added.
     pub fn of(setup: &Setup, replay: &Replay, run: &Run, method: Method) -> Result<Self> {
-        let mut evidence =
-            Evidence::of_replay(&replay.workload, &run.schedule, &run.metrics, method);
-        evidence.objection = setup.objection_to(replay)?;
+        let evidence = setup.evidence_of(replay, run, method)?;
         let finishes = run
             .schedule
             .jobs

@@ -5,7 +5,7 @@ use super::words::{Words, named};
 use crate::core::policy::Policy;
 use crate::core::replay::linked::Pipelines;
 use crate::core::workload::time::{HOUR, MINUTE, Span, round_from, round_millis};
-use crate::fronts::report::numbers::{count, enumerated, percent};
+use crate::fronts::report::numbers::{count, counted, enumerated, percent};
 use crate::studies::replay::{Run, Vocabulary};
 use crate::studies::verdict::figures::{FIGURES, LONGEST_DELAY, MEAN_DELAY, Role, Unit};
 use crate::studies::verdict::{
@@ -195,11 +195,10 @@ pub fn who_pays(judgement: &Judgement, words: Words) -> Option<String> {
             );
         };
         format!(
-            "{}, whose mean delay goes from {} ({} {})",
+            "{}, whose mean delay goes from {} ({})",
             words.jobs_of(*kind, group),
             words.before_and_after(Unit::Minutes, change.baseline, change.value),
-            count(*jobs),
-            if *jobs == 1 { "job" } else { "jobs" }
+            counted(*jobs, "job")
         )
     };
     match (&judgement.who_pays, judgement.verdict) {
