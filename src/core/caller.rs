@@ -5,7 +5,7 @@ use std::cell::RefCell;
 
 use super::error::{Error, Result};
 
-pub struct Wishes {
+pub struct HypotheticalJobs {
     /// Asked often, so it must be quick.
     pub wants_to_stop: Box<dyn Fn() -> bool>,
     /// Whether replays stay on this thread, since they call the caller's own code.
@@ -13,21 +13,23 @@ pub struct Wishes {
 }
 
 thread_local! {
-    static WISHES: RefCell<Option<Wishes>> = const { RefCell::new(None) };
+    static HYPOTHETICAL_JOBS: RefCell<Option<HypotheticalJobs>> = const { RefCell::new(None) };
 }
 
 /// Sets this thread's, and returns those that it had.
 #[cfg(feature = "python")]
-pub fn replace_wishes(wishes: Option<Wishes>) -> Option<Wishes> {
-    WISHES.replace(wishes)
+pub fn replace_hypothetical_jobs(
+    hypothetical_jobs: Option<HypotheticalJobs>,
+) -> Option<HypotheticalJobs> {
+    HYPOTHETICAL_JOBS.replace(hypothetical_jobs)
 }
 
 /// Work that cannot fail may cut corners once this is true, since its result is thrown away.
 pub fn wants_to_stop() -> bool {
-    WISHES.with_borrow(|wishes| {
-        wishes
+    HYPOTHETICAL_JOBS.with_borrow(|hypothetical_jobs| {
+        hypothetical_jobs
             .as_ref()
-            .is_some_and(|wishes| (wishes.wants_to_stop)())
+            .is_some_and(|hypothetical_jobs| (hypothetical_jobs.wants_to_stop)())
     })
 }
 
@@ -40,5 +42,9 @@ pub fn go_on() -> Result<()> {
 }
 
 pub fn keeps_replays() -> bool {
-    WISHES.with_borrow(|wishes| wishes.as_ref().is_some_and(|wishes| wishes.keeps_replays))
+    HYPOTHETICAL_JOBS.with_borrow(|hypothetical_jobs| {
+        hypothetical_jobs
+            .as_ref()
+            .is_some_and(|hypothetical_jobs| hypothetical_jobs.keeps_replays)
+    })
 }

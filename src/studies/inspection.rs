@@ -10,7 +10,7 @@ use crate::core::workload::AuTree;
 use crate::edges::input::{JobTable, LoadedTrace, read_quotas};
 use crate::edges::model_file::{format_version, is_model_file};
 use crate::edges::records::TokenSource;
-use crate::edges::table::{Field, ReadSummary, Table, Verdict};
+use crate::edges::table::{Field, ReadSummary, RowStatus, Table};
 
 pub enum Inspection {
     /// With the format version that its file states.
@@ -51,7 +51,7 @@ impl Inspection {
         } else if table.has(Field::Parent) && table.has(Field::Quota) {
             Content::Quotas(Box::new(read_quotas(source, settings)?))
         } else if table.has(Field::Work) || table.is_schedule() {
-            Content::Other(Box::new(table.read(|_| Ok(Verdict::Used))?))
+            Content::Other(Box::new(table.read(|_| Ok(RowStatus::Used))?))
         } else {
             TokenSource::choose(&table, None)?;
             let needs = Needs {

@@ -1,6 +1,6 @@
 //! A limit of a site, as an administrator names it and changes it.
 
-use crate::core::workload::site::{Cap, Ceiling, Setter, Site};
+use crate::core::workload::site::{LimitCounter, Setter, Site, TresLimit};
 use crate::edges::slurm::db::columns::spelled;
 
 /// A limit that the cluster, a QOS or an association sets.
@@ -9,12 +9,17 @@ pub struct NamedLimit {
     /// The keys that select its owner in a trial, such as `QOS`, each with a name.
     owner: Vec<(&'static str, String)>,
     setter: Setter,
-    pub ceiling: Ceiling,
+    pub tres_limit: TresLimit,
 }
 
 impl NamedLimit {
     /// `None` for a licence, and for the throttle of an array.
-    pub fn of(site: &Site, Cap { key, ceiling, .. }: &Cap) -> Option<Self> {
+    pub fn of(
+        site: &Site,
+        LimitCounter {
+            key, tres_limit, ..
+        }: &LimitCounter,
+    ) -> Option<Self> {
         let (key, config) = (key.as_ref()?, &site.config);
         let owner = match key.setter {
             Setter::Cluster => Vec::from_iter(
@@ -38,26 +43,26 @@ impl NamedLimit {
         Some(Self {
             owner,
             setter: key.setter,
-            ceiling: ceiling.clone(),
+            tres_limit: tres_limit.clone(),
         })
     }
 
     pub fn raised_by_half(&self) -> Self {
         let most = self
-            .ceiling
+            .tres_limit
             .most
-            .saturating_add(self.ceiling.most.div_ceil(2));
+            .saturating_add(self.tres_limit.most.div_ceil(2));
         Self {
-            ceiling: Ceiling {
+            tres_limit: TresLimit {
                 most,
-                ..self.ceiling.clone()
+                ..self.tres_limit.clone()
             },
             ..self.clone()
         }
     }
 
     fn setting(&self) -> String {
-        spelled(&self.ceiling, self.setter.is_association())
+        spelled(&self.tres_limit, self.setter.is_association())
     }
 
     /// As a trial would set it, such as `QOS=normal MaxJobsPU=20`.

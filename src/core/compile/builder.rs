@@ -6,13 +6,14 @@ use rustc_hash::FxHashMap;
 
 use super::constraint;
 use crate::core::workload::site::{
-    Amounts, Calendar, Cap, CapKey, Ceiling, Class, EarlierUsage, Eviction, Gres, LooseEnds, Node,
-    NodeSet, Part, Preemption, Scope, Seat, Setter, Shape, Site, SiteConfig, SiteJob, Totals, Tres,
+    Amounts, Calendar, Class, EarlierUsage, Eviction, Gres, LimitCounter, LimitCounterKey,
+    LooseEnds, Node, NodeSet, Part, Preemption, Scope, Seat, Setter, Shape, Site, SiteConfig,
+    SiteJob, Totals, Tres, TresLimit,
 };
 
 /// What a job, or one component of it, asks for.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
-pub struct Ask {
+pub struct ResourceRequest {
     pub partition: usize,
     /// With 0 nodes if that is not known.
     pub totals: Totals,
@@ -30,10 +31,10 @@ pub struct Ask {
     /// Empty for any.
     pub only_nodes: Vec<u32>,
     pub excluded_nodes: Vec<u32>,
-    pub booking: Option<u32>,
+    pub reservation: Option<u32>,
 }
 
-impl Ask {
+impl ResourceRequest {
     pub fn of_pool(partition: usize, tokens: u64) -> Self {
         Self {
             partition,
@@ -88,8 +89,8 @@ pub struct SiteBuilder {
     partition_sizes: Vec<Totals>,
     shapes: Vec<Shape>,
     classes: Vec<Class>,
-    caps: Vec<Cap>,
-    cap_numbers: FxHashMap<CapKey, u32>,
+    counters: Vec<LimitCounter>,
+    counter_numbers: FxHashMap<LimitCounterKey, u32>,
     node_sets: FxHashMap<NodeSet, Arc<NodeSet>>,
     preemption_depths: Vec<u16>,
     earlier_usage: Arc<EarlierUsage>,
@@ -120,8 +121,8 @@ impl SiteBuilder {
             earlier_usage: Arc::default(),
             shapes: Vec::new(),
             classes: Vec::new(),
-            caps: Vec::new(),
-            cap_numbers: FxHashMap::default(),
+            counters: Vec::new(),
+            counter_numbers: FxHashMap::default(),
             node_sets: FxHashMap::default(),
             other_seats: vec![Vec::new()],
             seat_numbers: FxHashMap::default(),
@@ -132,16 +133,16 @@ impl SiteBuilder {
     /// For more jobs beside those of the site. Its shapes and classes keep their numbers.
     pub fn reopen(site: &Site) -> Self {
         let numbered = site
-            .caps
+            .counters
             .iter()
             .zip(0..)
-            .filter_map(|(cap, number)| Some((cap.key.clone()?, number)));
+            .filter_map(|(counter, number)| Some((counter.key.clone()?, number)));
         Self {
             earlier_usage: site.earlier_usage.clone(),
             shapes: site.shapes.clone(),
             classes: site.classes.clone(),
-            caps: site.caps.clone(),
-            cap_numbers: numbered.collect(),
+            counters: site.counters.clone(),
+            counter_numbers: numbered.collect(),
             other_seats: site.other_seats.clone(),
             ..Self::new(site.config.clone())
         }
@@ -174,9 +175,9 @@ impl SiteBuilder {
 
     /// The same job, of whose array only so many tasks run at once.
     pub fn throttled(&mut self, job: SiteJob, most: u64) -> SiteJob {
-        let (cap, classes) = self.throttles.entry(job.array).or_insert_with(|| {
-            self.caps.push(Cap::of_array(most));
-            (self.caps.len() as u32 - 1, FxHashMap::default())
+        let (counter, classes) = self.throttles.entry(job.array).or_insert_with(|| {
+            self.counters.push(LimitCounter::of_array(most));
+            (self.counters.len() as u32 - 1, FxHashMap::default())
         });
         let mut seats = [
             &[Seat {
@@ -189,7 +190,7 @@ impl SiteBuilder {
         for seat in &mut seats {
             seat.class = *classes.entry(seat.class).or_insert_with(|| {
                 let mut class = self.classes[seat.class as usize].clone();
-                class.caps.insert(0, (*cap, true));
+                class.counters.insert(0, (*counter, true));
                 self.classes.push(class);
                 self.classes.len() as u32 - 1
             });
@@ -202,15 +203,15 @@ impl SiteBuilder {
     }
 
     /// A new shape, unless no nodes could hold it; and what was wrong with it.
-    pub fn shape(&mut self, asks: &[&Ask]) -> (Option<u32>, Option<Misfit>) {
+    pub fn shape(&mut self, asks: &[&ResourceRequest]) -> (Option<u32>, Option<Misfit>) {
         let (mut parts, mut misfit) = (Vec::new(), None);
-        for ask in asks {
-            if !self.config.partitions[ask.partition].is_up {
+        for resource_request in asks {
+            if !self.config.partitions[resource_request.partition].is_up {
                 return (None, Some(Misfit::PartitionDown));
             }
-            let part = self.part(ask, true).or_else(|| {
+            let part = self.part(resource_request, true).or_else(|| {
                 misfit = Some(Misfit::Constraint);
-                self.part(ask, false)
+                self.part(resource_request, false)
             });
             let Some(part) = part else {
                 return (None, Some(Misfit::Size));
@@ -218,61 +219,77 @@ impl SiteBuilder {
             parts.push(part);
         }
         let totals = || {
-            asks.iter().zip(&parts).map(|(ask, part)| Totals {
-                nodes: part.nodes.into(),
-                ..ask.totals
-            })
+            asks.iter()
+                .zip(&parts)
+                .map(|(resource_request, part)| Totals {
+                    nodes: part.nodes.into(),
+                    ..resource_request.totals
+                })
         };
         self.shapes.push(Shape {
             totals: totals().sum(),
-            asked_cpus: asks.iter().map(|ask| ask.asked_cpus).sum(),
+            asked_cpus: asks
+                .iter()
+                .map(|resource_request| resource_request.asked_cpus)
+                .sum(),
             asked_nodes: asks
                 .iter()
                 .zip(&parts)
-                .map(|(ask, part)| {
-                    if ask.asked_nodes > 0 {
-                        ask.asked_nodes
+                .map(|(resource_request, part)| {
+                    if resource_request.asked_nodes > 0 {
+                        resource_request.asked_nodes
                     } else {
                         part.nodes.into()
                     }
                 })
                 .sum(),
-            counted: asks.iter().flat_map(|ask| ask.counted.clone()).collect(),
+            counted: asks
+                .iter()
+                .flat_map(|resource_request| resource_request.counted.clone())
+                .collect(),
             gpu_type: asks[0].held_gpu_type.clone(),
             billing: asks
                 .iter()
                 .zip(totals())
-                .map(|(ask, totals)| self.billing(ask, totals))
+                .map(|(resource_request, totals)| self.billing(resource_request, totals))
                 .sum(),
             points: asks
                 .iter()
                 .zip(totals())
-                .map(|(ask, totals)| self.points(ask, totals))
+                .map(|(resource_request, totals)| self.points(resource_request, totals))
                 .sum(),
-            booking: asks[0].booking,
+            reservation: asks[0].reservation,
             parts,
         });
         (Some(self.shapes.len() as u32 - 1), misfit)
     }
 
-    fn part(&mut self, ask: &Ask, is_particular: bool) -> Option<Part> {
+    fn part(&mut self, resource_request: &ResourceRequest, is_particular: bool) -> Option<Part> {
         let config = &*self.config;
-        let partition = &config.partitions[ask.partition];
-        let is_whole = ask.is_whole || partition.gives_whole_nodes;
+        let partition = &config.partitions[resource_request.partition];
+        let is_whole = resource_request.is_whole || partition.gives_whole_nodes;
         let size = |node: usize| config.nodes[node].size;
         let mut allowed = partition.nodes.clone();
-        if !ask.only_nodes.is_empty() {
-            allowed.intersect_with(&ask.only_nodes.iter().map(|&node| node as usize).collect());
+        if !resource_request.only_nodes.is_empty() {
+            allowed.intersect_with(
+                &resource_request
+                    .only_nodes
+                    .iter()
+                    .map(|&node| node as usize)
+                    .collect(),
+            );
         }
         allowed.difference_with(
-            &ask.excluded_nodes
+            &resource_request
+                .excluded_nodes
                 .iter()
                 .map(|&node| node as usize)
                 .collect(),
         );
         let mut eligible: Vec<usize> = allowed.ones().collect();
         eligible.retain(|&node| {
-            !is_particular || constraint::is_met(&ask.constraint, &config.nodes[node].features)
+            !is_particular
+                || constraint::is_met(&resource_request.constraint, &config.nodes[node].features)
         });
         let is_constrained = eligible.len() < allowed.count_ones(..);
         let widest = eligible
@@ -281,30 +298,32 @@ impl SiteBuilder {
             .max()
             .filter(|&cpus| cpus > 0)?;
         let cpus = u32::try_from(if is_whole {
-            ask.asked_cpus.min(ask.totals.cpus)
+            resource_request
+                .asked_cpus
+                .min(resource_request.totals.cpus)
         } else {
-            ask.totals.cpus
+            resource_request.totals.cpus
         })
         .ok()?;
-        let nodes = if ask.totals.nodes == 0 {
+        let nodes = if resource_request.totals.nodes == 0 {
             cpus.div_ceil(widest)
         } else {
-            ask.totals.nodes.try_into().ok()?
+            resource_request.totals.nodes.try_into().ok()?
         };
         let mut part = Part {
             nodes: nodes.max(1),
             cpus: cpus.max(nodes).max(1),
             memory: if config.counts_memory {
-                ask.totals.memory
+                resource_request.totals.memory
             } else {
                 0
             },
-            gpus: ask.totals.gpus.try_into().ok()?,
+            gpus: resource_request.totals.gpus.try_into().ok()?,
             needs: Arc::default(),
             is_whole,
-            partition: ask.partition,
+            partition: resource_request.partition,
             constraint: if is_particular {
-                ask.constraint.as_str().into()
+                resource_request.constraint.as_str().into()
             } else {
                 Arc::default()
             },
@@ -331,7 +350,7 @@ impl SiteBuilder {
             kind: String::new(),
             count: part.least.gpus,
         });
-        part.needs = ask
+        part.needs = resource_request
             .devices
             .iter()
             .filter(|_| is_particular)
@@ -361,10 +380,15 @@ impl SiteBuilder {
         Some(part)
     }
 
-    fn billing(&self, ask: &Ask, totals: Totals) -> f64 {
-        let weights = &self.config.partitions[ask.partition].billing;
+    fn billing(&self, resource_request: &ResourceRequest, totals: Totals) -> f64 {
+        let weights = &self.config.partitions[resource_request.partition].billing;
         let charges = weights.iter().map(|(tres, weight)| {
-            weight * tres.amount_in(totals, &ask.held_gpu_type, &ask.counted) as f64
+            weight
+                * tres.amount_in(
+                    totals,
+                    &resource_request.held_gpu_type,
+                    &resource_request.counted,
+                ) as f64
         });
         match weights.is_empty() {
             true => totals.cpus as f64,
@@ -373,19 +397,19 @@ impl SiteBuilder {
         }
     }
 
-    fn points(&self, ask: &Ask, totals: Totals) -> f64 {
+    fn points(&self, resource_request: &ResourceRequest, totals: Totals) -> f64 {
         let terms = &self.config.terms;
         let asked = Totals {
-            cpus: ask.asked_cpus,
+            cpus: resource_request.asked_cpus,
             ..totals
         };
-        let gpu_type = ask
+        let gpu_type = resource_request
             .devices
             .iter()
             .find(|own| own.is_gpu())
             .map_or("", |own| &own.kind);
         let amount = |tres: &Tres, totals: Totals, counted: &[(String, u64)]| match tres {
-            Tres::Billing => self.billing(ask, totals),
+            Tres::Billing => self.billing(resource_request, totals),
             _ => tres.amount_in(totals, gpu_type, counted) as f64,
         };
         let points = terms.tres.iter().map(|(tres, weight)| {
@@ -394,11 +418,11 @@ impl SiteBuilder {
             } else {
                 amount(
                     tres,
-                    self.partition_sizes[ask.partition],
+                    self.partition_sizes[resource_request.partition],
                     &self.config.licences,
                 )
             };
-            weight * amount(tres, asked, &ask.counted) / all.max(1.0)
+            weight * amount(tres, asked, &resource_request.counted) / all.max(1.0)
         });
         points.sum()
     }
@@ -440,7 +464,7 @@ impl SiteBuilder {
             }),
         };
         let mut class = Class {
-            caps: Vec::new(),
+            counters: Vec::new(),
             accrual: None,
             qos: number,
             partition: owner.partition,
@@ -457,49 +481,49 @@ impl SiteBuilder {
             }),
         };
         if config.enforces_limits {
-            self.add_caps(&mut class, owner, own, &lineage);
+            self.add_counters(&mut class, owner, own, &lineage);
         }
-        self.add_cluster_caps(&mut class, owner);
+        self.add_cluster_counters(&mut class, owner);
         // Slurm tests the counts of jobs before it looks for nodes.
-        class
-            .caps
-            .sort_by_key(|&(cap, _)| self.caps[cap as usize].ceiling.tres != Tres::Jobs);
-        class.caps.extend(
+        class.counters.sort_by_key(|&(counter, _)| {
+            self.counters[counter as usize].tres_limit.tres != Tres::Jobs
+        });
+        class.counters.extend(
             owner
                 .licences
                 .iter()
-                .filter_map(|name| Some((self.licence_cap(name)?, true))),
+                .filter_map(|name| Some((self.licence_counter(name)?, true))),
         );
         self.classes.push(class);
         self.classes.len() as u32 - 1
     }
 
     /// A licence is a cap on the whole cluster.
-    fn licence_cap(&mut self, name: &str) -> Option<u32> {
-        let cap = Cap::of_licence(name, self.config.licence_count(name)?);
+    fn licence_counter(&mut self, name: &str) -> Option<u32> {
+        let counter = LimitCounter::of_licence(name, self.config.licence_count(name)?);
         let known = self
-            .caps
+            .counters
             .iter()
-            .position(|own| own.key.is_none() && own.ceiling == cap.ceiling);
+            .position(|own| own.key.is_none() && own.tres_limit == counter.tres_limit);
         Some(known.unwrap_or_else(|| {
-            self.caps.push(cap);
-            self.caps.len() - 1
+            self.counters.push(counter);
+            self.counters.len() - 1
         }) as u32)
     }
 
     /// The limit of a relative QOS as an amount. It is a percentage of the cluster, or of the
     /// partition whose QOS it is.
-    fn absolute(&self, ceiling: &Ceiling, qos: usize) -> Ceiling {
+    fn absolute(&self, tres_limit: &TresLimit, qos: usize) -> TresLimit {
         let config = &self.config;
-        if !config.qos[qos].is_relative || ceiling.tres == Tres::Jobs {
-            return ceiling.clone();
+        if !config.qos[qos].is_relative || tres_limit.tres == Tres::Jobs {
+            return tres_limit.clone();
         }
         let partition = config
             .partitions
             .iter()
             .position(|own| config.qos_named(&own.qos) == Some(qos));
         let size = self.partition_sizes[partition.unwrap_or(config.partitions.len() - 1)];
-        let all = match &ceiling.tres {
+        let all = match &tres_limit.tres {
             Tres::Billing => size.cpus,
             Tres::Gpu(kind) if !kind.is_empty() => config
                 .nodes
@@ -510,15 +534,21 @@ impl SiteBuilder {
                 .sum(),
             tres => tres.amount_in(size, "", &config.licences),
         };
-        Ceiling {
-            most: all * ceiling.most.min(100) / 100,
-            ..ceiling.clone()
+        TresLimit {
+            most: all * tres_limit.most.min(100) / 100,
+            ..tres_limit.clone()
         }
     }
 
     /// For each limit the first to set it wins, even if it is looser: the partition's QOS, the
     /// job's, the association.
-    fn add_caps(&mut self, class: &mut Class, owner: Owner, own: Option<usize>, lineage: &[usize]) {
+    fn add_counters(
+        &mut self,
+        class: &mut Class,
+        owner: Owner,
+        own: Option<usize>,
+        lineage: &[usize],
+    ) {
         let config = self.config.clone();
         let mut both: Vec<usize> = [
             config.qos_named(&config.partitions[owner.partition].qos),
@@ -540,16 +570,18 @@ impl SiteBuilder {
             .unwrap_or(1.0);
         let of_qos = both
             .iter()
-            .map(|&qos| (Setter::Qos(qos), &config.qos[qos].ceilings));
+            .map(|&qos| (Setter::Qos(qos), &config.qos[qos].tres_limits));
         let of_associations = lineage.iter().map(|&at| {
             (
                 Setter::Association(at),
-                &config.associations.all[at].ceilings,
+                &config.associations.all[at].tres_limits,
             )
         });
         let mut settled: Vec<(Scope, &Tres)> = Vec::new();
-        for (setter, ceilings) in of_qos.chain(of_associations) {
-            for (place, ceiling @ Ceiling { scope, tres, .. }) in ceilings.iter().enumerate() {
+        for (setter, tres_limits) in of_qos.chain(of_associations) {
+            for (place, tres_limit @ TresLimit { scope, tres, .. }) in
+                tres_limits.iter().enumerate()
+            {
                 let is_of_user = matches!(scope, Scope::User | Scope::Accrual);
                 let is_replaced = setter.is_association()
                     && *scope == Scope::User
@@ -564,14 +596,14 @@ impl SiteBuilder {
                 if is_of_user || !setter.is_association() {
                     settled.push((*scope, tres));
                 }
-                let ceiling = match setter {
-                    Setter::Qos(qos) => self.absolute(ceiling, qos),
-                    _ => ceiling.clone(),
+                let tres_limit = match setter {
+                    Setter::Qos(qos) => self.absolute(tres_limit, qos),
+                    _ => tres_limit.clone(),
                 };
-                self.add_cap(
+                self.add_counter(
                     class,
-                    &ceiling,
-                    CapKey {
+                    &tres_limit,
+                    LimitCounterKey {
                         setter,
                         place,
                         member,
@@ -582,18 +614,18 @@ impl SiteBuilder {
         }
     }
 
-    fn add_cluster_caps(&mut self, class: &mut Class, owner: Owner) {
+    fn add_cluster_counters(&mut self, class: &mut Class, owner: Owner) {
         let config = self.config.clone();
-        for (place, (ceiling, partition)) in config.limits.iter().enumerate() {
-            let member = owner.member(ceiling.scope);
+        for (place, (tres_limit, partition)) in config.limits.iter().enumerate() {
+            let member = owner.member(tres_limit.scope);
             // The jobs that name no user are not those of one user.
-            let has_member =
-                !member.is_empty() || matches!(ceiling.scope, Scope::Group | Scope::GroupMinutes);
+            let has_member = !member.is_empty()
+                || matches!(tres_limit.scope, Scope::Group | Scope::GroupMinutes);
             if has_member && partition.is_none_or(|partition| partition == owner.partition) {
-                self.add_cap(
+                self.add_counter(
                     class,
-                    ceiling,
-                    CapKey {
+                    tres_limit,
+                    LimitCounterKey {
                         setter: Setter::Cluster,
                         place,
                         member,
@@ -604,14 +636,21 @@ impl SiteBuilder {
         }
     }
 
-    fn add_cap(&mut self, class: &mut Class, ceiling: &Ceiling, key: CapKey, is_enforced: bool) {
-        let cap = *self.cap_numbers.entry(key).or_insert_with_key(|key| {
-            self.caps.push(Cap::new(ceiling, key.clone()));
-            self.caps.len() as u32 - 1
+    fn add_counter(
+        &mut self,
+        class: &mut Class,
+        tres_limit: &TresLimit,
+        key: LimitCounterKey,
+        is_enforced: bool,
+    ) {
+        let counter = *self.counter_numbers.entry(key).or_insert_with_key(|key| {
+            self.counters
+                .push(LimitCounter::new(tres_limit, key.clone()));
+            self.counters.len() as u32 - 1
         });
-        match ceiling.scope {
-            Scope::Accrual => _ = class.accrual.get_or_insert(cap),
-            _ => class.caps.push((cap, is_enforced)),
+        match tres_limit.scope {
+            Scope::Accrual => _ = class.accrual.get_or_insert(counter),
+            _ => class.counters.push((counter, is_enforced)),
         }
     }
 
@@ -620,7 +659,7 @@ impl SiteBuilder {
             config,
             shapes,
             classes,
-            caps,
+            counters,
             other_seats,
             earlier_usage,
             ..
@@ -637,7 +676,7 @@ impl SiteBuilder {
             size,
             shapes,
             classes,
-            caps,
+            counters,
             jobs,
             lifts,
             left_out: 0.0,

@@ -10,8 +10,8 @@ use crate::core::spec::{
     ClusterSpec, Hosts, Members, NodeGroup, NodeState, PartitionSpec, Pool, QosSpec, Timestamp,
 };
 use crate::core::workload::site::{
-    Amounts, Association, Associations, Booking, Eviction, Node, NodeSet, Outage, Partition,
-    PriorityTerms, Qos, SiteConfig, devices,
+    Amounts, Association, Associations, Eviction, Node, NodeSet, Outage, Partition, PriorityTerms,
+    Qos, Reservation, SiteConfig, devices,
 };
 use crate::core::workload::time::{MINUTE, Millis, Span};
 
@@ -80,7 +80,7 @@ pub fn config_of(cluster: &ClusterSpec) -> SiteConfig {
     config.limits = cluster
         .limits
         .iter()
-        .map(|limit| (limit.ceiling(), config.partition_named(&limit.partition)))
+        .map(|limit| (limit.tres_limit(), config.partition_named(&limit.partition)))
         .collect();
     config
 }
@@ -232,7 +232,7 @@ fn qos_of(qos: &QosSpec, all: &[QosSpec]) -> Qos {
         preempts: qos.preempts.iter().filter_map(position).collect(),
         preempt_mode: qos.preempt_mode.map(|mode| mode.requeues()),
         grace: qos.grace_time.0.min(limits::RUN_TIME),
-        ceilings: qos.limits.clone(),
+        tres_limits: qos.limits.clone(),
     }
 }
 
@@ -260,7 +260,7 @@ fn associations_of(cluster: &ClusterSpec) -> Associations {
                     .or(account("root"))
                     .filter(|_| Some(at) != account("root")),
                 priority: association.priority,
-                ceilings: association.limits.clone(),
+                tres_limits: association.limits.clone(),
             }
         });
     Associations {
@@ -271,7 +271,7 @@ fn associations_of(cluster: &ClusterSpec) -> Associations {
 
 /// The outages and the reservations, on the clock of the log. One that is not over ends at
 /// [`Millis::MAX`]. The tokens that a pool lacks of its largest size are an outage too.
-pub fn events_of(cluster: &ClusterSpec, config: &SiteConfig) -> (Vec<Outage>, Vec<Booking>) {
+pub fn events_of(cluster: &ClusterSpec, config: &SiteConfig) -> (Vec<Outage>, Vec<Reservation>) {
     let nodes = |list: &Hosts| {
         Vec::from_iter(
             positions(cluster, config, list)
@@ -306,12 +306,12 @@ pub fn events_of(cluster: &ClusterSpec, config: &SiteConfig) -> (Vec<Outage>, Ve
             from = until;
         }
     }
-    let bookings = cluster.reservations.iter().map(|reservation| Booking {
+    let reservations = cluster.reservations.iter().map(|reservation| Reservation {
         name: reservation.name.clone(),
         from: reservation.from.0,
         until: end(reservation.until),
         nodes: nodes(&reservation.nodes),
         is_maintenance: reservation.maintenance,
     });
-    (outages, bookings.collect())
+    (outages, reservations.collect())
 }

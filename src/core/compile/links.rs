@@ -358,7 +358,7 @@ pub fn find(log: &JobLog, trace: &Trace, jobs: &[SiteJob]) -> (Links, Vec<String
     }));
     let is_fixed = |&row: &usize| {
         jobs[row].held_for > MINUTE
-            && !trace.requests[row].is_bystander
+            && !trace.requests[row].is_background
             && !finder.links.of_row.contains_key(&(row as u32))
     };
     let fixed = (0..jobs.len()).filter(was_held).filter(is_fixed).count();

@@ -15,14 +15,14 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use self::builder::Misfit;
-pub use self::builder::{Ask, Owner, SiteBuilder};
+pub use self::builder::{Owner, ResourceRequest, SiteBuilder};
 pub use self::config::{config_of, events_of};
 pub use self::order::order_of;
 use self::seats::Seater;
 use crate::core::error::{quoted, some_of};
 use crate::core::spec::{Amendment, ClusterSpec, JobLog, Stage};
 use crate::core::workload::site::{
-    Booking, Calendar, EarlierUsage, Outage, Sidelined, Site, SiteConfig, SiteJob,
+    Calendar, EarlierUsage, Outage, Reservation, Sidelined, Site, SiteConfig, SiteJob,
 };
 use crate::core::workload::time::Millis;
 use crate::core::workload::{Catalog, RecordedNodes, Trace};
@@ -331,19 +331,19 @@ fn calendar(
             ..*outage
         }
     };
-    let booking = |booking: &Booking| {
-        let (from, until) = shifted(booking.from, booking.until);
-        Booking {
+    let reservation = |reservation: &Reservation| {
+        let (from, until) = shifted(reservation.from, reservation.until);
+        Reservation {
             from,
             until,
-            ..booking.clone()
+            ..reservation.clone()
         }
     };
-    let (outages, bookings) = events_of(cluster, config);
+    let (outages, reservations) = events_of(cluster, config);
     Calendar::new(
         config.nodes.len(),
         outages.iter().map(outage).collect(),
-        bookings.iter().map(booking).collect(),
+        reservations.iter().map(reservation).collect(),
     )
 }
 
@@ -351,11 +351,14 @@ fn misfit_warning(
     misfit: Misfit,
     count: usize,
     id: &str,
-    ask: &Ask,
+    resource_request: &ResourceRequest,
     config: &SiteConfig,
 ) -> String {
-    let totals = ask.totals;
-    let (id, partition) = (quoted(id), quoted(&config.partitions[ask.partition].name));
+    let totals = resource_request.totals;
+    let (id, partition) = (
+        quoted(id),
+        quoted(&config.partitions[resource_request.partition].name),
+    );
     match misfit {
         Misfit::Size if config.is_pooled => format!(
             "{count} jobs are left out, since no pool of their partition can hold them, as \
@@ -378,10 +381,12 @@ fn misfit_warning(
         Misfit::Constraint => format!(
             "{count} jobs run without their constraint or type of GPU, since too few nodes have \
              it. Job {id} asks for {} in {partition}",
-            quoted(match ask.devices.first() {
-                Some(device) if ask.constraint.is_empty() && device.kind.is_empty() => &device.name,
-                Some(device) if ask.constraint.is_empty() => &device.kind,
-                _ => &ask.constraint,
+            quoted(match resource_request.devices.first() {
+                Some(device)
+                    if resource_request.constraint.is_empty() && device.kind.is_empty() =>
+                    &device.name,
+                Some(device) if resource_request.constraint.is_empty() => &device.kind,
+                _ => &resource_request.constraint,
             })
         ),
     }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::builder::{Ask, Misfit, Owner, SiteBuilder};
+use super::builder::{Misfit, Owner, ResourceRequest, SiteBuilder};
 use super::constraint;
 use crate::core::error::some_of;
 use crate::core::spec::{Asked, JobLog, Memory};
@@ -217,7 +217,7 @@ impl<'s> Seater<'s> {
     }
 
     /// A job that filled the pool that it ran on, or was wider, is not left out for its size.
-    fn ask_of_pool(&self, asked: &Asked, partition: usize) -> Ask {
+    fn ask_of_pool(&self, asked: &Asked, partition: usize) -> ResourceRequest {
         let largest = |config: &SiteConfig, partition: usize| {
             config.partitions[partition]
                 .nodes
@@ -233,10 +233,10 @@ impl<'s> Seater<'s> {
         } else {
             asked.cpus
         };
-        Ask::of_pool(partition, cpus)
+        ResourceRequest::of_pool(partition, cpus)
     }
 
-    fn ask(&self, key: Key, partition: usize) -> Ask {
+    fn resource_request(&self, key: Key, partition: usize) -> ResourceRequest {
         let asked = self.asked(key);
         if self.config.is_pooled {
             return self.ask_of_pool(asked, partition);
@@ -260,7 +260,7 @@ impl<'s> Seater<'s> {
             && partition != self.config.partition_for(&asked.partitions);
         let [required, excluded] = [asked.required_hosts, asked.excluded_hosts]
             .map(|list| self.lists[list as usize].0.to_vec());
-        Ask {
+        ResourceRequest {
             partition,
             totals: Totals {
                 memory: self.memory(asked, partition, totals).min(1 << 48),
@@ -285,19 +285,19 @@ impl<'s> Seater<'s> {
                 Vec::new()
             },
             excluded_nodes: excluded,
-            booking: self
+            reservation: self
                 .reservations
                 .find(&asked.reservation)
                 .filter(|_| !asked.reservation.is_empty()),
         }
     }
 
-    fn first_ask(&self, key: Key) -> Ask {
-        self.ask(key, self.config.partition_for(&self.asked(key).partitions))
+    fn first_ask(&self, key: Key) -> ResourceRequest {
+        self.resource_request(key, self.config.partition_for(&self.asked(key).partitions))
     }
 
     /// What the job in this row asks of its first partition.
-    pub fn ask_of(&self, row: usize) -> Ask {
+    pub fn ask_of(&self, row: usize) -> ResourceRequest {
         self.first_ask(self.key(row))
     }
 
@@ -324,16 +324,16 @@ impl<'s> Seater<'s> {
             };
             for partition in partitions {
                 ways.extend(constraints.iter().map(|own| {
-                    vec![Ask {
+                    vec![ResourceRequest {
                         constraint: own.clone(),
-                        ..self.ask(key, partition)
+                        ..self.resource_request(key, partition)
                     }]
                 }));
             }
         } else {
             ways.push(keys.iter().map(|&key| self.first_ask(key)).collect());
         }
-        let choice = |parts: Vec<Ask>| {
+        let choice = |parts: Vec<ResourceRequest>| {
             let (shape, misfit) = self.builder.shape(&Vec::from_iter(&parts));
             Choice {
                 partition: parts[0].partition,

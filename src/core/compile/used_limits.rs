@@ -9,7 +9,7 @@ use super::recorded_stay;
 use crate::core::error::some_of;
 use crate::core::spec::{Amendment, ClusterSpec, JobLog, LimitOwner};
 use crate::core::workload::peak::peak_use;
-use crate::core::workload::site::{Cap, Scope, Setter, Site};
+use crate::core::workload::site::{LimitCounter, Scope, Setter, Site};
 use crate::core::workload::time::{Millis, SECOND};
 use crate::core::workload::{Request, Trace};
 
@@ -39,10 +39,10 @@ pub fn raise_limits(
     if trace.recorded_waits.iter().all(|&wait| wait <= 0) {
         return Vec::new();
     }
-    let is_plain = |cap: &Cap| {
-        cap.key.is_some()
-            && cap.ceiling.scope != Scope::GroupMinutes
-            && !cap.counts_distinct_nodes()
+    let is_plain = |counter: &LimitCounter| {
+        counter.key.is_some()
+            && counter.tres_limit.scope != Scope::GroupMinutes
+            && !counter.counts_distinct_nodes()
     };
     let mut changes = FxHashMap::<u32, Vec<(Millis, i64)>>::default();
     // Times are rounded to a second, so an overlap of that length proves nothing.
@@ -50,21 +50,27 @@ pub fn raise_limits(
     {
         let (shape, class) = (site.shape(request), site.class(request));
         let enforced = class
-            .caps
+            .counters
             .iter()
             .filter(|(_, is_enforced)| *is_enforced && class.limit_factor == 1.0);
-        for &(cap, _) in enforced.filter(|(cap, _)| is_plain(&site.caps[*cap as usize])) {
-            let amount = site.caps[cap as usize].amount(shape) as i64;
+        for &(counter, _) in
+            enforced.filter(|(counter, _)| is_plain(&site.counters[*counter as usize]))
+        {
+            let amount = site.counters[counter as usize].amount(shape) as i64;
             changes
-                .entry(cap)
+                .entry(counter)
                 .or_default()
                 .extend([(from, amount), (until - SECOND, -amount)]);
         }
     }
     let mut peaks = BTreeMap::new();
-    for (cap, changes) in changes {
-        let (cap, peak) = (&site.caps[cap as usize], peak_use(changes));
-        if let Some(key) = cap.key.as_ref().filter(|_| peak > cap.ceiling.most) {
+    for (counter, changes) in changes {
+        let (counter, peak) = (&site.counters[counter as usize], peak_use(changes));
+        if let Some(key) = counter
+            .key
+            .as_ref()
+            .filter(|_| peak > counter.tres_limit.most)
+        {
             let most = peaks.entry((key.setter, key.place)).or_insert(peak);
             *most = peak.max(*most);
         }
@@ -72,40 +78,46 @@ pub fn raise_limits(
     let mut amendments = Vec::new();
     for ((setter, place), most) in peaks {
         let config = Arc::make_mut(&mut site.config);
-        let (owner, ceiling) = match setter {
+        let (owner, tres_limit) = match setter {
             Setter::Qos(at) if !config.qos[at].is_relative => (
                 LimitOwner::Qos(config.qos[at].name.clone()),
-                &mut config.qos[at].ceilings[place],
+                &mut config.qos[at].tres_limits[place],
             ),
             Setter::Association(at) => (
                 LimitOwner::Association(cluster.associations[at].key()),
-                &mut config.associations.all[at].ceilings[place],
+                &mut config.associations.all[at].tres_limits[place],
             ),
             _ => continue,
         };
         amendments.push(Amendment::RaiseLimit {
             owner,
-            written: ceiling.clone(),
+            written: tres_limit.clone(),
             most,
         });
-        ceiling.most = most;
-        let is_of_it = |cap: &&mut Cap| {
-            cap.key
+        tres_limit.most = most;
+        let is_of_it = |counter: &&mut LimitCounter| {
+            counter
+                .key
                 .as_ref()
                 .is_some_and(|key| (key.setter, key.place) == (setter, place))
         };
-        site.caps
+        site.counters
             .iter_mut()
             .filter(is_of_it)
-            .for_each(|cap| cap.ceiling.most = most);
+            .for_each(|counter| counter.tres_limit.most = most);
     }
     amendments
 }
 
 /// Warns if jobs waited for a kind of limit that the files no longer have.
 pub fn lost_limits(site: &Site, log: &JobLog) -> Option<String> {
-    let is_lost =
-        |reason: &&str| Cap::is_reason(reason) && site.caps.iter().all(|cap| cap.reason != *reason);
+    let is_lost = |reason: &&str| {
+        LimitCounter::is_reason(reason)
+            && site
+                .counters
+                .iter()
+                .all(|counter| counter.reason != *reason)
+    };
     let lost = Vec::from_iter(log.reasons.iter().filter(is_lost));
     (!lost.is_empty()).then(|| {
         format!(

@@ -3,8 +3,8 @@
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
-use super::future::Future;
 use super::job::{Handle, JobId};
+use super::job_source::JobSource;
 use super::state::State;
 use crate::core::workload::time::Millis;
 
@@ -36,20 +36,20 @@ impl Clone for Ends {
 
 impl Ends {
     /// Asks for the ends of the jobs that were running when this fork was made.
-    pub fn catch_up(&mut self, state: &State, future: &mut dyn Future) {
+    pub fn catch_up(&mut self, state: &State, job_source: &mut dyn JobSource) {
         if !std::mem::replace(&mut self.is_complete, true) {
             for (handle, _) in state.jobs() {
-                self.add(handle, state, future);
-                self.add_deadline(handle, state, future);
+                self.add(handle, state, job_source);
+                self.add_deadline(handle, state, job_source);
             }
         }
     }
 
     /// Does nothing for a job that waits.
-    pub fn add(&mut self, handle: Handle, state: &State, future: &mut dyn Future) {
+    pub fn add(&mut self, handle: Handle, state: &State, job_source: &mut dyn JobSource) {
         let job = state.unestimated(handle);
         let Some(started) = job.started else { return };
-        let (needed, limit) = (future.run_time(job), job.request.limit);
+        let (needed, limit) = (job_source.run_time(job), job.request.limit);
         let held = if state.cluster.catalog.site.is_some() {
             needed
         } else {
@@ -68,9 +68,9 @@ impl Ends {
     }
 
     #[inline]
-    pub fn add_deadline(&mut self, handle: Handle, state: &State, future: &mut dyn Future) {
+    pub fn add_deadline(&mut self, handle: Handle, state: &State, job_source: &mut dyn JobSource) {
         let job = state.unestimated(handle);
-        if let Some(at) = future.deadline(job).map(|at| at.max(state.now() + 1)) {
+        if let Some(at) = job_source.deadline(job).map(|at| at.max(state.now() + 1)) {
             self.has_outdated = true;
             self.heap.push(Reverse(End {
                 at,

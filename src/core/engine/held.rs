@@ -50,7 +50,7 @@ impl Held {
         let mut ids = FxHashMap::default();
         for (request, id) in workload.requests.iter().zip((0..).map(JobId)) {
             let known = ids.entry(request.row).or_insert(id);
-            *known = if request.is_bystander { *known } else { id };
+            *known = if request.is_background { *known } else { id };
         }
         let (mut all, mut due) = (Gates::default(), BinaryHeap::new());
         for (row, &job) in &ids {

@@ -2,9 +2,9 @@
 
 use super::cluster::Cluster;
 use super::ends::Ends;
-use super::future::{Future, Past};
 use super::held::Held;
 use super::job::{Handle, JobId};
+use super::job_source::{JobSource, Past};
 use super::scheduler::{Alarm, Decision, Scheduler, Successor};
 use super::sink::{Change, Sink};
 use super::state::State;
@@ -110,8 +110,8 @@ impl<S: Scheduler> Sim<S> {
         })
     }
 
-    pub fn run_to_end(&mut self, future: &mut dyn Future, out: &mut dyn Sink) -> Result<()> {
-        self.run_until(Millis::MAX, future, out)
+    pub fn run_to_end(&mut self, job_source: &mut dyn JobSource, out: &mut dyn Sink) -> Result<()> {
+        self.run_until(Millis::MAX, job_source, out)
     }
 
     /// Goes through every instant up to and including `time`. One in which nothing can change is
@@ -119,19 +119,19 @@ impl<S: Scheduler> Sim<S> {
     pub fn run_until(
         &mut self,
         time: Millis,
-        future: &mut dyn Future,
+        job_source: &mut dyn JobSource,
         out: &mut dyn Sink,
     ) -> Result<()> {
         const INSTANTS_BETWEEN_CHECKS: u32 = 16;
-        self.ends.catch_up(&self.state, future);
-        self.held.get_or_insert_with(|| future.held());
-        let (mut arrival, mut instants) = (future.request(self.state.next_id()), 0u32);
+        self.ends.catch_up(&self.state, job_source);
+        self.held.get_or_insert_with(|| job_source.held());
+        let (mut arrival, mut instants) = (job_source.request(self.state.next_id()), 0u32);
         while let Some(now) = self
             .next_instant(arrival.as_ref())
             .filter(|&now| now <= time)
         {
-            self.take_events(now, &mut arrival, future, out)?;
-            self.decide(future, out)?;
+            self.take_events(now, &mut arrival, job_source, out)?;
+            self.decide(job_source, out)?;
             instants = instants.wrapping_add(1);
             if instants.is_multiple_of(INSTANTS_BETWEEN_CHECKS) {
                 caller::go_on()?;
@@ -149,13 +149,13 @@ impl<S: Scheduler> Sim<S> {
     /// Goes to the next instant, and stops short of [`Self::decide`], which must follow. False if
     /// there is none.
     #[cfg(feature = "python")]
-    pub fn advance(&mut self, future: &mut dyn Future, out: &mut dyn Sink) -> Result<bool> {
-        self.held.get_or_insert_with(|| future.held());
-        let mut arrival = future.request(self.state.next_id());
+    pub fn advance(&mut self, job_source: &mut dyn JobSource, out: &mut dyn Sink) -> Result<bool> {
+        self.held.get_or_insert_with(|| job_source.held());
+        let mut arrival = job_source.request(self.state.next_id());
         let Some(now) = self.next_instant(arrival.as_ref()) else {
             return Ok(false);
         };
-        self.take_events(now, &mut arrival, future, out)
+        self.take_events(now, &mut arrival, job_source, out)
             .map(|()| true)
     }
 
@@ -165,7 +165,7 @@ impl<S: Scheduler> Sim<S> {
         &mut self,
         now: Millis,
         arrival: &mut Option<Request>,
-        future: &mut dyn Future,
+        job_source: &mut dyn JobSource,
         out: &mut dyn Sink,
     ) -> Result<()> {
         self.state.cluster.now = now;
@@ -174,7 +174,7 @@ impl<S: Scheduler> Sim<S> {
                 let job = self.state.unestimated(end.handle);
                 self.state.finish(
                     end.handle,
-                    !job.request.is_bystander || future.deadline(job).is_none(),
+                    !job.request.is_background || job_source.deadline(job).is_none(),
                 );
                 self.scheduler.finished(end.handle, &self.state)?;
                 out.changed(
@@ -192,17 +192,17 @@ impl<S: Scheduler> Sim<S> {
         while let Some(request) = arrival.filter(|request| request.submit <= now) {
             let id = self.state.take_id();
             if !self.held.as_ref().is_some_and(|held| held.has(id)) {
-                self.submit(id, request, 0, future, out)?;
+                self.submit(id, request, 0, job_source, out)?;
             }
-            *arrival = future.request(self.state.next_id());
+            *arrival = job_source.request(self.state.next_id());
         }
         while let Some((submit, id)) = self.held.as_mut().and_then(|held| held.take_due(now)) {
-            if let Some(request) = future.request(id) {
+            if let Some(request) = job_source.request(id) {
                 self.submit(
                     id,
                     Request { submit, ..request },
                     submit - request.submit,
-                    future,
+                    job_source,
                     out,
                 )?;
             }
@@ -220,9 +220,9 @@ impl<S: Scheduler> Sim<S> {
 
     /// The scheduler decides, and the engine does as it says.
     #[inline]
-    pub fn decide(&mut self, future: &mut dyn Future, out: &mut dyn Sink) -> Result<()> {
+    pub fn decide(&mut self, job_source: &mut dyn JobSource, out: &mut dyn Sink) -> Result<()> {
         self.alarm = self.scheduler.wake(&self.state, &mut self.decisions, out)?;
-        self.carry_out(future, out);
+        self.carry_out(job_source, out);
         Ok(())
     }
 
@@ -255,13 +255,13 @@ impl<S: Scheduler> Sim<S> {
         id: JobId,
         request: Request,
         moved: Millis,
-        future: &mut dyn Future,
+        job_source: &mut dyn JobSource,
         out: &mut dyn Sink,
     ) -> Result<()> {
         let handle = self.state.submit_as(id, request, moved);
         out.changed(Change::Submitted, self.state.job(handle), request.submit);
         let is_taken = match if request.submit < self.state.now() {
-            future.past(id)
+            job_source.past(id)
         } else {
             Past::Waiting
         } {
@@ -271,7 +271,7 @@ impl<S: Scheduler> Sim<S> {
                     .scheduler
                     .adopted(handle, since, nodes, &self.state, out)? =>
             {
-                self.start(handle, since, future, out);
+                self.start(handle, since, job_source, out);
                 true
             }
             _ => {
@@ -280,7 +280,9 @@ impl<S: Scheduler> Sim<S> {
             }
         };
         match is_taken {
-            true if request.is_bystander => self.ends.add_deadline(handle, &self.state, future),
+            true if request.is_background => {
+                self.ends.add_deadline(handle, &self.state, job_source)
+            }
             true => {}
             false => self.forget(handle),
         }
@@ -288,17 +290,23 @@ impl<S: Scheduler> Sim<S> {
     }
 
     #[inline]
-    fn start(&mut self, job: Handle, since: Millis, future: &mut dyn Future, out: &mut dyn Sink) {
+    fn start(
+        &mut self,
+        job: Handle,
+        since: Millis,
+        job_source: &mut dyn JobSource,
+        out: &mut dyn Sink,
+    ) {
         self.state.start(job, since);
-        self.ends.add(job, &self.state, future);
+        self.ends.add(job, &self.state, job_source);
         out.changed(Change::Started, self.state.job(job), since);
     }
 
-    fn carry_out(&mut self, future: &mut dyn Future, out: &mut dyn Sink) {
+    fn carry_out(&mut self, job_source: &mut dyn JobSource, out: &mut dyn Sink) {
         let now = self.state.now();
         for at in 0..self.decisions.len() {
             match self.decisions[at] {
-                Decision::Start(job) => self.start(job, now, future, out),
+                Decision::Start(job) => self.start(job, now, job_source, out),
                 Decision::Requeue {
                     victim,
                     claimant,

@@ -3,9 +3,9 @@
 mod accuracy;
 mod classes;
 mod history;
-mod lessons;
 mod outlook;
 mod run_times;
+mod training_samples;
 
 pub use accuracy::Accuracy;
 pub use classes::Traits;

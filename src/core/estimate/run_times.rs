@@ -8,8 +8,8 @@ use serde::{Deserialize, Serialize};
 use slab::Slab;
 
 use super::classes::{LEVELS, OWNER, Traits};
-use super::lessons::{Lesson, Lessons, REMEMBERED};
 use super::outlook::{Outlook, QUANTILES};
+use super::training_samples::{REMEMBERED, TrainingSample, TrainingSamples};
 use crate::core::workload::time::{Millis, SECOND};
 use crate::core::workload::{Request, Workload};
 use crate::core::{limits, saved};
@@ -52,7 +52,7 @@ struct KindRecord {
     limit: Millis,
     /// The broadest class, as of when this kind was first seen or last finished.
     /// Reading the class itself would let one finish change the estimates of the whole queue.
-    broad: Lessons,
+    broad: TrainingSamples,
 }
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
@@ -60,7 +60,8 @@ struct Class {
     key: u64,
     /// Whether it goes by size and limit alone. There are few such classes, and none is forgotten.
     is_broad: bool,
-    lessons: Lessons,
+    #[serde(rename = "lessons")]
+    training_samples: TrainingSamples,
     /// The key of the class of the newest job's owner.
     last_owner: Option<u64>,
 }
@@ -97,10 +98,12 @@ impl RunTimes {
             let class = run_times.class(key) as usize;
             run_times.classes[class].is_broad = true;
             for _ in 0..REMEMBERED.min(count as usize) {
-                run_times.classes[class].lessons.add(Lesson {
-                    declared: 0.0,
-                    run: log_ratio,
-                });
+                run_times.classes[class]
+                    .training_samples
+                    .add(TrainingSample {
+                        declared: 0.0,
+                        run: log_ratio,
+                    });
             }
         }
         run_times
@@ -115,10 +118,10 @@ impl RunTimes {
         })
     }
 
-    fn lessons(&self, class: u32) -> &Lessons {
+    fn training_samples(&self, class: u32) -> &TrainingSamples {
         self.classes
             .get(class as usize)
-            .map_or(&Lessons::NONE, |class| &class.lessons)
+            .map_or(&TrainingSamples::NONE, |class| &class.training_samples)
     }
 
     fn record(&self, classes: [u32; LEVELS], request: &Request) -> KindRecord {
@@ -127,7 +130,7 @@ impl RunTimes {
             classes,
             declared: request.declared_estimate(),
             limit: request.limit,
-            broad: *self.lessons(classes[0]),
+            broad: *self.training_samples(classes[0]),
         }
     }
 
@@ -176,21 +179,23 @@ impl RunTimes {
         let KindRecord {
             classes, declared, ..
         } = self.kinds[kind.index()];
-        let lesson = Lesson {
+        let training_sample = TrainingSample {
             declared: (declared as f32).ln(),
             run: (run_time.max(SECOND) as f32).ln(),
         };
         for class in &classes[OWNER..] {
-            self.classes[*class as usize].lessons.add(lesson);
+            self.classes[*class as usize]
+                .training_samples
+                .add(training_sample);
         }
         // One owner's burst of jobs must not push everyone else's out of the broadest class.
         let owner = self.classes[classes[OWNER] as usize].key;
         let broad = &mut self.classes[classes[0] as usize];
         let is_burst = broad.last_owner.replace(owner) == Some(owner);
-        if !is_burst || (broad.lessons.count as usize) < REMEMBERED {
-            broad.lessons.add(lesson);
+        if !is_burst || (broad.training_samples.count as usize) < REMEMBERED {
+            broad.training_samples.add(training_sample);
         }
-        self.kinds[kind.index()].broad = *self.lessons(classes[0]);
+        self.kinds[kind.index()].broad = *self.training_samples(classes[0]);
     }
 
     /// Learns from jobs that are all over, in order of submission.
@@ -199,7 +204,7 @@ impl RunTimes {
             .iter()
             .enumerate()
         {
-            if !request.is_bystander {
+            if !request.is_background {
                 let kind = self.kind_of(Traits::of(workload.catalog, request), request);
                 self.finished(kind, workload.run_time(job));
             }
@@ -209,7 +214,8 @@ impl RunTimes {
     /// Changes whenever a prediction for this kind may have.
     #[inline]
     pub fn version(&self, kind: Kind) -> u32 {
-        self.lessons(self.kinds[kind.index()].classes[OWNER]).count
+        self.training_samples(self.kinds[kind.index()].classes[OWNER])
+            .count
     }
 
     /// The quantiles of the log of the run time.
@@ -226,7 +232,7 @@ impl RunTimes {
                 .iter()
                 .zip(NEWEST_WEIGHTS)
                 .flat_map(|(&class, weight)| {
-                    let runs = self.lessons(class).runs_for(declared);
+                    let runs = self.training_samples(class).runs_for(declared);
                     runs.zip(FADING)
                         .map(move |(run, fading)| (run, weight * fading))
                 });
@@ -293,9 +299,14 @@ impl RunTimes {
             .iter()
             .map(|(_, class)| class)
             .filter(|class| class.last_owner.is_some());
-        let summary = |Class { key, lessons, .. }: &Class| {
-            let mean = lessons.ratios().sum::<f32>() / lessons.ratios().count() as f32;
-            (*key, mean, lessons.count)
+        let summary = |Class {
+                           key,
+                           training_samples,
+                           ..
+                       }: &Class| {
+            let mean =
+                training_samples.ratios().sum::<f32>() / training_samples.ratios().count() as f32;
+            (*key, mean, training_samples.count)
         };
         Memory(broadest.map(summary).collect())
     }

@@ -163,7 +163,7 @@ impl Model {
     }
 
     /// For a caller that goes by its scores.
-    pub fn doubt_of_scores(&self) -> Option<String> {
+    pub fn warning_about_scores(&self) -> Option<String> {
         let note = "the model is a plan, which only a replay or a service carries out; these \
                     scores just rank jobs by area";
         self.steering.plan.map(|_| note.into())

@@ -32,7 +32,7 @@ pub use self::queue::work_of;
 pub use self::ranker::{Event, Lane, Likeness, Ranker, score_each};
 #[cfg(test)]
 pub use self::rounds::Rounds;
-pub use self::rounds::{AdvisoryRounds, Judges, OwnedJudges, Rules, SavedRounds};
+pub use self::rounds::{AdvisoryRounds, OwnedPolicyParts, PolicyParts, Rules, SavedRounds};
 pub use self::schedulers::AnyScheduler;
 use crate::core::error::Result;
 use crate::core::estimate::Memory;
@@ -190,13 +190,13 @@ impl Policy {
     }
 
     /// The policy's order and limit, as they are before any job has come.
-    pub fn judges(&self, catalog: &Arc<Catalog>, rules: Rules) -> Result<OwnedJudges> {
+    pub fn policy_parts(&self, catalog: &Arc<Catalog>, rules: Rules) -> Result<OwnedPolicyParts> {
         let limit: Option<Box<dyn OwnedLimit>> = match &self.limits {
             Limits::None => None,
             Limits::Quotas => Some(Box::new(QuotaLimit::new(catalog))),
             Limits::Queues(settings) => Some(Box::new(Capacity::new(settings, catalog))),
         };
-        Ok(OwnedJudges {
+        Ok(OwnedPolicyParts {
             ranker: self.order.ranker(catalog, rules, self.is_oracle)?,
             limit,
         })

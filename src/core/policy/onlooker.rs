@@ -3,24 +3,24 @@
 use super::peak_backlog::PeakBacklog;
 use super::queue::work_of;
 use super::ranker::Event;
-use super::rounds::{Judges, judge};
+use super::rounds::{PolicyParts, ranking_context};
 use crate::core::engine::{Handle, State};
 use crate::core::error::Result;
 
 /// Collects what a policy would know by now: fair-share usage, run times, and the backlog for its
 /// guard.
 pub struct Onlooker<J> {
-    pub judges: J,
+    pub policy_parts: J,
     pub peak_backlog: PeakBacklog,
     /// The estimated work of each waiting job by its handle, as of when it joined the queue.
     work: Vec<f64>,
     total_work: f64,
 }
 
-impl<J: Judges> Onlooker<J> {
-    pub fn new(judges: J) -> Self {
+impl<J: PolicyParts> Onlooker<J> {
+    pub fn new(policy_parts: J) -> Self {
         Self {
-            judges,
+            policy_parts,
             peak_backlog: PeakBacklog::default(),
             work: Vec::new(),
             total_work: 0.0,
@@ -28,13 +28,16 @@ impl<J: Judges> Onlooker<J> {
     }
 
     pub fn observe(&mut self, event: Event, handle: Handle, state: &State) -> Result<()> {
-        let (mut judge, job) = (judge(&mut self.judges, state), state.job(handle));
+        let (mut ranking_context, job) = (
+            ranking_context(&mut self.policy_parts, state),
+            state.job(handle),
+        );
         if event == Event::Submitted {
             // A limit gets to know a job through this question. Its answer only matters after the
             // handover.
-            judge.widest(job)?;
+            ranking_context.widest(job)?;
         }
-        judge.observe(event, job);
+        ranking_context.observe(event, job);
 
         if self.work.len() <= handle.index() {
             self.work.resize(handle.index() + 1, 0.0);
@@ -45,7 +48,7 @@ impl<J: Judges> Onlooker<J> {
             0.0
         };
         self.total_work += work - std::mem::replace(&mut self.work[handle.index()], work);
-        judge.outcome()
+        ranking_context.outcome()
     }
 
     /// Takes note of the queue, before any job starts at this instant.

@@ -3,7 +3,7 @@
 use super::Policy;
 use super::controller::Controller;
 use super::peak_backlog::PeakBacklog;
-use super::rounds::{Judges, OwnedJudges, Rounds, Rules};
+use super::rounds::{OwnedPolicyParts, PolicyParts, Rounds, Rules};
 use crate::core::engine::{Alarm, Decision, Handle, Scheduler, Sink, State, Successor};
 use crate::core::error::Result;
 use crate::core::features::RangeCount;
@@ -11,7 +11,7 @@ use crate::core::workload::Catalog;
 use crate::core::workload::time::Millis;
 
 #[derive(Clone)]
-pub enum AnyScheduler<J = OwnedJudges> {
+pub enum AnyScheduler<J = OwnedPolicyParts> {
     Pool(Box<Rounds<J>>),
     Site(Box<Controller<J>>),
 }
@@ -25,18 +25,18 @@ macro_rules! either {
     };
 }
 
-impl<J: Judges> AnyScheduler<J> {
-    /// `judges` stand in for the policy's own order and limits. A site's calendar holds its outages
+impl<J: PolicyParts> AnyScheduler<J> {
+    /// `policy_parts` stand in for the policy's own order and limits. A site's calendar holds its outages
     /// and reservations.
     pub fn new(
         policy: &Policy,
         rules: Rules,
         catalog: &Catalog,
         keeps_calendar: bool,
-        judges: J,
+        policy_parts: J,
     ) -> Self {
         let Some(site) = catalog.site.clone() else {
-            return Self::Pool(Box::new(Rounds::new(policy, rules, judges)));
+            return Self::Pool(Box::new(Rounds::new(policy, rules, policy_parts)));
         };
         let calendar = if keeps_calendar {
             site.calendar.clone()
@@ -48,7 +48,7 @@ impl<J: Judges> AnyScheduler<J> {
             rules.admission_of(policy),
             site,
             calendar,
-            judges,
+            policy_parts,
         )))
     }
 
@@ -66,11 +66,11 @@ impl<J: Judges> AnyScheduler<J> {
 
 impl AnyScheduler {
     pub fn outside_range(&self) -> Option<&RangeCount> {
-        either!(self, scheduler => scheduler.judges.ranker.outside_range())
+        either!(self, scheduler => scheduler.policy_parts.ranker.outside_range())
     }
 }
 
-impl<J: Judges> Successor for AnyScheduler<J> {
+impl<J: PolicyParts> Successor for AnyScheduler<J> {
     fn inherited(
         &mut self,
         job: Handle,
@@ -82,7 +82,7 @@ impl<J: Judges> Successor for AnyScheduler<J> {
     }
 }
 
-impl<J: Judges> Scheduler for AnyScheduler<J> {
+impl<J: PolicyParts> Scheduler for AnyScheduler<J> {
     #[inline]
     fn submitted(&mut self, job: Handle, state: &State) -> Result<bool> {
         either!(self, scheduler => scheduler.submitted(job, state))

@@ -12,7 +12,7 @@ use rustc_hash::FxHashMap;
 use super::{Replay, Schedule, pools};
 use crate::core::engine::{Alarm, Change, Decision, Handle, Job, JobId, Scheduler, Sink, State};
 use crate::core::error::Result;
-use crate::core::policy::{Event, Judges, Onlooker, Rules};
+use crate::core::policy::{Event, Onlooker, PolicyParts, Rules};
 use crate::core::workload::Workload;
 use crate::core::workload::site::{Seat, Share};
 use crate::core::workload::time::Millis;
@@ -135,11 +135,11 @@ pub(super) struct Follower<'s, J> {
     due: BinaryHeap<Reverse<(Millis, Move, JobId)>>,
 }
 
-impl<'s, J: Judges> Follower<'s, J> {
-    pub fn new(script: Script<'s>, judges: J) -> Self {
+impl<'s, J: PolicyParts> Follower<'s, J> {
+    pub fn new(script: Script<'s>, policy_parts: J) -> Self {
         Self {
             script,
-            onlooker: Onlooker::new(judges),
+            onlooker: Onlooker::new(policy_parts),
             handles: FxHashMap::default(),
             due: BinaryHeap::new(),
         }
@@ -151,7 +151,7 @@ impl<'s, J: Judges> Follower<'s, J> {
     }
 }
 
-impl<J: Judges> Scheduler for Follower<'_, J> {
+impl<J: PolicyParts> Scheduler for Follower<'_, J> {
     fn submitted(&mut self, handle: Handle, state: &State) -> Result<bool> {
         let job = state.unestimated(handle).id;
         let Some(moves) = self.script.moves(job.index()) else {

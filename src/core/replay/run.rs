@@ -8,7 +8,7 @@ use super::{linked, pools};
 use crate::core::engine::{Cluster, Sim, Sink, State};
 use crate::core::error::{Error, Result};
 use crate::core::estimate::History;
-use crate::core::policy::{Admission, AnyScheduler, Judges, Policy, Rules};
+use crate::core::policy::{Admission, AnyScheduler, Policy, PolicyParts, Rules};
 use crate::core::progress::Stage;
 use crate::core::workload::Workload;
 
@@ -60,7 +60,7 @@ impl<'r> Replay<'r> {
     }
 
     /// The workload as the engine gets it.
-    pub fn future(&self) -> Workload<'r> {
+    pub fn job_source(&self) -> Workload<'r> {
         Workload {
             reveals_run_times: self.policy.is_oracle,
             ..self.workload
@@ -69,9 +69,11 @@ impl<'r> Replay<'r> {
 
     /// The engine at the moment when the policy takes over. `out` is told of the jobs before.
     pub fn start(&self, out: &mut dyn Sink) -> Result<Sim<AnyScheduler>> {
-        let judges = self.policy.judges(self.workload.catalog, self.rules)?;
+        let policy_parts = self
+            .policy
+            .policy_parts(self.workload.catalog, self.rules)?;
         let opening = self.opening.filter(|opening| !opening.is_made_by(self));
-        self.after(opening).start_with(judges, out)
+        self.after(opening).start_with(policy_parts, out)
     }
 
     pub fn require_one_pool(&self) -> Result<()> {
@@ -83,7 +85,11 @@ impl<'r> Replay<'r> {
         }
     }
 
-    fn start_with<J: Judges>(&self, judges: J, out: &mut dyn Sink) -> Result<Sim<AnyScheduler<J>>> {
+    fn start_with<J: PolicyParts>(
+        &self,
+        policy_parts: J,
+        out: &mut dyn Sink,
+    ) -> Result<Sim<AnyScheduler<J>>> {
         let Self {
             workload,
             policy,
@@ -91,28 +97,29 @@ impl<'r> Replay<'r> {
             opening,
         } = *self;
         self.require_one_pool()?;
-        let scheduler = |judges| {
+        let scheduler = |policy_parts| {
             AnyScheduler::new(
                 policy,
                 rules,
                 workload.catalog,
                 workload.keeps_calendar,
-                judges,
+                policy_parts,
             )
         };
         let Some(handover) = workload.handover else {
-            return Ok(Sim::new(self.empty_state(), scheduler(judges)));
+            return Ok(Sim::new(self.empty_state(), scheduler(policy_parts)));
         };
-        let (future, out) = (&mut self.future(), &mut WithoutRounds(out));
+        let (job_source, out) = (&mut self.job_source(), &mut WithoutRounds(out));
         if opening.is_none() && !follows_record(&workload) {
-            let mut sim = Sim::new(self.empty_state(), scheduler(judges));
-            return sim.run_until(handover - 1, future, out).map(|()| sim);
+            let mut sim = Sim::new(self.empty_state(), scheduler(policy_parts));
+            return sim.run_until(handover - 1, job_source, out).map(|()| sim);
         }
         let script = Script { workload, opening };
-        let mut sim = Sim::new(self.empty_state(), Follower::new(script, judges));
-        sim.run_until(handover - 1, future, out)?;
-        let successor =
-            |Follower { onlooker, .. }| scheduler(onlooker.judges).recalling(onlooker.peak_backlog);
+        let mut sim = Sim::new(self.empty_state(), Follower::new(script, policy_parts));
+        sim.run_until(handover - 1, job_source, out)?;
+        let successor = |Follower { onlooker, .. }| {
+            scheduler(onlooker.policy_parts).recalling(onlooker.peak_backlog)
+        };
         // If rounds only come with events, one at the handover would be a chance that the baseline
         // does not get.
         let has_timers = rules.round > 0 || workload.catalog.site.is_some();
@@ -142,12 +149,12 @@ impl<'r> Replay<'r> {
         }
     }
 
-    fn record<J: Judges>(
+    fn record<J: PolicyParts>(
         &self,
         sim: &mut Sim<AnyScheduler<J>>,
         mut recorder: Recorder,
     ) -> Result<Schedule> {
-        sim.run_to_end(&mut self.future(), &mut recorder)?;
+        sim.run_to_end(&mut self.job_source(), &mut recorder)?;
         let mut schedule = Schedule {
             effort: sim.scheduler().effort(),
             ..recorder.finish()
@@ -182,9 +189,9 @@ impl<'r> Replay<'r> {
     }
 
     /// Runs with these in place of the policy's own order and limits.
-    pub fn run_with(&self, judges: impl Judges) -> Result<Schedule> {
+    pub fn run_with(&self, policy_parts: impl PolicyParts) -> Result<Schedule> {
         let mut recorder = self.recorder();
-        self.record(&mut self.start_with(judges, &mut recorder)?, recorder)
+        self.record(&mut self.start_with(policy_parts, &mut recorder)?, recorder)
     }
 
     /// Runs for the sake of a listener. What the trace recorded has no rounds to listen to.
@@ -193,7 +200,7 @@ impl<'r> Replay<'r> {
             Ok(())
         } else {
             self.start(listener)?
-                .run_to_end(&mut self.future(), listener)
+                .run_to_end(&mut self.job_source(), listener)
         }
     }
 }

@@ -10,7 +10,9 @@ use crate::core::engine::{Ranked, Reason, Sink, State};
 use crate::core::error::Result;
 use crate::core::policy::Limits;
 use crate::core::workload::site::devices::{self, SLOTS};
-use crate::core::workload::site::{Cap, Class, Part, Scope, Seat, Shape, Share, Site, Totals};
+use crate::core::workload::site::{
+    Class, LimitCounter, Part, Scope, Seat, Shape, Share, Site, Totals,
+};
 use crate::core::workload::time::{MINUTE, Millis};
 use crate::core::workload::{Request, Workload};
 
@@ -100,9 +102,9 @@ impl<'a> Audit<'a> {
                     *used = step(*used, own.into());
                 }
             }
-            for &(cap, _) in &class.caps {
-                let (stints, sum) = self.under_cap.entry(cap).or_default();
-                *sum = step(*sum, self.site.caps[cap as usize].amount(shape));
+            for &(counter, _) in &class.counters {
+                let (stints, sum) = self.under_cap.entry(counter).or_default();
+                *sum = step(*sum, self.site.counters[counter as usize].amount(shape));
                 _ = if is_start {
                     stints.insert(at)
                 } else {
@@ -167,12 +169,15 @@ impl<'a> Audit<'a> {
         let closed = shares
             .iter()
             .find(|share| self.is_closed(share.node, request, now));
-        let enforced = class.caps.iter().filter(|(_, is_enforced)| *is_enforced);
-        let is_broken = |&(number, cap): &(u32, &Cap)| {
-            cap.claim(shape, class) > 0 && self.is_over(number, cap, class, None, now)
+        let enforced = class
+            .counters
+            .iter()
+            .filter(|(_, is_enforced)| *is_enforced);
+        let is_broken = |&(number, counter): &(u32, &LimitCounter)| {
+            counter.claim(shape, class) > 0 && self.is_over(number, counter, class, None, now)
         };
         let broken = enforced
-            .map(|&(cap, _)| (cap, &site.caps[cap as usize]))
+            .map(|&(counter, _)| (counter, &site.counters[counter as usize]))
             .find(is_broken);
         (closed.map(|share| {
             format!(
@@ -180,7 +185,7 @@ impl<'a> Audit<'a> {
                 site.config.nodes[share.node as usize].name
             )
         }))
-        .or(broken.map(|(_, cap)| format!("breaks a limit ({})", cap.reason)))
+        .or(broken.map(|(_, counter)| format!("breaks a limit ({})", counter.reason)))
     }
 
     /// The tokens that a pool lacks of its largest size.
@@ -239,9 +244,9 @@ impl<'a> Audit<'a> {
             })
     }
 
-    fn stints_under(&self, cap: u32) -> impl Iterator<Item = &'a Stint> {
+    fn stints_under(&self, counter: u32) -> impl Iterator<Item = &'a Stint> {
         self.under_cap
-            .get(&cap)
+            .get(&counter)
             .into_iter()
             .flat_map(|(stints, _)| stints)
             .map(|&at| &self.schedule.stints[at])
@@ -252,16 +257,16 @@ impl<'a> Audit<'a> {
     fn is_over(
         &self,
         number: u32,
-        cap: &Cap,
+        counter: &LimitCounter,
         class: &Class,
         newcomer: Option<(&Request, &Shape)>,
         now: Millis,
     ) -> bool {
-        let claim = newcomer.map_or(0, |(_, shape)| i128::from(cap.claim(shape, class)));
-        let used = if cap.ceiling.scope == Scope::GroupMinutes {
+        let claim = newcomer.map_or(0, |(_, shape)| i128::from(counter.claim(shape, class)));
+        let used = if counter.tres_limit.scope == Scope::GroupMinutes {
             let left = |stint: &Stint| {
                 let (shape, class) = self.site.of_seat(stint.seat);
-                i128::from(cap.charge(shape, class))
+                i128::from(counter.charge(shape, class))
                     * i128::from(stint.from + Site::planned_limit(self.request(stint)) - now)
             };
             let running: i128 = self
@@ -276,8 +281,8 @@ impl<'a> Audit<'a> {
                 claim * i128::from(Site::planned_limit(request))
             });
             return is_as_claimed
-                && running.max(0) + own > i128::from(cap.ceiling.most) * i128::from(MINUTE);
-        } else if cap.counts_distinct_nodes() {
+                && running.max(0) + own > i128::from(counter.tres_limit.most) * i128::from(MINUTE);
+        } else if counter.counts_distinct_nodes() {
             self.stints_under(number)
                 .flat_map(|stint| self.shares(stint))
                 .map(|share| share.node)
@@ -286,31 +291,34 @@ impl<'a> Audit<'a> {
         } else {
             self.under_cap.get(&number).map_or(0, |&(_, sum)| sum)
         };
-        i128::from(used) + claim > i128::from(cap.most_for(class))
+        i128::from(used) + claim > i128::from(counter.most_for(class))
     }
 
     /// Whether the node is down, or a reservation keeps the job off it.
     fn is_closed(&self, node: u32, request: &Request, now: Millis) -> bool {
         let (calendar, end) = (&self.site.calendar, now + Site::planned_limit(request));
-        let bookings = || {
+        let reservations = || {
             calendar
-                .bookings
+                .reservations
                 .iter()
-                .filter(|booking| self.workload.keeps_calendar && booking.until > now)
+                .filter(|reservation| self.workload.keeps_calendar && reservation.until > now)
         };
-        let on_node =
-            || bookings().filter(|booking| booking.from < end && booking.nodes.contains(&node));
+        let on_node = || {
+            reservations()
+                .filter(|reservation| reservation.from < end && reservation.nodes.contains(&node))
+        };
         let name = self
             .site
             .shape(request)
-            .booking
+            .reservation
             .map(|name| calendar.names.get(name));
         let is_down = self.outages.get(&node).is_some_and(|all| {
             all.iter()
                 .any(|&(from, until)| (from..until).contains(&now))
         });
         is_down
-            || match name.filter(|&name| bookings().any(|booking| booking.name == name)) {
+            || match name.filter(|&name| reservations().any(|reservation| reservation.name == name))
+            {
                 None => on_node().next().is_some(),
                 Some(name) => !on_node().any(|own| {
                     own.name == name
@@ -342,7 +350,7 @@ pub fn check(workload: &Workload, site: &Site, schedule: &Schedule) -> Result<()
             .of_row
             .get(&request.row)
             .and_then(|link| link.gate)
-            .filter(|_| !request.is_bystander);
+            .filter(|_| !request.is_background);
         gate.and_then(|(gate, _)| gate_ends[gate as usize])
             .is_none_or(|&end| end <= start)
     };
@@ -357,7 +365,7 @@ pub fn check(workload: &Workload, site: &Site, schedule: &Schedule) -> Result<()
             return Err(format!("job {job} has no nodes"));
         };
         let is_cut_short =
-            request.is_bystander || record.fate == Fate::Preempted || job < workload.warmup;
+            request.is_background || record.fate == Fate::Preempted || job < workload.warmup;
         let rules = [
             (
                 first.from >= schedule.arrival(workload, job),
@@ -491,16 +499,16 @@ impl ReasonCheck<'_> {
                 !stands_alone || !self.has_nodes(request, shape, now, true)
             }
             Reason::RESERVATION => {
-                shape.booking.is_some() && !self.has_nodes(request, shape, now, true)
+                shape.reservation.is_some() && !self.has_nodes(request, shape, now, true)
             }
             Reason::BEGIN_TIME => schedule.pauses_of(job).iter().any(|pause| pause.from < now),
-            Reason::Slurm(word) => class.caps.iter().any(|&(number, is_enforced)| {
-                let cap = &site.caps[number as usize];
+            Reason::Slurm(word) => class.counters.iter().any(|&(number, is_enforced)| {
+                let counter = &site.counters[number as usize];
                 is_enforced
-                    && cap.reason == word
+                    && counter.reason == word
                     && self
                         .audit
-                        .is_over(number, cap, class, Some((request, shape)), now)
+                        .is_over(number, counter, class, Some((request, shape)), now)
             }),
             Reason::Ineligible(_) => self.has_own_limits,
             _ => false,

@@ -71,7 +71,7 @@ pub fn sweep(
 ) {
     let origin = workload.origin();
     let (mut load, mut now) = (Load::default(), origin);
-    let mut future: BinaryHeap<Reverse<(Millis, u32, Change)>> = BinaryHeap::new();
+    let mut job_source: BinaryHeap<Reverse<(Millis, u32, Change)>> = BinaryHeap::new();
     let (mut resizes, mut missing) = (resizes(workload).peekable(), 0);
     let mut move_to = |time: Millis, load: &Load| loop {
         let resize = resizes.next_if(|&(at, _)| at < time);
@@ -115,16 +115,16 @@ pub fn sweep(
     {
         let submit = job.map_or(Millis::MAX, |job| schedule.arrival(workload, job));
         while let Some(&Reverse((time, job, change))) =
-            future.peek().filter(|next| next.0.0 <= submit)
+            job_source.peek().filter(|next| next.0.0 <= submit)
         {
-            future.pop();
+            job_source.pop();
             move_to(time, &load);
             apply(&mut load, job as usize, change);
         }
         let Some(job) = job else { break };
         move_to(submit, &load);
         let record = &schedule.jobs[job];
-        let mut plan = |time, change| future.push(Reverse((time, job as u32, change)));
+        let mut plan = |time, change| job_source.push(Reverse((time, job as u32, change)));
         plan(record.finish, Change::Finish);
         for pause in schedule.pauses_of(job) {
             plan(pause.from, Change::Pause);

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::settings::PreemptMode;
-use crate::core::workload::site::{Ceiling, Scope, Tres};
+use crate::core::workload::site::{Scope, Tres, TresLimit};
 use crate::core::workload::time::Span;
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -11,7 +11,7 @@ use crate::core::workload::time::Span;
 pub struct QosSpec {
     pub name: String,
     pub priority: u32,
-    pub limits: Vec<Ceiling>,
+    pub limits: Vec<TresLimit>,
     pub max_time: Option<Span>,
     pub usage_factor: f64,
     pub usage_factor_safe: bool,
@@ -62,7 +62,7 @@ pub struct AssociationSpec {
     pub parent: String,
     pub shares: Share,
     pub priority: Option<u32>,
-    pub limits: Vec<Ceiling>,
+    pub limits: Vec<TresLimit>,
     /// A user's decayed usage at the end of the log, in billing-seconds.
     pub usage: f64,
 }
@@ -106,14 +106,14 @@ impl Share {
 }
 
 /// Sets one limit among others, or clears it. Slurm tests them in the order in which they are kept.
-pub fn set_limit(limits: &mut Vec<Ceiling>, scope: Scope, tres: Tres, most: Option<u64>) {
+pub fn set_limit(limits: &mut Vec<TresLimit>, scope: Scope, tres: Tres, most: Option<u64>) {
     let known = limits
         .iter()
         .position(|limit| limit.scope == scope && limit.tres == tres);
     match (known, most) {
         (Some(at), Some(most)) => limits[at].most = most,
         (Some(at), None) => _ = limits.remove(at),
-        (None, most) => limits.extend(most.map(|most| Ceiling { scope, tres, most })),
+        (None, most) => limits.extend(most.map(|most| TresLimit { scope, tres, most })),
     }
     limits.sort_by_key(|limit| (limit.scope, limit.tres != Tres::Jobs));
 }

@@ -7,7 +7,7 @@ use super::cluster::{ClusterSpec, OutageSpec};
 use super::hosts::Hosts;
 use super::nodes::{NodeGroup, NodeState, Pool};
 use super::timestamp::Timestamp;
-use crate::core::workload::site::{Amounts, Ceiling, EarlierUsage};
+use crate::core::workload::site::{Amounts, EarlierUsage, TresLimit};
 
 /// It can also be made to another description that a trial puts in the first one's place. There it
 /// gives way to any value that differs from what was `written` in the first.
@@ -42,7 +42,7 @@ pub enum Amendment {
     },
     RaiseLimit {
         owner: LimitOwner,
-        written: Ceiling,
+        written: TresLimit,
         most: u64,
     },
 }

@@ -11,7 +11,7 @@ use super::settings::{DefaultMemory, PreemptMode, Priority, Scheduling};
 use super::timestamp::Timestamp;
 use crate::core::error::some_of;
 use crate::core::workload::TokenKind;
-use crate::core::workload::site::{Ceiling, EarlierUsage, Scope, Tres, Weights};
+use crate::core::workload::site::{EarlierUsage, Scope, Tres, TresLimit, Weights};
 use crate::core::workload::time::{Millis, Span};
 
 /// With serde, the keys are those of a cluster file.
@@ -115,8 +115,8 @@ pub struct Limit {
 }
 
 impl Limit {
-    pub fn ceiling(&self) -> Ceiling {
-        Ceiling {
+    pub fn tres_limit(&self) -> TresLimit {
+        TresLimit {
             scope: self.scope,
             tres: self.tres.clone(),
             most: self.most,

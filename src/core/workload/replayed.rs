@@ -87,12 +87,12 @@ impl Workload<'_> {
     /// Whether the job counts in the figures.
     #[inline]
     pub fn is_measured(&self, job: usize) -> bool {
-        self.counted().contains(&job) && !self.requests[job].is_bystander
+        self.counted().contains(&job) && !self.requests[job].is_background
     }
 
     pub fn measured(&self) -> impl Iterator<Item = usize> + Clone {
         self.counted()
-            .filter(|&job| !self.requests[job].is_bystander)
+            .filter(|&job| !self.requests[job].is_background)
     }
 
     /// How long a job runs. In the pool its limit kills it; on a site the record already shows when

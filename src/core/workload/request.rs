@@ -70,7 +70,8 @@ pub struct Request {
     pub may_be_yielded: bool,
     pub sla: bool,
     /// It takes its place on a site, and counts in no figure. No scheduler reads this.
-    pub is_bystander: bool,
+    #[serde(rename = "is_bystander")]
+    pub is_background: bool,
 }
 
 impl Default for Request {
@@ -91,7 +92,7 @@ impl Default for Request {
             may_yield_others: false,
             may_be_yielded: false,
             sla: false,
-            is_bystander: false,
+            is_background: false,
         }
     }
 }

@@ -174,7 +174,7 @@ impl Trace {
         match self.catalog.site {
             Some(_) => self.requests[jobs]
                 .iter()
-                .filter(|request| !request.is_bystander)
+                .filter(|request| !request.is_background)
                 .count(),
             None => jobs.len(),
         }

@@ -12,7 +12,7 @@ use crate::core::model::GivenLoad;
 use crate::core::workload::time::{Millis, SECOND, seconds, spoken};
 use crate::core::workload::{ExtraColumn, Texts};
 use crate::edges::records::TokenSource;
-use crate::edges::table::{Field, ReadSummary, Row, Table, Verdict};
+use crate::edges::table::{Field, ReadSummary, Row, RowStatus, Table};
 
 /// Labels are squared and summed, which must stay finite.
 const LARGEST_LABEL: f64 = 1e15;
@@ -79,10 +79,10 @@ impl JobTable {
             let is_raw = needs.keeps_gaps && table.has(Field::Tokens);
             let source = tokens.as_ref().filter(|_| !is_raw);
             let Some(tokens) = source.map_or(Ok(Some(1)), |source| source.read(row))? else {
-                return Ok(Verdict::Skipped("tokens_not_positive"));
+                return Ok(RowStatus::Skipped("tokens_not_positive"));
             };
             if needs.labels && label.is_none() {
-                return Ok(Verdict::Skipped("no_label"));
+                return Ok(RowStatus::Skipped("no_label"));
             }
             let inputs = if needs.keeps_gaps {
                 raw_inputs(table, row, tokens, needs)?
@@ -107,7 +107,7 @@ impl JobTable {
                 id => ids.push(id),
             }
             lines.push(row.line());
-            Ok(Verdict::Used)
+            Ok(RowStatus::Used)
         })?;
         let mut inputs = Array2::from_shape_vec((lines.len(), width), values)
             .map_err(|error| Error::in_file(table.file(), error))?;

@@ -1,6 +1,5 @@
 //! Reads a whole table as a trace, as jobs to score, or as quotas.
 
-mod doubts;
 mod dump_start;
 mod extras;
 mod job_table;
@@ -11,6 +10,7 @@ mod recorded_cluster;
 mod trace;
 mod trace_rows;
 mod units;
+mod warnings;
 
 #[cfg(test)]
 mod tests;

@@ -4,7 +4,7 @@ use crate::core::error::{Error, Result, quoted};
 use crate::core::limits;
 use crate::core::workload::AuTree;
 use crate::edges::table::cell::is_missing;
-use crate::edges::table::{Field, ReadSummary, Source, Table, TableSettings, Verdict};
+use crate::edges::table::{Field, ReadSummary, RowStatus, Source, Table, TableSettings};
 
 pub fn read_quotas(source: &Source, settings: &TableSettings) -> Result<(AuTree, ReadSummary)> {
     let table = Table::open_with(
@@ -56,7 +56,7 @@ pub fn read_quotas(source: &Source, settings: &TableSettings) -> Result<(AuTree,
             .filter(|&parent| parent != 0);
         tree.define(au, parent, quota);
         lines.push((au, row.line()));
-        Ok(Verdict::Used)
+        Ok(RowStatus::Used)
     })?;
 
     let fault = |au: u32, problem: String| {

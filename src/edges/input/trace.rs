@@ -6,7 +6,7 @@ use serde::Serialize;
 
 use super::trace_rows::TraceRows;
 use super::units::InferredUnit;
-use super::{doubts, dump_start, pools, recorded_cluster};
+use super::{dump_start, pools, recorded_cluster, warnings};
 use crate::core::compile::SitePlan;
 use crate::core::error::{Error, Result};
 use crate::core::facts::{FactUse, Facts, PartitionHosts};
@@ -198,7 +198,7 @@ pub fn read_trace(
         let stated = stated.or(site.cluster.is_pooled().then_some(0));
         trace.complete_from = stated.unwrap_or_else(|| dump_start::complete_from(&trace));
     }
-    doubts::warn(table, &trace, &reader.importance, &units, &mut read);
+    warnings::warn(table, &trace, &reader.importance, &units, &mut read);
     Ok(LoadedTrace {
         trace,
         read,

@@ -17,7 +17,7 @@ use crate::edges::records::same_id::groups_of;
 use crate::edges::slurm::sacct::Steps;
 use crate::edges::slurm::sacct::site_rows::SiteRows;
 use crate::edges::table::settings::{ClusterSettings, Format};
-use crate::edges::table::{Clock, Field, ReadSummary, Row, Table, Time, Verdict, swf};
+use crate::edges::table::{Clock, Field, ReadSummary, Row, RowStatus, Table, Time, swf};
 
 pub struct TraceRows<'t> {
     table: &'t Table,
@@ -36,7 +36,7 @@ pub struct TraceRows<'t> {
     /// In an SWF log: whether the last job has only had records of its parts so far.
     is_in_parts: bool,
     clocks: [bool; 2],
-    times_in_doubt: usize,
+    ambiguous_times: usize,
     negative_waits: usize,
 }
 
@@ -70,7 +70,7 @@ impl<'t> TraceRows<'t> {
             rows: 0,
             is_in_parts: false,
             clocks: [false; 2],
-            times_in_doubt: 0,
+            ambiguous_times: 0,
             negative_waits: 0,
         })
     }
@@ -85,7 +85,7 @@ impl<'t> TraceRows<'t> {
                 Ok(if row.is_kept() {
                     verdict
                 } else {
-                    Verdict::FILTERED_OUT
+                    RowStatus::FILTERED_OUT
                 })
             });
         }
@@ -95,14 +95,14 @@ impl<'t> TraceRows<'t> {
         let mut kept_ids = Names::default();
         table.read(|row| {
             kept_ids.intern(row.text(Field::Id));
-            Ok(Verdict::Used)
+            Ok(RowStatus::Used)
         })?;
         table.read_unfiltered(|row| {
             if row.is_kept() {
                 return self.add(row);
             }
             if kept_ids.find(row.text(Field::Id)).is_none_or(|id| id == 0) {
-                return Ok(Verdict::FILTERED_OUT);
+                return Ok(RowStatus::FILTERED_OUT);
             }
             let job = self.trace.requests.len();
             let verdict = self.add(row)?;
@@ -113,26 +113,26 @@ impl<'t> TraceRows<'t> {
             {
                 accounting.filter_out(job);
             }
-            Ok(if verdict == Verdict::Used {
+            Ok(if verdict == RowStatus::Used {
                 verdict
             } else {
-                Verdict::FILTERED_OUT
+                RowStatus::FILTERED_OUT
             })
         })
     }
 
-    fn add(&mut self, row: &Row) -> Result<Verdict> {
+    fn add(&mut self, row: &Row) -> Result<RowStatus> {
         self.rows += 1;
         if self.steps.as_mut().is_some_and(|steps| steps.is_step(row)) {
-            return Ok(Verdict::Skipped("job_step"));
+            return Ok(RowStatus::Skipped("job_step"));
         }
         let is_part = self.table.format() == Format::Swf && swf::is_part(row.cell(swf::STATUS));
         if (is_part || self.is_in_parts) && self.adds_to_last_job(row, is_part)? {
-            return Ok(Verdict::Skipped("part_of_job"));
+            return Ok(RowStatus::Skipped("part_of_job"));
         }
         let mut job = match self.reader.read(row, &mut self.catalog)? {
             Ok(job) => job,
-            Err(reason) => return Ok(Verdict::Skipped(reason)),
+            Err(reason) => return Ok(RowStatus::Skipped(reason)),
         };
         job.times
             .arrival
@@ -144,11 +144,11 @@ impl<'t> TraceRows<'t> {
         let Some(site) = &mut self.site else {
             self.push(row, &job, row.text(Field::Id))?;
             self.is_in_parts = is_part;
-            return Ok(job.unfinished.map_or(Verdict::Used, Verdict::Skipped));
+            return Ok(job.unfinished.map_or(RowStatus::Used, RowStatus::Skipped));
         };
         let facts = match site.read(row, &mut job, &self.catalog)? {
             Ok(facts) => facts,
-            Err(reason) => return Ok(Verdict::Skipped(reason)),
+            Err(reason) => return Ok(RowStatus::Skipped(reason)),
         };
         let tasks = if job.unfinished.is_some() {
             site.tasks_of(row, &facts)?
@@ -164,7 +164,7 @@ impl<'t> TraceRows<'t> {
             self.site.iter_mut().for_each(|site| site.push(&facts));
         }
         self.is_in_parts = is_part;
-        Ok(job.unfinished.map_or(Verdict::Used, Verdict::Skipped))
+        Ok(job.unfinished.map_or(RowStatus::Used, RowStatus::Skipped))
     }
 
     #[inline]
@@ -210,7 +210,7 @@ impl<'t> TraceRows<'t> {
         });
         trace.runtimes.push(runtime);
         self.clocks = [0, 1].map(|clock| self.clocks[clock] | times.clocks[clock]);
-        self.times_in_doubt += usize::from(times.is_in_doubt);
+        self.ambiguous_times += usize::from(times.is_ambiguous);
         self.negative_waits +=
             usize::from(times.start.is_some() && times.wait.is_some_and(|wait| wait < 0));
         Ok(())
@@ -271,11 +271,11 @@ impl<'t> TraceRows<'t> {
                            such as UTC";
             return Err(Error::in_file(&read.file, problem));
         }
-        if self.times_in_doubt > 0 {
+        if self.ambiguous_times > 0 {
             read.warn(format!(
                 "{} jobs have a time in the hour that is repeated when summer time ends, and \
                  their rows do not say in which; the earlier is taken",
-                self.times_in_doubt
+                self.ambiguous_times
             ));
         }
         if self.negative_waits > 0 {
@@ -291,7 +291,7 @@ impl<'t> TraceRows<'t> {
         }
         let (mut accounting, mut site) = (self.accounting.take(), self.site.take());
         if accounting.is_none() {
-            self.doubt_repeats(read);
+            self.warn_of_repeats(read);
         }
         let trace = &mut self.trace;
         let mut joined = match &mut accounting {
@@ -319,7 +319,7 @@ impl<'t> TraceRows<'t> {
 
     /// A plain table may give several jobs one id, such as that of their array, so it keeps its
     /// repeats.
-    fn doubt_repeats(&self, read: &mut ReadSummary) {
+    fn warn_of_repeats(&self, read: &mut ReadSummary) {
         let Trace {
             ids,
             requests,

@@ -3,7 +3,7 @@
 
 use rustc_hash::FxHashMap;
 
-use super::losses::{self, Doubt};
+use super::losses::{self, Suspicion};
 use super::proto::{BOOL, DOUBLE, FLOAT, Graph, INT32, INT64, Node, Port};
 use super::read_trees::{self, Column, Part};
 use super::{PRODUCER, TREES};
@@ -379,8 +379,8 @@ pub fn import(source: &Source, settings: &ImportSettings) -> Result<Imported> {
         .map(|scored| losses::check(&model, scored, sign))
         .transpose()?;
     let warning = match doubt.filter(|_| checked_rows.is_none()) {
-        Some(Doubt::Evident(problem)) => return Err(fault(problem)),
-        Some(Doubt::Possible(warning)) => Some(warning),
+        Some(Suspicion::Evident(problem)) => return Err(fault(problem)),
+        Some(Suspicion::Possible(warning)) => Some(warning),
         None => None,
     };
     Ok(Imported {

@@ -24,7 +24,7 @@ const WAYS_FORWARD: &str = "pass --check with a table of the source's own scores
                             model in Python with `Model.from_estimator`";
 
 /// Why a file may not give the scores of its source.
-pub enum Doubt {
+pub enum Suspicion {
     /// The file shows signs of a loss.
     Evident(String),
     /// Its converter can lose something and leave no trace.
@@ -63,7 +63,7 @@ fn feature_split_only_at_zero(Part { node, columns, .. }: &Part) -> Option<usize
         .map(|column| columns[column].feature)
 }
 
-pub fn doubt(file: &File, graph_name: &str, parts: &[Part], trees: &Trees) -> Option<Doubt> {
+pub fn doubt(file: &File, graph_name: &str, parts: &[Part], trees: &Trees) -> Option<Suspicion> {
     let features = &trees.schema.features;
     let boosted = Vec::from_iter(
         parts
@@ -74,14 +74,14 @@ pub fn doubt(file: &File, graph_name: &str, parts: &[Part], trees: &Trees) -> Op
         .iter()
         .find_map(|part| feature_split_only_at_zero(part))
     {
-        return Some(Doubt::Evident(format!(
+        return Some(Suspicion::Evident(format!(
             "{} seems to be categorical, and skl2onnx loses the categories of a split; \
                  {WAYS_FORWARD}",
             quoted(&features[feature].name)
         )));
     }
     if let Some(feature) = features.iter().find(|feature| !feature.codes.is_empty()) {
-        return Some(Doubt::Evident(format!(
+        return Some(Suspicion::Evident(format!(
             "{} is categorical, and the file does not say whether its trees test the values or \
              pandas's codes for them; {WAYS_FORWARD}",
             quoted(&feature.name)
@@ -94,7 +94,7 @@ pub fn doubt(file: &File, graph_name: &str, parts: &[Part], trees: &Trees) -> Op
     } else {
         return None;
     };
-    Some(Doubt::Possible(format!(
+    Some(Suspicion::Possible(format!(
         "{lost}, so a model with such a setting gets other scores here; to be sure, {WAYS_FORWARD}"
     )))
 }

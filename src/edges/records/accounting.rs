@@ -43,7 +43,7 @@ impl Joined {
         trace.requests.retain(|job| {
             let reason = self.gone[job.row as usize];
             reason
-                .inspect(|reason| read.drop_jobs(reason, usize::from(!job.is_bystander)))
+                .inspect(|reason| read.drop_jobs(reason, usize::from(!job.is_background)))
                 .is_none()
         });
     }
@@ -211,7 +211,7 @@ impl Accounting {
             joined.components.values().map(|rows| rows.len() - 1).sum(),
         );
         joined.remove_from(trace, read);
-        trace.requests.retain(|job| is_site || !job.is_bystander);
+        trace.requests.retain(|job| is_site || !job.is_background);
         let findings = [
             (
                 suspended,
@@ -338,7 +338,7 @@ impl Accounting {
                 let job = pieces
                     .iter()
                     .map(|piece| piece.0)
-                    .find(|&row| !trace.requests[row].is_bystander)
+                    .find(|&row| !trace.requests[row].is_background)
                     .unwrap_or(first);
                 let (mut runtime, mut end, mut reach) = (0, RecordedEnd::default(), Millis::MIN);
                 for &(piece, from, until) in pieces {
@@ -367,14 +367,15 @@ impl Accounting {
                     *resized += 1;
                     self.unsteady.insert(job as u32);
                 }
-                let is_bystander = trace.requests[job].is_bystander || self.running.contains(&last);
+                let is_background =
+                    trace.requests[job].is_background || self.running.contains(&last);
                 read.drop_jobs(
                     NOT_ENDED,
-                    usize::from(is_bystander != trace.requests[job].is_bystander),
+                    usize::from(is_background != trace.requests[job].is_background),
                 );
                 trace.requests[job] = Request {
                     row: job as u32,
-                    is_bystander,
+                    is_background,
                     ..trace.requests[first]
                 };
                 (trace.runtimes[job], trace.recorded_waits[job]) =

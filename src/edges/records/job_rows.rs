@@ -207,7 +207,7 @@ impl JobReader {
             may_yield_others: row.flag(Field::MayYieldOthers)?,
             may_be_yielded: row.flag(Field::MayBeYielded)?,
             sla: row.has_sla(),
-            is_bystander: unfinished.is_some(),
+            is_background: unfinished.is_some(),
             row: 0,
             au: catalog.aus.intern(row.text(Field::Au)),
             user: catalog.users.intern(row.text(Field::User)),

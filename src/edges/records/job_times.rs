@@ -19,7 +19,7 @@ pub struct JobTimes {
     pub elapsed: Option<Millis>,
     pub wait: Option<Millis>,
     /// A time lies in the hour that autumn repeats, and the others do not say in which.
-    pub is_in_doubt: bool,
+    pub is_ambiguous: bool,
     /// Whether any time is a bare date and time of day, and whether any is an instant.
     pub clocks: [bool; 2],
 }
@@ -46,7 +46,7 @@ impl JobTimes {
             any(|time| time.clock == Clock::Wall),
             any(|time| time.is_instant()),
         ];
-        let is_in_doubt = any(|time| time.repeat != 0) && !settle(&mut times, elapsed, wait);
+        let is_ambiguous = any(|time| time.repeat != 0) && !settle(&mut times, elapsed, wait);
         let [submit, eligible, start, end] = times;
         let (start, end) = (start.map(|time| time.at), end.map(|time| time.at));
         // Slurm moves Eligible when a job is requeued or updated, which may be after this start.
@@ -61,7 +61,7 @@ impl JobTimes {
             end,
             elapsed,
             wait,
-            is_in_doubt,
+            is_ambiguous,
             clocks,
         })
     }

@@ -35,7 +35,7 @@ pub use self::field::Field;
 pub use self::grid::Grid;
 pub use self::log_folder::open_folder;
 pub use self::opened::Table;
-pub use self::reading::Verdict;
+pub use self::reading::RowStatus;
 pub use self::row::Row;
 pub use self::settings::{ClusterSettings, Pair, TableSettings};
 pub use self::shape::UNCUT_ADVICE;

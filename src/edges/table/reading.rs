@@ -10,12 +10,12 @@ use crate::core::{caller, limits};
 
 /// What a reader made of a row.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Verdict {
+pub enum RowStatus {
     Used,
     Skipped(&'static str),
 }
 
-impl Verdict {
+impl RowStatus {
     pub const FILTERED_OUT: Self = Self::Skipped("filtered_out");
 }
 
@@ -38,19 +38,19 @@ impl Table {
     }
 
     /// Shows each row that the user's filters keep to `visit`, and accounts for all rows.
-    pub fn read(&self, mut visit: impl FnMut(&Row) -> Result<Verdict>) -> Result<ReadSummary> {
+    pub fn read(&self, mut visit: impl FnMut(&Row) -> Result<RowStatus>) -> Result<ReadSummary> {
         self.read_unfiltered(|row| {
             if row.is_kept() {
                 visit(row)
             } else {
-                Ok(Verdict::FILTERED_OUT)
+                Ok(RowStatus::FILTERED_OUT)
             }
         })
     }
 
     pub fn read_unfiltered(
         &self,
-        mut visit: impl FnMut(&Row) -> Result<Verdict>,
+        mut visit: impl FnMut(&Row) -> Result<RowStatus>,
     ) -> Result<ReadSummary> {
         let mut summary = ReadSummary {
             file: self.file().into(),
@@ -80,7 +80,7 @@ impl Table {
         &self,
         summary: &mut ReadSummary,
         log_reader: &mut LogReader,
-        visit: &mut dyn FnMut(&Row) -> Result<Verdict>,
+        visit: &mut dyn FnMut(&Row) -> Result<RowStatus>,
     ) -> Result<()> {
         let (mut records, mut record) = (Records::open(self)?, Record::default());
         let mut cut = CutCells::of(self);
@@ -91,7 +91,7 @@ impl Table {
                 record: &record,
             };
             let verdict = if let Some(Omission::Skipped(reason)) = record.omission {
-                Ok(Verdict::Skipped(reason))
+                Ok(RowStatus::Skipped(reason))
             } else if let Some(Omission::Damaged(expected)) = record.omission {
                 Err(Error::at_line(
                     self.file(),
@@ -99,18 +99,18 @@ impl Table {
                     format!("expected {expected}. Mend it, or pass --skip-bad-rows"),
                 ))
             } else if row.repeats_header() {
-                Ok(Verdict::Skipped("repeated_header"))
+                Ok(RowStatus::Skipped("repeated_header"))
             } else if row.is_named_total() && records.is_at_end() {
-                Ok(Verdict::Skipped("total_row"))
+                Ok(RowStatus::Skipped("total_row"))
             } else {
                 row.check_shape().and_then(|()| visit(&row))
             };
             match verdict {
-                Ok(Verdict::Used) => {
+                Ok(RowStatus::Used) => {
                     (summary.rows, summary.jobs) = (summary.rows + 1, summary.jobs + 1);
                     cut.look_at(&row);
                 }
-                Ok(Verdict::Skipped(reason)) => summary.skip_row(reason),
+                Ok(RowStatus::Skipped(reason)) => summary.skip_row(reason),
                 Err(Error::Input { .. }) if row.is_other_header() && !records.is_at_end() => {
                     let problem = "a header with other columns or units begins here; give all \
                                    parts the same columns, or read them as files of their own";

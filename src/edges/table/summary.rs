@@ -69,7 +69,7 @@ impl ReadSummary {
     }
 
     /// Warns of a load that only a wrong unit or capacity would give.
-    pub fn doubt_load(&mut self, load: Option<f64>) {
+    pub fn warn_of_load(&mut self, load: Option<f64>) {
         if let Some(load) = load.filter(|load| self.jobs > 100 && !(1e-4..1e3).contains(load)) {
             self.warn(format!(
                 "the offered load is {load:.1e} of the capacity; check the units of its times \

@@ -4,7 +4,7 @@ use std::cell::RefCell;
 
 use crate::core::engine::{self, Handle, Job, State};
 use crate::core::error::Result;
-use crate::core::policy::{Event, Judges, Lane, Likeness, Limit, Ranker, score_each};
+use crate::core::policy::{Event, Lane, Likeness, Limit, PolicyParts, Ranker, score_each};
 use crate::core::workload::Request;
 use crate::core::workload::time::Millis;
 
@@ -131,15 +131,15 @@ impl<'t> Waiting<'t> {
 #[derive(Clone, Copy)]
 struct Adapter<'a, 'o>(&'a RefCell<&'o mut dyn Order>);
 
-pub(super) struct OrderJudges<'a, 'o>([Adapter<'a, 'o>; 2]);
+pub(super) struct OrderParts<'a, 'o>([Adapter<'a, 'o>; 2]);
 
-impl<'a, 'o> OrderJudges<'a, 'o> {
+impl<'a, 'o> OrderParts<'a, 'o> {
     pub fn new(order: &'a RefCell<&'o mut dyn Order>) -> Self {
         Self([Adapter(order); 2])
     }
 }
 
-impl Judges for OrderJudges<'_, '_> {
+impl PolicyParts for OrderParts<'_, '_> {
     fn split(&mut self) -> (&mut dyn Ranker, Option<&mut dyn Limit>) {
         let [ranker, limit] = &mut self.0;
         (ranker, Some(limit))

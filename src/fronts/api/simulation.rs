@@ -5,7 +5,7 @@ use std::ffi::OsString;
 use std::path::Path;
 use std::sync::Arc;
 
-use super::order::{Order, OrderJudges};
+use super::order::{Order, OrderParts};
 use super::outcome::Outcome;
 use super::policy::Policy;
 use crate::core::error::{Error, Result};
@@ -112,7 +112,7 @@ impl Simulation {
         let run = Run::of(&setup.replay(policy))?;
         let warnings = super::warnings(
             &setup.check(&reader.side),
-            reader.warnings.iter().chain(&setup.doubts(policies)?),
+            reader.warnings.iter().chain(&setup.warnings(policies)?),
         );
         Ok(Outcome::new(setup, run, warnings))
     }
@@ -128,7 +128,7 @@ impl Simulation {
         self.open_window(&setup)?;
         let (replay, order) = (setup.replay(&policy), RefCell::new(order));
         let schedule = replay
-            .run_with(OrderJudges::new(&order))
+            .run_with(OrderParts::new(&order))
             .map_err(with_flags)?;
         Ok(Outcome::new(
             setup.clone(),

@@ -60,7 +60,7 @@ pub struct Args {
     /// Change nothing, and add a line of JSON to this file for each cycle, with what would have
     /// been written
     #[arg(long, value_name = "FILE", conflicts_with_all = ["apply", "undo"])]
-    shadow: Option<PathBuf>,
+    baseline_simulation: Option<PathBuf>,
     /// The longest that a job may wait [default: the longest that `tune` saw under the model]
     #[arg(long, value_name = "DURATION")]
     max_wait: Option<Span>,
@@ -132,7 +132,10 @@ pub fn run(args: &Args, mut context: Context) -> Result<()> {
         return undo(&mut Adviser::new(args.settings()), context);
     };
     let settings = args.settings().for_model(&model)?;
-    for output in [&args.metrics, &args.shadow].into_iter().flatten() {
+    for output in [&args.metrics, &args.baseline_simulation]
+        .into_iter()
+        .flatten()
+    {
         context.destination(output)?;
         let inputs = [
             &settings.history,
@@ -257,9 +260,9 @@ fn cycle(
     mut context: Context,
 ) -> Result<()> {
     let (outcome, lever) = (adviser.cycle(model), args.lever());
-    let shadow = args.shadow.as_ref().zip(outcome.as_ref().ok());
+    let baseline_simulation = args.baseline_simulation.as_ref().zip(outcome.as_ref().ok());
     let written = write_metrics(args, outcome.as_ref().ok())
-        .and(shadow.map_or(Ok(()), |(path, cycle)| record(path, cycle, lever)));
+        .and(baseline_simulation.map_or(Ok(()), |(path, cycle)| record(path, cycle, lever)));
     match written {
         // A full disk must not leave the queue with stale values.
         Err(error) if args.every.is_some() => context.warn([error.to_string()]),

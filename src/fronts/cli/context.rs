@@ -146,7 +146,7 @@ impl Context {
     /// For a command that goes by a model's scores.
     pub fn scoring_model(&mut self, path: &Path) -> Result<Model> {
         let model = Model::read(&self.open(path)?)?;
-        self.warn(model.doubt_of_scores());
+        self.warn(model.warning_about_scores());
         Ok(model)
     }
 

@@ -50,7 +50,7 @@ pub struct Args {
     #[arg(long, value_name = "N", default_value_t = pages::forecast::JOBS_SHOWN)]
     top: usize,
     #[command(flatten)]
-    wish: WishOptions,
+    hypothetical_job: HypotheticalJobOptions,
     #[command(flatten)]
     files: SiteOptions,
     #[command(flatten)]
@@ -59,7 +59,7 @@ pub struct Args {
 
 #[derive(Clone, clap::Args)]
 #[command(next_help_heading = "A job that is not yet submitted")]
-struct WishOptions {
+struct HypotheticalJobOptions {
     /// Its time limit, as 8h or in sbatch's way
     #[arg(long, value_name = "DURATION")]
     time: Option<String>,
@@ -94,7 +94,7 @@ struct WishOptions {
 
 pub fn run(args: &Args, mut context: Context) -> Result<()> {
     let output = context.table_destination(args.output.as_ref())?;
-    let WishOptions {
+    let HypotheticalJobOptions {
         time,
         cpus,
         nodes,
@@ -105,7 +105,7 @@ pub fn run(args: &Args, mut context: Context) -> Result<()> {
         partition,
         account,
         job_qos,
-    } = args.wish.clone();
+    } = args.hypothetical_job.clone();
     let settings = ForecastSettings {
         site: args.site.clone(),
         job: args.job.clone(),

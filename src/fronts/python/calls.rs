@@ -108,7 +108,7 @@ pub fn audit(
         let answer = call.answer(json::audit(&review), move |has_page| {
             Ok(pages::audit::document(&review, has_page))
         });
-        let answer = answer.warning(model.and_then(|model| model.doubt_of_scores()));
+        let answer = answer.warning(model.and_then(|model| model.warning_about_scores()));
         Ok(read
             .iter()
             .fold(answer, |answer, read| answer.reading(source.clone(), read)))

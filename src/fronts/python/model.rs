@@ -19,7 +19,7 @@ use crate::edges::input::JobTable;
 use crate::edges::model_file::check_model_name;
 use crate::edges::onnx::{self, ImportSettings};
 use crate::edges::output::{Destination, Staged};
-use crate::edges::table::{Source, Table, Verdict};
+use crate::edges::table::{RowStatus, Source, Table};
 use crate::fronts::report::{pages, tables, terminal};
 use crate::studies::vectors::Vectors;
 
@@ -53,7 +53,7 @@ fn for_every_row<T: Clone>(
     table.read(|row| {
         let of_job = of_jobs.next_if(|(line, _)| **line == row.line());
         all.push(of_job.map_or_else(|| gap.clone(), |(_, value)| value));
-        Ok(Verdict::Used)
+        Ok(RowStatus::Used)
     })?;
     Ok(all)
 }
@@ -64,7 +64,7 @@ pub fn warnings_of(model: &model::Model, jobs: JobTable) -> Vec<String> {
         .warnings
         .into_iter()
         .chain(skipped)
-        .chain(model.doubt_of_scores())
+        .chain(model.warning_about_scores())
         .collect()
 }
 

@@ -12,7 +12,7 @@ use crate::core::workload::{NO_LIMIT, Request, Trace};
 use crate::edges::input::CapacityOrigin;
 use crate::edges::input::TRACE_FIELDS;
 use crate::edges::output::{Frame, Memory, Target};
-use crate::edges::table::{Field, Table, Verdict};
+use crate::edges::table::{Field, RowStatus, Table};
 use crate::edges::value::{ColumnType, Scalar, Value};
 use crate::fronts::report::job_columns::copied_columns;
 use crate::studies::replay::{ReplaySettings, look_at};
@@ -122,7 +122,7 @@ fn jobs_of(trace: &Trace, table: &Table) -> Result<Frame> {
         .requests
         .iter()
         .enumerate()
-        .filter(|(_, job)| !job.is_bystander)
+        .filter(|(_, job)| !job.is_background)
         .collect();
     jobs.sort_by_key(|(_, job)| job.row);
     let is_needed = |(header, _, cell): &&Column| match header.parse() {
@@ -181,7 +181,7 @@ pub fn read(
             read = table.read(|row| {
                 (0..table.headers().len())
                     .try_for_each(|index| writer.cell(row.copied(index, &mut buffer)))?;
-                writer.end_row().map(|()| Verdict::Used)
+                writer.end_row().map(|()| RowStatus::Used)
             })?;
             Ok(())
         })?;

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 
 use pyo3::prelude::*;
 
-use crate::core::caller::{Wishes, replace_wishes};
+use crate::core::caller::{HypotheticalJobs, replace_hypothetical_jobs};
 use crate::core::error::{Error, Result};
 
 const BETWEEN_LOOKS: Duration = Duration::from_millis(50);
@@ -92,7 +92,7 @@ pub fn in_parallel<T: Send>(
         .num_threads(threads)
         .start_handler(move |_| {
             let must_stop = for_workers.clone();
-            replace_wishes(Some(Wishes {
+            replace_hypothetical_jobs(Some(HypotheticalJobs {
                 wants_to_stop: Box::new(move || must_stop.load(Ordering::Relaxed)),
                 keeps_replays: false,
             }));
@@ -128,11 +128,11 @@ pub fn on_this_thread<T: Send>(
     work: impl FnOnce() -> Result<T> + Send,
 ) -> PyResult<T> {
     /// Puts an outer call's wishes back, even after a panic.
-    struct Restore(Option<Wishes>);
+    struct Restore(Option<HypotheticalJobs>);
 
     impl Drop for Restore {
         fn drop(&mut self) {
-            replace_wishes(self.0.take());
+            replace_hypothetical_jobs(self.0.take());
         }
     }
 
@@ -146,7 +146,7 @@ pub fn on_this_thread<T: Send>(
             }
             has_stopped.get().is_some()
         };
-        let _outer = Restore(replace_wishes(Some(Wishes {
+        let _outer = Restore(replace_hypothetical_jobs(Some(HypotheticalJobs {
             wants_to_stop: Box::new(wants_to_stop),
             keeps_replays: true,
         })));

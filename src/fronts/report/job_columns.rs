@@ -10,7 +10,7 @@ use crate::core::workload::time::minutes;
 use crate::edges::input::JobTable;
 use crate::edges::output::{Rows, Target};
 use crate::edges::table::field::folded;
-use crate::edges::table::{Field, Table, Verdict};
+use crate::edges::table::{Field, RowStatus, Table};
 use crate::edges::value::ColumnType;
 use crate::studies::comparison::RoundQueue;
 
@@ -137,7 +137,7 @@ impl JobColumns<'_> {
                             } else {
                                 added.iter().try_for_each(|_| writer.cell(""))?;
                             }
-                            writer.end_row().map(|()| Verdict::Used)
+                            writer.end_row().map(|()| RowStatus::Used)
                         })
                         .map(drop)
                 })

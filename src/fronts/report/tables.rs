@@ -14,7 +14,7 @@ use crate::studies::forecast::Start;
 use crate::studies::labels::labelling::{LabelledJobs, Labelling};
 use crate::studies::prediction::Prediction;
 use crate::studies::replay::{Run, Setup};
-use crate::studies::sweep::findings::{Done, FIGURES};
+use crate::studies::sweep::findings::{Done, METRICS};
 use crate::studies::tune::Labelled;
 use crate::studies::vectors::Vectors;
 
@@ -276,7 +276,7 @@ pub fn sweep<T: Target>(target: &T, done: &[Done]) -> Result<T::Written> {
         ("policy", Text),
     ];
     let has_means = done.iter().any(|(cell, _)| cell.sample.is_some());
-    let figures = FIGURES.map(|(name, _)| {
+    let figures = METRICS.map(|(name, _)| {
         (
             name,
             if matches!(name, "jobs" | "rejected" | "yields") && !has_means {

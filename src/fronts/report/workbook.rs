@@ -14,7 +14,7 @@ use crate::edges::value::Value;
 use crate::studies::comparison::Comparison;
 use crate::studies::replay::{Replays, Run, Setup};
 use crate::studies::verdict::Direction;
-use crate::studies::verdict::figures::FIGURES;
+use crate::studies::verdict::metrics::METRICS;
 
 const SUMMARY: &str = "Summary";
 
@@ -45,7 +45,7 @@ fn figures(runs: &[Run], words: Words) -> Result<Sheet> {
         headers.push((format!("Is {} clearly better or worse?", run.policy), Text));
     }
     NewSheet(SUMMARY).write_table(headers, |writer| {
-        for (at, figure) in FIGURES.iter().enumerate() {
+        for (at, figure) in METRICS.iter().enumerate() {
             let values = Vec::from_iter(runs.iter().map(|run| (figure.of)(&run.metrics)));
             if values.iter().all(Option::is_none) {
                 continue;

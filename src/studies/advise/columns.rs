@@ -9,7 +9,7 @@ use crate::core::workload::ExtraColumn;
 use crate::core::workload::time::Millis;
 use crate::edges::input::ExtraReader;
 use crate::edges::slurm::live::{LiveJob, live_rows};
-use crate::edges::table::{Field, Pair, Table, TableSettings, Verdict};
+use crate::edges::table::{Field, Pair, RowStatus, Table, TableSettings};
 
 /// The jobs that the `filters` keep, with a row of the `extras` for each. A filter on an outcome is
 /// for past jobs alone, and refused unless it `has_past`.
@@ -85,7 +85,7 @@ pub fn select<'j>(
     let (mut reader, mut kept) = (ExtraReader::new(&table, &wanted)?.lenient(), Vec::new());
     table.read(|row| {
         kept.push(jobs[row.line() as usize - 2].clone());
-        reader.push(row).map(|()| Verdict::Used)
+        reader.push(row).map(|()| RowStatus::Used)
     })?;
     let columns = reader
         .columns

@@ -27,7 +27,7 @@ pub enum Topic {
 }
 
 /// What the values to try depend on.
-pub struct Clues<'c> {
+pub struct JobFeatures<'c> {
     pub has_owners: bool,
     /// For each partition with enough jobs: how much longer they waited in the replay than in the
     /// record.
@@ -47,12 +47,12 @@ impl Topic {
         Self::Size,
     ];
 
-    pub fn candidates(self, cluster: &ClusterSpec, clues: &Clues) -> Vec<Candidate> {
+    pub fn candidates(self, cluster: &ClusterSpec, job_features: &JobFeatures) -> Vec<Candidate> {
         let mut all = match self {
             Self::Admission => of_admission(cluster),
-            Self::FairShare if clues.has_owners => of_fair_share(cluster),
+            Self::FairShare if job_features.has_owners => of_fair_share(cluster),
             Self::Size => of_size(cluster),
-            Self::Partitions => of_partitions(cluster, clues.excess_waits),
+            Self::Partitions => of_partitions(cluster, job_features.excess_waits),
             Self::Age if cluster.priority.has_weights() => of_age(cluster),
             _ => Vec::new(),
         };

@@ -9,7 +9,7 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use self::fit::{Fit, Parts};
-use self::guesses::{Clues, Topic};
+use self::guesses::{JobFeatures, Topic};
 use super::replay::fidelity::Agreement;
 use super::replay::{PolicyReader, PolicySettings, Replays, TraceFile, each};
 use crate::core::error::{Error, Result};
@@ -208,7 +208,7 @@ impl Calibrator {
             stage.set_share((turn + 1) as f64 / (turns.len() + 1) as f64);
             let candidates = topic.candidates(
                 &best.cluster,
-                &Clues {
+                &JobFeatures {
                     has_owners,
                     excess_waits: &best_fit.excess_waits,
                 },

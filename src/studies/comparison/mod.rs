@@ -170,7 +170,7 @@ impl Comparison {
         for doubt in [Some(&model), other.as_ref()]
             .into_iter()
             .flatten()
-            .filter_map(Model::doubt_of_scores)
+            .filter_map(Model::warning_about_scores)
         {
             jobs.read.warn(doubt);
         }

@@ -5,7 +5,7 @@ use serde::Serialize;
 
 use super::present::Present;
 use super::starts::{DRAWS, Percentiles, Teller, simulate, whole_seconds};
-use crate::core::compile::Ask;
+use crate::core::compile::ResourceRequest;
 use crate::core::error::Result;
 use crate::core::estimate::Traits;
 use crate::core::workload::site::{Gres, Site, Totals};
@@ -108,20 +108,20 @@ fn shorter_limits(job: &Request, present: &Present) -> Vec<Millis> {
 }
 
 /// `None` for a job of several parts, of a reservation, or with licences.
-fn ask_in(partition: usize, job: &Request, site: &Site) -> Option<Ask> {
+fn ask_in(partition: usize, job: &Request, site: &Site) -> Option<ResourceRequest> {
     let shape = site.shape(job);
-    let ([part], None, []) = (&shape.parts[..], shape.booking, &shape.counted[..]) else {
+    let ([part], None, []) = (&shape.parts[..], shape.reservation, &shape.counted[..]) else {
         return None;
     };
     let (least_nodes, most_nodes) = site.config.partitions[partition].node_counts;
     if site.config.is_pooled {
-        return Some(Ask::of_pool(partition, part.cpus.into()));
+        return Some(ResourceRequest::of_pool(partition, part.cpus.into()));
     }
     let particular = part
         .needs
         .iter()
         .filter(|need| !need.is_gpu() || !need.kind.is_empty());
-    let ask = Ask {
+    let ask = ResourceRequest {
         partition,
         totals: Totals {
             nodes: part.nodes.into(),
@@ -139,7 +139,7 @@ fn ask_in(partition: usize, job: &Request, site: &Site) -> Option<Ask> {
             .collect(),
         held_gpu_type: shape.gpu_type.clone(),
         constraint: part.constraint.to_string(),
-        ..Ask::default()
+        ..ResourceRequest::default()
     };
     (least_nodes..=most_nodes)
         .contains(&ask.totals.nodes)

@@ -3,6 +3,7 @@
 mod alternatives;
 mod arrivals;
 mod correction;
+mod hypothetical_job;
 mod obstacles;
 mod play;
 mod present;
@@ -13,12 +14,12 @@ mod self_check;
 mod settings;
 mod similar;
 mod starts;
-mod wish;
 
 use rustc_hash::FxHashMap;
 use serde::Serialize;
 
 pub use self::alternatives::{Alteration, Sooner};
+use self::hypothetical_job::{HypotheticalJob, Placed};
 pub use self::obstacles::{FullLimit, NodesNeeded, Obstacles};
 use self::play::Player;
 use self::present::{Present, Record};
@@ -29,7 +30,6 @@ pub use self::self_check::{Accuracy, SelfCheck};
 pub use self::settings::{ForecastSettings, NewJob};
 pub use self::starts::Start;
 use self::starts::{LiveJobs, Teller, whole_seconds};
-use self::wish::{Placed, Wish};
 use crate::core::error::Result;
 use crate::core::message::Message;
 use crate::core::workload::site::Sidelined;
@@ -47,7 +47,7 @@ pub enum Subject {
         ids: Vec<String>,
         user: Option<String>,
     },
-    Wish(Wish),
+    HypotheticalJob(HypotheticalJob),
 }
 
 /// Why one job is pending, and what would start it sooner.
@@ -143,9 +143,10 @@ pub fn forecast(settings: &ForecastSettings) -> Result<Forecast> {
         );
     }
     let (owner, places) = match &subject {
-        Subject::Wish(wish) => {
-            let owner = wish.owner(&present, &site.config)?;
-            let places = wish.place(&owner, &mut present, &site.config, plan.cluster.tokens)?;
+        Subject::HypotheticalJob(hypothetical_job) => {
+            let owner = hypothetical_job.owner(&present, &site.config)?;
+            let places =
+                hypothetical_job.place(&owner, &mut present, &site.config, plan.cluster.tokens)?;
             (Some(owner), places)
         }
         Subject::Pending { .. } => (None, Vec::new()),
@@ -156,7 +157,7 @@ pub fn forecast(settings: &ForecastSettings) -> Result<Forecast> {
             Selection::of(ids, user.as_deref(), &present, trace, sidelined)?,
             ids.len() == 1,
         ),
-        Subject::Wish(_) => (Selection::default(), false),
+        Subject::HypotheticalJob(_) => (Selection::default(), false),
     };
     let explained = selection
         .positions
@@ -202,7 +203,9 @@ pub fn forecast(settings: &ForecastSettings) -> Result<Forecast> {
         self_check,
         explanation,
     } = match &subject {
-        Subject::Wish(wish) => of_wish(&teller, places, &wish.user)?,
+        Subject::HypotheticalJob(hypothetical_job) => {
+            of_hypothetical_job(&teller, places, &hypothetical_job.user)?
+        }
         Subject::Pending { .. } => {
             of_pending(&teller, &checker, selection, alternatives.as_deref())?
         }
@@ -214,7 +217,7 @@ pub fn forecast(settings: &ForecastSettings) -> Result<Forecast> {
         (times, start.reason == "PartitionConfig")
     });
     let has_accounts = trace.catalog.aus.len() > 1 || !plan.cluster.associations.is_empty();
-    let doubts = [
+    let warnings = [
         owner
             .as_ref()
             .filter(|[account, _]| account.is_empty() && has_accounts)
@@ -254,7 +257,7 @@ pub fn forecast(settings: &ForecastSettings) -> Result<Forecast> {
             .chain(history.map(|history| history.read))
             .collect(),
         sources,
-        warnings: doubts.into_iter().flatten().collect(),
+        warnings: warnings.into_iter().flatten().collect(),
         trace: Trace {
             epoch: loaded
                 .trace
@@ -266,7 +269,7 @@ pub fn forecast(settings: &ForecastSettings) -> Result<Forecast> {
 }
 
 /// Each partition is tried by itself, under the same futures.
-fn of_wish(teller: &Teller, places: Vec<Placed>, user: &str) -> Result<Found> {
+fn of_hypothetical_job(teller: &Teller, places: Vec<Placed>, user: &str) -> Result<Found> {
     let (pending, mut starts, mut fewest) = (&teller.player.present.pending, Vec::new(), None);
     for (partition, job) in places {
         match job {

@@ -75,12 +75,12 @@ fn full_limit(player: &Player, job: &Request, outset: &Outset) -> Option<FullLim
     let (site, now) = (&*player.site, player.present.now);
     let enforced = site
         .class(job)
-        .caps
+        .counters
         .iter()
         .filter(|(_, is_enforced)| *is_enforced);
     let mut limits = enforced.map(|&(number, _)| {
-        let cap = &site.caps[number as usize];
-        let counts_minutes = cap.ceiling.scope == Scope::GroupMinutes;
+        let counter = &site.counters[number as usize];
+        let counts_minutes = counter.tres_limit.scope == Scope::GroupMinutes;
         let times = |amount: u64, left: Millis| {
             if counts_minutes {
                 (amount as f64 * minutes(left.max(0))) as u64
@@ -90,11 +90,11 @@ fn full_limit(player: &Player, job: &Request, outset: &Outset) -> Option<FullLim
         };
         let counted = outset.held.iter().filter(|(running, _)| {
             site.class(&player.running[*running].0)
-                .caps
+                .counters
                 .iter()
                 .any(|&(other, _)| other == number)
         });
-        let in_use = if cap.counts_distinct_nodes() {
+        let in_use = if counter.counts_distinct_nodes() {
             BTreeSet::from_iter(
                 counted
                     .flat_map(|(_, shares)| shares)
@@ -107,20 +107,20 @@ fn full_limit(player: &Player, job: &Request, outset: &Outset) -> Option<FullLim
                     .map(|&(running, _)| player.running[running])
                     .map(|(other, since)| {
                         times(
-                            cap.charge(site.shape(&other), site.class(&other)),
+                            counter.charge(site.shape(&other), site.class(&other)),
                             since + Site::planned_limit(&other) - now,
                         )
                     });
             charges.sum()
         };
         FullLimit {
-            name: NamedLimit::of(site, cap).map(|limit| limit.text()),
-            resource: cap.ceiling.tres.clone(),
+            name: NamedLimit::of(site, counter).map(|limit| limit.text()),
+            resource: counter.tres_limit.tres.clone(),
             counts_minutes,
-            most: cap.most_for(site.class(job)),
+            most: counter.most_for(site.class(job)),
             in_use,
             needed: times(
-                cap.claim(site.shape(job), site.class(job)),
+                counter.claim(site.shape(job), site.class(job)),
                 Site::planned_limit(job),
             ),
         }

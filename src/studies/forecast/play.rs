@@ -11,12 +11,14 @@ use super::arrivals;
 use super::present::Present;
 use super::run_times::{self, as_long_again};
 use crate::core::engine::{
-    Change, Cluster, Future, Job, JobId, Past, Ranked, Reason, Sim, Sink, State,
+    Change, Cluster, Job, JobId, JobSource, Past, Ranked, Reason, Sim, Sink, State,
 };
 use crate::core::error::Result;
 use crate::core::estimate::Traits;
 
-use crate::core::policy::{Admission, Controller, Event, Judges, OwnedJudges, Policy, Rules};
+use crate::core::policy::{
+    Admission, Controller, Event, OwnedPolicyParts, Policy, PolicyParts, Rules,
+};
 use crate::core::workload::site::{Calendar, Outage, Seat, Share, Site};
 use crate::core::workload::time::{DAY, MINUTE, Millis, SECOND};
 use crate::core::workload::{Catalog, RecordedNodes, Request};
@@ -35,7 +37,7 @@ const RULES: Rules = Rules {
 };
 /// Even with true run times the mock is off for single jobs. This is the deviation of the log of a
 /// wait that stands for that.
-const MOCK_ERROR: f64 = 0.25;
+const SIMULATION_ERROR: f64 = 0.25;
 /// A real pass takes up to this long to start a job.
 const LAG: Millis = 10 * SECOND;
 
@@ -48,7 +50,7 @@ pub struct Player<'p> {
     policy: &'p Policy,
     nodes: &'p RecordedNodes,
     /// They know the use of the past.
-    judges: Mutex<OwnedJudges>,
+    policy_parts: Mutex<OwnedPolicyParts>,
     /// Those on one node first, since it is only known of them what they hold there.
     pub running: Vec<(Request, Millis)>,
 }
@@ -119,8 +121,8 @@ impl<'p> Player<'p> {
             site: Some(site.clone()),
             ..present.names.clone()
         });
-        let (mut judges, mut state) = (
-            policy.judges(&catalog, RULES)?,
+        let (mut policy_parts, mut state) = (
+            policy.policy_parts(&catalog, RULES)?,
             State::new(Cluster::new(catalog.clone(), present.now), None),
         );
         let mut turns = Vec::new();
@@ -140,9 +142,12 @@ impl<'p> Player<'p> {
             } else {
                 &[Event::Submitted, Event::Started]
             };
-            events
-                .iter()
-                .try_for_each(|&event| judges.split().0.observe(event, state.job(job), &state))?;
+            events.iter().try_for_each(|&event| {
+                policy_parts
+                    .split()
+                    .0
+                    .observe(event, state.job(job), &state)
+            })?;
         }
         let mut running = Vec::from_iter(
             present
@@ -155,7 +160,7 @@ impl<'p> Player<'p> {
         let known_calendar = Calendar::new(
             site.config.nodes.len(),
             present.planned_outages.clone(),
-            present.bookings.clone(),
+            present.reservations.clone(),
         );
         Ok(Self {
             present,
@@ -164,13 +169,13 @@ impl<'p> Player<'p> {
             known_calendar,
             policy,
             nodes,
-            judges: judges.into(),
+            policy_parts: policy_parts.into(),
             running,
         })
     }
 
-    fn judges(&self) -> OwnedJudges {
-        self.judges
+    fn policy_parts(&self) -> OwnedPolicyParts {
+        self.policy_parts
             .lock()
             .unwrap_or_else(PoisonError::into_inner)
             .clone()
@@ -185,10 +190,10 @@ impl<'p> Player<'p> {
 
     /// The priority that the formula gives each pending job now.
     pub fn priorities(&self) -> Result<Vec<u32>> {
-        let (mut state, mut judges) = (self.state(), self.judges());
+        let (mut state, mut policy_parts) = (self.state(), self.policy_parts());
         let (jobs, ranker) = (
             Vec::from_iter(self.present.pending.iter().map(|&job| state.submit(job))),
-            judges.split().0,
+            policy_parts.split().0,
         );
         jobs.iter()
             .try_for_each(|&job| ranker.observe(Event::Submitted, state.job(job), &state))?;
@@ -216,7 +221,10 @@ impl<'p> Player<'p> {
                 .filter(|own| own.from <= time)
                 .map(|own| own.until)
                 .fold(time, Millis::max);
-            first = first.min(self.known_calendar.earliest(node, shape.booking, up, limit));
+            first = first.min(
+                self.known_calendar
+                    .earliest(node, shape.reservation, up, limit),
+            );
             if first == time {
                 break;
             }
@@ -273,17 +281,17 @@ impl<'p> Player<'p> {
                 .map(outage)
                 .chain(self.present.planned_outages.iter().copied())
                 .collect(),
-            self.present.bookings.clone(),
+            self.present.reservations.clone(),
         ));
         let controller = Controller::new(
             self.policy,
             self.policy.admission.unwrap_or(Admission::Slurm),
             self.site.clone(),
             calendar,
-            self.judges(),
+            self.policy_parts(),
         );
         let mut sim = Sim::new(self.state(), controller);
-        let mut future = Drawn {
+        let mut job_source = Drawn {
             player: self,
             requests,
             seed: random.random(),
@@ -302,7 +310,7 @@ impl<'p> Player<'p> {
         };
         let mut ahead = 1;
         while ahead < HORIZON {
-            sim.run_until(now + ahead, &mut future, &mut watch)?;
+            sim.run_until(now + ahead, &mut job_source, &mut watch)?;
             let Play {
                 starts, reasons, ..
             } = &watch.play;
@@ -321,7 +329,7 @@ impl<'p> Player<'p> {
         }
         for (start, job) in watch.play.starts.iter_mut().zip(pending) {
             let (error, lag) = (
-                MOCK_ERROR * random.sample::<f64, _>(StandardNormal),
+                SIMULATION_ERROR * random.sample::<f64, _>(StandardNormal),
                 random.random_range(0..LAG),
             );
             let Some(start) = start else { continue };
@@ -338,10 +346,10 @@ impl<'p> Player<'p> {
     }
 }
 
-impl Future for Drawn<'_> {
+impl JobSource for Drawn<'_> {
     fn request(&mut self, id: JobId) -> Option<Request> {
         self.requests.get(id.index()).map(|&job| Request {
-            is_bystander: false,
+            is_background: false,
             ..job
         })
     }

@@ -5,7 +5,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use crate::core::compile::{Owner, SiteBuilder, SitePlan, events_of};
 use crate::core::estimate::{Kind, RunTimes, Traits};
 use crate::core::limits;
-use crate::core::workload::site::{Booking, LooseEnds, Outage, Shape, Site, SiteJob};
+use crate::core::workload::site::{LooseEnds, Outage, Reservation, Shape, Site, SiteJob};
 use crate::core::workload::time::Millis;
 use crate::core::workload::{Catalog, RecordedEnd, Request, Trace};
 
@@ -36,7 +36,7 @@ pub struct Present {
     pub run_times: RunTimes,
     /// The end, the kind and the run time of each job that the predictor has yet to learn from.
     finished: Vec<(Millis, Kind, Millis)>,
-    pub bookings: Vec<Booking>,
+    pub reservations: Vec<Reservation>,
     /// The nodes that are out now, with no known end.
     pub outages: Vec<Outage>,
     /// The outages that a cluster file states with their ends, and the smaller sizes of its pools.
@@ -120,15 +120,15 @@ impl Present {
             epoch,
             ..
         } = record;
-        let (outages, bookings) = events_of(&plan.cluster, &site.config);
+        let (outages, reservations) = events_of(&plan.cluster, &site.config);
         let (planned, outages): (Vec<_>, Vec<_>) = outages
             .into_iter()
             .partition(|outage| plan.cluster.is_from_file() && outage.until != Millis::MAX);
         let is_out = |outage: &&Outage| (outage.from..outage.until).contains(&(epoch + now));
-        let shift = |booking: &Booking| Booking {
-            from: booking.from - epoch,
-            until: booking.until.min(epoch + now + limits::RUN_TIME) - epoch,
-            ..booking.clone()
+        let shift = |reservation: &Reservation| Reservation {
+            from: reservation.from - epoch,
+            until: reservation.until.min(epoch + now + limits::RUN_TIME) - epoch,
+            ..reservation.clone()
         };
         let mut present = Self {
             names: Catalog {
@@ -145,7 +145,7 @@ impl Present {
             arrivals: Vec::new(),
             run_times: RunTimes::default(),
             finished: Vec::new(),
-            bookings: bookings.iter().map(shift).collect(),
+            reservations: reservations.iter().map(shift).collect(),
             planned_outages: planned
                 .iter()
                 .filter(|own| own.until > epoch + now)
@@ -306,7 +306,7 @@ impl Present {
             .requests
             .iter()
             .enumerate()
-            .filter(|(_, request)| !request.is_bystander)
+            .filter(|(_, request)| !request.is_background)
         {
             let (start, run_time) = (
                 workload.recorded_start(job).unwrap_or(request.submit),

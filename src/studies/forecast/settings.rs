@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use serde::Deserialize;
 
-use super::{Subject, Wish};
+use super::{HypotheticalJob, Subject};
 use crate::core::error::{Error, Result, quoted};
 use crate::core::limits;
 use crate::core::workload::site::Tres;
@@ -176,7 +176,7 @@ impl ForecastSettings {
                 .or_else(|_| std::env::var("LOGNAME"))
                 .ok()
         };
-        Ok(Subject::Wish(Wish {
+        Ok(Subject::HypotheticalJob(HypotheticalJob {
             time: parsed(
                 "time",
                 time,

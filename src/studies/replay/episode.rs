@@ -157,7 +157,7 @@ impl Episode {
                 &self.policy,
                 self.setup.rules,
             )
-            .future(),
+            .job_source(),
             &mut self.recorder,
         )?;
         Ok(self
@@ -179,7 +179,7 @@ impl Episode {
                     &self.policy,
                     self.setup.rules,
                 )
-                .future(),
+                .job_source(),
                 &mut self.recorder,
             )? {
                 return Ok(());

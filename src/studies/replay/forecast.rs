@@ -2,7 +2,7 @@
 
 use rustc_hash::FxHashMap;
 
-use crate::core::engine::{Change, Future, Job, JobId, Scheduler, Sim, Sink};
+use crate::core::engine::{Change, Job, JobId, JobSource, Scheduler, Sim, Sink};
 use crate::core::error::Result;
 use crate::core::estimate::doubled_past;
 use crate::core::replay::{Replay, Schedule};
@@ -28,7 +28,7 @@ pub struct Forecast {
 /// Nothing more arrives, and jobs run for as long as this says.
 struct NoArrivals<F>(F);
 
-impl<F: Fn(JobId) -> Millis> Future for NoArrivals<F> {
+impl<F: Fn(JobId) -> Millis> JobSource for NoArrivals<F> {
     fn request(&mut self, _: JobId) -> Option<Request> {
         None
     }
@@ -74,7 +74,7 @@ pub fn forecast(
     time: Millis,
 ) -> Result<Forecast> {
     let (workload, mut sim, mut so_far) = (
-        replay.future(),
+        replay.job_source(),
         replay.start(&mut ())?,
         FirstStart { job, at: None },
     );

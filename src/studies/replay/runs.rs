@@ -98,7 +98,7 @@ impl Replays {
         let warnings = reader
             .warnings
             .drain(..)
-            .chain(setup.doubts(&policies)?)
+            .chain(setup.warnings(&policies)?)
             .chain(reader.side.unused(&policies))
             .collect();
         Ok(Self {

@@ -22,7 +22,7 @@ use crate::core::replay::Replay;
 use crate::core::stats::mean;
 use crate::core::workload::time::Millis;
 use crate::core::workload::{Window, Workload};
-use crate::studies::verdict::figures::FIGURES;
+use crate::studies::verdict::metrics::METRICS;
 use crate::studies::verdict::{Estimate, Evidence, Judgement, Sample};
 
 const USUAL_JOBS: usize = 1024;
@@ -271,14 +271,14 @@ impl Sampling<'_> {
             .iter_mut()
             .zip(&self.firsts)
             .for_each(|(own, &first)| own["first_job"] = first.into());
-        let interval = |figure: usize| {
+        let interval = |metric: usize| {
             Some((
-                FIGURES[figure].key,
-                json!(Estimate::of_figure(&samples, figure)?.interval()?),
+                METRICS[metric].key,
+                json!(Estimate::of_metric(&samples, metric)?.interval()?),
             ))
         };
         (json["intervals"], json["windows"]) = (
-            (0..FIGURES.len()).filter_map(interval).collect(),
+            (0..METRICS.len()).filter_map(interval).collect(),
             figures.into(),
         );
         let warnings = warnings

@@ -6,12 +6,12 @@ use rustc_hash::FxHashMap;
 use crate::core::engine::{Change, Handle, Job, JobId, Ranked, Sink, State};
 use crate::core::error::Result;
 use crate::core::model::{Load, Overdue};
-use crate::core::policy::{Event, Judges, OwnedJudges, Policy};
+use crate::core::policy::{Event, OwnedPolicyParts, Policy, PolicyParts};
 use crate::core::replay::Replay;
 use crate::core::workload::time::Millis;
 
 struct Observer {
-    judges: OwnedJudges,
+    policy_parts: OwnedPolicyParts,
     /// It only holds the clock and the catalog, which is all that an order reads of an event's
     /// state.
     clock: State,
@@ -30,7 +30,7 @@ impl Observer {
         jobs.iter()
             .for_each(|&job| _ = self.waiting.remove(&state.job(job).id));
 
-        let ranker = self.judges.split().0;
+        let ranker = self.policy_parts.split().0;
         // A replay does not report the jobs that were rejected or cancelled.
         for gone in self.waiting.values() {
             ranker.observe(Event::Withdrawn, gone, state)?;
@@ -59,7 +59,7 @@ impl Sink for Observer {
         }
         self.clock.cluster.now = now.max(self.clock.now());
         self.outcome = self
-            .judges
+            .policy_parts
             .split()
             .0
             .observe(event, job, &self.clock)
@@ -79,7 +79,7 @@ impl Sink for Observer {
 /// The `policy`'s scores for the queue that [`round_at`](super::snapshot::round_at) gives.
 pub fn scores_at(replay: &Replay, policy: &Policy, at: Millis, load: Load) -> Result<Vec<f64>> {
     let mut observer = Observer {
-        judges: policy.judges(replay.workload.catalog, replay.rules)?,
+        policy_parts: policy.policy_parts(replay.workload.catalog, replay.rules)?,
         clock: replay.empty_state(),
         waiting: FxHashMap::default(),
         at,

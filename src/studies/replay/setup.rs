@@ -103,7 +103,7 @@ pub struct Setup {
     /// What the baseline did before the window. Only a comparison needs it.
     opening: OnceLock<Option<Opening>>,
     /// What in the settings does not suit the trace.
-    doubts: Vec<Message>,
+    warnings: Vec<Message>,
 }
 
 impl Setup {
@@ -194,7 +194,7 @@ impl Setup {
             words: Vocabulary::of(&table, tokens),
             warmup: settings.window.warmup.map(|span| span.0),
             opening: OnceLock::new(),
-            doubts: Vec::new(),
+            warnings: Vec::new(),
         };
         (setup.window, setup.rules) = setup.resolve(&settings.window)?;
         setup.read = setup.read.within(&setup.trace, &setup.window);
@@ -222,10 +222,12 @@ impl Setup {
                  site's",
                 source.name()
             );
-            setup.doubts.push(Message::after_input(text, &["timezone"]));
+            setup
+                .warnings
+                .push(Message::after_input(text, &["timezone"]));
         }
         for setting in settings.window.of_plain_pool().filter(|_| site.is_some()) {
-            setup.doubts.push(match settings.cluster.cluster {
+            setup.warnings.push(match settings.cluster.cluster {
     Some(_) => Message::new("%s changes nothing with %s; it is only for a plain pool", &[setting, "cluster"]),
     None => Message::new("%s changes nothing on a site, where slurm.conf says when jobs start and yield; %s \
          asks for the pool", &[setting, "capacity"]),
@@ -237,7 +239,7 @@ impl Setup {
                 .warn("no job is left to replay, so there are no figures");
         }
         let load = setup.workload().offered_load();
-        setup.read.doubt_load(load);
+        setup.read.warn_of_load(load);
         Ok(setup)
     }
 
@@ -353,10 +355,10 @@ impl Setup {
 
     /// Warnings about what the policies lean on and the trace lacks, and about tests on training
     /// data.
-    pub fn doubts(&self, policies: &[Policy]) -> Result<Vec<Message>> {
-        let (workload, mut doubts) = (self.workload(), self.doubts.clone());
+    pub fn warnings(&self, policies: &[Policy]) -> Result<Vec<Message>> {
+        let (workload, mut warnings) = (self.workload(), self.warnings.clone());
         for policy in policies.iter().filter(|_| !workload.requests.is_empty()) {
-            doubts.extend(
+            warnings.extend(
                 policy
                     .lacks(&workload)
                     .into_iter()
@@ -368,10 +370,10 @@ impl Setup {
                      later window with %s",
                     quoted(&policy.name)
                 );
-                doubts.push(Message::after_input(text, &["from"]));
+                warnings.push(Message::after_input(text, &["from"]));
             }
         }
-        Ok(doubts)
+        Ok(warnings)
     }
 }
 

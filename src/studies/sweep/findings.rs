@@ -5,11 +5,11 @@ use std::collections::BTreeSet;
 use super::Cell;
 use crate::core::workload::time::Span;
 use crate::studies::replay::fidelity::Fidelity;
-use crate::studies::verdict::figures::{LONGEST_DELAY, MEAN_DELAY};
+use crate::studies::verdict::metrics::{LONGEST_DELAY, MEAN_DELAY};
 use crate::studies::verdict::{Advice, Change, Direction, Evidence, Judgement, Objection, Verdict};
 
 /// The figures of a sweep's table, and where each is in a run's JSON.
-pub const FIGURES: [(&str, &str); 14] = [
+pub const METRICS: [(&str, &str); 14] = [
     ("jobs", "/delay_min/jobs"),
     ("rejected", "/rejected"),
     ("mean_delay_min", "/delay_min/mean"),
@@ -37,10 +37,10 @@ pub const FIGURES: [(&str, &str); 14] = [
 
 /// What is held in memory for each cell.
 #[derive(Debug, Clone)]
-pub struct CellFigures {
+pub struct CellMetrics {
     pub capacity: u32,
     pub round: Span,
-    pub values: [Option<f64>; FIGURES.len()],
+    pub values: [Option<f64>; METRICS.len()],
     pub evidence: Evidence,
     /// Against the first policy in the same place.
     pub judgement: Option<Judgement>,
@@ -48,14 +48,14 @@ pub struct CellFigures {
     pub is_synthetic: bool,
 }
 
-impl CellFigures {
+impl CellMetrics {
     /// The figure in the column of that name.
     pub fn get(&self, name: &str) -> Option<f64> {
-        self.values[FIGURES.iter().position(|(known, _)| *known == name)?]
+        self.values[METRICS.iter().position(|(known, _)| *known == name)?]
     }
 }
 
-pub type Done<'s> = (&'s Cell, CellFigures);
+pub type Done<'s> = (&'s Cell, CellMetrics);
 
 pub fn metric((_, result): &Done, name: &str) -> Option<f64> {
     result.get(name)
@@ -84,7 +84,7 @@ pub fn grouped<'d, 's, K: Eq + std::hash::Hash>(
 pub fn fewest_tokens_to_match(reference: &Done, cells: &[&Done]) -> Option<u32> {
     // A smaller cluster that cannot take the widest jobs is no fair match.
     let matches = |done: &&&Done| {
-        let change = Change::of_figure(&reference.1.evidence, &done.1.evidence, MEAN_DELAY);
+        let change = Change::of_metric(&reference.1.evidence, &done.1.evidence, MEAN_DELAY);
         change.is_some_and(|change| change.interval[1] <= 0.0)
             && metric(done, "jobs") >= metric(reference, "jobs")
     };
@@ -121,14 +121,14 @@ impl<'d> Tally<'d> {
             objection: judgements().find_map(|judgement| judgement.withheld.as_ref()),
             other_losses: judgements()
                 .flat_map(|own| own.main_changes(Direction::Worse))
-                .map(|(figure, _)| figure)
-                .filter(|&figure| figure > LONGEST_DELAY)
+                .map(|(metric, _)| metric)
+                .filter(|&metric| metric > LONGEST_DELAY)
                 .collect(),
             verdicts: Verdict::ALL
                 .map(|verdict| judgements().filter(|own| own.verdict == verdict).count()),
-            changes: [MEAN_DELAY, LONGEST_DELAY].map(|figure| {
+            changes: [MEAN_DELAY, LONGEST_DELAY].map(|metric| {
                 judgements()
-                    .filter_map(|own| Some(own.changes[figure]?.share()))
+                    .filter_map(|own| Some(own.changes[metric]?.share()))
                     .collect()
             }),
         })

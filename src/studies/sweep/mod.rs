@@ -11,7 +11,7 @@ use rayon::prelude::*;
 
 pub use self::cell::{Cell, CellResult};
 use self::cluster::{Cluster, ReadPolicy, first_replayed};
-use self::findings::{CellFigures, Done, FIGURES};
+use self::findings::{CellMetrics, Done, METRICS};
 use crate::core::error::{Error, Result};
 use crate::core::limits;
 use crate::core::policy::Policy;
@@ -341,11 +341,11 @@ impl Sweep {
                 Judgement::of(&results.done[at].1.evidence, &evidence, is_far)
             };
             let judgement = baseline.map(judge);
-            let values = FIGURES.map(|(_, pointer)| run.pointer(pointer)?.as_f64());
+            let values = METRICS.map(|(_, pointer)| run.pointer(pointer)?.as_f64());
             places.push(Some((results.done.len(), is_far)));
             results.done.push((
                 cell,
-                CellFigures {
+                CellMetrics {
                     capacity,
                     round,
                     values,

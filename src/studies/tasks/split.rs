@@ -8,7 +8,7 @@ use serde::Serialize;
 use super::read_work;
 use crate::core::error::{Error, Result};
 use crate::core::stats::ratio;
-use crate::edges::table::{Field, ReadSummary, Table, Verdict};
+use crate::edges::table::{Field, ReadSummary, RowStatus, Table};
 
 fn fnv1a_32(key: &str) -> u32 {
     key.bytes().fold(0x811c_9dc5, |hash, byte| {
@@ -63,7 +63,7 @@ impl Keys {
         let read = table.read(|row| {
             // `NULL` is a key like any other, and often the largest.
             keys.push((fnv1a_32(row.text_at(column)), read_work(row)?));
-            Ok(Verdict::Used)
+            Ok(RowStatus::Used)
         })?;
         if keys.is_empty() {
             Err(Error::in_file(table.file(), "it has a header but no keys"))

@@ -5,7 +5,7 @@ use std::ops::Range;
 use super::{MOST_WORK, read_work};
 use crate::core::error::{Error, Result, quoted};
 use crate::core::workload::Names;
-use crate::edges::table::{Field, ReadSummary, Row, Table, Verdict};
+use crate::edges::table::{Field, ReadSummary, Row, RowStatus, Table};
 
 #[derive(Debug, Clone)]
 pub struct Task {
@@ -105,7 +105,7 @@ impl TaskSet {
                 work,
                 data: first..set.locations.len() as u32,
             });
-            Ok(Verdict::Used)
+            Ok(RowStatus::Used)
         })?;
         if set.tasks.is_empty() {
             return Err(Error::in_file(table.file(), "it has a header but no tasks"));

@@ -5,7 +5,7 @@ use super::objective::Objective;
 use super::trial::Trial;
 use super::windows::{JudgedWindow, Windows};
 use crate::core::model::Promise;
-use crate::studies::verdict::figures::FIGURES;
+use crate::studies::verdict::metrics::METRICS;
 use crate::studies::verdict::{Advice, Change, Direction, Judgement, Objection, Verdict};
 
 pub struct Assessment {
@@ -92,10 +92,10 @@ impl Assessment {
     }
 }
 
-fn ratio_in_words((figure, change): (usize, Change)) -> String {
+fn ratio_in_words((metric, change): (usize, Change)) -> String {
     format!(
         "{} is {:.2} times the baseline's",
-        FIGURES[figure].name,
+        METRICS[metric].name,
         change.share() + 1.0
     )
 }
@@ -106,10 +106,10 @@ fn missed_limit(judgement: &Judgement, objective: &Objective) -> Option<Objectio
         .changes
         .iter()
         .enumerate()
-        .filter_map(|(figure, change)| Some((figure, (*change)?)));
-    let is_missed = |&(figure, change): &(usize, Change)| {
+        .filter_map(|(metric, change)| Some((metric, (*change)?)));
+    let is_missed = |&(metric, change): &(usize, Change)| {
         objective
-            .limit(FIGURES[figure].key)
+            .limit(METRICS[metric].key)
             .is_some_and(|limit| limit < 1.0 && change.share() + 1.0 > limit)
     };
     let cause = ratio_in_words(changes.into_iter().find(is_missed)?)

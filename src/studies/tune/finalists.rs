@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde::Serialize;
 
 use super::guards::Guards;
-use super::objective::{Figures, Objective};
+use super::objective::{MetricValues, Objective};
 use super::scenarios::Scenarios;
 use super::space::{Fixed, Space};
 use super::windows::Windows;
@@ -180,7 +180,7 @@ pub fn standings(
     batches: &Batches,
 ) -> Result<Vec<Standing>> {
     let (workload, usual) = (&baseline.workload, baseline.run()?);
-    let usual_figures = Figures::of(workload, &usual);
+    let usual_figures = MetricValues::of(workload, &usual);
     let jobs = workload.requests.len()
         + if scenarios.is_whole {
             scenarios.jobs()
@@ -208,7 +208,7 @@ pub fn standings(
         let mut windows = Windows::default();
         windows.add(workload, [&usual, &schedule], TRAINING_WINDOWS, false);
         let (figures, max_delay) = (
-            Figures::of(workload, &schedule),
+            MetricValues::of(workload, &schedule),
             windows.worst_longest_ratio(),
         );
         let expected_max_delay =

@@ -39,9 +39,9 @@ const IDLE_SOFTENING: f64 = 0.01;
 
 /// One replay's figures, in the order of [`GOALS`]. They are cheaper than the full metrics.
 #[derive(Debug, Clone, Copy)]
-pub struct Figures([f64; GOALS.len()]);
+pub struct MetricValues([f64; GOALS.len()]);
 
-impl Figures {
+impl MetricValues {
     pub fn of(workload: &Workload, schedule: &Schedule) -> Self {
         let delays = || schedule.delays(workload);
         let mut all: Vec<f64> = delays().map(|(_, delay)| seconds(delay)).collect();
@@ -180,7 +180,7 @@ impl Objective {
 
     /// The weighted mean of the log ratios to the baseline, plus penalties for the limits. Lower is
     /// better.
-    pub fn loss(&self, candidate: &Figures, baseline: &Figures) -> f64 {
+    pub fn loss(&self, candidate: &MetricValues, baseline: &MetricValues) -> f64 {
         let part = |goal: usize| {
             let ratio = (candidate.0[goal] / baseline.0[goal]).ln();
             let aim = if goal == LONGEST {
@@ -197,25 +197,25 @@ impl Objective {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::studies::verdict::figures::{FIGURES, Role};
+    use crate::studies::verdict::metrics::{METRICS, Role};
 
     #[test]
     fn every_figure_of_the_scorecard_can_be_named_and_may_not_get_worse() {
         let (usual, baseline) = (
             Objective::new(&SearchSettings::default()).unwrap(),
-            Figures([100.0; GOALS.len()]),
+            MetricValues([100.0; GOALS.len()]),
         );
-        for figure in FIGURES
+        for metric in METRICS
             .iter()
-            .filter(|figure| figure.role == Role::Scorecard)
+            .filter(|metric| metric.role == Role::Scorecard)
         {
             let with = |value: f64| {
-                let mut figures = Figures([90.0; GOALS.len()]);
-                figures.0[goal(figure.key).unwrap()] = value;
+                let mut figures = MetricValues([90.0; GOALS.len()]);
+                figures.0[goal(metric.key).unwrap()] = value;
                 figures
             };
-            assert!(usual.loss(&with(120.0), &baseline) > 0.0, "{}", figure.key);
-            let allow = vec![Pair::new(figure.key, 2)];
+            assert!(usual.loss(&with(120.0), &baseline) > 0.0, "{}", metric.key);
+            let allow = vec![Pair::new(metric.key, 2)];
             let lenient = Objective::new(&SearchSettings {
                 allow,
                 ..SearchSettings::default()
@@ -224,17 +224,17 @@ mod tests {
             assert!(
                 lenient.loss(&with(120.0), &baseline) < 0.02,
                 "{}",
-                figure.key
+                metric.key
             );
             let named = Objective::new(&SearchSettings {
-                objective: figure.key.into(),
+                objective: metric.key.into(),
                 ..SearchSettings::default()
             });
             assert_eq!(
                 named.unwrap().loss(&with(50.0), &baseline),
                 0.5f64.ln(),
                 "{}",
-                figure.key
+                metric.key
             );
         }
     }

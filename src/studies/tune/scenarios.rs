@@ -3,7 +3,7 @@
 use rayon::prelude::*;
 
 use super::holdback::Split;
-use super::objective::{Figures, Objective};
+use super::objective::{MetricValues, Objective};
 use crate::core::error::Result;
 use crate::core::policy::{Policy, Rules};
 use crate::core::replay::{Opening, Replay, Schedule};
@@ -38,7 +38,7 @@ struct Scenario<'t> {
 }
 
 pub struct Scenarios<'t> {
-    scenarios: Vec<(Scenario<'t>, Figures)>,
+    scenarios: Vec<(Scenario<'t>, MetricValues)>,
     rules: Rules,
     /// The baseline's, at the recorded load.
     pub longest_delay: Millis,
@@ -209,10 +209,10 @@ impl<'t> Scenarios<'t> {
             scenario.opening = Opening::of(&scenario.replay(baseline, rules))?;
             let figures = scenario
                 .run(baseline, rules)
-                .map(|(workload, schedule)| Figures::of(&workload, &schedule))?;
+                .map(|(workload, schedule)| MetricValues::of(&workload, &schedule))?;
             Ok((scenario, figures))
         });
-        let mut scenarios: Vec<(Scenario, Figures)> = judged.collect::<Result<_>>()?;
+        let mut scenarios: Vec<(Scenario, MetricValues)> = judged.collect::<Result<_>>()?;
         let recorded = scenarios
             .iter()
             .filter(|(scenario, _)| scenario.load == 1.0);
@@ -256,7 +256,7 @@ impl<'t> Scenarios<'t> {
         let each = self.scenarios.par_iter().map(|(scenario, baseline)| {
             let (workload, schedule) = scenario.run(policy, self.rules)?;
             let (loss, effort) = (
-                objective.loss(&Figures::of(&workload, &schedule), baseline),
+                objective.loss(&MetricValues::of(&workload, &schedule), baseline),
                 schedule.effort,
             );
             Ok((

@@ -25,7 +25,7 @@ pub struct Ratios {
 
 impl Ratios {
     pub fn of(own: &Metrics, baseline: &Metrics) -> Self {
-        let of = |figure: fn(&Metrics) -> Option<f64>| ratio(figure(own)?, figure(baseline)?);
+        let of = |metric: fn(&Metrics) -> Option<f64>| ratio(metric(own)?, metric(baseline)?);
         Self {
             mean_delay: of(|metrics| Some(metrics.delay_min?.mean)),
             bounded_slowdown: of(|metrics| metrics.mean_bounded_slowdown),

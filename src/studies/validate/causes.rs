@@ -247,7 +247,10 @@ fn of_site(validator: &Validator, site: &Site, is_too_quick: bool) -> Vec<Cause>
             "assoc",
         ),
         when(
-            config.enforces_limits && files.assoc.is_some() && site.caps.is_empty() && is_too_quick,
+            config.enforces_limits
+                && files.assoc.is_some()
+                && site.counters.is_empty()
+                && is_too_quick,
             "Slurm enforces limits here, and the files show none. They may lack those columns; \
              `ares collect` writes them all.",
             &[],

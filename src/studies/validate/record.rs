@@ -2,7 +2,7 @@
 
 use crate::core::facts::{Facts, FoundLimit, Record};
 use crate::core::workload::TokenKind;
-use crate::core::workload::site::{Cap, Site, Tres};
+use crate::core::workload::site::{LimitCounter, Site, Tres};
 use crate::core::workload::time::spoken;
 use crate::studies::replay::Setup;
 
@@ -39,10 +39,9 @@ pub fn compare(setup: &Setup) -> Option<Findings> {
     });
 
     let facts = Facts::of(&record, &setup.hosts, setup.tokens);
-    let missing = facts
-        .limits
-        .iter()
-        .filter(|found| !site.is_some_and(|site| site.caps.iter().any(|cap| is_like(cap, found))));
+    let missing = facts.limits.iter().filter(|found| {
+        !site.is_some_and(|site| site.counters.iter().any(|counter| is_like(counter, found)))
+    });
     let mut differences = Vec::from_iter(missing.map(|found| {
         format!(
             "{}, but no such limit is configured. In the record, {}.",
@@ -82,9 +81,9 @@ pub fn compare(setup: &Setup) -> Option<Findings> {
                 .map(|outage| (outage.from, outage.until));
             let mut known = outages.chain(
                 site.calendar
-                    .bookings
+                    .reservations
                     .iter()
-                    .map(|booking| (booking.from, booking.until)),
+                    .map(|reservation| (reservation.from, reservation.until)),
             );
             known.any(|known| known.0 < until && from < known.1)
         })
@@ -125,13 +124,16 @@ fn changes_size(site: Option<&Site>) -> bool {
 }
 
 /// A limit of any owner with the same value would leave the same mark.
-fn is_like(cap: &Cap, found: &FoundLimit) -> bool {
+fn is_like(counter: &LimitCounter, found: &FoundLimit) -> bool {
     match found.limit.tres {
-        Tres::Jobs => cap.ceiling.tres == Tres::Jobs && cap.ceiling.most == found.limit.most,
+        Tres::Jobs => {
+            counter.tres_limit.tres == Tres::Jobs && counter.tres_limit.most == found.limit.most
+        }
         // A limit on nodes, GPUs or memory shows in the record as one on CPUs.
         _ => {
-            cap.ceiling.tres != Tres::Jobs
-                && (cap.ceiling.most == found.limit.most || cap.ceiling.tres != Tres::Tokens)
+            counter.tres_limit.tres != Tres::Jobs
+                && (counter.tres_limit.most == found.limit.most
+                    || counter.tres_limit.tres != Tres::Tokens)
         }
     }
 }

@@ -9,7 +9,7 @@ use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 use serde::{Deserialize, Serialize};
 
-use super::figures::{FIGURES, Pooling, Sample};
+use super::metrics::{METRICS, Pooling, Sample};
 use crate::core::replay::Schedule;
 use crate::core::replay::metrics::Metrics;
 use crate::core::replay::timeline::Totals;
@@ -104,7 +104,7 @@ impl Block {
             bins[bin] += 1;
         }
         (1..bins.len()).for_each(|bin| bins[bin] += bins[bin - 1]);
-        let jobs = FIGURES.iter().map(|figure| match figure.pooling {
+        let jobs = METRICS.iter().map(|metric| match metric.pooling {
             Pooling::Mean(jobs) => jobs(&metrics),
             _ => 0,
         });
@@ -117,13 +117,13 @@ impl Block {
 }
 
 /// The figure over these blocks, of which some may be drawn several times.
-pub fn pooled(blocks: &[&Block], figure: usize) -> Option<f64> {
-    let values = blocks.iter().filter_map(|block| block.sample.value(figure));
-    match FIGURES[figure].pooling {
+pub fn pooled(blocks: &[&Block], metric: usize) -> Option<f64> {
+    let values = blocks.iter().filter_map(|block| block.sample.value(metric));
+    match METRICS[metric].pooling {
         Pooling::Mean(_) => mean_of_groups(
             blocks
                 .iter()
-                .filter_map(|block| Some((block.jobs[figure], block.sample.value(figure)?))),
+                .filter_map(|block| Some((block.jobs[metric], block.sample.value(metric)?))),
         ),
         Pooling::Sum => Some(values.sum()),
         Pooling::Longest => values.reduce(f64::max),

@@ -4,7 +4,7 @@ use serde::Serialize;
 
 use super::blocks::{self, mean_of_groups};
 use super::evidence::{Evidence, Method};
-use super::figures::{FIGURES, MEAN_DELAY, Pooling, Sample, Unit};
+use super::metrics::{MEAN_DELAY, METRICS, Pooling, Sample, Unit};
 use super::windows;
 use crate::core::replay::breakdown::Kind;
 use crate::core::stats::{extent, mean};
@@ -73,19 +73,19 @@ fn bootstrap_interval(estimate: f64, pairs: &[(f64, f64)], blocks: usize) -> Opt
 
 impl Change {
     /// Of the figure at this position.
-    pub fn of_figure(baseline: &Evidence, policy: &Evidence, figure: usize) -> Option<Self> {
+    pub fn of_metric(baseline: &Evidence, policy: &Evidence, metric: usize) -> Option<Self> {
         if baseline.method == Method::Windows {
-            return windows::change(&baseline.samples, &policy.samples, figure);
+            return windows::change(&baseline.samples, &policy.samples, metric);
         }
         let resample = || {
             blocks::resampled([&baseline.blocks, &policy.blocks], |drawn| {
-                blocks::pooled(drawn, figure)
+                blocks::pooled(drawn, metric)
             })
         };
         Self::of(
             [baseline, policy],
-            figure,
-            |sample| sample.value(figure),
+            metric,
+            |sample| sample.value(metric),
             resample,
         )
     }
@@ -141,19 +141,19 @@ impl Change {
         )
     }
 
-    /// The statistic has the unit of this `figure`.
+    /// The statistic has the unit of this `metric`.
     fn of(
         [baseline, policy]: [&Evidence; 2],
-        figure: usize,
+        metric: usize,
         of_sample: impl Fn(&Sample) -> Option<f64>,
         resample: impl FnOnce() -> Vec<(f64, f64)>,
     ) -> Option<Self> {
-        let noticeable = *baseline.samples.first()?.noticeable.get(figure)?;
+        let noticeable = *baseline.samples.first()?.noticeable.get(metric)?;
         let exact @ (before, after) = (
             of_sample(baseline.samples.first()?)?,
             of_sample(policy.samples.first()?)?,
         );
-        let is_small_fall_of_longest = matches!(FIGURES[figure].pooling, Pooling::Longest)
+        let is_small_fall_of_longest = matches!(METRICS[metric].pooling, Pooling::Longest)
             && (-LONGEST_MARGIN..0.0).contains(&share(exact));
         let mut is_sizeable = matters(exact, noticeable) && !is_small_fall_of_longest;
         let (pairs, interval);
@@ -174,7 +174,7 @@ impl Change {
         }
         let (low, high) = interval.unwrap_or((share(exact), share(exact)));
         let is_clear = pairs.len() >= FEWEST_PAIRS && (low > 0.0 || high < 0.0) && is_sizeable;
-        let is_better = (after < before) == (FIGURES[figure].unit != Unit::Share);
+        let is_better = (after < before) == (METRICS[metric].unit != Unit::Share);
         let direction = if is_better {
             Direction::Better
         } else {

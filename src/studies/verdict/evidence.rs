@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::advice::Objection;
 use super::blocks::{Block, Cut};
-use super::figures::Sample;
+use super::metrics::Sample;
 use crate::core::replay::Schedule;
 use crate::core::replay::metrics::Metrics;
 use crate::core::workload::{Request, Workload};
@@ -91,7 +91,7 @@ fn earlier_rejected(workload: &Workload, schedule: &Schedule) -> usize {
             .is_none_or(|opens| workload.recorded_end(job) > Some(opens))
     };
     let is_rejected = |&job: &usize| {
-        !schedule.jobs[job].ran() && !workload.requests[job].is_bystander && takes_part(job)
+        !schedule.jobs[job].ran() && !workload.requests[job].is_background && takes_part(job)
     };
     (0..workload.warmup).filter(is_rejected).count()
 }
@@ -106,13 +106,13 @@ fn with_earlier_jobs(workload: &Workload, schedule: &Schedule) -> Option<Sample>
             .iter()
             .any(|pause| (pause.from + 1..=pause.until).contains(&takeover));
         record.ran()
-            && !workload.requests[job].is_bystander
+            && !workload.requests[job].is_background
             && (record.first_start >= takeover || is_paused)
     };
     let first = (0..workload.warmup).find(|&job| was_waiting(job))?;
     let mut requests: Vec<Request> = workload.requests.to_vec();
     for (job, request) in requests[..workload.warmup].iter_mut().enumerate() {
-        request.is_bystander = !was_waiting(job);
+        request.is_background = !was_waiting(job);
     }
     let wider = Workload {
         requests: &requests,

@@ -4,8 +4,8 @@ mod advice;
 mod blocks;
 mod change;
 mod evidence;
-pub mod figures;
 mod groups;
+pub mod metrics;
 mod repeats;
 #[cfg(test)]
 mod tests;
@@ -16,10 +16,10 @@ use serde::{Serialize, Serializer};
 pub use self::advice::{Advice, Objection};
 pub use self::change::{Change, Direction, FEWEST_PAIRS, LEAST_SHARE};
 pub use self::evidence::{Evidence, Method};
-pub use self::figures::Sample;
-use self::figures::{FIGURES, IDLE_WHILE_QUEUED, LONGEST_DELAY, MEAN_DELAY, Role};
 pub use self::groups::Affected;
 use self::groups::most_affected;
+pub use self::metrics::Sample;
+use self::metrics::{IDLE_WHILE_QUEUED, LONGEST_DELAY, MEAN_DELAY, METRICS, Role};
 pub use self::repeats::Repeats;
 pub use self::windows::Estimate;
 use crate::core::workload::time::DAY;
@@ -127,7 +127,7 @@ pub struct Judgement {
     pub withheld: Option<Objection>,
     #[serde(rename = "intervals_from")]
     pub basis: Basis,
-    /// In the order of [`FIGURES`]; `None` for a figure that does not apply.
+    /// In the order of [`METRICS`]; `None` for a figure that does not apply.
     #[serde(serialize_with = "by_key")]
     pub changes: Vec<Option<Change>>,
     /// The figures whose gain only comes from pushing back the jobs that were waiting when the
@@ -144,10 +144,10 @@ pub struct Judgement {
 
 fn by_key<S: Serializer>(changes: &[Option<Change>], to: S) -> Result<S::Ok, S::Error> {
     to.collect_map(
-        FIGURES
+        METRICS
             .iter()
             .zip(changes)
-            .filter_map(|(figure, change)| Some((figure.key, change.as_ref()?))),
+            .filter_map(|(metric, change)| Some((metric.key, change.as_ref()?))),
     )
 }
 
@@ -157,9 +157,9 @@ fn as_sentence<S: Serializer>(objection: &Option<Objection>, to: S) -> Result<S:
 
 /// Whether a figure is still lower once the jobs that were waiting when the window began are
 /// included.
-fn gain_holds(baseline: &Evidence, policy: &Evidence, figure: usize) -> bool {
+fn gain_holds(baseline: &Evidence, policy: &Evidence, metric: usize) -> bool {
     let [before, after] =
-        [baseline, policy].map(|side| side.with_earlier_jobs.as_ref()?.value(figure));
+        [baseline, policy].map(|side| side.with_earlier_jobs.as_ref()?.value(metric));
     before
         .zip(after)
         .is_none_or(|(before, after)| after < before && change::matters((before, after), 0.0))
@@ -189,8 +189,8 @@ impl Judgement {
             advice: Advice::Keep,
             withheld: None,
             basis: Basis::of(baseline, policy),
-            changes: (0..FIGURES.len())
-                .map(|figure| Change::of_figure(baseline, policy, figure))
+            changes: (0..METRICS.len())
+                .map(|metric| Change::of_metric(baseline, policy, metric))
                 .collect(),
             unearned: Vec::new(),
             more_rejected: rejected(policy).saturating_sub(rejected(baseline)),
@@ -206,12 +206,12 @@ impl Judgement {
         }
         let gains = judgement
             .main_changes(Direction::Better)
-            .map(|(figure, _)| figure);
+            .map(|(metric, _)| metric);
         judgement.unearned = gains
-            .filter(|&figure| !gain_holds(baseline, policy, figure))
+            .filter(|&metric| !gain_holds(baseline, policy, metric))
             .collect();
-        for &figure in &judgement.unearned {
-            judgement.changes[figure]
+        for &metric in &judgement.unearned {
+            judgement.changes[metric]
                 .iter_mut()
                 .for_each(|change| change.direction = None);
         }
@@ -249,8 +249,8 @@ impl Judgement {
             .changes
             .iter()
             .enumerate()
-            .filter_map(|(figure, change)| Some((figure, (*change)?)));
-        changes.filter(|(figure, _)| FIGURES[*figure].role != Role::Shown)
+            .filter_map(|(metric, change)| Some((metric, (*change)?)));
+        changes.filter(|(metric, _)| METRICS[*metric].role != Role::Shown)
     }
 
     /// Those that clearly go this way.
@@ -260,12 +260,12 @@ impl Judgement {
     }
 
     /// Whether the verdict hangs on this figure: it is a loss, or the weightiest gain.
-    pub fn is_decided_by(&self, figure: usize) -> bool {
+    pub fn is_decided_by(&self, metric: usize) -> bool {
         let gains = self.main_changes(Direction::Better);
-        let gain = gains.min_by_key(|&(at, _)| FIGURES[at].role != Role::Scorecard);
+        let gain = gains.min_by_key(|&(at, _)| METRICS[at].role != Role::Scorecard);
         self.main_changes(Direction::Worse)
             .chain(gain)
-            .any(|(at, _)| at == figure)
+            .any(|(at, _)| at == metric)
     }
 
     /// The largest rise of a main figure that is sizeable, though it could be chance.
@@ -284,9 +284,9 @@ impl Judgement {
 pub fn winners(
     policies: &[&Evidence],
     judgements: &[Option<&Judgement>],
-    figure: usize,
+    metric: usize,
 ) -> Vec<usize> {
-    let value = |at: usize| policies[at].samples.first()?.value(figure);
+    let value = |at: usize| policies[at].samples.first()?.value(metric);
     let replayed = Vec::from_iter((0..policies.len()).filter_map(|at| Some((at, value(at)?))));
     let Some(&(baseline, _)) = replayed.first() else {
         return Vec::new();
@@ -298,7 +298,7 @@ pub fn winners(
         .filter(|&&(at, _)| runs_all(at))
         .map(|&(_, value)| value);
     let least = values.fold(f64::INFINITY, f64::min);
-    let noticeable = policies[baseline].samples[0].noticeable[figure];
+    let noticeable = policies[baseline].samples[0].noticeable[metric];
     let (best, others): (Vec<(usize, f64)>, Vec<_>) = replayed
         .iter()
         .filter(|&&(at, value)| runs_all(at) || value > least)
@@ -308,8 +308,8 @@ pub fn winners(
     let beats = |winner: usize, other: usize| {
         let (first, second) = (winner.min(other), winner.max(other));
         let change = match judgements[second].filter(|_| first == baseline) {
-            Some(judgement) => judgement.changes[figure],
-            None => Change::of_figure(policies[first], policies[second], figure),
+            Some(judgement) => judgement.changes[metric],
+            None => Change::of_metric(policies[first], policies[second], metric),
         };
         let expected = if winner == second {
             Direction::Better

@@ -8,7 +8,7 @@ use rand_chacha::ChaCha8Rng;
 
 use super::blocks::Cut;
 use super::evidence::Method;
-use super::figures::Sample;
+use super::metrics::Sample;
 use crate::core::error::Result;
 use crate::core::replay::metrics::Metrics;
 use crate::core::replay::{Replay, Schedule};

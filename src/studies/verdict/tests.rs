@@ -1,4 +1,4 @@
-use super::figures::{LONGEST_DELAY, MEAN_DELAY};
+use super::metrics::{LONGEST_DELAY, MEAN_DELAY};
 use super::*;
 
 const MEDIAN: usize = 6;
@@ -6,13 +6,13 @@ const MEDIAN: usize = 6;
 /// Eight samples in which every figure is 100, but for these.
 fn evidence(figures: &[(usize, [f64; 8])]) -> Evidence {
     let sample = |number: usize| {
-        let mut values = vec![Some(100.0); FIGURES.len()];
+        let mut values = vec![Some(100.0); METRICS.len()];
         figures
             .iter()
-            .for_each(|(figure, repeats)| values[*figure] = Some(repeats[number]));
+            .for_each(|(metric, repeats)| values[*metric] = Some(repeats[number]));
         Sample {
             values,
-            noticeable: vec![0.5; FIGURES.len()],
+            noticeable: vec![0.5; METRICS.len()],
             ..Sample::default()
         }
     };

@@ -2,7 +2,7 @@
 //! than chance.
 
 use super::change::{Change, Direction, FEWEST_PAIRS, LEAST_SHARE};
-use super::figures::{FIGURES, Sample, Unit};
+use super::metrics::{METRICS, Sample, Unit};
 use crate::core::stats::mean;
 
 /// A mean over windows.
@@ -34,9 +34,9 @@ impl Estimate {
         })
     }
 
-    pub fn of_figure(windows: &[Sample], figure: usize) -> Option<Self> {
+    pub fn of_metric(windows: &[Sample], metric: usize) -> Option<Self> {
         Self::of(&Vec::from_iter(
-            windows.iter().filter_map(|window| window.value(figure)),
+            windows.iter().filter_map(|window| window.value(metric)),
         ))
     }
 
@@ -47,11 +47,11 @@ impl Estimate {
 }
 
 /// The interval is that of the mean difference within a window, as a share of the baseline's mean.
-pub(super) fn change(baseline: &[Sample], own: &[Sample], figure: usize) -> Option<Change> {
+pub(super) fn change(baseline: &[Sample], own: &[Sample], metric: usize) -> Option<Change> {
     let pairs = baseline
         .iter()
         .zip(own)
-        .filter_map(|(before, after)| before.value(figure).zip(after.value(figure)));
+        .filter_map(|(before, after)| before.value(metric).zip(after.value(metric)));
     let before = mean(pairs.clone().map(|(before, _)| before))?;
     let differences = Vec::from_iter(pairs.map(|(before, after)| after - before));
     let difference = Estimate::of(&differences)?;
@@ -63,12 +63,12 @@ pub(super) fn change(baseline: &[Sample], own: &[Sample], figure: usize) -> Opti
     let noticeable = mean(
         baseline
             .iter()
-            .filter_map(|window| window.noticeable.get(figure).copied()),
+            .filter_map(|window| window.noticeable.get(metric).copied()),
     )?;
     let is_sizeable =
         share(difference.mean).abs() >= LEAST_SHARE && difference.mean.abs() >= noticeable;
     let is_clear = differences.len() >= FEWEST_PAIRS && (low > 0.0 || high < 0.0) && is_sizeable;
-    let is_better = (difference.mean < 0.0) == (FIGURES[figure].unit != Unit::Share);
+    let is_better = (difference.mean < 0.0) == (METRICS[metric].unit != Unit::Share);
     let direction = is_clear.then_some(if is_better {
         Direction::Better
     } else {

@@ -9,7 +9,7 @@ use super::holds::{Cause, Hold};
 use super::jobs::honest_limit;
 use crate::core::stats::percentile;
 use crate::core::workload::Workload;
-use crate::core::workload::site::{Cap, Need, Site, Tres};
+use crate::core::workload::site::{LimitCounter, Need, Site, Tres};
 use crate::core::workload::time::{Millis, minutes};
 use crate::studies::limit_names::NamedLimit;
 
@@ -110,7 +110,7 @@ pub fn by_bottleneck(
     let (mut known, mut groups) = (BTreeMap::new(), BTreeMap::<_, Vec<_>>::new());
     for &(cause, time) in holds {
         let bottleneck = known
-            .entry((cause.cap, cause.shape))
+            .entry((cause.counter, cause.shape))
             .or_insert_with(|| bottleneck_of(&cause, site));
         groups
             .entry(Bottleneck::clone(bottleneck))
@@ -128,7 +128,10 @@ pub fn by_bottleneck(
 }
 
 fn bottleneck_of(cause: &Cause, site: &Site) -> Bottleneck {
-    let Some(cap) = cause.cap.map(|cap| &site.caps[cap as usize]) else {
+    let Some(counter) = cause
+        .counter
+        .map(|counter| &site.counters[counter as usize])
+    else {
         let need = Need::of(&site.shapes[cause.shape as usize].parts[0], &site.config);
         return Bottleneck::Nodes {
             partition: site.config.partitions[cause.partition].name.clone(),
@@ -136,15 +139,15 @@ fn bottleneck_of(cause: &Cause, site: &Site) -> Bottleneck {
         };
     };
     Bottleneck::Limit {
-        limit: limit_name(site, cap),
+        limit: limit_name(site, counter),
     }
 }
 
-fn limit_name(site: &Site, cap: &Cap) -> String {
-    match (NamedLimit::of(site, cap), &cap.ceiling.tres) {
+fn limit_name(site: &Site, counter: &LimitCounter) -> String {
+    match (NamedLimit::of(site, counter), &counter.tres_limit.tres) {
         (Some(limit), _) => limit.text(),
         (None, Tres::Jobs) => "the throttle of an array".into(),
-        (None, licence) => format!("{licence}={}", cap.ceiling.most),
+        (None, licence) => format!("{licence}={}", counter.tres_limit.most),
     }
 }
 
@@ -180,7 +183,7 @@ impl Diagnosis {
             Some((&site.config.partitions[cause.partition].name, cause.hold))
         });
         let limits = summed(holds, |cause| {
-            Some(limit_name(site, &site.caps[cause.cap? as usize]))
+            Some(limit_name(site, &site.counters[cause.counter? as usize]))
         });
         let (groups, all_min) = (
             by_bottleneck(holds, site).into_iter().take(FEW),

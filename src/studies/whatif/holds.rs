@@ -45,17 +45,17 @@ pub struct Cause {
     pub partition: usize,
     pub hold: Hold,
     /// For a limit, its position among the site's caps.
-    pub cap: Option<u32>,
+    pub counter: Option<u32>,
     pub shape: u32,
     pub user: u32,
 }
 
 impl Cause {
-    fn of(job: &Request, site: &Site, hold: Hold, cap: Option<u32>) -> Self {
+    fn of(job: &Request, site: &Site, hold: Hold, counter: Option<u32>) -> Self {
         Self {
             partition: site.class(job).partition,
             hold,
-            cap,
+            counter,
             shape: site.job(job).shape,
             user: job.user,
         }
@@ -129,9 +129,9 @@ impl Listener<'_> {
                 })
         };
         let is_up = |node| !down.contains(node);
-        let is_unbooked = |node| {
+        let is_unreserved = |node| {
             site.calendar
-                .earliest(node, shape.booking, now, Site::planned_limit(job))
+                .earliest(node, shape.reservation, now, Site::planned_limit(job))
                 == now
         };
         match () {
@@ -156,7 +156,7 @@ impl Listener<'_> {
             }
             () if !fits(&|node, _| Some(free(node))) => Hold::Memory,
             () if !fits(&|node, _| is_up(node).then(|| free(node))) => Hold::Outage,
-            () if !fits(&|node, _| (is_up(node) && is_unbooked(node)).then(|| free(node))) => {
+            () if !fits(&|node, _| (is_up(node) && is_unreserved(node)).then(|| free(node))) => {
                 Hold::Reservation
             }
             () => Hold::Turn,
@@ -164,18 +164,18 @@ impl Listener<'_> {
     }
 
     /// Of several caps for which Slurm has this word, the lowest.
-    fn cap_of(&self, job: &Request, reason: Reason) -> Option<u32> {
-        let cap = |number: u32| &self.site.caps[number as usize];
+    fn counter_of(&self, job: &Request, reason: Reason) -> Option<u32> {
+        let counter = |number: u32| &self.site.counters[number as usize];
         let own = self
             .site
             .class(job)
-            .caps
+            .counters
             .iter()
             .filter(|&&(number, is_enforced)| {
-                is_enforced && Reason::Slurm(cap(number).reason) == reason
+                is_enforced && Reason::Slurm(counter(number).reason) == reason
             });
         own.map(|&(number, _)| number)
-            .min_by_key(|&number| cap(number).ceiling.most)
+            .min_by_key(|&number| counter(number).tres_limit.most)
     }
 }
 
@@ -239,20 +239,20 @@ impl Sink for Listener<'_> {
             ) else {
                 continue;
             };
-            let cap = self.cap_of(request, reason);
+            let counter = self.counter_of(request, reason);
             let kind = (
                 site.job(request).shape,
-                site.calendar.has_bookings().then_some(request.limit),
+                site.calendar.has_reservations().then_some(request.limit),
             );
             let hold = match reason {
-                _ if cap.is_some() => Hold::Limit,
+                _ if counter.is_some() => Hold::Limit,
                 Reason::RESERVATION => Hold::Reservation,
                 Reason::BEGIN_TIME => Hold::Turn,
                 _ => *lacks
                     .entry(kind)
                     .or_insert_with(|| self.lack(request, &down, now)),
             };
-            let cause = Cause::of(request, site, hold, cap);
+            let cause = Cause::of(request, site, hold, counter);
             *self.totals.entry(before.unwrap_or(cause)).or_default() += now - since;
             self.waiting.insert(job.id, (Some(cause), now));
         }

@@ -99,7 +99,7 @@ fn free_from_throttles(trace: &mut Trace, copies: Vec<&mut Request>) {
         }
         let class = *classes.entry(job.class).or_insert_with(|| {
             let mut class = site.classes[job.class as usize].clone();
-            class.caps.remove(0);
+            class.counters.remove(0);
             site.classes.push(class);
             site.classes.len() as u32 - 1
         });
@@ -144,7 +144,7 @@ fn scale(trace: &mut Trace, factor: f64, seed: u64) -> String {
                 (
                     Request {
                         submit,
-                        is_bystander: true,
+                        is_background: true,
                         ..own
                     },
                     job,
@@ -154,7 +154,7 @@ fn scale(trace: &mut Trace, factor: f64, seed: u64) -> String {
     }
     let copies = jobs
         .iter_mut()
-        .filter(|(copy, job)| copy.is_bystander && *copy != trace.requests[*job]);
+        .filter(|(copy, job)| copy.is_background && *copy != trace.requests[*job]);
     let copies = Vec::from_iter(copies.map(|(copy, _)| copy));
     free_from_throttles(trace, copies);
     let change = jobs.len().abs_diff(trace.requests.len());

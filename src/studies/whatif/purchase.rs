@@ -9,7 +9,7 @@ use super::trial::{Recorded, Trial};
 use crate::core::error::{Error, Result, quoted};
 use crate::core::limits;
 use crate::edges::table::Pair;
-use crate::studies::verdict::figures::MEAN_DELAY;
+use crate::studies::verdict::metrics::MEAN_DELAY;
 use crate::studies::verdict::{Change, LEAST_SHARE};
 
 /// The growth under which the purchase is tried too.
@@ -286,7 +286,7 @@ impl Search<'_, '_> {
             self.try_all(&pair)?;
             let texts = pair.each_ref().map(|mix| self.shop.text(mix));
             self.tester.repeat_sparingly(&texts)?;
-            let change = Change::of_figure(
+            let change = Change::of_metric(
                 self.tester.evidence(&texts[0]),
                 self.tester.evidence(&texts[1]),
                 MEAN_DELAY,

@@ -12,7 +12,7 @@ use crate::core::policy::Admission;
 use crate::core::replay::Replay;
 use crate::core::spec::{ClusterSpec, Hosts};
 use crate::core::stats::{ratio, rounded};
-use crate::core::workload::site::{Cap, NodeKinds, Part, Partition, Site, Tres};
+use crate::core::workload::site::{LimitCounter, NodeKinds, Part, Partition, Site, Tres};
 use crate::core::workload::time::{MINUTE, Millis, spoken};
 use crate::studies::limit_names::NamedLimit;
 
@@ -129,16 +129,17 @@ impl Causes<'_> {
             by_bottleneck(self.holds, self.site),
         );
         let mut remedies = Vec::new();
-        let caps = groups
+        let counters = groups
             .iter()
-            .filter_map(|(_, waits)| Some(&self.site.caps[waits[0].0.cap? as usize]));
+            .filter_map(|(_, waits)| Some(&self.site.counters[waits[0].0.counter? as usize]));
         remedies.extend(
-            caps.filter_map(|cap| {
-                NamedLimit::of(self.site, cap)
-                    .map(raise_limit)
-                    .or_else(|| more_licences(cap))
-            })
-            .take(FEW),
+            counters
+                .filter_map(|counter| {
+                    NamedLimit::of(self.site, counter)
+                        .map(raise_limit)
+                        .or_else(|| more_licences(counter))
+                })
+                .take(FEW),
         );
         let short_of_nodes = groups
             .iter()
@@ -349,13 +350,13 @@ impl Causes<'_> {
     }
 }
 
-fn more_licences(cap: &Cap) -> Option<Remedy> {
-    let resource = cap.ceiling.tres.to_string();
+fn more_licences(counter: &LimitCounter) -> Option<Remedy> {
+    let resource = counter.tres_limit.tres.to_string();
     let (name, added) = (
         resource.strip_prefix("license/")?,
-        cap.ceiling.most.div_ceil(2),
+        counter.tres_limit.most.div_ceil(2),
     );
-    let change = format!("Licenses={name}:{}", cap.ceiling.most + added);
+    let change = format!("Licenses={name}:{}", counter.tres_limit.most + added);
     Some(Remedy::new(
         Cost::Money,
         change,
@@ -365,7 +366,7 @@ fn more_licences(cap: &Cap) -> Option<Remedy> {
 
 fn raise_limit(limit: NamedLimit) -> Remedy {
     let raised = limit.raised_by_half();
-    let unit = if raised.ceiling.tres == Tres::Memory {
+    let unit = if raised.tres_limit.tres == Tres::Memory {
         "M"
     } else {
         ""
@@ -373,7 +374,7 @@ fn raise_limit(limit: NamedLimit) -> Remedy {
     let action = format!(
         "raise the limit {} to {}{unit}",
         limit.text(),
-        raised.ceiling.most
+        raised.tres_limit.most
     );
     Remedy::new(Cost::Nothing, raised.text(), action).with_command(raised.command())
 }

@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::trial::{Outcome, Recorded, Trial};
 use crate::core::error::Result;
 use crate::studies::batches::{Batch, Batches};
-use crate::studies::verdict::figures::MEAN_DELAY;
+use crate::studies::verdict::metrics::MEAN_DELAY;
 use crate::studies::verdict::{
     Basis, Change, Direction, Evidence, FEWEST_PAIRS, Judgement, LEAST_SHARE, Method,
 };

@@ -4,17 +4,17 @@ mod conservative;
 mod easy;
 mod first_fit;
 mod hold;
-mod minutes;
 mod profile;
 mod round;
+mod round_log;
 
 use std::fmt;
 
 pub use self::conservative::Buffers;
 pub use self::hold::Head;
-pub use self::minutes::Minutes;
 pub use self::profile::Profile;
 pub use self::round::Round;
+pub use self::round_log::RoundLog;
 use super::durations::Durations;
 use super::queue::Cost;
 use crate::core::engine::Reason;

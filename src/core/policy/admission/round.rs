@@ -1,9 +1,9 @@
 //! A round in progress: what an admission rule can ask and do.
 
-use super::minutes::Minutes;
+use super::round_log::RoundLog;
 use crate::core::engine::{Decision, Handle, Job, Ranked, Reason};
 use crate::core::policy::expected_ends::ExpectedEnds;
-use crate::core::policy::queue::{Judge, Walk, Wanted};
+use crate::core::policy::queue::{RankingContext, Walk, Wanted};
 use crate::core::policy::ranker::Event;
 use crate::core::policy::victims::{Victims, claim_of};
 use crate::core::workload::time::Millis;
@@ -18,17 +18,25 @@ pub struct Round<'r, 'j> {
     settled: usize,
     /// What holds back the jobs that fit, from here on.
     obstacle: Option<Reason>,
-    minutes: Option<Minutes>,
+    round_log: Option<RoundLog>,
 }
 
 /// Why a job that the walk has got past still waits.
-fn reason(job: Handle, judge: &Judge, free: u32, obstacle: Option<Reason>) -> Option<Reason> {
-    let job = judge.state.job(job);
-    judge.check_limit(job).err().or(if job.tokens() > free {
-        Some(Reason::TooFewTokens { free })
-    } else {
-        obstacle
-    })
+fn reason(
+    job: Handle,
+    ranking_context: &RankingContext,
+    free: u32,
+    obstacle: Option<Reason>,
+) -> Option<Reason> {
+    let job = ranking_context.state.job(job);
+    ranking_context
+        .check_limit(job)
+        .err()
+        .or(if job.tokens() > free {
+            Some(Reason::TooFewTokens { free })
+        } else {
+            obstacle
+        })
 }
 
 impl<'r, 'j> Round<'r, 'j> {
@@ -37,35 +45,35 @@ impl<'r, 'j> Round<'r, 'j> {
         victims: &'r mut Victims,
         ends: Option<&'r mut ExpectedEnds>,
         decisions: &'r mut Vec<Decision>,
-        minutes: Option<Minutes>,
+        round_log: Option<RoundLog>,
     ) -> Self {
         Self {
-            free: walk.judge.state.cluster.free(),
+            free: walk.ranking_context.state.cluster.free(),
             walk,
             victims,
             ends,
             decisions,
             settled: 0,
             obstacle: None,
-            minutes,
+            round_log,
         }
     }
 
     pub(super) fn now(&self) -> Millis {
-        self.walk.judge.state.now()
+        self.walk.ranking_context.state.now()
     }
 
     /// The job, whose estimate may be out of date.
     pub(super) fn job(&self, handle: Handle) -> &'j Job {
-        self.walk.judge.state.unestimated(handle)
+        self.walk.ranking_context.state.unestimated(handle)
     }
 
     pub(super) fn is_overdue(&self, job: Handle) -> bool {
-        self.walk.judge.overdue.includes(self.job(job))
+        self.walk.ranking_context.overdue.includes(self.job(job))
     }
 
     pub(super) fn is_watched(&self) -> bool {
-        self.minutes.is_some()
+        self.round_log.is_some()
     }
 
     pub(super) fn started(&self) -> impl Iterator<Item = Handle> {
@@ -121,13 +129,13 @@ impl<'r, 'j> Round<'r, 'j> {
     /// Where the ranking changes with each start, a job that was skipped may still get a turn.
     #[inline]
     fn pass_over_until(&mut self, next: Option<Handle>) -> Option<Handle> {
-        if let Some(minutes) = self
-            .minutes
+        if let Some(round_log) = self
+            .round_log
             .as_mut()
             .filter(|_| next.is_some() && !self.walk.reranks())
         {
-            minutes.pass_over(next, |job| {
-                reason(job, self.walk.judge, self.free, self.obstacle)
+            round_log.pass_over(next, |job| {
+                reason(job, self.walk.ranking_context, self.free, self.obstacle)
             });
         }
         next
@@ -137,7 +145,7 @@ impl<'r, 'j> Round<'r, 'j> {
     /// whether it did.
     #[inline]
     pub(super) fn try_start(&mut self, handle: Handle) -> bool {
-        let job = self.walk.judge.state.job(handle);
+        let job = self.walk.ranking_context.state.job(handle);
         let before = self.free;
         if job.tokens() > before {
             let victims = self.victims.choose(claim_of(job), job.tokens() - before);
@@ -154,13 +162,13 @@ impl<'r, 'j> Round<'r, 'j> {
         if job.tokens() > before {
             self.walk.reopen(self.free > before);
         }
-        self.walk.judge.observe(Event::Started, job);
+        self.walk.ranking_context.observe(Event::Started, job);
         self.victims
-            .insert(handle, job, self.walk.judge.state.now());
+            .insert(handle, job, self.walk.ranking_context.state.now());
         self.decisions.push(Decision::Start(handle));
-        self.minutes
+        self.round_log
             .iter_mut()
-            .for_each(|minutes| minutes.record(handle, None));
+            .for_each(|round_log| round_log.record(handle, None));
         true
     }
 
@@ -169,7 +177,7 @@ impl<'r, 'j> Round<'r, 'j> {
         self.victims.remove(job);
         self.ends.iter_mut().for_each(|ends| ends.remove(victim));
         self.free += job.tokens();
-        self.walk.judge.observe(Event::Yielded, job);
+        self.walk.ranking_context.observe(Event::Yielded, job);
         self.decisions.push(Decision::Yield { victim, claimant });
     }
 
@@ -187,8 +195,11 @@ impl<'r, 'j> Round<'r, 'j> {
     /// Notes why the job last handed out does not start: too few tokens, or else the `obstacle`.
     #[inline]
     pub(super) fn refuse(&mut self, job: Handle, obstacle: Option<Reason>) {
-        if let Some(minutes) = &mut self.minutes {
-            minutes.record(job, reason(job, self.walk.judge, self.free, obstacle));
+        if let Some(round_log) = &mut self.round_log {
+            round_log.record(
+                job,
+                reason(job, self.walk.ranking_context, self.free, obstacle),
+            );
         }
     }
 
@@ -199,7 +210,7 @@ impl<'r, 'j> Round<'r, 'j> {
 
     /// Adds the jobs that this round has started so far to the expected ends.
     pub(super) fn settle_starts(&mut self) {
-        let (Some(ends), state) = (&mut self.ends, self.walk.judge.state) else {
+        let (Some(ends), state) = (&mut self.ends, self.walk.ranking_context.state) else {
             return;
         };
         for decision in
@@ -214,7 +225,7 @@ impl<'r, 'j> Round<'r, 'j> {
     /// The ends of the jobs that ran before this round, and of those settled since. All lie ahead.
     pub(super) fn expected_ends(&mut self) -> Option<&ExpectedEnds> {
         let ends = self.ends.as_deref_mut()?;
-        ends.extend_overruns(self.walk.judge.state);
+        ends.extend_overruns(self.walk.ranking_context.state);
         Some(ends)
     }
 
@@ -239,13 +250,13 @@ impl<'r, 'j> Round<'r, 'j> {
     /// waits.
     pub fn close(mut self) -> Option<Vec<Ranked>> {
         self.settle_starts();
-        let mut minutes = self
-            .minutes
+        let mut round_log = self
+            .round_log
             .take()
-            .filter(|_| !self.walk.judge.has_failed())?;
-        minutes.pass_over(None, |job| {
-            reason(job, self.walk.judge, self.free, self.obstacle)
+            .filter(|_| !self.walk.ranking_context.has_failed())?;
+        round_log.pass_over(None, |job| {
+            reason(job, self.walk.ranking_context, self.free, self.obstacle)
         });
-        Some(minutes.into_queue())
+        Some(round_log.into_queue())
     }
 }

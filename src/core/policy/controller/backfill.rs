@@ -39,7 +39,7 @@ impl Pass<'_, '_> {
         }
         self.core
             .plan
-            .begin(&self.core.passes, &self.judge.state.cluster);
+            .begin(&self.core.passes, &self.ranking_context.state.cluster);
         let (up, mut candidates) = (
             self.core.machines.up.clone(),
             Candidates::new(&self.core.passes),
@@ -53,7 +53,7 @@ impl Pass<'_, '_> {
         let mut ahead = VecDeque::new();
         let (mut retested, mut starts, mut failures) = (None, 0, 0);
         while starts < self.core.passes.backfill_starts
-            && !self.judge.has_failed()
+            && !self.ranking_context.has_failed()
             && !self.is_nothing_left(&mut failures, &up)
         {
             let Some(at) = retested.take().or_else(|| candidates.next(self)) else {
@@ -190,7 +190,7 @@ impl Pass<'_, '_> {
             part.cpus,
             length,
             core.machines.usable(site, pool).cpus,
-            self.judge.state,
+            self.ranking_context.state,
         );
         core.placer.shares.clear();
         core.placer.shares.push(Share {

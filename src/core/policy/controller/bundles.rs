@@ -10,7 +10,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::entry::Entry;
 use crate::core::engine::{Handle, JobId};
-use crate::core::policy::queue::Judge;
+use crate::core::policy::queue::RankingContext;
 use crate::core::workload::Request;
 use crate::core::workload::site::Site;
 
@@ -43,7 +43,7 @@ pub struct Bundles {
 }
 
 /// Whether the passes and the order can never tell these two newcomers apart.
-fn are_alike(first: &Entry, next: &Entry, site: &Site, judge: &Judge) -> bool {
+fn are_alike(first: &Entry, next: &Entry, site: &Site, ranking_context: &RankingContext) -> bool {
     let facts = |entry: &Entry| {
         (
             entry.array,
@@ -60,16 +60,19 @@ fn are_alike(first: &Entry, next: &Entry, site: &Site, judge: &Judge) -> bool {
     {
         return false;
     }
-    let [one, other] = [first, next].map(|entry| judge.state.unestimated(entry.handle));
+    let [one, other] = [first, next].map(|entry| ranking_context.state.unestimated(entry.handle));
     next.key.follows(&first.key, first.followers + 1)
         && Request {
             row: one.request.row,
             ..other.request
         } == one.request
         && (one.waiting_since, one.moved) == (other.waiting_since, other.moved)
-        && [one, other]
-            .iter()
-            .all(|job| !job.is_requeued && judge.ranker.goes_by_request(job, judge.state))
+        && [one, other].iter().all(|job| {
+            !job.is_requeued
+                && ranking_context
+                    .ranker
+                    .goes_by_request(job, ranking_context.state)
+        })
 }
 
 impl Bundles {
@@ -80,8 +83,14 @@ impl Bundles {
 
     /// Makes `next` the last follower of `first` if it is alike, and says whether it did. Both have
     /// just come.
-    pub fn join(&mut self, first: &mut Entry, next: &Entry, site: &Site, judge: &Judge) -> bool {
-        if !are_alike(first, next, site, judge) {
+    pub fn join(
+        &mut self,
+        first: &mut Entry,
+        next: &Entry,
+        site: &Site,
+        ranking_context: &RankingContext,
+    ) -> bool {
+        if !are_alike(first, next, site, ranking_context) {
             return false;
         }
         if first.followers == 0 {

@@ -99,7 +99,7 @@ impl Candidates {
             count = count.min(passes.array_reservations.saturating_add(1) - **tries);
         }
         if count > 0 && passes.tests_each != [Passes::ALL; 4] {
-            let job = &pass.judge.state.unestimated(entry.handle).request;
+            let job = &pass.ranking_context.state.unestimated(entry.handle).request;
             let owners = [
                 (job.user, 0),
                 (job.partition, 0),

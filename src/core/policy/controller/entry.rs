@@ -146,10 +146,12 @@ impl Entry {
 
     pub fn set_rank(&mut self, rank: Rank, site: &Site, calendar: &Calendar, now: Millis) {
         let class = self.class(site);
-        let is_unbooked = calendar.binding(self.shape(site).booking, now).is_none();
+        let is_unreserved = calendar
+            .binding(self.shape(site).reservation, now)
+            .is_none();
         let tier = site.config.partitions[class.partition].tier;
         self.key.standing = u32::from(class.preemption_depth) << 17
-            | u32::from(is_unbooked) << 16
+            | u32::from(is_unreserved) << 16
             | u32::from(!tier);
         self.key.rank = rank.without_id();
         // A multifactor score has the priority in its low bits. An overdue job has no score, and

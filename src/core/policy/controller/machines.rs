@@ -18,7 +18,7 @@ pub struct Running {
 
 /// One job on one node.
 #[derive(Debug, Clone, Copy)]
-pub struct Tenant {
+pub struct Allocation {
     pub handle: Handle,
     pub class: u32,
     pub since: Millis,
@@ -31,7 +31,7 @@ pub struct Tenant {
 pub struct Machines {
     pub free: Vec<Amounts>,
     /// For each node, by their expected ends. A pool lists none.
-    pub tenants: Vec<Vec<Tenant>>,
+    pub allocations: Vec<Vec<Allocation>>,
     /// For each node, a number that rises whenever its tenants change.
     pub editions: Vec<u64>,
     pub up: NodeSet,
@@ -55,7 +55,7 @@ impl Machines {
         all.insert_range(..);
         Self {
             free: nodes.iter().map(|node| node.size).collect(),
-            tenants: vec![Vec::new(); nodes.len()],
+            allocations: vec![Vec::new(); nodes.len()],
             editions: vec![1; nodes.len()],
             up: all.clone(),
             open: all,
@@ -121,9 +121,9 @@ impl Machines {
     ) {
         let until = since + expected;
         for &Share { node, amounts } in shares {
-            let (node, tenant) = (
+            let (node, allocation) = (
                 node as usize,
-                Tenant {
+                Allocation {
                     handle: entry.handle,
                     class: entry.class,
                     since,
@@ -137,10 +137,10 @@ impl Machines {
                 continue;
             }
             self.editions[node] += 1;
-            let tenants = &mut self.tenants[node];
-            tenants.insert(
-                tenants.partition_point(|other| other.until <= until),
-                tenant,
+            let allocations = &mut self.allocations[node];
+            allocations.insert(
+                allocations.partition_point(|other| other.until <= until),
+                allocation,
             );
         }
         self.preemptable += usize::from(entry.class(site).eviction.is_some());
@@ -162,7 +162,7 @@ impl Machines {
             self.free[node] = self.free[node] + amounts;
             self.open.set(node, self.usable(site, node).cpus > 0);
             self.editions[node] += 1;
-            self.tenants[node].retain(|tenant| tenant.handle != handle);
+            self.allocations[node].retain(|allocation| allocation.handle != handle);
         }
         self.preemptable -= usize::from(running.entry.class(site).eviction.is_some());
         Some(running)
@@ -187,18 +187,18 @@ impl Machines {
             }
             running.until = until;
             for share in &running.shares {
-                let tenants = &mut self.tenants[share.node as usize];
-                tenants
+                let allocations = &mut self.allocations[share.node as usize];
+                allocations
                     .iter_mut()
                     .filter(|own| own.handle == running.entry.handle)
                     .for_each(|own| own.until = running.until);
-                tenants.sort_by_key(|tenant| tenant.until);
+                allocations.sort_by_key(|allocation| allocation.until);
                 self.editions[share.node as usize] += 1;
             }
         }
     }
 
-    /// The expected end that first leaves room on the node for a share of the part, with the `prey`
+    /// The expected end that first leaves room on the node for a share of the part, with the `preemptable`
     /// gone at once. [`Millis::MIN`] if it needs none.
     #[inline]
     pub fn end_that_frees(
@@ -206,24 +206,27 @@ impl Machines {
         site: &Site,
         part: &Part,
         node: usize,
-        is_prey: impl Fn(&Tenant) -> bool,
+        is_preemptable: impl Fn(&Allocation) -> bool,
     ) -> Millis {
-        let (mut free, mut end) = (self.free_without(node, &is_prey), Millis::MIN);
-        for tenant in self.tenants[node].iter().filter(|tenant| !is_prey(tenant)) {
+        let (mut free, mut end) = (self.free_without(node, &is_preemptable), Millis::MIN);
+        for allocation in self.allocations[node]
+            .iter()
+            .filter(|allocation| !is_preemptable(allocation))
+        {
             if part.suits(free, &site.config.nodes[node]) {
                 break;
             }
-            (free, end) = (free + tenant.amounts, tenant.until);
+            (free, end) = (free + allocation.amounts, allocation.until);
         }
         end
     }
 
     /// What would be free on the node without the tenants that are `gone`.
     #[inline]
-    pub fn free_without(&self, node: usize, is_gone: impl Fn(&Tenant) -> bool) -> Amounts {
-        self.tenants[node]
+    pub fn free_without(&self, node: usize, is_gone: impl Fn(&Allocation) -> bool) -> Amounts {
+        self.allocations[node]
             .iter()
-            .filter(|tenant| is_gone(tenant))
+            .filter(|allocation| is_gone(allocation))
             .fold(self.free[node], |free, gone| free + gone.amounts)
     }
 }

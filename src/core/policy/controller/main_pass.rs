@@ -11,7 +11,7 @@ struct Blocks {
     /// The nodes that are up, and in no blocked partition.
     available: NodeSet,
     partitions: Vec<bool>,
-    bookings: Vec<u32>,
+    reservations: Vec<u32>,
 }
 
 enum Turn {
@@ -26,21 +26,21 @@ impl Pass<'_, '_> {
         Blocks {
             available: self.core.machines.up.clone(),
             partitions,
-            bookings: Vec::new(),
+            reservations: Vec::new(),
         }
     }
 
-    fn booking(&self, entry: &Entry) -> Option<u32> {
+    fn reservation(&self, entry: &Entry) -> Option<u32> {
         let calendar = &self.core.calendar;
         calendar
-            .has_bookings()
-            .then(|| calendar.binding(entry.shape(self.site).booking, self.now))?
+            .has_reservations()
+            .then(|| calendar.binding(entry.shape(self.site).reservation, self.now))?
     }
 
     #[inline]
     fn is_blocked(&self, entry: &Entry, blocks: &Blocks) -> bool {
-        match self.booking(entry) {
-            Some(booking) => blocks.bookings.contains(&booking),
+        match self.reservation(entry) {
+            Some(reservation) => blocks.reservations.contains(&reservation),
             None => blocks.partitions[entry.class(self.site).partition],
         }
     }
@@ -48,9 +48,9 @@ impl Pass<'_, '_> {
     /// A job in a reservation blocks only that. Any other withdraws its partition's nodes from
     /// every partition.
     fn block(&self, entry: &Entry, blocks: &mut Blocks) {
-        match self.booking(entry) {
+        match self.reservation(entry) {
             _ if !self.core.passes.blocks || !self.may_hold_nodes(entry) => {}
-            Some(booking) => blocks.bookings.push(booking),
+            Some(reservation) => blocks.reservations.push(reservation),
             None => {
                 for partition in entry
                     .shape(self.site)
@@ -71,8 +71,8 @@ impl Pass<'_, '_> {
     fn turn(&mut self, entry: &Entry, blocks: &Blocks) -> Turn {
         let (site, now, shape) = (self.site, self.now, entry.shape(self.site));
         if self
-            .booking(entry)
-            .is_some_and(|booking| !self.core.calendar.is_open(booking, now))
+            .reservation(entry)
+            .is_some_and(|reservation| !self.core.calendar.is_open(reservation, now))
         {
             return Turn::Skip(Reason::RESERVATION);
         }
@@ -102,21 +102,22 @@ impl Pass<'_, '_> {
 
     /// Whether the job could not start now even if no other ran.
     fn is_shut_out(&mut self, entry: &Entry, blocks: &Blocks) -> bool {
-        if self.core.booked_out.holds(entry, self.now) {
+        if self.core.reserved_out.holds(entry, self.now) {
             return true;
         }
         let (site, now, shape) = (self.site, self.now, entry.shape(self.site));
         let super::Core {
             placer,
             calendar,
-            booked_out,
+            reserved_out,
             is_plain,
             ..
         } = &mut *self.core;
-        let is_unbooked = |node| calendar.earliest(node, shape.booking, now, entry.limit) == now;
-        let fits = placer.fits_when_idle(site, shape, Some(&blocks.available), is_unbooked);
+        let is_unreserved =
+            |node| calendar.earliest(node, shape.reservation, now, entry.limit) == now;
+        let fits = placer.fits_when_idle(site, shape, Some(&blocks.available), is_unreserved);
         if !fits && !*is_plain {
-            booked_out.note(entry, site, calendar, now);
+            reserved_out.note(entry, site, calendar, now);
         }
         !fits
     }
@@ -137,7 +138,11 @@ impl Pass<'_, '_> {
         // over.
         let (length, mut blocked_ahead) = (self.core.waiting.line.len(), 0);
         let (mut at, mut looks, mut failures) = (0, depth, 0);
-        while blocked_ahead < length - at && looks > 0 && has_room && !self.judge.has_failed() {
+        while blocked_ahead < length - at
+            && looks > 0
+            && has_room
+            && !self.ranking_context.has_failed()
+        {
             // Under `assoc_limit_stop`, the pass also notes which jobs are at a limit.
             failures += usize::from(!self.core.passes.limits_block);
             if self.is_nothing_left(&mut failures, &blocks.available) {
@@ -167,7 +172,7 @@ impl Pass<'_, '_> {
                         self.core.usage.is_at_job_limit(site, &entry);
                     self.block(&entry, &mut blocks);
                     // A job in a reservation passes a blocked partition.
-                    if blocks.partitions[partition] && !self.core.calendar.has_bookings() {
+                    if blocks.partitions[partition] && !self.core.calendar.has_reservations() {
                         blocked_ahead +=
                             self.core.waiting.in_partition[partition] - *entries_seen - 1;
                     }
@@ -235,8 +240,13 @@ impl Pass<'_, '_> {
         queue.retain(|(_, ranked)| self.site.other_seats.len() == 1 || told.insert(ranked.handle));
         let requeued = self.core.waiting.outside.iter().map(|entry| entry.handle);
         // Those that were preempted just now still run in the state that the listener sees.
-        let requeued =
-            requeued.filter(|&handle| self.judge.state.unestimated(handle).started.is_none());
+        let requeued = requeued.filter(|&handle| {
+            self.ranking_context
+                .state
+                .unestimated(handle)
+                .started
+                .is_none()
+        });
         let requeued = requeued.map(|handle| Ranked {
             handle,
             reason: Some(Reason::BEGIN_TIME),

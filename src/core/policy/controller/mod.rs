@@ -3,7 +3,6 @@
 //! The textbook admission rules are the same two passes with other parameters.
 
 mod backfill;
-mod booked_out;
 mod bundles;
 mod candidates;
 mod entry;
@@ -14,6 +13,7 @@ mod placement;
 mod plan;
 mod pools;
 mod preemption;
+mod reserved_out;
 mod search;
 mod timers;
 mod usage;
@@ -21,7 +21,6 @@ mod waiting;
 
 use std::sync::Arc;
 
-use self::booked_out::BookedOut;
 use self::entry::Entry;
 use self::machines::Machines;
 use self::pass::Pass;
@@ -29,6 +28,7 @@ use self::placement::Placer;
 use self::plan::Plan;
 use self::pools::PoolPlan;
 use self::preemption::Doomed;
+use self::reserved_out::ReservedOut;
 use self::search::Searches;
 use self::timers::Timers;
 use self::usage::Usage;
@@ -36,9 +36,9 @@ use self::waiting::Waiting;
 use super::admission::Admission;
 use super::durations::Durations;
 use super::peak_backlog::PeakBacklog;
-use super::queue::{Judge, work_of};
+use super::queue::{RankingContext, work_of};
 use super::ranker::Event;
-use super::rounds::{Judges, OwnedJudges, judge};
+use super::rounds::{OwnedPolicyParts, PolicyParts, ranking_context};
 use super::{OrderKind, Policy};
 use crate::core::engine::{Alarm, Decision, Handle, Job, Scheduler, Sink, State, Successor};
 use crate::core::error::Result;
@@ -48,8 +48,8 @@ use crate::core::workload::site::{Calendar, NodeSet, Passes, Seat, Site};
 use crate::core::workload::time::Millis;
 
 #[derive(Clone)]
-pub struct Controller<J = OwnedJudges> {
-    pub(super) judges: J,
+pub struct Controller<J = OwnedPolicyParts> {
+    pub(super) policy_parts: J,
     site: Arc<Site>,
     core: Core,
 }
@@ -71,7 +71,7 @@ struct Core {
     usage: Usage,
     timers: Timers,
     doomed: Vec<Doomed>,
-    booked_out: BookedOut,
+    reserved_out: ReservedOut,
     plan: Plan,
     /// One for each node, if those are pools.
     pools: Vec<PoolPlan>,
@@ -106,14 +106,14 @@ fn passes_of(admission: Admission, configured: &Passes) -> Passes {
     }
 }
 
-impl<J: Judges> Controller<J> {
-    /// `judges` stand in for the policy's own order and limits.
+impl<J: PolicyParts> Controller<J> {
+    /// `policy_parts` stand in for the policy's own order and limits.
     pub fn new(
         policy: &Policy,
         admission: Admission,
         site: Arc<Site>,
         calendar: Arc<Calendar>,
-        judges: J,
+        policy_parts: J,
     ) -> Self {
         let mut passes = passes_of(
             admission,
@@ -162,7 +162,7 @@ impl<J: Judges> Controller<J> {
             usage: Usage::default(),
             timers: Timers::new(&passes, period),
             doomed: Vec::new(),
-            booked_out: BookedOut::default(),
+            reserved_out: ReservedOut::default(),
             plan: Plan::new(&site),
             searches: Searches::default(),
             placer: Placer::default(),
@@ -170,7 +170,11 @@ impl<J: Judges> Controller<J> {
             is_plain: false,
             passes,
         };
-        Self { judges, site, core }
+        Self {
+            policy_parts,
+            site,
+            core,
+        }
     }
 
     /// Starts the guard from the backlog of earlier jobs.
@@ -198,7 +202,7 @@ impl<J: Judges> Controller<J> {
     }
 }
 
-impl<J: Judges> Successor for Controller<J> {
+impl<J: PolicyParts> Successor for Controller<J> {
     fn inherited(
         &mut self,
         handle: Handle,
@@ -206,7 +210,10 @@ impl<J: Judges> Successor for Controller<J> {
         state: &State,
         out: &mut dyn Sink,
     ) -> Result<bool> {
-        let (mut judge, job) = (judge(&mut self.judges, state), state.job(handle));
+        let (mut ranking_context, job) = (
+            ranking_context(&mut self.policy_parts, state),
+            state.job(handle),
+        );
         let (site, core) = (&*self.site, &mut self.core);
         let is_kept = if let Some(since) = job.started {
             let entry = core
@@ -217,10 +224,10 @@ impl<J: Judges> Successor for Controller<J> {
                 .inspect(|entry| core.hold_nodes(entry, job, since, site, out))
                 .is_some()
         } else {
-            core.enqueue(handle, site, &mut judge)?
+            core.enqueue(handle, site, &mut ranking_context)?
         };
         if !is_kept {
-            judge.observe(
+            ranking_context.observe(
                 if job.started.is_some() {
                     Event::Yielded
                 } else {
@@ -230,23 +237,23 @@ impl<J: Judges> Successor for Controller<J> {
             );
         }
         core.timers.note_event(&state.cluster);
-        judge.outcome().map(|()| is_kept)
+        ranking_context.outcome().map(|()| is_kept)
     }
 }
 
-impl<J: Judges> Scheduler for Controller<J> {
+impl<J: PolicyParts> Scheduler for Controller<J> {
     fn submitted(&mut self, handle: Handle, state: &State) -> Result<bool> {
-        let (mut judge, job, site) = (
-            judge(&mut self.judges, state),
+        let (mut ranking_context, job, site) = (
+            ranking_context(&mut self.policy_parts, state),
             state.job(handle),
             &*self.site,
         );
-        if !self.core.enqueue(handle, site, &mut judge)? {
+        if !self.core.enqueue(handle, site, &mut ranking_context)? {
             return Ok(false);
         }
-        judge.observe(Event::Submitted, job);
+        ranking_context.observe(Event::Submitted, job);
         self.core.timers.note_event(&state.cluster);
-        judge.outcome().map(|()| true)
+        ranking_context.outcome().map(|()| true)
     }
 
     fn adopted(
@@ -257,8 +264,8 @@ impl<J: Judges> Scheduler for Controller<J> {
         state: &State,
         out: &mut dyn Sink,
     ) -> Result<bool> {
-        let (mut judge, job, site, core) = (
-            judge(&mut self.judges, state),
+        let (mut ranking_context, job, site, core) = (
+            ranking_context(&mut self.policy_parts, state),
             state.job(handle),
             &*self.site,
             &mut self.core,
@@ -266,32 +273,35 @@ impl<J: Judges> Scheduler for Controller<J> {
         let entry = Entry::new(handle, job, site);
         let is_placed = core.place_running(&entry, nodes, site);
         if is_placed {
-            judge.widest(job)?;
-            judge.observe(Event::Submitted, job);
-            core.occupy(&entry, since, site, &mut judge, out);
+            ranking_context.widest(job)?;
+            ranking_context.observe(Event::Submitted, job);
+            core.occupy(&entry, since, site, &mut ranking_context, out);
         }
-        judge.outcome().map(|()| is_placed)
+        ranking_context.outcome().map(|()| is_placed)
     }
 
     /// The pass that preempted it has already put it back.
     fn paused(&mut self, _: Handle, _: &State) {}
 
     fn finished(&mut self, handle: Handle, state: &State) -> Result<()> {
-        let mut judge = judge(&mut self.judges, state);
+        let mut ranking_context = ranking_context(&mut self.policy_parts, state);
         self.core.vacate(handle, &self.site);
         self.core.timers.note_event(&state.cluster);
-        judge.observe(Event::Finished, state.job(handle));
-        judge.outcome()
+        ranking_context.observe(Event::Finished, state.job(handle));
+        ranking_context.outcome()
     }
 
     fn withdrawn(&mut self, handle: Handle, state: &State) -> Result<()> {
-        let (mut judge, job) = (judge(&mut self.judges, state), state.job(handle));
+        let (mut ranking_context, job) = (
+            ranking_context(&mut self.policy_parts, state),
+            state.job(handle),
+        );
         self.core
             .waiting
             .withdraw(job.id, self.site.job(&job.request).array);
         self.core.timers.note_change(&state.cluster);
-        judge.observe(Event::Withdrawn, job);
-        judge.outcome()
+        ranking_context.observe(Event::Withdrawn, job);
+        ranking_context.outcome()
     }
 
     fn wake(
@@ -300,9 +310,11 @@ impl<J: Judges> Scheduler for Controller<J> {
         decisions: &mut Vec<Decision>,
         out: &mut dyn Sink,
     ) -> Result<Option<Alarm>> {
-        let mut judge = judge(&mut self.judges, state);
-        let alarm = self.core.wake(&self.site, &mut judge, decisions, out);
-        judge.outcome().map(|()| alarm)
+        let mut ranking_context = ranking_context(&mut self.policy_parts, state);
+        let alarm = self
+            .core
+            .wake(&self.site, &mut ranking_context, decisions, out);
+        ranking_context.outcome().map(|()| alarm)
     }
 }
 
@@ -310,18 +322,18 @@ impl Core {
     fn wake(
         &mut self,
         site: &Site,
-        judge: &mut Judge,
+        ranking_context: &mut RankingContext,
         decisions: &mut Vec<Decision>,
         out: &mut dyn Sink,
     ) -> Option<Alarm> {
         // 1. Bring the nodes and the queue up to date.
-        let (state, cluster) = (judge.state, &judge.state.cluster);
+        let (state, cluster) = (ranking_context.state, &ranking_context.state.cluster);
         if self.machines.follow(site, &self.calendar, cluster.now) {
             self.timers.note_event(cluster);
         }
-        let mut pass = Pass::new(site, self, judge, decisions, out);
+        let mut pass = Pass::new(site, self, ranking_context, decisions, out);
         pass.evict_the_doomed();
-        pass.core.rank(site, pass.judge);
+        pass.core.rank(site, pass.ranking_context);
         let queue_length = pass.core.waiting.len();
         let wants_reasons = queue_length > 0 && pass.out.wants_reasons(cluster.now, queue_length);
 
@@ -354,20 +366,20 @@ impl Core {
 
     /// As in Slurm, a job is scored when it becomes eligible, and the whole queue once in each
     /// period.
-    fn rank(&mut self, site: &Site, judge: &mut Judge) {
-        let (state, cluster) = (judge.state, &judge.state.cluster);
+    fn rank(&mut self, site: &Site, ranking_context: &mut RankingContext) {
+        let (state, cluster) = (ranking_context.state, &ranking_context.state.cluster);
         let has_newcomers = self.waiting.prepare(site, cluster.now);
         let is_new_period = self.timers.takes_period(cluster);
         if has_newcomers || is_new_period {
             self.timers.note_change(cluster);
         }
         let is_order_fixed = !self.is_plain
-            && judge.ranker.has_fixed_scores()
+            && ranking_context.ranker.has_fixed_scores()
             && self.guard.is_none()
-            && !self.calendar.has_bookings();
+            && !self.calendar.has_reservations();
         let ranks_all = (is_new_period && !is_order_fixed)
             || self.is_order_volatile
-            || judge.changes_with_each_start();
+            || ranking_context.changes_with_each_start();
         if self.waiting.len() == 0 || !(has_newcomers || ranks_all) {
             return;
         }
@@ -376,7 +388,7 @@ impl Core {
                 .eligible(cluster.now)
                 .map(|entry| state.job(entry.handle))
         };
-        judge.ranker.begin_round(&mut jobs(), state);
+        ranking_context.ranker.begin_round(&mut jobs(), state);
         if let Some((guard, peak)) = self.guard.as_mut().filter(|_| ranks_all) {
             let backlog = jobs().map(work_of).sum::<f64>() / f64::from(cluster.capacity());
             peak.observe(backlog, cluster.now);
@@ -384,10 +396,12 @@ impl Core {
             let mut overdue = Overdue::at(cluster.now, *guard, load);
             overdue.includes_others =
                 jobs().any(|job| overdue.includes(job) && !job.request.x.is_important());
-            judge.ranker.follow_guard(overdue, load);
+            ranking_context.ranker.follow_guard(overdue, load);
             self.waiting.overdue = overdue;
         }
-        self.effort += self.waiting.rank(ranks_all, site, &self.calendar, judge) as u64;
+        self.effort += self
+            .waiting
+            .rank(ranks_all, site, &self.calendar, ranking_context) as u64;
     }
 
     /// One for each of the job's seats.
@@ -420,8 +434,13 @@ impl Core {
     }
 
     /// Queues the job in each seat in which it could ever start, and says whether there is one.
-    fn enqueue(&mut self, handle: Handle, site: &Site, judge: &mut Judge) -> Result<bool> {
-        let (job, mut is_sibling) = (judge.state.job(handle), false);
+    fn enqueue(
+        &mut self,
+        handle: Handle,
+        site: &Site,
+        ranking_context: &mut RankingContext,
+    ) -> Result<bool> {
+        let (job, mut is_sibling) = (ranking_context.state.job(handle), false);
         let mut entries = self.entries(handle, job, site);
         let allows_limit = |entry: &Entry| {
             site.longest_limit(entry.seat())
@@ -436,7 +455,7 @@ impl Core {
             }
         }
         for entry in entries {
-            if self.could_ever_start(&entry, site, judge)? {
+            if self.could_ever_start(&entry, site, ranking_context)? {
                 self.waiting.add(Entry {
                     is_sibling,
                     ..entry
@@ -447,12 +466,19 @@ impl Core {
         Ok(is_sibling)
     }
 
-    fn could_ever_start(&mut self, entry: &Entry, site: &Site, judge: &mut Judge) -> Result<bool> {
-        let (job, shape) = (judge.state.job(entry.handle), entry.shape(site));
+    fn could_ever_start(
+        &mut self,
+        entry: &Entry,
+        site: &Site,
+        ranking_context: &mut RankingContext,
+    ) -> Result<bool> {
+        let (job, shape) = (ranking_context.state.job(entry.handle), entry.shape(site));
         // Each part is known to fit by itself.
         let fits =
             shape.parts.len() == 1 || self.placer.fits_when_idle(site, shape, None, |_| true);
-        Ok(fits && job.tokens() <= judge.widest(job)? && !Usage::never_admits(site, entry))
+        Ok(fits
+            && job.tokens() <= ranking_context.widest(job)?
+            && !Usage::never_admits(site, entry))
     }
 
     /// Finds shares for a job that already runs on these nodes.
@@ -478,12 +504,12 @@ impl Core {
         entry: &Entry,
         since: Millis,
         site: &Site,
-        judge: &mut Judge,
+        ranking_context: &mut RankingContext,
         out: &mut dyn Sink,
     ) {
-        let job = judge.state.job(entry.handle);
+        let job = ranking_context.state.job(entry.handle);
         self.hold_nodes(entry, job, since, site, out);
-        judge.observe(Event::Started, job);
+        ranking_context.observe(Event::Started, job);
     }
 
     fn hold_nodes(

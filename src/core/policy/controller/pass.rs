@@ -5,7 +5,7 @@ use rustc_hash::FxHashMap;
 use super::Core;
 use super::entry::{Entry, Key};
 use crate::core::engine::{Decision, Handle, Reason, Sink};
-use crate::core::policy::queue::Judge;
+use crate::core::policy::queue::RankingContext;
 use crate::core::workload::site::{NodeSet, Preemption, Site};
 use crate::core::workload::time::{MINUTE, Millis};
 
@@ -13,7 +13,7 @@ use crate::core::workload::time::{MINUTE, Millis};
 pub struct Pass<'p, 'j> {
     pub site: &'p Site,
     pub core: &'p mut Core,
-    pub judge: &'p mut Judge<'j>,
+    pub ranking_context: &'p mut RankingContext<'j>,
     pub decisions: &'p mut Vec<Decision>,
     pub out: &'p mut dyn Sink,
     pub now: Millis,
@@ -46,15 +46,15 @@ impl<'p, 'j> Pass<'p, 'j> {
     pub fn new(
         site: &'p Site,
         core: &'p mut Core,
-        judge: &'p mut Judge<'j>,
+        ranking_context: &'p mut RankingContext<'j>,
         decisions: &'p mut Vec<Decision>,
         out: &'p mut dyn Sink,
     ) -> Self {
         Self {
-            now: judge.state.now(),
+            now: ranking_context.state.now(),
             site,
             core,
-            judge,
+            ranking_context,
             decisions,
             out,
             started: Vec::new(),
@@ -125,11 +125,11 @@ impl<'p, 'j> Pass<'p, 'j> {
             .core
             .usage
             .exceeded(self.site, entry, self.now)
-            .map(|cap| Reason::Slurm(cap.reason));
+            .map(|counter| Reason::Slurm(counter.reason));
         of_site.or_else(|| {
-            self.judge.has_limit().then(|| {
-                self.judge
-                    .check_limit(self.judge.state.job(entry.handle))
+            self.ranking_context.has_limit().then(|| {
+                self.ranking_context
+                    .check_limit(self.ranking_context.state.job(entry.handle))
                     .err()
             })?
         })
@@ -158,7 +158,7 @@ impl<'p, 'j> Pass<'p, 'j> {
             Some(_) => self
                 .core
                 .durations
-                .waiting(self.judge.state.job(entry.handle), false),
+                .waiting(self.ranking_context.state.job(entry.handle), false),
         }
     }
 
@@ -176,7 +176,7 @@ impl<'p, 'j> Pass<'p, 'j> {
             limit <= entry.limit && length <= self.length(entry)
         };
         self.misfits.get(&self.kind(entry)).is_some_and(is_known)
-            || self.core.booked_out.holds(entry, self.now)
+            || self.core.reserved_out.holds(entry, self.now)
     }
 
     /// Looks for nodes among those `within` that neither a reservation nor the plan keeps from the
@@ -185,12 +185,12 @@ impl<'p, 'j> Pass<'p, 'j> {
         let (site, now, length) = (self.site, self.now, self.length(entry));
         let (shape, may_preempt) = (entry.shape(site), self.may_preempt(entry));
         let is_hopeless = self.is_hopeless(entry);
-        if is_hopeless && entry.class(site).caps.is_empty() {
+        if is_hopeless && entry.class(site).counters.is_empty() {
             return Fit::No;
         }
         self.victims.clear();
         self.nodes.clone_from(within);
-        let cap = self.core.usage.confine(site, entry, &mut self.nodes);
+        let counter = self.core.usage.confine(site, entry, &mut self.nodes);
         if !is_hopeless {
             let Core {
                 machines,
@@ -207,7 +207,7 @@ impl<'p, 'j> Pass<'p, 'j> {
                 Some(pool) => pool.lets_start(shape.parts[0].cpus, length),
                 None => {
                     plan.earliest(node, now, length) == now
-                        && calendar.earliest(node, shape.booking, now, entry.limit) == now
+                        && calendar.earliest(node, shape.reservation, now, entry.limit) == now
                 }
             };
             if placer.place(
@@ -220,11 +220,13 @@ impl<'p, 'j> Pass<'p, 'j> {
             {
                 return Fit::Yes;
             }
-            if cap.is_none() && shape.parts.len() == 1 && !self.core.is_plain {
+            if counter.is_none() && shape.parts.len() == 1 && !self.core.is_plain {
                 self.misfits.insert(self.kind(entry), (entry.limit, length));
             }
         }
-        cap.map_or(Fit::No, |cap| Fit::Capped(Reason::Slurm(cap.reason)))
+        counter.map_or(Fit::No, |counter| {
+            Fit::Capped(Reason::Slurm(counter.reason))
+        })
     }
 
     /// Starts the job at this position as [`Self::fit`] has just found. False if its victims still
@@ -239,11 +241,13 @@ impl<'p, 'j> Pass<'p, 'j> {
             }
         }
         self.core
-            .occupy(&entry, self.now, self.site, self.judge, self.out);
+            .occupy(&entry, self.now, self.site, self.ranking_context, self.out);
         if self.core.waiting.mark_started(at) {
             self.taken.push(at);
         }
-        self.core.timers.note_start(&self.judge.state.cluster);
+        self.core
+            .timers
+            .note_start(&self.ranking_context.state.cluster);
         self.decisions.push(Decision::Start(entry.handle));
         self.started.push((entry.key, entry.handle));
         true
@@ -256,7 +260,7 @@ impl<'p, 'j> Pass<'p, 'j> {
         self.core
             .pools
             .iter_mut()
-            .for_each(|pool| pool.end_pass(self.judge.state));
+            .for_each(|pool| pool.end_pass(self.ranking_context.state));
         self.core.searches.forget();
         self.taken.clear();
 

@@ -2,7 +2,7 @@
 
 use super::Core;
 use super::entry::Entry;
-use super::machines::Tenant;
+use super::machines::Allocation;
 use super::pass::Pass;
 use crate::core::engine::{Decision, Handle, JobId};
 use crate::core::policy::ranker::Event;
@@ -20,9 +20,12 @@ pub struct Doomed {
     claimant: JobId,
 }
 
-pub fn is_prey(site: &Site, claimant: &Entry, tenant: &Tenant, now: Millis) -> bool {
-    now - tenant.since >= site.config.preemption_exempt.max(1)
-        && site.can_preempt(claimant.class(site), &site.classes[tenant.class as usize])
+pub fn is_preemptable(site: &Site, claimant: &Entry, allocation: &Allocation, now: Millis) -> bool {
+    now - allocation.since >= site.config.preemption_exempt.max(1)
+        && site.can_preempt(
+            claimant.class(site),
+            &site.classes[allocation.class as usize],
+        )
 }
 
 impl Pass<'_, '_> {
@@ -46,35 +49,40 @@ impl Pass<'_, '_> {
         let may_have = |&node: &usize| {
             shape.parts.iter().any(|part| part.eligible.contains(node))
                 && plan.earliest(node, now, length) == now
-                && calendar.earliest(node, shape.booking, now, entry.limit) == now
+                && calendar.earliest(node, shape.reservation, now, entry.limit) == now
         };
         let usable: Vec<usize> = self.nodes.ones().filter(may_have).collect();
         self.nodes.clear();
         self.nodes.extend(usable);
-        let tenants = self.nodes.ones().flat_map(|node| &machines.tenants[node]);
-        let order = |tenant: &Tenant| {
+        let allocations = self
+            .nodes
+            .ones()
+            .flat_map(|node| &machines.allocations[node]);
+        let order = |allocation: &Allocation| {
             let (running, is_spared) = (
-                &machines.running[&tenant.handle],
-                doomed.iter().all(|doomed| doomed.victim != tenant.handle),
+                &machines.running[&allocation.handle],
+                doomed
+                    .iter()
+                    .all(|doomed| doomed.victim != allocation.handle),
             );
             (
                 is_spared,
                 site.victim_rank(running.entry.class(site)),
                 running.shares.len(),
                 running.entry.id,
-                tenant.handle,
+                allocation.handle,
             )
         };
-        let mut prey: Vec<_> = tenants
-            .filter(|tenant| is_prey(site, entry, tenant, now))
+        let mut preemptable: Vec<_> = allocations
+            .filter(|allocation| is_preemptable(site, entry, allocation, now))
             .map(order)
             .collect();
-        prey.sort_unstable();
-        prey.dedup();
+        preemptable.sort_unstable();
+        preemptable.dedup();
         let mut free: Vec<Amounts> = Vec::new();
         let mut fits_without = |count: usize| {
             free.clone_from(&machines.free);
-            for share in prey[..count]
+            for share in preemptable[..count]
                 .iter()
                 .flat_map(|(.., handle)| &machines.running[handle].shares)
             {
@@ -82,11 +90,11 @@ impl Pass<'_, '_> {
             }
             placer.place(site, shape, &self.nodes, |node| free[node], |_| true)
         };
-        if prey.is_empty() || !fits_without(prey.len()) {
+        if preemptable.is_empty() || !fits_without(preemptable.len()) {
             return false;
         }
         // More victims never hurt, so the fewest that do can be found by halving.
-        let (mut too_few, mut enough) = (0, prey.len());
+        let (mut too_few, mut enough) = (0, preemptable.len());
         while enough - too_few > 1 {
             let middle = (too_few + enough) / 2;
             *(if fits_without(middle) {
@@ -106,7 +114,7 @@ impl Pass<'_, '_> {
                 .any(|share| self.nodes.contains(share.node as usize))
         };
         self.victims.extend(
-            prey[..enough]
+            preemptable[..enough]
                 .iter()
                 .map(|&(.., handle)| handle)
                 .filter(is_in_the_way),
@@ -155,7 +163,7 @@ impl Pass<'_, '_> {
     }
 
     pub fn evict_the_doomed(&mut self) {
-        let (now, state) = (self.now, self.judge.state);
+        let (now, state) = (self.now, self.ranking_context.state);
         while let Some(&Doomed {
             victim, claimant, ..
         }) = self.core.doomed.iter().find(|doomed| doomed.at <= now)
@@ -170,7 +178,8 @@ impl Pass<'_, '_> {
                 .is_some_and(|eviction| eviction.requeues)
             {
                 let eligible = now + REQUEUE_DELAY;
-                self.judge.observe(Event::Yielded, state.job(victim));
+                self.ranking_context
+                    .observe(Event::Yielded, state.job(victim));
                 self.core.waiting.add(entry.requeued(now, eligible));
                 self.decisions.push(Decision::Requeue {
                     victim,
@@ -178,7 +187,8 @@ impl Pass<'_, '_> {
                     eligible,
                 });
             } else {
-                self.judge.observe(Event::Finished, state.job(victim));
+                self.ranking_context
+                    .observe(Event::Finished, state.job(victim));
                 self.decisions.push(Decision::Cancel(victim));
             }
         }

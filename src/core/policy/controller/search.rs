@@ -7,9 +7,9 @@ use rustc_hash::FxHashMap;
 
 use super::Core;
 use super::entry::Entry;
-use super::machines::Tenant;
+use super::machines::Allocation;
 use super::pass::{Kind, Pass};
-use super::preemption::is_prey;
+use super::preemption::is_preemptable;
 use crate::core::workload::site::{Amounts, Gres, NodeSet, Part};
 use crate::core::workload::time::Millis;
 
@@ -94,7 +94,9 @@ impl Pass<'_, '_> {
             .map_or(now, |known| known.2);
         let start = match self.may_preempt(entry) {
             _ if from == Millis::MAX => None,
-            true => self.search(entry, from, |tenant| is_prey(site, entry, tenant, now)),
+            true => self.search(entry, from, |allocation| {
+                is_preemptable(site, entry, allocation, now)
+            }),
             false => self.search(entry, from, |_| false),
         };
         self.core
@@ -104,13 +106,13 @@ impl Pass<'_, '_> {
         start
     }
 
-    /// Running jobs are taken to end as expected, and those that are `prey` to be gone.
+    /// Running jobs are taken to end as expected, and those that are `preemptable` to be gone.
     #[inline]
     fn search(
         &mut self,
         entry: &Entry,
         mut time: Millis,
-        is_prey: impl Fn(&Tenant) -> bool,
+        is_preemptable: impl Fn(&Allocation) -> bool,
     ) -> Option<Millis> {
         let (site, now, length, shape) = (
             self.site,
@@ -139,10 +141,10 @@ impl Pass<'_, '_> {
         } = searches;
         let (horizon, node_count) = (now + passes.window, machines.free.len());
         // A job that is past its limit may end at any moment, but has not yet.
-        let end = |tenant: &Tenant| tenant.until.max(now + 1);
+        let end = |allocation: &Allocation| allocation.until.max(now + 1);
         let unheld_from = |node: usize, mut time: Millis| loop {
             let unplanned = plan.earliest(node, time, length);
-            time = calendar.earliest(node, shape.booking, unplanned, entry.limit);
+            time = calendar.earliest(node, shape.reservation, unplanned, entry.limit);
             if time == unplanned {
                 return time;
             }
@@ -155,7 +157,10 @@ impl Pass<'_, '_> {
                 } else {
                     machines.editions[node]
                 };
-                known[node] = (edition, machines.end_that_frees(site, part, node, &is_prey));
+                known[node] = (
+                    edition,
+                    machines.end_that_frees(site, part, node, &is_preemptable),
+                );
             }
             if known[node].1 == Millis::MIN {
                 now
@@ -245,7 +250,9 @@ impl Pass<'_, '_> {
             // 2. Those that are ready by then may have been taken again, or may not have the CPUs
             //    between them.
             let free = |node: usize| {
-                machines.free_without(node, |tenant| end(tenant) <= time || is_prey(tenant))
+                machines.free_without(node, |allocation| {
+                    end(allocation) <= time || is_preemptable(allocation)
+                })
             };
             if placer.place(site, shape, ready, free, |node| {
                 unheld_from(node, time) == time
@@ -256,7 +263,7 @@ impl Pass<'_, '_> {
             // 3. On to the next time at which any of them gains, or another may join them.
             let gain = |node: usize| match unheld_from(node, time) {
                 unheld if unheld > time => Some(unheld),
-                _ => machines.tenants[node]
+                _ => machines.allocations[node]
                     .iter()
                     .map(end)
                     .find(|&end| end > time),

@@ -3,7 +3,7 @@
 use rustc_hash::FxHashMap;
 
 use super::entry::Entry;
-use crate::core::workload::site::{Cap, NodeSet, Scope, Share, Site, Tres};
+use crate::core::workload::site::{LimitCounter, NodeSet, Scope, Share, Site, Tres};
 use crate::core::workload::time::{MINUTE, Millis};
 
 #[derive(Debug, Clone, Default)]
@@ -19,31 +19,37 @@ struct Count {
 #[derive(Debug, Clone, Default)]
 pub struct Usage(FxHashMap<u32, Count>);
 
-fn enforced<'s>(site: &'s Site, entry: &Entry) -> impl Iterator<Item = (u32, &'s Cap)> {
+fn enforced<'s>(site: &'s Site, entry: &Entry) -> impl Iterator<Item = (u32, &'s LimitCounter)> {
     entry
         .class(site)
-        .caps
+        .counters
         .iter()
         .filter(|(_, is_enforced)| *is_enforced)
-        .map(|&(cap, _)| (cap, &site.caps[cap as usize]))
+        .map(|&(counter, _)| (counter, &site.counters[counter as usize]))
 }
 
-fn is_exceeded(cap: &Cap, count: Option<&Count>, site: &Site, entry: &Entry, now: Millis) -> bool {
+fn is_exceeded(
+    counter: &LimitCounter,
+    count: Option<&Count>,
+    site: &Site,
+    entry: &Entry,
+    now: Millis,
+) -> bool {
     let class = entry.class(site);
     let (own, most) = (
-        i128::from(cap.claim(entry.shape(site), class)),
-        i128::from(cap.most_for(class)),
+        i128::from(counter.claim(entry.shape(site), class)),
+        i128::from(counter.most_for(class)),
     );
     let (amount, amount_by_end) = count.map_or((0, 0), |count| (count.amount, count.amount_by_end));
     own > 0
-        && match cap.ceiling.scope {
+        && match counter.tres_limit.scope {
             Scope::GroupMinutes => {
                 // A job that is charged nothing does not see what others use.
                 let left = (amount_by_end - amount * i128::from(now)).max(0)
                     * i128::from(class.usage_factor > 0.0);
                 left + own * i128::from(entry.limit) > most * i128::from(MINUTE)
             }
-            _ if cap.counts_distinct_nodes() => {
+            _ if counter.counts_distinct_nodes() => {
                 own.max(count.map_or(0, |count| count.nodes.len() as i128)) > most
             }
             _ => amount + own > most,
@@ -53,7 +59,7 @@ fn is_exceeded(cap: &Cap, count: Option<&Count>, site: &Site, entry: &Entry, now
 impl Usage {
     /// Whether the job is over a cap all by itself.
     pub fn never_admits(site: &Site, entry: &Entry) -> bool {
-        enforced(site, entry).any(|(_, cap)| is_exceeded(cap, None, site, entry, 0))
+        enforced(site, entry).any(|(_, counter)| is_exceeded(counter, None, site, entry, 0))
     }
 
     /// Adds a job with a `sign` of 1, and takes it away with -1.
@@ -65,16 +71,16 @@ impl Usage {
         since: Millis,
         sign: i32,
     ) {
-        for &(number, _) in &entry.class(site).caps {
-            let (cap, count) = (
-                &site.caps[number as usize],
+        for &(number, _) in &entry.class(site).counters {
+            let (counter, count) = (
+                &site.counters[number as usize],
                 self.0.entry(number).or_default(),
             );
             let amount =
-                i128::from(sign) * i128::from(cap.charge(entry.shape(site), entry.class(site)));
+                i128::from(sign) * i128::from(counter.charge(entry.shape(site), entry.class(site)));
             count.amount += amount;
             count.amount_by_end += amount * i128::from(since + entry.limit);
-            if cap.counts_distinct_nodes() {
+            if counter.counts_distinct_nodes() {
                 shares
                     .iter()
                     .for_each(|share| *count.nodes.entry(share.node).or_default() += sign);
@@ -89,27 +95,34 @@ impl Usage {
     /// The first cap that holds the job back, wherever it would run. Caps on the number of jobs
     /// come first.
     #[inline]
-    pub fn exceeded<'s>(&self, site: &'s Site, entry: &Entry, now: Millis) -> Option<&'s Cap> {
+    pub fn exceeded<'s>(
+        &self,
+        site: &'s Site,
+        entry: &Entry,
+        now: Millis,
+    ) -> Option<&'s LimitCounter> {
         enforced(site, entry)
-            .find(|(number, cap)| is_exceeded(cap, self.0.get(number), site, entry, now))
-            .map(|(_, cap)| cap)
+            .find(|(number, counter)| is_exceeded(counter, self.0.get(number), site, entry, now))
+            .map(|(_, counter)| counter)
     }
 
     /// Whether the throttle of the job's array is full. Slurm then leaves the job out of its queue.
     #[inline]
     pub fn is_throttled(&self, site: &Site, entry: &Entry) -> bool {
         entry.array != 0
-            && enforced(site, entry).next().is_some_and(|(number, cap)| {
-                cap.key.is_none()
-                    && cap.ceiling.tres == Tres::Jobs
-                    && is_exceeded(cap, self.0.get(&number), site, entry, 0)
-            })
+            && enforced(site, entry)
+                .next()
+                .is_some_and(|(number, counter)| {
+                    counter.key.is_none()
+                        && counter.tres_limit.tres == Tres::Jobs
+                        && is_exceeded(counter, self.0.get(&number), site, entry, 0)
+                })
     }
 
     pub fn is_at_job_limit(&self, site: &Site, entry: &Entry) -> bool {
         let mut on_jobs =
-            enforced(site, entry).take_while(|(_, cap)| cap.ceiling.tres == Tres::Jobs);
-        on_jobs.any(|(number, cap)| is_exceeded(cap, self.0.get(&number), site, entry, 0))
+            enforced(site, entry).take_while(|(_, counter)| counter.tres_limit.tres == Tres::Jobs);
+        on_jobs.any(|(number, counter)| is_exceeded(counter, self.0.get(&number), site, entry, 0))
     }
 
     /// A job that would pass a cap on nodes may still run on those that already count. Narrows
@@ -119,17 +132,21 @@ impl Usage {
         site: &'s Site,
         entry: &Entry,
         nodes: &mut NodeSet,
-    ) -> Option<&'s Cap> {
+    ) -> Option<&'s LimitCounter> {
         let mut confining = None;
-        for (number, cap) in enforced(site, entry).filter(|(_, cap)| cap.counts_distinct_nodes()) {
+        for (number, counter) in
+            enforced(site, entry).filter(|(_, counter)| counter.counts_distinct_nodes())
+        {
             let Some(Count { nodes: used, .. }) = self.0.get(&number) else {
                 continue;
             };
-            if used.len() as u64 + cap.amount(entry.shape(site)) > cap.most_for(entry.class(site)) {
+            if used.len() as u64 + counter.amount(entry.shape(site))
+                > counter.most_for(entry.class(site))
+            {
                 let mut kept = NodeSet::with_capacity(nodes.len());
                 kept.extend(used.keys().map(|&node| node as usize));
                 nodes.intersect_with(&kept);
-                confining = confining.or(Some(cap));
+                confining = confining.or(Some(counter));
             }
         }
         confining

@@ -9,7 +9,7 @@ use super::bundles::Bundles;
 use super::entry::{Entry, GroupKey};
 use crate::core::engine::JobId;
 use crate::core::model::Overdue;
-use crate::core::policy::queue::{Batch, Judge};
+use crate::core::policy::queue::{Batch, RankingContext};
 use crate::core::workload::site::{Calendar, Site};
 use crate::core::workload::time::Millis;
 
@@ -165,18 +165,18 @@ impl Waiting {
         ranks_all: bool,
         site: &Site,
         calendar: &Calendar,
-        judge: &mut Judge,
+        ranking_context: &mut RankingContext,
     ) -> usize {
         /// Past this many newcomers, one sort is quicker than finding each its place.
         const FEW: usize = 16;
-        let (now, known) = (judge.state.now(), self.line.len());
+        let (now, known) = (ranking_context.state.now(), self.line.len());
         for entry in self.outside.extract_if(.., |entry| entry.eligible <= now) {
             let last = self
                 .line
                 .range_mut(known..)
                 .next_back()
                 .filter(|_| self.makes_bundles);
-            if !last.is_some_and(|last| self.bundles.join(last, &entry, site, judge)) {
+            if !last.is_some_and(|last| self.bundles.join(last, &entry, site, ranking_context)) {
                 self.line.push_back(entry);
             }
         }
@@ -185,7 +185,7 @@ impl Waiting {
             self.groups.add(entry);
         }
         let scored = if ranks_all { 0 } else { known }..self.line.len();
-        if !site.caps.is_empty() {
+        if !site.counters.is_empty() {
             if scored.start == 0 {
                 self.of_each_class.clear();
             }
@@ -193,13 +193,15 @@ impl Waiting {
                 .range(scored.clone())
                 .for_each(|entry| _ = self.of_each_class.entry(entry.class).or_insert(*entry));
         }
-        judge.overdue = self.overdue;
+        ranking_context.overdue = self.overdue;
         for at in scored.clone() {
-            if let Some(rank) = judge.add(&mut self.batch, self.line[at].handle, at as u32) {
+            if let Some(rank) =
+                ranking_context.add(&mut self.batch, self.line[at].handle, at as u32)
+            {
                 self.line[at].set_rank(rank, site, calendar, now);
             }
         }
-        judge.rank_batch(&mut self.batch, |rank, at| {
+        ranking_context.rank_batch(&mut self.batch, |rank, at| {
             self.line[at as usize].set_rank(rank, site, calendar, now)
         });
         if ranks_all || scored.len() > FEW {

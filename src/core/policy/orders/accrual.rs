@@ -12,17 +12,17 @@ use crate::core::workload::time::Millis;
 #[derive(Clone, Default)]
 pub struct Accrual {
     /// For each cap: how many jobs gain age, and those that wait for their turn.
-    caps: FxHashMap<u32, (u64, BTreeSet<JobId>)>,
+    counters: FxHashMap<u32, (u64, BTreeSet<JobId>)>,
     /// For each job under a cap, when it began to gain age.
     since: FxHashMap<JobId, Option<Millis>>,
 }
 
 impl Accrual {
     pub fn observe(&mut self, event: Event, job: &Job, site: &Site, now: Millis) {
-        let Some(cap) = site.class(&job.request).accrual else {
+        let Some(counter) = site.class(&job.request).accrual else {
             return;
         };
-        let (ageing, next) = self.caps.entry(cap).or_default();
+        let (ageing, next) = self.counters.entry(counter).or_default();
         match event.jobs_queued() {
             1 => {
                 next.insert(job.id);
@@ -34,7 +34,7 @@ impl Accrual {
             }
             _ => {}
         }
-        while *ageing < site.caps[cap as usize].ceiling.most
+        while *ageing < site.counters[counter as usize].tres_limit.most
             && let Some(job) = next.pop_first()
         {
             *ageing += 1;

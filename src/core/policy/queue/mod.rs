@@ -4,20 +4,20 @@
 //! members. The rest are *loose*, and scored in each round, which is the quickest way while they
 //! are few.
 
-mod cohort;
 mod cost;
 mod heads;
-mod judge;
+mod job_group;
 mod lane;
+mod ranking_context;
 mod walk;
 
 use rustc_hash::FxHashMap;
 
-pub use self::cohort::work_of;
-use self::cohort::{Cohort, Member, ROOT};
 pub use self::cost::Cost;
-pub use self::judge::{Batch, Judge, Rank};
+pub use self::job_group::work_of;
+use self::job_group::{JobGroup, Member, ROOT};
 use self::lane::{Entry, Key, LaneTree};
+pub use self::ranking_context::{Batch, Rank, RankingContext};
 pub use self::walk::{Walk, Wanted};
 use super::ranker::Likeness;
 use crate::core::engine::{Handle, State};
@@ -43,7 +43,7 @@ struct Loose {
 
 /// What the members of a cohort have in common.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
-struct CohortKey {
+struct JobGroupKey {
     ranker_group: u128,
     limit_group: u32,
     is_sorted: bool,
@@ -77,8 +77,8 @@ pub struct Queue {
     lane_numbers: FxHashMap<(u64, u32), u32>,
     /// The lanes that hold jobs.
     occupied: Vec<u32>,
-    cohorts: Vec<(CohortKey, Cohort)>,
-    cohort_numbers: FxHashMap<CohortKey, usize>,
+    job_groups: Vec<(JobGroupKey, JobGroup)>,
+    job_group_numbers: FxHashMap<JobGroupKey, usize>,
     loose: Vec<Loose>,
     gathering: Gathering,
     len: usize,
@@ -100,8 +100,8 @@ impl Queue {
             lanes: Vec::new(),
             lane_numbers: FxHashMap::default(),
             occupied: Vec::new(),
-            cohorts: Vec::new(),
-            cohort_numbers: FxHashMap::default(),
+            job_groups: Vec::new(),
+            job_group_numbers: FxHashMap::default(),
             loose: Vec::new(),
             gathering: Gathering {
                 fewest_loose: 256,
@@ -140,17 +140,17 @@ impl Queue {
         self.len
     }
 
-    pub fn push(&mut self, handle: Handle, judge: &mut Judge) {
-        let (state, job) = (judge.state, judge.state.job(handle));
+    pub fn push(&mut self, handle: Handle, ranking_context: &mut RankingContext) {
+        let (state, job) = (ranking_context.state, ranking_context.state.job(handle));
         self.len += 1;
-        let may_take_lane = self.has_lanes && judge.head != Some(job.id);
+        let may_take_lane = self.has_lanes && ranking_context.head != Some(job.id);
         if let Some(lane) = may_take_lane
-            .then(|| judge.ranker.lane(job, state))
+            .then(|| ranking_context.ranker.lane(job, state))
             .flatten()
         {
             let number = *self
                 .lane_numbers
-                .entry((lane.group, judge.limit_group(job)))
+                .entry((lane.group, ranking_context.limit_group(job)))
                 .or_insert_with(|| {
                     self.lanes.push(OpenLane {
                         tree: LaneTree::Leaf(Vec::new()),
@@ -171,11 +171,11 @@ impl Queue {
                 job: handle,
             });
         }
-        let place = (!self.cohorts.is_empty())
-            .then(|| self.cohort_place(handle, judge))
+        let place = (!self.job_groups.is_empty())
+            .then(|| self.job_group_place(handle, ranking_context))
             .flatten();
-        match place.and_then(|(key, member)| Some((*self.cohort_numbers.get(&key)?, member))) {
-            Some((number, member)) => self.cohorts[number].1.push(member, self.cost, state),
+        match place.and_then(|(key, member)| Some((*self.job_group_numbers.get(&key)?, member))) {
+            Some((number, member)) => self.job_groups[number].1.push(member, self.cost, state),
             None => self.loose.push(Loose {
                 job: handle,
                 tokens: job.tokens(),
@@ -184,49 +184,53 @@ impl Queue {
     }
 
     /// Takes out a job that leaves between two walks. Outside the lanes, it has to be searched for.
-    pub fn remove(&mut self, handle: Handle, judge: &mut Judge) {
-        let (state, job) = (judge.state, judge.state.job(handle));
+    pub fn remove(&mut self, handle: Handle, ranking_context: &mut RankingContext) {
+        let (state, job) = (ranking_context.state, ranking_context.state.job(handle));
         self.len -= 1;
         if let Some(at) = self.loose.iter().position(|loose| loose.job == handle) {
             self.loose.swap_remove(at);
         } else if let Some(lane) = self
             .has_lanes
-            .then(|| judge.ranker.lane(job, state))
+            .then(|| ranking_context.ranker.lane(job, state))
             .flatten()
         {
-            let number = self.lane_numbers[&(lane.group, judge.limit_group(job))];
+            let number = self.lane_numbers[&(lane.group, ranking_context.limit_group(job))];
             let tree = &mut self.lanes[number as usize].tree;
             tree.remove((sortable(lane.key), job.id));
             if tree.last().is_none() {
                 self.occupied.retain(|&other| other != number);
             }
         } else {
-            let mut cohorts = self.cohorts.iter().enumerate();
-            let place =
-                cohorts.find_map(|(number, (_, cohort))| Some((number, cohort.position(handle)?)));
+            let mut job_groups = self.job_groups.iter().enumerate();
+            let place = job_groups
+                .find_map(|(number, (_, job_group))| Some((number, job_group.position(handle)?)));
             if let Some((number, position)) = place {
-                self.cohorts[number].1.remove(position, self.cost, state);
-                if self.cohorts[number].1.is_empty() {
-                    self.drop_cohort(number);
+                self.job_groups[number].1.remove(position, self.cost, state);
+                if self.job_groups[number].1.is_empty() {
+                    self.drop_job_group(number);
                 }
             }
         }
     }
 
-    fn cohort_place(&self, handle: Handle, judge: &mut Judge) -> Option<(CohortKey, Member)> {
-        let (state, job) = (judge.state, judge.state.job(handle));
-        let (ranker_group, keys) = match judge
+    fn job_group_place(
+        &self,
+        handle: Handle,
+        ranking_context: &mut RankingContext,
+    ) -> Option<(JobGroupKey, Member)> {
+        let (state, job) = (ranking_context.state, ranking_context.state.job(handle));
+        let (ranker_group, keys) = match ranking_context
             .ranker
             .likeness(job, state)
-            .filter(|_| judge.head != Some(job.id))?
+            .filter(|_| ranking_context.head != Some(job.id))?
         {
             Likeness::Sorted { group, keys } => (group.into(), Some(keys.map(sortable))),
             Likeness::Bounded { group } => (group, None),
         };
         let is_by_kind = state.history.is_some() && (self.reads_estimates || keys.is_none());
-        let key = CohortKey {
+        let key = JobGroupKey {
             ranker_group,
-            limit_group: judge.limit_group(job),
+            limit_group: ranking_context.limit_group(job),
             is_sorted: keys.is_some(),
             urgency: job.request.urgency(),
             was_yielded: job.progress() > 0,
@@ -252,7 +256,7 @@ impl Queue {
     }
 
     /// Once many jobs are loose, moves those that have enough like them into cohorts.
-    pub fn gather(&mut self, judge: &mut Judge) {
+    pub fn gather(&mut self, ranking_context: &mut RankingContext) {
         let Gathering {
             fewest_loose,
             fewest_members,
@@ -263,38 +267,40 @@ impl Queue {
             return;
         }
         let mut loose = std::mem::take(&mut self.loose);
-        loose.sort_unstable_by_key(|loose| judge.state.unestimated(loose.job).id);
+        loose.sort_unstable_by_key(|loose| ranking_context.state.unestimated(loose.job).id);
         let places: Vec<_> = loose
             .iter()
-            .map(|loose| self.cohort_place(loose.job, judge))
+            .map(|loose| self.job_group_place(loose.job, ranking_context))
             .collect();
-        let mut counts: FxHashMap<CohortKey, usize> = FxHashMap::default();
+        let mut counts: FxHashMap<JobGroupKey, usize> = FxHashMap::default();
         places
             .iter()
             .flatten()
             .for_each(|(key, _)| *counts.entry(*key).or_default() += 1);
         for (loose, place) in loose.into_iter().zip(places) {
             match place.filter(|(key, _)| {
-                counts[key] >= fewest_members || self.cohort_numbers.contains_key(key)
+                counts[key] >= fewest_members || self.job_group_numbers.contains_key(key)
             }) {
                 None => self.loose.push(loose),
                 Some((key, member)) => {
-                    let number = *self.cohort_numbers.entry(key).or_insert_with(|| {
-                        self.cohorts.push((key, Cohort::new(key.is_sorted)));
-                        self.cohorts.len() - 1
+                    let number = *self.job_group_numbers.entry(key).or_insert_with(|| {
+                        self.job_groups.push((key, JobGroup::new(key.is_sorted)));
+                        self.job_groups.len() - 1
                     });
-                    self.cohorts[number].1.push(member, self.cost, judge.state);
+                    self.job_groups[number]
+                        .1
+                        .push(member, self.cost, ranking_context.state);
                 }
             }
         }
         self.gathering.next_at = 2 * self.loose.len();
     }
 
-    fn drop_cohort(&mut self, number: usize) {
-        self.cohort_numbers
-            .remove(&self.cohorts.swap_remove(number).0);
-        if let Some((moved, _)) = self.cohorts.get(number) {
-            self.cohort_numbers.insert(*moved, number);
+    fn drop_job_group(&mut self, number: usize) {
+        self.job_group_numbers
+            .remove(&self.job_groups.swap_remove(number).0);
+        if let Some((moved, _)) = self.job_groups.get(number) {
+            self.job_group_numbers.insert(*moved, number);
         }
     }
 
@@ -304,12 +310,15 @@ impl Queue {
             .occupied
             .iter()
             .flat_map(|&lane| self.lanes[lane as usize].tree.iter());
-        let in_cohorts = self.cohorts.iter().flat_map(|(_, cohort)| cohort.handles());
+        let in_job_groups = self
+            .job_groups
+            .iter()
+            .flat_map(|(_, job_group)| job_group.handles());
         self.loose
             .iter()
             .map(|loose| loose.job)
             .chain(in_lanes)
-            .chain(in_cohorts)
+            .chain(in_job_groups)
     }
 
     /// How long the cluster would need to work off the queue by the estimates, if that is more than
@@ -320,20 +329,20 @@ impl Queue {
             .iter()
             .map(|loose| work_of(state.job(loose.job)))
             .sum();
-        let above = |in_cohorts: f64| {
-            Some((loose + in_cohorts) / f64::from(state.cluster.capacity()))
+        let above = |in_job_groups: f64| {
+            Some((loose + in_job_groups) / f64::from(state.cluster.capacity()))
                 .filter(|&backlog| backlog > peak)
         };
         above(
-            self.cohorts
+            self.job_groups
                 .iter()
-                .map(|(_, cohort)| cohort.most_work(state))
+                .map(|(_, job_group)| job_group.most_work(state))
                 .sum(),
         )?;
         above(
-            self.cohorts
+            self.job_groups
                 .iter_mut()
-                .map(|(_, cohort)| cohort.work(state))
+                .map(|(_, job_group)| job_group.work(state))
                 .sum(),
         )
     }
@@ -344,15 +353,19 @@ impl Queue {
             let job = state.unestimated(job);
             overdue.includes(job) && !job.request.x.is_important()
         };
-        let has_one = |cohort: &Cohort| {
-            cohort
-                .find(ROOT, &|node| cohort.may_be_overdue(node, overdue), &is_one)
+        let has_one = |job_group: &JobGroup| {
+            job_group
+                .find(
+                    ROOT,
+                    &|node| job_group.may_be_overdue(node, overdue),
+                    &is_one,
+                )
                 .is_some()
         };
         self.loose.iter().any(|loose| is_one(loose.job))
             || self
-                .cohorts
+                .job_groups
                 .iter()
-                .any(|(key, cohort)| key.urgency > 0 && has_one(cohort))
+                .any(|(key, job_group)| key.urgency > 0 && has_one(job_group))
     }
 }

@@ -1,11 +1,11 @@
 //! One round's pass over the queue in rank order, merging the lanes, the cohorts and the loose
 //! jobs.
 
-use super::cohort::ROOT;
 use super::cost::Cost;
 use super::heads::Heads;
-use super::judge::{Batch, Judge, Rank};
+use super::job_group::ROOT;
 use super::lane::{Entry, Key};
+use super::ranking_context::{Batch, Rank, RankingContext};
 use super::{Loose, OpenLane, Queue};
 use crate::core::engine::{Handle, JobId};
 
@@ -14,8 +14,8 @@ use crate::core::engine::{Handle, JobId};
 enum Spot {
     Lane(u32),
     Loose(u32),
-    Node { cohort: u32, node: u32 },
-    Member { cohort: u32, position: u32 },
+    Node { job_group: u32, node: u32 },
+    Member { job_group: u32, position: u32 },
 }
 
 /// Buffers that outlive a round, so that rounds do not allocate.
@@ -29,7 +29,7 @@ pub(super) struct Scratch {
     visited_in: Vec<u64>,
     pass: u64,
     taken_loose: Vec<u32>,
-    emptied_cohorts: Vec<u32>,
+    emptied_job_groups: Vec<u32>,
 }
 
 /// The jobs that an admission rule has a use for.
@@ -46,7 +46,7 @@ pub struct Wanted<F> {
 
 pub struct Walk<'w, 'j> {
     queue: &'w mut Queue,
-    pub judge: &'w mut Judge<'j>,
+    pub ranking_context: &'w mut RankingContext<'j>,
     cost: Cost,
     reranks: bool,
     /// The job last handed out. With a single lane nothing is ranked.
@@ -65,11 +65,11 @@ pub struct Walk<'w, 'j> {
 const TAKEN: u32 = 0;
 
 impl<'w, 'j> Walk<'w, 'j> {
-    pub fn new(queue: &'w mut Queue, judge: &'w mut Judge<'j>) -> Self {
-        let (cost, reranks) = (queue.cost, judge.changes_with_each_start());
+    pub fn new(queue: &'w mut Queue, ranking_context: &'w mut RankingContext<'j>) -> Self {
+        let (cost, reranks) = (queue.cost, ranking_context.changes_with_each_start());
         let mut walk = Self {
             queue,
-            judge,
+            ranking_context,
             cost,
             reranks,
             current: None,
@@ -92,7 +92,7 @@ impl<'w, 'j> Walk<'w, 'j> {
     }
 
     pub fn cost_of(&self, job: Handle) -> i64 {
-        self.cost.of(job, self.judge.state)
+        self.cost.of(job, self.ranking_context.state)
     }
 
     /// From here on, jobs are taken to run for at least their declared estimates. Says whether that
@@ -111,7 +111,7 @@ impl<'w, 'j> Walk<'w, 'j> {
         let left = || {
             loose.iter().try_fold(free, |left, loose| {
                 left.checked_sub(loose.tokens)
-                    .filter(|_| self.judge.headroom(loose.job) == u32::MAX)
+                    .filter(|_| self.ranking_context.headroom(loose.job) == u32::MAX)
             })
         };
         self.is_uncontested =
@@ -124,27 +124,29 @@ impl<'w, 'j> Walk<'w, 'j> {
             loose,
             lanes,
             occupied,
-            cohorts,
+            job_groups,
             ..
         } = &mut *self.queue;
-        let state = self.judge.state;
+        let state = self.ranking_context.state;
         free > 0
             && (loose.iter().any(|loose| loose.tokens <= free)
                 || occupied
                     .iter()
                     .any(|&lane| lanes[lane as usize].tree.any_fits(free))
-                || cohorts.iter().any(|(_, cohort)| {
-                    cohort.least_needs(ROOT, Cost::Claim, free, state).is_some()
+                || job_groups.iter().any(|(_, job_group)| {
+                    job_group
+                        .least_needs(ROOT, Cost::Claim, free, state)
+                        .is_some()
                 }))
     }
 
     /// The tokens and cost of some eligible job that is wanted, whatever its rank.
     pub fn any(&mut self, wanted: &Wanted<impl Fn(u32, i64) -> bool>) -> Option<(u32, i64)> {
         let is_wanted = |job: Handle| self.accepts(job, wanted);
-        let in_cohort = |cohort: usize| {
-            self.queue.cohorts[cohort].1.find(
+        let in_job_group = |job_group: usize| {
+            self.queue.job_groups[job_group].1.find(
                 ROOT,
-                &|node| self.is_hopeful(cohort as u32, node, wanted),
+                &|node| self.is_hopeful(job_group as u32, node, wanted),
                 &is_wanted,
             )
         };
@@ -157,12 +159,12 @@ impl<'w, 'j> Walk<'w, 'j> {
             .find(|loose| is_wanted(loose.job))
             .map(|loose| loose.job);
         let found = found
-            .or_else(|| (0..self.queue.cohorts.len()).find_map(in_cohort))
+            .or_else(|| (0..self.queue.job_groups.len()).find_map(in_job_group))
             .or_else(|| {
                 (0..self.queue.occupied.len()).find_map(|at| {
                     let tree = &mut self.queue.lanes[self.queue.occupied[at] as usize].tree;
                     let headroom = self
-                        .judge
+                        .ranking_context
                         .headroom(tree.last()?.job)
                         .min(wanted.most_tokens);
                     Some(
@@ -175,7 +177,7 @@ impl<'w, 'j> Walk<'w, 'j> {
             });
         found.map(|job| {
             (
-                self.judge.state.unestimated(job).tokens(),
+                self.ranking_context.state.unestimated(job).tokens(),
                 self.cost_of(job),
             )
         })
@@ -219,15 +221,18 @@ impl<'w, 'j> Walk<'w, 'j> {
             .scratch
             .heads
             .pop()
-            .filter(|_| !self.judge.has_failed())
+            .filter(|_| !self.ranking_context.has_failed())
         {
             let job = match spot {
                 Spot::Loose(at) => self.queue.loose[at as usize].job,
-                Spot::Member { cohort, position } => {
-                    self.queue.cohorts[cohort as usize].1.member(position)?
-                }
-                Spot::Node { cohort, node } => {
-                    self.open(cohort, node, wanted);
+                Spot::Member {
+                    job_group,
+                    position,
+                } => self.queue.job_groups[job_group as usize]
+                    .1
+                    .member(position)?,
+                Spot::Node { job_group, node } => {
+                    self.open(job_group, node, wanted);
                     continue;
                 }
                 Spot::Lane(lane) => {
@@ -274,11 +279,11 @@ impl<'w, 'j> Walk<'w, 'j> {
         let Queue {
             occupied,
             loose,
-            cohorts,
+            job_groups,
             ..
         } = &*self.queue;
         let &[lane] = &occupied[..] else { return None };
-        (loose.is_empty() && cohorts.is_empty() && !self.reranks).then_some(lane)
+        (loose.is_empty() && job_groups.is_empty() && !self.reranks).then_some(lane)
     }
 
     /// A quick way past at most `most` of the next eligible jobs, for as long as `passes` takes
@@ -290,7 +295,9 @@ impl<'w, 'j> Walk<'w, 'j> {
             return 0;
         };
         let OpenLane { tree, visited, .. } = &mut self.queue.lanes[lane as usize];
-        let headroom = tree.last().map_or(0, |last| self.judge.headroom(last.job));
+        let headroom = tree
+            .last()
+            .map_or(0, |last| self.ranking_context.headroom(last.job));
         let (mut count, mut last) = (0, *visited);
         tree.all_past(last, &mut |&Entry {
                                       key, tokens, cost, ..
@@ -313,7 +320,7 @@ impl<'w, 'j> Walk<'w, 'j> {
     ) -> Option<Handle> {
         let OpenLane { tree, visited, .. } = &mut self.queue.lanes[lane as usize];
         let headroom = self
-            .judge
+            .ranking_context
             .headroom(tree.last()?.job)
             .min(wanted.most_tokens);
         let Entry { key, job, .. } = tree
@@ -335,35 +342,38 @@ impl<'w, 'j> Walk<'w, 'j> {
         (tokens <= wanted.most_tokens && (wanted.could_start)(tokens, self.cost_of(job)))
             || (wanted.or_overdue
                 && self
-                    .judge
+                    .ranking_context
                     .overdue
-                    .includes(self.judge.state.unestimated(job)))
+                    .includes(self.ranking_context.state.unestimated(job)))
     }
 
     #[inline]
     fn accepts(&self, job: Handle, wanted: &Wanted<impl Fn(u32, i64) -> bool>) -> bool {
-        let tokens = self.judge.state.unestimated(job).tokens();
-        self.is_wanted(job, tokens, wanted) && tokens <= self.judge.headroom(job)
+        let tokens = self.ranking_context.state.unestimated(job).tokens();
+        self.is_wanted(job, tokens, wanted) && tokens <= self.ranking_context.headroom(job)
     }
 
     /// Whether a job under this node of a cohort could be accepted.
     #[inline]
     fn is_hopeful(
         &self,
-        cohort: u32,
+        job_group: u32,
         node: u32,
         wanted: &Wanted<impl Fn(u32, i64) -> bool>,
     ) -> bool {
-        let (cohort, state) = (&self.queue.cohorts[cohort as usize].1, self.judge.state);
-        let headroom = cohort
+        let (job_group, state) = (
+            &self.queue.job_groups[job_group as usize].1,
+            self.ranking_context.state,
+        );
+        let headroom = job_group
             .any_member()
-            .map_or(0, |job| self.judge.headroom(job));
-        if wanted.or_overdue && cohort.may_be_overdue(node, self.judge.overdue) {
-            return cohort
+            .map_or(0, |job| self.ranking_context.headroom(job));
+        if wanted.or_overdue && job_group.may_be_overdue(node, self.ranking_context.overdue) {
+            return job_group
                 .least_needs(node, self.cost, headroom, state)
                 .is_some();
         }
-        let needs = cohort.least_needs(node, self.cost, headroom.min(wanted.most_tokens), state);
+        let needs = job_group.least_needs(node, self.cost, headroom.min(wanted.most_tokens), state);
         needs.is_some_and(|(tokens, cost)| (wanted.could_start)(tokens, cost))
     }
 
@@ -392,7 +402,7 @@ impl<'w, 'j> Walk<'w, 'j> {
         for at in 0..self.queue.loose.len() as u32 {
             let loose = self.queue.loose[at as usize];
             if self.is_uncontested {
-                let id = self.judge.state.unestimated(loose.job).id;
+                let id = self.ranking_context.state.unestimated(loose.job).id;
                 self.queue
                     .scratch
                     .heads
@@ -403,8 +413,8 @@ impl<'w, 'j> Walk<'w, 'j> {
         }
         self.rank_offered(passed, Spot::Loose);
         self.advance_lanes(wanted);
-        (0..self.queue.cohorts.len() as u32)
-            .for_each(|cohort| self.offer_node(cohort, ROOT, wanted));
+        (0..self.queue.job_groups.len() as u32)
+            .for_each(|job_group| self.offer_node(job_group, ROOT, wanted));
     }
 
     fn advance_lanes(&mut self, wanted: &Wanted<impl Fn(u32, i64) -> bool>) {
@@ -430,11 +440,12 @@ impl<'w, 'j> Walk<'w, 'j> {
             let spot = self.queue.scratch.parked[at];
             let job = match spot {
                 Spot::Loose(at) => Some(self.queue.loose[at as usize].job),
-                Spot::Member { cohort, position } => {
-                    self.queue.cohorts[cohort as usize].1.member(position)
-                }
-                Spot::Node { cohort, node } => {
-                    self.offer_node(cohort, node, wanted);
+                Spot::Member {
+                    job_group,
+                    position,
+                } => self.queue.job_groups[job_group as usize].1.member(position),
+                Spot::Node { job_group, node } => {
+                    self.offer_node(job_group, node, wanted);
                     None
                 }
                 Spot::Lane(_) => None,
@@ -442,7 +453,7 @@ impl<'w, 'j> Walk<'w, 'j> {
             if let Some(job) = job {
                 self.offer(
                     job,
-                    self.judge.state.unestimated(job).tokens(),
+                    self.ranking_context.state.unestimated(job).tokens(),
                     0,
                     |_| spot,
                     wanted,
@@ -466,7 +477,9 @@ impl<'w, 'j> Walk<'w, 'j> {
         if !self.is_wanted(job, tokens, wanted) {
             self.queue.scratch.parked.push(spot(tag));
         } else if !self.is_visited(job)
-            && let Some(rank) = self.judge.add(&mut self.queue.scratch.batch, job, tag)
+            && let Some(rank) = self
+                .ranking_context
+                .add(&mut self.queue.scratch.batch, job, tag)
             && self.passed() < Some(rank)
         {
             self.queue.scratch.heads.push((rank, spot(tag)));
@@ -476,7 +489,7 @@ impl<'w, 'j> Walk<'w, 'j> {
     #[inline]
     fn rank_offered(&mut self, passed: Option<Rank>, spot: impl Fn(u32) -> Spot) {
         let Scratch { heads, batch, .. } = &mut self.queue.scratch;
-        self.judge.rank_batch(batch, |rank, tag| {
+        self.ranking_context.rank_batch(batch, |rank, tag| {
             if passed < Some(rank) {
                 heads.push((rank, spot(tag)));
             }
@@ -484,43 +497,58 @@ impl<'w, 'j> Walk<'w, 'j> {
     }
 
     #[inline]
-    fn offer_node(&mut self, cohort: u32, node: u32, wanted: &Wanted<impl Fn(u32, i64) -> bool>) {
-        if !self.is_hopeful(cohort, node, wanted) {
-            self.queue.scratch.parked.push(Spot::Node { cohort, node });
-        } else if let Some(floor) = self.queue.cohorts[cohort as usize]
+    fn offer_node(
+        &mut self,
+        job_group: u32,
+        node: u32,
+        wanted: &Wanted<impl Fn(u32, i64) -> bool>,
+    ) {
+        if !self.is_hopeful(job_group, node, wanted) {
+            self.queue
+                .scratch
+                .parked
+                .push(Spot::Node { job_group, node });
+        } else if let Some(floor) = self.queue.job_groups[job_group as usize]
             .1
-            .floor(node, self.judge)
+            .floor(node, self.ranking_context)
         {
             // After a yield, many jobs that have had their turn may fit. Opening their nodes would
             // score them all.
             let (passed, members) = (
                 self.passed().filter(|&passed| floor < passed),
-                &self.queue.cohorts[cohort as usize].1,
+                &self.queue.job_groups[job_group as usize].1,
             );
-            if !passed.is_some_and(|passed| members.is_before(node, passed, self.judge)) {
+            if !passed.is_some_and(|passed| members.is_before(node, passed, self.ranking_context)) {
                 self.queue
                     .scratch
                     .heads
-                    .push((floor, Spot::Node { cohort, node }));
+                    .push((floor, Spot::Node { job_group, node }));
             }
         }
     }
 
     /// Puts a node's children, or its members, in its place among the candidates.
-    fn open(&mut self, cohort: u32, node: u32, wanted: &Wanted<impl Fn(u32, i64) -> bool>) {
-        if !self.is_hopeful(cohort, node, wanted) {
-            return self.queue.scratch.parked.push(Spot::Node { cohort, node });
+    fn open(&mut self, job_group: u32, node: u32, wanted: &Wanted<impl Fn(u32, i64) -> bool>) {
+        if !self.is_hopeful(job_group, node, wanted) {
+            return self
+                .queue
+                .scratch
+                .parked
+                .push(Spot::Node { job_group, node });
         }
-        let Some(bucket) = self.queue.cohorts[cohort as usize].1.bucket(node) else {
+        let Some(bucket) = self.queue.job_groups[job_group as usize].1.bucket(node) else {
             return (2 * node..2 * node + 2)
-                .for_each(|child| self.offer_node(cohort, child, wanted));
+                .for_each(|child| self.offer_node(job_group, child, wanted));
         };
-        let (passed, spot) = (self.passed(), |position| Spot::Member { cohort, position });
+        let (passed, spot) = (self.passed(), |position| Spot::Member {
+            job_group,
+            position,
+        });
         for position in bucket {
-            if let Some(job) = self.queue.cohorts[cohort as usize].1.member(position) {
+            if let Some(job) = self.queue.job_groups[job_group as usize].1.member(position) {
                 self.offer(
                     job,
-                    self.judge.state.unestimated(job).tokens(),
+                    self.ranking_context.state.unestimated(job).tokens(),
                     position,
                     spot,
                     wanted,
@@ -539,10 +567,11 @@ impl<'w, 'j> Walk<'w, 'j> {
         wanted: &Wanted<impl Fn(u32, i64) -> bool>,
     ) {
         let OpenLane { tree, front, .. } = &mut self.queue.lanes[lane as usize];
-        let Some(headroom) = tree
-            .last()
-            .map(|entry| self.judge.headroom(entry.job).min(wanted.most_tokens))
-        else {
+        let Some(headroom) = tree.last().map(|entry| {
+            self.ranking_context
+                .headroom(entry.job)
+                .min(wanted.most_tokens)
+        }) else {
             return;
         };
         let could_start = |tokens, cost| tokens <= headroom && (wanted.could_start)(tokens, cost);
@@ -551,13 +580,14 @@ impl<'w, 'j> Walk<'w, 'j> {
         if front.map(|front| front.key) == known {
             return;
         }
-        let mut found = front.map(|front| self.judge.rank(front.job));
+        let mut found = front.map(|front| self.ranking_context.rank(front.job));
         // A search by rank scores many jobs, and few lanes need one.
         if found.is_some() && found <= rank {
-            let mut is_behind =
-                |entry: &Entry| Some(entry.key) <= key || Some(self.judge.rank(entry.job)) <= rank;
+            let mut is_behind = |entry: &Entry| {
+                Some(entry.key) <= key || Some(self.ranking_context.rank(entry.job)) <= rank
+            };
             *front = tree.first(&mut is_behind, &could_start);
-            found = front.map(|front| self.judge.rank(front.job));
+            found = front.map(|front| self.ranking_context.rank(front.job));
         }
         if let Some(found) = found.filter(|_| front.map(|front| front.key) != known) {
             self.queue.scratch.heads.push((found, Spot::Lane(lane)));
@@ -595,16 +625,16 @@ impl<'w, 'j> Walk<'w, 'j> {
             Some((
                 _,
                 Spot::Member {
-                    cohort: number,
+                    job_group: number,
                     position,
                 },
             )) => {
-                let (_, cohort) = &mut queue.cohorts[number as usize];
-                cohort.remove(position, queue.cost, self.judge.state);
+                let (_, job_group) = &mut queue.job_groups[number as usize];
+                job_group.remove(position, queue.cost, self.ranking_context.state);
                 queue
                     .scratch
-                    .emptied_cohorts
-                    .extend(cohort.is_empty().then_some(number));
+                    .emptied_job_groups
+                    .extend(job_group.is_empty().then_some(number));
             }
             Some((_, Spot::Node { .. })) | None => return,
         }
@@ -619,7 +649,7 @@ impl<'w, 'j> Walk<'w, 'j> {
             self.take();
             self.queue.loose.push(Loose {
                 job,
-                tokens: self.judge.state.unestimated(job).tokens(),
+                tokens: self.ranking_context.state.unestimated(job).tokens(),
             });
             self.queue.len += 1;
         }
@@ -627,13 +657,17 @@ impl<'w, 'j> Walk<'w, 'j> {
 
     /// Walks the jobs that are left once more, from the oldest.
     pub fn go_by_submission(&mut self) {
-        (self.judge.goes_by_submission, self.current, self.is_stale) = (true, None, true);
+        (
+            self.ranking_context.goes_by_submission,
+            self.current,
+            self.is_stale,
+        ) = (true, None, true);
     }
 
     /// Says that jobs have yielded. Those further on may fit after all if that left `more_free`, or
     /// freed a quota.
     pub fn reopen(&mut self, more_free: bool) {
-        self.is_wider |= more_free || self.judge.has_limit();
+        self.is_wider |= more_free || self.ranking_context.has_limit();
         self.is_stale |= self.reranks;
         self.must_restart = self.reranks;
     }
@@ -655,9 +689,9 @@ impl Drop for Walk<'_, '_> {
             .rev()
             .for_each(|at| _ = loose.swap_remove(at as usize));
         occupied.retain(|&lane| lanes[lane as usize].tree.last().is_some());
-        scratch.emptied_cohorts.sort_unstable();
-        while let Some(number) = self.queue.scratch.emptied_cohorts.pop() {
-            self.queue.drop_cohort(number as usize);
+        scratch.emptied_job_groups.sort_unstable();
+        while let Some(number) = self.queue.scratch.emptied_job_groups.pop() {
+            self.queue.drop_job_group(number as usize);
         }
     }
 }

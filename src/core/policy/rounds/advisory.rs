@@ -4,7 +4,7 @@
 use rustc_hash::FxHashSet;
 use serde::{Deserialize, Serialize};
 
-use super::{Judges, Rounds, Rules, judge};
+use super::{PolicyParts, Rounds, Rules, ranking_context};
 use crate::core::engine::{Decision, Handle, Job, Scheduler, State, Successor};
 use crate::core::error::Result;
 use crate::core::model::Rating;
@@ -35,9 +35,9 @@ pub struct SavedRounds {
 
 impl AdvisoryRounds {
     pub fn new(policy: &Policy, rules: Rules, state: &State) -> Result<Self> {
-        let judges = policy.judges(&state.cluster.catalog, rules)?;
+        let policy_parts = policy.policy_parts(&state.cluster.catalog, rules)?;
         Ok(Self {
-            rounds: Rounds::new(policy, rules, judges),
+            rounds: Rounds::new(policy, rules, policy_parts),
             advised_starts: FxHashSet::default(),
             advised_yields: FxHashSet::default(),
             may_change: false,
@@ -49,10 +49,10 @@ impl AdvisoryRounds {
     }
 
     pub fn save(&self) -> Result<SavedRounds> {
-        let (judges, core) = (&self.rounds.judges, &self.rounds.core);
+        let (policy_parts, core) = (&self.rounds.policy_parts, &self.rounds.core);
         Ok(SavedRounds {
-            order: judges.ranker.save()?,
-            limit: judges
+            order: policy_parts.ranker.save()?,
+            limit: policy_parts
                 .limit
                 .as_ref()
                 .map_or(Ok(Saved::default()), |limit| limit.save())?,
@@ -72,7 +72,7 @@ impl AdvisoryRounds {
         state: &State,
     ) -> Result<Vec<Handle>> {
         let known: Vec<&Job> = jobs.iter().map(|&job| state.job(job)).collect();
-        let (ranker, limit) = self.rounds.judges.split();
+        let (ranker, limit) = self.rounds.policy_parts.split();
         ranker.restore(&saved.order, &known, state)?;
         limit
             .map(|limit| limit.restore(&saved.limit, &known, state))
@@ -117,17 +117,17 @@ impl AdvisoryRounds {
     }
 
     fn observe(&mut self, event: Event, job: Handle, state: &State) -> Result<()> {
-        let mut judge = judge(&mut self.rounds.judges, state);
-        judge.observe(event, state.job(job));
-        judge.outcome()
+        let mut ranking_context = ranking_context(&mut self.rounds.policy_parts, state);
+        ranking_context.observe(event, state.job(job));
+        ranking_context.outcome()
     }
 
     fn dequeue(&mut self, job: Handle, state: &State) {
         if !self.advised_starts.remove(&job) {
-            self.rounds
-                .core
-                .queue
-                .remove(job, &mut judge(&mut self.rounds.judges, state));
+            self.rounds.core.queue.remove(
+                job,
+                &mut ranking_context(&mut self.rounds.policy_parts, state),
+            );
             self.release_head(state.unestimated(job));
             self.note_change();
         }
@@ -146,7 +146,7 @@ impl AdvisoryRounds {
     /// The same for a job that was not kept. It could never resume, so it is never chosen to yield.
     pub fn started_unasked(&mut self, job: Handle, state: &State) -> Result<()> {
         self.note_change();
-        judge(&mut self.rounds.judges, state).widest(state.job(job))?;
+        ranking_context(&mut self.rounds.policy_parts, state).widest(state.job(job))?;
         self.observe(Event::Submitted, job, state)?;
         self.began_running(job, state)
     }
@@ -209,14 +209,14 @@ impl AdvisoryRounds {
             return Ok(decisions);
         }
 
-        let mut judge = judge(&mut self.rounds.judges, state);
-        judge.is_advisory = true;
+        let mut ranking_context = ranking_context(&mut self.rounds.policy_parts, state);
+        ranking_context.is_advisory = true;
         if is_round {
             core.victims.begin_round()
         } else {
             core.victims.spare_all()
         }
-        let may_change = core.make_pass(&mut judge, &mut decisions, &mut ());
+        let may_change = core.make_pass(&mut ranking_context, &mut decisions, &mut ());
         self.may_change = may_change || !is_round;
 
         // The pass has booked its decisions as it went, and each is now taken back.
@@ -224,14 +224,14 @@ impl AdvisoryRounds {
             match decision {
                 Decision::Start(handle) => {
                     let job = state.job(handle);
-                    judge.observe(Event::Yielded, job);
+                    ranking_context.observe(Event::Yielded, job);
                     core.victims.remove_as_of(job, state.now());
                     core.ends.iter_mut().for_each(|ends| ends.remove(handle));
                     self.advised_starts.insert(handle);
                 }
                 Decision::Yield { victim, .. } => {
                     let job = state.job(victim);
-                    judge.observe(Event::Started, job);
+                    ranking_context.observe(Event::Started, job);
                     core.victims
                         .insert(victim, job, job.started.unwrap_or(state.now()));
                     core.ends
@@ -242,7 +242,7 @@ impl AdvisoryRounds {
                 Decision::Requeue { .. } | Decision::Cancel(_) => {}
             }
         }
-        judge.outcome().map(|()| decisions)
+        ranking_context.outcome().map(|()| decisions)
     }
 
     /// The queue as a round would rank it now. It works on a copy, so that asking changes nothing.
@@ -251,18 +251,26 @@ impl AdvisoryRounds {
         self.advised_starts
             .iter()
             .for_each(|&job| rounds.paused(job, state));
-        let mut judge = judge(&mut rounds.judges, state);
-        rounds.core.prepare(&mut judge);
+        let mut ranking_context = ranking_context(&mut rounds.policy_parts, state);
+        rounds.core.prepare(&mut ranking_context);
 
         let rated = |handle: Handle| {
-            let (score, job) = (judge.score(handle), state.job(handle));
-            let rank = judge
+            let (score, job) = (ranking_context.score(handle), state.job(handle));
+            let rank = ranking_context
                 .unscored_rank(job)
-                .unwrap_or_else(|| judge.rank_by(score, job));
-            let (is_overdue, waited) =
-                (judge.overdue.includes(job), state.now() - job.waiting_since);
+                .unwrap_or_else(|| ranking_context.rank_by(score, job));
+            let (is_overdue, waited) = (
+                ranking_context.overdue.includes(job),
+                state.now() - job.waiting_since,
+            );
             let rating = match policy.guard {
-                Some(_) => Rating::guarded(judge.overdue, &job.request, is_overdue, waited, score),
+                Some(_) => Rating::guarded(
+                    ranking_context.overdue,
+                    &job.request,
+                    is_overdue,
+                    waited,
+                    score,
+                ),
                 None => Rating::unguarded(score),
             };
             (rank, handle, rating)
@@ -273,7 +281,7 @@ impl AdvisoryRounds {
         if !matches!(policy.order, OrderKind::Model(_)) {
             state.forget_notes();
         }
-        judge.outcome()?;
+        ranking_context.outcome()?;
         Ok(queue
             .into_iter()
             .map(|(_, job, rating)| (job, rating))

@@ -5,12 +5,12 @@ mod advisory;
 
 pub use self::advisory::{AdvisoryRounds, SavedRounds};
 use super::Policy;
-use super::admission::{Admission, Buffers, Head, Minutes, Round};
+use super::admission::{Admission, Buffers, Head, Round, RoundLog};
 use super::durations::Durations;
 use super::expected_ends::ExpectedEnds;
 use super::limit::{Limit, OwnedLimit};
 use super::peak_backlog::PeakBacklog;
-use super::queue::{Judge, Queue, Walk};
+use super::queue::{Queue, RankingContext, Walk};
 use super::ranker::{Event, OwnedRanker, Ranker};
 use super::victims::Victims;
 use crate::core::engine::{Alarm, Decision, Handle, Scheduler, Sink, State, Successor};
@@ -69,17 +69,17 @@ impl Rules {
 }
 
 /// A policy's order and its limit, however they are owned.
-pub trait Judges {
+pub trait PolicyParts {
     fn split(&mut self) -> (&mut dyn Ranker, Option<&mut dyn Limit>);
 }
 
 #[derive(Clone)]
-pub struct OwnedJudges {
+pub struct OwnedPolicyParts {
     pub(super) ranker: Box<dyn OwnedRanker>,
     pub(super) limit: Option<Box<dyn OwnedLimit>>,
 }
 
-impl Judges for OwnedJudges {
+impl PolicyParts for OwnedPolicyParts {
     #[inline]
     fn split(&mut self) -> (&mut dyn Ranker, Option<&mut dyn Limit>) {
         (
@@ -90,8 +90,8 @@ impl Judges for OwnedJudges {
 }
 
 #[derive(Clone)]
-pub struct Rounds<J = OwnedJudges> {
-    pub(super) judges: J,
+pub struct Rounds<J = OwnedPolicyParts> {
+    pub(super) policy_parts: J,
     core: Core,
 }
 
@@ -113,9 +113,9 @@ struct Core {
     effort: u64,
 }
 
-impl<J: Judges> Rounds<J> {
-    /// `judges` stand in for the policy's own order and limits.
-    pub fn new(policy: &Policy, rules: Rules, judges: J) -> Self {
+impl<J: PolicyParts> Rounds<J> {
+    /// `policy_parts` stand in for the policy's own order and limits.
+    pub fn new(policy: &Policy, rules: Rules, policy_parts: J) -> Self {
         let (admission, durations) = (
             rules.admission_of(policy),
             Durations(policy.history.as_ref().and(policy.reserve)),
@@ -140,7 +140,7 @@ impl<J: Judges> Rounds<J> {
             head: None,
             effort: 0,
         };
-        Self { judges, core }
+        Self { policy_parts, core }
     }
 
     /// The queue's length summed over the rounds: a measure of the work done that is the same on
@@ -165,12 +165,15 @@ impl<J: Judges> Rounds<J> {
     }
 }
 
-pub(super) fn judge<'j>(judges: &'j mut impl Judges, state: &'j State) -> Judge<'j> {
-    let (ranker, limit) = judges.split();
-    Judge::new(ranker, limit.map(|limit| limit as _), state)
+pub(super) fn ranking_context<'j>(
+    policy_parts: &'j mut impl PolicyParts,
+    state: &'j State,
+) -> RankingContext<'j> {
+    let (ranker, limit) = policy_parts.split();
+    RankingContext::new(ranker, limit.map(|limit| limit as _), state)
 }
 
-impl<J: Judges> Successor for Rounds<J> {
+impl<J: PolicyParts> Successor for Rounds<J> {
     fn inherited(
         &mut self,
         handle: Handle,
@@ -178,9 +181,13 @@ impl<J: Judges> Successor for Rounds<J> {
         state: &State,
         _: &mut dyn Sink,
     ) -> Result<bool> {
-        let (mut judge, job) = (judge(&mut self.judges, state), state.job(handle));
-        judge.head = self.core.head.map(|head| head.job);
-        let could_start = job.tokens() <= judge.widest(job)?.min(state.cluster.capacity());
+        let (mut ranking_context, job) = (
+            ranking_context(&mut self.policy_parts, state),
+            state.job(handle),
+        );
+        ranking_context.head = self.core.head.map(|head| head.job);
+        let could_start =
+            job.tokens() <= ranking_context.widest(job)?.min(state.cluster.capacity());
         match job.started {
             Some(since) => {
                 // A job that this policy could never resume must not be yielded.
@@ -192,43 +199,49 @@ impl<J: Judges> Successor for Rounds<J> {
                     .iter_mut()
                     .for_each(|ends| ends.insert(handle, job, since));
             }
-            None if could_start => self.core.queue.push(handle, &mut judge),
-            None => judge.observe(Event::Withdrawn, job),
+            None if could_start => self.core.queue.push(handle, &mut ranking_context),
+            None => ranking_context.observe(Event::Withdrawn, job),
         }
-        judge
+        ranking_context
             .outcome()
             .map(|()| could_start || job.started.is_some())
     }
 }
 
-impl<J: Judges> Scheduler for Rounds<J> {
+impl<J: PolicyParts> Scheduler for Rounds<J> {
     fn submitted(&mut self, handle: Handle, state: &State) -> Result<bool> {
-        let (mut judge, job) = (judge(&mut self.judges, state), state.job(handle));
+        let (mut ranking_context, job) = (
+            ranking_context(&mut self.policy_parts, state),
+            state.job(handle),
+        );
         self.core.has_event = true;
-        if job.tokens() > judge.widest(job)? {
+        if job.tokens() > ranking_context.widest(job)? {
             return Ok(false);
         }
-        judge.observe(Event::Submitted, job);
-        self.core.queue.push(handle, &mut judge);
-        judge.outcome().map(|()| true)
+        ranking_context.observe(Event::Submitted, job);
+        self.core.queue.push(handle, &mut ranking_context);
+        ranking_context.outcome().map(|()| true)
     }
 
     fn paused(&mut self, handle: Handle, state: &State) {
         self.core
             .queue
-            .push(handle, &mut judge(&mut self.judges, state));
+            .push(handle, &mut ranking_context(&mut self.policy_parts, state));
     }
 
     fn finished(&mut self, handle: Handle, state: &State) -> Result<()> {
-        let (mut judge, job) = (judge(&mut self.judges, state), state.job(handle));
+        let (mut ranking_context, job) = (
+            ranking_context(&mut self.policy_parts, state),
+            state.job(handle),
+        );
         self.core.has_event = true;
         self.core.victims.remove(job);
         self.core
             .ends
             .iter_mut()
             .for_each(|ends| ends.remove(handle));
-        judge.observe(Event::Finished, job);
-        judge.outcome()
+        ranking_context.observe(Event::Finished, job);
+        ranking_context.outcome()
     }
 
     fn wake(
@@ -243,17 +256,17 @@ impl<J: Judges> Scheduler for Rounds<J> {
         }
         let (now, interval) = (state.now(), self.core.interval);
         let due = round_from(now, state.cluster.origin, interval);
-        let mut judge = judge(&mut self.judges, state);
+        let mut ranking_context = ranking_context(&mut self.policy_parts, state);
         if due > now {
             if self.core.fills && has_event {
                 self.core.victims.spare_all();
-                self.core.make_pass(&mut judge, decisions, out);
+                self.core.make_pass(&mut ranking_context, decisions, out);
             }
-            return judge.outcome().map(|()| Some(Alarm::At(due)));
+            return ranking_context.outcome().map(|()| Some(Alarm::At(due)));
         }
         self.core.victims.begin_round();
-        let may_change = self.core.make_pass(&mut judge, decisions, out);
-        judge
+        let may_change = self.core.make_pass(&mut ranking_context, decisions, out);
+        ranking_context
             .outcome()
             .map(|()| (may_change && interval > 0).then_some(Alarm::Retry(now + interval)))
     }
@@ -264,26 +277,26 @@ impl Core {
     /// if no job arrives or ends.
     fn make_pass(
         &mut self,
-        judge: &mut Judge,
+        ranking_context: &mut RankingContext,
         decisions: &mut Vec<Decision>,
         out: &mut dyn Sink,
     ) -> bool {
         // 1. Bring the queue up to date, and find who is past the guard.
-        let state = judge.state;
+        let state = ranking_context.state;
         self.effort += self.queue.len() as u64;
-        self.prepare(judge);
-        let minutes = out
+        self.prepare(ranking_context);
+        let round_log = out
             .wants_reasons(state.now(), self.queue.len())
-            .then(|| Minutes::new(&self.queue, judge));
+            .then(|| RoundLog::new(&self.queue, ranking_context));
 
         // 2. Let the admission rule decide.
-        let walk = Walk::new(&mut self.queue, judge);
+        let walk = Walk::new(&mut self.queue, ranking_context);
         let mut round = Round::new(
             walk,
             &mut self.victims,
             self.ends.as_mut(),
             decisions,
-            minutes,
+            round_log,
         );
         let may_change = self
             .admission
@@ -296,18 +309,18 @@ impl Core {
         may_change
     }
 
-    fn prepare(&mut self, judge: &mut Judge) {
-        let state = judge.state;
-        judge
+    fn prepare(&mut self, ranking_context: &mut RankingContext) {
+        let state = ranking_context.state;
+        ranking_context
             .ranker
             .begin_round(&mut self.queue.handles().map(|job| state.job(job)), state);
-        judge.head = self.head.map(|head| head.job);
-        self.queue.gather(judge);
-        judge.overdue = self.overdue(judge);
+        ranking_context.head = self.head.map(|head| head.job);
+        self.queue.gather(ranking_context);
+        ranking_context.overdue = self.overdue(ranking_context);
     }
 
-    fn overdue(&mut self, judge: &mut Judge) -> Overdue {
-        let state = judge.state;
+    fn overdue(&mut self, ranking_context: &mut RankingContext) -> Overdue {
+        let state = ranking_context.state;
         let Some((guard, peak)) = &mut self.guard else {
             return Overdue::NOBODY;
         };
@@ -320,7 +333,7 @@ impl Core {
         let load = peak.load(now, capacity);
         let mut overdue = Overdue::at(now, *guard, load);
         overdue.includes_others = self.queue.has_unimportant_job(overdue, state);
-        judge.ranker.follow_guard(overdue, load);
+        ranking_context.ranker.follow_guard(overdue, load);
         overdue
     }
 }

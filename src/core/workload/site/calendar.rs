@@ -24,7 +24,7 @@ pub struct Turn {
 
 /// One stretch of a Slurm reservation. It is known from the start.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Booking {
+pub struct Reservation {
     pub name: String,
     pub from: Millis,
     pub until: Millis,
@@ -45,7 +45,7 @@ struct Slot {
 #[derive(Debug, Clone, Default)]
 pub struct Calendar {
     pub outages: Vec<Outage>,
-    pub bookings: Vec<Booking>,
+    pub reservations: Vec<Reservation>,
     pub names: Names,
     /// Each time at which something begins or ends, in order.
     pub changes: Vec<(Millis, Option<Turn>)>,
@@ -56,19 +56,19 @@ pub struct Calendar {
 }
 
 impl Calendar {
-    pub fn new(nodes: usize, outages: Vec<Outage>, mut bookings: Vec<Booking>) -> Self {
+    pub fn new(nodes: usize, outages: Vec<Outage>, mut reservations: Vec<Reservation>) -> Self {
         let mut calendar = Self::default();
-        bookings.sort_by_key(|booking| booking.from);
+        reservations.sort_by_key(|reservation| reservation.from);
         calendar
             .slots
-            .resize(if bookings.is_empty() { 0 } else { nodes }, Vec::new());
-        for &Booking {
+            .resize(if reservations.is_empty() { 0 } else { nodes }, Vec::new());
+        for &Reservation {
             ref name,
             from,
             until,
             ref nodes,
             is_maintenance,
-        } in &bookings
+        } in &reservations
         {
             let name = calendar.names.intern(name);
             calendar.periods.resize(calendar.names.len(), Vec::new());
@@ -98,13 +98,13 @@ impl Calendar {
         calendar.changes.sort_unstable();
         Self {
             outages,
-            bookings,
+            reservations,
             ..calendar
         }
     }
 
     #[inline]
-    pub fn has_bookings(&self) -> bool {
+    pub fn has_reservations(&self) -> bool {
         !self.slots.is_empty()
     }
 

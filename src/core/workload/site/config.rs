@@ -5,9 +5,9 @@ use std::sync::Arc;
 use rustc_hash::FxHashMap;
 
 use super::NodeSet;
-use super::caps::{Associations, Ceiling, Qos, Tres};
 use super::devices::Slot;
 use super::shape::{Amounts, Totals};
+use super::tres_limits::{Associations, Qos, Tres, TresLimit};
 use crate::core::workload::time::{DAY, MINUTE, Millis, SECOND, as_span};
 use serde::{Deserialize, Serialize};
 
@@ -19,7 +19,7 @@ pub struct SiteConfig {
     /// Set if each "node" is a pool, whose CPUs are its tokens.
     pub is_pooled: bool,
     /// The limits that belong to no QOS and no association, each with its partition if it has one.
-    pub limits: Vec<(Ceiling, Option<usize>)>,
+    pub limits: Vec<(TresLimit, Option<usize>)>,
     pub node_numbers: FxHashMap<String, u32>,
     /// The last has every node and no name. It takes the jobs of a partition that is not listed.
     pub partitions: Vec<Partition>,

@@ -1,19 +1,18 @@
 //! A Slurm cluster of nodes, and what each job of a trace asks of it.
 
 mod calendar;
-mod caps;
 mod config;
 pub mod devices;
 mod kinds;
 mod links;
 mod shape;
+mod tres_limits;
 
 use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
-pub use self::calendar::{Booking, Calendar, Outage, Turn};
-pub use self::caps::{Association, Associations, Cap, CapKey, Ceiling, Qos, Scope, Setter, Tres};
+pub use self::calendar::{Calendar, Outage, Reservation, Turn};
 pub use self::config::{
     Eviction, Node, Partition, Passes, Preemption, PriorityTerms, SiteConfig, Weights,
 };
@@ -21,6 +20,9 @@ pub use self::devices::Gres;
 pub use self::kinds::{Need, NodeKinds};
 pub use self::links::{Gate, Link, Links};
 pub use self::shape::{Amounts, Part, Shape, Share, Totals};
+pub use self::tres_limits::{
+    Association, Associations, LimitCounter, LimitCounterKey, Qos, Scope, Setter, Tres, TresLimit,
+};
 use super::Request;
 use super::time::{DAY, Millis};
 
@@ -35,7 +37,7 @@ pub struct Site {
     pub size: Totals,
     pub shapes: Vec<Shape>,
     pub classes: Vec<Class>,
-    pub caps: Vec<Cap>,
+    pub counters: Vec<LimitCounter>,
     /// By [`Request::row`].
     pub jobs: Vec<SiteJob>,
     /// By [`Request::row`]: points that a job's priority has on a live cluster, beyond those of
@@ -105,7 +107,7 @@ pub struct SiteJob {
 #[derive(Debug, Clone)]
 pub struct Class {
     /// The caps that its jobs count towards, each with whether it also holds them back.
-    pub caps: Vec<(u32, bool)>,
+    pub counters: Vec<(u32, bool)>,
     /// The cap on how many of its waiting jobs gain age.
     pub accrual: Option<u32>,
     /// Its position among the site's QOS.

@@ -132,7 +132,7 @@ pub struct Shape {
     /// What its resources add to a priority.
     pub points: f64,
     /// The name of the reservation that it runs in.
-    pub booking: Option<u32>,
+    pub reservation: Option<u32>,
 }
 
 /// Exactly so many nodes, with the GPUs spread evenly, the CPUs in any split, and memory in step

@@ -9,7 +9,7 @@ use proptest::prelude::*;
 use super::read_quotas;
 use crate::core::workload::NO_LIMIT;
 use crate::edges::output::{Destination, TableWriter};
-use crate::edges::table::{Field, Source, Table, TableSettings, Verdict};
+use crate::edges::table::{Field, RowStatus, Source, Table, TableSettings};
 use crate::edges::value::{ColumnType, Scalar, Value};
 use crate::testing::{seeded, setup};
 
@@ -350,7 +350,7 @@ fn a_column_keeps_its_type_from_file_to_file() {
                 found.time(Field::Start)?.map(|time| time.at),
                 Some(1_700_000_000_000)
             );
-            Ok(Verdict::Used)
+            Ok(RowStatus::Used)
         });
         assert_eq!(
             (read.unwrap().rows, table.column_type(1)),
@@ -378,7 +378,7 @@ proptest! {
             let table = Table::open(&Source::from_bytes("table", written(extension, &rows)), &TableSettings::default()).unwrap();
             table.read(|row| {
                 found.push((row.text(Field::Name).to_owned(), row.number(Field::Work)?.unwrap()));
-                Ok(Verdict::Used)
+                Ok(RowStatus::Used)
             }).unwrap();
             let expected: Vec<(String, f64)> = rows.iter().map(|(name, work)| (name.trim().into(), *work)).collect();
             prop_assert_eq!(found, expected, "{}", extension);

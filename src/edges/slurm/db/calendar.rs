@@ -10,7 +10,7 @@ use crate::core::spec::hosts::HostList;
 use crate::core::spec::{ClusterSpec, Hosts, OutageSpec, ReservationSpec, Timestamp};
 use crate::edges::records::tres_count;
 use crate::edges::table::settings::Format;
-use crate::edges::table::{Field, ReadSummary, Row, Source, Table, TableSettings, Verdict};
+use crate::edges::table::{Field, ReadSummary, Row, RowStatus, Source, Table, TableSettings};
 
 /// What both dumps have on a row.
 struct Stretch {
@@ -32,7 +32,7 @@ pub struct Dump<T> {
 fn read_stretches<T>(
     table: &Table,
     cluster: &ClusterSpec,
-    mut add: impl FnMut(&Row, Stretch, &mut Vec<T>) -> Verdict,
+    mut add: impl FnMut(&Row, Stretch, &mut Vec<T>) -> RowStatus,
 ) -> Result<Dump<T>> {
     [Field::Start, Field::End]
         .into_iter()
@@ -85,8 +85,8 @@ fn read_stretches<T>(
         });
         Ok(
             match (nodes.is_empty(), until.is_none_or(|until| from < until)) {
-                (true, _) => Verdict::Skipped("no_known_node"),
-                (_, false) => Verdict::Skipped("no_time"),
+                (true, _) => RowStatus::Skipped("no_known_node"),
+                (_, false) => RowStatus::Skipped("no_time"),
                 _ => add(
                     row,
                     Stretch {
@@ -140,14 +140,14 @@ pub fn read_events(
             let is_out =
                 |word: &str| !word.contains("POW") && OUT.iter().any(|out| word.contains(out));
             if !state.is_empty() && !state.split('+').any(is_out) {
-                return Verdict::Skipped("not_an_outage");
+                return RowStatus::Skipped("not_an_outage");
             }
             outages.extend(nodes.into_iter().map(|node| OutageSpec {
                 nodes: Hosts::from_iter([node]),
                 from,
                 until,
             }));
-            Verdict::Used
+            RowStatus::Used
         },
     )?;
     // In joined dumps, an outage that is open in one has its end in the next.
@@ -176,7 +176,7 @@ pub fn read_node_lists(
                 .and_modify(|time| *time = from.min(*time))
                 .or_insert(from);
         }
-        Verdict::Used
+        RowStatus::Used
     })?;
     // Older lists are expected to name nodes that have since been retired.
     (dump.read.warnings, dump.read.skipped) = Default::default();
@@ -217,7 +217,7 @@ pub fn read_reservations(
             if tres_count(list, "cpu").is_some_and(|reserved| (1..cpus as i64).contains(&reserved))
             {
                 not_modelled.insert("reservations of cores, which are left out");
-                return Verdict::Skipped("of_cores");
+                return RowStatus::Skipped("of_cores");
             }
             let flags = at_flags
                 .map(|at| row.cell(at).to_uppercase())
@@ -231,7 +231,7 @@ pub fn read_reservations(
                 nodes: nodes.iter().collect(),
                 maintenance: has(&"MAINT"),
             });
-            Verdict::Used
+            RowStatus::Used
         },
     )?;
     if !not_modelled.is_empty() {

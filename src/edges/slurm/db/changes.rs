@@ -4,7 +4,7 @@ use super::columns::{self, CLEAR, OF_ASSOCIATIONS, OF_QOS, Outcome};
 use crate::core::error::{Error, Result, listed};
 use crate::core::spec::{AssociationSpec, ClusterSpec, Edit, Limit, Share};
 use crate::core::workload::TokenKind;
-use crate::core::workload::site::{Ceiling, Tres};
+use crate::core::workload::site::{Tres, TresLimit};
 use crate::edges::slurm::conf::Setting;
 
 /// The limits that can also be set for the whole cluster, or for a partition.
@@ -152,11 +152,12 @@ pub fn of_cluster_limit(change: &Setting, partition: &str, cluster: &ClusterSpec
     checked(change, columns::set_limits(&mut named, header, &value))?;
     let mut limits = Vec::new();
     for limit in &cluster.limits {
-        let mut changed = vec![limit.ceiling()];
+        let mut changed = vec![limit.tres_limit()];
         if limit.partition == partition {
             checked(change, columns::set_limits(&mut changed, header, &value))?;
-            let is_of_its_kind =
-                |ceiling: &Ceiling| (ceiling.scope, &ceiling.tres) == (limit.scope, &limit.tres);
+            let is_of_its_kind = |tres_limit: &TresLimit| {
+                (tres_limit.scope, &tres_limit.tres) == (limit.scope, &limit.tres)
+            };
             if named.iter().any(is_of_its_kind) || !changed.iter().any(is_of_its_kind) {
                 continue;
             }
@@ -165,7 +166,7 @@ pub fn of_cluster_limit(change: &Setting, partition: &str, cluster: &ClusterSpec
     }
     let new = named
         .into_iter()
-        .map(|Ceiling { scope, tres, most }| Limit {
+        .map(|TresLimit { scope, tres, most }| Limit {
             scope,
             tres,
             most,

@@ -3,7 +3,7 @@
 
 use crate::core::limits;
 use crate::core::spec::{AssociationSpec, PreemptMode, QosSpec, set_limit};
-use crate::core::workload::site::{Ceiling, Scope, Tres};
+use crate::core::workload::site::{Scope, Tres, TresLimit};
 use crate::core::workload::time::{Span, round_millis};
 use crate::edges::slurm::tres::{amount, entries};
 use crate::edges::table::cell::duration;
@@ -67,7 +67,7 @@ const KNOWN_FLAGS: [&str; 9] = [
 pub type Outcome = Result<Vec<String>, &'static str>;
 
 /// The limit as `sacctmgr` sets it, such as `GrpTRES=cpu=64`.
-pub fn spelled(Ceiling { scope, tres, most }: &Ceiling, is_of_association: bool) -> String {
+pub fn spelled(TresLimit { scope, tres, most }: &TresLimit, is_of_association: bool) -> String {
     let headers: &[&str] = if is_of_association {
         &OF_ASSOCIATIONS
     } else {
@@ -85,7 +85,7 @@ pub fn spelled(Ceiling { scope, tres, most }: &Ceiling, is_of_association: bool)
 }
 
 /// A resource that the text does not name keeps its limit.
-pub fn set_limits(limits: &mut Vec<Ceiling>, header: &str, text: &str) -> Outcome {
+pub fn set_limits(limits: &mut Vec<TresLimit>, header: &str, text: &str) -> Outcome {
     let Some(&(_, scope)) = SCOPES.iter().find(|(known, _)| *known == header) else {
         return Ok(Vec::new());
     };

@@ -14,7 +14,7 @@ use crate::core::error::{Error, Result, listed, some_of};
 use crate::core::spec::{AssociationSpec, QosSpec, Share};
 use crate::edges::table::cell::is_missing;
 use crate::edges::table::field::folded;
-use crate::edges::table::{Field, ReadSummary, Row, Source, Table, TableSettings, Verdict};
+use crate::edges::table::{Field, ReadSummary, Row, RowStatus, Source, Table, TableSettings};
 
 /// The column of `sshare` with the decayed usage.
 const USAGE: &str = "RawUsage";
@@ -222,7 +222,7 @@ pub fn read_associations(
             Some(first) => first.usage += association.usage,
             None => all.push(association),
         }
-        Ok(Verdict::Used)
+        Ok(RowStatus::Used)
     })?;
     AssociationSpec::check_tree(&all).map_err(|problem| Error::in_file(source.name(), problem))?;
 
@@ -290,7 +290,7 @@ pub fn read_qos(
         } else {
             twice.insert(qos.name);
         }
-        Ok(Verdict::Used)
+        Ok(RowStatus::Used)
     })?;
     warn_of_repeats(twice, &mut read);
     warn_of_ignored(&table, &[], headers, &mut read);

@@ -1,6 +1,6 @@
 //! The call of `sacct` that Ares advises, and how the steps in its output are told from the jobs.
 
-mod asks;
+mod request_columns;
 mod rewind;
 pub mod site_rows;
 pub mod submit_line;

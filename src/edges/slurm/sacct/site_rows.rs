@@ -1,7 +1,7 @@
 //! The rows of a job log on a site, where every job that was in the queue takes its place, measured
 //! or not.
 
-use super::asks::Asks;
+use super::request_columns::RequestColumns;
 use super::rewind::{Then, rewind};
 use super::submit_line::{self, SubmitOptions};
 use crate::core::compile::{LeftOut, SitePlan, compile, config_of};
@@ -29,7 +29,7 @@ pub struct SiteRows<'p> {
     plan: &'p SitePlan,
     /// The cluster that the jobs ran on, whose partitions give them their default limits.
     ran_on: SiteConfig,
-    asks: Asks,
+    asks: RequestColumns,
     pool_requests: PoolRequests,
     log: JobLog,
     arrays: Names,
@@ -59,7 +59,7 @@ impl<'p> SiteRows<'p> {
         Self {
             plan,
             ran_on: config_of(plan.recorded.as_ref().unwrap_or(&plan.cluster)),
-            asks: Asks::new(table, plan.cluster.is_from_file()),
+            asks: RequestColumns::new(table, plan.cluster.is_from_file()),
             pool_requests: PoolRequests::default(),
             is_held: table.position(submit_line::HELD).ok(),
             log: JobLog {
@@ -182,7 +182,7 @@ impl<'p> SiteRows<'p> {
             return Ok(Err(job.unfinished.unwrap_or("tokens_not_positive")));
         }
         request.tokens = cpus.min(limits::TOKENS.into()) as u32;
-        request.is_bystander = stage != Stage::Ended || !row.is_kept();
+        request.is_background = stage != Stage::Ended || !row.is_kept();
         let submit = row
             .time(Field::Submit)?
             .map_or(request.submit, |time| time.at.min(request.submit));
@@ -401,7 +401,7 @@ impl<'p> SiteRows<'p> {
             // The last attempt of a job that was preempted may be the one that is unfinished.
             read.drop_jobs(
                 NOT_ENDED,
-                usize::from(!std::mem::replace(&mut request.is_bystander, true)),
+                usize::from(!std::mem::replace(&mut request.is_background, true)),
             );
         }
         // A suspended job keeps its memory, and the record does not say who had its CPUs.

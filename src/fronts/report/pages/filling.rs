@@ -6,7 +6,7 @@ use crate::fronts::report::numbers::count;
 use crate::fronts::report::{Document, Table};
 use crate::studies::replay::Run;
 use crate::studies::verdict::LEAST_SHARE;
-use crate::studies::verdict::figures::{MEAN_DELAY, Unit};
+use crate::studies::verdict::metrics::{MEAN_DELAY, Unit};
 
 /// For the verdict, so that the order is never credited with what filling does.
 pub fn sentence(baseline: &Run, run: &Run, words: Words) -> Option<String> {

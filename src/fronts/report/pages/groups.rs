@@ -9,7 +9,7 @@ use crate::fronts::report::numbers::{count, percent};
 use crate::fronts::report::{Cell, Document, Table};
 use crate::studies::replay::Run;
 use crate::studies::verdict::Change;
-use crate::studies::verdict::figures::Unit;
+use crate::studies::verdict::metrics::Unit;
 
 const MOST_GROUPS: usize = 12;
 

@@ -226,7 +226,7 @@ pub fn trace(table: &table::Table, loaded: &LoadedTrace) -> Facts {
             crate::core::error::listed(names.iter().skip(1)),
         );
     }
-    let ended = || (0..jobs.len()).filter(|&job| !jobs[job].is_bystander);
+    let ended = || (0..jobs.len()).filter(|&job| !jobs[job].is_background);
     let mut spread = |key, name, spread: Option<Spread>| {
         let text = spread.map(|times| {
             format!(

@@ -8,14 +8,14 @@ use crate::fronts::report::numbers::count;
 use crate::fronts::report::{Cell, Document, Table};
 use crate::studies::replay::sampling::{SampledRun, Sampling};
 use crate::studies::replay::{Setup, Vocabulary};
-use crate::studies::verdict::figures::{FIGURES, LONGEST_DELAY, MEAN_DELAY, Role, SLOWDOWN};
+use crate::studies::verdict::metrics::{LONGEST_DELAY, MEAN_DELAY, METRICS, Role, SLOWDOWN};
 use crate::studies::verdict::{Estimate, Judgement, Sample};
 
 /// A policy's name, its sample of each window, and the judgement on it.
 pub type Column<'r> = (&'r str, &'r [Sample], Option<&'r Judgement>);
 
 pub fn words(vocabulary: Vocabulary, windows: &[Sample]) -> Words {
-    let mean = |figure| Estimate::of_figure(windows, figure).map_or(0.0, |own| own.mean);
+    let mean = |figure| Estimate::of_metric(windows, figure).map_or(0.0, |own| own.mean);
     Words::for_delays(vocabulary, [MEAN_DELAY, LONGEST_DELAY].map(mean))
 }
 
@@ -86,7 +86,7 @@ pub fn document(
         let row = |(window, first): (usize, &usize)| {
             let values = runs.iter().map(move |run| {
                 words.value(
-                    FIGURES[figure].unit,
+                    METRICS[figure].unit,
                     run.evidence.samples[window].value(figure),
                 )
             });
@@ -107,16 +107,16 @@ pub fn add(document: &mut Document, id: &str, columns: &[Column], words: Words) 
             .iter()
             .filter_map(|column| column.2)
             .any(|judgement| judgement.is_decided_by(figure));
-        (FIGURES[figure].role == Role::Scorecard || figure == SLOWDOWN || decides)
+        (METRICS[figure].role == Role::Scorecard || figure == SLOWDOWN || decides)
             && columns
                 .iter()
-                .any(|(_, windows, _)| Estimate::of_figure(windows, figure).is_some())
+                .any(|(_, windows, _)| Estimate::of_metric(windows, figure).is_some())
     };
     let mut table = Table::new(["Figure", "Policy", "Mean", "95% interval"]);
-    for figure in (0..FIGURES.len()).filter(is_shown) {
+    for figure in (0..METRICS.len()).filter(is_shown) {
         for (place, &(policy, windows, judgement)) in columns.iter().enumerate() {
-            let (estimate, value) = (Estimate::of_figure(windows, figure), |own| {
-                words.value(FIGURES[figure].unit, own)
+            let (estimate, value) = (Estimate::of_metric(windows, figure), |own| {
+                words.value(METRICS[figure].unit, own)
             });
             let interval = estimate.and_then(Estimate::interval);
             table.row::<Cell>([
@@ -154,7 +154,7 @@ fn box_plot(id: &str, columns: &[Column], figure: usize, words: Words) -> Chart 
     for (position, (_, windows, _)) in columns.iter().enumerate() {
         let values = windows.iter().filter_map(|window| window.value(figure));
         let mut values =
-            Vec::from_iter(values.map(|value| words.scaled(FIGURES[figure].unit, value)));
+            Vec::from_iter(values.map(|value| words.scaled(METRICS[figure].unit, value)));
         let quartiles = [25, 50, 75].map(|percent| percentile(&mut values, percent));
         let ([Some(low), Some(median), Some(high)], Some((least, most))) = (
             quartiles,
@@ -190,7 +190,7 @@ fn box_plot(id: &str, columns: &[Column], figure: usize, words: Words) -> Chart 
     );
     let x = Axis::linear(&label).including(&[0.0]);
     Chart::new(
-        &format!("{id}-{}", FIGURES[figure].key),
+        &format!("{id}-{}", METRICS[figure].key),
         format!("{label} over the windows"),
         caption,
         x,

@@ -8,11 +8,11 @@ use crate::fronts::report::chart::{Axis, Chart, GREY, Mark, Scale, Series, colou
 use crate::fronts::report::numbers::{compared, count, percent, signed};
 use crate::fronts::report::{Cell, Table, Tone};
 use crate::studies::replay::{Run, Setup, Vocabulary};
-use crate::studies::verdict::figures::{FIGURES, Role, Unit};
+use crate::studies::verdict::metrics::{METRICS, Role, Unit};
 use crate::studies::verdict::{Basis, Change, Direction, winners};
 
-fn change(run: &Run, figure: usize) -> Option<Change> {
-    run.judgement.as_ref()?.changes[figure]
+fn change(run: &Run, metric: usize) -> Option<Change> {
+    run.judgement.as_ref()?.changes[metric]
 }
 
 /// A change that could be chance gets no colour and no word.
@@ -26,11 +26,11 @@ pub fn cell(text: String, change: Option<Change>) -> Cell {
     )
 }
 
-fn cells<'r>(runs: &'r [Run], figure: usize, words: Words) -> impl Iterator<Item = Cell> + 'r {
+fn cells<'r>(runs: &'r [Run], metric: usize, words: Words) -> impl Iterator<Item = Cell> + 'r {
     runs.iter().map(move |run| {
         cell(
-            words.value(FIGURES[figure].unit, (FIGURES[figure].of)(&run.metrics)),
-            change(run, figure),
+            words.value(METRICS[metric].unit, (METRICS[metric].of)(&run.metrics)),
+            change(run, metric),
         )
     })
 }
@@ -45,20 +45,20 @@ pub fn headers(first: &[&str], runs: &[Run]) -> Vec<String> {
 
 /// The figures that these runs have. A question that cannot apply is left out.
 fn figures(runs: &[Run]) -> impl Iterator<Item = usize> {
-    (0..FIGURES.len()).filter(|&figure| {
+    (0..METRICS.len()).filter(|&metric| {
         runs.iter()
-            .any(|run| (FIGURES[figure].of)(&run.metrics).is_some())
+            .any(|run| (METRICS[metric].of)(&run.metrics).is_some())
     })
 }
 
 fn main_figures(runs: &[Run]) -> impl Iterator<Item = usize> {
-    let decides = |figure| candidates(runs).any(|(_, judgement)| judgement.is_decided_by(figure));
+    let decides = |metric| candidates(runs).any(|(_, judgement)| judgement.is_decided_by(metric));
     let (mut rows, others): (Vec<_>, Vec<_>) =
-        figures(runs).partition(|&figure| FIGURES[figure].role == Role::Scorecard);
+        figures(runs).partition(|&metric| METRICS[metric].role == Role::Scorecard);
     // They go before the idle capacity, whose causes follow it.
 
     let at = rows.len().saturating_sub(1);
-    rows.splice(at..at, others.into_iter().filter(|&figure| decides(figure)));
+    rows.splice(at..at, others.into_iter().filter(|&metric| decides(metric)));
     rows.into_iter()
 }
 
@@ -100,13 +100,13 @@ pub fn scorecard(runs: &[Run], words: Words) -> Table {
             .chain(only.map(|_| "Interval".into()))
             .chain(is_contest.then(|| "Winner".into())),
     );
-    for figure in main_figures(runs) {
-        let winners: Vec<&str> = winners(&evidence, &judgements, figure)
+    for metric in main_figures(runs) {
+        let winners: Vec<&str> = winners(&evidence, &judgements, metric)
             .into_iter()
             .map(|at| runs[at].policy.as_str())
             .collect();
         let is_too_small = only
-            .and_then(|run| change(run, figure))
+            .and_then(|run| change(run, metric))
             .is_some_and(|change| !change.could_be_chance() && !change.is_sizeable);
         let nobody = if is_too_small {
             "none: too small"
@@ -121,14 +121,14 @@ pub fn scorecard(runs: &[Run], words: Words) -> Table {
             }
         });
         let last = only
-            .map(|run| interval(change(run, figure)))
+            .map(|run| interval(change(run, metric)))
             .into_iter()
             .chain(winner)
             .map(Cell::from);
         table.row(
-            [words.label(figure).into()]
+            [words.label(metric).into()]
                 .into_iter()
-                .chain(cells(runs, figure, words))
+                .chain(cells(runs, metric, words))
                 .chain(last),
         );
     }
@@ -256,12 +256,12 @@ pub fn all_figures(runs: &[Run], words: Words) -> Table {
         }
     });
     let mut table = Table::new(headers(&[""], runs).into_iter().chain(interval_header));
-    for figure in figures(runs) {
-        let last = only.map(|run| interval(change(run, figure)).into());
+    for metric in figures(runs) {
+        let last = only.map(|run| interval(change(run, metric)).into());
         table.row(
-            [words.label(figure).into()]
+            [words.label(metric).into()]
                 .into_iter()
-                .chain(cells(runs, figure, words))
+                .chain(cells(runs, metric, words))
                 .chain(last),
         );
     }
@@ -283,7 +283,7 @@ pub fn chart(runs: &[Run]) -> Chart {
     /// A change from almost nothing would squeeze all others into a point.
     const MOST_SHOWN: f64 = 3.0;
     let rows: Vec<usize> = main_figures(runs).collect();
-    let name = |&figure: &usize| match FIGURES[figure].key {
+    let name = |&metric: &usize| match METRICS[metric].key {
         "idle_while_queued" => "Idle",
         "important_delay" => "Important",
         "important_held" => "Held if busy",
@@ -308,9 +308,9 @@ pub fn chart(runs: &[Run]) -> Chart {
     let mut series = Vec::new();
     for (place, &(position, run)) in judged.iter().enumerate() {
         let changes = || {
-            rows.iter().zip(0..).filter_map(|(&figure, row)| {
+            rows.iter().zip(0..).filter_map(|(&metric, row)| {
                 Some((
-                    change(run, figure)?,
+                    change(run, metric)?,
                     f64::from(row) - 0.3 + step * (place as f64 + 0.5),
                 ))
             })

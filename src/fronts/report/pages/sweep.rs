@@ -16,7 +16,7 @@ use crate::studies::sweep::findings::{
 };
 use crate::studies::verdict::Objection;
 use crate::studies::verdict::Verdict;
-use crate::studies::verdict::figures::FIGURES;
+use crate::studies::verdict::metrics::METRICS;
 
 fn place((cell, result): &Done) -> String {
     format!("{} ({}, round {})", cell.trace, cell.window, result.round)
@@ -114,7 +114,7 @@ impl Tally<'_> {
             .other_losses
             .iter()
             .take(3)
-            .map(|&figure| FIGURES[figure].name.into())
+            .map(|&metric| METRICS[metric].name.into())
             .collect();
         let losses = if losses.is_empty() {
             String::new()

@@ -10,9 +10,9 @@ use crate::studies::replay::Setup;
 
 use crate::studies::tune::{Assessment, Ratios, Standing, Step, Target, Trial, Tuning};
 use crate::studies::verdict::Verdict;
-use crate::studies::verdict::figures::Unit;
+use crate::studies::verdict::metrics::Unit;
 
-const FIGURES: [&str; 4] = [
+const METRICS: [&str; 4] = [
     "Mean delay",
     "Bounded slowdown",
     "Important jobs' delay",
@@ -111,7 +111,7 @@ pub fn document(setup: &Setup, tuning: &Tuning, name: &str, has_page: bool) -> D
             ratios,
         )
     }));
-    let rows: Vec<usize> = (0..FIGURES.len())
+    let rows: Vec<usize> = (0..METRICS.len())
         .filter(|&row| {
             columns
                 .iter()
@@ -125,7 +125,7 @@ pub fn document(setup: &Setup, tuning: &Tuning, name: &str, has_page: bool) -> D
     );
     for &row in &rows {
         table.row(
-            [FIGURES[row].to_owned()]
+            [METRICS[row].to_owned()]
                 .into_iter()
                 .chain(columns.iter().map(|(.., ratios)| {
                     listed(*ratios)[row].map_or("-".into(), |ratio| format!("{ratio:.2}"))
@@ -152,7 +152,7 @@ pub fn document(setup: &Setup, tuning: &Tuning, name: &str, has_page: bool) -> D
         )
         .bars(
             "",
-            rows.iter().map(|&row| FIGURES[row].into()).collect(),
+            rows.iter().map(|&row| METRICS[row].into()).collect(),
             series.collect(),
         );
         chart.panels[0].series.push(Series::new(

@@ -7,7 +7,7 @@ use crate::core::replay::linked::Pipelines;
 use crate::core::workload::time::{HOUR, MINUTE, Span, round_from, round_millis};
 use crate::fronts::report::numbers::{count, counted, enumerated, percent};
 use crate::studies::replay::{Run, Vocabulary};
-use crate::studies::verdict::figures::{FIGURES, LONGEST_DELAY, MEAN_DELAY, Role, Unit};
+use crate::studies::verdict::metrics::{LONGEST_DELAY, MEAN_DELAY, METRICS, Role, Unit};
 use crate::studies::verdict::{
     Advice, Affected, Basis, Change, Direction, FEWEST_PAIRS, Judgement, Objection, Verdict,
 };
@@ -234,11 +234,11 @@ pub fn reason(baseline: &Run, run: &Run, words: Words) -> String {
 /// The same for any subject. `is_same` if the two schedules are.
 pub fn reason_for(policy: &str, judgement: &Judgement, is_same: bool, words: Words) -> String {
     let mut reason = gains_and_losses(policy, judgement, is_same, words);
-    if let Some(&figure) = judgement.unearned.first() {
+    if let Some(&metric) = judgement.unearned.first() {
         reason += &format!(
             " The gain in {} does not count, since it is lost once the jobs that were already \
              waiting are included.",
-            FIGURES[figure].name
+            METRICS[metric].name
         );
     }
     if let (
@@ -280,14 +280,14 @@ fn gains_and_losses(policy: &str, judgement: &Judgement, is_same: bool, words: W
             share => format!(" by {:.0}%", share.abs() * 100.0),
         };
         // The scorecard has the values of the others.
-        let is_elsewhere = FIGURES[at].role != Role::Scorecard;
+        let is_elsewhere = METRICS[at].role != Role::Scorecard;
         let values = (is_elsewhere || size.is_empty()).then(|| {
             format!(
                 " ({})",
-                words.before_and_after(FIGURES[at].unit, change.baseline, change.value)
+                words.before_and_after(METRICS[at].unit, change.baseline, change.value)
             )
         });
-        format!("{}{size}{}", FIGURES[at].name, values.unwrap_or_default())
+        format!("{}{size}{}", METRICS[at].name, values.unwrap_or_default())
     };
     let gains: Vec<String> = judgement
         .main_changes(Direction::Better)
@@ -368,10 +368,10 @@ pub fn next_step(runs: &[Run]) -> Option<String> {
     };
     let is_tail_worse = judgement
         .main_changes(Direction::Worse)
-        .any(|(figure, _)| figure == LONGEST_DELAY);
+        .any(|(metric, _)| metric == LONGEST_DELAY);
     let mean_gains = judgement
         .main_changes(Direction::Better)
-        .any(|(figure, _)| figure == MEAN_DELAY);
+        .any(|(metric, _)| metric == MEAN_DELAY);
     Some(match judgement.verdict {
         Verdict::Better if judgement.withheld.is_some() => return None,
         Verdict::Better => "check that it holds on other jobs too, with --from and --until.".into(),

@@ -5,7 +5,7 @@ use crate::core::workload::site::Need;
 use crate::core::workload::time::{HOUR, MINUTE, SECOND, fitting_unit, minutes, round_millis};
 use crate::fronts::report::numbers::figure;
 use crate::studies::replay::{Run, Vocabulary};
-use crate::studies::verdict::figures::{FIGURES, Unit};
+use crate::studies::verdict::metrics::{METRICS, Unit};
 
 /// A policy's name in a sentence.
 pub fn named(policy: &str) -> String {
@@ -110,13 +110,13 @@ impl Words {
 
     /// A figure's name in a table.
     pub fn label(&self, figure: usize) -> String {
-        let name = match FIGURES[figure].key {
+        let name = match METRICS[figure].key {
             "important_delay" => "Important jobs' mean delay".into(),
             "important_held" => "Important jobs held while busy".into(),
             "idle_while_queued" => "Idle while jobs wait".into(),
-            _ => capitalised(FIGURES[figure].name.trim_start_matches("the ")),
+            _ => capitalised(METRICS[figure].name.trim_start_matches("the ")),
         };
-        match self.unit(FIGURES[figure].unit) {
+        match self.unit(METRICS[figure].unit) {
             unit if unit.is_empty() => name,
             unit => format!("{name} ({unit})"),
         }

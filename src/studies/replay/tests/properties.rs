@@ -13,7 +13,7 @@ use crate::core::model::{
     Aging, Guard, LinearScore, Load, Model, Overdue, Rule, Scorer, Steering, Term,
 };
 use crate::core::policy::{
-    Admission, Event, Judges, Limit, Limits, OwnedJudges, Policy, Ranker, Rounds, Rules,
+    Admission, Event, Limit, Limits, OwnedPolicyParts, Policy, PolicyParts, Ranker, Rounds, Rules,
 };
 use crate::core::replay::check::check;
 use crate::core::replay::reason_check::check_reasons;
@@ -212,7 +212,7 @@ pub fn random_trace(seed: u64) -> (Trace, Rules) {
 }
 
 /// The same order with no lanes and no cohorts, so that every job is ranked in every round.
-struct Unsorted(OwnedJudges);
+struct Unsorted(OwnedPolicyParts);
 
 impl Ranker for Unsorted {
     fn score(&mut self, jobs: &[Handle], state: &State, scores: &mut [f64]) -> Result<()> {
@@ -233,9 +233,9 @@ impl Ranker for Unsorted {
 }
 
 /// A ranker, with the limit of those judges.
-struct With<R>(R, OwnedJudges);
+struct With<R>(R, OwnedPolicyParts);
 
-impl<R: Ranker> Judges for With<R> {
+impl<R: Ranker> PolicyParts for With<R> {
     fn split(&mut self) -> (&mut dyn Ranker, Option<&mut dyn Limit>) {
         (&mut self.0, self.1.split().1)
     }
@@ -255,13 +255,13 @@ impl<S: Sink> Sink for Watching<S> {
 
 /// An engine whose queue uses cohorts however short it is.
 fn gathering(replay: &Replay) -> Sim<Rounds> {
-    let judges = replay
+    let policy_parts = replay
         .policy
-        .judges(replay.workload.catalog, replay.rules)
+        .policy_parts(replay.workload.catalog, replay.rules)
         .unwrap();
     Sim::new(
         replay.empty_state(),
-        Rounds::new(replay.policy, replay.rules, judges).gathering_early(),
+        Rounds::new(replay.policy, replay.rules, policy_parts).gathering_early(),
     )
 }
 
@@ -308,13 +308,13 @@ proptest! {
     }
 
     #[test]
-    fn neither_lanes_nor_cohorts_nor_watching_change_a_schedule(seed: u64) {
+    fn neither_lanes_nor_job_groups_nor_watching_change_a_schedule(seed: u64) {
         let (trace, rules) = random_trace(seed);
         let mut workload = trace.workload(&trace.whole());
         for policy in &*EVERY_POLICY {
-            let (replay, judges) = (Replay::new(workload, policy, rules), policy.judges(&trace.catalog, rules).unwrap());
+            let (replay, policy_parts) = (Replay::new(workload, policy, rules), policy.policy_parts(&trace.catalog, rules).unwrap());
             let mut plain = Watching(replay.recorder());
-            let rounds = Rounds::new(policy, rules, With(Unsorted(judges.clone()), judges));
+            let rounds = Rounds::new(policy, rules, With(Unsorted(policy_parts.clone()), policy_parts));
             Sim::new(replay.empty_state(), rounds).run_to_end(&mut workload, &mut plain).unwrap();
             let (plain, mut gathered) = (plain.0.finish(), replay.recorder());
             gathering(&replay).run_to_end(&mut workload, &mut gathered).unwrap();
@@ -440,7 +440,9 @@ fn a_rankers_failure_ends_the_replay_with_its_error() {
         };
         let outcome = setup.replay(&policy).run_with(With(
             Failing,
-            policy.judges(&setup.trace.catalog, setup.rules).unwrap(),
+            policy
+                .policy_parts(&setup.trace.catalog, setup.rules)
+                .unwrap(),
         ));
         assert_eq!(
             outcome.unwrap_err().to_string(),

@@ -171,8 +171,8 @@ fn the_shortcuts_of_the_passes_change_no_schedule(seed: u64) {
     let replays = random_site(seed);
     let mut workload = Workload { warmup: 0, opens: None, handover: None, ..replays.setup.workload() }; let site = workload.catalog.site.clone().unwrap();
     for policy in &replays.policies {
-        let replay = Replay::new(workload, policy, replays.setup.rules); let judges = policy.judges(workload.catalog, replay.rules).unwrap();
-        let plain = Controller::new(policy, replay.admission(), site.clone(), site.calendar.clone(), judges).without_shortcuts();
+        let replay = Replay::new(workload, policy, replays.setup.rules); let policy_parts = policy.policy_parts(workload.catalog, replay.rules).unwrap();
+        let plain = Controller::new(policy, replay.admission(), site.clone(), site.calendar.clone(), policy_parts).without_shortcuts();
         let mut recorder = replay.recorder();
         Sim::new(replay.empty_state(), plain).run_to_end(&mut workload, &mut recorder).unwrap();
         prop_assert_eq!(starts_before(&recorder.finish(), i64::MAX), starts_before(&replay.run().unwrap(), i64::MAX), "{}", policy.name);

@@ -4,10 +4,10 @@
 //! fit. Under `strict` that one holds back the rest, so the plan is carried out as it is.
 //! Backfilling would reserve for it.
 
+mod baseline_simulation;
 mod bundles;
 mod layout;
 mod running;
-mod shadow;
 
 use std::sync::Arc;
 
@@ -15,10 +15,10 @@ use rand::SeedableRng;
 use rand_chacha::ChaCha8Rng;
 use serde::{Deserialize, Serialize};
 
+use self::baseline_simulation::{BaselineSimulation, SavedBaselineSimulation};
 use self::bundles::{Bundle, Bundles};
 use self::layout::{Item, Layout, Reservation};
 use self::running::Running;
-use self::shadow::{SavedShadow, Shadow};
 use crate::core::engine::{Handle, Job, JobId, State};
 use crate::core::error::{Error, Result};
 use crate::core::estimate::RunTimes;
@@ -70,7 +70,7 @@ const RENEWALS: usize = 32;
 pub struct Planner {
     settings: PlanSettings,
     run_times: RunTimes,
-    shadow: Shadow,
+    baseline_simulation: BaselineSimulation,
     waiting: Bundles,
     running: Running,
     run_time: Mean,
@@ -88,7 +88,8 @@ pub struct Planner {
 #[derive(Serialize, Deserialize)]
 struct SavedPlanner {
     run_times: RunTimes,
-    shadow: SavedShadow,
+    #[serde(rename = "shadow")]
+    baseline_simulation: SavedBaselineSimulation,
     waiting: Bundles,
     running: Running,
     run_time: Mean,
@@ -122,7 +123,7 @@ impl Planner {
         Ok(Self {
             settings,
             run_times: RunTimes::default(),
-            shadow: Shadow::new(baseline, catalog, rules)?,
+            baseline_simulation: BaselineSimulation::new(baseline, catalog, rules)?,
             waiting: Bundles::default(),
             running: Running::default(),
             run_time: Mean::default(),
@@ -267,7 +268,7 @@ impl Planner {
     fn plan(&mut self, state: &State) -> Result<()> {
         let (now, free) = (state.now(), state.cluster.free());
         let long_wait = self
-            .shadow
+            .baseline_simulation
             .longest_wait(now)?
             .max(LEAST_LONG_WAIT * self.run_time.value);
         let deadline = self.settings.deadline * long_wait.max(1.0);
@@ -464,7 +465,7 @@ impl Ranker for Planner {
                     .insert(job, None, &mut self.run_times, state)
                     .outlook
                     .geometric_mean();
-                self.shadow
+                self.baseline_simulation
                     .submitted(job, guess as Millis, &state.cluster)?;
             }
             Event::Started => {
@@ -485,7 +486,7 @@ impl Ranker for Planner {
             }
             Event::Finished => {
                 let run = job.run_by(now);
-                self.shadow.left(job.id, run);
+                self.baseline_simulation.left(job.id, run);
                 self.run_time.add(run as f64);
                 self.area.add(run as f64 * f64::from(job.tokens()));
                 if let Some(kind) = self.running.remove(job.id) {
@@ -494,7 +495,7 @@ impl Ranker for Planner {
             }
             Event::Withdrawn => {
                 self.waiting.remove(job);
-                self.shadow.left(job.id, 0);
+                self.baseline_simulation.left(job.id, 0);
             }
         }
         Ok(())
@@ -503,7 +504,7 @@ impl Ranker for Planner {
     fn save(&self) -> Result<Saved> {
         Saved::of(&SavedPlanner {
             run_times: self.run_times.clone(),
-            shadow: self.shadow.save(),
+            baseline_simulation: self.baseline_simulation.save(),
             waiting: self.waiting.clone(),
             running: self.running.clone(),
             run_time: self.run_time,
@@ -520,7 +521,8 @@ impl Ranker for Planner {
         (self.waiting, self.running) = (saved.waiting, saved.running);
         (self.run_time, self.area) = (saved.run_time, saved.area);
         (self.order, self.next_renewal) = (saved.order, saved.next_renewal);
-        self.shadow.restore(saved.shadow, &state.cluster)
+        self.baseline_simulation
+            .restore(saved.baseline_simulation, &state.cluster)
     }
 }
 

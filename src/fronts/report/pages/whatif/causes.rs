@@ -6,7 +6,7 @@ use super::trials::changed;
 use crate::fronts::report::numbers::{count, counted, figure, percent, whole_percent};
 use crate::fronts::report::{Cell, Document, Table};
 use crate::studies::verdict::Change;
-use crate::studies::verdict::figures::Unit;
+use crate::studies::verdict::metrics::Unit;
 use crate::studies::whatif::{Advice, Bottleneck, Diagnosis, Group, Hold, OverRequester};
 
 const MOST_ROWS: usize = 6;

@@ -10,7 +10,7 @@ use crate::fronts::report::{Cell, Document, Table};
 use crate::studies::replay::Setup;
 use crate::studies::replay::fidelity::{Closeness, Fidelity};
 use crate::studies::verdict::Verdict;
-use crate::studies::verdict::figures::{LONGEST_DELAY, MEAN_DELAY, Unit};
+use crate::studies::verdict::metrics::{LONGEST_DELAY, MEAN_DELAY, Unit};
 use crate::studies::whatif::{Advice, Answer, Cost, Judged, Point, Purchase};
 
 pub fn trust(fidelity: Option<&Fidelity>, words: Words) -> String {

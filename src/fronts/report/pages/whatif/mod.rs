@@ -12,7 +12,7 @@ use super::words::Words;
 use super::{replay, validate, verdict};
 use crate::fronts::report::Document;
 use crate::studies::replay::Setup;
-use crate::studies::verdict::figures::{FIGURES, Role};
+use crate::studies::verdict::metrics::{METRICS, Role};
 use crate::studies::whatif::{Advice, Answer};
 
 pub fn words(setup: &Setup, answer: &Answer) -> Words {
@@ -49,7 +49,7 @@ fn add_own_trials(document: &mut Document, answer: &Answer, words: Words) {
             .verdict
             .extend(grounds(&answer.baseline, trial, words));
         document.table(figures(trial, words, |figure| {
-            FIGURES[figure].role == Role::Scorecard || trial.judgement.is_decided_by(figure)
+            METRICS[figure].role == Role::Scorecard || trial.judgement.is_decided_by(figure)
         }));
     } else {
         document.verdict = vec![format!(

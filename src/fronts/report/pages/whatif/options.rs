@@ -7,7 +7,7 @@ use super::super::verdict;
 use super::super::words::{Words, capitalised, named};
 use crate::fronts::report::numbers::{counted, enumerated, figure, whole_percent};
 use crate::fronts::report::{Document, Table};
-use crate::studies::verdict::figures::{FIGURES, Unit};
+use crate::studies::verdict::metrics::{METRICS, Unit};
 use crate::studies::verdict::{Direction, Verdict};
 use crate::studies::whatif::{Advice, Cost, Judged, Point, Purchase, Tried};
 
@@ -21,7 +21,7 @@ fn effect(trial: &Judged, words: Words) -> String {
         (false, _) => ", though that could be chance".into(),
         (true, Some((figure, _))) => format!(
             ", but raise {}",
-            FIGURES[figure].name.replace("delay", "wait")
+            METRICS[figure].name.replace("delay", "wait")
         ),
         (true, None) => String::new(),
     };

@@ -9,7 +9,7 @@ use crate::fronts::report::chart::{Axis, BLUE, Chart, GREY, Mark, Series};
 use crate::fronts::report::numbers::{count, figure, percent, whole_percent};
 use crate::fronts::report::{Document, Table};
 use crate::studies::replay::Setup;
-use crate::studies::verdict::figures::Unit;
+use crate::studies::verdict::metrics::Unit;
 use crate::studies::whatif::{Overview, Row};
 
 const MOST_ROWS: usize = 5;

@@ -8,7 +8,7 @@ use crate::fronts::report::numbers::count;
 use crate::fronts::report::{Cell, Document, Table};
 use crate::studies::replay::Run;
 use crate::studies::verdict::Change;
-use crate::studies::verdict::figures::{FIGURES, LONGEST_DELAY, MEAN_DELAY, Unit};
+use crate::studies::verdict::metrics::{LONGEST_DELAY, MEAN_DELAY, METRICS, Unit};
 use crate::studies::whatif::{Answer, Judged};
 
 const AS_IT_IS: &str = "as it is";
@@ -82,7 +82,7 @@ pub fn figures(trial: &Judged, words: Words, is_shown: impl Fn(usize) -> bool) -
         .enumerate()
         .filter(|&(at, _)| is_shown(at));
     let rows = changes.filter_map(|(at, &change)| {
-        let (unit, before) = (FIGURES[at].unit, change?.baseline);
+        let (unit, before) = (METRICS[at].unit, change?.baseline);
         Some([
             words.label(at).into(),
             words.value(unit, before).into(),

@@ -33,7 +33,7 @@ impl Rank {
     }
 }
 
-pub struct Judge<'j> {
+pub struct RankingContext<'j> {
     pub ranker: &'j mut dyn Ranker,
     limit: Option<&'j mut dyn Limit>,
     pub state: &'j State,
@@ -57,7 +57,7 @@ pub struct Batch {
     scores: Vec<f64>,
 }
 
-impl<'j> Judge<'j> {
+impl<'j> RankingContext<'j> {
     #[inline]
     pub fn new(
         ranker: &'j mut dyn Ranker,

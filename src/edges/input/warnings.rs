@@ -16,8 +16,8 @@ pub fn warn(
     units: &UnitEvidence,
     read: &mut ReadSummary,
 ) {
-    doubt_aus(trace, read);
-    doubt_times(trace, read);
+    warn_of_aus(trace, read);
+    warn_of_times(trace, read);
     for field in [Field::MayYieldOthers, Field::MayBeYielded, Field::Sla] {
         if trace.is_ares && !table.has(field) {
             read.warn(format!(
@@ -58,7 +58,7 @@ pub fn warn(
 }
 
 /// The AU tree against the jobs.
-fn doubt_aus(trace: &Trace, read: &mut ReadSummary) {
+fn warn_of_aus(trace: &Trace, read: &mut ReadSummary) {
     let aus = &trace.catalog.aus;
     if !aus.has_quotas() {
         return;
@@ -98,7 +98,7 @@ fn doubt_aus(trace: &Trace, read: &mut ReadSummary) {
     }
 }
 
-fn doubt_times(trace: &Trace, read: &mut ReadSummary) {
+fn warn_of_times(trace: &Trace, read: &mut ReadSummary) {
     if trace.span() > limits::LIKELY_SPAN {
         read.warn(format!(
             "its submissions span {} years; look for a stray time, and check their unit (--unit \

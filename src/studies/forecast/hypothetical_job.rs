@@ -3,14 +3,14 @@
 use std::collections::BTreeSet;
 
 use super::present::Present;
-use crate::core::compile::Ask;
+use crate::core::compile::ResourceRequest;
 use crate::core::error::{Error, Result};
 use crate::core::workload::site::{Gres, SiteConfig, Totals};
 use crate::core::workload::time::Span;
 use crate::core::workload::{Request, TokenKind};
 
 #[derive(Debug, Clone)]
-pub struct Wish {
+pub struct HypotheticalJob {
     pub time: Span,
     /// In all. With no number of nodes, it takes the fewest.
     pub cpus: Option<u32>,
@@ -32,7 +32,7 @@ pub struct Wish {
 /// The job in one partition, or Slurm's word for why it cannot run there.
 pub type Placed = (String, Result<Request, &'static str>);
 
-impl Wish {
+impl HypotheticalJob {
     /// The account and the QOS that it would have.
     pub fn owner(&self, present: &Present, config: &SiteConfig) -> Result<[String; 2]> {
         let (names, user) = (&present.names, self.user.to_lowercase());
@@ -153,7 +153,7 @@ impl Wish {
         Ok(placed)
     }
 
-    fn ask_of_pool(&self, partition: usize, kind: Option<TokenKind>) -> Result<Ask> {
+    fn ask_of_pool(&self, partition: usize, kind: Option<TokenKind>) -> Result<ResourceRequest> {
         let (setting, count) = match kind {
             Some(TokenKind::Nodes) => ("nodes", self.nodes),
             Some(TokenKind::Gpus) => ("gpus", Some(self.gpus).filter(|&gpus| gpus > 0)),
@@ -167,10 +167,10 @@ impl Wish {
                 &[setting],
             )
         })?;
-        Ok(Ask::of_pool(partition, cpus.max(1).into()))
+        Ok(ResourceRequest::of_pool(partition, cpus.max(1).into()))
     }
 
-    fn ask(&self, config: &SiteConfig, partition: usize) -> Ask {
+    fn ask(&self, config: &SiteConfig, partition: usize) -> ResourceRequest {
         let own = &config.partitions[partition];
         let most = |of: fn(Totals) -> u64| {
             own.nodes
@@ -205,7 +205,7 @@ impl Wish {
             kind: self.gpu_type.to_lowercase(),
             count: self.gpus,
         };
-        Ask {
+        ResourceRequest {
             partition,
             totals: Totals {
                 nodes,
@@ -218,7 +218,7 @@ impl Wish {
             devices: Vec::from_iter((!typed.kind.is_empty()).then_some(typed)),
             held_gpu_type: self.gpu_type.to_lowercase(),
             constraint: self.constraint.clone(),
-            ..Ask::default()
+            ..ResourceRequest::default()
         }
     }
 }

@@ -114,7 +114,7 @@ pub enum Scope {
 /// One limit as it is configured.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct Ceiling {
+pub struct TresLimit {
     #[serde(rename = "per")]
     pub scope: Scope,
     #[serde(rename = "resource")]
@@ -142,7 +142,7 @@ pub struct Qos {
     /// off.
     pub preempt_mode: Option<Option<bool>>,
     pub grace: Millis,
-    pub ceilings: Vec<Ceiling>,
+    pub tres_limits: Vec<TresLimit>,
 }
 
 #[derive(Debug, Clone, Default)]
@@ -150,7 +150,7 @@ pub struct Association {
     /// `None` for the root.
     pub parent: Option<usize>,
     pub priority: Option<u32>,
-    pub ceilings: Vec<Ceiling>,
+    pub tres_limits: Vec<TresLimit>,
 }
 
 #[derive(Debug, Clone, Default)]
@@ -207,7 +207,7 @@ impl Setter {
 
 /// Where a cap comes from, and whose jobs it counts.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
-pub struct CapKey {
+pub struct LimitCounterKey {
     pub setter: Setter,
     /// The position of the ceiling among those of its setter.
     pub place: usize,
@@ -216,21 +216,21 @@ pub struct CapKey {
 
 /// One limit on one set of jobs. Each has a count of its own.
 #[derive(Debug, Clone)]
-pub struct Cap {
+pub struct LimitCounter {
     /// `None` for the throttle of an array, and for a licence.
-    pub key: Option<CapKey>,
-    pub ceiling: Ceiling,
+    pub key: Option<LimitCounterKey>,
+    pub tres_limit: TresLimit,
     /// What `squeue` shows for a job that it holds back.
     pub reason: &'static str,
 }
 
-impl Cap {
+impl LimitCounter {
     pub const OF_ARRAY: &str = "JobArrayTaskLimit";
 
     pub fn of_licence(name: &str, most: u64) -> Self {
         Self {
             key: None,
-            ceiling: Ceiling {
+            tres_limit: TresLimit {
                 scope: Scope::Group,
                 tres: Tres::Counted(name.into()),
                 most,
@@ -242,7 +242,7 @@ impl Cap {
     /// The limit for a job of this class.
     #[inline]
     pub fn most_for(&self, class: &Class) -> u64 {
-        let Ceiling { scope, tres, most } = &self.ceiling;
+        let TresLimit { scope, tres, most } = &self.tres_limit;
         let is_scaled = || {
             *scope == Scope::Group
                 && *tres != Tres::Jobs
@@ -261,7 +261,7 @@ impl Cap {
     /// What a running job counts towards it.
     #[inline]
     pub fn charge(&self, shape: &Shape, class: &Class) -> u64 {
-        match self.ceiling.scope {
+        match self.tres_limit.scope {
             Scope::GroupMinutes => (self.amount(shape) as f64 * class.usage_factor).round() as u64,
             _ => self.amount(shape),
         }
@@ -280,7 +280,7 @@ impl Cap {
     pub fn of_array(most: u64) -> Self {
         Self {
             key: None,
-            ceiling: Ceiling {
+            tres_limit: TresLimit {
                 scope: Scope::Group,
                 tres: Tres::Jobs,
                 most,
@@ -337,9 +337,9 @@ impl Cap {
         }
     }
 
-    pub fn new(ceiling: &Ceiling, key: CapKey) -> Self {
-        let words = Self::reasons(!key.setter.is_association(), ceiling.scope);
-        let place = match ceiling.tres {
+    pub fn new(tres_limit: &TresLimit, key: LimitCounterKey) -> Self {
+        let words = Self::reasons(!key.setter.is_association(), tres_limit.scope);
+        let place = match tres_limit.tres {
             Tres::Jobs => 0,
             Tres::Cpu | Tres::Tokens => 1,
             Tres::Memory => 2,
@@ -348,7 +348,7 @@ impl Cap {
             Tres::Billing => 5,
         };
         let word = words.split(' ').nth(place).unwrap_or(words);
-        let reason = match (key.setter, &ceiling.tres, ceiling.scope) {
+        let reason = match (key.setter, &tres_limit.tres, tres_limit.scope) {
             (Setter::Cluster, Tres::Tokens, Scope::User) => "MaxTokensPerUser",
             (Setter::Cluster, Tres::Tokens, Scope::Account) => "MaxTokensPerAccount",
             (Setter::Cluster, Tres::Tokens, Scope::Group) => "GrpTokensLimit",
@@ -357,14 +357,14 @@ impl Cap {
         };
         Self {
             key: Some(key),
-            ceiling: ceiling.clone(),
+            tres_limit: tres_limit.clone(),
             reason,
         }
     }
 
     #[inline]
     pub fn amount(&self, shape: &Shape) -> u64 {
-        match &self.ceiling.tres {
+        match &self.tres_limit.tres {
             Tres::Billing => shape.billing as u64,
             tres => tres.amount_in(shape.totals, &shape.gpu_type, &shape.counted),
         }
@@ -372,6 +372,6 @@ impl Cap {
 
     /// Jobs that share a node count it once.
     pub fn counts_distinct_nodes(&self) -> bool {
-        self.ceiling.tres == Tres::Node && self.ceiling.scope != Scope::GroupMinutes
+        self.tres_limit.tres == Tres::Node && self.tres_limit.scope != Scope::GroupMinutes
     }
 }

@@ -10,9 +10,9 @@ use crate::core::workload::time::Millis;
 /// For each shape: a limit, and a time before which no job with as long a limit can have enough
 /// nodes.
 #[derive(Clone, Default)]
-pub struct BookedOut(FxHashMap<u32, (Millis, Millis)>);
+pub struct ReservedOut(FxHashMap<u32, (Millis, Millis)>);
 
-impl BookedOut {
+impl ReservedOut {
     #[inline]
     pub fn holds(&self, entry: &Entry, now: Millis) -> bool {
         self.0
@@ -23,8 +23,11 @@ impl BookedOut {
     /// Works out how long the reservations alone keep this job from starting.
     pub fn note(&mut self, entry: &Entry, site: &Site, calendar: &Calendar, now: Millis) {
         let shape = entry.shape(site);
-        let ([part], None, true) = (&shape.parts[..], shape.booking, calendar.has_bookings())
-        else {
+        let ([part], None, true) = (
+            &shape.parts[..],
+            shape.reservation,
+            calendar.has_reservations(),
+        ) else {
             return;
         };
         let mut times = Vec::from_iter(

@@ -7,34 +7,34 @@ pub const REMEMBERED: usize = 8;
 /// Until a class shows otherwise, its run times grow with this power of the declared estimate.
 const USUAL_SLOPE: f32 = 0.5;
 /// The spread of declared estimates, as a sum of squares, that counts as much as that belief.
-const SLOPE_DOUBT: f32 = 0.5;
+const SLOPE_PRIOR_WEIGHT: f32 = 0.5;
 
 /// One finished job. Both times are logarithms of milliseconds.
 #[derive(Debug, Clone, Copy, Serialize, Deserialize)]
-pub struct Lesson {
+pub struct TrainingSample {
     pub declared: f32,
     pub run: f32,
 }
 
 #[derive(Debug, Clone, Copy, Serialize, Deserialize)]
-pub struct Lessons {
+pub struct TrainingSamples {
     /// The newest comes first.
-    latest: [Lesson; REMEMBERED],
+    latest: [TrainingSample; REMEMBERED],
     /// How many jobs the class has learned from in all.
     pub count: u32,
     /// How closely the run times follow the declared estimates, from 0 to 1.
     slope: f32,
 }
 
-impl Default for Lessons {
+impl Default for TrainingSamples {
     fn default() -> Self {
         Self::NONE
     }
 }
 
-impl Lessons {
+impl TrainingSamples {
     pub const NONE: Self = Self {
-        latest: [Lesson {
+        latest: [TrainingSample {
             declared: 0.0,
             run: 0.0,
         }; REMEMBERED],
@@ -42,20 +42,21 @@ impl Lessons {
         slope: USUAL_SLOPE,
     };
 
-    fn remembered(&self) -> &[Lesson] {
+    fn remembered(&self) -> &[TrainingSample] {
         &self.latest[..REMEMBERED.min(self.count as usize)]
     }
 
-    pub fn add(&mut self, lesson: Lesson) {
+    pub fn add(&mut self, training_sample: TrainingSample) {
         self.latest.copy_within(..REMEMBERED - 1, 1);
-        self.latest[0] = lesson;
+        self.latest[0] = training_sample;
         self.count = self.count.saturating_add(1).min(u32::MAX - 1);
 
-        let lessons = self.remembered();
-        let mean = lessons.iter().map(|own| own.declared).sum::<f32>() / lessons.len() as f32;
-        let (mut covariance, mut variance) = (USUAL_SLOPE * SLOPE_DOUBT, SLOPE_DOUBT);
-        for own in lessons {
-            covariance += (own.declared - mean) * (own.run - lesson.run);
+        let training_samples = self.remembered();
+        let mean = training_samples.iter().map(|own| own.declared).sum::<f32>()
+            / training_samples.len() as f32;
+        let (mut covariance, mut variance) = (USUAL_SLOPE * SLOPE_PRIOR_WEIGHT, SLOPE_PRIOR_WEIGHT);
+        for own in training_samples {
+            covariance += (own.declared - mean) * (own.run - training_sample.run);
             variance += (own.declared - mean).powi(2);
         }
         self.slope = (covariance / variance).clamp(0.0, 1.0);
@@ -63,8 +64,8 @@ impl Lessons {
 
     /// The log of each job's run time, had it declared this estimate. The newest comes first.
     pub fn runs_for(&self, declared: f32) -> impl Iterator<Item = f32> {
-        let lessons = self.remembered().iter();
-        lessons.map(move |own| own.run + self.slope * (declared - own.declared))
+        let training_samples = self.remembered().iter();
+        training_samples.map(move |own| own.run + self.slope * (declared - own.declared))
     }
 
     /// The log of each job's run time over its declared estimate.

@@ -8,7 +8,7 @@ use crate::core::workload::{Request, Workload};
 
 /// The arrivals and the true run times. A replay takes them from the trace, and a forecast makes
 /// them up.
-pub trait Future {
+pub trait JobSource {
     /// The job that arrives under this id, if any does. Submissions never go back in time.
     fn request(&mut self, id: JobId) -> Option<Request>;
 
@@ -38,7 +38,7 @@ pub enum Past<'f> {
     Running { since: Millis, nodes: &'f [u32] },
 }
 
-impl Future for Workload<'_> {
+impl JobSource for Workload<'_> {
     fn held(&self) -> Held {
         Held::of(self)
     }
@@ -70,7 +70,7 @@ impl Future for Workload<'_> {
         let request = self
             .requests
             .get(job.id.index())
-            .filter(|request| request.is_bystander)?;
+            .filter(|request| request.is_background)?;
         Some(request.submit + self.recorded_ends.get(&request.row)?.patience?)
     }
 

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use crate::core::engine::{
-    Alarm, Change, Cluster, Future, Job, JobId, SavedState, Sim, Sink, State,
+    Alarm, Change, Cluster, Job, JobId, JobSource, SavedState, Sim, Sink, State,
 };
 use crate::core::error::Result;
 use crate::core::policy::{AnyScheduler, Policy, Rules};
@@ -25,7 +25,7 @@ const GUESSES_PER_EVENT: usize = 8;
 const ARRIVALS_BETWEEN_CATCH_UPS: usize = 1024;
 
 #[derive(Clone)]
-pub struct Shadow {
+pub struct BaselineSimulation {
     /// It stops short of the first job whose run time is not known yet. `None` until a job has
     /// come.
     sim: Option<Sim<AnyScheduler>>,
@@ -39,7 +39,7 @@ pub struct Shadow {
 }
 
 #[derive(Serialize, Deserialize)]
-pub struct SavedShadow {
+pub struct SavedBaselineSimulation {
     engine: Option<(SavedState, Option<Alarm>)>,
     jobs: Seen,
     longest: LongestWait,
@@ -73,7 +73,7 @@ struct LongestWait {
     at: Millis,
 }
 
-impl Future for Seen {
+impl JobSource for Seen {
     fn request(&mut self, id: JobId) -> Option<Request> {
         self.jobs
             .get(id.index().checked_sub(self.first)?)
@@ -138,7 +138,7 @@ fn empty_like(cluster: &Cluster) -> Cluster {
     empty
 }
 
-impl Shadow {
+impl BaselineSimulation {
     pub fn new(baseline: &Policy, catalog: &Arc<Catalog>, rules: Rules) -> Result<Self> {
         Ok(Self {
             sim: None,
@@ -147,7 +147,7 @@ impl Shadow {
                 rules,
                 catalog,
                 false,
-                baseline.judges(catalog, rules)?,
+                baseline.policy_parts(catalog, rules)?,
             ),
             jobs: Seen::default(),
             longest: LongestWait::default(),
@@ -157,8 +157,8 @@ impl Shadow {
     }
 
     /// Only a service saves it. There the baseline is `quota`, which learns nothing.
-    pub fn save(&self) -> SavedShadow {
-        SavedShadow {
+    pub fn save(&self) -> SavedBaselineSimulation {
+        SavedBaselineSimulation {
             engine: self
                 .sim
                 .as_ref()
@@ -170,7 +170,7 @@ impl Shadow {
         }
     }
 
-    pub fn restore(&mut self, saved: SavedShadow, cluster: &Cluster) -> Result<()> {
+    pub fn restore(&mut self, saved: SavedBaselineSimulation, cluster: &Cluster) -> Result<()> {
         let resumed = saved.engine.map(|(state, alarm)| {
             Sim::resume(
                 State::restore(state, empty_like(cluster)),
@@ -202,7 +202,7 @@ impl Shadow {
         // A job from before the replay has waited for reasons that the shadow does not know.
         let request = Request {
             submit: cluster.now,
-            is_bystander: false,
+            is_background: false,
             ..job.request
         };
         self.jobs.jobs.push_back(SeenJob {

@@ -31,7 +31,7 @@ enum Column {
     Licences,
 }
 
-pub struct Asks {
+pub struct RequestColumns {
     /// By [`Column`].
     columns: [Option<usize>; 15],
     node_list: Option<usize>,
@@ -55,7 +55,7 @@ struct Listed {
     counted: Vec<(String, u64)>,
 }
 
-impl Asks {
+impl RequestColumns {
     /// With `takes_queues`, a log that has no partitions has its queues stand for them.
     pub fn new(table: &Table, takes_queues: bool) -> Self {
         let has_partitions = !takes_queues

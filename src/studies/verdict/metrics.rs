@@ -39,7 +39,7 @@ pub enum Pooling {
     Indivisible,
 }
 
-pub struct Figure {
+pub struct Metric {
     /// Its name in JSON.
     pub key: &'static str,
     /// As in a sentence.
@@ -50,15 +50,15 @@ pub struct Figure {
     pub of: fn(&Metrics) -> Option<f64>,
 }
 
-const fn figure(
+const fn metric(
     key: &'static str,
     name: &'static str,
     role: Role,
     unit: Unit,
     pooling: Pooling,
     of: fn(&Metrics) -> Option<f64>,
-) -> Figure {
-    Figure {
+) -> Metric {
+    Metric {
         key,
         name,
         role,
@@ -86,12 +86,12 @@ pub const IDLE_WHILE_QUEUED: usize = 5;
 pub const SLOWDOWN: usize = 10;
 
 /// The weightiest first. A sweep stores values in this order.
-pub const FIGURES: [Figure; 17] = {
+pub const METRICS: [Metric; 17] = {
     use Pooling::{Indivisible, Longest, Mean, Percentile, Sum};
     use Role::{Scorecard, Shown, Watched};
     use Unit::{JobMinutes, Minutes, Ratio, Share, TokenMinutes};
     [
-        figure(
+        metric(
             "mean_delay",
             "the mean delay",
             Scorecard,
@@ -99,7 +99,7 @@ pub const FIGURES: [Figure; 17] = {
             Mean(all_jobs),
             |metrics| Some(metrics.delay_min?.mean),
         ),
-        figure(
+        metric(
             "longest_delay",
             "the longest delay",
             Scorecard,
@@ -107,7 +107,7 @@ pub const FIGURES: [Figure; 17] = {
             Longest,
             |metrics| Some(metrics.delay_min?.max),
         ),
-        figure(
+        metric(
             "sla_delay",
             "the mean delay of jobs with an SLA",
             Watched,
@@ -115,7 +115,7 @@ pub const FIGURES: [Figure; 17] = {
             Mean(|metrics| jobs_with_sla(metrics).map_or(0, |group| group.jobs)),
             |metrics| Some(jobs_with_sla(metrics)?.mean_delay_min),
         ),
-        figure(
+        metric(
             "important_delay",
             "the mean delay of important jobs",
             Scorecard,
@@ -123,7 +123,7 @@ pub const FIGURES: [Figure; 17] = {
             Mean(|metrics| metrics.important_delay_min.map_or(0, |delay| delay.jobs)),
             |metrics| Some(metrics.important_delay_min?.mean),
         ),
-        figure(
+        metric(
             "important_held",
             "the time that important jobs are held on a busy cluster",
             Scorecard,
@@ -135,7 +135,7 @@ pub const FIGURES: [Figure; 17] = {
                     .map(|_| metrics.important_held_job_min_at_high_usage)
             },
         ),
-        figure(
+        metric(
             "idle_while_queued",
             "the capacity idle while jobs wait",
             Scorecard,
@@ -143,7 +143,7 @@ pub const FIGURES: [Figure; 17] = {
             Sum,
             |metrics| Some(metrics.idle_token_min_while_queued),
         ),
-        figure(
+        metric(
             "median_delay",
             "the median delay",
             Watched,
@@ -151,7 +151,7 @@ pub const FIGURES: [Figure; 17] = {
             Percentile(50),
             |metrics| Some(metrics.delay_min?.p50),
         ),
-        figure(
+        metric(
             "p95_delay",
             "the 95th percentile of delay",
             Watched,
@@ -159,7 +159,7 @@ pub const FIGURES: [Figure; 17] = {
             Percentile(95),
             |metrics| Some(metrics.delay_min?.p95),
         ),
-        figure(
+        metric(
             "p99_delay",
             "the 99th percentile of delay",
             Watched,
@@ -167,7 +167,7 @@ pub const FIGURES: [Figure; 17] = {
             Percentile(99),
             |metrics| Some(metrics.delay_min?.p99),
         ),
-        figure(
+        metric(
             "important_longest_delay",
             "the longest delay of important jobs",
             Watched,
@@ -175,7 +175,7 @@ pub const FIGURES: [Figure; 17] = {
             Longest,
             |metrics| Some(metrics.important_delay_min?.max),
         ),
-        figure(
+        metric(
             "slowdown",
             "the mean slowdown",
             Watched,
@@ -183,7 +183,7 @@ pub const FIGURES: [Figure; 17] = {
             Mean(all_jobs),
             |metrics| metrics.mean_bounded_slowdown,
         ),
-        figure(
+        metric(
             "preempted",
             "the number of jobs that preemption cancels",
             Watched,
@@ -191,7 +191,7 @@ pub const FIGURES: [Figure; 17] = {
             Sum,
             |metrics| metrics.preempted.map(|jobs| jobs as f64),
         ),
-        figure(
+        metric(
             "other_delay",
             "the mean delay of other jobs",
             Shown,
@@ -206,7 +206,7 @@ pub const FIGURES: [Figure; 17] = {
                 )
             },
         ),
-        figure(
+        metric(
             "turnaround",
             "the mean turnaround",
             Shown,
@@ -214,7 +214,7 @@ pub const FIGURES: [Figure; 17] = {
             Mean(all_jobs),
             |metrics| Some(metrics.turnaround_min?.mean),
         ),
-        figure(
+        metric(
             "idle_while_passed_over",
             "the capacity idle beside passed-over jobs",
             Shown,
@@ -222,7 +222,7 @@ pub const FIGURES: [Figure; 17] = {
             Sum,
             |metrics| Some(metrics.idle_token_min_while_passed_over),
         ),
-        figure(
+        metric(
             "utilization",
             "the utilization",
             Shown,
@@ -230,7 +230,7 @@ pub const FIGURES: [Figure; 17] = {
             Indivisible,
             |metrics| metrics.utilization,
         ),
-        figure(
+        metric(
             "makespan",
             "the time to the last finish",
             Shown,
@@ -244,7 +244,7 @@ pub const FIGURES: [Figure; 17] = {
 /// What one replay gave.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct Sample {
-    /// In the order of [`FIGURES`].
+    /// In the order of [`METRICS`].
     pub values: Vec<Option<f64>>,
     /// For each, the least change that anyone would notice.
     pub noticeable: Vec<f64>,
@@ -261,7 +261,7 @@ impl Sample {
             .map_or(0.0, |(all, delay)| all.mean - delay.mean);
         // Half a minute, or less where jobs only run for moments.
         let delay = (run_time / 10.0).min(0.5);
-        let noticeable = |figure: &Figure| match figure.unit {
+        let noticeable = |metric: &Metric| match metric.unit {
             Unit::Minutes => delay,
             // Few of them meet a busy cluster.
             Unit::JobMinutes => {
@@ -282,8 +282,8 @@ impl Sample {
                 .collect()
         };
         Self {
-            values: FIGURES.iter().map(|figure| (figure.of)(metrics)).collect(),
-            noticeable: FIGURES.iter().map(noticeable).collect(),
+            values: METRICS.iter().map(|metric| (metric.of)(metrics)).collect(),
+            noticeable: METRICS.iter().map(noticeable).collect(),
             rejected: metrics.rejected,
             groups: Kind::ALL
                 .into_iter()
@@ -296,7 +296,7 @@ impl Sample {
         self.groups.get(&kind)?.get(name).copied()
     }
 
-    pub fn value(&self, figure: usize) -> Option<f64> {
-        *self.values.get(figure)?
+    pub fn value(&self, metric: usize) -> Option<f64> {
+        *self.values.get(metric)?
     }
 }

@@ -3,9 +3,9 @@
 use rustc_hash::FxHashMap;
 
 use crate::core::engine::{Handle, Ranked, Reason};
-use crate::core::policy::queue::{Batch, Judge, Queue};
+use crate::core::policy::queue::{Batch, Queue, RankingContext};
 
-pub struct Minutes {
+pub struct RoundLog {
     /// The whole queue as the round began, best first.
     ranking: Vec<Handle>,
     /// How much of the ranking the walk has got past.
@@ -14,15 +14,15 @@ pub struct Minutes {
     decided: FxHashMap<Handle, Option<Reason>>,
 }
 
-impl Minutes {
-    pub fn new(queue: &Queue, judge: &mut Judge) -> Self {
+impl RoundLog {
+    pub fn new(queue: &Queue, ranking_context: &mut RankingContext) -> Self {
         let (jobs, mut batch): (Vec<Handle>, _) = (queue.handles().collect(), Batch::default());
         let mut ranking: Vec<_> = jobs
             .iter()
             .zip(0..)
-            .filter_map(|(&job, at)| Some((judge.add(&mut batch, job, at)?, job)))
+            .filter_map(|(&job, at)| Some((ranking_context.add(&mut batch, job, at)?, job)))
             .collect();
-        judge.rank_batch(&mut batch, |rank, at| {
+        ranking_context.rank_batch(&mut batch, |rank, at| {
             ranking.push((rank, jobs[at as usize]))
         });
         ranking.sort_unstable();

@@ -4,7 +4,7 @@
 //! opens only the branches that could hold the next job, and scores only the few jobs there.
 
 use super::cost::Cost;
-use super::judge::{Judge, Rank};
+use super::ranking_context::{Rank, RankingContext};
 use crate::core::engine::{Handle, Job, JobId, State};
 use crate::core::features::Extent;
 use crate::core::model::Overdue;
@@ -126,7 +126,7 @@ impl Summary {
 
 /// All members have the same headroom and the same urgency.
 #[derive(Debug, Clone)]
-pub struct Cohort {
+pub struct JobGroup {
     is_sorted: bool,
     /// By their first key as of the last rebuild, and then as they came, with gaps where members
     /// have left.
@@ -151,7 +151,7 @@ fn version(job: &Job, state: &State) -> u32 {
         .map_or(0, |history| history.run_times.version(job.kind))
 }
 
-impl Cohort {
+impl JobGroup {
     pub fn new(is_sorted: bool) -> Self {
         Self {
             is_sorted,
@@ -344,42 +344,46 @@ impl Cohort {
     }
 
     /// Whether every member under the node is known to go before this rank.
-    pub fn is_before(&self, node: u32, rank: Rank, judge: &mut Judge) -> bool {
+    pub fn is_before(&self, node: u32, rank: Rank, ranking_context: &mut RankingContext) -> bool {
         let Some(summary) = self.nodes[node as usize].as_ref() else {
             return false;
         };
-        let tier = judge
+        let tier = ranking_context
             .overdue
-            .tier(false, &summary.any_member(judge.state).request);
+            .tier(false, &summary.any_member(ranking_context.state).request);
         if !self.is_sorted {
-            let ceiling = judge
-                .ranker
-                .ceiling(&summary.extent(judge.state), judge.state);
+            let ceiling = ranking_context.ranker.ceiling(
+                &summary.extent(ranking_context.state),
+                ranking_context.state,
+            );
             // A score that is NaN goes after even an infinite one.
             return ceiling.is_finite() && Rank::new(tier, ceiling, JobId(u32::MAX)) < rank;
         }
         let [(_, first), (_, second)] = summary.worst;
-        let mut is_before = |job| Rank::new(tier, judge.score(job), JobId(u32::MAX)) < rank;
+        let mut is_before =
+            |job| Rank::new(tier, ranking_context.score(job), JobId(u32::MAX)) < rank;
         is_before(first) && (first == second || is_before(second))
     }
 
     /// A rank that no member under the node goes before.
-    pub fn floor(&self, node: u32, judge: &mut Judge) -> Option<Rank> {
-        let (summary, state) = (self.nodes[node as usize].as_ref()?, judge.state);
+    pub fn floor(&self, node: u32, ranking_context: &mut RankingContext) -> Option<Rank> {
+        let (summary, state) = (self.nodes[node as usize].as_ref()?, ranking_context.state);
         let (like, is_overdue) = (
             summary.any_member(state),
-            summary.may_be_overdue(judge.overdue),
+            summary.may_be_overdue(ranking_context.overdue),
         );
         let score = match summary.best {
             _ if is_overdue => summary.waiting_since.least as f64,
-            [(_, first), (_, second)] if self.is_sorted && first == second => judge.score(first),
-            [(_, first), (_, second)] if self.is_sorted => {
-                judge.score(first).min(judge.score(second))
+            [(_, first), (_, second)] if self.is_sorted && first == second => {
+                ranking_context.score(first)
             }
-            _ => judge.ranker.floor(&summary.extent(state), state),
+            [(_, first), (_, second)] if self.is_sorted => ranking_context
+                .score(first)
+                .min(ranking_context.score(second)),
+            _ => ranking_context.ranker.floor(&summary.extent(state), state),
         };
         Some(Rank::new(
-            judge.overdue.tier(is_overdue, &like.request),
+            ranking_context.overdue.tier(is_overdue, &like.request),
             score,
             summary.first,
         ))
