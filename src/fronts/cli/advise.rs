@@ -1,4 +1,6 @@
-//! `ares advise`
+//! The `ares advise` command, which ranks the pending jobs of a live Slurm cluster with a model and
+//! can write the resulting priorities back. `studies::advise` does the work of one cycle. This
+//! module repeats the cycles, handles signals, and writes the metrics file and the dry-run log.
 
 use std::io::Write;
 use std::path::{Path, PathBuf};
@@ -24,65 +26,71 @@ use crate::studies::advise::{AdviseSettings, Adviser, Cycle, Proposal};
 
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
 enum WhenLate {
-    /// Give the job the whole range, print a warning, and keep running
+    /// Give the job the largest priority boost, print a warning, and keep running
     Warn,
-    /// Restore the values, and end with a failure
+    /// Restore the original values, and exit with an error
     Undo,
 }
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// A model file, or a rule in a .toml file
+    /// A model file, or a rule (a .toml file with a scoring formula)
     #[arg(required_unless_present = "undo")]
     model: Option<PathBuf>,
-    /// Write the factors to the cluster; without this nothing is changed
+    /// Set each pending job's SiteFactor, a term of its Slurm priority, to the proposed value.
+    /// Without this option, nothing is changed
     #[arg(long)]
     apply: bool,
-    /// Restore the values that are still those that --apply wrote
+    /// Restore the values that --apply replaced, except those that someone has changed since
     #[arg(long, conflicts_with_all = ["apply", "every"])]
     undo: bool,
-    /// Set a non-negative Nice, in place of SiteFactor
+    /// Change priorities through a non-negative Nice value, instead of SiteFactor
     #[arg(long)]
     nice: bool,
-    /// Factors run from 0 to N [default: the model's own bound, or the sum of the cluster's
-    /// weights]
+    /// The proposed values range from 0 to N [default: the range stored in the model, else the sum
+    /// of the cluster's priority weights]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=i64::from(SLURM_FACTOR)))]
     range: Option<u32>,
-    /// The most jobs to update in one cycle; the largest changes go first
+    /// The most jobs to update in one cycle (one pass over the queue). The largest changes are made
+    /// first
     #[arg(long, value_name = "N", default_value_t = 200)]
     max_updates: usize,
-    /// Keep going at this interval, through any time that the controller is down
+    /// Keep running, and start a new cycle at this interval, even while the Slurm controller is
+    /// down
     #[arg(long, value_name = "DURATION")]
     every: Option<Span>,
-    /// With --every: leave the values in place when a signal stops it
+    /// With --every: leave the values in place when the command is stopped, instead of restoring
+    /// them
     #[arg(long, requires_all = ["every", "apply"])]
     keep: bool,
-    /// Change nothing, and add a line of JSON to this file for each cycle, with what would have
-    /// been written
+    /// Do a dry run: change nothing, and in each cycle append a line of JSON to this file with the
+    /// values that --apply would have written
     #[arg(long, value_name = "FILE", conflicts_with_all = ["apply", "undo"])]
-    baseline_simulation: Option<PathBuf>,
-    /// The longest that a job may wait [default: the longest that `tune` saw under the model]
+    shadow: Option<PathBuf>,
+    /// A job counts as late once it has waited longer than this [default: the longest wait under
+    /// the model in the simulations of `ares tune`]
     #[arg(long, value_name = "DURATION")]
     max_wait: Option<Span>,
-    /// What to do once a job has waited longer
+    /// What to do when a job is late, as defined by --max-wait
     #[arg(long, value_enum, default_value = "warn")]
     when_late: WhenLate,
-    /// Write metrics for Prometheus into this text file in each cycle
+    /// In each cycle, write metrics for Prometheus to this text file
     #[arg(long, value_name = "FILE.prom", conflicts_with = "undo")]
     metrics: Option<PathBuf>,
-    /// Apply even a model, or on a cluster, that would be refused
+    /// Apply the values even if the safety checks refuse the model or the cluster
     #[arg(long)]
     force: bool,
-    /// The record of what was written [default: ~/.local/state/ares/advise-CLUSTER.json]
+    /// The file in which Ares records its changes, so that they can be undone [default:
+    /// ~/.local/state/ares/advise-CLUSTER.json]
     #[arg(long, value_name = "FILE")]
     journal: Option<PathBuf>,
-    /// A trace of finished jobs to estimate run times from, in place of sacct
-    #[arg(long, value_name = "FILE")]
+    /// Learn run-time estimates from the finished jobs in this trace, instead of asking sacct
+    #[arg(long, value_name = "TRACE")]
     history: Option<PathBuf>,
-    /// How far back sacct is asked, for a model that estimates run times
+    /// How much job history to request from sacct, for a model that estimates run times
     #[arg(long, value_name = "DURATION", default_value = "7d")]
     since: Span,
-    /// The most jobs to print; --json has all
+    /// The most jobs to print. The output of --json has all jobs
     #[arg(long, value_name = "N", default_value_t = 40)]
     top: usize,
     #[command(flatten)]
@@ -132,10 +140,7 @@ pub fn run(args: &Args, mut context: Context) -> Result<()> {
         return undo(&mut Adviser::new(args.settings()), context);
     };
     let settings = args.settings().for_model(&model)?;
-    for output in [&args.metrics, &args.baseline_simulation]
-        .into_iter()
-        .flatten()
-    {
+    for output in [&args.metrics, &args.shadow].into_iter().flatten() {
         context.destination(output)?;
         let inputs = [
             &settings.history,
@@ -152,20 +157,24 @@ pub fn run(args: &Args, mut context: Context) -> Result<()> {
         return cycle(args, &model, &mut adviser, context);
     };
 
-    let judged = model.steering.site.as_ref().map(SiteMap::refresh);
-    context.warn(judged.filter(|judged| args.apply && judged.0 < every.0).map(|judged| {
-    format!("the model was judged with its factors written every {judged}, so its gain may not \
-         hold; pass --every {judged}")
-}));
+    let tested_interval = model.steering.site.as_ref().map(SiteMap::refresh);
+    let shorter_interval = tested_interval.filter(|tested| args.apply && tested.0 < every.0);
+    context.warn(shorter_interval.map(|tested| {
+        format!(
+            "the model was judged with its factors written every {tested}, so its gain may not \
+             hold; pass --every {tested}"
+        )
+    }));
     let must_stop = Arc::new(AtomicBool::new(false));
-    // A closed terminal stops it too. Under nohup there is none, and that signal stays ignored.
+    // Closing the terminal also stops the command. Under nohup there is no terminal, and SIGHUP
+    // stays ignored.
     #[cfg(unix)]
     let hangup =
         std::io::IsTerminal::is_terminal(&std::io::stderr()).then_some(signal_hook::consts::SIGHUP);
     #[cfg(not(unix))]
     let hangup = None;
     for signal in [SIGINT, SIGTERM].into_iter().chain(hangup) {
-        // A second signal ends it at once.
+        // A second signal ends the process at once.
         _ = signal_hook::flag::register_conditional_default(signal, must_stop.clone());
         _ = signal_hook::flag::register(signal, must_stop.clone());
     }
@@ -174,7 +183,8 @@ pub fn run(args: &Args, mut context: Context) -> Result<()> {
     while !must_stop.load(Ordering::SeqCst) {
         match cycle(args, &model, &mut adviser, new_context()) {
             Ok(()) => {}
-            // A missing command will not mend itself; a controller that is down may.
+            // A controller that is down may come back, so this error is retried. Other errors, such
+            // as a missing Slurm command, will not go away.
             Err(Error::Slurm(problem)) => {
                 console::log(format!("warning: {problem}. Trying again in {every}."))
             }
@@ -233,7 +243,8 @@ fn undo(adviser: &mut Adviser, mut context: Context) -> Result<()> {
     pages::advise::not_restored(&tally).map_or(Ok(()), |problem| Err(Error::Unsuitable(problem)))
 }
 
-/// `None` for a cycle that failed, or none at all.
+/// Writes the file of `--metrics`, if there is one. `cycle` is `None` if the cycle failed or the
+/// command is stopping.
 fn write_metrics(args: &Args, cycle: Option<&Cycle>) -> Result<()> {
     let Some(path) = &args.metrics else {
         return Ok(());
@@ -243,16 +254,18 @@ fn write_metrics(args: &Args, cycle: Option<&Cycle>) -> Result<()> {
         .commit()
 }
 
+/// Appends the changes that a cycle proposes to the log of `--shadow`.
 fn record(path: &Path, cycle: &Cycle, lever: Lever) -> Result<()> {
     let changed = cycle
         .proposals
         .iter()
-        .filter(|own| own.proposed.is_some() && own.proposed != own.current);
+        .filter(|job| job.proposed.is_some() && job.proposed != job.current);
     let line = json!({"time": cycle.time / SECOND, "lever": lever, "waits": cycle.waits, "jobs": changed.collect::<Vec<_>>()});
     let append = || append_privately(path)?.write_all(format!("{line}\n").as_bytes());
     append().map_err(|source| Error::io("write", path, source))
 }
 
+/// Runs one cycle and prints its result.
 fn cycle(
     args: &Args,
     model: &Arc<Model>,
@@ -260,21 +273,20 @@ fn cycle(
     mut context: Context,
 ) -> Result<()> {
     let (outcome, lever) = (adviser.cycle(model), args.lever());
-    let baseline_simulation = args.baseline_simulation.as_ref().zip(outcome.as_ref().ok());
+    let shadow = args.shadow.as_ref().zip(outcome.as_ref().ok());
     let written = write_metrics(args, outcome.as_ref().ok())
-        .and(baseline_simulation.map_or(Ok(()), |(path, cycle)| record(path, cycle, lever)));
+        .and(shadow.map_or(Ok(()), |(path, cycle)| record(path, cycle, lever)));
     match written {
-        // A full disk must not leave the queue with stale values.
+        // A full disk must not stop the loop, because the queue would be left with stale values.
         Err(error) if args.every.is_some() => context.warn([error.to_string()]),
         written => written?,
     }
     let cycle = outcome?;
-    cycle.read.iter().for_each(|read| context.account(read));
+    cycle.read.iter().for_each(|read| context.report_read(read));
     context.warn(cycle.warnings.iter().cloned());
     context.warn(pages::advise::lateness(&cycle));
     context.warn(cycle.undone.as_ref().and_then(pages::advise::not_restored));
-    // A call that achieved nothing fails. One job that Slurm refuses among others only gets a
-    // warning.
+    // The cycle fails if Slurm refused every update. If it refused only some, that is a warning.
     let refusals = cycle.tally.as_ref().and_then(pages::advise::refusals);
     let has_failed = cycle.tally.as_ref().is_some_and(|tally| tally.sent == 0);
     context.warn(refusals.clone().filter(|_| !has_failed));
@@ -302,8 +314,8 @@ fn cycle(
         .map_or(Ok(()), |problem| Err(Error::Slurm(problem)))
 }
 
-/// The jobs are written straight from the proposals, since JSON values for a long queue would take
-/// gigabytes.
+/// The JSON output of one cycle. The jobs are serialized straight from the proposals, because
+/// `serde_json::Value`s for a long queue would take gigabytes.
 #[derive(serde::Serialize)]
 struct CycleJson<'c> {
     #[serde(flatten)]

@@ -1,4 +1,5 @@
-//! `ares audit`
+//! The `ares audit` command, which checks that each feature moves the labels of a table, or the
+//! scores of a model, in the expected direction.
 
 use std::path::PathBuf;
 
@@ -12,11 +13,11 @@ use crate::studies::labels::review::Review;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// A table of labelled jobs; with --model, the jobs to try the model on [default: made-up jobs
-    /// over its range]
-    #[arg(required_unless_present = "model")]
+    /// A table of jobs with their labels in a Priority column. With --model, the jobs on which to
+    /// test the model [default: synthetic jobs that cover the model's range of inputs]
+    #[arg(value_name = "TABLE", required_unless_present = "model")]
     labelled: Option<PathBuf>,
-    /// Check this model, in place of the labels
+    /// Check this model's scores, instead of the table's labels
     #[arg(long, value_name = "MODEL")]
     model: Option<PathBuf>,
     #[command(flatten)]
@@ -33,17 +34,14 @@ pub fn run(args: &Args, mut context: Context) -> Result<()> {
         .map(|path| context.scoring_model(path))
         .transpose()?;
     let needs = Review::needs(model.as_ref());
-    let jobs = args
-        .labelled
-        .as_deref()
-        .map(|path| {
-            JobTable::read(
-                &Table::open(&context.open(path)?, &args.table.settings())?,
-                &needs,
-            )
-        })
-        .transpose()?;
-    jobs.iter().for_each(|jobs| context.account(&jobs.read));
+    let jobs = match &args.labelled {
+        Some(path) => {
+            let table = Table::open(&context.open(path)?, &args.table.settings())?;
+            Some(JobTable::read(&table, &needs)?)
+        }
+        None => None,
+    };
+    jobs.iter().for_each(|jobs| context.report_read(&jobs.read));
     let review = Review::of(model.as_ref(), jobs, context.seed())?;
     let document = pages::audit::document(&review, context.has_page());
     context.finish(&document, json::audit(&review))

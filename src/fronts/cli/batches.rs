@@ -1,5 +1,6 @@
-//! The options that say where the replays of `whatif` and `tune` run, and where their results are
-//! kept.
+//! The options that say where the replays of `whatif` and `tune` run and where their results are
+//! stored. Stored results let a stopped command resume, and let the tasks of a Slurm job array hand
+//! their results back.
 
 use std::path::PathBuf;
 use std::time::Duration;
@@ -12,20 +13,20 @@ use crate::edges::slurm::live::array::{self, ArraySettings};
 use crate::edges::store::Store;
 use crate::studies::batches::{Batches, Worker};
 
-/// Work that is done by then is not worth resuming, and leaves no folder.
+/// Work that finishes within this time is not worth resuming, so no folder is created for it.
 const SHORT_WORK: Duration = Duration::from_secs(5);
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Long runs")]
 pub struct BatchOptions {
-    /// Where the replays run
+    /// Where to run the replays
     #[arg(long, value_enum, default_value = "local")]
     executor: Executor,
-    /// The folder that keeps the results of finished replays, from which a stopped run goes on
-    /// [default: the command's name with .cells, which a local run removes when it is done]
+    /// The folder that stores the results of finished replays, so that an interrupted run can
+    /// resume [default: COMMAND.cells, which a local run removes when it finishes]
     #[arg(long, value_name = "DIR")]
     cells: Option<PathBuf>,
-    /// Run one task of a job array: the replays on its line of this file
+    /// Run as one task of a job array, and do the replays on that task's line of this file
     #[arg(long, value_name = "FILE", hide = true)]
     task: Option<PathBuf>,
     #[command(flatten)]
@@ -33,8 +34,9 @@ pub struct BatchOptions {
 }
 
 impl BatchOptions {
-    /// Runs the `search` of this command, once the context has all its inputs. The result is `None`
-    /// in a task of an array, which has nothing to report.
+    /// Runs a command's `search`. The context must already have all the inputs, because their
+    /// checksums identify the stored results. Returns `None` in a task of a job array, which has
+    /// nothing to report.
     pub fn run<T>(
         &self,
         command: &str,
@@ -85,7 +87,8 @@ impl BatchOptions {
     }
 }
 
-/// A task has succeeded if its results are stored, however its search ended.
+/// Stores a task's error in place of each result that is missing. A task whose results are all
+/// stored has succeeded, even if its search ended with an error.
 fn record_failure(store: &Store, keys: &[String], error: Option<Error>) -> Result<()> {
     let missing = Vec::from_iter(keys.iter().filter(|key| !store.has_result(key)));
     let Some(error) = error

@@ -1,4 +1,5 @@
-//! `ares calibrate`
+//! The `ares calibrate` command, which infers a cluster's settings from a trace and writes them as
+//! a cluster file.
 
 use std::path::PathBuf;
 
@@ -13,20 +14,21 @@ use crate::studies::replay::{Moment, ReplaySettings, WindowSettings};
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// A job log of any scheduler that records starts or waits
+    /// A trace (job log) from any scheduler. It must record each job's start time or wait
     trace: PathBuf,
-    /// The cluster file to write, for the option --cluster of other commands
+    /// Write the cluster's description to this TOML file, which other commands read with --cluster
     #[arg(short, long, value_name = "FILE")]
     output: Option<PathBuf>,
-    /// What the cluster runs short of [default: the token column, or else cpus]
-    #[arg(long, value_parser = keyword::<TokenKind>())]
+    /// The resource that the cluster runs short of, which counts as the unit of capacity (token)
+    /// [default: the trace's token column, else cpus]
+    #[arg(long, value_name = "RESOURCE", value_parser = keyword::<TokenKind>())]
     tokens: Option<TokenKind>,
-    /// Use only the jobs submitted from T on: an offset (1d), a share of the trace (50%) or a
-    /// timestamp
-    #[arg(long, value_name = "T")]
+    /// Use only the jobs submitted from this time on: an offset from the start of the trace (1d), a
+    /// percentage of its length (50%) or a timestamp
+    #[arg(long, value_name = "TIME")]
     from: Option<Moment>,
-    /// Use only the jobs submitted before T
-    #[arg(long, value_name = "T")]
+    /// Use only the jobs submitted before this time, which is written as for --from
+    #[arg(long, value_name = "TIME")]
     until: Option<Moment>,
     #[command(flatten)]
     report: ReportOptions,
@@ -55,20 +57,15 @@ pub fn run(args: Args, mut context: Context) -> Result<()> {
         ..ReplaySettings::default()
     };
     let calibrator = Calibrator::prepare(context.open_trace(&args.trace, &settings)?)?;
-    context.take_up(&calibrator.replays, Vec::new())?;
+    context.register_replays(&calibrator.replays, Vec::new())?;
     let found = calibrator.calibrate()?;
-    for file in output
-        .map(|output| output.staged_configuration(found.text.as_bytes()))
-        .transpose()?
-        .into_iter()
-        .flatten()
-    {
-        context.stage(file);
+    if let Some(output) = output {
+        for file in output.staged_configuration(found.text.as_bytes())? {
+            context.stage(file);
+        }
     }
-    let (setup, name) = (
-        &calibrator.replays.setup,
-        args.output.map(|path| path.display().to_string()),
-    );
+    let setup = &calibrator.replays.setup;
+    let name = args.output.map(|path| path.display().to_string());
     let document = pages::calibrate::document(setup, &found, name.as_deref(), context.has_page());
     context.finish(&document, json::calibrate(setup, &found))
 }

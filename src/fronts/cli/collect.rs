@@ -1,4 +1,5 @@
-//! `ares collect`
+//! The `ares collect` command, which saves a live Slurm cluster's jobs and settings in a site
+//! folder.
 
 use std::path::PathBuf;
 
@@ -11,9 +12,10 @@ use crate::studies::collect::{CollectSettings, collect};
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// The folder to write the site into
+    /// The folder in which to save the cluster's jobs and settings. Other commands call such a
+    /// folder a site
     dir: PathBuf,
-    /// How far back to go
+    /// How much job history to request from sacct
     #[arg(long, value_name = "DURATION", default_value = "90d")]
     since: Span,
     /// Replace the names of users, accounts, jobs and reservations, and of anything that is named

@@ -1,4 +1,5 @@
-//! `ares compare`
+//! The `ares compare` command, which compares two rankings of one queue. The queue is either a
+//! table of waiting jobs (a snapshot) or one round of a replay.
 
 use std::path::{Path, PathBuf};
 
@@ -18,23 +19,32 @@ use crate::studies::replay::{Moment, PolicyReader, Replays};
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// A model file, a rule in a .toml file, or any other policy, such as sjf
+    /// The policy whose ranking to examine: a model file, a rule (a .toml file with a scoring
+    /// formula), or a built-in policy such as sjf
+    #[arg(value_name = "POLICY")]
     model: String,
-    /// A table of queued jobs. Without --baseline, it needs the scheduler's own Priority
-    #[arg(required_unless_present = "trace", conflicts_with = "trace")]
+    /// A snapshot of a queue: a table of waiting jobs. Without --baseline, it needs a Priority
+    /// column with the scheduler's priorities
+    #[arg(
+        value_name = "TABLE",
+        required_unless_present = "trace",
+        conflicts_with = "trace"
+    )]
     snapshot: Option<PathBuf>,
-    /// Write each job with both priorities and both ranks. A .xlsx file also gets the summary, the
-    /// groups and the largest disagreements
+    /// Write a table with each job's two priorities and two ranks. An .xlsx file also gets the
+    /// summary, the results by job group and the largest disagreements
     #[arg(short, long, value_name = "FILE")]
     output: Option<PathBuf>,
-    /// In place of a snapshot, take one round of a replay of this trace
-    #[arg(long, value_name = "FILE", requires = "at")]
+    /// Take the queue from one scheduling round in a replay of this trace, instead of from a table
+    #[arg(long, value_name = "TRACE", requires = "at")]
     trace: Option<PathBuf>,
-    /// The first round from this time on: an offset (1d), a share (50%) or a timestamp
-    #[arg(long, value_name = "T", requires = "trace")]
+    /// With --trace: use the first round from this time on, given as an offset from the start of
+    /// the trace (1d), a percentage of its length (50%) or a timestamp
+    #[arg(long, value_name = "TIME", requires = "trace")]
     at: Option<Moment>,
-    /// The policy or model to compare with; a trace is replayed under it [default: the snapshot's
-    /// Priority; for a trace, quota or fcfs+easy]
+    /// The policy or model to compare with. With --trace, the trace is replayed under this policy
+    /// [default: the table's Priority column; with --trace, quota for a trace in Ares's format,
+    /// else fcfs+easy]
     #[arg(long, value_name = "POLICY")]
     baseline: Option<String>,
     #[command(flatten)]
@@ -66,9 +76,8 @@ fn of_snapshot(
 ) -> Result<(Document, Value)> {
     let settings = args.replay.settings();
     let mut reader = PolicyReader::without_trace(&settings, context.seed())?;
-    let policies = reader.read_all(&Vec::from_iter(
-        [&args.model].into_iter().chain(&args.baseline),
-    ))?;
+    let names = Vec::from_iter([&args.model].into_iter().chain(&args.baseline));
+    let policies = reader.read_all(&names)?;
     context.add_inputs(reader.sources)?;
     let snapshot = context.open(args.snapshot.as_deref().unwrap_or(Path::new("-")))?;
     let table = Table::open(&snapshot, &settings.table)?;
@@ -80,7 +89,7 @@ fn of_snapshot(
     )
 }
 
-/// The step of a scenario.
+/// Runs the `[compare]` step of a scenario.
 pub fn step(
     model: &Model,
     snapshot: &Path,
@@ -103,7 +112,7 @@ fn conclude(
     output: Option<&Destination>,
     context: &mut Context,
 ) -> Result<(Document, Value)> {
-    context.account(&jobs.read);
+    context.report_read(&jobs.read);
     write(
         &comparison,
         &JobColumns::Copied(table, &jobs),
@@ -125,11 +134,11 @@ fn of_round(
 ) -> Result<(Document, Value)> {
     let trace = context.open_trace(trace, &args.replay.settings())?;
     let mut reader = PolicyReader::new(&trace, Path::new(""))?;
-    let own = [reader.read(&args.model)?];
-    let replays = Replays::prepare(&trace, &mut reader, args.baseline.as_slice(), &own)?;
-    context.take_up(&replays, reader.sources)?;
-    let (setup, (comparison, queue)) =
-        (&replays.setup, Comparison::of_round(&own[0], &replays, at)?);
+    let candidate = [reader.read(&args.model)?];
+    let replays = Replays::prepare(&trace, &mut reader, args.baseline.as_slice(), &candidate)?;
+    context.register_replays(&replays, reader.sources)?;
+    let setup = &replays.setup;
+    let (comparison, queue) = Comparison::of_round(&candidate[0], &replays, at)?;
     write(&comparison, &JobColumns::Round(&queue), output, context)?;
     Ok((
         pages::compare::of_round(&comparison, setup, queue.time, context.has_page()),

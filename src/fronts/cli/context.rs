@@ -1,5 +1,7 @@
-//! What every command shares: its inputs, its warnings, and outputs that appear together or not at
-//! all.
+//! The state that every command keeps while it runs: its inputs, its warnings and its outputs. A
+//! command declares its outputs first, so that a bad path fails before any long work. It then
+//! stages each file, and `Context::finish` puts the files in place together, so a failed command
+//! leaves no output.
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
@@ -29,7 +31,7 @@ use crate::studies::replay::{PolicyReader, ReplaySettings, Replays, TraceFile};
 #[derive(Debug, Clone, Default, clap::Args)]
 #[command(next_help_heading = "Report")]
 pub struct ReportOptions {
-    /// Write a self-contained HTML page with the verdict, tables and charts
+    /// Write the result, with its tables and charts, as a self-contained HTML page
     #[arg(long, value_name = "FILE.html")]
     pub report: Option<PathBuf>,
     /// Write each chart as an SVG file into this folder
@@ -44,20 +46,21 @@ struct WithWarnings<T> {
     warnings: Vec<String>,
 }
 
-/// How the command was started.
+/// The command line with which Ares was started.
 #[derive(Default)]
 pub struct Call {
-    /// The words that start `ares`, if this process's own binary is another program.
+    /// The words that start `ares` when the running binary is another program, such as Python.
     pub program: Vec<String>,
     pub arguments: Vec<OsString>,
 }
 
+/// The global options, inputs, warnings and pending outputs of one command.
 pub struct Context {
     pub call: Call,
     pub json: bool,
     pub has_details: bool,
     pub given_seed: Option<u64>,
-    /// Whether the folders that outputs lack are made.
+    /// Whether to create the missing parent folders of outputs.
     pub makes_folders: bool,
     /// Whether each message begins with the time.
     is_logged: bool,
@@ -67,13 +70,14 @@ pub struct Context {
     recipe: Recipe,
     page: Option<Destination>,
     chart_folder: Option<PathBuf>,
-    /// Where the workbook goes, and the sheets of each step so far.
+    /// The workbook's destination, and the sheets that each step has added so far.
     workbook: Option<(Destination, Vec<Vec<Sheet>>)>,
-    /// Set for a caller within this process, which is given the result. Nothing is then printed.
+    /// The channel to a caller within this process. If it is set, the result is sent there and
+    /// nothing is printed.
     caller: Option<Sender<Finished>>,
 }
 
-/// A command's result, for a caller within this process.
+/// A command's result, as it is sent to a caller within this process.
 #[cfg_attr(
     not(feature = "python"),
     allow(dead_code, reason = "only Python is such a caller")
@@ -117,7 +121,7 @@ impl Context {
         self.caller.is_some()
     }
 
-    /// For a command that keeps running.
+    /// Makes each message begin with the time, which suits a command that keeps running.
     pub fn logged(self) -> Self {
         Self {
             is_logged: true,
@@ -143,7 +147,7 @@ impl Context {
         Ok(source)
     }
 
-    /// For a command that goes by a model's scores.
+    /// Reads a model whose scores the command will use, and prints any warning about those scores.
     pub fn scoring_model(&mut self, path: &Path) -> Result<Model> {
         let model = Model::read(&self.open(path)?)?;
         self.warn(model.warning_about_scores());
@@ -155,14 +159,14 @@ impl Context {
             seed: self.seed(),
             ..TraceFile::open(path, settings)?
         };
-        self.add_inputs(
-            [trace.source.clone()]
-                .into_iter()
-                .chain(trace.since_file.clone()),
-        )
-        .map(|()| trace)
+        let sources = [trace.source.clone()]
+            .into_iter()
+            .chain(trace.since_file.clone());
+        self.add_inputs(sources)?;
+        Ok(trace)
     }
 
+    /// Records input files, and fails if one of them is also an output.
     pub fn add_inputs(&mut self, sources: impl IntoIterator<Item = Source>) -> Result<()> {
         for source in sources {
             for file in source.files() {
@@ -181,18 +185,19 @@ impl Context {
         Ok(())
     }
 
-    /// The checksums of all the inputs so far.
+    /// Returns the checksums of all the inputs recorded so far.
     pub fn checksums(&self) -> Result<String> {
         Source::checksums(&self.sources)
     }
 
-    /// Checks that a file can be written there, and is neither an input nor another output.
+    /// Declares an output. It checks that the file can be written, and that it is neither an input
+    /// nor another output.
     pub fn destination(&mut self, path: &Path) -> Result<Destination> {
         self.claim(path)?.checked()
     }
 
-    /// The same for a configuration, which never replaces a file that Ares did not write, or that
-    /// has been changed since.
+    /// Declares a configuration file as an output. Such an output never replaces a file that Ares
+    /// did not write, or that has been changed since Ares wrote it.
     pub fn configuration_destination(
         &mut self,
         path: &Path,
@@ -203,6 +208,7 @@ impl Context {
         self.claim(path)?.for_configuration()?.checked()
     }
 
+    /// Adds a path to the outputs, unless it clashes with an input, another output or `--json`.
     fn claim(&mut self, path: &Path) -> Result<Destination> {
         let path = if Destination::unchecked(path.into()).is_standard_output() {
             Path::new("-")
@@ -235,8 +241,9 @@ impl Context {
         self.destination(path)
     }
 
-    /// A model is meant to be shared. But one that tells categories apart lists their values, which
-    /// may be names.
+    /// Stages a model file. Models are meant to be shared, so anyone may read the file. The
+    /// exception is a model with a categorical feature: it lists that feature's values, which may
+    /// be names, so it is as private as the inputs.
     pub fn stage_model(&mut self, model: &Model, output: &Destination) -> Result<()> {
         let has_names = model.extras().iter().any(|extra| extra.levels.is_some());
         let audience = if has_names {
@@ -272,6 +279,7 @@ impl Context {
         Ok(())
     }
 
+    /// Whether charts will be needed: for an HTML page, for SVG files or by an in-process caller.
     pub fn has_page(&self) -> bool {
         self.page.is_some() || self.chart_folder.is_some() || self.caller.is_some()
     }
@@ -284,7 +292,7 @@ impl Context {
         Ok(())
     }
 
-    /// `make` is only called if there is a workbook.
+    /// Adds sheets to the workbook. `make` is called only if a workbook was requested.
     pub fn add_sheets(&mut self, make: impl FnOnce() -> Result<Vec<Sheet>>) -> Result<()> {
         if let Some((_, steps)) = &mut self.workbook {
             steps.push(make()?);
@@ -297,6 +305,7 @@ impl Context {
         self.staged.push(staged);
     }
 
+    /// Prints each warning that has not been printed yet, and keeps it for the report.
     pub fn warn(&mut self, warnings: impl IntoIterator<Item = impl Into<Message>>) {
         for warning in warnings
             .into_iter()
@@ -309,7 +318,9 @@ impl Context {
         }
     }
 
-    pub fn account(&mut self, read: &ReadSummary) {
+    /// Prints what was read from a file, with its notes and warnings, and keeps that for the
+    /// report.
+    pub fn report_read(&mut self, read: &ReadSummary) {
         for sentence in [read.sentence()]
             .into_iter()
             .chain(read.notes.iter().cloned())
@@ -320,7 +331,8 @@ impl Context {
         self.warn(read.warnings.iter().cloned());
     }
 
-    /// Reads a trace with its policies; with none named, it takes the trace's usual baseline.
+    /// Reads a trace and the named policies. If no policy is named, the trace's default baseline is
+    /// used.
     pub fn load(
         &mut self,
         trace: &TraceFile,
@@ -329,17 +341,18 @@ impl Context {
     ) -> Result<Replays> {
         let mut reader = PolicyReader::new(trace, Path::new(""))?;
         let replays = Replays::prepare(trace, &mut reader, names, others)?;
-        self.take_up(&replays, reader.sources).map(|()| replays)
+        self.register_replays(&replays, reader.sources)
+            .map(|()| replays)
     }
 
-    /// Notes the files that a trace and its policies came from, and says what was read.
-    pub fn take_up(&mut self, replays: &Replays, sources: Vec<Source>) -> Result<()> {
+    /// Records the files from which a trace and its policies were read, and prints what was read.
+    pub fn register_replays(&mut self, replays: &Replays, sources: Vec<Source>) -> Result<()> {
         self.add_inputs(
             sources
                 .into_iter()
                 .chain(replays.setup.sources.iter().cloned()),
         )?;
-        self.account(&replays.setup.read);
+        self.report_read(&replays.setup.read);
         self.warn(replays.warnings.iter().cloned());
         Ok(())
     }
@@ -393,6 +406,7 @@ impl Context {
         if !self.staged.is_empty() {
             uninterrupted(|| Staged::commit_all(self.staged))?;
         }
+        // An output is closed if it is a pipe whose reader has left.
         let (closed, written): (Vec<_>, Vec<_>) =
             destinations.iter().partition(|file| file.is_closed());
         let written: Vec<String> = written
@@ -422,8 +436,8 @@ impl Context {
     }
 }
 
-/// While files are put in place they have passing names, which an interrupt would leave behind. It
-/// waits until then.
+/// Runs `work`, and postpones SIGINT and SIGTERM until it is done. Files have temporary names while
+/// they are put in place, and an interrupt would leave those behind.
 fn uninterrupted<T>(work: impl FnOnce() -> T) -> T {
     let (is_done, caught) = (
         Arc::new(AtomicBool::new(false)),
@@ -442,7 +456,8 @@ fn uninterrupted<T>(work: impl FnOnce() -> T) -> T {
 }
 
 impl Call {
-    /// The arguments but `--threads`, which must not change a byte of the output.
+    /// Returns the arguments without `--threads`, because that option must not change a byte of the
+    /// output.
     pub fn words(&self) -> Vec<String> {
         let (mut words, mut arguments) = (Vec::new(), self.arguments.iter());
         while let Some(word) = arguments
@@ -458,7 +473,7 @@ impl Call {
         words
     }
 
-    /// As a shell would take it.
+    /// Returns the command line, quoted for a shell.
     fn line(&self) -> String {
         let words = self
             .words()

@@ -1,4 +1,4 @@
-//! `ares explain`
+//! The `ares explain` command, which replays a trace and reports why one job waited.
 
 use std::path::PathBuf;
 
@@ -11,16 +11,17 @@ use crate::studies::replay::inquiry::ExplainSettings;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// The trace, or the folder of a site
+    /// A trace (job log), or a site (a folder written by `ares collect`)
     trace: PathBuf,
-    /// The job's id
+    /// The id of the job to explain
     #[arg(long, value_name = "ID", allow_hyphen_values = true)]
     job: String,
-    /// Forecast the start from what was known at T: an offset (1d), a share (50%), a timestamp or
-    /// `submit`
-    #[arg(long, value_name = "T")]
+    /// Also forecast the job's start from what was known at this time: an offset from the start of
+    /// the trace (1d), a percentage of its length (50%), a timestamp, or `submit` for the job's
+    /// submission
+    #[arg(long, value_name = "TIME")]
     at: Option<String>,
-    #[arg(long, short, help = format!("Repeatable. {POLICY_HELP}"))]
+    #[arg(long, short, help = format!("A policy to replay the trace under (repeatable). {POLICY_HELP}"))]
     policy: Vec<String>,
     #[command(flatten)]
     options: ReplayOptions,

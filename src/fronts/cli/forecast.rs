@@ -1,4 +1,5 @@
-//! `ares forecast`
+//! The `ares forecast` command, which predicts when the pending jobs, or a hypothetical job, will
+//! start.
 
 use std::path::PathBuf;
 
@@ -13,16 +14,17 @@ use crate::studies::replay::{Moment, ReplaySettings};
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// The folder of a site, a dump of sacct with --slurm-conf, or any log with --cluster [default:
-    /// the live cluster]
+    /// A site (a folder written by `ares collect`), the output of sacct with --slurm-conf, or any
+    /// trace with --cluster [default: the live Slurm cluster]
     site: Option<PathBuf>,
-    /// The cluster that the log is of, as a file such as `ares calibrate` writes
+    /// Use the cluster that this TOML file describes. `ares calibrate` writes such a file from a
+    /// trace
     #[arg(long, value_name = "FILE", requires = "site")]
     cluster: Option<PathBuf>,
-    /// Write one row for each job, with times in seconds since 1970
+    /// Write a table with one row for each job. Its times are in seconds since 1970
     #[arg(short, long, value_name = "FILE")]
     output: Option<PathBuf>,
-    /// Only this job, or the tasks of this array (repeatable)
+    /// Forecast only this job, or the tasks of this job array (repeatable)
     #[arg(
         long,
         value_name = "ID",
@@ -30,23 +32,24 @@ pub struct Args {
         conflicts_with = "time"
     )]
     job: Vec<String>,
-    /// Only this user's jobs; with --time, whose job it is [default there: you]
+    /// Forecast only this user's jobs. With --time, the owner of the hypothetical job [default:
+    /// with --time, the current user]
     #[arg(long, value_name = "NAME")]
     user: Option<String>,
-    /// Start from this moment of the dump, and use nothing after it: a timestamp, seconds since
-    /// 1970 or an offset [default: its end]
-    #[arg(long, value_name = "T", requires = "site")]
+    /// Forecast from this time in the trace, and ignore everything after it: a timestamp, seconds
+    /// since 1970, or an offset from the start of the trace [default: the end of the trace]
+    #[arg(long, value_name = "TIME", requires = "site")]
     now: Option<Moment>,
-    /// More finished jobs to learn from: a site or a trace
-    #[arg(long, value_name = "SITE_OR_TRACE")]
+    /// A site or a trace with more finished jobs to learn from
+    #[arg(long, value_name = "TRACE")]
     history: Option<PathBuf>,
-    /// How far back the live cluster's sacct is asked [default: 14d]
+    /// How much job history to request from sacct on the live cluster [default: 14d]
     #[arg(long, value_name = "DURATION", conflicts_with = "site")]
     since: Option<Span>,
-    /// How many futures to play [default: 20 to 200, by the size of the queue]
+    /// The number of simulations to run [default: 20 to 200, depending on the size of the queue]
     #[arg(long, value_name = "N")]
     draws: Option<u32>,
-    /// The most jobs to print; -o and --json have all
+    /// The most jobs to print. The outputs of -o and --json have all jobs
     #[arg(long, value_name = "N", default_value_t = pages::forecast::JOBS_SHOWN)]
     top: usize,
     #[command(flatten)]
@@ -60,34 +63,36 @@ pub struct Args {
 #[derive(Clone, clap::Args)]
 #[command(next_help_heading = "A job that is not yet submitted")]
 struct HypotheticalJobOptions {
-    /// Its time limit, as 8h or in sbatch's way
+    /// Forecast the start of a hypothetical job with this time limit, written as 8h or in a format
+    /// of sbatch
     #[arg(long, value_name = "DURATION")]
     time: Option<String>,
-    /// Its CPUs in all [default: one on each node]
+    /// The job's total number of CPUs [default: one on each node]
     #[arg(long, value_name = "N", requires = "time")]
     cpus: Option<u32>,
-    /// Its nodes [default: the fewest]
+    /// The job's number of nodes [default: as few as possible]
     #[arg(long, value_name = "N", requires = "time")]
     nodes: Option<u32>,
-    /// Its GPUs in all
+    /// The job's total number of GPUs
     #[arg(long, value_name = "[TYPE:]N", requires = "time")]
     gpus: Option<String>,
-    /// Its memory on each node, as 64G; 0 for all [default: the partition's]
+    /// The job's memory on each node, such as 64G, or 0 for all of a node's memory [default: the
+    /// partition's default]
     #[arg(long, value_name = "SIZE", requires = "time")]
     mem: Option<String>,
-    /// The features that its nodes need
+    /// The node features that the job requires
     #[arg(long, value_name = "FEATURES", requires = "time")]
     constraint: Option<String>,
-    /// It takes whole nodes
+    /// Give the job whole nodes
     #[arg(long, requires = "time")]
     exclusive: bool,
-    /// The partitions to try, each by itself [default: all]
+    /// The partitions to try. Each gets a separate forecast [default: all]
     #[arg(long, value_name = "A,B,...", requires = "time", value_delimiter = ',')]
     partition: Vec<String>,
-    /// Its account [default: that of the user's last job]
+    /// The job's account [default: the account of the user's last job]
     #[arg(long, value_name = "NAME", requires = "time")]
     account: Option<String>,
-    /// Its QOS [default: that of the user's last job]
+    /// The job's QOS [default: the QOS of the user's last job]
     #[arg(long, value_name = "NAME", requires = "time")]
     job_qos: Option<String>,
 }
@@ -139,7 +144,10 @@ pub fn run(args: &Args, mut context: Context) -> Result<()> {
     };
     let found = forecast(&settings)?;
     context.add_inputs(found.sources.iter().cloned())?;
-    found.reads.iter().for_each(|read| context.account(read));
+    found
+        .reads
+        .iter()
+        .for_each(|read| context.report_read(read));
     context.warn(found.warnings.iter().cloned());
     if let Some(output) = &output {
         context.stage(tables::starts(output, &found.starts)?);

@@ -1,4 +1,4 @@
-//! `ares generate`
+//! The `ares generate` command, which writes a synthetic trace and its quota tree.
 
 use std::path::PathBuf;
 
@@ -12,17 +12,20 @@ use crate::fronts::report::synthetic::Synthetic;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// The number of jobs; about 3,000 make a day
+    /// The number of jobs to generate. About 3,000 jobs cover one day
     #[arg(long, value_name = "N", default_value_t = Synthetic::default().jobs)]
     jobs: u32,
-    /// The trace to write; its extension picks the format [default: CSV on standard output]
+    /// Write the trace to this file, whose extension selects the format [default: CSV on standard
+    /// output]
     #[arg(short, long, value_name = "FILE")]
     output: Option<PathBuf>,
-    /// The AU tree to write, whose root quota is the cluster's capacity
+    /// Write the quota tree to this file, for use with --quotas. Its root quota is the cluster's
+    /// capacity
     #[arg(long, value_name = "FILE")]
     quotas_out: Option<PathBuf>,
-    /// The work submitted over what the cluster can do; above 1 it is overloaded
-    #[arg(long, value_name = "SHARE", default_value_t = Synthetic::default().load)]
+    /// The ratio of the submitted work to what the cluster can do. Above 1, the cluster is
+    /// overloaded
+    #[arg(long, value_name = "RATIO", default_value_t = Synthetic::default().load)]
     load: f64,
 }
 

@@ -1,4 +1,4 @@
-//! `ares inspect`
+//! The `ares inspect` command, which shows how Ares understands an input file.
 
 use std::path::PathBuf;
 
@@ -11,7 +11,8 @@ use crate::studies::replay::ReplaySettings;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// A trace, a site, a table of jobs, an AU tree, a model or a rule; `-` for standard input
+    /// A trace (job log), a site (a folder written by `ares collect`), a table of jobs, a quota
+    /// tree, a model or a rule. Use `-` for standard input
     file: PathBuf,
     #[command(flatten)]
     cluster: ClusterOptions,

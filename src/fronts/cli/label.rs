@@ -1,4 +1,5 @@
-//! `ares label`
+//! The `ares label` command, which gives jobs a priority by rule, so that `ares train` can learn
+//! from them.
 
 use std::path::PathBuf;
 
@@ -14,29 +15,33 @@ use crate::studies::replay::Moment;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// A table of queued jobs; or a trace, which is replayed to sample its queue
-    #[arg(required_unless_present = "print_rules")]
+    /// A table of waiting jobs, or a trace (job log). A trace is replayed, and waiting jobs are
+    /// sampled from its queue
+    #[arg(value_name = "TABLE_OR_TRACE", required_unless_present = "print_rules")]
     jobs: Option<PathBuf>,
-    /// The labelled table to write [default: CSV on standard output]
+    /// Write the labelled jobs to this file, whose extension selects the format [default: CSV on
+    /// standard output]
     #[arg(short, long, value_name = "FILE")]
     output: Option<PathBuf>,
-    /// A TOML file that changes the default rules
+    /// A TOML file with changes to the default labelling rules
     #[arg(long, value_name = "FILE")]
     rules: Option<PathBuf>,
-    /// Change one weight of the rules, as in `tokens=5` (repeatable)
+    /// Change the weight of one feature in the labelling rules, as in `tokens=5` (repeatable)
     #[arg(long, value_name = "FEATURE=WEIGHT")]
     weight: Vec<Pair>,
-    /// Print the default rules, to start a file of your own from
+    /// Print the default labelling rules, as a starting point for a --rules file
     #[arg(long)]
     print_rules: bool,
-    /// From a trace: how many queue states to sample, spread over short and long waits [default:
-    /// 2000]
+    /// With a trace: the number of waiting jobs to sample, spread over short and long waits
+    /// [default: 2000]
     #[arg(long, value_name = "N")]
     samples: Option<u32>,
-    /// From a trace: take the whole queue of one round, the first from this time on
-    #[arg(long, value_name = "T", conflicts_with = "samples")]
+    /// With a trace: instead of sampling, label the whole queue of the first scheduling round from
+    /// this time on
+    #[arg(long, value_name = "TIME", conflicts_with = "samples")]
     at: Option<Moment>,
-    /// From a trace: the policy that it is replayed under [default: quota, or fcfs+easy]
+    /// With a trace: the policy to replay it under [default: quota for a trace in Ares's format,
+    /// else fcfs+easy]
     #[arg(long)]
     policy: Option<String>,
     #[command(flatten)]
@@ -47,12 +52,11 @@ pub fn run(args: Args, mut context: Context) -> Result<()> {
     let Some(path) = args.jobs.as_ref().filter(|_| !args.print_rules) else {
         return console::print(LabelRules::DEFAULT_TEXT);
     };
-    let output = context.table_destination(
-        args.output
-            .clone()
-            .or_else(|| (!context.json).then(|| "-".into()))
-            .as_ref(),
-    )?;
+    let output_path = args
+        .output
+        .clone()
+        .or_else(|| (!context.json).then(|| "-".into()));
+    let output = context.table_destination(output_path.as_ref())?;
     let trace = context.open_trace(path, &args.replay.settings())?;
     let Args {
         rules,
@@ -72,8 +76,8 @@ pub fn run(args: Args, mut context: Context) -> Result<()> {
     .label(&trace)?;
     context.add_inputs(labelling.sources.iter().cloned())?;
     match &labelling.jobs {
-        LabelledJobs::Table(_) => context.account(labelling.jobs.read()),
-        LabelledJobs::Sampled { replays, .. } => context.take_up(replays, Vec::new())?,
+        LabelledJobs::Table(_) => context.report_read(labelling.jobs.read()),
+        LabelledJobs::Sampled { replays, .. } => context.register_replays(replays, Vec::new())?,
     }
     if let Some(output) = &output {
         context.stage(tables::rule_labels(output, &labelling)?);

@@ -1,4 +1,4 @@
-//! `ares export` and `ares import`
+//! The `ares export` and `ares import` commands, which convert models to and from the ONNX format.
 
 use std::path::PathBuf;
 
@@ -11,32 +11,34 @@ use crate::studies::vectors::Vectors;
 
 #[derive(clap::Args)]
 pub struct ExportArgs {
-    /// A model file, or a rule in a .toml file
+    /// A model file, or a rule (a .toml file with a scoring formula)
     model: PathBuf,
-    /// The ONNX file to write
+    /// Write the ONNX model to this file
     #[arg(short, long, value_name = "FILE.onnx")]
     output: PathBuf,
-    /// Also write a table of made-up inputs with their expected scores, to test a caller with
+    /// Also write a table of synthetic inputs and their expected scores, for testing the code that
+    /// calls the ONNX model
     #[arg(long, value_name = "FILE")]
     vectors: Option<PathBuf>,
 }
 
 #[derive(clap::Args)]
 pub struct ImportArgs {
-    /// A tree ensemble for regression, as skl2onnx or onnxmltools writes it
+    /// An ONNX file with a tree ensemble for regression, as written by skl2onnx or onnxmltools
     file: PathBuf,
-    /// The model file to write
+    /// Write the model to this file
     #[arg(short, long, value_name = "MODEL")]
     output: PathBuf,
-    /// What the input's columns hold, in order: fields (times in minutes), or headers of your
-    /// table [default: the inputs' names]
+    /// What each input column of the ONNX model holds, in order: a job field such as `tokens` (with
+    /// times in minutes), or a header of your table [default: the names of the model's inputs]
     #[arg(long, value_name = "A,B,...", value_delimiter = ',')]
     features: Vec<String>,
-    /// The source model gives urgent jobs the highest scores, so negate them
+    /// Negate the scores, for a source model that gives urgent jobs the highest scores. In Ares,
+    /// the lowest score goes first
     #[arg(long)]
     higher_is_urgent: bool,
-    /// A table of jobs with the source model's own scores in the column `source`; the import is
-    /// refused unless it gives the same ones
+    /// A table of jobs with the source model's scores in a column named `source`. The import fails
+    /// unless the imported model gives the same scores
     #[arg(long, value_name = "TABLE")]
     check: Option<PathBuf>,
 }

@@ -1,4 +1,6 @@
-//! The options that fill the settings, with their help.
+//! The groups of command-line options that several commands share. Each group fills one settings
+//! type of a study or a reader. The doc comment of a field is its text in `--help`, so it must be a
+//! single paragraph that a new user can understand.
 
 use std::num::NonZeroU32;
 use std::path::PathBuf;
@@ -21,7 +23,8 @@ use crate::studies::replay::{
 use crate::studies::train::{FeatureSettings, LearningSettings};
 use crate::studies::tune::{Form, SearchSettings, Target};
 
-/// An option for each field of a settings type.
+/// Declares a group of options under one help heading, with a `settings` method that copies each
+/// option into the field of the same name in a settings type.
 macro_rules! options {
     ($options:ident for $settings:ident, $heading:literal; $($(#[$($attribute:tt)*])* $field:ident: $type:ident $(<$inner:ty>)?,)*) => {
         #[derive(Clone, clap::Args)]
@@ -40,102 +43,126 @@ macro_rules! options {
     };
 }
 
-options! { TableOptions for TableSettings, "Reading";
-    /// Read FIELD from the column HEADER, or from column number N with `#N`. `FIELD=` leaves the field out (repeatable)
+options! { TableOptions for TableSettings, "Reading tables";
+    /// Read a job field, such as `tokens` or `submit`, from the column named HEADER, or from column
+    /// number N with `#N`. `FIELD=` ignores the field (repeatable)
     #[arg(long, value_name = "FIELD=HEADER")]
     column: Vec<Pair>,
-    /// The column names of a file that has no header row
+    /// The column names, for a file that has no header row
     #[arg(long, value_name = "A,B,...")]
     header: Option<String>,
-    /// The unit of a time column that holds bare numbers: ns, us, ms, s, m, h or d (repeatable)
+    /// The unit of a time field whose values are plain numbers: ns, us, ms, s, m, h or d
+    /// (repeatable)
     #[arg(long, value_name = "FIELD=UNIT")]
     unit: Vec<Pair>,
-    /// Keep only the rows in which a field or a column has one of these values; on a site, the others still run (repeatable)
+    /// Keep only the rows in which a field or a column has one of these values. On a Slurm site,
+    /// the other jobs still run in the simulation, but are not measured (repeatable)
     #[arg(long = "where", value_name = "FIELD=VALUE[,VALUE]")]
     filters: Vec<Pair>,
-    /// The kind of file [default: detected from its content]
+    /// The format of the input file [default: detected from its content]
     #[arg(long, value_parser = keyword::<Format>())]
     format: Option<Format>,
-    /// The text between cells, or `tab` [default: detected]
+    /// The text that separates the cells of a row, or `tab` [default: detected]
     #[arg(long, value_name = "TEXT")]
     delimiter: Option<String>,
-    /// The decimal mark, for a file in which `1,234` could mean two things
+    /// The decimal mark, for a file in which a number such as `1,234` is ambiguous
     #[arg(long, value_parser = keyword::<Decimal>())]
     decimal: Option<Decimal>,
-    /// Day or month first, for a file in which `01/02/2024` could mean two things
+    /// Whether the day or the month comes first, for a file in which a date such as `01/02/2024` is
+    /// ambiguous
     #[arg(long, value_parser = keyword::<DateOrder>())]
     date_order: Option<DateOrder>,
-    /// The zone of timestamps that state none, such as Europe/Berlin [default: taken as written]
+    /// The time zone of timestamps that do not state one, such as Europe/Berlin [default: times are
+    /// taken as written]
     #[arg(long, value_name = "ZONE")]
     timezone: Option<String>,
     /// The text encoding, such as windows-1250 [default: detected]
     #[arg(long, value_name = "NAME")]
     encoding: Option<String>,
-    /// The sheet of a workbook [default: the first that has known headers]
+    /// The sheet to read from an Excel workbook [default: the first sheet with headers that Ares
+    /// knows]
     #[arg(long, value_name = "NAME")]
     sheet: Option<String>,
-    /// Count rows that cannot be understood, and go on without them
+    /// Skip and count the rows that cannot be understood, instead of stopping with an error
     #[arg(long)]
     skip_bad_rows: bool,
 }
 
 options! { ClusterOptions for ClusterSettings, "Cluster";
-    /// Replay on the cluster that this file describes. `ares calibrate` writes one from a job log
+    /// Use the cluster that this TOML file describes. `ares calibrate` writes such a file from a
+    /// trace
 #[arg(long, value_name = "FILE")]
 cluster: Option<PathBuf>,
-/// The AU tree: a table with AUID, ParentID and QuotaTokens
+/// The quota tree: a table with one row for each team (AU), and the columns AUID, ParentID and
+/// QuotaTokens
     #[arg(long, value_name = "FILE")]
     quotas: Option<PathBuf>,
-    /// The tokens in the cluster; on a site, this asks for the pool [default: the root quotas, the
-    /// log's header, or what the record shows]
+    /// The size of the cluster in tokens (units of capacity, such as CPUs). On a Slurm site, this
+    /// replaces the nodes with a single pool of tokens [default: the sum of the root quotas, else
+    /// the size in the trace's header, else what the recorded jobs show]
     #[arg(long, value_name = "N")]
     capacity: Option<u64>,
-    /// What counts as a token [default: the token column, or else cpus]
-    #[arg(long, value_parser = keyword::<TokenKind>())]
+    /// The resource that counts as one token, the unit of capacity [default: the trace's token
+    /// column, else cpus]
+    #[arg(long, value_name = "RESOURCE", value_parser = keyword::<TokenKind>())]
     tokens: Option<TokenKind>,
-    /// Give X to the jobs of a QOS, queue or partition, as in `high=0,normal=2` (repeatable)
+    /// Set the importance X (0 is the highest) of the jobs in a QOS, queue or partition, as in
+    /// `high=0,normal=2` (repeatable)
     #[arg(long, value_name = "QOS=X")]
     importance: Vec<String>,
-    /// One pool for each partition, queue or AU: sizes as in `gpu=160,cpu=4000`, or `peak` for the recorded peak use; not for explain, label, compare or tune
+    /// Give each partition, queue or team (AU) a separate pool of tokens. State the sizes, as in
+    /// `gpu=160,cpu=4000`, or use `peak` for the highest recorded use. Not available in explain,
+    /// label, compare or tune
     #[arg(long, value_name = "NAME=N,...", conflicts_with = "capacity")]
     pools: Vec<String>,
 }
 
-options! { WindowOptions for WindowSettings, "Rounds and window";
-    /// The time between rounds; 0 for a round at every event [default: 6m for an Ares trace, else 0]
+options! { WindowOptions for WindowSettings, "Scheduling rounds and time window";
+    /// The time between scheduling rounds, the moments at which the scheduler starts jobs. With 0,
+    /// there is a round whenever a job arrives or ends [default: 6m for a trace in Ares's format,
+    /// else 0]
     #[arg(long, value_name = "DURATION")]
     round: Option<Span>,
-    /// The most jobs that one round may yield [default: 15]
+    /// The most running jobs that may yield (be paused for more important jobs) in one round
+    /// [default: 15]
     #[arg(long, value_name = "N")]
     yield_limit: Option<usize>,
-    /// The time that each yield adds to what its job must still run, which counts as delay [default: 0]
+    /// The extra time that a job must run each time it yields (is paused). This time counts as
+    /// delay [default: 0]
     #[arg(long, value_name = "DURATION")]
     yield_cost: Option<Span>,
-    /// Keep jobs submitted from T on: an offset (1d), a share of the trace (50%) or a timestamp
-    #[arg(long, value_name = "T")]
+    /// Measure only the jobs submitted from this time on: an offset from the start of the trace
+    /// (1d), a percentage of its length (50%) or a timestamp
+    #[arg(long, value_name = "TIME")]
     from: Option<Moment>,
-    /// Keep jobs submitted before T
-    #[arg(long, value_name = "T")]
+    /// Measure only the jobs submitted before this time, which is written as for --from
+    #[arg(long, value_name = "TIME")]
     until: Option<Moment>,
-    /// Take the cluster's state at --from from only this much of the earlier jobs; 0 starts on an empty cluster [default: all of them]
+    /// How much of the trace before --from is used to set up the cluster's initial state. With 0,
+    /// the cluster starts empty, except that a Slurm site keeps its recorded jobs [default: all of
+    /// it]
     #[arg(long, value_name = "DURATION")]
     warmup: Option<Span>,
 }
 
 options! { SampleOptions for SampleSettings, "Sampled windows";
-    /// Replay so many windows of so many jobs, drawn by --seed, and give the means over them
+    /// Replay several windows (runs of consecutive jobs) and report the means over them. For
+    /// example, `10x1024` is 10 windows of 1024 jobs. --seed determines where they start
     #[arg(long, value_name = "WINDOWSxJOBS")]
     sample: Option<SampleSize>,
-    /// The first job of each window, from 0, among those read; without --sample, a window has 1024 jobs
+    /// Start the windows at these jobs, counted from 0 among the jobs that were read. Without
+    /// --sample, each window has 1024 jobs
     #[arg(long, value_name = "I,J,...", value_delimiter = ',')]
     sample_at: Vec<u32>,
 }
 
-options! { SiteOptions for PolicySettings, "A site's files";
-    /// Slurm's settings. With a dump of sacct, the nodes that it names replace the pool of tokens
+options! { SiteOptions for PolicySettings, "Slurm files";
+    /// The cluster's slurm.conf. If the trace is the output of sacct, jobs are simulated on the
+    /// nodes that this file lists, instead of on a pool of tokens
     #[arg(long, value_name = "FILE")]
     slurm_conf: Option<PathBuf>,
-    /// Fair-share accounts: the output of `sshare -aP` or `sacctmgr -P show assoc format=Account,User,ParentName,Share`
+    /// Fair-share accounts: the output of `sshare -aP` or `sacctmgr -P show assoc
+    /// format=Account,User,ParentName,Share`
     #[arg(long, value_name = "FILE")]
     shares: Option<PathBuf>,
     /// QOS priorities and limits: the output of `sacctmgr -P show qos`
@@ -144,145 +171,169 @@ options! { SiteOptions for PolicySettings, "A site's files";
     /// Associations with their shares and limits: the output of `sacctmgr -P show assoc`
     #[arg(long, value_name = "FILE")]
     assoc: Option<PathBuf>,
-    /// When a site's nodes were down or drained: the output of `sacctmgr -P show event`
+    /// The times at which nodes were down or drained: the output of `sacctmgr -P show event`
     #[arg(long, value_name = "FILE")]
     events: Option<PathBuf>,
-    /// A site's reservations: the output of `sacctmgr -P show reservation`
+    /// The cluster's reservations: the output of `sacctmgr -P show reservation`
     #[arg(long, value_name = "FILE")]
     reservations: Option<PathBuf>,
 }
 
 options! { PolicyOptions for PolicySettings, "Policy settings";
-    /// A parameter for every policy that has it, as in `half-life=1d` (repeatable)
+    /// Set a parameter in every policy that has it, as in `half-life=1d` (repeatable)
     #[arg(long, value_name = "NAME=VALUE")]
     set: Vec<Pair>,
-    /// The queues of `capacity`: a capacity-scheduler.xml or a TOML file [default: the AU tree]
+    /// The queues of the `capacity` policy: Hadoop's capacity-scheduler.xml, or a TOML file with
+    /// the same keys [default: the quota tree]
     #[arg(long, value_name = "FILE")]
     capacity_conf: Option<PathBuf>,
-    /// How many jobs `conservative` plans in a round [default: all, or bf_max_job_test]
+    /// The number of waiting jobs that `conservative` backfilling plans in each round [default:
+    /// all, or bf_max_job_test from slurm.conf]
     #[arg(long, value_name = "N")]
     depth: Option<u32>,
-    /// Where run-time estimates come from
+    /// Where the estimates of jobs' run times come from
     #[arg(long, value_name = "SOURCE", value_parser = keyword::<Estimates>(), ignore_case = true)]
     estimates: Option<Estimates>,
-    /// A job that has waited this long goes first, and tokens are held for it; or `off`
+    /// Prevent starvation: once a job has waited this long, move it to the front of the queue and
+    /// keep free capacity for it. `off` disables the guard
     #[arg(long, value_name = "DURATION")]
     guard: Option<GuardSetting>,
-    /// Tell a gain from chance by N more replays with slightly changed times; 0 gives no verdict [default: 7 on a short trace; a long one is cut into weeks or days instead]
+    /// Replay each policy N more times with slightly changed job times, to tell a real difference
+    /// from chance. With 0, there is no verdict on which policy is better [default: 7 on a short
+    /// trace; a long trace is split into weeks or days instead]
     #[arg(long, value_name = "N")]
     repeats: Option<u8>,
 }
 
 options! { LearningOptions for LearningSettings, "Learning";
-    /// The kind of model [default: forest]
-    #[arg(long, value_parser = keyword::<Learner>(), value_name = "NAME")]
+    /// The kind of model to train [default: forest]
+    #[arg(long, value_parser = keyword::<Learner>(), value_name = "KIND")]
     learner: Option<Learner>,
-    /// The number of trees [default: 225 in a forest, 1000 boosted]
+    /// The number of trees [default: 225 for a forest, 1000 for boosted trees]
     #[arg(long, value_name = "N")]
     trees: Option<usize>,
-    /// The share of the columns that each split chooses from [default: 0.75]
-    #[arg(long, value_name = "SHARE")]
+    /// The fraction of the feature columns that each split of a tree chooses from [default: 0.75]
+    #[arg(long, value_name = "FRACTION")]
     max_features: Option<f64>,
-    /// The most splits from a root to a leaf [default: no limit in a forest, 2 boosted]
+    /// The most splits between a tree's root and a leaf [default: no limit for a forest, 2 for
+    /// boosted trees]
     #[arg(long, value_name = "N")]
     max_depth: Option<usize>,
-    /// The fewest rows in a leaf [default: 1, or more where memory needs it]
+    /// The fewest training rows in a leaf [default: 1, or more if needed to limit memory use]
     #[arg(long, value_name = "N")]
     min_leaf: Option<usize>,
-    /// Give every tree all the rows
+    /// Train every tree on all the rows, instead of on a random sample of them
     #[arg(long)]
     no_bootstrap: bool,
-    /// The share of each boosted tree that is added [default: 0.1]
-    #[arg(long, value_name = "SHARE")]
+    /// The factor by which each boosted tree's prediction is scaled [default: 0.1]
+    #[arg(long, value_name = "FRACTION")]
     learning_rate: Option<f64>,
-    /// Guarantee the directions of a sound priority, such as "waiting longer never hurts"
+    /// Guarantee that each feature moves the priority only in its expected direction. For example,
+    /// a longer wait never makes a job less urgent
     #[arg(long)]
     monotone: bool,
-    /// Report the error by shuffled K-fold validation
+    /// Measure the prediction error by shuffled K-fold cross-validation
     #[arg(long, value_name = "K")]
     cv: Option<usize>,
-    /// Choose --trees and --max-features by validation, and compare with linear models
+    /// Choose --trees and --max-features by cross-validation, and compare the result with linear
+    /// models
     #[arg(long)]
     search: bool,
 }
 
 options! { FeatureOptions for FeatureSettings, "Features";
-    /// Leave a feature out (repeatable)
+    /// Train without this feature (repeatable)
     #[arg(long, value_name = "FEATURE")]
     drop: Vec<String>,
-    /// Add a column of numbers as a feature (repeatable)
+    /// Use a numeric column as an extra feature (repeatable)
     #[arg(long, value_name = "HEADER")]
     add_numeric: Vec<String>,
-    /// Add a column of categories as a feature; its 24 most frequent values are told apart (repeatable)
+    /// Use a column of categories as an extra feature. The model distinguishes its 24 most frequent
+    /// values (repeatable)
     #[arg(long, value_name = "HEADER")]
     add_categorical: Vec<String>,
-    /// Add the ratio of two numeric features, as in `quota/tokens` (repeatable)
+    /// Use the ratio of two numeric features as an extra feature, as in `quota/tokens` (repeatable)
     #[arg(long, value_name = "A/B")]
     add_ratio: Vec<String>,
 }
 
 options! { SearchOptions for SearchSettings, "Search";
-    /// The policy to beat, whose admission rule is used throughout [default: quota, fcfs+easy, or Slurm's own with a slurm.conf]
+    /// The policy to improve on. Its admission rule, which decides which of the ranked jobs start,
+    /// is used throughout the search [default: Slurm's policy if there is a slurm.conf, else quota
+    /// for a trace in Ares's format, else fcfs+easy]
     #[arg(long, value_name = "POLICY")]
     baseline: Option<String>,
-    /// Where the result is going to run; only what that can carry out is searched [default: slurm
-    /// with a slurm.conf, else ares]
+    /// Where the tuned policy will run. The search tries only policies that can run there [default:
+    /// slurm if there is a slurm.conf, else ares]
     #[arg(long = "for", value_parser = keyword::<Target>(), value_name = "TARGET", ignore_case = true)]
     target: Option<Target>,
-    /// What to learn [default: best]
-    #[arg(long, value_parser = keyword::<Form>(), value_name = "NAME", ignore_case = true)]
+    /// The kind of result to learn [default: best]
+    #[arg(long, value_parser = keyword::<Form>(), value_name = "KIND", ignore_case = true)]
     learner: Option<Form>,
-    /// Keep this model's scores, and learn only the guard and the estimates that go with it. Given a table of labelled jobs, first train a forest on that
+    /// Keep this model's scores, and choose only its guard against starvation and its source of
+    /// run-time estimates. Given a table of labelled jobs, first train a random forest on that
+    /// table
     #[arg(long, value_name = "MODEL_OR_TABLE")]
     around: Option<PathBuf>,
-    /// Tune the constants of this rule file, in place of the built-in score
+    /// Tune the constants in this rule (a TOML file with a scoring formula), instead of the
+    /// built-in formula
     #[arg(long, value_name = "FILE")]
     rule: Option<PathBuf>,
-    /// Let the tuned policy also start jobs between rounds; the baseline stays as it is
+    /// Let the tuned policy also start jobs between scheduling rounds. The baseline policy is not
+    /// changed
     #[arg(long)]
     fill: bool,
-    /// The most candidates to try [default: by the size of the trace]
+    /// The most candidate policies to try [default: depends on the size of the trace]
     #[arg(long, value_name = "N")]
     evaluations: Option<u32>,
-    /// The longest time to search; the result then depends on the machine
+    /// The longest time to search. With this option, the result depends on the speed of the machine
     #[arg(long, value_name = "DURATION")]
     time: Option<Span>,
-    /// The last part of the window, in percent of its jobs, on which the result is judged and not trained. If that part is quiet, it grows to at most 50
+    /// The percentage of the jobs, taken from the end, that is kept out of the search and used to
+    /// test the result. If those jobs hardly had to wait, the percentage is raised, to at most 50
     #[arg(long, value_name = "PERCENT", default_value_t = SearchSettings::default().holdback, value_parser = percent)]
     holdback: f64,
-    /// Hold back the jobs from this time on, in place of a share
-    #[arg(long, value_name = "T", conflicts_with = "holdback")]
+    /// Test the result on the jobs submitted from this time on, instead of on a percentage of the
+    /// jobs
+    #[arg(long, value_name = "TIME", conflicts_with = "holdback")]
     holdback_from: Option<Moment>,
-    /// What to lower, with weights: delay, slowdown, median, p99, max, important, held, sla, idle, passed-over
+    /// The metrics to minimise, with their weights. These are delay (mean time spent waiting),
+    /// median, p99 and max (of the delay), slowdown, important (mean delay of jobs with importance
+    /// 0 or 1), held (their wait while the cluster is busy), sla (mean delay of jobs with a
+    /// service-level agreement), idle (capacity unused while jobs wait) and passed-over (capacity
+    /// unused while jobs that a round has skipped wait)
     #[arg(long, value_name = "NAME=WEIGHT,...", default_value_t = SearchSettings::default().objective)]
     objective: String,
-    /// The most that the longest delay may be, as a ratio to the baseline's
+    /// The highest acceptable ratio of the tuned policy's longest delay to the baseline's
     #[arg(long, value_name = "RATIO", default_value_t = SearchSettings::default().max_delay_ratio)]
     max_delay_ratio: f64,
-    /// The most that the mean delay of important jobs may be, as a ratio to the baseline's
+    /// The highest acceptable ratio of the mean delay of important jobs (importance 0 or 1) to the
+    /// baseline's
     #[arg(long, value_name = "RATIO", default_value_t = SearchSettings::default().important_ratio)]
     important_ratio: f64,
-    /// The most that the search lets another of those figures be, as in `idle=1.2` (repeatable) [default: 1, and no limit on p99]
+    /// The highest acceptable ratio of another metric of --objective to the baseline's, as in
+    /// `idle=1.2` (repeatable) [default: 1, and no limit for p99]
     #[arg(long, value_name = "NAME=RATIO", value_delimiter = ',')]
     allow: Vec<Pair>,
-    /// With --for slurm: the bound of the site factor [default: the sum of the other weights]
+    /// With --for slurm: the largest site factor, which is the part of a job's Slurm priority that
+    /// the model sets [default: the sum of the other priority weights]
     #[arg(long, value_name = "N")]
     site_range: Option<u32>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
 pub enum Executor {
-    /// Threads of this process
+    /// On this machine, in the threads of this process
     Local,
-    /// A job array; the nodes must see this binary and all files at the same paths
+    /// As a Slurm job array. The nodes must see the ares binary and all files at the same paths
     Slurm,
 }
 
 options! { ArrayOptions for ArraySettings, "With --executor slurm";
-    /// The most tasks that run at once [default: 20]
+    /// The most tasks of the job array that run at once [default: 20]
     #[arg(long, value_name = "N")]
     throttle: Option<NonZeroU32>,
-    /// An option for sbatch, as in `--sbatch=--partition=short` (repeatable)
+    /// Pass an option to sbatch, as in `--sbatch=--partition=short` (repeatable)
     #[arg(long, value_name = "OPTION", allow_hyphen_values = true)]
     sbatch: Vec<String>,
 }
@@ -293,6 +344,7 @@ fn percent(text: &str) -> Result<f64, &'static str> {
         .map_err(|_| "expected a percentage")
 }
 
+/// All the option groups that set up a replay.
 #[derive(clap::Args)]
 pub struct ReplayOptions {
     #[command(flatten)]
@@ -342,7 +394,7 @@ impl ReplayOptions {
     }
 }
 
-/// The parser of an option whose value is a keyword.
+/// Returns the parser for an option whose value is one of a fixed set of keywords.
 pub fn keyword<K: Keyword + Send + Sync>() -> impl TypedValueParser<Value = K> {
     let values = K::WORDS.iter().map(|word| {
         PossibleValue::new(word.name)
@@ -352,7 +404,7 @@ pub fn keyword<K: Keyword + Send + Sync>() -> impl TypedValueParser<Value = K> {
     PossibleValuesParser::new(values).try_map(|word| K::from_word(&word).ok_or("unknown value"))
 }
 
-/// A setting as the command line spells it.
+/// Spells the name of a setting as a command-line option, for use in messages.
 pub fn flag(setting: &str) -> String {
     format!("--{setting}")
 }

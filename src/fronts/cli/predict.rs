@@ -1,4 +1,5 @@
-//! `ares predict`
+//! The `ares predict` command, which copies a table of jobs and adds a model's priority to each
+//! row.
 
 use std::path::PathBuf;
 
@@ -13,14 +14,17 @@ use crate::studies::prediction::Prediction;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// A model file, or a rule in a .toml file
+    /// A model file, or a rule (a .toml file with a scoring formula)
     model: PathBuf,
-    /// A table of jobs
+    /// A table of the jobs to score
+    #[arg(value_name = "TABLE")]
     jobs: PathBuf,
-    /// The table to write; its extension picks the format [default: CSV on standard output]
+    /// Write the table with its priorities to this file, whose extension selects the format
+    /// [default: CSV on standard output]
     #[arg(short, long, value_name = "FILE")]
     output: Option<PathBuf>,
-    /// Add each feature's contribution; with base_priority they add up to the prediction
+    /// Add a column with each feature's contribution. The contributions and the column
+    /// base_priority add up to the predicted priority
     #[arg(long)]
     explain: bool,
     #[command(flatten)]
@@ -37,7 +41,7 @@ pub fn run(args: &Args, mut context: Context) -> Result<()> {
     let table = Table::open(&context.open(&args.jobs)?, &args.table.settings())?;
     let prediction = Prediction::of(&model, &table, args.explain)?;
     let jobs = &prediction.jobs;
-    context.account(&jobs.read);
+    context.report_read(&jobs.read);
     if let Some(output) = &output {
         context.stage(tables::predictions(output, &table, &prediction)?);
     }

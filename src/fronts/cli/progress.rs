@@ -1,4 +1,5 @@
-//! The line on a terminal that shows how far a long command has come.
+//! Draws the progress line of a long command on a terminal. A background thread polls
+//! `core::progress`, to which the studies report, and redraws the line.
 
 use std::io::IsTerminal;
 use std::sync::{Mutex, MutexGuard, PoisonError};
@@ -8,14 +9,14 @@ use indicatif::{ProgressBar, ProgressStyle};
 
 use crate::core::progress;
 
-/// A command that is done by then shows nothing.
+/// A command that finishes within this time shows no progress line.
 const PATIENCE: Duration = Duration::from_secs(2);
 const REDRAW: Duration = Duration::from_millis(200);
 const STEPS: u64 = 1000;
 
 enum Line {
     Waiting,
-    /// The number is that of the stage that the bar shows. Between stages there is none.
+    /// The bar, and the number of the stage that it shows. Between stages, the number is `None`.
     Drawn(ProgressBar, Option<u64>),
     Ended,
 }
@@ -26,11 +27,11 @@ fn line() -> MutexGuard<'static, Line> {
     LINE.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-/// Follows the work until [`end`] is called, if standard error is a terminal.
+/// Shows the progress until [`end`] is called, if standard error is a terminal.
 pub fn begin() {
     if std::io::stderr().is_terminal() {
         let began = Instant::now();
-        // The command can do without the line if the system has no thread to spare.
+        // If the thread cannot be started, the command runs without a progress line.
         _ = std::thread::Builder::new().spawn(move || {
             std::thread::sleep(PATIENCE);
             while redraw(began) {
@@ -40,7 +41,7 @@ pub fn begin() {
     }
 }
 
-/// Returns whether the line is still wanted.
+/// Updates the line. Returns false once `end` has been called.
 fn redraw(began: Instant) -> bool {
     let (mut line, report) = (line(), progress::report());
     let stage = report.as_ref().map(|report| report.number);
@@ -67,20 +68,20 @@ fn redraw(began: Instant) -> bool {
         .with_style(style)
         .with_message(name)
         .with_position(position);
-    // The time left is worked out from what is done from now on.
+    // Estimate the remaining time only from the progress that is made from now on.
     bar.reset_eta();
     *line = Line::Drawn(bar.with_elapsed(began.elapsed()), stage);
     true
 }
 
-/// Takes the line away for good.
+/// Removes the line permanently.
 pub fn end() {
     if let Line::Drawn(bar, _) = std::mem::replace(&mut *line(), Line::Ended) {
         bar.finish_and_clear();
     }
 }
 
-/// Takes the line away while something else is written to the terminal.
+/// Hides the line while `write` prints something else on the terminal.
 pub fn suspend<T>(write: impl FnOnce() -> T) -> T {
     match &*line() {
         Line::Drawn(bar, _) => bar.suspend(write),

@@ -1,4 +1,6 @@
-//! `ares run`
+//! The `ares run` command, which runs the train, tune, replay and compare steps of a scenario file
+//! and joins their results in one report. Each step calls the code of the command with the same
+//! name.
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -18,10 +20,11 @@ use crate::studies::tune::{TuneSettings, Tuner};
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// A TOML file with the tables [train], [tune], [replay] and [compare]; paths in it are
-    /// relative to it
+    /// A TOML file with any of the sections [train], [tune], [replay] and [compare]. Paths in the
+    /// file are relative to its folder
     pub scenario: PathBuf,
-    /// Write one workbook with the summary, the jobs, the groups and the largest disagreements
+    /// Write an Excel workbook with the summary, the jobs, the results by job group and the largest
+    /// disagreements between the policies
     #[arg(short, long, value_name = "FILE.xlsx")]
     pub output: Option<PathBuf>,
     #[command(flatten)]
@@ -32,7 +35,7 @@ pub fn run(args: &Args, mut context: Context) -> Result<()> {
     let scenario = Scenario::read(&args.scenario)?;
     context.add_inputs([scenario.source.clone()])?;
     context.given_seed = context.given_seed.or(scenario.seed);
-    // A scenario should run on a fresh checkout.
+    // A scenario should run in a fresh checkout, where its output folders do not exist yet.
     context.makes_folders = true;
     context.plan_workbook(args.output.as_ref())?;
     context.plan_report(&ReportOptions {
@@ -43,13 +46,12 @@ pub fn run(args: &Args, mut context: Context) -> Result<()> {
     // Every path is checked before the first step starts.
     let (mut training, mut replaying, mut comparing) = (None, None, None);
     if let Some(step) = &scenario.train {
-        training = Some((
-            step,
-            step.output
-                .as_ref()
-                .map(|path| context.model_destination(path))
-                .transpose()?,
-        ));
+        let model_out = step
+            .output
+            .as_ref()
+            .map(|path| context.model_destination(path))
+            .transpose()?;
+        training = Some((step, model_out));
     }
     let (mut tuned_out, mut labels_out) = (None, None);
     if let Some(step) = &scenario.tune {
@@ -61,15 +63,13 @@ pub fn run(args: &Args, mut context: Context) -> Result<()> {
         labels_out = context.table_destination(step.labels_out.as_ref())?;
     }
     if let Some(step) = &scenario.replay {
-        let (jobs_out, trace) = (
-            replay::jobs_out(
-                &mut context,
-                step.jobs_out.as_ref(),
-                None,
-                step.policies.len(),
-            )?,
-            context.open_trace(&step.trace, &step.settings)?,
-        );
+        let jobs_out = replay::jobs_out(
+            &mut context,
+            step.jobs_out.as_ref(),
+            None,
+            step.policies.len(),
+        )?;
+        let trace = context.open_trace(&step.trace, &step.settings)?;
         let reader = PolicyReader::new(&trace, &scenario.folder)?;
         replaying = Some((step, trace, jobs_out, reader));
     }
@@ -92,8 +92,8 @@ pub fn run(args: &Args, mut context: Context) -> Result<()> {
     }
 
     let (mut parts, mut json, mut trained) = (Vec::new(), json!({}), None);
-    // Later steps name a model by its step's word, or by the file that it is about to be written
-    // to.
+    // A later step refers to a model either by a keyword (`model` or `tuned`) or by the path of its
+    // output file, which is not written until the end.
     let mut models: Vec<(String, Arc<Model>)> = Vec::new();
     let names = |word: &str, output: &Option<PathBuf>, model: &Arc<Model>| {
         let path = output
@@ -132,7 +132,7 @@ pub fn run(args: &Args, mut context: Context) -> Result<()> {
             &settings,
             &models,
         )?;
-        tune::take_up(&tuner, labels_out.as_ref(), &mut context)?;
+        tune::register_inputs(&tuner, labels_out.as_ref(), &mut context)?;
         let tuned = match context.is_silent() {
             true => tuner.tune(&(), &Batches::unstored())?,
             false => tuner.tune(&tune::SearchLog::default(), &Batches::unstored())?,
@@ -155,7 +155,7 @@ pub fn run(args: &Args, mut context: Context) -> Result<()> {
     if let Some((step, trace, jobs_out, mut reader)) = replaying {
         reader.models.extend(models);
         let replays = Replays::prepare(&trace, &mut reader, &step.policies, &[])?;
-        context.take_up(&replays, reader.sources)?;
+        context.register_replays(&replays, reader.sources)?;
         let (document, mut result) =
             replay::step(&replays, false, jobs_out.as_ref(), &mut context)?;
         let is_tuned = |model: &Arc<Model>| {
@@ -163,14 +163,14 @@ pub fn run(args: &Args, mut context: Context) -> Result<()> {
                 .as_ref()
                 .is_some_and(|tuned| Arc::ptr_eq(tuned, model))
         };
-        if replays
+        let mut candidate_models = replays
             .policies
             .iter()
             .skip(1)
-            .filter_map(Policy::source_model)
-            .any(is_tuned)
-        {
-            // The replay judges the tuned model beside the others, so it goes first.
+            .filter_map(Policy::source_model);
+        if candidate_models.any(is_tuned) {
+            // The replay compares the tuned model with the other policies, so the replay's result
+            // leads the report and the tuning's result follows.
             parts.extend(tuning.take());
         }
         let is_replayed = |run: &&serde_json::Value| !run["admission"].is_null();
@@ -209,7 +209,8 @@ pub fn run(args: &Args, mut context: Context) -> Result<()> {
         parts.push(document);
     }
     if let Some(mut tuning) = tuning {
-        // The comparison of the replay stays in sight, in one sentence.
+        // The tuning's result leads the report here, so it gets one sentence with the replay's
+        // verdict.
         tuning.verdict.extend(replayed);
         parts.insert(0, tuning);
     }

@@ -1,4 +1,5 @@
-//! `ares serve`
+//! The `ares serve` command, which runs a policy for an external scheduler. It passes each line of
+//! standard input to `studies::serve`, and prints the reply.
 
 use std::io::{self, BufRead, Read};
 use std::path::PathBuf;
@@ -12,26 +13,33 @@ use crate::studies::serve::{Routine, ServeSettings, Service};
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// A model, a rule, an exported file or a built-in order, as `ares replay --policy` takes it
+    /// The policy to run, written as for `ares replay --policy`: a model file, a rule, an exported
+    /// .onnx file or a built-in order
+    #[arg(value_name = "POLICY")]
     model: String,
-    /// The AU tree: a table with AUID, ParentID and QuotaTokens
+    /// The quota tree: a table with one row for each team (AU), and the columns AUID, ParentID and
+    /// QuotaTokens
     #[arg(long, value_name = "FILE")]
     quotas: Option<PathBuf>,
-    /// The tokens in the cluster at the start [default: the root quotas]
+    /// The initial size of the cluster in tokens (units of capacity, such as CPUs) [default: the
+    /// sum of the root quotas]
     #[arg(long, value_name = "N")]
     capacity: Option<u64>,
-    /// The most jobs that one round may yield [default: as the model was tuned, else 15]
+    /// The most running jobs that may yield (be paused for more important jobs) in one round
+    /// [default: the value that the model was tuned with, else 15]
     #[arg(long, value_name = "N")]
     yield_limit: Option<usize>,
-    /// The time between your rounds. With 0, the default admission rule is easy, as on a batch log
-    /// [default: as the model was tuned, else 6m]
+    /// The time between your scheduler's rounds, the moments at which it starts jobs. With 0, there
+    /// is a round whenever a job arrives or ends, and the default admission rule is easy (EASY
+    /// backfilling) [default: the value that the model was tuned with, else 6m]
     #[arg(long, value_name = "DURATION")]
     round: Option<Span>,
-    /// Keep the state in this file, and go on from it after a restart
+    /// Save the service's state in this file, and resume from it after a restart
     #[arg(long, value_name = "FILE")]
     state: Option<PathBuf>,
 }
 
+/// Returns the start-up message that tells the user when to ask for a decision.
 fn instructions(
     Routine {
         admission,
@@ -51,7 +59,8 @@ fn instructions(
     format!("The admission rule is {admission}. Ask `decide` {rounds}{filling}.")
 }
 
-/// Reads a line, but no more of it than shows that it is too long. Returns false at the end.
+/// Reads one line, and returns false at the end of the input. Of a line that is too long, it keeps
+/// just enough for the service to refuse it, and skips the rest.
 fn read_line(input: &mut impl BufRead, line: &mut Vec<u8>) -> io::Result<bool> {
     // This leaves room for a line break of two bytes.
     let most = limits::MESSAGE_BYTES + 2;

@@ -1,4 +1,5 @@
-//! `ares sweep`
+//! The `ares sweep` command, which replays every combination of the settings in a sweep file. Each
+//! combination is a cell, and the cells run either locally or as a Slurm job array.
 
 use std::path::PathBuf;
 
@@ -14,18 +15,20 @@ use crate::studies::sweep::{Results, Sweep};
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// A TOML file with the lists traces, policies, windows, capacities and rounds
+    /// A TOML file with the lists traces, policies, windows, capacities and rounds. Every
+    /// combination of their values is replayed, and is called a cell
     sweep: PathBuf,
-    /// Write one row for each cell
+    /// Write a table with one row for each cell
     #[arg(short, long, value_name = "FILE")]
     output: Option<PathBuf>,
-    /// The folder that keeps each cell's result [default: SWEEP with the extension .cells]
+    /// The folder that stores the results of finished replays, so that an interrupted run can
+    /// resume [default: the path of SWEEP with the extension .cells]
     #[arg(long, value_name = "DIR")]
     cells: Option<PathBuf>,
-    /// Where the cells run
+    /// Where to run the replays
     #[arg(long, value_enum, default_value = "local")]
     executor: Executor,
-    /// Run one task of a job array: the cells on its line of this file
+    /// Run as one task of a job array, and do the replays on that task's line of this file
     #[arg(long, value_name = "FILE", hide = true)]
     task: Option<PathBuf>,
     #[command(flatten)]
@@ -61,13 +64,10 @@ pub fn run(args: &Args, mut context: Context) -> Result<()> {
     if args.executor == Executor::Local {
         sweep.run(&pending)?;
     } else if !pending.is_empty() {
-        let (keys, settings): (Vec<&str>, _) = (
-            pending.iter().map(|cell| cell.key.as_str()).collect(),
-            args.array.settings().or(sweep.slurm.clone()),
-        );
+        let keys: Vec<&str> = pending.iter().map(|cell| cell.key.as_str()).collect();
         let settings = ArraySettings {
             program: context.call.program.clone(),
-            ..settings
+            ..args.array.settings().or(sweep.slurm.clone())
         };
         let [file, store] = [
             array::absolute(&args.sweep)?,

@@ -1,4 +1,4 @@
-//! `ares train`
+//! The `ares train` command, which fits a model to a table of labelled jobs.
 
 use std::path::{Path, PathBuf};
 
@@ -14,9 +14,10 @@ use crate::studies::train::{TrainSettings, read_labelled, train};
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// A table of jobs with a Priority column; lower is more urgent
+    /// A table of jobs with their labels in a Priority column. A lower priority is more urgent
+    #[arg(value_name = "TABLE")]
     labelled: PathBuf,
-    /// The model file to write
+    /// Write the model to this file
     #[arg(short, long, value_name = "MODEL")]
     output: PathBuf,
     #[command(flatten)]
@@ -48,6 +49,8 @@ pub fn run(args: Args, mut context: Context) -> Result<()> {
     context.finish(&document, json)
 }
 
+/// Trains a model and stages its file. Returns the report, its JSON and the model. `ares run` and
+/// `ares tune --around` call this too.
 pub fn step(
     labelled: &Path,
     output: Option<&Destination>,
@@ -56,7 +59,7 @@ pub fn step(
 ) -> Result<(Document, Value, Model)> {
     let (source, settings) = (context.open(labelled)?, settings.seed(context.seed()));
     let jobs = read_labelled(&source, &settings)?;
-    context.account(&jobs.read);
+    context.report_read(&jobs.read);
     let training = train(&jobs, source.fingerprint()?, &settings)?;
     context.warn(training.warnings.iter().cloned());
     if let Some(output) = output {

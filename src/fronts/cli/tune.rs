@@ -1,4 +1,5 @@
-//! `ares tune`
+//! The `ares tune` command, which searches for a better policy by replaying a trace. It writes a
+//! model, or a `slurm.conf` if it tunes Slurm's weights.
 
 use std::cell::Cell;
 use std::io::IsTerminal;
@@ -24,15 +25,16 @@ use crate::studies::tune::{
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// The trace or the site to learn from
+    /// The trace (job log) or the site (a folder written by `ares collect`) to learn from
     trace: PathBuf,
-    /// The model file to write; with --learner weights, the new slurm.conf
+    /// Write the model to this file. With --learner weights, write the new slurm.conf to it
     #[arg(short, long, value_name = "MODEL")]
     output: PathBuf,
-    /// With --learner forest: also write the labelled table that the forest is trained on
+    /// With --learner forest: also write the table of labelled jobs on which the forest is trained
     #[arg(long, value_name = "FILE")]
     labels_out: Option<PathBuf>,
-    /// Write one row for each job that was judged, under the baseline and under the result
+    /// Write the simulated schedules of the jobs on which the result was tested, with one row for
+    /// each job under the baseline and one under the tuned policy
     #[arg(long, value_name = "FILE")]
     jobs_out: Option<PathBuf>,
     #[command(flatten)]
@@ -45,7 +47,7 @@ pub struct Args {
     batches: BatchOptions,
 }
 
-/// Where there is no terminal for a bar, this prints a line for each fifth of the budget.
+/// Prints a line after each fifth of the search budget, if there is no terminal for a progress bar.
 #[derive(Default)]
 pub struct SearchLog {
     fifths_done: Cell<u64>,
@@ -54,8 +56,9 @@ pub struct SearchLog {
 impl Progress for SearchLog {
     fn step(&self, step: &Step, done: f64) {
         let percent = (done.min(1.0) * 100.0) as u64;
-        if self.fifths_done.replace(percent / 20) < percent / 20 && !std::io::stderr().is_terminal()
-        {
+        let fifths = percent / 20;
+        let is_new_fifth = self.fifths_done.replace(fifths) < fifths;
+        if is_new_fifth && !std::io::stderr().is_terminal() {
             console::note(format!(
                 "Searching: {percent}%, {} candidates, best objective {:.3}",
                 step.evaluations,
@@ -76,10 +79,8 @@ pub fn run(args: Args, mut context: Context) -> Result<()> {
         true => context.configuration_destination(&args.output, "a slurm.conf", "conf")?,
         false => context.model_destination(&args.output)?,
     };
-    let (labels_out, name) = (
-        context.table_destination(args.labels_out.as_ref())?,
-        args.output.to_string_lossy(),
-    );
+    let labels_out = context.table_destination(args.labels_out.as_ref())?;
+    let name = args.output.to_string_lossy();
     let jobs_out = context.table_destination(args.jobs_out.as_ref())?;
     context.plan_report(&args.report)?;
 
@@ -103,7 +104,7 @@ pub fn run(args: Args, mut context: Context) -> Result<()> {
         &settings,
         &known,
     )?;
-    take_up(&tuner, labels_out.as_ref(), &mut context)?;
+    register_inputs(&tuner, labels_out.as_ref(), &mut context)?;
     let (settings_key, log) = (tuner.settings_key(&settings), SearchLog::default());
     if is_conf {
         let proposal = args
@@ -164,6 +165,7 @@ fn stage_jobs(
     Ok(())
 }
 
+/// Writes and reports the `slurm.conf` that `--learner weights` has found.
 fn present_proposal(
     tuner: &Tuner,
     proposal: &Proposal,
@@ -172,7 +174,8 @@ fn present_proposal(
     name: &str,
     mut context: Context,
 ) -> Result<()> {
-    // Slurm's clients must be able to read an ordinary slurm.conf, however private the jobs are.
+    // Slurm's client commands must be able to read slurm.conf, even if the trace is private. Only a
+    // file that holds a password is restricted to its owner.
     let audience = if proposal.is_secret {
         Audience::Owner
     } else {
@@ -192,8 +195,9 @@ fn present_proposal(
     context.finish(&document, json::weights(&tuner.replays, proposal))
 }
 
-/// Checks the outputs against what is tuned, and says what was read.
-pub fn take_up(
+/// Checks that the requested outputs suit the kind of result, records the tuner's input files, and
+/// prints what was read.
+pub fn register_inputs(
     tuner: &Tuner,
     labels_out: Option<&Destination>,
     context: &mut Context,
@@ -204,10 +208,11 @@ pub fn take_up(
             &["labels-out", "learner"],
         ));
     }
-    context.take_up(&tuner.replays, tuner.sources.clone())
+    context.register_replays(&tuner.replays, tuner.sources.clone())
 }
 
-/// `name` is what the model will be called as a policy.
+/// Stages the tuned model and its labels, and returns the report and its JSON. `name` is the policy
+/// name under which the report refers to the model.
 pub fn present(
     tuner: &Tuner,
     tuning: &Tuning,

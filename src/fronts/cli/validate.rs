@@ -1,4 +1,5 @@
-//! `ares validate`
+//! The `ares validate` command, which compares the waits in a replay with those that the real
+//! cluster recorded.
 
 use std::path::PathBuf;
 
@@ -10,10 +11,12 @@ use crate::studies::validate::Validator;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// The folder of a site, or any trace that records starts or waits
+    /// A site (a folder written by `ares collect`), or any trace (job log) that records each job's
+    /// start time or wait
     trace: PathBuf,
-    /// The policy that the real cluster ran, as in `replay` [default: Slurm's own with a
-    /// slurm.conf, else quota or fcfs+easy]
+    /// The policy that the real cluster ran, written as for `ares replay --policy` [default:
+    /// Slurm's policy if there is a slurm.conf, else quota for a trace in Ares's format, else
+    /// fcfs+easy]
     #[arg(long, short)]
     policy: Option<String>,
     #[command(flatten)]
@@ -28,7 +31,7 @@ pub fn run(args: Args, mut context: Context) -> Result<()> {
         context.open_trace(&args.trace, &args.options.settings())?,
         args.policy,
     )?;
-    context.take_up(&validator.replays, validator.sources.clone())?;
+    context.register_replays(&validator.replays, validator.sources.clone())?;
     let (setup, validation) = (&validator.replays.setup, validator.validate()?);
     context.warn(validation.run.warnings());
     let causes: Vec<String> = validation

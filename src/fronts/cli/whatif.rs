@@ -1,4 +1,5 @@
-//! `ares whatif`
+//! The `ares whatif` command, which replays a site with changes to its settings, hardware or load,
+//! and compares each trial with the unchanged site.
 
 use std::path::PathBuf;
 
@@ -10,28 +11,31 @@ use crate::edges::table::Pair;
 use crate::fronts::report::{json, pages};
 use crate::studies::whatif::{PurchaseSettings, WhatIf};
 
-const CHANGES: &str = "A change to try (repeatable). Join several in one trial with `;`. With \
-                       none, the obvious remedies are tried.
+const CHANGES: &str = "A change to simulate (repeatable). To try several changes together, join \
+                       them with `;`. Without this option, Ares tries a standard set of remedies.
   other.conf                          another slurm.conf, or with --cluster another cluster file
   PriorityWeightAge=5000              a setting, or a parameter such as bf_window=2880
-  'PartitionName=gpu MaxTime=1-0'     a partition; likewise NodeName=
-  'QOS=normal MaxJobsPU=20'           a limit; likewise Account= and User=
-  MaxJobsPU=12                        a limit for all users, in whatever QOS
-  'Account=bio Share=50'              a share
-  nodes=+2:gpu  memory=+50%:gpu       for a partition, a feature, or nodes like one
-  load=+20%  limits=honest  reservations=off";
+  'PartitionName=gpu MaxTime=1-0'     a partition's setting; NodeName= changes nodes
+  'QOS=normal MaxJobsPU=20'           a limit of a QOS; Account= and User= work too
+  MaxJobsPU=12                        a limit for all users, in every QOS
+  'Account=bio Share=50'              an account's fair share
+  nodes=+2:gpu  memory=+50%:gpu       hardware, named by a partition, a feature or a node
+  load=+20%                           the amount of submitted work
+  limits=honest                       time limits that are a fifth above each job's run time
+  reservations=off                    no reservations";
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// The folder of a site, a dump of sacct with --slurm-conf, or any log with --cluster
+    /// A site (a folder written by `ares collect`), the output of sacct with --slurm-conf, or any
+    /// trace with --cluster
     site: PathBuf,
     #[arg(long = "try", value_name = "CHANGE", help = CHANGES)]
     tries: Vec<String>,
-    /// The price of one more node of a kind, which is named by a node, a feature or a partition
-    /// (repeatable)
+    /// With --budget: the price of one more node of a kind. KIND is the name of a node, a feature
+    /// or a partition (repeatable)
     #[arg(long, value_name = "KIND=AMOUNT", requires = "budget")]
     price: Vec<Pair>,
-    /// Find the nodes that shorten waiting most for at most this amount
+    /// Find the nodes to buy that reduce waiting most, for at most this total price
     #[arg(long, value_name = "AMOUNT", requires = "price")]
     budget: Option<f64>,
     #[command(flatten)]
@@ -50,7 +54,7 @@ pub fn run(args: &Args, mut context: Context) -> Result<()> {
         budget: args.budget,
     };
     let whatif = WhatIf::prepare(site, &args.tries, &purchase)?;
-    context.take_up(&whatif.replays, whatif.sources.clone())?;
+    context.register_replays(&whatif.replays, whatif.sources.clone())?;
     let Some(answer) = args
         .batches
         .run("whatif", &whatif.settings_key(), &context, |batches| {
