@@ -1,4 +1,5 @@
-//! Capacity queues, from Hadoop's `capacity-scheduler.xml` or from a TOML file.
+//! Reads the tree of capacity queues from Hadoop's `capacity-scheduler.xml` or from a TOML file.
+//! The resulting `QueueTree` configures the `capacity` policy.
 
 use std::collections::BTreeMap;
 
@@ -12,8 +13,8 @@ use crate::edges::table::{ReadSummary, Source};
 const PREFIX: &str = "yarn.scheduler.capacity.";
 const MOST_QUEUES: usize = 10_000;
 
-/// Hadoop's keys without their prefix. The TOML form is turned into these, so that one set of
-/// checks serves both.
+/// Hadoop's properties, keyed by their names without `PREFIX`. A TOML file is converted to the same
+/// properties, so that both formats go through the same checks.
 type Properties = BTreeMap<String, String>;
 
 #[derive(Deserialize)]
@@ -26,7 +27,7 @@ struct QueueFile {
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
 struct QueueEntry {
-    /// A dotted path, for a queue below another.
+    /// The name of a nested queue is its dotted path, such as `a.x`.
     name: String,
     capacity: f64,
     maximum_capacity: Option<f64>,
@@ -35,13 +36,11 @@ struct QueueEntry {
 }
 
 pub fn read_queues(source: &Source) -> Result<(QueueTree, ReadSummary)> {
-    let (text, mut read) = (
-        source.text()?,
-        ReadSummary {
-            file: source.name().into(),
-            ..ReadSummary::default()
-        },
-    );
+    let text = source.text()?;
+    let mut read = ReadSummary {
+        file: source.name().into(),
+        ..ReadSummary::default()
+    };
     let properties = if text.trim_start().starts_with('<') {
         from_xml(&text, &mut read)?
     } else {
@@ -58,6 +57,8 @@ pub fn read_queues(source: &Source) -> Result<(QueueTree, ReadSummary)> {
     Ok((tree, read))
 }
 
+/// Returns the keys that have no effect, because Ares does not model them or because their queue is
+/// not in the tree.
 fn ignored<'p>(properties: &'p Properties, tree: &QueueTree) -> Vec<&'p String> {
     const APPLIED: [&str; 6] = [
         "queues",
@@ -78,7 +79,8 @@ fn ignored<'p>(properties: &'p Properties, tree: &QueueTree) -> Vec<&'p String> 
             .rsplit_once('.')
             .is_some_and(|(path, setting)| paths.contains(path) && APPLIED.contains(&setting)),
     };
-    // Who may submit or administer has no bearing on jobs that did run.
+    // Queue mappings are applied separately. Access control lists do not matter, because every job
+    // in a trace was allowed to run.
     let matters = |key: &str, value: &str| {
         !value.is_empty() && key != "queue-mappings" && !key.contains(".acl_")
     };
@@ -92,10 +94,10 @@ fn ignored<'p>(properties: &'p Properties, tree: &QueueTree) -> Vec<&'p String> 
 fn from_xml(text: &str, read: &mut ReadSummary) -> Result<Properties> {
     let file = &read.file;
     // The parser recurses, so deep nesting must be refused before it starts.
-    let steps = text.split('<').skip(1).filter(|tag| {
+    let tags = text.split('<').skip(1).filter(|tag| {
         !tag.starts_with(['!', '?']) && !tag.split('>').next().is_some_and(|tag| tag.ends_with('/'))
     });
-    let mut depths = steps.scan(0usize, |depth, tag| {
+    let mut depths = tags.scan(0usize, |depth, tag| {
         *depth = if tag.starts_with('/') {
             depth.saturating_sub(1)
         } else {
@@ -121,7 +123,7 @@ fn from_xml(text: &str, read: &mut ReadSummary) -> Result<Properties> {
         .filter(|node| node.has_tag_name("property"))
         .filter_map(|property| {
             let child = |tag: &str| {
-                // A comment splits the text around it.
+                // An XML comment splits the text around it into several nodes.
                 let texts = property
                     .children()
                     .find(|node| node.has_tag_name(tag))?
@@ -180,6 +182,7 @@ fn from_toml(file: QueueFile) -> Properties {
     properties
 }
 
+/// Builds the tree from the root down, one level after another.
 fn build(properties: &Properties) -> Result<QueueTree, String> {
     let mut tree = QueueTree::root();
     let mut parent = 0;
@@ -216,6 +219,7 @@ fn build(properties: &Properties) -> Result<QueueTree, String> {
     Ok(tree)
 }
 
+/// Checks the settings of the queues directly under `parent`, and adds those queues to the tree.
 fn add_children(
     tree: &mut QueueTree,
     parent: usize,
@@ -299,10 +303,10 @@ fn add_children(
         queue.is_stopped |=
             text(name, "state").is_some_and(|state| state.eq_ignore_ascii_case("stopped"));
         let settings = format!("{}.user-settings.", queue.path);
-        let own = properties
+        let user_settings = properties
             .range(settings.clone()..)
             .map_while(|(key, value)| Some((key.strip_prefix(&settings)?, value)));
-        let weights = own.filter_map(|(key, value)| {
+        let weights = user_settings.filter_map(|(key, value)| {
             Some((
                 key.strip_suffix(".weight")?.to_owned(),
                 value

@@ -1,12 +1,13 @@
-//! Keeps two processes from writing the same file.
+//! Provides the file lock that keeps two processes from writing the same file.
 
 use std::fs::{File, TryLockError};
 use std::path::Path;
 
 use crate::core::error::{Error, Result};
 
-/// Takes a lock beside `file`, which lasts as long as the result does. The file itself cannot carry
-/// it, since it is replaced. `command` is the one that takes such locks.
+/// Locks a `.lock` file next to `file`, and holds the lock until the returned handle is dropped.
+/// `file` itself cannot carry the lock, because writing replaces it with a new file. The error
+/// message names `command` as the likely holder of the lock.
 pub fn lock_beside(file: &Path, command: &str) -> Result<File> {
     let path = file.with_added_extension("lock");
     let open = || {

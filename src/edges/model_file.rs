@@ -1,4 +1,5 @@
-//! The model file. `docs/models.md` describes its layout.
+//! Reads and writes model files, and reads rule files as models. A model file has a header and a
+//! compressed payload, each with a checksum. `docs/models.md` describes the layout.
 
 use std::io::{Read, Write};
 
@@ -13,11 +14,13 @@ use crate::core::model::{
 };
 use crate::edges::table::{MODEL_MAGIC as MAGIC, Source};
 
-/// The version that is written. Every earlier one can be read.
+/// The format version that is written. All earlier versions can still be read.
 pub const FORMAT_VERSION: u32 = 3;
-/// The magic, the version, the payload's length, and the checksum of those three.
+/// The header holds the magic bytes, the version, the payload's length, and a checksum of those
+/// three.
 const HEAD_BYTES: usize = 24;
 
+/// The JSON part of the payload. The nodes of any trees follow it in binary form.
 #[derive(Serialize, Deserialize)]
 struct Description {
     scorer: StoredScorer,
@@ -40,7 +43,8 @@ enum StoredScorer {
     Linear(LinearScore),
 }
 
-/// Whether a file starts as a model does, allowing for one damaged byte or an early end.
+/// Whether the file starts with a model's magic bytes. One wrong byte or a truncated start is
+/// tolerated, so that a damaged model is reported as damaged.
 pub fn is_model_file(source: &Source) -> Result<bool> {
     let head = source.head(MAGIC.len() as u64)?;
     let wrong = head
@@ -51,7 +55,8 @@ pub fn is_model_file(source: &Source) -> Result<bool> {
     Ok(head.len() >= 4 && wrong <= usize::from(head.len() == MAGIC.len()))
 }
 
-/// Whether [`Model::read`] is the reader for this file, if only to say what is wrong with it.
+/// Whether this file should be passed to [`Model::read`]. That includes ONNX files, which it
+/// rejects with a helpful message.
 pub fn is_model_or_rule(source: &Source) -> Result<bool> {
     let name = source.name().to_lowercase();
     Ok([".ares", ".toml", ".onnx"]
@@ -60,14 +65,14 @@ pub fn is_model_or_rule(source: &Source) -> Result<bool> {
         || is_model_file(source)?)
 }
 
-/// The format version that a model file states after its magic. `None` for a rule file.
+/// Returns the format version that follows the magic bytes, or `None` for a rule file.
 pub fn format_version(source: &Source) -> Result<Option<u32>> {
     let head = source.head(HEAD_BYTES as u64)?;
     let version = head.strip_prefix(MAGIC).and_then(|rest| rest.first_chunk());
     Ok(version.map(|&bytes| u32::from_le_bytes(bytes)))
 }
 
-/// Refuses a name for a model that promises another format.
+/// Rejects an output path whose extension suggests a format other than an Ares model.
 pub fn check_model_name(path: &std::path::Path) -> Result<()> {
     crate::edges::output::Destination::check_extension(path, "an Ares model", &["ares"])
 }
@@ -139,12 +144,12 @@ impl Model {
 
     fn decode(payload: &[u8]) -> Option<Self> {
         let mut content = Vec::new();
-        let most = (payload.len() as u64)
+        let max_bytes = (payload.len() as u64)
             .saturating_mul(10_000)
             .clamp(limits::ALWAYS_ALLOWED_BYTES, limits::MODEL_BYTES);
         zstd::Decoder::with_buffer(payload)
             .ok()?
-            .take(most)
+            .take(max_bytes)
             .read_to_end(&mut content)
             .ok()?;
         let (length, content) = content.split_first_chunk()?;
@@ -186,8 +191,8 @@ impl Model {
     }
 }
 
-/// The head has a checksum of its own, so that damage to it is not taken for a later version or a
-/// short file.
+/// Wraps the payload in a header and a trailing checksum. The header has a separate checksum, so
+/// that a damaged header is not mistaken for a later version or a truncated file.
 pub fn sealed(version: u32, payload: &[u8]) -> Vec<u8> {
     let head = [
         &MAGIC[..],
@@ -204,6 +209,7 @@ pub fn sealed(version: u32, payload: &[u8]) -> Vec<u8> {
     .concat()
 }
 
+/// Checks the header and both checksums, and returns the payload.
 pub fn unsealed(bytes: &[u8]) -> Result<&[u8], String> {
     const DAMAGED: &str =
         "the model file is damaged: its checksum does not match. Copy it again, or train it again";
@@ -228,23 +234,21 @@ pub fn unsealed(bytes: &[u8]) -> Result<&[u8], String> {
             .rev()
             .fold(0, |number, &byte| number << 8 | u64::from(byte))
     };
-    let (version, length, is_sound) = (
-        number(8..12),
-        number(12..20),
-        u64::from(crc32fast::hash(&head[..20])) == number(20..24),
-    );
+    let version = number(8..12);
+    let length = number(12..20);
+    let is_header_intact = u64::from(crc32fast::hash(&head[..20])) == number(20..24);
     if version > u64::from(FORMAT_VERSION) {
-        let doubt = if is_sound {
+        let caveat = if is_header_intact {
             ""
         } else {
             " (its checksum does not match, so it may be damaged instead)"
         };
         return Err(format!(
             "the model has format version {version}, and this ares reads up to {FORMAT_VERSION}; \
-             install a newer ares{doubt}"
+             install a newer ares{caveat}"
         ));
     }
-    if !is_sound {
+    if !is_header_intact {
         return Err(DAMAGED.into());
     }
     let (payload, checksum) = rest

@@ -1,5 +1,6 @@
-//! The file in which a service keeps its state. Its first line holds a checkpoint, and each further
-//! line is a message that came after it. `docs/serve.md` describes it for users.
+//! Reads and writes the state file of `ares serve`. The first line holds a checkpoint, and each
+//! further line is a message that arrived after that checkpoint. `docs/serve.md` describes the file
+//! for users.
 
 use std::fs::File;
 use std::io::Write;
@@ -15,9 +16,10 @@ use crate::core::saved::Saved;
 use crate::edges::table::Source;
 
 const FORMAT_VERSION: u32 = 1;
-/// How every version of the file begins.
+/// Every version of the file starts with this text.
 const OPENING: &str = "{\"ares_serve_state\":";
-/// The messages are replaced by a checkpoint once they are larger than this, and than the last one.
+/// A new checkpoint replaces the messages once they are larger than both this size and the previous
+/// checkpoint.
 const FEWEST_MESSAGE_BYTES: usize = 256 << 10;
 
 #[derive(Deserialize)]
@@ -25,6 +27,7 @@ struct Version {
     ares_serve_state: u32,
 }
 
+/// The first line of the file.
 #[derive(Serialize, Deserialize)]
 struct Head {
     ares_serve_state: u32,
@@ -34,6 +37,7 @@ struct Head {
     checkpoint: Saved,
 }
 
+/// An open state file. It stays locked until this value is dropped.
 pub struct StateFile {
     pub path: PathBuf,
     settings: String,
@@ -46,9 +50,9 @@ pub struct StateFile {
 /// What a file held when it was opened.
 #[derive(Clone, Default)]
 pub struct Stored {
-    /// JSON's `null` if there has been none.
+    /// This is JSON's `null` if no checkpoint has been written yet.
     pub checkpoint: Saved,
-    /// Each ends with a line break.
+    /// The messages after the checkpoint. Each ends with a line break.
     pub messages: Vec<u8>,
 }
 
@@ -56,7 +60,8 @@ fn checksum(checkpoint: &Saved) -> u32 {
     crc32fast::hash(checkpoint.text().as_bytes())
 }
 
-/// Replaces the file, whole or not at all. Returns it, open for more, and the length of its head.
+/// Replaces the file atomically. Returns the file, opened for appending, and the length of its
+/// first line.
 fn write(
     path: &Path,
     settings: &str,
@@ -76,7 +81,7 @@ fn write(
     bytes.push(b'\n');
     let head_bytes = bytes.len();
     bytes.extend(messages);
-    // It holds the names of users and jobs.
+    // Only the owner may read the file, because it holds the names of users and jobs.
     Destination::unchecked(path.into())
         .readable_by(Audience::Owner)
         .staged_with(&bytes)?
@@ -97,7 +102,8 @@ fn read(path: &Path, settings: &str) -> Result<Stored> {
         ));
     }
     let mut bytes = source.bytes(limits::IN_MEMORY_BYTES)?;
-    // A kill can cut the last line short. That message was never confirmed.
+    // If the process was killed, the last line may be incomplete. That message was never
+    // acknowledged, so it can be dropped.
     bytes.truncate(memchr::memrchr(b'\n', &bytes).map_or(0, |end| end + 1));
     let messages = bytes.split_off(memchr::memchr(b'\n', &bytes).map_or(0, |end| end + 1));
 
@@ -124,7 +130,7 @@ fn read(path: &Path, settings: &str) -> Result<Stored> {
 }
 
 impl StateFile {
-    /// Opens the file, or creates it, and keeps other services from using it.
+    /// Opens or creates the file, and locks it against other services.
     pub fn open(path: &Path, settings: &str) -> Result<(Self, Stored)> {
         if path == Path::new("-") || path.metadata().is_ok_and(|found| !found.is_file()) {
             return Err(Error::in_file(
@@ -140,7 +146,7 @@ impl StateFile {
         } else {
             Stored::default()
         };
-        // Writing it again drops a line that was cut short.
+        // Rewriting the file removes an incomplete last line.
         let (file, head_bytes) = write(path, settings, stored.clone())?;
         let state = Self {
             path: path.into(),
@@ -153,7 +159,7 @@ impl StateFile {
         Ok((state, stored))
     }
 
-    /// Once this returns, the line outlives the process.
+    /// Appends a message. Once this returns, the message survives a crash of the process.
     pub fn append(&mut self, line: &str) -> Result<()> {
         self.message_bytes += line.len() + 1;
         self.file
@@ -165,7 +171,7 @@ impl StateFile {
         self.message_bytes > self.head_bytes.max(FEWEST_MESSAGE_BYTES)
     }
 
-    /// Puts this in the place of all that the file holds.
+    /// Replaces the whole content of the file with this checkpoint.
     pub fn replace(&mut self, checkpoint: Saved) -> Result<()> {
         let stored = Stored {
             checkpoint,

@@ -1,5 +1,5 @@
-//! A folder of results, each under a key of its inputs, so that work can be stopped, resumed and
-//! spread over machines.
+//! Caches results in a folder, with one file for each result, named by a key derived from its
+//! inputs. This lets a long search be stopped, resumed and spread over several machines.
 
 use std::path::PathBuf;
 
@@ -20,12 +20,12 @@ impl Store {
         std::fs::create_dir_all(&self.0).map_err(|source| Error::io("create", &self.0, source))
     }
 
-    /// One that cannot be read counts as missing, and is made again.
+    /// Returns the stored result. An unreadable result counts as missing, so it is computed again.
     pub fn result<T: DeserializeOwned>(&self, key: &str) -> Option<T> {
         serde_json::from_slice(&std::fs::read(self.file(key, "json")).ok()?).ok()
     }
 
-    /// Why there is no result.
+    /// Returns the reason why there is no result for this key.
     pub fn failure(&self, key: &str) -> String {
         std::fs::read_to_string(self.file(key, "error"))
             .unwrap_or_else(|_| "it was stopped before it wrote a result".into())
@@ -51,7 +51,7 @@ impl Store {
             Ok(result) => ("json", serde_json::json!(result).to_string()),
             Err(reason) => ("error", reason),
         };
-        // A result lists the delays of each user and account.
+        // Only the owner may read a result, because it lists the delays of each user and account.
         Destination::unchecked(self.file(key, extension))
             .readable_by(Audience::Owner)
             .staged_with(content.as_bytes())?

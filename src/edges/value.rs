@@ -1,4 +1,5 @@
-//! Cells that have a type, so that it is kept from file to file.
+//! Defines typed table cells. The table readers and writers share these types, so a number, flag or
+//! date keeps its type when it is copied from one file to another.
 
 use std::fmt;
 
@@ -12,7 +13,7 @@ pub enum Scalar {
     /// A real number of seconds that is exact to the millisecond.
     Seconds(Millis),
     Flag(bool),
-    /// A date and time in no zone, as milliseconds from 1970 on that clock.
+    /// A date and time without a time zone, in milliseconds since 1970 on that local clock.
     WallTime(Millis),
     /// Milliseconds since 1970 began in UTC.
     Instant(Millis),
@@ -35,9 +36,10 @@ pub enum ColumnType {
     WallTime,
     Instant,
     Duration,
-    /// Copied from a file with no types: numbers if every cell is a plain one, else text.
+    /// A column copied from a file without types. It holds numbers if every cell is a plain number,
+    /// and text otherwise.
     Untyped,
-    /// The same for ids and names, which are whole numbers at most.
+    /// Like `Untyped`, but for ids and names, which can be whole numbers but never real numbers.
     UntypedNames,
 }
 
@@ -54,7 +56,7 @@ impl Scalar {
 }
 
 impl Value<'_> {
-    /// `None` for a missing value, which fits any column.
+    /// Returns `None` for a missing value, which fits a column of any type.
     pub fn column_type(self) -> Option<ColumnType> {
         Some(match self {
             Self::Missing => return None,
@@ -70,7 +72,7 @@ impl Value<'_> {
 }
 
 impl ColumnType {
-    /// The type of a column that holds cells of both.
+    /// Returns the type of a column that holds cells of both types.
     pub fn with(self, other: Self) -> Self {
         match (self, other) {
             _ if self == other => self,
@@ -80,7 +82,7 @@ impl ColumnType {
     }
 }
 
-/// As a text file holds it.
+/// Formats the value as it is written to a text file.
 impl fmt::Display for Value<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let date = |time: Millis| {
@@ -166,7 +168,7 @@ from_whole!(u8, u16, u32, i64);
 )]
 #[derive(Clone)]
 pub enum Series {
-    /// Whole numbers, or milliseconds of that kind.
+    /// Whole numbers, or times and durations in milliseconds. The column type says which.
     Counts(ColumnType, Vec<Option<i64>>),
     Reals(Vec<Option<f64>>),
     Flags(Vec<Option<bool>>),
@@ -187,7 +189,7 @@ enum Tag {
     Duration,
 }
 
-/// Many values in little memory: nine bytes for each, and the texts.
+/// A compact list of values. It needs nine bytes for each value, plus the bytes of any text.
 #[derive(Debug, Default, Clone)]
 pub struct Values {
     tags: Vec<Tag>,

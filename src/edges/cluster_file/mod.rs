@@ -1,4 +1,5 @@
-//! The description of a cluster as a TOML file, which people can read and correct.
+//! Reads and writes cluster files. A cluster file is a `ClusterSpec` in TOML, which people can read
+//! and correct. This module reads and checks one, and `write` produces a commented one.
 
 mod write;
 
@@ -12,7 +13,7 @@ use crate::core::spec::ClusterSpec;
 
 pub const FORMAT_VERSION: u32 = 1;
 
-/// What can be read of a file of any version.
+/// The part that every version of the format has in common.
 #[derive(Deserialize)]
 struct Head {
     version: Option<u32>,
@@ -41,7 +42,8 @@ pub fn read(source: &Source) -> Result<ClusterSpec> {
     Ok(cluster)
 }
 
-/// TOML has dates of its own, and people leave the unit off a duration.
+/// Adds a hint to errors about unquoted values. These are common, because TOML has its own date
+/// type and because people write a duration as a bare number.
 fn with_advice(error: Error) -> Error {
     match error {
         Error::Input { place, problem } if problem.ends_with("expected a string") => {

@@ -1,4 +1,5 @@
-//! Writes a cluster of pools, with a comment above each part that says where it comes from.
+//! Writes the cluster file for a cluster of pools. A comment above each section explains where its
+//! values come from.
 
 use std::fmt::Write;
 
@@ -8,7 +9,7 @@ use super::FORMAT_VERSION;
 use crate::core::error::printable;
 use crate::core::spec::{ClusterSpec, PartitionSpec, Priority};
 
-/// The comments. Each list has one for each part of that kind.
+/// The comments to write. `pools` and `limits` have one comment for each pool and each limit.
 #[derive(Default)]
 pub struct Remarks {
     pub head: Vec<String>,
@@ -30,7 +31,13 @@ pub fn text(cluster: &ClusterSpec, remarks: &Remarks) -> String {
         file.comment(paragraph);
     }
     let utc = cluster.has_dates().then_some(cluster.utc);
-    file.keys(json!({"version": FORMAT_VERSION, "name": cluster.name, "tokens": cluster.tokens, "utc": utc}), Value::Null);
+    let top_level = json!({
+    "version": FORMAT_VERSION,
+        "name": cluster.name,
+        "tokens": cluster.tokens,
+        "utc": utc
+    });
+    file.keys(top_level, Value::Null);
     if cluster.known_until.is_some() {
         file.0.push('\n');
         file.comment(
@@ -106,7 +113,8 @@ impl Text {
         self.keys(values, defaults);
     }
 
-    /// Leaves out a key that is empty or has its default.
+    /// Writes one line for each key, and leaves out keys that are empty or have their default
+    /// value.
     fn keys(&mut self, values: Value, defaults: Value) {
         for (key, value) in values.as_object().into_iter().flatten() {
             let is_empty = [Value::Null, json!(""), json!([])].contains(value);

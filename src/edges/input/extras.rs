@@ -1,4 +1,5 @@
-//! The user's own columns, which a model or a rule reads.
+//! Reads extra columns: columns that are not standard job fields, but that a model or a rule uses
+//! as features.
 
 use crate::core::error::{Error, Result, quoted};
 use crate::core::workload::ExtraColumn;
@@ -9,12 +10,12 @@ pub struct ExtraReader {
     positions: Vec<usize>,
     /// Whether each column must hold numbers.
     numeric: Vec<bool>,
-    /// The positions that hold names.
+    /// The positions of the columns that hold names.
     names: Vec<usize>,
     pub columns: Vec<ExtraColumn>,
 }
 
-/// True and false are 1 and 0, as the libraries that fit models take them.
+/// Reads a number. `true` and `false` count as 1 and 0, as they do in machine-learning libraries.
 fn number_at(row: &Row, position: usize) -> Result<Option<f64>> {
     row.number_at(position).or_else(|error| {
         let flag = row.text_at(position).to_lowercase().parse::<bool>();
@@ -49,7 +50,8 @@ impl ExtraReader {
         };
         for (name, numeric) in wanted {
             let header = crate::edges::table::field::folded(name);
-            // A model may know as `user` what this file calls `Owner`.
+            // A model may refer to a column by its field, such as `user`, while this file calls it
+            // `Owner`.
             let of_field = name.parse::<Field>().ok().filter(|field| field.is_name());
             let mapped = of_field
                 .and_then(|field| table.columns.get(field))
@@ -87,14 +89,14 @@ impl ExtraReader {
         Ok(reader)
     }
 
-    /// Takes a cell that is no number as missing. What one user typed must not stop the advice on
-    /// all jobs.
+    /// Treats a non-numeric cell as missing instead of as an error. Text that one user typed must
+    /// not stop the advice for all jobs.
     pub fn lenient(mut self) -> Self {
         self.numeric.fill(false);
         self
     }
 
-    /// Adds the row's cells to every column, or to none.
+    /// Appends the row's cells to the columns. If a cell is invalid, no column is changed.
     pub fn push(&mut self, row: &Row) -> Result<()> {
         for (&position, _) in self
             .positions

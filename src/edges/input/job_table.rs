@@ -1,4 +1,5 @@
-//! A table of jobs, labelled or not, as rows of inputs.
+//! Reads a table of jobs as a matrix of model inputs, with or without labels. Training and
+//! prediction use this reader; a replay reads its table as a trace instead.
 
 use std::collections::BTreeMap;
 
@@ -14,16 +15,16 @@ use crate::core::workload::{ExtraColumn, Texts};
 use crate::edges::records::TokenSource;
 use crate::edges::table::{Field, ReadSummary, Row, RowStatus, Table};
 
-/// Labels are squared and summed, which must stay finite.
+/// Training squares and sums the labels, and this limit keeps the result finite.
 const LARGEST_LABEL: f64 = 1e15;
 
-/// How many of a category's most frequent values a model tells apart.
+/// A model distinguishes at most this many values of a categorical column, the most frequent ones.
 const MOST_LEVELS: usize = 24;
 
 pub struct JobTable {
     /// One row for each job that is used.
     pub inputs: Array2<f64>,
-    /// One for each of those rows if a guard reads the load, and otherwise none.
+    /// The cluster's load for each row of `inputs`. This is empty unless a guard needs the load.
     pub loads: Vec<GivenLoad>,
     pub labels: Vec<f64>,
     /// Each job's id, or else its row number.
@@ -58,11 +59,15 @@ impl JobTable {
         if needs.labels {
             table.require(Field::Label)?;
         }
-        let mut own = ExtraReader::new(table, &Extra::wanted(&needs.extras))?;
+        let mut extra_reader = ExtraReader::new(table, &Extra::wanted(&needs.extras))?;
         let width = Input::COUNT + needs.extras.len();
-        let (mut values, mut labels, mut ids, mut lines, mut rows) =
-            (Vec::new(), Vec::new(), Texts::default(), Vec::new(), 0u64);
-        let (mut loads, mut submits) = (Vec::new(), Vec::new());
+        let mut values = Vec::new();
+        let mut labels = Vec::new();
+        let mut ids = Texts::default();
+        let mut lines = Vec::new();
+        let mut rows = 0u64;
+        let mut loads = Vec::new();
+        let mut submits = Vec::new();
         let mut read = table.read(|row| {
             rows += 1;
             let label = if needs.labels {
@@ -93,7 +98,7 @@ impl JobTable {
             let load = (needs.capacity.is_some() || needs.backlog.is_some())
                 .then(|| given_load(row, needs))
                 .transpose()?;
-            own.push(row)?;
+            extra_reader.push(row)?;
             submits.extend(submit);
             loads.extend(load);
             values.extend(
@@ -111,7 +116,7 @@ impl JobTable {
         })?;
         let mut inputs = Array2::from_shape_vec((lines.len(), width), values)
             .map_err(|error| Error::in_file(table.file(), error))?;
-        // As in a replay, submissions count from the first.
+        // As in a replay, submission times are measured from the first submission.
         let first = submits.iter().copied().min().unwrap_or(0);
         for (input, submit) in inputs
             .column_mut(Input::Submit as usize)
@@ -121,7 +126,7 @@ impl JobTable {
             *input = seconds(submit - first);
         }
         let mut extras = needs.extras.clone();
-        for (index, (extra, column)) in extras.iter_mut().zip(&own.columns).enumerate() {
+        for (index, (extra, column)) in extras.iter_mut().zip(&extra_reader.columns).enumerate() {
             if let Some(levels) = extra.levels.as_mut().filter(|levels| levels.is_empty()) {
                 *levels = frequent_values(column);
             }
@@ -190,7 +195,7 @@ fn given_load(row: &Row, needs: &Needs) -> Result<GivenLoad> {
     Ok([capacity.map_or(f64::NAN, |tokens| tokens as f64), backlog])
 }
 
-/// The seconds of a time that cannot be negative. NaN is missing.
+/// Reads a non-negative duration in seconds. Returns NaN if the cell is missing.
 fn elapsed(row: &Row, field: Field) -> Result<f64> {
     match row.duration_in(field, SECOND)?.unwrap_or(f64::NAN) {
         time if time > seconds(limits::TIME_SPAN) => {
@@ -201,7 +206,7 @@ fn elapsed(row: &Row, field: Field) -> Result<f64> {
     }
 }
 
-/// One input as the row gives it. NaN is missing.
+/// Reads one input from the row. Returns NaN if the cell is missing.
 fn given_input(row: &Row, input: Input, tokens: u32, needs: &Needs) -> Result<f64> {
     let field = Field::holding(input);
     Ok(match input {
@@ -231,8 +236,9 @@ fn row_inputs(row: &Row, tokens: u32, needs: &Needs) -> Result<[f64; Input::COUN
     Ok(fill_gaps(given))
 }
 
-/// Trees from elsewhere get each cell as their own trainer got it. Only a column that the table
-/// lacks takes its default.
+/// Reads the inputs for imported trees, which must see each cell as the library that trained them
+/// saw it. A missing cell therefore stays NaN, and defaults apply only to columns that the table
+/// lacks.
 fn raw_inputs(table: &Table, row: &Row, tokens: u32, needs: &Needs) -> Result<[f64; Input::COUNT]> {
     let mut given = [f64::NAN; Input::COUNT];
     for input in Input::ALL {
@@ -258,21 +264,25 @@ fn raw_inputs(table: &Table, row: &Row, tokens: u32, needs: &Needs) -> Result<[f
 }
 
 fn frequent_values(column: &ExtraColumn) -> Vec<String> {
-    let mut of_cell = vec![0; column.folded.len()];
+    let mut count_by_cell = vec![0; column.folded.len()];
     column
         .cells
         .iter()
-        .for_each(|&cell| of_cell[cell as usize] += 1);
-    let mut of_value: BTreeMap<&str, usize> = BTreeMap::new();
+        .for_each(|&cell| count_by_cell[cell as usize] += 1);
+    let mut count_by_value: BTreeMap<&str, usize> = BTreeMap::new();
     for (value, count) in column
         .folded
         .iter()
-        .zip(of_cell)
+        .zip(count_by_cell)
         .filter(|&(_, count)| count > 0)
     {
-        *of_value.entry(value).or_default() += count;
+        *count_by_value.entry(value).or_default() += count;
     }
-    let mut counts = Vec::from_iter(of_value.into_iter().map(|(value, count)| (count, value)));
+    let mut counts = Vec::from_iter(
+        count_by_value
+            .into_iter()
+            .map(|(value, count)| (count, value)),
+    );
     counts.sort_by_key(|&(count, text)| (std::cmp::Reverse(count), text));
     counts
         .into_iter()
@@ -282,13 +292,11 @@ fn frequent_values(column: &ExtraColumn) -> Vec<String> {
 }
 
 fn warn_of_absent_columns(table: &Table, needs: &Needs, read: &mut ReadSummary) {
-    let usual = (
-        match needs.capacity {
-            Some(u32::MAX) | None => "unlimited".into(),
-            Some(tokens) => format!("{tokens} tokens"),
-        },
-        spoken(needs.backlog.unwrap_or(0)),
-    );
+    let default_capacity: String = match needs.capacity {
+        Some(u32::MAX) | None => "unlimited".into(),
+        Some(tokens) => format!("{tokens} tokens"),
+    };
+    let default_backlog = spoken(needs.backlog.unwrap_or(0));
     let defaults = [
         (Field::X, "missing"),
         (Field::Y, "missing"),
@@ -305,11 +313,11 @@ fn warn_of_absent_columns(table: &Table, needs: &Needs, read: &mut ReadSummary) 
         ),
         (Field::Full, "no"),
         (Field::Sla, "no"),
-        (Field::Capacity, &usual.0),
-        (Field::Backlog, &usual.1),
+        (Field::Capacity, &default_capacity),
+        (Field::Backlog, &default_backlog),
     ];
     let is_needed = |field: Field| match field {
-        // Labels need not depend on the importance.
+        // A labelled table may lack X and Y, because its labels need not depend on importance.
         Field::X | Field::Y if needs.labels => false,
         Field::Capacity => needs.capacity.is_some(),
         Field::Backlog => needs.backlog.is_some(),

@@ -1,4 +1,13 @@
-//! Reads a whole table as a trace, as jobs to score, or as quotas.
+//! Reads a whole table as a trace, as jobs to score, or as a tree of quotas.
+//!
+//! - `trace` builds a trace. It collects the jobs with `trace_rows`, checks their `units`, and
+//!   reports `warnings`.
+//! - `pools` and `recorded_cluster` determine the cluster that the trace runs on, and `dump_start`
+//!   finds the time from which a dump is complete.
+//! - `job_table` builds the input matrix for training and prediction.
+//! - `extras` reads additional feature columns, and `raw_features` maps the feature names of an
+//!   imported model to inputs.
+//! - `quotas` reads the tree of AUs.
 
 mod dump_start;
 mod extras;

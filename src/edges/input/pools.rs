@@ -1,4 +1,5 @@
-//! A trace's partitions as pools of their own.
+//! Splits a trace's cluster into separate pools, one for each partition, queue or AU. This
+//! implements the `--pools` option for `read_trace`.
 
 use crate::core::error::{Error, Result, quoted, some_of};
 use crate::core::limits;
@@ -7,7 +8,7 @@ use crate::edges::table::field::folded;
 use crate::edges::table::{Field, Pair, ReadSummary, Table, swf};
 
 const PEAK: &str = "peak";
-/// The fields that can name a pool, the likeliest first.
+/// The fields that can name a pool, with the most likely first.
 const FIELDS: [Field; 3] = [Field::Partition, Field::Qos, Field::Au];
 
 fn names_of(field: Field, catalog: &Catalog) -> Vec<&str> {
@@ -45,8 +46,8 @@ fn parse(lists: &[String], table: &Table) -> Result<Vec<(String, u64)>> {
         .collect()
 }
 
-/// Makes each job's pool its partition, and gives the catalog their sizes. Says whether all of
-/// those were given.
+/// Stores each job's pool as its partition, and stores the pool sizes in the catalog. Returns
+/// whether the user gave every size, so that none was taken from the recorded peak.
 pub fn split(
     table: &Table,
     lists: &[String],
@@ -58,8 +59,10 @@ pub fn split(
     let has = |field: &Field, name: &str| {
         names_of(*field, catalog)
             .iter()
-            .any(|own| own.eq_ignore_ascii_case(name))
+            .any(|known| known.eq_ignore_ascii_case(name))
     };
+    // Use the field that contains the first pool name given. If no name is given, use the first
+    // field with at least two names besides the empty one.
     let field = FIELDS.into_iter().find(|field| match given.first() {
         Some((name, _)) => has(field, name),
         None => names_of(*field, catalog).len() > 2,
@@ -74,7 +77,7 @@ pub fn split(
     {
         let fields = FIELDS
             .into_iter()
-            .filter(|own| field.is_none_or(|field| field == *own));
+            .filter(|candidate| field.is_none_or(|field| field == *candidate));
         return Err(Error::unknown(
             "pool",
             name,
@@ -88,12 +91,12 @@ pub fn split(
     let (names, mut pools, mut members) =
         (names_of(field, catalog), Names::default(), vec![Vec::new()]);
     for job in requests {
-        let own = match field {
+        let name_index = match field {
             Field::Partition => job.partition,
             Field::Qos => job.qos,
             _ => job.au,
         };
-        job.partition = pools.intern(names[own as usize]);
+        job.partition = pools.intern(names[name_index as usize]);
         members.resize(pools.len(), Vec::new());
         members[job.partition as usize].push(*job);
     }
@@ -105,18 +108,18 @@ pub fn split(
     }
     let mut are_all_given = true;
     let size = |(name, jobs): (&str, &Vec<Request>)| {
-        let alike = || {
+        let ignoring_case = || {
             given
                 .iter()
                 .rfind(|(known, _)| known.eq_ignore_ascii_case(name))
         };
-        let own = given
+        let given_tokens = given
             .iter()
             .rfind(|(known, _)| known == name)
-            .or_else(alike)
+            .or_else(ignoring_case)
             .map(|&(_, tokens)| tokens);
-        are_all_given &= own.is_some() || jobs.is_empty();
-        let tokens = own
+        are_all_given &= given_tokens.is_some() || jobs.is_empty();
+        let tokens = given_tokens
             .or(jobs.is_empty().then_some(0))
             .or_else(|| peak_of(jobs))
             .ok_or_else(|| {
@@ -142,8 +145,8 @@ pub fn split(
     Ok(are_all_given)
 }
 
-/// Says how large the pools are, or that what may be several share one. `peak` is the whole
-/// cluster's, if peaks sized the pools.
+/// Adds a note that lists the pool sizes, or a note that several partitions or queues share one
+/// pool. If the pools were sized by their peak use, `peak` is the peak use of the whole cluster.
 pub fn describe(table: &Table, catalog: &Catalog, peak: Option<u64>, read: &mut ReadSummary) {
     let sum: u64 = catalog.pools.iter().copied().map(u64::from).sum();
     if let Some(peak) = peak.filter(|&peak| sum > peak + peak / 10) {

@@ -1,4 +1,4 @@
-//! The AU tree's file.
+//! Reads the quota file: a table with one row for each AU, which gives the AU's parent and quota.
 
 use crate::core::error::{Error, Result, quoted};
 use crate::core::limits;
@@ -17,10 +17,10 @@ pub fn read_quotas(source: &Source, settings: &TableSettings) -> Result<(AuTree,
         .try_for_each(|field| table.require(field))?;
     let mut tree = AuTree::default();
     let mut lines = Vec::new();
-    // As a parent, `None` or `NA` marks a root, unless an AU has that name.
-    let mut odd_names = std::collections::BTreeSet::new();
+    // A parent such as `None` or `NA` marks a root, unless an AU really has that name.
+    let mut null_like_names = std::collections::BTreeSet::new();
     table.any_row(|row| {
-        odd_names.extend(
+        null_like_names.extend(
             Some(row.text(Field::Au))
                 .filter(|name| is_missing(name))
                 .map(str::to_lowercase),
@@ -50,7 +50,7 @@ pub fn read_quotas(source: &Source, settings: &TableSettings) -> Result<(AuTree,
         let quota =
             quota.ok_or_else(|| row.expected(Field::Quota, "a quota of 0 or more tokens"))?;
         let parent = Some(row.text(Field::Parent))
-            .filter(|name| !is_missing(name) || odd_names.contains(&name.to_lowercase()));
+            .filter(|name| !is_missing(name) || null_like_names.contains(&name.to_lowercase()));
         let parent = parent
             .map(|name| tree.intern(name))
             .filter(|&parent| parent != 0);
@@ -74,12 +74,11 @@ pub fn read_quotas(source: &Source, settings: &TableSettings) -> Result<(AuTree,
     if lines.is_empty() {
         return Err(Error::in_file(table.file(), "it has a header but no AUs"));
     }
-    if let Some((au, parent)) = tree.all().find_map(|au| {
-        Some((
-            au,
-            tree.parent(au).filter(|&parent| !tree.is_defined(parent))?,
-        ))
-    }) {
+    let with_undefined_parent = tree.all().find_map(|au| {
+        let parent = tree.parent(au)?;
+        (!tree.is_defined(parent)).then_some((au, parent))
+    });
+    if let Some((au, parent)) = with_undefined_parent {
         return Err(fault(
             au,
             format!(

@@ -1,4 +1,5 @@
-//! What the names of a foreign model's features stand for.
+//! Maps the feature names of an imported model to job fields or to extra columns, and builds the
+//! model's `Schema` from them.
 
 use std::num::NonZeroU32;
 
@@ -8,8 +9,8 @@ use crate::core::model::{Reading, VARIABLES};
 use crate::core::workload::time::SECOND;
 use crate::edges::table::field::{Field, folded};
 
-/// A name that formulas use has its unit from there, and a header has the unit that a table would
-/// have under it.
+/// Finds the job field that a feature name refers to. A formula variable has the unit that it has
+/// in formulas. A column header has the unit that it would imply in a table.
 fn origin_of(name: &str) -> Option<Origin> {
     let of_formula = VARIABLES.iter().find(|(known, _, reading)| {
         known.eq_ignore_ascii_case(name) && *reading != Reading::Important
@@ -24,7 +25,7 @@ fn origin_of(name: &str) -> Option<Origin> {
     let (input, unit) = of_formula
         .map(|&(_, input, reading)| (input, if reading == Reading::Minutes { 60 } else { 1 }))
         .or_else(|| Input::ALL.into_iter().find_map(of_header))?;
-    // Tables hold what is left of the estimate, and so that is what the model has learned from.
+    // Tables hold the remaining part of the estimate, so the model was trained on that.
     Some(Origin::Raw(
         if input == Input::Estimate {
             Input::Remaining
@@ -35,8 +36,8 @@ fn origin_of(name: &str) -> Option<Origin> {
     ))
 }
 
-/// One feature for each name. A name that is no field of a job is a numeric column of the user's
-/// own.
+/// Builds a schema with one feature for each name. A name that is not a job field refers to an
+/// extra numeric column.
 pub fn raw_schema<S: AsRef<str>>(names: &[S]) -> Result<Schema> {
     let (mut schema, standard) = (Schema::default(), Schema::standard());
     for (at, name) in names.iter().map(|name| name.as_ref().trim()).enumerate() {
@@ -93,7 +94,7 @@ mod tests {
         let found: Vec<String> = schema
             .features
             .iter()
-            .map(|own| format!("{} {}", own.name, own.unit()))
+            .map(|feature| format!("{} {}", feature.name, feature.unit()))
             .collect();
         assert_eq!(
             found,

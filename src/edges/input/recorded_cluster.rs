@@ -1,4 +1,5 @@
-//! Gives a trace the cluster that its own record shows, where nothing else states one.
+//! Infers the cluster from a trace's record. `read_trace` uses this when no option, file or log
+//! header describes the cluster.
 
 use std::sync::Arc;
 
@@ -15,7 +16,8 @@ use crate::edges::table::{ReadSummary, Row, Table};
 /// Gathers the hosts that the jobs of each partition ran on.
 pub struct HostReader {
     column: usize,
-    /// Few lists differ, so each is only read once for a partition and a queue.
+    /// The host lists already seen for each pair of partition and queue. Most lists repeat, so each
+    /// is parsed only once for a pair.
     seen: FxHashMap<(u32, u32), Names>,
     names: Names,
     hosts: PartitionHosts,
@@ -33,10 +35,8 @@ impl HostReader {
     }
 
     pub fn add(&mut self, row: &Row, job: &Request, catalog: &Catalog) {
-        let (text, seen) = (
-            row.cell(self.column),
-            self.seen.entry((job.partition, job.qos)).or_default(),
-        );
+        let text = row.cell(self.column);
+        let seen = self.seen.entry((job.partition, job.qos)).or_default();
         let known = seen.len();
         if (seen.intern(text) as usize) < known {
             return;
@@ -57,7 +57,7 @@ impl HostReader {
     }
 }
 
-/// The record of a trace that is still in the order of its rows.
+/// Builds the record of a trace whose jobs are still in row order.
 pub fn record_of(trace: &Trace, catalog: &Catalog, unsteady: &FxHashSet<u32>) -> Option<Record> {
     let wait = |job: &Request| {
         trace
@@ -73,8 +73,9 @@ pub fn record_of(trace: &Trace, catalog: &Catalog, unsteady: &FxHashSet<u32>) ->
     Record::of(jobs, catalog, 0, |job| !unsteady.contains(&job.row))
 }
 
-/// Returns the capacity, and whether that is just the peak use. If the facts are more than a size,
-/// the catalog gets a site.
+/// Applies the facts that the record shows. Returns the capacity, and whether that capacity is
+/// simply the peak use. If the facts describe more than the size of one pool, this also adds a site
+/// to the catalog.
 pub fn apply(
     record: &Record,
     hosts: &PartitionHosts,
@@ -99,7 +100,7 @@ pub fn apply(
                     .sentences()
                     .iter()
                     .for_each(|sentence| read.note(sentence));
-                return (seat(facts.cluster(), trace, catalog, read), false);
+                return (compile_site(facts.cluster(), trace, catalog, read), false);
             }
             facts.pools[0].sizes.clone()
         }
@@ -109,11 +110,11 @@ pub fn apply(
         return (sizes.peak.into(), true);
     }
     read.note(sizes.sentence("The cluster", TokenKind::plural(tokens)));
-    narrow(&sizes, trace, read);
+    shrink_wide_jobs(&sizes, trace, read);
     (sizes.size.into(), false)
 }
 
-fn narrow(sizes: &Sizes, trace: &mut Trace, read: &mut ReadSummary) {
+fn shrink_wide_jobs(sizes: &Sizes, trace: &mut Trace, read: &mut ReadSummary) {
     let wider = trace
         .requests
         .iter_mut()
@@ -127,7 +128,7 @@ fn narrow(sizes: &Sizes, trace: &mut Trace, read: &mut ReadSummary) {
 }
 
 /// Compiles the cluster for the trace's jobs, and returns its size.
-fn seat(
+fn compile_site(
     cluster: ClusterSpec,
     trace: &mut Trace,
     catalog: &mut Catalog,

@@ -1,4 +1,5 @@
-//! A table to a trace: its jobs in order of submission, and the cluster's size.
+//! Builds a trace from a table. `read_trace` reads the jobs, determines the cluster's capacity,
+//! sorts the jobs by submission time and sets the trace's clock.
 
 use jiff::tz::TimeZone;
 use rustc_hash::FxHashSet;
@@ -26,6 +27,7 @@ pub const TRACE_FIELDS: Needed = &[
     &[Field::Runtime, Field::End],
 ];
 
+/// Where the cluster's capacity came from.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum CapacityOrigin {
@@ -33,7 +35,8 @@ pub enum CapacityOrigin {
     Quotas,
     Header,
     RecordedPeak,
-    /// The facts of the record, where those differ from one pool as large as the peak.
+    /// The capacity was inferred from the record, which shows something other than one pool as
+    /// large as the peak use.
     Record,
     Nodes,
     ClusterFile,
@@ -56,18 +59,19 @@ impl CapacityOrigin {
 pub struct LoadedTrace {
     pub trace: Trace,
     pub read: ReadSummary,
-    /// `None` where nothing gives the capacity; the catalog then holds the widest job's tokens.
+    /// This is `None` if the capacity is unknown. The catalog then uses the tokens of the widest
+    /// job as its capacity.
     pub capacity_origin: Option<CapacityOrigin>,
     pub tokens: TokenSource,
-    /// The units that the rows show for columns that state none.
+    /// The units that were inferred for columns that state no unit.
     pub inferred_units: Vec<InferredUnit>,
-    /// What the record has corrected in the description of a site.
+    /// The corrections that the record made to the site's description.
     pub amendments: Vec<Amendment>,
     /// Empty if the log names no hosts.
     pub hosts: PartitionHosts,
 }
 
-/// Reads the jobs of `table`. `extras` names the user's own columns, each with whether it must be
+/// Reads the jobs of `table`. `extras` lists the extra columns to read, and whether each must be
 /// numeric.
 pub fn read_trace(
     table: &Table,
@@ -83,10 +87,9 @@ pub fn read_trace(
     check_columns(table, is_ares)?;
     let mut rows = TraceRows::new(table, aus.clone(), settings, extras, site)?;
     let mut read = rows.read()?;
-    if let Some(unit) = rows
-        .units
-        .correction(table, rows.first_arrival.is_some_and(Time::is_dated))?
-    {
+    let is_dated = rows.first_arrival.is_some_and(Time::is_dated);
+    if let Some(unit) = rows.units.correction(table, is_dated)? {
+        // A column is in another unit than was assumed, so read the table again.
         drop(rows);
         let mut loaded = read_trace(
             &table.with_unit(unit.field, unit.symbol)?,
@@ -116,10 +119,8 @@ pub fn read_trace(
     }
 
     let mut capacity = stated_capacity(table, &mut trace, &unsteady, &mut catalog, settings)?;
-    if let Some(record) = capacity
-        .is_none()
-        .then(|| recorded_cluster::record_of(&trace, &catalog, &unsteady))
-        .flatten()
+    if capacity.is_none()
+        && let Some(record) = recorded_cluster::record_of(&trace, &catalog, &unsteady)
     {
         // Only a plain pool has rounds and yields.
         let needs_plain_pool = is_ares || trace.requests.iter().any(|job| job.may_yield_others);
@@ -155,30 +156,30 @@ pub fn read_trace(
         ));
     }
     let capacity = capacity.map(checked_capacity).transpose()?;
-    let whole = (!catalog.pools.is_empty()
-        && capacity.is_some_and(|(_, origin)| origin == CapacityOrigin::RecordedPeak))
-    .then(|| {
+    let pools_sized_by_peak = !catalog.pools.is_empty()
+        && capacity.is_some_and(|(_, origin)| origin == CapacityOrigin::RecordedPeak);
+    let cluster_peak = if pools_sized_by_peak {
         recorded_peak(
             &trace.requests,
             &trace.runtimes,
             &trace.recorded_waits,
             &unsteady,
         )
-    });
+    } else {
+        None
+    };
     if settings.facts != FactUse::Peak || !catalog.pools.is_empty() {
-        pools::describe(table, &catalog, whole.flatten(), &mut read);
+        pools::describe(table, &catalog, cluster_peak, &mut read);
     }
-    catalog.capacity = capacity.map_or_else(
-        || {
-            trace
-                .requests
-                .iter()
-                .map(|job| job.tokens)
-                .max()
-                .unwrap_or(1)
-        },
-        |(tokens, _)| tokens,
-    );
+    catalog.capacity = match capacity {
+        Some((tokens, _)) => tokens,
+        None => trace
+            .requests
+            .iter()
+            .map(|job| job.tokens)
+            .max()
+            .unwrap_or(1),
+    };
     (trace.catalog, trace.is_ares) = (catalog.into(), is_ares);
     arrange(&mut trace);
     read.drop_jobs(
@@ -194,7 +195,8 @@ pub fn read_trace(
         let stated = site
             .complete_from
             .map(|since| (since - trace.origin).max(0));
-        // On pools, such a beginning is a stop among the facts.
+        // For a cluster of pools, the facts already represent an incomplete beginning as a stop of
+        // the cluster.
         let stated = stated.or(site.cluster.is_pooled().then_some(0));
         trace.complete_from = stated.unwrap_or_else(|| dump_start::complete_from(&trace));
     }
@@ -229,6 +231,8 @@ fn check_columns(table: &Table, is_ares: bool) -> Result<()> {
     }
 }
 
+/// Returns the capacity from the first source that gives one: the pools, the capacity setting, the
+/// site, the quotas or the log's header.
 fn stated_capacity(
     table: &Table,
     Trace {
@@ -241,10 +245,8 @@ fn stated_capacity(
     catalog: &mut Catalog,
     settings: &ClusterSettings,
 ) -> Result<Option<(u64, CapacityOrigin)>> {
-    let (peak_of, mut of_pools) = (
-        |jobs: &[Request]| recorded_peak(jobs, runtimes, recorded_waits, unsteady),
-        None,
-    );
+    let peak_of = |jobs: &[Request]| recorded_peak(jobs, runtimes, recorded_waits, unsteady);
+    let mut of_pools = None;
     if !settings.pools.is_empty() && !requests.is_empty() {
         if settings.capacity.is_some() {
             return Err(Error::setting(
@@ -261,22 +263,24 @@ fn stated_capacity(
         of_pools = Some((catalog.pools.iter().copied().map(u64::from).sum(), origin));
     }
     let Catalog { aus, site, .. } = &*catalog;
-    let found = (of_pools.or(settings
+    let given = settings
         .capacity
-        .map(|tokens| (tokens, CapacityOrigin::Given))))
-    .or_else(|| {
-        let origin = if settings.cluster.is_some() {
-            CapacityOrigin::ClusterFile
-        } else {
-            CapacityOrigin::Nodes
-        };
-        site.as_ref().map(|site| (site.size.cpus, origin))
-    })
-    .or_else(|| {
-        aus.has_quotas()
-            .then(|| (aus.root_quota(), CapacityOrigin::Quotas))
-    })
-    .or_else(|| swf::capacity(table.preamble()).map(|tokens| (tokens, CapacityOrigin::Header)));
+        .map(|tokens| (tokens, CapacityOrigin::Given));
+    let found = of_pools
+        .or(given)
+        .or_else(|| {
+            let origin = if settings.cluster.is_some() {
+                CapacityOrigin::ClusterFile
+            } else {
+                CapacityOrigin::Nodes
+            };
+            site.as_ref().map(|site| (site.size.cpus, origin))
+        })
+        .or_else(|| {
+            aus.has_quotas()
+                .then(|| (aus.root_quota(), CapacityOrigin::Quotas))
+        })
+        .or_else(|| swf::capacity(table.preamble()).map(|tokens| (tokens, CapacityOrigin::Header)));
     Ok(found)
 }
 
@@ -296,8 +300,9 @@ fn checked_capacity((tokens, origin): (u64, CapacityOrigin)) -> Result<(u32, Cap
     })
 }
 
-/// The most tokens that the real cluster had in use at once. It takes the waits of most jobs to
-/// say. Of the `unsteady` jobs it is only known that each fitted.
+/// Returns the most tokens that the real cluster had in use at once, or `None` if fewer than half
+/// of the jobs have a recorded wait. An `unsteady` job did not hold its tokens from start to end,
+/// so it shows only that the cluster was at least as wide as the job.
 fn recorded_peak(
     jobs: &[Request],
     runtimes: &[Millis],
@@ -329,7 +334,8 @@ fn recorded_peak(
 fn arrange(trace: &mut Trace) {
     let (capacity, count) = (trace.catalog.capacity, trace.runtimes.len());
     if trace.catalog.site.is_some() {
-        // Each job is known to fit, though its record may show larger nodes than there are now.
+        // On a site every job is known to fit, although its record may show larger nodes than the
+        // cluster has now.
         trace
             .requests
             .iter_mut()
@@ -378,7 +384,8 @@ fn arrange(trace: &mut Trace) {
     }
 }
 
-/// Counts time from the first submission. Instants are shown in UTC unless a zone is named.
+/// Shifts all times so that the first submission is at 0, and rejects implausible times. Instants
+/// are displayed in UTC unless the table has a time zone.
 fn set_clock(table: &Table, trace: &mut Trace, clock: Clock) -> Result<()> {
     let (Some(first), Some(last)) = (
         trace.requests.first().map(|job| job.submit),
@@ -419,7 +426,7 @@ fn set_clock(table: &Table, trace: &mut Trace, clock: Clock) -> Result<()> {
              --unit submit=d",
         );
     }
-    // Run one after another, the jobs must still end within the range of our clock.
+    // Even if the jobs ran one after another, the last must end within the range of `Millis`.
     if trace
         .runtimes
         .iter()

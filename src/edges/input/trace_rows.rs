@@ -1,4 +1,5 @@
-//! Gathers a table's rows into jobs, in the order of the file.
+//! Collects a table's rows as jobs, in file order. This is the first step of `read_trace`. It skips
+//! rows that are not jobs, and then joins the rows that belong to the same job.
 
 use rustc_hash::FxHashSet;
 
@@ -33,8 +34,9 @@ pub struct TraceRows<'t> {
     pub amendments: Vec<Amendment>,
     pub hosts: Option<HostReader>,
     rows: u64,
-    /// In an SWF log: whether the last job has only had records of its parts so far.
+    /// In an SWF log, whether the last job has had only partial records so far.
     is_in_parts: bool,
+    /// Whether any time so far was a local time without a zone, and whether any was an instant.
     clocks: [bool; 2],
     ambiguous_times: usize,
     negative_waits: usize,
@@ -75,15 +77,15 @@ impl<'t> TraceRows<'t> {
         })
     }
 
-    /// On nodes, the jobs that a filter leaves out still run. Elsewhere, a filter keeps or drops a
-    /// job with all its rows.
+    /// Reads all rows. On a site with nodes, the jobs that a filter excludes still run as
+    /// background jobs. Elsewhere, a filter keeps or drops a job together with all its rows.
     pub fn read(&mut self) -> Result<ReadSummary> {
         let table = self.table;
         if self.site.as_ref().is_some_and(SiteRows::has_nodes) {
             return table.read_unfiltered(|row| {
-                let verdict = self.add(row)?;
+                let status = self.add(row)?;
                 Ok(if row.is_kept() {
-                    verdict
+                    status
                 } else {
                     RowStatus::FILTERED_OUT
                 })
@@ -105,7 +107,7 @@ impl<'t> TraceRows<'t> {
                 return Ok(RowStatus::FILTERED_OUT);
             }
             let job = self.trace.requests.len();
-            let verdict = self.add(row)?;
+            let status = self.add(row)?;
             if let Some(accounting) = self
                 .accounting
                 .as_mut()
@@ -113,8 +115,8 @@ impl<'t> TraceRows<'t> {
             {
                 accounting.filter_out(job);
             }
-            Ok(if verdict == RowStatus::Used {
-                verdict
+            Ok(if status == RowStatus::Used {
+                status
             } else {
                 RowStatus::FILTERED_OUT
             })
@@ -216,8 +218,9 @@ impl<'t> TraceRows<'t> {
         Ok(())
     }
 
-    /// SWF lists the stretches of a swapped job one after another, with or without a record that
-    /// sums them up.
+    /// Returns whether this row belongs to the previous job, and adds up the times of partial
+    /// records. SWF lists the parts of a swapped-out job one after another, with or without a
+    /// summary record.
     fn adds_to_last_job(&mut self, row: &Row, is_part: bool) -> Result<bool> {
         let last = self
             .trace
@@ -239,7 +242,7 @@ impl<'t> TraceRows<'t> {
         Ok(true)
     }
 
-    /// Dates may stand among numbers only if those count from 1970.
+    /// Rejects a column that mixes dates with numbers, unless the numbers are Unix timestamps.
     #[inline]
     fn check_clock(&mut self, row: &Row, arrival: Time) -> Result<()> {
         let first = *self.first_arrival.get_or_insert(arrival);

@@ -1,8 +1,8 @@
 //! Checks the unit of each column of durations against the rest of its file.
 //!
-//! A run time or a wait has to agree with the timestamps on its row, and most work has to fit
-//! within its time limit. Where the file shows that a column without a stated unit is in another
-//! one than seconds, that unit is taken. Any other contradiction is refused.
+//! A run time or a wait must agree with the timestamps on its row, and most work must fit within
+//! its time limit. If a column states no unit and the file shows that it is not in seconds,
+//! `read_trace` reads the file again with the right unit. Any other contradiction is an error.
 
 use crate::core::error::{Error, Result, quoted};
 use crate::core::workload::NO_LIMIT;
@@ -13,7 +13,7 @@ use crate::edges::table::cell::number;
 use crate::edges::table::settings::Format;
 use crate::edges::table::{Field, Row, Table};
 
-/// Each unit with its milliseconds and its name in a sentence.
+/// Each unit's symbol, its length in milliseconds, and its name in messages.
 const UNITS: [(&str, f64, &str); 7] = [
     ("s", SECOND as f64, "seconds"),
     ("m", MINUTE as f64, "minutes"),
@@ -23,12 +23,13 @@ const UNITS: [(&str, f64, &str); 7] = [
     ("us", 1e-3, "microseconds"),
     ("ns", 1e-6, "nanoseconds"),
 ];
+/// The position of minutes in `UNITS`.
 const MINUTES: usize = 1;
 
 /// Schedulers take a few minutes to end a job at its limit.
 pub const GRACE: Millis = 5 * MINUTE;
 
-/// A column of bare numbers, and the milliseconds in the unit that it was read with.
+/// A column of durations, and the unit in which its bare numbers were read, in milliseconds.
 #[derive(Clone, Copy)]
 struct Scale {
     field: Field,
@@ -39,12 +40,12 @@ struct Scale {
 impl Scale {
     fn of(table: &Table, field: Field) -> Option<Self> {
         let column = table.columns.get(field)?;
-        // The other formats fix their units.
-        let is_open = matches!(
+        // All other formats define the units of their columns.
+        let has_free_units = matches!(
             table.format(),
             Format::Table | Format::Sacct | Format::SlurmDatabase
         );
-        is_open.then(|| Self {
+        has_free_units.then(|| Self {
             field,
             column: column.index,
             unit: column.unit.unwrap_or(SECOND as f64),
@@ -57,21 +58,21 @@ impl Scale {
     }
 }
 
-/// How often a duration agrees with the time between two timestamps, if it is taken in each of the
-/// units.
+/// Counts how often a duration agrees with the time between two timestamps, under each possible
+/// unit.
 #[derive(Default)]
 struct Agreement {
     rows: usize,
     as_read: usize,
-    /// The rows in which it is far longer than that time. A shorter one can have a reason, such as
-    /// a suspension.
+    /// The number of rows in which the duration is far longer than the timestamps allow. A shorter
+    /// duration can be legitimate, for example after a suspension.
     too_long: usize,
     in_unit: [usize; UNITS.len()],
 }
 
 impl Agreement {
     fn observe(&mut self, scale: Scale, duration: Millis, between: Millis) {
-        // Short times are too much changed by rounding to tell units apart.
+        // Rounding distorts short times too much for them to reveal the unit.
         if duration <= 0 || between < 2 * MINUTE {
             return;
         }
@@ -93,7 +94,8 @@ impl Agreement {
         2 * self.as_read > self.rows
     }
 
-    /// The unit in which most rows agree, if they do not as they were read.
+    /// If most rows disagree in the unit that was used, returns the position in `UNITS` of a unit
+    /// in which most rows agree.
     fn other_unit(&self) -> Option<usize> {
         let agrees_mostly = |&unit: &usize| 2 * self.in_unit[unit] > self.rows;
         (0..UNITS.len())
@@ -102,7 +104,7 @@ impl Agreement {
     }
 }
 
-/// How much work lies beyond the limits or the estimates.
+/// Counts the jobs and the work that exceed their time limits or estimates.
 #[derive(Default)]
 struct Overruns {
     jobs: usize,
@@ -117,10 +119,8 @@ struct Overruns {
 
 impl Overruns {
     fn observe(&mut self, scale: Scale, job: &JobRow, allowed: Millis) {
-        let (tokens, in_minutes) = (
-            f64::from(job.request.tokens.max(1)),
-            allowed as f64 / scale.unit * MINUTE as f64,
-        );
+        let tokens = f64::from(job.request.tokens.max(1));
+        let in_minutes = allowed as f64 / scale.unit * MINUTE as f64;
         self.jobs += 1;
         self.far_beyond += usize::from(job.runtime - GRACE > allowed.saturating_mul(2));
         self.overrunning += usize::from(job.runtime > allowed);
@@ -129,8 +129,9 @@ impl Overruns {
         self.work_beyond += tokens * (job.runtime - allowed).max(0) as f64;
     }
 
-    /// Whether many jobs outrun their limits, though not by so much that the unit is plain.
-    fn is_doubtful(&self) -> bool {
+    /// Whether so many jobs exceed their limits that the unit is suspect, even if the right unit is
+    /// not obvious.
+    fn is_suspicious(&self) -> bool {
         const MANY: usize = 10;
         let do_most_overrun = self.overrunning >= MANY && 2 * self.overrunning > self.jobs;
         do_most_overrun || (self.far_beyond >= MANY && self.work_beyond > 0.1 * self.work)
@@ -141,7 +142,7 @@ impl Overruns {
     }
 }
 
-/// What the rows of one file show of its units.
+/// The evidence about units that the rows of one file provide.
 pub struct UnitEvidence {
     runtime: Option<(Scale, Agreement)>,
     wait: Option<(Scale, Agreement)>,
@@ -149,7 +150,7 @@ pub struct UnitEvidence {
     estimate: Option<(Scale, Overruns)>,
 }
 
-/// A unit that the file shows for a column that states none.
+/// A unit that was inferred for a column that states none.
 #[derive(Debug, Clone)]
 pub struct InferredUnit {
     pub field: Field,
@@ -210,7 +211,8 @@ impl UnitEvidence {
         }
     }
 
-    /// Whether the field has bare numbers whose unit nothing states or shows.
+    /// Whether the field has bare numbers whose unit is neither stated nor confirmed by other
+    /// columns.
     pub fn is_assumed(&self, table: &Table, field: Field) -> bool {
         let has_bare_numbers = |evidence: &Option<(Scale, Overruns)>| {
             evidence
@@ -243,8 +245,8 @@ impl UnitEvidence {
             }
     }
 
-    /// The unit with which the file has to be read again, if any. `is_dated` says that its
-    /// timestamps are on a calendar.
+    /// Returns the unit with which the file must be read again, if any. `is_dated` says whether the
+    /// timestamps are calendar dates rather than plain counts.
     pub fn correction(&self, table: &Table, is_dated: bool) -> Result<Option<InferredUnit>> {
         let header = |field| quoted(table.header_of(field).unwrap_or_default());
         let is_unstated = |field| {
@@ -294,8 +296,8 @@ impl UnitEvidence {
             );
         }
 
-        // Limits in minutes that are read as seconds leave a job a sixtieth of the time that it
-        // asked for. Estimates can really be far too short, so it takes more to doubt them.
+        // If limits in minutes are read as seconds, each job gets a sixtieth of the time that it
+        // requested. Estimates can really be far too short, so their threshold is higher.
         for (evidence, most_beyond) in [(&self.limit, 2.0 / 3.0), (&self.estimate, 0.9)] {
             let Some((scale, overruns)) = evidence else {
                 continue;
@@ -303,11 +305,11 @@ impl UnitEvidence {
             let (field, name) = (scale.field, scale.field.name());
             let share = overruns.work_beyond / overruns.work;
             let fewest_jobs = if is_unstated(field) { 2 } else { 10 };
-            // A header can name the wrong unit, unless it is one of Slurm's own.
+            // The unit in a header can be wrong, unless Slurm wrote the header.
             let is_only_labelled = table.format() == Format::Table && !table.has_given_unit(field);
             let is_checked = is_unstated(field) || (field == Field::Limit && is_only_labelled);
             if !is_checked || overruns.overrunning < fewest_jobs || share <= most_beyond {
-                if field == Field::Limit && is_unstated(field) && overruns.is_doubtful() {
+                if field == Field::Limit && is_unstated(field) && overruns.is_suspicious() {
                     let problem = format!(
                         "if these limits are seconds, {} jobs ran past them; pass --unit {name}=m \
                          if they are minutes, or --unit {name}=s if they really are seconds",

@@ -1,4 +1,5 @@
-//! What a reader should know of a trace before trusting a replay of it.
+//! Adds the warnings and notes that a user should see before trusting a replay of a trace.
+//! `read_trace` calls this last, when the trace is complete.
 
 use super::units::{GRACE, UnitEvidence};
 use crate::core::error::{listed, quoted, some_of};
@@ -57,7 +58,7 @@ pub fn warn(
     }
 }
 
-/// The AU tree against the jobs.
+/// Reports the AUs that have jobs but are not in the tree, and those in the tree that have no jobs.
 fn warn_of_aus(trace: &Trace, read: &mut ReadSummary) {
     let aus = &trace.catalog.aus;
     if !aus.has_quotas() {
@@ -69,16 +70,16 @@ fn warn_of_aus(trace: &Trace, read: &mut ReadSummary) {
         .iter()
         .for_each(|job| is_used[job.au as usize] = true);
     let name = |au| if au == 0 { "(no AU)" } else { aus.name(au) };
-    let strangers: Vec<&str> = aus
+    let undefined: Vec<&str> = aus
         .all()
         .filter(|&au| is_used[au as usize] && !aus.is_defined(au))
         .map(name)
         .collect();
-    if !strangers.is_empty() {
+    if !undefined.is_empty() {
         read.warn(format!(
             "the tree lacks {} of its AUs, which get a quota of 0: {}",
-            strangers.len(),
-            some_of(&strangers)
+            undefined.len(),
+            some_of(&undefined)
         ));
     }
     aus.all()
@@ -106,14 +107,12 @@ fn warn_of_times(trace: &Trace, read: &mut ReadSummary) {
             trace.span() / (365 * DAY)
         ));
     }
-    let (mut overruns, mut cut, mut all) = (0, 0.0, 0.0);
+    let (mut overruns, mut work_cut, mut total_work) = (0, 0.0, 0.0);
     for (job, &runtime) in trace.requests.iter().zip(&trace.runtimes) {
-        all += f64::from(job.tokens) * runtime as f64;
+        total_work += f64::from(job.tokens) * runtime as f64;
         if runtime - GRACE > job.limit {
-            (overruns, cut) = (
-                overruns + 1,
-                cut + f64::from(job.tokens) * (runtime - job.limit) as f64,
-            );
+            overruns += 1;
+            work_cut += f64::from(job.tokens) * (runtime - job.limit) as f64;
         }
     }
     if trace.complete_from > 0 {
@@ -123,11 +122,11 @@ fn warn_of_times(trace: &Trace, read: &mut ReadSummary) {
             trace.moment(trace.complete_from)
         ));
     }
-    if cut > 0.01 * all && trace.catalog.site.is_none() {
+    if work_cut > 0.01 * total_work && trace.catalog.site.is_none() {
         read.warn(format!(
             "{overruns} jobs ran well past their limits; a replay ends them there, which takes \
              away {:.0}% of the work. Only `recorded` lets them run on",
-            100.0 * cut / all
+            100.0 * work_cut / total_work
         ));
     }
 }

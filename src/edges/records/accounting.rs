@@ -1,7 +1,8 @@
-//! What the rows of a scheduler's accounting mean when they are taken together.
+//! Joins the rows of a scheduler's accounting log into jobs.
 //!
-//! Slurm, PBS, LSF and Grid Engine all come through here, so that repeated rows, reruns and
-//! suspension mean the same for each of them. Their readers only supply the times of each row.
+//! Logs from Slurm, PBS, LSF and Grid Engine all pass through this module, so repeated rows, reruns
+//! and suspensions are treated the same way for each. The format-specific readers supply only the
+//! times of each row.
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -16,21 +17,23 @@ use crate::core::workload::{Names, RecordedEnd, Request, Trace};
 use crate::edges::table::cell::{duration, is_cut};
 use crate::edges::table::{ReadSummary, Row, Table};
 
-/// What has become of the rows. Until [`Accounting::finish`], a job's position is its row.
+/// The result of joining rows into jobs. Until [`Accounting::finish`] is called, a job's position
+/// in the trace equals its row.
 #[derive(Default)]
 pub struct Joined {
-    /// Why each row is no job of its own.
+    /// For each row that is not a separate job, the reason why it is dropped.
     pub gone: Vec<Option<&'static str>>,
-    /// The rows of each heterogeneous job, by its first.
+    /// The rows of each heterogeneous job, keyed by its first row.
     pub components: FxHashMap<usize, Vec<usize>>,
-    /// The jobs whose last piece is another row than their first, with that row.
+    /// For each job that was joined from several pieces, the job's row and the row of its last
+    /// piece.
     pub last_pieces: Vec<(usize, usize)>,
     suspended: usize,
     resized: usize,
 }
 
 impl Joined {
-    /// Each of these rows is a job of its own.
+    /// Returns the result in which every row is a separate job.
     pub fn none(rows: usize) -> Self {
         Self {
             gone: vec![None; rows],
@@ -38,25 +41,27 @@ impl Joined {
         }
     }
 
-    /// Takes the rows that are no jobs out of the trace, and counts them.
+    /// Removes the dropped rows from the trace, and counts them in the summary.
     pub fn remove_from(&self, trace: &mut Trace, read: &mut ReadSummary) {
         trace.requests.retain(|job| {
-            let reason = self.gone[job.row as usize];
-            reason
-                .inspect(|reason| read.drop_jobs(reason, usize::from(!job.is_background)))
-                .is_none()
+            let Some(reason) = self.gone[job.row as usize] else {
+                return true;
+            };
+            read.drop_jobs(reason, usize::from(!job.is_background));
+            false
         });
     }
 }
 
+/// Collects facts about each row while a log is read, and joins the rows afterwards.
 pub struct Accounting {
     /// The column that states for how long a job was suspended.
     suspended: Option<usize>,
-    /// For each job, how much longer it took from start to end than it ran. Slurm counts a
-    /// prologue as run time, so this is only kept for the other schedulers.
+    /// For each job, the time from start to end minus the run time. Slurm counts a prologue as run
+    /// time, so this is kept only for the other schedulers.
     gaps: Option<Vec<Millis>>,
-    /// The rows that a filter leaves out, and that were only read since another row of their job
-    /// is kept.
+    /// The rows that a filter excludes, but that were read because the filter keeps another row of
+    /// the same job.
     filtered_out: FxHashSet<usize>,
     has_zone: bool,
     cluster: Option<usize>,
@@ -64,15 +69,16 @@ pub struct Accounting {
     /// Each job's cluster, if the dump has that column.
     clusters: Vec<u32>,
     resizing: FxHashSet<usize>,
-    /// The rows whose attempt is known to be over, however soon the next one starts.
+    /// The rows whose attempt is known to have ended, even if the next attempt starts immediately.
     requeued: FxHashSet<usize>,
-    /// Only Slurm writes one attempt as several rows.
+    /// Whether one attempt can span several rows, which happens only in Slurm's logs.
     has_pieces: bool,
     /// The rows of jobs that were still running.
     running: FxHashSet<usize>,
     /// Jobs that did not hold their tokens from start to end.
     pub unsteady: FxHashSet<u32>,
 
+    /// The number of jobs whose times suggest a change of summer time in an unknown time zone.
     off_by_an_hour: usize,
 }
 
@@ -96,13 +102,12 @@ impl Accounting {
         }
     }
 
-    /// Notes that this job only stays if it is joined with a row that the filters keep.
+    /// Marks this job to be dropped, unless it is joined with a row that the filters keep.
     pub fn filter_out(&mut self, job: usize) {
         self.filtered_out.insert(job);
     }
 
-    /// Takes note of the job that this row has become, and returns the time for which it was
-    /// suspended.
+    /// Records the facts of the row that became `job`, and returns how long the job was suspended.
     pub fn add(
         &mut self,
         job: usize,
@@ -152,14 +157,15 @@ impl Accounting {
         paused.min(limits::RUN_TIME)
     }
 
-    /// A gap well beyond the one that most jobs have, for their prologue and epilogue, is a
-    /// suspension.
+    /// Marks jobs as suspended if their gap is much longer than the median gap. The median gap is
+    /// assumed to be the time for the prologue and epilogue.
     fn find_suspensions(&mut self, trace: &mut Trace) {
         let Some(gaps) = self.gaps.take().filter(|gaps| !gaps.is_empty()) else {
             return;
         };
         let usual = *gaps.clone().select_nth_unstable((gaps.len() - 1) / 2).1;
-        // If most jobs were suspended, the median is no prologue.
+        // The upper bound matters if most jobs were suspended, because the median is then not a
+        // prologue.
         let longest_prologue = (2 * usual + MINUTE).min(10 * MINUTE);
         for (gap, job) in gaps
             .into_iter()
@@ -185,7 +191,8 @@ impl Accounting {
         joined
     }
 
-    /// Takes the rows that are gone out of the trace, and accounts for them.
+    /// Removes the dropped rows from the trace, and warns about suspended, resized and
+    /// heterogeneous jobs.
     pub fn finish(
         &self,
         trace: &mut Trace,
@@ -202,14 +209,9 @@ impl Accounting {
             );
             return Err(Error::in_file(&read.file, problem));
         }
-        let Joined {
-            suspended, resized, ..
-        } = joined;
-        let (suspended, resized, components) = (
-            *suspended,
-            *resized,
-            joined.components.values().map(|rows| rows.len() - 1).sum(),
-        );
+        let suspended = joined.suspended;
+        let resized = joined.resized;
+        let components: usize = joined.components.values().map(|rows| rows.len() - 1).sum();
         joined.remove_from(trace, read);
         trace.requests.retain(|job| is_site || !job.is_background);
         let findings = [
@@ -249,9 +251,11 @@ impl Accounting {
         self.clusters.get(job).copied().unwrap_or(0)
     }
 
-    /// Under one id, a row may repeat another, as where dumps overlap. It may go on from one that
-    /// has not ended before it, as after a resize or under `sacct -T`. Any other is a new
-    /// attempt of a requeued job.
+    /// Joins the rows that share a job id. Each such row is one of three things:
+    ///
+    /// - a duplicate of another row, for example where two dumps overlap;
+    /// - a piece that continues the previous row, for example after a resize or under `sacct -T`;
+    /// - otherwise, a new attempt of a requeued job, which stays a separate job.
     fn join_pieces(
         &mut self,
         trace: &mut Trace,
@@ -300,7 +304,12 @@ impl Accounting {
                 .windows(2)
                 .filter(|pair| facts(pair[0]) == facts(pair[1]))
             {
-                gone[pair[usize::from(!self.running.contains(&pair[0]))]] = Some("repeated_job");
+                let dropped = if self.running.contains(&pair[0]) {
+                    pair[0]
+                } else {
+                    pair[1]
+                };
+                gone[dropped] = Some("repeated_job");
             }
             let paused = |job: usize| {
                 trace
@@ -315,43 +324,46 @@ impl Accounting {
                     start(job)? + trace.runtimes[job] + paused(job),
                 ))
             };
+            // Each stretch is a row with its start and end time.
             let stretches: Vec<(usize, Millis, Millis)> = rows
                 .iter()
                 .filter(|&&job| gone[job].is_none())
                 .filter_map(stretch)
                 .collect();
-            // Periods are often cut at 23:59:59, and go on at midnight.
-            let goes_on = |before: &(usize, Millis, Millis), next: &(usize, Millis, Millis)| {
-                let may_go_on = self.has_pieces && !self.requeued.contains(&before.0);
-                let overlaps = next.1 < before.2 - ROUNDING;
-                self.resizing.contains(&before.0)
+            // Accounting periods often end at 23:59:59 and continue at midnight, so a piece may
+            // start one second after the previous one ends.
+            let continues = |before: &(usize, Millis, Millis), next: &(usize, Millis, Millis)| {
+                let (row, _, end) = *before;
+                let (_, next_start, _) = *next;
+                let may_continue = self.has_pieces && !self.requeued.contains(&row);
+                let overlaps = next_start < end - ROUNDING;
+                self.resizing.contains(&row)
                     || overlaps
-                    || (may_go_on && next.1 <= before.2 + SECOND)
+                    || (may_continue && next_start <= end + SECOND)
             };
             for pieces in stretches
-                .chunk_by(goes_on)
+                .chunk_by(continues)
                 .filter(|pieces| pieces.len() > 1)
             {
-                // A row that is not over has been counted as skipped, so the first that is over
-                // stands for the job.
+                // An unfinished row has already been counted as skipped, so the first finished row
+                // represents the job.
                 let (first, last) = (pieces[0].0, pieces[pieces.len() - 1].0);
                 let job = pieces
                     .iter()
                     .map(|piece| piece.0)
                     .find(|&row| !trace.requests[row].is_background)
                     .unwrap_or(first);
-                let (mut runtime, mut end, mut reach) = (0, RecordedEnd::default(), Millis::MIN);
+                let (mut runtime, mut end, mut covered_until) =
+                    (0, RecordedEnd::default(), Millis::MIN);
                 for &(piece, from, until) in pieces {
-                    let own = trace
+                    let piece_end = trace
                         .recorded_ends
                         .remove(&(piece as u32))
                         .unwrap_or_default();
-                    runtime += (trace.runtimes[piece] - (reach.max(from) - from)).max(0);
-                    (end.paused, end.is_timed_out, reach) = (
-                        (end.paused + own.paused).min(limits::RUN_TIME),
-                        own.is_timed_out,
-                        reach.max(until),
-                    );
+                    runtime += (trace.runtimes[piece] - (covered_until.max(from) - from)).max(0);
+                    end.paused = (end.paused + piece_end.paused).min(limits::RUN_TIME);
+                    end.is_timed_out = piece_end.is_timed_out;
+                    covered_until = covered_until.max(until);
                     gone[piece] = (piece != job).then_some("part_of_job");
                 }
                 if pieces
@@ -383,11 +395,11 @@ impl Accounting {
                 trace.recorded_ends.insert(job as u32, end);
                 last_pieces.push((job, last));
             }
-            // Some schedulers repeat the first submission for a rerun, which really joined the
-            // queue when the attempt before it ended.
+            // Some schedulers give a rerun the original submission time. The rerun really joined
+            // the queue when the previous attempt ended.
             for pair in stretches
                 .windows(2)
-                .filter(|pair| !goes_on(&pair[0], &pair[1]))
+                .filter(|pair| !continues(&pair[0], &pair[1]))
             {
                 let ((_, _, ended), (rerun, started, _)) = (pair[0], pair[1]);
                 if trace.requests[rerun].submit < ended - ROUNDING {
@@ -398,7 +410,8 @@ impl Accounting {
         }
     }
 
-    /// The components `7+0`, `7+1`, ... of a heterogeneous job start together or not at all.
+    /// Merges the components `7+0`, `7+1`, ... of a heterogeneous job into one job, because they
+    /// start together or not at all.
     pub fn join_components(
         &self,
         trace: &mut Trace,

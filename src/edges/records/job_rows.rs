@@ -1,4 +1,5 @@
-//! One row of a trace to one job, for every format.
+//! Converts one row of a trace into one job, for every trace format. Rows that belong together are
+//! joined afterwards, in `accounting`.
 
 use super::TokenSource;
 use super::job_state::JobState;
@@ -10,7 +11,7 @@ use crate::core::workload::{Catalog, Level, NO_LIMIT, Request};
 use crate::edges::table::settings::{ClusterSettings, Format, Pair};
 use crate::edges::table::{Clock, Field, Row, Table, swf};
 
-/// Gives X to the jobs of a Slurm QOS or an SWF queue.
+/// Assigns an importance X to jobs by their QOS, queue or partition.
 #[derive(Debug, Clone, Default)]
 pub struct ImportanceMap(Vec<(String, Level)>);
 
@@ -37,7 +38,7 @@ impl ImportanceMap {
             .map(Self)
     }
 
-    /// X by the job's QOS or queue, or else by its partition.
+    /// Looks up X by the job's QOS or queue, or else by its partition.
     #[inline]
     pub fn level(&self, qos: &str, partition: &str) -> Option<Level> {
         [qos, partition]
@@ -66,13 +67,14 @@ impl ImportanceMap {
     }
 }
 
-/// A job as read, with its time still on the file's clock.
+/// A job as it was read from one row. Its times are still on the file's clock.
 pub struct JobRow {
     pub request: Request,
     pub runtime: Millis,
     pub times: JobTimes,
     pub state: JobState,
-    /// Why the row cannot be measured, though it is kept for now.
+    /// Set if the job never started or has not ended. Such a row is kept for now, but cannot be
+    /// measured.
     pub unfinished: Option<&'static str>,
 }
 
@@ -110,7 +112,7 @@ impl JobReader {
         })
     }
 
-    /// The job on a row, or the reason to skip it.
+    /// Returns the row's job, or the reason to skip the row.
     pub fn read(&self, row: &Row, catalog: &mut Catalog) -> Result<Result<JobRow, &'static str>> {
         let mut times = JobTimes::read(row, self.format)?;
         let state = JobState::read(row.text(Field::State), self.format);
@@ -134,7 +136,8 @@ impl JobReader {
             true if lacks_end || state == JobState::Running => Some(NOT_ENDED),
             _ => None,
         };
-        // In a dump, a row that is not over may be a piece of a job that has other rows.
+        // In a `sacct` dump, a row that has not ended is kept, because it may be one piece of a job
+        // with several rows.
         if let Some(reason) = unfinished.filter(|&reason| {
             !self.is_for_site && (reason == NEVER_STARTED || self.format != Format::Sacct)
         }) {
@@ -167,8 +170,8 @@ impl JobReader {
                 .filter(|&count| count > 0)
                 .map(|count| count as u32);
         }
-        // On a site, a job that ran for no time still waited for its nodes, and its tokens come
-        // from all that it asks for.
+        // On a site, a job with no run time is kept, because it still waited for its nodes. Its
+        // tokens are computed later from its whole resource request.
         let (runtime, tokens) = if self.is_for_site && runtime >= 0 {
             (runtime.max(1), tokens.or(Some(0)))
         } else {
@@ -189,7 +192,7 @@ impl JobReader {
             positive(row.duration(Field::Estimate)?),
         ) {
             (limit, _) if self.are_limits_estimates => (None, limit),
-            // No site allows a century: this is Slurm's number for "not set".
+            // No site allows a limit of a century, so this is Slurm's number for "not set".
             (Some(limits::TIME_SPAN), estimate) if self.format.is_slurms() => (None, estimate),
             both => both,
         };

@@ -1,22 +1,23 @@
-//! The state of a job, as `sacct` names it or as Slurm's database numbers it.
+//! Parses a job's state, either from the name that `sacct` prints or from the number that Slurm's
+//! database stores.
 
 use crate::edges::table::settings::Format;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum JobState {
     Pending,
-    /// It runs or is suspended.
+    /// The job is running or suspended.
     Running,
-    /// It was cancelled, or missed its deadline. It may never have started.
+    /// The job was cancelled or missed its deadline. It may never have started.
     Withdrawn,
-    /// Another cluster of a federation took it, so it never ran here.
+    /// Another cluster of a federation took the job, so it never ran here.
     Revoked,
     TimedOut,
-    /// The row ends where the job changed its size, and another row goes on from there.
+    /// The row ends where the job changed its size, and another row continues from there.
     Resizing,
     /// This attempt is over, and the job may run again.
     Requeued,
-    /// It ended in another way, or the row does not say.
+    /// The job ended in another way, or the row gives no state.
     Other,
 }
 
@@ -33,7 +34,8 @@ impl JobState {
         {
             return Self::of_number(number as u32);
         }
-        // The text may go on, as in `CANCELLED by 1234`, or be cut, as in `CANCELLED+`.
+        // The state may have a suffix, as in `CANCELLED by 1234`, or be truncated, as in
+        // `CANCELLED+`.
         let word = text.split([' ', '+']).next().unwrap_or_default();
         let is_any = |names: &[&str]| names.iter().any(|name| word.eq_ignore_ascii_case(name));
         match () {

@@ -1,4 +1,5 @@
-//! The times on one row, made to agree with each other.
+//! Reads the timestamps and durations on one row of a trace, and makes them consistent with each
+//! other.
 
 use super::job_state::JobState;
 use crate::core::error::Result;
@@ -18,9 +19,10 @@ pub struct JobTimes {
     /// The run time, where a column states it.
     pub elapsed: Option<Millis>,
     pub wait: Option<Millis>,
-    /// A time lies in the hour that autumn repeats, and the others do not say in which.
+    /// Whether a time lies in the hour that repeats when summer time ends, and the other times do
+    /// not show which occurrence is meant.
     pub is_ambiguous: bool,
-    /// Whether any time is a bare date and time of day, and whether any is an instant.
+    /// Whether any time is a local time without a zone, and whether any is an instant.
     pub clocks: [bool; 2],
 }
 
@@ -34,8 +36,8 @@ impl JobTimes {
             row.time(Field::End)?,
         ];
         if format == Format::SlurmDatabase {
-            // The database has 0, or one of Slurm's two largest numbers, for a time that has not
-            // come.
+            // For an event that has not happened, the database stores 0 or one of Slurm's two
+            // special maximum values.
             times = times.map(|time| {
                 time.filter(|time| time.at != 0 && !SLURM_UNSET.contains(&(time.at / SECOND)))
             });
@@ -46,7 +48,8 @@ impl JobTimes {
             any(|time| time.clock == Clock::Wall),
             any(|time| time.is_instant()),
         ];
-        let is_ambiguous = any(|time| time.repeat != 0) && !settle(&mut times, elapsed, wait);
+        let is_ambiguous =
+            any(|time| time.repeat != 0) && !resolve_repeated_hour(&mut times, elapsed, wait);
         let [submit, eligible, start, end] = times;
         let (start, end) = (start.map(|time| time.at), end.map(|time| time.at));
         // Slurm moves Eligible when a job is requeued or updated, which may be after this start.
@@ -66,11 +69,11 @@ impl JobTimes {
         })
     }
 
-    /// Applies what holds in the record of every scheduler.
+    /// Applies two corrections that hold for every scheduler's record.
     ///
-    /// A job that left the queue without running has no start, even if its record gives it one at
-    /// its end. And no job holds its resources for longer than from its start to its end,
-    /// whatever the scheduler charges it for.
+    /// A job that left the queue without running has no start, even if its record gives a start
+    /// equal to its end. A job's run time is also never longer than the time from its start to its
+    /// end, whatever the scheduler charges for.
     pub fn reconcile(&mut self, state: JobState, has_zone: bool) {
         let took_no_time = self.start == self.end && self.elapsed.unwrap_or(0) == 0;
         if state == JobState::Revoked || (state == JobState::Withdrawn && took_no_time) {
@@ -88,17 +91,22 @@ impl JobTimes {
         }
     }
 
-    /// How much longer it took from start to end than the job ran.
+    /// Returns the time from start to end minus the run time.
     pub fn gap(&self) -> Option<Millis> {
         Some((self.end? - self.start?).saturating_sub(self.elapsed?))
     }
 }
 
-/// Puts each time of the repeated hour into the one of the two that fits best. False if others fit
-/// as well.
+/// Assigns each time in the repeated hour to its first or second occurrence, choosing the
+/// combination that fits the row best. Returns false if another combination fits equally well.
 #[cold]
-fn settle(times: &mut [Option<Time>; 4], elapsed: Option<Millis>, wait: Option<Millis>) -> bool {
+fn resolve_repeated_hour(
+    times: &mut [Option<Time>; 4],
+    elapsed: Option<Millis>,
+    wait: Option<Millis>,
+) -> bool {
     let written = times.map(|time| time.map(|time| time.at));
+    // Each bit of `late` selects the second occurrence for one of the four times.
     let mut readings: Vec<[Option<Millis>; 4]> = (0..16)
         .map(|late| {
             std::array::from_fn(|at| times[at].map(|time| time.at + time.repeat * (late >> at & 1)))
@@ -122,14 +130,14 @@ fn settle(times: &mut [Option<Time>; 4], elapsed: Option<Millis>, wait: Option<M
             between(start, end).zip(elapsed),
             between(submit, start).zip(wait),
         ];
-        let untrue = stated
+        let contradicted = stated
             .into_iter()
             .flatten()
             .filter(|(time, stated)| time.abs_diff(*stated) > ROUNDING as u64);
-        // Most jobs are eligible as they are submitted.
+        // The last criterion breaks ties: most jobs become eligible when they are submitted.
         (
             backwards.count(),
-            untrue.count(),
+            contradicted.count(),
             written[0] == written[1] && submit != eligible,
         )
     };

@@ -1,4 +1,7 @@
-//! What one row of any scheduler's record says of a job, and how several rows make one job.
+//! Interprets the rows of a scheduler's record as jobs, independently of the file format.
+//!
+//! `job_rows` reads one row, with the help of `job_times`, `job_state` and `tokens`. `accounting`
+//! then joins the rows that belong to the same job, which it finds with `same_id`.
 
 pub mod accounting;
 pub mod job_rows;

@@ -1,4 +1,4 @@
-//! How many tokens the job on a row holds.
+//! Chooses the column that gives a job's size in tokens, and reads that size from each row.
 
 use crate::core::error::{Error, Result, quoted};
 use crate::core::limits;
@@ -10,8 +10,8 @@ use crate::edges::table::{Field, ReadSummary, Row, Table};
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum TokenSource {
     Column(Field),
-    /// An entry of Slurm's `cpu=4,gres/gpu=1,node=1`, and the column that stands in where the list
-    /// is empty or cut.
+    /// One entry of a Slurm TRES list such as `cpu=4,gres/gpu=1,node=1`. The optional field is the
+    /// fallback for a row whose list is empty or truncated.
     Tres(&'static str, Option<Field>),
 }
 
@@ -35,13 +35,14 @@ impl TokenSource {
             return Err(Error::in_file(table.file(), problem));
         }
         let is_headed = |field, headers: &[&str]| {
-            table.header_of(field).is_some_and(|own| {
+            table.header_of(field).is_some_and(|actual| {
                 headers
                     .iter()
-                    .any(|header| own.eq_ignore_ascii_case(header))
+                    .any(|header| actual.eq_ignore_ascii_case(header))
             })
         };
-        // A job holds what it was given, which on whole nodes is more than it asked for.
+        // Prefer the allocation to the request, because a job that gets whole nodes holds more than
+        // it requested.
         let outranks = |field, headers: &[&str]| {
             is_headed(field, headers)
                 && is_headed(Field::Tres, &["AllocTRES", "tres_alloc"])
@@ -52,7 +53,8 @@ impl TokenSource {
             .copied()
             .filter(|&field| table.has(field))
             .collect();
-        // A column of zeros is no job's size, as with the CPUs in the table of a GPU cluster.
+        // Skip a column that holds only zeros, such as the CPU column in some tables of GPU
+        // clusters.
         let has_sizes = |&field: &Field| {
             let is_settled =
                 present.len() == 1 || table.is_named(field) || table.format() != Format::Table;
@@ -74,8 +76,8 @@ impl TokenSource {
         }
     }
 
-    /// Refuses a trace in which no job has a token, and says how GPUs were counted where the log
-    /// leaves that open.
+    /// Rejects a trace in which no job has any tokens. If the log does not say how GPUs are
+    /// counted, adds a note with the assumption.
     pub fn account_for(self, table: &Table, read: &mut ReadSummary) -> Result<()> {
         if read.jobs == 0
             && read.skipped.contains_key("tokens_not_positive")
@@ -102,7 +104,7 @@ impl TokenSource {
         Ok(())
     }
 
-    /// What the tokens are. `None` for a column of tokens that says no more.
+    /// Returns the resource that a token represents, or `None` for a generic tokens column.
     pub fn kind(self) -> Option<TokenKind> {
         match self {
             Self::Column(Field::Cpus) | Self::Tres("cpu", _) => Some(TokenKind::Cpus),
@@ -119,7 +121,7 @@ impl TokenSource {
         }
     }
 
-    /// The tokens, or `None` where they are missing or not positive.
+    /// Returns the job's tokens, or `None` if they are missing or not positive.
     #[inline]
     pub fn read(self, row: &Row) -> Result<Option<u32>> {
         let count = match self {
@@ -142,7 +144,8 @@ impl TokenSource {
     }
 }
 
-/// The count of one resource in a TRES list; 0 where it is absent, `None` where it is no count.
+/// Returns the count of one resource in a TRES list. The result is 0 if the resource is absent, and
+/// `None` if its value is not a valid count.
 pub fn tres_count(list: &str, name: &str) -> Option<i64> {
     /// Slurm's database has numbers in place of the names. These are the same on every site.
     const NUMBERED: [(&str, &str); 2] = [("1", "cpu"), ("4", "node")];

@@ -1,6 +1,6 @@
-//! TOML values as settings. Version 1 of the formats is easy on types: a number may stand in
-//! quotes, a single value for a list of one, a table for a list of `NAME=VALUE`, and `false` for a
-//! key that is not set.
+//! Deserializes TOML values into the settings types. Version 1 of the file formats is lenient about
+//! types. It accepts a number in quotes, a single value for a list of one, a table for a list of
+//! `NAME=VALUE` pairs, and `false` for a key that is not set.
 
 use serde::de::value::{Error as Problem, SeqDeserializer};
 use serde::de::{self, Deserializer, Error as _, IntoDeserializer, MapAccess, Visitor};
@@ -10,6 +10,7 @@ use toml::Value;
 use super::Section;
 use crate::core::error::{Error, printable};
 
+/// Flattens a value into strings, as it would be written on a command line.
 pub fn words(value: &Value) -> Vec<String> {
     match value {
         Value::String(text) => vec![text.clone()],
@@ -22,7 +23,8 @@ pub fn words(value: &Value) -> Vec<String> {
     }
 }
 
-/// The keys of a section that are fields of the struct that asks.
+/// A deserializer that takes the fields of the target struct out of a section, and leaves the other
+/// keys.
 pub struct Fields<'s> {
     section: &'s mut Section,
     names: &'static [&'static str],
@@ -109,6 +111,7 @@ impl<'de> MapAccess<'de> for &mut Fields<'_> {
     }
 }
 
+/// A deserializer that converts one value to whichever type the field expects.
 struct Loose(Value);
 
 impl Loose {

@@ -1,4 +1,5 @@
-//! Scenario and sweep files. Their keys are the fields of the settings types, which serde fills.
+//! Reads scenario and sweep files. Their keys are the fields of the settings types, which serde
+//! fills. `loose` converts the values, and `lines` finds the line to report in an error.
 
 mod lines;
 mod loose;
@@ -9,7 +10,7 @@ use std::sync::Arc;
 use serde::de::DeserializeOwned;
 use toml::Value;
 
-use self::lines::{Way, line_of};
+use self::lines::{TablePath, line_of};
 use self::loose::{Fields, words};
 use crate::core::error::{Error, Result, listed, quoted};
 use crate::core::message::Message;
@@ -17,16 +18,18 @@ use crate::edges::table::Source;
 
 pub const FORMAT_VERSION: i64 = 1;
 
-/// One table of a settings file. Keys are taken out as they are understood.
+/// One table of a settings file. Each key is removed when it is read, so any keys that remain at
+/// the end are unknown.
 #[derive(Clone)]
 pub struct Section {
     /// The file's name and text; `None` for settings that came from no file.
     file: Option<Arc<(String, String)>>,
-    /// To this table, and then to those that it inherits from.
-    ways: Vec<Way>,
+    /// The path to this table, followed by the paths to the tables that it inherits from.
+    table_paths: Vec<TablePath>,
     pub folder: PathBuf,
     values: toml::Table,
-    /// The keys that have been asked for, to list beside an unknown one.
+    /// The keys that have been looked up. The error for an unknown key lists them as the valid
+    /// ones.
     known: Vec<&'static str>,
 }
 
@@ -37,7 +40,7 @@ impl Section {
         let file = Some(Arc::new((source.name().into(), source.text()?)));
         let mut top = Self {
             file,
-            ways: vec![Way::new()],
+            table_paths: vec![TablePath::new()],
             folder,
             values: source.toml()?,
             known: Vec::new(),
@@ -56,7 +59,7 @@ impl Section {
         Err(top.fault("version", problem))
     }
 
-    /// Settings written as on a command line: `--key value`, `--key=value`, or `--key` for true.
+    /// Parses settings in command-line form: `--key value`, `--key=value`, or `--key` for true.
     pub fn of_words(words: impl IntoIterator<Item = String>) -> Result<Self> {
         let (mut words, mut values) = (words.into_iter().peekable(), toml::Table::new());
         while let Some(word) = words.next() {
@@ -84,19 +87,20 @@ impl Section {
     pub fn of_values(values: toml::Table) -> Self {
         Self {
             file: None,
-            ways: vec![Way::new()],
+            table_paths: vec![TablePath::new()],
             folder: PathBuf::new(),
             values,
             known: Vec::new(),
         }
     }
 
-    /// An error at the line that sets `key`, in this table or else in one that it inherits from.
+    /// Returns an error that points to the line that sets `key`, in this table or in one that it
+    /// inherits from.
     pub fn fault(&self, key: &str, problem: impl std::fmt::Display) -> Error {
         let Some((file, text)) = self.file.as_deref() else {
             return Error::Usage(problem.to_string());
         };
-        Error::at(file, line_of(text, &self.ways, key), None, problem)
+        Error::at(file, line_of(text, &self.table_paths, key), None, problem)
     }
 
     fn take(&mut self, key: &'static str) -> Option<Value> {
@@ -106,13 +110,13 @@ impl Section {
             .or_else(|| self.values.remove(&key.replace('-', "_")))
     }
 
-    /// Takes out the keys that are fields of `T`.
+    /// Removes the keys that are fields of `T`, and builds a `T` from them.
     pub fn settings<T: DeserializeOwned>(&mut self) -> Result<T> {
         let mut fields = Fields::new(self);
         T::deserialize(&mut fields).map_err(|problem| fields.fault(&problem))
     }
 
-    /// Refuses a key that nothing has taken.
+    /// Returns an error if any key has not been read.
     pub fn finish(&self) -> Result<()> {
         let Some(key) = self.values.keys().next() else {
             return Ok(());
@@ -132,7 +136,7 @@ impl Section {
         })
     }
 
-    /// A list, or a single value as a list of one.
+    /// Reads a list. A single value counts as a list of one.
     pub fn texts(&mut self, key: &'static str) -> Vec<String> {
         self.take(key)
             .map(|value| words(&value))
@@ -156,7 +160,7 @@ impl Section {
         })
     }
 
-    /// The tables under `key`. A bare text stands for a table that has only `main_key`.
+    /// Reads the tables under `key`. A plain value is short for a table that sets only `main_key`.
     pub fn sections(&mut self, key: &'static str, main_key: &str) -> Vec<Self> {
         let items = match self.take(key) {
             Some(Value::Array(items)) => items,
@@ -168,10 +172,10 @@ impl Section {
             } else {
                 [(main_key.to_owned(), item)].into_iter().collect()
             };
-            let ways = vec![[&self.ways[0][..], &[(key, position)]].concat()];
+            let table_paths = vec![[&self.table_paths[0][..], &[(key, position)]].concat()];
             Self {
                 file: self.file.clone(),
-                ways,
+                table_paths,
                 folder: self.folder.clone(),
                 values,
                 known: Vec::new(),
@@ -184,18 +188,18 @@ impl Section {
         self.sections(key, "file").pop()
     }
 
-    /// Takes over the keys of `other` that this section does not set itself.
+    /// Copies the keys of `other` that this section does not set itself.
     pub fn inherit(&mut self, other: &Self) {
         for (key, value) in &other.values {
             if !self
                 .values
                 .keys()
-                .any(|own| own.replace('_', "-") == key.replace('_', "-"))
+                .any(|existing| existing.replace('_', "-") == key.replace('_', "-"))
             {
                 self.values.insert(key.clone(), value.clone());
             }
         }
         self.known.extend(&other.known);
-        self.ways.extend_from_slice(&other.ways);
+        self.table_paths.extend_from_slice(&other.table_paths);
     }
 }

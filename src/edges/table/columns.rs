@@ -1,4 +1,5 @@
-//! Which column holds which field, and which rows `--where` keeps.
+//! Maps each field to the column that holds it, using the headers and the `--column` and `--unit`
+//! options. It also applies the `--where` filters.
 
 use super::field::{Field, folded, unit_suffix};
 use super::settings::{Format, Pair, TableSettings};
@@ -10,19 +11,21 @@ use crate::core::workload::time::{MINUTE, unit_named};
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub struct Column {
     pub index: usize,
-    /// Milliseconds in the unit of a bare number, where the header or an option says.
+    /// The unit of a bare number in milliseconds, if the header or an option states one.
     pub unit: Option<f64>,
 }
 
 pub struct Columns {
     by_field: [Option<Column>; Field::ALL.len()],
-    /// Pairs of columns with the same header. They may stand as long as they agree.
+    /// Pairs of columns with the same header. They are allowed as long as their cells are equal.
     pub(super) twins: Vec<(usize, usize)>,
     filters: Vec<(usize, Vec<String>)>,
-    /// The columns of the fields that are names.
+    /// The columns that hold names or ids.
     names: Vec<usize>,
 }
 
+/// Finds a column by its exact header, by its number as in `#3`, or by its header regardless of
+/// case and punctuation.
 pub(super) fn position(file: &str, headers: &[String], wanted: &str) -> Result<usize> {
     let exact = headers.iter().position(|header| header == wanted);
     let numbered = || {
@@ -33,7 +36,7 @@ pub(super) fn position(file: &str, headers: &[String], wanted: &str) -> Result<u
             .checked_sub(1)
             .filter(|&index| index < headers.len())
     };
-    let alike = || {
+    let by_folded_header = || {
         headers
             .iter()
             .position(|header| folded(header) == folded(wanted))
@@ -48,7 +51,10 @@ pub(super) fn position(file: &str, headers: &[String], wanted: &str) -> Result<u
             ),
         )
     };
-    exact.or_else(numbered).or_else(alike).ok_or_else(missing)
+    exact
+        .or_else(numbered)
+        .or_else(by_folded_header)
+        .ok_or_else(missing)
 }
 
 impl Columns {
@@ -154,8 +160,8 @@ impl Columns {
         }
         let unit = unit_named(&unit.to_lowercase())
             .ok_or_else(|| Error::unknown("unit", unit, ["ns", "us", "ms", "s", "m", "h", "d"]))?;
-        // A file's timestamps share one clock, so the unit of `submit` is the default of the
-        // others.
+        // A file's timestamps share one clock, so the unit of `submit` is the default for the other
+        // timestamps.
         let others: &[Field] = if field == Field::Submit {
             &[Field::Eligible, Field::Start, Field::End]
         } else {

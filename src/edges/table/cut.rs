@@ -1,12 +1,13 @@
-//! Finds the names that a fixed width has cut short.
+//! Detects names that were truncated to the width of a fixed-width column, so that the reader can
+//! warn about them.
 
 use super::shape::Shape;
 use super::{Field, Row, Table, UNCUT_ADVICE};
 use crate::core::error::{listed, quoted};
 
 pub struct CutCells {
-    /// The columns in which none has been found yet.
-    whole: Vec<usize>,
+    /// The columns in which no truncated cell has been found yet.
+    intact_columns: Vec<usize>,
     examples: Vec<String>,
     fields: Vec<Field>,
 }
@@ -25,15 +26,18 @@ impl CutCells {
             0
         };
         Self {
-            whole: (0..columns).filter(matters).collect(),
+            intact_columns: (0..columns).filter(matters).collect(),
             examples: Vec::new(),
             fields: Vec::new(),
         }
     }
 
     #[inline]
-    pub fn look_at(&mut self, row: &Row) {
-        for index in self.whole.extract_if(.., |&mut index| row.is_cut(index)) {
+    pub fn observe(&mut self, row: &Row) {
+        for index in self
+            .intact_columns
+            .extract_if(.., |&mut index| row.is_cut(index))
+        {
             self.examples.push(format!(
                 "{} ({})",
                 row.table.headers()[index],

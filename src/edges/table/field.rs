@@ -1,4 +1,5 @@
-//! The fields that Ares understands, and the headers under which tables hold them.
+//! Lists the fields that Ares understands, and the column headers that it recognises for each. A
+//! header's suffix may also state a unit, as in `run_time_min`.
 
 use std::str::FromStr;
 
@@ -19,7 +20,8 @@ macro_rules! fields {
                 match self { $(Self::$field => $name),* }
             }
 
-            /// The headers accepted, the most trusted first. Case, spaces and punctuation do not count.
+            /// The accepted headers, in order of preference. Case, spaces and punctuation are
+            /// ignored.
             pub fn headers(self) -> &'static [&'static str] {
                 match self { $(Self::$field => &[$($header),*]),* }
             }
@@ -68,13 +70,13 @@ fields! {
     Locations "locations" ["nodes", "locations", "data_nodes", "hosts"];
 }
 
-/// The fields that a kind of table cannot do without: one of each group.
+/// The fields that a kind of table requires. The table must have at least one field of each group.
 pub type Needed = &'static [&'static [Field]];
 
-/// How many of X's headers, from the first, make a trace an Ares trace.
+/// A trace is an Ares trace if its X column has one of this many headers at the start of X's list.
 pub const ARES_X_HEADERS: usize = 2;
 
-/// A header reduced to what counts: its letters and digits, in lower case.
+/// Normalizes a header for comparison: keeps only letters and digits, in lower case.
 pub fn folded(header: &str) -> String {
     header
         .chars()
@@ -83,7 +85,7 @@ pub fn folded(header: &str) -> String {
         .collect()
 }
 
-/// Whether `text`, already [`folded`], is this spelling.
+/// Whether `text`, which is already [`folded`], matches this spelling.
 fn spells(text: &str, spelling: &str) -> bool {
     text.bytes().eq(spelling
         .bytes()
@@ -110,8 +112,9 @@ impl Field {
         }
     }
 
-    /// The column that holds exactly this input. Most tables have one estimate, which then also
-    /// stands for the whole one, and give times of submission in place of offsets.
+    /// The column that holds exactly this input. Most tables lack two of these columns. Their
+    /// single estimate then also serves as the whole estimate, and they give submission times
+    /// instead of offsets.
     pub fn holding(input: Input) -> Self {
         match input {
             Input::Estimate => Self::WholeEstimate,
@@ -131,8 +134,7 @@ impl Field {
         ) || matches!(self, WholeEstimate | SubmitOffset | Backlog)
     }
 
-    /// Whether the field holds names or ids, which stay as they are however much they look like
-    /// numbers.
+    /// Whether the field holds names or ids, which are kept as text even if they look like numbers.
     #[inline]
     pub fn is_name(self) -> bool {
         use Field::{Au, Id, Key, Name, Parent, Partition, Qos, User};
@@ -147,8 +149,8 @@ impl Field {
         )
     }
 
-    /// The place of a [`folded`] header among this field's headers, and the unit that its suffix
-    /// names.
+    /// If a [`folded`] header names this field, returns its position among the field's headers, and
+    /// the unit that its suffix states, in milliseconds.
     pub fn recognise(self, header: &str) -> Option<(usize, Option<f64>)> {
         let place = |text: &str| {
             self.headers()
@@ -180,7 +182,7 @@ impl Field {
             })
     }
 
-    /// The headers accepted, as a message lists them.
+    /// The accepted headers, spelled as error messages list them.
     pub fn spellings(self) -> Vec<String> {
         let as_exported = |header: &&str| match *header {
             "TotalRunningTime" => format!("{header}InMinutes"),
@@ -198,7 +200,8 @@ impl Field {
     }
 }
 
-/// The unit that the last word of any header names, as in `cost_ms`, `Took (min)` or `SpentInMins`.
+/// Returns the unit that a header's last word states, as in `cost_ms`, `Took (min)` or
+/// `SpentInMins`.
 pub fn unit_suffix(header: &str) -> Option<f64> {
     let header = header.trim_end_matches(|c: char| !c.is_alphanumeric());
     let after_break = header.rsplit(|c: char| !c.is_alphanumeric()).next()?;

@@ -1,5 +1,5 @@
-//! Who reads and writes Parquet and Arrow files: polars if it is built in, or else a host such as
-//! Python.
+//! Selects the code that reads and writes Parquet and Arrow files. This is polars if the `parquet`
+//! feature is enabled. Otherwise a host such as Python can supply a codec.
 
 use std::fmt::Display;
 use std::io;
@@ -14,10 +14,11 @@ type Columns = Vec<(String, Series)>;
 #[derive(Clone, Copy)]
 pub struct FrameCodec {
     pub read: fn(&Source) -> Result<Grid>,
-    /// As Parquet, or else as Arrow.
+    /// Writes Parquet if the flag is true, and Arrow otherwise.
     pub write: fn(Columns, bool) -> io::Result<Vec<u8>>,
 }
 
+/// The codec that a host has supplied. A built-in codec takes precedence.
 pub static LENT_CODEC: OnceLock<FrameCodec> = OnceLock::new();
 
 #[cfg(feature = "parquet")]

@@ -1,4 +1,5 @@
-//! A table held in memory, for the formats that are not lines of text.
+//! Holds a whole table in memory. Formats that cannot be streamed line by line, such as workbooks,
+//! JSON and Parquet, are loaded into a `Grid` first.
 
 use super::size::too_large;
 use super::split::Record;
@@ -6,15 +7,15 @@ use crate::core::error::{Error, Result, contain_panic};
 use crate::core::limits;
 use crate::edges::value::{ColumnType, Value, Values};
 
-/// How many rows, comments aside, may stand above the header.
+/// How many rows, not counting comments, are searched for the header.
 pub const SAMPLE_ROWS: usize = 30;
 
 #[derive(Debug, Default)]
 pub struct Grid {
     cells: Values,
-    /// Each row's number in its file, and where its cells end.
+    /// For each row, its number in the file and the index in `cells` at which it ends.
     rows: Vec<(u64, usize)>,
-    /// The zone that its timestamps are declared in, if they all are in one.
+    /// The time zone of the timestamps, if they all declare the same one.
     pub zone: Option<String>,
 }
 
@@ -42,7 +43,7 @@ impl Grid {
         }
     }
 
-    /// Copies a row into `record`; false past the last one.
+    /// Copies a row into `record`. Returns false if there is no such row.
     pub fn load(&self, row: usize, record: &mut Record) -> bool {
         let Some(&(number, end)) = self.rows.get(row) else {
             return false;
@@ -56,7 +57,7 @@ impl Grid {
         true
     }
 
-    /// All cells, so that tables can be told apart by a checksum.
+    /// Returns all cells as one text, from which the table's checksum is computed.
     pub fn text(&self) -> String {
         (0..self.cells.len())
             .map(|cell| format!("{}\t", self.cells.get(cell)))
@@ -77,7 +78,8 @@ impl Grid {
     }
 }
 
-/// Runs a third-party decoder, and reports a panic on a damaged file as the input error that it is.
+/// Runs a third-party decoder. If a damaged file makes it panic, the panic is reported as an input
+/// error.
 pub fn decoded<T>(file: &str, decode: impl FnOnce() -> Result<T>) -> Result<T> {
     contain_panic(decode)
         .unwrap_or_else(|| Err(Error::in_file(file, "the file is damaged; save it again")))

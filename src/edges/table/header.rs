@@ -1,4 +1,5 @@
-//! Finds the row that holds the headers of a table.
+//! Finds the header row of a table, which may be below titles or comments. `layout` also uses the
+//! header's score to choose a delimiter or a sheet.
 
 use super::cell::{number, unescape_formula};
 use super::field::{Field, Needed, folded};
@@ -10,13 +11,14 @@ use super::workbook::{Fit, Sheets};
 use crate::core::error::{Error, Result};
 use crate::core::limits;
 
-/// The row that looks most like a header.
+/// A row that may be the header.
 pub(super) struct Candidate {
     pub(super) index: usize,
     pub(super) cells: Vec<String>,
-    /// The cells up to the last that is filled, in the widest row from here on.
+    /// The number of cells up to the last non-empty one, in the widest row from this one on.
     pub(super) widest_row: usize,
-    /// More is better: known headers, then rows below with as many cells, then cells.
+    /// The score, where higher is better. It compares the number of known headers first, then the
+    /// number of rows with the same width, and then the number of non-empty cells.
     pub(super) merit: (usize, usize, usize),
 }
 
@@ -24,6 +26,7 @@ pub(super) struct HeaderFinder<'o> {
     pub(super) settings: &'o TableSettings,
     /// The headers that `--column` names, folded.
     pub(super) named: Vec<String>,
+    /// The headers that `--header` supplies for a file that has none.
     pub(super) given: Option<Vec<String>>,
 }
 
@@ -46,6 +49,7 @@ impl<'o> HeaderFinder<'o> {
         }
     }
 
+    /// Counts the distinct cells of `record` that are recognised as headers.
     pub(super) fn known(&self, record: &Record) -> usize {
         let words = record
             .iter()
@@ -63,7 +67,7 @@ impl<'o> HeaderFinder<'o> {
         known.len()
     }
 
-    /// How well a sheet that starts with these rows would serve.
+    /// Rates a sheet that starts with these rows by whether it has the `needed` fields.
     pub(super) fn fit(&self, records: &[Record], needed: Needed) -> Fit {
         let Some(header) = self.best(records).filter(|header| header.merit.0 > 1) else {
             return Fit::Unknown;
@@ -87,9 +91,11 @@ impl<'o> HeaderFinder<'o> {
         }
     }
 
+    /// Returns the row that looks most like a header.
     pub(super) fn best(&self, records: &[Record]) -> Option<Candidate> {
         let is_numeric = |record: &Record| record.iter().any(|cell| number::read(cell).is_some());
-        // Data ends the search: a header is never below a row of numbers as wide as itself.
+        // A header is never below a row of numbers that is at least as wide, so such rows are
+        // skipped.
         let mut widest_data = 0;
         let mut best: Option<Candidate> = None;
         for (index, record) in records
@@ -100,7 +106,7 @@ impl<'o> HeaderFinder<'o> {
             let width = record.cells.len();
             let is_comment = record.cell(0).starts_with('#');
             let filled = record.iter().filter(|cell| !cell.is_empty()).count();
-            let alike = records[index..]
+            let same_width_rows = records[index..]
                 .iter()
                 .take(2 * SAMPLE_ROWS)
                 .filter(|below| below.cells.len() == width)
@@ -115,7 +121,11 @@ impl<'o> HeaderFinder<'o> {
                 // A comment that lists the columns loses to the real header below it.
                 None => (
                     self.known(record).saturating_sub(usize::from(is_comment)),
-                    if filled > 1 { alike.min(2) } else { 0 },
+                    if filled > 1 {
+                        same_width_rows.min(2)
+                    } else {
+                        0
+                    },
                     filled,
                 ),
             };
@@ -123,7 +133,7 @@ impl<'o> HeaderFinder<'o> {
                 widest_data = widest_data.max(filled);
             }
             if best.as_ref().is_none_or(|best| merit > best.merit) {
-                let reach = |row: &Record| {
+                let used_width = |row: &Record| {
                     (0..row.cells.len())
                         .rposition(|cell| !row.cell(cell).is_empty())
                         .map_or(0, |last| last + 1)
@@ -131,7 +141,7 @@ impl<'o> HeaderFinder<'o> {
                 let widest_row = records[index..]
                     .iter()
                     .filter(|row| row.cells.len() == width)
-                    .map(reach)
+                    .map(used_width)
                     .max()
                     .unwrap_or(0);
                 best = Some(Candidate {
@@ -148,6 +158,7 @@ impl<'o> HeaderFinder<'o> {
         best
     }
 
+    /// Builds the layout from the chosen header row, or reports that the file has no header.
     pub(super) fn settle(
         &self,
         file: &str,
@@ -177,7 +188,7 @@ impl<'o> HeaderFinder<'o> {
             }
             None => (header.cells, header.index + 1),
         };
-        // An unnamed last column with nothing in it is only a delimiter at the end of each line.
+        // An empty last column without a name is just a trailing delimiter on each line.
         while headers.last().is_some_and(String::is_empty)
             && headers.len() > header.widest_row
             && self.given.is_none()

@@ -1,5 +1,5 @@
-//! JSON as a table: `sacct --json`, a list of objects, that list under the key `jobs`, or one
-//! object a line.
+//! Reads JSON as a table. It accepts the output of `sacct --json`, a list of objects, such a list
+//! under the key `jobs`, or one object per line.
 
 use serde::Deserialize;
 use serde_json::{Map, Value};
@@ -9,7 +9,8 @@ use crate::core::error::{Error, Result};
 use crate::core::workload::Names;
 use crate::edges::value::Scalar;
 
-/// Only the parts that are used, so that a dump's steps and scripts take no memory.
+/// A job in `sacct --json`. Only the parts that Ares uses are listed, so steps and scripts take no
+/// memory.
 #[derive(Deserialize, Default)]
 #[serde(default)]
 struct SacctJob {
@@ -80,12 +81,13 @@ pub fn read(file: &str, text: &str) -> Result<Grid> {
             format!("expected the output of `sacct --json` or a list of objects: {error}"),
         )
     })?;
-    if objects.iter().any(|job| {
+    let is_queue_entry = |job: &Map<String, Value>| {
         ["job_state", "batch_flag"]
             .iter()
             .all(|key| job.contains_key(*key))
             || job.get("submit_time").is_some_and(Value::is_object)
-    }) {
+    };
+    if objects.iter().any(is_queue_entry) {
         let problem = "this is the queue of one moment, from `squeue --json` or `scontrol`; for \
                        the jobs that have run, use `sacct --json`";
         return Err(Error::in_file(file, problem));
@@ -114,7 +116,7 @@ pub fn read(file: &str, text: &str) -> Result<Grid> {
     Ok(grid)
 }
 
-/// A list of resources as `sacct -P` prints it.
+/// Formats a list of resources as `sacct -P` prints it.
 fn tres_text(list: &Value) -> String {
     let entry = |tres: &Value| {
         let name = [text_of(&tres["type"]), text_of(&tres["name"])].join("/");
@@ -123,7 +125,7 @@ fn tres_text(list: &Value) -> String {
     Vec::from_iter(list.as_array().into_iter().flatten().map(entry)).join(",")
 }
 
-/// Slurm 22.05 writes a meaningless number in place of the name, so the id has to stand in.
+/// Slurm 22.05 writes a meaningless number instead of the name, so the id is used in that case.
 fn reservation_name(reservation: &Value) -> String {
     match (&reservation["name"], text_of(&reservation["id"])) {
         (Value::String(name), _) => name.clone(),
@@ -141,7 +143,8 @@ fn scalar_of(value: &Value) -> Option<Scalar> {
         .or(value.as_bool().map(Scalar::Flag))
 }
 
-/// Also undoes the `{set, infinite, number}` of Slurm 23.02 and the state list of 23.11.
+/// Converts a JSON value to the text of a cell. It also flattens the `{set, infinite, number}`
+/// objects of Slurm 23.02 and the state lists of 23.11.
 pub(super) fn text_of(value: &Value) -> String {
     match value {
         Value::Null => String::new(),
@@ -179,7 +182,7 @@ fn sacct_grid(file: &str, jobs: &[SacctJob]) -> Result<Grid> {
                 .then(|| format!("{leader}{mark}{place}"))
         };
         let id = member(&job.array, "task_id", '_').or_else(|| member(&job.het, "job_offset", '+'));
-        // The tasks of an array that have yet to start are one record, which lists them.
+        // The tasks of an array that have not started share one record, which lists them.
         let waiting_tasks = || {
             Some(text_of(&job.array["task"]))
                 .filter(|tasks| !tasks.is_empty())

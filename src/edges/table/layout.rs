@@ -1,4 +1,5 @@
-//! Works out from a file's first lines what kind of table it is, and where its header stands.
+//! Detects a file's layout from its first bytes and lines: the format, the delimiter and the header
+//! row. It runs when a table is opened.
 
 use encoding_rs::Encoding;
 
@@ -87,7 +88,8 @@ impl Layout {
         })
     }
 
-    /// For a format whose files have no header. The `preamble` is in the words of SWF.
+    /// Builds the layout for a format whose files have no header row. The `preamble` uses the keys
+    /// of an SWF header.
     fn with_headers(shape: Shape, format: Format, headers: &[&str], preamble: Vec<String>) -> Self {
         let headers = headers.iter().map(|&header| header.into()).collect();
         Self {
@@ -121,7 +123,7 @@ impl Layout {
         if let Some(format) = settings
             .format
             .or_else(|| logs::detect(lines))
-            .filter(|own| Format::LOGS.contains(own))
+            .filter(|format| Format::LOGS.contains(format))
         {
             return Ok(Self::with_headers(
                 Shape::Log,
@@ -142,7 +144,8 @@ impl Layout {
                 .best(&[with_whole_headers(&record)])
                 .filter(|header| header.merit.0 > 1)
             {
-                // A script that rewrites the rows with tabs leaves the header as it was.
+                // A script may have rewritten the rows with tabs but left the fixed-width header
+                // unchanged.
                 let first_row = lines[index + 1..]
                     .iter()
                     .find(|line| !line.trim().is_empty());
@@ -178,8 +181,8 @@ impl Layout {
                     delimiter,
                 ))
             });
-        // Titles and headers have spaces in them, so those only split a table that nothing else
-        // does.
+        // Titles and headers contain spaces, so a space is chosen as the delimiter only if no other
+        // delimiter gives a plausible header.
         let enough = if settings.header.is_some() { 1 } else { 2 };
         let wins = |(next, delimiter): &(Candidate, String), best: &Candidate| {
             next.merit > best.merit
@@ -209,12 +212,13 @@ impl Layout {
     }
 }
 
+/// Returns the first lines of a text file, enough to detect its layout.
 pub(super) fn sample(source: &Source, encoding: Option<&'static Encoding>) -> Result<Vec<String>> {
     let mut lines = Lines::new(source, encoding)?;
     let mut sample = Vec::new();
     let (mut rows, mut bytes) = (0, 0);
-    // JSON may be one line of any length, so it has to be recognised before a line is asked for.
-    // Enough of it is kept to recognise a log that has one object on each line.
+    // JSON may be a single line of any length, so it must be recognised before any line is read.
+    // The sample is large enough to recognise a log with one object per line.
     let start = String::from_utf8_lossy(&source.head(1 << 16)?).into_owned();
     if is_json(std::slice::from_ref(&start)) {
         return Ok(start
@@ -253,7 +257,7 @@ fn is_json(lines: &[String]) -> bool {
     )
 }
 
-/// Where the columns start, if this is the line of dashes under a fixed-width header.
+/// If this is the line of dashes under a fixed-width header, returns where each column starts.
 fn dashed_columns(line: &str) -> Option<Vec<usize>> {
     let bytes = line.as_bytes();
     let starts =
@@ -264,7 +268,8 @@ fn dashed_columns(line: &str) -> Option<Vec<usize>> {
         .filter(|starts| starts.len() > 1)
 }
 
-/// Slurm cuts a header to its column's width without a mark, as `TimelimitRaw` to `TimelimitR`.
+/// Restores truncated headers. Slurm shortens a header to its column's width without marking it,
+/// for example `TimelimitRaw` to `TimelimitR`.
 fn with_whole_headers(header: &Record) -> Record {
     let mut whole = Record::default();
     for (index, cell) in header.iter().enumerate() {
@@ -286,6 +291,7 @@ fn with_whole_headers(header: &Record) -> Record {
     whole
 }
 
+/// Returns the delimiters to try, or only the one that the user gave.
 fn delimiters(lines: &[String], settings: &TableSettings) -> Vec<String> {
     if let Some(given) = settings
         .delimiter
@@ -298,21 +304,23 @@ fn delimiters(lines: &[String], settings: &TableSettings) -> Vec<String> {
             given.into()
         }];
     }
-    // Whatever follows the first word may be what was given to `sacct --delimiter`.
+    // The characters after the first word may be a custom delimiter from `sacct --delimiter`.
     let after_first_word = lines
         .first()
         .map(|line| line.trim_start_matches(|c: char| c.is_alphanumeric() || c == '_'));
-    let own = after_first_word.and_then(|rest| {
+    let custom = after_first_word.and_then(|rest| {
         rest.split(|c: char| c.is_alphanumeric() || c.is_whitespace() || c == '"')
             .next()
     });
-    let own = own.filter(|own| {
-        (1..=4).contains(&own.len())
-            && lines[0].matches(own).count() > 1
-            && !own.starts_with([',', ';', '.', '-'])
+    let custom = custom.filter(|custom| {
+        (1..=4).contains(&custom.len())
+            && lines[0].matches(custom).count() > 1
+            && !custom.starts_with([',', ';', '.', '-'])
     });
-    let own = own.filter(|own| *own != "||" && lines[0].starts_with(char::is_alphabetic));
-    own.into_iter()
+    let custom =
+        custom.filter(|custom| *custom != "||" && lines[0].starts_with(char::is_alphabetic));
+    custom
+        .into_iter()
         .chain([",", ";", "\t", "|", " "])
         .map(String::from)
         .collect()

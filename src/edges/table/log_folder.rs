@@ -1,4 +1,4 @@
-//! A folder of daily logs as one source.
+//! Opens a folder of daily accounting logs as a single `Source`.
 
 use std::path::Path;
 
@@ -9,7 +9,7 @@ use super::layout::sample;
 use super::logs::detect;
 use crate::core::error::{Error, Result};
 
-/// `None` if no file in it is a log.
+/// Returns `None` if the folder contains no log.
 pub fn open_folder(path: &Path) -> Result<Option<Source>> {
     let entries = std::fs::read_dir(path)
         .and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect());
@@ -28,7 +28,7 @@ pub fn open_folder(path: &Path) -> Result<Option<Source>> {
             continue;
         }
         let source = Source::open(&file)?;
-        // A damaged archive is an error, and any other file that is not text is just no log.
+        // A damaged archive is an error here. Any other file that is not text is simply not a log.
         if source.head(1 << 16)?.is_empty() {
             continue;
         }
@@ -44,7 +44,8 @@ pub fn open_folder(path: &Path) -> Result<Option<Source>> {
             }
         }
     }
-    // A day's log that cannot be read would leave a gap in the trace.
+    // A file that is named like the logs but cannot be read would leave a gap in the trace, so it
+    // is an error.
     let without_digits = |name: &str| name.replace(|c: char| c.is_ascii_digit(), "0");
     let names_of_logs = logs
         .iter()

@@ -1,4 +1,16 @@
-//! The one table reader: finds a file's layout and header, and hands out its rows.
+//! The table reader that every tabular input goes through. A `Table` is opened from a `Source`, and
+//! yields each `Row` with its cells as typed values. The modules follow the steps of reading:
+//!
+//! 1. `source`, `log_folder` and `size` provide the bytes, and `text` decodes them into lines.
+//! 2. `opening` builds the `Table`, which `opened` defines. `layout` and `header` detect its
+//!    `shape`, and `columns` maps each `field` to a column according to the `settings`.
+//! 3. `records` streams the rows, which `split` and `quoted` divide into cells. `logs` and `swf`
+//!    handle scheduler logs. `workbook`, `json`, `frame_codec` and `polars_codec` load other formats
+//!    into a `grid`.
+//! 4. `row` and `time` convert cells to values. They parse with `cell`, and resolve ambiguous cells
+//!    with `style`.
+//! 5. `reading` passes each row to the caller and counts it in a `summary`. `cut` detects truncated
+//!    names.
 
 pub mod cell;
 mod columns;

@@ -1,4 +1,5 @@
-//! An open table, and what is known of it before any row is read.
+//! Defines `Table`, and the queries that need only its layout and headers. `opening` constructs a
+//! table, and `reading` iterates over its rows.
 
 use std::cell::OnceCell;
 
@@ -23,7 +24,7 @@ pub struct Table {
     pub columns: Columns,
 }
 
-/// What the file shows of one column, each worked out when a cell first needs it.
+/// How one column's cells are written. Each property is computed when a cell first needs it.
 #[derive(Default, Clone)]
 pub(super) struct Style {
     pub has_decimal_point: OnceCell<Option<bool>>,
@@ -59,7 +60,7 @@ impl Table {
         &self.layout.preamble
     }
 
-    /// The zone that the settings or the file name.
+    /// The time zone from the settings or, failing that, from the file.
     pub fn zone(&self) -> Option<&TimeZone> {
         self.zone.as_ref()
     }
@@ -68,7 +69,8 @@ impl Table {
         self.columns.get(field).is_some()
     }
 
-    /// Whether it is meant as a trace: it says when jobs came, or how long they ran.
+    /// Whether the table appears to be a trace: it is a scheduler's log, or has submission times or
+    /// run times.
     pub fn is_trace(&self) -> bool {
         self.format() != Format::Table
             || [Field::Submit, Field::Runtime]
@@ -76,14 +78,14 @@ impl Table {
                 .any(|field| self.has(field))
     }
 
-    /// Whether it is what `replay` writes of its jobs.
+    /// Whether the table is the list of jobs that `replay` writes.
     pub fn is_schedule(&self) -> bool {
         ["first_start_s", "policy"]
             .into_iter()
             .all(|header| self.position(header).is_ok())
     }
 
-    /// Whether the user has picked this field's column.
+    /// Whether the user chose this field's column with `--column`.
     pub fn is_named(&self, field: Field) -> bool {
         self.settings
             .column
@@ -105,11 +107,12 @@ impl Table {
         }
     }
 
-    /// The error for a table that has no column for `field`, nor for any of its `stand_ins`.
-    pub fn missing_column(&self, field: Field, stand_ins: &[Field]) -> Error {
+    /// Builds the error for a table that has no column for `field` or for any of its
+    /// `alternatives`.
+    pub fn missing_column(&self, field: Field, alternatives: &[Field]) -> Error {
         let spellings = [field]
             .into_iter()
-            .chain(stand_ins.iter().copied())
+            .chain(alternatives.iter().copied())
             .flat_map(Field::spellings);
         let name = field.name();
         let problem = format!(

@@ -1,4 +1,4 @@
-//! Opens a table: finds its layout, and which column holds which field.
+//! Opens a table: detects its encoding, layout and time zone, and maps its columns to fields.
 
 use encoding_rs::Encoding;
 use jiff::tz::TimeZone;
@@ -11,7 +11,7 @@ use crate::core::error::{Error, Result, quoted};
 use crate::core::limits;
 use crate::edges::value::ColumnType;
 
-/// The zone of a name such as `Europe/Berlin`, or of an offset such as `+02:00`.
+/// Parses a zone name such as `Europe/Berlin`, or an offset such as `+02:00`.
 fn zone_named(name: &str) -> Result<TimeZone, jiff::Error> {
     jiff::fmt::temporal::DateTimeParser::new().parse_time_zone(name)
 }
@@ -21,7 +21,7 @@ impl Table {
         Self::open_with(source, settings, &[])
     }
 
-    /// Of a workbook, opens the sheet that has the `needed` fields.
+    /// Opens a table. In a workbook, this chooses the sheet that has the `needed` fields.
     pub fn open_with(source: &Source, settings: &TableSettings, needed: Needed) -> Result<Self> {
         let encoding = settings.encoding.as_ref().map(|label| {
             Encoding::for_label(label.as_bytes()).ok_or_else(|| {
@@ -31,12 +31,12 @@ impl Table {
                 ))
             })
         });
-        // One setting serves all the tables of a call, and those that have no zero byte are not
-        // UTF-16.
-        let is_wide = || source.head(4096).is_ok_and(|head| head.contains(&0));
+        // One encoding setting applies to all the tables of a command. A file without a zero byte
+        // cannot be UTF-16, so a UTF-16 setting is ignored for it.
+        let may_be_utf16 = || source.head(4096).is_ok_and(|head| head.contains(&0));
         let encoding = encoding
             .transpose()?
-            .filter(|encoding| encoding.is_ascii_compatible() || is_wide());
+            .filter(|encoding| encoding.is_ascii_compatible() || may_be_utf16());
         let zone = settings.timezone.as_ref().map(|name| {
             zone_named(name).map_err(|_| {
                 Error::Usage(format!(
@@ -64,7 +64,7 @@ impl Table {
             columns: Columns::map(source.name(), &layout, settings)?,
             layout,
         };
-        // Such cells carry their unit, so none needs to be assumed for them.
+        // Cells that are typed as durations carry their own unit, so no unit has to be assumed.
         for &field in Field::ALL.iter().filter(|field| field.is_time()) {
             let index = table
                 .columns
@@ -82,9 +82,9 @@ impl Table {
         Ok(table)
     }
 
-    /// When pandas merges two tables that both have a `priority`, it calls them `priority_x` and
-    /// `priority_y`. Those hold a scheduler's priorities, which are large or fractional, and
-    /// are no levels of importance.
+    /// Whether `priority_x` comes from a pandas merge. When pandas merges two tables that both have
+    /// a `priority` column, it names them `priority_x` and `priority_y`. Those columns hold a
+    /// scheduler's priorities, which are large or fractional, rather than levels of importance.
     fn has_merged_priority(&self) -> bool {
         const MOST_LEVELS: f64 = 255.0;
         let is_no_level = |row: &Row| {
@@ -99,7 +99,7 @@ impl Table {
             && self.any_row(is_no_level)
     }
 
-    /// The same table, with the bare numbers of one field in this unit.
+    /// Reopens the table so that the bare numbers of `field` are read in this unit.
     pub fn with_unit(&self, field: Field, unit: &str) -> Result<Self> {
         let mut settings = self.settings.clone();
         settings.unit.push(Pair::new(field.name(), unit));
@@ -113,20 +113,21 @@ impl Table {
         )
     }
 
-    /// The same table with each of these headers as its field, in minutes, unless something says
-    /// otherwise. `None` if that changes nothing.
+    /// Reopens the table so that each of these headers is read as its field, in minutes. A field is
+    /// left alone if it already has another column or a unit. Returns `None` if nothing would
+    /// change.
     pub fn with_minutes(
         &self,
         headers: impl Iterator<Item = (&'static str, Field)>,
     ) -> Result<Option<Self>> {
         let mut settings = self.settings.clone();
         for (header, field) in headers {
-            let is_open = |index| {
+            let is_undecided = |index| {
                 self.columns
                     .get(field)
-                    .is_none_or(|own| own.index == index && own.unit.is_none())
+                    .is_none_or(|column| column.index == index && column.unit.is_none())
             };
-            if self.position(header).is_ok_and(is_open) {
+            if self.position(header).is_ok_and(is_undecided) {
                 settings.column.push(Pair::new(field.name(), header));
                 settings.unit.insert(0, Pair::new(field.name(), "m"));
             }

@@ -1,4 +1,5 @@
-//! Parquet and Arrow IPC files, through polars.
+//! Reads and writes Parquet and Arrow IPC files with polars. It is compiled only with the `parquet`
+//! feature.
 
 use std::io::{self, Cursor};
 
@@ -96,7 +97,7 @@ pub fn write(columns: Vec<(String, Series)>, as_parquet: bool) -> io::Result<Vec
     Ok(bytes)
 }
 
-/// `None` for text, and for what has no type of ours.
+/// Returns `None` for text, and for types that have no matching `Scalar`.
 fn scalar_of(value: &AnyValue) -> Option<Scalar> {
     let per_milli = |unit: &TimeUnit| match unit {
         TimeUnit::Nanoseconds => 1_000_000,
@@ -111,7 +112,8 @@ fn scalar_of(value: &AnyValue) -> Option<Scalar> {
     Some(match value {
         AnyValue::Boolean(flag) => Scalar::Flag(*flag),
         AnyValue::Float64(number) => Scalar::Real(*number),
-        // The number that was meant, such as 0.1, and not the nearest that single precision has.
+        // Converting through text gives the intended number, such as 0.1, rather than its
+        // single-precision approximation.
         AnyValue::Float32(number) => Scalar::Real(number.to_string().parse().ok()?),
         AnyValue::Date(days) => Scalar::WallTime(i64::from(*days) * DAY),
         AnyValue::Datetime(count, unit, None) => Scalar::WallTime(millis(*count, unit)),

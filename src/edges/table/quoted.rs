@@ -1,10 +1,10 @@
-//! Lines with quoted cells, through the `csv` crate's parser.
+//! Splits lines that contain quoted cells, using the `csv` crate's parser.
 
 use csv_core::{ReadFieldResult, Reader, ReaderBuilder, Terminator};
 
 use super::split::Record;
 
-/// The parser takes a delimiter of one byte, so this stands in for the real one.
+/// The parser supports only one-byte delimiters, so the real delimiter is replaced with this byte.
 const STAND_IN: &str = "\u{1f}";
 
 pub struct QuotedCells {
@@ -26,8 +26,9 @@ impl QuotedCells {
         }
     }
 
-    /// Adds the cells of `line` to the record. `is_open` says that the line goes on with a quoted
-    /// cell of the line before; the result says the same of the next line.
+    /// Adds the cells of `line` to the record. `is_open` says whether the line continues a quoted
+    /// cell from the previous line. Returns whether a quoted cell is still open at the end of this
+    /// line.
     pub fn split(&mut self, line: &str, record: &mut Record, mut is_open: bool) -> bool {
         let line = line.replace(&self.delimiter, STAND_IN) + "\n";
         let (mut rest, has_quotes) = (line.as_str(), is_open || line.contains('"'));
@@ -36,7 +37,8 @@ impl QuotedCells {
             self.reader.reset();
         }
         loop {
-            // People type a space after a comma, and the parser would then take the quote for text.
+            // Skip spaces before an opening quote. People type a space after a comma, and the
+            // parser would then treat the quote as text.
             rest = Some(rest.trim_start_matches(' '))
                 .filter(|cell| !is_open && cell.starts_with('"'))
                 .unwrap_or(rest);

@@ -1,4 +1,5 @@
-//! Hands out a table's rows, and accounts for each.
+//! Passes a table's rows to a caller's function, and counts each row as used or skipped. Repeated
+//! headers, total rows and bad rows are handled here for all callers.
 
 use super::cut::CutCells;
 use super::logs::LogReader;
@@ -8,7 +9,7 @@ use super::{ReadSummary, Row, Table};
 use crate::core::error::{Error, Result, some_of};
 use crate::core::{caller, limits};
 
-/// What a reader made of a row.
+/// Whether the caller used a row, or why it skipped the row.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum RowStatus {
     Used,
@@ -20,7 +21,8 @@ impl RowStatus {
 }
 
 impl Table {
-    /// Whether any row passes `test`. A fault in the file is left for the reading proper to report.
+    /// Whether any row passes `test`. Errors in the file are ignored here, because `read` reports
+    /// them.
     pub fn any_row(&self, mut test: impl FnMut(&Row) -> bool) -> bool {
         let (Ok(mut records), mut record) = (Records::open(self), Record::default()) else {
             return false;
@@ -37,7 +39,7 @@ impl Table {
         false
     }
 
-    /// Shows each row that the user's filters keep to `visit`, and accounts for all rows.
+    /// Calls `visit` on each row that the user's filters keep, and counts all rows.
     pub fn read(&self, mut visit: impl FnMut(&Row) -> Result<RowStatus>) -> Result<ReadSummary> {
         self.read_unfiltered(|row| {
             if row.is_kept() {
@@ -90,7 +92,7 @@ impl Table {
                 table: self,
                 record: &record,
             };
-            let verdict = if let Some(Omission::Skipped(reason)) = record.omission {
+            let status = if let Some(Omission::Skipped(reason)) = record.omission {
                 Ok(RowStatus::Skipped(reason))
             } else if let Some(Omission::Damaged(expected)) = record.omission {
                 Err(Error::at_line(
@@ -105,10 +107,11 @@ impl Table {
             } else {
                 row.check_shape().and_then(|()| visit(&row))
             };
-            match verdict {
+            match status {
                 Ok(RowStatus::Used) => {
-                    (summary.rows, summary.jobs) = (summary.rows + 1, summary.jobs + 1);
-                    cut.look_at(&row);
+                    summary.rows += 1;
+                    summary.jobs += 1;
+                    cut.observe(&row);
                 }
                 Ok(RowStatus::Skipped(reason)) => summary.skip_row(reason),
                 Err(Error::Input { .. }) if row.is_other_header() && !records.is_at_end() => {
@@ -146,7 +149,7 @@ impl Table {
         summary.cut_fields.extend(cut.fields());
         cut.warning()
             .into_iter()
-            .chain(self.layout.sheets.doubt(&self.settings))
+            .chain(self.layout.sheets.ambiguity_warning(&self.settings))
             .for_each(|text| summary.warn(text));
         Ok(())
     }

@@ -1,4 +1,5 @@
-//! The stream of a table's data rows, whatever its layout.
+//! Streams a table's data rows as `Record`s, for any layout. It skips blank lines and comments, and
+//! repairs `sacct` rows whose free text contains the delimiter or a line break.
 
 use super::Table;
 use super::cell::{date, duration, is_missing, is_slurm_state, number};
@@ -27,11 +28,11 @@ const FREE_TEXT: [&str; 9] = [
 
 pub struct Records<'t> {
     table: &'t Table,
-    /// `None` for a grid.
+    /// This is `None` if the table is a grid.
     lines: Option<Lines>,
     next_grid_row: usize,
     free_text: Vec<usize>,
-    /// Made at the first line that has a quote.
+    /// The parser for quoted cells, which is created at the first line that has a quote.
     quoted: Option<QuotedCells>,
     pub log_reader: LogReader,
 }
@@ -64,7 +65,8 @@ impl<'t> Records<'t> {
         })
     }
 
-    /// Loads the next row that is neither empty nor a comment; false at the end.
+    /// Loads the next row that is neither empty nor a comment. Returns false at the end of the
+    /// table.
     pub fn next(&mut self, record: &mut Record) -> Result<bool> {
         while self.load(record)? {
             if !record.is_blank() && !self.is_comment(record) {
@@ -74,10 +76,13 @@ impl<'t> Records<'t> {
         Ok(false)
     }
 
-    /// Whether no row follows. Blank lines may be passed over to find out.
+    /// Whether no more rows follow. Checking this may consume blank lines.
     pub fn is_at_end(&mut self) -> bool {
         let Some(lines) = &mut self.lines else {
-            return !matches!(&self.table.layout.shape, Shape::Grid(grid) if grid.load(self.next_grid_row, &mut Record::default()));
+            return match &self.table.layout.shape {
+                Shape::Grid(grid) => !grid.load(self.next_grid_row, &mut Record::default()),
+                _ => true,
+            };
         };
         loop {
             match lines.peek() {
@@ -148,7 +153,7 @@ impl<'t> Records<'t> {
                     delimiter,
                     free_text: &self.free_text,
                 }
-                .mend(lines, record)?;
+                .repair(lines, record)?;
             }
             Shape::Log => self.log_reader.read(self.table.format(), line, record),
             Shape::Fixed(starts) => record.split_fixed(line, starts),
@@ -157,14 +162,12 @@ impl<'t> Records<'t> {
                 record.split_words();
                 if self.table.format() == Format::Swf {
                     let bytes = record.text.as_bytes();
-                    // -1 is SWF for "unknown". The id stays, so that such a row is not taken for a
-                    // blank one.
+                    // SWF writes -1 for "unknown", so such cells are emptied. The id is kept, so
+                    // that the row is not mistaken for a blank one.
                     for cell in record.cells.iter_mut().skip(1) {
-                        cell.end = if bytes[cell.clone()] == *b"-1" {
-                            cell.start
-                        } else {
-                            cell.end
-                        };
+                        if bytes[cell.clone()] == *b"-1" {
+                            cell.end = cell.start;
+                        }
                     }
                 }
             }
@@ -173,7 +176,7 @@ impl<'t> Records<'t> {
     }
 }
 
-/// Puts back together a `sacct` row whose free text held the delimiter or a line break.
+/// Repairs a `sacct` row whose free text contains the delimiter or a line break.
 struct Unescaped<'a> {
     table: &'a Table,
     delimiter: &'a str,
@@ -181,7 +184,7 @@ struct Unescaped<'a> {
 }
 
 impl Unescaped<'_> {
-    fn mend(&self, lines: &mut Lines, record: &mut Record) -> Result<()> {
+    fn repair(&self, lines: &mut Lines, record: &mut Record) -> Result<()> {
         const MOST_LINE_BREAKS: usize = 1000;
         let width = self.table.headers().len();
         let Some(&first_text) = self
@@ -195,9 +198,9 @@ impl Unescaped<'_> {
         let ends_in_text = self.free_text.contains(&(width - 1));
         for _ in 0..MOST_LINE_BREAKS {
             let Some(next) = lines.peek()? else { break };
-            let goes_on =
+            let continues =
                 (record.cells.len() < width || ends_in_text) && !self.starts_row(next, first_text);
-            if !goes_on || record.text.len() > limits::LINE_BYTES {
+            if !continues || record.text.len() > limits::LINE_BYTES {
                 break;
             }
             record.text.push('\n');
@@ -205,8 +208,9 @@ impl Unescaped<'_> {
             record.split_plain(self.delimiter);
             lines.next_line()?;
         }
-        // `sacct -p` ends each row with a delimiter. If only the state's place shows that a text
-        // before it has the whole surplus, the last cell is a real one that is empty.
+        // `sacct -p` ends each row with a delimiter, so an empty last cell is normally dropped. It
+        // is kept if the position of the state shows that all extra cells belong to a text before
+        // the state, because it is then a real cell.
         let extra = record.cells.len().saturating_sub(width);
         let has_state_after = |shift: usize| {
             self.table
@@ -233,8 +237,8 @@ impl Unescaped<'_> {
         Ok(())
     }
 
-    /// The column that the surplus cells belong to. The state and the form of a constraint tell one
-    /// text from another.
+    /// Returns the free-text column that the surplus cells belong to. If several could hold them,
+    /// the position of the state and the syntax of constraints decide.
     fn owner_of(&self, record: &Record, surplus: usize) -> Option<usize> {
         let is_likely = |&text: &usize| {
             let state = self
@@ -257,7 +261,8 @@ impl Unescaped<'_> {
         fitting().find(is_likely).or_else(|| fitting().next())
     }
 
-    /// A row that was cut short must count as a row, not vanish into the name before it.
+    /// Whether `line` starts a new row. A truncated row must count as a row, rather than be
+    /// appended to the text of the previous one.
     fn starts_row(&self, line: &str, first_text: usize) -> bool {
         let cells = line.split(self.delimiter).count();
         let id = self
@@ -271,7 +276,7 @@ impl Unescaped<'_> {
         cells >= self.table.headers().len() || (cells > 1 && has_id)
     }
 
-    /// Whether the typed columns make sense if column `text` takes the surplus cells.
+    /// Whether the time and count columns parse if column `text` absorbs the surplus cells.
     fn fits(&self, record: &Record, text: usize, surplus: usize) -> bool {
         use Field::{Cpus, Eligible, End, Limit, Nodes, Runtime, Start, Submit};
         [Submit, Eligible, Start, End, Runtime, Limit, Cpus, Nodes]

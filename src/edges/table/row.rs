@@ -1,4 +1,5 @@
-//! One row's cells as typed values. Every fault names its file, line and column.
+//! Reads the cells of one row as typed values: names, numbers, flags and durations. Every error
+//! names its file, line and column. Timestamps are read in `time`.
 
 use std::fmt::Display;
 
@@ -22,7 +23,7 @@ pub struct Row<'r> {
 }
 
 impl<'r> Row<'r> {
-    /// Whether the user's filters keep it.
+    /// Whether the user's filters keep this row.
     pub fn is_kept(&self) -> bool {
         self.table.columns.keeps(|index| self.cell(index))
     }
@@ -40,7 +41,7 @@ impl<'r> Row<'r> {
         self.table.has(field)
     }
 
-    /// The spaces before a field's text, by which `sshare` draws its tree.
+    /// The number of spaces before a field's text. `sshare` uses this indentation to show its tree.
     pub fn indent(&self, field: Field) -> usize {
         let raw = self
             .table
@@ -57,7 +58,7 @@ impl<'r> Row<'r> {
         Some((index, self.cell(index))).filter(|(_, text)| !is_missing(text))
     }
 
-    /// The field's text; empty where it is missing.
+    /// Returns the field's text, or an empty string if it is missing.
     #[inline(always)]
     pub fn text(&self, field: Field) -> &'r str {
         match field.is_name() {
@@ -67,11 +68,11 @@ impl<'r> Row<'r> {
         }
     }
 
-    /// A cell as a name or an id; empty where it has none.
+    /// Returns a cell as a name or an id, or an empty string if it is missing.
     #[inline(always)]
     pub fn name_at(&self, index: usize) -> &'r str {
         match self.cell(index) {
-            // Most are plain numbers, and none of what follows can change those.
+            // This is a fast path: most ids are plain numbers, which need no further checks.
             text if matches!(text.as_bytes(), [b'0'..=b'9', ..])
                 && cell::id_in_float(text).is_none() =>
             {
@@ -92,15 +93,15 @@ impl<'r> Row<'r> {
         }
     }
 
-    /// Whether the cell was cut to the fixed width of its column.
+    /// Whether the cell was truncated to the fixed width of its column.
     pub fn is_cut(&self, index: usize) -> bool {
         matches!(self.table.layout.shape, Shape::Fixed(_))
             && cell::is_cut(self.cell(index))
             && self.record.raw(index).len() <= self.cell(index).len() + 1
     }
 
-    /// A cell's text, without the apostrophe by which our text exports keep it from being a
-    /// formula.
+    /// Returns a cell's text, without the apostrophe that Ares's text exports add to keep it from
+    /// being evaluated as a formula.
     #[inline(always)]
     pub fn text_at(&self, index: usize) -> &'r str {
         if self.table.is_grid() {
@@ -110,8 +111,8 @@ impl<'r> Row<'r> {
         }
     }
 
-    /// A cell as a clean file would hold it, for copying to an output. A number that is respelled
-    /// goes into `buffer`.
+    /// Returns a cell in normalized form, for copying to an output. If a number has to be
+    /// rewritten, for example to change its decimal mark, the new text is stored in `buffer`.
     pub fn copied<'b>(&self, index: usize, buffer: &'b mut String) -> Value<'b>
     where
         'r: 'b,
@@ -120,12 +121,13 @@ impl<'r> Row<'r> {
             return scalar.into();
         }
         let (text, columns) = (self.text_at(index), &self.table.columns);
-        let in_commas =
+        let is_comma_separated =
             matches!(&self.table.layout.shape, Shape::Delimited(delimiter) if delimiter == ",");
         if text.starts_with(|c: char| c.is_ascii_digit() || c == '-')
             && number::whole(text).is_none()
             && !columns.holds_names(index)
-            && (!(in_commas || self.table.is_grid()) || columns.fields_at(index).next().is_some())
+            && (!(is_comma_separated || self.table.is_grid())
+                || columns.fields_at(index).next().is_some())
             && let Ok(Some(value)) = self.number_at(index)
             && text.parse() != Ok(value)
         {
@@ -225,7 +227,8 @@ impl<'r> Row<'r> {
             .map_or(Ok(None), |column| self.number_at(column.index))
     }
 
-    /// A count of tokens. It may be negative, which the caller counts or refuses.
+    /// Reads a count of tokens. It may be negative, and the caller decides whether to skip or
+    /// reject the row.
     #[inline]
     pub fn count_at(&self, index: usize) -> Result<Option<i64>> {
         let text = self.cell(index);
@@ -297,7 +300,7 @@ impl<'r> Row<'r> {
             })
     }
 
-    /// A yes or no; missing is no.
+    /// Reads a yes-or-no value. A missing value counts as no.
     #[inline(always)]
     pub fn flag(&self, field: Field) -> Result<bool> {
         let Some((index, text)) = self.present(field) else {
@@ -318,7 +321,8 @@ impl<'r> Row<'r> {
         self.table.columns.get(field).and_then(|column| column.unit)
     }
 
-    /// A duration in multiples of `unit` milliseconds; `None` where it is missing or unlimited.
+    /// Reads a duration in multiples of `unit` milliseconds. Returns `None` if it is missing or
+    /// unlimited.
     pub fn duration_in(&self, field: Field, unit: Millis) -> Result<Option<f64>> {
         let Some((index, text)) = self.present(field) else {
             return Ok(None);
@@ -334,8 +338,8 @@ impl<'r> Row<'r> {
             return Ok(Some(millis as f64 / unit as f64));
         }
         if self.is_cut(index) {
-            // Slurm's limits are whole minutes, so nothing is lost where only the seconds are cut,
-            // as in `14-00:00:+`.
+            // Slurm's limits are whole minutes, so nothing is lost if only the seconds are
+            // truncated, as in `14-00:00:+`.
             let uncut = text.trim_end_matches(['+', ':']);
             let has_minutes = uncut
                 .split_once('-')
@@ -388,7 +392,7 @@ impl<'r> Row<'r> {
         Ok(self.duration_in(field, 1)?.map(round_millis))
     }
 
-    /// Dumps that were joined with `cat` repeat their header.
+    /// Whether this row repeats the header, as happens when dumps are joined with `cat`.
     pub(super) fn repeats_header(&self) -> bool {
         let mut pairs = self.record.iter().zip(self.table.headers());
         !self.cell(0).starts_with(|c: char| c.is_ascii_digit())
@@ -398,7 +402,7 @@ impl<'r> Row<'r> {
             })
     }
 
-    /// Whether the row starts as the line of sums under a spreadsheet does.
+    /// Whether the row starts with a word such as "Total", like the last row of a spreadsheet.
     #[inline]
     pub(super) fn is_named_total(&self) -> bool {
         let first = self
@@ -412,8 +416,8 @@ impl<'r> Row<'r> {
             .any(|word| first.eq_ignore_ascii_case(word))
     }
 
-    /// Whether this is a header in other words, as when a spreadsheet has sorted it in among the
-    /// rows.
+    /// Whether this row is a header with different spellings, for example one that a spreadsheet
+    /// has sorted in among the data.
     pub(super) fn names_its_fields(&self) -> bool {
         let names = |&index: &usize| {
             self.table
@@ -425,7 +429,7 @@ impl<'r> Row<'r> {
             && self.record.iter().all(|cell| number::read(cell).is_none())
     }
 
-    /// Whether this is a header under which the rows that follow would mean something else.
+    /// Whether this row is a header that gives the following rows other columns or units.
     pub(super) fn is_other_header(&self) -> bool {
         let header = |index: usize| folded(self.cell(index));
         let is_known = |index: &usize| {
@@ -434,16 +438,16 @@ impl<'r> Row<'r> {
                 .any(|field| field.recognise(&header(*index)).is_some())
         };
         let means_the_same = |index: usize| {
-            let own = folded(&self.table.headers()[index]);
+            let original = folded(&self.table.headers()[index]);
             let unit = |field: Field, header: &str| {
                 field
                     .recognise(header)
                     .map(|(_, unit)| unit.unwrap_or(SECOND as f64))
             };
             self.table.columns.fields_at(index).all(|field| {
-                own == header(index)
-                    || unit(field, &own).is_none()
-                    || unit(field, &own) == unit(field, &header(index))
+                original == header(index)
+                    || unit(field, &original).is_none()
+                    || unit(field, &original) == unit(field, &header(index))
             })
         };
         (0..self.record.cells.len()).filter(is_known).count() >= 3
@@ -452,6 +456,8 @@ impl<'r> Row<'r> {
                 && (0..self.table.headers().len()).all(means_the_same))
     }
 
+    /// Checks that the row has the right number of cells, and that columns with the same header
+    /// agree.
     pub(super) fn check_shape(&self) -> Result<()> {
         let (found, width) = (self.record.cells.len(), self.table.headers().len());
         let fits = match self.table.format() {

@@ -1,4 +1,5 @@
-//! The settings that say how a file is read.
+//! Defines the settings for reading a table, and those that describe the cluster of a trace. The
+//! command line, settings files, the Rust API and Python all fill these types.
 
 use std::fmt;
 use std::path::PathBuf;
@@ -39,8 +40,8 @@ pub struct TableSettings {
 }
 
 impl TableSettings {
-    /// The settings that also hold for a second file of the same call, which has columns of its
-    /// own.
+    /// Returns the subset of settings that also applies to a second input file of the same command,
+    /// such as the quotas. That file has different columns.
     pub fn for_companion(&self) -> Self {
         Self {
             decimal: self.decimal,
@@ -51,7 +52,8 @@ impl TableSettings {
         }
     }
 
-    /// The fix for a fault: `option` where that reaches the file, else an `edit` of the file.
+    /// Chooses the advice for an error message: `option` if options apply to this file, and
+    /// otherwise `edit`, which suggests changing the file.
     pub fn remedy(&self, option: impl Into<String>, edit: impl Into<String>) -> String {
         if self.is_companion {
             edit.into()
@@ -78,7 +80,8 @@ pub struct ClusterSettings {
     /// Lists of the form `gpu=160,cpu=4000`, or `peak`, which make each partition a pool.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub pools: Vec<String>,
-    /// No option sets this. Each command takes as much as it can work with.
+    /// Which facts of the record to use. No option sets this; each command uses as many as it
+    /// supports.
     #[serde(skip)]
     pub facts: FactUse,
 }
@@ -111,20 +114,20 @@ keywords! {
 }
 
 impl Format {
-    /// Those that have a line for each record, of which only some are jobs.
+    /// The log formats with one record per line, in which only some records are jobs.
     pub const LOGS: [Self; 3] = [Self::Pbs, Self::Lsf, Self::GridEngine];
 
     pub fn is_slurms(self) -> bool {
         matches!(self, Self::Sacct | Self::SlurmDatabase)
     }
 
-    /// Whether a scheduler wrote it, so that rows with the same id are about the same job.
+    /// Whether a scheduler writes this format, so that rows with the same id describe the same job.
     pub fn is_accounting(self) -> bool {
         self.is_slurms() || Self::LOGS.contains(&self)
     }
 }
 
-/// `NAME=VALUE`.
+/// A setting of the form `NAME=VALUE`.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Pair {
     pub name: String,

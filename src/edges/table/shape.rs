@@ -1,4 +1,5 @@
-//! How the cells of a file are laid out.
+//! Defines the result of layout detection: how a file is divided into cells, and where its data
+//! starts.
 
 use std::sync::Arc;
 
@@ -8,12 +9,14 @@ use super::workbook::Sheets;
 
 pub enum Shape {
     Delimited(String),
-    /// `sacct -P`: quotes mean nothing, and free text can hold the delimiter or a line break.
+    /// The output of `sacct -P`. Quotes have no special meaning, and free text can contain the
+    /// delimiter or a line break.
     Unescaped(String),
-    /// The position at which each column starts.
+    /// Fixed-width columns, with the position at which each starts.
     Fixed(Vec<usize>),
+    /// Cells separated by runs of white space.
     Words,
-    /// The lines of another scheduler's log.
+    /// The lines of a PBS, LSF or Grid Engine log.
     Log,
     Grid(Arc<Grid>),
 }
@@ -28,5 +31,5 @@ pub struct Layout {
     pub sheets: Sheets,
 }
 
-/// For a table whose fixed widths have cut some cells short.
+/// The advice to give if fixed-width columns have truncated some cells.
 pub const UNCUT_ADVICE: &str = "make the dump again with -P, which cuts nothing";

@@ -1,4 +1,5 @@
-//! The limits on the size of a file's content.
+//! Limits the size of a file's content, so that a small compressed file cannot unpack to an
+//! unbounded amount of data.
 
 use crate::core::error::Error;
 use crate::core::limits;

@@ -1,4 +1,5 @@
-//! An input file as bytes: standard input, pipes and compression are dealt with here.
+//! Provides the bytes of an input file. `Source` hides the differences between files, standard
+//! input, pipes and compressed data from all the readers.
 
 use std::fs::{File, Metadata};
 use std::io::{self, BufReader, Read, Seek, SeekFrom};
@@ -13,7 +14,7 @@ use crate::core::error::{Error, Result};
 use crate::core::limits;
 use crate::core::model::Fingerprint;
 
-/// How a model file starts.
+/// The first bytes of every model file.
 pub const MODEL_MAGIC: &[u8; 8] = b"ARESMODL";
 const STANDARD_INPUT: &str = "standard input";
 
@@ -22,7 +23,7 @@ const STANDARD_INPUT: &str = "standard input";
 pub struct Source {
     name: String,
     content: Content,
-    /// Whether other users of the machine may not see what it holds.
+    /// Whether the content must be hidden from other users of the machine.
     is_private: bool,
 }
 
@@ -32,7 +33,7 @@ pub fn is_readable_by_all(file: &Metadata) -> bool {
     std::os::unix::fs::MetadataExt::mode(file) & 0o004 != 0
 }
 
-/// Elsewhere a file takes its access rights from its folder.
+/// On other systems a file inherits its access rights from its folder.
 #[cfg(not(unix))]
 pub fn is_readable_by_all(_: &Metadata) -> bool {
     true
@@ -41,13 +42,14 @@ pub fn is_readable_by_all(_: &Metadata) -> bool {
 #[derive(Debug, Clone)]
 enum Content {
     File(PathBuf),
-    /// A copy that has no name, so that nothing is left of it after an interrupt.
+    /// A temporary copy of piped input, with its size. The file has no name, so nothing is left
+    /// behind after an interrupt.
     Spooled(Arc<Mutex<File>>, u64),
     Memory(Arc<[u8]>),
-    /// A table that never was a file. Its first row is the header.
+    /// A table that was passed in memory. Its first row is the header.
     Grid(Arc<Grid>),
-    /// One or more logs of a kind, and the names of the folder's other files. Its bytes are those
-    /// of the first log.
+    /// One or more logs of the same format, and the names of the folder's other files. Reading
+    /// bytes from it reads the first log.
     Folder(Arc<(Vec<Source>, Vec<String>)>),
 }
 
@@ -68,10 +70,10 @@ pub fn sha256_hex(mut reader: impl Read) -> io::Result<String> {
 }
 
 impl Source {
-    /// The file at `path`, or standard input for `-`.
+    /// Opens the file at `path`, or standard input for `-`.
     pub fn open(path: &Path) -> Result<Self> {
         if path == Path::new("-") {
-            // Nothing says who may see what comes through a pipe.
+            // A pipe does not say who may see its content, so treat it as private.
             return Self::spool(STANDARD_INPUT.into(), io::stdin().lock()).map(Self::private);
         }
         let failed = |source| Error::io("read", path, source);
@@ -88,12 +90,12 @@ impl Source {
         }
     }
 
-    /// The same, unless one of the sources that a caller has `given` has that name.
+    /// Returns the source in `given` whose name is `path`, or else opens the path.
     pub fn open_among(path: &Path, given: &[Self]) -> Result<Self> {
         given
             .iter()
             .find(|source| Path::new(&source.name) == path)
-            .map_or_else(|| Self::open(path), |own| Ok(own.clone()))
+            .map_or_else(|| Self::open(path), |source| Ok(source.clone()))
     }
 
     pub fn from_bytes(name: &str, bytes: impl AsRef<[u8]>) -> Self {
@@ -129,7 +131,7 @@ impl Source {
         }
     }
 
-    /// A folder's logs, or else itself.
+    /// Returns a folder's logs. For any other source, returns the source itself.
     pub fn files(&self) -> &[Self] {
         self.folder()
             .map_or(std::slice::from_ref(self), |(logs, _)| logs)
@@ -180,8 +182,7 @@ impl Source {
         &self.name
     }
 
-    /// The same content, marked so that files which are made from it can only be read by their
-    /// owner.
+    /// Marks the source as private, so that files derived from it are readable only by their owner.
     pub fn private(self) -> Self {
         Self {
             is_private: true,
@@ -193,7 +194,8 @@ impl Source {
         self.is_private
     }
 
-    /// A path that leads to what was read. The shell may have opened a file as standard input.
+    /// Returns a path to what was read. Standard input has one too, because the shell may have
+    /// redirected a file to it.
     pub fn path(&self) -> &Path {
         match &self.content {
             Content::File(path) => path,
@@ -228,7 +230,7 @@ impl Source {
         Ok((Box::new(file), size))
     }
 
-    /// The content from its start, with gzip or zstd undone.
+    /// Returns a reader from the start of the content, which decompresses gzip and zstd.
     pub fn reader(&self) -> Result<Box<dyn Read>> {
         let open = || -> io::Result<Box<dyn Read>> {
             let (mut raw, size) = self.raw()?;
@@ -284,7 +286,7 @@ impl Source {
             .ok_or_else(|| too_large(&self.name, limit))
     }
 
-    /// The checksums of these files, one after the other.
+    /// Returns the checksums of these files, concatenated.
     pub fn checksums(sources: &[Self]) -> Result<String> {
         sources
             .iter()
@@ -311,7 +313,7 @@ impl Source {
     }
 }
 
-/// One of several readers of an open file, each at a place of its own.
+/// A reader of a shared file that keeps its own position.
 struct Shared {
     file: Arc<Mutex<File>>,
     position: u64,
@@ -326,6 +328,7 @@ impl Read for Shared {
     }
 }
 
+/// A reader that fails once more than `left` bytes have been read.
 struct Bounded {
     inner: Box<dyn Read>,
     left: u64,

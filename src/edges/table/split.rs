@@ -1,17 +1,17 @@
-//! One line into cells. Quoted cells are in `quoted.rs`; these are the layouts that the `csv` crate
-//! does not have.
+//! Defines `Record`, and splits a line into cells for the layouts that the `csv` crate does not
+//! support. Lines with quoted cells are split in `quoted.rs`.
 
 use std::fmt::Write;
 use std::ops::Range;
 
 use crate::edges::value::{Scalar, Value};
 
-/// Why a line is no row.
+/// The reason why a line of a log does not produce a row.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Omission {
-    /// It is counted under this reason.
+    /// The line is valid, and is counted as skipped for this reason.
     Skipped(&'static str),
-    /// What was expected of it.
+    /// The line is invalid. The text describes what was expected.
     Damaged(&'static str),
 }
 
@@ -20,11 +20,11 @@ pub enum Omission {
 pub struct Record {
     pub text: String,
     pub cells: Vec<Range<usize>>,
-    /// In a format that has types, the cells that are not text. Those have their text too, for
-    /// messages and names.
+    /// The typed value of each non-text cell, if the format has types. Such cells are also in
+    /// `text`, for use in messages and as names.
     pub scalars: Vec<Option<Scalar>>,
     pub line: u64,
-    /// Set for a line of a log that is no job.
+    /// Set if the line comes from a log and is not a job.
     pub omission: Option<Omission>,
 }
 
@@ -43,7 +43,7 @@ impl Record {
             Value::Scalar(Scalar::Whole(whole)) => {
                 self.text.push_str(itoa::Buffer::new().format(whole))
             }
-            // The same text as below, several times as fast.
+            // This produces the same text as the general case below, but several times faster.
             Value::Scalar(Scalar::Real(real))
                 if real.fract() == 0.0 && (1.0..1e15).contains(&real) =>
             {
@@ -70,7 +70,7 @@ impl Record {
         self.text.push_str(cell);
     }
 
-    /// A cell with its spaces; empty past the end of the row.
+    /// Returns a cell without trimming it, or an empty string past the end of the row.
     #[inline]
     pub fn raw(&self, index: usize) -> &str {
         self.cells
@@ -95,7 +95,7 @@ impl Record {
         self.iter().all(str::is_empty)
     }
 
-    /// Splits `text` at every delimiter; quotes mean nothing.
+    /// Splits `text` at every delimiter, without any special treatment of quotes.
     pub fn split_plain(&mut self, delimiter: &str) {
         self.cells.clear();
         let mut start = 0;
@@ -113,8 +113,8 @@ impl Record {
         cut(self.text.len());
     }
 
-    /// Splits `text` at runs of white space, 64 bytes at a time: SWF logs spend most of their
-    /// reading here.
+    /// Splits `text` at runs of white space. It handles 64 bytes at a time, because this is where
+    /// most of the time goes when an SWF log is read.
     pub fn split_words(&mut self) {
         self.cells.clear();
         let (mut start, mut inside) = (0, false);
@@ -122,6 +122,7 @@ impl Record {
             let mut padded = [0; 64];
             padded[..bytes.len()].copy_from_slice(bytes);
             let visible = visible_bytes(&padded);
+            // A bit is set wherever a word starts or ends.
             let mut edges = visible ^ (visible << 1 | u64::from(inside));
             while edges != 0 {
                 let at = block * 64 + edges.trailing_zeros() as usize;
@@ -137,8 +138,8 @@ impl Record {
         }
     }
 
-    /// Cuts `line` at fixed positions. Slurm pads by bytes, and lets a long time or number push the
-    /// rest of its row to the right; other tools pad by characters.
+    /// Splits `line` at fixed positions. Slurm pads by bytes, and lets a long time or number push
+    /// the rest of its row to the right. Other tools pad by characters.
     pub fn split_fixed(&mut self, line: &str, starts: &[usize]) {
         self.clear();
         let is_gap = |end: usize| {
@@ -155,13 +156,14 @@ impl Record {
         let by_characters =
             !line.is_ascii() && !ends().all(is_gap) && ends().map(of_character).all(is_gap);
         let (mut start, mut pushed) = (0, 0);
-        for mut end in ends().map(|end| {
+        let byte_position = |end: usize| {
             if by_characters {
                 of_character(end)
             } else {
                 end
             }
-        }) {
+        };
+        for mut end in ends().map(byte_position) {
             while !is_gap(end + pushed) {
                 pushed += 1;
             }
@@ -177,7 +179,7 @@ fn trimmed(raw: &str) -> &str {
     raw.trim_matches(|c: char| c.is_whitespace() || matches!(c, '\u{feff}' | '\u{200b}'))
 }
 
-/// One bit for each byte that is above the space character.
+/// Returns a mask with one bit set for each byte that is above the space character.
 fn visible_bytes(bytes: &[u8; 64]) -> u64 {
     const EACH: u64 = 0x0101_0101_0101_0101;
     bytes
@@ -187,6 +189,8 @@ fn visible_bytes(bytes: &[u8; 64]) -> u64 {
         .enumerate()
         .fold(0, |mask, (index, eight)| {
             let word = u64::from_le_bytes(*eight);
+            // Adding 0x5f sets the high bit of each byte above 0x20. The multiplication then
+            // gathers the eight high bits into one byte.
             let high_bits = (((word & (0x7f * EACH)) + 0x5f * EACH) | word) & (0x80 * EACH);
             mask | ((high_bits >> 7).wrapping_mul(0x0102_0408_1020_4080) >> 56) << (8 * index)
         })

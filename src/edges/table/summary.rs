@@ -1,4 +1,5 @@
-//! The account of what was read: every row is used or counted under a reason.
+//! Summarizes what was read from a file. Every row is counted as used, or as skipped for a stated
+//! reason. The summary also collects the warnings and notes to show to the user.
 
 use std::collections::BTreeMap;
 
@@ -16,10 +17,10 @@ pub struct ReadSummary {
     pub skipped: BTreeMap<&'static str, usize>,
     #[serde(skip)]
     pub warnings: Vec<String>,
-    /// What is worth saying, and is no cause for doubt.
+    /// Information for the user that does not suggest a problem.
     #[serde(skip)]
     pub notes: Vec<String>,
-    /// The fields in which a fixed width has cut some cell short.
+    /// The fields in which a fixed-width column has truncated some cell.
     #[serde(skip)]
     pub cut_fields: Vec<Field>,
 }
@@ -30,7 +31,7 @@ impl ReadSummary {
         *self.skipped.entry(reason).or_default() += 1;
     }
 
-    /// Takes back jobs that were first counted as used.
+    /// Counts jobs as skipped that were first counted as used.
     pub fn drop_jobs(&mut self, reason: &'static str, count: usize) {
         if count > 0 {
             self.jobs -= count;
@@ -38,7 +39,7 @@ impl ReadSummary {
         }
     }
 
-    /// The account once only the jobs of `window` count.
+    /// Returns a copy in which only the jobs that `window` measures count as used.
     pub fn within(&self, trace: &Trace, window: &Window) -> Self {
         let mut summary = self.clone();
         summary.drop_jobs(
@@ -60,7 +61,7 @@ impl ReadSummary {
         self.notes.push(format!("{}: {note}", self.file));
     }
 
-    /// Adds what there is to say of a file that goes with this one.
+    /// Adds the notes and warnings of another input file that accompanies this one.
     pub fn take_up(&mut self, companion: &Self) {
         self.notes
             .extend((!companion.skipped.is_empty()).then(|| companion.sentence()));
@@ -68,7 +69,7 @@ impl ReadSummary {
         self.warnings.extend(companion.warnings.iter().cloned());
     }
 
-    /// Warns of a load that only a wrong unit or capacity would give.
+    /// Warns if the load is so extreme that a unit or the capacity is probably wrong.
     pub fn warn_of_load(&mut self, load: Option<f64>) {
         if let Some(load) = load.filter(|load| self.jobs > 100 && !(1e-4..1e3).contains(load)) {
             self.warn(format!(

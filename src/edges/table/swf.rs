@@ -1,11 +1,12 @@
-//! What is particular to the Standard Workload Format.
+//! Recognises logs in the Standard Workload Format (SWF), and reads the facts in their header
+//! comments, such as the capacity and the time zone.
 
 use jiff::tz::{Offset, TimeZone};
 
 use super::cell::number;
 use crate::core::workload::time::{Millis, SECOND};
 
-/// The 18 fields, under names that the table reader maps as it does any other header.
+/// The 18 fields of SWF, under names that the table reader maps like any other header.
 pub const HEADERS: [&str; 18] = [
     "job_number",
     "submit_time",
@@ -27,12 +28,12 @@ pub const HEADERS: [&str; 18] = [
     "think_time",
 ];
 
-/// Stands in for the requested processors where those are unknown.
+/// This column is used if the number of requested processors is unknown.
 pub const ALLOCATED_PROCESSORS: usize = 4;
 
 pub const STATUS: usize = 10;
 
-/// Whether a row of this status is one stretch of a job that was swapped out.
+/// Whether a row with this status is a partial record of a job that was swapped out.
 #[inline]
 pub fn is_part(status: &str) -> bool {
     matches!(status, "2" | "3" | "4")
@@ -85,7 +86,7 @@ pub fn start_time(preamble: &[String]) -> Option<Millis> {
     (0..1 << 33).contains(&seconds).then(|| seconds * SECOND)
 }
 
-/// The site's zone by its name, or else by its offset.
+/// Returns the log's time zone, by name if possible and otherwise by offset.
 pub fn zone(preamble: &[String]) -> Option<TimeZone> {
     let offset = || {
         let seconds = values(preamble, "TimeZone")
@@ -106,7 +107,8 @@ pub fn allows_overuse(preamble: &[String]) -> bool {
     values(preamble, "AllowOveruse").any(|value| super::cell::boolean(value) == Some(true))
 }
 
-/// The number of the queue that the log's header calls `name`; or else `name` itself.
+/// Returns the number of the queue that the log's header calls `name`, or `name` itself if there is
+/// no such queue.
 pub fn queue_number<'a>(preamble: &'a [String], name: &'a str) -> &'a str {
     let mut queues =
         values(preamble, "Queue").filter_map(|queue| queue.split_once(char::is_whitespace));

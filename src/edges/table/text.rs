@@ -1,4 +1,5 @@
-//! Bytes to lines: encodings and line ends.
+//! Decodes a source's bytes into lines of text. It detects the encoding, and accepts any style of
+//! line ending.
 
 use std::io::{self, Cursor, Read};
 
@@ -16,7 +17,7 @@ use crate::core::limits;
 const CHUNK: u64 = 1 << 16;
 
 impl Source {
-    /// A settings file as text, in whatever encoding and with whatever line ends it was saved.
+    /// Reads a whole settings file as text, in any encoding and with any line endings.
     pub fn text(&self) -> Result<String> {
         let (mut lines, mut text) = (Lines::of_settings(self)?, String::new());
         while let Some(line) = lines.next_line()? {
@@ -44,12 +45,12 @@ impl Source {
     }
 }
 
-/// A stream of lines in UTF-8, without their ends.
+/// A stream of lines in UTF-8, without their line endings.
 pub struct Lines {
     source: Source,
     reader: Box<dyn Read>,
     is_decoding: bool,
-    /// Whether `--encoding` reaches this file.
+    /// Whether `--encoding` applies to this file.
     takes_encoding: bool,
     chunk: Vec<u8>,
     text: String,
@@ -121,7 +122,7 @@ impl Lines {
                 return Err(Error::at_line(self.file(), self.number + 1, problem));
             }
             match found {
-                // A carriage return at the end of a chunk may be the first half of a pair.
+                // A carriage return at the end of a chunk may be the first half of `\r\n`.
                 Some(end) if rest[end] == b'\n' || end + 1 < rest.len() || self.at_end => {
                     let width = if rest[end..].starts_with(b"\r\n") {
                         2
@@ -144,8 +145,8 @@ impl Lines {
         self.text.drain(..self.position);
         self.position = 0;
         self.read_chunk()?;
-        // ASCII reads the same in any encoding, so the choice waits for the first chunk that is
-        // not.
+        // ASCII is the same in every candidate encoding, so detection waits for the first chunk
+        // that is not ASCII.
         if !self.is_decoding && !self.chunk.is_ascii() {
             self.read_chunk()?;
             let mut detector = EncodingDetector::new(Iso2022JpDetection::Deny);
@@ -156,7 +157,7 @@ impl Lines {
         if memchr::memchr(0, &self.chunk).is_some() {
             return Err(self.not_text());
         }
-        // A character that the chunk's end cuts stays behind for the next.
+        // If the chunk ends in the middle of a character, those bytes are kept for the next chunk.
         let whole = str::from_utf8(&self.chunk).unwrap_or_else(|_| {
             self.chunk
                 .utf8_chunks()
@@ -197,7 +198,7 @@ impl Lines {
         Ok(())
     }
 
-    /// Decodes from the chunk in hand onwards. A byte-order mark overrules the encoding.
+    /// Decodes from the current chunk onwards. A byte-order mark overrides `encoding`.
     fn decode_as(&mut self, encoding: &'static Encoding) {
         let rest = Cursor::new(std::mem::take(&mut self.chunk))
             .chain(std::mem::replace(&mut self.reader, Box::new(io::empty())));

@@ -1,4 +1,5 @@
-//! A cell as a point in time.
+//! Reads a cell as a point in time. The cell may hold a date, a Unix timestamp, a spreadsheet's day
+//! number, or a count on the file's own clock.
 
 use super::Row;
 use super::cell::date::DateOrder;
@@ -12,23 +13,23 @@ use crate::edges::value::Scalar;
 
 /// The years 1900 to 2199, in milliseconds since 1970.
 const SANE_TIMES: std::ops::Range<Millis> = -2_208_988_800_000..7_258_118_400_000;
-/// Numbers past this are taken to count from 1970.
+/// Numbers from this value on are treated as Unix timestamps.
 const EARLIEST_UNIX_TIME: Millis = 300_000_000 * SECOND;
 /// Slurm's `NO_VAL` and `INFINITE`, which some versions print for a time that is not set.
 pub const SLURM_UNSET: [i64; 2] = [0xffff_fffe, 0xffff_ffff];
-/// The day that a spreadsheet calls 1 January 1970.
+/// The day number that spreadsheets give to 1 January 1970.
 const SPREADSHEET_EPOCH: f64 = 25_569.0;
 
 /// How a time was written.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-// A whole word, so that a `Time` has no padding, which is slow to copy.
+// With 64 bits here, `Time` has no padding, which makes it faster to copy.
 #[repr(u64)]
 pub enum Clock {
     /// A bare number.
     Count,
     /// A date and a time of day, in no stated zone.
     Wall,
-    /// The same with an offset.
+    /// A date and a time of day with an offset from UTC.
     Instant,
 }
 
@@ -36,7 +37,8 @@ pub enum Clock {
 pub struct Time {
     /// Milliseconds since 1970, or on the file's own clock.
     pub at: Millis,
-    /// How much later it might be, in the hour that autumn repeats; else 0.
+    /// If the time occurs twice because summer time ends, how much later the second occurrence is.
+    /// Otherwise 0.
     pub repeat: Millis,
     pub clock: Clock,
 }
@@ -50,12 +52,12 @@ impl Time {
         }
     }
 
-    /// Whether it lies on a calendar.
+    /// Whether this is a calendar time, rather than a count from an unknown start.
     pub fn is_dated(self) -> bool {
         self.clock != Clock::Count || self.at >= EARLIEST_UNIX_TIME
     }
 
-    /// Whether it is the same moment in every zone.
+    /// Whether this time identifies the same moment in every time zone.
     pub fn is_instant(self) -> bool {
         self.is_dated() && self.clock != Clock::Wall
     }
@@ -106,7 +108,8 @@ impl Row<'_> {
             return self.date(index, text).map(Some);
         };
         let unit = self.unit(field).unwrap_or(SECOND as f64);
-        // Counted from 1970, so many days would end after 2040.
+        // A count of days this large would be after 2040 if it started in 1970, so it is a
+        // spreadsheet's day number.
         let time = match unit == DAY as f64 && count > SPREADSHEET_EPOCH {
             true => self.wall_time(round_millis((count - SPREADSHEET_EPOCH) * unit)),
             false => Some(Time::count(
@@ -127,7 +130,8 @@ impl Row<'_> {
         })
     }
 
-    /// Advises the unit that gives the whole column a believable span.
+    /// Builds the error for a time past 2199. The message suggests the unit that gives the whole
+    /// column a plausible span.
     #[cold]
     fn too_late(&self, field: Field, index: usize) -> Error {
         let unit = self.table.styles[index].likely_unit.get_or_init(|| {

@@ -1,4 +1,4 @@
-//! The sheets of an xlsx workbook.
+//! Chooses a sheet of an xlsx workbook, and loads it into a `Grid`.
 
 use std::io::{self, Cursor, Read};
 
@@ -56,12 +56,13 @@ impl Sheets {
         self.sentence(Fit::Unknown, "The other sheets are", settings)
     }
 
-    pub fn doubt(&self, settings: &TableSettings) -> Option<String> {
+    /// Returns a warning if other sheets also have all the needed columns.
+    pub fn ambiguity_warning(&self, settings: &TableSettings) -> Option<String> {
         self.sentence(Fit::Whole, "These have such columns too", settings)
     }
 }
 
-/// The sheet of that name, or else the first of those that `fit` best.
+/// Reads the named sheet or, if none is named, the first of the sheets that `fit` rates highest.
 pub fn read(
     source: &Source,
     sheet: Option<&str>,
@@ -105,7 +106,8 @@ fn unreadable(file: &str, error: impl std::fmt::Display) -> Error {
     )
 }
 
-/// Unpacks into nothing first, since the sizes that an archive states can be false.
+/// Checks the size by unpacking the archive and discarding the data, because the sizes that an
+/// archive states can be false.
 fn check_unpacked_size(file: &str, bytes: &[u8]) -> Result<()> {
     let limit = unpacked_limit(bytes.len() as u64).min(limits::IN_MEMORY_BYTES);
     let mut archive =
@@ -171,8 +173,8 @@ fn value_of<'c>(cell: &'c DataRef) -> Value<'c> {
         }
         DataRef::Error(CellErrorType::NA) => "#N/A".into(),
         DataRef::Error(_) => "#ERROR!".into(),
-        // A format such as h:mm:ss only changes how a count of days is shown, and no job dates from
-        // around 1900.
+        // A format such as h:mm:ss only changes how a count of days is displayed. No job dates from
+        // around 1900, so a small count is a duration.
         DataRef::DateTime(time)
             if time.is_duration() || time.as_f64() * (DAY as f64) <= limits::RUN_TIME as f64 =>
         {

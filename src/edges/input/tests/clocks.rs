@@ -1,4 +1,5 @@
-//! One rule for zones, in reading, cutting and printing.
+//! Tests that time zones are applied consistently when times are read, when a window is selected
+//! and when times are printed.
 
 use crate::studies::replay::Setup;
 use crate::testing::setup;

@@ -1,3 +1,6 @@
+//! Tests of reading whole tables: file formats, encodings, error messages and damaged input. The
+//! submodules cover time zones, the meaning of rows, and units.
+
 mod clocks;
 mod rows;
 mod units;

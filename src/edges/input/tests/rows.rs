@@ -1,12 +1,13 @@
-//! Which rows are jobs, and what their names are.
+//! Tests which rows of a table become jobs, and how their ids and names are read.
 
 use crate::core::workload::NO_LIMIT;
 use crate::edges::input::tests::{error, jobs};
 use crate::studies::replay::{Run, Setup};
 use crate::testing::{policy, setup};
 
-/// Each job as `id tokens seconds`, then the skipped rows.
-fn gist(dump: &str, options: &str) -> String {
+/// Summarizes the trace: each job as `id tokens seconds`, then the number of rows skipped for each
+/// reason.
+fn summary(dump: &str, options: &str) -> String {
     let Setup { trace, read, .. } = setup(dump, options).unwrap();
     let job = |(job, runtime): (&crate::core::workload::Request, &i64)| {
         format!("{} {} {}", trace.id(job), job.tokens, runtime / 1000)
@@ -29,7 +30,8 @@ fn warnings(dump: &str) -> String {
         .join("\n")
 }
 
-/// A table as `sacct` prints it without `-P`. Times and numbers overflow, and text is cut.
+/// Formats rows as `sacct` does without `-P`: a time overflows its column, and other text is
+/// truncated.
 fn fixed(widths: &[usize], rows: &str) -> String {
     let cell = |(text, &width): (&str, &usize)| match text.len() > width && !text.contains(':') {
         true => format!("{}+ ", &text[..width - 1]),
@@ -142,19 +144,22 @@ fn steps_are_told_by_whatever_columns_there_are() {
         };
         rows.lines().map(kept).collect::<Vec<_>>().join("\n")
     };
-    assert_eq!(gist(rows, "--capacity 8"), "4123_100 4 60, job_step 2");
+    assert_eq!(summary(rows, "--capacity 8"), "4123_100 4 60, job_step 2");
     assert_eq!(
-        gist(&fixed(&[8, 8, 6, 7, 9, 6], rows), "--capacity 8"),
+        summary(&fixed(&[8, 8, 6, 7, 9, 6], rows), "--capacity 8"),
         "4123_100 4 60, job_step 2"
     );
-    assert_eq!(gist(&without(&[0]), "--capacity 8"), "1 4 60, job_step 2");
+    assert_eq!(
+        summary(&without(&[0]), "--capacity 8"),
+        "1 4 60, job_step 2"
+    );
     assert!(super::error(without(&[0, 2])).contains("nothing else tells a step from a job"));
     let with_limits =
         "User|Submit|Elapsed|Timelimit|NCPUS\nann|10|00:01:00|01:00:00|4\n|20|00:00:50|00:30:00|4";
-    assert_eq!(gist(with_limits, "--capacity 8"), "1 4 60, job_step 1");
+    assert_eq!(summary(with_limits, "--capacity 8"), "1 4 60, job_step 1");
     for (id, read_as) in [("7.head01", "7.head01"), ("7.0", "7"), ("7.1", "7.1")] {
         assert_eq!(
-            gist(
+            summary(
                 &format!("JobID,Submit,Elapsed,NCPUS\n{id},5,0:01:00,2"),
                 "--capacity 8"
             ),
@@ -198,7 +203,7 @@ fn rows_that_belong_together_are_one_job() {
         ),
     ];
     for (rows, expected) in cases {
-        assert_eq!(gist(&dump(rows), "--capacity 8"), expected, "{rows}");
+        assert_eq!(summary(&dump(rows), "--capacity 8"), expected, "{rows}");
     }
     assert!(
         warnings("id,submit_s,runtime_s,tokens\n1,0,5,1\n2,0,5,1\n1,0,5,1")
@@ -243,7 +248,7 @@ fn a_fixed_width_neither_shifts_a_cell_nor_cuts_one_unsaid() {
     let rows = "JobID|Account|Submit|CPUTime|MaxRSS|NCPUS|Elapsed\n1|physics-theory|5|128-00:00:\
                 00||128|1-00:00:00\n2|bio|6|00:40:00||4|00:10:00";
     let dump = fixed(&[6, 10, 7, 8, 7, 6, 8], rows);
-    assert_eq!(gist(&dump, "--capacity 500"), "1 128 86400, 2 4 600");
+    assert_eq!(summary(&dump, "--capacity 500"), "1 128 86400, 2 4 600");
     assert!(warnings(&dump).contains("Account (`physics-t+`)"));
     let dump = fixed(
         &[6, 7, 10, 17],
@@ -256,16 +261,16 @@ fn a_fixed_width_neither_shifts_a_cell_nor_cuts_one_unsaid() {
 fn rows_with_tabs_stand_under_a_fixed_header_that_is_cut() {
     let dump = "2\nJobID JobName Submit Start End TimelimitR NNodes\n----- ------- ------ ----- \
                 --- ---------- ------\n1\ta\tb\t0\t5\t65\t30\t2\n";
-    assert_eq!(gist(dump, ""), "1 2 60");
+    assert_eq!(summary(dump, ""), "1 2 60");
     assert_eq!(setup(dump, "").unwrap().trace.requests[0].limit, 1_800_000);
 }
 
 #[test]
 fn a_job_holds_what_it_was_given() {
     let dump = "JobID|Submit|ElapsedRaw|ReqCPUS|AllocTRES\n1|0|60|1|billing=36,cpu=36\n2|1|60|2|";
-    assert_eq!(gist(dump, "--capacity 50"), "1 36 60, 2 2 60");
+    assert_eq!(summary(dump, "--capacity 50"), "1 36 60, 2 2 60");
     assert_eq!(
-        gist(dump, "--capacity 50 --column cpus=ReqCPUS"),
+        summary(dump, "--capacity 50 --column cpus=ReqCPUS"),
         "1 1 60, 2 2 60"
     );
 }
@@ -273,7 +278,7 @@ fn a_job_holds_what_it_was_given() {
 #[test]
 fn json_is_known_by_its_keys() {
     assert_eq!(
-        gist(
+        summary(
             r#"{"jobs": [{"id": 1, "submit_s": 0, "runtime_s": 9, "cpus": 2}]}"#,
             "--capacity 2"
         ),
@@ -291,14 +296,14 @@ fn the_parts_of_a_swapped_job_count_once() {
         |start: &str, status: u8| format!("{start} 8 -1 -1 8 600 -1 {status} 1 1 -1 1 -1 -1 -1\n");
     let parts = row("1 0 0 100", 2) + &row("1 -1 50 200", 3);
     assert_eq!(
-        gist(
+        summary(
             &format!("; MaxProcs: 8\n{}{parts}", row("1 0 0 300", 1)),
             ""
         ),
         "1 8 300, part_of_job 2"
     );
     assert_eq!(
-        gist(&format!("; MaxProcs: 8\n{parts}{}", row("2 9 0 5", 1)), ""),
+        summary(&format!("; MaxProcs: 8\n{parts}{}", row("2 9 0 5", 1)), ""),
         "1 8 300, 2 8 5, part_of_job 1"
     );
     let job = setup(
@@ -347,7 +352,7 @@ fn a_name_is_never_missing_and_an_id_is_never_a_float() {
 #[test]
 fn pieces_that_a_period_cuts_are_one_job() {
     let dump = |rows: &str| {
-        gist(
+        summary(
             &format!("JobID|Submit|Start|End|NCPUS|State\n{rows}"),
             "--capacity 9",
         )
@@ -385,7 +390,7 @@ fn a_filter_keeps_or_drops_a_resized_job_as_a_whole() {
                 \n1|70|70|130|60|2|COMPLETED\n2|10|10|70|60|1|REQUEUED\
                 \n2|100|200|230|30|1|COMPLETED\n3|10|10|70|60|1|FAILED";
     assert_eq!(
-        gist(dump, "--capacity 8 --where State=COMPLETED"),
+        summary(dump, "--capacity 8 --where State=COMPLETED"),
         "1 4 120, 2 1 30, filtered_out 2, part_of_job 1"
     );
 }
@@ -394,7 +399,7 @@ fn a_filter_keeps_or_drops_a_resized_job_as_a_whole() {
 fn a_job_that_another_cluster_took_never_started_here() {
     let dump = "JobID|Submit|Start|End|ElapsedRaw|NCPUS|State\n1|10|10|70|60|4|COMPLETED\
                 \n2|10|30|30|0|4|REVOKED\n3|10|30|90|60|4|REVOKED";
-    assert_eq!(gist(dump, "--capacity 8"), "1 4 60, never_started 2");
+    assert_eq!(summary(dump, "--capacity 8"), "1 4 60, never_started 2");
 }
 
 #[test]
@@ -424,7 +429,7 @@ fn an_export_of_slurms_database_has_its_own_units_and_marks() {
                  1700000160,0\n3,4,,4,60,1700000000,0,0,1700000160,0\n4,4,,1,60,1700000000,\
                  1700000000,1700000100,0,0";
     assert_eq!(
-        gist(table, ""),
+        summary(table, ""),
         "2 4 60, 1 40 1500, never_started 1, not_ended 1"
     );
     let trace = setup(table, "").unwrap().trace;
@@ -438,7 +443,7 @@ fn an_export_of_slurms_database_has_its_own_units_and_marks() {
 #[test]
 fn columns_that_cannot_be_what_their_names_say_are_passed_over() {
     assert_eq!(
-        gist(
+        summary(
             "id,gpu_num,cpu_num,submit,runtime_s\n1,2,0,0,60",
             "--capacity 8"
         ),
@@ -452,5 +457,5 @@ fn columns_that_cannot_be_what_their_names_say_are_passed_over() {
     assert!(!merged.unwrap().trace.is_ares);
     let odd = "submit,runtime_s,cpus,x\n0,60,1,0.5";
     assert!(super::error(odd).contains("--column x="));
-    assert_eq!(gist(odd, "--capacity 8 --column x="), "1 1 60");
+    assert_eq!(summary(odd, "--capacity 8 --column x="), "1 1 60");
 }

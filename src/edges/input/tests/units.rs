@@ -1,4 +1,4 @@
-//! A unit that the file contradicts is never used.
+//! Tests that a unit is never used if the rest of the file contradicts it.
 
 use super::error;
 use crate::core::workload::time::{HOUR, MINUTE};

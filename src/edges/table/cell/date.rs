@@ -1,4 +1,5 @@
-//! Timestamps in the spellings that databases, spreadsheets and people use.
+//! Parses timestamps in the formats that databases, spreadsheets and people write. If the order of
+//! day and month is ambiguous, both readings are returned.
 
 use jiff::Timestamp;
 use jiff::civil::{Date, DateTime, Time};
@@ -28,7 +29,7 @@ pub struct Stamp {
 }
 
 impl Stamp {
-    /// A time in no zone, from the milliseconds since 1970 on its clock.
+    /// Builds a time without a zone from the milliseconds since 1970 on its local clock.
     pub fn of_wall_time(time: Millis) -> Option<Self> {
         Some(Self {
             time: Offset::UTC.to_datetime(Timestamp::from_millisecond(time).ok()?),
@@ -40,8 +41,8 @@ impl Stamp {
         self.offset.is_some()
     }
 
-    /// How much later the clocks of `zone` show this time again, in the hour that autumn repeats;
-    /// else 0.
+    /// If this time occurs twice in `zone` because summer time ends, returns the time between the
+    /// two occurrences. Otherwise returns 0.
     pub fn repeat(self, zone: Option<&TimeZone>) -> Millis {
         match zone
             .filter(|_| !self.has_offset())
@@ -54,7 +55,8 @@ impl Stamp {
         }
     }
 
-    /// Milliseconds since 1970. A time without an offset is in `zone`, or else taken as written.
+    /// Returns milliseconds since 1970. A time without an offset is taken to be in `zone`, or in
+    /// UTC if there is no zone.
     pub fn millis(self, zone: Option<&TimeZone>) -> Option<Millis> {
         let instant = match (self.offset, zone) {
             (None, Some(zone)) => zone.to_timestamp(self.time),
@@ -69,8 +71,8 @@ impl Stamp {
 
 const CLOCKS: [&str; 3] = ["%H:%M:%S,%f", "%H:%M:%S%.f", "%H:%M"];
 const OFFSETS: [&str; 3] = [" %:z", " %z", " %:::z"];
-/// Dates have their three words set apart by spaces first. `%Y` also stands for a year of two
-/// digits.
+/// A date's three parts are joined with spaces before they are matched against these formats. `%Y`
+/// also stands for a two-digit year.
 const YEAR_FIRST: [&str; 2] = ["%Y %m %d", "%Y %b %d"];
 const MONTH_BY_NAME: [&str; 2] = ["%d %b %Y", "%b %d %Y"];
 const DAY_FIRST: &str = "%d %m %Y";
@@ -90,10 +92,11 @@ pub fn read(text: &str) -> Option<Reading<Stamp, DateOrder>> {
         }));
     }
     let text = text.replace(char::is_whitespace, " ").to_ascii_lowercase();
-    let (before, mut rest) =
-        text.split_at(text.split_once(':').map_or(text.len(), |(start, _)| {
-            start.trim_end_matches(is_digit).len()
-        }));
+    // The time of day starts at the digits before the first colon.
+    let clock_start = text.split_once(':').map_or(text.len(), |(start, _)| {
+        start.trim_end_matches(is_digit).len()
+    });
+    let (before, mut rest) = text.split_at(clock_start);
     let (clock, offset) = if rest.is_empty() {
         Default::default()
     } else {
@@ -111,10 +114,8 @@ pub fn read(text: &str) -> Option<Reading<Stamp, DateOrder>> {
     let [first, second, third] = <[&str; 3]>::try_from(words)
         .ok()?
         .map(|word| if word == "sept" { "sep" } else { word });
-    let (date, is_year_first) = (
-        format!("{first} {second} {third}"),
-        first.len() == 4 && first.starts_with(is_digit),
-    );
+    let date = format!("{first} {second} {third}");
+    let is_year_first = first.len() == 4 && first.starts_with(is_digit);
     let stamp = |format: &str| {
         let format = match (is_year_first, third.len()) {
             (true, _) | (_, 4) => format.into(),
@@ -130,14 +131,12 @@ pub fn read(text: &str) -> Option<Reading<Stamp, DateOrder>> {
         })
     };
     if is_year_first || !first.starts_with(is_digit) || !second.starts_with(is_digit) {
-        return if is_year_first {
+        let formats = if is_year_first {
             YEAR_FIRST
         } else {
             MONTH_BY_NAME
-        }
-        .into_iter()
-        .find_map(stamp)
-        .map(Reading::Plain);
+        };
+        return formats.into_iter().find_map(stamp).map(Reading::Plain);
     }
     // No country puts the month first in a date with dots.
     if text.contains(&format!("{first}.{second}")) || text.contains(&format!("{first}. {second}")) {
@@ -153,7 +152,8 @@ pub fn read(text: &str) -> Option<Reading<Stamp, DateOrder>> {
     }
 }
 
-/// A date of the years 1970 to 2199 without separators, from `20240131` to `20240131140500`.
+/// Parses a date without separators, from `20240131` to `20240131140500`, in the years 1970 to
+/// 2199.
 #[inline]
 pub fn compact(text: &str) -> Option<Stamp> {
     let year = super::number::whole(text.get(..4)?)?;
@@ -172,7 +172,7 @@ fn is_weekday(word: &str) -> bool {
     word.len() >= 3 && BrokenDownTime::parse_prefix("%a", word).is_ok()
 }
 
-/// The runs of digits and of letters.
+/// Splits the text into runs of digits and runs of letters.
 fn words(text: &str) -> impl Iterator<Item = &str> {
     let parts = text.split([' ', '-', '/', '.', ',', '_']).flat_map(|part| {
         part.as_bytes()
@@ -181,7 +181,8 @@ fn words(text: &str) -> impl Iterator<Item = &str> {
     parts.filter_map(|word| str::from_utf8(word).ok())
 }
 
-/// Takes what the first of these formats matches off the front of `text`.
+/// Parses the start of `text` with the first format that matches, and advances `text` past the
+/// match.
 fn take(formats: &[&str], text: &mut &str) -> Option<BrokenDownTime> {
     let (parsed, length) = formats
         .iter()
@@ -190,7 +191,8 @@ fn take(formats: &[&str], text: &mut &str) -> Option<BrokenDownTime> {
     Some(parsed)
 }
 
-/// Takes the time of day, with its AM or PM and its offset.
+/// Parses a time of day with an optional AM or PM and an optional offset, and advances `text` past
+/// it.
 fn take_clock(text: &mut &str) -> Option<(Time, Option<Offset>)> {
     let mut clock = take(&CLOCKS, text)?.to_time().ok()?;
     if let Some(half) = take(&[" %p"], text).and_then(|parsed| parsed.meridiem()) {
@@ -198,7 +200,7 @@ fn take_clock(text: &mut &str) -> Option<(Time, Option<Offset>)> {
             + if half == Meridiem::PM { 12 } else { 0 };
         clock = clock.with().hour(hour).build().ok()?;
     }
-    // As in `GMT+0200`.
+    // The offset may follow a zone name, as in `GMT+0200`.
     let named = UTC_NAMES
         .iter()
         .find_map(|name| text.trim_start().strip_prefix(name));
@@ -253,7 +255,7 @@ mod tests {
     }
 
     #[test]
-    fn day_and_month_may_be_in_doubt() {
+    fn day_and_month_may_be_ambiguous() {
         assert!(matches!(read("01/02/2024"), Some(Reading::Either(..))));
     }
 

@@ -1,4 +1,5 @@
-//! Durations written as a clock or with units.
+//! Parses durations that are written in clock form, such as `1-02:03:04`, or with units, such as
+//! `90s`.
 
 use crate::core::workload::time::{DAY, HOUR, MINUTE, SECOND, parse_with_units};
 
@@ -6,7 +7,8 @@ use crate::core::workload::time::{DAY, HOUR, MINUTE, SECOND, parse_with_units};
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Written {
     Millis(f64),
-    /// `12:30`, in the unit of its last part: minutes and seconds, or hours and minutes.
+    /// A form such as `12:30`, which may be minutes and seconds or hours and minutes. The value is
+    /// in the unit of the second part.
     TwoParts(f64),
     Unlimited,
 }
@@ -62,7 +64,7 @@ pub fn read(text: &str) -> Option<Written> {
     }
 }
 
-/// Milliseconds in one of Slurm's forms: `M`, `M:S`, `H:M:S`, `D-H`, `D-H:M` or `D-H:M:S`.
+/// Parses one of Slurm's forms into milliseconds: `M`, `M:S`, `H:M:S`, `D-H`, `D-H:M` or `D-H:M:S`.
 pub fn slurm(text: &str) -> Option<f64> {
     if let Ok(minutes) = text.parse::<u32>() {
         return Some(f64::from(minutes) * MINUTE as f64);

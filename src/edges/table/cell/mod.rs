@@ -1,18 +1,20 @@
-//! The meaning of one cell's text. Where that depends on the rest of the file, both readings are
-//! returned.
+//! Interprets the text of a single cell, without looking at the rest of the file. The submodules
+//! parse dates, durations and numbers. If a text is ambiguous, they return both readings, and the
+//! table's `style` module chooses one.
 
 pub mod date;
 pub mod duration;
 pub mod number;
 
-/// A value, or the two values that a spelling could stand for.
+/// The result of parsing a cell whose meaning may depend on the file's style, such as its decimal
+/// mark.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Reading<T, Style> {
-    /// The spelling shows nothing of the file's style.
+    /// The text has this value in either style.
     Plain(T),
-    /// The spelling is only valid in this style.
+    /// The text is valid only in this style, so it is evidence of the file's style.
     Styled(T, Style),
-    /// The value in the first style of the pair, and in the second.
+    /// The text is ambiguous. These are its values in the first style and in the second.
     Either(T, T),
 }
 
@@ -33,8 +35,8 @@ pub fn is_missing(text: &str) -> bool {
     }
 }
 
-/// Whether a cell that should hold a name holds none. `nan`, `None` and `NA` are names that people
-/// and teams have.
+/// Whether a cell in a column of names is missing. This is stricter than `is_missing`, because
+/// `nan`, `None` and `NA` can be real names of people and teams.
 #[inline]
 pub fn is_no_name(text: &str) -> bool {
     is_missing(text)
@@ -43,7 +45,7 @@ pub fn is_no_name(text: &str) -> bool {
             || text.is_empty())
 }
 
-/// The id in `12.0`, as a data frame writes the ids of a column that has a gap.
+/// Returns `12` for `12.0`. A data frame writes ids that way if their column has a missing value.
 #[inline]
 pub fn id_in_float(text: &str) -> Option<&str> {
     text.strip_suffix('0')?
@@ -51,14 +53,14 @@ pub fn id_in_float(text: &str) -> Option<&str> {
         .filter(|id| number::whole(id).is_some())
 }
 
-/// Whether Slurm has cut this cell to its column's width.
+/// Whether Slurm truncated this cell to the width of its column.
 #[inline]
 pub fn is_cut(text: &str) -> bool {
     text.ends_with('+')
 }
 
 pub fn is_slurm_state(text: &str) -> bool {
-    /// How the names of Slurm's job states begin.
+    /// Prefixes of the names of Slurm's job states.
     const STATES: [&str; 16] = [
         "BOOT_FAIL",
         "CANCELLED",
@@ -121,7 +123,7 @@ pub fn boolean(text: &str) -> Option<bool> {
     }
 }
 
-/// Whether a spreadsheet would run this text as a formula, once the apostrophes before it are gone.
+/// Whether a spreadsheet would evaluate this text as a formula, ignoring any leading apostrophes.
 pub fn looks_like_formula(text: &str) -> bool {
     text.trim_start_matches('\'')
         .trim_start_matches(' ')

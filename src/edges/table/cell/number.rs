@@ -1,4 +1,5 @@
-//! Numbers with either decimal mark, and with or without thousands separators.
+//! Parses numbers with a decimal point or a decimal comma, and with or without thousands
+//! separators.
 
 use super::Reading;
 use crate::core::keyword::keywords;
@@ -15,7 +16,8 @@ keywords! {
 
 const GROUP_SPACES: [char; 6] = [' ', '\u{a0}', '\u{202f}', '\u{2009}', '\'', '’'];
 
-/// A short whole number: the common case, kept free of floating-point parsing.
+/// Parses a whole number of at most 18 digits. This is the common case, so it avoids floating-point
+/// parsing.
 #[inline]
 pub fn whole(text: &str) -> Option<i64> {
     let (sign, digits) = match text.as_bytes() {
@@ -56,6 +58,7 @@ pub fn read(text: &str) -> Option<Reading<f64, Decimal>> {
     }
 }
 
+/// Parses a number that uses `mark` as its decimal mark and `separator` between thousands.
 fn with_mark(text: &str, mark: char, separator: char) -> Option<f64> {
     let (sign, unsigned) = match text.strip_prefix(['-', '−']) {
         Some(rest) => (-1.0, rest),
@@ -69,7 +72,7 @@ fn with_mark(text: &str, mark: char, separator: char) -> Option<f64> {
         .split(|c| c == separator || GROUP_SPACES.contains(&c))
         .collect();
     if let [first, middle @ .., last] = groups.as_slice() {
-        // Inner groups of two digits are the Indian way: 1,23,456.
+        // Indian notation has inner groups of two digits, as in 1,23,456.
         let is_grouped = (1..=3).contains(&first.len())
             && !first.starts_with('0')
             && last.len() == 3

@@ -1,5 +1,5 @@
-//! A workload of Batsim. Its jobs name profiles, of which those made of delays say how long they
-//! run.
+//! Reads a Batsim workload as a table. Each job names a profile, and a job has a run time only if
+//! its profile consists of delays.
 
 use rustc_hash::FxHashMap;
 use serde::Deserialize;
@@ -38,7 +38,8 @@ struct Job {
     user: Value,
 }
 
-/// Profiles may be made of others, so each is worked out once.
+/// Returns a profile's run time in seconds. Profiles can contain other profiles, so results are
+/// cached in `known`.
 fn run_time<'w>(
     name: &'w str,
     workload: &'w Workload,
@@ -58,13 +59,11 @@ fn run_time<'w>(
             .as_array()?
             .iter()
             .map(|part| run_time(part.as_str()?, workload, known, depth + 1));
-        Some(
-            parts.sum::<Option<f64>>()?
-                * profile["repeat"]
-                    .as_f64()
-                    .or(profile["nb"].as_f64())
-                    .unwrap_or(1.0),
-        )
+        let repeats = profile["repeat"]
+            .as_f64()
+            .or(profile["nb"].as_f64())
+            .unwrap_or(1.0);
+        Some(parts.sum::<Option<f64>>()? * repeats)
     });
     known.insert(name, time);
     time
@@ -77,7 +76,8 @@ pub fn is_workload(text: &str) -> bool {
         && text.trim_start().starts_with('{')
 }
 
-/// The jobs, and the number of resources. A job with no run time has none in its row.
+/// Returns the jobs and the number of resources. If a job's run time is unknown, that cell is
+/// empty.
 pub fn read(file: &str, text: &str) -> Result<(Grid, Option<u64>)> {
     let workload: Workload = serde_json::from_str(text).map_err(|error| {
         Error::at_line(

@@ -1,5 +1,5 @@
-//! Grid Engine's `accounting` file. A line has fields by position between colons, or from version
-//! 9.0 on one JSON object.
+//! Parses a line of Grid Engine's `accounting` file. A line has colon-separated fields in a fixed
+//! order or, from version 9.0 on, is one JSON object.
 
 use std::borrow::Cow;
 
@@ -12,14 +12,14 @@ const DAMAGED: Omission = Omission::Damaged(
     "a record of Grid Engine, with 43 or more fields between colons or as one JSON object",
 );
 
-/// One line in either form, under the names of the JSON keys.
+/// One line in either form. The fields are named after the JSON keys.
 #[derive(Deserialize)]
 struct Line<'l> {
     job_number: u64,
     #[serde(default)]
     task_number: u64,
     qname: Cow<'l, str>,
-    /// Of a parallel job, only the first host.
+    /// For a parallel job, this is only the first host.
     #[serde(default)]
     hostname: Cow<'l, str>,
     owner: Cow<'l, str>,
@@ -49,7 +49,8 @@ struct Line<'l> {
 fn between_colons(line: &str) -> Option<Line<'_>> {
     const CATEGORY: usize = 39;
     let cells: Vec<&str> = line.split(':').collect();
-    // The category may hold colons. A decimal number follows it, and then the parallel task.
+    // The category may contain colons. Its end is found from the decimal number that follows it,
+    // which is followed by the parallel task id.
     let is_decimal = |&at: &usize| cells[at].contains('.') && number(cells[at]).is_some();
     let past_category = (CATEGORY + 1..cells.len().saturating_sub(2)).find(is_decimal)?;
     let text = |at: usize| Cow::Borrowed(cells[at]);
@@ -78,8 +79,8 @@ fn between_colons(line: &str) -> Option<Line<'_>> {
     })
 }
 
-/// Univa counts milliseconds, and version 9.0 microseconds. As seconds, either would lie past the
-/// year 5000.
+/// Converts a timestamp to seconds. Univa writes milliseconds and version 9.0 writes microseconds.
+/// Read as seconds, either would be later than the year 5000.
 fn in_seconds(time: f64) -> f64 {
     match time {
         1e14.. => time / 1e6,
@@ -98,20 +99,21 @@ pub(super) fn read(text: &str, record: &mut Record) -> Result<(), Omission> {
     if !["", "NONE"].contains(&&*line.pe_taskid) {
         return Err(Omission::Skipped("job_step"));
     }
-    // Soft requests bind nobody. They last from `-soft` to the next `-hard`.
+    // Soft requests are not binding, so they are ignored. They extend from `-soft` to the next
+    // `-hard`.
     let words = line.category.split([' ', ',']).scan(true, |is_hard, word| {
         *is_hard = word == "-hard" || (*is_hard && word != "-soft");
         Some((*is_hard, word))
     });
     let requests = words.filter_map(|(is_hard, word)| word.split_once('=').filter(|_| is_hard));
-    let asked = |names: &[&str]| {
+    let requested = |names: &[&str]| {
         names
             .iter()
             .find_map(|name| seconds(requests.clone().find(|(key, _)| key == name)?.1))
     };
-    let gpus = asked(&["gpu", "gpus", "ngpus"]);
+    let gpus = requested(&["gpu", "gpus", "ngpus"]);
     let accounts = [(&*line.project, "NONE"), (&*line.account, "sge")];
-    // By sge_status(5), these failures come before the job's own script runs.
+    // According to sge_status(5), these failures happen before the job's script runs.
     let never_ran = matches!(line.failed, 1..=11 | 26..=29 | 31..=36 | 38);
     let entry = Entry {
         id: match line.task_number {
@@ -135,11 +137,11 @@ pub(super) fn read(text: &str, record: &mut Record) -> Result<(), Omission> {
         submit: Some(in_seconds(line.submission_time)),
         start: (!never_ran).then(|| in_seconds(line.start_time)),
         end: Some(in_seconds(line.end_time)),
-        limit: asked(&["h_rt", "s_rt"]),
+        limit: requested(&["h_rt", "s_rt"]),
         cpus: Some(line.slots),
-        // A consumable counts once for each slot, unless the site has defined it otherwise.
-        // Fractions such as 0.334 for three slots are rounded, so a little too much is no
-        // further GPU.
+        // A consumable resource counts once for each slot, unless the site has defined it
+        // otherwise. Users round fractions up, such as 0.334 for three slots, so a small excess
+        // does not count as another GPU.
         gpus: gpus.map(|each| (each * line.slots as f64 - 0.05).max(each.min(1.0)).ceil() as u64),
         gpus_as_written: gpus.map(|count| count.ceil() as u64),
         ..Entry::default()

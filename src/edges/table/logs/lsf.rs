@@ -1,4 +1,5 @@
-//! LSF's `lsb.acct`: fields by position, of which some are lists that begin with their length.
+//! Parses a line of LSF's `lsb.acct`. Fields are identified by position. Some are lists that begin
+//! with their length, so the position of a later field depends on the lists before it.
 
 use std::collections::BTreeSet;
 
@@ -11,20 +12,21 @@ const DAMAGED: Omission = Omission::Damaged(
 );
 
 const ASKED_HOSTS: usize = 22;
-// These count from jStatus, which follows the hosts that the job ran on.
+// These offsets are relative to jStatus, which follows the list of hosts that the job ran on.
 const NAME: usize = 2;
 const PROJECT: usize = 24;
 const EXIT_STATUS: usize = 25;
 const ARRAY_INDEX: usize = 29;
 const EXTENSIONS: usize = 53;
 
-// These count from runLimit, which follows the usage of each host.
+// These offsets are relative to runLimit, which follows the usage of each host.
 const RUN_TIME: usize = 13;
 const NETWORKS: usize = 15;
-/// The fields up to the number of networks that hold numbers. IBM's page lists options3 before
-/// runLimit, but real records have runLimit first: it is -1 for none, which no set of flags is.
+/// The offsets of the numeric fields, up to the number of networks. IBM's documentation lists
+/// options3 before runLimit, but real records have runLimit first: that field is -1 for no limit,
+/// and a set of flags is never -1.
 const NUMERIC: [usize; 10] = [0, 1, 2, 5, 7, 8, 10, 11, RUN_TIME, NETWORKS];
-/// This counts from the affinity, which follows the networks.
+/// This offset is relative to the affinity, which follows the networks.
 const ALLOCATED_SLOTS: usize = 6;
 
 pub(super) fn split(line: &str) -> Result<Record, Omission> {
@@ -54,6 +56,7 @@ pub(super) fn read(cells: &Record) -> Result<Entry<'_>, Omission> {
             .ok()
             .map(|count| count as usize)
     };
+    // This returns the position after the list at `at`, whose items have `width` fields each.
     let after_list = |at: usize, width: usize| {
         Some(at + 1 + width * count(at)?).filter(|&end| end < cells.cells.len())
     };
@@ -70,9 +73,9 @@ pub(super) fn read(cells: &Record) -> Result<Entry<'_>, Omission> {
         short.unwrap_or((1, cells.cell(at)))
     });
     let held: u64 = slots.clone().map(|(slots, _)| u64::from(slots)).sum();
-    // Real records have six fields for the usage of each host, and IBM's page lists five. The
-    // fields that follow tell which it is. An older version of LSF ends its record earlier, and
-    // then has none of them.
+    // Real records have six fields for the usage of each host, while IBM's documentation lists
+    // five. The types of the following fields show which applies. Older versions of LSF end the
+    // record before all of these fields.
     let has_expected_types = |&from: &usize| {
         NUMERIC
             .iter()
@@ -90,10 +93,11 @@ pub(super) fn read(cells: &Record) -> Result<Entry<'_>, Omission> {
         .and_then(|affinity| after_list(affinity + ALLOCATED_SLOTS, 1));
     let requeued = ineligible.and_then(|ineligible| after_list(ineligible + 1, 3));
     let positive = |at: Option<usize>| number(cells.cell(at?)).filter(|&number| number > 0.0);
-    let (time, id) = (|at| number(cells.cell(at)).ok_or(DAMAGED), cells.cell(3));
+    let time = |at| number(cells.cell(at)).ok_or(DAMAGED);
+    let id = cells.cell(3);
     let (submit, begin, start) = (time(7)?, time(8)?, time(10)?);
-    // The ineligible time includes any wait for the begin time. It may also count a hold that came
-    // later.
+    // The ineligible time includes any wait for the begin time. It may also include a hold that was
+    // placed later.
     let held_until = (submit + positive(ineligible).unwrap_or(0.0)).min(start);
     let requeued_at = positive(requeued)
         .filter(|&time| time <= start)
@@ -116,7 +120,7 @@ pub(super) fn read(cells: &Record) -> Result<Entry<'_>, Omission> {
         limit: positive(limit),
         cpus: Some(held)
             .filter(|&held| held > 0)
-            .or(count(6).map(|asked| asked as u64)),
+            .or(count(6).map(|requested| requested as u64)),
         nodes: Some(names.len() as u64),
         hosts: names,
         ..Entry::default()

@@ -1,5 +1,6 @@
-//! The accounting logs of other schedulers. Each maps a line to the same columns, and the table
-//! reader does the rest.
+//! Reads the logs of schedulers other than Slurm. `pbs`, `lsf` and `grid_engine` each convert a
+//! line to the same columns, so the rest of the table reader treats the three alike. `batsim` loads
+//! a whole workload file instead.
 
 pub mod batsim;
 mod grid_engine;
@@ -35,12 +36,13 @@ pub const HEADERS: [&str; 18] = [
 
 const OTHER_RECORD: Omission = Omission::Skipped("other_record");
 
-/// One attempt of a job, which has ended. Times are in seconds, and moments count from 1970.
+/// One finished attempt of a job. Durations are in seconds, and timestamps are seconds since 1970.
 #[derive(Default)]
 struct Entry<'l> {
     id: String,
     user: &'l str,
-    /// Empty for the scheduler's default, and then the group stands in.
+    /// This is empty if the job has the scheduler's default account. The group is then used
+    /// instead.
     account: &'l str,
     group: &'l str,
     queue: &'l str,
@@ -55,9 +57,9 @@ struct Entry<'l> {
     cpus: Option<u64>,
     nodes: Option<u64>,
     gpus: Option<u64>,
-    /// The number in the request, where that may be meant for each slot.
+    /// The number of GPUs as written in the request, for logs in which it may apply to each slot.
     gpus_as_written: Option<u64>,
-    /// The hosts that it ran on, as far as the log names them.
+    /// The hosts that the job ran on, as far as the log names them.
     hosts: BTreeSet<&'l str>,
 }
 
@@ -77,7 +79,7 @@ impl Entry<'_> {
             self.group,
             self.exit_status,
         ];
-        // All these logs have 0 for a time that never came.
+        // All these logs write 0 for a time that is not set.
         let [submit, eligible, start, end, limit] =
             [self.submit, self.eligible, self.start, self.end, self.limit]
                 .map(|time| time.filter(|&time| time > 0.0));
@@ -121,7 +123,8 @@ pub struct LogReader {
 }
 
 impl LogReader {
-    /// Puts the line's job into the empty record, or says there why it has none.
+    /// Writes the line's job into `record`, which must be empty. If the line is not a job, sets the
+    /// record's `omission` instead.
     pub fn read(&mut self, format: Format, line: &str, record: &mut Record) {
         let line = line.trim();
         let outcome = match format {
@@ -138,7 +141,8 @@ impl LogReader {
     }
 }
 
-/// The log that these first lines are from. The very first may be cut.
+/// Detects the log format from a file's first lines. Two records are tried, because the first may
+/// be truncated.
 pub fn detect(lines: &[String]) -> Option<Format> {
     let fits = |format: Format, line: &str| {
         let mut record = Record::default();

@@ -1,5 +1,6 @@
-//! PBS Pro and Torque: `DATE TIME;TYPE;ID;KEY=VALUE ...`, of which the type `E` is a job's end, and
-//! `R` the end of an attempt that will be rerun.
+//! Parses the accounting logs of PBS Pro and Torque. A line has the form `DATE
+//! TIME;TYPE;ID;KEY=VALUE ...`. Type `E` marks the end of a job, and type `R` marks the end of an
+//! attempt that will be rerun.
 
 use std::collections::BTreeSet;
 
@@ -12,8 +13,8 @@ const DAMAGED: Omission =
     Omission::Damaged("a PBS record such as `01/31/2024 12:00:00;E;7.server;user=ann ...`");
 const CUT: Omission = Omission::Damaged("an E record of PBS with its times ctime and end");
 
-/// The `S` record of each job that is running, with the time on its line. Torque's `R` record holds
-/// nothing but its own time, so the attempt has to be taken from its start.
+/// The timestamp and message of the `S` (start) record of each running job. Torque's `R` record
+/// holds nothing but its timestamp, so the attempt's details must come from the start record.
 #[derive(Default)]
 pub(super) struct Starts(FxHashMap<String, (String, String)>);
 
@@ -39,7 +40,7 @@ impl Starts {
             return Err(OTHER_RECORD);
         }
         let started = self.0.remove(id);
-        // The record of a whole array spans those of its subjobs.
+        // The record of a whole array only summarizes the records of its subjobs.
         if id.contains("[]") {
             return Err(Omission::Skipped("array_parent"));
         }
@@ -59,34 +60,33 @@ fn seconds_between(earlier: &str, later: &str) -> Option<f64> {
     Some(later?.duration_since(earlier?).as_secs_f64())
 }
 
-/// `ran_for` is given for a record that has no end of its own.
+/// Builds an entry from a record's values. `ran_for` gives the run time if the record has no end
+/// time.
 fn entry<'l>(
     id: &str,
     values: &FxHashMap<&str, &'l str>,
     ran_for: Option<f64>,
 ) -> Result<Entry<'l>, Omission> {
     let text = |key: &str| values.get(key).copied().unwrap_or_default();
-    let (time, count) = (
-        |key| number(text(key)),
-        |key| text(key).parse::<u32>().ok().map(u64::from),
-    );
+    let time = |key| number(text(key));
+    let count = |key| text(key).parse::<u32>().ok().map(u64::from);
     let length = |key| values.get(key).and_then(|text| seconds(text));
     let hosts = text("exec_host");
-    // Some sites put the whole request for nodes where their number should be.
+    // Some sites write the whole node request in the field for the number of nodes.
     let requests = ["Resource_List.nodes", "Resource_List.nodect"].map(text);
     let request = requests
         .into_iter()
         .find(|request| request.contains(':'))
         .unwrap_or(requests[0]);
-    let asked = |property| asked_of_nodes(request, property);
+    let requested = |property| sum_over_nodes(request, property);
     let gpus = [
         count("Resource_List.ngpus"),
         slots(text("exec_gpus")),
-        asked(("gpus=", 0)),
-        asked(("gpu=", 0)),
+        requested(("gpus=", 0)),
+        requested(("gpu=", 0)),
         count("Resource_List.gpus"),
         count("Resource_List.gpu"),
-        asked_of_nodes(text("Resource_List.select"), ("ngpus=", 0)),
+        sum_over_nodes(text("Resource_List.select"), ("ngpus=", 0)),
     ];
     let end = time("end").or_else(|| Some(time("start")? + ran_for?));
     let names: BTreeSet<&str> = hosts
@@ -107,16 +107,17 @@ fn entry<'l>(
         exit_status: text("Exit_status"),
         submit: Some(time("ctime").or(time("qtime")).ok_or(CUT)?),
         eligible: time("etime"),
-        start: time("start"), // A line that is cut within this time has too few digits of it.
+        start: time("start"),
+        // If the line is truncated within the end time, that time has too few digits.
         end: Some(
             end.filter(|&end| Some(2.0 * end) > time("start"))
                 .ok_or(CUT)?,
         ),
         elapsed: length("resources_used.walltime").filter(|&used| used > 0.0),
         limit: length("Resource_List.walltime"),
-        // Torque keeps a default of ncpus=1 beside a request for nodes.
+        // Torque keeps its default of ncpus=1 even if the job requests nodes, so take the maximum.
         cpus: slots(hosts)
-            .or(asked(("ppn=", 1)))
+            .or(requested(("ppn=", 1)))
             .max(count("Resource_List.ncpus"))
             .max(count("Resource_List.procs")),
         nodes: Some(names.len() as u64)
@@ -128,7 +129,7 @@ fn entry<'l>(
     })
 }
 
-/// A value with spaces stands in quotes.
+/// Splits a message into `KEY=VALUE` pairs. A value that contains spaces is in quotes.
 fn pairs(mut message: &str) -> FxHashMap<&str, &str> {
     let mut values = FxHashMap::default();
     while let Some((key, rest)) = message.split_once('=') {
@@ -145,7 +146,7 @@ fn pairs(mut message: &str) -> FxHashMap<&str, &str> {
     values
 }
 
-/// The slots of `a/0+a/1`, of Torque's `a/0-3,7`, or of PBS Pro's `a/0*8`.
+/// Counts the slots in a host list such as `a/0+a/1`, Torque's `a/0-3,7`, or PBS Pro's `a/0*8`.
 fn slots(hosts: &str) -> Option<u64> {
     let whole = |text: &str| text.parse::<u32>().ok().map(u64::from);
     let of_range = |range: &str| match (range.split_once('*'), range.split_once('-')) {
@@ -165,8 +166,9 @@ fn slots(hosts: &str) -> Option<u64> {
         .sum()
 }
 
-/// The sum of a property, or of its default, over a request such as `2:ppn=8+big1:ppn=4:gpus=1`.
-fn asked_of_nodes(request: &str, (property, default): (&str, u64)) -> Option<u64> {
+/// Sums a property over all nodes of a request such as `2:ppn=8+big1:ppn=4:gpus=1`. Nodes that do
+/// not state the property count as `default`.
+fn sum_over_nodes(request: &str, (property, default): (&str, u64)) -> Option<u64> {
     let of_chunk = |chunk: &str| {
         let whole = |text: &str| text.parse::<u16>().ok().map(u64::from);
         let each = chunk
