@@ -1,4 +1,5 @@
-//! The files in a site's folder.
+//! Names the files in a site's folder. `collect` writes these files, and the commands that replay a
+//! site read them.
 
 pub const JOBS: &str = "sacct.psv";
 pub const CONF: &str = "slurm.conf";
@@ -9,7 +10,7 @@ pub const EVENTS: &str = "events.txt";
 /// The nodes that the cluster had, for each period in which they did not change.
 pub const NODE_LISTS: &str = "node-lists.txt";
 pub const RESERVATIONS: &str = "reservations.txt";
-/// The time from which the jobs were asked for, in seconds since 1970.
+/// The start of the period that the job dump covers, in seconds since 1970.
 pub const SINCE: &str = "since.txt";
 
 pub const ALL: [&str; 9] = [

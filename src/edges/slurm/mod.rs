@@ -1,5 +1,10 @@
-//! All that reads or talks to Slurm: its `slurm.conf`, the dumps of its database, the rows of
-//! `sacct`, and a live cluster. `live` is the only code that starts processes.
+//! Reads Slurm's files, and talks to a live Slurm cluster.
+//!
+//! - `conf` reads `slurm.conf`, `db` reads the output of `sacctmgr` and `sshare`, and `site_files`
+//!   combines them into a `ClusterSpec`.
+//! - `sacct` reads the jobs of a site.
+//! - `folder` names the files in a site's folder, and `tres` parses lists of resources.
+//! - `live` runs Slurm's commands. It is the only code that starts processes.
 
 pub mod conf;
 pub mod db;

@@ -1,4 +1,5 @@
-//! From the files of a Slurm site to the description of its cluster.
+//! Reads the files of a Slurm site, and combines them into one `ClusterSpec`. The site's jobs are
+//! read separately, in `sacct`.
 
 use rustc_hash::FxHashMap;
 
@@ -23,24 +24,25 @@ pub struct SiteFiles {
     pub reservations: Option<Source>,
 }
 
-/// What reading each file gave.
+/// The summaries and warnings from reading each file.
 #[derive(Clone, Default)]
 pub struct SiteReads {
     pub conf: Option<ReadSummary>,
     pub shares: Option<ReadSummary>,
     pub qos: Option<ReadSummary>,
-    /// Each of the other files, with whether its times are in no zone, if it has any.
+    /// The summary of each other file, and whether its times lack a time zone. The flag is `None`
+    /// if the file has no times.
     pub others: Vec<(ReadSummary, Option<bool>)>,
     /// The settings of `slurm.conf` that the simulation leaves out.
     pub not_modelled: Vec<String>,
-    /// The nodes in `slurm.conf`, and their CPUs.
+    /// The number of nodes in `slurm.conf`, and their total number of CPUs.
     pub size: (u64, u64),
     pub included: Vec<Source>,
 }
 
 impl SiteFiles {
-    /// Only a cluster of nodes has limits, outages and reservations. `settings` are those of the
-    /// jobs' file.
+    /// Reads all the files. Limits, outages and reservations are read only if the cluster has
+    /// nodes. `settings` are the table settings of the job file.
     pub fn read(
         &self,
         settings: &TableSettings,
@@ -89,7 +91,7 @@ impl SiteFiles {
             take_limits(&mut cluster.associations, limited);
             reads.others.push((read, None));
         }
-        // A site is of use without the usage, so a fault in that file is only a warning.
+        // A site is still usable without the usage, so an error in that file is only a warning.
         match self.usage.as_ref().map(|file| associations_in(file, true)) {
             Some(Ok((used, _))) => take_usage(&mut cluster.associations, &used),
             Some(Err(error)) => {
@@ -137,8 +139,8 @@ impl SiteReads {
     }
 }
 
-/// Gives each association the limits and the priority of the same one among the `others`, and adds
-/// the rest of those.
+/// Copies the limits and priority from each of the `others` to the matching association. Those that
+/// have no match are appended.
 fn take_limits(all: &mut Vec<AssociationSpec>, others: Vec<AssociationSpec>) {
     let positions = FxHashMap::from_iter(all.iter().map(AssociationSpec::key).zip(0_usize..));
     for other in others {
@@ -149,8 +151,8 @@ fn take_limits(all: &mut Vec<AssociationSpec>, others: Vec<AssociationSpec>) {
     }
 }
 
-/// A row that names no partition counts for the user's first association, if each of those names
-/// one.
+/// Copies the usage from `used` to the matching associations. If a row names no partition but all
+/// of the user's associations do, its usage goes to the first of them.
 fn take_usage(all: &mut [AssociationSpec], used: &[AssociationSpec]) {
     let mut positions = FxHashMap::from_iter(all.iter().map(AssociationSpec::key).zip(0_usize..));
     for (at, [account, user, _]) in all.iter().map(AssociationSpec::key).enumerate() {
@@ -167,14 +169,15 @@ fn take_usage(all: &mut [AssociationSpec], used: &[AssociationSpec]) {
     }
 }
 
-/// Of a dump that has the associations of several clusters, only this one's are read.
+/// Returns settings that keep only this cluster's rows, if the dump has a `Cluster` column that
+/// names it.
 fn of_cluster(file: &Source, settings: &TableSettings, cluster: &str) -> TableSettings {
-    let has_it = |table: Table| {
+    let names_cluster = |table: Table| {
         table
             .position("Cluster")
             .is_ok_and(|at| table.any_row(|row| row.cell(at).eq_ignore_ascii_case(cluster)))
     };
-    let filter = (!cluster.is_empty() && Table::open(file, settings).is_ok_and(has_it))
+    let filter = (!cluster.is_empty() && Table::open(file, settings).is_ok_and(names_cluster))
         .then(|| Pair::new("Cluster", cluster));
     TableSettings {
         filters: filter.into_iter().collect(),

@@ -1,4 +1,5 @@
-//! Slurm's lists of resources, such as `cpu=8,mem=62.50G,gres/gpu:a100=2`.
+//! Parses Slurm's lists of resources: TRES lists such as `cpu=8,mem=62.50G,gres/gpu:a100=2`, and
+//! GRES lists such as `gpu:a100:4`.
 
 use crate::core::workload::site::{Gres, Tres};
 
@@ -9,7 +10,8 @@ pub fn entries(list: &str) -> impl Iterator<Item = (&str, &str)> {
         .map(|entry| entry.split_once('=').unwrap_or((entry, "")))
 }
 
-/// A number, and the power of 1024 that its suffix names.
+/// Parses a number with an optional suffix from `K` to `P`. Returns the number, and the power of
+/// 1024 that the suffix stands for.
 pub fn scaled(text: &str) -> Option<(f64, Option<i32>)> {
     let power = text.bytes().last().and_then(|last| {
         b"KMGTP"
@@ -24,7 +26,7 @@ pub fn scaled(text: &str) -> Option<(f64, Option<i32>)> {
         .then_some((number, power.map(|power| power as i32 + 1)))
 }
 
-/// An amount of the resource; memory in megabytes.
+/// Parses an amount of the resource. Memory is returned in megabytes.
 pub fn amount(tres: &Tres, text: &str) -> Option<u64> {
     const LARGEST: f64 = 1e15;
     let (number, power) = scaled(text)?;
@@ -33,19 +35,18 @@ pub fn amount(tres: &Tres, text: &str) -> Option<u64> {
     } else {
         power.unwrap_or(0)
     });
-    // Slurm rounds to two decimals, and a job that fitted must not seem too large for that.
+    // Slurm rounds memory to two decimals. Take the smallest value that rounds to this one, so that
+    // a job that fitted does not appear too large.
     let is_rounded = *tres == Tres::Memory && (number * 4.0).fract() != 0.0;
-    Some(
-        (if is_rounded {
-            (number - 0.005) * unit
-        } else {
-            (number * unit).round()
-        })
-        .min(LARGEST) as u64,
-    )
+    let amount = if is_rounded {
+        (number - 0.005) * unit
+    } else {
+        (number * unit).round()
+    };
+    Some(amount.min(LARGEST) as u64)
 }
 
-/// The resources that jobs use up in a list such as `gpu:a100:4(S:0-1),gpu:2,nic:1`.
+/// Parses the consumable resources in a GRES list such as `gpu:a100:4(S:0-1),gpu:2,nic:1`.
 pub fn gres_in(list: &str) -> Option<Vec<Gres>> {
     let plain: String = list.split(['(', ')']).step_by(2).collect();
     let mut all = Vec::new();
@@ -78,13 +79,13 @@ pub fn gres_in(list: &str) -> Option<Vec<Gres>> {
     Some(all)
 }
 
-/// The types and counts of the GPUs in such a list.
+/// Returns the type and count of each GPU entry in a GRES list.
 pub fn gpus_in_gres(list: &str) -> Vec<(String, u32)> {
     gres_in(list)
         .into_iter()
         .flatten()
         .filter(Gres::is_gpu)
-        .map(|own| (own.kind, own.count))
+        .map(|gres| (gres.kind, gres.count))
         .collect()
 }
 

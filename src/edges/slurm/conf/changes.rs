@@ -1,5 +1,6 @@
-//! A line in the syntax of `slurm.conf`, as edits of a cluster. It goes through the same code as
-//! the lines of a file, so it means what it would mean there.
+//! Converts a change that is written in `slurm.conf` syntax into edits of a cluster, for `whatif`
+//! and `tune`. The change is parsed by the same code as a file, so it means exactly what it would
+//! mean in the file.
 
 use rustc_hash::FxHashSet;
 
@@ -10,7 +11,7 @@ use crate::core::error::{Error, Result, listed, quoted};
 use crate::core::policy::Admission;
 use crate::core::spec::{ClusterSpec, DefaultMemory, Edit, Hosts, NodeGroup, PartitionSpec};
 
-/// The keys whose change a replay would show.
+/// This list and the following ones hold the keys that affect a replay.
 const OF_PRIORITY: [&str; 14] = [
     "PriorityType",
     "PriorityWeightAge",
@@ -91,14 +92,15 @@ fn check_keys(changes: &[Setting], kind: &str, known: &[&str]) -> Result<()> {
     })
 }
 
-/// Slurm takes only one of the two defaults for memory, so a change of either clears both.
+/// Slurm allows only one of the two memory defaults, so changing either clears both first.
 fn clear_default_memory(memory: &mut DefaultMemory, setting: &Setting) {
     if is_among(setting, &["DefMemPerCPU", "DefMemPerNode"]) {
         *memory = DefaultMemory::default();
     }
 }
 
-/// What a replay would leave out of a line. `Err` if any of that is not among the `known`.
+/// Rejects a line that has a setting which the simulator does not model, unless that setting is
+/// already in `known`.
 pub fn require_modelled(line: &[Setting], known: &[String]) -> Result<()> {
     let is_of_partition = line.first().is_some_and(|first| first.is("partitionname"));
     let of_setting = |setting: &Setting| match setting {
@@ -126,7 +128,8 @@ pub fn require_modelled(line: &[Setting], known: &[String]) -> Result<()> {
     }
 }
 
-/// One of the [`keys`]. A parameter of the scheduler joins those that are set.
+/// Builds the edit for one of the [`keys`]. A scheduler parameter is added to the parameters that
+/// are already set.
 pub fn of_setting(setting: &Setting, cluster: &ClusterSpec) -> Result<Edit> {
     check_value(setting, false)?;
     if is_among(setting, &OF_PRIORITY) {
@@ -150,8 +153,8 @@ pub fn of_setting(setting: &Setting, cluster: &ClusterSpec) -> Result<Edit> {
     Ok(Edit::Scheduling(changed))
 }
 
-/// `changes` are for the partition that `name` names, or for all if that is `ALL`. A new name with
-/// `Nodes` adds a partition.
+/// Builds the edits for the partition `name`, or for all partitions if the name is `ALL`. An
+/// unknown name adds a partition if `changes` sets `Nodes`.
 pub fn of_partitions(
     name: &Setting,
     changes: &[Setting],
@@ -192,7 +195,7 @@ pub fn of_partitions(
     Ok(named.into_iter().map(Edit::Partition).collect())
 }
 
-/// A node that the cluster lacks is added.
+/// Builds the edit for the named nodes. A node that the cluster lacks is added.
 pub fn of_nodes(names: &Setting, changes: &[Setting], cluster: &ClusterSpec) -> Result<Edit> {
     check_keys(changes, "setting of a node", &OF_NODES)?;
     if cluster.is_pooled() {
@@ -212,17 +215,11 @@ pub fn of_nodes(names: &Setting, changes: &[Setting], cluster: &ClusterSpec) -> 
             quoted(first)
         )));
     }
-    let part_of = |group: &NodeGroup| {
-        group.named(
-            group
-                .names
-                .names()
-                .iter()
-                .filter(|name| wanted.contains(*name))
-                .collect(),
-        )
+    let wanted_part = |group: &NodeGroup| {
+        let names = group.names.names();
+        group.named(names.iter().filter(|name| wanted.contains(*name)).collect())
     };
-    let mut groups = Vec::from_iter(cluster.nodes.iter().map(part_of));
+    let mut groups = Vec::from_iter(cluster.nodes.iter().map(wanted_part));
     groups.push(NodeGroup {
         names: new.iter().collect(),
         ..NodeGroup::default()

@@ -1,7 +1,7 @@
-//! The keys that Slurm accepts in a `slurm.conf`, separated by spaces.
+//! Lists the keys that Slurm accepts in a `slurm.conf`, so that `validity` can reject unknown ones.
 //!
-//! Each list joins those of versions 18.08 to 26.11, so it also has the keys that a version has
-//! since dropped.
+//! Each list is separated by spaces. It is the union of the keys of versions 18.08 to 26.11, so it
+//! includes keys that later versions have dropped.
 
 pub const OF_CLUSTER: &str = "\
     AccountingStorageBackupHost AccountingStorageEnforce AccountingStorageExternalHost \
@@ -62,7 +62,8 @@ pub const OF_NODES: &str = "\
                             RealMemory Reason RestrictedCoresPerGPU Sockets SocketsPerBoard State \
                             SuspendTime ThreadsPerCore TmpDisk Topology TRESWeights Weight";
 
-/// The last two are printed by `scontrol`, from whose output a collected file can be made.
+/// The last two keys appear only in the output of `scontrol`, from which `collect` may build the
+/// file.
 pub const OF_PARTITIONS: &str = "\
     AllocNodes AllowAccounts AllowGroups AllowQos Alternate CpuBind Default DefaultTime \
      DefCPUPerGPU DefMemPerCPU DefMemPerGPU DefMemPerNode DenyAccounts DenyQos DisableRootJobs \
@@ -72,7 +73,7 @@ pub const OF_PARTITIONS: &str = "\
      ResumeTimeout RootOnly SelectTypeParameters Shared State SuspendTime SuspendTimeout Topology \
      TRESBillingWeights JobDefaults NodeSets";
 
-/// Keys that do not shape a schedule, and whose value Slurm still wants to be a whole number.
+/// Keys for which `validity` checks only that the value is a whole number, as Slurm requires.
 pub const NUMERIC: &str = "\
     BatchStartTimeout CompleteWait EioTimeout EpilogMsgTime FirstJobId GetEnvTimeout \
      GroupUpdateForce GroupUpdateTime HealthCheckInterval InactiveLimit JobFileAppend JobRequeue \

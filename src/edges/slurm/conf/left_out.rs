@@ -1,4 +1,6 @@
-//! The settings of a `slurm.conf` that shape a real schedule, and that a replay does not model.
+//! Finds the settings of a `slurm.conf` that affect a real schedule but that the simulator does not
+//! model, so that the user can be warned. A plain pool models fewer settings than a site with
+//! nodes.
 
 use std::collections::BTreeSet;
 
@@ -9,7 +11,7 @@ use crate::core::spec::ClusterSpec;
 use crate::core::workload::site::{Tres, devices};
 use crate::edges::slurm::tres::entries;
 
-/// Keys are given by the start of their names. These shape a schedule.
+/// The keys that affect a schedule. This list and the next two hold prefixes of key names.
 const OF_SCHEDULING: [&str; 18] = [
     "priority",
     "preempt",
@@ -42,7 +44,8 @@ const APPLIED_BY_POOL: [&str; 10] = [
     "prioritycalcperiod",
     "priorityfavorsmall",
 ];
-/// A site also applies these, finds them in the record, or names them by another.
+/// A site also handles these keys: it applies them, finds their effect in the record, or reports
+/// them under another key.
 const APPLIED_BY_SITE: [&str; 15] = [
     "licenses",
     "priorityweight",
@@ -75,7 +78,7 @@ const FLAGS_OF_SITE: [&str; 5] = [
     "max_tres",
     "calculate_running",
 ];
-/// The keys of a partition that the pool applies, or that change no schedule.
+/// The partition keys that a plain pool applies, or that do not affect a schedule.
 const PARTITION_KEYS_OF_POOL: [&str; 5] = [
     "priority",
     "priorityjobfactor",
@@ -83,8 +86,8 @@ const PARTITION_KEYS_OF_POOL: [&str; 5] = [
     "default",
     "hidden",
 ];
-/// The keys of a partition that a site does not apply. It applies the others, or a job that ran has
-/// passed them.
+/// The partition keys that a site does not apply. Any other key is either applied, or is a check
+/// that every job that ran has already passed.
 const PARTITION_KEYS_LEFT_OUT: [&str; 9] = [
     "maxcpuspernode",
     "maxcpuspersocket",
@@ -98,7 +101,7 @@ const PARTITION_KEYS_LEFT_OUT: [&str; 9] = [
 ];
 
 impl Setting {
-    /// Whether a replay reads it, or names it as not modelled.
+    /// Whether a replay uses this setting or reports it as not modelled.
     pub fn shapes_schedules(&self) -> bool {
         let others = [
             "clustername",
@@ -119,7 +122,7 @@ impl Setting {
             .any(|start| self.key.to_lowercase().starts_with(start))
     }
 
-    /// Each of its words that is left out, after `name`.
+    /// Returns `name=WORD` for each word of the value that is left out.
     fn words_that(&self, name: &str, is_left_out: impl Fn(&str) -> bool) -> Vec<String> {
         let words = self.words().into_iter().filter(|word| is_left_out(word));
         words
@@ -128,7 +131,7 @@ impl Setting {
     }
 }
 
-/// `settings` has each key once.
+/// Lists the settings that a plain pool does not model. `settings` must hold each key only once.
 pub fn of_pool(settings: &[Setting], lines: &[Vec<Setting>]) -> Vec<String> {
     let of_setting = |setting: &Setting| match setting.key.to_lowercase().as_str() {
         "priorityflags" => {
@@ -170,6 +173,7 @@ pub fn of_pool(settings: &[Setting], lines: &[Vec<Setting>]) -> Vec<String> {
     all
 }
 
+/// Lists the settings that a site with nodes does not model.
 pub fn of_site(settings: &[Setting], lines: &[Vec<Setting>], cluster: &ClusterSpec) -> Vec<String> {
     let partitions = lines.iter().filter(|line| line[0].is("partitionname"));
     let of_partitions = Vec::from_iter(partitions.flat_map(|line| &line[1..]));

@@ -1,4 +1,11 @@
-//! The scheduling settings in a `slurm.conf`, or in the output of `scontrol show config`.
+//! Reads the scheduling settings from a `slurm.conf`, or from the output of `scontrol show config`.
+//!
+//! - `syntax` parses the file, and `validity` checks it against the lists in `keys`.
+//! - `priority`, `scheduling` and `passes` read the cluster-wide settings.
+//! - `nodes` and `partitions` read the lines that `records` has merged with their defaults.
+//! - `left_out` lists the settings that the simulator does not model.
+//! - `changes` turns a changed setting into edits of a cluster, and `rewrite` writes changed values
+//!   back into the file.
 
 pub mod changes;
 mod keys;
@@ -25,12 +32,12 @@ use crate::core::spec::ClusterSpec;
 use crate::edges::table::{ReadSummary, Source};
 
 pub struct SlurmConf {
-    /// It only has nodes if the file was read as a site's.
+    /// The cluster has nodes only if the file was read for a site.
     pub cluster: ClusterSpec,
     pub site_factor_plugin: Option<String>,
     /// The most tasks in one job array.
     pub max_array_size: usize,
-    /// The nodes that the file names, and their CPUs.
+    /// The number of nodes that the file names, and their total number of CPUs.
     pub size: (u64, u64),
     pub included: Vec<Source>,
     /// Holds the warnings.
@@ -39,7 +46,7 @@ pub struct SlurmConf {
 }
 
 impl SlurmConf {
-    /// For the pool.
+    /// Reads the file for a plain pool, without its nodes.
     pub fn read(source: &Source) -> Result<Self> {
         Self::read_for(source, false)
     }
@@ -61,11 +68,9 @@ impl SlurmConf {
         if !parsed.is_listing {
             parsed.check_validity()?;
         }
-        let (lines, mut read, size) = (
-            &parsed.records,
-            parsed.read.clone(),
-            size_of(&parsed.records)?,
-        );
+        let lines = &parsed.records;
+        let mut read = parsed.read.clone();
+        let size = size_of(lines)?;
         let has_nodes = is_for_site && size.0 > 0;
         // A key that is repeated keeps its last value.
         let mut seen = FxHashSet::default();
@@ -127,14 +132,10 @@ impl SlurmConf {
 fn size_of(lines: &[Vec<Setting>]) -> Result<(u64, u64)> {
     let (mut nodes, mut cpus) = (0_u64, 0_u64);
     for record in with_defaults(lines, "nodename") {
-        let (count, each) = (
-            record.name.host_list()?.count(),
-            record.processors()?.size().cpus,
-        );
-        (nodes, cpus) = (
-            nodes.saturating_add(count),
-            cpus.saturating_add(count.saturating_mul(each.into())),
-        );
+        let count = record.name.host_list()?.count();
+        let cpus_per_node = record.processors()?.size().cpus;
+        nodes = nodes.saturating_add(count);
+        cpus = cpus.saturating_add(count.saturating_mul(cpus_per_node.into()));
     }
     Ok((nodes, cpus))
 }
@@ -153,7 +154,7 @@ fn max_array_size(parsed: &Parsed) -> Result<usize> {
     Ok(size.min(tasks.unwrap_or(usize::MAX)))
 }
 
-/// Names the weights that Slurm would not use, or might not.
+/// Warns about priority weights that Slurm would ignore, or might ignore.
 fn warn_of_weights(
     parsed: &Parsed,
     ClusterSpec { priority, .. }: &ClusterSpec,

@@ -1,4 +1,4 @@
-//! The nodes of a `slurm.conf`, and the lists that name them.
+//! Reads the `NodeName`, `NodeSet` and `DownNodes` lines of a `slurm.conf`.
 
 use std::collections::BTreeSet;
 
@@ -13,7 +13,7 @@ use crate::core::spec::{ClusterSpec, Hosts, NamedNodes, NodeGroup, NodeState};
 use crate::edges::slurm::tres::gres_in;
 use crate::edges::table::ReadSummary;
 
-/// Gives the cluster its nodes, in Slurm's order, and its sets of nodes.
+/// Adds the nodes to the cluster, in Slurm's order, together with the node sets.
 pub fn read(
     lines: &[Vec<Setting>],
     cluster: &mut ClusterSpec,
@@ -21,13 +21,8 @@ pub fn read(
 ) -> Result<()> {
     let mut known = FxHashSet::default();
     for record in with_defaults(lines, "nodename") {
-        if record
-            .name
-            .host_list()?
-            .count()
-            .saturating_add(known.len() as u64)
-            > limits::NODES
-        {
+        let count = record.name.host_list()?.count();
+        if count.saturating_add(known.len() as u64) > limits::NODES {
             return Err(record.name.fault(format!(
                 "with this line it names more than the limit of {} nodes; check the ranges in \
                  its NodeName",
@@ -92,22 +87,22 @@ pub fn read(
         down.extend(list_in(record.name, cluster)?.names());
     }
 
-    let (down, mut out) = (cluster.members(&down), Vec::new());
+    let (down, mut unavailable) = (cluster.members(&down), Vec::new());
     cluster.change_nodes(|nodes| {
         nodes.sort_by_cached_key(|(name, _)| natural_key(name));
         for (name, node) in nodes {
             if node.state == NodeState::Up && down.contains(name) {
                 node.state = NodeState::Down;
             }
-            out.extend((node.state != NodeState::Up).then(|| name.clone()));
+            unavailable.extend((node.state != NodeState::Up).then(|| name.clone()));
         }
     });
-    if !out.is_empty() {
+    if !unavailable.is_empty() {
         read.warn(format!(
             "{} nodes are down, drained or yet to come, so they take no job unless the record \
              shows one on them: {}",
-            out.len(),
-            some_of(&out)
+            unavailable.len(),
+            some_of(&unavailable)
         ));
     }
     if !unknown.is_empty() {
@@ -137,7 +132,7 @@ fn group_on(record: &Record) -> Result<NodeGroup> {
     Ok(group)
 }
 
-/// Ignores a key that changes no schedule.
+/// Applies one setting to a node. Keys that do not affect a schedule are ignored.
 pub fn set(node: &mut NodeGroup, setting: &Setting) -> Result<()> {
     match setting.key.to_lowercase().as_str() {
         "cpus" => node.cpus = setting.small_number()?.max(1).into(),

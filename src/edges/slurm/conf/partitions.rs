@@ -1,4 +1,4 @@
-//! The lines of partitions in a `slurm.conf`.
+//! Reads the `PartitionName` lines of a `slurm.conf`.
 
 use rustc_hash::FxHashSet;
 
@@ -11,7 +11,8 @@ use crate::core::limits;
 use crate::core::spec::{ClusterSpec, Hosts, PartitionSpec};
 use crate::core::workload::time::Span;
 
-/// Adds them to a cluster that has its nodes. Without nodes, only their priorities are read.
+/// Adds the partitions to the cluster, after its nodes have been read. If the cluster has no nodes,
+/// only the partitions' priorities are read.
 pub fn read(lines: &[Vec<Setting>], cluster: &mut ClusterSpec) -> Result<()> {
     let (mut names, nodes, mut listed) = (FxHashSet::default(), cluster.node_names(), 0);
     for record in with_defaults(lines, "partitionname") {
@@ -33,7 +34,7 @@ pub fn read(lines: &[Vec<Setting>], cluster: &mut ClusterSpec) -> Result<()> {
             ..PartitionSpec::default()
         };
         let mut settings = Vec::from_iter(record.settings());
-        // These keys override others, wherever they stand.
+        // These keys override others regardless of their position on the line, so apply them last.
         settings.sort_by_key(|setting| {
             (
                 setting.is("priority") || setting.is("exclusive"),
@@ -55,7 +56,7 @@ pub fn read(lines: &[Vec<Setting>], cluster: &mut ClusterSpec) -> Result<()> {
     Ok(())
 }
 
-/// Refuses a list that names other nodes than the `known` ones.
+/// Rejects a list that names a node which is not among the `known` ones.
 pub fn check_nodes(
     setting: &Setting,
     list: &Hosts,

@@ -1,11 +1,13 @@
-//! `SchedulerParameters`.
+//! Reads `SchedulerParameters`, which configures Slurm's main scheduling pass and its backfill
+//! pass.
 
 use super::syntax::Setting;
 
 use crate::core::workload::site::Passes;
 use crate::core::workload::time::{MINUTE, Millis, SECOND};
 
-/// These change no schedule of the mock, whose passes take no time and so are never broken off.
+/// These parameters have no effect in the simulator, whose passes take no time and are therefore
+/// never interrupted.
 const WITHOUT_EFFECT: [&str; 9] = [
     "bf_continue",
     "bf_yield_interval",
@@ -52,7 +54,7 @@ pub fn is_parameter(key: &str) -> bool {
         .any(|known| known.eq_ignore_ascii_case(key))
 }
 
-/// A parameter that the list lacks, or whose value is not valid, has its default.
+/// Reads the list. A parameter that is absent or has an invalid value keeps its default.
 pub fn read(list: &Setting) -> Passes {
     let mut passes = Passes::default();
     list.words()
@@ -61,7 +63,7 @@ pub fn read(list: &Setting) -> Passes {
     passes
 }
 
-/// Names the parameter if a site does not apply it.
+/// If a site does not apply this parameter, returns the text to show in the warning.
 pub fn left_out(parameter: String) -> Option<String> {
     match apply(&parameter, &mut Passes::default()) {
         Some(true) => None,
@@ -78,16 +80,17 @@ pub fn is_applied_by_pool(parameter: &str) -> bool {
     is_depth || parameter.starts_with("max_array_tasks=")
 }
 
-/// Says whether the simulation has this parameter. `None` if its value is not valid.
+/// Applies one parameter, and returns whether the simulator models it. Returns `None` if its value
+/// is invalid.
 pub fn apply(parameter: &str, passes: &mut Passes) -> Option<bool> {
     let (name, value) = parameter.split_once('=').unwrap_or((parameter, ""));
-    let from = |least: Millis| {
+    let at_least = |least: Millis| {
         leading_number(value)
             .map(Millis::from)
             .filter(|&number| number >= least)
     };
     let count = || {
-        from(0).map(|count| {
+        at_least(0).map(|count| {
             if count == 0 {
                 Passes::ALL
             } else {
@@ -97,25 +100,25 @@ pub fn apply(parameter: &str, passes: &mut Passes) -> Option<bool> {
     };
     let interval = || match value {
         "-1" => Some(None),
-        _ => from(0).map(|seconds| Some(seconds.max(1) * SECOND)),
+        _ => at_least(0).map(|seconds| Some(seconds.max(1) * SECOND)),
     };
     match name {
         "sched_interval" => passes.main_interval = interval()?,
-        "default_queue_depth" => passes.event_depth = from(0)? as usize + 1,
+        "default_queue_depth" => passes.event_depth = at_least(0)? as usize + 1,
         "partition_job_depth" => passes.partition_depth = count()?,
         "assoc_limit_stop" => passes.limits_block = true,
         "bf_interval" => passes.backfill_interval = interval()?,
-        "bf_window" => passes.window = from(1).filter(|&minutes| minutes <= 43_200)? * MINUTE,
-        "bf_resolution" => passes.resolution = from(1)? * SECOND,
-        "bf_max_job_test" => passes.tests = from(1)? as usize,
+        "bf_window" => passes.window = at_least(1).filter(|&minutes| minutes <= 43_200)? * MINUTE,
+        "bf_resolution" => passes.resolution = at_least(1)? * SECOND,
+        "bf_max_job_test" => passes.tests = at_least(1)? as usize,
         "bf_max_job_user" => passes.tests_each[0] = count()?,
         "bf_max_job_part" => passes.tests_each[1] = count()?,
         "bf_max_job_assoc" => passes.tests_each[2] = count()?,
         "bf_max_job_user_part" => passes.tests_each[3] = count()?,
-        "bf_min_age_reserve" => passes.least_age_to_reserve = from(0)? * SECOND,
-        "bf_min_prio_reserve" => passes.least_priority_to_reserve = from(0)? as u32,
+        "bf_min_age_reserve" => passes.least_age_to_reserve = at_least(0)? * SECOND,
+        "bf_min_prio_reserve" => passes.least_priority_to_reserve = at_least(0)? as u32,
         "bf_job_part_count_reserve" => passes.partition_reservations = count()?,
-        "bf_max_job_array_resv" => passes.array_reservations = from(0)? as usize,
+        "bf_max_job_array_resv" => passes.array_reservations = at_least(0)? as usize,
         "bf_max_job_start" => passes.backfill_starts = count()?,
         _ => return Some(WITHOUT_EFFECT.contains(&name) || parameter == "batch_sched_delay=0"),
     }

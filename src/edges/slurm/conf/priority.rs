@@ -1,4 +1,4 @@
-//! The keys of `slurm.conf` that shape the priority.
+//! Reads the keys of `slurm.conf` that determine job priority.
 
 use super::syntax::Setting;
 use crate::core::error::Result;
@@ -6,7 +6,7 @@ use crate::core::spec::Priority;
 use crate::core::workload::site::{Tres, Weights};
 use crate::edges::slurm::tres::{entries, scaled};
 
-/// Ignores any other key.
+/// Applies one setting. Keys that do not concern priority are ignored.
 pub fn set(priority: &mut Priority, setting: &Setting) -> Result<()> {
     match setting.key.to_lowercase().as_str() {
         "prioritytype" => priority.basic = setting.plugin(&["basic", "multifactor"])? == "basic",
@@ -48,8 +48,8 @@ fn set_flags(priority: &mut Priority, flags: &[String]) {
     priority.raw_association = is_raw("assoc");
 }
 
-/// A weight such as `Mem=0.25G` is for each gigabyte. Those of resources that the simulation does
-/// not count are left out.
+/// Parses a list of TRES weights. A weight such as `Mem=0.25G` is per gigabyte. Weights for
+/// resources that the simulator does not track are left out.
 pub fn weights_in(list: &Setting) -> Result<Weights> {
     let mut weights = Weights::new();
     for (name, text) in entries(&list.value).filter(|_| !list.is_off()) {

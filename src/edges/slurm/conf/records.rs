@@ -1,4 +1,5 @@
-//! The lines of nodes and partitions in a `slurm.conf`.
+//! Merges each node or partition line of a `slurm.conf` with the `DEFAULT` lines before it. It also
+//! derives a node's CPU count in the way that Slurm does.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -6,14 +7,14 @@ use super::syntax::Setting;
 use crate::core::error::Result;
 use crate::core::spec::NodeGroup;
 
-/// The settings of one node line or partition, by their keys in lower case.
+/// The settings of one node line or partition line, keyed by their names in lower case.
 pub struct Record<'s> {
     pub name: &'s Setting,
-    own: BTreeMap<String, &'s Setting>,
+    explicit: BTreeMap<String, &'s Setting>,
     defaults: std::rc::Rc<BTreeMap<String, &'s Setting>>,
 }
 
-/// The lines that open with `kind`, each on top of the `DEFAULT` lines before it.
+/// Returns the lines whose first key is `kind`. Each inherits from the `DEFAULT` lines before it.
 pub fn with_defaults<'s>(lines: &'s [Vec<Setting>], kind: &str) -> Vec<Record<'s>> {
     let (mut records, mut defaults) = (Vec::new(), std::rc::Rc::new(BTreeMap::new()));
     for (name, rest) in lines
@@ -21,15 +22,15 @@ pub fn with_defaults<'s>(lines: &'s [Vec<Setting>], kind: &str) -> Vec<Record<'s
         .filter_map(|line| line.split_first())
         .filter(|(name, _)| name.is(kind))
     {
-        let own = rest
+        let explicit = rest
             .iter()
             .map(|setting| (setting.key.to_lowercase(), setting));
         if name.value.eq_ignore_ascii_case("default") {
-            std::rc::Rc::make_mut(&mut defaults).extend(own);
+            std::rc::Rc::make_mut(&mut defaults).extend(explicit);
         } else {
             records.push(Record {
                 name,
-                own: own.collect(),
+                explicit: explicit.collect(),
                 defaults: defaults.clone(),
             });
         }
@@ -39,15 +40,16 @@ pub fn with_defaults<'s>(lines: &'s [Vec<Setting>], kind: &str) -> Vec<Record<'s
 
 impl Record<'_> {
     pub fn get(&self, key: &str) -> Option<&Setting> {
-        self.own
+        self.explicit
             .get(key)
             .or_else(|| self.defaults.get(key))
             .copied()
     }
 
-    /// A setting that has two names. The line's own counts before a default under either name.
+    /// Looks up a setting that has two names. A value on the line itself takes precedence over a
+    /// default under either name.
     pub fn get_either(&self, key: &str, other: &str) -> Option<&Setting> {
-        [&self.own, &*self.defaults]
+        [&self.explicit, &*self.defaults]
             .into_iter()
             .find_map(|settings| settings.get(key).or(settings.get(other)))
             .copied()
@@ -57,14 +59,14 @@ impl Record<'_> {
         let inherited = self
             .defaults
             .iter()
-            .filter(|(key, _)| !self.own.contains_key(*key));
-        self.own
+            .filter(|(key, _)| !self.explicit.contains_key(*key));
+        self.explicit
             .iter()
             .chain(inherited)
             .map(|(_, setting)| *setting)
     }
 
-    /// A node that has only the CPUs and the cores of this line.
+    /// Returns a node group in which only the CPU and core counts are set.
     pub fn processors(&self) -> Result<NodeGroup> {
         // Slurm replaces a count of 0 by 1.
         let count = |keys: &[&str]| {
@@ -88,8 +90,8 @@ impl Record<'_> {
         let sockets = stated_sockets.or(implied_sockets).unwrap_or(boards);
         let cores = sockets * cores_per_socket;
         let threads = cores.saturating_mul(threads_per_core);
-        // A CPU may be a socket, a core or a thread. Slurm resets any other number to that of the
-        // threads.
+        // `CPUs` may count sockets, cores or threads. Slurm replaces any other value with the
+        // number of threads.
         let cpus = stated_cpus
             .filter(|cpus| [sockets, cores, threads].contains(cpus))
             .unwrap_or(threads);
@@ -106,8 +108,8 @@ impl Record<'_> {
         })
     }
 
-    /// The cores that are kept for the system. A list of CPUs keeps their whole cores, and
-    /// overrides a count.
+    /// Returns the number of cores reserved for the system. `CpuSpecList` reserves the whole core
+    /// of each listed CPU, and overrides `CoreSpecCount`.
     fn reserved_cores(&self, cores: u64, cpus_per_core: u64) -> Result<u64> {
         let Some(list) = self.get("cpuspeclist") else {
             let count = u64::from(

@@ -1,4 +1,5 @@
-//! A `slurm.conf` with some values changed, and every other byte as it was.
+//! Changes some values in a `slurm.conf`, and keeps every other byte as it was, including comments
+//! and line endings.
 
 use std::ops::Range;
 
@@ -16,45 +17,46 @@ pub struct Rewritten {
     pub overridden: Vec<String>,
 }
 
-/// `changes` are keys of the file or parameters of the scheduler, each with its new value.
+/// Applies `changes`. Each is a top-level key or a scheduler parameter, with its new value.
 pub fn rewrite(source: &Source, changes: &[(&str, String)], new_name: &str) -> Result<Rewritten> {
     let old = source.bytes(limits::SETTINGS_BYTES)?;
     let (mut bytes, mut overridden) = (old.clone(), Vec::new());
     for (key, value) in changes {
         let parsed = Parsed::of(&Source::from_bytes(source.name(), &bytes))?;
-        let holder = if is_parameter(key) {
+        let top_key = if is_parameter(key) {
             "SchedulerParameters"
         } else {
             key
         };
-        let set = parsed.get(holder);
-        let line = set
-            .filter(|set| *set.file == *source.name())
-            .map(|set| set.line);
+        let current = parsed.get(top_key);
+        let line = current
+            .filter(|current| *current.file == *source.name())
+            .map(|current| current.line);
         let place = |name: &str| value_of(&bytes, line?, name);
-        let (range, text) = match (place(key), place(holder)) {
-            (Some(own), _) => (own, value.clone()),
+        let (range, text) = match (place(key), place(top_key)) {
+            (Some(existing), _) => (existing, value.clone()),
             (None, Some(first)) if first.is_empty() => (first, format!("{key}={value}")),
             (None, Some(first)) => (first.start..first.start, format!("{key}={value},")),
             (None, None) => {
-                overridden.extend(set.map(|_| holder.to_owned()));
-                // The line replaces any list of parameters, so it repeats the others.
-                let own = format!("{key}=");
-                let mut items = set
-                    .filter(|set| holder != *key && !set.is_off())
-                    .map(|set| set.words())
+                overridden.extend(current.map(|_| top_key.to_owned()));
+                // The new line replaces any earlier list of parameters, so it must repeat the other
+                // parameters.
+                let prefix = format!("{key}=");
+                let mut items = current
+                    .filter(|current| top_key != *key && !current.is_off())
+                    .map(|current| current.words())
                     .unwrap_or_default();
-                items.retain(|item| !item.starts_with(&own));
-                items.push(if holder == *key {
+                items.retain(|item| !item.starts_with(&prefix));
+                items.push(if top_key == *key {
                     value.clone()
                 } else {
-                    own + value
+                    prefix + value
                 });
                 let end = if bytes.contains(&b'\r') { "\r\n" } else { "\n" };
                 let gap = if bytes.ends_with(b"\n") { "" } else { end };
                 (
                     bytes.len()..bytes.len(),
-                    format!("{gap}{holder}={}{end}", items.join(",")),
+                    format!("{gap}{top_key}={}{end}", items.join(",")),
                 )
             }
         };
@@ -71,16 +73,14 @@ fn lines(bytes: &[u8]) -> impl Iterator<Item = &[u8]> {
     bytes.split_inclusive(|&byte| byte == b'\n')
 }
 
-/// Where the last value of `key` stands, in the line of that number and those that continue it. Of
-/// a list, its first item.
+/// Returns the byte range of the last value of `key` on line `number` and its continuation lines.
+/// If the value is a list, the range covers its first item.
 fn value_of(bytes: &[u8], number: u64, key: &str) -> Option<Range<usize>> {
-    let (mut offset, mut found) = (
-        lines(bytes)
-            .take(number as usize - 1)
-            .map(<[u8]>::len)
-            .sum::<usize>(),
-        None,
-    );
+    let mut offset: usize = lines(bytes)
+        .take(number as usize - 1)
+        .map(<[u8]>::len)
+        .sum();
+    let mut found = None;
     for line in lines(&bytes[offset..]) {
         let code = line
             .split(|&byte| byte == b'#')
@@ -116,7 +116,7 @@ fn value_of(bytes: &[u8], number: u64, key: &str) -> Option<Range<usize>> {
     found
 }
 
-/// Lines are only changed in place, or added at the end.
+/// Builds a unified diff. It assumes that lines were only changed in place or added at the end.
 fn diff([(old_name, old), (new_name, new)]: [(&str, &[u8]); 2]) -> String {
     let [old, new] = [old, new].map(|bytes| {
         lines(bytes)

@@ -1,4 +1,4 @@
-//! The keys of `slurm.conf` that say how jobs start, and what they get.
+//! Reads the keys of `slurm.conf` that determine how jobs are started and which resources they get.
 
 use std::collections::BTreeMap;
 
@@ -12,7 +12,7 @@ use crate::core::workload::site::Preemption;
 use crate::core::workload::time::{Millis, SECOND, Span, round_millis};
 use crate::edges::table::cell::duration;
 
-/// What a file that sets nothing means.
+/// Returns the settings that apply if the file sets nothing.
 pub fn unset() -> Scheduling {
     Scheduling {
         admission: Admission::Slurm,
@@ -21,7 +21,7 @@ pub fn unset() -> Scheduling {
     }
 }
 
-/// The keys that a plain pool has a use for too. Ignores any other.
+/// Applies a key that matters for plain pools as well as for nodes. Other keys are ignored.
 pub fn set_passes(scheduling: &mut Scheduling, setting: &Setting) -> Result<()> {
     if setting.is("schedulertype") {
         scheduling.backfill = setting.plugin(&["backfill", "builtin"])? == "backfill";
@@ -31,7 +31,7 @@ pub fn set_passes(scheduling: &mut Scheduling, setting: &Setting) -> Result<()> 
     Ok(())
 }
 
-/// The keys that only a cluster of nodes has a use for. Ignores any other.
+/// Applies a key that matters only for a cluster with nodes. Other keys are ignored.
 pub fn set_for_nodes(scheduling: &mut Scheduling, setting: &Setting) -> Result<()> {
     let words = if setting.is_off() {
         Vec::new()

@@ -1,5 +1,5 @@
-//! The syntax of `slurm.conf`: comments, continued lines, quotes, `Include`, and how values are
-//! written.
+//! Parses the syntax of `slurm.conf`: comments, continuation lines, quotes and `Include`. The
+//! methods of `Setting` then read values in the way that Slurm does.
 
 use std::path::{Path, PathBuf};
 
@@ -15,7 +15,8 @@ use crate::core::workload::time::{MINUTE, Span, round_from, round_millis};
 use crate::edges::table::cell::duration;
 use crate::edges::table::{ReadSummary, Source};
 
-/// Keys that open a line whose other keys belong to them.
+/// If a line starts with one of these keys, its other keys describe that node, partition or similar
+/// item.
 const RECORDS: [&str; 5] = [
     "nodename",
     "partitionname",
@@ -25,7 +26,7 @@ const RECORDS: [&str; 5] = [
 ];
 const MOST_FILES: usize = 1000;
 
-/// One `Key=Value`, and where it stands.
+/// One `Key=Value` pair, with its file and line.
 #[derive(Debug, Clone)]
 pub struct Setting {
     pub key: String,
@@ -34,10 +35,10 @@ pub struct Setting {
     pub(super) line: u64,
 }
 
-/// A file with all that it includes.
+/// The content of a file and of all the files that it includes.
 #[derive(Clone, Default)]
 pub struct Parsed {
-    /// In order. A key may come more than once.
+    /// The cluster-wide settings, in file order. A key may appear more than once.
     pub settings: Vec<Setting>,
     /// The lines of nodes and partitions. Each starts with the setting that names it.
     pub records: Vec<Vec<Setting>>,
@@ -45,8 +46,8 @@ pub struct Parsed {
     pub file: Option<Source>,
     pub included: Vec<Source>,
     pub read: ReadSummary,
-    /// Whether it is the output of `scontrol show config`, which has headings, units and keys of
-    /// its own.
+    /// Whether this is the output of `scontrol show config`, which has headings, units and extra
+    /// keys.
     pub(super) is_listing: bool,
     folder: PathBuf,
     /// The files being read, the outermost first.
@@ -73,7 +74,7 @@ impl Parsed {
         parsed.add_file(source).map(|()| parsed)
     }
 
-    /// The settings of one line, in order.
+    /// Parses one line, and returns its settings in order.
     pub fn line(text: &str) -> Result<Vec<Setting>> {
         let wrong = |_| {
             Error::Usage(format!(
@@ -85,12 +86,12 @@ impl Parsed {
         Ok([parsed.settings, parsed.records.concat()].concat())
     }
 
-    /// The value that counts.
+    /// Returns the last setting of this key, which is the one that Slurm uses.
     pub fn get(&self, key: &str) -> Option<&Setting> {
         self.settings.iter().rfind(|setting| setting.is(key))
     }
 
-    /// The settings as one file, without comments.
+    /// Formats all the settings as one file, without comments.
     pub fn text(&self) -> String {
         let settings = self.settings.iter().map(|setting| format!("{setting}\n"));
         let record = |line: &Vec<Setting>| {
@@ -193,9 +194,10 @@ impl Parsed {
     }
 }
 
-/// Lines without their comments, joined where they end in `\`, each with the number of its first.
+/// Removes comments, and joins each line that ends in `\` with the next. Each result carries the
+/// number of its first line.
 fn logical_lines(text: &str) -> Vec<(u64, String)> {
-    let (mut lines, mut goes_on) = (Vec::<(u64, String)>::new(), false);
+    let (mut lines, mut continues) = (Vec::<(u64, String)>::new(), false);
     for (line, number) in text.lines().zip(1..) {
         let comment = line
             .match_indices('#')
@@ -205,13 +207,13 @@ fn logical_lines(text: &str) -> Vec<(u64, String)> {
             .trim_end()
             .replace("\\#", "#");
         let content = line.strip_suffix('\\').unwrap_or(&line);
-        match lines.last_mut().filter(|_| goes_on) {
-            // A list that is continued after an indent is still one list.
+        match lines.last_mut().filter(|_| continues) {
+            // A list continues across the line break even if the next line is indented.
             Some((_, joined)) if joined.ends_with(',') => joined.push_str(content.trim_start()),
             Some((_, joined)) => joined.push_str(content),
             None => lines.push((number, content.into())),
         }
-        goes_on = content.len() < line.len();
+        continues = content.len() < line.len();
     }
     lines
 }
@@ -220,7 +222,7 @@ fn pair<'t>(text: &mut &'t str) -> ModalResult<(&'t str, &'t str)> {
     let key = delimited(
         space0,
         take_while(1.., |c: char| c.is_alphanumeric() || "_.[]".contains(c)),
-        // Slurm's parser also takes `+=` and the like, which mean the same here.
+        // Slurm's parser also accepts operators such as `+=`, which mean the same as `=` here.
         (space0, opt(one_of(['-', '*', '+', '/'])), '=', space0),
     );
     (
@@ -268,7 +270,8 @@ impl Setting {
             .any(|word| self.value.eq_ignore_ascii_case(word))
     }
 
-    /// Slurm reads numbers as C does, so that `0x10` is 16 and `010` is 8, and takes `k` for 1024.
+    /// Parses a number as Slurm does: `0x10` is 16 and `010` is 8, as in C, and the suffix `k`
+    /// multiplies by 1024.
     pub fn number(&self) -> Result<u32> {
         let text = self.value.to_lowercase();
         let (digits, scale) = text
@@ -299,12 +302,12 @@ impl Setting {
         number.ok_or_else(|| self.expects("a number from 0 to 65533"))
     }
 
-    /// Slurm rounds these up to minutes.
+    /// Parses a duration, and rounds it up to whole minutes as Slurm does.
     pub fn span(&self) -> Result<Span> {
         let time = if self.is_unlimited() {
             Some(limits::TIME_SPAN)
         } else {
-            // Slurm knows no units such as `2h`.
+            // Slurm does not accept units such as `2h`.
             let has_unit = !self
                 .value
                 .bytes()
@@ -325,7 +328,8 @@ impl Setting {
             .map_err(|problem: String| self.fault(problem))
     }
 
-    /// Adds the hosts of this list to those `listed` before, which must stay within the limit.
+    /// Adds the number of hosts in this list to the running total `listed`, and checks the total
+    /// against the limit.
     pub fn count_hosts(&self, listed: &mut u64) -> Result<()> {
         *listed = listed.saturating_add(self.hosts()?.count());
         if *listed > limits::LISTED_HOSTS {
@@ -345,7 +349,7 @@ impl Setting {
         Error::at_line(&self.file, self.line, problem)
     }
 
-    /// Which of these plugins a value such as `sched/backfill` names.
+    /// Returns which of these plugins a value such as `sched/backfill` names.
     pub fn plugin(&self, names: &[&'static str]) -> Result<&'static str> {
         let known = names
             .iter()
@@ -363,7 +367,7 @@ impl Setting {
         matches!(self.lower().as_str(), "yes" | "true" | "1" | "up")
     }
 
-    /// Whether it has a value that turns nothing on.
+    /// Whether the value means that the setting is off or empty.
     pub fn is_off(&self) -> bool {
         let value = self.lower();
         matches!(

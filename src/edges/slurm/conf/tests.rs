@@ -1,3 +1,5 @@
+//! Tests of reading a `slurm.conf`, and of changing its settings through edits.
+
 use super::*;
 use crate::core::compile::{config_of, order_of};
 use crate::core::model::SlurmWeights;

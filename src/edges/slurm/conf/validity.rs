@@ -1,5 +1,5 @@
-//! Refuses a `slurm.conf` that Slurm would not start on, since a replay of it would describe no
-//! real cluster.
+//! Rejects a `slurm.conf` that Slurm itself would refuse to start with. A replay of such a file
+//! would not describe any real cluster.
 
 use super::keys;
 use super::syntax::{Parsed, Setting};
@@ -43,7 +43,7 @@ const SELECT_PARAMETERS: [&str; 16] = [
     "none",
 ];
 
-/// The keys that may follow the first one of a line, and what such a line describes.
+/// Returns the keys that may follow the first key of a line, and a name for that kind of line.
 fn keys_after(first: &Setting) -> (&'static str, &'static str) {
     match first.key.to_lowercase().as_str() {
         "nodename" => (keys::OF_NODES, "a node"),
@@ -80,8 +80,8 @@ fn check_words(setting: &Setting, valid: &[&str]) -> Result<()> {
     }
 }
 
-/// The output of `scontrol show config` has a unit after some numbers, and a remark in brackets for
-/// none.
+/// Checks that the value is a whole number. The output of `scontrol show config` may have a unit
+/// after the number, or a remark in parentheses instead of one.
 fn check_number(setting: &Setting) -> Result<()> {
     let value = setting.lower();
     let number = value.split(' ').next().unwrap_or_default();
@@ -96,7 +96,8 @@ fn check_number(setting: &Setting) -> Result<()> {
         .ok_or_else(|| setting.expects("a whole number"))
 }
 
-/// The numbers and times that shape a schedule are checked where they are read.
+/// Checks one value. The numbers and times that affect a schedule are checked later, when they are
+/// read.
 pub fn check_value(setting: &Setting, is_of_partition: bool) -> Result<()> {
     match setting.key.to_lowercase().as_str() {
         "preemptmode" => check_words(setting, &PREEMPT_MODES),
@@ -135,8 +136,8 @@ pub fn check_value(setting: &Setting, is_of_partition: bool) -> Result<()> {
     }
 }
 
-/// Settings that need each other. A file that names no controller is only a part of a
-/// configuration, and may lack some.
+/// Checks the settings that require each other. This is skipped for a file that names no
+/// controller, because such a file is only part of a configuration.
 fn check_pairs(conf: &Parsed) -> Result<()> {
     let turned_on = |key| conf.get(key).filter(|setting| !setting.is_off());
     let mode = turned_on("preemptmode").filter(|mode| {
@@ -175,8 +176,8 @@ impl Parsed {
             .any(|key| self.get(key).is_some())
     }
 
-    /// Takes out the keys that this version of Ares does not know, and returns them. It is for the
-    /// file of a running cluster, whose newer Slurm has accepted them.
+    /// Removes and returns the keys that this version of Ares does not know. This is meant for the
+    /// file of a running cluster, whose Slurm may be newer and has already accepted those keys.
     pub fn remove_unknown_keys(&mut self) -> Vec<String> {
         let mut removed = Vec::from_iter(
             self.settings

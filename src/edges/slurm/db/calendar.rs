@@ -1,4 +1,4 @@
-//! Outages and reservations, from the output of `sacctmgr`.
+//! Reads a cluster's outages and reservations from the output of `sacctmgr`.
 
 use std::collections::BTreeSet;
 
@@ -12,23 +12,24 @@ use crate::edges::records::tres_count;
 use crate::edges::table::settings::Format;
 use crate::edges::table::{Field, ReadSummary, Row, RowStatus, Source, Table, TableSettings};
 
-/// What both dumps have on a row.
+/// The fields that all these dumps share: a set of nodes and a period of time.
 struct Stretch {
     nodes: Vec<String>,
-    /// Those of all the nodes.
+    /// The total number of CPUs of these nodes.
     cpus: u64,
     from: Timestamp,
     until: Option<Timestamp>,
 }
 
-/// What reading a dump gave.
+/// The items read from a dump, with the summary of the reading.
 pub struct Dump<T> {
     pub items: Vec<T>,
     pub read: ReadSummary,
-    /// Whether its times are dates in no zone, if it has any.
+    /// Whether the dump's times lack a time zone. This is `None` if it has no times.
     pub is_zoneless: Option<bool>,
 }
 
+/// Reads the nodes and the period on each row, and passes them to `add`.
 fn read_stretches<T>(
     table: &Table,
     cluster: &ClusterSpec,
@@ -37,18 +38,20 @@ fn read_stretches<T>(
     [Field::Start, Field::End]
         .into_iter()
         .try_for_each(|field| table.require(field))?;
-    let at = ["NodeName", "NodeNames", "Nodes", "ClusterNodes"]
+    let node_column = ["NodeName", "NodeNames", "Nodes", "ClusterNodes"]
         .into_iter()
         .find_map(|header| table.position(header).ok());
-    let at = at.ok_or_else(|| {
+    let node_column = node_column.ok_or_else(|| {
         Error::in_file(
             table.file(),
             "it names no nodes; make it with sacctmgr -P, and with NodeName or NodeNames in its \
              format=",
         )
     })?;
-    let (mut items, mut unknown, mut listed, mut is_zoneless) =
-        (Vec::new(), BTreeSet::new(), 0, None);
+    let mut items = Vec::new();
+    let mut unknown = BTreeSet::new();
+    let mut listed = 0;
+    let mut is_zoneless = None;
     let cpus_of = FxHashMap::from_iter(
         cluster
             .each_node()
@@ -56,13 +59,13 @@ fn read_stretches<T>(
             .map(|(name, group)| (name, group.size().cpus)),
     );
     let mut read = table.read(|row| {
-        let hosts =
-            HostList::parse(row.cell(at)).ok_or_else(|| row.expected_at(at, HostList::EXAMPLE))?;
+        let hosts = HostList::parse(row.cell(node_column))
+            .ok_or_else(|| row.expected_at(node_column, HostList::EXAMPLE))?;
         listed = hosts.count().saturating_add(listed);
         if hosts.count() > limits::NODES || listed > limits::LISTED_HOSTS {
             let (one, all) = (limits::NODES, limits::LISTED_HOSTS);
             return Err(row.fault_at(
-                at,
+                node_column,
                 format!("this is past the limit of {one} nodes, or of {all} in all rows together"),
             ));
         }
@@ -83,22 +86,19 @@ fn read_stretches<T>(
             None if unknown.len() < limits::NODES as usize => _ = unknown.insert(name.to_owned()),
             None => {}
         });
-        Ok(
-            match (nodes.is_empty(), until.is_none_or(|until| from < until)) {
-                (true, _) => RowStatus::Skipped("no_known_node"),
-                (_, false) => RowStatus::Skipped("no_time"),
-                _ => add(
-                    row,
-                    Stretch {
-                        nodes,
-                        cpus,
-                        from,
-                        until,
-                    },
-                    &mut items,
-                ),
-            },
-        )
+        if nodes.is_empty() {
+            return Ok(RowStatus::Skipped("no_known_node"));
+        }
+        if until.is_some_and(|until| until <= from) {
+            return Ok(RowStatus::Skipped("no_time"));
+        }
+        let stretch = Stretch {
+            nodes,
+            cpus,
+            from,
+            until,
+        };
+        Ok(add(row, stretch, &mut items))
     })?;
     if !unknown.is_empty() {
         read.warn(format!(
@@ -114,43 +114,39 @@ fn read_stretches<T>(
     })
 }
 
-/// From `sacctmgr show event`.
+/// Reads outages from the output of `sacctmgr show event`.
 pub fn read_events(
     source: &Source,
     options: &TableSettings,
     cluster: &ClusterSpec,
 ) -> Result<Dump<OutageSpec>> {
     const OUT: [&str; 7] = ["DOWN", "DRAIN", "DRNG", "FAIL", "INVAL", "BOOT", "FUT"];
-    // Like `sacct`, it neither quotes nor escapes what was typed as a reason.
+    // Like `sacct`, `sacctmgr` neither quotes nor escapes free text, such as the reason for an
+    // outage.
     let options = TableSettings {
         format: Some(Format::Sacct),
         ..options.clone()
     };
     let table = Table::open_with(source, &options, &[&[Field::Start], &[Field::End]])?;
-    let mut dump = read_stretches(
-        &table,
-        cluster,
-        |row,
-         Stretch {
-             nodes, from, until, ..
-         },
-         outages| {
-            let state = row.text(Field::State).to_uppercase();
-            // A node that is only powered down still takes jobs.
-            let is_out =
-                |word: &str| !word.contains("POW") && OUT.iter().any(|out| word.contains(out));
-            if !state.is_empty() && !state.split('+').any(is_out) {
-                return RowStatus::Skipped("not_an_outage");
-            }
-            outages.extend(nodes.into_iter().map(|node| OutageSpec {
-                nodes: Hosts::from_iter([node]),
-                from,
-                until,
-            }));
-            RowStatus::Used
-        },
-    )?;
-    // In joined dumps, an outage that is open in one has its end in the next.
+    let mut dump = read_stretches(&table, cluster, |row, stretch, outages| {
+        let Stretch {
+            nodes, from, until, ..
+        } = stretch;
+        let state = row.text(Field::State).to_uppercase();
+        // A node that is only powered down still takes jobs.
+        let is_out = |word: &str| !word.contains("POW") && OUT.iter().any(|out| word.contains(out));
+        if !state.is_empty() && !state.split('+').any(is_out) {
+            return RowStatus::Skipped("not_an_outage");
+        }
+        outages.extend(nodes.into_iter().map(|node| OutageSpec {
+            nodes: Hosts::from_iter([node]),
+            from,
+            until,
+        }));
+        RowStatus::Used
+    })?;
+    // If dumps were concatenated, an outage may be open in one and closed in the next. Keep the
+    // closed one.
     dump.items
         .sort_by_key(|outage: &OutageSpec| (outage.until.is_none(), outage.until));
     let mut seen = FxHashSet::default();
@@ -159,8 +155,8 @@ pub fn read_events(
     Ok(dump)
 }
 
-/// From `sacctmgr show event Event=Cluster`. A node that the first lists lack is out until it
-/// joins.
+/// Reads the output of `sacctmgr show event Event=Cluster`. A node that is missing from the
+/// earliest list gets an outage that lasts until it joins the cluster.
 pub fn read_node_lists(
     source: &Source,
     options: &TableSettings,
@@ -192,7 +188,7 @@ pub fn read_node_lists(
     Ok(dump)
 }
 
-/// From `sacctmgr show reservation`.
+/// Reads reservations from the output of `sacctmgr show reservation`.
 pub fn read_reservations(
     source: &Source,
     options: &TableSettings,
@@ -202,38 +198,32 @@ pub fn read_reservations(
     table.require(Field::Name)?;
     let at_tres = table.position("TRES").ok();
     let (at_flags, mut not_modelled) = (table.position("Flags").ok(), BTreeSet::new());
-    let mut dump = read_stretches(
-        &table,
-        cluster,
-        |row,
-         Stretch {
-             nodes,
-             cpus,
-             from,
-             until,
-         },
-         reservations| {
-            let list = at_tres.map_or("", |at| row.cell(at));
-            if tres_count(list, "cpu").is_some_and(|reserved| (1..cpus as i64).contains(&reserved))
-            {
-                not_modelled.insert("reservations of cores, which are left out");
-                return RowStatus::Skipped("of_cores");
-            }
-            let flags = at_flags
-                .map(|at| row.cell(at).to_uppercase())
-                .unwrap_or_default();
-            let has = |flag: &&str| flags.split(',').any(|own| own == *flag);
-            not_modelled.extend(["FLEX", "MAGNETIC", "TIME_FLOAT"].into_iter().filter(has));
-            reservations.push(ReservationSpec {
-                name: row.text(Field::Name).into(),
-                from,
-                until,
-                nodes: nodes.iter().collect(),
-                maintenance: has(&"MAINT"),
-            });
-            RowStatus::Used
-        },
-    )?;
+    let mut dump = read_stretches(&table, cluster, |row, stretch, reservations| {
+        let Stretch {
+            nodes,
+            cpus,
+            from,
+            until,
+        } = stretch;
+        let list = at_tres.map_or("", |at| row.cell(at));
+        if tres_count(list, "cpu").is_some_and(|reserved| (1..cpus as i64).contains(&reserved)) {
+            not_modelled.insert("reservations of cores, which are left out");
+            return RowStatus::Skipped("of_cores");
+        }
+        let flags = at_flags
+            .map(|at| row.cell(at).to_uppercase())
+            .unwrap_or_default();
+        let has = |flag: &&str| flags.split(',').any(|word| word == *flag);
+        not_modelled.extend(["FLEX", "MAGNETIC", "TIME_FLOAT"].into_iter().filter(has));
+        reservations.push(ReservationSpec {
+            name: row.text(Field::Name).into(),
+            from,
+            until,
+            nodes: nodes.iter().collect(),
+            maintenance: has(&"MAINT"),
+        });
+        RowStatus::Used
+    })?;
     if !not_modelled.is_empty() {
         dump.read
             .warn(format!("not modelled: {}", listed(not_modelled)));

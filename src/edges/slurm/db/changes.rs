@@ -1,4 +1,5 @@
-//! The words of `sacctmgr modify`, as edits of a cluster.
+//! Converts a change that is written in the syntax of `sacctmgr modify` into edits of a cluster's
+//! QOS, associations or limits. `whatif` uses these edits for its trials.
 
 use super::columns::{self, CLEAR, OF_ASSOCIATIONS, OF_QOS, Outcome};
 use crate::core::error::{Error, Result, listed};
@@ -18,7 +19,8 @@ pub const OF_CLUSTER: [&str; 6] = [
 ];
 const SHARE: &str = "Share";
 
-/// The one of these headers that the key stands for.
+/// Returns the header that the change's key refers to, allowing for `sacctmgr`'s alternative
+/// spellings.
 fn header_among(change: &Setting, headers: &[&'static str]) -> Option<&'static str> {
     let key = change
         .key
@@ -40,6 +42,7 @@ fn header_of(change: &Setting, kind: &str, headers: &[&'static str]) -> Result<&
     header_among(change, headers).ok_or_else(|| Error::unknown(kind, &change.key, headers))
 }
 
+/// Rejects a change whose value is invalid or is not modelled.
 fn checked(change: &Setting, outcome: Outcome) -> Result<()> {
     match outcome.map_err(|expected| change.expects(expected))? {
         left_out if left_out.is_empty() => Ok(()),
@@ -69,8 +72,9 @@ pub fn of_qos(name: &str, changes: &[Setting], cluster: &ClusterSpec) -> Result<
     Ok(Edit::Qos(qos))
 }
 
-/// The line names its subjects by `Account`, `User` and `Partition`. With no user, it is about the
-/// account itself. With no account or partition, it is about any.
+/// Builds the edits for the associations that the line selects by `Account`, `User` and
+/// `Partition`. Without a user, it selects the account itself. Without an account or a partition,
+/// it matches any.
 pub fn of_associations(line: &[Setting], cluster: &ClusterSpec) -> Result<Vec<Edit>> {
     let named = |key| {
         line.iter()
@@ -133,7 +137,8 @@ pub fn is_cluster_limit(setting: &Setting) -> bool {
     header_among(setting, &OF_CLUSTER).is_some()
 }
 
-/// Sets a limit that belongs to no QOS. With no `partition`, it counts the jobs of all together.
+/// Builds the edit for a limit that belongs to no QOS. If `partition` is empty, the limit counts
+/// the jobs of all partitions together.
 pub fn of_cluster_limit(change: &Setting, partition: &str, cluster: &ClusterSpec) -> Result<Edit> {
     let header = header_of(change, "limit", &OF_CLUSTER)?;
     let of_tokens = cluster
@@ -155,10 +160,10 @@ pub fn of_cluster_limit(change: &Setting, partition: &str, cluster: &ClusterSpec
         let mut changed = vec![limit.tres_limit()];
         if limit.partition == partition {
             checked(change, columns::set_limits(&mut changed, header, &value))?;
-            let is_of_its_kind = |tres_limit: &TresLimit| {
+            let is_same_kind = |tres_limit: &TresLimit| {
                 (tres_limit.scope, &tres_limit.tres) == (limit.scope, &limit.tres)
             };
-            if named.iter().any(is_of_its_kind) || !changed.iter().any(is_of_its_kind) {
+            if named.iter().any(is_same_kind) || !changed.iter().any(is_same_kind) {
                 continue;
             }
         }

@@ -1,5 +1,5 @@
-//! What the columns of `sacctmgr` set in a QOS or an association. A dump and a trial both go
-//! through this.
+//! Applies the columns of `sacctmgr` to a QOS or an association. Dumps and `whatif` trials both use
+//! this code, so a value means the same in both.
 
 use crate::core::limits;
 use crate::core::spec::{AssociationSpec, PreemptMode, QosSpec, set_limit};
@@ -34,7 +34,7 @@ pub const OF_QOS: [&str; 15] = [
     "MaxWall",
     "LimitFactor",
 ];
-/// Slurm's word for clearing a value.
+/// The value with which Slurm clears a setting.
 pub const CLEAR: &str = "-1";
 
 const SCOPES: [(&str, Scope); 10] = [
@@ -63,20 +63,26 @@ const KNOWN_FLAGS: [&str; 9] = [
     "usagefactorsafe",
 ];
 
-/// The parts of a value that are not modelled, or else what was expected in its place.
+/// On success, the parts of a value that are not modelled. On failure, a description of the
+/// expected value.
 pub type Outcome = Result<Vec<String>, &'static str>;
 
-/// The limit as `sacctmgr` sets it, such as `GrpTRES=cpu=64`.
+/// Formats a limit in the syntax of `sacctmgr`, such as `GrpTRES=cpu=64`.
 pub fn spelled(TresLimit { scope, tres, most }: &TresLimit, is_of_association: bool) -> String {
     let headers: &[&str] = if is_of_association {
         &OF_ASSOCIATIONS
     } else {
         &OF_QOS
     };
-    let is_it = |(header, of): &&(&str, Scope)| {
-        of == scope && headers.contains(header) && header.contains("Jobs") == (*tres == Tres::Jobs)
+    let matches_limit = |(header, header_scope): &&(&str, Scope)| {
+        header_scope == scope
+            && headers.contains(header)
+            && header.contains("Jobs") == (*tres == Tres::Jobs)
     };
-    let header = SCOPES.iter().find(is_it).map_or("", |(header, _)| header);
+    let header = SCOPES
+        .iter()
+        .find(matches_limit)
+        .map_or("", |(header, _)| header);
     match tres {
         Tres::Jobs => format!("{header}={most}"),
         Tres::Memory => format!("{header}=mem={most}M"),
@@ -84,7 +90,7 @@ pub fn spelled(TresLimit { scope, tres, most }: &TresLimit, is_of_association: b
     }
 }
 
-/// A resource that the text does not name keeps its limit.
+/// Applies one limit column. A resource that the text does not name keeps its current limit.
 pub fn set_limits(limits: &mut Vec<TresLimit>, header: &str, text: &str) -> Outcome {
     let Some(&(_, scope)) = SCOPES.iter().find(|(known, _)| *known == header) else {
         return Ok(Vec::new());
@@ -170,10 +176,11 @@ pub fn set_in_qos(qos: &mut QosSpec, header: &str, text: &str) -> Outcome {
     match header {
         "Flags" => {
             let has = |flag: &str| words.iter().any(|word| word == flag);
-            (qos.usage_factor_safe, qos.relative, qos.no_reserve) =
-                (has("usagefactorsafe"), has("relative"), has("noreserve"));
-            (qos.override_max_time, qos.override_partition) =
-                (has("partitiontimelimit"), has("overpartqos"));
+            qos.usage_factor_safe = has("usagefactorsafe");
+            qos.relative = has("relative");
+            qos.no_reserve = has("noreserve");
+            qos.override_max_time = has("partitiontimelimit");
+            qos.override_partition = has("overpartqos");
             return unknown(&KNOWN_FLAGS, "flag");
         }
         "PreemptMode" => {

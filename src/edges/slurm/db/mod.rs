@@ -1,4 +1,6 @@
-//! Associations and QOS, from the output of `sacctmgr` or `sshare`.
+//! Reads associations and QOS from the output of `sacctmgr` or `sshare`. `columns` interprets the
+//! individual values, `calendar` reads outages and reservations, and `changes` turns a changed
+//! value into edits of a cluster.
 
 mod calendar;
 pub mod changes;
@@ -21,8 +23,8 @@ const USAGE: &str = "RawUsage";
 /// Slurm stores `FairShare=parent` as this number, and some versions print it.
 const PARENT_SHARES: f64 = 2_147_483_647.0;
 
-/// The columns that would change a schedule, by the start of their headers, each with the value
-/// that changes nothing.
+/// Header prefixes of the columns that can affect a schedule, each with the value that has no
+/// effect.
 const NOT_MODELLED: [(&str, &str); 11] = [
     ("grp", ""),
     ("max", ""),
@@ -37,7 +39,7 @@ const NOT_MODELLED: [(&str, &str); 11] = [
     ("rawusage", "0"),
 ];
 
-/// Warns of the columns that are ignored and hold something.
+/// Warns about ignored columns that hold a value which would affect the schedule.
 fn warn_of_ignored(
     table: &Table,
     others: &[(&str, &str)],
@@ -49,23 +51,21 @@ fn warn_of_ignored(
             .iter()
             .chain(others)
             .find(|(start, _)| folded(header).starts_with(start));
+        let Some((_, neutral)) = neutral else {
+            return false;
+        };
         // GrpTRESRaw is a count of past use, not a limit.
-        neutral
-            .filter(|_| {
-                !applied
-                    .iter()
-                    .chain(&["grptresraw"])
-                    .any(|applied| folded(header) == folded(applied))
-            })
-            .is_some_and(|(_, neutral)| {
-                let is_neutral = |cell: &str| {
-                    cell.eq_ignore_ascii_case(neutral)
-                        || cell
-                            .parse::<f64>()
-                            .is_ok_and(|value| neutral.parse() == Ok(value))
-                };
-                table.any_row(|row| !is_missing(row.cell(at)) && !is_neutral(row.cell(at)))
-            })
+        let is_applied = applied
+            .iter()
+            .chain(&["grptresraw"])
+            .any(|applied| folded(header) == folded(applied));
+        let is_neutral = |cell: &str| {
+            cell.eq_ignore_ascii_case(neutral)
+                || cell
+                    .parse::<f64>()
+                    .is_ok_and(|value| neutral.parse() == Ok(value))
+        };
+        !is_applied && table.any_row(|row| !is_missing(row.cell(at)) && !is_neutral(row.cell(at)))
     };
     let ignored: Vec<&String> = table
         .headers()
@@ -99,7 +99,7 @@ impl Applied {
         }
     }
 
-    /// Shows `set` the header and the text of each cell that holds something.
+    /// Calls `set` with the header and the text of each cell that is not missing.
     fn read(&mut self, row: &Row, mut set: impl FnMut(&str, &str) -> Outcome) -> Result<()> {
         for &(header, at) in self
             .positions
@@ -149,7 +149,8 @@ fn shares_on(row: &Row, may_be_factor: bool) -> Result<Share> {
     }
 }
 
-/// On a site, limits and usage are read too, and a user's partitions have shares of their own.
+/// Reads the associations. For a site, this also reads limits and usage, and a user may have
+/// different shares in each partition.
 pub fn read_associations(
     source: &Source,
     options: &TableSettings,
@@ -171,13 +172,11 @@ pub fn read_associations(
     };
     let (mut applied, usage) = (Applied::of(&table, &headers), table.position(USAGE).ok());
     // `sshare` has no parent column: it indents each account under its parent.
-    let mut above: Vec<(usize, String)> = Vec::new();
-    let (mut all, mut positions, mut firsts, mut twice) = (
-        Vec::<AssociationSpec>::new(),
-        FxHashMap::default(),
-        FxHashMap::default(),
-        BTreeSet::new(),
-    );
+    let mut ancestors: Vec<(usize, String)> = Vec::new();
+    let mut all = Vec::<AssociationSpec>::new();
+    let mut positions = FxHashMap::default();
+    let mut shares_by_owner = FxHashMap::default();
+    let mut twice = BTreeSet::new();
     let mut read = table.read(|row| {
         let [account, user, partition] =
             [Field::Au, Field::User, Field::Partition].map(|field| row.text(field).to_owned());
@@ -192,21 +191,21 @@ pub fn read_associations(
             columns::set_in_association(&mut association, header, text)
         })?;
         if association.user.is_empty() {
-            above.retain(|&(indent, _)| indent < row.indent(Field::Au));
-            let indented = above.last().map_or("", |(_, parent)| parent);
+            ancestors.retain(|&(indent, _)| indent < row.indent(Field::Au));
+            let indented = ancestors.last().map_or("", |(_, parent)| parent);
             association.parent = if table.has(Field::Parent) {
                 row.text(Field::Parent)
             } else {
                 indented
             }
             .into();
-            above.push((row.indent(Field::Au), association.account.clone()));
+            ancestors.push((row.indent(Field::Au), association.account.clone()));
         } else if let Some(at) = usage.filter(|_| is_for_site) {
             association.usage = row.number_at(at)?.unwrap_or(0.0).clamp(0.0, 1e17);
         }
-        // A user has a row for each partition that has settings of its own.
+        // A user has a separate row for each partition that has specific settings.
         let key @ [account, user, _] = &association.key();
-        let first_shares = *firsts
+        let first_shares = *shares_by_owner
             .entry([account.clone(), user.clone()])
             .or_insert(association.shares);
         let position = *positions.entry(key.clone()).or_insert(all.len());
@@ -232,7 +231,7 @@ pub fn read_associations(
         .map(|name| name.to_lowercase());
     let rowless = BTreeSet::from_iter(named.filter(|name| {
         !["", "root"].contains(&name.as_str())
-            && !firsts.contains_key(&[name.clone(), String::new()])
+            && !shares_by_owner.contains_key(&[name.clone(), String::new()])
     }));
     if !rowless.is_empty() {
         read.warn(format!(
@@ -250,7 +249,7 @@ pub fn read_associations(
     Ok((all, read))
 }
 
-/// From `sacctmgr show qos`. Only a site has a use for more than their priorities.
+/// Reads the output of `sacctmgr show qos`. Only the priorities are read, unless it is for a site.
 pub fn read_qos(
     source: &Source,
     options: &TableSettings,

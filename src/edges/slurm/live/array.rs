@@ -1,5 +1,5 @@
-//! The cells of a sweep, or the trials of a what-if, as one job array. Slurm does the queueing and
-//! the retrying.
+//! Runs the cells of a sweep, or the trials of a what-if, as one Slurm job array. Slurm handles
+//! queueing and retries, and each task writes its results to the shared `Store`.
 
 use std::num::NonZeroU32;
 use std::path::{Path, PathBuf};
@@ -14,7 +14,7 @@ use crate::edges::table::{Source, sha256_hex};
 
 const DEFAULT_THROTTLE: u32 = 20;
 
-/// These can also stand in the sweep file's `[slurm]` table.
+/// The settings for the job array. They can also be given in a sweep file's `[slurm]` table.
 #[derive(Debug, Clone, Default, Deserialize)]
 #[serde(default)]
 pub struct ArraySettings {
@@ -22,7 +22,7 @@ pub struct ArraySettings {
     pub throttle: Option<NonZeroU32>,
     /// Options for sbatch.
     pub sbatch: Vec<String>,
-    /// The words that start `ares`, if this process's own binary is another program.
+    /// The command that starts `ares`, if the current process is another program, such as Python.
     #[serde(skip)]
     pub program: Vec<String>,
 }
@@ -41,8 +41,9 @@ pub fn absolute(path: &Path) -> Result<PathBuf> {
     std::path::absolute(path).map_err(|source| Error::io("find", path, source))
 }
 
-/// Each task makes the `call` of `ares` in this folder, with `--task` for its share of the `keys`.
-/// Results go to the store.
+/// Submits the array, and waits until it ends. Each task runs `ares` with the arguments in `call`,
+/// in the current folder, and with `--task` to select its share of the `keys`. The results go to
+/// the store.
 pub fn submit_and_wait(
     Store(store): &Store,
     name: &str,
@@ -72,21 +73,21 @@ pub fn submit_and_wait(
         .staged_with(list.as_bytes())?
         .commit()?;
 
-    // The script holds no path or name: sbatch hands it the command as arguments, which no shell
-    // reads again.
+    // The script contains no paths or names. sbatch passes the command to it as arguments, which no
+    // shell interprets again.
     let script = store.join("task.sh");
     Destination::unchecked(script.clone())
         .staged_with(b"#!/bin/sh\nexec \"$@\"\n")?
         .commit()?;
     let text = |path: &Path| path.to_string_lossy().into_owned();
-    let own_binary =
+    let current_binary =
         std::env::current_exe().map_err(|source| Error::io("find", "the ares binary", source))?;
     let program = if settings.program.is_empty() {
-        vec![text(&own_binary)]
+        vec![text(&current_binary)]
     } else {
         settings.program.clone()
     };
-    let own = [
+    let array_options = [
         format!(
             "--array=0-{}%{}",
             tasks.len() - 1,
@@ -103,7 +104,8 @@ pub fn submit_and_wait(
     let fixed = ["--parsable", "--wait", &name].into_iter();
     let arguments: Vec<&str> = fixed
         .chain(
-            own.iter()
+            array_options
+                .iter()
                 .chain(&settings.sbatch)
                 .chain(&launch)
                 .chain(call)
@@ -120,7 +122,7 @@ pub fn submit_and_wait(
     })
 }
 
-/// The keys on this task's line of the list.
+/// Returns the keys on the current array task's line of the list file.
 pub fn keys_of_task(list_file: &Path) -> Result<Vec<String>> {
     let list = Source::open(list_file)?.text()?;
     let line = std::env::var("SLURM_ARRAY_TASK_ID")

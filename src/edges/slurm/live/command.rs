@@ -1,4 +1,4 @@
-//! Runs Slurm's client commands.
+//! Runs Slurm's client commands in a controlled environment, and turns their failures into errors.
 
 use std::fs::File;
 use std::io::{BufRead, BufReader, ErrorKind, Seek};
@@ -10,7 +10,7 @@ use crate::edges::table::Source;
 
 fn prepared(program: &str, arguments: &[&str]) -> Command {
     let mut command = Command::new(program);
-    // Without the second, a long list of an array's tasks is cut short.
+    // Without SLURM_BITSTR_LEN=0, Slurm truncates long lists of array tasks.
     command
         .args(arguments)
         .env("SLURM_TIME_FORMAT", "%s")
@@ -37,7 +37,7 @@ fn not_started(program: &str, error: &std::io::Error) -> Error {
     }
 }
 
-/// What a command said when it ended with a failure.
+/// The message of a command that exited with a failure.
 pub struct Refusal {
     program: String,
     pub said: String,
@@ -51,7 +51,8 @@ impl Refusal {
         }
     }
 
-    /// Slurm's commands have one exit status for every failure, so only their words tell.
+    /// Slurm's commands use the same exit status for every failure, so this has to check the
+    /// message.
     pub fn is_controller_down(&self) -> bool {
         self.said.contains("Unable to contact slurm controller")
     }
@@ -71,12 +72,13 @@ impl From<Refusal> for Error {
     }
 }
 
-/// The command's output, or its refusal. It is an error only if the command cannot be run.
+/// Returns the command's output or its refusal. The outer result is an error only if the command
+/// cannot be run.
 pub fn ask(program: &str, arguments: &[&str]) -> Result<Result<String, Refusal>> {
     answer(program, prepared(program, arguments))
 }
 
-/// The same, with the dates among the arguments in UTC, where no hour is repeated.
+/// Like `ask`, but dates in the arguments are interpreted in UTC, which has no repeated hour.
 pub fn ask_in_utc(program: &str, arguments: &[&str]) -> Result<Result<String, Refusal>> {
     let mut command = prepared(program, arguments);
     command.env("TZ", "UTC0");
@@ -97,12 +99,13 @@ fn answer(program: &str, mut command: Command) -> Result<Result<String, Refusal>
     })
 }
 
-/// The command's output.
+/// Returns the command's output, and treats a refusal as an error.
 pub fn run(program: &str, arguments: &[&str]) -> Result<String> {
     Ok(ask(program, arguments)??)
 }
 
-/// The command's output in a file without a name, for output that is too large to hold in memory.
+/// Returns the command's output in an unnamed temporary file, for output that is too large to hold
+/// in memory.
 pub fn run_into_file(program: &str, arguments: &[&str]) -> Result<BufReader<File>> {
     let failed = |source| Error::io("write", std::env::temp_dir(), source);
     let mut file = tempfile::tempfile().map_err(failed)?;
@@ -113,8 +116,9 @@ pub fn run_into_file(program: &str, arguments: &[&str]) -> Result<BufReader<File
     Ok(BufReader::new(file))
 }
 
-/// Runs a command that prints a line once it has been accepted, and then waits. Its exit status
-/// after that is the caller's to judge by other means.
+/// Runs a command that prints one line when its request is accepted and then waits, like `sbatch
+/// --wait`. Once the line is printed, the exit status is ignored, and the caller must check the
+/// results itself.
 pub fn run_until_done(
     program: &str,
     arguments: &[&str],
@@ -140,7 +144,7 @@ pub fn run_until_done(
     }
 }
 
-/// The running controller's settings.
+/// Reads the settings of the running controller.
 pub fn configuration() -> Result<SlurmConf> {
     SlurmConf::read(&Source::from_bytes(
         "the output of `scontrol show config`",

@@ -1,4 +1,5 @@
-//! The dumps of Slurm's database that a site has beside its jobs. Every command here only reads.
+//! Defines the `sacctmgr` and `sshare` commands that produce a site's database files. All these
+//! commands are read-only.
 
 use super::command::ask_in_utc;
 use crate::core::error::Result;
@@ -8,7 +9,7 @@ use crate::edges::slurm::folder;
 
 pub struct Dump {
     pub file: &'static str,
-    /// What a replay lacks without it.
+    /// What the dump contains, for the warning that is shown if it cannot be taken.
     pub content: &'static str,
     program: &'static str,
     arguments: Vec<String>,
@@ -18,17 +19,16 @@ pub(super) fn date(time: Millis) -> String {
     format_timestamp(time, "%FT%T")
 }
 
-/// Some limits are only asked for so that a replay can say that it leaves them out. Jobs already
-/// wait for a reservation that has not begun, so those are asked for too.
+/// Returns the commands for all the dumps. Some limits are requested only so that a replay can warn
+/// that it does not model them. Future reservations are included, because jobs already wait for
+/// them.
 pub fn all(cluster: &str, from: Millis, now: Millis) -> [Dump; 6] {
-    let (start, cluster) = (
-        format!("Start={}", date(from)),
-        if cluster.is_empty() {
-            String::new()
-        } else {
-            format!("Cluster={cluster}")
-        },
-    );
+    let start = format!("Start={}", date(from));
+    let cluster = if cluster.is_empty() {
+        String::new()
+    } else {
+        format!("Cluster={cluster}")
+    };
     let later = date(now + 365 * DAY);
     let (of_associations, of_qos) = (OF_ASSOCIATIONS.join(","), OF_QOS.join(","));
     let dump = |file, content, program, arguments: String| Dump {
@@ -91,7 +91,8 @@ pub fn all(cluster: &str, from: Millis, now: Millis) -> [Dump; 6] {
 
 impl Dump {
     pub fn take(&self) -> Result<String> {
-        /// Slurm has these from 21.08, 19.05 and 18.08.
+        /// These columns exist from Slurm 21.08, 19.05 and 18.08 respectively. If the command
+        /// fails, it is retried without them.
         const NEWER: &str = ",LimitFactor,PreemptExemptTime,MaxJobsAccruePA";
         let ask = |arguments: &[String]| {
             ask_in_utc(
@@ -99,7 +100,11 @@ impl Dump {
                 &Vec::from_iter(arguments.iter().map(String::as_str)),
             )
         };
-        let older = Vec::from_iter(self.arguments.iter().map(|own| own.replace(NEWER, "")));
+        let older = Vec::from_iter(
+            self.arguments
+                .iter()
+                .map(|argument| argument.replace(NEWER, "")),
+        );
         Ok(match ask(&self.arguments)? {
             Err(_) if older != self.arguments => ask(&older)?,
             answer => answer,

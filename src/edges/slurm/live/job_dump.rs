@@ -1,4 +1,5 @@
-//! A long period of `sacct`, asked for in pieces.
+//! Fetches a long period of job history from `sacct`, in pieces that are small enough for Slurm's
+//! database.
 
 use std::collections::BTreeSet;
 use std::hash::{BuildHasher, RandomState};
@@ -13,8 +14,8 @@ use crate::edges::slurm::sacct::submit_line;
 use crate::edges::slurm::sacct::submit_line::SubmitOptions;
 use crate::edges::table::cell::is_slurm_state;
 
-/// The state stands between the two that hold what users typed, so that a `|` in either does no
-/// harm.
+/// The columns to request. `State` is placed between the two free-text columns, so that a row can
+/// still be split if either contains a `|`.
 const FIELDS: &str = "JobID,JobIDRaw,User,Account,Partition,QOS,Submit,Eligible,Start,End,\
                       ElapsedRaw,Suspended,TimelimitRaw,NNodes,NCPUS,ReqTRES,AllocTRES,NodeList,\
                       Reservation,Constraints,State,JobName";
@@ -28,7 +29,7 @@ const OPTIONAL: [&str; 6] = [
     "Constraints",
 ];
 
-/// The columns that come from calls of their own.
+/// The columns that are fetched by separate `sacct` calls.
 const EXTRA_FIELDS: [&str; 6] = [
     "Reason",
     submit_line::HEADERS[0],
@@ -38,7 +39,7 @@ const EXTRA_FIELDS: [&str; 6] = [
     "Licenses",
 ];
 
-/// The cells of those columns, by a job's id and its time of submission.
+/// The cells of the extra columns, keyed by job id and submission time.
 type Extras = FxHashMap<[String; 2], [String; 6]>;
 
 pub struct JobDump {
@@ -47,12 +48,12 @@ pub struct JobDump {
     from: Millis,
     until: Millis,
     piece: Millis,
-    /// The jobs given out so far. One that spans pieces is in each of them.
+    /// Hashes of the jobs returned so far. A job that spans several pieces appears in each of them.
     seen: FxHashSet<u64>,
     hasher: RandomState,
     /// Whether to ask for each job's licences.
     pub wants_licences: bool,
-    /// What the dump lacks, because `sacct` refused a call for it.
+    /// Warnings about data that is missing because `sacct` refused a call.
     pub warnings: BTreeSet<String>,
 }
 
@@ -70,24 +71,22 @@ impl JobDump {
         }
     }
 
-    /// How much of the period is still to come.
+    /// Returns how much of the period has not been fetched yet.
     pub fn left(&self) -> Millis {
         self.until - self.from
     }
 
-    /// Slurm's database refuses a period that is too long or has too many jobs, so a refused piece
-    /// is halved.
+    /// Fetches the next piece, and returns its text and its end. Slurm's database refuses a period
+    /// that is too long or has too many jobs, so a refused piece is halved and retried.
     fn ask(&mut self) -> Result<(String, Millis)> {
         loop {
             let end = (self.from + self.piece).min(self.until);
-            let (from, until) = (
-                date(self.from),
-                if end == self.until {
-                    "now".into()
-                } else {
-                    date(end)
-                },
-            );
+            let from = date(self.from);
+            let until: String = if end == self.until {
+                "now".into()
+            } else {
+                date(end)
+            };
             let arguments = [
                 "-a",
                 "-X",
@@ -123,14 +122,12 @@ impl JobDump {
         }
     }
 
-    /// The lines with these columns for the jobs from `from` up to the next piece. If `sacct`
-    /// refuses, there are none, and a warning says what the site then `lacks`.
+    /// Fetches these columns for the jobs from `from` up to the start of the next piece. If `sacct`
+    /// refuses, this returns no lines, and adds a warning with the consequence in `lacks`.
     fn ask_for_extra(&mut self, from: Millis, columns: &str, lacks: &str) -> String {
-        let (from, until, fields) = (
-            date(from),
-            date(self.from),
-            format!("JobID,Submit,{columns}"),
-        );
+        let from = date(from);
+        let until = date(self.from);
+        let fields = format!("JobID,Submit,{columns}");
         let problem = match ask_in_utc(
             "sacct",
             &[
@@ -147,8 +144,9 @@ impl JobDump {
         String::new()
     }
 
-    /// A submit line can hold secrets and line breaks, so it has a call of its own and goes no
-    /// further than this. Slurm has it from 21.08, and the licences from 23.02.
+    /// Fetches the extra columns. A submit line can contain secrets and line breaks, so it is
+    /// fetched separately, and only its scheduling options leave this function. Slurm has the
+    /// submit line from 21.08 on, and the licences from 23.02 on.
     fn extras(&mut self, from: Millis) -> Extras {
         let mut extras = Extras::default();
         let lacks = "dependencies will only be inferred, and each job has just the partition that it \
@@ -181,7 +179,7 @@ impl JobDump {
         if self.wants_licences {
             let lacks = "only the licences that AccountingStorageTRES names will hold jobs back";
             for line in self.ask_for_extra(from, "Licenses", lacks).lines() {
-                // A `|` stands between licences of which any one will do, and the first is kept.
+                // A `|` separates alternative licences, and only the first is kept.
                 if let [id, submit, licences, ..] = *Vec::from_iter(line.split('|')) {
                     extras.entry([id, submit].map(String::from)).or_default()[5] = licences.into();
                 }
@@ -190,8 +188,8 @@ impl JobDump {
         extras
     }
 
-    /// The header of the rows of [`Self::next_piece_with_options`]. The cells that users typed stay
-    /// last.
+    /// Returns the header for the rows of [`Self::next_piece_with_options`]. The free-text columns
+    /// stay last.
     pub fn fields_with_options(&self) -> Vec<&'static str> {
         [&self.fields[..1], &EXTRA_FIELDS, &self.fields[1..]].concat()
     }
@@ -215,7 +213,8 @@ impl JobDump {
                 .get(&[row[0].clone(), row[submit].clone()])
                 .cloned()
                 .unwrap_or_default();
-            // A value that lacks the job's own partition may be an argument of its script.
+            // If the list lacks the job's partition, it may really be an argument of the job's
+            // script, so drop it.
             if !cells[1].split(',').any(|name| name == row[partition]) {
                 cells[1].clear();
             }
@@ -224,21 +223,20 @@ impl JobDump {
         Ok(rows)
     }
 
-    /// The rows of the next piece that are new, each with a cell for every field.
+    /// Returns the rows of the next piece that have not been returned before. Each has a cell for
+    /// every field.
     pub fn next_piece(&mut self) -> Result<Vec<Vec<String>>> {
         let (text, end) = self.ask()?;
         self.from = end;
-        let (mut lines, mut rows) = (
-            text.lines().skip_while(|line| line.starts_with("JobID|")),
-            Vec::<Vec<String>>::new(),
-        );
+        let mut lines = text.lines().skip_while(|line| line.starts_with("JobID|"));
+        let mut rows = Vec::<Vec<String>>::new();
         lines.try_for_each(|line| {
             match (
                 self.cells(line),
                 rows.last_mut().and_then(|row| row.last_mut()),
             ) {
                 (Some(cells), _) => rows.push(cells),
-                // A line break in the name before.
+                // This line continues the previous job's name, which contains a line break.
                 (None, Some(name)) => name.extend([" ", &line.replace('|', " ")]),
                 (None, None) => {
                     return Err(Error::Slurm(format!(
@@ -252,14 +250,13 @@ impl JobDump {
         let at = |field| {
             self.fields
                 .iter()
-                .position(|own| *own == field)
+                .position(|name| *name == field)
                 .unwrap_or(0)
         };
-        let ([id, submit, start, finish], is_last) = (
-            ["JobID", "Submit", "Start", "End"].map(at),
-            end == self.until,
-        );
-        // A job that is not over is in the last piece too, as it is by then.
+        let [id, submit, start, finish] = ["JobID", "Submit", "Start", "End"].map(at);
+        let is_last = end == self.until;
+        // An unfinished job also appears in the last piece, with more recent values, so it is taken
+        // only from there.
         rows.retain(|row| {
             (is_last || row[finish].parse::<u64>().is_ok())
                 && self
@@ -269,9 +266,11 @@ impl JobDump {
         Ok(rows)
     }
 
+    /// Splits a line into one cell for each field. Returns `None` if the line does not start a job.
     fn cells(&self, line: &str) -> Option<Vec<String>> {
         let (cells, state) = (Vec::from_iter(line.split('|')), self.fields.len() - 2);
-        // The second line of a job's name can have any number of cells.
+        // The continuation of a job's name can have any number of cells, so the count proves
+        // nothing.
         let submit = self.fields.iter().position(|field| *field == "Submit")?;
         let starts_with_digit = |at: usize| {
             cells

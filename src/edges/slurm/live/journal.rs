@@ -1,4 +1,5 @@
-//! The record of what has been written to a cluster, so that it can be undone even after a crash.
+//! Keeps the journal of the changes that `advise` has made to jobs, so that they can be undone even
+//! after a crash.
 
 use std::fs::File;
 use std::path::{Path, PathBuf};
@@ -15,7 +16,8 @@ use crate::edges::table::Source;
 
 const FORMAT_VERSION: u32 = 1;
 
-/// The field of a job that carries the advice. `Priority` is never written: it would pin the job.
+/// The job field through which advice is applied. `Priority` is never written, because setting it
+/// would freeze the job's priority.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Lever {
     SiteFactor,
@@ -35,13 +37,14 @@ impl Lever {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Entry {
     pub job: String,
-    /// With the submission, tells the job from a later one that got the same id.
+    /// The user and the submission time distinguish this job from a later one that gets the same
+    /// id.
     pub user: String,
     pub submit_ms: Millis,
     pub lever: Lever,
     pub original: i64,
-    /// The value that was about to be written, and the one before it, which stays if the update
-    /// never arrived.
+    /// The value that was about to be written. If the update never reached Slurm, the job still has
+    /// the `previous` value.
     pub written: i64,
     pub previous: i64,
 }
@@ -65,7 +68,7 @@ pub struct Journal {
 }
 
 impl Journal {
-    /// The place for a cluster's journal, unless one is named.
+    /// Returns the default path of a cluster's journal.
     pub fn usual_path(cluster: &str) -> Result<PathBuf> {
         let home = || std::env::home_dir().map(|home| home.join(".local/state"));
         let state = std::env::var_os("XDG_STATE_HOME")
@@ -76,15 +79,14 @@ impl Journal {
             "advise-{}.json",
             cluster.replace(|c: char| !c.is_alphanumeric(), "_")
         );
-        Ok(state
-            .ok_or_else(|| {
-                Error::Usage("there is no home folder for the journal; pass --journal FILE".into())
-            })?
-            .join("ares")
-            .join(name))
+        let state = state.ok_or_else(|| {
+            Error::Usage("there is no home folder for the journal; pass --journal FILE".into())
+        })?;
+        Ok(state.join("ares").join(name))
     }
 
-    /// Reads the journal. To `write`, it also takes a lock that lasts as long as the value does.
+    /// Reads the journal. If `write` is true, it also takes a lock, which is held until the journal
+    /// is dropped.
     pub fn open(path: &Path, write: bool) -> Result<Self> {
         let lock = write
             .then(|| lock_beside(path, "ares advise"))

@@ -1,4 +1,5 @@
-//! Live jobs as rows of `sacct`, so that whatever reads a dump reads them too.
+//! Formats live jobs as `sacct` rows, so that the code that reads dumps can also read the live
+//! queue.
 
 use super::{LiveJob, PASSED_ON};
 use crate::core::error::Result;
@@ -6,7 +7,7 @@ use crate::core::workload::NO_LIMIT;
 use crate::core::workload::time::{MINUTE, Millis, SECOND};
 use crate::edges::table::{Grid, Source};
 
-/// What is known of a job before it has run, beside [`PASSED_ON`].
+/// The columns that are known before a job runs, in addition to [`PASSED_ON`].
 const OF_QUEUE: [&str; 15] = [
     "JobID",
     "User",
@@ -25,7 +26,7 @@ const OF_QUEUE: [&str; 15] = [
     "JobName",
 ];
 
-/// The job's cell under one of `sacct`'s headers.
+/// Returns the job's value for one of `sacct`'s columns.
 pub fn cell(job: &LiveJob, header: &str, now: Millis) -> String {
     let time =
         |time: Option<Millis>| time.map_or("Unknown".into(), |time| (time / SECOND).to_string());
@@ -37,11 +38,12 @@ pub fn cell(job: &LiveJob, header: &str, now: Millis) -> String {
         "QOS" => job.qos.to_string(),
         "JobName" => job.name.to_string(),
         "Submit" => time(Some(job.submit)),
-        // The mock knows when its reservation begins.
+        // Treat the job as eligible already, because the simulator knows when its reservation
+        // begins.
         "Eligible" if &*job.reason == "Reservation" && !job.is_running => {
-            time(Some(job.joins.map_or(now, |own| own.min(now))))
+            time(Some(job.joins.map_or(now, |joins| joins.min(now))))
         }
-        // Slurm gives an array no such time while its throttle holds it back.
+        // Slurm gives no eligible time to array tasks that are held back by the array's throttle.
         "Eligible" => time(
             job.joins
                 .or((&*job.reason == "JobArrayTaskLimit").then_some(now)),
@@ -68,23 +70,18 @@ pub fn cell(job: &LiveJob, header: &str, now: Millis) -> String {
         "State" => if job.is_running { "RUNNING" } else { "PENDING" }.into(),
         _ => PASSED_ON
             .iter()
-            .position(|(_, own)| *own == header)
+            .position(|(_, name)| *name == header)
             .map_or(String::new(), |at| job.passed_on[at].clone()),
     };
     text.replace(['\n', '\r'], " ")
 }
 
-/// One row for each job, in order.
+/// Builds a table with one row for each job, in order.
 pub fn table(jobs: &[LiveJob], now: Millis) -> Result<Source> {
     const NAME: &str = "the queue";
-    let (headers, mut grid) = (
-        Vec::from_iter(
-            OF_QUEUE
-                .into_iter()
-                .chain(PASSED_ON.map(|(_, header)| header)),
-        ),
-        Grid::default(),
-    );
+    let passed_on = PASSED_ON.map(|(_, header)| header);
+    let headers = Vec::from_iter(OF_QUEUE.into_iter().chain(passed_on));
+    let mut grid = Grid::default();
     headers.iter().for_each(|&header| grid.push(header));
     grid.end_row(NAME, 1)?;
     for (job, number) in jobs.iter().zip(2..) {

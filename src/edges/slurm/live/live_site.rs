@@ -1,5 +1,6 @@
-//! The cluster that this machine belongs to, as the files of a site in memory. Every command here
-//! only reads.
+//! Takes a snapshot of the live cluster that this machine belongs to, as the files of a site in
+//! memory. `forecast` reads this snapshot like any other site. All the commands used here are
+//! read-only.
 
 use rustc_hash::FxHashMap;
 
@@ -13,22 +14,20 @@ use crate::edges::table::Source;
 pub struct LiveSite {
     pub now: Millis,
     pub queue: Vec<LiveJob>,
-    /// Those that ended in the period, and those of the queue.
+    /// The jobs that ended in the requested period, followed by the jobs in the queue.
     pub jobs: Source,
-    /// Under the names that a site's folder has for them.
+    /// The other files, under the names that they have in a site's folder.
     pub files: Vec<Source>,
     pub warnings: Vec<String>,
 }
 
 pub fn read(since: Span) -> Result<LiveSite> {
     let (conf, began) = (own_conf::read()?, live::now());
-    let (mut warnings, mut files) = (
-        conf.read.warnings.clone(),
-        vec![
-            Source::from_bytes(folder::CONF, conf.text()),
-            nodes_out(began)?,
-        ],
-    );
+    let mut warnings = conf.read.warnings.clone();
+    let mut files = vec![
+        Source::from_bytes(folder::CONF, conf.text()),
+        unavailable_nodes(began)?,
+    ];
     let cluster = conf
         .get("clustername")
         .map(|name| name.lower())
@@ -64,7 +63,7 @@ pub fn read(since: Span) -> Result<LiveSite> {
             }
         }
     }
-    // The database lags behind the controller, so it only gives the jobs that are over.
+    // The database lags behind the controller, so only finished jobs are taken from it.
     let end = dump
         .fields
         .iter()
@@ -79,7 +78,7 @@ pub fn read(since: Span) -> Result<LiveSite> {
                 .into(),
         );
     }
-    // The name stays last, since it may hold the separator.
+    // The job name stays last, because it may contain the separator.
     let headers = [&["Reason", "ReqNodeList", "ExcNodeList"][..], &dump.fields].concat();
     // Slurm 22.05 has no long name for this field.
     let excluded = command::run(
@@ -122,8 +121,9 @@ pub fn read(since: Span) -> Result<LiveSite> {
     })
 }
 
-/// As `sacctmgr` shows events. The database only has a drain once its node is empty.
-fn nodes_out(now: Millis) -> Result<Source> {
+/// Lists the nodes that are down or drained, in the format of `sacctmgr show event`. This asks
+/// `sinfo`, because the database records a drain only once the node is empty.
+fn unavailable_nodes(now: Millis) -> Result<Source> {
     let output = command::run(
         "sinfo",
         &["--all", "--noheader", "--Node", "--format=%N %t %H"],

@@ -1,4 +1,11 @@
-//! The queue and the history of a live cluster.
+//! Talks to a live Slurm cluster through its client commands, which `command` runs. This module
+//! reads the queue, the capacity and recent history.
+//!
+//! - `own_conf`, `dumps` and `job_dump` fetch the configuration, the database dumps and the job
+//!   history that make up a site.
+//! - `live_site` combines those into a site in memory, and `live_rows` formats the queue for it.
+//! - `update` changes a job's priority, and `journal` records such changes.
+//! - `array` runs Ares's own work as a job array.
 
 pub mod array;
 mod command;
@@ -48,7 +55,8 @@ const FIELDS: [&str; 18] = [
     "Partition",
     "Name",
 ];
-/// More fields, which are only passed on: each with its header in a dump.
+/// Further `squeue` fields that are copied without being interpreted, each with its header in a
+/// dump.
 pub(super) const PASSED_ON: [(&str, &str); 9] = [
     ("NodeList", "NodeList"),
     ("Reservation", "Reservation"),
@@ -61,23 +69,24 @@ pub(super) const PASSED_ON: [(&str, &str); 9] = [
     ("ReqNodes", "ReqNodeList"),
 ];
 const ENDED: [&str; 10] = ["BF", "CA", "CD", "DL", "F", "NF", "OOM", "PR", "RV", "TO"];
-/// Beside these, a job that is not pending has been requeued, and has yet to come back.
+/// The states of a job that holds nodes. A job that is not pending, ended or in one of these states
+/// has been requeued and is not back in the queue yet.
 const ON_NODES: [&str; 8] = ["R", "CF", "CG", "S", "ST", "SI", "SO", "RS"];
 
 /// A job that has not ended. Times are milliseconds since 1970.
 #[derive(Debug, Clone, PartialEq)]
 pub struct LiveJob {
-    /// What an update must name: `7`, or `7_3` for a task of an array. In [`records`], also
-    /// `7_[1-9%2]`.
+    /// The id to use in an update: `7`, or `7_3` for an array task. In the result of [`records`],
+    /// it can also be a range such as `7_[1-9%2]`.
     pub id: String,
-    /// Set once it has nodes.
+    /// The start time, once the job has nodes.
     pub start: Option<Millis>,
     pub is_running: bool,
     pub submit: Millis,
-    /// `None` while it is held, cannot run as it asks, or waits for a dependency or its begin
-    /// time.
+    /// When the job became eligible. This is `None` while the job is held, cannot run as requested,
+    /// or waits for a dependency or its begin time.
     pub eligible: Option<Millis>,
-    /// When it became eligible, or will by its begin time.
+    /// When the job became eligible, or will become eligible at its begin time.
     pub joins: Option<Millis>,
     pub tokens: u32,
     pub cpus: i64,
@@ -88,7 +97,7 @@ pub struct LiveJob {
     pub nice: i64,
     /// `None` where `sprio` does not show it.
     pub site_factor: Option<i64>,
-    /// Whether an operator has set its priority, which no factor then moves.
+    /// Whether an operator has set the job's priority directly, so that no factor changes it.
     pub is_pinned: bool,
     pub tier: u16,
     // The tasks of an array share these texts.
@@ -98,9 +107,9 @@ pub struct LiveJob {
     pub qos: Arc<str>,
     pub partition: Arc<str>,
     pub name: Arc<str>,
-    /// By [`PASSED_ON`].
+    /// The values of the [`PASSED_ON`] fields, in the same order.
     pub(super) passed_on: Arc<[String]>,
-    /// The id of its record, which the pending tasks of an array share.
+    /// The id of Slurm's job record, which the pending tasks of an array share.
     record: Arc<str>,
 }
 
@@ -108,14 +117,14 @@ pub fn now() -> Millis {
     jiff::Timestamp::now().as_millisecond()
 }
 
-/// The jobs as Slurm keeps them, with the pending tasks of an array as one.
+/// Returns the queue as Slurm stores it, with one entry for all the pending tasks of an array.
 pub fn records(tokens: Option<TokenKind>) -> Result<Vec<LiveJob>> {
     ask_squeue(&[], tokens)
 }
 
 fn ask_squeue(options: &[&str], tokens: Option<TokenKind>) -> Result<Vec<LiveJob>> {
-    // A name can hold any fixed separator, and line breaks, and so pose as another job. It cannot
-    // hold this one.
+    // A job name can contain line breaks and any fixed separator, and could therefore pose as
+    // another job. A random separator prevents that.
     let mark = format!("|x{:x}|", std::hash::RandomState::new().hash_one(0));
     let fields = FIELDS.into_iter().chain(PASSED_ON.map(|(field, _)| field));
     let format = fields
@@ -137,10 +146,10 @@ fn ask_squeue(options: &[&str], tokens: Option<TokenKind>) -> Result<Vec<LiveJob
     )
 }
 
-/// Each task of an array is a job of its own.
+/// Returns the queue with one entry for each task of an array.
 pub fn queue(tokens: Option<TokenKind>) -> Result<Vec<LiveJob>> {
-    // Without this option, squeue shows the tasks that an update has split off under the record of
-    // their array, whose site factor is not theirs.
+    // Without `--array`, squeue shows tasks that an update has split off under their array's
+    // record, which has a different site factor.
     let mut jobs = ask_squeue(&["--array"], tokens)?;
     let mut tasks = Vec::new();
     for job in &mut jobs {
@@ -168,8 +177,8 @@ pub fn read_site_factors(jobs: &mut [LiveJob]) -> Result<()> {
     Ok(())
 }
 
-/// A job's id and its site factor. Of a job whose priority was set by hand, `sprio` shows every
-/// factor as 0.
+/// Parses a line of `sprio` into a job's id and its site factor. The factor is `None` if the
+/// priority was set by hand, in which case `sprio` shows every factor as 0.
 fn parse_factors(line: &str) -> Option<(&str, Option<i64>)> {
     let [id, factor, priority, others @ ..] = &line.split_whitespace().collect::<Vec<_>>()[..]
     else {
@@ -177,10 +186,8 @@ fn parse_factors(line: &str) -> Option<(&str, Option<i64>)> {
     };
     let is_zero = |text: &&str| {
         text.split(',').all(|part| {
-            !part
-                .rsplit('=')
-                .take(1)
-                .any(|own| own.contains(|c| ('1'..='9').contains(&c)))
+            let value = part.rsplit('=').next().unwrap_or_default();
+            !value.contains(|c| ('1'..='9').contains(&c))
         })
     };
     let is_pinned = priority.parse::<u32>().is_ok_and(|priority| priority > 1)
@@ -188,7 +195,8 @@ fn parse_factors(line: &str) -> Option<(&str, Option<i64>)> {
     Some((id, Some(factor.parse().ok()?).filter(|_| !is_pinned)))
 }
 
-/// Adds the tier of each job's partition, which comes before any priority.
+/// Adds the tier of each job's partition. Slurm orders jobs by tier before it compares their
+/// priorities.
 pub fn read_tiers(jobs: &mut [LiveJob]) -> Result<()> {
     let output = command::run("sinfo", &["--all", "--noheader", "--format=%R %p"])?;
     let pairs = output
@@ -222,10 +230,11 @@ fn parse_queue(
     while output.read_until(b'\n', &mut bytes).map_err(unreadable)? > 0 {
         let text = String::from_utf8_lossy(&bytes);
         let cells: Vec<&str> = text.split(mark).map(str::trim).collect();
-        // A row with too few cells goes on after a line break in one of its texts.
+        // A row with too few cells has a line break in one of its texts, so read another line.
         let Some((row, [_, ..])) = cells.split_first_chunk() else {
             continue;
         };
+        // Consecutive tasks of an array differ only in their id, so the previous job can be copied.
         let after_id = text.split_once(mark).unwrap_or_default().1;
         match jobs.last().filter(|_| after_id == previous) {
             Some(sibling) => jobs.push(LiveJob {
@@ -250,7 +259,7 @@ fn parse_queue(
     }
 }
 
-/// `None` for a job that has ended.
+/// Returns `None` for a job that has ended.
 fn parse_job(
     row: &[&str; FIELDS.len() + PASSED_ON.len()],
     tokens: Option<TokenKind>,
@@ -293,21 +302,17 @@ fn parse_job(
             text.to_owned()
         }
     };
-    let (cpus, nodes) = (
-        tres_count(tres, "cpu")
-            .filter(|&count| count > 0)
-            .or(number(cpus)),
-        number(nodes),
-    );
+    let cpus = tres_count(tres, "cpu")
+        .filter(|&count| count > 0)
+        .or(number(cpus));
+    let nodes = number(nodes);
     let count = match tokens {
         Some(TokenKind::Nodes) => nodes,
         Some(TokenKind::Gpus) => tres_count(tres, "gres/gpu"),
         _ => cpus,
     };
-    let (priority, is_running) = (
-        priority.parse::<u32>().map_err(|_| unexpected(priority))?,
-        ON_NODES.contains(&state),
-    );
+    let priority = priority.parse::<u32>().map_err(|_| unexpected(priority))?;
+    let is_running = ON_NODES.contains(&state);
     let is_held = priority == 0
         || reason.starts_with("JobHeld")
         || reason.starts_with("Dependency")
@@ -346,8 +351,8 @@ fn parse_job(
     }))
 }
 
-/// The ids that an update can name. The bare id of an array would change every task, so it is never
-/// among them.
+/// Expands an id into the ids that an update can use. The bare id of an array is never returned,
+/// because updating it would change every task.
 fn task_ids(id: &str) -> Option<Vec<String>> {
     const MOST_TASKS: u32 = 4_000_001;
     let Some((array, tasks)) = id.split_once("_[") else {
@@ -372,7 +377,7 @@ fn task_ids(id: &str) -> Option<Vec<String>> {
     Some(ids)
 }
 
-/// The CPUs, the nodes or the GPUs of the whole cluster.
+/// Returns the total number of CPUs, nodes or GPUs in the cluster.
 pub fn capacity(tokens: Option<TokenKind>) -> Result<u64> {
     let ask =
         |options: &[&str]| command::run("sinfo", &[&["--all", "--noheader"], options].concat());
@@ -395,7 +400,8 @@ pub fn capacity(tokens: Option<TokenKind>) -> Result<u64> {
         .ok_or_else(|| Error::Unsuitable(problem.into()))
 }
 
-/// A node has a line for each of its partitions.
+/// Sums the GPUs of all nodes. A node is counted once, although it has a line for each of its
+/// partitions.
 fn gpus_of_nodes(listing: &str) -> u64 {
     let nodes: FxHashMap<&str, &str> = listing
         .lines()
@@ -405,7 +411,7 @@ fn gpus_of_nodes(listing: &str) -> u64 {
     gpus.map(|(_, count)| u64::from(count)).sum()
 }
 
-/// The jobs of the last `period`, by the call that the manual gives.
+/// Fetches the jobs of the last `period`, with the `sacct` command that the manual recommends.
 pub fn history(period: Span) -> Result<Source> {
     let start = format!("now-{}", period.0 / SECOND);
     let output = command::run(

@@ -1,4 +1,6 @@
-//! The `slurm.conf` of the cluster that this machine belongs to.
+//! Finds the `slurm.conf` of the cluster that this machine belongs to, and completes it with what
+//! the running controller reports. If no file can be read, an equivalent is assembled from the
+//! output of `scontrol`.
 
 use std::path::PathBuf;
 
@@ -12,8 +14,8 @@ const USUAL_PLACES: [&str; 3] = [
     "/etc/slurm-llnl/slurm.conf",
     "/run/slurm/conf/slurm.conf",
 ];
-/// Their defaults differ between versions of Slurm, so the controller is asked for those that the
-/// file leaves out.
+/// The defaults of these keys differ between versions of Slurm, so the controller is asked for any
+/// that the file does not set.
 const BY_VERSION: [&str; 3] = ["PriorityType", "SelectType", "SelectTypeParameters"];
 /// Each key of `scontrol show nodes` that matters, with its name in a `slurm.conf`.
 const OF_NODES: [(&str, &str); 7] = [
@@ -26,7 +28,7 @@ const OF_NODES: [(&str, &str); 7] = [
     ("Weight", "Weight"),
 ];
 
-/// With what to warn of in its account of the reading.
+/// Reads the configuration. Any warnings are in the result's `read` summary.
 pub fn read() -> Result<Parsed> {
     let mut parsed = read_whole()?;
     add_dynamic_nodes(&mut parsed);
@@ -61,7 +63,7 @@ fn read_whole() -> Result<Parsed> {
         (unreadable, _) => {
             let mut parsed = Parsed::of(&Source::from_bytes(
                 "the output of scontrol",
-                put_together(&listing?)?,
+                assemble_from_scontrol(&listing?)?,
             ))?;
             let cause = unreadable
                 .and_then(Result::err)
@@ -95,8 +97,8 @@ fn read_whole() -> Result<Parsed> {
     Ok(parsed)
 }
 
-/// Whether Slurm keeps ordinary users from seeing each other's jobs. The controller and the
-/// database each have a setting for that, and `sacct` goes by the database's.
+/// Whether Slurm hides each user's jobs from other ordinary users. The controller and the database
+/// each have a setting for this, and `sacct` follows the database's.
 pub fn hides_jobs(conf: &Parsed) -> bool {
     let names_jobs = |value: &str| {
         ["jobs", "all"]
@@ -119,7 +121,7 @@ fn shown(kind: &str) -> Result<String> {
     run("scontrol", &["-a", "-o", "show", kind])
 }
 
-/// The keys of a line of `scontrol` that have values.
+/// Splits a line of `scontrol` output into keys and values, and drops the keys without a value.
 fn pairs(line: &str) -> Vec<(&str, &str)> {
     line.split(' ')
         .filter_map(|pair| pair.split_once('='))
@@ -130,7 +132,7 @@ fn pairs(line: &str) -> Vec<(&str, &str)> {
 fn value_of<'l>(pairs: &[(&str, &'l str)], key: &str) -> Option<&'l str> {
     pairs
         .iter()
-        .find(|(own, _)| *own == key)
+        .find(|(name, _)| *name == key)
         .map(|&(_, value)| value)
 }
 
@@ -144,7 +146,7 @@ fn node_line(node: &[(&str, &str)]) -> String {
 }
 
 /// Adds the nodes that have joined the cluster without a line in the file. If `scontrol` does not
-/// show them, a replay sizes them from the record.
+/// show them, a replay infers their size from the record.
 fn add_dynamic_nodes(conf: &mut Parsed) {
     let listing = shown("nodes").unwrap_or_default();
     let is_dynamic =
@@ -163,21 +165,21 @@ fn add_dynamic_nodes(conf: &mut Parsed) {
         };
         let partitions =
             Vec::from_iter(value_of(&node, "Partitions").unwrap_or_default().split(','));
-        let own = conf.records.iter_mut().filter(|own| {
-            own[0].is("partitionname") && partitions.contains(&own[0].value.as_str())
+        let partition_lines = conf.records.iter_mut().filter(|record| {
+            record[0].is("partitionname") && partitions.contains(&record[0].value.as_str())
         });
-        for nodes in own
+        for nodes in partition_lines
             .flatten()
             .filter(|setting| setting.is("nodes") && setting.lower() != "all")
         {
             nodes.value = format!("{},{}", nodes.value, line[0].value);
         }
-        // At the front, no line of defaults applies to it.
+        // Insert the line first, so that no `DEFAULT` line applies to it.
         conf.records.insert(0, line);
     }
 }
 
-/// Sets the licences that the controller has, which include those from Slurm's database.
+/// Replaces the file's licences with the controller's, which include those from Slurm's database.
 fn add_licences(conf: &mut Parsed) {
     let listing = shown("licenses").unwrap_or_default();
     let licence = |line: Vec<_>| {
@@ -194,7 +196,7 @@ fn add_licences(conf: &mut Parsed) {
     }
 }
 
-fn put_together(listing: &Parsed) -> Result<String> {
+fn assemble_from_scontrol(listing: &Parsed) -> Result<String> {
     let settings = listing
         .settings
         .iter()
@@ -202,14 +204,11 @@ fn put_together(listing: &Parsed) -> Result<String> {
     let mut lines: Vec<String> = settings.map(Setting::to_string).collect();
     lines.extend(shown("nodes")?.lines().map(|node| node_line(&pairs(node))));
     for partition in shown("partitions")?.lines().map(pairs) {
-        let own = partition
+        let settings = partition
             .iter()
-            .filter(|(key, _)| !key.starts_with("Total") && *key != "TRES");
-        lines.push(
-            own.map(|(key, value)| format!("{key}={value}"))
-                .collect::<Vec<_>>()
-                .join(" "),
-        );
+            .filter(|(key, _)| !key.starts_with("Total") && *key != "TRES")
+            .map(|(key, value)| format!("{key}={value}"));
+        lines.push(settings.collect::<Vec<_>>().join(" "));
     }
     match lines.iter().any(|line| line.starts_with("NodeName=")) {
         true => Ok(lines.join("\n") + "\n"),

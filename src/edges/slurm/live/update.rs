@@ -1,23 +1,24 @@
-//! The one change that Ares makes to a live queue.
+//! Sets a job's `SiteFactor` or `Nice` with `scontrol update`. This is the only change that Ares
+//! makes to the jobs in a live queue.
 
 use super::command;
 use super::journal::Lever;
 use crate::core::error::Result;
 
-/// What became of one update.
+/// The outcome of one update.
 pub enum Update {
     Done,
-    /// The job had ended or started by then.
+    /// The job had already started or ended.
     TooLate,
     Refused {
-        /// A sentence with the job and Slurm's own words.
+        /// A sentence that names the job and quotes Slurm's message.
         reason: String,
-        /// Whether the caller may set this field on no job at all.
+        /// Whether the user lacks the right to set this field on any job.
         lacks_rights: bool,
     },
 }
 
-/// Sets one field of a job. It is an error only if Slurm cannot be reached.
+/// Sets one field of a job. This returns an error only if Slurm cannot be reached.
 pub fn update(job: &str, lever: Lever, value: i64) -> Result<Update> {
     const TOO_LATE: [&str; 4] = [
         "already finished",

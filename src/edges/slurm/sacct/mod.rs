@@ -1,4 +1,9 @@
-//! The call of `sacct` that Ares advises, and how the steps in its output are told from the jobs.
+//! Reads what is specific to the output of `sacct`. This module lists the recommended columns, and
+//! distinguishes job steps from jobs.
+//!
+//! `site_rows` reads the jobs of a site. It uses `request_columns` for their resource requests,
+//! `submit_line` for the options that they were submitted with, and `rewind` to restore a row's
+//! state at an earlier time.
 
 mod request_columns;
 mod rewind;
@@ -11,22 +16,24 @@ use crate::core::error::{Error, Result};
 use crate::edges::table::cell::is_cut;
 use crate::edges::table::{Field, ReadSummary, Row, Table, UNCUT_ADVICE};
 
-/// The `sacct` columns that Ares can use. The name is last, so that a `|` in it does no harm.
+/// The `sacct` columns that Ares can use. The job name is last, so that a `|` in it cannot shift
+/// other columns.
 pub const SACCT_FIELDS: &str = "JobID,User,Account,Partition,QOS,Submit,Eligible,Start,End,\
                                 ElapsedRaw,TimelimitRaw,NCPUS,NNodes,AllocTRES,State,JobName";
 
 const NAMED_STEPS: [&str; 4] = ["batch", "extern", "interactive", "TBD"];
 
+/// Decides which rows are job steps, using whichever columns the dump has.
 pub struct Steps {
     /// The columns JobID and JobIDRaw.
     ids: [Option<usize>; 2],
-    /// Whether the dump has ids such as `7`, beside which `7.0` is a step.
+    /// Whether the dump has plain ids such as `7`. If it does, `7.0` is a step.
     has_plain_ids: bool,
     /// The columns that Slurm fills for jobs, and leaves empty for steps.
     job_only: Vec<usize>,
-    /// The rows that could be a job or a step of `srun`.
+    /// The number of rows that could be either a job or a step of `srun`.
     unsure_rows: usize,
-    /// Whether the name of some row has shown that the dump has steps.
+    /// Whether a row named `batch` or `extern` has shown that the dump has steps.
     has_named_steps: bool,
 }
 
@@ -39,7 +46,8 @@ impl Steps {
                 && table.any_row(|row| columns.iter().any(|&at| !row.cell(at).is_empty()));
             is_filled.then_some(columns)
         };
-        // Since Slurm 25.05 a step can have a limit of its own, so that column is the last resort.
+        // From Slurm 25.05 on, a step can have its own time limit, so that column is the last
+        // resort.
         let job_only = filled(&[Field::User, Field::Partition, Field::Qos])
             .or_else(|| filled(&[Field::Limit]));
         let is_plain = |id: &str| !id.is_empty() && !id.contains('.');
@@ -61,7 +69,7 @@ impl Steps {
         match id.map(|id| id.split_once('.').map(|(_, step)| step)) {
             Some(None) => false,
             Some(Some(step)) if NAMED_STEPS.contains(&step) || is_cut(step) => true,
-            // An id such as `7.head01` is that of a job of PBS.
+            // An id such as `7.head01` belongs to a PBS job.
             Some(Some(step))
                 if !step
                     .bytes()
@@ -82,9 +90,10 @@ impl Steps {
         }
     }
 
-    /// Refuses a dump that has steps, if some of them cannot be told from jobs.
+    /// Rejects a dump that has steps if some rows cannot be classified. If no steps were found,
+    /// this only warns.
     pub fn finish(&self, read: &mut ReadSummary) -> Result<()> {
-        let doubt = format!(
+        let problem = format!(
             "{} rows have a cut id or none, and nothing else tells a step from a job",
             self.unsure_rows
         );
@@ -93,11 +102,11 @@ impl Steps {
             (_, true) => {
                 return Err(Error::in_file(
                     &read.file,
-                    format!("it has steps, but {doubt}; add -X and {UNCUT_ADVICE}"),
+                    format!("it has steps, but {problem}; add -X and {UNCUT_ADVICE}"),
                 ));
             }
             (_, false) => read.warn(format!(
-                "{doubt}; if steps are among them, add -X and {UNCUT_ADVICE}"
+                "{problem}; if steps are among them, add -X and {UNCUT_ADVICE}"
             )),
         }
         Ok(())

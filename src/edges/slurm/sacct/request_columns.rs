@@ -1,4 +1,5 @@
-//! What the job on a row of `sacct` asks of the nodes.
+//! Reads a job's resource request from a row of `sacct`: its CPUs, nodes, memory, GPUs, licences
+//! and placement constraints. Each distinct request is stored once in the `JobLog`.
 
 use rustc_hash::FxHashMap;
 
@@ -32,19 +33,20 @@ enum Column {
 }
 
 pub struct RequestColumns {
-    /// By [`Column`].
+    /// The position of each [`Column`] in the table.
     columns: [Option<usize>; 15],
     node_list: Option<usize>,
-    /// Few jobs ask for anything new, so each way to ask is only read once.
+    /// The position in the log of each request seen so far, keyed by its cells. Most requests
+    /// repeat, so each is parsed only once.
     known: FxHashMap<String, u32>,
     key: String,
-    /// Numbers the lists of hosts as the log does.
+    /// Gives each host list the same number that it has in the log.
     list_texts: Names,
     /// Whether any row states its memory.
     pub has_memory: bool,
 }
 
-/// One list of resources.
+/// The amounts in one TRES list.
 #[derive(Default)]
 struct Listed {
     cpus: u64,
@@ -56,15 +58,13 @@ struct Listed {
 }
 
 impl RequestColumns {
-    /// With `takes_queues`, a log that has no partitions has its queues stand for them.
+    /// If `takes_queues` is true and the log has no partitions, its queues are used as partitions.
     pub fn new(table: &Table, takes_queues: bool) -> Self {
         let has_partitions = !takes_queues
             || (table.has(Field::Partition)
                 && table.any_row(|row| !row.text(Field::Partition).is_empty()));
-        let (named, of) = (
-            |header| table.position(header).ok(),
-            |field| table.columns.get(field).map(|column| column.index),
-        );
+        let named = |header| table.position(header).ok();
+        let of = |field| table.columns.get(field).map(|column| column.index);
         Self {
             columns: [
                 named("AllocTRES"),
@@ -95,8 +95,8 @@ impl RequestColumns {
         }
     }
 
-    /// The positions in the log of what the row asks for and of its list of hosts. `partitions` are
-    /// those of its submit line.
+    /// Returns the positions in the log of the row's resource request and of its host list.
+    /// `partitions` comes from the job's submit line.
     pub fn read(&mut self, row: &Row, partitions: &str, log: &mut JobLog) -> Result<(u32, u32)> {
         let list = self
             .node_list
@@ -116,7 +116,8 @@ impl RequestColumns {
         Ok((log.asked.len() as u32 - 1, list))
     }
 
-    /// A text that is no whole list of hosts, such as `None assigned`, is taken as an empty list.
+    /// Returns the position of a host list in the log. Text that is not a complete host list, such
+    /// as `None assigned`, counts as an empty list.
     fn list_of(&mut self, text: &str, log: &mut JobLog) -> u32 {
         let number = self.list_texts.intern(text);
         if number as usize == log.host_lists.len() {
@@ -174,8 +175,9 @@ impl RequestColumns {
         Ok(listed)
     }
 
-    /// `ReqMem` ends in `c` or `n` where it is for each CPU or node.
-    fn asked_memory(&self, row: &Row, cpus: u64, nodes: u64) -> Option<u64> {
+    /// Returns the total memory in `ReqMem`. A suffix of `c` or `n` means that the amount is per
+    /// CPU or per node.
+    fn requested_memory(&self, row: &Row, cpus: u64, nodes: u64) -> Option<u64> {
         let text = self.text(row, Column::ReqMem);
         let each = [('c', cpus), ('n', nodes)]
             .into_iter()
@@ -184,8 +186,9 @@ impl RequestColumns {
         Some(amount(&Tres::Memory, text)?.saturating_mul(count))
     }
 
-    /// A job that still waits names all its partitions. One that has started names only the one
-    /// that it ran in, and its submit line counts if that is among those there.
+    /// Returns the job's partitions. A waiting job lists all of them. A job that has started lists
+    /// only the one that it ran in, so the partitions on its submit line are added if they include
+    /// that one.
     fn partitions(&self, row: &Row, submitted_to: &str) -> Vec<String> {
         let mut names = Vec::from_iter(
             self.text(row, Column::Partition)
@@ -199,20 +202,24 @@ impl RequestColumns {
     }
 
     fn parse(&mut self, row: &Row, submitted_to: &str, log: &mut JobLog) -> Result<Asked> {
-        let (given, asked) = (
-            self.listed(row, Column::AllocTres)?,
-            self.listed(row, Column::ReqTres)?,
-        );
-        let first = |counts: &[u64]| counts.iter().copied().find(|&count| count > 0).unwrap_or(0);
-        let asked_cpus = first(&[asked.cpus, self.count(row, Column::ReqCpus)?]);
-        let nodes = first(&[given.nodes, self.count(row, Column::Nodes)?, asked.nodes]);
-        let stated_cpus = first(&[given.cpus, self.count(row, Column::Cpus)?, asked_cpus]);
+        let allocated = self.listed(row, Column::AllocTres)?;
+        let requested = self.listed(row, Column::ReqTres)?;
+        let first_positive =
+            |counts: &[u64]| counts.iter().copied().find(|&count| count > 0).unwrap_or(0);
+        let asked_cpus = first_positive(&[requested.cpus, self.count(row, Column::ReqCpus)?]);
+        let nodes = first_positive(&[
+            allocated.nodes,
+            self.count(row, Column::Nodes)?,
+            requested.nodes,
+        ]);
+        let stated_cpus =
+            first_positive(&[allocated.cpus, self.count(row, Column::Cpus)?, asked_cpus]);
         let cpus = stated_cpus.max(nodes);
 
-        let memory = given
+        let memory = allocated
             .memory
-            .or(asked.memory)
-            .or_else(|| self.asked_memory(row, cpus, nodes.max(1)));
+            .or(requested.memory)
+            .or_else(|| self.requested_memory(row, cpus, nodes.max(1)));
         let in_list = |listed: &Listed| {
             listed
                 .gpus
@@ -222,8 +229,12 @@ impl RequestColumns {
         let sum =
             |gpus: &[(String, u32)]| gpus.iter().map(|&(_, count)| u64::from(count)).sum::<u64>();
         let for_each_node = in_gres(Column::ReqGres);
-        let gpus = first(&[
-            in_list(if given.cpus > 0 { &given } else { &asked }),
+        let gpus = first_positive(&[
+            in_list(if allocated.cpus > 0 {
+                &allocated
+            } else {
+                &requested
+            }),
             self.count(row, Column::Gpus)?,
             sum(&for_each_node).saturating_mul(nodes.max(1)),
             sum(&in_gres(Column::AllocGres)),
@@ -232,22 +243,22 @@ impl RequestColumns {
             .into_iter()
             .filter(|(kind, _)| !kind.is_empty())
             .map(|(kind, count)| (kind, u64::from(count) * nodes.max(1)));
-        let typed_gpus = if asked.typed_gpus.is_empty() {
+        let typed_gpus = if requested.typed_gpus.is_empty() {
             of_gres.collect()
         } else {
-            asked.typed_gpus
+            requested.typed_gpus
         };
-        let held_gpu_type = match (&given.typed_gpus[..], &typed_gpus[..]) {
+        let held_gpu_type = match (&allocated.typed_gpus[..], &typed_gpus[..]) {
             ([(kind, _)], _) | (_, [(kind, _)]) => kind.clone(),
             _ => String::new(),
         };
         let [required_hosts, excluded_hosts] = [Column::RequiredNodes, Column::ExcludedNodes]
             .map(|column| self.list_of(self.text(row, column), log));
         self.has_memory |= memory.is_some();
-        let mut counted = if asked.counted.is_empty() {
-            given.counted
+        let mut counted = if requested.counted.is_empty() {
+            allocated.counted
         } else {
-            asked.counted
+            requested.counted
         };
         // Slurm only lists a licence among the resources if AccountingStorageTRES names it.
         for item in self
@@ -266,7 +277,7 @@ impl RequestColumns {
         Ok(Asked {
             partitions: self.partitions(row, submitted_to),
             nodes,
-            asked_nodes: asked.nodes,
+            asked_nodes: requested.nodes,
             cpus: stated_cpus,
             asked_cpus,
             memory: match memory {

@@ -1,5 +1,6 @@
-//! The rows of a job log on a site, where every job that was in the queue takes its place, measured
-//! or not.
+//! Reads the rows of a site's job log into a `JobLog`, and compiles that with the cluster. On a
+//! site, every job that was in the queue takes part in the replay. Jobs that are not measured, such
+//! as unfinished ones, become background jobs.
 
 use super::request_columns::RequestColumns;
 use super::rewind::{Then, rewind};
@@ -19,7 +20,7 @@ use crate::edges::table::{Field, ReadSummary, Row, Table};
 
 pub const FITS_NO_NODES: &str = "fits_no_nodes";
 
-/// What a row says beside its request.
+/// The facts on a row that do not fit in the job's `Request`.
 pub struct Facts {
     job: LoggedJob,
     dependency: Option<Dependency>,
@@ -27,39 +28,40 @@ pub struct Facts {
 
 pub struct SiteRows<'p> {
     plan: &'p SitePlan,
-    /// The cluster that the jobs ran on, whose partitions give them their default limits.
+    /// The cluster that the jobs ran on. Its partitions supply the default time limits.
     ran_on: SiteConfig,
-    asks: RequestColumns,
+    request_columns: RequestColumns,
     pool_requests: PoolRequests,
     log: JobLog,
     arrays: Names,
-    /// The column of a dump that has this cluster's jobs, and maybe others'.
+    /// The `Cluster` column, if it names this cluster. The dump may then also hold jobs of other
+    /// clusters.
     cluster: Option<usize>,
     has_eligible: bool,
     has_limits: bool,
-    /// The latest time that the dump knows of.
+    /// The latest time that appears in the dump.
     dump_time: Millis,
-    /// How many more jobs the rows of waiting arrays may stand for.
+    /// How many more tasks may be created from the rows of waiting arrays.
     spare_tasks: usize,
     runaways: usize,
-    /// The rows of arrays that stand for more tasks than were read from them.
+    /// The number of array rows from which not all tasks could be read.
     cut_arrays: usize,
     reason: Option<usize>,
     is_held: Option<usize>,
     submit_line: Option<usize>,
-    /// The columns in which `collect` has kept the options of the submit line.
+    /// The columns in which `collect` has stored the options of the submit line.
     options: [Option<usize>; 3],
 }
 
 impl<'p> SiteRows<'p> {
     pub fn new(table: &Table, plan: &'p SitePlan) -> Self {
-        let is_own = |at: &usize| {
+        let names_this_cluster = |at: &usize| {
             table.any_row(|row| row.cell(*at).eq_ignore_ascii_case(&plan.cluster.name))
         };
         Self {
             plan,
             ran_on: config_of(plan.recorded.as_ref().unwrap_or(&plan.cluster)),
-            asks: RequestColumns::new(table, plan.cluster.is_from_file()),
+            request_columns: RequestColumns::new(table, plan.cluster.is_from_file()),
             pool_requests: PoolRequests::default(),
             is_held: table.position(submit_line::HELD).ok(),
             log: JobLog {
@@ -67,7 +69,7 @@ impl<'p> SiteRows<'p> {
                 ..JobLog::default()
             },
             arrays: Names::default(),
-            cluster: table.position("Cluster").ok().filter(is_own),
+            cluster: table.position("Cluster").ok().filter(names_this_cluster),
             has_limits: table.has(Field::Limit),
             has_eligible: table.has(Field::Eligible),
             dump_time: plan.now.map_or(Millis::MIN, |now| now + 1),
@@ -98,21 +100,21 @@ impl<'p> SiteRows<'p> {
         )
     }
 
-    /// Completes the job, or gives the reason why it takes no place.
+    /// Completes `job` and returns its facts, or returns the reason why the job is left out.
     pub fn read(
         &mut self,
         row: &Row,
         job: &mut JobRow,
         catalog: &Catalog,
     ) -> Result<Result<Facts, &'static str>> {
-        // Pools have the same jobs as a plain pool. A row with no run time is mostly that of a job
-        // that was cancelled while it waited.
-        let has_run = job.times.elapsed.or(job
+        // A cluster of pools uses the same jobs as a plain pool. A row with no run time usually
+        // belongs to a job that was cancelled while it waited.
+        let start_to_end = job
             .times
             .end
             .zip(job.times.start)
-            .map(|(end, start)| end - start))
-            > Some(0);
+            .map(|(end, start)| end - start);
+        let has_run = job.times.elapsed.or(start_to_end) > Some(0);
         if !self.has_nodes() && job.unfinished.is_none() && !has_run {
             return Ok(Err("run_time_not_positive"));
         }
@@ -127,12 +129,9 @@ impl<'p> SiteRows<'p> {
         {
             return Ok(Err("other_cluster"));
         }
-        match self
-            .plan
-            .now
-            .map(|now| rewind(row, self.reason.map_or("", |at| row.cell(at)), job, now))
-            .transpose()?
-        {
+        let reason = self.reason.map_or("", |at| row.cell(at));
+        let rewound = self.plan.now.map(|now| rewind(row, reason, job, now));
+        match rewound.transpose()? {
             Some(Then::NotSubmitted) => return Ok(Err("submitted_later")),
             Some(Then::NotEligible(reason)) => {
                 let [id, user, partition] =
@@ -150,18 +149,21 @@ impl<'p> SiteRows<'p> {
         let (times, request) = (job.times, &mut job.request);
         let options = self.options(row);
         let (asked, hosts) = match self.has_nodes() {
-            true => self.asks.read(row, options.partitions, &mut self.log)?,
+            true => self
+                .request_columns
+                .read(row, options.partitions, &mut self.log)?,
             false => (
                 self.pool_requests.position(request, catalog, &mut self.log),
                 0,
             ),
         };
-        let own = &self.log.asked[asked as usize];
-        let cpus = own.cpus.max(own.nodes);
+        let resources = &self.log.asked[asked as usize];
+        let cpus = resources.cpus.max(resources.nodes);
         if request.limit == NO_LIMIT && !row.text(Field::Limit).eq_ignore_ascii_case("unlimited") {
-            request.limit = self.ran_on.partitions[self.ran_on.partition_for(&own.partitions)]
-                .default_limit
-                .unwrap_or(NO_LIMIT);
+            request.limit = self.ran_on.partitions
+                [self.ran_on.partition_for(&resources.partitions)]
+            .default_limit
+            .unwrap_or(NO_LIMIT);
         }
         let stage = match (job.unfinished, times.end) {
             (None, _) => Stage::Ended,
@@ -198,7 +200,6 @@ impl<'p> SiteRows<'p> {
         if let (1.., Ok(most @ 1..)) = (array, options.throttle.parse()) {
             self.log.loose_ends.throttles.entry(array).or_insert(most);
         }
-        let reason = self.reason.map_or("", |at| row.cell(at));
         self.log.reasons.intern(reason);
         let job = LoggedJob {
             asked,
@@ -225,13 +226,13 @@ impl<'p> SiteRows<'p> {
             facts
                 .dependency
                 .clone()
-                .map(|own| (self.log.jobs.len(), own)),
+                .map(|dependency| (self.log.jobs.len(), dependency)),
         );
         self.log.jobs.push(facts.job);
     }
 
-    /// The ids of the tasks that a row such as `7_[1-19%4]` stands for. Its throttle lets only so
-    /// many be in the queue.
+    /// Returns the ids of the tasks that a row such as `7_[1-19%4]` represents. In a replay, the
+    /// throttle limits how many of them are queued.
     pub fn tasks_of(&mut self, row: &Row, facts: &Facts) -> Result<Vec<String>> {
         let id = row.text(Field::Id);
         let tasks = self.listed_tasks(id).unwrap_or_default();
@@ -246,7 +247,8 @@ impl<'p> SiteRows<'p> {
             }
             _ => return Ok(tasks),
         };
-        // A forecast is about the waiting jobs. In a replay they count in no figure.
+        // A forecast is about the waiting jobs, so it needs all of them. In a replay they do not
+        // count in any metric.
         if self.plan.now.is_some() && facts.job.stage == Stage::Pending {
             return Err(row.fault(Field::Id, problem));
         }
@@ -289,17 +291,17 @@ impl<'p> SiteRows<'p> {
         Some(ids).filter(|ids| !ids.is_empty())
     }
 
-    /// Whether a later dump may show the row's job further on.
+    /// Whether the row's job was unfinished, so that a later dump may have a newer row for it.
     fn is_open(&self, job: usize) -> bool {
         self.log.jobs[job].stage <= Stage::Running
     }
 
-    /// Drops the rows that a later dump supersedes, and makes one job of the attempts of a
-    /// preempted one.
+    /// Drops the rows that a later dump supersedes, and joins the attempts of a preempted job into
+    /// one job.
     pub fn join(&mut self, trace: &mut Trace, joined: &mut Joined) {
         for &(job, last) in &joined.last_pieces {
-            (self.log.jobs[job].stage, self.log.jobs[job].is_preempted) =
-                (self.log.jobs[last].stage, self.log.jobs[last].is_preempted);
+            self.log.jobs[job].stage = self.log.jobs[last].stage;
+            self.log.jobs[job].is_preempted = self.log.jobs[last].is_preempted;
         }
         let key = |job: usize| {
             Some(trace.ids.get(job)).filter(|id| joined.gone[job].is_none() && !is_cut(id))
@@ -342,18 +344,20 @@ impl<'p> SiteRows<'p> {
             .get(&(last as u32))
             .is_some_and(|end| end.is_timed_out);
         let end = trace.recorded_ends.entry(first as u32).or_default();
-        (end.first_attempt, end.is_timed_out) = (Some(trace.runtimes[first]), is_timed_out);
-        (end.paused, trace.runtimes[first]) = ((last_began - began).max(0), trace.runtimes[last]);
-        (self.log.jobs[first].stage, self.log.jobs[first].hosts) =
-            (self.log.jobs[last].stage, self.log.jobs[last].hosts);
+        end.first_attempt = Some(trace.runtimes[first]);
+        end.is_timed_out = is_timed_out;
+        end.paused = (last_began - began).max(0);
+        trace.runtimes[first] = trace.runtimes[last];
+        self.log.jobs[first].stage = self.log.jobs[last].stage;
+        self.log.jobs[first].hosts = self.log.jobs[last].hosts;
         self.log.jobs[first].was_requeued = true;
         attempts[1..]
             .iter()
             .for_each(|&attempt| joined.gone[attempt] = Some("part_of_job"));
     }
 
-    /// Has the log compiled, and marks the jobs that take no part. Times are still on the dump's
-    /// clock.
+    /// Compiles the log into a site, and marks the jobs that are left out. Times are still on the
+    /// dump's clock.
     pub fn finish(
         self,
         trace: &mut Trace,
@@ -363,7 +367,7 @@ impl<'p> SiteRows<'p> {
     ) -> (Site, Vec<Amendment>) {
         let Self {
             plan,
-            asks,
+            request_columns,
             mut log,
             mut runaways,
             cut_arrays,
@@ -398,13 +402,14 @@ impl<'p> SiteRows<'p> {
             let request = &mut trace.requests[job];
             trace.recorded_ends.entry(job as u32).or_default().patience =
                 Some(deadline - request.submit);
-            // The last attempt of a job that was preempted may be the one that is unfinished.
-            read.drop_jobs(
-                NOT_ENDED,
-                usize::from(!std::mem::replace(&mut request.is_background, true)),
-            );
+            // A preempted job may have been counted as used, although its last attempt is
+            // unfinished.
+            let was_measured = !request.is_background;
+            request.is_background = true;
+            read.drop_jobs(NOT_ENDED, usize::from(was_measured));
         }
-        // A suspended job keeps its memory, and the record does not say who had its CPUs.
+        // Suspended time counts as run time, because a suspended job keeps its memory and the
+        // record does not say who used its CPUs.
         for (&job, end) in trace
             .recorded_ends
             .iter_mut()
@@ -435,7 +440,7 @@ impl<'p> SiteRows<'p> {
                  out; see `sacctmgr show runawayjobs`"
             ));
         }
-        if site.config.counts_memory && !asks.has_memory && has_jobs {
+        if site.config.counts_memory && !request_columns.has_memory && has_jobs {
             read.warn(
                 "it does not say how much memory jobs held, so each gets the default, or none; \
                  add the column AllocTRES",

@@ -1,5 +1,5 @@
-//! The scheduling options on a job's submit line. The rest of such a line can hold secrets, so only
-//! values that have the form of these options are ever kept.
+//! Extracts the scheduling options from a job's submit line. The rest of the line can contain
+//! secrets, so a value is kept only if it has the syntax of its option.
 
 use crate::core::spec::{Dependency, Parent};
 
@@ -11,7 +11,7 @@ pub const HELD: &str = "Held";
 
 /// The short options of `sbatch`, `salloc` and `srun` that take no value.
 const SHORT_FLAGS: &str = "EHIKOQVWXZhklsuv";
-/// The long options that take none, or only take one after `=`.
+/// The long options that take no value, or take one only after `=`.
 const LONG_FLAGS: [&str; 27] = [
     "exact",
     "no-shell",
@@ -46,15 +46,16 @@ const LONG_FLAGS: [&str; 27] = [
 pub struct SubmitOptions<'l> {
     pub partitions: &'l str,
     pub dependency: &'l str,
-    /// How many tasks of its array may run at once.
+    /// How many tasks of the job's array may run at once.
     pub throttle: &'l str,
-    /// Set for a hold, a begin time, or a dependency that does not wait for an end.
+    /// Whether the job has a hold, a begin time, or a dependency that does not wait for another job
+    /// to end.
     pub is_held: bool,
 }
 
 impl<'l> SubmitOptions<'l> {
-    /// Slurm stores the line without its quotes. So the reading stops at the first word that is no
-    /// option, which is the script or a part of some text.
+    /// Parses a submit line. Slurm stores the line without its quotes, so parsing stops at the
+    /// first word that is not an option. That word is either the script or part of a quoted text.
     pub fn of(line: &'l str) -> Self {
         let (mut options, mut words) =
             (Self::default(), line.split_whitespace().skip(1).peekable());
@@ -72,7 +73,7 @@ impl<'l> SubmitOptions<'l> {
                         })
                 }
             };
-            // Slurm accepts the start of a long name.
+            // Slurm accepts any prefix of a long option's name.
             let is = |short: &str, long: &str| {
                 name == short || (name.len() >= 3 && long.starts_with(name))
             };
@@ -105,7 +106,7 @@ impl<'l> SubmitOptions<'l> {
     }
 }
 
-/// `None` unless each term waits for the end of a job.
+/// Parses a dependency. Returns `None` unless every term waits for a job to end.
 pub fn dependency(text: &str) -> Option<Dependency> {
     let mut parents = Vec::new();
     for term in text.split([',', '?']) {

@@ -130,7 +130,7 @@ pub fn looks_like_formula(text: &str) -> bool {
         .starts_with(['=', '+', '-', '@', '\t', '\r', '\n'])
 }
 
-/// Removes the apostrophe that our own exports put before text that looks like a formula.
+/// Removes the apostrophe that Ares's exports put before text that looks like a formula.
 #[inline]
 pub fn unescape_formula(text: &str) -> &str {
     text.strip_prefix('\'')
