@@ -5,8 +5,8 @@
 //! 2. `opening` builds the `Table`, which `opened` defines. `layout` and `header` detect its
 //!    `shape`, and `columns` maps each `field` to a column according to the `settings`.
 //! 3. `records` streams the rows, which `split` and `quoted` divide into cells. `logs` and `swf`
-//!    handle scheduler logs. `workbook`, `json`, `frame_codec` and `polars_codec` load other formats
-//!    into a `grid`.
+//!    handle scheduler logs. `workbook`, `json`, `frame_codec` and `polars_codec` load other
+//!    formats into a `grid`.
 //! 4. `row` and `time` convert cells to values. They parse with `cell`, and resolve ambiguous cells
 //!    with `style`.
 //! 5. `reading` passes each row to the caller and counts it in a `summary`. `cut` detects truncated
