@@ -1,5 +1,5 @@
-//! The library's side of `bench/run.py`: fits and predicts on matrices of raw little-endian f64,
-//! and prints CPU seconds.
+//! Times the Ares forest for the benchmark in `bench/run.py`. It fits and predicts on matrices that
+//! are stored as raw little-endian `f64` values, and prints the times in seconds.
 //!
 //! Usage: `forest_timing COLUMNS TRAIN_X TRAIN_Y TEST_X PREDICTIONS_OUT REPEATS`
 
@@ -22,7 +22,8 @@ fn numbers(path: &str) -> std::io::Result<Vec<f64>> {
         .collect())
 }
 
-/// The result, with the least CPU and wall seconds of so many runs.
+/// Runs `work` `repeats` times. Returns its result, the least CPU time and the least wall time, in
+/// seconds.
 fn timed<T>(repeats: usize, work: impl Fn() -> T) -> (T, f64, f64) {
     let once = || {
         let (cpu, wall) = (ProcessTime::now(), Instant::now());

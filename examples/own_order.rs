@@ -1,5 +1,5 @@
-//! An order that no formula can express: users take turns, so that one user's burst cannot bury the
-//! others.
+//! Shows how to implement an order that no formula can express. Users take turns, so that a burst
+//! of jobs from one user cannot keep the other users waiting.
 //!
 //! Run it from the project's folder with `cargo run --example own_order`.
 

@@ -1,4 +1,4 @@
-"""A toy scheduler that starts `ares serve`, and runs three synthetic jobs as it says.
+"""A toy scheduler that starts `ares serve` and follows its decisions for three synthetic jobs.
 
 Run it as `python3 examples/serve_client.py [POLICY]`, with `ares` on the PATH.
 """
@@ -9,7 +9,7 @@ import sys
 from typing import Any
 
 ROUND_S = 360
-# The jobs by id: when each is submitted, how long it runs, and what the service is told of it.
+# Each job's submission time and run time in seconds, and the fields that are sent to the service, by job id.
 JOBS: dict[str, tuple[int, int, dict[str, Any]]] = {
     "report": (0, 1440, {"tokens": 80, "x": 2, "may_be_yielded": True}),
     "cleanup": (0, 360, {"tokens": 30, "x": 2}),
@@ -35,7 +35,7 @@ with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, te
     ends: dict[str, int] = {}
     now = 0
     while left:
-        # First report what has happened, then ask, and then report what was done about the answer.
+        # In each round, report what has happened, ask for a decision, and then report the actions taken.
         for job in [job for job, end in ends.items() if end == now]:
             del ends[job], left[job]
             send(now, event="finish", id=job)

@@ -1,4 +1,5 @@
-//! Training, tuning and comparing as calls.
+//! The `Model` type and the functions `train`, `tune` and `compare`, which are the Rust
+//! counterparts of the commands with those names.
 
 use std::path::Path;
 use std::sync::Arc;
@@ -30,7 +31,7 @@ impl Model {
             .map(Self)
     }
 
-    /// Writes the model file, whole or not at all.
+    /// Writes the model file atomically: a failure leaves no partial file.
     pub fn save(&self, file: impl AsRef<Path>) -> Result<()> {
         crate::edges::model_file::check_model_name(file.as_ref())?;
         Destination::check(file.as_ref())?
@@ -38,8 +39,8 @@ impl Model {
             .commit()
     }
 
-    /// The id and the priority of each job in a table, with the model's guard applied. A row with
-    /// no id has its number, and one with no tokens is no job.
+    /// Returns the id and the priority of each job in a table, with the model's guard applied. A
+    /// row without an id is identified by its row number. A row without tokens is skipped.
     pub fn predict(&self, jobs: impl AsRef<Path>) -> Result<Vec<(String, f64)>> {
         let Prediction { jobs, ratings, .. } =
             Prediction::of(&self.0, &table(jobs.as_ref())?, false)?;
@@ -50,25 +51,25 @@ impl Model {
             .collect())
     }
 
-    /// The scoring function as text; `None` for trees.
+    /// Returns the scoring formula as text, or `None` for a model made of trees.
     pub fn formula(&self) -> Option<String> {
         self.0.formula()
     }
 }
 
-/// What [`train`] gives.
+/// The result of [`train`].
 #[derive(Debug, Clone)]
 #[non_exhaustive]
 pub struct Trained {
-    /// The model.
+    /// The trained model.
     pub model: Model,
-    /// The rows that it learned from.
+    /// The number of rows that the model was trained on.
     pub rows: usize,
-    /// The root of the mean squared error on held-out rows, if it was validated.
+    /// The root mean squared error on held-out rows, if cross-validation was requested.
     pub rmse: Option<f64>,
-    /// The share of the labels' variance that it explains on those rows.
+    /// The fraction of the labels' variance that the model explains on the held-out rows.
     pub r2: Option<f64>,
-    /// Doubts about the table and its labels.
+    /// Warnings about the table and its labels.
     pub warnings: Vec<Message>,
 }
 
@@ -86,21 +87,22 @@ pub fn train(labelled: impl AsRef<Path>, settings: &TrainSettings) -> Result<Tra
     })
 }
 
-/// What [`tune`] gives.
+/// The result of [`tune`].
 #[derive(Debug, Clone)]
 #[non_exhaustive]
 pub struct Tuned {
     /// The model, whether or not it is recommended.
     pub model: Model,
-    /// Whether it beat the baseline, within the limits, on jobs that the search had not seen.
+    /// Whether the model beat the baseline, within the limits in the settings, on jobs that the
+    /// search had not seen.
     pub is_recommended: bool,
-    /// Why not.
+    /// The reasons why the model is not recommended.
     pub shortfalls: Vec<String>,
-    /// Its mean delay on those jobs, over the baseline's.
+    /// The ratio of the model's mean delay to the baseline's, on the unseen jobs.
     pub mean_delay_ratio: Option<f64>,
-    /// Its longest delay on those jobs, over the baseline's.
+    /// The ratio of the model's longest delay to the baseline's, on the unseen jobs.
     pub max_delay_ratio: Option<f64>,
-    /// Doubts about the trace and the result.
+    /// Warnings about the trace and the result.
     pub warnings: Vec<Message>,
 }
 
@@ -126,39 +128,41 @@ pub fn tune(trace: impl AsRef<Path>, settings: &TuneSettings) -> Result<Tuned> {
     })
 }
 
-/// What [`compare`] gives.
+/// The result of [`compare`].
 #[derive(Debug, Clone)]
 #[non_exhaustive]
 pub struct Comparison {
-    /// Spearman's correlation of the two rankings; `None` if either ranks all jobs alike.
+    /// Spearman's correlation of the two rankings, or `None` if either gives all jobs the same
+    /// rank.
     pub spearman: Option<f64>,
-    /// Kendall's, likewise.
+    /// Kendall's correlation of the two rankings, or `None` if either gives all jobs the same rank.
     pub kendall: Option<f64>,
     /// The jobs, in the snapshot's order.
     pub jobs: Vec<RankedJob>,
-    /// Doubts about the snapshot.
+    /// Warnings about the snapshot.
     pub warnings: Vec<Message>,
 }
 
-/// One job of a [`Comparison`]. Ranks count from 1, and equal priorities share the mean of theirs.
+/// One job of a [`Comparison`]. Ranks count from 1, and jobs with equal priorities share their mean
+/// rank.
 #[derive(Debug, Clone, PartialEq)]
 #[non_exhaustive]
 pub struct RankedJob {
-    /// Its id, or else its row's number.
+    /// The job's id, or its row number if it has no id.
     pub id: String,
-    /// Its score under the model.
+    /// The job's priority under the model.
     pub predicted_priority: f64,
-    /// Its rank under the model.
+    /// The job's rank under the model.
     pub model_rank: f64,
-    /// Its rank by the snapshot's `Priority` column.
+    /// The job's rank by the snapshot's `Priority` column.
     pub scheduler_rank: f64,
 }
 
-/// Sets a model's ranking of a queue beside the scheduler's own, as `ares compare` does.
+/// Compares a model's ranking of a queue with the scheduler's ranking, as `ares compare` does.
 pub fn compare(model: &Model, snapshot: impl AsRef<Path>) -> Result<Comparison> {
     let (found, jobs) = comparison::Comparison::of_snapshot(&model.0, &table(snapshot.as_ref())?)?;
-    let ranked = found.jobs.iter().enumerate().map(|(at, job)| RankedJob {
-        id: jobs.ids.get(at).into(),
+    let ranked = found.jobs.iter().enumerate().map(|(index, job)| RankedJob {
+        id: jobs.ids.get(index).into(),
         predicted_priority: job.predicted_priority,
         model_rank: job.model_rank,
         scheduler_rank: job.scheduler_rank,

@@ -1,4 +1,9 @@
-//! The Rust API. What is public here is public for good.
+//! The public Rust API, which `lib.rs` exports. Everything that is public here must stay compatible
+//! in later releases.
+//!
+//! `simulation` replays a trace under a `policy` and returns an `outcome`. `order` lets a caller
+//! supply a ranking in Rust code. `learning` trains, tunes and compares models, `service` runs a
+//! policy for an external scheduler, and `builders` adds builder methods to the settings types.
 
 mod builders;
 mod learning;
@@ -17,7 +22,7 @@ pub use self::simulation::Simulation;
 use crate::core::message::Message;
 use crate::edges::table::ReadSummary;
 
-/// The warnings of reading a file, and then the others.
+/// Returns the warnings from reading a file, followed by `others`.
 fn warnings<'m>(read: &ReadSummary, others: impl IntoIterator<Item = &'m Message>) -> Vec<Message> {
     read.warnings
         .iter()

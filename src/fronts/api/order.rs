@@ -1,4 +1,5 @@
-//! An order of the user's own, and the adapter that makes it the engine's ranker and limit.
+//! The public `Order` trait, with which a caller ranks the queue in Rust code. An adapter presents
+//! an `Order` to the scheduler as a ranker and a limit, so that the engine's types stay private.
 
 use std::cell::RefCell;
 
@@ -8,14 +9,16 @@ use crate::core::policy::{Event, Lane, Likeness, Limit, PolicyParts, Ranker, sco
 use crate::core::workload::Request;
 use crate::core::workload::time::Millis;
 
-/// Ranks the queue. Each replay has an instance of its own, and shows it nothing of the future.
+/// A rule that ranks the waiting jobs. Each replay uses a separate instance, and tells it nothing
+/// about future arrivals or true run times.
 pub trait Order {
-    /// The job's score in this round. The lowest goes first; ties go to the earlier submission, and
-    /// NaN goes last.
+    /// Returns the job's score in this round. The lowest score goes first. Ties go to the earlier
+    /// submission, and NaN goes last.
     fn score(&mut self, job: &Waiting, cluster: &Cluster) -> f64;
 
-    /// The job's lane, asked whenever it joins the queue. A job with none is scored again in every
-    /// round.
+    /// Returns the job's lane: a group of jobs whose order among themselves never changes, which
+    /// saves scoring them all in each round. This is called whenever the job joins the queue. A job
+    /// without a lane is scored again in every round.
     fn lane(&mut self, _job: &Waiting, _cluster: &Cluster) -> Option<Lane> {
         None
     }
@@ -23,37 +26,41 @@ pub trait Order {
     /// Called before each round in which some job waits.
     fn begin_round(&mut self, _queue: &mut dyn Iterator<Item = &Waiting>, _cluster: &Cluster) {}
 
-    /// Told of every event as it happens. During a round, `cluster` stays as the round found it.
+    /// Called for every event as it happens. During a round, `cluster` keeps the state that it had
+    /// when the round began.
     fn observe(&mut self, _event: Event, _job: &Waiting, _cluster: &Cluster) {}
 
-    /// Whether a start can change the ranking, so that the round must rank again after each.
+    /// Whether starting a job can change the ranking. If so, a round ranks the queue again after
+    /// each start.
     fn ranks_after_each_start(&self) -> bool {
         false
     }
 
-    /// The most tokens that the job may take now. A wider job is passed over, and gets no
-    /// reservation.
+    /// Returns the most tokens that the job may take now. A job that needs more is skipped, and
+    /// gets no reservation.
     fn headroom(&self, _job: &Waiting) -> u32 {
         u32::MAX
     }
 
-    /// The most tokens that the job could ever take. A wider job is rejected.
+    /// Returns the most tokens that the job could ever be allowed. A job that needs more is
+    /// rejected.
     fn widest(&self, _job: &Waiting) -> u32 {
         u32::MAX
     }
 
-    /// What limits the job's headroom, to complete "over ...".
+    /// Names the limit behind `headroom`. In the explanation of a wait, the name follows the word
+    /// "over".
     fn limit_name(&self, _job: &Waiting) -> &'static str {
         "a limit of the policy"
     }
 }
 
-/// The cluster as a round finds it.
+/// The state of the cluster at the start of a round.
 #[derive(Debug, Clone)]
 pub struct Cluster<'t>(&'t engine::Cluster);
 
 impl Cluster<'_> {
-    /// All the tokens in the cluster.
+    /// The total number of tokens in the cluster.
     pub fn capacity(&self) -> u32 {
         self.0.capacity()
     }
@@ -121,13 +128,14 @@ impl<'t> Waiting<'t> {
         cluster.0.now - self.waiting_since
     }
 
-    /// The estimate less the time already run, in milliseconds.
+    /// The job's estimated run time minus the time that it has already run, in milliseconds.
     pub fn remaining_ms(&self) -> i64 {
         self.remaining
     }
 }
 
-/// One order plays both parts, so it is shared.
+/// Presents an `Order` as a `Ranker` and as a `Limit`. The scheduler borrows those two separately,
+/// so both adapters share the order through a `RefCell`.
 #[derive(Clone, Copy)]
 struct Adapter<'a, 'o>(&'a RefCell<&'o mut dyn Order>);
 
@@ -154,7 +162,8 @@ impl Ranker for Adapter<'_, '_> {
         })
     }
 
-    /// A changing estimate can move any job, whatever the order promises.
+    /// Lanes are not used with estimates from history, because a changing estimate can move any
+    /// job, whatever the order promises.
     fn lane(&mut self, job: &Job, state: &State) -> Option<Lane> {
         state.history.is_none().then(|| {
             self.0
@@ -168,8 +177,8 @@ impl Ranker for Adapter<'_, '_> {
     }
 
     fn begin_round(&mut self, queue: &mut dyn Iterator<Item = &Job>, state: &State) {
-        // The jobs must outlive the iterator that lends them, so they are only gathered if the
-        // order looks.
+        // The iterator lends references, so the jobs must be collected somewhere that outlives it.
+        // To save that cost, they are collected only if the order reads the iterator.
         let gathered = std::cell::OnceCell::<Vec<Waiting>>::new();
         let mut lazily =
             std::iter::once_with(|| gathered.get_or_init(|| queue.map(Waiting::of).collect()))
@@ -196,7 +205,7 @@ impl Limit for Adapter<'_, '_> {
         Ok(self.0.borrow().widest(&Waiting::of(job)))
     }
 
-    /// A lane of the order already promises one headroom.
+    /// One group is enough, because the jobs of one lane must already have the same headroom.
     fn group(&self, _: &Job) -> u32 {
         0
     }
@@ -209,6 +218,6 @@ impl Limit for Adapter<'_, '_> {
         self.0.borrow().limit_name(&Waiting::of(job))
     }
 
-    /// The order has been told, as the ranker.
+    /// The order has already received this event through `Ranker::observe`.
     fn observe(&mut self, _: Event, _: &Job, _: &State) {}
 }

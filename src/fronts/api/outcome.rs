@@ -1,4 +1,5 @@
-//! What a replay gave.
+//! The result of a replay, as the Rust API returns it. `Simulation` creates an `Outcome`, which
+//! exposes the metrics and the schedule without exposing the engine's types.
 
 use std::fmt;
 use std::sync::Arc;
@@ -22,23 +23,23 @@ pub struct Outcome {
 pub struct JobResult<'o> {
     /// The job's id in the trace.
     pub id: &'o str,
-    /// Its AU; empty where the trace has none.
+    /// The job's AU (team), or an empty string if the trace has none.
     pub au: &'o str,
-    /// Its user; empty where the trace has none.
+    /// The job's user, or an empty string if the trace has none.
     pub user: &'o str,
-    /// The tokens that it needs.
+    /// The number of tokens that the job needs.
     pub tokens: u32,
-    /// Its submission.
+    /// The time at which the job was submitted.
     pub submit_ms: i64,
-    /// Its first start.
+    /// The time at which the job first started.
     pub first_start_ms: Option<i64>,
-    /// Its finish.
+    /// The time at which the job finished.
     pub finish_ms: Option<i64>,
-    /// All the time that it spent waiting.
+    /// The total time that the job spent waiting.
     pub delay_ms: Option<i64>,
-    /// How many times it was yielded.
+    /// The number of times that the job was paused for a more important job.
     pub yields: u32,
-    /// How it ended.
+    /// How the job ended.
     pub fate: Fate,
 }
 
@@ -88,13 +89,13 @@ impl Outcome {
             })
     }
 
-    /// What to know before trusting the figures, such as that the policy leans on something that
-    /// the trace lacks.
+    /// Returns warnings to read before trusting the metrics, for example that the policy depends on
+    /// a field that the trace lacks.
     pub fn warnings(&self) -> &[Message] {
         &self.warnings
     }
 
-    /// Every metric, as one of the `runs` of `ares replay --json`.
+    /// Returns every metric as JSON, in the form of one entry of `runs` in `ares replay --json`.
     pub fn to_json(&self) -> String {
         serde_json::json!(self.run.metrics).to_string()
     }

@@ -1,4 +1,5 @@
-//! Policies, built step by step.
+//! The public `Policy` builder. It collects the same specification that `--policy` parses from
+//! text, which `Simulation` and `Service` then resolve.
 
 use std::fmt::Display;
 use std::time::Duration;
@@ -10,7 +11,7 @@ use crate::core::policy;
 use crate::edges::table::Pair;
 use crate::studies::replay::{Estimates, GuardSetting, PolicyReader, PolicySpec};
 
-/// How a round walks the ranking and starts jobs.
+/// An admission rule, which decides which of the ranked jobs start in a round.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Admission {
@@ -18,15 +19,18 @@ pub enum Admission {
     FirstFit,
     /// Stops at the first job that does not fit.
     Strict,
-    /// Reserves for that job, and starts later ones that do not delay it.
+    /// Makes a reservation for the first job that does not fit, and starts later jobs that do not
+    /// delay it (EASY backfilling).
     Easy,
-    /// Plans every job in rank order.
+    /// Plans a start for every job, in rank order (conservative backfilling).
     Conservative,
-    /// Keeps the job that was chosen at the head until it starts.
+    /// Stops at the first job that does not fit, and keeps that job at the head of the queue until
+    /// it starts.
     Hold,
 }
 
-/// An order, with its admission rule and its parameters. What is not set takes the trace's default.
+/// An order, with its admission rule and its parameters. Anything that is not set takes the default
+/// for the trace.
 #[derive(Debug, Clone)]
 pub struct Policy {
     spec: PolicySpec,
@@ -34,7 +38,7 @@ pub struct Policy {
 }
 
 impl Policy {
-    /// A built-in order such as `quota` or `sjf`, or the path of a model or a rule.
+    /// Uses a built-in order such as `quota` or `sjf`, or the model or rule file at this path.
     pub fn named(order: &str) -> Self {
         Self {
             spec: PolicySpec {
@@ -47,7 +51,7 @@ impl Policy {
         }
     }
 
-    /// A model as the order, with the guard and the estimates that it was tuned with.
+    /// Uses a model as the order, with the guard and the estimates that the model was tuned with.
     pub fn of_model(model: &Model) -> Self {
         Self {
             model: Some(model.clone()),
@@ -70,13 +74,14 @@ impl Policy {
         self
     }
 
-    /// How many jobs [`Admission::Conservative`] plans in a round.
+    /// Sets how many jobs [`Admission::Conservative`] plans in a round.
     #[must_use]
     pub fn depth(self, jobs: u32) -> Self {
         self.parameter("depth", jobs)
     }
 
-    /// A job that has waited this long goes first, and tokens are held for it; `None` for no guard.
+    /// Sets the guard against starvation: a job that has waited this long goes first, and free
+    /// tokens are kept for it. `None` means no guard.
     #[must_use]
     pub fn guard(self, wait: impl Into<Option<Duration>>) -> Self {
         self.parameter("guard", GuardSetting(wait.into().map(Into::into)))
@@ -96,12 +101,12 @@ impl Policy {
     }
 
     pub(super) fn resolve(&self, reader: &mut PolicyReader) -> Result<policy::Policy> {
-        let spec = self.enter(reader);
+        let spec = self.register(reader);
         reader.resolve(spec)
     }
 
-    /// Makes its model known to the reader.
-    pub(super) fn enter(&self, reader: &mut PolicyReader) -> &PolicySpec {
+    /// Registers the policy's model, if it has one, with the reader, and returns the specification.
+    pub(super) fn register(&self, reader: &mut PolicyReader) -> &PolicySpec {
         reader.models.extend(
             self.model
                 .iter()

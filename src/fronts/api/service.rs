@@ -1,4 +1,6 @@
-//! A policy as a service, for a scheduler that is written in Rust.
+//! The Rust counterpart of `ares serve`, for a scheduler that is written in Rust. Each method
+//! builds a message of the JSON protocol and passes it to `studies::serve`, so both apply the same
+//! checks.
 
 use std::time::Duration;
 
@@ -9,11 +11,12 @@ use crate::core::error::Result;
 use crate::core::message::Message;
 use crate::studies::serve::{self, Fields, Reply, ServeSettings};
 
-/// A policy that is told what happens on a cluster, and says what to do, as `ares serve` does.
+/// Runs a policy for your scheduler, as `ares serve` does. You report what happens on the cluster,
+/// and the service says which jobs to start or pause.
 ///
-/// Every call takes the time in seconds from any origin, which must never go back. A call that is
-/// refused gives [`Error::Usage`](crate::Error::Usage) and changes nothing. After any other error,
-/// the service must be started again.
+/// Every call takes the time in seconds from any origin, and the time must never decrease. A call
+/// that is refused returns [`Error::Usage`](crate::Error::Usage) and changes nothing. After any
+/// other error, the service must be started again.
 ///
 /// ```
 /// use ares::{Policy, ServeSettings, Service, Submission};
@@ -31,7 +34,7 @@ pub struct Service {
     warnings: Vec<Message>,
 }
 
-/// A job as it is submitted.
+/// The description of a job that is being submitted.
 #[derive(Debug, Clone)]
 pub struct Submission(Map<String, Value>);
 
@@ -49,16 +52,17 @@ pub struct Decision {
 #[derive(Debug, Clone, PartialEq)]
 #[non_exhaustive]
 pub struct QueuedJob {
-    /// The id under which it was submitted.
+    /// The id under which the job was submitted.
     pub id: String,
-    /// Lower is more urgent. `None` if it is no number, or if the job is too wide ever to start.
+    /// The job's score, where lower is more urgent. It is `None` if the score is not a number, or
+    /// if the job needs too many tokens ever to start.
     pub score: Option<f64>,
-    /// Whether it is past the guard.
+    /// Whether the job has waited longer than the guard allows.
     pub is_overdue: bool,
 }
 
 impl Submission {
-    /// A job that needs so many tokens.
+    /// Describes a job that needs this many tokens.
     pub fn new(id: &str, tokens: u32) -> Self {
         Self(Map::new())
             .with("event", "submit")
@@ -71,67 +75,67 @@ impl Submission {
         self
     }
 
-    /// The AU whose quota it counts against.
+    /// Sets the AU (team) whose quota the job counts against.
     #[must_use]
     pub fn au(self, au: &str) -> Self {
         self.with("au", au)
     }
 
-    /// Its owner.
+    /// Sets the job's owner.
     #[must_use]
     pub fn user(self, user: &str) -> Self {
         self.with("user", user)
     }
 
-    /// Its name, by which jobs that recur are recognised.
+    /// Sets the job's name, by which recurring jobs are recognised.
     #[must_use]
     pub fn name(self, name: &str) -> Self {
         self.with("name", name)
     }
 
-    /// Its importance, from 0 for the highest.
+    /// Sets the job's importance X, where 0 is the highest.
     #[must_use]
     pub fn x(self, x: u16) -> Self {
         self.with("x", x)
     }
 
-    /// Its importance among jobs of the same X.
+    /// Sets Y, the job's importance among jobs with the same X.
     #[must_use]
     pub fn y(self, y: u16) -> Self {
         self.with("y", y)
     }
 
-    /// Whether it has an SLA.
+    /// Sets whether the job has an SLA (service-level agreement).
     #[must_use]
     pub fn sla(self, has_sla: bool) -> Self {
         self.with("sla", has_sla)
     }
 
-    /// Whether less important jobs may be paused for it.
+    /// Sets whether less important jobs may be paused for this job.
     #[must_use]
     pub fn may_yield_others(self, may: bool) -> Self {
         self.with("may_yield_others", may)
     }
 
-    /// Whether it may be paused for a more important job.
+    /// Sets whether this job may be paused for a more important job.
     #[must_use]
     pub fn may_be_yielded(self, may: bool) -> Self {
         self.with("may_be_yielded", may)
     }
 
-    /// The run time that its owner expects.
+    /// Sets the run time that the job's owner expects.
     #[must_use]
     pub fn estimate(self, time: Duration) -> Self {
         self.with("estimate_s", time.as_secs_f64())
     }
 
-    /// Its time limit.
+    /// Sets the job's time limit.
     #[must_use]
     pub fn limit(self, time: Duration) -> Self {
         self.with("limit_s", time.as_secs_f64())
     }
 
-    /// A feature of the model's own, as a number or as text.
+    /// Sets an extra feature that the model was trained with, as a number or as text.
     #[must_use]
     pub fn column(mut self, name: &str, value: impl Into<Value>) -> Self {
         self.0.entry("columns").or_insert(json!({}))[name] = value.into();
@@ -140,17 +144,17 @@ impl Submission {
 }
 
 impl Service {
-    /// Starts with no jobs, or goes on from the state file that the settings name.
+    /// Starts a service with no jobs, or resumes from the state file that the settings name.
     pub fn start(policy: &Policy, settings: &ServeSettings) -> Result<Self> {
         let mut reader = settings.reader()?;
-        let mut deployment = settings.deploy(policy.enter(&mut reader), reader, &[])?;
+        let mut deployment = settings.deploy(policy.register(&mut reader), reader, &[])?;
         Ok(Self {
             warnings: std::mem::take(&mut deployment.warnings),
             service: serve::Service::start(deployment, settings)?,
         })
     }
 
-    /// Doubts about the policy and the settings.
+    /// Returns the warnings about the policy and the settings.
     pub fn warnings(&self) -> &[Message] {
         &self.warnings
     }
@@ -165,43 +169,45 @@ impl Service {
             .map(drop)
     }
 
-    /// The job joins the queue.
+    /// Reports that a job has joined the queue.
     pub fn submitted(&mut self, time_s: f64, job: Submission) -> Result<()> {
         self.send(time_s, job.0.into()).map(drop)
     }
 
-    /// The job starts, or goes on after a yield.
+    /// Reports that a job has started, or has resumed after a yield.
     pub fn started(&mut self, time_s: f64, id: &str) -> Result<()> {
         self.report(time_s, "start", id)
     }
 
-    /// The job is paused, keeps its progress, and waits again.
+    /// Reports that a job has been paused. The job keeps its progress and waits again.
     pub fn yielded(&mut self, time_s: f64, id: &str) -> Result<()> {
         self.report(time_s, "yield", id)
     }
 
-    /// The job has ended, and estimates learn from its run time.
+    /// Reports that a job has finished. The run-time estimates learn from it.
     pub fn finished(&mut self, time_s: f64, id: &str) -> Result<()> {
         self.report(time_s, "finish", id)
     }
 
-    /// The job leaves, whether it waits or runs, and nothing is learned from it.
+    /// Reports that a waiting or running job was cancelled. The estimates learn nothing from it.
     pub fn cancelled(&mut self, time_s: f64, id: &str) -> Result<()> {
         self.report(time_s, "cancel", id)
     }
 
-    /// The cluster has this many tokens from now on.
+    /// Reports that the cluster has this many tokens from now on.
     pub fn resized(&mut self, time_s: f64, tokens: u32) -> Result<()> {
         self.send(time_s, json!({"event": "capacity", "tokens": tokens}))
             .map(drop)
     }
 
-    /// What a round would do now. It starts and stops no job: report what you then do.
+    /// Returns what a round would do now. This call starts and pauses no job, so report what you
+    /// then do.
     pub fn decide(&mut self, time_s: f64) -> Result<Decision> {
         self.decision(time_s, false)
     }
 
-    /// What a filling pass would do now.
+    /// Returns the jobs that the policy would start now, between two rounds. No job yields in such
+    /// a pass.
     pub fn decide_between_rounds(&mut self, time_s: f64) -> Result<Decision> {
         self.decision(time_s, true)
     }
@@ -218,7 +224,7 @@ impl Service {
         Ok(Decision { yields, starts })
     }
 
-    /// The waiting jobs, from the most urgent.
+    /// Returns the waiting jobs, the most urgent first.
     pub fn rank(&mut self, time_s: f64) -> Result<Vec<QueuedJob>> {
         let Reply::Order { order } = self.send(time_s, json!({"ask": "rank"}))? else {
             return Ok(Vec::new());

@@ -1,4 +1,5 @@
-//! Replays from Rust.
+//! The `Simulation` type, which reads a trace once and replays it under any number of policies. It
+//! is the Rust counterpart of `ares replay`.
 
 use std::cell::RefCell;
 use std::ffi::OsString;
@@ -14,13 +15,14 @@ use crate::core::policy;
 use crate::edges::settings_file::Section;
 use crate::studies::replay::{PolicyReader, ReplaySettings, Run, Setup, SideFiles, TraceFile};
 
-/// A trace on a mock cluster, ready to be replayed any number of times.
+/// A trace on a simulated cluster, ready to be replayed any number of times.
 pub struct Simulation {
     setup: Arc<Setup>,
     trace: TraceFile,
 }
 
-/// The methods that take the command line's words answer in its words too.
+/// Spells the settings in an error as command-line options. The methods that take command-line
+/// syntax use this, so that their errors match what the caller wrote.
 fn with_flags(error: Error) -> Error {
     error.spelled(|setting| format!("--{setting}"))
 }
@@ -53,7 +55,7 @@ impl Simulation {
             .map_err(with_flags)
     }
 
-    /// What reading the trace gave cause to doubt.
+    /// Returns the warnings from reading the trace.
     pub fn warnings(&self) -> Vec<Message> {
         super::warnings(&self.setup.read, [])
     }
@@ -62,7 +64,8 @@ impl Simulation {
         PolicyReader::new(&self.trace, Path::new(""))
     }
 
-    /// Every replay of a later window starts from the state that the trace's usual baseline leaves.
+    /// Prepares the cluster's state at the start of the window, if the window starts after the
+    /// trace does. All policies start from the state that the trace's default baseline leaves.
     fn open_window(&self, setup: &Setup) -> Result<()> {
         if setup.window.handover.is_none() {
             return Ok(());
@@ -75,21 +78,23 @@ impl Simulation {
         setup.open_under(&baseline)
     }
 
-    /// Replays under a policy.
+    /// Replays the trace under a policy.
     pub fn replay(&self, policy: &Policy) -> Result<Outcome> {
         let mut reader = self.reader()?;
         self.outcome(&policy.resolve(&mut reader)?, reader)
     }
 
-    /// Replays under a policy as `--policy` names it, such as `quota` or `my.ares+easy`.
+    /// Replays the trace under a policy that is written as for `--policy`, such as `quota` or
+    /// `my.ares+easy`.
     pub fn run(&self, policy: &str) -> Result<Outcome> {
         self.reader()
             .and_then(|mut reader| self.outcome(&reader.read(policy)?, reader))
             .map_err(with_flags)
     }
 
-    /// The trace is read again for a model that needs columns of the user's own, and for a policy
-    /// that cannot run on what the record shows of the cluster.
+    /// Returns the setup on which to replay a policy. The trace is read again if the policy's model
+    /// needs extra columns, or if the policy needs a plain pool of tokens and the trace was read as
+    /// a site.
     fn setup_for(&self, policy: &policy::Policy, reader: &PolicyReader) -> Result<Arc<Setup>> {
         let is_unsuited = policy.needs_plain_pool() && self.setup.trace.catalog.site.is_some();
         if policy.extras().is_empty() && !is_unsuited {
@@ -104,10 +109,8 @@ impl Simulation {
     }
 
     fn outcome(&self, policy: &policy::Policy, reader: PolicyReader) -> Result<Outcome> {
-        let (policies, setup) = (
-            std::slice::from_ref(policy),
-            self.setup_for(policy, &reader)?,
-        );
+        let policies = std::slice::from_ref(policy);
+        let setup = self.setup_for(policy, &reader)?;
         self.open_window(&setup)?;
         let run = Run::of(&setup.replay(policy))?;
         let warnings = super::warnings(
@@ -117,8 +120,8 @@ impl Simulation {
         Ok(Outcome::new(setup, run, warnings))
     }
 
-    /// Replays under an order of your own and an admission rule: `first-fit`, `strict`, `easy`,
-    /// `conservative`, or on a site `slurm`.
+    /// Replays the trace under an order that you implement. The admission rule is `first-fit`,
+    /// `strict`, `easy`, `conservative`, or on a site `slurm`.
     pub fn run_order(&self, order: &mut dyn Order, admission: &str) -> Result<Outcome> {
         let mut reader = self.reader().map_err(with_flags)?;
         let policy = reader

@@ -1,5 +1,6 @@
-//! A call's settings on their way in, and its result on the way out. Pages and tables are only made
-//! when asked for.
+//! The arguments (`Call`) and the result (`Answer`) that all native functions share. An answer
+//! builds its HTML page, its tables and its workbook only when Python asks for them, because they
+//! can be expensive.
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -7,7 +8,7 @@ use std::sync::Arc;
 use pyo3::prelude::*;
 use serde_json::{Value, json};
 
-use super::frames::{Given, Lists, lists};
+use super::frames::{Lists, TableInput, lists};
 use super::model::Model;
 use super::work::{Raised, exception, keyword, on_this_thread};
 use crate::core::error::{Error, Result};
@@ -20,14 +21,14 @@ use crate::fronts::report::html::{self, Recipe};
 use crate::fronts::report::{Document, terminal, workbook};
 use crate::studies::replay::{ReplaySettings, Replays, TraceFile};
 
-/// What all calls take. `python/ares/_settings.py` makes it.
+/// The arguments that every native function takes. `python/ares/_settings.py` creates them.
 #[derive(FromPyObject)]
 pub struct Call {
     /// The call as a report shows it.
     text: String,
     /// The keyword arguments, as JSON.
     settings: String,
-    pub frames: Vec<Given>,
+    pub frames: Vec<TableInput>,
     pub seed: u64,
     pub threads: usize,
 }
@@ -39,7 +40,7 @@ impl Call {
             .map_err(|error| Error::Usage(format!("a setting is out of range: {error}")))
     }
 
-    /// For a call that takes no others.
+    /// Returns the settings for reading a table, and fails if the call has any other keyword.
     pub fn table_settings(&self) -> Result<TableSettings> {
         let mut section = self.section()?;
         section
@@ -47,8 +48,8 @@ impl Call {
             .and_then(|settings| section.finish().map(|()| settings))
     }
 
-    /// The trace, with the keywords that are left in the section as its settings.
-    pub fn trace(&self, given: &Given, section: Section) -> Result<TraceFile> {
+    /// Opens the trace, with the keywords that are left in the section as its settings.
+    pub fn trace(&self, given: &TableInput, section: Section) -> Result<TraceFile> {
         let trace = given.trace(&ReplaySettings::of_section(section)?, &self.frames)?;
         Ok(TraceFile {
             seed: self.seed,
@@ -56,11 +57,12 @@ impl Call {
         })
     }
 
-    /// For a result whose page needs no further work.
+    /// Creates an answer from a document that is already complete.
     pub fn finished(&self, (document, json): (Document, Value)) -> Answer {
         self.answer(json, move |_| Ok(document.clone()))
     }
 
+    /// Creates an answer whose document is built on demand.
     pub fn answer(
         &self,
         json: Value,
@@ -87,23 +89,26 @@ impl Call {
 
 type Lazy<T> = Box<dyn Fn() -> Result<T> + Send + Sync>;
 
+/// The result of a call, which `python/ares/_results.py` wraps.
 #[pyclass(frozen, module = "ares._native")]
 pub struct Answer {
     json: Value,
     recipe: Recipe,
     sources: Vec<Source>,
-    /// Given whether it is for a page.
+    /// Builds the report. The argument says whether it is for an HTML page, which needs charts.
     document: Box<dyn Fn(bool) -> Result<Document> + Send + Sync>,
     tables: Vec<(&'static str, Lazy<Frame>)>,
     sheets: Option<Lazy<Vec<Sheet>>>,
-    /// A file that the command would write as text.
+    /// The content of a text file that the command would write, such as a `slurm.conf`.
     #[pyo3(get)]
     pub text: Option<String>,
     pub model: Option<Arc<model::Model>>,
-    /// A page replays the policies again.
+    /// Holds an exception from a Python policy. Building the page replays the policies again, so
+    /// one can be raised after the call has returned.
     pub raised: Raised,
 }
 
+/// Converts warnings to text, with settings spelled as Python keywords.
 pub fn spelled(
     warnings: impl IntoIterator<Item = impl Into<Message>>,
 ) -> impl Iterator<Item = String> {
@@ -113,7 +118,7 @@ pub fn spelled(
 }
 
 impl Answer {
-    pub fn warning(mut self, warnings: impl IntoIterator<Item = impl Into<Message>>) -> Self {
+    pub fn with_warnings(mut self, warnings: impl IntoIterator<Item = impl Into<Message>>) -> Self {
         for warning in spelled(warnings) {
             if !self.recipe.warnings.contains(&warning) {
                 self.recipe.warnings.push(warning);
@@ -122,7 +127,8 @@ impl Answer {
         self
     }
 
-    pub fn reading(
+    /// Adds input files, and the summary and warnings from reading them.
+    pub fn with_inputs(
         mut self,
         sources: impl IntoIterator<Item = Source>,
         read: &ReadSummary,
@@ -133,19 +139,20 @@ impl Answer {
                 .into_iter()
                 .chain(read.notes.iter().cloned()),
         );
-        self.warning(read.warnings.clone())
+        self.with_warnings(read.warnings.clone())
     }
 
-    /// `sources` are the files beside the trace's own.
-    pub fn replaying(
+    /// Adds the inputs and warnings of replays. `sources` are any input files besides those of the
+    /// trace.
+    pub fn with_replays(
         self,
         Replays {
             setup, warnings, ..
         }: &Replays,
         sources: &[Source],
     ) -> Self {
-        self.reading(setup.sources.iter().chain(sources).cloned(), &setup.read)
-            .warning(warnings.clone())
+        self.with_inputs(setup.sources.iter().chain(sources).cloned(), &setup.read)
+            .with_warnings(warnings.clone())
     }
 
     pub fn with_table(
@@ -157,7 +164,8 @@ impl Answer {
         self
     }
 
-    /// For a table that is made at once, since its file may change before it is asked for.
+    /// Adds a table that is already built. This is for a table that copies an input file, which
+    /// could change before Python asks for the table.
     pub fn with_frame(self, name: &'static str, frame: Frame) -> Self {
         self.with_table(name, move || Ok(frame.clone()))
     }
@@ -172,10 +180,10 @@ impl Answer {
         }
     }
 
-    /// Takes over what a command has read and warned of.
+    /// Adds the inputs, reading summaries and warnings that a command has recorded.
     pub fn with_record(mut self, recipe: Recipe, sources: Vec<Source>) -> Self {
         (self.recipe.reads, self.sources) = (recipe.reads, sources);
-        self.warning(recipe.warnings)
+        self.with_warnings(recipe.warnings)
     }
 }
 
@@ -184,7 +192,8 @@ fn page_destination(path: &Path) -> Result<Destination> {
     Destination::check(path)
 }
 
-/// Writes the page of a result that was pickled. Its inputs are no longer known, so it is private.
+/// Writes the page of a result that was pickled. The permissions of its inputs are no longer known,
+/// so only the owner may read the file.
 #[pyfunction]
 pub fn write_page(path: PathBuf, page: &str) -> PyResult<()> {
     let write = || {
@@ -213,7 +222,10 @@ impl Answer {
     }
 
     fn table(&self, py: Python, name: &str) -> PyResult<Option<Lists>> {
-        let found = self.tables.iter().find(|(own, _)| *own == name);
+        let found = self
+            .tables
+            .iter()
+            .find(|(table_name, _)| *table_name == name);
         found
             .map(|(_, table)| lists(py, on_this_thread(py, &self.raised, table)?))
             .transpose()
@@ -227,10 +239,9 @@ impl Answer {
                 .as_ref()
                 .ok_or_else(|| Error::Usage("this result has no workbook".into()))?;
             let file = Destination::check(&path)?;
-            let mut staged = file.staged_workbook(&workbook::assemble(
-                &(self.document)(false)?,
-                vec![sheets()?],
-            )?)?;
+            let document = (self.document)(false)?;
+            let assembled = workbook::assemble(&document, vec![sheets()?])?;
+            let mut staged = file.staged_workbook(&assembled)?;
             staged.derive_from(&self.sources)?;
             staged.commit()
         })
@@ -238,7 +249,7 @@ impl Answer {
 
     fn summary(&self, as_html: bool) -> PyResult<String> {
         let mut document = (self.document)(false).map_err(exception)?;
-        // What to do next is put in the command line's words.
+        // The suggested next step is a shell command, which does not help in Python.
         document.next = None;
         document.keep_summary();
         if as_html {
@@ -253,10 +264,8 @@ impl Answer {
 
     fn page(&self, py: Python, path: Option<PathBuf>) -> PyResult<String> {
         on_this_thread(py, &self.raised, || {
-            let (file, inputs) = (
-                path.as_deref().map(page_destination).transpose()?,
-                self.sources.iter().map(Source::fingerprint),
-            );
+            let file = path.as_deref().map(page_destination).transpose()?;
+            let inputs = self.sources.iter().map(Source::fingerprint);
             let page = html::render(
                 &(self.document)(true)?,
                 &Recipe {

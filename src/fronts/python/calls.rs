@@ -1,4 +1,5 @@
-//! The calls that learn and apply models.
+//! The native functions that learn and apply models: `label`, `train`, `predict`, `audit` and
+//! `tune`. Each runs the same study as the command with that name.
 
 use std::path::Path;
 use std::sync::Arc;
@@ -6,7 +7,7 @@ use std::sync::Arc;
 use pyo3::prelude::*;
 
 use super::answer::{Answer, Call};
-use super::frames::{Given, Lists, lists};
+use super::frames::{Lists, TableInput, lists};
 use super::model::{Model, warnings_of};
 use super::work::in_parallel;
 use crate::core::error::Result;
@@ -22,7 +23,7 @@ use crate::studies::train::{self as training, TrainSettings, read_labelled};
 use crate::studies::tune::{Assessment, Form, TuneSettings, Tuner};
 
 #[pyfunction]
-pub fn label(py: Python, jobs: Given, call: Call) -> PyResult<Answer> {
+pub fn label(py: Python, jobs: TableInput, call: Call) -> PyResult<Answer> {
     in_parallel(py, call.threads, || {
         let mut section = call.section()?;
         let settings: LabelSettings = section.settings()?;
@@ -32,19 +33,19 @@ pub fn label(py: Python, jobs: Given, call: Call) -> PyResult<Answer> {
             .finished(pages::label::document(&labelling))
             .with_frame("jobs", tables::rule_labels(&Memory, &labelling)?);
         Ok(match &labelling.jobs {
-            LabelledJobs::Sampled { replays, .. } => answer.replaying(replays, &labelling.sources),
-            jobs => answer.reading([file.source], jobs.read()),
+            LabelledJobs::Sampled { replays, .. } => {
+                answer.with_replays(replays, &labelling.sources)
+            }
+            jobs => answer.with_inputs([file.source], jobs.read()),
         })
     })
 }
 
 #[pyfunction]
-pub fn train(py: Python, labelled: Given, call: Call) -> PyResult<Answer> {
+pub fn train(py: Python, labelled: TableInput, call: Call) -> PyResult<Answer> {
     in_parallel(py, call.threads, || {
-        let (source, settings) = (
-            labelled.source()?,
-            TrainSettings::of_section(call.section()?)?.seed(call.seed),
-        );
+        let source = labelled.source()?;
+        let settings = TrainSettings::of_section(call.section()?)?.seed(call.seed);
         let jobs = read_labelled(&source, &settings)?;
         let training = training::train(&jobs, source.fingerprint()?, &settings)?;
         let (model, read, warnings) = (
@@ -61,24 +62,22 @@ pub fn train(py: Python, labelled: Given, call: Call) -> PyResult<Answer> {
             ))
         });
         answer.model = Some(model);
-        Ok(answer.reading([source], &read).warning(warnings))
+        Ok(answer.with_inputs([source], &read).with_warnings(warnings))
     })
 }
 
-/// The table, and warnings.
+/// Returns the table with its predicted priorities, and the warnings.
 #[pyfunction]
 pub fn predict(
     py: Python,
     model: Model,
-    jobs: Given,
+    jobs: TableInput,
     explains: bool,
     call: Call,
 ) -> PyResult<(Lists, Vec<String>)> {
     let (frame, warnings) = in_parallel(py, call.threads, || {
-        let (model, table) = (
-            &model.0,
-            Table::open(&jobs.source()?, &call.table_settings()?)?,
-        );
+        let model = &model.0;
+        let table = Table::open(&jobs.source()?, &call.table_settings()?)?;
         let prediction = Prediction::of(model, &table, explains)?;
         let frame = tables::predictions(&Memory, &table, &prediction)?;
         Ok((frame, warnings_of(model, prediction.jobs)))
@@ -90,15 +89,13 @@ pub fn predict(
 pub fn audit(
     py: Python,
     model: Option<Model>,
-    jobs: Option<Given>,
+    jobs: Option<TableInput>,
     call: Call,
 ) -> PyResult<Answer> {
     in_parallel(py, call.threads, || {
-        let (model, settings) = (
-            model.as_ref().map(|model| &*model.0),
-            call.table_settings()?,
-        );
-        let source = jobs.as_ref().map(Given::source).transpose()?;
+        let model = model.as_ref().map(|model| &*model.0);
+        let settings = call.table_settings()?;
+        let source = jobs.as_ref().map(TableInput::source).transpose()?;
         let jobs = source
             .as_ref()
             .map(|source| JobTable::read(&Table::open(source, &settings)?, &Review::needs(model)))
@@ -108,14 +105,14 @@ pub fn audit(
         let answer = call.answer(json::audit(&review), move |has_page| {
             Ok(pages::audit::document(&review, has_page))
         });
-        let answer = answer.warning(model.and_then(|model| model.warning_about_scores()));
-        Ok(read
-            .iter()
-            .fold(answer, |answer, read| answer.reading(source.clone(), read)))
+        let answer = answer.with_warnings(model.and_then(|model| model.warning_about_scores()));
+        Ok(read.iter().fold(answer, |answer, read| {
+            answer.with_inputs(source.clone(), read)
+        }))
     })
 }
 
-/// The two schedules on which a verdict rests.
+/// Returns the two schedules on which the verdict is based: the baseline's and the tuned policy's.
 fn judged_jobs(tuner: &Tuner, assessment: &Assessment) -> Result<Frame> {
     let (setup, judged) = (&tuner.replays.setup, assessment.judged());
     tables::schedules(
@@ -126,14 +123,14 @@ fn judged_jobs(tuner: &Tuner, assessment: &Assessment) -> Result<Frame> {
     )
 }
 
+/// Tunes Slurm's priority weights. The answer's text is the proposed `slurm.conf`.
 fn propose(tuner: Tuner, call: &Call) -> Result<Answer> {
     const NAME: &str = "proposed.conf";
     let proposal = tuner.propose(NAME, &(), &Batches::unstored())?;
-    let (json, all) = (
-        json::weights(&tuner.replays, &proposal),
-        Arc::new((tuner, proposal)),
-    );
-    let (for_page, for_table, (tuner, proposal)) = (all.clone(), all.clone(), &*all);
+    let json = json::weights(&tuner.replays, &proposal);
+    let all = Arc::new((tuner, proposal));
+    let (for_page, for_table) = (all.clone(), all.clone());
+    let (tuner, proposal) = &*all;
     let document = move |has_page| {
         Ok(pages::weights::document(
             &for_page.0.replays.setup,
@@ -147,13 +144,19 @@ fn propose(tuner: Tuner, call: &Call) -> Result<Answer> {
     });
     answer.text = Some(String::from_utf8_lossy(&proposal.file.bytes).into());
     Ok(answer
-        .replaying(&tuner.replays, &tuner.sources)
-        .warning(proposal.warnings.clone()))
+        .with_replays(&tuner.replays, &tuner.sources)
+        .with_warnings(proposal.warnings.clone()))
 }
 
-/// `known` are models by the names that the settings have for them.
+/// Tunes a policy. `known` holds the model objects that the caller passed, each with the name by
+/// which the settings refer to it.
 #[pyfunction]
-pub fn tune(py: Python, trace: Given, known: Vec<(String, Model)>, call: Call) -> PyResult<Answer> {
+pub fn tune(
+    py: Python,
+    trace: TableInput,
+    known: Vec<(String, Model)>,
+    call: Call,
+) -> PyResult<Answer> {
     const NAME: &str = "tuned";
     in_parallel(py, call.threads, || {
         let settings = TuneSettings {
@@ -174,11 +177,10 @@ pub fn tune(py: Python, trace: Given, known: Vec<(String, Model)>, call: Call) -
             return propose(tuner, &call);
         }
         let tuning = tuner.tune(&(), &Batches::unstored())?;
-        let (json, all) = (
-            json::tune(&tuner.replays, &tuning),
-            Arc::new((tuner, tuning)),
-        );
-        let (for_page, for_table, (tuner, tuning)) = (all.clone(), all.clone(), &*all);
+        let json = json::tune(&tuner.replays, &tuning);
+        let all = Arc::new((tuner, tuning));
+        let (for_page, for_table) = (all.clone(), all.clone());
+        let (tuner, tuning) = &*all;
         let document = move |has_page| {
             Ok(pages::tune::document(
                 &for_page.0.replays.setup,
@@ -199,8 +201,8 @@ pub fn tune(py: Python, trace: Given, known: Vec<(String, Model)>, call: Call) -
             .answer(json, document)
             .with_table("labels", table)
             .with_table("jobs", jobs)
-            .replaying(&tuner.replays, &tuner.sources);
+            .with_replays(&tuner.replays, &tuner.sources);
         answer.model = Some(Arc::new(tuning.model.clone()));
-        Ok(answer.warning(tuning.warnings(NAME)))
+        Ok(answer.with_warnings(tuning.warnings(NAME)))
     })
 }

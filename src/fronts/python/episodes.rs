@@ -1,4 +1,5 @@
-//! The engine under the Gymnasium environment.
+//! The native class behind the Gymnasium environment `ares.SchedulingEnv`. It reads a trace once,
+//! and steps one `Episode` of `studies::replay::episode` at a time.
 
 use std::path::Path;
 use std::sync::{Arc, Mutex, PoisonError};
@@ -7,7 +8,7 @@ use numpy::PyArray1;
 use pyo3::prelude::*;
 
 use super::answer::{Call, spelled};
-use super::frames::{Given, Lists, lists};
+use super::frames::{Lists, TableInput, lists};
 use super::work::{AresError, exception, in_parallel};
 use crate::core::error::Error;
 use crate::core::features::Input;
@@ -22,7 +23,7 @@ use crate::studies::replay::{PolicyReader, ReplaySettings, Replays, Run, Setup};
 pub struct Episodes {
     setup: Arc<Setup>,
     policy: Policy,
-    /// The positions among [`VARIABLES`] of what an agent sees of a job.
+    /// The job features that the agent observes, as indices into [`VARIABLES`].
     seen: Vec<usize>,
     current: Mutex<Option<Episode>>,
     #[pyo3(get)]
@@ -51,11 +52,11 @@ impl Episodes {
 
 #[pymethods]
 impl Episodes {
-    /// `policy` gives all but the order.
+    /// Reads the trace. `policy` supplies everything except the order, which the agent chooses.
     #[new]
     fn new(
         py: Python,
-        trace: Given,
+        trace: TableInput,
         policy: String,
         features: Vec<String>,
         call: Call,
@@ -107,7 +108,7 @@ impl Episodes {
         })
     }
 
-    /// A copy that goes on by itself from the same moment.
+    /// Returns an independent copy that continues from the same moment.
     fn fork(&self) -> Self {
         Self {
             setup: self.setup.clone(),
@@ -118,7 +119,7 @@ impl Episodes {
         }
     }
 
-    /// The number of jobs, and of tokens.
+    /// Returns the number of jobs in the trace and the cluster's capacity in tokens.
     fn size(&self) -> (usize, u32) {
         (
             self.setup.window.counted.len(),
@@ -133,7 +134,8 @@ impl Episodes {
             first..first.saturating_add(count),
         )
         .map_err(exception)?;
-        // A new episode keeps nothing of one that broke off.
+        // A panic in an earlier episode may have poisoned the lock. That episode is replaced, so
+        // the poison can be cleared.
         *self.current.lock().unwrap_or_else(PoisonError::into_inner) = Some(episode);
         self.current.clear_poison();
         Ok(())
@@ -143,17 +145,16 @@ impl Episodes {
         self.with(|episode| episode.pick(place).map_err(exception))
     }
 
-    /// The features of so many places in turn, the free tokens, and the number of jobs that can be
-    /// picked.
+    /// Returns the features of the `places` oldest waiting jobs (flattened, and padded with zeros),
+    /// the free tokens, and the number of jobs that can be picked.
     fn observe<'py>(
         &self,
         py: Python<'py>,
         places: usize,
     ) -> PyResult<(Bound<'py, PyArray1<f32>>, u32, usize)> {
         self.with(|episode| {
-            let (jobs, variables) = (episode.oldest(places), || {
-                self.seen.iter().map(|&at| VARIABLES[at])
-            });
+            let jobs = episode.oldest(places);
+            let variables = || self.seen.iter().map(|&index| VARIABLES[index]);
             let rows = jobs.inputs.chunks(Input::COUNT);
             let mut values = Vec::from_iter(rows.flat_map(|row| {
                 variables().map(|(_, input, reading)| reading.of(input.of(row)) as f32)
@@ -167,7 +168,7 @@ impl Episodes {
         })
     }
 
-    /// As JSON.
+    /// Returns the metrics of the finished episode as JSON.
     fn figures(&self) -> PyResult<String> {
         self.with(|episode| Ok(serde_json::json!(Self::finished(episode)?).to_string()))
     }

@@ -1,11 +1,12 @@
-//! The calls that inspect a file, run one of settings, or make synthetic ones.
+//! The native functions `inspect`, `run`, `sweep` and `generate`. They describe a file, run a
+//! scenario or sweep file, or create synthetic data, as the commands with those names do.
 
 use std::path::PathBuf;
 
 use pyo3::prelude::*;
 
 use super::answer::{Answer, Call};
-use super::frames::{Given, Lists, lists};
+use super::frames::{Lists, TableInput, lists};
 use super::work::{in_parallel, keyword};
 use crate::core::error::Error;
 use crate::edges::output::Memory;
@@ -17,7 +18,7 @@ use crate::studies::replay::ReplaySettings;
 use crate::studies::sweep::{Results, Sweep};
 
 #[pyfunction]
-pub fn inspect(py: Python, file: Given, call: Call) -> PyResult<Answer> {
+pub fn inspect(py: Python, file: TableInput, call: Call) -> PyResult<Answer> {
     in_parallel(py, call.threads, || {
         let mut section = call.section()?;
         let settings = ReplaySettings {
@@ -30,7 +31,7 @@ pub fn inspect(py: Python, file: Given, call: Call) -> PyResult<Answer> {
         let inspection = Inspection::of(&file)?;
         let answer = call.finished(pages::inspection::document(&inspection));
         Ok(inspection.read().into_iter().fold(answer, |answer, read| {
-            answer.reading([file.source.clone()], read)
+            answer.with_inputs([file.source.clone()], read)
         }))
     })
 }
@@ -78,11 +79,11 @@ pub fn sweep(py: Python, file: PathBuf, cells: Option<PathBuf>, call: Call) -> P
         let answer = answer.with_record(Default::default(), sweep.sources.clone());
         Ok(answer
             .with_frame("cells", tables::sweep(&Memory, &done)?)
-            .warning(warnings))
+            .with_warnings(warnings))
     })
 }
 
-/// The jobs, and their quotas.
+/// Returns a synthetic trace and its quota tree.
 #[pyfunction]
 pub fn generate(py: Python, call: Call) -> PyResult<(Lists, Lists)> {
     let (jobs, quotas) = in_parallel(py, 1, || {

@@ -1,4 +1,5 @@
-//! The trees of another library as a model. `python/ares/_fitted.py` reads them from its objects.
+//! Converts the trees of another library to an Ares model, for `Model.from_estimator`. The package
+//! `python/ares/_fitted` first reads the trees from the library's objects into a `Fitted`.
 
 use std::collections::{HashMap, VecDeque};
 use std::rc::Rc;
@@ -16,10 +17,11 @@ use crate::core::workload::DEFAULT_SEED;
 use crate::edges::input::raw_schema;
 use crate::edges::table::Source;
 
-/// A split on categories copies the branches below it. This many nodes may come of that.
+/// Converting a split on categories copies the branches below it. This is the most nodes that such
+/// copies may add.
 const MOST_COPIES: usize = 8_000_000;
 
-/// A tree, with its root first. A leaf has no children, which is written as -1.
+/// One tree as parallel arrays, with its root first. A leaf has -1 as its children.
 #[derive(FromPyObject)]
 struct Tree {
     left: Vec<i64>,
@@ -28,29 +30,30 @@ struct Tree {
     threshold: Vec<f64>,
     missing_goes_left: Vec<bool>,
     value: Vec<f64>,
-    /// For a split with no threshold: the ranges that go left, in order and with both their ends.
+    /// For each node that splits on ranges instead of a threshold, the ranges of values that go
+    /// left. They are sorted, and include both their ends.
     ranges: HashMap<usize, Vec<(f64, f64)>>,
 }
 
-/// Trees whose leaves are added to a base.
+/// An ensemble whose score is `base` plus the value of one leaf from each tree.
 #[derive(FromPyObject)]
 pub struct Fitted {
     /// The name of the estimator's class.
     kind: String,
     features: Vec<String>,
-    /// For a feature whose splits test positions among categories: those categories.
+    /// For each categorical feature, its categories. Splits test a category's index in that list.
     levels: Vec<Option<Vec<String>>>,
     trees: Vec<Tree>,
     base: f64,
-    /// Whether a value must be below a threshold to go left, and whether it is first rounded to
-    /// single precision.
+    /// Whether a value must be strictly below a threshold to go left.
     is_strict: bool,
+    /// Whether a value is rounded to single precision before it is compared.
     is_single: bool,
     /// A [`Link`] as JSON.
     link: Option<String>,
 }
 
-/// The values, above the first and up to the second, that can still reach a node, by feature.
+/// For each feature, the interval `(low, high]` of the values that can still reach a node.
 type Bounds = Rc<FxHashMap<usize, (f64, f64)>>;
 
 struct Builder<'b> {
@@ -64,8 +67,8 @@ fn damaged() -> Error {
 }
 
 impl Tree {
-    /// The values at which a split on ranges changes sides, each with whether those above go left.
-    /// A missing value lies below all of them.
+    /// Returns the values at which a split on ranges changes sides, each with whether the values
+    /// just above it go left. A missing value counts as lower than all others.
     fn cuts(&self, node: usize, ranges: &[(f64, f64)]) -> Vec<(f64, bool)> {
         let ends = ranges
             .iter()
@@ -76,7 +79,7 @@ impl Tree {
         ];
         for (value, goes_left) in ends.filter(|&(value, _)| value < LARGEST) {
             let value = value.max(ONLY_MISSING);
-            // A range that begins where the last one ends leaves nothing between them.
+            // If a range begins where the previous one ends, there is no gap to send right.
             cuts.pop_if(|last| last.0 >= value);
             cuts.push((value, goes_left));
         }
@@ -86,7 +89,7 @@ impl Tree {
 }
 
 impl Builder<'_> {
-    /// The greatest value that goes left, as the model will see it.
+    /// Returns the greatest value that goes left, in the form in which the model will see it.
     fn threshold(&mut self, feature: usize, limit: f64) -> f64 {
         let (fitted, unit) = (self.fitted, self.schema.features[feature].origin.scale());
         *self
@@ -94,13 +97,15 @@ impl Builder<'_> {
             .entry((feature, limit.to_bits()))
             .or_insert_with(|| {
                 let last = last_passing(limit, fitted.is_strict, fitted.is_single);
-                // A time is kept in seconds, and the way there and back can change its last digit.
+                // Times are stored in seconds, and converting to seconds and back can change the
+                // last digit. The threshold gets the same rounding.
                 (last * unit / unit).clamp(ONLY_MISSING, LARGEST)
             })
     }
 
-    /// Our trees test only thresholds. So a split on ranges becomes a search among their ends, with
-    /// a copy of the branch at each outcome. A copy leaves out the splits that are settled for it.
+    /// Converts one tree. The trees of Ares test only thresholds, so a split on ranges becomes a
+    /// binary search among the ends of the ranges, with a copy of the branch at each outcome. A
+    /// copy omits the splits whose outcome is already known there.
     fn tree(&mut self, tree: &Tree, most_nodes: usize) -> Result<Vec<Node>> {
         let count = tree.left.len();
         let lengths = [
@@ -119,7 +124,7 @@ impl Builder<'_> {
                 nodes.push(Node::leaf(nodes.len(), tree.value[node], 1));
                 continue;
             }
-            // Children that stand after their parent cannot form a loop.
+            // Requiring children to come after their parent rules out cycles.
             let [left, right, feature] =
                 [tree.left[node], tree.right[node], tree.feature[node]].map(|index| index as usize);
             if left.min(right) <= node
@@ -202,20 +207,15 @@ impl Fitted {
     pub fn into_model(self) -> Result<Model> {
         let schema = self.schema()?;
         let is_sound = |value: &f64| value.abs() < 1e100;
-        if self.trees.is_empty()
-            || !self
-                .trees
-                .iter()
-                .flat_map(|tree| &tree.value)
-                .chain([&self.base])
-                .all(is_sound)
-        {
+        let leaf_values = self.trees.iter().flat_map(|tree| &tree.value);
+        let are_values_sound = leaf_values.chain([&self.base]).all(is_sound);
+        if self.trees.is_empty() || !are_values_sound {
             return Err(Error::Unsuitable(
                 "the estimator has no trees, or gives scores that are not finite".into(),
             ));
         }
-        let own_nodes: usize = self.trees.iter().map(|tree| tree.left.len()).sum();
-        let most_nodes = (own_nodes + MOST_COPIES).min(Ensemble::MOST_NODES);
+        let source_nodes: usize = self.trees.iter().map(|tree| tree.left.len()).sum();
+        let most_nodes = (source_nodes + MOST_COPIES).min(Ensemble::MOST_NODES);
         let mut builder = Builder {
             fitted: &self,
             schema: &schema,
@@ -243,7 +243,7 @@ impl Fitted {
     }
 }
 
-/// For each name, the field of a job that it stands for. A column of the user's own has none.
+/// Returns the job field that each feature name stands for, or `None` for an extra column.
 #[pyfunction]
 pub fn fields_of(names: Vec<String>) -> PyResult<Vec<Option<&'static str>>> {
     let schema = raw_schema(&names).map_err(super::work::exception)?;

@@ -1,4 +1,5 @@
-//! The bare forest, on matrices.
+//! The native class behind `ares.ForestRegressor`. It fits and applies a random forest on plain
+//! matrices, without job fields or feature encoding.
 
 use linfa::ParamGuard;
 use ndarray::ArrayView2;
@@ -26,23 +27,24 @@ pub struct Params {
     bootstrap: bool,
     seed: u64,
     directions: Vec<i8>,
-    /// How many rows a tree draws.
+    /// The number of rows that are sampled for each tree.
     draws: usize,
     out_of_bag: bool,
 }
 
-/// The nodes of all trees in turn. `python/ares/_trees.py` reads them.
+/// The nodes of all trees, one tree after another. `python/ares/_nodes.py` reads them.
 #[derive(IntoPyObject)]
 pub struct Nodes<'py> {
     roots: Bound<'py, PyArray1<i64>>,
-    /// The left child, which the right one follows, and the column. Both are -1 in a leaf.
+    /// Each node's left child, which the right child follows. Both `left` and `column` are -1 in a
+    /// leaf.
     left: Bound<'py, PyArray1<i64>>,
     column: Bound<'py, PyArray1<i64>>,
     threshold: Bound<'py, PyArray1<f64>>,
-    /// Of the training rows below the node.
+    /// The mean target of the training rows below each node. `weight` is their total weight.
     mean: Bound<'py, PyArray1<f64>>,
     weight: Bound<'py, PyArray1<f64>>,
-    /// What boosted trees are added to. A forest has none.
+    /// The constant to which boosted trees are added, or `None` for a forest.
     base: Option<f64>,
 }
 
@@ -65,10 +67,8 @@ impl<'py> Nodes<'py> {
 }
 
 fn matrix<'a>(records: &'a PyReadonlyArray2<f64>) -> PyResult<ArrayView2<'a, f64>> {
-    let (shape, values) = (
-        (records.shape()[0], records.shape()[1]),
-        records.as_slice()?,
-    );
+    let shape = (records.shape()[0], records.shape()[1]);
+    let values = records.as_slice()?;
     let view = ArrayView2::from_shape(shape, values)
         .ok()
         .filter(|_| records.is_c_contiguous());
@@ -77,7 +77,7 @@ fn matrix<'a>(records: &'a PyReadonlyArray2<f64>) -> PyResult<ArrayView2<'a, f64
 
 #[pymethods]
 impl Forest {
-    /// Takes what [`Self::__getnewargs__`] gives.
+    /// Restores a pickled forest from the values that [`Self::__getnewargs__`] returns.
     #[new]
     fn new(bytes: &[u8], width: usize) -> PyResult<Self> {
         let ensemble = Ensemble::read_from(bytes, width.min(limits::MODEL_COLUMNS));
@@ -98,7 +98,7 @@ impl Forest {
         Nodes::of(py, &self.ensemble)
     }
 
-    /// Also returns the out-of-bag predictions, if they are asked for.
+    /// Fits a forest. Also returns the out-of-bag predictions, if they are requested.
     #[staticmethod]
     fn fit(
         py: Python,
@@ -154,7 +154,7 @@ impl Forest {
         records: PyReadonlyArray2<f64>,
         threads: usize,
     ) -> PyResult<Bound<'py, PyArray1<f64>>> {
-        /// Below this, starting threads would take longer than the work.
+        /// For fewer rows than this, starting threads would take longer than the work.
         const FEW_ROWS: usize = 64;
         let records = matrix(&records)?;
         let scores = if records.nrows() < FEW_ROWS {

@@ -1,4 +1,5 @@
-//! Data frames in and out, as typed columns. `python/ares/_frames.py` is the other end.
+//! Converts data frames to and from typed columns, so that a frame goes through the same table
+//! reader and writer as a file. `python/ares/_frames.py` does the Python side of the conversion.
 
 use std::io;
 use std::path::PathBuf;
@@ -26,17 +27,18 @@ const KINDS: [(&str, ColumnType); 7] = [
     ("instant", ColumnType::Instant),
     ("duration", ColumnType::Duration),
 ];
-/// Stands for a missing value, in any kind but `real`.
+/// Marks a missing value in every kind of column except `real`, which uses NaN.
 const MISSING: i64 = i64::MIN;
 
-/// Each value is 64 bits: those of a real number, a position among the `texts`, or a count.
+/// One column of a frame. Each value is 64 bits wide: the bits of a floating-point number, an index
+/// into `texts`, or an integer.
 #[derive(FromPyObject)]
 pub struct Column<'py> {
     name: String,
     kind: String,
     values: PyReadonlyArray1<'py, i64>,
     texts: Vec<String>,
-    /// For instants, the zone that the frame shows them in.
+    /// For a column of instants, the time zone in which the frame shows them.
     zone: Option<String>,
 }
 
@@ -53,10 +55,12 @@ fn cell(kind: ColumnType, bits: i64, texts: &[String]) -> Value<'_> {
     }
 }
 
-/// `first_row` is what messages call the first.
+/// Builds a table from a frame's columns. `first_row` is the number by which messages refer to the
+/// first row.
 fn grid_of(py: Python, name: &str, columns: &[Column], first_row: u64) -> PyResult<Grid> {
     let mut grid = Grid::default();
-    // A timestamp with no zone could be in any, so beside one of those, the user has to say.
+    // The frame's zone is used only if every time column has one. A timestamp without a zone could
+    // be in any zone, so in that case the user has to state it.
     let mut dated = columns
         .iter()
         .filter(|column| ["instant", "wall_time"].contains(&column.kind.as_str()));
@@ -71,18 +75,15 @@ fn grid_of(py: Python, name: &str, columns: &[Column], first_row: u64) -> PyResu
         KINDS
             .into_iter()
             .find(|(name, _)| *name == column.kind)
-            .map_or(ColumnType::Whole, |own| own.1)
+            .map_or(ColumnType::Whole, |(_, kind)| kind)
     };
     let typed = columns
         .iter()
         .map(|column| Ok((kind(column), column.values.as_slice()?, &column.texts[..])));
     let typed = typed.collect::<PyResult<Vec<_>>>()?;
-    for row in 0..typed
-        .iter()
-        .map(|(_, values, _)| values.len())
-        .min()
-        .unwrap_or(0)
-    {
+    let lengths = typed.iter().map(|(_, values, _)| values.len());
+    let row_count = lengths.min().unwrap_or(0);
+    for row in 0..row_count {
         typed
             .iter()
             .for_each(|&(kind, values, texts)| grid.push(cell(kind, values[row], texts)));
@@ -95,13 +96,13 @@ fn grid_of(py: Python, name: &str, columns: &[Column], first_row: u64) -> PyResu
     Ok(grid)
 }
 
-/// A path, or a frame with its name.
-pub enum Given {
+/// A table that the caller passed, as a path or as a frame.
+pub enum TableInput {
     Path(PathBuf),
     Frame(Source),
 }
 
-impl<'py> FromPyObject<'_, 'py> for Given {
+impl<'py> FromPyObject<'_, 'py> for TableInput {
     type Error = PyErr;
 
     fn extract(given: Borrowed<'_, 'py, PyAny>) -> PyResult<Self> {
@@ -116,7 +117,7 @@ impl<'py> FromPyObject<'_, 'py> for Given {
     }
 }
 
-impl Given {
+impl TableInput {
     pub fn source(&self) -> Result<Source> {
         match self {
             Self::Path(path) => Source::open(path),
@@ -124,7 +125,8 @@ impl Given {
         }
     }
 
-    /// `others` are the frames that the settings name.
+    /// Opens the table as a trace. `others` are the frames that the settings refer to, such as the
+    /// quota tree.
     pub fn trace(&self, settings: &ReplaySettings, others: &[Self]) -> Result<TraceFile> {
         let trace = match self {
             Self::Path(path) => TraceFile::open(path, settings),
@@ -137,7 +139,7 @@ impl Given {
     }
 }
 
-/// Each column's name, kind and values.
+/// A frame on its way to Python, as each column's name, kind and values.
 pub type Lists = Vec<(String, &'static str, Py<PyAny>)>;
 
 pub fn lists(py: Python, frame: Frame) -> PyResult<Lists> {
@@ -148,19 +150,17 @@ pub fn lists(py: Python, frame: Frame) -> PyResult<Lists> {
             Series::Flags(flags) => (ColumnType::Flag, flags.into_py_any(py)),
             Series::Texts(texts) => (ColumnType::Text, texts.into_py_any(py)),
         };
-        Ok((
-            name,
-            KINDS
-                .into_iter()
-                .find(|(_, known)| *known == kind)
-                .map_or("whole", |own| own.0),
-            values?,
-        ))
+        let kind_name = KINDS
+            .into_iter()
+            .find(|(_, known)| *known == kind)
+            .map_or("whole", |(kind_name, _)| kind_name);
+        Ok((name, kind_name, values?))
     };
     frame.into_iter().map(list).collect()
 }
 
-/// Has pyarrow read and write Parquet and Arrow files, so that the wheel needs no polars.
+/// Registers pyarrow as the reader and writer of Parquet and Arrow files, so that the wheel does
+/// not need polars.
 pub fn lend_codec() {
     let read = |source: &Source| {
         let bytes = source.bytes(limits::IN_MEMORY_BYTES)?;

@@ -1,5 +1,11 @@
-//! The native half of the Python package. `python/ares` holds the half that users see, with its
-//! types and its docs.
+//! The native module `ares._native` of the Python package. The package in `python/ares` wraps it,
+//! and holds the types and docstrings that users see.
+//!
+//! Four modules are shared by all calls: `frames` converts data frames, `answer` holds a call's
+//! arguments and its result, `work` runs work without the GIL, and `policy` turns a Python callable
+//! into an order. The functions are in `calls`, `replays`, `sites`, `tasks`, `files` and `reading`.
+//! The classes are in `model`, `forest`, `episodes` and `service`, and `fitted` imports the trees
+//! of other libraries.
 
 mod answer;
 mod calls;

@@ -1,4 +1,5 @@
-//! A model, and its ways in and out.
+//! The native class behind `ares.Model`. It loads, imports, saves and exports a model, and scores
+//! tables with it.
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -9,7 +10,7 @@ use pyo3::prelude::*;
 use super::answer::Call;
 use super::fitted::Fitted;
 use super::forest::Nodes;
-use super::frames::Given;
+use super::frames::TableInput;
 use super::work::{exception, in_parallel};
 use crate::core::error::Error;
 use crate::core::model;
@@ -27,6 +28,7 @@ use crate::studies::vectors::Vectors;
 #[derive(Clone)]
 pub struct Model(pub Arc<model::Model>);
 
+/// A model file, given by its content or its path.
 #[derive(FromPyObject)]
 pub enum File {
     Content(pyo3::pybacked::PyBackedBytes),
@@ -42,7 +44,8 @@ impl File {
     }
 }
 
-/// The `values` of the jobs in the order of the table's rows, with a `gap` for each that is no job.
+/// Returns one value for each row of the table: the job's entry in `values`, or `gap` for a row
+/// that was skipped.
 fn for_every_row<T: Clone>(
     table: &Table,
     jobs: &JobTable,
@@ -58,6 +61,7 @@ fn for_every_row<T: Clone>(
     Ok(all)
 }
 
+/// Returns the warnings about scoring these jobs with the model, including any skipped rows.
 pub fn warnings_of(model: &model::Model, jobs: JobTable) -> Vec<String> {
     let skipped = (!jobs.read.skipped.is_empty()).then(|| jobs.read.sentence());
     jobs.read
@@ -89,17 +93,17 @@ impl Model {
             .map_err(exception)
     }
 
-    /// With any warning.
+    /// Imports an ONNX tree ensemble. Returns the model and any warning.
     #[staticmethod]
     fn from_onnx(
         py: Python,
         file: File,
         features: Vec<String>,
         higher_is_urgent: bool,
-        check: Option<Given>,
+        check: Option<TableInput>,
     ) -> PyResult<(Self, Option<String>)> {
         in_parallel(py, 1, || {
-            let check = check.as_ref().map(Given::source).transpose()?;
+            let check = check.as_ref().map(TableInput::source).transpose()?;
             let imported = onnx::import(
                 &file.source()?,
                 &ImportSettings {
@@ -117,11 +121,11 @@ impl Model {
         in_parallel(py, 1, || fitted.into_model()).map(|model| Self(model.into()))
     }
 
-    /// The priority of each row, or NaN for one that is no job; and warnings.
+    /// Returns the priority of each row (NaN for a skipped row), and the warnings.
     fn predict<'py>(
         &self,
         py: Python<'py>,
-        jobs: Given,
+        jobs: TableInput,
         call: Call,
     ) -> PyResult<(Bound<'py, PyArray1<f64>>, Vec<String>)> {
         let (priorities, warnings) = in_parallel(py, call.threads, || {
@@ -134,31 +138,26 @@ impl Model {
         Ok((PyArray1::from_vec(py, priorities), warnings))
     }
 
-    /// The nodes of a model that Ares has trained.
+    /// Returns the tree nodes of a model that Ares has trained.
     fn nodes<'py>(&self, py: Python<'py>) -> PyResult<Nodes<'py>> {
         self.trained_trees()
             .map(|trees| Nodes::of(py, &trees.ensemble))
             .map_err(exception)
     }
 
-    /// The names of the columns that those trees split on, and their values for each row in turn.
+    /// Returns the names of the encoded columns that the trees split on, and each row's values.
     fn encode(
         &self,
         py: Python,
-        jobs: Given,
+        jobs: TableInput,
         call: Call,
     ) -> PyResult<(Vec<String>, Vec<Vec<f64>>)> {
         in_parallel(py, 1, || {
             let schema = &self.trained_trees()?.schema;
             let table = Table::open(&jobs.source()?, &call.table_settings()?)?;
             let jobs = JobTable::read(&table, &self.0.needs(false))?;
-            let rows = Vec::from_iter(
-                schema
-                    .encode_all(&jobs.inputs)
-                    .rows()
-                    .into_iter()
-                    .map(|row| row.to_vec()),
-            );
+            let encoded = schema.encode_all(&jobs.inputs);
+            let rows = Vec::from_iter(encoded.rows().into_iter().map(|row| row.to_vec()));
             Ok((
                 schema.column_names(),
                 for_every_row(&table, &jobs, rows, vec![f64::NAN; schema.width()])?,
@@ -214,15 +213,8 @@ impl Model {
         let fingerprint = Source::from_bytes("", self.to_bytes(py)?)
             .fingerprint()
             .map_err(exception)?;
-        Ok(terminal::render(
-            &pages::model::document(
-                &self.0,
-                &fingerprint,
-                Some(crate::edges::model_file::FORMAT_VERSION),
-            )
-            .0,
-            false,
-            &[],
-        ))
+        let version = Some(crate::edges::model_file::FORMAT_VERSION);
+        let (document, _) = pages::model::document(&self.0, &fingerprint, version);
+        Ok(terminal::render(&document, false, &[]))
     }
 }

@@ -1,4 +1,6 @@
-//! A Python callable as an order, and the queue that it is shown.
+//! Lets a Python callable act as an order. In each round, the callable gets a `Queue` and a
+//! `Cluster`, and returns a score for each waiting job. This module also defines `Entry`, the form
+//! in which Python passes any policy.
 
 use std::sync::{Arc, OnceLock};
 
@@ -19,6 +21,7 @@ use crate::edges::input::raw_schema;
 use crate::edges::table::Pair;
 use crate::studies::replay::{PolicyReader, PolicySpec};
 
+/// Returns one of a job's text fields.
 type Name = for<'c> fn(&'c Catalog, &Request) -> &'c str;
 
 const NAMES: [(&str, Name); 5] = [
@@ -32,26 +35,28 @@ const NAMES: [(&str, Name); 5] = [
 ];
 const ID: &str = "job_id";
 
-/// One policy of a call. `python/ares/_policies.py` makes it.
+/// One policy of a call. `python/ares/_policies.py` creates it.
 #[derive(FromPyObject)]
 pub struct Entry {
-    /// As on the command line, or a key for the model or the callable.
+    /// The policy as it is written on the command line, or the key under which its model or
+    /// callable is registered.
     text: String,
     title: String,
     admission: Option<String>,
     parameters: Vec<(String, String)>,
     model: Option<Model>,
     score: Option<Py<PyAny>>,
-    /// What a model's matrix holds, or else the user's own columns that the callable reads.
+    /// The features of an object with `predict`, in the order of its input matrix.
     features: Vec<String>,
+    /// The extra columns of the trace that a callable reads.
     columns: Vec<String>,
 }
 
-/// What the callables of one call share.
+/// The state that all the callables of one call share.
 #[derive(Debug, Clone, Default)]
-pub struct Lent {
+pub struct SharedState {
     pub raised: Raised,
-    /// Set once the trace has been read.
+    /// The ids of the jobs, which are set once the trace has been read.
     pub ids: Arc<OnceLock<Texts>>,
 }
 
@@ -60,8 +65,9 @@ impl Entry {
         self.score.is_some()
     }
 
-    /// Makes a model or a callable known to the reader.
-    pub fn enter(self, reader: &mut PolicyReader, lent: &Lent) -> Result<PolicySpec> {
+    /// Registers the entry's model or callable with the reader, and returns the policy's
+    /// specification.
+    pub fn register(self, reader: &mut PolicyReader, shared: &SharedState) -> Result<PolicySpec> {
         let mut spec = PolicySpec {
             name: self.title,
             ..reader.parse(&self.text)?
@@ -88,7 +94,8 @@ impl Entry {
                     column,
                     ..Extra::default()
                 }));
-            // As categories, they are read whatever they hold. Python is given their cells.
+            // The extra columns are read as categories, so that any content is accepted. Python
+            // gets the original cells.
             schema
                 .extras
                 .iter_mut()
@@ -98,7 +105,7 @@ impl Entry {
                 Arc::new(Callable {
                     score,
                     schema: schema.into(),
-                    lent: lent.clone(),
+                    shared: shared.clone(),
                     are_numeric: OnceLock::new(),
                 }),
             );
@@ -109,11 +116,11 @@ impl Entry {
 
 #[derive(Debug)]
 struct Callable {
-    /// Returns one double for each job.
+    /// The Python function, which returns one double for each job.
     score: Py<PyAny>,
     schema: Arc<Schema>,
-    lent: Lent,
-    /// For each of the schema's extras, whether all its cells are numbers or missing.
+    shared: SharedState,
+    /// For each extra column of the schema, whether all its cells are numbers or missing.
     are_numeric: OnceLock<Vec<bool>>,
 }
 
@@ -135,18 +142,18 @@ impl QueueScorer for Callable {
     }
 
     fn score(&self, jobs: QueueCopy) -> Result<Vec<f64>> {
-        let own = &jobs.cluster;
+        let state = &jobs.cluster;
         let cluster = Cluster {
-            now: minutes(own.elapsed()),
-            capacity: own.capacity(),
-            free: own.free(),
-            used: own.capacity() - own.free(),
+            now: minutes(state.elapsed()),
+            capacity: state.capacity(),
+            free: state.free(),
+            used: state.capacity() - state.free(),
         };
         let are_numeric = self.are_numeric.get_or_init(|| {
             let columns = self
                 .extras()
                 .iter()
-                .map(|extra| column_named(&own.catalog, &extra.column));
+                .map(|extra| column_named(&state.catalog, &extra.column));
             columns
                 .map(|column| column.is_some_and(is_numeric))
                 .collect()
@@ -155,18 +162,14 @@ impl QueueScorer for Callable {
             are_numeric: are_numeric.clone(),
             jobs,
             schema: self.schema.clone(),
-            ids: self.lent.ids.clone(),
+            ids: self.shared.ids.clone(),
         };
         let scores = Python::attach(|py| {
-            Ok::<_, PyErr>(
-                self.score
-                    .bind(py)
-                    .call1((queue, cluster))?
-                    .extract::<PyReadonlyArray1<f64>>()?
-                    .to_vec()?,
-            )
+            let returned = self.score.bind(py).call1((queue, cluster))?;
+            let array = returned.extract::<PyReadonlyArray1<f64>>()?;
+            Ok::<_, PyErr>(array.to_vec()?)
         });
-        scores.map_err(|exception| self.lent.raised.keep(exception))
+        scores.map_err(|exception| self.shared.raised.keep(exception))
     }
 }
 
@@ -175,7 +178,7 @@ impl QueueScorer for Callable {
 pub struct Cluster {
     /// Minutes since the first submission.
     now: f64,
-    /// All its tokens.
+    /// The total number of tokens.
     capacity: u32,
     /// The tokens that no job holds.
     free: u32,
@@ -204,7 +207,8 @@ pub struct Queue {
 }
 
 impl Queue {
-    /// One of the user's own columns, and each job's cell among its distinct ones.
+    /// Returns, for each waiting job, an extra column and the index of the job's cell among that
+    /// column's distinct values.
     fn cells(&self, extra: usize) -> impl Iterator<Item = (&ExtraColumn, usize)> {
         let column = column_named(
             &self.jobs.cluster.catalog,
@@ -216,8 +220,9 @@ impl Queue {
             .filter_map(move |job| Some((column?, column?.cells[job.row as usize] as usize)))
     }
 
-    /// As numbers if it holds only those and is not wanted `as_text`. An empty text is `None`.
-    fn own_column<'py>(
+    /// Returns an extra column as an array. The array has numbers if the column is numeric and
+    /// `as_text` is false. Otherwise it has strings, with `None` for an empty cell.
+    fn extra_column<'py>(
         &self,
         py: Python<'py>,
         extra: usize,
@@ -252,13 +257,13 @@ impl Queue {
 
     /// The names of the columns.
     fn keys(&self) -> Vec<&str> {
-        let own = self.schema.extras.iter().map(|extra| extra.column.as_str());
+        let extra_columns = self.schema.extras.iter().map(|extra| extra.column.as_str());
         VARIABLES
             .iter()
             .map(|(name, ..)| *name)
             .chain([ID])
             .chain(NAMES.map(|(name, _)| name))
-            .chain(own)
+            .chain(extra_columns)
             .collect()
     }
 
@@ -273,13 +278,13 @@ impl Queue {
         if let Some((_, input, reading)) = VARIABLES.iter().find(|(known, ..)| *known == name) {
             return numbers(&|row| reading.of(input.of(row)));
         }
-        if let Some(at) = self
+        if let Some(extra) = self
             .schema
             .extras
             .iter()
             .position(|extra| extra.column == name)
         {
-            return self.own_column(py, at, false);
+            return self.extra_column(py, extra, false);
         }
         let jobs = self.jobs.requests.iter();
         let texts: Vec<&str> = match (
@@ -301,14 +306,14 @@ impl Queue {
         py.import("numpy")?.call_method1("array", (texts,))
     }
 
-    /// The features of a model that has `predict`, each as an array.
+    /// Returns the features for an object with `predict`, each as an array.
     fn _features<'py>(
         &self,
         py: Python<'py>,
         as_text: Vec<bool>,
     ) -> PyResult<Vec<Bound<'py, PyAny>>> {
         let column = |(feature, as_text): (&Feature, bool)| match feature.origin {
-            Origin::Extra(extra) => self.own_column(py, extra, as_text),
+            Origin::Extra(extra) => self.extra_column(py, extra, as_text),
             _ => Ok(PyArray1::from_iter(py, self.rows().map(|row| feature.value(row))).into_any()),
         };
         self.schema

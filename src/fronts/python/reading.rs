@@ -1,9 +1,10 @@
-//! A file as a frame.
+//! Implements `ares.read`, which returns an input file as a data frame. A trace is converted to
+//! standard columns, and any other table is copied as it is.
 
 use pyo3::prelude::*;
 
 use super::answer::Call;
-use super::frames::{Given, Lists, lists};
+use super::frames::{Lists, TableInput, lists};
 use super::work::in_parallel;
 use crate::core::error::Result;
 use crate::core::facts::FactUse;
@@ -17,7 +18,8 @@ use crate::edges::value::{ColumnType, Scalar, Value};
 use crate::fronts::report::job_columns::copied_columns;
 use crate::studies::replay::{ReplaySettings, look_at};
 
-/// A header, a type, and the cell of the job at a position.
+/// A column's header, its type, and a function that returns a job's cell from the job's index and
+/// request.
 type Column<'t> = (
     &'static str,
     ColumnType,
@@ -28,7 +30,8 @@ fn time(time: Millis, is_known: bool) -> Value<'static> {
     is_known.then_some(Scalar::Seconds(time)).into()
 }
 
-/// The jobs in the order of the file, under headers that give the same replay again.
+/// Returns the jobs of a trace in the order of the file. The headers are chosen so that replaying
+/// the frame gives the same result as replaying the file.
 fn jobs_of(trace: &Trace, table: &Table) -> Result<Frame> {
     use ColumnType::{Real, Whole};
     let (catalog, name) = (&*trace.catalog, |field| table.name_type(field));
@@ -46,15 +49,15 @@ fn jobs_of(trace: &Trace, table: &Table) -> Result<Frame> {
         (
             "runtime_s",
             Real,
-            Box::new(|at, _| time(trace.runtimes[at], true)),
+            Box::new(|index, _| time(trace.runtimes[index], true)),
         ),
         (
             "queue_wait_s",
             Real,
-            Box::new(|at, _| {
+            Box::new(|index, _| {
                 trace
                     .recorded_waits
-                    .get(at)
+                    .get(index)
                     .map(|&wait| time(wait, wait >= 0))
                     .into()
             }),
@@ -95,7 +98,7 @@ fn jobs_of(trace: &Trace, table: &Table) -> Result<Frame> {
             name(Field::Partition),
             Box::new(|_, job| catalog.partitions.get(job.partition).into()),
         ),
-        // The first header makes it an Ares trace, which has defaults of its own.
+        // The header `priority_x` marks an Ares trace, which has different defaults in a replay.
         (
             if trace.is_ares { "priority_x" } else { "x" },
             Whole,
@@ -131,25 +134,25 @@ fn jobs_of(trace: &Trace, table: &Table) -> Result<Frame> {
         Ok(field @ (Field::MayYieldOthers | Field::MayBeYielded | Field::Sla)) => table.has(field),
         _ => jobs
             .iter()
-            .any(|&(at, job)| cell(at, job) != Value::Missing),
+            .any(|&(index, job)| cell(index, job) != Value::Missing),
     };
     let columns: Vec<&Column> = columns.iter().filter(is_needed).collect();
     Memory.write_table(
         columns.iter().map(|(header, kind, _)| (*header, *kind)),
         |writer| {
-            jobs.iter().try_for_each(|&(at, job)| {
-                writer.row(columns.iter().map(|(.., cell)| cell(at, job)))
+            jobs.iter().try_for_each(|&(index, job)| {
+                writer.row(columns.iter().map(|(.., cell)| cell(index, job)))
             })
         },
     )
 }
 
-/// The frame, the cluster's size if the file gives it, the account of its rows as JSON, and
-/// warnings.
+/// Returns the frame, the cluster's size if the file gives it, the summary of used and skipped rows
+/// as JSON, and the warnings.
 #[pyfunction]
 pub fn read(
     py: Python,
-    file: Given,
+    file: TableInput,
     call: Call,
 ) -> PyResult<(Lists, Option<Capacity>, String, Vec<String>)> {
     let (frame, capacity, read) = in_parallel(py, 1, || {
@@ -159,13 +162,15 @@ pub fn read(
             table: section.settings()?,
             ..Default::default()
         };
-        // The frame keeps each job as it is, whatever the record shows of the cluster.
+        // The frame must keep each job as it is in the file, so the pools and limits that the
+        // record shows are not applied.
         settings.cluster.facts = FactUse::Peak;
         let trace = section
             .finish()
             .and_then(|()| file.trace(&settings, &call.frames))?;
         let table = Table::open_with(&trace.source, &settings.table, TRACE_FIELDS)?;
-        // Labelled jobs may keep their times, and a schedule has them too.
+        // A table of labelled jobs (which has quotas) and a schedule can also have a trace's time
+        // columns, but they are copied as they are.
         if table.is_trace() && !table.has(Field::Quota) && !table.is_schedule() {
             let loaded = look_at(&trace, &table)?;
             let capacity = loaded.capacity_origin.map(|origin| {
@@ -195,5 +200,5 @@ pub fn read(
     ))
 }
 
-/// The size of a cluster, and whether it is only the peak use in the record.
+/// The size of a cluster in tokens, and whether that size is only the recorded peak use.
 type Capacity = (u32, bool);

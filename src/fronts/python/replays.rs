@@ -1,4 +1,5 @@
-//! The calls that take policies, which may be Python's own callables.
+//! The native functions `replay`, `explain` and `compare`. They take policies, which may be Python
+//! callables, so they choose between running in parallel and staying on the caller's thread.
 
 use std::path::Path;
 use std::sync::Arc;
@@ -6,8 +7,8 @@ use std::sync::Arc;
 use pyo3::prelude::*;
 
 use super::answer::{Answer, Call};
-use super::frames::Given;
-use super::policy::{Entry, Lent};
+use super::frames::TableInput;
+use super::policy::{Entry, SharedState};
 use super::work::{in_parallel, on_this_thread};
 use crate::core::error::Result;
 use crate::core::policy::Policy;
@@ -23,24 +24,27 @@ use crate::studies::replay::{Moment, PolicyReader, ReplaySettings, Replays, Run,
 /// The policies of one call.
 struct Policies {
     entries: Vec<Entry>,
-    lent: Lent,
+    shared: SharedState,
     calls_python: bool,
 }
 
 impl Policies {
-    /// A callable is run on the caller's own thread.
+    /// Runs `work` in parallel, or on the caller's thread if any policy is a Python callable.
     fn run(
         py: Python,
         entries: Vec<Entry>,
         call: &Call,
         work: impl FnOnce(Self) -> Result<Answer> + Send,
     ) -> PyResult<Answer> {
-        let (lent, calls_python) = (Lent::default(), entries.iter().any(Entry::calls_python));
-        let raised = lent.raised.clone();
+        let (shared, calls_python) = (
+            SharedState::default(),
+            entries.iter().any(Entry::calls_python),
+        );
+        let raised = shared.raised.clone();
         let work = || {
             work(Self {
                 entries,
-                lent,
+                shared,
                 calls_python,
             })
         };
@@ -53,14 +57,14 @@ impl Policies {
         Ok(answer)
     }
 
-    /// Reads the trace with all the policies but the first `apart` of them, which are returned
-    /// beside it, as are the files that were read.
+    /// Reads the trace and the policies. The first `apart` policies are not replayed, and are
+    /// returned separately. The last value lists the files that the policies were read from.
     fn load(self, trace: &TraceFile, apart: usize) -> Result<(Replays, Vec<Policy>, Vec<Source>)> {
         let mut reader = PolicyReader::new(trace, Path::new(""))?;
         let specs = self
             .entries
             .into_iter()
-            .map(|entry| entry.enter(&mut reader, &self.lent))
+            .map(|entry| entry.register(&mut reader, &self.shared))
             .collect::<Result<Vec<_>>>()?;
         let (first, replayed) = specs.split_at(apart);
         let first = first
@@ -68,12 +72,14 @@ impl Policies {
             .map(|spec| reader.resolve(spec))
             .collect::<Result<Vec<_>>>()?;
         let replays = Replays::of_specs(trace, &mut reader, replayed, &first)?;
-        self.calls_python
-            .then(|| self.lent.ids.set(replays.setup.trace.ids.clone()));
+        if self.calls_python {
+            _ = self.shared.ids.set(replays.setup.trace.ids.clone());
+        }
         Ok((replays, first, reader.sources))
     }
 }
 
+/// Replays the policies on the whole window, as opposed to sampled windows.
 fn whole_replays(
     replays: Replays,
     sources: &[Source],
@@ -84,10 +90,8 @@ fn whole_replays(
     if checks {
         replays.check(&runs)?;
     }
-    let (json, all) = (
-        json::replay(&replays.setup, &runs, fidelity.as_ref()),
-        Arc::new((replays, runs)),
-    );
+    let json = json::replay(&replays.setup, &runs, fidelity.as_ref());
+    let all = Arc::new((replays, runs));
     let [for_page, for_table, for_sheets] = [(); 3].map(|()| all.clone());
     let document = move |has_page: bool| {
         let (replays, runs) = &*for_page;
@@ -109,14 +113,14 @@ fn whole_replays(
         .with_table("jobs", jobs)
         .with_sheets(sheets);
     Ok(answer
-        .replaying(&all.0, sources)
-        .warning(all.1.iter().flat_map(Run::warnings)))
+        .with_replays(&all.0, sources)
+        .with_warnings(all.1.iter().flat_map(Run::warnings)))
 }
 
 #[pyfunction]
 pub fn replay(
     py: Python,
-    trace: Given,
+    trace: TableInput,
     policies: Vec<Entry>,
     checks: bool,
     call: Call,
@@ -128,27 +132,30 @@ pub fn replay(
         if !sample.is_set() {
             return whole_replays(replays, &sources, checks, &call);
         }
-        let (
-            setup,
-            Sampled {
-                sampling,
-                runs,
-                warnings,
-            },
-        ) = (&replays.setup, sample.compare(&replays, checks, call.seed)?);
+        let setup = &replays.setup;
+        let Sampled {
+            sampling,
+            runs,
+            warnings,
+        } = sample.compare(&replays, checks, call.seed)?;
         let result = (
             pages::sampled::document(setup, &sampling, &runs, true),
             json::sampled(setup, &sampling, &runs),
         );
         Ok(call
             .finished(result)
-            .replaying(&replays, &sources)
-            .warning(warnings))
+            .with_replays(&replays, &sources)
+            .with_warnings(warnings))
     })
 }
 
 #[pyfunction]
-pub fn explain(py: Python, trace: Given, policies: Vec<Entry>, call: Call) -> PyResult<Answer> {
+pub fn explain(
+    py: Python,
+    trace: TableInput,
+    policies: Vec<Entry>,
+    call: Call,
+) -> PyResult<Answer> {
     Policies::run(py, policies, &call, |policies| {
         let mut section = call.section()?;
         let settings: ExplainSettings = section.settings()?;
@@ -157,8 +164,8 @@ pub fn explain(py: Python, trace: Given, policies: Vec<Entry>, call: Call) -> Py
         let warning = inquiry.warning.clone();
         Ok(call
             .finished(pages::job::document(&replays, inquiry))
-            .replaying(&replays, &sources)
-            .warning(warning))
+            .with_replays(&replays, &sources)
+            .with_warnings(warning))
     })
 }
 
@@ -169,13 +176,13 @@ fn with_rankings(answer: Answer, comparison: &Comparison, jobs: &JobColumns) -> 
         .with_sheets(move || Ok(sheets.clone())))
 }
 
-fn compare_snapshot(snapshot: &Given, policies: Policies, call: &Call) -> Result<Answer> {
+fn compare_snapshot(snapshot: &TableInput, policies: Policies, call: &Call) -> Result<Answer> {
     let settings = ReplaySettings::of_section(call.section()?)?;
     let mut reader = PolicyReader::without_trace(&settings, call.seed)?;
     let specs = policies
         .entries
         .into_iter()
-        .map(|entry| entry.enter(&mut reader, &policies.lent))
+        .map(|entry| entry.register(&mut reader, &policies.shared))
         .collect::<Result<Vec<_>>>()?;
     let (policies, source) = (reader.resolve_all(&specs)?, snapshot.source()?);
     let table = Table::open(&source, &settings.table)?;
@@ -185,17 +192,18 @@ fn compare_snapshot(snapshot: &Given, policies: Policies, call: &Call) -> Result
         json::compare(&comparison, &jobs.read),
     ));
     with_rankings(
-        answer.reading([source], &jobs.read),
+        answer.with_inputs([source], &jobs.read),
         &comparison,
         &JobColumns::Copied(&table, &jobs),
     )
 }
 
-/// `queue` is a snapshot, or with a time `at` which to take it, a trace.
+/// Compares two rankings of a queue. If `at` is given, `queue` is a trace and the queue is taken
+/// from its replay at that time. Otherwise `queue` is a snapshot.
 #[pyfunction]
 pub fn compare(
     py: Python,
-    queue: Given,
+    queue: TableInput,
     model: Entry,
     baseline: Option<Entry>,
     at: Option<String>,
@@ -209,18 +217,16 @@ pub fn compare(
             let Some(at) = at.as_deref().map(str::parse::<Moment>).transpose()? else {
                 return compare_snapshot(&queue, policies, &call);
             };
-            let (replays, own, sources) =
+            let (replays, candidate, sources) =
                 policies.load(&call.trace(&queue, call.section()?)?, 1)?;
-            let (setup, (comparison, round)) = (
-                &replays.setup,
-                Comparison::of_round(&own[0], &replays, &at)?,
-            );
+            let setup = &replays.setup;
+            let (comparison, round) = Comparison::of_round(&candidate[0], &replays, &at)?;
             let result = (
                 pages::compare::of_round(&comparison, setup, round.time, true),
                 json::compare_round(&comparison, setup, round.time),
             );
             with_rankings(
-                call.finished(result).replaying(&replays, &sources),
+                call.finished(result).with_replays(&replays, &sources),
                 &comparison,
                 &JobColumns::Round(&round),
             )

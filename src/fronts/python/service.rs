@@ -1,19 +1,20 @@
-//! A policy as a service. `python/ares/_service.py` writes the messages and reads the replies.
+//! The native class behind `ares.Service`. It takes and returns the JSON lines of `ares serve`,
+//! which `python/ares/_service.py` writes and parses.
 
 use std::sync::{Mutex, PoisonError};
 
 use pyo3::prelude::*;
 
 use super::answer::{Call, spelled};
-use super::frames::Given;
-use super::policy::{Entry, Lent};
+use super::frames::TableInput;
+use super::policy::{Entry, SharedState};
 use super::work::exception;
 use crate::core::error::{Error, Result};
 use crate::studies::serve::{self, ServeSettings};
 
 #[pyclass(frozen, module = "ares._native")]
 pub struct Service {
-    /// `None` once it is closed.
+    /// The running service, or `None` once it has been closed.
     service: Mutex<Option<serve::Service>>,
     #[pyo3(get)]
     warnings: Vec<String>,
@@ -26,10 +27,10 @@ fn start(policy: Entry, call: &Call) -> Result<Service> {
     let tables = call
         .frames
         .iter()
-        .map(Given::source)
+        .map(TableInput::source)
         .collect::<Result<Vec<_>>>()?;
     let mut reader = settings.reader()?;
-    let spec = policy.enter(&mut reader, &Lent::default())?;
+    let spec = policy.register(&mut reader, &SharedState::default())?;
     let deployment = settings.deploy(&spec, reader, &tables)?;
     Ok(Service {
         warnings: spelled(deployment.warnings.clone()).collect(),
@@ -45,13 +46,13 @@ impl Service {
     }
 
     fn reply(&self, py: Python, line: &str) -> PyResult<String> {
-        let reply =
-            py.detach(
-                || match &mut *self.service.lock().unwrap_or_else(PoisonError::into_inner) {
-                    Some(service) => service.reply_to(line.as_bytes()),
-                    None => Err(Error::Usage("the service is closed".into())),
-                },
-            );
+        let reply = py.detach(|| {
+            let mut service = self.service.lock().unwrap_or_else(PoisonError::into_inner);
+            match &mut *service {
+                Some(service) => service.reply_to(line.as_bytes()),
+                None => Err(Error::Usage("the service is closed".into())),
+            }
+        });
         reply.map_err(exception)
     }
 

@@ -1,4 +1,5 @@
-//! The calls on a site.
+//! The native functions that study a real cluster: `validate`, `calibrate`, `whatif` and
+//! `forecast`. Each runs the same study as the command with that name.
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -6,7 +7,7 @@ use std::sync::Arc;
 use pyo3::prelude::*;
 
 use super::answer::{Answer, Call, spelled};
-use super::frames::Given;
+use super::frames::TableInput;
 use super::work::{exception, in_parallel};
 use crate::edges::output::{Destination, Memory, Staged};
 use crate::edges::table::ClusterSettings;
@@ -19,21 +20,22 @@ use crate::studies::validate::Validator;
 use crate::studies::whatif::WhatIf;
 
 #[pyfunction]
-pub fn validate(py: Python, trace: Given, policy: Option<String>, call: Call) -> PyResult<Answer> {
+pub fn validate(
+    py: Python,
+    trace: TableInput,
+    policy: Option<String>,
+    call: Call,
+) -> PyResult<Answer> {
     in_parallel(py, call.threads, || {
         let validator = Arc::new(Validator::prepare(
             call.trace(&trace, call.section()?)?,
             policy,
         )?);
         let validation = validator.validate()?;
-        let (causes, warnings) = (
-            Vec::from_iter(spelled(validation.causes.clone())),
-            validation.run.warnings(),
-        );
-        let (json, for_page) = (
-            json::validate(&validator.replays.setup, &validation, &causes),
-            validator.clone(),
-        );
+        let causes = Vec::from_iter(spelled(validation.causes.clone()));
+        let warnings = validation.run.warnings();
+        let json = json::validate(&validator.replays.setup, &validation, &causes);
+        let for_page = validator.clone();
         let document = move |has_page| {
             Ok(pages::validate::document(
                 &for_page.replays.setup,
@@ -44,13 +46,13 @@ pub fn validate(py: Python, trace: Given, policy: Option<String>, call: Call) ->
         };
         Ok(call
             .answer(json, document)
-            .replaying(&validator.replays, &validator.sources)
-            .warning(warnings))
+            .with_replays(&validator.replays, &validator.sources)
+            .with_warnings(warnings))
     })
 }
 
 #[pyfunction]
-pub fn calibrate(py: Python, trace: Given, call: Call) -> PyResult<Answer> {
+pub fn calibrate(py: Python, trace: TableInput, call: Call) -> PyResult<Answer> {
     in_parallel(py, call.threads, || {
         let calibrator = Calibrator::prepare(call.trace(&trace, call.section()?)?)?;
         let (setup, found) = (&calibrator.replays.setup, calibrator.calibrate()?);
@@ -58,12 +60,12 @@ pub fn calibrate(py: Python, trace: Given, call: Call) -> PyResult<Answer> {
         document.next = None;
         Ok(call
             .finished((document, json::calibrate(setup, &found)))
-            .replaying(&calibrator.replays, &[]))
+            .with_replays(&calibrator.replays, &[]))
     })
 }
 
 #[pyfunction]
-pub fn whatif(py: Python, site: Given, changes: Vec<String>, call: Call) -> PyResult<Answer> {
+pub fn whatif(py: Python, site: TableInput, changes: Vec<String>, call: Call) -> PyResult<Answer> {
     in_parallel(py, call.threads, || {
         let mut section = call.section()?;
         let purchase = section.settings()?;
@@ -74,8 +76,8 @@ pub fn whatif(py: Python, site: Given, changes: Vec<String>, call: Call) -> PyRe
             json::whatif(setup, &found),
         ));
         Ok(answer
-            .replaying(&whatif.replays, &whatif.sources)
-            .warning(found.warnings.clone()))
+            .with_replays(&whatif.replays, &whatif.sources)
+            .with_warnings(found.warnings.clone()))
     })
 }
 
@@ -105,14 +107,15 @@ pub fn forecast(py: Python, top: Option<usize>, call: Call) -> PyResult<Answer> 
         let mut answer = call.finished((document, json::forecast(&found)));
         let mut sources = found.sources.iter().cloned();
         for read in &found.reads {
-            answer = answer.reading(sources.by_ref(), read);
+            answer = answer.with_inputs(sources.by_ref(), read);
         }
         Ok(answer
             .with_frame("jobs", tables::starts(&Memory, &found.starts)?)
-            .warning(found.warnings.clone()))
+            .with_warnings(found.warnings.clone()))
     })
 }
 
+/// Writes a cluster file, with the same protection of existing files as `ares calibrate`.
 #[pyfunction]
 pub fn write_cluster(path: PathBuf, text: &str) -> PyResult<()> {
     let write = || {

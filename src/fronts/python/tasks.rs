@@ -1,4 +1,5 @@
-//! The calls on the tasks within a job.
+//! The native functions `split` and `tasks`, which study the tasks within jobs. Each runs the same
+//! study as the command with that name.
 
 use std::path::PathBuf;
 
@@ -6,7 +7,7 @@ use pyo3::prelude::*;
 use serde::de::DeserializeOwned;
 
 use super::answer::{Answer, Call};
-use super::frames::Given;
+use super::frames::TableInput;
 use super::work::in_parallel;
 use crate::core::error::Result;
 use crate::edges::hadoop::read_queues;
@@ -15,16 +16,17 @@ use crate::fronts::report::{json, pages};
 use crate::studies::tasks::split::Keys;
 use crate::studies::tasks::{SplitSettings, TaskSet, TaskSettings};
 
-/// The call's own settings, and its table as the other keywords say to read it.
+/// Splits a call's keywords into the study's settings and the settings for reading its table, and
+/// opens the table.
 fn open<T: DeserializeOwned>(source: &Source, call: &Call) -> Result<(T, Table)> {
     let mut section = call.section()?;
-    let (own, of_table) = (section.settings()?, section.settings()?);
+    let (settings, table_settings) = (section.settings()?, section.settings()?);
     section.finish()?;
-    Ok((own, Table::open(source, &of_table)?))
+    Ok((settings, Table::open(source, &table_settings)?))
 }
 
 #[pyfunction]
-pub fn split(py: Python, keys: Given, call: Call) -> PyResult<Answer> {
+pub fn split(py: Python, keys: TableInput, call: Call) -> PyResult<Answer> {
     in_parallel(py, call.threads, || {
         let source = keys.source()?;
         let (settings, table): (SplitSettings, _) = open(&source, &call)?;
@@ -34,12 +36,17 @@ pub fn split(py: Python, keys: Given, call: Call) -> PyResult<Answer> {
             pages::tasks::split(&split, &settings.slots, true),
             json::split(&split, &read),
         );
-        Ok(call.finished(result).reading([source], &read))
+        Ok(call.finished(result).with_inputs([source], &read))
     })
 }
 
 #[pyfunction]
-pub fn tasks(py: Python, tasks: Given, queues: Option<PathBuf>, call: Call) -> PyResult<Answer> {
+pub fn tasks(
+    py: Python,
+    tasks: TableInput,
+    queues: Option<PathBuf>,
+    call: Call,
+) -> PyResult<Answer> {
     in_parallel(py, call.threads, || {
         let source = tasks.source()?;
         let (settings, table): (TaskSettings, _) = open(&source, &call)?;
@@ -51,9 +58,9 @@ pub fn tasks(py: Python, tasks: Given, queues: Option<PathBuf>, call: Call) -> P
             pages::tasks::runs(&set, &found.cluster, &found.runs, true),
             json::tasks(&set, &found, &read),
         );
-        let answer = call.finished(result).reading([source], &read);
+        let answer = call.finished(result).with_inputs([source], &read);
         Ok(answer
-            .warning(queues_read.unwrap_or_default().warnings)
-            .warning(found.warnings))
+            .with_warnings(queues_read.unwrap_or_default().warnings)
+            .with_warnings(found.warnings))
     })
 }

@@ -1,4 +1,6 @@
-//! Work without the GIL that Ctrl-C stops, and its errors as exceptions.
+//! Runs the work of a call with the GIL released, and lets Ctrl-C stop it. Python handles signals
+//! only when asked to, so this module polls for them and tells the work through `core::caller`. It
+//! also converts errors to Python exceptions.
 
 use std::cell::Cell;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -11,11 +13,12 @@ use pyo3::prelude::*;
 use crate::core::caller::{HypotheticalJobs, replace_hypothetical_jobs};
 use crate::core::error::{Error, Result};
 
-const BETWEEN_LOOKS: Duration = Duration::from_millis(50);
+/// How often Python is asked whether a signal has arrived.
+const SIGNAL_CHECK_INTERVAL: Duration = Duration::from_millis(50);
 
 pyo3::import_exception!(ares._errors, AresError);
 
-/// A setting as a keyword argument.
+/// Spells the name of a setting as a Python keyword argument, for use in messages.
 pub fn keyword(setting: &str) -> String {
     format!(
         "`{}`",
@@ -27,6 +30,7 @@ pub fn keyword(setting: &str) -> String {
     )
 }
 
+/// Converts an error to an `OSError` if it is an I/O error, and to an `AresError` otherwise.
 pub fn exception(error: Error) -> PyErr {
     let text = match error.spelled(keyword) {
         Error::Io {
@@ -48,30 +52,30 @@ pub fn exception(error: Error) -> PyErr {
     })
 }
 
-/// The first exception that Python raised while the work went on. It ends the work, and then it is
-/// raised again.
+/// Holds the first exception that Python raised during the work. The exception ends the work, and
+/// is raised again when the call returns.
 #[derive(Debug, Clone, Default)]
 pub struct Raised(Arc<std::sync::Mutex<Option<PyErr>>>);
 
 impl Raised {
+    /// Stores the exception unless one is already stored, and returns an error that ends the work.
     pub fn keep(&self, exception: PyErr) -> Error {
-        self.0
-            .lock()
-            .into_iter()
-            .zip([exception])
-            .for_each(|(mut kept, exception)| _ = kept.get_or_insert(exception));
+        if let Ok(mut kept) = self.0.lock() {
+            kept.get_or_insert(exception);
+        }
         Error::Unsuitable("the policy raised an exception".into())
     }
 
+    /// Returns the stored exception if there is one, and the work's result otherwise.
     fn outcome<T>(&self, result: Result<T>) -> PyResult<T> {
-        self.0
-            .lock()
-            .ok()
-            .and_then(|mut kept| kept.take())
-            .map_or_else(|| result.map_err(exception), Err)
+        let kept = self.0.lock().ok().and_then(|mut kept| kept.take());
+        match kept {
+            Some(raised) => Err(raised),
+            None => result.map_err(exception),
+        }
     }
 
-    /// Runs Python's handlers of signals, and says whether one raised.
+    /// Runs Python's signal handlers, and returns whether one of them raised an exception.
     fn has_signal(&self) -> bool {
         Python::attach(|py| py.check_signals())
             .map_err(|exception| self.keep(exception))
@@ -79,8 +83,8 @@ impl Raised {
     }
 }
 
-/// Does the work on so many threads, or with 0 on all cores. They are its own, so a forked process
-/// lacks none.
+/// Runs the work on `threads` threads, or on all cores if that is 0. Each call starts a new thread
+/// pool, because a forked process would not inherit the threads of a global pool.
 pub fn in_parallel<T: Send>(
     py: Python,
     threads: usize,
@@ -105,12 +109,12 @@ pub fn in_parallel<T: Send>(
         pool.in_place_scope(|scope| {
             scope.spawn(move |_| _ = sender.send(work()));
             loop {
-                match receiver.recv_timeout(BETWEEN_LOOKS) {
+                match receiver.recv_timeout(SIGNAL_CHECK_INTERVAL) {
                     Ok(result) => return result,
                     Err(RecvTimeoutError::Timeout) => {
                         _ = must_stop.fetch_or(raised.has_signal(), Ordering::Relaxed)
                     }
-                    // The scope passes the panic on.
+                    // The work has panicked, and the scope will propagate the panic.
                     Err(RecvTimeoutError::Disconnected) => {
                         return Err(Error::Unsuitable("the work broke off".into()));
                     }
@@ -121,13 +125,14 @@ pub fn in_parallel<T: Send>(
     raised.outcome(result)
 }
 
-/// For work that calls the user's code, which may count on its thread and on running alone.
+/// Runs the work on the calling thread. This is for work that calls the user's code, which may rely
+/// on staying on its thread and on not being called concurrently.
 pub fn on_this_thread<T: Send>(
     py: Python,
     raised: &Raised,
     work: impl FnOnce() -> Result<T> + Send,
 ) -> PyResult<T> {
-    /// Puts an outer call's wishes back, even after a panic.
+    /// Restores the thread-local state of an enclosing call, even after a panic.
     struct Restore(Option<HypotheticalJobs>);
 
     impl Drop for Restore {
@@ -137,11 +142,11 @@ pub fn on_this_thread<T: Send>(
     }
 
     let result = py.detach(|| {
-        let (raised, last_look, has_stopped) =
+        let (raised, last_check, has_stopped) =
             (raised.clone(), Cell::new(Instant::now()), OnceLock::new());
         let wants_to_stop = move || {
-            if last_look.get().elapsed() > BETWEEN_LOOKS {
-                last_look.set(Instant::now());
+            if last_check.get().elapsed() > SIGNAL_CHECK_INTERVAL {
+                last_check.set(Instant::now());
                 raised.has_signal().then(|| has_stopped.set(()));
             }
             has_stopped.get().is_some()
