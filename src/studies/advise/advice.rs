@@ -1,4 +1,5 @@
-//! A model's site factors for a live queue, from the same code that a replay runs.
+//! Computes a model's site factors for a live queue, with the same code that a replay uses. It also
+//! checks whether the model is suitable for the cluster.
 
 use serde::Serialize;
 
@@ -26,15 +27,16 @@ pub struct Advice {
     pub job: usize,
     pub waited_min: f64,
     pub score: f64,
-    /// Whether it is past the model's own guard.
+    /// Whether the job has waited past the model's guard.
     pub is_overdue: bool,
-    /// Whether it has waited longer than any job may. It then gets the whole range.
+    /// Whether the job has waited longer than the wait limit. It then gets the highest factor in
+    /// the range.
     pub is_late: bool,
     pub factor: u32,
 }
 
-/// Rates the eligible pending jobs. The user's own columns in `past` have a row for each of the
-/// `jobs`. It also holds the finished jobs, and the cluster's size and AUs. `peak` carries the
+/// Rates the eligible pending jobs. `past` holds the finished jobs and the cluster's capacity and
+/// AUs, but its extra columns have one row for each of the live `jobs`. `peak` carries the peak
 /// backlog from one cycle to the next.
 pub fn rate(
     term: &SiteTerm,
@@ -67,10 +69,8 @@ pub fn rate(
     history
         .iter_mut()
         .for_each(|history| history.run_times.learn_from(&past.workload(&past.whole())));
-    peak.observe(
-        super::past::peak_backlog(&past, history.as_mut(), now).faded(now),
-        now,
-    );
+    let recorded_peak = super::past::peak_backlog(&past, history.as_mut(), now);
+    peak.observe(recorded_peak.faded(now), now);
     let mut cluster = Cluster::new(
         past.catalog.clone(),
         live.iter().map(|job| job.submit).min().unwrap_or(now),
@@ -114,7 +114,7 @@ pub fn rate(
     Ok((advice, factors.outside_range().clone()))
 }
 
-/// The reasons not to put this model to work on this cluster.
+/// Returns the reasons why this model should not be applied to this cluster.
 pub fn objections(model: &Model, conf: &SlurmConf, sets_site_factor: bool) -> Vec<Message> {
     let plugin = conf
         .site_factor_plugin
@@ -171,7 +171,8 @@ pub fn objections(model: &Model, conf: &SlurmConf, sets_site_factor: bool) -> Ve
     found.into_iter().flatten().collect()
 }
 
-/// Stricter than an audit: any real loss of rank by waiting can starve a job.
+/// Whether the model makes a job less urgent as it waits. This check is stricter than an audit,
+/// because any real loss of rank through waiting can starve a job.
 fn waiting_hurts(model: &Model) -> bool {
     let jobs = probes(&schema_of(model), DEFAULT_SEED);
     let waiting = &Schema::standard().features[Input::Waiting as usize];
@@ -180,21 +181,20 @@ fn waiting_hurts(model: &Model) -> bool {
         model.score_all(inputs)
     });
     let curve = Curve::of(waiting, values, &scores).priorities;
-    let (least, most) = crate::core::stats::extent(
-        scores
-            .concat()
-            .into_iter()
-            .filter(|score| score.is_finite()),
-    )
-    .unwrap_or_default();
+    let finite_scores = scores
+        .concat()
+        .into_iter()
+        .filter(|score| score.is_finite());
+    let (least, most) = crate::core::stats::extent(finite_scores).unwrap_or_default();
+    let spread = most - least;
     let ends_worse = curve
         .first()
         .zip(curve.last())
-        .is_some_and(|(first, last)| last - first > 1e-9 * (most - least));
-    ends_worse
-        || (0..curve.len()).any(|later| {
-            curve[..later]
-                .iter()
-                .any(|earlier| curve[later] - earlier > 0.01 * (most - least))
-        })
+        .is_some_and(|(first, last)| last - first > 1e-9 * spread);
+    let is_worse_than_before = |later: usize| {
+        curve[..later]
+            .iter()
+            .any(|earlier| curve[later] - earlier > 0.01 * spread)
+    };
+    ends_worse || (0..curve.len()).any(is_worse_than_before)
 }

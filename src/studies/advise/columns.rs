@@ -1,4 +1,5 @@
-//! The live queue as a table: which jobs a filter keeps, and the user's own columns.
+//! Presents the live queue as a table, so that `advise` can filter its jobs and read the extra
+//! columns that a model uses.
 
 use std::borrow::Cow;
 
@@ -11,8 +12,9 @@ use crate::edges::input::ExtraReader;
 use crate::edges::slurm::live::{LiveJob, live_rows};
 use crate::edges::table::{Field, Pair, RowStatus, Table, TableSettings};
 
-/// The jobs that the `filters` keep, with a row of the `extras` for each. A filter on an outcome is
-/// for past jobs alone, and refused unless it `has_past`.
+/// Returns the jobs that pass the `filters`, and the `extras` columns with one row for each of
+/// those jobs. A filter on a column that the queue lacks, such as an outcome, applies only to past
+/// jobs, so it is an error unless `has_past` is set.
 pub fn select<'j>(
     jobs: &'j [LiveJob],
     filters: &[Pair],
@@ -25,32 +27,32 @@ pub fn select<'j>(
         return Ok((jobs.into(), Vec::new()));
     }
     let source = live_rows::table(jobs, now)?;
-    let all = Table::open(&source, &TableSettings::default())?;
+    let unfiltered = Table::open(&source, &TableSettings::default())?;
     let header_of = |name: &str| {
         let by_field = || {
-            all.header_of(
-                name.parse()
-                    .ok()
-                    .filter(|field: &Field| !field.is_outcome() && !field.is_time())?,
-            )
+            let field: Option<Field> = name.parse().ok();
+            let known_while_queued =
+                field.filter(|field| !field.is_outcome() && !field.is_time())?;
+            unfiltered.header_of(known_while_queued)
         };
-        all.position(name)
+        unfiltered
+            .position(name)
             .ok()
-            .map(|at| all.headers()[at].as_str())
+            .map(|at| unfiltered.headers()[at].as_str())
             .or_else(by_field)
     };
-    let (filters, of_past): (Vec<Pair>, Vec<Pair>) = filters
+    let (filters, past_filters): (Vec<Pair>, Vec<Pair>) = filters
         .iter()
         .cloned()
         .partition(|filter| header_of(&filter.name).is_some());
-    if let Some(filter) = of_past.first().filter(|_| !has_past) {
+    if let Some(filter) = past_filters.first().filter(|_| !has_past) {
         return Err(Error::unknown(
             "column of the queue",
             &filter.name,
-            all.headers(),
+            unfiltered.headers(),
         ));
     }
-    warnings.extend(of_past.iter().map(|filter| {
+    warnings.extend(past_filters.iter().map(|filter| {
         Message::after_input(
             format!(
                 "the queue has no column {}, so that %s only narrows the past jobs",
@@ -59,21 +61,21 @@ pub fn select<'j>(
             &["where"],
         )
     }));
-    let live = |(name, is_numeric): (String, bool)| {
-        let lacks = || {
+    let live_column = |(name, is_numeric): (String, bool)| {
+        let problem = || {
             format!(
                 "the model reads the column {}, which a live job does not have; it has {}",
                 quoted(&name),
-                listed(all.headers())
+                listed(unfiltered.headers())
             )
         };
         header_of(&name)
             .map(|header| (header.to_owned(), is_numeric))
-            .ok_or_else(|| Error::Unsuitable(lacks()))
+            .ok_or_else(|| Error::Unsuitable(problem()))
     };
     let wanted = Extra::wanted(extras)
         .into_iter()
-        .map(live)
+        .map(live_column)
         .collect::<Result<Vec<_>>>()?;
     let table = Table::open(
         &source,
@@ -84,6 +86,7 @@ pub fn select<'j>(
     )?;
     let (mut reader, mut kept) = (ExtraReader::new(&table, &wanted)?.lenient(), Vec::new());
     table.read(|row| {
+        // Lines count from 1, and the first line is the header.
         kept.push(jobs[row.line() as usize - 2].clone());
         reader.push(row).map(|()| RowStatus::Used)
     })?;

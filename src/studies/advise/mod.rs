@@ -1,4 +1,7 @@
-//! A model's advice on a live Slurm queue.
+//! Applies a model to a live Slurm queue, for `ares advise`. In each cycle, `columns` selects the
+//! jobs, `past` reads the finished jobs, `advice` rates the pending jobs, and `steer` turns the
+//! ratings into proposed site factors or nice values. Then `watch` measures the real waits, and
+//! `updates` sends the proposed values to Slurm or restores the original ones.
 
 mod advice;
 mod columns;
@@ -34,17 +37,18 @@ use crate::edges::table::{ClusterSettings, ReadSummary, TableSettings};
 #[derive(Debug, Clone)]
 pub struct AdviseSettings {
     pub apply: bool,
-    /// Whether to apply even what would be refused.
+    /// Whether to apply the advice even if there are objections to using the model on this cluster.
     pub force: bool,
     pub lever: Lever,
     pub range: Option<u32>,
     pub max_updates: usize,
     /// The longest that a job may wait.
     pub max_wait: Option<Span>,
-    /// Whether all advice is undone once a job has waited longer.
+    /// Whether all advice is undone once a job has waited longer than `max_wait`.
     pub undoes_when_late: bool,
     pub journal: Option<PathBuf>,
-    /// A trace of finished jobs, in place of those of the last `since` from Slurm's database.
+    /// A trace of finished jobs. Without it, the jobs of the last `since` are read from Slurm's
+    /// database.
     pub history: Option<PathBuf>,
     pub since: Span,
     pub cluster: ClusterSettings,
@@ -52,8 +56,8 @@ pub struct AdviseSettings {
 }
 
 impl AdviseSettings {
-    /// Fills in what the model knows of the jobs that it learned from, and refuses tokens of
-    /// another kind.
+    /// Fills in the token kind, the importance map and the longest wait from the model, where they
+    /// were not given. A token kind that differs from the model's is refused.
     pub fn for_model(mut self, model: &Model) -> Result<Self> {
         if let Some((given, learned)) = self.cluster.tokens.zip(model.steering.tokens)
             && given != learned
@@ -84,8 +88,8 @@ impl AdviseSettings {
         Ok(self)
     }
 
-    /// The queue and the controller's settings now.
-    fn look(&self) -> Result<(Vec<LiveJob>, SlurmConf)> {
+    /// Reads the current queue and the controller's current settings.
+    fn read_cluster(&self) -> Result<(Vec<LiveJob>, SlurmConf)> {
         let mut jobs = live::queue(self.cluster.tokens)?;
         let conf = live::configuration()?;
         if !conf.cluster.priority.basic {
@@ -102,14 +106,14 @@ impl AdviseSettings {
     }
 
     fn undo(&self, jobs: &[LiveJob], journal: &mut Journal) -> Result<Tally> {
-        updates::undo(jobs, journal, || Ok(self.look()?.0))
+        updates::undo(jobs, journal, || Ok(self.read_cluster()?.0))
     }
 }
 
-/// Holds what one cycle hands on to the next.
+/// Runs the cycles of advice, and holds the state that one cycle passes to the next.
 pub struct Adviser {
     settings: AdviseSettings,
-    /// It is opened and locked only once.
+    /// The journal is opened and locked on first use, and then stays open.
     journal: Option<Journal>,
     watch: Watch,
     peak_backlog: PeakBacklog,
@@ -117,35 +121,36 @@ pub struct Adviser {
     refused: FxHashSet<String>,
 }
 
-/// One look at the queue, and what came of it.
+/// The result of reading and rating the queue once.
 pub struct Cycle {
-    /// In milliseconds since 1970.
+    /// The time of the cycle, in milliseconds since 1970.
     pub time: Millis,
     /// The eligible pending jobs, in the proposed order.
     pub proposals: Vec<Proposal>,
     pub running: usize,
-    /// Pending jobs that are held or not yet eligible.
+    /// The number of pending jobs that are held or not yet eligible.
     pub left_alone: usize,
-    /// Pending jobs that ask for no token, or that a filter leaves out.
+    /// The number of pending jobs that request no tokens, or that a filter excludes.
     pub not_rated: usize,
     pub waits: Waits,
-    /// Set if a job has waited too long, and all was undone in place of any update.
+    /// This is set if a job has waited too long, so that the cycle undid all advice and sent no new
+    /// values.
     pub undone: Option<Tally>,
     pub range: u32,
     pub outside_range: RangeCount,
-    /// `None` in a dry run.
+    /// The outcomes of the updates. It is `None` in a dry run, and if the advice was undone.
     pub tally: Option<Tally>,
     pub journal: PathBuf,
     pub read: Option<ReadSummary>,
     pub warnings: Vec<Message>,
 }
 
-/// What came of an undo.
+/// The result of undoing the advice.
 pub struct Undo {
     pub journal: PathBuf,
-    /// `None` if there is no journal at that place.
+    /// This is `None` if there is no journal at that path.
     pub tally: Option<Tally>,
-    /// How many pending jobs had a site factor before.
+    /// The number of pending jobs that had a site factor before the undo.
     pub jobs_with_factor: usize,
 }
 
@@ -160,16 +165,16 @@ impl Adviser {
         }
     }
 
-    /// Whether the journal, once opened, has values to restore.
+    /// Whether the journal is open and has values to restore.
     pub fn has_changes(&self) -> bool {
         self.journal
             .as_ref()
             .is_some_and(|journal| !journal.entries.is_empty())
     }
 
-    /// Restores the values that are still ours.
+    /// Restores the original value of each job that still has the value that Ares set.
     pub fn undo(&mut self) -> Result<Undo> {
-        let (jobs, conf) = self.settings.look()?;
+        let (jobs, conf) = self.settings.read_cluster()?;
         let path = self.settings.journal_path(&conf)?;
         if self.journal.is_none() && path.exists() {
             self.journal = Some(Journal::open(&path, true)?);
@@ -188,9 +193,10 @@ impl Adviser {
         })
     }
 
+    /// Reads the queue, rates the pending jobs, and updates them unless this is a dry run.
     pub fn cycle(&mut self, model: &Arc<Model>) -> Result<Cycle> {
         let (settings, lever) = (&self.settings, self.settings.lever);
-        let (all, conf) = settings.look()?;
+        let (all_jobs, conf) = settings.read_cluster()?;
         let journal = match &mut self.journal {
             Some(journal) => journal,
             unopened => unopened.insert(Journal::open(
@@ -198,7 +204,7 @@ impl Adviser {
                 settings.apply,
             )?),
         };
-        let by_id = updates::forget_ended(journal, &all);
+        let by_id = updates::forget_ended(journal, &all_jobs);
         self.refused.retain(|job| by_id.contains_key(job.as_str()));
         drop(by_id);
 
@@ -211,18 +217,15 @@ impl Adviser {
                 ending,
             )));
         }
-        let (map, weights) = (
-            model.steering.site.as_ref(),
-            &conf.cluster.priority.weights(),
-        );
-        let range = settings
-            .range
-            .unwrap_or(map.map_or(weights.site_range(), |map| map.range));
+        let site_map = model.steering.site.as_ref();
+        let weights = conf.cluster.priority.weights();
+        let default_range = site_map.map_or(weights.site_range(), |site_map| site_map.range);
+        let range = settings.range.unwrap_or(default_range);
 
         let (mut past, read) = past::read(settings, model, &mut warnings)?;
         let time = live::now();
         let (jobs, extras) = columns::select(
-            &all,
+            &all_jobs,
             &settings.table.filters,
             model.extras(),
             time,
@@ -259,10 +262,10 @@ impl Adviser {
 
         let waits = self
             .watch
-            .look(&jobs, &proposals, model.promise(), settings.max_wait);
+            .observe(&jobs, &proposals, model.promise(), settings.max_wait);
         let (mut undone, mut tally) = (None, None);
         if settings.apply && settings.undoes_when_late && waits.is_past_limit {
-            undone = Some(settings.undo(&all, journal)?);
+            undone = Some(settings.undo(&all_jobs, journal)?);
         } else if settings.apply {
             tally = Some(updates::apply(
                 &jobs,
@@ -276,7 +279,7 @@ impl Adviser {
         let is_left_alone =
             |job: &&LiveJob| !job.is_running && job.eligible.is_none() && job.tokens > 0;
         let left_alone = jobs.iter().filter(is_left_alone).count();
-        let pending = all.iter().filter(|job| !job.is_running).count();
+        let pending = all_jobs.iter().filter(|job| !job.is_running).count();
         Ok(Cycle {
             time,
             not_rated: pending - left_alone - proposals.len(),

@@ -1,5 +1,5 @@
-//! The finished jobs from which a model estimates run times, and from which its guard learns the
-//! recent backlog.
+//! Reads the finished jobs for a cycle of advice. The model estimates run times from them, and its
+//! guard learns the recent backlog from them.
 
 use super::AdviseSettings;
 use crate::core::error::Result;
@@ -16,7 +16,9 @@ use crate::edges::slurm::live;
 use crate::edges::table::{ClusterSettings, ReadSummary, Source, Table, TableSettings};
 use crate::studies::replay::load_trace;
 
-/// The finished jobs that the model can use, on a cluster of the right size.
+/// Returns a trace of the finished jobs, whose catalog has the cluster's capacity and AUs. The
+/// trace has no jobs if no history file is given and the model needs none, or if Slurm's database
+/// cannot be read.
 pub fn read(
     settings: &AdviseSettings,
     model: &Model,
@@ -26,7 +28,7 @@ pub fn read(
     if cluster.capacity.is_none() && cluster.quotas.is_none() {
         cluster.capacity = Some(live::capacity(cluster.tokens)?);
     }
-    // Nobody can mend a row in Slurm's database, so a bad one is counted and left out.
+    // The user cannot fix a row in Slurm's database, so a bad row is counted and skipped.
     let table = TableSettings {
         skip_bad_rows: true,
         ..settings.table.clone()
@@ -81,7 +83,7 @@ fn without_jobs(cluster: &ClusterSettings, table: &TableSettings) -> Result<Trac
     })
 }
 
-/// The peak of the backlog that the recorded waits show, up to `now`.
+/// Reconstructs the backlog from the recorded waits, and returns its peak up to `now`.
 pub fn peak_backlog(past: &Trace, mut history: Option<&mut History>, now: Millis) -> PeakBacklog {
     let mut peak = PeakBacklog::default();
     let Some(epoch) = past.epoch else { return peak };

@@ -1,5 +1,6 @@
-//! From the model's advice to the value that each pending job should have, and the order that
-//! results.
+//! Turns the model's advice into the site factor or nice value that each pending job should have.
+//! It also computes the order that Slurm's queue would have with those values. The `updates` module
+//! then sends the values to Slurm.
 
 use std::collections::BTreeSet;
 
@@ -13,7 +14,7 @@ use crate::core::limits::SLURM_FACTOR;
 use crate::edges::slurm::live::LiveJob;
 use crate::edges::slurm::live::journal::{Entry, Journal, Lever};
 
-/// One pending job, with what would become of it.
+/// A pending job, with its current and proposed priority and rank.
 #[derive(Debug, Clone, Serialize)]
 pub struct Proposal {
     pub id: String,
@@ -22,19 +23,19 @@ pub struct Proposal {
     pub tokens: u32,
     #[serde(flatten)]
     pub advice: Advice,
-    /// That of its partition, which comes before any priority.
+    /// The priority tier of the job's partition. Slurm orders by tier before priority.
     pub tier: u16,
     pub slurm_rank: usize,
     pub proposed_rank: usize,
     pub slurm_priority: u32,
     pub proposed_priority: i64,
-    /// The lever's value now, and as it should be. The second is `None` for a job that is left
-    /// alone.
+    /// `current` is the lever's value now, and `proposed` is the value that it should have.
+    /// `proposed` is `None` for a job that is left alone.
     pub current: Option<i64>,
     pub proposed: Option<i64>,
 }
 
-/// The jobs in the order that Slurm would have after the updates.
+/// Returns one proposal per rated job, in the order that Slurm would have after the updates.
 pub fn propose(
     jobs: &[LiveJob],
     advice: Vec<Advice>,
@@ -48,7 +49,7 @@ pub fn propose(
         .filter(|entry| entry.lever == lever)
         .map(|entry| (entry.job.as_str(), entry))
         .collect();
-    let best = advice.iter().map(|advice| advice.factor).max().unwrap_or(0);
+    let highest_factor = advice.iter().map(|advice| advice.factor).max().unwrap_or(0);
     let is_adjustable = |job: &LiveJob| {
         let entry = entries.get(job.id.as_str());
         let is_untouched = |value| {
@@ -58,8 +59,8 @@ pub fn propose(
         };
         job.site_factor.is_some_and(is_untouched) && !refused.contains(&job.id)
     };
-    // A late job cannot be lifted if its factor is somebody else's, or if Slurm refuses. Then no
-    // other job may be lifted past it.
+    // A late job cannot be raised if someone else set its factor, or if Slurm refuses the update.
+    // Its priority then becomes a barrier that no other job may be raised past.
     let late = advice
         .iter()
         .filter(|advice| advice.is_late)
@@ -83,18 +84,20 @@ pub fn propose(
         let original = current
             .filter(|&value| !job.is_pinned && entry.is_none_or(|entry| entry.is_ours(value)))
             .map(|value| entry.map_or(value, |entry| entry.original));
-        // Nice can only lower a job, so the best gets none. A user's own nice stays on top, and a
-        // negative one is an operator's word.
+        // A nice value can only lower a job, so none is added to the job with the highest factor.
+        // The advice is added to any nice value that the user set. A negative nice value was set by
+        // an operator, so that job is left alone.
         let proposed = original.and_then(|original| match lever {
-            // An administrator's own factor stands. If the journal shows that it was written over,
-            // it is put back.
+            // A factor that an administrator set is kept. If the journal shows that it was
+            // overwritten, it is restored.
             Lever::SiteFactor if original != 0 => entry.map(|_| original),
             Lever::SiteFactor if advice.is_late && refused.contains(&job.id) => {
                 Some(advice.factor.into())
             }
             Lever::SiteFactor => Some(within_barriers(job, advice.factor.into())),
-            Lever::Nice => (original >= 0)
-                .then(|| (original + i64::from(best - advice.factor)).min(SLURM_FACTOR.into())),
+            Lever::Nice => (original >= 0).then(|| {
+                (original + i64::from(highest_factor - advice.factor)).min(SLURM_FACTOR.into())
+            }),
         });
         let change = proposed.zip(current).map_or(0, |(proposed, current)| {
             if lever == Lever::Nice {
@@ -103,7 +106,8 @@ pub fn propose(
                 proposed - current
             }
         });
-        // Slurm raises a sum of 0 to 1, which a new job with no other factor has.
+        // Slurm raises a priority of 0 to 1, so a new job with no other priority factor shows 1
+        // although the sum of its factors is 0.
         let sum = if job.priority == 1 {
             0
         } else {
@@ -126,14 +130,9 @@ pub fn propose(
     };
     let mut proposals: Vec<Proposal> = advice.into_iter().map(proposal).collect();
     let arrival = |proposal: &Proposal| {
-        (
-            jobs[proposal.advice.job].submit,
-            proposal
-                .id
-                .split(['_', '+'])
-                .map(|part| part.parse().unwrap_or(0))
-                .collect::<Vec<u64>>(),
-        )
+        let id_parts = proposal.id.split(['_', '+']);
+        let id_numbers: Vec<u64> = id_parts.map(|part| part.parse().unwrap_or(0)).collect();
+        (jobs[proposal.advice.job].submit, id_numbers)
     };
     proposals.sort_by_cached_key(|proposal| {
         (
@@ -145,20 +144,18 @@ pub fn propose(
         .iter_mut()
         .zip(1..)
         .for_each(|(proposal, rank)| proposal.slurm_rank = rank);
-    // Where no value can be read or set, the model's own order is what there is to show.
-    let is_blind = proposals
+    // If no job's value can be read or set, the proposed order is simply the model's order.
+    let has_no_values = proposals
         .iter()
         .all(|proposal| proposal.current.is_none() && !jobs[proposal.advice.job].is_pinned);
     proposals.sort_by_cached_key(|proposal| {
+        let priority = if has_no_values {
+            i64::from(proposal.advice.factor)
+        } else {
+            proposal.proposed_priority
+        };
         (
-            std::cmp::Reverse((
-                proposal.tier,
-                if is_blind {
-                    proposal.advice.factor.into()
-                } else {
-                    proposal.proposed_priority
-                },
-            )),
+            std::cmp::Reverse((proposal.tier, priority)),
             arrival(proposal),
         )
     });

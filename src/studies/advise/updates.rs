@@ -1,5 +1,5 @@
-//! Sends the proposed values to Slurm, and restores the original ones. The journal has each value
-//! before Slurm does.
+//! Sends the proposed values to Slurm, and restores the original values in an undo. Each value is
+//! saved in the journal before it is sent, so that an interrupted run can still be undone.
 
 use std::cmp::Reverse;
 
@@ -12,17 +12,18 @@ use crate::edges::slurm::live;
 use crate::edges::slurm::live::journal::{Entry, Journal, Lever};
 use crate::edges::slurm::live::{LiveJob, Update};
 
-/// After so many updates that were all denied, the caller is taken to have no rights at all.
+/// After this many denied updates with no successful one, the caller is assumed to have no
+/// permission to update any job.
 const MOST_DENIALS: usize = 50;
 
-/// How many jobs each outcome had.
+/// The number of jobs with each outcome of an update.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize)]
 pub struct Tally {
     pub sent: usize,
     /// Jobs that had ended by the time of their update.
     pub ended: usize,
-    /// Changes past the cap of one cycle, or past a late job. In an undo, jobs that are held or
-    /// have a priority set by hand.
+    /// Changes that exceed the limit of one cycle, or that would move a job ahead of a late job. In
+    /// an undo, this counts the jobs that are held or whose priority was set by hand.
     pub postponed: usize,
     /// Values that someone else has set.
     pub not_ours: usize,
@@ -39,7 +40,7 @@ pub struct Tally {
 }
 
 impl Tally {
-    /// Sends one update, and says whether Slurm did not refuse it.
+    /// Sends one update. Returns `false` if Slurm refused it.
     fn send(&mut self, entry: &Entry, value: i64) -> Result<bool> {
         match live::update(&entry.job, entry.lever, value)? {
             Update::Done => self.sent += 1,
@@ -62,8 +63,8 @@ impl Tally {
     }
 }
 
-/// Drops the entries of jobs that are gone. A requeued job has a later submission, and keeps its
-/// entry.
+/// Drops the journal entries of jobs that have left the queue, and returns the `jobs` by id. A
+/// requeued job keeps its entry, although its submission time is later.
 pub fn forget_ended<'j>(
     journal: &mut Journal,
     jobs: &'j [LiveJob],
@@ -77,15 +78,15 @@ pub fn forget_ended<'j>(
     by_id
 }
 
-/// Sends at most `cap` changes: those of late jobs, and then the largest.
+/// Sends at most `max_updates` changes. Those of late jobs go first, and then the largest.
 ///
-/// A job that Slurm refuses takes no other job's place. It is added to `refused`, and in later
-/// cycles it comes last.
+/// A job's first refusal does not count toward `max_updates`. The job is added to `refused`, and in
+/// later cycles it is tried last.
 pub fn apply(
     jobs: &[LiveJob],
     proposals: &[Proposal],
     lever: Lever,
-    cap: usize,
+    max_updates: usize,
     journal: &mut Journal,
     refused: &mut FxHashSet<String>,
 ) -> Result<Tally> {
@@ -118,12 +119,12 @@ pub fn apply(
     let mut places: FxHashMap<String, usize> = of_lever
         .map(|(place, entry)| (entry.job.clone(), place))
         .collect();
-    let (mut left, mut waiting) = (cap, &changes[..]);
-    // The late jobs that Slurm has refused to lift in this cycle.
+    let (mut updates_left, mut unsent) = (max_updates, &changes[..]);
+    // These are the late jobs that Slurm has refused to raise in this cycle.
     let mut stuck: Vec<&Proposal> = Vec::new();
-    while left > 0 && !waiting.is_empty() && !tally.is_hopeless() {
+    while updates_left > 0 && !unsent.is_empty() && !tally.is_hopeless() {
         let batch;
-        (batch, waiting) = waiting.split_at(left.min(waiting.len()));
+        (batch, unsent) = unsent.split_at(updates_left.min(unsent.len()));
         for &(proposal, previous, written) in batch {
             let job = &jobs[proposal.advice.job];
             let entry = Entry {
@@ -167,22 +168,22 @@ pub fn apply(
             }
             stuck.extend((!is_accepted && proposal.advice.is_late).then_some(proposal));
             let is_first_refusal = !is_accepted && refused.insert(proposal.id.clone());
-            left -= usize::from(!is_first_refusal);
+            updates_left -= usize::from(!is_first_refusal);
         }
     }
-    tally.postponed += waiting.len();
+    tally.postponed += unsent.len();
     journal.save().map(|()| tally)
 }
 
-/// Restores the values that are still ours, and checks that against the queue that `look_again`
-/// gives.
+/// Restores the original value of each job that still has the value that Ares set. It then calls
+/// `reread_queue` to check that the values have changed.
 ///
-/// An entry only leaves the journal once its job is known to need nothing more, so a later undo can
-/// finish the work.
+/// An entry stays in the journal until its job is known to need no further update, so a later undo
+/// can finish the work.
 pub fn undo(
     jobs: &[LiveJob],
     journal: &mut Journal,
-    look_again: impl FnOnce() -> Result<Vec<LiveJob>>,
+    reread_queue: impl FnOnce() -> Result<Vec<LiveJob>>,
 ) -> Result<Tally> {
     let by_id = forget_ended(journal, jobs);
     let (mut tally, mut kept, mut sent) = (Tally::default(), Vec::new(), Vec::new());
@@ -195,8 +196,8 @@ pub fn undo(
             }
             Some(value) if value == entry.original => {}
             Some(value) if !entry.is_ours(value) => tally.not_ours += 1,
-            // Somebody has taken this job in hand, and Slurm does not show whether they changed its
-            // factor too.
+            // Someone has held this job or set its priority by hand, and Slurm does not show
+            // whether they changed its factor too.
             None if job.is_pinned || job.priority == 0 => {
                 tally.postponed += 1;
                 kept.push(entry.clone());
@@ -205,14 +206,14 @@ pub fn undo(
                 tally.refused += 1;
                 kept.push(entry.clone());
             }
-            // Slurm does not show the factor of a task that its array's throttle holds back either.
-            // That is restored unseen.
+            // Slurm also hides the factor of a task that its array's throttle holds back. Such a
+            // factor is restored without checking its current value.
             _ if tally.send(entry, entry.original)? => sent.push(entry.clone()),
             _ => kept.push(entry.clone()),
         }
     }
     if !sent.is_empty() {
-        let jobs = look_again()?;
+        let jobs = reread_queue()?;
         let by_id: FxHashMap<&str, &LiveJob> =
             jobs.iter().map(|job| (job.id.as_str(), job)).collect();
         sent.retain(|entry| {

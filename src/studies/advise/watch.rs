@@ -1,4 +1,5 @@
-//! The real waits, beside those that a tuned model promised.
+//! Measures the real waits over the cycles of `advise`, so that they can be compared with the waits
+//! that a tuned model promised.
 
 use rustc_hash::FxHashSet;
 use serde::Serialize;
@@ -11,15 +12,15 @@ use crate::edges::slurm::live::LiveJob;
 
 #[derive(Debug, Clone, Serialize)]
 pub struct Waits {
-    /// Of the jobs that are rated now.
+    /// The longest wait among the jobs that are rated in this cycle.
     pub longest_min: f64,
     pub longest_job: Option<String>,
-    /// Of the jobs that have been seen running.
+    /// The mean wait of all jobs that have been seen running so far.
     pub mean_min: Option<f64>,
     pub started_jobs: usize,
     pub promised_longest_min: Option<f64>,
     pub promised_mean_min: Option<f64>,
-    /// For the longest.
+    /// The limit on the longest wait.
     pub limit_min: Option<f64>,
     pub is_past_limit: bool,
 }
@@ -33,7 +34,8 @@ pub struct Watch {
 }
 
 impl Watch {
-    pub fn look(
+    /// Counts the jobs that have started since the last cycle, and returns the current waits.
+    pub fn observe(
         &mut self,
         jobs: &[LiveJob],
         rated: &[Proposal],

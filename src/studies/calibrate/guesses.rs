@@ -1,4 +1,5 @@
-//! What only replays can tell of a cluster, and the values that are tried for each.
+//! The cluster settings that a job log does not show directly, and the values that calibration
+//! tries for each. Only a replay can tell which value fits the record best.
 
 use std::collections::BTreeMap;
 
@@ -6,16 +7,18 @@ use crate::core::policy::Admission;
 use crate::core::spec::{ClusterSpec, Priority};
 use crate::core::workload::time::{DAY, HOUR, Span};
 
-/// The weight of age, once there is any weight. The others are multiples of it.
+/// The weight of age in every guess that sets priority weights. The other weights are expressed
+/// relative to it.
 const UNIT: u32 = 1000;
 
 /// A cluster with one guess changed.
 pub struct Candidate {
     pub cluster: ClusterSpec,
-    /// The guess as a sentence.
+    /// A sentence that states the guess to the user.
     pub claim: String,
 }
 
+/// A group of settings whose values are guessed together.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Topic {
     Pools,
@@ -26,16 +29,17 @@ pub enum Topic {
     Age,
 }
 
-/// What the values to try depend on.
+/// The properties of the jobs that determine which values are worth trying.
 pub struct JobFeatures<'c> {
     pub has_owners: bool,
-    /// For each partition with enough jobs: how much longer they waited in the replay than in the
-    /// record.
+    /// For each partition with enough jobs, how much longer its jobs waited in the replay than in
+    /// the record.
     pub excess_waits: &'c BTreeMap<String, f64>,
 }
 
 impl Topic {
-    /// One guess can make another worth changing, so the weightiest come twice.
+    /// The order in which topics are tried. One guess can change the best value of another, so the
+    /// most influential topics are tried twice.
     pub const TURNS: [Self; 8] = [
         Self::Admission,
         Self::FairShare,
@@ -48,7 +52,7 @@ impl Topic {
     ];
 
     pub fn candidates(self, cluster: &ClusterSpec, job_features: &JobFeatures) -> Vec<Candidate> {
-        let mut all = match self {
+        let mut candidates = match self {
             Self::Admission => of_admission(cluster),
             Self::FairShare if job_features.has_owners => of_fair_share(cluster),
             Self::Size => of_size(cluster),
@@ -56,8 +60,8 @@ impl Topic {
             Self::Age if cluster.priority.has_weights() => of_age(cluster),
             _ => Vec::new(),
         };
-        all.retain(|candidate| candidate.cluster != *cluster);
-        all
+        candidates.retain(|candidate| candidate.cluster != *cluster);
+        candidates
     }
 }
 
@@ -136,11 +140,12 @@ fn of_size(cluster: &ClusterSpec) -> Vec<Candidate> {
             true,
         ),
     ];
-    let mut all = Vec::new();
+    let mut candidates = Vec::new();
     for (claim, favor_small, is_relative) in kinds {
-        // A size over a time limit in minutes is a far smaller number than a size.
+        // Size divided by the time limit in minutes is far smaller than size, so it needs a larger
+        // weight.
         let scale = if is_relative { 100 } else { 1 };
-        all.extend([UNIT, 10 * UNIT].map(|weight| {
+        candidates.extend([UNIT, 10 * UNIT].map(|weight| {
             with_priority(cluster, claim, |priority| {
                 (
                     priority.weight_size,
@@ -150,21 +155,28 @@ fn of_size(cluster: &ClusterSpec) -> Vec<Candidate> {
             })
         }));
     }
-    all
+    candidates
 }
 
-/// A partition whose jobs waited less than the replay has them wait must have had a higher
-/// priority.
+/// Ranks the partitions by their excess waits. A partition whose jobs waited less in the record
+/// than in the replay presumably had a higher priority.
 fn of_partitions(cluster: &ClusterSpec, excess_waits: &BTreeMap<String, f64>) -> Vec<Candidate> {
     if excess_waits.len() < 2 {
         return Vec::new();
     }
     let mut ranked = cluster.clone();
     for partition in &mut ranked.partitions {
-        let rank = |own: &f64| excess_waits.values().filter(|&other| other < own).count();
-        partition.job_factor = 1 + excess_waits
+        let rank_of = |excess: &f64| {
+            excess_waits
+                .values()
+                .filter(|&other| other < excess)
+                .count()
+        };
+        let middle_rank = excess_waits.len() / 2;
+        let rank = excess_waits
             .get(&partition.name)
-            .map_or(excess_waits.len() / 2, rank) as u32;
+            .map_or(middle_rank, rank_of);
+        partition.job_factor = 1 + rank as u32;
     }
     let claim = "The jobs of some partitions go before those of others.";
     [UNIT / 10, UNIT, 10 * UNIT]

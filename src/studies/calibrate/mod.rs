@@ -1,5 +1,7 @@
-//! Works out a cluster from its job log alone. The facts come from `core/facts`, and this fits the
-//! guesses by replays.
+//! Infers a cluster from its job log alone, for `ares calibrate`. It starts from the facts that
+//! `core/facts` reads from the record, and guesses the remaining settings by replaying candidates.
+//! `guesses` lists the candidates, `fit` scores the replay of each, and `remarks` writes the
+//! comments of the resulting cluster file.
 
 mod fit;
 mod guesses;
@@ -22,13 +24,13 @@ use crate::edges::cluster_file;
 use crate::edges::input::{CapacityOrigin, TRACE_FIELDS};
 use crate::edges::table::{Field, Table};
 
-/// With fewer jobs, a guess would be fitted to chance.
+/// With fewer jobs than this, a guess would only fit noise.
 const FEWEST_JOBS: usize = 300;
 /// The share of the jobs on which guesses are fitted.
 const EARLIER_SHARE: f64 = 0.6;
 
 pub struct Calibrator {
-    /// The log on a plain pool, which the calibrated cluster is set against.
+    /// The replay of the log on a plain pool. The calibrated cluster is compared with it.
     pub replays: Replays,
     trace: TraceFile,
     record: Record,
@@ -37,22 +39,23 @@ pub struct Calibrator {
 
 pub struct Calibration {
     pub cluster: ClusterSpec,
-    /// The content of its file.
+    /// The text of the cluster file.
     pub text: String,
-    /// Each of these is a sentence.
+    /// Each fact and each guess is one sentence for the user.
     pub facts: Vec<String>,
     pub guesses: Vec<String>,
-    /// Whether the log had enough jobs, enough waiting and a credible record, so that guesses were
-    /// tried.
+    /// Whether guesses were tried, which requires enough jobs, enough waiting and a credible
+    /// record.
     pub has_tried_guesses: bool,
     pub replay_count: usize,
     /// When the later jobs begin, on the trace's clock.
     pub later_from: Millis,
-    /// On the later jobs: the plain pool, the facts alone, and the calibrated cluster.
+    /// The agreement with the record on the later jobs, for the plain pool, the cluster with facts
+    /// alone, and the calibrated cluster.
     pub fidelities: [Option<Agreement>; 3],
 }
 
-/// A cluster, with what is known of where it comes from.
+/// A candidate cluster, with the facts and guesses that it was built from.
 #[derive(Clone)]
 struct Draft {
     facts: Facts,
@@ -61,7 +64,7 @@ struct Draft {
 }
 
 impl Calibrator {
-    /// Of a site's folder, only the jobs are read.
+    /// Loads the jobs. If the trace is a site's folder, its other files are ignored.
     pub fn prepare(mut trace: TraceFile) -> Result<Self> {
         (trace.settings.policy, trace.wants_nodes) = (PolicySettings::default(), false);
         (trace.usage_file, trace.node_lists_file) = (None, None);
@@ -117,7 +120,7 @@ impl Calibrator {
             .max();
         let cluster = ClusterSpec {
             name,
-            // A record that cannot be true would also show growth that there was not.
+            // An impossible record would also suggest growth that never happened.
             known_until: last_submission.filter(|_| facts.is_credible()),
             utc: setup.trace.zone.is_some(),
             ..facts.cluster()
@@ -142,30 +145,28 @@ impl Calibrator {
     }
 
     fn fit(&self, draft: &Draft) -> Result<Fit> {
-        // The jobs after the window must not tell the sizes.
+        // The jobs after the window must not influence the cluster's sizes.
         let cluster = ClusterSpec {
             known_until: None,
             ..draft.cluster.clone()
         };
-        Fit::of_file(
-            &self.trace,
-            self.text_of(&Draft {
-                cluster,
-                ..draft.clone()
-            }),
-            self.parts,
-        )
+        let text = self.text_of(&Draft {
+            cluster,
+            ..draft.clone()
+        });
+        Fit::of_file(&self.trace, text, self.parts)
     }
 
-    /// Where the log names no hosts, its partitions may each have had nodes of their own.
+    /// Returns a draft with one pool per partition. This is only worth trying if the log names no
+    /// hosts, because the partitions may then have had separate nodes.
     fn with_separate_pools(&self, draft: &Draft) -> Option<Draft> {
         let names = self.record.partitions.iter().skip(1).zip(0..);
-        let own_hosts = PartitionHosts(
+        let separate_hosts = PartitionHosts(
             names
                 .map(|(name, host)| (name.into(), [host].into_iter().collect()))
                 .collect(),
         );
-        let mut separate = self.draft(&own_hosts);
+        let mut separate = self.draft(&separate_hosts);
         separate
             .cluster
             .pools
@@ -174,10 +175,12 @@ impl Calibrator {
         separate
             .guesses
             .insert(Topic::Pools, "Each partition has nodes of its own.".into());
-        (draft.facts.pools.iter().all(|pool| pool.hosts == 0) && separate.facts.pools.len() > 1)
-            .then_some(separate)
+        let names_no_hosts = draft.facts.pools.iter().all(|pool| pool.hosts == 0);
+        (names_no_hosts && separate.facts.pools.len() > 1).then_some(separate)
     }
 
+    /// Starts from the facts and tries each topic in turn, keeping the best guess if it improves
+    /// the fit.
     pub fn calibrate(&self) -> Result<Calibration> {
         let stage = Stage::of_shares("Calibrating");
         let plain = Fit::of(&self.replays, self.parts)?;
@@ -201,8 +204,8 @@ impl Calibrator {
                 .chain(Topic::TURNS)
                 .filter(|_| has_tried_guesses),
         );
-        // For each topic: the cluster that its last turn left, on which another turn would find
-        // nothing new.
+        // For each topic, this holds the best cluster after the topic's last turn. If the best
+        // cluster is still the same, another turn would find nothing new.
         let mut settled = BTreeMap::new();
         for (turn, &topic) in turns.iter().enumerate() {
             stage.set_share((turn + 1) as f64 / (turns.len() + 1) as f64);
@@ -229,7 +232,7 @@ impl Calibrator {
             drafts.retain(|_| settled.get(&topic) != Some(&best.cluster));
             let fits = each(&drafts, self.record.stays.len(), |draft| self.fit(draft))?;
             replay_count += fits.len();
-            // The earlier jobs choose, and the later ones can only refuse.
+            // The best candidate is chosen on the earlier jobs. The later jobs can only veto it.
             let chosen = drafts
                 .into_iter()
                 .zip(fits)

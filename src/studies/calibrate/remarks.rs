@@ -1,4 +1,5 @@
-//! The comments of a cluster file, which say of each value whether it is a fact or a guess.
+//! Writes the comments of a calibrated cluster file. They tell the user whether each value is a
+//! fact, a guess or a default.
 
 use std::collections::BTreeMap;
 
@@ -6,7 +7,8 @@ use super::guesses::Topic;
 use crate::core::facts::{Facts, FoundPool};
 use crate::edges::cluster_file::Remarks;
 
-/// `guesses` are those that were kept. `source` says which jobs the file was worked out from.
+/// `guesses` holds the guesses that were kept. `source` describes the jobs that the cluster was
+/// inferred from.
 pub fn of(facts: &Facts, guesses: &BTreeMap<Topic, String>, source: &str) -> Remarks {
     let unit = facts.unit();
     let guess = |topics: &[Topic], default: &str| {

@@ -1,8 +1,8 @@
-//! Stand-ins for the names in a site that is collected to be shared.
+//! Replaces the names in a collected site with aliases, so that the site can be shared.
 //!
-//! Users, accounts, jobs and reservations always get one. Other things, such as partitions and
-//! nodes, get one if their name contains that of a user or an account. So every cell is first shown
-//! to [`Aliases::learn`], and only then renamed.
+//! Users, accounts, jobs and reservations always get an alias. Other things, such as partitions and
+//! nodes, get one if their name contains the name of a user or an account. Every cell must
+//! therefore be passed to [`Aliases::learn`] before any cell is renamed.
 
 use std::collections::BTreeSet;
 
@@ -73,7 +73,8 @@ impl Content {
 const SEPARATORS: [char; 14] = [
     ',', '|', '&', '[', ']', '(', ')', '*', '=', ':', '/', '@', '+', ' ',
 ];
-/// Slurm gives these words a meaning, so they stay even if somebody has the same name.
+/// Slurm gives these words a meaning, so they are kept even if a user or an account has the same
+/// name.
 const KEYWORDS: [&str; 3] = ["all", "default", "none"];
 const RESOURCE_KEYWORDS: [&str; 12] = [
     "cpu",
@@ -90,7 +91,8 @@ const RESOURCE_KEYWORDS: [&str; 12] = [
     "s",
 ];
 
-/// Each name gets the next number, so a stand-in says nothing about it.
+/// The aliases of one site. Names are numbered in the order in which they are renamed, so an alias
+/// reveals nothing about the name.
 #[derive(Default)]
 pub struct Aliases {
     users: Names,
@@ -105,12 +107,12 @@ pub struct Aliases {
     node_sets: FxHashSet<String>,
     /// The new number of each node. It is empty if the nodes keep their names.
     nodes: FxHashMap<String, usize>,
-    /// Few cells differ, so each is only worked out once.
+    /// A cache of renamed cells. Most cells repeat, so each distinct cell is only renamed once.
     renamed: FxHashMap<(u8, String), String>,
 }
 
 fn numbered(kind: &str, names: &mut Names, name: &str) -> String {
-    // `sshare` draws its tree with spaces.
+    // `sshare` indents names with spaces to draw its tree, so the indentation is kept.
     let indent = &name[..name.len() - name.trim_start().len()];
     match name.trim() {
         "" | "root" => name.into(),
@@ -118,7 +120,7 @@ fn numbered(kind: &str, names: &mut Names, name: &str) -> String {
     }
 }
 
-/// The names in a list of hosts. A text that is no such list counts as one name.
+/// Expands a host list into its names. Text that is not a valid host list counts as one name.
 fn hosts_in(list: &str) -> Vec<String> {
     let mut names = Vec::new();
     match HostList::parse(list).filter(|hosts| hosts.count() <= limits::NODES) {
@@ -151,8 +153,9 @@ impl Aliases {
         self.node_sets.insert(name.into());
     }
 
-    /// Ends the learning. If one node is named after somebody, all are renamed, since Slurm places
-    /// jobs by the order of the nodes' names and that order has to stay.
+    /// Decides whether to rename the nodes, once all cells have been learned. If one node is named
+    /// after a user or an account, all nodes are renamed, because Slurm places jobs in the order of
+    /// the node names and that order must be preserved.
     pub fn settle_nodes(&mut self) {
         let lists = std::mem::take(&mut self.host_lists);
         let nodes: BTreeSet<String> = lists
@@ -173,8 +176,8 @@ impl Aliases {
         !is_keyword && !self.node_sets.contains(name)
     }
 
-    /// Whether a label contains the name of a user or an account. A name of one or two letters is
-    /// part of too many words, so it only counts as a word of its own.
+    /// Whether a label contains the name of a user or an account. A name of one or two letters
+    /// occurs inside too many words, so it only counts as a whole word.
     fn names_somebody(&self, label: &str) -> bool {
         const SHORTEST_PART: usize = 3;
         let label = label.to_lowercase();
@@ -187,7 +190,7 @@ impl Aliases {
         words.any(is_person) || parts.any(|part| label.get(part).is_some_and(is_person))
     }
 
-    /// A cell as the shared site has it.
+    /// Returns the anonymised form of a cell.
     pub fn rename(&mut self, content: Content, text: &str) -> String {
         match content {
             Content::User => numbered("user", &mut self.users, text),
@@ -213,8 +216,8 @@ impl Aliases {
         }
     }
 
-    /// Run times are estimated from the jobs whose names differ only in their numbers, so those
-    /// stay alike.
+    /// Returns the alias of a job name. Run times are estimated from jobs whose names differ only
+    /// in their numbers, so the aliases of such names also differ only in their numbers.
     fn job(&mut self, name: &str) -> String {
         let number = self.jobs.len() + 1;
         let alias = self.jobs.entry(name.into()).or_insert_with(|| {
@@ -228,8 +231,8 @@ impl Aliases {
         alias.clone()
     }
 
-    /// Hides the names that contain a separator, such as `ann@example.org`, before the text is
-    /// split at those.
+    /// Replaces the names that contain a separator, such as `ann@example.org`. This must happen
+    /// before the text is split at the separators.
     fn without_compound_names(&mut self, text: &str) -> String {
         let mut names = Vec::from_iter(self.people.iter().filter(|name| name.contains(SEPARATORS)));
         names.sort_by_key(|name| (std::cmp::Reverse(name.len()), *name));
@@ -250,7 +253,8 @@ impl Aliases {
         for piece in text.split_inclusive(SEPARATORS) {
             let label = piece.trim_end_matches(SEPARATORS);
             let lower = label.to_lowercase();
-            // Elsewhere a number is a name, as accounts often are.
+            // A number is an amount only after `=`, `:` or `*`. Elsewhere it is a name, since
+            // accounts are often numbers.
             let is_amount = renamed.ends_with(['=', ':', '*'])
                 && lower
                     .trim_end_matches(['k', 'm', 'g', 't', 'p'])

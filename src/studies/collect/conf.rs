@@ -1,12 +1,12 @@
-//! The part of a `slurm.conf` that goes into a site. Only settings that shape a schedule do, so no
-//! password can.
+//! Selects the part of a `slurm.conf` that `collect` writes to a site, and anonymises it on
+//! request. Only settings that affect scheduling are kept, so no password is copied.
 
 use super::aliases::{Aliases, Content};
 use crate::edges::slurm::conf::{Parsed, Setting};
 
-/// The beginnings of the keys that say who may use a partition.
+/// The prefixes of the keys that say who may use a partition.
 const PEOPLE: [&str; 2] = ["allow", "deny"];
-/// The beginnings of the keys that hold addresses or free text.
+/// The prefixes of the keys that hold addresses or free text.
 const PRIVATE: [&str; 11] = [
     "nodeaddr",
     "nodehostname",
@@ -21,13 +21,13 @@ const PRIVATE: [&str; 11] = [
     "schedulerauth",
 ];
 
-fn starts_with_any(setting: &Setting, starts: &[&str]) -> bool {
-    starts
+fn starts_with_any(setting: &Setting, prefixes: &[&str]) -> bool {
+    prefixes
         .iter()
-        .any(|start| setting.key.to_lowercase().starts_with(start))
+        .any(|prefix| setting.key.to_lowercase().starts_with(prefix))
 }
 
-/// The settings that a site keeps.
+/// Returns only the settings that a site keeps.
 pub fn stripped(conf: &Parsed) -> Parsed {
     let mut kept = conf.clone();
     kept.settings
@@ -38,6 +38,7 @@ pub fn stripped(conf: &Parsed) -> Parsed {
     kept
 }
 
+/// Shows the names of people and nodes in `conf` to `aliases`. This must precede `anonymise`.
 pub fn learn(conf: &Parsed, aliases: &mut Aliases) {
     for setting in conf.settings.iter().chain(conf.records.iter().flatten()) {
         aliases.learn(Content::of(&setting.key), &setting.value);

@@ -1,4 +1,6 @@
-//! Writes a site from the Slurm that this machine belongs to.
+//! Writes a site folder from the Slurm cluster that this machine belongs to, for `ares collect`.
+//! `target` checks the folder, `conf` selects the settings to keep, and `aliases` anonymises names
+//! on request.
 
 mod aliases;
 mod conf;
@@ -23,8 +25,8 @@ use crate::edges::slurm::live::job_dump::JobDump;
 use crate::edges::slurm::live::{dumps, own_conf};
 use crate::edges::table::Source;
 
-/// Stands between the cells of a job until they are written out. No argument of a command can
-/// contain it.
+/// Separates the cells of a job in the temporary file. No command-line argument can contain this
+/// character, so no cell does.
 const CELL_END: &str = "\0";
 
 #[derive(Debug, Clone, Copy)]
@@ -36,23 +38,23 @@ pub struct CollectSettings {
 #[derive(Default, Serialize)]
 pub struct Collection {
     pub cluster: String,
-    /// In seconds since 1970.
+    /// The start of the collected period, in seconds since 1970.
     pub from: i64,
     pub rows: usize,
     pub files: Vec<&'static str>,
-    /// The files whose commands were refused.
+    /// The files that were left out because their commands failed or printed no table.
     pub missing: Vec<&'static str>,
     #[serde(skip)]
     pub staged: Vec<Staged>,
-    /// The cluster's own `slurm.conf` and the files that it includes.
+    /// The cluster's real `slurm.conf` and the files that it includes.
     #[serde(skip)]
     pub sources: Vec<Source>,
     #[serde(skip)]
     pub warnings: Vec<String>,
 }
 
-/// The jobs as `sacct` gave them. They wait in a file without a name until every user and account
-/// is known.
+/// The jobs as `sacct` reported them. They are kept in an unnamed temporary file, because they
+/// cannot be anonymised until every user and account is known.
 struct Jobs {
     headers: Vec<&'static str>,
     rows: File,
@@ -71,7 +73,8 @@ struct Collector<'p> {
     result: Collection,
 }
 
-/// Nothing is written until the caller commits the staged files.
+/// Collects the site into staged files. Nothing is replaced in `folder` until the caller commits
+/// them.
 pub fn collect(folder: &Path, settings: CollectSettings) -> Result<Collection> {
     if !(SECOND..=limits::RUN_TIME).contains(&settings.since.0) {
         return Err(Error::setting(
@@ -106,11 +109,8 @@ pub fn collect(folder: &Path, settings: CollectSettings) -> Result<Collection> {
         aliases: settings.anonymise.then(Aliases::default),
         result,
     };
-    let jobs = collector.fetch_jobs(
-        from,
-        now,
-        conf.get("licenses").is_some_and(|list| !list.is_off()),
-    )?;
+    let has_licences = conf.get("licenses").is_some_and(|list| !list.is_off());
+    let jobs = collector.fetch_jobs(from, now, has_licences)?;
     let tables = collector.fetch_tables(from, now)?;
     if collector.result.rows == 0 {
         collector

@@ -1,4 +1,5 @@
-//! The folder that a site is collected into.
+//! The folder that `collect` writes a site into, and the checks that keep it from replacing other
+//! files.
 
 use std::path::Path;
 
@@ -10,7 +11,8 @@ use crate::edges::slurm::conf::Parsed;
 use crate::edges::slurm::folder;
 use crate::edges::table::Source;
 
-/// A folder that holds none of a site's files, or a site that was collected earlier.
+/// A folder that is safe to write into: it holds either none of a site's files, or a site that was
+/// collected earlier.
 pub struct SiteFolder<'p>(pub &'p Path);
 
 impl<'p> SiteFolder<'p> {
@@ -19,12 +21,12 @@ impl<'p> SiteFolder<'p> {
         let was_collected = [folder::SINCE, folder::JOBS]
             .iter()
             .all(|name| path.join(name).is_file());
-        // A packed file would stay beside the new ones, with the real names of an earlier
+        // A compressed file would not be replaced, so it would keep the real names from an earlier
         // collection.
-        let mut packed = folder::ALL
-            .into_iter()
-            .flat_map(|name| ["gz", "zst"].map(|packing| path.join(format!("{name}.{packing}"))));
-        if let Some(file) = packed.find(|file| file.exists()) {
+        let mut compressed = folder::ALL.into_iter().flat_map(|name| {
+            ["gz", "zst"].map(|extension| path.join(format!("{name}.{extension}")))
+        });
+        if let Some(file) = compressed.find(|file| file.exists()) {
             return Err(Error::in_file(
                 file.display(),
                 "this file would stay beside the new ones, so nothing was written; name a new \
@@ -45,7 +47,7 @@ impl<'p> SiteFolder<'p> {
         }
     }
 
-    /// Slurm may hide other users' jobs, so only the owner can read what was collected.
+    /// Slurm may hide jobs from other users, so only the owner may read the collected files.
     pub fn destination(&self, file: &str) -> Destination {
         Destination::unchecked(self.0.join(file))
             .with_folders()
@@ -54,8 +56,8 @@ impl<'p> SiteFolder<'p> {
     }
 }
 
-/// Whether the file is exactly what `collect` would make of it, so that it holds nothing of
-/// anybody's own.
+/// Whether the file is exactly what `collect` would write for it. Such a file has no comments or
+/// other settings that replacing it would lose.
 fn is_stripped(file: &Path) -> bool {
     let compare =
         |source: Source| Ok(conf::stripped(&Parsed::of(&source)?).text() == source.text()?);

@@ -1,4 +1,5 @@
-//! The lines that a service takes, and the replies that it gives. `docs/serve.md` has the protocol.
+//! Parses the JSON lines that the service receives, and defines its replies. `docs/serve.md`
+//! describes the protocol.
 
 use serde::Serialize;
 use serde_json::{Map, Value};
@@ -29,7 +30,7 @@ const KEYS: [&str; 17] = [
     "columns",
     "between_rounds",
 ];
-/// Up to this many seconds, a double holds every millisecond.
+/// Up to this many seconds, an `f64` can represent every millisecond.
 const LARGEST_TIME: f64 = 1e12;
 
 pub struct Message {
@@ -62,9 +63,9 @@ pub struct Submission {
     pub au: String,
     pub user: String,
     pub name: String,
-    /// The inputs of the policy's own columns.
+    /// The values of the extra columns that the policy reads.
     pub columns: Vec<Option<f64>>,
-    /// All else that is known of the job.
+    /// The job's remaining properties.
     pub request: Request,
 }
 
@@ -156,14 +157,14 @@ impl Fields {
             return Err(Error::Usage("the line must be one JSON object".into()));
         };
         fields.retain(|_, value| !value.is_null());
-        // A misspelt key would otherwise change the order without a word.
+        // A misspelt key would otherwise change the order silently.
         match fields.keys().find(|key| !KEYS.contains(&key.as_str())) {
             Some(key) => Err(Error::unknown("key", key, KEYS)),
             None => Ok(Self(fields)),
         }
     }
 
-    /// As one line of JSON.
+    /// Returns the fields as one line of JSON.
     pub fn line(&self) -> String {
         serde_json::to_string(&self.0).unwrap_or_default()
     }
@@ -242,21 +243,17 @@ impl Fields {
             .into_iter()
             .flatten();
         let mut named = cells.filter(|(name, _)| folded(name) == folded(&extra.column));
-        // A model's feature can be the user, the AU or the name, which have keys of their own.
-        let of_own_key = || {
-            self.0.get(
-                extra
-                    .column
-                    .parse::<Field>()
-                    .ok()
-                    .filter(|field| field.is_name())?
-                    .name(),
-            )
+        // A model's feature can be the user, the AU or the name. These are top-level keys, outside
+        // `columns`.
+        let top_level_cell = || {
+            let field = extra.column.parse::<Field>().ok();
+            let name_field = field.filter(|field| field.is_name())?;
+            self.0.get(name_field.name())
         };
         let cell = named
             .next()
             .map(|(_, cell)| cell)
-            .or_else(of_own_key)
+            .or_else(top_level_cell)
             .unwrap_or(&Value::Null);
         if extra.levels.is_none() {
             let number = cell.as_f64().or(cell.as_bool().map(f64::from));
@@ -303,7 +300,7 @@ impl Fields {
         })
     }
 
-    /// `extras` are the columns that the policy reads.
+    /// Converts the fields to a message. `extras` are the extra columns that the policy reads.
     pub fn message(&self, extras: &[Extra]) -> Result<Message> {
         let in_range = |value: &Value| {
             value

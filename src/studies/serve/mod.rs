@@ -1,7 +1,9 @@
-//! A policy as a service: a scheduler tells it what happens on the cluster, and asks it what to do.
+//! Runs a policy as a service: an external scheduler reports what happens on its cluster, and asks
+//! the service what to do. `settings` sets up the policy and the cluster, `message` parses the
+//! protocol, and `roster` tracks the jobs.
 //!
-//! Each message is first checked, so that a bad one changes nothing. It is then stored, if there is
-//! a state file, and only then carried out.
+//! Each message is first checked, so that a bad message changes nothing, then stored if there is a
+//! state file, and only then carried out.
 
 mod message;
 mod roster;
@@ -32,14 +34,16 @@ pub struct Service {
     books: Books,
     pub routine: Routine,
     state: Option<StateFile>,
-    /// After a restart, the last stored line if it is an event. Its reply may have been lost, so
-    /// the caller may send it again.
+    /// After a restart, this is the last stored line if that line is an event. Its reply may have
+    /// been lost, so the caller may send it again.
     unconfirmed: Option<String>,
-    /// Set once a message has been stored or carried out in part.
+    /// This stays set if storing or carrying out a message fails partway. The service then refuses
+    /// all further messages.
     is_broken: bool,
 }
 
-/// How the caller must ask, to get the schedule that was judged.
+/// The conventions that the caller must follow in its questions to get the schedule that a replay
+/// of the policy gives.
 #[derive(Debug, Clone, Copy)]
 pub struct Routine {
     pub admission: Admission,
@@ -47,7 +51,7 @@ pub struct Routine {
     pub fills: bool,
 }
 
-/// What the service itself keeps, beside the pool.
+/// The state that the service keeps outside the pool.
 #[derive(Clone, Default, Serialize, Deserialize)]
 struct Books {
     jobs: Roster,
@@ -61,14 +65,14 @@ struct Books {
 struct Checkpoint {
     books: Books,
     capacity: u32,
-    /// In the order of their numbers.
+    /// The names of the AUs and the users, in the order of their numbers.
     aus: Vec<String>,
     users: Vec<String>,
     pool: SavedPool,
 }
 
 impl Service {
-    /// Goes on from the state file, if the settings name one and it exists.
+    /// Starts the service. It resumes from the state file if the settings name one that exists.
     pub fn start(deployment: Deployment, settings: &ServeSettings) -> Result<Self> {
         let Deployment {
             policy,
@@ -170,8 +174,8 @@ impl Service {
         self.pool.restore(checkpoint.pool)
     }
 
-    /// The reply to one line, as a line of JSON without its break. A line that is refused gets a
-    /// reply too. An error means that the service cannot go on.
+    /// Returns the reply to one line, as JSON without a line break. A refused line also gets a
+    /// reply. An error means that the service cannot continue.
     pub fn reply_to(&mut self, line: &[u8]) -> Result<String> {
         let reply = match Fields::parse(line).and_then(|fields| self.handle(&fields)) {
             Err(Error::Usage(error)) if !self.is_broken => Reply::Refused { error },
@@ -244,8 +248,9 @@ impl Service {
         }
     }
 
-    /// Questions are stored as the events are. Each moves the clock, and a round moves a plan and a
-    /// guard on.
+    /// Appends a message to the state file, after writing a checkpoint if one is due. Questions are
+    /// stored as well as events, because each question advances the clock, and a round also changes
+    /// the state of a plan or a guard.
     fn store(&mut self, message: &Message, fields: &Fields) -> Result<()> {
         let is_due = self.state.as_ref().is_some_and(StateFile::needs_checkpoint);
         let checkpoint = (is_due && self.books.latest < Some(message.time))

@@ -1,4 +1,5 @@
-//! The jobs that wait or run, under the caller's ids. This is where an event is checked.
+//! Tracks the service's waiting and running jobs by the ids that the caller gave them. The service
+//! checks each job event here before it carries the event out.
 
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
@@ -16,7 +17,7 @@ pub struct Entry {
     pub job: JobId,
     pub tokens: u32,
     pub is_running: bool,
-    /// The key of its name, if it has one.
+    /// The series key of the job's name, if the job has a name.
     pub series: Option<u64>,
     pub columns: Vec<Option<f64>>,
 }
@@ -31,8 +32,8 @@ pub struct Roster {
 }
 
 impl Entry {
-    /// Puts what the policy may read of the job into the catalog, and returns the number of its
-    /// name.
+    /// Adds the job's extra columns and series to the catalog, where the policy reads them. Returns
+    /// the number that stands for the job's name, which is 0 if it has none.
     fn publish(&self, place: usize, catalog: &mut Catalog) -> u32 {
         if !self.columns.is_empty() {
             catalog.live_extras.insert(self.job.0, self.columns.clone());
@@ -63,7 +64,8 @@ impl Roster {
         Ok(())
     }
 
-    /// The job, if this can happen to it.
+    /// Returns the job with this id, or an error if the change is not possible in its current
+    /// state.
     pub fn check(&self, change: Change, id: &Id) -> Result<JobId> {
         let text = id.text();
         let refuse =
@@ -87,7 +89,7 @@ impl Roster {
         }
     }
 
-    /// Returns the number of the job's name.
+    /// Adds a job, and returns the number that stands for its name.
     pub fn add(&mut self, entry: Entry, catalog: &mut Catalog) -> u32 {
         let place = self.entries.vacant_key();
         let name = entry.publish(place, catalog);
@@ -115,7 +117,7 @@ impl Roster {
         }
     }
 
-    /// Tells a new catalog of every job.
+    /// Adds every job to a new catalog, after the service has been restored from a checkpoint.
     pub fn publish(&self, catalog: &mut Catalog) {
         for (place, entry) in &self.entries {
             entry.publish(place, catalog);

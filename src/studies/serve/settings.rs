@@ -1,4 +1,5 @@
-//! The settings of a service, and the policy and the cluster that follow from them.
+//! The settings of a service. They are resolved here into a `Deployment`, which holds the policy
+//! and the cluster that the service starts with.
 
 use std::path::PathBuf;
 
@@ -29,12 +30,13 @@ pub struct ServeSettings {
     pub(crate) seed: Option<u64>,
 }
 
-/// A policy on its cluster, before any job has come.
+/// A policy with its rules and its cluster, before any job has been submitted.
 pub struct Deployment {
     pub policy: Policy,
     pub rules: Rules,
     pub catalog: Catalog,
-    /// Changes with anything that would make the service decide differently.
+    /// A hash of everything that affects the service's decisions. A state file can only be resumed
+    /// with the same fingerprint.
     pub fingerprint: String,
     pub warnings: Vec<Message>,
 }
@@ -47,8 +49,8 @@ impl ServeSettings {
         )
     }
 
-    /// A tuned model brings the rules under which it was judged, and those include its admission
-    /// rule. Any other policy gets the defaults of a replay.
+    /// Chooses the rules for a policy. A tuned model supplies the rules under which it was
+    /// evaluated, including its admission rule. Any other policy gets the defaults of a replay.
     fn rules_for(&self, policy: &mut Policy, reader: &PolicyReader) -> Rules {
         let model = policy.source_model().cloned();
         let mut rules = Rules::defaults(self.round != Some(Span(0)));
@@ -85,7 +87,8 @@ impl ServeSettings {
         }
     }
 
-    /// `given` are tables in memory, which the settings name in place of files.
+    /// Resolves the policy and the cluster. `given` holds in-memory tables, which the settings can
+    /// name in place of files.
     pub(crate) fn deploy(
         &self,
         spec: &PolicySpec,
@@ -160,8 +163,8 @@ impl ServeSettings {
         })
     }
 
-    /// Stored states hold this, so what goes into it must never change. It goes by the content of
-    /// files, and not by their names.
+    /// Hashes everything that affects the service's decisions. State files store this hash, so its
+    /// inputs must never change. Files count by their content, not by their names.
     fn fingerprint(
         &self,
         spec: &PolicySpec,
@@ -187,7 +190,7 @@ impl ServeSettings {
         let tree = aus
             .all()
             .map(|au| (aus.name(au), aus.parent(au), aus.quota(au, 0)));
-        let all = serde_json::json!([
+        let inputs = serde_json::json!([
             models.is_empty().then(|| spec.order.to_lowercase()),
             models,
             spec.parameters,
@@ -200,6 +203,6 @@ impl ServeSettings {
             ),
             Vec::from_iter(tree),
         ]);
-        hash(all.to_string().as_bytes())
+        hash(inputs.to_string().as_bytes())
     }
 }

@@ -1,4 +1,5 @@
-//! The service under every policy, on random workloads. `tests/ares/serving.rs` runs the command.
+//! Tests the service under every policy, on random workloads. `tests/ares/serving.rs` tests the
+//! command itself.
 
 use std::collections::BTreeMap;
 
@@ -29,15 +30,13 @@ struct Caller<'c> {
     now: Millis,
 }
 
-/// A service that knows the tree of quotas, and no user or other AU.
+/// Starts a service that knows the quota tree, but no users and no AUs outside that tree.
 fn started(trace: &Trace, policy: &Policy, rules: Rules) -> Service {
     let (all, mut aus) = (&trace.catalog.aus, AuTree::default());
     for au in all.all().filter(|&au| all.is_defined(au)) {
-        let (own, parent) = (
-            aus.intern(all.name(au)),
-            all.parent(au).map(|parent| aus.intern(all.name(parent))),
-        );
-        aus.define(own, parent, trace.catalog.quota(au));
+        let copy = aus.intern(all.name(au));
+        let parent = all.parent(au).map(|parent| aus.intern(all.name(parent)));
+        aus.define(copy, parent, trace.catalog.quota(au));
     }
     let catalog = Catalog {
         capacity: trace.catalog.capacity,
@@ -75,7 +74,8 @@ impl<'c> Caller<'c> {
         }
     }
 
-    /// Now and then, the service is first replaced by one that goes on from its checkpoint.
+    /// Advances the clock. At random times, the service is first replaced by one restored from its
+    /// checkpoint.
     fn advance_to(&mut self, time: Millis) {
         if time > self.now && self.random.random_bool(0.02) {
             let checkpoint = self.service.checkpoint().unwrap();
@@ -111,7 +111,7 @@ impl<'c> Caller<'c> {
         }));
     }
 
-    /// The jobs to yield, and those to start.
+    /// Returns the jobs to yield and the jobs to start.
     fn decide(&mut self, between_rounds: bool) -> [Vec<usize>; 2] {
         let reply = self.send(json!({"ask": "decide", "between_rounds": between_rounds}));
         [ids(&reply["yield"]), ids(&reply["start"])]
@@ -164,7 +164,8 @@ fn sorted(mut jobs: Vec<usize>) -> Vec<usize> {
     jobs
 }
 
-/// Asks at every round, also at those that the replay skips, and checks each answer.
+/// Queries the service at every round, including those that the replay skips, and checks each
+/// answer.
 fn follow_replay(trace: &Trace, policy: &Policy, rules: Rules, seed: u64) {
     let mut instants = Instants::default();
     Replay::new(trace.workload(&trace.whole()), policy, rules)
@@ -217,7 +218,7 @@ fn follow_replay(trace: &Trace, policy: &Policy, rules: Rules, seed: u64) {
     }
 }
 
-/// Does whatever it likes, and checks that all advice could be followed.
+/// Acts at random regardless of the advice, and checks that all advice could have been followed.
 fn disobey(trace: &Trace, policy: &Policy, rules: Rules, seed: u64) {
     let mut caller = Caller::new(trace, policy, rules, seed);
     let (mut is_running, mut capacity) = (BTreeMap::<usize, bool>::new(), trace.catalog.capacity);
@@ -368,7 +369,7 @@ fn the_state_does_not_grow_with_the_history() {
     let mut sizes = Vec::new();
     for id in 0..=67_000 {
         caller.now += 1000;
-        // Each job is of a kind of its own.
+        // Every job is of a different kind.
         caller
             .send(json!({"event": "submit", "id": id, "tokens": 1, "name": id, "estimate_s": id}));
         caller.report("start", id);

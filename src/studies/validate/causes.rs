@@ -1,4 +1,5 @@
-//! Why a replay may be off, and what would help.
+//! Lists the possible reasons why a replay differs from the record, with a remedy where there is
+//! one. `validate` calls this only when the replay is not close.
 
 use super::{Validation, Validator};
 use crate::core::error::{Result, listed, quoted};
@@ -14,6 +15,7 @@ use crate::edges::slurm::folder;
 use crate::edges::slurm::sacct::FITS_NO_NODES;
 use crate::studies::replay::fidelity::{Agreement, Closeness};
 
+/// The message for a possible cause, or `None` if the cause does not apply.
 type Cause = Option<Message>;
 
 fn when(holds: bool, text: impl Into<String>, settings: &[&'static str]) -> Cause {
@@ -94,22 +96,25 @@ pub fn find(validator: &Validator, validation: &Validation) -> Result<Vec<Messag
         .collect())
 }
 
+/// Whether the trace is a `sacct` dump without this column.
 fn lacks(validator: &Validator, header: &str) -> bool {
     let headers = validator.replays.setup.sacct_headers.as_ref();
-    headers.is_some_and(|headers| !headers.iter().any(|own| own.eq_ignore_ascii_case(header)))
+    headers.is_some_and(|headers| {
+        !headers
+            .iter()
+            .any(|present| present.eq_ignore_ascii_case(header))
+    })
 }
 
-/// What the record itself shows.
+/// Reports a real cluster that left much more capacity idle while jobs waited than the replay did.
 fn idle_capacity(validator: &Validator, validation: &Validation) -> Result<Cause> {
     let workload = validator.replays.setup.workload();
     let idle = |metrics: &Metrics| {
         let all = f64::from(workload.catalog.capacity) * metrics.makespan_min;
         100.0 * ratio(metrics.idle_token_min_while_queued, all).unwrap_or(0.0)
     };
-    let (recorded, replayed) = (
-        idle(&Metrics::of(&workload, &Schedule::recorded(&workload)?)),
-        idle(&validation.run.metrics),
-    );
+    let recorded = idle(&Metrics::of(&workload, &Schedule::recorded(&workload)?));
+    let replayed = idle(&validation.run.metrics);
     let text = format!(
         "The real cluster left {recorded:.0}% of its capacity idle while jobs waited, and the \
          replay {replayed:.0}%. Something other than free capacity held jobs back, such as \
@@ -314,7 +319,8 @@ fn of_site(validator: &Validator, site: &Site, is_too_quick: bool) -> Vec<Cause>
     ]
 }
 
-/// Named if it is off, and has most of the error from less than its share of the jobs.
+/// Names the partition with the largest total error, if its waits are not close, it has most of the
+/// error, and its share of the error is well above its share of the jobs.
 fn worst_partition(validation: &Validation) -> Cause {
     let error = |wait: &Agreement| wait.mean_abs_error_min * wait.jobs as f64;
     let worst = validation
@@ -322,17 +328,19 @@ fn worst_partition(validation: &Validation) -> Cause {
         .iter()
         .max_by(|a, b| error(&a.wait).total_cmp(&error(&b.wait)))?;
     let all = &validation.fidelity.wait;
-    let (of_error, of_jobs) = (
+    let (error_percent, jobs_percent) = (
         100.0 * error(&worst.wait) / error(all),
         100.0 * worst.wait.jobs as f64 / all.jobs as f64,
     );
     let text = format!(
-        "The partition {} has {of_error:.0}% of the error, from {of_jobs:.0}% of the jobs. Look \
-         first at what is special to it.",
+        "The partition {} has {error_percent:.0}% of the error, from {jobs_percent:.0}% of the \
+         jobs. Look first at what is special to it.",
         quoted(&worst.partition)
     );
     when(
-        worst.verdict != Closeness::Close && of_error > 50.0 && of_error > 1.5 * of_jobs,
+        worst.verdict != Closeness::Close
+            && error_percent > 50.0
+            && error_percent > 1.5 * jobs_percent,
         text,
         &[],
     )

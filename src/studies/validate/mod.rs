@@ -1,4 +1,6 @@
-//! Replayed waits beside the recorded ones, and what may part them.
+//! Compares the waits in a replay with the recorded waits, for `ares validate`. It also lists the
+//! likely causes of any difference: `record` finds those that the record itself shows, and `causes`
+//! finds the others, such as missing inputs.
 
 mod causes;
 mod record;
@@ -16,6 +18,7 @@ use crate::core::stats::ratio;
 use crate::core::workload::time::{DAY, HOUR, MINUTE, Millis, WEEK, seconds};
 use crate::edges::table::Source;
 
+/// The agreement between the replayed and the recorded waits in one partition.
 #[derive(Debug, Clone, Serialize)]
 pub struct OfPartition {
     pub partition: String,
@@ -24,7 +27,7 @@ pub struct OfPartition {
     pub wait: Agreement,
 }
 
-/// The jobs that joined the queue in one stretch of time.
+/// The agreement for the jobs that joined the queue in one period.
 #[derive(Debug, Clone, Serialize)]
 pub struct OfPeriod {
     pub from_s: f64,
@@ -33,31 +36,30 @@ pub struct OfPeriod {
     pub wait: Agreement,
 }
 
-/// How far the mean waits of periods of two weeks are off. Published simulators give this figure.
+/// The error in the mean wait over periods of two weeks. Published simulators report this metric.
 #[derive(Debug, Clone, Serialize)]
 pub struct TwoWeekError {
     pub periods: usize,
     pub mean_abs_error_min: f64,
-    /// That error over the mean of the periods' recorded waits.
+    /// The error divided by the mean of the periods' recorded waits.
     pub share: Option<f64>,
 }
 
 impl TwoWeekError {
-    /// `None` for fewer than two periods.
+    /// Returns `None` for fewer than two periods.
     fn of(periods: &[Agreement]) -> Option<Self> {
-        // Each period counts by its jobs, so that a few old jobs at the start of a dump decide
-        // nothing.
-        let by_jobs = |value: fn(&Agreement) -> f64| {
-            ratio(
-                periods
-                    .iter()
-                    .map(|wait| wait.jobs as f64 * value(wait))
-                    .sum(),
-                periods.iter().map(|wait| wait.jobs as f64).sum(),
-            )
+        // Each period is weighted by its number of jobs, so that a few old jobs at the start of a
+        // dump do not dominate the result.
+        let weighted_mean = |value: fn(&Agreement) -> f64| {
+            let weighted_sum: f64 = periods
+                .iter()
+                .map(|wait| wait.jobs as f64 * value(wait))
+                .sum();
+            let jobs: f64 = periods.iter().map(|wait| wait.jobs as f64).sum();
+            ratio(weighted_sum, jobs)
         };
-        let error = by_jobs(|wait| (wait.replayed_mean_min - wait.recorded_mean_min).abs())?;
-        let recorded = by_jobs(|wait| wait.recorded_mean_min)?;
+        let error = weighted_mean(|wait| (wait.replayed_mean_min - wait.recorded_mean_min).abs())?;
+        let recorded = weighted_mean(|wait| wait.recorded_mean_min)?;
         (periods.len() > 1).then(|| Self {
             periods: periods.len(),
             mean_abs_error_min: error,
@@ -70,11 +72,13 @@ impl TwoWeekError {
 pub struct Validation {
     #[serde(flatten)]
     pub fidelity: Fidelity,
-    /// Those with the most jobs first. Empty if the trace names none.
+    /// The partitions with the most jobs come first. The list is empty if the trace names no
+    /// partitions.
     pub by_partition: Vec<OfPartition>,
     pub over_time: Vec<OfPeriod>,
     pub two_week_error: Option<TwoWeekError>,
-    /// The likeliest first. A replay that is close has only those that the record itself shows.
+    /// The likely causes of the differences, most likely first. If the replay is close to the
+    /// record, only the causes that the record itself shows are listed.
     #[serde(skip)]
     pub causes: Vec<Message>,
     #[serde(skip)]
@@ -83,10 +87,10 @@ pub struct Validation {
     pub run: Run,
 }
 
-/// A trace with the one policy that stands for its cluster's.
+/// A trace, prepared for a replay under the policy that represents its real scheduler.
 pub struct Validator {
     pub replays: Replays,
-    /// Every file read beside the trace's own.
+    /// The files that were read in addition to the trace.
     pub sources: Vec<Source>,
     side: SideFiles,
     trace: TraceFile,
@@ -139,7 +143,7 @@ impl Validator {
                 wait,
             })
             .collect();
-        by_partition.sort_by_key(|own| std::cmp::Reverse(own.wait.jobs));
+        by_partition.sort_by_key(|partition| std::cmp::Reverse(partition.wait.jobs));
         let width = period_for(workload.span());
         let over_time = grouped(&waits, |wait| {
             (request(wait).submit - workload.origin()) / width
@@ -153,9 +157,9 @@ impl Validator {
         let fortnight = |wait: &Wait| (request(wait).submit - workload.origin()) / (2 * WEEK);
         // The last few days of a trace join the period before them.
         let last = ((workload.span() + WEEK) / (2 * WEEK) - 1).max(0);
-        let two_week_error = TwoWeekError::of(&Vec::from_iter(
-            grouped(&waits, |wait| fortnight(wait).min(last)).map(|(_, wait)| wait),
-        ));
+        let fortnights = grouped(&waits, |wait| fortnight(wait).min(last));
+        let agreements = Vec::from_iter(fortnights.map(|(_, agreement)| agreement));
+        let two_week_error = TwoWeekError::of(&agreements);
         let mut validation = Validation {
             fidelity,
             by_partition,
@@ -197,7 +201,7 @@ fn grouped<K: Ord>(
         .filter_map(|(key, waits)| Some((key, Agreement::of(&waits)?)))
 }
 
-/// A round length that cuts the span into a table's worth of periods.
+/// Chooses a convenient period length that divides the span into few enough periods for a table.
 fn period_for(span: Millis) -> Millis {
     const MOST_PERIODS: Millis = 16;
     let lengths = [

@@ -1,4 +1,5 @@
-//! What the record itself shows, set against the cluster that was replayed.
+//! Compares the facts that the record shows with the cluster that was replayed. `validate` reports
+//! the differences as the most likely causes of a poor match.
 
 use crate::core::facts::{Facts, FoundLimit, Record};
 use crate::core::workload::TokenKind;
@@ -6,12 +7,12 @@ use crate::core::workload::site::{LimitCounter, Site, Tres};
 use crate::core::workload::time::spoken;
 use crate::studies::replay::Setup;
 
-/// Up to this share of the time, use that is a twentieth beyond the capacity can be late ends and
-/// short overlaps.
+/// The largest share of the time for which recorded use may exceed the capacity by more than 5%.
+/// Late ends and short overlaps can explain that much.
 const TIME_BEYOND: f64 = 0.02;
 
 pub struct Findings {
-    /// Set if the record cannot be true of the cluster.
+    /// This is set if the record is impossible on the replayed cluster.
     pub impossibility: Option<String>,
     /// The facts that the replayed cluster lacks.
     pub differences: Vec<String>,
@@ -40,7 +41,7 @@ pub fn compare(setup: &Setup) -> Option<Findings> {
 
     let facts = Facts::of(&record, &setup.hosts, setup.tokens);
     let missing = facts.limits.iter().filter(|found| {
-        !site.is_some_and(|site| site.counters.iter().any(|counter| is_like(counter, found)))
+        !site.is_some_and(|site| site.counters.iter().any(|counter| explains(counter, found)))
     });
     let mut differences = Vec::from_iter(missing.map(|found| {
         format!(
@@ -50,7 +51,8 @@ pub fn compare(setup: &Setup) -> Option<Findings> {
         )
     }));
     let sizes = Facts::usable_size(&record);
-    // On nodes, CPUs also stay idle for want of memory or GPUs, and the replay has that.
+    // On a cluster with nodes, CPUs can also stay idle for lack of memory or GPUs. The replay
+    // models that, so idle CPUs are no sign of a wrong capacity there.
     let counts_only_tokens = site.is_none_or(|site| site.config.is_pooled);
     if counts_only_tokens
         && facts.pools.len() == 1
@@ -123,13 +125,14 @@ fn changes_size(site: Option<&Site>) -> bool {
     })
 }
 
-/// A limit of any owner with the same value would leave the same mark.
-fn is_like(counter: &LimitCounter, found: &FoundLimit) -> bool {
+/// Whether a configured limit could explain a limit found in the record. The owner is ignored,
+/// because a limit with the same value on any owner would look the same in the record.
+fn explains(counter: &LimitCounter, found: &FoundLimit) -> bool {
     match found.limit.tres {
         Tres::Jobs => {
             counter.tres_limit.tres == Tres::Jobs && counter.tres_limit.most == found.limit.most
         }
-        // A limit on nodes, GPUs or memory shows in the record as one on CPUs.
+        // A limit on nodes, GPUs or memory appears in the record as a limit on CPUs.
         _ => {
             counter.tres_limit.tres != Tres::Jobs
                 && (counter.tres_limit.most == found.limit.most
