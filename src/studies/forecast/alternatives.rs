@@ -1,10 +1,10 @@
-//! Changes that the owner of a pending job could make to it, and whether they would start it
-//! sooner.
+//! Lists the changes that the owner of a pending job could make to it, and simulates whether they
+//! would start it sooner. A forecast shows these when it explains a single job.
 
 use serde::Serialize;
 
 use super::present::Present;
-use super::starts::{DRAWS, Percentiles, Teller, simulate, whole_seconds};
+use super::starts::{DRAWS, Forecaster, Percentiles, simulate, whole_seconds};
 use crate::core::compile::ResourceRequest;
 use crate::core::error::Result;
 use crate::core::estimate::Traits;
@@ -13,7 +13,8 @@ use crate::core::workload::time::{MINUTE, Millis, round_from};
 use crate::core::workload::{NO_LIMIT, Request};
 
 const MOST_PARTITIONS: usize = 6;
-/// A change must take at least this share off the wait, and at least a minute.
+/// A change is only reported if it shortens the wait by more than this share, and by at least a
+/// minute.
 const WORTHWHILE: f64 = 0.1;
 
 #[derive(Clone, Serialize)]
@@ -23,7 +24,7 @@ pub enum Alteration {
     Partition(String),
 }
 
-/// Times are seconds since 1970.
+/// A change that starts the job sooner, with the resulting start in seconds since 1970.
 #[derive(Serialize)]
 pub struct Sooner {
     #[serde(flatten)]
@@ -33,8 +34,8 @@ pub struct Sooner {
     pub start_p90: Option<i64>,
 }
 
-/// The job with shorter time limits, and in the other partitions that are open to all and can hold
-/// it.
+/// Returns variants of the job with shorter time limits, and variants in the other unrestricted
+/// partitions that can hold it.
 pub fn of(job: Request, present: &mut Present, site: &Site) -> Vec<(Alteration, Request)> {
     let shorter = shorter_limits(&job, present).into_iter().map(|limit| {
         (
@@ -42,9 +43,9 @@ pub fn of(job: Request, present: &mut Present, site: &Site) -> Vec<(Alteration, 
             Request { limit, ..job },
         )
     });
-    let mut all = Vec::from_iter(shorter);
+    let mut alternatives = Vec::from_iter(shorter);
     let (config, class) = (&site.config, site.class(&job));
-    let is_own = |partition: usize| {
+    let is_already_in = |partition: usize| {
         site.seats(&job)
             .any(|seat| site.of_seat(seat).1.partition == partition)
     };
@@ -56,7 +57,10 @@ pub fn of(job: Request, present: &mut Present, site: &Site) -> Vec<(Alteration, 
             let allows_limit = config
                 .longest_limit(partition, class.qos)
                 .is_none_or(|most| job.limit <= most);
-            !facts.name.is_empty() && !facts.is_restricted && !is_own(partition) && allows_limit
+            !facts.name.is_empty()
+                && !facts.is_restricted
+                && !is_already_in(partition)
+                && allows_limit
         });
     let names = &present.names;
     let [account, user, qos, name] = [
@@ -67,7 +71,10 @@ pub fn of(job: Request, present: &mut Present, site: &Site) -> Vec<(Alteration, 
     ]
     .map(String::from);
     let moved = open.filter_map(|(partition, facts)| {
-        let (Some(shape), None) = present.builder.shape(&[&ask_in(partition, &job, site)?]) else {
+        let (Some(shape), None) = present
+            .builder
+            .shape(&[&request_in(partition, &job, site)?])
+        else {
             return None;
         };
         let moved = present.add_job(
@@ -79,11 +86,12 @@ pub fn of(job: Request, present: &mut Present, site: &Site) -> Vec<(Alteration, 
         );
         Some((Alteration::Partition(facts.name.clone()), moved))
     });
-    all.extend(moved.take(MOST_PARTITIONS));
-    all
+    alternatives.extend(moved.take(MOST_PARTITIONS));
+    alternatives
 }
 
-/// Half and a quarter of its limit, and a fifth more than the longest that such jobs have run.
+/// Returns half and a quarter of the job's limit, and 20% more than the longest run time of similar
+/// jobs. Only values below the current limit are kept.
 fn shorter_limits(job: &Request, present: &Present) -> Vec<Millis> {
     let outlook = present
         .run_times
@@ -107,8 +115,9 @@ fn shorter_limits(job: &Request, present: &Present) -> Vec<Millis> {
     limits
 }
 
-/// `None` for a job of several parts, of a reservation, or with licences.
-fn ask_in(partition: usize, job: &Request, site: &Site) -> Option<ResourceRequest> {
+/// Returns the job's resource request in another partition. It is `None` for a job that has several
+/// parts, a reservation or licences, or whose node count the partition does not allow.
+fn request_in(partition: usize, job: &Request, site: &Site) -> Option<ResourceRequest> {
     let shape = site.shape(job);
     let ([part], None, []) = (&shape.parts[..], shape.reservation, &shape.counted[..]) else {
         return None;
@@ -121,7 +130,7 @@ fn ask_in(partition: usize, job: &Request, site: &Site) -> Option<ResourceReques
         .needs
         .iter()
         .filter(|need| !need.is_gpu() || !need.kind.is_empty());
-    let ask = ResourceRequest {
+    let request = ResourceRequest {
         partition,
         totals: Totals {
             nodes: part.nodes.into(),
@@ -142,43 +151,53 @@ fn ask_in(partition: usize, job: &Request, site: &Site) -> Option<ResourceReques
         ..ResourceRequest::default()
     };
     (least_nodes..=most_nodes)
-        .contains(&ask.totals.nodes)
-        .then_some(ask)
+        .contains(&request.totals.nodes)
+        .then_some(request)
 }
 
-/// Those of the `alternatives` that start the job at this `position` clearly sooner, the soonest
-/// first. Each is played under the same futures as the job itself. Its wait is then scaled as the
-/// job's own was by the correction, which gave it the start `forecast`.
+/// Returns the `alternatives` that start the job at `position` clearly sooner, soonest first. Each
+/// is simulated with the same random draws as the unchanged job. `forecast` is the unchanged job's
+/// median start after the correction, and each alternative's wait is scaled by the same factor as
+/// that job's wait.
 pub fn sooner(
-    teller: &Teller,
+    forecaster: &Forecaster,
     position: usize,
     forecast: Option<Millis>,
     alternatives: &[(Alteration, Request)],
 ) -> Result<Vec<Sooner>> {
     let (present, draws) = (
-        teller.player.present,
-        teller.draws.or(Some(2 * DRAWS.start())),
+        forecaster.simulator.present,
+        forecaster.draws.or(Some(2 * DRAWS.start())),
     );
     let starts_as = |job: Request| -> Result<Percentiles> {
         let mut pending = present.pending.clone();
         pending[position] = job;
-        Ok(simulate(teller.player, &pending, &[position], teller.seed, draws)?.starts[0])
+        Ok(simulate(
+            forecaster.simulator,
+            &pending,
+            &[position],
+            forecaster.seed,
+            draws,
+        )?
+        .starts[0])
     };
     let wait = |start: Option<Millis>| {
         start.map_or(f64::INFINITY, |start| (start - present.now).max(1) as f64)
     };
-    let usual = wait(starts_as(present.pending[position])?[1]);
-    let scale = Some(wait(forecast) / usual)
+    let unchanged_wait = wait(starts_as(present.pending[position])?[1]);
+    let scale = Some(wait(forecast) / unchanged_wait)
         .filter(|scale| scale.is_normal())
         .unwrap_or(1.0);
     let mut found = Vec::new();
     for (alteration, job) in alternatives {
         let starts = starts_as(*job)?;
-        if wait(starts[1]) < (1.0 - WORTHWHILE) * usual
-            && (usual - wait(starts[1])) * scale >= MINUTE as f64
+        if wait(starts[1]) < (1.0 - WORTHWHILE) * unchanged_wait
+            && (unchanged_wait - wait(starts[1])) * scale >= MINUTE as f64
         {
             let scaled = |start: Millis| {
-                whole_seconds(teller.epoch + present.now + (wait(Some(start)) * scale) as Millis)
+                whole_seconds(
+                    forecaster.epoch + present.now + (wait(Some(start)) * scale) as Millis,
+                )
             };
             let [start_p10, start_p50, start_p90] = starts.map(|start| start.map(scaled));
             found.push(Sooner {

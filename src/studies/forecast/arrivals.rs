@@ -1,4 +1,5 @@
-//! The jobs that may come: stretches of the past, played again.
+//! Draws the jobs that arrive during one simulation, by repeating randomly chosen periods of the
+//! site's past.
 
 use rand::Rng;
 
@@ -6,15 +7,16 @@ use super::run_times::as_long_again;
 use crate::core::workload::Request;
 use crate::core::workload::time::{DAY, MINUTE, Millis, WEEK};
 
-/// Nothing arrives after this long, or after this many jobs.
+/// No job arrives later than `HORIZON`, and no more than `MOST_JOBS` arrive.
 const HORIZON: Millis = WEEK;
 const MOST_JOBS: usize = 20_000;
-/// With this much history, a day is taken from the same hours of another; with two weeks, of the
-/// same weekday.
+/// With at least this many days of history, each simulated day copies the same hours of a past day.
+/// With at least two weeks, it copies the same weekday.
 const SOME_DAYS: Millis = 3;
 const RECENT_DAYS: Millis = 28;
 
-/// `past` are the jobs since `known_from`, in order of submission. So is the result.
+/// `past` holds the jobs submitted since `known_from`. Both `past` and the result are in order of
+/// submission.
 pub fn draw(
     past: &[Request],
     known_from: Millis,
@@ -25,24 +27,23 @@ pub fn draw(
     if known < MINUTE {
         return jobs;
     }
-    // Within a day, the pace of late may or may not be the one that holds.
-    let (days, looks_back) = (
-        (known / DAY).min(RECENT_DAYS),
-        (known as f64 / 8f64.powf(random.random())) as Millis,
-    );
+    // In a short history, the recent arrival rate may or may not continue, so each draw looks back
+    // over a random part of it.
+    let days = (known / DAY).min(RECENT_DAYS);
+    let looks_back = (known as f64 / 8f64.powf(random.random())) as Millis;
     let length = if days >= SOME_DAYS {
         DAY
     } else {
         looks_back / 2
     };
-    // A short record may be of a burst, which ends.
-    let until = now
-        + if days >= SOME_DAYS {
-            HORIZON
-        } else {
-            (as_long_again(known as f64, random) as Millis).min(HORIZON)
-        };
-    // Likewise, a silence goes on.
+    // A short history may cover only a burst, so its arrivals continue for a random time.
+    let arrivals_last = if days >= SOME_DAYS {
+        HORIZON
+    } else {
+        (as_long_again(known as f64, random) as Millis).min(HORIZON)
+    };
+    let until = now + arrivals_last;
+    // In the same way, the pause since the last arrival continues for a random time.
     let silence = past.last().filter(|_| days < SOME_DAYS).map_or(0, |last| {
         as_long_again((now - last.submit) as f64, random) as Millis
     });
@@ -52,8 +53,9 @@ pub fn draw(
             SOME_DAYS.. => random.random_range(1..=days) * DAY,
             _ => random.random_range(length..=looks_back),
         };
-        let at = |time: Millis| past.partition_point(|job| job.submit <= time);
-        let stretch = &past[at(now - back)..at(now - back + length.min(until - start))];
+        let position_after = |time: Millis| past.partition_point(|job| job.submit <= time);
+        let stretch = &past
+            [position_after(now - back)..position_after(now - back + length.min(until - start))];
         jobs.extend(stretch.iter().map(|job| Request {
             submit: job.submit - (now - back) + start,
             ..*job

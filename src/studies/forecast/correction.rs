@@ -1,18 +1,19 @@
-//! Corrects a forecast by its errors at past moments.
+//! Corrects a forecast by the errors that `self_check` measured at past moments.
 //!
-//! All waits are logarithms here. The simulated percentiles are blended with those of similar past
-//! jobs, in the proportion that did best. Each percentile of the blend is then moved by the same
-//! percentile of its own past errors. This is the conformalised quantile regression of Romano,
-//! Patterson and Candès (2019).
+//! All waits in this module are logarithms. The simulated percentiles are blended with those of
+//! similar past jobs, in the proportion that was most accurate in the past. Each percentile of the
+//! blend is then shifted by the same percentile of its past errors, which is the conformalised
+//! quantile regression of Romano, Patterson and Candès (2019).
 
 use crate::core::workload::time::{MINUTE, Millis};
 
-/// It is added to each wait, so that a difference of a few seconds counts for little.
+/// This is added to each wait before the logarithm is taken, so that a difference of a few seconds
+/// has little effect.
 const SOFTENING: Millis = MINUTE;
-/// The shares of the blend that similar jobs may have.
+/// The candidate weights of similar jobs in the blend.
 const BLENDS: [f64; 5] = [0.0, 0.25, 0.5, 0.75, 1.0];
 
-/// With this much evidence, half of each shift is made.
+/// With this total weight of started jobs, half of each shift is applied.
 const HALF_TRUSTED: f64 = 20.0;
 /// The share of the starts that may lie on each side of the range.
 const TAIL: f64 = 0.1;
@@ -25,29 +26,31 @@ pub fn wait_of(log: f64) -> Millis {
     (log.exp().round() as Millis - SOFTENING).max(0)
 }
 
-/// Two opinions on the 10th, 50th and 90th percentile of a job's wait.
+/// Two predictions of the 10th, 50th and 90th percentiles of a job's wait.
 #[derive(Clone, Copy, Debug)]
-pub struct Opinions {
+pub struct Predictions {
     pub simulated: [f64; 3],
     pub similar: [f64; 3],
 }
 
-impl Opinions {
+impl Predictions {
     fn blend(&self, share: f64) -> [f64; 3] {
         [0, 1, 2].map(|at| (1.0 - share) * self.simulated[at] + share * self.similar[at])
     }
 }
 
-/// One job that was pending at a past moment.
+/// The predicted and the real wait of one job that was pending at a past moment.
 #[derive(Clone, Copy, Debug)]
 pub struct Check {
-    /// Its position in the trace.
+    /// The job's position in the trace.
     pub job: usize,
-    pub opinions: Opinions,
+    pub predictions: Predictions,
     pub wait: f64,
-    /// It is false for a job that was cancelled or is still pending. `wait` is then a lower bound.
+    /// This is false for a job that was cancelled or is still pending. `wait` is then a lower
+    /// bound.
     pub has_started: bool,
-    /// Jobs that one user has in the queue together fare alike, so each of them counts for less.
+    /// The jobs that one user has in the queue together have correlated waits, so each gets a lower
+    /// weight.
     pub weight: f64,
 }
 
@@ -65,17 +68,17 @@ pub struct Correction {
     pub share_of_similar: f64,
     /// How far each percentile of the blend is moved.
     shifts: [f64; 3],
-    /// How much of each shift is made, from 0 to 1.
+    /// The share of each shift that is applied, from 0 to 1.
     trust: f64,
 }
 
 impl Correction {
-    /// From the checks of each past moment.
+    /// Fits the correction to the checks, which are grouped by past moment.
     pub fn fit(moments: &[Vec<Check>]) -> Self {
         let checks = || moments.iter().flatten();
         let loss = |share: f64| {
             checks()
-                .map(|check| check.weight * check.error_of(check.opinions.blend(share)[1]))
+                .map(|check| check.weight * check.error_of(check.predictions.blend(share)[1]))
                 .sum::<f64>()
         };
         let share_of_similar = BLENDS
@@ -83,8 +86,8 @@ impl Correction {
             .min_by(|&a, &b| loss(a).total_cmp(&loss(b)))
             .unwrap_or(0.0);
 
-        // As in conformal prediction, a small sample needs a wider range. Jobs of one moment share
-        // their errors, so the moments are the sample.
+        // As in conformal prediction, a small sample needs a wider range. The jobs of one moment
+        // have correlated errors, so the sample size is the number of moments.
         let tail = (TAIL - 0.5 / moments.len() as f64).max(TAIL / 4.0);
         let evidence: f64 = checks()
             .filter(|check| check.has_started)
@@ -93,7 +96,7 @@ impl Correction {
         let shift = |at: usize, share: f64| {
             let errors = checks().map(|check| {
                 (
-                    check.wait - check.opinions.blend(share_of_similar)[at],
+                    check.wait - check.predictions.blend(share_of_similar)[at],
                     check.has_started,
                     check.weight,
                 )
@@ -107,20 +110,20 @@ impl Correction {
         }
     }
 
-    pub fn apply(&self, opinions: &Opinions) -> [f64; 3] {
-        let blend = opinions.blend(self.share_of_similar);
+    pub fn apply(&self, predictions: &Predictions) -> [f64; 3] {
+        let blend = predictions.blend(self.share_of_similar);
         let [low, median, high] = [0, 1, 2].map(|at| blend[at] + self.trust * self.shifts[at]);
         [low.min(median), median, high.max(median)]
     }
 }
 
-/// A quantile by the Kaplan-Meier estimate. Each value comes with whether it is exact and not just
-/// a lower bound, and with its weight. A quantile that lies past all exact values is the largest
-/// value.
+/// Estimates a quantile by the Kaplan-Meier method. Each tuple holds a value, whether the value is
+/// exact (and not just a lower bound), and its weight. If the quantile lies beyond all exact
+/// values, the largest value is returned.
 fn censored_quantile(mut values: Vec<(f64, bool, f64)>, share: f64) -> Option<f64> {
     values.sort_by(|a, b| a.0.total_cmp(&b.0).then(b.1.cmp(&a.1)));
-    let (mut at_risk, mut surviving) =
-        (values.iter().map(|&(.., weight)| weight).sum::<f64>(), 1.0);
+    let mut at_risk: f64 = values.iter().map(|&(.., weight)| weight).sum();
+    let mut surviving = 1.0;
 
     for &(value, is_exact, weight) in &values {
         if is_exact {
@@ -158,16 +161,16 @@ mod tests {
     }
 
     #[test]
-    fn the_opinion_that_was_right_is_followed_and_its_range_is_made_to_hold() {
+    fn the_more_accurate_prediction_is_followed_and_its_range_is_calibrated() {
         let check = |number: usize| {
             let (usual, noise) = ((number % 7) as f64, (number % 100) as f64 / 100.0 - 0.5);
-            let opinions = Opinions {
+            let predictions = Predictions {
                 simulated: [3.0; 3],
                 similar: [usual; 3],
             };
             Check {
                 job: number,
-                opinions,
+                predictions,
                 wait: usual + noise,
                 has_started: true,
                 weight: 1.0,
@@ -179,7 +182,7 @@ mod tests {
         let correction = Correction::fit(&moments);
         assert_eq!(correction.share_of_similar, 1.0);
         for (found, expected) in correction
-            .apply(&check(5).opinions)
+            .apply(&check(5).predictions)
             .into_iter()
             .zip([4.6, 5.0, 5.4])
         {

@@ -1,4 +1,5 @@
-//! A job that has not been submitted.
+//! A job that has not been submitted, for which the user wants a forecast. This module gives it an
+//! owner, and builds its resource request for each partition.
 
 use std::collections::BTreeSet;
 
@@ -12,43 +13,43 @@ use crate::core::workload::{Request, TokenKind};
 #[derive(Debug, Clone)]
 pub struct HypotheticalJob {
     pub time: Span,
-    /// In all. With no number of nodes, it takes the fewest.
+    /// The total number of CPUs. If `nodes` is not given, the job takes as few nodes as possible.
     pub cpus: Option<u32>,
     pub nodes: Option<u32>,
     pub gpus: u32,
     pub gpu_type: String,
-    /// In megabytes, on each node; 0 for all that a node has.
+    /// The memory on each node, in megabytes. 0 means all of a node's memory.
     pub memory: Option<u64>,
     pub constraint: String,
     pub is_exclusive: bool,
-    /// Empty for all.
+    /// The partitions to try. An empty list means all partitions.
     pub partitions: Vec<String>,
     pub user: String,
-    /// By default, those of the user's last job.
+    /// The account and the QOS default to those of the user's last job.
     pub account: Option<String>,
     pub qos: Option<String>,
 }
 
-/// The job in one partition, or Slurm's word for why it cannot run there.
+/// A partition's name, with the job as placed in it or Slurm's reason why the job cannot run there.
 pub type Placed = (String, Result<Request, &'static str>);
 
 impl HypotheticalJob {
-    /// The account and the QOS that it would have.
+    /// Returns the account and the QOS that the job would have.
     pub fn owner(&self, present: &Present, config: &SiteConfig) -> Result<[String; 2]> {
         let (names, user) = (&present.names, self.user.to_lowercase());
-        let own = present
+        let jobs = present
             .stays
             .iter()
             .map(|stay| &stay.request)
             .chain(&present.pending);
-        let last = own
+        let last = jobs
             .filter(|job| names.users.get(job.user) == self.user)
             .max_by_key(|job| job.submit);
         let listed = config
             .associations
             .named
             .keys()
-            .filter(|[_, own, _]| *own == user && !user.is_empty())
+            .filter(|[_, listed_user, _]| *listed_user == user && !user.is_empty())
             .map(|[account, ..]| account.as_str())
             .min();
         let account = self
@@ -66,7 +67,7 @@ impl HypotheticalJob {
             BTreeSet::from_iter(listed.chain(names.aus.all().skip(1).map(|au| names.aus.name(au))));
         if self.account.is_some()
             && !known.is_empty()
-            && !known.iter().any(|own| own.eq_ignore_ascii_case(account))
+            && !known.iter().any(|name| name.eq_ignore_ascii_case(account))
         {
             return Err(Error::unknown("account", account, known));
         }
@@ -78,19 +79,15 @@ impl HypotheticalJob {
             return Err(Error::unknown(
                 "QOS",
                 qos,
-                config.qos.iter().map(|own| &own.name),
+                config.qos.iter().map(|known_qos| &known_qos.name),
             ));
         }
-        Ok([
-            account,
-            self.qos
-                .as_deref()
-                .or(last.map(|job| names.qos.get(job.qos)))
-                .unwrap_or("normal"),
-        ]
-        .map(String::from))
+        let last_qos = last.map(|job| names.qos.get(job.qos));
+        let qos = self.qos.as_deref().or(last_qos).unwrap_or("normal");
+        Ok([account, qos].map(String::from))
     }
 
+    /// Adds a variant of the job to `present` for each partition in which it can run.
     pub fn place(
         &self,
         [account, qos]: &[String; 2],
@@ -98,32 +95,32 @@ impl HypotheticalJob {
         config: &SiteConfig,
         tokens: Option<TokenKind>,
     ) -> Result<Vec<Placed>> {
-        // The partition without a name only counts where there is no other.
-        let all = || {
+        // The last partition is the unnamed one, which is only used if there is no other.
+        let partition_names = || {
             config
                 .partitions
                 .iter()
-                .map(|own| &own.name)
+                .map(|partition| &partition.name)
                 .take((config.partitions.len() - 1).max(1))
         };
         let names: Vec<&String> = if self.partitions.is_empty() {
-            all().collect()
+            partition_names().collect()
         } else {
             self.partitions.iter().collect()
         };
         let mut placed = Vec::new();
         for name in names {
-            let partition = all()
+            let partition = partition_names()
                 .position(|known| known == name)
-                .ok_or_else(|| Error::unknown("partition", name, all()))?;
-            let ask = if config.is_pooled {
-                self.ask_of_pool(partition, tokens)?
+                .ok_or_else(|| Error::unknown("partition", name, partition_names()))?;
+            let resources = if config.is_pooled {
+                self.resources_in_pool(partition, tokens)?
             } else {
-                self.ask(config, partition)
+                self.resources(config, partition)
             };
-            let own = &config.partitions[partition];
-            let job = match present.builder.shape(&[&ask]) {
-                _ if !own.is_up => Err("PartitionDown"),
+            let partition_config = &config.partitions[partition];
+            let job = match present.builder.shape(&[&resources]) {
+                _ if !partition_config.is_up => Err("PartitionDown"),
                 _ if config
                     .longest_limit(partition, config.qos_named(qos))
                     .is_some_and(|most| self.time.0 > most) =>
@@ -131,7 +128,7 @@ impl HypotheticalJob {
                     Err("PartitionTimeLimit")
                 }
                 (Some(shape), None) => {
-                    let tokens = ask.totals.cpus.min(present.names.capacity.into()) as u32;
+                    let tokens = resources.totals.cpus.min(present.names.capacity.into()) as u32;
                     let request = Request {
                         submit: present.now,
                         limit: self.time.0,
@@ -153,7 +150,11 @@ impl HypotheticalJob {
         Ok(placed)
     }
 
-    fn ask_of_pool(&self, partition: usize, kind: Option<TokenKind>) -> Result<ResourceRequest> {
+    fn resources_in_pool(
+        &self,
+        partition: usize,
+        kind: Option<TokenKind>,
+    ) -> Result<ResourceRequest> {
         let (setting, count) = match kind {
             Some(TokenKind::Nodes) => ("nodes", self.nodes),
             Some(TokenKind::Gpus) => ("gpus", Some(self.gpus).filter(|&gpus| gpus > 0)),
@@ -170,10 +171,11 @@ impl HypotheticalJob {
         Ok(ResourceRequest::of_pool(partition, cpus.max(1).into()))
     }
 
-    fn ask(&self, config: &SiteConfig, partition: usize) -> ResourceRequest {
-        let own = &config.partitions[partition];
-        let most = |of: fn(Totals) -> u64| {
-            own.nodes
+    fn resources(&self, config: &SiteConfig, partition: usize) -> ResourceRequest {
+        let partition_config = &config.partitions[partition];
+        let largest = |of: fn(Totals) -> u64| {
+            partition_config
+                .nodes
                 .ones()
                 .map(|node| of(config.size_of([node])))
                 .max()
@@ -182,24 +184,25 @@ impl HypotheticalJob {
         };
         let (cpus, gpus) = (u64::from(self.cpus.unwrap_or(1)), u64::from(self.gpus));
         let fewest = cpus
-            .div_ceil(most(|size| size.cpus))
-            .max(gpus.div_ceil(most(|size| size.gpus)));
+            .div_ceil(largest(|size| size.cpus))
+            .max(gpus.div_ceil(largest(|size| size.gpus)));
         let nodes = self.nodes.map_or(fewest, u64::from).max(1);
-        let (asked_cpus, (for_cpu, for_node)) = (cpus.max(nodes), own.default_memory);
+        let (asked_cpus, (for_cpu, for_node)) = (cpus.max(nodes), partition_config.default_memory);
         let memory = match self.memory {
             // With no default, Slurm gives a job all the memory of its nodes.
-            None if own.default_memory == (0, 0) => 0,
+            None if partition_config.default_memory == (0, 0) => 0,
             None if for_cpu > 0 => for_cpu.saturating_mul(asked_cpus),
-            Some(0) => most(|size| size.memory).saturating_mul(nodes),
+            Some(0) => largest(|size| size.memory).saturating_mul(nodes),
             each => each.unwrap_or(for_node).saturating_mul(nodes),
         };
-        let cpus = if self.is_exclusive || own.gives_whole_nodes {
-            asked_cpus.max(nodes * most(|size| size.cpus))
+        let cpus = if self.is_exclusive || partition_config.gives_whole_nodes {
+            asked_cpus.max(nodes * largest(|size| size.cpus))
         } else {
             config.in_whole_cores(partition, asked_cpus)
         };
-        let takes_all_memory =
-            config.counts_memory && self.memory.is_none() && own.default_memory == (0, 0);
+        let takes_all_memory = config.counts_memory
+            && self.memory.is_none()
+            && partition_config.default_memory == (0, 0);
         let typed = Gres {
             name: Gres::GPU.into(),
             kind: self.gpu_type.to_lowercase(),

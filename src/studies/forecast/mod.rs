@@ -1,11 +1,15 @@
-//! When each pending job will start: the real state of a site, played forward many times.
+//! Predicts when each pending job will start, by simulating a site many times from its real state.
+//! `reading` and `present` build that state, and `simulator` runs one draw with random `arrivals`
+//! and `run_times`. `starts` turns many draws into percentiles, which `self_check` tests at past
+//! moments and adjusts through `correction` and `similar`. `settings`, `selection` and
+//! `hypothetical_job` describe the question, while `obstacles` and `alternatives` explain the wait
+//! of a single job.
 
 mod alternatives;
 mod arrivals;
 mod correction;
 mod hypothetical_job;
 mod obstacles;
-mod play;
 mod present;
 mod reading;
 mod run_times;
@@ -13,6 +17,7 @@ mod selection;
 mod self_check;
 mod settings;
 mod similar;
+mod simulator;
 mod starts;
 
 use rustc_hash::FxHashMap;
@@ -21,15 +26,15 @@ use serde::Serialize;
 pub use self::alternatives::{Alteration, Sooner};
 use self::hypothetical_job::{HypotheticalJob, Placed};
 pub use self::obstacles::{FullLimit, NodesNeeded, Obstacles};
-use self::play::Player;
 use self::present::{Present, Record};
 use self::reading::Reading;
 use self::selection::Selection;
 use self::self_check::Checker;
 pub use self::self_check::{Accuracy, SelfCheck};
 pub use self::settings::{ForecastSettings, NewJob};
+use self::simulator::Simulator;
 pub use self::starts::Start;
-use self::starts::{LiveJobs, Teller, whole_seconds};
+use self::starts::{Forecaster, LiveJobs, whole_seconds};
 use crate::core::error::Result;
 use crate::core::message::Message;
 use crate::core::workload::site::Sidelined;
@@ -37,12 +42,13 @@ use crate::core::workload::time::Millis;
 use crate::core::workload::{Request, Trace};
 use crate::edges::table::{ReadSummary, Source};
 
-/// The id of a job that is not submitted.
+/// The id that is shown for a hypothetical job.
 const NEW: &str = "new";
 
+/// The jobs that a forecast is asked about.
 pub enum Subject {
-    /// Those with one of these ids, or in an array of that id, and of this user. Nothing narrows it
-    /// to all.
+    /// The pending jobs of this user that have one of these ids, or belong to an array with such an
+    /// id. With no ids and no user, all pending jobs are selected.
     Pending {
         ids: Vec<String>,
         user: Option<String>,
@@ -59,7 +65,7 @@ pub struct Explanation {
     pub sooner: Vec<Sooner>,
 }
 
-/// What is found for the jobs that were asked about.
+/// The results for the jobs that were asked about.
 #[derive(Default)]
 struct Found {
     starts: Vec<Start>,
@@ -69,20 +75,21 @@ struct Found {
 }
 
 pub struct Forecast {
-    /// In seconds since 1970.
+    /// The moment of the forecast, in seconds since 1970.
     pub now: i64,
-    /// The earliest first.
+    /// The predicted starts, earliest first.
     pub starts: Vec<Start>,
     pub running: usize,
     pub pending: usize,
-    /// The jobs that are over, from which run times are drawn.
+    /// The number of finished jobs, from which run times are drawn.
     pub finished: usize,
     pub draws: u64,
-    /// Set if any pending job has a start to correct.
+    /// This is set if any selected pending job has a predicted start to check.
     pub self_check: Option<SelfCheck>,
-    /// Set if one job was asked for. For an array, it is that of the first pending task.
+    /// This is set if a single job was asked about. For an array, it explains the first pending
+    /// task.
     pub explanation: Option<Explanation>,
-    /// For a job that is not submitted: the account and the QOS that it was given.
+    /// The account and the QOS that a hypothetical job was given.
     pub owner: Option<[String; 2]>,
     pub is_synthetic: bool,
     pub trace: Trace,
@@ -95,7 +102,7 @@ pub struct Forecast {
 
 pub fn forecast(settings: &ForecastSettings) -> Result<Forecast> {
     let subject = settings.subject()?;
-    // 1. The site as it was at the moment.
+    // 1. Build the state of the site at the moment of the forecast.
     let mut reading = match &settings.site {
         Some(path) => Reading::of_dump(path, settings.now.as_ref(), &settings.replay)?,
         None => Reading::of_cluster(settings.since(), &settings.replay)?,
@@ -133,14 +140,11 @@ pub fn forecast(settings: &ForecastSettings) -> Result<Forecast> {
         .count();
     let mut finished = present.stays.len() - running;
     if let Some(history) = &history {
-        finished += present.learn_from(
-            &history.trace,
-            history
-                .trace
-                .epoch
-                .map(|own| own - trace.epoch.unwrap_or(epoch)),
-            trace,
-        );
+        let clock_offset = history
+            .trace
+            .epoch
+            .map(|history_epoch| history_epoch - trace.epoch.unwrap_or(epoch));
+        finished += present.learn_from(&history.trace, clock_offset, trace);
     }
     let (owner, places) = match &subject {
         Subject::HypotheticalJob(hypothetical_job) => {
@@ -166,11 +170,11 @@ pub fn forecast(settings: &ForecastSettings) -> Result<Forecast> {
         .map(|&position| present.pending[position]);
     let alternatives = explained.map(|job| alternatives::of(job, &mut present, &site));
 
-    // 2. A live queue has the real priorities.
-    let player_with = |lifts| Player::new(&present, lifts, &policy, &trace.recorded_nodes);
-    let (mut player, live) = (player_with(FxHashMap::default())?, LiveJobs::of(&queue));
+    // 2. If the queue is live, adjust the computed priorities to match the real ones.
+    let simulator_with = |lifts| Simulator::new(&present, lifts, &policy, &trace.recorded_nodes);
+    let (mut simulator, live) = (simulator_with(FxHashMap::default())?, LiveJobs::of(&queue));
     if !queue.is_empty() {
-        let priorities = present.pending.iter().zip(player.priorities()?);
+        let priorities = present.pending.iter().zip(simulator.priorities()?);
         let mut lifts =
             live.lifts(priorities.map(|(job, priority)| (job.row, trace.id(job), priority)));
         if let Some(&lift) = explained.and_then(|job| lifts.get(&job.row)) {
@@ -181,12 +185,12 @@ pub fn forecast(settings: &ForecastSettings) -> Result<Forecast> {
                     .map(|(_, job)| (job.row, lift)),
             );
         }
-        player = player_with(lifts)?;
+        simulator = simulator_with(lifts)?;
     }
 
-    // 3. Its futures.
-    let teller = Teller {
-        player: &player,
+    // 3. Run the simulations.
+    let forecaster = Forecaster {
+        simulator: &simulator,
         live: &live,
         epoch,
         seed: settings.seed,
@@ -204,13 +208,14 @@ pub fn forecast(settings: &ForecastSettings) -> Result<Forecast> {
         explanation,
     } = match &subject {
         Subject::HypotheticalJob(hypothetical_job) => {
-            of_hypothetical_job(&teller, places, &hypothetical_job.user)?
+            of_hypothetical_job(&forecaster, places, &hypothetical_job.user)?
         }
         Subject::Pending { .. } => {
-            of_pending(&teller, &checker, selection, alternatives.as_deref())?
+            of_pending(&forecaster, &checker, selection, alternatives.as_deref())?
         }
     };
-    // Where nothing starts, a partition that has the right nodes tells most about why.
+    // Among partitions in which the job never starts, those that have suitable nodes come first,
+    // because their reasons are the most informative.
     starts.sort_by_key(|start| {
         let times = [start.start_p50, start.start_p90, start.start_p10]
             .map(|time| time.unwrap_or(i64::MAX));
@@ -268,17 +273,18 @@ pub fn forecast(settings: &ForecastSettings) -> Result<Forecast> {
     })
 }
 
-/// Each partition is tried by itself, under the same futures.
-fn of_hypothetical_job(teller: &Teller, places: Vec<Placed>, user: &str) -> Result<Found> {
-    let (pending, mut starts, mut fewest) = (&teller.player.present.pending, Vec::new(), None);
+/// Forecasts the job in each partition separately, with the same random draws for all.
+fn of_hypothetical_job(forecaster: &Forecaster, places: Vec<Placed>, user: &str) -> Result<Found> {
+    let (pending, mut starts, mut fewest_draws) =
+        (&forecaster.simulator.present.pending, Vec::new(), None);
     for (partition, job) in places {
         match job {
             Ok(job) => {
                 let simulated =
-                    teller.simulate(&[&pending[..], &[job]].concat(), &[pending.len()])?;
-                starts.push(teller.start(&job, NEW, simulated.starts[0], simulated.reasons[0]));
+                    forecaster.simulate(&[&pending[..], &[job]].concat(), &[pending.len()])?;
+                starts.push(forecaster.start(&job, NEW, simulated.starts[0], simulated.reasons[0]));
                 let draws = simulated.draws;
-                fewest = Some(draws.min(fewest.unwrap_or(draws)));
+                fewest_draws = Some(draws.min(fewest_draws.unwrap_or(draws)));
             }
             Err(reason) => starts.push(
                 Sidelined {
@@ -293,14 +299,15 @@ fn of_hypothetical_job(teller: &Teller, places: Vec<Placed>, user: &str) -> Resu
     }
     Ok(Found {
         starts,
-        draws: fewest.unwrap_or(0),
+        draws: fewest_draws.unwrap_or(0),
         ..Found::default()
     })
 }
 
-/// With `alternatives`, the first of the jobs is explained.
+/// Forecasts the selected pending jobs. If `alternatives` is given, the first job is also
+/// explained.
 fn of_pending(
-    teller: &Teller,
+    forecaster: &Forecaster,
     checker: &Checker,
     Selection {
         positions,
@@ -308,27 +315,27 @@ fn of_pending(
     }: Selection,
     alternatives: Option<&[(Alteration, Request)]>,
 ) -> Result<Found> {
-    let (player, trace) = (teller.player, checker.record.trace);
-    let pending = &player.present.pending;
+    let (simulator, trace) = (forecaster.simulator, checker.record.trace);
+    let pending = &simulator.present.pending;
     let jobs = Vec::from_iter(positions.iter().map(|&position| &pending[position]));
-    let mut simulated = teller.simulate(pending, &positions)?;
+    let mut simulated = forecaster.simulate(pending, &positions)?;
     let has_starts = simulated
         .starts
         .iter()
         .any(|[_, median, _]| median.is_some());
     let self_check = has_starts
-        .then(|| checker.correct(player, &jobs, &mut simulated))
+        .then(|| checker.correct(simulator, &jobs, &mut simulated))
         .transpose()?;
     let explain = |alternatives| -> Result<_> {
-        let outset = player
-            .play(pending, &[], teller.seed, 0)?
-            .outset
+        let first_pass = simulator
+            .run_draw(pending, &[], forecaster.seed, 0)?
+            .first_pass
             .unwrap_or_default();
         Ok(Explanation {
             job_id: trace.id(jobs[0]).into(),
-            obstacles: Obstacles::of(player, positions[0], &outset),
+            obstacles: Obstacles::of(simulator, positions[0], &first_pass),
             sooner: alternatives::sooner(
-                teller,
+                forecaster,
                 positions[0],
                 simulated.starts[0][1],
                 alternatives,
@@ -336,7 +343,7 @@ fn of_pending(
         })
     };
     let starts = (0..jobs.len()).map(|at| {
-        teller.start(
+        forecaster.start(
             jobs[at],
             trace.id(jobs[at]),
             simulated.starts[at],

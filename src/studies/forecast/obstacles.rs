@@ -1,10 +1,11 @@
-//! What holds one pending job now: a limit, the nodes that it needs, and the jobs ahead of it.
+//! Finds what keeps one pending job from starting now: a limit, the nodes that it needs, and the
+//! jobs ahead of it. A forecast shows these when it explains a single job.
 
 use std::collections::BTreeSet;
 
 use serde::Serialize;
 
-use super::play::{Outset, Player};
+use super::simulator::{FirstPass, Simulator};
 
 use crate::core::workload::Request;
 use crate::core::workload::site::{Amounts, Need, Part, Scope, Share, Site, Tres};
@@ -14,7 +15,7 @@ use crate::studies::limit_names::NamedLimit;
 /// A limit that leaves no room for the job. Memory is in megabytes.
 #[derive(Serialize)]
 pub struct FullLimit {
-    /// `None` for a licence, and for the throttle of an array.
+    /// This is `None` for a licence and for the throttle of an array.
     pub name: Option<String>,
     pub resource: Tres,
     /// Whether the amounts are multiplied by the minutes that jobs may still run.
@@ -32,11 +33,12 @@ pub struct NodesNeeded {
     pub need: Need,
     /// Whether the cluster has pools of tokens, which `cpus` then counts.
     pub is_pooled: bool,
-    /// How many nodes it can run on, and how many of those are down.
+    /// `suitable` counts the nodes that the job can run on, and `down` counts how many of them are
+    /// down.
     pub suitable: usize,
     pub down: usize,
-    /// The seconds until enough of them are free, if the running jobs go on to their time limits.
-    /// It is `None` if too many of the nodes are down.
+    /// The seconds until enough suitable nodes are free, if the running jobs run to their time
+    /// limits. It is `None` if too many of the nodes are down.
     pub latest_free_in_s: Option<i64>,
 }
 
@@ -44,35 +46,39 @@ pub struct NodesNeeded {
 pub struct Obstacles {
     pub limit: Option<FullLimit>,
     pub nodes: NodesNeeded,
-    /// The seconds for which reservations and planned outages keep it from all its nodes.
+    /// The seconds for which reservations and planned outages keep the job off all its suitable
+    /// nodes.
     pub reserved_for_s: i64,
-    /// The pending jobs that go before it, and that can run on some of the same nodes.
+    /// The number of pending jobs that rank before this job and can run on some of the same nodes.
     pub jobs_ahead: usize,
 }
 
 impl Obstacles {
-    /// Of the job at this position among the pending ones.
-    pub fn of(player: &Player, position: usize, outset: &Outset) -> Self {
-        let (pending, now) = (&player.present.pending, player.present.now);
+    /// Finds the obstacles of the pending job at this `position`.
+    pub fn of(simulator: &Simulator, position: usize, first_pass: &FirstPass) -> Self {
+        let (pending, now) = (&simulator.present.pending, simulator.present.now);
         let job = &pending[position];
-        let part = &player.site.shape(job).parts[0];
-        let ahead = outset.queue.iter().take_while(|&&other| other != position);
+        let part = &simulator.site.shape(job).parts[0];
+        let ahead = first_pass
+            .queue
+            .iter()
+            .take_while(|&&other| other != position);
         let competes = |&&other: &&usize| {
-            !player.site.shape(&pending[other]).parts[0]
+            !simulator.site.shape(&pending[other]).parts[0]
                 .eligible
                 .is_disjoint(&part.eligible)
         };
         Self {
-            limit: full_limit(player, job, outset),
-            nodes: NodesNeeded::of(player, part, outset),
-            reserved_for_s: (player.first_allowed(job, now) - now) / SECOND,
+            limit: full_limit(simulator, job, first_pass),
+            nodes: NodesNeeded::of(simulator, part, first_pass),
+            reserved_for_s: (simulator.first_allowed(job, now) - now) / SECOND,
             jobs_ahead: ahead.filter(competes).count(),
         }
     }
 }
 
-fn full_limit(player: &Player, job: &Request, outset: &Outset) -> Option<FullLimit> {
-    let (site, now) = (&*player.site, player.present.now);
+fn full_limit(simulator: &Simulator, job: &Request, first_pass: &FirstPass) -> Option<FullLimit> {
+    let (site, now) = (&*simulator.site, simulator.present.now);
     let enforced = site
         .class(job)
         .counters
@@ -81,15 +87,15 @@ fn full_limit(player: &Player, job: &Request, outset: &Outset) -> Option<FullLim
     let mut limits = enforced.map(|&(number, _)| {
         let counter = &site.counters[number as usize];
         let counts_minutes = counter.tres_limit.scope == Scope::GroupMinutes;
-        let times = |amount: u64, left: Millis| {
+        let in_limit_units = |amount: u64, left: Millis| {
             if counts_minutes {
                 (amount as f64 * minutes(left.max(0))) as u64
             } else {
                 amount
             }
         };
-        let counted = outset.held.iter().filter(|(running, _)| {
-            site.class(&player.running[*running].0)
+        let counted = first_pass.held.iter().filter(|(running, _)| {
+            site.class(&simulator.running[*running].0)
                 .counters
                 .iter()
                 .any(|&(other, _)| other == number)
@@ -102,15 +108,12 @@ fn full_limit(player: &Player, job: &Request, outset: &Outset) -> Option<FullLim
             )
             .len() as u64
         } else {
-            let charges =
-                counted
-                    .map(|&(running, _)| player.running[running])
-                    .map(|(other, since)| {
-                        times(
-                            counter.charge(site.shape(&other), site.class(&other)),
-                            since + Site::planned_limit(&other) - now,
-                        )
-                    });
+            let charges = counted.map(|&(running, _)| {
+                let (other, since) = simulator.running[running];
+                let charge = counter.charge(site.shape(&other), site.class(&other));
+                let time_left = since + Site::planned_limit(&other) - now;
+                in_limit_units(charge, time_left)
+            });
             charges.sum()
         };
         FullLimit {
@@ -119,7 +122,7 @@ fn full_limit(player: &Player, job: &Request, outset: &Outset) -> Option<FullLim
             counts_minutes,
             most: counter.most_for(site.class(job)),
             in_use,
-            needed: times(
+            needed: in_limit_units(
                 counter.claim(site.shape(job), site.class(job)),
                 Site::planned_limit(job),
             ),
@@ -129,8 +132,8 @@ fn full_limit(player: &Player, job: &Request, outset: &Outset) -> Option<FullLim
 }
 
 impl NodesNeeded {
-    fn of(player: &Player, part: &Part, outset: &Outset) -> Self {
-        let (present, config) = (player.present, &player.site.config);
+    fn of(simulator: &Simulator, part: &Part, first_pass: &FirstPass) -> Self {
+        let (present, config) = (simulator.present, &simulator.site.config);
         let outages = present
             .outages
             .iter()
@@ -141,8 +144,8 @@ impl NodesNeeded {
                 .filter(|&node| part.eligible.contains(node)),
         );
         let up = Vec::from_iter(part.eligible.ones().filter(|node| !down.contains(node)));
-        let ends = outset.held.iter().map(|(running, shares)| {
-            let (job, since) = &player.running[*running];
+        let ends = first_pass.held.iter().map(|(running, shares)| {
+            let (job, since) = &simulator.running[*running];
             (
                 (since + Site::planned_limit(job) - present.now).max(SECOND),
                 &shares[..],
@@ -156,21 +159,21 @@ impl NodesNeeded {
             is_pooled: config.is_pooled,
             suitable: part.eligible.count_ones(..),
             down: down.len(),
-            latest_free_in_s: time_until_room(player, part, &up, ends.collect())
+            latest_free_in_s: time_until_room(simulator, part, &up, ends.collect())
                 .map(|time| time / SECOND),
         }
     }
 }
 
-/// How long it takes until the part fits on the nodes that are `up`, if no other job starts.
-/// `ends` has the time that each running job has left, and what it holds.
+/// Returns the time until the part fits on the nodes that are `up`, if no other job starts. `ends`
+/// gives each running job's remaining time and the resources that it holds.
 fn time_until_room(
-    player: &Player,
+    simulator: &Simulator,
     part: &Part,
     up: &[usize],
     mut ends: Vec<(Millis, &[Share])>,
 ) -> Option<Millis> {
-    let nodes = &player.site.config.nodes;
+    let nodes = &simulator.site.config.nodes;
     ends.sort_by_key(|&(left, _)| left);
     let fits_after = |ended: usize| {
         let mut used = vec![Amounts::default(); nodes.len()];

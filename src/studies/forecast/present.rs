@@ -1,4 +1,5 @@
-//! A site at one moment: what is over, what runs and what waits.
+//! The state of a site at one moment: its finished, running and pending jobs, its outages and its
+//! reservations. Every draw of a forecast starts from this state.
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -9,35 +10,36 @@ use crate::core::workload::site::{LooseEnds, Outage, Reservation, Shape, Site, S
 use crate::core::workload::time::Millis;
 use crate::core::workload::{Catalog, RecordedEnd, Request, Trace};
 
-/// A job that has had nodes.
+/// A job that has started.
 #[derive(Clone, Copy)]
 pub struct Stay {
     pub request: Request,
     pub start: Millis,
-    /// `None` while it runs.
+    /// This is `None` while the job runs.
     pub end: Option<Millis>,
 }
 
-/// Times are on the trace's clock.
+/// The state of a site at the moment `now`. Times are on the trace's clock.
 pub struct Present {
-    /// Without its site, which is still with the builder.
+    /// The catalog without its site, which `builder` holds while jobs can still be added.
     pub names: Catalog,
     pub builder: SiteBuilder,
-    /// By [`Request::row`]. The trace's own come first.
+    /// The jobs, indexed by [`Request::row`]. The jobs of the trace come first.
     pub jobs: Vec<SiteJob>,
     pub now: Millis,
     /// The time from which every arrival is known.
     pub known_from: Millis,
     pub stays: Vec<Stay>,
-    /// In order of submission.
+    /// The pending jobs, in order of submission.
     pub pending: Vec<Request>,
-    /// Jobs like those that have come, under rows of their own, in order of submission.
+    /// Copies of the jobs that have arrived so far, in order of submission. Future arrivals are
+    /// drawn from them, and they have separate rows in `jobs`.
     pub arrivals: Vec<Request>,
     pub run_times: RunTimes,
     /// The end, the kind and the run time of each job that the predictor has yet to learn from.
     finished: Vec<(Millis, Kind, Millis)>,
     pub reservations: Vec<Reservation>,
-    /// The nodes that are out now, with no known end.
+    /// The outages that are in progress and have no known end.
     pub outages: Vec<Outage>,
     /// The outages that a cluster file states with their ends, and the smaller sizes of its pools.
     pub planned_outages: Vec<Outage>,
@@ -64,17 +66,17 @@ impl Record<'_> {
 
     /// The start of the job's last attempt.
     fn start_of(&self, job: usize) -> Option<Millis> {
-        let (end, wait) = (
-            self.end_of(job),
-            self.trace
-                .recorded_waits
-                .get(job)
-                .filter(|&&wait| wait >= 0)?,
-        );
+        let end = self.end_of(job);
+        let wait = self
+            .trace
+            .recorded_waits
+            .get(job)
+            .filter(|&&wait| wait >= 0)?;
         Some(self.trace.requests[job].submit + wait + end.first_attempt.map_or(0, |_| end.paused))
     }
 
-    /// The job's last attempt as it was known at that `time`, unless it had not begun.
+    /// Returns the job's last attempt as it was known at `time`, or `None` if the attempt had not
+    /// begun.
     fn stay_of(&self, job: usize, time: Millis) -> Option<Stay> {
         let start = self.start_of(job).filter(|&start| start <= time)?;
         let end = self
@@ -89,8 +91,8 @@ impl Record<'_> {
         })
     }
 
-    /// When the job stopped waiting, and whether it then started. Otherwise it was cancelled, or it
-    /// is still pending.
+    /// Returns when the job stopped waiting, and whether it then started. If it did not start, it
+    /// was cancelled or is still pending.
     pub fn end_of_wait(&self, job: usize) -> Option<(Millis, bool)> {
         let left = self
             .end_of(job)
@@ -102,8 +104,8 @@ impl Record<'_> {
             .or(left)
     }
 
-    /// Whether the job was in the queue at that `time`. At present, so is one whose begin time is
-    /// still to come.
+    /// Whether the job was in the queue at `time`. At the present moment, this includes a job whose
+    /// begin time is still in the future.
     pub fn is_pending(&self, job: usize, time: Millis) -> bool {
         let has_come = self.trace.requests[job].submit <= time || time == self.now;
         has_come && self.end_of_wait(job).is_some_and(|(end, _)| end > time)
@@ -148,26 +150,26 @@ impl Present {
             reservations: reservations.iter().map(shift).collect(),
             planned_outages: planned
                 .iter()
-                .filter(|own| own.until > epoch + now)
-                .map(|own| Outage {
-                    from: own.from - epoch,
-                    until: own.until - epoch,
-                    ..*own
+                .filter(|outage| outage.until > epoch + now)
+                .map(|outage| Outage {
+                    from: outage.from - epoch,
+                    until: outage.until - epoch,
+                    ..*outage
                 })
                 .collect(),
             outages: outages
                 .iter()
                 .filter(is_out)
-                .map(|own| Outage {
-                    from: own.from - epoch,
+                .map(|outage| Outage {
+                    from: outage.from - epoch,
                     until: now,
-                    ..*own
+                    ..*outage
                 })
                 .collect(),
         };
-        // A pending job's row does not say that it wants whole nodes, so that is taken from the
-        // last like it that ran.
-        let mut whole = FxHashMap::default();
+        // A pending job's row does not say whether it wants whole nodes, so that is copied from the
+        // last similar job that ran.
+        let mut whole_node_shapes = FxHashMap::default();
         let kind_of = |job: &Request| {
             let Shape {
                 asked_cpus, totals, ..
@@ -185,7 +187,7 @@ impl Present {
                 Some(stay) => {
                     let is_whole =
                         matches!(&site.shape(request).parts[..], [part] if part.is_whole);
-                    whole.insert(
+                    whole_node_shapes.insert(
                         kind_of(request),
                         is_whole.then_some((site.job(request).shape, request.tokens)),
                     );
@@ -196,18 +198,19 @@ impl Present {
             }
         }
         for request in &mut present.pending {
-            if let Some(&Some((shape, tokens))) = whole.get(&kind_of(request)) {
+            if let Some(&Some((shape, tokens))) = whole_node_shapes.get(&kind_of(request)) {
                 (present.jobs[request.row as usize].shape, request.tokens) = (shape, tokens);
             }
         }
-        let came = Vec::from_iter(
+        let arrived = Vec::from_iter(
             present
                 .stays
                 .iter()
                 .map(|stay| stay.request)
                 .chain(present.pending.iter().copied()),
         );
-        came.into_iter()
+        arrived
+            .into_iter()
             .for_each(|request| present.add_arrival(request, &site.loose_ends));
         present
     }
@@ -224,38 +227,39 @@ impl Present {
             .push((end, self.run_times.kind_of(traits, request), run_time));
     }
 
-    /// Also holds the job itself to its array's throttle. Its like is in an array of its own.
+    /// Adds a copy of the job to `arrivals`, and applies its array's throttle to both the job and
+    /// the copy. The copy belongs to a separate array.
     fn add_arrival(&mut self, request: Request, loose_ends: &LooseEnds) {
-        let own = self.jobs[request.row as usize];
+        let original = self.jobs[request.row as usize];
         let mut throttled = |job: SiteJob| {
             loose_ends
                 .throttles
-                .get(&own.array)
+                .get(&original.array)
                 .map_or(job, |&most| self.builder.throttled(job, most))
         };
-        let array = if own.array == 0 {
+        let array = if original.array == 0 {
             0
         } else {
-            u32::MAX - own.array
+            u32::MAX - original.array
         };
-        let like = throttled(SiteJob {
+        let copy = throttled(SiteJob {
             array,
             number: (u32::MAX, 0),
             held_for: 0,
-            ..own
+            ..original
         });
-        self.jobs[request.row as usize] = throttled(own);
+        self.jobs[request.row as usize] = throttled(original);
         if request.submit <= self.now {
             self.arrivals.push(Request {
                 row: self.jobs.len() as u32,
                 ..request
             });
-            self.jobs.push(like);
+            self.jobs.push(copy);
         }
     }
 
-    /// A job that the trace does not have. `names` are those of its account, user, QOS and
-    /// partition, and its own.
+    /// Adds a job that is not in the trace. The five names are those of its account, user, QOS and
+    /// partition, and of the job itself.
     pub fn add_job(
         &mut self,
         request: Request,
@@ -291,14 +295,15 @@ impl Present {
         }
     }
 
-    /// Learns from the jobs of `history` that were over by now and that `own` lacks, and says how
-    /// many those are. Its clock is `ahead` of ours, or `None` if it has no dates. Those of a
-    /// site also count as past use, and as arrivals.
-    pub fn learn_from(&mut self, history: &Trace, ahead: Option<Millis>, own: &Trace) -> usize {
-        let known: FxHashSet<(&str, Millis)> = own
+    /// Learns run times from the jobs of `history` that had finished by now and are not in `trace`,
+    /// and returns how many there are. `ahead` is how far the history's clock begins after the
+    /// trace's, or `None` if the history has no dates. If the history is a dated site, its jobs
+    /// also count as past usage and as arrivals.
+    pub fn learn_from(&mut self, history: &Trace, ahead: Option<Millis>, trace: &Trace) -> usize {
+        let known: FxHashSet<(&str, Millis)> = trace
             .requests
             .iter()
-            .map(|job| (own.id(job), job.submit))
+            .map(|job| (trace.id(job), job.submit))
             .collect();
         let (workload, catalog) = (history.workload(&history.whole()), &*history.catalog);
         let (mut shapes, mut classes, mut count) = (FxHashMap::default(), FxHashMap::default(), 0);
@@ -308,19 +313,15 @@ impl Present {
             .enumerate()
             .filter(|(_, request)| !request.is_background)
         {
-            let (start, run_time) = (
-                workload.recorded_start(job).unwrap_or(request.submit),
-                history.runtimes[job],
-            );
+            let start = workload.recorded_start(job).unwrap_or(request.submit);
+            let run_time = history.runtimes[job];
+            let traits = Traits::of(catalog, request);
             let shift = ahead.unwrap_or(Millis::MIN / 2);
-            let (request, start, traits) = (
-                Request {
-                    submit: request.submit + shift,
-                    ..*request
-                },
-                start + shift,
-                Traits::of(catalog, request),
-            );
+            let request = Request {
+                submit: request.submit + shift,
+                ..*request
+            };
+            let start = start + shift;
             if start + run_time > self.now
                 || known.contains(&(history.id(&request), request.submit))
             {
@@ -365,7 +366,8 @@ impl Present {
         count
     }
 
-    /// Ends the adding of jobs.
+    /// Sorts the arrivals and trains the run-time predictor. Call this after all past jobs have
+    /// been added.
     pub fn settle(&mut self) {
         self.arrivals.retain(|job| job.submit >= self.known_from);
         self.arrivals.sort_by_key(|job| job.submit);

@@ -1,4 +1,5 @@
-//! From a dump or the live cluster to the site as it was at one moment.
+//! Reads a site as it was at one moment, from a dump or from the live cluster. `present` builds the
+//! starting state of the simulations from the result.
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -22,10 +23,10 @@ pub struct Reading {
     pub site: Arc<Site>,
     pub plan: SitePlan,
     pub policy: Policy,
-    /// On the clock of the dump, where the trace begins at `epoch`.
+    /// The moment of the forecast, on the dump's clock. On that clock the trace begins at `epoch`.
     pub now: Millis,
     pub epoch: Millis,
-    /// Empty for a dump.
+    /// The live queue, which is empty for a dump.
     pub queue: Vec<LiveJob>,
     pub sources: Vec<Source>,
     pub is_synthetic: bool,
@@ -33,7 +34,8 @@ pub struct Reading {
 }
 
 impl Reading {
-    /// A folder that holds only a dump is a moment of the site in the folder above it.
+    /// Reads a dump as of `now`. A folder without a `slurm.conf` is treated as a snapshot of the
+    /// site in its parent folder, if the parent has one.
     pub fn of_dump(path: &Path, now: Option<&Moment>, settings: &ReplaySettings) -> Result<Self> {
         let above = path.join("..");
         let is_moment = path.is_dir()
@@ -46,8 +48,8 @@ impl Reading {
             .transpose()?
             .map_or(whole.now, |time| whole.epoch + time);
         let later = Some(now - whole.now).filter(|&later| later > HOUR);
-        // The usage that `sshare` shows is that of the dump's end, so it takes the whole dump to
-        // explain.
+        // `sshare` shows the usage at the end of the dump, so the usage from before the dump can
+        // only be derived from the whole dump.
         let earlier_usage = whole.site.earlier_usage.clone();
         drop(whole);
         let mut reading = Self::read(&trace, Some(now))?;
@@ -62,33 +64,28 @@ impl Reading {
     }
 
     pub fn of_cluster(since: Span, settings: &ReplaySettings) -> Result<Self> {
-        let (
-            LiveSite {
-                now,
-                queue,
-                jobs,
-                files,
-                warnings,
-            },
-            mut settings,
-        ) = (live_site::read(since)?, settings.clone());
-        let own = &mut settings.policy;
+        let LiveSite {
+            now,
+            queue,
+            jobs,
+            files,
+            warnings,
+        } = live_site::read(since)?;
+        let mut settings = settings.clone();
+        let policy = &mut settings.policy;
         let paths = [
-            (&mut own.slurm_conf, folder::CONF),
-            (&mut own.assoc, folder::ASSOCIATIONS),
-            (&mut own.qos, folder::QOS),
-            (&mut own.events, folder::EVENTS),
-            (&mut own.reservations, folder::RESERVATIONS),
+            (&mut policy.slurm_conf, folder::CONF),
+            (&mut policy.assoc, folder::ASSOCIATIONS),
+            (&mut policy.qos, folder::QOS),
+            (&mut policy.events, folder::EVENTS),
+            (&mut policy.reservations, folder::RESERVATIONS),
         ];
         let mut given = Vec::new();
         for (path, name) in paths.into_iter().filter(|(path, _)| path.is_none()) {
-            given.extend(
-                files
-                    .iter()
-                    .find(|file| file.name() == name)
-                    .inspect(|_| *path = Some(PathBuf::from(name)))
-                    .cloned(),
-            );
+            if let Some(file) = files.iter().find(|file| file.name() == name) {
+                *path = Some(PathBuf::from(name));
+                given.push(file.clone());
+            }
         }
         let usage = files.iter().find(|file| file.name() == folder::SHARES);
         given.extend(usage.cloned());
@@ -106,7 +103,8 @@ impl Reading {
         };
         let mut reading = Self::read(&trace, Some(now))?;
         reading.loaded.read.warnings.extend(warnings);
-        // The files of the live cluster are in memory, and only their privacy matters to an output.
+        // The live cluster's files exist only in memory, so they are dropped from the sources. Only
+        // their privacy matters to an output.
         reading.sources.retain(|source| {
             !trace
                 .given
@@ -116,7 +114,7 @@ impl Reading {
         Ok(Self { queue, ..reading })
     }
 
-    /// With no `now`, as of the dump's end.
+    /// Reads the site as of `now`, or as of the end of the dump if `now` is `None`.
     fn read(trace: &TraceFile, now: Option<Millis>) -> Result<Self> {
         let (mut sources, settings) = (vec![trace.source.clone()], trace.settings.clone());
         let side = SideFiles::read(trace, &mut sources)?;
@@ -176,12 +174,12 @@ impl Reading {
         })
     }
 
-    /// A dump of `sacct` is read as one of this cluster.
+    /// Reads a trace of past jobs. A `sacct` dump is assumed to come from this cluster.
     pub fn history(&mut self, path: &Path) -> Result<LoadedTrace> {
         let (settings, trace) = (&self.settings, TraceFile::open(path, &self.settings)?);
         let plan = SitePlan {
             now: None,
-            // Its jobs have to fit today's cluster, so its record amends nothing.
+            // The past jobs must fit today's cluster, so their record is not allowed to amend it.
             recorded: Some(Arc::new(ClusterSpec::clone(&self.plan.cluster))),
             complete_from: trace.complete_from,
             ..self.plan.clone()

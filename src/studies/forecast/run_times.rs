@@ -1,4 +1,5 @@
-//! Run times drawn from what the predictor expects.
+//! Draws a random run time for each job in a simulation, from the quantiles that the run-time
+//! predictor gives.
 
 use rand::Rng;
 
@@ -7,33 +8,34 @@ use crate::core::limits;
 use crate::core::workload::Request;
 use crate::core::workload::time::{Millis, SECOND};
 
-/// Jobs of one series that come together tend to be long or short together. This is the chance that
-/// a job goes with the others.
-const KINSHIP: f64 = 0.5;
-/// The weight of an unforeseen run time, in quantiles. Each quantile stands in the middle of its
-/// share of the jobs, so half of a share lies beyond the last.
+/// Jobs of one series that arrive together tend to be all long or all short. This is the
+/// probability that a job uses the quantile drawn for its series.
+const FOLLOWS_SERIES: f64 = 0.5;
+/// The weight of a run time outside the predicted quantiles, where each quantile has weight 1. Each
+/// quantile lies in the middle of its share of the jobs, so half a share lies beyond the last one.
 const UNFORESEEN: f64 = 0.5;
 
-/// How much longer something goes on of which only its age is known: any part of it is as likely to
-/// be over as another.
+/// Draws the remaining duration of something of which only the age is known. The elapsed share of
+/// its total duration is assumed to be uniformly distributed.
 pub fn as_long_again(age: f64, random: &mut impl Rng) -> f64 {
     (age / random.random_range(1e-3..1.0) - age).min(limits::RUN_TIME as f64)
 }
 
-/// The whole run time of a job that has `run` for so long. `luck` is where its series stands in
-/// this future, from 0 for short to 1 for long.
+/// Draws the total run time of a job that has already `run` for some time. `series_quantile` was
+/// drawn for the job's series in this simulation, and goes from 0 for short to 1 for long.
 ///
-/// It is one of the quantiles that the job has not outlived, or else it is unforeseen, and then lies
-/// anywhere up to the job's declared estimate.
+/// The result is usually one of the predicted quantiles that the job has not yet exceeded.
+/// Otherwise it is uniformly distributed up to the job's declared estimate, or is drawn by
+/// `as_long_again` if the job has no such estimate or has passed it.
 pub fn draw(
     outlook: &Outlook,
     job: &Request,
     run: Millis,
-    luck: f64,
+    series_quantile: f64,
     random: &mut impl Rng,
 ) -> Millis {
-    let place = if random.random_bool(KINSHIP) {
-        luck
+    let place = if random.random_bool(FOLLOWS_SERIES) {
+        series_quantile
     } else {
         random.random()
     };

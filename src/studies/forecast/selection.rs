@@ -1,4 +1,4 @@
-//! Which of the pending jobs a forecast is asked about.
+//! Selects the pending jobs that a forecast is asked about, by id and by user.
 
 use super::present::Present;
 use crate::core::error::{Error, Result, quoted};
@@ -7,14 +7,15 @@ use crate::core::workload::site::Sidelined;
 
 #[derive(Default)]
 pub struct Selection {
-    /// Among the pending jobs.
+    /// The positions of the selected jobs in the list of pending jobs.
     pub positions: Vec<usize>,
-    /// Those that take no place in the queue.
+    /// The selected jobs that take no place in the queue, and so are not simulated.
     pub sidelined: Vec<Sidelined>,
 }
 
 impl Selection {
-    /// The jobs that have one of the `ids`, or are in an array of that id, and are of this `user`.
+    /// Selects the jobs of this `user` that have one of the `ids`, or belong to an array with such
+    /// an id. It is an error if an id matches no pending job.
     pub fn of(
         ids: &[String],
         user: Option<&str>,

@@ -1,14 +1,16 @@
-//! Runs the forecast at past moments of the same record, and sets it beside what then happened.
+//! Repeats the forecast at past moments of the same record, and compares it with what really
+//! happened. If the predicted ranges held too few or too many of the real starts, the current
+//! forecast is corrected.
 
 use std::ops::RangeInclusive;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 use serde::Serialize;
 
-use super::correction::{Check, Correction, Opinions, log_of, wait_of};
-use super::play::{HORIZON, Player};
+use super::correction::{Check, Correction, Predictions, log_of, wait_of};
 use super::present::{Present, Record};
 use super::similar::PastWaits;
+use super::simulator::{HORIZON, Simulator};
 use super::starts::{DRAWS, EFFORT, Percentiles, Simulated, simulate};
 use crate::core::error::Result;
 use crate::core::policy::Policy;
@@ -17,23 +19,25 @@ use crate::core::stats::{mean, percentile};
 use crate::core::workload::Request;
 use crate::core::workload::time::{DAY, Millis};
 
-/// The moments lie evenly over at most this much of the past.
+/// The moments are spread evenly over at most this much of the past.
 const RECENT: Millis = 28 * DAY;
-/// The order in which they are taken needs a power of two.
+/// This must be a power of two, because the moments are visited in bit-reversed order.
 const MOMENTS: usize = 32;
 /// With fewer moments at which jobs waited, or fewer starts after them, nothing is corrected.
 const FEWEST_MOMENTS: usize = 4;
 const FEWEST_STARTS: usize = 30;
-/// A range that has held such a share of the past starts needs no correction.
+/// If the share of past starts that fell within the predicted range is in this interval, no
+/// correction is needed.
 const SOUND_SHARES: RangeInclusive<f64> = 0.7..=0.9;
-/// The work of setting up a moment for each job of the record, as a scheduler counts work.
+/// The cost of setting up a moment, per job of the record, in the scheduler's units of effort.
 const EFFORT_FOR_A_JOB: u64 = 20;
 
-/// How near some forecasts were to the real starts.
+/// How close a set of forecasts came to the real starts.
 #[derive(Clone, Copy, Serialize)]
 pub struct Accuracy {
     pub share_in_range: f64,
-    /// The larger of the median forecast and the real wait, over the smaller, for the median job.
+    /// The median over all jobs of the factor by which the median forecast and the real wait
+    /// differ.
     pub median_error_factor: f64,
 }
 
@@ -43,7 +47,7 @@ pub enum SelfCheck {
     TooFewWaits,
     /// Simulating several more moments would take too long.
     TooLarge,
-    /// The simulation alone did well at the past moments, so it is left as it is.
+    /// The simulation alone was accurate at the past moments, so it is not corrected.
     Holds {
         moments: usize,
         simulated: Accuracy,
@@ -52,50 +56,54 @@ pub enum SelfCheck {
         moments: usize,
         /// The share of the forecast that comes from the waits of similar jobs.
         share_of_similar: f64,
-        /// Of the later half of the moments. The correction is fitted to the earlier half for this.
+        /// Both accuracies are measured on the later half of the moments. For this measurement, the
+        /// correction is fitted to the earlier half only.
         simulated: Option<Accuracy>,
         corrected: Option<Accuracy>,
     },
 }
 
-/// Turns the simulated starts of one moment into opinions on waits, and back.
+/// Converts the simulated starts of one moment into predictions of logarithmic waits, and converts
+/// corrected waits back into starts.
 struct Scale<'s> {
-    player: &'s Player<'s>,
+    simulator: &'s Simulator<'s>,
     past_waits: PastWaits,
 }
 
 impl<'s> Scale<'s> {
-    fn of(player: &'s Player<'s>) -> Self {
+    fn of(simulator: &'s Simulator<'s>) -> Self {
         Self {
-            player,
-            past_waits: PastWaits::of(player.present),
+            simulator,
+            past_waits: PastWaits::of(simulator.present),
         }
     }
 
-    /// The wait that a begin time or a reservation imposes is certain, so waits count from its end.
-    /// `None` for a job that the simulation does not expect to start.
-    fn opinions(
+    /// Returns the time from which the job's wait is counted, and the predictions of that wait. A
+    /// wait imposed by a begin time or a reservation is certain, so counting starts when it ends.
+    /// The result is `None` for a job that the simulation does not expect to start.
+    fn predictions(
         &self,
         job: &Request,
         [low, median, high]: Percentiles,
-    ) -> Option<(Millis, Opinions)> {
+    ) -> Option<(Millis, Predictions)> {
         let (low, median) = (low?, median?);
-        let zero = self
-            .player
-            .first_allowed(job, job.submit.max(self.player.present.now))
+        let wait_from = self
+            .simulator
+            .first_allowed(job, job.submit.max(self.simulator.present.now))
             .min(low);
-        // A range with no end is taken to reach as far above the median as below it.
-        let [low, median] = [low, median].map(|time| log_of(time - zero));
+        // A range with no upper end is assumed to reach as far above the median as it reaches
+        // below.
+        let [low, median] = [low, median].map(|time| log_of(time - wait_from));
         let simulated = [
             low,
             median,
-            high.map_or(2.0 * median - low, |time| log_of(time - zero)),
+            high.map_or(2.0 * median - low, |time| log_of(time - wait_from)),
         ];
         let similar = self
             .past_waits
-            .left_after(job, (self.player.present.now - job.submit).max(0))
+            .left_after(job, (self.simulator.present.now - job.submit).max(0))
             .map(log_of);
-        Some((zero, Opinions { simulated, similar }))
+        Some((wait_from, Predictions { simulated, similar }))
     }
 
     fn corrected(
@@ -104,13 +112,17 @@ impl<'s> Scale<'s> {
         starts: Percentiles,
         correction: &Correction,
     ) -> Percentiles {
-        let Some((zero, opinions)) = self.opinions(job, starts) else {
+        let Some((wait_from, predictions)) = self.predictions(job, starts) else {
             return starts;
         };
-        let latest = starts.into_iter().flatten().max().unwrap_or(zero);
-        let times = correction.apply(&opinions).map(|log| {
-            let time = zero + Some(wait_of(log)).filter(|&wait| wait < HORIZON)?;
-            Some(self.player.first_allowed(job, time).min(time.max(latest)))
+        let latest = starts.into_iter().flatten().max().unwrap_or(wait_from);
+        let times = correction.apply(&predictions).map(|log| {
+            let time = wait_from + Some(wait_of(log)).filter(|&wait| wait < HORIZON)?;
+            Some(
+                self.simulator
+                    .first_allowed(job, time)
+                    .min(time.max(latest)),
+            )
         });
         [0, 1, 2].map(|at| starts[at].and(times[at]))
     }
@@ -123,10 +135,11 @@ pub struct Checker<'c> {
 }
 
 impl Checker<'_> {
-    /// Corrects the starts of these `jobs`, which the `player` has simulated for the present.
+    /// Checks the forecast at past moments and, if needed, corrects the `simulated` starts of these
+    /// `jobs`.
     pub fn correct(
         &self,
-        player: &Player,
+        simulator: &Simulator,
         jobs: &[&Request],
         simulated: &mut Simulated,
     ) -> Result<SelfCheck> {
@@ -135,11 +148,11 @@ impl Checker<'_> {
         if effort_of_a_moment * FEWEST_MOMENTS as u64 > EFFORT {
             return Ok(SelfCheck::TooLarge);
         }
-        let (moments, is_cut_short) = self.check_moments(player.present.known_from)?;
+        let (moments, is_cut_short) = self.check_moments(simulator.present.known_from)?;
         // A job that waited through several moments still gives only one start.
         let started = moments.iter().flatten().filter(|check| check.has_started);
         let starts = FxHashSet::from_iter(started.map(|check| check.job)).len();
-        let of_simulation = |moments| accuracy(moments, |opinions| opinions.simulated);
+        let of_simulation = |moments| accuracy(moments, |predictions| predictions.simulated);
         let is_enough = moments.len() >= FEWEST_MOMENTS && starts >= FEWEST_STARTS;
         let Some(overall) = of_simulation(&moments).filter(|_| is_enough) else {
             return Ok(if is_cut_short {
@@ -155,9 +168,9 @@ impl Checker<'_> {
             });
         }
 
-        let (correction, scale) = (Correction::fit(&moments), Scale::of(player));
+        let (correction, scale) = (Correction::fit(&moments), Scale::of(simulator));
         let (earlier, later) = moments.split_at(moments.len() / 2);
-        let of_earlier = Correction::fit(earlier);
+        let earlier_correction = Correction::fit(earlier);
         for (job, starts) in jobs.iter().zip(&mut simulated.starts) {
             *starts = scale.corrected(job, *starts, &correction);
         }
@@ -165,7 +178,7 @@ impl Checker<'_> {
             moments: moments.len(),
             share_of_similar: correction.share_of_similar,
             simulated: of_simulation(later),
-            corrected: accuracy(later, |opinions| of_earlier.apply(opinions)),
+            corrected: accuracy(later, |predictions| earlier_correction.apply(predictions)),
         })
     }
 
@@ -173,8 +186,8 @@ impl Checker<'_> {
         EFFORT_FOR_A_JOB * self.record.trace.requests.len() as u64
     }
 
-    /// The checks of each moment at which jobs waited, in the order of time, and whether some
-    /// moments were left out to save work.
+    /// Returns the checks of each moment at which jobs waited, in order of time, and whether the
+    /// effort budget ran out.
     fn check_moments(&self, known_from: Millis) -> Result<(Vec<Vec<Check>>, bool)> {
         let Record { trace, now, .. } = self.record;
         let first_submission = trace.requests.first().map_or(now, |job| job.submit);
@@ -187,7 +200,8 @@ impl Checker<'_> {
                 break;
             }
             stage.set_share((effort as f64 / EFFORT as f64).max(number as f64 / MOMENTS as f64));
-            // In this order, the moments so far always lie evenly over the past.
+            // In bit-reversed order, the moments visited so far are always spread evenly over the
+            // past.
             let place = number.reverse_bits() >> (usize::BITS - MOMENTS.ilog2());
             let time = now - length * (place as Millis + 1) / MOMENTS as Millis;
             let (checks, spent) = self.check_at(time)?;
@@ -201,10 +215,11 @@ impl Checker<'_> {
         ))
     }
 
-    /// Also returns the work that it took.
+    /// Forecasts the jobs that were pending at `time`. Returns their checks and the effort that
+    /// this took.
     fn check_at(&self, time: Millis) -> Result<(Vec<Check>, u64)> {
         let (record, trace) = (self.record, self.record.trace);
-        // The pending jobs of a present are in this same order.
+        // `Present::of` lists its pending jobs in this same order.
         let jobs =
             Vec::from_iter((0..trace.requests.len()).filter(|&job| record.is_pending(job, time)));
         if jobs.is_empty() {
@@ -212,32 +227,32 @@ impl Checker<'_> {
         }
         let mut past = Present::of(record, time);
         past.settle();
-        let player = Player::new(
+        let simulator = Simulator::new(
             &past,
             FxHashMap::default(),
             self.policy,
             &trace.recorded_nodes,
         )?;
         let simulated = simulate(
-            &player,
+            &simulator,
             &past.pending,
             &Vec::from_iter(0..jobs.len()),
             self.seed,
             Some(*DRAWS.start()),
         )?;
-        let (scale, mut of_user) = (Scale::of(&player), FxHashMap::<u32, f64>::default());
+        let (scale, mut jobs_of_user) = (Scale::of(&simulator), FxHashMap::<u32, f64>::default());
         past.pending
             .iter()
-            .for_each(|job| *of_user.entry(job.user).or_default() += 1.0);
+            .for_each(|job| *jobs_of_user.entry(job.user).or_default() += 1.0);
         let check = |((job, request), starts): ((usize, &Request), Percentiles)| {
-            let ((zero, opinions), (end, has_started)) =
-                (scale.opinions(request, starts)?, record.end_of_wait(job)?);
+            let (wait_from, predictions) = scale.predictions(request, starts)?;
+            let (end, has_started) = record.end_of_wait(job)?;
             Some(Check {
                 job,
-                opinions,
-                wait: log_of(end.min(record.now) - zero),
+                predictions,
+                wait: log_of(end.min(record.now) - wait_from),
                 has_started,
-                weight: 1.0 / of_user[&request.user].sqrt(),
+                weight: 1.0 / jobs_of_user[&request.user].sqrt(),
             })
         };
         let checks = jobs
@@ -252,12 +267,16 @@ impl Checker<'_> {
     }
 }
 
-/// A job that has not started has no error, and counts for the range only if it has waited past it.
-fn accuracy(moments: &[Vec<Check>], forecast: impl Fn(&Opinions) -> [f64; 3]) -> Option<Accuracy> {
+/// Measures the accuracy of `forecast`. A job that has not started is left out of the error, and
+/// counts for the range only if it has already waited past the upper end.
+fn accuracy(
+    moments: &[Vec<Check>],
+    forecast: impl Fn(&Predictions) -> [f64; 3],
+) -> Option<Accuracy> {
     let all = moments
         .iter()
         .flatten()
-        .map(|check| (check, forecast(&check.opinions)));
+        .map(|check| (check, forecast(&check.predictions)));
     let known =
         Vec::from_iter(all.filter(|(check, [.., high])| check.has_started || check.wait > *high));
     let mut errors = Vec::from_iter(

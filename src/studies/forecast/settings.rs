@@ -1,4 +1,5 @@
-//! What a forecast is asked, as users write it.
+//! The settings of a forecast, as users write them. They are checked here and turned into the
+//! `Subject` of the forecast.
 
 use std::path::PathBuf;
 
@@ -19,7 +20,7 @@ const MOST_DRAWS: u32 = 10_000;
 #[derive(Debug, Clone, Default, Deserialize)]
 #[serde(default, rename_all = "kebab-case")]
 pub struct ForecastSettings {
-    /// `None` for the cluster that this machine belongs to.
+    /// `None` means the live cluster that this machine belongs to.
     pub site: Option<PathBuf>,
     pub job: Vec<String>,
     pub user: Option<String>,
@@ -35,7 +36,7 @@ pub struct ForecastSettings {
     pub replay: ReplaySettings,
 }
 
-/// A job that is not yet submitted. There is one if it has a time limit.
+/// The settings of a hypothetical job. They describe a job only if `time` is set.
 #[derive(Debug, Clone, Default, PartialEq, Deserialize)]
 #[serde(default, rename_all = "kebab-case")]
 pub struct NewJob {

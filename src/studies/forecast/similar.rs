@@ -1,5 +1,6 @@
-//! How long jobs like a pending one have waited. This needs no model of the cluster, so it still
-//! holds where the simulation misses one of the cluster's rules.
+//! Predicts a pending job's wait from the waits of similar past jobs. This needs no model of the
+//! cluster, so it still works where the simulation lacks one of the cluster's rules. `correction`
+//! blends it with the simulated wait.
 
 use rustc_hash::FxHashMap;
 
@@ -10,15 +11,15 @@ use crate::core::workload::time::Millis;
 
 /// The waits of at most this many of a class's latest jobs are used.
 const LATEST: usize = 30;
-/// A class with fewer such jobs is passed over for a wider one.
+/// If a class has fewer usable jobs than this, a wider class is used.
 const FEWEST: usize = 5;
-/// No more of a class's jobs than this are searched for waits that are long enough.
+/// At most this many of a class's jobs are searched for waits that are long enough.
 const SEARCHED: usize = 2000;
 
-/// The partition, and then the user, the rough size and the rough time limit where they count.
+/// The partition, user, approximate size and approximate time limit. `None` matches any value.
 type Class = (u32, Option<u32>, Option<u32>, Option<u32>);
 
-/// From the narrowest to the widest.
+/// Returns the job's classes, from the narrowest to the widest.
 fn classes_of(job: &Request) -> [Class; 4] {
     let (user, size, limit) = (
         Some(job.user),
@@ -52,9 +53,9 @@ impl PastWaits {
         Self(waits)
     }
 
-    /// The 10th, 50th and 90th percentile of the wait that was left for similar jobs once they had
-    /// `waited` as long. If none has, any part of the job's wait is as likely to be over as
-    /// another.
+    /// Returns the 10th, 50th and 90th percentiles of the remaining wait of similar jobs that had
+    /// `waited` equally long. If there are too few such jobs, the elapsed share of this job's wait
+    /// is assumed to be uniformly distributed.
     pub fn left_after(&self, job: &Request, waited: Millis) -> [Millis; 3] {
         let of_class = |class: Class| {
             let latest = self.0.get(&class)?.iter().rev().take(SEARCHED);

@@ -1,11 +1,12 @@
-//! From many futures to each job's start, with its range and its reason.
+//! Runs many draws and combines them into each job's predicted start, with its range and the reason
+//! why the job waits.
 
 use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 use serde::Serialize;
 
-use super::play::{Play, Player};
 use super::present::Present;
+use super::simulator::{DrawOutcome, Simulator};
 use crate::core::progress::Stage;
 
 use crate::core::error::Result;
@@ -15,18 +16,20 @@ use crate::core::workload::site::Sidelined;
 use crate::core::workload::time::{Millis, SECOND};
 use crate::edges::slurm::live::LiveJob;
 
+/// The fewest and the most draws, unless the user sets their number.
 pub const DRAWS: std::ops::RangeInclusive<u64> = 20..=200;
-/// The work, as a scheduler counts it, past which no more than the fewest futures are played.
+/// The budget of scheduler effort. Draws beyond the minimum are only run if they fit within it.
 pub const EFFORT: u64 = 100_000_000;
 
-/// Times are seconds since 1970, and `None` where too many futures never start the job.
+/// The forecast for one job. Times are in seconds since 1970, and are `None` if the job never
+/// starts in too many draws.
 #[derive(Debug, Clone, Default, Serialize)]
 pub struct Start {
     pub job_id: String,
     pub start_p10: Option<i64>,
     pub start_p50: Option<i64>,
     pub start_p90: Option<i64>,
-    /// The word that `squeue` has for why it waits.
+    /// The reason why the job waits, as `squeue` spells it.
     pub reason: String,
     pub partition: String,
     pub user: String,
@@ -51,27 +54,22 @@ impl From<Sidelined> for Start {
     }
 }
 
-/// Rounded up, so that no start lies before the present.
+/// Rounds up to whole seconds, so that no start lies before the present.
 pub fn whole_seconds(time: Millis) -> i64 {
     (time + SECOND - 1).div_euclid(SECOND)
 }
 
-/// The pending jobs of a live queue. The pending tasks of an array are one, under the array's id.
+/// The pending jobs of a live queue, by id. The pending tasks of an array share one entry, under
+/// the array's id.
 pub struct LiveJobs<'q>(FxHashMap<&'q str, &'q LiveJob>);
 
 impl<'q> LiveJobs<'q> {
     pub fn of(queue: &'q [LiveJob]) -> Self {
-        let pending = queue.iter().filter(|job| !job.is_running);
-        Self(
-            pending
-                .map(|job| {
-                    (
-                        job.id.split_once("_[").map_or(&*job.id, |(array, _)| array),
-                        job,
-                    )
-                })
-                .collect(),
-        )
+        let by_id = queue.iter().filter(|job| !job.is_running).map(|job| {
+            let id = job.id.split_once("_[").map_or(&*job.id, |(array, _)| array);
+            (id, job)
+        });
+        Self(by_id.collect())
     }
 
     fn get(&self, id: &str) -> Option<&'q LiveJob> {
@@ -81,19 +79,17 @@ impl<'q> LiveJobs<'q> {
             .copied()
     }
 
-    /// From each job's row and id, and the priority that the formula gives it. What the real one
-    /// has beyond that is a nice value, a site factor, or older use. The part that all jobs
-    /// share is left out, since later jobs will have it too.
+    /// Returns, by row, how far each job's real priority exceeds the computed one. `jobs` gives
+    /// each job's row, id and computed priority. The difference comes from a nice value, a site
+    /// factor or older usage. The median difference is subtracted, because jobs that arrive later
+    /// will have it too.
     pub fn lifts<'i>(
         &self,
         jobs: impl Iterator<Item = (u32, &'i str, u32)>,
     ) -> FxHashMap<u32, f64> {
-        let lift = |(row, id, own): (u32, &str, u32)| {
-            Some((
-                row,
-                f64::from(self.get(id).filter(|job| job.eligible.is_some())?.priority)
-                    - f64::from(own),
-            ))
+        let lift = |(row, id, computed): (u32, &str, u32)| {
+            let live = self.get(id).filter(|job| job.eligible.is_some())?;
+            Some((row, f64::from(live.priority) - f64::from(computed)))
         };
         let lifts = Vec::from_iter(jobs.filter_map(lift));
         let usual =
@@ -105,58 +101,63 @@ impl<'q> LiveJobs<'q> {
     }
 }
 
-/// The 10th, 50th and 90th percentile of a job's start. A time is `None` if too many futures never
-/// start the job.
+/// The 10th, 50th and 90th percentiles of a job's start. A time is `None` if the job never starts
+/// in too many draws.
 pub type Percentiles = [Option<Millis>; 3];
 
-/// What the futures gave for each of the jobs that were wanted.
+/// The combined outcome of all draws for each wanted job.
 pub struct Simulated {
     pub starts: Vec<Percentiles>,
-    /// Empty for a job that Slurm could never start.
+    /// Why each job waits. The reason is empty for a job that Slurm could never start.
     pub reasons: Vec<&'static str>,
     pub draws: u64,
     pub effort: u64,
 }
 
-/// Plays so many futures, or else as many as the effort allows. `wanted` are positions among the
-/// `pending` jobs.
+/// Runs the given number of `draws`, or as many as the effort budget allows if it is `None`.
+/// `wanted` holds positions in `pending`.
 pub fn simulate(
-    player: &Player,
+    simulator: &Simulator,
     pending: &[Request],
     wanted: &[usize],
     seed: u64,
     draws: Option<u64>,
 ) -> Result<Simulated> {
-    let play = |numbers: std::ops::Range<u64>| {
+    let run_draws = |numbers: std::ops::Range<u64>| {
         let stage = Stage::of_steps("Simulating the queue", numbers.clone().count());
-        let one = |number| {
-            let play = player.play(pending, wanted, seed, number)?;
+        let run_one = |number| {
+            let outcome = simulator.run_draw(pending, wanted, seed, number)?;
             stage.step();
-            Ok(play.of_only(wanted))
+            Ok(outcome.of_only(wanted))
         };
-        numbers.into_par_iter().map(one).collect::<Result<Vec<_>>>()
+        numbers
+            .into_par_iter()
+            .map(run_one)
+            .collect::<Result<Vec<_>>>()
     };
-    let effort_of = |plays: &[Play]| plays.iter().map(|play| play.effort).sum::<u64>();
+    let effort_of =
+        |outcomes: &[DrawOutcome]| outcomes.iter().map(|outcome| outcome.effort).sum::<u64>();
     let first = draws.unwrap_or(*DRAWS.start());
-    let mut plays = play(0..first)?;
-    let affordable = EFFORT * first / effort_of(&plays).max(1);
+    let mut outcomes = run_draws(0..first)?;
+    let affordable = EFFORT * first / effort_of(&outcomes).max(1);
     let draws = draws.unwrap_or(affordable.clamp(*DRAWS.start(), *DRAWS.end()));
-    plays.extend(play(first..draws)?);
+    outcomes.extend(run_draws(first..draws)?);
     let percentiles = |at: usize| {
-        let mut times = Vec::from_iter(plays.iter().map(|play| play.starts[at]));
+        let mut times = Vec::from_iter(outcomes.iter().map(|outcome| outcome.starts[at]));
         times.sort_unstable_by_key(|time| time.unwrap_or(Millis::MAX));
         [10, 50, 90].map(|percent| times[nearest_rank(times.len(), percent)])
     };
     Ok(Simulated {
         starts: (0..wanted.len()).map(percentiles).collect(),
-        reasons: plays[0].reasons.clone(),
+        reasons: outcomes[0].reasons.clone(),
         draws,
-        effort: effort_of(&plays),
+        effort: effort_of(&outcomes),
     })
 }
 
-pub struct Teller<'t> {
-    pub player: &'t Player<'t>,
+/// Runs the draws of a forecast with the user's settings, and builds the rows of its result.
+pub struct Forecaster<'t> {
+    pub simulator: &'t Simulator<'t>,
     pub live: &'t LiveJobs<'t>,
     /// Where the trace's clock begins, in milliseconds since 1970.
     pub epoch: Millis,
@@ -164,14 +165,15 @@ pub struct Teller<'t> {
     pub draws: Option<u64>,
 }
 
-impl Teller<'_> {
+impl Forecaster<'_> {
     pub fn simulate(&self, pending: &[Request], wanted: &[usize]) -> Result<Simulated> {
-        simulate(self.player, pending, wanted, self.seed, self.draws)
+        simulate(self.simulator, pending, wanted, self.seed, self.draws)
     }
 
-    /// The job's row of the result. The `reason` is the simulation's.
+    /// Builds the job's row of the result. `reason` comes from the simulation, and a reason from
+    /// the live queue takes precedence over it.
     pub fn start(&self, request: &Request, id: &str, times: Percentiles, reason: &str) -> Start {
-        let Present { names, now, .. } = self.player.present;
+        let Present { names, now, .. } = self.simulator.present;
         let [start_p10, start_p50, start_p90] =
             times.map(|time| time.map(|time| whole_seconds(self.epoch + time)));
         let reason = match (

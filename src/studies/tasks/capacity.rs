@@ -1,32 +1,33 @@
-//! Hadoop's three steps for a free slot: a queue, then a job, then a task.
+//! The `capacity` task policy, which follows Hadoop's capacity scheduler. For each free slot it
+//! chooses a queue, then a job in that queue, then a task of that job.
 
 use std::collections::BTreeSet;
 
-use super::engine::{Dispatcher, Floor};
+use super::engine::{Dispatcher, Simulation};
 use super::{TaskCluster, TaskSet};
 use crate::core::error::{Error, Result, quoted};
 use crate::core::policy::queue_tree::{QueueState, QueueTree};
 use crate::core::stats::sortable;
 
-/// Priority, submission and position in the input.
+/// The sort key of a job: its priority, its submission time and its position in the input.
 type JobKey = (u64, u64, usize);
 
 pub struct Capacity {
     state: QueueState,
-    /// Each job's member in `state`, and how many offers it has turned down since its last local
-    /// task.
+    /// The member of `state` that each job belongs to. A member is one user in one queue.
     members: Vec<usize>,
+    /// The number of offers that each job has declined since its last local task.
     missed: Vec<u32>,
-    /// Each member's jobs that have tasks left, and for each queue, the first job of each of its
-    /// members.
+    /// Each member's jobs that have tasks left to start.
     jobs_of_member: Vec<BTreeSet<JobKey>>,
+    /// For each queue, the first job of each of its members.
     fronts: Vec<BTreeSet<JobKey>>,
     ranking: Vec<usize>,
 }
 
 enum Answer {
     Task(u32),
-    /// Some job could run there, but waits for a better slot.
+    /// A job could run on the offered node, but is waiting for a node that holds its data.
     Declined,
     NoTaker,
 }
@@ -39,7 +40,8 @@ fn key(set: &TaskSet, job: usize) -> JobKey {
     )
 }
 
-/// Each job's leaf. Without a file, the queues that the jobs name get equal shares.
+/// Returns the queue tree and each job's leaf queue. If no tree is given, the queues that the jobs
+/// name get equal shares.
 pub fn place_jobs(set: &TaskSet, queues: Option<&QueueTree>) -> Result<(QueueTree, Vec<usize>)> {
     let names: BTreeSet<(String, &str)> = set
         .jobs
@@ -47,20 +49,17 @@ pub fn place_jobs(set: &TaskSet, queues: Option<&QueueTree>) -> Result<(QueueTre
         .map(|job| (job.queue.to_lowercase(), job.user.as_str()))
         .collect();
     let tree = queues.cloned().unwrap_or_else(|| {
-        let (mut tree, distinct) = (
-            QueueTree::root(),
-            names
-                .iter()
-                .map(|(queue, _)| queue)
-                .collect::<BTreeSet<_>>(),
-        );
-        distinct.iter().for_each(|name| {
-            _ = tree.add(
-                0,
-                if name.is_empty() { "default" } else { name },
-                1.0 / distinct.len() as f64,
-            )
-        });
+        let mut tree = QueueTree::root();
+        let distinct: BTreeSet<&String> = names.iter().map(|(queue, _)| queue).collect();
+        let share = 1.0 / distinct.len() as f64;
+        for name in distinct {
+            let name = if name.is_empty() {
+                "default"
+            } else {
+                name.as_str()
+            };
+            _ = tree.add(0, name, share);
+        }
         tree
     });
     let place = |(queue, user): &(String, &str)| {
@@ -109,7 +108,7 @@ impl Capacity {
         })
     }
 
-    /// Changes a member's jobs, and keeps its queue's view of the first of them right.
+    /// Changes a member's jobs, and updates the member's first job in `fronts`.
     fn with_jobs(&mut self, member: usize, change: impl FnOnce(&mut BTreeSet<JobKey>) -> bool) {
         let (jobs, fronts) = (
             &mut self.jobs_of_member[member],
@@ -120,7 +119,7 @@ impl Capacity {
         fronts.extend(jobs.first());
     }
 
-    fn offer(&mut self, floor: &mut Floor, node: u32) -> Answer {
+    fn offer(&mut self, simulation: &mut Simulation, node: u32) -> Answer {
         self.state.ranking(&mut self.ranking);
         let mut answer = Answer::NoTaker;
         for &queue in self
@@ -128,8 +127,8 @@ impl Capacity {
             .iter()
             .filter(|&&queue| self.state.room(queue) > 0)
         {
-            // The jobs in order, of users within their limit: each member's next job joins as its
-            // last is passed.
+            // Visit the jobs of users who are within their limit, in order. When a member's job
+            // declines the offer, that member's next job becomes a candidate.
             let mut fronts = self.fronts[queue]
                 .iter()
                 .copied()
@@ -141,13 +140,18 @@ impl Capacity {
                 .or_else(|| later.pop_first())
             {
                 let job = key.2;
-                if let Some(task) = floor.pending.next_local(job, node) {
+                if let Some(task) = simulation.pending.next_local(job, node) {
                     self.missed[job] = 0;
                     return Answer::Task(task);
                 }
                 self.missed[job] = self.missed[job].saturating_add(1);
-                if self.missed[job] > floor.cluster.locality_wait.min(floor.cluster.nodes()) {
-                    return floor.pending.next(job).map_or(answer, Answer::Task);
+                if self.missed[job]
+                    > simulation
+                        .cluster
+                        .locality_wait
+                        .min(simulation.cluster.nodes())
+                {
+                    return simulation.pending.next(job).map_or(answer, Answer::Task);
                 }
                 answer = Answer::Declined;
                 later.extend(self.jobs_of_member[self.members[job]].range(key..).nth(1));
@@ -158,39 +162,43 @@ impl Capacity {
 }
 
 impl Dispatcher for Capacity {
-    fn submitted(&mut self, job: usize, floor: &Floor) {
+    fn submitted(&mut self, job: usize, simulation: &Simulation) {
         self.state.change(self.members[job], 1, 0);
-        self.with_jobs(self.members[job], |jobs| jobs.insert(key(floor.set, job)));
+        self.with_jobs(self.members[job], |jobs| {
+            jobs.insert(key(simulation.set, job))
+        });
     }
 
-    fn task_ended(&mut self, job: usize, _: &Floor) {
+    fn task_ended(&mut self, job: usize, _: &Simulation) {
         self.state.change(self.members[job], 0, -1);
     }
 
-    /// Offers each node with a free slot once. Slots that are turned down wait for the next event,
-    /// unless nothing is running: then no event would come, so the offers go round again.
-    fn dispatch(&mut self, floor: &mut Floor) {
+    /// Offers each node that has a free slot once. Declined slots normally wait for the next event.
+    /// If nothing is running, no event may come, so the offers are repeated.
+    fn dispatch(&mut self, simulation: &mut Simulation) {
         let mut from = 0;
         loop {
-            let Some(&slot) = floor.free.range(from..).next() else {
-                if floor.free.len() < floor.cluster.slots as usize || from == 0 {
+            let Some(&slot) = simulation.free.range(from..).next() else {
+                if simulation.free.len() < simulation.cluster.slots as usize || from == 0 {
                     return;
                 }
                 from = 0;
                 continue;
             };
-            let node = floor.cluster.node_of(slot);
-            match self.offer(floor, node) {
+            let node = simulation.cluster.node_of(slot);
+            match self.offer(simulation, node) {
                 Answer::NoTaker => return,
-                Answer::Declined => from = (node + 1) * floor.cluster.slots_per_node,
+                Answer::Declined => from = (node + 1) * simulation.cluster.slots_per_node,
                 Answer::Task(task) => {
-                    floor.start(task, slot);
-                    let job = floor.set.tasks[task as usize].job as usize;
-                    let is_last = floor.pending.left(job) == 0;
+                    simulation.start(task, slot);
+                    let job = simulation.set.tasks[task as usize].job as usize;
+                    let is_last = simulation.pending.left(job) == 0;
                     self.state
                         .change(self.members[job], -isize::from(is_last), 1);
                     if is_last {
-                        self.with_jobs(self.members[job], |jobs| jobs.remove(&key(floor.set, job)));
+                        self.with_jobs(self.members[job], |jobs| {
+                            jobs.remove(&key(simulation.set, job))
+                        });
                     }
                 }
             }

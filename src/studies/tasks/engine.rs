@@ -1,4 +1,5 @@
-//! The event loop of the task level. A policy only says which task a free slot gets.
+//! The event loop of the task simulation. It tracks time, slots and running tasks, so that a policy
+//! only has to choose the task for each free slot.
 
 use std::cmp::Reverse;
 use std::collections::{BTreeSet, BinaryHeap};
@@ -17,13 +18,13 @@ keywords! {
     pub enum TaskPolicy {
         /// One job at a time has the whole cluster, by priority and then input order
         Priority = "priority",
-        /// The slots are divided equally between the jobs, and stay so
+        /// Each job gets a fixed, equal share of the slots
         Shared = "shared",
-        /// A free slot takes a task of the oldest job, preferring one whose data is there
+        /// A free slot takes a task of the oldest job, preferring one with local data
         Fifo = "fifo",
         /// Each job holds private nodes until it ends, wherever its data is
         OnDemand = "on-demand",
-        /// A queue, then a job, then a task that is local if it can be
+        /// A free slot goes to a queue, then to a job, then to a task with local data if possible
         Capacity = "capacity",
     }
 }
@@ -37,7 +38,7 @@ pub struct TaskCluster {
     pub remote_penalty: f64,
     /// How many offers a job may turn down while it waits for a local slot.
     pub locality_wait: u32,
-    /// The nodes that `on-demand` gives a job, at most.
+    /// The most nodes that `on-demand` gives a job.
     pub nodes_per_job: u32,
     pub queues: Option<QueueTree>,
 }
@@ -52,16 +53,17 @@ impl TaskCluster {
     }
 }
 
-/// What a policy sees, and how it starts tasks.
-pub struct Floor<'f> {
+/// The state of the simulation, which a policy reads and uses to start tasks.
+pub struct Simulation<'f> {
     pub set: &'f TaskSet,
     pub cluster: &'f TaskCluster,
     pub pending: Pending<'f>,
     pub free: BTreeSet<u32>,
-    /// Each job's tasks that have not finished.
+    /// The number of unfinished tasks of each job.
     pub unfinished: Vec<usize>,
     now: f64,
-    /// Ends as bits, which sort as numbers that are not negative do, with the task.
+    /// The end time and the number of each running task. Times are stored as bits, which sort in
+    /// the same order as non-negative floats.
     ends: BinaryHeap<Reverse<(u64, u32)>>,
     placements: Vec<Placement>,
 }
@@ -74,16 +76,16 @@ pub struct Placement {
     pub is_remote: bool,
 }
 
-impl Floor<'_> {
+impl Simulation<'_> {
     pub fn start(&mut self, task: u32, slot: u32) {
         let data = self.set.data_nodes(task);
         let is_remote = !data.is_empty() && !data.contains(&self.cluster.node_of(slot));
-        let work = self.set.tasks[task as usize].work
-            * if is_remote {
-                1.0 + self.cluster.remote_penalty
-            } else {
-                1.0
-            };
+        let slowdown = if is_remote {
+            1.0 + self.cluster.remote_penalty
+        } else {
+            1.0
+        };
+        let work = self.set.tasks[task as usize].work * slowdown;
         let end = self.now + self.cluster.overhead + work;
         self.free.remove(&slot);
         self.ends.push(Reverse((end.to_bits(), task)));
@@ -95,8 +97,8 @@ impl Floor<'_> {
         };
     }
 
-    /// Fills a job's free slots among `slots` with the tasks that `pick` gives for each slot's
-    /// node.
+    /// Starts tasks of `job` in the free slots among `slots`. `pick` chooses the task for each
+    /// slot's node.
     pub fn fill(
         &mut self,
         job: usize,
@@ -111,11 +113,12 @@ impl Floor<'_> {
     }
 }
 
+/// A task policy, as the event loop sees it.
 pub trait Dispatcher {
-    fn submitted(&mut self, job: usize, floor: &Floor);
-    fn task_ended(&mut self, _job: usize, _floor: &Floor) {}
-    /// Starts tasks, after all that happened at one moment has been told.
-    fn dispatch(&mut self, floor: &mut Floor);
+    fn submitted(&mut self, job: usize, simulation: &Simulation);
+    fn task_ended(&mut self, _job: usize, _simulation: &Simulation) {}
+    /// Starts tasks. It is called after all events of one moment have been reported.
+    fn dispatch(&mut self, simulation: &mut Simulation);
 }
 
 #[derive(Debug, Clone, Serialize)]
@@ -123,9 +126,9 @@ pub struct TaskRun {
     pub policy: TaskPolicy,
     pub makespan: f64,
     pub fixed_cost: f64,
-    /// Busy slot-time, overhead included, over all slot-time.
+    /// The busy slot time, including overhead, as a share of all slot time.
     pub utilization: Option<f64>,
-    /// Of the tasks that have data, the share that ran beside it.
+    /// Among the tasks that have data, the share that ran on a node that holds their data.
     pub local_share: Option<f64>,
     pub mean_turnaround: Option<f64>,
     #[serde(skip)]
@@ -147,7 +150,7 @@ impl TaskPolicy {
             Self::OnDemand => Box::new(simple::OnDemand::new(cluster)),
             Self::Capacity => Box::new(Capacity::new(set, cluster)?),
         };
-        let mut floor = Floor {
+        let mut simulation = Simulation {
             set,
             cluster,
             pending: Pending::new(set),
@@ -157,38 +160,40 @@ impl TaskPolicy {
             ends: BinaryHeap::new(),
             placements: vec![Placement::default(); set.tasks.len()],
         };
-        let (mut arrivals, mut finishes) = (
-            set.by_age().into_iter().peekable(),
-            vec![0.0; set.jobs.len()],
-        );
-        while let Some(now) = [
-            arrivals.peek().map(|&job| set.jobs[job].submit),
-            floor.ends.peek().map(|end| f64::from_bits(end.0.0)),
-        ]
-        .into_iter()
-        .flatten()
-        .reduce(f64::min)
-        {
-            floor.now = now;
-            while let Some(&Reverse((_, task))) =
-                floor.ends.peek().filter(|end| end.0.0 == now.to_bits())
+        let mut arrivals = set.by_age().into_iter().peekable();
+        let mut finishes = vec![0.0; set.jobs.len()];
+        loop {
+            let next_arrival = arrivals.peek().map(|&job| set.jobs[job].submit);
+            let next_end = simulation.ends.peek().map(|end| f64::from_bits(end.0.0));
+            let Some(now) = [next_arrival, next_end]
+                .into_iter()
+                .flatten()
+                .reduce(f64::min)
+            else {
+                break;
+            };
+            simulation.now = now;
+            while let Some(&Reverse((_, task))) = simulation
+                .ends
+                .peek()
+                .filter(|end| end.0.0 == now.to_bits())
             {
-                floor.ends.pop();
+                simulation.ends.pop();
                 let job = set.tasks[task as usize].job as usize;
-                floor.free.insert(floor.placements[task as usize].slot);
-                floor.unfinished[job] -= 1;
+                simulation
+                    .free
+                    .insert(simulation.placements[task as usize].slot);
+                simulation.unfinished[job] -= 1;
                 finishes[job] = now;
-                dispatcher.task_ended(job, &floor);
+                dispatcher.task_ended(job, &simulation);
             }
             while let Some(job) = arrivals.next_if(|&job| set.jobs[job].submit == now) {
-                dispatcher.submitted(job, &floor);
+                dispatcher.submitted(job, &simulation);
             }
-            dispatcher.dispatch(&mut floor);
+            dispatcher.dispatch(&mut simulation);
         }
-        let (placements, makespan) = (
-            floor.placements,
-            finishes.iter().copied().fold(0.0, f64::max),
-        );
+        let placements = simulation.placements;
+        let makespan = finishes.iter().copied().fold(0.0, f64::max);
         let with_data = placements
             .iter()
             .zip(0..)

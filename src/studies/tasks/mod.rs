@@ -1,4 +1,7 @@
-//! The level below the job queue: tasks and slots. Work and time are in the user's own unit.
+//! Simulates the level below the job queue, where the tasks of jobs are placed in slots. `workload`
+//! reads the tasks, `settings` builds the cluster, and `engine` runs a policy from `simple` or
+//! `capacity`, which takes its tasks from `pending`. `split` answers a separate question: how many
+//! tasks a job should be split into. Work and time are in whatever unit the user's file has.
 
 mod capacity;
 mod engine;
@@ -18,7 +21,8 @@ pub use workload::TaskSet;
 use crate::core::error::Result;
 use crate::edges::table::{Field, Row};
 
-/// Sums of a hundred million of these are still far from overflow.
+/// The largest amount of work or time that is accepted. The sum of a hundred million such values is
+/// still far from overflow.
 pub const MOST_WORK: f64 = 1e15;
 
 fn read_work(row: &Row) -> Result<f64> {

@@ -1,4 +1,5 @@
-//! The tasks that have not started, by job and by the node that holds their data.
+//! Indexes the tasks that have not started, by job and by the nodes that hold their data. The task
+//! policies take their next task from here.
 
 use rustc_hash::FxHashMap;
 
@@ -8,10 +9,10 @@ pub struct Pending<'s> {
     set: &'s TaskSet,
     is_taken: Vec<bool>,
     left: Vec<usize>,
-    /// How far each job's tasks have been handed out in order.
+    /// For each job, the position in its task list before which every task has been taken.
     cursors: Vec<usize>,
-    /// For a job and a node, the tasks whose data is there, last first. Tasks without data are
-    /// under `ANYWHERE`.
+    /// For each job and node, the tasks whose data is on that node, in reverse input order. Tasks
+    /// without data are listed under `ANYWHERE`.
     local: FxHashMap<(u32, u32), Vec<u32>>,
 }
 
@@ -47,7 +48,7 @@ impl<'s> Pending<'s> {
         task
     }
 
-    /// The job's next task in the order of the input.
+    /// Takes the job's next task in input order.
     pub fn next(&mut self, job: usize) -> Option<u32> {
         let tasks = &self.set.jobs[job].tasks;
         self.cursors[job] += tasks[self.cursors[job]..]
@@ -56,7 +57,7 @@ impl<'s> Pending<'s> {
         Some(self.take(tasks[self.cursors[job]]))
     }
 
-    /// The job's next task that needs no remote read on this node.
+    /// Takes the job's next task that needs no remote read on this node.
     pub fn next_local(&mut self, job: usize, node: u32) -> Option<u32> {
         let task = [node, ANYWHERE].into_iter().find_map(|place| {
             let tasks = self.local.get_mut(&(job as u32, place))?;
@@ -65,6 +66,7 @@ impl<'s> Pending<'s> {
         task.map(|task| self.take(task))
     }
 
+    /// Takes a task that is local to this node if there is one, and otherwise the job's next task.
     pub fn next_preferring(&mut self, job: usize, node: u32) -> Option<u32> {
         self.next_local(job, node).or_else(|| self.next(job))
     }

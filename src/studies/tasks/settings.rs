@@ -1,4 +1,5 @@
-//! From the settings of the task level to its cluster and its runs.
+//! The settings of the task simulation and of the split study. This module checks them, builds the
+//! cluster, and runs each policy.
 
 use rayon::prelude::*;
 
@@ -15,7 +16,7 @@ use crate::core::policy::queue_tree::QueueTree;
 #[derive(Debug, Clone, serde::Deserialize)]
 #[serde(default, rename_all = "kebab-case")]
 pub struct TaskSettings {
-    /// Empty for all that can run.
+    /// The policies to run. An empty list means every policy that can run on this cluster.
     pub policy: Vec<TaskPolicy>,
     pub slots: Option<u32>,
     pub nodes: Option<u32>,
@@ -112,7 +113,7 @@ pub struct TaskRuns {
 }
 
 impl TaskSettings {
-    /// The slots, and the slots in each node.
+    /// Returns the total number of slots and the number of slots per node.
     fn shape(&self, named_nodes: u32) -> Result<(u32, u32)> {
         let nodes = self
             .nodes

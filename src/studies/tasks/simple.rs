@@ -1,11 +1,12 @@
-//! The task policies that have no queues.
+//! The task policies that need no queue tree: `priority`, `shared`, `fifo` and `on-demand`. Each is
+//! a `Dispatcher` that the engine calls.
 
 use std::collections::{BTreeSet, VecDeque};
 use std::ops::Range;
 
 use rustc_hash::FxHashMap;
 
-use super::engine::{Dispatcher, Floor};
+use super::engine::{Dispatcher, Simulation};
 use super::{TaskCluster, TaskSet};
 use crate::core::error::{Error, Result};
 use crate::core::message::Message;
@@ -18,18 +19,18 @@ pub struct Priority {
 }
 
 impl Dispatcher for Priority {
-    fn submitted(&mut self, job: usize, floor: &Floor) {
+    fn submitted(&mut self, job: usize, simulation: &Simulation) {
         self.waiting
-            .insert((sortable(floor.set.jobs[job].priority), job));
+            .insert((sortable(simulation.set.jobs[job].priority), job));
     }
 
-    fn dispatch(&mut self, floor: &mut Floor) {
+    fn dispatch(&mut self, simulation: &mut Simulation) {
         self.current = self
             .current
-            .filter(|&job| floor.unfinished[job] > 0)
+            .filter(|&job| simulation.unfinished[job] > 0)
             .or_else(|| self.waiting.pop_first().map(|(_, job)| job));
         if let Some(job) = self.current {
-            floor.fill(job, 0..floor.cluster.slots, |pending, job, node| {
+            simulation.fill(job, 0..simulation.cluster.slots, |pending, job, node| {
                 pending.next_preferring(job, node)
             });
         }
@@ -74,17 +75,17 @@ impl Shared {
 }
 
 impl Dispatcher for Shared {
-    fn submitted(&mut self, job: usize, _: &Floor) {
+    fn submitted(&mut self, job: usize, _: &Simulation) {
         self.ready.push(job);
     }
 
-    fn task_ended(&mut self, job: usize, _: &Floor) {
+    fn task_ended(&mut self, job: usize, _: &Simulation) {
         self.ready.push(job);
     }
 
-    fn dispatch(&mut self, floor: &mut Floor) {
+    fn dispatch(&mut self, simulation: &mut Simulation) {
         self.ready.drain(..).for_each(|job| {
-            floor.fill(job, self.slots[job].clone(), |pending, job, node| {
+            simulation.fill(job, self.slots[job].clone(), |pending, job, node| {
                 pending.next_preferring(job, node)
             })
         });
@@ -95,25 +96,27 @@ impl Dispatcher for Shared {
 pub struct Fifo(VecDeque<usize>);
 
 impl Dispatcher for Fifo {
-    fn submitted(&mut self, job: usize, _: &Floor) {
+    fn submitted(&mut self, job: usize, _: &Simulation) {
         self.0.push_back(job);
     }
 
-    fn dispatch(&mut self, floor: &mut Floor) {
-        while let Some(&oldest) = self.0.front().filter(|_| !floor.free.is_empty()) {
-            floor.fill(oldest, 0..floor.cluster.slots, |pending, job, node| {
+    fn dispatch(&mut self, simulation: &mut Simulation) {
+        while let Some(&oldest) = self.0.front().filter(|_| !simulation.free.is_empty()) {
+            simulation.fill(oldest, 0..simulation.cluster.slots, |pending, job, node| {
                 pending.next_preferring(job, node)
             });
-            self.0.pop_front_if(|job| floor.pending.left(*job) == 0);
+            self.0
+                .pop_front_if(|job| simulation.pending.left(*job) == 0);
         }
     }
 }
 
-/// Jobs get their nodes in order of arrival: as many as their tasks can fill, up to a cap.
+/// Jobs get their nodes in order of arrival. Each gets as many as its tasks can fill, up to
+/// `nodes_per_job`.
 pub struct OnDemand {
     waiting: VecDeque<usize>,
     free_nodes: BTreeSet<u32>,
-    /// Each running job's nodes, as stretches of slots.
+    /// Each running job's nodes, as ranges of slots.
     held: FxHashMap<usize, Vec<Range<u32>>>,
     ready: Vec<usize>,
 }
@@ -130,24 +133,24 @@ impl OnDemand {
 }
 
 impl Dispatcher for OnDemand {
-    fn submitted(&mut self, job: usize, _: &Floor) {
+    fn submitted(&mut self, job: usize, _: &Simulation) {
         self.waiting.push_back(job);
     }
 
-    fn task_ended(&mut self, job: usize, floor: &Floor) {
-        if floor.unfinished[job] == 0 {
+    fn task_ended(&mut self, job: usize, simulation: &Simulation) {
+        if simulation.unfinished[job] == 0 {
             let slots = self.held.remove(&job).into_iter().flatten().flatten();
             self.free_nodes
-                .extend(slots.map(|slot| floor.cluster.node_of(slot)));
-        } else if floor.pending.left(job) > 0 {
+                .extend(slots.map(|slot| simulation.cluster.node_of(slot)));
+        } else if simulation.pending.left(job) > 0 {
             self.ready.push(job);
         }
     }
 
-    fn dispatch(&mut self, floor: &mut Floor) {
-        let cluster = floor.cluster;
-        let need = |job: usize| {
-            floor.set.jobs[job]
+    fn dispatch(&mut self, simulation: &mut Simulation) {
+        let cluster = simulation.cluster;
+        let nodes_needed = |job: usize| {
+            simulation.set.jobs[job]
                 .tasks
                 .len()
                 .div_ceil(cluster.slots_per_node as usize)
@@ -155,9 +158,9 @@ impl Dispatcher for OnDemand {
         };
         while let Some(job) = self
             .waiting
-            .pop_front_if(|job| need(*job) <= self.free_nodes.len())
+            .pop_front_if(|job| nodes_needed(*job) <= self.free_nodes.len())
         {
-            let nodes: Vec<u32> = (0..need(job))
+            let nodes: Vec<u32> = (0..nodes_needed(job))
                 .filter_map(|_| self.free_nodes.pop_first())
                 .collect();
             let slots = |run: &[u32]| {
@@ -170,7 +173,7 @@ impl Dispatcher for OnDemand {
         }
         for job in self.ready.drain(..) {
             self.held.get(&job).into_iter().flatten().for_each(|slots| {
-                floor.fill(job, slots.clone(), |pending, job, _| pending.next(job))
+                simulation.fill(job, slots.clone(), |pending, job, _| pending.next(job))
             });
         }
     }

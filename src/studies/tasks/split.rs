@@ -1,4 +1,5 @@
-//! Into how many tasks a job should be split.
+//! Recommends how many tasks a job should be split into. It hashes the job's keys into tasks, and
+//! compares the makespan that more tasks save with the overhead that they add.
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
@@ -26,11 +27,11 @@ pub struct SplitCell {
     pub makespan: f64,
     pub fixed_cost: f64,
     pub total_paid: f64,
-    /// The largest task's work over the mean, without overhead.
+    /// The largest task's work divided by the mean work, without overhead.
     pub skew: Option<f64>,
 }
 
-/// What more tasks would bring, with one slot for each.
+/// The effect of going from one task count to the next, assuming one slot for each task.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize)]
 pub struct SplitStep {
     pub from: u32,
@@ -44,7 +45,7 @@ pub struct SplitStep {
 pub struct Split {
     pub cells: Vec<SplitCell>,
     pub steps: Vec<SplitStep>,
-    /// The last task count before the makespan gained falls below the fixed cost added.
+    /// The last task count before a step that saves less makespan than it adds in fixed cost.
     pub recommended_tasks: u32,
 }
 
@@ -53,13 +54,11 @@ impl Keys {
         [Field::Key, Field::Work]
             .into_iter()
             .try_for_each(|field| table.require(field))?;
-        let (mut keys, column) = (
-            Vec::new(),
-            table
-                .columns
-                .get(Field::Key)
-                .map_or(0, |column| column.index),
-        );
+        let mut keys = Vec::new();
+        let column = table
+            .columns
+            .get(Field::Key)
+            .map_or(0, |column| column.index);
         let read = table.read(|row| {
             // `NULL` is a key like any other, and often the largest.
             keys.push((fnv1a_32(row.text_at(column)), read_work(row)?));
@@ -74,7 +73,7 @@ impl Keys {
 
     /// `tasks` must not be empty, and no count may be 0.
     pub fn split(&self, tasks: &[u32], slots: &[u32], overhead: f64) -> Split {
-        let (mut cells, mut unhindered) = (Vec::new(), Vec::new());
+        let (mut cells, mut fully_parallel) = (Vec::new(), Vec::new());
         for &count in tasks {
             let mut shares = vec![0.0; count as usize];
             self.0
@@ -91,10 +90,10 @@ impl Keys {
                 skew: ratio(shares[0] * f64::from(count), work),
             };
             cells.extend(slots.iter().copied().map(cell));
-            unhindered.push(cell(count));
+            fully_parallel.push(cell(count));
         }
-        unhindered.sort_by_key(|cell| cell.tasks);
-        unhindered.dedup();
+        fully_parallel.sort_by_key(|cell| cell.tasks);
+        fully_parallel.dedup();
         let step = |pair: &[SplitCell]| SplitStep {
             from: pair[0].tasks,
             to: pair[1].tasks,
@@ -102,11 +101,13 @@ impl Keys {
             cost: pair[1].fixed_cost - pair[0].fixed_cost,
             skew: pair[1].skew,
         };
-        let steps: Vec<SplitStep> = unhindered.windows(2).map(step).collect();
+        let steps: Vec<SplitStep> = fully_parallel.windows(2).map(step).collect();
         let recommended_tasks = steps
             .iter()
             .find(|step| step.gain < step.cost)
-            .map_or(unhindered[unhindered.len() - 1].tasks, |step| step.from);
+            .map_or(fully_parallel[fully_parallel.len() - 1].tasks, |step| {
+                step.from
+            });
         Split {
             cells,
             steps,
@@ -115,8 +116,8 @@ impl Keys {
     }
 }
 
-/// Places the tasks, largest first, each in the emptiest slot. The bits of a load that is not
-/// negative sort as it does.
+/// Returns the makespan if the tasks are placed largest first, each in the least loaded slot. Loads
+/// are stored as bits, which sort in the same order as non-negative floats.
 fn makespan(descending_shares: &[f64], slots: u32, overhead: f64) -> f64 {
     let mut loads = BinaryHeap::from(vec![
         Reverse(0f64.to_bits());

@@ -1,3 +1,5 @@
+//! Tests the task policies on small workloads with known answers, and on random workloads.
+
 use proptest::prelude::*;
 
 use super::{TaskCluster, TaskPolicy, TaskRun, TaskSet};
@@ -13,7 +15,8 @@ fn read(text: &str) -> crate::Result<TaskSet> {
     .0)
 }
 
-/// One slot in each node, no overhead, and a remote read that doubles the work.
+/// Builds a cluster with one slot per node and no overhead, in which a remote read doubles the
+/// work.
 fn cluster(slots: u32, queues: &str) -> TaskCluster {
     let queues = (!queues.is_empty()).then(|| {
         read_queues(&Source::from_bytes("queues", format!("queue = [{queues}]")))

@@ -1,4 +1,5 @@
-//! Jobs as lists of tasks, and their file.
+//! The input of the task simulation: jobs that consist of tasks, read from a table with one row per
+//! task.
 
 use std::ops::Range;
 
@@ -11,7 +12,7 @@ use crate::edges::table::{Field, ReadSummary, Row, RowStatus, Table};
 pub struct Task {
     pub job: u32,
     pub work: f64,
-    /// Its stretch of [`TaskSet::locations`].
+    /// The task's range in [`TaskSet::locations`].
     data: Range<u32>,
 }
 
@@ -23,7 +24,7 @@ pub struct TaskJob {
     pub priority: f64,
     pub queue: String,
     pub user: String,
-    /// In the order of the input.
+    /// The job's tasks, in input order.
     pub tasks: Vec<u32>,
 }
 
@@ -42,7 +43,8 @@ impl TaskSet {
             .into_iter()
             .try_for_each(|field| table.require(field))?;
         let (mut set, mut jobs, mut nodes) = (Self::default(), Names::default(), Names::default());
-        // What each job's rows have stated so far, so that they need not all repeat it.
+        // This holds the submission time and the priority that each job's rows have stated so far,
+        // so that later rows may omit them.
         let mut stated: Vec<[Option<f64>; 2]> = Vec::new();
         let read = table.read(|row| {
             let name = Some(row.text(Field::Id))
@@ -69,26 +71,23 @@ impl TaskSet {
                 stated.push([None; 2]);
             }
             let job = &mut set.jobs[number];
-            for ((field, value), (known, own)) in
-                [(Field::Submit, submit), (Field::Label, priority)]
-                    .into_iter()
-                    .zip(
-                        stated[number]
-                            .iter_mut()
-                            .zip([&mut job.submit, &mut job.priority]),
-                    )
-            {
+            let row_values = [(Field::Submit, submit), (Field::Label, priority)];
+            let job_values = stated[number]
+                .iter_mut()
+                .zip([&mut job.submit, &mut job.priority]);
+            for ((field, value), (known, stored)) in row_values.into_iter().zip(job_values) {
                 match value {
                     Some(value) if *known.get_or_insert(value) != value => {
                         return Err(disagreement(row, field, name));
                     }
-                    value => *own = value.map_or(*own, |value| value + 0.0),
+                    // Adding 0.0 turns a negative zero into a positive one.
+                    value => *stored = value.map_or(*stored, |value| value + 0.0),
                 }
             }
-            for (field, own) in [(Field::Qos, &mut job.queue), (Field::User, &mut job.user)] {
+            for (field, stored) in [(Field::Qos, &mut job.queue), (Field::User, &mut job.user)] {
                 match row.text(field) {
-                    text if own.is_empty() => own.push_str(text),
-                    text if text.is_empty() || text.eq_ignore_ascii_case(own) => {}
+                    text if stored.is_empty() => stored.push_str(text),
+                    text if text.is_empty() || text.eq_ignore_ascii_case(stored) => {}
                     _ => return Err(disagreement(row, field, name)),
                 }
             }
@@ -129,13 +128,14 @@ impl TaskSet {
         self.node_names = named.into_iter().map(|(name, _)| name.into()).collect();
     }
 
-    /// The nodes that hold a task's data; none if it can run anywhere.
+    /// Returns the nodes that hold a task's data. The list is empty if the task has no data, so
+    /// that it runs equally well anywhere.
     pub fn data_nodes(&self, task: u32) -> &[u32] {
         let data = &self.tasks[task as usize].data;
         &self.locations[data.start as usize..data.end as usize]
     }
 
-    /// The jobs from the oldest, then in the order of the input.
+    /// Returns the jobs in order of submission, with ties in input order.
     pub fn by_age(&self) -> Vec<usize> {
         crate::core::stats::ascending(&self.jobs.iter().map(|job| job.submit).collect::<Vec<_>>())
     }

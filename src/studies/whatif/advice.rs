@@ -1,4 +1,5 @@
-//! Tries the remedies for a site's waiting, and spends repeats on those that could be adopted.
+//! Diagnoses a site's waiting and tries the remedies for it. Every remedy is replayed once, and
+//! only the promising ones are repeated for a verdict.
 
 use serde::{Deserialize, Serialize};
 
@@ -18,7 +19,7 @@ use crate::studies::verdict::{Change, LEAST_SHARE};
 
 const STAGE: &str = "Trying remedies";
 
-/// What can be said of a site before any change is tried.
+/// What is known about a site before any change is tried.
 #[derive(Serialize, Deserialize)]
 pub struct Findings {
     pub overview: Overview,
@@ -27,7 +28,7 @@ pub struct Findings {
 }
 
 impl Findings {
-    /// `run` is the result of the `replay`. There are none if no job ran.
+    /// `run` is the result of the `replay`. Returns `None` if no job ran.
     pub fn of(recorded: &Recorded, replay: &Replay, run: &Run) -> Result<Option<Self>> {
         let (workload, site) = (&replay.workload, replay.workload.catalog.site.as_deref());
         let Some((site, overview)) =
@@ -53,7 +54,8 @@ impl Findings {
                 "have users ask for little more time than their jobs take",
             ));
         }
-        // A name with a space or a semicolon cannot stand in a trial.
+        // A remedy is dropped if its trial cannot be parsed, as happens when a name contains a
+        // space or a semicolon.
         remedies.retain(|remedy| Trial::prepare(recorded, &remedy.change).is_ok());
         Ok(Some(Self {
             overview,
@@ -62,8 +64,8 @@ impl Findings {
         }))
     }
 
-    /// Also tries together all the changes of settings that help. The remedies are then in the
-    /// order of their costs, and of their mean delays.
+    /// Tries each remedy, and also the combination of all free remedies that help. Afterwards the
+    /// remedies are sorted by cost, and then by mean delay.
     pub fn try_remedies(&mut self, tester: &mut Tester) -> Result<()> {
         tester.screen(
             STAGE,
@@ -79,13 +81,11 @@ impl Findings {
             self.remedies.push(together);
         }
         self.remedies.sort_by(|a, b| {
-            a.cost.cmp(&b.cost).then(
-                tester
-                    .mean_delay(&a.change)
-                    .total_cmp(&tester.mean_delay(&b.change)),
-            )
+            let by_delay = tester
+                .mean_delay(&a.change)
+                .total_cmp(&tester.mean_delay(&b.change));
+            a.cost.cmp(&b.cost).then(by_delay)
         });
-
         let mut promising = Vec::from_iter(
             self.remedies
                 .iter()
@@ -100,9 +100,9 @@ impl Findings {
         ))
     }
 
-    /// For each user who asks for too much time: what honest limits of that user alone do to the
-    /// mean delay of all others. With many jobs, this is only tried if honest limits for all
-    /// matter.
+    /// For each user who requests too much time, returns how the mean delay of all other users
+    /// changes if only that user sets honest limits. With many jobs, this is only tried if honest
+    /// limits for everyone make a difference.
     pub fn try_honest_users(&self, tester: &mut Tester) -> Result<Vec<Option<Change>>> {
         let users = &self.diagnosis.over_requesters;
         let changes_little = || {
@@ -137,7 +137,7 @@ impl Findings {
     }
 }
 
-/// The lines of this `slurm.conf` that the remedy changes or adds, as they then read.
+/// Returns the lines that the remedy changes in this `slurm.conf` or adds to it, in their new form.
 pub fn conf_lines(remedy: &Remedy, conf: &Source) -> Result<Vec<String>> {
     let settings = Vec::from_iter(
         remedy

@@ -1,4 +1,5 @@
-//! From the text of a trial to the site that it describes.
+//! Parses the text of a trial, such as `nodes=+2:gpu; load=+20%`, and builds the changed site that
+//! it describes. `trial` then replays that site.
 
 use std::path::Path;
 use std::sync::Arc;
@@ -14,8 +15,8 @@ use crate::edges::slurm::db::changes as database;
 use crate::edges::table::Source;
 use crate::studies::replay::{SideFiles, TraceFile};
 
-/// The changes that are no settings of Slurm.
-const OWN_KEYS: [&str; 6] = [
+/// The keys of the changes that Ares defines, which are not Slurm settings.
+const ARES_KEYS: [&str; 6] = [
     "nodes",
     "memory",
     "load",
@@ -23,32 +24,33 @@ const OWN_KEYS: [&str; 6] = [
     "reservations",
     "admission",
 ];
-/// The keys that open a line of settings.
+/// The keys that begin a line by naming what its settings apply to.
 const SUBJECTS: [&str; 5] = ["PartitionName", "NodeName", "QOS", "Account", "User"];
 const LOADS: std::ops::RangeInclusive<f64> = 0.1..=10.0;
 
-/// The site as it is, which every trial starts from.
+/// The unchanged site, which every trial starts from.
 pub struct Original {
     pub trace: TraceFile,
     pub side: SideFiles,
-    /// With the amendments.
+    /// The cluster with the `amendments` already applied.
     pub cluster: Arc<ClusterSpec>,
     pub amendments: Vec<Amendment>,
 }
 
 /// A site with some changes.
 pub struct Variant {
-    /// The original's, unless the trial names a file.
+    /// The side files are those of the original site, unless the trial names a file.
     pub side: SideFiles,
     pub sources: Vec<Source>,
     pub cluster: ClusterSpec,
     pub jobs: Vec<JobChange>,
-    /// What the changes came to.
+    /// Sentences that tell the user what the changes did.
     pub notes: Vec<String>,
 }
 
 impl Variant {
-    /// `text` has changes with `;` between them. Each is a file, or a line of `Key=Value`.
+    /// Applies the changes in `text`, which are separated by `;`. Each is a file name or a line of
+    /// `Key=Value` settings.
     pub fn of(original: &Original, text: &str) -> Result<Self> {
         let mut variant = Self {
             side: original.side.clone(),
@@ -103,15 +105,15 @@ impl Variant {
         Ok(variant)
     }
 
-    /// The file takes the place of the original's `slurm.conf` or cluster file.
+    /// Uses `file` in place of the original site's `slurm.conf` or cluster file.
     fn replace_file(&mut self, original: &Original, file: &Path) -> Result<()> {
         let mut trace = original.trace.clone();
-        let (settings, is_cluster_file) = (&mut trace.settings, original.cluster.is_from_file());
-        *(if is_cluster_file {
-            &mut settings.cluster.cluster
+        let settings = &mut trace.settings;
+        if original.cluster.is_from_file() {
+            settings.cluster.cluster = Some(file.into());
         } else {
-            &mut settings.policy.slurm_conf
-        }) = Some(file.into());
+            settings.policy.slurm_conf = Some(file.into());
+        }
         self.side = SideFiles::read(&trace, &mut self.sources)?;
         let plan = self.side.plan.as_ref().ok_or_else(|| {
             Error::Usage("its slurm.conf names no nodes; give the whole file, or Key=Value".into())
@@ -133,7 +135,7 @@ impl Variant {
         Ok(())
     }
 
-    /// Settings that Slurm only takes together.
+    /// Checks the settings that Slurm only accepts together.
     fn check_pairs(&mut self, before: &ClusterSpec) -> Result<()> {
         let is_on = |Scheduling {
                          preemption,
@@ -232,7 +234,8 @@ impl Variant {
         }
     }
 
-    /// `setting` is the one that gives a site such subjects.
+    /// Returns the error for a subject that the site does not list. `setting` names the file that
+    /// would supply such subjects.
     fn lacks(&self, subject: &Setting, setting: &'static str) -> Error {
         if self.cluster.is_from_file() {
             return Error::Usage(format!(
@@ -247,7 +250,7 @@ impl Variant {
     }
 
     fn apply_setting(&mut self, setting: &Setting) -> Result<()> {
-        let (value, of) = setting
+        let (value, target) = setting
             .value
             .split_once(':')
             .unwrap_or((&setting.value, ""));
@@ -257,11 +260,11 @@ impl Variant {
                      or a node";
                 Edit::CountNodes(
                     Amount::parse(value).ok_or_else(|| setting.expects(expected))?,
-                    of.into(),
+                    target.into(),
                 )
             }
             "memory" => match Amount::parse(value) {
-                Some(Amount::Share(share)) => Edit::ScaleMemory(1.0 + share, of.into()),
+                Some(Amount::Share(share)) => Edit::ScaleMemory(1.0 + share, target.into()),
                 _ => return Err(setting.expects("a change such as +50% or +50%:bigmem")),
             },
             "reservations" if setting.is_off() => Edit::DropReservations,
@@ -307,7 +310,7 @@ impl Variant {
                 )));
             }
             _ => {
-                let known = OWN_KEYS
+                let known = ARES_KEYS
                     .into_iter()
                     .chain(SUBJECTS)
                     .chain(database::OF_CLUSTER)

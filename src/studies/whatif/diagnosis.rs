@@ -1,5 +1,6 @@
-//! Where a site's waiting time goes: by what jobs lack, by the limit that they reach, and by the
-//! groups of jobs that wait most. It also finds who asks for too much time.
+//! Breaks down a site's waiting time by what the jobs lacked, by the limits that they reached, and
+//! by the groups of jobs that waited most. It works from the causes that `holds` finds. It also
+//! identifies the users who request much more time than they need.
 
 use std::collections::BTreeMap;
 
@@ -13,11 +14,11 @@ use crate::core::workload::site::{LimitCounter, Need, Site, Tres};
 use crate::core::workload::time::{Millis, minutes};
 use crate::studies::limit_names::NamedLimit;
 
-/// A cause of less of all waiting than this is not worth naming.
+/// A cause is only named if it accounts for at least this share of all waiting.
 pub const NOTABLE: f64 = 0.03;
 /// The most groups, users or remedies of one kind that are named.
 pub const FEW: usize = 3;
-/// A user with this share of a group's waiting is named with it.
+/// A user who has at least this share of a group's waiting is named with the group.
 const MOST_OF_A_GROUP: f64 = 2.0 / 3.0;
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -29,7 +30,7 @@ pub struct Waiting {
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct HeldByLimit {
-    /// As a trial would set it.
+    /// The limit, written as a trial would set it.
     pub limit: String,
     pub job_min: f64,
 }
@@ -52,14 +53,15 @@ pub enum Bottleneck {
 pub struct Group {
     #[serde(flatten)]
     pub bottleneck: Bottleneck,
-    /// Set if one user has most of the group's waiting. The share is then that of this user's jobs.
+    /// This is set if one user has most of the group's waiting. `share` then covers only that
+    /// user's jobs.
     pub user: Option<String>,
     pub users: usize,
-    /// Of all waiting.
+    /// The group's share of all waiting.
     pub share: f64,
-    /// What its jobs lacked for the longest time.
+    /// What the group's jobs lacked for the longest time.
     pub reason: Hold,
-    /// How many nodes its jobs can run on.
+    /// The number of nodes that the group's longest-waiting request can run on.
     pub nodes: usize,
 }
 
@@ -67,13 +69,14 @@ pub struct Group {
 pub struct OverRequester {
     pub user: String,
     pub jobs: usize,
-    /// Of a job's limit.
+    /// The median share of its time limit that a job of this user used.
     pub median_share_used: f64,
-    /// What the user's limits have beyond honest ones, times the jobs' CPUs.
+    /// The minutes by which the user's limits exceed honest limits, multiplied by each job's CPUs
+    /// and summed.
     pub spare_cpu_min: f64,
 }
 
-/// Each list has the largest first.
+/// The breakdown of a site's waiting. Each list is sorted with the largest entry first.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Diagnosis {
     pub waiting: Vec<Waiting>,
@@ -82,7 +85,7 @@ pub struct Diagnosis {
     pub over_requesters: Vec<OverRequester>,
 }
 
-/// The times summed by a key, in minutes, the largest first.
+/// Sums the waiting times by a key. The sums are in minutes, largest first.
 pub fn summed<K: Ord>(
     holds: &[(Cause, Millis)],
     mut key: impl FnMut(&Cause) -> Option<K>,
@@ -102,7 +105,8 @@ pub fn total_min(holds: &[(Cause, Millis)]) -> f64 {
     holds.iter().map(|&(_, time)| minutes(time)).sum()
 }
 
-/// The waits at each bottleneck that has a notable share of all waiting, the largest first.
+/// Groups the waits by bottleneck, largest first, and keeps the groups with a notable share of all
+/// waiting.
 pub fn by_bottleneck(
     holds: &[(Cause, Millis)],
     site: &Site,
@@ -185,10 +189,8 @@ impl Diagnosis {
         let limits = summed(holds, |cause| {
             Some(limit_name(site, &site.counters[cause.counter? as usize]))
         });
-        let (groups, all_min) = (
-            by_bottleneck(holds, site).into_iter().take(FEW),
-            total_min(holds),
-        );
+        let groups = by_bottleneck(holds, site).into_iter().take(FEW);
+        let all_min = total_min(holds);
         let mut groups = Vec::from_iter(groups.filter_map(|(bottleneck, waits)| {
             Group::of(bottleneck, &waits, all_min, workload, site)
         }));
@@ -224,10 +226,8 @@ fn over_requesters(workload: &Workload) -> Vec<OverRequester> {
     let mut users = BTreeMap::<u32, (Vec<f64>, f64)>::new();
     for job in workload.measured() {
         let (request, run_time) = (&workload.requests[job], workload.run_time(job));
-        let (limit, (shares, spare)) = (
-            Site::planned_limit(request),
-            users.entry(request.user).or_default(),
-        );
+        let limit = Site::planned_limit(request);
+        let (shares, spare) = users.entry(request.user).or_default();
         shares.push(run_time as f64 / limit as f64);
         *spare += f64::from(request.tokens) * minutes((limit - honest_limit(run_time)).max(0));
     }
@@ -238,12 +238,12 @@ fn over_requesters(workload: &Workload) -> Vec<OverRequester> {
         spare_cpu_min,
     };
     let is_plain = |name: &str| !name.is_empty() && !name.contains([' ', ';', '"', '#']);
-    let mut all: Vec<_> = users
+    let mut requesters: Vec<_> = users
         .into_iter()
         .map(described)
         .filter(|found| found.spare_cpu_min > 0.0 && is_plain(&found.user))
         .collect();
-    all.sort_by(|a, b| b.spare_cpu_min.total_cmp(&a.spare_cpu_min));
-    all.truncate(FEW);
-    all
+    requesters.sort_by(|a, b| b.spare_cpu_min.total_cmp(&a.spare_cpu_min));
+    requesters.truncate(FEW);
+    requesters
 }

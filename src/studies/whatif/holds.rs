@@ -1,4 +1,5 @@
-//! What holds a site's jobs back: their waiting time, by what each lacked.
+//! Attributes a site's waiting time to its causes. It watches a replay and notes what each waiting
+//! job lacks. `diagnosis` and `remedies` work from the result.
 
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
@@ -7,14 +8,15 @@ use crate::core::engine::{Change, Job, JobId, Ranked, Reason, Sink, State};
 use crate::core::error::Result;
 use crate::core::progress::{FinishedJobs, Stage};
 use crate::core::replay::{Replay, Schedule};
-use crate::core::workload::site::{Amounts, NodeSet, Seat, Share, Site};
+use crate::core::workload::site::{Amounts, NodeSet, Outage, Seat, Share, Site};
 use crate::core::workload::time::Millis;
 use crate::core::workload::{Request, Workload};
 
-/// Each round may look at this many waiting jobs, divided by the replay's jobs. A longer queue is
-/// looked at less often.
+/// The budget for inspecting waiting jobs. Each round earns this number of inspections divided by
+/// the number of jobs in the replay, so a longer queue is inspected less often.
 const LOOKS: usize = 500_000;
 
+/// What a waiting job lacks.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Hold {
@@ -24,7 +26,8 @@ pub enum Hold {
     Limit,
     Reservation,
     Outage,
-    /// It would fit, but its nodes are kept for a job ahead, or no pass has come to it yet.
+    /// The job would fit, but its nodes are reserved for a job ahead of it, or no pass has reached
+    /// it yet.
     Turn,
 }
 
@@ -44,7 +47,7 @@ impl Hold {
 pub struct Cause {
     pub partition: usize,
     pub hold: Hold,
-    /// For a limit, its position among the site's caps.
+    /// If a limit holds the job, this is the limit's position among the site's limit counters.
     pub counter: Option<u32>,
     pub shape: u32,
     pub user: u32,
@@ -65,20 +68,22 @@ impl Cause {
 struct Listener<'w> {
     workload: Workload<'w>,
     site: &'w Site,
-    /// For a moment, a node holds both a job and the one that preempts it.
+    /// The resources in use on each node. For a moment, they can include both a job and the job
+    /// that preempts it.
     used: Vec<Amounts>,
     held: FxHashMap<JobId, Box<[Share]>>,
-    /// For each measured job that waits: the cause last seen, and the time up to which its wait is
-    /// counted.
+    /// For each measured job that is waiting, the cause that was last seen and the time up to which
+    /// its wait has been counted.
     waiting: FxHashMap<JobId, (Option<Cause>, Millis)>,
     totals: FxHashMap<Cause, Millis>,
     looks_saved: usize,
-    /// It says when the throttle of a task last opens, which is when the task's delay begins.
+    /// The finished schedule tells when an array's throttle last admits a task, which is when the
+    /// task's delay begins.
     schedule: &'w Schedule,
     finished: FinishedJobs,
 }
 
-/// The measured jobs' waiting time by its cause. Together they are the whole delay. The
+/// Returns the waiting time of the measured jobs by cause. The times add up to the total delay.
 /// `schedule` is the result of the `replay`.
 pub fn find(replay: &Replay, schedule: &Schedule, site: &Site) -> Result<Vec<(Cause, Millis)>> {
     let _stage = Stage::of_replays("Finding the causes", replay.workload.requests.len());
@@ -100,7 +105,8 @@ pub fn find(replay: &Replay, schedule: &Schedule, site: &Site) -> Result<Vec<(Ca
 }
 
 impl Listener<'_> {
-    /// A job that lacks several things lacks the first of GPUs, CPUs and memory.
+    /// Returns what the job lacks. If it lacks several resources, GPUs take precedence over CPUs,
+    /// and CPUs over memory.
     fn lack(&self, job: &Request, down: &NodeSet, now: Millis) -> Hold {
         let (site, shape) = (self.site, self.site.shape(job));
         let fits = |has: &dyn Fn(usize, Amounts) -> Option<Amounts>| {
@@ -134,39 +140,39 @@ impl Listener<'_> {
                 .earliest(node, shape.reservation, now, Site::planned_limit(job))
                 == now
         };
-        match () {
-            () if !fits(&|node, size| {
-                Some(Amounts {
-                    gpus: free(node).gpus,
-                    slots: free(node).slots,
-                    ..size
-                })
-            }) =>
-            {
-                Hold::Gpus
-            }
-            () if !fits(&|node, size| {
-                Some(Amounts {
-                    memory: size.memory,
-                    ..free(node)
-                })
-            }) =>
-            {
-                Hold::Cpus
-            }
-            () if !fits(&|node, _| Some(free(node))) => Hold::Memory,
-            () if !fits(&|node, _| is_up(node).then(|| free(node))) => Hold::Outage,
-            () if !fits(&|node, _| (is_up(node) && is_unreserved(node)).then(|| free(node))) => {
-                Hold::Reservation
-            }
-            () => Hold::Turn,
+        let with_only_gpus_taken = |node: usize, size: Amounts| {
+            Some(Amounts {
+                gpus: free(node).gpus,
+                slots: free(node).slots,
+                ..size
+            })
+        };
+        let with_all_memory_free = |node: usize, size: Amounts| {
+            Some(Amounts {
+                memory: size.memory,
+                ..free(node)
+            })
+        };
+        if !fits(&with_only_gpus_taken) {
+            Hold::Gpus
+        } else if !fits(&with_all_memory_free) {
+            Hold::Cpus
+        } else if !fits(&|node, _| Some(free(node))) {
+            Hold::Memory
+        } else if !fits(&|node, _| is_up(node).then(|| free(node))) {
+            Hold::Outage
+        } else if !fits(&|node, _| (is_up(node) && is_unreserved(node)).then(|| free(node))) {
+            Hold::Reservation
+        } else {
+            Hold::Turn
         }
     }
 
-    /// Of several caps for which Slurm has this word, the lowest.
+    /// Returns the job's enforced limit counter that has this Slurm reason. If several do, the one
+    /// with the lowest limit is returned.
     fn counter_of(&self, job: &Request, reason: Reason) -> Option<u32> {
         let counter = |number: u32| &self.site.counters[number as usize];
-        let own = self
+        let matching = self
             .site
             .class(job)
             .counters
@@ -174,7 +180,8 @@ impl Listener<'_> {
             .filter(|&&(number, is_enforced)| {
                 is_enforced && Reason::Slurm(counter(number).reason) == reason
             });
-        own.map(|&(number, _)| number)
+        matching
+            .map(|&(number, _)| number)
             .min_by_key(|&number| counter(number).tres_limit.most)
     }
 }
@@ -221,22 +228,20 @@ impl Sink for Listener<'_> {
     fn round(&mut self, queue: &[Ranked], state: &State) {
         let (site, now) = (self.site, state.now());
         let mut down = NodeSet::with_capacity(self.used.len());
-        down.extend(
-            site.calendar
-                .outages
-                .iter()
-                .filter(|own| own.tokens.is_none() && (own.from..own.until).contains(&now))
-                .map(|own| own.node as usize),
-        );
+        let is_down = |outage: &&Outage| {
+            outage.tokens.is_none() && (outage.from..outage.until).contains(&now)
+        };
+        let current_outages = site.calendar.outages.iter().filter(is_down);
+        down.extend(current_outages.map(|outage| outage.node as usize));
         let mut lacks = FxHashMap::default();
         for (job, reason) in queue
             .iter()
             .filter_map(|ranked| Some((state.unestimated(ranked.handle), ranked.reason?)))
         {
-            let (request, Some(&(before, since))) = (
-                &job.request,
-                self.waiting.get(&job.id).filter(|(_, since)| *since <= now),
-            ) else {
+            let request = &job.request;
+            let Some(&(before, since)) =
+                self.waiting.get(&job.id).filter(|(_, since)| *since <= now)
+            else {
                 continue;
             };
             let counter = self.counter_of(request, reason);

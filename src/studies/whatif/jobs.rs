@@ -1,5 +1,5 @@
-//! Changes to a site's jobs: more of them, honest time limits, and other default and longest
-//! limits.
+//! Changes a site's jobs for a trial. It scales the load, gives jobs honest time limits, and
+//! adjusts their limits when a trial changes the default or the maximum time.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -16,13 +16,13 @@ use crate::core::workload::{NO_LIMIT, Request, Trace};
 
 #[derive(Debug, Clone)]
 pub enum JobChange {
-    /// So many times the work.
+    /// Multiplies the amount of work by this factor.
     Load(f64),
-    /// For this user; empty for all.
+    /// Gives honest time limits to this user's jobs, or to all jobs if the name is empty.
     HonestLimits(String),
 }
 
-/// A limit with a fifth to spare, in Slurm's whole minutes.
+/// Returns a time limit 20% above the run time, rounded up to Slurm's whole minutes.
 pub fn honest_limit(run_time: Millis) -> Millis {
     round_from(run_time + run_time / 5 + 1, 0, MINUTE)
 }
@@ -36,7 +36,7 @@ pub fn has_ended(trace: &Trace, job: &Request) -> bool {
 }
 
 impl JobChange {
-    /// Says what it has done.
+    /// Applies the change, and returns a sentence that describes what it did.
     pub fn apply(&self, trace: &mut Trace, seed: u64) -> Result<String> {
         match self {
             Self::Load(factor) => Ok(scale(trace, *factor, seed)),
@@ -47,13 +47,14 @@ impl JobChange {
                     .ok_or_else(|| Error::unknown("user", name, users.iter().skip(1)))?;
                 let mut count = 0;
                 for job in 0..trace.requests.len() {
-                    let (request, honest) =
-                        (&trace.requests[job], honest_limit(trace.runtimes[job]));
+                    let request = &trace.requests[job];
+                    let honest = honest_limit(trace.runtimes[job]);
                     if (name.is_empty() || request.user == user)
                         && honest < request.limit
                         && has_ended(trace, request)
                     {
-                        (trace.requests[job].limit, count) = (honest, count + 1);
+                        trace.requests[job].limit = honest;
+                        count += 1;
                     }
                 }
                 Ok(format!(
@@ -64,8 +65,8 @@ impl JobChange {
     }
 }
 
-/// Puts these jobs in place of the trace's own. Each is a request, with the position of the job
-/// that it is made from.
+/// Replaces the trace's jobs. Each new request comes with the position of the job that it was made
+/// from.
 fn replace(trace: &mut Trace, mut jobs: Vec<(Request, usize)>) {
     jobs.sort_by_key(|&(request, job)| (request.submit, job));
     for values in [&mut trace.runtimes, &mut trace.recorded_waits]
@@ -77,8 +78,9 @@ fn replace(trace: &mut Trace, mut jobs: Vec<(Request, usize)>) {
     trace.requests = jobs.into_iter().map(|(request, _)| request).collect();
 }
 
-/// A copy that shared its original's throttle would take its place and add no load. So it gets a
-/// row of its own, and arrives about when the throttle let the original in.
+/// Removes the array throttles from copied jobs. A copy that shared its original's throttle would
+/// only displace the original and add no load. Each such copy therefore gets a separate row, and
+/// arrives at about the time when the throttle admitted the original.
 fn free_from_throttles(trace: &mut Trace, copies: Vec<&mut Request>) {
     let has_throttles = trace
         .catalog
@@ -115,8 +117,8 @@ fn free_from_throttles(trace: &mut Trace, copies: Vec<&mut Request>) {
     }
 }
 
-/// Copies or drops jobs at even steps through their sizes, so that the work changes as the count
-/// does. A copy counts in no delay.
+/// Copies or drops jobs at even steps in order of size, so that the total work changes by the same
+/// factor as the number of jobs. Copies are background jobs, so their delays are not measured.
 fn scale(trace: &mut Trace, factor: f64, seed: u64) -> String {
     let (mut random, span) = (ChaCha8Rng::seed_from_u64(seed), trace.span());
     let is_sampled = |&job: &usize| {
@@ -127,28 +129,25 @@ fn scale(trace: &mut Trace, factor: f64, seed: u64) -> String {
     sampled.sort_by_key(|&job| {
         i128::from(trace.requests[job].tokens) * i128::from(trace.runtimes[job])
     });
-    let (mut jobs, mut due) = (
-        Vec::from_iter(others.iter().map(|&job| (trace.requests[job], job))),
-        0.5,
-    );
+    let mut jobs = Vec::from_iter(others.iter().map(|&job| (trace.requests[job], job)));
+    let mut due = 0.5;
     let reach = HOUR.min(span / 10);
     for &job in &sampled {
         due += factor;
-        let (own, count) = (trace.requests[job], due as usize);
+        let original = trace.requests[job];
+        let count = due as usize;
         due -= count as f64;
         jobs.extend((0..count).map(|copy| match copy {
-            0 => (own, job),
+            0 => (original, job),
             _ => {
-                let submit = (own.submit + random.random_range(-reach..=reach))
-                    .clamp(trace.complete_from, span);
-                (
-                    Request {
-                        submit,
-                        is_background: true,
-                        ..own
-                    },
-                    job,
-                )
+                let shifted = original.submit + random.random_range(-reach..=reach);
+                let submit = shifted.clamp(trace.complete_from, span);
+                let background_job = Request {
+                    submit,
+                    is_background: true,
+                    ..original
+                };
+                (background_job, job)
             }
         }));
     }
@@ -170,9 +169,9 @@ fn scale(trace: &mut Trace, factor: f64, seed: u64) -> String {
     }
 }
 
-/// Where `DefaultTime` has changed, a job that had the old default is taken not to have set a
-/// limit, and gets the new one. If that is too short for it, its user would set the limit that it
-/// had.
+/// Applies a changed `DefaultTime`. A job whose limit equals the old default is assumed not to have
+/// set a limit, so it gets the new default. If that is too short for the job, its user is assumed
+/// to set the old limit explicitly.
 pub fn follow_default_time(
     trace: &mut Trace,
     before: &ClusterSpec,
@@ -206,8 +205,8 @@ pub fn follow_default_time(
     })
 }
 
-/// Where `MaxTime` or `MaxWall` is lower than it was, jobs ask for no more, and those that need
-/// more are rejected. Says what became of them.
+/// Applies a lowered `MaxTime` or `MaxWall`. Jobs that requested more time now request the maximum,
+/// and jobs that need more are rejected. Returns sentences that describe the affected jobs.
 pub fn hold_to_max_time(trace: &mut Trace, recorded: &SiteConfig) -> Vec<String> {
     let Some(site) = trace.catalog.site.clone() else {
         return Vec::new();
@@ -225,8 +224,8 @@ pub fn hold_to_max_time(trace: &mut Trace, recorded: &SiteConfig) -> Vec<String>
             .longest_limit(class.partition, class.qos)
             .filter(|&limit| before.is_none_or(|before| limit < before))
     }));
-    // For each partition and limit: the jobs that ask for less, those that are rejected, and the
-    // work of those.
+    // For each partition and limit, this counts the jobs whose limits are shortened, the jobs that
+    // are rejected, and the work of the rejected jobs.
     let (mut counts, mut jobs) = (BTreeMap::<_, (usize, usize, f64)>::new(), Vec::new());
     for (job, request) in trace.requests.iter().enumerate() {
         let most_in_any_seat = || {
@@ -252,7 +251,7 @@ pub fn hold_to_max_time(trace: &mut Trace, recorded: &SiteConfig) -> Vec<String>
         }
     }
     replace(trace, jobs);
-    let told = counts
+    let notes = counts
         .into_iter()
         .map(|((partition, limit), (shortened, rejected, work))| {
             let (name, limit) = (&config.partitions[partition].name, spoken(limit));
@@ -266,5 +265,5 @@ pub fn hold_to_max_time(trace: &mut Trace, recorded: &SiteConfig) -> Vec<String>
                 if rejected > 0 { &lost } else { "" }
             )
         });
-    told.collect()
+    notes.collect()
 }

@@ -1,5 +1,8 @@
-//! A site with changes, beside the site as it is. The changes are the user's own, or remedies for
-//! what holds the site's jobs back, or nodes to buy.
+//! Compares a changed site with the unchanged one, for `ares whatif`. The changes are the user's,
+//! or `remedies` for the causes of waiting, or a `purchase` of nodes. `change` and `jobs` apply a
+//! change, `trial` replays it, and `tester` decides how many repeats it gets. Before any change is
+//! tried, `advice` describes the site with the help of `overview`, `node_use`, `holds` and
+//! `diagnosis`.
 
 mod advice;
 mod change;
@@ -35,13 +38,13 @@ use crate::core::error::{Error, Result, quoted};
 use crate::core::stats::ratio;
 use crate::edges::table::Source;
 
-/// A site that has been read, and what is asked of it.
+/// A site that has been read, with the changes to try and the budget to spend.
 pub struct WhatIf {
     pub replays: Replays,
-    /// Every file read beside the jobs' own.
+    /// The files that were read in addition to the jobs.
     pub sources: Vec<Source>,
     recorded: Recorded,
-    /// The `slurm.conf`, unless the cluster is that of a cluster file.
+    /// The site's `slurm.conf`, or `None` if the cluster comes from a cluster file.
     conf: Option<Source>,
     changes: Vec<String>,
     shop: Option<Shop>,
@@ -55,22 +58,23 @@ pub struct Tried {
     pub conf_lines: Vec<String>,
 }
 
-/// What holds the site's jobs back, and what helps.
+/// The causes of the site's waiting, and the changes that help.
 pub struct Advice {
     pub overview: Overview,
     pub diagnosis: Diagnosis,
-    /// Those that cost nothing come first. Of the same cost, the lowest mean delay does.
+    /// The remedies in order of cost, and then of mean delay. Those that cost nothing come first.
     pub remedies: Vec<Tried>,
-    /// For each of the diagnosis's over-requesters: what honest limits of that user alone do to the
-    /// mean delay of all others.
+    /// For each over-requester in the diagnosis, how the mean delay of all other users changes if
+    /// only that user sets honest time limits.
     pub honest_users: Vec<Option<Change>>,
-    /// Set if there is a budget. The trial is that of the nodes, if any are worth buying.
+    /// This is set if there is a budget. It includes the trial of the purchased nodes, if any are
+    /// worth buying.
     pub purchase: Option<(Purchase, Option<Judged>)>,
 }
 
 impl Advice {
-    /// Of the remedies with this cost that clearly lower the mean delay, the one with the best
-    /// verdict, and then with the lowest mean delay.
+    /// Returns the best remedy of this cost that clearly lowers the mean delay. Remedies are ranked
+    /// by verdict, and then by mean delay.
     pub fn best(&self, cost: Cost) -> Option<&Tried> {
         let helpful = self
             .remedies
@@ -79,7 +83,8 @@ impl Advice {
         helpful.min_by_key(|tried| tried.trial.judgement.verdict)
     }
 
-    /// What the best change of settings takes off the mean delay, over what the purchase does.
+    /// The reduction in mean delay from the best free remedy, divided by the reduction from the
+    /// purchase.
     pub fn free_share_of_gain(&self) -> Option<f64> {
         let gain = |trial: &Judged| {
             trial
@@ -98,15 +103,15 @@ impl Advice {
 pub struct Answer {
     pub baseline: Run,
     pub fidelity: Option<Fidelity>,
-    /// The user's own, as they were asked for.
+    /// The trials that the user asked for, in the order given.
     pub trials: Vec<Judged>,
-    /// Set unless only the user's own trials were asked for.
+    /// This is set if the user asked for no trials, or gave a budget.
     pub advice: Option<Advice>,
     pub warnings: Vec<String>,
 }
 
 impl Answer {
-    /// The user's own, then the purchase, and then the remedies.
+    /// Returns the user's trials, then the purchase, and then the remedies.
     pub fn all_trials(&self) -> impl Iterator<Item = &Judged> {
         let advised = self.advice.iter().flat_map(|advice| {
             let bought = advice.purchase.iter().flat_map(|(_, trial)| trial);
@@ -117,7 +122,8 @@ impl Answer {
 }
 
 impl WhatIf {
-    /// Finds every fault in the `changes` and the prices that needs no replay.
+    /// Reads the site, and reports every error in the `changes` and the prices that can be found
+    /// without a replay.
     pub fn prepare(
         mut trace: TraceFile,
         changes: &[String],
@@ -136,7 +142,8 @@ impl WhatIf {
         let mut cluster = reader.side.require_site()?.cluster.clone();
         let replays = Replays::prepare(&trace, &mut reader, &[], &[])?;
         let (jobs, workload) = (&replays.setup.trace, replays.setup.workload());
-        // Where the dump is complete is judged from the cluster's size, and must not move with it.
+        // The time from which the dump is complete is inferred from the cluster's size. It is fixed
+        // here, so that a trial that changes the size does not move it.
         trace.complete_from = Some(jobs.origin + jobs.complete_from);
         reader
             .side
@@ -183,7 +190,7 @@ impl WhatIf {
         })
     }
 
-    /// All that the results of its replays depend on, beside the files that it has read.
+    /// A cache key for everything that the replays depend on, apart from the files that were read.
     pub fn settings_key(&self) -> String {
         let Original { trace, cluster, .. } = &self.recorded.original;
         format!(
@@ -232,7 +239,8 @@ impl WhatIf {
                 .iter()
                 .map(|text| tester.judged(text))
                 .collect(),
-            // A stored result does not have the whole schedule.
+            // A stored result does not include the whole schedule, so the baseline is replayed in
+            // that case.
             baseline: baseline.map_or_else(|| Run::of(&replay), Ok)?,
             fidelity,
             warnings: Vec::new(),

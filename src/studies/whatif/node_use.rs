@@ -1,5 +1,5 @@
-//! How much each kind of node is used, and how much of it is stranded: idle because another
-//! resource of the same node is taken.
+//! Measures how much each kind of node is used, for the overview of a site. It also measures
+//! stranded resources, which are idle because another resource of the same node is taken.
 
 use std::ops::Range;
 
@@ -21,25 +21,25 @@ type Resources = [f64; 3];
 
 #[derive(Serialize, Deserialize)]
 pub struct KindUse {
-    /// The name of its first node.
+    /// The name of the first node of this kind.
     pub like: String,
     pub size: String,
     pub features: Vec<String>,
     pub nodes: usize,
     pub share_of_cpus_used: f64,
     pub share_of_gpus_used: Option<f64>,
-    /// Of the jobs that ran there.
+    /// The mean wait of the jobs whose first node was of this kind.
     pub mean_wait_min: Option<f64>,
     pub share_of_waiting: f64,
 }
 
 #[derive(Serialize, Deserialize)]
 pub struct NodeUse {
-    /// Whether the nodes of the jobs are the recorded ones.
+    /// Whether the jobs' nodes come from the record, and not from the replay.
     pub is_recorded: bool,
     /// Whether the cluster has pools of tokens in place of nodes.
     pub is_pooled: bool,
-    /// In the order of [`NodeKinds`].
+    /// The use of each kind, in the order of [`NodeKinds`].
     pub by_kind: Vec<KindUse>,
     /// The share of all GPU time that is idle on nodes whose CPUs or memory are taken.
     pub share_of_gpus_stranded: f64,
@@ -47,7 +47,7 @@ pub struct NodeUse {
     pub share_of_cpus_stranded: f64,
 }
 
-/// Resources times milliseconds.
+/// Resource amounts multiplied by milliseconds.
 #[derive(Clone, Copy, Default)]
 struct Sums {
     size: Resources,
@@ -77,7 +77,8 @@ impl Sums {
     }
 }
 
-/// For each node, the times at which its use changes and by how much, in no order.
+/// Returns, for each node, the unsorted times at which its use changes, each with the amount of the
+/// change.
 fn changes_by_node(
     workload: &Workload,
     site: &Site,
@@ -93,17 +94,15 @@ fn changes_by_node(
             hold(share.node, stint.from, stint.until, held.map(f64::from));
         }
     }
-    // A record does not say how a job was spread over its nodes.
+    // A record does not say how a job was spread over its nodes, so an even spread is assumed.
     for (job, record) in schedule
         .jobs
         .iter()
         .enumerate()
         .filter(|(_, record)| schedule.is_record && record.ran())
     {
-        let (nodes, totals) = (
-            schedule.nodes_of(workload, job),
-            site.shape(&workload.requests[job]).totals,
-        );
+        let nodes = schedule.nodes_of(workload, job);
+        let totals = site.shape(&workload.requests[job]).totals;
         let held = [totals.cpus, totals.memory, totals.gpus]
             .map(|amount| amount as f64 / nodes.len() as f64);
         for &node in &nodes {
@@ -132,10 +131,8 @@ impl NodeUse {
                 .filter(|&(job, _)| !record.nodes_of(workload, job).is_empty());
             placed.count() as f64 >= NEARLY_ALL * record.delays(workload).count() as f64
         };
-        let (schedule, kinds) = (
-            record.filter(has_nodes).unwrap_or(replayed),
-            NodeKinds::of(&site.config),
-        );
+        let schedule = record.filter(has_nodes).unwrap_or(replayed);
+        let kinds = NodeKinds::of(&site.config);
 
         let mut sums = vec![Sums::default(); kinds.members.len()];
         for (node, mut changes) in changes_by_node(workload, site, schedule)
@@ -152,10 +149,8 @@ impl NodeUse {
             for (time, change) in changes.into_iter().chain([(period.end, [0.0; 3])]) {
                 let time = time.clamp(period.start, period.end);
                 sums[kind].add(size, used, time - since, site.config.counts_memory);
-                (used, since) = (
-                    [0, 1, 2].map(|resource| used[resource] + change[resource]),
-                    time,
-                );
+                used = [0, 1, 2].map(|resource| used[resource] + change[resource]);
+                since = time;
             }
         }
 

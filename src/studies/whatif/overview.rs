@@ -1,5 +1,5 @@
-//! What the record of a site shows of its use and its waiting. Where the record lacks the starts or
-//! the nodes of jobs, the replay of the site as it is stands in for it.
+//! Summarises a site's use and waiting from its record, as the first part of the advice. If the
+//! record lacks the jobs' starts or nodes, the replay of the unchanged site is used instead.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -21,7 +21,7 @@ const STEPS: usize = 120;
 pub struct Row {
     pub name: String,
     pub jobs: usize,
-    /// Of the CPU time of all jobs.
+    /// The share of all jobs' CPU time.
     pub share_of_use: f64,
     pub mean_wait_min: f64,
     pub share_of_waiting: f64,
@@ -42,21 +42,22 @@ pub struct Overview {
     pub mean_wait_min: f64,
     pub longest_wait_min: f64,
     pub share_of_cpus_used: f64,
-    /// The steps begin at the first submission.
+    /// The length of a step of `over_time`. The steps begin at the first submission.
     pub step_ms: Millis,
     pub over_time: Vec<Step>,
-    /// Those that wait most come first.
+    /// The partitions and the accounts are sorted with the most waiting first.
     pub by_partition: Vec<Row>,
     pub by_account: Vec<Row>,
     pub nodes: NodeUse,
-    /// The share of the CPU time that jobs held on whole nodes beyond what they asked for.
+    /// The share of the allocated CPU time that jobs did not request, but held because they got
+    /// whole nodes.
     pub share_of_cpus_unasked: f64,
-    /// `None` if no job has a time limit.
+    /// This is `None` if no job has a time limit.
     pub median_share_of_limit_used: Option<f64>,
 }
 
 impl Overview {
-    /// `None` if no job ran.
+    /// Returns `None` if no job ran.
     pub fn of(workload: &Workload, site: &Site, replayed: &Schedule) -> Option<Self> {
         let started = |schedule: &Schedule| schedule.delays(workload).count();
         let record = Schedule::recorded(workload)
@@ -107,20 +108,19 @@ impl Overview {
     }
 }
 
-/// The time in which jobs arrive, since the cluster drains after that for want of new jobs. If they
-/// all come in one burst, it is the time until the last one ends.
+/// Returns the period in which jobs arrive, because after it the cluster drains for lack of new
+/// jobs. If all jobs arrive in one burst, the period lasts until the last job ends.
 fn period_of(workload: &Workload, schedule: &Schedule, mean_wait_min: f64) -> Range<Millis> {
     let last_submission = workload.origin() + workload.span();
     let finishes = schedule
         .delays(workload)
         .map(|(job, _)| schedule.jobs[job].finish);
     let is_burst = minutes(workload.span()) <= mean_wait_min;
-    workload.origin()
-        ..finishes
-            .max()
-            .filter(|_| is_burst)
-            .unwrap_or(last_submission)
-            + 1
+    let end = finishes
+        .max()
+        .filter(|_| is_burst)
+        .unwrap_or(last_submission);
+    workload.origin()..end + 1
 }
 
 fn over_time(workload: &Workload, site: &Site, schedule: &Schedule, step_ms: Millis) -> Vec<Step> {
@@ -171,11 +171,9 @@ fn rows<'n>(
     let mut sums = BTreeMap::<&str, (usize, f64, f64)>::new();
     for (job, wait) in schedule.delays(workload) {
         let (jobs, used, waited) = sums.entry(name_of(&workload.requests[job])).or_default();
-        (*jobs, *used, *waited) = (
-            *jobs + 1,
-            *used + schedule.token_time(workload, job),
-            *waited + minutes(wait),
-        );
+        *jobs += 1;
+        *used += schedule.token_time(workload, job);
+        *waited += minutes(wait);
     }
     let (all_used, all_waited) = sums.values().fold((0.0, 0.0), |(used, waited), sum| {
         (used + sum.1, waited + sum.2)

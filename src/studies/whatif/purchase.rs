@@ -1,4 +1,5 @@
-//! The mix of nodes that lowers the mean delay most within a budget.
+//! Searches for the mix of new nodes that lowers the mean delay most within a budget. Each mix is
+//! tried as a trial, and the cheapest mix that is about as good as the best is chosen.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -12,12 +13,14 @@ use crate::edges::table::Pair;
 use crate::studies::verdict::metrics::MEAN_DELAY;
 use crate::studies::verdict::{Change, LEAST_SHARE};
 
-/// The growth under which the purchase is tried too.
+/// The purchase is also tried under this growth in load.
 pub const GROWTH: &str = "load=+20%";
-/// Every mix is tried if there are at most this many, and if that replays at most so many jobs.
+/// Every mix is tried if there are at most `MOST_MIXES`, and if that replays at most
+/// `MOST_JOBS_REPLAYED` jobs in total.
 const MOST_MIXES: usize = 300;
 const MOST_JOBS_REPLAYED: usize = 1_000_000;
-/// Otherwise the budget is spent in this many steps. The curve has as many points.
+/// If there are too many mixes, the budget is spent in this many steps. The curve also divides the
+/// budget into this many steps.
 const STEPS: usize = 6;
 const STAGE: &str = "Trying purchases";
 
@@ -29,10 +32,10 @@ pub struct PurchaseSettings {
     pub budget: Option<f64>,
 }
 
-/// How many nodes are bought of each kind that has a price.
+/// The number of nodes to buy of each kind that has a price.
 type Mix = Vec<usize>;
 
-/// The mean delay that a sum of money buys.
+/// A point on the curve of mean delay against cost.
 #[derive(Serialize)]
 pub struct Point {
     pub cost: f64,
@@ -43,25 +46,26 @@ pub struct Point {
 
 #[derive(Serialize)]
 pub struct Purchase {
-    /// It is empty if no nodes help.
+    /// The nodes to buy, by kind. The map is empty if no nodes help.
     pub nodes: BTreeMap<String, usize>,
     pub cost: f64,
     pub budget: f64,
     #[serde(skip)]
     pub can_afford_a_node: bool,
-    /// The text of its trial.
+    /// The text of the purchase's trial.
     pub change: String,
-    /// From no nodes to the most that was tried, by cost.
+    /// The best mixes at different costs, starting with no nodes.
     pub curve: Vec<Point>,
 }
 
+/// The kinds of nodes that can be bought, with their prices and the budget.
 pub struct Shop {
     prices: Vec<(String, f64)>,
     budget: f64,
 }
 
 impl Shop {
-    /// `None` if nothing is to be bought.
+    /// Checks the prices and the budget. Returns `None` if neither is given.
     pub fn open(settings: &PurchaseSettings, recorded: &Recorded) -> Result<Option<Self>> {
         let is_amount = |amount: &f64| amount.is_finite() && *amount > 0.0;
         let budget = match (settings.budget, settings.price.is_empty()) {
@@ -126,8 +130,8 @@ impl Shop {
         .join("; ")
     }
 
-    /// How many more nodes of this kind the budget allows. All kinds together stay well within the
-    /// limit on a cluster's nodes.
+    /// Returns how many more nodes of this kind the budget allows. The count is also limited, so
+    /// that all kinds together stay well below the maximum number of nodes in a cluster.
     fn affordable(&self, mix: &Mix, kind: usize) -> usize {
         // Prices with decimals must not lose the last node to rounding.
         let count = (self.budget - self.cost(mix)) / self.prices[kind].1 + 1e-9;
@@ -135,7 +139,7 @@ impl Shop {
             .min((limits::NODES as usize / 10 / self.prices.len()).saturating_sub(mix[kind]))
     }
 
-    /// `None` if there are more than `most`.
+    /// Returns every affordable mix, or `None` if there are more than `most`.
     fn every_mix(&self, most: usize) -> Option<Vec<Mix>> {
         let mut mixes = vec![vec![0; self.prices.len()]];
         for kind in 0..self.prices.len() {
@@ -154,9 +158,8 @@ impl Shop {
             tester,
             tried: [nothing.clone()].into(),
         };
-        match self
-            .every_mix(MOST_MIXES.min(MOST_JOBS_REPLAYED / search.tester.recorded.jobs.max(1)))
-        {
+        let most_mixes = MOST_MIXES.min(MOST_JOBS_REPLAYED / search.tester.recorded.jobs.max(1));
+        match self.every_mix(most_mixes) {
             Some(mixes) => search.try_all(&mixes)?,
             None => {
                 search.spend_in_steps(&nothing)?;
@@ -200,8 +203,8 @@ impl Search<'_, '_> {
         self.tester.mean_delay(&self.shop.text(mix))
     }
 
-    /// Each step buys the kind that gains most for its price. Wide jobs may gain nothing from a few
-    /// nodes, so the whole budget is also tried on each kind.
+    /// Spends the budget greedily: each step buys the kind that gains most for its price. Wide jobs
+    /// may gain nothing from a few nodes, so spending the whole budget on each kind is tried too.
     fn spend_in_steps(&mut self, nothing: &Mix) -> Result<()> {
         let shop = self.shop;
         let kinds = 0..shop.prices.len();
@@ -234,7 +237,7 @@ impl Search<'_, '_> {
         }
     }
 
-    /// A mean delay up to this is as good as the lowest that has been found.
+    /// Returns the highest mean delay that counts as no worse than the lowest found so far.
     fn good_enough(&self) -> f64 {
         let lowest = self
             .tried
@@ -256,8 +259,8 @@ impl Search<'_, '_> {
         cheapest.cloned().unwrap_or_default()
     }
 
-    /// The steps are coarse, so the fewest nodes of each kind that do as well are found by
-    /// bisection.
+    /// The steps are coarse, so this bisects for the fewest nodes of each kind that perform equally
+    /// well.
     fn trim(&mut self) -> Result<()> {
         for kind in 0..self.shop.prices.len() {
             let mix = self.cheapest_of_the_best();
@@ -275,8 +278,8 @@ impl Search<'_, '_> {
         Ok(())
     }
 
-    /// The best of many single replays owes something to luck. So a kind is only bought if the mix
-    /// also does better with it than without it in the repeats.
+    /// The best of many single replays is partly luck. A kind is therefore only bought if the
+    /// repeats also show that the mix does better with it than without it.
     fn without_useless_kinds(&mut self, mut mix: Mix) -> Result<Mix> {
         for kind in 0..mix.len() {
             if mix[kind] == 0 {
@@ -298,8 +301,8 @@ impl Search<'_, '_> {
         Ok(mix)
     }
 
-    /// The best mix that was tried within each of some even shares of the budget, and the one that
-    /// is `chosen`.
+    /// Returns a point for the `chosen` mix, and for the best tried mix within each of several
+    /// evenly spaced shares of the budget.
     fn curve(&mut self, chosen: &Mix) -> Result<Vec<Point>> {
         let shop = self.shop;
         let best_within = |most: f64| {

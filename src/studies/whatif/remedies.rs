@@ -1,4 +1,5 @@
-//! The changes that the causes of a site's waiting suggest.
+//! Proposes changes that could reduce a site's waiting, based on its causes. `advice` then tries
+//! each of them as a trial.
 
 use std::collections::BTreeSet;
 
@@ -17,29 +18,29 @@ use crate::core::workload::time::{MINUTE, Millis, spoken};
 use crate::studies::limit_names::NamedLimit;
 
 pub const HONEST_LIMITS: &str = "limits=honest";
-/// A kind of node with less of its CPUs in use than this is offered to another partition.
+/// A kind of node is offered to another partition if less than this share of its CPUs is in use.
 const SPARE: f64 = 0.5;
 /// The reasons for a wait that more nodes could shorten.
 const FOR_NODES: [Hold; 4] = [Hold::Cpus, Hold::Memory, Hold::Gpus, Hold::Turn];
-/// Slurm takes no longer window for backfilling.
+/// The longest backfill window that Slurm accepts.
 const LONGEST_WINDOW: Millis = 43_200 * MINUTE;
-/// This weight and the others still add up within Slurm's 32 bits.
+/// With a size weight up to this, the sum of all weights still fits in Slurm's 32 bits.
 const LARGEST_WEIGHT: f64 = 5e8;
 
-/// What a remedy takes.
+/// What it costs to adopt a remedy.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Cost {
-    /// It is a change of settings.
+    /// Only settings have to change.
     Nothing,
-    /// People have to work in another way.
+    /// People have to change how they work.
     Habits,
     Money,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Remedy {
-    /// The text of its trial.
+    /// The text of the remedy's trial.
     pub change: String,
     /// What to do, in plain words that can follow "to".
     pub action: String,
@@ -74,7 +75,7 @@ impl Remedy {
         }
     }
 
-    /// A command is left out if a name in it would mean something to a shell.
+    /// Adds the command, unless it contains a character that a shell could misinterpret.
     fn with_command(self, command: Option<String>) -> Self {
         let is_plain = |letter: char| letter.is_alphanumeric() || " =_-.,:/[]".contains(letter);
         let quoted = |word: &str| {
@@ -110,41 +111,37 @@ impl Remedy {
     }
 }
 
-/// All that remedies are chosen from.
+/// The evidence from which remedies are chosen.
 pub struct Causes<'c> {
     pub replay: &'c Replay<'c>,
     pub site: &'c Site,
     pub cluster: &'c ClusterSpec,
     pub holds: &'c [(Cause, Millis)],
-    /// In the order of [`NodeKinds`].
+    /// The use of each kind of node, in the order of [`NodeKinds`].
     pub kind_use: &'c [KindUse],
     pub longest_queue: usize,
 }
 
 impl Causes<'_> {
-    /// Those that cost nothing come first.
+    /// Returns the remedies, with those that cost nothing first.
     pub fn remedies(&self) -> Vec<Remedy> {
-        let (kinds, groups) = (
-            NodeKinds::of(&self.site.config),
-            by_bottleneck(self.holds, self.site),
-        );
+        let kinds = NodeKinds::of(&self.site.config);
+        let groups = by_bottleneck(self.holds, self.site);
         let mut remedies = Vec::new();
         let counters = groups
             .iter()
             .filter_map(|(_, waits)| Some(&self.site.counters[waits[0].0.counter? as usize]));
-        remedies.extend(
-            counters
-                .filter_map(|counter| {
-                    NamedLimit::of(self.site, counter)
-                        .map(raise_limit)
-                        .or_else(|| more_licences(counter))
-                })
-                .take(FEW),
-        );
+        let for_limits = counters.filter_map(|counter| {
+            NamedLimit::of(self.site, counter)
+                .map(raise_limit)
+                .or_else(|| more_licences(counter))
+        });
+        remedies.extend(for_limits.take(FEW));
         let short_of_nodes = groups
             .iter()
             .filter(|(bottleneck, _)| matches!(bottleneck, Bottleneck::Nodes { .. }));
-        // Groups can share a kind of node or a partition. The one that waits longest then decides.
+        // Groups can share a kind of node or a partition. Only the group that waits longest then
+        // gets a remedy for it.
         let (mut kinds_added, mut partitions_widened) = (BTreeSet::new(), BTreeSet::new());
         for (_, waits) in short_of_nodes.take(FEW) {
             let Some(part) = self.longest_waiting(waits) else {
@@ -191,7 +188,8 @@ impl Causes<'_> {
             .then(|| &self.site.shapes[shape as usize].parts[0])
     }
 
-    /// More nodes like these, or more memory in them, for the group that has these `waits`.
+    /// Proposes more nodes of the kind `alike`, or more memory in them, for the group that has
+    /// these `waits`.
     fn more_of_kind(&self, alike: &[usize], part: &Part, waits: &[(Cause, Millis)]) -> Vec<Remedy> {
         let config = &self.site.config;
         let (first, partition) = (&config.nodes[alike[0]], &config.partitions[part.partition]);
@@ -211,10 +209,8 @@ impl Causes<'_> {
             &first.name
         };
         let count = part.eligible.count_ones(..).div_ceil(10);
-        let (like, nodes) = (
-            format!("like {} ({})", first.name, first.size.described()),
-            if count == 1 { "node" } else { "nodes" },
-        );
+        let like = format!("like {} ({})", first.name, first.size.described());
+        let nodes = if count == 1 { "node" } else { "nodes" };
         let more_nodes = Remedy::new(
             Cost::Money,
             format!("nodes=+{count}:{name}"),
@@ -230,8 +226,9 @@ impl Causes<'_> {
         [more_nodes].into_iter().chain(more_memory).collect()
     }
 
-    /// Opens nodes that other partitions leave idle to the partition of this job. Nodes with GPUs
-    /// are only offered to jobs that need them, and nodes that are kept from most users to nobody.
+    /// Proposes adding nodes that other partitions leave idle to this job's partition. Nodes with
+    /// GPUs are only offered to jobs that need GPUs, and nodes that are only in restricted
+    /// partitions are never offered.
     fn spare_nodes_for(&self, part: &Part, kinds: &NodeKinds) -> Option<Remedy> {
         let config = &self.site.config;
         let partition = Some(&config.partitions[part.partition]).filter(|_| !config.is_pooled)?;
@@ -291,7 +288,7 @@ impl Causes<'_> {
             (Admission::Slurm, Some(_)) => {}
             _ => return Vec::new(),
         }
-        // Slurm's manual asks for a window as long as the longest time limit.
+        // Slurm's manual recommends a window as long as the longest time limit.
         let longest = workload
             .measured()
             .map(|job| workload.requests[job].limit)
@@ -316,8 +313,9 @@ impl Causes<'_> {
         longer_window.into_iter().chain(more_tests).collect()
     }
 
-    /// Slurm divides a job's size by the cluster's. So the weight is set at which a job of typical
-    /// size loses at least a tenth of what all other factors can give it.
+    /// Proposes a higher priority for small jobs. Slurm divides a job's size by the cluster's size,
+    /// so the weight is chosen such that a job of typical size loses at least a tenth of the
+    /// priority that all other factors can give it.
     fn small_jobs_first(&self) -> Option<Remedy> {
         let (workload, priority) = (&self.replay.workload, &self.cluster.priority);
         let weights = priority.weights();
@@ -352,10 +350,8 @@ impl Causes<'_> {
 
 fn more_licences(counter: &LimitCounter) -> Option<Remedy> {
     let resource = counter.tres_limit.tres.to_string();
-    let (name, added) = (
-        resource.strip_prefix("license/")?,
-        counter.tres_limit.most.div_ceil(2),
-    );
+    let name = resource.strip_prefix("license/")?;
+    let added = counter.tres_limit.most.div_ceil(2);
     let change = format!("Licenses={name}:{}", counter.tres_limit.most + added);
     Some(Remedy::new(
         Cost::Money,

@@ -1,5 +1,5 @@
-//! Runs trials, and keeps what they gave. Each is first replayed once, which is enough to rank it.
-//! Only those that need a verdict are then repeated.
+//! Runs trials and keeps their outcomes. Each trial is first screened with a single replay, which
+//! is enough to rank it. Only the trials that need a verdict are then repeated.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -13,10 +13,10 @@ use crate::studies::verdict::{
 
 /// The text of the trial that changes nothing.
 pub const AS_IT_IS: &str = "";
-/// With more jobs than this, replays take long enough to be spent sparingly.
+/// With more jobs than this, replays are slow enough that fewer repeats are run.
 const MANY_JOBS: usize = 10_000;
 
-/// A trial beside the site as it is.
+/// A trial's outcome, and how it compares with the unchanged site.
 pub struct Judged {
     pub text: String,
     pub outcome: Outcome,
@@ -34,7 +34,7 @@ impl Judged {
             .is_some_and(|change| change.direction == Some(Direction::Better))
     }
 
-    /// Whether it was replayed only once, which gives no verdict.
+    /// Whether the trial was replayed only once, which gives no verdict.
     pub fn is_only_screened(&self) -> bool {
         self.judgement.basis == Basis::Repeats { pairs: 1 }
     }
@@ -43,7 +43,7 @@ impl Judged {
 pub struct Tester<'t> {
     pub recorded: &'t Recorded,
     batches: &'t Batches<'t>,
-    /// By the trial's text.
+    /// The outcomes so far, by the text of the trial.
     outcomes: BTreeMap<String, Outcome>,
     /// Whether the simulation is far from the record.
     is_far: bool,
@@ -68,20 +68,18 @@ impl<'t> Tester<'t> {
         self.recorded.jobs > MANY_JOBS
     }
 
-    /// Replays each trial once, unless that has been done.
+    /// Replays each trial once, unless it has been screened already.
     pub fn screen(&mut self, name: &'static str, texts: &[String]) -> Result<()> {
         let new = BTreeSet::from_iter(
             texts
                 .iter()
                 .filter(|text| !self.outcomes.contains_key(*text)),
         );
-        let (new, batch) = (
-            Vec::from_iter(new),
-            Batch {
-                name,
-                jobs: self.recorded.jobs,
-            },
-        );
+        let new = Vec::from_iter(new);
+        let batch = Batch {
+            name,
+            jobs: self.recorded.jobs,
+        };
         let outcomes = self.batches.run(
             batch,
             &new,
@@ -92,7 +90,8 @@ impl<'t> Tester<'t> {
         Ok(())
     }
 
-    /// Brings these trials, and the site as it is, to so many repeats.
+    /// Runs the missing repeats, so that these trials and the unchanged site each have at least
+    /// `count`.
     fn repeat_up_to(&mut self, count: usize, texts: &[String]) -> Result<()> {
         if self.recorded.method != Method::Repeats || texts.is_empty() {
             return Ok(());
@@ -125,13 +124,13 @@ impl<'t> Tester<'t> {
         Ok(())
     }
 
-    /// Gives these trials all the repeats that a verdict usually has.
+    /// Gives these trials the full number of repeats.
     pub fn repeat(&mut self, texts: &[String]) -> Result<()> {
         self.repeat_up_to(self.recorded.repeats.count(), texts)
     }
 
-    /// The same, but with many jobs a trial gets only the fewest repeats for a verdict, unless that
-    /// verdict is close.
+    /// Like `repeat`, but if there are many jobs and the user did not set the number of repeats, a
+    /// trial gets only the minimum for a verdict. It gets the rest if that verdict is close.
     pub fn repeat_sparingly(&mut self, texts: &[String]) -> Result<()> {
         if !self.has_many_jobs() || self.recorded.repeats.asked.is_some() {
             return self.repeat(texts);
@@ -151,14 +150,14 @@ impl<'t> Tester<'t> {
         &self.outcomes[text].evidence
     }
 
-    /// In minutes, in the replay of the jobs as they were recorded.
+    /// The trial's mean delay in minutes, in the replay with the recorded job times.
     pub fn mean_delay(&self, text: &str) -> f64 {
         self.evidence(text).samples[0]
             .value(MEAN_DELAY)
             .unwrap_or(0.0)
     }
 
-    /// Whether the trial lowers the mean delay by enough to matter, be it by chance or not.
+    /// Whether the trial lowers the mean delay enough to matter, even if only by chance.
     pub fn is_promising(&self, text: &str) -> bool {
         self.mean_delay(text) < (1.0 - LEAST_SHARE) * self.mean_delay(AS_IT_IS)
     }
@@ -178,18 +177,19 @@ impl<'t> Tester<'t> {
     }
 }
 
-/// More repeats only widen the intervals. So the verdict could still change if all its gains, or
-/// all its losses, have intervals that end nearer to zero than they are wide.
+/// Whether more repeats could change the verdict. More repeats can only widen the intervals, so
+/// this is the case if all gains, or all losses, have intervals whose distance from zero is less
+/// than their width.
 fn is_close(judgement: &Judgement) -> bool {
-    let is_narrow = |Change {
-                         interval: [low, high],
-                         ..
-                     }: Change| low.abs().min(high.abs()) < high - low;
+    let is_near_zero = |Change {
+                            interval: [low, high],
+                            ..
+                        }: Change| low.abs().min(high.abs()) < high - low;
     [Direction::Better, Direction::Worse]
         .into_iter()
         .any(|direction| {
             let changes =
                 Vec::from_iter(judgement.main_changes(direction).map(|(_, change)| change));
-            !changes.is_empty() && changes.into_iter().all(is_narrow)
+            !changes.is_empty() && changes.into_iter().all(is_near_zero)
         })
 }

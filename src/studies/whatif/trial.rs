@@ -1,4 +1,5 @@
-//! One change of a site, and its replays.
+//! A trial is one change to a site. This module loads the changed site with its jobs and replays
+//! it, when `tester` asks for the first replay or for repeats.
 
 use std::ops::Range;
 use std::path::Path;
@@ -19,10 +20,10 @@ use crate::edges::table::Source;
 use crate::studies::replay::{PolicyReader, Replays, Run, Setup, each};
 use crate::studies::verdict::{Evidence, Method, Objection, Repeats, Sample};
 
-/// The site as it is, and how trials on it are judged.
+/// The unchanged site, and the method by which trials are compared with it.
 pub struct Recorded {
     pub original: Original,
-    /// The jobs that are measured.
+    /// The number of measured jobs.
     pub jobs: usize,
     pub size: Totals,
     pub repeats: Repeats,
@@ -31,26 +32,26 @@ pub struct Recorded {
 
 pub struct Trial<'t> {
     recorded: &'t Recorded,
-    /// Empty for the site as it is.
+    /// The text is empty for the unchanged site.
     text: &'t str,
     variant: Variant,
 }
 
-/// What a trial gave, in a form that can be stored.
+/// The result of a trial, in a form that can be stored.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Outcome {
-    /// As in the JSON of `replay`.
+    /// The run, in the same form as in the JSON output of `replay`.
     pub run: serde_json::Value,
     pub evidence: Evidence,
-    /// Equal for equal schedules.
+    /// A hash of the jobs' finish times, which is equal for equal schedules.
     pub schedule_hash: u64,
-    /// What the changes came to.
+    /// Sentences that tell the user what the changes did.
     pub notes: Vec<String>,
     pub warnings: Vec<String>,
 }
 
 impl Outcome {
-    /// `run` is the result of the `replay`. Any repeats are still to be added.
+    /// `run` is the result of the `replay`. The caller adds any repeats later.
     pub fn of(setup: &Setup, replay: &Replay, run: &Run, method: Method) -> Result<Self> {
         let evidence = setup.evidence_of(replay, run, method)?;
         let finishes = run
@@ -78,7 +79,7 @@ struct Changed {
 }
 
 impl<'t> Trial<'t> {
-    /// Finds every fault that needs no job to be read.
+    /// Parses the trial, and reports every error that can be found without reading the jobs.
     pub fn prepare(recorded: &'t Recorded, text: &'t str) -> Result<Self> {
         let variant =
             Variant::of(&recorded.original, text).map_err(|error| in_trial(text, error))?;
@@ -94,22 +95,16 @@ impl<'t> Trial<'t> {
         self.variant.sources
     }
 
-    /// What the changed settings leave without effect.
+    /// Returns new warnings about settings that have no effect after the change.
     fn new_warnings(&self) -> Vec<String> {
-        let of = |cluster: &ClusterSpec| {
-            Vec::from_iter(
-                cluster
-                    .warnings_on_limits()
-                    .into_iter()
-                    .chain(cluster.priority.warning().map(String::from)),
-            )
+        let warnings_of = |cluster: &ClusterSpec| {
+            let on_priority = cluster.priority.warning().map(String::from);
+            Vec::from_iter(cluster.warnings_on_limits().into_iter().chain(on_priority))
         };
-        // A file that the trial names has had its warnings when it was read.
-        let (known, all) = (
-            of(&self.recorded.original.cluster),
-            of(&self.variant.cluster),
-        );
-        all.into_iter()
+        // If the trial names a file, its warnings were already reported when the file was read.
+        let known = warnings_of(&self.recorded.original.cluster);
+        warnings_of(&self.variant.cluster)
+            .into_iter()
             .filter(|warning| !known.contains(warning) && self.variant.sources.is_empty())
             .collect()
     }
@@ -197,7 +192,7 @@ impl<'t> Trial<'t> {
         Ok(outcome)
     }
 
-    /// The repeats with these numbers.
+    /// Runs the repeats with these numbers.
     pub fn repeat(&self, numbers: Range<usize>) -> Result<Vec<Sample>> {
         let Changed { setup, policy, .. } = self.load()?;
         let replay = setup.replay(&policy);
@@ -209,7 +204,8 @@ impl<'t> Trial<'t> {
     }
 }
 
-/// The lines of a file that a change has made would mean nothing to a user.
+/// Makes an error name the trial. A position in text that was generated for the change would mean
+/// nothing to the user, so it is dropped.
 fn in_trial(text: &str, error: Error) -> Error {
     match error {
         Error::Input { ref place, .. } if text == place.file => error,

@@ -1,4 +1,5 @@
-//! The present, played forward under one drawn future.
+//! Runs one draw: a single simulation of the site from its present state, with random arrivals, run
+//! times and outage lengths. `starts` runs many draws and combines them.
 
 use std::sync::{Arc, Mutex, PoisonError};
 
@@ -23,10 +24,10 @@ use crate::core::workload::site::{Calendar, Outage, Seat, Share, Site};
 use crate::core::workload::time::{DAY, MINUTE, Millis, SECOND};
 use crate::core::workload::{Catalog, RecordedNodes, Request};
 
-/// A job that has not started by then counts as one that never does.
+/// A job that has not started within this time is treated as never starting.
 pub const HORIZON: Millis = 365 * DAY;
-/// Past this much work, as the scheduler counts it, its regular passes come only so often in the
-/// time that has been played.
+/// Once a draw has used this much scheduler effort, regular passes are thinned out to about `STEPS`
+/// over the time simulated so far.
 const EXACT_EFFORT: u64 = 2_000_000;
 const STEPS: Millis = 20;
 const RULES: Rules = Rules {
@@ -35,13 +36,14 @@ const RULES: Rules = Rules {
     yield_cost: 0,
     admission: Admission::Slurm,
 };
-/// Even with true run times the mock is off for single jobs. This is the deviation of the log of a
-/// wait that stands for that.
+/// Even with true run times, the simulation is inaccurate for individual jobs. This is the standard
+/// deviation of the noise that is added to the logarithm of each wait to account for that.
 const SIMULATION_ERROR: f64 = 0.25;
 /// A real pass takes up to this long to start a job.
 const LAG: Millis = 10 * SECOND;
 
-pub struct Player<'p> {
+/// The state that all draws of one moment share.
+pub struct Simulator<'p> {
     pub present: &'p Present,
     catalog: Arc<Catalog>,
     pub site: Arc<Site>,
@@ -49,32 +51,36 @@ pub struct Player<'p> {
     known_calendar: Calendar,
     policy: &'p Policy,
     nodes: &'p RecordedNodes,
-    /// They know the use of the past.
+    /// The policy parts, which have already observed the past usage. Each draw gets a copy.
     policy_parts: Mutex<OwnedPolicyParts>,
-    /// Those on one node first, since it is only known of them what they hold there.
+    /// The running jobs and their starts. Single-node jobs come first, because only for them is it
+    /// known exactly what they hold on a node.
     pub running: Vec<(Request, Millis)>,
 }
 
-/// What one future gave for each of the pending jobs.
-pub struct Play {
+/// The outcome of one draw for each pending job.
+pub struct DrawOutcome {
     pub starts: Vec<Option<Millis>>,
-    /// In the first pass that saw it. Empty for a job that Slurm could never start.
+    /// Why each job waited in the first pass. It is empty for a job that Slurm could never start.
     pub reasons: Vec<&'static str>,
     pub effort: u64,
-    /// It is only set if no job's start is wanted. The draws of a forecast have no use for it.
-    pub outset: Option<Outset>,
+    /// This is only set if no job's start is wanted, because the ordinary draws of a forecast do
+    /// not use it.
+    pub first_pass: Option<FirstPass>,
 }
 
-/// How the first pass of a future finds the cluster.
+/// The state of the cluster in the first scheduling pass of a draw.
 #[derive(Default)]
-pub struct Outset {
+pub struct FirstPass {
     /// The positions of the pending jobs, in the scheduler's order.
     pub queue: Vec<usize>,
-    /// What the running jobs hold, each with its position among them.
+    /// The position of each running job in the list of running jobs, with the resources that it
+    /// holds.
     pub held: Vec<(usize, Vec<Share>)>,
 }
 
-impl Play {
+impl DrawOutcome {
+    /// Keeps only the outcomes of the `jobs` at these positions.
     pub fn of_only(self, jobs: &[usize]) -> Self {
         let (starts, reasons) = jobs
             .iter()
@@ -88,22 +94,24 @@ impl Play {
     }
 }
 
-struct Drawn<'d> {
-    player: &'d Player<'d>,
+/// The job source of one draw: the running jobs, followed by the pending and the arriving jobs.
+struct DrawnJobs<'d> {
+    simulator: &'d Simulator<'d>,
     requests: Vec<Request>,
     seed: u64,
 }
 
-struct Watch {
-    /// The position of each job among the pending ones, by its id.
+/// The sink that records the outcome of one draw.
+struct DrawRecorder {
+    /// For each job id, the job's position in the list of pending jobs.
     places: Vec<Option<usize>>,
-    play: Play,
-    /// How many jobs run at the outset. They have the lowest ids.
+    outcome: DrawOutcome,
+    /// The number of jobs that are already running when the draw begins. They have the lowest ids.
     running: usize,
     is_first_round: bool,
 }
 
-impl<'p> Player<'p> {
+impl<'p> Simulator<'p> {
     pub fn new(
         present: &'p Present,
         lifts: FxHashMap<u32, f64>,
@@ -121,21 +129,20 @@ impl<'p> Player<'p> {
             site: Some(site.clone()),
             ..present.names.clone()
         });
-        let (mut policy_parts, mut state) = (
-            policy.policy_parts(&catalog, RULES)?,
-            State::new(Cluster::new(catalog.clone(), present.now), None),
-        );
-        let mut turns = Vec::new();
+        let mut policy_parts = policy.policy_parts(&catalog, RULES)?;
+        let mut state = State::new(Cluster::new(catalog.clone(), present.now), None);
+        let mut timeline = Vec::new();
         for stay in &present.stays {
             let job = state.submit(stay.request);
-            // A job that runs is charged up to now here, and from now on once it is on its nodes.
-            turns.extend([
+            // A running job's usage is charged here up to now. The draw charges the rest once the
+            // job is placed on its nodes.
+            timeline.extend([
                 (stay.start, false, job),
                 (stay.end.unwrap_or(present.now), true, job),
             ]);
         }
-        turns.sort_unstable();
-        for (time, is_end, job) in turns {
+        timeline.sort_unstable();
+        for (time, is_end, job) in timeline {
             state.cluster.now = time;
             let events: &[Event] = if is_end {
                 &[Event::Finished]
@@ -181,33 +188,32 @@ impl<'p> Player<'p> {
             .clone()
     }
 
-    /// An instant after the present, so that all of it lies in the past.
+    /// Returns an empty state just after the present moment, so that everything known lies in the
+    /// past.
     fn state(&self) -> State {
         let mut cluster = Cluster::new(self.catalog.clone(), self.present.now);
         cluster.now += 1;
         State::new(cluster, None)
     }
 
-    /// The priority that the formula gives each pending job now.
+    /// Returns the priority that Slurm's formula gives each pending job now.
     pub fn priorities(&self) -> Result<Vec<u32>> {
         let (mut state, mut policy_parts) = (self.state(), self.policy_parts());
-        let (jobs, ranker) = (
-            Vec::from_iter(self.present.pending.iter().map(|&job| state.submit(job))),
-            policy_parts.split().0,
-        );
+        let jobs = Vec::from_iter(self.present.pending.iter().map(|&job| state.submit(job)));
+        let ranker = policy_parts.split().0;
         jobs.iter()
             .try_for_each(|&job| ranker.observe(Event::Submitted, state.job(job), &state))?;
         let mut scores = vec![0.0; jobs.len()];
         ranker.score(&jobs, &state, &mut scores)?;
-        // The tier lies above these bits.
+        // The priority is in the low 32 bits of the negated score, and the tier is above them.
         Ok(scores
             .into_iter()
             .map(|score| -score as u64 as u32)
             .collect())
     }
 
-    /// The first time from `time` at which the reservations and the planned outages leave the job a
-    /// node.
+    /// Returns the earliest time, not before `time`, at which the reservations and the planned
+    /// outages leave the job at least one node.
     pub fn first_allowed(&self, job: &Request, time: Millis) -> Millis {
         let (shape, limit, mut first) =
             (self.site.shape(job), Site::planned_limit(job), Millis::MAX);
@@ -216,10 +222,10 @@ impl<'p> Player<'p> {
                 .present
                 .planned_outages
                 .iter()
-                .filter(|own| own.node as usize == node && own.tokens.is_none());
+                .filter(|outage| outage.node as usize == node && outage.tokens.is_none());
             let up = outages
-                .filter(|own| own.from <= time)
-                .map(|own| own.until)
+                .filter(|outage| outage.from <= time)
+                .map(|outage| outage.until)
                 .fold(time, Millis::max);
             first = first.min(
                 self.known_calendar
@@ -232,23 +238,22 @@ impl<'p> Player<'p> {
         first
     }
 
-    /// Goes on until the `wanted` of the `pending` jobs have started.
-    pub fn play(
+    /// Runs the draw with this `number` until the `wanted` jobs have started. `wanted` holds
+    /// positions in `pending`.
+    pub fn run_draw(
         &self,
         pending: &[Request],
         wanted: &[usize],
         seed: u64,
         number: u64,
-    ) -> Result<Play> {
-        let (
-            Present {
-                now,
-                arrivals: past,
-                known_from,
-                ..
-            },
-            mut random,
-        ) = (self.present, ChaCha8Rng::seed_from_u64(seed));
+    ) -> Result<DrawOutcome> {
+        let Present {
+            now,
+            arrivals: past,
+            known_from,
+            ..
+        } = self.present;
+        let mut random = ChaCha8Rng::seed_from_u64(seed);
         random.set_stream(number);
         let mut queue = Vec::from_iter(pending.iter().copied().zip((0..).map(Some)));
         queue.extend(
@@ -267,20 +272,19 @@ impl<'p> Player<'p> {
             .iter()
             .map(|job| job.submit)
             .fold(*now + 1, Millis::max);
-        let outage = |own: &Outage| Outage {
-            until: now
-                + MINUTE
-                + as_long_again((now - own.from).max(MINUTE) as f64, &mut random) as Millis,
-            ..*own
+        let with_random_end = |outage: &Outage| {
+            let age = (now - outage.from).max(MINUTE);
+            let remaining = as_long_again(age as f64, &mut random) as Millis;
+            Outage {
+                until: now + MINUTE + remaining,
+                ..*outage
+            }
         };
+        let current_outages = self.present.outages.iter().map(with_random_end);
+        let planned_outages = self.present.planned_outages.iter().copied();
         let calendar = Arc::new(Calendar::new(
             self.site.config.nodes.len(),
-            self.present
-                .outages
-                .iter()
-                .map(outage)
-                .chain(self.present.planned_outages.iter().copied())
-                .collect(),
+            current_outages.chain(planned_outages).collect(),
             self.present.reservations.clone(),
         ));
         let controller = Controller::new(
@@ -291,29 +295,29 @@ impl<'p> Player<'p> {
             self.policy_parts(),
         );
         let mut sim = Sim::new(self.state(), controller);
-        let mut job_source = Drawn {
-            player: self,
+        let mut job_source = DrawnJobs {
+            simulator: self,
             requests,
             seed: random.random(),
         };
-        let play = Play {
+        let outcome = DrawOutcome {
             starts: vec![None; pending.len()],
             reasons: vec![""; pending.len()],
             effort: 0,
-            outset: wanted.is_empty().then(Outset::default),
+            first_pass: wanted.is_empty().then(FirstPass::default),
         };
-        let mut watch = Watch {
+        let mut recorder = DrawRecorder {
             places,
-            play,
+            outcome,
             running: self.running.len(),
             is_first_round: true,
         };
         let mut ahead = 1;
         while ahead < HORIZON {
-            sim.run_until(now + ahead, &mut job_source, &mut watch)?;
-            let Play {
+            sim.run_until(now + ahead, &mut job_source, &mut recorder)?;
+            let DrawOutcome {
                 starts, reasons, ..
-            } = &watch.play;
+            } = &recorder.outcome;
             let is_open = |&job: &usize| {
                 starts[job].is_none() && (!reasons[job].is_empty() || pending[job].submit > *now)
             };
@@ -327,26 +331,24 @@ impl<'p> Player<'p> {
             }
             ahead += ahead / 4 + MINUTE;
         }
-        for (start, job) in watch.play.starts.iter_mut().zip(pending) {
-            let (error, lag) = (
-                SIMULATION_ERROR * random.sample::<f64, _>(StandardNormal),
-                random.random_range(0..LAG),
-            );
+        for (start, job) in recorder.outcome.starts.iter_mut().zip(pending) {
+            let error = SIMULATION_ERROR * random.sample::<f64, _>(StandardNormal);
+            let lag = random.random_range(0..LAG);
             let Some(start) = start else { continue };
-            // A wait that a reservation or a planned outage imposes is certain.
+            // A wait imposed by a reservation or a planned outage is certain, so it gets no noise.
             let allowed = |time: Millis| self.first_allowed(job, time).min(time.max(*start));
             let from = allowed(job.submit.max(*now));
             *start = allowed(from + ((*start - from) as f64 * error.exp()) as Millis) + lag;
         }
-        Ok(Play {
+        Ok(DrawOutcome {
             effort: sim.scheduler().effort() + 60 * u64::from(sim.state().next_id().0),
 
-            ..watch.play
+            ..recorder.outcome
         })
     }
 }
 
-impl JobSource for Drawn<'_> {
+impl JobSource for DrawnJobs<'_> {
     fn request(&mut self, id: JobId) -> Option<Request> {
         self.requests.get(id.index()).map(|&job| Request {
             is_background: false,
@@ -354,15 +356,15 @@ impl JobSource for Drawn<'_> {
         })
     }
 
-    /// Each job has a stream of its own, so that another job in the queue changes nobody's run
-    /// time.
+    /// Each job has a separate random stream, so that adding a job to the queue does not change the
+    /// run time of any other.
     fn run_time(&mut self, job: &Job) -> Millis {
-        let Player {
+        let Simulator {
             present,
             catalog,
             running,
             ..
-        } = self.player;
+        } = self.simulator;
         let mut random = ChaCha8Rng::seed_from_u64(self.seed ^ job.request.submit as u64);
         random.set_stream(job.request.row.into());
         let run = running
@@ -371,33 +373,34 @@ impl JobSource for Drawn<'_> {
             .map_or(0, |&(_, since)| present.now - since);
         let traits = Traits::of(catalog, &job.request);
         let (owner, series) = traits.series_key();
-        let luck = ChaCha8Rng::seed_from_u64(self.seed ^ owner ^ series.rotate_left(32)).random();
+        let series_quantile =
+            ChaCha8Rng::seed_from_u64(self.seed ^ owner ^ series.rotate_left(32)).random();
         let outlook = present.run_times.outlook_of(traits, &job.request);
-        run_times::draw(&outlook, &job.request, run, luck, &mut random)
+        run_times::draw(&outlook, &job.request, run, series_quantile, &mut random)
     }
 
     fn past(&mut self, job: JobId) -> Past<'_> {
-        let running = self.player.running.get(job.index());
+        let running = self.simulator.running.get(job.index());
         running.map_or(Past::Waiting, |(request, since)| Past::Running {
             since: *since,
-            nodes: self.player.nodes.of(request),
+            nodes: self.simulator.nodes.of(request),
         })
     }
 }
 
-impl Sink for Watch {
+impl Sink for DrawRecorder {
     fn changed(&mut self, change: Change, job: &Job, now: Millis) {
         if let (Change::Started, Some(place)) = (change, self.places[job.id.index()]) {
-            self.play.starts[place].get_or_insert(now);
+            self.outcome.starts[place].get_or_insert(now);
         }
     }
 
     fn placed(&mut self, job: JobId, _: Millis, _: Seat, shares: &[Share]) {
-        if let Some(outset) = &mut self.play.outset
+        if let Some(first_pass) = &mut self.outcome.first_pass
             && self.is_first_round
             && job.index() < self.running
         {
-            outset.held.push((job.index(), shares.into()));
+            first_pass.held.push((job.index(), shares.into()));
         }
     }
 
@@ -408,10 +411,10 @@ impl Sink for Watch {
     fn round(&mut self, queue: &[Ranked], state: &State) {
         for Ranked { handle, reason } in queue {
             if let Some(place) = self.places[state.unestimated(*handle).id.index()] {
-                if let Some(outset) = &mut self.play.outset {
-                    outset.queue.push(place);
+                if let Some(first_pass) = &mut self.outcome.first_pass {
+                    first_pass.queue.push(place);
                 }
-                self.play.reasons[place] = if let Some(Reason::Slurm(word)) = reason {
+                self.outcome.reasons[place] = if let Some(Reason::Slurm(word)) = reason {
                     word
                 } else {
                     "None"
