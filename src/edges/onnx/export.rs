@@ -1,4 +1,5 @@
-//! A model as an ONNX file.
+//! Exports a model as an ONNX file, for `ares export`. The graph computes each job's priority from
+//! its raw fields, and the metadata describes the policy so that the file can be replayed.
 
 use std::path::Path;
 
@@ -22,7 +23,7 @@ pub struct Exported {
     pub inputs: Vec<RawField>,
 }
 
-/// What a replay of the file needs beside its graph. It is stored as JSON in the metadata.
+/// What a replay of the file needs in addition to its graph. It is stored as JSON in the metadata.
 #[derive(Serialize, Deserialize)]
 pub(super) struct Description {
     /// What each of the graph's inputs holds.
@@ -35,12 +36,13 @@ impl Description {
     pub const KEY: &str = "policy";
 }
 
-/// Refuses a name that promises another format.
+/// Refuses a file name whose extension belongs to another format.
 pub fn check_name(path: &Path) -> Result<()> {
     Destination::check_extension(path, "an ONNX model", &["onnx"])
 }
 
-/// Refuses a model whose file would be another policy than the one that was judged.
+/// Refuses a model that needs more than a score, because the exported file would not be the policy
+/// that was evaluated.
 pub(super) fn require_score(steering: &Steering) -> Result<()> {
     let parts = [
         (steering.plan.is_some(), "the order `plan`"),
@@ -120,7 +122,7 @@ pub fn export(model: &Model) -> Result<Exported> {
         )?,
     };
     let priority = match model.steering.guard {
-        Some(own) => guard::write(own, model.usual_load(), &score, &mut fields),
+        Some(model_guard) => guard::write(model_guard, model.usual_load(), &score, &mut fields),
         None => match model.rounding() {
             Some(rounding) => fields.graph.rounded(&score, rounding),
             None => score,

@@ -1,5 +1,6 @@
-//! From the raw fields that a caller passes to a job's inputs. Missing values are filled in by the
-//! rules of `core/features/defaults.rs`.
+//! Declares the inputs of an exported graph, and converts the raw fields that a caller passes into
+//! the values that the model reads. Missing values are filled in by the rules of
+//! `core/features/defaults.rs`.
 
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
@@ -17,7 +18,7 @@ use crate::core::workload::time::{MINUTE, SECOND, seconds};
 #[serde(rename_all = "snake_case")]
 pub enum Content {
     Job(Input),
-    /// A column of the user's own.
+    /// An extra column that the user supplies.
     Column(Extra),
     Capacity,
     Backlog,
@@ -28,18 +29,19 @@ pub enum Content {
 pub struct RawField {
     pub name: String,
     pub content: Content,
-    /// Values at which the trees or the guard change their answer.
+    /// The values at which the result of the trees or the guard changes.
     pub thresholds: Vec<f64>,
     /// Whether a missing value leaves the job with no score.
     pub refuses_gaps: bool,
 }
 
+/// The graph being built, with the inputs that have been added to it.
 pub struct Fields<'m> {
     pub graph: Graph,
-    /// Those that have been read so far.
+    /// The raw fields that the graph reads so far.
     pub raw: Vec<RawField>,
     model: &'m Model,
-    /// The inputs whose gaps have been filled already.
+    /// The inputs whose missing values have already been filled in, so that this is done only once.
     filled: FxHashMap<usize, Wire>,
 }
 
@@ -67,7 +69,7 @@ impl Content {
         matches!(self, Self::Job(input) if input.is_time()) || *self == Self::Backlog
     }
 
-    /// For a category, the value that each number stands for.
+    /// For a categorical column, returns the value that each number stands for.
     pub fn levels(&self) -> Option<&[String]> {
         match self {
             Self::Column(extra) => extra.levels.as_deref(),
@@ -86,7 +88,7 @@ impl<'m> Fields<'m> {
         }
     }
 
-    /// The input that holds this. It is added to the graph when it is first asked for.
+    /// Returns the input that holds this content, and adds it to the graph on first use.
     pub fn holding(&mut self, content: Content) -> &mut RawField {
         let name = match &content {
             Content::Job(Input::Estimate) if self.model.reads(Input::Remaining) => "whole_estimate",
@@ -113,7 +115,7 @@ impl<'m> Fields<'m> {
         &mut self.raw[at]
     }
 
-    /// The field behind a position in a job's inputs.
+    /// Returns the raw field for a position in a job's inputs.
     pub fn field(&mut self, position: usize) -> &mut RawField {
         self.holding(match Input::ALL.get(position) {
             Some(&input) => Content::Job(input),
@@ -121,8 +123,8 @@ impl<'m> Fields<'m> {
         })
     }
 
-    /// A time in seconds. Whole milliseconds come back exactly from their minutes, so that two jobs
-    /// that tie in a replay also tie here.
+    /// Reads a time in minutes and converts it to seconds. A whole number of milliseconds is
+    /// recovered exactly, so that two jobs that tie in a replay also tie here.
     fn seconds(&mut self, input: Input) -> Wire {
         let minutes = self.field(input as usize).name.clone();
         let graph = &mut self.graph;
@@ -135,7 +137,8 @@ impl<'m> Fields<'m> {
         graph.apply("Where", &[&is_exact, &rounded, &unrounded])
     }
 
-    /// Whether the file asks for this time, so that it can take the place of another.
+    /// Whether the file has an input for this time, which can then substitute for another time that
+    /// is missing.
     fn asks_for(&self, input: Input) -> bool {
         let stands_in_for_limit = input == Input::Estimate && !self.model.reads(Input::Remaining);
         self.model.reads(input) || stands_in_for_limit
@@ -158,7 +161,7 @@ impl<'m> Fields<'m> {
         self.graph.with("Min", &time, seconds(limits::TIME_SPAN))
     }
 
-    /// An input with its default in place of a missing value.
+    /// Returns an input with its default in place of a missing value.
     pub fn filled(&mut self, input: Input) -> Wire {
         if let Some(wire) = self.filled.get(&(input as usize)) {
             return wire.clone();
@@ -176,7 +179,8 @@ impl<'m> Fields<'m> {
         wire
     }
 
-    /// An input as the scorer gets it. Imported trees have their own way with missing values.
+    /// Returns an input as the scorer receives it. Imported trees handle missing values themselves,
+    /// so no defaults are filled in for them.
     fn input(&mut self, position: usize) -> Wire {
         match Input::ALL.get(position) {
             Some(&input) if !self.model.is_imported() => self.filled(input),

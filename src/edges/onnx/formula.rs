@@ -1,4 +1,5 @@
-//! A formula as a graph, in those operators that onnxruntime has for doubles.
+//! Writes a formula as an ONNX graph, for `export`. It uses only operators that onnxruntime
+//! implements, and casts to single precision for those that do not support doubles.
 
 use std::f64::consts::PI;
 
@@ -62,7 +63,7 @@ impl Graph {
                 self.cast(&angle, DOUBLE)
             }
             "signum" => {
-                // The reciprocal tells 0 from -0.
+                // The reciprocal distinguishes 0 from -0.
                 let (one, minus_one) = (self.number(1.0), self.number(-1.0));
                 let reciprocal = self.apply("Div", &[&one, x]);
                 let side = self.apply("Add", &[x, &reciprocal]);
@@ -81,35 +82,36 @@ impl Graph {
                 let definition = definition.and_then(|(_, formula)| Rule::of_formula(formula).ok());
                 let unknown =
                     || Error::Unsuitable(format!("the function `{function}` cannot be exported"));
-                self.syntax(
-                    definition.ok_or_else(unknown)?.syntax().0.root(),
-                    std::slice::from_ref(x),
-                )?
+                let rule = definition.ok_or_else(unknown)?;
+                let (formula, _) = rule.syntax();
+                self.syntax(formula.root(), std::slice::from_ref(x))?
             }
         })
     }
 
     fn logarithm(&mut self, x: &Wire, base: f64) -> Wire {
-        let (natural, of_powers) = (self.apply("Log", &[x]), self.number(base));
+        let (natural, base_constant) = (self.apply("Log", &[x]), self.number(base));
         let logarithm = self.with("Div", &natural, base.ln());
         self.whole_if_exact(&logarithm, x, |graph, whole| {
-            graph.apply("Pow", &[&of_powers, whole])
+            graph.apply("Pow", &[&base_constant, whole])
         })
     }
 
-    /// Rounds `value` where that `undoes` to exactly `x`, so that `floor(log10(1000))` is 3.
+    /// Rounds `value` to a whole number if the `inverse` of that number is exactly `x`, so that
+    /// `floor(log10(1000))` is 3.
     fn whole_if_exact(
         &mut self,
         value: &Wire,
         x: &Wire,
-        undoes: impl Fn(&mut Self, &Wire) -> Wire,
+        inverse: impl Fn(&mut Self, &Wire) -> Wire,
     ) -> Wire {
         let whole = self.apply("Round", &[value]);
-        let undone = undoes(self, &whole);
+        let undone = inverse(self, &whole);
         let is_exact = self.apply("Equal", &[&undone, x]);
         self.apply("Where", &[&is_exact, &whole, value])
     }
 
+    /// Computes `atan2(y, x)`.
     fn angle(&mut self, y: &Wire, x: &Wire) -> Wire {
         let slope = self.apply("Div", &[y, x]);
         let slope = self.choose((y, "Equal", 0.0), y, &slope);
@@ -122,7 +124,7 @@ impl Graph {
     }
 }
 
-/// The functions that are made of others.
+/// The functions that are defined in terms of other functions.
 const DEFINITIONS: [(&str, &str); 9] = [
     ("trunc", "signum(x) * floor(abs(x))"),
     ("round", "signum(x) * floor(abs(x) + 0.5)"),

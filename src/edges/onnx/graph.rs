@@ -1,8 +1,9 @@
-//! A graph in the making. Every value in it is a column with a row for each job, or a constant.
+//! Builds the ONNX graph of an export, one operator at a time. Every value in the graph is either a
+//! constant or a column with one row per job.
 
 use super::proto::{self, Attribute, DOUBLE, INT64, Node, Tensor};
 
-/// The name of a value.
+/// The name of a value in the graph.
 pub type Wire = String;
 
 #[derive(Default)]
@@ -57,7 +58,7 @@ impl Graph {
         self.node("", operator, inputs, Vec::new())
     }
 
-    /// An operator with a number on its right.
+    /// Applies a binary operator whose right operand is a constant.
     pub fn with(&mut self, operator: &str, left: &Wire, right: f64) -> Wire {
         let right = self.number(right);
         self.apply(operator, &[left, &right])
@@ -72,7 +73,7 @@ impl Graph {
         )
     }
 
-    /// The sum over all jobs along axis 0, or over each job's columns along axis 1.
+    /// Sums over all jobs if `axis` is 0, or over each job's columns if it is 1.
     pub fn sum_along(&mut self, value: &Wire, axis: i64) -> Wire {
         let axes = self.constant(Tensor {
             dims: vec![1],
@@ -83,13 +84,14 @@ impl Graph {
         self.apply("ReduceSum", &[value, &axes])
     }
 
-    /// 1 where the comparison holds, and else 0.
+    /// Gives 1 where the comparison holds, and 0 elsewhere.
     pub fn indicator(&mut self, comparison: &str, left: &Wire, right: f64) -> Wire {
         let holds = self.with(comparison, left, right);
         self.cast(&holds, DOUBLE)
     }
 
-    /// `then` where the comparison holds. None holds of NaN.
+    /// Gives `then` where the comparison holds, and `otherwise` elsewhere. No comparison holds for
+    /// NaN.
     pub fn choose(
         &mut self,
         (left, comparison, right): (&Wire, &str, f64),
@@ -100,13 +102,14 @@ impl Graph {
         self.apply("Where", &[&holds, then, otherwise])
     }
 
-    /// `then` where `value` is not NaN.
+    /// Gives `then` where `value` is not NaN, and `otherwise` where it is.
     pub fn if_known(&mut self, value: &Wire, then: &Wire, otherwise: &Wire) -> Wire {
         let is_known = self.apply("Equal", &[value, value]);
         self.apply("Where", &[&is_known, then, otherwise])
     }
 
-    /// `Min` or `Max` as Rust has them, where NaN gives way to a number.
+    /// Applies `Min` or `Max` with Rust's semantics: if one operand is NaN, the result is the
+    /// other.
     pub fn extreme(&mut self, operator: &str, a: &Wire, b: &Wire) -> Wire {
         let of_both = self.apply(operator, &[a, b]);
         let given_a = self.if_known(b, &of_both, a);

@@ -1,4 +1,5 @@
-//! The guard as a graph, step by step as `core/model/guard.rs` and `priority.rs` define it.
+//! Writes a model's guard as an ONNX graph, for `export`. It follows the definitions in
+//! `core/model/guard.rs` and `priority.rs` step by step.
 
 use super::fields::{Content, Fields};
 use super::graph::{Graph, Wire};
@@ -10,7 +11,7 @@ use crate::core::model::priority::{
 use crate::core::model::{Guard, Load, Reading};
 use crate::core::workload::time::{MINUTE, SECOND, minutes};
 
-/// Turns each job's score into its priority. `usual` stands in for a load that is missing.
+/// Turns each job's score into its priority. `usual` is used if the caller passes no load.
 pub fn write(guard: Guard, usual: Load, score: &Wire, fields: &mut Fields) -> Wire {
     let waited_s = fields.filled(Input::Waiting);
     fields
@@ -33,7 +34,7 @@ pub fn write(guard: Guard, usual: Load, score: &Wire, fields: &mut Fields) -> Wi
     graph.apply("Sub", &[&value, &offset])
 }
 
-/// The milliseconds after which each job is overdue.
+/// Returns the wait in milliseconds after which each job is overdue.
 fn allowed_wait(guard: Guard, usual: Load, fields: &mut Fields) -> Wire {
     let mut wait = fields.graph.number(guard.least.0 as f64);
     if guard.reads_backlog() {
@@ -50,10 +51,8 @@ fn allowed_wait(guard: Guard, usual: Load, fields: &mut Fields) -> Wire {
     if !guard.reads_capacity() {
         return whole_wait;
     }
-    let (given, tokens) = (
-        fields.holding(Content::Capacity).name.clone(),
-        fields.filled(Input::Tokens),
-    );
+    let given = fields.holding(Content::Capacity).name.clone();
+    let tokens = fields.filled(Input::Tokens);
     let graph = &mut fields.graph;
     let default = graph.number(usual.capacity.into());
     let capacity = graph.choose((&given, "GreaterOrEqual", 1.0), &given, &default);
@@ -64,7 +63,7 @@ fn allowed_wait(guard: Guard, usual: Load, fields: &mut Fields) -> Wire {
     graph.apply("Sub", &[&whole_wait, &discount])
 }
 
-/// How many of the guard's classes go after each job's own.
+/// Returns, for each job, how many of the guard's classes rank behind the job's class.
 fn classes_behind(guard: Guard, overdue: &Wire, fields: &mut Fields) -> Wire {
     let important = fields.read(Input::X as usize, Reading::Important);
     if guard.urgent_first {
@@ -72,7 +71,7 @@ fn classes_behind(guard: Guard, overdue: &Wire, fields: &mut Fields) -> Wire {
         let behind_important = fields.graph.with("Mul", &important, 2.0);
         return fields.graph.apply("Max", &[&behind_important, &sla]);
     }
-    // This is the one step at which a job's priority depends on the other rows.
+    // This is the only step in which a job's priority depends on the other rows.
     let graph = &mut fields.graph;
     let difference = graph.apply("Sub", &[overdue, &important]);
     let is_overdue_other = graph.indicator("Greater", &difference, 0.0);

@@ -1,5 +1,5 @@
-//! An ONNX file as a model. Its graph is followed with descriptions in place of numbers, until the
-//! output is known as a weighted sum of tree ensembles.
+//! Imports an ONNX file as a model, for `ares import`. The graph is evaluated symbolically, until
+//! its output is known as a weighted sum of tree ensembles.
 
 use rustc_hash::FxHashMap;
 
@@ -17,32 +17,34 @@ use crate::edges::table::Source;
 
 /// A feature takes two of a model's columns.
 const MOST_FEATURES: usize = limits::MODEL_COLUMNS / 2;
-/// Of the operators in a graph, and of the columns or ensembles in one of its values.
+/// The limit on the operators in a graph, and on the columns or ensembles that one operator reads.
 const MOST_PARTS: usize = 5000;
 
 #[derive(Clone, Default)]
 pub struct ImportSettings {
-    /// A table of jobs with the source's own scores.
+    /// A table of jobs with the scores that the source model gives them.
     pub check: Option<Source>,
-    /// What the columns of the inputs hold; empty to go by the inputs' names.
+    /// The names of the features in the input columns. If this is empty, the names of the graph's
+    /// inputs are used.
     pub features: Vec<String>,
     pub higher_is_urgent: bool,
 }
 
 pub struct Imported {
     pub model: Model,
-    /// How many rows of the check it scored as its source does.
+    /// The number of rows on which the model was checked against its source.
     pub checked_rows: Option<usize>,
     pub warning: Option<String>,
 }
 
-/// A number, plus each of some ensembles times a weight.
+/// A constant plus a weighted sum of ensembles. Each term is an ensemble's position and its weight.
 #[derive(Clone, Default)]
 struct Sum {
     base: f64,
     terms: Vec<(usize, f64)>,
 }
 
+/// The symbolic form of a value in the graph.
 #[derive(Clone)]
 enum Value {
     Numbers(Vec<f64>),
@@ -78,7 +80,7 @@ impl Value {
         }
     }
 
-    /// As one score for each job.
+    /// Returns the value as a single score per job, if it is one.
     fn sum(&self) -> Option<Sum> {
         match self {
             Self::Numbers(numbers) if let [base] = numbers[..] => Some(Sum {
@@ -91,14 +93,15 @@ impl Value {
     }
 }
 
-/// `None` for an operator that is not supported, or not on such values.
+/// Evaluates one operator symbolically. Returns `None` if the operator is not supported, or not
+/// supported for these inputs.
 fn evaluate<'g>(
     node: &'g Node,
     inputs: &[&Value],
     ensembles: &mut Vec<(&'g Node, Vec<Column>)>,
 ) -> Option<Value> {
     use Value::{Columns, Numbers, Scores};
-    let int = |name| node.attribute(name).and_then(|own| own.int);
+    let int = |name| node.attribute(name).and_then(|attribute| attribute.int);
     let is_across = || int("axis").is_some_and(|axis| axis != 0);
     let one = |sum: Sum| Scores(vec![sum]);
     let total = || {
@@ -117,9 +120,9 @@ fn evaluate<'g>(
             (Columns(columns), FLOAT) => Columns(
                 columns
                     .iter()
-                    .map(|&own| Column {
+                    .map(|&column| Column {
                         is_single: true,
-                        ..own
+                        ..column
                     })
                     .collect(),
             ),
@@ -128,8 +131,8 @@ fn evaluate<'g>(
         },
         ("Concat", [Columns(_), ..]) if is_across() => {
             let each = inputs.iter().map(|input| {
-                if let Columns(own) = input {
-                    Some(&own[..])
+                if let Columns(columns) = input {
+                    Some(&columns[..])
                 } else {
                     None
                 }
@@ -152,9 +155,9 @@ fn evaluate<'g>(
             if node.attribute("replaced_value_float")?.float?.is_nan() =>
         {
             let fills = node.numbers("imputed_value_floats");
-            let fill = |(&own, &fill): (&Column, _)| Column {
-                fill: own.fill.or(Some(fill)),
-                ..own
+            let fill = |(&column, &fill): (&Column, _)| Column {
+                fill: column.fill.or(Some(fill)),
+                ..column
             };
             Columns(columns.iter().zip(fills.iter().cycle()).map(fill).collect())
         }
@@ -199,13 +202,13 @@ fn unsupported(operator: &str) -> String {
     )
 }
 
-/// onnxmltools 1.16 divides the sum of LightGBM's random forest by 100, however many trees it has.
-/// This gives that constant's name, and the number that the source model divides by.
+/// Works around onnxmltools 1.16, which divides the sum of a LightGBM random forest by 100
+/// regardless of the number of trees. Returns the name of that constant and the correct divisor.
 fn divisor_of_lightgbm_forest(graph: &Graph) -> Option<(&str, Value)> {
     let divisor = graph
         .constants
         .iter()
-        .find(|own| own.name == "denominator" && own.numbers() == [100.0])?;
+        .find(|constant| constant.name == "denominator" && constant.numbers() == [100.0])?;
     // With its option `split`, the converter spreads the trees over several operators.
     let ensembles = graph
         .nodes
@@ -217,7 +220,8 @@ fn divisor_of_lightgbm_forest(graph: &Graph) -> Option<(&str, Value)> {
     (count > 0).then(|| (&*divisor.name, Value::Numbers(vec![count as f64])))
 }
 
-/// Each ensemble that the one output adds up, and the number that is added to them.
+/// Evaluates the graph, and returns the ensembles that its single output sums and the constant that
+/// is added to them.
 fn follow<'g>(
     graph: &'g Graph,
     mut values: FxHashMap<&'g str, Value>,
@@ -269,7 +273,8 @@ fn follow<'g>(
     Ok((terms.into_iter().map(part).collect(), base))
 }
 
-/// Whether the input is in single precision, and its number of columns if the file says.
+/// Returns whether the input is in single precision, and its number of columns if the file states
+/// it.
 fn form_of(input: &Port) -> Result<(bool, Option<usize>), String> {
     let tensor = input.kind.as_ref().and_then(|kind| kind.tensor.as_ref());
     let tensor =
@@ -291,8 +296,8 @@ fn form_of(input: &Port) -> Result<(bool, Option<usize>), String> {
     Ok((tensor.element == FLOAT, width))
 }
 
-/// A file that shows signs of having lost a part of its source is refused, unless a check clears
-/// it.
+/// Imports the model. A file that shows signs of having lost part of its source model is refused,
+/// unless it passes a check against the source's scores.
 pub fn import(source: &Source, settings: &ImportSettings) -> Result<Imported> {
     let fault = |problem: String| Error::in_file(source.name(), problem);
     let (file, graph) = &super::decode(source)?;
@@ -317,52 +322,52 @@ pub fn import(source: &Source, settings: &ImportSettings) -> Result<Imported> {
         .collect();
     let (mut values, mut width) = (FxHashMap::default(), 0);
     for input in &inputs {
-        let (is_single, own) = form_of(input).map_err(fault)?;
-        let own = own.unwrap_or(if inputs.len() == 1 {
+        let (is_single, stated_width) = form_of(input).map_err(fault)?;
+        let default_width = if inputs.len() == 1 {
             settings.features.len().max(2)
         } else {
             1
-        });
-        if own > MOST_FEATURES - width {
+        };
+        let input_width = stated_width.unwrap_or(default_width);
+        if input_width > MOST_FEATURES - width {
             return Err(fault(format!(
                 "it has more than the limit of {MOST_FEATURES} features"
             )));
         }
-        let columns = (width..width + own).map(|feature| Column {
+        let columns = (width..width + input_width).map(|feature| Column {
             feature,
             is_single,
             fill: None,
         });
         values.insert(input.name.as_str(), Value::Columns(columns.collect()));
-        width += own;
+        width += input_width;
     }
     let (mut parts, base) = follow(graph, values).map_err(fault)?;
 
-    let own_names: Vec<String> = inputs.iter().map(|input| input.name.clone()).collect();
+    let input_names: Vec<String> = inputs.iter().map(|input| input.name.clone()).collect();
     let names = if settings.features.is_empty() {
-        &own_names
+        &input_names
     } else {
         &settings.features
     };
-    // A lone input is usually called X, whatever it holds.
-    if names.len() != width || (settings.features.is_empty() && own_names == ["X"]) {
+    // A single input is usually called X whatever it holds, so that name says nothing about the
+    // feature.
+    if names.len() != width || (settings.features.is_empty() && input_names == ["X"]) {
         let (file, given) = (source.name(), settings.features.len());
         let problem = format!(
             "{file} takes {width} columns in {}, and %s names {given}; give it their fields or \
              headers in order, as in tokens,waiting,estimate",
-            some_of(&own_names)
+            some_of(&input_names)
         );
         return Err(Error::usage(Message::after_input(problem, &["features"])));
     }
-    let (mut schema, sign) = (
-        raw_schema(names)?,
-        if settings.higher_is_urgent { -1.0 } else { 1.0 },
-    );
+    let mut schema = raw_schema(names)?;
+    let sign = if settings.higher_is_urgent { -1.0 } else { 1.0 };
     parts.iter_mut().for_each(|part| part.weight *= sign);
     let ensemble = read_trees::read(&parts, base * sign, &mut schema).map_err(fault)?;
     let mut trees = Trees::imported(schema, ensemble, None);
     losses::refuse_lost_gaps(file, &parts, &mut trees);
-    let doubt = losses::doubt(file, &graph.name, &parts, &trees);
+    let suspicion = losses::suspicion(file, &graph.name, &parts, &trees);
     let model = Model {
         scorer: Scorer::Trees(Box::new(trees)),
         steering: Steering::default(),
@@ -378,7 +383,7 @@ pub fn import(source: &Source, settings: &ImportSettings) -> Result<Imported> {
         .as_ref()
         .map(|scored| losses::check(&model, scored, sign))
         .transpose()?;
-    let warning = match doubt.filter(|_| checked_rows.is_none()) {
+    let warning = match suspicion.filter(|_| checked_rows.is_none()) {
         Some(Suspicion::Evident(problem)) => return Err(fault(problem)),
         Some(Suspicion::Possible(warning)) => Some(warning),
         None => None,

@@ -1,4 +1,6 @@
-//! What the converters to ONNX lose, and the check against the source's own scores.
+//! Detects the parts of a model that converters to ONNX are known to drop, so that `import` can
+//! refuse the file or warn about it. It also checks an imported model against the scores of the
+//! source model.
 
 use super::proto::File;
 use super::read_trees::Part;
@@ -8,8 +10,8 @@ use crate::core::stats::extent;
 use crate::edges::input::JobTable;
 use crate::edges::table::{Field, Pair, Source, Table, TableSettings};
 
-/// The headers under which a table may hold the source's scores, in the order in which they are
-/// looked for. After these comes the column of labels.
+/// The headers under which a table may hold the source model's scores, in order of preference. If
+/// none is present, the label column is used.
 const SCORE_HEADERS: [&str; 6] = [
     "source",
     "source_score",
@@ -18,16 +20,17 @@ const SCORE_HEADERS: [&str; 6] = [
     "predicted_priority",
     "score",
 ];
-/// The files hold their leaves in single precision, whose errors add up over the trees.
+/// The relative tolerance of the check. The files store their leaves in single precision, and the
+/// rounding errors add up over the trees.
 const TOLERANCE: f64 = 1e-4;
 const WAYS_FORWARD: &str = "pass --check with a table of the source's own scores, or import the \
                             model in Python with `Model.from_estimator`";
 
-/// Why a file may not give the scores of its source.
+/// A reason why a file may not give the same scores as its source model.
 pub enum Suspicion {
     /// The file shows signs of a loss.
     Evident(String),
-    /// Its converter can lose something and leave no trace.
+    /// The file's converter can drop something without leaving a sign.
     Possible(String),
 }
 
@@ -42,8 +45,8 @@ fn may_be_histogram_boosting(file: &File, graph_name: &str, Part { node, .. }: &
         && !graph_name.contains("(GradientBoostingRegressor)")
 }
 
-/// skl2onnx writes each split on a category as a test against 0. Real thresholds lie between
-/// values.
+/// Finds a feature that is only ever split at 0, which is probably categorical. skl2onnx writes
+/// each split on a category as a test against 0, whereas real thresholds lie between values.
 fn feature_split_only_at_zero(Part { node, columns, .. }: &Part) -> Option<usize> {
     let modes = node
         .attribute("nodes_modes")
@@ -63,7 +66,12 @@ fn feature_split_only_at_zero(Part { node, columns, .. }: &Part) -> Option<usize
         .map(|column| columns[column].feature)
 }
 
-pub fn doubt(file: &File, graph_name: &str, parts: &[Part], trees: &Trees) -> Option<Suspicion> {
+pub fn suspicion(
+    file: &File,
+    graph_name: &str,
+    parts: &[Part],
+    trees: &Trees,
+) -> Option<Suspicion> {
     let features = &trees.schema.features;
     let boosted = Vec::from_iter(
         parts
@@ -99,8 +107,9 @@ pub fn doubt(file: &File, graph_name: &str, parts: &[Part], trees: &Trees) -> Op
     )))
 }
 
-/// Marks the features for which the file does not say where a missing value goes. skl2onnx leaves
-/// every such flag at 0, whichever way scikit-learn's tree sends it.
+/// Marks the features for which the file does not say where a missing value goes, so that the model
+/// refuses missing values in them. skl2onnx leaves all the flags for this at 0, whichever way
+/// scikit-learn's tree sends a missing value.
 pub fn refuse_lost_gaps(file: &File, parts: &[Part], trees: &mut Trees) {
     let has_no_flags = |part: &&Part| {
         part.node
@@ -115,16 +124,16 @@ pub fn refuse_lost_gaps(file: &File, parts: &[Part], trees: &mut Trees) {
         .filter(|_| file.producer_name == "skl2onnx")
     {
         for column in part.columns.iter().filter(|column| column.fill.is_none()) {
-            let mut own_columns = (0..owners.len()).filter(|&at| owners[at] == column.feature);
+            let mut feature_columns = (0..owners.len()).filter(|&at| owners[at] == column.feature);
             let feature = &mut trees.schema.features[column.feature];
             feature.refuses_gaps = feature.refuses_gaps
-                || own_columns.any(|at| !trees.ensemble.thresholds(at).is_empty());
+                || feature_columns.any(|at| !trees.ensemble.thresholds(at).is_empty());
         }
     }
 }
 
-/// Refuses a model that does not give the scores in this table, and otherwise returns its number of
-/// rows. `sign` is -1 if the model's scores are those negated.
+/// Checks that the model reproduces the scores in the table `scored`, and returns the number of
+/// rows checked. `sign` is -1 if the model's scores are the negated scores of the source.
 pub fn check(model: &Model, scored: &Source, sign: f64) -> Result<usize> {
     let mut table = Table::open(scored, &TableSettings::default())?;
     let is_feature = |header: &str| {
@@ -169,7 +178,7 @@ pub fn check(model: &Model, scored: &Source, sign: f64) -> Result<usize> {
         scores
             .iter()
             .zip(&jobs.labels)
-            .map(|(own, source)| (sign * own - source).abs()),
+            .map(|(score, source)| (sign * score - source).abs()),
     );
     let wrong = errors.iter().filter(|&&error| error > allowed).count();
     match (0..errors.len()).max_by(|&a, &b| errors[a].total_cmp(&errors[b])) {

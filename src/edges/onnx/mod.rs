@@ -1,4 +1,8 @@
-//! Models in and out as ONNX. `docs/onnx.md` describes both for users.
+//! Exports models to ONNX and imports tree ensembles from it, as `docs/onnx.md` describes. `export`
+//! builds a `graph` with the help of `fields`, `formula`, `write_trees` and `guard`. `import`
+//! converts a file's trees with `read_trees`, and checks in `losses` whether the converter dropped
+//! anything. `replay` uses an exported file as a policy by running it with `program`, and `proto`
+//! defines the file format.
 
 mod export;
 mod fields;
@@ -29,7 +33,7 @@ const ML: &str = "ai.onnx.ml";
 const TREES: &str = "TreeEnsembleRegressor";
 const PRODUCER: &str = "ares";
 
-/// A file, and its graph.
+/// Decodes an ONNX file, and returns its graph separately from the rest.
 fn decode(source: &Source) -> Result<(proto::File, proto::Graph)> {
     let file = proto::File::decode(Bytes::from(source.bytes(limits::ONNX_BYTES)?)).ok();
     let whole = file.filter(|file| !file.opsets.is_empty());

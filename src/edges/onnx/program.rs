@@ -1,5 +1,6 @@
-//! Runs the graph of an exported file. It knows the operators that the export writes, with the
-//! meaning that ONNX gives them, and nothing of the model from which they were made.
+//! A small interpreter that runs the graph of an exported file in a replay. It implements only the
+//! operators that the export writes, with the meaning that ONNX gives them. It knows nothing about
+//! the model that the graph was made from.
 
 use rustc_hash::FxHashMap;
 
@@ -11,15 +12,16 @@ use crate::core::features::{Direction, Encoding, Feature, Origin, Schema};
 use crate::core::learn::Ensemble;
 use crate::core::limits;
 
-/// The longest formula takes far fewer.
+/// Even the longest formula needs far fewer steps than this.
 const MOST_STEPS: usize = 50_000;
 /// The export sums its trees in this many parts.
 const MOST_TARGETS: i64 = 2;
 
-/// The position of the step that gives a column.
+/// The position of the step that produces a column.
 type Slot = usize;
 
-/// Each step gives one column, with a value for each job, or one value for all. True is 1.
+/// Each operation produces one column, which has either a value for each job or a single value for
+/// all jobs. A comparison gives 1 for true and 0 for false.
 #[derive(Debug)]
 enum Operation {
     Input(usize),
@@ -35,7 +37,7 @@ enum Operation {
 struct Step {
     operation: Operation,
     arguments: Vec<Slot>,
-    /// The last step that reads this one. Its column is dropped after that.
+    /// The last step that reads this step's column. The column is freed after that.
     last_reader: Slot,
 }
 
@@ -88,9 +90,9 @@ fn single(value: f64) -> f64 {
     f64::from(value as f32)
 }
 
-/// One of the sums that a tree ensemble gives, over `width` columns.
+/// Builds the operation for one target of a tree ensemble that has `width` input columns.
 fn trees(node: &Node, target: i64, width: usize) -> Result<Operation, String> {
-    // The columns take the place of a job's inputs, so they are numbered as those are.
+    // The columns take the place of a job's inputs, so they are numbered in the same way.
     let feature = |column| Feature::new("", Origin::at(column), Encoding::Gapped, Direction::Free);
     let mut schema = Schema {
         features: (0..width).map(feature).collect(),
@@ -115,7 +117,7 @@ fn trees(node: &Node, target: i64, width: usize) -> Result<Operation, String> {
 impl Program {
     pub fn compile(graph: &Graph) -> Result<Self, String> {
         let mut program = Self::default();
-        // A value of several columns is the list of their slots.
+        // Each named value maps to the slots of its columns.
         let mut values: FxHashMap<&str, Vec<Slot>> = FxHashMap::default();
         for (at, input) in graph.inputs.iter().enumerate() {
             values.insert(&input.name, vec![program.push(Operation::Input(at), &[])?]);
@@ -221,20 +223,18 @@ impl Program {
         Ok(vec![slot])
     }
 
-    /// The output for so many `jobs`. `input` gives one of the graph's inputs.
+    /// Returns the output for this number of `jobs`. `input` supplies the graph's input at a given
+    /// position.
     pub fn run(&self, jobs: usize, input: impl Fn(usize) -> Vec<f64>) -> Vec<f64> {
         let mut columns: Vec<Vec<f64>> = Vec::with_capacity(self.steps.len());
-        for (
-            slot,
-            Step {
+        for (slot, step) in self.steps.iter().enumerate() {
+            let Step {
                 operation,
                 arguments,
                 ..
-            },
-        ) in self.steps.iter().enumerate()
-        {
+            } = step;
             let argument = |at: usize| columns[arguments[at]].as_slice();
-            // A column with one value holds it for every job.
+            // A column with a single value has that value for every job.
             let cell = |column: &[f64], job: usize| column[job.min(column.len() - 1)];
             let rows = 0..arguments
                 .iter()

@@ -1,9 +1,10 @@
-//! The part of ONNX's messages that Ares uses. The tags are those of `onnx-ml.proto`.
+//! The ONNX protobuf messages that Ares reads and writes, with only the fields that it uses. The
+//! tags are those of `onnx-ml.proto`.
 
 use prost::Message;
 use prost::bytes::Bytes;
 
-/// Types of a tensor's elements.
+/// The codes for the element types of a tensor.
 pub const FLOAT: i32 = 1;
 pub const INT32: i32 = 6;
 pub const INT64: i32 = 7;
@@ -211,16 +212,17 @@ impl Node {
             .map_or(&[], |attribute| &attribute.ints)
     }
 
-    /// Numbers that may be given in single precision, or as a tensor.
+    /// Returns the numbers of an attribute. They may be stored as single-precision floats, or as a
+    /// tensor under the name with `_as_tensor` appended.
     pub fn numbers(&self, name: &str) -> Vec<f64> {
         let singles = self
             .attribute(name)
             .into_iter()
-            .flat_map(|own| &own.floats)
+            .flat_map(|attribute| &attribute.floats)
             .map(|&number| number.into());
         let tensor = self
             .attribute(&format!("{name}_as_tensor"))
-            .and_then(|own| own.tensor.as_ref());
+            .and_then(|attribute| attribute.tensor.as_ref());
         singles
             .chain(tensor.into_iter().flat_map(Tensor::numbers))
             .collect()
@@ -252,7 +254,7 @@ impl Tensor {
 }
 
 impl Port {
-    /// Doubles of shape [N, 1].
+    /// A port that holds doubles of shape [N, 1].
     pub fn column(name: &str, doc: &str) -> Self {
         let dims = vec![
             Dim {

@@ -1,4 +1,5 @@
-//! ONNX's tree ensembles as ours, in which every split is `value <= threshold` in double precision.
+//! Converts ONNX tree ensembles into an Ares `Ensemble`, in which every split is `value <=
+//! threshold` in double precision. Both `import` and `program` use it.
 
 use rustc_hash::FxHashMap;
 
@@ -11,26 +12,26 @@ use crate::core::stats::last_passing;
 
 const DAMAGED: &str = "its trees are damaged: their nodes do not fit together";
 
-/// A branch that splits share is copied for each. This many nodes may come of that, beside some
-/// times the file's own.
+/// A branch that several splits share is copied for each of them. The result may have this many
+/// nodes, plus four times the number in the file.
 const COPIES: usize = 4_000_000;
 
-/// What an ensemble is given in one of its columns.
+/// Describes one input column of an ensemble.
 #[derive(Clone, Copy)]
 pub struct Column {
     pub feature: usize,
     /// Whether the value is first rounded to single precision.
     pub is_single: bool,
-    /// What stands in for NaN.
+    /// The value that replaces NaN.
     pub fill: Option<f64>,
 }
 
-/// One ensemble of a sum.
+/// One ensemble in a weighted sum of ensembles.
 pub struct Part<'g> {
     pub node: &'g proto::Node,
     pub columns: Vec<Column>,
     pub weight: f64,
-    /// Which of the ensemble's sums is meant. `None` if it must have only one.
+    /// Which of the ensemble's targets to read. If this is `None`, the ensemble must have only one.
     pub target: Option<i64>,
 }
 
@@ -38,7 +39,8 @@ pub struct Part<'g> {
 #[derive(Clone, Copy)]
 enum Branch {
     Leaf(f64),
-    /// `column` counts among the feature's own. The first child takes values up to the threshold.
+    /// `column` is an offset within the feature's columns. The first child takes values up to the
+    /// threshold.
     Split {
         feature: usize,
         column: usize,
@@ -47,17 +49,18 @@ enum Branch {
     },
 }
 
-/// What the splits need of the features.
+/// Converts splits, and adds the category codes that they test to the schema.
 struct Splits<'s> {
     schema: &'s mut Schema,
-    /// For a threshold, and whether the test is strict and in single precision: the greatest value
-    /// on its low side.
+    /// A cache of the greatest value on the low side of a test. The key is the threshold's bits,
+    /// whether the test is strict, and whether it is in single precision.
     boundaries: FxHashMap<(u64, bool, bool), f64>,
 }
 
 impl Splits<'_> {
-    /// `sides` are where a job goes if the test is true, and if it is false. Some splits need a
-    /// second, in `branches`.
+    /// Converts one split. A job goes to `yes` if the test is true, and to `no` otherwise. An
+    /// equality test may need a second split for missing values, and then adds a node to
+    /// `branches`.
     fn add(
         &mut self,
         Column {
@@ -80,14 +83,12 @@ impl Splits<'_> {
             b"BRANCH_GT" => (false, [no, yes]),
             b"BRANCH_GTE" => (true, [no, yes]),
             b"BRANCH_EQ" | b"BRANCH_NEQ" => {
-                let (children, codes) = (
-                    if mode == b"BRANCH_EQ" {
-                        [no, yes]
-                    } else {
-                        [yes, no]
-                    },
-                    &mut self.schema.features[feature].codes,
-                );
+                let children = if mode == b"BRANCH_EQ" {
+                    [no, yes]
+                } else {
+                    [yes, no]
+                };
+                let codes = &mut self.schema.features[feature].codes;
                 if !codes.contains(&limit)
                     && limit.is_finite()
                     && codes.len() < limits::MODEL_COLUMNS
@@ -146,15 +147,16 @@ fn too_wide() -> String {
     )
 }
 
-/// Refuses an ensemble that is no plain sum or mean, and says whether it is a mean.
+/// Returns whether the ensemble averages its trees. An ensemble that is neither a plain sum nor a
+/// mean is an error.
 fn is_mean(node: &proto::Node, target: Option<i64>) -> Result<bool, String> {
     let word = |name| {
         node.attribute(name)
-            .map(|own| String::from_utf8_lossy(&own.text).into_owned())
+            .map(|attribute| String::from_utf8_lossy(&attribute.text).into_owned())
     };
     let targets = node
         .attribute("n_targets")
-        .and_then(|own| own.int)
+        .and_then(|attribute| attribute.int)
         .unwrap_or(1);
     match (
         word("post_transform").filter(|word| word != "NONE"),
@@ -176,7 +178,7 @@ fn is_mean(node: &proto::Node, target: Option<i64>) -> Result<bool, String> {
     }
 }
 
-/// The part's nodes, and the positions of its roots among them.
+/// Returns the part's nodes, and the positions of its roots among them.
 fn branches(
     Part {
         node,
@@ -195,16 +197,13 @@ fn branches(
         "missing_value_tracks_true",
     ]
     .map(|name| node.ints(&format!("nodes_{name}")));
-    let (modes, limits) = (
-        node.attribute("nodes_modes")
-            .map_or(&[][..], |own| &own.texts),
-        node.numbers("nodes_values"),
-    );
-    let (leaf_trees, leaf_ids, leaves) = (
-        node.ints("target_treeids"),
-        node.ints("target_nodeids"),
-        node.numbers("target_weights"),
-    );
+    let modes = node
+        .attribute("nodes_modes")
+        .map_or(&[][..], |attribute| &attribute.texts);
+    let limits = node.numbers("nodes_values");
+    let leaf_trees = node.ints("target_treeids");
+    let leaf_ids = node.ints("target_nodeids");
+    let leaves = node.numbers("target_weights");
     let count = trees.len();
     let positions: FxHashMap<(i64, i64), usize> = (0..)
         .zip(trees.iter().zip(ids))
@@ -225,16 +224,16 @@ fn branches(
         return Err(DAMAGED.into());
     }
     let position = |tree: i64, id: i64| positions.get(&(tree, id)).copied().ok_or(DAMAGED);
-    // As onnxruntime has it, a tree begins at its first node.
+    // As in onnxruntime, the first node of each tree is its root.
     let roots: Vec<usize> = (0..count)
         .filter(|&at| at == 0 || trees[at] != trees[at - 1])
         .collect();
-    let share = weight
-        / if is_mean(node, *target)? {
-            roots.len() as f64
-        } else {
-            1.0
-        };
+    let divisor = if is_mean(node, *target)? {
+        roots.len() as f64
+    } else {
+        1.0
+    };
+    let share = weight / divisor;
     let mut branches = vec![Branch::Leaf(0.0); count];
     for at in (0..count).filter(|&at| modes[at] != "LEAF") {
         let column = usize::try_from(features[at])
@@ -260,7 +259,8 @@ fn branches(
     Ok((branches, roots))
 }
 
-/// Gives the schema's features the codes that the trees test for.
+/// Builds one ensemble from the weighted `parts`. It also adds the category codes that the trees
+/// test to the schema's features.
 pub fn read(parts: &[Part], base: f64, schema: &mut Schema) -> Result<Ensemble, String> {
     let size: usize = parts
         .iter()
@@ -283,10 +283,8 @@ pub fn read(parts: &[Part], base: f64, schema: &mut Schema) -> Result<Ensemble, 
     if schema.width() > limits::MODEL_COLUMNS {
         return Err(too_wide());
     }
-    let (owners, most) = (
-        schema.owners(),
-        (4 * size + COPIES).min(Ensemble::MOST_NODES),
-    );
+    let owners = schema.owners();
+    let most_nodes = (4 * size + COPIES).min(Ensemble::MOST_NODES);
     let mut ensemble = Ensemble::empty(schema.width(), Some(base));
     for (branches, root) in parts
         .iter()
@@ -315,7 +313,7 @@ pub fn read(parts: &[Part], base: f64, schema: &mut Schema) -> Result<Ensemble, 
                     )
                 }
             });
-            if ensemble.node_count() + order.len() > most {
+            if ensemble.node_count() + order.len() > most_nodes {
                 return Err(
                     "its trees loop, or share so many branches that they are too large as plain \
                      trees"

@@ -1,5 +1,5 @@
-//! An exported file as the order of a replay. In each round it is given the whole queue, as a
-//! scheduler would give it.
+//! Uses an exported ONNX file as the order of a replay. In each round the file is given the whole
+//! queue, as a real scheduler would give it.
 
 use std::sync::Arc;
 
@@ -17,7 +17,8 @@ use crate::core::policy::orders::{QueueCopy, QueueScorer};
 use crate::core::policy::{OrderKind, Policy};
 use crate::edges::table::Source;
 
-/// How far an overdue job's priority may be from the guard's. A millisecond of waiting is more.
+/// How far an overdue job's priority may differ from the one that the guard gives. This is less
+/// than the effect of one millisecond of waiting.
 const TOLERANCE: f64 = 1e-6;
 
 #[derive(Debug)]
@@ -26,7 +27,8 @@ pub struct ExportedFile {
     program: Program,
     inputs: Vec<Content>,
     extras: Vec<Extra>,
-    /// What the metadata says of the model. It has no scores of its own.
+    /// A model with the settings from the file's metadata. Its scorer is empty, because the graph
+    /// computes the scores.
     settings: Arc<Model>,
 }
 
@@ -80,7 +82,7 @@ impl ExportedFile {
         }
     }
 
-    /// The file's output for a queue of at least one job.
+    /// Runs the graph on a queue, which must have at least one job.
     pub fn priorities(&self, jobs: &Array2<f64>, [capacity, backlog_s]: GivenLoad) -> Vec<f64> {
         let column_of = |at: usize| {
             let content = &self.inputs[at];
@@ -109,9 +111,9 @@ impl QueueScorer for ExportedFile {
         true
     }
 
-    /// The admission rule has to know who is overdue, so the replay applies the file's guard too.
-    /// The file must agree with that on every job. Its output then orders the jobs within each
-    /// tier.
+    /// The admission rule has to know which jobs are overdue, so the replay also applies the guard
+    /// from the file's metadata. The graph must agree with that guard on every job. Its output then
+    /// orders the jobs within each tier.
     fn score(&self, queue: QueueCopy) -> Result<Vec<f64>> {
         let (count, load) = (queue.requests.len(), queue.load.as_given());
         let jobs = Array2::from_shape_vec((count, Input::COUNT + self.extras.len()), queue.inputs)
@@ -126,14 +128,12 @@ impl QueueScorer for ExportedFile {
         let mut scores = priorities;
         for (score, rating) in scores.iter_mut().zip(expected) {
             *score -= rating.priority;
-            if score.is_nan()
-                || score.abs()
-                    > if rating.is_overdue {
-                        TOLERANCE
-                    } else {
-                        BAND / 2.0
-                    }
-            {
+            let allowed = if rating.is_overdue {
+                TOLERANCE
+            } else {
+                BAND / 2.0
+            };
+            if score.is_nan() || score.abs() > allowed {
                 return Err(Error::in_file(
                     &self.name,
                     "its graph does not apply the guard that its metadata states; export \

@@ -1,5 +1,6 @@
-//! Trees as a graph. Their thresholds are taken back through the encoding, so that no runtime's
-//! logarithm can move a value across one.
+//! Writes a tree ensemble as an ONNX graph, for `export`. The thresholds are converted back from
+//! encoded to raw values, so that rounding in a runtime's logarithm cannot move a value across a
+//! threshold.
 
 use prost::bytes::Bytes;
 use rustc_hash::FxHashMap;
@@ -15,12 +16,12 @@ use crate::core::model::{Aging, Reading, Trees};
 use crate::core::stats::last_where;
 use crate::core::workload::time::{HOUR, seconds};
 
-/// A column of the trees, as the graph has it.
+/// One input column of the trees, as it appears in the graph.
 struct Column {
     wire: Wire,
-    /// By the bits of the trees' own.
+    /// The threshold to use in the graph, keyed by the bits of the threshold in the trees.
     thresholds: FxHashMap<u64, f64>,
-    /// What the trees are given for NaN.
+    /// The encoded value that the trees get for NaN.
     missing: f64,
 }
 
@@ -52,8 +53,8 @@ fn add_columns(
         let ratio = fields.graph.apply("Div", &[&value, &divisor]);
         value = fields.graph.choose((&value, "Equal", 0.0), &value, &ratio);
     }
-    for own in 0..feature.width() {
-        let marked = feature.marked_by(own);
+    for offset in 0..feature.width() {
+        let marked = feature.marked_by(offset);
         let raw = |limit: f64| {
             if marked.is_some() {
                 limit
@@ -85,13 +86,14 @@ fn add_columns(
         columns.push(Column {
             wire,
             thresholds,
-            missing: feature.column(own, f64::NAN),
+            missing: feature.column(offset, f64::NAN),
         });
     }
 }
 
-/// The operator answers in single precision, in which close scores would tie. So they are summed in
-/// two parts: whole steps, whose sum single precision holds exactly, and what is left.
+/// Splits each leaf value into two parts that are summed separately. The tree operator returns
+/// single precision, in which close scores would tie. The first part is a whole number of steps,
+/// whose sum is exact in single precision, and the second is the remainder.
 fn leaf_parts(trees: &[&[Node]], share: f64) -> Vec<Vec<f64>> {
     let leaves = |tree: &&[Node]| {
         tree.iter()
@@ -107,10 +109,8 @@ fn leaf_parts(trees: &[&[Node]], share: f64) -> Vec<Vec<f64>> {
                 .fold(0.0, |most: f64, leaf| most.max(leaf.abs()))
         })
         .sum();
-    let (leaves, step) = (
-        leaves.concat(),
-        (bound.max(1e-20).log2().ceil() - 22.0).exp2(),
-    );
+    let leaves = leaves.concat();
+    let step = (bound.max(1e-20).log2().ceil() - 22.0).exp2();
     let (steps, rest) = leaves
         .iter()
         .map(|leaf| (leaf - leaf % step, leaf % step))
@@ -130,14 +130,14 @@ fn attributes(ensemble: &Ensemble, columns: &[Column]) -> Vec<Attribute> {
         .zip(ends)
         .map(|(&root, end)| &nodes[root as usize..end])
         .collect();
-    // Each node with its tree and its position there.
-    let all = || {
+    // This iterates over every node, with the number of its tree and its position in that tree.
+    let all_nodes = || {
         (0..)
             .zip(&trees)
             .flat_map(|(tree, nodes)| (0..).zip(*nodes).map(move |(at, node)| (tree, at, node)))
     };
     let of_splits = |name, of: &dyn Fn(&Node, i64) -> i64| {
-        let each = all().map(|(tree, _, node)| {
+        let each = all_nodes().map(|(tree, _, node)| {
             if node.is_leaf() {
                 0
             } else {
@@ -161,16 +161,14 @@ fn attributes(ensemble: &Ensemble, columns: &[Column]) -> Vec<Attribute> {
             b"BRANCH_LEQ"
         })
     };
-    let parts = leaf_parts(
-        &trees,
-        if base.is_some() {
-            1.0
-        } else {
-            1.0 / trees.len() as f64
-        },
-    );
+    let tree_weight = if base.is_some() {
+        1.0
+    } else {
+        1.0 / trees.len() as f64
+    };
+    let parts = leaf_parts(&trees, tree_weight);
     let targets = || {
-        all()
+        all_nodes()
             .filter(|(.., node)| node.is_leaf())
             .enumerate()
             .flat_map(|(leaf, (tree, at, _))| {
@@ -181,8 +179,11 @@ fn attributes(ensemble: &Ensemble, columns: &[Column]) -> Vec<Attribute> {
     };
     vec![
         Attribute::whole("n_targets", parts.len() as i64),
-        Attribute::ints("nodes_treeids", all().map(|(tree, ..)| tree).collect()),
-        Attribute::ints("nodes_nodeids", all().map(|(_, at, _)| at).collect()),
+        Attribute::ints(
+            "nodes_treeids",
+            all_nodes().map(|(tree, ..)| tree).collect(),
+        ),
+        Attribute::ints("nodes_nodeids", all_nodes().map(|(_, at, _)| at).collect()),
         Attribute::texts("nodes_modes", nodes.iter().map(mode).collect()),
         Attribute::doubles(
             "nodes_values_as_tensor",
@@ -226,10 +227,8 @@ pub fn write(
         .features
         .iter()
         .for_each(|feature| add_columns(feature, ensemble, fields, &mut columns));
-    let (graph, wires) = (
-        &mut fields.graph,
-        Vec::from_iter(columns.iter().map(|column| &column.wire)),
-    );
+    let graph = &mut fields.graph;
+    let wires = Vec::from_iter(columns.iter().map(|column| &column.wire));
     let matrix = graph.node("", "Concat", &wires, vec![Attribute::whole("axis", 1)]);
     let parts = graph.node(ML, TREES, &[&matrix], attributes(ensemble, &columns));
     let parts = graph.cast(&parts, DOUBLE);

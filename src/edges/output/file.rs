@@ -1,4 +1,6 @@
-//! Output that replaces its target only once it is complete, and has no name until then.
+//! Writes a file so that it replaces its target only once it is complete. A `Destination` is
+//! checked early, the content is written to an unnamed `Staged` file, and committing moves that
+//! file into place.
 
 use std::fs::{self, File};
 use std::io::{self, Seek, Write};
@@ -56,7 +58,8 @@ pub(super) const KNOWN_FORMATS: [&str; 40] = [
     "swf",
 ];
 
-/// A place that has been checked to take a file, before any slow work starts.
+/// The path of an output. It can be checked before any slow work starts, so that a bad path fails
+/// early.
 #[derive(Debug, Clone)]
 pub struct Destination {
     path: PathBuf,
@@ -70,16 +73,16 @@ pub struct Destination {
 /// Who may read an output.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Audience {
-    /// It shows what its inputs hold, so it is private if one of them is.
+    /// The output reveals what its inputs hold, so it is private if any input is.
     AsInputs,
-    /// It holds private data or a password.
+    /// The output holds private data or a password, so only its owner may read it.
     Owner,
-    /// It is made to be handed on and names nobody, so the usual permissions apply.
+    /// The output is meant to be shared and names nobody, so the default permissions apply.
     Anyone,
 }
 
-/// A file being written. Unless it is committed, it leaves the old file as it was, even after an
-/// interrupt.
+/// A file that is being written. The old file stays unchanged until this one is committed, even if
+/// the process is interrupted.
 pub struct Staged {
     destination: Destination,
     sink: Sink,
@@ -91,7 +94,8 @@ enum Sink {
         target: PathBuf,
         must_sync: bool,
     },
-    /// Standard output, a pipe or a device: there is nothing to replace.
+    /// Standard output, a pipe or a device, which is written directly because there is nothing to
+    /// replace.
     Stream(Box<dyn Write + Send + Sync>),
 }
 
@@ -110,7 +114,7 @@ impl Destination {
         }
     }
 
-    /// The folders that it lacks are made when the file is committed.
+    /// Creates any missing folders when the file is committed.
     pub fn with_folders(self) -> Self {
         Self {
             makes_folders: true,
@@ -122,7 +126,8 @@ impl Destination {
         Self { audience, ..self }
     }
 
-    /// For a caller that has made sure that any configuration at this path is one that Ares wrote.
+    /// Allows a configuration at this path to be replaced. The caller must have made sure that Ares
+    /// wrote it.
     pub fn replacing_own_configuration(self) -> Self {
         Self {
             replaces_own_configuration: true,
@@ -130,8 +135,8 @@ impl Destination {
         }
     }
 
-    /// The place for a configuration. A file that is already there is only replaced if
-    /// [`Self::staged_configuration`] wrote it, and it has not been changed since.
+    /// Prepares this destination for a configuration. An existing file is only replaced if
+    /// [`Self::staged_configuration`] wrote it and it has not been changed since.
     pub fn for_configuration(self) -> Result<Self> {
         if protection::has_content(&self.path)
             && !protection::is_unchanged_since_written(&self.path)
@@ -141,7 +146,8 @@ impl Destination {
         Ok(self.replacing_own_configuration())
     }
 
-    /// A configuration, together with the receipt by which a later call knows that Ares wrote it.
+    /// Stages a configuration together with its receipt, which tells a later call that Ares wrote
+    /// it.
     pub fn staged_configuration(&self, bytes: &[u8]) -> Result<Vec<Staged>> {
         let mut files = vec![self.staged_with(bytes)?];
         if !self.is_stream() {
@@ -162,15 +168,16 @@ impl Destination {
         Ok(self)
     }
 
-    /// Refuses a name that promises another format than one of the `own` extensions.
-    pub fn check_extension(path: &Path, what: &str, own: &[&str]) -> Result<()> {
+    /// Refuses a name whose extension belongs to a known format and is not one of the `allowed`
+    /// extensions.
+    pub fn check_extension(path: &Path, what: &str, allowed: &[&str]) -> Result<()> {
         let extension = path
             .extension()
             .unwrap_or_default()
             .to_string_lossy()
             .to_lowercase();
-        if KNOWN_FORMATS.contains(&extension.as_str()) && !own.contains(&extension.as_str()) {
-            let (given, fitting) = (path.display(), path.with_extension(own[0]));
+        if KNOWN_FORMATS.contains(&extension.as_str()) && !allowed.contains(&extension.as_str()) {
+            let (given, fitting) = (path.display(), path.with_extension(allowed[0]));
             return Err(Error::Usage(format!(
                 "{given} promises another format than that of {what}; name it {}",
                 fitting.display()
@@ -183,12 +190,13 @@ impl Destination {
         &self.path
     }
 
-    /// Whether it is a pipe whose reader has left. What is still written to it is dropped.
+    /// Whether the destination is a pipe whose reader has closed it. Anything written after that is
+    /// dropped.
     pub fn is_closed(&self) -> bool {
         self.is_closed.load(Ordering::Relaxed)
     }
 
-    /// Whether it is the hidden file that goes with a configuration.
+    /// Whether the destination is the hidden receipt of a configuration.
     pub fn is_receipt(&self) -> bool {
         self.replaces_own_configuration
             && self
@@ -231,7 +239,7 @@ impl Destination {
         if self.path.is_dir() || self.path.to_string_lossy().ends_with('/') {
             return Err(io::Error::other("it is a folder; name a file"));
         }
-        // Through a link, the file that it points to is the one replaced.
+        // If the path is a symbolic link, the file that it points to is replaced.
         let target = fs::canonicalize(&self.path)
             .or_else(|_| fs::read_link(&self.path).map(|link| folder_of(&self.path).join(link)));
         let target = target.unwrap_or_else(|_| self.path.clone());
@@ -242,7 +250,7 @@ impl Destination {
         {
             return Err(foreign_configuration());
         }
-        // Renaming would replace a file that may not be written.
+        // A rename would replace even a file that may not be written, so that is checked here.
         match fs::metadata(&target) {
             Ok(old) if old.permissions().readonly() => {
                 return Err(io::Error::other(
@@ -297,8 +305,8 @@ impl Staged {
         &self.destination
     }
 
-    /// Refuses a file that would replace one of the `inputs`, and makes it private if one of them
-    /// is.
+    /// Refuses to replace one of the `inputs`, and makes the output private if any input is
+    /// private.
     pub fn derive_from(&mut self, inputs: &[Source]) -> Result<()> {
         for input in inputs.iter().flat_map(Source::files) {
             protection::refuse_same(&self.destination.path, input.path(), "an input")?;
@@ -311,8 +319,8 @@ impl Staged {
         Ok(())
     }
 
-    /// For a file that must outlive a crash of the machine: committing waits until it is on the
-    /// disk.
+    /// Makes committing wait until the content is on disk, for a file that must survive a crash of
+    /// the machine.
     pub fn synced(mut self) -> Self {
         if let Sink::Unnamed { must_sync, .. } = &mut self.sink {
             *must_sync = true;
@@ -324,7 +332,8 @@ impl Staged {
         Self::commit_all(vec![self])
     }
 
-    /// No target is replaced until every file stands beside its own.
+    /// Commits several files together. No target is replaced until every file has a temporary name
+    /// in its target's folder.
     pub fn commit_all(mut files: Vec<Self>) -> Result<()> {
         let named = files.iter_mut().map(|file| {
             file.name()
@@ -340,7 +349,7 @@ impl Staged {
         Ok(())
     }
 
-    /// Gives the content a passing name in its target's folder.
+    /// Gives the content a temporary name in its target's folder.
     fn name(&mut self) -> io::Result<Option<(TempPath, PathBuf)>> {
         let Sink::Unnamed {
             file,
@@ -353,7 +362,7 @@ impl Staged {
         fs::create_dir_all(folder_of(target))?;
         let old = fs::metadata(&target).ok();
         let is_private = self.destination.audience == Audience::Owner;
-        // This comes before the file has a name, so that nobody else can open it in between.
+        // Access is set before the file has a name, so that nobody else can open it in between.
         protection::set_access(file, old.as_ref(), is_private)?;
         let mut names = tempfile::Builder::new();
         names.prefix(".ares-");
@@ -376,7 +385,8 @@ impl Staged {
         Ok(Some((named.into_temp_path(), target.clone())))
     }
 
-    /// A reader that leaves early, as `head` does, is no reason to lose the other outputs.
+    /// Turns a broken pipe into success. A reader that exits early, as `head` does, should not
+    /// cause the other outputs to be lost.
     fn unless_closed<T>(&self, result: io::Result<T>, dropped: T) -> io::Result<T> {
         if result
             .as_ref()
@@ -389,7 +399,7 @@ impl Staged {
     }
 }
 
-/// Names an open file without copying it, where the file system can.
+/// Gives an open file a name without copying it, if the file system supports that.
 #[cfg(target_os = "linux")]
 fn link(file: &File, path: &Path) -> io::Result<()> {
     use rustix::fs::{AtFlags, CWD, linkat};

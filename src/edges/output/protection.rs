@@ -1,4 +1,5 @@
-//! What an output must never replace, and who may read it.
+//! Protects existing files and private data. These functions decide which files an output must
+//! never replace, and who may read it.
 
 use std::fs::{self, File, Metadata};
 use std::io;
@@ -10,7 +11,8 @@ use crate::edges::table::{is_readable_by_all, sha256_hex};
 /// The extensions of the files that configure a cluster, a service or Ares itself.
 const CONFIGURATIONS: [&str; 6] = ["conf", "cfg", "xml", "toml", "lua", "service"];
 
-/// Refuses an output that is the same file as `other`, which has this `role` in the call.
+/// Refuses an output that is the same file as `other`. `role` describes `other` in the error
+/// message.
 pub fn refuse_same(output: &Path, other: &Path, role: &str) -> Result<()> {
     let real = |path: &Path| {
         path.canonicalize()
@@ -38,14 +40,14 @@ pub(super) fn leaves_closed_folder(input: &Path, output: &Path) -> bool {
         .skip(1)
         .find_map(|folder| folder.canonicalize().ok())
         .unwrap_or(output);
-    let mut left = input
+    let mut folders_left = input
         .ancestors()
         .skip(1)
         .take_while(|folder| !output_folder.starts_with(folder));
-    left.any(|folder| fs::metadata(folder).is_ok_and(|folder| system::is_closed(&folder)))
+    folders_left.any(|folder| fs::metadata(folder).is_ok_and(|folder| system::is_closed(&folder)))
 }
 
-/// Whether a file with some content stands at this path.
+/// Whether there is a non-empty regular file at this path.
 pub fn has_content(path: &Path) -> bool {
     fs::metadata(path).is_ok_and(|file| file.is_file() && file.len() > 0)
 }
@@ -66,9 +68,10 @@ pub(super) fn is_named_as_configuration(path: &Path) -> bool {
     }
 }
 
-/// The hidden file beside a configuration that holds the checksum of what Ares wrote there.
+/// Returns the path of a configuration's receipt, which is a hidden file next to it that holds the
+/// checksum of what Ares wrote.
 ///
-/// A mark inside the configuration would go with it when it is deployed, and the cluster's own file
+/// A marker inside the configuration would be deployed along with it, and the cluster's real file
 /// would then look like one that Ares may replace.
 pub(super) fn receipt_of(configuration: &Path) -> PathBuf {
     let name = configuration
@@ -78,7 +81,7 @@ pub(super) fn receipt_of(configuration: &Path) -> PathBuf {
     configuration.with_file_name(format!(".{name}.sha256"))
 }
 
-/// Whether Ares wrote this configuration at this place, and nobody has changed it since.
+/// Whether Ares wrote this configuration at this path, and nobody has changed it since.
 pub(super) fn is_unchanged_since_written(configuration: &Path) -> bool {
     let checksum = File::open(configuration).and_then(sha256_hex);
     let recorded = fs::read_to_string(receipt_of(configuration));
@@ -87,8 +90,8 @@ pub(super) fn is_unchanged_since_written(configuration: &Path) -> bool {
 
 /// Gives a new file the owner and the permissions of the `old` one that it replaces.
 ///
-/// Private content never gets permissions that let everyone read it. Narrower ones are kept, since
-/// somebody chose them, for instance to share a file with a group.
+/// Private content is never made readable by everyone. More restrictive permissions are kept, since
+/// somebody chose them, for instance to share the file with a group.
 pub(super) fn set_access(new: &File, old: Option<&Metadata>, is_private: bool) -> io::Result<()> {
     if let Some(old) = old {
         system::try_to_keep_owner(new, old);
@@ -102,7 +105,7 @@ pub(super) fn set_access(new: &File, old: Option<&Metadata>, is_private: bool) -
     }
 }
 
-/// Opens a log of private data to add lines to it.
+/// Opens a log of private data for appending, and makes sure that it is not readable by everyone.
 pub fn append_privately(path: &Path) -> io::Result<File> {
     let old = fs::metadata(path).ok();
     let file = File::options().create(true).append(true).open(path)?;
@@ -125,15 +128,15 @@ mod system {
         file.set_permissions(Permissions::from_mode(0o600))
     }
 
-    /// Without this, a call by root would take a service's file away from it. Other users may only
-    /// keep the group.
+    /// Without this, running Ares as root would make root the owner of a service's file. Users
+    /// other than root can only preserve the group.
     pub fn try_to_keep_owner(new: &File, old: &Metadata) {
         _ = fchown(new, Some(old.uid()), Some(old.gid()))
             .or_else(|_| fchown(new, None, Some(old.gid())));
     }
 }
 
-/// Elsewhere a file takes its access rights from its folder.
+/// On other systems, a file inherits its access rights from its folder.
 #[cfg(not(unix))]
 mod system {
     use std::fs::{File, Metadata};

@@ -1,4 +1,6 @@
-//! The one table writer.
+//! Writes a table to a file, in the format and with the compression that the file's extension
+//! names. Delimited formats are streamed, while typed formats are collected in memory and written
+//! at the end.
 
 use std::fmt::Write as _;
 use std::io::{self, Write};
@@ -16,7 +18,7 @@ enum Kind {
     Delimited(u8),
     Json,
     Workbook,
-    /// Parquet, or else Arrow.
+    /// The flag is true for Parquet and false for Arrow.
     Frame(FrameCodec, bool),
 }
 
@@ -45,7 +47,7 @@ pub struct TableWriter {
     buffer: String,
 }
 
-/// With the extension that stands before that of the packing.
+/// Returns the file's compression and the extension of its format, such as `csv` for `jobs.csv.gz`.
 fn packing_of(path: &Path) -> (Packing, String) {
     let extension = |path: &Path| {
         path.extension()
@@ -55,7 +57,7 @@ fn packing_of(path: &Path) -> (Packing, String) {
     match extension(path).as_str() {
         "gz" => (Packing::Gzip, extension(&path.with_extension(""))),
         "zst" => (Packing::Zstd, extension(&path.with_extension(""))),
-        own => (Packing::Plain, own.into()),
+        uncompressed => (Packing::Plain, uncompressed.into()),
     }
 }
 
@@ -80,7 +82,7 @@ fn kind_of(path: &Path) -> Result<Kind> {
 }
 
 impl TableWriter {
-    /// Checks that the path's extension names a format that this build has.
+    /// Checks that the path's extension names a format that this build supports.
     pub fn check_format(path: &Path) -> Result<()> {
         kind_of(path).map(drop)
     }
@@ -121,15 +123,13 @@ impl TableWriter {
         packing_of(path).1 == "swf"
     }
 
-    /// An SWF log, which has `notes` in place of a header.
+    /// Creates an SWF log, which begins with the `notes` as comments and has no header row.
     pub fn create_log(
         destination: &Destination,
         notes: impl Iterator<Item = String>,
     ) -> Result<Self> {
-        let (mut stream, notes) = (
-            Stream::open(destination)?,
-            String::from_iter(notes.map(|note| format!("; {note}\n"))),
-        );
+        let mut stream = Stream::open(destination)?;
+        let notes = String::from_iter(notes.map(|note| format!("; {note}\n")));
         stream
             .write_all(notes.as_bytes())
             .map_err(|source| Error::io("write", destination.path(), source))?;
@@ -171,7 +171,7 @@ impl TableWriter {
             .map_err(|error| failed(&self.destination, error))
     }
 
-    /// Writes the rest of a row.
+    /// Writes the remaining cells of a row, and ends the row.
     pub fn row<'v>(&mut self, cells: impl IntoIterator<Item = Value<'v>>) -> Result<()> {
         cells.into_iter().try_for_each(|cell| self.cell(cell))?;
         self.end_row()

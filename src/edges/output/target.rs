@@ -1,11 +1,12 @@
-//! Where a table goes: into a file, or into columns in memory.
+//! The `Target` trait lets the same code write a table to a file, to a sheet of a workbook, or to
+//! columns in memory for Python.
 
 use super::typed::Cells;
 use super::{Destination, Staged, TableWriter};
 use crate::core::error::Result;
 use crate::edges::value::{ColumnType, Value};
 
-/// Takes a table's cells, row by row.
+/// Receives a table's cells, row by row.
 pub trait Rows {
     fn put(&mut self, value: Value) -> Result<()>;
 
@@ -17,7 +18,7 @@ impl dyn Rows + '_ {
         self.put(value.into())
     }
 
-    /// Writes the rest of a row.
+    /// Writes the remaining cells of a row, and ends the row.
     pub fn row<'v>(&mut self, cells: impl IntoIterator<Item = Value<'v>>) -> Result<()> {
         cells.into_iter().try_for_each(|cell| self.put(cell))?;
         self.end_row()

@@ -1,4 +1,5 @@
-//! Table formats whose columns have types: JSON, xlsx, Parquet and Arrow.
+//! Collects a table in memory for the formats whose columns have types: JSON, xlsx, Parquet and
+//! Arrow. The type of an untyped column is inferred once all rows are known.
 
 use std::io::{self, Write};
 
@@ -11,8 +12,8 @@ pub struct Cells {
     values: Values,
 }
 
-/// The number that a cell of a file with no types spells. Ids such as `007`, `1e5` or twenty digits
-/// would not come back from one, so they spell none.
+/// Parses a cell from an untyped file as a number. Ids such as `007`, `1e5` or twenty digits would
+/// not survive the conversion, so they are not treated as numbers.
 fn spelled_number(text: &str) -> Option<Scalar> {
     let is_plain = text
         .bytes()
@@ -49,7 +50,7 @@ impl Cells {
             .unwrap_or(0)
     }
 
-    /// The cell, for a column of that type.
+    /// Returns a cell, converted to the column type `kind` where possible.
     pub(super) fn cell(&self, row: usize, column: usize, kind: ColumnType) -> Value<'_> {
         let value = self.values.get(row * self.columns.len() + column);
         match (value, kind) {
@@ -69,7 +70,8 @@ impl Cells {
         }
     }
 
-    /// Each column's header, made distinct and not empty, with a type that is no longer open.
+    /// Returns each column's header and final type. Headers are made unique and non-empty, and the
+    /// types of untyped columns are inferred from their cells.
     pub(super) fn settled_columns(&self) -> Vec<(String, ColumnType)> {
         let mut columns: Vec<(String, ColumnType)> = Vec::new();
         for (column, (name, declared)) in self.columns.iter().enumerate() {
@@ -88,14 +90,12 @@ impl Cells {
                     .unwrap_or(ColumnType::Text),
                 declared => *declared,
             };
-            columns.push((
-                if is_taken {
-                    format!("{name}column_{}", column + 1)
-                } else {
-                    name.clone()
-                },
-                kind,
-            ));
+            let header = if is_taken {
+                format!("{name}column_{}", column + 1)
+            } else {
+                name.clone()
+            };
+            columns.push((header, kind));
         }
         columns
     }

@@ -1,4 +1,5 @@
-//! Tables as the sheets of an Excel workbook.
+//! Writes tables as the sheets of an Excel workbook. A workbook holds either one plain table, or
+//! several sheets that are formatted for reading.
 
 use std::io::{self, Write};
 
@@ -12,23 +13,23 @@ use crate::core::error::{Error, Result, contain_panic};
 use crate::core::workload::time::DAY;
 use crate::edges::value::{ColumnType, Scalar, Value};
 
-/// In characters. A longer header or text is wrapped.
+/// The limits on a column's width, in characters. A longer header is wrapped.
 const NARROWEST_COLUMN: usize = 14;
 const WIDEST_COLUMN: usize = 70;
-/// The sentences above a table are wrapped at this many characters, since a cell does not wrap
-/// them.
+/// The paragraphs above a table are split into lines of this many characters, since their cells do
+/// not wrap text.
 const LINE_WIDTH: usize = 120;
 
 /// A table that is laid out for people to read.
 #[derive(Clone)]
 pub struct Sheet {
     pub name: String,
-    /// Paragraphs above the table, of which the first is the title.
+    /// The paragraphs above the table. The first is the title.
     pub preamble: Vec<String>,
     cells: Cells,
 }
 
-/// Takes a table as the sheet of this name.
+/// A target that turns a table into a sheet with this name.
 pub struct NewSheet(pub &'static str);
 
 impl Target for NewSheet {
@@ -48,13 +49,14 @@ impl Target for NewSheet {
     }
 }
 
-/// Keeps its first failure for the caller. The zip library would print one that it met.
-struct Patient<W> {
+/// A writer that always reports success and keeps its first error for the caller. If the zip
+/// library saw the error, it would print it.
+struct DeferredErrors<W> {
     out: W,
     failure: Option<io::Error>,
 }
 
-impl<W: Write> Write for Patient<W> {
+impl<W: Write> Write for DeferredErrors<W> {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         self.failure = self
             .failure
@@ -63,21 +65,21 @@ impl<W: Write> Write for Patient<W> {
         Ok(bytes.len())
     }
 
-    /// The caller flushes.
+    /// This does nothing, because the caller flushes the inner writer.
     fn flush(&mut self) -> io::Result<()> {
         Ok(())
     }
 }
 
 impl Cells {
-    /// Writes the header into the row `top`, and the rows below it.
+    /// Writes the header into the row `top`, and the data rows below it.
     fn write_rows(
         &self,
         sheet: &mut Worksheet,
         top: u32,
         header_format: &Format,
     ) -> Result<(), XlsxError> {
-        /// A spreadsheet counts days, and this is the first of 1970.
+        /// Spreadsheets store dates as day numbers, and this is the number of 1 January 1970.
         const DAY_OF_1970: f64 = 25_569.0;
         let [date, duration] =
             ["yyyy-mm-dd hh:mm:ss", "[h]:mm:ss"].map(|format| Format::new().set_num_format(format));
@@ -92,11 +94,13 @@ impl Cells {
         for (row, down) in (0..self.rows()).zip(top + 1..) {
             for (&(_, kind), across) in columns.iter().zip(0..) {
                 let value = self.cell(row, across.into(), kind);
-                match if kind == ColumnType::Text {
+                // In a text column every value is written as a string, which the last arm does.
+                let typed_value = if kind == ColumnType::Text {
                     Value::Missing
                 } else {
                     value
-                } {
+                };
+                match typed_value {
                     Value::Scalar(Scalar::Whole(whole)) if whole.unsigned_abs() < 1 << 53 => {
                         sheet.write_number(down, across, whole as f64)?
                     }
@@ -118,7 +122,7 @@ impl Cells {
         Ok(())
     }
 
-    /// A workbook with this one table, and nothing else.
+    /// Writes a workbook that holds only this table.
     pub fn write_workbook(&self, out: impl Write + Send) -> io::Result<()> {
         write_workbook(out, |workbook| {
             self.write_rows(
@@ -131,7 +135,7 @@ impl Cells {
 }
 
 impl Sheet {
-    /// The width that the first rows of a column need.
+    /// Returns the width that a column's header and first rows need.
     fn width_of(&self, column: usize) -> usize {
         let (header, kind) = &self.cells.columns[column];
         let longest_word = header.split(' ').map(|word| word.chars().count());
@@ -195,23 +199,24 @@ impl Destination {
     }
 }
 
-/// Each sheet goes through a temporary file, row by row.
+/// Writes the workbook that `fill` builds. Each sheet is streamed through a temporary file, row by
+/// row.
 fn write_workbook(
     out: impl Write + Send,
     fill: impl FnOnce(&mut Workbook) -> Result<(), XlsxError>,
 ) -> io::Result<()> {
     const NO_ROOM: &str =
         "the temporary folder cannot take the sheet; set TMPDIR to one with room, or write CSV";
-    let mut out = Patient { out, failure: None };
+    let mut out = DeferredErrors { out, failure: None };
     let write = || {
         let mut workbook = Workbook::new();
-        // The default is the time of writing, and the same input must give the same bytes.
+        // The creation time is fixed, because the same input must give the same bytes.
         let created = ExcelDateTime::from_ymd(2000, 1, 1)?;
         workbook.set_properties(&DocProperties::new().set_creation_datetime(&created));
         fill(&mut workbook)?;
         workbook.save_to_writer(&mut out)
     };
-    // The library panics where its temporary file cannot be written.
+    // The library panics if its temporary file cannot be written.
     match contain_panic(write) {
         Some(Ok(())) => out.failure.map_or(Ok(()), Err),
         None | Some(Err(XlsxError::TempFileError(..) | XlsxError::IoError(_))) => {
